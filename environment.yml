@@ -1,0 +1,22 @@
+name: gpu-geoproc
+channels:
+  - conda-forge
+dependencies:
+  - python=3.12
+  - qgis=3.44
+  - numpy
+  - scipy
+  - shapely>=2
+  - pyproj
+  - matplotlib-base
+  - geographiclib
+  - pytest
+  - pip
+  - pip:
+      - pytest-qgis>=5,<6
+      - ruff==0.16.9
+      - mypy==2.3.0
+      - hatchling
+      # NVRTC 12 compiles the kernels without a GPU, and still knows compute capability 6.0.
+      - cuda-bindings>=12.9,<13
+      - nvidia-cuda-nvrtc-cu12>=12.8

@@ -1,0 +1,26 @@
+"""The array API: NumPy arrays in, NumPy arrays out, on the GPU or the CPU. It needs no QGIS."""
+
+from typing import TYPE_CHECKING
+
+from ..runtime import lazy
+from ..runtime.job import Job
+from ..runtime.progress import Monitor
+
+if TYPE_CHECKING:
+    from . import arrays, buffer, distance, geodesy, grid, idw, kmeans, viewshed, wkb
+else:
+    __getattr__ = lazy.submodules(__name__)
+
+__all__ = [
+    "Job",
+    "Monitor",
+    "arrays",
+    "buffer",
+    "distance",
+    "geodesy",
+    "grid",
+    "idw",
+    "kmeans",
+    "viewshed",
+    "wkb",
+]

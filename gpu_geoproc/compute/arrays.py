@@ -1,0 +1,102 @@
+"""Array types, argument checks and small helpers for ragged data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ..runtime.errors import InputError
+
+Array = NDArray[Any]
+
+
+def as_points(points: ArrayLike, what: str) -> Array:
+    array = np.ascontiguousarray(points, np.float64)
+    if array.size == 0:
+        return array.reshape(0, 2)
+    if array.ndim != 2 or array.shape[1] != 2:
+        raise InputError(f"The {what} must have the shape (n, 2), not {array.shape}.")
+    return require_finite(array, what)
+
+
+def as_values(values: ArrayLike, count: int, what: str) -> Array:
+    """One finite number for each of `count` rows; a single number serves them all."""
+    array = np.asarray(values, np.float64)
+    if array.shape not in ((), (count,)):
+        raise InputError(f"The {what} must be one number or {count}, not the shape {array.shape}.")
+    return np.ascontiguousarray(np.broadcast_to(require_finite(array, what), (count,)))
+
+
+def require_finite(array: Array, what: str) -> Array:
+    if not np.isfinite(array).all():
+        raise InputError(f"The {what} must be finite. Remove NaN and infinite values.")
+    return array
+
+
+def paired(x: Array, y: Array) -> Array:
+    """Broadcastable x and y as (n, 2) points."""
+    return np.stack(np.broadcast_arrays(x, y), axis=-1).reshape(-1, 2)
+
+
+def offsets_of(counts: ArrayLike) -> Array:
+    """Where each run starts, followed by where the last one ends."""
+    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+
+
+def owners_of(counts: Array) -> Array:
+    """For each element of consecutive runs, the index of its run."""
+    return np.repeat(np.arange(len(counts)), counts)
+
+
+def ranges(starts: Array, counts: Array) -> Array:
+    """The concatenation of arange(start, start + count) for each run."""
+    offsets = offsets_of(counts)
+    return np.repeat(starts - offsets[:-1], counts) + np.arange(offsets[-1])
+
+
+def slices(count: int, step: float) -> Iterator[slice]:
+    step = max(1, int(step))
+    return (slice(start, min(start + step, count)) for start in range(0, count, step))
+
+
+def halves(count: int) -> list[slice]:
+    """Empty if there is nothing to divide."""
+    return list(slices(count, (count + 1) // 2)) if count > 1 else []
+
+
+def weighted_slices(weights: Array, limit: float) -> Iterator[slice]:
+    """Consecutive runs whose weights sum to at most `limit`, or that hold one element."""
+    totals = np.cumsum(weights)
+    start = 0
+    while start < len(totals):
+        before = totals[start - 1] if start else 0
+        stop = max(start + 1, int(np.searchsorted(totals, before + limit, "right")))
+        yield slice(start, stop)
+        start = stop
+
+
+def bounds_of(points: Array) -> tuple[float, float, float, float]:
+    """xmin, ymin, xmax, ymax. Column by column is several times faster than along an axis."""
+    x, y = points[:, 0], points[:, 1]
+    return float(x.min()), float(y.min()), float(x.max()), float(y.max())
+
+
+def morton_scale(points: Array) -> tuple[float, float, float]:
+    """The origin and the factor that bring the points into 31 bits on each axis."""
+    xmin, ymin, xmax, ymax = bounds_of(points)
+    return xmin, ymin, (2**31 - 1) / (max(xmax - xmin, ymax - ymin) or 1.0)
+
+
+def morton_order(points: Array) -> Array:
+    """An order along a Z curve, in which close points tend to be close."""
+    if len(points) == 0:
+        return np.arange(0)
+    xmin, ymin, scale = morton_scale(points)
+    bits = ((points - (xmin, ymin)) * scale).astype(np.uint64)
+    for shift in (16, 8, 4, 2, 1):
+        alternate_runs = (2**64 - 1) // (2**shift + 1)
+        bits = (bits | bits << np.uint64(shift)) & np.uint64(alternate_runs)
+    return np.argsort(bits[:, 0] | bits[:, 1] << np.uint64(1), kind="stable")

@@ -1,0 +1,132 @@
+"""Buffers on the plane or on the ellipsoid. Kernels make coordinates and GEOS resolves overlaps."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...runtime.job import Job
+from ...runtime.work import Work
+from ..arrays import Array, as_values, slices, weighted_slices
+from ..geodesy import PLANAR, Ellipsoid, Metric
+from ..wkb import Wkb
+from .pieces import Centres, Options, Ring, Shapes
+
+__all__ = ["Options", "Shapes", "buffer", "circles", "dissolve", "iter_buffers", "iter_circles"]
+
+_GEODESIC_VERTEX_SECONDS = 4e-7
+# Output bytes in a piece: small enough for reading, buffering and writing to overlap.
+_PIECE_BYTES = 4 << 20
+_GPU_PIECE_BYTES = 127 << 20
+# GEOS takes about as long over a byte of input as circles take over this many bytes of output.
+_GEOS_WEIGHT = 60
+
+
+def circles(
+    points: ArrayLike,
+    radii: ArrayLike,
+    segments: int = 5,
+    *,
+    ellipsoid: Ellipsoid | None = None,
+    job: Job | None = None,
+) -> Array:
+    """Closed rings of 4 x `segments` edges, clockwise from the east, as (n, vertices, 2). On an
+    ellipsoid, points are longitude and latitude and radii metres; longitudes then stay within 180
+    of the centre's, and nothing is cut or densified (`buffer` does that).
+
+    >>> circles([[10, 20]], 2, segments=1).tolist()
+    [[[12.0, 20.0], [10.0, 18.0], [8.0, 20.0], [10.0, 22.0], [12.0, 20.0]]]
+    """
+    rings = np.empty((len(np.asarray(points)), 4 * segments + 1, 2))
+    for rows, block in iter_circles(points, radii, segments, ellipsoid=ellipsoid, job=job):
+        rings[rows] = block
+    return rings
+
+
+def iter_circles(
+    points: ArrayLike,
+    radii: ArrayLike,
+    segments: int = 5,
+    *,
+    ellipsoid: Ellipsoid | None = None,
+    job: Job | None = None,
+) -> Iterator[tuple[slice, Array]]:
+    """`circles` in blocks that fit the memory budget."""
+    job = job or Job()
+    centres = (Metric("geodesic", ellipsoid) if ellipsoid else PLANAR).points(points, "points")
+    everything = Centres(0, centres, as_values(radii, len(centres), "radii"))
+    vertices = 4 * Options(segments=segments).segments + 1
+    job.choose_backend(len(centres) * vertices * _GEODESIC_VERTEX_SECONDS if ellipsoid else 0)
+    piece_bytes = min(job.piece_memory // 2, _GPU_PIECE_BYTES if job.on_gpu else _PIECE_BYTES)
+    pieces = map(everything.part, slices(len(centres), piece_bytes / (16 * vertices)))
+    work: Work[Centres, Array] = Work(__name__, "Circles", Ring(segments, ellipsoid))
+    for piece, rings in job.run(work, pieces, len(centres)):
+        yield slice(piece.start, piece.start + len(rings)), rings
+
+
+def buffer(
+    geometries: ArrayLike, distances: ArrayLike, options: Options = Options(), *, job: Job | None = None
+) -> Array:
+    """The buffers of Shapely geometries, as multipolygons. None stays None.
+
+    >>> import shapely
+    >>> square = shapely.box(0, 0, 4, 4)
+    >>> shrunk, gone, missing = buffer([square, square, None], [-1, -3, 1])
+    >>> shrunk.bounds, gone.wkt, missing
+    ((1.0, 1.0, 3.0, 3.0), 'MULTIPOLYGON EMPTY', None)
+    """
+    from . import polygons
+
+    given = polygons.to_wkb(np.asarray(geometries, object))
+    shapes = Shapes(given, as_values(distances, len(given), "distances"))
+    buffers = [result for _, result in iter_buffers([shapes], len(given), options, job=job)]
+    return polygons.from_wkb(Wkb.join(buffers))
+
+
+def iter_buffers(
+    batches: Iterable[Shapes], count: int, options: Options = Options(), *, job: Job | None = None
+) -> Iterator[tuple[Shapes, Wkb]]:
+    """Buffers a stream of about `count` rows. Each batch comes back in parts that fit the memory
+    budget, in order."""
+    job = job or Job()
+    stream = (batch for batch in batches if len(batch.geometries))
+    first = next(stream, None)
+    geodesic = options.frame is not None
+    # Planar circles are made faster than they can be copied from a device.
+    typical_bytes = _weights(first, options).mean() if first and geodesic else 0
+    job.choose_backend(count * typical_bytes / 16 * _GEODESIC_VERTEX_SECONDS)
+    if first is None:
+        return
+    has_kernel = geodesic or bool(options.makes_circles(first).any())
+    work: Work[Shapes, Wkb] = Work(__name__, "Buffers", options, has_kernel, host_bound=True)
+    limit = min(_PIECE_BYTES, job.piece_memory // 8)
+    pieces = (
+        batch.part(rows)
+        for batch in chain([first], stream)
+        for rows in weighted_slices(_weights(batch, options), limit)
+    )
+    yield from job.run(work, pieces, count)
+
+
+def _weights(shapes: Shapes, options: Options) -> Array:
+    sizes, circle = shapes.geometries.sizes, 64 * options.segments_for(shapes.distances)
+    by_geos = (sizes > 46) | (shapes.inner is not None)
+    return np.where(by_geos, _GEOS_WEIGHT * (sizes + circle / 4), circle + 100)
+
+
+def dissolve(geometries: ArrayLike, groups: ArrayLike | None = None, *, job: Job | None = None) -> Array:
+    """The union of polygons as one multipolygon, or one for each group number from 0 up.
+
+    >>> import shapely
+    >>> boxes = shapely.box([0, 1, 9], 0, [2, 3, 10], 1)
+    >>> shapely.area(dissolve(boxes, [0, 0, 1])).tolist()
+    [3.0, 1.0]
+    """
+    from .union import union_by_group
+
+    shapes = np.asarray(geometries, object)
+    numbers = np.zeros(len(shapes), np.int64) if groups is None else np.asarray(groups, np.int64)
+    return union_by_group(shapes, numbers, int(numbers.max(initial=0)) + 1, job or Job())

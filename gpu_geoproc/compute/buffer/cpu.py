@@ -1,0 +1,52 @@
+"""The buffer solvers with NumPy and pyproj."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..arrays import Array
+from ..geodesy import sincos_degrees
+from ..geodesy.cpu import Geodesics
+from . import solver
+from .pieces import Centres, Ring
+
+if TYPE_CHECKING:
+    from .union import Merge
+
+
+class Circles:
+    def __init__(self, ring: Ring) -> None:
+        self._ring = ring
+
+    def __call__(self, centres: Centres) -> Array:
+        azimuths, radii = self._ring.azimuths, centres.radii[:, None]
+        x, y = centres.points[:, :1], centres.points[:, 1:]
+        rings = np.empty((len(radii), len(azimuths), 2))
+        if self._ring.ellipsoid is None:
+            east, north = sincos_degrees(azimuths)
+            np.add(x, radii * east, out=rings[..., 0])
+            np.add(y, radii * north, out=rings[..., 1])
+            return rings
+        # The western half mirrors the eastern, which halves the geodesics to solve.
+        segments = self._ring.segments
+        eastern = np.arange(2 * segments + 1) * 90 / segments
+        twin = np.rint(np.minimum(azimuths, 360 - azimuths) * segments / 90).astype(np.int64)
+        east, latitude = Geodesics(self._ring.ellipsoid).direct(np.zeros(1), y, eastern, radii)
+        np.add(x, east[:, twin] * np.where(azimuths > 180, -1, 1), out=rings[..., 0])
+        rings[..., 1] = latitude[:, twin]
+        return rings
+
+
+class Buffers(solver.Buffers):
+    circles = Circles
+    geodesics = Geodesics
+
+
+class Unions:
+    def __init__(self, shared: None) -> None:
+        pass
+
+    def __call__(self, merge: Merge) -> tuple[Array, Array]:
+        return merge.union()

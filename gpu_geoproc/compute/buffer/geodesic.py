@@ -1,0 +1,126 @@
+"""Geodesic buffers of any geometry.
+
+Points, lines and the boundaries of polygons are each buffered on local planes, and the pieces are
+drawn on the map and unioned there. A polygon then gains that band, or loses it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+
+from ..arrays import Array, offsets_of, owners_of
+from ..geodesy import Frame, sincos_degrees
+from ..geodesy.cpu import GeodesicSolver
+from ..geodesy.curves import Curves
+from . import seam, stretches
+from .outline import Paths, outlines
+from .pieces import Options
+from .planar import require_lines
+from .planes import Planes, draw, farthest_drawable, whole_world
+from .polygons import EMPTY, POLYGON, collect, curves_of, polygon_parts, simple_parts, union_rows
+
+
+def buffers(
+    geometries: Array, distances: Array, options: Options, frame: Frame, geodesics: GeodesicSolver
+) -> Array:
+    require_lines(geometries, options)
+    parts, rows = simple_parts(geometries)
+    kinds = shapely.get_type_id(parts)
+    areas = _areas(parts[kinds == POLYGON], rows[kinds == POLYGON], len(geometries))
+    boundaries, boundary_rows = seam.true_boundaries(areas, frame)
+
+    # Points and lines have no inside to shrink, but one side of a line may be the other.
+    wanted = (kinds != POLYGON) & ((distances[rows] > 0) | options.is_one_sided)
+    parts, rows = parts[wanted], rows[wanted]
+    if options.is_one_sided:
+        parts = np.where((options.side == "left") == (distances[rows] > 0), shapely.reverse(parts), parts)
+    caps = np.repeat([options.cap, "round"], [len(parts), len(boundaries)])
+    parts, rows = np.append(parts, boundaries), np.append(rows, boundary_rows)
+
+    reach = np.abs(distances)
+    everywhere = reach > farthest_drawable(frame) * 1.001
+    drawn = (reach[rows] > 0) & ~everywhere[rows]
+    sweep = _Sweep(options, frame, geodesics)
+    capped = np.minimum(reach, farthest_drawable(frame))
+    pieces, part = sweep.around(parts[drawn], capped[rows[drawn]], caps[drawn])
+    bands = union_rows(pieces, rows[drawn][part], len(geometries))
+    if everywhere[rows].any():
+        bands[rows[everywhere[rows]]] = whole_world(frame)
+
+    has_area = ~shapely.is_empty(areas)
+    if frame.x_range:
+        areas[has_area] = [seam.fold(area, frame.x_range) for area in areas[has_area]]
+    grows, shrinks = has_area & (distances >= 0), has_area & (distances < 0)
+    if options.side == "outside":
+        bands[grows] = shapely.difference(bands[grows], areas[grows])
+        bands[shrinks] = shapely.intersection(areas[shrinks], bands[shrinks])
+    else:
+        bands[grows] = shapely.union(areas[grows], bands[grows])
+        bands[shrinks] = shapely.difference(areas[shrinks], bands[shrinks])
+    return bands
+
+
+def _areas(polygons: Array, rows: Array, count: int) -> Array:
+    """Each row's polygons as one valid multipolygon."""
+    areas = shapely.force_2d(collect(polygons, rows, count))
+    for row in np.flatnonzero(~shapely.is_valid(areas)):
+        mended = polygon_parts(shapely.make_valid(polygons[rows == row]))[0]
+        areas[row] = shapely.union_all(mended) if len(mended) else EMPTY
+    return areas
+
+
+@dataclass(frozen=True)
+class _Sweep:
+    options: Options
+    frame: Frame
+    geodesics: GeodesicSolver
+
+    def around(self, parts: Array, distances: Array, caps: Array) -> tuple[Array, Array]:
+        """Pieces on the map that cover the buffers of points and lines, and each one's part."""
+        results = [(np.full(0, None), np.zeros(0, np.int64))]
+        if len(parts):
+            lines, along = stretches.short_edged(curves_of(parts), distances, self.frame)
+            offsets = lines.offsets
+            is_dot = along[offsets[:-1]] == along[offsets[1:] - 1]
+            if not is_dot.all():
+                closed = shapely.is_closed(parts) & (np.diff(offsets) > 3)
+                results.append(self._around_lines(lines, along, closed, distances, caps))
+            for cap in () if self.options.is_one_sided else ("round", "square"):
+                dots = np.flatnonzero(is_dot & (caps == cap))
+                pieces, dot = self._around_dots(lines.points[offsets[dots]], distances[dots], cap)
+                results.append((pieces, dots[dot]))
+        pieces, part = (np.concatenate(column) for column in zip(*results, strict=True))
+        return pieces, part
+
+    def _around_dots(self, points: Array, distances: Array, cap: str) -> tuple[Array, Array]:
+        planes = Planes(self.geodesics, stretches.on_ground(self.frame, points))
+        if cap == "square" or not len(points):
+            return self._draw(shapely.box(-distances, -distances, distances, distances), planes, distances)
+        counts = 4 * self.options.segments_for(distances)
+        dot = owners_of(counts)
+        azimuth = 90 - (np.arange(len(dot)) - offsets_of(counts)[dot]) * 360 / counts[dot]
+        ring = np.column_stack(sincos_degrees(azimuth)) * distances[dot, None]
+        circles = shapely.polygons(shapely.linearrings(ring, indices=dot))
+        return draw(circles, planes, distances, self.frame, are_circles=True)
+
+    def _around_lines(
+        self, lines: Curves, along: Array, closed: Array, distances: Array, caps: Array
+    ) -> tuple[Array, Array]:
+        radii = stretches.plane_radius(self.frame, distances)
+        parts, line, middles, styles = stretches.cut(lines, along, closed, caps, radii, self.options)
+        planes, distances = Planes(self.geodesics, stretches.on_ground(self.frame, middles)), distances[line]
+        flat, is_corner = stretches.flatten(parts, planes, self.frame, distances)
+        segments = self.options.segments_for(distances)
+        paths = Paths(flat.points, flat.owners, is_corner, distances, segments, styles)
+        pieces, stretch = self._draw(outlines(paths, self.options), planes, distances)
+        return pieces, line[stretch]
+
+    def _draw(self, shapes: Array, planes: Planes, distances: Array) -> tuple[Array, Array]:
+        # Mitres and square caps reach farther than the distance, and may pass the antipode.
+        limit = farthest_drawable(self.frame) * 1.0002
+        far = np.hypot(*np.abs(shapely.bounds(shapes)).reshape(-1, 2, 2).max(axis=1).T) > limit
+        shapes[far] = shapely.intersection(shapes[far], shapely.Point(0, 0).buffer(limit, 256))
+        return draw(shapes, planes, distances, self.frame)

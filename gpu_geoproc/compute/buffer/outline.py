@@ -1,0 +1,87 @@
+"""The offset outline of planar paths, for geodesic buffers.
+
+GEOS's own buffer first smooths its input by up to 1% of the distance, ten times our tolerance. So
+the outline is drawn here, loops and all, and GEOS only keeps what it winds around. The winding
+number is the count of strips and corner pieces that cover a point (Chen and McMains, 2005).
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+
+from ..arrays import Array, offsets_of, owners_of
+from ..geodesy.curves import Curves, require_vertices
+from .pieces import Options
+
+# A corner this slight (half its turn, in radians) is mitred, which is 1e-5 too far at most.
+_SLIGHT = 0.004
+
+
+@dataclass(frozen=True)
+class Paths(Curves):
+    """Points, and for each whether it is a corner of the input and not only a point on an edge."""
+
+    is_corner: Array
+    distances: Array
+    segments: Array
+    caps: Array
+    """The style at each path's start and end."""
+
+
+def outlines(paths: Paths, options: Options) -> Array:
+    """Polygons around the paths; with one side only, on their right."""
+    # Each path is walked there and back, with the offset on the right hand.
+    offsets = paths.offsets
+    lengths = np.diff(offsets) - 1
+    path = owners_of(2 * lengths)
+    last = lengths[path]
+    step = np.arange(len(path)) - offsets_of(2 * lengths)[path]
+    here, before, after = (
+        offsets[path] + last - np.abs((step + shift) % (2 * last) - last) for shift in (0, -1, 1)
+    )
+    points = paths.points[:, 0] + 1j * paths.points[:, 1]
+    vertex, arriving, leaving = points[here], points[here] - points[before], points[after] - points[here]
+    shortest = np.minimum(np.abs(arriving), np.abs(leaving))
+    arriving, leaving = arriving / np.abs(arriving), leaving / np.abs(leaving)
+    turn = np.angle(leaving / arriving)
+    turn[(before == after) | (np.abs(turn) > np.pi - 1e-12)] = np.pi
+
+    distance, half = paths.distances[path], turn / 2
+    style = np.where(paths.is_corner[here], options.join, "round").astype("U6")
+    style[step == 0], style[step == last] = paths.caps[:, 0], paths.caps[:, 1]
+    width_in, width_out = distance, distance
+    if options.is_one_sided:
+        width_in, width_out = distance * ((step > 0) & (step <= last)), distance * (step < last)
+        returning = (step == 0) | (step >= last)
+        style[returning], half[returning] = "flat", np.pi / 2
+
+    # Most corners are two points: the offset edges' ends, each moved on by `overshoot` distances.
+    meet = np.tan(half)
+    clipped = (options.mitre_limit - np.cos(half)) / np.maximum(np.sin(half), _SLIGHT)
+    trimmed = (half < _SLIGHT) & (-2 * meet * distance <= shortest)
+    overshoot = np.select(
+        [trimmed, half < 0, style == "mitre", style == "square"], [meet, 0, np.minimum(meet, clipped), 1], 0
+    )
+    start = vertex + width_in * arriving * (overshoot - 1j)
+    end = vertex + width_out * leaving * (-overshoot - 1j)
+
+    # The others have an arc between. An inner corner's arc runs backwards, through the vertex. On
+    # a path that is round all over it can stay just inside the chords instead, and cross far less.
+    widest_step = np.pi / 2 / paths.segments[path]
+    all_round = (paths.caps == "round").all(axis=1)[path] & (options.join == "round")
+    inner, outer = ~trimmed & (half < 0), ~trimmed & (half > 0) & (style == "round")
+    steps = np.ceil(np.abs(turn) / widest_step - 1e-9).clip(1).astype(np.int64)
+    between = np.select([outer, inner & all_round, inner], [steps - 1, steps + 1, 1], 0)
+    radius = distance * np.select([outer, all_round], [1, np.cos(widest_step / 2)], 0)
+
+    require_vertices(between.sum() + 2 * len(between))
+    corner, firsts = owners_of(between + 2), offsets_of(between + 2)
+    along = np.arange(len(corner)) - firsts[corner] - inner[corner]
+    ring = vertex[corner] - 1j * (radius * arriving)[corner] * np.exp(1j * along * (turn / steps)[corner])
+    end[trimmed] = start[trimmed]
+    ring[firsts[:-1]], ring[firsts[1:] - 1] = start, end
+    rings = shapely.linearrings(ring.real, ring.imag, indices=path[corner])
+    return np.asarray(shapely.buffer(shapely.polygons(rings), 0))

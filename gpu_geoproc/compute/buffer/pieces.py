@@ -1,0 +1,125 @@
+"""The options of a buffer, and the pieces that its solvers take."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from ...runtime.errors import InputError
+from ...runtime.work import Piece
+from ..arrays import Array, halves
+from ..geodesy import Ellipsoid, Frame
+from ..wkb import Wkb
+
+Cap = Literal["round", "flat", "square"]
+Join = Literal["round", "mitre", "bevel"]
+Side = Literal["both", "left", "right", "outside"]
+CAPS: tuple[Cap, ...] = ("round", "flat", "square")
+JOINS: tuple[Join, ...] = ("round", "mitre", "bevel")
+SIDES: tuple[Side, ...] = ("both", "left", "right", "outside")
+
+MOST_SEGMENTS = 100_000
+
+
+@dataclass(frozen=True)
+class Options:
+    segments: int = 5
+    """Edges in a quarter circle."""
+    tolerance: float | None = None
+    """The greatest chord error; overrides `segments`."""
+    cap: Cap = "round"
+    join: Join = "round"
+    mitre_limit: float = 2.0
+    side: Side = "both"
+    frame: Frame | None = None
+    """Makes the buffer geodesic, in metres. `geodesy.LONLAT` serves WGS84 degrees."""
+
+    def __post_init__(self) -> None:
+        for value, choices in ((self.cap, CAPS), (self.join, JOINS), (self.side, SIDES)):
+            if value not in choices:
+                raise InputError(f"'{value}' is not a style. Choose one of {', '.join(choices)}.")
+        if not 1 <= self.segments <= MOST_SEGMENTS:
+            raise InputError(f"Segments is {self.segments}. Give from 1 to {MOST_SEGMENTS:,}.")
+        if self.tolerance is not None and not self.tolerance > 0:
+            raise InputError("The tolerance must be above 0. Leave it unset to use the segments.")
+
+    @property
+    def is_one_sided(self) -> bool:
+        return self.side in ("left", "right")
+
+    def segments_for(self, distances: Array) -> Array:
+        if self.tolerance is None:
+            return np.full(len(distances), self.segments)
+        sag = self.tolerance / np.maximum(np.abs(distances), self.tolerance)
+        segments = np.ceil(np.pi / 8 / np.arcsin(np.sqrt(sag / 2)))
+        if segments.max(initial=0) > MOST_SEGMENTS:
+            raise InputError(
+                f"This tolerance needs {segments.max():,.0f} segments in a quarter circle, and the "
+                f"limit is {MOST_SEGMENTS:,}. Give a larger tolerance."
+            )
+        return segments.astype(np.int64)
+
+    def makes_circles(self, shapes: Shapes) -> Array:
+        """The rows whose buffer is one circle."""
+        is_point = np.isfinite(shapes.geometries.points()[0][:, :2]).all(axis=1)
+        return is_point & (shapes.distances > 0) & (self.cap == "round" and not self.is_one_sided)
+
+
+@dataclass(frozen=True)
+class Shapes(Piece):
+    """Geometries to buffer: rows from `start` of some batch."""
+
+    geometries: Wkb
+    distances: Array
+    inner: Array | None = None
+    """Where not NaN, the result is the band between this distance and the other."""
+    batch: Any = None
+    """Handed back with each part, untouched."""
+    start: int = 0
+
+    @property
+    def size(self) -> float:
+        return len(self.distances)
+
+    @property
+    def rows(self) -> slice:
+        return slice(self.start, self.start + len(self.distances))
+
+    def part(self, rows: slice) -> Shapes:
+        inner = None if self.inner is None else self.inner[rows]
+        start = self.start + rows.start
+        return Shapes(self.geometries[rows], self.distances[rows], inner, self.batch, start)
+
+    def split(self) -> list[Shapes]:
+        return [self.part(rows) for rows in halves(len(self.distances))]
+
+
+@dataclass(frozen=True)
+class Ring:
+    segments: int
+    ellipsoid: Ellipsoid | None
+
+    @property
+    def azimuths(self) -> Array:
+        """In degrees, in the order in which GEOS draws a circle."""
+        steps = np.arange(4 * self.segments + 1) + self.segments
+        return steps % (4 * self.segments) * 90 / self.segments
+
+
+@dataclass(frozen=True)
+class Centres(Piece):
+    start: int
+    points: Array
+    radii: Array
+
+    @property
+    def size(self) -> float:
+        return len(self.radii)
+
+    def part(self, rows: slice) -> Centres:
+        return Centres(self.start + rows.start, self.points[rows], self.radii[rows])
+
+    def split(self) -> list[Centres]:
+        return [self.part(rows) for rows in halves(len(self.radii))]

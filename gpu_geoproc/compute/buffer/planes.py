@@ -1,0 +1,113 @@
+"""Azimuthal equidistant planes, and drawing their polygons on the map.
+
+A geodesic buffer may be off by 0.1% of its distance. The three shares below add up to less.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+
+from ...runtime.errors import InputError
+from ..arrays import Array
+from ..geodesy import Frame, sincos_degrees
+from ..geodesy.cpu import GeodesicSolver
+from ..geodesy.curves import Curves, Locate, refine
+from .polygons import collect, curves_of, polygon_parts, repaired
+from .seam import WORLD, enclosed
+
+DISTORTION = 2e-4
+INPUT_TOLERANCE = 2e-4
+OUTPUT_TOLERANCE = 5e-4
+
+
+def farthest_drawable(frame: Frame) -> float:
+    """Near pi b, geodesics from one point start to cross."""
+    return np.pi * frame.ellipsoid.b * 0.9998
+
+
+@dataclass(frozen=True)
+class Planes:
+    """Each has x east and y north, in metres, and true distances and directions from its centre."""
+
+    geodesics: GeodesicSolver
+    centres: Array
+
+    def project(self, lonlat: Array, planes: Array) -> Array:
+        lon, lat = self.centres[planes].T
+        azimuth, metres = self.geodesics.inverse(lon, lat, lonlat[:, 0], lonlat[:, 1])
+        return np.column_stack(sincos_degrees(azimuth)) * metres[:, None]
+
+    def locate(self, points: Array, planes: Array) -> Array:
+        (lon, lat), (x, y) = self.centres[planes].T, points.T
+        azimuth = np.degrees(np.arctan2(x, y))
+        return np.column_stack(self.geodesics.direct(lon, lat, azimuth, np.hypot(x, y)))
+
+
+def draw(
+    shapes: Array, planes: Planes, distances: Array, frame: Frame, *, are_circles: bool = False
+) -> tuple[Array, Array]:
+    """Puts shapes[i] from plane i on the map. Gives valid polygonal pieces and each one's i."""
+    polygons, plane = polygon_parts(shapes)
+    if not len(polygons):
+        return polygons, plane
+    rings, polygon = shapely.get_rings(polygons, return_index=True)
+    rings = np.where(shapely.is_ccw(rings), rings, shapely.reverse(rings))
+    is_large = shapely.area(shapely.polygons(rings)) > (frame.ellipsoid.a / 10) ** 2
+    radius = distances[plane[polygon]]
+    tolerance = np.maximum(OUTPUT_TOLERANCE * distances[plane], 1e-7)
+
+    def locate(points: Array, ring: Array) -> Array:
+        return planes.locate(points, plane[polygon[ring]])
+
+    def onto_circle(points: Array, ring: Array) -> Array:
+        return points * (radius[ring] / np.hypot(*points.T))[:, None]
+
+    snap = onto_circle if are_circles else None
+    if not frame.has_seam:
+        drawn = _trace(curves_of(rings), polygon, locate, frame, tolerance, snap)
+        # A ring around the point that the map sends to infinity comes out inside out.
+        large = np.unique(polygon[is_large])
+        inside = shapely.get_coordinates(shapely.point_on_surface(polygons[large]))
+        x, y = frame.from_lonlat(planes.locate(inside, plane[large])).T
+        _require_drawable(shapely.intersects_xy(drawn[large], x, y).all())
+        return drawn, plane
+
+    tolerance = tolerance if frame.is_lonlat else tolerance / 2
+    lonlat = Frame(frame.ellipsoid)
+    traced, _ = refine(curves_of(rings), locate, lonlat, tolerance[polygon], through_seam=True, snap=snap)
+    return _from_lonlat(enclosed(traced, polygon, is_large), frame, tolerance), plane
+
+
+def whole_world(frame: Frame) -> shapely.Geometry:
+    _require_drawable(frame.has_seam)
+    return _from_lonlat(np.array([WORLD]), frame, np.array([1e-3 * frame.ellipsoid.a]))[0]
+
+
+def _from_lonlat(shapes: Array, frame: Frame, tolerance: Array) -> Array:
+    if frame.is_lonlat:
+        return shapes
+    polygons, shape = polygon_parts(shapes)
+    rings, polygon = shapely.get_rings(polygons, return_index=True)
+    drawn = _trace(curves_of(rings), polygon, lambda points, _: points, frame, tolerance[shape])
+    parts, polygon = polygon_parts(drawn)
+    return repaired(collect(parts, shape[polygon], len(shapes)))
+
+
+def _trace(
+    rings: Curves, polygon: Array, locate: Locate, frame: Frame, tolerance: Array, snap: Locate | None = None
+) -> Array:
+    traced, failed = refine(rings, locate, frame, tolerance[polygon], snap=snap)
+    _require_drawable(not failed.any())
+    drawn = shapely.linearrings(frame.from_lonlat(traced.points), indices=traced.owners)
+    return repaired(shapely.polygons(drawn, indices=polygon))
+
+
+def _require_drawable(is_drawable: bool) -> None:
+    if not is_drawable:
+        raise InputError(
+            "A buffer reaches beyond what the layer's CRS can hold, such as a pole or the far side "
+            "of the Earth. Reproject the layer to EPSG:4326 and run again."
+        )

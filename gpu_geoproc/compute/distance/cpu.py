@@ -1,0 +1,109 @@
+"""The distance solvers in NumPy."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ...runtime.progress import checkpoint
+from ..arrays import Array, offsets_of, ranges, slices
+from ..neighbours.cpu import Index
+from .pairs import Pairs, Rows, Targets
+
+_BLOCK_PAIRS = 50_000
+
+
+class _Dense:
+    def __init__(self, targets: Targets) -> None:
+        self._targets = targets
+        self._x, self._y = np.ascontiguousarray(targets.points.T)
+
+    def _blocks(self, rows: Rows) -> Iterator[tuple[slice, Array]]:
+        measure, total = self._targets.metric.distance, len(self._x)
+        for block in slices(len(rows.points), _BLOCK_PAIRS / total):
+            x, y = rows.points[block, :1], rows.points[block, 1:]
+            parts = []
+            for columns in slices(total, _BLOCK_PAIRS):
+                checkpoint()
+                parts.append(measure(x, y, self._x[columns], self._y[columns]))
+            yield block, parts[0] if len(parts) == 1 else np.hstack(parts)
+
+    def _matrix(self, rows: Rows) -> Array:
+        return np.vstack([distances for _, distances in self._blocks(rows)])
+
+
+class Matrix(_Dense):
+    def __call__(self, rows: Rows) -> Array:
+        return self._matrix(rows)
+
+
+class AllPairs(_Dense):
+    def __call__(self, rows: Rows) -> Pairs:
+        return Pairs.of_matrix(self._matrix(rows), rows.own).ranked(self._targets)
+
+
+class SummaryOfAll(_Dense):
+    def __call__(self, rows: Rows) -> Array:
+        table = np.empty((len(rows.points), 4))
+        for block, distances in self._blocks(rows):
+            if rows.own is not None:
+                own = rows.own[block]
+                distances[own >= 0, own[own >= 0]] = np.inf
+            table[block] = _summarise(distances)
+        return table
+
+
+class _Near:
+    def __init__(self, targets: Targets) -> None:
+        self._targets = targets
+        self._index = Index(targets.metric, targets.points, targets.hood)
+
+    def _blocks(self, rows: Rows) -> Iterator[tuple[Array, Array, Array]]:
+        """Inputs, their candidates, and distances that are finite for neighbours."""
+        for found in self._index.search(rows.points, rows.own):
+            done = found.settled[:, 0]
+            yield found.queries[done, 0], found.candidates[done], found.distances[done, 0]
+
+
+class Counts(_Near):
+    def __call__(self, rows: Rows) -> Array:
+        counts = np.empty(len(rows.points), np.int64)
+        for inputs, _, distances in self._blocks(rows):
+            counts[inputs] = np.isfinite(distances).sum(axis=1)
+        return counts
+
+
+class NearPairs(_Near):
+    def __call__(self, rows: Rows) -> Pairs:
+        numbers, parts = [], []
+        for inputs, candidates, distances in self._blocks(rows):
+            near = np.isfinite(distances)
+            numbers.append(inputs)
+            parts.append(Pairs(near.sum(axis=1), candidates[near], distances[near]))
+        pairs, order = Pairs.join(parts), np.argsort(np.concatenate(numbers), kind="stable")
+        entries = ranges(offsets_of(pairs.counts)[order], pairs.counts[order])
+        pairs = Pairs(pairs.counts[order], pairs.targets[entries], pairs.distances[entries])
+        return pairs.ranked(self._targets)
+
+
+class SummaryOfNear(_Near):
+    def __call__(self, rows: Rows) -> Array:
+        table, count = np.empty((len(rows.points), 4)), self._targets.hood.count
+        for inputs, _, distances in self._blocks(rows):
+            nearest = np.partition(distances, count - 1)[:, :count] if count else distances
+            table[inputs] = _summarise(nearest)
+        return table
+
+
+def _summarise(distances: Array) -> Array:
+    """Of each row's finite entries. The deviation takes a second pass, for stability."""
+    least, absent = distances.min(axis=1), np.isinf(distances)
+    counts = distances.shape[1] - np.count_nonzero(absent, axis=1)
+    distances[absent] = 0
+    greatest = distances.max(axis=1)
+    mean = distances.sum(axis=1) / np.maximum(counts, 1)
+    distances -= mean[:, None]
+    distances[absent] = 0
+    deviation = np.sqrt(np.einsum("ij,ij->i", distances, distances) / np.maximum(counts, 1))
+    return np.where(counts[:, None], np.column_stack([mean, deviation, least, greatest]), np.nan)

@@ -1,0 +1,101 @@
+"""The distance solvers by kernel."""
+
+from __future__ import annotations
+
+import cupy as cp
+
+from ...runtime import cuda
+from ..arrays import Array, offsets_of
+from ..geodesy.gpu import metric_struct, pair_cost, upload_places
+from ..neighbours.gpu import build_tree, search_struct, z_order
+from .pairs import Pairs, Rows, Targets
+
+_PROGRAM = cuda.Program(__file__)
+
+
+def _upload_own(rows: Rows) -> cuda.DeviceArray | None:
+    return None if rows.own is None else cuda.upload(rows.own)
+
+
+class _Dense:
+    def __init__(self, targets: Targets) -> None:
+        self._targets = targets
+        self._metric = targets.metric
+        self._places = upload_places(targets.metric, targets.points)
+
+    def _arguments(self, rows: Rows) -> tuple[object, ...]:
+        inputs = upload_places(self._metric, rows.points)
+        return metric_struct(self._metric), inputs, self._places, len(self._places)
+
+    def _matrix(self, rows: Rows) -> Array:
+        out = cp.empty((len(rows.points), len(self._places)))
+        cost = pair_cost(self._metric)
+        _PROGRAM.launch("fill_matrix", out.size, *self._arguments(rows), out, cost=cost)
+        return cuda.download(out)
+
+
+class Matrix(_Dense):
+    def __call__(self, rows: Rows) -> Array:
+        return self._matrix(rows)
+
+
+class AllPairs(_Dense):
+    def __call__(self, rows: Rows) -> Pairs:
+        return Pairs.of_matrix(self._matrix(rows), rows.own).ranked(self._targets)
+
+
+class SummaryOfAll(_Dense):
+    def __call__(self, rows: Rows) -> Array:
+        table = cp.empty((len(rows.points), 4))
+        _PROGRAM.launch(
+            "summarise_all",
+            len(table),
+            *self._arguments(rows),
+            _upload_own(rows),
+            table,
+            cost=pair_cost(self._metric) * len(self._places),
+            threads_per_item=cuda.WARP,
+        )
+        return cuda.download(table)
+
+
+class _Near:
+    def __init__(self, targets: Targets) -> None:
+        self._targets = targets
+        self._tree = build_tree(targets.metric, targets.points[:, None])
+        self._cost = (targets.hood.count or 100) * (pair_cost(targets.metric) + 500)
+
+    def _queries(self, rows: Rows) -> tuple[cuda.Struct, ...]:
+        points = cuda.upload(rows.points)
+        queries = cuda.Struct(points=points, order=z_order(rows.points, points), own=_upload_own(rows))
+        search = search_struct(self._targets.hood, len(points))
+        return self._tree, metric_struct(self._targets.metric), search, queries
+
+    def _count(self, queries: tuple[cuda.Struct, ...], rows: int) -> tuple[Array, cuda.DeviceArray]:
+        counts, bounds = cp.empty(rows, "i8"), cp.empty(rows)
+        _PROGRAM.launch("count_near", rows, *queries, bounds, counts, cost=self._cost)
+        return cuda.download(counts), bounds
+
+
+class Counts(_Near):
+    def __call__(self, rows: Rows) -> Array:
+        return self._count(self._queries(rows), len(rows.points))[0]
+
+
+class NearPairs(_Near):
+    def __call__(self, rows: Rows) -> Pairs:
+        queries = self._queries(rows)
+        counts, bounds = self._count(queries, len(rows.points))
+        offsets = offsets_of(counts)
+        found = cp.empty(int(offsets[-1]), "i8"), cp.empty(int(offsets[-1]))
+        _PROGRAM.launch(
+            "list_near", len(counts), *queries, bounds, cuda.upload(offsets), *found, cost=self._cost
+        )
+        return Pairs(counts, *map(cuda.download, found)).ranked(self._targets)
+
+
+class SummaryOfNear(_Near):
+    def __call__(self, rows: Rows) -> Array:
+        table = cp.empty((len(rows.points), 4))
+        _PROGRAM.launch("summarise_near", len(table), *self._queries(rows), table, cost=self._cost)
+        return cuda.download(table)

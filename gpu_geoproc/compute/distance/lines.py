@@ -1,0 +1,76 @@
+"""Lines that join pairs of points along the shortest path."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .. import wkb
+from ..arrays import Array, offsets_of, owners_of
+from ..geodesy import LONLAT, PLANAR, Frame, Metric
+from ..geodesy.cpu import Geodesics
+from ..geodesy.curves import Curves, refine
+
+_TOLERANCE = 5e-4  # Of a line's length.
+_LONGEST_STEP = 1e6  # Metres; short enough that a step never skips over the seam unseen.
+
+
+def connecting_lines(
+    starts: Array, ends: Array, metric: Metric = PLANAR, frame: Frame = LONLAT
+) -> wkb.Wkb:
+    """Multilines between map points. Geodesics are densified until they are right as drawn, and
+    cut where the map is; a part that the map cannot show is left out."""
+    if metric.is_planar or not len(starts):
+        return wkb.from_lines(np.stack([starts, ends], axis=1))
+    import shapely
+
+    geodesics = Geodesics(metric.surface)
+    origin, goal = frame.to_lonlat(starts), frame.to_lonlat(ends)
+    azimuth, length = geodesics.inverse(*origin.T, *goal.T)
+
+    def lonlat_at(along: Array, line: Array) -> Array:
+        lon, lat = origin[line].T
+        return np.column_stack(geodesics.direct(lon, lat, azimuth[line], along[:, 0]))
+
+    # Each line is a curve in one parameter, the distance along it.
+    steps = np.ceil(length / _LONGEST_STEP).clip(1).astype(np.int64)
+    line = owners_of(steps + 1)
+    along = (np.arange(len(line)) - offsets_of(steps + 1)[line]) * (length / steps)[line]
+    tolerance = np.maximum(length * _TOLERANCE, 1e-3)
+    curves, _ = refine(Curves(along[:, None], line), lonlat_at, frame, tolerance, through_seam=True)
+
+    lonlat, line = curves.points, curves.owners
+    first, last = curves.offsets[:-1], curves.offsets[1:] - 1
+    lonlat[first], lonlat[last] = origin, goal
+    breaks = np.diff(line) != 0
+    on_map = frame.from_lonlat(lonlat)
+    for ends_at, given in ((first, starts), (last, ends)):
+        # The given points stand as they are, unless they lie beyond the seam.
+        usual = np.abs(lonlat[ends_at, 0]) <= 180
+        on_map[ends_at[usual]] = given[usual]
+    if frame.has_seam:
+        lonlat[:, 0] -= 360 * np.rint(lonlat[:, 0] / 360)
+        on_map, line, breaks = _cut_at_seam(lonlat, on_map, line, frame)
+
+    shown = np.isfinite(on_map).all(axis=1)
+    part = offsets_of(breaks | ~shown[1:] | ~shown[:-1])
+    shown &= np.bincount(part)[part] > 1
+    _, heads, part = np.unique(part[shown], return_index=True, return_inverse=True)
+    parts = shapely.linestrings(on_map[shown], indices=part)
+    lines = shapely.multilinestrings(parts, indices=line[shown][heads], out=np.full(len(starts), None))
+    return wkb.Wkb.from_bytes(shapely.to_wkb(lines))
+
+
+def _cut_at_seam(
+    lonlat: Array, on_map: Array, line: Array, frame: Frame
+) -> tuple[Array, Array, Array]:
+    """Adds a vertex on each side of every crossing. Also gives the edges that end a part."""
+    breaks = np.diff(line) != 0
+    edge = np.flatnonzero(~breaks & (np.abs(np.diff(lonlat[:, 0])) > 180))
+    (lon, lat), (next_lon, next_lat) = lonlat[edge].T, lonlat[edge + 1].T
+    seam = np.copysign(180.0, lon)
+    share = (180 - np.abs(lon)) / np.maximum(360 - np.abs(next_lon - lon), 1e-300)
+    crossing = lat + share * (next_lat - lat)
+    added = frame.from_lonlat(np.column_stack([seam, crossing, -seam, crossing]).reshape(-1, 2))
+    at = np.repeat(edge + 1, 2)
+    breaks = np.insert(breaks, at, np.tile([True, False], len(edge)))
+    return np.insert(on_map, at, added, axis=0), np.insert(line, at, line[at]), breaks

@@ -1,0 +1,103 @@
+"""What the distance solvers take and give, and the one rule that ranks neighbours."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...runtime.work import Piece
+from ..arrays import Array, halves, offsets_of, owners_of, ranges
+from ..geodesy import Metric
+from ..neighbours import Neighbourhood
+
+
+@dataclass(frozen=True)
+class Targets:
+    metric: Metric
+    points: Array
+    hood: Neighbourhood
+
+
+@dataclass(frozen=True)
+class Rows(Piece):
+    """Consecutive inputs, from number `start`."""
+
+    start: int
+    points: Array
+    own: Array | None
+
+    @property
+    def size(self) -> float:
+        return len(self.points)
+
+    def part(self, rows: slice) -> Rows:
+        own = None if self.own is None else self.own[rows]
+        return Rows(self.start + rows.start, self.points[rows], own)
+
+    def split(self) -> list[Rows]:
+        return [self.part(rows) for rows in halves(len(self.points))]
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Input i has the next counts[i] entries of `targets` and `distances`."""
+
+    counts: Array
+    targets: Array
+    distances: Array
+
+    @property
+    def inputs(self) -> Array:
+        return owners_of(self.counts)
+
+    @classmethod
+    def join(cls, parts: Sequence[Pairs]) -> Pairs:
+        none = np.zeros(0, np.int64)
+        return cls(
+            np.concatenate([none, *(part.counts for part in parts)]),
+            np.concatenate([none, *(part.targets for part in parts)]),
+            np.concatenate([np.zeros(0), *(part.distances for part in parts)]),
+        )
+
+    @classmethod
+    def of_matrix(cls, distances: Array, own: Array | None) -> Pairs:
+        wanted = np.ones(distances.shape, bool)
+        if own is not None:
+            wanted[own >= 0, own[own >= 0]] = False
+        return cls(wanted.sum(axis=1), np.nonzero(wanted)[1], distances[wanted])
+
+    def ranked(self, targets: Targets) -> Pairs:
+        """Nearest first, cut to the count. Distances that follow each other within the metric's
+        tie form a run, which is ordered by index."""
+        counts, widest = self.counts, int(self.counts.max(initial=0))
+        if widest <= 1:
+            return self
+        starts, inputs = offsets_of(counts)[:-1], self.inputs
+        if counts.min() == widest:
+            order = (np.argsort(self.distances.reshape(-1, widest)) + starts[:, None]).ravel()
+        else:
+            order = np.lexsort((self.distances, inputs))
+
+        tied = (np.diff(self.distances[order]) <= targets.metric.tie) & (np.diff(inputs) == 0)
+        if tied.any():
+            runs = offsets_of(~tied)
+            members = np.flatnonzero(np.append(tied, False) | np.append(False, tied))
+            by_index = np.lexsort((self.targets[order[members]], runs[members]))
+            order[members] = order[members][by_index]
+        if 0 < targets.hood.count < widest:
+            counts = np.minimum(counts, targets.hood.count)
+            order = order[ranges(starts, counts)]
+        return Pairs(counts, self.targets[order], self.distances[order])
+
+
+def spare_duplicates(points: Array, keep: int) -> Array | None:
+    """The indexes left when only the first `keep` points at each location stay, or None if all do.
+    Addresses geocoded to one spot would otherwise all tie, for every input."""
+    x = np.sort(points[:, 0])
+    if not (x[keep:] == x[:-keep]).any():
+        return None
+    order = np.lexsort((points[:, 1], points[:, 0]))
+    surplus = (points[order[keep:]] == points[order[:-keep]]).all(axis=1)
+    return np.sort(np.append(order[:keep], order[keep:][~surplus])) if surplus.any() else None

@@ -1,0 +1,72 @@
+"""An ellipsoid of revolution. Angles are degrees and lengths metres."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...runtime.errors import InputError
+from ..arrays import Array
+
+
+@dataclass(frozen=True)
+class Ellipsoid:
+    a: float
+    f: float
+
+    def __post_init__(self) -> None:
+        # The kernels' series keep a millimetre on an Earth-sized body up to this flattening.
+        if not (self.a > 0 and 0 <= self.f <= 0.02):
+            raise InputError(
+                f"An ellipsoid of radius {self.a:g} m and flattening {self.f:g} is not supported. "
+                "Use a CRS with a flattening from 0 to 1/50, or the planar method."
+            )
+
+    @property
+    def b(self) -> float:
+        return self.a * (1 - self.f)
+
+    @property
+    def e2(self) -> float:
+        return self.f * (2 - self.f)
+
+    @property
+    def mean_radius(self) -> float:
+        return (2 * self.a + self.b) / 3
+
+    def radii(self, latitude: Array) -> tuple[Array, Array]:
+        """Radii of curvature along the meridian and across it."""
+        w2 = 1 - self.e2 * np.sin(np.radians(latitude)) ** 2
+        across = self.a / np.sqrt(w2)
+        return across * (1 - self.e2) / w2, across
+
+    def reduced(self, latitude: Array) -> tuple[Array, Array]:
+        """Sine and cosine of the latitude on the sphere that this ellipsoid is squashed from."""
+        sin, cos = sincos_degrees(latitude)
+        sin = sin * (1 - self.f)
+        length = np.sqrt(sin * sin + cos * cos)
+        return sin / length, cos / length
+
+    def unit_vectors(self, longitude: Array, latitude: Array) -> Array:
+        """Points on that sphere, of radius 1, along a new last axis. An angle s between two of
+        them is a geodesic of between b s and a s."""
+        sin, cos = self.reduced(latitude)
+        east, north = sincos_degrees(longitude)
+        return np.stack(np.broadcast_arrays(cos * north, cos * east, sin), axis=-1)
+
+
+WGS84 = Ellipsoid(6378137.0, 1 / 298.257223563)
+
+
+def sincos_degrees(angle: Array) -> tuple[Array, Array]:
+    """Exact at multiples of 90, so that the poles and both sides of the antimeridian coincide."""
+    half_turns = np.rint(angle / 180)
+    rest = angle - 180 * half_turns
+    sign = 1 - 2 * (half_turns % 2)
+    return sign * np.sin(np.radians(rest)), sign * np.sin(np.radians(90 - np.abs(rest)))
+
+
+def wrap_longitude(longitude: Array) -> Array:
+    """Into -180..180; values already there are unchanged."""
+    return longitude - 360 * np.rint(longitude / 360)

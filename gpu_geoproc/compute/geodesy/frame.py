@@ -1,0 +1,65 @@
+"""How the coordinates of a map relate to the ground."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Array
+from .ellipsoid import WGS84, Ellipsoid
+
+Transform = Callable[[Array], Array]
+
+
+def unchanged(points: Array) -> Array:
+    return points
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Both transforms take and give (n, 2) arrays, with NaN where a point has no image. Longitudes
+    count from the map's central meridian, so a map that is cut open is cut at 180."""
+
+    ellipsoid: Ellipsoid = WGS84
+    to_lonlat: Transform = unchanged
+    from_lonlat: Transform = unchanged
+    has_seam: bool = True
+    """The two sides of longitude 180 are different places on the map."""
+    x_range: tuple[float, float] | None = (-180.0, 180.0)
+    """For maps with upright meridians (longitude and latitude, Mercator): x at the two seams."""
+
+    @property
+    def is_lonlat(self) -> bool:
+        return self.to_lonlat is unchanged
+
+    def locate(self, x: Array, y: Array) -> tuple[Array, Array]:
+        """Longitude and latitude of broadcastable x and y. With upright meridians each keeps its
+        shape, so a grid costs one transform for each row and column."""
+        if self.is_lonlat:
+            return x, y
+        if self.x_range:
+            west, east = self.x_range
+            middle = np.full(y.size, (west + east) / 2)
+            latitude = self.to_lonlat(np.column_stack([middle, y.ravel()]))[:, 1]
+            return (x - west) * (360 / (east - west)) - 180, latitude.reshape(y.shape)
+        x, y = np.broadcast_arrays(x, y)
+        lonlat = self.to_lonlat(np.column_stack([x.ravel(), y.ravel()]))
+        return lonlat[:, 0].reshape(x.shape), lonlat[:, 1].reshape(x.shape)
+
+    def metres_per_unit(self, points: Array, step: float) -> Array:
+        """For each map point the 2 x 2 matrix that turns a small (dx, dy) into metres east and
+        north, by central differences of `step` map units."""
+        around = points[:, None] + step * np.array([[0, 0], [1, 0], [0, 1], [-1, 0], [0, -1]])
+        lonlat = self.to_lonlat(around.reshape(-1, 2)).reshape(-1, 5, 2)
+        space = self.ellipsoid.unit_vectors(lonlat[..., 0], lonlat[..., 1])
+        space *= [self.ellipsoid.a, self.ellipsoid.a, self.ellipsoid.b]
+        lon, lat = np.radians(lonlat[:, 0]).T
+        east = np.column_stack([-np.sin(lon), np.cos(lon), np.zeros_like(lon)])
+        north = np.column_stack([-np.sin(lat) * np.cos(lon), -np.sin(lat) * np.sin(lon), np.cos(lat)])
+        moves = (space[:, 1:3] - space[:, 3:5]) / (2 * step)
+        return np.stack([east, north], axis=1) @ moves.transpose(0, 2, 1)
+
+
+LONLAT = Frame()

@@ -1,0 +1,58 @@
+"""Geodesics by kernel."""
+
+from __future__ import annotations
+
+import cupy as cp
+import numpy as np
+
+from ...runtime import cuda
+from ..arrays import Array
+from .cpu import flattened
+from .ellipsoid import Ellipsoid
+from .metric import KINDS, Metric
+
+_PROGRAM = cuda.Program(__file__)
+GEODESIC_COST = 3000
+
+
+class Geodesics:
+    """The twin of `cpu.Geodesics`."""
+
+    def __init__(self, ellipsoid: Ellipsoid) -> None:
+        self._ellipsoid = ellipsoid_struct(ellipsoid)
+
+    def direct(self, lon: Array, lat: Array, azimuth: Array, metres: Array) -> tuple[Array, Array]:
+        return self._solve("solve_direct", lon, lat, azimuth, metres)
+
+    def inverse(self, lon1: Array, lat1: Array, lon2: Array, lat2: Array) -> tuple[Array, Array]:
+        return self._solve("solve_inverse", lon1, lat1, lon2, lat2)
+
+    def _solve(self, kernel: str, *arguments: Array) -> tuple[Array, Array]:
+        shape, flat = flattened(*arguments)
+        count = len(flat[0])
+        given, found = cuda.upload(np.stack(flat)), cp.empty((2, count))
+        _PROGRAM.launch(kernel, count, self._ellipsoid, count, given, found, cost=GEODESIC_COST)
+        first, second = cuda.download(found)
+        return first.reshape(shape), second.reshape(shape)
+
+
+def ellipsoid_struct(ellipsoid: Ellipsoid) -> cuda.Struct:
+    return cuda.Struct(a=float(ellipsoid.a), f=float(ellipsoid.f))
+
+
+def metric_struct(metric: Metric) -> cuda.Struct:
+    surface = metric.surface
+    return cuda.Struct(
+        a=float(surface.a), f=float(surface.f), kind=KINDS.index(metric.kind), tie=metric.tie
+    )
+
+
+def pair_cost(metric: Metric) -> int:
+    return {"planar": 30, "great_circle": 200, "geodesic": GEODESIC_COST}[metric.kind]
+
+
+def upload_places(metric: Metric, points: Array) -> cuda.DeviceArray:
+    """The points as `Place` records, which hold what a distance needs from either end."""
+    places = cp.empty((len(points), 6))
+    _PROGRAM.launch("make_places", len(points), metric_struct(metric), cuda.upload(points), places)
+    return places

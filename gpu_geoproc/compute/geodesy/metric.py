@@ -1,0 +1,106 @@
+"""How the distance between two points is measured."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...runtime.errors import InputError
+from ..arrays import Array, as_points
+from .cpu import Geodesics
+from .ellipsoid import WGS84, Ellipsoid
+
+Kind = Literal["planar", "geodesic", "great_circle"]
+KINDS: tuple[Kind, ...] = ("planar", "geodesic", "great_circle")
+
+
+@dataclass(frozen=True)
+class Metric:
+    """Planar points are x and y, with distances in their units. Otherwise points are longitude
+    and latitude in degrees, with distances in metres."""
+
+    kind: Kind = "planar"
+    ellipsoid: Ellipsoid = WGS84
+    unit: float = 1.0
+    """Metres in one unit of planar coordinates."""
+
+    def __post_init__(self) -> None:
+        if self.kind not in KINDS:
+            raise InputError(f"The metric is '{self.kind}'. Choose one of {', '.join(KINDS)}.")
+
+    @property
+    def is_planar(self) -> bool:
+        return self.kind == "planar"
+
+    @property
+    def surface(self) -> Ellipsoid:
+        """What distances are measured on."""
+        if self.kind == "great_circle":
+            return Ellipsoid(self.ellipsoid.mean_radius, 0.0)
+        return self.ellipsoid
+
+    @property
+    def tie(self) -> float:
+        """Distances closer than this, a micrometre, count as equal."""
+        return 1e-6 / self.unit if self.is_planar else 1e-6
+
+    @property
+    def seconds_per_pair(self) -> float:
+        """Roughly, on one CPU core."""
+        return {"planar": 5e-9, "great_circle": 3e-8, "geodesic": 1.2e-6}[self.kind]
+
+    def points(self, points: ArrayLike, what: str) -> Array:
+        array = as_points(points, what)
+        if not self.is_planar and len(array) and np.abs(array[:, 1]).max() > 90:
+            raise InputError(f"The {what} have latitudes beyond 90. Give longitude, then latitude.")
+        return array
+
+    def embed(self, x: Array, y: Array) -> Array:
+        """Coordinates, along a new last axis, in the Euclidean space that neighbours are sought in:
+        the plane, or unit vectors."""
+        if self.is_planar:
+            return np.stack(np.broadcast_arrays(x, y), axis=-1)
+        return self.surface.unit_vectors(x, y)
+
+    def reach(self, distance: Array | float) -> Array:
+        """A separation in that space which no pair within `distance` exceeds."""
+        if not self.is_planar:
+            distance = 2 * np.sin(np.minimum(distance / self.surface.b, np.pi) / 2) + 2e-15
+        # The last term stays above zero when squared, so that a limit of 0 finds coincident points.
+        return np.asarray(distance * (1 + 1e-12) + 1e-150)
+
+    def distance(self, x1: Array, y1: Array, x2: Array, y2: Array) -> Array:
+        """The arguments are broadcast."""
+        if self.kind == "geodesic":
+            return Geodesics(self.ellipsoid).inverse(x1, y1, x2, y2)[1]
+        if self.is_planar:
+            return np.sqrt(_squared_length(x2 - x1, y2 - y1))
+        start, end = (np.moveaxis(self.embed(*point), -1, 0) for point in ((x1, y1), (x2, y2)))
+        chord = np.sqrt(_squared_length(*(u - v for u, v in zip(start, end, strict=True))))
+        rest = np.sqrt(_squared_length(*(u + v for u, v in zip(start, end, strict=True))))
+        return 2 * self.surface.a * np.arctan2(chord, rest)
+
+    def bearing(self, x1: Array, y1: Array, x2: Array, y2: Array) -> Array:
+        """Degrees clockwise from north (grid north when planar) at the first point, from 0 up to
+        360. NaN where the points coincide."""
+        if self.is_planar:
+            azimuth, apart = np.degrees(np.arctan2(x2 - x1, y2 - y1)), (x1 != x2) | (y1 != y2)
+        else:
+            azimuth, apart = Geodesics(self.surface).inverse(x1, y1, x2, y2)
+        # A tiny negative angle first rounds to 360.
+        return np.where(apart, azimuth % 360 % 360, np.nan)
+
+
+def _squared_length(first: Array, *others: Array) -> Array:
+    total = first * first
+    for component in others:
+        total = total + component * component
+    return total
+
+
+PLANAR = Metric("planar")
+GEODESIC = Metric("geodesic")
+GREAT_CIRCLE = Metric("great_circle")

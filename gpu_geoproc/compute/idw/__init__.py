@@ -1,0 +1,164 @@
+"""Inverse distance weighting: sum(w z) / sum(w), with w = (d^2 + smoothing^2)^(-power / 2).
+
+Over all samples this runs in close to linear time (see `far_field`), and differs from a direct
+float64 sum by at most 1e-5 of the values' range. Neighbourhoods are exact.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...runtime.errors import InputError
+from ...runtime.job import Job
+from ...runtime.work import Work
+from ..arrays import Array, as_points, morton_order, slices
+from ..grid import Grid, Window
+from .problem import Cells, Options, Problem, Spots
+
+__all__ = ["Options", "Trial", "at_points", "cross_validate", "iter_tiles", "on_grid"]
+
+_BYTES_PER_TARGET = 100
+
+
+def on_grid(
+    points: ArrayLike, values: ArrayLike, grid: Grid, options: Options = Options(), *, job: Job | None = None
+) -> Array:
+    """The estimate at each cell centre; NaN where there are too few samples.
+
+    >>> grid = Grid.covering((0, 0, 3, 1), 1)
+    >>> on_grid([[0.5, 0.5], [2.5, 0.5]], [10, 20], grid).tolist()
+    [[10.0, 15.0, 20.0]]
+    """
+    surface = np.empty(grid.window.shape)
+    for window, tile in iter_tiles(points, values, grid, options, job=job):
+        surface[window.within()] = tile
+    return surface
+
+
+def iter_tiles(
+    points: ArrayLike, values: ArrayLike, grid: Grid, options: Options = Options(), *, job: Job | None = None
+) -> Iterator[tuple[Window, Array]]:
+    """`on_grid` in tiles that fit the memory budget."""
+    job = job or Job()
+    corners = grid.centres(np.array([0, grid.rows - 1]), np.array([0, grid.columns - 1]))
+    problem = Problem.of(points, values, options, np.column_stack(corners), grid)
+    job.choose_backend(problem.cpu_seconds(grid.window.cells))
+    pieces = map(Cells, _windows(problem, grid, job))
+    work: Work[Cells, Array] = Work(__name__, problem.solver, problem)
+    return ((piece.window, tile) for piece, tile in job.run(work, pieces, grid.window.cells))
+
+
+def _windows(problem: Problem, grid: Grid, job: Job) -> Iterator[Window]:
+    cells = job.piece_memory / _BYTES_PER_TARGET
+    if job.on_gpu:
+        cells = min(cells, 2048**2)
+    elif problem.solver == "FarField":
+        # Each piece visits every sample once, so there should be few.
+        cells = min(cells, max(grid.window.cells / (4 * job.threads), 128**2))
+    else:
+        cells = min(cells, 256**2)
+    side = 1 << max(5, int(math.log2(max(cells, 1)) / 2))
+    windows = grid.window.tiles(side, side)
+    if job.on_gpu or problem.solver != "FarField" or job.threads == 1:
+        return windows
+
+    # The work lies where the samples are, so a window that holds a cluster is cut further.
+    rows, columns = grid.position(*problem.on_map[:: 1 + len(problem.on_map) // 2000].T)
+
+    def balanced(window: Window) -> Iterator[Window]:
+        inside = (window.top <= rows) & (rows < window.bottom)
+        inside &= (window.left <= columns) & (columns < window.right)
+        if max(window.shape) > 128 and inside.mean() > 0.5 / job.threads:
+            for quarter in window.quarters():
+                yield from balanced(quarter)
+        else:
+            yield window
+
+    return (part for window in windows for part in balanced(window))
+
+
+def at_points(
+    points: ArrayLike,
+    values: ArrayLike,
+    targets: ArrayLike | None,
+    options: Options = Options(),
+    *,
+    job: Job | None = None,
+) -> Array:
+    """The estimate at each target. With None, at each sample from all the others.
+
+    >>> at_points([[0, 0], [2, 0]], [10, 20], [[1, 0], [9, 9]], Options(radius=1)).tolist()
+    [15.0, nan]
+    """
+    job = job or Job()
+    places = as_points(points if targets is None else targets, "targets")
+    problem = Problem.of(points, values, options, places, leave_one_out=targets is None)
+    job.choose_backend(problem.cpu_seconds(len(places)))
+    step = job.piece_memory / _BYTES_PER_TARGET
+    if not job.on_gpu:
+        step = min(step, max(256, len(places) / (4 * job.threads)))
+    order = morton_order(places)
+    pieces = (Spots(order[rows], places[order[rows]]) for rows in slices(len(places), step))
+    work: Work[Spots, Array] = Work(__name__, problem.solver, problem)
+    estimates = np.empty(len(places))
+    for piece, block in job.run(work, pieces, len(places)):
+        estimates[piece.numbers] = block[0]
+    return estimates
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Errors are the estimate minus the value, over the samples that have an estimate."""
+
+    power: float
+    neighbours: int
+    count: int
+    rmse: float
+    mae: float
+    bias: float
+
+
+def cross_validate(
+    points: ArrayLike,
+    values: ArrayLike,
+    powers: Sequence[float],
+    neighbour_counts: Sequence[int] = (0,),
+    options: Options = Options(),
+    *,
+    job: Job | None = None,
+) -> tuple[list[Trial], Trial, Array]:
+    """Leave-one-out errors for every combination, the one with the least RMSE, and its estimates.
+
+    >>> _, best, _ = cross_validate([[0, 0], [1, 0], [2, 0], [3, 0]], [0, 1, 2, 3], [1, 4])
+    >>> best.power, best.count
+    (4, 4)
+    """
+    job = job or Job()
+    candidates = [replace(options, power=p, neighbours=k) for k in neighbour_counts for p in powers]
+    if not candidates:
+        raise InputError("There is nothing to try. Give at least one power and one neighbour count.")
+    samples = as_points(points, "samples")
+    first = Problem.of(samples, values, candidates[0], samples)
+    job.choose_backend(len(candidates) * first.cpu_seconds(len(samples)))
+
+    trials: list[Trial] = []
+    for number, candidate in enumerate(candidates):
+        with job.stage(number / len(candidates), (number + 1) / len(candidates)):
+            estimates = at_points(samples, values, None, candidate, job=job)
+        errors = (estimates - np.asarray(values))[~np.isnan(estimates)]
+        if not len(errors):
+            raise InputError(
+                "No sample has enough others in its neighbourhood to be estimated. "
+                "Add samples, widen the radius or lower the minimum count."
+            )
+        scores = math.sqrt(np.mean(errors**2)), float(np.abs(errors).mean()), float(errors.mean())
+        trials.append(Trial(candidate.power, candidate.neighbours, len(errors), *scores))
+        best = min(trials, key=lambda trial: trial.rmse)
+        if best is trials[-1]:
+            best_estimates = estimates
+    return trials, best, best_estimates

@@ -1,0 +1,57 @@
+"""The IDW solvers in NumPy."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ..arrays import Array, paired
+from ..neighbours.cpu import Index
+from .far_field_cpu import FarField
+from .problem import Cells, Problem, Spots
+from .weights import weighted_means
+
+__all__ = ["FarField", "Neighbours"]
+
+
+class Neighbours:
+    def __init__(self, problem: Problem) -> None:
+        self._problem = problem
+        self._index = Index(problem.options.metric, problem.points, problem.hood)
+        self._barriers = None
+        if len(problem.barriers):
+            from .barriers import Barriers
+
+            self._barriers = Barriers(problem)
+
+    def __call__(self, piece: Cells | Spots) -> Array:
+        problem, barriers = self._problem, self._barriers
+        sites = problem.sites(piece)
+        on_map, queries = paired(sites.map_x, sites.map_y), paired(sites.x, sites.y)
+        off_earth = np.isnan(queries).any(axis=1)
+        queries[off_earth] = problem.points[0]
+        groups = _squares(sites.shape, self._group_side()) if isinstance(piece, Cells) else None
+        screen = (lambda rows, found: barriers.hidden(on_map[rows], found)) if barriers else None
+
+        means = np.empty(len(queries))
+        with np.errstate(all="ignore"):
+            for found in self._index.search(queries, sites.own, groups, screen):
+                block = weighted_means(found.distances, problem.values[found.candidates], problem.options)
+                means[found.queries[found.settled]] = block[found.settled]
+        means[off_earth] = np.nan
+        return problem.restore(means).reshape(sites.shape)
+
+    def _group_side(self) -> int:
+        """Close cells share their candidates, as long as few samples lie among the cells."""
+        problem = self._problem
+        cells_each = (problem.grid.window.cells if problem.grid else 0) / len(problem.points)
+        side = math.sqrt(cells_each * (problem.hood.count or 16) / 3)
+        largest = math.sqrt(1e6 / len(problem.points)) if problem.hood.is_everything else 16
+        return max(1, int(min(max(side, 4 if self._barriers else 1), 16, largest)))
+
+
+def _squares(shape: tuple[int, ...], side: int) -> Array:
+    """Flat indexes of the cells in each square. Those at the far edges repeat some."""
+    rows, columns = (np.minimum(np.arange(0, n, side)[:, None] + np.arange(side), n - 1) for n in shape)
+    return (rows[:, None, :, None] * shape[1] + columns[None, :, None, :]).reshape(-1, side * side)

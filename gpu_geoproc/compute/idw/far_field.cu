@@ -1,0 +1,196 @@
+// The steps down the tree of far_field.py. `sums` holds sum(w z) and sum(w) for each tile's targets.
+#include "weights.cuh"
+
+#define BATCH 256
+#define MOST_NODES 24
+
+// A run of one tile's list of samples.
+struct Chunk {
+    i64 tile, start, stop;
+};
+
+// Each tile has height x width targets: its own nodes, or with `rows` and `columns` a leaf's sites.
+struct Targets {
+    i64 height, width;
+    const i64 *rows, *columns, *own;
+
+    DEVICE i64 size() const { return height * width; }
+    DEVICE i64 row(i64 tile, int t) const { return rows ? rows[tile * height + t / (int)width] : t / (int)width; }
+    DEVICE i64 column(i64 tile, int t) const { return rows ? columns[tile * width + t % (int)width] : t % (int)width; }
+    DEVICE i64 itself(i64 tile, int t) const { return own ? own[column(tile, t)] : -1; }
+    DEVICE double2 at(const Lattice& lattice, i64 tile, int t) const {
+        const i64 r = row(tile, t), c = column(tile, t);
+        return {lattice.x.at(tile, r, c), lattice.y.at(tile, r, c)};
+    }
+};
+
+struct Zone {
+    double x, y, z, far_from, far_to;
+};
+
+// A warp for each chunk. Without lists it counts the far samples into `places_in_lists`; with them,
+// that holds where each chunk's near and far samples go.
+KERNEL separate(i64 first, i64 last, const Place* __restrict__ places, const int* __restrict__ samples,
+                const Chunk* __restrict__ chunks, const Zone* __restrict__ zones, i64* places_in_lists,
+                int* __restrict__ near, int* __restrict__ far) {
+    const i64 item = first + thread_index() / 32;
+    if (item >= last) return;
+    const Chunk chunk = chunks[item];
+    const Zone zone = zones[chunk.tile];
+    const int lane = threadIdx.x % 32;
+    i64 far_count = 0;
+    for (i64 i = chunk.start + lane; i - lane < chunk.stop; i += 32) {
+        const int sample = samples[min(i, chunk.stop - 1)];
+        const Place& place = places[sample];
+        const double squared = squared_length(place.x - zone.x, place.y - zone.y, place.z - zone.z);
+        const bool is_far = i < chunk.stop && squared > zone.far_from && squared < zone.far_to;
+        const unsigned votes = __ballot_sync(WHOLE_WARP, is_far);
+        const i64 far_before = far_count + __popc(votes & ((1u << lane) - 1));
+        if (far && is_far) far[places_in_lists[2 * item + 1] + far_before] = sample;
+        else if (far && i < chunk.stop) near[places_in_lists[2 * item] + i - chunk.start - far_before] = sample;
+        far_count += __popc(votes);
+    }
+    if (!far && lane == 0) places_in_lists[item] = far_count;
+}
+
+// The barycentric terms of the nodes in `basis` at a coordinate. Returns their sum.
+DEVICE double lagrange(const double* basis, int order, double coordinate, double centre, double half,
+                       double (&terms)[MOST_NODES]) {
+    const double position = fmin(fmax((coordinate - centre) / fmax(half, 1e-300), -1.0), 1.0);
+    double total = 0;
+    for (int node = 0; node < order; ++node) {
+        const double gap = position - basis[node];
+        total += terms[node] = basis[order + node] / (gap == 0 ? 1e-100 : gap);
+    }
+    return total;
+}
+
+// Evaluates each parent's two polynomials at its child's targets.
+KERNEL inherit(i64 first, i64 last, Targets targets, Lattice on_map, const i64* __restrict__ parents,
+               const double* __restrict__ boxes, const double2* __restrict__ parent_sums,
+               const double* __restrict__ basis, i64 order, double2* __restrict__ sums) {
+    const i64 i = first + thread_index(), tile = i / targets.size();
+    if (i >= last) return;
+    const double2 target = targets.at(on_map, tile, i % targets.size());
+    const double* box = boxes + 4 * parents[tile];
+    const double2* known = parent_sums + parents[tile] * order * order;
+    double across[MOST_NODES], down[MOST_NODES];
+    const double across_total = lagrange(basis, order, target.x, box[0], box[2], across);
+    const double down_scale = 1 / lagrange(basis, order, target.y, box[1], box[3], down);
+    for (int column = 0; column < order; ++column) across[column] /= across_total;
+    double2 total = {0, 0};
+    for (int row = 0; row < order; ++row) {
+        double2 line = {0, 0};
+        for (int column = 0; column < order; ++column, ++known)
+            line.x += across[column] * known->x, line.y += across[column] * known->y;
+        total.x += down[row] * down_scale * line.x, total.y += down[row] * down_scale * line.y;
+    }
+    sums[i] = total;
+}
+
+// A block for each chunk, a thread for each target.
+KERNEL accumulate_float64(i64 first, i64, Metric metric, Weighting weighting,
+                          const Place* __restrict__ places, const int* __restrict__ samples,
+                          const Chunk* __restrict__ chunks, Targets targets, Lattice located, double* sums) {
+    const Chunk chunk = chunks[first + blockIdx.x];
+    const double scale = 1 / (weighting.length * weighting.length);
+    const double smoothing = weighting.smoothing * weighting.smoothing;
+    for (int t = threadIdx.x; t < targets.size(); t += blockDim.x) {
+        const double2 xy = targets.at(located, chunk.tile, t);
+        if (isnan(xy.x + xy.y)) continue;
+        const Place target = make_place(metric, xy.x, xy.y);
+        const i64 itself = targets.itself(chunk.tile, t);
+        double sum = 0, total = 0;
+        for (i64 i = chunk.start; i < chunk.stop; ++i) {
+            const int sample = samples[i];
+            if (sample == itself) continue;
+            const double squared = squared_distance(metric, weighting, target, places[sample]);
+            const double weight = inverse_power((squared + smoothing) * scale, weighting.power);
+            sum += weight * weighting.values[sample], total += weight;
+        }
+        atomicAdd(sums + 2 * (chunk.tile * targets.size() + t), sum);
+        atomicAdd(sums + 2 * (chunk.tile * targets.size() + t) + 1, total);
+    }
+}
+
+// Coordinates as two floats each, so that their difference keeps its precision next to a sample.
+DEVICE float4 split(double x, double y) {
+    const float high_x = (float)x, high_y = (float)y;
+    return {high_x, (float)(x - high_x), high_y, (float)(y - high_y)};
+}
+
+template <class Weight>
+DEVICE float2 sum_batch(const float4* positions, const float* values, const int* numbers, int count,
+                        float4 target, int itself, float smoothing, Weight weigh) {
+    float2 sums = {0, 0};
+#pragma unroll 4
+    for (int k = 0; k < count; ++k) {
+        const float4 sample = positions[k];
+        const float dx = (sample.x - target.x) + (sample.y - target.y);
+        const float dy = (sample.z - target.z) + (sample.w - target.w);
+        const float weight = itself >= 0 && numbers[k] == itself ? 0.f : weigh(dx * dx + (dy * dy + smoothing));
+        sums.x += weight * values[k], sums.y += weight;
+    }
+    return sums;
+}
+
+// The same on the plane at low powers, where float32 adds under 2e-6 to a weight's error.
+KERNEL accumulate_float32(i64 first, i64, Metric, Weighting weighting, const Place* __restrict__ places,
+                          const int* __restrict__ samples, const Chunk* __restrict__ chunks,
+                          Targets targets, Lattice located, double* sums) {
+    __shared__ float4 positions[BATCH];
+    __shared__ float values[BATCH];
+    __shared__ int numbers[BATCH];
+    const Chunk chunk = chunks[first + blockIdx.x];
+    const double2 origin = targets.at(located, chunk.tile, 0);
+    const double scale = 1 / weighting.length;
+    const float smoothing = (float)(weighting.smoothing * scale * weighting.smoothing * scale);
+    const float exponent = (float)(-weighting.power / 2);
+
+    for (i64 start = chunk.start; start < chunk.stop; start += BATCH) {
+        const int count = (int)min((i64)BATCH, chunk.stop - start);
+        __syncthreads();
+        for (int k = threadIdx.x; k < count; k += blockDim.x) {
+            const int sample = numbers[k] = samples[start + k];
+            positions[k] = split((places[sample].x - origin.x) * scale, (places[sample].y - origin.y) * scale);
+            values[k] = (float)weighting.values[sample];
+        }
+        __syncthreads();
+        for (int t = threadIdx.x; t < targets.size(); t += blockDim.x) {
+            const double2 xy = targets.at(located, chunk.tile, t);
+            const float4 target = split((xy.x - origin.x) * scale, (xy.y - origin.y) * scale);
+            const int itself = (int)targets.itself(chunk.tile, t);
+            const float2 batch =
+                exponent == -1
+                    ? sum_batch(positions, values, numbers, count, target, itself, smoothing,
+                                [](float squared) { return __fdividef(1, squared); })
+                    : sum_batch(positions, values, numbers, count, target, itself, smoothing,
+                                [&](float squared) { return squared > 0 ? powf(squared, exponent) : (float)INF; });
+            atomicAdd(sums + 2 * (chunk.tile * targets.size() + t), (double)batch.x);
+            atomicAdd(sums + 2 * (chunk.tile * targets.size() + t) + 1, (double)batch.y);
+        }
+    }
+}
+
+// Divides the sums. Where a weight overflowed, the target is on or next to a sample, beside which
+// the far ones weigh nothing, and the near ones are summed again with care.
+KERNEL finish(i64 first, i64 last, Metric metric, Weighting weighting, const Place* __restrict__ places,
+              const int* __restrict__ near, const i64* __restrict__ offsets, Targets targets,
+              Lattice located, const double2* __restrict__ sums, i64 columns, double* __restrict__ out) {
+    const i64 i = first + thread_index(), tile = i / targets.size();
+    if (i >= last) return;
+    const int t = i % targets.size();
+    const double2 xy = targets.at(located, tile, t);
+    double mean = sums[i].x / sums[i].y;
+    if (isnan(xy.x + xy.y)) {
+        mean = NOT_A_NUMBER;
+    } else if (!isfinite(sums[i].x) || !isfinite(sums[i].y)) {
+        const Place target = make_place(metric, xy.x, xy.y);
+        WeightedMean careful;
+        for (i64 k = offsets[tile]; k < offsets[tile + 1]; ++k)
+            if (near[k] != targets.itself(tile, t))
+                careful.add(distance_between(metric, target, places[near[k]]), weighting.values[near[k]], weighting);
+        mean = careful.sum / careful.total;
+    }
+    out[targets.row(tile, t) * columns + targets.column(tile, t)] = weighting.restore(mean);
+}

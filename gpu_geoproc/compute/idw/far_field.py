@@ -1,0 +1,160 @@
+"""The tree of tiles that makes IDW over all samples close to linear.
+
+Across a tile, the weight of a sample that lies well outside it is smooth, so a polynomial through
+a small grid of Chebyshev nodes follows it closely. Going down the tree, each tile adds the samples
+that have just become far to the two sums at its nodes, and hands them to its children by
+interpolation, which loses nothing. Leaves add the few near samples directly.
+
+Every single weight is kept to a relative error of 8e-6, so the result holds for any values.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Array
+from .problem import Problem, Sites
+
+# Up to each power: the tile radii from which a sample is far, and the nodes on a side. These are
+# the cheapest pairs that keep the error above; the tests measure it again.
+SCHEMES = {
+    0.5: (2.0, 9),
+    1: (2.0, 10),
+    2: (2.0, 12),
+    3: (2.0, 14),
+    4: (2.0, 16),
+    6: (2.0, 20),
+    10: (2.5, 21),
+    16: (3.0, 24),
+    22: (4.0, 23),
+    30: (5.0, 23),
+}
+_POINTS_IN_LEAF = 256
+_DIRECT_UP_TO_SAMPLES = 24
+
+
+@dataclass(frozen=True)
+class Level:
+    """Tiles of one size. Arrays have a first axis of tiles."""
+
+    parents: Array
+    boxes: Array
+    """Centre x and y, half width and half height, on the map."""
+    nodes: Sites
+    centres: Array
+    """In the space of `Metric.embed`."""
+    far_band: Array
+    """A sample is far if its squared separation from the centre lies strictly between these two."""
+
+
+@dataclass(frozen=True)
+class Tree:
+    order: int
+    levels: list[Level]
+    rows: Array
+    columns: Array
+    """For each tile of the last level, its targets' indexes into the sites. Some may repeat."""
+
+
+def chebyshev_nodes(order: int) -> Array:
+    return np.cos(np.pi * (np.arange(order) + 0.5) / order)
+
+
+def lagrange(order: int, coordinates: Array, centre: Array, half: Array) -> Array:
+    """The weight of each node, along a new last axis, by the barycentric formula."""
+    position = ((coordinates - centre) / np.maximum(half, 1e-300)).clip(-1, 1)
+    nodes = chebyshev_nodes(order)
+    gaps = position[..., None] - nodes
+    terms = (-1) ** np.arange(order) * np.sqrt(1 - nodes**2) / np.where(gaps == 0, 1e-200, gaps)
+    return terms / terms.sum(axis=-1, keepdims=True)
+
+
+def build_tree(problem: Problem, sites: Sites) -> Tree:
+    separation, order = next(SCHEMES[top] for top in SCHEMES if problem.options.power <= top)
+    if problem.grid:
+        # Where samples are sparse, larger leaves have less overhead and few more near samples.
+        cells_each = problem.grid.window.cells / len(problem.points)
+        rows, columns, parents = _grid_leaves(sites.shape, 32 << int(np.digitize(cells_each, (600, 1e4))))
+        x, y = sites.map_x[0, columns], sites.map_y[rows, 0]
+    else:
+        rows, columns, parents = _point_leaves(sites)
+        x, y = sites.map_x[0, columns], sites.map_y[0, columns]
+    low = np.column_stack([x.min(axis=1), y.min(axis=1)])
+    high = np.column_stack([x.max(axis=1), y.max(axis=1)])
+
+    if len(problem.points) <= _DIRECT_UP_TO_SAMPLES or math.prod(sites.shape) <= 2 * order**2:
+        level = _level(problem, np.zeros(len(low), np.int64), low, high, 1, math.inf)
+        return Tree(1, [level], rows, columns)
+    levels = []
+    for parent in parents:
+        levels.append(_level(problem, parent, low, high, order, separation))
+        by_parent = np.argsort(parent, kind="stable")
+        starts = np.flatnonzero(np.diff(parent[by_parent], prepend=-1))
+        low, high = np.minimum.reduceat(low[by_parent], starts), np.maximum.reduceat(high[by_parent], starts)
+    return Tree(order, levels[::-1], rows, columns)
+
+
+def _grid_leaves(shape: tuple[int, ...], side: int) -> tuple[Array, Array, list[Array]]:
+    """Also gives each level's parents, from the leaves up."""
+    down, across = (-(-length // side) for length in shape)
+    i, j = np.divmod(np.arange(down * across), across)
+    rows = np.minimum(i[:, None] * side + np.arange(min(side, shape[0])), shape[0] - 1)
+    columns = np.minimum(j[:, None] * side + np.arange(min(side, shape[1])), shape[1] - 1)
+    parents = []
+    while True:
+        i, j = np.divmod(np.arange(down * across), across)
+        down, across = (down + 1) // 2, (across + 1) // 2
+        parents.append(i // 2 * across + j // 2)
+        if len(i) == 1:
+            return rows, columns, parents
+
+
+def _point_leaves(sites: Sites) -> tuple[Array, Array, list[Array]]:
+    """Halves the points again and again across their longer side."""
+    count = sites.shape[1]
+    depth = max(0, math.ceil(math.log2(count / _POINTS_IN_LEAF)))
+    members = np.minimum(np.arange(-(-count >> depth) << depth), count - 1)[None]
+    for _ in range(depth):
+        x, y = sites.map_x[0, members], sites.map_y[0, members]
+        along = np.where((np.ptp(x, axis=1) > np.ptp(y, axis=1))[:, None], x, y)
+        half = members.shape[1] // 2
+        members = np.take_along_axis(members, np.argpartition(along, half), 1).reshape(-1, half)
+    sizes = [1 << level for level in range(depth, 0, -2)] + [1]
+    return np.zeros((len(members), 1), np.int64), members, [np.arange(size) // 4 for size in sizes]
+
+
+def _level(problem: Problem, parents: Array, low: Array, high: Array, order: int, separation: float) -> Level:
+    metric, nodes = problem.options.metric, chebyshev_nodes(order)
+    middle, half = (low + high) / 2, (high - low) / 2
+    map_x = middle[:, 0, None, None] + half[:, 0, None, None] * nodes
+    map_y = middle[:, 1, None, None] + half[:, 1, None, None] * nodes[:, None]
+    sites = Sites(map_x, map_y, *problem.locate(map_x, map_y), None)
+    centres = metric.embed(*problem.locate(middle[:, 0], middle[:, 1]))
+
+    band = np.full((len(low), 2), np.inf)
+    if separation < math.inf and metric.is_planar:
+        # The margin keeps the rounding of large coordinates small beside a far sample's distance.
+        band[:, 0] = (separation * np.hypot(*half.T) + 1e-9 * np.abs(middle).max(axis=1)) ** 2
+    elif separation < math.inf:
+        band = _band_on_sphere(metric.embed(sites.x, sites.y), centres, separation, metric.surface.f)
+    return Level(parents, np.hstack([middle, half]), sites, centres, band)
+
+
+def _band_on_sphere(nodes: Array, centres: Array, separation: float, flattening: float) -> Array:
+    """Distance has a second kink around a tile's antipode, so samples there are near as well. A
+    tile that the map bends too much for a polynomial has no far samples at all."""
+    order = nodes.shape[1]
+    radius = np.linalg.norm(nodes - centres[:, None, None], axis=-1).max(axis=(1, 2))
+    basis = np.cos(np.arange(order)[:, None] * np.arccos(chebyshev_nodes(order))) * 2 / order
+    spectrum = np.abs(basis @ (nodes - centres[:, None, None]).transpose(0, 3, 1, 2) @ basis.T).max(axis=1)
+    degree = np.maximum.outer(np.arange(order), np.arange(order))
+    is_plain = spectrum[:, degree >= 2].sum(axis=1) <= 0.15 * radius + 1e-13
+    is_plain &= spectrum[:, degree == order - 1].max(axis=1) <= 1e-7 * radius + 1e-14
+
+    near = 1.15 * separation * radius + 1e-9
+    beyond = np.pi - near - 2 * np.pi * flattening
+    band = (2 * np.sin(np.column_stack([near, beyond]) / 2)) ** 2
+    return np.where((is_plain & (near < beyond))[:, None], band, np.inf)

@@ -1,0 +1,191 @@
+"""The IDW solvers by kernel."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import cupy as cp
+import numpy as np
+
+from ...runtime import cuda
+from ..arrays import Array, offsets_of, owners_of
+from ..geodesy import PLANAR
+from ..geodesy.gpu import metric_struct, pair_cost, upload_places
+from ..neighbours.gpu import build_tree as build_index
+from ..neighbours.gpu import search_struct
+from .far_field import Level, build_tree, chebyshev_nodes
+from .problem import Cells, Problem, Spots
+from .weights import exact_below
+
+_NEIGHBOURS = cuda.Program(__file__, "neighbours.cu")
+_FAR_FIELD = cuda.Program(__file__, "far_field.cu")
+_CHUNK = 1024  # Samples in one work item, so that a tile on a cluster is shared by many blocks.
+_BLOCK = 256  # BATCH in far_field.cu
+_HIGHEST_FLOAT32_POWER = 3
+
+
+def _weighting(problem: Problem) -> cuda.Struct:
+    options = problem.options
+    return cuda.Struct(
+        values=cuda.upload(problem.values),
+        power=float(options.power),
+        smoothing=float(options.smoothing),
+        length=problem.length,
+        exact_below=float(exact_below(options)),
+        middle=problem.middle,
+        spread=problem.spread,
+        low=problem.limits[0],
+        high=problem.limits[1],
+    )
+
+
+def _lattice(x: Array, y: Array) -> cuda.Struct:
+    """Coordinates by tile, row and column, with a stride of 0 along an axis they do not vary on."""
+    fields: dict[str, object] = {}
+    for name, array in (("x", x), ("y", y)):
+        fields[name] = cuda.upload(array)
+        shape = (1, 1, *array.shape)[-3:]
+        for axis in range(3):
+            fields[f"{name}{axis}"] = math.prod(shape[axis + 1 :]) if shape[axis] > 1 else 0
+    return cuda.Struct(**fields)
+
+
+class Neighbours:
+    def __init__(self, problem: Problem) -> None:
+        self._problem = problem
+        self._weighting = _weighting(problem)
+        self._index = build_index(problem.options.metric, problem.points[:, None])
+        has_barriers = len(problem.barriers) > 0
+        self._segments = build_index(PLANAR, problem.barriers if has_barriers else np.zeros((1, 2, 2)))
+        self._on_map = cuda.upload(problem.on_map) if has_barriers else None
+
+    def __call__(self, piece: Cells | Spots) -> Array:
+        problem, hood = self._problem, self._problem.hood
+        sites = problem.sites(piece)
+        out = cp.empty(sites.shape)
+        pairs = len(problem.points) if hood.is_everything else hood.count or 200
+        _NEIGHBOURS.launch(
+            "estimate",
+            out.size,
+            self._index,
+            metric_struct(problem.options.metric),
+            search_struct(hood, out.size),
+            self._weighting,
+            problem.options.min_points,
+            self._segments,
+            self._on_map,
+            float(problem.period),
+            _lattice(sites.x, sites.y),
+            _lattice(sites.map_x, sites.map_y),
+            None if sites.own is None else cuda.upload(sites.own),
+            sites.shape[1],
+            out,
+            cost=pairs * (pair_cost(problem.options.metric) + 500),
+        )
+        return cuda.download(out)
+
+
+@dataclass(frozen=True)
+class _Lists:
+    """A list of samples for each tile, end to end on the device."""
+
+    samples: cuda.DeviceArray
+    offsets: Array
+
+    def chunks(self, lists: Array) -> Array:
+        """Rows of (i, start, stop) that cover the list numbered lists[i], for each i."""
+        starts, stops = self.offsets[lists], self.offsets[lists + 1]
+        counts = -(-(stops - starts) // _CHUNK)
+        tile = owners_of(counts)
+        start = starts[tile] + (np.arange(len(tile)) - offsets_of(counts)[tile]) * _CHUNK
+        return np.column_stack([tile, start, np.minimum(start + _CHUNK, stops[tile])])
+
+
+class FarField:
+    """Descends the tree of `far_field`, a whole level at a time."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem, metric = problem, problem.options.metric
+        self._metric, self._weighting = metric_struct(metric), _weighting(problem)
+        self._places = upload_places(metric, problem.points)
+        count = len(problem.points)
+        self._everything = _Lists(cuda.upload(np.arange(count), np.int32), np.array([0, count]))
+        self._single = metric.is_planar and problem.options.power <= _HIGHEST_FLOAT32_POWER
+
+    def __call__(self, piece: Cells | Spots) -> Array:
+        sites = self._problem.sites(piece)
+        tree = build_tree(self._problem, sites)
+        nodes = chebyshev_nodes(tree.order)
+        basis = cuda.upload(np.stack([nodes, (-1) ** np.arange(tree.order) * np.sqrt(1 - nodes**2)]))
+
+        def inherited(targets: cuda.Struct, on_map: cuda.Struct, parents: Array, size: int) -> cuda.DeviceArray:
+            fresh = cp.zeros((len(parents), size, 2))
+            if above is not None:
+                polynomials = cuda.upload(above.boxes), sums, basis, tree.order
+                _FAR_FIELD.launch(
+                    "inherit", fresh.size // 2, targets, on_map, cuda.upload(parents), *polynomials, fresh, cost=2000
+                )
+            return fresh
+
+        near, above, sums = self._everything, None, None
+        at_nodes = cuda.Struct(height=tree.order, width=tree.order, rows=None, columns=None, own=None)
+        for level in tree.levels:
+            near, far = self._separate(level, near)
+            on_map = _lattice(level.nodes.map_x, level.nodes.map_y)
+            sums, above = inherited(at_nodes, on_map, level.parents, tree.order**2), level
+            self._accumulate(far, at_nodes, _lattice(level.nodes.x, level.nodes.y), sums)
+
+        at_leaves = cuda.Struct(
+            height=tree.rows.shape[1],
+            width=tree.columns.shape[1],
+            rows=cuda.upload(tree.rows),
+            columns=cuda.upload(tree.columns),
+            own=None if sites.own is None else cuda.upload(sites.own),
+        )
+        size, located = tree.rows.shape[1] * tree.columns.shape[1], _lattice(sites.x, sites.y)
+        sums = inherited(at_leaves, _lattice(sites.map_x, sites.map_y), np.arange(len(tree.rows)), size)
+        self._accumulate(near, at_leaves, located, sums)
+        out = cp.empty(sites.shape)
+        lists = near.samples, cuda.upload(near.offsets)
+        arguments = self._metric, self._weighting, self._places, *lists, at_leaves, located, sums
+        _FAR_FIELD.launch("finish", sums.size // 2, *arguments, sites.shape[1], out, cost=2000)
+        return cuda.download(out)
+
+    def _separate(self, level: Level, inherited: _Lists) -> tuple[_Lists, _Lists]:
+        """Divides each tile's parent's near samples into near and far, keeping their order."""
+        chunks, tiles = inherited.chunks(level.parents), len(level.parents)
+        zones = np.zeros((tiles, 5))
+        zones[:, : level.centres.shape[1]], zones[:, 3:] = level.centres, level.far_band
+        given = self._places, inherited.samples, cuda.upload(chunks), cuda.upload(zones)
+
+        def launch(*outputs: object) -> None:
+            _FAR_FIELD.launch("separate", len(chunks), *given, *outputs, cost=20 * _CHUNK, threads_per_item=cuda.WARP)
+
+        counts = cp.empty(len(chunks), "i8")
+        launch(counts, None, None)
+        far_counts = cuda.download(counts)
+        starts = np.stack([offsets_of(chunks[:, 2] - chunks[:, 1] - far_counts), offsets_of(far_counts)])
+        near, far = (cp.empty(int(total) + 1, "i4") for total in starts[:, -1])
+        launch(cuda.upload(starts.T), near, far)
+        offsets = starts[:, np.searchsorted(chunks[:, 0], np.arange(tiles + 1))]
+        return _Lists(near, offsets[0]), _Lists(far, offsets[1])
+
+    def _accumulate(self, lists: _Lists, targets: cuda.Struct, located: cuda.Struct, sums: cuda.DeviceArray) -> None:
+        chunks, size = lists.chunks(np.arange(len(sums))), sums.shape[1]
+        block = min(_BLOCK, -(-size // cuda.WARP) * cuda.WARP)
+        _FAR_FIELD.launch(
+            "accumulate_float32" if self._single else "accumulate_float64",
+            len(chunks),
+            self._metric,
+            self._weighting,
+            self._places,
+            lists.samples,
+            cuda.upload(chunks),
+            targets,
+            located,
+            sums,
+            cost=size * _CHUNK * (1 if self._single else 200),
+            threads_per_item=block,
+            block=block,
+        )

@@ -1,0 +1,32 @@
+// IDW over a neighbourhood, one thread for each target.
+#include "barriers.cuh"
+#include "weights.cuh"
+
+// `samples_on_map` is null where there are no barriers.
+KERNEL estimate(i64 first, i64 last, Tree tree, Metric metric, Search search, Weighting weighting,
+                i64 min_points, Tree segments, const double2* __restrict__ samples_on_map,
+                double period, Lattice located, Lattice on_map, const i64* __restrict__ own,
+                i64 columns, double* __restrict__ out) {
+    const i64 i = first + thread_index(), row = i / columns, column = i % columns;
+    if (i >= last) return;
+    const double x = located.x.at(0, row, column), y = located.y.at(0, row, column);
+    out[i] = NOT_A_NUMBER;
+    if (isnan(x + y)) return;
+
+    const Place target = make_place(metric, x, y);
+    const double map_x = on_map.x.at(0, row, column), map_y = on_map.y.at(0, row, column);
+    const auto usable = [&](i64 item) {
+        if (own && tree.order[item] == own[i]) return false;
+        if (!samples_on_map) return true;
+        const double2 sample = samples_on_map[tree.order[item]];
+        const double lap = period > 0 ? __dmul_rn(period, rint((map_x - sample.x) / period)) : 0.0;
+        return !is_hidden(segments, map_x, map_y, sample.x + lap, sample.y);
+    };
+
+    const double bound = neighbourhood_bound(tree, metric, target, search, i, usable);
+    WeightedMean mean;
+    for_each_within(tree, metric, target, bound, usable, [&](i64 item, double distance) {
+        mean.add(distance, weighting.values[tree.order[item]], weighting);
+    });
+    if (mean.count >= min_points) out[i] = weighting.restore(mean.sum / mean.total);
+}

@@ -1,0 +1,189 @@
+"""What an interpolation is asked, checked and in the form that both back ends take."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...runtime.errors import InputError
+from ...runtime.work import Piece
+from ..arrays import Array, as_points, as_values, bounds_of, halves, require_finite
+from ..geodesy import LONLAT, PLANAR, Frame, Metric
+from ..grid import Grid, Window
+from ..neighbours import Neighbourhood
+
+HIGHEST_FAR_FIELD_POWER = 30
+
+
+@dataclass(frozen=True)
+class Options:
+    power: float = 2.0
+    neighbours: int = 0
+    """Use this many nearest samples and any tied with the last; 0 uses all."""
+    radius: float | None = None
+    min_points: int = 1
+    smoothing: float = 0.0
+    metric: Metric = PLANAR
+    frame: Frame = LONLAT
+    """Unless the metric is planar: the map that samples, targets and barriers are given on."""
+    barriers: ArrayLike | None = None
+    """Segments, as (n, 2, 2). A sample is unused where one crosses the straight line to it."""
+
+    def __post_init__(self) -> None:
+        for name, value in (("power", self.power), ("smoothing", self.smoothing)):
+            if not 0 <= value < math.inf:
+                raise InputError(f"The {name} is {value:g}. Give a number from 0 up.")
+        if self.min_points < 1 or 0 < self.neighbours < self.min_points:
+            raise InputError(
+                f"The minimum count is {self.min_points}. "
+                "Give one from 1 up to the number of neighbours."
+            )
+
+
+@dataclass(frozen=True)
+class Cells(Piece):
+    window: Window
+
+    @property
+    def size(self) -> float:
+        return self.window.cells
+
+    def split(self) -> list[Cells]:
+        return list(map(Cells, self.window.quarters())) if self.window.cells > 32**2 else []
+
+
+@dataclass(frozen=True)
+class Spots(Piece):
+    numbers: Array
+    points: Array
+
+    @property
+    def size(self) -> float:
+        return len(self.points)
+
+    def split(self) -> list[Spots]:
+        return [Spots(self.numbers[rows], self.points[rows]) for rows in halves(len(self.points))]
+
+
+@dataclass(frozen=True)
+class Sites:
+    """Where a piece's targets are. Each array broadcasts to `shape`; points are one row."""
+
+    map_x: Array
+    map_y: Array
+    x: Array
+    y: Array
+    """In the metric's coordinates, and NaN off the Earth."""
+    own: Array | None
+    """For points, the sample that each must not use."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return np.broadcast_shapes(self.map_x.shape, self.map_y.shape)
+
+
+@dataclass(frozen=True)
+class Problem:
+    options: Options
+    hood: Neighbourhood
+    on_map: Array
+    points: Array
+    """The samples in the metric's coordinates."""
+    values: Array
+    """Less `middle`, over `spread`: within -1..1, so that errors scale with the differences."""
+    middle: float
+    spread: float
+    limits: tuple[float, float]
+    length: float
+    """A thousandth of the greatest distance. In this unit, weights neither vanish nor overflow."""
+    barriers: Array
+    grid: Grid | None
+    leave_one_out: bool
+
+    @classmethod
+    def of(
+        cls,
+        points: ArrayLike,
+        values: ArrayLike,
+        options: Options,
+        targets: Array,
+        grid: Grid | None = None,
+        leave_one_out: bool = False,
+    ) -> Problem:
+        on_map, metric = as_points(points, "samples"), options.metric
+        if not len(on_map):
+            raise InputError("There are no samples. Give at least one point with a value.")
+        if grid and grid.is_rotated:
+            raise InputError("The grid is rotated. Use a north-up raster as the reference.")
+        located = on_map if metric.is_planar else metric.points(options.frame.to_lonlat(on_map), "samples")
+        z = as_values(values, len(on_map), "values")
+        middle, low, high = float(np.median(z)), float(z.min()), float(z.max())
+        spread = max(high - middle, middle - low) or 1.0
+
+        xmin, ymin, xmax, ymax = bounds_of(np.vstack([np.reshape(bounds_of(on_map), (2, 2)), targets]))
+        longest = math.hypot(xmax - xmin, ymax - ymin) if metric.is_planar else 2 * metric.surface.a
+        barriers = np.zeros(0) if options.barriers is None else np.asarray(options.barriers, np.float64)
+        barriers = require_finite(barriers, "barriers").reshape(-1, 2, 2)
+        if period := _period(options):
+            barriers = np.vstack([barriers + np.array([lap * period, 0]) for lap in (-1, 0, 1)])
+        return cls(
+            options,
+            Neighbourhood.of(options.neighbours, options.radius, len(on_map)),
+            on_map,
+            located,
+            (z - middle) / spread,
+            middle,
+            spread,
+            (low, high),
+            (max(longest, options.smoothing) or 1.0) / 1000,
+            barriers,
+            grid,
+            leave_one_out,
+        )
+
+    @property
+    def solver(self) -> str:
+        uses_all = self.hood.is_everything and not len(self.barriers)
+        enough = len(self.points) - self.leave_one_out >= self.options.min_points
+        moderate = self.options.power <= HIGHEST_FAR_FIELD_POWER
+        return "FarField" if uses_all and enough and moderate else "Neighbours"
+
+    @property
+    def period(self) -> float:
+        """The width of a map that wraps round the world, or 0."""
+        return _period(self.options)
+
+    def cpu_seconds(self, targets: int) -> float:
+        samples, slowness = len(self.points), 1 if self.options.metric.is_planar else 25
+        if self.solver == "FarField":
+            pairs = min(samples * targets, 2e4 * samples) * (1 if self.options.power == 2 else 6)
+            return 5e-8 * targets + 1.2e-9 * pairs * slowness
+        pairs = samples if self.hood.is_everything else self.hood.count or 50
+        return targets * (1e-6 + pairs * (5e-8 + self.options.metric.seconds_per_pair))
+
+    def locate(self, x: Array, y: Array) -> tuple[Array, Array]:
+        if self.options.metric.is_planar:
+            return x, y
+        lon, lat = self.options.frame.locate(x, y)
+        return lon, np.where(np.abs(lat) <= 90 + 1e-9, lat.clip(-90, 90), np.nan)
+
+    def sites(self, piece: Cells | Spots) -> Sites:
+        if isinstance(piece, Spots):
+            x, y = np.ascontiguousarray(piece.points.T)[:, None]
+            return Sites(x, y, *self.locate(x, y), piece.numbers if self.leave_one_out else None)
+        if self.grid is None:
+            raise InputError("Cells need a grid.")
+        x, y = self.grid.centres(*piece.window.indexes())
+        return Sites(x, y, *self.locate(x, y), None)
+
+    def restore(self, means: Array) -> Array:
+        """From weighted means of `values` to estimates."""
+        return np.clip(self.middle + self.spread * means, *self.limits)
+
+
+def _period(options: Options) -> float:
+    x_range = None if options.metric.is_planar else options.frame.x_range
+    return x_range[1] - x_range[0] if x_range else 0.0

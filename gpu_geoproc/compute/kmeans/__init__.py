@@ -1,0 +1,77 @@
+"""k-means clustering in any number of dimensions, or on the sphere."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...runtime.errors import InputError
+from ...runtime.job import Job
+from ...runtime.work import Work
+from ..arrays import as_values, require_finite
+from ..geodesy import GREAT_CIRCLE
+from .lloyd import Clustering, Data, Options, Start
+
+__all__ = ["Clustering", "Options", "cluster"]
+
+_MOST_STARTS = 10
+_DISTANCES_FOR_STARTS = 2e7  # Small jobs try several starts, up to this many distances a step.
+
+
+def cluster(
+    points: ArrayLike,
+    clusters: int,
+    options: Options = Options(),
+    *,
+    weights: ArrayLike | None = None,
+    job: Job | None = None,
+) -> Clustering:
+    """Groups the rows of `points`. Clusters are numbered by their first row. There are fewer than
+    asked for only if there are fewer distinct points.
+
+    >>> found = cluster([[0, 0], [9, 9], [0, 2], [9, 7]], 2)
+    >>> found.labels.tolist(), found.centres.round(6).tolist()
+    ([0, 1, 0, 1], [[0.0, 1.0], [9.0, 8.0]])
+    """
+    job = job or Job()
+    values = require_finite(np.asarray(points, np.float64), "points")
+    if values.ndim != 2 or not values.size:
+        raise InputError("There is nothing to cluster. Give a table with a row for each point.")
+    if clusters < 1:
+        raise InputError(f"The number of clusters is {clusters}. Give 1 or more.")
+    mass = as_values(1.0 if weights is None else weights, len(values), "weights")
+    if mass.min() < 0 or mass.max() == 0:
+        raise InputError("Weights must not be negative, and at least one must be above 0.")
+
+    if options.on_sphere:
+        values = GREAT_CIRCLE.embed(*GREAT_CIRCLE.points(values, "points").T)
+        origin, scale = np.zeros(3), 1.0
+    else:
+        origin = values.mean(axis=0)
+        scale = float(np.abs(values - origin).max()) or 1.0
+    # Shuffled once, so that any run of rows is a random sample.
+    order = np.random.default_rng(options.seed).permutation(len(values))
+    clusters = min(clusters, len(values))
+    data = Data((values[order] - origin) / scale, mass[order] / mass.sum(), clusters, options)
+
+    starts = int(np.clip(_DISTANCES_FOR_STARTS / (len(values) * (clusters + 20)), 1, _MOST_STARTS))
+    data = replace(data, threads=max(1, job.threads // starts))
+    job.choose_backend(starts * len(values) * 1e-5)
+    work: Work[Start, Clustering] = Work(__name__, "Solver", data)
+    results = job.run(work, map(Start, range(starts)), starts)
+    best = min((found for _, found in results), key=lambda found: found.inertia)
+
+    labels = np.empty_like(best.labels)
+    labels[order] = best.labels
+    first_rows = np.full(clusters, len(labels))
+    first_rows[labels[::-1]] = np.arange(len(labels))[::-1]
+    by_first_row = np.argsort(first_rows, kind="stable")
+    centres = best.centres[by_first_row[: np.count_nonzero(first_rows < len(labels))]] * scale + origin
+    if options.on_sphere:
+        x, y, z = centres.T
+        centres = np.degrees(np.column_stack([np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))]))
+        scale = GREAT_CIRCLE.surface.a
+    inertia = best.inertia * scale**2 * float(mass.sum())
+    return Clustering(np.argsort(by_first_row)[labels], centres, inertia, best.converged)

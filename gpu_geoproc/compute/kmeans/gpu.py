@@ -1,0 +1,58 @@
+"""Assignment and the centre update by kernel. Points stay on the device."""
+
+from __future__ import annotations
+
+import cupy as cp
+import numpy as np
+
+from ...runtime import cuda
+from ..arrays import Array
+from .lloyd import FIXED_POINT, Assignment, Data, Lloyd
+
+_PROGRAM = cuda.Program(__file__)
+
+
+class Solver(Lloyd):
+    def __init__(self, data: Data) -> None:
+        super().__init__(data)
+        self._points = cuda.upload(data.points)
+        self._weights = cuda.upload(data.weights * FIXED_POINT)
+
+    def assignment(self, rows: slice) -> Assignment:
+        return _Assignment(self._points[rows], self._weights[rows], self.data.clusters)
+
+
+class _Assignment(Assignment):
+    def __init__(self, points: cuda.DeviceArray, weights: cuda.DeviceArray, clusters: int) -> None:
+        self._count, self._dimensions = points.shape
+        self._clusters = clusters
+        self._labels_plus_one = cp.zeros(self._count, "i4")
+        self._state = cuda.Struct(
+            points=points,
+            weights=weights,
+            labels_plus_one=self._labels_plus_one,
+            safe_until=cp.zeros(self._count),
+            sums=cp.zeros((clusters, self._dimensions + 1), "i8"),
+            dimensions=self._dimensions,
+            clusters=clusters,
+        )
+        self._drift = 0.0
+        self._centres: Array | None = None
+
+    def update(self, centres: Array) -> int:
+        if self._centres is not None:
+            self._drift += 2 * float(np.linalg.norm(centres - self._centres, axis=1).max()) + 1e-14
+        self._centres = centres.copy()
+        changed = cp.zeros(1, "u8")
+        arguments = self._state, cuda.upload(centres), self._drift, changed
+        _PROGRAM.launch("assign", self._count, *arguments, cost=3 * centres.size)
+        return int(cuda.download(changed)[0])
+
+    def means(self) -> tuple[Array, Array]:
+        means = cp.empty((self._clusters, self._dimensions + 1))
+        _PROGRAM.launch("average", self._clusters, self._state, means)
+        table = cuda.download(means)
+        return table[:, :-1], table[:, -1] > 0
+
+    def labels(self) -> Array:
+        return cuda.download(self._labels_plus_one).astype(np.int64) - 1

@@ -1,0 +1,171 @@
+"""Lloyd's iteration, as both back ends run it.
+
+Sums are kept as whole multiples of 1 / FIXED_POINT. Adding whole numbers is exact in any order, so
+a point can leave a cluster without a trace, and threads give the same centres on every run.
+"""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from ...runtime.progress import checkpoint
+from ...runtime.work import Piece
+from ..arrays import Array
+
+FIXED_POINT = 2.0**51
+MOST_ITERATIONS = 1000
+_SEEDING_SAMPLE = 20_000
+_ANNEALING_STEPS = 600
+
+
+@dataclass(frozen=True)
+class Options:
+    seed: int = 0
+    start: Literal["farthest", "kmeans++"] = "kmeans++"
+    on_sphere: bool = False
+    """Points and centres are longitude and latitude, and distances are chords in metres."""
+
+
+@dataclass(frozen=True)
+class Clustering:
+    labels: Array
+    centres: Array
+    inertia: float
+    """The weighted sum of squared distances to the centres."""
+    converged: bool
+
+
+@dataclass(frozen=True)
+class Data:
+    """Coordinates lie in -1..1 and weights sum to 1, so fixed-point sums cannot overflow."""
+
+    points: Array
+    weights: Array
+    clusters: int
+    options: Options
+    threads: int = 1
+
+
+@dataclass(frozen=True)
+class Start(Piece):
+    number: int
+
+
+class Assignment(ABC):
+    """Which centre each of a run of points belongs to, and each cluster's sums."""
+
+    @abstractmethod
+    def update(self, centres: Array) -> int:
+        """Gives each point to its nearest centre, and returns how many changed."""
+
+    @abstractmethod
+    def means(self) -> tuple[Array, Array]:
+        """Each cluster's weighted mean, and whether it has any weight."""
+
+    @abstractmethod
+    def labels(self) -> Array: ...
+
+
+class Lloyd(ABC):
+    def __init__(self, data: Data) -> None:
+        self.data = data
+
+    @abstractmethod
+    def assignment(self, rows: slice) -> Assignment: ...
+
+    def __call__(self, start: Start) -> Clustering:
+        data = self.data
+        random = np.random.default_rng([data.options.seed, start.number])
+        centres = self._anneal(_seed(data, random), random)
+        assignment = self.assignment(slice(0, len(data.points)))
+        converged = False
+        for iteration in range(MOST_ITERATIONS):
+            checkpoint(1 - 0.8 * 0.99**iteration)
+            changed = assignment.update(centres)
+            centres, filled = self._move(assignment, centres)
+            if not filled.all() and self._reseed(centres, filled, assignment.labels()):
+                continue
+            if converged := not changed:
+                break
+        labels = assignment.labels()
+        return Clustering(labels, centres, float(self._costs(centres, labels).sum()), converged)
+
+    def _anneal(self, centres: Array, random: np.random.Generator) -> Array:
+        """Steps on fresh samples of growing size. They are cheap, and their noise shakes the
+        centres out of poor arrangements that plain iteration would settle in."""
+        count, clusters = len(self.data.points), self.data.clusters
+        if count < 400 * clusters or count < 5 * _SEEDING_SAMPLE:
+            return centres
+        for size in np.geomspace(30 * clusters, 200 * clusters, _ANNEALING_STEPS).astype(int):
+            checkpoint()
+            first = int(random.integers(count - size))
+            sample = self.assignment(slice(first, first + int(size)))
+            sample.update(centres)
+            centres, _ = self._move(sample, centres)
+        return centres
+
+    def _move(self, assignment: Assignment, centres: Array) -> tuple[Array, Array]:
+        means, filled = assignment.means()
+        if self.data.options.on_sphere:
+            lengths = np.linalg.norm(means, axis=1, keepdims=True)
+            means = np.divide(means, lengths, out=centres.copy(), where=lengths > 0)
+        return np.where(filled[:, None], means, centres), filled
+
+    def _costs(self, centres: Array, labels: Array) -> Array:
+        return self.data.weights * _squared_distances(self.data.points, centres[labels])
+
+    def _reseed(self, centres: Array, filled: Array, labels: Array) -> bool:
+        """Moves empty clusters to the points that are served worst, if any is off its centre."""
+        costs, points = self._costs(centres, labels), self.data.points
+        # A mean of equal points is off by the fixed point's rounding, which is no reason to move.
+        costs[costs * self.data.weights < (4 * points.shape[1] / FIXED_POINT) ** 2] = 0
+        moved = False
+        for empty in np.flatnonzero(~filled):
+            worst = int(costs.argmax())
+            if costs[worst] == 0:
+                break
+            centres[empty], moved = points[worst], True
+            costs = np.minimum(costs, self.data.weights * _squared_distances(points, points[worst]))
+        return moved
+
+
+def _seed(data: Data, random: np.random.Generator) -> Array:
+    """Greedy k-means++ (Arthur and Vassilvitskii, 2007), or farthest point first."""
+    points, weights = data.points, data.weights
+    size = max(_SEEDING_SAMPLE, 10 * data.clusters)
+    if len(points) > size:
+        # Remote points are drawn more often and weigh less, so small far groups are not missed.
+        remoteness = weights * _squared_distances(points, weights @ points)
+        chance = weights + remoteness / (remoteness.sum() or 1)
+        drawn = _draw(chance, size, random)
+        points, weights = points[drawn], weights[drawn] / chance[drawn]
+
+    columns = np.ascontiguousarray(points.T)
+    chosen, nearest = [], np.full(len(points), np.inf)
+    trials = _draw(weights, 1, random)
+    for _ in range(data.clusters):
+        checkpoint()
+        outcomes = np.minimum(nearest, sum((axis - axis[trials, None]) ** 2 for axis in columns))
+        best = int((outcomes * weights).sum(axis=1).argmin())
+        chosen.append(trials[best])
+        nearest = outcomes[best]
+        if data.options.start == "farthest":
+            trials = np.array([(nearest * (weights > 0)).argmax()])
+        else:
+            trials = _draw(weights * nearest, 2 + int(math.log(data.clusters)), random)
+    return points[chosen]
+
+
+def _draw(chance: Array, count: int, random: np.random.Generator) -> Array:
+    totals = np.cumsum(chance)
+    return np.searchsorted(totals[:-1], random.random(count) * totals[-1], "right")
+
+
+def _squared_distances(points: Array, others: Array) -> Array:
+    away = points - others
+    return np.einsum("ij,ij->i", away, away)

@@ -1,0 +1,32 @@
+"""Exact neighbour searches in any metric, for the distance matrix and IDW.
+
+Both indexes search a Euclidean space (`Metric.embed`), in which `Metric.reach` bounds how far away
+a true neighbour can be. Candidates inside that bound are then measured in the real metric.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from ...runtime.errors import InputError
+
+
+@dataclass(frozen=True)
+class Neighbourhood:
+    """The `count` nearest (0 for all) among those within `limit`, and any tied with the last."""
+
+    count: int = 0
+    limit: float = math.inf
+
+    @classmethod
+    def of(cls, count: int, limit: float | None, available: int) -> Neighbourhood:
+        if count < 0:
+            raise InputError(f"The number of neighbours is {count}. Give 1 or more, or 0 for all.")
+        if limit is not None and not limit >= 0:
+            raise InputError(f"The distance limit is {limit:g}. Give 0 or more, or leave it unset.")
+        return cls(int(count) if count < available else 0, math.inf if limit is None else float(limit))
+
+    @property
+    def is_everything(self) -> bool:
+        return not self.count and self.limit == math.inf

@@ -1,0 +1,44 @@
+"""A bounding-box tree on the device. Items are sorted along a Z curve and halved by count, so it
+stays balanced however they cluster."""
+
+from __future__ import annotations
+
+import cupy as cp
+
+from ...runtime import cuda
+from ..arrays import Array, morton_scale
+from ..geodesy import Metric
+from ..geodesy.gpu import metric_struct
+from . import Neighbourhood
+
+_PROGRAM = cuda.Program(__file__)
+_LEAF_ITEMS = 8  # LEAF_ITEMS in tree.cuh
+_LOCAL_HEAP = 32  # LOCAL_HEAP in tree.cuh
+
+
+def z_order(points: Array, on_device: cuda.DeviceArray, stride: int = 1) -> cuda.DeviceArray:
+    """The twin of `arrays.morton_order`, for every `stride`-th point of `on_device`."""
+    codes = cp.empty(len(points), "u8")
+    _PROGRAM.launch("morton_codes", len(points), on_device, stride, *morton_scale(points), codes)
+    return cp.argsort(codes)
+
+
+def build_tree(metric: Metric, items: Array) -> cuda.Struct:
+    """Indexes (n, v, 2) items of v vertices each: points, or the ends of segments."""
+    count, vertices = items.shape[:2]
+    on_device = cuda.upload(items)
+    order = z_order(items[:, 0], on_device, vertices)
+    leaves = 1 << max(0, (-(-count // _LEAF_ITEMS) - 1).bit_length())
+    places, boxes = cp.empty((count * vertices, 6)), cp.empty((2 * leaves, 6))
+    tree = cuda.Struct(places=places, order=order, boxes=boxes, count=count, leaves=leaves)
+    _PROGRAM.launch("fill_leaves", leaves, tree, metric_struct(metric), on_device, vertices)
+    level = leaves // 2
+    while level:
+        _PROGRAM.launch("join_boxes", level, boxes, level)
+        level //= 2
+    return tree
+
+
+def search_struct(hood: Neighbourhood, queries: int) -> cuda.Struct:
+    heaps = cp.empty((queries, hood.count)) if hood.count > _LOCAL_HEAP else None
+    return cuda.Struct(count=hood.count, limit=hood.limit, heaps=heaps)

@@ -1,0 +1,149 @@
+"""Viewsheds of any number of observers, cut into parts that fit the memory budget."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import groupby, pairwise
+
+import numpy as np
+
+from ...runtime.errors import InputError
+from ...runtime.job import Job
+from ...runtime.work import Work
+from ..arrays import Array, halves, morton_order, paired, weighted_slices
+from ..grid import Window
+from .observers import Observers, make_eyes, range_of
+from .pieces import OUTPUTS, Output, Question, Tally, Views, cells_in_range
+from .terrain import Terrain, corridor
+
+_SECONDS_PER_CELL = 6e-8
+_CPU_PIECE_CELLS = 2e6
+
+Group = tuple[Array, list[Window]]
+
+
+def viewshed(terrain: Terrain, observers: Observers, output: Output = "count", *, job: Job | None = None) -> Array:
+    """One value for each cell of the DEM, NaN where there is none.
+
+    - `count`: how many observers see the cell.
+    - `angle`: the greatest vertical angle at which one does, in degrees.
+    - `height`: the least height above ground at which one does.
+    - `horizon`: 1 where one sees the cell but not the next one outward.
+    - `nearest`: the index of the nearest one who sees it.
+
+    >>> terrain = Terrain.from_array([[0, 0, 5, 0, 20]], 10)
+    >>> viewshed(terrain, Observers(row=0, column=0)).tolist()
+    [[1.0, 1.0, 1.0, 0.0, 1.0]]
+    """
+    values = np.full(terrain.grid.window.shape, np.nan, np.float32)
+    for window, tile in Coverage(terrain, observers).tiles(output, job=job):
+        values[window.within()] = tile
+    return values
+
+
+class Coverage:
+    """Observers placed on a DEM. Those outside it or on a void are left out, and flagged."""
+
+    def __init__(self, terrain: Terrain, observers: Observers) -> None:
+        self._terrain = terrain
+        self._eyes, inside = make_eyes(observers, terrain)
+        self.usable = ~np.isnan(self._eyes["elevation"])
+        self.outside, self.on_void = ~inside, inside & ~self.usable
+        self.areas = np.where(self.usable, 0.0, np.nan)
+        """Square metres that each observer sees, after `tiles(with_areas=True)`."""
+        if not self.usable.any():
+            raise InputError(
+                f"No observer stands on the DEM: {self.outside.sum()} outside it, "
+                f"{self.on_void.sum()} on cells without data. Check the positions and both CRSs."
+            )
+
+    def window(self, only: int | None = None) -> Window:
+        """The cells in range of any observer, or of one."""
+        return range_of(self._chosen(only))
+
+    def straight_range(self) -> float | None:
+        """If some sight lines stray over a cell from the geodesic, the range from which they may."""
+        eyes, ground, window = self._chosen(None), self._terrain.ground, self.window()
+        limit = ground.straight_range(eyes["row"].astype(np.int64))
+        corners = np.array([[window.top], [window.bottom - 1]]), np.array([window.left, window.right - 1])
+        farthest = np.sqrt(ground.squared_distances(eyes[:, None, None], *corners)).max(axis=(1, 2))
+        return limit if (np.minimum(farthest, eyes["max_distance"]) > limit).any() else None
+
+    def tiles(
+        self, output: Output = "count", *, only: int | None = None, with_areas: bool = False, job: Job | None = None
+    ) -> Iterator[tuple[Window, Array]]:
+        """Each tile once, finished. Tiles in nobody's range may be left out."""
+        if output not in OUTPUTS:
+            raise InputError(f"The output is '{output}'. Choose one of {', '.join(OUTPUTS)}.")
+        job, eyes = job or Job(), self._chosen(only)
+        eyes = eyes[morton_order(paired(eyes["column"], eyes["row"]))]
+        cells = float(cells_in_range(eyes, range_of(eyes)).sum())
+        job.choose_backend(cells * _SECONDS_PER_CELL * (10 if output == "height" else 1))
+        if with_areas:
+            self.areas[eyes["number"]] = 0
+
+        question = Question(self._terrain.ground, output, with_areas)
+        work: Work[Views, tuple[Tally, Array]] = Work(__package__, "Viewer", question)
+        results = job.run(work, self._pieces(range_of(eyes), eyes, output, job), cells)
+        for region, parts in groupby(results, lambda result: result[0].region):
+            total = None
+            for piece, (tally, areas) in parts:
+                self.areas[piece.eyes["number"]] += areas
+                if total is None and tally.window == region:
+                    total = tally
+                    continue
+                total = total or Tally.empty(region, output)
+                total.add(tally, output)
+            if total:
+                yield region, total.values
+
+    def _chosen(self, only: int | None) -> Array:
+        return self._eyes[self.usable] if only is None else self._eyes[only : only + 1]
+
+    def _pieces(self, region: Window, eyes: Array, output: Output, job: Job) -> Iterator[Views]:
+        eyes = eyes[cells_in_range(eyes, region) > 0]
+        if not len(eyes):
+            return
+        # Half the budget holds results, half the patch in use and the one being read.
+        bytes_per_cell = {"nearest": 48, "height": 24}.get(output, 16)
+        groups = None
+        if region.cells <= max(job.memory / 2 / bytes_per_cell, 32**2):
+            groups = self._groups(region, eyes, job.memory / 4 / self._terrain.dtype.itemsize)
+        if groups is None:
+            for quarter in region.quarters():
+                yield from self._pieces(quarter, eyes, output, job)
+            return
+        for members, bands in groups:
+            job.check_cancelled()
+            views = Views(self._terrain.patch(bands), members, region & range_of(members), region)
+            yield from [views] if job.on_gpu else _for_threads(views)
+
+    def _groups(self, region: Window, eyes: Array, most_cells: float) -> list[Group] | None:
+        """Observers that can share a patch, or None if the region is too large even for one."""
+        # The horizon looks one cell beyond the region.
+        targets = region.grown(1, 1) & range_of(eyes)
+        stands = Window.around(eyes["row"], eyes["column"])
+        is_least = len(eyes) == 1 and region.cells <= 32**2
+        if bands := corridor(stands, targets, np.inf if is_least else most_cells):
+            return [(eyes, bands)]
+        groups: list[Group] = []
+        for half in halves(len(eyes)):
+            if (found := self._groups(region, eyes[half], most_cells)) is None:
+                return None
+            groups += found
+        return groups or None
+
+
+def _for_threads(views: Views) -> Iterator[Views]:
+    """Small observers in batches; a large one by quadrants, which share no sight line."""
+    cells = cells_in_range(views.eyes, views.window)
+    for rows in weighted_slices(cells + 50_000, _CPU_PIECE_CELLS):
+        part = views.of(rows)
+        if len(part.eyes) > 1 or (len(cells) > 1 and cells[rows.start] < _CPU_PIECE_CELLS):
+            yield part
+            continue
+        window, row, column = part.window, int(part.eyes["row"][0]), int(part.eyes["column"][0])
+        for top, bottom in pairwise((window.top, row, window.bottom)):
+            for left, right in pairwise((window.left, column, window.right)):
+                if (quadrant := window & Window(top, left, bottom, right)).cells:
+                    yield Views(part.patch, part.eyes, quadrant, part.region)

@@ -1,0 +1,140 @@
+"""The visibility solvers by kernel."""
+
+from __future__ import annotations
+
+import cupy as cp
+import numpy as np
+
+from ...runtime import cuda
+from ...runtime.progress import checkpoint
+from ..arrays import Array, slices
+from ..grid import Window
+from .ground import Ground
+from .index import Rays
+from .links import Lines
+from .observers import range_of
+from .pieces import OUTPUTS, Question, Tally, Views, cells_in_range
+from .terrain import Patch
+
+_VIEWSHED = cuda.Program(__file__, "viewshed.cu")
+_LINKS = cuda.Program(__file__, "links.cu")
+_INDEX = cuda.Program(__file__, "index.cu")
+_BATCH = 32  # Neighbouring observers in one launch.
+_STRIDES = (8, 64, 512)  # STRIDE in viewshed.cu
+
+
+def _window_struct(window: Window) -> cuda.Struct:
+    return cuda.Struct(top=window.top, left=window.left, bottom=window.bottom, right=window.right)
+
+
+def _upload_records(records: Array) -> cuda.DeviceArray:
+    return cuda.upload(np.ascontiguousarray(records).view(np.uint8))
+
+
+def _ground_struct(ground: Ground) -> cuda.Struct:
+    meridian = None if ground.latitudes is None else cuda.upload(ground.meridian.T)
+    return cuda.Struct(width=float(ground.width), height=float(ground.height), meridian=meridian)
+
+
+def _patch_struct(patch: Patch) -> cuda.Struct:
+    return cuda.Struct(
+        heights=cuda.upload(patch.heights),
+        is_double=patch.heights.dtype == np.float64,
+        starts=cuda.upload(patch.starts),
+        top=patch.window.top,
+        left=patch.window.left,
+    )
+
+
+def _summits(patch: Patch, on_device: cuda.Struct) -> cuda.Struct:
+    """Tables of the greatest height around each block, which let a sight line skip ahead."""
+    shapes = [tuple(-(-length // stride) for length in patch.window.shape) for stride in _STRIDES]
+    tables = [cp.empty(shape, "f4") for shape in shapes]
+    spans = cuda.upload(patch.spans)
+    _VIEWSHED.launch("find_summits", tables[0].size, on_device, spans, len(spans), shapes[0][1], tables[0], cost=1000)
+    for finer, coarser in zip(tables, tables[1:], strict=False):
+        _VIEWSHED.launch("join_summits", coarser.size, finer, *finer.shape, coarser.shape[1], coarser, cost=1000)
+    fields = {f"table{level}": table for level, table in enumerate(tables)}
+    return cuda.Struct(**fields, **{f"columns{level}": shape[1] for level, shape in enumerate(shapes)})
+
+
+class Viewer:
+    def __init__(self, question: Question) -> None:
+        self._question, self._ground = question, _ground_struct(question.ground)
+
+    def __call__(self, views: Views) -> tuple[Tally, Array]:
+        question, window = self._question, views.window
+        patch = _patch_struct(views.patch)
+        summits, eyes = _summits(views.patch, patch), _upload_records(views.eyes)
+        values, areas = cp.empty(window.shape, "f4"), cp.zeros(len(views.eyes))
+        squared = cp.empty(window.shape) if question.output == "nearest" else None
+        widths, heights = question.ground.cell_sizes(np.arange(window.top, window.bottom))
+        tally = cuda.Struct(
+            output=OUTPUTS.index(question.output),
+            values=values,
+            squared=squared,
+            areas=areas if question.wants_areas else None,
+            cell_areas=cuda.upload(widths * heights),
+            top=window.top,
+            left=window.left,
+            columns=window.shape[1],
+        )
+        _VIEWSHED.launch("clear", values.size, tally, cost=2)
+        for batch in slices(len(views.eyes), _BATCH):
+            checkpoint(batch.start / len(views.eyes))
+            part = window & range_of(views.eyes[batch])
+            if not part.cells:
+                continue
+            depth = cells_in_range(views.eyes[batch], part).sum() / part.cells
+            _VIEWSHED.launch(
+                "look",
+                -(-part.shape[0] // 4) * -(-part.shape[1] // 8),
+                *(patch, summits, self._ground, eyes, batch.start, batch.stop, _window_struct(part), tally),
+                cost=cuda.WARP * depth * (20 * max(part.shape) if question.output == "height" else 300),
+                threads_per_item=cuda.WARP,
+            )
+        found = Tally(window, cuda.download(values), None if squared is None else cuda.download(squared))
+        return found, cuda.download(areas)
+
+
+class Tracer:
+    def __init__(self, ground: Ground) -> None:
+        self._ground = _ground_struct(ground)
+
+    def __call__(self, lines: Lines) -> Array:
+        results = cp.empty((len(lines.rises), 3))
+        _LINKS.launch(
+            "trace",
+            len(results),
+            _patch_struct(lines.patch),
+            self._ground,
+            _upload_records(lines.eyes),
+            *map(cuda.upload, (lines.observers, lines.ends, lines.rises)),
+            results,
+            cost=100 * sum(lines.patch.window.shape),
+            threads_per_item=cuda.WARP,
+        )
+        return cuda.download(results)
+
+
+class Indexer:
+    def __init__(self, eye_height: float) -> None:
+        self._eye_height = float(eye_height)
+
+    def __call__(self, rays: Rays) -> Array:
+        areas = cp.empty(rays.window.shape, "f4")
+        _INDEX.launch(
+            "sum_visible_area",
+            areas.size,
+            cuda.upload(rays.heights),
+            *rays.held.shape,
+            _window_struct(rays.window.shifted(-rays.held.top, -rays.held.left)),
+            _upload_records(rays.steps),
+            cuda.upload(rays.offsets),
+            len(rays.offsets) - 1,
+            self._eye_height,
+            float(rays.own_area),
+            areas,
+            cost=len(rays.steps),
+        )
+        return cuda.download(areas)

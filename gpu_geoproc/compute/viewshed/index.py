@@ -1,0 +1,137 @@
+"""The area visible from every cell, estimated along evenly spread rays.
+
+A ray is sampled where it crosses each ring of cells, and each visible sample stands for its part of
+the ray's sector. Heights are float32, since sampling errs far more than rounding does.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+
+from ...runtime.errors import InputError
+from ...runtime.job import Job
+from ...runtime.work import Piece, Work
+from ..arrays import Array, offsets_of, owners_of
+from ..geodesy import sincos_degrees
+from ..grid import Window
+from .observers import Observers, make_eyes
+from .terrain import Terrain
+
+# The same fields, in the same order, as `Step` in index.cu.
+STEP = np.dtype(
+    [(name, "i4") for name in ("row", "column", "next_row", "next_column")]
+    + [(name, "f4") for name in ("share", "drop", "nearness", "lift", "area")]
+)
+_GRAZING = 1e-3  # Metres; above float32's rounding of any height on Earth.
+_BAND_ROWS = 64  # On a DEM in degrees, the rows that share one cell size.
+_SECONDS_PER_STEP = 2e-9
+
+
+@dataclass(frozen=True)
+class IndexOptions:
+    directions: int = 64
+    max_distance: float = math.inf
+    height: float = 1.6
+    target_height: float = 0.0
+    refraction: float = 0.13
+    curvature: bool = True
+
+
+@dataclass(frozen=True)
+class Rays(Piece):
+    window: Window
+    held: Window
+    heights: Array
+    steps: Array
+    offsets: Array
+    """Where each ray's steps start."""
+    own_area: float
+
+    @property
+    def size(self) -> float:
+        return self.window.cells
+
+    def split(self) -> list[Rays]:
+        return [replace(self, window=part) for part in self.window.quarters() if self.window.cells > 1]
+
+
+def visibility_index(terrain: Terrain, options: IndexOptions = IndexOptions(), *, job: Job | None = None) -> Array:
+    """Square metres visible from each cell; NaN on voids.
+
+    >>> flat = Terrain.from_array(np.zeros((41, 41)), 10)
+    >>> round(float(visibility_index(flat, IndexOptions(max_distance=100))[20, 20]))
+    31416
+    """
+    areas = np.empty(terrain.grid.window.shape, np.float32)
+    for window, tile in iter_visibility_index(terrain, options, job=job):
+        areas[window.within()] = tile
+    return areas
+
+
+def iter_visibility_index(
+    terrain: Terrain, options: IndexOptions = IndexOptions(), *, job: Job | None = None
+) -> Iterator[tuple[Window, Array]]:
+    """`visibility_index` in tiles that fit the memory budget."""
+    job, grid, ground = job or Job(), terrain.grid, terrain.ground
+    if not 4 <= options.directions <= 10_000:
+        raise InputError(f"The number of directions is {options.directions}. Give from 4 to 10,000.")
+    settings = {name: value for name, value in vars(options).items() if name != "directions"}
+    curvature = float(make_eyes(Observers(0, 0, **settings), terrain)[0]["curvature"][0])
+
+    @lru_cache(maxsize=1)
+    def rays_for(width: float, height: float) -> tuple[Array, Array, float]:
+        return _rays(options, curvature, width, height, max(grid.rows, grid.columns))
+
+    def rays_at(window: Window) -> tuple[Array, Array, float]:
+        band = window.top // _BAND_ROWS * _BAND_ROWS
+        middle = (band + min(band + _BAND_ROWS, grid.rows) - 1) // 2
+        width, height = ground.cell_sizes(np.array([middle]))
+        return rays_for(max(float(width[0]), 1e-3), float(height[0]))
+
+    def pieces() -> Iterator[Rays]:
+        side = 2048 if job.on_gpu else 256
+        while side > 64 and 30 * side**2 > job.piece_memory:
+            side //= 2
+        shape = (side, side) if ground.latitudes is None else (_BAND_ROWS, side * side // _BAND_ROWS)
+        for window in grid.window.tiles(*shape):
+            steps, offsets, own_area = rays_at(window)
+            reach = (int(np.abs(steps[f"next_{axis}"]).max(initial=0)) for axis in ("row", "column"))
+            held = window.grown(*reach) & grid.window
+            if 8 * held.cells > job.memory:
+                raise InputError(
+                    f"This distance reaches {held.cells:,} cells at once, which takes over the memory "
+                    f"budget. Give a shorter one, or raise GPU_GEOPROC_MEMORY_MB to {held.cells >> 16}."
+                )
+            heights = terrain.patch([held]).heights.astype(np.float32, copy=False).reshape(held.shape)
+            yield Rays(window, held, heights, steps, offsets, own_area)
+
+    job.choose_backend(grid.window.cells * len(rays_at(grid.window)[0]) * _SECONDS_PER_STEP)
+    work: Work[Rays, Array] = Work(__package__, "Indexer", options.height)
+    return ((piece.window, areas) for piece, areas in job.run(work, pieces(), grid.window.cells))
+
+
+def _rays(options: IndexOptions, curvature: float, width: float, height: float, most: int) -> tuple[Array, Array, float]:
+    east, north = sincos_degrees((np.arange(options.directions) + 0.5) * 360 / options.directions)
+    pace = np.stack([north / height, east / width])
+    stride = 1 / np.abs(pace).max(axis=0)  # Metres from ring to ring.
+    counts = np.minimum(options.max_distance / stride + 1e-9, most).astype(np.int64)
+    ray, offsets = owners_of(counts), offsets_of(counts)
+    ring = np.arange(len(ray)) - offsets[ray] + 1
+    position = (ring * (pace * stride)[:, ray]).round(9)
+    distance = ring * stride[ray]
+
+    steps = np.empty(len(ray), STEP)
+    steps["row"], steps["column"] = np.trunc(position)
+    steps["next_row"], steps["next_column"] = np.sign(position) * np.ceil(np.abs(position))
+    steps["share"] = (np.abs(position) % 1).max(axis=0)
+    steps["drop"], steps["nearness"] = curvature * distance**2, 1 / distance
+    steps["lift"] = (options.target_height + _GRAZING) / distance
+    inner = np.where(ring == 1, math.sqrt(width * height / math.pi), distance - stride[ray] / 2)
+    outer = np.where((ring == counts[ray]) & (ring < most), options.max_distance, distance + stride[ray] / 2)
+    steps["area"] = (outer**2 - inner**2) * math.pi / options.directions
+    return steps, offsets, width * height

@@ -1,0 +1,170 @@
+"""Sight lines between two sets of points."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...runtime.errors import InputError
+from ...runtime.job import Job
+from ...runtime.work import Piece, Work
+from ..arrays import Array, as_values, halves, morton_order, paired, slices, weighted_slices
+from ..grid import Window
+from .observers import Observers, make_eyes, place
+from .pieces import ANGLE_SLACK, LIMIT_SLACK
+from .terrain import Patch, Terrain, corridor
+
+_LIGHT_SPEED = 299.792458  # Metres times megahertz.
+_SECONDS_PER_CROSSING = 5e-8
+_BYTES_PER_PAIR = 1000
+
+
+@dataclass(frozen=True)
+class Targets:
+    row: ArrayLike
+    column: ArrayLike
+    height: ArrayLike = 0.0
+
+
+@dataclass(frozen=True)
+class Links:
+    """One entry for each pair in range, by observer and then target. Lengths are metres."""
+
+    observers: Array
+    targets: Array
+    distances: Array
+    visible: Array
+    """Unobstructed, and within the observer's vertical angles."""
+    angles: Array
+    clearances: Array
+    """The least height of the line over terrain; NaN if it crosses none."""
+    fresnel_shares: Array
+    """The least clearance as a share of the first Fresnel radius; NaN without a frequency."""
+    obstructions: Array
+    """The share of the way at which terrain first blocks the line; NaN if it does not."""
+    ends: Array
+    """(n, 2, 2): the row and column of both ends as used."""
+
+
+@dataclass(frozen=True)
+class Lines(Piece):
+    patch: Patch
+    eyes: Array
+    numbers: Array
+    observers: Array
+    ends: Array
+    rises: Array
+    """Each target's height above its eye, after curvature."""
+
+    @property
+    def size(self) -> float:
+        return len(self.numbers)
+
+    def part(self, rows: slice) -> Lines:
+        return Lines(self.patch, self.eyes, self.numbers[rows], self.observers[rows], self.ends[rows], self.rises[rows])
+
+    def split(self) -> list[Lines]:
+        return [self.part(rows) for rows in halves(len(self.numbers))]
+
+
+@dataclass(frozen=True)
+class LinkOptions:
+    frequency_mhz: float | None = None
+    snap: bool = True
+    """Moves both ends to their cells' centres, as a viewshed does."""
+    own: ArrayLike | None = None
+    """For each observer, the index of the target that is the observer itself, or -1."""
+
+
+def links(
+    terrain: Terrain, observers: Observers, targets: Targets, options: LinkOptions = LinkOptions(), *, job: Job | None = None
+) -> Links:
+    """Every pair within the observer's distances and azimuths. A point outside the DEM or on a
+    void has no pairs.
+
+    >>> terrain = Terrain.from_array([[0, 0, 5, 0, 20]], 10)
+    >>> found = links(terrain, Observers(0, 0, height=0, curvature=False), Targets(0, [3, 4]))
+    >>> found.visible.tolist(), found.clearances.tolist()
+    ([False, True], [-5.0, 5.0])
+    """
+    parts = list(Network(terrain, observers, targets, options).blocks(job=job))
+    return Links(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Links)))
+
+
+class Network:
+    """Observers and targets placed on a DEM. Those outside it or on a void are flagged."""
+
+    def __init__(self, terrain: Terrain, observers: Observers, targets: Targets, options: LinkOptions) -> None:
+        if options.frequency_mhz is not None and not 0 < options.frequency_mhz < np.inf:
+            raise InputError("The frequency must be above 0 MHz. Leave it unset for light.")
+        self._terrain, self._options = terrain, options
+        self._eyes, _ = make_eyes(observers, terrain, options.snap)
+        given = np.broadcast_arrays(*(np.atleast_1d(axis).astype(float) for axis in (targets.row, targets.column)))
+        rows, columns, inside = place(given[0], given[1], terrain, options.snap)
+        heights = as_values(targets.height, len(rows), "target heights")
+        self._ends = paired(rows, columns)
+        self._elevations = np.where(inside, terrain.surface_at(rows, columns) + heights, np.nan)
+        self.usable_observers = ~np.isnan(self._eyes["elevation"])
+        self.usable_targets = ~np.isnan(self._elevations)
+        for what, usable in (("observer", self.usable_observers), ("target", self.usable_targets)):
+            if not usable.any():
+                raise InputError(f"No {what} stands on the DEM's data. Check the positions and both CRSs.")
+
+    def blocks(self, *, job: Job | None = None) -> Iterator[Links]:
+        """The links in blocks of observers that fit the memory budget."""
+        job, grid, count = job or Job(), self._terrain.grid, len(self._eyes)
+        job.choose_backend(count * len(self._ends) * (grid.rows + grid.columns) / 3 * _SECONDS_PER_CROSSING)
+        for rows in slices(count, job.memory / 2 / _BYTES_PER_PAIR / len(self._ends)):
+            with job.stage(rows.start / count, rows.stop / count):
+                block = self._block(self._eyes[rows], job)
+            yield block
+
+    def _pairs_in_range(self, eyes: Array) -> tuple[Array, Array, Array]:
+        ground, eye, ends = self._terrain.ground, eyes[:, None], self._ends.T
+        squared = ground.squared_distances(eye, *ends)
+        wanted = ~np.isnan(eye["elevation"]) & self.usable_targets
+        wanted &= squared <= eye["max_distance"] ** 2 * (1 + LIMIT_SLACK)
+        wanted &= squared >= eye["min_distance"] ** 2 * (1 - LIMIT_SLACK)
+        if (eyes["azimuth_span"] < 360).any():
+            turn = (ground.azimuths(eye, *ends) - eye["azimuth_start"] + ANGLE_SLACK) % 360
+            wanted &= (turn <= eye["azimuth_span"] + 2 * ANGLE_SLACK) | (squared == 0)
+        if self._options.own is not None:
+            wanted &= np.asarray(self._options.own)[eye["number"]] != np.arange(len(self._ends))
+        observers, targets = np.nonzero(wanted)
+        return observers, targets, squared[wanted]
+
+    def _block(self, eyes: Array, job: Job) -> Links:
+        observers, targets, squared = self._pairs_in_range(eyes)
+        rises = self._elevations[targets] - eyes["elevation"][observers] - eyes["curvature"][observers] * squared
+        ends = np.stack([paired(eyes["row"], eyes["column"])[observers], self._ends[targets]], axis=1)
+
+        def pieces(numbers: Array) -> Iterator[Lines]:
+            starts, stops = (Window.around(*ends[numbers, end].T) for end in (0, 1))
+            most_cells = job.memory / 4 / self._terrain.dtype.itemsize if len(numbers) > 1 else np.inf
+            if bands := corridor(starts, stops, most_cells):
+                patch = self._terrain.patch(bands)
+                lines = Lines(patch, eyes, numbers, observers[numbers], ends[numbers, 1], rises[numbers])
+                crossings = np.abs(ends[numbers, 1] - ends[numbers, 0]).sum(axis=1)
+                yield from map(lines.part, weighted_slices(crossings, np.inf if job.on_gpu else 1e6))
+                return
+            numbers = numbers[morton_order(ends[numbers, int(stops.cells > starts.cells)])]
+            for half in halves(len(numbers)):
+                yield from pieces(numbers[half])
+
+        found = np.empty((len(rises), 3))
+        work: Work[Lines, Array] = Work(__package__, "Tracer", self._terrain.ground)
+        for piece, results in job.run(work, pieces(np.arange(len(rises))) if len(rises) else (), len(rises)):
+            found[piece.numbers] = results
+        clearances, narrowest, obstructions = np.where(np.isinf(found), np.nan, found).T
+
+        distances = np.sqrt(squared)
+        angles = np.degrees(np.arctan2(rises, distances))
+        within = angles >= eyes["angle_min"][observers] - ANGLE_SLACK
+        within &= angles <= eyes["angle_max"][observers] + ANGLE_SLACK
+        wavelength = _LIGHT_SPEED / (self._options.frequency_mhz or np.nan)
+        shares = narrowest / np.sqrt(wavelength * np.maximum(distances, 1e-300))
+        visible = np.isnan(obstructions) & (within | (squared == 0))
+        return Links(eyes["number"][observers], targets, distances, visible, angles, clearances, shares, obstructions, ends)

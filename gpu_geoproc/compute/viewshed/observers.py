@@ -1,0 +1,192 @@
+"""Observers as callers give them, and as the records that both back ends work from."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...runtime.errors import InputError
+from ..arrays import Array, paired
+from ..geodesy import sincos_degrees
+from ..grid import Window
+from .terrain import Terrain
+
+# The same fields, in the same order, as `Eye` in ground.cuh.
+_REAL_FIELDS = """row column elevation target_height curvature min_distance max_distance
+    azimuth_start azimuth_span angle_min angle_max
+    east_per_column east_per_row north_per_column north_per_row
+    axis z sin_latitude cos_latitude meridian_radius normal_radius least_width least_height"""
+_WHOLE_FIELDS = "top left bottom right number"
+EYE = np.dtype([(n, "f8") for n in _REAL_FIELDS.split()] + [(n, "i8") for n in _WHOLE_FIELDS.split()])
+
+MOST_OBSERVERS = 2**24  # Counts are kept in float32.
+_LIMITS = {
+    "height": (0, np.inf),
+    "target_height": (0, np.inf),
+    "min_distance": (0, np.inf),
+    "max_distance": (0, np.inf),
+    "azimuth_start": (-720, 720),
+    "azimuth_end": (-720, 720),
+    "angle_min": (-90, 90),
+    "angle_max": (-90, 90),
+    "refraction": (-np.inf, 1),
+}
+
+
+@dataclass(frozen=True)
+class Observers:
+    """Each field is one value, or one for each observer. Lengths are metres and angles degrees."""
+
+    row: ArrayLike
+    column: ArrayLike
+    height: ArrayLike = 1.6
+    target_height: ArrayLike = 0.0
+    elevation: ArrayLike = np.nan
+    """Where not NaN, the eye's absolute elevation, in place of the ground plus `height`."""
+    min_distance: ArrayLike = 0.0
+    max_distance: ArrayLike = np.inf
+    azimuth_start: ArrayLike = 0.0
+    azimuth_end: ArrayLike = 360.0
+    """The sector runs clockwise from start to end, from true north."""
+    angle_min: ArrayLike = -90.0
+    angle_max: ArrayLike = 90.0
+    refraction: ArrayLike = 0.13
+    curvature: ArrayLike = True
+
+
+def place(rows: Array, columns: Array, terrain: Terrain, snap: bool) -> tuple[Array, Array, Array]:
+    """Positions among the cell centres, and whether each lies on the DEM at all."""
+    grid = terrain.grid
+    inside = (np.abs(rows - (grid.rows - 1) / 2) <= grid.rows / 2) & (
+        np.abs(columns - (grid.columns - 1) / 2) <= grid.columns / 2
+    )
+    rows, columns = (np.where(inside, np.floor(axis + 0.5) if snap else axis, 0) for axis in (rows, columns))
+    return rows.clip(0, grid.rows - 1), columns.clip(0, grid.columns - 1), inside
+
+
+def make_eyes(observers: Observers, terrain: Terrain, snap: bool = True) -> tuple[Array, Array]:
+    """A record for each observer, and a mask of those on the DEM. The elevation is NaN for the
+    others, and for those over a void."""
+    names = [field.name for field in fields(observers)]
+    try:
+        arrays = np.broadcast_arrays(*(np.atleast_1d(getattr(observers, n)).astype(float) for n in names))
+    except ValueError as error:
+        raise InputError("Each observer setting must be one value or one for each observer.") from error
+    given = dict(zip(names, arrays, strict=True))
+    _check(given)
+
+    eyes = np.zeros(len(arrays[0]), EYE)
+    for name in given.keys() & set(EYE.names or ()):
+        eyes[name] = given[name]
+    eyes["row"], eyes["column"], inside = place(given["row"], given["column"], terrain, snap)
+    standing = terrain.surface_at(eyes["row"], eyes["column"]) + given["height"]
+    eyes["elevation"] = np.where(np.isnan(given["elevation"]), standing, given["elevation"])
+    eyes["elevation"][~inside] = np.nan
+    eyes["number"] = np.arange(len(eyes))
+    eyes["curvature"] = given["curvature"] * (1 - given["refraction"]) / 2 / terrain.ground.ellipsoid.mean_radius
+    turn = given["azimuth_end"] - given["azimuth_start"]
+    eyes["azimuth_span"] = np.where(np.abs(turn) >= 360, 360, turn % 360)
+    (_orient_on_plane if terrain.ground.latitudes is None else _orient_on_ellipsoid)(eyes, terrain)
+    return eyes, inside
+
+
+def _check(given: dict[str, Array]) -> None:
+    if given["row"].ndim != 1 or len(given["row"]) > MOST_OBSERVERS:
+        raise InputError(f"Give a list of at most {MOST_OBSERVERS:,} observers; split a longer one.")
+    for name, (low, high) in _LIMITS.items():
+        wrong = ~((low <= given[name]) & (given[name] <= high))
+        wrong |= np.isinf(given[name]) & (name != "max_distance")
+        if wrong.any():
+            allowed = f"{low} or more" if high == np.inf else f"{high} or less" if low < -720 else f"from {low} to {high}"
+            raise InputError(f"An observer's {name.replace('_', ' ')} is {given[name][wrong][0]:g}. Give {allowed}.")
+    for what in ("{}_distance", "angle_{}"):
+        least, most = given[what.format("min")], given[what.format("max")]
+        if (wrong := least > most).any():
+            raise InputError(
+                f"An observer's least {what.strip('{}_')}, {least[wrong][0]:g}, is above its "
+                f"greatest, {most[wrong][0]:g}. Swap or correct them."
+            )
+
+
+def _orient_on_plane(eyes: Array, terrain: Terrain) -> None:
+    grid, ground = terrain.grid, terrain.ground
+    cell = np.reshape(grid.transform, (2, 3))[:, 1:]
+    compass = np.tile(cell, (len(eyes), 1, 1))
+    sectors = eyes["azimuth_span"] < 360
+    if terrain.frame and sectors.any():
+        centres = paired(*grid.centres(eyes["row"][sectors], eyes["column"][sectors]))
+        step = 10 * float(np.hypot(*cell[:, 0])) / ground.width
+        compass[sectors] = terrain.frame.metres_per_unit(centres, step) @ cell
+    for name, values in zip(_REAL_FIELDS.split()[11:15], compass.reshape(-1, 4).T, strict=True):
+        eyes[name] = values
+    eyes["least_width"], eyes["least_height"] = ground.width, ground.height
+
+    radius = np.minimum(eyes["max_distance"], np.hypot(grid.rows * ground.height, grid.columns * ground.width))
+    steps = np.linalg.solve(compass, _sector_outline(eyes)) * [[ground.width], [ground.height]]
+    steps *= radius[:, None, None] / np.linalg.norm(steps, axis=1, keepdims=True)
+    (left, top), (right, bottom) = _extremes(steps, radius, sectors)
+    _set_windows(eyes, terrain, top / ground.height, left / ground.width, bottom / ground.height, right / ground.width)
+
+
+def _orient_on_ellipsoid(eyes: Array, terrain: Terrain) -> None:
+    grid, ground = terrain.grid, terrain.ground
+    latitudes, numbers = np.asarray(ground.latitudes), np.arange(grid.rows)
+    latitude = np.interp(eyes["row"], numbers, latitudes)
+    eyes["axis"], eyes["z"] = ground.on_meridian(eyes["row"])
+    eyes["sin_latitude"], eyes["cos_latitude"] = sincos_degrees(latitude)
+    eyes["meridian_radius"], eyes["normal_radius"] = ground.ellipsoid.radii(latitude)
+
+    # Lower bounds of the metres in a step, chords being shorter than arcs.
+    step, row_gaps = np.radians(abs(ground.width)), np.hypot(*np.diff(ground.meridian))
+    shortening = np.sinc(min(1, abs(ground.width) * grid.columns / 360))
+    eyes["least_width"] = np.sqrt(eyes["axis"] * ground.meridian[0].min()) * step * shortening
+    eyes["least_height"] = row_gaps.min(initial=1e7) * np.sinc(np.ptp(latitudes) / 360) * 0.999
+
+    radius = np.minimum(eyes["max_distance"], np.pi * ground.ellipsoid.a)
+    sectors = eyes["azimuth_span"] < 360
+    (west, south), (east, north) = _extremes(_sector_outline(eyes) * radius[:, None, None], radius, sectors)
+    arc = radius / eyes["normal_radius"]
+    # A geodesic curves towards the equator, which widens a sector's reach to north and south.
+    sweep = radius * arc * np.tan(np.minimum(np.radians(np.abs(latitude)) + arc, 1.57))
+    north, south = np.minimum(north + sweep, radius), np.maximum(south - sweep, -radius)
+    along = np.append(0, np.cumsum(row_gaps))
+    here = np.interp(eyes["row"], numbers, along)
+    up, down = (-north, -south) if latitudes[0] > latitudes[-1] else (south, north)
+    top, bottom = (np.interp(here + reach * (1 + 1e-7), along, numbers) - eyes["row"] for reach in (up, down))
+
+    sine = np.sin(np.minimum(arc, np.pi / 2)) * (1 + arc * ground.ellipsoid.e2) / np.maximum(eyes["cos_latitude"], 1e-12)
+    left, right = (
+        np.where(sine < 1, np.arcsin(sine.clip(0, 1) * reach / np.maximum(radius, 1e-300)) / step, side * grid.columns)
+        for reach, side in ((west, -1), (east, 1))
+    )
+    _set_windows(eyes, terrain, top, *((left, bottom, right) if ground.width > 0 else (-right, bottom, -left)))
+
+
+def _sector_outline(eyes: Array) -> Array:
+    """East and north of directions across each sector, as (observers, 2, directions)."""
+    azimuths = eyes["azimuth_start"][:, None] + eyes["azimuth_span"][:, None] * np.linspace(0, 1, 25)
+    return np.stack(sincos_degrees(azimuths), axis=1)
+
+
+def _extremes(outline: Array, radius: Array, sectors: Array) -> tuple[Array, Array]:
+    """The least and the greatest of both coordinates. The margin covers the arc between directions."""
+    low, high = outline.min(axis=2).clip(None, 0).T * 1.01, outline.max(axis=2).clip(0, None).T * 1.01
+    return np.where(sectors, low.clip(-radius, None), -radius), np.where(sectors, high.clip(None, radius), radius)
+
+
+def _set_windows(eyes: Array, terrain: Terrain, up: Array, left: Array, down: Array, right: Array) -> None:
+    """From how many cells each observer's range extends each way."""
+    slack = 1e-6
+    eyes["top"] = np.ceil(eyes["row"] + up - slack).clip(0)
+    eyes["left"] = np.ceil(eyes["column"] + left - slack).clip(0)
+    eyes["bottom"] = np.floor(eyes["row"] + down + 1 + slack).clip(0, terrain.grid.rows)
+    eyes["right"] = np.floor(eyes["column"] + right + 1 + slack).clip(0, terrain.grid.columns)
+
+
+def range_of(eyes: Array) -> Window:
+    """The window that holds every cell in range of one record or of many."""
+    return Window(
+        int(eyes["top"].min()), int(eyes["left"].min()), int(eyes["bottom"].max()), int(eyes["right"].max())
+    )

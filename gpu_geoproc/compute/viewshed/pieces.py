@@ -1,0 +1,86 @@
+"""A viewshed's pieces of work, and how their results combine."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from ...runtime.work import Piece
+from ..arrays import Array, halves
+from ..grid import Window
+from .ground import Ground
+from .observers import range_of
+from .terrain import Patch
+
+Output = Literal["count", "angle", "height", "horizon", "nearest"]
+OUTPUTS: tuple[Output, ...] = ("count", "angle", "height", "horizon", "nearest")
+
+TOLERANCE = 1e-6
+"""Metres that terrain must rise above a sight line to block it."""
+LIMIT_SLACK = 1e-12  # Relative. Limits are inclusive, even after rounding.
+ANGLE_SLACK = 1e-7  # Degrees.
+
+
+@dataclass(frozen=True)
+class Question:
+    ground: Ground
+    output: Output
+    wants_areas: bool
+
+
+def cells_in_range(eyes: Array, window: Window) -> Array:
+    rows = np.minimum(eyes["bottom"], window.bottom) - np.maximum(eyes["top"], window.top)
+    columns = np.minimum(eyes["right"], window.right) - np.maximum(eyes["left"], window.left)
+    return rows.clip(0) * columns.clip(0)
+
+
+@dataclass(frozen=True)
+class Views(Piece):
+    """What some observers see of `window`, a part of the output's `region`."""
+
+    patch: Patch
+    eyes: Array
+    window: Window
+    region: Window
+
+    @property
+    def size(self) -> float:
+        return float(cells_in_range(self.eyes, self.window).sum())
+
+    def of(self, rows: slice) -> Views:
+        return Views(self.patch, self.eyes[rows], self.window & range_of(self.eyes[rows]), self.region)
+
+    def split(self) -> list[Views]:
+        if self.window.cells > 256**2:
+            return [Views(self.patch, self.eyes, part, self.region) for part in self.window.quarters()]
+        return [part for part in map(self.of, halves(len(self.eyes))) if part.window.cells]
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Values over a window, NaN where there are none yet. For `nearest` they are observers'
+    numbers, and `squared` holds their squared distances."""
+
+    window: Window
+    values: Array
+    squared: Array | None = None
+
+    @classmethod
+    def empty(cls, window: Window, output: Output) -> Tally:
+        squared = np.full(window.shape, np.inf) if output == "nearest" else None
+        return cls(window, np.full(window.shape, np.nan, np.float32), squared)
+
+    def add(self, part: Tally, output: Output) -> None:
+        where = part.window.within(self.window)
+        values = self.values[where]
+        if self.squared is not None and part.squared is not None:
+            squared = self.squared[where]
+            nearer = (part.squared < squared) | ((part.squared == squared) & (part.values < values))
+            np.copyto(values, part.values, where=nearer)
+            np.copyto(squared, part.squared, where=nearer)
+        elif output == "count":
+            np.fmax(values + part.values, np.fmax(values, part.values), out=values)
+        else:
+            (np.fmin if output == "height" else np.fmax)(values, part.values, out=values)

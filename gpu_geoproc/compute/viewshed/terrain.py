@@ -1,0 +1,154 @@
+"""A DEM, and the parts of it that are held in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...runtime.errors import InputError
+from ..arrays import Array, offsets_of
+from ..geodesy import WGS84, Ellipsoid, Frame
+from ..grid import Grid, Window
+from .ground import Ground
+
+# A void is terrain so low that any share of it in a crossing keeps that crossing from blocking.
+VOID = -1e30
+ANY_HEIGHT = -1e20  # Above this, a value owes nothing to a void.
+_BAND_ROWS = 64
+
+
+@dataclass(frozen=True)
+class Terrain:
+    grid: Grid
+    ground: Ground
+    read: Callable[[Window], Array]
+    """A new array of metres, with NaN for voids."""
+    dtype: np.dtype[Any]
+    frame: Frame | None = None
+    """Gives true north on a projected grid. Without it, north is up the map."""
+
+    @classmethod
+    def from_array(
+        cls, heights: ArrayLike, cell: float | tuple[float, float] | Grid = 1.0, *, frame: Frame | None = None
+    ) -> Terrain:
+        """Heights in metres, on north-up cells of a width and height in metres, or on a grid. With
+        a frame, such as `geodesy.LONLAT`, the grid is measured on the ellipsoid."""
+        array = np.asarray(heights)
+        if array.ndim != 2 or not array.size:
+            raise InputError(f"The DEM must be a table of heights, not the shape {array.shape}.")
+        if not isinstance(cell, Grid):
+            width, height = np.broadcast_to(cell, 2).tolist()
+            cell = Grid(*array.shape, (0, width, 0, 0, 0, -height))
+        dtype = np.result_type(array.dtype, np.float32)
+        ground = geodetic_ground(cell, frame) if frame else planar_ground(cell, 1.0, WGS84)
+        return cls(cell, ground, lambda window: array[window.within()].astype(dtype), dtype)
+
+    def heights_at(self, rows: Array, columns: Array) -> Array:
+        """Of whole cells; reads only around them."""
+        heights = np.empty(len(rows))
+        blocks = rows // 256 * (self.grid.columns // 256 + 1) + columns // 256
+        order = np.argsort(blocks, kind="stable")
+        for group in np.split(order, np.flatnonzero(np.diff(blocks[order])) + 1) if len(rows) else ():
+            window = Window.around(rows[group], columns[group])
+            heights[group] = self.read(window)[rows[group] - window.top, columns[group] - window.left]
+        return np.where(np.isfinite(heights), heights, np.nan)
+
+    def surface_at(self, rows: Array, columns: Array) -> Array:
+        """Bilinear between cell centres; beside a void, the height of the point's own cell."""
+        own = self.heights_at(*(np.floor(axis + 0.5).astype(np.int64) for axis in (rows, columns)))
+        if not (rows % 1).any() and not (columns % 1).any():
+            return own
+        blend = np.zeros(len(rows))
+        for row, row_share in ((np.floor(rows), 1 - rows % 1), (np.ceil(rows), rows % 1)):
+            for column, share in ((np.floor(columns), 1 - columns % 1), (np.ceil(columns), columns % 1)):
+                blend += row_share * share * self.heights_at(row.astype(np.int64), column.astype(np.int64))
+        return np.where(np.isnan(blend), own, blend)
+
+    def patch(self, bands: list[Window]) -> Patch:
+        parts = []
+        for band in bands:
+            heights = self.read(band)
+            if not np.isfinite(heights.sum(dtype=heights.dtype)):
+                heights[~np.isfinite(heights)] = VOID
+            parts.append(heights.ravel())
+        window = Window(bands[0].top, min(b.left for b in bands), bands[-1].bottom, max(b.right for b in bands))
+        spans = np.repeat([(b.left, b.right) for b in bands], [b.shape[0] for b in bands], axis=0)
+        starts = offsets_of(spans[:, 1] - spans[:, 0])[:-1] - spans[:, 0]
+        if len(parts) == 1:
+            return Patch(window, parts[0], starts, spans)
+        padding = np.full(window.shape[1], VOID, self.dtype)
+        return Patch(window, np.concatenate([padding, *parts, padding]), starts + len(padding), spans)
+
+
+def planar_ground(grid: Grid, unit: float, ellipsoid: Ellipsoid) -> Ground:
+    """`unit` is metres in one map unit."""
+    _, xc, xr, _, yc, yr = grid.transform
+    width, height = float(np.hypot(xc, yc)), float(np.hypot(xr, yr))
+    if not width * height > 0 or abs(xc * xr + yc * yr) > 1e-9 * width * height:
+        raise InputError("The DEM's cells are not rectangles. Resample it with Warp (reproject).")
+    return Ground(ellipsoid, width * unit, height * unit)
+
+
+def geodetic_ground(grid: Grid, frame: Frame) -> Ground:
+    if grid.is_rotated or not frame.x_range:
+        raise InputError("The DEM's grid is rotated against the meridians. Resample it with Warp (reproject).")
+    _, latitudes = frame.locate(*grid.centres(np.arange(grid.rows), np.zeros(1)))
+    if not (np.abs(latitudes) <= 90 + 1e-9).all():
+        raise InputError(
+            "The DEM's CRS is in degrees, but its rows lie beyond latitude 90, so they are probably "
+            "metres. Assign the right CRS."
+        )
+    width = grid.transform[1] * 360 / (frame.x_range[1] - frame.x_range[0])
+    return Ground(frame.ellipsoid, width, latitudes=latitudes.clip(-90, 90))
+
+
+@dataclass(frozen=True)
+class Patch:
+    """Heights within `window`, where each row holds only its span of columns. A look outside the
+    spans gives some other cell's height, never an error."""
+
+    window: Window
+    heights: Array
+    starts: Array
+    """The cell at (row, column) is heights[starts[row - window.top] + column]."""
+    spans: Array
+
+    def at(self, rows: Array, columns: Array) -> Array:
+        return self.heights.take(self.starts.take(rows - self.window.top) + columns)
+
+    def block(self, window: Window) -> Array:
+        starts = self.starts[window.within(self.window)[0]] + window.left
+        return np.lib.stride_tricks.sliding_window_view(self.heights, window.shape[1])[starts]
+
+
+def corridor(first: Window, second: Window, most_cells: float) -> list[Window] | None:
+    """Bands of rows that hold every sight line between two windows, or None if that takes more
+    than `most_cells`. It is one rectangle where that is small enough and wastes little."""
+    box = first | second
+    tops = np.arange(box.top, box.bottom, _BAND_ROWS)
+    # The lines sweep out the first window sliding into the second: find when it touches each band.
+    since, until = np.zeros(len(tops)), np.ones(len(tops))
+    for start, end, limit in (
+        (first.top, second.top, tops + _BAND_ROWS + 2),
+        (-first.bottom, -second.bottom, 2 - tops),
+    ):
+        if end > start:
+            until = np.minimum(until, (limit - start) / (end - start))
+        elif end < start:
+            since = np.maximum(since, (limit - start) / (end - start))
+    moments = np.stack([since, until])
+    lefts = np.floor(first.left + moments * (second.left - first.left)).min(axis=0) - 2
+    rights = np.ceil(first.right + moments * (second.right - first.right)).max(axis=0) + 2
+    bands = [
+        box & Window(top, int(left), top + _BAND_ROWS, int(right))
+        for top, left, right in zip(tops.tolist(), lefts, rights, strict=True)
+    ]
+    cells = sum(band.cells for band in bands)
+    if box.cells <= min(most_cells, 2 * cells):
+        return [box]
+    # Bands are read and then joined, which holds them twice for a moment.
+    return bands if 1.5 * cells <= most_cells else None

@@ -1,0 +1,231 @@
+// Exact viewsheds: a thread for each cell marches its sight line to each observer in turn.
+//
+// float32 is used only to prove, with a margin over its rounding, that a crossing or a whole stretch
+// of them lies under the line. Every other crossing is evaluated in float64, by the definition.
+#include "ground.cuh"
+
+enum { COUNT, ANGLE, HEIGHT, HORIZON, NEAREST };
+
+#define LIMIT_SLACK 1e-12
+#define ANGLE_SLACK 1e-7
+#define LEVELS 3
+#define STRIDE(level) (8 << 3 * (level))
+
+// At each level, the greatest height over the 2 STRIDE + 2 cells from each block's corner, down and
+// across: enough to hold any stretch of STRIDE rings that starts in the block.
+struct Summits {
+    const float* tables[LEVELS];
+    i64 columns[LEVELS];
+};
+
+KERNEL find_summits(i64 first, i64 last, Patch patch, const i64* __restrict__ spans, i64 rows,
+                    i64 columns, float* __restrict__ table) {
+    const i64 i = first + thread_index();
+    if (i >= last) return;
+    const i64 top = i / columns * STRIDE(0), left = patch.left + i % columns * STRIDE(0);
+    float summit = VOID;
+    for (i64 row = top; row < min(top + 2 * STRIDE(0) + 2, rows); ++row) {
+        const int stop = (int)min(left + 2 * STRIDE(0) + 2, spans[2 * row + 1]);
+        for (int column = (int)max(left, spans[2 * row]); column < stop; ++column)
+            summit = fmaxf(summit, patch.at<float>(row + patch.top, column));
+    }
+    table[i] = summit;
+}
+
+KERNEL join_summits(i64 first, i64 last, const float* __restrict__ finer, i64 finer_rows,
+                    i64 finer_columns, i64 columns, float* __restrict__ table) {
+    const i64 i = first + thread_index();
+    if (i >= last) return;
+    const i64 top = i / columns * 8, left = i % columns * 8;
+    float summit = VOID;
+    for (i64 row = top; row < min(top + 15, finer_rows); ++row)
+        for (i64 column = left; column < min(left + 15, finer_columns); ++column)
+            summit = fmaxf(summit, finer[row * finer_columns + column]);
+    table[i] = summit;
+}
+
+// A line from the eye to the cell at ring n, m cells along it. See sweep.py for x and y.
+struct SightLine {
+    const Patch& patch;
+    const Summits& summits;
+    const Ground& ground;
+    const Eye& eye;
+    int eye_row, eye_column, row_per_x, column_per_x, row_per_y, column_per_y, n, m;
+    double rise, give_up;  // The line's end above the eye; it is raised over what blocks it.
+    float per_n, base, climb, bulge;  // Terrain under base + t (climb + t bulge) cannot block.
+
+    DEVICE SightLine(const Patch& patch, const Summits& summits, const Ground& ground, const Eye& eye,
+                     int row, int column, double rise, double give_up)
+        : patch(patch), summits(summits), ground(ground), eye(eye), eye_row((int)eye.row),
+          eye_column((int)eye.column), give_up(give_up) {
+        const int down = row - eye_row, across = column - eye_column;
+        const int row_sign = down < 0 ? -1 : 1, column_sign = across < 0 ? -1 : 1;
+        const bool rings_are_rows = abs(down) > abs(across);
+        n = max(abs(down), abs(across)), m = min(abs(down), abs(across));
+        row_per_x = rings_are_rows ? row_sign : 0, row_per_y = row_sign - row_per_x;
+        column_per_y = rings_are_rows ? column_sign : 0, column_per_x = column_sign - column_per_y;
+        per_n = 1.f / n;
+        // Lowering is convex, so a crossing is lowered by at least its own point's drop.
+        const float south = down * (float)eye.least_height, east = across * (float)eye.least_width;
+        bulge = (float)eye.curvature * (south * south + east * east);
+        aim(rise);
+    }
+
+    DEVICE void aim(double new_rise) {
+        rise = new_rise, climb = (float)new_rise;
+        base = (float)eye.elevation - 2e-6f * (fabsf((float)eye.elevation) + fabsf(climb) + bulge);
+    }
+
+    DEVICE int row(int x, int y) const { return eye_row + x * row_per_x + y * row_per_y; }
+    DEVICE int column(int x, int y) const { return eye_column + x * column_per_x + y * column_per_y; }
+    DEVICE float safe_height(float t) const { return base + t * (climb + t * bulge); }
+
+    // floor(x m / n) and its remainder. The products may wrap; their small difference does not.
+    DEVICE int line_at(int x, int& rest) const {
+        int y = (int)(x * per_n * m);
+        rest = (int)((unsigned)x * m - (unsigned)y * n);
+        while (rest < 0) rest += n, --y;
+        while (rest >= n) rest -= n, ++y;
+        return y;
+    }
+
+    // The crossing part / whole of the way from cell (x, y) to (x2, y2), at along / total of the
+    // line. Returns false to give up.
+    DEVICE bool cross(int x, int y, int x2, int y2, int part, int whole, int along, int total) {
+        const float near = patch.at<float>(row(x, y), column(x, y));
+        const float far = patch.at<float>(row(x2, y2), column(x2, y2));
+        const float terrain = near + __fdividef(part, whole) * (far - near);
+        if (terrain + 2e-6f * (fabsf(near) + fabsf(far)) < safe_height(__fdividef(along, total))) return true;
+
+        const double a = lowered(patch, ground, eye, row(x, y), column(x, y));
+        const double b = lowered(patch, ground, eye, row(x2, y2), column(x2, y2));
+        const double needed = (a + (double)part / whole * (b - a) - TOLERANCE) * total / along;
+        if (needed > rise) aim(needed);
+        return rise <= give_up;
+    }
+
+    // Marches inward over the crossings beyond ring `inner`, up to ring `outer`.
+    template <int LEVEL>
+    DEVICE bool march(int inner, int outer) {
+        if constexpr (LEVEL < 0) {
+            int rest, y = line_at(outer, rest);
+            for (int x = outer; x > inner; --x) {
+                if (!cross(x, y, x, y + (rest > 0), rest, n, x, n)) return false;
+                if (rest > 0 && rest < m && !cross(x, y, x - 1, y, rest, m, y, m)) return false;
+                rest -= m;
+                if (rest < 0) rest += n, --y;
+            }
+        } else {
+            for (int stop = outer, start; stop > inner; stop = start) {
+                start = (stop - 1) & -STRIDE(LEVEL);
+                if (!is_clear<LEVEL>(start, stop) && !march<LEVEL - 1>(start, stop)) return false;
+            }
+        }
+        return true;
+    }
+
+    template <int LEVEL>
+    DEVICE bool is_clear(int start, int stop) const {
+        int rest;
+        const int y1 = line_at(start, rest);
+        int y2 = line_at(stop, rest);
+        y2 += rest > 0;
+        const int top = (min(row(start, y1), row(stop, y2)) - (int)patch.top) / STRIDE(LEVEL);
+        const int left = (min(column(start, y1), column(stop, y2)) - (int)patch.left) / STRIDE(LEVEL);
+        const float summit = summits.tables[LEVEL][top * summits.columns[LEVEL] + left];
+        const float lowest = bulge > 0 ? __fdividef(-climb, 2 * bulge) : climb > 0 ? 0.f : 1.f;
+        return summit + 2e-7f * fabsf(summit) < safe_height(fminf(fmaxf(lowest, start * per_n), stop * per_n));
+    }
+};
+
+struct View {
+    bool covered, visible;
+    double squared, angle, needed;  // `needed` is the least height above ground that is seen.
+};
+
+// The march stops once more than `give_up` metres above ground would be needed.
+DEVICE View view_of(const Patch& patch, const Summits& summits, const Ground& ground, const Eye& eye,
+                    int row, int column, int output, double give_up, double farthest) {
+    View view = {};
+    const Window& range = eye.range;
+    if (row < range.top || row >= range.bottom || column < range.left || column >= range.right) return view;
+    view.squared = ground.squared_distance(eye, row, column);
+    if (view.squared > fmin(farthest, eye.max_distance * eye.max_distance * (1 + LIMIT_SLACK)) ||
+        view.squared < eye.min_distance * eye.min_distance * (1 - LIMIT_SLACK))
+        return view;
+    const bool is_own = row == (int)eye.row && column == (int)eye.column;
+    if (eye.azimuth_span < 360 && !is_own) {
+        const double turn = ground.azimuth(eye, row, column) - eye.azimuth_start + ANGLE_SLACK;
+        if (turn - 360 * floor(turn / 360) > eye.azimuth_span + 2 * ANGLE_SLACK) return view;
+    }
+    const double height = patch.at<double>(row, column);
+    if (height < ANY_HEIGHT) return view;
+    view.covered = view.visible = true;
+
+    const double foot = height - eye.elevation - eye.curvature * view.squared, head = foot + eye.target_height;
+    if (output == ANGLE || eye.angle_min > -90 || eye.angle_max < 90) {
+        view.angle = atan2(head, sqrt(view.squared)) * (180 / PI);
+        view.visible = is_own || (view.angle >= eye.angle_min - ANGLE_SLACK && view.angle <= eye.angle_max + ANGLE_SLACK);
+    }
+    if (is_own || (!view.visible && output != HEIGHT)) return view;
+    SightLine line(patch, summits, ground, eye, row, column, output == HEIGHT ? foot : head,
+                   output == HEIGHT ? fmax(head, foot + give_up) : head);
+    line.march<LEVELS - 1>(0, line.n - 1);
+    view.visible &= line.rise <= head;
+    view.needed = line.rise - foot;
+    return view;
+}
+
+struct Tally {
+    i64 output;
+    float* values;
+    double *squared, *areas;
+    const double* cell_areas;
+    i64 top, left, columns;
+};
+
+KERNEL clear(i64 first, i64 last, Tally tally) {
+    const i64 i = first + thread_index();
+    if (i >= last) return;
+    tally.values[i] = (float)NOT_A_NUMBER;
+    if (tally.squared) tally.squared[i] = INF;
+}
+
+// A warp for each 4 x 8 cells of the window, whose lines run close together.
+KERNEL look(i64 first, i64 last, Patch patch, Summits summits, Ground ground, const Eye* __restrict__ eyes,
+            i64 first_eye, i64 last_eye, Window window, Tally tally) {
+    const i64 tile = first + thread_index() / 32, tiles_across = (window.right - window.left + 7) / 8;
+    const int row = window.top + tile / tiles_across * 4 + threadIdx.x % 32 / 8;
+    const int column = window.left + tile % tiles_across * 8 + threadIdx.x % 8;
+    if (tile >= last || row >= window.bottom || column >= window.right) return;
+    const i64 cell = (row - tally.top) * tally.columns + column - tally.left;
+    const int output = tally.output;
+    float value = tally.values[cell];
+    double nearest = tally.squared ? tally.squared[cell] : INF;
+
+    for (i64 number = first_eye; number < last_eye; ++number) {
+        const Eye& eye = eyes[number];
+        // For the horizon, a second round looks at the next cell outward.
+        for (int round = 0, r = row, c = column; round < 2; ++round) {
+            const View view = view_of(patch, summits, ground, eye, r, c, output, isnan(value) ? INF : value,
+                                      tally.areas ? INF : nearest);
+            if (round == 1) value = fmaxf(value, view.covered && !view.visible);
+            if (round == 1 || !view.covered) break;
+            if (view.visible && tally.areas) atomicAdd(tally.areas + number, tally.cell_areas[row - tally.top]);
+            if (output == COUNT) value = fmaxf(value, 0.f) + view.visible;
+            if (output == HEIGHT) value = fminf(value, (float)view.needed);
+            if (output == HORIZON) value = fmaxf(value, 0.f);
+            if (!view.visible) break;
+            if (output == ANGLE) value = fmaxf(value, (float)view.angle);
+            if (output == NEAREST && (view.squared < nearest || (view.squared == nearest && eye.number < value)))
+                value = (float)eye.number, nearest = view.squared;
+            if (output != HORIZON || value == 1) break;
+            const int down = row - (int)eye.row, across = column - (int)eye.column;
+            const int ring = max(abs(down), abs(across));
+            r += 2 * abs(down) >= ring ? (down > 0) - (down < 0) : 0;
+            c += 2 * abs(across) >= ring ? (across > 0) - (across < 0) : 0;
+        }
+    }
+    tally.values[cell] = value;
+    if (tally.squared) tally.squared[cell] = nearest;
+}

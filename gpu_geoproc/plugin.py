@@ -1,0 +1,26 @@
+"""Registers the provider with QGIS."""
+
+from __future__ import annotations
+
+from qgis.core import QgsApplication
+
+from .provider import Provider
+
+
+class Plugin:
+    def __init__(self) -> None:
+        self._provider: Provider | None = None
+
+    def initProcessing(self) -> None:
+        """qgis_process calls this, and never initGui."""
+        if self._provider is None:
+            self._provider = Provider()
+            QgsApplication.processingRegistry().addProvider(self._provider)
+
+    def initGui(self) -> None:
+        self.initProcessing()
+
+    def unload(self) -> None:
+        if self._provider is not None:
+            QgsApplication.processingRegistry().removeProvider(self._provider)
+            self._provider = None

@@ -1,0 +1,1 @@
+"""What every tool runs on: the choice of back end, the memory budget, the runner, progress."""

@@ -1,0 +1,27 @@
+// Conventions shared by all kernels. `cuda.Program.launch` runs a kernel over a range of work items
+// in timed slices, so each one starts with (i64 first, i64 last). Python ints arrive as i64 and
+// floats as double, and every field of a struct argument is eight bytes wide.
+
+#define KERNEL extern "C" __global__ void
+#define DEVICE __device__ __forceinline__
+
+typedef long long i64;
+
+#define PI 3.14159265358979323846
+#define INF (__longlong_as_double(0x7ff0000000000000LL))
+#define NOT_A_NUMBER (__longlong_as_double(0x7ff8000000000000LL))
+#define WHOLE_WARP 0xffffffffu
+
+DEVICE i64 thread_index() { return (i64)blockIdx.x * blockDim.x + threadIdx.x; }
+
+// The sum over a warp, in every lane. Its order is fixed, so it is repeatable.
+DEVICE double warp_sum(double value) {
+    for (int step = 16; step > 0; step /= 2) value += __shfl_xor_sync(WHOLE_WARP, value, step);
+    return value;
+}
+
+DEVICE double warp_max(double value) {
+    for (int step = 16; step > 0; step /= 2)
+        value = fmax(value, __shfl_xor_sync(WHOLE_WARP, value, step));
+    return value;
+}

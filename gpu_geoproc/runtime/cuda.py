@@ -1,0 +1,125 @@
+"""The thin layer over CuPy: compiling, launching, copying and releasing. Import it only once a
+GPU is wanted."""
+
+from __future__ import annotations
+
+import time
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import cupy as cp
+import cupyx
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from .kernel_source import COMPILER_OPTIONS, kernel_source
+from .progress import checkpoint
+
+DeviceArray = Any
+WARP = 32
+
+# A display driver kills a launch after about 2 s, and cancelling is checked between launches.
+_SLICE_SECONDS = 0.1
+# Operations in a first, untimed slice: about that long on a small card in float64.
+_FIRST_SLICE_OPERATIONS = 1e10
+_PINNED_FROM_BYTES = 1 << 20
+
+
+class Struct:
+    """A struct passed by value. Fields are ints, floats or device arrays (None is a null pointer),
+    in the order of the C++ declaration."""
+
+    def __init__(self, **fields: object) -> None:
+        self._keep_alive = fields
+        words = [self._word(field) for field in fields.values()]
+        self.value = np.array([tuple(words)], [("", word.dtype) for word in words])
+
+    @staticmethod
+    def _word(field: Any) -> np.generic:
+        if isinstance(field, cp.ndarray):
+            return np.uint64(field.data.ptr)
+        return np.float64(field) if isinstance(field, float) else np.int64(field or 0)
+
+
+class Program:
+    """The kernels of one .cu file, compiled when the first is launched."""
+
+    def __init__(self, beside: str, name: str = "kernels.cu") -> None:
+        self._path = Path(beside).with_name(name)
+
+    @cached_property
+    def _module(self) -> Any:
+        return cp.RawModule(code=kernel_source(self._path), options=COMPILER_OPTIONS)
+
+    def launch(
+        self,
+        name: str,
+        items: int,
+        *arguments: object,
+        cost: float = 100,
+        threads_per_item: int = 1,
+        block: int = 128,
+    ) -> None:
+        """Runs a kernel over `items` work items of about `cost` operations each, and waits."""
+        kernel = self._module.get_function(name)
+        values = [_argument(argument) for argument in arguments]
+        least = max(1, block // threads_per_item)
+        first, step = 0, max(least, int(_FIRST_SLICE_OPERATIONS / max(cost, 1)))
+        while first < items:
+            checkpoint()
+            last = min(int(items), first + step)
+            blocks = -(-(last - first) * threads_per_item // block)
+            started = time.perf_counter()
+            kernel((blocks,), (block,), (np.int64(first), np.int64(last), *values))
+            cp.cuda.get_current_stream().synchronize()
+            growth = _SLICE_SECONDS / max(time.perf_counter() - started, 1e-6)
+            first, step = last, max(least, int(step * min(growth, 8)))
+
+
+def _argument(value: object) -> object:
+    if isinstance(value, Struct):
+        return value.value
+    if isinstance(value, (int, np.integer, np.bool_)) or value is None:
+        return np.int64(value or 0)
+    return np.float64(value) if isinstance(value, float) else value
+
+
+def upload(array: NDArray[Any], dtype: DTypeLike | None = None) -> DeviceArray:
+    return cp.asarray(np.ascontiguousarray(array, dtype))
+
+
+def download(array: DeviceArray) -> NDArray[Any]:
+    """Large results land in pooled pinned memory: many times faster once a buffer is reused."""
+    allocate = cupyx.empty_pinned if array.nbytes >= _PINNED_FROM_BYTES else np.empty
+    host: NDArray[Any] = allocate(array.shape, array.dtype)
+    array.get(out=host)
+    return host
+
+
+def use_device() -> None:
+    """CUDA's current device is per thread."""
+    cp.cuda.Device(0).use()
+
+
+def free_bytes() -> int:
+    return int(cp.cuda.Device(0).mem_info[0] + cp.get_default_memory_pool().free_bytes())
+
+
+def release_memory() -> None:
+    cp.get_default_memory_pool().free_all_blocks()
+    cp.get_default_pinned_memory_pool().free_all_blocks()
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    return isinstance(error, MemoryError) or "out of memory" in str(error).lower()
+
+
+def self_test() -> str:
+    """Returns the card's name, or raises."""
+    use_device()
+    squares = cp.empty(8)
+    Program(__file__, "probe.cu").launch("squares", 8, squares)
+    if not np.array_equal(download(squares), np.arange(8) ** 2):
+        raise RuntimeError("a test kernel gave a wrong answer")
+    return str(cp.cuda.runtime.getDeviceProperties(0)["name"].decode())

@@ -1,0 +1,68 @@
+"""Finds out whether a GPU works, by compiling and running a kernel on it."""
+
+from __future__ import annotations
+
+import importlib.util
+from dataclasses import dataclass
+
+# Seconds before a first kernel runs: importing CuPy and creating a context, or a warm start.
+_COLD_START = 1.0
+_WARM_START = 0.01
+
+
+@dataclass(frozen=True)
+class GpuStatus:
+    usable: bool
+    description: str
+    """The card's name, or why there is none and what to do about it."""
+
+
+# Only success is remembered: a user may install CuPy or free the card while QGIS runs.
+_working: GpuStatus | None = None
+
+
+def start_up_seconds() -> float:
+    return _WARM_START if _working else _COLD_START
+
+
+def probe_gpu() -> GpuStatus:
+    global _working
+    if _working is None:
+        try:
+            if importlib.util.find_spec("cupy") is None:
+                return GpuStatus(False, _no_cupy())
+            from . import cuda
+
+            _working = GpuStatus(True, cuda.self_test())
+        except Exception as error:  # A broken CUDA install fails in any number of ways.
+            return GpuStatus(False, explain_failure(error))
+    return _working
+
+
+def _no_cupy() -> str:
+    import numpy as np
+
+    # Naming the installed NumPy stops pip from replacing it, which would break GDAL's bindings.
+    cupy = "cupy-cuda12x<14" if np.__version__.startswith("1.") else "cupy-cuda12x[ctk]"
+    return (
+        "CuPy is not installed. With an NVIDIA card, run with QGIS's Python: "
+        f'python -m pip install "{cupy}" "numpy=={np.__version__}"'
+    )
+
+
+def explain_failure(error: BaseException) -> str:
+    cause = " ".join(f"{type(error).__name__}: {error}".split())[:400]
+    fixes = {
+        "insufficientdriver": "Install or update the NVIDIA driver",
+        "libcuda": "Install or update the NVIDIA driver",
+        "nodevice": "Check that the machine has an NVIDIA card and CUDA_VISIBLE_DEVICES shows it",
+        "gpu-architecture": "This CUDA version does not support the card: use cupy-cuda12x",
+        "no_binary_for_gpu": "This CUDA version does not support the card: use cupy-cuda12x",
+        "nvrtc": 'Install the CUDA compiler: python -m pip install "cupy-cuda12x[ctk]"',
+        "memory": "Close other programs that use the card, or lower GPU_GEOPROC_MEMORY_MB",
+    }
+    fix = next(
+        (fix for sign, fix in fixes.items() if sign in cause.lower()),
+        "Reinstall the CuPy package that matches the driver's CUDA version",
+    )
+    return f"CUDA failed ({cause}). {fix}"

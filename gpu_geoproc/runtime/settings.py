@@ -1,0 +1,56 @@
+"""The back end, thread count and memory budget, from the environment or stored settings."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from .errors import InputError
+
+Backend = Literal["auto", "gpu", "cpu"]
+BACKENDS: tuple[Backend, ...] = ("auto", "gpu", "cpu")
+DEFAULT_MEMORY_MB = 2048
+
+_BACKEND_NAMES: dict[str, Backend] = {
+    **dict.fromkeys(("", "0", "auto", "automatic"), "auto"),
+    **dict.fromkeys(("1", "gpu", "cuda"), "gpu"),
+    **dict.fromkeys(("2", "cpu", "numpy"), "cpu"),
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    backend: Backend
+    threads: int
+    memory_mb: int
+
+    @classmethod
+    def load(cls, stored: Mapping[str, object] | None = None) -> Settings:
+        """The environment wins over `stored`; both are keyed by the variables' names."""
+
+        def text(name: str) -> str:
+            return str(os.environ.get(name) or (stored or {}).get(name) or "").strip().lower()
+
+        def count(name: str, default: int) -> int:
+            if not (text(name) or "0").isdecimal():
+                raise InputError(
+                    f"{name} is '{text(name)}'. Set it to a whole number, or to 0 for the default."
+                )
+            return int(text(name) or 0) or default
+
+        backend = text("GPU_GEOPROC_BACKEND")
+        if backend not in _BACKEND_NAMES:
+            raise InputError(f"GPU_GEOPROC_BACKEND is '{backend}'. Set it to auto, gpu or cpu.")
+        return cls(
+            _BACKEND_NAMES[backend],
+            count("GPU_GEOPROC_THREADS", _usable_cores()),
+            count("GPU_GEOPROC_MEMORY_MB", DEFAULT_MEMORY_MB),
+        )
+
+
+def _usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

@@ -1,0 +1,44 @@
+"""The description of a job as independent pieces. It is all plain, picklable data."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+
+class Piece:
+    """A part of a job that can be computed alone."""
+
+    @property
+    def size(self) -> float:
+        """Its share of the work, in any unit, for the progress bar."""
+        return 1.0
+
+    def split(self) -> Sequence[Any]:
+        """Smaller pieces that give the same results, in order, to try when device memory runs
+        out. Empty if there are none."""
+        return ()
+
+
+PieceT = TypeVar("PieceT", bound=Piece)
+ResultT = TypeVar("ResultT")
+
+
+@dataclass(frozen=True)
+class Work(Generic[PieceT, ResultT]):
+    """Names a solver: a class that stands under one name in the `cpu` and `gpu` modules of a
+    package. It is built once from `shared`, then called with each piece, from several threads."""
+
+    package: str
+    solver: str
+    shared: object = None
+    has_kernel: bool = True
+    host_bound: bool = False
+    """The GPU solver spends its time in host libraries, so it too runs on all threads."""
+
+    def build(self, on_gpu: bool) -> Callable[[PieceT], ResultT]:
+        module = importlib.import_module(f"{self.package}.{'gpu' if on_gpu else 'cpu'}")
+        solver: Callable[[PieceT], ResultT] = getattr(module, self.solver)(self.shared)
+        return solver

@@ -1,0 +1,132 @@
+"""Independent answers: the definitions, computed the slow and obvious way in float64."""
+
+import numpy as np
+import shapely
+from pyproj import Geod
+
+WGS84 = Geod(ellps="WGS84")
+MEAN_RADIUS = (2 * WGS84.a + WGS84.b) / 3
+SPHERE = Geod(a=MEAN_RADIUS, f=0)
+
+
+def distances(first, second, kind="planar"):
+    first, second = np.asarray(first, float)[:, None], np.asarray(second, float)[None]
+    x1, y1, x2, y2 = np.broadcast_arrays(first[..., 0], first[..., 1], second[..., 0], second[..., 1])
+    if kind == "planar":
+        return np.hypot(x2 - x1, y2 - y1)
+    return (WGS84 if kind == "geodesic" else SPHERE).inv(x1, y1, x2, y2)[2]
+
+
+def idw(table, values, power=2, neighbours=0, radius=None, min_points=1, smoothing=0):
+    """Estimates from a table of distances (infinite for unused samples), and the allowed errors."""
+    values = np.asarray(values, float)
+    used = np.isfinite(table) & (table <= (np.inf if radius is None else radius))
+    if 0 < neighbours < table.shape[1]:
+        used &= table <= np.sort(table)[:, neighbours - 1, None] + 1e-6
+    lengths = np.where(used, np.hypot(table, smoothing), np.inf)
+    nearest = lengths.min(axis=1, keepdims=True)
+    with np.errstate(all="ignore"):
+        weights = np.where(nearest == 0, lengths == 0, (nearest / lengths) ** power) * used
+        weights /= weights.sum(axis=1, keepdims=True)
+    middle = np.median(values)
+    estimates = np.where(used.sum(axis=1) >= min_points, middle + weights @ (values - middle), np.nan)
+    allowed = np.minimum(1e-5 * np.ptp(values), 1e-4 * weights @ np.abs(values - middle))
+    return estimates, allowed + 4e-16 * np.abs(values).max()
+
+
+def assert_idw(found, expected, allowed):
+    np.testing.assert_array_equal(np.isnan(np.ravel(found)), np.isnan(expected))
+    excess = np.abs(np.ravel(found) - expected) / allowed
+    assert not (excess > 1).any(), f"up to {np.nanmax(excess):.2f} times the tolerance"
+
+
+def lowered(dem, eye, squared_distances, refraction=0.13, radius=MEAN_RADIUS):
+    """Heights above the eye's elevation; refraction 1 means no curvature."""
+    return dem.astype(float) - (1 - refraction) * squared_distances / (2 * radius) - eye
+
+
+def needed_heights(relative, row, column, cells=None):
+    """The least height above each cell at which it is seen, from `lowered` heights."""
+    rows, columns = np.indices(relative.shape).reshape(2, -1) if cells is None else cells
+    needed = np.zeros(len(rows))
+    for table, origin, ends in (
+        (relative, (row, column), (rows, columns)),
+        (relative.T, (column, row), (columns, rows)),
+    ):
+        steps, sideways = ends[0] - origin[0], ends[1] - origin[1]
+        for step in range(1, np.abs(steps).max(initial=0)):
+            far = np.flatnonzero(np.abs(steps) > step)
+            length, line = np.abs(steps[far]), origin[0] + step * np.sign(steps[far])
+            whole, rest = np.divmod(step * sideways[far], length)
+            a, b = table[line, origin[1] + whole], table[line, origin[1] + whole + (rest > 0)]
+            terrain = a + (b - a) * rest / length
+            height = (terrain - 1e-6) * length / step - relative[rows[far], columns[far]]
+            needed[far] = np.fmax(needed[far], height)
+    needed[np.isnan(relative[rows, columns])] = np.nan
+    return needed.reshape(relative.shape) if cells is None else needed
+
+
+def grid_distances(shape, row, column, width, height):
+    rows, columns = np.indices(shape)
+    return np.hypot((rows - row) * height, (columns - column) * width)
+
+
+def fractal(rows, columns, relief=200.0, seed=0):
+    """Rough terrain with this standard deviation."""
+    frequency = np.hypot(np.fft.fftfreq(rows)[:, None], np.fft.rfftfreq(columns))
+    frequency[0, 0] = np.inf
+    random = np.random.default_rng(seed)
+    noise = random.normal(size=frequency.shape) + 1j * random.normal(size=frequency.shape)
+    heights = np.fft.irfft2(noise / frequency**2, (rows, columns))
+    return (heights * relief / heights.std() + 5 * relief).astype(np.float32)
+
+
+def ground_distance(lonlat, vertices):
+    """Metres from each point to the nearest of many vertices."""
+    from scipy.spatial import cKDTree
+
+    def vectors(points):
+        lon, lat = np.radians(points).T
+        return np.column_stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
+
+    count = min(len(vertices), 24)
+    _, nearest = cKDTree(vectors(vertices)).query(vectors(lonlat), list(range(1, count + 1)))
+    lon, lat = np.repeat(lonlat, count, axis=0).T
+    return WGS84.inv(lon, lat, *vertices[nearest.ravel()].T)[2].reshape(-1, count).min(axis=1)
+
+
+def outline(shape, step):
+    """Points every `step` along the edges as drawn, without those on the seam or along a pole."""
+    lines = shape.boundary if shapely.get_dimensions(shape) == 2 else shape
+    points = shapely.get_coordinates(shapely.segmentize(lines, step))
+    if shapely.get_dimensions(shape) == 2:
+        points = points[(np.abs(np.abs(points[:, 0]) - 180) > 1e-6) & (np.abs(points[:, 1]) < 90 - 1e-6)]
+    return points
+
+
+def assert_geodesic_buffer(result, source, distance, segments=5, samples=400):
+    """The result's boundary, and points on both sides of it, against true distances."""
+    assert result.is_valid
+    reach, random = abs(distance), np.random.default_rng(0)
+    near, far = reach * (np.cos(np.pi / 4 / segments) - 1e-3), reach * (1 + 1e-3)
+    vertices = outline(source, min(reach / 111e3 / 60, 0.5))
+    if not result.is_empty:
+        xmin, ymin, xmax, ymax = result.bounds
+        assert xmin >= -180 and xmax <= 180 and ymin >= -90 and ymax <= 90
+        edge = outline(result, result.length / 2000)
+        if len(edge):
+            measured = ground_distance(random.permutation(edge)[: 3 * samples], vertices)
+            assert measured.min() >= near, measured.min() / reach
+            assert measured.max() <= far, measured.max() / reach
+
+    lon, lat = random.choice(vertices, samples).T
+    steps = random.uniform(0, 360, samples), random.uniform(0, 2 * reach, samples)
+    probes = np.column_stack(WGS84.fwd(lon, lat, *steps)[:2])
+    measured = ground_distance(probes, vertices)
+    within = np.zeros(samples, bool)
+    if shapely.get_dimensions(source) == 2:
+        for lap in (-360, 0, 360):
+            within |= shapely.contains_xy(source, probes[:, 0] + lap, probes[:, 1])
+    expected = within | (measured < reach) if distance > 0 else within & (measured > reach)
+    decisive = (measured < near) | (measured > far)
+    np.testing.assert_array_equal(shapely.contains_xy(result, *probes.T)[decisive], expected[decisive])
