@@ -11,7 +11,9 @@ SPHERE = Geod(a=MEAN_RADIUS, f=0)
 
 def distances(first, second, kind="planar"):
     first, second = np.asarray(first, float)[:, None], np.asarray(second, float)[None]
-    x1, y1, x2, y2 = np.broadcast_arrays(first[..., 0], first[..., 1], second[..., 0], second[..., 1])
+    x1, y1, x2, y2 = np.broadcast_arrays(
+        first[..., 0], first[..., 1], second[..., 0], second[..., 1]
+    )
     if kind == "planar":
         return np.hypot(x2 - x1, y2 - y1)
     return (WGS84 if kind == "geodesic" else SPHERE).inv(x1, y1, x2, y2)[2]
@@ -29,7 +31,9 @@ def idw(table, values, power=2, neighbours=0, radius=None, min_points=1, smoothi
         weights = np.where(nearest == 0, lengths == 0, (nearest / lengths) ** power) * used
         weights /= weights.sum(axis=1, keepdims=True)
     middle = np.median(values)
-    estimates = np.where(used.sum(axis=1) >= min_points, middle + weights @ (values - middle), np.nan)
+    estimates = np.where(
+        used.sum(axis=1) >= min_points, middle + weights @ (values - middle), np.nan
+    )
     allowed = np.minimum(1e-5 * np.ptp(values), 1e-4 * weights @ np.abs(values - middle))
     return estimates, allowed + 4e-16 * np.abs(values).max()
 
@@ -98,9 +102,11 @@ def ground_distance(lonlat, vertices):
 def outline(shape, step):
     """Points every `step` along the edges as drawn, without those on the seam or along a pole."""
     lines = shape.boundary if shapely.get_dimensions(shape) == 2 else shape
-    points = shapely.get_coordinates(shapely.segmentize(lines, step))
+    points = shapely.get_coordinates(shapely.segmentize(lines, step) if lines.length else lines)
     if shapely.get_dimensions(shape) == 2:
-        points = points[(np.abs(np.abs(points[:, 0]) - 180) > 1e-6) & (np.abs(points[:, 1]) < 90 - 1e-6)]
+        points = points[
+            (np.abs(np.abs(points[:, 0]) - 180) > 1e-6) & (np.abs(points[:, 1]) < 90 - 1e-6)
+        ]
     return points
 
 
@@ -129,4 +135,6 @@ def assert_geodesic_buffer(result, source, distance, segments=5, samples=400):
             within |= shapely.contains_xy(source, probes[:, 0] + lap, probes[:, 1])
     expected = within | (measured < reach) if distance > 0 else within & (measured > reach)
     decisive = (measured < near) | (measured > far)
-    np.testing.assert_array_equal(shapely.contains_xy(result, *probes.T)[decisive], expected[decisive])
+    np.testing.assert_array_equal(
+        shapely.contains_xy(result, *probes.T)[decisive], expected[decisive]
+    )

@@ -29,19 +29,16 @@ class Window:
 
     @property
     def shape(self) -> tuple[int, int]:
-        return max(0, self.bottom - self.top), max(0, self.right - self.left)
+        return self.bottom - self.top, self.right - self.left
 
     @property
     def cells(self) -> int:
         return math.prod(self.shape)
 
     def __and__(self, other: Window) -> Window:
-        return Window(
-            max(self.top, other.top),
-            max(self.left, other.left),
-            min(self.bottom, other.bottom),
-            min(self.right, other.right),
-        )
+        top, left = max(self.top, other.top), max(self.left, other.left)
+        bottom, right = min(self.bottom, other.bottom), min(self.right, other.right)
+        return Window(top, left, max(top, bottom), max(left, right))
 
     def __or__(self, other: Window) -> Window:
         return Window(
@@ -52,10 +49,14 @@ class Window:
         )
 
     def grown(self, rows: int, columns: int) -> Window:
-        return Window(self.top - rows, self.left - columns, self.bottom + rows, self.right + columns)
+        return Window(
+            self.top - rows, self.left - columns, self.bottom + rows, self.right + columns
+        )
 
     def shifted(self, rows: int, columns: int) -> Window:
-        return Window(self.top + rows, self.left + columns, self.bottom + rows, self.right + columns)
+        return Window(
+            self.top + rows, self.left + columns, self.bottom + rows, self.right + columns
+        )
 
     def indexes(self) -> tuple[Array, Array]:
         """Row numbers as a column and column numbers as a row."""

@@ -101,6 +101,13 @@ class Wkb:
             other[rows] = ~is_point
         return xyz, other & (sizes != 9)  # Nine bytes are an empty geometry of any type.
 
+    def types(self) -> Array:
+        """Each row's geometry type without Z and M; 0 where there is none. Little-endian only."""
+        present, types = self.sizes > 0, np.zeros(len(self), np.int64)
+        if present.any():
+            types[present] = self._fixed(self.offsets[:-1][present] + 1, 2).view("<u2")[:, 0] % 1000
+        return types
+
     def _fixed(self, starts: Array, size: int) -> Array:
         return np.lib.stride_tricks.sliding_window_view(self.data, size)[starts]
 

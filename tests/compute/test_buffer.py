@@ -18,13 +18,20 @@ def geodesic(wkt, distance, job, **options):
 def test_planar_circles_are_those_of_geos(job, segments):
     random = np.random.default_rng(0)
     points, radii = random.uniform(-1e6, 1e6, (50, 2)), random.uniform(0.01, 1e4, 50)
-    expected = shapely.get_coordinates(shapely.buffer(shapely.points(points), radii, quad_segs=segments))
-    np.testing.assert_allclose(circles(points, radii, segments, job=job).reshape(-1, 2), expected, 0, 1e-9)
+    expected = shapely.get_coordinates(
+        shapely.buffer(shapely.points(points), radii, quad_segs=segments)
+    )
+    np.testing.assert_allclose(
+        circles(points, radii, segments, job=job).reshape(-1, 2), expected, 0, 1e-9
+    )
 
 
 def test_geodesic_vertices_lie_at_the_distance(job):
     random = np.random.default_rng(0)
-    points, radii = random.uniform((-180, -90), (180, 90), (300, 2)), 10 ** random.uniform(-2, 7.29, 300)
+    points, radii = (
+        random.uniform((-180, -90), (180, 90), (300, 2)),
+        10 ** random.uniform(-2, 7.29, 300),
+    )
     points[:3, 1] = 90, -90, 0
     rings = circles(points, radii, 7, ellipsoid=WGS84, job=job)
     lon, lat = np.repeat(points, 29, axis=0).T
@@ -68,7 +75,10 @@ def test_circles_stream_within_the_budget(backend):
         ("POLYGON ((170 0, 190 0, 190 10, 170 10, 170 0))", -100e3),
         ("POLYGON ((-180 -90, 180 -90, 180 -70, 0 -60, -180 -70, -180 -90))", -300e3),
         ("POLYGON ((-180 -90, 180 -90, 180 -70, 0 -60, -180 -70, -180 -90))", 300e3),
-        ("MULTIPOLYGON (((170 0, 180 0, 180 9, 170 0)), ((-180 0, -170 0, -180 9, -180 0)))", -90e3),
+        (
+            "MULTIPOLYGON (((170 0, 180 0, 180 9, 170 0)), ((-180 0, -170 0, -180 9, -180 0)))",
+            -90e3,
+        ),
     ],
 )
 @pytest.mark.parametrize("segments", [5, 30])
@@ -82,9 +92,14 @@ def test_random_walks(job, seed):
     random = np.random.default_rng(seed)
     step = 10 ** random.uniform(-4, 0)
     walk = random.uniform((-180, -70), (180, 70)) + random.normal(0, step, (150, 2)).cumsum(axis=0)
-    distance, segments = step * 111e3 * 10 ** random.uniform(-0.5, 1.3), int(random.choice([2, 8, 40]))
+    distance, segments = (
+        step * 111e3 * 10 ** random.uniform(-0.5, 1.3),
+        int(random.choice([2, 8, 40])),
+    )
     line = shapely.LineString(walk)
-    answers.assert_geodesic_buffer(geodesic(line.wkt, distance, job, segments=segments), line, distance, segments)
+    answers.assert_geodesic_buffer(
+        geodesic(line.wkt, distance, job, segments=segments), line, distance, segments
+    )
 
 
 def test_a_small_circle_keeps_its_vertex_count_and_a_large_one_its_radius(job):
@@ -141,7 +156,9 @@ def test_one_side(job, side, distance):
 
 
 def check_against_plane(shape, distance, job, style):
-    unproject = Transformer.from_crs("+proj=aeqd +lat_0=1 +lon_0=30 +ellps=WGS84", 4326, always_xy=True)
+    unproject = Transformer.from_crs(
+        "+proj=aeqd +lat_0=1 +lon_0=30 +ellps=WGS84", 4326, always_xy=True
+    )
 
     def lonlat(geometry):
         return shapely.transform(geometry, lambda xy: np.column_stack(unproject.transform(*xy.T)))
@@ -161,17 +178,33 @@ def test_stretches_of_a_long_line_join_without_gaps(job, style):
 @pytest.mark.parametrize("wkt", ["POINT (0 0)", "LINESTRING (0 0, 0.01 0, 0.02 0.0043)"])
 def test_a_tolerance_bounds_the_chord_error(job, frame, wkt):
     shape, scale = shapely.from_wkt(wkt), 1 if frame else 1 / 111e3
-    small, large = buffer([shape] * 2, np.array([100, 5000]) * scale, Options(tolerance=8 * scale, frame=frame), job=job)
+    small, large = buffer(
+        [shape] * 2,
+        np.array([100, 5000]) * scale,
+        Options(tolerance=8 * scale, frame=frame),
+        job=job,
+    )
     assert shapely.get_num_coordinates(large) > 3 * shapely.get_num_coordinates(small)
     if frame:
-        nearest = answers.ground_distance(answers.outline(large, 1e-4), answers.outline(shape, 1e-4)).min()
+        nearest = answers.ground_distance(
+            answers.outline(large, 1e-4), answers.outline(shape, 1e-4)
+        ).min()
         assert nearest >= 5000 * 0.999 - 8
     else:
         assert large.boundary.distance(shape) >= (5000 - 8) * scale
 
 
 def test_rows_keep_their_order_whichever_way_they_go(job):
-    shapes = shapely.from_wkt(["POINT (0 0)", None, "LINESTRING (0 0, 5 0)", "POINT EMPTY", "POINT Z (1 1 9)", "POINT (2 2)"])
+    shapes = shapely.from_wkt(
+        [
+            "POINT (0 0)",
+            None,
+            "LINESTRING (0 0, 5 0)",
+            "POINT EMPTY",
+            "POINT Z (1 1 9)",
+            "POINT (2 2)",
+        ]
+    )
     found = buffer(shapes, [1, 1, 2, 1, 3, -1], job=job)
     expected = shapely.buffer(shapes, [1, 1, 2, 1, 3, -1], quad_segs=5)
     np.testing.assert_allclose(shapely.area(found), shapely.area(expected))

@@ -52,10 +52,14 @@ def test_all_samples_within_tolerance(job, kind, power):
 def test_each_scheme_keeps_every_weight_accurate(power):
     separation, order = SCHEMES[power]
     nodes, probes = chebyshev_nodes(order), np.cos(np.linspace(0, np.pi, 61))
-    fit = chebyshev.chebvander(probes, order - 1) @ np.linalg.inv(chebyshev.chebvander(nodes, order - 1))
+    fit = chebyshev.chebvander(probes, order - 1) @ np.linalg.inv(
+        chebyshev.chebvander(nodes, order - 1)
+    )
     for aspect in (1, 0.6, 0.3, 0):
         for sample in separation * np.hypot(1, aspect) * np.exp(1j * np.linspace(0, np.pi / 2, 12)):
-            known, true = (np.abs(t + 1j * aspect * t[:, None] - sample) ** -power for t in (nodes, probes))
+            known, true = (
+                np.abs(t + 1j * aspect * t[:, None] - sample) ** -power for t in (nodes, probes)
+            )
             assert np.abs(fit @ known @ fit.T / true - 1).max() < 8e-6
 
 
@@ -63,7 +67,13 @@ def test_each_scheme_keeps_every_weight_accurate(power):
 def test_close_samples_at_large_coordinates(job, neighbours):
     points, values = samples("uniform")
     grid = Grid.covering((500_000, 5_600_000, 500_004, 5_600_004), 0.04)
-    check_grid(np.round(points / 75) / 5 + [500_000, 5_600_000], values / 100 + 1e7, grid, job, neighbours=neighbours)
+    check_grid(
+        np.round(points / 75) / 5 + [500_000, 5_600_000],
+        values / 100 + 1e7,
+        grid,
+        job,
+        neighbours=neighbours,
+    )
 
 
 @pytest.mark.parametrize("kind", ["uniform", "clustered", "on cells"])
@@ -90,7 +100,12 @@ def test_neighbourhoods_and_smoothing(job, kind, options):
 @pytest.mark.parametrize("kind", ["geodesic", "great_circle"])
 @pytest.mark.parametrize(
     ("bounds", "cell"),
-    [((-180, -90, 180, 90), 1.5), ((170, 50, 190, 62), 0.1), ((-60, 80, 60, 90), 0.25), ((5, 45, 5.01, 45.01), 1e-4)],
+    [
+        ((-180, -90, 180, 90), 1.5),
+        ((170, 50, 190, 62), 0.1),
+        ((-60, 80, 60, 90), 0.25),
+        ((5, 45, 5.01, 45.01), 1e-4),
+    ],
 )
 @pytest.mark.parametrize("options", [{}, {"power": 8}, {"neighbours": 6, "radius": 3e6}], ids=str)
 def test_weights_on_the_ground(job, kind, bounds, cell, options):
@@ -107,22 +122,30 @@ def test_an_antipodal_outlier_is_weighed_truly(job):
     check_grid(points, [1e6] + [0] * 29, Grid.covering((0, 35, 10, 45), 0.1), job, "geodesic")
 
 
-@pytest.mark.parametrize("options", [{}, {"neighbours": 4}, {"neighbours": 12, "radius": 200}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{}, {"neighbours": 4}, {"neighbours": 12, "radius": 200}], ids=str
+)
 def test_row_order_and_tiling_do_not_matter(backend, options):
     points, values = samples("on cells")
     order, options = np.random.default_rng(0).permutation(len(values)), idw.Options(**options)
     first = idw.on_grid(points, values, GRID, options, job=Job(backend))
-    second = idw.on_grid(points[order], values[order], GRID, options, job=Job(backend, memory_mb=0.5))
+    second = idw.on_grid(
+        points[order], values[order], GRID, options, job=Job(backend, memory_mb=0.5)
+    )
     np.testing.assert_allclose(first, second, atol=1e-5 * np.ptp(values))
 
 
 @pytest.mark.parametrize("kind", ["uniform", "clustered"])
-@pytest.mark.parametrize("options", [{}, {"power": 4.5}, {"neighbours": 7}, {"radius": 30}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{}, {"power": 4.5}, {"neighbours": 7}, {"radius": 30}], ids=str
+)
 def test_at_points_and_leaving_one_out(job, kind, options):
     points, values = samples(kind, 2500)
     table = answers.distances(points, points)
     found = idw.at_points(points, values, points + 3, idw.Options(**options), job=job)
-    answers.assert_idw(found, *answers.idw(answers.distances(points + 3, points), values, **options))
+    answers.assert_idw(
+        found, *answers.idw(answers.distances(points + 3, points), values, **options)
+    )
     np.fill_diagonal(table, np.inf)
     found = idw.at_points(points, values, None, idw.Options(**options), job=job)
     answers.assert_idw(found, *answers.idw(table, values, **options))
@@ -147,8 +170,12 @@ def test_barriers_hide_samples(job, options):
     grid = Grid.covering((0, 0, 1500, 1100), 30)
     walk = 700 + np.random.default_rng(2).normal(0, 130, (30, 2)).cumsum(axis=0)
     barriers = np.stack([walk[:-1], walk[1:]], axis=1)
-    sight = shapely.linestrings(np.stack(np.broadcast_arrays(centres(grid)[:, None], points), axis=2))
-    table = np.where(shapely.intersects(sight, shapely.LineString(walk)), np.inf, shapely.length(sight))
+    sight = shapely.linestrings(
+        np.stack(np.broadcast_arrays(centres(grid)[:, None], points), axis=2)
+    )
+    table = np.where(
+        shapely.intersects(sight, shapely.LineString(walk)), np.inf, shapely.length(sight)
+    )
     expected = answers.idw(table, values, **options)
     options = idw.Options(barriers=barriers, **options)
     answers.assert_idw(idw.on_grid(points, values, grid, options, job=job), *expected)

@@ -24,21 +24,27 @@ def test_the_result_is_a_fixed_point_of_lloyds_step(job, dimensions, start):
 def test_separate_groups_are_found_however_small(job):
     random = np.random.default_rng(0)
     groups = np.repeat(np.arange(4), [110_000, 5000, 40, 3])
-    points = np.array([[0, 0], [50, 0], [0, 900], [9000, 9000]])[groups] + random.normal(size=(len(groups), 2))
+    points = np.array([[0, 0], [50, 0], [0, 900], [9000, 9000]])[groups] + random.normal(
+        size=(len(groups), 2)
+    )
     np.testing.assert_array_equal(kmeans.cluster(points, 4, job=job).labels, groups)
 
 
 def test_a_seed_repeats_on_any_back_end_and_another_differs(backend):
     points = np.random.default_rng(0).random((4000, 2))
     expected = kmeans.cluster(points, 30, kmeans.Options(7), job=Job("cpu", threads=1))
-    again, other = (kmeans.cluster(points, 30, kmeans.Options(seed), job=Job(backend)) for seed in (7, 8))
+    again, other = (
+        kmeans.cluster(points, 30, kmeans.Options(seed), job=Job(backend)) for seed in (7, 8)
+    )
     np.testing.assert_array_equal(again.labels, expected.labels)
     np.testing.assert_array_equal(again.centres, expected.centres)
     assert (other.labels != expected.labels).any()
 
 
 def test_a_group_across_the_antimeridian_stays_whole(job):
-    found = kmeans.cluster([[179, 10], [-179, 10], [100, 10], [102, 10]], 2, kmeans.Options(on_sphere=True), job=job)
+    found = kmeans.cluster(
+        [[179, 10], [-179, 10], [100, 10], [102, 10]], 2, kmeans.Options(on_sphere=True), job=job
+    )
     assert found.labels.tolist() == [0, 0, 1, 1]
     np.testing.assert_allclose(np.abs(found.centres), [[180, 10], [101, 10]], atol=0.01)
 
@@ -52,7 +58,9 @@ def test_empty_clusters_are_reseeded(backend, monkeypatch):
 
 def test_fewer_distinct_points_than_clusters(job):
     found = kmeans.cluster([[1, 1]] * 5 + [[2.7, 2]] * 4, 4, job=job)
-    assert found.labels.tolist() == [0] * 5 + [1] * 4 and len(found.centres) == 2 and found.converged
+    assert (
+        found.labels.tolist() == [0] * 5 + [1] * 4 and len(found.centres) == 2 and found.converged
+    )
 
 
 def test_bad_weights_are_refused():

@@ -119,7 +119,9 @@ def expected_outputs(dem, settings):
         needed, relative, distance = by_definition(dem, row, column, (10, 15), height)
         azimuth = np.degrees(np.arctan2((columns - column) * 10, (row - rows) * 15))
         sector = (azimuth - start + 1e-9) % 360 <= ((end - start) % 360 or 360) + 2e-9
-        covered = (near <= distance) & (distance <= far) & (sector | (distance == 0)) & ~np.isnan(dem)
+        covered = (
+            (near <= distance) & (distance <= far) & (sector | (distance == 0)) & ~np.isnan(dem)
+        )
         angle = np.degrees(np.arctan2(relative + lift, distance))
         visible = covered & (needed <= lift) & ((low <= angle) & (angle <= high) | (distance == 0))
         ring = np.maximum(np.maximum(abs(rows - row), abs(columns - column)), 1)
@@ -139,7 +141,9 @@ def expected_outputs(dem, settings):
         "angle": np.fmax.reduce(layers["angle"]),
         "height": np.fmin.reduce(layers["height"]),
         "horizon": np.fmax.reduce(layers["horizon"]),
-        "nearest": np.where(np.isinf(layers["nearest"]).all(axis=0), np.nan, np.argmin(layers["nearest"], axis=0)),
+        "nearest": np.where(
+            np.isinf(layers["nearest"]).all(axis=0), np.nan, np.argmin(layers["nearest"], axis=0)
+        ),
     }
 
 
@@ -148,7 +152,11 @@ def crowd():
     dem, settings = answers.fractal(70, 90, 15), many_observers()
     dem[10:14, 20:60] = np.nan
     dem[settings["row"], settings["column"]] = 75
-    return Terrain.from_array(dem, (10, 15)), Observers(**settings), *expected_outputs(dem, settings)
+    return (
+        Terrain.from_array(dem, (10, 15)),
+        Observers(**settings),
+        *expected_outputs(dem, settings),
+    )
 
 
 @pytest.mark.parametrize("output", OUTPUTS)
@@ -182,7 +190,9 @@ def test_a_dem_over_the_budget_is_read_in_parts_with_the_same_result(backend, ou
 
 def test_only_the_window_in_range_is_read_and_returned(job):
     whole, windows = Terrain.from_array(np.zeros((500, 500)), 10), []
-    terrain = Terrain(whole.grid, whole.ground, lambda w: windows.append(w) or whole.read(w), whole.dtype)
+    terrain = Terrain(
+        whole.grid, whole.ground, lambda w: windows.append(w) or whole.read(w), whole.dtype
+    )
     [(window, tile)] = Coverage(terrain, Observers(100, 200, max_distance=300)).tiles(job=job)
     assert (window.top, window.left, tile.shape) == (70, 170, (61, 61))
     assert max(window.cells for window in windows) == 61 * 61
@@ -237,7 +247,8 @@ def test_an_absolute_elevation_replaces_ground_and_height(job):
 
 
 @pytest.mark.parametrize(
-    "wrong", [{"height": -1}, {"refraction": 2}, {"min_distance": 5, "max_distance": 1}, {"angle_max": 91}]
+    "wrong",
+    [{"height": -1}, {"refraction": 2}, {"min_distance": 5, "max_distance": 1}, {"angle_max": 91}],
 )
 def test_impossible_settings_are_refused(wrong):
     with pytest.raises(InputError, match="An observer's"):

@@ -68,7 +68,11 @@ def iter_circles(
 
 
 def buffer(
-    geometries: ArrayLike, distances: ArrayLike, options: Options = Options(), *, job: Job | None = None
+    geometries: ArrayLike,
+    distances: ArrayLike,
+    options: Options = Options(),
+    *,
+    job: Job | None = None,
 ) -> Array:
     """The buffers of Shapely geometries, as multipolygons. None stays None.
 
@@ -117,7 +121,9 @@ def _weights(shapes: Shapes, options: Options) -> Array:
     return np.where(by_geos, _GEOS_WEIGHT * (sizes + circle / 4), circle + 100)
 
 
-def dissolve(geometries: ArrayLike, groups: ArrayLike | None = None, *, job: Job | None = None) -> Array:
+def dissolve(
+    geometries: ArrayLike, groups: ArrayLike | None = None, *, job: Job | None = None
+) -> Array:
     """The union of polygons as one multipolygon, or one for each group number from 0 up.
 
     >>> import shapely

@@ -36,7 +36,9 @@ def buffers(
     wanted = (kinds != POLYGON) & ((distances[rows] > 0) | options.is_one_sided)
     parts, rows = parts[wanted], rows[wanted]
     if options.is_one_sided:
-        parts = np.where((options.side == "left") == (distances[rows] > 0), shapely.reverse(parts), parts)
+        parts = np.where(
+            (options.side == "left") == (distances[rows] > 0), shapely.reverse(parts), parts
+        )
     caps = np.repeat([options.cap, "round"], [len(parts), len(boundaries)])
     parts, rows = np.append(parts, boundaries), np.append(rows, boundary_rows)
 
@@ -98,7 +100,9 @@ class _Sweep:
     def _around_dots(self, points: Array, distances: Array, cap: str) -> tuple[Array, Array]:
         planes = Planes(self.geodesics, stretches.on_ground(self.frame, points))
         if cap == "square" or not len(points):
-            return self._draw(shapely.box(-distances, -distances, distances, distances), planes, distances)
+            return self._draw(
+                shapely.box(-distances, -distances, distances, distances), planes, distances
+            )
         counts = 4 * self.options.segments_for(distances)
         dot = owners_of(counts)
         azimuth = 90 - (np.arange(len(dot)) - offsets_of(counts)[dot]) * 360 / counts[dot]
@@ -110,8 +114,13 @@ class _Sweep:
         self, lines: Curves, along: Array, closed: Array, distances: Array, caps: Array
     ) -> tuple[Array, Array]:
         radii = stretches.plane_radius(self.frame, distances)
-        parts, line, middles, styles = stretches.cut(lines, along, closed, caps, radii, self.options)
-        planes, distances = Planes(self.geodesics, stretches.on_ground(self.frame, middles)), distances[line]
+        parts, line, middles, styles = stretches.cut(
+            lines, along, closed, caps, radii, self.options
+        )
+        planes, distances = (
+            Planes(self.geodesics, stretches.on_ground(self.frame, middles)),
+            distances[line],
+        )
         flat, is_corner = stretches.flatten(parts, planes, self.frame, distances)
         segments = self.options.segments_for(distances)
         paths = Paths(flat.points, flat.owners, is_corner, distances, segments, styles)

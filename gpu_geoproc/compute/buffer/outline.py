@@ -43,7 +43,11 @@ def outlines(paths: Paths, options: Options) -> Array:
         offsets[path] + last - np.abs((step + shift) % (2 * last) - last) for shift in (0, -1, 1)
     )
     points = paths.points[:, 0] + 1j * paths.points[:, 1]
-    vertex, arriving, leaving = points[here], points[here] - points[before], points[after] - points[here]
+    vertex, arriving, leaving = (
+        points[here],
+        points[here] - points[before],
+        points[after] - points[here],
+    )
     shortest = np.minimum(np.abs(arriving), np.abs(leaving))
     arriving, leaving = arriving / np.abs(arriving), leaving / np.abs(leaving)
     turn = np.angle(leaving / arriving)
@@ -63,7 +67,9 @@ def outlines(paths: Paths, options: Options) -> Array:
     clipped = (options.mitre_limit - np.cos(half)) / np.maximum(np.sin(half), _SLIGHT)
     trimmed = (half < _SLIGHT) & (-2 * meet * distance <= shortest)
     overshoot = np.select(
-        [trimmed, half < 0, style == "mitre", style == "square"], [meet, 0, np.minimum(meet, clipped), 1], 0
+        [trimmed, half < 0, style == "mitre", style == "square"],
+        [meet, 0, np.minimum(meet, clipped), 1],
+        0,
     )
     start = vertex + width_in * arriving * (overshoot - 1j)
     end = vertex + width_out * leaving * (-overshoot - 1j)
@@ -80,7 +86,9 @@ def outlines(paths: Paths, options: Options) -> Array:
     require_vertices(between.sum() + 2 * len(between))
     corner, firsts = owners_of(between + 2), offsets_of(between + 2)
     along = np.arange(len(corner)) - firsts[corner] - inner[corner]
-    ring = vertex[corner] - 1j * (radius * arriving)[corner] * np.exp(1j * along * (turn / steps)[corner])
+    ring = vertex[corner] - 1j * (radius * arriving)[corner] * np.exp(
+        1j * along * (turn / steps)[corner]
+    )
     end[trimmed] = start[trimmed]
     ring[firsts[:-1]], ring[firsts[1:] - 1] = start, end
     rings = shapely.linearrings(ring.real, ring.imag, indices=path[corner])

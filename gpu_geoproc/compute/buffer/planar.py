@@ -33,7 +33,10 @@ def buffers(geometries: Array, distances: Array, options: Options) -> Array:
     if options.side == "outside":
         rows = dimensions == 2
         inside, grows = shapely.buffer(geometries[rows], 0), distances[rows] > 0
-        larger, smaller = np.where(grows, results[rows], inside), np.where(grows, inside, results[rows])
+        larger, smaller = (
+            np.where(grows, results[rows], inside),
+            np.where(grows, inside, results[rows]),
+        )
         results[rows] = shapely.difference(larger, smaller)
     return results
 

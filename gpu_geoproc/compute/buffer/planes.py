@@ -77,7 +77,9 @@ def draw(
 
     tolerance = tolerance if frame.is_lonlat else tolerance / 2
     lonlat = Frame(frame.ellipsoid)
-    traced, _ = refine(curves_of(rings), locate, lonlat, tolerance[polygon], through_seam=True, snap=snap)
+    traced, _ = refine(
+        curves_of(rings), locate, lonlat, tolerance[polygon], through_seam=True, snap=snap
+    )
     return _from_lonlat(enclosed(traced, polygon, is_large), frame, tolerance), plane
 
 
@@ -97,7 +99,12 @@ def _from_lonlat(shapes: Array, frame: Frame, tolerance: Array) -> Array:
 
 
 def _trace(
-    rings: Curves, polygon: Array, locate: Locate, frame: Frame, tolerance: Array, snap: Locate | None = None
+    rings: Curves,
+    polygon: Array,
+    locate: Locate,
+    frame: Frame,
+    tolerance: Array,
+    snap: Locate | None = None,
 ) -> Array:
     traced, failed = refine(rings, locate, frame, tolerance[polygon], snap=snap)
     _require_drawable(not failed.any())

@@ -77,7 +77,9 @@ class Buffers:
         follows = np.append(False, (inner[1:] == shapes.distances[:-1]) & (blobs[1:] == blobs[:-1]))
         others, hollow = np.roll(bands, 1), ~np.isnan(inner)
         fresh = np.flatnonzero(hollow & ~follows)
-        others[fresh] = polygons.from_wkb(self._buffers(Shapes(shapes.geometries[fresh], inner[fresh])))
+        others[fresh] = polygons.from_wkb(
+            self._buffers(Shapes(shapes.geometries[fresh], inner[fresh]))
+        )
         grows = shapes.distances > inner
         larger, smaller = np.where(grows, bands, others), np.where(grows, others, bands)
         bands[hollow] = shapely.difference(larger[hollow], smaller[hollow])

@@ -43,7 +43,11 @@ def short_edged(lines: Curves, distances: Array, frame: Frame) -> tuple[Curves, 
 
     def is_long(edges: Edges) -> Array:
         # An edge may go round the world and end where it began.
-        stops = [edges.start_image, *(on_ground(frame, edges.at(s)) for s in PROBES), edges.end_image]
+        stops = [
+            edges.start_image,
+            *(on_ground(frame, edges.at(s)) for s in PROBES),
+            edges.end_image,
+        ]
         length = sum(ground_gap(frame.ellipsoid, *leg) for leg in pairwise(stops))
         return np.asarray(length > longest[edges.owners])
 
@@ -70,10 +74,14 @@ def cut(
     edge = edge[along[edge + 1] > along[edge]]
     line = lines.owners[edge]
     first = offsets[:-1]
-    all_round = (options.join == "round") & (not options.is_one_sided) & (closed | (caps == "round"))
+    all_round = (
+        (options.join == "round") & (not options.is_one_sided) & (closed | (caps == "round"))
+    )
     by_length = (along[edge] - along[first[line]]) // (1.2 * radii[line])
     by_count = (edge - first[line]) // _MOST_EDGES * all_round[line]
-    is_start = np.append(True, (np.diff(line) != 0) | (np.diff(by_length) != 0) | (np.diff(by_count) != 0))
+    is_start = np.append(
+        True, (np.diff(line) != 0) | (np.diff(by_length) != 0) | (np.diff(by_count) != 0)
+    )
     start, line = edge[is_start], line[is_start]
     final = offsets[line + 1] - 1
     stop = np.minimum(np.append(start[1:], len(along)), final)
@@ -95,7 +103,9 @@ def cut(
     return stretches, line, lines.points[middle], styles
 
 
-def flatten(stretches: Curves, planes: Planes, frame: Frame, distances: Array) -> tuple[Curves, Array]:
+def flatten(
+    stretches: Curves, planes: Planes, frame: Frame, distances: Array
+) -> tuple[Curves, Array]:
     """Each stretch on its plane, densified to follow its edges as the map draws them. Also gives
     which points are corners."""
 

@@ -67,7 +67,9 @@ class _Near:
 
     def _queries(self, rows: Rows) -> tuple[cuda.Struct, ...]:
         points = cuda.upload(rows.points)
-        queries = cuda.Struct(points=points, order=z_order(rows.points, points), own=_upload_own(rows))
+        queries = cuda.Struct(
+            points=points, order=z_order(rows.points, points), own=_upload_own(rows)
+        )
         search = search_struct(self._targets.hood, len(points))
         return self._tree, metric_struct(self._targets.metric), search, queries
 
@@ -89,7 +91,13 @@ class NearPairs(_Near):
         offsets = offsets_of(counts)
         found = cp.empty(int(offsets[-1]), "i8"), cp.empty(int(offsets[-1]))
         _PROGRAM.launch(
-            "list_near", len(counts), *queries, bounds, cuda.upload(offsets), *found, cost=self._cost
+            "list_near",
+            len(counts),
+            *queries,
+            bounds,
+            cuda.upload(offsets),
+            *found,
+            cost=self._cost,
         )
         return Pairs(counts, *map(cuda.download, found)).ranked(self._targets)
 

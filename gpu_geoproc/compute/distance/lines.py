@@ -56,7 +56,9 @@ def connecting_lines(
     shown &= np.bincount(part)[part] > 1
     _, heads, part = np.unique(part[shown], return_index=True, return_inverse=True)
     parts = shapely.linestrings(on_map[shown], indices=part)
-    lines = shapely.multilinestrings(parts, indices=line[shown][heads], out=np.full(len(starts), None))
+    lines = shapely.multilinestrings(
+        parts, indices=line[shown][heads], out=np.full(len(starts), None)
+    )
     return wkb.Wkb.from_bytes(shapely.to_wkb(lines))
 
 

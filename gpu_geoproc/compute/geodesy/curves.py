@@ -74,7 +74,9 @@ def subdivide(curves: Curves, image: Locate, is_wrong: Test, snap: Locate | None
         for part in slices(len(edge), _BLOCK):
             checkpoint()
             at = edge[part]
-            wrong.append(is_wrong(Edges(given[at], given[at + 1], images[at], images[at + 1], owners[at])))
+            wrong.append(
+                is_wrong(Edges(given[at], given[at + 1], images[at], images[at + 1], owners[at]))
+            )
         edge = edge[np.concatenate(wrong)]
         if not len(edge):
             break

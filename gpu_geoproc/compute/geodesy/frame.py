@@ -57,7 +57,9 @@ class Frame:
         space *= [self.ellipsoid.a, self.ellipsoid.a, self.ellipsoid.b]
         lon, lat = np.radians(lonlat[:, 0]).T
         east = np.column_stack([-np.sin(lon), np.cos(lon), np.zeros_like(lon)])
-        north = np.column_stack([-np.sin(lat) * np.cos(lon), -np.sin(lat) * np.sin(lon), np.cos(lat)])
+        north = np.column_stack(
+            [-np.sin(lat) * np.cos(lon), -np.sin(lat) * np.sin(lon), np.cos(lat)]
+        )
         moves = (space[:, 1:3] - space[:, 3:5]) / (2 * step)
         return np.stack([east, north], axis=1) @ moves.transpose(0, 2, 1)
 

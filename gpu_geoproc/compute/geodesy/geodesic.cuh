@@ -124,8 +124,13 @@ DEVICE void geodesic_direct(Ellipsoid e, Angle beta1, Angle alpha1, double metre
 template <bool AZIMUTH>
 __device__ double geodesic_inverse(Ellipsoid e, Angle beta1, Angle beta2, double east,
                                    double* azimuth) {
-    // By symmetry, start from the point farther from the equator, in the south, and head east.
     east = wrap_longitude(east);
+    if (beta1.s == beta2.s && beta1.c == beta2.c && (east == 0 || beta1.c <= 2 * TINY)) {
+        if (AZIMUTH) *azimuth = 0;
+        return 0;  // Fused multiplications would leave a trace, which a limit of 0 would see.
+    }
+
+    // By symmetry, start from the point farther from the equator, in the south, and head east.
     const bool swapped = fabs(beta1.s) * beta2.c < fabs(beta2.s) * beta1.c;
     if (swapped) {
         const Angle other = beta1;

@@ -26,7 +26,12 @@ _BYTES_PER_TARGET = 100
 
 
 def on_grid(
-    points: ArrayLike, values: ArrayLike, grid: Grid, options: Options = Options(), *, job: Job | None = None
+    points: ArrayLike,
+    values: ArrayLike,
+    grid: Grid,
+    options: Options = Options(),
+    *,
+    job: Job | None = None,
 ) -> Array:
     """The estimate at each cell centre; NaN where there are too few samples.
 
@@ -41,7 +46,12 @@ def on_grid(
 
 
 def iter_tiles(
-    points: ArrayLike, values: ArrayLike, grid: Grid, options: Options = Options(), *, job: Job | None = None
+    points: ArrayLike,
+    values: ArrayLike,
+    grid: Grid,
+    options: Options = Options(),
+    *,
+    job: Job | None = None,
 ) -> Iterator[tuple[Window, Array]]:
     """`on_grid` in tiles that fit the memory budget."""
     job = job or Job()
@@ -141,7 +151,9 @@ def cross_validate(
     job = job or Job()
     candidates = [replace(options, power=p, neighbours=k) for k in neighbour_counts for p in powers]
     if not candidates:
-        raise InputError("There is nothing to try. Give at least one power and one neighbour count.")
+        raise InputError(
+            "There is nothing to try. Give at least one power and one neighbour count."
+        )
     samples = as_points(points, "samples")
     first = Problem.of(samples, values, candidates[0], samples)
     job.choose_backend(len(candidates) * first.cpu_seconds(len(samples)))

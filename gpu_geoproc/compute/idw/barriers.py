@@ -19,7 +19,11 @@ _BLOCK = 100_000
 
 class Barriers:
     def __init__(self, problem: Problem) -> None:
-        self._segments, self._samples, self._period = problem.barriers, problem.on_map, problem.period
+        self._segments, self._samples, self._period = (
+            problem.barriers,
+            problem.on_map,
+            problem.period,
+        )
         self._tree = shapely.STRtree(shapely.linestrings(self._segments))
 
     def hidden(self, targets: Array, candidates: Array) -> Array:
@@ -28,7 +32,9 @@ class Barriers:
         samples = self._samples[candidates]
         if self._period:
             # Each is taken the short way round the world, which may differ within a group.
-            first, last = (self._laps(edge(targets[..., :1], axis=1), samples) for edge in (np.min, np.max))
+            first, last = (
+                self._laps(edge(targets[..., :1], axis=1), samples) for edge in (np.min, np.max)
+            )
             samples[..., 0] += first * self._period
         spans = np.concatenate([targets, samples], axis=1)
         low, high = spans.min(axis=1), spans.max(axis=1)
@@ -41,14 +47,24 @@ class Barriers:
             for part in slices(len(nearby), _BLOCK / candidates.shape[1]):
                 checkpoint()
                 ends = self._segments[nearby[part]]
-                sample, segment = np.nonzero(_may_block(targets[group], samples[group], ends) | undecided[group, :, None])
-                self._mark(hidden[group].T, targets[group], self._samples[candidates[group]], sample, ends[segment])
+                sample, segment = np.nonzero(
+                    _may_block(targets[group], samples[group], ends) | undecided[group, :, None]
+                )
+                self._mark(
+                    hidden[group].T,
+                    targets[group],
+                    self._samples[candidates[group]],
+                    sample,
+                    ends[segment],
+                )
         return hidden
 
     def _laps(self, target_x: Array, samples: Array) -> Array:
         return np.rint((target_x - samples[..., 0]) / self._period)
 
-    def _mark(self, hidden: Array, targets: Array, samples: Array, sample: Array, ends: Array) -> None:
+    def _mark(
+        self, hidden: Array, targets: Array, samples: Array, sample: Array, ends: Array
+    ) -> None:
         tx, ty = targets.T
         for pairs in slices(len(sample), _BLOCK / len(targets)):
             which = sample[pairs]
@@ -77,5 +93,7 @@ def _may_block(targets: Array, samples: Array, ends: Array) -> Array:
     possible = np.ones((len(samples), len(ends)), bool)
     for axis, reach in ((heading, length), (heading[:, ::-1] * [-1, 1], 0)):
         first, second = axis @ a, axis @ b
-        possible &= (np.maximum(first, second) >= -radius) & (np.minimum(first, second) <= reach + radius)
+        possible &= (np.maximum(first, second) >= -radius) & (
+            np.minimum(first, second) <= reach + radius
+        )
     return possible

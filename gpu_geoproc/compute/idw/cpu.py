@@ -37,7 +37,9 @@ class Neighbours:
         means = np.empty(len(queries))
         with np.errstate(all="ignore"):
             for found in self._index.search(queries, sites.own, groups, screen):
-                block = weighted_means(found.distances, problem.values[found.candidates], problem.options)
+                block = weighted_means(
+                    found.distances, problem.values[found.candidates], problem.options
+                )
                 means[found.queries[found.settled]] = block[found.settled]
         means[off_earth] = np.nan
         return problem.restore(means).reshape(sites.shape)
@@ -53,5 +55,7 @@ class Neighbours:
 
 def _squares(shape: tuple[int, ...], side: int) -> Array:
     """Flat indexes of the cells in each square. Those at the far edges repeat some."""
-    rows, columns = (np.minimum(np.arange(0, n, side)[:, None] + np.arange(side), n - 1) for n in shape)
+    rows, columns = (
+        np.minimum(np.arange(0, n, side)[:, None] + np.arange(side), n - 1) for n in shape
+    )
     return (rows[:, None, :, None] * shape[1] + columns[None, :, None, :]).reshape(-1, side * side)

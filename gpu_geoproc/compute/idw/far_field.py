@@ -77,7 +77,9 @@ def build_tree(problem: Problem, sites: Sites) -> Tree:
     if problem.grid:
         # Where samples are sparse, larger leaves have less overhead and few more near samples.
         cells_each = problem.grid.window.cells / len(problem.points)
-        rows, columns, parents = _grid_leaves(sites.shape, 32 << int(np.digitize(cells_each, (600, 1e4))))
+        rows, columns, parents = _grid_leaves(
+            sites.shape, 32 << int(np.digitize(cells_each, (600, 1e4)))
+        )
         x, y = sites.map_x[0, columns], sites.map_y[rows, 0]
     else:
         rows, columns, parents = _point_leaves(sites)
@@ -93,7 +95,10 @@ def build_tree(problem: Problem, sites: Sites) -> Tree:
         levels.append(_level(problem, parent, low, high, order, separation))
         by_parent = np.argsort(parent, kind="stable")
         starts = np.flatnonzero(np.diff(parent[by_parent], prepend=-1))
-        low, high = np.minimum.reduceat(low[by_parent], starts), np.maximum.reduceat(high[by_parent], starts)
+        low, high = (
+            np.minimum.reduceat(low[by_parent], starts),
+            np.maximum.reduceat(high[by_parent], starts),
+        )
     return Tree(order, levels[::-1], rows, columns)
 
 
@@ -126,7 +131,9 @@ def _point_leaves(sites: Sites) -> tuple[Array, Array, list[Array]]:
     return np.zeros((len(members), 1), np.int64), members, [np.arange(size) // 4 for size in sizes]
 
 
-def _level(problem: Problem, parents: Array, low: Array, high: Array, order: int, separation: float) -> Level:
+def _level(
+    problem: Problem, parents: Array, low: Array, high: Array, order: int, separation: float
+) -> Level:
     metric, nodes = problem.options.metric, chebyshev_nodes(order)
     middle, half = (low + high) / 2, (high - low) / 2
     map_x = middle[:, 0, None, None] + half[:, 0, None, None] * nodes
@@ -139,7 +146,9 @@ def _level(problem: Problem, parents: Array, low: Array, high: Array, order: int
         # The margin keeps the rounding of large coordinates small beside a far sample's distance.
         band[:, 0] = (separation * np.hypot(*half.T) + 1e-9 * np.abs(middle).max(axis=1)) ** 2
     elif separation < math.inf:
-        band = _band_on_sphere(metric.embed(sites.x, sites.y), centres, separation, metric.surface.f)
+        band = _band_on_sphere(
+            metric.embed(sites.x, sites.y), centres, separation, metric.surface.f
+        )
     return Level(parents, np.hstack([middle, half]), sites, centres, band)
 
 
@@ -149,7 +158,9 @@ def _band_on_sphere(nodes: Array, centres: Array, separation: float, flattening:
     order = nodes.shape[1]
     radius = np.linalg.norm(nodes - centres[:, None, None], axis=-1).max(axis=(1, 2))
     basis = np.cos(np.arange(order)[:, None] * np.arccos(chebyshev_nodes(order))) * 2 / order
-    spectrum = np.abs(basis @ (nodes - centres[:, None, None]).transpose(0, 3, 1, 2) @ basis.T).max(axis=1)
+    spectrum = np.abs(basis @ (nodes - centres[:, None, None]).transpose(0, 3, 1, 2) @ basis.T).max(
+        axis=1
+    )
     degree = np.maximum.outer(np.arange(order), np.arange(order))
     is_plain = spectrum[:, degree >= 2].sum(axis=1) <= 0.15 * radius + 1e-13
     is_plain &= spectrum[:, degree == order - 1].max(axis=1) <= 1e-7 * radius + 1e-14

@@ -27,11 +27,20 @@ class FarField:
         everything = np.arange(len(self._problem.points)), self._space, self._problem.values
         with np.errstate(all="ignore"):
             for tile in range(len(tree.levels[0].parents)):
-                self._descend(tree, sites, means, 0, tile, everything, np.zeros((2, tree.order, tree.order)))
+                self._descend(
+                    tree, sites, means, 0, tile, everything, np.zeros((2, tree.order, tree.order))
+                )
         return self._problem.restore(means)
 
     def _descend(
-        self, tree: Tree, sites: Sites, means: Array, depth: int, tile: int, samples: tuple[Array, ...], sums: Array
+        self,
+        tree: Tree,
+        sites: Sites,
+        means: Array,
+        depth: int,
+        tile: int,
+        samples: tuple[Array, ...],
+        sums: Array,
     ) -> None:
         """`samples` are those not yet in `sums`, the two sums at this tile's nodes."""
         level, (numbers, space, values) = tree.levels[depth], samples
@@ -51,14 +60,25 @@ class FarField:
         below = tree.levels[depth + 1]
         for child in np.flatnonzero(below.parents == tile):
             nodes = below.nodes.map_x[child], below.nodes.map_y[child]
-            self._descend(tree, sites, means, depth + 1, child, samples, _inherit(level, tile, sums, *nodes))
+            self._descend(
+                tree, sites, means, depth + 1, child, samples, _inherit(level, tile, sums, *nodes)
+            )
 
     def _finish(
-        self, tree: Tree, sites: Sites, means: Array, tile: int, near: tuple[Array, ...], sums: Array
+        self,
+        tree: Tree,
+        sites: Sites,
+        means: Array,
+        tile: int,
+        near: tuple[Array, ...],
+        sums: Array,
     ) -> None:
         rows, columns = tree.rows[tile, :, None], tree.columns[tile, None]
         map_x, map_y, x, y = (
-            array[rows if len(array) > 1 else rows[:1] * 0, columns if array.shape[1] > 1 else columns[:, :1] * 0]
+            array[
+                rows if len(array) > 1 else rows[:1] * 0,
+                columns if array.shape[1] > 1 else columns[:, :1] * 0,
+            ]
             for array in (sites.map_x, sites.map_y, sites.x, sites.y)
         )
         own = None if sites.own is None else sites.own[columns[0]]
@@ -70,11 +90,18 @@ class FarField:
             targets = paired(x, y)
             for part in slices(len(again), _BLOCK_PAIRS / max(1, len(near[0]))):
                 these = again[part]
-                leaf[these] = self._carefully(targets[these], None if own is None else own[these], near, far[:, these])
+                leaf[these] = self._carefully(
+                    targets[these], None if own is None else own[these], near, far[:, these]
+                )
         means[rows, columns] = leaf.reshape(len(rows), -1)
 
     def _sums(
-        self, x: Array, y: Array, samples: tuple[Array, ...], own: Array | None = None, check: bool = True
+        self,
+        x: Array,
+        y: Array,
+        samples: tuple[Array, ...],
+        own: Array | None = None,
+        check: bool = True,
     ) -> Array:
         """sum(w z) and sum(w) at each target. One matrix product gives |t|^2 - 2 t.s + |s|^2, which
         cancels for a very close sample; with `check`, such a target's sums are NaN."""
@@ -112,28 +139,38 @@ class FarField:
         sums[:, closest <= 1e-7 * right[-2] + 1e-26 * (not metric.is_planar)] = np.nan
         return sums
 
-    def _on_ground(self, squared_chords: Array, numbers: Array, x: Array, y: Array, z: Array) -> Array:
+    def _on_ground(
+        self, squared_chords: Array, numbers: Array, x: Array, y: Array, z: Array
+    ) -> Array:
         problem, surface = self._problem, self._metric.surface
         squared = squared_arcs(squared_chords, self._space[2, numbers, None], z, surface.f)
         sample, target = np.nonzero(squared_chords > 4 * (1 - exact_below(problem.options)))
         if len(sample):
-            exact = self._metric.distance(*problem.points[numbers[sample]].T, *paired(x, y)[target].T)
+            exact = self._metric.distance(
+                *problem.points[numbers[sample]].T, *paired(x, y)[target].T
+            )
             squared[sample, target] = (exact / surface.a) ** 2
         return squared * (surface.a / problem.length) ** 2
 
-    def _carefully(self, targets: Array, own: Array | None, near: tuple[Array, ...], far: Array) -> Array:
+    def _carefully(
+        self, targets: Array, own: Array | None, near: tuple[Array, ...], far: Array
+    ) -> Array:
         """Means for targets on or next to a sample."""
         problem, (numbers, _, values) = self._problem, near
         if not len(numbers):
             return np.full(len(targets), np.nan)
-        distances = self._metric.distance(targets[:, :1], targets[:, 1:], *problem.points[numbers].T)
+        distances = self._metric.distance(
+            targets[:, :1], targets[:, 1:], *problem.points[numbers].T
+        )
         if own is not None:
             distances[own[:, None] == numbers] = np.inf
         squared = (distances**2 + problem.options.smoothing**2) / problem.length**2
         weights = np.where(np.isinf(distances), 0, inverse_power(squared, problem.options.power))
         total = far + np.stack([weights @ values, weights.sum(axis=1)])
         # Where a weight overflows, the far samples' are nothing beside it.
-        alone = weighted_means(distances[None], values[None], replace(problem.options, min_points=1))[0]
+        alone = weighted_means(
+            distances[None], values[None], replace(problem.options, min_points=1)
+        )[0]
         return np.where(np.isfinite(total).all(axis=0), total[0] / total[1], alone)
 
 

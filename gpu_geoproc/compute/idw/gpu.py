@@ -57,7 +57,9 @@ class Neighbours:
         self._weighting = _weighting(problem)
         self._index = build_index(problem.options.metric, problem.points[:, None])
         has_barriers = len(problem.barriers) > 0
-        self._segments = build_index(PLANAR, problem.barriers if has_barriers else np.zeros((1, 2, 2)))
+        self._segments = build_index(
+            PLANAR, problem.barriers if has_barriers else np.zeros((1, 2, 2))
+        )
         self._on_map = cuda.upload(problem.on_map) if has_barriers else None
 
     def __call__(self, piece: Cells | Spots) -> Array:
@@ -117,19 +119,32 @@ class FarField:
         sites = self._problem.sites(piece)
         tree = build_tree(self._problem, sites)
         nodes = chebyshev_nodes(tree.order)
-        basis = cuda.upload(np.stack([nodes, (-1) ** np.arange(tree.order) * np.sqrt(1 - nodes**2)]))
+        basis = cuda.upload(
+            np.stack([nodes, (-1) ** np.arange(tree.order) * np.sqrt(1 - nodes**2)])
+        )
 
-        def inherited(targets: cuda.Struct, on_map: cuda.Struct, parents: Array, size: int) -> cuda.DeviceArray:
+        def inherited(
+            targets: cuda.Struct, on_map: cuda.Struct, parents: Array, size: int
+        ) -> cuda.DeviceArray:
             fresh = cp.zeros((len(parents), size, 2))
             if above is not None:
                 polynomials = cuda.upload(above.boxes), sums, basis, tree.order
                 _FAR_FIELD.launch(
-                    "inherit", fresh.size // 2, targets, on_map, cuda.upload(parents), *polynomials, fresh, cost=2000
+                    "inherit",
+                    fresh.size // 2,
+                    targets,
+                    on_map,
+                    cuda.upload(parents),
+                    *polynomials,
+                    fresh,
+                    cost=2000,
                 )
             return fresh
 
         near, above, sums = self._everything, None, None
-        at_nodes = cuda.Struct(height=tree.order, width=tree.order, rows=None, columns=None, own=None)
+        at_nodes = cuda.Struct(
+            height=tree.order, width=tree.order, rows=None, columns=None, own=None
+        )
         for level in tree.levels:
             near, far = self._separate(level, near)
             on_map = _lattice(level.nodes.map_x, level.nodes.map_y)
@@ -144,7 +159,9 @@ class FarField:
             own=None if sites.own is None else cuda.upload(sites.own),
         )
         size, located = tree.rows.shape[1] * tree.columns.shape[1], _lattice(sites.x, sites.y)
-        sums = inherited(at_leaves, _lattice(sites.map_x, sites.map_y), np.arange(len(tree.rows)), size)
+        sums = inherited(
+            at_leaves, _lattice(sites.map_x, sites.map_y), np.arange(len(tree.rows)), size
+        )
         self._accumulate(near, at_leaves, located, sums)
         out = cp.empty(sites.shape)
         lists = near.samples, cuda.upload(near.offsets)
@@ -160,18 +177,29 @@ class FarField:
         given = self._places, inherited.samples, cuda.upload(chunks), cuda.upload(zones)
 
         def launch(*outputs: object) -> None:
-            _FAR_FIELD.launch("separate", len(chunks), *given, *outputs, cost=20 * _CHUNK, threads_per_item=cuda.WARP)
+            _FAR_FIELD.launch(
+                "separate",
+                len(chunks),
+                *given,
+                *outputs,
+                cost=20 * _CHUNK,
+                threads_per_item=cuda.WARP,
+            )
 
         counts = cp.empty(len(chunks), "i8")
         launch(counts, None, None)
         far_counts = cuda.download(counts)
-        starts = np.stack([offsets_of(chunks[:, 2] - chunks[:, 1] - far_counts), offsets_of(far_counts)])
+        starts = np.stack(
+            [offsets_of(chunks[:, 2] - chunks[:, 1] - far_counts), offsets_of(far_counts)]
+        )
         near, far = (cp.empty(int(total) + 1, "i4") for total in starts[:, -1])
         launch(cuda.upload(starts.T), near, far)
         offsets = starts[:, np.searchsorted(chunks[:, 0], np.arange(tiles + 1))]
         return _Lists(near, offsets[0]), _Lists(far, offsets[1])
 
-    def _accumulate(self, lists: _Lists, targets: cuda.Struct, located: cuda.Struct, sums: cuda.DeviceArray) -> None:
+    def _accumulate(
+        self, lists: _Lists, targets: cuda.Struct, located: cuda.Struct, sums: cuda.DeviceArray
+    ) -> None:
         chunks, size = lists.chunks(np.arange(len(sums))), sums.shape[1]
         block = min(_BLOCK, -(-size // cuda.WARP) * cuda.WARP)
         _FAR_FIELD.launch(

@@ -118,14 +118,22 @@ class Problem:
             raise InputError("There are no samples. Give at least one point with a value.")
         if grid and grid.is_rotated:
             raise InputError("The grid is rotated. Use a north-up raster as the reference.")
-        located = on_map if metric.is_planar else metric.points(options.frame.to_lonlat(on_map), "samples")
+        located = (
+            on_map
+            if metric.is_planar
+            else metric.points(options.frame.to_lonlat(on_map), "samples")
+        )
         z = as_values(values, len(on_map), "values")
         middle, low, high = float(np.median(z)), float(z.min()), float(z.max())
         spread = max(high - middle, middle - low) or 1.0
 
-        xmin, ymin, xmax, ymax = bounds_of(np.vstack([np.reshape(bounds_of(on_map), (2, 2)), targets]))
+        xmin, ymin, xmax, ymax = bounds_of(
+            np.vstack([np.reshape(bounds_of(on_map), (2, 2)), targets])
+        )
         longest = math.hypot(xmax - xmin, ymax - ymin) if metric.is_planar else 2 * metric.surface.a
-        barriers = np.zeros(0) if options.barriers is None else np.asarray(options.barriers, np.float64)
+        barriers = (
+            np.zeros(0) if options.barriers is None else np.asarray(options.barriers, np.float64)
+        )
         barriers = require_finite(barriers, "barriers").reshape(-1, 2, 2)
         if period := _period(options):
             barriers = np.vstack([barriers + np.array([lap * period, 0]) for lap in (-1, 0, 1)])

@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ...runtime.work import Work
-from ..arrays import as_values, require_finite
+from ..arrays import Array, as_values, require_finite
 from ..geodesy import GREAT_CIRCLE
 from .lloyd import Clustering, Data, Options, Start
 
-__all__ = ["Clustering", "Options", "cluster"]
+__all__ = ["Clustering", "Options", "cluster", "lonlat_of"]
 
 _MOST_STARTS = 10
 _DISTANCES_FOR_STARTS = 2e7  # Small jobs try several starts, up to this many distances a step.
@@ -68,10 +68,16 @@ def cluster(
     first_rows = np.full(clusters, len(labels))
     first_rows[labels[::-1]] = np.arange(len(labels))[::-1]
     by_first_row = np.argsort(first_rows, kind="stable")
-    centres = best.centres[by_first_row[: np.count_nonzero(first_rows < len(labels))]] * scale + origin
+    centres = (
+        best.centres[by_first_row[: np.count_nonzero(first_rows < len(labels))]] * scale + origin
+    )
     if options.on_sphere:
-        x, y, z = centres.T
-        centres = np.degrees(np.column_stack([np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))]))
-        scale = GREAT_CIRCLE.surface.a
+        centres, scale = lonlat_of(centres), GREAT_CIRCLE.surface.a
     inertia = best.inertia * scale**2 * float(mass.sum())
     return Clustering(np.argsort(by_first_row)[labels], centres, inertia, best.converged)
+
+
+def lonlat_of(directions: Array) -> Array:
+    """Longitude and latitude of (n, 3) vectors of any length."""
+    x, y, z = directions.T
+    return np.degrees(np.column_stack([np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))]))

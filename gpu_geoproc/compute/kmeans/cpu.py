@@ -43,7 +43,9 @@ class _Assignment(Assignment):
             rows = doubtful[block]
             workers = self._threads if len(rows) >= _THREADED_FROM else 1
             distances, nearest = tree.query(self._points[rows], 2, workers=workers)
-            labels = np.where(distances[:, 0] == distances[:, 1], nearest.min(axis=1), nearest[:, 0])
+            labels = np.where(
+                distances[:, 0] == distances[:, 1], nearest.min(axis=1), nearest[:, 0]
+            )
             self._safe_until[rows] = self._drift[labels] + distances[:, 1] - distances[:, 0]
             moved = labels != self._labels[rows]
             self._transfer(rows[moved], labels[moved])

@@ -25,7 +25,9 @@ class Neighbourhood:
             raise InputError(f"The number of neighbours is {count}. Give 1 or more, or 0 for all.")
         if limit is not None and not limit >= 0:
             raise InputError(f"The distance limit is {limit:g}. Give 0 or more, or leave it unset.")
-        return cls(int(count) if count < available else 0, math.inf if limit is None else float(limit))
+        return cls(
+            int(count) if count < available else 0, math.inf if limit is None else float(limit)
+        )
 
     @property
     def is_everything(self) -> bool:

@@ -11,6 +11,7 @@ from .index import IndexOptions, iter_visibility_index, visibility_index
 from .links import LinkOptions, Links, Network, Targets, links
 from .observers import Observers
 from .pieces import OUTPUTS, Output
+from .sampling import SamplingCheck
 from .terrain import Terrain
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "Network",
     "Observers",
     "Output",
+    "SamplingCheck",
     "Targets",
     "Terrain",
     "iter_visibility_index",

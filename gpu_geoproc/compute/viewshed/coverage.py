@@ -22,7 +22,9 @@ _CPU_PIECE_CELLS = 2e6
 Group = tuple[Array, list[Window]]
 
 
-def viewshed(terrain: Terrain, observers: Observers, output: Output = "count", *, job: Job | None = None) -> Array:
+def viewshed(
+    terrain: Terrain, observers: Observers, output: Output = "count", *, job: Job | None = None
+) -> Array:
     """One value for each cell of the DEM, NaN where there is none.
 
     - `count`: how many observers see the cell.
@@ -65,12 +67,20 @@ class Coverage:
         """If some sight lines stray over a cell from the geodesic, the range from which they may."""
         eyes, ground, window = self._chosen(None), self._terrain.ground, self.window()
         limit = ground.straight_range(eyes["row"].astype(np.int64))
-        corners = np.array([[window.top], [window.bottom - 1]]), np.array([window.left, window.right - 1])
+        corners = (
+            np.array([[window.top], [window.bottom - 1]]),
+            np.array([window.left, window.right - 1]),
+        )
         farthest = np.sqrt(ground.squared_distances(eyes[:, None, None], *corners)).max(axis=(1, 2))
         return limit if (np.minimum(farthest, eyes["max_distance"]) > limit).any() else None
 
     def tiles(
-        self, output: Output = "count", *, only: int | None = None, with_areas: bool = False, job: Job | None = None
+        self,
+        output: Output = "count",
+        *,
+        only: int | None = None,
+        with_areas: bool = False,
+        job: Job | None = None,
     ) -> Iterator[tuple[Window, Array]]:
         """Each tile once, finished. Tiles in nobody's range may be left out."""
         if output not in OUTPUTS:

@@ -20,7 +20,11 @@ _BLOCK = 60_000
 
 class Viewer:
     def __init__(self, question: Question) -> None:
-        self._ground, self._output, self._wants_areas = question.ground, question.output, question.wants_areas
+        self._ground, self._output, self._wants_areas = (
+            question.ground,
+            question.output,
+            question.wants_areas,
+        )
 
     def __call__(self, views: Views) -> tuple[Tally, Array]:
         total, areas = Tally.empty(views.window, self._output), np.zeros(len(views.eyes))
@@ -39,23 +43,36 @@ class Viewer:
             around = strip.grown(1, 1) & swept if output == "horizon" else strip
             found = result[around.within(swept)]
             covered, visible, angles = self._judge(patch, eye, around, found)
-            values = {"angle": angles, "height": found, "nearest": eye["number"]}.get(output, visible)
+            values = {"angle": angles, "height": found, "nearest": eye["number"]}.get(
+                output, visible
+            )
             if output == "horizon":
                 values = visible & _outward(covered & ~visible, eye, around)
-                values, covered, visible = (a[strip.within(around)] for a in (values, covered, visible))
+                values, covered, visible = (
+                    a[strip.within(around)] for a in (values, covered, visible)
+                )
 
             cells = np.full(strip.shape, np.nan, np.float32)
-            np.copyto(cells, values, where=visible if output in ("angle", "nearest") else covered, casting="unsafe")
+            np.copyto(
+                cells,
+                values,
+                where=visible if output in ("angle", "nearest") else covered,
+                casting="unsafe",
+            )
             squared = None
             if output == "nearest":
-                squared = np.where(visible, self._ground.squared_distances(eye, *strip.indexes()), np.inf)
+                squared = np.where(
+                    visible, self._ground.squared_distances(eye, *strip.indexes()), np.inf
+                )
             total.add(Tally(strip, cells, squared), output)
             if self._wants_areas:
                 widths, heights = self._ground.cell_sizes(np.arange(strip.top, strip.bottom))
                 area += float(visible.sum(axis=1) @ (widths * heights))
         return area
 
-    def _judge(self, patch: Patch, eye: Eyes, window: Window, found: Array) -> tuple[Array, Array, Array | None]:
+    def _judge(
+        self, patch: Patch, eye: Eyes, window: Window, found: Array
+    ) -> tuple[Array, Array, Array | None]:
         """Which cells are in range, which are visible within the limits, and at what angle."""
         ground, cells, heights = self._ground, window.indexes(), patch.block(window)
         covered = heights > ANY_HEIGHT
@@ -68,11 +85,16 @@ class Viewer:
             turn = (ground.azimuths(eye, *cells) - eye["azimuth_start"] + ANGLE_SLACK) % 360
             covered &= (turn <= eye["azimuth_span"] + 2 * ANGLE_SLACK) | (is_own[0] & is_own[1])
 
-        visible, angles = covered & (found if found.dtype == bool else found <= eye["target_height"]), None
+        visible, angles = (
+            covered & (found if found.dtype == bool else found <= eye["target_height"]),
+            None,
+        )
         if self._output == "angle" or eye["angle_min"] > -90 or eye["angle_max"] < 90:
             rise = lowered(heights, ground, eye, *cells) + eye["target_height"]
             angles = np.degrees(np.arctan2(rise, np.sqrt(ground.squared_distances(eye, *cells))))
-            within = (angles >= eye["angle_min"] - ANGLE_SLACK) & (angles <= eye["angle_max"] + ANGLE_SLACK)
+            within = (angles >= eye["angle_min"] - ANGLE_SLACK) & (
+                angles <= eye["angle_max"] + ANGLE_SLACK
+            )
             visible &= within | (is_own[0] & is_own[1])
         return covered, visible, angles
 
@@ -108,7 +130,9 @@ class Tracer:
                     crossed = ranges(first[block], counts[block])
                     found = self._cross(lines, _Gathered(eyes, line), line, axis, crossed)
                     heads = np.flatnonzero(np.diff(line, prepend=-1))
-                    results[line[heads]] = np.minimum(results[line[heads]], np.minimum.reduceat(found, heads, 1).T)
+                    results[line[heads]] = np.minimum(
+                        results[line[heads]], np.minimum.reduceat(found, heads, 1).T
+                    )
         return results
 
     def _cross(self, lines: Lines, eye: Eyes, line: Array, axis: int, crossed: Array) -> Array:
@@ -126,7 +150,13 @@ class Tracer:
         near, far = height(before), height(before + (share > 0))
         clearance = t * lines.rises[line] - (near + share * (far - near))
         clearance[np.minimum(near, far) < ANY_HEIGHT] = np.inf
-        return np.stack([clearance, clearance / np.sqrt(t * (1 - t)), np.where(clearance < -TOLERANCE, t, np.inf)])
+        return np.stack(
+            [
+                clearance,
+                clearance / np.sqrt(t * (1 - t)),
+                np.where(clearance < -TOLERANCE, t, np.inf),
+            ]
+        )
 
 
 class _Gathered(dict[str, Array]):
@@ -151,8 +181,21 @@ class Indexer:
         eyes, areas = own + self._eye_height, np.full(window.shape, rays.own_area)
         for number, steps in enumerate(np.split(rays.steps, rays.offsets[1:-1])):
             checkpoint(number / len(rays.offsets))
-            horizon, seen = np.full(window.shape, ANY_HEIGHT, np.float32), np.zeros(window.shape, np.float32)
-            for row, column, next_row, next_column, share, drop, nearness, lift, area in steps.tolist():
+            horizon, seen = (
+                np.full(window.shape, ANY_HEIGHT, np.float32),
+                np.zeros(window.shape, np.float32),
+            )
+            for (
+                row,
+                column,
+                next_row,
+                next_column,
+                share,
+                drop,
+                nearness,
+                lift,
+                area,
+            ) in steps.tolist():
                 part = window & held.shifted(-row, -column) & held.shifted(-next_row, -next_column)
                 if not part.cells:
                     break

@@ -51,11 +51,24 @@ def _summits(patch: Patch, on_device: cuda.Struct) -> cuda.Struct:
     shapes = [tuple(-(-length // stride) for length in patch.window.shape) for stride in _STRIDES]
     tables = [cp.empty(shape, "f4") for shape in shapes]
     spans = cuda.upload(patch.spans)
-    _VIEWSHED.launch("find_summits", tables[0].size, on_device, spans, len(spans), shapes[0][1], tables[0], cost=1000)
+    _VIEWSHED.launch(
+        "find_summits",
+        tables[0].size,
+        on_device,
+        spans,
+        len(spans),
+        shapes[0][1],
+        tables[0],
+        cost=1000,
+    )
     for finer, coarser in zip(tables, tables[1:], strict=False):
-        _VIEWSHED.launch("join_summits", coarser.size, finer, *finer.shape, coarser.shape[1], coarser, cost=1000)
+        _VIEWSHED.launch(
+            "join_summits", coarser.size, finer, *finer.shape, coarser.shape[1], coarser, cost=1000
+        )
     fields = {f"table{level}": table for level, table in enumerate(tables)}
-    return cuda.Struct(**fields, **{f"columns{level}": shape[1] for level, shape in enumerate(shapes)})
+    return cuda.Struct(
+        **fields, **{f"columns{level}": shape[1] for level, shape in enumerate(shapes)}
+    )
 
 
 class Viewer:
@@ -89,11 +102,24 @@ class Viewer:
             _VIEWSHED.launch(
                 "look",
                 -(-part.shape[0] // 4) * -(-part.shape[1] // 8),
-                *(patch, summits, self._ground, eyes, batch.start, batch.stop, _window_struct(part), tally),
-                cost=cuda.WARP * depth * (20 * max(part.shape) if question.output == "height" else 300),
+                *(
+                    patch,
+                    summits,
+                    self._ground,
+                    eyes,
+                    batch.start,
+                    batch.stop,
+                    _window_struct(part),
+                    tally,
+                ),
+                cost=cuda.WARP
+                * depth
+                * (20 * max(part.shape) if question.output == "height" else 300),
                 threads_per_item=cuda.WARP,
             )
-        found = Tally(window, cuda.download(values), None if squared is None else cuda.download(squared))
+        found = Tally(
+            window, cuda.download(values), None if squared is None else cuda.download(squared)
+        )
         return found, cuda.download(areas)
 
 

@@ -35,7 +35,9 @@ class Ground:
         if rows.dtype.kind == "i":
             return self.meridian[0, rows], self.meridian[1, rows]
         numbers = np.arange(self.meridian.shape[1])
-        return np.interp(rows, numbers, self.meridian[0]), np.interp(rows, numbers, self.meridian[1])
+        return np.interp(rows, numbers, self.meridian[0]), np.interp(
+            rows, numbers, self.meridian[1]
+        )
 
     def cell_sizes(self, rows: Array) -> tuple[Array, Array]:
         """Width and height in metres."""
@@ -51,12 +53,21 @@ class Ground:
         """On the ellipsoid this is the chord, bent by the curvature in its direction. That matches
         the geodesic to 2 cm at 300 km, and takes a few multiplications."""
         if self.latitudes is None:
-            return ((rows - eye["row"]) * self.height) ** 2 + ((columns - eye["column"]) * self.width) ** 2
+            return ((rows - eye["row"]) * self.height) ** 2 + (
+                (columns - eye["column"]) * self.width
+            ) ** 2
         axis, z = self.on_meridian(rows)
         along = (axis - eye["axis"]) ** 2 + (z - eye["z"]) ** 2
-        across = 4 * axis * eye["axis"] * np.sin((columns - eye["column"]) * np.radians(self.width / 2)) ** 2
+        across = (
+            4
+            * axis
+            * eye["axis"]
+            * np.sin((columns - eye["column"]) * np.radians(self.width / 2)) ** 2
+        )
         chord = along + across
-        bend = (along / eye["meridian_radius"] + across / eye["normal_radius"]) ** 2 / np.maximum(chord, 1e-300)
+        bend = (along / eye["meridian_radius"] + across / eye["normal_radius"]) ** 2 / np.maximum(
+            chord, 1e-300
+        )
         return chord * (1 + bend * (1 / 12 + bend * (1 / 90 + bend * (1 / 560))))
 
     def azimuths(self, eye: Eyes, rows: Array, columns: Array) -> Array:
@@ -68,7 +79,9 @@ class Ground:
         else:
             (axis, z), (sin, cos) = self.on_meridian(rows), sincos_degrees(across * self.width)
             east = axis * sin
-            north = eye["cos_latitude"] * (z - eye["z"]) - eye["sin_latitude"] * (axis * cos - eye["axis"])
+            north = eye["cos_latitude"] * (z - eye["z"]) - eye["sin_latitude"] * (
+                axis * cos - eye["axis"]
+            )
         return np.degrees(np.arctan2(east, north))
 
     def straight_range(self, rows: Array) -> float:

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ...runtime.errors import InputError
 from ...runtime.job import Job
@@ -41,6 +42,14 @@ class IndexOptions:
     refraction: float = 0.13
     curvature: bool = True
 
+    def observers(self, rows: ArrayLike, columns: ArrayLike) -> Observers:
+        """Whose exact viewsheds the index estimates."""
+        return Observers(
+            rows,
+            columns,
+            **{key: value for key, value in vars(self).items() if key != "directions"},
+        )
+
 
 @dataclass(frozen=True)
 class Rays(Piece):
@@ -57,10 +66,14 @@ class Rays(Piece):
         return self.window.cells
 
     def split(self) -> list[Rays]:
-        return [replace(self, window=part) for part in self.window.quarters() if self.window.cells > 1]
+        return [
+            replace(self, window=part) for part in self.window.quarters() if self.window.cells > 1
+        ]
 
 
-def visibility_index(terrain: Terrain, options: IndexOptions = IndexOptions(), *, job: Job | None = None) -> Array:
+def visibility_index(
+    terrain: Terrain, options: IndexOptions = IndexOptions(), *, job: Job | None = None
+) -> Array:
     """Square metres visible from each cell; NaN on voids.
 
     >>> flat = Terrain.from_array(np.zeros((41, 41)), 10)
@@ -79,9 +92,10 @@ def iter_visibility_index(
     """`visibility_index` in tiles that fit the memory budget."""
     job, grid, ground = job or Job(), terrain.grid, terrain.ground
     if not 4 <= options.directions <= 10_000:
-        raise InputError(f"The number of directions is {options.directions}. Give from 4 to 10,000.")
-    settings = {name: value for name, value in vars(options).items() if name != "directions"}
-    curvature = float(make_eyes(Observers(0, 0, **settings), terrain)[0]["curvature"][0])
+        raise InputError(
+            f"The number of directions is {options.directions}. Give from 4 to 10,000."
+        )
+    curvature = float(make_eyes(options.observers(0, 0), terrain)[0]["curvature"][0])
 
     @lru_cache(maxsize=1)
     def rays_for(width: float, height: float) -> tuple[Array, Array, float]:
@@ -97,17 +111,23 @@ def iter_visibility_index(
         side = 2048 if job.on_gpu else 256
         while side > 64 and 30 * side**2 > job.piece_memory:
             side //= 2
-        shape = (side, side) if ground.latitudes is None else (_BAND_ROWS, side * side // _BAND_ROWS)
+        shape = (
+            (side, side) if ground.latitudes is None else (_BAND_ROWS, side * side // _BAND_ROWS)
+        )
         for window in grid.window.tiles(*shape):
             steps, offsets, own_area = rays_at(window)
-            reach = (int(np.abs(steps[f"next_{axis}"]).max(initial=0)) for axis in ("row", "column"))
+            reach = (
+                int(np.abs(steps[f"next_{axis}"]).max(initial=0)) for axis in ("row", "column")
+            )
             held = window.grown(*reach) & grid.window
             if 8 * held.cells > job.memory:
                 raise InputError(
                     f"This distance reaches {held.cells:,} cells at once, which takes over the memory "
                     f"budget. Give a shorter one, or raise GPU_GEOPROC_MEMORY_MB to {held.cells >> 16}."
                 )
-            heights = terrain.patch([held]).heights.astype(np.float32, copy=False).reshape(held.shape)
+            heights = (
+                terrain.patch([held]).heights.astype(np.float32, copy=False).reshape(held.shape)
+            )
             yield Rays(window, held, heights, steps, offsets, own_area)
 
     job.choose_backend(grid.window.cells * len(rays_at(grid.window)[0]) * _SECONDS_PER_STEP)
@@ -115,7 +135,9 @@ def iter_visibility_index(
     return ((piece.window, areas) for piece, areas in job.run(work, pieces(), grid.window.cells))
 
 
-def _rays(options: IndexOptions, curvature: float, width: float, height: float, most: int) -> tuple[Array, Array, float]:
+def _rays(
+    options: IndexOptions, curvature: float, width: float, height: float, most: int
+) -> tuple[Array, Array, float]:
     east, north = sincos_degrees((np.arange(options.directions) + 0.5) * 360 / options.directions)
     pace = np.stack([north / height, east / width])
     stride = 1 / np.abs(pace).max(axis=0)  # Metres from ring to ring.
@@ -132,6 +154,8 @@ def _rays(options: IndexOptions, curvature: float, width: float, height: float, 
     steps["drop"], steps["nearness"] = curvature * distance**2, 1 / distance
     steps["lift"] = (options.target_height + _GRAZING) / distance
     inner = np.where(ring == 1, math.sqrt(width * height / math.pi), distance - stride[ray] / 2)
-    outer = np.where((ring == counts[ray]) & (ring < most), options.max_distance, distance + stride[ray] / 2)
+    outer = np.where(
+        (ring == counts[ray]) & (ring < most), options.max_distance, distance + stride[ray] / 2
+    )
     steps["area"] = (outer**2 - inner**2) * math.pi / options.directions
     return steps, offsets, width * height

@@ -64,7 +64,14 @@ class Lines(Piece):
         return len(self.numbers)
 
     def part(self, rows: slice) -> Lines:
-        return Lines(self.patch, self.eyes, self.numbers[rows], self.observers[rows], self.ends[rows], self.rises[rows])
+        return Lines(
+            self.patch,
+            self.eyes,
+            self.numbers[rows],
+            self.observers[rows],
+            self.ends[rows],
+            self.rises[rows],
+        )
 
     def split(self) -> list[Lines]:
         return [self.part(rows) for rows in halves(len(self.numbers))]
@@ -80,7 +87,12 @@ class LinkOptions:
 
 
 def links(
-    terrain: Terrain, observers: Observers, targets: Targets, options: LinkOptions = LinkOptions(), *, job: Job | None = None
+    terrain: Terrain,
+    observers: Observers,
+    targets: Targets,
+    options: LinkOptions = LinkOptions(),
+    *,
+    job: Job | None = None,
 ) -> Links:
     """Every pair within the observer's distances and azimuths. A point outside the DEM or on a
     void has no pairs.
@@ -91,18 +103,24 @@ def links(
     ([False, True], [-5.0, 5.0])
     """
     parts = list(Network(terrain, observers, targets, options).blocks(job=job))
-    return Links(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Links)))
+    return Links(
+        *(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Links))
+    )
 
 
 class Network:
     """Observers and targets placed on a DEM. Those outside it or on a void are flagged."""
 
-    def __init__(self, terrain: Terrain, observers: Observers, targets: Targets, options: LinkOptions) -> None:
+    def __init__(
+        self, terrain: Terrain, observers: Observers, targets: Targets, options: LinkOptions
+    ) -> None:
         if options.frequency_mhz is not None and not 0 < options.frequency_mhz < np.inf:
             raise InputError("The frequency must be above 0 MHz. Leave it unset for light.")
         self._terrain, self._options = terrain, options
         self._eyes, _ = make_eyes(observers, terrain, options.snap)
-        given = np.broadcast_arrays(*(np.atleast_1d(axis).astype(float) for axis in (targets.row, targets.column)))
+        given = np.broadcast_arrays(
+            *(np.atleast_1d(axis).astype(float) for axis in (targets.row, targets.column))
+        )
         rows, columns, inside = place(given[0], given[1], terrain, options.snap)
         heights = as_values(targets.height, len(rows), "target heights")
         self._ends = paired(rows, columns)
@@ -111,12 +129,20 @@ class Network:
         self.usable_targets = ~np.isnan(self._elevations)
         for what, usable in (("observer", self.usable_observers), ("target", self.usable_targets)):
             if not usable.any():
-                raise InputError(f"No {what} stands on the DEM's data. Check the positions and both CRSs.")
+                raise InputError(
+                    f"No {what} stands on the DEM's data. Check the positions and both CRSs."
+                )
+        self.straight_range = terrain.ground.straight_range(
+            self._eyes["row"][self.usable_observers].astype(np.int64)
+        )
+        """Metres beyond which a line may stray over a cell from the geodesic."""
 
     def blocks(self, *, job: Job | None = None) -> Iterator[Links]:
         """The links in blocks of observers that fit the memory budget."""
         job, grid, count = job or Job(), self._terrain.grid, len(self._eyes)
-        job.choose_backend(count * len(self._ends) * (grid.rows + grid.columns) / 3 * _SECONDS_PER_CROSSING)
+        job.choose_backend(
+            count * len(self._ends) * (grid.rows + grid.columns) / 3 * _SECONDS_PER_CROSSING
+        )
         for rows in slices(count, job.memory / 2 / _BYTES_PER_PAIR / len(self._ends)):
             with job.stage(rows.start / count, rows.stop / count):
                 block = self._block(self._eyes[rows], job)
@@ -138,17 +164,29 @@ class Network:
 
     def _block(self, eyes: Array, job: Job) -> Links:
         observers, targets, squared = self._pairs_in_range(eyes)
-        rises = self._elevations[targets] - eyes["elevation"][observers] - eyes["curvature"][observers] * squared
-        ends = np.stack([paired(eyes["row"], eyes["column"])[observers], self._ends[targets]], axis=1)
+        rises = (
+            self._elevations[targets]
+            - eyes["elevation"][observers]
+            - eyes["curvature"][observers] * squared
+        )
+        ends = np.stack(
+            [paired(eyes["row"], eyes["column"])[observers], self._ends[targets]], axis=1
+        )
 
         def pieces(numbers: Array) -> Iterator[Lines]:
             starts, stops = (Window.around(*ends[numbers, end].T) for end in (0, 1))
-            most_cells = job.memory / 4 / self._terrain.dtype.itemsize if len(numbers) > 1 else np.inf
+            most_cells = (
+                job.memory / 4 / self._terrain.dtype.itemsize if len(numbers) > 1 else np.inf
+            )
             if bands := corridor(starts, stops, most_cells):
                 patch = self._terrain.patch(bands)
-                lines = Lines(patch, eyes, numbers, observers[numbers], ends[numbers, 1], rises[numbers])
+                lines = Lines(
+                    patch, eyes, numbers, observers[numbers], ends[numbers, 1], rises[numbers]
+                )
                 crossings = np.abs(ends[numbers, 1] - ends[numbers, 0]).sum(axis=1)
-                yield from map(lines.part, weighted_slices(crossings, np.inf if job.on_gpu else 1e6))
+                yield from map(
+                    lines.part, weighted_slices(crossings, np.inf if job.on_gpu else 1e6)
+                )
                 return
             numbers = numbers[morton_order(ends[numbers, int(stops.cells > starts.cells)])]
             for half in halves(len(numbers)):
@@ -156,7 +194,9 @@ class Network:
 
         found = np.empty((len(rises), 3))
         work: Work[Lines, Array] = Work(__package__, "Tracer", self._terrain.ground)
-        for piece, results in job.run(work, pieces(np.arange(len(rises))) if len(rises) else (), len(rises)):
+        for piece, results in job.run(
+            work, pieces(np.arange(len(rises))) if len(rises) else (), len(rises)
+        ):
             found[piece.numbers] = results
         clearances, narrowest, obstructions = np.where(np.isinf(found), np.nan, found).T
 
@@ -167,4 +207,14 @@ class Network:
         wavelength = _LIGHT_SPEED / (self._options.frequency_mhz or np.nan)
         shares = narrowest / np.sqrt(wavelength * np.maximum(distances, 1e-300))
         visible = np.isnan(obstructions) & (within | (squared == 0))
-        return Links(eyes["number"][observers], targets, distances, visible, angles, clearances, shares, obstructions, ends)
+        return Links(
+            eyes["number"][observers],
+            targets,
+            distances,
+            visible,
+            angles,
+            clearances,
+            shares,
+            obstructions,
+            ends,
+        )

@@ -19,7 +19,9 @@ _REAL_FIELDS = """row column elevation target_height curvature min_distance max_
     east_per_column east_per_row north_per_column north_per_row
     axis z sin_latitude cos_latitude meridian_radius normal_radius least_width least_height"""
 _WHOLE_FIELDS = "top left bottom right number"
-EYE = np.dtype([(n, "f8") for n in _REAL_FIELDS.split()] + [(n, "i8") for n in _WHOLE_FIELDS.split()])
+EYE = np.dtype(
+    [(n, "f8") for n in _REAL_FIELDS.split()] + [(n, "i8") for n in _WHOLE_FIELDS.split()]
+)
 
 MOST_OBSERVERS = 2**24  # Counts are kept in float32.
 _LIMITS = {
@@ -62,7 +64,9 @@ def place(rows: Array, columns: Array, terrain: Terrain, snap: bool) -> tuple[Ar
     inside = (np.abs(rows - (grid.rows - 1) / 2) <= grid.rows / 2) & (
         np.abs(columns - (grid.columns - 1) / 2) <= grid.columns / 2
     )
-    rows, columns = (np.where(inside, np.floor(axis + 0.5) if snap else axis, 0) for axis in (rows, columns))
+    rows, columns = (
+        np.where(inside, np.floor(axis + 0.5) if snap else axis, 0) for axis in (rows, columns)
+    )
     return rows.clip(0, grid.rows - 1), columns.clip(0, grid.columns - 1), inside
 
 
@@ -71,9 +75,13 @@ def make_eyes(observers: Observers, terrain: Terrain, snap: bool = True) -> tupl
     others, and for those over a void."""
     names = [field.name for field in fields(observers)]
     try:
-        arrays = np.broadcast_arrays(*(np.atleast_1d(getattr(observers, n)).astype(float) for n in names))
+        arrays = np.broadcast_arrays(
+            *(np.atleast_1d(getattr(observers, n)).astype(float) for n in names)
+        )
     except ValueError as error:
-        raise InputError("Each observer setting must be one value or one for each observer.") from error
+        raise InputError(
+            "Each observer setting must be one value or one for each observer."
+        ) from error
     given = dict(zip(names, arrays, strict=True))
     _check(given)
 
@@ -85,7 +93,9 @@ def make_eyes(observers: Observers, terrain: Terrain, snap: bool = True) -> tupl
     eyes["elevation"] = np.where(np.isnan(given["elevation"]), standing, given["elevation"])
     eyes["elevation"][~inside] = np.nan
     eyes["number"] = np.arange(len(eyes))
-    eyes["curvature"] = given["curvature"] * (1 - given["refraction"]) / 2 / terrain.ground.ellipsoid.mean_radius
+    eyes["curvature"] = (
+        given["curvature"] * (1 - given["refraction"]) / 2 / terrain.ground.ellipsoid.mean_radius
+    )
     turn = given["azimuth_end"] - given["azimuth_start"]
     eyes["azimuth_span"] = np.where(np.abs(turn) >= 360, 360, turn % 360)
     (_orient_on_plane if terrain.ground.latitudes is None else _orient_on_ellipsoid)(eyes, terrain)
@@ -94,13 +104,23 @@ def make_eyes(observers: Observers, terrain: Terrain, snap: bool = True) -> tupl
 
 def _check(given: dict[str, Array]) -> None:
     if given["row"].ndim != 1 or len(given["row"]) > MOST_OBSERVERS:
-        raise InputError(f"Give a list of at most {MOST_OBSERVERS:,} observers; split a longer one.")
+        raise InputError(
+            f"Give a list of at most {MOST_OBSERVERS:,} observers; split a longer one."
+        )
     for name, (low, high) in _LIMITS.items():
         wrong = ~((low <= given[name]) & (given[name] <= high))
         wrong |= np.isinf(given[name]) & (name != "max_distance")
         if wrong.any():
-            allowed = f"{low} or more" if high == np.inf else f"{high} or less" if low < -720 else f"from {low} to {high}"
-            raise InputError(f"An observer's {name.replace('_', ' ')} is {given[name][wrong][0]:g}. Give {allowed}.")
+            allowed = (
+                f"{low} or more"
+                if high == np.inf
+                else f"{high} or less"
+                if low < -720
+                else f"from {low} to {high}"
+            )
+            raise InputError(
+                f"An observer's {name.replace('_', ' ')} is {given[name][wrong][0]:g}. Give {allowed}."
+            )
     for what in ("{}_distance", "angle_{}"):
         least, most = given[what.format("min")], given[what.format("max")]
         if (wrong := least > most).any():
@@ -123,11 +143,20 @@ def _orient_on_plane(eyes: Array, terrain: Terrain) -> None:
         eyes[name] = values
     eyes["least_width"], eyes["least_height"] = ground.width, ground.height
 
-    radius = np.minimum(eyes["max_distance"], np.hypot(grid.rows * ground.height, grid.columns * ground.width))
+    radius = np.minimum(
+        eyes["max_distance"], np.hypot(grid.rows * ground.height, grid.columns * ground.width)
+    )
     steps = np.linalg.solve(compass, _sector_outline(eyes)) * [[ground.width], [ground.height]]
     steps *= radius[:, None, None] / np.linalg.norm(steps, axis=1, keepdims=True)
     (left, top), (right, bottom) = _extremes(steps, radius, sectors)
-    _set_windows(eyes, terrain, top / ground.height, left / ground.width, bottom / ground.height, right / ground.width)
+    _set_windows(
+        eyes,
+        terrain,
+        top / ground.height,
+        left / ground.width,
+        bottom / ground.height,
+        right / ground.width,
+    )
 
 
 def _orient_on_ellipsoid(eyes: Array, terrain: Terrain) -> None:
@@ -146,7 +175,9 @@ def _orient_on_ellipsoid(eyes: Array, terrain: Terrain) -> None:
 
     radius = np.minimum(eyes["max_distance"], np.pi * ground.ellipsoid.a)
     sectors = eyes["azimuth_span"] < 360
-    (west, south), (east, north) = _extremes(_sector_outline(eyes) * radius[:, None, None], radius, sectors)
+    (west, south), (east, north) = _extremes(
+        _sector_outline(eyes) * radius[:, None, None], radius, sectors
+    )
     arc = radius / eyes["normal_radius"]
     # A geodesic curves towards the equator, which widens a sector's reach to north and south.
     sweep = radius * arc * np.tan(np.minimum(np.radians(np.abs(latitude)) + arc, 1.57))
@@ -154,29 +185,53 @@ def _orient_on_ellipsoid(eyes: Array, terrain: Terrain) -> None:
     along = np.append(0, np.cumsum(row_gaps))
     here = np.interp(eyes["row"], numbers, along)
     up, down = (-north, -south) if latitudes[0] > latitudes[-1] else (south, north)
-    top, bottom = (np.interp(here + reach * (1 + 1e-7), along, numbers) - eyes["row"] for reach in (up, down))
+    top, bottom = (
+        np.interp(here + reach * (1 + 1e-7), along, numbers) - eyes["row"] for reach in (up, down)
+    )
 
-    sine = np.sin(np.minimum(arc, np.pi / 2)) * (1 + arc * ground.ellipsoid.e2) / np.maximum(eyes["cos_latitude"], 1e-12)
+    sine = (
+        np.sin(np.minimum(arc, np.pi / 2))
+        * (1 + arc * ground.ellipsoid.e2)
+        / np.maximum(eyes["cos_latitude"], 1e-12)
+    )
     left, right = (
-        np.where(sine < 1, np.arcsin(sine.clip(0, 1) * reach / np.maximum(radius, 1e-300)) / step, side * grid.columns)
+        np.where(
+            sine < 1,
+            np.arcsin(sine.clip(0, 1) * reach / np.maximum(radius, 1e-300)) / step,
+            side * grid.columns,
+        )
         for reach, side in ((west, -1), (east, 1))
     )
-    _set_windows(eyes, terrain, top, *((left, bottom, right) if ground.width > 0 else (-right, bottom, -left)))
+    _set_windows(
+        eyes,
+        terrain,
+        top,
+        *((left, bottom, right) if ground.width > 0 else (-right, bottom, -left)),
+    )
 
 
 def _sector_outline(eyes: Array) -> Array:
     """East and north of directions across each sector, as (observers, 2, directions)."""
-    azimuths = eyes["azimuth_start"][:, None] + eyes["azimuth_span"][:, None] * np.linspace(0, 1, 25)
+    azimuths = eyes["azimuth_start"][:, None] + eyes["azimuth_span"][:, None] * np.linspace(
+        0, 1, 25
+    )
     return np.stack(sincos_degrees(azimuths), axis=1)
 
 
 def _extremes(outline: Array, radius: Array, sectors: Array) -> tuple[Array, Array]:
     """The least and the greatest of both coordinates. The margin covers the arc between directions."""
-    low, high = outline.min(axis=2).clip(None, 0).T * 1.01, outline.max(axis=2).clip(0, None).T * 1.01
-    return np.where(sectors, low.clip(-radius, None), -radius), np.where(sectors, high.clip(None, radius), radius)
+    low, high = (
+        outline.min(axis=2).clip(None, 0).T * 1.01,
+        outline.max(axis=2).clip(0, None).T * 1.01,
+    )
+    return np.where(sectors, low.clip(-radius, None), -radius), np.where(
+        sectors, high.clip(None, radius), radius
+    )
 
 
-def _set_windows(eyes: Array, terrain: Terrain, up: Array, left: Array, down: Array, right: Array) -> None:
+def _set_windows(
+    eyes: Array, terrain: Terrain, up: Array, left: Array, down: Array, right: Array
+) -> None:
     """From how many cells each observer's range extends each way."""
     slack = 1e-6
     eyes["top"] = np.ceil(eyes["row"] + up - slack).clip(0)
@@ -188,5 +243,8 @@ def _set_windows(eyes: Array, terrain: Terrain, up: Array, left: Array, down: Ar
 def range_of(eyes: Array) -> Window:
     """The window that holds every cell in range of one record or of many."""
     return Window(
-        int(eyes["top"].min()), int(eyes["left"].min()), int(eyes["bottom"].max()), int(eyes["right"].max())
+        int(eyes["top"].min()),
+        int(eyes["left"].min()),
+        int(eyes["bottom"].max()),
+        int(eyes["right"].max()),
     )

@@ -50,11 +50,15 @@ class Views(Piece):
         return float(cells_in_range(self.eyes, self.window).sum())
 
     def of(self, rows: slice) -> Views:
-        return Views(self.patch, self.eyes[rows], self.window & range_of(self.eyes[rows]), self.region)
+        return Views(
+            self.patch, self.eyes[rows], self.window & range_of(self.eyes[rows]), self.region
+        )
 
     def split(self) -> list[Views]:
         if self.window.cells > 256**2:
-            return [Views(self.patch, self.eyes, part, self.region) for part in self.window.quarters()]
+            return [
+                Views(self.patch, self.eyes, part, self.region) for part in self.window.quarters()
+            ]
         return [part for part in map(self.of, halves(len(self.eyes))) if part.window.cells]
 
 

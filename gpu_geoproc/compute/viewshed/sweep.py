@@ -41,7 +41,9 @@ class Octant:
 
     def cells(self, x: Array, y: Array) -> tuple[Array, Array]:
         down, across = (x, y) if self.rings_are_rows else (y, x)
-        return int(self.eye["row"]) + self.row_sign * down, int(self.eye["column"]) + self.column_sign * across
+        return int(self.eye["row"]) + self.row_sign * down, int(
+            self.eye["column"]
+        ) + self.column_sign * across
 
     def extent(self, window: Window) -> tuple[int, int, int, int]:
         """The first and last x, then y, of the window's cells on this octant's side."""
@@ -63,7 +65,9 @@ class Octant:
     def block(self, x: Array, y: Array) -> Array:
         """`heights` for a run of rings by a run of cells along them."""
         rows, columns = self.cells(x[:, None], y[None])
-        heights = self.patch.block(Window.around(rows, columns))[:: self.row_sign, :: self.column_sign]
+        heights = self.patch.block(Window.around(rows, columns))[
+            :: self.row_sign, :: self.column_sign
+        ]
         upright = heights if self.rings_are_rows else heights.T
         return lowered(upright, self.ground, self.eye, rows, columns)
 
@@ -108,7 +112,9 @@ class _Sweep:
         self._lower = np.full(len(self._numbers), ANY_HEIGHT)
         self._upper = self._lower.copy()
         size = len(self._numbers) * self._x1
-        self._group = next((rings for rings in (4, 8, 16) if size / rings <= _MOST_BOUNDS / rings**0.5 / 4), _RINGS)
+        self._group = next(
+            (rings for rings in (4, 8, 16) if size / rings <= _MOST_BOUNDS / rings**0.5 / 4), _RINGS
+        )
         # The upper bound of each group of rings alone, which says where to march.
         groups = -(-self._x1 // _RINGS) * _RINGS // self._group
         self._tops = np.full((len(self._numbers), groups), VOID, np.float32)
@@ -117,12 +123,16 @@ class _Sweep:
         doubts: list[tuple[Array, ...]] = []
         for start in range(1, self._x1 + 1, _RINGS):
             checkpoint()
-            for x, y, slope, lower, upper in self._step(np.arange(start - 1, min(start + _RINGS, self._x1 + 1))):
+            for x, y, slope, lower, upper in self._step(
+                np.arange(start - 1, min(start + _RINGS, self._x1 + 1))
+            ):
                 clear = slope >= upper
                 if not self._measure:
                     yield x[clear], y[clear], True
                 doubts.append((x[~clear], y[~clear], slope[~clear], lower[~clear]))
-            if doubts and (sum(len(doubt[0]) for doubt in doubts) > 4000 or start + _RINGS > self._x1):
+            if doubts and (
+                sum(len(doubt[0]) for doubt in doubts) > 4000 or start + _RINGS > self._x1
+            ):
                 yield from self._settle(*map(np.concatenate, zip(*doubts, strict=True)))
                 doubts = []
 
@@ -134,7 +144,9 @@ class _Sweep:
         alive = low <= high
         if eye["max_distance"] < np.inf and low[0] <= self._y1:
             nearest = octant.cells(rings[:1], np.minimum(low, self._y1))
-            alive &= octant.ground.squared_distances(eye, *nearest) <= (1.01 * eye["max_distance"]) ** 2
+            alive &= (
+                octant.ground.squared_distances(eye, *nearest) <= (1.01 * eye["max_distance"]) ** 2
+            )
         if not alive.any():
             return
         offset, end = int(low[0]), int(high[alive].max())
@@ -192,7 +204,12 @@ class _Sweep:
         np.minimum(np.minimum(along_ring[:, :-1], along_ring[:, 1:]), cell, out=lower[1:])
         np.maximum(np.maximum(either[:, :-1], either[:, 1:]), cell, out=upper[1:])
 
-        tops = np.stack([upper[ring : ring + self._group].max(axis=0) for ring in range(1, len(upper), self._group)])
+        tops = np.stack(
+            [
+                upper[ring : ring + self._group].max(axis=0)
+                for ring in range(1, len(upper), self._group)
+            ]
+        )
         first_group = (x[0, 0] - 1) // self._group
         rounded_up = tops[:, real] + np.abs(tops[:, real]) * 2e-7 + 1e-30
         self._tops[active, first_group : first_group + len(tops)] = rounded_up.T
@@ -200,7 +217,9 @@ class _Sweep:
         self._lower[active], self._upper[active] = lower[-1, real], upper[-1, real]
 
         cell += (self._lift + TOLERANCE) / x
-        has_cell &= cell >= (np.where(np.isinf(lower[0]), np.inf, ANY_HEIGHT) if self._measure else lower[:-1])
+        has_cell &= cell >= (
+            np.where(np.isinf(lower[0]), np.inf, ANY_HEIGHT) if self._measure else lower[:-1]
+        )
         found = np.flatnonzero(has_cell)
         ring = found // cell.shape[1]
         xs, ys = x[ring, 0], y.ravel()[found + ring + 1]
@@ -208,7 +227,9 @@ class _Sweep:
         found = found[wanted]
         return xs[wanted], ys[wanted], *(values.ravel()[found] for values in (cell, lower, upper))
 
-    def _settle(self, x: Array, y: Array, slope: Array, lower: Array) -> Iterator[tuple[Array, Array, Array]]:
+    def _settle(
+        self, x: Array, y: Array, slope: Array, lower: Array
+    ) -> Iterator[tuple[Array, Array, Array]]:
         if not len(x):
             return
         bins = -(-y * self._bins // x) - self._first
@@ -219,7 +240,9 @@ class _Sweep:
         floor = (floor - np.abs(floor) * 2e-7).astype(np.float32)
         horizon = slope.copy()
         for block in slices(len(x), 2e6 / groups):
-            cell, group = np.divmod(np.flatnonzero(self._tops[bins[block], :groups] >= floor[block, None]), groups)
+            cell, group = np.divmod(
+                np.flatnonzero(self._tops[bins[block], :groups] >= floor[block, None]), groups
+            )
             cell += block.start
             before = group <= last_groups[cell]
             cell, group = cell[before], group[before]
@@ -227,7 +250,9 @@ class _Sweep:
                 checkpoint()
                 these = cell[pairs]
                 firsts = np.flatnonzero(np.diff(these, prepend=-1))
-                steepest = np.maximum.reduceat(self._march(x[these], y[these], group[pairs]), firsts)
+                steepest = np.maximum.reduceat(
+                    self._march(x[these], y[these], group[pairs]), firsts
+                )
                 horizon[these[firsts]] = np.maximum(horizon[these[firsts]], steepest)
         yield x, y, (horizon - slope) * x if self._measure else horizon <= slope
 
@@ -239,10 +264,17 @@ class _Sweep:
         line = position.astype(np.int64)
         share = position - line
         corner = heights(ring, line)
-        steepest = (corner + share * (heights(ring, line + (share > 0)) - corner) - TOLERANCE) / ring
+        steepest = (
+            corner + share * (heights(ring, line + (share > 0)) - corner) - TOLERANCE
+        ) / ring
 
         crossed = np.flatnonzero((share > 0) & (share < (y - 0.5) / x))
-        ring, line, corner, pair = ring.ravel()[crossed], line.ravel()[crossed], corner.ravel()[crossed], crossed % len(x)
+        ring, line, corner, pair = (
+            ring.ravel()[crossed],
+            line.ravel()[crossed],
+            corner.ravel()[crossed],
+            crossed % len(x),
+        )
         at = line * x[pair] / y[pair]
         between = (corner + (ring - at) * (heights(ring - 1, line) - corner) - TOLERANCE) / at
         steepest.ravel()[crossed] = np.maximum(steepest.ravel()[crossed], between)

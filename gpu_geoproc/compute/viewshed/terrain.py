@@ -33,7 +33,11 @@ class Terrain:
 
     @classmethod
     def from_array(
-        cls, heights: ArrayLike, cell: float | tuple[float, float] | Grid = 1.0, *, frame: Frame | None = None
+        cls,
+        heights: ArrayLike,
+        cell: float | tuple[float, float] | Grid = 1.0,
+        *,
+        frame: Frame | None = None,
     ) -> Terrain:
         """Heights in metres, on north-up cells of a width and height in metres, or on a grid. With
         a frame, such as `geodesy.LONLAT`, the grid is measured on the ellipsoid."""
@@ -52,9 +56,13 @@ class Terrain:
         heights = np.empty(len(rows))
         blocks = rows // 256 * (self.grid.columns // 256 + 1) + columns // 256
         order = np.argsort(blocks, kind="stable")
-        for group in np.split(order, np.flatnonzero(np.diff(blocks[order])) + 1) if len(rows) else ():
+        for group in (
+            np.split(order, np.flatnonzero(np.diff(blocks[order])) + 1) if len(rows) else ()
+        ):
             window = Window.around(rows[group], columns[group])
-            heights[group] = self.read(window)[rows[group] - window.top, columns[group] - window.left]
+            heights[group] = self.read(window)[
+                rows[group] - window.top, columns[group] - window.left
+            ]
         return np.where(np.isfinite(heights), heights, np.nan)
 
     def surface_at(self, rows: Array, columns: Array) -> Array:
@@ -64,24 +72,35 @@ class Terrain:
             return own
         blend = np.zeros(len(rows))
         for row, row_share in ((np.floor(rows), 1 - rows % 1), (np.ceil(rows), rows % 1)):
-            for column, share in ((np.floor(columns), 1 - columns % 1), (np.ceil(columns), columns % 1)):
-                blend += row_share * share * self.heights_at(row.astype(np.int64), column.astype(np.int64))
+            for column, share in (
+                (np.floor(columns), 1 - columns % 1),
+                (np.ceil(columns), columns % 1),
+            ):
+                blend += (
+                    row_share
+                    * share
+                    * self.heights_at(row.astype(np.int64), column.astype(np.int64))
+                )
         return np.where(np.isnan(blend), own, blend)
 
     def patch(self, bands: list[Window]) -> Patch:
         parts = []
         for band in bands:
             heights = self.read(band)
-            if not np.isfinite(heights.sum(dtype=heights.dtype)):
+            if not np.isfinite([heights.min(), heights.max()]).all():
                 heights[~np.isfinite(heights)] = VOID
             parts.append(heights.ravel())
-        window = Window(bands[0].top, min(b.left for b in bands), bands[-1].bottom, max(b.right for b in bands))
+        window = Window(
+            bands[0].top, min(b.left for b in bands), bands[-1].bottom, max(b.right for b in bands)
+        )
         spans = np.repeat([(b.left, b.right) for b in bands], [b.shape[0] for b in bands], axis=0)
         starts = offsets_of(spans[:, 1] - spans[:, 0])[:-1] - spans[:, 0]
         if len(parts) == 1:
             return Patch(window, parts[0], starts, spans)
         padding = np.full(window.shape[1], VOID, self.dtype)
-        return Patch(window, np.concatenate([padding, *parts, padding]), starts + len(padding), spans)
+        return Patch(
+            window, np.concatenate([padding, *parts, padding]), starts + len(padding), spans
+        )
 
 
 def planar_ground(grid: Grid, unit: float, ellipsoid: Ellipsoid) -> Ground:
@@ -95,7 +114,9 @@ def planar_ground(grid: Grid, unit: float, ellipsoid: Ellipsoid) -> Ground:
 
 def geodetic_ground(grid: Grid, frame: Frame) -> Ground:
     if grid.is_rotated or not frame.x_range:
-        raise InputError("The DEM's grid is rotated against the meridians. Resample it with Warp (reproject).")
+        raise InputError(
+            "The DEM's grid is rotated against the meridians. Resample it with Warp (reproject)."
+        )
     _, latitudes = frame.locate(*grid.centres(np.arange(grid.rows), np.zeros(1)))
     if not (np.abs(latitudes) <= 90 + 1e-9).all():
         raise InputError(

@@ -1,0 +1,38 @@
+# The first target that needs QGIS installs it into ENV_PREFIX.
+PYTHON ?= python3
+export ENV_PREFIX ?= $(CURDIR)/.env
+RUN := scripts/in-env
+
+.PHONY: demo test test-gpu lint format bench zip install env
+
+demo: env
+	$(RUN) python scripts/demo.py demo-output
+
+test: env
+	$(RUN) python -m pytest $(ARGS)
+
+test-gpu: env
+	$(RUN) python -m pytest --require-gpu $(ARGS)
+
+lint: env
+	$(RUN) ruff check .
+	$(RUN) ruff format --check .
+	$(RUN) mypy
+
+format: env
+	$(RUN) ruff check --fix-only .
+	$(RUN) ruff format .
+
+bench: env
+	$(RUN) python -m benchmarks $(ARGS)
+
+zip:
+	@$(PYTHON) scripts/package.py zip
+
+install:
+	@$(PYTHON) scripts/package.py install $(if $(PROFILE),"$(PROFILE)")
+
+# The environment keeps a copy of the list it was made from, and is updated when that differs.
+env:
+	@cmp -s environment.yml "$(ENV_PREFIX)/environment.yml" || \
+		{ $(PYTHON) scripts/create_env.py "$(ENV_PREFIX)" && cp environment.yml "$(ENV_PREFIX)/"; }

@@ -1,0 +1,1 @@
+"""The Processing tools. Each declares its parameters, then reads, computes and writes."""

@@ -1,0 +1,105 @@
+"""The buffer tool."""
+
+from __future__ import annotations
+
+from .. import compute, layers
+from . import parameters as p
+from .run import Run
+from .tool import Tool
+
+
+class Buffer(Tool):
+    NAME, TITLE, GROUP = "buffer", "Buffer", "Buffers"
+    TAGS = "buffer grow shrink geodesic metres distance dissolve side"
+    HELP = """Makes the area within a distance of each feature. A negative distance shrinks polygons.
+
+    On a projected layer the result is that of QGIS's Buffer. On longitude and latitude, and on Web
+    Mercator, the distance is true metres on the ground, across the antimeridian and over the poles."""
+
+    def declare(self) -> list[p.Parameter]:
+        return [
+            p.source("INPUT", "Input layer", "Any geometry.", p.ANY),
+            p.data_defined(
+                p.number("DISTANCE", "Distance", "In the distance units.", 10.0), "INPUT"
+            ),
+            *p.measure(great_circle=False),
+            p.number("SEGMENTS", "Segments", "Edges in a quarter circle.", 5, 1),
+            p.choice(
+                "END_CAP_STYLE", "End cap style", "How lines end.", ["Round", "Flat", "Square"]
+            ),
+            p.choice("JOIN_STYLE", "Join style", "How corners turn.", ["Round", "Miter", "Bevel"]),
+            p.number(
+                "MITER_LIMIT",
+                "Miter limit",
+                "How many distances a mitered corner may reach.",
+                2.0,
+                1,
+            ),
+            p.flag(
+                "DISSOLVE",
+                "Dissolve result",
+                "Merges all buffers. The first feature gives the attributes.",
+            ),
+            p.advanced(
+                p.field(
+                    "DISSOLVE_FIELDS",
+                    "Dissolve by fields",
+                    "Merges the buffers that share these values.",
+                    many=True,
+                )
+            ),
+            p.advanced(
+                p.flag(
+                    "SEPARATE_DISJOINT",
+                    "Keep disjoint results separate",
+                    "Writes a row for each polygon.",
+                )
+            ),
+            p.advanced(
+                p.choice(
+                    "SIDE",
+                    "Side",
+                    "Left and right are for lines. Outside only leaves out a polygon's own area.",
+                    ["Both", "Left", "Right", "Outside only"],
+                )
+            ),
+            p.advanced(
+                p.number(
+                    "TOLERANCE",
+                    "Tolerance",
+                    "The greatest gap between an edge and its arc. Overrides the segments.",
+                    least=0,
+                )
+            ),
+            p.sink("OUTPUT", "Buffered", "Multipolygons with the input's fields.", p.POLYGONS),
+        ]
+
+    def execute(self, run: Run) -> dict[str, object]:
+        from .buffering import Buffering
+
+        styles = compute.buffer.pieces
+        buffering = Buffering(run)
+        source, measure = buffering.source, buffering.measure
+        options = compute.buffer.Options(
+            segments=run.integer("SEGMENTS"),
+            tolerance=measure.scaled(run.optional("TOLERANCE")),
+            cap=styles.CAPS[run.choice("END_CAP_STYLE")],
+            join=styles.JOINS[run.choice("JOIN_STYLE")],
+            mitre_limit=run.number("MITER_LIMIT"),
+            side=styles.SIDES[run.choice("SIDE")],
+            frame=buffering.frame,
+        )
+        keys = [
+            source.fields.indexOf(source.field(name).name())
+            for name in run.names("DISSOLVE_FIELDS")
+        ]
+        dissolves, separates = run.flag("DISSOLVE") or bool(keys), run.flag("SEPARATE_DISJOINT")
+
+        batches = source.batches(source.fields.names(), {"distance": run.setting("DISTANCE")})
+        shapes = (buffering.shapes(batch, batch.settings["distance"]) for batch in batches)
+        results = buffering.run(shapes, source.count, options)
+        if dissolves:
+            results = buffering.dissolved(results, keys)
+        if separates:
+            results = map(layers.geometry.separated, results)
+        return buffering.write(results, source.fields, repeats_rows=separates)

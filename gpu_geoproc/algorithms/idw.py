@@ -1,0 +1,94 @@
+"""The IDW raster tool."""
+
+from __future__ import annotations
+
+from qgis.core import (
+    QgsProcessingParameterExtent,
+    QgsProcessingParameterRasterDestination,
+    QgsProcessingParameterRasterLayer,
+)
+
+from .. import compute, layers
+from ..runtime.errors import OutputError
+from . import idw_parameters as shared
+from . import parameters as p
+from .run import Run
+from .tool import Tool
+
+
+class Idw(Tool):
+    NAME, TITLE, GROUP = "idw", "IDW interpolation", "Interpolation"
+    TAGS = "idw inverse distance weighted interpolate surface grid raster"
+    HELP = """Makes a surface in which each cell is the mean of the samples, weighted by the inverse
+    of their distance to a power. It uses all samples, the nearest, or those within a radius.
+
+    On longitude and latitude the weights use distances on the ground."""
+
+    def declare(self) -> list[p.Parameter]:
+        extent = QgsProcessingParameterExtent("EXTENT", "Extent", optional=True)
+        reference = QgsProcessingParameterRasterLayer(
+            "REFERENCE", "Reference raster", optional=True
+        )
+        return [
+            *shared.samples(),
+            *shared.weights(),
+            p.described(extent, "By default the samples'. It grows to hold whole cells."),
+            p.number(
+                "PIXEL_SIZE",
+                "Pixel size",
+                "In the CRS's units. By default about 1,000 cells across.",
+                least=0,
+            ),
+            *shared.neighbourhood(),
+            p.advanced(p.described(reference, "Gives the CRS, the extent and the cells.")),
+            shared.mask(),
+            p.advanced(
+                p.choice(
+                    "DATA_TYPE",
+                    "Output data type",
+                    "Float32 keeps 7 digits.",
+                    ["Float32", "Float64"],
+                )
+            ),
+            p.described(
+                QgsProcessingParameterRasterDestination("OUTPUT", "Interpolated"), "The surface."
+            ),
+        ]
+
+    def execute(self, run: Run) -> dict[str, object]:
+        from .idw_samples import Samples
+
+        rasters, cell = layers.raster_output, run.optional("PIXEL_SIZE")
+        if run.is_set("REFERENCE"):
+            reference, space = run.raster("REFERENCE")
+            samples, grid = Samples(run, space), layers.raster_input.grid_of(reference)
+            if cell or run.is_set("EXTENT"):
+                run.warn(
+                    "The reference raster gives the grid, so the extent and pixel size are not used."
+                )
+        else:
+            samples = Samples(run)
+            grid = compute.grid.Grid.covering(
+                run.extent("EXTENT", samples.space.crs) or samples.bounds, cell
+            )
+
+        path, size = run.raster_path("OUTPUT"), abs(grid.transform[1])
+        cells = rasters.Cells.real(
+            samples.values.min(), samples.values.max(), run.choice("DATA_TYPE") == 1
+        )
+        if problem := rasters.room_problem(path, grid, cells):
+            sensible = compute.grid.round_size(max(grid.window.shape) * size / 5000)
+            raise OutputError(f"{problem}. The pixel size is in the CRS's units: try {sensible:g}.")
+        run.info(f"Grid: {grid.columns:,} x {grid.rows:,} cells of {size:g}.")
+
+        options, mask = samples.options(), samples.mask()
+        with run.job.stage(0.1, 1):
+            tiles = compute.idw.iter_tiles(
+                samples.points, samples.values, grid, options, job=run.job
+            )
+            tiles = mask.applied(grid, tiles) if mask else tiles
+            if not rasters.write_raster(path, grid, samples.space.crs, cells, tiles, run.job):
+                run.warn(
+                    "No cell has an estimate. Check the radius, the fewest samples, the extent and the mask."
+                )
+        return {"OUTPUT": path}

@@ -1,0 +1,59 @@
+"""The tool for IDW at points."""
+
+from __future__ import annotations
+
+from qgis.core import Qgis, QgsField
+
+from .. import compute, layers
+from . import idw_parameters as shared
+from . import parameters as p
+from .run import Run
+from .tool import Tool
+
+
+class IdwPoints(Tool):
+    NAME, TITLE, GROUP = "idwpoints", "IDW at points", "Interpolation"
+    TAGS = "idw inverse distance weighted interpolate estimate points sample"
+    HELP = """Estimates the samples' value at each point of another layer, as IDW interpolation does
+    for cells, and adds it in a field named idw. It is NULL where there is no estimate."""
+
+    def declare(self) -> list[p.Parameter]:
+        return [
+            *shared.samples(),
+            p.source("TARGET", "Points to estimate at", "In any CRS.", p.POINTS),
+            *shared.weights(),
+            *shared.neighbourhood(),
+            shared.mask(),
+            p.sink("OUTPUT", "Estimated", "The target points with a field idw.", p.POINTS),
+        ]
+
+    def execute(self, run: Run) -> dict[str, object]:
+        import numpy as np
+
+        from .idw_samples import Samples
+
+        samples, target, columns = Samples(run), run.source("TARGET"), layers.columns
+        target.require_kind([Qgis.GeometryType.Point], "Use Centroids to make points of them")
+        with run.job.stage(0.1, 0.2):
+            batch = target.read(target.fields.names())
+        points = layers.geometry.single_points(batch.geometries, batch.ids, target.title)[:, :2]
+        points = samples.space.take_in(points, target.space)
+        wanted = np.isfinite(samples.measure.located(points)[:, 1])
+        if (mask := samples.mask()) and wanted.any():
+            wanted &= mask.holds(*points.T)
+
+        estimates = np.full(len(points), np.nan)
+        with run.job.stage(0.2, 0.9):
+            estimates[wanted] = compute.idw.at_points(
+                samples.points, samples.values, points[wanted], samples.options(), job=run.job
+            )
+        if missing := np.isnan(estimates).sum():
+            run.warn(
+                f"{missing:,} point(s) have no estimate: no location, outside the mask, or too few samples in reach."
+            )
+
+        fields = columns.unique_fields(*target.fields, QgsField("idw", columns.REAL))
+        destination = run.destination("OUTPUT")
+        with destination.open(target.schema_with(fields)) as write:
+            write(batch.geometries, [*batch.columns, columns.nullable(estimates)])
+        return {"OUTPUT": destination.result}

@@ -1,0 +1,136 @@
+"""The intervisibility tool."""
+
+from __future__ import annotations
+
+from qgis.core import Qgis, QgsField
+
+from .. import compute, layers
+from . import parameters as p
+from . import sight_parameters as shared
+from .run import Run
+from .tool import Tool
+
+_MEASURES = ("distance", "angle", "clearance", "block_dist", "block_x", "block_y")
+
+
+class Intervisibility(Tool):
+    NAME, TITLE, GROUP = "intervisibility", "Intervisibility", "Visibility"
+    TAGS = "intervisibility line of sight los radio link fresnel clearance network"
+    HELP = """Draws a sight line from each observer to each target in its range, and reports whether
+    it is clear, its least height over the terrain, and where terrain first blocks it.
+
+    With a frequency it adds the least clearance as a share of the first Fresnel radius. Radio links
+    usually need 0.6 or more, and a refraction of 0.25."""
+
+    def declare(self) -> list[p.Parameter]:
+        return [
+            *shared.dem(),
+            p.source(
+                "OBSERVERS",
+                "Observers",
+                "Points, or lines to place observers along.",
+                p.POINTS,
+                p.LINES,
+            ),
+            p.source(
+                "TARGETS",
+                "Targets",
+                "May be the observers' layer; a point is not paired with itself.",
+                p.POINTS,
+            ),
+            *shared.observer_settings("TARGETS"),
+            p.number("FREQUENCY_MHZ", "Frequency (MHz)", "For the Fresnel clearance.", least=0),
+            p.advanced(
+                p.flag(
+                    "SNAP_TO_CELLS",
+                    "Snap to cell centres",
+                    "Makes the result agree with Viewshed.",
+                    True,
+                )
+            ),
+            p.advanced(
+                p.number(
+                    "OBSERVER_SPACING", "Spacing along lines (m)", "By default one cell.", least=0
+                )
+            ),
+            p.advanced(
+                p.field(
+                    "OBSERVER_ID", "Observer id field", "By default the feature id.", "OBSERVERS"
+                )
+            ),
+            p.advanced(
+                p.field("TARGET_ID", "Target id field", "By default the feature id.", "TARGETS")
+            ),
+            p.sink("OUTPUT", "Sight lines", "In the DEM's CRS.", p.LINES),
+        ]
+
+    def execute(self, run: Run) -> dict[str, object]:
+        import numpy as np
+
+        from .sight_scene import Scene
+
+        scene, columns, sight = Scene(run), layers.columns, compute.viewshed
+        settings, frequency = scene.settings(), run.optional("FREQUENCY_MHZ")
+        heights = {"height": settings.pop("target_height")}
+        first, second = run.source("OBSERVERS"), run.source("TARGETS")
+        observers = scene.spots(first, run.names("OBSERVER_ID"), settings)
+        targets = scene.spots(second, run.names("TARGET_ID"), heights)
+        own = None
+        if first.origin.identity == second.origin.identity:
+            places = {
+                key: row
+                for row, key in enumerate(zip(targets.features.ids, *targets.points.T, strict=True))
+            }
+            own = [
+                places.get(key, -1)
+                for key in zip(observers.features.ids, *observers.points.T, strict=True)
+            ]
+
+        network = sight.Network(
+            scene.terrain,
+            scene.observers(observers),
+            sight.Targets(*scene.cells(targets), **targets.features.settings),
+            sight.LinkOptions(frequency, run.flag("SNAP_TO_CELLS"), own),
+        )
+        scene.report_skipped(
+            observers,
+            ~network.usable_observers,
+            "observer(s) outside the DEM or on cells without data",
+        )
+        scene.report_skipped(
+            targets, ~network.usable_targets, "target(s) outside the DEM or on cells without data"
+        )
+
+        fields = columns.unique_fields(
+            columns.renamed(first.field(run.text("OBSERVER_ID")), "observer"),
+            columns.renamed(second.field(run.text("TARGET_ID")), "target"),
+            QgsField("visible", columns.BOOLEAN),
+            *(QgsField(name, columns.REAL) for name in _MEASURES + ("fresnel",) * bool(frequency)),
+        )
+        labels = [
+            (spots.features.columns or [spots.features.ids])[0] for spots in (observers, targets)
+        ]
+        destination, longest, count = run.destination("OUTPUT"), 0.0, 0
+        schema = layers.vector_output.Schema(fields, Qgis.WkbType.LineString, scene.space.crs)
+        with destination.open(schema) as write, run.job.stage(0.05, 1):
+            for links in network.blocks(job=run.job):
+                ends = np.stack(
+                    scene.terrain.grid.centres(links.ends[..., 0], links.ends[..., 1]), axis=-1
+                )
+                blocked_at = ends[:, 0] + links.obstructions[:, None] * (ends[:, 1] - ends[:, 0])
+                values = [
+                    links.distances,
+                    links.angles,
+                    links.clearances,
+                    links.obstructions * links.distances,
+                ]
+                values += [*blocked_at.T, *[links.fresnel_shares] * bool(frequency)]
+                pairs = labels[0][links.observers], labels[1][links.targets]
+                lines = compute.wkb.Wkb.uniform([(compute.wkb.LINESTRING, 2)], ends)
+                write(lines, [*pairs, links.visible, *map(columns.nullable, values)])
+                longest, count = links.distances.max(initial=longest), count + len(ends)
+        run.info(
+            f"{len(labels[0]) * len(labels[1]) - count:,} pair(s) were out of range, skipped, or a point with itself."
+        )
+        scene.report_straying(network.straight_range if longest > network.straight_range else None)
+        return {"OUTPUT": destination.result}

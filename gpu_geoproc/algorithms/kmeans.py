@@ -1,0 +1,93 @@
+"""The k-means tool."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from qgis.core import QgsProcessingOutputNumber
+
+from . import parameters as p
+from .run import Run
+from .tool import Tool
+
+
+class KMeans(Tool):
+    NAME, TITLE, GROUP = "kmeans", "K-means clustering", "Distances and clusters"
+    TAGS = "kmeans k-means cluster group segment classify centres"
+    HELP = """Divides features into a number of compact groups, by location or by attribute values.
+    Lines and polygons count by their centroids, and longitude and latitude are clustered on the
+    sphere. The same seed gives the same groups.
+
+    A feature without a location, or without a number in a chosen field, gets NULL."""
+
+    def declare(self) -> list[p.Parameter]:
+        return [
+            p.source("INPUT", "Input layer", "Any geometry.", p.ANY),
+            p.number("CLUSTERS", "Number of clusters", "Numbered from 0.", 5, 1),
+            p.field(
+                "FIELDS",
+                "Fields to cluster on",
+                "Leave it empty to cluster on location.",
+                many=True,
+            ),
+            p.advanced(
+                p.flag(
+                    "STANDARDIZE", "Standardize fields", "Gives each field the same spread.", True
+                )
+            ),
+            p.advanced(
+                p.field("WEIGHT_FIELD", "Weight field", "Heavier features pull their centre more.")
+            ),
+            p.advanced(
+                p.choice(
+                    "METHOD",
+                    "Method",
+                    "How the first centres are chosen.",
+                    ["Farthest points", "K-means++"],
+                    1,
+                )
+            ),
+            p.advanced(
+                p.number("SEED", "Random seed", "Another seed may give other groups.", 0, 0)
+            ),
+            p.advanced(
+                p.text("FIELD_NAME", "Output field name", "For the cluster's number.", "CLUSTER_ID")
+            ),
+            p.advanced(
+                p.text(
+                    "SIZE_FIELD_NAME",
+                    "Cluster size field name",
+                    "For its count of features.",
+                    "CLUSTER_SIZE",
+                )
+            ),
+            p.sink("OUTPUT", "Clusters", "The input with the two fields added."),
+            p.sink(
+                "OUTPUT_CENTERS",
+                "Cluster centres",
+                "At the mean location, with each field's mean.",
+                p.POINTS,
+                optional=True,
+            ),
+        ]
+
+    def initAlgorithm(self, config: dict[str, Any] | None = None) -> None:
+        super().initAlgorithm(config)
+        self.addOutput(
+            QgsProcessingOutputNumber("INERTIA", "Sum of squared distances to the centres")
+        )
+
+    def execute(self, run: Run) -> dict[str, object]:
+        from .kmeans_table import Table
+
+        with run.job.stage(0, 0.1):
+            table = Table(run)
+        with run.job.stage(0.1, 0.8):
+            clustering = table.cluster()
+        results = {
+            "OUTPUT": table.write_features("OUTPUT", clustering),
+            "INERTIA": clustering.inertia,
+        }
+        if run.is_set("OUTPUT_CENTERS"):
+            results["OUTPUT_CENTERS"] = table.write_centres("OUTPUT_CENTERS", clustering)
+        return results

@@ -1,0 +1,134 @@
+"""Short ways to declare parameters, each with its help, and those that several tools share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from qgis.core import (
+    Qgis,
+    QgsProcessingParameterBoolean,
+    QgsProcessingParameterDefinition,
+    QgsProcessingParameterEnum,
+    QgsProcessingParameterFeatureSink,
+    QgsProcessingParameterFeatureSource,
+    QgsProcessingParameterField,
+    QgsProcessingParameterNumber,
+    QgsProcessingParameterString,
+    QgsPropertyDefinition,
+)
+
+Parameter = QgsProcessingParameterDefinition
+ANY = Qgis.ProcessingSourceType.VectorAnyGeometry
+POINTS = Qgis.ProcessingSourceType.VectorPoint
+LINES = Qgis.ProcessingSourceType.VectorLine
+POLYGONS = Qgis.ProcessingSourceType.VectorPolygon
+TABLE = Qgis.ProcessingSourceType.Vector
+BACKEND_TITLES = ["Automatic", "GPU", "CPU"]
+
+
+def described(parameter: Parameter, help_text: str) -> Parameter:
+    parameter.setHelp(help_text)
+    return parameter
+
+
+def advanced(parameter: Parameter) -> Parameter:
+    parameter.setFlags(parameter.flags() | Qgis.ProcessingParameterFlag.Advanced)
+    return parameter
+
+
+def data_defined(parameter: Parameter, layer: str) -> Parameter:
+    template = QgsPropertyDefinition.StandardPropertyTemplate.Double
+    parameter.setIsDynamic(True)
+    parameter.setDynamicPropertyDefinition(
+        QgsPropertyDefinition(parameter.name(), parameter.description(), template)
+    )
+    parameter.setDynamicLayerParameterName(layer)
+    return parameter
+
+
+def source(
+    name: str, title: str, help_text: str, *kinds: Qgis.ProcessingSourceType, optional: bool = False
+) -> Parameter:
+    return described(
+        QgsProcessingParameterFeatureSource(name, title, list(kinds), optional=optional), help_text
+    )
+
+
+def sink(
+    name: str,
+    title: str,
+    help_text: str,
+    kind: Qgis.ProcessingSourceType = ANY,
+    *,
+    optional: bool = False,
+) -> Parameter:
+    parameter = QgsProcessingParameterFeatureSink(
+        name, title, kind, optional=optional, createByDefault=not optional
+    )
+    return described(parameter, help_text)
+
+
+def field(
+    name: str, title: str, help_text: str, layer: str = "INPUT", *, many: bool = False
+) -> Parameter:
+    """Optional, and of any type, since CSV layers hold their numbers as text."""
+    parameter = QgsProcessingParameterField(
+        name, title, None, layer, allowMultiple=many, optional=True
+    )
+    return described(parameter, help_text)
+
+
+def number(
+    name: str,
+    title: str,
+    help_text: str,
+    default: float | None = None,
+    least: float | None = None,
+    most: float | None = None,
+) -> Parameter:
+    """Whole if the default is an int, and optional if there is none."""
+    kinds = Qgis.ProcessingNumberParameterType
+    kind = kinds.Integer if isinstance(default, int) else kinds.Double
+    parameter = QgsProcessingParameterNumber(name, title, kind, default, optional=default is None)
+    if least is not None:
+        parameter.setMinimum(least)
+    if most is not None:
+        parameter.setMaximum(most)
+    return described(parameter, help_text)
+
+
+def choice(
+    name: str, title: str, help_text: str, options: Sequence[str], default: int = 0
+) -> Parameter:
+    return described(
+        QgsProcessingParameterEnum(name, title, list(options), defaultValue=default), help_text
+    )
+
+
+def flag(name: str, title: str, help_text: str, default: bool = False) -> Parameter:
+    return described(QgsProcessingParameterBoolean(name, title, default), help_text)
+
+
+def text(name: str, title: str, help_text: str, default: str | None = None) -> Parameter:
+    return described(
+        QgsProcessingParameterString(name, title, default, optional=default is None), help_text
+    )
+
+
+def backend() -> Parameter:
+    help_text = (
+        "Automatic takes a working GPU unless the job is too small to gain, and falls back to the "
+        "CPU. GPU fails if it cannot be used."
+    )
+    return advanced(choice("BACKEND", "Back end", help_text, BACKEND_TITLES))
+
+
+def measure(*, great_circle: bool = True) -> list[Parameter]:
+    methods = ["Automatic", "Planar", "Geodesic", "Great circle"][: 3 + great_circle]
+    units = ["Automatic", "Metres", "Kilometres", "Feet", "Miles", "Nautical miles"]
+    method_help = "Automatic is geodesic for a geographic CRS and for world Mercator, else planar."
+    units_help = "Of distances given and reported. Automatic is metres when geodesic, else the layer's units."
+    return [
+        choice("UNITS", "Distance units", units_help, units),
+        choice("METHOD", "Method", method_help, methods),
+    ]

@@ -1,0 +1,213 @@
+"""One run of a tool: its parameter values as plain data, inputs and destinations."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from qgis.core import (
+    Qgis,
+    QgsCoordinateReferenceSystem,
+    QgsProcessingAlgorithm,
+    QgsProcessingContext,
+    QgsProcessingFeatureSourceDefinition,
+    QgsProcessingFeedback,
+    QgsProperty,
+)
+from qgis.PyQt.QtCore import QVariant
+
+from .. import layers
+from ..layers.origin import Origin, RasterOrigin
+from ..runtime.errors import InputError
+from ..runtime.job import Job
+from ..runtime.progress import Monitor
+from ..runtime.settings import BACKENDS, Settings
+
+if TYPE_CHECKING:
+    from ..layers.crs import Space
+    from ..layers.measure import Measure
+    from ..layers.vector_input import Setting, VectorInput
+    from ..layers.vector_output import Destination
+
+Origins = dict[str, Any]
+
+
+def note_origins(
+    algorithm: QgsProcessingAlgorithm, parameters: dict[str, Any], context: QgsProcessingContext
+) -> Origins:
+    origins: Origins = {}
+    for definition in algorithm.parameterDefinitions():
+        name, value = definition.name(), parameters.get(definition.name())
+        if definition.type() == "source" and value:
+            named = (
+                value.source if isinstance(value, QgsProcessingFeatureSourceDefinition) else value
+            )
+            if layer := algorithm.parameterAsVectorLayer({name: named}, name, context):
+                origins[name] = Origin.of(layer, value)
+        elif definition.type() == "raster" and (
+            layer := algorithm.parameterAsRasterLayer(parameters, name, context)
+        ):
+            origins[name] = RasterOrigin.of(layer)
+    return origins
+
+
+class _Feedback(Monitor):
+    def __init__(self, feedback: QgsProcessingFeedback) -> None:
+        self._feedback = feedback
+
+    def info(self, message: str) -> None:
+        self._feedback.pushInfo(message)
+
+    def warn(self, message: str) -> None:
+        self._feedback.pushWarning(message)
+
+    def progress(self, fraction: float) -> None:
+        self._feedback.setProgress(100 * fraction)
+
+    def cancelled(self) -> bool:
+        return bool(self._feedback.isCanceled())
+
+
+class Run:
+    def __init__(
+        self,
+        algorithm: QgsProcessingAlgorithm,
+        parameters: dict[str, Any],
+        context: QgsProcessingContext,
+        feedback: QgsProcessingFeedback,
+        origins: Origins,
+        settings: Mapping[str, object],
+    ) -> None:
+        self.algorithm, self.parameters, self.context, self._origins = (
+            algorithm,
+            parameters,
+            context,
+            origins,
+        )
+        monitor = _Feedback(feedback)
+        self.info, self.warn = monitor.info, monitor.warn
+        self.job = Job(
+            BACKENDS[self.choice("BACKEND")], monitor=monitor, settings=Settings.load(settings)
+        )
+
+    def _get(self, kind: str, name: str, *extra: object) -> Any:
+        return getattr(self.algorithm, f"parameterAs{kind}")(
+            self.parameters, name, self.context, *extra
+        )
+
+    def title(self, name: str) -> str:
+        return str(self.algorithm.parameterDefinition(name).description())
+
+    def is_set(self, name: str) -> bool:
+        value = self.parameters.get(name)
+        return not (
+            value is None or isinstance(value, QVariant) or (isinstance(value, str) and not value)
+        )
+
+    def choice(self, name: str) -> int:
+        return int(self._get("Enum", name))
+
+    def flag(self, name: str) -> bool:
+        return bool(self._get("Boolean", name))
+
+    def text(self, name: str) -> str:
+        return str(self._get("String", name))
+
+    def names(self, name: str) -> list[str]:
+        return [text for text in self._get("Strings", name) if text]
+
+    def integer(self, name: str) -> int:
+        return int(self._get("Int", name))
+
+    def number(self, name: str) -> float:
+        if not math.isfinite(value := float(self._get("Double", name))):
+            raise InputError(f"'{self.title(name)}' is {value}. Give a finite number.")
+        return value
+
+    def optional(self, name: str) -> float | None:
+        return self.number(name) if self.is_set(name) else None
+
+    def numbers(self, name: str) -> list[float]:
+        """From a list typed with commas, semicolons or spaces between."""
+        value = self.parameters.get(name)
+        typed = " ".join(map(str, value)) if isinstance(value, list) else self.text(name)
+        if ";" in typed:  # Then a comma is a decimal mark.
+            typed = typed.replace(",", ".")
+        try:
+            numbers = [float(word) for word in re.split(r"[\s,;]+", typed) if word]
+        except ValueError:
+            numbers = [math.nan]
+        if not all(map(math.isfinite, numbers)):
+            raise InputError(f"'{self.title(name)}' is '{typed}'. Give numbers such as 1, 2.5, 10.")
+        return numbers
+
+    def setting(self, name: str, unset: float = math.nan) -> Setting:
+        """A parameter that may be data-defined."""
+        value, default = (
+            self.parameters.get(name),
+            self.algorithm.parameterDefinition(name).defaultValue(),
+        )
+        default = unset if default is None or isinstance(default, QVariant) else float(default)
+        if isinstance(value, QgsProperty) and value.propertyType() != Qgis.PropertyType.Static:
+            return layers.vector_input.Setting(
+                self.title(name), default, QgsProperty(value) if value.isActive() else None
+            )
+        return layers.vector_input.Setting(
+            self.title(name), self.number(name) if self.is_set(name) else default
+        )
+
+    def extent(
+        self, name: str, crs: QgsCoordinateReferenceSystem
+    ) -> tuple[float, float, float, float] | None:
+        if not self.is_set(name):
+            return None
+        box = self._get("Extent", name, crs)
+        if box.isNull():
+            raise InputError(
+                "The extent cannot be read. Give it as xmin,xmax,ymin,ymax [EPSG:code]."
+            )
+        return box.xMinimum(), box.yMinimum(), box.xMaximum(), box.yMaximum()
+
+    def point(self, name: str, crs: QgsCoordinateReferenceSystem) -> tuple[float, float]:
+        point = self._get("Point", name, crs)
+        return point.x(), point.y()
+
+    def space(self, crs: QgsCoordinateReferenceSystem, owner: str) -> Space:
+        return layers.crs.Space(crs, self.context.transformContext(), owner)
+
+    def measure(self, space: Space) -> Measure:
+        return layers.measure.Measure(
+            space, self.choice("METHOD"), self.choice("UNITS"), self.job.monitor
+        )
+
+    def source(self, name: str) -> VectorInput:
+        source, origin = self._get("Source", name), self._origins.get(name)
+        if source is None or origin is None:
+            raise self._not_loaded(name)
+        expressions = self.algorithm.createExpressionContext(self.parameters, self.context, source)
+        space = self.space(source.sourceCrs(), f"The layer '{origin.name}'")
+        return layers.vector_input.VectorInput(source, origin, space, expressions, self.job)
+
+    def raster(self, name: str) -> tuple[RasterOrigin, Space]:
+        if (origin := self._origins.get(name)) is None:
+            raise self._not_loaded(name)
+        return origin, self.space(origin.crs, f"The raster '{origin.name}'")
+
+    def _not_loaded(self, name: str) -> InputError:
+        return InputError(
+            f"Could not load {self.parameters.get(name) or 'a layer'} for '{self.title(name)}' ({name}). "
+            "Check that it exists and is of the right kind."
+        )
+
+    def destination(self, name: str) -> Destination:
+        return layers.vector_output.Destination(
+            self.algorithm, name, self.parameters.get(name), self.context, self.job
+        )
+
+    def raster_path(self, name: str) -> str:
+        return str(self._get("OutputLayer", name))
+
+    def file_path(self, name: str) -> str:
+        return str(self._get("FileOutput", name))

@@ -1,0 +1,107 @@
+"""What all tools share: identity, the back end, plain errors and the closing log."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+from qgis.core import (
+    QgsProcessingAlgorithm,
+    QgsProcessingContext,
+    QgsProcessingException,
+    QgsProcessingFeedback,
+    QgsProcessingOutputString,
+    QgsProcessingParameterDefinition,
+)
+
+from ..runtime.errors import OPTIONAL_LIBRARIES, GeoprocError, missing_library_message
+from . import parameters as p
+from .run import Run, note_origins
+from .settings import stored_settings
+
+
+class Tool(QgsProcessingAlgorithm):
+    NAME: str
+    TITLE: str
+    GROUP: str
+    TAGS: str
+    HELP: str
+
+    def declare(self) -> list[QgsProcessingParameterDefinition]:
+        """The parameters, in the dialog's order."""
+        raise NotImplementedError
+
+    def execute(self, run: Run) -> dict[str, object]:
+        raise NotImplementedError
+
+    def name(self) -> str:
+        return self.NAME
+
+    def displayName(self) -> str:
+        return self.TITLE
+
+    def group(self) -> str:
+        return self.GROUP
+
+    def groupId(self) -> str:
+        return self.GROUP.lower().replace(" ", "")
+
+    def tags(self) -> list[str]:
+        return [*self.TAGS.split(), "gpu", "cuda"]
+
+    def shortHelpString(self) -> str:
+        return "\n\n".join(" ".join(paragraph.split()) for paragraph in self.HELP.split("\n\n"))
+
+    def createInstance(self) -> Tool:
+        return type(self)()
+
+    def initAlgorithm(self, config: dict[str, Any] | None = None) -> None:
+        for parameter in (*self.declare(), p.backend()):
+            self.addParameter(parameter)
+        self.addOutput(QgsProcessingOutputString("BACKEND_USED", "Back end used"))
+
+    def prepareAlgorithm(
+        self,
+        parameters: dict[str, Any],
+        context: QgsProcessingContext,
+        feedback: QgsProcessingFeedback | None,
+    ) -> bool:
+        """Runs on the main thread, the only one that may look at layers and settings."""
+        self._origins, self._settings = note_origins(self, parameters, context), stored_settings()
+        return True
+
+    def processAlgorithm(
+        self,
+        parameters: dict[str, Any],
+        context: QgsProcessingContext,
+        feedback: QgsProcessingFeedback | None,
+    ) -> dict[str, object]:
+        started = time.perf_counter()
+        try:
+            run = Run(
+                self,
+                parameters,
+                context,
+                feedback or QgsProcessingFeedback(),
+                self._origins,
+                self._settings,
+            )
+            results = self.execute(run)
+        except GeoprocError as error:
+            raise QgsProcessingException(str(error)) from None
+        except ModuleNotFoundError as error:
+            if (library := str(error.name).partition(".")[0]) not in OPTIONAL_LIBRARIES:
+                raise
+            raise QgsProcessingException(missing_library_message(library)) from None
+        except MemoryError:
+            raise QgsProcessingException(
+                "The computer ran out of memory. Lower the working memory in Processing's options, or use a smaller input."
+            ) from None
+
+        reading, writing = run.job.seconds["reading"], run.job.seconds["writing"]
+        computing = time.perf_counter() - started - reading - writing
+        run.info(
+            f"Seconds: reading {reading:.3f}, computing {computing:.3f}, writing {writing:.3f}."
+        )
+        run.job.monitor.progress(1)
+        return {**results, "BACKEND_USED": run.job.backend_used}

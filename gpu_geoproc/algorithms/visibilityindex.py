@@ -1,0 +1,65 @@
+"""The visibility index tool."""
+
+from __future__ import annotations
+
+from qgis.core import QgsProcessingParameterRasterDestination
+
+from .. import compute, layers
+from . import parameters as p
+from . import sight_parameters as shared
+from .run import Run
+from .tool import Tool
+
+
+class VisibilityIndex(Tool):
+    NAME, TITLE, GROUP = "visibilityindex", "Visibility index", "Visibility"
+    TAGS = "visibility index total viewshed exposure openness site mast"
+    HELP = """Estimates, for every cell of an elevation model, the area in square metres that an
+    observer there can see. It follows a number of evenly spread directions, and the log states the
+    error of that sampling, measured against exact viewsheds on the same terrain.
+
+    Time grows with the cells, the directions and the greatest distance, so set that distance."""
+
+    def declare(self) -> list[p.Parameter]:
+        return [
+            *shared.dem(),
+            *shared.reach(),
+            p.number(
+                "DIRECTIONS",
+                "Directions",
+                "More give a smaller error and take longer.",
+                64,
+                4,
+                10_000,
+            ),
+            p.described(
+                QgsProcessingParameterRasterDestination("OUTPUT", "Visibility index"),
+                "Square metres.",
+            ),
+        ]
+
+    def execute(self, run: Run) -> dict[str, object]:
+        from .sight_scene import Scene
+
+        scene, sight, rasters = Scene(run), compute.viewshed, layers.raster_output
+        options = sight.IndexOptions(
+            directions=run.integer("DIRECTIONS"),
+            max_distance=run.setting("MAX_DISTANCE", float("inf")).value,
+            height=run.number("OBSERVER_HEIGHT"),
+            target_height=run.number("TARGET_HEIGHT"),
+            refraction=run.number("REFRACTION"),
+            curvature=run.flag("CURVATURE"),
+        )
+        path, check = run.raster_path("OUTPUT"), sight.SamplingCheck(scene.terrain, options)
+        with run.job.stage(0, 0.95):
+            tiles = check.watching(sight.iter_visibility_index(scene.terrain, options, job=run.job))
+            rasters.write_raster(
+                path, scene.terrain.grid, scene.space.crs, rasters.Cells.real(0, 1), tiles, run.job
+            )
+        with run.job.stage(0.95, 1):
+            error, count = check.measure(run.job)
+        if count:
+            run.info(
+                f"Sampling error: {error:.1%} of the visible area, against exact viewsheds from {count} cells."
+            )
+        return {"OUTPUT": path}

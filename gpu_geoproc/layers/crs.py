@@ -1,0 +1,192 @@
+"""What a CRS means on the ground, and transforms of whole arrays through QGIS."""
+
+from __future__ import annotations
+
+import math
+import re
+from functools import cached_property
+
+import numpy as np
+from osgeo import osr
+from qgis.core import (
+    Qgis,
+    QgsCoordinateReferenceSystem,
+    QgsCoordinateTransform,
+    QgsCoordinateTransformContext,
+    QgsCsException,
+    QgsGeometry,
+)
+
+from ..compute import wkb
+from ..compute.arrays import Array
+from ..compute.geodesy import WGS84, Ellipsoid, Frame, wrap_longitude
+from ..runtime.errors import InputError
+from .gdal_errors import raising
+
+_INSIDE_SEAM = 180 - 1e-9  # PROJ may put 180 itself on either side of the map.
+_LAST_MERCATOR_LATITUDE = 89.999  # PROJ gives the poles a finite y, by rounding.
+
+
+def spatial_reference(crs: QgsCoordinateReferenceSystem) -> osr.SpatialReference | None:
+    if not crs.isValid():
+        return None
+    reference = osr.SpatialReference()
+    with raising(InputError, "GDAL does not understand the CRS: {cause}. Assign a standard one."):
+        reference.ImportFromWkt(crs.toWkt(Qgis.CrsWktVariant.PreferredGdal))
+    reference.SetAxisMappingStrategy(osr.OAMS_TRADITIONAL_GIS_ORDER)
+    if not math.isnan(crs.coordinateEpoch()):
+        reference.SetCoordinateEpoch(crs.coordinateEpoch())
+    return reference
+
+
+def transform_points(points: Array, transform: QgsCoordinateTransform) -> Array:
+    """NaN where a point cannot be transformed. They travel as one line, which is one call."""
+    usable = np.isfinite(points).all(axis=1)
+    result = np.full(points.shape, np.nan)
+    if not usable.any():
+        return result
+    line = QgsGeometry()
+    line.fromWkb(wkb.header(wkb.LINESTRING, int(usable.sum())) + points[usable].tobytes())
+    try:
+        line.transform(transform)
+    except QgsCsException:
+        if len(points) > 1:
+            return np.vstack(
+                [transform_points(half, transform) for half in np.array_split(points, 2)]
+            )
+        return result
+    result[usable] = np.frombuffer(line.asWkb().data(), "<f8", offset=9).reshape(-1, 2)
+    result[np.isinf(result).any(axis=1)] = np.nan
+    return result
+
+
+class Space:
+    """The CRS of a layer or grid. `owner` names it in messages."""
+
+    def __init__(
+        self, crs: QgsCoordinateReferenceSystem, context: QgsCoordinateTransformContext, owner: str
+    ) -> None:
+        self.crs, self.owner, self._context = crs, owner, context
+        self._reference = spatial_reference(crs)
+        self._projection = dict(re.findall(r"\+(\w+)=(\S+)", crs.toProj()))
+
+    def require_crs(self, alternative: str = "") -> None:
+        if not self.crs.isValid():
+            raise InputError(
+                f"{self.owner} has no CRS, so its distances are unknown. "
+                f"Set one with Assign projection{alternative}."
+            )
+
+    @property
+    def is_geographic(self) -> bool:
+        return bool(self.crs.isGeographic())
+
+    @property
+    def is_on_a_globe(self) -> bool:
+        """False for a local engineering CRS, and for none."""
+        return self._reference is not None and bool(
+            self.is_geographic or self._reference.IsProjected()
+        )
+
+    @property
+    def is_curved(self) -> bool:
+        """Whether it is measured on the ellipsoid by default: geographic, or world Mercator."""
+        plain = {"lon_0": 0, "lat_ts": 0, "x_0": 0, "y_0": 0, "k": 1}
+        is_world = all(
+            float(self._projection.get(key, value)) == value for key, value in plain.items()
+        )
+        return self.is_geographic or (self._is_mercator and is_world)
+
+    @property
+    def _is_mercator(self) -> bool:
+        return self._projection.get("proj") in ("merc", "webmerc")
+
+    @property
+    def unit(self) -> float:
+        """Metres in a map unit; for angles, along the equator."""
+        if self._reference is None:
+            return 1.0
+        if self.is_geographic:
+            return float(self._reference.GetAngularUnits() * self.ellipsoid.a)
+        return float(self._reference.GetLinearUnits())
+
+    @cached_property
+    def ellipsoid(self) -> Ellipsoid:
+        if self._reference is None or not self.is_on_a_globe:
+            return WGS84
+        inverse = self._reference.GetInvFlattening()
+        return Ellipsoid(self._reference.GetSemiMajor(), 1 / inverse if inverse else 0.0)
+
+    @cached_property
+    def frame(self) -> Frame:
+        self.require_crs()
+        if self._reference is None or not self.is_on_a_globe:
+            raise InputError(
+                f"{self.owner} has a local CRS with no ellipsoid. Choose the planar method."
+            )
+        degrees = round(math.degrees(self._reference.GetAngularUnits()), 12)
+        if self.is_geographic and degrees == 1:
+            return Frame(self.ellipsoid)
+        if self.is_geographic:
+            half = 180 / degrees
+            return Frame(
+                self.ellipsoid, lambda p: p * degrees, lambda p: p / degrees, True, (-half, half)
+            )
+        return self._projected_frame(degrees)
+
+    def _projected_frame(self, degrees: float) -> Frame:
+        geographic = self.crs.toGeographicCrs()
+        inverse = QgsCoordinateTransform(self.crs, geographic, self._context)
+        forward = QgsCoordinateTransform(geographic, self.crs, self._context)
+        middle = float(self._projection.get("lon_0", 0))
+        highest = _LAST_MERCATOR_LATITUDE if self._is_mercator else 90
+
+        def to_lonlat(points: Array) -> Array:
+            lonlat = transform_points(points, inverse) * degrees
+            lonlat[:, 0] = wrap_longitude(lonlat[:, 0] - middle)
+            return lonlat
+
+        def from_lonlat(lonlat: Array) -> Array:
+            lon = wrap_longitude(lonlat[:, 0]).clip(-_INSIDE_SEAM, _INSIDE_SEAM) + middle
+            lat = np.where(np.abs(lonlat[:, 1]) <= highest, lonlat[:, 1], np.nan)
+            return transform_points(np.column_stack([wrap_longitude(lon), lat]) / degrees, forward)
+
+        west, east = (from_lonlat(np.array([[lon, 40.0], [lon, -40.0]])) for lon in (-180, 180))
+        has_seam = bool((np.hypot(*(east - west).T) * self.unit > 1e4).any())
+        x_range = (float(west[0, 0]), float(east[0, 0])) if self._is_mercator else None
+        return Frame(self.ellipsoid, to_lonlat, from_lonlat, has_seam, x_range)
+
+    def take_in(self, points: Array, source: Space) -> Array:
+        """Points of another CRS in this one; NaN where they have no place in it."""
+        if source.crs == self.crs or not (source.crs.isValid() or self.crs.isValid()):
+            return points
+        for space in (source, self):
+            space.require_crs(", so that the layers can be lined up")
+        transform = QgsCoordinateTransform(source.crs, self.crs, self._context)
+        if not transform.isValid():
+            raise InputError(
+                f"{source.owner} cannot be transformed to the other layer's CRS. Check both."
+            )
+        return transform_points(source.checked(points), transform)
+
+    def checked(self, points: Array) -> Array:
+        """Refuses degrees that cannot be degrees, and mends rounding just past a pole."""
+        if not self.is_geographic or not len(points):
+            return points
+        pole = np.pi / 2 * self.ellipsoid.a / self.unit
+        if (wrong := (np.abs(points) > [8 * pole, pole * (1 + 1e-7)]).any(axis=1)).any():
+            x, y = points[wrong][0]
+            raise InputError(
+                f"{self.owner} has a CRS in degrees, but holds the point ({x:.10g}, {y:.10g}). Its "
+                "coordinates are probably metres, or x and y are swapped. Assign the right CRS."
+            )
+        return points.clip([-np.inf, -round(pole, 9)], [np.inf, round(pole, 9)])
+
+    def scale_error(self, points: Array) -> float:
+        """The greatest share by which the map stretches or shrinks distances at these points."""
+        sample = points[np.isfinite(points).all(axis=1)][:: 1 + len(points) // 50]
+        if not self.is_on_a_globe or not len(sample):
+            return 0.0
+        matrices = self.frame.metres_per_unit(sample, 10 / self.unit) / self.unit
+        scales = np.linalg.svd(matrices[np.isfinite(matrices).all(axis=(1, 2))], compute_uv=False)
+        return float(np.abs(1 / np.maximum(scales, 1e-9) - 1).max(initial=0))

@@ -1,0 +1,34 @@
+"""Turns GDAL's failures into our errors, without changing how other plugins see them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+from osgeo import gdal, ogr, osr
+
+from ..runtime.errors import GeoprocError, InputError, OutputError
+
+
+@contextmanager
+def raising(kind: type[GeoprocError], message: str) -> Iterator[None]:
+    """`message` may hold {cause}."""
+    if not hasattr(gdal, "config_options"):
+        raise GeoprocError(f"This needs GDAL 3.8 or later, not {gdal.__version__}. Update QGIS.")
+    with gdal.ExceptionMgr(), ogr.ExceptionMgr(), osr.ExceptionMgr():
+        try:
+            yield
+        except (RuntimeError, OSError) as error:
+            raise kind(message.replace("{cause}", str(error).strip().rstrip("."))) from error
+
+
+def reading(path: str) -> AbstractContextManager[None]:
+    return raising(InputError, f"Cannot read {path}: {{cause}}. Check that the file is whole.")
+
+
+def writing(path: object) -> AbstractContextManager[None]:
+    return raising(
+        OutputError,
+        f"Cannot write {path}: {{cause}}. Check that the folder is writable and has room, and that "
+        "the file is not open in another program.",
+    )

@@ -1,0 +1,77 @@
+"""The METHOD and UNITS of a run, resolved against a CRS."""
+
+from __future__ import annotations
+
+from qgis.core import QgsUnitTypes
+
+from ..compute.arrays import Array
+from ..compute.geodesy import LONLAT, Frame, Metric
+from ..compute.geodesy.metric import KINDS
+from ..runtime.errors import InputError
+from ..runtime.progress import Monitor
+from .crs import Space
+
+_UNITS = (
+    ("metres", 1.0),
+    ("kilometres", 1000.0),
+    ("feet", 0.3048),
+    ("miles", 1609.344),
+    ("nautical miles", 1852.0),
+)
+
+
+class Measure:
+    """`method` and `units` are the parameters' enum values, in which 0 is Automatic."""
+
+    def __init__(self, space: Space, method: int, units: int, monitor: Monitor) -> None:
+        self.space, self._monitor, self._warned = space, monitor, False
+        kind = KINDS[method - 1] if method else "geodesic" if space.is_curved else "planar"
+        if method != 1 or units:
+            space.require_crs(", or choose the planar method with automatic units")
+        if kind == "planar" and units and space.is_geographic:
+            raise InputError(
+                f"Planar distances on {space.crs.authid() or 'this CRS'} are degrees, not "
+                f"{_UNITS[units - 1][0]}. Choose the geodesic method, or automatic units."
+            )
+        self.metric = Metric(kind, space.ellipsoid, space.unit)
+        self.frame: Frame = LONLAT if self.metric.is_planar else space.frame
+
+        own_unit = space.unit if self.metric.is_planar else 1.0
+        own_name = (
+            QgsUnitTypes.toString(space.crs.mapUnits()) if self.metric.is_planar else "metres"
+        )
+        name, metres = (
+            _UNITS[units - 1] if units else (own_name.replace("meter", "metre"), own_unit)
+        )
+        self.factor = metres / own_unit
+        """Turns a distance as given into the metric's."""
+        where = "in the layer's coordinates" if self.metric.is_planar else "on the ground"
+        name = name if space.crs.isValid() else "layer units"
+        monitor.info(f"Method: {kind.replace('_', ' ')}. Distances are {name} {where}.")
+
+    def scaled(self, distance: float | None) -> float | None:
+        return None if distance is None else distance * self.factor
+
+    def located(self, points: Array, source: Space | None = None) -> Array:
+        """Map points, perhaps of another CRS, in the metric's coordinates."""
+        points = self.space.take_in(points, source or self.space)
+        self.check(points)
+        return points if self.metric.is_planar else self.frame.to_lonlat(self.space.checked(points))
+
+    def check(self, points: Array) -> None:
+        """Warns once where planar distances are not those on the ground."""
+        if not self.metric.is_planar:
+            self.space.checked(points)
+        elif not self._warned and (problem := self._distortion(points)):
+            self._warned = True
+            self._monitor.warn(f"{problem}. For true metres choose the geodesic method.")
+
+    def _distortion(self, points: Array) -> str | None:
+        if self.space.is_geographic:
+            return "Planar distances on this CRS are degrees, whose length varies with place and direction"
+        error = self.space.scale_error(points)
+        return (
+            f"This CRS stretches or shrinks distances here by up to {error:.1%}"
+            if error > 0.01
+            else None
+        )

@@ -1,0 +1,48 @@
+"""The layout of a vector output."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import count
+
+from qgis.core import Qgis, QgsCoordinateReferenceSystem, QgsFields
+
+
+@dataclass(frozen=True)
+class Schema:
+    fields: QgsFields
+    wkb_type: Qgis.WkbType
+    crs: QgsCoordinateReferenceSystem
+    keeps_keys: bool | None = False
+    """What becomes of a field `fid` in a GeoPackage: True if it can be the key, None if it only
+    numbers the rows and is renumbered, False if it is data that a key would lose."""
+
+    @property
+    def has_geometry(self) -> bool:
+        return bool(self.wkb_type != Qgis.WkbType.NoGeometry)
+
+    @property
+    def key_column(self) -> str:
+        """A GeoPackage's key is `fid`, unless a field of that name holds data that cannot be one."""
+        return self._unused("fid") if self.keeps_keys is False else "fid"
+
+    @property
+    def geometry_column(self) -> str:
+        return self._unused("geom")
+
+    @property
+    def layer_options(self) -> list[str]:
+        """For a GeoPackage."""
+        return [
+            f"FID={self.key_column}",
+            f"GEOMETRY_NAME={self.geometry_column}",
+            "SPATIAL_INDEX=YES",
+        ]
+
+    def _unused(self, name: str) -> str:
+        taken = {field.lower() for field in self.fields.names()}
+        return (
+            name
+            if name not in taken
+            else next(n for i in count(1) if (n := f"{name}_{i}") not in taken)
+        )

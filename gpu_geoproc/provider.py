@@ -1,0 +1,71 @@
+"""The Processing provider."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from qgis.core import QgsProcessingProvider
+from qgis.PyQt.QtGui import QIcon
+
+from .algorithms import settings
+from .algorithms.buffer import Buffer
+from .algorithms.distancematrix import DistanceMatrix
+from .algorithms.idw import Idw
+from .algorithms.idwcrossvalidation import IdwCrossValidation
+from .algorithms.idwpoints import IdwPoints
+from .algorithms.intervisibility import Intervisibility
+from .algorithms.kmeans import KMeans
+from .algorithms.multiringbuffer import MultiRingBuffer
+from .algorithms.viewshed import Viewshed
+from .algorithms.visibilityindex import VisibilityIndex
+
+TOOLS = (
+    Buffer,
+    MultiRingBuffer,
+    Idw,
+    IdwPoints,
+    IdwCrossValidation,
+    Viewshed,
+    Intervisibility,
+    VisibilityIndex,
+    DistanceMatrix,
+    KMeans,
+)
+
+# Inside the package once built, and beside it in a checkout.
+_PACKAGE = Path(__file__).resolve().parent
+_RESOURCES = (
+    _PACKAGE / "resources" if (_PACKAGE / "resources").is_dir() else _PACKAGE.parent / "resources"
+)
+
+
+class Provider(QgsProcessingProvider):
+    def id(self) -> str:
+        return "gpu_geoproc"
+
+    def name(self) -> str:
+        return "GPU Geoprocessing"
+
+    def icon(self) -> QIcon:
+        return QIcon(self.svgIconPath())
+
+    def svgIconPath(self) -> str:
+        return str(_RESOURCES / "icon.svg")
+
+    def load(self) -> bool:
+        settings.add_settings(self.name(), self.icon())
+        self.refreshAlgorithms()
+        return True
+
+    def unload(self) -> None:
+        settings.remove_settings()
+
+    def loadAlgorithms(self) -> None:
+        for tool in TOOLS:
+            self.addAlgorithm(tool())
+
+    def supportedOutputRasterLayerExtensions(self) -> list[str]:
+        """Formats that can only be copied into are fine, since tiles go to a GeoTIFF first."""
+        return list(
+            dict.fromkeys(["tif", *super().supportedOutputRasterLayerExtensions(), "asc", "gpkg"])
+        )
