@@ -48,7 +48,7 @@ class Buffering:
         """A row for each ring, with its number and distance added. As in QGIS, rings inward end
         with a ring 0 for what is left."""
         counts = (
-            np.full(len(batch), len(listed)) if listed else batch.settings["rings"].round().clip(0)
+            np.full(len(batch), len(listed)) if listed else np.floor(batch.settings["rings"] + 0.5).clip(0)
         )
         if counts.max(initial=0) > _MOST_RINGS:
             raise InputError(

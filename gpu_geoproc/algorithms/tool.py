@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from contextlib import closing
 from typing import Any
 
 from qgis.core import (
@@ -86,7 +87,8 @@ class Tool(QgsProcessingAlgorithm):
                 self._origins,
                 self._settings,
             )
-            results = self.execute(run)
+            with closing(run.job):
+                results = self.execute(run)
         except GeoprocError as error:
             raise QgsProcessingException(str(error)) from None
         except ModuleNotFoundError as error:

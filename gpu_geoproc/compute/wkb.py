@@ -81,7 +81,7 @@ class Wkb:
         sizes = self.sizes
         other = sizes > 0
         # A single point takes 21 bytes, or 30 in a multipoint, and 8 more for each of Z and M.
-        for size in np.flatnonzero(np.bincount(np.minimum(sizes, 47))):
+        for size in np.flatnonzero(np.bincount(np.minimum(sizes, 47))).tolist():
             if size not in (21, 29, 37, 30, 38, 46):
                 continue
             rows = np.flatnonzero(sizes == size)

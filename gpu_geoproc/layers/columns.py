@@ -18,6 +18,7 @@ from ..runtime.errors import InputError
 REAL, INTEGER, LONG = QMetaType.Type.Double, QMetaType.Type.Int, QMetaType.Type.LongLong
 TEXT, BOOLEAN, DATE = QMetaType.Type.QString, QMetaType.Type.Bool, QMetaType.Type.QDate
 
+_NULL = np.array(None)
 _WITH_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _GROUPED = re.compile(r"[+-]?\d{1,3}([,. '\u00a0\u202f]\d{3})+([.,]\d+)?")
@@ -77,14 +78,14 @@ def nullable(values: Array, is_null: Array | None = None) -> Array:
     if not is_null.any():
         return values
     return (
-        np.where(is_null, None, values)
+        np.where(is_null, _NULL, values)
         if values.dtype == object
         else np.ma.array(values, mask=is_null)
     )
 
 
 def nulls(column: Array) -> Array:
-    return np.equal(column, None) if column.dtype == object else np.ma.getmaskarray(column)
+    return np.equal(column, _NULL) if column.dtype == object else np.ma.getmaskarray(column)
 
 
 def to_numbers(column: Array, what: str) -> tuple[Array, list[str]]:

@@ -132,10 +132,11 @@ class Space:
             return Frame(
                 self.ellipsoid, lambda p: p * degrees, lambda p: p / degrees, True, (-half, half)
             )
-        return self._projected_frame(degrees)
+        return self._projected_frame(self._reference.CloneGeogCS(), degrees)
 
-    def _projected_frame(self, degrees: float) -> Frame:
-        geographic = self.crs.toGeographicCrs()
+    def _projected_frame(self, base: osr.SpatialReference, degrees: float) -> Frame:
+        # Not QGIS's toGeographicCrs, which gives nothing for some world projections.
+        geographic = QgsCoordinateReferenceSystem.fromWkt(base.ExportToWkt(["FORMAT=WKT2"]))
         inverse = QgsCoordinateTransform(self.crs, geographic, self._context)
         forward = QgsCoordinateTransform(geographic, self.crs, self._context)
         middle = float(self._projection.get("lon_0", 0))

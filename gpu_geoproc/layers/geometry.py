@@ -13,7 +13,7 @@ from ..compute.geodesy import Metric
 from ..compute.grid import Grid, Window
 from ..compute.wkb import MULTIPOLYGON, Wkb
 from ..runtime.errors import InputError
-from .columns import Batch
+from .columns import Batch, nulls
 
 Transform = Callable[[Array], Array]
 
@@ -31,7 +31,8 @@ def straightened(geometries: Wkb) -> Wkb:
         return geometries
     blobs = geometries.to_bytes()
     for row in rows:
-        shape = QgsGeometry(_qgis(blobs[row]).constGet().segmentize())
+        shape = _qgis(blobs[row])
+        shape.convertToStraightSegment()
         if shape.type() == Qgis.GeometryType.Polygon:
             has_z = QgsWkbTypes.hasZ(shape.wkbType())
             shape = shape.coerceToType(
@@ -58,7 +59,7 @@ def readable(geometries: Wkb) -> Wkb:
     geometries = straightened(geometries)
     if not geometries.points()[1].any():
         return geometries
-    broken = np.flatnonzero(np.equal(to_shapely(geometries), None) & (geometries.sizes > 0))
+    broken = np.flatnonzero(nulls(to_shapely(geometries)) & (geometries.sizes > 0))
     blobs = geometries.to_bytes()
     for row in broken:
         blobs[row] = _qgis(blobs[row]).makeValid().asWkb().data()
@@ -125,11 +126,9 @@ def vertices(geometries: Wkb) -> tuple[Array, Array]:
         for row, blob in zip(
             np.flatnonzero(is_curved), geometries[np.flatnonzero(is_curved)].to_bytes(), strict=True
         ):
-            corners = list(
-                dict.fromkeys(
-                    (v.x(), v.y(), v.z() if v.is3D() else None) for v in _qgis(blob).vertices()
-                )
-            )
+            shape = _qgis(blob)  # Its iterator does not keep it alive.
+            spots = ((v.x(), v.y(), v.z() if v.is3D() else None) for v in shape.vertices())
+            corners = list(dict.fromkeys(spots))
             parts.append((np.array(corners, float).reshape(-1, 3), np.full(len(corners), row)))
         xyz, rows = (np.concatenate(column) for column in zip(*parts, strict=True))
     placed = np.isfinite(xyz[:, 0]) & np.isfinite(xyz[:, 1])

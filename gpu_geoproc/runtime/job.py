@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any
+from weakref import WeakSet
 
 from . import probe
 from .errors import BackendError, CancelledError, InputError
@@ -41,6 +43,7 @@ class Job:
         self.on_gpu = False
         self.seconds: defaultdict[str, float] = defaultdict(float)
         self._chosen = False
+        self._runs: WeakSet[Generator[Any, None, None]] = WeakSet()
         self._used: set[str] = set()
         self._span = (0.0, 1.0)
         self._reported = 0.0
@@ -89,7 +92,14 @@ class Job:
     ) -> Iterator[tuple[PieceT, ResultT]]:
         """Yields each piece with its result, in order. `pieces` is read lazily on this thread, so
         reading, computing and writing overlap. `total` is the sum of their sizes."""
-        return Runner(self, work, total).results(pieces)
+        results = Runner(self, work, total).results(pieces)
+        self._runs.add(results)
+        return results
+
+    def close(self) -> None:
+        """Ends runs that were not read to their end, and frees their threads and device memory."""
+        for results in list(self._runs):
+            results.close()
 
     def note_used(self, on_gpu: bool) -> None:
         self._used.add("cuda" if on_gpu else "numpy")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import nullcontext, suppress
 from typing import TYPE_CHECKING, Generic
@@ -34,7 +34,7 @@ class Runner(Generic[PieceT, ResultT]):
         self._abandoned = False
         self._fault: str | None = None
 
-    def results(self, pieces: Iterable[PieceT]) -> Iterator[tuple[PieceT, ResultT]]:
+    def results(self, pieces: Iterable[PieceT]) -> Generator[tuple[PieceT, ResultT], None, None]:
         pending: deque[tuple[Future[list[tuple[PieceT, ResultT]]], PieceState, float]] = deque()
         pool = ThreadPoolExecutor(self._job.threads, "gpu_geoproc")
         try:

@@ -37,7 +37,7 @@ def test_geodesics_converge_in_the_hard_places(job, flattening):
     nudges *= random.random((40, 2)) < 0.8
     reference = Geodesic(6378137, flattening)
     for latitude in (0, 1e-9, 30, 89.9999998, 90):
-        targets = np.vstack([[190, -latitude] + nudges, [10, latitude] + nudges]).clip(
+        targets = np.vstack([np.add([190, -latitude], nudges), np.add([10, latitude], nudges)]).clip(
             -90, (999, 90)
         )
         metric = Metric("geodesic", Ellipsoid(6378137, flattening))

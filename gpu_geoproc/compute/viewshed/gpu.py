@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
+
 import cupy as cp
 import numpy as np
 
@@ -61,7 +63,7 @@ def _summits(patch: Patch, on_device: cuda.Struct) -> cuda.Struct:
         tables[0],
         cost=1000,
     )
-    for finer, coarser in zip(tables, tables[1:], strict=False):
+    for finer, coarser in pairwise(tables):
         _VIEWSHED.launch(
             "join_summits", coarser.size, finer, *finer.shape, coarser.shape[1], coarser, cost=1000
         )

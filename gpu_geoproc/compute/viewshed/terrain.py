@@ -46,7 +46,7 @@ class Terrain:
             raise InputError(f"The DEM must be a table of heights, not the shape {array.shape}.")
         if not isinstance(cell, Grid):
             width, height = np.broadcast_to(cell, 2).tolist()
-            cell = Grid(*array.shape, (0, width, 0, 0, 0, -height))
+            cell = Grid(len(array), array.shape[1], (0, width, 0, 0, 0, -height))
         dtype = np.result_type(array.dtype, np.float32)
         ground = geodetic_ground(cell, frame) if frame else planar_ground(cell, 1.0, WGS84)
         return cls(cell, ground, lambda window: array[window.within()].astype(dtype), dtype)

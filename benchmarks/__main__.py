@@ -1,0 +1,54 @@
+"""Times the tools beside their peers: python -m benchmarks [CASE ...]."""
+
+import argparse
+import os
+import platform
+import tempfile
+from pathlib import Path
+
+from osgeo import gdal
+from qgis.core import Qgis, QgsApplication
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", help="such as B1, or I for all IDW cases")
+    parser.add_argument("--backend", choices=["cpu", "gpu"], help="default: the GPU if one works")
+    parser.add_argument("--no-peers", action="store_true", help="time only this plugin")
+    parser.add_argument("--data", type=Path, default=Path("bench-data"), help="keeps the inputs")
+    arguments = parser.parse_args()
+
+    with tempfile.TemporaryDirectory() as profile:
+        application = QgsApplication([], False, profile)
+        application.initQgis()
+        run_cases(arguments)
+        application.exitQgis()
+
+
+def run_cases(arguments):
+    from processing.core.Processing import Processing
+
+    from gpu_geoproc.plugin import Plugin
+    from gpu_geoproc.runtime.probe import probe_gpu
+
+    from .cases import CASES
+    from .harness import HEADER, Bench
+
+    Processing.initialize()
+    plugin = Plugin()
+    plugin.initProcessing()
+    backend = arguments.backend or ("gpu" if probe_gpu().usable else "cpu")
+    card = probe_gpu().description if backend == "gpu" else "no GPU used"
+    print(
+        f"QGIS {Qgis.version()}, GDAL {gdal.__version__}, {os.cpu_count()} {platform.machine()} cores, {card}\n"
+    )
+    print(HEADER, flush=True)
+    bench = Bench(arguments.data.resolve(), backend, not arguments.no_peers)
+    for name, case in CASES.items():
+        if not arguments.cases or {name, name[0]} & set(arguments.cases):
+            for row in case(bench):
+                print(row.line(name), flush=True)
+    plugin.unload()
+
+
+main()

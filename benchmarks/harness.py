@@ -1,0 +1,132 @@
+"""Measuring time and memory, and the rows of the table."""
+
+import ctypes
+import re
+import statistics
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import processing
+from qgis.core import QgsProcessingFeedback
+
+from gpu_geoproc.compute import Job
+
+from .inputs import Inputs
+
+HEADER = (
+    "| Case | Work | Seconds | Read / compute / write | Peak MB | Peer | Peer's seconds | Speed-up |\n"
+    "|---|---|---|---|---|---|---|---|"
+)
+LONG_RUN = 8  # Seconds from which a run is timed once.
+
+
+@dataclass
+class Timing:
+    seconds: float
+    megabytes: float
+    result: object
+    split: str = ""
+
+
+@dataclass
+class Row:
+    work: str
+    ours: Timing
+    peer: str = ""
+    peer_seconds: float | None = None
+
+    def line(self, name):
+        against = ["", "", ""]
+        if self.peer_seconds:
+            against = [
+                self.peer,
+                f"{self.peer_seconds:.3g}",
+                f"{self.peer_seconds / self.ours.seconds:.3g}x",
+            ]
+        cells = [
+            name,
+            self.work,
+            f"{self.ours.seconds:.3g}",
+            self.ours.split,
+            f"{self.ours.megabytes:.0f}",
+            *against,
+        ]
+        return f"| {' | '.join(cells)} |"
+
+
+def resident_megabytes():
+    statm = Path("/proc/self/statm")
+    return int(statm.read_text().split()[1]) / 256 if statm.exists() else float("nan")
+
+
+def once(action):
+    """Peak memory is the resident size above that at the start, sampled every 10 ms."""
+    with suppress(OSError):
+        ctypes.CDLL("libc.so.6").malloc_trim(0)
+    sizes, done = [resident_megabytes()], threading.Event()
+
+    def watch():
+        while not done.wait(0.01):
+            sizes.append(resident_megabytes())
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    started = time.perf_counter()
+    try:
+        result = action()
+    finally:
+        seconds = time.perf_counter() - started
+        done.set()
+        watcher.join()
+    return Timing(seconds, max(sizes) - sizes[0], result)
+
+
+def median(action, warm_up=False):
+    runs = [once(action)]
+    if runs[0].seconds < LONG_RUN or warm_up:
+        runs = runs[warm_up:] + [once(action) for _ in range(2 + warm_up)]
+    middle = statistics.median_low(run.seconds for run in runs)
+    return next(run for run in runs if run.seconds == middle)
+
+
+class Bench:
+    def __init__(self, folder, backend, with_peers):
+        self.inputs, self.backend, self.with_peers = Inputs(folder), backend, with_peers
+        self.folder, self._peers = folder, {}
+
+    def tool(self, name, output, **parameters):
+        """One of our tools from file to file. On a GPU an untimed run first compiles the kernels."""
+        parameters |= {"OUTPUT": self.path(output), "BACKEND": 1 if self.backend == "gpu" else 2}
+
+        def action():
+            feedback = QgsProcessingFeedback()
+            return processing.run(
+                f"gpu_geoproc:{name}", parameters, feedback=feedback
+            ), feedback.textLog()
+
+        timing = median(action, self.backend == "gpu")
+        timing.result, log = timing.result
+        phases = re.search(
+            r"reading ([\d.]+), computing ([\d.]+), writing ([\d.]+)\.", log
+        ).groups()
+        timing.split = " / ".join(f"{float(seconds):.2f}" for seconds in phases)
+        return timing
+
+    def arrays(self, action):
+        return median(lambda: action(Job(self.backend)), self.backend == "gpu")
+
+    def peer(self, key, action, share=1):
+        """Seconds, scaled up if the action is a share of the work; None without peers."""
+        if self.with_peers and key not in self._peers:
+            self._peers[key] = median(action).seconds / share
+        return self._peers.get(key)
+
+    def qgis(self, name, output, share=1, **parameters):
+        parameters["OUTPUT"] = self.path(output)
+        return self.peer((name, str(parameters)), lambda: processing.run(name, parameters), share)
+
+    def path(self, name):
+        return name if name.startswith("memory:") else str(self.folder / name)

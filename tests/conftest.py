@@ -1,0 +1,29 @@
+"""Fixtures for the tests that run tools in QGIS. The others run without QGIS installed."""
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def provider(qgis_processing):
+    import gpu_geoproc
+
+    plugin = gpu_geoproc.classFactory(None)
+    plugin.initProcessing()
+    yield
+    plugin.unload()
+
+
+@pytest.fixture
+def tools(provider, backend, tmp_path):
+    """Runs tools on each back end in turn."""
+    from tests.qgis_helpers import Tools
+
+    return Tools(backend, tmp_path)
+
+
+@pytest.fixture
+def cpu(provider, tmp_path):
+    """Runs tools on the CPU, for what does not depend on the back end."""
+    from tests.qgis_helpers import Tools
+
+    return Tools("cpu", tmp_path)

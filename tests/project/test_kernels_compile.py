@@ -1,0 +1,49 @@
+"""Machines without a GPU can still compile every kernel, with NVRTC."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import gpu_geoproc
+from gpu_geoproc.runtime.kernel_source import COMPILER_OPTIONS, kernel_source
+
+PACKAGE = Path(gpu_geoproc.__file__).parent
+
+
+def compile_to_machine_code(source, architecture):
+    from cuda.bindings import nvrtc
+
+    if architecture < 75 and nvrtc.nvrtcVersion()[1] >= 13:
+        pytest.skip("NVRTC 13 dropped cards this old; the project's environment has 12")
+    _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernels.cu", 0, [], [])
+    options = [
+        option.encode() for option in (*COMPILER_OPTIONS, f"--gpu-architecture=sm_{architecture}")
+    ]
+    (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
+    log, code = (
+        b" " * ask(program)[1] if ok else b""
+        for ask, ok in (
+            (nvrtc.nvrtcGetProgramLogSize, True),
+            (nvrtc.nvrtcGetCUBINSize, status == 0),
+        )
+    )
+    nvrtc.nvrtcGetProgramLog(program, log)
+    assert status == 0, log.decode()
+    nvrtc.nvrtcGetCUBIN(program, code)
+    return code
+
+
+@pytest.mark.parametrize("architecture", [60, 120], ids=["Pascal", "Blackwell"])
+@pytest.mark.parametrize(
+    "path", sorted(PACKAGE.rglob("*.cu")), ids=lambda path: f"{path.parent.name}/{path.name}"
+)
+def test_kernels_compile(path, architecture):
+    code = compile_to_machine_code(kernel_source(path), architecture)
+    names = re.findall(r"^KERNEL (\w+)", path.read_text(), re.MULTILINE)
+    assert names and all(name.encode() in code for name in names)
+
+
+def test_a_broken_kernel_is_noticed():
+    with pytest.raises(AssertionError, match="undefined"):
+        compile_to_machine_code("__global__ void broken() { missing(); }", 120)

@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+from osgeo import gdal
+from qgis.core import Qgis, QgsProcessingContext
+
+from tests import answers
+from tests.qgis_helpers import column, read_raster, shapes
+
+
+@pytest.mark.parametrize(
+    ("name", "distance", "units", "metres"),
+    [
+        ("ne_110m_admin_0_countries", 200, 5, 370_400),
+        ("ne_110m_admin_0_countries", -50, 2, -50_000),
+        ("ne_50m_rivers_lake_centerlines", 25, 2, 25_000),
+        ("ne_110m_coastline", 25, 2, 25_000),
+    ],
+)
+def test_natural_earth_buffers(tools, data, name, distance, units, metres):
+    path, context = data / f"naturalearth/{name}.gpkg", QgsProcessingContext()
+    context.setInvalidGeometryCheck(Qgis.InvalidGeometryCheck.NoCheck)
+    results = shapes(
+        tools("buffer", INPUT=path, DISTANCE=distance, UNITS=units, SEGMENTS=16, context=context)
+    )
+    for source, result in zip(shapes(path), results, strict=True):
+        if source is None or source.is_empty:
+            assert result is None or result.is_empty
+        else:
+            answers.assert_geodesic_buffer(result, source, metres, 16, samples=25)
+
+
+def test_the_three_nearest_airports_of_every_place(tools, data):
+    import shapely
+
+    places, airports = (
+        data / f"naturalearth/ne_10m_{name}.gpkg"
+        for name in ("populated_places_simple", "airports")
+    )
+    found = tools("distancematrix", INPUT=places, TARGET=airports, NEAREST_POINTS=3)
+    table = answers.distances(
+        *(shapely.get_coordinates(shapes(path)) for path in (places, airports)), "geodesic"
+    )
+    assert len(table) == 7343
+    nearest = table.argsort(kind="stable")[:, :3]
+    np.testing.assert_array_equal(
+        column(found, "TargetID"), np.take(column(airports, "fid"), nearest).ravel()
+    )
+    np.testing.assert_allclose(
+        column(found, "Distance"), np.take_along_axis(table, nearest, 1).ravel(), 0, 1e-6
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "row", "column", "height"),
+    [
+        ("TM1_564_146.tif", 480, 510, 1.6),
+        ("N44W072.hgt", 875, 836, 10),
+        ("luxembourg_elev.tif", 50, 35, 30),
+        ("viewscape_dtm_feet.tif", 100, 120, 1.6),
+    ],
+)
+def test_no_cell_of_a_real_dem_differs_from_the_definition(tools, data, name, row, column, height):
+    path = data / "dem" / name
+    dem = read_raster(path)
+    with gdal.Open(str(path)) as dataset:
+        reference = dataset.GetSpatialRef()
+        radius, unit = (
+            (2 * reference.GetSemiMajor() + reference.GetSemiMinor()) / 3,
+            reference.GetLinearUnits(),
+        )
+    centres = dem.centres()
+    here = centres[row * dem.values.shape[1] + column]
+    distance = (
+        answers.distances([here], centres, "geodesic")
+        if dem.crs == "EPSG:4326"
+        else answers.distances([here], centres) * unit
+    )
+    relative = answers.lowered(
+        dem.values,
+        dem.values[row, column] + height,
+        distance.reshape(dem.values.shape) ** 2,
+        radius=radius,
+    )
+    needed = answers.needed_heights(relative, row, column)
+
+    found = tools.raster(
+        "viewshed", INPUT=path, OBSERVER=f"{here[0]},{here[1]}", OBSERVER_HEIGHT=height
+    )
+    assert 0.01 < np.nanmean(found.values) < 0.99
+    np.testing.assert_array_equal(found.values, np.where(np.isnan(needed), np.nan, needed == 0))
