@@ -40,7 +40,8 @@ def run_cases(arguments):
     backend = arguments.backend or ("gpu" if probe_gpu().usable else "cpu")
     card = probe_gpu().description if backend == "gpu" else "no GPU used"
     print(
-        f"QGIS {Qgis.version()}, GDAL {gdal.__version__}, {os.cpu_count()} {platform.machine()} cores, {card}\n"
+        f"QGIS {Qgis.version()}, GDAL {gdal.__version__}, {os.cpu_count()} {platform.machine()} "
+        f"cores, {card}\n"
     )
     print(HEADER, flush=True)
     bench = Bench(arguments.data.resolve(), backend, not arguments.no_peers)

@@ -17,7 +17,8 @@ from gpu_geoproc.compute import Job
 from .inputs import Inputs
 
 HEADER = (
-    "| Case | Work | Seconds | Read / compute / write | Peak MB | Peer | Peer's seconds | Speed-up |\n"
+    "| Case | Work | Seconds | Read / compute / write | Peak MB | Peer | Peer's seconds | "
+    "Speed-up |\n"
     "|---|---|---|---|---|---|---|---|"
 )
 LONG_RUN = 8  # Seconds from which a run is timed once.
@@ -98,7 +99,8 @@ class Bench:
         self.folder, self._peers = folder, {}
 
     def tool(self, name, output, **parameters):
-        """One of our tools from file to file. On a GPU an untimed run first compiles the kernels."""
+        """One of our tools from file to file. On a GPU an untimed run first compiles the
+        kernels."""
         parameters |= {"OUTPUT": self.path(output), "BACKEND": 1 if self.backend == "gpu" else 2}
 
         def action():

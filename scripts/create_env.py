@@ -1,4 +1,5 @@
-"""Creates the environment of environment.yml with micromamba, mamba or conda, or else py-rattler."""
+"""Creates the environment of environment.yml with micromamba, mamba or conda, or else
+py-rattler."""
 
 from __future__ import annotations
 

@@ -1,4 +1,5 @@
-"""Runs four tools through qgis_process on data that comes with QGIS and Matplotlib, and draws them."""
+"""Runs four tools through qgis_process on data that comes with QGIS and Matplotlib, and draws
+them."""
 
 from __future__ import annotations
 

@@ -71,7 +71,8 @@ def main() -> None:
     else:
         target = install((arguments.folder or default_profile()) / "python/plugins")
         print(
-            f"Installed in {target}\nEnable it in the Plugin Manager, or: qgis_process plugins enable {PLUGIN}"
+            f"Installed in {target}\nEnable it in the Plugin Manager, or: qgis_process plugins "
+            f"enable {PLUGIN}"
         )
 
 

@@ -11,10 +11,12 @@ from .tool import Tool
 class Buffer(Tool):
     NAME, TITLE, GROUP = "buffer", "Buffer", "Buffers"
     TAGS = "buffer grow shrink geodesic metres distance dissolve side"
-    HELP = """Makes the area within a distance of each feature. A negative distance shrinks polygons.
+    HELP = """Makes the area within a distance of each feature. A negative distance shrinks
+    polygons.
 
     On a projected layer the result is that of QGIS's Buffer. On longitude and latitude, and on Web
-    Mercator, the distance is true metres on the ground, across the antimeridian and over the poles."""
+    Mercator, the distance is true metres on the ground, across the antimeridian and over the
+    poles."""
 
     def declare(self) -> list[p.Parameter]:
         return [

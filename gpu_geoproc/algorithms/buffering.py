@@ -38,7 +38,8 @@ class Buffering:
             if self._may_mean_degrees and 0 < np.abs(distances).max() < 1:
                 self._may_mean_degrees = False
                 self._run.warn(
-                    "The distance is under 1 m, on a layer in degrees. If you meant degrees, choose the planar method."
+                    "The distance is under 1 m, on a layer in degrees. If you meant degrees, "
+                    "choose the planar method."
                 )
         return buffer.Shapes(
             geometries, distances * factor, None if inner is None else inner * factor, batch
@@ -48,7 +49,9 @@ class Buffering:
         """A row for each ring, with its number and distance added. As in QGIS, rings inward end
         with a ring 0 for what is left."""
         counts = (
-            np.full(len(batch), len(listed)) if listed else np.floor(batch.settings["rings"] + 0.5).clip(0)
+            np.full(len(batch), len(listed))
+            if listed
+            else np.floor(batch.settings["rings"] + 0.5).clip(0)
         )
         if counts.max(initial=0) > _MOST_RINGS:
             raise InputError(

@@ -44,7 +44,8 @@ class Layouts:
         self._run, self._geometry = run, run.choice("OUTPUT_GEOMETRY")
         if run.choice("MATRIX_TYPE") and (run.flag("BEARING") or self._geometry == _LINES):
             run.warn(
-                "Bearings and connecting lines need a row for each pair, so only a linear matrix has them."
+                "Bearings and connecting lines need a row for each pair, so only a linear matrix "
+                "has them."
             )
         with run.job.stage(0, 0.05):
             inputs = self._inputs = _Points(run, "INPUT")
@@ -64,7 +65,8 @@ class Layouts:
         self._from, self._to = origins[self._rows], goals[self._columns]
         if not len(usable):
             raise InputError(
-                f"{targets.source.title} has no point with a place in the input's CRS. Check both CRSs."
+                f"{targets.source.title} has no point with a place in the input's CRS. Check both "
+                "CRSs."
             )
         if lost := len(goals) - len(usable):
             run.warn(f"Skipped {lost:,} target(s) that have no location in the input's CRS.")
@@ -217,7 +219,8 @@ class Layouts:
         )
 
     def _spans(self, blocks: Iterable[tuple[slice, T]]) -> Iterator[tuple[slice, Array, T | None]]:
-        """Blocks of located inputs as spans of all inputs, with the located ones' places in them."""
+        """Blocks of located inputs as spans of all inputs, with the located ones' places in
+        them."""
         start, total = 0, len(self._inputs.ids)
         for rows, block in blocks:
             stop = total if rows.stop == len(self._rows) else int(self._rows[rows.stop])

@@ -64,7 +64,8 @@ class Idw(Tool):
             samples, grid = Samples(run, space), layers.raster_input.grid_of(reference)
             if cell or run.is_set("EXTENT"):
                 run.warn(
-                    "The reference raster gives the grid, so the extent and pixel size are not used."
+                    "The reference raster gives the grid, so the extent and pixel size are not "
+                    "used."
                 )
         else:
             samples = Samples(run)
@@ -89,6 +90,7 @@ class Idw(Tool):
             tiles = mask.applied(grid, tiles) if mask else tiles
             if not rasters.write_raster(path, grid, samples.space.crs, cells, tiles, run.job):
                 run.warn(
-                    "No cell has an estimate. Check the radius, the fewest samples, the extent and the mask."
+                    "No cell has an estimate. Check the radius, the fewest samples, the extent "
+                    "and the mask."
                 )
         return {"OUTPUT": path}

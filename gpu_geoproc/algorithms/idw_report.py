@@ -17,20 +17,24 @@ _LEFT, _TOP, _SIDE = 70, 15, 320
 _MOST_DOTS = 3000
 _STYLE = (
     "body{font:14px sans-serif;margin:2em;color:#222}table{border-collapse:collapse}"
-    "td,th{padding:.25em 1em;text-align:right;border-bottom:1px solid #ddd}.best{font-weight:bold;background:#e3f1fa}"
+    "td,th{padding:.25em 1em;text-align:right;border-bottom:1px solid "
+    "#ddd}.best{font-weight:bold;background:#e3f1fa}"
 )
 
 
 def report(title: str, trials: list[Trial], best: Trial, observed: Array, estimated: Array) -> str:
     rows = "".join(
-        f"<tr class={'best' if trial is best else 'other'}><td>{trial.power:g}<td>{trial.neighbours or 'all'}"
+        f"<tr class={'best' if trial is best else 'other'}><td>{trial.power:g}<td>"
+        f"{trial.neighbours or 'all'}"
         f"<td>{trial.count:,}<td>{trial.rmse:.6g}<td>{trial.mae:.6g}<td>{trial.bias:.4g}"
         for trial in trials
     )
     return (
-        f"<!doctype html><meta charset=utf-8><title>IDW cross-validation</title><style>{_STYLE}</style>"
+        "<!doctype html><meta charset=utf-8><title>IDW cross-validation</title><style>"
+        f"{_STYLE}</style>"
         f"<h1>IDW cross-validation of {escape(title)}</h1>"
-        f"<p>The least error comes from power {best.power:g} with {best.neighbours or 'all'} samples. "
+        f"<p>The least error comes from power {best.power:g} with {best.neighbours or 'all'} "
+        "samples. "
         "Each sample was estimated from the others. An error is the estimate minus the value.</p>"
         f"{_errors_plot(trials)}{_scatter_plot(observed, estimated)}"
         f"<table><tr><th>Power<th>Nearest samples<th>Estimated<th>RMSE<th>MAE<th>Bias{rows}</table>"
@@ -43,10 +47,16 @@ def _errors_plot(trials: list[Trial]) -> str:
     for number, count in enumerate(dict.fromkeys(trial.neighbours for trial in trials)):
         colour = _COLOURS[number % len(_COLOURS)]
         spots = sorted(place(t.power, t.rmse) for t in trials if t.neighbours == count)
-        marks += f'<polyline fill="none" stroke="{colour}" points="{" ".join(f"{x},{y}" for x, y in spots)}"/>'
+        marks += (
+            f'<polyline fill="none" stroke="{colour}" '
+            f'points="{" ".join(f"{x},{y}" for x, y in spots)}"/>'
+        )
         marks += "".join(f'<circle cx="{x}" cy="{y}" r="3" fill="{colour}"/>' for x, y in spots)
         label = f"{count} nearest" if count else "all samples"
-        marks += f'<text x="{_LEFT + _SIDE + 8}" y="{_TOP + 12 + 16 * number}" fill="{colour}">{label}</text>'
+        marks += (
+            f'<text x="{_LEFT + _SIDE + 8}" y="{_TOP + 12 + 16 * number}" fill="{colour}">'
+            f"{label}</text>"
+        )
     return f"{axes}{marks}</svg>"
 
 
@@ -79,12 +89,21 @@ def _axes(
     svg = f'<svg width="{_LEFT + _SIDE + 100}" height="{bottom + 55}" font-size="12">'
     for tick in x_ticks:
         x = place(tick, 0)[0]
-        svg += f'<path d="M{x} {_TOP}v{_SIDE}" stroke="#ddd"/><text x="{x}" y="{bottom + 16}" text-anchor="middle">{tick:.8g}</text>'
+        svg += (
+            f'<path d="M{x} {_TOP}v{_SIDE}" stroke="#ddd"/><text x="{x}" y="{bottom + 16}" '
+            f'text-anchor="middle">{tick:.8g}</text>'
+        )
     for tick in y_ticks:
         y = place(0, tick)[1]
-        svg += f'<path d="M{_LEFT} {y}h{_SIDE}" stroke="#ddd"/><text x="{_LEFT - 6}" y="{y + 4}" text-anchor="end">{tick:.8g}</text>'
+        svg += (
+            f'<path d="M{_LEFT} {y}h{_SIDE}" stroke="#ddd"/><text x="{_LEFT - 6}" y="{y + 4}" '
+            f'text-anchor="end">{tick:.8g}</text>'
+        )
     svg += f'<text x="{_LEFT + middle}" y="{bottom + 36}" text-anchor="middle">{x_title}</text>'
-    svg += f'<text transform="translate(12 {_TOP + middle}) rotate(-90)" text-anchor="middle">{y_title}</text>'
+    svg += (
+        f'<text transform="translate(12 {_TOP + middle}) rotate(-90)" text-anchor="middle">'
+        f"{y_title}</text>"
+    )
     return svg, place
 
 

@@ -45,7 +45,8 @@ class Samples:
                 run.warn(f"Skipped {skipped.sum():,} sample(s) that {reason}.")
         if not (used := placed & has_value).any():
             raise InputError(
-                f"{source.title} has no sample with a location and a number. Choose a field that holds numbers."
+                f"{source.title} has no sample with a location and a number. Choose a field that "
+                "holds numbers."
             )
         self.bounds = bounds_of(points if placed.all() else points[placed])
         self.points, self.values, self.ids = (

@@ -32,9 +32,9 @@ _SCORES = {
 class IdwCrossValidation(Tool):
     NAME, TITLE, GROUP = "idwcrossvalidation", "IDW cross-validation", "Interpolation"
     TAGS = "idw cross validation leave one out residual rmse error power"
-    HELP = """Estimates each sample from all the others, for every listed power and number of nearest
-    samples, and finds the pair with the least root mean square error. A model can pass the best
-    power and number on to IDW interpolation.
+    HELP = """Estimates each sample from all the others, for every listed power and number of
+    nearest samples, and finds the pair with the least root mean square error. A model can pass the
+    best power and number on to IDW interpolation.
 
     A residual is the estimate minus the sample's value."""
 
@@ -88,7 +88,8 @@ class IdwCrossValidation(Tool):
                 job=run.job,
             )
         run.info(
-            f"Best: power {best.power:g} with {best.neighbours or 'all'} samples, RMSE {best.rmse:.6g}."
+            f"Best: power {best.power:g} with {best.neighbours or 'all'} samples, RMSE "
+            f"{best.rmse:.6g}."
         )
         if missing := len(estimates) - best.count:
             run.warn(

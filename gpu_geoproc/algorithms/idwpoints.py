@@ -49,7 +49,8 @@ class IdwPoints(Tool):
             )
         if missing := np.isnan(estimates).sum():
             run.warn(
-                f"{missing:,} point(s) have no estimate: no location, outside the mask, or too few samples in reach."
+                f"{missing:,} point(s) have no estimate: no location, outside the mask, or too few "
+                "samples in reach."
             )
 
         fields = columns.unique_fields(*target.fields, QgsField("idw", columns.REAL))

@@ -130,7 +130,8 @@ class Intervisibility(Tool):
                 write(lines, [*pairs, links.visible, *map(columns.nullable, values)])
                 longest, count = links.distances.max(initial=longest), count + len(ends)
         run.info(
-            f"{len(labels[0]) * len(labels[1]) - count:,} pair(s) were out of range, skipped, or a point with itself."
+            f"{len(labels[0]) * len(labels[1]) - count:,} pair(s) were out of range, skipped, or a "
+            "point with itself."
         )
         scene.report_straying(network.straight_range if longest > network.straight_range else None)
         return {"OUTPUT": destination.result}

@@ -41,7 +41,8 @@ class Table:
         self._used = np.isfinite(self._values).all(axis=1) & np.isfinite(self._weights)
         if not self._used.any():
             raise InputError(
-                f"{source.title} has no feature with a location or numbers to cluster on. Check the fields."
+                f"{source.title} has no feature with a location or numbers to cluster on. Check "
+                "the fields."
             )
         if skipped := (~self._used).sum():
             run.warn(f"{skipped:,} feature(s) lack a location, a value or a weight, and get NULL.")

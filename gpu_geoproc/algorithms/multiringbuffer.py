@@ -45,7 +45,8 @@ class MultiRingBuffer(Tool):
         listed = sorted(set(run.numbers("DISTANCES")), key=abs)
         if listed and not (min(listed) > 0 or max(listed) < 0):
             raise InputError(
-                "The listed distances must be all above 0 or all below. Run the tool once for each sign."
+                "The listed distances must be all above 0 or all below. Run the tool once for "
+                "each sign."
             )
 
         settings = (

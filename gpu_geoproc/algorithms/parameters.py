@@ -128,7 +128,10 @@ def measure(*, great_circle: bool = True) -> list[Parameter]:
     methods = ["Automatic", "Planar", "Geodesic", "Great circle"][: 3 + great_circle]
     units = ["Automatic", "Metres", "Kilometres", "Feet", "Miles", "Nautical miles"]
     method_help = "Automatic is geodesic for a geographic CRS and for world Mercator, else planar."
-    units_help = "Of distances given and reported. Automatic is metres when geodesic, else the layer's units."
+    units_help = (
+        "Of distances given and reported. Automatic is metres when geodesic, else the layer's "
+        "units."
+    )
     return [
         choice("UNITS", "Distance units", units_help, units),
         choice("METHOD", "Method", method_help, methods),

@@ -197,7 +197,8 @@ class Run:
 
     def _not_loaded(self, name: str) -> InputError:
         return InputError(
-            f"Could not load {self.parameters.get(name) or 'a layer'} for '{self.title(name)}' ({name}). "
+            f"Could not load {self.parameters.get(name) or 'a layer'} for '{self.title(name)}' "
+            f"({name}). "
             "Check that it exists and is of the right kind."
         )
 

@@ -60,7 +60,8 @@ class Scene:
         settings = self.settings()
         if any(setting.formula for setting in settings.values()):
             raise InputError(
-                "Data-defined settings need a layer of observers. Give plain numbers with a map point."
+                "Data-defined settings need a layer of observers. Give plain numbers with a map "
+                "point."
             )
         values = {key: np.array([setting.value]) for key, setting in settings.items()}
         return Spots(point, Batch(np.array([1]), wkb.from_points(point), [], values), None)
@@ -116,6 +117,8 @@ class Scene:
     def report_straying(self, metres: float | None) -> None:
         if metres is not None:
             self._run.warn(
-                f"Sight lines are straight on the DEM's grid. Beyond {metres / 1000:.3g} km they may stray "
-                "over a cell from the geodesic. For longer ones, warp the DEM to a local projection."
+                f"Sight lines are straight on the DEM's grid. Beyond {metres / 1000:.3g} km they "
+                "may stray "
+                "over a cell from the geodesic. For longer ones, warp the DEM to a local "
+                "projection."
             )

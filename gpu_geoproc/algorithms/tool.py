@@ -97,7 +97,8 @@ class Tool(QgsProcessingAlgorithm):
             raise QgsProcessingException(missing_library_message(library)) from None
         except MemoryError:
             raise QgsProcessingException(
-                "The computer ran out of memory. Lower the working memory in Processing's options, or use a smaller input."
+                "The computer ran out of memory. Lower the working memory in Processing's "
+                "options, or use a smaller input."
             ) from None
 
         reading, writing = run.job.seconds["reading"], run.job.seconds["writing"]

@@ -30,7 +30,8 @@ class Outputs:
             ids = spots.source.numbers(spots.features.columns[-1], name)
             if (wrong := ~(ids % 1 == 0) & coverage.usable).any():
                 raise InputError(
-                    f"Feature {self._ids[wrong][0]} has no whole number in '{name}'. Choose an integer "
+                    f"Feature {self._ids[wrong][0]} has no whole number in '{name}'. Choose an "
+                    "integer "
                     "field without NULLs, or none to use the feature ids."
                 )
             self._ids = np.nan_to_num(ids).astype(np.int64)

@@ -60,6 +60,7 @@ class VisibilityIndex(Tool):
             error, count = check.measure(run.job)
         if count:
             run.info(
-                f"Sampling error: {error:.1%} of the visible area, against exact viewsheds from {count} cells."
+                f"Sampling error: {error:.1%} of the visible area, against exact viewsheds from "
+                f"{count} cells."
             )
         return {"OUTPUT": path}

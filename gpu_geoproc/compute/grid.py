@@ -23,7 +23,8 @@ class Window:
 
     @classmethod
     def around(cls, rows: Array, columns: Array) -> Window:
-        """The smallest that holds these positions, and the cells on both sides of a fractional one."""
+        """The smallest that holds these positions, and the cells on both sides of a fractional
+        one."""
         top, left = math.floor(rows.min()), math.floor(columns.min())
         return cls(top, left, math.ceil(rows.max()) + 1, math.ceil(columns.max()) + 1)
 

@@ -140,7 +140,8 @@ def renamed(original: QgsField, name: str) -> QgsField:
 
 
 def unique_fields(*fields: QgsField) -> QgsFields:
-    """Later fields whose names are taken, in any case, get a suffix as in QGIS: _2, _3 and so on."""
+    """Later fields whose names are taken, in any case, get a suffix as in QGIS: _2, _3 and so
+    on."""
     result, taken = QgsFields(), set()
     last_suffix: dict[str, int] = {}
     for original in fields:

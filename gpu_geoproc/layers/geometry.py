@@ -55,7 +55,8 @@ def to_shapely(geometries: Wkb) -> Array:
 
 
 def readable(geometries: Wkb) -> Wkb:
-    """Straightened, and mended by QGIS where GEOS could not hold them: open rings, one-point lines."""
+    """Straightened, and mended by QGIS where GEOS could not hold them: open rings, one-point
+    lines."""
     geometries = straightened(geometries)
     if not geometries.points()[1].any():
         return geometries
@@ -89,8 +90,8 @@ def single_points(geometries: Wkb, ids: Array, title: str) -> Array:
     xyz, is_other = geometries.points()
     if is_other.any():
         raise InputError(
-            f"{title}: feature {ids[is_other][0]} is not a single point. Use Multipart to singleparts "
-            "for multipoints, or Centroids for lines and polygons."
+            f"{title}: feature {ids[is_other][0]} is not a single point. Use Multipart to "
+            "singleparts for multipoints, or Centroids for lines and polygons."
         )
     xyz[~(np.isfinite(xyz[:, 0]) & np.isfinite(xyz[:, 1]))] = np.nan
     return xyz
@@ -160,7 +161,8 @@ def segments(geometries: Wkb, transform: Transform) -> Array:
 def spaced_points(
     geometries: Wkb, transform: Transform, metric: Metric, locate: Transform, spacing: float
 ) -> tuple[Array, Array]:
-    """Points as they are, and along each line its ends and a point every `spacing`; with their rows."""
+    """Points as they are, and along each line its ends and a point every `spacing`; with their
+    rows."""
     xyz, is_other = geometries.points()
     if not is_other.any():
         rows = np.flatnonzero(~np.isnan(xyz[:, 0]))
@@ -198,7 +200,8 @@ class Mask:
         shapes = shapely.transform(to_shapely(geometries), transform)
         if not np.isfinite(shapely.get_coordinates(shapes)).all():
             raise InputError(
-                "Part of the mask has no place in the output's CRS. Clip the mask to the area first."
+                "Part of the mask has no place in the output's CRS. Clip the mask to the area "
+                "first."
             )
         self._area = shapely.union_all(shapely.make_valid(shapes))
         shapely.prepare(self._area)

@@ -68,7 +68,10 @@ class Measure:
 
     def _distortion(self, points: Array) -> str | None:
         if self.space.is_geographic:
-            return "Planar distances on this CRS are degrees, whose length varies with place and direction"
+            return (
+                "Planar distances on this CRS are degrees, whose length varies with place and "
+                "direction"
+            )
         error = self.space.scale_error(points)
         return (
             f"This CRS stretches or shrinks distances here by up to {error:.1%}"

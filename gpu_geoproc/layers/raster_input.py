@@ -61,7 +61,8 @@ def open_terrain(
     )
     if (error := space.scale_error(np.column_stack(corners))) > 0.01:
         job.monitor.warn(
-            f"The DEM's CRS stretches or shrinks distances by up to {error:.1%}. Warp it to a local CRS."
+            f"The DEM's CRS stretches or shrinks distances by up to {error:.1%}. Warp it to a "
+            "local CRS."
         )
     ground = planar_ground(grid, space.unit, space.ellipsoid)
     return Terrain(
@@ -169,6 +170,7 @@ class _Reader:
         if is_void.any() and not self._warned:
             self._warned = True
             self._job.monitor.warn(
-                f"The DEM holds {heights[is_void][0]:g} without declaring it as no data. Such cells are taken as voids."
+                f"The DEM holds {heights[is_void][0]:g} without declaring it as no data. Such "
+                "cells are taken as voids."
             )
         heights[is_void] = np.nan

@@ -23,7 +23,8 @@ class Schema:
 
     @property
     def key_column(self) -> str:
-        """A GeoPackage's key is `fid`, unless a field of that name holds data that cannot be one."""
+        """A GeoPackage's key is `fid`, unless a field of that name holds data that cannot be
+        one."""
         return self._unused("fid") if self.keeps_keys is False else "fid"
 
     @property

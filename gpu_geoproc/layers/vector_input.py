@@ -63,7 +63,8 @@ class VectorInput:
         self._notes: Counter[str] = Counter()
         if self.kind == Qgis.GeometryType.Null:
             raise InputError(
-                f"{self.title} has no geometry. If it is a table of coordinates, use Create points layer from table first."
+                f"{self.title} has no geometry. If it is a table of coordinates, use Create points "
+                "layer from table first."
             )
 
     @property
@@ -95,7 +96,8 @@ class VectorInput:
         numbers, rejected = to_numbers(column, what)
         if rejected:
             self._job.monitor.warn(
-                f"{what} has {len(rejected):,} text value(s) that are not numbers, such as '{rejected[0]}'."
+                f"{what} has {len(rejected):,} text value(s) that are not numbers, such as "
+                f"'{rejected[0]}'."
             )
         return np.where(np.isfinite(numbers), numbers, np.nan)
 
@@ -132,7 +134,8 @@ class VectorInput:
             self._job.progress(sum(map(len, batches)) / max(self.count, 1))
         if not sum(map(len, batches)):
             raise InputError(
-                f"{self.title} has no features. Check its filter or selection, or choose another layer."
+                f"{self.title} has no features. Check its filter or selection, or choose another "
+                "layer."
             )
         with self._job.timing("reading"):
             return Batch.join(batches)
@@ -215,7 +218,8 @@ class VectorInput:
         expression = QgsExpression(formula.asExpression())
         if expression.hasParserError():
             raise InputError(
-                f"The expression {formula.asExpression()} is not valid: {expression.parserErrorString().strip()}"
+                f"The expression {formula.asExpression()} is not valid: "
+                f"{expression.parserErrorString().strip()}"
             )
         for name in expression.referencedColumns() - {QgsFeatureRequest.ALL_ATTRIBUTES}:
             self.field(name)
@@ -230,7 +234,10 @@ class VectorInput:
             return np.full(count, setting.value)
         values = self.numbers(column, setting.title)
         default = f"the default, {setting.value:g}" if np.isfinite(setting.value) else "none"
-        note = f"have NULL or no number for '{setting.title}' and use {default}. Choose their value with coalesce()"
+        note = (
+            f"have NULL or no number for '{setting.title}' and use {default}. Choose their value "
+            "with coalesce()"
+        )
         self._notes[note] += int(np.isnan(values).sum())
         return np.where(np.isnan(values), setting.value, values)
 
@@ -242,7 +249,8 @@ class VectorInput:
         if faults and policy == Qgis.InvalidGeometryCheck.AbortOnInvalid:
             row, reason = next(iter(faults.items()))
             raise InputError(
-                f"{self.title}: feature {batch.ids[row]} has invalid geometry ({reason}). Run Fix geometries "
+                f"{self.title}: feature {batch.ids[row]} has invalid geometry ({reason}). Run Fix "
+                "geometries "
                 "first, or set 'Invalid feature filtering' for this input to skip or not to filter."
             )
         if faults and policy == Qgis.InvalidGeometryCheck.SkipInvalid:

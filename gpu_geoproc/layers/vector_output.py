@@ -107,7 +107,8 @@ class Destination:
             return
         if 0 < room < size:
             raise OutputError(
-                f"The result needs about {readable_size(size)}, and {place} {readable_size(room)}. {advice}."
+                f"The result needs about {readable_size(size)}, and {place} {readable_size(room)}. "
+                f"{advice}."
             )
 
     @contextmanager

@@ -23,7 +23,8 @@ LAYERS = {
     "CompoundCurve": ["COMPOUNDCURVE (CIRCULARSTRING (0 0, 10 10, 20 0), (20 0, 40 -9))"],
     "CurvePolygon": ["CURVEPOLYGON (CIRCULARSTRING (0 0, 20 20, 40 0, 20 -20, 0 0))"],
     "GeometryCollection": [
-        "GEOMETRYCOLLECTION (POINT (0 0), LINESTRING (9 9, 30 9), POLYGON ((50 0, 90 0, 90 40, 50 0)))"
+        "GEOMETRYCOLLECTION (POINT (0 0), LINESTRING (9 9, 30 9), POLYGON ((50 0, 90 0, 90 40, 50 "
+        "0)))"
     ],
 }
 

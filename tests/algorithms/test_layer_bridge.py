@@ -87,18 +87,15 @@ def test_attributes_come_through_as_in_qgis_own_buffer(cpu, tmp_path, source, ta
         assert ("row(s) in bulk" in cpu.log) == (target == "gpkg")
 
 
-def test_a_legacy_encoding(cpu, tmp_path):
-    path = str(tmp_path / "old.shp")
-    gdal.VectorTranslate(
-        path,
-        saved(points([(0, 0)], name=["Plzeň"]), tmp_path / "a.gpkg"),
-        layerCreationOptions=["ENCODING=CP1250"],
-    ).Close()
-    assert column(cpu("buffer", INPUT=path), "name") == ["Plzeň"]
-    for suffix in ("shp", "shx", "dbf", "prj"):
-        (tmp_path / f"bare.{suffix}").write_bytes((tmp_path / f"old.{suffix}").read_bytes())
-    layer = QgsVectorLayer(str(tmp_path / "bare.shp"))
-    layer.setProviderEncoding("windows-1250")
+@pytest.mark.parametrize("is_declared", [True, False])
+def test_a_legacy_encoding(cpu, tmp_path, is_declared):
+    path = saved(points([(0, 0)], name=["Plze#"]), tmp_path / "old.shp")
+    table, declaration = tmp_path / "old.dbf", tmp_path / "old.cpg"
+    table.write_bytes(table.read_bytes().replace(b"Plze#", "Plzeň".encode("cp1250")))
+    declaration.write_text("1250") if is_declared else declaration.unlink()
+    layer = QgsVectorLayer(path)
+    if not is_declared:
+        layer.setProviderEncoding("windows-1250")
     assert column(cpu("buffer", INPUT=layer), "name") == ["Plzeň"]
 
 

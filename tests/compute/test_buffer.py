@@ -118,7 +118,10 @@ def test_cuts_poles_and_the_whole_world(job):
 
 
 def test_a_seam_covered_on_one_side_only_is_a_true_boundary(job):
-    step = "MULTIPOLYGON (((170 0, 180 0, 180 20, 170 20, 170 0)), ((-180 0, -170 0, -170 9, -180 9, -180 0)))"
+    step = (
+        "MULTIPOLYGON (((170 0, 180 0, 180 20, 170 20, 170 0)), ((-180 0, -170 0, -170 9, -180 9, "
+        "-180 0)))"
+    )
     shrunk = geodesic(step, -100e3, job)
     assert shapely.contains_xy(shrunk, [179.9, 179.9], [4, 15]).tolist() == [True, False]
 

@@ -37,9 +37,9 @@ def test_geodesics_converge_in_the_hard_places(job, flattening):
     nudges *= random.random((40, 2)) < 0.8
     reference = Geodesic(6378137, flattening)
     for latitude in (0, 1e-9, 30, 89.9999998, 90):
-        targets = np.vstack([np.add([190, -latitude], nudges), np.add([10, latitude], nudges)]).clip(
-            -90, (999, 90)
-        )
+        targets = np.vstack(
+            [np.add([190, -latitude], nudges), np.add([10, latitude], nudges)]
+        ).clip(-90, (999, 90))
         metric = Metric("geodesic", Ellipsoid(6378137, flattening))
         found = distance.matrix([[10, latitude]], targets, metric, job=job)[0]
         expected = [reference.Inverse(latitude, 10, lat, lon)["s12"] for lon, lat in targets]

@@ -168,5 +168,7 @@ def test_gdal_viewshed_cases(job, data):
             if key in case:
                 found = viewshed(terrain, observer, output, job=job)
                 for cell in np.argwhere(np.abs(found - case[key]) > 1e-4).tolist():
-                    differences[case["name"], key, *cell] = round(float(found[tuple(cell)]), 3)
+                    differences[case["name"], key, tuple(cell)] = round(
+                        float(found[tuple(cell)]), 3
+                    )
     assert differences == {}

@@ -69,7 +69,8 @@ def short_edged(lines: Curves, distances: Array, frame: Frame) -> tuple[Curves, 
 def cut(
     lines: Curves, along: Array, closed: Array, caps: Array, radii: Array, options: Options
 ) -> tuple[Curves, Array, Array, Array]:
-    """Stretches of lines that have an edge, with each one's line, middle point and two cap styles."""
+    """Stretches of lines that have an edge, with each one's line, middle point and two cap
+    styles."""
     offsets, edge = lines.offsets, lines.edges
     edge = edge[along[edge + 1] > along[edge]]
     line = lines.owners[edge]

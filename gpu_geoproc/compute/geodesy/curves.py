@@ -66,7 +66,8 @@ Test = Callable[[Edges], Array]
 
 
 def subdivide(curves: Curves, image: Locate, is_wrong: Test, snap: Locate | None = None) -> Traced:
-    """Halves edges, in their parameters, while `is_wrong` says so. `snap` may move each new point."""
+    """Halves edges, in their parameters, while `is_wrong` says so. `snap` may move each new
+    point."""
     given, owners = curves.points, curves.owners
     images, edge = image(given, owners), curves.edges
     for _ in range(_MOST_HALVINGS):

@@ -22,7 +22,7 @@ from .problem import Cells, Options, Problem, Spots
 
 __all__ = ["Options", "Trial", "at_points", "cross_validate", "iter_tiles", "on_grid"]
 
-_BYTES_PER_TARGET = 100
+_BYTES_PER_TARGET = 120
 
 
 def on_grid(

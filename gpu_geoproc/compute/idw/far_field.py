@@ -15,7 +15,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, offsets_of, owners_of
 from .problem import Problem, Sites
 
 # Up to each power: the tile radii from which a sample is far, and the nodes on a side. These are
@@ -57,6 +57,22 @@ class Tree:
     rows: Array
     columns: Array
     """For each tile of the last level, its targets' indexes into the sites. Some may repeat."""
+
+
+@dataclass(frozen=True)
+class Lists:
+    """A list of samples for each tile, end to end."""
+
+    samples: Array
+    offsets: Array
+
+    def chunks(self, lists: Array, length: int) -> Array:
+        """Rows of (i, start, stop) that cover the list numbered lists[i], for each i."""
+        starts, stops = self.offsets[lists], self.offsets[lists + 1]
+        counts = -(-(stops - starts) // length)
+        tile = owners_of(counts)
+        start = starts[tile] + (np.arange(len(tile)) - offsets_of(counts)[tile]) * length
+        return np.column_stack([tile, start, np.minimum(start + length, stops[tile])])
 
 
 def chebyshev_nodes(order: int) -> Array:

@@ -1,184 +1,169 @@
-"""Descends the tree of `far_field` in NumPy, depth first."""
+"""Descends the tree of `far_field` in NumPy, a level at a time. The twin of far_field.cu."""
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
 from ...runtime.progress import checkpoint
-from ..arrays import Array, paired, slices
-from .far_field import Level, Tree, build_tree, lagrange
-from .problem import Cells, Problem, Sites, Spots
+from ..arrays import Array, offsets_of, paired, ranges, slices, weighted_slices
+from .far_field import Level, Lists, build_tree, lagrange
+from .problem import Cells, Problem, Spots
 from .weights import exact_below, inverse_power, squared_arcs, weighted_means
 
-# Pairs in a block: within the L2 cache, and too few for BLAS to start threads of its own.
-_BLOCK_PAIRS = 48_000
+# Pairs in one call to NumPy. With fewer, threads spend their time waiting for the GIL.
+_BLOCK_PAIRS = 400_000
+_SEPARATED_PAIRS = 100_000
 
 
 class FarField:
     def __init__(self, problem: Problem) -> None:
         self._problem, self._metric = problem, problem.options.metric
         self._space = np.ascontiguousarray(self._metric.embed(*problem.points.T).T)
+        is_simple = self._metric.is_planar and problem.options.power in (1, 2, 3)
+        self._real = np.float32 if is_simple else np.float64
 
     def __call__(self, piece: Cells | Spots) -> Array:
-        sites = self._problem.sites(piece)
-        tree, means = build_tree(self._problem, sites), np.empty(sites.shape)
-        everything = np.arange(len(self._problem.points)), self._space, self._problem.values
+        sites, count = self._problem.sites(piece), len(self._problem.points)
+        tree = build_tree(self._problem, sites)
+        near, above = Lists(np.arange(count, dtype=np.int32), np.array([0, count])), None
+        sums = np.zeros((len(tree.levels[0].parents), 2, tree.order, tree.order))
+        rows, columns = tree.rows[:, :, None], tree.columns[:, None]
         with np.errstate(all="ignore"):
-            for tile in range(len(tree.levels[0].parents)):
-                self._descend(
-                    tree, sites, means, 0, tile, everything, np.zeros((2, tree.order, tree.order))
-                )
+            for level in tree.levels:
+                near, far = self._separate(level, near)
+                if above is not None:
+                    nodes = level.nodes.map_x, level.nodes.map_y
+                    sums = _inherit(above.boxes[level.parents], sums[level.parents], *nodes)
+                self._accumulate(far, level.nodes.x, level.nodes.y, None, sums)
+                above = level
+
+            map_x, map_y, x, y = (
+                _at(array, rows, columns) for array in (sites.map_x, sites.map_y, sites.x, sites.y)
+            )
+            own = None if sites.own is None else sites.own[columns]
+            sums = _inherit(tree.levels[-1].boxes, sums, map_x, map_y)
+            self._accumulate(near, x, y, own, sums)
+            means = np.empty(sites.shape)
+            means[rows, columns] = self._finish(near, x, y, own, sums)
         return self._problem.restore(means)
 
-    def _descend(
-        self,
-        tree: Tree,
-        sites: Sites,
-        means: Array,
-        depth: int,
-        tile: int,
-        samples: tuple[Array, ...],
-        sums: Array,
-    ) -> None:
-        """`samples` are those not yet in `sums`, the two sums at this tile's nodes."""
-        level, (numbers, space, values) = tree.levels[depth], samples
-        away = space - level.centres[tile, :, None]
-        squared = np.einsum("ds,ds->s", away, away)
-        is_far = (squared > level.far_band[tile, 0]) & (squared < level.far_band[tile, 1])
-        if is_far.any():
-            far, near = np.flatnonzero(is_far), np.flatnonzero(~is_far)
-            nodes = level.nodes.x[tile], level.nodes.y[tile]
-            added = self._sums(*nodes, (numbers[far], space.take(far, 1), values[far]), check=False)
-            sums = sums + added.reshape(sums.shape)
-            samples = numbers[near], space.take(near, 1), values[near]
-
-        if depth + 1 == len(tree.levels):
-            self._finish(tree, sites, means, tile, samples, sums)
-            return
-        below = tree.levels[depth + 1]
-        for child in np.flatnonzero(below.parents == tile):
-            nodes = below.nodes.map_x[child], below.nodes.map_y[child]
-            self._descend(
-                tree, sites, means, depth + 1, child, samples, _inherit(level, tile, sums, *nodes)
-            )
-
-    def _finish(
-        self,
-        tree: Tree,
-        sites: Sites,
-        means: Array,
-        tile: int,
-        near: tuple[Array, ...],
-        sums: Array,
-    ) -> None:
-        rows, columns = tree.rows[tile, :, None], tree.columns[tile, None]
-        map_x, map_y, x, y = (
-            array[
-                rows if len(array) > 1 else rows[:1] * 0,
-                columns if array.shape[1] > 1 else columns[:, :1] * 0,
-            ]
-            for array in (sites.map_x, sites.map_y, sites.x, sites.y)
-        )
-        own = None if sites.own is None else sites.own[columns[0]]
-        far = _inherit(tree.levels[-1], tile, sums, map_x, map_y).reshape(2, -1)
-        total = far + self._sums(x, y, near, own)
-        leaf = total[0] / total[1]
-        again = np.flatnonzero(~np.isfinite(total).all(axis=0))
-        if len(again):
-            targets = paired(x, y)
-            for part in slices(len(again), _BLOCK_PAIRS / max(1, len(near[0]))):
-                these = again[part]
-                leaf[these] = self._carefully(
-                    targets[these], None if own is None else own[these], near, far[:, these]
-                )
-        means[rows, columns] = leaf.reshape(len(rows), -1)
-
-    def _sums(
-        self,
-        x: Array,
-        y: Array,
-        samples: tuple[Array, ...],
-        own: Array | None = None,
-        check: bool = True,
-    ) -> Array:
-        """sum(w z) and sum(w) at each target. One matrix product gives |t|^2 - 2 t.s + |s|^2, which
-        cancels for a very close sample; with `check`, such a target's sums are NaN."""
-        problem, metric, (numbers, space, values) = self._problem, self._metric, samples
-        targets = metric.embed(x, y).reshape(-1, len(space)).T
-        sums = np.zeros((2, targets.shape[1]))
-        if not len(numbers):
-            return sums + 0 * targets[0]
-        origin = np.nan_to_num(targets[:, targets.shape[1] // 2, None])
-        scale = 1 / problem.length if metric.is_planar else 1.0
-        smoothing = (problem.options.smoothing / problem.length) ** 2
-        right = np.ones((len(space) + 2, targets.shape[1]))
-        right[:-2] = (targets - origin) * scale
-        right[-2] = np.einsum("dt,dt->t", right[:-2], right[:-2])
-        left = np.ones((len(space) + 2, len(numbers)))
-        left[:-2] = (space - origin) * (-2 * scale)
-        left[-1] = np.einsum("ds,ds->s", left[:-2], left[:-2]) / 4 + smoothing * metric.is_planar
-        factors = np.stack([values, left[-2]])
-
-        closest = np.full(targets.shape[1], np.inf)
-        for block in slices(len(numbers), _BLOCK_PAIRS / targets.shape[1]):
+    def _separate(self, level: Level, inherited: Lists) -> tuple[Lists, Lists]:
+        """Divides each tile's parent's near samples into near and far."""
+        chunks = inherited.chunks(level.parents, _SEPARATED_PAIRS)
+        tiles, starts, counts = chunks[:, 0], chunks[:, 1], chunks[:, 2] - chunks[:, 1]
+        near, far = [inherited.samples[:0]], [inherited.samples[:0]]
+        far_counts = np.zeros(len(chunks))
+        for block in weighted_slices(counts, _SEPARATED_PAIRS):
             checkpoint()
-            squared = left[:, block].T @ right
-            itself = None if own is None else numbers[block, None] == own
-            if itself is not None:
-                squared[itself] = 1.0 + np.nanmax(right[-2]) * metric.is_planar
-            if check:
-                np.minimum(closest, squared.min(axis=0), out=closest)
-            if not metric.is_planar:
-                squared = self._on_ground(squared, numbers[block], x, y, targets[2]) + smoothing
-            weights = inverse_power(squared, problem.options.power)
-            if itself is not None:
-                weights[itself] = 0
-            sums += factors[:, block] @ weights
-        sums[:, closest <= 1e-7 * right[-2] + 1e-26 * (not metric.is_planar)] = np.nan
-        return sums
-
-    def _on_ground(
-        self, squared_chords: Array, numbers: Array, x: Array, y: Array, z: Array
-    ) -> Array:
-        problem, surface = self._problem, self._metric.surface
-        squared = squared_arcs(squared_chords, self._space[2, numbers, None], z, surface.f)
-        sample, target = np.nonzero(squared_chords > 4 * (1 - exact_below(problem.options)))
-        if len(sample):
-            exact = self._metric.distance(
-                *problem.points[numbers[sample]].T, *paired(x, y)[target].T
+            samples = inherited.samples.take(ranges(starts[block], counts[block]))
+            zones = (*level.centres[tiles[block]].T, *level.far_band[tiles[block]].T)
+            *centre, far_from, far_to = (np.repeat(values, counts[block]) for values in zones)
+            squared = sum(
+                (a.take(samples) - c) ** 2 for a, c in zip(self._space, centre, strict=True)
             )
-            squared[sample, target] = (exact / surface.a) ** 2
-        return squared * (surface.a / problem.length) ** 2
+            is_far = (squared > far_from) & (squared < far_to)
+            near.append(samples.compress(~is_far))
+            far.append(samples.compress(is_far))
+            far_counts[block] = np.add.reduceat(is_far, offsets_of(counts[block])[:-1], dtype=int)
 
-    def _carefully(
-        self, targets: Array, own: Array | None, near: tuple[Array, ...], far: Array
-    ) -> Array:
-        """Means for targets on or next to a sample."""
-        problem, (numbers, _, values) = self._problem, near
-        if not len(numbers):
-            return np.full(len(targets), np.nan)
-        distances = self._metric.distance(
-            targets[:, :1], targets[:, 1:], *problem.points[numbers].T
-        )
-        if own is not None:
-            distances[own[:, None] == numbers] = np.inf
-        squared = (distances**2 + problem.options.smoothing**2) / problem.length**2
-        weights = np.where(np.isinf(distances), 0, inverse_power(squared, problem.options.power))
-        total = far + np.stack([weights @ values, weights.sum(axis=1)])
-        # Where a weight overflows, the far samples' are nothing beside it.
-        alone = weighted_means(
-            distances[None], values[None], replace(problem.options, min_points=1)
-        )[0]
-        return np.where(np.isfinite(total).all(axis=0), total[0] / total[1], alone)
+        def lists(parts: list[Array], each: Array) -> Lists:
+            totals = np.bincount(tiles, each, len(level.parents)).astype(np.int64)
+            return Lists(np.concatenate(parts), offsets_of(totals))
+
+        return lists(near, counts - far_counts), lists(far, far_counts)
+
+    def _accumulate(self, lists: Lists, x: Array, y: Array, own: Array | None, sums: Array) -> None:
+        """Adds each tile's listed samples at its targets. Lists are cut into chunks of one length,
+        padded with weightless repeats, so that one call serves many tiles."""
+        counts, size = np.diff(lists.offsets), math.prod(sums.shape[2:])
+        if not counts.any():
+            return
+        pairs = _BLOCK_PAIRS if self._metric.is_planar else _BLOCK_PAIRS // 10
+        typical = counts[counts > 0].mean()
+        length = max(1, int(min(typical, 8 * math.sqrt(typical), 256, pairs / size)))
+        chunks = lists.chunks(np.arange(len(sums)), length)
+        for block in slices(len(chunks), pairs / (size * length)):
+            checkpoint()
+            tile, start, stop = chunks[block].T
+            places = start[:, None] + np.arange(length)
+            samples = lists.samples[np.minimum(places, stop[:, None] - 1)]
+            factors = np.empty((*samples.shape, 2), self._real)
+            factors[..., 1] = places < stop[:, None]
+            factors[..., 0] = self._problem.values[samples] * factors[..., 1]
+
+            samples = samples[:, None, None]
+            squared = self._squared(x[tile, ..., None], y[tile, ..., None], samples)
+            weights = inverse_power(squared, self._problem.options.power)
+            if own is not None:
+                weights[own[tile, ..., None] == samples] = 0
+            added = weights.reshape(len(tile), size, length) @ factors
+            firsts = np.flatnonzero(np.diff(tile, prepend=-1))
+            added = added.astype(np.float64).transpose(0, 2, 1)
+            if len(firsts) < len(tile):
+                added = np.stack([part.sum(axis=0) for part in np.split(added, firsts[1:])])
+            sums[tile[firsts]] += added.reshape(-1, *sums.shape[1:])
+
+    def _squared(self, x: Array, y: Array, samples: Array) -> Array:
+        """Smoothed squared distances, in the problem's unit of length."""
+        problem, metric, surface = self._problem, self._metric, self._metric.surface
+        smoothing = (problem.options.smoothing / problem.length) ** 2
+        if metric.is_planar:
+            # On a lattice these two are small, and only their sum has a value for every pair.
+            across = ((x - self._space[0, samples]) / problem.length) ** 2
+            down = ((y - self._space[1, samples]) / problem.length) ** 2 + smoothing
+            return across.astype(self._real, copy=False) + down.astype(self._real, copy=False)
+
+        targets, others = np.moveaxis(metric.embed(x, y), -1, 0), self._space[:, samples]
+        chords = sum((t - s) ** 2 for t, s in zip(targets, others, strict=True))
+        squared = squared_arcs(chords, others[2], targets[2], surface.f)
+        if (opposite := chords > 4 * (1 - exact_below(problem.options))).any():
+            lon, lat, which = (np.broadcast_to(a, squared.shape)[opposite] for a in (x, y, samples))
+            squared[opposite] = (
+                metric.distance(lon, lat, *problem.points[which].T) / surface.a
+            ) ** 2
+        return squared * (surface.a / problem.length) ** 2 + smoothing
+
+    def _finish(self, near: Lists, x: Array, y: Array, own: Array | None, sums: Array) -> Array:
+        """Divides the sums. Where a weight overflowed, the target is on or next to a sample, beside
+        which the far ones weigh nothing, and the near ones are summed again with care."""
+        problem, options = self._problem, replace(self._problem.options, min_points=1)
+        means, is_lost = sums[:, 0] / sums[:, 1], np.isnan(x + y)
+        again = ~np.isfinite(sums).all(axis=1) & ~is_lost
+        for tile in np.flatnonzero(again.any(axis=(1, 2))):
+            samples = near.samples[near.offsets[tile] : near.offsets[tile + 1]]
+            targets, spots = paired(x[tile], y[tile]), np.flatnonzero(again[tile])
+            for block in slices(len(spots), _SEPARATED_PAIRS / len(samples)):
+                checkpoint()
+                these = spots[block]
+                distances = self._metric.distance(
+                    *targets[these].T[..., None], *problem.points[samples].T
+                )
+                if own is not None:
+                    distances[own[tile, 0, these, None] == samples] = np.inf
+                means[tile].flat[these] = weighted_means(
+                    distances[None], problem.values[samples][None], options
+                )[0]
+        means[is_lost] = np.nan
+        return means
 
 
-def _inherit(level: Level, tile: int, sums: Array, x: Array, y: Array) -> Array:
-    """The tile's two polynomials at a lattice, x (1, b) by y (a, 1), or at points (1, b)."""
-    centre_x, centre_y, half_x, half_y = level.boxes[tile]
-    across = lagrange(sums.shape[1], x[0], centre_x, half_x)
-    down = lagrange(sums.shape[1], y.ravel(), centre_y, half_y)
-    if y.shape[1] == 1:
-        return down @ sums @ across.T
-    return np.einsum("ctj,tj->ct", down @ sums, across)
+def _at(array: Array, rows: Array, columns: Array) -> Array:
+    """array[rows, columns], keeping an axis of one where the array has one."""
+    down, across = array.shape
+    return array[
+        rows if down > 1 else 0 * rows[:, :1], columns if across > 1 else 0 * columns[..., :1]
+    ]
+
+
+def _inherit(boxes: Array, sums: Array, x: Array, y: Array) -> Array:
+    """Each tile's two polynomials at a lattice, x (t, 1, b) by y (t, a, 1), or at points (t, 1,
+    b)."""
+    order, (centre_x, centre_y, half_x, half_y) = sums.shape[2], boxes.T[..., None]
+    across = lagrange(order, x[:, 0], centre_x, half_x)[:, None]
+    partial = lagrange(order, y.reshape(len(y), -1), centre_y, half_y)[:, None] @ sums
+    if y.shape[2] == 1:
+        return partial @ across.swapaxes(2, 3)
+    return (partial * across).sum(axis=3)[:, :, None]

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
 import cupy as cp
 import numpy as np
 
 from ...runtime import cuda
-from ..arrays import Array, offsets_of, owners_of
+from ..arrays import Array, offsets_of
 from ..geodesy import PLANAR
 from ..geodesy.gpu import metric_struct, pair_cost, upload_places
 from ..neighbours.gpu import build_tree as build_index
 from ..neighbours.gpu import search_struct
-from .far_field import Level, build_tree, chebyshev_nodes
+from .far_field import Level, Lists, build_tree, chebyshev_nodes
 from .problem import Cells, Problem, Spots
 from .weights import exact_below
 
@@ -88,22 +87,6 @@ class Neighbours:
         return cuda.download(out)
 
 
-@dataclass(frozen=True)
-class _Lists:
-    """A list of samples for each tile, end to end on the device."""
-
-    samples: cuda.DeviceArray
-    offsets: Array
-
-    def chunks(self, lists: Array) -> Array:
-        """Rows of (i, start, stop) that cover the list numbered lists[i], for each i."""
-        starts, stops = self.offsets[lists], self.offsets[lists + 1]
-        counts = -(-(stops - starts) // _CHUNK)
-        tile = owners_of(counts)
-        start = starts[tile] + (np.arange(len(tile)) - offsets_of(counts)[tile]) * _CHUNK
-        return np.column_stack([tile, start, np.minimum(start + _CHUNK, stops[tile])])
-
-
 class FarField:
     """Descends the tree of `far_field`, a whole level at a time."""
 
@@ -112,7 +95,7 @@ class FarField:
         self._metric, self._weighting = metric_struct(metric), _weighting(problem)
         self._places = upload_places(metric, problem.points)
         count = len(problem.points)
-        self._everything = _Lists(cuda.upload(np.arange(count), np.int32), np.array([0, count]))
+        self._everything = Lists(cuda.upload(np.arange(count), np.int32), np.array([0, count]))
         self._single = metric.is_planar and problem.options.power <= _HIGHEST_FLOAT32_POWER
 
     def __call__(self, piece: Cells | Spots) -> Array:
@@ -169,9 +152,9 @@ class FarField:
         _FAR_FIELD.launch("finish", sums.size // 2, *arguments, sites.shape[1], out, cost=2000)
         return cuda.download(out)
 
-    def _separate(self, level: Level, inherited: _Lists) -> tuple[_Lists, _Lists]:
+    def _separate(self, level: Level, inherited: Lists) -> tuple[Lists, Lists]:
         """Divides each tile's parent's near samples into near and far, keeping their order."""
-        chunks, tiles = inherited.chunks(level.parents), len(level.parents)
+        chunks, tiles = inherited.chunks(level.parents, _CHUNK), len(level.parents)
         zones = np.zeros((tiles, 5))
         zones[:, : level.centres.shape[1]], zones[:, 3:] = level.centres, level.far_band
         given = self._places, inherited.samples, cuda.upload(chunks), cuda.upload(zones)
@@ -195,12 +178,12 @@ class FarField:
         near, far = (cp.empty(int(total) + 1, "i4") for total in starts[:, -1])
         launch(cuda.upload(starts.T), near, far)
         offsets = starts[:, np.searchsorted(chunks[:, 0], np.arange(tiles + 1))]
-        return _Lists(near, offsets[0]), _Lists(far, offsets[1])
+        return Lists(near, offsets[0]), Lists(far, offsets[1])
 
     def _accumulate(
-        self, lists: _Lists, targets: cuda.Struct, located: cuda.Struct, sums: cuda.DeviceArray
+        self, lists: Lists, targets: cuda.Struct, located: cuda.Struct, sums: cuda.DeviceArray
     ) -> None:
-        chunks, size = lists.chunks(np.arange(len(sums))), sums.shape[1]
+        chunks, size = lists.chunks(np.arange(len(sums)), _CHUNK), sums.shape[1]
         block = min(_BLOCK, -(-size // cuda.WARP) * cuda.WARP)
         _FAR_FIELD.launch(
             "accumulate_float32" if self._single else "accumulate_float64",

@@ -11,12 +11,12 @@ from .problem import Options
 def inverse_power(squared: Array, power: float) -> Array:
     """squared^(-power / 2), in place. Zero gives infinity or NaN at every power, 0 included."""
     if power in (1, 2, 4):
-        np.reciprocal(squared, out=squared)
+        np.divide(1, squared, out=squared)
         return (
             squared if power == 2 else (np.sqrt if power == 1 else np.square)(squared, out=squared)
         )
     if power == 3:
-        return np.reciprocal(squared * np.sqrt(squared), out=squared)
+        return np.divide(1, squared * np.sqrt(squared), out=squared)
     np.log(squared, out=squared)
     squared *= -power / 2
     return np.exp(squared, out=squared)

@@ -64,7 +64,8 @@ class Coverage:
         return range_of(self._chosen(only))
 
     def straight_range(self) -> float | None:
-        """If some sight lines stray over a cell from the geodesic, the range from which they may."""
+        """If some sight lines stray over a cell from the geodesic, the range from which they
+        may."""
         eyes, ground, window = self._chosen(None), self._terrain.ground, self.window()
         limit = ground.straight_range(eyes["row"].astype(np.int64))
         corners = (

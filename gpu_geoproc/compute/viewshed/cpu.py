@@ -100,7 +100,8 @@ class Viewer:
 
 
 def _outward(mask: Array, eye: Eyes, window: Window) -> Array:
-    """The mask at each cell's next cell outward: in the next ring, the one nearest its sight line."""
+    """The mask at each cell's next cell outward: in the next ring, the one nearest its sight
+    line."""
     rows, columns = window.indexes()
     down, across = rows - int(eye["row"]), columns - int(eye["column"])
     ring = np.maximum(np.abs(down), np.abs(across))

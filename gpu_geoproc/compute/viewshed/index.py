@@ -122,8 +122,10 @@ def iter_visibility_index(
             held = window.grown(*reach) & grid.window
             if 8 * held.cells > job.memory:
                 raise InputError(
-                    f"This distance reaches {held.cells:,} cells at once, which takes over the memory "
-                    f"budget. Give a shorter one, or raise GPU_GEOPROC_MEMORY_MB to {held.cells >> 16}."
+                    f"This distance reaches {held.cells:,} cells at once, which takes over the "
+                    "memory "
+                    "budget. Give a shorter one, or raise GPU_GEOPROC_MEMORY_MB to "
+                    f"{held.cells >> 16}."
                 )
             heights = (
                 terrain.patch([held]).heights.astype(np.float32, copy=False).reshape(held.shape)

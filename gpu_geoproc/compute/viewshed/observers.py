@@ -119,7 +119,8 @@ def _check(given: dict[str, Array]) -> None:
                 else f"from {low} to {high}"
             )
             raise InputError(
-                f"An observer's {name.replace('_', ' ')} is {given[name][wrong][0]:g}. Give {allowed}."
+                f"An observer's {name.replace('_', ' ')} is {given[name][wrong][0]:g}. Give "
+                f"{allowed}."
             )
     for what in ("{}_distance", "angle_{}"):
         least, most = given[what.format("min")], given[what.format("max")]
@@ -219,7 +220,8 @@ def _sector_outline(eyes: Array) -> Array:
 
 
 def _extremes(outline: Array, radius: Array, sectors: Array) -> tuple[Array, Array]:
-    """The least and the greatest of both coordinates. The margin covers the arc between directions."""
+    """The least and the greatest of both coordinates. The margin covers the arc between
+    directions."""
     low, high = (
         outline.min(axis=2).clip(None, 0).T * 1.01,
         outline.max(axis=2).clip(0, None).T * 1.01,

@@ -1,12 +1,12 @@
 """One observer's exact visibility in NumPy, without marching most sight lines.
 
 Within an octant, x counts rings outward and y cells along a ring, so a direction is t = y / x in
-0..1. Terrain at a crossing is seen at the slope (height - tolerance) / x, and in terms of t and that
-slope every row or column segment is a straight line. Directions are cut into bins so narrow that a
-ring has at most one cell in each, so a ring's least and greatest slope in a bin lie at the bin's
-edges or at that cell. Sweeping outward keeps both as bounds of the horizon. A cell under the lower
-is hidden, one over the upper is visible, and the rest are marched, only over the rings that might
-reach their line. Bins whose terrain stays under the lower bound are skipped altogether.
+0..1. Terrain at a crossing is seen at the slope (height - tolerance) / x, and in terms of t and
+that slope every row or column segment is a straight line. Directions are cut into bins so narrow
+that a ring has at most one cell in each, so a ring's least and greatest slope in a bin lie at the
+bin's edges or at that cell. Sweeping outward keeps both as bounds of the horizon. A cell under the
+lower is hidden, one over the upper is visible, and the rest are marched, only over the rings that
+might reach their line. Bins whose terrain stays under the lower bound are skipped altogether.
 """
 
 from __future__ import annotations

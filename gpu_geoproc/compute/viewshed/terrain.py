@@ -120,7 +120,8 @@ def geodetic_ground(grid: Grid, frame: Frame) -> Ground:
     _, latitudes = frame.locate(*grid.centres(np.arange(grid.rows), np.zeros(1)))
     if not (np.abs(latitudes) <= 90 + 1e-9).all():
         raise InputError(
-            "The DEM's CRS is in degrees, but its rows lie beyond latitude 90, so they are probably "
+            "The DEM's CRS is in degrees, but its rows lie beyond latitude 90, so they are "
+            "probably "
             "metres. Assign the right CRS."
         )
     width = grid.transform[1] * 360 / (frame.x_range[1] - frame.x_range[0])
