@@ -1,9 +1,10 @@
 # The first target that needs QGIS installs it into ENV_PREFIX.
 PYTHON ?= python3
 export ENV_PREFIX ?= $(CURDIR)/.env
+ENV_FILE ?= environment.yml
 RUN := scripts/in-env
 
-.PHONY: demo test test-gpu lint format bench zip install env
+.PHONY: demo test test-gpu test-oldest lint format bench zip install env
 
 demo: env
 	$(RUN) python scripts/demo.py demo-output
@@ -14,10 +15,14 @@ test: env
 test-gpu: env
 	$(RUN) python -m pytest --require-gpu $(ARGS)
 
+test-oldest:
+	$(MAKE) test ENV_FILE=.ci/oldest-qgis.yml ENV_PREFIX="$(ENV_PREFIX)-oldest"
+
 lint: env
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
 	$(RUN) mypy
+	$(RUN) bandit --quiet --recursive gpu_geoproc
 
 format: env
 	$(RUN) ruff check --fix-only .
@@ -34,5 +39,6 @@ install:
 
 # The environment keeps a copy of the list it was made from, and is updated when that differs.
 env:
-	@cmp -s environment.yml "$(ENV_PREFIX)/environment.yml" || \
-		{ $(PYTHON) scripts/create_env.py "$(ENV_PREFIX)" && cp environment.yml "$(ENV_PREFIX)/"; }
+	@cmp -s $(ENV_FILE) "$(ENV_PREFIX)/environment.yml" || \
+		{ $(PYTHON) scripts/create_env.py $(ENV_FILE) "$(ENV_PREFIX)" && \
+		  cp $(ENV_FILE) "$(ENV_PREFIX)/environment.yml"; }

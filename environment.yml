@@ -10,13 +10,16 @@ dependencies:
   - pyproj
   - matplotlib-base
   - geographiclib
+  - postgis
   - pytest
   - pip
   - pip:
       - pytest-qgis>=5,<6
       - ruff==0.16.9
       - mypy==2.3.0
+      - bandit
       - hatchling
+      - distributed
       # NVRTC 12 compiles the kernels without a GPU, and still knows compute capability 6.0.
       - cuda-bindings>=12.9,<13
       - nvidia-cuda-nvrtc-cu12>=12.8

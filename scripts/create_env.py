@@ -1,4 +1,4 @@
-"""Creates the environment of environment.yml with micromamba, mamba or conda, or else
+"""create_env.py FILE PREFIX: makes a conda environment with micromamba, mamba or conda, or else
 py-rattler."""
 
 from __future__ import annotations
@@ -12,12 +12,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
 
-
-def requirements() -> tuple[list[str], list[str]]:
+def requirements(file: Path) -> tuple[list[str], list[str]]:
     """From conda-forge, and from PyPI."""
-    text = (ROOT / "environment.yml").read_text().split("dependencies:")[1]
+    text = file.read_text().split("dependencies:")[1]
     conda, pip = (re.findall(r"^ +- (\S+)$", part, re.MULTILINE) for part in text.split("- pip:"))
     return conda, pip
 
@@ -43,8 +41,8 @@ async def solve_and_install(prefix: str, specs: list[str]) -> None:
     await install(records, target_prefix=prefix, show_progress=False)
 
 
-def create(prefix: Path) -> None:
-    conda, pip = requirements()
+def create(file: Path, prefix: Path) -> None:
+    conda, pip = requirements(file)
     tool = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
     print(
         f"Installing QGIS into {prefix} with {Path(tool or 'py-rattler').name} (about 3 GB)",
@@ -74,4 +72,4 @@ if __name__ == "__main__":
         asyncio.run(solve_and_install(sys.argv[2], sys.argv[3:]))
         # Its threads can crash the interpreter's shutdown, after the work is done.
         os._exit(0)
-    create(Path(sys.argv[1]).resolve())
+    create(Path(sys.argv[1]), Path(sys.argv[2]).resolve())
