@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
 from qgis.core import QgsProcessingProvider
 from qgis.PyQt.QtGui import QIcon
 
@@ -18,6 +16,7 @@ from .algorithms.kmeans import KMeans
 from .algorithms.multiringbuffer import MultiRingBuffer
 from .algorithms.viewshed import Viewshed
 from .algorithms.visibilityindex import VisibilityIndex
+from .runtime.version import HOME
 
 TOOLS = (
     Buffer,
@@ -32,12 +31,6 @@ TOOLS = (
     KMeans,
 )
 
-# Inside the package once built, and beside it in a checkout.
-_PACKAGE = Path(__file__).resolve().parent
-_RESOURCES = (
-    _PACKAGE / "resources" if (_PACKAGE / "resources").is_dir() else _PACKAGE.parent / "resources"
-)
-
 
 class Provider(QgsProcessingProvider):
     def id(self) -> str:
@@ -50,7 +43,7 @@ class Provider(QgsProcessingProvider):
         return QIcon(self.svgIconPath())
 
     def svgIconPath(self) -> str:
-        return str(_RESOURCES / "icon.svg")
+        return str(HOME / "resources/icon.svg")
 
     def load(self) -> bool:
         settings.add_settings(self.name(), self.icon())

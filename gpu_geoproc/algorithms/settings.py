@@ -12,6 +12,8 @@ _SETTINGS = {
     "GPU_GEOPROC_BACKEND": ("Back end", BACKEND_TITLES[0], Setting.SELECTION, BACKEND_TITLES),
     "GPU_GEOPROC_THREADS": ("CPU threads (0 for all cores)", 0, Setting.INT, None),
     "GPU_GEOPROC_MEMORY_MB": ("Working memory (MB)", DEFAULT_MEMORY_MB, Setting.INT, None),
+    "GPU_GEOPROC_DEVICES": ("GPUs to use, such as 0,1", "0", Setting.STRING, None),
+    "GPU_GEOPROC_SCHEDULER": ("Dask scheduler (empty computes here)", "", Setting.STRING, None),
 }
 
 

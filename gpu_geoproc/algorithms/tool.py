@@ -15,7 +15,8 @@ from qgis.core import (
     QgsProcessingParameterDefinition,
 )
 
-from ..runtime.errors import OPTIONAL_LIBRARIES, GeoprocError, missing_library_message
+from ..runtime.errors import GeoprocError
+from ..runtime.install import LIBRARIES, missing_library_message
 from . import parameters as p
 from .run import Run, note_origins
 from .settings import stored_settings
@@ -92,7 +93,7 @@ class Tool(QgsProcessingAlgorithm):
         except GeoprocError as error:
             raise QgsProcessingException(str(error)) from None
         except ModuleNotFoundError as error:
-            if (library := str(error.name).partition(".")[0]) not in OPTIONAL_LIBRARIES:
+            if (library := str(error.name).partition(".")[0]) not in LIBRARIES:
                 raise
             raise QgsProcessingException(missing_library_message(library)) from None
         except MemoryError:

@@ -19,11 +19,11 @@ from qgis.core import (
 
 from ..compute import wkb
 from ..compute.arrays import Array
-from ..compute.geodesy import WGS84, Ellipsoid, Frame, wrap_longitude
+from ..compute.geodesy import WGS84, Ellipsoid, Frame
+from ..compute.geodesy.projection import Projection, PyprojTransform, Scaling
 from ..runtime.errors import InputError
 from .gdal_errors import raising
 
-_INSIDE_SEAM = 180 - 1e-9  # PROJ may put 180 itself on either side of the map.
 _LAST_MERCATOR_LATITUDE = 89.999  # PROJ gives the poles a finite y, by rounding.
 
 
@@ -58,6 +58,20 @@ def transform_points(points: Array, transform: QgsCoordinateTransform) -> Array:
     result[usable] = np.frombuffer(line.asWkb().data(), "<f8", offset=9).reshape(-1, 2)
     result[np.isinf(result).any(axis=1)] = np.nan
     return result
+
+
+class _Conversion:
+    """Between a projected CRS and its own geographic one. Pickled, it needs no QGIS."""
+
+    def __init__(self, transform: QgsCoordinateTransform) -> None:
+        self._transform = transform
+
+    def __call__(self, points: Array) -> Array:
+        return transform_points(points, self._transform)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        ends = self._transform.sourceCrs(), self._transform.destinationCrs()
+        return PyprojTransform, tuple(crs.toWkt(Qgis.CrsWktVariant.Preferred) for crs in ends)
 
 
 class Space:
@@ -130,28 +144,21 @@ class Space:
         if self.is_geographic:
             half = 180 / degrees
             return Frame(
-                self.ellipsoid, lambda p: p * degrees, lambda p: p / degrees, True, (-half, half)
+                self.ellipsoid, Scaling(degrees), Scaling(1 / degrees), True, (-half, half)
             )
         return self._projected_frame(self._reference.CloneGeogCS(), degrees)
 
     def _projected_frame(self, base: osr.SpatialReference, degrees: float) -> Frame:
         # Not QGIS's toGeographicCrs, which gives nothing for some world projections.
         geographic = QgsCoordinateReferenceSystem.fromWkt(base.ExportToWkt(["FORMAT=WKT2"]))
-        inverse = QgsCoordinateTransform(self.crs, geographic, self._context)
-        forward = QgsCoordinateTransform(geographic, self.crs, self._context)
-        middle = float(self._projection.get("lon_0", 0))
-        highest = _LAST_MERCATOR_LATITUDE if self._is_mercator else 90
-
-        def to_lonlat(points: Array) -> Array:
-            lonlat = transform_points(points, inverse) * degrees
-            lonlat[:, 0] = wrap_longitude(lonlat[:, 0] - middle)
-            return lonlat
-
-        def from_lonlat(lonlat: Array) -> Array:
-            lon = wrap_longitude(lonlat[:, 0]).clip(-_INSIDE_SEAM, _INSIDE_SEAM) + middle
-            lat = np.where(np.abs(lonlat[:, 1]) <= highest, lonlat[:, 1], np.nan)
-            return transform_points(np.column_stack([wrap_longitude(lon), lat]) / degrees, forward)
-
+        projection = Projection(
+            _Conversion(QgsCoordinateTransform(self.crs, geographic, self._context)),
+            _Conversion(QgsCoordinateTransform(geographic, self.crs, self._context)),
+            degrees,
+            float(self._projection.get("lon_0", 0)),
+            _LAST_MERCATOR_LATITUDE if self._is_mercator else 90,
+        )
+        to_lonlat, from_lonlat = projection.to_lonlat, projection.from_lonlat
         west, east = (from_lonlat(np.array([[lon, 40.0], [lon, -40.0]])) for lon in (-180, 180))
         has_seam = bool((np.hypot(*(east - west).T) * self.unit > 1e4).any())
         x_range = (float(west[0, 0]), float(east[0, 0])) if self._is_mercator else None
@@ -185,7 +192,8 @@ class Space:
 
     def scale_error(self, points: Array) -> float:
         """The greatest share by which the map stretches or shrinks distances at these points."""
-        sample = points[np.isfinite(points).all(axis=1)][:: 1 + len(points) // 50]
+        sample = points[:: 1 + len(points) // 50]
+        sample = sample[np.isfinite(sample).all(axis=1)]
         if not self.is_on_a_globe or not len(sample):
             return 0.0
         matrices = self.frame.metres_per_unit(sample, 10 / self.unit) / self.unit

@@ -4,7 +4,9 @@ GPU is wanted."""
 from __future__ import annotations
 
 import time
-from functools import cached_property
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -86,7 +88,14 @@ def _argument(value: object) -> object:
 
 
 def upload(array: NDArray[Any], dtype: DTypeLike | None = None) -> DeviceArray:
-    return cp.asarray(np.ascontiguousarray(array, dtype))
+    """Through the driver's own pinned buffers; `cp.asarray` would pin a whole second copy. It
+    waits, so that another stream may use the result."""
+    host = np.ascontiguousarray(array, dtype)
+    on_device = cp.empty(host.shape, host.dtype)
+    if host.size:
+        on_device.set(host)
+        cp.cuda.get_current_stream().synchronize()
+    return on_device
 
 
 def download(array: DeviceArray) -> NDArray[Any]:
@@ -97,17 +106,26 @@ def download(array: DeviceArray) -> NDArray[Any]:
     return host
 
 
-def use_device() -> None:
-    """CUDA's current device is per thread."""
-    cp.cuda.Device(0).use()
+@cache
+def _stream(device: int, lane: int) -> Any:
+    return cp.cuda.Stream(non_blocking=True)
 
 
-def free_bytes() -> int:
-    return int(cp.cuda.Device(0).mem_info[0] + cp.get_default_memory_pool().free_bytes())
+@contextmanager
+def using(device: int, lane: int) -> Iterator[None]:
+    """CUDA's current device and stream are per thread."""
+    with cp.cuda.Device(device), _stream(device, lane):
+        yield
 
 
-def release_memory() -> None:
-    cp.get_default_memory_pool().free_all_blocks()
+def free_bytes(device: int) -> int:
+    with cp.cuda.Device(device) as card:
+        return int(card.mem_info[0] + cp.get_default_memory_pool().free_bytes())
+
+
+def release_memory(device: int) -> None:
+    with cp.cuda.Device(device):
+        cp.get_default_memory_pool().free_all_blocks()
     cp.get_default_pinned_memory_pool().free_all_blocks()
 
 
@@ -115,11 +133,13 @@ def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, MemoryError) or "out of memory" in str(error).lower()
 
 
-def self_test() -> str:
+def self_test(device: int) -> str:
     """Returns the card's name, or raises."""
-    use_device()
-    squares = cp.empty(8)
-    Program(__file__, "probe.cu").launch("squares", 8, squares)
-    if not np.array_equal(download(squares), np.arange(8) ** 2):
-        raise RuntimeError("a test kernel gave a wrong answer")
-    return str(cp.cuda.runtime.getDeviceProperties(0)["name"].decode())
+    with cp.cuda.Device(device):
+        squares = cp.empty(8)
+        Program(__file__, "probe.cu").launch("squares", 8, squares)
+        if not np.array_equal(download(squares), np.arange(8) ** 2):
+            raise RuntimeError("a test kernel gave a wrong answer")
+    del squares
+    release_memory(device)
+    return str(cp.cuda.runtime.getDeviceProperties(device)["name"].decode())

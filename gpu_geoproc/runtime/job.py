@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import time
 from collections import defaultdict
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
 from . import probe
+from .devices import STREAMS_IN_SLOT
 from .errors import BackendError, CancelledError, InputError
+from .machine import Outcome
 from .progress import Monitor
-from .runner import Runner
+from .runner import Crew, LocalCrew, Runner
 from .settings import BACKENDS, Backend, Settings
 from .work import PieceT, ResultT, Work
+
+if TYPE_CHECKING:
+    from .cluster import Cluster
 
 
 class Job:
@@ -30,6 +35,8 @@ class Job:
         *,
         threads: int | None = None,
         memory_mb: float | None = None,
+        devices: Sequence[int] | None = None,
+        scheduler: str | None = None,
         monitor: Monitor | None = None,
         settings: Settings | None = None,
     ) -> None:
@@ -39,10 +46,14 @@ class Job:
         self.backend = settings.backend if backend == "auto" else backend
         self.threads = threads or settings.threads
         self.memory = int((memory_mb or settings.memory_mb) * 2**20)
+        self.devices = tuple(devices or settings.devices)
+        self.scheduler = settings.scheduler if scheduler is None else scheduler
         self.monitor = monitor or Monitor()
         self.on_gpu = False
         self.seconds: defaultdict[str, float] = defaultdict(float)
         self._chosen = False
+        self._cluster: Cluster | None = None
+        self._fell_back = False
         self._runs: WeakSet[Generator[Any, None, None]] = WeakSet()
         self._used: set[str] = set()
         self._span = (0.0, 1.0)
@@ -54,30 +65,61 @@ class Job:
         return "mixed" if len(self._used) > 1 else next(iter(self._used), "numpy")
 
     @property
+    def workers(self) -> int:
+        """How many cores or device slots take pieces. A plan needs at least as many pieces."""
+        if self._cluster:
+            return self._cluster.workers
+        return len(self.devices) if self.on_gpu else self.threads
+
+    @property
+    def is_remote(self) -> bool:
+        return self._cluster is not None
+
+    @property
     def piece_memory(self) -> int:
         """The bytes that one piece may use while all workers are busy and one result is written."""
-        return self.memory // (3 if self.on_gpu else self.threads + 2)
+        if self.on_gpu or self._cluster:
+            return self.memory // (STREAMS_IN_SLOT * self.workers + 1)
+        return self.memory // (self.threads + 2)
 
-    def choose_backend(self, cpu_seconds: float) -> None:
-        """Decides once, from the time that one CPU core would need for what kernels can do."""
+    def share_of(self, total: float) -> float:
+        """The most of `total` that one piece should hold, so that no worker is left idle."""
+        return total / (1 if self.workers == 1 else 2 * self.workers)
+
+    def choose_backend(self, cpu_seconds: float, *, may_travel: bool = False) -> None:
+        """Decides once, from the time that one CPU core would need for what kernels can do.
+        Work that may travel goes to the cluster, if one is set."""
         if self._chosen:
             return
-        self.on_gpu, reason = self._choose(cpu_seconds / self.threads)
-        self._chosen = True
-        if self.on_gpu:
-            from . import cuda
+        if self.scheduler and may_travel:
+            from .cluster import Cluster
 
-            # With little left, the host still needs room to plan; the runner then falls back.
-            self.memory = min(self.memory, max(int(0.8 * cuda.free_bytes()), 64 << 20))
-        where = "cuda" if self.on_gpu else f"numpy on {self.threads} thread(s)"
+            self._cluster = Cluster(self.scheduler, self.backend)
+            self.on_gpu, where = self._cluster.gpus > 0, self._cluster.description
+            reason = "A scheduler is set"
+        else:
+            self.on_gpu, reason = self._choose(cpu_seconds / self.threads)
+            where = "cuda" if self.on_gpu else f"numpy on {self.threads} thread(s)"
+            if self.on_gpu:
+                self._fit_devices()
+            if self.scheduler:
+                reason += ". This tool does not use the cluster"
+        self._chosen = True
         self.monitor.info(f"Back end: {where}. {reason}.")
+
+    def _fit_devices(self) -> None:
+        from . import cuda
+
+        room = min(map(cuda.free_bytes, self.devices)) * len(set(self.devices))
+        # With little left, the host still needs room to plan; the pieces then fall back.
+        self.memory = min(self.memory, max(int(0.8 * room), 64 << 20))
 
     def _choose(self, cpu_seconds: float) -> tuple[bool, str]:
         if self.backend == "cpu":
             return False, "The CPU was asked for"
         if self.backend == "auto" and cpu_seconds < probe.start_up_seconds():
             return False, "A GPU would save less time on this job than it takes to start"
-        status = probe.probe_gpu()
+        status = probe.probe_gpu(self.devices)
         if status.usable:
             return True, f"Running on {status.description}"
         if self.backend == "gpu":
@@ -96,13 +138,24 @@ class Job:
         self._runs.add(results)
         return results
 
+    def crew(self, work: Work[Any, Any]) -> Crew:
+        return self._cluster.crew(work) if self._cluster else LocalCrew(self, work)
+
     def close(self) -> None:
-        """Ends runs that were not read to their end, and frees their threads and device memory."""
+        """Ends runs that were not read to their end, frees their threads and device memory, and
+        leaves the cluster."""
         for results in list(self._runs):
             results.close()
+        if self._cluster:
+            self._cluster.close()
+            self._cluster, self._chosen = None, False
 
-    def note_used(self, on_gpu: bool) -> None:
-        self._used.add("cuda" if on_gpu else "numpy")
+    def note(self, outcome: Outcome) -> None:
+        self._used |= outcome.backends
+        if outcome.fault and not self._fell_back:
+            self._fell_back = True
+            self.on_gpu = self.on_gpu and self.is_remote
+            self.monitor.warn(f"Continuing on the CPU. {outcome.fault}.")
 
     def check_cancelled(self) -> None:
         if self.monitor.cancelled():

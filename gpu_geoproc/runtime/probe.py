@@ -5,6 +5,8 @@ from __future__ import annotations
 import importlib.util
 from dataclasses import dataclass
 
+from .install import Python
+
 # Seconds before a first kernel runs: importing CuPy and creating a context, or a warm start.
 _COLD_START = 1.0
 _WARM_START = 0.01
@@ -18,36 +20,28 @@ class GpuStatus:
 
 
 # Only success is remembered: a user may install CuPy or free the card while QGIS runs.
-_working: GpuStatus | None = None
+_working: dict[int, str] = {}
 
 
 def start_up_seconds() -> float:
     return _WARM_START if _working else _COLD_START
 
 
-def probe_gpu() -> GpuStatus:
-    global _working
-    if _working is None:
+def probe_gpu(devices: tuple[int, ...] = (0,)) -> GpuStatus:
+    for device in set(devices) - _working.keys():
         try:
             if importlib.util.find_spec("cupy") is None:
-                return GpuStatus(False, _no_cupy())
+                return GpuStatus(False, f"CuPy is not installed. With an NVIDIA card, {_install()}")
             from . import cuda
 
-            _working = GpuStatus(True, cuda.self_test())
+            _working[device] = cuda.self_test(device)
         except Exception as error:  # A broken CUDA install fails in any number of ways.
             return GpuStatus(False, explain_failure(error))
-    return _working
+    return GpuStatus(True, ", ".join(_working[device] for device in devices))
 
 
-def _no_cupy() -> str:
-    import numpy as np
-
-    # Naming the installed NumPy stops pip from replacing it, which would break GDAL's bindings.
-    cupy = "cupy-cuda12x<14" if np.__version__.startswith("1.") else "cupy-cuda12x[ctk]"
-    return (
-        "CuPy is not installed. With an NVIDIA card, run with QGIS's Python: "
-        f'python -m pip install "{cupy}" "numpy=={np.__version__}"'
-    )
+def _install() -> str:
+    return Python.running().cupy_advice()
 
 
 def explain_failure(error: BaseException) -> str:
@@ -58,7 +52,9 @@ def explain_failure(error: BaseException) -> str:
         "nodevice": "Check that the machine has an NVIDIA card and CUDA_VISIBLE_DEVICES shows it",
         "gpu-architecture": "This CUDA version does not support the card: use cupy-cuda12x",
         "no_binary_for_gpu": "This CUDA version does not support the card: use cupy-cuda12x",
-        "nvrtc": 'Install the CUDA compiler: python -m pip install "cupy-cuda12x[ctk]"',
+        "invaliddevice": "Check that GPU_GEOPROC_DEVICES lists only cards that exist, from 0",
+        "numpy": f"Install the CuPy that suits this NumPy: {_install()}",
+        "nvrtc": f"Install the CUDA compiler: {_install()}",
         "memory": "Close other programs that use the card, or lower GPU_GEOPROC_MEMORY_MB",
     }
     fix = next(

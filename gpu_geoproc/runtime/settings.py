@@ -1,4 +1,4 @@
-"""The back end, thread count and memory budget, from the environment or stored settings."""
+"""Where and with how much to compute, from the environment or stored settings."""
 
 from __future__ import annotations
 
@@ -25,13 +25,15 @@ class Settings:
     backend: Backend
     threads: int
     memory_mb: int
+    devices: tuple[int, ...] = (0,)
+    scheduler: str = ""
 
     @classmethod
     def load(cls, stored: Mapping[str, object] | None = None) -> Settings:
         """The environment wins over `stored`; both are keyed by the variables' names."""
 
         def text(name: str) -> str:
-            return str(os.environ.get(name) or (stored or {}).get(name) or "").strip().lower()
+            return str(os.environ.get(name) or (stored or {}).get(name) or "").strip()
 
         def count(name: str, default: int) -> int:
             if not (text(name) or "0").isdecimal():
@@ -40,13 +42,21 @@ class Settings:
                 )
             return int(text(name) or 0) or default
 
-        backend = text("GPU_GEOPROC_BACKEND")
+        backend = text("GPU_GEOPROC_BACKEND").lower()
         if backend not in _BACKEND_NAMES:
             raise InputError(f"GPU_GEOPROC_BACKEND is '{backend}'. Set it to auto, gpu or cpu.")
+        devices = text("GPU_GEOPROC_DEVICES").replace(",", " ").split()
+        if not all(map(str.isdecimal, devices)):
+            raise InputError(
+                f"GPU_GEOPROC_DEVICES is '{text('GPU_GEOPROC_DEVICES')}'. List the cards' numbers, "
+                "such as 0,1."
+            )
         return cls(
             _BACKEND_NAMES[backend],
             count("GPU_GEOPROC_THREADS", _usable_cores()),
             count("GPU_GEOPROC_MEMORY_MB", DEFAULT_MEMORY_MB),
+            tuple(map(int, devices)) or (0,),
+            text("GPU_GEOPROC_SCHEDULER"),
         )
 
 

@@ -5,11 +5,14 @@ from __future__ import annotations
 import importlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 
 class Piece:
     """A part of a job that can be computed alone."""
+
+    SHARED: ClassVar[tuple[str, ...]] = ()
+    """Large fields that consecutive pieces have in common, and that a cluster is sent once."""
 
     @property
     def size(self) -> float:

@@ -29,7 +29,7 @@ class Recorder(Monitor):
 
 @pytest.fixture
 def without_cupy(monkeypatch):
-    monkeypatch.setattr(probe, "_working", None)
+    monkeypatch.setattr(probe, "_working", {})
     monkeypatch.setitem(sys.modules, "cupy", None)
 
 
@@ -67,14 +67,14 @@ def test_a_broken_cupy_is_explained_and_tried_again(monkeypatch, tmp_path):
     (tmp_path / "cupy.py").write_text(
         "raise ImportError('libnvrtc.so.12: cannot open shared object file')"
     )
-    monkeypatch.setattr(probe, "_working", None)
+    monkeypatch.setattr(probe, "_working", {})
     monkeypatch.syspath_prepend(tmp_path)
     for name in ("cupy", "gpu_geoproc.runtime.cuda"):
         monkeypatch.delitem(sys.modules, name, raising=False)
     monkeypatch.delattr("gpu_geoproc.runtime.cuda", raising=False)
     status = probe.probe_gpu()
     assert not status.usable and "Install the CUDA compiler" in status.description
-    assert probe._working is None
+    assert not probe._working
 
 
 def test_progress_rises_to_the_end(backend):

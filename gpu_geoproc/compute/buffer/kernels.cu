@@ -16,7 +16,8 @@ KERNEL planar_circles(i64 first, i64 last, Circles circles) {
     const double radius = circles.radii[circle];
     const Angle azimuth = circles.directions[i % circles.vertices];
     // Rounded as NumPy rounds, so both back ends give the same bits.
-    circles.rings[i] = {centre.x + __dmul_rn(radius, azimuth.s), centre.y + __dmul_rn(radius, azimuth.c)};
+    circles.rings[i] = {centre.x + __dmul_rn(radius, azimuth.s),
+                        centre.y + __dmul_rn(radius, azimuth.c)};
 }
 
 KERNEL geodesic_circles(i64 first, i64 last, Circles circles, Ellipsoid e) {

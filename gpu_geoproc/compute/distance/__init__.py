@@ -152,7 +152,7 @@ class _Plan:
         if not hood.is_everything:
             each = metric.seconds_per_pair + _SECONDS_PER_SEARCH / 8
             self._row_seconds = _SECONDS_PER_SEARCH + (hood.count or 16) * each
-        self.job.choose_backend(len(self.inputs) * self._row_seconds)
+        self.job.choose_backend(len(self.inputs) * self._row_seconds, may_travel=True)
 
     def dense_blocks(self, bytes_per_pair: int) -> Iterator[slice]:
         return self._blocks(bytes_per_pair * len(self.targets.points))
@@ -162,9 +162,9 @@ class _Plan:
 
     def _blocks(self, bytes_per_row: int) -> Iterator[slice]:
         count = len(self.inputs)
-        rows = self.job.piece_memory / (bytes_per_row + 200)
+        rows = min(self.job.piece_memory / (bytes_per_row + 200), 1 + self.job.share_of(count))
         if not self.job.on_gpu:
-            rows = min(rows, _CPU_PIECE_SECONDS / self._row_seconds, 1 + count / self.job.threads)
+            rows = min(rows, _CPU_PIECE_SECONDS * (1 + 9 * self.job.is_remote) / self._row_seconds)
         return slices(count, rows)
 
     def run(self, solver: str, blocks: Iterable[slice]) -> Iterator[tuple[slice, Any]]:

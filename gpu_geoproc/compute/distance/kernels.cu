@@ -60,7 +60,8 @@ struct Query {
     const i64* target_order;
 
     DEVICE Query(const Queries& queries, i64 i, const Tree& tree, Metric metric)
-        : row(queries.order[i]), own(queries.own ? queries.own[row] : -1),
+        : row(queries.order[i]),
+          own(queries.own ? queries.own[row] : -1),
           place(make_place(metric, queries.points[2 * row], queries.points[2 * row + 1])),
           target_order(tree.order) {}
 
@@ -87,11 +88,12 @@ KERNEL list_near(i64 first, i64 last, Tree tree, Metric metric, Search, Queries 
     if (i >= last) return;
     const Query query(queries, i, tree, metric);
     i64 at = offsets[query.row];
-    for_each_within(tree, metric, query.place, bounds[query.row], query, [&](i64 item, double distance) {
-        if (at == offsets[query.row + 1]) return;
-        targets[at] = tree.order[item];
-        distances[at++] = distance;
-    });
+    for_each_within(tree, metric, query.place, bounds[query.row], query,
+                    [&](i64 item, double distance) {
+                        if (at == offsets[query.row + 1]) return;
+                        targets[at] = tree.order[item];
+                        distances[at++] = distance;
+                    });
 }
 
 KERNEL summarise_near(i64 first, i64 last, Tree tree, Metric metric, Search search, Queries queries,

@@ -156,8 +156,9 @@ __device__ double geodesic_inverse(Ellipsoid e, Angle beta1, Angle beta2, double
         if (!(alpha1.s > 0)) alpha1 = {1, 0};
     }
 
-    const double cos2_gap = fmax(0.0, beta1.c < -beta1.s ? (beta2.c - beta1.c) * (beta2.c + beta1.c)
-                                                         : (beta1.s - beta2.s) * (beta1.s + beta2.s));
+    const double cos2_gap =
+        fmax(0.0, beta1.c < -beta1.s ? (beta2.c - beta1.c) * (beta2.c + beta1.c)
+                                     : (beta1.s - beta2.s) * (beta1.s + beta2.s));
     const double second_e2 = e.f * (2 - e.f) / ((1 - e.f) * (1 - e.f));
     const double w1 = sqrt(1 + second_e2 * beta1.s * beta1.s);
     const double w2 = sqrt(1 + second_e2 * beta2.s * beta2.s);
@@ -194,15 +195,20 @@ __device__ double geodesic_inverse(Ellipsoid e, Angle beta1, Angle beta2, double
                 const Angle heading = swapped ? Angle{-sin_alpha0, -north2} : alpha1;
                 *azimuth = atan2(east_sign * heading.s, north_sign * heading.c) * (180 / PI);
             }
-            const double tau12 = sigma12 + distance_wobble(eps, sigma2) - distance_wobble(eps, sigma1);
+            const double tau12 =
+                sigma12 + distance_wobble(eps, sigma2) - distance_wobble(eps, sigma1);
             return fmax(0.0, distance_scale(e, eps) * tau12 - e.a * sin_alpha0 * miss);
         }
 
-        if (miss > 0) high = alpha1; else low = alpha1;
+        if (miss > 0)
+            high = alpha1;
+        else
+            low = alpha1;
         const double slope = north2 > 0 ? reduced_length / north2 : -2 * (1 - e.f) * w1 / beta1.s;
         const double turn = -miss / slope;
         const Angle next = unit(alpha1.s + turn * alpha1.c, alpha1.c - turn * alpha1.s);
-        const bool inside = slope > 0 && next.s > 0 && minus(next, low).s > 0 && minus(high, next).s > 0;
+        const bool inside =
+            slope > 0 && next.s > 0 && minus(next, low).s > 0 && minus(high, next).s > 0;
         alpha1 = inside && step < 30 ? next : unit(low.s + high.s, low.c + high.c);
     }
 }

@@ -40,7 +40,8 @@ DEVICE double reach(Metric metric, double distance) {
 }
 
 // One compiled copy, so that a pair gives the very same distance in every pass over it.
-__device__ __noinline__ double geodesic_distance(Ellipsoid e, Angle beta1, Angle beta2, double east) {
+__device__ __noinline__ double geodesic_distance(Ellipsoid e, Angle beta1, Angle beta2,
+                                                 double east) {
     return geodesic_inverse<false>(e, beta1, beta2, east, nullptr);
 }
 
@@ -50,5 +51,6 @@ DEVICE double distance_between(Metric metric, const Place& p, const Place& q) {
                                  q.longitude - p.longitude);
     const double chord = sqrt(squared_separation(p, q));
     if (metric.kind == PLANAR) return chord;
-    return 2 * metric.surface.a * atan2(chord, sqrt(squared_length(p.x + q.x, p.y + q.y, p.z + q.z)));
+    return 2 * metric.surface.a *
+           atan2(chord, sqrt(squared_length(p.x + q.x, p.y + q.y, p.z + q.z)));
 }

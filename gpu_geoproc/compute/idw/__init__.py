@@ -57,7 +57,7 @@ def iter_tiles(
     job = job or Job()
     corners = grid.centres(np.array([0, grid.rows - 1]), np.array([0, grid.columns - 1]))
     problem = Problem.of(points, values, options, np.column_stack(corners), grid)
-    job.choose_backend(problem.cpu_seconds(grid.window.cells))
+    job.choose_backend(problem.cpu_seconds(grid.window.cells), may_travel=True)
     pieces = map(Cells, _windows(problem, grid, job))
     work: Work[Cells, Array] = Work(__name__, problem.solver, problem)
     return ((piece.window, tile) for piece, tile in job.run(work, pieces, grid.window.cells))
@@ -66,15 +66,15 @@ def iter_tiles(
 def _windows(problem: Problem, grid: Grid, job: Job) -> Iterator[Window]:
     cells = job.piece_memory / _BYTES_PER_TARGET
     if job.on_gpu:
-        cells = min(cells, 2048**2)
+        cells = min(cells, 2048**2, max(4 * job.share_of(grid.window.cells) - 1, 128**2))
     elif problem.solver == "FarField":
         # Each piece visits every sample once, so there should be few.
-        cells = min(cells, max(grid.window.cells / (4 * job.threads), 128**2))
+        cells = min(cells, max(grid.window.cells / (4 * job.workers), 128**2))
     else:
         cells = min(cells, 256**2)
     side = 1 << max(5, int(math.log2(max(cells, 1)) / 2))
     windows = grid.window.tiles(side, side)
-    if job.on_gpu or problem.solver != "FarField" or job.threads == 1:
+    if job.on_gpu or problem.solver != "FarField" or job.workers == 1:
         return windows
 
     # The work lies where the samples are, so a window that holds a cluster is cut further.
@@ -83,7 +83,7 @@ def _windows(problem: Problem, grid: Grid, job: Job) -> Iterator[Window]:
     def balanced(window: Window) -> Iterator[Window]:
         inside = (window.top <= rows) & (rows < window.bottom)
         inside &= (window.left <= columns) & (columns < window.right)
-        if max(window.shape) > 128 and inside.mean() > 0.5 / job.threads:
+        if max(window.shape) > 128 and inside.mean() > 0.5 / job.workers:
             for quarter in window.quarters():
                 yield from balanced(quarter)
         else:
@@ -108,10 +108,8 @@ def at_points(
     job = job or Job()
     places = as_points(points if targets is None else targets, "targets")
     problem = Problem.of(points, values, options, places, leave_one_out=targets is None)
-    job.choose_backend(problem.cpu_seconds(len(places)))
-    step = job.piece_memory / _BYTES_PER_TARGET
-    if not job.on_gpu:
-        step = min(step, max(256, len(places) / (4 * job.threads)))
+    job.choose_backend(problem.cpu_seconds(len(places)), may_travel=True)
+    step = min(job.piece_memory / _BYTES_PER_TARGET, max(256, job.share_of(len(places))))
     order = morton_order(places)
     pieces = (Spots(order[rows], places[order[rows]]) for rows in slices(len(places), step))
     work: Work[Spots, Array] = Work(__name__, problem.solver, problem)
@@ -156,7 +154,7 @@ def cross_validate(
         )
     samples = as_points(points, "samples")
     first = Problem.of(samples, values, candidates[0], samples)
-    job.choose_backend(len(candidates) * first.cpu_seconds(len(samples)))
+    job.choose_backend(len(candidates) * first.cpu_seconds(len(samples)), may_travel=True)
 
     trials: list[Trial] = []
     for number, candidate in enumerate(candidates):

@@ -7,7 +7,8 @@ DEVICE double side(double x1, double y1, double x2, double y2, double x, double 
 }
 
 // Whether a segment of the tree, whose places are its ends in pairs, parts target from sample.
-__device__ __noinline__ bool is_hidden(const Tree& segments, double tx, double ty, double sx, double sy) {
+__device__ __noinline__ bool is_hidden(const Tree& segments, double tx, double ty, double sx,
+                                       double sy) {
     const auto gap = [&](const Box& box) {
         if (fmax(tx, sx) < box.low[0] || fmin(tx, sx) > box.high[0] || fmax(ty, sy) < box.low[1] ||
             fmin(ty, sy) > box.high[1])

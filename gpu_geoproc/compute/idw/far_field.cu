@@ -1,4 +1,5 @@
-// The steps down the tree of far_field.py. `sums` holds sum(w z) and sum(w) for each tile's targets.
+// The steps down the tree of far_field.py. `sums` holds sum(w z) and sum(w) for each tile's
+// targets.
 #include "weights.cuh"
 
 #define BATCH 256
@@ -15,8 +16,12 @@ struct Targets {
     const i64 *rows, *columns, *own;
 
     DEVICE i64 size() const { return height * width; }
-    DEVICE i64 row(i64 tile, int t) const { return rows ? rows[tile * height + t / (int)width] : t / (int)width; }
-    DEVICE i64 column(i64 tile, int t) const { return rows ? columns[tile * width + t % (int)width] : t % (int)width; }
+    DEVICE i64 row(i64 tile, int t) const {
+        return rows ? rows[tile * height + t / (int)width] : t / (int)width;
+    }
+    DEVICE i64 column(i64 tile, int t) const {
+        return rows ? columns[tile * width + t % (int)width] : t % (int)width;
+    }
     DEVICE i64 itself(i64 tile, int t) const { return own ? own[column(tile, t)] : -1; }
     DEVICE double2 at(const Lattice& lattice, i64 tile, int t) const {
         const i64 r = row(tile, t), c = column(tile, t);
@@ -30,9 +35,10 @@ struct Zone {
 
 // A warp for each chunk. Without lists it counts the far samples into `places_in_lists`; with them,
 // that holds where each chunk's near and far samples go.
-KERNEL separate(i64 first, i64 last, const Place* __restrict__ places, const int* __restrict__ samples,
-                const Chunk* __restrict__ chunks, const Zone* __restrict__ zones, i64* places_in_lists,
-                int* __restrict__ near, int* __restrict__ far) {
+KERNEL separate(i64 first, i64 last, const Place* __restrict__ places,
+                const int* __restrict__ samples, const Chunk* __restrict__ chunks,
+                const Zone* __restrict__ zones, i64* places_in_lists, int* __restrict__ near,
+                int* __restrict__ far) {
     const i64 item = first + thread_index() / 32;
     if (item >= last) return;
     const Chunk chunk = chunks[item];
@@ -46,16 +52,18 @@ KERNEL separate(i64 first, i64 last, const Place* __restrict__ places, const int
         const bool is_far = i < chunk.stop && squared > zone.far_from && squared < zone.far_to;
         const unsigned votes = __ballot_sync(WHOLE_WARP, is_far);
         const i64 far_before = far_count + __popc(votes & ((1u << lane) - 1));
-        if (far && is_far) far[places_in_lists[2 * item + 1] + far_before] = sample;
-        else if (far && i < chunk.stop) near[places_in_lists[2 * item] + i - chunk.start - far_before] = sample;
+        if (far && is_far)
+            far[places_in_lists[2 * item + 1] + far_before] = sample;
+        else if (far && i < chunk.stop)
+            near[places_in_lists[2 * item] + i - chunk.start - far_before] = sample;
         far_count += __popc(votes);
     }
     if (!far && lane == 0) places_in_lists[item] = far_count;
 }
 
 // The barycentric terms of the nodes in `basis` at a coordinate. Returns their sum.
-DEVICE double lagrange(const double* basis, int order, double coordinate, double centre, double half,
-                       double (&terms)[MOST_NODES]) {
+DEVICE double lagrange(const double* basis, int order, double coordinate, double centre,
+                       double half, double (&terms)[MOST_NODES]) {
     const double position = fmin(fmax((coordinate - centre) / fmax(half, 1e-300), -1.0), 1.0);
     double total = 0;
     for (int node = 0; node < order; ++node) {
@@ -66,9 +74,10 @@ DEVICE double lagrange(const double* basis, int order, double coordinate, double
 }
 
 // Evaluates each parent's two polynomials at its child's targets.
-KERNEL inherit(i64 first, i64 last, Targets targets, Lattice on_map, const i64* __restrict__ parents,
-               const double* __restrict__ boxes, const double2* __restrict__ parent_sums,
-               const double* __restrict__ basis, i64 order, double2* __restrict__ sums) {
+KERNEL inherit(i64 first, i64 last, Targets targets, Lattice on_map,
+               const i64* __restrict__ parents, const double* __restrict__ boxes,
+               const double2* __restrict__ parent_sums, const double* __restrict__ basis, i64 order,
+               double2* __restrict__ sums) {
     const i64 i = first + thread_index(), tile = i / targets.size();
     if (i >= last) return;
     const double2 target = targets.at(on_map, tile, i % targets.size());
@@ -91,7 +100,8 @@ KERNEL inherit(i64 first, i64 last, Targets targets, Lattice on_map, const i64* 
 // A block for each chunk, a thread for each target.
 KERNEL accumulate_float64(i64 first, i64, Metric metric, Weighting weighting,
                           const Place* __restrict__ places, const int* __restrict__ samples,
-                          const Chunk* __restrict__ chunks, Targets targets, Lattice located, double* sums) {
+                          const Chunk* __restrict__ chunks, Targets targets, Lattice located,
+                          double* sums) {
     const Chunk chunk = chunks[first + blockIdx.x];
     const double scale = 1 / (weighting.length * weighting.length);
     const double smoothing = weighting.smoothing * weighting.smoothing;
@@ -128,16 +138,18 @@ DEVICE float2 sum_batch(const float4* positions, const float* values, const int*
         const float4 sample = positions[k];
         const float dx = (sample.x - target.x) + (sample.y - target.y);
         const float dy = (sample.z - target.z) + (sample.w - target.w);
-        const float weight = itself >= 0 && numbers[k] == itself ? 0.f : weigh(dx * dx + (dy * dy + smoothing));
+        const float weight =
+            itself >= 0 && numbers[k] == itself ? 0.f : weigh(dx * dx + (dy * dy + smoothing));
         sums.x += weight * values[k], sums.y += weight;
     }
     return sums;
 }
 
 // The same on the plane at low powers, where float32 adds under 2e-6 to a weight's error.
-KERNEL accumulate_float32(i64 first, i64, Metric, Weighting weighting, const Place* __restrict__ places,
-                          const int* __restrict__ samples, const Chunk* __restrict__ chunks,
-                          Targets targets, Lattice located, double* sums) {
+KERNEL accumulate_float32(i64 first, i64, Metric, Weighting weighting,
+                          const Place* __restrict__ places, const int* __restrict__ samples,
+                          const Chunk* __restrict__ chunks, Targets targets, Lattice located,
+                          double* sums) {
     __shared__ float4 positions[BATCH];
     __shared__ float values[BATCH];
     __shared__ int numbers[BATCH];
@@ -152,7 +164,8 @@ KERNEL accumulate_float32(i64 first, i64, Metric, Weighting weighting, const Pla
         __syncthreads();
         for (int k = threadIdx.x; k < count; k += blockDim.x) {
             const int sample = numbers[k] = samples[start + k];
-            positions[k] = split((places[sample].x - origin.x) * scale, (places[sample].y - origin.y) * scale);
+            positions[k] =
+                split((places[sample].x - origin.x) * scale, (places[sample].y - origin.y) * scale);
             values[k] = (float)weighting.values[sample];
         }
         __syncthreads();
@@ -165,7 +178,9 @@ KERNEL accumulate_float32(i64 first, i64, Metric, Weighting weighting, const Pla
                     ? sum_batch(positions, values, numbers, count, target, itself, smoothing,
                                 [](float squared) { return __fdividef(1, squared); })
                     : sum_batch(positions, values, numbers, count, target, itself, smoothing,
-                                [&](float squared) { return squared > 0 ? powf(squared, exponent) : (float)INF; });
+                                [&](float squared) {
+                                    return squared > 0 ? powf(squared, exponent) : (float)INF;
+                                });
             atomicAdd(sums + 2 * (chunk.tile * targets.size() + t), (double)batch.x);
             atomicAdd(sums + 2 * (chunk.tile * targets.size() + t) + 1, (double)batch.y);
         }
@@ -174,9 +189,10 @@ KERNEL accumulate_float32(i64 first, i64, Metric, Weighting weighting, const Pla
 
 // Divides the sums. Where a weight overflowed, the target is on or next to a sample, beside which
 // the far ones weigh nothing, and the near ones are summed again with care.
-KERNEL finish(i64 first, i64 last, Metric metric, Weighting weighting, const Place* __restrict__ places,
-              const int* __restrict__ near, const i64* __restrict__ offsets, Targets targets,
-              Lattice located, const double2* __restrict__ sums, i64 columns, double* __restrict__ out) {
+KERNEL finish(i64 first, i64 last, Metric metric, Weighting weighting,
+              const Place* __restrict__ places, const int* __restrict__ near,
+              const i64* __restrict__ offsets, Targets targets, Lattice located,
+              const double2* __restrict__ sums, i64 columns, double* __restrict__ out) {
     const i64 i = first + thread_index(), tile = i / targets.size();
     if (i >= last) return;
     const int t = i % targets.size();
@@ -189,7 +205,8 @@ KERNEL finish(i64 first, i64 last, Metric metric, Weighting weighting, const Pla
         WeightedMean careful;
         for (i64 k = offsets[tile]; k < offsets[tile + 1]; ++k)
             if (near[k] != targets.itself(tile, t))
-                careful.add(distance_between(metric, target, places[near[k]]), weighting.values[near[k]], weighting);
+                careful.add(distance_between(metric, target, places[near[k]]),
+                            weighting.values[near[k]], weighting);
         mean = careful.sum / careful.total;
     }
     out[targets.row(tile, t) * columns + targets.column(tile, t)] = weighting.restore(mean);

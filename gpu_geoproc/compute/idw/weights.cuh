@@ -40,16 +40,20 @@ struct WeightedMean {
         const double squared = distance * distance + weighting.smoothing * weighting.smoothing;
         const double smaller = fmin(squared, least), larger = fmax(squared, least);
         const double ratio = smaller == larger ? 1.0
-                             : smaller == 0 || count == 0 ? 0.0
-                                                          : inverse_power(larger / smaller, weighting.power);
-        if (squared < least) sum = sum * ratio + value, total = total * ratio + 1;
-        else sum += ratio * value, total += ratio;
+                             : smaller == 0 || count == 0
+                                 ? 0.0
+                                 : inverse_power(larger / smaller, weighting.power);
+        if (squared < least)
+            sum = sum * ratio + value, total = total * ratio + 1;
+        else
+            sum += ratio * value, total += ratio;
         least = smaller, ++count;
     }
 };
 
 // The squared distance, accurate enough for a weight.
-DEVICE double squared_distance(Metric metric, const Weighting& weighting, const Place& p, const Place& q) {
+DEVICE double squared_distance(Metric metric, const Weighting& weighting, const Place& p,
+                               const Place& q) {
     const double squared_chord = squared_separation(p, q), f = metric.surface.f;
     if (metric.kind == PLANAR || squared_chord == 0) return squared_chord;
     const double haversine = fmin(squared_chord / 4, 1.0);
@@ -61,7 +65,8 @@ DEVICE double squared_distance(Metric metric, const Weighting& weighting, const 
         const double u = (p.z + q.z) * (p.z + q.z) / (2 - 2 * haversine);
         const double v = (p.z - q.z) * (p.z - q.z) / (2 * haversine);
         const double x = u + v, y = u - v, t = arc / sine, d = 4 * t * t, a = d * twice_cos;
-        const double second = x * (a + (t - (a - twice_cos) / 2) * x + d * y) - y * (2 * d + twice_cos * y);
+        const double second =
+            x * (a + (t - (a - twice_cos) / 2) * x + d * y) - y * (2 * d + twice_cos * y);
         arc += sine * (f * f / 64 * second - f / 4 * (t * x - y));
     }
     return arc * arc * metric.surface.a * metric.surface.a;

@@ -1,4 +1,5 @@
-// One step of Lloyd's iteration. See lloyd.py for the fixed-point sums, and cpu.py for the skipping.
+// One step of Lloyd's iteration. See lloyd.py for the fixed-point sums, and cpu.py for the
+// skipping.
 #include "../../runtime/common.cuh"
 
 struct State {
@@ -45,5 +46,6 @@ KERNEL average(i64 first, i64 last, State state, double* __restrict__ means) {
     if (cluster >= last) return;
     const i64* sums = (const i64*)state.sums + cluster * width;
     const double mass = (double)sums[width - 1];
-    for (i64 axis = 0; axis < width; ++axis) means[cluster * width + axis] = sums[axis] / fmax(mass, 1.0);
+    for (i64 axis = 0; axis < width; ++axis)
+        means[cluster * width + axis] = sums[axis] / fmax(mass, 1.0);
 }

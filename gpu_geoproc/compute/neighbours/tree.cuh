@@ -97,7 +97,10 @@ DEVICE Heap nearest(const Tree& tree, Metric metric, const Place& query, Search 
     Heap heap = {search.heaps ? search.heaps + row * search.count : local, 0};
     double limit = search.limit;
     for_each_within(tree, metric, query, limit, usable, [&](i64, double distance) {
-        if (heap.size < search.count) heap.push(distance); else heap.replace_top(distance);
+        if (heap.size < search.count)
+            heap.push(distance);
+        else
+            heap.replace_top(distance);
         if (heap.size == search.count) limit = heap.values[0];
     });
     return heap;
@@ -110,5 +113,6 @@ DEVICE double neighbourhood_bound(const Tree& tree, Metric metric, const Place& 
     if (search.count == 0) return search.limit;
     double local[LOCAL_HEAP];
     const Heap heap = nearest(tree, metric, query, search, row, local, usable);
-    return heap.size < search.count ? search.limit : fmin(heap.values[0] + metric.tie, search.limit);
+    return heap.size < search.count ? search.limit
+                                    : fmin(heap.values[0] + metric.tie, search.limit);
 }

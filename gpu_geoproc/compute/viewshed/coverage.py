@@ -13,11 +13,19 @@ from ...runtime.work import Work
 from ..arrays import Array, halves, morton_order, paired, weighted_slices
 from ..grid import Window
 from .observers import Observers, make_eyes, range_of
-from .pieces import OUTPUTS, Output, Question, Tally, Views, cells_in_range
+from .pieces import (
+    DIRECTION_BITS,
+    OUTPUTS,
+    SWEPT_CELLS,
+    Output,
+    Question,
+    Tally,
+    Views,
+    cells_in_range,
+)
 from .terrain import Terrain, corridor
 
 _SECONDS_PER_CELL = 6e-8
-_CPU_PIECE_CELLS = 2e6
 
 Group = tuple[Array, list[Window]]
 
@@ -58,6 +66,11 @@ class Coverage:
                 f"No observer stands on the DEM: {self.outside.sum()} outside it, "
                 f"{self.on_void.sum()} on cells without data. Check the positions and both CRSs."
             )
+        if (side := max(self.window().shape)) > 2**DIRECTION_BITS:
+            raise InputError(
+                f"The range spans {side:,} cells, and the limit is {2**DIRECTION_BITS:,}. Give a "
+                "greatest distance, or resample the DEM."
+            )
 
     def window(self, only: int | None = None) -> Window:
         """The cells in range of any observer, or of one."""
@@ -89,7 +102,8 @@ class Coverage:
         job, eyes = job or Job(), self._chosen(only)
         eyes = eyes[morton_order(paired(eyes["column"], eyes["row"]))]
         cells = float(cells_in_range(eyes, range_of(eyes)).sum())
-        job.choose_backend(cells * _SECONDS_PER_CELL * (10 if output == "height" else 1))
+        seconds = cells * _SECONDS_PER_CELL * (10 if output == "height" else 1)
+        job.choose_backend(seconds, may_travel=True)
         if with_areas:
             self.areas[eyes["number"]] = 0
 
@@ -127,7 +141,7 @@ class Coverage:
         for members, bands in groups:
             job.check_cancelled()
             views = Views(self._terrain.patch(bands), members, region & range_of(members), region)
-            yield from [views] if job.on_gpu else _for_threads(views)
+            yield from _shared_out(views, job)
 
     def _groups(self, region: Window, eyes: Array, most_cells: float) -> list[Group] | None:
         """Observers that can share a patch, or None if the region is too large even for one."""
@@ -145,16 +159,23 @@ class Coverage:
         return groups or None
 
 
-def _for_threads(views: Views) -> Iterator[Views]:
-    """Small observers in batches; a large one by quadrants, which share no sight line."""
-    cells = cells_in_range(views.eyes, views.window)
-    for rows in weighted_slices(cells + 50_000, _CPU_PIECE_CELLS):
+def _shared_out(views: Views, job: Job) -> Iterator[Views]:
+    """Small observers in batches; a large one by halves or quadrants, which share no sight line."""
+    cells = cells_in_range(views.eyes, views.window) + 10_000
+    limit = job.share_of(cells.sum())
+    if not job.on_gpu:
+        # A result that travels should be small beside the work that went into it.
+        limit = min(limit, 8 * SWEPT_CELLS if job.is_remote else SWEPT_CELLS)
+    limit = max(limit, 250_000)
+    for rows in weighted_slices(cells, limit):
         part = views.of(rows)
-        if len(part.eyes) > 1 or (len(cells) > 1 and cells[rows.start] < _CPU_PIECE_CELLS):
+        if len(part.eyes) > 1 or cells[rows.start] <= limit:
             yield part
             continue
         window, row, column = part.window, int(part.eyes["row"][0]), int(part.eyes["column"][0])
+        # Long calls matter more than balance where there are only two workers.
+        columns = (window.left, *[column] * (job.workers > 2), window.right)
         for top, bottom in pairwise((window.top, row, window.bottom)):
-            for left, right in pairwise((window.left, column, window.right)):
-                if (quadrant := window & Window(top, left, bottom, right)).cells:
-                    yield Views(part.patch, part.eyes, quadrant, part.region)
+            for left, right in pairwise(columns):
+                if (side := window & Window(top, left, bottom, right)).cells:
+                    yield Views(part.patch, part.eyes, side, part.region)

@@ -7,12 +7,21 @@ import numpy as np
 from ...runtime.progress import checkpoint
 from ..arrays import Array, owners_of, ranges, weighted_slices
 from ..grid import Window
-from .ground import Eyes, Ground
+from .ground import Eyes, Gathered, Ground, lowered
 from .index import Rays
 from .links import Lines
 from .observers import range_of
-from .pieces import ANGLE_SLACK, LIMIT_SLACK, TOLERANCE, Question, Tally, Views
-from .sweep import lowered, sweep
+from .pieces import (
+    ANGLE_SLACK,
+    LIMIT_SLACK,
+    SWEPT_CELLS,
+    TOLERANCE,
+    Question,
+    Tally,
+    Views,
+    cells_in_range,
+)
+from .sweep import sweep
 from .terrain import ANY_HEIGHT, Patch
 
 _BLOCK = 60_000
@@ -28,16 +37,21 @@ class Viewer:
 
     def __call__(self, views: Views) -> tuple[Tally, Array]:
         total, areas = Tally.empty(views.window, self._output), np.zeros(len(views.eyes))
-        for number, eye in enumerate(views.eyes):
-            if (window := views.window & range_of(eye)).cells:
-                areas[number] = self._add(total, views.patch, eye, window)
+        cells = cells_in_range(views.eyes, views.window)
+        present, margin = np.flatnonzero(cells), int(self._output == "horizon")
+        for batch in weighted_slices(cells[present] + 10_000, SWEPT_CELLS):
+            eyes = views.eyes[present[batch]]
+            swept = [views.window.grown(margin, margin) & range_of(eye) for eye in eyes]
+            results = sweep(views.patch, self._ground, eyes, swept, self._output == "height")
+            areas[present[batch]] = [
+                self._add(total, views.patch, *view)
+                for view in zip(eyes, swept, results, strict=True)
+            ]
         return total, areas
 
-    def _add(self, total: Tally, patch: Patch, eye: Eyes, window: Window) -> float:
+    def _add(self, total: Tally, patch: Patch, eye: Eyes, swept: Window, result: Array) -> float:
         """Adds one observer's view to the total, and returns its area."""
-        output, area = self._output, 0.0
-        swept = window.grown(1, 1) & range_of(eye) if output == "horizon" else window
-        result = sweep(patch, self._ground, eye, swept, measure=output == "height")
+        output, area, window = self._output, 0.0, swept & total.window
         for strip in window.tiles(max(8, _BLOCK // window.shape[1]), window.shape[1]):
             checkpoint()
             around = strip.grown(1, 1) & swept if output == "horizon" else strip
@@ -129,7 +143,7 @@ class Tracer:
                 line = owners_of(counts[block]) + block.start
                 if len(line):
                     crossed = ranges(first[block], counts[block])
-                    found = self._cross(lines, _Gathered(eyes, line), line, axis, crossed)
+                    found = self._cross(lines, Gathered(eyes, line), line, axis, crossed)
                     heads = np.flatnonzero(np.diff(line, prepend=-1))
                     results[line[heads]] = np.minimum(
                         results[line[heads]], np.minimum.reduceat(found, heads, 1).T
@@ -158,16 +172,6 @@ class Tracer:
                 np.where(clearance < -TOLERANCE, t, np.inf),
             ]
         )
-
-
-class _Gathered(dict[str, Array]):
-    """eyes[rows], fetching only the fields that are used."""
-
-    def __init__(self, eyes: Array, rows: Array) -> None:
-        self._eyes, self._rows = eyes, rows
-
-    def __missing__(self, field: str) -> Array:
-        return self.setdefault(field, self._eyes[field][self._rows])
 
 
 class Indexer:

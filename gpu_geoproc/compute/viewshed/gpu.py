@@ -22,7 +22,8 @@ _VIEWSHED = cuda.Program(__file__, "viewshed.cu")
 _LINKS = cuda.Program(__file__, "links.cu")
 _INDEX = cuda.Program(__file__, "index.cu")
 _BATCH = 32  # Neighbouring observers in one launch.
-_STRIDES = (8, 64, 512)  # STRIDE in viewshed.cu
+_STRIDES = (8, 64, 512)  # STRIDE in shortcuts.cuh
+_BANDS = 32  # BANDS in shortcuts.cuh
 
 
 def _window_struct(window: Window) -> cuda.Struct:
@@ -73,6 +74,27 @@ def _summits(patch: Patch, on_device: cuda.Struct) -> cuda.Struct:
     )
 
 
+def _crests(views: Views, batch: slice, patch: cuda.Struct, eyes: cuda.DeviceArray) -> cuda.Struct:
+    """Tables of the ring most likely to hide each cell, which a sight line tries first."""
+    own, part = views.eyes[batch], views.window
+    reach = max(
+        (np.minimum(own["bottom"], part.bottom) - own["row"]).max(),
+        (np.minimum(own["right"], part.right) - own["column"]).max(),
+        (own["row"] - np.maximum(own["top"], part.top)).max(),
+        (own["column"] - np.maximum(own["left"], part.left)).max(),
+    )
+    rays, band = int(np.clip(reach // 8, 1, 256)), int(reach) // _BANDS + 1
+    table = cp.empty((len(own) * 8 * rays, _BANDS), "i4")
+    crests, held = (
+        cuda.Struct(rings=table, rays=rays, band=band),
+        _window_struct(views.patch.window),
+    )
+    _VIEWSHED.launch(
+        "find_crests", len(table), patch, held, eyes, batch.start, crests, cost=20 * reach
+    )
+    return crests
+
+
 class Viewer:
     def __init__(self, question: Question) -> None:
         self._question, self._ground = question, _ground_struct(question.ground)
@@ -101,23 +123,13 @@ class Viewer:
             if not part.cells:
                 continue
             depth = cells_in_range(views.eyes[batch], part).sum() / part.cells
+            tiles = -(-part.shape[0] // 4) * -(-part.shape[1] // 8)
+            tables = patch, summits, _crests(views, batch, patch, eyes), self._ground
+            looking = eyes, batch.start, batch.stop, _window_struct(part), tally
+            steps = 20 * max(part.shape) if question.output == "height" else 300
+            cost = cuda.WARP * depth * steps
             _VIEWSHED.launch(
-                "look",
-                -(-part.shape[0] // 4) * -(-part.shape[1] // 8),
-                *(
-                    patch,
-                    summits,
-                    self._ground,
-                    eyes,
-                    batch.start,
-                    batch.stop,
-                    _window_struct(part),
-                    tally,
-                ),
-                cost=cuda.WARP
-                * depth
-                * (20 * max(part.shape) if question.output == "height" else 300),
-                threads_per_item=cuda.WARP,
+                "look", tiles, *tables, *looking, cost=cost, threads_per_item=cuda.WARP
             )
         found = Tally(
             window, cuda.download(values), None if squared is None else cuda.download(squared)

@@ -46,7 +46,8 @@ struct Ground {
         const double axis = meridian[row].x, inward = axis - eye.axis, up = meridian[row].y - eye.z;
         const double sine = sinpi((column - eye.column) * width / 360);
         const double along = inward * inward + up * up, across = 4 * axis * eye.axis * sine * sine;
-        const double chord = along + across, turn = along / eye.meridian_radius + across / eye.normal_radius;
+        const double chord = along + across,
+                     turn = along / eye.meridian_radius + across / eye.normal_radius;
         const double bend = turn * turn / fmax(chord, 1e-300);
         return chord * (1 + bend * (1. / 12 + bend * (1. / 90 + bend * (1. / 560))));
     }
@@ -67,6 +68,8 @@ struct Ground {
 };
 
 // A cell's height above the eye, after curvature.
-DEVICE double lowered(const Patch& patch, const Ground& ground, const Eye& eye, int row, int column) {
-    return patch.at<double>(row, column) - eye.elevation - eye.curvature * ground.squared_distance(eye, row, column);
+DEVICE double lowered(const Patch& patch, const Ground& ground, const Eye& eye, int row,
+                      int column) {
+    return patch.at<double>(row, column) - eye.elevation -
+           eye.curvature * ground.squared_distance(eye, row, column);
 }

@@ -15,6 +15,26 @@ Eyes = Any
 """Records of `observers.EYE`: one, or an array that broadcasts against the cells."""
 
 
+class Gathered(dict[str, Array]):
+    """eyes[rows], fetching only the fields that are used."""
+
+    def __init__(self, eyes: Array, rows: Array) -> None:
+        self._eyes, self._rows = eyes, rows
+
+    def __missing__(self, field: str) -> Array:
+        return self.setdefault(field, self._eyes[field][self._rows])
+
+
+def lowered(heights: Array, ground: Ground, eye: Eyes, rows: Array, columns: Array) -> Array:
+    """Above the eye, after curvature."""
+    relative = np.subtract(heights, eye["elevation"], dtype=np.float64, order="C")
+    if np.any(eye["curvature"]):
+        drop = ground.squared_distances(eye, rows, columns)
+        drop *= eye["curvature"]
+        relative -= drop
+    return relative
+
+
 @dataclass(frozen=True)
 class Ground:
     """Cells of a fixed size in metres; or, with `latitudes`, cells `width` degrees of longitude

@@ -7,9 +7,10 @@ struct Step {
     float share, drop, nearness, lift, area;
 };
 
-KERNEL sum_visible_area(i64 first, i64 last, const float* __restrict__ heights, i64 rows, i64 columns,
-                        Window window, const Step* __restrict__ steps, const i64* __restrict__ offsets,
-                        i64 directions, double eye_height, double own_area, float* __restrict__ areas) {
+KERNEL sum_visible_area(i64 first, i64 last, const float* __restrict__ heights, i64 rows,
+                        i64 columns, Window window, const Step* __restrict__ steps,
+                        const i64* __restrict__ offsets, i64 directions, double eye_height,
+                        double own_area, float* __restrict__ areas) {
     const i64 i = first + thread_index(), width = window.right - window.left;
     if (i >= last) return;
     const int row = window.top + i / width, column = window.left + i % width;
@@ -18,14 +19,16 @@ KERNEL sum_visible_area(i64 first, i64 last, const float* __restrict__ heights, 
     double total = own_area;
     for (int ray = 0; ray < directions && *own > ANY_HEIGHT; ++ray) {
         float horizon = ANY_HEIGHT, seen = 0;
-        for (const Step *step = steps + offsets[ray], *end = steps + offsets[ray + 1]; step < end; ++step) {
+        for (const Step *step = steps + offsets[ray], *end = steps + offsets[ray + 1]; step < end;
+             ++step) {
             // The next cell is the farther from the eye on both axes.
             if ((unsigned)(row + step->next_row) >= (unsigned)rows ||
                 (unsigned)(column + step->next_column) >= (unsigned)columns)
                 break;
             const float near = own[step->row * columns + step->column];
             const float far = own[step->next_row * columns + step->next_column];
-            const float slope = __fmul_rn(__fmul_rn(far - near, step->share) + near - eye - step->drop, step->nearness);
+            const float slope = __fmul_rn(
+                __fmul_rn(far - near, step->share) + near - eye - step->drop, step->nearness);
             if (slope + step->lift >= horizon) seen += step->area;
             horizon = fmaxf(horizon, slope);
         }

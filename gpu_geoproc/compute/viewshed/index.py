@@ -53,6 +53,8 @@ class IndexOptions:
 
 @dataclass(frozen=True)
 class Rays(Piece):
+    SHARED = ("steps",)
+
     window: Window
     held: Window
     heights: Array
@@ -108,8 +110,8 @@ def iter_visibility_index(
         return rays_for(max(float(width[0]), 1e-3), float(height[0]))
 
     def pieces() -> Iterator[Rays]:
-        side = 2048 if job.on_gpu else 256
-        while side > 64 and 30 * side**2 > job.piece_memory:
+        side, share = 2048 if job.on_gpu else 256, job.share_of(grid.window.cells)
+        while side > 64 and (30 * side**2 > job.piece_memory or side**2 > 2 * share):
             side //= 2
         shape = (
             (side, side) if ground.latitudes is None else (_BAND_ROWS, side * side // _BAND_ROWS)
@@ -132,7 +134,8 @@ def iter_visibility_index(
             )
             yield Rays(window, held, heights, steps, offsets, own_area)
 
-    job.choose_backend(grid.window.cells * len(rays_at(grid.window)[0]) * _SECONDS_PER_STEP)
+    steps = grid.window.cells * len(rays_at(grid.window)[0])
+    job.choose_backend(steps * _SECONDS_PER_STEP, may_travel=True)
     work: Work[Rays, Array] = Work(__package__, "Indexer", options.height)
     return ((piece.window, areas) for piece, areas in job.run(work, pieces(), grid.window.cells))
 

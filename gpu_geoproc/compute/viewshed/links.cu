@@ -14,12 +14,15 @@ KERNEL trace(i64 first, i64 last, Patch patch, Ground ground, const Eye* __restr
         const double start = origin[axis], end = ends[2 * line + axis];
         const double sideways = ends[2 * line + 1 - axis] - origin[1 - axis];
         const auto height = [&](int crossed, int other) {
-            return lowered(patch, ground, eye, axis == 0 ? crossed : other, axis == 0 ? other : crossed);
+            return lowered(patch, ground, eye, axis == 0 ? crossed : other,
+                           axis == 0 ? other : crossed);
         };
-        for (int crossed = (int)fmin(start, end) + 1 + threadIdx.x % 32; crossed < fmax(start, end); crossed += 32) {
+        for (int crossed = (int)fmin(start, end) + 1 + threadIdx.x % 32; crossed < fmax(start, end);
+             crossed += 32) {
             const double along = origin[1 - axis] + (crossed - start) * sideways / (end - start);
             const double share = along - floor(along), t = (crossed - start) / (end - start);
-            const double near = height(crossed, (int)along), far = height(crossed, (int)along + (share > 0));
+            const double near = height(crossed, (int)along),
+                         far = height(crossed, (int)along + (share > 0));
             if (fmin(near, far) < ANY_HEIGHT) continue;
             const double clearance = t * rises[line] - (near + share * (far - near));
             least[0] = fmin(least[0], clearance);

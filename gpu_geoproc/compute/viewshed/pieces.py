@@ -19,6 +19,10 @@ OUTPUTS: tuple[Output, ...] = ("count", "angle", "height", "horizon", "nearest")
 
 TOLERANCE = 1e-6
 """Metres that terrain must rise above a sight line to block it."""
+DIRECTION_BITS = 22
+"""The CPU tells directions apart to this many bits, which limits the cells along a sight line."""
+SWEPT_CELLS = 4e6
+"""The CPU sweeps observers together until their ranges add up to this."""
 LIMIT_SLACK = 1e-12  # Relative. Limits are inclusive, even after rounding.
 ANGLE_SLACK = 1e-7  # Degrees.
 
@@ -39,6 +43,8 @@ def cells_in_range(eyes: Array, window: Window) -> Array:
 @dataclass(frozen=True)
 class Views(Piece):
     """What some observers see of `window`, a part of the output's `region`."""
+
+    SHARED = ("patch",)
 
     patch: Patch
     eyes: Array
@@ -85,6 +91,6 @@ class Tally:
             np.copyto(values, part.values, where=nearer)
             np.copyto(squared, part.squared, where=nearer)
         elif output == "count":
-            np.fmax(values + part.values, np.fmax(values, part.values), out=values)
+            np.fmax(values + part.values, np.fmax(values, part.values, out=values), out=values)
         else:
             (np.fmin if output == "height" else np.fmax)(values, part.values, out=values)

@@ -1,290 +1,244 @@
-"""One observer's exact visibility in NumPy, without marching most sight lines.
+"""Exact visibility in NumPy, without marching most sight lines. See `octants` for x, y and t.
 
-Within an octant, x counts rings outward and y cells along a ring, so a direction is t = y / x in
-0..1. Terrain at a crossing is seen at the slope (height - tolerance) / x, and in terms of t and
-that slope every row or column segment is a straight line. Directions are cut into bins so narrow
-that a ring has at most one cell in each, so a ring's least and greatest slope in a bin lie at the
-bin's edges or at that cell. Sweeping outward keeps both as bounds of the horizon. A cell under the
-lower is hidden, one over the upper is visible, and the rest are marched, only over the rings that
-might reach their line. Bins whose terrain stays under the lower bound are skipped altogether.
+In terms of direction and slope, every row or column segment is a straight line. Directions are cut
+into bins so narrow that a ring has at most one cell in each, so a ring's least and greatest slope
+in a bin lie at the bin's edges or at that cell. Sweeping outward keeps both as bounds of the
+horizon, in float32 with a margin for its rounding. A cell under the lower is hidden, one over the
+upper is visible, and the rest are marched. Bins whose terrain stays under the lower bound are
+skipped altogether.
+
+The bins of all octants lie in one row, since NumPy's threads gain only from long calls.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import product
-
 import numpy as np
 
 from ...runtime.progress import checkpoint
-from ..arrays import Array, slices
+from ..arrays import Array, offsets_of, owners_of, ranges, slices
 from ..grid import Window
-from .ground import Eyes, Ground
-from .pieces import TOLERANCE
+from .ground import Ground
+from .marching import Ceilings, shortfalls
+from .octants import Octants
+from .pieces import DIRECTION_BITS, TOLERANCE
 from .terrain import ANY_HEIGHT, VOID, Patch
 
-_RINGS = 32  # Rings in one step of the sweep.
-_BINS = 1024  # Bins in one block of a step.
-_MARCHED = 60_000  # Crossings in one block of marching.
-_MOST_BOUNDS = 8e6  # Stored upper bounds for one octant.
+_ONE = 1 << DIRECTION_BITS  # Directions are whole multiples of 1 / _ONE, so positions are exact.
+_STEP = 32  # Rings that are bounded at once.
+_LOAD = 4 * _STEP  # Rings that are held at once.
+_BINS = 4096  # Bins in one block of a step.
+_MOST_CEILINGS = 6e6
+_ROUNDING = 3e-6  # Of the steepest slope; several times what the float32 steps can add up to.
 
 
-@dataclass(frozen=True)
-class Octant:
-    patch: Patch
-    ground: Ground
-    eye: Eyes
-    row_sign: int
-    column_sign: int
-    rings_are_rows: bool
-
-    def cells(self, x: Array, y: Array) -> tuple[Array, Array]:
-        down, across = (x, y) if self.rings_are_rows else (y, x)
-        return int(self.eye["row"]) + self.row_sign * down, int(
-            self.eye["column"]
-        ) + self.column_sign * across
-
-    def extent(self, window: Window) -> tuple[int, int, int, int]:
-        """The first and last x, then y, of the window's cells on this octant's side."""
-        spans = []
-        for sign, origin, low, high in (
-            (self.row_sign, int(self.eye["row"]), window.top, window.bottom - 1),
-            (self.column_sign, int(self.eye["column"]), window.left, window.right - 1),
-        ):
-            near, far = sorted((sign * (low - origin), sign * (high - origin)))
-            spans.append((max(near, 0), far))
-        (x0, x1), (y0, y1) = spans if self.rings_are_rows else spans[::-1]
-        return max(x0, y0, 1), x1, y0, min(y1, x1)
-
-    def heights(self, x: Array, y: Array) -> Array:
-        """Above the eye, after curvature."""
-        rows, columns = self.cells(x, y)
-        return lowered(self.patch.at(rows, columns), self.ground, self.eye, rows, columns)
-
-    def block(self, x: Array, y: Array) -> Array:
-        """`heights` for a run of rings by a run of cells along them."""
-        rows, columns = self.cells(x[:, None], y[None])
-        heights = self.patch.block(Window.around(rows, columns))[
-            :: self.row_sign, :: self.column_sign
-        ]
-        upright = heights if self.rings_are_rows else heights.T
-        return lowered(upright, self.ground, self.eye, rows, columns)
-
-
-def lowered(heights: Array, ground: Ground, eye: Eyes, rows: Array, columns: Array) -> Array:
-    relative = np.subtract(heights, eye["elevation"], dtype=np.float64, order="C")
-    if np.any(eye["curvature"]):
-        drop = ground.squared_distances(eye, rows, columns)
-        drop *= eye["curvature"]
-        relative -= drop
-    return relative
-
-
-def sweep(patch: Patch, ground: Ground, eye: Eyes, window: Window, measure: bool) -> Array:
-    """Over the window: whether a target is visible, or with `measure` the least height above
-    ground at which it is. Cells beyond the greatest distance may hold anything."""
-    result = np.zeros(window.shape, np.float64 if measure else bool)
-    for orientation in product((1, -1), (1, -1), (True, False)):
-        octant = Octant(patch, ground, eye, *orientation)
-        x0, x1, y0, y1 = octant.extent(window)
-        if x0 <= x1 and y0 <= y1:
-            for x, y, values in _Sweep(octant, (x0, x1, y0, y1), measure).results():
-                rows, columns = octant.cells(x, y)
-                result[rows - window.top, columns - window.left] = values
-    row, column = int(eye["row"]), int(eye["column"])
-    result[(window & Window(row, column, row + 1, column + 1)).within(window)] = not measure
-    return result
+def sweep(
+    patch: Patch, ground: Ground, eyes: Array, windows: list[Window], measure: bool
+) -> list[Array]:
+    """Over each observer's window: whether a target is visible, or with `measure` the least height
+    above ground at which it is. Cells beyond the greatest distance may hold anything."""
+    octants = Octants(patch, ground, eyes, windows)
+    cells = np.zeros(octants.window_starts[-1], np.float64 if measure else bool)
+    if len(octants):
+        _Sweep(octants, cells).run()
+    results = []
+    for eye, window, start in zip(eyes, windows, octants.window_starts, strict=False):
+        results.append(cells[start : start + window.cells].reshape(window.shape))
+        own = window & Window.around(eye["row"], eye["column"])
+        results[-1][own.within(window)] = not measure
+    return results
 
 
 class _Sweep:
-    """Bin b holds the directions above (b - 1) / bins and up to b / bins; bin 0 is the axis."""
+    """A bin holds the directions above its left edge and up to its right. The axis has its own."""
 
-    def __init__(self, octant: Octant, extent: tuple[int, int, int, int], measure: bool) -> None:
-        self._octant, self._measure = octant, measure
-        self._x0, self._x1, self._y0, self._y1 = extent
-        self._lift = 0.0 if measure else float(octant.eye["target_height"])
-        # A power of two makes every edge's position on a ring exact.
-        self._bins = 1 << (self._x1 - 1).bit_length()
-        self._first = self._y0 * self._bins // self._x1
-        last = min(self._bins, -(-self._y1 * self._bins // self._x0))
-        self._numbers = np.arange(self._first, last + 1)
-        self._lower = np.full(len(self._numbers), ANY_HEIGHT)
-        self._upper = self._lower.copy()
-        size = len(self._numbers) * self._x1
-        self._group = next(
-            (rings for rings in (4, 8, 16) if size / rings <= _MOST_BOUNDS / rings**0.5 / 4), _RINGS
-        )
-        # The upper bound of each group of rings alone, which says where to march.
-        groups = -(-self._x1 // _RINGS) * _RINGS // self._group
-        self._tops = np.full((len(self._numbers), groups), VOID, np.float32)
+    def __init__(self, octants: Octants, cells: Array) -> None:
+        self._octants, self._cells, self._measure = octants, cells, cells.dtype != bool
+        self._lifts = octants.eyes["target_height"] * (not self._measure)
+        width = _ONE // octants.x1
+        first = octants.y0 * _ONE // (octants.x1 * width)
+        last = -(-np.minimum(-(-octants.y1 * _ONE // octants.x0), _ONE) // width)
+        self._octant = octant = owners_of(last + 1 - first)
+        self._firsts = offsets_of(last + 1 - first)[:-1]
+        number = ranges(first, last + 1 - first)
+        self._left, self._right = (((number - n) * width[octant]).clip(0, _ONE) for n in (1, 0))
+        self._last_rings = self._find_last_rings()
+        self._bounds = np.full((2, len(octant)), ANY_HEIGHT, np.float32)
+        self._rings = int(self._last_rings.max())
+        size = len(octant) * self._rings
+        group = next((rings for rings in (4, 8, 16) if size / rings <= _MOST_CEILINGS), _STEP)
+        shape = len(octant), -(-self._rings // _STEP), _STEP // group
+        self._ceilings = Ceilings(np.full(shape[:2], VOID, "f4"), np.empty(shape, "f4"), group)
 
-    def results(self) -> Iterator[tuple[Array, Array, Array | bool]]:
-        doubts: list[tuple[Array, ...]] = []
-        for start in range(1, self._x1 + 1, _RINGS):
-            checkpoint()
-            for x, y, slope, lower, upper in self._step(
-                np.arange(start - 1, min(start + _RINGS, self._x1 + 1))
-            ):
-                clear = slope >= upper
-                if not self._measure:
-                    yield x[clear], y[clear], True
-                doubts.append((x[~clear], y[~clear], slope[~clear], lower[~clear]))
-            if doubts and (
-                sum(len(doubt[0]) for doubt in doubts) > 4000 or start + _RINGS > self._x1
-            ):
-                yield from self._settle(*map(np.concatenate, zip(*doubts, strict=True)))
-                doubts = []
+    def _find_last_rings(self) -> Array:
+        """Where each bin leaves the window, or the observer's range."""
+        octants, octant, t = self._octants, self._octant, self._left / _ONE
+        x_step, y_step = octants.step_lengths()[:, octant]
+        in_range = octants.eyes["max_distance"][octant] / (np.hypot(x_step, t * y_step) + 1e-30)
+        last = np.minimum(octants.y1[octant] / (t + 1e-30), in_range) + 1
+        return np.minimum(np.where(t > 0, last, in_range + 1), octants.x1[octant]).astype(np.int64)
 
-    def _step(self, rings: Array) -> Iterator[tuple[Array, ...]]:
-        """Sweeps rings[1:]. Gives the cells not shown hidden, with their slopes and bounds."""
-        octant, eye = self._octant, self._octant.eye
-        low = np.maximum(self._numbers - 1, 0) * rings[0] // self._bins
-        high = np.minimum(self._numbers * rings[-1] // self._bins + 1, min(self._y1, rings[-1]))
-        alive = low <= high
-        if eye["max_distance"] < np.inf and low[0] <= self._y1:
-            nearest = octant.cells(rings[:1], np.minimum(low, self._y1))
-            alive &= (
-                octant.ground.squared_distances(eye, *nearest) <= (1.01 * eye["max_distance"]) ** 2
-            )
-        if not alive.any():
-            return
-        offset, end = int(low[0]), int(high[alive].max())
+    def run(self) -> None:
+        for inner in range(0, self._rings, _LOAD):
+            slopes, origins, margins = self._load(inner)
+            doubts = []
+            for ring in range(inner, min(inner + _LOAD, self._rings), _STEP):
+                checkpoint(ring / self._rings)
+                slab = slopes[ring - inner : ring - inner + _STEP + 1]
+                active = self._active(ring, slab, origins)
+                for block in slices(len(active), len(active) / (1 + len(active) // _BINS) + 1):
+                    doubts.append(self._step(ring, slab, origins, margins, active[block]))
+            self._settle(tuple(map(np.concatenate, zip(*doubts, strict=True))))
 
-        # The last two columns stand for whatever lies beyond.
-        slopes = np.full((len(rings), end - offset + 3), VOID)
-        heights = octant.block(rings, np.arange(offset, end + 1))
-        heights -= TOLERANCE
-        np.multiply(heights, 1 / np.maximum(rings, 1)[:, None], out=slopes[:, :-2])
-        if rings[0] == 0:
-            slopes[0] = VOID
+    def _load(self, inner: int) -> tuple[Array, Array, Array]:
+        """Slopes from ring `inner` on, with the octants side by side and void beyond their cells.
+        Also gives each octant's column of y = 0, and its margin for rounding."""
+        octants, outer = self._octants, min(inner + _LOAD, -(-self._rings // _STEP) * _STEP)
+        last_rings = np.maximum.reduceat(self._last_rings, self._firsts)
+        is_alive = last_rings > inner
+        low = self._left[self._firsts] * inner >> DIRECTION_BITS
+        reach = self._right * np.minimum(self._last_rings + _STEP, outer) >> DIRECTION_BITS
+        high = np.maximum.reduceat(reach * (self._last_rings > inner), self._firsts) + 2
+        starts = offsets_of((high - low) * is_alive)
+        slopes = np.empty((outer - inner + 1, starts[-1] + 1), np.float32)
+        slopes[:, -1] = VOID
+        margins = np.zeros(len(octants), np.float32)
+        for k in np.flatnonzero(is_alive).tolist():
+            x = np.arange(max(inner, 1), min(outer, octants.x1[k]) + 1)
+            y = np.arange(low[k], min(high[k], octants.y1[k] + 1))
+            table, top, bottom = slopes[:, starts[k] : starts[k + 1]], x[0] - inner, x[-1] - inner
+            table[:top] = table[bottom + 1 :] = table[:, len(y) :] = VOID
+            if len(y):
+                filled = table[top : bottom + 1, : len(y)]
+                extra = octants.load_slopes(k, x, y, filled) + self._lifts[k] / x[0]
+                if (least := filled.min()) < ANY_HEIGHT:
+                    least = filled.min(where=filled > ANY_HEIGHT, initial=0)
+                margins[k] = _ROUNDING * (max(filled.max(), -least, 0) + extra)
+        return slopes, starts[:-1] - low, margins
 
-        active = np.flatnonzero(alive)
+    def _active(self, ring: int, slab: Array, origins: Array) -> Array:
+        """The bins in which the rings after this one may show, or raise the horizon."""
+        alive = np.flatnonzero(self._last_rings > ring)
+        if self._measure:
+            return alive
+        octant = self._octant[alive]
+        spans = np.empty((len(alive), 2), np.int64)
+        spans[:, 0] = (self._left[alive] * ring >> DIRECTION_BITS) + origins[octant]
+        spans[:, 1] = (self._right[alive] * (ring + _STEP) >> DIRECTION_BITS) + origins[octant] + 2
+        highest = np.maximum.reduceat(slab.max(axis=0), spans.ravel())[::2]
+        lifted = highest + (self._lifts[octant] + TOLERANCE) / (ring + 1)
+        return alive[lifted >= self._bounds[0, alive]]
+
+    def _step(
+        self, ring: int, slab: Array, origins: Array, margins: Array, active: Array
+    ) -> tuple[Array, ...]:
+        """Advances the bounds of some bins, marks the visible cells, and gives those in doubt."""
+        # A run of bins shares its edges. The pair of edges between two runs is no bin.
+        octant = self._octant[active]
+        opens = np.append(True, (np.diff(active) > 1) | (np.diff(octant) > 0))
+        real = np.arange(len(active)) + np.cumsum(opens) - 1
+        bins = np.repeat(active, 1 + opens)
+        edges, octant = self._right[bins], self._octant[bins]
+        edges[real[opens]] = self._left[active[opens]]
+        bins, x = bins[1:], np.arange(ring + 1, ring + _STEP + 1, dtype=np.float32)[:, None]
+        index, share = _positions(ring, edges, origins[octant], slab.shape[1])
+        corner, on_ring, highest = _edge_slopes(slab, index, share, x, edges)
+
+        # A bin holds a cell if its right edge has passed one by less than the bin's width there.
+        widths = ((self._right[bins] - self._left[bins]).clip(1) / _ONE).astype(np.float32)
+        presence = _far_beyond(x * widths, share[:, 1:])
+        cell = np.minimum(corner[:, 1:], presence)
+        cell_or_sky = np.maximum(corner[:, 1:], np.negative(presence, out=presence), out=presence)
+        bounds = np.empty((2, _STEP + 1, len(bins)), np.float32)
+        lower, upper = bounds[:, 1:]
+        np.minimum(np.minimum(on_ring[:, :-1], on_ring[:, 1:], out=lower), cell_or_sky, out=lower)
+        np.maximum(np.maximum(highest[:, :-1], highest[:, 1:], out=upper), cell, out=upper)
+        lower -= margins[octant[1:]]
+        upper += margins[octant[1:]]
+        bounds[:, 0] = np.inf
+        bounds[:, 0, real] = self._bounds[:, active]
+        ceilings = self._ceilings
+        tops = _accumulate(bounds).reshape(_STEP // ceilings.rings, -1, len(bins)).max(axis=1)
+        ceilings.groups[active, ring // _STEP] = tops.T[real]
+        ceilings.steps[active, ring // _STEP] = tops.max(axis=0)[real]
+        self._bounds[:, active] = bounds[:, -1, real]
+
+        lifts = (self._lifts + TOLERANCE).astype(np.float32)
+        cell += (lifts[0] if (lifts == lifts[0]).all() else lifts[octant[1:]]) / x
+        floor = np.where(np.isinf(bounds[0, 0]), np.inf, ANY_HEIGHT)
+        found = np.flatnonzero(cell >= (floor if self._measure else bounds[0, :-1]))
+        row = found // len(bins)
+        bins = bins.take(found - row * len(bins))
+        octant, xs = self._octant.take(bins), row + (ring + 1)
+        ys = self._right.take(bins) * xs >> DIRECTION_BITS
+        wanted = (xs >= self._octants.x0.take(octant)) & (ys >= self._octants.y0.take(octant))
+        is_clear = cell.take(found) >= bounds[1].take(found)
         if not self._measure:
-            spans = np.column_stack([low[active], high[active] + 1]).ravel() - offset
-            highest = np.maximum.reduceat(slopes.max(axis=0), spans)[::2]
-            active = active[highest + (self._lift + TOLERANCE) / rings[1] >= self._lower[active]]
-        for block in slices(len(active), _BINS):
-            yield self._bound(rings[1:, None], slopes, offset, active[block])
+            self._cells[self._octants.places(octant, xs, ys)[wanted & is_clear]] = True
+        doubt = np.flatnonzero(wanted & ~is_clear)
+        return octant[doubt], bins[doubt], xs[doubt], ys[doubt], bounds[0].take(found[doubt])
 
-    def _bound(self, x: Array, slopes: Array, offset: int, active: Array) -> tuple[Array, ...]:
-        """Advances the bounds of the active bins over the rings x, a column."""
-        # Each bin is a pair of neighbouring edges; the pairs between two runs of bins are dummies.
-        edges = np.union1d(active - 1, active)
-        real = np.flatnonzero(np.isin(edges[1:], active, kind="table"))
-        t = np.maximum(edges + self._first, 0) / self._bins
-        share = x * t
-        y = share.astype(np.int64)
-        share -= y
-        width, flat = slopes.shape[1], slopes.ravel()
-        index = np.minimum(y, offset + width - 2)
-        index += (np.arange(len(x)) * width - offset)[:, None]
-        corner = flat[width:].take(index)
-
-        along_ring = flat[width + 1 :].take(index)
-        along_ring -= corner
-        along_ring *= share
-        along_ring += corner
-        # Since the last ring, an edge has crossed line y if it is now less than t past it.
-        between = flat.take(index)
-        between -= corner
-        share *= share < t
-        share *= x - 1
-        share /= np.maximum(y, 1)
-        between *= share
-        between += corner
-        either = np.where(share > 0, np.maximum(between, along_ring), along_ring)
-
-        has_cell = y[:, 1:] > y[:, :-1]
-        has_cell[:, 0] |= edges[0] + self._first < 0
-        cell = np.where(has_cell, corner[:, 1:], along_ring[:, 1:])
-        lower, upper = np.empty((2, len(x) + 1, len(edges) - 1))
-        lower[0], upper[0] = np.inf, np.inf
-        lower[0, real], upper[0, real] = self._lower[active], self._upper[active]
-        np.minimum(np.minimum(along_ring[:, :-1], along_ring[:, 1:]), cell, out=lower[1:])
-        np.maximum(np.maximum(either[:, :-1], either[:, 1:]), cell, out=upper[1:])
-
-        tops = np.stack(
-            [
-                upper[ring : ring + self._group].max(axis=0)
-                for ring in range(1, len(upper), self._group)
-            ]
-        )
-        first_group = (x[0, 0] - 1) // self._group
-        rounded_up = tops[:, real] + np.abs(tops[:, real]) * 2e-7 + 1e-30
-        self._tops[active, first_group : first_group + len(tops)] = rounded_up.T
-        lower, upper = _running_max(lower), _running_max(upper)
-        self._lower[active], self._upper[active] = lower[-1, real], upper[-1, real]
-
-        cell += (self._lift + TOLERANCE) / x
-        has_cell &= cell >= (
-            np.where(np.isinf(lower[0]), np.inf, ANY_HEIGHT) if self._measure else lower[:-1]
-        )
-        found = np.flatnonzero(has_cell)
-        ring = found // cell.shape[1]
-        xs, ys = x[ring, 0], y.ravel()[found + ring + 1]
-        wanted = (xs >= self._x0) & (ys >= self._y0)
-        found = found[wanted]
-        return xs[wanted], ys[wanted], *(values.ravel()[found] for values in (cell, lower, upper))
-
-    def _settle(
-        self, x: Array, y: Array, slope: Array, lower: Array
-    ) -> Iterator[tuple[Array, Array, Array]]:
-        if not len(x):
-            return
-        bins = -(-y * self._bins // x) - self._first
-        last_groups = (x - 2) // self._group
-        groups = int(last_groups.max()) + 1
-        # The horizon is at least `lower`, so rings that stay under it do not matter either.
-        floor = np.maximum(slope, lower)
-        floor = (floor - np.abs(floor) * 2e-7).astype(np.float32)
-        horizon = slope.copy()
-        for block in slices(len(x), 2e6 / groups):
-            cell, group = np.divmod(
-                np.flatnonzero(self._tops[bins[block], :groups] >= floor[block, None]), groups
+    def _settle(self, doubts: tuple[Array, ...]) -> None:
+        if doubts and len(doubts[0]):
+            metres = shortfalls(self._octants, self._ceilings, self._lifts, doubts)
+            octant, _, x, y, _ = doubts
+            self._cells[self._octants.places(octant, x, y)] = (
+                metres if self._measure else metres == 0
             )
-            cell += block.start
-            before = group <= last_groups[cell]
-            cell, group = cell[before], group[before]
-            for pairs in slices(len(cell), _MARCHED / self._group):
-                checkpoint()
-                these = cell[pairs]
-                firsts = np.flatnonzero(np.diff(these, prepend=-1))
-                steepest = np.maximum.reduceat(
-                    self._march(x[these], y[these], group[pairs]), firsts
-                )
-                horizon[these[firsts]] = np.maximum(horizon[these[firsts]], steepest)
-        yield x, y, (horizon - slope) * x if self._measure else horizon <= slope
-
-    def _march(self, x: Array, y: Array, group: Array) -> Array:
-        """The steepest crossing on each line, from one group's first ring to the next group's."""
-        heights = self._octant.heights
-        ring = np.minimum(group * self._group + np.arange(1, self._group + 2)[:, None], x - 1)
-        position = ring * y / x
-        line = position.astype(np.int64)
-        share = position - line
-        corner = heights(ring, line)
-        steepest = (
-            corner + share * (heights(ring, line + (share > 0)) - corner) - TOLERANCE
-        ) / ring
-
-        crossed = np.flatnonzero((share > 0) & (share < (y - 0.5) / x))
-        ring, line, corner, pair = (
-            ring.ravel()[crossed],
-            line.ravel()[crossed],
-            corner.ravel()[crossed],
-            crossed % len(x),
-        )
-        at = line * x[pair] / y[pair]
-        between = (corner + (ring - at) * (heights(ring - 1, line) - corner) - TOLERANCE) / at
-        steepest.ravel()[crossed] = np.maximum(steepest.ravel()[crossed], between)
-        return steepest.max(axis=0)
 
 
-def _running_max(table: Array) -> Array:
-    """Down each column, in place. NumPy's own is slow on wide tables, and a loop on narrow ones."""
-    if table.shape[1] < 200:
-        return np.maximum.accumulate(table, out=table)
-    for row in range(1, len(table)):
-        np.maximum(table[row], table[row - 1], out=table[row])
-    return table
+def _positions(ring: int, edges: Array, origins: Array, width: int) -> tuple[Array, Array]:
+    """Where each edge meets each ring of a step: the flat index, counted from the ring before, of
+    the cell on its near side, and the share of the way to the next cell."""
+    index = np.arange(_STEP)[:, None] * (edges + (width << DIRECTION_BITS))
+    index += edges * (ring + 1) + (origins << DIRECTION_BITS)
+    rest = index.astype(np.int32)
+    rest &= _ONE - 1
+    index >>= DIRECTION_BITS
+    share = rest.astype(np.float32)
+    share *= np.float32(1 / _ONE)
+    return index, share
+
+
+def _edge_slopes(
+    slab: Array, index: Array, share: Array, x: Array, edges: Array
+) -> tuple[Array, Array, Array]:
+    """Of the near cell, of the ring, and of the higher of the ring and the line of constant y."""
+    flat, width, t = slab.ravel(), slab.shape[1], (edges / _ONE).astype(np.float32)
+    corner, on_ring, highest = (
+        flat[shift:].take(index, mode="wrap") for shift in (width, width + 1, 0)
+    )
+    on_ring -= corner
+    on_ring *= share
+    y = x * t
+    y -= share
+    weight = share * (x - 1)
+    weight /= np.maximum(y, np.float32(0.5), out=y)
+    highest -= corner
+    highest *= weight
+    # Since the last ring, an edge has crossed line y if it is now less than t past it.
+    np.minimum(highest, _far_beyond(t, share), out=highest)
+    np.maximum(highest, on_ring, out=highest)
+    highest += corner
+    on_ring += corner
+    return corner, on_ring, highest
+
+
+def _far_beyond(first: Array, second: Array) -> Array:
+    """Above any slope where `first` is the greater, and otherwise under any. A minimum with this
+    is a mask, and several times faster than `np.where`."""
+    gap = np.subtract(first - np.float32(0.5 / _ONE), second)
+    gap *= np.float32(1e32)
+    return gap
+
+
+def _accumulate(bounds: Array) -> Array:
+    """The running maximum down the rings of both tables, in place and in few calls. Gives the
+    upper table's maxima over each four rings."""
+    fours = bounds[:, 1:].reshape(2, _STEP // 4, 4, -1)
+    for ring in range(1, 4):
+        np.maximum(fours[:, :, ring], fours[:, :, ring - 1], out=fours[:, :, ring])
+    tops, before = fours[1, :, 3].copy(), bounds[:, :-1:4].copy()
+    for shift in (1, 2, 4):
+        before[:, shift:] = np.maximum(before[:, shift:], before[:, :-shift])
+    np.maximum(fours, before[:, :, None], out=fours)
+    return tops

@@ -18,6 +18,7 @@ from .ground import Ground
 # A void is terrain so low that any share of it in a crossing keeps that crossing from blocking.
 VOID = -1e30
 ANY_HEIGHT = -1e20  # Above this, a value owes nothing to a void.
+_BEYOND_ANY_HEIGHT = 1e12
 _BAND_ROWS = 64
 
 
@@ -63,7 +64,7 @@ class Terrain:
             heights[group] = self.read(window)[
                 rows[group] - window.top, columns[group] - window.left
             ]
-        return np.where(np.isfinite(heights), heights, np.nan)
+        return np.where(np.abs(heights) < _BEYOND_ANY_HEIGHT, heights, np.nan)
 
     def surface_at(self, rows: Array, columns: Array) -> Array:
         """Bilinear between cell centres; beside a void, the height of the point's own cell."""
@@ -87,8 +88,8 @@ class Terrain:
         parts = []
         for band in bands:
             heights = self.read(band)
-            if not np.isfinite([heights.min(), heights.max()]).all():
-                heights[~np.isfinite(heights)] = VOID
+            if not max(heights.max(), -heights.min()) < _BEYOND_ANY_HEIGHT:
+                heights[~(np.abs(heights) < _BEYOND_ANY_HEIGHT)] = VOID
             parts.append(heights.ravel())
         window = Window(
             bands[0].top, min(b.left for b in bands), bands[-1].bottom, max(b.right for b in bands)
@@ -143,6 +144,9 @@ class Patch:
         return self.heights.take(self.starts.take(rows - self.window.top) + columns)
 
     def block(self, window: Window) -> Array:
+        """Not to be written to."""
+        if self.starts[0] == -self.window.left:  # One rectangle, without padding.
+            return self.heights.reshape(self.window.shape)[window.within(self.window)]
         starts = self.starts[window.within(self.window)[0]] + window.left
         return np.lib.stride_tricks.sliding_window_view(self.heights, window.shape[1])[starts]
 

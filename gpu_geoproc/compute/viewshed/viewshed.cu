@@ -1,50 +1,16 @@
 // Exact viewsheds: a thread for each cell marches its sight line to each observer in turn.
 //
-// float32 is used only to prove, with a margin over its rounding, that a crossing or a whole stretch
-// of them lies under the line. Every other crossing is evaluated in float64, by the definition.
-#include "ground.cuh"
+// float32 is used only to prove, with a margin over its rounding, that a crossing or a whole
+// stretch of them lies under the line. Every other crossing is evaluated in float64, by the
+// definition.
+#include "shortcuts.cuh"
 
 enum { COUNT, ANGLE, HEIGHT, HORIZON, NEAREST };
 
 #define LIMIT_SLACK 1e-12
 #define ANGLE_SLACK 1e-7
-#define LEVELS 3
-#define STRIDE(level) (8 << 3 * (level))
 
-// At each level, the greatest height over the 2 STRIDE + 2 cells from each block's corner, down and
-// across: enough to hold any stretch of STRIDE rings that starts in the block.
-struct Summits {
-    const float* tables[LEVELS];
-    i64 columns[LEVELS];
-};
-
-KERNEL find_summits(i64 first, i64 last, Patch patch, const i64* __restrict__ spans, i64 rows,
-                    i64 columns, float* __restrict__ table) {
-    const i64 i = first + thread_index();
-    if (i >= last) return;
-    const i64 top = i / columns * STRIDE(0), left = patch.left + i % columns * STRIDE(0);
-    float summit = VOID;
-    for (i64 row = top; row < min(top + 2 * STRIDE(0) + 2, rows); ++row) {
-        const int stop = (int)min(left + 2 * STRIDE(0) + 2, spans[2 * row + 1]);
-        for (int column = (int)max(left, spans[2 * row]); column < stop; ++column)
-            summit = fmaxf(summit, patch.at<float>(row + patch.top, column));
-    }
-    table[i] = summit;
-}
-
-KERNEL join_summits(i64 first, i64 last, const float* __restrict__ finer, i64 finer_rows,
-                    i64 finer_columns, i64 columns, float* __restrict__ table) {
-    const i64 i = first + thread_index();
-    if (i >= last) return;
-    const i64 top = i / columns * 8, left = i % columns * 8;
-    float summit = VOID;
-    for (i64 row = top; row < min(top + 15, finer_rows); ++row)
-        for (i64 column = left; column < min(left + 15, finer_columns); ++column)
-            summit = fmaxf(summit, finer[row * finer_columns + column]);
-    table[i] = summit;
-}
-
-// A line from the eye to the cell at ring n, m cells along it. See sweep.py for x and y.
+// A line from the eye to the cell at ring n, m cells along it. See octants.py for x and y.
 struct SightLine {
     const Patch& patch;
     const Summits& summits;
@@ -54,10 +20,15 @@ struct SightLine {
     double rise, give_up;  // The line's end above the eye; it is raised over what blocks it.
     float per_n, base, climb, bulge;  // Terrain under base + t (climb + t bulge) cannot block.
 
-    DEVICE SightLine(const Patch& patch, const Summits& summits, const Ground& ground, const Eye& eye,
-                     int row, int column, double rise, double give_up)
-        : patch(patch), summits(summits), ground(ground), eye(eye), eye_row((int)eye.row),
-          eye_column((int)eye.column), give_up(give_up) {
+    DEVICE SightLine(const Patch& patch, const Summits& summits, const Ground& ground,
+                     const Eye& eye, int row, int column, double rise, double give_up)
+        : patch(patch),
+          summits(summits),
+          ground(ground),
+          eye(eye),
+          eye_row((int)eye.row),
+          eye_column((int)eye.column),
+          give_up(give_up) {
         const int down = row - eye_row, across = column - eye_column;
         const int row_sign = down < 0 ? -1 : 1, column_sign = across < 0 ? -1 : 1;
         const bool rings_are_rows = abs(down) > abs(across);
@@ -77,7 +48,9 @@ struct SightLine {
     }
 
     DEVICE int row(int x, int y) const { return eye_row + x * row_per_x + y * row_per_y; }
-    DEVICE int column(int x, int y) const { return eye_column + x * column_per_x + y * column_per_y; }
+    DEVICE int column(int x, int y) const {
+        return eye_column + x * column_per_x + y * column_per_y;
+    }
     DEVICE float safe_height(float t) const { return base + t * (climb + t * bulge); }
 
     // floor(x m / n) and its remainder. The products may wrap; their small difference does not.
@@ -95,13 +68,22 @@ struct SightLine {
         const float near = patch.at<float>(row(x, y), column(x, y));
         const float far = patch.at<float>(row(x2, y2), column(x2, y2));
         const float terrain = near + __fdividef(part, whole) * (far - near);
-        if (terrain + 2e-6f * (fabsf(near) + fabsf(far)) < safe_height(__fdividef(along, total))) return true;
+        if (terrain + 2e-6f * (fabsf(near) + fabsf(far)) < safe_height(__fdividef(along, total)))
+            return true;
 
         const double a = lowered(patch, ground, eye, row(x, y), column(x, y));
         const double b = lowered(patch, ground, eye, row(x2, y2), column(x2, y2));
         const double needed = (a + (double)part / whole * (b - a) - TOLERANCE) * total / along;
         if (needed > rise) aim(needed);
         return rise <= give_up;
+    }
+
+    // The ring most likely to block, or 0.
+    DEVICE int crest(const Crests& crests, i64 eye_in_batch) const {
+        const int octant = (row_per_x + row_per_y < 0) + 2 * (column_per_x + column_per_y < 0) +
+                           4 * (row_per_x != 0);
+        const int ray = min((int)(m * per_n * (int)crests.rays), (int)crests.rays - 1);
+        return crests.of_ray(eye_in_batch, octant, ray)[min((n - 1) / (int)crests.band, BANDS - 1)];
     }
 
     // Marches inward over the crossings beyond ring `inner`, up to ring `outer`.
@@ -131,10 +113,12 @@ struct SightLine {
         int y2 = line_at(stop, rest);
         y2 += rest > 0;
         const int top = (min(row(start, y1), row(stop, y2)) - (int)patch.top) / STRIDE(LEVEL);
-        const int left = (min(column(start, y1), column(stop, y2)) - (int)patch.left) / STRIDE(LEVEL);
+        const int left =
+            (min(column(start, y1), column(stop, y2)) - (int)patch.left) / STRIDE(LEVEL);
         const float summit = summits.tables[LEVEL][top * summits.columns[LEVEL] + left];
         const float lowest = bulge > 0 ? __fdividef(-climb, 2 * bulge) : climb > 0 ? 0.f : 1.f;
-        return summit + 2e-7f * fabsf(summit) < safe_height(fminf(fmaxf(lowest, start * per_n), stop * per_n));
+        return summit + 2e-7f * fabsf(summit) <
+               safe_height(fminf(fmaxf(lowest, start * per_n), stop * per_n));
     }
 };
 
@@ -144,11 +128,13 @@ struct View {
 };
 
 // The march stops once more than `give_up` metres above ground would be needed.
-DEVICE View view_of(const Patch& patch, const Summits& summits, const Ground& ground, const Eye& eye,
-                    int row, int column, int output, double give_up, double farthest) {
+DEVICE View view_of(const Patch& patch, const Summits& summits, const Crests& crests,
+                    const Ground& ground, const Eye& eye, i64 eye_in_batch, int row, int column,
+                    int output, double give_up, double farthest) {
     View view = {};
     const Window& range = eye.range;
-    if (row < range.top || row >= range.bottom || column < range.left || column >= range.right) return view;
+    if (row < range.top || row >= range.bottom || column < range.left || column >= range.right)
+        return view;
     view.squared = ground.squared_distance(eye, row, column);
     if (view.squared > fmin(farthest, eye.max_distance * eye.max_distance * (1 + LIMIT_SLACK)) ||
         view.squared < eye.min_distance * eye.min_distance * (1 - LIMIT_SLACK))
@@ -162,15 +148,18 @@ DEVICE View view_of(const Patch& patch, const Summits& summits, const Ground& gr
     if (height < ANY_HEIGHT) return view;
     view.covered = view.visible = true;
 
-    const double foot = height - eye.elevation - eye.curvature * view.squared, head = foot + eye.target_height;
+    const double foot = height - eye.elevation - eye.curvature * view.squared,
+                 head = foot + eye.target_height;
     if (output == ANGLE || eye.angle_min > -90 || eye.angle_max < 90) {
         view.angle = atan2(head, sqrt(view.squared)) * (180 / PI);
-        view.visible = is_own || (view.angle >= eye.angle_min - ANGLE_SLACK && view.angle <= eye.angle_max + ANGLE_SLACK);
+        view.visible = is_own || (view.angle >= eye.angle_min - ANGLE_SLACK &&
+                                  view.angle <= eye.angle_max + ANGLE_SLACK);
     }
     if (is_own || (!view.visible && output != HEIGHT)) return view;
     SightLine line(patch, summits, ground, eye, row, column, output == HEIGHT ? foot : head,
                    output == HEIGHT ? fmax(head, foot + give_up) : head);
-    line.march<LEVELS - 1>(0, line.n - 1);
+    const int crest = line.crest(crests, eye_in_batch);
+    if (crest == 0 || line.march<-1>(crest - 1, crest)) line.march<LEVELS - 1>(0, line.n - 1);
     view.visible &= line.rise <= head;
     view.needed = line.rise - foot;
     return view;
@@ -192,9 +181,10 @@ KERNEL clear(i64 first, i64 last, Tally tally) {
 }
 
 // A warp for each 4 x 8 cells of the window, whose lines run close together.
-KERNEL look(i64 first, i64 last, Patch patch, Summits summits, Ground ground, const Eye* __restrict__ eyes,
-            i64 first_eye, i64 last_eye, Window window, Tally tally) {
-    const i64 tile = first + thread_index() / 32, tiles_across = (window.right - window.left + 7) / 8;
+KERNEL look(i64 first, i64 last, Patch patch, Summits summits, Crests crests, Ground ground,
+            const Eye* __restrict__ eyes, i64 first_eye, i64 last_eye, Window window, Tally tally) {
+    const i64 tile = first + thread_index() / 32,
+              tiles_across = (window.right - window.left + 7) / 8;
     const int row = window.top + tile / tiles_across * 4 + threadIdx.x % 32 / 8;
     const int column = window.left + tile % tiles_across * 8 + threadIdx.x % 8;
     if (tile >= last || row >= window.bottom || column >= window.right) return;
@@ -207,17 +197,20 @@ KERNEL look(i64 first, i64 last, Patch patch, Summits summits, Ground ground, co
         const Eye& eye = eyes[number];
         // For the horizon, a second round looks at the next cell outward.
         for (int round = 0, r = row, c = column; round < 2; ++round) {
-            const View view = view_of(patch, summits, ground, eye, r, c, output, isnan(value) ? INF : value,
-                                      tally.areas ? INF : nearest);
+            const View view =
+                view_of(patch, summits, crests, ground, eye, number - first_eye, r, c, output,
+                        isnan(value) ? INF : value, tally.areas ? INF : nearest);
             if (round == 1) value = fmaxf(value, view.covered && !view.visible);
             if (round == 1 || !view.covered) break;
-            if (view.visible && tally.areas) atomicAdd(tally.areas + number, tally.cell_areas[row - tally.top]);
+            if (view.visible && tally.areas)
+                atomicAdd(tally.areas + number, tally.cell_areas[row - tally.top]);
             if (output == COUNT) value = fmaxf(value, 0.f) + view.visible;
             if (output == HEIGHT) value = fminf(value, (float)view.needed);
             if (output == HORIZON) value = fmaxf(value, 0.f);
             if (!view.visible) break;
             if (output == ANGLE) value = fmaxf(value, (float)view.angle);
-            if (output == NEAREST && (view.squared < nearest || (view.squared == nearest && eye.number < value)))
+            if (output == NEAREST &&
+                (view.squared < nearest || (view.squared == nearest && eye.number < value)))
                 value = (float)eye.number, nearest = view.squared;
             if (output != HORIZON || value == 1) break;
             const int down = row - (int)eye.row, across = column - (int)eye.column;

@@ -1,0 +1,49 @@
+"""Asks NVIDIA's driver about the cards directly, which works before CuPy is installed."""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+from dataclasses import dataclass
+
+_CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76  # CUdevice_attribute
+
+
+@dataclass(frozen=True)
+class Card:
+    name: str
+    capability: tuple[int, int]
+    megabytes: int
+
+
+@dataclass(frozen=True)
+class Driver:
+    cuda: tuple[int, int]
+    """The newest CUDA that it can run."""
+    cards: list[Card]
+
+
+def read_driver() -> Driver | None:
+    try:
+        library = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return None
+
+    def number(function: str, *arguments: int) -> int:
+        value = ctypes.c_int()
+        getattr(library, function)(ctypes.byref(value), *arguments)
+        return value.value
+
+    cards = []
+    for ordinal in range(0 if library.cuInit(0) else number("cuDeviceGetCount")):
+        device, name = number("cuDeviceGet", ordinal), ctypes.create_string_buffer(256)
+        size = ctypes.c_size_t()
+        library.cuDeviceGetName(name, len(name), device)
+        library.cuDeviceTotalMem_v2(ctypes.byref(size), device)
+        major, minor = (
+            number("cuDeviceGetAttribute", attribute, device)
+            for attribute in (_CAPABILITY_MAJOR, _CAPABILITY_MINOR)
+        )
+        cards.append(Card(name.value.decode(), (major, minor), size.value >> 20))
+    major, rest = divmod(number("cuDriverGetVersion"), 1000)
+    return Driver((major, rest // 10), cards)

@@ -1,0 +1,80 @@
+"""The command that adds a package to this very Python. Nothing here installs anything."""
+
+from __future__ import annotations
+
+import sys
+import sysconfig
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+LIBRARIES = {
+    "scipy": ("SciPy", "scipy"),
+    "shapely": ("Shapely 2", "shapely>=2"),
+    "pyproj": ("pyproj", "pyproj"),
+    "distributed": ("Dask", "distributed"),
+}
+"""Modules that some QGIS installs lack: their names, and what to ask pip for."""
+
+Kind = Literal["environment", "osgeo4w", "flatpak", "managed", "system"]
+
+
+@dataclass(frozen=True)
+class Python:
+    kind: Kind
+    program: str
+    numpy: str | None
+
+    @classmethod
+    def running(cls) -> Python:
+        # sys.executable may be QGIS itself.
+        prefix, name = Path(sys.prefix), "python{}.{}".format(*sys.version_info)
+        places = (f"bin/{name}", "python.exe", "Scripts/python.exe", "bin/python3")
+        program = next((str(prefix / p) for p in places if (prefix / p).exists()), "python3")
+        kind: Kind = "system"
+        if Path("/.flatpak-info").exists():
+            kind = "flatpak"
+        elif (prefix / "conda-meta").is_dir() or sys.prefix != sys.base_prefix:
+            kind = "environment"
+        elif sys.platform == "win32":
+            kind = "osgeo4w"
+        elif Path(sysconfig.get_path("stdlib"), "EXTERNALLY-MANAGED").exists():
+            kind = "managed"
+        try:
+            import numpy as np
+        except ImportError:
+            return cls(kind, program, None)
+        return cls(kind, program, np.__version__)
+
+    def command(self, *packages: str) -> str:
+        """Where to type what. Naming the installed NumPy stops pip from replacing it, which would
+        break GDAL's bindings."""
+        pinned = [*packages, *([f"numpy=={self.numpy}"] if self.numpy else [])]
+        wanted, pip = " ".join(f'"{name}"' for name in pinned), f'"{self.program}" -m pip install'
+        return {
+            "environment": f"in a terminal: {pip} {wanted}",
+            "osgeo4w": f"in the OSGeo4W Shell: python -m pip install {wanted}",
+            "flatpak": f"in a terminal: flatpak run --command=pip3 org.qgis.qgis install --user {wanted}",
+            "managed": f"in a terminal: {pip} --user --break-system-packages {wanted}",
+            "system": f"in a terminal: {pip} --user {wanted}",
+        }[self.kind]
+
+    @property
+    def needs_cuda_toolkit(self) -> bool:
+        """CuPy 14 brings its own compiler, but needs NumPy 2."""
+        return (self.numpy or "").startswith("1.")
+
+    def cupy_advice(self) -> str:
+        """The build for CUDA 12 reaches more cards than that for 13, and runs on newer drivers."""
+        if self.needs_cuda_toolkit:
+            command = self.command("cupy-cuda12x<14")
+            return f"install NVIDIA's CUDA Toolkit 12.8 or 12.9, and run {command}"
+        return f"run {self.command('cupy-cuda12x[ctk]')}"
+
+
+def missing_library_message(module: str) -> str:
+    title, requirement = LIBRARIES[module]
+    return (
+        f"This needs {title}, which QGIS's Python does not have. Run "
+        f"{Python.running().command(requirement)} and restart QGIS."
+    )

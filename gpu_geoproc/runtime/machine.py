@@ -1,0 +1,100 @@
+"""Solves pieces on this computer, be it the user's or a cluster's, and recovers from GPU faults."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, Generic
+
+from .devices import STREAMS_IN_SLOT, Slots
+from .errors import BackendError, GeoprocError
+from .probe import explain_failure
+from .progress import checkpoint
+from .work import PieceT, ResultT, Work
+
+_CPU = -1
+
+
+@dataclass
+class Outcome:
+    """What became of a piece. It does not hold the piece, which would have to travel back."""
+
+    results: list[tuple[tuple[int, ...], Any]] = field(default_factory=list)
+    """Each with the indexes that lead to its part through `Piece.split`."""
+    backends: set[str] = field(default_factory=set)
+    fault: str | None = None
+    """Why the GPU was given up."""
+
+
+class Machine(Generic[PieceT, ResultT]):
+    """One run's solvers. With no devices it uses the CPU. `solve` is called from many threads."""
+
+    def __init__(
+        self, work: Work[PieceT, ResultT], devices: tuple[int, ...], threads: int, strict: bool
+    ) -> None:
+        self._work, self._strict = work, strict
+        self._devices = devices if work.has_kernel else ()
+        self._on_gpu = bool(self._devices)
+        self._slots = Slots(devices, threads if work.host_bound else STREAMS_IN_SLOT)
+        self._solvers: dict[int, Callable[[PieceT], ResultT]] = {}
+        self._building = {place: threading.Lock() for place in (_CPU, *devices)}
+
+    def solve(self, piece: PieceT) -> Outcome:
+        outcome = Outcome()
+        self._solve(piece, (), outcome)
+        return outcome
+
+    def close(self) -> None:
+        self._solvers.clear()
+        self._release_devices()
+
+    def _solve(self, piece: PieceT, path: tuple[int, ...], outcome: Outcome) -> None:
+        checkpoint()
+        if self._on_gpu and self._solve_on_gpu(piece, path, outcome):
+            return
+        outcome.results.append((path, self._solver(_CPU)(piece)))
+        if self._work.has_kernel:
+            outcome.backends.add("numpy")
+
+    def _solve_on_gpu(self, piece: PieceT, path: tuple[int, ...], outcome: Outcome) -> bool:
+        from . import cuda
+
+        with self._slots.lane() as (device, lane):
+            try:
+                with cuda.using(device, lane):
+                    result = self._solver(device)(piece)
+            except GeoprocError:
+                raise
+            except Exception as error:
+                # Only text is kept: the error's frames hold the device memory that is needed back.
+                fault = explain_failure(error)
+                may_fit_smaller = cuda.is_out_of_memory(error) and device in self._solvers
+            else:
+                outcome.results.append((path, result))
+                outcome.backends.add("cuda")
+                return True
+        self._release_devices()
+        parts = piece.split() if may_fit_smaller else ()
+        for number, part in enumerate(parts):
+            self._solve(part, (*path, number), outcome)
+        if not parts:
+            if self._strict:
+                raise BackendError(f"{fault}. Or set the back end to Automatic or CPU.")
+            self._on_gpu, outcome.fault = False, fault
+        return bool(parts)
+
+    def _solver(self, place: int) -> Callable[[PieceT], ResultT]:
+        with self._building[place]:
+            if place not in self._solvers:
+                self._solvers[place] = self._work.build(on_gpu=place != _CPU)
+            return self._solvers[place]
+
+    def _release_devices(self) -> None:
+        for device in set(self._devices):
+            from . import cuda
+
+            # After a fault the context may be dead, and the fault is what the user needs to hear.
+            with suppress(Exception):
+                cuda.release_memory(device)

@@ -1,0 +1,24 @@
+"""Where the package's own files are, and which build this is."""
+
+from __future__ import annotations
+
+import configparser
+import hashlib
+from functools import cache
+from pathlib import Path
+
+PACKAGE = Path(__file__).resolve().parent.parent
+HOME = PACKAGE if (PACKAGE / "metadata.txt").exists() else PACKAGE.parent
+"""Holds metadata.txt and resources: the package once built, and its parent in a checkout."""
+
+
+@cache
+def build() -> str:
+    """The version, and a digest of the code that computes, which tells unreleased builds apart."""
+    metadata, digest = configparser.ConfigParser(), hashlib.sha256()
+    metadata.read(HOME / "metadata.txt", encoding="utf-8")
+    for part in ("compute", "runtime"):
+        for file in sorted((PACKAGE / part).rglob("*"), key=Path.as_posix):
+            if file.suffix in (".py", ".cu", ".cuh"):
+                digest.update(file.read_text(encoding="utf-8").encode())
+    return f"{metadata['general']['version']}+{digest.hexdigest()[:8]}"
