@@ -63,8 +63,10 @@ def resident_megabytes():
     return int(statm.read_text().split()[1]) / 256 if statm.exists() else float("nan")
 
 
-def once(action):
+def once(action, output=None):
     """Peak memory is the resident size above that at the start, sampled every 10 ms."""
+    if output:
+        Path(output).unlink(missing_ok=True)
     with suppress(OSError):
         ctypes.CDLL("libc.so.6").malloc_trim(0)
     sizes, done = [resident_megabytes()], threading.Event()

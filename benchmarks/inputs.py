@@ -6,9 +6,9 @@ import numpy as np
 from osgeo import gdal, osr
 from qgis.core import Qgis, QgsCoordinateReferenceSystem, QgsField
 
-from gpu_geoproc.compute import wkb
-from gpu_geoproc.layers.bulk_write import GeoPackageWriter
+from gpu_geoproc.compute import Job, wkb
 from gpu_geoproc.layers.columns import INTEGER, REAL, unique_fields
+from gpu_geoproc.layers.geopackage import GeoPackageWriter
 from gpu_geoproc.layers.schema import Schema
 from tests.answers import fractal
 
@@ -46,10 +46,11 @@ class Inputs:
         if not path.exists():
             fields = unique_fields(QgsField("id", INTEGER), QgsField("value", REAL))
             writer = GeoPackageWriter(
-                path, name, Schema(fields, kind, QgsCoordinateReferenceSystem(crs))
+                path, name, Schema(fields, kind, QgsCoordinateReferenceSystem(crs)), Job()
             )
             writer.write(geometries, [np.arange(len(values)), values])
             writer.finish()
+            writer.close()
         return str(path)
 
     def points(self, count, clusters=0, seed=0):

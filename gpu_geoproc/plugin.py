@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from qgis.core import QgsApplication
 
+from .algorithms import translation
 from .provider import Provider
 
 
 class Plugin:
     def __init__(self) -> None:
         self._provider: Provider | None = None
+        self._translator: object = None
 
     def initProcessing(self) -> None:
         """qgis_process calls this, and never initGui."""
         if self._provider is None:
-            self._provider = Provider()
+            self._translator, self._provider = translation.install(), Provider()
             QgsApplication.processingRegistry().addProvider(self._provider)
 
     def initGui(self) -> None:
@@ -23,4 +25,4 @@ class Plugin:
     def unload(self) -> None:
         if self._provider is not None:
             QgsApplication.processingRegistry().removeProvider(self._provider)
-            self._provider = None
+            self._translator = self._provider = None

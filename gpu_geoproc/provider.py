@@ -7,6 +7,7 @@ from qgis.PyQt.QtGui import QIcon
 
 from .algorithms import settings
 from .algorithms.buffer import Buffer
+from .algorithms.diagnostics import Diagnostics
 from .algorithms.distancematrix import DistanceMatrix
 from .algorithms.idw import Idw
 from .algorithms.idwcrossvalidation import IdwCrossValidation
@@ -29,6 +30,7 @@ TOOLS = (
     VisibilityIndex,
     DistanceMatrix,
     KMeans,
+    Diagnostics,
 )
 
 

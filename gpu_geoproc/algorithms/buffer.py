@@ -19,60 +19,33 @@ class Buffer(Tool):
     poles."""
 
     def declare(self) -> list[p.Parameter]:
-        return [
-            p.source("INPUT", "Input layer", "Any geometry.", p.ANY),
-            p.data_defined(
-                p.number("DISTANCE", "Distance", "In the distance units.", 10.0), "INPUT"
-            ),
-            *p.measure(great_circle=False),
-            p.number("SEGMENTS", "Segments", "Edges in a quarter circle.", 5, 1),
-            p.choice(
-                "END_CAP_STYLE", "End cap style", "How lines end.", ["Round", "Flat", "Square"]
-            ),
-            p.choice("JOIN_STYLE", "Join style", "How corners turn.", ["Round", "Miter", "Bevel"]),
+        caps, joins = ["Round", "Flat", "Square"], ["Round", "Miter", "Bevel"]
+        sides = ["Both", "Left", "Right", "Outside only"]
+        side_help = "Left and right are for lines. Outside only leaves out a polygon's own area."
+        tolerance_help = "The greatest gap between an edge and its arc. Overrides the segments."
+        rare = [
+            p.choice("END_CAP_STYLE", "End cap style", "How lines end.", caps),
+            p.choice("JOIN_STYLE", "Join style", "How corners turn.", joins),
             p.number(
-                "MITER_LIMIT",
-                "Miter limit",
-                "How many distances a mitered corner may reach.",
-                2.0,
-                1,
+                "MITER_LIMIT", "Miter limit", "How many distances a corner may reach.", 2.0, 1
+            ),
+            p.choice("SIDE", "Side", side_help, sides),
+            p.number("TOLERANCE", "Tolerance", tolerance_help, least=0),
+            p.field(
+                "DISSOLVE_FIELDS", "Dissolve by fields", "Merges rows alike in these.", many=True
             ),
             p.flag(
-                "DISSOLVE",
-                "Dissolve result",
-                "Merges all buffers. The first feature gives the attributes.",
+                "SEPARATE_DISJOINT", "Keep disjoint results separate", "A row for each polygon."
             ),
-            p.advanced(
-                p.field(
-                    "DISSOLVE_FIELDS",
-                    "Dissolve by fields",
-                    "Merges the buffers that share these values.",
-                    many=True,
-                )
-            ),
-            p.advanced(
-                p.flag(
-                    "SEPARATE_DISJOINT",
-                    "Keep disjoint results separate",
-                    "Writes a row for each polygon.",
-                )
-            ),
-            p.advanced(
-                p.choice(
-                    "SIDE",
-                    "Side",
-                    "Left and right are for lines. Outside only leaves out a polygon's own area.",
-                    ["Both", "Left", "Right", "Outside only"],
-                )
-            ),
-            p.advanced(
-                p.number(
-                    "TOLERANCE",
-                    "Tolerance",
-                    "The greatest gap between an edge and its arc. Overrides the segments.",
-                    least=0,
-                )
-            ),
+        ]
+        distance = p.number("DISTANCE", "Distance", "In the distance units.", 10.0)
+        return [
+            p.source("INPUT", "Input layer", "Any geometry.", p.ANY),
+            p.data_defined(distance, "INPUT"),
+            *p.measure(great_circle=False),
+            p.number("SEGMENTS", "Segments", "Edges in a quarter circle.", 5, 1),
+            p.flag("DISSOLVE", "Dissolve result", "Merges all, with the first row's attributes."),
+            *map(p.advanced, rare),
             p.sink("OUTPUT", "Buffered", "Multipolygons with the input's fields.", p.POLYGONS),
         ]
 

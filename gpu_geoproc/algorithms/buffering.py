@@ -10,7 +10,7 @@ from qgis.core import Qgis, QgsFields
 
 from ..compute import buffer
 from ..compute.arrays import Array, offsets_of, owners_of, weighted_slices
-from ..layers import geometry
+from ..layers import geometry, styles
 from ..layers.columns import Batch
 from ..runtime.errors import InputError
 from .run import Run
@@ -130,4 +130,5 @@ class Buffering:
         with destination.open(schema) as write:
             for batch in batches:
                 write(batch.geometries, batch.columns)
+        self._run.style(destination.result, styles.zones)
         return {"OUTPUT": destination.result}

@@ -84,14 +84,14 @@ class Layouts:
 
     def summary(self) -> None:
         table = np.full((len(self._inputs.ids), 4), np.nan)
-        with self._run.job.stage(0, 0.9):
+        with self._run.job.stage(0, 0.8):
             table[self._rows] = distance.summary(
                 self._from, self._to, self._options, job=self._run.job
             )
         self._report_alone(int(np.isnan(table[self._rows, 0]).sum()))
-        self._write_table(
-            "InputID", ["MEAN", "STDDEV", "MIN", "MAX"], [(slice(0, len(table)), table)]
-        )
+        names, blocks = ["MEAN", "STDDEV", "MIN", "MAX"], [(slice(0, len(table)), table)]
+        with self._run.job.stage(0.8, 1):
+            self._write_table("InputID", names, blocks, len(table))
 
     def standard(self) -> None:
         job, options, advice = (
@@ -165,7 +165,7 @@ class Layouts:
             0,
         )
         with (
-            self.destination.open(Schema(fields, kind, self._space.crs)) as write,
+            self.destination.open(Schema(fields, kind, self._space.crs), total) as write,
             job.stage(0.1, 1),
         ):
             for span, places, pairs in self._spans(blocks):
@@ -230,7 +230,7 @@ class Layouts:
             yield slice(start, total), self._rows, None
 
     def _write_table(
-        self, id_name: str, names: list[str], blocks: Iterable[tuple[slice, Array]]
+        self, id_name: str, names: list[str], blocks: Iterable[tuple[slice, Array]], total: int = 0
     ) -> None:
         inputs = self._inputs
         fields = unique_fields(
@@ -239,7 +239,7 @@ class Layouts:
         if fields.names()[1:] != names:
             self._run.warn("Some target ids repeat, so their columns have a suffix such as _2.")
         kind = Qgis.WkbType.NoGeometry if self._geometry == _NO_GEOMETRY else inputs.source.wkb_type
-        with self.destination.open(Schema(fields, kind, self._space.crs)) as write:
+        with self.destination.open(Schema(fields, kind, self._space.crs), total) as write:
             for rows, table in blocks:
                 write(
                     inputs.geometries[rows],

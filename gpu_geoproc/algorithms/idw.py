@@ -93,4 +93,5 @@ class Idw(Tool):
                     "No cell has an estimate. Check the radius, the fewest samples, the extent "
                     "and the mask."
                 )
+        run.style(path, layers.styles.surface)
         return {"OUTPUT": path}

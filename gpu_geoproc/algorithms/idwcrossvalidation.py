@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import astuple
-from pathlib import Path
 from typing import Any
 
 from qgis.core import (
     Qgis,
     QgsField,
-    QgsProcessingOutputNumber,
     QgsProcessingParameterFileDestination,
 )
 
@@ -37,11 +35,16 @@ class IdwCrossValidation(Tool):
     best power and number on to IDW interpolation.
 
     A residual is the estimate minus the sample's value."""
+    VALUES = _SCORES
 
     def declare(self) -> list[p.Parameter]:
         report = QgsProcessingParameterFileDestination(
             "OUTPUT_HTML", "Report", "HTML files (*.html)", optional=True
         )
+        table = p.sink(
+            "OUTPUT_TABLE", "Errors", "A row for each pair tried.", p.TABLE, optional=True
+        )
+        table.setCreateByDefault(True)
         return [
             *shared.samples(),
             p.text("POWERS", "Powers to try", "A list such as 1, 2, 3.", "1, 1.5, 2, 2.5, 3, 4"),
@@ -58,15 +61,9 @@ class IdwCrossValidation(Tool):
                 "Each sample with the best pair's estimate and residual.",
                 p.POINTS,
             ),
-            p.sink("OUTPUT_TABLE", "Errors", "A row for each pair tried.", p.TABLE, optional=True),
+            table,
             p.described(report, "The table, with plots."),
         ]
-
-    def initAlgorithm(self, config: dict[str, Any] | None = None) -> None:
-        super().initAlgorithm(config)
-        self.parameterDefinition("OUTPUT_TABLE").setCreateByDefault(True)
-        for name, title in _SCORES.items():
-            self.addOutput(QgsProcessingOutputNumber(name, title))
 
     def execute(self, run: Run) -> dict[str, object]:
         import numpy as np
@@ -132,10 +129,7 @@ class IdwCrossValidation(Tool):
                 list(map(np.array, zip(*map(astuple, trials), strict=True))),
             )
         if run.is_set("OUTPUT_HTML"):
-            results["OUTPUT_HTML"] = path = run.file_path("OUTPUT_HTML")
             title = f"{run.text('FIELD') or 'Z'} in {samples.source.origin.name}"
-            with layers.staging.staged(Path(path)) as file, layers.gdal_errors.writing(path):
-                file.write_text(
-                    report(title, trials, best, samples.values, estimates), encoding="utf-8"
-                )
+            page = report(title, trials, best, samples.values, estimates)
+            results["OUTPUT_HTML"] = run.write_text("OUTPUT_HTML", page)
         return results

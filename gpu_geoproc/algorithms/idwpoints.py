@@ -43,7 +43,7 @@ class IdwPoints(Tool):
             wanted &= mask.holds(*points.T)
 
         estimates = np.full(len(points), np.nan)
-        with run.job.stage(0.2, 0.9):
+        with run.job.stage(0.2, 0.7):
             estimates[wanted] = compute.idw.at_points(
                 samples.points, samples.values, points[wanted], samples.options(), job=run.job
             )
@@ -55,6 +55,9 @@ class IdwPoints(Tool):
 
         fields = columns.unique_fields(*target.fields, QgsField("idw", columns.REAL))
         destination = run.destination("OUTPUT")
-        with destination.open(target.schema_with(fields)) as write:
+        with (
+            run.job.stage(0.7, 1),
+            destination.open(target.schema_with(fields), len(batch)) as write,
+        ):
             write(batch.geometries, [*batch.columns, columns.nullable(estimates)])
         return {"OUTPUT": destination.result}

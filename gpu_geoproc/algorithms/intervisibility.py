@@ -134,4 +134,5 @@ class Intervisibility(Tool):
             "point with itself."
         )
         scene.report_straying(network.straight_range if longest > network.straight_range else None)
+        run.style(destination.result, layers.styles.sight_lines)
         return {"OUTPUT": destination.result}

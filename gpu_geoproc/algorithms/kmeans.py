@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from qgis.core import QgsProcessingOutputNumber
+from typing import ClassVar
 
 from . import parameters as p
 from .run import Run
@@ -19,75 +17,38 @@ class KMeans(Tool):
     sphere. The same seed gives the same groups.
 
     A feature without a location, or without a number in a chosen field, gets NULL."""
+    VALUES: ClassVar = {"INERTIA": "Sum of squared distances to the centres"}
 
     def declare(self) -> list[p.Parameter]:
+        starts = ["Farthest points", "K-means++"]
+        rare = [
+            p.flag("STANDARDIZE", "Standardize fields", "Gives each field the same spread.", True),
+            p.field("WEIGHT_FIELD", "Weight field", "Heavier features pull their centre more."),
+            p.choice("METHOD", "Method", "How the first centres are chosen.", starts, 1),
+            p.number("SEED", "Random seed", "Another seed may give other groups.", 0, 0),
+            p.text("FIELD_NAME", "Output field name", "For the cluster's number.", "CLUSTER_ID"),
+            p.text("SIZE_FIELD_NAME", "Cluster size field name", "For its count.", "CLUSTER_SIZE"),
+        ]
+        centres_help = "At the mean location, with each field's mean."
         return [
             p.source("INPUT", "Input layer", "Any geometry.", p.ANY),
             p.number("CLUSTERS", "Number of clusters", "Numbered from 0.", 5, 1),
-            p.field(
-                "FIELDS",
-                "Fields to cluster on",
-                "Leave it empty to cluster on location.",
-                many=True,
-            ),
-            p.advanced(
-                p.flag(
-                    "STANDARDIZE", "Standardize fields", "Gives each field the same spread.", True
-                )
-            ),
-            p.advanced(
-                p.field("WEIGHT_FIELD", "Weight field", "Heavier features pull their centre more.")
-            ),
-            p.advanced(
-                p.choice(
-                    "METHOD",
-                    "Method",
-                    "How the first centres are chosen.",
-                    ["Farthest points", "K-means++"],
-                    1,
-                )
-            ),
-            p.advanced(
-                p.number("SEED", "Random seed", "Another seed may give other groups.", 0, 0)
-            ),
-            p.advanced(
-                p.text("FIELD_NAME", "Output field name", "For the cluster's number.", "CLUSTER_ID")
-            ),
-            p.advanced(
-                p.text(
-                    "SIZE_FIELD_NAME",
-                    "Cluster size field name",
-                    "For its count of features.",
-                    "CLUSTER_SIZE",
-                )
-            ),
+            p.field("FIELDS", "Fields to cluster on", "Leave it empty for location.", many=True),
+            *map(p.advanced, rare),
             p.sink("OUTPUT", "Clusters", "The input with the two fields added."),
-            p.sink(
-                "OUTPUT_CENTERS",
-                "Cluster centres",
-                "At the mean location, with each field's mean.",
-                p.POINTS,
-                optional=True,
-            ),
+            p.sink("OUTPUT_CENTERS", "Cluster centres", centres_help, p.POINTS, optional=True),
         ]
-
-    def initAlgorithm(self, config: dict[str, Any] | None = None) -> None:
-        super().initAlgorithm(config)
-        self.addOutput(
-            QgsProcessingOutputNumber("INERTIA", "Sum of squared distances to the centres")
-        )
 
     def execute(self, run: Run) -> dict[str, object]:
         from .kmeans_table import Table
 
         with run.job.stage(0, 0.1):
             table = Table(run)
-        with run.job.stage(0.1, 0.8):
+        with run.job.stage(0.1, 0.65):
             clustering = table.cluster()
-        results = {
-            "OUTPUT": table.write_features("OUTPUT", clustering),
-            "INERTIA": clustering.inertia,
-        }
+        results: dict[str, object] = {"INERTIA": clustering.inertia}
+        with run.job.stage(0.65, 1):
+            results["OUTPUT"] = table.write_features("OUTPUT", clustering)
         if run.is_set("OUTPUT_CENTERS"):
             results["OUTPUT_CENTERS"] = table.write_centres("OUTPUT_CENTERS", clustering)
         return results

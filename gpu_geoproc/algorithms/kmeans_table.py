@@ -8,7 +8,7 @@ from qgis.core import Qgis, QgsField
 from ..compute import kmeans, wkb
 from ..compute.arrays import Array
 from ..compute.geodesy import GREAT_CIRCLE
-from ..layers import geometry
+from ..layers import geometry, styles
 from ..layers.columns import INTEGER, REAL, nullable, unique_fields
 from ..layers.vector_output import Schema
 from ..runtime.errors import InputError
@@ -85,8 +85,10 @@ class Table:
             unique_fields(*self._source.fields, *self._added),
             self._run.destination(name),
         )
-        with destination.open(self._source.schema_with(fields)) as write:
+        with destination.open(self._source.schema_with(fields), len(labels)) as write:
             write(self._batch.geometries, [*self._batch.columns, *added])
+        field = fields[len(fields) - 2].name()
+        self._run.style(destination.result, styles.clusters, field, len(clustering.centres))
         return destination.result
 
     def write_centres(self, name: str, clustering: kmeans.Clustering) -> str:
@@ -116,4 +118,5 @@ class Table:
                 wkb.from_points(centres[placed]).spread(placed),
                 [np.arange(count), np.bincount(labels), *averages],
             )
+        self._run.style(destination.result, styles.clusters, fields[0].name(), count, 2)
         return destination.result

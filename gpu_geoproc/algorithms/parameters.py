@@ -18,6 +18,8 @@ from qgis.core import (
     QgsPropertyDefinition,
 )
 
+from .translation import tr
+
 Parameter: TypeAlias = QgsProcessingParameterDefinition
 ANY = Qgis.ProcessingSourceType.VectorAnyGeometry
 POINTS = Qgis.ProcessingSourceType.VectorPoint
@@ -28,7 +30,9 @@ BACKEND_TITLES = ["Automatic", "GPU", "CPU"]
 
 
 def described(parameter: Parameter, help_text: str) -> Parameter:
-    parameter.setHelp(help_text)
+    """Every parameter passes through here, and is translated."""
+    parameter.setDescription(tr(parameter.description()))
+    parameter.setHelp(tr(help_text))
     return parameter
 
 
@@ -102,7 +106,8 @@ def choice(
     name: str, title: str, help_text: str, options: Sequence[str], default: int = 0
 ) -> Parameter:
     return described(
-        QgsProcessingParameterEnum(name, title, list(options), defaultValue=default), help_text
+        QgsProcessingParameterEnum(name, title, list(map(tr, options)), defaultValue=default),
+        help_text,
     )
 
 
@@ -134,5 +139,5 @@ def measure(*, great_circle: bool = True) -> list[Parameter]:
     )
     return [
         choice("UNITS", "Distance units", units_help, units),
-        choice("METHOD", "Method", method_help, methods),
+        advanced(choice("METHOD", "Method", method_help, methods)),
     ]

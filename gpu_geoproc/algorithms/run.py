@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qgis.core import (
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
     from ..layers.vector_output import Destination
 
 Origins = dict[str, Any]
+_NEW_EACH_TIME = ("", "memory", "TEMPORARY_OUTPUT")
 
 
 def note_origins(
@@ -88,9 +91,11 @@ class Run:
         )
         monitor = _Feedback(feedback)
         self.info, self.warn = monitor.info, monitor.warn
-        self.job = Job(
-            BACKENDS[self.choice("BACKEND")], monitor=monitor, settings=Settings.load(settings)
-        )
+        backend = BACKENDS[
+            self.choice("BACKEND") if algorithm.parameterDefinition("BACKEND") else 0
+        ]
+        self.job = Job(backend, monitor=monitor, settings=Settings.load(settings))
+        self._require_distinct_outputs()
 
     def _get(self, kind: str, name: str, *extra: object) -> Any:
         return getattr(self.algorithm, f"parameterAs{kind}")(
@@ -207,8 +212,31 @@ class Run:
             self.algorithm, name, self.parameters.get(name), self.context, self.job
         )
 
+    def style(self, result: str, style: Callable[..., None], *settings: object) -> None:
+        """Has one of `layers.styles` applied to an output, if QGIS loads it."""
+        layers.styles.on_loading(self.context, result, style, *settings)
+
+    def _require_distinct_outputs(self) -> None:
+        seen: dict[str, str] = {}
+        for name in (d.name() for d in self.algorithm.destinationParameterDefinitions()):
+            value = self.parameters.get(name)
+            value = value.sink.staticValue() if hasattr(value, "sink") else value
+            if not isinstance(value, str) or value.partition(":")[0] in _NEW_EACH_TIME:
+                continue
+            if (first := seen.setdefault(os.path.normpath(value), name)) != name:
+                raise InputError(
+                    f"'{self.title(first)}' and '{self.title(name)}' would both be written to "
+                    f"{value}. Give each its own name."
+                )
+
     def raster_path(self, name: str) -> str:
         return str(self._get("OutputLayer", name))
+
+    def write_text(self, name: str, text: str) -> str:
+        path = self.file_path(name)
+        with layers.staging.staged(Path(path)) as file, layers.gdal_errors.writing(path):
+            file.write_text(text, encoding="utf-8")
+        return path
 
     def file_path(self, name: str) -> str:
         return str(self._get("FileOutput", name))

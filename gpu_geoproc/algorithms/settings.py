@@ -7,6 +7,7 @@ from qgis.PyQt.QtGui import QIcon
 
 from ..runtime.settings import DEFAULT_MEMORY_MB
 from .parameters import BACKEND_TITLES
+from .translation import tr
 
 _SETTINGS = {
     "GPU_GEOPROC_BACKEND": ("Back end", BACKEND_TITLES[0], Setting.SELECTION, BACKEND_TITLES),
@@ -21,7 +22,7 @@ def add_settings(group: str, icon: QIcon) -> None:
     ProcessingConfig.settingIcons[group] = icon
     for name, (title, default, kind, options) in _SETTINGS.items():
         ProcessingConfig.addSetting(
-            Setting(group, name, title, default, valuetype=kind, options=options)
+            Setting(group, name, tr(title), default, valuetype=kind, options=options)
         )
     ProcessingConfig.readSettings()
 

@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import time
 from contextlib import closing
-from typing import Any
+from typing import Any, ClassVar
 
 from qgis.core import (
     QgsProcessingAlgorithm,
     QgsProcessingContext,
     QgsProcessingException,
     QgsProcessingFeedback,
+    QgsProcessingOutputNumber,
     QgsProcessingOutputString,
     QgsProcessingParameterDefinition,
 )
+from qgis.PyQt.QtGui import QIcon
 
 from ..runtime.errors import GeoprocError
 from ..runtime.install import LIBRARIES, missing_library_message
+from ..runtime.version import HOME
 from . import parameters as p
 from .run import Run, note_origins
 from .settings import stored_settings
+from .translation import tr
 
 
 class Tool(QgsProcessingAlgorithm):
@@ -28,6 +32,8 @@ class Tool(QgsProcessingAlgorithm):
     GROUP: str
     TAGS: str
     HELP: str
+    VALUES: ClassVar[dict[str, str]] = {}
+    """Numbers that it returns, with their titles."""
 
     def declare(self) -> list[QgsProcessingParameterDefinition]:
         """The parameters, in the dialog's order."""
@@ -40,19 +46,28 @@ class Tool(QgsProcessingAlgorithm):
         return self.NAME
 
     def displayName(self) -> str:
-        return self.TITLE
+        return tr(self.TITLE)
 
     def group(self) -> str:
-        return self.GROUP
+        return tr(self.GROUP)
 
     def groupId(self) -> str:
         return self.GROUP.lower().replace(" ", "")
 
     def tags(self) -> list[str]:
-        return [*self.TAGS.split(), "gpu", "cuda"]
+        return [*tr(self.TAGS).split(), "gpu", "cuda"]
 
     def shortHelpString(self) -> str:
-        return "\n\n".join(" ".join(paragraph.split()) for paragraph in self.HELP.split("\n\n"))
+        return "\n\n".join(tr(" ".join(part.split())) for part in self.HELP.split("\n\n"))
+
+    def shortDescription(self) -> str:
+        return self.shortHelpString().split(". ")[0].partition("\n")[0].rstrip(".") + "."
+
+    def svgIconPath(self) -> str:
+        return str(HOME / f"resources/icons/{self.groupId()}.svg")
+
+    def icon(self) -> QIcon:
+        return QIcon(self.svgIconPath())
 
     def createInstance(self) -> Tool:
         return type(self)()
@@ -60,7 +75,9 @@ class Tool(QgsProcessingAlgorithm):
     def initAlgorithm(self, config: dict[str, Any] | None = None) -> None:
         for parameter in (*self.declare(), p.backend()):
             self.addParameter(parameter)
-        self.addOutput(QgsProcessingOutputString("BACKEND_USED", "Back end used"))
+        self.addOutput(QgsProcessingOutputString("BACKEND_USED", tr("Back end used")))
+        for name, title in self.VALUES.items():
+            self.addOutput(QgsProcessingOutputNumber(name, tr(title)))
 
     def prepareAlgorithm(
         self,

@@ -12,6 +12,7 @@ from qgis.core import Qgis, QgsField
 from ..compute import wkb
 from ..compute.arrays import Array
 from ..compute.viewshed import OUTPUTS, Coverage
+from ..layers import styles
 from ..layers.columns import REAL, nullable, unique_fields
 from ..layers.raster_output import Cells, write_raster
 from ..layers.vector_output import Schema
@@ -45,6 +46,10 @@ class Outputs:
         )
         grid = self._scene.terrain.grid.crop(area)
         write_raster(path, grid, self._scene.space.crs, self._cells(only), placed, job)
+        if self._output == "nearest":
+            self._run.style(path, styles.labels, np.unique(self._ids).tolist())
+        else:
+            self._run.style(path, styles.overlay, self._output in ("count", "horizon"))
 
     def _labelled(self, values: Array) -> Array:
         if self._output != "nearest":

@@ -63,4 +63,5 @@ class VisibilityIndex(Tool):
                 f"Sampling error: {error:.1%} of the visible area, against exact viewsheds from "
                 f"{count} cells."
             )
+        run.style(path, layers.styles.surface)
         return {"OUTPUT": path}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -13,6 +14,7 @@ from .arrays import Array, offsets_of, ranges
 POINT, LINESTRING, POLYGON, MULTIPOINT, MULTILINESTRING, MULTIPOLYGON = range(1, 7)
 _LITTLE_ENDIAN = 1
 _OLD_Z_FLAG = 0x80000000
+_LONGEST_LAYOUT = 128  # Bytes in which every header must lie.
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,9 @@ class Wkb:
         return cls(offsets_of(sizes), np.concatenate([np.zeros(0, "u1"), *(p.data for p in parts)]))
 
     def to_bytes(self) -> list[bytes | None]:
+        sizes = self.sizes
+        if len(sizes) and sizes[0] > 0 and (sizes == sizes[0]).all():
+            return list(np.ascontiguousarray(self.data).view(f"V{sizes[0]}").tolist())
         blob = self.data.tobytes()
         return [blob[start:stop] or None for start, stop in pairwise(self.offsets.tolist())]
 
@@ -101,15 +106,77 @@ class Wkb:
             other[rows] = ~is_point
         return xyz, other & (sizes != 9)  # Nine bytes are an empty geometry of any type.
 
-    def types(self) -> Array:
-        """Each row's geometry type without Z and M; 0 where there is none. Little-endian only."""
-        present, types = self.sizes > 0, np.zeros(len(self), np.int64)
+    def codes(self) -> Array:
+        """Each row's geometry type; 0 where there is none. Little-endian only."""
+        present, codes = self.sizes > 0, np.zeros(len(self), np.int64)
         if present.any():
-            types[present] = self._fixed(self.offsets[:-1][present] + 1, 2).view("<u2")[:, 0] % 1000
-        return types
+            codes[present] = self._fixed(self.offsets[:-1][present] + 1, 4).view("<u4")[:, 0]
+        return codes
+
+    def types(self) -> Array:
+        """`codes` without Z and M."""
+        return (self.codes() & 0xFFFF) % 1000
+
+    def boxes(self) -> Array | None:
+        """The rows xmin, xmax, ymin and ymax, NaN where a geometry is empty. None unless the
+        geometries are of a few simple layouts, as points and circles are."""
+        boxes, sizes = np.full((4, len(self)), np.nan), self.sizes
+        left = np.flatnonzero(sizes)
+        most = 4 + len(self) // 100
+        if len(np.unique(sizes[: 10 * most])) > most:
+            return None
+        for _ in range(most):
+            if not len(left):
+                return boxes
+            size = int(sizes[left[0]])
+            rows = left[sizes[left] == size]
+            whole = len(rows) == len(self)
+            table = self.data.reshape(-1, size) if whole else self._fixed(self.offsets[rows], size)
+            if (layout := _layout(table[0, :_LONGEST_LAYOUT].tobytes(), size)) is None:
+                break
+            marks, runs = layout
+            is_alike = (table[:, marks] == table[0, marks]).all(axis=1)
+            if not is_alike.all():
+                rows, table = rows[is_alike], table[is_alike]
+            for axis in range(2 * bool(runs)):
+                values = np.concatenate(
+                    [
+                        table[:, start:stop].view("<f8")[:, axis::step].T
+                        for start, stop, step in runs
+                    ],
+                    out=np.empty((sum((b - a) // (8 * n) for a, b, n in runs), len(rows))),
+                )
+                boxes[2 * axis, rows], boxes[2 * axis + 1, rows] = values.min(0), values.max(0)
+            left = np.setdiff1d(left, rows, True) if len(rows) < len(left) else left[:0]
+        return None if len(left) else boxes
 
     def _fixed(self, starts: Array, size: int) -> Array:
-        return np.lib.stride_tricks.sliding_window_view(self.data, size)[starts]
+        data = np.ascontiguousarray(self.data)
+        return np.ndarray((max(len(data) - size + 1, 0), size), np.uint8, data, 0, (1, 1))[starts]
+
+
+def _layout(blob: bytes, size: int) -> tuple[list[int], list[tuple[int, int, int]]] | None:
+    """Of a geometry of one part and ring, or of a few points: the bytes that are not coordinates,
+    and each run of vertices as start, stop and numbers in a vertex."""
+    marks: list[int] = []
+    runs, at = [], 0
+    while at < size:
+        if at + 9 > len(blob) or blob[at] != _LITTLE_ENDIAN:
+            return None
+        code, count = struct.unpack_from("<II", blob, at + 1)
+        kind, width, start = code % 1000, 2 + (code // 1000 + 1) // 2, at + 9
+        if code > 3000 + MULTIPOLYGON or kind > MULTIPOLYGON or (kind == POLYGON and count > 1):
+            return None
+        if kind == POINT:
+            count, start = 1, at + 5
+        elif kind == POLYGON and count:
+            if start + 4 > len(blob):
+                return None
+            (count,), start = struct.unpack_from("<I", blob, start), start + 4
+        marks += range(at, start)
+        at = start + 8 * width * count * (kind < MULTIPOINT)
+        runs += [(start, at, width)] * (at > start)
+    return marks, runs
 
 
 def header(*words: int) -> bytes:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
         raster_input,
         raster_output,
         staging,
+        styles,
         vector_input,
         vector_output,
     )
@@ -29,6 +30,7 @@ __all__ = [
     "raster_input",
     "raster_output",
     "staging",
+    "styles",
     "vector_input",
     "vector_output",
 ]

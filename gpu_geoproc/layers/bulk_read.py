@@ -15,6 +15,7 @@ from .origin import PlainFile
 def read_columns(file: PlainFile, names: list[str], rows: int) -> Generator[Batch, None, bool]:
     """Returns False, having yielded nothing, if a column might not come out as QGIS gives it."""
     is_shapefile = file.format == "ESRI Shapefile"
+    is_utf8 = file.encoding.upper() == "UTF-8" or not (is_shapefile or file.format == "CSV")
     stream = batch = None
     try:
         with reading(file.path):
@@ -35,7 +36,7 @@ def read_columns(file: PlainFile, names: list[str], rows: int) -> Generator[Batc
             all(map(arrow.can_read, kinds.values()))
             and {key, *names} <= kinds.keys()
             and [name for name, kind in kinds.items() if kind in "zZ"] == [geometry]
-            and (file.encoding.upper() == "UTF-8" or not is_shapefile or "u" not in kinds.values())
+            and (is_utf8 or "u" not in kinds.values())
         ):
             return False
         while True:

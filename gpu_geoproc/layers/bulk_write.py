@@ -1,4 +1,4 @@
-"""Writes a GeoPackage layer column by column, as QGIS's writer would lay it out."""
+"""Writes a file column by column through GDAL, laid out as QGIS's writer would lay it out."""
 
 from __future__ import annotations
 
@@ -6,15 +6,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from osgeo import gdal, ogr
-from qgis.core import QgsField, QgsWkbTypes
+from qgis.core import Qgis, QgsField
 
 from ..compute.arrays import Array
-from ..compute.wkb import Wkb
+from ..compute.wkb import MULTIPOLYGON, POINT, Wkb
 from . import arrow
 from .columns import BOOLEAN, DATE, INTEGER, LONG, REAL, TEXT
 from .crs import spatial_reference
 from .schema import Schema
 
+FORMATS = ("GPKG", "ESRI Shapefile", "FlatGeobuf", "CSV", "Parquet")
 _TYPES = {
     INTEGER: ("i", ogr.OFTInteger),
     LONG: ("l", ogr.OFTInteger64),
@@ -23,70 +24,71 @@ _TYPES = {
     TEXT: ("U", ogr.OFTString),
     DATE: ("tdD", ogr.OFTDate),
 }
-# The file is in a scratch folder until it is whole, so a journal would protect nothing.
-_SQLITE = {"OGR_SQLITE_JOURNAL": "OFF", "OGR_SQLITE_SYNCHRONOUS": "OFF"}
+_WIDEST = {INTEGER: 10, LONG: 20, BOOLEAN: 1}
+_WIDEST_SHAPEFILE_TEXT = 254
 
 
 def can_write(schema: Schema) -> bool:
-    return all(
+    is_plain = POINT <= schema.type_code % 1000 <= MULTIPOLYGON
+    return (is_plain or schema.wkb_type == Qgis.WkbType.NoGeometry) and all(
         field.type() in _TYPES and field.typeName().lower() != "json" for field in schema.fields
     )
 
 
-class GeoPackageWriter:
-    def __init__(self, path: Path, name: str, schema: Schema) -> None:
-        self._schema, self._key, self._geometry = schema, schema.key_column, schema.geometry_column
-        flat, has_z, has_m = (
-            ask(schema.wkb_type)
-            for ask in (QgsWkbTypes.flatType, QgsWkbTypes.hasZ, QgsWkbTypes.hasM)
-        )
-        with gdal.config_options(_SQLITE):
-            self._dataset = gdal.GetDriverByName("GPKG").Create(
-                str(path), 0, 0, 0, gdal.GDT_Unknown
-            )
-        self._dataset.StartTransaction()
-        kind = (
-            ogr.GT_SetModifier(int(flat), int(has_z), int(has_m))
-            if schema.has_geometry
-            else ogr.wkbNone
-        )
-        self._layer = self._dataset.CreateLayer(
-            name, spatial_reference(schema.crs), kind, schema.layer_options
-        )
-        for field in schema.fields:
-            if field.name().lower() != self._key.lower():
-                self._layer.CreateField(_definition(field))
-
-    def write(self, geometries: Wkb | None, columns: Sequence[Array]) -> None:
-        batch: list[tuple[str, str, Array | Wkb]] = []
-        for field, column in zip(self._schema.fields, columns, strict=True):
-            if field.name().lower() != self._key.lower():
-                batch.append((field.name(), _TYPES[field.type()][0], column))
-            elif self._schema.keeps_keys:
-                batch.append((self._key, "l", column))
-        if geometries is not None:
-            batch.append((self._geometry, "Z", geometries))
-        arrow.write_batch(
-            self._layer, batch, [f"FID={self._key}", f"GEOMETRY_NAME={self._geometry}"]
-        )
-
-    def finish(self) -> None:
-        self._dataset.CommitTransaction()
-        self._dataset.FlushCache()
-        self._dataset.Close()
-
-    def close(self) -> None:
-        del self._layer, self._dataset
+def create_layer(
+    path: Path, driver: str, name: str, schema: Schema, options: list[str]
+) -> tuple[gdal.Dataset, ogr.Layer]:
+    dataset = gdal.GetDriverByName(driver).Create(str(path), 0, 0, 0, gdal.GDT_Unknown)
+    dimensions, flat = divmod(schema.type_code, 1000)
+    kind = ogr.GT_SetModifier(flat, dimensions & 1, dimensions >> 1)
+    reference = spatial_reference(schema.crs) if schema.has_geometry else None
+    layer = dataset.CreateLayer(name, reference, kind, options)
+    for field in schema.fields:
+        if driver != "GPKG" or field.name().lower() != schema.key_column.lower():
+            layer.CreateField(_definition(field, driver))
+    return dataset, layer
 
 
-def _definition(field: QgsField) -> ogr.FieldDefn:
-    definition = ogr.FieldDefn(field.name(), _TYPES[field.type()][1])
-    if field.type() == BOOLEAN:
+def _definition(field: QgsField, driver: str) -> ogr.FieldDefn:
+    kind, width, precision = field.type(), max(field.length(), 0), max(field.precision(), 0)
+    definition = ogr.FieldDefn(field.name(), _TYPES[kind][1])
+    widest = _WIDEST.get(kind, _WIDEST_SHAPEFILE_TEXT * (kind == TEXT and "Shapefile" in driver))
+    if widest:
+        definition.SetWidth(width if 0 < width <= widest else widest)
+    elif kind != DATE:
+        definition.SetWidth(width + (precision > 0))
+        definition.SetPrecision(precision * (kind == REAL))
+    if kind == BOOLEAN:
         definition.SetSubType(ogr.OFSTBoolean)
-    if field.type() == TEXT:
-        definition.SetWidth(max(field.length(), 0))
     if field.alias():
         definition.SetAlternativeName(field.alias())
     if field.comment():
         definition.SetComment(field.comment())
     return definition
+
+
+class ArrowWriter:
+    def __init__(self, path: Path, driver: str, schema: Schema, options: list[str]) -> None:
+        self._dataset, self._layer = create_layer(path, driver, path.stem, schema, options)
+        # A format may have shortened the names.
+        self._columns = [
+            (made.name, _TYPES[field.type()][0])
+            for made, field in zip(self._layer.schema, schema.fields, strict=True)
+        ]
+        self._geometry = self._layer.GetGeometryColumn() or schema.geometry_column
+        self._holds_geometry = self._layer.GetLayerDefn().GetGeomFieldCount() > 0
+
+    def write(self, geometries: Wkb | None, columns: Sequence[Array]) -> None:
+        batch: list[tuple[str, str, Array | Wkb]] = [
+            (*described, column) for described, column in zip(self._columns, columns, strict=True)
+        ]
+        if geometries is not None and (self._holds_geometry or not batch):
+            batch.append((self._geometry, "Z", geometries))
+        # Without FID=, GDAL would take a column named OGC_FID for the row numbers.
+        arrow.write_batch(self._layer, batch, ["FID=\t", f"GEOMETRY_NAME={self._geometry}"])
+
+    def finish(self) -> None:
+        self._dataset.Close()
+
+    def close(self) -> None:
+        del self._layer, self._dataset

@@ -190,6 +190,22 @@ class Space:
             )
         return points.clip([-np.inf, -round(pole, 9)], [np.inf, round(pole, 9)])
 
+    def doubt_about(self, points: Array) -> str | None:
+        """A warning if projected coordinates look like degrees."""
+        sample = np.abs(points[:: 1 + len(points) // 50])
+        fractions = (sample != np.floor(sample)).any()
+        if (
+            self.is_on_a_globe
+            and not self.is_geographic
+            and fractions
+            and (sample <= [360, 90]).all()
+        ):
+            return (
+                f"{self.owner} has a projected CRS, but its coordinates look like degrees. If they "
+                "are, assign EPSG:4326."
+            )
+        return None
+
     def scale_error(self, points: Array) -> float:
         """The greatest share by which the map stretches or shrinks distances at these points."""
         sample = points[:: 1 + len(points) // 50]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sqlite3
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
@@ -18,8 +19,21 @@ def raising(kind: type[GeoprocError], message: str) -> Iterator[None]:
     with gdal.ExceptionMgr(), ogr.ExceptionMgr(), osr.ExceptionMgr():
         try:
             yield
-        except (RuntimeError, OSError) as error:
+        except (RuntimeError, OSError, sqlite3.Error) as error:
             raise kind(message.replace("{cause}", str(error).strip().rstrip("."))) from error
+
+
+@contextmanager
+def overheard() -> Iterator[list[str]]:
+    """Collects GDAL's warnings on this thread, and raises a failure that was only reported."""
+    messages: dict[int, list[str]] = {gdal.CE_Warning: [], gdal.CE_Failure: []}
+    gdal.PushErrorHandler(lambda kind, _, text: messages.get(kind, []).append(text))
+    try:
+        yield messages[gdal.CE_Warning]
+    finally:
+        gdal.PopErrorHandler()
+    if messages[gdal.CE_Failure]:
+        raise RuntimeError(messages[gdal.CE_Failure][0])
 
 
 def reading(path: str) -> AbstractContextManager[None]:

@@ -11,9 +11,10 @@ from qgis.core import Qgis, QgsGeometry, QgsWkbTypes
 from ..compute.arrays import Array, offsets_of, owners_of
 from ..compute.geodesy import Metric
 from ..compute.grid import Grid, Window
-from ..compute.wkb import MULTIPOLYGON, Wkb
+from ..compute.wkb import MULTIPOINT, MULTIPOLYGON, Wkb, header
 from ..runtime.errors import InputError
 from .columns import Batch, nulls
+from .schema import Schema
 
 Transform = Callable[[Array], Array]
 
@@ -52,6 +53,34 @@ def to_shapely(geometries: Wkb) -> Array:
                 np.array(straightened(geometries).to_bytes(), object), on_invalid="ignore"
             )
         )
+
+
+def conformed(geometries: Wkb, schema: Schema) -> Wkb:
+    """Rows of another type become the layer's, as in QGIS: a Shapefile's polygons multipolygons,
+    say. One that would have to be split stays as it is."""
+    wanted, codes = schema.type_code, geometries.codes()
+    rows = np.flatnonzero((codes != wanted) & (codes > 0))
+    if not len(rows) or not wanted % 1000:
+        return geometries
+    blobs = geometries.to_bytes()
+    for row in rows:
+        if codes[row] + 3 == wanted and MULTIPOINT <= wanted % 1000 <= MULTIPOLYGON:
+            blobs[row] = header(wanted, 1) + (blobs[row] or b"")
+        elif len(fitted := _qgis(blobs[row]).coerceToType(Qgis.WkbType(wanted))) == 1:
+            blobs[row] = fitted[0].asWkb().data()
+    return Wkb.from_bytes(blobs)
+
+
+def boxes(geometries: Wkb) -> Array:
+    """The rows xmin, xmax, ymin and ymax; NaN where a geometry is empty."""
+    if (found := geometries.boxes()) is not None:
+        return found
+    import shapely
+
+    shapes = to_shapely(geometries)
+    if (nulls(shapes) & (geometries.sizes > 0)).any():
+        shapes = to_shapely(readable(geometries))
+    return shapely.bounds(shapes).T[[0, 2, 1, 3]]
 
 
 def readable(geometries: Wkb) -> Wkb:

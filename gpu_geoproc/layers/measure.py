@@ -25,6 +25,7 @@ class Measure:
 
     def __init__(self, space: Space, method: int, units: int, monitor: Monitor) -> None:
         self.space, self._monitor, self._warned = space, monitor, False
+        self._doubted = False
         kind = KINDS[method - 1] if method else "geodesic" if space.is_curved else "planar"
         if method != 1 or units:
             space.require_crs(", or choose the planar method with automatic units")
@@ -60,6 +61,9 @@ class Measure:
 
     def check(self, points: Array) -> None:
         """Warns once where planar distances are not those on the ground."""
+        if not self._doubted and (doubt := self.space.doubt_about(points)):
+            self._doubted = True
+            self._monitor.warn(doubt)
         if not self.metric.is_planar:
             self.space.checked(points)
         elif not self._warned and (problem := self._distortion(points)):

@@ -13,7 +13,7 @@ from qgis.core import (
     QgsVectorLayer,
 )
 
-_COLUMNAR_FORMATS = ("GPKG", "ESRI Shapefile", "FlatGeobuf", "Parquet")
+_COLUMNAR_FORMATS = ("GPKG", "ESRI Shapefile", "FlatGeobuf", "CSV", "Parquet")
 
 
 @dataclass(frozen=True)

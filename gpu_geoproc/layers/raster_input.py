@@ -59,6 +59,8 @@ def open_terrain(
     corners = grid.centres(
         np.array([0, 0, grid.rows - 1]), np.array([0, grid.columns - 1, grid.columns // 2])
     )
+    if doubt := space.doubt_about(np.column_stack(corners)):
+        job.monitor.warn(doubt)
     if (error := space.scale_error(np.column_stack(corners))) > 0.01:
         job.monitor.warn(
             f"The DEM's CRS stretches or shrinks distances by up to {error:.1%}. Warp it to a "

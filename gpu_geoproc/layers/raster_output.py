@@ -16,6 +16,7 @@ from ..runtime.errors import OutputError
 from ..runtime.job import Job
 from .crs import spatial_reference
 from .gdal_errors import writing
+from .packages import holds_several_layers
 from .staging import free_bytes, readable_size, staged
 
 _BLOCK = 256
@@ -82,6 +83,8 @@ def write_raster(
     driver = _driver(destination, cells)
     if problem := room_problem(path, grid, cells):
         raise OutputError(f"{problem}. Choose another folder or a smaller area.")
+    if holds_several_layers(destination):
+        raise OutputError(f"{path} holds several layers, which would be lost. Give another name.")
     with staged(destination) as target:
         tiff = (
             target if driver.ShortName == "GTiff" else target.with_name(f"tiles-{target.stem}.tif")

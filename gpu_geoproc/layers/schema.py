@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from itertools import count
 
-from qgis.core import Qgis, QgsCoordinateReferenceSystem, QgsFields
+from qgis.core import Qgis, QgsCoordinateReferenceSystem, QgsFields, QgsWkbTypes
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,12 @@ class Schema:
     @property
     def has_geometry(self) -> bool:
         return bool(self.wkb_type != Qgis.WkbType.NoGeometry)
+
+    @property
+    def type_code(self) -> int:
+        """The geometry type as ISO WKB has it, with thousands for Z and M."""
+        has_z, has_m = QgsWkbTypes.hasZ(self.wkb_type), QgsWkbTypes.hasM(self.wkb_type)
+        return int(QgsWkbTypes.flatType(self.wkb_type)) + 1000 * int(has_z) + 2000 * int(has_m)
 
     @property
     def key_column(self) -> str:

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import shutil
+import stat
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from osgeo import gdal
 
 from ..runtime.errors import OutputError
 from .gdal_errors import writing
@@ -23,6 +26,9 @@ _COMPANIONS = {
 @contextmanager
 def staged(destination: Path) -> Iterator[Path]:
     """A path of the same name in a fresh folder, whose files then replace the destination's."""
+    if destination.as_posix().startswith("/vsi"):
+        raise OutputError(f"{destination} is not on a disk. Give an ordinary path.")
+    destination = destination.resolve() if destination.is_symlink() else destination
     with scratch_folder(destination) as folder:
         yield folder / destination.name
         with writing(destination):
@@ -44,12 +50,29 @@ def scratch_folder(destination: Path) -> Iterator[Path]:
     with writing(destination):
         if destination.is_dir():
             raise OutputError(f"{destination} is a folder. Give a file name.")
+        if destination.exists() and not destination.stat().st_mode & stat.S_IWUSR:
+            raise OutputError(f"{destination} is read-only. Allow writing, or give another name.")
+        if destination.suffix.lower() == ".gpkg" and destination.exists():
+            _require_unlocked(destination)
         destination.parent.mkdir(parents=True, exist_ok=True)
         folder = Path(tempfile.mkdtemp(prefix=".writing-", dir=destination.parent))
     try:
         yield folder
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def _require_unlocked(database: Path) -> None:
+    """Replacing a database that another program is writing to would lose that program's work."""
+    try:
+        with (
+            gdal.config_option("SQLITE_BUSY_TIMEOUT", "1000"),
+            gdal.OpenEx(str(database), gdal.OF_UPDATE) as dataset,
+        ):
+            dataset.ExecuteSQL("DELETE FROM gpkg_contents WHERE 0")
+    except RuntimeError as error:
+        if "locked" in str(error):
+            raise
 
 
 def free_bytes(destination: Path) -> int:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import locale
+import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -11,29 +13,29 @@ from osgeo import gdal
 from qgis.core import (
     QgsApplication,
     QgsDataSourceUri,
-    QgsFeature,
     QgsFeatureSink,
-    QgsGeometry,
     QgsProcessingAlgorithm,
     QgsProcessingContext,
     QgsProcessingOutputLayerDefinition,
     QgsProcessingUtils,
     QgsVectorFileWriter,
 )
-from qgis.PyQt import sip
 
 from ..compute.arrays import Array, slices
 from ..compute.wkb import Wkb
 from ..runtime.errors import OutputError
 from ..runtime.job import Job
-from . import bulk_write
-from .gdal_errors import writing
+from . import bulk_write, geometry, packages, rtree
+from .gdal_errors import overheard, writing
+from .geopackage import GeoPackageWriter
 from .schema import Schema
-from .staging import free_bytes, readable_size, scratch_folder, staged
+from .sink_write import SinkWriter
+from .staging import free_bytes, readable_size, staged
 
 __all__ = ["Destination", "Schema", "Write"]
 
 Write = Callable[[Wkb | None, Sequence[Array]], None]
+Writer = SinkWriter | GeoPackageWriter | bulk_write.ArrowWriter
 
 _MOST_COLUMNS = {
     "ESRI Shapefile": 255,
@@ -48,6 +50,7 @@ _MOST_COLUMNS = {
 _MOST_COLUMNS_ELSEWHERE = 20_000
 _MOST_SHAPEFILE_BYTES = 2**31
 _CELLS_BETWEEN_CHECKS = 100_000
+_MOST_WARNINGS = 10
 
 
 class Destination:
@@ -64,7 +67,7 @@ class Destination:
         self._algorithm, self._name, self._context, self._job = algorithm, name, context, job
         is_definition = isinstance(value, QgsProcessingOutputLayerDefinition)
         self._definition = QgsProcessingOutputLayerDefinition(value) if is_definition else None
-        self._value = value
+        self._value, self._warned = value, set[str]()
         text = algorithm.parameterAsFileOutput({name: value}, name, context) or "memory:"
         self.result: str = text
         """What the tool returns, once written."""
@@ -83,6 +86,12 @@ class Destination:
             self._format = QgsVectorFileWriter.driverForExtension(Path(text).suffix[1:])
             self._path = Path(text if self._format else text + ".gpkg")
             self._format = self._format or "GPKG"
+            if self._format == "GPKG" and packages.holds_several_layers(self._path):
+                self._table = self._path.stem
+                job.monitor.warn(
+                    f"{self._path} holds several layers, which are kept. The result is its layer "
+                    f"'{self._table}'."
+                )
 
     def require_columns(self, count: int, advice: str) -> None:
         most = _MOST_COLUMNS.get(self._format, _MOST_COLUMNS_ELSEWHERE)
@@ -112,58 +121,94 @@ class Destination:
             )
 
     @contextmanager
-    def open(self, schema: Schema) -> Iterator[Write]:
+    def open(self, schema: Schema, total: int = 0) -> Iterator[Write]:
+        """With the `total` of rows, writing them moves the progress bar."""
         job, rows = self._job, 0
-        with ExitStack() as stack:
-            with job.timing("writing"):
-                writer = self._start(schema, stack)
-            stack.callback(_abandon, writer)
+        with ExitStack() as staging, ExitStack() as holding:
+            with job.timing("writing"), self._checked():
+                path = self._stage(staging)
+                writer = self._start(path, schema)
+            holding.callback(_release, writer)
 
             def write(geometries: Wkb | None, columns: Sequence[Array]) -> None:
                 nonlocal rows
                 count = len(columns[0] if geometries is None else geometries)
                 shapes = geometries if schema.has_geometry else None
                 for part in slices(count, _CELLS_BETWEEN_CHECKS / (len(columns) + 2)):
-                    job.check_cancelled()
-                    with job.timing("writing"), writing(self.result):
-                        writer.write(
-                            None if shapes is None else shapes[part], [c[part] for c in columns]
-                        )
+                    job.progress((rows + part.start) / total if total else 0)
+                    with job.timing("writing"), self._checked():
+                        fitted = shapes and geometry.conformed(shapes[part], schema)
+                        writer.write(fitted, [column[part] for column in columns])
                 rows += count
 
             yield write
             job.check_cancelled()
-            with job.timing("writing"), writing(self.result):
-                writer.finish()
-                stack.close()
+            with job.timing("writing"):
+                with self._checked():
+                    writer.finish()
+                    holding.close()
+                if path and not isinstance(writer, GeoPackageWriter):
+                    self._verify(path, rows)
+                staging.close()
         self._announce()
-        how = "feature by feature" if isinstance(writer, _SinkWriter) else "in bulk"
+        how = "feature by feature" if isinstance(writer, SinkWriter) else "in bulk"
         job.monitor.info(f"Wrote {rows:,} row(s) {how}.")
 
-    def _start(self, schema: Schema, stack: ExitStack) -> _SinkWriter | bulk_write.GeoPackageWriter:
+    @contextmanager
+    def _checked(self) -> Iterator[None]:
+        """QGIS's writer and GDAL's drivers shorten values, and even fail, with only a message."""
+        with writing(self.result), overheard() as warnings:
+            yield
+        for warning in warnings[: max(0, _MOST_WARNINGS - len(self._warned))]:
+            if warning not in self._warned:
+                self._warned.add(warning)
+                self._job.monitor.warn(f"Writing {self._format}: {warning}")
+
+    def _stage(self, stack: ExitStack) -> Path | None:
         if self._path is None:
+            return None
+        if self._table and self._path.exists():
+            return stack.enter_context(packages.as_layer_of(self._path, self._table, self._job))
+        return stack.enter_context(staged(self._path))
+
+    def _start(self, path: Path | None, schema: Schema) -> Writer:
+        if path is None:
             writer = self._sink(self._value, schema)
             self.result = writer.identifier
             return writer
-        place = _as_layer_of(self._path, self._table) if self._table else staged(self._path)
-        path = stack.enter_context(place)
         options = dict(self._definition.createOptions) if self._definition else {}
+        encoding = options.get("fileEncoding") or self._context.defaultEncoding()
+        if self._format == "GPKG":
+            options["layerName"] = self._table or path.stem
         if (
-            self._format == "GPKG"
+            self._format in bulk_write.FORMATS
             and bulk_write.can_write(schema)
-            and not options.keys() - {"fileEncoding"}
+            and not options.keys() - {"fileEncoding", "layerName"}
         ):
-            with writing(self._path):
-                return bulk_write.GeoPackageWriter(path, path.stem, schema)
+            if self._format == "GPKG" and rtree.is_available():
+                return GeoPackageWriter(path, options["layerName"], schema, self._job)
+            is_text = self._format in ("ESRI Shapefile", "CSV")
+            if self._format != "GPKG" and (not is_text or _is_utf8(encoding)):
+                layer_options = self._layer_options(schema)
+                return bulk_write.ArrowWriter(path, self._format, schema, layer_options)
         unlisted = QgsProcessingOutputLayerDefinition(str(path))
         unlisted.createOptions = options
         return self._sink(unlisted, schema)
 
-    def _sink(self, value: object, schema: Schema) -> _SinkWriter:
+    def _layer_options(self, schema: Schema) -> list[str]:
+        if self._format == "GPKG":
+            return schema.layer_options
+        # FlatGeobuf's index would reorder the rows, and refuse those without geometry.
+        own = {"FlatGeobuf": "SPATIAL_INDEX=NO", "ESRI Shapefile": "ENCODING=UTF-8"}.get(
+            self._format
+        )
+        return [*filter(None, [own]), *QgsVectorFileWriter.defaultLayerOptions(self._format)]
+
+    def _sink(self, value: object, schema: Schema) -> SinkWriter:
         flags = QgsFeatureSink.SinkFlags()
         if not schema.keeps_keys and (schema.keeps_keys is None or self._format != "GPKG"):
             flags |= QgsFeatureSink.SinkFlag.RegeneratePrimaryKey
-        options = schema.layer_options if self._format == "GPKG" else []
+        options = self._layer_options(schema) if self._format in ("GPKG", "FlatGeobuf") else []
         layout = schema.fields, schema.wkb_type, schema.crs
         sink, identifier = self._algorithm.parameterAsSink(
             {self._name: value}, self._name, self._context, *layout, flags, {}, [], options
@@ -172,7 +217,25 @@ class Destination:
             raise OutputError(
                 f"Cannot create {self.result}. Check its name and that its folder is writable."
             )
-        return _SinkWriter(sink, identifier, schema)
+        return SinkWriter(sink, identifier, schema)
+
+    def _verify(self, path: Path, rows: int) -> None:
+        """Reads the count back, since some drivers overlook a full disk or leave rows out."""
+        driver = gdal.GetDriverByName(self._format)
+        if not rows or not driver or not driver.GetMetadataItem(gdal.DCAP_OPEN):
+            return
+        with writing(self.result):
+            file = path if path.exists() else path.with_suffix(".dbf")
+            with gdal.OpenEx(str(file), gdal.OF_VECTOR) as dataset:
+                layers = map(dataset.GetLayer, range(dataset.GetLayerCount()))
+                found = sum(layer.GetFeatureCount() for layer in layers)
+            if self._format in ("CSV", "GeoJSONSeq") and not _ends_a_line(file):
+                found -= 1
+        if found < rows:
+            raise OutputError(
+                f"Cannot write {self.result}: only {found:,} of {rows:,} rows arrived. Check that "
+                "the disk has room, or choose a format that holds any row, such as GeoPackage."
+            )
 
     def _announce(self) -> None:
         """Has QGIS load the finished file, if it was asked to."""
@@ -193,50 +256,18 @@ class Destination:
             self._context.addLayerToLoadOnCompletion(self.result, details)
 
 
-def _abandon(writer: _SinkWriter | bulk_write.GeoPackageWriter) -> None:
+def _release(writer: Writer) -> None:
     """Lets go of the file, so that its folder can be moved from or removed."""
     with suppress(RuntimeError):
         writer.close()
 
 
-@contextmanager
-def _as_layer_of(package: Path, table: str) -> Iterator[Path]:
-    """The layer is made apart and copied in by one transaction, so a failure changes nothing."""
-    with scratch_folder(package) as folder:
-        yield folder / "layer.gpkg"
-        mode = ["-overwrite"] if package.exists() else []
-        with writing(package):
-            options = ["-f", "GPKG", *mode, "-nln", table, "-preserve_fid", "-ds_transaction"]
-            gdal.VectorTranslate(str(package), str(folder / "layer.gpkg"), options=options).Close()
+def _is_utf8(encoding: str) -> bool:
+    name = locale.getpreferredencoding() if encoding.lower() in ("", "system") else encoding
+    return name.lower().replace("-", "") == "utf8"
 
 
-class _SinkWriter:
-    def __init__(self, sink: QgsFeatureSink, identifier: str, schema: Schema) -> None:
-        self._sink, self.identifier, self._feature = sink, identifier, QgsFeature(schema.fields)
-
-    def write(self, geometries: Wkb | None, columns: Sequence[Array]) -> None:
-        blobs = [None] * len(columns[0]) if geometries is None else geometries.to_bytes()
-        feature, shape, add, fast = (
-            self._feature,
-            QgsGeometry(),
-            self._sink.addFeature,
-            QgsFeatureSink.Flag.FastInsert,
-        )
-        for blob, *values in zip(blobs, *(column.tolist() for column in columns), strict=True):
-            if blob:
-                shape.fromWkb(blob)
-                feature.setGeometry(shape)
-            else:
-                feature.clearGeometry()
-            feature.setAttributes(values)
-            if not add(feature, fast):
-                raise RuntimeError(self._sink.lastError() or "a row was refused")
-
-    def finish(self) -> None:
-        if not self._sink.flushBuffer():
-            raise RuntimeError(self._sink.lastError() or "the last rows were refused")
-        if hasattr(self._sink, "finalize"):  # From QGIS 3.42.
-            self._sink.finalize()
-
-    def close(self) -> None:
-        sip.delete(self._sink)
+def _ends_a_line(path: Path) -> bool:
+    with path.open("rb") as file:
+        file.seek(-1, os.SEEK_END)
+        return file.read() == b"\n"

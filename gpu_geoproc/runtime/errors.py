@@ -20,5 +20,5 @@ class BackendError(GeoprocError):
 
 
 class CancelledError(GeoprocError):
-    def __init__(self, message: str = "Cancelled. No output file was written.") -> None:
+    def __init__(self, message: str = "Cancelled. Unfinished files were discarded.") -> None:
         super().__init__(message)

@@ -16,6 +16,7 @@ LIBRARIES = {
 }
 """Modules that some QGIS installs lack: their names, and what to ask pip for."""
 
+_FLATPAK_PIP = "flatpak run --command=pip3 org.qgis.qgis"
 Kind = Literal["environment", "osgeo4w", "flatpak", "managed", "system"]
 
 
@@ -54,7 +55,7 @@ class Python:
         return {
             "environment": f"in a terminal: {pip} {wanted}",
             "osgeo4w": f"in the OSGeo4W Shell: python -m pip install {wanted}",
-            "flatpak": f"in a terminal: flatpak run --command=pip3 org.qgis.qgis install --user {wanted}",
+            "flatpak": f"in a terminal: {_FLATPAK_PIP} install --user {wanted}",
             "managed": f"in a terminal: {pip} --user --break-system-packages {wanted}",
             "system": f"in a terminal: {pip} --user {wanted}",
         }[self.kind]

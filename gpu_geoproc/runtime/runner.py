@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import threading
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Generic, Protocol
 
 from .devices import STREAMS_IN_SLOT
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from .job import Job
 
 _POLL_SECONDS = 0.05
+_CLOSING_SECONDS = 0.6
 
 
 class Crew(Protocol):
@@ -52,8 +55,15 @@ class LocalCrew:
         return future.result() if wait([future], seconds).done else None
 
     def close(self) -> None:
-        self._pool.shutdown(cancel_futures=True)
-        self._machine.close()
+        def wind_up() -> None:
+            self._pool.shutdown(cancel_futures=True)
+            self._machine.close()
+
+        # A library call that cannot be interrupted, such as building a tree, may end unwatched.
+        closer = threading.Thread(target=wind_up, name="gpu_geoproc-closing")
+        with suppress(RuntimeError):  # No thread starts while Python exits.
+            closer.start()
+            closer.join(_CLOSING_SECONDS)
 
 
 class Runner(Generic[PieceT, ResultT]):

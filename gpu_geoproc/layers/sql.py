@@ -1,0 +1,38 @@
+"""Statements for SQLite. Names are always quoted and values always bound."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+_VALUES_IN_STATEMENT = 900
+
+
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def insert(
+    database: sqlite3.Connection,
+    table: str,
+    columns: Mapping[str, Sequence[Any]],
+    verb: str = "INSERT",
+) -> None:
+    """Many rows go in each statement, which is three times faster than one."""
+    width, count = len(columns), len(next(iter(columns.values())))
+    values: list[Any] = [None] * (width * count)
+    for number, column in enumerate(columns.values()):
+        values[number::width] = column
+    head = [verb, "INTO", quoted(table), f"({','.join(map(quoted, columns))})", "VALUES"]
+    step = max(1, _VALUES_IN_STATEMENT // width) * width
+    rest = len(values) % step
+    for start, stop, size in (
+        (0, len(values) - rest, step),
+        (len(values) - rest, len(values), rest),
+    ):
+        if start < stop:
+            rows = ",".join([f"({','.join('?' * width)})"] * (size // width))
+            database.executemany(
+                " ".join([*head, rows]), (values[at : at + size] for at in range(start, stop, size))
+            )

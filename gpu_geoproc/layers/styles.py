@@ -1,0 +1,151 @@
+"""How results look when QGIS loads them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from qgis.core import (
+    Qgis,
+    QgsCategorizedSymbolRenderer,
+    QgsColorRampShader,
+    QgsGradientColorRamp,
+    QgsGradientStop,
+    QgsMapLayer,
+    QgsPalettedRasterRenderer,
+    QgsProcessingContext,
+    QgsProcessingLayerPostProcessorInterface,
+    QgsRasterLayer,
+    QgsRasterShader,
+    QgsRasterTransparency,
+    QgsRendererCategory,
+    QgsSingleBandPseudoColorRenderer,
+    QgsSymbol,
+    QgsVectorLayer,
+)
+from qgis.PyQt.QtGui import QColor
+
+_VIRIDIS = ("#440154", "#3b528b", "#21918c", "#5ec962", "#fde725")
+_WARM = ("#ffb000", "#f0542d", "#9c179e")
+_BLUE, _RED = "#0072b2", "#d55e00"
+_OVERLAY_OPACITY = 0.75
+_MOST_CLASSES = 2000
+_SAMPLED_CELLS = 4_000_000
+
+# QGIS owns a post-processor's C++ half only, so the Python half is kept until it has run.
+_waiting: set[_Styler] = set()
+
+
+class _Styler(QgsProcessingLayerPostProcessorInterface):
+    def __init__(self, style: Callable[[QgsMapLayer], None]) -> None:
+        super().__init__()
+        self._style = style
+
+    def postProcessLayer(self, layer: QgsMapLayer, *_: object) -> None:
+        _waiting.discard(self)
+        self._style(layer)
+        layer.triggerRepaint()
+
+
+def on_loading(
+    context: QgsProcessingContext, result: str, style: Callable[..., None], *settings: Any
+) -> None:
+    if context.willLoadLayerOnCompletion(result):
+        _waiting.add(styler := _Styler(lambda layer: style(layer, *settings)))
+        context.layerToLoadOnCompletionDetails(result).setPostProcessor(styler)
+
+
+def surface(layer: QgsRasterLayer) -> None:
+    _ramp(layer, _VIRIDIS, *_range(layer))
+
+
+def overlay(layer: QgsRasterLayer, is_count: bool) -> None:
+    """Leaves the terrain to show through, and wholly where a count is 0."""
+    low, high = _range(layer)
+    if is_count and high <= 12:
+        ramp, counts = _gradient(_WARM), range(1, max(int(high), 1) + 1)
+        colours = {count: ramp.color((count - 1) / max(high - 1, 1)) for count in counts}
+        _palette(layer, {0: QColor(0, 0, 0, 0), **colours})
+    else:
+        _ramp(layer, _WARM, 1 if is_count else low, high)
+        if is_count:
+            hidden = QgsRasterTransparency()
+            pixel = QgsRasterTransparency.TransparentSingleValuePixel(0, 0, 0)
+            hidden.setTransparentSingleValuePixelList([pixel])
+            layer.renderer().setRasterTransparency(hidden)
+    layer.setOpacity(_OVERLAY_OPACITY)
+
+
+def labels(layer: QgsRasterLayer, values: list[int]) -> None:
+    if len(values) > _MOST_CLASSES:
+        _ramp(layer, _VIRIDIS, min(values), max(values))
+    else:
+        _palette(layer, {value: _distinct(number) for number, value in enumerate(values)})
+    layer.setOpacity(_OVERLAY_OPACITY)
+
+
+def clusters(layer: QgsVectorLayer, field: str, count: int, scale: float = 1) -> None:
+    if count <= _MOST_CLASSES:
+        _categories(layer, field, [(n, _distinct(n), str(n)) for n in range(count)], scale)
+
+
+def sight_lines(layer: QgsVectorLayer) -> None:
+    kinds = [(1, QColor(_BLUE), "Visible"), (0, QColor(_RED), "Blocked")]
+    _categories(layer, 'to_int("visible")', kinds, 2)
+
+
+def zones(layer: QgsVectorLayer) -> None:
+    if layer.renderer():
+        layer.renderer().symbol().setOpacity(0.5)
+
+
+def _range(layer: QgsRasterLayer) -> tuple[float, float]:
+    wanted = Qgis.RasterBandStatistic.Min | Qgis.RasterBandStatistic.Max
+    found = layer.dataProvider().bandStatistics(1, wanted, layer.extent(), _SAMPLED_CELLS)
+    has_data = found.minimumValue <= found.maximumValue
+    return (found.minimumValue, found.maximumValue) if has_data else (0, 1)
+
+
+def _gradient(colours: tuple[str, ...]) -> QgsGradientColorRamp:
+    first, *inner, last = map(QColor, colours)
+    stops = [QgsGradientStop(n / (len(colours) - 1), colour) for n, colour in enumerate(inner, 1)]
+    return QgsGradientColorRamp(first, last, False, stops)
+
+
+def _ramp(layer: QgsRasterLayer, colours: tuple[str, ...], low: float, high: float) -> None:
+    high = high if high > low else low + 1
+    function, shader = QgsColorRampShader(low, high, _gradient(colours)), QgsRasterShader(low, high)
+    function.classifyColorRamp(len(colours))
+    shader.setRasterShaderFunction(function)
+    renderer = QgsSingleBandPseudoColorRenderer(layer.dataProvider(), 1, shader)
+    renderer.setClassificationMin(low)
+    renderer.setClassificationMax(high)
+    layer.setRenderer(renderer)
+
+
+def _palette(layer: QgsRasterLayer, colours: dict[int, QColor]) -> None:
+    classes = [QgsPalettedRasterRenderer.Class(v, colour, str(v)) for v, colour in colours.items()]
+    layer.setRenderer(QgsPalettedRasterRenderer(layer.dataProvider(), 1, classes))
+
+
+def _distinct(number: int) -> QColor:
+    """Hues a golden angle apart never repeat, and neighbours differ the most."""
+    return QColor.fromHsv(int(205 + 137.508 * number) % 360, 190, 235 - 45 * (number % 3))
+
+
+def _categories(
+    layer: QgsVectorLayer, expression: str, kinds: list[tuple[int, QColor, str]], scale: float
+) -> None:
+    """Features of no listed kind are drawn grey, not left out."""
+    if not layer.isSpatial():
+        return
+    categories = []
+    for value, colour, label in [*kinds, (None, QColor("#bbbbbb"), "None")]:
+        symbol = QgsSymbol.defaultSymbol(layer.geometryType())
+        symbol.setColor(colour)
+        if layer.geometryType() == Qgis.GeometryType.Point:
+            symbol.setSize(scale * symbol.size())
+        elif layer.geometryType() == Qgis.GeometryType.Line:
+            symbol.setWidth(scale * symbol.width())
+        categories.append(QgsRendererCategory(value, symbol, label))
+    layer.setRenderer(QgsCategorizedSymbolRenderer(expression, categories))
