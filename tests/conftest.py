@@ -1,5 +1,7 @@
 """Fixtures for the tests that run tools in QGIS. The others run without QGIS installed."""
 
+from contextlib import closing
+
 import pytest
 
 
@@ -11,6 +13,15 @@ def provider(qgis_processing):
     plugin.initProcessing()
     yield
     plugin.unload()
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory):
+    """Two Dask workers, for tests that leave them as they were."""
+    from tests.clusters import Cluster
+
+    with closing(Cluster(tmp_path_factory.mktemp("cluster"))) as running:
+        yield running
 
 
 @pytest.fixture

@@ -141,7 +141,7 @@ class Tools:
     """Runs our tools, held to one back end, and keeps the last log."""
 
     def __init__(self, backend, folder):
-        self.backend, self.folder, self.log = backend, folder, ""
+        self.backend, self.folder, self.log, self.context = backend, folder, "", None
 
     def results(self, name, context=None, feedback=None, **parameters):
         import processing
@@ -158,7 +158,10 @@ class Tools:
         feedback = feedback or QgsProcessingFeedback()
         try:
             return processing.run(
-                f"gpu_geoproc:{name}", parameters, context=context, feedback=feedback
+                f"gpu_geoproc:{name}",
+                parameters,
+                context=context or self.context,
+                feedback=feedback,
             )
         finally:
             self.log = feedback.textLog()

@@ -27,7 +27,8 @@ class Diagnosis:
         self.status, driver, builds = probe_gpu(job.devices), read_driver(), advice.cupy_builds()
         self.findings = {
             "GPU Geoprocessing": build(),
-            "System": f"{platform.platform()}; {job.threads} thread(s), {job.memory >> 20} MB budget",
+            "System": platform.platform(),
+            "Settings": f"{job.backend}, {job.threads} thread(s), {job.memory >> 20} MB",
             "QGIS": f"{Qgis.version()}, with GDAL {gdal.__version__} and GEOS {Qgis.geosVersion()}",
             "Python": f"{platform.python_version()} at {self._python.program}",
             "NumPy": str(self._python.numpy),

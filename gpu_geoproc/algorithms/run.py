@@ -16,6 +16,7 @@ from qgis.core import (
     QgsProcessingContext,
     QgsProcessingFeatureSourceDefinition,
     QgsProcessingFeedback,
+    QgsProcessingOutputLayerDefinition,
     QgsProperty,
 )
 from qgis.PyQt.QtCore import QVariant
@@ -220,7 +221,8 @@ class Run:
         seen: dict[str, str] = {}
         for name in (d.name() for d in self.algorithm.destinationParameterDefinitions()):
             value = self.parameters.get(name)
-            value = value.sink.staticValue() if hasattr(value, "sink") else value
+            if isinstance(value, QgsProcessingOutputLayerDefinition):
+                value = value.sink.staticValue()
             if not isinstance(value, str) or value.partition(":")[0] in _NEW_EACH_TIME:
                 continue
             if (first := seen.setdefault(os.path.normpath(value), name)) != name:

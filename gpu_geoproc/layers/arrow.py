@@ -41,8 +41,14 @@ _Array._fields_ = [
     ("children", POINTER(POINTER(_Array))),
     *((name, c_void_p) for name in ("dictionary", "release", "private_data")),
 ]
-# A live array needs a release function. Ours own nothing that Python does not.
-_RELEASE = ctypes.CFUNCTYPE(None, c_void_p)(lambda _: None)
+
+
+def _releaser(kind: type[_Schema | _Array]) -> Any:
+    """Ours own nothing that Python does not, but must mark themselves released when asked."""
+    return ctypes.CFUNCTYPE(None, POINTER(kind))(lambda own: setattr(own[0], "release", None))
+
+
+_RELEASE_SCHEMA, _RELEASE_ARRAY = _releaser(_Schema), _releaser(_Array)
 
 
 def formats(schema: ogr.ArrowSchema) -> dict[str, str]:
@@ -100,10 +106,10 @@ def write_batch(
 ) -> None:
     """Appends (name, format, values) columns."""
     count, length = len(columns), len(columns[0][2])
-    release = ctypes.cast(_RELEASE, c_void_p)
+    release_schema, release = (ctypes.cast(f, c_void_p) for f in (_RELEASE_SCHEMA, _RELEASE_ARRAY))
     buffers = [_buffers(values, kind) for _, kind, values in columns]
     schemas = [
-        _Schema(kind.encode(), name.encode(), None, _NULLABLE, release=release)
+        _Schema(kind.encode(), name.encode(), None, _NULLABLE, release=release_schema)
         for name, kind, _ in columns
     ]
     arrays = [
@@ -124,22 +130,28 @@ def write_batch(
     root_schema.children = (POINTER(_Schema) * count)(*map(ctypes.pointer, schemas))
     root.length, root.n_buffers, root.buffers, root.n_children = length, 1, (c_void_p * 1)(), count
     root.children = (POINTER(_Array) * count)(*map(ctypes.pointer, arrays))
-    root_schema.release = root.release = release
+    root_schema.release, root.release = release_schema, release
     try:
         layer.WriteArrowBatch(schema, array, options)
     finally:
         root_schema.release = root.release = None
 
 
+def _ragged(values: Wkb) -> list[Array]:
+    if values.offsets[-1] >= 2**31:
+        raise RuntimeError("a batch of rows takes over 2 GB")
+    return [values.offsets.astype("<i4"), values.data]
+
+
 def _buffers(values: Array | Wkb, kind: str) -> tuple[int, list[Array]]:
     """The count of NULLs, and the validity bits followed by the data."""
     if isinstance(values, Wkb):
-        is_null, data = values.sizes == 0, [values.offsets.astype("<i8"), values.data]
-    elif kind == "U":
+        is_null, data = values.sizes == 0, _ragged(values)
+    elif kind == "u":
         texts = Wkb.from_bytes(
             None if text is None else str(text).encode() for text in values.tolist()
         )
-        is_null, data = nulls(values), [texts.offsets.astype("<i8"), texts.data]
+        is_null, data = nulls(values), _ragged(texts)
     else:
         if kind == "tdD":
             days = (d.toJulianDay() - _JULIAN_DAY_OF_1970 if d else None for d in values.tolist())

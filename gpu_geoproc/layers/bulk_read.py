@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Generator
 
+import numpy as np
 from osgeo import gdal
 
 from . import arrow
@@ -34,18 +35,21 @@ def read_columns(file: PlainFile, names: list[str], rows: int) -> Generator[Batc
         key, geometry = layer.GetFIDColumn() or "OGC_FID", next(reversed(kinds))
         if not (
             all(map(arrow.can_read, kinds.values()))
-            and {key, *names} <= kinds.keys()
+            and {*names, *[key] * (file.format != "Parquet")} <= kinds.keys()
             and [name for name, kind in kinds.items() if kind in "zZ"] == [geometry]
             and (is_utf8 or "u" not in kinds.values())
         ):
             return False
+        start = 0
         while True:
             with reading(file.path):
                 batch = stream.GetNextRecordBatch()
             if batch is None:
                 return True
             columns = arrow.read_batch(batch, kinds)
-            yield Batch(columns[key], columns[geometry], [columns[name] for name in names])
+            # Parquet's ids are its row numbers, and not in the stream.
+            ids = columns.get(key, np.arange(start, start := start + batch.GetLength()))
+            yield Batch(ids, columns[geometry], [columns[name] for name in names])
     finally:
         # These point into the dataset, so they must go first.
         del batch, stream

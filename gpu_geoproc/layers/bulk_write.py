@@ -21,7 +21,7 @@ _TYPES = {
     LONG: ("l", ogr.OFTInteger64),
     REAL: ("g", ogr.OFTReal),
     BOOLEAN: ("b", ogr.OFTInteger),
-    TEXT: ("U", ogr.OFTString),
+    TEXT: ("u", ogr.OFTString),
     DATE: ("tdD", ogr.OFTDate),
 }
 _WIDEST = {INTEGER: 10, LONG: 20, BOOLEAN: 1}
@@ -75,6 +75,7 @@ class ArrowWriter:
             (made.name, _TYPES[field.type()][0])
             for made, field in zip(self._layer.schema, schema.fields, strict=True)
         ]
+        self._driver, self._schema = driver, schema
         self._geometry = self._layer.GetGeometryColumn() or schema.geometry_column
         self._holds_geometry = self._layer.GetLayerDefn().GetGeomFieldCount() > 0
 
@@ -83,12 +84,32 @@ class ArrowWriter:
             (*described, column) for described, column in zip(self._columns, columns, strict=True)
         ]
         if geometries is not None and (self._holds_geometry or not batch):
-            batch.append((self._geometry, "Z", geometries))
+            batch.append((self._geometry, "z", geometries))
         # Without FID=, GDAL would take a column named OGC_FID for the row numbers.
-        arrow.write_batch(self._layer, batch, ["FID=\t", f"GEOMETRY_NAME={self._geometry}"])
+        options = ["FID=\t", f"GEOMETRY_NAME={self._geometry}"]
+        if self._driver == "Parquet":
+            self._write_copy(batch, options)
+        else:
+            arrow.write_batch(self._layer, batch, options)
+
+    def _write_copy(self, batch: list[tuple[str, str, Array | Wkb]], options: list[str]) -> None:
+        """Parquet's driver takes the buffers over, so it is given GDAL's own and not Python's."""
+        # GDAL 3.11 merged the two drivers.
+        driver = (
+            "MEM" if gdal.GetDriverByName("MEM").GetMetadataItem(gdal.DCAP_VECTOR) else "Memory"
+        )
+        dataset, copy = create_layer(Path(), driver, "batch", self._schema, [])
+        with dataset:
+            if self._holds_geometry:
+                named = ogr.GeomFieldDefn(self._geometry)
+                copy.AlterGeomFieldDefn(0, named, ogr.ALTER_GEOM_FIELD_DEFN_NAME_FLAG)
+            arrow.write_batch(copy, batch, options)
+            stream = copy.GetArrowStream(["INCLUDE_FID=NO"])
+            for part in iter(stream.GetNextRecordBatch, None):
+                self._layer.WriteArrowBatch(stream.GetSchema(), part)
 
     def finish(self) -> None:
-        self._dataset.Close()
+        self._dataset.FlushCache()
 
     def close(self) -> None:
-        del self._layer, self._dataset
+        self._dataset.Close()

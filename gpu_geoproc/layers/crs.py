@@ -30,8 +30,8 @@ _LAST_MERCATOR_LATITUDE = 89.999  # PROJ gives the poles a finite y, by rounding
 def spatial_reference(crs: QgsCoordinateReferenceSystem) -> osr.SpatialReference | None:
     if not crs.isValid():
         return None
-    reference = osr.SpatialReference()
     with raising(InputError, "GDAL does not understand the CRS: {cause}. Assign a standard one."):
+        reference = osr.SpatialReference()
         reference.ImportFromWkt(crs.toWkt(Qgis.CrsWktVariant.PreferredGdal))
     reference.SetAxisMappingStrategy(osr.OAMS_TRADITIONAL_GIS_ORDER)
     if not math.isnan(crs.coordinateEpoch()):
@@ -93,7 +93,8 @@ class Space:
 
     @property
     def is_geographic(self) -> bool:
-        return bool(self.crs.isGeographic())
+        # Not QGIS's isGeographic, which denies it of a CRS made from a PROJ string.
+        return self._reference is not None and bool(self._reference.IsGeographic())
 
     @property
     def is_on_a_globe(self) -> bool:

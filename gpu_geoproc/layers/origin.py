@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 
 from qgis.core import (
@@ -33,38 +34,37 @@ class Origin:
     """The field that is the primary key, if any."""
     file: PlainFile | None
     """Set if reading this file gives just what the source gives."""
+    is_counted: bool
+    """Whether the source's count of features is exact, so that a short read shows."""
+    text_table: str | None
+    """For a whole delimited text layer, the source that gives its rows without geometry."""
 
     @classmethod
     def of(cls, layer: QgsVectorLayer, parameter: object) -> Origin:
-        keys = layer.primaryKeyAttributes()
+        keys, provider = layer.primaryKeyAttributes(), layer.dataProvider()
         key = layer.fields()[keys[0]].name() if len(keys) == 1 else None
+        is_whole = not (layer.isEditable() or layer.subsetString() or _is_narrowed(parameter))
         if layer.providerType() != "ogr":
             source = layer.id() if layer.providerType() == "memory" else layer.source()
-            return cls(layer.name(), (source,), key, None)
-        uri, provider = (
-            QgsProviderRegistry.instance().decodeUri("ogr", layer.source()),
-            layer.dataProvider(),
-        )
-        file = PlainFile(
-            uri["path"],
-            uri.get("layerName") or uri.get("layerId") or 0,
-            provider.storageType(),
-            provider.encoding(),
-        )
+            table = None
+            if is_whole and layer.providerType() == "delimitedtext":
+                table = re.sub(r"(?<=[?&])(geomType|[xyzm]Field|wktField)=[^&]*", "", source)
+                table += "&geomType=none"
+            return cls(layer.name(), (source,), key, None, False, table)
+        uri = QgsProviderRegistry.instance().decodeUri("ogr", layer.source())
+        name = uri.get("layerName") or uri.get("layerId") or 0
+        file = PlainFile(uri["path"], name, provider.storageType(), provider.encoding())
+        origins = map(layer.fields().fieldOrigin, range(len(layer.fields())))
         is_plain = (
-            file.format in _COLUMNAR_FORMATS
-            and not any(
-                value for part, value in uri.items() if part not in ("path", "layerName", "layerId")
-            )
-            and not layer.isEditable()
-            and not layer.subsetString()
-            and all(
-                layer.fields().fieldOrigin(i) == Qgis.FieldOrigin.Provider
-                for i in range(len(layer.fields()))
-            )
-            and not _is_narrowed(parameter)
+            is_whole
+            and file.format in _COLUMNAR_FORMATS
+            and not any(uri[part] for part in uri.keys() - {"path", "layerName", "layerId"})
+            and all(origin == Qgis.FieldOrigin.Provider for origin in origins)
         )
-        return cls(layer.name(), (file.path, file.layer), key, file if is_plain else None)
+        is_counted = is_plain and file.format in ("FlatGeobuf", "Parquet")
+        return cls(
+            layer.name(), (file.path, name), key, file if is_plain else None, is_counted, None
+        )
 
 
 def _is_narrowed(parameter: object) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 
 from qgis.core import Qgis, QgsCoordinateReferenceSystem, QgsFields, QgsWkbTypes
@@ -45,6 +45,14 @@ class Schema:
             f"GEOMETRY_NAME={self.geometry_column}",
             "SPATIAL_INDEX=YES",
         ]
+
+    def without_widths(self) -> Schema:
+        fields = QgsFields()
+        for field in self.fields:
+            field.setLength(0)
+            field.setPrecision(0)
+            fields.append(field)
+        return replace(self, fields=fields)
 
     def _unused(self, name: str) -> str:
         taken = {field.lower() for field in self.fields.names()}

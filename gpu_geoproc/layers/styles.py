@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from osgeo import gdal
 from qgis.core import (
     Qgis,
     QgsCategorizedSymbolRenderer,
@@ -25,12 +26,15 @@ from qgis.core import (
 )
 from qgis.PyQt.QtGui import QColor
 
+from ..runtime.errors import InputError
+from .gdal_errors import reading
+
 _VIRIDIS = ("#440154", "#3b528b", "#21918c", "#5ec962", "#fde725")
 _WARM = ("#ffb000", "#f0542d", "#9c179e")
 _BLUE, _RED = "#0072b2", "#d55e00"
 _OVERLAY_OPACITY = 0.75
 _MOST_CLASSES = 2000
-_SAMPLED_CELLS = 4_000_000
+_MOST_SCANNED_CELLS = 30_000_000
 
 # QGIS owns a post-processor's C++ half only, so the Python half is kept until it has run.
 _waiting: set[_Styler] = set()
@@ -100,10 +104,14 @@ def zones(layer: QgsVectorLayer) -> None:
 
 
 def _range(layer: QgsRasterLayer) -> tuple[float, float]:
-    wanted = Qgis.RasterBandStatistic.Min | Qgis.RasterBandStatistic.Max
-    found = layer.dataProvider().bandStatistics(1, wanted, layer.extent(), _SAMPLED_CELLS)
-    has_data = found.minimumValue <= found.maximumValue
-    return (found.minimumValue, found.maximumValue) if has_data else (0, 1)
+    """Not QGIS's statistics, which leave a file of them beside the raster."""
+    try:
+        with reading(layer.source()), gdal.Open(layer.source()) as dataset:
+            is_large = dataset.RasterXSize * dataset.RasterYSize > _MOST_SCANNED_CELLS
+            low, high = dataset.GetRasterBand(1).ComputeRasterMinMax(is_large)
+    except InputError:  # No cell has data.
+        return 0, 1
+    return low, high
 
 
 def _gradient(colours: tuple[str, ...]) -> QgsGradientColorRamp:

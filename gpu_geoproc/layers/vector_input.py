@@ -18,6 +18,7 @@ from qgis.core import (
     QgsFields,
     QgsProcessingFeatureSource,
     QgsProperty,
+    QgsVectorLayer,
     QgsWkbTypes,
 )
 from qgis.PyQt.QtCore import QVariant
@@ -30,11 +31,13 @@ from . import geometry
 from .bulk_read import read_columns
 from .columns import LONG, Batch, objects, to_numbers
 from .crs import Space
+from .gdal_errors import overheard, reading
 from .origin import Origin
 from .schema import Schema
 
 _POINTS_IN_BATCH = 65_536
 _SHAPES_IN_BATCH = 1024
+_FEATURES_IN_BATCH = 8192
 
 
 @dataclass(frozen=True)
@@ -121,7 +124,10 @@ class VectorInput:
             return False
         request = QgsFeatureRequest().setFlags(Qgis.FeatureRequestFlag.NoGeometry)
         request.setSubsetOfAttributes([index := self.fields.lookupField("fid")])
-        keys = [feature[index] for feature in self._features(request)]
+        keys, features = [], self._features(request)
+        while some := [feature[index] for feature in islice(features, _FEATURES_IN_BATCH)]:
+            self._job.check_cancelled()
+            keys += some
         return all(type(key) is int and key >= 0 for key in keys) and len(set(keys)) == len(keys)
 
     def read(
@@ -153,12 +159,16 @@ class VectorInput:
         }
         expressions = {key: formula for key, formula in formulas.items() if key not in by_field}
         wanted = [self.field(name).name() for name in (*names, *by_field.values())]
-        raw = self._raw_batches(wanted, expressions)
+        raw, found = self._raw_batches(wanted, expressions), 0
         while True:
             self._job.check_cancelled()
             with self._job.timing("reading"):
-                if (batch := next(raw, None)) is None:
+                # A damaged file gives empty features, or too few, with only a message from GDAL.
+                with reading(self.title[0].lower() + self.title[1:]), overheard():
+                    batch = next(raw, None)
+                if batch is None:
                     break
+                found += len(batch)
                 given = batch.settings | dict(
                     zip(by_field, batch.columns[len(names) :], strict=True)
                 )
@@ -170,10 +180,25 @@ class VectorInput:
                     replace(batch, columns=batch.columns[: len(names)], settings=values)
                 )
             yield batch
+        self._account_for(found)
         for note, count in self._notes.items():
             if count:
                 self._job.monitor.warn(f"{self.title}: {count:,} feature(s) {note}.")
         self._notes.clear()
+
+    def _account_for(self, found: int) -> None:
+        if self.origin.is_counted and found < self.count:
+            raise InputError(
+                f"{self.title} should have {self.count:,} features, but only {found:,} could be "
+                "read. Check that the file is whole."
+            )
+        if self.origin.text_table:
+            rows = QgsVectorLayer(self.origin.text_table, "", "delimitedtext").featureCount()
+            if rows > found:
+                self._job.monitor.warn(
+                    f"{self.title}: QGIS discarded {rows - found:,} of the file's {rows:,} rows, "
+                    "whose coordinates it could not read. Check them, and the decimal mark."
+                )
 
     def _raw_batches(
         self, names: list[str], expressions: dict[str, QgsProperty]
@@ -194,7 +219,9 @@ class VectorInput:
         for formula in expressions.values():
             self._prepare(formula)
         stream = self._features(request)
-        while features := list(islice(stream, min(rows, 8192))):
+        while features := list(
+            islice(stream, min(rows, _FEATURES_IN_BATCH // (16 if expressions else 1)))
+        ):
             table = [feature.attributes() for feature in features] if indexes else []
             yield Batch(
                 np.array([feature.id() for feature in features], np.int64),

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import locale
-import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from osgeo import gdal
 from qgis.core import (
     QgsApplication,
     QgsDataSourceUri,
@@ -28,6 +26,7 @@ from ..runtime.job import Job
 from . import bulk_write, geometry, packages, rtree
 from .gdal_errors import overheard, writing
 from .geopackage import GeoPackageWriter
+from .read_back import require_rows
 from .schema import Schema
 from .sink_write import SinkWriter
 from .staging import free_bytes, readable_size, staged
@@ -128,7 +127,7 @@ class Destination:
             with job.timing("writing"), self._checked():
                 path = self._stage(staging)
                 writer = self._start(path, schema)
-            holding.callback(_release, writer)
+            holding.callback(_abandon, writer)
 
             def write(geometries: Wkb | None, columns: Sequence[Array]) -> None:
                 nonlocal rows
@@ -146,9 +145,10 @@ class Destination:
             with job.timing("writing"):
                 with self._checked():
                     writer.finish()
-                    holding.close()
+                    holding.pop_all()
+                    writer.close()
                 if path and not isinstance(writer, GeoPackageWriter):
-                    self._verify(path, rows)
+                    require_rows(path, self._format, rows, self.result)
                 staging.close()
         self._announce()
         how = "feature by feature" if isinstance(writer, SinkWriter) else "in bulk"
@@ -172,6 +172,9 @@ class Destination:
         return stack.enter_context(staged(self._path))
 
     def _start(self, path: Path | None, schema: Schema) -> Writer:
+        if self._format == "Parquet":
+            # A field with a width would be a decimal there, and a value too wide for it hangs QGIS.
+            schema = schema.without_widths()
         if path is None:
             writer = self._sink(self._value, schema)
             self.result = writer.identifier
@@ -219,24 +222,6 @@ class Destination:
             )
         return SinkWriter(sink, identifier, schema)
 
-    def _verify(self, path: Path, rows: int) -> None:
-        """Reads the count back, since some drivers overlook a full disk or leave rows out."""
-        driver = gdal.GetDriverByName(self._format)
-        if not rows or not driver or not driver.GetMetadataItem(gdal.DCAP_OPEN):
-            return
-        with writing(self.result):
-            file = path if path.exists() else path.with_suffix(".dbf")
-            with gdal.OpenEx(str(file), gdal.OF_VECTOR) as dataset:
-                layers = map(dataset.GetLayer, range(dataset.GetLayerCount()))
-                found = sum(layer.GetFeatureCount() for layer in layers)
-            if self._format in ("CSV", "GeoJSONSeq") and not _ends_a_line(file):
-                found -= 1
-        if found < rows:
-            raise OutputError(
-                f"Cannot write {self.result}: only {found:,} of {rows:,} rows arrived. Check that "
-                "the disk has room, or choose a format that holds any row, such as GeoPackage."
-            )
-
     def _announce(self) -> None:
         """Has QGIS load the finished file, if it was asked to."""
         if self._path is None:
@@ -256,18 +241,12 @@ class Destination:
             self._context.addLayerToLoadOnCompletion(self.result, details)
 
 
-def _release(writer: Writer) -> None:
-    """Lets go of the file, so that its folder can be moved from or removed."""
-    with suppress(RuntimeError):
+def _abandon(writer: Writer) -> None:
+    """Lets go of the file, so that its folder can be removed. Only the first error matters."""
+    with suppress(OutputError), writing(""), overheard():
         writer.close()
 
 
 def _is_utf8(encoding: str) -> bool:
     name = locale.getpreferredencoding() if encoding.lower() in ("", "system") else encoding
     return name.lower().replace("-", "") == "utf8"
-
-
-def _ends_a_line(path: Path) -> bool:
-    with path.open("rb") as file:
-        file.seek(-1, os.SEEK_END)
-        return file.read() == b"\n"

@@ -8,6 +8,7 @@ import warnings
 import weakref
 from collections.abc import Iterator
 from concurrent.futures import CancelledError as TaskLostError
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
@@ -23,6 +24,7 @@ from .version import build
 from .work import Work
 
 _CONNECT_SECONDS = 3
+_FETCHES_AT_ONCE = 4
 _SECONDS_WITHOUT_WORKERS = 60  # Long enough for a killed worker to be restarted.
 _SECONDS_BETWEEN_ROLL_CALLS = 2
 _INSTALL = "Install the same wheel and Dask version on the scheduler and every worker"
@@ -56,7 +58,9 @@ class Cluster:
                 "the scheduler": self.client.run_on_scheduler(build),
                 **self.client.run(build),
             }
-        except (ImportError, AttributeError) as error:
+        except OSError:
+            raise
+        except Exception as error:  # Dask passes on a failure to unpickle without its type.
             raise BackendError(
                 f"Part of the cluster lacks gpu_geoproc {build()} ({error}). {_INSTALL}."
             ) from None
@@ -119,7 +123,8 @@ class ClusterCrew:
         self._cluster, self._client = cluster, cluster.client
         # Each worker has a piece waiting, so that it does not idle while a result travels.
         self.in_flight = 2 * cluster.workers
-        self._futures: list[distributed.Future] = []
+        self._tasks: dict[Future[Outcome], distributed.Future] = {}
+        self._fetchers = ThreadPoolExecutor(_FETCHES_AT_ONCE, "gpu_geoproc")
         self._sent: dict[str, tuple[object, distributed.Future]] = {}
         self._workers_seen = self._roll_called = time.monotonic()
         with cluster.talking():
@@ -135,26 +140,24 @@ class ClusterCrew:
     def _send(self, content: object) -> distributed.Future:
         return self._task(worker.hold, worker.Parcel(content))
 
-    def submit(self, piece: Any, state: PieceState) -> distributed.Future:
+    def submit(self, piece: Any, state: PieceState) -> Future[Outcome]:
         with self._cluster.talking():
             for name in piece.SHARED:
                 if self._sent.get(name, [None])[0] is not (value := getattr(piece, name)):
                     self._sent[name] = value, self._send(value)
             bare = worker.Parcel(replace(piece, **dict.fromkeys(piece.SHARED)))
             shared = {name: self._sent[name][1] for name in piece.SHARED}
-            self._futures.append(self._task(worker.solve, build(), self._station, bare, **shared))
-        return self._futures[-1]
+            task = self._task(worker.solve, build(), self._station, bare, **shared)
+        self._tasks[future := self._fetchers.submit(task.result)] = task
+        return future
 
-    def outcome(self, future: distributed.Future, seconds: float) -> Outcome | None:
+    def outcome(self, future: Future[Outcome], seconds: float) -> Outcome | None:
         with self._cluster.talking():
-            try:
-                outcome: Outcome = future.result(seconds)
-            except distributed.TimeoutError:
+            if not wait([future], seconds).done:
                 self._call_roll()
                 return None
-        self._futures.remove(future)
-        future.release()
-        return outcome
+            self._tasks.pop(future).release()
+            return future.result()
 
     def _call_roll(self) -> None:
         """Dask waits for ever for workers to come back."""
@@ -171,4 +174,5 @@ class ClusterCrew:
             with suppress(Exception):
                 self._signal.clear()
                 held = [self._station, *(future for _, future in self._sent.values())]
-                self._client.cancel([*self._futures, *held])
+                self._client.cancel([*self._tasks.values(), *held])
+        self._fetchers.shutdown(wait=False, cancel_futures=True)

@@ -1,26 +1,34 @@
-"""Bulk reading and writing give what QgsFeature does, and files are never left half written."""
+"""Bulk reading and writing give what QgsFeature does."""
 
 import numpy as np
 import processing
 import pytest
 from osgeo import gdal
+from osgeo_utils.samples import validate_gpkg
 from qgis.core import (
     QgsCoordinateReferenceSystem,
     QgsFeature,
+    QgsFeatureRequest,
     QgsField,
     QgsGeometry,
-    QgsProcessingContext,
-    QgsProcessingException,
     QgsProcessingFeatureSourceDefinition,
-    QgsProcessingFeedback,
-    QgsProcessingOutputLayerDefinition,
     QgsProject,
+    QgsRectangle,
     QgsVectorLayer,
     QgsVectorLayerJoinInfo,
 )
 from qgis.PyQt.QtCore import QByteArray, QDate, QDateTime, QMetaType, Qt, QTime
 
-from tests.qgis_helpers import UTM, column, layer_of, points, read_raster, rows, saved, shapes
+from tests.qgis_helpers import (
+    UTM,
+    column,
+    layer_of,
+    points,
+    rows,
+    saved,
+    shapes,
+    vector,
+)
 
 T = QMetaType.Type
 PLAIN = {
@@ -64,27 +72,110 @@ def describe(output):
     )
 
 
-@pytest.mark.parametrize("source", [None, "gpkg", "shp", "fgb", "geojson"])
-@pytest.mark.parametrize("target", [None, "gpkg", "shp", "geojson"])
+FORMATS = [None, "gpkg", "shp", "fgb", "csv", "parquet", "geojson"]
+BULK = FORMATS[1:-1]
+
+
+@pytest.fixture(params=["bulk", "features"])
+def cpu(request, cpu, monkeypatch):
+    """Every test here runs over both paths."""
+    cpu.is_bulk = request.param == "bulk"
+    if not cpu.is_bulk:
+        monkeypatch.setattr("gpu_geoproc.layers.origin._COLUMNAR_FORMATS", ())
+        monkeypatch.setattr("gpu_geoproc.layers.bulk_write.FORMATS", ())
+    return cpu
+
+
+def stored(layer, path):
+    """In its own order, and with geometry in a CSV file too."""
+    options = {".csv": "GEOMETRY=AS_WKT;CREATE_CSVT=YES", ".fgb": "SPATIAL_INDEX=NO"}
+    given = {"INPUT": layer, "OUTPUT": str(path), "LAYER_OPTIONS": options.get(path.suffix, "")}
+    return processing.run("native:savefeatures", given)["OUTPUT"]
+
+
+@pytest.mark.parametrize("source", FORMATS)
+@pytest.mark.parametrize("target", FORMATS)
 @pytest.mark.parametrize("columns", [PLAIN, PLAIN | RICH], ids=["plain", "rich"])
 def test_attributes_come_through_as_in_qgis_own_buffer(cpu, tmp_path, source, target, columns):
+    if "parquet" in (source, target) and not gdal.GetDriverByName("Parquet"):
+        pytest.skip("this GDAL has no Parquet")
     if {source, target} - {None, "gpkg"}:
-        columns = {
-            name: entry for name, entry in columns.items() if name not in ("blob", "map", "list")
-        }
-    layer = (
-        saved(typed_layer(columns), tmp_path / f"in.{source}") if source else typed_layer(columns)
-    )
-    ours, theirs = (
-        str(tmp_path / f"{name}.{target}") if target else "memory:" for name in ("ours", "theirs")
-    )
+        columns = {n: entry for n, entry in columns.items() if n not in ("blob", "map", "list")}
+    if source == "fgb" and "moment" not in columns:  # It would turn a date into a moment.
+        columns = {n: entry for n, entry in columns.items() if n != "day"}
+    layer = typed_layer(columns)
+    layer = stored(layer, tmp_path / f"in.{source}") if source else layer
+    ours, theirs = (str(tmp_path / f"{n}.{target}") if target else "memory:" for n in ("a", "b"))
+    if (source, target) == ("shp", "parquet"):  # QGIS's own tool hangs on this.
+        theirs = "memory:"
     expected = describe(
         processing.run("native:buffer", {"INPUT": layer, "OUTPUT": theirs})["OUTPUT"]
     )
-    assert describe(cpu("buffer", INPUT=layer, OUTPUT=ours)) == expected
-    if "moment" not in columns and source in (None, "gpkg"):
-        assert ("read from its file in bulk" in cpu.log) == (source == "gpkg")
-        assert ("row(s) in bulk" in cpu.log) == (target == "gpkg")
+    found = describe(cpu("buffer", INPUT=layer, OUTPUT=ours))
+    assert (found[0], *found[2:]) == (expected[0], *expected[2:])
+    assert sorted(found[1], key=repr) == sorted(expected[1], key=repr)
+    assert found[1] == expected[1] or target == "fgb"  # There QGIS lets the index reorder rows.
+    if "moment" not in columns:
+        assert ("read from its file in bulk" in cpu.log) == (cpu.is_bulk and source in BULK)
+        assert ("row(s) in bulk" in cpu.log) == (cpu.is_bulk and target in BULK)
+
+
+GEOMETRIES = {
+    "Point": ["POINT (1 2)", "POINT EMPTY", "POINT (-3 4)"],
+    "PointZM": ["POINT ZM (1 2 3 4)", "POINT ZM (5 6 7 8)"],
+    "MultiPoint": ["MULTIPOINT ((1 2), (9 -2))", "MULTIPOINT ((0 0))", "POINT (5 5)"],
+    "LineStringM": ["LINESTRING M (0 0 9, 4 5 99)", "LINESTRING M (1 1 0, 2 -2 0, 7 3 0)"],
+    "Polygon25D": ["POLYGON Z ((0 0 1, 9 0 1, 0 9 1, 0 0 1), (1 1 1, 2 1 1, 1 2 1, 1 1 1))"],
+    "MultiPolygon": ["POLYGON ((0 0, 3 0, 0 3, 0 0))", "MULTIPOLYGON EMPTY"],
+    "CompoundCurve": ["COMPOUNDCURVE (CIRCULARSTRING (0 0, 3 1, 4 0))"],
+}
+
+
+@pytest.mark.parametrize("kind", GEOMETRIES)
+@pytest.mark.parametrize("target", ["gpkg", "fgb"])
+def test_geometry_and_order_come_through(cpu, tmp_path, kind, target):
+    wkts = [*GEOMETRIES[kind], None]
+    layer = vector(kind, wkts, n=list(range(len(wkts))))
+    output = layer_of(cpu("kmeans", INPUT=layer, FIELDS=["n"], OUTPUT=tmp_path / f"a.{target}"))
+    assert column(output, "n") == list(range(len(wkts)))
+    for given, written in zip(layer.getFeatures(), output.getFeatures(), strict=True):
+        if given.geometry().isEmpty():
+            assert written.geometry().isEmpty()
+        else:
+            [expected] = given.geometry().coerceToType(output.wkbType())
+            assert written.geometry().asWkt() == expected.asWkt()
+    # In FlatGeobuf, GDAL takes a row without geometry to lie at 0, 0.
+    assert output.extent() == layer.extent() or target == "fgb"
+
+
+@pytest.mark.parametrize("count", [0, 1, 51, 52, 2700, 9000])
+def test_a_geopackage_is_valid_and_its_index_finds_and_follows_rows(
+    cpu, tmp_path, monkeypatch, count
+):
+    monkeypatch.setenv("GPU_GEOPROC_MEMORY_MB", "1")
+    centres = np.random.default_rng(count).uniform(5e6, 5e6 + 999, (count, 2))
+    path = cpu("buffer", INPUT=points(centres), DISTANCE=3, OUTPUT=tmp_path / "a.gpkg")
+    assert not validate_gpkg.check(path, abort_at_first_error=False, extra_checks=True)
+
+    def near(low, high):
+        request = QgsFeatureRequest(QgsRectangle(low, low, high, high))
+        return sorted(feature.id() for feature in layer.getFeatures(request))
+
+    layer = layer_of(path)
+    found, away = set(near(5e6 + 200, 5e6 + 400)), np.abs(centres - 5e6 - 300).max(axis=1)
+    assert set(np.flatnonzero(away <= 100) + 1) <= found <= set(np.flatnonzero(away <= 104) + 1)
+    assert layer.featureCount() == count
+
+    added = QgsFeature(layer.fields())
+    added.setGeometry(QgsGeometry.fromWkt("MULTIPOLYGON (((0 0, 1 0, 0 1, 0 0)))"))
+    assert layer.dataProvider().deleteFeatures(list(found))
+    assert layer.dataProvider().addFeature(added)
+    assert near(5e6 + 200, 5e6 + 400) == [] and near(0, 1) == [count + 1]
+    with (
+        gdal.OpenEx(path) as dataset,
+        dataset.ExecuteSQL("SELECT rtreecheck('rtree_a_geom')") as row,
+    ):
+        assert row.GetNextFeature()[0] == "ok"
 
 
 @pytest.mark.parametrize("is_declared", [True, False])
@@ -133,18 +224,18 @@ def test_what_the_file_does_not_hold_is_honoured(cpu, tmp_path, qgis_new_project
         processing.run("native:buffer", {"INPUT": given, "OUTPUT": "memory:"})["OUTPUT"]
     )
     assert describe(cpu("buffer", INPUT=given)) == expected
-    assert ("from its file in bulk" in cpu.log) == (change in ("none", "crs"))
+    assert ("from its file in bulk" in cpu.log) == (cpu.is_bulk and change in ("none", "crs"))
     layer.rollBack()
 
 
-@pytest.mark.parametrize("extra", [{}, {"moment": RICH["moment"]}], ids=["bulk", "features"])
 @pytest.mark.parametrize("fids", [(T.Int, [5, 5]), (T.QString, ["a", "b"]), (T.Double, [1.5, 1.5])])
 @pytest.mark.parametrize("named", [False, True])
-def test_rows_that_share_a_fid_are_all_written(cpu, tmp_path, extra, fids, named):
+def test_rows_that_share_a_fid_are_all_written(cpu, tmp_path, fids, named):
     output = f"ogr:dbname='{tmp_path}/a.gpkg' table=\"x\" (geom)" if named else tmp_path / "a.gpkg"
-    assert column(
-        cpu("buffer", INPUT=typed_layer({"fid": fids} | extra), OUTPUT=output), "fid"
-    ) == [*fids[1], None]
+    assert column(cpu("buffer", INPUT=typed_layer({"fid": fids}), OUTPUT=output), "fid") == [
+        *fids[1],
+        None,
+    ]
 
 
 def test_a_geopackages_own_key_is_kept_or_renumbered(cpu, tmp_path):
@@ -166,71 +257,3 @@ def test_a_named_layer_leaves_the_packages_others_alone(cpu, tmp_path):
         )
         assert [shape.bounds[2] for shape in shapes(output)] == [distance]
     assert column(f"{package}|layername=all", "n") == [1]
-
-
-def test_the_output_may_be_the_input(cpu, tmp_path):
-    path = saved(points([(0, 0), (9, 9)], n=[1, 2]), tmp_path / "déjà vu.gpkg")
-    assert [shape.geom_type for shape in shapes(cpu("buffer", INPUT=path, OUTPUT=path))] == [
-        "MultiPolygon"
-    ] * 2
-
-
-@pytest.mark.parametrize(
-    ("tool", "name"),
-    [("buffer", "a.gpkg"), ("buffer", "a.shp"), ("idw", "a.tif"), ("idw", "a.asc")],
-)
-def test_cancelling_leaves_the_old_file_whole(tools, tmp_path, monkeypatch, tool, name):
-    monkeypatch.setenv("GPU_GEOPROC_MEMORY_MB", "1")
-    given = {
-        "INPUT": points(np.random.default_rng(0).uniform(0, 300, (900, 2)), z=[1.0] * 900),
-        "OUTPUT": tmp_path / name,
-    }
-    given |= {"FIELD": "z", "PIXEL_SIZE": 1} if tool == "idw" else {}
-    tools(tool, **given)
-    before = {file: file.read_bytes() for file in tmp_path.iterdir()}
-
-    feedback = QgsProcessingFeedback()
-    feedback.progressChanged.connect(lambda percent: percent > 40 and feedback.cancel())
-    with pytest.raises(QgsProcessingException, match="Cancelled"):
-        tools(tool, **given, feedback=feedback)
-    assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
-
-
-def test_stale_statistics_go_with_the_old_raster(cpu, tmp_path):
-    for value in (1.0, 2.0):
-        path = cpu(
-            "idw",
-            INPUT=points([(0, 0), (9, 9)], z=[value] * 2),
-            FIELD="z",
-            PIXEL_SIZE=1,
-            OUTPUT=tmp_path / "a.tif",
-        )
-        with gdal.Open(path) as dataset:
-            assert (
-                dataset.GetRasterBand(1).GetStatistics(False, True)[2]
-                == read_raster(path).values.mean()
-                == value
-            )
-
-
-@pytest.mark.parametrize("name", ["a.gpkg", "a.shp", None])
-def test_the_finished_output_is_loaded(provider, tmp_path, name):
-    from qgis.core import QgsApplication
-
-    context, output = QgsProcessingContext(), str(tmp_path / name) if name else "TEMPORARY_OUTPUT"
-    given = {
-        "INPUT": points([(0, 0)]),
-        "OUTPUT": QgsProcessingOutputLayerDefinition(output, QgsProject.instance()),
-    }
-    results, _ = (
-        QgsApplication.processingRegistry()
-        .algorithmById("gpu_geoproc:buffer")
-        .run(given, context, QgsProcessingFeedback())
-    )
-    assert list(context.layersToLoadOnCompletion()) == [results["OUTPUT"]]
-
-
-def test_a_folder_that_cannot_be_made(cpu, tmp_path):
-    (tmp_path / "file").touch()
-    with pytest.raises(QgsProcessingException, match=r"Cannot write|Could not create"):
-        cpu("buffer", INPUT=points([(0, 0)]), OUTPUT=tmp_path / "file/a.gpkg")

@@ -71,7 +71,7 @@ import sys
 from qgis.core import QgsApplication
 application = QgsApplication([], False)
 import processing
-sys.modules.update(dict.fromkeys(["numpy", "scipy", "shapely", "pyproj", "cupy"]))
+sys.modules.update(dict.fromkeys(["numpy", "scipy", "shapely", "pyproj", "pyarrow", "cupy"]))
 import gpu_geoproc
 plugin = gpu_geoproc.classFactory(None)
 for _ in range(2):

@@ -21,15 +21,11 @@ def compile_to_machine_code(source, architecture):
         option.encode() for option in (*COMPILER_OPTIONS, f"--gpu-architecture=sm_{architecture}")
     ]
     (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
-    log, code = (
-        b" " * ask(program)[1] if ok else b""
-        for ask, ok in (
-            (nvrtc.nvrtcGetProgramLogSize, True),
-            (nvrtc.nvrtcGetCUBINSize, status == 0),
-        )
-    )
+    # NVRTC writes into these, so neither may be one of the one-byte strings that Python shares.
+    log = bytes(nvrtc.nvrtcGetProgramLogSize(program)[1] + 2)
     nvrtc.nvrtcGetProgramLog(program, log)
     assert status == 0, log.decode()
+    code = bytes(nvrtc.nvrtcGetCUBINSize(program)[1])
     nvrtc.nvrtcGetCUBIN(program, code)
     return code
 

@@ -1,10 +1,8 @@
 """The built zip, installed into a fresh profile and run by the real qgis_process."""
 
-import json
-import os
+import configparser
 import subprocess
 import sys
-import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -23,47 +21,6 @@ from tests.qgis_helpers import dem_file, layer_of, points, read_raster, saved
 ROOT = Path(__file__).parents[2]
 
 
-@pytest.fixture(scope="module")
-def archive(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("dist")
-    subprocess.run([sys.executable, "-I", ROOT / "scripts/package.py", "zip", folder], check=True)
-    [path] = folder.glob("gpu_geoproc-*.zip")
-    return zipfile.ZipFile(path)
-
-
-@pytest.fixture(scope="module")
-def qgis_process(archive, tmp_path_factory):
-    home = tmp_path_factory.mktemp("profile")
-    archive.extractall(home / "plugins")
-    search = [
-        path
-        for path in os.environ.get("PYTHONPATH", "").split(os.pathsep)
-        if Path(path).resolve() != ROOT.resolve()
-    ]
-    environment = os.environ | {
-        "QGIS_CUSTOM_CONFIG_PATH": str(home),
-        "QGIS_PLUGINPATH": str(home / "plugins"),
-        "PYTHONPATH": os.pathsep.join(search),
-    }
-
-    def call(*arguments):
-        return subprocess.run(
-            ["qgis_process", *map(str, arguments)],
-            capture_output=True,
-            text=True,
-            env=environment,
-            cwd=home,
-        )
-
-    assert call("plugins", "enable", "gpu_geoproc").returncode == 0
-    return call
-
-
-def results_of(done):
-    assert done.returncode == 0, done.stdout + done.stderr
-    return json.loads(done.stdout)["results"]
-
-
 def test_the_zip_is_one_plugin_folder(archive):
     names = archive.namelist()
     assert all(name.startswith("gpu_geoproc/") and not name.endswith(".pyc") for name in names)
@@ -75,6 +32,77 @@ def test_the_zip_is_one_plugin_folder(archive):
         "py.typed",
     ):
         assert f"gpu_geoproc/{needed}" in names
+
+
+def test_the_zip_meets_the_plugin_repositorys_rules(archive):
+    metadata = configparser.ConfigParser()  # Its interpolation refuses a bare percent sign.
+    metadata.read_string(archive.read("gpu_geoproc/metadata.txt").decode())
+    general = dict(metadata["general"])
+    assert {"name", "qgisminimumversion", "description", "version", "author"} <= general.keys()
+    assert all(name in general["about"] for name in ("SciPy", "Shapely", "pyproj", "CuPy", "Dask"))
+    assert f"gpu_geoproc/{general['icon']}" in archive.namelist()
+    texts = {"", ".py", ".cu", ".cuh", ".svg", ".txt", ".typed", ".model3", ".qm"}
+    for name in archive.namelist():
+        assert Path(name).suffix in texts and "/." not in name and "/tests/" not in name
+    assert Path(archive.filename).stat().st_size < 25e6
+
+
+@pytest.mark.parametrize("way", ["wheel", "git"])
+def test_pip_gives_a_plugin_folder_and_the_array_api(archive, with_plugins, tmp_path, way):
+    pip, options = [sys.executable, "-m", "pip", "--quiet"], ["--no-deps", "--no-build-isolation"]
+    if way == "wheel":
+        subprocess.run([*pip, "wheel", *options, "-w", tmp_path, ROOT], check=True)
+        [source] = tmp_path.glob("*.whl")
+    else:  # A repository of the working tree, which may be ahead of its last commit.
+        git = [
+            "git",
+            f"--git-dir={tmp_path}/repository.git",
+            "-c",
+            "user.name=test",
+            "-c",
+            "user.email=test",
+        ]
+        subprocess.run([*git, "init", "--quiet", "--bare"], check=True)
+        for step in (["add", "--all"], ["commit", "--quiet", "--message=all"]):
+            subprocess.run([*git, f"--work-tree={ROOT}", *step], check=True, cwd=ROOT)
+        source = f"git+{tmp_path.as_uri()}/repository.git"
+    site = tmp_path / "site"
+    subprocess.run(
+        [*pip, "install", *options, "--no-compile", "--target", site, source], check=True
+    )
+    files = (file for file in (site / "gpu_geoproc").rglob("*") if file.is_file())
+    assert {file.relative_to(site).as_posix() for file in files} == set(archive.namelist())
+
+    code = "import sys; sys.modules['qgis'] = None; from gpu_geoproc.compute import distance as d; "
+    code += "print(d.__file__, d.matrix([[0, 0]], [[3, 4]]))"
+    printed = subprocess.check_output(
+        [sys.executable, "-I", "-c", f"import site; site.addsitedir({str(site)!r}); {code}"],
+        text=True,
+    )
+    assert printed.split() == [str(site / "gpu_geoproc/compute/distance/__init__.py"), "[[5.]]"]
+    assert with_plugins(site).run("gpu_geoproc:diagnostics")["SELF_TEST_PASSED"]
+
+
+def test_a_translation_is_used(archive, with_plugins, tmp_path):
+    template = subprocess.check_output(
+        [sys.executable, ROOT / "scripts/translation_template.py"], text=True
+    )
+    for text, german in (("Segments", "Segmente"), ("Buffer", "Puffer")):
+        blank = f'<source>{text}</source><translation type="unfinished"/>'
+        assert blank in template
+        template = template.replace(
+            blank, f"<source>{text}</source><translation>{german}</translation>"
+        )
+    archive.extractall(tmp_path)
+    (folder := tmp_path / "gpu_geoproc/resources/i18n").mkdir()
+    (folder / "gpu_geoproc_de.ts").write_text(template)
+    subprocess.run(["lrelease", "-silent", folder / "gpu_geoproc_de.ts"], check=True)
+    german = with_plugins(tmp_path)
+    [settings] = german.home.rglob("QGIS?.ini")
+    with settings.open("a") as file:
+        file.write("\n[locale]\noverrideFlag=true\nuserLocale=de\n")
+    printed = german("help", "gpu_geoproc:buffer").stdout
+    assert "Puffer (gpu_geoproc:buffer)" in printed and "SEGMENTS: Segmente" in printed
 
 
 def test_install_puts_the_same_files_in_a_profile(archive, tmp_path):
@@ -99,11 +127,8 @@ def test_the_four_tools_run(qgis_process, backend, tmp_path):
     }
     for tool, given in runs.items():
         given["BACKEND"] = 1 if backend == "gpu" else 2
-        done = qgis_process(
-            "--json", "run", f"gpu_geoproc:{tool}", "--", *(f"{k}={v}" for k, v in given.items())
-        )
-        assert results_of(done)["BACKEND_USED"] == ("cuda" if backend == "gpu" else "numpy")
-
+        used = qgis_process.run(f"gpu_geoproc:{tool}", **given)["BACKEND_USED"]
+        assert used == ("cuda" if backend == "gpu" else "numpy")
     assert [
         f.geometry().boundingBox().width() for f in layer_of(tmp_path / "buffer.gpkg").getFeatures()
     ] == [20, 40]
@@ -175,15 +200,6 @@ def test_a_saved_model_chains_the_tools(provider, qgis_process, backend, tmp_pat
     corners = [(500_000 + x, 5_000_000 + y) for x in (0, 100) for y in (0, 100)]
     layer = saved(points(corners, z=[7.0] * 4), tmp_path / "sites.gpkg")
     [output] = (parameter.name() for parameter in model.destinationParameterDefinitions())
-    results_of(
-        qgis_process(
-            "--json",
-            "run",
-            tmp_path / "chain.model3",
-            "--",
-            f"sites={layer}",
-            f"{output}={tmp_path}/seen.tif",
-        )
-    )
+    qgis_process.run(tmp_path / "chain.model3", sites=layer, **{output: tmp_path / "seen.tif"})
     seen = read_raster(tmp_path / "seen.tif").values
     assert seen.shape == (10, 10) and seen[0, 0] == 4 and np.isnan(seen[5, 5])

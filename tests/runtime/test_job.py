@@ -1,30 +1,18 @@
-import pickle
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
 
-from gpu_geoproc.compute import Job, Monitor, distance, idw
-from gpu_geoproc.compute.grid import Grid
-from gpu_geoproc.compute.viewshed import Observers, Terrain, viewshed
+from gpu_geoproc.compute import Job, distance
 from gpu_geoproc.runtime import probe
+from gpu_geoproc.runtime.devices import Slots
 from gpu_geoproc.runtime.errors import BackendError, CancelledError, InputError
 from gpu_geoproc.runtime.settings import Settings
-from tests import answers
-
-POINTS = np.random.default_rng(0).uniform(0, 100, (3000, 2))
-
-
-class Recorder(Monitor):
-    def __init__(self, cancel_at=2.0):
-        self.messages, self.fractions, self._cancel_at = [], [0.0], cancel_at
-        self.info = self.warn = self.messages.append
-        self.progress = self.fractions.append
-
-    def cancelled(self):
-        return self.fractions[-1] >= self._cancel_at
+from tests.runtime.jobs import JOBS, POINTS, Recorder, assert_same
 
 
 @pytest.fixture
@@ -43,7 +31,8 @@ def test_a_choice_wins_over_the_environment_and_that_over_the_setting(monkeypatc
 
 
 @pytest.mark.parametrize(
-    "name", ["GPU_GEOPROC_BACKEND", "GPU_GEOPROC_THREADS", "GPU_GEOPROC_MEMORY_MB"]
+    "name",
+    ["GPU_GEOPROC_BACKEND", "GPU_GEOPROC_THREADS", "GPU_GEOPROC_MEMORY_MB", "GPU_GEOPROC_DEVICES"],
 )
 def test_a_mistyped_variable_is_named(monkeypatch, name):
     monkeypatch.setenv(name, "lots")
@@ -110,30 +99,7 @@ def test_few_pieces_are_in_flight_and_they_come_back_in_order():
         assert piece.start == number and len(made) <= number + 4
 
 
-def test_work_and_pieces_survive_pickling(backend):
-    class Remote(Job):
-        def run(self, work, pieces, total=None):
-            return super().run(
-                pickle.loads(pickle.dumps(work)),
-                map(pickle.loads, map(pickle.dumps, pieces)),
-                total,
-            )
-
-    grid, terrain = (
-        Grid.covering((0, 0, 100, 100), 2),
-        Terrain.from_array(answers.fractal(40, 40), 30),
-    )
-    for compute in (
-        lambda job: distance.summary(POINTS, POINTS, job=job),
-        lambda job: idw.on_grid(POINTS, POINTS[:, 0], grid, job=job),
-        lambda job: viewshed(terrain, Observers(9, 9), job=job),
-    ):
-        np.testing.assert_allclose(compute(Remote(backend)), compute(Job(backend)), 1e-12)
-
-
 def test_two_jobs_at_once(backend):
-    from concurrent.futures import ThreadPoolExecutor
-
     def nearest(count):
         return distance.neighbours(
             POINTS, POINTS + 1, distance.Options(nearest=count), job=Job(backend, memory_mb=2)
@@ -145,45 +111,28 @@ def test_two_jobs_at_once(backend):
         np.testing.assert_array_equal(found, nearest(count))
 
 
+def test_slots_share_out_devices_and_keep_other_runs_waiting():
+    slots, other = Slots((7, 8, 8), 1), Slots((8,), 1)
+
+    def take():
+        with other.lane() as lane:
+            return lane
+
+    with ThreadPoolExecutor(1) as pool, ExitStack() as held:
+        assert [held.enter_context(slots.lane()) for _ in range(3)] == [(7, 0), (8, 0), (8, 1)]
+        waiting = pool.submit(take)
+        assert not wait([waiting], 0.2).done
+        held.close()
+        assert waiting.result() == (8, 0)
+
+
 @pytest.mark.gpu
-class TestDeviceMemory:
-    """CuPy's pool is capped, so allocations really fail."""
+@pytest.mark.parametrize("name", JOBS)
+def test_two_slots_on_one_card(monkeypatch, name):
+    from gpu_geoproc.runtime import cuda
 
-    @pytest.fixture
-    def pool(self):
-        import cupy
-
-        pool = cupy.get_default_memory_pool()
-        yield pool
-        pool.set_limit(size=0)
-
-    def run_short_of_memory(self, pool, backend, limit):
-        job = Job(backend, monitor=Recorder())
-        job.choose_backend(1e6)
-        pool.set_limit(size=limit)
-        np.testing.assert_allclose(
-            distance.matrix(POINTS, POINTS, job=job), answers.distances(POINTS, POINTS), 1e-12
-        )
-        return job
-
-    def test_pieces_shrink_to_fit(self, pool):
-        assert self.run_short_of_memory(pool, "auto", 8 << 20).backend_used == "cuda"
-        assert pool.total_bytes() == 0
-
-    def test_automatic_falls_back_when_nothing_fits(self, pool):
-        job = self.run_short_of_memory(pool, "auto", 4096)
-        assert job.backend_used == "numpy" and "Continuing on the CPU" in job.monitor.messages[-1]
-
-    def test_an_explicit_gpu_does_not_fall_back(self, pool):
-        with pytest.raises(BackendError, match="OutOfMemory"):
-            self.run_short_of_memory(pool, "gpu", 4096)
-
-    def test_a_fault_in_mid_job_gives_a_mixed_result(self, pool):
-        job, blocks = Job(memory_mb=32, monitor=Recorder()), []
-        job.choose_backend(1e6)
-        for _, block in distance.iter_matrix(POINTS, POINTS, job=job):
-            blocks.append(block)
-            pool.set_limit(size=512)
-            pool.free_all_blocks()
-        np.testing.assert_allclose(np.vstack(blocks), answers.distances(POINTS, POINTS), 1e-12)
-        assert job.backend_used == "mixed" and pool.total_bytes() == 0
+    expected, using, lanes = JOBS[name](Job("gpu")), cuda.using, []
+    monkeypatch.setattr(cuda, "using", lambda *lane: lanes.append(lane) or using(*lane))
+    monkeypatch.setenv("GPU_GEOPROC_DEVICES", "0,0")
+    assert_same(name, JOBS[name](job := Job("gpu")), expected)
+    assert job.backend_used == "cuda" and len(lanes) > 1

@@ -80,8 +80,8 @@ class Lloyd(ABC):
 
     def __call__(self, start: Start) -> Clustering:
         data = self.data
-        random = np.random.default_rng([data.options.seed, start.number])
-        centres = self._anneal(_seed(data, random), random)
+        generator = np.random.default_rng([data.options.seed, start.number])
+        centres = self._anneal(_seed(data, generator), generator)
         assignment = self.assignment(slice(0, len(data.points)))
         converged = False
         for iteration in range(MOST_ITERATIONS):
@@ -95,7 +95,7 @@ class Lloyd(ABC):
         labels = assignment.labels()
         return Clustering(labels, centres, float(self._costs(centres, labels).sum()), converged)
 
-    def _anneal(self, centres: Array, random: np.random.Generator) -> Array:
+    def _anneal(self, centres: Array, generator: np.random.Generator) -> Array:
         """Steps on fresh samples of growing size. They are cheap, and their noise shakes the
         centres out of poor arrangements that plain iteration would settle in."""
         count, clusters = len(self.data.points), self.data.clusters
@@ -103,7 +103,7 @@ class Lloyd(ABC):
             return centres
         for size in np.geomspace(30 * clusters, 200 * clusters, _ANNEALING_STEPS).astype(int):
             checkpoint()
-            first = int(random.integers(count - size))
+            first = int(generator.integers(count - size))
             sample = self.assignment(slice(first, first + int(size)))
             sample.update(centres)
             centres, _ = self._move(sample, centres)
@@ -134,7 +134,7 @@ class Lloyd(ABC):
         return moved
 
 
-def _seed(data: Data, random: np.random.Generator) -> Array:
+def _seed(data: Data, generator: np.random.Generator) -> Array:
     """Greedy k-means++ (Arthur and Vassilvitskii, 2007), or farthest point first."""
     points, weights = data.points, data.weights
     size = max(_SEEDING_SAMPLE, 10 * data.clusters)
@@ -142,12 +142,12 @@ def _seed(data: Data, random: np.random.Generator) -> Array:
         # Remote points are drawn more often and weigh less, so small far groups are not missed.
         remoteness = weights * _squared_distances(points, weights @ points)
         chance = weights + remoteness / (remoteness.sum() or 1)
-        drawn = _draw(chance, size, random)
+        drawn = _draw(chance, size, generator)
         points, weights = points[drawn], weights[drawn] / chance[drawn]
 
     columns = np.ascontiguousarray(points.T)
     chosen, nearest = [], np.full(len(points), np.inf)
-    trials = _draw(weights, 1, random)
+    trials = _draw(weights, 1, generator)
     for _ in range(data.clusters):
         checkpoint()
         outcomes = np.minimum(nearest, sum((axis - axis[trials, None]) ** 2 for axis in columns))
@@ -157,13 +157,13 @@ def _seed(data: Data, random: np.random.Generator) -> Array:
         if data.options.start == "farthest":
             trials = np.array([(nearest * (weights > 0)).argmax()])
         else:
-            trials = _draw(weights * nearest, 2 + int(math.log(data.clusters)), random)
+            trials = _draw(weights * nearest, 2 + int(math.log(data.clusters)), generator)
     return points[chosen]
 
 
-def _draw(chance: Array, count: int, random: np.random.Generator) -> Array:
+def _draw(chance: Array, count: int, generator: np.random.Generator) -> Array:
     totals = np.cumsum(chance)
-    return np.searchsorted(totals[:-1], random.random(count) * totals[-1], "right")
+    return np.searchsorted(totals[:-1], generator.random(count) * totals[-1], "right")
 
 
 def _squared_distances(points: Array, others: Array) -> Array:

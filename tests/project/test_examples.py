@@ -1,0 +1,132 @@
+"""The example models, and every example in the manual, run as a reader would run them."""
+
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+import shapely
+
+from tests import answers
+from tests.qgis_helpers import (
+    column,
+    dem_file,
+    layer_of,
+    points,
+    read_raster,
+    saved,
+    shapes,
+    vector,
+)
+
+ROOT = Path(__file__).parents[2]
+MANUAL = "\n".join(
+    page.read_text() for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+)
+COMMANDS = re.findall(
+    r"^qgis_process (run gpu_geoproc:.*)", MANUAL.replace("\\\n", ""), re.MULTILINE
+)
+SITES = np.add(np.random.default_rng(0).uniform(0, 600, (30, 2)), [500_000, 5_000_000])
+
+
+@pytest.fixture(scope="module")
+def folder(provider, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("examples")
+    dem_file(folder / "dem.tif", answers.fractal(60, 60) / 10)
+    saved(
+        vector("LineString", ["LINESTRING (179 -16, 181 -17)"], "EPSG:4326"), folder / "coast.gpkg"
+    )
+    saved(points(SITES, rain=(SITES[:, 0] - 5e5).tolist()), folder / "gauges.gpkg")
+    saved(points(SITES[:3], height=[20, 30, 40]), folder / "masts.gpkg")
+    saved(points(SITES + 5), folder / "towns.gpkg")
+    saved(points(SITES[:5]), folder / "airports.gpkg")
+    return folder
+
+
+def test_every_tool_has_an_example(provider):
+    from gpu_geoproc.provider import TOOLS
+
+    assert {command.split()[1] for command in COMMANDS} == {f"gpu_geoproc:{t.NAME}" for t in TOOLS}
+
+
+@pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command.split()[1])
+def test_a_command_of_the_manual(qgis_process, folder, command):
+    done = qgis_process(*shlex.split(command), folder=folder)
+    assert done.returncode == 0, done.stderr
+    for output in (folder / name for name in re.findall(r"OUTPUT\w*=(\S+\.\w+)", command)):
+        if output.suffix == ".tif":
+            assert np.nanmax(read_raster(output).values) > 0
+        else:
+            assert (
+                "<table>" in output.read_text()
+                if output.suffix == ".html"
+                else layer_of(output).featureCount()
+            )
+
+
+@pytest.mark.parametrize("code", re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL), ids=len)
+def test_the_python_of_the_manual(code):
+    assert "assert " in code
+    exec(code, {})
+
+
+def test_mast_coverage(qgis_process, tmp_path):
+    dem = dem_file(tmp_path / "plain.tif", np.zeros((41, 41)))
+    sectors = points(
+        [(500_205, 5_000_205)] * 2, height=[30, 30], azimuth=[0, 90], beamwidth=[120, 120]
+    )
+    outputs = {name: tmp_path / f"{name}.tif" for name in ("coverage", "server")}
+    masts, model = (
+        saved(sectors, tmp_path / "masts.gpkg"),
+        qgis_process.plugin / "resources/models/mast_coverage.model3",
+    )
+    qgis_process.run(model, dem=dem, masts=masts, range=200, sectors=tmp_path / "a.gpkg", **outputs)
+    counts, servers = (read_raster(path) for path in outputs.values())
+
+    def at(raster, east, north):
+        return raster.values.flat[
+            np.hypot(*(raster.centres() - [500_205 + east, 5_000_205 + north]).T).argmin()
+        ]
+
+    spots = [(0, 100), (100, 100), (100, 0), (-100, -50)]
+    np.testing.assert_array_equal([at(counts, *spot) for spot in spots], [1, 2, 1, np.nan])
+    np.testing.assert_array_equal([at(servers, *spot) for spot in spots], [1, 1, 2, np.nan])
+    assert column(tmp_path / "a.gpkg", "visible_m2") == pytest.approx(
+        [np.pi * 200**2 / 3] * 2, 0.02
+    )
+
+
+def test_rainfall_surface(qgis_process, folder, tmp_path):
+    outputs = {"rainfall": "a.tif", "residuals": "a.gpkg", "report": "a.html"}
+    model = qgis_process.plugin / "resources/models/rainfall_surface.model3"
+    qgis_process.run(
+        model,
+        gauges=folder / "gauges.gpkg",
+        rain="rain",
+        **{k: tmp_path / v for k, v in outputs.items()},
+    )
+    power, count = re.search(
+        r"from power (\S+) with (\w+)", (tmp_path / "a.html").read_text()
+    ).groups()
+    surface, cells = read_raster(tmp_path / "a.tif"), slice(None, None, 9973)
+    distances = answers.distances(surface.centres()[cells], SITES)
+    expected, _ = answers.idw(
+        distances, SITES[:, 0] - 5e5, float(power), 0 if count == "all" else int(count)
+    )
+    np.testing.assert_allclose(surface.values.ravel()[cells], expected, atol=0.01)
+    assert float(power) != 2 and layer_of(tmp_path / "a.gpkg").featureCount() == 30
+
+
+def test_nearest_facility(qgis_process, tmp_path):
+    homes = [(1.5, 60), (0, 62.5), (30, 0)]
+    layers = {"places": homes, "facilities": [(0, 60), (0, 62)]}
+    given = {k: saved(points(v, "EPSG:4326"), tmp_path / f"{k}.gpkg") for k, v in layers.items()}
+    model = qgis_process.plugin / "resources/models/nearest_facility.model3"
+    qgis_process.run(
+        model, **given, reach=100, links=tmp_path / "a.gpkg", areas=tmp_path / "b.gpkg"
+    )
+    assert column(tmp_path / "a.gpkg", "TargetID") == [1, 2, None]
+    assert column(tmp_path / "a.gpkg", "Distance")[0] == pytest.approx(83.7, abs=0.1)
+    [area] = shapes(tmp_path / "b.gpkg")
+    assert shapely.contains_xy(area, homes).tolist() == [True, True, False]

@@ -1,0 +1,44 @@
+"""A small job of each kind, and a monitor that keeps what it hears."""
+
+import numpy as np
+
+from gpu_geoproc.compute import Monitor, distance, idw, viewshed
+from gpu_geoproc.compute.geodesy import GEODESIC
+from gpu_geoproc.compute.grid import Grid
+from tests import answers
+
+POINTS = np.random.default_rng(0).uniform(0, 80, (3000, 2))
+GRID = Grid.covering((0, 0, 80, 80), 0.2)
+TERRAIN = viewshed.Terrain.from_array(answers.fractal(400, 400), 30)
+OBSERVERS = viewshed.Observers(*(POINTS[:60].T * 5 - 0.5), 20, max_distance=4000)
+NEAREST = distance.Options(GEODESIC, 4)
+JOBS = {
+    "counts": lambda job: viewshed.viewshed(TERRAIN, OBSERVERS, job=job),
+    "nearest observer": lambda job: viewshed.viewshed(TERRAIN, OBSERVERS, "nearest", job=job),
+    "index": lambda job: viewshed.visibility_index(TERRAIN, viewshed.IndexOptions(8, 600), job=job),
+    "surface": lambda job: idw.on_grid(POINTS, POINTS[:, 0], GRID, job=job),
+    "local surface": lambda job: idw.on_grid(
+        POINTS, POINTS[:, 0], GRID, idw.Options(2, 5), job=job
+    ),
+    "summary": lambda job: distance.summary(POINTS, POINTS[::-1], job=job),
+    "neighbours": lambda job: distance.neighbours(POINTS, POINTS + 1, NEAREST, job=job).targets,
+}
+
+
+def assert_same(name, found, expected):
+    """All-points IDW depends on its tiling within its tolerance, and the rest not at all."""
+    np.testing.assert_allclose(found, expected, 1e-12, 80e-5 * (name == "surface"))
+
+
+class Recorder(Monitor):
+    def __init__(self, cancel_at=2.0, on_progress=lambda fraction: None):
+        self.messages, self.fractions, self._cancel_at = [], [0.0], cancel_at
+        self.info = self.warn = self.messages.append
+        self._on_progress = on_progress
+
+    def progress(self, fraction):
+        self.fractions.append(fraction)
+        self._on_progress(fraction)
+
+    def cancelled(self):
+        return self.fractions[-1] >= self._cancel_at
