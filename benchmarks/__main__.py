@@ -12,7 +12,7 @@ from qgis.core import Qgis, QgsApplication
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", help="such as B1, or I for all IDW cases")
+    parser.add_argument("cases", nargs="*", help="such as B1, I for all IDW cases, or x10")
     parser.add_argument("--backend", choices=["cpu", "gpu"], help="default: the GPU if one works")
     parser.add_argument("--no-peers", action="store_true", help="time only this plugin")
     parser.add_argument("--data", type=Path, default=Path("bench-data"), help="keeps the inputs")
@@ -31,7 +31,7 @@ def run_cases(arguments):
     from gpu_geoproc.plugin import Plugin
     from gpu_geoproc.runtime.probe import probe_gpu
 
-    from .cases import CASES
+    from .cases import CASES, USUAL
     from .harness import HEADER, Bench
 
     Processing.initialize()
@@ -44,9 +44,11 @@ def run_cases(arguments):
         f"cores, {card}\n"
     )
     print(HEADER, flush=True)
-    bench = Bench(arguments.data.resolve(), backend, not arguments.no_peers)
+    bench = Bench(arguments.data.resolve(), backend)
     for name, case in CASES.items():
-        if not arguments.cases or {name, name[0]} & set(arguments.cases):
+        groups = {name[0], "usual"} if name in USUAL else {"x10"}
+        if {name, *groups} & set(arguments.cases or ["usual"]):
+            bench.with_peers = name in USUAL and not arguments.no_peers
             for row in case(bench):
                 print(row.line(name), flush=True)
     plugin.unload()

@@ -7,6 +7,7 @@ import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import processing
@@ -87,23 +88,26 @@ def once(action, output=None):
     return Timing(seconds, max(sizes) - sizes[0], result)
 
 
-def median(action, warm_up=False):
-    runs = [once(action)]
-    if runs[0].seconds < LONG_RUN or warm_up:
-        runs = runs[warm_up:] + [once(action) for _ in range(2 + warm_up)]
+def median(action, warm_up=False, output=None):
+    runs = [once(action, output)]
+    if warm_up and runs[0].seconds < LONG_RUN:
+        runs = [once(action, output)]
+    if runs[0].seconds < LONG_RUN:
+        runs += [once(action, output) for _ in range(2)]
     middle = statistics.median_low(run.seconds for run in runs)
     return next(run for run in runs if run.seconds == middle)
 
 
 class Bench:
-    def __init__(self, folder, backend, with_peers):
-        self.inputs, self.backend, self.with_peers = Inputs(folder), backend, with_peers
+    def __init__(self, folder, backend):
+        self.inputs, self.backend, self.with_peers = Inputs(folder), backend, False
         self.folder, self._peers = folder, {}
 
     def tool(self, name, output, **parameters):
         """One of our tools from file to file. On a GPU an untimed run first compiles the
         kernels."""
-        parameters |= {"OUTPUT": self.path(output), "BACKEND": 1 if self.backend == "gpu" else 2}
+        parameters = {"BACKEND": 1 if self.backend == "gpu" else 2} | parameters
+        parameters["OUTPUT"] = self.path(output)
 
         def action():
             feedback = QgsProcessingFeedback()
@@ -111,7 +115,7 @@ class Bench:
                 f"gpu_geoproc:{name}", parameters, feedback=feedback
             ), feedback.textLog()
 
-        timing = median(action, self.backend == "gpu")
+        timing = median(action, self.backend == "gpu", self.path(output))
         timing.result, log = timing.result
         phases = re.search(
             r"reading ([\d.]+), computing ([\d.]+), writing ([\d.]+)\.", log
@@ -122,15 +126,23 @@ class Bench:
     def arrays(self, action):
         return median(lambda: action(Job(self.backend)), self.backend == "gpu")
 
-    def peer(self, key, action, share=1):
+    def peer(self, key, action, share=1, output=None):
         """Seconds, scaled up if the action is a share of the work; None without peers."""
         if self.with_peers and key not in self._peers:
-            self._peers[key] = median(action).seconds / share
+            self._peers[key] = median(action, output=output).seconds / share
         return self._peers.get(key)
 
     def qgis(self, name, output, share=1, **parameters):
         parameters["OUTPUT"] = self.path(output)
-        return self.peer((name, str(parameters)), lambda: processing.run(name, parameters), share)
+        run = partial(processing.run, name, parameters, feedback=QgsProcessingFeedback())
+        return self.peer((name, str(parameters)), run, share, self.path(output))
 
     def path(self, name):
         return name if name.startswith("memory:") else str(self.folder / name)
+
+
+def with_clusters(work, peer, peer_seconds, timed):
+    uniform = timed(0)
+    yield Row(work, uniform, peer, peer_seconds)
+    for clusters in (1, 2, 6):
+        yield Row(f"the same in {clusters} cluster(s)", timed(clusters), "uniform", uniform.seconds)

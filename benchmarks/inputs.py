@@ -3,6 +3,7 @@
 from functools import cache
 
 import numpy as np
+import shapely
 from osgeo import gdal, osr
 from qgis.core import Qgis, QgsCoordinateReferenceSystem, QgsField
 
@@ -11,6 +12,8 @@ from gpu_geoproc.layers.columns import INTEGER, REAL, unique_fields
 from gpu_geoproc.layers.geopackage import GeoPackageWriter
 from gpu_geoproc.layers.schema import Schema
 from tests.answers import fractal
+
+gdal.UseExceptions()
 
 CRS, WEST, SOUTH, SIDE = "EPSG:32633", 485_000.0, 5_500_000.0, 30_000.0
 
@@ -88,3 +91,20 @@ class Inputs:
                 dem.SetSpatialRef(osr.SpatialReference(QgsCoordinateReferenceSystem(CRS).toWkt()))
                 dem.WriteArray(heights)
         return str(path)
+
+
+def table(path, *names, most=-1):
+    """The row count, and the first rows' values; `geom` gives Shapely geometries."""
+    with gdal.OpenEx(path) as dataset:
+        layer = dataset.GetLayer(0)
+        with dataset.ExecuteSQL(
+            f'SELECT {",".join(names)} FROM "{layer.GetName()}" LIMIT {most}'
+        ) as rows:
+            found = [
+                [
+                    shapely.from_wkb(bytes(row.geometry().ExportToWkb())) if n == "geom" else row[n]
+                    for n in names
+                ]
+                for row in rows
+            ]
+        return layer.GetFeatureCount(), *map(np.array, zip(*found, strict=True))

@@ -21,16 +21,15 @@ from qgis.core import (
 )
 from qgis.PyQt.QtCore import QVariant
 
-from .. import layers
-from ..layers.origin import Origin, RasterOrigin
+from .. import compute, layers
 from ..runtime.errors import InputError
-from ..runtime.job import Job
 from ..runtime.progress import Monitor
 from ..runtime.settings import BACKENDS, Settings
 
 if TYPE_CHECKING:
     from ..layers.crs import Space
     from ..layers.measure import Measure
+    from ..layers.origin import RasterOrigin
     from ..layers.vector_input import Setting, VectorInput
     from ..layers.vector_output import Destination
 
@@ -49,11 +48,11 @@ def note_origins(
                 value.source if isinstance(value, QgsProcessingFeatureSourceDefinition) else value
             )
             if layer := algorithm.parameterAsVectorLayer({name: named}, name, context):
-                origins[name] = Origin.of(layer, value)
+                origins[name] = layers.origin.Origin.of(layer, value)
         elif definition.type() == "raster" and (
             layer := algorithm.parameterAsRasterLayer(parameters, name, context)
         ):
-            origins[name] = RasterOrigin.of(layer)
+            origins[name] = layers.origin.RasterOrigin.of(layer)
     return origins
 
 
@@ -95,7 +94,7 @@ class Run:
         backend = BACKENDS[
             self.choice("BACKEND") if algorithm.parameterDefinition("BACKEND") else 0
         ]
-        self.job = Job(backend, monitor=monitor, settings=Settings.load(settings))
+        self.job = compute.Job(backend, monitor=monitor, settings=Settings.load(settings))
         self._require_distinct_outputs()
 
     def _get(self, kind: str, name: str, *extra: object) -> Any:

@@ -3,13 +3,13 @@
 from typing import TYPE_CHECKING
 
 from ..runtime import lazy
-from ..runtime.job import Job
 from ..runtime.progress import Monitor
 
 if TYPE_CHECKING:
+    from ..runtime.job import Job
     from . import arrays, buffer, distance, geodesy, grid, idw, kmeans, viewshed, wkb
 else:
-    __getattr__ = lazy.submodules(__name__)
+    __getattr__ = lazy.submodules(__name__, Job="..runtime.job")
 
 __all__ = [
     "Job",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -95,8 +96,22 @@ def morton_order(points: Array) -> Array:
     if len(points) == 0:
         return np.arange(0)
     xmin, ymin, scale = morton_scale(points)
-    bits = ((points - (xmin, ymin)) * scale).astype(np.uint64)
-    for shift in (16, 8, 4, 2, 1):
+    codes = np.zeros(len(points), np.uint64)
+    for axis, origin in enumerate((xmin, ymin)):
+        whole = ((points[:, axis] - origin) * scale).astype(np.intp)
+        spread = _spread_bits()
+        codes |= (spread[whole & 0xFFFF] | spread[whole >> 16] << np.uint64(32)) << np.uint64(axis)
+    # Ties are broken by the row, as a stable sort would at three times the cost.
+    row_bits = np.uint64((len(points) - 1).bit_length())
+    keys = (codes << np.uint64(2)) >> row_bits << row_bits | np.arange(len(points), dtype=np.uint64)
+    return (np.sort(keys) & (np.uint64(1) << row_bits) - np.uint64(1)).astype(np.intp)
+
+
+@cache
+def _spread_bits() -> Array:
+    """Each 16-bit number with a zero between its bits."""
+    bits = np.arange(2**16, dtype=np.uint64)
+    for shift in (8, 4, 2, 1):
         alternate_runs = (2**64 - 1) // (2**shift + 1)
         bits = (bits | bits << np.uint64(shift)) & np.uint64(alternate_runs)
-    return np.argsort(bits[:, 0] | bits[:, 1] << np.uint64(1), kind="stable")
+    return bits

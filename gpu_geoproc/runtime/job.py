@@ -98,7 +98,8 @@ class Job:
             self.on_gpu, where = self._cluster.gpus > 0, self._cluster.description
             reason = "A scheduler is set"
         else:
-            self.on_gpu, reason = self._choose(cpu_seconds / self.threads)
+            # NumPy's threads gain about the square root of their number.
+            self.on_gpu, reason = self._choose(cpu_seconds / self.threads**0.5)
             where = "cuda" if self.on_gpu else f"numpy on {self.threads} thread(s)"
             if self.on_gpu:
                 self._fit_devices()

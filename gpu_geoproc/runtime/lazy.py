@@ -5,13 +5,15 @@ from __future__ import annotations
 import importlib
 import importlib.util
 from collections.abc import Callable
-from types import ModuleType
 
 
-def submodules(package: str) -> Callable[[str], ModuleType]:
-    """A module-level `__getattr__` that imports the package's submodules as they are named."""
+def submodules(package: str, **homes: str) -> Callable[[str], object]:
+    """A module-level `__getattr__` that imports the package's submodules as they are named, and
+    each name in `homes` from its module."""
 
-    def load(name: str) -> ModuleType:
+    def load(name: str) -> object:
+        if name in homes:
+            return getattr(importlib.import_module(homes[name], package), name)
         if importlib.util.find_spec(f"{package}.{name}") is None:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
         return importlib.import_module(f"{package}.{name}")

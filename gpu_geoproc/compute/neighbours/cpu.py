@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...runtime.progress import checkpoint
-from ..arrays import Array, slices
+from ..arrays import Array, morton_order, slices
 from ..geodesy import Metric
 from . import Neighbourhood
 
@@ -40,7 +40,10 @@ class Index:
         if not hood.is_everything:
             from scipy.spatial import cKDTree
 
-            self._tree = cKDTree(metric.embed(self._x, self._y), balanced_tree=False)
+            # Along a Z curve, points and queries alike find what they need in the cache.
+            self._order = morton_order(points)
+            space = metric.embed(*points.take(self._order, axis=0).T)
+            self._tree = cKDTree(space, balanced_tree=False)
 
     def search(
         self,
@@ -52,7 +55,7 @@ class Index:
         """`own` names for each query a point that it must not find. `groups` holds rows of close
         queries, which share one descent of the tree."""
         count, total = self._hood.count, len(self._points)
-        todo = np.arange(len(queries))[:, None] if groups is None else groups
+        todo = morton_order(queries)[:, None] if groups is None else groups
         narrowest = count + 1 + (own is not None) if count else 16
         width = narrowest if todo.shape[1] == 1 else 3 * narrowest
         while len(todo):
@@ -115,7 +118,7 @@ class Index:
         offsets = np.sqrt(np.einsum("gmd,gmd->gm", away, away)) * (1 + 1e-12)
         farthest = float(self._metric.reach(self._hood.limit) + offsets.max())
         separations, candidates = self._tree.query(middle, width, distance_upper_bound=farthest)
-        return np.minimum(candidates, len(self._points) - 1), separations, offsets
+        return self._order.take(candidates, mode="clip"), separations, offsets
 
     def _bound(self, distances: Array, tie: float) -> Array:
         """How far each query's neighbourhood extends."""

@@ -1,0 +1,155 @@
+"""Visibility cases. Each checks its result against an independent answer."""
+
+import os
+
+import numpy as np
+from osgeo import gdal
+
+from gpu_geoproc.compute import wkb
+from tests import answers
+
+from .harness import Row
+from .inputs import SOUTH, WEST
+
+
+def map_point(dem, row, column):
+    with gdal.Open(dem) as dataset:
+        return gdal.ApplyGeoTransform(dataset.GetGeoTransform(), column + 0.5, row + 0.5)
+
+
+def one_viewshed(bench, dem, row, column, height):
+    x, y = map_point(dem, row, column)
+    ours = bench.tool(
+        "viewshed", "viewshed.tif", INPUT=dem, OBSERVER=f"{x},{y}", OBSERVER_HEIGHT=height
+    )
+    # The check covers the cells out to 3,000 rows and columns from the observer.
+    with gdal.Open(dem) as source, gdal.Open(ours.result["OUTPUT"]) as result:
+        top, left = max(0, row - 3000), max(0, column - 3000)
+        area = (
+            left,
+            top,
+            min(source.RasterXSize, column + 3000) - left,
+            min(source.RasterYSize, row + 3000) - top,
+        )
+        heights, found, row, column = (
+            source.ReadAsArray(*area),
+            result.ReadAsArray(*area),
+            row - top,
+            column - left,
+        )
+        ours.result = result.GetRasterBand(1).Checksum()
+    squared = answers.grid_distances(heights.shape, row, column, 10, 10) ** 2
+    relative = answers.lowered(heights, float(heights[row, column]) + height, squared)
+    random = np.random.default_rng(0)
+    cells = np.unravel_index(
+        np.append(random.choice(np.flatnonzero(found), 500), random.integers(0, found.size, 500)),
+        found.shape,
+    )
+    np.testing.assert_array_equal(
+        found[cells], answers.needed_heights(relative, row, column, cells) == 0
+    )
+    return ours
+
+
+def single_viewsheds(bench):
+    dem = bench.inputs.dem(4996, 3088)
+    for where, row, column, height in (
+        ("centre, 30 m up", 1544, 2498, 30),
+        ("corner", 0, 0, 30),
+        ("centre, 2 km up", 1544, 2498, 2000),
+    ):
+        ours = one_viewshed(bench, dem, row, column, height)
+        given = {
+            "OBSERVER": "{},{}".format(*map_point(dem, row, column)),
+            "OBSERVER_HEIGHT": height,
+        }
+        given |= {"TARGET_HEIGHT": 0, "MAX_DISTANCE": 0, "EXTRA": "-cc 0.87"}
+        peer = bench.qgis("gdal:viewshed", "peer.tif", INPUT=dem, **given)
+        assert not peer or gdal.Open(bench.path("peer.tif")).RasterXSize == 4996
+        yield Row(f"4996 x 3088, {where}", ours, "gdal:viewshed (approximate)", peer)
+
+
+def tenfold(bench):
+    dem = bench.inputs.dem(15799, 9765)
+    yield Row("15799 x 9765, centre, 30 m up", one_viewshed(bench, dem, 4882, 7899, 30))
+
+
+def many_viewsheds(bench, count=1000):
+    dem, cells = (
+        bench.inputs.dem(4996, 3088),
+        np.random.default_rng(0).integers(0, (3088, 4996), (count, 2)),
+    )
+    points = np.array([WEST, SOUTH + 30_880]) + (cells[:, ::-1] + 0.5) * [10, -10]
+    observers = bench.inputs.layer(f"observers_{count}", wkb.from_points(points), np.zeros(count))
+    ours = bench.tool(
+        "viewshed",
+        "viewshed.tif",
+        INPUT=dem,
+        OBSERVERS=observers,
+        OBSERVER_HEIGHT=30,
+        MAX_DISTANCE=5000,
+    )
+
+    heights, counts = gdal.Open(dem).ReadAsArray(), gdal.Open(ours.result["OUTPUT"]).ReadAsArray()
+    target = np.unravel_index(np.where(counts < count, counts, 0).argmax(), counts.shape)
+    seen = 0
+    for cell in cells[np.hypot(*(cells - target).T) <= 500]:
+        low, high = np.minimum(cell, target), np.maximum(cell, target) + 1
+        part, eye = heights[low[0] : high[0], low[1] : high[1]], cell - low
+        relative = answers.lowered(
+            part,
+            float(part[tuple(eye)]) + 30,
+            answers.grid_distances(part.shape, *eye, 10, 10) ** 2,
+        )
+        seen += answers.needed_heights(relative, *eye, (target - low)[:, None])[0] == 0
+    assert counts[target] == seen
+
+    def peer():
+        with gdal.Open(dem) as dataset:
+            total = np.zeros(heights.shape, np.uint16)
+            for x, y in points[:100]:
+                settings = x, y, 30, 0, 1, 0, 0, -1, 0.87, gdal.GVM_Edge, 5000
+                view = gdal.ViewshedGenerate(dataset.GetRasterBand(1), "MEM", "", [], *settings)
+                left, top = np.rint(
+                    gdal.ApplyGeoTransform(
+                        gdal.InvGeoTransform(dataset.GetGeoTransform()),
+                        *view.GetGeoTransform()[::3],
+                    )
+                ).astype(int)
+                total[top : top + view.RasterYSize, left : left + view.RasterXSize] += (
+                    view.ReadAsArray()
+                )
+
+    yield Row(
+        f"{count:,} observers, 5 km",
+        ours,
+        "gdal.ViewshedGenerate (a tenth, scaled)",
+        bench.peer("V2", peer, 0.1),
+    )
+
+
+def huge_viewshed(bench):
+    dem = bench.inputs.dem(28161, 17921, gdal.GDT_Int16)
+    whole = one_viewshed(bench, dem, 8960, 14080, 30)
+    yield Row("28161 x 17921 Int16", whole)
+    os.environ["GPU_GEOPROC_MEMORY_MB"] = "512"
+    parted = one_viewshed(bench, dem, 8960, 14080, 30)
+    del os.environ["GPU_GEOPROC_MEMORY_MB"]
+    assert parted.result == whole.result
+    yield Row("the same with a 512 MB budget", parted)
+
+
+def visibility_index(bench):
+    dem = bench.inputs.dem(2000, 2000)
+    ours = bench.tool("visibilityindex", "index.tif", INPUT=dem, DIRECTIONS=64, MAX_DISTANCE=3000)
+    heights, index = gdal.Open(dem).ReadAsArray(), gdal.Open(ours.result["OUTPUT"]).ReadAsArray()
+    row, column = np.add(np.unravel_index(index[300:-300, 300:-300].argmax(), (1400, 1400)), 300)
+    part, metres = (
+        heights[row - 300 : row + 301, column - 300 : column + 301],
+        answers.grid_distances((601, 601), 300, 300, 10, 10),
+    )
+    needed = answers.needed_heights(
+        answers.lowered(part, float(part[300, 300]) + 1.6, metres**2), 300, 300
+    )
+    assert abs(index[row, column] / (100 * (needed[metres <= 3000] == 0).sum()) - 1) < 0.1
+    yield Row("visibility index, 2000², 64 directions, 3 km", ours)
