@@ -69,7 +69,7 @@ def _windows(problem: Problem, grid: Grid, job: Job) -> Iterator[Window]:
         cells = min(cells, 2048**2, max(4 * job.share_of(grid.window.cells) - 1, 128**2))
     elif problem.solver == "FarField":
         # Each piece visits every sample once, so there should be few.
-        cells = min(cells, max(grid.window.cells / (4 * job.workers), 128**2))
+        cells = min(cells, max(grid.window.cells / (4 * job.workers), 256**2))
     else:
         cells = min(cells, 256**2)
     side = 1 << max(5, int(math.log2(max(cells, 1)) / 2))
@@ -83,7 +83,7 @@ def _windows(problem: Problem, grid: Grid, job: Job) -> Iterator[Window]:
     def balanced(window: Window) -> Iterator[Window]:
         inside = (window.top <= rows) & (rows < window.bottom)
         inside &= (window.left <= columns) & (columns < window.right)
-        if max(window.shape) > 128 and inside.mean() > 0.5 / job.workers:
+        if max(window.shape) > 256 and inside.mean() > 0.5 / job.workers:
             for quarter in window.quarters():
                 yield from balanced(quarter)
         else:
