@@ -23,6 +23,8 @@ class Wkb:
 
     offsets: Array
     data: Array
+    known_boxes: Array | None = None
+    """What `boxes` gives, where the maker had it at hand."""
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -66,7 +68,8 @@ class Wkb:
     def __getitem__(self, rows: slice | Array) -> Wkb:
         if isinstance(rows, slice):
             offsets = self.offsets[rows.start : rows.stop + 1]
-            return Wkb(offsets - offsets[0], self.data[offsets[0] : offsets[-1]])
+            boxes = None if self.known_boxes is None else self.known_boxes[:, rows]
+            return Wkb(offsets - offsets[0], self.data[offsets[0] : offsets[-1]], boxes)
         sizes = self.sizes[rows]
         starts = self.offsets[:-1][rows]
         if len(sizes) and sizes.min() == sizes.max():
@@ -75,6 +78,8 @@ class Wkb:
 
     def spread(self, present: Array) -> Wkb:
         """These rows where `present` is true, and rows without geometry elsewhere."""
+        if present.all():
+            return self
         sizes = np.zeros(len(present), np.int64)
         sizes[present] = self.sizes
         return Wkb(offsets_of(sizes), self.data)
@@ -120,6 +125,8 @@ class Wkb:
     def boxes(self) -> Array | None:
         """The rows xmin, xmax, ymin and ymax, NaN where a geometry is empty. None unless the
         geometries are of a few simple layouts, as points and circles are."""
+        if self.known_boxes is not None:
+            return self.known_boxes
         boxes, sizes = np.full((4, len(self)), np.nan), self.sizes
         left = np.flatnonzero(sizes)
         most = 4 + len(self) // 100

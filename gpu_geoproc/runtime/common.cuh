@@ -3,6 +3,8 @@
 // floats as double, and every field of a struct argument is eight bytes wide.
 
 #define KERNEL extern "C" __global__ void
+// Holds registers down so that this many blocks of 128 fit a multiprocessor. Each is measured.
+#define ROOM_FOR(blocks) __launch_bounds__(128, blocks)
 #define DEVICE __device__ __forceinline__
 
 typedef long long i64;

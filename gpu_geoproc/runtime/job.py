@@ -50,6 +50,7 @@ class Job:
         self.scheduler = settings.scheduler if scheduler is None else scheduler
         self.monitor = monitor or Monitor()
         self.on_gpu = False
+        self.useful_threads = self.threads
         self.seconds: defaultdict[str, float] = defaultdict(float)
         self._chosen = False
         self._cluster: Cluster | None = None
@@ -69,7 +70,7 @@ class Job:
         """How many cores or device slots take pieces. A plan needs at least as many pieces."""
         if self._cluster:
             return self._cluster.workers
-        return len(self.devices) if self.on_gpu else self.threads
+        return len(self.devices) if self.on_gpu else self.useful_threads
 
     @property
     def is_remote(self) -> bool:
@@ -80,15 +81,19 @@ class Job:
         """The bytes that one piece may use while all workers are busy and one result is written."""
         if self.on_gpu or self._cluster:
             return self.memory // (STREAMS_IN_SLOT * self.workers + 1)
-        return self.memory // (self.threads + 2)
+        return self.memory // (self.workers + 2)
 
     def share_of(self, total: float) -> float:
         """The most of `total` that one piece should hold, so that no worker is left idle."""
         return total / (1 if self.workers == 1 else 2 * self.workers)
 
-    def choose_backend(self, cpu_seconds: float, *, may_travel: bool = False) -> None:
+    def choose_backend(
+        self, cpu_seconds: float, *, most_threads: int | None = None, may_travel: bool = False
+    ) -> None:
         """Decides once, from the time that one CPU core would need for what kernels can do.
-        Work that may travel goes to the cluster, if one is set."""
+        Past `most_threads`, a solver's threads only queue for the GIL, and get slower. Work that
+        may travel goes to the cluster, if one is set."""
+        self.useful_threads = min(self.threads, most_threads or self.threads)
         if self._chosen:
             return
         if self.scheduler and may_travel:
@@ -99,8 +104,8 @@ class Job:
             reason = "A scheduler is set"
         else:
             # NumPy's threads gain about the square root of their number.
-            self.on_gpu, reason = self._choose(cpu_seconds / self.threads**0.5)
-            where = "cuda" if self.on_gpu else f"numpy on {self.threads} thread(s)"
+            self.on_gpu, reason = self._choose(cpu_seconds / self.useful_threads**0.5)
+            where = "cuda" if self.on_gpu else f"numpy on {self.useful_threads} thread(s)"
             if self.on_gpu:
                 self._fit_devices()
             if self.scheduler:

@@ -9,7 +9,7 @@ from .install import Python
 
 # Seconds before a first kernel runs: importing CuPy and creating a context, or a warm start.
 _COLD_START = 1.0
-_WARM_START = 0.01
+_WARM_START = 0.004
 
 
 @dataclass(frozen=True)

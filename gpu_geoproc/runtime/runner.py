@@ -40,8 +40,8 @@ class LocalCrew:
         devices = job.devices if job.on_gpu else ()
         self._machine = Machine(work, devices, job.threads, strict=job.backend == "gpu")
         is_device_bound = job.on_gpu and work.has_kernel and not work.host_bound
-        threads = len(devices) * STREAMS_IN_SLOT if is_device_bound else job.threads
-        self.in_flight = threads + (not is_device_bound)
+        threads = len(devices) * STREAMS_IN_SLOT if is_device_bound else job.useful_threads
+        self.in_flight = threads * work.queue + (not is_device_bound)
         self._pool = ThreadPoolExecutor(threads, "gpu_geoproc")
 
     def submit(self, piece: Piece, state: PieceState) -> Future[Outcome]:

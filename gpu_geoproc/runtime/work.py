@@ -40,6 +40,8 @@ class Work(Generic[PieceT, ResultT]):
     has_kernel: bool = True
     host_bound: bool = False
     """The GPU solver spends its time in host libraries, so it too runs on all threads."""
+    queue: int = 1
+    """Pieces in flight for each thread. Small ones of uneven cost need more, or threads idle."""
 
     def build(self, on_gpu: bool) -> Callable[[PieceT], ResultT]:
         module = importlib.import_module(f"{self.package}.{'gpu' if on_gpu else 'cpu'}")

@@ -36,7 +36,7 @@ def compile_to_machine_code(source, architecture):
 )
 def test_kernels_compile(path, architecture):
     code = compile_to_machine_code(kernel_source(path), architecture)
-    names = re.findall(r"^KERNEL (\w+)", kernel_source(path), re.MULTILINE)
+    names = re.findall(r"^KERNEL (?:ROOM_FOR\(\d\)\s+)?(\w+)", kernel_source(path), re.MULTILINE)
     assert names and all(name.encode() in code for name in names)
 
 

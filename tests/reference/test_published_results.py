@@ -17,9 +17,9 @@ from tests.qgis_helpers import column, layer_of, points, read_raster, rows, shap
 @pytest.mark.parametrize("metal", ["cadmium", "copper", "lead", "zinc"])
 def test_meuse_gives_the_values_that_gstat_prints(tools, data, metal):
     published = np.genfromtxt(data / "points/meuse_idw_published.csv", delimiter=",", names=True)
-    samples = (
-        f"delimitedtext://{(data / 'points/meuse.csv').as_uri()}?xField=x&yField=y&crs=EPSG:28992"
-    )
+    table = np.genfromtxt(data / "points/meuse.csv", delimiter=",", names=True)
+    places = np.column_stack([table["x"], table["y"]])
+    samples = points(places, "EPSG:28992", **{metal: table[metal].tolist()})
     nodes = np.column_stack([published["x"], published["y"]])
     at_points = column(
         tools("idwpoints", INPUT=samples, FIELD=metal, TARGET=points(nodes, "EPSG:28992")), "idw"

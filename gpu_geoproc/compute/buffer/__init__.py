@@ -101,12 +101,15 @@ def iter_buffers(
     geodesic = options.frame is not None
     # Planar circles are made faster than they can be copied from a device.
     typical_bytes = _weights(first, options).mean() if first and geodesic else 0
-    job.choose_backend(count * typical_bytes / 16 * _GEODESIC_VERTEX_SECONDS)
+    seconds = count * typical_bytes / 16 * _GEODESIC_VERTEX_SECONDS
+    job.choose_backend(seconds, most_threads=8 if geodesic else None)
     if first is None:
         return
     has_kernel = geodesic or bool(options.makes_circles(first).any())
-    work: Work[Shapes, Wkb] = Work(__name__, "Buffers", options, has_kernel, host_bound=True)
-    limit = min(_PIECE_BYTES, job.piece_memory // 8)
+    work: Work[Shapes, Wkb] = Work(
+        __name__, "Buffers", options, has_kernel, host_bound=True, queue=4
+    )
+    limit = min(_PIECE_BYTES, job.memory // job.threads // 24)
     pieces = (
         batch.part(rows)
         for batch in chain([first], stream)

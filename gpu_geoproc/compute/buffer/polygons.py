@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 import shapely
 
@@ -30,7 +32,7 @@ def to_multipolygon_wkb(geometries: Array) -> Wkb:
     blobs = shapely.to_wkb(geometries, output_dimension=2, byte_order=1)
     # Wrapping the bytes spares GEOS a copy of every polygon.
     blobs[kinds == POLYGON] = [header(MULTIPOLYGON, 1) + blob for blob in blobs[kinds == POLYGON]]
-    return Wkb.from_bytes(blobs)
+    return replace(Wkb.from_bytes(blobs), known_boxes=shapely.bounds(geometries).T[[0, 2, 1, 3]])
 
 
 def simple_parts(geometries: Array) -> tuple[Array, Array]:

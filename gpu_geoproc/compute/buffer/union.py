@@ -63,7 +63,7 @@ def union_by_group(geometries: Array, groups: Array, count: int, job: Job) -> Ar
     order = order[np.argsort(groups[rows[order]], kind="stable")]
     polygons, groups = polygons[order], groups[rows[order]]
 
-    work: Work[Merge, tuple[Array, Array]] = Work(__package__, "Unions", has_kernel=False)
+    work: Work[Merge, tuple[Array, Array]] = Work(__package__, "Unions", has_kernel=False, queue=4)
     sources, width, done = np.arange(len(polygons)), _FIRST_MERGE, 0.0
     finished = [(polygons[:0], groups[:0])]
     while len(polygons):

@@ -152,7 +152,9 @@ class _Plan:
         if not hood.is_everything:
             each = metric.seconds_per_pair + _SECONDS_PER_SEARCH / 8
             self._row_seconds = _SECONDS_PER_SEARCH + (hood.count or 16) * each
-        self.job.choose_backend(len(self.inputs) * self._row_seconds, may_travel=True)
+        threads = 8 if not hood.is_everything else None if metric.kind == "geodesic" else 4
+        seconds = len(self.inputs) * self._row_seconds
+        self.job.choose_backend(seconds, most_threads=threads, may_travel=True)
 
     def dense_blocks(self, bytes_per_pair: int) -> Iterator[slice]:
         return self._blocks(bytes_per_pair * len(self.targets.points))

@@ -28,9 +28,10 @@ KERNEL fill_matrix(i64 first, i64 last, Metric metric, const Place* __restrict__
 }
 
 // A warp for each input.
-KERNEL summarise_all(i64 first, i64 last, Metric metric, const Place* __restrict__ inputs,
-                     const Place* __restrict__ targets, i64 count, const i64* __restrict__ own,
-                     double* __restrict__ table) {
+KERNEL ROOM_FOR(4) summarise_all(i64 first, i64 last, Metric metric,
+                                 const Place* __restrict__ inputs,
+                                 const Place* __restrict__ targets, i64 count,
+                                 const i64* __restrict__ own, double* __restrict__ table) {
     const i64 row = first + thread_index() / 32;
     if (row >= last) return;
     const Place input = inputs[row];
@@ -69,8 +70,9 @@ struct Query {
     DEVICE bool operator()(i64 item) const { return own < 0 || target_order[item] != own; }
 };
 
-KERNEL count_near(i64 first, i64 last, Tree tree, Metric metric, Search search, Queries queries,
-                  double* __restrict__ bounds, i64* __restrict__ counts) {
+KERNEL ROOM_FOR(4) count_near(i64 first, i64 last, Tree tree, Metric metric, Search search,
+                              Queries queries, double* __restrict__ bounds,
+                              i64* __restrict__ counts) {
     const i64 i = first + thread_index();
     if (i >= last) return;
     const Query query(queries, i, tree, metric);

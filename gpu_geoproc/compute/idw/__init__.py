@@ -57,10 +57,15 @@ def iter_tiles(
     job = job or Job()
     corners = grid.centres(np.array([0, grid.rows - 1]), np.array([0, grid.columns - 1]))
     problem = Problem.of(points, values, options, np.column_stack(corners), grid)
-    job.choose_backend(problem.cpu_seconds(grid.window.cells), may_travel=True)
+    _choose_backend(job, problem, grid.window.cells)
     pieces = map(Cells, _windows(problem, grid, job))
     work: Work[Cells, Array] = Work(__name__, problem.solver, problem)
     return ((piece.window, tile) for piece, tile in job.run(work, pieces, grid.window.cells))
+
+
+def _choose_backend(job: Job, problem: Problem, targets: int) -> None:
+    threads = 4 if problem.solver == "FarField" else 8
+    job.choose_backend(problem.cpu_seconds(targets), most_threads=threads, may_travel=True)
 
 
 def _windows(problem: Problem, grid: Grid, job: Job) -> Iterator[Window]:
@@ -69,7 +74,7 @@ def _windows(problem: Problem, grid: Grid, job: Job) -> Iterator[Window]:
         cells = min(cells, 2048**2, max(4 * job.share_of(grid.window.cells) - 1, 128**2))
     elif problem.solver == "FarField":
         # Each piece visits every sample once, so there should be few.
-        cells = min(cells, max(grid.window.cells / (4 * job.workers), 256**2))
+        cells = min(cells, max(grid.window.cells / (2 * job.workers), 256**2))
     else:
         cells = min(cells, 256**2)
     side = 1 << max(5, int(math.log2(max(cells, 1)) / 2))
@@ -108,7 +113,7 @@ def at_points(
     job = job or Job()
     places = as_points(points if targets is None else targets, "targets")
     problem = Problem.of(points, values, options, places, leave_one_out=targets is None)
-    job.choose_backend(problem.cpu_seconds(len(places)), may_travel=True)
+    _choose_backend(job, problem, len(places))
     step = min(job.piece_memory / _BYTES_PER_TARGET, max(256, job.share_of(len(places))))
     order = morton_order(places)
     pieces = (Spots(order[rows], places[order[rows]]) for rows in slices(len(places), step))

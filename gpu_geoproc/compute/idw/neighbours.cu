@@ -3,10 +3,11 @@
 #include "weights.cuh"
 
 // `samples_on_map` is null where there are no barriers.
-KERNEL estimate(i64 first, i64 last, Tree tree, Metric metric, Search search, Weighting weighting,
-                i64 min_points, Tree segments, const double2* __restrict__ samples_on_map,
-                double period, Lattice located, Lattice on_map, const i64* __restrict__ own,
-                i64 columns, double* __restrict__ out) {
+KERNEL ROOM_FOR(4) estimate(i64 first, i64 last, Tree tree, Metric metric, Search search,
+                            Weighting weighting, i64 min_points, Tree segments,
+                            const double2* __restrict__ samples_on_map, double period,
+                            Lattice located, Lattice on_map, const i64* __restrict__ own,
+                            i64 columns, double* __restrict__ out) {
     const i64 i = first + thread_index(), row = i / columns, column = i % columns;
     if (i >= last) return;
     const double x = located.x.at(0, row, column), y = located.y.at(0, row, column);

@@ -58,7 +58,7 @@ def cluster(
 
     starts = int(np.clip(_DISTANCES_FOR_STARTS / (len(values) * (clusters + 20)), 1, _MOST_STARTS))
     data = replace(data, threads=max(1, job.threads // starts))
-    job.choose_backend(starts * len(values) * 1e-5)
+    job.choose_backend(starts * len(values) * 1e-5, most_threads=4)
     work: Work[Start, Clustering] = Work(__name__, "Solver", data)
     results = job.run(work, map(Start, range(starts)), starts)
     best = min((found for _, found in results), key=lambda found: found.inertia)

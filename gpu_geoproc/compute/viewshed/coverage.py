@@ -25,7 +25,7 @@ from .pieces import (
 )
 from .terrain import Terrain, corridor
 
-_SECONDS_PER_CELL = 6e-8
+_SECONDS_PER_CELL = 7e-8
 
 Group = tuple[Array, list[Window]]
 
@@ -103,7 +103,7 @@ class Coverage:
         eyes = eyes[morton_order(paired(eyes["column"], eyes["row"]))]
         cells = float(cells_in_range(eyes, range_of(eyes)).sum())
         seconds = cells * _SECONDS_PER_CELL * (10 if output == "height" else 1)
-        job.choose_backend(seconds, may_travel=True)
+        job.choose_backend(seconds, most_threads=4, may_travel=True)
         if with_areas:
             self.areas[eyes["number"]] = 0
 

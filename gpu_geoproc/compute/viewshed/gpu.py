@@ -89,9 +89,8 @@ def _crests(views: Views, batch: slice, patch: cuda.Struct, eyes: cuda.DeviceArr
         cuda.Struct(rings=table, rays=rays, band=band),
         _window_struct(views.patch.window),
     )
-    _VIEWSHED.launch(
-        "find_crests", len(table), patch, held, eyes, batch.start, crests, cost=20 * reach
-    )
+    given = patch, held, eyes, batch.start, crests
+    _VIEWSHED.launch("find_crests", len(table), *given, cost=20 * reach, threads_per_item=_BANDS)
     return crests
 
 

@@ -135,7 +135,7 @@ def iter_visibility_index(
             yield Rays(window, held, heights, steps, offsets, own_area)
 
     steps = grid.window.cells * len(rays_at(grid.window)[0])
-    job.choose_backend(steps * _SECONDS_PER_STEP, may_travel=True)
+    job.choose_backend(steps * _SECONDS_PER_STEP, most_threads=4, may_travel=True)
     work: Work[Rays, Array] = Work(__package__, "Indexer", options.height)
     return ((piece.window, areas) for piece, areas in job.run(work, pieces(), grid.window.cells))
 

@@ -141,7 +141,8 @@ class Network:
         """The links in blocks of observers that fit the memory budget."""
         job, grid, count = job or Job(), self._terrain.grid, len(self._eyes)
         job.choose_backend(
-            count * len(self._ends) * (grid.rows + grid.columns) / 3 * _SECONDS_PER_CROSSING
+            count * len(self._ends) * (grid.rows + grid.columns) / 3 * _SECONDS_PER_CROSSING,
+            most_threads=4,
         )
         for rows in slices(count, job.memory / 2 / _BYTES_PER_PAIR / len(self._ends)):
             with job.stage(rows.start / count, rows.stop / count):

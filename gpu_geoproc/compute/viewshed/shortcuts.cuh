@@ -50,11 +50,13 @@ struct Crests {
     }
 };
 
-// `held` is the patch's window. Octants are numbered as in SightLine.
+// A warp for each ray, and a lane for each band. `held` is the patch's window. Octants are numbered
+// as in SightLine.
 KERNEL find_crests(i64 first, i64 last, Patch patch, Window held, const Eye* __restrict__ eyes,
                    i64 first_eye, Crests crests) {
-    const i64 i = first + thread_index();
+    const i64 i = first + thread_index() / BANDS;
     if (i >= last) return;
+    const int band = threadIdx.x % BANDS;
     const int ray = i % crests.rays, octant = i / crests.rays % 8, number = i / crests.rays / 8;
     const Eye& eye = eyes[first_eye + number];
     const float t = (ray + 0.5f) / crests.rays, elevation = (float)eye.elevation;
@@ -64,16 +66,20 @@ KERNEL find_crests(i64 first, i64 last, Patch patch, Window held, const Eye* __r
     const float bulge = (float)eye.curvature * (south * south + east * east);
     const int eye_row = (int)eye.row, eye_column = (int)eye.column, rings = crests.band;
     const int top = held.top, bottom = held.bottom, left = held.left, right = held.right;
-    int* found = crests.of_ray(number, octant, ray);
     float steepest = ANY_HEIGHT;
-    for (int band = 0, crest = 0; band < BANDS; ++band) {
-        found[band] = crest;
+    int crest = 0;
 #pragma unroll 4
-        for (int x = band * rings + 1; x <= (band + 1) * rings; ++x) {
-            const int row = min(max(eye_row + (int)rintf(x * down), top), bottom - 1);
-            const int column = min(max(eye_column + (int)rintf(x * across), left), right - 1);
-            const float slope = __fdividef(patch.at<float>(row, column) - elevation, x) - bulge * x;
-            if (slope > steepest) steepest = slope, crest = x;
-        }
+    for (int x = band * rings + 1; x <= (band + 1) * rings; ++x) {
+        const int row = min(max(eye_row + (int)rintf(x * down), top), bottom - 1);
+        const int column = min(max(eye_column + (int)rintf(x * across), left), right - 1);
+        const float slope = __fdividef(patch.at<float>(row, column) - elevation, x) - bulge * x;
+        if (slope > steepest) steepest = slope, crest = x;
     }
+    for (int step = 1; step < BANDS; step *= 2) {  // The first lanes get their own values back.
+        const float other = __shfl_up_sync(WHOLE_WARP, steepest, step);
+        const int other_crest = __shfl_up_sync(WHOLE_WARP, crest, step);
+        if (other > steepest) steepest = other, crest = other_crest;
+    }
+    const int before = __shfl_up_sync(WHOLE_WARP, crest, 1);
+    crests.of_ray(number, octant, ray)[band] = band > 0 ? before : 0;
 }

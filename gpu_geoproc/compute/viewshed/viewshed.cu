@@ -181,8 +181,9 @@ KERNEL clear(i64 first, i64 last, Tally tally) {
 }
 
 // A warp for each 4 x 8 cells of the window, whose lines run close together.
-KERNEL look(i64 first, i64 last, Patch patch, Summits summits, Crests crests, Ground ground,
-            const Eye* __restrict__ eyes, i64 first_eye, i64 last_eye, Window window, Tally tally) {
+KERNEL ROOM_FOR(6) look(i64 first, i64 last, Patch patch, Summits summits, Crests crests,
+                        Ground ground, const Eye* __restrict__ eyes, i64 first_eye, i64 last_eye,
+                        Window window, Tally tally) {
     const i64 tile = first + thread_index() / 32,
               tiles_across = (window.right - window.left + 7) / 8;
     const int row = window.top + tile / tiles_across * 4 + threadIdx.x % 32 / 8;
