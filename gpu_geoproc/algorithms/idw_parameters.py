@@ -10,7 +10,7 @@ def samples() -> list[p.Parameter]:
         p.source(
             "INPUT", "Samples", "Points, or lines and polygons, whose vertices are used.", p.ANY
         ),
-        p.field("FIELD", "Value field", "Leave it empty to use the Z coordinate."),
+        p.field("FIELD", "Value field (empty uses Z)", "Numbers, or text that holds numbers."),
     ]
 
 
@@ -18,7 +18,7 @@ def weights() -> list[p.Parameter]:
     return [
         p.number("DISTANCE_COEFFICIENT", "Power", "Higher powers favour nearer samples.", 2.0, 0),
         p.number(
-            "NEIGHBORS", "Nearest samples", "0 uses all. Any tied with the last are used too.", 0, 0
+            "NEIGHBORS", "Nearest samples (0 uses all)", "Any tied with the last are used too.", 0, 0
         ),
     ]
 

@@ -32,8 +32,11 @@ def as_values(values: ArrayLike, count: int, what: str) -> Array:
 
 
 def require_finite(array: Array, what: str) -> Array:
-    if not np.isfinite(array).all():
-        raise InputError(f"The {what} must be finite. Remove NaN and infinite values.")
+    """And small enough to be squared and summed."""
+    if not max(array.max(initial=0), -array.min(initial=0)) < 1e100:
+        raise InputError(
+            f"The {what} must be finite, and under 1e100 in size. Remove the rows that are not."
+        )
     return array
 
 

@@ -52,10 +52,12 @@ _RELEASE_SCHEMA, _RELEASE_ARRAY = _releaser(_Schema), _releaser(_Array)
 
 
 def formats(schema: ogr.ArrowSchema) -> dict[str, str]:
-    """Each column's name and Arrow format. A coded column's format is that of its codes."""
+    """Each column's name and Arrow format, or none if names repeat. A coded column's format is
+    that of its codes."""
     root = _Schema.from_address(schema._getPtr())
     children = (root.children[i].contents for i in range(root.n_children))
-    return {child.name.decode(errors="replace"): child.format.decode() for child in children}
+    found = {child.name.decode(errors="replace"): child.format.decode() for child in children}
+    return found if len(found) == root.n_children else {}
 
 
 def can_read(kind: str) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from osgeo import gdal, ogr
-from qgis.core import Qgis, QgsField
+from qgis.core import QgsField
 
 from ..compute.arrays import Array
 from ..compute.wkb import MULTIPOLYGON, POINT, Wkb
@@ -28,10 +28,18 @@ _WIDEST = {INTEGER: 10, LONG: 20, BOOLEAN: 1}
 _WIDEST_SHAPEFILE_TEXT = 254
 
 
-def can_write(schema: Schema) -> bool:
-    is_plain = POINT <= schema.type_code % 1000 <= MULTIPOLYGON
-    return (is_plain or schema.wkb_type == Qgis.WkbType.NoGeometry) and all(
-        field.type() in _TYPES and field.typeName().lower() != "json" for field in schema.fields
+def can_write(schema: Schema, driver: str) -> bool:
+    names = {name.lower() for name in schema.fields.names()}
+    # GDAL matches a batch's columns by name, in any case.
+    has_clear_names = len(names) == len(schema.fields) and "" not in names
+    if driver != "GPKG":
+        has_clear_names &= bool(names) and "geometry" not in names
+    is_plain = POINT <= schema.type_code % 1000 <= MULTIPOLYGON or not schema.has_geometry
+    return (
+        driver in FORMATS
+        and has_clear_names
+        and is_plain
+        and all(f.type() in _TYPES and f.typeName().lower() != "json" for f in schema.fields)
     )
 
 
@@ -83,7 +91,7 @@ class ArrowWriter:
         batch: list[tuple[str, str, Array | Wkb]] = [
             (*described, column) for described, column in zip(self._columns, columns, strict=True)
         ]
-        if geometries is not None and (self._holds_geometry or not batch):
+        if geometries is not None and self._holds_geometry:
             batch.append((self._geometry, "z", geometries))
         # Without FID=, GDAL would take a column named OGC_FID for the row numbers.
         options = ["FID=\t", f"GEOMETRY_NAME={self._geometry}"]

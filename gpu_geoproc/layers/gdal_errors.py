@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -9,6 +10,9 @@ from contextlib import AbstractContextManager, contextmanager
 from osgeo import gdal, ogr, osr
 
 from ..runtime.errors import GeoprocError, InputError, OutputError
+
+SCRATCH_PREFIX = ".writing-"
+_OF_THE_DISK = re.compile(r"disk|space|lock|permission|read-?only|i/o|too large|writ|seek", re.I)
 
 
 @contextmanager
@@ -40,9 +44,19 @@ def reading(path: str) -> AbstractContextManager[None]:
     return raising(InputError, f"Cannot read {path}: {{cause}}. Check that the file is whole.")
 
 
-def writing(path: object) -> AbstractContextManager[None]:
-    return raising(
-        OutputError,
-        f"Cannot write {path}: {{cause}}. Check that the folder is writable and has room, and that "
-        "the file is not open in another program.",
-    )
+@contextmanager
+def writing(path: object) -> Iterator[None]:
+    try:
+        with raising(OutputError, "{cause}"):
+            yield
+    except OutputError as error:
+        if error.__cause__ is None or str(error).startswith("Cannot write"):
+            raise
+        cause = re.sub(rf"{SCRATCH_PREFIX}\w+[/\\]", "", str(error))
+        advice = "Check that the folder is writable and has room, and that the file is not open in "
+        advice += "another program"
+        if not isinstance(error.__cause__, OSError) and not _OF_THE_DISK.search(cause):
+            advice = (
+                "Try a plainer name, or a format that holds more, such as GeoPackage or GeoTIFF"
+            )
+        raise OutputError(f"Cannot write {path}: {cause}. {advice}.") from error.__cause__

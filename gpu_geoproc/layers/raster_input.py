@@ -24,6 +24,7 @@ _METRES_IN = {
     **dict.fromkeys(("km", "kilometre", "kilometer"), 1000.0),
 }
 _USUAL_VOIDS = (-9999, -32767, -32768, -99999)
+_BEYOND_ANY_HEIGHT = 1e9
 _CELLS_IN_STRIP = 1 << 24
 
 
@@ -162,13 +163,14 @@ class _Reader:
             heights += self._offset
         for low, high in self._user_voids:
             np.copyto(heights, np.nan, where=~((heights < low) | (heights > high)))
-        if np.fmin.reduce(heights, axis=None) <= max(_USUAL_VOIDS):
+        lowest, highest = (edge.reduce(heights, axis=None) for edge in (np.fmin, np.fmax))
+        if lowest <= max(_USUAL_VOIDS) or highest > _BEYOND_ANY_HEIGHT:
             self._drop_undeclared_voids(heights)
         if self._factor != 1:
             heights *= self._factor
 
     def _drop_undeclared_voids(self, heights: Array) -> None:
-        is_void = np.isin(heights, _USUAL_VOIDS) | (heights < -1e9)
+        is_void = np.isin(heights, _USUAL_VOIDS) | (np.abs(heights) > _BEYOND_ANY_HEIGHT)
         if is_void.any() and not self._warned:
             self._warned = True
             self._job.monitor.warn(

@@ -9,15 +9,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from osgeo import gdal
+from osgeo import gdal, osr
 
 from ..runtime.errors import OutputError
-from .gdal_errors import writing
+from .gdal_errors import SCRATCH_PREFIX, writing
 
 # What describes an old file, and would misdescribe or corrupt the new one.
 _LEFTOVERS = (".aux.xml", ".ovr", ".msk", "-wal", "-shm", "-journal")
 _COMPANIONS = {
     ".shp": (".prj", ".qpj", ".cpg", ".qix", ".sbn", ".sbx"),
+    ".asc": (".prj",),
+    ".bil": (".prj", ".stx"),
     ".csv": (".csvt",),
     ".gml": (".gfs",),
 }
@@ -38,6 +40,8 @@ def staged(destination: Path) -> Iterator[Path]:
                 destination.stem + ending
                 for ending in _COMPANIONS.get(destination.suffix.lower(), ())
             ]
+            if _shares_projection(destination, folder):
+                stale = [name for name in stale if not name.endswith(".prj")]
             # The main file goes first: if it is locked, nothing has been touched.
             for file in written:
                 file.replace(destination.with_name(file.name))
@@ -45,17 +49,34 @@ def staged(destination: Path) -> Iterator[Path]:
                 destination.with_name(name).unlink(missing_ok=True)
 
 
+def _shares_projection(destination: Path, folder: Path) -> bool:
+    """A Shapefile and an ASCII grid of one name have one .prj file, so must have one CRS."""
+    others = (
+        destination.with_suffix(e)
+        for e in (".shp", ".asc", ".bil")
+        if e != destination.suffix.lower()
+    )
+    other, old = next(filter(Path.exists, others), None), destination.with_suffix(".prj")
+    if other and old.exists() and (new := folder / old.name).exists():
+        first, second = osr.SpatialReference(), osr.SpatialReference()
+        for reference, file in ((first, old), (second, new)):
+            reference.ImportFromESRI(file.read_text(errors="replace").splitlines())
+        if not first.IsSame(second):
+            raise OutputError(f"{old} holds the CRS of {other.name}. Give the output another name.")
+    return other is not None
+
+
 @contextmanager
 def scratch_folder(destination: Path) -> Iterator[Path]:
     with writing(destination):
         if destination.is_dir():
-            raise OutputError(f"{destination} is a folder. Give a file name.")
+            raise OutputError(f"{destination} is a folder, and is not replaced. Give another name.")
         if destination.exists() and not destination.stat().st_mode & stat.S_IWUSR:
             raise OutputError(f"{destination} is read-only. Allow writing, or give another name.")
         if destination.suffix.lower() == ".gpkg" and destination.exists():
             _require_unlocked(destination)
         destination.parent.mkdir(parents=True, exist_ok=True)
-        folder = Path(tempfile.mkdtemp(prefix=".writing-", dir=destination.parent))
+        folder = Path(tempfile.mkdtemp(prefix=SCRATCH_PREFIX, dir=destination.parent))
     try:
         yield folder
     finally:

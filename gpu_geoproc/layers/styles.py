@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -121,8 +122,9 @@ def _gradient(colours: tuple[str, ...]) -> QgsGradientColorRamp:
 
 
 def _ramp(layer: QgsRasterLayer, colours: tuple[str, ...], low: float, high: float) -> None:
-    high = high if high > low else low + 1
+    high = high if high > low else low + max(abs(low), 1)
     function, shader = QgsColorRampShader(low, high, _gradient(colours)), QgsRasterShader(low, high)
+    function.setLabelPrecision(max(0, 2 - math.floor(math.log10(high - low))))
     function.classifyColorRamp(len(colours))
     shader.setRasterShaderFunction(function)
     renderer = QgsSingleBandPseudoColorRenderer(layer.dataProvider(), 1, shader)

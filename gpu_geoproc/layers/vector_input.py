@@ -158,7 +158,8 @@ class VectorInput:
             if f.propertyType() == Qgis.PropertyType.Field
         }
         expressions = {key: formula for key, formula in formulas.items() if key not in by_field}
-        wanted = [self.field(name).name() for name in (*names, *by_field.values())]
+        known = self.fields.names()
+        wanted = [n if n in known else self.field(n).name() for n in (*names, *by_field.values())]
         raw, found = self._raw_batches(wanted, expressions), 0
         while True:
             self._job.check_cancelled()
@@ -213,7 +214,7 @@ class VectorInput:
             self._job.monitor.info(f"{self.title} was read from its file in bulk.")
             return
 
-        indexes, request = [self.fields.indexOf(name) for name in names], QgsFeatureRequest()
+        indexes, request = list(map(self.fields.names().index, names)), QgsFeatureRequest()
         if not expressions:
             request.setSubsetOfAttributes(indexes)
         for formula in expressions.values():

@@ -148,7 +148,7 @@ class Destination:
                     holding.pop_all()
                     writer.close()
                 if path and not isinstance(writer, GeoPackageWriter):
-                    require_rows(path, self._format, rows, self.result)
+                    require_rows(self._as_written(path), self._format, rows, self.result)
                 staging.close()
         self._announce()
         how = "feature by feature" if isinstance(writer, SinkWriter) else "in bulk"
@@ -183,11 +183,10 @@ class Destination:
         encoding = options.get("fileEncoding") or self._context.defaultEncoding()
         if self._format == "GPKG":
             options["layerName"] = self._table or path.stem
-        if (
-            self._format in bulk_write.FORMATS
-            and bulk_write.can_write(schema)
-            and not options.keys() - {"fileEncoding", "layerName"}
-        ):
+        if bulk_write.can_write(schema, self._format) and not options.keys() - {
+            "fileEncoding",
+            "layerName",
+        }:
             if self._format == "GPKG" and rtree.is_available():
                 return GeoPackageWriter(path, options["layerName"], schema, self._job)
             is_text = self._format in ("ESRI Shapefile", "CSV")
@@ -221,6 +220,16 @@ class Destination:
                 f"Cannot create {self.result}. Check its name and that its folder is writable."
             )
         return SinkWriter(sink, identifier, schema)
+
+    def _as_written(self, path: Path) -> Path:
+        """QGIS adds .geojson to a name that ends in .json, and GDAL writes A.SHP as A.shp."""
+        for file in () if path.exists() else list(path.parent.iterdir()):
+            if file.stem == path.name:
+                file.rename(path)
+            elif self._path and file.name.lower() == path.name.lower():
+                self._path = self._path.with_name(file.name)
+                return file
+        return path
 
     def _announce(self) -> None:
         """Has QGIS load the finished file, if it was asked to."""

@@ -36,7 +36,7 @@ def next_step(
         return ""
     if sys.platform == "darwin":
         return "No Mac has CUDA. The tools use the CPU here, or the GPUs of a Dask cluster."
-    install = f"{python.cupy_advice()} and restart QGIS"
+    install = f"{python.cupy_advice()}\nThen restart QGIS"
     if driver is None:
         return (
             "There is no NVIDIA driver, so the tools use the CPU. If this computer has an NVIDIA "

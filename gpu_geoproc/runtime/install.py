@@ -77,5 +77,5 @@ def missing_library_message(module: str) -> str:
     title, requirement = LIBRARIES[module]
     return (
         f"This needs {title}, which QGIS's Python does not have. Run "
-        f"{Python.running().command(requirement)} and restart QGIS."
+        f"{Python.running().command(requirement)}\nThen restart QGIS."
     )

@@ -25,7 +25,7 @@ def test_the_report_tells_of_this_computer(cpu, tmp_path):
         assert np.__version__ in text and text.count("passed on the CPU") == 5
     if not results["GPU_USABLE"] and read_driver() is None:
         program, *_, pinned = shlex.split(
-            results["ADVICE"].split("terminal: ")[1].split(" and ")[0]
+            results["ADVICE"].split("terminal: ")[1].splitlines()[0]
         )
         assert program.startswith(sys.prefix) and pinned == f"numpy=={np.__version__}"
 

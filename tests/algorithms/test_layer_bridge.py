@@ -1,5 +1,7 @@
 """Bulk reading and writing give what QgsFeature does."""
 
+import json
+
 import numpy as np
 import processing
 import pytest
@@ -257,3 +259,46 @@ def test_a_named_layer_leaves_the_packages_others_alone(cpu, tmp_path):
         )
         assert [shape.bounds[2] for shape in shapes(output)] == [distance]
     assert column(f"{package}|layername=all", "n") == [1]
+
+
+@pytest.mark.parametrize("name", ["OGC_FID", "wkb_geometry", "geometry", "geom", "Z", ""])
+@pytest.mark.parametrize("ending", ["fgb", "parquet"])
+def test_awkward_field_names_keep_their_values(cpu, tmp_path, name, ending):
+    feature = {"type": "Feature", "geometry": {"type": "Point", "coordinates": [1, 2]}}
+    feature["properties"] = {name: 7, "z": 0.5, "w": "x"}
+    (source := tmp_path / "in.geojson").write_text(json.dumps(feature))
+    for step in ("a", "b"):
+        source = cpu("buffer", INPUT=source, OUTPUT=tmp_path / f"{step}.{ending}")
+        assert rows(source) == [[7, 0.5, "x"]]
+
+
+def altered_package(tmp_path, *statements):
+    path = saved(points([(0, 0), (10, 0), (40, 0)], day=["a"] * 3), tmp_path / "a.gpkg")
+    with gdal.OpenEx(path, gdal.OF_UPDATE) as dataset:
+        for statement in statements:
+            dataset.ExecuteSQL(statement)
+    return path
+
+
+def test_malformed_dates_are_null(cpu, tmp_path):
+    update = "UPDATE a SET d = CASE fid WHEN 1 THEN '' WHEN 2 THEN 'soon' ELSE '2020-01-02' END"
+    path = altered_package(tmp_path, "ALTER TABLE a ADD d DATE", update)
+    assert column(cpu("buffer", INPUT=path), "d") == [None, None, QDate(2020, 1, 2)]
+
+
+def test_a_view_without_a_key(cpu, tmp_path):
+    path = altered_package(
+        tmp_path,
+        "CREATE VIEW v AS SELECT geom, day FROM a",
+        "INSERT INTO gpkg_contents (table_name, data_type, srs_id) VALUES ('v', 'features', 32633)",
+        "INSERT INTO gpkg_geometry_columns VALUES ('v', 'geom', 'POINT', 32633, 0, 0)",
+    )
+    view = f"{path}|layername=v"
+    found = cpu("distancematrix", INPUT=view, TARGET=view, NEAREST_POINTS=1)
+    assert column(found, "Distance") == [10, 10, 30] and len(set(column(found, "InputID"))) == 3
+
+
+@pytest.mark.parametrize("name", ["a.json", "A.SHP", "a.csv", "a"])
+def test_the_path_returned_is_the_one_written(cpu, tmp_path, name):
+    layer = points([(0, 0)], **({"n": [1]} if name == "a.csv" else {}))
+    assert layer_of(cpu("buffer", INPUT=layer, OUTPUT=tmp_path / name)).featureCount() == 1

@@ -254,3 +254,16 @@ def test_geojson_with_mixed_types_and_geometries(cpu, tmp_path):
 def test_limits_are_refused_with_the_number(cpu, tool, given, message):
     with pytest.raises(QgsProcessingException, match=message):
         cpu(tool, INPUT=vector("LineString", ["LINESTRING (0 0, 900 900)"], z=[1.0]), **given)
+
+
+def test_absurd_magnitudes(cpu, tmp_path):
+    dem = dem_file(tmp_path / "a.tif", np.array([[0, 3.4e38, 0]], np.float32))
+    view = {"INPUT": dem, "OBSERVER": "500005,5000005"}
+    np.testing.assert_array_equal(cpu.raster("viewshed", **view).values, [[1, np.nan, 1]])
+    assert "without declaring it as no data" in cpu.log
+    with pytest.raises(QgsProcessingException, match="target height is"):
+        cpu("viewshed", **view, TARGET_HEIGHT=3.4e38)
+    far = points([(1e300, 0), (-1e300, 0)])
+    for tool in ("kmeans", "distancematrix"):
+        with pytest.raises(QgsProcessingException, match="under 1e100"):
+            cpu(tool, INPUT=far, TARGET=far)

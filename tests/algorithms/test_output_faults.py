@@ -233,3 +233,22 @@ def test_a_folder_that_cannot_be_made(cpu, tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(QgsProcessingException, match=r"Cannot write|Could not create"):
         cpu("buffer", INPUT=points([(0, 0)]), OUTPUT=tmp_path / "file/a.gpkg")
+
+
+def test_a_projection_file_is_neither_left_stale_nor_taken_from_a_shapefile(cpu, tmp_path):
+    def surface(crs):
+        samples = points([(0, 0), (9, 9)], crs, z=[1.0, 2.0])
+        given = {"FIELD": "z", "METHOD": 1, "PIXEL_SIZE": 3, "OUTPUT": tmp_path / "a.asc"}
+        return cpu.raster("idw", INPUT=samples, **given).crs
+
+    assert (surface("EPSG:32633"), surface("")) == ("EPSG:32633", "")
+    shapefile = saved(points([(0, 0)], n=[1]), tmp_path / "a.shp")
+    assert surface("EPSG:32633") == "EPSG:32633"
+    with pytest.raises(QgsProcessingException, match=r"holds the CRS of a\.shp"):
+        surface("EPSG:32610")
+    assert layer_of(shapefile).crs().authid() == "EPSG:32633"
+
+
+def test_a_refusal_by_the_format_does_not_blame_the_disk(cpu, tmp_path):
+    with pytest.raises(QgsProcessingException, match="plainer name"):
+        cpu("buffer", INPUT=points([(0, 0)]), OUTPUT=tmp_path / "gpkg_a.gpkg")

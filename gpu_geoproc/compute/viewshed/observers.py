@@ -25,15 +25,15 @@ EYE = np.dtype(
 
 MOST_OBSERVERS = 2**24  # Counts are kept in float32.
 _LIMITS = {
-    "height": (0, np.inf),
-    "target_height": (0, np.inf),
+    "height": (0, 10**12),
+    "target_height": (0, 10**12),
     "min_distance": (0, np.inf),
     "max_distance": (0, np.inf),
     "azimuth_start": (-720, 720),
     "azimuth_end": (-720, 720),
     "angle_min": (-90, 90),
     "angle_max": (-90, 90),
-    "refraction": (-np.inf, 1),
+    "refraction": (-1000, 1),
 }
 
 
@@ -111,17 +111,13 @@ def _check(given: dict[str, Array]) -> None:
         wrong = ~((low <= given[name]) & (given[name] <= high))
         wrong |= np.isinf(given[name]) & (name != "max_distance")
         if wrong.any():
-            allowed = (
-                f"{low} or more"
-                if high == np.inf
-                else f"{high} or less"
-                if low < -720
-                else f"from {low} to {high}"
-            )
+            allowed = f"{low} or more" if high == np.inf else f"from {low} to {high:g}"
             raise InputError(
                 f"An observer's {name.replace('_', ' ')} is {given[name][wrong][0]:g}. Give "
                 f"{allowed}."
             )
+    if (np.abs(given["elevation"]) > 10**12).any():
+        raise InputError("An observer's elevation is beyond 1e12. Give it in metres, or none.")
     for what in ("{}_distance", "angle_{}"):
         least, most = given[what.format("min")], given[what.format("max")]
         if (wrong := least > most).any():
