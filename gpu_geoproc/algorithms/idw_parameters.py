@@ -18,7 +18,11 @@ def weights() -> list[p.Parameter]:
     return [
         p.number("DISTANCE_COEFFICIENT", "Power", "Higher powers favour nearer samples.", 2.0, 0),
         p.number(
-            "NEIGHBORS", "Nearest samples (0 uses all)", "Any tied with the last are used too.", 0, 0
+            "NEIGHBORS",
+            "Nearest samples (0 uses all)",
+            "Any tied with the last are used too.",
+            0,
+            0,
         ),
     ]
 

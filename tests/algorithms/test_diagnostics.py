@@ -24,9 +24,7 @@ def test_the_report_tells_of_this_computer(cpu, tmp_path):
     for text in (cpu.log, (tmp_path / "a.html").read_text()):
         assert np.__version__ in text and text.count("passed on the CPU") == 5
     if not results["GPU_USABLE"] and read_driver() is None:
-        program, *_, pinned = shlex.split(
-            results["ADVICE"].split("terminal: ")[1].splitlines()[0]
-        )
+        program, *_, pinned = shlex.split(results["ADVICE"].split("terminal: ")[1].splitlines()[0])
         assert program.startswith(sys.prefix) and pinned == f"numpy=={np.__version__}"
 
 

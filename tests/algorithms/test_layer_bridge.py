@@ -8,6 +8,7 @@ import pytest
 from osgeo import gdal
 from osgeo_utils.samples import validate_gpkg
 from qgis.core import (
+    Qgis,
     QgsCoordinateReferenceSystem,
     QgsFeature,
     QgsFeatureRequest,
@@ -101,7 +102,9 @@ def stored(layer, path):
 def test_attributes_come_through_as_in_qgis_own_buffer(cpu, tmp_path, source, target, columns):
     if "parquet" in (source, target) and not gdal.GetDriverByName("Parquet"):
         pytest.skip("this GDAL has no Parquet")
-    if {source, target} - {None, "gpkg"}:
+    # Before 3.44, QGIS's own tool cannot copy these from a GeoPackage to memory.
+    is_old = Qgis.versionInt() < 34400 and (source, target) == ("gpkg", None)
+    if {source, target} - {None, "gpkg"} or is_old:
         columns = {n: entry for n, entry in columns.items() if n not in ("blob", "map", "list")}
     if source == "fgb" and "moment" not in columns:  # It would turn a date into a moment.
         columns = {n: entry for n, entry in columns.items() if n != "day"}

@@ -182,6 +182,8 @@ def test_values_that_are_not_finite_are_skipped_and_counted(cpu):
 @pytest.mark.parametrize("x", [np.nan, np.inf])
 def test_coordinates_that_are_not_finite(cpu, tool, x):
     layer = points([(0, 0), (1, 1), (9, 9)], z=[1.0, 2.0, 3.0])
+    if Qgis.versionInt() < 34400 and x == np.inf:
+        pytest.skip("this QGIS cannot open such a layer as a source")
     assert layer.dataProvider().changeGeometryValues({2: QgsGeometry(QgsPoint(x, 5))})
     given = {"INPUT": layer, "TARGET": layer, "FIELD": "z", "PIXEL_SIZE": 3}
     context = QgsProcessingContext()
@@ -228,12 +230,12 @@ def test_rows_that_a_text_layer_could_not_place_are_reported(cpu, tmp_path):
     assert "discarded 1 of the file's 4 rows" in cpu.log and "1 feature(s) have no geo" in cpu.log
 
 
-def test_geojson_with_mixed_types_and_geometries(cpu, tmp_path):
+def test_geojson_with_numbers_as_text_and_mixed_geometries(cpu, tmp_path):
     geometries = [{"type": "Point", "coordinates": [1, 2]}, None]
     geometries.append({"type": "LineString", "coordinates": [[3, 4], [3.1, 4]]})
     features = [
         {"type": "Feature", "properties": {"z": z}, "geometry": geometry}
-        for z, geometry in zip([5, None, "5.0"], geometries, strict=True)
+        for z, geometry in zip(["5", None, "5.0"], geometries, strict=True)
     ]
     (path := tmp_path / "a.geojson").write_text(
         json.dumps({"type": "FeatureCollection", "features": features})
