@@ -71,7 +71,7 @@ def test_the_python_of_the_manual(code):
     exec(code, {})
 
 
-def test_mast_coverage(qgis_process, tmp_path):
+def test_mast_coverage(provider, qgis_process, tmp_path):
     dem = dem_file(tmp_path / "plain.tif", np.zeros((41, 41)))
     sectors = points(
         [(500_205, 5_000_205)] * 2, height=[30, 30], azimuth=[0, 90], beamwidth=[120, 120]
@@ -118,7 +118,7 @@ def test_rainfall_surface(qgis_process, folder, tmp_path):
     assert float(power) != 2 and layer_of(tmp_path / "a.gpkg").featureCount() == 30
 
 
-def test_nearest_facility(qgis_process, tmp_path):
+def test_nearest_facility(provider, qgis_process, tmp_path):
     homes = [(1.5, 60), (0, 62.5), (30, 0)]
     layers = {"places": homes, "facilities": [(0, 60), (0, 62)]}
     given = {k: saved(points(v, "EPSG:4326"), tmp_path / f"{k}.gpkg") for k, v in layers.items()}

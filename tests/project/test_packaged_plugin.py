@@ -113,7 +113,7 @@ def test_install_puts_the_same_files_in_a_profile(archive, tmp_path):
     } == set(archive.namelist())
 
 
-def test_the_four_tools_run(qgis_process, backend, tmp_path):
+def test_the_four_tools_run(provider, qgis_process, backend, tmp_path):
     sites = saved(
         points([(500_005, 5_000_005), (500_035, 5_000_045)], z=[10.0, 20.0]),
         tmp_path / "sites.gpkg",
@@ -137,7 +137,7 @@ def test_the_four_tools_run(qgis_process, backend, tmp_path):
     assert [f["Distance"] for f in layer_of(tmp_path / "matrix.gpkg").getFeatures()] == [50, 50]
 
 
-def test_bad_input_gives_a_plain_message(qgis_process, tmp_path):
+def test_bad_input_gives_a_plain_message(provider, qgis_process, tmp_path):
     sites = saved(points([(0, 0)], z=[1.0]), tmp_path / "sites.gpkg")
     done = qgis_process(
         "run", "gpu_geoproc:idw", "--", f"INPUT={sites}", "FIELD=rain", f"OUTPUT={tmp_path}/a.tif"

@@ -22,6 +22,7 @@ _FAR_FIELD = cuda.Program(__file__, "far_field.cu")
 _CHUNK = 1024  # Samples in one work item, so that a tile on a cluster is shared by many blocks.
 _BLOCK = 256  # BATCH in far_field.cu
 _HIGHEST_FLOAT32_POWER = 3
+_FEWEST_FLOAT32_SAMPLES = 250  # With fewer, float64's further digits cost next to nothing.
 
 
 def _weighting(problem: Problem) -> cuda.Struct:
@@ -96,7 +97,8 @@ class FarField:
         self._places = upload_places(metric, problem.points)
         count = len(problem.points)
         self._everything = Lists(cuda.upload(np.arange(count), np.int32), np.array([0, count]))
-        self._single = metric.is_planar and problem.options.power <= _HIGHEST_FLOAT32_POWER
+        is_simple = metric.is_planar and problem.options.power <= _HIGHEST_FLOAT32_POWER
+        self._single = is_simple and count >= _FEWEST_FLOAT32_SAMPLES
 
     def __call__(self, piece: Cells | Spots) -> Array:
         sites = self._problem.sites(piece)
