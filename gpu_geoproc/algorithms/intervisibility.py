@@ -25,13 +25,7 @@ class Intervisibility(Tool):
     def declare(self) -> list[p.Parameter]:
         return [
             *shared.dem(),
-            p.source(
-                "OBSERVERS",
-                "Observers",
-                "Points, or lines to place observers along.",
-                p.POINTS,
-                p.LINES,
-            ),
+            shared.observers(),
             p.source(
                 "TARGETS",
                 "Targets",
@@ -48,16 +42,7 @@ class Intervisibility(Tool):
                     True,
                 )
             ),
-            p.advanced(
-                p.number(
-                    "OBSERVER_SPACING", "Spacing along lines (m)", "By default one cell.", least=0
-                )
-            ),
-            p.advanced(
-                p.field(
-                    "OBSERVER_ID", "Observer id field", "By default the feature id.", "OBSERVERS"
-                )
-            ),
+            *shared.observer_details("By default the feature id."),
             p.advanced(
                 p.field("TARGET_ID", "Target id field", "By default the feature id.", "TARGETS")
             ),

@@ -72,3 +72,16 @@ def observer_settings(target_layer: str = "OBSERVERS") -> list[p.Parameter]:
         p.data_defined(setting, target_layer if setting.name() == "TARGET_HEIGHT" else "OBSERVERS")
         for setting in (*reach(), *map(p.advanced, rare))
     ]
+
+
+def observers(*, optional: bool = False) -> p.Parameter:
+    help_text = "Points, or lines to place observers along."
+    return p.source("OBSERVERS", "Observers", help_text, p.POINTS, p.LINES, optional=optional)
+
+
+def observer_details(id_help: str) -> list[p.Parameter]:
+    spacing = p.number(
+        "OBSERVER_SPACING", "Spacing along lines (m)", "By default one cell.", least=0
+    )
+    label = p.field("OBSERVER_ID", "Observer id field", id_help, "OBSERVERS")
+    return [p.advanced(spacing), p.advanced(label)]

@@ -42,29 +42,10 @@ class Viewshed(Tool):
         )
         return [
             *shared.dem(),
-            p.source(
-                "OBSERVERS",
-                "Observers",
-                "Points, or lines to place observers along.",
-                p.POINTS,
-                p.LINES,
-                optional=True,
-            ),
+            shared.observers(optional=True),
             p.described(point, "A map point, in place of a layer."),
             *shared.observer_settings(),
-            p.advanced(
-                p.number(
-                    "OBSERVER_SPACING", "Spacing along lines (m)", "By default one cell.", least=0
-                )
-            ),
-            p.advanced(
-                p.field(
-                    "OBSERVER_ID",
-                    "Observer id field",
-                    "Whole numbers. By default the feature id.",
-                    "OBSERVERS",
-                )
-            ),
+            *shared.observer_details("Whole numbers. By default the feature id."),
             p.choice("OUTPUT_TYPE", "Output type", "What each cell holds.", _OUTPUT_TYPES),
             p.described(
                 QgsProcessingParameterRasterDestination("OUTPUT", "Viewshed"),

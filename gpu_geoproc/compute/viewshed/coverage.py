@@ -129,11 +129,17 @@ class Coverage:
         eyes = eyes[cells_in_range(eyes, region) > 0]
         if not len(eyes):
             return
-        # Half the budget holds results, half the patch in use and the one being read.
+        # On a GPU, half the budget holds results, and half the patch in use and the one being
+        # read. On the CPU every thread may have a patch and a result of its own.
+        results, patch = (
+            (job.memory / 2, job.memory / 4)
+            if job.on_gpu
+            else (job.piece_memory, job.piece_memory / 2)
+        )
         bytes_per_cell = {"nearest": 48, "height": 24}.get(output, 16)
         groups = None
-        if region.cells <= max(job.memory / 2 / bytes_per_cell, 32**2):
-            groups = self._groups(region, eyes, job.memory / 4 / self._terrain.dtype.itemsize)
+        if region.cells <= max(results / bytes_per_cell, 32**2):
+            groups = self._groups(region, eyes, patch / self._terrain.dtype.itemsize)
         if groups is None:
             for quarter in region.quarters():
                 yield from self._pieces(quarter, eyes, output, job)
