@@ -98,12 +98,16 @@ class SummaryOfNear(_Near):
 
 def _summarise(distances: Array) -> Array:
     """Of each row's finite entries. The deviation takes a second pass, for stability."""
-    least, absent = distances.min(axis=1), np.isinf(distances)
-    counts = distances.shape[1] - np.count_nonzero(absent, axis=1)
-    distances[absent] = 0
-    greatest = distances.max(axis=1)
+    least, greatest = distances.min(axis=1), distances.max(axis=1)
+    counts, absent = np.full(len(least), distances.shape[1]), None
+    if np.isinf(greatest).any():
+        absent = np.isinf(distances)
+        counts -= np.count_nonzero(absent, axis=1)
+        distances[absent] = 0
+        greatest = distances.max(axis=1)
     mean = distances.sum(axis=1) / np.maximum(counts, 1)
     distances -= mean[:, None]
-    distances[absent] = 0
+    if absent is not None:
+        distances[absent] = 0
     deviation = np.sqrt(np.einsum("ij,ij->i", distances, distances) / np.maximum(counts, 1))
     return np.where(counts[:, None], np.column_stack([mean, deviation, least, greatest]), np.nan)

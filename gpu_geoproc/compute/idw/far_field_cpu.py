@@ -90,18 +90,18 @@ class FarField:
             tile, start, stop = chunks[block].T
             places = start[:, None] + np.arange(length)
             samples = lists.samples[np.minimum(places, stop[:, None] - 1)]
-            factors = np.empty((*samples.shape, 2), self._real)
-            factors[..., 1] = places < stop[:, None]
-            factors[..., 0] = self._problem.values[samples] * factors[..., 1]
-
+            factors = np.empty((len(tile), 2, length), self._real)
+            factors[:, 1] = places < stop[:, None]
+            factors[:, 0] = self._problem.values[samples] * factors[:, 1]
             samples = samples[:, None, None]
             squared = self._squared(x[tile, ..., None], y[tile, ..., None], samples)
             weights = inverse_power(squared, self._problem.options.power)
             if own is not None:
                 weights[own[tile, ..., None] == samples] = 0
-            added = weights.reshape(len(tile), size, length) @ factors
+            # BLAS takes two vectors in half the time of one matrix of two columns.
+            added = weights.reshape(len(tile), 1, size, length) @ factors[..., None]
             firsts = np.flatnonzero(np.diff(tile, prepend=-1))
-            added = added.astype(np.float64).transpose(0, 2, 1)
+            added = added.astype(np.float64)
             if len(firsts) < len(tile):
                 added = np.stack([part.sum(axis=0) for part in np.split(added, firsts[1:])])
             sums[tile[firsts]] += added.reshape(-1, *sums.shape[1:])
