@@ -83,6 +83,7 @@ class PackedTree:
         """Writes one level, and gives its nodes and their boxes. `links` names the table that
         leads from an id to its node, and the two columns. Only the root records a depth."""
         most, order = _node_cells(), _tile_order(boxes)
+        self._check()
         starts, boxes = np.arange(0, len(ids), most), boxes[:, order]
         numbers = self._next_node + np.arange(len(starts))
         self._next_node += len(starts)
@@ -93,6 +94,7 @@ class PackedTree:
         nodes["cells"] = cells.reshape(-1, most)
         rows = {"nodeno": numbers.tolist(), "data": nodes.view(f"V{nodes.itemsize}").tolist()}
         sql.insert(self._database, f"{self._name}_node", rows, "REPLACE")
+        self._check()
         owners, (table, child, parent) = np.empty(len(ids), np.int64), links
         owners[order] = numbers.repeat(most)[: len(ids)]
         for at in range(0, len(ids), _ROWS_IN_CALL):
