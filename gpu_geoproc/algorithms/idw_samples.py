@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from qgis.core import Qgis
@@ -13,6 +14,9 @@ from ..layers import geometry
 from ..layers.crs import Space
 from ..runtime.errors import InputError
 from .run import Run
+
+if TYPE_CHECKING:
+    from ..layers.mask import Mask
 
 
 class Samples:
@@ -88,12 +92,14 @@ class Samples:
             neighbours=run.integer("NEIGHBORS"),
         )
 
-    def mask(self) -> geometry.Mask | None:
+    def mask(self) -> Mask | None:
         if not self._run.is_set("MASK"):
             return None
+        from ..layers.mask import Mask  # It needs Shapely.
+
         source = self._run.source("MASK")
         source.require_kind([Qgis.GeometryType.Polygon], "The mask must be polygons")
         with self._run.job.stage(0, 0):
-            return geometry.Mask(
+            return Mask(
                 source.read().geometries, lambda points: self.space.take_in(points, source.space)
             )

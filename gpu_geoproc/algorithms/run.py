@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from qgis.core import (
     Qgis,
     QgsCoordinateReferenceSystem,
+    QgsMapLayer,
     QgsProcessingAlgorithm,
     QgsProcessingContext,
     QgsProcessingFeatureSourceDefinition,
@@ -47,12 +48,13 @@ def note_origins(
             named = (
                 value.source if isinstance(value, QgsProcessingFeatureSourceDefinition) else value
             )
-            if layer := algorithm.parameterAsVectorLayer({name: named}, name, context):
+            layer = algorithm.parameterAsVectorLayer({name: named}, name, context)
+            if layer is not None and layer.isValid():
                 origins[name] = layers.origin.Origin.of(layer, value)
-        elif definition.type() == "raster" and (
-            layer := algorithm.parameterAsRasterLayer(parameters, name, context)
-        ):
-            origins[name] = layers.origin.RasterOrigin.of(layer)
+        elif definition.type() == "raster":
+            layer = algorithm.parameterAsRasterLayer(parameters, name, context)
+            if layer is not None and layer.isValid():
+                origins[name] = layers.origin.RasterOrigin.of(layer)
     return origins
 
 
@@ -201,10 +203,11 @@ class Run:
         return origin, self.space(origin.crs, f"The raster '{origin.name}'")
 
     def _not_loaded(self, name: str) -> InputError:
+        value = self.parameters.get(name)
+        given = value.publicSource() if isinstance(value, QgsMapLayer) else value or "a layer"
         return InputError(
-            f"Could not load {self.parameters.get(name) or 'a layer'} for '{self.title(name)}' "
-            f"({name}). "
-            "Check that it exists and is of the right kind."
+            f"Could not load {given} for '{self.title(name)}' ({name}). Check that it exists, is "
+            "of the right kind, and opens in QGIS."
         )
 
     def destination(self, name: str) -> Destination:

@@ -3,14 +3,13 @@ need Shapely."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 from qgis.core import Qgis, QgsGeometry, QgsWkbTypes
 
 from ..compute.arrays import Array, offsets_of, owners_of
 from ..compute.geodesy import Metric
-from ..compute.grid import Grid, Window
 from ..compute.wkb import MULTIPOINT, MULTIPOLYGON, Wkb, header
 from ..runtime.errors import InputError
 from .columns import Batch, nulls
@@ -218,39 +217,6 @@ def spaced_points(
     spaced = np.column_stack([np.interp(at, along, axis) for axis in points.T])
     order = np.argsort(rows[path], kind="stable")
     return spaced[order], rows[path][order]
-
-
-class Mask:
-    """The union of polygons, which points and cells are tested against."""
-
-    def __init__(self, geometries: Wkb, transform: Transform) -> None:
-        import shapely
-
-        shapes = shapely.transform(to_shapely(geometries), transform)
-        if not np.isfinite(shapely.get_coordinates(shapes)).all():
-            raise InputError(
-                "Part of the mask has no place in the output's CRS. Clip the mask to the area "
-                "first."
-            )
-        self._area = shapely.union_all(shapely.make_valid(shapes))
-        shapely.prepare(self._area)
-
-    def holds(self, x: Array, y: Array) -> Array:
-        import shapely
-
-        box = shapely.box(np.nanmin(x), np.nanmin(y), np.nanmax(x), np.nanmax(y))
-        if (is_inside := self._area.covers(box)) or not self._area.intersects(box):
-            return np.full(np.broadcast_shapes(x.shape, y.shape), is_inside)
-        return np.asarray(shapely.intersects_xy(self._area, x, y))
-
-    def applied(
-        self, grid: Grid, tiles: Iterable[tuple[Window, Array]]
-    ) -> Iterator[tuple[Window, Array]]:
-        """The tiles, with NaN where a cell's centre is outside."""
-        for window, values in tiles:
-            for part in window.tiles(64, 64):
-                values[part.within(window)][~self.holds(*grid.centres(*part.indexes()))] = np.nan
-            yield window, values
 
 
 def from_shapely(shapes: Array) -> Wkb:

@@ -67,7 +67,8 @@ class VectorInput:
         if self.kind == Qgis.GeometryType.Null:
             raise InputError(
                 f"{self.title} has no geometry. If it is a table of coordinates, use Create points "
-                "layer from table first."
+                "layer from table first. If it is delimited text, check its coordinate fields and "
+                "decimal mark."
             )
 
     @property

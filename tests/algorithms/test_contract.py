@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 import pytest
-from qgis.core import QgsApplication, QgsProcessingException, QgsProperty
+from qgis.core import QgsApplication, QgsProcessingException, QgsProperty, QgsVectorLayer
 
 from tests.qgis_helpers import dem_file, points, vector
 
@@ -81,6 +81,7 @@ def good():
 
 FAULTS = {
     "missing": (lambda: "/nowhere/at/all.gpkg", "not found|Could not load"),
+    "broken": (lambda: QgsVectorLayer("/nowhere/at/all.gpkg"), "Could not load /nowhere"),
     "empty": (lambda: points([], z=[1.0]), "has no features"),
     "no CRS": (
         lambda: points([(500_005, 5_000_005)], "", z=[1.0]),
