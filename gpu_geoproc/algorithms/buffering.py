@@ -10,6 +10,7 @@ from qgis.core import Qgis, QgsFields
 
 from ..compute import buffer
 from ..compute.arrays import Array, offsets_of, owners_of, weighted_slices
+from ..compute.wkb import Wkb
 from ..layers import geometry, styles
 from ..layers.columns import Batch
 from ..runtime.errors import InputError
@@ -17,6 +18,8 @@ from .run import Run
 
 _MOST_RINGS = 100_000
 _RINGS_IN_BATCH = 4096
+# Each write waits many times for the GIL, which the buffering threads share.
+_BYTES_WORTH_A_WRITE = 2 << 20
 
 
 class Buffering:
@@ -30,7 +33,8 @@ class Buffering:
         self._share_of_progress = 1.0
 
     def shapes(self, batch: Batch, distances: Array, inner: Array | None = None) -> buffer.Shapes:
-        geometries, factor = geometry.readable(batch.geometries), self.measure.factor
+        prepare = geometry.readable if self.source.gave_invalid else geometry.straightened
+        geometries, factor = prepare(batch.geometries), self.measure.factor
         if len(batch):
             self.measure.check(
                 geometry.centroids(geometries[np.linspace(0, len(batch) - 1, 20).astype(int)])
@@ -75,10 +79,15 @@ class Buffering:
         self, shapes: Iterable[buffer.Shapes], count: int, options: buffer.Options
     ) -> Iterator[Batch]:
         job, emptied = self._run.job, 0
+        held: list[Wkb] = []
         with job.stage(0, self._share_of_progress):
             for part, buffers in buffer.iter_buffers(shapes, count, options, job=job):
                 emptied += int(((buffers.sizes == 9) & (part.geometries.sizes > 9)).sum())
-                yield replace(part.batch[part.rows], geometries=buffers)
+                held.append(buffers)
+                stop, size = part.rows.stop, sum(rows.data.nbytes for rows in held)
+                if stop == len(part.batch) or size >= _BYTES_WORTH_A_WRITE:
+                    joined, held = Wkb.join(held), []
+                    yield replace(part.batch[stop - len(joined) : stop], geometries=joined)
         if emptied:
             self._run.info(f"{emptied:,} buffer(s) are empty, as the distance leaves no area.")
         if job.on_gpu:

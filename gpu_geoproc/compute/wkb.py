@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -56,12 +57,20 @@ class Wkb:
         if len(parts) == 1:
             return parts[0]
         sizes = np.concatenate([np.zeros(0, np.int64), *(part.sizes for part in parts)])
-        return cls(offsets_of(sizes), np.concatenate([np.zeros(0, "u1"), *(p.data for p in parts)]))
+        data = np.concatenate([np.zeros(0, "u1"), *(part.data for part in parts)])
+        boxes = [part.known_boxes for part in parts if part.known_boxes is not None]
+        are_known = len(boxes) == len(parts) > 0
+        return cls(offsets_of(sizes), data, np.hstack(boxes) if are_known else None)
+
+    def as_table(self) -> Array | None:
+        """The bytes with a row for each geometry, if all have one size."""
+        sizes = self.sizes
+        is_even = len(sizes) and sizes[0] > 0 and (sizes == sizes[0]).all()
+        return self.data.reshape(len(sizes), -1) if is_even else None
 
     def to_bytes(self) -> list[bytes | None]:
-        sizes = self.sizes
-        if len(sizes) and sizes[0] > 0 and (sizes == sizes[0]).all():
-            return list(np.ascontiguousarray(self.data).view(f"V{sizes[0]}").tolist())
+        if (table := self.as_table()) is not None:
+            return rows_as_bytes(table)
         blob = self.data.tobytes()
         return [blob[start:stop] or None for start, stop in pairwise(self.offsets.tolist())]
 
@@ -186,6 +195,11 @@ def _layout(blob: bytes, size: int) -> tuple[list[int], list[tuple[int, int, int
     return marks, runs
 
 
+def rows_as_bytes(table: Array) -> list[Any]:
+    rows: list[Any] = np.ascontiguousarray(table).view(f"V{table.shape[1]}")[:, 0].tolist()
+    return rows
+
+
 def header(*words: int) -> bytes:
     return bytes([_LITTLE_ENDIAN]) + np.array(words, "<u4").tobytes()
 
@@ -217,7 +231,10 @@ def from_lines(vertices: Array) -> Wkb:
 
 def from_rings(rings: Array) -> Wkb:
     """One-part multipolygons from (n, vertices, 2) closed rings."""
-    return Wkb.uniform([(MULTIPOLYGON, 1), (POLYGON, 1, rings.shape[1])], rings)
+    polygons = Wkb.uniform([(MULTIPOLYGON, 1), (POLYGON, 1, rings.shape[1])], rings)
+    starts, axes = np.arange(len(rings)) * rings.shape[1], rings.reshape(-1, 2).T
+    boxes = [edge.reduceat(axis, starts) for axis in axes for edge in (np.minimum, np.maximum)]
+    return replace(polygons, known_boxes=np.stack(boxes))
 
 
 def scatter(count: int, groups: Sequence[tuple[Array, Wkb]]) -> Wkb:

@@ -20,6 +20,7 @@ from .packages import holds_several_layers
 from .staging import free_bytes, readable_size, staged
 
 _BLOCK = 256
+_MOST_CACHED_CELLS = 2**22
 _MOST_CELLS_ON_A_SIDE = 2**31 - 1
 
 
@@ -79,7 +80,7 @@ def write_raster(
     job: Job,
 ) -> bool:
     """NaN, and cells in no tile, become nodata. Returns whether any cell has data."""
-    destination, has_data = Path(path), False
+    destination, has_data, cached = Path(path), False, 0
     driver = _driver(destination, cells)
     if problem := room_problem(path, grid, cells):
         raise OutputError(f"{problem}. Choose another folder or a smaller area.")
@@ -102,7 +103,10 @@ def write_raster(
                         dataset.WriteArray(
                             cells.encode(values[strip.within(window)]), strip.left, strip.top
                         )
-                    if window.cells > 2**22:
+                    # GDAL's block cache would otherwise hold the raster, outside the budget.
+                    cached += window.cells
+                    if cached > _MOST_CACHED_CELLS:
+                        cached = 0
                         dataset.FlushCache()
             with job.timing("writing"), writing(path):
                 dataset.FlushCache()

@@ -14,7 +14,7 @@ from functools import cache
 
 import numpy as np
 
-from ..compute.arrays import Array
+from ..compute.arrays import Array, slices
 from . import sql
 
 _ROOT = 1
@@ -97,9 +97,8 @@ class PackedTree:
         self._check()
         owners, (table, child, parent) = np.empty(len(ids), np.int64), links
         owners[order] = numbers.repeat(most)[: len(ids)]
-        for at in range(0, len(ids), _ROWS_IN_CALL):
+        for part in slices(len(ids), _ROWS_IN_CALL):
             self._check()
-            part = slice(at, at + _ROWS_IN_CALL)
             rows = {child: ids[part].tolist(), parent: owners[part].tolist()}
             sql.insert(self._database, f"{self._name}_{table}", rows)
         edges = zip((np.minimum, np.maximum) * 2, boxes, strict=True)
@@ -114,7 +113,7 @@ def _tile_order(boxes: Array) -> Array:
     """By x into strips that each fill about the square root of the nodes, and then by y."""
     order, y = np.argsort(boxes[0] / 2 + boxes[1] / 2), boxes[2] / 2 + boxes[3] / 2
     strip = _node_cells() * math.ceil(math.sqrt(len(order) / _node_cells()))
-    for start in range(0, len(order), strip):
-        members = order[start : start + strip]
+    for part in slices(len(order), strip):
+        members = order[part]
         members[:] = members[np.argsort(y[members])]
     return order

@@ -62,6 +62,8 @@ class VectorInput:
         self.fields, self.wkb_type = source.fields(), source.wkbType()
         self.count = max(0, source.featureCount())
         """May be an estimate."""
+        self.gave_invalid = False
+        """Whether a batch so far has held an invalid geometry."""
         self._source, self._expressions, self._job = source, expressions, job
         self._notes: Counter[str] = Counter()
         if self.kind == Qgis.GeometryType.Null:
@@ -285,6 +287,7 @@ class VectorInput:
         if faults and policy == Qgis.InvalidGeometryCheck.SkipInvalid:
             self._notes["have invalid geometry and were skipped"] += len(faults)
             return batch[np.delete(np.arange(len(batch)), list(faults))]
+        self.gave_invalid |= bool(faults)
         self._notes["have invalid geometry and were used as they are"] += len(faults)
         return batch
 

@@ -26,6 +26,7 @@ _SLICE_SECONDS = 0.1
 # Operations in a first, untimed slice: about that long on a small card in float64.
 _FIRST_SLICE_OPERATIONS = 1e10
 _PINNED_FROM_BYTES = 1 << 20
+_IDLE_POOL_BYTES = 32 << 20
 
 
 class Struct:
@@ -121,6 +122,13 @@ def using(device: int, lane: int) -> Iterator[None]:
 def free_bytes(device: int) -> int:
     with cp.cuda.Device(device) as card:
         return int(card.mem_info[0] + cp.get_default_memory_pool().free_bytes())
+
+
+def trim_pool() -> None:
+    """Freed blocks serve only requests that fit them, so large ones of uneven size pile up."""
+    pool = cp.get_default_memory_pool()
+    if pool.free_bytes() > _IDLE_POOL_BYTES:
+        pool.free_all_blocks()
 
 
 def release_memory(device: int) -> None:

@@ -13,6 +13,7 @@ from ..wkb import MULTIPOLYGON, Wkb, header
 
 EMPTY = shapely.MultiPolygon()
 POLYGON = shapely.GeometryType.POLYGON
+_ONE_PART = header(MULTIPOLYGON, 1)
 
 
 def from_wkb(geometries: Wkb) -> Array:
@@ -27,11 +28,11 @@ def to_multipolygon_wkb(geometries: Array) -> Wkb:
     """Lines and points that an overlay leaves behind are dropped."""
     geometries = np.where(shapely.is_empty(geometries), EMPTY, geometries)
     kinds = shapely.get_type_id(geometries)
-    for row in np.flatnonzero(~np.isin(kinds, (-1, POLYGON, shapely.GeometryType.MULTIPOLYGON))):
+    for row in np.flatnonzero((kinds >= 0) & (kinds != POLYGON) & (kinds != MULTIPOLYGON)):
         geometries[row] = shapely.MultiPolygon(list(polygon_parts(geometries[row : row + 1])[0]))
     blobs = shapely.to_wkb(geometries, output_dimension=2, byte_order=1)
     # Wrapping the bytes spares GEOS a copy of every polygon.
-    blobs[kinds == POLYGON] = [header(MULTIPOLYGON, 1) + blob for blob in blobs[kinds == POLYGON]]
+    blobs[kinds == POLYGON] = [_ONE_PART + blob for blob in blobs[kinds == POLYGON]]
     return replace(Wkb.from_bytes(blobs), known_boxes=shapely.bounds(geometries).T[[0, 2, 1, 3]])
 
 

@@ -18,8 +18,10 @@ from ...runtime.work import Piece, Work
 from ..arrays import Array, morton_order
 from .polygons import collect, polygon_parts, union_rows
 
-_FIRST_MERGE = 256  # Polygons.
-_BRANCHES = 4
+# A merge takes the GIL a hundred times whatever its size, so there should be few. But where all
+# polygons overlap, the pairs in one grow with the square of its size.
+_FIRST_MERGES, _FIRST_POLYGONS = 32, (128, 1024)
+_BRANCHES = 8
 _CROWDED = 12  # Overlapping boxes for each polygon, past which testing costs more than it saves.
 
 
@@ -64,7 +66,8 @@ def union_by_group(geometries: Array, groups: Array, count: int, job: Job) -> Ar
     polygons, groups = polygons[order], groups[rows[order]]
 
     work: Work[Merge, tuple[Array, Array]] = Work(__package__, "Unions", has_kernel=False, queue=4)
-    sources, width, done = np.arange(len(polygons)), _FIRST_MERGE, 0.0
+    width = int(np.clip(-(-len(polygons) // _FIRST_MERGES), *_FIRST_POLYGONS))
+    sources, done = np.arange(len(polygons)), 0.0
     finished = [(polygons[:0], groups[:0])]
     while len(polygons):
         numbers, starts = np.unique(sources // width, return_index=True)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import groupby, pairwise
+from itertools import groupby, pairwise, starmap
+from operator import itemgetter
 
 import numpy as np
 
@@ -23,9 +24,10 @@ from .pieces import (
     Views,
     cells_in_range,
 )
-from .terrain import Terrain, corridor
+from .terrain import Patch, Terrain, corridor
 
 _SECONDS_PER_CELL = 7e-8
+_CELLS_IN_GPU_TILE = 1 << 23
 
 Group = tuple[Array, list[Window]]
 
@@ -110,10 +112,10 @@ class Coverage:
         question = Question(self._terrain.ground, output, with_areas)
         work: Work[Views, tuple[Tally, Array]] = Work(__package__, "Viewer", question)
         results = job.run(work, self._pieces(range_of(eyes), eyes, output, job), cells)
-        for region, parts in groupby(results, lambda result: result[0].region):
+        for region, parts in groupby(starmap(_without_patch, results), itemgetter(0)):
             total = None
-            for piece, (tally, areas) in parts:
-                self.areas[piece.eyes["number"]] += areas
+            for _, numbers, tally, areas in parts:
+                self.areas[numbers] += areas
                 if total is None and tally.window == region:
                     total = tally
                     continue
@@ -129,17 +131,20 @@ class Coverage:
         eyes = eyes[cells_in_range(eyes, region) > 0]
         if not len(eyes):
             return
-        # On a GPU, half the budget holds results, and half the patch in use and the one being
-        # read. On the CPU every thread may have a patch and a result of its own.
+        # On a GPU there are two patches at a time, and the results. On the CPU every thread may
+        # have a patch and a result of its own.
         results, patch = (
-            (job.memory / 2, job.memory / 4)
+            (job.memory / 4, 0.3 * job.memory / job.workers)
             if job.on_gpu
             else (job.piece_memory, job.piece_memory / 2)
         )
-        bytes_per_cell = {"nearest": 48, "height": 24}.get(output, 16)
-        groups = None
-        if region.cells <= max(results / bytes_per_cell, 32**2):
-            groups = self._groups(region, eyes, patch / self._terrain.dtype.itemsize)
+        tile_cells = max(results / {"nearest": 48, "height": 24}.get(output, 16), 32**2)
+        patch_cells = patch / self._terrain.dtype.itemsize
+        # A kernel's time does not depend on how the targets are cut, but a sweep's does.
+        if job.on_gpu and (bands := _corridor(region, eyes, patch_cells)):
+            yield from _tiled(self._terrain.patch(bands), eyes, region, tile_cells, job)
+            return
+        groups = _groups(region, eyes, patch_cells) if region.cells <= tile_cells else None
         if groups is None:
             for quarter in region.quarters():
                 yield from self._pieces(quarter, eyes, output, job)
@@ -149,20 +154,37 @@ class Coverage:
             views = Views(self._terrain.patch(bands), members, region & range_of(members), region)
             yield from _shared_out(views, job)
 
-    def _groups(self, region: Window, eyes: Array, most_cells: float) -> list[Group] | None:
-        """Observers that can share a patch, or None if the region is too large even for one."""
-        # The horizon looks one cell beyond the region.
-        targets = region.grown(1, 1) & range_of(eyes)
-        stands = Window.around(eyes["row"], eyes["column"])
-        is_least = len(eyes) == 1 and region.cells <= 32**2
-        if bands := corridor(stands, targets, np.inf if is_least else most_cells):
-            return [(eyes, bands)]
-        groups: list[Group] = []
-        for half in halves(len(eyes)):
-            if (found := self._groups(region, eyes[half], most_cells)) is None:
-                return None
-            groups += found
-        return groups or None
+
+def _without_patch(views: Views, found: tuple[Tally, Array]) -> tuple[Window, Array, Tally, Array]:
+    return views.region, views.eyes["number"], *found
+
+
+def _corridor(region: Window, eyes: Array, most_cells: float) -> list[Window] | None:
+    # The horizon looks one cell beyond the region.
+    targets = region.grown(1, 1) & range_of(eyes)
+    is_least = len(eyes) == 1 and region.cells <= 32**2
+    stands = Window.around(eyes["row"], eyes["column"])
+    return corridor(stands, targets, np.inf if is_least else most_cells)
+
+
+def _groups(region: Window, eyes: Array, most_cells: float) -> list[Group] | None:
+    """Observers that can share a patch, or None if the region is too large even for one."""
+    if bands := _corridor(region, eyes, most_cells):
+        return [(eyes, bands)]
+    groups: list[Group] = []
+    for half in halves(len(eyes)):
+        if (found := _groups(region, eyes[half], most_cells)) is None:
+            return None
+        groups += found
+    return groups or None
+
+
+def _tiled(patch: Patch, eyes: Array, region: Window, cells: float, job: Job) -> Iterator[Views]:
+    """Small results need little pinned memory, and one is written while the next is computed."""
+    side = 1 << int(np.log2(min(cells, _CELLS_IN_GPU_TILE) / 2) / 2)
+    for tile in region.tiles(side, 2 * side):
+        if len(near := eyes[cells_in_range(eyes, tile) > 0]):
+            yield from _shared_out(Views(patch, near, tile & range_of(near), tile), job)
 
 
 def _shared_out(views: Views, job: Job) -> Iterator[Views]:

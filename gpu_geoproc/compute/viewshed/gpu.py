@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import threading
+import weakref
 from itertools import pairwise
 
 import cupy as cp
@@ -94,14 +96,32 @@ def _crests(views: Views, batch: slice, patch: cuda.Struct, eyes: cuda.DeviceArr
     return crests
 
 
+class _LatestPatch:
+    """Consecutive pieces share a patch, which is then uploaded once."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._held: tuple[weakref.ref[Patch], cuda.Struct, cuda.Struct] | None = None
+
+    def on_device(self, patch: Patch) -> tuple[cuda.Struct, cuda.Struct]:
+        """The patch, and its summits."""
+        with self._lock:
+            if self._held is None or self._held[0]() is not patch:
+                self._held = None
+                cuda.trim_pool()
+                uploaded = _patch_struct(patch)
+                self._held = weakref.ref(patch), uploaded, _summits(patch, uploaded)
+            return self._held[1:]
+
+
 class Viewer:
     def __init__(self, question: Question) -> None:
         self._question, self._ground = question, _ground_struct(question.ground)
+        self._patches = _LatestPatch()
 
     def __call__(self, views: Views) -> tuple[Tally, Array]:
         question, window = self._question, views.window
-        patch = _patch_struct(views.patch)
-        summits, eyes = _summits(views.patch, patch), _upload_records(views.eyes)
+        (patch, summits), eyes = self._patches.on_device(views.patch), _upload_records(views.eyes)
         values, areas = cp.empty(window.shape, "f4"), cp.zeros(len(views.eyes))
         squared = cp.empty(window.shape) if question.output == "nearest" else None
         widths, heights = question.ground.cell_sizes(np.arange(window.top, window.bottom))

@@ -19,7 +19,9 @@ from .ground import Ground
 VOID = -1e30
 ANY_HEIGHT = -1e20  # Above this, a value owes nothing to a void.
 _BEYOND_ANY_HEIGHT = 1e12
-_BAND_ROWS = 64
+_CELLS_READ_AT_ONCE = 1 << 18
+
+Parts = list[tuple[Window, Array]]
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,9 @@ class Terrain:
     dtype: np.dtype[Any]
     frame: Frame | None = None
     """Gives true north on a projected grid. Without it, north is up the map."""
+    fill: Callable[[Parts], None] | None = None
+    """A faster way to read much: sets each array to its window's heights, as `mark_voids` leaves
+    them."""
 
     @classmethod
     def from_array(
@@ -85,23 +90,31 @@ class Terrain:
         return np.where(np.isnan(blend), own, blend)
 
     def patch(self, bands: list[Window]) -> Patch:
-        parts = []
-        for band in bands:
-            heights = self.read(band)
-            if not max(heights.max(), -heights.min()) < _BEYOND_ANY_HEIGHT:
-                heights[~(np.abs(heights) < _BEYOND_ANY_HEIGHT)] = VOID
-            parts.append(heights.ravel())
         window = Window(
             bands[0].top, min(b.left for b in bands), bands[-1].bottom, max(b.right for b in bands)
         )
+        padding = window.shape[1] * (len(bands) > 1)
+        offsets = offsets_of([band.cells for band in bands]) + padding
+        heights = np.empty(offsets[-1] + padding, self.dtype)
+        heights[:padding] = heights[offsets[-1] :] = VOID
+        arrays = zip(bands, np.split(heights, offsets)[1:-1], strict=True)
+        (self.fill or self._fill)([(band, array.reshape(band.shape)) for band, array in arrays])
         spans = np.repeat([(b.left, b.right) for b in bands], [b.shape[0] for b in bands], axis=0)
-        starts = offsets_of(spans[:, 1] - spans[:, 0])[:-1] - spans[:, 0]
-        if len(parts) == 1:
-            return Patch(window, parts[0], starts, spans)
-        padding = np.full(window.shape[1], VOID, self.dtype)
-        return Patch(
-            window, np.concatenate([padding, *parts, padding]), starts + len(padding), spans
-        )
+        starts = offsets_of(spans[:, 1] - spans[:, 0])[:-1] - spans[:, 0] + padding
+        return Patch(window, heights, starts, spans)
+
+    def _fill(self, parts: Parts) -> None:
+        for band, heights in parts:
+            width = band.shape[1]
+            for strip in band.tiles(max(1, _CELLS_READ_AT_ONCE // width), width):
+                heights[strip.within(band)] = mark_voids(self.read(strip))
+
+
+def mark_voids(heights: Array) -> Array:
+    """In place, NaN and absurd heights become `VOID`."""
+    if not max(heights.max(), -heights.min()) < _BEYOND_ANY_HEIGHT:
+        heights[~(np.abs(heights) < _BEYOND_ANY_HEIGHT)] = VOID
+    return heights
 
 
 def planar_ground(grid: Grid, unit: float, ellipsoid: Ellipsoid) -> Ground:
@@ -155,11 +168,13 @@ def corridor(first: Window, second: Window, most_cells: float) -> list[Window] |
     """Bands of rows that hold every sight line between two windows, or None if that takes more
     than `most_cells`. It is one rectangle where that is small enough and wastes little."""
     box = first | second
-    tops = np.arange(box.top, box.bottom, _BAND_ROWS)
+    # Tall bands are read in fewer calls, and short ones hold less that is not needed.
+    rows = 256 if 2**24 < most_cells < np.inf and box.shape[0] > 2048 else 64
+    tops = np.arange(box.top // rows * rows, box.bottom, rows)
     # The lines sweep out the first window sliding into the second: find when it touches each band.
     since, until = np.zeros(len(tops)), np.ones(len(tops))
     for start, end, limit in (
-        (first.top, second.top, tops + _BAND_ROWS + 2),
+        (first.top, second.top, tops + rows + 2),
         (-first.bottom, -second.bottom, 2 - tops),
     ):
         if end > start:
@@ -170,11 +185,10 @@ def corridor(first: Window, second: Window, most_cells: float) -> list[Window] |
     lefts = np.floor(first.left + moments * (second.left - first.left)).min(axis=0) - 2
     rights = np.ceil(first.right + moments * (second.right - first.right)).max(axis=0) + 2
     bands = [
-        box & Window(top, int(left), top + _BAND_ROWS, int(right))
+        box & Window(top, int(left), top + rows, int(right))
         for top, left, right in zip(tops.tolist(), lefts, rights, strict=True)
     ]
     cells = sum(band.cells for band in bands)
     if box.cells <= min(most_cells, 2 * cells):
         return [box]
-    # Bands are read and then joined, which holds them twice for a moment.
-    return bands if 1.5 * cells <= most_cells else None
+    return bands if cells <= most_cells else None

@@ -1,0 +1,196 @@
+"""Reads a DEM's band as metres, with its voids, on several threads."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from queue import Empty, SimpleQueue
+
+import numpy as np
+from osgeo import gdal
+
+from ..compute.arrays import Array
+from ..compute.grid import Window
+from ..compute.viewshed.terrain import Parts, mark_voids
+from ..runtime.errors import InputError
+from ..runtime.job import Job
+from .crs import Space
+from .gdal_errors import reading
+from .origin import RasterOrigin
+
+_METRES_IN = {
+    **dict.fromkeys(("m", "metre", "metres", "meter", "meters"), 1.0),
+    **dict.fromkeys(("ft", "foot", "feet", "international foot"), 0.3048),
+    **dict.fromkeys(("us survey foot", "us survey feet", "us-ft", "ftus", "foot_us"), 1200 / 3937),
+    **dict.fromkeys(("cm", "centimetre", "centimeter"), 0.01),
+    **dict.fromkeys(("dm", "decimetre", "decimeter"), 0.1),
+    **dict.fromkeys(("mm", "millimetre", "millimeter"), 0.001),
+    **dict.fromkeys(("km", "kilometre", "kilometer"), 1000.0),
+}
+_USUAL_VOIDS = (-9999, -32767, -32768, -99999)
+_GREATEST_HEIGHT = 1e9
+_CELLS_IN_STRIP = 1 << 24
+_TIFF_CHUNK = (256, 8192)
+_MOST_THREADS = 8
+
+
+class DemReader:
+    def __init__(self, origin: RasterOrigin, path: str, band: int, job: Job) -> None:
+        self._path, self._number, self._job = path, band, job
+        self._cached, self._warned = 0, False
+        self._threads = {"GDAL_NUM_THREADS": str(job.threads)}
+        with reading(path), gdal.config_options(self._threads):
+            self._dataset = gdal.OpenEx(path, gdal.OF_RASTER)
+        if not 1 <= band <= self._dataset.RasterCount:
+            raise InputError(
+                f"The DEM has no band {band}. Choose one from 1 to {self._dataset.RasterCount}."
+            )
+        self._band = self._dataset.GetRasterBand(band)
+        self._scale, self._offset = self._band.GetScale() or 1.0, self._band.GetOffset() or 0.0
+        self._nodata = self._band.GetNoDataValue() if origin.uses_nodata[band - 1] else None
+        self._user_voids = origin.user_voids[band - 1]
+        self._has_mask = not self._band.GetMaskFlags() & (gdal.GMF_ALL_VALID | gdal.GMF_NODATA)
+        self._factor = 1.0
+        self._undeclared: float | None = None
+        # A dataset serves one thread at a time.
+        self._idle: SimpleQueue[gdal.Dataset] = SimpleQueue()
+
+    @property
+    def dtype(self) -> np.dtype[np.floating]:
+        """float32 where it holds every height exactly."""
+        is_short = (
+            self._band.DataType == gdal.GDT_Float32
+            or gdal.GetDataTypeSize(self._band.DataType) <= 16
+        )
+        return np.dtype(
+            np.float32
+            if is_short and (self._scale, self._offset, self._factor) == (1, 0, 1)
+            else np.float64
+        )
+
+    def use_z_factor(self, given: float | None, space: Space) -> None:
+        reference = self._dataset.GetSpatialRef()
+        unit = self._band.GetUnitType().strip()
+        declared = _METRES_IN.get(unit.lower())
+        if not unit and reference and reference.IsCompound():
+            unit, declared = "its vertical CRS's unit", reference.GetTargetLinearUnits("VERT_CS")
+        if given is not None and not 0 < abs(given) < np.inf:
+            raise InputError(
+                "The Z factor must not be 0. Leave it unset to use the DEM's own unit."
+            )
+        self._factor = given or declared or 1.0
+        if given is None and declared not in (None, 1):
+            self._job.monitor.info(f"The DEM's heights are in {unit}: Z factor {self._factor:.7g}.")
+        elif (
+            given is None
+            and declared is None
+            and (unit or (space.unit != 1 and not space.is_geographic))
+        ):
+            self._job.monitor.warn(
+                "The DEM declares no known unit for its heights, so they are taken as metres. "
+                "If they are feet, set the Z factor to 0.3048."
+            )
+
+    def read(self, window: Window) -> Array:
+        """NaN for voids."""
+        heights = np.empty(window.shape, self.dtype)
+        self.fill([(window, heights)], finish=lambda _: None)
+        return heights
+
+    def fill(self, parts: Parts, finish: Callable[[Array], object] = mark_voids) -> None:
+        with self._job.timing("reading"):
+            chunks, threads = self._share_out(parts)
+            if threads > 1:
+                self._fill_in_threads(chunks, threads, finish)
+            else:
+                self._fill_in_strips(parts, finish)
+        if self._undeclared is not None and not self._warned:
+            self._warned = True
+            self._job.monitor.warn(
+                f"The DEM holds {self._undeclared:g} without declaring it as no data. Such cells "
+                "are taken as voids."
+            )
+
+    def _share_out(self, parts: Parts) -> tuple[list[Parts], int]:
+        """Chunks that share no block of the file, and how many threads should read them. Formats
+        other than GeoTIFF may have to be decoded from their start for each."""
+        if self._dataset.GetDriver().ShortName != "GTiff":
+            return [], 1
+        blocks = zip(_TIFF_CHUNK, self._band.GetBlockSize()[::-1], strict=True)
+        rows, columns = (-(-length // block) * block for length, block in blocks)
+        chunks: defaultdict[tuple[int, int], Parts] = defaultdict(list)
+        for window, heights in parts:
+            top, left = window.top // rows * rows, window.left // columns * columns
+            for chunk in Window(top, left, window.bottom, window.right).tiles(rows, columns):
+                cut = chunk & window
+                chunks[chunk.top, chunk.left].append((cut, heights[cut.within(window)]))
+        # Each thread has its chunk's blocks in GDAL's cache.
+        cached = rows * min(columns, self._band.XSize) * self.dtype.itemsize
+        room = self._job.memory // 16 // (cached * self._dataset.RasterCount)
+        worth = sum(window.cells for window, _ in parts) >> 20
+        return [*chunks.values()], min(self._job.threads, _MOST_THREADS, len(chunks), room, worth)
+
+    def _fill_in_threads(
+        self, chunks: list[Parts], threads: int, finish: Callable[[Array], object]
+    ) -> None:
+        def fill_chunk(parts: Parts) -> None:
+            with reading(self._path):
+                try:
+                    dataset = self._idle.get_nowait()
+                except Empty:
+                    dataset = gdal.OpenEx(self._path, gdal.OF_RASTER)
+                for window, heights in parts:
+                    self._fill(dataset, window, heights)
+                    finish(heights)
+                dataset.FlushCache()
+            self._idle.put(dataset)
+
+        pool = ThreadPoolExecutor(threads, "gpu_geoproc-reading")
+        try:
+            for _ in pool.map(fill_chunk, chunks):
+                self._job.check_cancelled()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _fill_in_strips(self, parts: Parts, finish: Callable[[Array], object]) -> None:
+        cells = min(_CELLS_IN_STRIP, self._job.memory // 64)
+        for window, heights in parts:
+            width = window.shape[1]
+            for strip in window.tiles(max(256, cells // width // 256 * 256), width):
+                self._job.check_cancelled()
+                with reading(self._path), gdal.config_options(self._threads):
+                    self._fill(self._dataset, strip, heights[strip.within(window)])
+                    finish(heights[strip.within(window)])
+                    # GDAL's block cache would otherwise hold a second copy, outside the budget.
+                    self._cached += strip.cells
+                    if self._cached > cells:
+                        self._cached = 0
+                        self._dataset.FlushCache()
+
+    def _fill(self, dataset: gdal.Dataset, window: Window, heights: Array) -> None:
+        band, area = (
+            dataset.GetRasterBand(self._number),
+            (window.left, window.top, *window.shape[::-1]),
+        )
+        band.ReadAsArray(*area, buf_obj=heights)
+        if self._nodata is not None:
+            with np.errstate(over="ignore"):
+                is_single = band.DataType == gdal.GDT_Float32
+                nodata = np.float32(self._nodata) if is_single else self._nodata
+            np.copyto(heights, np.nan, where=heights == nodata)
+        if self._has_mask:
+            np.copyto(heights, np.nan, where=band.GetMaskBand().ReadAsArray(*area) == 0)
+        if (self._scale, self._offset) != (1, 0):
+            heights *= self._scale
+            heights += self._offset
+        for low, high in self._user_voids:
+            np.copyto(heights, np.nan, where=~((heights < low) | (heights > high)))
+        lowest, highest = (edge.reduce(heights, axis=None) for edge in (np.fmin, np.fmax))
+        if lowest <= max(_USUAL_VOIDS) or highest > _GREATEST_HEIGHT:
+            is_void = np.isin(heights, _USUAL_VOIDS) | (np.abs(heights) > _GREATEST_HEIGHT)
+            if is_void.any():
+                self._undeclared = float(heights[is_void][0])
+                heights[is_void] = np.nan
+        if self._factor != 1:
+            heights *= self._factor
