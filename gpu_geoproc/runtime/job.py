@@ -88,11 +88,17 @@ class Job:
         return total / (1 if self.workers == 1 else 2 * self.workers)
 
     def choose_backend(
-        self, cpu_seconds: float, *, most_threads: int | None = None, may_travel: bool = False
+        self,
+        cpu_seconds: float,
+        *,
+        writing_seconds: float = 0,
+        most_threads: int | None = None,
+        may_travel: bool = False,
     ) -> None:
-        """Decides once, from the time that one CPU core would need for what kernels can do.
-        Past `most_threads`, a solver's threads only queue for the GIL, and get slower. Work that
-        may travel goes to the cluster, if one is set."""
+        """Decides once, from the time that one CPU core would need for what kernels can do. A GPU
+        cannot save the `writing_seconds` that pass meanwhile. Past `most_threads`, a solver's
+        threads only queue for the GIL, and get slower. Work that may travel goes to the cluster, if
+        one is set."""
         self.useful_threads = min(self.threads, most_threads or self.threads)
         if self._chosen:
             return
@@ -104,7 +110,8 @@ class Job:
             reason = "A scheduler is set"
         else:
             # NumPy's threads gain about the square root of their number.
-            self.on_gpu, reason = self._choose(cpu_seconds / self.useful_threads**0.5)
+            saving = cpu_seconds / self.useful_threads**0.5 - writing_seconds
+            self.on_gpu, reason = self._choose(saving)
             where = "cuda" if self.on_gpu else f"numpy on {self.useful_threads} thread(s)"
             if self.on_gpu:
                 self._fit_devices()
@@ -120,10 +127,10 @@ class Job:
         # With little left, the host still needs room to plan; the pieces then fall back.
         self.memory = min(self.memory, max(int(0.8 * room), 64 << 20))
 
-    def _choose(self, cpu_seconds: float) -> tuple[bool, str]:
+    def _choose(self, saving: float) -> tuple[bool, str]:
         if self.backend == "cpu":
             return False, "The CPU was asked for"
-        if self.backend == "auto" and cpu_seconds < probe.start_up_seconds():
+        if self.backend == "auto" and saving < probe.start_up_seconds():
             return False, "A GPU would save less time on this job than it takes to start"
         status = probe.probe_gpu(self.devices)
         if status.usable:

@@ -41,6 +41,7 @@ class LocalCrew:
         self._machine = Machine(work, devices, job.threads, strict=job.backend == "gpu")
         is_device_bound = job.on_gpu and work.has_kernel and not work.host_bound
         threads = len(devices) * STREAMS_IN_SLOT if is_device_bound else job.useful_threads
+        threads = min(threads, work.most_threads or threads)
         self.in_flight = threads * work.queue + (not is_device_bound)
         self._pool = ThreadPoolExecutor(threads, "gpu_geoproc")
 

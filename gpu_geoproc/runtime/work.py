@@ -42,6 +42,8 @@ class Work(Generic[PieceT, ResultT]):
     """The GPU solver spends its time in host libraries, so it too runs on all threads."""
     queue: int = 1
     """Pieces in flight for each thread. Small ones of uneven cost need more, or threads idle."""
+    most_threads: int | None = None
+    """For pieces so quick that more threads would only take the GIL from the one that writes."""
 
     def build(self, on_gpu: bool) -> Callable[[PieceT], ResultT]:
         module = importlib.import_module(f"{self.package}.{'gpu' if on_gpu else 'cpu'}")

@@ -17,10 +17,12 @@ from .pieces import Centres, Options, Ring, Shapes
 
 __all__ = ["Options", "Shapes", "buffer", "circles", "dissolve", "iter_buffers", "iter_circles"]
 
-_GEODESIC_VERTEX_SECONDS = 4e-7
+_GEODESIC_VERTEX_SECONDS = 2e-7
+_WRITTEN_VERTEX_SECONDS = 4e-8
 # Output bytes in a piece: small enough for reading, buffering and writing to overlap.
 _PIECE_BYTES = 4 << 20
-_GPU_PIECE_BYTES = 127 << 20
+# Larger pieces take longer to pin than their fewer launches save.
+_GPU_PIECE_BYTES = 32 << 20
 # GEOS takes about as long over a byte of input as circles take over this many bytes of output.
 _GEOS_WEIGHT = 60
 
@@ -100,14 +102,24 @@ def iter_buffers(
     first = next(stream, None)
     geodesic = options.frame is not None
     # Planar circles are made faster than they can be copied from a device.
-    typical_bytes = _weights(first, options).mean() if first and geodesic else 0
-    seconds = count * typical_bytes / 16 * _GEODESIC_VERTEX_SECONDS
-    job.choose_backend(seconds, most_threads=8 if geodesic else None)
+    vertices = count * _weights(first, options).mean() / 16 if first and geodesic else 0
+    job.choose_backend(
+        vertices * _GEODESIC_VERTEX_SECONDS,
+        writing_seconds=vertices * _WRITTEN_VERTEX_SECONDS,
+        most_threads=8 if geodesic else None,
+    )
     if first is None:
         return
-    has_kernel = geodesic or bool(options.makes_circles(first).any())
+    is_circle = options.makes_circles(first)
+    are_quick = is_circle.all() and first.inner is None and (job.on_gpu or not geodesic)
     work: Work[Shapes, Wkb] = Work(
-        __name__, "Buffers", options, has_kernel, host_bound=True, queue=4
+        __name__,
+        "Buffers",
+        options,
+        has_kernel=geodesic or bool(is_circle.any()),
+        host_bound=True,
+        queue=4,
+        most_threads=3 if are_quick else None,
     )
     limit = min(_PIECE_BYTES, job.memory // job.threads // 24)
     pieces = (

@@ -18,10 +18,10 @@ from ...runtime.work import Piece, Work
 from ..arrays import Array, morton_order
 from .polygons import collect, polygon_parts, union_rows
 
-# A merge takes the GIL a hundred times whatever its size, so there should be few. But where all
-# polygons overlap, the pairs in one grow with the square of its size.
-_FIRST_MERGES, _FIRST_POLYGONS = 32, (128, 1024)
-_BRANCHES = 8
+# A merge takes the GIL a hundred times whatever its size, so there should be few. But it cannot be
+# cancelled. Neither figure follows the threads, so that the result does not.
+_FIRST_MERGES, _FIRST_POLYGONS = 16, (128, 1280)
+_BRANCHES = 16
 _CROWDED = 12  # Overlapping boxes for each polygon, past which testing costs more than it saves.
 
 
@@ -38,8 +38,20 @@ class Merge(Piece):
 
     def union(self) -> tuple[Array, Array]:
         """Polygons that are apart within each group, and their groups."""
+        clusters, labels = self._clusters()
+        group_of = np.empty(clusters, np.int64)
+        group_of[labels] = self.groups
+        parts, cluster = polygon_parts(union_rows(self.polygons, labels, clusters))
+        return parts, group_of[cluster]
+
+    def _clusters(self) -> tuple[int, Array]:
+        """Polygons of one group that touch get one label. In a crowd, so do others."""
         polygons, groups, count = self.polygons, self.groups, len(self.polygons)
-        first, second = shapely.STRtree(polygons).query(polygons)
+        tree, sample = shapely.STRtree(polygons), polygons[:: 1 + count // 16]
+        if np.median(np.bincount(tree.query(sample)[0])) > 2 * _CROWDED:
+            distinct, labels = np.unique(groups, return_inverse=True)
+            return len(distinct), labels
+        first, second = tree.query(polygons)
         keep = (self.sources[first] < self.sources[second]) & (groups[first] == groups[second])
         first, second = first[keep], second[keep]
         if len(first) < _CROWDED * count:
@@ -51,11 +63,7 @@ class Merge(Piece):
             shapely.destroy_prepared(polygons[larger])
             first, second = first[keep], second[keep]
         touching = coo_matrix((np.ones(len(first), bool), (first, second)), (count, count))
-        clusters, labels = connected_components(touching, directed=False)
-        group_of = np.empty(clusters, np.int64)
-        group_of[labels] = groups
-        parts, cluster = polygon_parts(union_rows(polygons, labels, clusters))
-        return parts, group_of[cluster]
+        return connected_components(touching, directed=False)
 
 
 def union_by_group(geometries: Array, groups: Array, count: int, job: Job) -> Array:

@@ -32,7 +32,9 @@ __all__ = [
 
 _BYTES_PER_PAIR = 400  # A pair's share of a batch of output rows, with its geometry.
 _SECONDS_PER_SEARCH = 2e-6
+_SECONDS_PER_INDEXED_TARGET = 5e-7
 _CPU_PIECE_SECONDS = 0.1
+_SECONDS_WORTH_A_THREAD = 0.005
 
 
 @dataclass(frozen=True)
@@ -154,6 +156,7 @@ class _Plan:
             self._row_seconds = _SECONDS_PER_SEARCH + (hood.count or 16) * each
         threads = 8 if not hood.is_everything else None if metric.kind == "geodesic" else 4
         seconds = len(self.inputs) * self._row_seconds
+        seconds += len(points) * _SECONDS_PER_INDEXED_TARGET * (not hood.is_everything)
         self.job.choose_backend(seconds, most_threads=threads, may_travel=True)
 
     def dense_blocks(self, bytes_per_pair: int) -> Iterator[slice]:
@@ -164,7 +167,9 @@ class _Plan:
 
     def _blocks(self, bytes_per_row: int) -> Iterator[slice]:
         count = len(self.inputs)
-        rows = min(self.job.piece_memory / (bytes_per_row + 200), 1 + self.job.share_of(count))
+        least = 0 if self.job.is_remote else _SECONDS_WORTH_A_THREAD / self._row_seconds
+        share = 1 + max(least, self.job.share_of(count))
+        rows = min(self.job.piece_memory / (bytes_per_row + 200), share)
         if not self.job.on_gpu:
             rows = min(rows, _CPU_PIECE_SECONDS * (1 + 9 * self.job.is_remote) / self._row_seconds)
         return slices(count, rows)

@@ -63,9 +63,9 @@ def iter_tiles(
     return ((piece.window, tile) for piece, tile in job.run(work, pieces, grid.window.cells))
 
 
-def _choose_backend(job: Job, problem: Problem, targets: int) -> None:
+def _choose_backend(job: Job, problem: Problem, targets: int, runs: int = 1) -> None:
     threads = 4 if problem.solver == "FarField" else 8
-    job.choose_backend(problem.cpu_seconds(targets), most_threads=threads, may_travel=True)
+    job.choose_backend(runs * problem.cpu_seconds(targets), most_threads=threads, may_travel=True)
 
 
 def _windows(problem: Problem, grid: Grid, job: Job) -> Iterator[Window]:
@@ -159,7 +159,7 @@ def cross_validate(
         )
     samples = as_points(points, "samples")
     first = Problem.of(samples, values, candidates[0], samples)
-    job.choose_backend(len(candidates) * first.cpu_seconds(len(samples)), may_travel=True)
+    _choose_backend(job, first, len(samples), len(candidates))
 
     trials: list[Trial] = []
     for number, candidate in enumerate(candidates):

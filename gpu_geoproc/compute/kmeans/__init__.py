@@ -17,7 +17,7 @@ from .lloyd import Clustering, Data, Options, Start
 __all__ = ["Clustering", "Options", "cluster", "lonlat_of"]
 
 _MOST_STARTS = 10
-_DISTANCES_FOR_STARTS = 2e7  # Small jobs try several starts, up to this many distances a step.
+_DISTANCES_FOR_STARTS = 1e6  # Small jobs try several starts, up to this many distances a step.
 
 
 def cluster(

@@ -20,7 +20,7 @@ from ..arrays import Array
 FIXED_POINT = 2.0**51
 MOST_ITERATIONS = 1000
 _SEEDING_SAMPLE = 20_000
-_ANNEALING_STEPS = 600
+_MOST_ANNEALING_STEPS = 600
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,8 @@ class Lloyd(ABC):
         count, clusters = len(self.data.points), self.data.clusters
         if count < 400 * clusters or count < 5 * _SEEDING_SAMPLE:
             return centres
-        for size in np.geomspace(30 * clusters, 200 * clusters, _ANNEALING_STEPS).astype(int):
+        steps = min(6 * clusters, _MOST_ANNEALING_STEPS)
+        for size in np.geomspace(30 * clusters, 200 * clusters, steps).astype(int):
             checkpoint()
             first = int(generator.integers(count - size))
             sample = self.assignment(slice(first, first + int(size)))
