@@ -31,7 +31,7 @@ def run_cases(arguments):
     from gpu_geoproc.plugin import Plugin
     from gpu_geoproc.runtime.probe import probe_gpu
 
-    from .cases import CASES, USUAL
+    from .cases import CASES, TARGETS, USUAL
     from .harness import HEADER, Bench
 
     Processing.initialize()
@@ -49,8 +49,9 @@ def run_cases(arguments):
         groups = {name[0], "usual"} if name in USUAL else {"x10"}
         if {name, *groups} & set(arguments.cases or ["usual"]):
             bench.with_peers = name in USUAL and not arguments.no_peers
+            targets = iter(TARGETS[backend].get(name, ()))
             for row in case(bench):
-                print(row.line(name), flush=True)
+                print(row.line(name, next(targets, "")), flush=True)
     plugin.unload()
 
 

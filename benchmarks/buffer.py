@@ -68,8 +68,8 @@ def dissolved_buffers(bench, scale=1):
     yield Row(f"{count:,} points, dissolved", ours, "native:buffer", peer)
 
 
-def streamed_circles(bench):
-    points = worldwide(1_452_501, 0)
+def streamed_circles(bench, count=1_452_501):
+    points = worldwide(count, 0)
 
     def stream(job):
         blocks = buffer.iter_circles(points, 100e3, 90, ellipsoid=WGS84, job=job)
@@ -77,8 +77,8 @@ def streamed_circles(bench):
 
     ours = bench.arrays(stream)
     assert ours.result[-1][0] == len(points) - 1
-    for row, ring in ours.result[::10]:
+    for row, ring in ours.result[:: 1 + len(ours.result) // 20]:
         assert (
             np.abs(answers.distances(points[row : row + 1], ring, "geodesic") - 100e3).max() < 1e-3
         )
-    yield Row("1,452,501 geodesic circles of 360 vertices, arrays", ours)
+    yield Row(f"{count:,} geodesic circles of 360 vertices, arrays", ours)

@@ -73,9 +73,9 @@ def nearest_tables(bench):
     )
 
 
-def geodesic_summaries(bench):
+def geodesic_summaries(bench, scale=1):
     # The whole would take two cores about two hours.
-    count = 100_000 if bench.backend == "gpu" else 100
+    count = scale * (100_000 if bench.backend == "gpu" else 100)
     inputs, targets = worldwide(count, 1), worldwide(100_000, 2)
     first, second = (
         bench.inputs.layer(f"world_{len(p)}_{n}", wkb.from_points(p), p[:, 0], "EPSG:4326")
@@ -112,11 +112,13 @@ def geodesic_nearest(bench, count=1_000_000):
     )
 
 
-def clusters(bench, count=1_638_400):
-    given, points = (
-        {"INPUT": bench.inputs.points(count), "CLUSTERS": 100},
-        samples(count)[0],
-    )
+def everyday_clusters(bench):
+    for count in (1000, 100_000):
+        yield from clusters(bench, count, 5, worst_ratio=1.02)
+
+
+def clusters(bench, count=1_638_400, number=100, worst_ratio=1):
+    given, points = {"INPUT": bench.inputs.points(count), "CLUSTERS": number}, samples(count)[0]
 
     def inertia(path):
         with gdal.OpenEx(path) as dataset:
@@ -132,10 +134,10 @@ def clusters(bench, count=1_638_400):
     assert abs(inertia(ours.result["OUTPUT"]) / ours.result["INERTIA"] - 1) < 1e-6
     peer, work = (
         bench.qgis("native:kmeansclustering", "peer.gpkg", **given),
-        f"{count:,} points, 100 clusters",
+        f"{count:,} points, {number} clusters",
     )
     if peer:
         ratio = ours.result["INERTIA"] / inertia(bench.path("peer.gpkg"))
-        assert ratio <= 1, ratio
+        assert ratio <= worst_ratio, ratio
         work += f"; inertia {ratio:.4f} of the peer's"
     yield Row(work, ours, "native:kmeansclustering", peer)

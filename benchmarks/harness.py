@@ -19,10 +19,10 @@ from .inputs import Inputs
 
 HEADER = (
     "| Case | Work | Seconds | Read / compute / write | Peak MB | Peer | Peer's seconds | "
-    "Speed-up |\n"
-    "|---|---|---|---|---|---|---|---|"
+    "Speed-up | Target |\n"
+    "|---|---|---|---|---|---|---|---|---|"
 )
-LONG_RUN = 8  # Seconds from which a run is timed once.
+LONG_RUN = 20  # Seconds from which a run is timed once.
 
 
 @dataclass
@@ -39,8 +39,22 @@ class Row:
     ours: Timing
     peer: str = ""
     peer_seconds: float | None = None
+    clustered_seconds: float | None = None
 
-    def line(self, name):
+    def verdict(self, target):
+        """A target is a least speed-up such as "4x", or a most such as "90 s" or "4000 MB"."""
+        if not target or (target.endswith("x") and not self.peer_seconds):
+            return ""
+        figure, _, unit = target.rstrip("x").partition(" ")
+        if unit:
+            is_met = {"s": self.ours.seconds, "MB": self.ours.megabytes}[unit] <= float(figure)
+        else:
+            is_met = self.peer_seconds / self.ours.seconds >= float(figure)
+        is_met &= (self.clustered_seconds or 0) <= 2 * self.ours.seconds
+        return target if is_met else f"{target}, **missed**"
+
+    def line(self, name, target):
+        clustered = self.clustered_seconds and f" (clustered: {self.clustered_seconds:.3g})"
         against = ["", "", ""]
         if self.peer_seconds:
             against = [
@@ -51,10 +65,11 @@ class Row:
         cells = [
             name,
             self.work,
-            f"{self.ours.seconds:.3g}",
+            f"{self.ours.seconds:.3g}{clustered or ''}",
             self.ours.split,
             f"{self.ours.megabytes:.0f}",
             *against,
+            self.verdict(target),
         ]
         return f"| {' | '.join(cells)} |"
 
@@ -142,7 +157,5 @@ class Bench:
 
 
 def with_clusters(work, peer, peer_seconds, timed):
-    uniform = timed(0)
-    yield Row(work, uniform, peer, peer_seconds)
-    for clusters in (1, 2, 6):
-        yield Row(f"the same in {clusters} cluster(s)", timed(clusters), "uniform", uniform.seconds)
+    uniform, slowest = timed(0), max(timed(clusters).seconds for clusters in (1, 2, 6))
+    yield Row(work, uniform, peer, peer_seconds, slowest)

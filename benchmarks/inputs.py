@@ -32,6 +32,10 @@ def samples(count, clusters=0, seed=0):
     return points + np.array([WEST, SOUTH]), values
 
 
+def as_lonlat(points):
+    return (points - [WEST, SOUTH]) / [72_000, 111_200] + [14.8, 49.6]
+
+
 def worldwide(count, seed):
     random = np.random.default_rng(seed)
     return np.column_stack(
@@ -62,16 +66,19 @@ class Inputs:
 
     def lonlat_points(self, count):
         points, values = samples(count)
-        lonlat = (points - [WEST, SOUTH]) / [72_000, 111_200] + [14.8, 49.6]
-        return self.layer(f"lonlat_{count}", wkb.from_points(lonlat), values, "EPSG:4326")
+        return self.layer(
+            f"lonlat_{count}", wkb.from_points(as_lonlat(points)), values, "EPSG:4326"
+        )
 
-    def lines(self, count, vertices):
+    def lines(self, count, vertices, in_degrees=False):
         starts, values = samples(count)
         walks = starts[:, None] + np.random.default_rng(0).normal(
             0, 40, (count, vertices, 2)
         ).cumsum(axis=1)
+        walks, crs = (as_lonlat(walks), "EPSG:4326") if in_degrees else (walks, CRS)
         lines = wkb.Wkb.uniform([(wkb.LINESTRING, vertices)], walks)
-        return self.layer(f"lines_{count}", lines, values, kind=Qgis.WkbType.LineString)
+        name = f"lines_{count}" + "_lonlat" * in_degrees
+        return self.layer(name, lines, values, crs, Qgis.WkbType.LineString)
 
     def dem(self, columns, rows, kind=gdal.GDT_Float32):
         """Fractal terrain in 10 m cells. Beyond 4996 x 3088 it repeats, mirrored."""

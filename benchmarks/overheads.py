@@ -1,5 +1,6 @@
 """What is paid whatever the job: loading the plugin, starting a GPU, and reaching a cluster."""
 
+import json
 import statistics
 import subprocess
 import sys
@@ -12,7 +13,7 @@ import numpy as np
 from gpu_geoproc.compute import Job, distance
 
 from .harness import Row, Timing, median
-from .inputs import SOUTH, WEST
+from .inputs import SIDE, SOUTH, WEST
 
 LOADING = """
 import os, time
@@ -32,6 +33,27 @@ started = time.perf_counter()
 distance.matrix([[0, 0]], [[3, 4]], job=Job("gpu"))
 print(time.perf_counter() - started)
 """
+FIRST_JOB = """
+import json, os, sys, time
+from qgis.core import QgsApplication
+application = QgsApplication([], False)
+application.initQgis()
+import gpu_geoproc, processing
+(plugin := gpu_geoproc.classFactory(None)).initProcessing()
+started = time.perf_counter()
+result = processing.run(f"gpu_geoproc:{sys.argv[1]}", json.loads(sys.argv[2]))
+print(json.dumps([time.perf_counter() - started, result]), flush=True)
+os._exit(0)
+"""
+# On both sides of where Automatic turns to a GPU that is not yet started.
+_COLD_SIZES = {
+    "geodesic circles": (300_000, 2_000_000),
+    "geodesic lines": (2000, 20_000),
+    "idw": (20_000, 100_000),
+    "viewshed": (100_000, 400_000),
+    "nearest": (300_000, 2_000_000),
+    "kmeans": (100_000, 300_000),
+}
 
 
 def in_a_fresh_process(code):
@@ -46,44 +68,57 @@ def loading(bench):
         yield Row("a first job on the GPU, kernels cached", in_a_fresh_process(STARTING))
 
 
+def _sized(inputs, case, size):
+    """A tool, its output's name and its parameters. Rasters have 100 cells for each of `size`."""
+    side = int((100 * size) ** 0.5)
+    if case == "viewshed":
+        centre = f"{WEST + 5 * side},{SOUTH + 5 * side}"
+        return case, "small.tif", {"INPUT": inputs.dem(side, side), "OBSERVER": centre}
+    if case == "idw":
+        given = {"INPUT": inputs.points(size), "FIELD": "value", "PIXEL_SIZE": SIDE / side}
+        return case, "small.tif", given
+    if case == "geodesic circles":
+        return "buffer", "small.gpkg", {"INPUT": inputs.lonlat_points(size), "DISTANCE": 1000}
+    if case == "geodesic lines":
+        return "buffer", "small.gpkg", {"INPUT": inputs.lines(size, 30, True), "DISTANCE": 30}
+    given = {"INPUT": inputs.points(size)}
+    if case == "nearest":
+        given |= {"TARGET": inputs.points(size, seed=1), "NEAREST_POINTS": 1}
+        return "distancematrix", "small.gpkg", given
+    return "kmeans", "small.gpkg", given
+
+
+def _against_the_better(case, size, automatic, cpu, gpu):
+    work = f"{case}, size {size:,}: Automatic took {automatic.result['BACKEND_USED']}"
+    return Row(work, automatic, f"the better of CPU, {cpu:.3g}, and GPU, {gpu:.3g}", min(cpu, gpu))
+
+
 def small_jobs(bench):
     """Automatic against the better back end, with the GPU already started."""
-    inputs = bench.inputs
+    for case in _COLD_SIZES if bench.backend == "gpu" else ():
+        for size in (10, 100) if case == "geodesic lines" else (10, 100, 1000, 10_000):
+            tool, output, given = _sized(bench.inputs, case, size)
+            automatic, gpu, cpu = (bench.tool(tool, output, BACKEND=n, **given) for n in range(3))
+            yield _against_the_better(case, size, automatic, cpu.seconds, gpu.seconds)
 
-    def given(tool, count):
-        if tool == "viewshed":
-            side = int((100 * count) ** 0.5)
-            return {
-                "INPUT": inputs.dem(side, side),
-                "OBSERVER": f"{WEST + 5 * side},{SOUTH + 5 * side}",
-            }
-        return {
-            "buffer": {"INPUT": inputs.lonlat_points(count), "DISTANCE": 1000},
-            "idw": {
-                "INPUT": inputs.points(count),
-                "FIELD": "value",
-                "PIXEL_SIZE": 3e3 / count**0.5,
-            },
-            "distancematrix": {
-                "INPUT": inputs.points(count),
-                "TARGET": inputs.points(count, seed=1),
-                "NEAREST_POINTS": 1,
-            },
-            "kmeans": {"INPUT": inputs.points(count)},
-        }[tool]
 
-    for tool in ("buffer", "idw", "viewshed", "distancematrix", "kmeans"):
-        output, rows = "small.tif" if tool in ("idw", "viewshed") else "small.gpkg", []
-        for count in (10, 100, 1000, 10_000, 100_000):
-            choices = (0, 2, 1) if bench.backend == "gpu" else (0, 2)
-            automatic, *fixed = (
-                bench.tool(tool, output, BACKEND=n, **given(tool, count)) for n in choices
-            )
-            seconds = " and ".join(f"{timing.seconds:.3g}" for timing in fixed)
-            work = f"{tool}, size {count:,}: Automatic took {automatic.result['BACKEND_USED']}"
-            better = min(timing.seconds for timing in fixed)
-            rows.append(Row(work, automatic, f"the better of CPU and GPU ({seconds})", better))
-        yield from rows
+def cold_jobs(bench):
+    """The same as the first job of a process, as under qgis_process. Each is run once."""
+
+    def first_job(tool, output, given, backend):
+        Path(bench.path(output)).unlink(missing_ok=True)
+        parameters = json.dumps(given | {"OUTPUT": bench.path(output), "BACKEND": backend})
+        command = [sys.executable, "-c", FIRST_JOB, tool, parameters]
+        seconds, result = json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL))
+        return Timing(seconds, 0, result)
+
+    for case, sizes in _COLD_SIZES.items() if bench.backend == "gpu" else ():
+        for size in sizes:
+            job = _sized(bench.inputs, case, size)
+            automatic = first_job(*job, 0)
+            took_gpu = automatic.result["BACKEND_USED"] == "cuda"
+            both = first_job(*job, 1 + took_gpu).seconds, automatic.seconds
+            yield _against_the_better(case, size, automatic, *both[:: 1 if took_gpu else -1])
 
 
 def cluster(bench):

@@ -1,6 +1,7 @@
 """Visibility cases. Each checks its result against an independent answer."""
 
 import os
+import zlib
 
 import numpy as np
 from osgeo import gdal
@@ -37,7 +38,6 @@ def one_viewshed(bench, dem, row, column, height):
             row - top,
             column - left,
         )
-        ours.result = result.GetRasterBand(1).Checksum()
     squared = answers.grid_distances(heights.shape, row, column, 10, 10) ** 2
     relative = answers.lowered(heights, float(heights[row, column]) + height, squared)
     random = np.random.default_rng(0)
@@ -69,9 +69,10 @@ def single_viewsheds(bench):
         yield Row(f"4996 x 3088, {where}", ours, "gdal:viewshed (approximate)", peer)
 
 
-def tenfold(bench):
-    dem = bench.inputs.dem(15799, 9765)
-    yield Row("15799 x 9765, centre, 30 m up", one_viewshed(bench, dem, 4882, 7899, 30))
+def tenfold(bench, columns, rows, kind):
+    dem = bench.inputs.dem(columns, rows, gdal.GetDataTypeByName(kind))
+    ours = one_viewshed(bench, dem, rows // 2, columns // 2, 30)
+    yield Row(f"{columns} x {rows} {kind}, centre, 30 m up", ours)
 
 
 def many_viewsheds(bench, count=1000):
@@ -128,22 +129,29 @@ def many_viewsheds(bench, count=1000):
     )
 
 
+def _digest(path):
+    with gdal.Open(path) as dataset:
+        return zlib.crc32(dataset.ReadAsArray())
+
+
 def huge_viewshed(bench):
     dem = bench.inputs.dem(28161, 17921, gdal.GDT_Int16)
     whole = one_viewshed(bench, dem, 8960, 14080, 30)
+    expected = _digest(whole.result["OUTPUT"])
     yield Row("28161 x 17921 Int16", whole)
     os.environ["GPU_GEOPROC_MEMORY_MB"] = "512"
     parted = one_viewshed(bench, dem, 8960, 14080, 30)
     del os.environ["GPU_GEOPROC_MEMORY_MB"]
-    assert parted.result == whole.result
+    assert _digest(parted.result["OUTPUT"]) == expected
     yield Row("the same with a 512 MB budget", parted)
 
 
-def visibility_index(bench):
-    dem = bench.inputs.dem(2000, 2000)
+def visibility_index(bench, side=2000):
+    dem = bench.inputs.dem(side, side)
     ours = bench.tool("visibilityindex", "index.tif", INPUT=dem, DIRECTIONS=64, MAX_DISTANCE=3000)
     heights, index = gdal.Open(dem).ReadAsArray(), gdal.Open(ours.result["OUTPUT"]).ReadAsArray()
-    row, column = np.add(np.unravel_index(index[300:-300, 300:-300].argmax(), (1400, 1400)), 300)
+    inner = index[300:-300, 300:-300]
+    row, column = np.add(np.unravel_index(inner.argmax(), inner.shape), 300)
     part, metres = (
         heights[row - 300 : row + 301, column - 300 : column + 301],
         answers.grid_distances((601, 601), 300, 300, 10, 10),
@@ -152,4 +160,4 @@ def visibility_index(bench):
         answers.lowered(part, float(part[300, 300]) + 1.6, metres**2), 300, 300
     )
     assert abs(index[row, column] / (100 * (needed[metres <= 3000] == 0).sum()) - 1) < 0.1
-    yield Row("visibility index, 2000², 64 directions, 3 km", ours)
+    yield Row(f"visibility index, {side}², 64 directions, 3 km", ours)

@@ -4,11 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from qgis.core import (
-    QgsProcessingOutputBoolean,
-    QgsProcessingOutputString,
-    QgsProcessingParameterFileDestination,
-)
+from qgis.core import QgsProcessingOutputBoolean, QgsProcessingOutputString
 
 from . import parameters as p
 from .run import Run
@@ -25,10 +21,7 @@ class Diagnostics(Tool):
     It installs and changes nothing."""
 
     def declare(self) -> list[p.Parameter]:
-        report = QgsProcessingParameterFileDestination(
-            "OUTPUT", "Report", "HTML files (*.html)", optional=True
-        )
-        return [p.described(report, "The same as the log.")]
+        return [p.report("OUTPUT", "The same as the log.")]
 
     def initAlgorithm(self, config: dict[str, Any] | None = None) -> None:
         super().initAlgorithm(config)

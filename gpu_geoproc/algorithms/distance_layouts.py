@@ -76,10 +76,11 @@ class Layouts:
         own = None
         if inputs.source.origin.identity == targets.source.origin.identity:
             ids, wanted = targets.ids[self._columns], inputs.ids[self._rows]
-            found = np.searchsorted(ids, wanted).clip(None, len(ids) - 1)
-            own = np.where(ids[found] == wanted, found, -1)
             if np.array_equal(wanted, targets.ids[usable]):  # A view's ids may repeat.
                 own = np.argsort(np.argsort(wanted, kind="stable"))
+            else:
+                found = np.searchsorted(ids, wanted).clip(None, len(ids) - 1)
+                own = np.where(ids[found] == wanted, found, -1)
         limit = measure.scaled(run.optional("MAX_DISTANCE"))
         self._options = distance.Options(measure.metric, run.integer("NEAREST_POINTS"), limit, own)
         self.destination = run.destination("OUTPUT")

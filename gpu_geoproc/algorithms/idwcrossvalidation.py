@@ -8,7 +8,6 @@ from typing import Any
 from qgis.core import (
     Qgis,
     QgsField,
-    QgsProcessingParameterFileDestination,
 )
 
 from .. import compute, layers
@@ -38,9 +37,6 @@ class IdwCrossValidation(Tool):
     VALUES = _SCORES
 
     def declare(self) -> list[p.Parameter]:
-        report = QgsProcessingParameterFileDestination(
-            "OUTPUT_HTML", "Report", "HTML files (*.html)", optional=True
-        )
         table = p.sink(
             "OUTPUT_TABLE", "Errors", "A row for each pair tried.", p.TABLE, optional=True
         )
@@ -62,7 +58,7 @@ class IdwCrossValidation(Tool):
                 p.POINTS,
             ),
             table,
-            p.described(report, "The table, with plots."),
+            p.report("OUTPUT_HTML", "The table, with plots."),
         ]
 
     def execute(self, run: Run) -> dict[str, object]:

@@ -13,6 +13,7 @@ from qgis.core import (
     QgsProcessingParameterFeatureSink,
     QgsProcessingParameterFeatureSource,
     QgsProcessingParameterField,
+    QgsProcessingParameterFileDestination,
     QgsProcessingParameterNumber,
     QgsProcessingParameterString,
     QgsPropertyDefinition,
@@ -71,6 +72,13 @@ def sink(
         name, title, kind, optional=optional, createByDefault=not optional
     )
     return described(parameter, help_text)
+
+
+def report(name: str, help_text: str) -> Parameter:
+    html = "HTML files (*.html)"
+    return described(
+        QgsProcessingParameterFileDestination(name, "Report", html, optional=True), help_text
+    )
 
 
 def field(

@@ -18,19 +18,18 @@ class SinkWriter:
 
     def write(self, geometries: Wkb | None, columns: Sequence[Array]) -> None:
         blobs = [None] * len(columns[0]) if geometries is None else geometries.to_bytes()
-        feature, shape, add, fast = (
-            self._feature,
-            QgsGeometry(),
-            self._sink.addFeature,
-            QgsFeatureSink.Flag.FastInsert,
-        )
-        for blob, *values in zip(blobs, *(column.tolist() for column in columns), strict=True):
+        table = zip(*(c.tolist() for c in columns), strict=True) if columns else [()] * len(blobs)
+        feature, shape, fast = self._feature, QgsGeometry(), QgsFeatureSink.Flag.FastInsert
+        # Looking a method up on one of QGIS's objects costs a tenth of the loop.
+        parse, set_geometry = shape.fromWkb, feature.setGeometry
+        set_attributes, add = feature.setAttributes, self._sink.addFeature
+        for blob, values in zip(blobs, map(list, table), strict=True):
             if blob:
-                shape.fromWkb(blob)
-                feature.setGeometry(shape)
+                parse(blob)
+                set_geometry(shape)
             else:
                 feature.clearGeometry()
-            feature.setAttributes(values)
+            set_attributes(values)
             if not add(feature, fast):
                 raise RuntimeError(self._sink.lastError() or "a row was refused")
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.metadata
 import sys
+from contextlib import suppress
 
 from .driver import Driver
 from .install import Python
@@ -14,18 +15,12 @@ _OLDEST_CARD_FOR_CUDA_13 = (7, 5)
 _CUPY_BUILDS = ("cupy", "cupy-cuda11x", "cupy-cuda12x", "cupy-cuda13x")
 
 
-def installed_versions(*names: str) -> dict[str, str]:
-    versions = {}
-    for name in names:
-        try:
-            versions[name] = importlib.metadata.version(name)
-        except importlib.metadata.PackageNotFoundError:
-            continue
-    return versions
-
-
 def cupy_builds() -> dict[str, str]:
-    return installed_versions(*_CUPY_BUILDS)
+    versions = {}
+    for name in _CUPY_BUILDS:
+        with suppress(importlib.metadata.PackageNotFoundError):
+            versions[name] = importlib.metadata.version(name)
+    return versions
 
 
 def next_step(

@@ -251,6 +251,15 @@ def test_a_geopackages_own_key_is_kept_or_renumbered(cpu, tmp_path):
     ) == [1, 2, 3, 4]
 
 
+def test_keys_that_count_up_for_some_batches_and_then_jump(cpu, tmp_path, monkeypatch):
+    monkeypatch.setenv("GPU_GEOPROC_MEMORY_MB", "1")
+    keys = [*range(1, 301), 9000, *range(302, 700)]
+    source = points([(key, 0) for key in keys], fid=keys)
+    output = cpu("buffer", INPUT=source, OUTPUT=tmp_path / "a.gpkg")
+    assert column(output, "fid") == sorted(keys)
+    assert [round(shape.centroid.x) for shape in shapes(output)] == sorted(keys)
+
+
 def test_a_named_layer_leaves_the_packages_others_alone(cpu, tmp_path):
     package = saved(points([(0, 0)], n=[1]), tmp_path / "all.gpkg")
     for distance in (3, 4):

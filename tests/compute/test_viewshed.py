@@ -1,10 +1,15 @@
+import weakref
+from dataclasses import replace
+from itertools import product
+
 import numpy as np
 import pytest
 
 from gpu_geoproc.compute import Job
 from gpu_geoproc.compute.geodesy import LONLAT
-from gpu_geoproc.compute.grid import Grid
+from gpu_geoproc.compute.grid import Grid, Window
 from gpu_geoproc.compute.viewshed import OUTPUTS, Coverage, Observers, Terrain, viewshed
+from gpu_geoproc.compute.viewshed.terrain import corridor
 from gpu_geoproc.runtime.errors import InputError
 from tests import answers
 
@@ -172,20 +177,60 @@ def test_every_output_of_many_observers_with_their_own_limits(backend, crowd, ou
 
 
 @pytest.mark.parametrize("output", ["count", "horizon"])
-def test_a_dem_over_the_budget_is_read_in_parts_with_the_same_result(backend, output):
-    whole = Terrain.from_array(answers.fractal(700, 900, 80), 10)
-    windows = []
+def test_a_dem_over_the_budget_is_held_in_parts_with_the_same_result(backend, output):
+    whole, held, peaks = Terrain.from_array(answers.fractal(700, 900, 80), 10), [], []
 
-    def read(window):
-        windows.append(window)
-        return whole.read(window)
+    def fill(parts):
+        for window, heights in parts:
+            heights[:] = whole.read(window)
+        held.append(weakref.ref(parts[0][1].base))
+        peaks.append(sum(patch.nbytes for kept in held if (patch := kept()) is not None))
 
-    observer = Observers(40, 870, 300)
+    observer, job = Observers(40, 870, 300), Job(backend, threads=2, memory_mb=2)
     expected = viewshed(whole, observer, output, job=Job(backend))
-    parted = Terrain(whole.grid, whole.ground, read, whole.dtype)
-    found = viewshed(parted, observer, output, job=Job(backend, memory_mb=4))
+    found = viewshed(replace(whole, fill=fill), observer, output, job=job)
     np.testing.assert_array_equal(found, expected)
-    assert max(window.cells for window in windows) < 700 * 900 / 2
+    assert 0.1 * job.memory < max(peaks) < 0.65 * job.memory < 700 * 900 * whole.dtype.itemsize
+
+
+class PlannedForGpu(Job):
+    """What the CPU is left with when a GPU fails in mid-job."""
+
+    def choose_backend(self, *_, **__):
+        self.on_gpu = True
+
+    def crew(self, work):
+        return Job("cpu").crew(work)
+
+
+@pytest.mark.parametrize("memory_mb", [0.1, 0.04])
+@pytest.mark.parametrize("output", OUTPUTS)
+def test_the_cpu_can_finish_a_gpus_plan(crowd, output, memory_mb):
+    terrain, observers, *_ = crowd
+    found = viewshed(terrain, observers, output, job=PlannedForGpu(memory_mb=memory_mb))
+    np.testing.assert_allclose(found, viewshed(terrain, observers, output, job=Job("cpu")), 1e-6)
+
+
+@pytest.mark.parametrize("most_cells", [2**24, 2**26], ids=["short bands", "tall bands"])
+@pytest.mark.parametrize("seed", range(10))
+def test_a_corridor_holds_every_sight_line(seed, most_cells):
+    random = np.random.default_rng(seed)
+    corners = random.integers(0, 3000, (2, 2))
+    corners[seed % 2, 0] += 9000
+    corners[seed // 2 % 2, 1] += 9000
+    first, second = (Window(*c, *c + random.integers(1, 300, 2)) for c in corners.tolist())
+    bands = corridor(first, second, most_cells)
+    assert len(bands) > 1 and sum(band.cells for band in bands) <= most_cells
+    spans = np.repeat([(b.left, b.right) for b in bands], [b.shape[0] for b in bands], axis=0)
+    starts, ends = (
+        np.array(list(product((w.top, w.bottom - 1), (w.left, w.right - 1))))
+        for w in (first, second)
+    )
+    along = np.linspace(0, 1, 40_000)[:, None, None, None]
+    rows, columns = (starts[:, None] + along * (ends - starts[:, None])).reshape(-1, 2).T
+    for row in (np.floor(rows), np.ceil(rows)):
+        left, right = spans[row.astype(int) - bands[0].top].T
+        assert (left <= np.floor(columns)).all() and (np.ceil(columns) < right).all()
 
 
 def test_only_the_window_in_range_is_read_and_returned(job):

@@ -21,7 +21,7 @@ from .polygons import collect, polygon_parts, union_rows
 # A merge takes the GIL a hundred times whatever its size, so there should be few. But it cannot be
 # cancelled. Neither figure follows the threads, so that the result does not.
 _FIRST_MERGES, _FIRST_POLYGONS = 16, (128, 1280)
-_BRANCHES = 16
+_BRANCHES = 4
 _CROWDED = 12  # Overlapping boxes for each polygon, past which testing costs more than it saves.
 
 

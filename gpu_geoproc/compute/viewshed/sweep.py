@@ -164,8 +164,10 @@ class _Sweep:
 
         lifts = (self._lifts + TOLERANCE).astype(np.float32)
         cell += (lifts[0] if (lifts == lifts[0]).all() else lifts[octant[1:]]) / x
-        floor = np.where(np.isinf(bounds[0, 0]), np.inf, ANY_HEIGHT)
-        found = np.flatnonzero(cell >= (floor if self._measure else bounds[0, :-1]))
+        floor = bounds[0, :-1]
+        if self._measure:
+            floor = np.where(np.isinf(bounds[0, 0]), np.inf, ANY_HEIGHT)
+        found = np.flatnonzero(cell >= floor)
         row = found // len(bins)
         bins = bins.take(found - row * len(bins))
         octant, xs = self._octant.take(bins), row + (ring + 1)
