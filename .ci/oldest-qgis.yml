@@ -18,5 +18,6 @@ dependencies:
       - pytest-qgis>=5,<6
       - hatchling
       - distributed
+      - psutil
       - cuda-bindings>=12.9,<13
       - nvidia-cuda-nvrtc-cu12>=12.8

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import threading
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from queue import Empty, SimpleQueue
 
 import numpy as np
 from osgeo import gdal
@@ -53,8 +53,6 @@ class DemReader:
         self._has_mask = not self._band.GetMaskFlags() & (gdal.GMF_ALL_VALID | gdal.GMF_NODATA)
         self._factor = 1.0
         self._undeclared: float | None = None
-        # A dataset serves one thread at a time.
-        self._idle: SimpleQueue[gdal.Dataset] = SimpleQueue()
 
     @property
     def dtype(self) -> np.dtype[np.floating]:
@@ -112,10 +110,19 @@ class DemReader:
                 "are taken as voids."
             )
 
+    def _is_seekable(self) -> bool:
+        """Other formats may have to be decoded from their start. So must a GeoTIFF of bytes in one
+        compressed strip, which GDAL presents as rows."""
+        may_be_one_strip = (
+            self._band.DataType == gdal.GDT_Byte
+            and self._band.GetBlockSize()[1] == 1
+            and self._dataset.GetMetadataItem("COMPRESSION", "IMAGE_STRUCTURE")
+        )
+        return self._dataset.GetDriver().ShortName == "GTiff" and not may_be_one_strip
+
     def _share_out(self, parts: Parts) -> tuple[list[Parts], int]:
-        """Chunks that share no block of the file, and how many threads should read them. Formats
-        other than GeoTIFF may have to be decoded from their start for each."""
-        if self._dataset.GetDriver().ShortName != "GTiff":
+        """Chunks that share no block of the file, and how many threads should read them."""
+        if not self._is_seekable():
             return [], 1
         blocks = zip(_TIFF_CHUNK, self._band.GetBlockSize()[::-1], strict=True)
         rows, columns = (-(-length // block) * block for length, block in blocks)
@@ -134,17 +141,16 @@ class DemReader:
     def _fill_in_threads(
         self, chunks: list[Parts], threads: int, finish: Callable[[Array], object]
     ) -> None:
+        opened: dict[int, gdal.Dataset] = {}  # A dataset serves one thread.
+
         def fill_chunk(parts: Parts) -> None:
             with reading(self._path):
-                try:
-                    dataset = self._idle.get_nowait()
-                except Empty:
-                    dataset = gdal.OpenEx(self._path, gdal.OF_RASTER)
+                if (thread := threading.get_ident()) not in opened:
+                    opened[thread] = gdal.OpenEx(self._path, gdal.OF_RASTER)
                 for window, heights in parts:
-                    self._fill(dataset, window, heights)
+                    self._fill(opened[thread], window, heights)
                     finish(heights)
-                dataset.FlushCache()
-            self._idle.put(dataset)
+                opened[thread].FlushCache()
 
         pool = ThreadPoolExecutor(threads, "gpu_geoproc-reading")
         try:
@@ -152,6 +158,8 @@ class DemReader:
                 self._job.check_cancelled()
         finally:
             pool.shutdown(cancel_futures=True)
+            for dataset in opened.values():
+                dataset.Close()
 
     def _fill_in_strips(self, parts: Parts, finish: Callable[[Array], object]) -> None:
         cells = min(_CELLS_IN_STRIP, self._job.memory // 64)

@@ -1,6 +1,7 @@
 """Large DEMs are read on several threads, which must give what one plain read does."""
 
 import numpy as np
+import psutil
 import pytest
 from osgeo import gdal
 from qgis.core import QgsCoordinateTransformContext, QgsRasterLayer
@@ -61,8 +62,11 @@ def test_an_undeclared_void_is_reported_once(qgis_app, tmp_path):
 def test_a_file_cut_short_is_an_error(qgis_app, tmp_path):
     path = dem(tmp_path, TILED)
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 9 // 10])
-    with pytest.raises(InputError, match=r"Cannot read .*dem\.tif"):
-        terrain_of(path, Recorder()).patch([WHOLE])
+    terrain = terrain_of(path, Recorder())
+    before = len(psutil.Process().open_files())
+    with pytest.raises(InputError, match=r"Cannot read .*dem\.tif") as held:
+        terrain.patch([WHOLE])
+    assert held.value and len(psutil.Process().open_files()) <= before
 
 
 def test_reading_can_be_cancelled(qgis_app, tmp_path):

@@ -228,3 +228,9 @@ def test_dissolving_equals_a_plain_union(radius, group_count):
         expected = shapely.union_all(discs[groups == group])
         assert found.is_valid and len(found.geoms) == len(shapely.get_parts(expected))
         assert found.area == pytest.approx(expected.area, rel=1e-12)
+
+
+def test_dissolving_an_invalid_polygon_is_refused_plainly():
+    bow_tie = shapely.Polygon([(0, 0), (4, 4), (4, 0), (0, 4)])
+    with pytest.raises(InputError, match="Make them valid"):
+        dissolve([bow_tie, shapely.box(1, 1, 5, 3)])

@@ -243,6 +243,15 @@ def test_only_the_window_in_range_is_read_and_returned(job):
     assert max(window.cells for window in windows) == 61 * 61
 
 
+def test_the_terrain_between_distant_observers_is_not_read(job):
+    whole, windows = Terrain.from_array(np.broadcast_to(np.float32(0), (3000, 4000)), 10), []
+    terrain = replace(whole, read=lambda window: windows.append(window) or whole.read(window))
+    observers = Observers([50, 2900], [60, 3900], max_distance=300)
+    seen = sum(np.nansum(tile) for _, tile in Coverage(terrain, observers).tiles(job=job))
+    assert seen == 2 * (answers.grid_distances((61, 61), 30, 30, 10, 10) <= 300).sum()
+    assert sum(window.cells for window in windows) < 3 * 61 * 61
+
+
 def test_counts_do_not_overflow(job):
     observers = Observers(np.zeros(300, int), 0)
     assert viewshed(Terrain.from_array(np.zeros((2, 3))), observers, job=job).min() == 300

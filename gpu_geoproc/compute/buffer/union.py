@@ -13,6 +13,7 @@ import shapely
 from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 
+from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ...runtime.work import Piece, Work
 from ..arrays import Array, morton_order
@@ -41,7 +42,12 @@ class Merge(Piece):
         clusters, labels = self._clusters()
         group_of = np.empty(clusters, np.int64)
         group_of[labels] = self.groups
-        parts, cluster = polygon_parts(union_rows(self.polygons, labels, clusters))
+        try:
+            parts, cluster = polygon_parts(union_rows(self.polygons, labels, clusters))
+        except shapely.errors.GEOSException as error:
+            raise InputError(
+                f"The polygons cannot be dissolved ({error}). Make them valid first."
+            ) from error
         return parts, group_of[cluster]
 
     def _clusters(self) -> tuple[int, Array]:

@@ -28,6 +28,7 @@ from .terrain import Patch, Terrain, corridor
 
 _SECONDS_PER_CELL = 7e-8
 _SECONDS_PER_RING = 1.5e-4
+_CELLS_WORTH_SKIPPING = 1 << 20
 _CELLS_IN_GPU_TILE = 1 << 23
 
 Group = tuple[Array, list[Window]]
@@ -142,11 +143,16 @@ class Coverage:
         )
         tile_cells = max(results / {"nearest": 48, "height": 24}.get(output, 16), 32**2)
         patch_cells = patch / self._terrain.dtype.itemsize
+        # The terrain between observers that stand far apart is not needed.
+        is_filled = (region & range_of(eyes)).cells <= (
+            4 * cells_in_range(eyes, region).sum() + _CELLS_WORTH_SKIPPING
+        )
         # A kernel's time does not depend on how the targets are cut, but a sweep's does.
-        if job.on_gpu and (bands := _corridor(region, eyes, patch_cells)):
+        if job.on_gpu and is_filled and (bands := _corridor(region, eyes, patch_cells)):
             yield from _tiled(self._terrain.patch(bands), eyes, region, tile_cells, job)
             return
-        groups = _groups(region, eyes, patch_cells) if region.cells <= tile_cells else None
+        is_small = is_filled and region.cells <= tile_cells
+        groups = _groups(region, eyes, patch_cells) if is_small else None
         if groups is None:
             for quarter in region.quarters():
                 yield from self._pieces(quarter, eyes, output, job)
