@@ -1,6 +1,8 @@
 """What is paid whatever the job: loading the plugin, starting a GPU, and reaching a cluster."""
 
 import json
+import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -11,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from gpu_geoproc.compute import Job, distance
+from gpu_geoproc.runtime.version import PACKAGE
 
 from .harness import Row, Timing, median
 from .inputs import SIDE, SOUTH, WEST
@@ -56,14 +59,22 @@ _COLD_SIZES = {
 }
 
 
-def in_a_fresh_process(code):
-    command = [sys.executable, "-c", code]
-    times = [float(subprocess.check_output(command, stderr=subprocess.DEVNULL)) for _ in range(3)]
+def in_a_fresh_process(code, folder=None, runs=3):
+    command, environment = (
+        [sys.executable, "-c", code],
+        os.environ | {"PYTHONDONTWRITEBYTECODE": ""},
+    )
+    options = {"stderr": subprocess.DEVNULL, "cwd": folder, "env": environment if folder else None}
+    times = [float(subprocess.check_output(command, **options)) for _ in range(runs)]
     return Timing(statistics.median(times), 0, None)
 
 
 def loading(bench):
-    yield Row("loading the plugin", in_a_fresh_process(LOADING))
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copytree(PACKAGE, Path(folder, PACKAGE.name), ignore=shutil.ignore_patterns("*.pyc"))
+        first = in_a_fresh_process(LOADING, folder, 1)
+        yield Row("loading the plugin", in_a_fresh_process(LOADING, folder))
+        yield Row("the first time, when Python compiles it", first)
     if bench.backend == "gpu":
         yield Row("a first job on the GPU, kernels cached", in_a_fresh_process(STARTING))
 

@@ -15,6 +15,7 @@ from .arrays import Array, offsets_of, ranges
 POINT, LINESTRING, POLYGON, MULTIPOINT, MULTILINESTRING, MULTIPOLYGON = range(1, 7)
 _LITTLE_ENDIAN = 1
 _OLD_Z_FLAG = 0x80000000
+_PLAIN_POINT = np.dtype([("order", "u1"), ("type", "<u4"), ("x", "<f8"), ("y", "<f8")])
 _LONGEST_LAYOUT = 128  # Bytes in which every header must lie.
 
 
@@ -98,6 +99,11 @@ class Wkb:
         a mask of the rows that hold some other geometry."""
         xyz = np.full((len(self), 3), np.nan)
         sizes = self.sizes
+        if len(sizes) and sizes.min() == sizes.max() == _PLAIN_POINT.itemsize:
+            records = np.ascontiguousarray(self.data).view(_PLAIN_POINT)
+            if (records["order"] == _LITTLE_ENDIAN).all() and (records["type"] == POINT).all():
+                xyz[:, 0], xyz[:, 1] = records["x"], records["y"]
+                return xyz, np.zeros(len(self), bool)
         other = sizes > 0
         # A single point takes 21 bytes, or 30 in a multipoint, and 8 more for each of Z and M.
         for size in np.flatnonzero(np.bincount(np.minimum(sizes, 47))).tolist():

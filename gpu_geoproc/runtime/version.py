@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import configparser
-import hashlib
 from functools import cache
 from pathlib import Path
 
@@ -15,6 +14,8 @@ HOME = PACKAGE if (PACKAGE / "metadata.txt").exists() else PACKAGE.parent
 @cache
 def build() -> str:
     """The version, and a digest of the code that computes, which tells unreleased builds apart."""
+    import hashlib  # It loads OpenSSL, which QGIS's start need not wait for.
+
     metadata, digest = configparser.ConfigParser(), hashlib.sha256()
     metadata.read(HOME / "metadata.txt", encoding="utf-8")
     for part in ("compute", "runtime"):
