@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -12,6 +13,16 @@ from ..neighbours.cpu import Index
 from .pairs import Pairs, Rows, Targets
 
 _BLOCK_PAIRS = 50_000
+
+
+@contextmanager
+def _unbuffered_rows() -> Iterator[None]:
+    """NumPy copies broadcast rows that are shorter than its buffer, which doubles their cost."""
+    before = np.setbufsize(1024)
+    try:
+        yield
+    finally:
+        np.setbufsize(before)
 
 
 class _Dense:
@@ -29,6 +40,7 @@ class _Dense:
                 parts.append(measure(x, y, self._x[columns], self._y[columns]))
             yield block, parts[0] if len(parts) == 1 else np.hstack(parts)
 
+    @_unbuffered_rows()
     def _matrix(self, rows: Rows) -> Array:
         return np.vstack([distances for _, distances in self._blocks(rows)])
 
@@ -44,6 +56,7 @@ class AllPairs(_Dense):
 
 
 class SummaryOfAll(_Dense):
+    @_unbuffered_rows()
     def __call__(self, rows: Rows) -> Array:
         table = np.empty((len(rows.points), 4))
         for block, distances in self._blocks(rows):
