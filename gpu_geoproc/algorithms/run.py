@@ -6,6 +6,7 @@ import math
 import os
 import re
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -193,7 +194,9 @@ class Run:
         source, origin = self._get("Source", name), self._origins.get(name)
         if source is None or origin is None:
             raise self._not_loaded(name)
-        expressions = self.algorithm.createExpressionContext(self.parameters, self.context, source)
+        expressions = partial(
+            self.algorithm.createExpressionContext, self.parameters, self.context, source
+        )
         space = self.space(source.sourceCrs(), f"The layer '{origin.name}'")
         return layers.vector_input.VectorInput(source, origin, space, expressions, self.job)
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from qgis.core import (
     Qgis,
@@ -23,6 +25,14 @@ class PlainFile:
     layer: str | int
     format: str
     encoding: str
+
+    @property
+    def size(self) -> int:
+        """0 for a folder, or a path that only GDAL understands."""
+        with suppress(OSError):
+            if (file := Path(self.path)).is_file():
+                return file.stat().st_size
+        return 0
 
 
 @dataclass(frozen=True)

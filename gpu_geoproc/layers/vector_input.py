@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -36,7 +37,7 @@ from .origin import Origin
 from .schema import Schema
 
 _POINTS_IN_BATCH = 65_536
-_SHAPES_IN_BATCH = 1024
+_SHAPES_IN_BATCH, _SHAPE_BYTES_IN_BATCH = (1024, 4096), 3 << 20
 _FEATURES_IN_BATCH = 8192
 
 
@@ -55,7 +56,7 @@ class VectorInput:
         source: QgsProcessingFeatureSource,
         origin: Origin,
         space: Space,
-        expressions: QgsExpressionContext,
+        expressions: Callable[[], QgsExpressionContext],
         job: Job,
     ) -> None:
         self.origin, self.space, self.title = origin, space, space.owner
@@ -64,7 +65,7 @@ class VectorInput:
         """May be an estimate."""
         self.gave_invalid = False
         """Whether a batch so far has held an invalid geometry."""
-        self._source, self._expressions, self._job = source, expressions, job
+        self._source, self._make_expressions, self._job = source, expressions, job
         self._notes: Counter[str] = Counter()
         if self.kind == Qgis.GeometryType.Null:
             raise InputError(
@@ -72,6 +73,10 @@ class VectorInput:
                 "layer from table first. If it is delimited text, check its coordinate fields and "
                 "decimal mark."
             )
+
+    @cached_property
+    def _expressions(self) -> QgsExpressionContext:
+        return self._make_expressions()
 
     @property
     def kind(self) -> Qgis.GeometryType:
@@ -204,10 +209,16 @@ class VectorInput:
                     "whose coordinates it could not read. Check them, and the decimal mark."
                 )
 
+    def _shapes_in_batch(self) -> int:
+        """More where the file's size shows them to be small."""
+        fewest, most = _SHAPES_IN_BATCH
+        size = (self.origin.file and self.origin.file.size) or np.inf
+        return int(np.clip(_SHAPE_BYTES_IN_BATCH * self.count / size, fewest, most))
+
     def _raw_batches(
         self, names: list[str], expressions: dict[str, QgsProperty]
     ) -> Iterator[Batch]:
-        rows = _POINTS_IN_BATCH if self.kind == Qgis.GeometryType.Point else _SHAPES_IN_BATCH
+        rows = _POINTS_IN_BATCH if self.kind == Qgis.GeometryType.Point else self._shapes_in_batch()
         rows = max(64, min(rows, self._job.memory // (2000 * (len(names) + 2))))
         if (
             self.origin.file

@@ -6,6 +6,7 @@ import locale
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 from qgis.core import (
@@ -51,6 +52,8 @@ _MOST_SHAPEFILE_BYTES = 2**31
 _CELLS_BETWEEN_CHECKS = 100_000
 _MOST_WARNINGS = 10
 
+_driver_for = cache(QgsVectorFileWriter.driverForExtension)  # It asks every driver.
+
 
 class Destination:
     """Where a sink parameter points: a file, a named layer of a GeoPackage, or another provider."""
@@ -82,7 +85,7 @@ class Destination:
             if uri.database().lower().endswith(".gpkg") and uri.table():
                 self._format, self._path, self._table = "GPKG", Path(uri.database()), uri.table()
         elif not provider and not text.startswith("/vsi"):
-            self._format = QgsVectorFileWriter.driverForExtension(Path(text).suffix[1:])
+            self._format = _driver_for(Path(text).suffix[1:])
             self._path = Path(text if self._format else text + ".gpkg")
             self._format = self._format or "GPKG"
             if self._format == "GPKG" and packages.holds_several_layers(self._path):

@@ -40,6 +40,19 @@ def test_geodesic_vertices_lie_at_the_distance(job):
     np.testing.assert_array_equal(rings[:, 0], rings[:, -1])
 
 
+@pytest.mark.parametrize("segments", [1, 6])
+@pytest.mark.parametrize("radius", [0.01, 100e3, 2223.4e3, 9000e3, 19_000e3])
+def test_many_circles_of_one_radius_are_as_exact(job, radius, segments):
+    """The CPU interpolates these. At 2,223 km the pole is crossed just inside a band's edge."""
+    latitudes = np.linspace(-90, 90, 3601)
+    points = np.column_stack([np.random.default_rng(0).uniform(-180, 180, 3601), latitudes])
+    rings = circles(points, radius, segments, ellipsoid=WGS84, job=job)
+    azimuths = 90 + np.arange(4 * segments + 1) * 90 / segments
+    given = np.broadcast_arrays(points[:, :1], points[:, 1:], azimuths, radius)
+    lon, lat, _ = answers.WGS84.fwd(*map(np.ravel, given))
+    assert answers.WGS84.inv(lon, lat, *rings.reshape(-1, 2).T)[2].max() < 3e-7
+
+
 def test_circles_stream_within_the_budget(backend):
     blocks = list(iter_circles(np.zeros((5000, 2)), 1, 90, job=Job(backend, memory_mb=4)))
     assert sum(len(rings) for _, rings in blocks) == 5000

@@ -100,18 +100,19 @@ def iter_buffers(
     job = job or Job()
     stream = (batch for batch in batches if len(batch.geometries))
     first = next(stream, None)
-    geodesic = options.frame is not None
-    # Planar circles are made faster than they can be copied from a device.
-    vertices = count * _weights(first, options).mean() / 16 if first and geodesic else 0
+    if first is None:
+        job.choose_backend(0)
+        return
+    geodesic, is_circle = options.frame is not None, options.makes_circles(first)
+    # The CPU makes planar circles, and geodesic ones of one radius, faster than they are written.
+    is_slow = geodesic and not (is_circle.all() and np.ptp(first.distances) == 0)
+    vertices = count * _weights(first, options).mean() / 16 if is_slow else 0
     job.choose_backend(
         vertices * _GEODESIC_VERTEX_SECONDS,
         writing_seconds=vertices * _WRITTEN_VERTEX_SECONDS,
         most_threads=8 if geodesic else None,
     )
-    if first is None:
-        return
-    is_circle = options.makes_circles(first)
-    are_quick = is_circle.all() and first.inner is None and (job.on_gpu or not geodesic)
+    are_quick = is_circle.all() and first.inner is None and not geodesic
     work: Work[Shapes, Wkb] = Work(
         __name__,
         "Buffers",
@@ -122,12 +123,22 @@ def iter_buffers(
         most_threads=3 if are_quick else None,
     )
     limit = min(_PIECE_BYTES, job.memory // job.threads // 24)
-    pieces = (
-        batch.part(rows)
-        for batch in chain([first], stream)
-        for rows in weighted_slices(_weights(batch, options), limit)
-    )
+    threads = 1 if is_circle.all() else job.useful_threads
+    pieces = _pieces(chain([first], stream), count, options, limit, threads)
     yield from job.run(work, pieces, count)
+
+
+def _pieces(
+    batches: Iterable[Shapes], count: int, options: Options, limit: float, threads: int
+) -> Iterator[Shapes]:
+    """Pieces shrink towards the end, so that the threads finish together."""
+    for batch in batches:
+        weights = _weights(batch, options)
+        left = (count - np.arange(len(weights))) * weights.mean()
+        # The count may be too low, and then the end is unknown.
+        shrinking = np.divide((threads - 1) * limit, left, out=np.ones(len(left)), where=left > 0)
+        yield from map(batch.part, weighted_slices(weights * shrinking.clip(1, 4), limit))
+        count -= len(weights)
 
 
 def _weights(shapes: Shapes, options: Options) -> Array:

@@ -10,6 +10,7 @@ from ..arrays import Array
 from ..geodesy import sincos_degrees
 from ..geodesy.cpu import Geodesics
 from . import solver
+from .latitude_bands import interpolated
 from .pieces import Centres, Ring
 
 if TYPE_CHECKING:
@@ -33,7 +34,14 @@ class Circles:
         segments = self._ring.segments
         eastern = np.arange(2 * segments + 1) * 90 / segments
         twin = np.rint(np.minimum(azimuths, 360 - azimuths) * segments / 90).astype(np.int64)
-        east, latitude = Geodesics(self._ring.ellipsoid).direct(np.zeros(1), y, eastern, radii)
+        geodesics = Geodesics(self._ring.ellipsoid)
+
+        def solve(latitudes: Array, radii: Array = radii[:1]) -> Array:
+            return np.hstack(geodesics.direct(np.zeros(1), latitudes[:, None], eastern, radii))
+
+        are_alike = (radii == radii[:1]).all()
+        halves = interpolated(solve, y[:, 0]) if are_alike else solve(y[:, 0], radii)
+        east, latitude = np.hsplit(halves, 2)
         np.add(x, east[:, twin] * np.where(azimuths > 180, -1, 1), out=rings[..., 0])
         rings[..., 1] = latitude[:, twin]
         return rings

@@ -137,7 +137,7 @@ class Coverage:
         # On a GPU there are two patches at a time, and the results. On the CPU every thread may
         # have a patch and a result of its own.
         results, patch = (
-            (job.memory / 4, 0.3 * job.memory / job.workers)
+            (job.memory / 4, job.memory / 4 / job.workers)
             if job.on_gpu
             else (job.piece_memory, job.piece_memory / 2)
         )
@@ -189,7 +189,8 @@ def _groups(region: Window, eyes: Array, most_cells: float) -> list[Group] | Non
 
 def _tiled(patch: Patch, eyes: Array, region: Window, cells: float, job: Job) -> Iterator[Views]:
     """Small results need little pinned memory, and one is written while the next is computed."""
-    side = 1 << int(np.log2(min(cells, _CELLS_IN_GPU_TILE) / 2) / 2)
+    # The pinned pool keeps a few blocks of every size that it has been asked for.
+    side = 1 << int(np.log2(min(max(cells / 4, 32**2), _CELLS_IN_GPU_TILE) / 2) / 2)
     for tile in region.tiles(side, 2 * side):
         if len(near := eyes[cells_in_range(eyes, tile) > 0]):
             yield from _shared_out(Views(patch, near, tile & range_of(near), tile), job)
