@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -16,6 +17,10 @@ from .weights import exact_below, inverse_power, squared_arcs, weighted_means
 # Pairs in one call to NumPy. With fewer, threads spend their time waiting for the GIL.
 _BLOCK_PAIRS = 400_000
 _SEPARATED_PAIRS = 100_000
+
+Measure = Callable[[Array, Array], Callable[[slice], Array]]
+"""Takes tiles, and a row of samples for each. Its result gives, for a run of those, the smoothed
+squared distances to the tiles' targets, in the problem's unit of length."""
 
 
 class FarField:
@@ -37,7 +42,7 @@ class FarField:
                 if above is not None:
                     nodes = level.nodes.map_x, level.nodes.map_y
                     sums = _inherit(above.boxes[level.parents], sums[level.parents], *nodes)
-                self._accumulate(far, level.nodes.x, level.nodes.y, None, sums)
+                self._accumulate(far, self._to_nodes(level), None, sums)
                 above = level
 
             map_x, map_y, x, y = (
@@ -45,7 +50,7 @@ class FarField:
             )
             own = None if sites.own is None else sites.own[columns]
             sums = _inherit(tree.levels[-1].boxes, sums, map_x, map_y)
-            self._accumulate(near, x, y, own, sums)
+            self._accumulate(near, self._to_targets(x, y), own, sums)
             means = np.empty(sites.shape)
             means[rows, columns] = self._finish(near, x, y, own, sums)
         return self._problem.restore(means)
@@ -75,7 +80,7 @@ class FarField:
 
         return lists(near, counts - far_counts), lists(far, far_counts)
 
-    def _accumulate(self, lists: Lists, x: Array, y: Array, own: Array | None, sums: Array) -> None:
+    def _accumulate(self, lists: Lists, measure: Measure, own: Array | None, sums: Array) -> None:
         """Adds each tile's listed samples at its targets. Lists are cut into chunks of one length,
         padded with weightless repeats, so that one call serves many tiles."""
         counts, size = np.diff(lists.offsets), math.prod(sums.shape[2:])
@@ -85,29 +90,59 @@ class FarField:
         typical = counts[counts > 0].mean()
         length = max(1, int(min(typical, 8 * math.sqrt(typical), 256, pairs / size)))
         chunks = lists.chunks(np.arange(len(sums)), length)
-        for block in slices(len(chunks), pairs / (size * length)):
-            checkpoint()
+        # Samples are gathered for several calls at once, which takes the GIL less often.
+        step = max(1, pairs // (size * length))
+        for block in slices(len(chunks), step * min(length, 16)):
             tile, start, stop = chunks[block].T
             places = start[:, None] + np.arange(length)
             samples = lists.samples[np.minimum(places, stop[:, None] - 1)]
             factors = np.empty((len(tile), 2, length), self._real)
             factors[:, 1] = places < stop[:, None]
             factors[:, 0] = self._problem.values[samples] * factors[:, 1]
-            samples = samples[:, None, None]
-            squared = self._squared(x[tile, ..., None], y[tile, ..., None], samples)
-            weights = inverse_power(squared, self._problem.options.power)
-            if own is not None:
-                weights[own[tile, ..., None] == samples] = 0
-            # BLAS takes two vectors in half the time of one matrix of two columns.
-            added = weights.reshape(len(tile), 1, size, length) @ factors[..., None]
+            added, squared = np.empty((len(tile), 2, size, 1)), measure(tile, samples)
+            for part in slices(len(tile), step):
+                checkpoint()
+                weights = inverse_power(squared(part), self._problem.options.power)
+                if own is not None:
+                    weights[own[tile[part], ..., None] == samples[part, None, None]] = 0
+                # BLAS takes two vectors in half the time of one matrix of two columns.
+                added[part] = weights.reshape(-1, 1, size, length) @ factors[part, ..., None]
             firsts = np.flatnonzero(np.diff(tile, prepend=-1))
-            added = added.astype(np.float64)
             if len(firsts) < len(tile):
                 added = np.stack([part.sum(axis=0) for part in np.split(added, firsts[1:])])
             sums[tile[firsts]] += added.reshape(-1, *sums.shape[1:])
 
+    def _to_nodes(self, level: Level) -> Measure:
+        """On the plane, |t - s|^2 is one matrix product. About a tile's centre it cancels by no
+        more than a factor of 9, since far samples lie at least twice as far out as the nodes."""
+        if not self._metric.is_planar:
+            return self._to_targets(level.nodes.x, level.nodes.y)
+        length, centres = self._problem.length, level.centres.T[..., None]
+        smoothing = (self._problem.options.smoothing / length) ** 2
+        x, y = (
+            (axis.reshape(len(axis), -1) - centre) / length
+            for axis, centre in zip(
+                np.broadcast_arrays(level.nodes.x, level.nodes.y), centres, strict=True
+            )
+        )
+        nodes = np.stack([x * x + y * y, -2 * x, -2 * y, np.ones(x.shape)], -1, dtype=self._real)
+
+        def measure(tile: Array, samples: Array) -> Callable[[slice], Array]:
+            x, y = (self._space.take(samples, axis=1) - centres[:, tile]) / length
+            terms = np.ones((len(tile), 4, samples.shape[1]), self._real)
+            terms[:, 1], terms[:, 2], terms[:, 3] = x, y, x * x + y * y + smoothing
+            return lambda part: nodes[tile[part]] @ terms[part]
+
+        return measure
+
+    def _to_targets(self, x: Array, y: Array) -> Measure:
+        return lambda tile, samples: (
+            lambda part: self._squared(
+                x[tile[part], ..., None], y[tile[part], ..., None], samples[part, None, None]
+            )
+        )
+
     def _squared(self, x: Array, y: Array, samples: Array) -> Array:
-        """Smoothed squared distances, in the problem's unit of length."""
         problem, metric, surface = self._problem, self._metric, self._metric.surface
         smoothing = (problem.options.smoothing / problem.length) ** 2
         if metric.is_planar:
@@ -163,7 +198,7 @@ def _inherit(boxes: Array, sums: Array, x: Array, y: Array) -> Array:
     b)."""
     order, (centre_x, centre_y, half_x, half_y) = sums.shape[2], boxes.T[..., None]
     across = lagrange(order, x[:, 0], centre_x, half_x)[:, None]
-    partial = lagrange(order, y.reshape(len(y), -1), centre_y, half_y)[:, None] @ sums
+    rows = lagrange(order, y.reshape(len(y), -1), centre_y, half_y)[:, None] @ sums
     if y.shape[2] == 1:
-        return partial @ across.swapaxes(2, 3)
-    return (partial * across).sum(axis=3)[:, :, None]
+        return rows @ across.swapaxes(2, 3)
+    return (rows * across).sum(axis=3)[:, :, None]
