@@ -139,7 +139,7 @@ class Coverage:
         results, patch = (
             (job.memory / 4, job.memory / 4 / job.workers)
             if job.on_gpu
-            else (job.piece_memory, job.piece_memory / 2)
+            else (job.piece_memory, job.piece_memory / 3)
         )
         tile_cells = max(results / {"nearest": 48, "height": 24}.get(output, 16), 32**2)
         patch_cells = patch / self._terrain.dtype.itemsize
