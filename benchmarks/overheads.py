@@ -48,9 +48,10 @@ result = processing.run(f"gpu_geoproc:{sys.argv[1]}", json.loads(sys.argv[2]))
 print(json.dumps([time.perf_counter() - started, result]), flush=True)
 os._exit(0)
 """
-# On both sides of where Automatic turns to a GPU that is not yet started.
+# On both sides of where Automatic turns to a GPU that is not yet started. Circles of one
+# radius stay on the CPU.
 _COLD_SIZES = {
-    "geodesic circles": (300_000, 2_000_000),
+    "geodesic circles": (300_000,),
     "geodesic lines": (2000, 20_000),
     "idw": (20_000, 100_000),
     "viewshed": (100_000, 400_000),

@@ -168,7 +168,7 @@ class Problem:
         samples, slowness = len(self.points), 1 if self.options.metric.is_planar else 25
         if self.solver == "FarField":
             pairs = min(samples * targets, 2e4 * samples) * (1 if self.options.power == 2 else 6)
-            return 5e-8 * targets + 1.2e-9 * pairs * slowness
+            return 5e-8 * targets + 1.8e-9 * pairs * slowness
         pairs = samples if self.hood.is_everything else self.hood.count or 50
         return targets * (1e-6 + pairs * (5e-8 + self.options.metric.seconds_per_pair))
 

@@ -27,7 +27,8 @@ from .pieces import (
 from .terrain import Patch, Terrain, corridor
 
 _SECONDS_PER_CELL = 7e-8
-_SECONDS_PER_RING = 1.5e-4
+# The first rings cost the CPU its calls, not their cells.
+_SHORT_RINGS, _SECONDS_PER_RING = 500, 1.5e-4
 _CELLS_WORTH_SKIPPING = 1 << 20
 _CELLS_IN_GPU_TILE = 1 << 23
 
@@ -107,7 +108,7 @@ class Coverage:
         eyes = eyes[morton_order(paired(eyes["column"], eyes["row"]))]
         cells = float(cells_in_range(eyes, range_of(eyes)).sum())
         seconds = cells * _SECONDS_PER_CELL * (10 if output == "height" else 1)
-        seconds += max(range_of(eyes[:1]).shape) * _SECONDS_PER_RING
+        seconds += min(max(range_of(eyes[:1]).shape), _SHORT_RINGS) * _SECONDS_PER_RING
         job.choose_backend(seconds, most_threads=4, may_travel=True)
         if with_areas:
             self.areas[eyes["number"]] = 0
