@@ -18,7 +18,7 @@ TITLES = {
     "V2": "1,000 viewsheds, likewise",
     "D1": "Distance summary",
     "D2": "5 nearest neighbours",
-    "K1": "K-means",
+    "K1": "K-means, 1.6 million points",
 }
 
 
@@ -36,7 +36,7 @@ def main():
         bars = axes.barh(places + shift, ratios - 1, 0.38, left=1, color=colour, label=heading)
         axes.bar_label(bars, [f"{ratio:.3g}x" for ratio in ratios], padding=3, fontsize=8)
     axes.set(
-        xscale="log", xlim=(0.2, 700), xlabel="Speed-up, file to file. Left of 1 the peer wins"
+        xscale="log", xlim=(0.1, 700), xlabel="Speed-up, file to file. Left of 1 the peer wins"
     )
     axes.set_xticks([1, 10, 100], ["1", "10", "100"])
     axes.set_yticks(places, TITLES.values())
