@@ -77,7 +77,7 @@ def streamed_circles(bench, count=1_452_501):
 
     ours = bench.arrays(stream)
     assert ours.result[-1][0] == len(points) - 1
-    for row, ring in ours.result[:: 1 + len(ours.result) // 20]:
+    for row, ring in ours.result[::10]:
         assert (
             np.abs(answers.distances(points[row : row + 1], ring, "geodesic") - 100e3).max() < 1e-3
         )

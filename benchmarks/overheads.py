@@ -128,9 +128,11 @@ def cold_jobs(bench):
         for size in sizes:
             job = _sized(bench.inputs, case, size)
             automatic = first_job(*job, 0)
-            took_gpu = automatic.result["BACKEND_USED"] == "cuda"
-            both = first_job(*job, 1 + took_gpu).seconds, automatic.seconds
-            yield _against_the_better(case, size, automatic, *both[:: 1 if took_gpu else -1])
+            if automatic.result["BACKEND_USED"] == "cuda":
+                cpu, gpu = first_job(*job, 2), automatic
+            else:
+                cpu, gpu = automatic, first_job(*job, 1)
+            yield _against_the_better(case, size, automatic, cpu.seconds, gpu.seconds)
 
 
 def cluster(bench):

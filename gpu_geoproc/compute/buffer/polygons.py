@@ -28,7 +28,7 @@ def to_multipolygon_wkb(geometries: Array) -> Wkb:
     """Lines and points that an overlay leaves behind are dropped."""
     geometries = np.where(shapely.is_empty(geometries), EMPTY, geometries)
     kinds = shapely.get_type_id(geometries)
-    for row in np.flatnonzero((kinds >= 0) & (kinds != POLYGON) & (kinds != MULTIPOLYGON)):
+    for row in np.flatnonzero(~np.isin(kinds, (-1, POLYGON, shapely.GeometryType.MULTIPOLYGON))):
         geometries[row] = shapely.MultiPolygon(list(polygon_parts(geometries[row : row + 1])[0]))
     blobs = shapely.to_wkb(geometries, output_dimension=2, byte_order=1)
     # Wrapping the bytes spares GEOS a copy of every polygon.

@@ -29,6 +29,7 @@ class FarField:
         self._space = np.ascontiguousarray(self._metric.embed(*problem.points.T).T)
         is_simple = self._metric.is_planar and problem.options.power in (1, 2, 3)
         self._real = np.float32 if is_simple else np.float64
+        self._smoothing = (problem.options.smoothing / problem.length) ** 2
 
     def __call__(self, piece: Cells | Spots) -> Array:
         sites, count = self._problem.sites(piece), len(self._problem.points)
@@ -118,7 +119,6 @@ class FarField:
         if not self._metric.is_planar:
             return self._to_targets(level.nodes.x, level.nodes.y)
         length, centres = self._problem.length, level.centres.T[..., None]
-        smoothing = (self._problem.options.smoothing / length) ** 2
         x, y = (
             (axis.reshape(len(axis), -1) - centre) / length
             for axis, centre in zip(
@@ -130,7 +130,7 @@ class FarField:
         def measure(tile: Array, samples: Array) -> Callable[[slice], Array]:
             x, y = (self._space.take(samples, axis=1) - centres[:, tile]) / length
             terms = np.ones((len(tile), 4, samples.shape[1]), self._real)
-            terms[:, 1], terms[:, 2], terms[:, 3] = x, y, x * x + y * y + smoothing
+            terms[:, 1], terms[:, 2], terms[:, 3] = x, y, x * x + y * y + self._smoothing
             return lambda part: nodes[tile[part]] @ terms[part]
 
         return measure
@@ -144,11 +144,10 @@ class FarField:
 
     def _squared(self, x: Array, y: Array, samples: Array) -> Array:
         problem, metric, surface = self._problem, self._metric, self._metric.surface
-        smoothing = (problem.options.smoothing / problem.length) ** 2
         if metric.is_planar:
             # On a lattice these two are small, and only their sum has a value for every pair.
             across = ((x - self._space[0, samples]) / problem.length) ** 2
-            down = ((y - self._space[1, samples]) / problem.length) ** 2 + smoothing
+            down = ((y - self._space[1, samples]) / problem.length) ** 2 + self._smoothing
             return across.astype(self._real, copy=False) + down.astype(self._real, copy=False)
 
         targets, others = np.moveaxis(metric.embed(x, y), -1, 0), self._space[:, samples]
@@ -159,7 +158,7 @@ class FarField:
             squared[opposite] = (
                 metric.distance(lon, lat, *problem.points[which].T) / surface.a
             ) ** 2
-        return squared * (surface.a / problem.length) ** 2 + smoothing
+        return squared * (surface.a / problem.length) ** 2 + self._smoothing
 
     def _finish(self, near: Lists, x: Array, y: Array, own: Array | None, sums: Array) -> Array:
         """Divides the sums. Where a weight overflowed, the target is on or next to a sample, beside
