@@ -14,8 +14,34 @@ from ..runtime.errors import InputError
 Array = NDArray[Any]
 
 
+def as_floats(values: ArrayLike, missing: float = np.nan) -> Array:
+    """float64, with `missing` for masked entries. np.asarray would give what lies under them."""
+    if np.ma.isMaskedArray(values):
+        return np.ma.filled(np.ma.asarray(values, np.float64), missing)
+    return np.asarray(values, np.float64)
+
+
+def masked_rows(count: int, *arrays: ArrayLike | None) -> Array:
+    """Which of `count` rows have a masked entry in any of the arrays."""
+    is_masked = np.zeros(count, bool)
+    for array in filter(np.ma.is_masked, arrays):
+        mask = np.ma.getmaskarray(np.ma.asarray(array))
+        if mask.shape[:1] in ((), (count,)):  # The caller refuses any other shape.
+            is_masked |= mask.any(axis=tuple(range(1, mask.ndim)))
+    return is_masked
+
+
+def spread(rows: Array, present: Array, missing: float = np.nan) -> Array:
+    """These rows where `present` is true, and `missing` elsewhere."""
+    if present.all():
+        return rows
+    whole = np.full((len(present), *rows.shape[1:]), missing, rows.dtype)
+    whole[present] = rows
+    return whole
+
+
 def as_points(points: ArrayLike, what: str) -> Array:
-    array = np.ascontiguousarray(points, np.float64)
+    array = np.ascontiguousarray(as_floats(points))
     if array.size == 0:
         return array.reshape(0, 2)
     if array.ndim != 2 or array.shape[1] != 2:
@@ -25,7 +51,7 @@ def as_points(points: ArrayLike, what: str) -> Array:
 
 def as_values(values: ArrayLike, count: int, what: str) -> Array:
     """One finite number for each of `count` rows; a single number serves them all."""
-    array = np.asarray(values, np.float64)
+    array = as_floats(values)
     if array.shape not in ((), (count,)):
         raise InputError(f"The {what} must be one number or {count}, not the shape {array.shape}.")
     return np.ascontiguousarray(np.broadcast_to(require_finite(array, what), (count,)))
@@ -73,7 +99,7 @@ def halves(count: int) -> list[slice]:
 
 def weighted_slices(weights: Array, limit: float) -> Iterator[slice]:
     """Consecutive runs whose weights sum to at most `limit`, or that hold one element."""
-    totals = np.cumsum(weights)
+    totals = np.cumsum(weights, dtype=np.float64)  # NumPy 1 sums in 32 bits on Windows.
     start = 0
     while start < len(totals):
         before = totals[start - 1] if start else 0

@@ -16,6 +16,7 @@ POINT, LINESTRING, POLYGON, MULTIPOINT, MULTILINESTRING, MULTIPOLYGON = range(1,
 _LITTLE_ENDIAN = 1
 _OLD_Z_FLAG = 0x80000000
 _PLAIN_POINT = np.dtype([("order", "u1"), ("type", "<u4"), ("x", "<f8"), ("y", "<f8")])
+_HEADER_WITH_COUNT = np.dtype([("order", "u1"), ("type", "<u4"), ("count", "<u4")])
 _LONGEST_LAYOUT = 128  # Bytes in which every header must lie.
 
 
@@ -51,7 +52,7 @@ class Wkb:
         data = np.empty((len(body), len(prefix) + 8 * width), np.uint8)
         data[:, : len(prefix)] = prefix
         data[:, len(prefix) :] = body.view(np.uint8)
-        return cls(np.arange(len(body) + 1) * data.shape[1], data.ravel())
+        return cls(np.arange(len(body) + 1, dtype=np.int64) * data.shape[1], data.ravel())
 
     @classmethod
     def join(cls, parts: Sequence[Wkb]) -> Wkb:
@@ -93,6 +94,16 @@ class Wkb:
         sizes = np.zeros(len(present), np.int64)
         sizes[present] = self.sizes
         return Wkb(offsets_of(sizes), self.data)
+
+    def as_multi(self, rows: Array) -> Wkb:
+        """These rows, each a point, line or polygon, wrapped as multi-part ones of one part."""
+        heads = np.empty(len(rows), _HEADER_WITH_COUNT)
+        heads["order"], heads["count"] = _LITTLE_ENDIAN, 1
+        heads["type"] = self.codes()[rows] + (MULTIPOINT - POINT)
+        sizes = self.sizes
+        sizes[rows] += heads.itemsize
+        places = self.offsets[rows].repeat(heads.itemsize)
+        return Wkb(offsets_of(sizes), np.insert(self.data, places, heads.view(np.uint8)))
 
     def points(self) -> tuple[Array, Array]:
         """x, y and z of rows that are one point, alone or in a multipoint (NaN where absent), and
@@ -224,7 +235,7 @@ def from_point_pairs(first: Array, second: Array) -> Wkb:
     data = np.hstack([head.data.reshape(-1, head_size), tail.data.reshape(-1, tail_size)])
     single = (first[:, :2] == second[:, :2]).all(axis=1)
     if not single.any():
-        return Wkb(np.arange(len(data) + 1) * data.shape[1], data.ravel())
+        return Wkb(np.arange(len(data) + 1, dtype=np.int64) * data.shape[1], data.ravel())
     data[single, 5] = 1
     sizes = np.where(single, head_size, data.shape[1])
     return Wkb(offsets_of(sizes), data[np.arange(data.shape[1]) < sizes[:, None]])

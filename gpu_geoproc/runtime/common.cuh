@@ -16,6 +16,16 @@ typedef long long i64;
 
 DEVICE i64 thread_index() { return (i64)blockIdx.x * blockDim.x + threadIdx.x; }
 
+// Visits runs of consecutive work items in a scattered order, so that each timed slice holds a fair
+// sample of the work, and its time predicts the next slice's. See `cuda.scatter`.
+struct Scatter {
+    i64 length, runs, stride;
+
+    DEVICE i64 item(i64 i) const {
+        return i / length < runs ? i / length * stride % runs * length + i % length : i;
+    }
+};
+
 // The sum over a warp, in every lane. Its order is fixed, so it is repeatable.
 DEVICE double warp_sum(double value) {
     for (int step = 16; step > 0; step /= 2) value += __shfl_xor_sync(WHOLE_WARP, value, step);

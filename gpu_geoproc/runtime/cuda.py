@@ -3,10 +3,12 @@ GPU is wanted."""
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, cached_property
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -25,18 +27,21 @@ WARP = 32
 _SLICE_SECONDS = 0.1
 # Operations in a first, untimed slice: about that long on a small card in float64.
 _FIRST_SLICE_OPERATIONS = 1e10
+_SCATTERED_RUN = 128
 _PINNED_FROM_BYTES = 1 << 20
 _IDLE_POOL_BYTES = 32 << 20
 
 
 class Struct:
-    """A struct passed by value. Fields are ints, floats or device arrays (None is a null pointer),
-    in the order of the C++ declaration."""
+    """A struct passed by value. Fields are ints, floats, device arrays (None is a null pointer)
+    or structs, in the order of the C++ declaration."""
 
     def __init__(self, **fields: object) -> None:
         self._keep_alive = fields
-        words = [self._word(field) for field in fields.values()]
-        self.value = np.array([tuple(words)], [("", word.dtype) for word in words])
+        self._words: list[np.generic] = []
+        for field in fields.values():
+            self._words += field._words if isinstance(field, Struct) else [self._word(field)]
+        self.value = np.array([tuple(self._words)], [("", word.dtype) for word in self._words])
 
     @staticmethod
     def _word(field: Any) -> np.generic:
@@ -64,7 +69,8 @@ class Program:
         threads_per_item: int = 1,
         block: int = 128,
     ) -> None:
-        """Runs a kernel over `items` work items of about `cost` operations each, and waits."""
+        """Runs a kernel over `items` work items, and waits. `cost` is the operations that one item
+        may take, whatever the data: it sizes the first slice, which nothing has timed."""
         kernel = self._module.get_function(name)
         values = [_argument(argument) for argument in arguments]
         least = max(1, block // threads_per_item)
@@ -78,6 +84,14 @@ class Program:
             cp.cuda.get_current_stream().synchronize()
             growth = _SLICE_SECONDS / max(time.perf_counter() - started, 1e-6)
             first, step = last, max(least, int(step * min(growth, 8)))
+
+
+def scatter(items: int) -> Struct:
+    """A `Scatter`, for work whose cost follows the data's density. Steps of the golden ratio
+    spread any consecutive slice evenly."""
+    runs = items // _SCATTERED_RUN
+    stride = next(s for s in count(int(0.618 * runs) + 1) if math.gcd(s, runs) == 1)
+    return Struct(length=_SCATTERED_RUN, runs=runs, stride=stride)
 
 
 def _argument(value: object) -> object:

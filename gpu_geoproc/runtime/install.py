@@ -31,7 +31,11 @@ class Python:
         # sys.executable may be QGIS itself.
         prefix, name = Path(sys.prefix), "python{}.{}".format(*sys.version_info)
         places = (f"bin/{name}", "python.exe", "Scripts/python.exe", "bin/python3")
-        program = next((str(prefix / p) for p in places if (prefix / p).exists()), "python3")
+        candidates = [prefix / place for place in places]
+        # In a macOS bundle, only the launcher beside QGIS sets up the interpreter's paths.
+        for bundle in (folder for folder in prefix.parents if folder.suffix == ".app"):
+            candidates.insert(0, bundle / "Contents/MacOS/python")
+        program = next((str(path) for path in candidates if path.exists()), "python3")
         kind: Kind = "system"
         if Path("/.flatpak-info").exists():
             kind = "flatpak"

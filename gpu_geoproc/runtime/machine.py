@@ -10,7 +10,7 @@ from typing import Any, Generic
 
 from .devices import STREAMS_IN_SLOT, Slots
 from .errors import BackendError, GeoprocError
-from .probe import explain_failure
+from .probe import explain_solver_failure
 from .progress import checkpoint
 from .work import PieceT, ResultT, Work
 
@@ -69,7 +69,7 @@ class Machine(Generic[PieceT, ResultT]):
                 raise
             except Exception as error:
                 # Only text is kept: the error's frames hold the device memory that is needed back.
-                fault = explain_failure(error)
+                fault = explain_solver_failure(error)
                 may_fit_smaller = cuda.is_out_of_memory(error) and device in self._solvers
             else:
                 outcome.results.append((path, result))

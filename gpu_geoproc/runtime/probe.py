@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
+import traceback
 from dataclasses import dataclass
 
 from .install import Python
@@ -10,6 +11,16 @@ from .install import Python
 # Seconds before a first kernel runs: importing CuPy and creating a context, or a warm start.
 _COLD_START = 1.0
 _WARM_START = 0.004
+_RESTART = "Restart QGIS, or your Python program, to use the GPU again"
+_FATAL_SIGNS = (
+    "illegal",
+    "misaligned",
+    "launchfail",
+    "launch_fail",
+    "timeout",
+    "uncorrectable",
+    "errorassert",
+)
 
 
 @dataclass(frozen=True)
@@ -28,6 +39,13 @@ def start_up_seconds() -> float:
 
 
 def probe_gpu(devices: tuple[int, ...] = (0,)) -> GpuStatus:
+    for device in set(devices) & _working.keys():
+        from . import cuda
+
+        try:
+            cuda.free_bytes(device)
+        except Exception as error:  # CUDA repeats a fatal error at every later call.
+            return GpuStatus(False, f"CUDA has stopped working ({_cause(error)}). {_RESTART}")
     for device in set(devices) - _working.keys():
         try:
             if importlib.util.find_spec("cupy") is None:
@@ -44,9 +62,26 @@ def _install() -> str:
     return Python.running().cupy_advice()
 
 
+def _cause(error: BaseException) -> str:
+    return " ".join(f"{type(error).__name__}: {error}".split())[:400]
+
+
+def explain_solver_failure(error: BaseException) -> str:
+    """A test kernel has run by now, so an error that is not CUDA's is in our own code."""
+    is_of_cuda = isinstance(error, (RuntimeError, MemoryError, OSError, ImportError))
+    if is_of_cuda or type(error).__module__.startswith("cupy"):
+        return explain_failure(error)
+    return (
+        "This is a bug in GPU Geoprocessing, and not a fault of your set-up. Please report it with "
+        f"this traceback:\n{''.join(traceback.format_exception(error))}"
+        "Only the GPU's code is affected"
+    )
+
+
 def explain_failure(error: BaseException) -> str:
-    cause = " ".join(f"{type(error).__name__}: {error}".split())[:400]
+    cause = _cause(error)
     fixes = {
+        **dict.fromkeys(_FATAL_SIGNS, _RESTART),
         "insufficientdriver": "Install or update the NVIDIA driver",
         "libcuda": "Install or update the NVIDIA driver",
         "nodevice": "Check that the machine has an NVIDIA card and CUDA_VISIBLE_DEVICES shows it",

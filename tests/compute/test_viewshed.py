@@ -134,7 +134,7 @@ def expected_outputs(dem, settings):
             axis + 1 + (np.sign(axis - at) * np.floor(abs(axis - at) / ring + 0.5)).astype(int)
             for axis, at in ((rows, row), (columns, column))
         ]
-        edge = visible & np.pad(covered & ~visible, 1)[tuple(outward)]
+        edge = visible & np.pad(covered & (needed > lift), 1)[tuple(outward)]
         layers["count"].append(np.where(covered, visible, np.nan))
         layers["angle"].append(np.where(visible, angle, np.nan))
         layers["height"].append(np.where(covered, needed, np.nan))

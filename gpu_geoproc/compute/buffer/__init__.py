@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from ...runtime.job import Job
 from ...runtime.work import Work
-from ..arrays import Array, as_values, slices, weighted_slices
+from ..arrays import Array, as_floats, as_values, masked_rows, slices, weighted_slices
 from ..geodesy import PLANAR, Ellipsoid, Metric
 from ..wkb import Wkb
 from .pieces import Centres, Options, Ring, Shapes
@@ -37,7 +37,8 @@ def circles(
 ) -> Array:
     """Closed rings of 4 x `segments` edges, clockwise from the east, as (n, vertices, 2). On an
     ellipsoid, points are longitude and latitude and radii metres; longitudes then stay within 180
-    of the centre's, and nothing is cut or densified (`buffer` does that).
+    of the centre's, and nothing is cut or densified (`buffer` does that). A masked point or radius
+    gives NaN.
 
     >>> circles([[10, 20]], 2, segments=1).tolist()
     [[[12.0, 20.0], [10.0, 18.0], [8.0, 20.0], [10.0, 22.0], [12.0, 20.0]]]
@@ -58,15 +59,20 @@ def iter_circles(
 ) -> Iterator[tuple[slice, Array]]:
     """`circles` in blocks that fit the memory budget."""
     job = job or Job()
-    centres = (Metric("geodesic", ellipsoid) if ellipsoid else PLANAR).points(points, "points")
-    everything = Centres(0, centres, as_values(radii, len(centres), "radii"))
+    centres = (Metric("geodesic", ellipsoid) if ellipsoid else PLANAR).points(
+        as_floats(points, 0), "points"
+    )
+    everything = Centres(0, centres, as_values(as_floats(radii, 0), len(centres), "radii"))
+    is_masked = masked_rows(len(centres), points, radii)
     vertices = 4 * Options(segments=segments).segments + 1
     job.choose_backend(len(centres) * vertices * _GEODESIC_VERTEX_SECONDS if ellipsoid else 0)
     piece_bytes = min(job.piece_memory // 2, _GPU_PIECE_BYTES if job.on_gpu else _PIECE_BYTES)
     pieces = map(everything.part, slices(len(centres), piece_bytes / (16 * vertices)))
     work: Work[Centres, Array] = Work(__name__, "Circles", Ring(segments, ellipsoid))
     for piece, rings in job.run(work, pieces, len(centres)):
-        yield slice(piece.start, piece.start + len(rings)), rings
+        rows = slice(piece.start, piece.start + len(rings))
+        rings[is_masked[rows]] = np.nan
+        yield rows, rings
 
 
 def buffer(
@@ -76,7 +82,8 @@ def buffer(
     *,
     job: Job | None = None,
 ) -> Array:
-    """The buffers of Shapely geometries, as multipolygons. None stays None.
+    """The buffers of Shapely geometries, as multipolygons. None stays None, and so does a row
+    whose geometry or distance is masked.
 
     >>> import shapely
     >>> square = shapely.box(0, 0, 4, 4)
@@ -86,10 +93,16 @@ def buffer(
     """
     from . import polygons
 
-    given = polygons.to_wkb(np.asarray(geometries, object))
-    shapes = Shapes(given, as_values(distances, len(given), "distances"))
+    given = polygons.to_wkb(_unmasked(geometries, distances))
+    shapes = Shapes(given, as_values(as_floats(distances, 0), len(given), "distances"))
     buffers = [result for _, result in iter_buffers([shapes], len(given), options, job=job)]
     return polygons.from_wkb(Wkb.join(buffers))
+
+
+def _unmasked(geometries: ArrayLike, numbers: ArrayLike | None) -> Array:
+    shapes = np.array(geometries, object)
+    shapes[masked_rows(len(shapes), geometries, numbers)] = None
+    return shapes
 
 
 def iter_buffers(
@@ -159,6 +172,7 @@ def dissolve(
     """
     from .union import union_by_group
 
-    shapes = np.asarray(geometries, object)
-    numbers = np.zeros(len(shapes), np.int64) if groups is None else np.asarray(groups, np.int64)
+    shapes = _unmasked(geometries, groups)
+    numbers = np.zeros(len(shapes)) if groups is None else as_floats(groups, 0)
+    numbers = numbers.astype(np.int64)
     return union_by_group(shapes, numbers, int(numbers.max(initial=0)) + 1, job or Job())

@@ -20,7 +20,7 @@ from .outline import Paths, outlines
 from .pieces import Options
 from .planar import require_lines
 from .planes import Planes, draw, farthest_drawable, whole_world
-from .polygons import EMPTY, POLYGON, collect, curves_of, polygon_parts, simple_parts, union_rows
+from .polygons import EMPTY, POLYGON, collect, curves_of, simple_parts, union_rows
 
 
 def buffers(
@@ -29,8 +29,16 @@ def buffers(
     require_lines(geometries, options)
     parts, rows = simple_parts(geometries)
     kinds = shapely.get_type_id(parts)
-    areas = _areas(parts[kinds == POLYGON], rows[kinds == POLYGON], len(geometries))
-    boundaries, boundary_rows = seam.true_boundaries(areas, frame)
+    areas, spikes = _areas(parts[kinds == POLYGON], rows[kinds == POLYGON], len(geometries))
+    spikes[distances <= 0] = None
+    boundaries, boundary_rows = (
+        np.append(*both)
+        for both in zip(
+            seam.true_boundaries(areas, frame),
+            simple_parts(spikes),
+            strict=True,
+        )
+    )
 
     # Points and lines have no inside to shrink, but one side of a line may be the other.
     wanted = (kinds != POLYGON) & ((distances[rows] > 0) | options.is_one_sided)
@@ -65,13 +73,16 @@ def buffers(
     return bands
 
 
-def _areas(polygons: Array, rows: Array, count: int) -> Array:
-    """Each row's polygons as one valid multipolygon."""
-    areas = shapely.force_2d(collect(polygons, rows, count))
+def _areas(polygons: Array, rows: Array, count: int) -> tuple[Array, Array]:
+    """Each row's polygons as one valid multipolygon; and the lines and points to which parts of
+    them have collapsed, which grow as a boundary does."""
+    areas, spikes = shapely.force_2d(collect(polygons, rows, count)), np.full(count, None)
     for row in np.flatnonzero(~shapely.is_valid(areas)):
-        mended = polygon_parts(shapely.make_valid(polygons[rows == row]))[0]
-        areas[row] = shapely.union_all(mended) if len(mended) else EMPTY
-    return areas
+        mended, _ = simple_parts(shapely.make_valid(shapely.force_2d(polygons[rows == row])))
+        has_area = shapely.get_type_id(mended) == POLYGON
+        areas[row] = shapely.union_all(mended[has_area]) if has_area.any() else EMPTY
+        spikes[row] = shapely.GeometryCollection(list(mended[~has_area]))
+    return areas, spikes
 
 
 @dataclass(frozen=True)

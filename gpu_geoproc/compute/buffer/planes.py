@@ -77,8 +77,16 @@ def draw(
 
     tolerance = tolerance if frame.is_lonlat else tolerance / 2
     lonlat = Frame(frame.ellipsoid)
+    # Vertices that the map's own frame added later would lie on a chord, and not on the circle.
+    shown_on = frame if are_circles and not frame.is_lonlat else None
     traced, _ = refine(
-        curves_of(rings), locate, lonlat, tolerance[polygon], through_seam=True, snap=snap
+        curves_of(rings),
+        locate,
+        lonlat,
+        tolerance[polygon],
+        through_seam=True,
+        snap=snap,
+        shown_on=shown_on,
     )
     return _from_lonlat(enclosed(traced, polygon, is_large), frame, tolerance), plane
 

@@ -1,4 +1,7 @@
-"""Distances between two sets of points: the matrix, each input's neighbours, or a summary."""
+"""Distances between two sets of points: the matrix, each input's neighbours, or a summary.
+
+A masked point has NaN for its distances, has no neighbours and is nobody's neighbour.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +15,7 @@ from numpy.typing import ArrayLike
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ...runtime.work import Work
-from ..arrays import Array, slices, weighted_slices
+from ..arrays import Array, as_floats, masked_rows, slices, spread, weighted_slices
 from ..geodesy import PLANAR, Metric
 from ..neighbours import Neighbourhood
 from .lines import connecting_lines
@@ -57,7 +60,7 @@ def matrix(
     [[5.0, 1.0]]
     """
     plan = _Plan(inputs, targets, Options(metric), job)
-    return plan.gather(plan.run("Matrix", plan.dense_blocks(16)), len(plan.targets.points))
+    return plan.gather(plan.matrix_blocks(16), len(plan.has_target))
 
 
 def iter_matrix(
@@ -65,7 +68,7 @@ def iter_matrix(
 ) -> Iterator[tuple[slice, Array]]:
     """The matrix in blocks of rows that fit the memory budget."""
     plan = _Plan(inputs, targets, Options(metric), job)
-    return plan.run("Matrix", plan.dense_blocks(_BYTES_PER_PAIR // 4))
+    return plan.matrix_blocks(_BYTES_PER_PAIR // 4)
 
 
 def summary(
@@ -122,6 +125,10 @@ def iter_neighbours(
         counts = plan.counts() if counts is None else counts
         blocks = weighted_slices(counts + 1, min(plan.job.piece_memory / _BYTES_PER_PAIR, 2**17))
     for rows, pairs in plan.run("AllPairs" if hood.is_everything else "NearPairs", blocks):
+        if not plan.has_input[rows].all():
+            wanted = plan.has_input[rows][pairs.inputs]
+            counts = pairs.counts * plan.has_input[rows]
+            pairs = Pairs(counts, pairs.targets[wanted], pairs.distances[wanted])
         yield rows, pairs if plan.kept is None else replace(pairs, targets=plan.kept[pairs.targets])
 
 
@@ -133,16 +140,19 @@ class _Plan:
     ) -> None:
         metric = options.metric
         self.job = job or Job()
-        self.inputs = metric.points(inputs, "inputs")
-        points = metric.points(targets, "targets")
-        if not len(points):
+        # A masked input is measured from 0, 0, and its results are then blanked.
+        self.inputs = metric.points(as_floats(inputs, 0), "inputs")
+        points = metric.points(as_floats(targets, 0), "targets")
+        self.has_input = ~masked_rows(len(self.inputs), inputs)
+        self.has_target = ~masked_rows(len(points), targets)
+        if not self.has_target.any():
             raise InputError("There are no targets. Give at least one target point.")
         self.own = None if options.own is None else np.asarray(options.own, np.int64)
         if self.own is not None and self.own.shape != (len(self.inputs),):
             raise InputError("`own` must hold one target index for each input.")
 
-        hood = Neighbourhood.of(options.nearest, options.limit, len(points))
-        self.kept = spare_duplicates(points, hood.count + 1) if hood.count else None
+        hood = Neighbourhood.of(options.nearest, options.limit, int(self.has_target.sum()))
+        self.kept = self._targets_needed(points, hood)
         if self.kept is not None:
             renumbered = np.full(len(points) + 1, -1)
             renumbered[self.kept] = np.arange(len(self.kept))
@@ -158,6 +168,20 @@ class _Plan:
         seconds = len(self.inputs) * self._row_seconds
         seconds += len(points) * _SECONDS_PER_INDEXED_TARGET * (not hood.is_everything)
         self.job.choose_backend(seconds, most_threads=threads, may_travel=True)
+
+    def _targets_needed(self, points: Array, hood: Neighbourhood) -> Array | None:
+        """Their indexes, or None for all."""
+        present = None if self.has_target.all() else np.flatnonzero(self.has_target)
+        points = points if present is None else points[present]
+        spared = spare_duplicates(points, hood.count + 1) if hood.count else None
+        if present is None or spared is None:
+            return spared if present is None else present
+        return present[spared]
+
+    def matrix_blocks(self, bytes_per_pair: int) -> Iterator[tuple[slice, Array]]:
+        for rows, block in self.run("Matrix", self.dense_blocks(bytes_per_pair)):
+            block[~self.has_input[rows]] = np.nan
+            yield rows, spread(block.T, self.has_target).T
 
     def dense_blocks(self, bytes_per_pair: int) -> Iterator[slice]:
         return self._blocks(bytes_per_pair * len(self.targets.points))
@@ -184,14 +208,16 @@ class _Plan:
         table = np.empty((len(self.inputs), columns))
         for rows, block in results:
             table[rows] = block
+        table[~self.has_input] = np.nan
         return table
 
     def counts(self) -> Array:
         hood = self.targets.hood
-        counts = np.full(len(self.inputs), len(self.targets.points))
+        counts = np.full(len(self.inputs), len(self.targets.points), np.int64)
         if hood.limit < np.inf:
             for rows, block in self.run("Counts", self.search_blocks(8)):
                 counts[rows] = block
         elif self.own is not None:
             counts -= self.own >= 0
+        counts[~self.has_input] = 0
         return np.minimum(counts, hood.count) if hood.count else counts

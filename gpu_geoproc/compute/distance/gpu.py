@@ -7,7 +7,7 @@ import cupy as cp
 from ...runtime import cuda
 from ..arrays import Array, offsets_of
 from ..geodesy.gpu import metric_struct, pair_cost, upload_places
-from ..neighbours.gpu import build_tree, search_struct, z_order
+from ..neighbours.gpu import build_tree, search_cost, search_struct, z_order
 from .pairs import Pairs, Rows, Targets
 
 _PROGRAM = cuda.Program(__file__)
@@ -63,12 +63,15 @@ class _Near:
     def __init__(self, targets: Targets) -> None:
         self._targets = targets
         self._tree = build_tree(targets.metric, targets.points[:, None])
-        self._cost = (targets.hood.count or 100) * (pair_cost(targets.metric) + 500)
+        self._cost = search_cost(targets.metric, targets.hood.count or len(targets.points))
 
     def _queries(self, rows: Rows) -> tuple[cuda.Struct, ...]:
         points = cuda.upload(rows.points)
         queries = cuda.Struct(
-            points=points, order=z_order(rows.points, points), own=_upload_own(rows)
+            points=points,
+            order=z_order(rows.points, points),
+            own=_upload_own(rows),
+            scatter=cuda.scatter(len(points)),
         )
         search = search_struct(self._targets.hood, len(points))
         return self._tree, metric_struct(self._targets.metric), search, queries

@@ -53,6 +53,7 @@ struct Queries {
     const double* points;
     const i64* order;  // Along a Z curve, so that a warp walks one part of the tree.
     const i64* own;
+    Scatter scatter;
 };
 
 struct Query {
@@ -61,7 +62,7 @@ struct Query {
     const i64* target_order;
 
     DEVICE Query(const Queries& queries, i64 i, const Tree& tree, Metric metric)
-        : row(queries.order[i]),
+        : row(queries.order[queries.scatter.item(i)]),
           own(queries.own ? queries.own[row] : -1),
           place(make_place(metric, queries.points[2 * row], queries.points[2 * row + 1])),
           target_order(tree.order) {}

@@ -28,16 +28,16 @@ class Geodesics:
 
     def direct(self, lon: Array, lat: Array, azimuth: Array, metres: Array) -> tuple[Array, Array]:
         shape, flat = flattened(lon, lat, azimuth, metres)
-        lon, lat, _ = self._geod.fwd(*flat, inplace=True)
+        lon, lat, _ = self._geod.fwd(*flat)
         return np.reshape(lon, shape), np.reshape(lat, shape)
 
     def inverse(self, lon1: Array, lat1: Array, lon2: Array, lat2: Array) -> tuple[Array, Array]:
         shape, flat = flattened(lon1, lat1, lon2, lat2)
-        azimuth, _, metres = self._geod.inv(*flat, inplace=True)
+        azimuth, _, metres = self._geod.inv(*flat)
         return np.reshape(azimuth, shape), np.reshape(metres, shape)
 
 
 def flattened(*arrays: Array) -> tuple[tuple[int, ...], list[Array]]:
-    """The broadcast shape, and a flat float64 copy of each array."""
+    """The broadcast shape, and each array as flat float64."""
     broadcast = np.broadcast_arrays(*arrays)
-    return broadcast[0].shape, [np.array(a, np.float64, order="C").ravel() for a in broadcast]
+    return broadcast[0].shape, [np.ascontiguousarray(a, np.float64).ravel() for a in broadcast]

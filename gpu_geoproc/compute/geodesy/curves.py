@@ -98,10 +98,12 @@ def refine(
     *,
     through_seam: bool = False,
     snap: Locate | None = None,
+    shown_on: Frame | None = None,
 ) -> tuple[Curves, Array]:
     """Subdivides until the frame draws each edge within its curve's `tolerance` in metres. Gives
     the curves in longitude and latitude, and a mask of those that the frame cannot draw. With
-    `through_seam` an edge may cross the seam, to be cut there later."""
+    `through_seam` an edge may cross the seam, to be cut there later. Curves that will be refined
+    again for the frame `shown_on` get the vertices that it needs already."""
     failed = np.zeros(len(tolerance), bool)
 
     def image(given: Array, owners: Array) -> Array:
@@ -125,6 +127,15 @@ def refine(
             drawn = np.where(crosses, between[:, :2], frame.to_lonlat(between[:, 2:]))
             true = locate(edges.at(share), edges.owners)
             error = np.maximum(error, ground_gap(frame.ellipsoid, true, drawn))
+            if shown_on:
+                start, end = (
+                    shown_on.from_lonlat(e[:, :2]) for e in (edges.start_image, edges.end_image)
+                )
+                shown = shown_on.to_lonlat(start + share * (end - start))
+                if snap:  # The halves of a cut edge bend less than its chord falls short.
+                    snapped = locate(snap(edges.at(share), edges.owners), edges.owners)
+                    shown = np.where(crosses, snapped, shown)
+                error = np.fmax(error, ground_gap(frame.ellipsoid, between[:, :2], shown))
         return ~lost & ~(error <= PROBED_SHARE * tolerance[edges.owners])
 
     traced = subdivide(curves, image, is_wrong, snap)

@@ -1,7 +1,8 @@
 """Inverse distance weighting: sum(w z) / sum(w), with w = (d^2 + smoothing^2)^(-power / 2).
 
 Over all samples this runs in close to linear time (see `far_field`), and differs from a direct
-float64 sum by at most 1e-5 of the values' range. Neighbourhoods are exact.
+float64 sum by at most 1e-5 of the values' range. Neighbourhoods are exact. A sample whose
+place or value is masked is left out.
 """
 
 from __future__ import annotations
@@ -16,7 +17,16 @@ from numpy.typing import ArrayLike
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ...runtime.work import Work
-from ..arrays import Array, as_points, morton_order, slices
+from ..arrays import (
+    Array,
+    as_floats,
+    as_points,
+    as_values,
+    masked_rows,
+    morton_order,
+    slices,
+    spread,
+)
 from ..grid import Grid, Window
 from .problem import Cells, Options, Problem, Spots
 
@@ -56,11 +66,27 @@ def iter_tiles(
     """`on_grid` in tiles that fit the memory budget."""
     job = job or Job()
     corners = grid.centres(np.array([0, grid.rows - 1]), np.array([0, grid.columns - 1]))
+    points, values, _ = _unmasked(points, values)
     problem = Problem.of(points, values, options, np.column_stack(corners), grid)
+    problem, _ = problem.with_stacks_merged()
     _choose_backend(job, problem, grid.window.cells)
     pieces = map(Cells, _windows(problem, grid, job))
     work: Work[Cells, Array] = Work(__name__, problem.solver, problem)
     return ((piece.window, tile) for piece, tile in job.run(work, pieces, grid.window.cells))
+
+
+def _unmasked(points: ArrayLike, values: ArrayLike) -> tuple[ArrayLike, ArrayLike, Array]:
+    """The samples that are whole, and a mask of them."""
+    is_whole = ~masked_rows(len(np.atleast_1d(points)), points, values)
+    if is_whole.all():
+        return points, values, is_whole
+    numbers = as_values(as_floats(values, 0), len(is_whole), "values")
+    return as_floats(points)[is_whole], numbers[is_whole], is_whole
+
+
+def _bytes_per_target(problem: Problem, job: Job) -> int:
+    """A kernel keeps each target's nearest distances."""
+    return _BYTES_PER_TARGET + 8 * problem.hood.count * job.on_gpu
 
 
 def _choose_backend(job: Job, problem: Problem, targets: int, runs: int = 1) -> None:
@@ -69,7 +95,7 @@ def _choose_backend(job: Job, problem: Problem, targets: int, runs: int = 1) -> 
 
 
 def _windows(problem: Problem, grid: Grid, job: Job) -> Iterator[Window]:
-    cells = job.piece_memory / _BYTES_PER_TARGET
+    cells = job.piece_memory / _bytes_per_target(problem, job)
     if job.on_gpu:
         cells = min(cells, 2048**2, max(4 * job.share_of(grid.window.cells) - 1, 128**2))
     elif problem.solver == "FarField":
@@ -77,7 +103,9 @@ def _windows(problem: Problem, grid: Grid, job: Job) -> Iterator[Window]:
         cells = min(cells, max(grid.window.cells / (2 * job.workers), 256**2))
     else:
         cells = min(cells, 256**2)
-    side = 1 << max(5, int(math.log2(max(cells, 1)) / 2))
+    side = 1 << max(
+        0 if job.on_gpu and problem.hood.count else 5, int(math.log2(max(cells, 1)) / 2)
+    )
     windows = grid.window.tiles(side, side)
     if job.on_gpu or problem.solver != "FarField" or job.workers == 1:
         return windows
@@ -111,17 +139,25 @@ def at_points(
     [15.0, nan]
     """
     job = job or Job()
-    places = as_points(points if targets is None else targets, "targets")
+    points, values, is_wanted = _unmasked(points, values)
+    if targets is not None:
+        is_wanted = ~masked_rows(len(np.atleast_1d(targets)), targets)
+    places = as_points(points if targets is None else as_floats(targets, 0), "targets")
+    places = places if targets is None or is_wanted.all() else places[is_wanted]
     problem = Problem.of(points, values, options, places, leave_one_out=targets is None)
+    problem, known = problem.with_stacks_merged()
     _choose_backend(job, problem, len(places))
-    step = min(job.piece_memory / _BYTES_PER_TARGET, max(256, job.share_of(len(places))))
+
+    estimates = np.full(len(places), np.nan) if known is None else known
     order = morton_order(places)
-    pieces = (Spots(order[rows], places[order[rows]]) for rows in slices(len(places), step))
+    order = order[np.isnan(estimates[order])]
+    most = job.piece_memory / _bytes_per_target(problem, job)
+    step = min(most, max(256, job.share_of(len(order))))
+    pieces = (Spots(order[rows], places[order[rows]]) for rows in slices(len(order), step))
     work: Work[Spots, Array] = Work(__name__, problem.solver, problem)
-    estimates = np.empty(len(places))
-    for piece, block in job.run(work, pieces, len(places)):
+    for piece, block in job.run(work, pieces, len(order)):
         estimates[piece.numbers] = block[0]
-    return estimates
+    return spread(estimates, is_wanted)
 
 
 @dataclass(frozen=True)
@@ -157,6 +193,7 @@ def cross_validate(
         raise InputError(
             "There is nothing to try. Give at least one power and one neighbour count."
         )
+    points, values, is_whole = _unmasked(points, values)
     samples = as_points(points, "samples")
     first = Problem.of(samples, values, candidates[0], samples)
     _choose_backend(job, first, len(samples), len(candidates))
@@ -176,4 +213,4 @@ def cross_validate(
         best = min(trials, key=lambda trial: trial.rmse)
         if best is trials[-1]:
             best_estimates = estimates
-    return trials, best, best_estimates
+    return trials, best, spread(best_estimates, is_whole)

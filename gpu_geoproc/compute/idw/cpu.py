@@ -37,9 +37,9 @@ class Neighbours:
         means = np.empty(len(queries))
         with np.errstate(all="ignore"):
             for found in self._index.search(queries, sites.own, groups, screen):
-                block = weighted_means(
-                    found.distances, problem.values[found.candidates], problem.options
-                )
+                values = problem.values[found.candidates]
+                masses = None if problem.masses is None else problem.masses[found.candidates]
+                block = weighted_means(found.distances, values, problem.options, masses)
                 means[found.queries[found.settled]] = block[found.settled]
         means[off_earth] = np.nan
         return problem.restore(means).reshape(sites.shape)

@@ -206,7 +206,7 @@ KERNEL finish(i64 first, i64 last, Metric metric, Weighting weighting,
         for (i64 k = offsets[tile]; k < offsets[tile + 1]; ++k)
             if (near[k] != targets.itself(tile, t))
                 careful.add(distance_between(metric, target, places[near[k]]),
-                            weighting.values[near[k]], weighting);
+                            weighting.values[near[k]], 1.0, weighting);
         mean = careful.sum / careful.total;
     }
     out[targets.row(tile, t) * columns + targets.column(tile, t)] = weighting.restore(mean);

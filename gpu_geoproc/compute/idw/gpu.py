@@ -10,9 +10,9 @@ import numpy as np
 from ...runtime import cuda
 from ..arrays import Array, offsets_of
 from ..geodesy import PLANAR
-from ..geodesy.gpu import metric_struct, pair_cost, upload_places
+from ..geodesy.gpu import metric_struct, upload_places
 from ..neighbours.gpu import build_tree as build_index
-from ..neighbours.gpu import search_struct
+from ..neighbours.gpu import search_cost, search_struct
 from .far_field import Level, Lists, build_tree, chebyshev_nodes
 from .problem import Cells, Problem, Spots
 from .weights import exact_below
@@ -55,6 +55,7 @@ class Neighbours:
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
         self._weighting = _weighting(problem)
+        self._masses = None if problem.masses is None else cuda.upload(problem.masses)
         self._index = build_index(problem.options.metric, problem.points[:, None])
         has_barriers = len(problem.barriers) > 0
         self._segments = build_index(
@@ -66,14 +67,17 @@ class Neighbours:
         problem, hood = self._problem, self._problem.hood
         sites = problem.sites(piece)
         out = cp.empty(sites.shape)
-        pairs = len(problem.points) if hood.is_everything else hood.count or 200
+        is_bounded = hood.count and not len(problem.barriers)
+        visited = hood.count if is_bounded else len(problem.points)
         _NEIGHBOURS.launch(
             "estimate",
             out.size,
+            cuda.scatter(out.size),
             self._index,
             metric_struct(problem.options.metric),
             search_struct(hood, out.size),
             self._weighting,
+            self._masses,
             problem.options.min_points,
             self._segments,
             self._on_map,
@@ -83,7 +87,7 @@ class Neighbours:
             None if sites.own is None else cuda.upload(sites.own),
             sites.shape[1],
             out,
-            cost=pairs * (pair_cost(problem.options.metric) + 500),
+            cost=search_cost(problem.options.metric, visited),
         )
         return cuda.download(out)
 

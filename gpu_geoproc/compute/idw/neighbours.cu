@@ -2,14 +2,15 @@
 #include "barriers.cuh"
 #include "weights.cuh"
 
-// `samples_on_map` is null where there are no barriers.
-KERNEL ROOM_FOR(4) estimate(i64 first, i64 last, Tree tree, Metric metric, Search search,
-                            Weighting weighting, i64 min_points, Tree segments,
+// `samples_on_map` is null where there are no barriers, and `masses` where all are 1.
+KERNEL ROOM_FOR(4) estimate(i64 first, i64 last, Scatter scatter, Tree tree, Metric metric,
+                            Search search, Weighting weighting, const double* __restrict__ masses,
+                            i64 min_points, Tree segments,
                             const double2* __restrict__ samples_on_map, double period,
                             Lattice located, Lattice on_map, const i64* __restrict__ own,
                             i64 columns, double* __restrict__ out) {
-    const i64 i = first + thread_index(), row = i / columns, column = i % columns;
-    if (i >= last) return;
+    if (first + thread_index() >= last) return;
+    const i64 i = scatter.item(first + thread_index()), row = i / columns, column = i % columns;
     const double x = located.x.at(0, row, column), y = located.y.at(0, row, column);
     out[i] = NOT_A_NUMBER;
     if (isnan(x + y)) return;
@@ -27,7 +28,8 @@ KERNEL ROOM_FOR(4) estimate(i64 first, i64 last, Tree tree, Metric metric, Searc
     const double bound = neighbourhood_bound(tree, metric, target, search, i, usable);
     WeightedMean mean;
     for_each_within(tree, metric, target, bound, usable, [&](i64 item, double distance) {
-        mean.add(distance, weighting.values[tree.order[item]], weighting);
+        const i64 sample = tree.order[item];
+        mean.add(distance, weighting.values[sample], masses ? masses[sample] : 1.0, weighting);
     });
     if (mean.count >= min_points) out[i] = weighting.restore(mean.sum / mean.total);
 }

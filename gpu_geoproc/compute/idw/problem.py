@@ -3,17 +3,29 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ...runtime.errors import InputError
 from ...runtime.work import Piece
-from ..arrays import Array, as_points, as_values, bounds_of, halves, require_finite
+from ..arrays import (
+    Array,
+    as_floats,
+    as_points,
+    as_values,
+    bounds_of,
+    halves,
+    masked_rows,
+    offsets_of,
+    owners_of,
+    require_finite,
+)
 from ..geodesy import LONLAT, PLANAR, Frame, Metric
 from ..grid import Grid, Window
 from ..neighbours import Neighbourhood
+from . import stacks
 
 HIGHEST_FAR_FIELD_POWER = 30
 
@@ -102,6 +114,10 @@ class Problem:
     barriers: Array
     grid: Grid | None
     leave_one_out: bool
+    masses: Array | None = None
+    """How many of the given samples each stands for, if some were merged."""
+    numbers: Array | None = None
+    """Then, for each given sample, its index here."""
 
     @classmethod
     def of(
@@ -131,12 +147,7 @@ class Problem:
             np.vstack([np.reshape(bounds_of(on_map), (2, 2)), targets])
         )
         longest = math.hypot(xmax - xmin, ymax - ymin) if metric.is_planar else 2 * metric.surface.a
-        barriers = (
-            np.zeros(0) if options.barriers is None else np.asarray(options.barriers, np.float64)
-        )
-        barriers = require_finite(barriers, "barriers").reshape(-1, 2, 2)
-        if period := _period(options):
-            barriers = np.vstack([barriers + np.array([lap * period, 0]) for lap in (-1, 0, 1)])
+        barriers = _barriers(options, xmin, xmax)
         return cls(
             options,
             Neighbourhood.of(options.neighbours, options.radius, len(on_map)),
@@ -151,6 +162,27 @@ class Problem:
             grid,
             leave_one_out,
         )
+
+    def with_stacks_merged(self) -> tuple[Problem, Array | None]:
+        """And, to leave one out, the estimates of the samples in stacks; NaN for the others."""
+        options, hood = self.options, self.hood
+        # A sample of a stack is estimated from that stack alone, unless smoothing lets in a radius.
+        looks_further = self.leave_one_out and options.smoothing and not hood.count
+        if hood.is_everything or looks_further:
+            return self, None
+        keep = max(hood.count, options.min_points) + 1
+        alone_in = (options.metric, self.points) if self.leave_one_out else None
+        if (found := stacks.merged(self.on_map, self.values, keep, alone_in)) is None:
+            return self, None
+        problem = replace(
+            self,
+            on_map=self.on_map[found.kept],
+            points=self.points[found.kept],
+            values=found.values,
+            masses=found.masses,
+            numbers=np.searchsorted(found.kept, np.arange(len(self.points))),
+        )
+        return problem, self.restore(found.means_of_others) if self.leave_one_out else None
 
     @property
     def solver(self) -> str:
@@ -181,7 +213,10 @@ class Problem:
     def sites(self, piece: Cells | Spots) -> Sites:
         if isinstance(piece, Spots):
             x, y = np.ascontiguousarray(piece.points.T)[:, None]
-            return Sites(x, y, *self.locate(x, y), piece.numbers if self.leave_one_out else None)
+            own = piece.numbers if self.leave_one_out else None
+            if own is not None and self.numbers is not None:
+                own = self.numbers[own]
+            return Sites(x, y, *self.locate(x, y), own)
         if self.grid is None:
             raise InputError("Cells need a grid.")
         x, y = self.grid.centres(*piece.window.indexes())
@@ -190,6 +225,21 @@ class Problem:
     def restore(self, means: Array) -> Array:
         """From weighted means of `values` to estimates."""
         return np.clip(self.middle + self.spread * means, *self.limits)
+
+
+def _barriers(options: Options, xmin: float, xmax: float) -> Array:
+    """On a map that wraps, a copy in every lap that a line to a sample may enter."""
+    given = np.zeros(0) if options.barriers is None else as_floats(options.barriers)
+    segments = given.reshape(-1, 2, 2)
+    segments = require_finite(segments[~masked_rows(len(segments), options.barriers)], "barriers")
+    if not (period := _period(options)):
+        return segments
+    west, east = xmin - period / 2, xmax + period / 2
+    first = np.ceil((west - segments[..., 0].max(axis=1)) / period)
+    counts = (np.floor((east - segments[..., 0].min(axis=1)) / period) - first + 1).astype(np.int64)
+    segment = owners_of(counts)
+    laps = first[segment] + np.arange(len(segment)) - offsets_of(counts)[segment]
+    return segments[segment] + laps[:, None, None] * [period, 0]
 
 
 def _period(options: Options) -> float:

@@ -36,7 +36,7 @@ struct WeightedMean {
     double least = INF, sum = 0, total = 0;
     i64 count = 0;
 
-    DEVICE void add(double distance, double value, const Weighting& weighting) {
+    DEVICE void add(double distance, double value, double mass, const Weighting& weighting) {
         const double squared = distance * distance + weighting.smoothing * weighting.smoothing;
         const double smaller = fmin(squared, least), larger = fmax(squared, least);
         const double ratio = smaller == larger ? 1.0
@@ -44,9 +44,9 @@ struct WeightedMean {
                                  ? 0.0
                                  : inverse_power(larger / smaller, weighting.power);
         if (squared < least)
-            sum = sum * ratio + value, total = total * ratio + 1;
+            sum = sum * ratio + mass * value, total = total * ratio + mass;
         else
-            sum += ratio * value, total += ratio;
+            sum += ratio * mass * value, total += ratio * mass;
         least = smaller, ++count;
     }
 };

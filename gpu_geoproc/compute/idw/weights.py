@@ -22,9 +22,12 @@ def inverse_power(squared: Array, power: float) -> Array:
     return np.exp(squared, out=squared)
 
 
-def weighted_means(distances: Array, values: Array, options: Options) -> Array:
+def weighted_means(
+    distances: Array, values: Array, options: Options, masses: Array | None = None
+) -> Array:
     """Means of (g, k) values over (g, m, k) distances, which are infinite for unused samples.
-    Weights are relative to the nearest sample's, so that no power can overflow them."""
+    Weights are relative to the nearest sample's, so that no power can overflow them. A mass is
+    the number of samples that a value stands for."""
     squared = distances * distances
     if options.smoothing:
         squared += options.smoothing**2
@@ -34,7 +37,8 @@ def weighted_means(distances: Array, values: Array, options: Options) -> Array:
     squared /= least[..., None]
     weights = inverse_power(squared, options.power) if options.power else used.astype(np.float64)
     weights[on_sample] = coincident
-    sums = weights @ np.stack([values, np.ones(values.shape)], axis=-1)
+    terms = [values, np.ones(values.shape)] if masses is None else [values * masses, masses]
+    sums = weights @ np.stack(terms, axis=-1)
     means = sums[..., 0] / sums[..., 1]
     if options.min_points > 1:
         means[used.sum(axis=-1) < options.min_points] = np.nan

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ...runtime.work import Work
-from ..arrays import Array, as_values, require_finite
+from ..arrays import Array, as_floats, as_values, masked_rows, require_finite, spread
 from ..geodesy import GREAT_CIRCLE
 from .lloyd import Clustering, Data, Options, Start
 
@@ -29,19 +29,21 @@ def cluster(
     job: Job | None = None,
 ) -> Clustering:
     """Groups the rows of `points`. Clusters are numbered by their first row. There are fewer than
-    asked for only if there are fewer distinct points.
+    asked for only if there are fewer distinct points. A row with a masked entry gets the label -1.
 
     >>> found = cluster([[0, 0], [9, 9], [0, 2], [9, 7]], 2)
     >>> found.labels.tolist(), found.centres.round(6).tolist()
     ([0, 1, 0, 1], [[0.0, 1.0], [9.0, 8.0]])
     """
     job = job or Job()
-    values = require_finite(np.asarray(points, np.float64), "points")
-    if values.ndim != 2 or not values.size:
+    values = require_finite(as_floats(points, 0), "points")
+    if values.ndim != 2 or not values.size or masked_rows(len(values), points, weights).all():
         raise InputError("There is nothing to cluster. Give a table with a row for each point.")
     if clusters < 1:
         raise InputError(f"The number of clusters is {clusters}. Give 1 or more.")
-    mass = as_values(1.0 if weights is None else weights, len(values), "weights")
+    mass = as_values(1.0 if weights is None else as_floats(weights, 0), len(values), "weights")
+    if not (is_whole := ~masked_rows(len(values), points, weights)).all():
+        values, mass = values[is_whole], mass[is_whole]
     if mass.min() < 0 or mass.max() == 0:
         raise InputError("Weights must not be negative, and at least one must be above 0.")
 
@@ -74,7 +76,8 @@ def cluster(
     if options.on_sphere:
         centres, scale = lonlat_of(centres), GREAT_CIRCLE.surface.a
     inertia = best.inertia * scale**2 * float(mass.sum())
-    return Clustering(np.argsort(by_first_row)[labels], centres, inertia, best.converged)
+    labels = spread(np.argsort(by_first_row)[labels], is_whole, -1)
+    return Clustering(labels, centres, inertia, best.converged)
 
 
 def lonlat_of(directions: Array) -> Array:

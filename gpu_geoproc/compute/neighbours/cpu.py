@@ -60,6 +60,7 @@ class Index:
         width = narrowest if todo.shape[1] == 1 else 3 * narrowest
         while len(todo):
             width = total if self._hood.is_everything else min(width, total)
+            todo = _divided(todo, _BLOCK_PAIRS // width)
             # Where samples are dense, queries are better off alone; but a screen costs per group.
             disband = bool(count) and todo.shape[1] > 1 and screen is None and width < total
             unsettled = []
@@ -140,3 +141,11 @@ class Index:
         distances = np.full(wanted.shape, np.inf)
         distances[wanted] = metric.distance(points[g, m, 0], points[g, m, 1], x[g, k], y[g, k])
         return distances
+
+
+def _divided(groups: Array, most: int) -> Array:
+    """Equal parts of each group, with at most this many queries, or one."""
+    size = groups.shape[1]
+    return groups.reshape(
+        -1, next(n for n in range(min(size, max(most, 1)), 0, -1) if not size % n)
+    )

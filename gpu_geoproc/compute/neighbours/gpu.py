@@ -8,7 +8,7 @@ import cupy as cp
 from ...runtime import cuda
 from ..arrays import Array, morton_scale
 from ..geodesy import Metric
-from ..geodesy.gpu import metric_struct
+from ..geodesy.gpu import metric_struct, pair_cost
 from . import Neighbourhood
 
 _PROGRAM = cuda.Program(__file__)
@@ -37,6 +37,11 @@ def build_tree(metric: Metric, items: Array) -> cuda.Struct:
         _PROGRAM.launch("join_boxes", level, boxes, level)
         level //= 2
     return tree
+
+
+def search_cost(metric: Metric, most_visited: int) -> float:
+    """Operations for one query. A radius may hold every point, and barriers may hide them all."""
+    return most_visited * (pair_cost(metric) + 500)
 
 
 def search_struct(hood: Neighbourhood, queries: int) -> cuda.Struct:

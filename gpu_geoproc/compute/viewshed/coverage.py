@@ -13,6 +13,7 @@ from ...runtime.job import Job
 from ...runtime.work import Work
 from ..arrays import Array, halves, morton_order, paired, weighted_slices
 from ..grid import Window
+from . import voids
 from .observers import Observers, make_eyes, range_of
 from .pieces import (
     DIRECTION_BITS,
@@ -43,7 +44,7 @@ def viewshed(
     - `count`: how many observers see the cell.
     - `angle`: the greatest vertical angle at which one does, in degrees.
     - `height`: the least height above ground at which one does.
-    - `horizon`: 1 where one sees the cell but not the next one outward.
+    - `horizon`: 1 where one sees the cell, and terrain hides the next one outward.
     - `nearest`: the index of the nearest one who sees it.
 
     >>> terrain = Terrain.from_array([[0, 0, 5, 0, 20]], 10)
@@ -51,8 +52,11 @@ def viewshed(
     [[1.0, 1.0, 1.0, 0.0, 1.0]]
     """
     values = np.full(terrain.grid.window.shape, np.nan, np.float32)
-    for window, tile in Coverage(terrain, observers).tiles(output, job=job):
+    job, coverage = job or Job(), Coverage(terrain, observers)
+    for window, tile in coverage.tiles(output, job=job):
         values[window.within()] = tile
+    if coverage.crosses_voids:
+        job.monitor.warn(voids.WARNING)
     return values
 
 
@@ -66,6 +70,8 @@ class Coverage:
         self.outside, self.on_void = ~inside, inside & ~self.usable
         self.areas = np.where(self.usable, 0.0, np.nan)
         """Square metres that each observer sees, after `tiles(with_areas=True)`."""
+        self.crosses_voids = False
+        """Whether a sight line has passed over a cell without data, after `tiles`."""
         if not self.usable.any():
             raise InputError(
                 f"No observer stands on the DEM: {self.outside.sum()} outside it, "
@@ -80,6 +86,22 @@ class Coverage:
     def window(self, only: int | None = None) -> Window:
         """The cells in range of any observer, or of one."""
         return range_of(self._chosen(only))
+
+    def reaches_past_edge(self) -> Array:
+        """The observers with a limited range that takes in cells beyond the DEM."""
+        eyes, grid, ground = self._eyes, self._terrain.grid, self._terrain.ground
+        row, column = eyes["row"].astype(np.int64), eyes["column"].astype(np.int64)
+        width, height = ground.cell_sizes(row)
+        reaches = np.zeros(len(eyes), bool)
+        for touches, edge, step in (
+            (eyes["top"] == 0, (0 * row, column), height),
+            (eyes["bottom"] == grid.rows, (0 * row + grid.rows - 1, column), height),
+            (eyes["left"] == 0, (row, 0 * column), width),
+            (eyes["right"] == grid.columns, (row, 0 * column + grid.columns - 1), width),
+        ):
+            beyond = np.sqrt(ground.squared_distances(eyes, *edge)) + step
+            reaches |= touches & (beyond <= eyes["max_distance"])
+        return reaches & self.usable & np.isfinite(eyes["max_distance"])
 
     def straight_range(self) -> float | None:
         """If some sight lines stray over a cell from the geodesic, the range from which they
@@ -150,7 +172,7 @@ class Coverage:
         )
         # A kernel's time does not depend on how the targets are cut, but a sweep's does.
         if job.on_gpu and is_filled and (bands := _corridor(region, eyes, patch_cells)):
-            yield from _tiled(self._terrain.patch(bands), eyes, region, tile_cells, job)
+            yield from _tiled(self._patch(bands, eyes, region), eyes, region, tile_cells, job)
             return
         is_small = is_filled and region.cells <= tile_cells
         groups = _groups(region, eyes, patch_cells) if is_small else None
@@ -160,8 +182,13 @@ class Coverage:
             return
         for members, bands in groups:
             job.check_cancelled()
-            views = Views(self._terrain.patch(bands), members, region & range_of(members), region)
-            yield from _shared_out(views, job)
+            held = self._patch(bands, members, region)
+            yield from _shared_out(Views(held, members, region & range_of(members), region), job)
+
+    def _patch(self, bands: list[Window], eyes: Array, region: Window) -> Patch:
+        patch, ground = self._terrain.patch(bands), self._terrain.ground
+        self.crosses_voids = self.crosses_voids or voids.are_crossed(patch, ground, eyes, region)
+        return patch
 
 
 def _without_patch(views: Views, found: tuple[Tally, Array]) -> tuple[Window, Array, Tally, Array]:

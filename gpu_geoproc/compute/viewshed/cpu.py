@@ -61,7 +61,7 @@ class Viewer:
                 output, visible
             )
             if output == "horizon":
-                values = visible & _outward(covered & ~visible, eye, around)
+                values = visible & _outward(covered & ~found, eye, around)
                 values, covered, visible = (
                     a[strip.within(around)] for a in (values, covered, visible)
                 )
@@ -130,8 +130,9 @@ class Tracer:
 
     def __call__(self, lines: Lines) -> Array:
         """For each line the least clearance, the least of it over sqrt(t (1 - t)), and the first t
-        at which it is blocked; t is the share of the way. Each is infinite where there is none."""
-        results = np.full((len(lines.rises), 3), np.inf)
+        at which it is blocked and at which it crosses a void; t is the share of the way. Each is
+        infinite where there is none."""
+        results = np.full((len(lines.rises), 4), np.inf)
         eyes = lines.eyes[lines.observers]
         starts = np.stack([eyes["row"], eyes["column"]])
         for axis in (0, 1):
@@ -164,12 +165,14 @@ class Tracer:
 
         near, far = height(before), height(before + (share > 0))
         clearance = t * lines.rises[line] - (near + share * (far - near))
-        clearance[np.minimum(near, far) < ANY_HEIGHT] = np.inf
+        is_void = np.minimum(near, far) < ANY_HEIGHT
+        clearance[is_void] = np.inf
         return np.stack(
             [
                 clearance,
                 clearance / np.sqrt(t * (1 - t)),
                 np.where(clearance < -TOLERANCE, t, np.inf),
+                np.where(is_void, t, np.inf),
             ]
         )
 

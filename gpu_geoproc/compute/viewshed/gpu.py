@@ -161,7 +161,7 @@ class Tracer:
         self._ground = _ground_struct(ground)
 
     def __call__(self, lines: Lines) -> Array:
-        results = cp.empty((len(lines.rises), 3))
+        results = cp.empty((len(lines.rises), 4))
         _LINKS.launch(
             "trace",
             len(results),

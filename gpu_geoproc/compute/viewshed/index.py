@@ -20,6 +20,7 @@ from ...runtime.work import Piece, Work
 from ..arrays import Array, offsets_of, owners_of
 from ..geodesy import sincos_degrees
 from ..grid import Window
+from . import voids
 from .observers import Observers, make_eyes
 from .terrain import Terrain
 
@@ -116,11 +117,12 @@ def iter_visibility_index(
         shape = (
             (side, side) if ground.latitudes is None else (_BAND_ROWS, side * side // _BAND_ROWS)
         )
+        has_warned = False
         for window in grid.window.tiles(*shape):
             steps, offsets, own_area = rays_at(window)
-            reach = (
+            reach = [
                 int(np.abs(steps[f"next_{axis}"]).max(initial=0)) for axis in ("row", "column")
-            )
+            ]
             held = window.grown(*reach) & grid.window
             if 8 * held.cells > job.memory:
                 raise InputError(
@@ -129,9 +131,11 @@ def iter_visibility_index(
                     "budget. Give a shorter one, or raise GPU_GEOPROC_MEMORY_MB to "
                     f"{held.cells >> 16}."
                 )
-            heights = (
-                terrain.patch([held]).heights.astype(np.float32, copy=False).reshape(held.shape)
-            )
+            patch = terrain.patch([held])
+            heights = patch.heights.astype(np.float32, copy=False).reshape(held.shape)
+            if patch.has_voids and not has_warned and voids.has_gap(heights, *reach):
+                has_warned = True
+                job.monitor.warn(voids.WARNING)
             yield Rays(window, held, heights, steps, offsets, own_area)
 
     steps = grid.window.cells * len(rays_at(grid.window)[0])

@@ -8,7 +8,7 @@ KERNEL trace(i64 first, i64 last, Patch patch, Ground ground, const Eye* __restr
     if (line >= last) return;
     const Eye& eye = eyes[observers[line]];
     const double origin[2] = {eye.row, eye.column};
-    double least[3] = {INF, INF, INF};
+    double least[4] = {INF, INF, INF, INF};
 #pragma unroll
     for (int axis = 0; axis < 2; ++axis) {
         const double start = origin[axis], end = ends[2 * line + axis];
@@ -23,15 +23,18 @@ KERNEL trace(i64 first, i64 last, Patch patch, Ground ground, const Eye* __restr
             const double share = along - floor(along), t = (crossed - start) / (end - start);
             const double near = height(crossed, (int)along),
                          far = height(crossed, (int)along + (share > 0));
-            if (fmin(near, far) < ANY_HEIGHT) continue;
+            if (fmin(near, far) < ANY_HEIGHT) {
+                least[3] = fmin(least[3], t);
+                continue;
+            }
             const double clearance = t * rises[line] - (near + share * (far - near));
             least[0] = fmin(least[0], clearance);
             least[1] = fmin(least[1], clearance / sqrt(t * (1 - t)));
             if (clearance < -TOLERANCE) least[2] = fmin(least[2], t);
         }
     }
-    for (int k = 0; k < 3; ++k) {
+    for (int k = 0; k < 4; ++k) {
         const double smallest = -warp_max(-least[k]);
-        if (threadIdx.x % 32 == 0) results[3 * line + k] = smallest;
+        if (threadIdx.x % 32 == 0) results[4 * line + k] = smallest;
     }
 }

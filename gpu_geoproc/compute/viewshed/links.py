@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +11,16 @@ from numpy.typing import ArrayLike
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ...runtime.work import Piece, Work
-from ..arrays import Array, as_values, halves, morton_order, paired, slices, weighted_slices
+from ..arrays import (
+    Array,
+    as_floats,
+    as_values,
+    halves,
+    morton_order,
+    paired,
+    slices,
+    weighted_slices,
+)
 from ..grid import Window
 from .observers import Observers, make_eyes, place
 from .pieces import ANGLE_SLACK, LIMIT_SLACK
@@ -47,6 +56,8 @@ class Links:
     """The share of the way at which terrain first blocks the line; NaN if it does not."""
     ends: Array
     """(n, 2, 2): the row and column of both ends as used."""
+    over_void: Array = field(default_factory=lambda: np.zeros(0, bool))
+    """Whether the line crosses cells without data, which do not block it."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +90,8 @@ class Lines(Piece):
 
 @dataclass(frozen=True)
 class LinkOptions:
-    frequency_mhz: float | None = None
+    frequency_mhz: ArrayLike | None = None
+    """One, or one for each observer, with NaN for none."""
     snap: bool = True
     """Moves both ends to their cells' centres, as a viewshed does."""
     own: ArrayLike | None = None
@@ -104,7 +116,10 @@ def links(
     """
     parts = list(Network(terrain, observers, targets, options).blocks(job=job))
     return Links(
-        *(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Links))
+        *(
+            np.concatenate([getattr(part, column.name) for part in parts])
+            for column in fields(Links)
+        )
     )
 
 
@@ -114,15 +129,19 @@ class Network:
     def __init__(
         self, terrain: Terrain, observers: Observers, targets: Targets, options: LinkOptions
     ) -> None:
-        if options.frequency_mhz is not None and not 0 < options.frequency_mhz < np.inf:
-            raise InputError("The frequency must be above 0 MHz. Leave it unset for light.")
         self._terrain, self._options = terrain, options
         self._eyes, _ = make_eyes(observers, terrain, options.snap)
+        frequencies = as_floats(np.nan if options.frequency_mhz is None else options.frequency_mhz)
+        if ((frequencies <= 0) | np.isinf(frequencies)).any():
+            raise InputError("The frequency must be above 0 MHz. Leave it unset for light.")
+        if frequencies.shape not in ((), self._eyes.shape):
+            raise InputError("Give one frequency, or one for each observer.")
+        self._wavelengths = np.broadcast_to(_LIGHT_SPEED / frequencies, self._eyes.shape)
         given = np.broadcast_arrays(
-            *(np.atleast_1d(axis).astype(float) for axis in (targets.row, targets.column))
+            *(np.atleast_1d(as_floats(axis)) for axis in (targets.row, targets.column))
         )
         rows, columns, inside = place(given[0], given[1], terrain, options.snap)
-        heights = as_values(targets.height, len(rows), "target heights")
+        heights = as_values(as_floats(targets.height, 0), len(rows), "target heights")
         self._ends = paired(rows, columns)
         self._elevations = np.where(inside, terrain.surface_at(rows, columns) + heights, np.nan)
         self.usable_observers = ~np.isnan(self._eyes["elevation"])
@@ -193,20 +212,20 @@ class Network:
             for half in halves(len(numbers)):
                 yield from pieces(numbers[half])
 
-        found = np.empty((len(rises), 3))
+        found = np.empty((len(rises), 4))
         work: Work[Lines, Array] = Work(__package__, "Tracer", self._terrain.ground)
         for piece, results in job.run(
             work, pieces(np.arange(len(rises))) if len(rises) else (), len(rises)
         ):
             found[piece.numbers] = results
-        clearances, narrowest, obstructions = np.where(np.isinf(found), np.nan, found).T
+        clearances, narrowest, obstructions, voids = np.where(np.isinf(found), np.nan, found).T
 
         distances = np.sqrt(squared)
         angles = np.degrees(np.arctan2(rises, distances))
         within = angles >= eyes["angle_min"][observers] - ANGLE_SLACK
         within &= angles <= eyes["angle_max"][observers] + ANGLE_SLACK
-        wavelength = _LIGHT_SPEED / (self._options.frequency_mhz or np.nan)
-        shares = narrowest / np.sqrt(wavelength * np.maximum(distances, 1e-300))
+        wavelengths = self._wavelengths[eyes["number"][observers]]
+        shares = narrowest / np.sqrt(wavelengths * np.maximum(distances, 1e-300))
         visible = np.isnan(obstructions) & (within | (squared == 0))
         return Links(
             eyes["number"][observers],
@@ -218,4 +237,5 @@ class Network:
             shares,
             obstructions,
             ends,
+            ~np.isnan(voids),
         )

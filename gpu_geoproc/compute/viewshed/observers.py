@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from dataclasses import MISSING, dataclass, fields
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ...runtime.errors import InputError
-from ..arrays import Array, paired
+from ..arrays import Array, as_floats, paired
 from ..geodesy import sincos_degrees
 from ..grid import Window
 from .terrain import Terrain
@@ -39,7 +39,8 @@ _LIMITS = {
 
 @dataclass(frozen=True)
 class Observers:
-    """Each field is one value, or one for each observer. Lengths are metres and angles degrees."""
+    """Each field is one value, or one for each observer. Lengths are metres and angles degrees.
+    A masked position is off the DEM, and a masked setting takes its default."""
 
     row: ArrayLike
     column: ArrayLike
@@ -73,16 +74,16 @@ def place(rows: Array, columns: Array, terrain: Terrain, snap: bool) -> tuple[Ar
 def make_eyes(observers: Observers, terrain: Terrain, snap: bool = True) -> tuple[Array, Array]:
     """A record for each observer, and a mask of those on the DEM. The elevation is NaN for the
     others, and for those over a void."""
-    names = [field.name for field in fields(observers)]
+    defaults = {f.name: np.nan if f.default is MISSING else f.default for f in fields(observers)}
     try:
         arrays = np.broadcast_arrays(
-            *(np.atleast_1d(getattr(observers, n)).astype(float) for n in names)
+            *(np.atleast_1d(as_floats(getattr(observers, n), d)) for n, d in defaults.items())
         )
     except ValueError as error:
         raise InputError(
             "Each observer setting must be one value or one for each observer."
         ) from error
-    given = dict(zip(names, arrays, strict=True))
+    given = dict(zip(defaults, arrays, strict=True))
     _check(given)
 
     eyes = np.zeros(len(arrays[0]), EYE)
@@ -106,6 +107,12 @@ def _check(given: dict[str, Array]) -> None:
     if given["row"].ndim != 1 or len(given["row"]) > MOST_OBSERVERS:
         raise InputError(
             f"Give a list of at most {MOST_OBSERVERS:,} observers; split a longer one."
+        )
+    if (is_factor := (given["refraction"] > 1) & (given["refraction"] < 10)).any():
+        factor = given["refraction"][is_factor][0]
+        raise InputError(
+            f"An observer's refraction is {factor:g}, and cannot pass 1. If that is the factor k "
+            f"of the Earth's effective radius, give 1 - 1/k, which is {1 - 1 / factor:.2g}."
         )
     for name, (low, high) in _LIMITS.items():
         wrong = ~((low <= given[name]) & (given[name] <= high))

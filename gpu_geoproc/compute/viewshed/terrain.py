@@ -33,9 +33,9 @@ class Terrain:
     dtype: np.dtype[Any]
     frame: Frame | None = None
     """Gives true north on a projected grid. Without it, north is up the map."""
-    fill: Callable[[Parts], None] | None = None
+    fill: Callable[[Parts], bool | None] | None = None
     """A faster way to read much: sets each array to its window's heights, as `mark_voids` leaves
-    them."""
+    them. It returns False if it knows that none is a void."""
 
     @classmethod
     def from_array(
@@ -46,8 +46,9 @@ class Terrain:
         frame: Frame | None = None,
     ) -> Terrain:
         """Heights in metres, on north-up cells of a width and height in metres, or on a grid. With
-        a frame, such as `geodesy.LONLAT`, the grid is measured on the ellipsoid."""
-        array = np.asarray(heights)
+        a frame, such as `geodesy.LONLAT`, the grid is measured on the ellipsoid. NaN and masked
+        cells are voids."""
+        array = np.asanyarray(heights) if np.ma.is_masked(heights) else np.asarray(heights)
         if array.ndim != 2 or not array.size:
             raise InputError(f"The DEM must be a table of heights, not the shape {array.shape}.")
         if not isinstance(cell, Grid):
@@ -55,7 +56,11 @@ class Terrain:
             cell = Grid(len(array), array.shape[1], (0, width, 0, 0, 0, -height))
         dtype = np.result_type(array.dtype, np.float32)
         ground = geodetic_ground(cell, frame) if frame else planar_ground(cell, 1.0, WGS84)
-        return cls(cell, ground, lambda window: array[window.within()].astype(dtype), dtype)
+
+        def read(window: Window) -> Array:
+            return np.ma.filled(array[window.within()].astype(dtype), np.nan)
+
+        return cls(cell, ground, read, dtype)
 
     def heights_at(self, rows: Array, columns: Array) -> Array:
         """Of whole cells; reads only around them."""
@@ -98,23 +103,29 @@ class Terrain:
         heights = np.empty(offsets[-1] + padding, self.dtype)
         heights[:padding] = heights[offsets[-1] :] = VOID
         arrays = zip(bands, np.split(heights, offsets)[1:-1], strict=True)
-        (self.fill or self._fill)([(band, array.reshape(band.shape)) for band, array in arrays])
+        has_voids = (self.fill or self._fill)(
+            [(band, array.reshape(band.shape)) for band, array in arrays]
+        )
         spans = np.repeat([(b.left, b.right) for b in bands], [b.shape[0] for b in bands], axis=0)
         starts = offsets_of(spans[:, 1] - spans[:, 0])[:-1] - spans[:, 0] + padding
-        return Patch(window, heights, starts, spans)
+        return Patch(window, heights, starts, spans, has_voids is not False)
 
-    def _fill(self, parts: Parts) -> None:
+    def _fill(self, parts: Parts) -> bool:
+        has_voids = False
         for band, heights in parts:
             width = band.shape[1]
             for strip in band.tiles(max(1, _CELLS_READ_AT_ONCE // width), width):
-                heights[strip.within(band)] = mark_voids(self.read(strip))
+                heights[strip.within(band)] = self.read(strip)
+                has_voids |= mark_voids(heights[strip.within(band)])
+        return has_voids
 
 
-def mark_voids(heights: Array) -> Array:
-    """In place, NaN and absurd heights become `VOID`."""
-    if not max(heights.max(), -heights.min()) < _BEYOND_ANY_HEIGHT:
-        heights[~(np.abs(heights) < _BEYOND_ANY_HEIGHT)] = VOID
-    return heights
+def mark_voids(heights: Array) -> bool:
+    """In place, NaN and absurd heights become `VOID`. Returns whether there were any."""
+    if max(heights.max(), -heights.min()) < _BEYOND_ANY_HEIGHT:
+        return False
+    heights[~(np.abs(heights) < _BEYOND_ANY_HEIGHT)] = VOID
+    return True
 
 
 def planar_ground(grid: Grid, unit: float, ellipsoid: Ellipsoid) -> Ground:
@@ -152,6 +163,8 @@ class Patch:
     starts: Array
     """The cell at (row, column) is heights[starts[row - window.top] + column]."""
     spans: Array
+    has_voids: bool = True
+    """False only if there is none."""
 
     def at(self, rows: Array, columns: Array) -> Array:
         return self.heights.take(self.starts.take(rows - self.window.top) + columns)

@@ -127,10 +127,11 @@ struct View {
     double squared, angle, needed;  // `needed` is the least height above ground that is seen.
 };
 
-// The march stops once more than `give_up` metres above ground would be needed.
+// The march stops once more than `give_up` metres above ground would be needed. Without
+// `limits_angles`, only terrain hides the cell.
 DEVICE View view_of(const Patch& patch, const Summits& summits, const Crests& crests,
                     const Ground& ground, const Eye& eye, i64 eye_in_batch, int row, int column,
-                    int output, double give_up, double farthest) {
+                    int output, double give_up, double farthest, bool limits_angles) {
     View view = {};
     const Window& range = eye.range;
     if (row < range.top || row >= range.bottom || column < range.left || column >= range.right)
@@ -150,7 +151,7 @@ DEVICE View view_of(const Patch& patch, const Summits& summits, const Crests& cr
 
     const double foot = height - eye.elevation - eye.curvature * view.squared,
                  head = foot + eye.target_height;
-    if (output == ANGLE || eye.angle_min > -90 || eye.angle_max < 90) {
+    if (limits_angles && (output == ANGLE || eye.angle_min > -90 || eye.angle_max < 90)) {
         view.angle = atan2(head, sqrt(view.squared)) * (180 / PI);
         view.visible = is_own || (view.angle >= eye.angle_min - ANGLE_SLACK &&
                                   view.angle <= eye.angle_max + ANGLE_SLACK);
@@ -200,7 +201,7 @@ KERNEL ROOM_FOR(6) look(i64 first, i64 last, Patch patch, Summits summits, Crest
         for (int round = 0, r = row, c = column; round < 2; ++round) {
             const View view =
                 view_of(patch, summits, crests, ground, eye, number - first_eye, r, c, output,
-                        isnan(value) ? INF : value, tally.areas ? INF : nearest);
+                        isnan(value) ? INF : value, tally.areas ? INF : nearest, round == 0);
             if (round == 1) value = fmaxf(value, view.covered && !view.visible);
             if (round == 1 || !view.covered) break;
             if (view.visible && tally.areas)

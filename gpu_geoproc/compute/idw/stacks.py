@@ -1,0 +1,68 @@
+"""Many samples at one spot, such as addresses that were geocoded to a town's centre.
+
+They all tie, so every cell near them would visit them all. A few of each stack are kept, enough to
+fill a neighbourhood, and the first of those stands for the rest: it has their number as its mass,
+and their mean as its value.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Array
+from ..geodesy import Metric
+
+_LEAST_WORTH_MERGING = 64
+
+
+@dataclass(frozen=True)
+class Stacks:
+    kept: Array
+    """The samples that stay, in their order."""
+    values: Array
+    masses: Array
+    """Of those that stay."""
+    means_of_others: Array
+    """For each sample of a stack, the mean of the stack's other values. NaN for the rest."""
+
+
+def merged(
+    on_map: Array, values: Array, keep: int, alone_in: tuple[Metric, Array] | None
+) -> Stacks | None:
+    """None if there is no stack. With `alone_in`, a metric and the samples in its coordinates, a
+    stack that ties with some other sample is left as it is."""
+    least = keep + _LEAST_WORTH_MERGING
+    x = np.sort(on_map[:, 0])
+    if not (x[least:] == x[:-least]).any():
+        return None
+    order = np.lexsort(on_map.T)
+    is_first = np.append(True, (on_map[order[1:]] != on_map[order[:-1]]).any(axis=1))
+    starts, spot = np.flatnonzero(is_first), np.cumsum(is_first) - 1
+    sizes, rank = np.diff(starts, append=len(order)), np.arange(len(order)) - starts[spot]
+    is_stack = sizes > least
+    if alone_in and is_stack.any():
+        is_stack[is_stack] = _are_alone(*alone_in, order[starts], is_stack)
+    if not is_stack.any():
+        return None
+
+    is_surplus = is_stack[spot] & (rank >= keep)
+    is_pooled = is_surplus | is_first
+    masses, means = np.ones(len(order)), values.copy()
+    masses[order[starts]] = np.bincount(spot, is_pooled)
+    means[order[starts]] = np.bincount(spot, values[order] * is_pooled) / masses[order[starts]]
+    others = np.full(len(order), np.nan)
+    members = np.flatnonzero(is_stack[spot])
+    totals = np.bincount(spot, values[order])[spot[members]]
+    others[order[members]] = (totals - values[order[members]]) / (sizes[spot[members]] - 1)
+    kept = np.sort(order[~is_surplus])
+    return Stacks(kept, means[kept], masses[kept], others)
+
+
+def _are_alone(metric: Metric, points: Array, spots: Array, chosen: Array) -> Array:
+    from scipy.spatial import cKDTree
+
+    space = metric.embed(*points[spots].T)
+    reach = float(metric.reach(metric.tie))
+    return cKDTree(space).query_ball_point(space[chosen], reach, return_length=True) == 1
