@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
+import sys
+
 
 def classFactory(iface: object) -> object:
     """The entry point that QGIS calls."""
+    if sys.version_info < (3, 10):  # noqa: UP036
+        from .old_python import Refusal
+
+        return Refusal(iface)
     from .plugin import Plugin
 
     return Plugin()

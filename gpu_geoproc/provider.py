@@ -64,3 +64,11 @@ class Provider(QgsProcessingProvider):
         return list(
             dict.fromkeys(["tif", *super().supportedOutputRasterLayerExtensions(), "asc", "gpkg"])
         )
+
+    def supportedOutputRasterLayerFormatAndExtensions(self) -> list[object]:
+        """QGIS 4 asks this instead."""
+        import qgis.core
+
+        pair = getattr(qgis.core, "QgsProcessingFormatExtensionPair", lambda *both: both)
+        inherited = super().supportedOutputRasterLayerFormatAndExtensions()
+        return [pair("GTiff", "tif"), *inherited, pair("AAIGrid", "asc"), pair("GPKG", "gpkg")]

@@ -27,24 +27,19 @@ class Buffering:
         self._run, self.source = run, run.source("INPUT")
         self.measure = run.measure(self.source.space)
         self.frame = None if self.measure.metric.is_planar else self.measure.frame
-        self._may_mean_degrees = self.source.space.is_geographic and not (
-            run.choice("METHOD") or run.choice("UNITS")
-        )
+        self.source.accept_invalid()
+        self._are_units_checked = False
         self._share_of_progress = 1.0
 
     def shapes(self, batch: Batch, distances: Array, inner: Array | None = None) -> buffer.Shapes:
-        prepare = geometry.readable if self.source.gave_invalid else geometry.straightened
-        geometries, factor = prepare(batch.geometries), self.measure.factor
+        geometries, factor = batch.geometries, self.measure.factor
         if len(batch):
             self.measure.check(
                 geometry.centroids(geometries[np.linspace(0, len(batch) - 1, 20).astype(int)])
             )
-            if self._may_mean_degrees and 0 < np.abs(distances).max() < 1:
-                self._may_mean_degrees = False
-                self._run.warn(
-                    "The distance is under 1 m, on a layer in degrees. If you meant degrees, "
-                    "choose the planar method."
-                )
+            if not self._are_units_checked:
+                self._are_units_checked = True
+                self.measure.check_units(self._run.title("DISTANCE"), np.abs(distances).max())
         return buffer.Shapes(
             geometries, distances * factor, None if inner is None else inner * factor, batch
         )
@@ -87,7 +82,7 @@ class Buffering:
                 stop, size = part.rows.stop, sum(rows.data.nbytes for rows in held)
                 if stop == len(part.batch) or size >= _BYTES_WORTH_A_WRITE:
                     joined, held = Wkb.join(held), []
-                    yield replace(part.batch[stop - len(joined) : stop], geometries=joined)
+                    yield part.batch[stop - len(joined) : stop].with_geometries(joined)
         if emptied:
             self._run.info(f"{emptied:,} buffer(s) are empty, as the distance leaves no area.")
         if job.on_gpu:
@@ -127,12 +122,12 @@ class Buffering:
         if held:
             with job.stage(self._share_of_progress, 1):
                 unions = merge()
-            yield replace(Batch.join(firsts), geometries=geometry.from_shapely(unions))
+            yield Batch.join(firsts).with_geometries(geometry.from_shapely(unions))
 
     def write(
         self, batches: Iterable[Batch], fields: QgsFields, repeats_rows: bool
     ) -> dict[str, object]:
-        destination = self._run.destination("OUTPUT")
+        destination = self._run.outputs.vector("OUTPUT")
         schema = self.source.schema_with(
             fields, Qgis.WkbType.MultiPolygon, repeats_rows=repeats_rows
         )

@@ -44,5 +44,5 @@ class Diagnostics(Tool):
             "ADVICE": "\n".join(diagnosis.advice),
         }
         if run.is_set("OUTPUT"):
-            results["OUTPUT"] = run.write_text("OUTPUT", diagnosis.html())
+            results["OUTPUT"] = run.outputs.write_text("OUTPUT", diagnosis.html())
         return results

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -33,7 +32,7 @@ class _Points:
         self.field, batch = self.source.field(field), self.source.read([field] if field else [])
         self.ids, self.geometries, self.labels = (
             batch.ids,
-            batch.geometries,
+            batch.as_stored,
             (batch.columns or [batch.ids])[0],
         )
         self.xyz = geometry.single_points(batch.geometries, batch.ids, self.source.title)
@@ -74,16 +73,16 @@ class Layouts:
             run.warn(f"{lost:,} input(s) have no location, and get a row of NULLs.")
 
         own = None
-        if inputs.source.origin.identity == targets.source.origin.identity:
+        if inputs.source.origin.identity.matches(targets.source.origin.identity):
             ids, wanted = targets.ids[self._columns], inputs.ids[self._rows]
             if np.array_equal(wanted, targets.ids[usable]):  # A view's ids may repeat.
                 own = np.argsort(np.argsort(wanted, kind="stable"))
             else:
                 found = np.searchsorted(ids, wanted).clip(None, len(ids) - 1)
                 own = np.where(ids[found] == wanted, found, -1)
-        limit = measure.scaled(run.optional("MAX_DISTANCE"))
+        limit = run.distance("MAX_DISTANCE", measure)
         self._options = distance.Options(measure.metric, run.integer("NEAREST_POINTS"), limit, own)
-        self.destination = run.destination("OUTPUT")
+        self.destination = run.outputs.vector("OUTPUT")
 
     def summary(self) -> None:
         table = np.full((len(self._inputs.ids), 4), np.nan)
@@ -97,11 +96,8 @@ class Layouts:
             self._write_table("InputID", names, blocks, len(table))
 
     def standard(self) -> None:
-        job, options, advice = (
-            self._run.job,
-            replace(self._options, own=None),
-            f"{_FEWER} or the linear layout",
-        )
+        """A whole matrix of one layer keeps its diagonal; the nearest leave a point itself out."""
+        job, options, advice = self._run.job, self._options, f"{_FEWER} or the linear layout"
         shown, pairs = np.arange(len(self._to)), None
         if 0 < options.nearest < len(shown):
             self.destination.require_columns(1 + options.nearest, advice)
@@ -148,7 +144,7 @@ class Layouts:
         total = (
             len(self._from) * min(options.nearest, len(self._to))
             if counts is None
-            else int(counts.clip(1).sum())
+            else int(counts.clip(1).sum(dtype=np.int64))
         )
         self._state_size(total, 40 if self._geometry == _NO_GEOMETRY else 180, 3)
 
@@ -188,9 +184,7 @@ class Layouts:
                 )
                 if has_bearing:
                     origins = self._from[np.searchsorted(self._rows, row[is_pair])]
-                    values[1, is_pair] = options.metric.bearing(
-                        *origins.T, *self._to[pairs.targets].T
-                    )
+                    values[1, is_pair] = self._bearings(origins, self._to[pairs.targets])
                 labels = targets.labels[target]
                 shapes = self._pair_geometries(row, target, is_pair, 2 + has_z)
                 write(
@@ -202,6 +196,12 @@ class Layouts:
                     ],
                 )
         self._report_alone(alone)
+
+    def _bearings(self, starts: Array, ends: Array) -> Array:
+        metric = self._options.metric
+        if metric.is_planar:
+            starts, ends = map(self._space.east_and_north, (starts, ends))
+        return metric.bearing(*starts.T, *ends.T)
 
     def _pair_geometries(
         self, row: Array, target: Array, is_pair: Array, dimensions: int

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from qgis.core import (
     QgsProcessingParameterExtent,
     QgsProcessingParameterRasterDestination,
@@ -9,11 +11,15 @@ from qgis.core import (
 )
 
 from .. import compute, layers
-from ..runtime.errors import OutputError
+from ..runtime.errors import InputError, OutputError
 from . import idw_parameters as shared
 from . import parameters as p
 from .run import Run
 from .tool import Tool
+
+if TYPE_CHECKING:
+    from ..compute.grid import Grid
+    from ..layers.crs import Space
 
 
 class Idw(Tool):
@@ -32,7 +38,9 @@ class Idw(Tool):
         return [
             *shared.samples(),
             *shared.weights(),
-            p.described(extent, "By default the samples'. It grows to hold whole cells."),
+            p.described(
+                extent, "By default the samples' and the mask's. It grows to hold whole cells."
+            ),
             p.number(
                 "PIXEL_SIZE",
                 "Pixel size",
@@ -62,6 +70,7 @@ class Idw(Tool):
         if run.is_set("REFERENCE"):
             reference, space = run.raster("REFERENCE")
             samples, grid = Samples(run, space), layers.raster_input.grid_of(reference)
+            mask = samples.mask()
             if cell or run.is_set("EXTENT"):
                 run.warn(
                     "The reference raster gives the grid, so the extent and pixel size are not "
@@ -69,29 +78,46 @@ class Idw(Tool):
                 )
         else:
             samples = Samples(run)
-            grid = compute.grid.Grid.covering(
-                run.extent("EXTENT", samples.space.crs) or samples.bounds, cell
-            )
+            mask = samples.mask()
+            bounds = run.extent("EXTENT", samples.space) or samples.bounds(mask)
+            grid = compute.grid.Grid.covering(bounds, cell)
+            if cell and samples.space.is_geographic:
+                _check_degrees(run, grid, cell, samples.space)
 
-        path, size = run.raster_path("OUTPUT"), abs(grid.transform[1])
+        target, size = run.outputs.raster("OUTPUT"), abs(grid.transform[1])
         cells = rasters.Cells.real(
             samples.values.min(), samples.values.max(), run.choice("DATA_TYPE") == 1
         )
-        if problem := rasters.room_problem(path, grid, cells):
+        if problem := rasters.room_problem(target, grid, cells):
             sensible = compute.grid.round_size(max(grid.window.shape) * size / 5000)
             raise OutputError(f"{problem}. The pixel size is in the CRS's units: try {sensible:g}.")
         run.info(f"Grid: {grid.columns:,} x {grid.rows:,} cells of {size:g}.")
 
-        options, mask = samples.options(), samples.mask()
+        # A vertical CRS would label the values as heights, which only the samples' Z are.
+        has_heights = not run.text("FIELD") and samples.space.crs == samples.source.space.crs
+        crs = samples.space.crs if has_heights else samples.space.horizontal_crs
+        options = samples.options()
         with run.job.stage(0.1, 1):
             tiles = compute.idw.iter_tiles(
                 samples.points, samples.values, grid, options, job=run.job
             )
             tiles = mask.applied(grid, tiles) if mask else tiles
-            if not rasters.write_raster(path, grid, samples.space.crs, cells, tiles, run.job):
+            if not rasters.write_raster(target, grid, crs, cells, tiles, run.job):
                 run.warn(
                     "No cell has an estimate. Check the radius, the fewest samples, the extent "
                     "and the mask."
                 )
-        run.style(path, layers.styles.surface)
-        return {"OUTPUT": path}
+        run.style(target.result, layers.styles.surface)
+        return {"OUTPUT": target.result}
+
+
+def _check_degrees(run: Run, grid: Grid, cell: float, space: Space) -> None:
+    """Catches a pixel size in metres on a CRS in degrees."""
+    advice = (
+        f"The pixel size is in the CRS's units, so {cell:g} means degrees. For cells of about "
+        f"{cell:g} m give {cell / space.unit:.2g}, or reproject the samples."
+    )
+    if cell > space.world_width / 2:
+        raise InputError(advice)
+    if max(grid.window.shape) < 3 and cell >= 1:
+        run.warn(f"The grid has only {grid.window.cells} cell(s). {advice}")

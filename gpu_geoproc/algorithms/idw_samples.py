@@ -9,9 +9,9 @@ import numpy as np
 from qgis.core import Qgis
 
 from ..compute import idw
-from ..compute.arrays import bounds_of
 from ..layers import geometry
 from ..layers.crs import Space
+from ..layers.reprojection import Bounds, joint_bounds
 from ..runtime.errors import InputError
 from .run import Run
 
@@ -34,8 +34,10 @@ class Samples:
         with run.job.stage(0, 0.1):
             batch = source.read([field] if field else [])
 
-        xyz, rows = geometry.vertices(batch.geometries)
+        xyz, rows = geometry.vertices(batch)
         values = source.numbers(batch.columns[0], field)[rows] if field else xyz[:, 2]
+        if not field:
+            source.check_for_codes(values, "The Z coordinate")
         points = self.space.take_in(np.ascontiguousarray(xyz[:, :2]), source.space)
         if not self.measure.metric.is_planar:
             points = self.space.checked(points)
@@ -52,11 +54,20 @@ class Samples:
                 f"{source.title} has no sample with a location and a number. Choose a field that "
                 "holds numbers."
             )
-        self.bounds = bounds_of(points if placed.all() else points[placed])
+        self._placed = points if placed.all() else points[placed]
         self.points, self.values, self.ids = (
             array if used.all() else array[used] for array in (points, values, batch.ids[rows])
         )
         run.info(f"Using {len(self.values):,} sample(s).")
+
+    def bounds(self, mask: Mask | None) -> Bounds:
+        """Of the samples and the mask, the short way round the world."""
+        x, y = self._placed.T
+        width = 0 if self.measure.metric.is_planar else self.space.world_width
+        if mask is None:
+            return joint_bounds(x, x, y, width)
+        west, south, east, north = mask.boxes().T
+        return joint_bounds(np.r_[x, west], np.r_[x, east], np.r_[y, south, north], width)
 
     def neighbourhood(self) -> idw.Options:
         run, barriers = self._run, None
@@ -67,8 +78,8 @@ class Samples:
                 "Barriers must be lines or polygons",
             )
             parts = [
-                geometry.segments(b.geometries, lambda p: self.space.take_in(p, source.space))
-                for b in source.batches()
+                geometry.segments(batch.geometries, source.space, self.space)
+                for batch in source.batches()
             ]
             barriers = np.concatenate([np.zeros((0, 2, 2)), *parts])
             if not np.isfinite(barriers).all():
@@ -76,7 +87,7 @@ class Samples:
                     f"{source.title} reaches beyond the output's CRS. Clip it to the area first."
                 )
         return idw.Options(
-            radius=self.measure.scaled(run.optional("RADIUS")),
+            radius=run.distance("RADIUS", self.measure),
             min_points=run.integer("MIN_POINTS"),
             smoothing=run.number("SMOOTHING") * self.measure.factor,
             metric=self.measure.metric,
@@ -100,6 +111,5 @@ class Samples:
         source = self._run.source("MASK")
         source.require_kind([Qgis.GeometryType.Polygon], "The mask must be polygons")
         with self._run.job.stage(0, 0):
-            return Mask(
-                source.read().geometries, lambda points: self.space.take_in(points, source.space)
-            )
+            wraps = not self.measure.metric.is_planar
+            return Mask(source.read().geometries, source.space, self.space, wraps)

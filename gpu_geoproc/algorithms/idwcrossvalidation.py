@@ -98,7 +98,7 @@ class IdwCrossValidation(Tool):
             fields = columns.unique_fields(*(QgsField(*entry) for entry in kinds.items()))
             kind, destination = (
                 Qgis.WkbType.Point if points else Qgis.WkbType.NoGeometry,
-                run.destination(name),
+                run.outputs.vector(name),
             )
             with destination.open(
                 layers.vector_output.Schema(fields, kind, samples.space.crs)
@@ -127,5 +127,5 @@ class IdwCrossValidation(Tool):
         if run.is_set("OUTPUT_HTML"):
             title = f"{run.text('FIELD') or 'Z'} in {samples.source.origin.name}"
             page = report(title, trials, best, samples.values, estimates)
-            results["OUTPUT_HTML"] = run.write_text("OUTPUT_HTML", page)
+            results["OUTPUT_HTML"] = run.outputs.write_text("OUTPUT_HTML", page)
         return results

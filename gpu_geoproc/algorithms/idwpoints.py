@@ -40,7 +40,7 @@ class IdwPoints(Tool):
         points = samples.space.take_in(points, target.space)
         wanted = np.isfinite(samples.measure.located(points)[:, 1])
         if (mask := samples.mask()) and wanted.any():
-            wanted &= mask.holds(*points.T)
+            wanted &= mask.holds(points)
 
         estimates = np.full(len(points), np.nan)
         with run.job.stage(0.2, 0.7):
@@ -54,10 +54,10 @@ class IdwPoints(Tool):
             )
 
         fields = columns.unique_fields(*target.fields, QgsField("idw", columns.REAL))
-        destination = run.destination("OUTPUT")
+        destination = run.outputs.vector("OUTPUT")
         with (
             run.job.stage(0.7, 1),
             destination.open(target.schema_with(fields), len(batch)) as write,
         ):
-            write(batch.geometries, [*batch.columns, columns.nullable(estimates)])
+            write(batch.as_stored, [*batch.columns, columns.nullable(estimates)])
         return {"OUTPUT": destination.result}

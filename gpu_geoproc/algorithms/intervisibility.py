@@ -23,6 +23,9 @@ class Intervisibility(Tool):
     usually need 0.6 or more, and a refraction of 0.25."""
 
     def declare(self) -> list[p.Parameter]:
+        frequency = p.number(
+            "FREQUENCY_MHZ", "Frequency (MHz)", "For the Fresnel clearance.", least=0
+        )
         return [
             *shared.dem(),
             shared.observers(),
@@ -33,7 +36,7 @@ class Intervisibility(Tool):
                 p.POINTS,
             ),
             *shared.observer_settings("TARGETS"),
-            p.number("FREQUENCY_MHZ", "Frequency (MHz)", "For the Fresnel clearance.", least=0),
+            p.data_defined(frequency, "OBSERVERS"),
             p.advanced(
                 p.flag(
                     "SNAP_TO_CELLS",
@@ -55,13 +58,14 @@ class Intervisibility(Tool):
         from .sight_scene import Scene
 
         scene, columns, sight = Scene(run), layers.columns, compute.viewshed
-        settings, frequency = scene.settings(), run.optional("FREQUENCY_MHZ")
+        settings, has_frequency = scene.settings(), run.is_set("FREQUENCY_MHZ")
+        settings["frequency"] = run.setting("FREQUENCY_MHZ")
         heights = {"height": settings.pop("target_height")}
         first, second = run.source("OBSERVERS"), run.source("TARGETS")
         observers = scene.spots(first, run.names("OBSERVER_ID"), settings)
         targets = scene.spots(second, run.names("TARGET_ID"), heights)
         own = None
-        if first.origin.identity == second.origin.identity:
+        if first.origin.identity.matches(second.origin.identity):
             places = {
                 key: row
                 for row, key in enumerate(zip(targets.features.ids, *targets.points.T, strict=True))
@@ -75,7 +79,9 @@ class Intervisibility(Tool):
             scene.terrain,
             scene.observers(observers),
             sight.Targets(*scene.cells(targets), **targets.features.settings),
-            sight.LinkOptions(frequency, run.flag("SNAP_TO_CELLS"), own),
+            sight.LinkOptions(
+                observers.features.settings["frequency"], run.flag("SNAP_TO_CELLS"), own
+            ),
         )
         scene.report_skipped(
             observers,
@@ -90,12 +96,14 @@ class Intervisibility(Tool):
             columns.renamed(first.field(run.text("OBSERVER_ID")), "observer"),
             columns.renamed(second.field(run.text("TARGET_ID")), "target"),
             QgsField("visible", columns.BOOLEAN),
-            *(QgsField(name, columns.REAL) for name in _MEASURES + ("fresnel",) * bool(frequency)),
+            *(QgsField(name, columns.REAL) for name in _MEASURES + ("fresnel",) * has_frequency),
+            QgsField("over_void", columns.BOOLEAN),
         )
         labels = [
             (spots.features.columns or [spots.features.ids])[0] for spots in (observers, targets)
         ]
-        destination, longest, count = run.destination("OUTPUT"), 0.0, 0
+        destination, longest, count = run.outputs.vector("OUTPUT"), 0.0, 0
+        over_voids = 0
         schema = layers.vector_output.Schema(fields, Qgis.WkbType.LineString, scene.space.crs)
         with destination.open(schema) as write, run.job.stage(0.05, 1):
             for links in network.blocks(job=run.job):
@@ -109,15 +117,20 @@ class Intervisibility(Tool):
                     links.clearances,
                     links.obstructions * links.distances,
                 ]
-                values += [*blocked_at.T, *[links.fresnel_shares] * bool(frequency)]
+                values += [*blocked_at.T, *[links.fresnel_shares] * has_frequency]
                 pairs = labels[0][links.observers], labels[1][links.targets]
                 lines = compute.wkb.Wkb.uniform([(compute.wkb.LINESTRING, 2)], ends)
-                write(lines, [*pairs, links.visible, *map(columns.nullable, values)])
+                write(
+                    lines, [*pairs, links.visible, *map(columns.nullable, values), links.over_void]
+                )
+                over_voids += int(links.over_void.sum())
                 longest, count = links.distances.max(initial=longest), count + len(ends)
         run.info(
             f"{len(labels[0]) * len(labels[1]) - count:,} pair(s) were out of range, skipped, or a "
             "point with itself."
         )
+        if over_voids:
+            scene.report_voids(f"The field over_void marks these {over_voids:,} line(s).")
         scene.report_straying(network.straight_range if longest > network.straight_range else None)
         run.style(destination.result, layers.styles.sight_lines)
         return {"OUTPUT": destination.result}

@@ -31,7 +31,9 @@ class Table:
             )
 
         self._on_sphere = self._space.is_geographic
-        self._places = geometry.centroids(self._batch.geometries)
+        self._places = geometry.centroids(
+            self._batch.geometries, self._space.world_width if self._on_sphere else 0
+        )
         if self._on_sphere:
             self._places = self._space.frame.to_lonlat(self._space.checked(self._places))
         self._values = (
@@ -83,10 +85,10 @@ class Table:
         ]
         fields, destination = (
             unique_fields(*self._source.fields, *self._added),
-            self._run.destination(name),
+            self._run.outputs.vector(name),
         )
         with destination.open(self._source.schema_with(fields), len(labels)) as write:
-            write(self._batch.geometries, [*self._batch.columns, *added])
+            write(self._batch.as_stored, [*self._batch.columns, *added])
         field = fields[len(fields) - 2].name()
         self._run.style(destination.result, styles.clusters, field, len(clustering.centres))
         return destination.result
@@ -112,7 +114,7 @@ class Table:
         ]
 
         fields = unique_fields(*self._added, *(QgsField(field, REAL) for field in self._names))
-        placed, destination = ~np.isnan(centres[:, 0]), self._run.destination(name)
+        placed, destination = ~np.isnan(centres[:, 0]), self._run.outputs.vector(name)
         with destination.open(Schema(fields, Qgis.WkbType.Point, self._space.crs)) as write:
             write(
                 wkb.from_points(centres[placed]).spread(placed),

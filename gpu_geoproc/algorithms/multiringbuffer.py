@@ -46,7 +46,7 @@ class MultiRingBuffer(Tool):
         if listed and not (min(listed) > 0 or max(listed) < 0):
             raise InputError(
                 "The listed distances must be all above 0 or all below. Run the tool once for "
-                "each sign."
+                "each sign, and write decimals with a point."
             )
 
         settings = (

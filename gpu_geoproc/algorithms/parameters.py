@@ -52,6 +52,18 @@ def data_defined(parameter: Parameter, layer: str) -> Parameter:
     return parameter
 
 
+def what_fits(parameter: Parameter) -> str:
+    """For a refusal, the values that a number or a choice takes."""
+    if isinstance(parameter, QgsProcessingParameterEnum):
+        options = (f"{number} ({title})" for number, title in enumerate(parameter.options()))
+        return f"Give {', '.join(options)}."
+    if not isinstance(parameter, QgsProcessingParameterNumber):
+        return ""
+    limits = (("from", parameter.minimum()), ("up to", parameter.maximum()))
+    words = "".join(f" {word} {limit:g}" for word, limit in limits if abs(limit) < 1e300)
+    return f"Give a number{words}, with a point for decimals and no unit."
+
+
 def source(
     name: str, title: str, help_text: str, *kinds: Qgis.ProcessingSourceType, optional: bool = False
 ) -> Parameter:

@@ -1,13 +1,10 @@
-"""One run of a tool: its parameter values as plain data, inputs and destinations."""
+"""One run of a tool: its parameter values as plain data, its inputs and its outputs."""
 
 from __future__ import annotations
 
 import math
-import os
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qgis.core import (
@@ -18,7 +15,6 @@ from qgis.core import (
     QgsProcessingContext,
     QgsProcessingFeatureSourceDefinition,
     QgsProcessingFeedback,
-    QgsProcessingOutputLayerDefinition,
     QgsProperty,
 )
 from qgis.PyQt.QtCore import QVariant
@@ -27,16 +23,16 @@ from .. import compute, layers
 from ..runtime.errors import InputError
 from ..runtime.progress import Monitor
 from ..runtime.settings import BACKENDS, Settings
+from .number_lists import parse_numbers
 
 if TYPE_CHECKING:
     from ..layers.crs import Space
+    from ..layers.loaded import FileLayer
     from ..layers.measure import Measure
     from ..layers.origin import RasterOrigin
     from ..layers.vector_input import Setting, VectorInput
-    from ..layers.vector_output import Destination
 
 Origins = dict[str, Any]
-_NEW_EACH_TIME = ("", "memory", "TEMPORARY_OUTPUT")
 
 
 def note_origins(
@@ -85,7 +81,10 @@ class Run:
         feedback: QgsProcessingFeedback,
         origins: Origins,
         settings: Mapping[str, object],
+        edited: Sequence[FileLayer] = (),
     ) -> None:
+        from .outputs import Outputs
+
         self.algorithm, self.parameters, self.context, self._origins = (
             algorithm,
             parameters,
@@ -98,7 +97,7 @@ class Run:
             self.choice("BACKEND") if algorithm.parameterDefinition("BACKEND") else 0
         ]
         self.job = compute.Job(backend, monitor=monitor, settings=Settings.load(settings))
-        self._require_distinct_outputs()
+        self.outputs = Outputs(algorithm, parameters, context, self.job, self.is_set, edited)
 
     def _get(self, kind: str, name: str, *extra: object) -> Any:
         return getattr(self.algorithm, f"parameterAs{kind}")(
@@ -110,6 +109,8 @@ class Run:
 
     def is_set(self, name: str) -> bool:
         value = self.parameters.get(name)
+        if isinstance(value, QgsProperty) and not value.isActive():
+            return False
         return not (
             value is None or isinstance(value, QVariant) or (isinstance(value, str) and not value)
         )
@@ -130,6 +131,11 @@ class Run:
         return int(self._get("Int", name))
 
     def number(self, name: str) -> float:
+        given = self.parameters.get(name)
+        if isinstance(given, QgsProperty) and given.referencedFields():
+            raise InputError(
+                f"'{self.title(name)}' cannot vary by feature in this tool. Give one number."
+            )
         if not math.isfinite(value := float(self._get("Double", name))):
             raise InputError(f"'{self.title(name)}' is {value}. Give a finite number.")
         return value
@@ -137,19 +143,15 @@ class Run:
     def optional(self, name: str) -> float | None:
         return self.number(name) if self.is_set(name) else None
 
+    def distance(self, name: str, measure: Measure) -> float | None:
+        """An optional distance, in the units that the measure computes in."""
+        measure.check_units(self.title(name), given := self.optional(name))
+        return measure.scaled(given)
+
     def numbers(self, name: str) -> list[float]:
-        """From a list typed with commas, semicolons or spaces between."""
         value = self.parameters.get(name)
         typed = " ".join(map(str, value)) if isinstance(value, list) else self.text(name)
-        if ";" in typed:  # Then a comma is a decimal mark.
-            typed = typed.replace(",", ".")
-        try:
-            numbers = [float(word) for word in re.split(r"[\s,;]+", typed) if word]
-        except ValueError:
-            numbers = [math.nan]
-        if not all(map(math.isfinite, numbers)):
-            raise InputError(f"'{self.title(name)}' is '{typed}'. Give numbers such as 1, 2.5, 10.")
-        return numbers
+        return parse_numbers(typed, self.title(name))
 
     def setting(self, name: str, unset: float = math.nan) -> Setting:
         """A parameter that may be data-defined."""
@@ -166,17 +168,21 @@ class Run:
             self.title(name), self.number(name) if self.is_set(name) else default
         )
 
-    def extent(
-        self, name: str, crs: QgsCoordinateReferenceSystem
-    ) -> tuple[float, float, float, float] | None:
+    def extent(self, name: str, space: Space) -> tuple[float, float, float, float] | None:
         if not self.is_set(name):
             return None
-        box = self._get("Extent", name, crs)
+        box, crs = self._get("Extent", name), self._get("ExtentCrs", name)
         if box.isNull():
             raise InputError(
                 "The extent cannot be read. Give it as xmin,xmax,ymin,ymax [EPSG:code]."
             )
-        return box.xMinimum(), box.yMinimum(), box.xMaximum(), box.yMaximum()
+        bounds = box.xMinimum(), box.yMinimum(), box.xMaximum(), box.yMaximum()
+        # Without a CRS of its own, QGIS names the project's but leaves the numbers as they are.
+        if (moved := self._get("Extent", name, space.crs)) == box:
+            return bounds
+        if space.world_width:
+            return layers.reprojection.bounds_on(space, bounds, self.space(crs, "The extent"))
+        return moved.xMinimum(), moved.yMinimum(), moved.xMaximum(), moved.yMaximum()
 
     def point(self, name: str, crs: QgsCoordinateReferenceSystem) -> tuple[float, float]:
         point = self._get("Point", name, crs)
@@ -213,37 +219,6 @@ class Run:
             "of the right kind, and opens in QGIS."
         )
 
-    def destination(self, name: str) -> Destination:
-        return layers.vector_output.Destination(
-            self.algorithm, name, self.parameters.get(name), self.context, self.job
-        )
-
     def style(self, result: str, style: Callable[..., None], *settings: object) -> None:
         """Has one of `layers.styles` applied to an output, if QGIS loads it."""
         layers.styles.on_loading(self.context, result, style, *settings)
-
-    def _require_distinct_outputs(self) -> None:
-        seen: dict[str, str] = {}
-        for name in (d.name() for d in self.algorithm.destinationParameterDefinitions()):
-            value = self.parameters.get(name)
-            if isinstance(value, QgsProcessingOutputLayerDefinition):
-                value = value.sink.staticValue()
-            if not isinstance(value, str) or value.partition(":")[0] in _NEW_EACH_TIME:
-                continue
-            if (first := seen.setdefault(os.path.normpath(value), name)) != name:
-                raise InputError(
-                    f"'{self.title(first)}' and '{self.title(name)}' would both be written to "
-                    f"{value}. Give each its own name."
-                )
-
-    def raster_path(self, name: str) -> str:
-        return str(self._get("OutputLayer", name))
-
-    def write_text(self, name: str, text: str) -> str:
-        path = self.file_path(name)
-        with layers.staging.staged(Path(path)) as file, layers.gdal_errors.writing(path):
-            file.write_text(text, encoding="utf-8")
-        return path
-
-    def file_path(self, name: str) -> str:
-        return str(self._get("FileOutput", name))

@@ -35,7 +35,7 @@ def reach() -> list[p.Parameter]:
         p.number("TARGET_HEIGHT", "Target height (m)", "Above the ground.", 0.0, 0),
         p.number("MAX_DISTANCE", "Greatest distance (m)", "Unset means no limit.", least=0),
         p.advanced(
-            p.number("REFRACTION", "Refraction", "0.13 for light, 0.25 for radio.", 0.13, most=1)
+            p.number("REFRACTION", "Refraction", "0.13 for light, 0.25 for radio (k = 4/3).", 0.13)
         ),
     ]
 

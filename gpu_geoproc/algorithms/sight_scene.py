@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,11 +10,12 @@ from qgis.core import Qgis
 
 from ..compute import wkb
 from ..compute.arrays import Array
-from ..compute.geodesy import Metric
-from ..compute.viewshed import Observers
+from ..compute.viewshed import Observers, voids
+from ..compute.viewshed.observers import place
 from ..layers import geometry
 from ..layers.columns import Batch
 from ..layers.raster_input import open_terrain
+from ..layers.reprojection import nearest_lap
 from ..layers.vector_input import Setting, VectorInput
 from ..runtime.errors import InputError
 from .run import Run
@@ -30,6 +32,7 @@ _SETTINGS = {
     "angle_max": "ANGLE_MAX",
     "refraction": "REFRACTION",
 }
+_ROUNDING_METRES = 0.01
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,13 @@ class Spots:
     points: Array
     features: Batch
     source: VectorInput | None
+
+    def named(self, chosen: Array) -> str:
+        return f"feature {listed(np.unique(self.features.ids[chosen]).tolist())}"
+
+
+def listed(items: Sequence[object]) -> str:
+    return ", ".join(map(str, items[:20])) + (" and more" if len(items) > 20 else "")
 
 
 class Scene:
@@ -78,13 +88,7 @@ class Scene:
             float(size[0]) for size in terrain.ground.cell_sizes(np.array([terrain.grid.rows // 2]))
         )
         spacing = self._run.optional("OBSERVER_SPACING") or cell
-        points, rows = geometry.spaced_points(
-            batch.geometries,
-            lambda points: space.take_in(points, source.space),
-            Metric("geodesic" if space.is_curved else "planar", space.ellipsoid),
-            space.frame.to_lonlat if space.is_curved else lambda points: points * space.unit,
-            spacing,
-        )
+        points, rows = geometry.spaced_points(batch.geometries, source.space, space, spacing)
         if not len(rows):
             raise InputError(
                 f"{source.title} has no feature with a location. Choose another layer."
@@ -94,25 +98,61 @@ class Scene:
         return Spots(points, batch[rows], source)
 
     def cells(self, spots: Spots) -> tuple[Array, Array]:
-        grid, (x, y) = self.terrain.grid, spots.points.T
-        if self.space.is_curved and self.space.frame.x_range:
-            # A DEM may count its longitudes from 0 to 360, or lie across the antimeridian.
-            world = np.ptp(self.space.frame.x_range)
-            x = x - world * np.rint(
-                (x - grid.transform[0] - grid.columns * grid.transform[1] / 2) / world
-            )
-        return grid.position(x, y)
+        grid = self.terrain.grid
+        # A DEM may count its longitudes from 0 to 360, or lie across the antimeridian.
+        middle = grid.transform[0] + grid.columns * grid.transform[1] / 2
+        return grid.position(*nearest_lap(spots.points, middle, self.space.world_width).T)
 
     def observers(self, spots: Spots) -> Observers:
-        return Observers(
-            *self.cells(spots), curvature=self._run.flag("CURVATURE"), **spots.features.settings
+        settings = {
+            key: values for key, values in spots.features.settings.items() if key in _SETTINGS
+        }
+        rows, columns = self.cells(spots)
+        self._check_settings(spots, rows, columns)
+        return Observers(rows, columns, curvature=self._run.flag("CURVATURE"), **settings)
+
+    def _check_settings(self, spots: Spots, rows: Array, columns: Array) -> None:
+        """Warns of settings that are valid, but leave an observer with nothing to see."""
+        settings = spots.features.settings
+        turn = settings["azimuth_end"] - settings["azimuth_start"]
+        self.report(
+            spots,
+            settings["max_distance"] == 0,
+            "have a greatest distance of 0, and see only their own cell",
+            "For no limit, leave it unset.",
         )
+        self.report(
+            spots,
+            turn == 0,
+            "have a sector of 0 degrees",
+            "For all directions, give azimuths from 0 to 360.",
+        )
+        rows, columns, inside = place(rows, columns, self.terrain, snap=True)
+        given = inside & ~np.isnan(settings["elevation"])
+        ground = np.full(len(rows), np.nan)
+        ground[given] = self.terrain.surface_at(rows[given], columns[given])
+        if (is_buried := settings["elevation"] < ground - _ROUNDING_METRES).any():
+            self.report(
+                spots,
+                is_buried,
+                "are below the ground",
+                f"The first has an elevation of {settings['elevation'][is_buried][0]:g} m, on "
+                f"ground at {ground[is_buried][0]:g} m. For a height above the ground, use the "
+                "observer height and leave the elevation unset.",
+            )
+
+    def report(self, spots: Spots, chosen: Array, problem: str, advice: str) -> None:
+        if chosen.any():
+            self._run.warn(
+                f"{chosen.sum():,} observer(s) {problem}: {spots.named(chosen)}. {advice}"
+            )
 
     def report_skipped(self, spots: Spots, skipped: Array, what: str) -> None:
         if skipped.any():
-            ids = np.unique(spots.features.ids[skipped])
-            listed = ", ".join(map(str, ids[:20])) + (" and more" if len(ids) > 20 else "")
-            self._run.warn(f"Skipped {skipped.sum():,} {what}: feature {listed}.")
+            self._run.warn(f"Skipped {skipped.sum():,} {what}: {spots.named(skipped)}.")
+
+    def report_voids(self, more: str = "") -> None:
+        self._run.warn(f"{voids.WARNING} {more}".strip())
 
     def report_straying(self, metres: float | None) -> None:
         if metres is not None:

@@ -17,6 +17,7 @@ from qgis.core import (
 )
 from qgis.PyQt.QtGui import QIcon
 
+from .. import layers
 from ..runtime.errors import GeoprocError
 from ..runtime.install import LIBRARIES, missing_library_message
 from ..runtime.version import HOME
@@ -79,6 +80,17 @@ class Tool(QgsProcessingAlgorithm):
         for name, title in self.VALUES.items():
             self.addOutput(QgsProcessingOutputNumber(name, tr(title)))
 
+    def checkParameterValues(
+        self, parameters: dict[str, Any], context: QgsProcessingContext
+    ) -> tuple[bool, str]:
+        """QGIS says only that a value is incorrect."""
+        is_valid, message = super().checkParameterValues(parameters, context)
+        for definition in () if is_valid else self.parameterDefinitions():
+            value = parameters.get(definition.name())
+            if not definition.checkValueIsAcceptable(value, context):
+                return False, " ".join([message.rstrip(".") + ".", p.what_fits(definition)]).strip()
+        return is_valid, message
+
     def prepareAlgorithm(
         self,
         parameters: dict[str, Any],
@@ -87,7 +99,17 @@ class Tool(QgsProcessingAlgorithm):
     ) -> bool:
         """Runs on the main thread, the only one that may look at layers and settings."""
         self._origins, self._settings = note_origins(self, parameters, context), stored_settings()
+        self._edited = layers.loaded.with_unsaved_edits(context)
+        self._replaced: list[layers.target.Target] = []
         return True
+
+    def postProcessAlgorithm(
+        self, context: QgsProcessingContext, feedback: QgsProcessingFeedback | None
+    ) -> dict[str, object]:
+        """Runs on the main thread again. An empty result leaves the run's as it is."""
+        if self._replaced:
+            layers.loaded.reload(context, self._replaced)
+        return {}
 
     def processAlgorithm(
         self,
@@ -104,9 +126,11 @@ class Tool(QgsProcessingAlgorithm):
                 feedback or QgsProcessingFeedback(),
                 self._origins,
                 self._settings,
+                self._edited,
             )
             with closing(run.job):
                 results = self.execute(run)
+            self._replaced = run.outputs.replaced
         except GeoprocError as error:
             raise QgsProcessingException(str(error)) from None
         except ModuleNotFoundError as error:

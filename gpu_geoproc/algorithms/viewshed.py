@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
 from qgis.core import (
     QgsProcessingParameterFolderDestination,
     QgsProcessingParameterPoint,
@@ -63,7 +61,7 @@ class Viewshed(Tool):
 
     def execute(self, run: Run) -> dict[str, object]:
         from .sight_scene import Scene
-        from .viewshed_outputs import Outputs
+        from .viewshed_outputs import Results
 
         if run.is_set("OBSERVERS") == run.is_set("OBSERVER"):
             raise InputError("Give either a layer of observers or one observer point.")
@@ -78,18 +76,27 @@ class Viewshed(Tool):
         coverage = compute.viewshed.Coverage(scene.terrain, scene.observers(spots))
         scene.report_skipped(spots, coverage.outside, "observer(s) outside the DEM")
         scene.report_skipped(spots, coverage.on_void, "observer(s) on cells without data")
+        scene.report(
+            spots,
+            coverage.reaches_past_edge(),
+            "have a range that leaves the DEM",
+            "What lies beyond its edge is not analysed.",
+        )
         scene.report_straying(coverage.straight_range())
         run.info(f"Using {coverage.usable.sum():,} observer(s).")
 
-        outputs = Outputs(run, scene, spots, coverage)
-        results: dict[str, object] = {"OUTPUT": run.raster_path("OUTPUT")}
-        middle = 0.5 if run.is_set("OUTPUT_FOLDER") else 1.0
+        writer, target = Results(run, scene, spots, coverage), run.outputs.raster("OUTPUT")
+        each = writer.targets_in("OUTPUT_FOLDER") if run.is_set("OUTPUT_FOLDER") else {}
+        middle = 0.5 if each else 1.0
         with run.job.stage(0.05, middle):
-            outputs.write_raster(str(results["OUTPUT"]), with_areas=run.is_set("OUTPUT_OBSERVERS"))
-        if run.is_set("OUTPUT_FOLDER"):
-            results["OUTPUT_FOLDER"] = run.file_path("OUTPUT_FOLDER")
+            writer.write_raster(target, with_areas=run.is_set("OUTPUT_OBSERVERS"))
+        if coverage.crosses_voids:
+            scene.report_voids()
+        results: dict[str, object] = {"OUTPUT": target.result}
+        if each:
+            results["OUTPUT_FOLDER"] = str(run.outputs.folder("OUTPUT_FOLDER"))
             with run.job.stage(middle, 1):
-                outputs.write_each(Path(str(results["OUTPUT_FOLDER"])))
+                writer.write_each(each)
         if run.is_set("OUTPUT_OBSERVERS"):
-            results["OUTPUT_OBSERVERS"] = outputs.write_observers("OUTPUT_OBSERVERS")
+            results["OUTPUT_OBSERVERS"] = writer.write_observers("OUTPUT_OBSERVERS")
         return results

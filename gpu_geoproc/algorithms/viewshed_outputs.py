@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 from qgis.core import Qgis, QgsField
@@ -15,13 +14,14 @@ from ..compute.viewshed import OUTPUTS, Coverage
 from ..layers import styles
 from ..layers.columns import REAL, nullable, unique_fields
 from ..layers.raster_output import Cells, write_raster
+from ..layers.target import Target
 from ..layers.vector_output import Schema
 from ..runtime.errors import InputError
 from .run import Run
-from .sight_scene import Scene, Spots
+from .sight_scene import Scene, Spots, listed
 
 
-class Outputs:
+class Results:
     def __init__(self, run: Run, scene: Scene, spots: Spots, coverage: Coverage) -> None:
         self._run, self._scene, self._spots, self._coverage = run, scene, spots, coverage
         self._output = OUTPUTS[run.choice("OUTPUT_TYPE")]
@@ -37,7 +37,9 @@ class Outputs:
                 )
             self._ids = np.nan_to_num(ids).astype(np.int64)
 
-    def write_raster(self, path: str, only: int | None = None, with_areas: bool = False) -> None:
+    def write_raster(
+        self, target: Target, only: int | None = None, with_areas: bool = False
+    ) -> None:
         job, area = self._run.job, self._coverage.window(only)
         tiles = self._coverage.tiles(self._output, only=only, with_areas=with_areas, job=job)
         placed = (
@@ -45,11 +47,11 @@ class Outputs:
             for window, values in tiles
         )
         grid = self._scene.terrain.grid.crop(area)
-        write_raster(path, grid, self._scene.space.crs, self._cells(only), placed, job)
+        write_raster(target, grid, self._scene.space.horizontal_crs, self._cells(only), placed, job)
         if self._output == "nearest":
-            self._run.style(path, styles.labels, np.unique(self._ids).tolist())
+            self._run.style(target.result, styles.labels, np.unique(self._ids).tolist())
         else:
-            self._run.style(path, styles.overlay, self._output in ("count", "horizon"))
+            self._run.style(target.result, styles.overlay, self._output in ("count", "horizon"))
 
     def _labelled(self, values: Array) -> Array:
         if self._output != "nearest":
@@ -60,17 +62,30 @@ class Outputs:
         if self._output == "nearest":
             return Cells.whole(int(self._ids.min()), int(self._ids.max()))
         if self._output in ("angle", "height"):
-            return Cells.real(-90, 90)
+            return Cells.real(-90, 90, unit="degree" if self._output == "angle" else "m")
         return Cells.whole(0, len(self._ids) if self._output == "count" and only is None else 1)
 
-    def write_each(self, folder: Path) -> None:
-        """Observers that share an id are numbered after the first: viewshed_7, viewshed_7_2."""
-        observers, seen = np.flatnonzero(self._coverage.usable).tolist(), Counter[int]()
-        for done, observer in enumerate(observers):
+    def targets_in(self, name: str) -> dict[int, Target]:
+        """A raster for each observer. Those that share an id are numbered after the first:
+        viewshed_7, viewshed_7_2."""
+        files, seen = {}, Counter[int]()
+        for observer in np.flatnonzero(self._coverage.usable).tolist():
             seen[label := int(self._ids[observer])] += 1
             suffix = f"_{seen[label]}" if seen[label] > 1 else ""
-            with self._run.job.stage(done / len(observers), (done + 1) / len(observers)):
-                self.write_raster(str(folder / f"viewshed_{label}{suffix}.tif"), observer)
+            files[observer] = f"viewshed_{label}{suffix}.tif"
+        folder = self._run.outputs.folder(name)
+        present = {file.name for file in folder.glob("viewshed_*.tif")}
+        if stale := sorted(present - set(files.values())):
+            self._run.warn(
+                f"{folder} also holds {len(stale):,} raster(s) that this run does not write: "
+                f"{listed(stale)}. Remove them, or use an empty folder."
+            )
+        return dict(zip(files, self._run.outputs.rasters_in(name, [*files.values()]), strict=True))
+
+    def write_each(self, targets: dict[int, Target]) -> None:
+        for done, (observer, target) in enumerate(targets.items()):
+            with self._run.job.stage(done / len(targets), (done + 1) / len(targets)):
+                self.write_raster(target, observer)
 
     def write_observers(self, name: str) -> str:
         source, features, crs = self._spots.source, self._spots.features, self._scene.space.crs
@@ -81,7 +96,7 @@ class Outputs:
             schema = replace(
                 source.schema_with(fields, Qgis.WkbType.Point, repeats_rows=repeats), crs=crs
             )
-        placed, destination = np.isfinite(self._spots.points[:, 0]), self._run.destination(name)
+        placed, destination = np.isfinite(self._spots.points[:, 0]), self._run.outputs.vector(name)
         with destination.open(schema) as write:
             points = wkb.from_points(self._spots.points[placed]).spread(placed)
             write(points, [*features.columns[: len(fields) - 1], nullable(self._coverage.areas)])

@@ -42,20 +42,24 @@ class VisibilityIndex(Tool):
         from .sight_scene import Scene
 
         scene, sight, rasters = Scene(run), compute.viewshed, layers.raster_output
+        if (reach := run.optional("MAX_DISTANCE")) == 0:
+            run.warn(
+                "The greatest distance is 0, so each cell sees only itself. For no limit, leave it "
+                "unset."
+            )
         options = sight.IndexOptions(
             directions=run.integer("DIRECTIONS"),
-            max_distance=run.setting("MAX_DISTANCE", float("inf")).value,
+            max_distance=float("inf") if reach is None else reach,
             height=run.number("OBSERVER_HEIGHT"),
             target_height=run.number("TARGET_HEIGHT"),
             refraction=run.number("REFRACTION"),
             curvature=run.flag("CURVATURE"),
         )
-        path, check = run.raster_path("OUTPUT"), sight.SamplingCheck(scene.terrain, options)
+        target, check = run.outputs.raster("OUTPUT"), sight.SamplingCheck(scene.terrain, options)
         with run.job.stage(0, 0.95):
             tiles = check.watching(sight.iter_visibility_index(scene.terrain, options, job=run.job))
-            rasters.write_raster(
-                path, scene.terrain.grid, scene.space.crs, rasters.Cells.real(0, 1), tiles, run.job
-            )
+            cells, crs = rasters.Cells.real(0, 1, unit="m2"), scene.space.horizontal_crs
+            rasters.write_raster(target, scene.terrain.grid, crs, cells, tiles, run.job)
         with run.job.stage(0.95, 1):
             error, count = check.measure(run.job)
         if count:
@@ -63,5 +67,5 @@ class VisibilityIndex(Tool):
                 f"Sampling error: {error:.1%} of the visible area, against exact viewsheds from "
                 f"{count} cells."
             )
-        run.style(path, layers.styles.surface)
-        return {"OUTPUT": path}
+        run.style(target.result, layers.styles.surface)
+        return {"OUTPUT": target.result}

@@ -3,6 +3,7 @@ QGIS installs lack it."""
 
 from __future__ import annotations
 
+import codecs
 import ctypes
 from collections.abc import Sequence
 from ctypes import POINTER, c_char_p, c_int64, c_void_p
@@ -16,9 +17,14 @@ from ..compute.arrays import Array
 from ..compute.wkb import Wkb
 from .columns import nullable, nulls, objects
 
-_NUMBERS = {"s": "<i2", "i": "<i4", "l": "<i8", "g": "<f8", "tdD": "<i4"}
+_NUMBERS = {"i": "<i4", "l": "<i8", "g": "<f8", "tdD": "<i4"}
 _JULIAN_DAY_OF_1970 = 2440588
+_DAYS_OF_YEARS_1_TO_9999 = (-719_162, 2_932_896)
 _NULLABLE = 2
+
+
+class UnusualDataError(Exception):
+    """QGIS may read this layer or value otherwise."""
 
 
 class _Schema(ctypes.Structure):
@@ -60,10 +66,6 @@ def formats(schema: ogr.ArrowSchema) -> dict[str, str]:
     return found if len(found) == root.n_children else {}
 
 
-def can_read(kind: str) -> bool:
-    return kind in (*_NUMBERS, "b", "u", "U", "z", "Z")
-
-
 def read_batch(batch: ogr.ArrowArray, kinds: dict[str, str]) -> dict[str, Any]:
     """Copies of the columns. Binary ones are taken for geometry."""
     root = _Array.from_address(batch._getPtr())
@@ -90,6 +92,8 @@ def _read(array: _Array, kind: str) -> Array | Wkb:
     if kind in _NUMBERS:
         values = buffer(1, _NUMBERS[kind], stop)[start:].copy()
         if kind == "tdD":
+            if (values.clip(*_DAYS_OF_YEARS_1_TO_9999) != values)[~is_null].any():
+                raise UnusualDataError
             values = objects(
                 QDate.fromJulianDay(day + _JULIAN_DAY_OF_1970) for day in values.tolist()
             )
@@ -98,9 +102,14 @@ def _read(array: _Array, kind: str) -> Array | Wkb:
     blobs = Wkb(offsets - offsets[0], buffer(2, "u1", offsets[-1])[offsets[0] :].copy())
     if kind in "zZ":
         return blobs
-    return nullable(
-        objects((blob or b"").decode(errors="replace") for blob in blobs.to_bytes()), is_null
-    )
+    # Qt ends a text at a NUL, drops a byte order mark, and mends bad UTF-8 in its own way.
+    text = blobs.data.tobytes()
+    if b"\0" in text or codecs.BOM_UTF8 in text:
+        raise UnusualDataError
+    try:
+        return nullable(objects((blob or b"").decode() for blob in blobs.to_bytes()), is_null)
+    except UnicodeDecodeError:
+        raise UnusualDataError from None
 
 
 def write_batch(

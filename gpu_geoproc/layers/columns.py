@@ -30,21 +30,33 @@ class Batch:
 
     ids: Array
     geometries: Wkb
+    """From a `VectorInput` they are normalised, and ready to compute on."""
     columns: list[Array]
     settings: dict[str, Array] = field(default_factory=dict)
     """The values of data-defined parameters."""
+    originals: Wkb | None = None
+    """The geometries as the layer has them, if normalising changed any."""
+
+    @property
+    def as_stored(self) -> Wkb:
+        """For an output that repeats the input's geometry, arcs and all."""
+        return self.geometries if self.originals is None else self.originals
+
+    def with_geometries(self, geometries: Wkb) -> Batch:
+        return Batch(self.ids, geometries, self.columns, self.settings)
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def __getitem__(self, rows: Array | slice) -> Batch:
         settings = {name: values[rows] for name, values in self.settings.items()}
-        return Batch(
-            self.ids[rows], self.geometries[rows], [c[rows] for c in self.columns], settings
-        )
+        originals = None if self.originals is None else self.originals[rows]
+        columns = [column[rows] for column in self.columns]
+        return Batch(self.ids[rows], self.geometries[rows], columns, settings, originals)
 
     @classmethod
     def join(cls, parts: Sequence[Batch]) -> Batch:
+        has_changed = any(part.originals is not None for part in parts)
         return cls(
             join_columns([part.ids for part in parts]),
             Wkb.join([part.geometries for part in parts]),
@@ -56,6 +68,7 @@ class Batch:
                 name: join_columns([part.settings[name] for part in parts])
                 for name in parts[0].settings
             },
+            Wkb.join([part.as_stored for part in parts]) if has_changed else None,
         )
 
 

@@ -25,6 +25,12 @@ from ..runtime.errors import InputError
 from .gdal_errors import raising
 
 _LAST_MERCATOR_LATITUDE = 89.999  # PROJ gives the poles a finite y, by rounding.
+_COMPASS = {
+    osr.OAO_East: (1, 0),
+    osr.OAO_West: (-1, 0),
+    osr.OAO_North: (0, 1),
+    osr.OAO_South: (0, -1),
+}
 
 
 def spatial_reference(crs: QgsCoordinateReferenceSystem) -> osr.SpatialReference | None:
@@ -92,6 +98,11 @@ class Space:
             )
 
     @property
+    def horizontal_crs(self) -> QgsCoordinateReferenceSystem:
+        """For a raster whose cells are not elevations, which a vertical CRS would mislabel."""
+        return self.crs.horizontalCrs() if self.crs.type() == Qgis.CrsType.Compound else self.crs
+
+    @property
     def is_geographic(self) -> bool:
         # Not QGIS's isGeographic, which denies it of a CRS made from a PROJ string.
         return self._reference is not None and bool(self._reference.IsGeographic())
@@ -111,6 +122,22 @@ class Space:
             float(self._projection.get(key, value)) == value for key, value in plain.items()
         )
         return self.is_geographic or (self._is_mercator and is_world)
+
+    @property
+    def world_width(self) -> float:
+        """The map units in 360 degrees of longitude, if the map repeats sideways, or else 0."""
+        x_range = self.frame.x_range if self.is_geographic or self._is_mercator else None
+        return x_range[1] - x_range[0] if x_range else 0.0
+
+    def east_and_north(self, points: Array) -> Array:
+        """Map points with x growing to grid east and y to grid north. Some CRSs count west and
+        south, and Krovak's gives south first. A polar CRS has no one north, and stays as it is."""
+        if self._reference is None or not self._reference.IsProjected():
+            return points
+        order = self._reference.GetDataAxisToSRSAxisMapping()[:2]
+        ways = [self._reference.GetAxisOrientation(None, axis - 1) for axis in order]
+        turn = np.array([_COMPASS.get(way, (0, 0)) for way in ways], np.float64)
+        return points @ turn if np.linalg.det(turn) else points
 
     @property
     def _is_mercator(self) -> bool:

@@ -9,39 +9,36 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from osgeo import gdal
+from qgis.core import QgsRasterRange
 
 from ..compute.arrays import Array
 from ..compute.grid import Window
 from ..compute.viewshed.terrain import Parts, mark_voids
 from ..runtime.errors import InputError
 from ..runtime.job import Job
+from . import height_units
 from .crs import Space
 from .gdal_errors import reading
+from .missing_codes import likely_code
 from .origin import RasterOrigin
 
-_METRES_IN = {
-    **dict.fromkeys(("m", "metre", "metres", "meter", "meters"), 1.0),
-    **dict.fromkeys(("ft", "foot", "feet", "international foot"), 0.3048),
-    **dict.fromkeys(("us survey foot", "us survey feet", "us-ft", "ftus", "foot_us"), 1200 / 3937),
-    **dict.fromkeys(("cm", "centimetre", "centimeter"), 0.01),
-    **dict.fromkeys(("dm", "decimetre", "decimeter"), 0.1),
-    **dict.fromkeys(("mm", "millimetre", "millimeter"), 0.001),
-    **dict.fromkeys(("km", "kilometre", "kilometer"), 1000.0),
-}
 _USUAL_VOIDS = (-9999, -32767, -32768, -99999)
 _GREATEST_HEIGHT = 1e9
 _CELLS_IN_STRIP = 1 << 24
 _TIFF_CHUNK = (256, 8192)
 _MOST_THREADS = 8
+_MOST_WARNINGS = 3
 
 
 class DemReader:
-    def __init__(self, origin: RasterOrigin, path: str, band: int, job: Job) -> None:
-        self._path, self._number, self._job = path, band, job
-        self._cached, self._warned = 0, False
+    def __init__(
+        self, origin: RasterOrigin, band: int, z_factor: float | None, space: Space, job: Job
+    ) -> None:
+        self._origin, self._path, self._number, self._job = origin, str(origin.path), band, job
+        self._cached = 0
         self._threads = {"GDAL_NUM_THREADS": str(job.threads)}
-        with reading(path), gdal.config_options(self._threads):
-            self._dataset = gdal.OpenEx(path, gdal.OF_RASTER)
+        with reading(self._path), gdal.config_options(self._threads):
+            self._dataset = origin.open()
         if not 1 <= band <= self._dataset.RasterCount:
             raise InputError(
                 f"The DEM has no band {band}. Choose one from 1 to {self._dataset.RasterCount}."
@@ -51,8 +48,12 @@ class DemReader:
         self._nodata = self._band.GetNoDataValue() if origin.uses_nodata[band - 1] else None
         self._user_voids = origin.user_voids[band - 1]
         self._has_mask = not self._band.GetMaskFlags() & (gdal.GMF_ALL_VALID | gdal.GMF_NODATA)
-        self._factor = 1.0
-        self._undeclared: float | None = None
+        self._factor = height_units.z_factor(
+            z_factor, origin, self._dataset, band, space, job.monitor
+        )
+        # Reading threads add to the warnings, and the caller's thread gives them.
+        self._warnings: set[str] = set()
+        self._warned: set[str] = set()
 
     @property
     def dtype(self) -> np.dtype[np.floating]:
@@ -61,54 +62,31 @@ class DemReader:
             self._band.DataType == gdal.GDT_Float32
             or gdal.GetDataTypeSize(self._band.DataType) <= 16
         )
-        return np.dtype(
-            np.float32
-            if is_short and (self._scale, self._offset, self._factor) == (1, 0, 1)
-            else np.float64
-        )
-
-    def use_z_factor(self, given: float | None, space: Space) -> None:
-        reference = self._dataset.GetSpatialRef()
-        unit = self._band.GetUnitType().strip()
-        declared = _METRES_IN.get(unit.lower())
-        if not unit and reference and reference.IsCompound():
-            unit, declared = "its vertical CRS's unit", reference.GetTargetLinearUnits("VERT_CS")
-        if given is not None and not 0 < abs(given) < np.inf:
-            raise InputError(
-                "The Z factor must not be 0. Leave it unset to use the DEM's own unit."
-            )
-        self._factor = given or declared or 1.0
-        if given is None and declared not in (None, 1):
-            self._job.monitor.info(f"The DEM's heights are in {unit}: Z factor {self._factor:.7g}.")
-        elif (
-            given is None
-            and declared is None
-            and (unit or (space.unit != 1 and not space.is_geographic))
-        ):
-            self._job.monitor.warn(
-                "The DEM declares no known unit for its heights, so they are taken as metres. "
-                "If they are feet, set the Z factor to 0.3048."
-            )
+        changes = self._scale, self._offset, abs(self._factor), self._origin.z_offset
+        return np.dtype(np.float32 if is_short and changes == (1, 0, 1, 0) else np.float64)
 
     def read(self, window: Window) -> Array:
         """NaN for voids."""
         heights = np.empty(window.shape, self.dtype)
-        self.fill([(window, heights)], finish=lambda _: None)
+        self._read([(window, heights)], finish=lambda _: None)
         return heights
 
-    def fill(self, parts: Parts, finish: Callable[[Array], object] = mark_voids) -> None:
+    def fill(self, parts: Parts) -> bool:
+        """See `Terrain.fill`."""
+        marked: list[bool] = []
+        self._read(parts, finish=lambda heights: marked.append(mark_voids(heights)))
+        return any(marked)
+
+    def _read(self, parts: Parts, finish: Callable[[Array], object]) -> None:
         with self._job.timing("reading"):
             chunks, threads = self._share_out(parts)
             if threads > 1:
                 self._fill_in_threads(chunks, threads, finish)
             else:
                 self._fill_in_strips(parts, finish)
-        if self._undeclared is not None and not self._warned:
-            self._warned = True
-            self._job.monitor.warn(
-                f"The DEM holds {self._undeclared:g} without declaring it as no data. Such cells "
-                "are taken as voids."
-            )
+        for warning in sorted(self._warnings - self._warned)[: _MOST_WARNINGS - len(self._warned)]:
+            self._warned.add(warning)
+            self._job.monitor.warn(warning)
 
     def _is_seekable(self) -> bool:
         """Other formats may have to be decoded from their start. So must a GeoTIFF of bytes in one
@@ -146,7 +124,7 @@ class DemReader:
         def fill_chunk(parts: Parts) -> None:
             with reading(self._path):
                 if (thread := threading.get_ident()) not in opened:
-                    opened[thread] = gdal.OpenEx(self._path, gdal.OF_RASTER)
+                    opened[thread] = self._origin.open()
                 for window, heights in parts:
                     self._fill(opened[thread], window, heights)
                     finish(heights)
@@ -192,13 +170,35 @@ class DemReader:
         if (self._scale, self._offset) != (1, 0):
             heights *= self._scale
             heights += self._offset
-        for low, high in self._user_voids:
-            np.copyto(heights, np.nan, where=~((heights < low) | (heights > high)))
+        for void in self._user_voids:
+            np.copyto(heights, np.nan, where=_is_within(heights, void))
         lowest, highest = (edge.reduce(heights, axis=None) for edge in (np.fmin, np.fmax))
         if lowest <= max(_USUAL_VOIDS) or highest > _GREATEST_HEIGHT:
             is_void = np.isin(heights, _USUAL_VOIDS) | (np.abs(heights) > _GREATEST_HEIGHT)
             if is_void.any():
-                self._undeclared = float(heights[is_void][0])
+                self._warnings.add(
+                    f"The DEM holds {heights[is_void][0]:g} without declaring it as no data. Such "
+                    "cells are taken as voids."
+                )
                 heights[is_void] = np.nan
+                lowest, highest = (edge.reduce(heights, axis=None) for edge in (np.fmin, np.fmax))
+        if code := likely_code(heights, float(lowest), float(highest)):
+            self._warnings.add(
+                f"The DEM holds {code:g}, far from its other values, and that is taken as a "
+                "height. If it means no data, add it under Transparency in the layer's properties."
+            )
         if self._factor != 1:
             heights *= self._factor
+        if self._origin.z_offset:
+            heights += self._origin.z_offset
+
+
+def _is_within(values: Array, limits: QgsRasterRange) -> Array:
+    """A limit of NaN is none."""
+    kinds, kind = QgsRasterRange.BoundsType, limits.bounds()
+    has_min = kind in (kinds.IncludeMinAndMax, kinds.IncludeMin)
+    has_max = kind in (kinds.IncludeMinAndMax, kinds.IncludeMax)
+    with np.errstate(over="ignore"):
+        is_below = values < limits.min() if has_min else values <= limits.min()
+        is_above = values > limits.max() if has_max else values >= limits.max()
+    return ~(is_below | is_above)

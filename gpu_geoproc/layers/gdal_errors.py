@@ -2,28 +2,30 @@
 
 from __future__ import annotations
 
-import re
-import sqlite3
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 from osgeo import gdal, ogr, osr
 
-from ..runtime.errors import GeoprocError, InputError, OutputError
+from ..runtime.errors import GeoprocError, InputError
+from .write_errors import explained
 
-SCRATCH_PREFIX = ".writing-"
-_OF_THE_DISK = re.compile(r"disk|space|lock|permission|read-?only|i/o|too large|writ|seek", re.I)
+
+@contextmanager
+def _with_exceptions() -> Iterator[None]:
+    if not hasattr(gdal, "config_options"):
+        raise GeoprocError(f"This needs GDAL 3.8 or later, not {gdal.__version__}. Update QGIS.")
+    with gdal.ExceptionMgr(), ogr.ExceptionMgr(), osr.ExceptionMgr():
+        yield
 
 
 @contextmanager
 def raising(kind: type[GeoprocError], message: str) -> Iterator[None]:
     """`message` may hold {cause}."""
-    if not hasattr(gdal, "config_options"):
-        raise GeoprocError(f"This needs GDAL 3.8 or later, not {gdal.__version__}. Update QGIS.")
-    with gdal.ExceptionMgr(), ogr.ExceptionMgr(), osr.ExceptionMgr():
+    with _with_exceptions():
         try:
             yield
-        except (RuntimeError, OSError, sqlite3.Error) as error:
+        except (RuntimeError, OSError) as error:
             raise kind(message.replace("{cause}", str(error).strip().rstrip("."))) from error
 
 
@@ -46,17 +48,5 @@ def reading(path: str) -> AbstractContextManager[None]:
 
 @contextmanager
 def writing(path: object) -> Iterator[None]:
-    try:
-        with raising(OutputError, "{cause}"):
-            yield
-    except OutputError as error:
-        if error.__cause__ is None or str(error).startswith("Cannot write"):
-            raise
-        cause = re.sub(rf"{SCRATCH_PREFIX}\w+[/\\]", "", str(error))
-        advice = "Check that the folder is writable and has room, and that the file is not open in "
-        advice += "another program"
-        if not isinstance(error.__cause__, OSError) and not _OF_THE_DISK.search(cause):
-            advice = (
-                "Try a plainer name, or a format that holds more, such as GeoPackage or GeoTIFF"
-            )
-        raise OutputError(f"Cannot write {path}: {cause}. {advice}.") from error.__cause__
+    with explained(path), _with_exceptions():
+        yield

@@ -1,57 +1,38 @@
-"""From WKB to what the tools compute on: points, vertices, segments and areas. Plain points never
-need Shapely."""
+"""From normalised WKB to what the tools compute on: points, vertices, paths and areas. Plain
+points never need Shapely."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
-from qgis.core import Qgis, QgsGeometry, QgsWkbTypes
+from qgis.core import Qgis, QgsGeometry
 
 from ..compute.arrays import Array, offsets_of, owners_of
 from ..compute.geodesy import Metric
-from ..compute.wkb import MULTIPOINT, MULTIPOLYGON, Wkb, header
+from ..compute.geodesy.curves import Curves
+from ..compute.wkb import MULTIPOINT, MULTIPOLYGON, POINT, Wkb
 from ..runtime.errors import InputError
-from .columns import Batch, nulls
+from .columns import Batch, nullable, nulls
+from .crs import Space
+from .reprojection import paths_on
 from .schema import Schema
 
-Transform = Callable[[Array], Array]
 
-
-def _qgis(blob: bytes | None) -> QgsGeometry:
+def to_qgis(blob: bytes | None) -> QgsGeometry:
     shape = QgsGeometry()
     shape.fromWkb(blob or b"")
     return shape
 
 
-def straightened(geometries: Wkb) -> Wkb:
-    """Curves become segments as in QGIS's own GEOS calls, and surfaces polygons."""
-    rows = np.flatnonzero(geometries.types() > MULTIPOLYGON)
-    if not len(rows):
-        return geometries
-    blobs = geometries.to_bytes()
-    for row in rows:
-        shape = _qgis(blobs[row])
-        shape.convertToStraightSegment()
-        if shape.type() == Qgis.GeometryType.Polygon:
-            has_z = QgsWkbTypes.hasZ(shape.wkbType())
-            shape = shape.coerceToType(
-                Qgis.WkbType.MultiPolygonZ if has_z else Qgis.WkbType.MultiPolygon
-            )[0]
-        blobs[row] = shape.asWkb().data()
-    return Wkb.from_bytes(blobs)
-
-
 def to_shapely(geometries: Wkb) -> Array:
     """None for a geometry so broken that GEOS cannot hold it."""
+    return _parsed(np.array(geometries.to_bytes(), object))
+
+
+def _parsed(blobs: Array) -> Array:
     import shapely
 
     with np.errstate(invalid="ignore"):
-        return np.asarray(
-            shapely.from_wkb(
-                np.array(straightened(geometries).to_bytes(), object), on_invalid="ignore"
-            )
-        )
+        return np.asarray(shapely.from_wkb(blobs, on_invalid="ignore"))
 
 
 def conformed(geometries: Wkb, schema: Schema) -> Wkb:
@@ -61,11 +42,12 @@ def conformed(geometries: Wkb, schema: Schema) -> Wkb:
     rows = np.flatnonzero((codes != wanted) & (codes > 0))
     if not len(rows) or not wanted % 1000:
         return geometries
+    is_multi = MULTIPOINT <= wanted % 1000 <= MULTIPOLYGON
+    if is_multi and (codes[rows] + (MULTIPOINT - POINT) == wanted).all():
+        return geometries.as_multi(rows)
     blobs = geometries.to_bytes()
     for row in rows:
-        if codes[row] + 3 == wanted and MULTIPOINT <= wanted % 1000 <= MULTIPOLYGON:
-            blobs[row] = header(wanted, 1) + (blobs[row] or b"")
-        elif len(fitted := _qgis(blobs[row]).coerceToType(Qgis.WkbType(wanted))) == 1:
+        if len(fitted := to_qgis(blobs[row]).coerceToType(Qgis.WkbType(wanted))) == 1:
             blobs[row] = fitted[0].asWkb().data()
     return Wkb.from_bytes(blobs)
 
@@ -76,41 +58,14 @@ def boxes(geometries: Wkb) -> Array:
         return found
     import shapely
 
-    shapes = to_shapely(geometries)
-    if (nulls(shapes) & (geometries.sizes > 0)).any():
-        shapes = to_shapely(readable(geometries))
-    return shapely.bounds(shapes).T[[0, 2, 1, 3]]
-
-
-def readable(geometries: Wkb) -> Wkb:
-    """Straightened, and mended by QGIS where GEOS could not hold them: open rings, one-point
-    lines."""
-    geometries = straightened(geometries)
-    if not geometries.points()[1].any():
-        return geometries
-    broken = np.flatnonzero(nulls(to_shapely(geometries)) & (geometries.sizes > 0))
-    blobs = geometries.to_bytes()
-    for row in broken:
-        blobs[row] = _qgis(blobs[row]).makeValid().asWkb().data()
-    return Wkb.from_bytes(blobs)
-
-
-def inspect(geometries: Wkb) -> tuple[Array, dict[int, str]]:
-    """Which rows have no geometry or an empty one, and what is wrong with each invalid row."""
-    xyz, is_other = geometries.points()
-    is_empty = np.isnan(xyz[:, 0]) & np.isnan(xyz[:, 1]) & ~is_other
-    is_lost = ~(np.isfinite(xyz[:, 0]) & np.isfinite(xyz[:, 1])) & ~is_empty & ~is_other
-    faults = dict.fromkeys(np.flatnonzero(is_lost).tolist(), "a coordinate is not a finite number")
-    if is_other.any():
-        import shapely
-
-        shapes = to_shapely(geometries)
-        is_empty |= shapely.is_empty(shapes)
-        for row in np.flatnonzero(is_other & ~shapely.is_valid(shapes)).tolist():
-            faults[row] = (
-                shapely.is_valid_reason(shapes[row]) or "a ring is open or a line has one point"
-            )
-    return is_empty, faults
+    blobs, is_simple = np.array(geometries.to_bytes(), object), geometries.types() <= MULTIPOLYGON
+    shapes = _parsed(nullable(blobs, ~is_simple))
+    found = shapely.bounds(shapes).T[[0, 2, 1, 3]]
+    for row in np.flatnonzero(nulls(shapes) & (geometries.sizes > 0)):
+        if not (shape := to_qgis(blobs[row])).isEmpty():
+            box = shape.boundingBox()
+            found[:, row] = box.xMinimum(), box.xMaximum(), box.yMinimum(), box.yMaximum()
+    return found
 
 
 def single_points(geometries: Wkb, ids: Array, title: str) -> Array:
@@ -125,25 +80,45 @@ def single_points(geometries: Wkb, ids: Array, title: str) -> Array:
     return xyz
 
 
-def centroids(geometries: Wkb) -> Array:
+def centroids(geometries: Wkb, world_width: float = 0) -> Array:
+    """With the width of a map that wraps, a feature that its seam cuts is first put together."""
     xyz, is_other = geometries.points()
     if is_other.any():
         import shapely
 
-        middles = shapely.centroid(to_shapely(geometries[np.flatnonzero(is_other)]))
-        xyz[is_other, :2] = shapely.bounds(middles)[:, :2]
+        shapes = to_shapely(geometries[np.flatnonzero(is_other)])
+        if world_width:
+            west, _, east, _ = shapely.bounds(shapes).T
+            for row in np.flatnonzero(east - west > world_width / 2):
+                shapes[row] = _put_together(shapes[row : row + 1], world_width)
+        xyz[is_other, :2] = shapely.bounds(shapely.centroid(shapes))[:, :2]
     return xyz[:, :2]
 
 
-def vertices(geometries: Wkb) -> tuple[Array, Array]:
+def _put_together(shape: Array, world_width: float) -> object:
+    """Each part moves by whole worlds to lie nearest to the largest."""
+    import shapely
+    from shapely.affinity import translate
+
+    from ..compute.buffer.polygons import simple_parts
+
+    parts, _ = simple_parts(shape)
+    x = shapely.get_x(shapely.centroid(parts))
+    shifts = world_width * np.rint((x[shapely.length(parts).argmax()] - x) / world_width)
+    return shapely.GeometryCollection(list(map(translate, parts, shifts)))
+
+
+def vertices(batch: Batch) -> tuple[Array, Array]:
     """x, y and z of every vertex, and its row. A ring's closing vertex is not counted twice."""
+    geometries, stored = batch.geometries, batch.as_stored
     xyz, is_other = geometries.points()
     rows = np.arange(len(xyz))
     if is_other.any():
         import shapely
 
-        # An arc's vertices are its three points, not the many that would draw it.
-        is_curved = geometries.types() > MULTIPOLYGON
+        # An arc's vertices are its three points, not the many that would draw it, and a surface's
+        # are those of its faces.
+        is_curved = (stored.types() > MULTIPOLYGON) & is_other
         lines, line_rows = _paths(to_shapely(geometries[np.flatnonzero(is_other & ~is_curved)]))
         found, line = shapely.get_coordinates(lines, include_z=True, return_index=True)
         is_last = np.append(np.diff(line) != 0, True)[: len(line)]
@@ -152,10 +127,9 @@ def vertices(geometries: Wkb) -> tuple[Array, Array]:
             (xyz, rows),
             (found[keep], np.flatnonzero(is_other & ~is_curved)[line_rows[line[keep]]]),
         ]
-        for row, blob in zip(
-            np.flatnonzero(is_curved), geometries[np.flatnonzero(is_curved)].to_bytes(), strict=True
-        ):
-            shape = _qgis(blob)  # Its iterator does not keep it alive.
+        curved = np.flatnonzero(is_curved)
+        for row, blob in zip(curved, stored[curved].to_bytes(), strict=True):
+            shape = to_qgis(blob)  # Its iterator does not keep it alive.
             spots = ((v.x(), v.y(), v.z() if v.is3D() else None) for v in shape.vertices())
             corners = list(dict.fromkeys(spots))
             parts.append((np.array(corners, float).reshape(-1, 3), np.full(len(corners), row)))
@@ -178,29 +152,34 @@ def _paths(shapes: Array) -> tuple[Array, Array]:
     )
 
 
-def segments(geometries: Wkb, transform: Transform) -> Array:
-    """The edges of lines and polygons, as (n, 2, 2)."""
+def _paths_on(space: Space, paths: Array, source: Space) -> Curves:
     import shapely
 
-    points, line = shapely.get_coordinates(_paths(to_shapely(geometries))[0], return_index=True)
-    return transform(points)[np.flatnonzero(np.diff(line) == 0)[:, None] + [0, 1]]
+    return paths_on(space, Curves(*shapely.get_coordinates(paths, return_index=True)), source)
+
+
+def segments(geometries: Wkb, source: Space, space: Space) -> Array:
+    """The edges of the lines and polygons of `source`, in `space`, as (n, 2, 2)."""
+    paths = _paths_on(space, _paths(to_shapely(geometries))[0], source)
+    return paths.points[paths.edges[:, None] + [0, 1]]
 
 
 def spaced_points(
-    geometries: Wkb, transform: Transform, metric: Metric, locate: Transform, spacing: float
+    geometries: Wkb, source: Space, space: Space, spacing: float
 ) -> tuple[Array, Array]:
-    """Points as they are, and along each line its ends and a point every `spacing`; with their
-    rows."""
+    """In `space`: points as they are, and along each line its ends and a point every `spacing`
+    metres; with their rows."""
     xyz, is_other = geometries.points()
     if not is_other.any():
         rows = np.flatnonzero(~np.isnan(xyz[:, 0]))
-        return transform(xyz[rows, :2]), rows
+        return space.take_in(xyz[rows, :2], source), rows
     import shapely
 
     paths, rows = _paths(to_shapely(geometries))
-    points, path = shapely.get_coordinates(paths, return_index=True)
-    points = transform(points)
-    located = locate(points)
+    traced = _paths_on(space, paths, source)
+    points, path = traced.points, traced.owners
+    metric = Metric("geodesic" if space.is_curved else "planar", space.ellipsoid)
+    located = space.frame.to_lonlat(points) if space.is_curved else points * space.unit
     steps = np.nan_to_num(metric.distance(*located[:-1].T, *located[1:].T))
     # A gap between paths keeps the interpolation within each.
     along = np.append(0, np.cumsum(np.where(np.diff(path) == 0, steps, 1.0)))

@@ -18,6 +18,7 @@ _UNITS = (
     ("miles", 1609.344),
     ("nautical miles", 1852.0),
 )
+_MOST_LIKELY_DEGREES = 10
 
 
 class Measure:
@@ -26,6 +27,7 @@ class Measure:
     def __init__(self, space: Space, method: int, units: int, monitor: Monitor) -> None:
         self.space, self._monitor, self._warned = space, monitor, False
         self._doubted = False
+        self._may_mean_degrees = space.is_geographic and not (method or units)
         kind = KINDS[method - 1] if method else "geodesic" if space.is_curved else "planar"
         if method != 1 or units:
             space.require_crs(", or choose the planar method with automatic units")
@@ -49,6 +51,15 @@ class Measure:
         where = "in the layer's coordinates" if self.metric.is_planar else "on the ground"
         name = name if space.crs.isValid() else "layer units"
         monitor.info(f"Method: {kind.replace('_', ' ')}. Distances are {name} {where}.")
+
+    def check_units(self, title: str, distance: float | None) -> None:
+        """Warns once of a distance that looks as if it was meant in the layer's degrees."""
+        if self._may_mean_degrees and 0 < abs(distance or 0) < _MOST_LIKELY_DEGREES:
+            self._may_mean_degrees = False
+            self._monitor.warn(
+                f"'{title}' is taken as {distance:g} m, although the layer is in degrees. If you "
+                "meant degrees, choose the planar method; if metres, set the units to say so."
+            )
 
     def scaled(self, distance: float | None) -> float | None:
         return None if distance is None else distance * self.factor

@@ -1,22 +1,30 @@
-"""Where an input comes from. Layers belong to the main thread, so this is noted there."""
+"""What QGIS knows of an input. Layers belong to the main thread, so this is noted there."""
 
 from __future__ import annotations
 
+import os
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from osgeo import gdal
 from qgis.core import (
     Qgis,
     QgsCoordinateReferenceSystem,
     QgsProcessingFeatureSourceDefinition,
     QgsProviderRegistry,
     QgsRasterLayer,
+    QgsRasterRange,
     QgsVectorLayer,
 )
+from qgis.PyQt.QtCore import QUrl, QUrlQuery
+
+from .gdal_errors import reading
 
 _COLUMNAR_FORMATS = ("GPKG", "ESRI Shapefile", "FlatGeobuf", "CSV", "Parquet")
+# The options of a text layer that change neither its rows' ids nor their geometry.
+_TEXT_VIEW_OPTIONS = ("subset", "subsetIndex", "spatialIndex", "watchFile", "quiet")
 
 
 @dataclass(frozen=True)
@@ -36,45 +44,117 @@ class PlainFile:
 
 
 @dataclass(frozen=True)
+class Identity:
+    """Where a layer's features come from, however its source is spelt and filtered."""
+
+    source: tuple[object, ...]
+    dataset: str = ""
+    layer: str | int = 0
+    """For a dataset of GDAL's, the layer's name or number in it."""
+
+    def matches(self, other: Identity) -> bool:
+        """Whether the two sources' feature ids mean the same features."""
+        if self.source != other.source or self.layer == other.layer:
+            return self.source == other.source
+        with reading(self.dataset), gdal.OpenEx(self.dataset, gdal.OF_VECTOR) as dataset:
+            layers = [dataset.GetLayer(which) for which in (self.layer, other.layer)]
+            return None not in layers and layers[0].GetName() == layers[1].GetName()
+
+    @classmethod
+    def of(cls, layer: QgsVectorLayer) -> Identity:
+        provider, source = layer.providerType(), layer.source()
+        if provider == "memory":
+            return cls((layer.id(),))
+        if provider == "delimitedtext":
+            url = QUrl.fromEncoded(source.encode())
+            parsing = {o for o in QUrlQuery(url).queryItems() if o[0] not in _TEXT_VIEW_OPTIONS}
+            return cls((_file_identity(url.toLocalFile()), frozenset(parsing)))
+        if provider != "ogr":
+            return cls((source,))
+        uri = QgsProviderRegistry.instance().decodeUri("ogr", source)
+        # A filter keeps the ids, but a query makes its own.
+        query = subset if re.match(r"(?i)\s*SELECT\s", subset := layer.subsetString()) else ""
+        prefix, suffix = uri.get("vsiPrefix") or "", uri.get("vsiSuffix") or ""
+        options = frozenset(uri.get("openOptions") or ())
+        return cls(
+            (_file_identity(uri["path"]), suffix, query, options),
+            prefix + uri["path"] + suffix,
+            uri.get("layerName") or uri.get("layerId") or 0,
+        )
+
+
+def _file_identity(path: str) -> str:
+    return os.path.normcase(os.path.realpath(path))
+
+
+@dataclass(frozen=True)
 class Origin:
     name: str
-    identity: tuple[object, ...]
-    """Equal for two sources whose feature ids mean the same features."""
+    identity: Identity
     key: str | None
     """The field that is the primary key, if any."""
-    file: PlainFile | None
+    has_sound_keys: bool
+    """False where the key may repeat or be unset: in a view, or among unsaved edits."""
+    placeholders: dict[str, str] = field(default_factory=dict)
+    """By field, the text that stands in an unsaved feature for a value that saving will give."""
+    file: PlainFile | None = None
     """Set if reading this file gives just what the source gives."""
-    is_counted: bool
+    is_counted: bool = False
     """Whether the source's count of features is exact, so that a short read shows."""
-    text_table: str | None
+    text_table: str | None = None
     """For a whole delimited text layer, the source that gives its rows without geometry."""
+    has_own_check: bool = False
+    """Whether what to do with invalid geometry was set on this input, and not for all tools."""
 
     @classmethod
     def of(cls, layer: QgsVectorLayer, parameter: object) -> Origin:
         keys, provider = layer.primaryKeyAttributes(), layer.dataProvider()
-        key = layer.fields()[keys[0]].name() if len(keys) == 1 else None
         is_whole = not (layer.isEditable() or layer.subsetString() or _is_narrowed(parameter))
-        if layer.providerType() != "ogr":
-            source = layer.id() if layer.providerType() == "memory" else layer.source()
-            table = None
-            if is_whole and layer.providerType() == "delimitedtext":
-                table = re.sub(r"(?<=[?&])(geomType|[xyzm]Field|wktField)=[^&]*", "", source)
-                table += "&geomType=none"
-            return cls(layer.name(), (source,), key, None, False, table)
-        uri = QgsProviderRegistry.instance().decodeUri("ogr", layer.source())
-        name = uri.get("layerName") or uri.get("layerId") or 0
-        file = PlainFile(uri["path"], name, provider.storageType(), provider.encoding())
-        origins = map(layer.fields().fieldOrigin, range(len(layer.fields())))
-        is_plain = (
-            is_whole
-            and file.format in _COLUMNAR_FORMATS
-            and not any(uri[part] for part in uri.keys() - {"path", "layerName", "layerId"})
-            and all(origin == Qgis.FieldOrigin.Provider for origin in origins)
-        )
-        is_counted = is_plain and file.format in ("FlatGeobuf", "Parquet")
+        is_table = provider.capabilities() & Qgis.VectorProviderCapability.AddFeatures
+        file = _plain_file(layer) if is_whole and layer.providerType() == "ogr" else None
+        text_table = None
+        if is_whole and layer.providerType() == "delimitedtext":
+            text_table = re.sub(
+                r"(?<=[?&])(geomType|[xyzm]Field|wktField)=[^&]*", "", layer.source()
+            )
+            text_table += "&geomType=none"
         return cls(
-            layer.name(), (file.path, name), key, file if is_plain else None, is_counted, None
+            layer.name(),
+            Identity.of(layer),
+            layer.fields()[keys[0]].name() if len(keys) == 1 else None,
+            bool(is_table) and not layer.isEditable(),
+            _placeholders(layer) if layer.isEditable() else {},
+            file,
+            file is not None and file.format in ("FlatGeobuf", "Parquet"),
+            text_table,
+            _overrides_check(parameter),
         )
+
+
+def _plain_file(layer: QgsVectorLayer) -> PlainFile | None:
+    provider, fields = layer.dataProvider(), layer.fields()
+    uri = QgsProviderRegistry.instance().decodeUri("ogr", layer.source())
+    is_plain = (
+        provider.storageType() in _COLUMNAR_FORMATS
+        and not any(uri[part] for part in uri.keys() - {"path", "layerName", "layerId"})
+        and all(fields.fieldOrigin(n) == Qgis.FieldOrigin.Provider for n in range(len(fields)))
+    )
+    name = uri.get("layerName") or uri.get("layerId") or 0
+    file = PlainFile(uri["path"], name, provider.storageType(), provider.encoding())
+    return file if is_plain else None
+
+
+def _placeholders(layer: QgsVectorLayer) -> dict[str, str]:
+    provider = layer.dataProvider()
+    clauses = {f.name(): provider.defaultValueClause(n) for n, f in enumerate(provider.fields())}
+    return {name: clause for name, clause in clauses.items() if clause}
+
+
+def _overrides_check(parameter: object) -> bool:
+    flag = Qgis.ProcessingFeatureSourceDefinitionFlag.OverrideDefaultGeometryCheck
+    return isinstance(parameter, QgsProcessingFeatureSourceDefinition) and bool(
+        parameter.flags & flag
+    )
 
 
 def _is_narrowed(parameter: object) -> bool:
@@ -88,33 +168,51 @@ class RasterOrigin:
     name: str
     path: str | None
     """None unless GDAL provides the layer."""
+    open_options: list[str]
     crs: QgsCoordinateReferenceSystem
+    vertical_crs: QgsCoordinateReferenceSystem
+    z_scale: float
+    z_offset: float
+    """Both are from the layer's Elevation properties, if it is marked as an elevation surface."""
     shape: tuple[int, int]
     transform: tuple[float, float, float, float, float, float]
     uses_nodata: list[bool]
-    user_voids: list[list[tuple[float, float]]]
+    user_voids: list[list[QgsRasterRange]]
     """For each band, the ranges that the layer's properties add to no data."""
+
+    def open(self) -> gdal.Dataset:
+        """The dataset as the layer has it open. Each thread needs its own."""
+        return gdal.OpenEx(self.path, gdal.OF_RASTER, open_options=self.open_options)
 
     @classmethod
     def of(cls, layer: QgsRasterLayer) -> RasterOrigin:
-        provider, extent, bands = (
-            layer.dataProvider(),
-            layer.extent(),
-            range(1, layer.bandCount() + 1),
-        )
+        provider, extent = layer.dataProvider(), layer.extent()
+        bands = range(1, layer.bandCount() + 1)
         width, height = layer.rasterUnitsPerPixelX(), layer.rasterUnitsPerPixelY()
+        path = None
+        options: list[str] = []
+        if layer.providerType() == "gdal":
+            path = layer.source().split("|")[0]
+            uri = QgsProviderRegistry.instance().decodeUri("gdal", layer.source())
+            options = uri.get("openOptions") or []
+        elevation = layer.elevationProperties()
+        is_surface = (
+            elevation.isEnabled()
+            and elevation.mode() == Qgis.RasterElevationMode.RepresentsElevationSurface
+        )
         return cls(
             layer.name(),
-            layer.source().split("|")[0] if layer.providerType() == "gdal" else None,
+            path,
+            options,
             layer.crs(),
+            layer.verticalCrs(),
+            elevation.zScale() if is_surface else 1.0,
+            elevation.zOffset() if is_surface else 0.0,
             (layer.height(), layer.width()),
             (extent.xMinimum(), width, 0, extent.yMaximum(), 0, -height),
             [
                 provider.useSourceNoDataValue(band) or not provider.sourceHasNoDataValue(band)
                 for band in bands
             ],
-            [
-                [(void.min(), void.max()) for void in provider.userNoDataValues(band)]
-                for band in bands
-            ],
+            [list(provider.userNoDataValues(band)) for band in bands],
         )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numpy as np
-from osgeo import gdal
 
 from ..compute.grid import Grid
 from ..compute.viewshed.terrain import Terrain, geodetic_ground, planar_ground
@@ -20,7 +19,7 @@ def grid_of(origin: RasterOrigin) -> Grid:
     if origin.path is None:
         return Grid(*origin.shape, origin.transform)
     with reading(origin.path):
-        dataset = gdal.OpenEx(origin.path, gdal.OF_RASTER)
+        dataset = origin.open()
         transform = dataset.GetGeoTransform(can_return_null=True)
     if transform is None:
         raise InputError(
@@ -37,8 +36,7 @@ def open_terrain(
             f"{space.owner} is not a file that GDAL reads. Export it as a GeoTIFF first."
         )
     space.require_crs()
-    grid, reader = grid_of(origin), DemReader(origin, origin.path, band, job)
-    reader.use_z_factor(z_factor, space)
+    grid, reader = grid_of(origin), DemReader(origin, band, z_factor, space, job)
     if space.is_curved:
         job.monitor.info("Method: geodesic. Heights and distances are metres on the ground.")
         ground = geodetic_ground(grid, space.frame)

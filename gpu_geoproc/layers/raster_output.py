@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from osgeo import gdal, gdal_array
-from qgis.core import QgsCoordinateReferenceSystem, QgsRasterFileWriter
+from qgis.core import QgsCoordinateReferenceSystem
 
 from ..compute.arrays import Array
 from ..compute.grid import Grid, Window
 from ..runtime.errors import OutputError
 from ..runtime.job import Job
+from . import raster_formats
 from .crs import spatial_reference
 from .gdal_errors import writing
-from .packages import holds_several_layers
-from .staging import free_bytes, readable_size, staged
+from .staging import free_bytes, readable_size, scratch_folder
+from .target import Target
+from .write_errors import UnplacedError
 
 _BLOCK = 256
 _MOST_CACHED_CELLS = 2**22
@@ -30,6 +33,7 @@ class Cells:
 
     dtype: type
     nodata: float
+    unit: str = ""
 
     @classmethod
     def whole(cls, low: int, high: int) -> Cells:
@@ -43,11 +47,11 @@ class Cells:
         return cls(np.float64, -(2.0**53))
 
     @classmethod
-    def real(cls, low: float, high: float, is_double: bool = False) -> Cells:
+    def real(cls, low: float, high: float, is_double: bool = False, unit: str = "") -> Cells:
         if not is_double and max(-low, high) > 3e38:
             raise OutputError("The values are too large for Float32. Choose Float64.")
         dtype = np.float64 if is_double else np.float32
-        return cls(dtype, -9999.0 if low > -9998 else float(np.finfo(dtype).min))
+        return cls(dtype, -9999.0 if low > -9998 else float(np.finfo(dtype).min), unit)
 
     def encode(self, values: Array) -> Array:
         fill = np.fmin if self.nodata > 0 else np.fmax
@@ -60,9 +64,9 @@ class Cells:
         return fill(wide, self.nodata, out=np.empty(values.shape, self.dtype), casting="unsafe")
 
 
-def room_problem(path: str, grid: Grid, cells: Cells) -> str | None:
+def room_problem(target: Target, grid: Grid, cells: Cells) -> str | None:
     """Why the raster may not fit, judged uncompressed."""
-    size, room = grid.window.cells * np.dtype(cells.dtype).itemsize, free_bytes(Path(path))
+    size, room = grid.window.cells * np.dtype(cells.dtype).itemsize, free_bytes(target.file)
     if size <= room and max(grid.window.shape) <= _MOST_CELLS_ON_A_SIDE:
         return None
     return (
@@ -72,7 +76,7 @@ def room_problem(path: str, grid: Grid, cells: Cells) -> str | None:
 
 
 def write_raster(
-    path: str,
+    target: Target,
     grid: Grid,
     crs: QgsCoordinateReferenceSystem,
     cells: Cells,
@@ -80,72 +84,56 @@ def write_raster(
     job: Job,
 ) -> bool:
     """NaN, and cells in no tile, become nodata. Returns whether any cell has data."""
-    destination, has_data, cached = Path(path), False, 0
-    driver = _driver(destination, cells)
-    if problem := room_problem(path, grid, cells):
+    if problem := room_problem(target, grid, cells):
         raise OutputError(f"{problem}. Choose another folder or a smaller area.")
-    if holds_several_layers(destination):
-        raise OutputError(f"{path} holds several layers, which would be lost. Give another name.")
-    with staged(destination) as target:
-        tiff = (
-            target if driver.ShortName == "GTiff" else target.with_name(f"tiles-{target.stem}.tif")
-        )
-        with job.timing("writing"), writing(path):
+    with target.staged() as path:
+        is_converted = target.driver != "GTiff"
+        tiff = path.with_name(f"{path.stem}-tiles.tif") if is_converted else path
+        with job.timing("writing"), writing(target.result):
             dataset = _create(tiff, grid, crs, cells, job)
         try:
-            for window, values in tiles:
-                has_data = has_data or not np.isnan(np.fmax.reduce(values, axis=None))
-                with job.timing("writing"), writing(path):
-                    for strip in window.tiles(
-                        _BLOCK * max(1, 2**14 // window.shape[1]), window.shape[1]
-                    ):
-                        job.check_cancelled()
-                        dataset.WriteArray(
-                            cells.encode(values[strip.within(window)]), strip.left, strip.top
-                        )
-                    # GDAL's block cache would otherwise hold the raster, outside the budget.
-                    cached += window.cells
-                    if cached > _MOST_CACHED_CELLS:
-                        cached = 0
-                        dataset.FlushCache()
-            with job.timing("writing"), writing(path):
+            if is_converted:
+                with writing(target.result), scratch_folder(path) as folder:
+                    raster_formats.require_lossless(dataset, target.driver, path.suffix, folder)
+            has_data = _fill(dataset, cells, tiles, target, job)
+            with job.timing("writing"), writing(target.result):
                 dataset.FlushCache()
-                if tiff != target:
-                    _convert(dataset, target, driver, cells, job)
+                if is_converted:
+                    _convert(dataset, path, target, job)
+        except BaseException:
+            # Windows does not remove a folder that holds an open file. The first error matters.
+            with suppress(OutputError), writing(target.result):
                 dataset.Close()
-                if tiff != target:
-                    tiff.unlink()
-        finally:
-            del dataset
-        job.check_cancelled()
+            raise
+        with job.timing("writing"), writing(target.result):
+            dataset.Close()
+            if is_converted:
+                tiff.unlink()
     return has_data
 
 
-def _driver(path: Path, cells: Cells) -> gdal.Driver:
-    name = QgsRasterFileWriter.driverForExtension(path.suffix[1:]) if path.suffix else "GTiff"
-    name = {".asc": "AAIGrid", ".tif": "GTiff", ".tiff": "GTiff"}.get(path.suffix.lower(), name)
-    if not name or name == "VRT":
-        raise OutputError(f"Rasters cannot be written as {path.suffix}. Name the output .tif.")
-    driver = gdal.GetDriverByName(name)
-    if _stored_type(driver, cells) is None:
-        raise OutputError(
-            f"{path.suffix} cannot hold {np.dtype(cells.dtype).name} cells. Name the output .tif."
-        )
-    return driver
-
-
-def _stored_type(driver: gdal.Driver, cells: Cells) -> int | None:
-    # A GeoPackage turns bytes into a picture, which has no nodata.
-    kind = np.int16 if driver.ShortName == "GPKG" and cells.dtype == np.uint8 else cells.dtype
-    code: int = gdal_array.NumericTypeCodeToGDALTypeCode(kind)
-    allowed = driver.GetMetadataItem("DMD_CREATIONDATATYPES")
-    return (
-        code
-        if driver.ShortName == "AAIGrid"
-        or not allowed
-        or gdal.GetDataTypeName(code) in allowed.split()
-        else None
-    )
+def _fill(
+    dataset: gdal.Dataset,
+    cells: Cells,
+    tiles: Iterable[tuple[Window, Array]],
+    target: Target,
+    job: Job,
+) -> bool:
+    has_data, cached = False, 0
+    for window, values in tiles:
+        has_data = has_data or not np.isnan(np.fmax.reduce(values, axis=None))
+        with job.timing("writing"), writing(target.result):
+            for strip in window.tiles(_BLOCK * max(1, 2**14 // window.shape[1]), window.shape[1]):
+                job.check_cancelled()
+                dataset.WriteArray(
+                    cells.encode(values[strip.within(window)]), strip.left, strip.top
+                )
+            # GDAL's block cache would otherwise hold the raster, outside the budget.
+            cached += window.cells
+            if cached > _MOST_CACHED_CELLS:
+                cached = 0
+                dataset.FlushCache()
+    return has_data
 
 
 def _create(
@@ -168,22 +156,22 @@ def _create(
     if reference := spatial_reference(crs):
         dataset.SetSpatialRef(reference)
     dataset.GetRasterBand(1).SetNoDataValue(cells.nodata)
+    if cells.unit:
+        dataset.GetRasterBand(1).SetUnitType(cells.unit)
     return dataset
 
 
-def _convert(
-    dataset: gdal.Dataset, target: Path, driver: gdal.Driver, cells: Cells, job: Job
-) -> None:
-    def go_on(*_: object) -> bool:
-        return not job.monitor.cancelled()
-
+def _convert(dataset: gdal.Dataset, path: Path, target: Target, job: Job) -> None:
     try:
-        gdal.Translate(
-            str(target),
-            dataset,
-            format=driver.ShortName,
-            outputType=_stored_type(driver, cells),
-            callback=go_on,
-        ).Close()
+        raster_formats.convert(dataset, path, target.driver, job.monitor.cancelled, target.layer)
     finally:
         job.check_cancelled()
+    # Some drivers overlook a full disk.
+    if not raster_formats.is_faithful(dataset, path, job.check_cancelled):
+        for file in path.parent.iterdir():
+            if file.is_file() and str(file) != dataset.GetDescription():
+                file.unlink()
+        raise UnplacedError(
+            f"Cannot write {target.result}: its cells do not read back as they were written. "
+            "Check that the disk has room, or name the output .tif."
+        )

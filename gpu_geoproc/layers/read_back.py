@@ -12,11 +12,13 @@ from .gdal_errors import writing
 
 
 def require_rows(path: Path, driver_name: str, rows: int, title: str) -> None:
-    driver = gdal.GetDriverByName(driver_name)
+    driver = gdal.GetDriverByName(driver_name.replace("MapInfo MIF", "MapInfo File"))
     if not rows or not driver or not driver.GetMetadataItem(gdal.DCAP_OPEN):
         return
     with writing(title):
-        file = path if path.exists() else path.with_suffix(".dbf")
+        # GDAL writes A.SHP as A.shp, and a Shapefile without geometry as A.dbf.
+        names = path, path.with_suffix(path.suffix.lower()), path.with_suffix(".dbf")
+        file = next(filter(Path.exists, names), path)
         with gdal.OpenEx(str(file), gdal.OF_VECTOR) as dataset:
             count = _streamed if driver_name == "FlatGeobuf" else ogr.Layer.GetFeatureCount
             found = sum(count(dataset.GetLayer(n)) for n in range(dataset.GetLayerCount()))

@@ -47,7 +47,8 @@ class PackedTree:
         self, database: sqlite3.Connection, name: str, most_held: int, check: Callable[[], None]
     ) -> None:
         self._check = check
-        self._database, self._name, self._most_held = database, name, most_held
+        self._database, self._name = database, name
+        self._most_held = max(most_held, 2 * _node_cells())
         self._held: list[tuple[Array, Array]] = []
         self._leaves: list[tuple[Array, Array]] = []
         self._next_node = _ROOT + 1
@@ -60,9 +61,12 @@ class PackedTree:
             self._pack_held()
 
     def finish(self) -> None:
-        self._pack_held()
-        if not self._leaves:
+        # SQLite takes a root above a single leaf for damage once that leaf loses a row.
+        if not self._leaves and sum(len(ids) for ids, _ in self._held) <= _node_cells():
+            self._next_node = _ROOT
+            self._pack_held()
             return
+        self._pack_held()
         (ids, boxes), depth = _joined(self._leaves), 1
         while len(ids) > _node_cells():
             (ids, boxes), depth = (

@@ -13,8 +13,8 @@ from .schema import Schema
 
 
 class SinkWriter:
-    def __init__(self, sink: QgsFeatureSink, identifier: str, schema: Schema) -> None:
-        self._sink, self.identifier, self._feature = sink, identifier, QgsFeature(schema.fields)
+    def __init__(self, sink: QgsFeatureSink, schema: Schema) -> None:
+        self._sink, self._feature = sink, QgsFeature(schema.fields)
 
     def write(self, geometries: Wkb | None, columns: Sequence[Array]) -> None:
         blobs = [None] * len(columns[0]) if geometries is None else geometries.to_bytes()

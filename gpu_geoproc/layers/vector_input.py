@@ -5,15 +5,13 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import islice
+from functools import cache, cached_property
 
 import numpy as np
 from qgis.core import (
     Qgis,
     QgsExpression,
     QgsExpressionContext,
-    QgsFeature,
     QgsFeatureRequest,
     QgsField,
     QgsFields,
@@ -22,23 +20,22 @@ from qgis.core import (
     QgsVectorLayer,
     QgsWkbTypes,
 )
-from qgis.PyQt.QtCore import QVariant
 
 from ..compute.arrays import Array
-from ..compute.wkb import Wkb
 from ..runtime.errors import InputError
 from ..runtime.job import Job
-from . import geometry
 from .bulk_read import read_columns
-from .columns import LONG, Batch, objects, to_numbers
+from .columns import INTEGER, LONG, Batch, join_columns, nulls, to_numbers
 from .crs import Space
+from .feature_read import read_features
 from .gdal_errors import overheard, reading
+from .missing_codes import likely_code
+from .normalise import normalised
 from .origin import Origin
 from .schema import Schema
 
 _POINTS_IN_BATCH = 65_536
 _SHAPES_IN_BATCH, _SHAPE_BYTES_IN_BATCH = (1024, 4096), 3 << 20
-_FEATURES_IN_BATCH = 8192
 
 
 @dataclass(frozen=True)
@@ -63,9 +60,9 @@ class VectorInput:
         self.fields, self.wkb_type = source.fields(), source.wkbType()
         self.count = max(0, source.featureCount())
         """May be an estimate."""
-        self.gave_invalid = False
-        """Whether a batch so far has held an invalid geometry."""
-        self._source, self._make_expressions, self._job = source, expressions, job
+        self._invalid_policy = source.invalidGeometryCheck()
+        self._source, self._expressions, self._job = source, cache(expressions), job
+        self._way_read = ""
         self._notes: Counter[str] = Counter()
         if self.kind == Qgis.GeometryType.Null:
             raise InputError(
@@ -73,10 +70,6 @@ class VectorInput:
                 "layer from table first. If it is delimited text, check its coordinate fields and "
                 "decimal mark."
             )
-
-    @cached_property
-    def _expressions(self) -> QgsExpressionContext:
-        return self._make_expressions()
 
     @property
     def kind(self) -> Qgis.GeometryType:
@@ -90,6 +83,12 @@ class VectorInput:
         if self.kind not in (*kinds, Qgis.GeometryType.Unknown):
             found = QgsWkbTypes.geometryDisplayString(self.kind).lower()
             raise InputError(f"{self.title} holds {found}s. {advice}.")
+
+    def accept_invalid(self) -> None:
+        """Processing's default is to stop at invalid geometry, which QGIS's buffers ignore."""
+        stops = self._invalid_policy == Qgis.InvalidGeometryCheck.AbortOnInvalid
+        if stops and not self.origin.has_own_check:
+            self._invalid_policy = Qgis.InvalidGeometryCheck.NoCheck
 
     def field(self, name: str) -> QgsField:
         """With no name, a field for the feature ids."""
@@ -110,7 +109,16 @@ class VectorInput:
                 f"{what} has {len(rejected):,} text value(s) that are not numbers, such as "
                 f"'{rejected[0]}'."
             )
-        return np.where(np.isfinite(numbers), numbers, np.nan)
+        numbers = np.where(np.isfinite(numbers), numbers, np.nan)
+        self.check_for_codes(numbers, what)
+        return numbers
+
+    def check_for_codes(self, numbers: Array, what: str) -> None:
+        if code := likely_code(numbers, np.fmin.reduce(numbers, initial=0)):
+            self._job.monitor.warn(
+                f"{what} holds {code:g} in {np.count_nonzero(numbers == code):,} place(s), and "
+                "that is taken as a number. If it means no data, filter those features out."
+            )
 
     def schema_with(
         self, fields: QgsFields, wkb_type: Qgis.WkbType | None = None, *, repeats_rows: bool = False
@@ -123,20 +131,40 @@ class VectorInput:
             self._keeps_keys(repeats_rows),
         )
 
+    @property
+    def _has_own_fid(self) -> bool:
+        return self.origin.key is not None and self.origin.key.lower() == "fid"
+
     def _keeps_keys(self, repeats_rows: bool) -> bool | None:
         if self.fields.lookupField("fid") < 0:
             return True
-        if self.field("fid").name() == self.origin.key:
-            return None if repeats_rows else True
         if repeats_rows:
+            return None if self._has_own_fid else False
+        if self._has_own_fid and self.origin.has_sound_keys:
+            return True
+        if self.field("fid").type() not in (INTEGER, LONG):
             return False
-        request = QgsFeatureRequest().setFlags(Qgis.FeatureRequestFlag.NoGeometry)
-        request.setSubsetOfAttributes([index := self.fields.lookupField("fid")])
-        keys, features = [], self._features(request)
-        while some := [feature[index] for feature in islice(features, _FEATURES_IN_BATCH)]:
-            self._job.check_cancelled()
-            keys += some
-        return all(type(key) is int and key >= 0 for key in keys) and len(set(keys)) == len(keys)
+        keys, has_nulls = self._fids
+        is_complete = self._has_own_fid or not has_nulls
+        return is_complete and keys.min(initial=0) >= 0 and len(np.unique(keys)) == len(keys)
+
+    @cached_property
+    def _fids(self) -> tuple[Array, bool]:
+        """The values of the whole-number field `fid`, and whether any is NULL."""
+        parts = [np.zeros(0, np.int64)]
+        parts += [batch.columns[0] for batch in self._checked_batches([self.field("fid")], {})]
+        column = join_columns(parts)
+        return np.asarray(column[~nulls(column)], np.int64), bool(nulls(column).any())
+
+    def _with_new_keys(self, batches: Iterator[Batch], names: Sequence[str]) -> Iterator[Batch]:
+        """Features that are not saved yet have no key. They are numbered after all the others."""
+        last = int(self._fids[0].max(initial=0))
+        for batch in batches:
+            keys = batch.columns[names.index(str(self.origin.key))]
+            unset = np.flatnonzero(nulls(keys))
+            keys[unset] = list(range(last + 1, last + 1 + len(unset)))
+            last += len(unset)
+            yield batch
 
     def read(
         self, names: Sequence[str] = (), settings: Mapping[str, Setting] | None = None
@@ -157,7 +185,8 @@ class VectorInput:
     def batches(
         self, names: Sequence[str] = (), settings: Mapping[str, Setting] | None = None
     ) -> Iterator[Batch]:
-        """Features with the named columns, under the invalid-geometry policy."""
+        """Features with the named columns and normalised geometry, under the user's choice for
+        invalid geometry."""
         settings = settings or {}
         formulas = {key: setting.formula for key, setting in settings.items() if setting.formula}
         by_field = {
@@ -166,17 +195,13 @@ class VectorInput:
             if f.propertyType() == Qgis.PropertyType.Field
         }
         expressions = {key: formula for key, formula in formulas.items() if key not in by_field}
-        known = self.fields.names()
-        wanted = [n if n in known else self.field(n).name() for n in (*names, *by_field.values())]
-        raw, found = self._raw_batches(wanted, expressions), 0
-        while True:
-            self._job.check_cancelled()
+        known = {field.name(): field for field in self.fields}
+        wanted = [known[n] if n in known else self.field(n) for n in (*names, *by_field.values())]
+        raw, found = self._checked_batches(wanted, expressions), 0
+        if self._has_own_fid and self.origin.key in self.origin.placeholders.keys() & set(names):
+            raw = self._with_new_keys(raw, names)
+        for batch in raw:
             with self._job.timing("reading"):
-                # A damaged file gives empty features, or too few, with only a message from GDAL.
-                with reading(self.title[0].lower() + self.title[1:]), overheard():
-                    batch = next(raw, None)
-                if batch is None:
-                    break
                 found += len(batch)
                 given = batch.settings | dict(
                     zip(by_field, batch.columns[len(names) :], strict=True)
@@ -185,10 +210,11 @@ class VectorInput:
                     key: self._resolve(setting, given.get(key), len(batch))
                     for key, setting in settings.items()
                 }
-                batch = self._screened(
+                screened = self._screened(
                     replace(batch, columns=batch.columns[: len(names)], settings=values)
                 )
-            yield batch
+            yield screened
+        self._job.monitor.info(f"{self.title} was read {self._way_read}.")
         self._account_for(found)
         for note, count in self._notes.items():
             if count:
@@ -215,45 +241,40 @@ class VectorInput:
         size = (self.origin.file and self.origin.file.size) or np.inf
         return int(np.clip(_SHAPE_BYTES_IN_BATCH * self.count / size, fewest, most))
 
+    def _checked_batches(
+        self, fields: list[QgsField], expressions: dict[str, QgsProperty]
+    ) -> Iterator[Batch]:
+        raw = self._raw_batches(fields, expressions)
+        while True:
+            self._job.check_cancelled()
+            # A damaged file gives empty features, or too few, with only a message from GDAL.
+            title = self.title[0].lower() + self.title[1:]
+            with self._job.timing("reading"), reading(title), overheard():
+                batch = next(raw, None)
+            if batch is None:
+                return
+            yield batch
+
     def _raw_batches(
-        self, names: list[str], expressions: dict[str, QgsProperty]
+        self, fields: list[QgsField], expressions: dict[str, QgsProperty]
     ) -> Iterator[Batch]:
         rows = _POINTS_IN_BATCH if self.kind == Qgis.GeometryType.Point else self._shapes_in_batch()
-        rows = max(64, min(rows, self._job.memory // (2000 * (len(names) + 2))))
-        if (
-            self.origin.file
-            and not expressions
-            and (yield from read_columns(self.origin.file, names, rows))
-        ):
-            self._job.monitor.info(f"{self.title} was read from its file in bulk.")
-            return
-
-        indexes, request = list(map(self.fields.names().index, names)), QgsFeatureRequest()
-        if not expressions:
-            request.setSubsetOfAttributes(indexes)
+        rows, done = max(64, min(rows, self._job.memory // (2000 * (len(fields) + 2)))), 0
+        if self.origin.file and not expressions:
+            for batch in read_columns(self.origin.file, fields, self.wkb_type, rows):
+                if batch is None:
+                    break
+                done += len(batch)
+                yield batch
+            else:
+                self._way_read = "from its file in bulk"
+                return
+        self._way_read = "feature by feature"
         for formula in expressions.values():
             self._prepare(formula)
-        stream = self._features(request)
-        while features := list(
-            islice(stream, min(rows, _FEATURES_IN_BATCH // (16 if expressions else 1)))
-        ):
-            table = [feature.attributes() for feature in features] if indexes else []
-            yield Batch(
-                np.array([feature.id() for feature in features], np.int64),
-                Wkb.from_bytes(feature.geometry().asWkb().data() for feature in features),
-                [objects(_plain(row[index]) for row in table) for index in indexes],
-                {
-                    key: objects(self._evaluate(formula, f) for f in features)
-                    for key, formula in expressions.items()
-                },
-            )
-        self._job.monitor.info(f"{self.title} was read feature by feature.")
-
-    def _features(self, request: QgsFeatureRequest) -> Iterator[QgsFeature]:
-        return iter(
-            self._source.getFeatures(
-                request, Qgis.ProcessingFeatureSourceFlag.SkipGeometryValidityChecks
-            )
+        placeholders = self.origin.placeholders
+        yield from read_features(
+            self._source, fields, expressions, self._expressions, placeholders, rows, done
         )
 
     def _prepare(self, formula: QgsProperty) -> None:
@@ -265,11 +286,7 @@ class VectorInput:
             )
         for name in expression.referencedColumns() - {QgsFeatureRequest.ALL_ATTRIBUTES}:
             self.field(name)
-        formula.prepare(self._expressions)
-
-    def _evaluate(self, formula: QgsProperty, feature: QgsFeature) -> object:
-        self._expressions.setFeature(feature)
-        return _plain(formula.value(self._expressions)[0])
+        formula.prepare(self._expressions())
 
     def _resolve(self, setting: Setting, column: Array | None, count: int) -> Array:
         if column is None:
@@ -285,24 +302,22 @@ class VectorInput:
 
     def _screened(self, batch: Batch) -> Batch:
         """QGIS's own check is skipped, so that both ways of reading share this one."""
-        policy = self._source.invalidGeometryCheck()
-        is_empty, faults = geometry.inspect(batch.geometries)
-        self._notes["have no geometry, or an empty one"] += int(is_empty.sum())
-        if faults and policy == Qgis.InvalidGeometryCheck.AbortOnInvalid:
-            row, reason = next(iter(faults.items()))
+        policy, found = self._invalid_policy, normalised(batch.geometries)
+        if found.geometries is not batch.geometries:
+            batch = replace(batch, geometries=found.geometries, originals=batch.geometries)
+        self._notes["have no geometry, or an empty one"] += int(found.is_empty.sum())
+        if found.faults and policy == Qgis.InvalidGeometryCheck.AbortOnInvalid:
+            row, reason = next(iter(found.faults.items()))
             raise InputError(
                 f"{self.title}: feature {batch.ids[row]} has invalid geometry ({reason}). Run Fix "
-                "geometries "
-                "first, or set 'Invalid feature filtering' for this input to skip or not to filter."
+                "geometries first, or set 'Invalid feature filtering' for this input to skip or "
+                "not to filter."
             )
-        if faults and policy == Qgis.InvalidGeometryCheck.SkipInvalid:
-            self._notes["have invalid geometry and were skipped"] += len(faults)
-            return batch[np.delete(np.arange(len(batch)), list(faults))]
-        self.gave_invalid |= bool(faults)
-        self._notes["have invalid geometry and were used as they are"] += len(faults)
+        if found.faults and policy == Qgis.InvalidGeometryCheck.SkipInvalid:
+            self._notes["have invalid geometry and were skipped"] += len(found.faults)
+            return batch[np.delete(np.arange(len(batch)), list(found.faults))]
+        self._notes["have invalid geometry and were used as they are"] += len(found.faults)
+        self._notes["of the invalid ones have too few points to use, and count as empty"] += (
+            found.collapsed
+        )
         return batch
-
-
-def _plain(value: object) -> object:
-    """NULL is a null QVariant with Qt 5 and None with Qt 6."""
-    return None if isinstance(value, QVariant) else value

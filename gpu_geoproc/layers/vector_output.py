@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import locale
-import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
 from pathlib import Path
 
 from qgis.core import (
     QgsApplication,
-    QgsDataSourceUri,
     QgsFeatureSink,
     QgsProcessingAlgorithm,
     QgsProcessingContext,
@@ -24,15 +21,16 @@ from ..compute.arrays import Array, slices
 from ..compute.wkb import Wkb
 from ..runtime.errors import OutputError
 from ..runtime.job import Job
-from . import bulk_write, geometry, packages, rtree
+from . import bulk_write, geometry, rtree
 from .gdal_errors import overheard, writing
 from .geopackage import GeoPackageWriter
 from .read_back import require_rows
 from .schema import Schema
 from .sink_write import SinkWriter
-from .staging import free_bytes, readable_size, staged
+from .staging import free_bytes, readable_size
+from .target import Target, provider_of
 
-__all__ = ["Destination", "Schema", "Write"]
+__all__ = ["Destination", "Schema", "Write", "text_of"]
 
 Write = Callable[[Wkb | None, Sequence[Array]], None]
 Writer = SinkWriter | GeoPackageWriter | bulk_write.ArrowWriter
@@ -40,6 +38,7 @@ Writer = SinkWriter | GeoPackageWriter | bulk_write.ArrowWriter
 _MOST_COLUMNS = {
     "ESRI Shapefile": 255,
     "MapInfo File": 250,
+    "MapInfo MIF": 250,
     "GPKG": 1998,
     "SQLite": 1998,
     "XLSX": 2000,
@@ -47,53 +46,32 @@ _MOST_COLUMNS = {
     "CSV": 2000,
     "postgres": 1598,
 }
+_WITHOUT_GEOMETRY = ("CSV", "XLSX", "ODS")
 _MOST_COLUMNS_ELSEWHERE = 20_000
 _MOST_SHAPEFILE_BYTES = 2**31
 _CELLS_BETWEEN_CHECKS = 100_000
 _MOST_WARNINGS = 10
 
-_driver_for = cache(QgsVectorFileWriter.driverForExtension)  # It asks every driver.
-
 
 class Destination:
-    """Where a sink parameter points: a file, a named layer of a GeoPackage, or another provider."""
+    """Writes a sink parameter's rows: to its `target`, or without one straight through QGIS."""
 
     def __init__(
         self,
         algorithm: QgsProcessingAlgorithm,
         name: str,
         value: object,
+        target: Target | None,
         context: QgsProcessingContext,
         job: Job,
     ) -> None:
         self._algorithm, self._name, self._context, self._job = algorithm, name, context, job
         is_definition = isinstance(value, QgsProcessingOutputLayerDefinition)
         self._definition = QgsProcessingOutputLayerDefinition(value) if is_definition else None
-        self._value, self._warned = value, set[str]()
-        text = algorithm.parameterAsFileOutput({name: value}, name, context) or "memory:"
-        self.result: str = text
+        self._value, self._target, self._warned = value, target, set[str]()
+        self.result: str = target.result if target else text_of(algorithm, name, value, context)
         """What the tool returns, once written."""
-
-        provider = re.match(r"(\w{3,}):", text)
-        self._format = provider[1] if provider else ""
-        self._path: Path | None = None
-        self._table: str | None = None
-        if self._definition and self._definition.useRemapping():
-            return
-        if self._format == "ogr":
-            uri = QgsDataSourceUri(text[4:])
-            if uri.database().lower().endswith(".gpkg") and uri.table():
-                self._format, self._path, self._table = "GPKG", Path(uri.database()), uri.table()
-        elif not provider and not text.startswith("/vsi"):
-            self._format = _driver_for(Path(text).suffix[1:])
-            self._path = Path(text if self._format else text + ".gpkg")
-            self._format = self._format or "GPKG"
-            if self._format == "GPKG" and packages.holds_several_layers(self._path):
-                self._table = self._path.stem
-                job.monitor.warn(
-                    f"{self._path} holds several layers, which are kept. The result is its layer "
-                    f"'{self._table}'."
-                )
+        self._format = target.driver if target else provider_of(self.result)
 
     def require_columns(self, count: int, advice: str) -> None:
         most = _MOST_COLUMNS.get(self._format, _MOST_COLUMNS_ELSEWHERE)
@@ -110,8 +88,8 @@ class Destination:
                 QgsApplication.systemMemorySizeMb() * 2**20,
                 "memory holds",
             )
-        elif self._path:
-            room, place = free_bytes(self._path), "the disk has"
+        elif self._target:
+            room, place = free_bytes(self._target.file), "the disk has"
             if self._format == "ESRI Shapefile" and room > 2 * _MOST_SHAPEFILE_BYTES:
                 room, place = 2 * _MOST_SHAPEFILE_BYTES, "a Shapefile holds"
         else:
@@ -127,8 +105,8 @@ class Destination:
         """With the `total` of rows, writing them moves the progress bar."""
         job, rows = self._job, 0
         with ExitStack() as staging, ExitStack() as holding:
+            path = staging.enter_context(self._target.staged()) if self._target else None
             with job.timing("writing"), self._checked():
-                path = self._stage(staging)
                 writer = self._start(path, schema)
             holding.callback(_abandon, writer)
 
@@ -150,9 +128,10 @@ class Destination:
                     writer.finish()
                     holding.pop_all()
                     writer.close()
+                    if path:
+                        _drop_added_ending(path)
                 if path and not isinstance(writer, GeoPackageWriter):
-                    require_rows(self._as_written(path), self._format, rows, self.result)
-                staging.close()
+                    require_rows(path, self._format, rows, self.result)
         self._announce()
         how = "feature by feature" if isinstance(writer, SinkWriter) else "in bulk"
         job.monitor.info(f"Wrote {rows:,} row(s) {how}.")
@@ -167,78 +146,74 @@ class Destination:
                 self._warned.add(warning)
                 self._job.monitor.warn(f"Writing {self._format}: {warning}")
 
-    def _stage(self, stack: ExitStack) -> Path | None:
-        if self._path is None:
-            return None
-        if self._table and self._path.exists():
-            return stack.enter_context(packages.as_layer_of(self._path, self._table, self._job))
-        return stack.enter_context(staged(self._path))
-
     def _start(self, path: Path | None, schema: Schema) -> Writer:
+        if path is None or self._target is None:
+            return self._provider_sink(schema)
         if self._format == "Parquet":
             # A field with a width would be a decimal there, and a value too wide for it hangs QGIS.
             schema = schema.without_widths()
-        if path is None:
-            writer = self._sink(self._value, schema)
-            self.result = writer.identifier
-            return writer
-        options = dict(self._definition.createOptions) if self._definition else {}
-        encoding = options.get("fileEncoding") or self._context.defaultEncoding()
-        if self._format == "GPKG":
-            options["layerName"] = self._table or path.stem
-        if bulk_write.can_write(schema, self._format) and not options.keys() - {
-            "fileEncoding",
-            "layerName",
-        }:
+        if schema.has_geometry and self._format in _WITHOUT_GEOMETRY:
+            self._job.monitor.warn(
+                f"{path.name} gets the attributes only. To keep the geometry, use a GeoPackage."
+            )
+        options = self._definition.createOptions if self._definition else {}
+        encoding = options.get("fileEncoding") or self._context.defaultEncoding() or "system"
+        layer_options = self._layer_options(path, schema)
+        # Under another ending, GDAL's CSV driver would make a folder.
+        is_usual = self._format != "CSV" or path.suffix.lower() == ".csv"
+        if is_usual and bulk_write.can_write(schema, self._format):
             if self._format == "GPKG" and rtree.is_available():
-                return GeoPackageWriter(path, options["layerName"], schema, self._job)
+                return GeoPackageWriter(path, self._target.layer, schema, self._job)
             is_text = self._format in ("ESRI Shapefile", "CSV")
             if self._format != "GPKG" and (not is_text or _is_utf8(encoding)):
-                layer_options = self._layer_options(schema)
+                layer_options += ["ENCODING=UTF-8"] * (self._format == "ESRI Shapefile")
                 return bulk_write.ArrowWriter(path, self._format, schema, layer_options)
-        unlisted = QgsProcessingOutputLayerDefinition(str(path))
-        unlisted.createOptions = options
-        return self._sink(unlisted, schema)
 
-    def _layer_options(self, schema: Schema) -> list[str]:
+        saving = QgsVectorFileWriter.SaveVectorOptions()
+        saving.driverName = self._format
+        saving.fileEncoding = encoding
+        saving.layerName = (
+            self._target.layer if self._format == "GPKG" else options.get("layerName", "")
+        )
+        saving.datasourceOptions = QgsVectorFileWriter.defaultDatasetOptions(self._format)
+        saving.layerOptions = layer_options
+        layout = schema.fields, schema.wkb_type, schema.crs, self._context.transformContext()
+        sink = QgsVectorFileWriter.create(str(path), *layout, saving, self._sink_flags(schema))
+        writer = SinkWriter(sink, schema)
+        if sink.hasError():
+            problem = sink.errorMessage()
+            _abandon(writer)
+            raise RuntimeError(problem)
+        return writer
+
+    def _layer_options(self, path: Path, schema: Schema) -> list[str]:
         if self._format == "GPKG":
             return schema.layer_options
         # FlatGeobuf's index would reorder the rows, and refuse those without geometry.
-        own = {"FlatGeobuf": "SPATIAL_INDEX=NO", "ESRI Shapefile": "ENCODING=UTF-8"}.get(
-            self._format
-        )
-        return [*filter(None, [own]), *QgsVectorFileWriter.defaultLayerOptions(self._format)]
+        own = {".fgb": ["SPATIAL_INDEX=NO"], ".tsv": ["SEPARATOR=TAB"]}.get(path.suffix.lower(), [])
+        return [*own, *QgsVectorFileWriter.defaultLayerOptions(self._format)]
 
-    def _sink(self, value: object, schema: Schema) -> SinkWriter:
+    def _sink_flags(self, schema: Schema) -> QgsFeatureSink.SinkFlags:
         flags = QgsFeatureSink.SinkFlags()
         if not schema.keeps_keys and (schema.keeps_keys is None or self._format != "GPKG"):
             flags |= QgsFeatureSink.SinkFlag.RegeneratePrimaryKey
-        options = self._layer_options(schema) if self._format in ("GPKG", "FlatGeobuf") else []
-        layout = schema.fields, schema.wkb_type, schema.crs
+        return flags
+
+    def _provider_sink(self, schema: Schema) -> SinkWriter:
+        layout = schema.fields, schema.wkb_type, schema.crs, self._sink_flags(schema)
         sink, identifier = self._algorithm.parameterAsSink(
-            {self._name: value}, self._name, self._context, *layout, flags, {}, [], options
+            {self._name: self._value}, self._name, self._context, *layout
         )
         if sink is None:
-            raise OutputError(
-                f"Cannot create {self.result}. Check its name and that its folder is writable."
-            )
-        return SinkWriter(sink, identifier, schema)
-
-    def _as_written(self, path: Path) -> Path:
-        """QGIS adds .geojson to a name that ends in .json, and GDAL writes A.SHP as A.shp."""
-        for file in () if path.exists() else list(path.parent.iterdir()):
-            if file.stem == path.name:
-                file.rename(path)
-            elif self._path and file.name.lower() == path.name.lower():
-                self._path = self._path.with_name(file.name)
-                return file
-        return path
+            raise OutputError(f"Cannot create {self.result}. Check its name and your rights.")
+        self.result = identifier
+        return SinkWriter(sink, schema)
 
     def _announce(self) -> None:
         """Has QGIS load the finished file, if it was asked to."""
-        if self._path is None:
+        if self._target is None:
             return
-        self.result = f"{self._path}|layername={self._table}" if self._table else str(self._path)
+        self.result = self._target.result
         if self._definition and self._definition.destinationProject:
             title = (
                 self._definition.destinationName
@@ -251,6 +226,21 @@ class Destination:
                 QgsProcessingUtils.LayerHint.Vector,
             )
             self._context.addLayerToLoadOnCompletion(self.result, details)
+
+
+def text_of(
+    algorithm: QgsProcessingAlgorithm, name: str, value: object, context: QgsProcessingContext
+) -> str:
+    """Where a sink parameter points."""
+    return str(algorithm.parameterAsFileOutput({name: value}, name, context) or "memory:")
+
+
+def _drop_added_ending(path: Path) -> None:
+    """QGIS adds .geojson to a name that ends in .json, and .shp to one that ends in .dbf."""
+    for file in list(path.parent.iterdir()):
+        if file.stem == path.name:
+            is_shapefile = path.suffix.lower() == ".dbf"
+            file.rename(path.with_suffix(file.suffix) if is_shapefile else path)
 
 
 def _abandon(writer: Writer) -> None:

@@ -3,7 +3,13 @@ import processing
 import pytest
 import shapely
 from pyproj import Transformer
-from qgis.core import Qgis, QgsProcessingContext, QgsProcessingException, QgsProperty
+from qgis.core import (
+    Qgis,
+    QgsProcessingContext,
+    QgsProcessingException,
+    QgsProcessingFeatureSourceDefinition,
+    QgsProperty,
+)
 
 from tests import answers
 from tests.qgis_helpers import column, layer_of, points, rows, saved, shapes, vector
@@ -237,9 +243,9 @@ def test_invalid_geometry_follows_the_policy(cpu, tmp_path, suffix):
         QgsProcessingContext(),
     )
 
-    def under(policy):
+    def under(policy, given=layer):
         context.setInvalidGeometryCheck(policy)
-        return column(cpu("buffer", INPUT=layer, context=context), "n")
+        return column(cpu("buffer", INPUT=given, context=context), "n")
 
     assert under(Qgis.InvalidGeometryCheck.NoCheck) == [1, 2, 3]
     assert (
@@ -248,10 +254,18 @@ def test_invalid_geometry_follows_the_policy(cpu, tmp_path, suffix):
     )
     assert under(Qgis.InvalidGeometryCheck.SkipInvalid) == [1, 3]
     assert "1 feature(s) have invalid geometry and were skipped" in cpu.log
+    assert under(Qgis.InvalidGeometryCheck.AbortOnInvalid) == [1, 2, 3]
+    assert "1 feature(s) have invalid geometry and were used" in cpu.log
+
+    stopping = QgsProcessingFeatureSourceDefinition(
+        layer if suffix else context.temporaryLayerStore().addMapLayer(layer).id(),
+        flags=Qgis.ProcessingFeatureSourceDefinitionFlag.OverrideDefaultGeometryCheck,
+        geometryCheck=Qgis.InvalidGeometryCheck.AbortOnInvalid,
+    )
     with pytest.raises(
         QgsProcessingException, match=r"feature 2 has invalid geometry .*Fix geometries"
     ):
-        under(Qgis.InvalidGeometryCheck.AbortOnInvalid)
+        under(Qgis.InvalidGeometryCheck.NoCheck, stopping)
 
 
 @pytest.mark.parametrize(

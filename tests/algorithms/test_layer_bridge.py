@@ -121,7 +121,8 @@ def test_attributes_come_through_as_in_qgis_own_buffer(cpu, tmp_path, source, ta
     assert sorted(found[1], key=repr) == sorted(expected[1], key=repr)
     assert found[1] == expected[1] or target == "fgb"  # There QGIS lets the index reorder rows.
     if "moment" not in columns:
-        assert ("read from its file in bulk" in cpu.log) == (cpu.is_bulk and source in BULK)
+        is_known = source in BULK and source not in ("shp", "csv")  # These two have dates.
+        assert ("read from its file in bulk" in cpu.log) == (cpu.is_bulk and is_known)
         assert ("row(s) in bulk" in cpu.log) == (cpu.is_bulk and target in BULK)
 
 

@@ -1,0 +1,52 @@
+"""Layers that QGIS has open on files. They belong to the main thread, and so do these calls."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from qgis.core import QgsMapLayer, QgsProcessingContext, QgsProviderRegistry, QgsVectorLayer
+
+from .target import Target
+
+
+@dataclass(frozen=True)
+class FileLayer:
+    title: str
+    file: Path
+    layer: str | None
+    """Its name in the file, if the source gives one."""
+
+
+def with_unsaved_edits(context: QgsProcessingContext) -> list[FileLayer]:
+    edited = (layer for layer in _layers(context) if layer.isModified())
+    return [found for found in map(_file_of, edited) if found]
+
+
+def reload(context: QgsProcessingContext, targets: Sequence[Target]) -> None:
+    """Layers keep their old fields, counts and open handles until they are told."""
+    for layer in _layers(context):
+        found = _file_of(layer)
+        if found and any(target.takes(found.file, found.layer) for target in targets):
+            if isinstance(layer, QgsVectorLayer):
+                layer.reload()
+                layer.updateExtents()
+            else:
+                layer.setDataSource(layer.source(), layer.name(), layer.providerType())
+            layer.triggerRepaint()
+
+
+def _layers(context: QgsProcessingContext) -> Iterator[QgsMapLayer]:
+    for store in (context.project(), context.temporaryLayerStore()):
+        if store is not None:
+            yield from store.mapLayers().values()
+
+
+def _file_of(layer: QgsMapLayer) -> FileLayer | None:
+    if layer.providerType() not in ("ogr", "gdal"):
+        return None
+    uri = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())
+    if not uri.get("path") or uri.get("vsiPrefix"):
+        return None
+    return FileLayer(layer.name(), Path(uri["path"]).resolve(), uri.get("layerName") or None)

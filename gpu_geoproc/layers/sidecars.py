@@ -1,0 +1,67 @@
+"""Which files make up a dataset, judged by name. This module needs neither QGIS nor GDAL.
+
+GDAL's own list of a dataset's files is not used: for a VRT it includes the sources, and for a
+damaged file there is none.
+"""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+# Statistics, pyramids and journals. They follow the whole name, as in a.tif.ovr, and would
+# misdescribe or corrupt a new file.
+_AFTER_THE_NAME = (".aux.xml", ".ovr", ".msk", ".vat.dbf", ".vat.cpg", "-wal", "-shm", "-journal")
+_SHAPEFILE_TABLE = (".dbf", ".cpg", ".idm", ".ind")
+_AFTER_THE_STEM = {
+    ".shp": (".shp", ".shx", ".prj", ".qpj", ".qix", ".sbn", ".sbx", *_SHAPEFILE_TABLE),
+    ".dbf": _SHAPEFILE_TABLE,
+    ".tab": (".dat", ".id", ".map", ".ind"),
+    ".mif": (".mid",),
+    ".csv": (".csvt", ".prj"),
+    ".gml": (".xsd", ".gfs"),
+    ".tif": (".tfw",),
+    ".tiff": (".tfw",),
+    ".asc": (".prj",),
+    ".bil": (".hdr", ".prj", ".stx"),
+    ".bip": (".hdr", ".prj", ".stx"),
+    ".bsq": (".hdr", ".prj", ".stx"),
+    ".flt": (".hdr", ".prj", ".stx"),
+    ".dat": (".hdr",),
+    ".ers": ("",),
+    ".img": (".ige", ".rrd", ".rde"),
+    ".rst": (".rdc", ".ref"),
+    ".sdat": (".sgrd", ".prj", ".mgrd"),
+}
+# Endings that are common on files of their own.
+_MAY_STAND_ALONE = ("", ".dat", ".map")
+
+
+def part_names(main: Path) -> set[str]:
+    """The names that the dataset's files may have. Endings come in either case."""
+    endings = _AFTER_THE_STEM.get(main.suffix.lower(), ())
+    names = {main.name, *(main.name + ending for ending in _AFTER_THE_NAME)}
+    return names | {main.stem + form for ending in endings for form in (ending, ending.upper())}
+
+
+def existing_parts(main: Path) -> list[Path]:
+    """The dataset's files that are on the disk, each once where case does not matter."""
+    found: list[Path] = []
+    for name in sorted(part_names(main), key=lambda name: (name != main.name, name.swapcase())):
+        part = main.with_name(name)
+        if part.is_file() and not any(map(part.samefile, found)):
+            found.append(part)
+    return found
+
+
+def other_owner(part: Path, main: Path) -> Path | None:
+    """Another dataset that needs this existing file, which `main` would take as its own."""
+    own_ending, ending = main.suffix.lower(), part.suffix.lower()
+    if part != main and ending in _MAY_STAND_ALONE and not main.exists():
+        return part
+    for other_ending, endings in _AFTER_THE_STEM.items():
+        # A Shapefile's table is not a dataset beside it.
+        if other_ending != own_ending and other_ending != ".dbf" and ending in endings:
+            for other in map(main.with_suffix, (other_ending, other_ending.upper())):
+                if other.is_file() and other.name not in part_names(main):
+                    return other
+    return None
