@@ -15,6 +15,7 @@ from tests.qgis_helpers import (
     layer_of,
     points,
     read_raster,
+    rows,
     saved,
     shapes,
     vector,
@@ -120,13 +121,20 @@ def test_rainfall_surface(qgis_process, folder, tmp_path):
 
 def test_nearest_facility(provider, qgis_process, tmp_path):
     homes = [(1.5, 60), (0, 62.5), (30, 0)]
-    layers = {"places": homes, "facilities": [(0, 60), (0, 62)]}
-    given = {k: saved(points(v, "EPSG:4326"), tmp_path / f"{k}.gpkg") for k, v in layers.items()}
+    layers = {
+        "places": points(homes, "EPSG:4326", fid=[3, 5, 9], name=["east", "north", "far"]),
+        "facilities": points([(0, 60), (0, 62)], "EPSG:4326", fid=[7, 8], name=["A", "B"]),
+    }
+    given = {name: saved(layer, tmp_path / f"{name}.gpkg") for name, layer in layers.items()}
     model = qgis_process.plugin / "resources/models/nearest_facility.model3"
-    qgis_process.run(
-        model, **given, reach=100, links=tmp_path / "a.gpkg", areas=tmp_path / "b.gpkg"
-    )
-    assert column(tmp_path / "a.gpkg", "TargetID") == [1, 2, None]
-    assert column(tmp_path / "a.gpkg", "Distance")[0] == pytest.approx(83.7, abs=0.1)
-    [area] = shapes(tmp_path / "b.gpkg")
-    assert shapely.contains_xy(area, homes).tolist() == [True, True, False]
+    links, areas = tmp_path / "a.gpkg", tmp_path / "b.gpkg"
+    qgis_process.run(model, **given, reach=100, links=links, areas=areas)
+    assert rows(links, "InputID", "TargetID", "place_name", "facility_name") == [
+        [3, 7, "east", "A"],
+        [5, 8, "north", "B"],
+        [9, None, "far", None],
+    ]
+    assert column(links, "Distance")[0] == pytest.approx(83.7, abs=0.1)
+    assert rows(areas, "TargetID", "name") == [[7, "A"], [8, "B"]]
+    served = [shapely.contains_xy(area, homes).tolist() for area in shapes(areas)]
+    assert served == [[True, False, False], [False, True, False]]
