@@ -1,10 +1,12 @@
 # The first target that needs QGIS installs it into ENV_PREFIX.
 PYTHON ?= python3
+PLATFORM :=
 export ENV_PREFIX ?= $(CURDIR)/.env
 ENV_FILE ?= environment.yml
 RUN := scripts/in-env
+WITHOUT_QGIS := tests/compute tests/runtime tests/files gpu_geoproc/compute gpu_geoproc/runtime
 
-.PHONY: demo test test-gpu test-oldest lint format bench zip install env
+.PHONY: demo test test-gpu test-oldest test-minimum test-windows lint format bench zip install env
 
 demo: env
 	$(RUN) python scripts/demo.py demo-output
@@ -17,6 +19,15 @@ test-gpu: env
 
 test-oldest:
 	$(MAKE) test ENV_FILE=.ci/oldest-qgis.yml ENV_PREFIX="$(ENV_PREFIX)-oldest"
+
+test-minimum:
+	$(MAKE) test ENV_FILE=.ci/minimum.yml ENV_PREFIX="$(ENV_PREFIX)-minimum" \
+		ARGS='$(WITHOUT_QGIS) $(ARGS)'
+
+test-windows:
+	@command -v wine >/dev/null || { echo "This needs Wine: apt install wine wine64"; exit 1; }
+	$(MAKE) env ENV_FILE=.ci/windows.yml ENV_PREFIX="$(ENV_PREFIX)-windows" PLATFORM=win-64
+	scripts/in-wine "$(ENV_PREFIX)-windows" -m pytest $(WITHOUT_QGIS) $(ARGS)
 
 lint: env
 	$(RUN) ruff check .
@@ -40,5 +51,5 @@ install:
 # The environment keeps a copy of the list it was made from, and is updated when that differs.
 env:
 	@cmp -s $(ENV_FILE) "$(ENV_PREFIX)/environment.yml" || \
-		{ $(PYTHON) scripts/create_env.py $(ENV_FILE) "$(ENV_PREFIX)" && \
+		{ $(PYTHON) scripts/create_env.py $(ENV_FILE) "$(ENV_PREFIX)" $(PLATFORM) && \
 		  cp $(ENV_FILE) "$(ENV_PREFIX)/environment.yml"; }

@@ -1,5 +1,5 @@
-"""create_env.py FILE PREFIX: makes a conda environment with micromamba, mamba or conda, or else
-py-rattler."""
+"""create_env.py FILE PREFIX [win-64]: makes a conda environment with micromamba, mamba or conda,
+or else py-rattler. One for Windows is made from here, to run under Wine."""
 
 from __future__ import annotations
 
@@ -20,56 +20,67 @@ def requirements(file: Path) -> tuple[list[str], list[str]]:
     return conda, pip
 
 
-def with_rattler(prefix: Path, specs: list[str]) -> None:
+def own_pip(folder: str) -> list[str]:
+    """Debian's Python has no pip outside a virtual environment."""
+    pip = [sys.executable, "-m", "pip"]
+    if subprocess.run([*pip, "--version"], capture_output=True).returncode:
+        subprocess.run([sys.executable, "-m", "venv", f"{folder}/venv"], check=True)
+        pip[0] = f"{folder}/venv/bin/python"
+    return [*pip, "install", "--quiet"]
+
+
+def with_rattler(prefix: Path, platform: str, specs: list[str]) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        pip = [sys.executable, "-m", "pip"]
-        if subprocess.run([*pip, "--version"], capture_output=True).returncode:
-            subprocess.run([sys.executable, "-m", "venv", f"{folder}/venv"], check=True)
-            pip[0] = f"{folder}/venv/bin/python"
-        subprocess.run(
-            [*pip, "install", "--quiet", "--target", f"{folder}/site", "py-rattler"], check=True
-        )
+        subprocess.run([*own_pip(folder), "--target", f"{folder}/site", "py-rattler"], check=True)
         # In a process of its own: the library is loaded from a folder that is about to go.
-        command = [sys.executable, __file__, "--rattler", str(prefix), *specs]
+        command = [sys.executable, __file__, "--rattler", str(prefix), platform, *specs]
         subprocess.run(command, check=True, env={**os.environ, "PYTHONPATH": f"{folder}/site"})
 
 
-async def solve_and_install(prefix: str, specs: list[str]) -> None:
-    from rattler import VirtualPackage, install, solve
+async def solve_and_install(prefix: str, platform: str, specs: list[str]) -> None:
+    from rattler import Platform, VirtualPackage, install, solve
 
-    records = await solve(["conda-forge"], specs, virtual_packages=VirtualPackage.detect())
-    await install(records, target_prefix=prefix, show_progress=False)
+    target = Platform(platform) if platform else Platform.current()
+    records = await solve(
+        ["conda-forge"],
+        specs,
+        platforms=[target, Platform("noarch")],
+        virtual_packages=[] if platform else VirtualPackage.detect(),
+    )
+    await install(records, target_prefix=prefix, platform=target, show_progress=False)
 
 
-def create(file: Path, prefix: Path) -> None:
+def add_windows_wheels(prefix: Path, packages: list[str]) -> None:
+    (python,) = prefix.glob("conda-meta/python-3.*.json")
+    version = ".".join(python.name.removeprefix("python-").split(".")[:2])
+    options = ["--platform=win_amd64", f"--python-version={version}", "--only-binary=:all:"]
+    with tempfile.TemporaryDirectory() as folder:
+        target = f"--target={prefix}/Lib/site-packages"
+        subprocess.run([*own_pip(folder), *options, "--upgrade", target, *packages], check=True)
+
+
+def create(file: Path, prefix: Path, platform: str = "") -> None:
     conda, pip = requirements(file)
     tool = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
-    print(
-        f"Installing QGIS into {prefix} with {Path(tool or 'py-rattler').name} (about 3 GB)",
-        flush=True,
-    )
+    print(f"Installing {file} into {prefix} with {Path(tool or 'py-rattler').name}", flush=True)
     if tool:
         action = "install" if (prefix / "conda-meta").is_dir() else "create"
-        options = [
-            "--yes",
-            "--quiet",
-            "--prefix",
-            str(prefix),
-            "--override-channels",
-            "--channel",
-            "conda-forge",
-        ]
-        subprocess.run([tool, action, *options, *conda], check=True)
+        options = ["--yes", "--quiet", "--prefix", str(prefix)]
+        options += ["--override-channels", "--channel", "conda-forge"]
+        variables = os.environ | ({"CONDA_SUBDIR": platform} if platform else {})
+        subprocess.run([tool, action, *options, *conda], check=True, env=variables)
     else:
-        with_rattler(prefix, conda)
-    subprocess.run(
-        [str(prefix / "bin/python"), "-m", "pip", "install", "--quiet", *pip], check=True
-    )
+        with_rattler(prefix, platform, conda)
+    if platform:
+        add_windows_wheels(prefix, pip)
+    else:
+        python = str(prefix / "bin/python")
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *pip], check=True)
 
 
 if __name__ == "__main__":
     if sys.argv[1] == "--rattler":
-        asyncio.run(solve_and_install(sys.argv[2], sys.argv[3:]))
+        asyncio.run(solve_and_install(sys.argv[2], sys.argv[3], sys.argv[4:]))
         # Its threads can crash the interpreter's shutdown, after the work is done.
         os._exit(0)
-    create(Path(sys.argv[1]), Path(sys.argv[2]).resolve())
+    create(Path(sys.argv[1]), Path(sys.argv[2]).resolve(), *sys.argv[3:])

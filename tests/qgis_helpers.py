@@ -4,21 +4,36 @@ from dataclasses import dataclass
 
 import numpy as np
 import shapely
-from osgeo import gdal, gdal_array
+from osgeo import gdal, gdal_array, osr
 from qgis.core import (
     Qgis,
     QgsCoordinateReferenceSystem,
     QgsFeature,
     QgsField,
     QgsGeometry,
+    QgsProcessingContext,
     QgsProcessingFeedback,
     QgsVectorLayer,
 )
-from qgis.PyQt.QtCore import QMetaType, QVariant
+from qgis.PyQt.QtCore import QDate, QMetaType, QVariant
 
 gdal.UseExceptions()
 UTM = "EPSG:32633"
-TYPES = {int: QMetaType.Type.Int, float: QMetaType.Type.Double, str: QMetaType.Type.QString}
+TYPES = {
+    int: QMetaType.Type.Int,
+    float: QMetaType.Type.Double,
+    str: QMetaType.Type.QString,
+    QDate: QMetaType.Type.QDate,
+}
+
+
+def crs_of(text):
+    """QGIS does not read a compound code such as EPSG:32633+5715."""
+    if text.startswith("EPSG") and "+" in text:
+        reference = osr.SpatialReference()
+        reference.SetFromUserInput(text)
+        return QgsCoordinateReferenceSystem.fromWkt(reference.ExportToWkt(["FORMAT=WKT2"]))
+    return QgsCoordinateReferenceSystem(text)
 
 
 def vector(kind, wkts, crs=UTM, /, **columns):
@@ -53,6 +68,12 @@ def saved(layer, path):
     import processing
 
     return processing.run("native:savefeatures", {"INPUT": layer, "OUTPUT": str(path)})["OUTPUT"]
+
+
+def not_filtering():
+    context = QgsProcessingContext()
+    context.setInvalidGeometryCheck(Qgis.InvalidGeometryCheck.NoCheck)
+    return context
 
 
 def layer_of(output):
@@ -90,9 +111,7 @@ def dem_file(
         dataset.SetGeoTransform(
             transform or (500_000, 10, 0, 5_000_000 + 10 * len(heights), 0, -10)
         )
-        dataset.SetProjection(
-            QgsCoordinateReferenceSystem(crs).toWkt(Qgis.CrsWktVariant.PreferredGdal)
-        )
+        dataset.SetProjection(crs_of(crs).toWkt(Qgis.CrsWktVariant.PreferredGdal))
         band = dataset.GetRasterBand(1)
         band.WriteArray(heights)
         for value, setter in (

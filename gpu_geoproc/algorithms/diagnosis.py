@@ -14,7 +14,7 @@ from ..compute.self_test import CHECKS
 from ..runtime import advice
 from ..runtime.driver import read_driver
 from ..runtime.errors import BackendError
-from ..runtime.install import LIBRARIES, Python
+from ..runtime.install import LIBRARIES, Python, is_too_old
 from ..runtime.job import Job
 from ..runtime.machine import Outcome
 from ..runtime.probe import probe_gpu
@@ -56,11 +56,13 @@ class Diagnosis:
                 version = importlib.import_module(module).__version__
             except ImportError as error:
                 version = f"missing ({error})"
-            if version.startswith(("missing", "1.") if module == "shapely" else "missing"):
+            if version.startswith("missing") or is_too_old(module, version):
                 missing.append(requirement)
             self.findings[title] = version
         if missing:
-            self.advice.append(f"For the missing libraries, run {self._python.command(*missing)}")
+            self.advice.append(
+                f"For the missing or outdated libraries, run {self._python.command(*missing)}"
+            )
         elif self._job.scheduler:
             self._check_cluster()
 

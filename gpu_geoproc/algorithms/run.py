@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -24,6 +25,7 @@ from ..runtime.errors import InputError
 from ..runtime.progress import Monitor
 from ..runtime.settings import BACKENDS, Settings
 from .number_lists import parse_numbers
+from .parameters import what_fits
 
 if TYPE_CHECKING:
     from ..layers.crs import Space
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
     from ..layers.vector_input import Setting, VectorInput
 
 Origins = dict[str, Any]
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
 
 
 def note_origins(
@@ -127,15 +130,23 @@ class Run:
     def names(self, name: str) -> list[str]:
         return [text for text in self._get("Strings", name) if text]
 
-    def integer(self, name: str) -> int:
-        return int(self._get("Int", name))
-
-    def number(self, name: str) -> float:
+    def _require_number(self, name: str) -> None:
+        """QGIS lets any text pass for an optional number, and reads it as the default or as 0."""
         given = self.parameters.get(name)
         if isinstance(given, QgsProperty) and given.referencedFields():
             raise InputError(
                 f"'{self.title(name)}' cannot vary by feature in this tool. Give one number."
             )
+        if isinstance(given, str) and given and not _NUMBER.fullmatch(given.strip()):
+            fits = what_fits(self.algorithm.parameterDefinition(name))
+            raise InputError(f"'{self.title(name)}' is '{given}'. {fits}")
+
+    def integer(self, name: str) -> int:
+        self._require_number(name)
+        return int(self._get("Int", name))
+
+    def number(self, name: str) -> float:
+        self._require_number(name)
         if not math.isfinite(value := float(self._get("Double", name))):
             raise InputError(f"'{self.title(name)}' is {value}. Give a finite number.")
         return value
@@ -203,7 +214,8 @@ class Run:
         expressions = partial(
             self.algorithm.createExpressionContext, self.parameters, self.context, source
         )
-        space = self.space(source.sourceCrs(), f"The layer '{origin.name}'")
+        crs = source.sourceCrs() if origin.provider_crs is None else origin.provider_crs
+        space = self.space(crs, f"The layer '{origin.name}'")
         return layers.vector_input.VectorInput(source, origin, space, expressions, self.job)
 
     def raster(self, name: str) -> tuple[RasterOrigin, Space]:

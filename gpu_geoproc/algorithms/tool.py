@@ -19,7 +19,7 @@ from qgis.PyQt.QtGui import QIcon
 
 from .. import layers
 from ..runtime.errors import GeoprocError
-from ..runtime.install import LIBRARIES, missing_library_message
+from ..runtime.install import LIBRARIES, missing_library_message, old_library_message
 from ..runtime.version import HOME
 from . import parameters as p
 from .run import Run, note_origins
@@ -137,6 +137,10 @@ class Tool(QgsProcessingAlgorithm):
             if (library := str(error.name).partition(".")[0]) not in LIBRARIES:
                 raise
             raise QgsProcessingException(missing_library_message(library)) from None
+        except (AttributeError, ImportError, TypeError):
+            if message := old_library_message():
+                raise QgsProcessingException(message) from None
+            raise
         except MemoryError:
             raise QgsProcessingException(
                 "The computer ran out of memory. Lower the working memory in Processing's "

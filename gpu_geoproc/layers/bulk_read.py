@@ -77,6 +77,8 @@ def _batches(
             columns = arrow.read_batch(batch, kinds)
             if (geometries := _as_qgis_gives(columns[geometry], wkb_type)) is None:
                 raise arrow.UnusualDataError
+            if file.format == "CSV" and _has_empty_points(geometries):
+                raise arrow.UnusualDataError
             ids = columns[key] if key else np.arange(start, start + len(geometries), dtype=np.int64)
             start += len(ids)
             yield Batch(ids, geometries, [columns[name] for name in names])
@@ -132,6 +134,11 @@ def _are_known_columns(
         if kind == TEXT and file.encoding.upper() != "UTF-8":
             return False
     return True
+
+
+def _has_empty_points(geometries: Wkb) -> bool:
+    """QGIS puts a CSV file's POINT EMPTY at 0, 0."""
+    return bool((np.isnan(geometries.points()[0][:, 0]) & (geometries.types() == POINT)).any())
 
 
 def _as_qgis_gives(geometries: Wkb, wkb_type: Qgis.WkbType) -> Wkb | None:

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from qgis.core import Qgis, QgsAbstractGeometry, QgsWkbTypes
 
 from ..compute.arrays import Array
 from ..compute.wkb import MULTIPOLYGON, Wkb
+from . import surfaces
 from .columns import nulls
 from .geometry import to_qgis, to_shapely
-
-_SURFACES = (Qgis.WkbType.TIN, Qgis.WkbType.PolyhedralSurface)
 
 
 @dataclass(frozen=True)
@@ -42,12 +40,19 @@ def normalised(geometries: Wkb) -> Normalised:
 
     shapes = to_shapely(geometries)
     is_empty |= shapely.is_empty(shapes)
+    solids = []
     for row in np.flatnonzero(is_other & ~shapely.is_valid(shapes)).tolist():
-        faults[row] = shapely.is_valid_reason(shapes[row]) or "a ring or line has too few points"
+        if surfaces.is_made_of_faces(shapes[row]):
+            solids.append(row)
+        else:
+            reason = shapely.is_valid_reason(shapes[row])
+            faults[row] = reason or "a ring or line has too few points"
     unreadable = np.flatnonzero(is_other & nulls(shapes))
-    if not len(unreadable):
+    if not len(unreadable) and not solids:
         return Normalised(geometries, is_empty, faults)
     blobs, collapsed = geometries.to_bytes(), 0
+    for row in solids:
+        blobs[row] = surfaces.footprint(blobs[row])
     for row in unreadable.tolist():
         mended = to_qgis(blobs[row]).makeValid()
         blobs[row] = mended.asWkb().data()
@@ -72,15 +77,6 @@ def _linear(shape: QgsAbstractGeometry) -> bytes:
     if kind == Qgis.WkbType.GeometryCollection:
         parts = [_linear(shape.geometryN(n)) for n in range(shape.numGeometries())]
         return b"".join([shape.asWkb().data()[:9], *parts])
-    if kind in _SURFACES:
-        return _footprint(shape)
+    if int(kind) in surfaces.TYPES:
+        return surfaces.footprint(shape.asWkb().data())
     return bytes(shape.segmentize().asWkb().data())
-
-
-def _footprint(surface: Any) -> bytes:
-    """Faces share edges, overlap from above or stand upright, which no multipolygon may."""
-    import shapely
-
-    faces = Wkb.from_bytes(_linear(surface.patchN(n)) for n in range(surface.numPatches()))
-    ground = shapely.union_all(shapely.make_valid(shapely.force_2d(to_shapely(faces))))
-    return bytes(shapely.to_wkb(ground, byte_order=1))

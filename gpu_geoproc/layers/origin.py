@@ -105,6 +105,8 @@ class Origin:
     """For a whole delimited text layer, the source that gives its rows without geometry."""
     has_own_check: bool = False
     """Whether what to do with invalid geometry was set on this input, and not for all tools."""
+    provider_crs: QgsCoordinateReferenceSystem | None = None
+    """Set for a layer of geometry collections, which QGIS takes for a table without a CRS."""
 
     @classmethod
     def of(cls, layer: QgsVectorLayer, parameter: object) -> Origin:
@@ -128,6 +130,7 @@ class Origin:
             file is not None and file.format in ("FlatGeobuf", "Parquet"),
             text_table,
             _overrides_check(parameter),
+            None if layer.isSpatial() or layer.crs().isValid() else provider.crs(),
         )
 
 

@@ -6,6 +6,7 @@ damaged file there is none.
 
 from __future__ import annotations
 
+from contextlib import suppress
 from pathlib import Path
 
 # Statistics, pyramids and journals. They follow the whole name, as in a.tif.ovr, and would
@@ -48,8 +49,9 @@ def existing_parts(main: Path) -> list[Path]:
     found: list[Path] = []
     for name in sorted(part_names(main), key=lambda name: (name != main.name, name.swapcase())):
         part = main.with_name(name)
-        if part.is_file() and not any(map(part.samefile, found)):
-            found.append(part)
+        with suppress(FileNotFoundError):  # Another run may be replacing them.
+            if part.is_file() and not any(map(part.samefile, found)):
+                found.append(part)
     return found
 
 

@@ -74,26 +74,23 @@ def require_replaceable(file: Path) -> None:
             file.open("r+b").close()
 
 
-def move_into_place(written: Sequence[Path], destination: Path, old: Sequence[Path]) -> None:
-    """The `written` files go into the destination's folder, and the `old` ones there go away. In
-    both lists the main file is first. If a step fails, those before it are undone."""
-    if len(written) == 1 and set(old) <= {destination.with_name(written[0].name)}:
-        with suppress(PermissionError):
-            written[0].replace(destination.with_name(written[0].name))
-            return
+def move_into_place(
+    written: Sequence[Path], destination: Path, judge: Callable[[], Sequence[Path]]
+) -> bool:
+    """The `written` files go into the destination's folder, and the old ones there go away.
+    `judge` lists those once no other run can change them, and may refuse. In both lists the main
+    file is first. If a step fails, those before it are undone. Returns whether any was replaced."""
     backups = _claim_swap_folder(destination)
     swap = _Swap(backups, {file.name.lower() for file in written})
     try:
-        # The main file leaves first and arrives last, so that old and new parts never open as one.
-        for file in old:
-            swap.set_aside(file, is_main=file == destination)
-        for file in reversed(written):
-            swap.bring_in(file, destination.with_name(file.name))
+        old = judge()
+        swap.exchange([file for file in written if file.exists()], destination, old)
     except BaseException:
         swap.undo()
         shutil.rmtree(backups, ignore_errors=True)
         raise
     shutil.rmtree(backups, ignore_errors=True)
+    return bool(old)
 
 
 def require_no_swap(destination: Path) -> None:
@@ -102,11 +99,14 @@ def require_no_swap(destination: Path) -> None:
     deadline = time.monotonic() + _SECONDS_FOR_A_SWAP
     while folder.exists():
         if time.monotonic() > deadline:
+            with suppress(OSError):
+                return folder.rmdir()  # It is empty, so its run was killed with nothing half done.
             raise OutputError(
                 f"Another run is replacing {destination}, or was killed while it did. The old "
                 f"files are in {folder}. Move them back or delete them, and remove that folder."
             )
         time.sleep(0.02)
+    return None
 
 
 def _swap_folder(destination: Path) -> Path:
@@ -130,12 +130,21 @@ class _Swap:
         self._backups, self._new_names = backups, new_names
         self._undoing: list[Callable[[], object]] = []
 
-    def set_aside(self, file: Path, is_main: bool) -> None:
+    def exchange(self, written: Sequence[Path], destination: Path, old: Sequence[Path]) -> None:
+        if len(written) == 1 and set(old) <= {destination.with_name(written[0].name)}:
+            with suppress(PermissionError):
+                written[0].replace(destination.with_name(written[0].name))
+                return
+        # The main file leaves first and arrives last, so that old and new parts never open as one.
+        for file in old:
+            self._set_aside(file, is_main=file == destination)
+        for file in reversed(written):
+            self._bring_in(file, destination.with_name(file.name))
+
+    def _set_aside(self, file: Path, is_main: bool) -> None:
         backup = self._backups / file.name
         try:
             file.replace(backup)
-        except FileNotFoundError:  # Another run has just replaced the dataset.
-            return
         except PermissionError:
             if is_main and file.name.lower() not in self._new_names:
                 raise
@@ -146,7 +155,7 @@ class _Swap:
         else:
             self._undoing.append(partial(backup.replace, file))
 
-    def bring_in(self, file: Path, place: Path) -> None:
+    def _bring_in(self, file: Path, place: Path) -> None:
         try:
             file.replace(place)
         except PermissionError:

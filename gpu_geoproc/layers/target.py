@@ -176,9 +176,9 @@ class Target:
         if main is None:
             raise OutputError(f"The format did not write {self.path}. Choose another.")
         written.sort(key=lambda file: file != main)
-        old = self._parts_to_replace(written)
-        staging.move_into_place([file for file in written if file.exists()], self.file, old)
-        self.has_replaced = bool(old)
+        self.has_replaced = staging.move_into_place(
+            written, self.file, lambda: self._parts_to_replace(written)
+        )
         if main.name != self.file.name:
             self.result = str(
                 (self.file if self.path.is_symlink() else self.path).with_name(main.name)

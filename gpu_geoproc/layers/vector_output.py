@@ -5,9 +5,11 @@ from __future__ import annotations
 import locale
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from qgis.core import (
+    Qgis,
     QgsApplication,
     QgsFeatureSink,
     QgsProcessingAlgorithm,
@@ -21,7 +23,7 @@ from ..compute.arrays import Array, slices
 from ..compute.wkb import Wkb
 from ..runtime.errors import OutputError
 from ..runtime.job import Job
-from . import bulk_write, geometry, rtree
+from . import bulk_write, geometry, rtree, surfaces
 from .gdal_errors import overheard, writing
 from .geopackage import GeoPackageWriter
 from .read_back import require_rows
@@ -104,6 +106,8 @@ class Destination:
     def open(self, schema: Schema, total: int = 0) -> Iterator[Write]:
         """With the `total` of rows, writing them moves the progress bar."""
         job, rows = self._job, 0
+        if self._target and (code := surfaces.stored_type(schema.type_code)) != schema.type_code:
+            schema = replace(schema, wkb_type=Qgis.WkbType(code))
         with ExitStack() as staging, ExitStack() as holding:
             path = staging.enter_context(self._target.staged()) if self._target else None
             with job.timing("writing"), self._checked():
@@ -114,6 +118,8 @@ class Destination:
                 nonlocal rows
                 count = len(columns[0] if geometries is None else geometries)
                 shapes = geometries if schema.has_geometry else None
+                if shapes and self._target:
+                    shapes = surfaces.as_multipolygons(shapes)
                 for part in slices(count, _CELLS_BETWEEN_CHECKS / (len(columns) + 2)):
                     job.progress((rows + part.start) / total if total else 0)
                     with job.timing("writing"), self._checked():

@@ -10,7 +10,9 @@ from contextlib import contextmanager
 from ..runtime.errors import OutputError
 
 SCRATCH_PREFIX = ".writing-"
-_OF_THE_DISK = re.compile(r"disk|space|lock|permission|read-?only|i/o|too large|writ|seek", re.I)
+_OF_THE_DISK = re.compile(
+    r"disk|space|lock|permission|read-?only|i/o|file too large|writ|seek", re.I
+)
 
 
 class UnplacedError(OutputError):
@@ -24,7 +26,9 @@ def explained(path: object) -> Iterator[None]:
         yield
     except (RuntimeError, OSError, sqlite3.Error) as error:
         cause = without_scratch_folder(str(error)).strip().rstrip(".")
-        if isinstance(error, OSError) or _OF_THE_DISK.search(cause):
+        if "Could not store attribute" in cause:
+            advice = "A temporary layer is strict about field sizes, so write to a GeoPackage"
+        elif isinstance(error, OSError) or _OF_THE_DISK.search(cause):
             advice = (
                 "Check that the folder is writable and has room, and that the file is not open in "
                 "another program"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 import sysconfig
 from dataclasses import dataclass
@@ -9,10 +10,10 @@ from pathlib import Path
 from typing import Literal
 
 LIBRARIES = {
-    "scipy": ("SciPy", "scipy"),
+    "scipy": ("SciPy", "scipy>=1.9"),
     "shapely": ("Shapely 2", "shapely>=2"),
-    "pyproj": ("pyproj", "pyproj"),
-    "distributed": ("Dask", "distributed"),
+    "pyproj": ("pyproj", "pyproj>=3.4"),
+    "distributed": ("Dask", "distributed>=2024.1"),
 }
 """Modules that some QGIS installs lack: their names, and what to ask pip for."""
 
@@ -83,3 +84,23 @@ def missing_library_message(module: str) -> str:
         f"This needs {title}, which QGIS's Python does not have. Run "
         f"{Python.running().command(requirement)}\nThen restart QGIS."
     )
+
+
+def is_too_old(module: str, version: str) -> bool:
+    least, found = (
+        [int(number) for number in re.findall(r"\d+", text)]
+        for text in (LIBRARIES[module][1], version)
+    )
+    return found < least
+
+
+def old_library_message() -> str | None:
+    """For the first loaded library that is older than we need, if any."""
+    for module, (_, requirement) in LIBRARIES.items():
+        version = getattr(sys.modules.get(module), "__version__", None)
+        if version and is_too_old(module, version):
+            return (
+                f"This needs {requirement}, and QGIS's Python has version {version}. Run "
+                f"{Python.running().command(requirement)}\nThen restart QGIS."
+            )
+    return None

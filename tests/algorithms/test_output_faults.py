@@ -1,9 +1,7 @@
 """Whatever goes wrong, no file is damaged and none is passed off as whole."""
 
-import resource
 import subprocess
 import sys
-from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -16,6 +14,7 @@ from qgis.core import (
     QgsProject,
 )
 
+from tests.faults import file_size_limit
 from tests.qgis_helpers import column, layer_of, points, read_raster, rows, saved, shapes
 
 SPREAD = np.random.default_rng(0).uniform(0, 3000, (6000, 2))
@@ -28,7 +27,7 @@ def contents(folder):
 
 def writing(cpu, path, count):
     samples = points(SPREAD[:count], z=SPREAD[:count, 0].tolist(), text=["x" * 200] * count)
-    if str(path).endswith((".tif", ".asc")):
+    if str(path).endswith((".tif", ".asc", ".img")):
         size = 4 if count > 100 else 400
         return lambda: cpu("idw", INPUT=samples, FIELD="z", PIXEL_SIZE=size, OUTPUT=path)
     return lambda: cpu("buffer", INPUT=samples, OUTPUT=path)
@@ -45,17 +44,7 @@ def small_disk(tmp_path):
     subprocess.run(["umount", "--lazy", disk], check=True)
 
 
-@contextmanager
-def file_size_limit(size):
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
-
-
-@pytest.mark.parametrize("ending", [*VECTORS, "tif", "asc"])
+@pytest.mark.parametrize("ending", [*VECTORS, "mif", "tif", "asc", "img"])
 def test_a_full_disk(cpu, small_disk, ending):
     writing(cpu, small_disk / f"a.{ending}", 3)()
     before = contents(small_disk)

@@ -1,0 +1,169 @@
+"""Input that is valid, but probably not what was meant, is named. Its ordinary twin is not."""
+
+import numpy as np
+import pytest
+from qgis.core import QgsProcessingException, QgsProperty
+
+from gpu_geoproc.algorithms.number_lists import parse_numbers
+from gpu_geoproc.runtime.errors import InputError
+from tests.qgis_helpers import column, dem_file, points, rows, vector
+
+MIDDLE = "500205,5000205"
+VOIDS = "without data"
+
+
+@pytest.fixture
+def plain(provider, tmp_path):
+    return dem_file(tmp_path / "plain.tif", np.full((41, 41), 1160.0))
+
+
+@pytest.fixture
+def strait(provider, tmp_path):
+    """Two coasts 60 km apart, with the sea between them stored as nodata."""
+    heights = np.full((9, 70), 2.0)
+    heights[:, 5:65] = -1
+    return dem_file(
+        tmp_path / "strait.tif", heights, (500_000, 1000, 0, 5_009_000, 0, -1000), nodata=-1
+    )
+
+
+def test_sight_lines_over_a_sea_of_nodata(tools, strait):
+    for reach, crosses in ((None, True), (20_000, False)):
+        tools("viewshed", INPUT=strait, OBSERVER="504500,5004500", MAX_DISTANCE=reach)
+        assert (VOIDS in tools.log) == crosses
+    for reach, crosses in ((None, True), (20_000, False)):
+        tools("visibilityindex", INPUT=strait, MAX_DISTANCE=reach)
+        assert (VOIDS in tools.log) == crosses
+    turbine, coasts = (
+        points([(504_500, 5_004_500)]),
+        points([(500_500, 5_004_500), (565_500, 5_004_500)]),
+    )
+    links = tools("intervisibility", INPUT=strait, OBSERVERS=turbine, TARGETS=coasts)
+    assert column(links, "over_void") == [False, True] and "marks these 1 line(s)" in tools.log
+
+
+@pytest.mark.parametrize(
+    ("mistake", "meant", "words"),
+    [
+        ({"OBSERVER_ELEVATION": 30}, {"OBSERVER_ELEVATION": 1190}, "30 m, on ground at 1160 m"),
+        ({"MAX_DISTANCE": 300}, {"MAX_DISTANCE": 200}, "range that leaves the DEM"),
+        ({"MAX_DISTANCE": 0}, {}, "distance of 0"),
+        (
+            {"AZIMUTH_START": 40, "AZIMUTH_END": 40},
+            {"AZIMUTH_START": 40, "AZIMUTH_END": 400},
+            "sector of 0",
+        ),
+    ],
+)
+def test_observers_who_cannot_see_what_was_meant(cpu, plain, mistake, meant, words):
+    cpu("viewshed", INPUT=plain, OBSERVER=MIDDLE, **mistake)
+    assert words in cpu.log
+    cpu("viewshed", INPUT=plain, OBSERVER=MIDDLE, **meant)
+    assert "observer(s) have" not in cpu.log and "observer(s) are" not in cpu.log
+
+
+def test_an_undeclared_code_in_a_dem_but_not_a_real_depth(cpu, tmp_path):
+    land = np.full((41, 41), 200, np.int16)
+    land[:3] = -999
+    sea = -np.arange(41 * 41, dtype=np.int16).reshape(41, 41).clip(None, 999)
+    for name, heights in (("land", land), ("sea", sea)):
+        cpu("viewshed", INPUT=dem_file(tmp_path / f"{name}.tif", heights), OBSERVER=MIDDLE)
+        assert ("-999" in cpu.log) == (name == "land")
+
+
+def test_an_undeclared_code_in_samples(cpu):
+    places = [(0, 0), (9, 0), (0, 9)]
+    cpu("idw", INPUT=points(places, rain=[4.0, -9999.0, 6.0]), FIELD="rain", PIXEL_SIZE=3)
+    assert "'rain' holds -9999 in 1 place(s)" in cpu.log
+    cpu("idw", INPUT=points(places, rain=[-9000.0, -9999.0, -7000.0]), FIELD="rain", PIXEL_SIZE=3)
+    assert "-9999" not in cpu.log
+
+
+def test_the_default_extent_covers_the_mask(cpu):
+    mask = vector("Polygon", ["POLYGON ((-50 -50, 70 -50, 70 70, -50 70, -50 -50))"])
+    found = cpu.raster(
+        "idw", INPUT=points([(0, 0), (9, 9)], z=[1, 2]), FIELD="z", MASK=mask, PIXEL_SIZE=10
+    )
+    assert np.isfinite(found.values).sum() == 144
+
+
+def test_metres_and_degrees_mixed_up(cpu):
+    towns = points([(24, 60), (26, 61)], "EPSG:4326", z=[1, 2])
+    with pytest.raises(QgsProcessingException, match=r"1000 means degrees.* give 0\.009"):
+        cpu("idw", INPUT=towns, FIELD="z", PIXEL_SIZE=1000)
+    cpu("idw", INPUT=towns, FIELD="z", PIXEL_SIZE=30)
+    assert "30 means degrees" in cpu.log
+    for tool, name, more in (
+        ("buffer", "DISTANCE", {}),
+        ("multiringbuffer", "DISTANCE", {}),
+        ("idwpoints", "RADIUS", {"FIELD": "z", "TARGET": towns}),
+        ("distancematrix", "MAX_DISTANCE", {"TARGET": towns}),
+    ):
+        for units in (0, 1):
+            cpu(tool, INPUT=towns, UNITS=units, **{name: 2}, **more)
+            assert ("taken as 2 m" in cpu.log) == (units == 0)
+
+
+@pytest.mark.parametrize(
+    "typed", ["1,5 2,5", "500, 1,000", "1,000", "1 000, 2 000", "1,000; 2,000"]
+)
+def test_an_ambiguous_list(cpu, typed):
+    with pytest.raises(QgsProcessingException, match=f"'{typed}', which is ambiguous"):
+        cpu("multiringbuffer", INPUT=points([(0, 0)]), DISTANCES=typed)
+
+
+@pytest.mark.parametrize(
+    ("typed", "numbers"),
+    [
+        ("100,250,1000", [100, 250, 1000]),
+        ("1.5, 2.5", [1.5, 2.5]),
+        ("1,5; 2,5", [1.5, 2.5]),
+        (" 1 2  3, ", [1, 2, 3]),
+        ("0,4,8,12", [0, 4, 8, 12]),
+        ("\u22125, -1e3", [-5, -1000]),
+    ],
+)
+def test_a_clear_list(typed, numbers):
+    assert parse_numbers(typed, "Distances") == numbers
+    with pytest.raises(InputError, match="Give numbers such as"):
+        parse_numbers(typed + " km", "Distances")
+
+
+def test_an_angle_limit_makes_no_horizon(tools, plain):
+    found = tools.raster("viewshed", INPUT=plain, OBSERVER=MIDDLE, OUTPUT_TYPE=3, ANGLE_MAX=-1)
+    assert np.nansum(found.values) == 0
+
+
+def test_a_frequency_for_each_observer(tools, plain):
+    masts, house = (
+        points([(500_005, 5_000_205)] * 3, f=[900.0, 3600.0, None]),
+        points([(500_405, 5_000_205)]),
+    )
+    given = {"INPUT": plain, "OBSERVERS": masts, "TARGETS": house, "TARGET_HEIGHT": 2}
+    (fixed, *_) = column(tools("intervisibility", **given, FREQUENCY_MHZ=900), "fresnel")
+    links = tools("intervisibility", **given, FREQUENCY_MHZ=QgsProperty.fromField("f"))
+    assert rows(links, "fresnel") == [[pytest.approx(fixed)], [pytest.approx(2 * fixed)], [None]]
+
+
+def test_a_field_for_a_parameter_that_takes_one_number(cpu):
+    with pytest.raises(QgsProcessingException, match="cannot vary by feature"):
+        cpu(
+            "idw",
+            INPUT=points([(0, 0), (9, 9)], z=[1, 2]),
+            FIELD="z",
+            RADIUS=QgsProperty.fromField("z"),
+        )
+
+
+@pytest.mark.parametrize("tool", ["viewshed", "visibilityindex"])
+def test_a_k_factor_given_as_the_refraction(cpu, plain, tool):
+    with pytest.raises(QgsProcessingException, match=r"which is 0\.25"):
+        cpu(tool, INPUT=plain, OBSERVER=MIDDLE, REFRACTION=1.333)
+
+
+def test_a_refused_value_is_told_what_fits(cpu, plain):
+    for name, typed in (("MAX_DISTANCE", "5 km"), ("MAX_DISTANCE", -1), ("TARGET_HEIGHT", "1,5")):
+        with pytest.raises(QgsProcessingException, match="Give a number from 0, with a point"):
+            cpu("viewshed", INPUT=plain, OBSERVER=MIDDLE, **{name: typed})
+    with pytest.raises(QgsProcessingException, match=r"Give 0 \(Automatic"):
+        cpu("buffer", INPUT=points([(0, 0)]), UNITS=9)

@@ -1,0 +1,112 @@
+"""Faults that a real card cannot be asked for, with a stand-in for CuPy in a fresh process."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from gpu_geoproc.runtime.install import Python
+
+PRELUDE = """
+import importlib.machinery, json, sys
+from unittest.mock import MagicMock
+import numpy as np
+
+cupy = sys.modules["cupy"] = sys.modules["cupyx"] = MagicMock(ndarray=np.ndarray)
+cupy.__spec__ = importlib.machinery.ModuleSpec("cupy", None)
+card = cupy.cuda.Device.return_value.__enter__.return_value
+card.mem_info = (4 << 30, 4 << 30)
+cupy.get_default_memory_pool().free_bytes.return_value = 0
+
+from gpu_geoproc.compute import Job, distance
+from gpu_geoproc.runtime import cuda
+from gpu_geoproc.runtime.errors import BackendError
+from tests.runtime.jobs import Recorder
+
+cuda.self_test = lambda device: "A stand-in"
+
+def attempt(backend):
+    job = Job(backend, monitor=Recorder())
+    try:
+        job.choose_backend(1e6)
+        assert distance.matrix([[0, 0]], [[3, 4]], job=job).tolist() == [[5]]
+    except BackendError as error:
+        return ["refused", str(error)]
+    return [job.backend_used, " ".join(job.monitor.messages)]
+"""
+
+
+def run(code):
+    command = [sys.executable, "-c", PRELUDE + code]
+    done = subprocess.run(
+        command, capture_output=True, text=True, cwd=Path(__file__).parents[2], input=""
+    )
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def test_after_a_fatal_error_later_runs_use_the_cpu_and_advise_a_restart():
+    found = run("""
+def die(*given):
+    fault = RuntimeError("cudaErrorIllegalAddress: an illegal memory access was encountered")
+    cupy.cuda.Device.side_effect = cupy.empty.side_effect = fault
+    raise fault
+cupy.empty.side_effect = die
+print(json.dumps([attempt("auto"), attempt("auto"), attempt("gpu")]))
+""")
+    assert [used for used, _ in found] == ["numpy", "numpy", "refused"]
+    assert all("Restart QGIS" in message for _, message in found)
+
+
+def test_a_type_error_in_a_solver_is_our_bug():
+    found = run("""
+cupy.empty.side_effect = TypeError("one argument too many")
+print(json.dumps([attempt("auto"), attempt("gpu")]))
+""")
+    assert [used for used, _ in found] == ["numpy", "refused"]
+    for _, message in found:
+        assert "bug in GPU Geoprocessing" in message and "in upload" in message
+        assert "Reinstall" not in message
+
+
+def test_a_first_launch_is_sized_for_a_radius_that_holds_every_sample():
+    """A small card does about 1e11 float64 operations in a second, and has two seconds."""
+    sizes = run("""
+from gpu_geoproc.compute import idw
+sizes = []
+class Stop(BackendError):
+    pass
+def get_function(name):
+    def kernel(blocks, block, arguments):
+        if name in ("estimate", "summarise_near"):
+            sizes.append(int(arguments[1] - arguments[0]))
+            raise Stop
+    return kernel
+cupy.RawModule.return_value.get_function = get_function
+def empty(shape, *_, **__):
+    array = MagicMock(size=int(np.prod(shape)), shape=shape)
+    array.__len__.return_value = np.atleast_1d(shape)[0]
+    return array
+cupy.empty.side_effect = empty
+cuda.Struct._word = staticmethod(lambda field: np.int64(0))
+points = np.random.default_rng(0).uniform(0, 1, (200_000, 2))
+for compute in (
+    lambda job: idw.at_points(points, points[:, 0], points, idw.Options(radius=0.9), job=job),
+    lambda job: distance.summary(points, points, distance.Options(limit=0.9), job=job),
+):
+    try:
+        compute(Job("gpu"))
+    except Stop:
+        pass
+print(json.dumps(sizes))
+""")
+    assert len(sizes) >= 2 and max(sizes) * 200_000 * 500 < 0.2 * 1e11
+
+
+def test_a_mac_bundle_is_given_its_own_launcher(tmp_path, monkeypatch):
+    contents = tmp_path / "QGIS.app/Contents"
+    for file in ("MacOS/python", "Frameworks/bin/python3"):
+        (contents / file).parent.mkdir(parents=True)
+        (contents / file).touch()
+    monkeypatch.setattr(sys, "prefix", str(contents / "Frameworks"))
+    assert Path(Python.running().program) == contents / "MacOS/python"
