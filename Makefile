@@ -4,7 +4,7 @@ PLATFORM :=
 export ENV_PREFIX ?= $(CURDIR)/.env
 ENV_FILE ?= environment.yml
 RUN := scripts/in-env
-WITHOUT_QGIS := tests/compute tests/runtime tests/files gpu_geoproc/compute gpu_geoproc/runtime
+WITHOUT_QGIS := gpu_geoproc/compute gpu_geoproc/runtime tests/compute tests/files tests/runtime
 
 .PHONY: demo test test-gpu test-oldest test-minimum test-windows lint format bench zip install env
 

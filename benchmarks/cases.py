@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from . import buffer, distance, idw, overheads, viewshed
+from . import buffer, distance, idw, overheads, viewshed, writers
 
 USUAL = {
     "B1": buffer.point_buffers,
@@ -30,6 +30,7 @@ USUAL = {
     "S2": overheads.small_jobs,
     "S3": overheads.cluster,
     "S4": overheads.cold_jobs,
+    "S5": writers.geopackages,
 }
 TENFOLD = {
     "B1x10": partial(buffer.point_buffers, count=2_000_000),

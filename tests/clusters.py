@@ -9,10 +9,13 @@ from pathlib import Path
 
 import distributed
 
+from tests import wine_clock
+
 ROOT = Path(__file__).parents[1]
-WITHOUT_QGIS = """
-import sys
+WITHOUT_QGIS = f"""
+import runpy, sys
 sys.modules.update(qgis=None, osgeo=None)
+kept = runpy.run_path({wine_clock.__file__!r})
 from dask.cli import run_cli
 run_cli()
 """

@@ -98,7 +98,7 @@ def shapes(output):
     blobs = [
         feature.geometry().asWkb().data() or None for feature in layer_of(output).getFeatures()
     ]
-    return shapely.from_wkb(np.array(blobs, object))
+    return shapely.from_wkb(np.array(blobs, object), on_invalid="ignore")
 
 
 def dem_file(

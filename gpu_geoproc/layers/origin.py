@@ -120,9 +120,13 @@ class Origin:
                 r"(?<=[?&])(geomType|[xyzm]Field|wktField)=[^&]*", "", layer.source()
             )
             text_table += "&geomType=none"
+        # Processing names a layer that it loads after its file, which may hold many.
+        name, identity = layer.name(), Identity.of(layer)
+        if isinstance(identity.layer, str) and name == Path(identity.dataset).stem:
+            name = identity.layer
         return cls(
-            layer.name(),
-            Identity.of(layer),
+            name,
+            identity,
             layer.fields()[keys[0]].name() if len(keys) == 1 else None,
             bool(is_table) and not layer.isEditable(),
             _placeholders(layer) if layer.isEditable() else {},

@@ -317,7 +317,5 @@ class VectorInput:
             self._notes["have invalid geometry and were skipped"] += len(found.faults)
             return batch[np.delete(np.arange(len(batch)), list(found.faults))]
         self._notes["have invalid geometry and were used as they are"] += len(found.faults)
-        self._notes["of the invalid ones have too few points to use, and count as empty"] += (
-            found.collapsed
-        )
+        self._notes["are invalid with too few points to use, and count as empty"] += found.collapsed
         return batch

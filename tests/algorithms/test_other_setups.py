@@ -27,7 +27,7 @@ def test_python_3_9_gets_a_plain_message(qgis_app, monkeypatch, capsys):
 def test_shapely_1_gets_the_command_that_updates_it(cpu, monkeypatch, tmp_path):
     monkeypatch.setattr(shapely, "__version__", "1.8.5")
     monkeypatch.delattr(shapely, "from_wkb")
-    with pytest.raises(QgsProcessingException, match='has version 1.8.5. Run .*"shapely>=2"'):
+    with pytest.raises(QgsProcessingException, match=r'has version 1\.8\.5\. Run .*"shapely>=2"'):
         cpu("buffer", INPUT=vector("LineString", ["LINESTRING (0 0, 9 9)"]))
     assert '"shapely>=2"' in cpu.results("diagnostics", OUTPUT=tmp_path / "a.html")["ADVICE"]
 

@@ -14,6 +14,8 @@ from gpu_geoproc.runtime.probe import probe_gpu
 from tests.clusters import ROOT, Cluster, wait_until
 from tests.runtime.jobs import JOBS, OBSERVERS, POINTS, TERRAIN, Recorder, assert_same
 
+starts_a_cluster = pytest.mark.skipif(sys.platform == "win32", reason="that takes minutes in Wine")
+
 
 @pytest.fixture
 def own_cluster(tmp_path):
@@ -80,6 +82,7 @@ def test_cancelling_stops_the_workers_in_mid_piece(cluster):
     wait_until(lambda: is_idle(cluster), 20)
 
 
+@starts_a_cluster
 @pytest.mark.parametrize("killed", [1, 2])
 def test_killed_workers_lose_nothing_and_count_nothing_twice(own_cluster, killed):
     def kill(fraction):
@@ -98,6 +101,7 @@ def test_killed_workers_lose_nothing_and_count_nothing_twice(own_cluster, killed
     np.testing.assert_array_equal(counts, JOBS["counts"](Job("cpu")))
 
 
+@starts_a_cluster
 def test_a_scheduler_that_dies_is_an_error(own_cluster):
     monitor = Recorder(on_progress=lambda _: own_cluster.scheduler.kill())
     job = Job("cpu", scheduler=own_cluster.address, memory_mb=1, monitor=monitor)
@@ -114,6 +118,7 @@ def test_an_unreachable_scheduler_is_named(form):
             JOBS["summary"](Job(scheduler=address))
 
 
+@starts_a_cluster
 def test_no_workers_and_workers_without_the_same_build(tmp_path):
     other = tmp_path / "other"
     shutil.copytree(ROOT / "gpu_geoproc", other / "gpu_geoproc")
