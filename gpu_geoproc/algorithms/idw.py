@@ -119,5 +119,5 @@ def _check_degrees(run: Run, grid: Grid, cell: float, space: Space) -> None:
     )
     if cell > space.world_width / 2:
         raise InputError(advice)
-    if max(grid.window.shape) < 3 and cell >= 1:
+    if max(grid.window.shape) < 10 and cell >= 1:
         run.warn(f"The grid has only {grid.window.cells} cell(s). {advice}")

@@ -10,6 +10,7 @@ from . import sight_parameters as shared
 from .run import Run
 from .tool import Tool
 
+_USUAL_MHZ = 25, 300_000
 _MEASURES = ("distance", "angle", "clearance", "block_dist", "block_x", "block_y")
 
 
@@ -64,6 +65,13 @@ class Intervisibility(Tool):
         first, second = run.source("OBSERVERS"), run.source("TARGETS")
         observers = scene.spots(first, run.names("OBSERVER_ID"), settings)
         targets = scene.spots(second, run.names("TARGET_ID"), heights)
+        megahertz = observers.features.settings["frequency"]
+        scene.report(
+            observers,
+            (megahertz < _USUAL_MHZ[0]) | (megahertz > _USUAL_MHZ[1]),
+            "have a frequency far from those of radio links",
+            "It is in MHz, so 5.8 GHz is 5800.",
+        )
         own = None
         if first.origin.identity.matches(second.origin.identity):
             places = {

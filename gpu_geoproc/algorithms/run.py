@@ -162,7 +162,13 @@ class Run:
     def numbers(self, name: str) -> list[float]:
         value = self.parameters.get(name)
         typed = " ".join(map(str, value)) if isinstance(value, list) else self.text(name)
-        return parse_numbers(typed, self.title(name))
+        numbers = parse_numbers(typed, self.title(name))
+        if re.fullmatch(r"\d+,\d+", typed.strip()):
+            self.warn(
+                f"'{self.title(name)}' is read as two numbers, {numbers[0]:g} and {numbers[1]:g}. "
+                "Write decimals with a point."
+            )
+        return numbers
 
     def setting(self, name: str, unset: float = math.nan) -> Setting:
         """A parameter that may be data-defined."""
@@ -189,7 +195,16 @@ class Run:
             )
         bounds = box.xMinimum(), box.yMinimum(), box.xMaximum(), box.yMaximum()
         # Without a CRS of its own, QGIS names the project's but leaves the numbers as they are.
-        if (moved := self._get("Extent", name, space.crs)) == box:
+        is_in_place = (moved := self._get("Extent", name, space.crs)) == box
+        # QGIS swaps the sides of 170,-170, which people mean to run across the antimeridian.
+        is_in_degrees = (space.crs if is_in_place else crs).mapUnits() == Qgis.DistanceUnit.Degrees
+        if (
+            is_in_degrees
+            and 180 < box.width() < 360
+            and re.match(r"\s*[\d.]+\s*,\s*-", self.text(name))
+        ):
+            bounds = bounds[2], bounds[1], bounds[0] + 360, bounds[3]
+        if is_in_place:
             return bounds
         if space.world_width:
             return layers.reprojection.bounds_on(space, bounds, self.space(crs, "The extent"))

@@ -83,11 +83,8 @@ class Scene:
         )
         with self._run.job.stage(0, 0.05):
             batch = source.read(names, settings)
-        space, terrain = self.space, self.terrain
-        cell = min(
-            float(size[0]) for size in terrain.ground.cell_sizes(np.array([terrain.grid.rows // 2]))
-        )
-        spacing = self._run.optional("OBSERVER_SPACING") or cell
+        space = self.space
+        spacing = self._run.optional("OBSERVER_SPACING") or self._shortest_cell_side()
         points, rows = geometry.spaced_points(batch.geometries, source.space, space, spacing)
         if not len(rows):
             raise InputError(
@@ -96,6 +93,10 @@ class Scene:
         if source.kind == Qgis.GeometryType.Line:
             self._run.info(f"{source.title} gives {len(rows):,} points, {spacing:g} m apart.")
         return Spots(points, batch[rows], source)
+
+    def _shortest_cell_side(self) -> float:
+        middle = np.array([self.terrain.grid.rows // 2])
+        return min(float(size[0]) for size in self.terrain.ground.cell_sizes(middle))
 
     def cells(self, spots: Spots) -> tuple[Array, Array]:
         grid = self.terrain.grid
@@ -115,11 +116,12 @@ class Scene:
         """Warns of settings that are valid, but leave an observer with nothing to see."""
         settings = spots.features.settings
         turn = settings["azimuth_end"] - settings["azimuth_start"]
+        cell = self._shortest_cell_side()
         self.report(
             spots,
-            settings["max_distance"] == 0,
-            "have a greatest distance of 0, and see only their own cell",
-            "For no limit, leave it unset.",
+            settings["max_distance"] < cell,
+            f"have a greatest distance under one cell, {cell:.3g} m, and see only their own",
+            "It is in metres. For no limit, leave it unset.",
         )
         self.report(
             spots,

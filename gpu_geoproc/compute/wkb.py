@@ -5,6 +5,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -105,16 +106,25 @@ class Wkb:
         places = self.offsets[rows].repeat(heads.itemsize)
         return Wkb(offsets_of(sizes), np.insert(self.data, places, heads.view(np.uint8)))
 
+    @cached_property
+    def plain_points(self) -> Array | None:
+        """Records with `x` and `y`, if every row is a little-endian 2-D point. Millions of those
+        are the usual large input, and need none of the general decoding."""
+        size = _PLAIN_POINT.itemsize
+        if not len(self) or len(self.data) != size * len(self) or (self.sizes != size).any():
+            return None
+        records = np.ascontiguousarray(self.data).view(_PLAIN_POINT)
+        is_plain = (records["order"] == _LITTLE_ENDIAN).all() and (records["type"] == POINT).all()
+        return records if is_plain else None
+
     def points(self) -> tuple[Array, Array]:
         """x, y and z of rows that are one point, alone or in a multipoint (NaN where absent), and
         a mask of the rows that hold some other geometry."""
         xyz = np.full((len(self), 3), np.nan)
+        if (records := self.plain_points) is not None:
+            xyz[:, 0], xyz[:, 1] = records["x"], records["y"]
+            return xyz, np.zeros(len(self), bool)
         sizes = self.sizes
-        if len(sizes) and sizes.min() == sizes.max() == _PLAIN_POINT.itemsize:
-            records = np.ascontiguousarray(self.data).view(_PLAIN_POINT)
-            if (records["order"] == _LITTLE_ENDIAN).all() and (records["type"] == POINT).all():
-                xyz[:, 0], xyz[:, 1] = records["x"], records["y"]
-                return xyz, np.zeros(len(self), bool)
         other = sizes > 0
         # A single point takes 21 bytes, or 30 in a multipoint, and 8 more for each of Z and M.
         for size in np.flatnonzero(np.bincount(np.minimum(sizes, 47))).tolist():
@@ -139,6 +149,8 @@ class Wkb:
 
     def codes(self) -> Array:
         """Each row's geometry type; 0 where there is none. Little-endian only."""
+        if self.plain_points is not None:
+            return np.full(len(self), POINT)
         present, codes = self.sizes > 0, np.zeros(len(self), np.int64)
         if present.any():
             codes[present] = self._fixed(self.offsets[:-1][present] + 1, 4).view("<u4")[:, 0]

@@ -144,6 +144,8 @@ def _has_empty_points(geometries: Wkb) -> bool:
 def _as_qgis_gives(geometries: Wkb, wkb_type: Qgis.WkbType) -> Wkb | None:
     """None unless every row is little-endian ISO WKB of a type from point to multipolygon. A
     GeoPackage's rows come as they were stored, in any dialect."""
+    if geometries.plain_points is not None and not QgsWkbTypes.isMultiType(wkb_type):
+        return geometries
     sizes = geometries.sizes
     present = np.flatnonzero(sizes)
     starts, sizes = geometries.offsets[present], sizes[present]

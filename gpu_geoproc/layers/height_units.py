@@ -55,6 +55,11 @@ def z_factor(
     unit = dataset.GetRasterBand(band).GetUnitType().strip()
     if given is not None:
         factor, source = given, ""
+        if not 1e-4 <= abs(given) <= 1000:
+            monitor.warn(
+                f"A Z factor of {given:g} turns no usual unit into metres. A DEM in degrees needs "
+                "none, since its distances are measured on the ground."
+            )
     elif origin.z_scale != 1:
         factor, source = origin.z_scale, "scaled in the layer's Elevation properties"
     elif axis and (axis != in_file or unit.lower() not in _METRES_IN):

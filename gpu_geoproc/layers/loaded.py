@@ -6,7 +6,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from qgis.core import QgsMapLayer, QgsProcessingContext, QgsProviderRegistry, QgsVectorLayer
+from qgis.core import (
+    QgsCoordinateReferenceSystem,
+    QgsMapLayer,
+    QgsProcessingContext,
+    QgsProviderRegistry,
+    QgsVectorLayer,
+)
 
 from .target import Target
 
@@ -25,16 +31,22 @@ def with_unsaved_edits(context: QgsProcessingContext) -> list[FileLayer]:
 
 
 def reload(context: QgsProcessingContext, targets: Sequence[Target]) -> None:
-    """Layers keep their old fields, counts and open handles until they are told."""
+    """Layers keep their old CRS, type, fields, counts and open handles until they are told."""
     for layer in _layers(context):
         found = _file_of(layer)
         if found and any(target.takes(found.file, found.layer) for target in targets):
             if isinstance(layer, QgsVectorLayer):
                 layer.reload()
                 layer.updateExtents()
+            if layer.isEditable():  # Its edit buffer points into the provider, which must stay.
+                layer.setCrs(_crs_in_file(layer))
             else:
                 layer.setDataSource(layer.source(), layer.name(), layer.providerType())
             layer.triggerRepaint()
+
+
+def _crs_in_file(layer: QgsVectorLayer) -> QgsCoordinateReferenceSystem:
+    return QgsVectorLayer(layer.source(), "", layer.providerType()).crs()
 
 
 def _layers(context: QgsProcessingContext) -> Iterator[QgsMapLayer]:

@@ -29,6 +29,9 @@ class Normalised:
 
 def normalised(geometries: Wkb) -> Normalised:
     """Plain points never need Shapely."""
+    records = geometries.plain_points
+    if records is not None and np.isfinite(records["x"]).all() and np.isfinite(records["y"]).all():
+        return Normalised(geometries, np.zeros(len(records), bool), {})
     geometries = _straightened(geometries)
     xyz, is_other = geometries.points()
     is_empty = np.isnan(xyz[:, 0]) & np.isnan(xyz[:, 1]) & ~is_other

@@ -28,17 +28,32 @@ _REGISTERS = {
     "gpkg_extensions": "table_name",
 }
 _SYSTEMS = "gpkg_spatial_ref_sys"
+_OF_LAYER = "WHERE lower(table_name) = lower(?)"
 _INDEX_PARTS = ("_node", "_parent", "_rowid")
 _FIRST_CUSTOM_SRS = 100_000
 
 Row = dict[str, Any]
 
 
-def drop_layer(database: sqlite3.Connection, name: str) -> None:
+def replace_layer(database: sqlite3.Connection, old: str, name: str) -> None:
+    """The new layer takes the old one's place in the lists. A path without a layer's name opens
+    the first, and must not come to mean another."""
+    places = {}
+    for register in {"gpkg_contents", "gpkg_geometry_columns"} & _kinds(database, "main").keys():
+        query = _join("SELECT rowid FROM", _table("main", register), _OF_LAYER)
+        if found := database.execute(query, [old]).fetchone():
+            places[register] = found[0]
+    _drop_layer(database, old)
+    copy_layer(database, name)
+    for register, place in places.items():
+        update = _join("UPDATE", _table("main", register), "SET rowid = ?", _OF_LAYER)
+        database.execute(update, [place, name])
+
+
+def _drop_layer(database: sqlite3.Connection, name: str) -> None:
     kinds = _kinds(database, "main")
-    of_layer = "WHERE lower(table_name) = lower(?)"
     if "gpkg_geometry_columns" in kinds:
-        query = _join("SELECT column_name FROM main.gpkg_geometry_columns", of_layer)
+        query = _join("SELECT column_name FROM main.gpkg_geometry_columns", _OF_LAYER)
         for (column,) in database.execute(query, [name]).fetchall():
             database.execute(
                 _join("DROP TABLE IF EXISTS", _table("main", f"rtree_{name}_{column}"))
@@ -46,7 +61,7 @@ def drop_layer(database: sqlite3.Connection, name: str) -> None:
     if "gpkg_metadata_reference" in kinds:
         documents = "SELECT md_file_id FROM main.gpkg_metadata_reference"
         of_others = "WHERE lower(table_name) IS NOT lower(?)"
-        only_its_own = _join(documents, of_layer, "EXCEPT", documents, of_others)
+        only_its_own = _join(documents, _OF_LAYER, "EXCEPT", documents, of_others)
         database.execute(
             _join("DELETE FROM main.gpkg_metadata WHERE id IN (", only_its_own, ")"), [name, name]
         )

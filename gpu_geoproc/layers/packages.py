@@ -146,8 +146,9 @@ def _replace_layer(database: sqlite3.Connection, package: Path, claimed: Claim) 
             "replaced."
         )
     if old:
-        package_tables.drop_layer(database, old)
-    package_tables.copy_layer(database, claimed.layer)
+        package_tables.replace_layer(database, old, claimed.layer)
+    else:
+        package_tables.copy_layer(database, claimed.layer)
 
 
 def _shrink(database: sqlite3.Connection) -> None:

@@ -100,6 +100,15 @@ def is_faithful(original: gdal.Dataset, path: Path, check: Callable[[], None]) -
     return True
 
 
+def not_kept(original: gdal.Dataset, path: Path) -> str:
+    """What the file does not say about its cells, if anything."""
+    with gdal.OpenEx(str(path), gdal.OF_RASTER) as copy:
+        lost = ["its CRS"] * bool(original.GetProjection() and not copy.GetProjection())
+        if copy.GetRasterBand(1).GetMaskFlags() & gdal.GMF_ALL_VALID:
+            lost.append(f"that {original.GetRasterBand(1).GetNoDataValue():g} means no data")
+    return ", or ".join(lost)
+
+
 def _stored_type(driver: str, code: int) -> int | None:
     # A GeoPackage turns bytes into a picture, which has no nodata.
     if driver == "GPKG" and code == gdal.GDT_Byte:

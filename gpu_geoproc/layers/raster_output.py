@@ -175,3 +175,5 @@ def _convert(dataset: gdal.Dataset, path: Path, target: Target, job: Job) -> Non
             f"Cannot write {target.result}: its cells do not read back as they were written. "
             "Check that the disk has room, or name the output .tif."
         )
+    if lost := raster_formats.not_kept(dataset, path):
+        job.monitor.warn(f"{path.name} does not hold {lost}. To keep it, name the output .tif.")

@@ -65,6 +65,8 @@ def vector_target(text: str, job: Job) -> Target | None:
 
 def raster_target(text: str, job: Job, driver: str = "") -> Target:
     """`driver` overrides the format that the extension names."""
+    if "|" in text:
+        raise OutputError(f"A raster cannot be a named layer, as in {text}. Give it its own file.")
     return Target(Path(text), "raster", driver or raster_formats.driver_for(Path(text)), job)
 
 
@@ -152,7 +154,12 @@ class Target:
             held = "several layers, which are" if contents.layers[1:] else "a raster, which is"
             self._job.monitor.warn(
                 f"{self.path} holds {held} kept. The result is added as '{claim.layer}'. To "
-                f"replace a layer, name it: {self.path.name}|layername={contents.layers[0]}"
+                f"replace it next time, name it: {self.path.name}|layername={claim.layer}"
+            )
+        elif claim.replaces and not self._named_layer and claim.replaces != self.path.stem:
+            self._job.monitor.warn(
+                f"The result replaces '{claim.replaces}', the only layer of {self.path}. To add a "
+                f"layer instead, give it a name, as in {self.path.name}|layername=result."
             )
         return claim
 

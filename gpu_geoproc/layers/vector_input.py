@@ -291,7 +291,9 @@ class VectorInput:
     def _resolve(self, setting: Setting, column: Array | None, count: int) -> Array:
         if column is None:
             return np.full(count, setting.value)
-        values = self.numbers(column, setting.title)
+        values = self.numbers(
+            column, (setting.formula and setting.formula.field()) or setting.title
+        )
         default = f"the default, {setting.value:g}" if np.isfinite(setting.value) else "none"
         note = (
             f"have NULL or no number for '{setting.title}' and use {default}. Choose their value "

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 from qgis.core import (
     Qgis,
     QgsApplication,
@@ -20,7 +21,7 @@ from qgis.core import (
 )
 
 from ..compute.arrays import Array, slices
-from ..compute.wkb import Wkb
+from ..compute.wkb import MULTIPOLYGON, Wkb
 from ..runtime.errors import OutputError
 from ..runtime.job import Job
 from . import bulk_write, geometry, rtree, surfaces
@@ -120,6 +121,7 @@ class Destination:
                 shapes = geometries if schema.has_geometry else None
                 if shapes and self._target:
                     shapes = surfaces.as_multipolygons(shapes)
+                    self._require_storable(shapes, schema)
                 for part in slices(count, _CELLS_BETWEEN_CHECKS / (len(columns) + 2)):
                     job.progress((rows + part.start) / total if total else 0)
                     with job.timing("writing"), self._checked():
@@ -141,6 +143,14 @@ class Destination:
         self._announce()
         how = "feature by feature" if isinstance(writer, SinkWriter) else "in bulk"
         job.monitor.info(f"Wrote {rows:,} row(s) {how}.")
+
+    def _require_storable(self, shapes: Wkb, schema: Schema) -> None:
+        is_strict = self._format == "MapInfo File" and schema.type_code % 1000 == MULTIPOLYGON
+        if is_strict and np.isnan(geometry.boxes(shapes)).any():
+            raise OutputError(
+                f"Some polygons are empty, and QGIS cannot write those to {self.result}. Use .mif "
+                "or a GeoPackage."
+            )
 
     @contextmanager
     def _checked(self) -> Iterator[None]:

@@ -10,9 +10,7 @@ from contextlib import contextmanager
 from ..runtime.errors import OutputError
 
 SCRATCH_PREFIX = ".writing-"
-_OF_THE_DISK = re.compile(
-    r"disk|space|lock|permission|read-?only|i/o|file too large|writ|seek", re.I
-)
+_OF_THE_DISK = re.compile(r"disk|space|permission|read-?only|i/o|file too large|writ|seek", re.I)
 
 
 class UnplacedError(OutputError):
@@ -28,6 +26,8 @@ def explained(path: object) -> Iterator[None]:
         cause = without_scratch_folder(str(error)).strip().rstrip(".")
         if "Could not store attribute" in cause:
             advice = "A temporary layer is strict about field sizes, so write to a GeoPackage"
+        elif "is locked" in cause:
+            advice = "Save or discard the edits to its layers, in QGIS or in another program"
         elif isinstance(error, OSError) or _OF_THE_DISK.search(cause):
             advice = (
                 "Check that the folder is writable and has room, and that the file is not open in "

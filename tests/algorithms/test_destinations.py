@@ -15,6 +15,7 @@ from qgis.core import (
     QgsProcessingException,
     QgsProcessingFeedback,
     QgsProject,
+    QgsProperty,
     QgsRectangle,
 )
 
@@ -342,3 +343,29 @@ def test_a_link_is_followed_and_kept(cpu, tmp_path):
     (link := tmp_path / "link.gpkg").symlink_to(saved(samples(2), tmp_path / "real.gpkg"))
     write(cpu, link, samples(5))
     assert link.is_symlink() and is_whole(tmp_path / "real.gpkg", 5)
+
+
+def test_replacing_a_layer_that_the_path_does_not_name_is_said(cpu, tmp_path):
+    cpu("buffer", INPUT=points([(0, 0)]), OUTPUT=f"{tmp_path}/a.gpkg|layername=airports")
+    for is_said in (True, False):
+        cpu("buffer", INPUT=points([(0, 0)]), OUTPUT=tmp_path / "a.gpkg")
+        assert ("replaces 'airports'" in cpu.log) == is_said
+
+
+def test_empty_buffers_in_mapinfo_are_kept_or_named(cpu, tmp_path):
+    given = {"INPUT": points([(0, 0)] * 3, n=[1, 0, 2]), "DISTANCE": QgsProperty.fromField("n")}
+    assert column(cpu("buffer", **given, OUTPUT=tmp_path / "a.mif"), "n") == [1, 0, 2]
+    with pytest.raises(QgsProcessingException, match="Some polygons are empty"):
+        cpu("buffer", **given, OUTPUT=tmp_path / "b.tab")
+
+
+def test_a_raster_format_without_a_crs_or_nodata_gets_a_warning(cpu, tmp_path):
+    given = {
+        "INPUT": points([(0, 0), (9, 9)], z=[1, 2]),
+        "FIELD": "z",
+        "PIXEL_SIZE": 1,
+        "RADIUS": 3,
+    }
+    for ending in ("xyz", "asc"):
+        cpu("idw", **given, OUTPUT=tmp_path / f"a.{ending}")
+        assert ("does not hold its CRS, or that -9999" in cpu.log) == (ending == "xyz")

@@ -47,7 +47,9 @@ def test_sight_lines_over_a_sea_of_nodata(tools, strait):
     [
         ({"OBSERVER_ELEVATION": 30}, {"OBSERVER_ELEVATION": 1190}, "30 m, on ground at 1160 m"),
         ({"MAX_DISTANCE": 300}, {"MAX_DISTANCE": 200}, "range that leaves the DEM"),
-        ({"MAX_DISTANCE": 0}, {}, "distance of 0"),
+        ({"MAX_DISTANCE": 0}, {}, "under one cell, 10 m"),
+        ({"MAX_DISTANCE": 5}, {"MAX_DISTANCE": 50}, "It is in metres"),
+        ({"Z_FACTOR": 111_120}, {"Z_FACTOR": 0.01}, "turns no usual unit"),
         (
             {"AZIMUTH_START": 40, "AZIMUTH_END": 40},
             {"AZIMUTH_START": 40, "AZIMUTH_END": 400},
@@ -59,7 +61,11 @@ def test_observers_who_cannot_see_what_was_meant(cpu, plain, mistake, meant, wor
     cpu("viewshed", INPUT=plain, OBSERVER=MIDDLE, **mistake)
     assert words in cpu.log
     cpu("viewshed", INPUT=plain, OBSERVER=MIDDLE, **meant)
-    assert "observer(s) have" not in cpu.log and "observer(s) are" not in cpu.log
+    assert (
+        words not in cpu.log
+        and "observer(s) have" not in cpu.log
+        and "observer(s) are" not in cpu.log
+    )
 
 
 def test_an_undeclared_code_in_a_dem_but_not_a_real_depth(cpu, tmp_path):
@@ -129,6 +135,11 @@ def test_a_clear_list(typed, numbers):
         parse_numbers(typed + " km", "Distances")
 
 
+def test_a_lone_comma_is_said_to_separate(cpu):
+    assert len(rows(cpu("multiringbuffer", INPUT=points([(0, 0)]), DISTANCES="1,5"))) == 2
+    assert "two numbers, 1 and 5" in cpu.log
+
+
 def test_an_angle_limit_makes_no_horizon(tools, plain):
     found = tools.raster("viewshed", INPUT=plain, OBSERVER=MIDDLE, OUTPUT_TYPE=3, ANGLE_MAX=-1)
     assert np.nansum(found.values) == 0
@@ -143,6 +154,9 @@ def test_a_frequency_for_each_observer(tools, plain):
     (fixed, *_) = column(tools("intervisibility", **given, FREQUENCY_MHZ=900), "fresnel")
     links = tools("intervisibility", **given, FREQUENCY_MHZ=QgsProperty.fromField("f"))
     assert rows(links, "fresnel") == [[pytest.approx(fixed)], [pytest.approx(2 * fixed)], [None]]
+    assert "It is in MHz" not in tools.log
+    tools("intervisibility", **given, FREQUENCY_MHZ=5.8)
+    assert "It is in MHz" in tools.log
 
 
 def test_a_field_for_a_parameter_that_takes_one_number(cpu):

@@ -72,6 +72,12 @@ def test_an_extent_in_a_pacific_crs_stays_local(cpu, samples):
     assert found.values.shape == pytest.approx((38, 40), abs=2) and np.isfinite(found.values).all()
 
 
+@pytest.mark.parametrize("crs", ["", " [EPSG:4326]"])
+def test_an_extent_typed_from_east_to_west_longitude(cpu, samples, crs):
+    found = cpu.raster("idw", INPUT=samples, **GRID | {"EXTENT": f"179,-179,-17.5,-15.5{crs}"})
+    np.testing.assert_array_equal(found.values, cpu.raster("idw", INPUT=samples, **GRID).values)
+
+
 @pytest.mark.parametrize("lap", [-720, -360, 360])
 def test_a_barrier_in_any_lap(tools, samples, lap):
     found, expected = (

@@ -146,6 +146,27 @@ def test_every_output_is_edited_chained_and_written_over_while_loaded(
     assert len(rows(given[output])) == len(before) - 1
 
 
+def test_a_plain_path_still_opens_its_layer_after_that_is_replaced(cpu, tmp_path):
+    path = cpu("buffer", INPUT=points(SITES), OUTPUT=tmp_path / "z.gpkg")
+    cpu("buffer", INPUT=points(SITES[:2]), OUTPUT=f"{path}|layername=other")
+    cpu("buffer", INPUT=points(SITES[:4]), OUTPUT=f"{path}|layername=z")
+    assert len(rows(path)) == 4
+
+
+@pytest.mark.parametrize("name", ["a.gpkg", "a.shp", "a.fgb"])
+def test_a_loaded_layer_takes_the_new_crs_type_and_fields(cpu, tmp_path, qgis_new_project, name):
+    path = cpu("buffer", INPUT=points(SITES), OUTPUT=tmp_path / name)
+    layer = QgsProject.instance().addMapLayer(layer_of(path))
+    layer.setOpacity(0.3)
+    cpu("buffer", INPUT=points(SITES, "EPSG:3067"), OUTPUT=path)
+    assert (layer.crs().authid(), layer.opacity()) == ("EPSG:3067", 0.3)
+    cpu("kmeans", INPUT=points(SITES, "EPSG:25833"), CLUSTERS=1, OUTPUT=path)
+    assert layer.geometryType().name == "Point" and column(layer, "CLUSTER_ID") == [0] * 6
+    assert layer.startEditing()
+    cpu("kmeans", INPUT=points(SITES, "EPSG:3067"), CLUSTERS=1, OUTPUT=path)
+    assert layer.crs().authid() == "EPSG:3067" and layer.rollBack()
+
+
 def test_a_loaded_raster_shows_the_new_cells(cpu, tmp_path, qgis_new_project):
     def surface(value, size):
         samples = points([(0, 0), (12, 12)], z=[value] * 2)

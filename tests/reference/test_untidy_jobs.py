@@ -5,7 +5,7 @@ import numpy as np
 import processing
 import pytest
 import shapely
-from qgis.core import QgsProject, QgsRasterLayer, QgsVectorLayer, edit
+from qgis.core import QgsProject, QgsRasterLayer, edit
 
 from tests import answers
 from tests.qgis_helpers import column, layer_of, read_raster, rows, shapes
@@ -67,10 +67,11 @@ def test_the_countries_are_buffered(tools, data, tmp_path, qgis_new_project):
 
 def test_meuse_is_interpolated(tools, data, tmp_path, qgis_new_project):
     path = data / "points/meuse.csv"
-    samples = QgsVectorLayer(
-        f"{path.as_uri()}?xField=x&yField=y&crs=EPSG:28992", "", "delimitedtext"
-    )
-    given = {"INPUT": samples, "FIELD": "om"}  # Two of its values are missing.
+    table = {"INPUT": str(path), "XFIELD": "x", "YFIELD": "y", "TARGET_CRS": "EPSG:28992"}
+    samples = processing.run("native:createpointslayerfromtable", table | {"OUTPUT": "memory:"})[
+        "OUTPUT"
+    ]
+    given = {"INPUT": samples, "FIELD": "om"}  # It is text, and two values are missing.
     found = loaded_and_written_again(
         tools, "idw", **given, PIXEL_SIZE=40, OUTPUT=tmp_path / "om.tif"
     )

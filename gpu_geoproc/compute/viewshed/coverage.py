@@ -73,9 +73,14 @@ class Coverage:
         self.crosses_voids = False
         """Whether a sight line has passed over a cell without data, after `tiles`."""
         if not self.usable.any():
+            advice = (
+                "Over a void, give an observer elevation."
+                if self.on_void.any()
+                else "Check the positions and both CRSs."
+            )
             raise InputError(
                 f"No observer stands on the DEM: {self.outside.sum()} outside it, "
-                f"{self.on_void.sum()} on cells without data. Check the positions and both CRSs."
+                f"{self.on_void.sum()} on cells without data. {advice}"
             )
         if (side := max(self.window().shape)) > 2**DIRECTION_BITS:
             raise InputError(
