@@ -1,5 +1,6 @@
 """Fixtures for the tests that run tools in QGIS. The others run without QGIS installed."""
 
+import gc
 from contextlib import closing
 
 import pytest
@@ -13,6 +14,7 @@ def provider(qgis_processing):
     plugin.initProcessing()
     yield
     plugin.unload()
+    gc.collect()  # A layer that is collected after QGIS has exited crashes the process.
 
 
 @pytest.fixture(scope="session")
