@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from gpu_geoproc.runtime.probe import probe_gpu
+from gpu_geoproc.runtime.gpu.probe import probe_gpu
 
 
 def pytest_addoption(parser):

@@ -29,7 +29,7 @@ def run_cases(arguments):
     from processing.core.Processing import Processing
 
     from gpu_geoproc.plugin import Plugin
-    from gpu_geoproc.runtime.probe import probe_gpu
+    from gpu_geoproc.runtime.gpu.probe import probe_gpu
 
     from .cases import CASES, TARGETS, USUAL
     from .harness import HEADER, Bench

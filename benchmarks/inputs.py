@@ -8,9 +8,9 @@ from osgeo import gdal, osr
 from qgis.core import Qgis, QgsCoordinateReferenceSystem, QgsField
 
 from gpu_geoproc.compute import Job, wkb
-from gpu_geoproc.layers.columns import INTEGER, REAL, unique_fields
-from gpu_geoproc.layers.geopackage import GeoPackageWriter
-from gpu_geoproc.layers.schema import Schema
+from gpu_geoproc.layers.vector.bulk.geopackage import GeoPackageWriter
+from gpu_geoproc.layers.vector.columns import INTEGER, REAL, unique_fields
+from gpu_geoproc.layers.vector.schema import Schema
 from tests.answers import fractal
 
 gdal.UseExceptions()

@@ -9,10 +9,10 @@ from qgis.core import Qgis, QgsCoordinateReferenceSystem, QgsField
 
 from gpu_geoproc.compute import Job, buffer, wkb
 from gpu_geoproc.compute.arrays import slices
-from gpu_geoproc.layers.bulk_write import ArrowWriter
-from gpu_geoproc.layers.columns import INTEGER, REAL, unique_fields
-from gpu_geoproc.layers.geopackage import GeoPackageWriter
-from gpu_geoproc.layers.schema import Schema
+from gpu_geoproc.layers.vector.bulk.geopackage import GeoPackageWriter
+from gpu_geoproc.layers.vector.bulk.writer import ArrowWriter
+from gpu_geoproc.layers.vector.columns import INTEGER, REAL, unique_fields
+from gpu_geoproc.layers.vector.schema import Schema
 
 from .harness import Row, median
 from .inputs import CRS, samples, table

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from qgis.core import QgsApplication
 
-from .algorithms import translation
+from .algorithms.base import translation
 from .provider import Provider
 
 

@@ -5,18 +5,18 @@ from __future__ import annotations
 from qgis.core import QgsProcessingProvider
 from qgis.PyQt.QtGui import QIcon
 
-from .algorithms import settings
-from .algorithms.buffer import Buffer
-from .algorithms.diagnostics import Diagnostics
-from .algorithms.distancematrix import DistanceMatrix
-from .algorithms.idw import Idw
-from .algorithms.idwcrossvalidation import IdwCrossValidation
-from .algorithms.idwpoints import IdwPoints
-from .algorithms.intervisibility import Intervisibility
-from .algorithms.kmeans import KMeans
-from .algorithms.multiringbuffer import MultiRingBuffer
-from .algorithms.viewshed import Viewshed
-from .algorithms.visibilityindex import VisibilityIndex
+from .algorithms.base import settings
+from .algorithms.buffer.buffer import Buffer
+from .algorithms.buffer.multiringbuffer import MultiRingBuffer
+from .algorithms.clustering.kmeans import KMeans
+from .algorithms.interpolation.idw import Idw
+from .algorithms.interpolation.idwcrossvalidation import IdwCrossValidation
+from .algorithms.interpolation.idwpoints import IdwPoints
+from .algorithms.proximity.distancematrix import DistanceMatrix
+from .algorithms.setup.diagnostics import Diagnostics
+from .algorithms.visibility.intervisibility import Intervisibility
+from .algorithms.visibility.viewshed import Viewshed
+from .algorithms.visibility.visibilityindex import VisibilityIndex
 from .runtime.version import HOME
 
 TOOLS = (

@@ -9,7 +9,7 @@ from qgis.core import QgsApplication
 
 def main() -> None:
     application = QgsApplication([], False)
-    from gpu_geoproc.algorithms import translation
+    from gpu_geoproc.algorithms.base import translation
     from gpu_geoproc.plugin import Plugin
 
     (plugin := Plugin()).initProcessing()

@@ -192,7 +192,7 @@ class Space:
         x_range = (float(west[0, 0]), float(east[0, 0])) if self._is_mercator else None
         return Frame(self.ellipsoid, to_lonlat, from_lonlat, has_seam, x_range)
 
-    def take_in(self, points: Array, source: Space) -> Array:
+    def reproject(self, points: Array, source: Space) -> Array:
         """Points of another CRS in this one; NaN where they have no place in it."""
         if source.crs == self.crs or not (source.crs.isValid() or self.crs.isValid()):
             return points

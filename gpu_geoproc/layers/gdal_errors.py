@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager
 from osgeo import gdal, ogr, osr
 
 from ..runtime.errors import GeoprocError, InputError
-from .write_errors import explained
+from .destinations.write_errors import explained
 
 
 @contextmanager
@@ -30,7 +30,7 @@ def raising(kind: type[GeoprocError], message: str) -> Iterator[None]:
 
 
 @contextmanager
-def overheard() -> Iterator[list[str]]:
+def gdal_warnings() -> Iterator[list[str]]:
     """Collects GDAL's warnings on this thread, and raises a failure that was only reported."""
     messages: dict[int, list[str]] = {gdal.CE_Warning: [], gdal.CE_Failure: []}
     gdal.PushErrorHandler(lambda kind, _, text: messages.get(kind, []).append(text))

@@ -66,7 +66,7 @@ class Measure:
 
     def located(self, points: Array, source: Space | None = None) -> Array:
         """Map points, perhaps of another CRS, in the metric's coordinates."""
-        points = self.space.take_in(points, source or self.space)
+        points = self.space.reproject(points, source or self.space)
         self.check(points)
         return points if self.metric.is_planar else self.frame.to_lonlat(self.space.checked(points))
 

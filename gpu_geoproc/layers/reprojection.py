@@ -22,7 +22,7 @@ def paths_on(space: Space, paths: Curves, source: Space) -> Curves:
     """Paths of `source` in `space`. An edge is straight in its own layer's CRS, so it gains the
     vertices that it needs. A path that crosses the map's seam runs on beyond it."""
     if source.crs == space.crs or not len(paths.points):
-        return Curves(space.take_in(paths.points, source), paths.owners)
+        return Curves(space.reproject(paths.points, source), paths.owners)
     width, starts = space.world_width, paths.offsets[:-1]
     spans = np.maximum.reduceat(paths.points, starts) - np.minimum.reduceat(paths.points, starts)
     metres = np.maximum(_SHARE_OF_PATH * np.hypot(*spans.T) * source.unit, _FINEST_METRES)
@@ -36,13 +36,13 @@ def paths_on(space: Space, paths: Curves, source: Space) -> Curves:
         # Over a quarter of the world, the short way round may not be the way that the edge goes.
         is_wrong = np.abs(chord[:, 0]) > (width / 4 or np.inf)
         for share in PROBES:
-            away = step(edges.start_image, space.take_in(edges.at(share), source))
+            away = step(edges.start_image, space.reproject(edges.at(share), source))
             across = np.abs(away[:, 0] * chord[:, 1] - away[:, 1] * chord[:, 0])
             is_wrong |= across > allowed * np.hypot(*chord.T)
             is_wrong |= np.hypot(*away.T) > np.hypot(*chord.T) + allowed
         return is_wrong
 
-    traced = subdivide(paths, lambda points, _: space.take_in(points, source), strays)
+    traced = subdivide(paths, lambda points, _: space.reproject(points, source), strays)
     points = traced.images
     if width:
         laps = np.append(0, np.cumsum(np.nan_to_num(np.rint(np.diff(points[:, 0]) / width))))
@@ -79,7 +79,7 @@ def bounds_on(space: Space, bounds: Bounds, source: Space) -> Bounds:
     if space.is_geographic and not source.world_width:
         # The outline goes round a pole that lies inside it.
         pole = space.world_width / 4
-        x, y = source.take_in(np.array([[0, -pole], [0, pole]]), space).T
+        x, y = source.reproject(np.array([[0, -pole], [0, pole]]), space).T
         holds_south, holds_north = (xmin < x) & (x < xmax) & (ymin < y) & (y < ymax)
         south, north = -pole if holds_south else south, pole if holds_north else north
         if holds_south or holds_north:

@@ -6,20 +6,22 @@ import time
 from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
-from . import probe
-from .devices import STREAMS_IN_SLOT
 from .errors import BackendError, CancelledError, InputError
+from .executor import Executor, LocalExecutor
+from .gpu import probe
+from .gpu.devices import STREAMS_IN_SLOT
 from .machine import Outcome
 from .progress import Monitor
-from .runner import Crew, LocalCrew, Runner
+from .runner import Runner
 from .settings import BACKENDS, Backend, Settings
 from .work import PieceT, ResultT, Work
 
 if TYPE_CHECKING:
-    from .cluster import Cluster
+    from .cluster.client import Cluster
 
 
 class Job:
@@ -103,7 +105,7 @@ class Job:
         if self._chosen:
             return
         if self.scheduler and may_travel:
-            from .cluster import Cluster
+            from .cluster.client import Cluster
 
             self._cluster = Cluster(self.scheduler, self.backend)
             self.on_gpu, where = self._cluster.gpus > 0, self._cluster.description
@@ -121,7 +123,7 @@ class Job:
         self.monitor.info(f"Back end: {where}. {reason}.")
 
     def _fit_devices(self) -> None:
-        from . import cuda
+        from .gpu import cuda
 
         room = min(map(cuda.free_bytes, self.devices)) * len(set(self.devices))
         # With little left, the host still needs room to plan; the pieces then fall back.
@@ -147,12 +149,23 @@ class Job:
     ) -> Iterator[tuple[PieceT, ResultT]]:
         """Yields each piece with its result, in order. `pieces` is read lazily on this thread, so
         reading, computing and writing overlap. `total` is the sum of their sizes."""
-        results = Runner(self, work, total).results(pieces)
+        runner: Runner[PieceT, ResultT] = Runner(self, partial(self.executor, work), total)
+        results = runner.results(pieces)
         self._runs.add(results)
         return results
 
-    def crew(self, work: Work[Any, Any]) -> Crew:
-        return self._cluster.crew(work) if self._cluster else LocalCrew(self, work)
+    def executor(self, work: Work[Any, Any]) -> Executor:
+        if self._cluster:
+            return self._cluster.executor(work)
+        return LocalExecutor(
+            work,
+            self.devices if self.on_gpu else (),
+            threads=self.threads,
+            useful_threads=self.useful_threads,
+            strict=self.backend == "gpu",
+        )
+
+    crew = executor  # The released name.
 
     def close(self) -> None:
         """Ends runs that were not read to their end, frees their threads and device memory, and

@@ -8,9 +8,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Generic
 
-from .devices import STREAMS_IN_SLOT, Slots
 from .errors import BackendError, GeoprocError
-from .probe import explain_solver_failure
+from .gpu.devices import STREAMS_IN_SLOT, Slots
+from .gpu.probe import explain_solver_failure
 from .progress import checkpoint
 from .work import PieceT, ResultT, Work
 
@@ -59,7 +59,7 @@ class Machine(Generic[PieceT, ResultT]):
             outcome.backends.add("numpy")
 
     def _solve_on_gpu(self, piece: PieceT, path: tuple[int, ...], outcome: Outcome) -> bool:
-        from . import cuda
+        from .gpu import cuda
 
         with self._slots.lane() as (device, lane):
             try:
@@ -93,7 +93,7 @@ class Machine(Generic[PieceT, ResultT]):
 
     def _release_devices(self) -> None:
         for device in set(self._devices):
-            from . import cuda
+            from .gpu import cuda
 
             # After a fault the context may be dead, and the fault is what the user needs to hear.
             with suppress(Exception):

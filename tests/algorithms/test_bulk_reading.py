@@ -11,7 +11,7 @@ from osgeo import gdal, ogr, osr
 from qgis.core import QgsProcessingException
 from qgis.PyQt.QtCore import QDate
 
-from gpu_geoproc.layers.vector_input import VectorInput
+from gpu_geoproc.layers.vector.source import VectorInput
 from gpu_geoproc.runtime.errors import InputError
 from tests.qgis_helpers import column, layer_of, not_filtering, points, rows, saved, shapes
 

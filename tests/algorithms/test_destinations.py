@@ -137,7 +137,7 @@ from qgis.core import QgsApplication
 application = QgsApplication([], False)
 application.initQgis()
 import gpu_geoproc
-from gpu_geoproc.layers import package_tables, target
+from gpu_geoproc.layers.destinations import package_tables, target
 from tests.algorithms.test_destinations import samples, write
 from tests.qgis_helpers import Tools
 

@@ -190,7 +190,7 @@ def test_too_many_columns_or_rows_are_refused_before_the_work(cpu, tmp_path):
     with pytest.raises(QgsProcessingException, match=r"50,001 columns.*holds 1,998"):
         cpu("distancematrix", INPUT=many, TARGET=many, MATRIX_TYPE=1, OUTPUT=tmp_path / "a.gpkg")
     with pytest.raises(
-        QgsProcessingException, match=r"2,499,950,000 rows.*nearest targets or a greatest distance"
+        QgsProcessingException, match=r"2,499,950,000 rows.*nearest targets or a maximum distance"
     ):
         cpu("distancematrix", INPUT=many, TARGET=many, OUTPUT=tmp_path / "a.shp")
     assert (

@@ -85,7 +85,7 @@ def cpu(request, cpu, monkeypatch):
     cpu.is_bulk = request.param == "bulk"
     if not cpu.is_bulk:
         monkeypatch.setattr("gpu_geoproc.layers.origin._COLUMNAR_FORMATS", ())
-        monkeypatch.setattr("gpu_geoproc.layers.bulk_write.FORMATS", ())
+        monkeypatch.setattr("gpu_geoproc.layers.vector.bulk.writer.FORMATS", ())
     return cpu
 
 

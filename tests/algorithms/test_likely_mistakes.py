@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from qgis.core import QgsProcessingException, QgsProperty
 
-from gpu_geoproc.algorithms.number_lists import parse_numbers
+from gpu_geoproc.algorithms.base.number_lists import parse_numbers
 from gpu_geoproc.runtime.errors import InputError
 from tests.qgis_helpers import column, dem_file, points, rows, vector
 

@@ -199,8 +199,8 @@ class PlannedForGpu(Job):
     def choose_backend(self, *_, **__):
         self.on_gpu = True
 
-    def crew(self, work):
-        return Job("cpu").crew(work)
+    def executor(self, work):
+        return Job("cpu").executor(work)
 
 
 @pytest.mark.parametrize("memory_mb", [0.1, 0.04])

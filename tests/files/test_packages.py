@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from gpu_geoproc.layers import packages
+from gpu_geoproc.layers.destinations import packages
 from gpu_geoproc.runtime.errors import CancelledError, OutputError
 
 REGISTERS = """
@@ -110,7 +110,7 @@ def test_cancelling_at_any_check_leaves_it_whole_or_untouched(tmp_path):
 KILLED = """
 import os, sys
 from pathlib import Path
-from gpu_geoproc.layers import package_tables, packages
+from gpu_geoproc.layers.destinations import package_tables, packages
 
 copy = package_tables.copy_layer
 package_tables.copy_layer = lambda *given: (copy(*given), os._exit(9))

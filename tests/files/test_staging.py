@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from gpu_geoproc.layers import sidecars, staging
-from gpu_geoproc.layers.write_errors import UnplacedError
+from gpu_geoproc.layers.destinations import sidecars, staging
+from gpu_geoproc.layers.destinations.write_errors import UnplacedError
 from gpu_geoproc.runtime.errors import OutputError
 
 SHAPEFILE = [".shp", ".shx", ".dbf", ".prj"]

@@ -1,6 +1,7 @@
 """Imports point one way: algorithms -> layers -> compute -> runtime."""
 
 import ast
+import graphlib
 import importlib.util
 import subprocess
 import sys
@@ -20,25 +21,74 @@ FORBIDDEN = {
 }
 
 
-def imported(source, package):
-    """Other packages by their top name, and this one's parts by theirs."""
-    names = []
+SHARED_BY_FAMILIES = {
+    "algorithms": {"base"},
+    "compute": {"geodesy", "neighbours"},
+}
+
+
+def full_names(source, package):
+    """All that a module imports, at any depth and for type checking too."""
+    names = set()
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import):
-            names += [alias.name for alias in node.names]
+            names |= {alias.name for alias in node.names}
         elif isinstance(node, ast.ImportFrom):
             module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
-            names += [f"{module}.{alias.name}" for alias in node.names]
-    return {name.removeprefix("gpu_geoproc.").split(".")[0] for name in names}
+            names |= {f"{module}.{alias.name}" for alias in node.names}
+    return {name.removeprefix("gpu_geoproc.") for name in names}
+
+
+def imported(source, package):
+    """Other packages by their top name, and this one's parts by theirs."""
+    return {name.split(".")[0] for name in full_names(source, package)}
+
+
+def imports_under(folder):
+    """By each module's name within the package."""
+    found = {}
+    for file in (PACKAGE / folder).rglob("*.py"):
+        parts = file.relative_to(PACKAGE.parent).with_suffix("").parts
+        found[".".join(parts[1:])] = full_names(file.read_text(), ".".join(parts[:-1]))
+    assert found
+    return found
 
 
 @pytest.mark.parametrize("part", FORBIDDEN)
 def test_imports_point_one_way(part):
-    files = list((PACKAGE / part).rglob("*.py"))
-    assert files
-    for file in files:
-        package = ".".join(file.parent.relative_to(PACKAGE.parent).parts)
-        assert not imported(file.read_text(), package) & FORBIDDEN[part], file
+    for module, names in imports_under(part).items():
+        assert not {name.split(".")[0] for name in names} & FORBIDDEN[part], module
+
+
+@pytest.mark.parametrize("part", SHARED_BY_FAMILIES)
+def test_no_family_imports_another(part):
+    """Nor does what they share import any of them."""
+    folders = {file.parent.name for file in (PACKAGE / part).glob("*/__init__.py")}
+    families = folders - SHARED_BY_FAMILIES[part]
+    assert len(families) >= 5
+    for folder in folders:
+        others = tuple(f"{part}.{family}." for family in families - {folder})
+        for module, names in imports_under(f"{part}/{folder}").items():
+            assert not [name for name in names if f"{name}.".startswith(others)], module
+
+
+def test_every_file_of_a_family_is_a_tool_or_a_helper(provider):
+    from gpu_geoproc.provider import TOOLS
+
+    files = (PACKAGE / "algorithms").glob("*/[!_]*.py")
+    found = {file.stem for file in files if file.parent.name != "base"}
+    assert found == {tool.NAME for tool in TOOLS}
+
+
+@pytest.mark.parametrize("part", FORBIDDEN)
+def test_imports_make_no_circle(part):
+    imports = imports_under(part)
+    graph = {
+        module: {other for other in imports for name in names if f"{name}.".startswith(f"{other}.")}
+        for module, names in imports.items()
+    }
+    assert any(graph.values())
+    graphlib.TopologicalSorter(graph).prepare()
 
 
 def test_relative_and_nested_imports_are_seen():

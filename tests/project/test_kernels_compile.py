@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import gpu_geoproc
-from gpu_geoproc.runtime.kernel_source import COMPILER_OPTIONS, kernel_source
+from gpu_geoproc.runtime.gpu.kernel_source import COMPILER_OPTIONS, kernel_source
 
 PACKAGE = Path(gpu_geoproc.__file__).parent
 

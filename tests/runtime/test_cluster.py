@@ -10,7 +10,7 @@ import pytest
 from gpu_geoproc.compute import Job, distance, kmeans, viewshed
 from gpu_geoproc.compute.geodesy import GEODESIC
 from gpu_geoproc.runtime.errors import BackendError, CancelledError
-from gpu_geoproc.runtime.probe import probe_gpu
+from gpu_geoproc.runtime.gpu.probe import probe_gpu
 from tests.clusters import ROOT, Cluster, wait_until
 from tests.runtime.jobs import JOBS, OBSERVERS, POINTS, TERRAIN, Recorder, assert_same
 

@@ -107,7 +107,7 @@ def test_a_card_that_is_not_there(variables, fix):
 
 def test_a_compiler_that_refuses(tmp_path):
     code = """
-from gpu_geoproc.runtime import cuda
+from gpu_geoproc.runtime.gpu import cuda
 cuda.COMPILER_OPTIONS += ("--no-such-option",)
 finish(started())
 """

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from gpu_geoproc.compute import Job, distance
-from gpu_geoproc.runtime import probe
-from gpu_geoproc.runtime.devices import Slots
 from gpu_geoproc.runtime.errors import BackendError, CancelledError, InputError
+from gpu_geoproc.runtime.gpu import probe
+from gpu_geoproc.runtime.gpu.devices import Slots
 from gpu_geoproc.runtime.settings import Settings
 from tests.runtime.jobs import JOBS, POINTS, Recorder, assert_same
 
@@ -58,9 +58,9 @@ def test_a_broken_cupy_is_explained_and_tried_again(monkeypatch, tmp_path):
     )
     monkeypatch.setattr(probe, "_working", {})
     monkeypatch.syspath_prepend(tmp_path)
-    for name in ("cupy", "gpu_geoproc.runtime.cuda"):
+    for name in ("cupy", "gpu_geoproc.runtime.gpu.cuda"):
         monkeypatch.delitem(sys.modules, name, raising=False)
-    monkeypatch.delattr("gpu_geoproc.runtime.cuda", raising=False)
+    monkeypatch.delattr("gpu_geoproc.runtime.gpu.cuda", raising=False)
     status = probe.probe_gpu()
     assert not status.usable and "Install the CUDA compiler" in status.description
     assert not probe._working
@@ -129,7 +129,7 @@ def test_slots_share_out_devices_and_keep_other_runs_waiting():
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", JOBS)
 def test_two_slots_on_one_card(monkeypatch, name):
-    from gpu_geoproc.runtime import cuda
+    from gpu_geoproc.runtime.gpu import cuda
 
     expected, using, lanes = JOBS[name](Job("gpu")), cuda.using, []
     monkeypatch.setattr(cuda, "using", lambda *lane: lanes.append(lane) or using(*lane))

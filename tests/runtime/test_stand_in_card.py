@@ -19,7 +19,7 @@ card.mem_info = (4 << 30, 4 << 30)
 cupy.get_default_memory_pool().free_bytes.return_value = 0
 
 from gpu_geoproc.compute import Job, distance
-from gpu_geoproc.runtime import cuda
+from gpu_geoproc.runtime.gpu import cuda
 from gpu_geoproc.runtime.errors import BackendError
 from tests.runtime.jobs import Recorder
 

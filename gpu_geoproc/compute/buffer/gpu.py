@@ -5,7 +5,7 @@ from __future__ import annotations
 import cupy as cp
 import numpy as np
 
-from ...runtime import cuda
+from ...runtime.gpu import cuda
 from ..arrays import Array
 from ..geodesy import sincos_degrees
 from ..geodesy.gpu import Geodesics, ellipsoid_struct

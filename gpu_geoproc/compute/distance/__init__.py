@@ -74,14 +74,14 @@ def iter_matrix(
 def summary(
     inputs: ArrayLike, targets: ArrayLike, options: Options = Options(), *, job: Job | None = None
 ) -> Array:
-    """For each input the mean, population standard deviation, least and greatest distance to its
+    """For each input the mean, population standard deviation, least and maximum distance to its
     neighbours; NaN if it has none.
 
     >>> summary([[0, 0], [50, 50]], [[1, 0], [3, 0]], Options(limit=10)).tolist()
     [[2.0, 1.0, 1.0, 3.0], [nan, nan, nan, nan]]
     """
     plan = _Plan(inputs, targets, options, job)
-    if plan.targets.hood.is_everything:
+    if plan.targets.neighbourhood.is_everything:
         return plan.gather(plan.run("SummaryOfAll", plan.dense_blocks(0)), 4)
     return plan.gather(plan.run("SummaryOfNear", plan.search_blocks(8)), 4)
 
@@ -116,15 +116,15 @@ def iter_neighbours(
     """`neighbours` in blocks of inputs that fit the memory budget. With only a limit the blocks
     are planned from `count_neighbours`; pass its result if you have it."""
     plan = _Plan(inputs, targets, options, job)
-    hood = plan.targets.hood
-    if hood.is_everything:
+    neighbourhood = plan.targets.neighbourhood
+    if neighbourhood.is_everything:
         blocks = plan.dense_blocks(_BYTES_PER_PAIR)
-    elif hood.count:
+    elif neighbourhood.count:
         blocks = plan.search_blocks(_BYTES_PER_PAIR)
     else:
         counts = plan.counts() if counts is None else counts
         blocks = weighted_slices(counts + 1, min(plan.job.piece_memory / _BYTES_PER_PAIR, 2**17))
-    for rows, pairs in plan.run("AllPairs" if hood.is_everything else "NearPairs", blocks):
+    for rows, pairs in plan.run("AllPairs" if neighbourhood.is_everything else "NearPairs", blocks):
         if not plan.has_input[rows].all():
             wanted = plan.has_input[rows][pairs.inputs]
             counts = pairs.counts * plan.has_input[rows]
@@ -151,29 +151,29 @@ class _Plan:
         if self.own is not None and self.own.shape != (len(self.inputs),):
             raise InputError("`own` must hold one target index for each input.")
 
-        hood = Neighbourhood.of(options.nearest, options.limit, int(self.has_target.sum()))
-        self.kept = self._targets_needed(points, hood)
+        neighbourhood = Neighbourhood.of(options.nearest, options.limit, int(self.has_target.sum()))
+        self.kept = self._targets_needed(points, neighbourhood)
         if self.kept is not None:
             renumbered = np.full(len(points) + 1, -1)
             renumbered[self.kept] = np.arange(len(self.kept))
             points = points[self.kept]
             self.own = None if self.own is None else renumbered[self.own]
-        self.targets = Targets(metric, points, hood)
+        self.targets = Targets(metric, points, neighbourhood)
 
         self._row_seconds = len(points) * metric.seconds_per_pair
-        if not hood.is_everything:
+        if not neighbourhood.is_everything:
             each = metric.seconds_per_pair + _SECONDS_PER_SEARCH / 8
-            self._row_seconds = _SECONDS_PER_SEARCH + (hood.count or 16) * each
-        threads = 8 if not hood.is_everything else None if metric.kind == "geodesic" else 4
+            self._row_seconds = _SECONDS_PER_SEARCH + (neighbourhood.count or 16) * each
+        threads = 8 if not neighbourhood.is_everything else None if metric.kind == "geodesic" else 4
         seconds = len(self.inputs) * self._row_seconds
-        seconds += len(points) * _SECONDS_PER_INDEXED_TARGET * (not hood.is_everything)
+        seconds += len(points) * _SECONDS_PER_INDEXED_TARGET * (not neighbourhood.is_everything)
         self.job.choose_backend(seconds, most_threads=threads, may_travel=True)
 
-    def _targets_needed(self, points: Array, hood: Neighbourhood) -> Array | None:
+    def _targets_needed(self, points: Array, neighbourhood: Neighbourhood) -> Array | None:
         """Their indexes, or None for all."""
         present = None if self.has_target.all() else np.flatnonzero(self.has_target)
         points = points if present is None else points[present]
-        spared = spare_duplicates(points, hood.count + 1) if hood.count else None
+        spared = spare_duplicates(points, neighbourhood.count + 1) if neighbourhood.count else None
         if present is None or spared is None:
             return spared if present is None else present
         return present[spared]
@@ -187,7 +187,7 @@ class _Plan:
         return self._blocks(bytes_per_pair * len(self.targets.points))
 
     def search_blocks(self, bytes_per_pair: int) -> Iterator[slice]:
-        return self._blocks(bytes_per_pair * self.targets.hood.count)
+        return self._blocks(bytes_per_pair * self.targets.neighbourhood.count)
 
     def _blocks(self, bytes_per_row: int) -> Iterator[slice]:
         count = len(self.inputs)
@@ -212,12 +212,12 @@ class _Plan:
         return table
 
     def counts(self) -> Array:
-        hood = self.targets.hood
+        neighbourhood = self.targets.neighbourhood
         counts = np.full(len(self.inputs), len(self.targets.points), np.int64)
-        if hood.limit < np.inf:
+        if neighbourhood.limit < np.inf:
             for rows, block in self.run("Counts", self.search_blocks(8)):
                 counts[rows] = block
         elif self.own is not None:
             counts -= self.own >= 0
         counts[~self.has_input] = 0
-        return np.minimum(counts, hood.count) if hood.count else counts
+        return np.minimum(counts, neighbourhood.count) if neighbourhood.count else counts

@@ -70,7 +70,7 @@ class SummaryOfAll(_Dense):
 class _Near:
     def __init__(self, targets: Targets) -> None:
         self._targets = targets
-        self._index = Index(targets.metric, targets.points, targets.hood)
+        self._index = Index(targets.metric, targets.points, targets.neighbourhood)
 
     def _blocks(self, rows: Rows) -> Iterator[tuple[Array, Array, Array]]:
         """Inputs, their candidates, and distances that are finite for neighbours."""
@@ -102,7 +102,7 @@ class NearPairs(_Near):
 
 class SummaryOfNear(_Near):
     def __call__(self, rows: Rows) -> Array:
-        table, count = np.empty((len(rows.points), 4)), self._targets.hood.count
+        table, count = np.empty((len(rows.points), 4)), self._targets.neighbourhood.count
         for inputs, _, distances in self._blocks(rows):
             nearest = np.partition(distances, count - 1)[:, :count] if count else distances
             table[inputs] = _summarise(nearest)

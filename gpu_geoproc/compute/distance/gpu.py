@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import cupy as cp
 
-from ...runtime import cuda
+from ...runtime.gpu import cuda
 from ..arrays import Array, offsets_of
 from ..geodesy.gpu import metric_struct, pair_cost, upload_places
 from ..neighbours.gpu import build_tree, search_cost, search_struct, z_order
@@ -63,7 +63,7 @@ class _Near:
     def __init__(self, targets: Targets) -> None:
         self._targets = targets
         self._tree = build_tree(targets.metric, targets.points[:, None])
-        self._cost = search_cost(targets.metric, targets.hood.count or len(targets.points))
+        self._cost = search_cost(targets.metric, targets.neighbourhood.count or len(targets.points))
 
     def _queries(self, rows: Rows) -> tuple[cuda.Struct, ...]:
         points = cuda.upload(rows.points)
@@ -73,7 +73,7 @@ class _Near:
             own=_upload_own(rows),
             scatter=cuda.scatter(len(points)),
         )
-        search = search_struct(self._targets.hood, len(points))
+        search = search_struct(self._targets.neighbourhood, len(points))
         return self._tree, metric_struct(self._targets.metric), search, queries
 
     def _count(self, queries: tuple[cuda.Struct, ...], rows: int) -> tuple[Array, cuda.DeviceArray]:

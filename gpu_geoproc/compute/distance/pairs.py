@@ -17,7 +17,7 @@ from ..neighbours import Neighbourhood
 class Targets:
     metric: Metric
     points: Array
-    hood: Neighbourhood
+    neighbourhood: Neighbourhood
 
 
 @dataclass(frozen=True)
@@ -86,8 +86,8 @@ class Pairs:
             members = np.flatnonzero(np.append(tied, False) | np.append(False, tied))
             by_index = np.lexsort((self.targets[order[members]], runs[members]))
             order[members] = order[members][by_index]
-        if 0 < targets.hood.count < widest:
-            counts = np.minimum(counts, targets.hood.count)
+        if 0 < targets.neighbourhood.count < widest:
+            counts = np.minimum(counts, targets.neighbourhood.count)
             order = order[ranges(starts, counts)]
         return Pairs(counts, self.targets[order], self.distances[order])
 

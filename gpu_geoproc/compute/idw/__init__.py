@@ -86,7 +86,7 @@ def _unmasked(points: ArrayLike, values: ArrayLike) -> tuple[ArrayLike, ArrayLik
 
 def _bytes_per_target(problem: Problem, job: Job) -> int:
     """A kernel keeps each target's nearest distances."""
-    return _BYTES_PER_TARGET + 8 * problem.hood.count * job.on_gpu
+    return _BYTES_PER_TARGET + 8 * problem.neighbourhood.count * job.on_gpu
 
 
 def _choose_backend(job: Job, problem: Problem, targets: int, runs: int = 1) -> None:
@@ -104,7 +104,7 @@ def _windows(problem: Problem, grid: Grid, job: Job) -> Iterator[Window]:
     else:
         cells = min(cells, 256**2)
     side = 1 << max(
-        0 if job.on_gpu and problem.hood.count else 5, int(math.log2(max(cells, 1)) / 2)
+        0 if job.on_gpu and problem.neighbourhood.count else 5, int(math.log2(max(cells, 1)) / 2)
     )
     windows = grid.window.tiles(side, side)
     if job.on_gpu or problem.solver != "FarField" or job.workers == 1:

@@ -18,7 +18,7 @@ __all__ = ["FarField", "Neighbours"]
 class Neighbours:
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
-        self._index = Index(problem.options.metric, problem.points, problem.hood)
+        self._index = Index(problem.options.metric, problem.points, problem.neighbourhood)
         self._barriers = None
         if len(problem.barriers):
             from .barriers import Barriers
@@ -48,8 +48,10 @@ class Neighbours:
         """Close cells share their candidates, as long as few samples lie among the cells."""
         problem = self._problem
         cells_each = (problem.grid.window.cells if problem.grid else 0) / len(problem.points)
-        side = math.sqrt(cells_each * (problem.hood.count or 16) / 3)
-        largest = math.sqrt(1e6 / len(problem.points)) if problem.hood.is_everything else 16
+        side = math.sqrt(cells_each * (problem.neighbourhood.count or 16) / 3)
+        largest = (
+            math.sqrt(1e6 / len(problem.points)) if problem.neighbourhood.is_everything else 16
+        )
         return max(1, int(min(max(side, 4 if self._barriers else 1), 16, largest)))
 
 

@@ -7,7 +7,7 @@ import math
 import cupy as cp
 import numpy as np
 
-from ...runtime import cuda
+from ...runtime.gpu import cuda
 from ..arrays import Array, offsets_of
 from ..geodesy import PLANAR
 from ..geodesy.gpu import metric_struct, upload_places
@@ -64,18 +64,18 @@ class Neighbours:
         self._on_map = cuda.upload(problem.on_map) if has_barriers else None
 
     def __call__(self, piece: Cells | Spots) -> Array:
-        problem, hood = self._problem, self._problem.hood
+        problem, neighbourhood = self._problem, self._problem.neighbourhood
         sites = problem.sites(piece)
         out = cp.empty(sites.shape)
-        is_bounded = hood.count and not len(problem.barriers)
-        visited = hood.count if is_bounded else len(problem.points)
+        is_bounded = neighbourhood.count and not len(problem.barriers)
+        visited = neighbourhood.count if is_bounded else len(problem.points)
         _NEIGHBOURS.launch(
             "estimate",
             out.size,
             cuda.scatter(out.size),
             self._index,
             metric_struct(problem.options.metric),
-            search_struct(hood, out.size),
+            search_struct(neighbourhood, out.size),
             self._weighting,
             self._masses,
             problem.options.min_points,

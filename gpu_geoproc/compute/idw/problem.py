@@ -100,7 +100,7 @@ class Sites:
 @dataclass(frozen=True)
 class Problem:
     options: Options
-    hood: Neighbourhood
+    neighbourhood: Neighbourhood
     on_map: Array
     points: Array
     """The samples in the metric's coordinates."""
@@ -110,7 +110,7 @@ class Problem:
     spread: float
     limits: tuple[float, float]
     length: float
-    """A thousandth of the greatest distance. In this unit, weights neither vanish nor overflow."""
+    """A thousandth of the maximum distance. In this unit, weights neither vanish nor overflow."""
     barriers: Array
     grid: Grid | None
     leave_one_out: bool
@@ -165,12 +165,12 @@ class Problem:
 
     def with_stacks_merged(self) -> tuple[Problem, Array | None]:
         """And, to leave one out, the estimates of the samples in stacks; NaN for the others."""
-        options, hood = self.options, self.hood
+        options, neighbourhood = self.options, self.neighbourhood
         # A sample of a stack is estimated from that stack alone, unless smoothing lets in a radius.
-        looks_further = self.leave_one_out and options.smoothing and not hood.count
-        if hood.is_everything or looks_further:
+        looks_further = self.leave_one_out and options.smoothing and not neighbourhood.count
+        if neighbourhood.is_everything or looks_further:
             return self, None
-        keep = max(hood.count, options.min_points) + 1
+        keep = max(neighbourhood.count, options.min_points) + 1
         alone_in = (options.metric, self.points) if self.leave_one_out else None
         if (found := stacks.merged(self.on_map, self.values, keep, alone_in)) is None:
             return self, None
@@ -186,7 +186,7 @@ class Problem:
 
     @property
     def solver(self) -> str:
-        uses_all = self.hood.is_everything and not len(self.barriers)
+        uses_all = self.neighbourhood.is_everything and not len(self.barriers)
         enough = len(self.points) - self.leave_one_out >= self.options.min_points
         moderate = self.options.power <= HIGHEST_FAR_FIELD_POWER
         return "FarField" if uses_all and enough and moderate else "Neighbours"
@@ -201,7 +201,7 @@ class Problem:
         if self.solver == "FarField":
             pairs = min(samples * targets, 2e4 * samples) * (1 if self.options.power == 2 else 6)
             return 5e-8 * targets + 1.8e-9 * pairs * slowness
-        pairs = samples if self.hood.is_everything else self.hood.count or 50
+        pairs = samples if self.neighbourhood.is_everything else self.neighbourhood.count or 50
         return targets * (1e-6 + pairs * (5e-8 + self.options.metric.seconds_per_pair))
 
     def locate(self, x: Array, y: Array) -> tuple[Array, Array]:

@@ -1,6 +1,6 @@
 // One step of Lloyd's iteration. See lloyd.py for the fixed-point sums, and cpu.py for the
 // skipping.
-#include "../../runtime/common.cuh"
+#include "../../runtime/gpu/common.cuh"
 
 struct State {
     const double* points;

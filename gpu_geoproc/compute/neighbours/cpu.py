@@ -34,10 +34,10 @@ class Found:
 
 
 class Index:
-    def __init__(self, metric: Metric, points: Array, hood: Neighbourhood) -> None:
-        self._metric, self._points, self._hood = metric, points, hood
+    def __init__(self, metric: Metric, points: Array, neighbourhood: Neighbourhood) -> None:
+        self._metric, self._points, self._neighbourhood = metric, points, neighbourhood
         self._x, self._y = np.ascontiguousarray(points.T)
-        if not hood.is_everything:
+        if not neighbourhood.is_everything:
             from scipy.spatial import cKDTree
 
             # Along a Z curve, points and queries alike find what they need in the cache.
@@ -54,12 +54,12 @@ class Index:
     ) -> Iterator[Found]:
         """`own` names for each query a point that it must not find. `groups` holds rows of close
         queries, which share one descent of the tree."""
-        count, total = self._hood.count, len(self._points)
+        count, total = self._neighbourhood.count, len(self._points)
         todo = morton_order(queries)[:, None] if groups is None else groups
         narrowest = count + 1 + (own is not None) if count else 16
         width = narrowest if todo.shape[1] == 1 else 3 * narrowest
         while len(todo):
-            width = total if self._hood.is_everything else min(width, total)
+            width = total if self._neighbourhood.is_everything else min(width, total)
             todo = _divided(todo, _BLOCK_PAIRS // width)
             # Where samples are dense, queries are better off alone; but a screen costs per group.
             disband = bool(count) and todo.shape[1] > 1 and screen is None and width < total
@@ -79,7 +79,7 @@ class Index:
     def _attempt(
         self, queries: Array, rows: Array, width: int, own: Array | None, screen: Screen | None
     ) -> Found:
-        hood, metric = self._hood, self._metric
+        neighbourhood, metric = self._neighbourhood, self._metric
         points = queries[rows]
         candidates, separations, offsets = self._candidates(points, width)
         left_out = np.isinf(separations)[:, None]
@@ -99,7 +99,7 @@ class Index:
             np.copyto(distances, np.inf, where=left_out)
 
         bound = self._bound(distances, metric.tie)
-        if not hood.is_everything:
+        if not neighbourhood.is_everything:
             np.copyto(distances, np.inf, where=distances > bound[..., None])
         settled = np.ones(rows.shape, bool)
         if width < len(self._points):
@@ -117,13 +117,13 @@ class Index:
         middle = (space[:, 0] + space[:, -1]) / 2
         away = space - middle[:, None]
         offsets = np.sqrt(np.einsum("gmd,gmd->gm", away, away)) * (1 + 1e-12)
-        farthest = float(self._metric.reach(self._hood.limit) + offsets.max())
+        farthest = float(self._metric.reach(self._neighbourhood.limit) + offsets.max())
         separations, candidates = self._tree.query(middle, width, distance_upper_bound=farthest)
         return self._order.take(candidates, mode="clip"), separations, offsets
 
     def _bound(self, distances: Array, tie: float) -> Array:
         """How far each query's neighbourhood extends."""
-        count, limit = self._hood.count, self._hood.limit
+        count, limit = self._neighbourhood.count, self._neighbourhood.limit
         if not count:
             return np.full(distances.shape[:2], limit)
         return np.minimum(np.partition(distances, count - 1)[..., count - 1] + tie, limit)

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import cupy as cp
 
-from ...runtime import cuda
+from ...runtime.gpu import cuda
 from ..arrays import Array, morton_scale
 from ..geodesy import Metric
 from ..geodesy.gpu import metric_struct, pair_cost
@@ -44,6 +44,6 @@ def search_cost(metric: Metric, most_visited: int) -> float:
     return most_visited * (pair_cost(metric) + 500)
 
 
-def search_struct(hood: Neighbourhood, queries: int) -> cuda.Struct:
-    heaps = cp.empty((queries, hood.count)) if hood.count > _LOCAL_HEAP else None
-    return cuda.Struct(count=hood.count, limit=hood.limit, heaps=heaps)
+def search_struct(neighbourhood: Neighbourhood, queries: int) -> cuda.Struct:
+    heaps = cp.empty((queries, neighbourhood.count)) if neighbourhood.count > _LOCAL_HEAP else None
+    return cuda.Struct(count=neighbourhood.count, limit=neighbourhood.limit, heaps=heaps)

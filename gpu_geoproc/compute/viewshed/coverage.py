@@ -85,7 +85,7 @@ class Coverage:
         if (side := max(self.window().shape)) > 2**DIRECTION_BITS:
             raise InputError(
                 f"The range spans {side:,} cells, and the limit is {2**DIRECTION_BITS:,}. Give a "
-                "greatest distance, or resample the DEM."
+                "maximum distance, or resample the DEM."
             )
 
     def window(self, only: int | None = None) -> Window:

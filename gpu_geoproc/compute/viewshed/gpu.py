@@ -9,7 +9,7 @@ from itertools import pairwise
 import cupy as cp
 import numpy as np
 
-from ...runtime import cuda
+from ...runtime.gpu import cuda
 from ...runtime.progress import checkpoint
 from ..arrays import Array, slices
 from ..grid import Window
@@ -51,13 +51,13 @@ def _patch_struct(patch: Patch) -> cuda.Struct:
     )
 
 
-def _summits(patch: Patch, on_device: cuda.Struct) -> cuda.Struct:
+def _max_pyramid(patch: Patch, on_device: cuda.Struct) -> cuda.Struct:
     """Tables of the greatest height around each block, which let a sight line skip ahead."""
     shapes = [tuple(-(-length // stride) for length in patch.window.shape) for stride in _STRIDES]
     tables = [cp.empty(shape, "f4") for shape in shapes]
     spans = cuda.upload(patch.spans)
     _VIEWSHED.launch(
-        "find_summits",
+        "fill_pyramid",
         tables[0].size,
         on_device,
         spans,
@@ -68,7 +68,13 @@ def _summits(patch: Patch, on_device: cuda.Struct) -> cuda.Struct:
     )
     for finer, coarser in pairwise(tables):
         _VIEWSHED.launch(
-            "join_summits", coarser.size, finer, *finer.shape, coarser.shape[1], coarser, cost=1000
+            "coarsen_pyramid",
+            coarser.size,
+            finer,
+            *finer.shape,
+            coarser.shape[1],
+            coarser,
+            cost=1000,
         )
     fields = {f"table{level}": table for level, table in enumerate(tables)}
     return cuda.Struct(
@@ -104,13 +110,13 @@ class _LatestPatch:
         self._held: tuple[weakref.ref[Patch], cuda.Struct, cuda.Struct] | None = None
 
     def on_device(self, patch: Patch) -> tuple[cuda.Struct, cuda.Struct]:
-        """The patch, and its summits."""
+        """The patch, and its pyramid."""
         with self._lock:
             if self._held is None or self._held[0]() is not patch:
                 self._held = None
                 cuda.trim_pool()
                 uploaded = _patch_struct(patch)
-                self._held = weakref.ref(patch), uploaded, _summits(patch, uploaded)
+                self._held = weakref.ref(patch), uploaded, _max_pyramid(patch, uploaded)
             return self._held[1:]
 
 
@@ -121,7 +127,7 @@ class Viewer:
 
     def __call__(self, views: Views) -> tuple[Tally, Array]:
         question, window = self._question, views.window
-        (patch, summits), eyes = self._patches.on_device(views.patch), _upload_records(views.eyes)
+        (patch, pyramid), eyes = self._patches.on_device(views.patch), _upload_records(views.eyes)
         values, areas = cp.empty(window.shape, "f4"), cp.zeros(len(views.eyes))
         squared = cp.empty(window.shape) if question.output == "nearest" else None
         widths, heights = question.ground.cell_sizes(np.arange(window.top, window.bottom))
@@ -143,7 +149,7 @@ class Viewer:
                 continue
             depth = cells_in_range(views.eyes[batch], part).sum() / part.cells
             tiles = -(-part.shape[0] // 4) * -(-part.shape[1] // 8)
-            tables = patch, summits, _crests(views, batch, patch, eyes), self._ground
+            tables = patch, pyramid, _crests(views, batch, patch, eyes), self._ground
             looking = eyes, batch.start, batch.stop, _window_struct(part), tally
             steps = 20 * max(part.shape) if question.output == "height" else 300
             cost = cuda.WARP * depth * steps

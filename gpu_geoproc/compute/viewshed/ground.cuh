@@ -1,5 +1,5 @@
 // The twins of ground.py, terrain.py's Patch and observers.py's EYE.
-#include "../../runtime/common.cuh"
+#include "../../runtime/gpu/common.cuh"
 
 #define TOLERANCE 1e-6
 #define VOID -1e30f

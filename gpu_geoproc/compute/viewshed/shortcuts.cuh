@@ -6,12 +6,12 @@
 
 // At each level, the greatest height over the 2 STRIDE + 2 cells from each block's corner, down and
 // across: enough to hold any stretch of STRIDE rings that starts in the block.
-struct Summits {
+struct MaxPyramid {
     const float* tables[LEVELS];
     i64 columns[LEVELS];
 };
 
-KERNEL find_summits(i64 first, i64 last, Patch patch, const i64* __restrict__ spans, i64 rows,
+KERNEL fill_pyramid(i64 first, i64 last, Patch patch, const i64* __restrict__ spans, i64 rows,
                     i64 columns, float* __restrict__ table) {
     const i64 i = first + thread_index();
     if (i >= last) return;
@@ -25,7 +25,7 @@ KERNEL find_summits(i64 first, i64 last, Patch patch, const i64* __restrict__ sp
     table[i] = summit;
 }
 
-KERNEL join_summits(i64 first, i64 last, const float* __restrict__ finer, i64 finer_rows,
+KERNEL coarsen_pyramid(i64 first, i64 last, const float* __restrict__ finer, i64 finer_rows,
                     i64 finer_columns, i64 columns, float* __restrict__ table) {
     const i64 i = first + thread_index();
     if (i >= last) return;

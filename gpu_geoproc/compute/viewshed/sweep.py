@@ -35,7 +35,7 @@ def sweep(
     patch: Patch, ground: Ground, eyes: Array, windows: list[Window], measure: bool
 ) -> list[Array]:
     """Over each observer's window: whether a target is visible, or with `measure` the least height
-    above ground at which it is. Cells beyond the greatest distance may hold anything."""
+    above ground at which it is. Cells beyond the maximum distance may hold anything."""
     octants = Octants(patch, ground, eyes, windows)
     cells = np.zeros(octants.window_starts[-1], np.float64 if measure else bool)
     if len(octants):

@@ -13,17 +13,17 @@ enum { COUNT, ANGLE, HEIGHT, HORIZON, NEAREST };
 // A line from the eye to the cell at ring n, m cells along it. See octants.py for x and y.
 struct SightLine {
     const Patch& patch;
-    const Summits& summits;
+    const MaxPyramid& pyramid;
     const Ground& ground;
     const Eye& eye;
     int eye_row, eye_column, row_per_x, column_per_x, row_per_y, column_per_y, n, m;
     double rise, give_up;  // The line's end above the eye; it is raised over what blocks it.
     float per_n, base, climb, bulge;  // Terrain under base + t (climb + t bulge) cannot block.
 
-    DEVICE SightLine(const Patch& patch, const Summits& summits, const Ground& ground,
+    DEVICE SightLine(const Patch& patch, const MaxPyramid& pyramid, const Ground& ground,
                      const Eye& eye, int row, int column, double rise, double give_up)
         : patch(patch),
-          summits(summits),
+          pyramid(pyramid),
           ground(ground),
           eye(eye),
           eye_row((int)eye.row),
@@ -115,7 +115,7 @@ struct SightLine {
         const int top = (min(row(start, y1), row(stop, y2)) - (int)patch.top) / STRIDE(LEVEL);
         const int left =
             (min(column(start, y1), column(stop, y2)) - (int)patch.left) / STRIDE(LEVEL);
-        const float summit = summits.tables[LEVEL][top * summits.columns[LEVEL] + left];
+        const float summit = pyramid.tables[LEVEL][top * pyramid.columns[LEVEL] + left];
         const float lowest = bulge > 0 ? __fdividef(-climb, 2 * bulge) : climb > 0 ? 0.f : 1.f;
         return summit + 2e-7f * fabsf(summit) <
                safe_height(fminf(fmaxf(lowest, start * per_n), stop * per_n));
@@ -129,7 +129,7 @@ struct View {
 
 // The march stops once more than `give_up` metres above ground would be needed. Without
 // `limits_angles`, only terrain hides the cell.
-DEVICE View view_of(const Patch& patch, const Summits& summits, const Crests& crests,
+DEVICE View view_of(const Patch& patch, const MaxPyramid& pyramid, const Crests& crests,
                     const Ground& ground, const Eye& eye, i64 eye_in_batch, int row, int column,
                     int output, double give_up, double farthest, bool limits_angles) {
     View view = {};
@@ -157,7 +157,7 @@ DEVICE View view_of(const Patch& patch, const Summits& summits, const Crests& cr
                                   view.angle <= eye.angle_max + ANGLE_SLACK);
     }
     if (is_own || (!view.visible && output != HEIGHT)) return view;
-    SightLine line(patch, summits, ground, eye, row, column, output == HEIGHT ? foot : head,
+    SightLine line(patch, pyramid, ground, eye, row, column, output == HEIGHT ? foot : head,
                    output == HEIGHT ? fmax(head, foot + give_up) : head);
     const int crest = line.crest(crests, eye_in_batch);
     if (crest == 0 || line.march<-1>(crest - 1, crest)) line.march<LEVELS - 1>(0, line.n - 1);
@@ -182,7 +182,7 @@ KERNEL clear(i64 first, i64 last, Tally tally) {
 }
 
 // A warp for each 4 x 8 cells of the window, whose lines run close together.
-KERNEL ROOM_FOR(6) look(i64 first, i64 last, Patch patch, Summits summits, Crests crests,
+KERNEL ROOM_FOR(6) look(i64 first, i64 last, Patch patch, MaxPyramid pyramid, Crests crests,
                         Ground ground, const Eye* __restrict__ eyes, i64 first_eye, i64 last_eye,
                         Window window, Tally tally) {
     const i64 tile = first + thread_index() / 32,
@@ -200,7 +200,7 @@ KERNEL ROOM_FOR(6) look(i64 first, i64 last, Patch patch, Summits summits, Crest
         // For the horizon, a second round looks at the next cell outward.
         for (int round = 0, r = row, c = column; round < 2; ++round) {
             const View view =
-                view_of(patch, summits, crests, ground, eye, number - first_eye, r, c, output,
+                view_of(patch, pyramid, crests, ground, eye, number - first_eye, r, c, output,
                         isnan(value) ? INF : value, tally.areas ? INF : nearest, round == 0);
             if (round == 1) value = fmaxf(value, view.covered && !view.visible);
             if (round == 1 || !view.covered) break;

@@ -1,0 +1,39 @@
+"""Lists of numbers as people type them."""
+
+from __future__ import annotations
+
+import math
+import re
+
+from ...runtime.errors import InputError
+
+_ONE_NUMBER = re.compile(r"[+-]?(\d+,\d+|\d{1,3}(,\d{3})+(\.\d+)?)")
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
+# Nobody lists 000 or 05, so these digits belong to the number before them.
+_LEADING_ZERO = re.compile(r"\d[,\s]0\d")
+
+
+def parse_numbers(typed: str, title: str) -> list[float]:
+    """Commas, semicolons or spaces separate them. Beside semicolons, a comma is a decimal mark."""
+    words = [word.strip(",") for word in re.split(r"[\s;]+", typed) if word.strip(",")]
+    with_commas = [word for word in words if "," in word]
+    if ";" in typed:
+        is_ambiguous = bool(with_commas) and all(map(_THOUSANDS.fullmatch, with_commas))
+        is_ambiguous |= any(re.search(r"\d\s0\d", item) for item in typed.split(";"))
+        words = [word.replace(",", ".") for word in words]
+    else:
+        may_be_numbers = bool(with_commas) and all(map(_ONE_NUMBER.fullmatch, with_commas))
+        is_ambiguous = (may_be_numbers and len(words) > 1) or bool(_LEADING_ZERO.search(typed))
+        words = [piece for word in words for piece in word.split(",") if piece]
+    if is_ambiguous:
+        raise InputError(
+            f"'{title}' is '{typed}', which is ambiguous: a comma or space may separate numbers, "
+            "or mark decimals or thousands. Write numbers such as 1.5, 500, 1000."
+        )
+    try:
+        numbers = [float(word.replace("\u2212", "-")) for word in words]
+    except ValueError:
+        numbers = [math.nan]
+    if not all(map(math.isfinite, numbers)):
+        raise InputError(f"'{title}' is '{typed}'. Give numbers such as 1, 2.5, 10.")
+    return numbers

@@ -1,0 +1,251 @@
+"""One run of a tool: its parameter values as plain data, its inputs and its outputs."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from qgis.core import (
+    Qgis,
+    QgsCoordinateReferenceSystem,
+    QgsMapLayer,
+    QgsProcessingAlgorithm,
+    QgsProcessingContext,
+    QgsProcessingFeatureSourceDefinition,
+    QgsProcessingFeedback,
+    QgsProperty,
+)
+from qgis.PyQt.QtCore import QVariant
+
+from ... import compute, layers
+from ...runtime.errors import InputError
+from ...runtime.progress import Monitor
+from ...runtime.settings import BACKENDS, Settings
+from .number_lists import parse_numbers
+from .parameters import what_fits
+
+if TYPE_CHECKING:
+    from ...layers.crs import Space
+    from ...layers.destinations.loaded import FileLayer
+    from ...layers.measure import Measure
+    from ...layers.origin import RasterOrigin
+    from ...layers.vector.source import Setting, VectorInput
+
+Origins = dict[str, Any]
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
+
+
+def note_origins(
+    algorithm: QgsProcessingAlgorithm, parameters: dict[str, Any], context: QgsProcessingContext
+) -> Origins:
+    origins: Origins = {}
+    for definition in algorithm.parameterDefinitions():
+        name, value = definition.name(), parameters.get(definition.name())
+        if definition.type() == "source" and value:
+            named = (
+                value.source if isinstance(value, QgsProcessingFeatureSourceDefinition) else value
+            )
+            layer = algorithm.parameterAsVectorLayer({name: named}, name, context)
+            if layer is not None and layer.isValid():
+                origins[name] = layers.origin.Origin.of(layer, value)
+        elif definition.type() == "raster":
+            layer = algorithm.parameterAsRasterLayer(parameters, name, context)
+            if layer is not None and layer.isValid():
+                origins[name] = layers.origin.RasterOrigin.of(layer)
+    return origins
+
+
+class _Feedback(Monitor):
+    def __init__(self, feedback: QgsProcessingFeedback) -> None:
+        self._feedback = feedback
+
+    def info(self, message: str) -> None:
+        self._feedback.pushInfo(message)
+
+    def warn(self, message: str) -> None:
+        self._feedback.pushWarning(message)
+
+    def progress(self, fraction: float) -> None:
+        self._feedback.setProgress(100 * fraction)
+
+    def cancelled(self) -> bool:
+        return bool(self._feedback.isCanceled())
+
+
+class Run:
+    def __init__(
+        self,
+        algorithm: QgsProcessingAlgorithm,
+        parameters: dict[str, Any],
+        context: QgsProcessingContext,
+        feedback: QgsProcessingFeedback,
+        origins: Origins,
+        settings: Mapping[str, object],
+        edited: Sequence[FileLayer] = (),
+    ) -> None:
+        from .outputs import Outputs
+
+        self.algorithm, self.parameters, self.context, self._origins = (
+            algorithm,
+            parameters,
+            context,
+            origins,
+        )
+        monitor = _Feedback(feedback)
+        self.info, self.warn = monitor.info, monitor.warn
+        backend = BACKENDS[
+            self.choice("BACKEND") if algorithm.parameterDefinition("BACKEND") else 0
+        ]
+        self.job = compute.Job(backend, monitor=monitor, settings=Settings.load(settings))
+        self.outputs = Outputs(algorithm, parameters, context, self.job, self.is_set, edited)
+
+    def _get(self, kind: str, name: str, *extra: object) -> Any:
+        return getattr(self.algorithm, f"parameterAs{kind}")(
+            self.parameters, name, self.context, *extra
+        )
+
+    def title(self, name: str) -> str:
+        return str(self.algorithm.parameterDefinition(name).description())
+
+    def is_set(self, name: str) -> bool:
+        value = self.parameters.get(name)
+        if isinstance(value, QgsProperty) and not value.isActive():
+            return False
+        return not (
+            value is None or isinstance(value, QVariant) or (isinstance(value, str) and not value)
+        )
+
+    def choice(self, name: str) -> int:
+        return int(self._get("Enum", name))
+
+    def flag(self, name: str) -> bool:
+        return bool(self._get("Boolean", name))
+
+    def text(self, name: str) -> str:
+        return str(self._get("String", name))
+
+    def names(self, name: str) -> list[str]:
+        return [text for text in self._get("Strings", name) if text]
+
+    def _require_number(self, name: str) -> None:
+        """QGIS lets any text pass for an optional number, and reads it as the default or as 0."""
+        given = self.parameters.get(name)
+        if isinstance(given, QgsProperty) and given.referencedFields():
+            raise InputError(
+                f"'{self.title(name)}' cannot vary by feature in this tool. Give one number."
+            )
+        if isinstance(given, str) and given and not _NUMBER.fullmatch(given.strip()):
+            fits = what_fits(self.algorithm.parameterDefinition(name))
+            raise InputError(f"'{self.title(name)}' is '{given}'. {fits}")
+
+    def integer(self, name: str) -> int:
+        self._require_number(name)
+        return int(self._get("Int", name))
+
+    def number(self, name: str) -> float:
+        self._require_number(name)
+        if not math.isfinite(value := float(self._get("Double", name))):
+            raise InputError(f"'{self.title(name)}' is {value}. Give a finite number.")
+        return value
+
+    def optional(self, name: str) -> float | None:
+        return self.number(name) if self.is_set(name) else None
+
+    def distance(self, name: str, measure: Measure) -> float | None:
+        """An optional distance, in the units that the measure computes in."""
+        measure.check_units(self.title(name), given := self.optional(name))
+        return measure.scaled(given)
+
+    def numbers(self, name: str) -> list[float]:
+        value = self.parameters.get(name)
+        typed = " ".join(map(str, value)) if isinstance(value, list) else self.text(name)
+        numbers = parse_numbers(typed, self.title(name))
+        if re.fullmatch(r"\d+,\d+", typed.strip()):
+            self.warn(
+                f"'{self.title(name)}' is read as two numbers, {numbers[0]:g} and {numbers[1]:g}. "
+                "Write decimals with a point."
+            )
+        return numbers
+
+    def setting(self, name: str, unset: float = math.nan) -> Setting:
+        """A parameter that may be data-defined."""
+        value, default = (
+            self.parameters.get(name),
+            self.algorithm.parameterDefinition(name).defaultValue(),
+        )
+        default = unset if default is None or isinstance(default, QVariant) else float(default)
+        if isinstance(value, QgsProperty) and value.propertyType() != Qgis.PropertyType.Static:
+            return layers.vector.source.Setting(
+                self.title(name), default, QgsProperty(value) if value.isActive() else None
+            )
+        return layers.vector.source.Setting(
+            self.title(name), self.number(name) if self.is_set(name) else default
+        )
+
+    def extent(self, name: str, space: Space) -> tuple[float, float, float, float] | None:
+        if not self.is_set(name):
+            return None
+        box, crs = self._get("Extent", name), self._get("ExtentCrs", name)
+        if box.isNull():
+            raise InputError(
+                "The extent cannot be read. Give it as xmin,xmax,ymin,ymax [EPSG:code]."
+            )
+        bounds = box.xMinimum(), box.yMinimum(), box.xMaximum(), box.yMaximum()
+        # Without a CRS of its own, QGIS names the project's but leaves the numbers as they are.
+        is_in_place = (moved := self._get("Extent", name, space.crs)) == box
+        # QGIS swaps the sides of 170,-170, which people mean to run across the antimeridian.
+        is_in_degrees = (space.crs if is_in_place else crs).mapUnits() == Qgis.DistanceUnit.Degrees
+        if (
+            is_in_degrees
+            and 180 < box.width() < 360
+            and re.match(r"\s*[\d.]+\s*,\s*-", self.text(name))
+        ):
+            bounds = bounds[2], bounds[1], bounds[0] + 360, bounds[3]
+        if is_in_place:
+            return bounds
+        if space.world_width:
+            return layers.reprojection.bounds_on(space, bounds, self.space(crs, "The extent"))
+        return moved.xMinimum(), moved.yMinimum(), moved.xMaximum(), moved.yMaximum()
+
+    def point(self, name: str, crs: QgsCoordinateReferenceSystem) -> tuple[float, float]:
+        point = self._get("Point", name, crs)
+        return point.x(), point.y()
+
+    def space(self, crs: QgsCoordinateReferenceSystem, owner: str) -> Space:
+        return layers.crs.Space(crs, self.context.transformContext(), owner)
+
+    def measure(self, space: Space) -> Measure:
+        return layers.measure.Measure(
+            space, self.choice("METHOD"), self.choice("UNITS"), self.job.monitor
+        )
+
+    def source(self, name: str) -> VectorInput:
+        source, origin = self._get("Source", name), self._origins.get(name)
+        if source is None or origin is None:
+            raise self._not_loaded(name)
+        expressions = partial(
+            self.algorithm.createExpressionContext, self.parameters, self.context, source
+        )
+        crs = source.sourceCrs() if origin.provider_crs is None else origin.provider_crs
+        space = self.space(crs, f"The layer '{origin.name}'")
+        return layers.vector.source.VectorInput(source, origin, space, expressions, self.job)
+
+    def raster(self, name: str) -> tuple[RasterOrigin, Space]:
+        if (origin := self._origins.get(name)) is None:
+            raise self._not_loaded(name)
+        return origin, self.space(origin.crs, f"The raster '{origin.name}'")
+
+    def _not_loaded(self, name: str) -> InputError:
+        value = self.parameters.get(name)
+        given = value.publicSource() if isinstance(value, QgsMapLayer) else value or "a layer"
+        return InputError(
+            f"Could not load {given} for '{self.title(name)}' ({name}). Check that it exists, is "
+            "of the right kind, and opens in QGIS."
+        )
+
+    def style(self, result: str, style: Callable[..., None], *settings: object) -> None:
+        """Has one of `layers.styles` applied to an output, if QGIS loads it."""
+        layers.styles.on_loading(self.context, result, style, *settings)

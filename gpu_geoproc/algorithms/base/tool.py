@@ -1,0 +1,156 @@
+"""What all tools share: identity, the back end, plain errors and the closing log."""
+
+from __future__ import annotations
+
+import time
+from contextlib import closing
+from typing import Any, ClassVar
+
+from qgis.core import (
+    QgsProcessingAlgorithm,
+    QgsProcessingContext,
+    QgsProcessingException,
+    QgsProcessingFeedback,
+    QgsProcessingOutputNumber,
+    QgsProcessingOutputString,
+    QgsProcessingParameterDefinition,
+)
+from qgis.PyQt.QtGui import QIcon
+
+from ... import layers
+from ...runtime.errors import GeoprocError
+from ...runtime.install import LIBRARIES, missing_library_message, old_library_message
+from ...runtime.version import HOME
+from . import parameters as p
+from .run import Run, note_origins
+from .settings import stored_settings
+from .translation import tr
+
+
+class Tool(QgsProcessingAlgorithm):
+    NAME: str
+    TITLE: str
+    GROUP: str
+    TAGS: str
+    HELP: str
+    VALUES: ClassVar[dict[str, str]] = {}
+    """Numbers that it returns, with their titles."""
+
+    def declare(self) -> list[QgsProcessingParameterDefinition]:
+        """The parameters, in the dialog's order."""
+        raise NotImplementedError
+
+    def execute(self, run: Run) -> dict[str, object]:
+        raise NotImplementedError
+
+    def name(self) -> str:
+        return self.NAME
+
+    def displayName(self) -> str:
+        return tr(self.TITLE)
+
+    def group(self) -> str:
+        return tr(self.GROUP)
+
+    def groupId(self) -> str:
+        return self.GROUP.lower().replace(" ", "")
+
+    def tags(self) -> list[str]:
+        return [*tr(self.TAGS).split(), "gpu", "cuda"]
+
+    def shortHelpString(self) -> str:
+        return "\n\n".join(tr(" ".join(part.split())) for part in self.HELP.split("\n\n"))
+
+    def shortDescription(self) -> str:
+        return self.shortHelpString().split(". ")[0].partition("\n")[0].rstrip(".") + "."
+
+    def svgIconPath(self) -> str:
+        return str(HOME / f"resources/icons/{self.groupId()}.svg")
+
+    def icon(self) -> QIcon:
+        return QIcon(self.svgIconPath())
+
+    def createInstance(self) -> Tool:
+        return type(self)()
+
+    def initAlgorithm(self, config: dict[str, Any] | None = None) -> None:
+        for parameter in (*self.declare(), p.backend()):
+            self.addParameter(parameter)
+        self.addOutput(QgsProcessingOutputString("BACKEND_USED", tr("Back end used")))
+        for name, title in self.VALUES.items():
+            self.addOutput(QgsProcessingOutputNumber(name, tr(title)))
+
+    def checkParameterValues(
+        self, parameters: dict[str, Any], context: QgsProcessingContext
+    ) -> tuple[bool, str]:
+        """QGIS says only that a value is incorrect."""
+        is_valid, message = super().checkParameterValues(parameters, context)
+        for definition in () if is_valid else self.parameterDefinitions():
+            value = parameters.get(definition.name())
+            if not definition.checkValueIsAcceptable(value, context):
+                return False, " ".join([message.rstrip(".") + ".", p.what_fits(definition)]).strip()
+        return is_valid, message
+
+    def prepareAlgorithm(
+        self,
+        parameters: dict[str, Any],
+        context: QgsProcessingContext,
+        feedback: QgsProcessingFeedback | None,
+    ) -> bool:
+        """Runs on the main thread, the only one that may look at layers and settings."""
+        self._origins, self._settings = note_origins(self, parameters, context), stored_settings()
+        self._edited = layers.destinations.loaded.with_unsaved_edits(context)
+        self._replaced: list[layers.destinations.target.Target] = []
+        return True
+
+    def postProcessAlgorithm(
+        self, context: QgsProcessingContext, feedback: QgsProcessingFeedback | None
+    ) -> dict[str, object]:
+        """Runs on the main thread again. An empty result leaves the run's as it is."""
+        if self._replaced:
+            layers.destinations.loaded.reload(context, self._replaced)
+        return {}
+
+    def processAlgorithm(
+        self,
+        parameters: dict[str, Any],
+        context: QgsProcessingContext,
+        feedback: QgsProcessingFeedback | None,
+    ) -> dict[str, object]:
+        started = time.perf_counter()
+        try:
+            run = Run(
+                self,
+                parameters,
+                context,
+                feedback or QgsProcessingFeedback(),
+                self._origins,
+                self._settings,
+                self._edited,
+            )
+            with closing(run.job):
+                results = self.execute(run)
+            self._replaced = run.outputs.replaced
+        except GeoprocError as error:
+            raise QgsProcessingException(str(error)) from None
+        except ModuleNotFoundError as error:
+            if (library := str(error.name).partition(".")[0]) not in LIBRARIES:
+                raise
+            raise QgsProcessingException(missing_library_message(library)) from None
+        except (AttributeError, ImportError, TypeError):
+            if message := old_library_message():
+                raise QgsProcessingException(message) from None
+            raise
+        except MemoryError:
+            raise QgsProcessingException(
+                "The computer ran out of memory. Lower the working memory in Processing's "
+                "options, or use a smaller input."
+            ) from None
+
+        reading, writing = run.job.seconds["reading"], run.job.seconds["writing"]
+        computing = time.perf_counter() - started - reading - writing
+        run.info(
+            f"Seconds: reading {reading:.3f}, computing {computing:.3f}, writing {writing:.3f}."
+        )
+        run.job.monitor.progress(1)
+        return {**results, "BACKEND_USED": run.job.backend_used}

@@ -1,0 +1,80 @@
+"""The buffer tool."""
+
+from __future__ import annotations
+
+from ... import compute, layers
+from ..base import parameters as p
+from ..base.run import Run
+from ..base.tool import Tool
+
+
+class Buffer(Tool):
+    NAME, TITLE, GROUP = "buffer", "Buffer", "Buffers"
+    TAGS = "buffer grow shrink geodesic metres distance dissolve side"
+    HELP = """Makes the area within a distance of each feature. A negative distance shrinks
+    polygons.
+
+    On a projected layer the result is that of QGIS's Buffer. On longitude and latitude, and on Web
+    Mercator, the distance is true metres on the ground, across the antimeridian and over the
+    poles."""
+
+    def declare(self) -> list[p.Parameter]:
+        caps, joins = ["Round", "Flat", "Square"], ["Round", "Miter", "Bevel"]
+        sides = ["Both", "Left", "Right", "Outside only"]
+        side_help = "Left and right are for lines. Outside only leaves out a polygon's own area."
+        tolerance_help = "The greatest gap between an edge and its arc. Overrides the segments."
+        rare = [
+            p.choice("END_CAP_STYLE", "End cap style", "How lines end.", caps),
+            p.choice("JOIN_STYLE", "Join style", "How corners turn.", joins),
+            p.number(
+                "MITER_LIMIT", "Miter limit", "How many distances a corner may reach.", 2.0, 1
+            ),
+            p.choice("SIDE", "Side", side_help, sides),
+            p.number("TOLERANCE", "Tolerance", tolerance_help, least=0),
+            p.field(
+                "DISSOLVE_FIELDS", "Dissolve by fields", "Merges rows alike in these.", many=True
+            ),
+            p.flag(
+                "SEPARATE_DISJOINT", "Keep disjoint results separate", "A row for each polygon."
+            ),
+        ]
+        distance = p.number("DISTANCE", "Distance", "In the distance units.", 10.0)
+        return [
+            p.source("INPUT", "Input layer", "Any geometry.", p.ANY),
+            p.data_defined(distance, "INPUT"),
+            *p.measure(great_circle=False),
+            p.number("SEGMENTS", "Segments", "Edges in a quarter circle.", 5, 1),
+            p.flag("DISSOLVE", "Dissolve result", "Merges all, with the first row's attributes."),
+            *map(p.advanced, rare),
+            p.sink("OUTPUT", "Buffered", "Multipolygons with the input's fields.", p.POLYGONS),
+        ]
+
+    def execute(self, run: Run) -> dict[str, object]:
+        from ._buffering import Buffering
+
+        styles = compute.buffer.pieces
+        buffering = Buffering(run)
+        source, measure = buffering.source, buffering.measure
+        options = compute.buffer.Options(
+            segments=run.integer("SEGMENTS"),
+            tolerance=measure.scaled(run.optional("TOLERANCE")),
+            cap=styles.CAPS[run.choice("END_CAP_STYLE")],
+            join=styles.JOINS[run.choice("JOIN_STYLE")],
+            mitre_limit=run.number("MITER_LIMIT"),
+            side=styles.SIDES[run.choice("SIDE")],
+            frame=buffering.frame,
+        )
+        keys = [
+            source.fields.indexOf(source.field(name).name())
+            for name in run.names("DISSOLVE_FIELDS")
+        ]
+        dissolves, separates = run.flag("DISSOLVE") or bool(keys), run.flag("SEPARATE_DISJOINT")
+
+        batches = source.batches(source.fields.names(), {"distance": run.setting("DISTANCE")})
+        shapes = (buffering.shapes(batch, batch.settings["distance"]) for batch in batches)
+        results = buffering.run(shapes, source.count, options)
+        if dissolves:
+            results = buffering.dissolved(results, keys)
+        if separates:
+            results = map(layers.vector.geometry.separated, results)
+        return buffering.write(results, source.fields, repeats_rows=separates)

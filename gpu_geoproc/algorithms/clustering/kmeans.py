@@ -1,0 +1,54 @@
+"""The k-means tool."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from ..base import parameters as p
+from ..base.run import Run
+from ..base.tool import Tool
+
+
+class KMeans(Tool):
+    NAME, TITLE, GROUP = "kmeans", "K-means clustering", "Distances and clusters"
+    TAGS = "kmeans k-means cluster group segment classify centres"
+    HELP = """Divides features into a number of compact groups, by location or by attribute values.
+    Lines and polygons count by their centroids, and longitude and latitude are clustered on the
+    sphere. The same seed gives the same groups.
+
+    A feature without a location, or without a number in a chosen field, gets NULL."""
+    VALUES: ClassVar = {"INERTIA": "Sum of squared distances to the centres"}
+
+    def declare(self) -> list[p.Parameter]:
+        starts = ["Farthest points", "K-means++"]
+        rare = [
+            p.flag("STANDARDIZE", "Standardize fields", "Gives each field the same spread.", True),
+            p.field("WEIGHT_FIELD", "Weight field", "Heavier features pull their centre more."),
+            p.choice("METHOD", "Method", "How the first centres are chosen.", starts, 1),
+            p.number("SEED", "Random seed", "Another seed may give other groups.", 0, 0),
+            p.text("FIELD_NAME", "Output field name", "For the cluster's number.", "CLUSTER_ID"),
+            p.text("SIZE_FIELD_NAME", "Cluster size field name", "For its count.", "CLUSTER_SIZE"),
+        ]
+        centres_help = "At the mean location, with each field's mean."
+        return [
+            p.source("INPUT", "Input layer", "Any geometry.", p.ANY),
+            p.number("CLUSTERS", "Number of clusters", "Numbered from 0.", 5, 1),
+            p.field("FIELDS", "Fields to cluster on", "Leave it empty for location.", many=True),
+            *map(p.advanced, rare),
+            p.sink("OUTPUT", "Clusters", "The input with the two fields added."),
+            p.sink("OUTPUT_CENTERS", "Cluster centres", centres_help, p.POINTS, optional=True),
+        ]
+
+    def execute(self, run: Run) -> dict[str, object]:
+        from ._table import Table
+
+        with run.job.stage(0, 0.1):
+            table = Table(run)
+        with run.job.stage(0.1, 0.65):
+            clustering = table.cluster()
+        results: dict[str, object] = {"INERTIA": clustering.inertia}
+        with run.job.stage(0.65, 1):
+            results["OUTPUT"] = table.write_features("OUTPUT", clustering)
+        if run.is_set("OUTPUT_CENTERS"):
+            results["OUTPUT_CENTERS"] = table.write_centres("OUTPUT_CENTERS", clustering)
+        return results

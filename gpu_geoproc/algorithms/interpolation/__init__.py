@@ -1,0 +1,1 @@
+"""Surfaces and estimates from samples."""

@@ -1,0 +1,135 @@
+"""The IDW cross-validation tool."""
+
+from __future__ import annotations
+
+from dataclasses import astuple
+from typing import Any
+
+from qgis.core import (
+    Qgis,
+    QgsField,
+)
+
+from ... import compute, layers
+from ...runtime.errors import InputError
+from ..base import parameters as p
+from ..base.run import Run
+from ..base.tool import Tool
+from . import _parameters as shared
+
+_SCORES = {
+    "BEST_POWER": "Best power",
+    "BEST_NEIGHBORS": "Best number of nearest samples",
+    "RMSE": "Root mean square error",
+    "MAE": "Mean absolute error",
+    "BIAS": "Mean error",
+}
+
+
+class IdwCrossValidation(Tool):
+    NAME, TITLE, GROUP = "idwcrossvalidation", "IDW cross-validation", "Interpolation"
+    TAGS = "idw cross validation leave one out residual rmse error power"
+    HELP = """Estimates each sample from all the others, for every listed power and number of
+    nearest samples, and finds the pair with the least root mean square error. A model can pass the
+    best power and number on to IDW interpolation.
+
+    A residual is the estimate minus the sample's value."""
+    VALUES = _SCORES
+
+    def declare(self) -> list[p.Parameter]:
+        table = p.sink(
+            "OUTPUT_TABLE", "Errors", "A row for each pair tried.", p.TABLE, optional=True
+        )
+        table.setCreateByDefault(True)
+        return [
+            *shared.samples(),
+            p.text("POWERS", "Powers to try", "A list such as 1, 2, 3.", "1, 1.5, 2, 2.5, 3, 4"),
+            p.text(
+                "NEIGHBORS",
+                "Numbers of nearest samples to try",
+                "A list; 0 means all.",
+                "0, 6, 12, 24",
+            ),
+            *shared.neighbourhood(),
+            p.sink(
+                "OUTPUT",
+                "Residuals",
+                "Each sample with the best pair's estimate and residual.",
+                p.POINTS,
+            ),
+            table,
+            p.report("OUTPUT_HTML", "The table, with plots."),
+        ]
+
+    def execute(self, run: Run) -> dict[str, object]:
+        import numpy as np
+
+        from ._report import report
+        from ._samples import Samples
+
+        powers, counts, columns = (
+            run.numbers("POWERS"),
+            run.numbers("NEIGHBORS"),
+            layers.vector.columns,
+        )
+        if any(count % 1 for count in counts):
+            raise InputError("The numbers of nearest samples must be whole, such as 0, 6, 12.")
+        samples = Samples(run)
+        with run.job.stage(0.1, 0.9):
+            trials, best, estimates = compute.idw.cross_validate(
+                samples.points,
+                samples.values,
+                powers,
+                list(map(int, counts)),
+                samples.neighbourhood(),
+                job=run.job,
+            )
+        run.info(
+            f"Best: power {best.power:g} with {best.neighbours or 'all'} samples, RMSE "
+            f"{best.rmse:.6g}."
+        )
+        if missing := len(estimates) - best.count:
+            run.warn(
+                f"{missing:,} sample(s) have too few others in reach, and are not in the errors."
+            )
+        results: dict[str, object] = dict(
+            zip(_SCORES, (best.power, best.neighbours, best.rmse, best.mae, best.bias), strict=True)
+        )
+
+        def save(
+            name: str, kinds: dict[str, object], points: compute.wkb.Wkb | None, values: list[Any]
+        ) -> None:
+            fields = columns.unique_fields(*(QgsField(*entry) for entry in kinds.items()))
+            kind, destination = (
+                Qgis.WkbType.Point if points else Qgis.WkbType.NoGeometry,
+                run.outputs.vector(name),
+            )
+            with destination.open(
+                layers.vector.destination.Schema(fields, kind, samples.space.crs)
+            ) as write:
+                write(points, values)
+            results[name] = destination.result
+
+        kinds = {
+            "feature_id": columns.LONG,
+            **dict.fromkeys(("observed", "predicted", "residual"), columns.REAL),
+        }
+        values = [
+            samples.ids,
+            *map(columns.nullable, (samples.values, estimates, estimates - samples.values)),
+        ]
+        save("OUTPUT", kinds, compute.wkb.from_points(samples.points), values)
+        if run.is_set("OUTPUT_TABLE"):
+            kinds = {"power": columns.REAL, "neighbors": columns.INTEGER, "count": columns.LONG}
+            kinds |= dict.fromkeys(("rmse", "mae", "bias"), columns.REAL)
+            save(
+                "OUTPUT_TABLE",
+                kinds,
+                None,
+                list(map(np.array, zip(*map(astuple, trials), strict=True))),
+            )
+        if run.is_set("OUTPUT_HTML"):
+            title = f"{run.text('FIELD') or 'Z'} in {samples.source.origin.name}"
+            page = report(title, trials, best, samples.values, estimates)
+            results["OUTPUT_HTML"] = run.outputs.write_text("OUTPUT_HTML", page)
+        return results

@@ -1,0 +1,106 @@
+"""Gathers what the diagnostics tool reports."""
+
+from __future__ import annotations
+
+import importlib
+import platform
+from contextlib import closing
+from html import escape
+
+from osgeo import gdal
+from qgis.core import Qgis
+
+from ...compute.self_test import CHECKS
+from ...runtime.errors import BackendError
+from ...runtime.gpu import advice
+from ...runtime.gpu.driver import read_driver
+from ...runtime.gpu.probe import probe_gpu
+from ...runtime.install import LIBRARIES, Python, is_too_old
+from ...runtime.job import Job
+from ...runtime.machine import Outcome
+from ...runtime.version import build
+
+
+class Diagnosis:
+    def __init__(self, job: Job) -> None:
+        self._job, self._python = job, Python.running()
+        self.status, driver, builds = probe_gpu(job.devices), read_driver(), advice.cupy_builds()
+        self.findings = {
+            "GPU Geoprocessing": build(),
+            "System": platform.platform(),
+            "Settings": f"{job.backend}, {job.threads} thread(s), {job.memory >> 20} MB",
+            "QGIS": f"{Qgis.version()}, with GDAL {gdal.__version__} and GEOS {Qgis.geosVersion()}",
+            "Python": f"{platform.python_version()} at {self._python.program}",
+            "NumPy": str(self._python.numpy),
+        }
+        self.advice: list[str] = []
+        self._check_libraries()
+        self.findings["Driver"] = "for CUDA {}.{}".format(*driver.cuda) if driver else "not found"
+        for number, card in enumerate(driver.cards if driver else ()):
+            self.findings[f"Card {number}"] = "{}, {:,} MB, compute capability {}.{}".format(
+                card.name, card.megabytes, *card.capability
+            )
+        self.findings["CuPy"] = ", ".join(map(" ".join, builds.items())) or "not installed"
+        self.findings["GPU"] = (
+            f"{self.status.description} works" if self.status.usable else "not usable"
+        )
+        self.advice += filter(None, [advice.next_step(self.status, driver, self._python, builds)])
+        self.passed = self._test_back_ends()
+
+    def _check_libraries(self) -> None:
+        missing = []
+        for module, (title, requirement) in LIBRARIES.items():
+            if module == "distributed" and not self._job.scheduler:
+                continue
+            try:
+                version = importlib.import_module(module).__version__
+            except ImportError as error:
+                version = f"missing ({error})"
+            if version.startswith("missing") or is_too_old(module, version):
+                missing.append(requirement)
+            self.findings[title] = version
+        if missing:
+            self.advice.append(
+                f"For the missing or outdated libraries, run {self._python.command(*missing)}"
+            )
+        elif self._job.scheduler:
+            self._check_cluster()
+
+    def _check_cluster(self) -> None:
+        from ...runtime.cluster.client import Cluster
+
+        try:
+            with closing(Cluster(self._job.scheduler, "auto")) as cluster:
+                self.findings["Cluster"] = cluster.description
+        except BackendError as error:
+            self.findings["Cluster"] = "not usable"
+            self.advice.append(str(error))
+
+    def _test_back_ends(self) -> bool:
+        passed, usable = True, self.status.usable
+        for number, (name, check) in enumerate(CHECKS.items()):
+            self._job.progress(number / len(CHECKS))
+            gpu = Job("gpu", devices=self._job.devices, scheduler="") if usable else None
+            try:
+                problem = check.problem(Job("cpu", scheduler=""), gpu)
+            except (ImportError, BackendError) as error:
+                problem = str(error)
+            where = "on the CPU and the GPU" if usable else "on the CPU"
+            self.findings[f"Self-test, {name}"] = (
+                f"FAILED: {problem}" if problem else f"passed {where}"
+            )
+            self._job.note(Outcome(backends={"cuda" if usable else "numpy"}))
+            passed = passed and not problem
+        return passed
+
+    def html(self) -> str:
+        steps = "".join(f"<p>{escape(step)}</p>" for step in self.advice or ["Nothing is missing."])
+        rows = "".join(
+            f"<tr><th>{escape(topic)}<td>{escape(finding)}"
+            for topic, finding in self.findings.items()
+        )
+        return (
+            "<!doctype html><meta charset=utf-8><title>GPU Geoprocessing set-up</title><style>"
+            "body{font:14px sans-serif;margin:2em}th{text-align:left;padding-right:2em}</style>"
+            f"<h1>GPU Geoprocessing set-up</h1>{steps}<table>{rows}</table>"
+        )

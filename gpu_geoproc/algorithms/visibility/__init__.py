@@ -1,0 +1,1 @@
+"""What can be seen across a DEM."""

@@ -1,0 +1,242 @@
+"""The SQL that drops a GeoPackage's layer, and copies one in from the database attached as `new`.
+
+GDAL would do this in several transactions, and leaves the index and the count until it closes the
+file. The tables are those of the OGC GeoPackage standard, version 1.4, and its extensions.
+"""
+
+from __future__ import annotations
+
+import sqlite3
+import struct
+from collections.abc import Mapping
+from typing import Any
+
+from ..sqlite import rtree, sql
+
+# The tables that describe layers, each with the column that names the layer. A table comes after
+# those that it refers to.
+_REGISTERS = {
+    "gpkg_contents": "table_name",
+    "gpkg_ogr_contents": "table_name",
+    "gpkg_geometry_columns": "table_name",
+    "gpkg_tile_matrix_set": "table_name",
+    "gpkg_tile_matrix": "table_name",
+    "gpkg_2d_gridded_coverage_ancillary": "tile_matrix_set_name",
+    "gpkg_2d_gridded_tile_ancillary": "tpudt_name",
+    "gpkg_data_columns": "table_name",
+    "gpkg_metadata_reference": "table_name",
+    "gpkg_extensions": "table_name",
+}
+_SYSTEMS = "gpkg_spatial_ref_sys"
+_OF_LAYER = "WHERE lower(table_name) = lower(?)"
+_INDEX_PARTS = ("_node", "_parent", "_rowid")
+_FIRST_CUSTOM_SRS = 100_000
+
+Row = dict[str, Any]
+
+
+def replace_layer(database: sqlite3.Connection, old: str, name: str) -> None:
+    """The new layer takes the old one's place in the lists. A path without a layer's name opens
+    the first, and must not come to mean another."""
+    places = {}
+    for register in {"gpkg_contents", "gpkg_geometry_columns"} & _kinds(database, "main").keys():
+        query = _join("SELECT rowid FROM", _table("main", register), _OF_LAYER)
+        if found := database.execute(query, [old]).fetchone():
+            places[register] = found[0]
+    _drop_layer(database, old)
+    copy_layer(database, name)
+    for register, place in places.items():
+        update = _join("UPDATE", _table("main", register), "SET rowid = ?", _OF_LAYER)
+        database.execute(update, [place, name])
+
+
+def _drop_layer(database: sqlite3.Connection, name: str) -> None:
+    kinds = _kinds(database, "main")
+    if "gpkg_geometry_columns" in kinds:
+        query = _join("SELECT column_name FROM main.gpkg_geometry_columns", _OF_LAYER)
+        for (column,) in database.execute(query, [name]).fetchall():
+            database.execute(
+                _join("DROP TABLE IF EXISTS", _table("main", f"rtree_{name}_{column}"))
+            )
+    if "gpkg_metadata_reference" in kinds:
+        documents = "SELECT md_file_id FROM main.gpkg_metadata_reference"
+        of_others = "WHERE lower(table_name) IS NOT lower(?)"
+        only_its_own = _join(documents, _OF_LAYER, "EXCEPT", documents, of_others)
+        database.execute(
+            _join("DELETE FROM main.gpkg_metadata WHERE id IN (", only_its_own, ")"), [name, name]
+        )
+    for register, column in reversed(_REGISTERS.items()):
+        if register in kinds:
+            database.execute(
+                _join("DELETE FROM", _table("main", register), f"WHERE lower({column}) = lower(?)"),
+                [name],
+            )
+    kind = "VIEW" if kinds.get(name) == "view" else "TABLE"
+    database.execute(_join("DROP", kind, "IF EXISTS", _table("main", name)))
+
+
+def copy_layer(database: sqlite3.Connection, name: str) -> None:
+    present = _kinds(database, "main")
+    if not present:
+        for pragma in ("application_id", "user_version"):
+            (value,) = database.execute(f"PRAGMA new.{pragma}").fetchone()
+            database.execute(f"PRAGMA main.{pragma} = {int(value)}")
+    shadows = {
+        table + part
+        for table in _kinds(database, "new")
+        if table.startswith("rtree_")
+        for part in _INDEX_PARTS
+    }
+    missing = [
+        entry
+        for entry in _rows(database, "new", "sqlite_master")
+        if entry["sql"]
+        and entry["tbl_name"] not in present.keys() | shadows
+        and not entry["name"].startswith("sqlite_")
+    ]
+    for entry in missing:
+        if entry["type"] == "table":
+            database.execute(entry["sql"])
+    _keep_feature_counts(database, present)
+    srs_ids = _merge_systems(database)
+    _copy_registers(database, srs_ids)
+    _copy_rows(database, name, srs_ids)
+    # The triggers call GDAL's functions, so they are made after the rows are in.
+    for entry in missing:
+        if entry["type"] != "table":
+            database.execute(entry["sql"])
+
+
+def _keep_feature_counts(database: sqlite3.Connection, present: Mapping[str, str]) -> None:
+    """In a package from another program, GDAL's table of counts is new. NULL means unknown."""
+    if (
+        "gpkg_contents" in present
+        and "gpkg_ogr_contents" in _kinds(database, "main") - present.keys()
+    ):
+        database.execute(
+            "INSERT INTO main.gpkg_ogr_contents (table_name) SELECT table_name "
+            "FROM main.gpkg_contents WHERE data_type IN ('features', 'attributes')"
+        )
+
+
+def _merge_systems(database: sqlite3.Connection) -> dict[int, int]:
+    """Adds the CRSs that the destination lacks, and gives each one's id there. Two packages may
+    use one id for different custom CRSs."""
+    columns = _columns(database, "main", _SYSTEMS)
+    for column, kind in (
+        ("definition_12_063", "TEXT NOT NULL DEFAULT 'undefined'"),
+        ("epoch", "DOUBLE"),
+    ):
+        if column in _columns(database, "new", _SYSTEMS) and column not in columns:
+            database.execute(_join("ALTER TABLE", _table("main", _SYSTEMS), "ADD", column, kind))
+            columns.append(column)
+    known = {_identity(row): row["srs_id"] for row in _rows(database, "main", _SYSTEMS)}
+    taken = {row["srs_id"] for row in _rows(database, "main", _SYSTEMS)}
+    ids = {}
+    for row in _rows(database, "new", _SYSTEMS):
+        own = row["srs_id"]
+        if (found := known.get(_identity(row))) is None:
+            found = max(*taken, _FIRST_CUSTOM_SRS) + 1 if own in taken else own
+            taken.add(found)
+            row["srs_id"] = found
+            if row["organization"].upper() == "NONE":
+                row["organization_coordsys_id"] = found
+            if "definition_12_063" in columns:
+                row.setdefault("definition_12_063", "undefined")
+            _insert(database, _SYSTEMS, [row])
+        ids[own] = found
+    return ids
+
+
+def _identity(system: Row) -> tuple[object, ...]:
+    authority = system["organization"].upper()
+    if authority != "NONE" or system["srs_id"] <= 0:
+        return authority, system["organization_coordsys_id"], system.get("epoch")
+    definition = system["definition"]
+    if definition == "undefined":
+        definition = system.get("definition_12_063")
+    return definition, system.get("epoch")
+
+
+def _copy_registers(database: sqlite3.Connection, srs_ids: Mapping[int, int]) -> None:
+    tables = _kinds(database, "new")
+    documents = {}
+    for row in _rows(database, "new", "gpkg_metadata") if "gpkg_metadata" in tables else ():
+        own = row.pop("id")
+        _insert(database, "gpkg_metadata", [row])
+        (documents[own],) = database.execute("SELECT last_insert_rowid()").fetchone()
+    for register in filter(tables.__contains__, _REGISTERS):
+        rows = _rows(database, "new", register)
+        for row in rows:
+            row.pop("id", None)
+            for column, ids in (("srs_id", srs_ids), ("md_file_id", documents)):
+                if row.get(column) is not None:
+                    row[column] = ids[row[column]]
+        if register == "gpkg_extensions":
+            declared = set(map(_extension, _rows(database, "main", register)))
+            rows = [row for row in rows if _extension(row) not in declared]
+        # Before version 1.3.1, two layers could not have a field alias in common.
+        verb = "INSERT OR IGNORE" if register == "gpkg_data_columns" else "INSERT"
+        _insert(database, register, rows, verb)
+
+
+def _extension(row: Row) -> tuple[object, ...]:
+    return row["table_name"], row["column_name"], row["extension_name"]
+
+
+def _copy_rows(database: sqlite3.Connection, name: str, srs_ids: Mapping[int, int]) -> None:
+    tables, values, bound = _kinds(database, "new"), "*", []
+    has_geometry = "gpkg_geometry_columns" in tables
+    for geometry in _rows(database, "new", "gpkg_geometry_columns") if has_geometry else ():
+        column, srs = geometry["column_name"], srs_ids[geometry["srs_id"]]
+        if srs != geometry["srs_id"]:
+            # Bytes 5 to 8 of each geometry repeat the CRS's id.
+            blob = sql.quoted(column)
+            patched = f"CAST(substr({blob}, 1, 4) || ? || substr({blob}, 9) AS BLOB)"
+            names = _columns(database, "new", name)
+            values = ",".join(patched if own == column else sql.quoted(own) for own in names)
+            bound = [struct.pack("<i", srs)]
+        if (index := f"rtree_{name}_{column}") in tables:
+            for part in _INDEX_PARTS if rtree.is_available() else ("",):
+                database.execute(_join("DELETE FROM", _table("main", index + part)))
+                database.execute(_copying(index + part, "*"))
+    database.execute(_copying(name, values), bound)
+
+
+def _copying(table: str, values: str) -> str:
+    return _join(
+        "INSERT INTO", _table("main", table), "SELECT", values, "FROM", _table("new", table)
+    )
+
+
+def _insert(
+    database: sqlite3.Connection, table: str, rows: list[Row], verb: str = "INSERT"
+) -> None:
+    if rows:
+        shared = [column for column in _columns(database, "main", table) if column in rows[0]]
+        sql.insert(database, table, {name: [row[name] for row in rows] for name in shared}, verb)
+
+
+def _kinds(database: sqlite3.Connection, schema: str) -> dict[str, str]:
+    """Each table's or view's name, and which of the two it is."""
+    entries = _rows(database, schema, "sqlite_master")
+    return {row["name"]: row["type"] for row in entries if row["type"] in ("table", "view")}
+
+
+def _columns(database: sqlite3.Connection, schema: str, table: str) -> list[str]:
+    query = "SELECT name FROM pragma_table_info(?, ?)"
+    return [name for (name,) in database.execute(query, [table, schema])]
+
+
+def _rows(database: sqlite3.Connection, schema: str, table: str) -> list[Row]:
+    cursor = database.execute(_join("SELECT * FROM", _table(schema, table)))
+    names = [column[0] for column in cursor.description]
+    return [dict(zip(names, row, strict=True)) for row in cursor]
+
+
+def _table(schema: str, name: str) -> str:
+    return f"{schema}.{sql.quoted(name)}"
+
+
+def _join(*words: str) -> str:
+    return " ".join(words)

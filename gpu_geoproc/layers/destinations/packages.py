@@ -1,0 +1,188 @@
+"""Puts a finished layer into a GeoPackage, and leaves all else in it as it is.
+
+A package that exists is never replaced as a file. It is changed by one SQLite transaction, which
+respects other programs' locks, works while QGIS has it open, and is rolled back after a crash.
+This module needs neither QGIS nor GDAL.
+"""
+
+from __future__ import annotations
+
+import sqlite3
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from itertools import chain, count
+from pathlib import Path
+
+from ...runtime.errors import CancelledError, OutputError
+from . import package_tables, staging
+
+_SECONDS_BEFORE_REFUSING = 2.0
+_SECONDS_TO_WAIT_WITH_A_RESULT = 60.0
+_STEPS_BETWEEN_CHECKS = 20_000
+_VECTOR_TYPES = ("features", "attributes", "aspatial")
+_OF_QGIS = ("layer_styles", "qgis_projects")
+_OF_THE_FORMAT = ("gpkg_", "rtree_", "sqlite_")
+
+Cancelled = Callable[[], bool]
+
+
+@dataclass(frozen=True)
+class Contents:
+    vectors: list[str]
+    rasters: list[str]
+    others: list[str]
+    """Saved projects and styles, and tables and views that are not registered as layers."""
+
+    @classmethod
+    def of(cls, database: sqlite3.Connection) -> Contents:
+        query = "SELECT name FROM main.sqlite_master WHERE type IN ('table', 'view')"
+        tables = [name for (name,) in database.execute(query)]
+        kinds = {}
+        if "gpkg_contents" in tables:
+            kinds = dict(database.execute("SELECT table_name, data_type FROM main.gpkg_contents"))
+        elif tables:
+            raise sqlite3.DatabaseError("it is a database, but not a GeoPackage")
+        layers = {name: kind for name, kind in kinds.items() if name not in _OF_QGIS}
+        return cls(
+            [name for name, kind in layers.items() if kind in _VECTOR_TYPES],
+            [name for name, kind in layers.items() if kind not in _VECTOR_TYPES],
+            [name for name in tables if name not in layers and not name.startswith(_OF_THE_FORMAT)],
+        )
+
+    @property
+    def layers(self) -> list[str]:
+        return self.vectors + self.rasters
+
+    def find(self, name: str) -> str | None:
+        """The table of this name, in any case."""
+        names = self.layers + self.others
+        return next((other for other in names if other.lower() == name.lower()), None)
+
+
+@dataclass(frozen=True)
+class Claim:
+    """What a destination meant when the run began."""
+
+    layer: str
+    """The name that the result gets."""
+    replaces: str | None = None
+    """The only table that may be removed."""
+    is_raster: bool = False
+
+
+def contents_of(package: Path) -> Contents | None:
+    """None if the file is not a database. It fails if another program keeps writing to it."""
+    if not package.exists():
+        return Contents([], [], [])
+    try:
+        with _locked(package, "IMMEDIATE", _SECONDS_BEFORE_REFUSING, lambda: False) as database:
+            return Contents.of(database)
+    except sqlite3.DatabaseError as error:
+        if "file is not a database" in str(error):
+            return None
+        raise
+
+
+def claim(package: Path, contents: Contents, name: str | None, is_raster: bool) -> Claim:
+    """A named layer replaces the layer of that name. A plain path names the package's only layer,
+    if that is of the same kind, and otherwise none."""
+    if name is not None:
+        _require_vector_name(package, contents, name)
+        return Claim(name, name)
+    alike = contents.rasters if is_raster else contents.vectors
+    if len(contents.layers) == len(alike) == 1:
+        # A saved project, style or view finds the layer by its name.
+        return Claim(alike[0] if contents.others else package.stem, alike[0], is_raster)
+    if is_raster and contents.layers:
+        held = "several layers" if len(contents.layers) > 1 else "a vector layer"
+        raise OutputError(f"{package} holds {held}, which would be lost. Give another name.")
+    names = chain([package.stem], (f"{package.stem}_{number}" for number in count(2)))
+    return Claim(next(name for name in names if not contents.find(name)), None, is_raster)
+
+
+def _require_vector_name(package: Path, contents: Contents, name: str) -> None:
+    if name.lower() in _OF_QGIS or name.lower().startswith(_OF_THE_FORMAT):
+        raise OutputError(f"The name '{name}' is reserved in a GeoPackage. Give another.")
+    if contents.find(name) in contents.rasters:
+        raise OutputError(f"'{name}' is a raster in {package}. Give the layer another name.")
+
+
+def commit(finished: Path, package: Path, claimed: Claim, cancelled: Cancelled) -> Contents:
+    """`finished` is a package of the one new layer. Gives what the destination then holds."""
+    # SQLite would apply a deleted package's journal to a file that is moved in beside it.
+    has_journal = any(Path(f"{package}{end}").exists() for end in ("-wal", "-journal"))
+    if not has_journal and staging.move_if_absent(finished, package):
+        names = [claimed.layer]
+        return Contents([], names, []) if claimed.is_raster else Contents(names, [], [])
+    try:
+        with _locked(
+            package, "EXCLUSIVE", _SECONDS_TO_WAIT_WITH_A_RESULT, cancelled, finished
+        ) as database:
+            database.set_progress_handler(cancelled, _STEPS_BETWEEN_CHECKS)
+            _replace_layer(database, package, claimed)
+            contents = Contents.of(database)
+            if cancelled():
+                raise CancelledError
+            database.execute("COMMIT")
+            if contents.layers == [claimed.layer] and not contents.others:
+                _shrink(database)
+            return contents
+    except sqlite3.Error:
+        if cancelled():
+            raise CancelledError from None
+        raise
+
+
+def _replace_layer(database: sqlite3.Connection, package: Path, claimed: Claim) -> None:
+    """The package may have changed since the run began, so it is judged again under the lock."""
+    contents = Contents.of(database)
+    old = claimed.replaces and contents.find(claimed.replaces)
+    is_other_kind = old in (contents.vectors if claimed.is_raster else contents.rasters)
+    if is_other_kind or contents.find(claimed.layer) not in (None, old):
+        raise OutputError(
+            f"Another program has meanwhile written '{claimed.layer}' to {package}, which is not "
+            "replaced."
+        )
+    if old:
+        package_tables.replace_layer(database, old, claimed.layer)
+    else:
+        package_tables.copy_layer(database, claimed.layer)
+
+
+def _shrink(database: sqlite3.Connection) -> None:
+    """Gives back the room of a much larger layer. The result is whole even if this fails."""
+    with suppress(sqlite3.Error):
+        (free,) = database.execute("PRAGMA main.freelist_count").fetchone()
+        (pages,) = database.execute("PRAGMA main.page_count").fetchone()
+        if free > pages / 2:
+            database.execute("VACUUM main")
+
+
+@contextmanager
+def _locked(
+    package: Path, lock: str, seconds: float, cancelled: Cancelled, attached: Path | None = None
+) -> Iterator[sqlite3.Connection]:
+    """An open transaction, which is rolled back unless the caller commits it."""
+    deadline = time.monotonic() + seconds
+    while True:
+        with closing(sqlite3.connect(package, timeout=0.1, isolation_level=None)) as database:
+            try:
+                if attached:
+                    database.execute("ATTACH ? AS new", [str(attached)])
+                database.execute(f"BEGIN {lock}")
+            except sqlite3.OperationalError as error:
+                if "locked" not in str(error) or time.monotonic() > deadline or cancelled():
+                    raise
+                time.sleep(0.02)
+                continue
+            try:
+                yield database
+            finally:
+                # After a failed write, only the next read makes SQLite play its journal back.
+                database.set_progress_handler(None, 0)
+                with suppress(sqlite3.Error):
+                    database.rollback()
+                    database.execute("SELECT count(*) FROM main.sqlite_master").fetchone()
+            return

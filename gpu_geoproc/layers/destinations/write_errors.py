@@ -1,0 +1,44 @@
+"""Plain messages for writes that fail. This module needs neither QGIS nor GDAL."""
+
+from __future__ import annotations
+
+import re
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ...runtime.errors import OutputError
+
+SCRATCH_PREFIX = ".writing-"
+_OF_THE_DISK = re.compile(r"disk|space|permission|read-?only|i/o|file too large|writ|seek", re.I)
+
+
+class UnplacedError(OutputError):
+    """The result is finished but cannot take its destination's place, so it must be kept."""
+
+
+@contextmanager
+def explained(path: object) -> Iterator[None]:
+    """Turns a failure of the system, SQLite or GDAL into an error with advice."""
+    try:
+        yield
+    except (RuntimeError, OSError, sqlite3.Error) as error:
+        cause = without_scratch_folder(str(error)).strip().rstrip(".")
+        if "Could not store attribute" in cause:
+            advice = "A temporary layer is strict about field sizes, so write to a GeoPackage"
+        elif "is locked" in cause:
+            advice = "Save or discard the edits to its layers, in QGIS or in another program"
+        elif isinstance(error, OSError) or _OF_THE_DISK.search(cause):
+            advice = (
+                "Check that the folder is writable and has room, and that the file is not open in "
+                "another program"
+            )
+        else:
+            advice = (
+                "Try a plainer name, or a format that holds more, such as GeoPackage or GeoTIFF"
+            )
+        raise OutputError(f"Cannot write {path}: {cause}. {advice}.") from error
+
+
+def without_scratch_folder(message: str) -> str:
+    return re.sub(rf"{re.escape(SCRATCH_PREFIX)}\w+[/\\]+", "", message)

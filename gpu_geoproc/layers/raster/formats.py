@@ -1,0 +1,118 @@
+"""Raster formats other than GeoTIFF. Each is converted from one, and must give every value back."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from osgeo import gdal, gdal_array
+from qgis.core import QgsRasterFileWriter
+
+from ...compute.grid import Window
+from ...runtime.errors import OutputError
+from ..gdal_errors import gdal_warnings
+
+_BY_EXTENSION = {"": "GTiff", ".tif": "GTiff", ".tiff": "GTiff", ".asc": "AAIGrid"}
+_LOSSLESS_OPTIONS = {"JP2OpenJPEG": ["REVERSIBLE=YES", "QUALITY=100"]}
+# GDAL would read these text formats back as Float32.
+_READING_OPTIONS = {"AAIGRID_DATATYPE": "Float64", "GRASSASCIIGRID_DATATYPE": "Float64"}
+_CELLS_IN_STRIP = 1 << 20
+_TRIAL_SIDE = 32
+
+
+def driver_for(path: Path) -> str:
+    suffix = path.suffix.lower()
+    name = _BY_EXTENSION.get(suffix) or QgsRasterFileWriter.driverForExtension(suffix[1:])
+    if not name or name == "VRT":
+        raise OutputError(f"Rasters cannot be written as {path.suffix}. Name the output .tif.")
+    return str(name)
+
+
+def require_lossless(like: gdal.Dataset, driver: str, suffix: str, folder: Path) -> None:
+    """Tries the format on a little noise of this dataset's type, before any work is done."""
+    band = like.GetRasterBand(1)
+    dtype = np.dtype(gdal_array.GDALTypeCodeToNumericTypeCode(band.DataType))
+    if _stored_type(driver, band.DataType) is None:
+        raise OutputError(f"{suffix} cannot hold {dtype.name} cells. Name the output .tif.")
+    if driver == "VRT":
+        raise OutputError("A VRT holds no cells of its own. Name the output .tif.")
+    noise = np.random.default_rng(0).uniform(0, 250, (_TRIAL_SIDE, _TRIAL_SIDE)).astype(dtype)
+    noise[0, 0] = band.GetNoDataValue()
+    trial = gdal_array.OpenArray(noise, like)
+    trial.GetRasterBand(1).SetNoDataValue(band.GetNoDataValue())
+    path = folder / f"{secrets.token_hex(4)}{suffix}"
+    convert(trial, path, driver, lambda: False)
+    if not is_faithful(trial, path, lambda: None):
+        raise OutputError(f"{suffix} would change the cells' values. Name the output .tif.")
+
+
+def convert(
+    dataset: gdal.Dataset, path: Path, driver: str, cancelled: Callable[[], bool], layer: str = ""
+) -> None:
+    options = _LOSSLESS_OPTIONS.get(driver, [])
+    if driver == "GPKG" and layer:
+        options = [f"RASTER_TABLE={layer}"]
+    # Some drivers only report a failure, and return nothing.
+    with gdal_warnings():
+        copy = gdal.Translate(
+            str(path),
+            dataset,
+            format=driver,
+            outputType=_stored_type(driver, dataset.GetRasterBand(1).DataType),
+            creationOptions=options,
+            callback=lambda *_: not cancelled(),
+        )
+        if copy is not None:
+            copy.Close()
+    if copy is None:
+        raise RuntimeError("GDAL could not write it")
+
+
+def is_faithful(original: gdal.Dataset, path: Path, check: Callable[[], None]) -> bool:
+    """Whether the file gives each value back in its place, and no value where there was none.
+    `check` is called often, and may raise to cancel."""
+    rows, columns = original.RasterYSize, original.RasterXSize
+    nodata = original.GetRasterBand(1).GetNoDataValue()
+    with gdal.config_options(_READING_OPTIONS), gdal.OpenEx(str(path), gdal.OF_RASTER) as copy:
+        if (copy.RasterYSize, copy.RasterXSize) != (rows, columns):
+            return False
+        # Some formats store a south-up grid north-up.
+        transform = copy.GetGeoTransform(can_return_null=True)
+        is_flipped = transform and transform[5] * original.GetGeoTransform()[5] < 0
+        band = copy.GetRasterBand(1)
+        for strip in Window(0, 0, rows, columns).tiles(_CELLS_IN_STRIP // columns + 1, columns):
+            check()
+            height = strip.shape[0]
+            expected = original.ReadAsArray(0, strip.top, columns, height)
+            area = 0, rows - strip.bottom if is_flipped else strip.top, columns, height
+            step = -1 if is_flipped else 1
+            found = band.ReadAsArray(*area)[::step]
+            is_void = band.GetMaskBand().ReadAsArray(*area)[::step] == 0
+            if expected.dtype == np.float32:  # Text holds enough digits to give these back.
+                with np.errstate(over="ignore"):
+                    found = found.astype(np.float32)
+            if not np.where(is_void, expected == nodata, found == expected).all():
+                return False
+            for dataset in (original, copy):
+                dataset.FlushCache()
+    return True
+
+
+def not_kept(original: gdal.Dataset, path: Path) -> str:
+    """What the file does not say about its cells, if anything."""
+    with gdal.OpenEx(str(path), gdal.OF_RASTER) as copy:
+        lost = ["its CRS"] * bool(original.GetProjection() and not copy.GetProjection())
+        if copy.GetRasterBand(1).GetMaskFlags() & gdal.GMF_ALL_VALID:
+            lost.append(f"that {original.GetRasterBand(1).GetNoDataValue():g} means no data")
+    return ", or ".join(lost)
+
+
+def _stored_type(driver: str, code: int) -> int | None:
+    # A GeoPackage turns bytes into a picture, which has no nodata.
+    if driver == "GPKG" and code == gdal.GDT_Byte:
+        return int(gdal.GDT_Int16)
+    allowed = gdal.GetDriverByName(driver).GetMetadataItem("DMD_CREATIONDATATYPES")
+    fits = driver == "AAIGrid" or not allowed or gdal.GetDataTypeName(code) in allowed.split()
+    return code if fits else None

@@ -1,0 +1,83 @@
+"""How a DEM's values become heights in metres. What the layer says wins over its file."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from osgeo import gdal, osr
+
+from ...runtime.errors import InputError
+from ...runtime.progress import Monitor
+from ..crs import Space, spatial_reference
+from ..origin import RasterOrigin
+
+_METRES_IN = {
+    **dict.fromkeys(("m", "metre", "metres", "meter", "meters"), 1.0),
+    **dict.fromkeys(("ft", "foot", "feet", "international foot"), 0.3048),
+    **dict.fromkeys(("us survey foot", "us survey feet", "us-ft", "ftus", "foot_us"), 1200 / 3937),
+    **dict.fromkeys(("cm", "centimetre", "centimeter"), 0.01),
+    **dict.fromkeys(("dm", "decimetre", "decimeter"), 0.1),
+    **dict.fromkeys(("mm", "millimetre", "millimeter"), 0.001),
+    **dict.fromkeys(("km", "kilometre", "kilometer"), 1000.0),
+}
+
+
+@dataclass(frozen=True)
+class _Axis:
+    """A vertical CRS's."""
+
+    metres: float
+    points_down: bool
+
+    @classmethod
+    def of(cls, reference: osr.SpatialReference | None) -> _Axis | None:
+        if reference is None or not reference.IsVertical():
+            return None
+        is_down = reference.GetAxisOrientation("VERT_CS", 0) == osr.OAO_Down
+        return cls(round(reference.GetTargetLinearUnits("VERT_CS"), 12), is_down)
+
+
+def z_factor(
+    given: float | None,
+    origin: RasterOrigin,
+    dataset: gdal.Dataset,
+    band: int,
+    space: Space,
+    monitor: Monitor,
+) -> float:
+    """Metres up in one unit of the band. `given` is the user's own Z factor."""
+    if given is not None and not 0 < abs(given) < math.inf:
+        raise InputError("The Z factor must not be 0. Leave it unset to use the DEM's own unit.")
+    in_file = _Axis.of(dataset.GetSpatialRef())
+    on_layer = _Axis.of(spatial_reference(origin.vertical_crs))
+    axis = on_layer or in_file
+    unit = dataset.GetRasterBand(band).GetUnitType().strip()
+    if given is not None:
+        factor, source = given, ""
+        if not 1e-4 <= abs(given) <= 1000:
+            monitor.warn(
+                f"A Z factor of {given:g} turns no usual unit into metres. A DEM in degrees needs "
+                "none, since its distances are measured on the ground."
+            )
+    elif origin.z_scale != 1:
+        factor, source = origin.z_scale, "scaled in the layer's Elevation properties"
+    elif axis and (axis != in_file or unit.lower() not in _METRES_IN):
+        factor, source = axis.metres, "in its vertical CRS's unit"
+    elif unit.lower() in _METRES_IN:
+        factor, source = _METRES_IN[unit.lower()], f"in {unit}"
+    else:
+        factor, source = 1.0, ""
+        if unit or (space.unit != 1 and not space.is_geographic):
+            monitor.warn(
+                "The DEM declares no known unit for its heights, so they are taken as metres. "
+                "If they are feet, set the Z factor to 0.3048."
+            )
+    if source and factor != 1:
+        monitor.info(f"The DEM's heights are {source}: Z factor {factor:.7g}.")
+    if origin.z_offset:
+        monitor.info(f"The layer's Elevation properties add {origin.z_offset:g} m to the heights.")
+    if axis and axis.points_down:
+        monitor.info("The DEM's vertical CRS gives depths, so larger values lie lower.")
+        return -abs(factor)
+    return factor

@@ -1,0 +1,88 @@
+"""Limits a result to the inside of some polygons."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import shapely
+
+from ...compute.arrays import Array, paired
+from ...compute.buffer.polygons import curves_of, polygon_parts
+from ...compute.buffer.seam import fold
+from ...compute.grid import Grid, Window
+from ...compute.wkb import Wkb
+from ...runtime.errors import InputError
+from ..crs import Space
+from ..reprojection import boxes_of, nearest_lap, paths_on
+from ..vector.geometry import to_shapely
+
+_BLOCK = 64
+
+
+class Mask:
+    """The union of polygons, which points of `space` are tested against. They are tested in the
+    mask's own CRS, where its edges are straight and no seam or pole tears it."""
+
+    def __init__(self, geometries: Wkb, own: Space, space: Space, wraps: bool) -> None:
+        self._own, self._space = own, space
+        self._is_reprojected = own.crs != space.crs
+        self._width = own.world_width if wraps or self._is_reprojected else 0
+        self._polygons, _ = polygon_parts(shapely.make_valid(to_shapely(geometries)))
+        if not len(self._polygons):
+            raise InputError(f"{own.owner} has no polygon with an area. Choose another mask.")
+        if self._width or self._is_reprojected:
+            own.checked(shapely.get_coordinates(self._polygons))
+        self._area, self._middle = shapely.union_all(self._polygons), 0.0
+        if self._width and own.frame.x_range:
+            self._area = fold(self._area, own.frame.x_range)
+            self._middle = sum(own.frame.x_range) / 2
+        shapely.prepare(self._area)
+
+    def boxes(self) -> Array:
+        """A row of xmin, ymin, xmax and ymax for each polygon, in the output's CRS."""
+        shells = curves_of(shapely.get_exterior_ring(self._polygons))
+        boxes = boxes_of(paths_on(self._space, shells, self._own))
+        if not np.isfinite(boxes).all():
+            raise InputError(
+                "Part of the mask has no place in the output's CRS. Give an extent, or clip the "
+                "mask to the area first."
+            )
+        if self._is_reprojected and self._space.is_geographic:
+            # A ring round a pole does not reach it, but what the ring holds does.
+            for y in (-self._space.world_width / 4, self._space.world_width / 4):
+                if self.holds(np.array([[0, y]]))[0]:
+                    boxes = np.vstack([boxes, [boxes[0, 0], y, boxes[0, 0], y]])
+        return boxes
+
+    def holds(self, points: Array) -> Array:
+        return np.asarray(shapely.intersects_xy(self._area, *self._on_own_map(points).T))
+
+    def applied(
+        self, grid: Grid, tiles: Iterable[tuple[Window, Array]]
+    ) -> Iterator[tuple[Window, Array]]:
+        """The tiles, with NaN where a cell's centre is outside."""
+        for window, values in tiles:
+            for block in window.tiles(_BLOCK, _BLOCK):
+                values[block.within(window)][~self._holds_cells(grid, block)] = np.nan
+            yield window, values
+
+    def _holds_cells(self, grid: Grid, block: Window) -> Array:
+        """A block lies inside its rim on any map. Where a seam or a pole tears the rim, a step
+        along it is long, and the margin makes the box too large to decide."""
+        x, y = np.broadcast_arrays(*grid.centres(*block.indexes()))
+        rim = np.column_stack([np.r_[a[0], a[:, -1], a[-1, ::-1], a[::-1, 0]] for a in (x, y)])
+        rim = self._on_own_map(rim)
+        margin = np.abs(np.diff(rim, axis=0)).max()
+        if np.isfinite(margin):
+            box = shapely.box(*(rim.min(axis=0) - margin), *(rim.max(axis=0) + margin))
+            if (is_inside := self._area.covers(box)) or not self._area.intersects(box):
+                return np.full(block.shape, is_inside)
+        return self.holds(paired(x, y)).reshape(block.shape)
+
+    def _on_own_map(self, points: Array) -> Array:
+        if self._is_reprojected and self._space.is_geographic:
+            # A grid that has grown to whole cells may pass a pole.
+            pole = self._space.world_width / 4
+            points = points.clip([-np.inf, -pole], [np.inf, pole])
+        return nearest_lap(self._own.reproject(points, self._space), self._middle, self._width)

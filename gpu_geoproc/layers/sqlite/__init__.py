@@ -1,0 +1,1 @@
+"""SQL statements and R-trees, for writing GeoPackages. It needs neither QGIS nor GDAL."""

@@ -1,0 +1,123 @@
+"""Packs an SQLite R*Tree from the bottom up, by sort-tile-recursive (Leutenegger et al., 1997).
+
+GDAL builds a GeoPackage's index one box at a time, which takes several times as long as writing
+the rows. The layout of the three tables is described at the top of SQLite's rtree.c.
+"""
+
+from __future__ import annotations
+
+import math
+import sqlite3
+from collections.abc import Callable
+from contextlib import closing
+from functools import cache
+
+import numpy as np
+
+from ...compute.arrays import Array, slices
+from . import sql
+
+_ROOT = 1
+_CELL = np.dtype([("id", ">i8"), ("box", ">f4", 4)])
+_ROWS_IN_CALL = 100_000
+
+
+@cache
+def _node_cells() -> int:
+    """For pages of 4 kB and more. 0 if this SQLite does not let its index tables be written."""
+    try:
+        with closing(sqlite3.connect(":memory:")) as database:
+            database.execute("CREATE VIRTUAL TABLE trial USING rtree(id, a, b, c, d)")
+            database.execute("UPDATE trial_node SET data = data")
+            (size,) = database.execute("SELECT length(data) FROM trial_node").fetchone()
+    except sqlite3.Error:
+        return 0
+    return int(size - 4) // _CELL.itemsize
+
+
+def is_available() -> bool:
+    return _node_cells() > 0
+
+
+class PackedTree:
+    """Fills an empty index. Boxes are packed `most_held` at a time, which bounds the memory.
+    `check` is called often, and may raise to cancel."""
+
+    def __init__(
+        self, database: sqlite3.Connection, name: str, most_held: int, check: Callable[[], None]
+    ) -> None:
+        self._check = check
+        self._database, self._name = database, name
+        self._most_held = max(most_held, 2 * _node_cells())
+        self._held: list[tuple[Array, Array]] = []
+        self._leaves: list[tuple[Array, Array]] = []
+        self._next_node = _ROOT + 1
+
+    def add(self, ids: Array, boxes: Array) -> None:
+        """`boxes` has the rows xmin, xmax, ymin and ymax, which are rounded outward."""
+        outward = np.array([-np.inf, np.inf] * 2, np.float32)[:, None]
+        self._held.append((ids, np.nextafter(boxes.clip(-3e38, 3e38).astype(np.float32), outward)))
+        if sum(len(held) for held, _ in self._held) >= self._most_held:
+            self._pack_held()
+
+    def finish(self) -> None:
+        # SQLite takes a root above a single leaf for damage once that leaf loses a row.
+        if not self._leaves and sum(len(ids) for ids, _ in self._held) <= _node_cells():
+            self._next_node = _ROOT
+            self._pack_held()
+            return
+        self._pack_held()
+        (ids, boxes), depth = _joined(self._leaves), 1
+        while len(ids) > _node_cells():
+            (ids, boxes), depth = (
+                self._pack(ids, boxes, ("parent", "nodeno", "parentnode")),
+                depth + 1,
+            )
+        self._next_node = _ROOT
+        self._pack(ids, boxes, ("parent", "nodeno", "parentnode"), depth)
+
+    def _pack_held(self) -> None:
+        if any(len(ids) for ids, _ in self._held):
+            self._leaves.append(self._pack(*_joined(self._held), ("rowid", "rowid", "nodeno")))
+        self._held = []
+
+    def _pack(
+        self, ids: Array, boxes: Array, links: tuple[str, str, str], depth: int = 0
+    ) -> tuple[Array, Array]:
+        """Writes one level, and gives its nodes and their boxes. `links` names the table that
+        leads from an id to its node, and the two columns. Only the root records a depth."""
+        most, order = _node_cells(), _tile_order(boxes)
+        self._check()
+        starts, boxes = np.arange(0, len(ids), most), boxes[:, order]
+        numbers = self._next_node + np.arange(len(starts))
+        self._next_node += len(starts)
+        cells = np.zeros(len(starts) * most, _CELL)
+        cells["id"][: len(ids)], cells["box"][: len(ids)] = ids[order], boxes.T
+        nodes = np.empty(len(starts), [("depth", ">u2"), ("count", ">u2"), ("cells", _CELL, most)])
+        nodes["depth"], nodes["count"] = depth, np.diff(starts, append=len(ids))
+        nodes["cells"] = cells.reshape(-1, most)
+        rows = {"nodeno": numbers.tolist(), "data": nodes.view(f"V{nodes.itemsize}").tolist()}
+        sql.insert(self._database, f"{self._name}_node", rows, "REPLACE")
+        self._check()
+        owners, (table, child, parent) = np.empty(len(ids), np.int64), links
+        owners[order] = numbers.repeat(most)[: len(ids)]
+        for part in slices(len(ids), _ROWS_IN_CALL):
+            self._check()
+            rows = {child: ids[part].tolist(), parent: owners[part].tolist()}
+            sql.insert(self._database, f"{self._name}_{table}", rows)
+        edges = zip((np.minimum, np.maximum) * 2, boxes, strict=True)
+        return numbers, np.stack([edge.reduceat(values, starts) for edge, values in edges])
+
+
+def _joined(parts: list[tuple[Array, Array]]) -> tuple[Array, Array]:
+    return np.concatenate([ids for ids, _ in parts]), np.hstack([boxes for _, boxes in parts])
+
+
+def _tile_order(boxes: Array) -> Array:
+    """By x into strips that each fill about the square root of the nodes, and then by y."""
+    order, y = np.argsort(boxes[0] / 2 + boxes[1] / 2), boxes[2] / 2 + boxes[3] / 2
+    strip = _node_cells() * math.ceil(math.sqrt(len(order) / _node_cells()))
+    for part in slices(len(order), strip):
+        members = order[part]
+        members[:] = members[np.argsort(y[members])]
+    return order

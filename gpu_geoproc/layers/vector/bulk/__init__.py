@@ -1,0 +1,1 @@
+"""Shortcuts that read and write plain files column by column."""

@@ -1,0 +1,182 @@
+"""Columns to and from Arrow's C data interface, which GDAL speaks. pyarrow would do this, but some
+QGIS installs lack it."""
+
+from __future__ import annotations
+
+import codecs
+import ctypes
+from collections.abc import Sequence
+from ctypes import POINTER, c_char_p, c_int64, c_void_p
+from typing import Any
+
+import numpy as np
+from osgeo import ogr
+from qgis.PyQt.QtCore import QDate
+
+from ....compute.arrays import Array
+from ....compute.wkb import Wkb
+from ..columns import nullable, nulls, objects
+
+_NUMBERS = {"i": "<i4", "l": "<i8", "g": "<f8", "tdD": "<i4"}
+_JULIAN_DAY_OF_1970 = 2440588
+_DAYS_OF_YEARS_1_TO_9999 = (-719_162, 2_932_896)
+_NULLABLE = 2
+
+
+class UnusualDataError(Exception):
+    """QGIS may read this layer or value otherwise."""
+
+
+class _Schema(ctypes.Structure):
+    pass
+
+
+class _Array(ctypes.Structure):
+    pass
+
+
+_Schema._fields_ = [
+    *((name, c_char_p) for name in ("format", "name", "metadata")),
+    *((name, c_int64) for name in ("flags", "n_children")),
+    ("children", POINTER(POINTER(_Schema))),
+    *((name, c_void_p) for name in ("dictionary", "release", "private_data")),
+]
+_Array._fields_ = [
+    *((name, c_int64) for name in ("length", "null_count", "offset", "n_buffers", "n_children")),
+    ("buffers", POINTER(c_void_p)),
+    ("children", POINTER(POINTER(_Array))),
+    *((name, c_void_p) for name in ("dictionary", "release", "private_data")),
+]
+
+
+def _releaser(kind: type[_Schema | _Array]) -> Any:
+    """Ours own nothing that Python does not, but must mark themselves released when asked."""
+    return ctypes.CFUNCTYPE(None, POINTER(kind))(lambda own: setattr(own[0], "release", None))
+
+
+_RELEASE_SCHEMA, _RELEASE_ARRAY = _releaser(_Schema), _releaser(_Array)
+
+
+def formats(schema: ogr.ArrowSchema) -> dict[str, str]:
+    """Each column's name and Arrow format, or none if names repeat. A coded column's format is
+    that of its codes."""
+    root = _Schema.from_address(schema._getPtr())
+    children = (root.children[i].contents for i in range(root.n_children))
+    found = {child.name.decode(errors="replace"): child.format.decode() for child in children}
+    return found if len(found) == root.n_children else {}
+
+
+def read_batch(batch: ogr.ArrowArray, kinds: dict[str, str]) -> dict[str, Any]:
+    """Copies of the columns. Binary ones are taken for geometry."""
+    root = _Array.from_address(batch._getPtr())
+    return {
+        name: _read(root.children[i].contents, kind) for i, (name, kind) in enumerate(kinds.items())
+    }
+
+
+def _read(array: _Array, kind: str) -> Array | Wkb:
+    start, stop = array.offset, array.offset + array.length
+
+    def buffer(number: int, dtype: str, count: int) -> Array:
+        size = count * np.dtype(dtype).itemsize
+        return np.frombuffer(
+            (ctypes.c_char * size).from_address(array.buffers[number]) if size else b"", dtype
+        )
+
+    def bits(number: int) -> Array:
+        return np.unpackbits(buffer(number, "u1", -(-stop // 8)), bitorder="little")[start:stop] > 0
+
+    is_null = ~bits(0) if array.null_count and array.buffers[0] else np.zeros(array.length, bool)
+    if kind == "b":
+        return nullable(bits(1), is_null)
+    if kind in _NUMBERS:
+        values = buffer(1, _NUMBERS[kind], stop)[start:].copy()
+        if kind == "tdD":
+            if (values.clip(*_DAYS_OF_YEARS_1_TO_9999) != values)[~is_null].any():
+                raise UnusualDataError
+            values = objects(
+                QDate.fromJulianDay(day + _JULIAN_DAY_OF_1970) for day in values.tolist()
+            )
+        return nullable(values, is_null)
+    offsets = buffer(1, "<i4" if kind.islower() else "<i8", stop + 1)[start:].astype(np.int64)
+    blobs = Wkb(offsets - offsets[0], buffer(2, "u1", offsets[-1])[offsets[0] :].copy())
+    if kind in "zZ":
+        return blobs
+    # Qt ends a text at a NUL, drops a byte order mark, and mends bad UTF-8 in its own way.
+    text = blobs.data.tobytes()
+    if b"\0" in text or codecs.BOM_UTF8 in text:
+        raise UnusualDataError
+    try:
+        return nullable(objects((blob or b"").decode() for blob in blobs.to_bytes()), is_null)
+    except UnicodeDecodeError:
+        raise UnusualDataError from None
+
+
+def write_batch(
+    layer: ogr.Layer, columns: Sequence[tuple[str, str, Array | Wkb]], options: list[str]
+) -> None:
+    """Appends (name, format, values) columns."""
+    count, length = len(columns), len(columns[0][2])
+    release_schema, release = (ctypes.cast(f, c_void_p) for f in (_RELEASE_SCHEMA, _RELEASE_ARRAY))
+    buffers = [_buffers(values, kind) for _, kind, values in columns]
+    schemas = [
+        _Schema(kind.encode(), name.encode(), None, _NULLABLE, release=release_schema)
+        for name, kind, _ in columns
+    ]
+    arrays = [
+        _Array(
+            length,
+            missing,
+            0,
+            len(own),
+            0,
+            (c_void_p * 3)(*(b.ctypes.data for b in own)),
+            release=release,
+        )
+        for missing, own in buffers
+    ]
+    schema, array = ogr.ArrowSchema(), ogr.ArrowArray()
+    root_schema, root = _Schema.from_address(schema._getPtr()), _Array.from_address(array._getPtr())
+    root_schema.format, root_schema.name, root_schema.n_children = b"+s", b"", count
+    root_schema.children = (POINTER(_Schema) * count)(*map(ctypes.pointer, schemas))
+    root.length, root.n_buffers, root.buffers, root.n_children = length, 1, (c_void_p * 1)(), count
+    root.children = (POINTER(_Array) * count)(*map(ctypes.pointer, arrays))
+    root_schema.release, root.release = release_schema, release
+    try:
+        layer.WriteArrowBatch(schema, array, options)
+    finally:
+        root_schema.release = root.release = None
+
+
+def _ragged(values: Wkb) -> list[Array]:
+    if values.offsets[-1] >= 2**31:
+        raise RuntimeError("a batch of rows takes over 2 GB")
+    return [values.offsets.astype("<i4"), values.data]
+
+
+def _buffers(values: Array | Wkb, kind: str) -> tuple[int, list[Array]]:
+    """The count of NULLs, and the validity bits followed by the data."""
+    if isinstance(values, Wkb):
+        is_null, data = values.sizes == 0, _ragged(values)
+    elif kind == "u":
+        texts = Wkb.from_bytes(
+            None if text is None else str(text).encode() for text in values.tolist()
+        )
+        is_null, data = nulls(values), _ragged(texts)
+    else:
+        if kind == "tdD":
+            days = (d.toJulianDay() - _JULIAN_DAY_OF_1970 if d else None for d in values.tolist())
+            values = objects(days)
+        is_null = nulls(values)
+        filled = (
+            np.where(is_null, 0, np.ma.getdata(values)) if is_null.any() else np.ma.getdata(values)
+        )
+        data = [
+            np.packbits(filled.astype(bool), bitorder="little")
+            if kind == "b"
+            else filled.astype(_NUMBERS[kind])
+        ]
+    return int(is_null.sum()), [
+        np.packbits(~is_null, bitorder="little"),
+        *map(np.ascontiguousarray, data),
+    ]

@@ -1,0 +1,123 @@
+"""Writes a file column by column through GDAL, laid out as QGIS's writer would lay it out."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from osgeo import gdal, ogr
+from qgis.core import QgsField
+
+from ....compute.arrays import Array
+from ....compute.wkb import MULTIPOLYGON, POINT, Wkb
+from ...crs import spatial_reference
+from ..columns import BOOLEAN, DATE, INTEGER, LONG, REAL, TEXT
+from ..schema import Schema
+from . import arrow
+
+FORMATS = ("GPKG", "ESRI Shapefile", "FlatGeobuf", "CSV", "Parquet")
+_TYPES = {
+    INTEGER: ("i", ogr.OFTInteger),
+    LONG: ("l", ogr.OFTInteger64),
+    REAL: ("g", ogr.OFTReal),
+    BOOLEAN: ("b", ogr.OFTInteger),
+    TEXT: ("u", ogr.OFTString),
+    DATE: ("tdD", ogr.OFTDate),
+}
+_WIDEST = {INTEGER: 10, LONG: 20, BOOLEAN: 1}
+_WIDEST_SHAPEFILE_TEXT = 254
+
+
+def can_write(schema: Schema, driver: str) -> bool:
+    names = {name.lower() for name in schema.fields.names()}
+    # GDAL matches a batch's columns by name, in any case.
+    has_clear_names = len(names) == len(schema.fields) and "" not in names
+    if driver != "GPKG":
+        has_clear_names &= bool(names) and "geometry" not in names
+    is_plain = POINT <= schema.type_code % 1000 <= MULTIPOLYGON or not schema.has_geometry
+    return (
+        driver in FORMATS
+        and has_clear_names
+        and is_plain
+        and all(f.type() in _TYPES and f.typeName().lower() != "json" for f in schema.fields)
+    )
+
+
+def create_layer(
+    path: Path, driver: str, name: str, schema: Schema, options: list[str]
+) -> tuple[gdal.Dataset, ogr.Layer]:
+    dataset = gdal.GetDriverByName(driver).Create(str(path), 0, 0, 0, gdal.GDT_Unknown)
+    dimensions, flat = divmod(schema.type_code, 1000)
+    kind = ogr.GT_SetModifier(flat, dimensions & 1, dimensions >> 1)
+    reference = spatial_reference(schema.crs) if schema.has_geometry else None
+    layer = dataset.CreateLayer(name, reference, kind, options)
+    for field in schema.fields:
+        if driver != "GPKG" or field.name().lower() != schema.key_column.lower():
+            layer.CreateField(_definition(field, driver))
+    return dataset, layer
+
+
+def _definition(field: QgsField, driver: str) -> ogr.FieldDefn:
+    kind, width, precision = field.type(), max(field.length(), 0), max(field.precision(), 0)
+    definition = ogr.FieldDefn(field.name(), _TYPES[kind][1])
+    widest = _WIDEST.get(kind, _WIDEST_SHAPEFILE_TEXT * (kind == TEXT and "Shapefile" in driver))
+    if widest:
+        definition.SetWidth(width if 0 < width <= widest else widest)
+    elif kind != DATE:
+        definition.SetWidth(width + (precision > 0))
+        definition.SetPrecision(precision * (kind == REAL))
+    if kind == BOOLEAN:
+        definition.SetSubType(ogr.OFSTBoolean)
+    if field.alias():
+        definition.SetAlternativeName(field.alias())
+    if field.comment():
+        definition.SetComment(field.comment())
+    return definition
+
+
+class ArrowWriter:
+    def __init__(self, path: Path, driver: str, schema: Schema, options: list[str]) -> None:
+        self._dataset, self._layer = create_layer(path, driver, path.stem, schema, options)
+        # A format may have shortened the names.
+        self._columns = [
+            (made.name, _TYPES[field.type()][0])
+            for made, field in zip(self._layer.schema, schema.fields, strict=True)
+        ]
+        self._driver, self._schema = driver, schema
+        self._geometry = self._layer.GetGeometryColumn() or schema.geometry_column
+        self._holds_geometry = self._layer.GetLayerDefn().GetGeomFieldCount() > 0
+
+    def write(self, geometries: Wkb | None, columns: Sequence[Array]) -> None:
+        batch: list[tuple[str, str, Array | Wkb]] = [
+            (*described, column) for described, column in zip(self._columns, columns, strict=True)
+        ]
+        if geometries is not None and self._holds_geometry:
+            batch.append((self._geometry, "z", geometries))
+        # Without FID=, GDAL would take a column named OGC_FID for the row numbers.
+        options = ["FID=\t", f"GEOMETRY_NAME={self._geometry}"]
+        if self._driver == "Parquet":
+            self._write_copy(batch, options)
+        else:
+            arrow.write_batch(self._layer, batch, options)
+
+    def _write_copy(self, batch: list[tuple[str, str, Array | Wkb]], options: list[str]) -> None:
+        """Parquet's driver takes the buffers over, so it is given GDAL's own and not Python's."""
+        # GDAL 3.11 merged the two drivers.
+        driver = (
+            "MEM" if gdal.GetDriverByName("MEM").GetMetadataItem(gdal.DCAP_VECTOR) else "Memory"
+        )
+        dataset, copy = create_layer(Path(), driver, "batch", self._schema, [])
+        with dataset:
+            if self._holds_geometry:
+                named = ogr.GeomFieldDefn(self._geometry)
+                copy.AlterGeomFieldDefn(0, named, ogr.ALTER_GEOM_FIELD_DEFN_NAME_FLAG)
+            arrow.write_batch(copy, batch, options)
+            stream = copy.GetArrowStream(["INCLUDE_FID=NO"])
+            for part in iter(stream.GetNextRecordBatch, None):
+                self._layer.WriteArrowBatch(stream.GetSchema(), part)
+
+    def finish(self) -> None:
+        self._dataset.FlushCache()
+
+    def close(self) -> None:
+        self._dataset.Close()

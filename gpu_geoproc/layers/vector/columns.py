@@ -1,0 +1,167 @@
+"""Attribute columns. One is a plain or masked numeric array, or an object array with None for
+NULL; `tolist` gives Python values from all three."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from qgis.core import QgsField, QgsFields
+from qgis.PyQt.QtCore import QMetaType
+
+from ...compute.arrays import Array
+from ...compute.wkb import Wkb
+from ...runtime.errors import InputError
+
+REAL, INTEGER, LONG = QMetaType.Type.Double, QMetaType.Type.Int, QMetaType.Type.LongLong
+TEXT, BOOLEAN, DATE = QMetaType.Type.QString, QMetaType.Type.Bool, QMetaType.Type.QDate
+
+_NULL = np.array(None)
+_WITH_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
+_MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_GROUPED = re.compile(r"[+-]?\d{1,3}([,. '\u00a0\u202f]\d{3})+([.,]\d+)?")
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Consecutive features."""
+
+    ids: Array
+    geometries: Wkb
+    """From a `VectorInput` they are normalised, and ready to compute on."""
+    columns: list[Array]
+    settings: dict[str, Array] = field(default_factory=dict)
+    """The values of data-defined parameters."""
+    originals: Wkb | None = None
+    """The geometries as the layer has them, if normalising changed any."""
+
+    @property
+    def as_stored(self) -> Wkb:
+        """For an output that repeats the input's geometry, arcs and all."""
+        return self.geometries if self.originals is None else self.originals
+
+    def with_geometries(self, geometries: Wkb) -> Batch:
+        return Batch(self.ids, geometries, self.columns, self.settings)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, rows: Array | slice) -> Batch:
+        settings = {name: values[rows] for name, values in self.settings.items()}
+        originals = None if self.originals is None else self.originals[rows]
+        columns = [column[rows] for column in self.columns]
+        return Batch(self.ids[rows], self.geometries[rows], columns, settings, originals)
+
+    @classmethod
+    def join(cls, parts: Sequence[Batch]) -> Batch:
+        has_changed = any(part.originals is not None for part in parts)
+        return cls(
+            join_columns([part.ids for part in parts]),
+            Wkb.join([part.geometries for part in parts]),
+            [
+                join_columns(column)
+                for column in zip(*(part.columns for part in parts), strict=True)
+            ],
+            {
+                name: join_columns([part.settings[name] for part in parts])
+                for name in parts[0].settings
+            },
+            Wkb.join([part.as_stored for part in parts]) if has_changed else None,
+        )
+
+
+def objects(values: Iterable[object]) -> Array:
+    """Unlike np.array, this keeps a list-valued attribute as one cell."""
+    return np.fromiter(values, object)
+
+
+def join_columns(parts: Sequence[Array]) -> Array:
+    if len(parts) == 1:
+        return parts[0]
+    return (
+        np.ma.concatenate(parts) if any(map(np.ma.isMaskedArray, parts)) else np.concatenate(parts)
+    )
+
+
+def nullable(values: Array, is_null: Array | None = None) -> Array:
+    """By default, NULL for NaN."""
+    is_null = np.isnan(values) if is_null is None else is_null
+    if not is_null.any():
+        return values
+    return (
+        np.where(is_null, _NULL, values)
+        if values.dtype == object
+        else np.ma.array(values, mask=is_null)
+    )
+
+
+def nulls(column: Array) -> Array:
+    return np.equal(column, _NULL) if column.dtype == object else np.ma.getmaskarray(column)
+
+
+def to_numbers(column: Array, what: str) -> tuple[Array, list[str]]:
+    """float64, NaN for NULL and blanks; and the texts that are not numbers, which are NaN too."""
+    if column.dtype != object:
+        return np.ma.filled(column.astype(np.float64), np.nan), []
+    try:
+        return column.astype(np.float64), []
+    except (TypeError, ValueError):
+        texts = [
+            "" if value is None else str(value).strip().replace("\u2212", "-") for value in column
+        ]
+    texts = _without_decimal_commas(texts, what)
+    numbers, rejected = np.full(len(texts), np.nan), []
+    for row, text in enumerate(texts):
+        try:
+            numbers[row] = float(text or "nan")
+        except ValueError:
+            if _GROUPED.fullmatch(text):
+                raise _ambiguous(text, what) from None
+            rejected.append(text)
+    return numbers, rejected
+
+
+def _without_decimal_commas(texts: list[str], what: str) -> list[str]:
+    commas = [text for text in texts if _WITH_COMMA.fullmatch(text)]
+    if not commas:
+        return texts
+    if all(map(_MAYBE_THOUSANDS.fullmatch, commas)) or any(re.search(r"\d\.\d", t) for t in texts):
+        raise _ambiguous(commas[0], what)
+    return [text.replace(",", ".") if _WITH_COMMA.fullmatch(text) else text for text in texts]
+
+
+def _ambiguous(text: str, what: str) -> InputError:
+    return InputError(
+        f"{what} holds the text '{text}', where a separator may mark thousands or decimals. "
+        "Convert the field to numbers first, for example with Refactor fields."
+    )
+
+
+def renamed(original: QgsField, name: str) -> QgsField:
+    """A field of the same type, without the original's alias and constraints."""
+    return QgsField(
+        name,
+        original.type(),
+        original.typeName(),
+        original.length(),
+        original.precision(),
+        "",
+        original.subType(),
+    )
+
+
+def unique_fields(*fields: QgsField) -> QgsFields:
+    """Later fields whose names are taken, in any case, get a suffix as in QGIS: _2, _3 and so
+    on."""
+    result, taken = QgsFields(), set()
+    last_suffix: dict[str, int] = {}
+    for original in fields:
+        name = base = original.name()
+        while name.lower() in taken:
+            last_suffix[base] = last_suffix.get(base, 1) + 1
+            name = f"{base}_{last_suffix[base]}"
+        taken.add(name.lower())
+        result.append(original if name == base else renamed(original, name))
+    return result

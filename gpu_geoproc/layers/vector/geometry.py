@@ -1,0 +1,222 @@
+"""From normalised WKB to what the tools compute on: points, vertices, paths and areas. Plain
+points never need Shapely."""
+
+from __future__ import annotations
+
+import numpy as np
+from qgis.core import Qgis, QgsGeometry
+
+from ...compute.arrays import Array, offsets_of, owners_of
+from ...compute.geodesy import Metric
+from ...compute.geodesy.curves import Curves
+from ...compute.wkb import MULTIPOINT, MULTIPOLYGON, POINT, Wkb
+from ...runtime.errors import InputError
+from ..crs import Space
+from ..reprojection import paths_on
+from .columns import Batch, nullable, nulls
+from .schema import Schema
+
+
+def to_qgis(blob: bytes | None) -> QgsGeometry:
+    shape = QgsGeometry()
+    shape.fromWkb(blob or b"")
+    return shape
+
+
+def to_shapely(geometries: Wkb) -> Array:
+    """None for a geometry so broken that GEOS cannot hold it."""
+    return _parsed(np.array(geometries.to_bytes(), object))
+
+
+def _parsed(blobs: Array) -> Array:
+    import shapely
+
+    with np.errstate(invalid="ignore"):
+        return np.asarray(shapely.from_wkb(blobs, on_invalid="ignore"))
+
+
+def conformed(geometries: Wkb, schema: Schema) -> Wkb:
+    """Rows of another type become the layer's, as in QGIS: a Shapefile's polygons multipolygons,
+    say. One that would have to be split stays as it is."""
+    wanted, codes = schema.type_code, geometries.codes()
+    rows = np.flatnonzero((codes != wanted) & (codes > 0))
+    if not len(rows) or not wanted % 1000:
+        return geometries
+    is_multi = MULTIPOINT <= wanted % 1000 <= MULTIPOLYGON
+    if is_multi and (codes[rows] + (MULTIPOINT - POINT) == wanted).all():
+        return geometries.as_multi(rows)
+    blobs = geometries.to_bytes()
+    for row in rows:
+        if len(fitted := to_qgis(blobs[row]).coerceToType(Qgis.WkbType(wanted))) == 1:
+            blobs[row] = fitted[0].asWkb().data()
+    return Wkb.from_bytes(blobs)
+
+
+def boxes(geometries: Wkb) -> Array:
+    """The rows xmin, xmax, ymin and ymax; NaN where a geometry is empty."""
+    if (found := geometries.boxes()) is not None:
+        return found
+    import shapely
+
+    blobs, is_simple = np.array(geometries.to_bytes(), object), geometries.types() <= MULTIPOLYGON
+    shapes = _parsed(nullable(blobs, ~is_simple))
+    found = shapely.bounds(shapes).T[[0, 2, 1, 3]]
+    for row in np.flatnonzero(nulls(shapes) & (geometries.sizes > 0)):
+        if not (shape := to_qgis(blobs[row])).isEmpty():
+            box = shape.boundingBox()
+            found[:, row] = box.xMinimum(), box.xMaximum(), box.yMinimum(), box.yMaximum()
+    return found
+
+
+def single_points(geometries: Wkb, ids: Array, title: str) -> Array:
+    """x, y and z; NaN where a row has no location."""
+    xyz, is_other = geometries.points()
+    if is_other.any():
+        raise InputError(
+            f"{title}: feature {ids[is_other][0]} is not a single point. Use Multipart to "
+            "singleparts for multipoints, or Centroids for lines and polygons."
+        )
+    xyz[~(np.isfinite(xyz[:, 0]) & np.isfinite(xyz[:, 1]))] = np.nan
+    return xyz
+
+
+def centroids(geometries: Wkb, world_width: float = 0) -> Array:
+    """With the width of a map that wraps, a feature that its seam cuts is first put together."""
+    xyz, is_other = geometries.points()
+    if is_other.any():
+        import shapely
+
+        shapes = to_shapely(geometries[np.flatnonzero(is_other)])
+        if world_width:
+            west, _, east, _ = shapely.bounds(shapes).T
+            for row in np.flatnonzero(east - west > world_width / 2):
+                shapes[row] = _put_together(shapes[row : row + 1], world_width)
+        xyz[is_other, :2] = shapely.bounds(shapely.centroid(shapes))[:, :2]
+    return xyz[:, :2]
+
+
+def _put_together(shape: Array, world_width: float) -> object:
+    """Each part moves by whole worlds to lie nearest to the largest."""
+    import shapely
+    from shapely.affinity import translate
+
+    from ...compute.buffer.polygons import simple_parts
+
+    parts, _ = simple_parts(shape)
+    x = shapely.get_x(shapely.centroid(parts))
+    shifts = world_width * np.rint((x[shapely.length(parts).argmax()] - x) / world_width)
+    return shapely.GeometryCollection(list(map(translate, parts, shifts)))
+
+
+def vertices(batch: Batch) -> tuple[Array, Array]:
+    """x, y and z of every vertex, and its row. A ring's closing vertex is not counted twice."""
+    geometries, stored = batch.geometries, batch.as_stored
+    xyz, is_other = geometries.points()
+    rows = np.arange(len(xyz))
+    if is_other.any():
+        import shapely
+
+        # An arc's vertices are its three points, not the many that would draw it, and a surface's
+        # are those of its faces.
+        is_curved = (stored.types() > MULTIPOLYGON) & is_other
+        lines, line_rows = _paths(to_shapely(geometries[np.flatnonzero(is_other & ~is_curved)]))
+        found, line = shapely.get_coordinates(lines, include_z=True, return_index=True)
+        is_last = np.append(np.diff(line) != 0, True)[: len(line)]
+        keep = ~(is_last & shapely.is_closed(lines)[line])
+        parts = [
+            (xyz, rows),
+            (found[keep], np.flatnonzero(is_other & ~is_curved)[line_rows[line[keep]]]),
+        ]
+        curved = np.flatnonzero(is_curved)
+        for row, blob in zip(curved, stored[curved].to_bytes(), strict=True):
+            shape = to_qgis(blob)  # Its iterator does not keep it alive.
+            spots = ((v.x(), v.y(), v.z() if v.is3D() else None) for v in shape.vertices())
+            corners = list(dict.fromkeys(spots))
+            parts.append((np.array(corners, float).reshape(-1, 3), np.full(len(corners), row)))
+        xyz, rows = (np.concatenate(column) for column in zip(*parts, strict=True))
+    placed = np.isfinite(xyz[:, 0]) & np.isfinite(xyz[:, 1])
+    return (xyz, rows) if placed.all() else (xyz[placed], rows[placed])
+
+
+def _paths(shapes: Array) -> tuple[Array, Array]:
+    """Every point, line and ring, and its row."""
+    import shapely
+
+    from ...compute.buffer.polygons import simple_parts
+
+    parts, rows = simple_parts(shapes)
+    is_polygon = shapely.get_dimensions(parts) == 2
+    rings, polygon = shapely.get_rings(parts[is_polygon], return_index=True)
+    return np.append(parts[~is_polygon], rings), np.append(
+        rows[~is_polygon], rows[is_polygon][polygon]
+    )
+
+
+def _paths_on(space: Space, paths: Array, source: Space) -> Curves:
+    import shapely
+
+    return paths_on(space, Curves(*shapely.get_coordinates(paths, return_index=True)), source)
+
+
+def segments(geometries: Wkb, source: Space, space: Space) -> Array:
+    """The edges of the lines and polygons of `source`, in `space`, as (n, 2, 2)."""
+    paths = _paths_on(space, _paths(to_shapely(geometries))[0], source)
+    return paths.points[paths.edges[:, None] + [0, 1]]
+
+
+def spaced_points(
+    geometries: Wkb, source: Space, space: Space, spacing: float
+) -> tuple[Array, Array]:
+    """In `space`: points as they are, and along each line its ends and a point every `spacing`
+    metres; with their rows."""
+    xyz, is_other = geometries.points()
+    if not is_other.any():
+        rows = np.flatnonzero(~np.isnan(xyz[:, 0]))
+        return space.reproject(xyz[rows, :2], source), rows
+    import shapely
+
+    paths, rows = _paths(to_shapely(geometries))
+    traced = _paths_on(space, paths, source)
+    points, path = traced.points, traced.owners
+    metric = Metric("geodesic" if space.is_curved else "planar", space.ellipsoid)
+    located = space.frame.to_lonlat(points) if space.is_curved else points * space.unit
+    steps = np.nan_to_num(metric.distance(*located[:-1].T, *located[1:].T))
+    # A gap between paths keeps the interpolation within each.
+    along = np.append(0, np.cumsum(np.where(np.diff(path) == 0, steps, 1.0)))
+    ends = offsets_of(np.bincount(path))
+    first, last = along[ends[:-1]], along[ends[1:] - 1]
+    counts = np.ceil((last - first) / spacing - 1e-6).astype(np.int64) + 1
+    counts -= shapely.is_closed(paths) & (counts > 1)
+    if counts.sum() > 2**24:
+        raise InputError(f"This spacing gives {counts.sum():,} observers. Give a larger one.")
+    path = owners_of(counts)
+    at = np.minimum(
+        first[path] + (np.arange(len(path)) - offsets_of(counts)[path]) * spacing, last[path]
+    )
+    spaced = np.column_stack([np.interp(at, along, axis) for axis in points.T])
+    order = np.argsort(rows[path], kind="stable")
+    return spaced[order], rows[path][order]
+
+
+def from_shapely(shapes: Array) -> Wkb:
+    from ...compute.buffer.polygons import to_multipolygon_wkb
+
+    return to_multipolygon_wkb(shapes)
+
+
+def byte_size(shapes: Array) -> int:
+    import shapely
+
+    return 16 * int(shapely.get_num_coordinates(shapes).sum())
+
+
+def separated(batch: Batch) -> Batch:
+    """A row for each part. A row without parts stays."""
+    import shapely
+
+    shapes = to_shapely(batch.geometries)
+    counts = shapely.get_num_geometries(shapes)
+    rows = owners_of(np.maximum(counts, 1))
+    parts = shapes[rows]
+    parts[counts[rows] > 0] = shapely.get_parts(shapes[counts > 0])
+    return Batch(batch.ids[rows], from_shapely(parts), [column[rows] for column in batch.columns])

@@ -1,0 +1,85 @@
+"""The door for geometry: every type that QGIS holds becomes one that GEOS and the kernels take."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from qgis.core import Qgis, QgsAbstractGeometry, QgsWkbTypes
+
+from ...compute.arrays import Array
+from ...compute.wkb import MULTIPOLYGON, Wkb
+from . import surfaces
+from .columns import nulls
+from .geometry import to_qgis, to_shapely
+
+
+@dataclass(frozen=True)
+class Normalised:
+    geometries: Wkb
+    """Points, lines, polygons and collections of them, all of which GEOS can read. It is the very
+    column that was given, if no row had to change."""
+    is_empty: Array
+    """The rows that have no geometry, or an empty one."""
+    faults: dict[int, str]
+    """What is wrong with each invalid row."""
+    collapsed: int = 0
+    """How many of the invalid rows have nothing left that can be used."""
+
+
+def normalised(geometries: Wkb) -> Normalised:
+    """Plain points never need Shapely."""
+    records = geometries.plain_points
+    if records is not None and np.isfinite(records["x"]).all() and np.isfinite(records["y"]).all():
+        return Normalised(geometries, np.zeros(len(records), bool), {})
+    geometries = _straightened(geometries)
+    xyz, is_other = geometries.points()
+    is_empty = np.isnan(xyz[:, 0]) & np.isnan(xyz[:, 1]) & ~is_other
+    is_lost = ~(np.isfinite(xyz[:, 0]) & np.isfinite(xyz[:, 1])) & ~is_empty & ~is_other
+    faults = dict.fromkeys(np.flatnonzero(is_lost).tolist(), "a coordinate is not a finite number")
+    if not is_other.any():
+        return Normalised(geometries, is_empty, faults)
+    import shapely
+
+    shapes = to_shapely(geometries)
+    is_empty |= shapely.is_empty(shapes)
+    solids = []
+    for row in np.flatnonzero(is_other & ~shapely.is_valid(shapes)).tolist():
+        if surfaces.is_made_of_faces(shapes[row]):
+            solids.append(row)
+        else:
+            reason = shapely.is_valid_reason(shapes[row])
+            faults[row] = reason or "a ring or line has too few points"
+    unreadable = np.flatnonzero(is_other & nulls(shapes))
+    if not len(unreadable) and not solids:
+        return Normalised(geometries, is_empty, faults)
+    blobs, collapsed = geometries.to_bytes(), 0
+    for row in solids:
+        blobs[row] = surfaces.footprint(blobs[row])
+    for row in unreadable.tolist():
+        mended = to_qgis(blobs[row]).makeValid()
+        blobs[row] = mended.asWkb().data()
+        collapsed += mended.isEmpty()
+    return Normalised(Wkb.from_bytes(blobs), is_empty, faults, collapsed)
+
+
+def _straightened(geometries: Wkb) -> Wkb:
+    rows = np.flatnonzero(geometries.types() > MULTIPOLYGON)
+    if not len(rows):
+        return geometries
+    blobs = geometries.to_bytes()
+    for row in rows:
+        shape = to_qgis(blobs[row])  # It owns what constGet gives.
+        blobs[row] = None if shape.isNull() else _linear(shape.constGet())
+    return Wkb.from_bytes(blobs)
+
+
+def _linear(shape: QgsAbstractGeometry) -> bytes:
+    """Arcs become segments as in QGIS's own GEOS calls, and a surface the ground that it covers."""
+    kind = QgsWkbTypes.flatType(shape.wkbType())
+    if kind == Qgis.WkbType.GeometryCollection:
+        parts = [_linear(shape.geometryN(n)) for n in range(shape.numGeometries())]
+        return b"".join([shape.asWkb().data()[:9], *parts])
+    if int(kind) in surfaces.TYPES:
+        return surfaces.footprint(shape.asWkb().data())
+    return bytes(shape.segmentize().asWkb().data())

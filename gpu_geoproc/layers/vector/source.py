@@ -1,0 +1,323 @@
+"""A Processing feature source as batches of arrays."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+
+import numpy as np
+from qgis.core import (
+    Qgis,
+    QgsExpression,
+    QgsExpressionContext,
+    QgsFeatureRequest,
+    QgsField,
+    QgsFields,
+    QgsProcessingFeatureSource,
+    QgsProperty,
+    QgsVectorLayer,
+    QgsWkbTypes,
+)
+
+from ...compute.arrays import Array
+from ...runtime.errors import InputError
+from ...runtime.job import Job
+from ..crs import Space
+from ..gdal_errors import gdal_warnings, reading
+from ..missing_codes import likely_code
+from ..origin import Origin
+from .bulk.reader import read_columns
+from .columns import INTEGER, LONG, Batch, join_columns, nulls, to_numbers
+from .feature_read import read_features
+from .normalise import normalised
+from .schema import Schema
+
+_POINTS_IN_BATCH = 65_536
+_SHAPES_IN_BATCH, _SHAPE_BYTES_IN_BATCH = (1024, 4096), 3 << 20
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A number for each feature: `value`, or what `formula` gives where that is not NULL."""
+
+    title: str
+    value: float
+    formula: QgsProperty | None = None
+
+
+class VectorInput:
+    def __init__(
+        self,
+        source: QgsProcessingFeatureSource,
+        origin: Origin,
+        space: Space,
+        expressions: Callable[[], QgsExpressionContext],
+        job: Job,
+    ) -> None:
+        self.origin, self.space, self.title = origin, space, space.owner
+        self.fields, self.wkb_type = source.fields(), source.wkbType()
+        self.count = max(0, source.featureCount())
+        """May be an estimate."""
+        self._invalid_policy = source.invalidGeometryCheck()
+        self._source, self._expressions, self._job = source, cache(expressions), job
+        self._way_read = ""
+        self._notes: Counter[str] = Counter()
+        if self.kind == Qgis.GeometryType.Null:
+            raise InputError(
+                f"{self.title} has no geometry. If it is a table of coordinates, use Create points "
+                "layer from table first. If it is delimited text, check its coordinate fields and "
+                "decimal mark."
+            )
+
+    @property
+    def kind(self) -> Qgis.GeometryType:
+        return QgsWkbTypes.geometryType(self.wkb_type)
+
+    @property
+    def has_z(self) -> bool:
+        return bool(QgsWkbTypes.hasZ(self.wkb_type))
+
+    def require_kind(self, kinds: Sequence[Qgis.GeometryType], advice: str) -> None:
+        if self.kind not in (*kinds, Qgis.GeometryType.Unknown):
+            found = QgsWkbTypes.geometryDisplayString(self.kind).lower()
+            raise InputError(f"{self.title} holds {found}s. {advice}.")
+
+    def accept_invalid(self) -> None:
+        """Processing's default is to stop at invalid geometry, which QGIS's buffers ignore."""
+        stops = self._invalid_policy == Qgis.InvalidGeometryCheck.AbortOnInvalid
+        if stops and not self.origin.has_own_check:
+            self._invalid_policy = Qgis.InvalidGeometryCheck.NoCheck
+
+    def field(self, name: str) -> QgsField:
+        """With no name, a field for the feature ids."""
+        if not name:
+            return QgsField("id", LONG)
+        index = self.fields.lookupField(name)
+        if index < 0:
+            known = ", ".join(self.fields.names()[:30]) or "none"
+            raise InputError(f"{self.title} has no field '{name}'. Its fields are: {known}.")
+        return self.fields[index]
+
+    def numbers(self, column: Array, name: str) -> Array:
+        """NaN for NULL, for infinity and for text that is no number, which is reported."""
+        what = f"The field '{name}'"
+        numbers, rejected = to_numbers(column, what)
+        if rejected:
+            self._job.monitor.warn(
+                f"{what} has {len(rejected):,} text value(s) that are not numbers, such as "
+                f"'{rejected[0]}'."
+            )
+        numbers = np.where(np.isfinite(numbers), numbers, np.nan)
+        self.check_for_codes(numbers, what)
+        return numbers
+
+    def check_for_codes(self, numbers: Array, what: str) -> None:
+        if code := likely_code(numbers, np.fmin.reduce(numbers, initial=0)):
+            self._job.monitor.warn(
+                f"{what} holds {code:g} in {np.count_nonzero(numbers == code):,} place(s), and "
+                "that is taken as a number. If it means no data, filter those features out."
+            )
+
+    def schema_with(
+        self, fields: QgsFields, wkb_type: Qgis.WkbType | None = None, *, repeats_rows: bool = False
+    ) -> Schema:
+        """For an output whose rows are this layer's."""
+        return Schema(
+            fields,
+            self.wkb_type if wkb_type is None else wkb_type,
+            self.space.crs,
+            self._keeps_keys(repeats_rows),
+        )
+
+    @property
+    def _has_own_fid(self) -> bool:
+        return self.origin.key is not None and self.origin.key.lower() == "fid"
+
+    def _keeps_keys(self, repeats_rows: bool) -> bool | None:
+        if self.fields.lookupField("fid") < 0:
+            return True
+        if repeats_rows:
+            return None if self._has_own_fid else False
+        if self._has_own_fid and self.origin.has_sound_keys:
+            return True
+        if self.field("fid").type() not in (INTEGER, LONG):
+            return False
+        keys, has_nulls = self._fids
+        is_complete = self._has_own_fid or not has_nulls
+        return is_complete and keys.min(initial=0) >= 0 and len(np.unique(keys)) == len(keys)
+
+    @cached_property
+    def _fids(self) -> tuple[Array, bool]:
+        """The values of the whole-number field `fid`, and whether any is NULL."""
+        parts = [np.zeros(0, np.int64)]
+        parts += [batch.columns[0] for batch in self._checked_batches([self.field("fid")], {})]
+        column = join_columns(parts)
+        return np.asarray(column[~nulls(column)], np.int64), bool(nulls(column).any())
+
+    def _with_new_keys(self, batches: Iterator[Batch], names: Sequence[str]) -> Iterator[Batch]:
+        """Features that are not saved yet have no key. They are numbered after all the others."""
+        last = int(self._fids[0].max(initial=0))
+        for batch in batches:
+            keys = batch.columns[names.index(str(self.origin.key))]
+            unset = np.flatnonzero(nulls(keys))
+            keys[unset] = list(range(last + 1, last + 1 + len(unset)))
+            last += len(unset)
+            yield batch
+
+    def read(
+        self, names: Sequence[str] = (), settings: Mapping[str, Setting] | None = None
+    ) -> Batch:
+        """Every feature; there must be one."""
+        batches = []
+        for batch in self.batches(names, settings):
+            batches.append(batch)
+            self._job.progress(sum(map(len, batches)) / max(self.count, 1))
+        if not sum(map(len, batches)):
+            raise InputError(
+                f"{self.title} has no features. Check its filter or selection, or choose another "
+                "layer."
+            )
+        with self._job.timing("reading"):
+            return Batch.join(batches)
+
+    def batches(
+        self, names: Sequence[str] = (), settings: Mapping[str, Setting] | None = None
+    ) -> Iterator[Batch]:
+        """Features with the named columns and normalised geometry, under the user's choice for
+        invalid geometry."""
+        settings = settings or {}
+        formulas = {key: setting.formula for key, setting in settings.items() if setting.formula}
+        by_field = {
+            key: f.field()
+            for key, f in formulas.items()
+            if f.propertyType() == Qgis.PropertyType.Field
+        }
+        expressions = {key: formula for key, formula in formulas.items() if key not in by_field}
+        known = {field.name(): field for field in self.fields}
+        wanted = [known[n] if n in known else self.field(n) for n in (*names, *by_field.values())]
+        raw, found = self._checked_batches(wanted, expressions), 0
+        if self._has_own_fid and self.origin.key in self.origin.placeholders.keys() & set(names):
+            raw = self._with_new_keys(raw, names)
+        for batch in raw:
+            with self._job.timing("reading"):
+                found += len(batch)
+                given = batch.settings | dict(
+                    zip(by_field, batch.columns[len(names) :], strict=True)
+                )
+                values = {
+                    key: self._resolve(setting, given.get(key), len(batch))
+                    for key, setting in settings.items()
+                }
+                screened = self._screened(
+                    replace(batch, columns=batch.columns[: len(names)], settings=values)
+                )
+            yield screened
+        self._job.monitor.info(f"{self.title} was read {self._way_read}.")
+        self._account_for(found)
+        for note, count in self._notes.items():
+            if count:
+                self._job.monitor.warn(f"{self.title}: {count:,} feature(s) {note}.")
+        self._notes.clear()
+
+    def _account_for(self, found: int) -> None:
+        if self.origin.is_counted and found < self.count:
+            raise InputError(
+                f"{self.title} should have {self.count:,} features, but only {found:,} could be "
+                "read. Check that the file is whole."
+            )
+        if self.origin.text_table:
+            rows = QgsVectorLayer(self.origin.text_table, "", "delimitedtext").featureCount()
+            if rows > found:
+                self._job.monitor.warn(
+                    f"{self.title}: QGIS discarded {rows - found:,} of the file's {rows:,} rows, "
+                    "whose coordinates it could not read. Check them, and the decimal mark."
+                )
+
+    def _shapes_in_batch(self) -> int:
+        """More where the file's size shows them to be small."""
+        fewest, most = _SHAPES_IN_BATCH
+        size = (self.origin.file and self.origin.file.size) or np.inf
+        return int(np.clip(_SHAPE_BYTES_IN_BATCH * self.count / size, fewest, most))
+
+    def _checked_batches(
+        self, fields: list[QgsField], expressions: dict[str, QgsProperty]
+    ) -> Iterator[Batch]:
+        raw = self._raw_batches(fields, expressions)
+        while True:
+            self._job.check_cancelled()
+            # A damaged file gives empty features, or too few, with only a message from GDAL.
+            title = self.title[0].lower() + self.title[1:]
+            with self._job.timing("reading"), reading(title), gdal_warnings():
+                batch = next(raw, None)
+            if batch is None:
+                return
+            yield batch
+
+    def _raw_batches(
+        self, fields: list[QgsField], expressions: dict[str, QgsProperty]
+    ) -> Iterator[Batch]:
+        rows = _POINTS_IN_BATCH if self.kind == Qgis.GeometryType.Point else self._shapes_in_batch()
+        rows, done = max(64, min(rows, self._job.memory // (2000 * (len(fields) + 2)))), 0
+        if self.origin.file and not expressions:
+            for batch in read_columns(self.origin.file, fields, self.wkb_type, rows):
+                if batch is None:
+                    break
+                done += len(batch)
+                yield batch
+            else:
+                self._way_read = "from its file in bulk"
+                return
+        self._way_read = "feature by feature"
+        for formula in expressions.values():
+            self._prepare(formula)
+        placeholders = self.origin.placeholders
+        yield from read_features(
+            self._source, fields, expressions, self._expressions, placeholders, rows, done
+        )
+
+    def _prepare(self, formula: QgsProperty) -> None:
+        expression = QgsExpression(formula.asExpression())
+        if expression.hasParserError():
+            raise InputError(
+                f"The expression {formula.asExpression()} is not valid: "
+                f"{expression.parserErrorString().strip()}"
+            )
+        for name in expression.referencedColumns() - {QgsFeatureRequest.ALL_ATTRIBUTES}:
+            self.field(name)
+        formula.prepare(self._expressions())
+
+    def _resolve(self, setting: Setting, column: Array | None, count: int) -> Array:
+        if column is None:
+            return np.full(count, setting.value)
+        values = self.numbers(
+            column, (setting.formula and setting.formula.field()) or setting.title
+        )
+        default = f"the default, {setting.value:g}" if np.isfinite(setting.value) else "none"
+        note = (
+            f"have NULL or no number for '{setting.title}' and use {default}. Choose their value "
+            "with coalesce()"
+        )
+        self._notes[note] += int(np.isnan(values).sum())
+        return np.where(np.isnan(values), setting.value, values)
+
+    def _screened(self, batch: Batch) -> Batch:
+        """QGIS's own check is skipped, so that both ways of reading share this one."""
+        policy, found = self._invalid_policy, normalised(batch.geometries)
+        if found.geometries is not batch.geometries:
+            batch = replace(batch, geometries=found.geometries, originals=batch.geometries)
+        self._notes["have no geometry, or an empty one"] += int(found.is_empty.sum())
+        if found.faults and policy == Qgis.InvalidGeometryCheck.AbortOnInvalid:
+            row, reason = next(iter(found.faults.items()))
+            raise InputError(
+                f"{self.title}: feature {batch.ids[row]} has invalid geometry ({reason}). Run Fix "
+                "geometries first, or set 'Invalid feature filtering' for this input to skip or "
+                "not to filter."
+            )
+        if found.faults and policy == Qgis.InvalidGeometryCheck.SkipInvalid:
+            self._notes["have invalid geometry and were skipped"] += len(found.faults)
+            return batch[np.delete(np.arange(len(batch)), list(found.faults))]
+        self._notes["have invalid geometry and were used as they are"] += len(found.faults)
+        self._notes["are invalid with too few points to use, and count as empty"] += found.collapsed
+        return batch

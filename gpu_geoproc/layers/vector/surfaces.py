@@ -1,0 +1,62 @@
+"""TINs, polyhedral surfaces and multipatches: 3-D shapes made of faces.
+
+From above their faces share edges, overlap or stand upright, which no valid multipolygon may.
+"""
+
+from __future__ import annotations
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from osgeo import ogr
+
+from ...compute.wkb import MULTIPOLYGON, Wkb
+
+TYPES = (ogr.wkbPolyhedralSurface, ogr.wkbTIN)
+
+
+def is_made_of_faces(shape: Any) -> bool:
+    """QGIS hands a multipatch over as a 3-D multipolygon, whose parts share whole edges."""
+    import shapely
+
+    if not (isinstance(shape, shapely.MultiPolygon) and shape.has_z):
+        return False
+    seen: set[frozenset[tuple[float, ...]]] = set()
+    for face in shape.geoms:
+        corners = list(face.exterior.coords)
+        edges = {frozenset(ends) for ends in pairwise(corners) if ends[0] != ends[1]}
+        if edges & seen:
+            return True
+        seen |= edges
+    return False
+
+
+def footprint(blob: bytes | None) -> bytes:
+    """The ground that a surface covers."""
+    import shapely
+
+    faces = shapely.get_parts(shapely.from_wkb(_as_multipolygon(blob), on_invalid="ignore"))
+    ground = shapely.union_all(shapely.make_valid(shapely.force_2d(faces)))
+    return bytes(shapely.to_wkb(ground, byte_order=1))
+
+
+def as_multipolygons(geometries: Wkb) -> Wkb:
+    """QGIS can write a surface to a file only as a multipolygon of its faces."""
+    rows = np.flatnonzero(np.isin(geometries.types(), TYPES))
+    if not len(rows):
+        return geometries
+    blobs = geometries.to_bytes()
+    for row in rows:
+        blobs[row] = _as_multipolygon(blobs[row])
+    return Wkb.from_bytes(blobs)
+
+
+def stored_type(code: int) -> int:
+    """The ISO code of the layer that `as_multipolygons` fills."""
+    return code - code % 1000 + MULTIPOLYGON if code % 1000 in TYPES else code
+
+
+def _as_multipolygon(blob: bytes | None) -> bytes:
+    faces = ogr.ForceToMultiPolygon(ogr.CreateGeometryFromWkb(blob))
+    return bytes(faces.ExportToIsoWkb(ogr.wkbNDR))

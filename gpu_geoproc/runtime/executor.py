@@ -1,0 +1,70 @@
+"""Where pieces are solved: the interface, and this computer's threads. A cluster is the other."""
+
+from __future__ import annotations
+
+import threading
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from typing import Any, Protocol
+
+from .gpu.devices import STREAMS_IN_SLOT
+from .machine import Machine, Outcome
+from .progress import PieceState, running_piece
+from .work import Piece, Work
+
+_CLOSING_SECONDS = 0.6
+
+
+class Executor(Protocol):
+    in_flight: int
+    """How many pieces keep it busy."""
+
+    def submit(self, piece: Piece, state: PieceState) -> Future[Outcome]: ...
+
+    def outcome(self, future: Future[Outcome], seconds: float) -> Outcome | None:
+        """None if it has not come within that time."""
+
+    def close(self) -> None:
+        """Stops what still runs, and frees what the run holds."""
+
+
+class LocalExecutor:
+    """With no `devices` it uses the CPU, on `useful_threads` of the user's `threads`. If it is
+    `strict`, a GPU fault is an error, and no reason to go on with the CPU."""
+
+    def __init__(
+        self,
+        work: Work[Any, Any],
+        devices: tuple[int, ...],
+        *,
+        threads: int,
+        useful_threads: int,
+        strict: bool,
+    ) -> None:
+        self._machine = Machine(work, devices, threads, strict)
+        is_device_bound = bool(devices) and work.has_kernel and not work.host_bound
+        count = len(devices) * STREAMS_IN_SLOT if is_device_bound else useful_threads
+        count = min(count, work.most_threads or count)
+        self.in_flight = count * work.queue + (not is_device_bound)
+        self._pool = ThreadPoolExecutor(count, "gpu_geoproc")
+
+    def submit(self, piece: Piece, state: PieceState) -> Future[Outcome]:
+        def solve() -> Outcome:
+            running_piece.set(state)
+            return self._machine.solve(piece)
+
+        return self._pool.submit(solve)
+
+    def outcome(self, future: Future[Outcome], seconds: float) -> Outcome | None:
+        return future.result() if wait([future], seconds).done else None
+
+    def close(self) -> None:
+        def shut_down() -> None:
+            self._pool.shutdown(cancel_futures=True)
+            self._machine.close()
+
+        # A library call that cannot be interrupted, such as building a tree, is not waited for.
+        closer = threading.Thread(target=shut_down, name="gpu_geoproc-closing")
+        with suppress(RuntimeError):  # No thread starts while Python exits.
+            closer.start()
+            closer.join(_CLOSING_SECONDS)

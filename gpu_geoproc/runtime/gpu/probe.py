@@ -1,0 +1,99 @@
+"""Finds out whether a GPU works, by compiling and running a kernel on it."""
+
+from __future__ import annotations
+
+import importlib.util
+import traceback
+from dataclasses import dataclass
+
+from ..install import Python
+
+# Seconds before a first kernel runs: importing CuPy and creating a context, or a warm start.
+_COLD_START = 1.0
+_WARM_START = 0.004
+_RESTART = "Restart QGIS, or your Python program, to use the GPU again"
+_FATAL_SIGNS = (
+    "illegal",
+    "misaligned",
+    "launchfail",
+    "launch_fail",
+    "timeout",
+    "uncorrectable",
+    "errorassert",
+)
+
+
+@dataclass(frozen=True)
+class GpuStatus:
+    usable: bool
+    description: str
+    """The card's name, or why there is none and what to do about it."""
+
+
+# Only success is remembered: a user may install CuPy or free the card while QGIS runs.
+_working: dict[int, str] = {}
+
+
+def start_up_seconds() -> float:
+    return _WARM_START if _working else _COLD_START
+
+
+def probe_gpu(devices: tuple[int, ...] = (0,)) -> GpuStatus:
+    for device in set(devices) & _working.keys():
+        from . import cuda
+
+        try:
+            cuda.free_bytes(device)
+        except Exception as error:  # CUDA repeats a fatal error at every later call.
+            return GpuStatus(False, f"CUDA has stopped working ({_cause(error)}). {_RESTART}")
+    for device in set(devices) - _working.keys():
+        try:
+            if importlib.util.find_spec("cupy") is None:
+                return GpuStatus(False, f"CuPy is not installed. With an NVIDIA card, {_install()}")
+            from . import cuda
+
+            _working[device] = cuda.self_test(device)
+        except Exception as error:  # A broken CUDA install fails in any number of ways.
+            return GpuStatus(False, explain_failure(error))
+    return GpuStatus(True, ", ".join(_working[device] for device in devices))
+
+
+def _install() -> str:
+    return Python.running().cupy_advice()
+
+
+def _cause(error: BaseException) -> str:
+    return " ".join(f"{type(error).__name__}: {error}".split())[:400]
+
+
+def explain_solver_failure(error: BaseException) -> str:
+    """A test kernel has run by now, so an error that is not CUDA's is in our own code."""
+    is_of_cuda = isinstance(error, (RuntimeError, MemoryError, OSError, ImportError))
+    if is_of_cuda or type(error).__module__.startswith("cupy"):
+        return explain_failure(error)
+    return (
+        "This is a bug in GPU Geoprocessing, and not a fault of your set-up. Please report it with "
+        f"this traceback:\n{''.join(traceback.format_exception(error))}"
+        "Only the GPU's code is affected"
+    )
+
+
+def explain_failure(error: BaseException) -> str:
+    cause = _cause(error)
+    fixes = {
+        **dict.fromkeys(_FATAL_SIGNS, _RESTART),
+        "insufficientdriver": "Install or update the NVIDIA driver",
+        "libcuda": "Install or update the NVIDIA driver",
+        "nodevice": "Check that the machine has an NVIDIA card and CUDA_VISIBLE_DEVICES shows it",
+        "gpu-architecture": "This CUDA version does not support the card: use cupy-cuda12x",
+        "no_binary_for_gpu": "This CUDA version does not support the card: use cupy-cuda12x",
+        "invaliddevice": "Check that GPU_GEOPROC_DEVICES lists only cards that exist, from 0",
+        "numpy": f"Install the CuPy that suits this NumPy: {_install()}",
+        "nvrtc": f"Install the CUDA compiler: {_install()}",
+        "memory": "Close other programs that use the card, or lower GPU_GEOPROC_MEMORY_MB",
+    }
+    fix = next(
+        (fix for sign, fix in fixes.items() if sign in cause.lower()),
+        "Reinstall the CuPy package that matches the driver's CUDA version",
+    )
+    return f"CUDA failed ({cause}). {fix}"
