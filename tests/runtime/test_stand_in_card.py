@@ -1,18 +1,33 @@
-"""Faults that a real card cannot be asked for, with a stand-in for CuPy in a fresh process."""
+"""The GPU's host code in a fresh process, over a stand-in for CuPy whose kernels do nothing."""
 
 import json
 import subprocess
 import sys
 from pathlib import Path
 
+from gpu_geoproc.runtime.gpu.declarations import Declarations
+from gpu_geoproc.runtime.gpu.kernel_source import kernel_source
 from gpu_geoproc.runtime.install import Python
+from gpu_geoproc.runtime.version import PACKAGE
 
 PRELUDE = """
 import importlib.machinery, json, sys
+from types import SimpleNamespace
 from unittest.mock import MagicMock
 import numpy as np
 
-cupy = sys.modules["cupy"] = sys.modules["cupyx"] = MagicMock(ndarray=np.ndarray)
+class OnDevice(np.ndarray):
+    data = SimpleNamespace(ptr=8)
+    def set(self, host):
+        self[...] = host
+    def get(self, out):
+        out[...] = self
+
+def zeros(*given):
+    return np.zeros(*given).view(OnDevice)
+
+cupy = sys.modules["cupy"] = sys.modules["cupyx"] = MagicMock(zeros=zeros, empty_pinned=np.empty)
+cupy.empty.side_effect, cupy.argsort = zeros, np.argsort
 cupy.__spec__ = importlib.machinery.ModuleSpec("cupy", None)
 card = cupy.cuda.Device.return_value.__enter__.return_value
 card.mem_info = (4 << 30, 4 << 30)
@@ -83,12 +98,6 @@ def get_function(name):
             raise Stop
     return kernel
 cupy.RawModule.return_value.get_function = get_function
-def empty(shape, *_, **__):
-    array = MagicMock(size=int(np.prod(shape)), shape=shape)
-    array.__len__.return_value = np.atleast_1d(shape)[0]
-    return array
-cupy.empty.side_effect = empty
-cuda.Struct._word = staticmethod(lambda field: np.int64(0))
 points = np.random.default_rng(0).uniform(0, 1, (200_000, 2))
 for compute in (
     lambda job: idw.at_points(points, points[:, 0], points, idw.Options(radius=0.9), job=job),
@@ -101,6 +110,35 @@ for compute in (
 print(json.dumps(sizes))
 """)
     assert len(sizes) >= 2 and max(sizes) * 200_000 * 500 < 0.2 * 1e11
+
+
+def test_every_kernel_is_launched_as_it_is_declared():
+    launched = run("""
+from gpu_geoproc.compute import buffer, geodesy, idw, viewshed
+from gpu_geoproc.compute.geodesy.gpu import Geodesics
+from gpu_geoproc.compute.kmeans.gpu import _Assignment
+from tests.runtime.jobs import GRID, JOBS, OBSERVERS, POINTS, TERRAIN
+near = distance.Options(nearest=40, limit=9, own=np.arange(len(POINTS)))
+fenced = idw.Options(neighbours=3, barriers=[[[0, 0], [9, 9]]])
+for compute in (
+    *JOBS.values(),
+    lambda job: distance.matrix(POINTS[:9], POINTS, job=job),
+    lambda job: distance.summary(POINTS, POINTS, near, job=job),
+    lambda job: idw.on_grid(POINTS, POINTS[:, 0], GRID, idw.Options(power=5), job=job),
+    lambda job: idw.at_points(POINTS, POINTS[:, 0], None, fenced, job=job),
+    lambda job: buffer.circles(POINTS, 1, job=job),
+    lambda job: buffer.circles(POINTS, 1, ellipsoid=geodesy.WGS84, job=job),
+    lambda job: viewshed.links(TERRAIN, OBSERVERS, viewshed.Targets(9, 9), job=job),
+):
+    compute(Job("gpu"))
+for solve in (Geodesics(geodesy.WGS84).direct, Geodesics(geodesy.WGS84).inverse):
+    solve(*POINTS.T, *POINTS.T)
+assignment = _Assignment(cuda.upload(POINTS), cuda.upload(POINTS[:, 0]), 2)
+assignment.update(POINTS[:2]), assignment.means()
+print(json.dumps([call.args[0] for call in cupy.RawModule().get_function.call_args_list]))
+""")
+    files = (PACKAGE / "compute").rglob("*.cu")
+    assert set(launched) == {k for file in files for k in Declarations(kernel_source(file)).kernels}
 
 
 def test_a_mac_bundle_is_given_its_own_launcher(tmp_path, monkeypatch):

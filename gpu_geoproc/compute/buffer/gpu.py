@@ -30,10 +30,12 @@ class Circles:
             rings=rings,
         )
         if self._ellipsoid is None:
-            _PROGRAM.launch("planar_circles", rings.size // 2, circles, cost=10)
+            _PROGRAM.launch("planar_circles", rings.size // 2, circles=circles, cost=10)
         else:
             ellipsoid = ellipsoid_struct(self._ellipsoid)
-            _PROGRAM.launch("geodesic_circles", rings.size // 2, circles, ellipsoid, cost=800)
+            _PROGRAM.launch(
+                "geodesic_circles", rings.size // 2, circles=circles, ellipsoid=ellipsoid, cost=800
+            )
         return cuda.download(rings)
 
 

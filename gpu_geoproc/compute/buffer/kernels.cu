@@ -20,12 +20,13 @@ KERNEL planar_circles(i64 first, i64 last, Circles circles) {
                         centre.y + __dmul_rn(radius, azimuth.c)};
 }
 
-KERNEL geodesic_circles(i64 first, i64 last, Circles circles, Ellipsoid e) {
+KERNEL geodesic_circles(i64 first, i64 last, Circles circles, Ellipsoid ellipsoid) {
     const i64 i = first + thread_index(), circle = i / circles.vertices;
     if (i >= last) return;
     const double2 centre = circles.centres[circle];
     double east, latitude;
-    geodesic_direct(e, reduced_latitude(e, centre.y), circles.directions[i % circles.vertices],
-                    circles.radii[circle], east, latitude);
+    geodesic_direct(ellipsoid, reduced_latitude(ellipsoid, centre.y),
+                    circles.directions[i % circles.vertices], circles.radii[circle], east,
+                    latitude);
     circles.rings[i] = {centre.x + east, latitude};
 }

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import cupy as cp
 
 from ...runtime.gpu import cuda
@@ -23,14 +25,18 @@ class _Dense:
         self._metric = targets.metric
         self._places = upload_places(targets.metric, targets.points)
 
-    def _arguments(self, rows: Rows) -> tuple[object, ...]:
-        inputs = upload_places(self._metric, rows.points)
-        return metric_struct(self._metric), inputs, self._places, len(self._places)
+    def _arguments(self, rows: Rows) -> dict[str, Any]:
+        return {
+            "metric": metric_struct(self._metric),
+            "inputs": upload_places(self._metric, rows.points),
+            "targets": self._places,
+            "count": len(self._places),
+        }
 
     def _matrix(self, rows: Rows) -> Array:
         out = cp.empty((len(rows.points), len(self._places)))
         cost = pair_cost(self._metric)
-        _PROGRAM.launch("fill_matrix", out.size, *self._arguments(rows), out, cost=cost)
+        _PROGRAM.launch("fill_matrix", out.size, **self._arguments(rows), out=out, cost=cost)
         return cuda.download(out)
 
 
@@ -50,9 +56,9 @@ class SummaryOfAll(_Dense):
         _PROGRAM.launch(
             "summarise_all",
             len(table),
-            *self._arguments(rows),
-            _upload_own(rows),
-            table,
+            **self._arguments(rows),
+            own=_upload_own(rows),
+            table=table,
             cost=pair_cost(self._metric) * len(self._places),
             threads_per_item=cuda.WARP,
         )
@@ -65,7 +71,7 @@ class _Near:
         self._tree = build_tree(targets.metric, targets.points[:, None])
         self._cost = search_cost(targets.metric, targets.neighbourhood.count or len(targets.points))
 
-    def _queries(self, rows: Rows) -> tuple[cuda.Struct, ...]:
+    def _queries(self, rows: Rows) -> dict[str, Any]:
         points = cuda.upload(rows.points)
         queries = cuda.Struct(
             points=points,
@@ -74,11 +80,18 @@ class _Near:
             scatter=cuda.scatter(len(points)),
         )
         search = search_struct(self._targets.neighbourhood, len(points))
-        return self._tree, metric_struct(self._targets.metric), search, queries
+        return {
+            "tree": self._tree,
+            "metric": metric_struct(self._targets.metric),
+            "search": search,
+            "queries": queries,
+        }
 
-    def _count(self, queries: tuple[cuda.Struct, ...], rows: int) -> tuple[Array, cuda.DeviceArray]:
+    def _count(self, queries: dict[str, Any], rows: int) -> tuple[Array, cuda.DeviceArray]:
         counts, bounds = cp.empty(rows, "i8"), cp.empty(rows)
-        _PROGRAM.launch("count_near", rows, *queries, bounds, counts, cost=self._cost)
+        _PROGRAM.launch(
+            "count_near", rows, **queries, bounds=bounds, counts=counts, cost=self._cost
+        )
         return cuda.download(counts), bounds
 
 
@@ -92,21 +105,25 @@ class NearPairs(_Near):
         queries = self._queries(rows)
         counts, bounds = self._count(queries, len(rows.points))
         offsets = offsets_of(counts)
-        found = cp.empty(int(offsets[-1]), "i8"), cp.empty(int(offsets[-1]))
+        targets = cp.empty(int(offsets[-1]), "i8")
+        distances = cp.empty(int(offsets[-1]))
         _PROGRAM.launch(
             "list_near",
             len(counts),
-            *queries,
-            bounds,
-            cuda.upload(offsets),
-            *found,
+            **queries,
+            bounds=bounds,
+            offsets=cuda.upload(offsets),
+            targets=targets,
+            distances=distances,
             cost=self._cost,
         )
-        return Pairs(counts, *map(cuda.download, found)).ranked(self._targets)
+        return Pairs(counts, cuda.download(targets), cuda.download(distances)).ranked(self._targets)
 
 
 class SummaryOfNear(_Near):
     def __call__(self, rows: Rows) -> Array:
         table = cp.empty((len(rows.points), 4))
-        _PROGRAM.launch("summarise_near", len(table), *self._queries(rows), table, cost=self._cost)
+        _PROGRAM.launch(
+            "summarise_near", len(table), **self._queries(rows), table=table, cost=self._cost
+        )
         return cuda.download(table)

@@ -84,7 +84,7 @@ KERNEL ROOM_FOR(4) count_near(i64 first, i64 last, Tree tree, Metric metric, Sea
     counts[query.row] = count;
 }
 
-KERNEL list_near(i64 first, i64 last, Tree tree, Metric metric, Search, Queries queries,
+KERNEL list_near(i64 first, i64 last, Tree tree, Metric metric, Search search, Queries queries,
                  const double* __restrict__ bounds, const i64* __restrict__ offsets,
                  i64* __restrict__ targets, double* __restrict__ distances) {
     const i64 i = first + thread_index();

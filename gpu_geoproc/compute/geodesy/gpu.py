@@ -31,19 +31,26 @@ class Geodesics:
         shape, flat = flattened(*arguments)
         count = len(flat[0])
         given, found = cuda.upload(np.stack(flat)), cp.empty((2, count))
-        _PROGRAM.launch(kernel, count, self._ellipsoid, count, given, found, cost=GEODESIC_COST)
+        _PROGRAM.launch(
+            kernel,
+            count,
+            ellipsoid=self._ellipsoid,
+            count=count,
+            given=given,
+            found=found,
+            cost=GEODESIC_COST,
+        )
         first, second = cuda.download(found)
         return first.reshape(shape), second.reshape(shape)
 
 
 def ellipsoid_struct(ellipsoid: Ellipsoid) -> cuda.Struct:
-    return cuda.Struct(a=float(ellipsoid.a), f=float(ellipsoid.f))
+    return cuda.Struct(a=ellipsoid.a, f=ellipsoid.f)
 
 
 def metric_struct(metric: Metric) -> cuda.Struct:
-    surface = metric.surface
     return cuda.Struct(
-        a=float(surface.a), f=float(surface.f), kind=KINDS.index(metric.kind), tie=metric.tie
+        surface=ellipsoid_struct(metric.surface), kind=KINDS.index(metric.kind), tie=metric.tie
     )
 
 
@@ -54,5 +61,11 @@ def pair_cost(metric: Metric) -> int:
 def upload_places(metric: Metric, points: Array) -> cuda.DeviceArray:
     """The points as `Place` records, which hold what a distance needs from either end."""
     places = cp.empty((len(points), 6))
-    _PROGRAM.launch("make_places", len(points), metric_struct(metric), cuda.upload(points), places)
+    _PROGRAM.launch(
+        "make_places",
+        len(points),
+        metric=metric_struct(metric),
+        points=cuda.upload(points),
+        places=places,
+    )
     return places

@@ -146,7 +146,7 @@ DEVICE float2 sum_batch(const float4* positions, const float* values, const int*
 }
 
 // The same on the plane at low powers, where float32 adds under 2e-6 to a weight's error.
-KERNEL accumulate_float32(i64 first, i64, Metric, Weighting weighting,
+KERNEL accumulate_float32(i64 first, i64, Metric metric, Weighting weighting,
                           const Place* __restrict__ places, const int* __restrict__ samples,
                           const Chunk* __restrict__ chunks, Targets targets, Lattice located,
                           double* sums) {

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+from functools import partial
 
 import cupy as cp
 import numpy as np
@@ -29,8 +29,8 @@ def _weighting(problem: Problem) -> cuda.Struct:
     options = problem.options
     return cuda.Struct(
         values=cuda.upload(problem.values),
-        power=float(options.power),
-        smoothing=float(options.smoothing),
+        power=options.power,
+        smoothing=options.smoothing,
         length=problem.length,
         exact_below=float(exact_below(options)),
         middle=problem.middle,
@@ -41,14 +41,18 @@ def _weighting(problem: Problem) -> cuda.Struct:
 
 
 def _lattice(x: Array, y: Array) -> cuda.Struct:
+    return cuda.Struct(x=_axis(x), y=_axis(y))
+
+
+def _axis(values: Array) -> cuda.Struct:
     """Coordinates by tile, row and column, with a stride of 0 along an axis they do not vary on."""
-    fields: dict[str, object] = {}
-    for name, array in (("x", x), ("y", y)):
-        fields[name] = cuda.upload(array)
-        shape = (1, 1, *array.shape)[-3:]
-        for axis in range(3):
-            fields[f"{name}{axis}"] = math.prod(shape[axis + 1 :]) if shape[axis] > 1 else 0
-    return cuda.Struct(**fields)
+    tiles, rows, columns = (1, 1, *values.shape)[-3:]
+    return cuda.Struct(
+        values=cuda.upload(values),
+        tile_stride=rows * columns if tiles > 1 else 0,
+        row_stride=columns if rows > 1 else 0,
+        column_stride=1 if columns > 1 else 0,
+    )
 
 
 class Neighbours:
@@ -72,21 +76,21 @@ class Neighbours:
         _NEIGHBOURS.launch(
             "estimate",
             out.size,
-            cuda.scatter(out.size),
-            self._index,
-            metric_struct(problem.options.metric),
-            search_struct(neighbourhood, out.size),
-            self._weighting,
-            self._masses,
-            problem.options.min_points,
-            self._segments,
-            self._on_map,
-            float(problem.period),
-            _lattice(sites.x, sites.y),
-            _lattice(sites.map_x, sites.map_y),
-            None if sites.own is None else cuda.upload(sites.own),
-            sites.shape[1],
-            out,
+            scatter=cuda.scatter(out.size),
+            tree=self._index,
+            metric=metric_struct(problem.options.metric),
+            search=search_struct(neighbourhood, out.size),
+            weighting=self._weighting,
+            masses=self._masses,
+            min_points=problem.options.min_points,
+            segments=self._segments,
+            samples_on_map=self._on_map,
+            period=problem.period,
+            located=_lattice(sites.x, sites.y),
+            on_map=_lattice(sites.map_x, sites.map_y),
+            own=None if sites.own is None else cuda.upload(sites.own),
+            columns=sites.shape[1],
+            out=out,
             cost=search_cost(problem.options.metric, visited),
         )
         return cuda.download(out)
@@ -117,15 +121,17 @@ class FarField:
         ) -> cuda.DeviceArray:
             fresh = cp.zeros((len(parents), size, 2))
             if above is not None:
-                polynomials = cuda.upload(above.boxes), sums, basis, tree.order
                 _FAR_FIELD.launch(
                     "inherit",
                     fresh.size // 2,
-                    targets,
-                    on_map,
-                    cuda.upload(parents),
-                    *polynomials,
-                    fresh,
+                    targets=targets,
+                    on_map=on_map,
+                    parents=cuda.upload(parents),
+                    boxes=cuda.upload(above.boxes),
+                    parent_sums=sums,
+                    basis=basis,
+                    order=tree.order,
+                    sums=fresh,
                     cost=2000,
                 )
             return fresh
@@ -153,9 +159,21 @@ class FarField:
         )
         self._accumulate(near, at_leaves, located, sums)
         out = cp.empty(sites.shape)
-        lists = near.samples, cuda.upload(near.offsets)
-        arguments = self._metric, self._weighting, self._places, *lists, at_leaves, located, sums
-        _FAR_FIELD.launch("finish", sums.size // 2, *arguments, sites.shape[1], out, cost=2000)
+        _FAR_FIELD.launch(
+            "finish",
+            sums.size // 2,
+            metric=self._metric,
+            weighting=self._weighting,
+            places=self._places,
+            near=near.samples,
+            offsets=cuda.upload(near.offsets),
+            targets=at_leaves,
+            located=located,
+            sums=sums,
+            columns=sites.shape[1],
+            out=out,
+            cost=2000,
+        )
         return cuda.download(out)
 
     def _separate(self, level: Level, inherited: Lists) -> tuple[Lists, Lists]:
@@ -163,26 +181,25 @@ class FarField:
         chunks, tiles = inherited.chunks(level.parents, _CHUNK), len(level.parents)
         zones = np.zeros((tiles, 5))
         zones[:, : level.centres.shape[1]], zones[:, 3:] = level.centres, level.far_band
-        given = self._places, inherited.samples, cuda.upload(chunks), cuda.upload(zones)
-
-        def launch(*outputs: object) -> None:
-            _FAR_FIELD.launch(
-                "separate",
-                len(chunks),
-                *given,
-                *outputs,
-                cost=20 * _CHUNK,
-                threads_per_item=cuda.WARP,
-            )
-
+        launch = partial(
+            _FAR_FIELD.launch,
+            "separate",
+            len(chunks),
+            places=self._places,
+            samples=inherited.samples,
+            chunks=cuda.upload(chunks),
+            zones=cuda.upload(zones),
+            cost=20 * _CHUNK,
+            threads_per_item=cuda.WARP,
+        )
         counts = cp.empty(len(chunks), "i8")
-        launch(counts, None, None)
+        launch(places_in_lists=counts, near=None, far=None)
         far_counts = cuda.download(counts)
         starts = np.stack(
             [offsets_of(chunks[:, 2] - chunks[:, 1] - far_counts), offsets_of(far_counts)]
         )
         near, far = (cp.empty(int(total) + 1, "i4") for total in starts[:, -1])
-        launch(cuda.upload(starts.T), near, far)
+        launch(places_in_lists=cuda.upload(starts.T), near=near, far=far)
         offsets = starts[:, np.searchsorted(chunks[:, 0], np.arange(tiles + 1))]
         return Lists(near, offsets[0]), Lists(far, offsets[1])
 
@@ -194,14 +211,14 @@ class FarField:
         _FAR_FIELD.launch(
             "accumulate_float32" if self._single else "accumulate_float64",
             len(chunks),
-            self._metric,
-            self._weighting,
-            self._places,
-            lists.samples,
-            cuda.upload(chunks),
-            targets,
-            located,
-            sums,
+            metric=self._metric,
+            weighting=self._weighting,
+            places=self._places,
+            samples=lists.samples,
+            chunks=cuda.upload(chunks),
+            targets=targets,
+            located=located,
+            sums=sums,
             cost=size * _CHUNK * (1 if self._single else 200),
             threads_per_item=block,
             block=block,

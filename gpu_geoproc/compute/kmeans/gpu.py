@@ -32,7 +32,7 @@ class _Assignment(Assignment):
             weights=weights,
             labels_plus_one=self._labels_plus_one,
             safe_until=cp.zeros(self._count),
-            sums=cp.zeros((clusters, self._dimensions + 1), "i8"),
+            sums=cp.zeros((clusters, self._dimensions + 1), "u8"),
             dimensions=self._dimensions,
             clusters=clusters,
         )
@@ -44,13 +44,20 @@ class _Assignment(Assignment):
             self._drift += 2 * float(np.linalg.norm(centres - self._centres, axis=1).max()) + 1e-14
         self._centres = centres.copy()
         changed = cp.zeros(1, "u8")
-        arguments = self._state, cuda.upload(centres), self._drift, changed
-        _PROGRAM.launch("assign", self._count, *arguments, cost=3 * centres.size)
+        _PROGRAM.launch(
+            "assign",
+            self._count,
+            state=self._state,
+            centres=cuda.upload(centres),
+            drift=self._drift,
+            changed=changed,
+            cost=3 * centres.size,
+        )
         return int(cuda.download(changed)[0])
 
     def means(self) -> tuple[Array, Array]:
         means = cp.empty((self._clusters, self._dimensions + 1))
-        _PROGRAM.launch("average", self._clusters, self._state, means)
+        _PROGRAM.launch("average", self._clusters, state=self._state, means=means)
         table = cuda.download(means)
         return table[:, :-1], table[:, -1] > 0
 

@@ -19,7 +19,17 @@ _LOCAL_HEAP = 32  # LOCAL_HEAP in tree.cuh
 def z_order(points: Array, on_device: cuda.DeviceArray, stride: int = 1) -> cuda.DeviceArray:
     """The twin of `arrays.morton_order`, for every `stride`-th point of `on_device`."""
     codes = cp.empty(len(points), "u8")
-    _PROGRAM.launch("morton_codes", len(points), on_device, stride, *morton_scale(points), codes)
+    xmin, ymin, scale = morton_scale(points)
+    _PROGRAM.launch(
+        "morton_codes",
+        len(points),
+        points=on_device,
+        stride=stride,
+        xmin=xmin,
+        ymin=ymin,
+        scale=scale,
+        codes=codes,
+    )
     return cp.argsort(codes)
 
 
@@ -31,10 +41,17 @@ def build_tree(metric: Metric, items: Array) -> cuda.Struct:
     leaves = 1 << max(0, (-(-count // _LEAF_ITEMS) - 1).bit_length())
     places, boxes = cp.empty((count * vertices, 6)), cp.empty((2 * leaves, 6))
     tree = cuda.Struct(places=places, order=order, boxes=boxes, count=count, leaves=leaves)
-    _PROGRAM.launch("fill_leaves", leaves, tree, metric_struct(metric), on_device, vertices)
+    _PROGRAM.launch(
+        "fill_leaves",
+        leaves,
+        tree=tree,
+        metric=metric_struct(metric),
+        items=on_device,
+        vertices=vertices,
+    )
     level = leaves // 2
     while level:
-        _PROGRAM.launch("join_boxes", level, boxes, level)
+        _PROGRAM.launch("join_boxes", level, boxes=boxes, level=level)
         level //= 2
     return tree
 

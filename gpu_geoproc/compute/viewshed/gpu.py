@@ -38,7 +38,7 @@ def _upload_records(records: Array) -> cuda.DeviceArray:
 
 def _ground_struct(ground: Ground) -> cuda.Struct:
     meridian = None if ground.latitudes is None else cuda.upload(ground.meridian.T)
-    return cuda.Struct(width=float(ground.width), height=float(ground.height), meridian=meridian)
+    return cuda.Struct(width=ground.width, height=ground.height, meridian=meridian)
 
 
 def _patch_struct(patch: Patch) -> cuda.Struct:
@@ -59,27 +59,25 @@ def _max_pyramid(patch: Patch, on_device: cuda.Struct) -> cuda.Struct:
     _VIEWSHED.launch(
         "fill_pyramid",
         tables[0].size,
-        on_device,
-        spans,
-        len(spans),
-        shapes[0][1],
-        tables[0],
+        patch=on_device,
+        spans=spans,
+        rows=len(spans),
+        columns=shapes[0][1],
+        table=tables[0],
         cost=1000,
     )
     for finer, coarser in pairwise(tables):
         _VIEWSHED.launch(
             "coarsen_pyramid",
             coarser.size,
-            finer,
-            *finer.shape,
-            coarser.shape[1],
-            coarser,
+            finer=finer,
+            finer_rows=finer.shape[0],
+            finer_columns=finer.shape[1],
+            columns=coarser.shape[1],
+            table=coarser,
             cost=1000,
         )
-    fields = {f"table{level}": table for level, table in enumerate(tables)}
-    return cuda.Struct(
-        **fields, **{f"columns{level}": shape[1] for level, shape in enumerate(shapes)}
-    )
+    return cuda.Struct(tables=tables, columns=[shape[1] for shape in shapes])
 
 
 def _crests(views: Views, batch: slice, patch: cuda.Struct, eyes: cuda.DeviceArray) -> cuda.Struct:
@@ -93,12 +91,18 @@ def _crests(views: Views, batch: slice, patch: cuda.Struct, eyes: cuda.DeviceArr
     )
     rays, band = int(np.clip(reach // 8, 1, 256)), int(reach) // _BANDS + 1
     table = cp.empty((len(own) * 8 * rays, _BANDS), "i4")
-    crests, held = (
-        cuda.Struct(rings=table, rays=rays, band=band),
-        _window_struct(views.patch.window),
+    crests = cuda.Struct(rings=table, rays=rays, band=band)
+    _VIEWSHED.launch(
+        "find_crests",
+        len(table),
+        patch=patch,
+        held=_window_struct(views.patch.window),
+        eyes=eyes,
+        first_eye=batch.start,
+        crests=crests,
+        cost=20 * reach,
+        threads_per_item=_BANDS,
     )
-    given = patch, held, eyes, batch.start, crests
-    _VIEWSHED.launch("find_crests", len(table), *given, cost=20 * reach, threads_per_item=_BANDS)
     return crests
 
 
@@ -110,7 +114,7 @@ class _LatestPatch:
         self._held: tuple[weakref.ref[Patch], cuda.Struct, cuda.Struct] | None = None
 
     def on_device(self, patch: Patch) -> tuple[cuda.Struct, cuda.Struct]:
-        """The patch, and its pyramid."""
+        """The patch, and its max pyramid."""
         with self._lock:
             if self._held is None or self._held[0]() is not patch:
                 self._held = None
@@ -141,7 +145,7 @@ class Viewer:
             left=window.left,
             columns=window.shape[1],
         )
-        _VIEWSHED.launch("clear", values.size, tally, cost=2)
+        _VIEWSHED.launch("clear", values.size, tally=tally, cost=2)
         for batch in slices(len(views.eyes), _BATCH):
             checkpoint(batch.start / len(views.eyes))
             part = window & range_of(views.eyes[batch])
@@ -149,12 +153,22 @@ class Viewer:
                 continue
             depth = cells_in_range(views.eyes[batch], part).sum() / part.cells
             tiles = -(-part.shape[0] // 4) * -(-part.shape[1] // 8)
-            tables = patch, pyramid, _crests(views, batch, patch, eyes), self._ground
-            looking = eyes, batch.start, batch.stop, _window_struct(part), tally
             steps = 20 * max(part.shape) if question.output == "height" else 300
             cost = cuda.WARP * depth * steps
             _VIEWSHED.launch(
-                "look", tiles, *tables, *looking, cost=cost, threads_per_item=cuda.WARP
+                "look",
+                tiles,
+                patch=patch,
+                pyramid=pyramid,
+                crests=_crests(views, batch, patch, eyes),
+                ground=self._ground,
+                eyes=eyes,
+                first_eye=batch.start,
+                last_eye=batch.stop,
+                window=_window_struct(part),
+                tally=tally,
+                cost=cost,
+                threads_per_item=cuda.WARP,
             )
         found = Tally(
             window, cuda.download(values), None if squared is None else cuda.download(squared)
@@ -171,11 +185,13 @@ class Tracer:
         _LINKS.launch(
             "trace",
             len(results),
-            _patch_struct(lines.patch),
-            self._ground,
-            _upload_records(lines.eyes),
-            *map(cuda.upload, (lines.observers, lines.ends, lines.rises)),
-            results,
+            patch=_patch_struct(lines.patch),
+            ground=self._ground,
+            eyes=_upload_records(lines.eyes),
+            observers=cuda.upload(lines.observers),
+            ends=cuda.upload(lines.ends),
+            rises=cuda.upload(lines.rises),
+            results=results,
             cost=100 * sum(lines.patch.window.shape),
             threads_per_item=cuda.WARP,
         )
@@ -191,15 +207,16 @@ class Indexer:
         _INDEX.launch(
             "sum_visible_area",
             areas.size,
-            cuda.upload(rays.heights),
-            *rays.held.shape,
-            _window_struct(rays.window.shifted(-rays.held.top, -rays.held.left)),
-            _upload_records(rays.steps),
-            cuda.upload(rays.offsets),
-            len(rays.offsets) - 1,
-            self._eye_height,
-            float(rays.own_area),
-            areas,
+            heights=cuda.upload(rays.heights),
+            rows=rays.held.shape[0],
+            columns=rays.held.shape[1],
+            window=_window_struct(rays.window.shifted(-rays.held.top, -rays.held.left)),
+            steps=_upload_records(rays.steps),
+            offsets=cuda.upload(rays.offsets),
+            directions=len(rays.offsets) - 1,
+            eye_height=self._eye_height,
+            own_area=rays.own_area,
+            areas=areas,
             cost=len(rays.steps),
         )
         return cuda.download(areas)

@@ -26,7 +26,7 @@ KERNEL fill_pyramid(i64 first, i64 last, Patch patch, const i64* __restrict__ sp
 }
 
 KERNEL coarsen_pyramid(i64 first, i64 last, const float* __restrict__ finer, i64 finer_rows,
-                    i64 finer_columns, i64 columns, float* __restrict__ table) {
+                       i64 finer_columns, i64 columns, float* __restrict__ table) {
     const i64 i = first + thread_index();
     if (i >= last) return;
     const i64 top = i / columns * 8, left = i % columns * 8;

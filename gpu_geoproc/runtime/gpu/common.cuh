@@ -1,6 +1,6 @@
 // Conventions shared by all kernels. `cuda.Program.launch` runs a kernel over a range of work items
-// in timed slices, so each one starts with (i64 first, i64 last). Python ints arrive as i64 and
-// floats as double, and every field of a struct argument is eight bytes wide.
+// in timed slices, so each one starts with (i64 first, i64 last). The other parameters are
+// named, and are i64, double, pointers or structs of those. `declarations.py` reads them from here.
 
 #define KERNEL extern "C" __global__ void
 // Holds registers down so that this many blocks of 128 fit a multiprocessor. Each is measured.

@@ -18,6 +18,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ..progress import checkpoint
+from .declarations import Declarations
+from .declarations import Struct as Struct
 from .kernel_source import COMPILER_OPTIONS, kernel_source
 
 DeviceArray = Any
@@ -32,24 +34,6 @@ _PINNED_FROM_BYTES = 1 << 20
 _IDLE_POOL_BYTES = 32 << 20
 
 
-class Struct:
-    """A struct passed by value. Fields are ints, floats, device arrays (None is a null pointer)
-    or structs, in the order of the C++ declaration."""
-
-    def __init__(self, **fields: object) -> None:
-        self._keep_alive = fields
-        self._words: list[np.generic] = []
-        for field in fields.values():
-            self._words += field._words if isinstance(field, Struct) else [self._word(field)]
-        self.value = np.array([tuple(self._words)], [("", word.dtype) for word in self._words])
-
-    @staticmethod
-    def _word(field: Any) -> np.generic:
-        if isinstance(field, cp.ndarray):
-            return np.uint64(field.data.ptr)
-        return np.float64(field) if isinstance(field, float) else np.int64(field or 0)
-
-
 class Program:
     """The kernels of one .cu file, compiled when the first is launched."""
 
@@ -60,19 +44,26 @@ class Program:
     def _module(self) -> Any:
         return cp.RawModule(code=kernel_source(self._path), options=COMPILER_OPTIONS)
 
+    @cached_property
+    def _declarations(self) -> Declarations:
+        return Declarations(kernel_source(self._path))
+
     def launch(
         self,
         name: str,
         items: int,
-        *arguments: object,
+        /,
+        *,
         cost: float = 100,
         threads_per_item: int = 1,
         block: int = 128,
+        **arguments: object,
     ) -> None:
-        """Runs a kernel over `items` work items, and waits. `cost` is the operations that one item
-        may take, whatever the data: it sizes the first slice, which nothing has timed."""
+        """Runs a kernel over `items` work items, and waits. The `arguments` are named as in its
+        declaration. `cost` is the operations that one item may take, whatever the data: it sizes
+        the first slice, which nothing has timed."""
         kernel = self._module.get_function(name)
-        values = [_argument(argument) for argument in arguments]
+        values = self._declarations.pack(name, arguments)
         least = max(1, block // threads_per_item)
         first, step = 0, max(least, int(_FIRST_SLICE_OPERATIONS / max(cost, 1)))
         while first < items:
@@ -92,14 +83,6 @@ def scatter(items: int) -> Struct:
     runs = items // _SCATTERED_RUN
     stride = next(s for s in count(int(0.618 * runs) + 1) if math.gcd(s, runs) == 1)
     return Struct(length=_SCATTERED_RUN, runs=runs, stride=stride)
-
-
-def _argument(value: object) -> object:
-    if isinstance(value, Struct):
-        return value.value
-    if isinstance(value, (int, np.integer, np.bool_)) or value is None:
-        return np.int64(value or 0)
-    return np.float64(value) if isinstance(value, float) else value
 
 
 def upload(array: NDArray[Any], dtype: DTypeLike | None = None) -> DeviceArray:
@@ -159,7 +142,7 @@ def self_test(device: int) -> str:
     """Returns the card's name, or raises."""
     with cp.cuda.Device(device):
         squares = cp.empty(8)
-        Program(__file__, "probe.cu").launch("squares", 8, squares)
+        Program(__file__, "probe.cu").launch("squares", 8, out=squares)
         if not np.array_equal(download(squares), np.arange(8) ** 2):
             raise RuntimeError("a test kernel gave a wrong answer")
     del squares

@@ -1,0 +1,130 @@
+"""Checks a kernel's arguments against its C++ declaration, and packs them.
+
+CUDA takes arguments as raw bytes, so a wrong order or type would give wrong numbers in silence.
+This module needs no CuPy.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+_ELEMENTS = {
+    "double": "float64",
+    "double2": "float64",
+    "float": "float32",
+    "int": "int32",
+    "i64": "int64",
+    "unsigned long long": "uint64",
+}
+_KERNEL = re.compile(r"^KERNEL\s+(?:ROOM_FOR\(\d+\)\s+)?(\w+)\(([^)]*)\)", re.MULTILINE)
+# A struct's data members come before its first function.
+_STRUCT = re.compile(r"^struct (?:alignas\(\d+\) )?(\w+) \{((?:[^(){};]+;)*)", re.MULTILINE)
+_TYPE = re.compile(r"\s*(unsigned long long|\w+)(.*)", re.DOTALL)
+_DECLARATOR = re.compile(r"\s*([*&]?)\s*(\w+)(?:\[(\w+)\])?")
+
+
+class Struct:
+    """A struct that is passed by value, with the C++ declaration's field names. A field is a
+    number, a device array, None for a null pointer, a `Struct`, or a list of those for an array."""
+
+    def __init__(self, **fields: object) -> None:
+        self.fields = fields
+
+
+@dataclass(frozen=True)
+class Variable:
+    type: str
+    is_pointer: bool
+    length: int | None
+    """Set for a member that is an array."""
+
+
+class Declarations:
+    """The kernels and structs of one source file, with its includes in place."""
+
+    def __init__(self, source: str) -> None:
+        source = re.sub(r"//.*|\bconst\b|__restrict__", "", source)
+        self._constants = dict(re.findall(r"^#define (\w+) (\d+)\s*$", source, re.MULTILINE))
+        self._structs = {
+            name: self._variables(members.split(";")[:-1])
+            for name, members in _STRUCT.findall(source)
+        }
+        self.kernels = {
+            name: self._variables(parameters.split(",")[2:])
+            for name, parameters in _KERNEL.findall(source)
+        }
+        """Their parameters, after the range of work items that each starts with."""
+
+    def _variables(self, declarations: Sequence[str]) -> dict[str, Variable]:
+        variables = {}
+        for declaration in declarations:
+            ((kind, declarators),) = _TYPE.findall(declaration)
+            for declarator in declarators.split(","):
+                if not (found := _DECLARATOR.match(declarator)):
+                    raise TypeError(f"The declaration '{declaration.strip()}' needs a name.")
+                mark, name, length = found.groups()
+                count = int(self._constants.get(length) or length) if length else None
+                variables[name] = Variable(kind, bool(mark), count)
+        return variables
+
+    def pack(self, kernel: str, arguments: Mapping[str, object]) -> list[Any]:
+        """NumPy values in the kernel's order. The caller must keep the device arrays alive."""
+        declared = self.kernels[kernel]
+        _require_names(kernel, declared, arguments)
+        packed = []
+        for name, variable in declared.items():
+            words = tuple(self._words(f"{kernel}: {name}", variable, arguments[name]))
+            layout = [("", word.dtype) for word in words]
+            is_struct = isinstance(arguments[name], Struct)
+            packed.append(np.array([words], layout) if is_struct else words[0])
+        return packed
+
+    def _words(self, where: str, variable: Variable, value: Any) -> Iterator[np.generic]:
+        """Every word has eight bytes, so a struct of them has no padding."""
+        if variable.length is not None:
+            if not isinstance(value, list) or len(value) != variable.length:
+                raise TypeError(f"{where} must be a list of {variable.length}.")
+            for item in value:
+                yield from self._words(
+                    where, Variable(variable.type, variable.is_pointer, None), item
+                )
+        elif variable.is_pointer:
+            yield self._address(where, variable.type, value)
+        elif variable.type == "i64" and isinstance(value, (Integral, np.bool_)):
+            yield np.int64(int(value))
+        elif variable.type == "double" and isinstance(value, Real):
+            yield np.float64(float(value))
+        elif variable.type in self._structs and isinstance(value, Struct):
+            members = self._structs[variable.type]
+            _require_names(where, members, value.fields)
+            for name, member in members.items():
+                yield from self._words(f"{where}.{name}", member, value.fields[name])
+        else:
+            raise TypeError(f"{where} is declared {variable.type}, and is given {value!r}.")
+
+    def _address(self, where: str, pointee: str, array: Any) -> np.uint64:
+        if array is None:
+            return np.uint64(0)
+        if not hasattr(getattr(array, "data", None), "ptr") or not array.flags.c_contiguous:
+            raise TypeError(f"{where} must be a contiguous array on the device.")
+        is_raw = pointee == "void" or (pointee in self._structs and array.dtype == np.uint8)
+        if not is_raw and {array.dtype.name} != self._elements(pointee):
+            raise TypeError(f"{where} points to {pointee}, and is given {array.dtype}.")
+        return np.uint64(array.data.ptr)
+
+    def _elements(self, kind: str) -> set[str]:
+        """The NumPy types that make up a C++ type."""
+        if kind in _ELEMENTS:
+            return {_ELEMENTS[kind]}
+        return {e for member in self._structs[kind].values() for e in self._elements(member.type)}
+
+
+def _require_names(where: str, declared: Mapping[str, object], given: Mapping[str, object]) -> None:
+    if declared.keys() != given.keys():
+        raise TypeError(f"{where} takes {', '.join(declared)}, and is given {', '.join(given)}.")
