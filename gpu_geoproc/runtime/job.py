@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import time
 from collections import defaultdict
-from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
+from .backend import CUDA, NUMPY, BackendProfile, CallLength
 from .errors import BackendError, CancelledError, InputError
 from .executor import Executor, LocalExecutor
 from .gpu import probe
 from .gpu.devices import STREAMS_IN_SLOT
 from .machine import Outcome
 from .progress import Monitor
-from .runner import Runner
+from .runner import Resident, Runner
 from .settings import BACKENDS, Backend, Settings
 from .work import PieceT, ResultT, Work
 
@@ -55,17 +55,23 @@ class Job:
         self.useful_threads = self.threads
         self.seconds: defaultdict[str, float] = defaultdict(float)
         self._chosen = False
+        self._may_choose_again = False
         self._cluster: Cluster | None = None
         self._fell_back = False
-        self._runs: WeakSet[Generator[Any, None, None]] = WeakSet()
+        self._runs: WeakSet[Any] = WeakSet()
         self._used: set[str] = set()
         self._span = (0.0, 1.0)
         self._reported = 0.0
 
     @property
     def backend_used(self) -> str:
-        """`cuda`, `numpy`, or `mixed` after a fallback in mid-job."""
+        """`cuda`, `numpy`, or `mixed` if both have computed, as after a fallback."""
         return "mixed" if len(self._used) > 1 else next(iter(self._used), "numpy")
+
+    @property
+    def profile(self) -> BackendProfile:
+        """Of the back end that the next pieces will run on."""
+        return CUDA if self.on_gpu else NUMPY
 
     @property
     def workers(self) -> int:
@@ -96,13 +102,33 @@ class Job:
         writing_seconds: float = 0,
         most_threads: int | None = None,
         may_travel: bool = False,
+        calls: CallLength | None = None,
     ) -> None:
-        """Decides once, from the time that one CPU core would need for what kernels can do. A GPU
-        cannot save the `writing_seconds` that pass meanwhile. Past `most_threads`, a solver's
-        threads only queue for the GIL, and get slower. Work that may travel goes to the cluster, if
-        one is set."""
-        self.useful_threads = min(self.threads, most_threads or self.threads)
-        if self._chosen:
+        """Chooses where a call runs. Every compute function calls this before it plans.
+
+        A job that has taken the GPU or a cluster keeps it. One that took the CPU because its work
+        was small chooses again for each call, unless an earlier call is still under way.
+
+        Parameters
+        ----------
+        cpu_seconds
+            The time that one CPU core would need for what kernels can do.
+        writing_seconds
+            The time that writing takes meanwhile, which a GPU cannot save.
+        most_threads
+            A limit on the CPU threads.
+        may_travel
+            Whether the pieces can run on a Dask worker, if a scheduler is set.
+        calls
+            The length of the solver's library calls, from which the back end limits the threads.
+        """
+        threads = min(self.threads, most_threads or self.threads)
+        self.useful_threads = self.profile.useful_threads(threads, calls)
+        # NumPy's threads gain about the square root of their number.
+        saving = cpu_seconds / self.useful_threads**0.5 - writing_seconds
+        is_small = self.backend == "auto" and saving < probe.start_up_seconds()
+        is_busy = any(run.gi_frame for run in self._runs)
+        if self._chosen and (is_small or is_busy or not self._may_choose_again):
             return
         if self.scheduler and may_travel:
             from .cluster.client import Cluster
@@ -111,15 +137,14 @@ class Job:
             self.on_gpu, where = self._cluster.gpus > 0, self._cluster.description
             reason = "A scheduler is set"
         else:
-            # NumPy's threads gain about the square root of their number.
-            saving = cpu_seconds / self.useful_threads**0.5 - writing_seconds
-            self.on_gpu, reason = self._choose(saving)
+            self.on_gpu, reason = self._choose(is_small)
             where = "cuda" if self.on_gpu else f"numpy on {self.useful_threads} thread(s)"
             if self.on_gpu:
                 self._fit_devices()
             if self.scheduler:
                 reason += ". This tool does not use the cluster"
         self._chosen = True
+        self._may_choose_again = is_small and not self._cluster
         self.monitor.info(f"Back end: {where}. {reason}.")
 
     def _fit_devices(self) -> None:
@@ -129,10 +154,10 @@ class Job:
         # With little left, the host still needs room to plan; the pieces then fall back.
         self.memory = min(self.memory, max(int(0.8 * room), 64 << 20))
 
-    def _choose(self, saving: float) -> tuple[bool, str]:
+    def _choose(self, is_small: bool) -> tuple[bool, str]:
         if self.backend == "cpu":
             return False, "The CPU was asked for"
-        if self.backend == "auto" and saving < probe.start_up_seconds():
+        if is_small:
             return False, "A GPU would save less time on this job than it takes to start"
         status = probe.probe_gpu(self.devices)
         if status.usable:
@@ -149,10 +174,20 @@ class Job:
     ) -> Iterator[tuple[PieceT, ResultT]]:
         """Yields each piece with its result, in order. `pieces` is read lazily on this thread, so
         reading, computing and writing overlap. `total` is the sum of their sizes."""
-        runner: Runner[PieceT, ResultT] = Runner(self, partial(self.executor, work), total)
+        runner: Runner[PieceT, ResultT] = Runner(self, lambda: closing(self.executor(work)), total)
         results = runner.results(pieces)
         self._runs.add(results)
         return results
+
+    @contextmanager
+    def resident(self, work: Work[PieceT, ResultT]) -> Iterator[Resident[PieceT, ResultT]]:
+        """For work in steps. The solver is built once, so its data and state stay on the device.
+
+        After a GPU fault, or with several devices, a piece may reach a solver that has not seen
+        the steps before. So a piece must hold enough to rebuild the state from.
+        """
+        with closing(self.executor(work)) as executor:
+            yield Resident(self, executor)
 
     def executor(self, work: Work[Any, Any]) -> Executor:
         if self._cluster:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future
+from contextlib import AbstractContextManager, nullcontext
 from typing import Generic, Protocol
 
 from .executor import Executor
@@ -27,7 +28,10 @@ class Listener(Protocol):
 
 class Runner(Generic[PieceT, ResultT]):
     def __init__(
-        self, listener: Listener, start: Callable[[], Executor], total: float | None
+        self,
+        listener: Listener,
+        start: Callable[[], AbstractContextManager[Executor]],
+        total: float | None,
     ) -> None:
         self._listener = listener
         self._start = start
@@ -39,19 +43,18 @@ class Runner(Generic[PieceT, ResultT]):
     def results(self, pieces: Iterable[PieceT]) -> Generator[tuple[PieceT, ResultT], None, None]:
         monitor = self._listener.monitor
         pending = self._pending
-        executor = self._start()
-        try:
-            for piece in pieces:
-                state = PieceState(lambda: self._abandoned or monitor.cancelled())
-                pending.append((piece, executor.submit(piece, state), state))
-                while pending and (len(pending) >= executor.in_flight or pending[0][1].done()):
+        with self._start() as executor:
+            try:
+                for piece in pieces:
+                    state = PieceState(lambda: self._abandoned or monitor.cancelled())
+                    pending.append((piece, executor.submit(piece, state), state))
+                    while pending and (len(pending) >= executor.in_flight or pending[0][1].done()):
+                        yield from self._collect(executor)
+                while pending:
                     yield from self._collect(executor)
-            while pending:
-                yield from self._collect(executor)
-        finally:
-            self._abandoned = True
-            pending.clear()
-            executor.close()
+            finally:
+                self._abandoned = True
+                pending.clear()
 
     def _collect(self, executor: Executor) -> Iterator[tuple[PieceT, ResultT]]:
         piece, future, _ = self._pending[0]
@@ -69,3 +72,20 @@ class Runner(Generic[PieceT, ResultT]):
 
     def _report(self, under_way: float) -> None:
         self._listener.progress((self._done + under_way) / self._total if self._total else 0.0)
+
+
+class Resident(Generic[PieceT, ResultT]):
+    """A solver that outlives its runs, with whatever it holds on the device. See `Job.resident`."""
+
+    def __init__(self, listener: Listener, executor: Executor) -> None:
+        self._listener = listener
+        self._executor = executor
+
+    def run(
+        self, pieces: Iterable[PieceT], total: float | None = None
+    ) -> list[tuple[PieceT, ResultT]]:
+        """One step: each piece with its result, in order, once all are done."""
+        runner: Runner[PieceT, ResultT] = Runner(
+            self._listener, lambda: nullcontext(self._executor), total
+        )
+        return list(runner.results(pieces))

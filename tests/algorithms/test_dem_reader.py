@@ -8,10 +8,10 @@ from qgis.core import QgsCoordinateTransformContext, QgsRasterLayer
 
 from gpu_geoproc.compute import Job
 from gpu_geoproc.compute.grid import Window
-from gpu_geoproc.compute.viewshed.terrain import VOID
+from gpu_geoproc.compute.raster.terrain import VOID
 from gpu_geoproc.layers.crs import Space
 from gpu_geoproc.layers.origin import RasterOrigin
-from gpu_geoproc.layers.raster.source import open_terrain
+from gpu_geoproc.layers.raster.dem import open_terrain
 from gpu_geoproc.runtime.errors import CancelledError, InputError
 from tests.qgis_helpers import dem_file
 from tests.runtime.jobs import Recorder

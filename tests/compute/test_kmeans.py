@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from gpu_geoproc.compute import Job, kmeans
-from gpu_geoproc.compute.kmeans.lloyd import Data, Start
+from gpu_geoproc.compute.kmeans.lloyd import Data, Step
 from gpu_geoproc.runtime.errors import InputError
 from gpu_geoproc.runtime.work import Work
 
@@ -53,7 +53,30 @@ def test_empty_clusters_are_reseeded(backend, monkeypatch):
     monkeypatch.setattr(kmeans.lloyd, "_seed", lambda data, _: np.zeros((data.clusters, 2)))
     points = np.random.default_rng(0).uniform(-1, 1, (200, 2))
     work = Work(kmeans.__name__, "Solver", Data(points, np.full(200, 1 / 200), 6, kmeans.Options()))
-    assert len(np.unique(work.build(on_gpu=backend == "gpu")(Start(0)).labels)) == 6
+    assert len(np.unique(work.build(on_gpu=backend == "gpu")(Step(0)).labels)) == 6
+
+
+def test_a_resident_solver_is_built_once_and_another_can_take_over(job, monkeypatch):
+    monkeypatch.setattr(kmeans.lloyd, "_ITERATIONS_IN_STEP", 2)
+    build, built = Work.build, []
+    monkeypatch.setattr(
+        Work, "build", lambda *given, **named: built.append(1) or build(*given, **named)
+    )
+    points = np.random.default_rng(0).uniform(-1, 1, (2000, 2))
+    work = Work(
+        kmeans.__name__, "Solver", Data(points, np.full(2000, 1 / 2000), 9, kmeans.Options())
+    )
+    job.choose_backend(1)
+    steps = [Step(0)]
+    with job.resident(work) as solver:
+        while isinstance(steps[-1], Step):
+            steps.append(solver.run(steps[-1:])[0][1])
+    assert len(built) == 1 and len(steps) > 4 and steps[-1].converged
+
+    step = steps[2]
+    while isinstance(step, Step):
+        step = work.build(on_gpu=False)(step)
+    np.testing.assert_array_equal(step.labels, steps[-1].labels)
 
 
 def test_fewer_distinct_points_than_clusters(job):

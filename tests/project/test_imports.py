@@ -23,7 +23,7 @@ FORBIDDEN = {
 
 SHARED_BY_FAMILIES = {
     "algorithms": {"base"},
-    "compute": {"geodesy", "neighbours"},
+    "compute": {"geodesy", "neighbours", "raster"},
 }
 
 
@@ -70,6 +70,16 @@ def test_no_family_imports_another(part):
         others = tuple(f"{part}.{family}." for family in families - {folder})
         for module, names in imports_under(f"{part}/{folder}").items():
             assert not [name for name in names if f"{name}.".startswith(others)], module
+
+
+def test_helpers_take_records_and_not_the_run():
+    """Only a tool's file and its family's parameters know the parameters' names."""
+    helpers = {
+        module: names
+        for module, names in imports_under("algorithms").items()
+        if "._" in module and not module.endswith(("._parameters", "__init__"))
+    }
+    assert helpers and not [m for m, names in helpers.items() if "algorithms.base.run.Run" in names]
 
 
 def test_every_file_of_a_family_is_a_tool_or_a_helper(provider):

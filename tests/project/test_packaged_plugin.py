@@ -202,4 +202,4 @@ def test_a_saved_model_chains_the_tools(provider, qgis_process, backend, tmp_pat
     [output] = (parameter.name() for parameter in model.destinationParameterDefinitions())
     qgis_process.run(tmp_path / "chain.model3", sites=layer, **{output: tmp_path / "seen.tif"})
     seen = read_raster(tmp_path / "seen.tif").values
-    assert seen.shape == (10, 10) and seen[0, 0] == 4 and np.isnan(seen[5, 5])
+    assert seen.shape == (15, 15) and seen[2, 2] == 4 and np.isnan(seen[7, 7])

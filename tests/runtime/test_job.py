@@ -47,6 +47,25 @@ def test_automatic_says_why_it_took_the_cpu(without_cupy):
         assert not job.on_gpu and reason in job.monitor.messages[0]
 
 
+def test_a_job_chooses_again_for_a_larger_call_and_probes_once(without_cupy):
+    job = Job(monitor=Recorder())
+    for seconds in (0, 0, 1e6, 1e6, 0):
+        job.choose_backend(seconds)
+    small, large = job.monitor.messages
+    assert "less time" in small and "CuPy is not installed" in large
+
+
+def test_a_job_does_not_choose_again_in_the_middle_of_a_call(without_cupy):
+    job = Job(monitor=Recorder())
+    blocks = distance.iter_matrix(POINTS[:9], POINTS[:9], job=job)
+    next(blocks)
+    job.choose_backend(1e6)
+    assert len(job.monitor.messages) == 1
+    list(blocks)
+    job.choose_backend(1e6)
+    assert len(job.monitor.messages) == 2
+
+
 def test_asking_for_a_missing_gpu_fails_with_the_fix(without_cupy):
     with pytest.raises(BackendError, match=r"pip install .*cupy"):
         distance.matrix(POINTS, POINTS, job=Job("gpu"))

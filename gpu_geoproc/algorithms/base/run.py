@@ -88,12 +88,10 @@ class Run:
     ) -> None:
         from .outputs import Outputs
 
-        self.algorithm, self.parameters, self.context, self._origins = (
-            algorithm,
-            parameters,
-            context,
-            origins,
-        )
+        self.algorithm = algorithm
+        self.parameters = parameters
+        self.context = context
+        self._origins = origins
         monitor = _Feedback(feedback)
         self.info, self.warn = monitor.info, monitor.warn
         backend = BACKENDS[
@@ -232,6 +230,11 @@ class Run:
         crs = source.sourceCrs() if origin.provider_crs is None else origin.provider_crs
         space = self.space(crs, f"The layer '{origin.name}'")
         return layers.vector.source.VectorInput(source, origin, space, expressions, self.job)
+
+    def optional_source(self, name: str) -> VectorInput | None:
+        """None if it is unset, or not one of this tool's parameters."""
+        is_given = self.algorithm.parameterDefinition(name) and self.is_set(name)
+        return self.source(name) if is_given else None
 
     def raster(self, name: str) -> tuple[RasterOrigin, Space]:
         if (origin := self._origins.get(name)) is None:

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
-from qgis.core import Qgis, QgsFields
 
 from ...compute import buffer
 from ...compute.arrays import Array, offsets_of, owners_of, weighted_slices
 from ...compute.wkb import Wkb
-from ...layers import styles
+from ...layers.measure import Measure
 from ...layers.vector import geometry
 from ...layers.vector.columns import Batch
+from ...layers.vector.destination import Destination, Schema
 from ...runtime.errors import InputError
-from ..base.run import Run
+from ...runtime.job import Job
 
 _MOST_RINGS = 100_000
 _RINGS_IN_BATCH = 4096
@@ -24,25 +25,29 @@ _BYTES_WORTH_A_WRITE = 2 << 20
 
 
 class Buffering:
-    def __init__(self, run: Run) -> None:
-        self._run, self.source = run, run.source("INPUT")
-        self.measure = run.measure(self.source.space)
-        self.frame = None if self.measure.metric.is_planar else self.measure.frame
-        self.source.accept_invalid()
+    """`distance_title` names the distance in warnings."""
+
+    def __init__(self, measure: Measure, distance_title: str, job: Job) -> None:
+        self.frame = None if measure.metric.is_planar else measure.frame
+        self._measure = measure
+        self._distance_title = distance_title
+        self._job = job
         self._are_units_checked = False
-        self._share_of_progress = 1.0
+        # The attributes wait here, in order, while their geometries are buffered.
+        self._waiting: deque[Batch] = deque()
 
     def shapes(self, batch: Batch, distances: Array, inner: Array | None = None) -> buffer.Shapes:
-        geometries, factor = batch.geometries, self.measure.factor
+        geometries, factor = batch.geometries, self._measure.factor
         if len(batch):
-            self.measure.check(
+            self._waiting.append(batch)
+            self._measure.check(
                 geometry.centroids(geometries[np.linspace(0, len(batch) - 1, 20).astype(int)])
             )
             if not self._are_units_checked:
                 self._are_units_checked = True
-                self.measure.check_units(self._run.title("DISTANCE"), np.abs(distances).max())
+                self._measure.check_units(self._distance_title, np.abs(distances).max())
         return buffer.Shapes(
-            geometries, distances * factor, None if inner is None else inner * factor, batch
+            geometries, distances * factor, None if inner is None else inner * factor
         )
 
     def rings(self, batch: Batch, listed: list[float]) -> Iterator[buffer.Shapes]:
@@ -71,29 +76,37 @@ class Buffering:
             rings = replace(batch[row], columns=[*batch[row].columns, *added])
             yield self.shapes(rings, np.where(is_core, near, far), np.where(is_whole, np.nan, near))
 
-    def run(
-        self, shapes: Iterable[buffer.Shapes], count: int, options: buffer.Options
+    def buffered(
+        self, shapes: Iterable[buffer.Shapes], count: int, options: buffer.Options, share: float = 1
     ) -> Iterator[Batch]:
-        job, emptied = self._run.job, 0
+        """The features of about `count` shapes, with their buffers. It takes this `share` of the
+        progress bar."""
+        job, emptied = self._job, 0
         held: list[Wkb] = []
-        with job.stage(0, self._share_of_progress):
+        with job.stage(0, share):
             for part, buffers in buffer.iter_buffers(shapes, count, options, job=job):
                 emptied += int(((buffers.sizes == 9) & (part.geometries.sizes > 9)).sum())
                 held.append(buffers)
                 stop, size = part.rows.stop, sum(rows.data.nbytes for rows in held)
-                if stop == len(part.batch) or size >= _BYTES_WORTH_A_WRITE:
+                batch = self._waiting[0]
+                if is_last := stop == len(batch):
+                    self._waiting.popleft()
+                if is_last or size >= _BYTES_WORTH_A_WRITE:
                     joined, held = Wkb.join(held), []
-                    yield part.batch[stop - len(joined) : stop].with_geometries(joined)
+                    yield batch[stop - len(joined) : stop].with_geometries(joined)
         if emptied:
-            self._run.info(f"{emptied:,} buffer(s) are empty, as the distance leaves no area.")
-        if job.on_gpu:
-            self._run.info(
+            self._job.monitor.info(
+                f"{emptied:,} buffer(s) are empty, as the distance leaves no area."
+            )
+        if job.backend_used != "numpy":
+            self._job.monitor.info(
                 "Circles and geodesic coordinates come from the GPU. GEOS does the rest on the CPU."
             )
 
-    def dissolved(self, batches: Iterable[Batch], keys: list[int]) -> Iterator[Batch]:
-        """A row for each combination of the key columns, with its first feature's attributes."""
-        self._share_of_progress, job = 0.3, self._run.job
+    def dissolved(self, batches: Iterable[Batch], keys: list[int], share: float) -> Iterator[Batch]:
+        """A row for each combination of the key columns, with its first feature's attributes.
+        The batches take the first `share` of the progress bar."""
+        job = self._job
         numbers: dict[tuple[str, ...], int] = {}
         firsts: list[Batch] = []
         held: list[tuple[Array, Array]] = []
@@ -121,19 +134,12 @@ class Buffering:
                 # Merging again is worth it only once as much has come as is left.
                 most_bytes, held_bytes = max(most_bytes, geometry.byte_size(held[0][0])), 0
         if held:
-            with job.stage(self._share_of_progress, 1):
+            with job.stage(share, 1):
                 unions = merge()
             yield Batch.join(firsts).with_geometries(geometry.from_shapely(unions))
 
-    def write(
-        self, batches: Iterable[Batch], fields: QgsFields, repeats_rows: bool
-    ) -> dict[str, object]:
-        destination = self._run.outputs.vector("OUTPUT")
-        schema = self.source.schema_with(
-            fields, Qgis.WkbType.MultiPolygon, repeats_rows=repeats_rows
-        )
-        with destination.open(schema) as write:
-            for batch in batches:
-                write(batch.geometries, batch.columns)
-        self._run.style(destination.result, styles.zones)
-        return {"OUTPUT": destination.result}
+
+def write(destination: Destination, schema: Schema, batches: Iterable[Batch]) -> None:
+    with destination.open(schema) as write_rows:
+        for batch in batches:
+            write_rows(batch.geometries, batch.columns)

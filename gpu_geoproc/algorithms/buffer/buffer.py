@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from qgis.core import Qgis
+
 from ... import compute, layers
 from ..base import parameters as p
 from ..base.run import Run
@@ -50,11 +52,13 @@ class Buffer(Tool):
         ]
 
     def execute(self, run: Run) -> dict[str, object]:
-        from ._buffering import Buffering
+        from ._buffering import Buffering, write
 
+        source = run.source("INPUT")
+        source.accept_invalid()
+        measure = run.measure(source.space)
+        buffering = Buffering(measure, run.title("DISTANCE"), run.job)
         styles = compute.buffer.pieces
-        buffering = Buffering(run)
-        source, measure = buffering.source, buffering.measure
         options = compute.buffer.Options(
             segments=run.integer("SEGMENTS"),
             tolerance=measure.scaled(run.optional("TOLERANCE")),
@@ -64,17 +68,22 @@ class Buffer(Tool):
             side=styles.SIDES[run.choice("SIDE")],
             frame=buffering.frame,
         )
-        keys = [
-            source.fields.indexOf(source.field(name).name())
-            for name in run.names("DISSOLVE_FIELDS")
-        ]
-        dissolves, separates = run.flag("DISSOLVE") or bool(keys), run.flag("SEPARATE_DISJOINT")
+        keys = [source.fields.indexOf(source.field(n).name()) for n in run.names("DISSOLVE_FIELDS")]
+        dissolves = run.flag("DISSOLVE") or bool(keys)
+        separates = run.flag("SEPARATE_DISJOINT")
 
         batches = source.batches(source.fields.names(), {"distance": run.setting("DISTANCE")})
         shapes = (buffering.shapes(batch, batch.settings["distance"]) for batch in batches)
-        results = buffering.run(shapes, source.count, options)
+
+        share = 0.3 if dissolves else 1
+        results = buffering.buffered(shapes, source.count, options, share)
         if dissolves:
-            results = buffering.dissolved(results, keys)
+            results = buffering.dissolved(results, keys, share)
         if separates:
             results = map(layers.vector.geometry.separated, results)
-        return buffering.write(results, source.fields, repeats_rows=separates)
+
+        output = run.outputs.vector("OUTPUT")
+        kind = Qgis.WkbType.MultiPolygon
+        write(output, source.schema_with(source.fields, kind, repeats_rows=separates), results)
+        run.style(output.result, layers.styles.zones)
+        return {"OUTPUT": output.result}

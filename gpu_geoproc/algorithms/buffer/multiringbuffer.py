@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from qgis.core import QgsField
+from qgis.core import Qgis, QgsField
 
 from ... import compute, layers
 from ...runtime.errors import InputError
@@ -38,10 +38,11 @@ class MultiRingBuffer(Tool):
         ]
 
     def execute(self, run: Run) -> dict[str, object]:
-        from ._buffering import Buffering
+        from ._buffering import Buffering, write
 
-        buffering = Buffering(run)
-        source, columns = buffering.source, layers.vector.columns
+        source = run.source("INPUT")
+        source.accept_invalid()
+        buffering = Buffering(run.measure(source.space), run.title("DISTANCE"), run.job)
         listed = sorted(set(run.numbers("DISTANCES")), key=abs)
         if listed and not (min(listed) > 0 or max(listed) < 0):
             raise InputError(
@@ -54,12 +55,22 @@ class MultiRingBuffer(Tool):
         )
         batches = source.batches(source.fields.names(), settings)
         shapes = (rings for batch in batches for rings in buffering.rings(batch, listed))
+
         count = source.count * (len(listed) or int(settings["rings"].value))
         options = compute.buffer.Options(segments=run.integer("SEGMENTS"), frame=buffering.frame)
+        results = buffering.buffered(shapes, count, options)
 
+        columns = layers.vector.columns
         added = (
             QgsField("ringId", columns.INTEGER, len=10),
             QgsField("distance", columns.REAL, len=20, prec=6),
         )
         fields = columns.unique_fields(*source.fields, *added)
-        return buffering.write(buffering.run(shapes, count, options), fields, repeats_rows=True)
+        output = run.outputs.vector("OUTPUT")
+        write(
+            output,
+            source.schema_with(fields, Qgis.WkbType.MultiPolygon, repeats_rows=True),
+            results,
+        )
+        run.style(output.result, layers.styles.zones)
+        return {"OUTPUT": output.result}

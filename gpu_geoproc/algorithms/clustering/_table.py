@@ -2,28 +2,38 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 from qgis.core import Qgis, QgsField
 
 from ...compute import kmeans, wkb
 from ...compute.arrays import Array
 from ...compute.geodesy import GREAT_CIRCLE
-from ...layers import styles
 from ...layers.vector import geometry
 from ...layers.vector.columns import INTEGER, REAL, nullable, unique_fields
-from ...layers.vector.destination import Schema
+from ...layers.vector.destination import Destination, Schema
+from ...layers.vector.source import VectorInput
 from ...runtime.errors import InputError
-from ..base.run import Run
+from ...runtime.job import Job
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The names of the fields that are read and added."""
+
+    features: list[str]
+    """To cluster on; empty for the location."""
+    weight: str
+    cluster_id: str
+    cluster_size: str
 
 
 class Table:
-    def __init__(self, run: Run) -> None:
-        self._run, source = run, run.source("INPUT")
-        self._source, self._space = source, source.space
-        self._names, weight = (
-            [source.field(name).name() for name in run.names("FIELDS")],
-            run.text("WEIGHT_FIELD"),
-        )
+    def __init__(self, source: VectorInput, columns: Columns, job: Job) -> None:
+        self._source = source
+        self._space = source.space
+        self._names = [source.field(name).name() for name in columns.features]
         self._batch = source.read(source.fields.names())
 
         def numbers(name: str) -> Array:
@@ -31,16 +41,16 @@ class Table:
                 self._batch.columns[source.fields.indexOf(source.field(name).name())], name
             )
 
-        self._on_sphere = self._space.is_geographic
+        self._is_geographic = self._space.is_geographic
         self._places = geometry.centroids(
-            self._batch.geometries, self._space.world_width if self._on_sphere else 0
+            self._batch.geometries, self._space.world_width if self._is_geographic else 0
         )
-        if self._on_sphere:
+        if self._is_geographic:
             self._places = self._space.frame.to_lonlat(self._space.checked(self._places))
         self._values = (
             np.column_stack(list(map(numbers, self._names))) if self._names else self._places
         )
-        self._weights = numbers(weight) if weight else np.ones(len(self._batch))
+        self._weights = numbers(columns.weight) if columns.weight else np.ones(len(self._batch))
         self._used = np.isfinite(self._values).all(axis=1) & np.isfinite(self._weights)
         if not self._used.any():
             raise InputError(
@@ -48,64 +58,49 @@ class Table:
                 "the fields."
             )
         if skipped := (~self._used).sum():
-            run.warn(f"{skipped:,} feature(s) lack a location, a value or a weight, and get NULL.")
-        self._added = (
-            QgsField(run.text("FIELD_NAME"), INTEGER),
-            QgsField(run.text("SIZE_FIELD_NAME"), INTEGER),
-        )
+            job.monitor.warn(
+                f"{skipped:,} feature(s) lack a location, a value or a weight, and get NULL."
+            )
+        self._added = QgsField(columns.cluster_id, INTEGER), QgsField(columns.cluster_size, INTEGER)
+        self.on_sphere = self._is_geographic and not self._names
+        self.weights = self._weights[self._used]
+        basis = ", ".join(self._names) or "location"
+        job.monitor.info(f"Clustering on {basis}{' on the sphere' * self.on_sphere}.")
 
-    def cluster(self) -> kmeans.Clustering:
-        run, values, wanted = self._run, self._values[self._used], self._run.integer("CLUSTERS")
-        if self._names and run.flag("STANDARDIZE"):
+    def points(self, standardize: bool) -> Array:
+        """A row for each feature that can be clustered."""
+        values = self._values[self._used]
+        if self._names and standardize:
             spread = values.std(axis=0)
             values = (values - values.mean(axis=0)) / np.where(spread > 0, spread, 1)
-        on_sphere = self._on_sphere and not self._names
-        run.info(
-            f"Clustering on {', '.join(self._names) or 'location'}{' on the sphere' * on_sphere}."
-        )
-        options = kmeans.Options(
-            run.integer("SEED"), "kmeans++" if run.choice("METHOD") else "farthest", on_sphere
-        )
-        clustering = kmeans.cluster(
-            values, wanted, options, weights=self._weights[self._used], job=run.job
-        )
-        if len(clustering.centres) < wanted:
-            run.warn(
-                f"There are only {len(clustering.centres):,} distinct points, so as many clusters."
-            )
-        if not clustering.converged:
-            run.warn("Some features were still changing cluster at the last iteration.")
-        return clustering
+        return values
 
-    def write_features(self, name: str, clustering: kmeans.Clustering) -> str:
+    def write_features(self, destination: Destination, clustering: kmeans.Clustering) -> str:
+        """Returns the name that the cluster's field was given."""
         labels = np.zeros(len(self._used), np.int64)
         labels[self._used] = clustering.labels
         added = [
             nullable(values, ~self._used)
             for values in (labels, np.bincount(clustering.labels)[labels])
         ]
-        fields, destination = (
-            unique_fields(*self._source.fields, *self._added),
-            self._run.outputs.vector(name),
-        )
+        fields = unique_fields(*self._source.fields, *self._added)
         with destination.open(self._source.schema_with(fields), len(labels)) as write:
             write(self._batch.as_stored, [*self._batch.columns, *added])
-        field = fields[len(fields) - 2].name()
-        self._run.style(destination.result, styles.clusters, field, len(clustering.centres))
-        return destination.result
+        return str(fields[len(fields) - 2].name())
 
-    def write_centres(self, name: str, clustering: kmeans.Clustering) -> str:
+    def write_centres(self, destination: Destination, clustering: kmeans.Clustering) -> str:
+        """Returns the name that the cluster's field was given."""
         labels, count = clustering.labels, len(clustering.centres)
 
         def means(values: Array) -> Array:
-            weights = self._weights[self._used] * ~np.isnan(values)
+            weights = self.weights * ~np.isnan(values)
             with np.errstate(invalid="ignore"):
                 return np.bincount(labels, np.nan_to_num(values) * weights, count) / np.bincount(
                     labels, weights, count
                 )
 
         places = self._places[self._used]
-        if self._on_sphere:
+        if self._is_geographic:
             directions = np.column_stack([means(axis) for axis in GREAT_CIRCLE.embed(*places.T).T])
             centres = self._space.frame.from_lonlat(kmeans.lonlat_of(directions))
         else:
@@ -115,11 +110,10 @@ class Table:
         ]
 
         fields = unique_fields(*self._added, *(QgsField(field, REAL) for field in self._names))
-        placed, destination = ~np.isnan(centres[:, 0]), self._run.outputs.vector(name)
+        placed = ~np.isnan(centres[:, 0])
         with destination.open(Schema(fields, Qgis.WkbType.Point, self._space.crs)) as write:
             write(
                 wkb.from_points(centres[placed]).spread(placed),
                 [np.arange(count), np.bincount(labels), *averages],
             )
-        self._run.style(destination.result, styles.clusters, fields[0].name(), count, 2)
-        return destination.result
+        return str(fields[0].name())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import ClassVar
 
+from ... import compute, layers
 from ..base import parameters as p
 from ..base.run import Run
 from ..base.tool import Tool
@@ -40,15 +41,39 @@ class KMeans(Tool):
         ]
 
     def execute(self, run: Run) -> dict[str, object]:
-        from ._table import Table
+        from ._table import Columns, Table
 
+        columns = Columns(
+            run.names("FIELDS"),
+            run.text("WEIGHT_FIELD"),
+            run.text("FIELD_NAME"),
+            run.text("SIZE_FIELD_NAME"),
+        )
         with run.job.stage(0, 0.1):
-            table = Table(run)
+            table = Table(run.source("INPUT"), columns, run.job)
+
+        wanted = run.integer("CLUSTERS")
+        options = compute.kmeans.Options(
+            run.integer("SEED"), "kmeans++" if run.choice("METHOD") else "farthest", table.on_sphere
+        )
         with run.job.stage(0.1, 0.65):
-            clustering = table.cluster()
-        results: dict[str, object] = {"INERTIA": clustering.inertia}
+            points = table.points(run.flag("STANDARDIZE"))
+            found = compute.kmeans.cluster(
+                points, wanted, options, weights=table.weights, job=run.job
+            )
+        if (count := len(found.centres)) < wanted:
+            run.warn(f"There are only {count:,} distinct points, so as many clusters.")
+        if not found.converged:
+            run.warn("Some features were still changing cluster at the last iteration.")
+
+        output = run.outputs.vector("OUTPUT")
         with run.job.stage(0.65, 1):
-            results["OUTPUT"] = table.write_features("OUTPUT", clustering)
+            field = table.write_features(output, found)
+        run.style(output.result, layers.styles.clusters, field, count)
+        results: dict[str, object] = {"OUTPUT": output.result, "INERTIA": found.inertia}
         if run.is_set("OUTPUT_CENTERS"):
-            results["OUTPUT_CENTERS"] = table.write_centres("OUTPUT_CENTERS", clustering)
+            centres = run.outputs.vector("OUTPUT_CENTERS")
+            field = table.write_centres(centres, found)
+            run.style(centres.result, layers.styles.clusters, field, count, 2)
+            results["OUTPUT_CENTERS"] = centres.result
         return results

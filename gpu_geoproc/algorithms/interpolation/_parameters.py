@@ -2,7 +2,46 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
 from ..base import parameters as p
+from ..base.run import Run
+
+if TYPE_CHECKING:
+    from ...layers.vector.source import VectorInput
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """The values of the shared parameters. Distances are in the user's units."""
+
+    source: VectorInput
+    field: str
+    """Empty for the Z coordinate."""
+    method: int
+    units: int
+    radius: float | None
+    radius_title: str
+    min_points: int
+    smoothing: float
+    barriers: VectorInput | None
+    mask: VectorInput | None
+
+    @classmethod
+    def of(cls, run: Run) -> Sampling:
+        return cls(
+            run.source("INPUT"),
+            run.text("FIELD"),
+            run.choice("METHOD"),
+            run.choice("UNITS"),
+            run.optional("RADIUS"),
+            run.title("RADIUS"),
+            run.integer("MIN_POINTS"),
+            run.number("SMOOTHING"),
+            run.optional_source("BARRIERS"),
+            run.optional_source("MASK"),
+        )
 
 
 def samples() -> list[p.Parameter]:
@@ -30,7 +69,13 @@ def weights() -> list[p.Parameter]:
 def neighbourhood() -> list[p.Parameter]:
     rare = [
         *p.measure(),
-        p.number("MIN_POINTS", "Fewest samples", "With fewer in reach there is no estimate.", 1, 1),
+        p.number(
+            "MIN_POINTS",
+            "Minimum number of samples",
+            "With fewer in reach there is no estimate.",
+            1,
+            1,
+        ),
         p.number("SMOOTHING", "Smoothing", "Added to every distance as a third dimension.", 0.0, 0),
         p.source(
             "BARRIERS",

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 from qgis.core import Qgis
 
 from ...compute import idw
+from ...compute.arrays import Array
 from ...layers.crs import Space
+from ...layers.measure import Measure
 from ...layers.reprojection import Bounds, joint_bounds
 from ...layers.vector import geometry
+from ...layers.vector.columns import Batch
+from ...layers.vector.source import VectorInput
 from ...runtime.errors import InputError
-from ..base.run import Run
+from ...runtime.job import Job
+from ._parameters import Sampling
 
 if TYPE_CHECKING:
     from ...layers.raster.mask import Mask
@@ -22,16 +26,17 @@ if TYPE_CHECKING:
 class Samples:
     """In the CRS of `space`, by default the layer's own."""
 
-    def __init__(self, run: Run, space: Space | None = None) -> None:
-        self._run, source = run, run.source("INPUT")
-        self.source, self.space = source, space or source.space
-        self.measure = run.measure(self.space)
-        field = run.text("FIELD")
+    def __init__(self, given: Sampling, job: Job, space: Space | None = None) -> None:
+        source, field = given.source, given.field
+        self._given = given
+        self._job = job
+        self.space = space or source.space
+        self.measure = Measure(self.space, given.method, given.units, job.monitor)
         if not field and not source.has_z and source.kind != Qgis.GeometryType.Unknown:
             raise InputError(
                 f"{source.title} has no Z coordinates. Choose the field that holds the values."
             )
-        with run.job.stage(0, 0.1):
+        with job.stage(0, 0.1):
             batch = source.read([field] if field else [])
 
         xyz, rows = geometry.vertices(batch)
@@ -48,7 +53,7 @@ class Samples:
             (~placed, "have no place in the output's CRS"),
         ):
             if skipped.any():
-                run.warn(f"Skipped {skipped.sum():,} sample(s) that {reason}.")
+                job.monitor.warn(f"Skipped {skipped.sum():,} sample(s) that {reason}.")
         if not (used := placed & has_value).any():
             raise InputError(
                 f"{source.title} has no sample with a location and a number. Choose a field that "
@@ -58,7 +63,7 @@ class Samples:
         self.points, self.values, self.ids = (
             array if used.all() else array[used] for array in (points, values, batch.ids[rows])
         )
-        run.info(f"Using {len(self.values):,} sample(s).")
+        job.monitor.info(f"Using {len(self.values):,} sample(s).")
 
     def bounds(self, mask: Mask | None) -> Bounds:
         """Of the samples and the mask, the short way round the world."""
@@ -69,47 +74,52 @@ class Samples:
         west, south, east, north = mask.boxes().T
         return joint_bounds(np.r_[x, west], np.r_[x, east], np.r_[y, south, north], width)
 
-    def neighbourhood(self) -> idw.Options:
-        run, barriers = self._run, None
-        if run.is_set("BARRIERS"):
-            source = run.source("BARRIERS")
-            source.require_kind(
-                [Qgis.GeometryType.Line, Qgis.GeometryType.Polygon],
-                "Barriers must be lines or polygons",
-            )
-            parts = [
-                geometry.segments(batch.geometries, source.space, self.space)
-                for batch in source.batches()
-            ]
-            barriers = np.concatenate([np.zeros((0, 2, 2)), *parts])
-            if not np.isfinite(barriers).all():
-                raise InputError(
-                    f"{source.title} reaches beyond the output's CRS. Clip it to the area first."
-                )
+    def options(self, power: float = 2, neighbours: int = 0) -> idw.Options:
+        given, measure = self._given, self.measure
+        measure.check_units(given.radius_title, given.radius)
         return idw.Options(
-            radius=run.distance("RADIUS", self.measure),
-            min_points=run.integer("MIN_POINTS"),
-            smoothing=run.number("SMOOTHING") * self.measure.factor,
-            metric=self.measure.metric,
-            frame=self.measure.frame,
-            barriers=barriers,
+            power=power,
+            neighbours=neighbours,
+            radius=measure.scaled(given.radius),
+            min_points=given.min_points,
+            smoothing=given.smoothing * measure.factor,
+            metric=measure.metric,
+            frame=measure.frame,
+            barriers=self._segments(given.barriers) if given.barriers else None,
         )
 
-    def options(self) -> idw.Options:
-        run = self._run
-        return replace(
-            self.neighbourhood(),
-            power=run.number("DISTANCE_COEFFICIENT"),
-            neighbours=run.integer("NEIGHBORS"),
+    def _segments(self, source: VectorInput) -> Array:
+        source.require_kind(
+            [Qgis.GeometryType.Line, Qgis.GeometryType.Polygon],
+            "Barriers must be lines or polygons",
         )
+        parts = [
+            geometry.segments(batch.geometries, source.space, self.space)
+            for batch in source.batches()
+        ]
+        segments = np.concatenate([np.zeros((0, 2, 2)), *parts])
+        if not np.isfinite(segments).all():
+            raise InputError(
+                f"{source.title} reaches beyond the output's CRS. Clip it to the area first."
+            )
+        return segments
 
     def mask(self) -> Mask | None:
-        if not self._run.is_set("MASK"):
+        if (source := self._given.mask) is None:
             return None
-        from ...layers.raster.mask import Mask
+        from ...layers.raster.mask import Mask  # It loads Shapely, which plain points do not need.
 
-        source = self._run.source("MASK")
         source.require_kind([Qgis.GeometryType.Polygon], "The mask must be polygons")
-        with self._run.job.stage(0, 0):
+        with self._job.stage(0, 0):
             wraps = not self.measure.metric.is_planar
             return Mask(source.read().geometries, source.space, self.space, wraps)
+
+    def place(self, batch: Batch, source: VectorInput) -> tuple[Array, Array]:
+        """Another layer's points on the samples' map, and which have a place there, inside the
+        mask."""
+        xyz = geometry.single_points(batch.geometries, batch.ids, source.title)
+        points = self.space.reproject(xyz[:, :2], source.space)
+        is_wanted = np.isfinite(self.measure.located(points)[:, 1])
+        if (mask := self.mask()) and is_wanted.any():
+            is_wanted &= mask.holds(points)
+        return points, is_wanted

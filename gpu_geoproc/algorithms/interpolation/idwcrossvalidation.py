@@ -2,15 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import astuple
-from typing import Any
-
-from qgis.core import (
-    Qgis,
-    QgsField,
-)
-
-from ... import compute, layers
+from ... import compute
 from ...runtime.errors import InputError
 from ..base import parameters as p
 from ..base.run import Run
@@ -62,26 +54,23 @@ class IdwCrossValidation(Tool):
         ]
 
     def execute(self, run: Run) -> dict[str, object]:
-        import numpy as np
-
         from ._report import report
         from ._samples import Samples
+        from ._tables import write_residuals, write_trials
 
-        powers, counts, columns = (
-            run.numbers("POWERS"),
-            run.numbers("NEIGHBORS"),
-            layers.vector.columns,
-        )
+        powers, counts = run.numbers("POWERS"), run.numbers("NEIGHBORS")
         if any(count % 1 for count in counts):
             raise InputError("The numbers of nearest samples must be whole, such as 0, 6, 12.")
-        samples = Samples(run)
+        given = shared.Sampling.of(run)
+        samples = Samples(given, run.job)
+
         with run.job.stage(0.1, 0.9):
             trials, best, estimates = compute.idw.cross_validate(
                 samples.points,
                 samples.values,
                 powers,
                 list(map(int, counts)),
-                samples.neighbourhood(),
+                samples.options(),
                 job=run.job,
             )
         run.info(
@@ -92,44 +81,15 @@ class IdwCrossValidation(Tool):
             run.warn(
                 f"{missing:,} sample(s) have too few others in reach, and are not in the errors."
             )
+
         results: dict[str, object] = dict(
             zip(_SCORES, (best.power, best.neighbours, best.rmse, best.mae, best.bias), strict=True)
         )
-
-        def save(
-            name: str, kinds: dict[str, object], points: compute.wkb.Wkb | None, values: list[Any]
-        ) -> None:
-            fields = columns.unique_fields(*(QgsField(*entry) for entry in kinds.items()))
-            kind, destination = (
-                Qgis.WkbType.Point if points else Qgis.WkbType.NoGeometry,
-                run.outputs.vector(name),
-            )
-            with destination.open(
-                layers.vector.destination.Schema(fields, kind, samples.space.crs)
-            ) as write:
-                write(points, values)
-            results[name] = destination.result
-
-        kinds = {
-            "feature_id": columns.LONG,
-            **dict.fromkeys(("observed", "predicted", "residual"), columns.REAL),
-        }
-        values = [
-            samples.ids,
-            *map(columns.nullable, (samples.values, estimates, estimates - samples.values)),
-        ]
-        save("OUTPUT", kinds, compute.wkb.from_points(samples.points), values)
+        results["OUTPUT"] = write_residuals(run.outputs.vector("OUTPUT"), samples, estimates)
         if run.is_set("OUTPUT_TABLE"):
-            kinds = {"power": columns.REAL, "neighbors": columns.INTEGER, "count": columns.LONG}
-            kinds |= dict.fromkeys(("rmse", "mae", "bias"), columns.REAL)
-            save(
-                "OUTPUT_TABLE",
-                kinds,
-                None,
-                list(map(np.array, zip(*map(astuple, trials), strict=True))),
-            )
+            results["OUTPUT_TABLE"] = write_trials(run.outputs.vector("OUTPUT_TABLE"), trials)
         if run.is_set("OUTPUT_HTML"):
-            title = f"{run.text('FIELD') or 'Z'} in {samples.source.origin.name}"
+            title = f"{given.field or 'Z'} in {given.source.origin.name}"
             page = report(title, trials, best, samples.values, estimates)
             results["OUTPUT_HTML"] = run.outputs.write_text("OUTPUT_HTML", page)
         return results

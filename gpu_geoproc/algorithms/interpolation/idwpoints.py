@@ -28,38 +28,33 @@ class IdwPoints(Tool):
         ]
 
     def execute(self, run: Run) -> dict[str, object]:
-        import numpy as np
-
         from ._samples import Samples
 
-        samples, target, columns = Samples(run), run.source("TARGET"), layers.vector.columns
+        samples = Samples(shared.Sampling.of(run), run.job)
+        target = run.source("TARGET")
         target.require_kind([Qgis.GeometryType.Point], "Use Centroids to make points of them")
         with run.job.stage(0.1, 0.2):
             batch = target.read(target.fields.names())
-        points = layers.vector.geometry.single_points(batch.geometries, batch.ids, target.title)[
-            :, :2
-        ]
-        points = samples.space.reproject(points, target.space)
-        wanted = np.isfinite(samples.measure.located(points)[:, 1])
-        if (mask := samples.mask()) and wanted.any():
-            wanted &= mask.holds(points)
+        points, is_wanted = samples.place(batch, target)
 
-        estimates = np.full(len(points), np.nan)
+        options = samples.options(run.number("DISTANCE_COEFFICIENT"), run.integer("NEIGHBORS"))
         with run.job.stage(0.2, 0.7):
-            estimates[wanted] = compute.idw.at_points(
-                samples.points, samples.values, points[wanted], samples.options(), job=run.job
+            found = compute.idw.at_points(
+                samples.points, samples.values, points[is_wanted], options, job=run.job
             )
-        if missing := np.isnan(estimates).sum():
+
+        columns = layers.vector.columns
+        estimates = columns.nullable(compute.arrays.spread(found, is_wanted))
+        if missing := columns.nulls(estimates).sum():
             run.warn(
                 f"{missing:,} point(s) have no estimate: no location, outside the mask, or too few "
                 "samples in reach."
             )
-
         fields = columns.unique_fields(*target.fields, QgsField("idw", columns.REAL))
         destination = run.outputs.vector("OUTPUT")
         with (
             run.job.stage(0.7, 1),
             destination.open(target.schema_with(fields), len(batch)) as write,
         ):
-            write(batch.as_stored, [*batch.columns, columns.nullable(estimates)])
+            write(batch.as_stored, [*batch.columns, estimates])
         return {"OUTPUT": destination.result}

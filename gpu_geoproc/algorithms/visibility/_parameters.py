@@ -2,9 +2,59 @@
 
 from __future__ import annotations
 
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
 from qgis.core import QgsProcessingParameterBand, QgsProcessingParameterRasterLayer
 
 from ..base import parameters as p
+from ..base.run import Run
+
+if TYPE_CHECKING:
+    from ...layers.crs import Space
+    from ...layers.origin import RasterOrigin
+    from ...layers.vector.source import Setting
+
+OBSERVER_FIELDS = {
+    "height": "OBSERVER_HEIGHT",
+    "target_height": "TARGET_HEIGHT",
+    "elevation": "OBSERVER_ELEVATION",
+    "min_distance": "MIN_DISTANCE",
+    "max_distance": "MAX_DISTANCE",
+    "azimuth_start": "AZIMUTH_START",
+    "azimuth_end": "AZIMUTH_END",
+    "angle_min": "ANGLE_MIN",
+    "angle_max": "ANGLE_MAX",
+    "refraction": "REFRACTION",
+}
+"""The parameter behind each field of `compute.viewshed.Observers`."""
+
+
+@dataclass(frozen=True)
+class Dem:
+    """The values of the parameters of `dem`."""
+
+    origin: RasterOrigin
+    space: Space
+    band: int
+    z_factor: float | None
+    curvature: bool
+
+    @classmethod
+    def of(cls, run: Run) -> Dem:
+        origin, space = run.raster("INPUT")
+        return cls(
+            origin, space, run.integer("BAND"), run.optional("Z_FACTOR"), run.flag("CURVATURE")
+        )
+
+
+def settings_of(run: Run) -> dict[str, Setting]:
+    """The values of the parameters of `observer_settings`."""
+    return {
+        field: run.setting(name, math.inf if field == "max_distance" else math.nan)
+        for field, name in OBSERVER_FIELDS.items()
+    }
 
 
 def dem() -> list[p.Parameter]:
@@ -49,7 +99,7 @@ def observer_settings(target_layer: str = "OBSERVERS") -> list[p.Parameter]:
         ),
         p.number(
             "MIN_DISTANCE",
-            "Least distance (m)",
+            "Minimum distance (m)",
             "Nearer terrain is left out, but still blocks.",
             0.0,
             0,
@@ -65,8 +115,8 @@ def observer_settings(target_layer: str = "OBSERVERS") -> list[p.Parameter]:
             -360,
             720,
         ),
-        p.number("ANGLE_MIN", "Lowest vertical angle", "Degrees; 0 is level.", -90.0, -90, 90),
-        p.number("ANGLE_MAX", "Highest vertical angle", "Degrees; up is positive.", 90.0, -90, 90),
+        p.number("ANGLE_MIN", "Minimum vertical angle", "Degrees; 0 is level.", -90.0, -90, 90),
+        p.number("ANGLE_MAX", "Maximum vertical angle", "Degrees; up is positive.", 90.0, -90, 90),
     ]
     return [
         p.data_defined(setting, target_layer if setting.name() == "TARGET_HEIGHT" else "OBSERVERS")

@@ -65,19 +65,20 @@ class Viewshed(Tool):
 
         if run.is_set("OBSERVERS") == run.is_set("OBSERVER"):
             raise InputError("Give either a layer of observers or one observer point.")
-        scene = Scene(run)
+        scene, settings = Scene(shared.Dem.of(run), run.job), shared.settings_of(run)
         if run.is_set("OBSERVER"):
-            spots = scene.map_point("OBSERVER")
+            observers = scene.map_point(run.point("OBSERVER", scene.space.crs), settings)
         else:
             source = run.source("OBSERVERS")
             names = source.fields.names() if run.is_set("OUTPUT_OBSERVERS") else []
-            spots = scene.spots(source, [*names, *run.names("OBSERVER_ID")], scene.settings())
+            names += run.names("OBSERVER_ID")
+            observers = scene.read(source, names, settings, run.optional("OBSERVER_SPACING"))
 
-        coverage = compute.viewshed.Coverage(scene.terrain, scene.observers(spots))
-        scene.report_skipped(spots, coverage.outside, "observer(s) outside the DEM")
-        scene.report_skipped(spots, coverage.on_void, "observer(s) on cells without data")
+        coverage = compute.viewshed.Coverage(scene.terrain, scene.observers(observers))
+        scene.report_skipped(observers, coverage.outside, "observer(s) outside the DEM")
+        scene.report_skipped(observers, coverage.on_void, "observer(s) on cells without data")
         scene.report(
-            spots,
+            observers,
             coverage.reaches_past_edge(),
             "have a range that leaves the DEM",
             "What lies beyond its edge is not analysed.",
@@ -85,11 +86,19 @@ class Viewshed(Tool):
         scene.report_straying(coverage.straight_range())
         run.info(f"Using {coverage.usable.sum():,} observer(s).")
 
-        writer, target = Results(run, scene, spots, coverage), run.outputs.raster("OUTPUT")
-        each = writer.targets_in("OUTPUT_FOLDER") if run.is_set("OUTPUT_FOLDER") else {}
+        output = compute.viewshed.OUTPUTS[run.choice("OUTPUT_TYPE")]
+        needs_ids = output == "nearest" or run.is_set("OUTPUT_FOLDER")
+        id_field = run.text("OBSERVER_ID") if needs_ids else ""
+        writer = Results(scene, observers, coverage, output, id_field, run.job)
+        target, each = run.outputs.raster("OUTPUT"), {}
+        if run.is_set("OUTPUT_FOLDER"):
+            files = writer.file_names(run.outputs.folder("OUTPUT_FOLDER"))
+            targets = run.outputs.rasters_in("OUTPUT_FOLDER", [*files.values()])
+            each = dict(zip(files, targets, strict=True))
         middle = 0.5 if each else 1.0
         with run.job.stage(0.05, middle):
             writer.write_raster(target, with_areas=run.is_set("OUTPUT_OBSERVERS"))
+        run.style(target.result, writer.style)
         if coverage.crosses_voids:
             scene.report_voids()
         results: dict[str, object] = {"OUTPUT": target.result}
@@ -98,5 +107,7 @@ class Viewshed(Tool):
             with run.job.stage(middle, 1):
                 writer.write_each(each)
         if run.is_set("OUTPUT_OBSERVERS"):
-            results["OUTPUT_OBSERVERS"] = writer.write_observers("OUTPUT_OBSERVERS")
+            results["OUTPUT_OBSERVERS"] = writer.write_observers(
+                run.outputs.vector("OUTPUT_OBSERVERS")
+            )
         return results

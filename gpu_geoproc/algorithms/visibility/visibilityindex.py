@@ -41,7 +41,9 @@ class VisibilityIndex(Tool):
     def execute(self, run: Run) -> dict[str, object]:
         from ._scene import Scene
 
-        scene, sight, rasters = Scene(run), compute.viewshed, layers.raster.writer
+        sight, rasters = compute.viewshed, layers.raster.writer
+        dem = shared.Dem.of(run)
+        scene = Scene(dem, run.job)
         if (reach := run.optional("MAX_DISTANCE")) == 0:
             run.warn(
                 "The maximum distance is 0, so each cell sees only itself. For no limit, leave it "
@@ -53,13 +55,23 @@ class VisibilityIndex(Tool):
             height=run.number("OBSERVER_HEIGHT"),
             target_height=run.number("TARGET_HEIGHT"),
             refraction=run.number("REFRACTION"),
-            curvature=run.flag("CURVATURE"),
+            curvature=dem.curvature,
         )
-        target, check = run.outputs.raster("OUTPUT"), sight.SamplingCheck(scene.terrain, options)
+
+        target = run.outputs.raster("OUTPUT")
+        layout = rasters.RasterLayout(
+            scene.terrain.grid,
+            scene.space.horizontal_crs,
+            rasters.CellType.real(limits=(0, 1)),
+            [rasters.Band(unit="m2")],
+        )
+        check = sight.SamplingCheck(scene.terrain, options)
         with run.job.stage(0, 0.95):
-            tiles = check.watching(sight.iter_visibility_index(scene.terrain, options, job=run.job))
-            cells, crs = rasters.Cells.real(0, 1, unit="m2"), scene.space.horizontal_crs
-            rasters.write_raster(target, scene.terrain.grid, crs, cells, tiles, run.job)
+            tiles = sight.iter_visibility_index(scene.terrain, options, job=run.job)
+            with rasters.open_raster(target, layout, run.job) as raster:
+                for window, areas in check.watching(tiles):
+                    raster.write(window, areas)
+
         with run.job.stage(0.95, 1):
             error, count = check.measure(run.job)
         if count:

@@ -10,7 +10,7 @@ import numpy as np
 from ...runtime.progress import checkpoint
 from ..arrays import Array, offsets_of, ranges, slices
 from ..neighbours.cpu import Index
-from .pairs import Pairs, Rows, Targets
+from .pairs import Pairs, Rows, Search
 
 _BLOCK_PAIRS = 50_000
 
@@ -26,7 +26,7 @@ def _unbuffered_rows() -> Iterator[None]:
 
 
 class _Dense:
-    def __init__(self, targets: Targets) -> None:
+    def __init__(self, targets: Search) -> None:
         self._targets = targets
         self._x, self._y = np.ascontiguousarray(targets.points.T)
 
@@ -68,7 +68,7 @@ class SummaryOfAll(_Dense):
 
 
 class _Near:
-    def __init__(self, targets: Targets) -> None:
+    def __init__(self, targets: Search) -> None:
         self._targets = targets
         self._index = Index(targets.metric, targets.points, targets.neighbourhood)
 

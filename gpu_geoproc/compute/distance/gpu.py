@@ -10,7 +10,7 @@ from ...runtime.gpu import cuda
 from ..arrays import Array, offsets_of
 from ..geodesy.gpu import metric_struct, pair_cost, upload_places
 from ..neighbours.gpu import build_tree, search_cost, search_struct, z_order
-from .pairs import Pairs, Rows, Targets
+from .pairs import Pairs, Rows, Search
 
 _PROGRAM = cuda.Program(__file__)
 
@@ -20,7 +20,7 @@ def _upload_own(rows: Rows) -> cuda.DeviceArray | None:
 
 
 class _Dense:
-    def __init__(self, targets: Targets) -> None:
+    def __init__(self, targets: Search) -> None:
         self._targets = targets
         self._metric = targets.metric
         self._places = upload_places(targets.metric, targets.points)
@@ -66,7 +66,7 @@ class SummaryOfAll(_Dense):
 
 
 class _Near:
-    def __init__(self, targets: Targets) -> None:
+    def __init__(self, targets: Search) -> None:
         self._targets = targets
         self._tree = build_tree(targets.metric, targets.points[:, None])
         self._cost = search_cost(targets.metric, targets.neighbourhood.count or len(targets.points))

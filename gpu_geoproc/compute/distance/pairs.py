@@ -6,15 +6,29 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ...runtime.work import Piece
 from ..arrays import Array, halves, offsets_of, owners_of, ranges
-from ..geodesy import Metric
+from ..geodesy import PLANAR, Metric
 from ..neighbours import Neighbourhood
 
 
 @dataclass(frozen=True)
-class Targets:
+class Options:
+    metric: Metric = PLANAR
+    nearest: int = 0
+    """Keep this many nearest targets of each input; 0 keeps all."""
+    limit: float | None = None
+    """Keep targets up to and at this distance."""
+    own: ArrayLike | None = None
+    """For each input, the index of the target that is the input itself, or -1."""
+
+
+@dataclass(frozen=True)
+class Search:
+    """The targets, and which of them count as an input's neighbours."""
+
     metric: Metric
     points: Array
     neighbourhood: Neighbourhood
@@ -68,7 +82,7 @@ class Pairs:
             wanted[own >= 0, own[own >= 0]] = False
         return cls(wanted.sum(axis=1), np.nonzero(wanted)[1], distances[wanted])
 
-    def ranked(self, targets: Targets) -> Pairs:
+    def ranked(self, targets: Search) -> Pairs:
         """Nearest first, cut to the count. Distances that follow each other within the metric's
         tie form a run, which is ordered by index."""
         counts, widest = self.counts, int(self.counts.max(initial=0))

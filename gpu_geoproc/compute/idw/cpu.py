@@ -9,7 +9,7 @@ import numpy as np
 from ..arrays import Array, paired
 from ..neighbours.cpu import Index
 from .far_field_cpu import FarField
-from .problem import Cells, Problem, Spots
+from .problem import PointBlock, Problem, Tile
 from .weights import weighted_means
 
 __all__ = ["FarField", "Neighbours"]
@@ -25,13 +25,13 @@ class Neighbours:
 
             self._barriers = Barriers(problem)
 
-    def __call__(self, piece: Cells | Spots) -> Array:
+    def __call__(self, piece: Tile | PointBlock) -> Array:
         problem, barriers = self._problem, self._barriers
         sites = problem.sites(piece)
         on_map, queries = paired(sites.map_x, sites.map_y), paired(sites.x, sites.y)
         off_earth = np.isnan(queries).any(axis=1)
         queries[off_earth] = problem.points[0]
-        groups = _squares(sites.shape, self._group_side()) if isinstance(piece, Cells) else None
+        groups = _squares(sites.shape, self._group_side()) if isinstance(piece, Tile) else None
         screen = (lambda rows, found: barriers.hidden(on_map[rows], found)) if barriers else None
 
         means = np.empty(len(queries))

@@ -11,7 +11,7 @@ import numpy as np
 from ...runtime.progress import checkpoint
 from ..arrays import Array, offsets_of, paired, ranges, slices, weighted_slices
 from .far_field import Level, Lists, build_tree, lagrange
-from .problem import Cells, Problem, Spots
+from .problem import PointBlock, Problem, Tile
 from .weights import exact_below, inverse_power, squared_arcs, weighted_means
 
 # Pairs in one call to NumPy. With fewer, threads spend their time waiting for the GIL.
@@ -31,7 +31,7 @@ class FarField:
         self._real = np.float32 if is_simple else np.float64
         self._smoothing = (problem.options.smoothing / problem.length) ** 2
 
-    def __call__(self, piece: Cells | Spots) -> Array:
+    def __call__(self, piece: Tile | PointBlock) -> Array:
         sites, count = self._problem.sites(piece), len(self._problem.points)
         tree = build_tree(self._problem, sites)
         near, above = Lists(np.arange(count, dtype=np.int32), np.array([0, count])), None

@@ -14,7 +14,7 @@ from ..geodesy.gpu import metric_struct, upload_places
 from ..neighbours.gpu import build_tree as build_index
 from ..neighbours.gpu import search_cost, search_struct
 from .far_field import Level, Lists, build_tree, chebyshev_nodes
-from .problem import Cells, Problem, Spots
+from .problem import PointBlock, Problem, Tile
 from .weights import exact_below
 
 _NEIGHBOURS = cuda.Program(__file__, "neighbours.cu")
@@ -67,7 +67,7 @@ class Neighbours:
         )
         self._on_map = cuda.upload(problem.on_map) if has_barriers else None
 
-    def __call__(self, piece: Cells | Spots) -> Array:
+    def __call__(self, piece: Tile | PointBlock) -> Array:
         problem, neighbourhood = self._problem, self._problem.neighbourhood
         sites = problem.sites(piece)
         out = cp.empty(sites.shape)
@@ -108,7 +108,7 @@ class FarField:
         is_simple = metric.is_planar and problem.options.power <= _HIGHEST_FLOAT32_POWER
         self._single = is_simple and count >= _FEWEST_FLOAT32_SAMPLES
 
-    def __call__(self, piece: Cells | Spots) -> Array:
+    def __call__(self, piece: Tile | PointBlock) -> Array:
         sites = self._problem.sites(piece)
         tree = build_tree(self._problem, sites)
         nodes = chebyshev_nodes(tree.order)

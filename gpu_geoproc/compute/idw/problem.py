@@ -56,19 +56,19 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Cells(Piece):
+class Tile(Piece):
     window: Window
 
     @property
     def size(self) -> float:
         return self.window.cells
 
-    def split(self) -> list[Cells]:
-        return list(map(Cells, self.window.quarters())) if self.window.cells > 32**2 else []
+    def split(self) -> list[Tile]:
+        return list(map(Tile, self.window.quarters())) if self.window.cells > 32**2 else []
 
 
 @dataclass(frozen=True)
-class Spots(Piece):
+class PointBlock(Piece):
     numbers: Array
     points: Array
 
@@ -76,8 +76,10 @@ class Spots(Piece):
     def size(self) -> float:
         return len(self.points)
 
-    def split(self) -> list[Spots]:
-        return [Spots(self.numbers[rows], self.points[rows]) for rows in halves(len(self.points))]
+    def split(self) -> list[PointBlock]:
+        return [
+            PointBlock(self.numbers[rows], self.points[rows]) for rows in halves(len(self.points))
+        ]
 
 
 @dataclass(frozen=True)
@@ -210,8 +212,8 @@ class Problem:
         lon, lat = self.options.frame.locate(x, y)
         return lon, np.where(np.abs(lat) <= 90 + 1e-9, lat.clip(-90, 90), np.nan)
 
-    def sites(self, piece: Cells | Spots) -> Sites:
-        if isinstance(piece, Spots):
+    def sites(self, piece: Tile | PointBlock) -> Sites:
+        if isinstance(piece, PointBlock):
             x, y = np.ascontiguousarray(piece.points.T)[:, None]
             own = piece.numbers if self.leave_one_out else None
             if own is not None and self.numbers is not None:

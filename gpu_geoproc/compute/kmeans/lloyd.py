@@ -19,6 +19,7 @@ from ..arrays import Array
 
 FIXED_POINT = 2.0**51
 MOST_ITERATIONS = 1000
+_ITERATIONS_IN_STEP = 50
 _SEEDING_SAMPLE = 20_000
 _MOST_ANNEALING_STEPS = 600
 
@@ -52,8 +53,13 @@ class Data:
 
 
 @dataclass(frozen=True)
-class Start(Piece):
-    number: int
+class Step(Piece):
+    """The next few iterations from one random start. The centres are all the state that matters,
+    so any solver can go on from them."""
+
+    start: int
+    iterations_done: int = 0
+    centres: Array | None = None
 
 
 class Assignment(ABC):
@@ -72,26 +78,37 @@ class Assignment(ABC):
 
 
 class Lloyd(ABC):
+    """A resident solver. Between steps it keeps each start's assignment, whose bounds spare most
+    points from being measured again."""
+
     def __init__(self, data: Data) -> None:
         self.data = data
+        self._kept: dict[tuple[int, int], Assignment] = {}
 
     @abstractmethod
     def assignment(self, rows: slice) -> Assignment: ...
 
-    def __call__(self, start: Start) -> Clustering:
-        data = self.data
-        generator = np.random.default_rng([data.options.seed, start.number])
-        centres = self._anneal(_seed(data, generator), generator)
-        assignment = self.assignment(slice(0, len(data.points)))
+    def __call__(self, step: Step) -> Step | Clustering:
+        """The next step, or the result if there is none."""
+        data, centres = self.data, step.centres
+        if centres is None:
+            generator = np.random.default_rng([data.options.seed, step.start])
+            centres = self._anneal(_seed(data, generator), generator)
+        assignment = self._kept.pop((step.start, step.iterations_done), None)
+        assignment = assignment or self.assignment(slice(0, len(data.points)))
         converged = False
-        for iteration in range(MOST_ITERATIONS):
-            checkpoint(1 - 0.8 * 0.99**iteration)
+        for iteration in range(_ITERATIONS_IN_STEP):
+            checkpoint(iteration / _ITERATIONS_IN_STEP)
             changed = assignment.update(centres)
             centres, filled = self._move(assignment, centres)
             if not filled.all() and self._reseed(centres, filled, assignment.labels()):
                 continue
             if converged := not changed:
                 break
+        done = step.iterations_done + _ITERATIONS_IN_STEP
+        if not converged and done < MOST_ITERATIONS:
+            self._kept[step.start, done] = assignment
+            return Step(step.start, done, centres)
         labels = assignment.labels()
         return Clustering(labels, centres, float(self._costs(centres, labels).sum()), converged)
 

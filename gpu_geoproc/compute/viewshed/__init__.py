@@ -6,13 +6,13 @@ terrain rises over a micrometre above its sight line where that crosses such a l
 that needs a void's height does not block.
 """
 
+from ..raster.terrain import Terrain
 from .coverage import Coverage, viewshed
 from .index import IndexOptions, iter_visibility_index, visibility_index
 from .links import LinkOptions, Links, Network, Targets, links
 from .observers import Observers
 from .pieces import OUTPUTS, Output
 from .sampling import SamplingCheck
-from .terrain import Terrain
 
 __all__ = [
     "OUTPUTS",

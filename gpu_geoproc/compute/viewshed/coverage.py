@@ -13,6 +13,8 @@ from ...runtime.job import Job
 from ...runtime.work import Work
 from ..arrays import Array, halves, morton_order, paired, weighted_slices
 from ..grid import Window
+from ..raster.terrain import Patch, Terrain, corridor
+from ..raster.tiling import tile_side
 from . import voids
 from .observers import Observers, make_eyes, range_of
 from .pieces import (
@@ -25,13 +27,11 @@ from .pieces import (
     Views,
     cells_in_range,
 )
-from .terrain import Patch, Terrain, corridor
 
 _SECONDS_PER_CELL = 7e-8
 # The first rings cost the CPU its calls, not their cells.
 _SHORT_RINGS, _SECONDS_PER_RING = 500, 1.5e-4
 _CELLS_WORTH_SKIPPING = 1 << 20
-_CELLS_IN_GPU_TILE = 1 << 23
 
 Group = tuple[Array, list[Window]]
 
@@ -136,7 +136,7 @@ class Coverage:
         cells = float(cells_in_range(eyes, range_of(eyes)).sum())
         seconds = cells * _SECONDS_PER_CELL * (10 if output == "height" else 1)
         seconds += min(max(range_of(eyes[:1]).shape), _SHORT_RINGS) * _SECONDS_PER_RING
-        job.choose_backend(seconds, most_threads=4, may_travel=True)
+        job.choose_backend(seconds, calls="short", may_travel=True)
         if with_areas:
             self.areas[eyes["number"]] = 0
 
@@ -166,7 +166,7 @@ class Coverage:
         # have a patch and a result of its own.
         results, patch = (
             (job.memory / 4, job.memory / 4 / job.workers)
-            if job.on_gpu
+            if job.profile.has_thread_per_item
             else (job.piece_memory, job.piece_memory / 3)
         )
         tile_cells = max(results / {"nearest": 48, "height": 24}.get(output, 16), 32**2)
@@ -176,7 +176,11 @@ class Coverage:
             4 * cells_in_range(eyes, region).sum() + _CELLS_WORTH_SKIPPING
         )
         # A kernel's time does not depend on how the targets are cut, but a sweep's does.
-        if job.on_gpu and is_filled and (bands := _corridor(region, eyes, patch_cells)):
+        if (
+            job.profile.has_thread_per_item
+            and is_filled
+            and (bands := _corridor(region, eyes, patch_cells))
+        ):
             yield from _tiled(self._patch(bands, eyes, region), eyes, region, tile_cells, job)
             return
         is_small = is_filled and region.cells <= tile_cells
@@ -223,7 +227,8 @@ def _groups(region: Window, eyes: Array, most_cells: float) -> list[Group] | Non
 def _tiled(patch: Patch, eyes: Array, region: Window, cells: float, job: Job) -> Iterator[Views]:
     """Small results need little pinned memory, and one is written while the next is computed."""
     # The pinned pool keeps a few blocks of every size that it has been asked for.
-    side = 1 << int(np.log2(min(max(cells / 4, 32**2), _CELLS_IN_GPU_TILE) / 2) / 2)
+    # A tile is two squares side by side, and four tiles may be in flight.
+    side = tile_side(cells / 8, 1, most_cells=job.profile.tile_side**2, least=16)
     for tile in region.tiles(side, 2 * side):
         if len(near := eyes[cells_in_range(eyes, tile) > 0]):
             yield from _shared_out(Views(patch, near, tile & range_of(near), tile), job)
@@ -233,7 +238,7 @@ def _shared_out(views: Views, job: Job) -> Iterator[Views]:
     """Small observers in batches; a large one by halves or quadrants, which share no sight line."""
     cells = cells_in_range(views.eyes, views.window) + 10_000
     limit = job.share_of(cells.sum())
-    if not job.on_gpu:
+    if not job.profile.has_thread_per_item:
         # A result that travels should be small beside the work that went into it.
         limit = min(limit, 8 * SWEPT_CELLS if job.is_remote else SWEPT_CELLS)
     limit = max(limit, 250_000)

@@ -7,7 +7,8 @@ import numpy as np
 from ...runtime.progress import checkpoint
 from ..arrays import Array, owners_of, ranges, weighted_slices
 from ..grid import Window
-from .ground import Eyes, Gathered, Ground, lowered
+from ..raster.ground import Eyes, Gathered, Ground, lowered
+from ..raster.terrain import ANY_HEIGHT, Patch
 from .index import Rays
 from .links import Lines
 from .observers import range_of
@@ -22,7 +23,6 @@ from .pieces import (
     cells_in_range,
 )
 from .sweep import sweep
-from .terrain import ANY_HEIGHT, Patch
 
 _BLOCK = 60_000
 

@@ -13,12 +13,12 @@ from ...runtime.gpu import cuda
 from ...runtime.progress import checkpoint
 from ..arrays import Array, slices
 from ..grid import Window
-from .ground import Ground
+from ..raster.ground import Ground
+from ..raster.terrain import Patch
 from .index import Rays
 from .links import Lines
 from .observers import range_of
 from .pieces import OUTPUTS, Question, Tally, Views, cells_in_range
-from .terrain import Patch
 
 _VIEWSHED = cuda.Program(__file__, "viewshed.cu")
 _LINKS = cuda.Program(__file__, "links.cu")

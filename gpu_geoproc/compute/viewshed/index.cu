@@ -1,6 +1,6 @@
 // The twin of cpu.Indexer, with the same float32 operations in the same order. A thread for each
 // cell; neighbouring threads take the same step, so their reads are side by side.
-#include "ground.cuh"
+#include "../raster/ground.cuh"
 
 struct Step {
     int row, column, next_row, next_column;

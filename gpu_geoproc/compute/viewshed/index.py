@@ -20,9 +20,10 @@ from ...runtime.work import Piece, Work
 from ..arrays import Array, offsets_of, owners_of
 from ..geodesy import sincos_degrees
 from ..grid import Window
+from ..raster.terrain import Terrain
+from ..raster.tiling import tile_side
 from . import voids
 from .observers import Observers, make_eyes
-from .terrain import Terrain
 
 # The same fields, in the same order, as `Step` in index.cu.
 STEP = np.dtype(
@@ -31,6 +32,7 @@ STEP = np.dtype(
 )
 _GRAZING = 1e-3  # Metres; above float32's rounding of any height on Earth.
 _BAND_ROWS = 64  # On a DEM in degrees, the rows that share one cell size.
+_BYTES_PER_CELL = 30
 _SECONDS_PER_STEP = 2e-9
 
 
@@ -111,9 +113,8 @@ def iter_visibility_index(
         return rays_for(max(float(width[0]), 1e-3), float(height[0]))
 
     def pieces() -> Iterator[Rays]:
-        side, share = 2048 if job.on_gpu else 256, job.share_of(grid.window.cells)
-        while side > 64 and (30 * side**2 > job.piece_memory or side**2 > 2 * share):
-            side //= 2
+        most_cells = min(job.profile.tile_side**2, 2 * job.share_of(grid.window.cells))
+        side = tile_side(job.piece_memory, _BYTES_PER_CELL, most_cells=most_cells, least=64)
         shape = (
             (side, side) if ground.latitudes is None else (_BAND_ROWS, side * side // _BAND_ROWS)
         )
@@ -127,8 +128,7 @@ def iter_visibility_index(
             if 8 * held.cells > job.memory:
                 raise InputError(
                     f"This distance reaches {held.cells:,} cells at once, which takes over the "
-                    "memory "
-                    "budget. Give a shorter one, or raise GPU_GEOPROC_MEMORY_MB to "
+                    "memory budget. Give a shorter one, or raise GPU_GEOPROC_MEMORY_MB to "
                     f"{held.cells >> 16}."
                 )
             patch = terrain.patch([held])
@@ -139,7 +139,7 @@ def iter_visibility_index(
             yield Rays(window, held, heights, steps, offsets, own_area)
 
     steps = grid.window.cells * len(rays_at(grid.window)[0])
-    job.choose_backend(steps * _SECONDS_PER_STEP, most_threads=4, may_travel=True)
+    job.choose_backend(steps * _SECONDS_PER_STEP, calls="short", may_travel=True)
     work: Work[Rays, Array] = Work(__package__, "Indexer", options.height)
     return ((piece.window, areas) for piece, areas in job.run(work, pieces(), grid.window.cells))
 

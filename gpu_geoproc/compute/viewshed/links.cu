@@ -1,5 +1,5 @@
 // The twin of cpu.Tracer: a warp for each line evaluates all its crossings in float64.
-#include "ground.cuh"
+#include "../raster/ground.cuh"
 
 KERNEL trace(i64 first, i64 last, Patch patch, Ground ground, const Eye* __restrict__ eyes,
              const i64* __restrict__ observers, const double* __restrict__ ends,

@@ -22,9 +22,9 @@ from ..arrays import (
     weighted_slices,
 )
 from ..grid import Window
+from ..raster.terrain import Patch, Terrain, corridor
 from .observers import Observers, make_eyes, place
 from .pieces import ANGLE_SLACK, LIMIT_SLACK
-from .terrain import Patch, Terrain, corridor
 
 _LIGHT_SPEED = 299.792458  # Metres times megahertz.
 _SECONDS_PER_CROSSING = 5e-8
@@ -161,7 +161,7 @@ class Network:
         job, grid, count = job or Job(), self._terrain.grid, len(self._eyes)
         job.choose_backend(
             count * len(self._ends) * (grid.rows + grid.columns) / 3 * _SECONDS_PER_CROSSING,
-            most_threads=4,
+            calls="short",
         )
         for rows in slices(count, job.memory / 2 / _BYTES_PER_PAIR / len(self._ends)):
             with job.stage(rows.start / count, rows.stop / count):
@@ -205,7 +205,10 @@ class Network:
                 )
                 crossings = np.abs(ends[numbers, 1] - ends[numbers, 0]).sum(axis=1)
                 yield from map(
-                    lines.part, weighted_slices(crossings, np.inf if job.on_gpu else 1e6)
+                    lines.part,
+                    weighted_slices(
+                        crossings, job.profile.piece_seconds / 2 / _SECONDS_PER_CROSSING
+                    ),
                 )
                 return
             numbers = numbers[morton_order(ends[numbers, int(stops.cells > starts.cells)])]

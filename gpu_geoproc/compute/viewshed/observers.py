@@ -11,7 +11,7 @@ from ...runtime.errors import InputError
 from ..arrays import Array, as_floats, paired
 from ..geodesy import sincos_degrees
 from ..grid import Window
-from .terrain import Terrain
+from ..raster.terrain import Terrain
 
 # The same fields, in the same order, as `Eye` in ground.cuh.
 _REAL_FIELDS = """row column elevation target_height curvature min_distance max_distance

@@ -12,9 +12,9 @@ import numpy as np
 
 from ..arrays import Array, offsets_of
 from ..grid import Window
-from .ground import Gathered, Ground, lowered
+from ..raster.ground import Gathered, Ground, lowered
+from ..raster.terrain import Patch
 from .pieces import TOLERANCE
-from .terrain import Patch
 
 # The rows and columns in a step of x, and in a step of y.
 _STEPS = np.array(

@@ -10,9 +10,9 @@ import numpy as np
 from ...runtime.work import Piece
 from ..arrays import Array, halves
 from ..grid import Window
-from .ground import Ground
+from ..raster.ground import Ground
+from ..raster.terrain import Patch
 from .observers import range_of
-from .terrain import Patch
 
 Output = Literal["count", "angle", "height", "horizon", "nearest"]
 OUTPUTS: tuple[Output, ...] = ("count", "angle", "height", "horizon", "nearest")

@@ -9,9 +9,9 @@ import numpy as np
 from ...runtime.job import Job
 from ..arrays import Array
 from ..grid import Window
+from ..raster.terrain import Terrain
 from .coverage import Coverage
 from .index import IndexOptions
-from .terrain import Terrain
 
 
 class SamplingCheck:

@@ -1,5 +1,5 @@
 // Two tables that spare a sight line most of its crossings. Neither decides anything by itself.
-#include "ground.cuh"
+#include "../raster/ground.cuh"
 
 #define LEVELS 3
 #define STRIDE(level) (8 << 3 * (level))

@@ -17,11 +17,11 @@ import numpy as np
 from ...runtime.progress import checkpoint
 from ..arrays import Array, offsets_of, owners_of, ranges, slices
 from ..grid import Window
-from .ground import Ground
+from ..raster.ground import Ground
+from ..raster.terrain import ANY_HEIGHT, VOID, Patch
 from .marching import Ceilings, shortfalls
 from .octants import Octants
 from .pieces import DIRECTION_BITS, TOLERANCE
-from .terrain import ANY_HEIGHT, VOID, Patch
 
 _ONE = 1 << DIRECTION_BITS  # Directions are whole multiples of 1 / _ONE, so positions are exact.
 _STEP = 32  # Rings that are bounded at once.

@@ -7,10 +7,10 @@ import numpy as np
 
 from ..arrays import Array
 from ..grid import Window
-from .ground import Ground
+from ..raster.ground import Ground
+from ..raster.terrain import ANY_HEIGHT, Patch
 from .observers import range_of
 from .pieces import cells_in_range
-from .terrain import ANY_HEIGHT, Patch
 
 WARNING = (
     "Sight lines cross cells without data, which hide nothing, even where the Earth's curve would. "

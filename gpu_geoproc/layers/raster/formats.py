@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Callable
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -38,10 +39,12 @@ def require_lossless(like: gdal.Dataset, driver: str, suffix: str, folder: Path)
         raise OutputError(f"{suffix} cannot hold {dtype.name} cells. Name the output .tif.")
     if driver == "VRT":
         raise OutputError("A VRT holds no cells of its own. Name the output .tif.")
-    noise = np.random.default_rng(0).uniform(0, 250, (_TRIAL_SIDE, _TRIAL_SIDE)).astype(dtype)
-    noise[0, 0] = band.GetNoDataValue()
+    shape = like.RasterCount, _TRIAL_SIDE, _TRIAL_SIDE
+    noise = np.random.default_rng(0).uniform(0, 250, shape).astype(dtype)
+    noise[:, 0, 0] = band.GetNoDataValue()
     trial = gdal_array.OpenArray(noise, like)
-    trial.GetRasterBand(1).SetNoDataValue(band.GetNoDataValue())
+    for number in range(1, like.RasterCount + 1):
+        trial.GetRasterBand(number).SetNoDataValue(band.GetNoDataValue())
     path = folder / f"{secrets.token_hex(4)}{suffix}"
     convert(trial, path, driver, lambda: False)
     if not is_faithful(trial, path, lambda: None):
@@ -76,16 +79,20 @@ def is_faithful(original: gdal.Dataset, path: Path, check: Callable[[], None]) -
     rows, columns = original.RasterYSize, original.RasterXSize
     nodata = original.GetRasterBand(1).GetNoDataValue()
     with gdal.config_options(_READING_OPTIONS), gdal.OpenEx(str(path), gdal.OF_RASTER) as copy:
-        if (copy.RasterYSize, copy.RasterXSize) != (rows, columns):
+        if (copy.RasterYSize, copy.RasterXSize) != (
+            rows,
+            columns,
+        ) or copy.RasterCount < original.RasterCount:
             return False
         # Some formats store a south-up grid north-up.
         transform = copy.GetGeoTransform(can_return_null=True)
         is_flipped = transform and transform[5] * original.GetGeoTransform()[5] < 0
-        band = copy.GetRasterBand(1)
-        for strip in Window(0, 0, rows, columns).tiles(_CELLS_IN_STRIP // columns + 1, columns):
+        strips = Window(0, 0, rows, columns).tiles(_CELLS_IN_STRIP // columns + 1, columns)
+        for strip, number in product(strips, range(1, original.RasterCount + 1)):
             check()
+            band = copy.GetRasterBand(number)
             height = strip.shape[0]
-            expected = original.ReadAsArray(0, strip.top, columns, height)
+            expected = original.GetRasterBand(number).ReadAsArray(0, strip.top, columns, height)
             area = 0, rows - strip.bottom if is_flipped else strip.top, columns, height
             step = -1 if is_flipped else 1
             found = band.ReadAsArray(*area)[::step]

@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from osgeo import gdal, osr
+from osgeo import osr
 
 from ...runtime.errors import InputError
 from ...runtime.progress import Monitor
 from ..crs import Space, spatial_reference
 from ..origin import RasterOrigin
+from .source import RasterSource
 
 _METRES_IN = {
     **dict.fromkeys(("m", "metre", "metres", "meter", "meters"), 1.0),
@@ -41,18 +42,17 @@ class _Axis:
 def z_factor(
     given: float | None,
     origin: RasterOrigin,
-    dataset: gdal.Dataset,
-    band: int,
+    raster: RasterSource,
     space: Space,
     monitor: Monitor,
 ) -> float:
     """Metres up in one unit of the band. `given` is the user's own Z factor."""
     if given is not None and not 0 < abs(given) < math.inf:
         raise InputError("The Z factor must not be 0. Leave it unset to use the DEM's own unit.")
-    in_file = _Axis.of(dataset.GetSpatialRef())
+    in_file = _Axis.of(raster.crs_in_file)
     on_layer = _Axis.of(spatial_reference(origin.vertical_crs))
     axis = on_layer or in_file
-    unit = dataset.GetRasterBand(band).GetUnitType().strip()
+    unit = raster.unit
     if given is not None:
         factor, source = given, ""
         if not 1e-4 <= abs(given) <= 1000:

@@ -1,17 +1,29 @@
-"""A raster layer as a grid, and as terrain that is read window by window."""
+"""Reads a band of a raster layer as QGIS shows it, window by window and on several threads."""
 
 from __future__ import annotations
 
-import numpy as np
+import threading
+from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
-from ...compute.grid import Grid
-from ...compute.viewshed.terrain import Terrain, geodetic_ground, planar_ground
+import numpy as np
+from osgeo import gdal, osr
+from qgis.core import QgsRasterRange
+
+from ...compute.arrays import Array
+from ...compute.grid import Grid, Window
 from ...runtime.errors import InputError
 from ...runtime.job import Job
-from ..crs import Space
 from ..gdal_errors import reading
 from ..origin import RasterOrigin
-from .dem_reader import DemReader
+
+_CELLS_IN_STRIP = 1 << 24
+_TIFF_CHUNK = (256, 8192)
+_MOST_THREADS = 8
+
+Parts = list[tuple[Window, Array]]
+Finish = Callable[[Array], object]
 
 
 def grid_of(origin: RasterOrigin) -> Grid:
@@ -28,31 +40,158 @@ def grid_of(origin: RasterOrigin) -> Grid:
     return Grid(dataset.RasterYSize, dataset.RasterXSize, transform)
 
 
-def open_terrain(
-    origin: RasterOrigin, space: Space, band: int, z_factor: float | None, job: Job
-) -> Terrain:
-    if origin.path is None:
-        raise InputError(
-            f"{space.owner} is not a file that GDAL reads. Export it as a GeoTIFF first."
-        )
-    space.require_crs()
-    grid, reader = grid_of(origin), DemReader(origin, band, z_factor, space, job)
-    if space.is_curved:
-        job.monitor.info("Method: geodesic. Heights and distances are metres on the ground.")
-        ground = geodetic_ground(grid, space.frame)
-        return Terrain(grid, ground, reader.read, reader.dtype, fill=reader.fill)
+class RasterSource:
+    """Values come with the band's scale and offset, and as NaN where the layer has no data. No
+    other value is taken for missing."""
 
-    job.monitor.info("Method: planar. Heights and distances are metres on the grid.")
-    corners = grid.centres(
-        np.array([0, 0, grid.rows - 1]), np.array([0, grid.columns - 1, grid.columns // 2])
-    )
-    if doubt := space.doubt_about(np.column_stack(corners)):
-        job.monitor.warn(doubt)
-    if (error := space.scale_error(np.column_stack(corners))) > 0.01:
-        job.monitor.warn(
-            f"The DEM's CRS stretches or shrinks distances by up to {error:.1%}. Warp it to a "
-            "local CRS."
+    def __init__(self, origin: RasterOrigin, band: int, job: Job) -> None:
+        if origin.path is None:
+            raise InputError(
+                f"The raster '{origin.name}' is not a file that GDAL reads. Export it as a GeoTIFF "
+                "first."
+            )
+        self.grid = grid_of(origin)
+        self._origin = origin
+        self._path = origin.path
+        self._number = band
+        self._job = job
+        self._cached = 0
+        self._threads = {"GDAL_NUM_THREADS": str(job.threads)}
+        with reading(self._path), gdal.config_options(self._threads):
+            self._dataset = origin.open()
+        if not 1 <= band <= self._dataset.RasterCount:
+            raise InputError(
+                f"The raster '{origin.name}' has no band {band}. Choose one from 1 to "
+                f"{self._dataset.RasterCount}."
+            )
+        self._band = self._dataset.GetRasterBand(band)
+        self._scale, self._offset = self._band.GetScale() or 1.0, self._band.GetOffset() or 0.0
+        self._nodata = self._band.GetNoDataValue() if origin.uses_nodata[band - 1] else None
+        self._user_voids = origin.user_voids[band - 1]
+        self._has_mask = not self._band.GetMaskFlags() & (gdal.GMF_ALL_VALID | gdal.GMF_NODATA)
+
+    @property
+    def unit(self) -> str:
+        """As the band declares it; often empty."""
+        return str(self._band.GetUnitType()).strip()
+
+    @property
+    def crs_in_file(self) -> osr.SpatialReference | None:
+        return self._dataset.GetSpatialRef()
+
+    @property
+    def dtype(self) -> np.dtype[np.floating]:
+        """float32 where it holds every value exactly."""
+        kind = self._band.DataType
+        is_short = kind == gdal.GDT_Float32 or gdal.GetDataTypeSize(kind) <= 16
+        is_exact = is_short and (self._scale, self._offset) == (1, 0)
+        return np.dtype(np.float32 if is_exact else np.float64)
+
+    def read(self, window: Window) -> Array:
+        values = np.empty(window.shape, self.dtype)
+        self.fill([(window, values)])
+        return values
+
+    def fill(self, parts: Parts, finish: Finish = lambda _: None) -> None:
+        """Sets each array to its window's values. `finish` is given each run of them as soon as it
+        is read, on the reading thread and while it is in the cache, and may change it."""
+        with self._job.timing("reading"):
+            chunks, threads = self._share_out(parts)
+            if threads > 1:
+                self._fill_in_threads(chunks, threads, finish)
+            else:
+                self._fill_in_strips(parts, finish)
+
+    def _is_seekable(self) -> bool:
+        """Other formats may have to be decoded from their start. So must a GeoTIFF of bytes in one
+        compressed strip, which GDAL presents as rows."""
+        may_be_one_strip = (
+            self._band.DataType == gdal.GDT_Byte
+            and self._band.GetBlockSize()[1] == 1
+            and self._dataset.GetMetadataItem("COMPRESSION", "IMAGE_STRUCTURE")
         )
-    ground = planar_ground(grid, space.unit, space.ellipsoid)
-    frame = space.frame if space.is_on_a_globe else None
-    return Terrain(grid, ground, reader.read, reader.dtype, frame, reader.fill)
+        return self._dataset.GetDriver().ShortName == "GTiff" and not may_be_one_strip
+
+    def _share_out(self, parts: Parts) -> tuple[list[Parts], int]:
+        """Chunks that share no block of the file, and how many threads should read them."""
+        if not self._is_seekable():
+            return [], 1
+        blocks = zip(_TIFF_CHUNK, self._band.GetBlockSize()[::-1], strict=True)
+        rows, columns = (-(-length // block) * block for length, block in blocks)
+        chunks: defaultdict[tuple[int, int], Parts] = defaultdict(list)
+        for window, values in parts:
+            top, left = window.top // rows * rows, window.left // columns * columns
+            for chunk in Window(top, left, window.bottom, window.right).tiles(rows, columns):
+                cut = chunk & window
+                chunks[chunk.top, chunk.left].append((cut, values[cut.within(window)]))
+        # Each thread has its chunk's blocks in GDAL's cache.
+        cached = rows * min(columns, self._band.XSize) * parts[0][1].itemsize
+        room = self._job.memory // 16 // (cached * self._dataset.RasterCount)
+        worth = sum(window.cells for window, _ in parts) >> 20
+        return [*chunks.values()], min(self._job.threads, _MOST_THREADS, len(chunks), room, worth)
+
+    def _fill_in_threads(self, chunks: list[Parts], threads: int, finish: Finish) -> None:
+        opened: dict[int, gdal.Dataset] = {}  # A dataset serves one thread.
+
+        def fill_chunk(parts: Parts) -> None:
+            with reading(self._path):
+                if (thread := threading.get_ident()) not in opened:
+                    opened[thread] = self._origin.open()
+                for window, values in parts:
+                    self._fill(opened[thread], window, values)
+                    finish(values)
+                opened[thread].FlushCache()
+
+        pool = ThreadPoolExecutor(threads, "gpu_geoproc-reading")
+        try:
+            for _ in pool.map(fill_chunk, chunks):
+                self._job.check_cancelled()
+        finally:
+            pool.shutdown(cancel_futures=True)
+            for dataset in opened.values():
+                dataset.Close()
+
+    def _fill_in_strips(self, parts: Parts, finish: Finish) -> None:
+        cells = min(_CELLS_IN_STRIP, self._job.memory // 64)
+        for window, values in parts:
+            width = window.shape[1]
+            for strip in window.tiles(max(256, cells // width // 256 * 256), width):
+                self._job.check_cancelled()
+                with reading(self._path), gdal.config_options(self._threads):
+                    self._fill(self._dataset, strip, values[strip.within(window)])
+                    finish(values[strip.within(window)])
+                    # GDAL's block cache would otherwise hold a second copy, outside the budget.
+                    self._cached += strip.cells
+                    if self._cached > cells:
+                        self._cached = 0
+                        self._dataset.FlushCache()
+
+    def _fill(self, dataset: gdal.Dataset, window: Window, values: Array) -> None:
+        band, area = (
+            dataset.GetRasterBand(self._number),
+            (window.left, window.top, *window.shape[::-1]),
+        )
+        band.ReadAsArray(*area, buf_obj=values)
+        if self._nodata is not None:
+            with np.errstate(over="ignore"):
+                is_single = band.DataType == gdal.GDT_Float32
+                nodata = np.float32(self._nodata) if is_single else self._nodata
+            np.copyto(values, np.nan, where=values == nodata)
+        if self._has_mask:
+            np.copyto(values, np.nan, where=band.GetMaskBand().ReadAsArray(*area) == 0)
+        if (self._scale, self._offset) != (1, 0):
+            values *= self._scale
+            values += self._offset
+        for void in self._user_voids:
+            np.copyto(values, np.nan, where=_is_within(values, void))
+
+
+def _is_within(values: Array, limits: QgsRasterRange) -> Array:
+    """A limit of NaN is none."""
+    kinds, kind = QgsRasterRange.BoundsType, limits.bounds()
+    has_min = kind in (kinds.IncludeMinAndMax, kinds.IncludeMin)
+    has_max = kind in (kinds.IncludeMinAndMax, kinds.IncludeMax)
+    with np.errstate(over="ignore"):
+        is_below = values < limits.min() if has_min else values <= limits.min()
+        is_above = values > limits.max() if has_max else values >= limits.max()
+    return ~(is_below | is_above)

@@ -1,9 +1,9 @@
-"""Tiles to a raster file: a tiled, compressed GeoTIFF, converted if another format is asked for."""
+"""Writes tiles as they come: a tiled, compressed GeoTIFF, converted if another format is wanted."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,15 +28,14 @@ _MOST_CELLS_ON_A_SIDE = 2**31 - 1
 
 
 @dataclass(frozen=True)
-class Cells:
+class CellType:
     """A cell type, and a nodata value that lies outside the range of the data."""
 
     dtype: type
     nodata: float
-    unit: str = ""
 
     @classmethod
-    def whole(cls, low: int, high: int) -> Cells:
+    def whole(cls, low: int, high: int) -> CellType:
         for dtype in (np.uint8, np.uint16, np.int32):
             if np.iinfo(dtype).min <= low and high < np.iinfo(dtype).max:
                 return cls(dtype, np.iinfo(dtype).max)
@@ -47,11 +46,12 @@ class Cells:
         return cls(np.float64, -(2.0**53))
 
     @classmethod
-    def real(cls, low: float, high: float, is_double: bool = False, unit: str = "") -> Cells:
-        if not is_double and max(-low, high) > 3e38:
+    def real(cls, is_double: bool = False, limits: tuple[float, float] | None = None) -> CellType:
+        """Nodata is -9999 if the values' limits are known to spare it, else the type's lowest."""
+        if limits and not is_double and max(map(abs, limits)) > 3e38:
             raise OutputError("The values are too large for Float32. Choose Float64.")
         dtype = np.float64 if is_double else np.float32
-        return cls(dtype, -9999.0 if low > -9998 else float(np.finfo(dtype).min), unit)
+        return cls(dtype, -9999.0 if limits and limits[0] > -9998 else float(np.finfo(dtype).min))
 
     def encode(self, values: Array) -> Array:
         fill = np.fmin if self.nodata > 0 else np.fmax
@@ -64,9 +64,24 @@ class Cells:
         return fill(wide, self.nodata, out=np.empty(values.shape, self.dtype), casting="unsafe")
 
 
-def room_problem(target: Target, grid: Grid, cells: Cells) -> str | None:
+@dataclass(frozen=True)
+class Band:
+    name: str = ""
+    unit: str = ""
+
+
+@dataclass(frozen=True)
+class RasterLayout:
+    grid: Grid
+    crs: QgsCoordinateReferenceSystem
+    cell_type: CellType
+    bands: Sequence[Band] = (Band(),)
+
+
+def room_problem(target: Target, layout: RasterLayout) -> str | None:
     """Why the raster may not fit, judged uncompressed."""
-    size, room = grid.window.cells * np.dtype(cells.dtype).itemsize, free_bytes(target.file)
+    grid, room = layout.grid, free_bytes(target.file)
+    size = grid.window.cells * len(layout.bands) * np.dtype(layout.cell_type.dtype).itemsize
     if size <= room and max(grid.window.shape) <= _MOST_CELLS_ON_A_SIDE:
         return None
     return (
@@ -75,27 +90,52 @@ def room_problem(target: Target, grid: Grid, cells: Cells) -> str | None:
     )
 
 
-def write_raster(
-    target: Target,
-    grid: Grid,
-    crs: QgsCoordinateReferenceSystem,
-    cells: Cells,
-    tiles: Iterable[tuple[Window, Array]],
-    job: Job,
-) -> bool:
-    """NaN, and cells in no tile, become nodata. Returns whether any cell has data."""
-    if problem := room_problem(target, grid, cells):
+class RasterWriter:
+    """Takes tiles in any order. NaN, and cells in no tile, become nodata."""
+
+    def __init__(self, dataset: gdal.Dataset, cell_type: CellType, name: str, job: Job) -> None:
+        self.has_data = False
+        """Whether any cell so far has a value."""
+        self._dataset = dataset
+        self._cell_type = cell_type
+        self._name = name
+        self._job = job
+        self._cached = 0
+
+    def write(self, window: Window, *bands: Array) -> None:
+        """The window's values, with an array for each band."""
+        dataset, width = self._dataset, window.shape[1]
+        self.has_data = (
+            self.has_data or not np.isnan([np.fmax.reduce(v, None) for v in bands]).all()
+        )
+        with self._job.timing("writing"), writing(self._name):
+            for strip in window.tiles(_BLOCK * max(1, 2**14 // width), width):
+                self._job.check_cancelled()
+                for number, values in zip(range(1, dataset.RasterCount + 1), bands, strict=True):
+                    encoded = self._cell_type.encode(values[strip.within(window)])
+                    dataset.GetRasterBand(number).WriteArray(encoded, strip.left, strip.top)
+            # GDAL's block cache would otherwise hold the raster, outside the budget.
+            self._cached += window.cells * len(bands)
+            if self._cached > _MOST_CACHED_CELLS:
+                self._cached = 0
+                dataset.FlushCache()
+
+
+@contextmanager
+def open_raster(target: Target, layout: RasterLayout, job: Job) -> Iterator[RasterWriter]:
+    """The file takes its place when the block ends without an error. Several may be open."""
+    if problem := room_problem(target, layout):
         raise OutputError(f"{problem}. Choose another folder or a smaller area.")
     with target.staged() as path:
         is_converted = target.driver != "GTiff"
         tiff = path.with_name(f"{path.stem}-tiles.tif") if is_converted else path
         with job.timing("writing"), writing(target.result):
-            dataset = _create(tiff, grid, crs, cells, job)
+            dataset = _create(tiff, layout, job)
         try:
             if is_converted:
                 with writing(target.result), scratch_folder(path) as folder:
                     formats.require_lossless(dataset, target.driver, path.suffix, folder)
-            has_data = _fill(dataset, cells, tiles, target, job)
+            yield RasterWriter(dataset, layout.cell_type, target.result, job)
             with job.timing("writing"), writing(target.result):
                 dataset.FlushCache()
                 if is_converted:
@@ -109,36 +149,10 @@ def write_raster(
             dataset.Close()
             if is_converted:
                 tiff.unlink()
-    return has_data
 
 
-def _fill(
-    dataset: gdal.Dataset,
-    cells: Cells,
-    tiles: Iterable[tuple[Window, Array]],
-    target: Target,
-    job: Job,
-) -> bool:
-    has_data, cached = False, 0
-    for window, values in tiles:
-        has_data = has_data or not np.isnan(np.fmax.reduce(values, axis=None))
-        with job.timing("writing"), writing(target.result):
-            for strip in window.tiles(_BLOCK * max(1, 2**14 // window.shape[1]), window.shape[1]):
-                job.check_cancelled()
-                dataset.WriteArray(
-                    cells.encode(values[strip.within(window)]), strip.left, strip.top
-                )
-            # GDAL's block cache would otherwise hold the raster, outside the budget.
-            cached += window.cells
-            if cached > _MOST_CACHED_CELLS:
-                cached = 0
-                dataset.FlushCache()
-    return has_data
-
-
-def _create(
-    path: Path, grid: Grid, crs: QgsCoordinateReferenceSystem, cells: Cells, job: Job
-) -> gdal.Dataset:
+def _create(path: Path, layout: RasterLayout, job: Job) -> gdal.Dataset:
+    grid, cell_type = layout.grid, layout.cell_type
     options = [
         "TILED=YES",
         "COMPRESS=DEFLATE",
@@ -146,18 +160,25 @@ def _create(
         "BIGTIFF=IF_SAFER",
         f"NUM_THREADS={job.threads}",
     ]
-    if np.issubdtype(cells.dtype, np.floating):
+    if np.issubdtype(cell_type.dtype, np.floating):
         options.append("PREDICTOR=3")
-    kind = gdal_array.NumericTypeCodeToGDALTypeCode(cells.dtype)
+    if len(layout.bands) > 1:
+        # Three or four bands of bytes would be taken for colours, the fourth for opacity.
+        options += ["INTERLEAVE=BAND", "PHOTOMETRIC=MINISBLACK"]
+    kind = gdal_array.NumericTypeCodeToGDALTypeCode(cell_type.dtype)
     dataset = gdal.GetDriverByName("GTiff").Create(
-        str(path), grid.columns, grid.rows, 1, kind, options
+        str(path), grid.columns, grid.rows, len(layout.bands), kind, options
     )
     dataset.SetGeoTransform(grid.transform)
-    if reference := spatial_reference(crs):
+    if reference := spatial_reference(layout.crs):
         dataset.SetSpatialRef(reference)
-    dataset.GetRasterBand(1).SetNoDataValue(cells.nodata)
-    if cells.unit:
-        dataset.GetRasterBand(1).SetUnitType(cells.unit)
+    for number, band in enumerate(layout.bands, 1):
+        stored = dataset.GetRasterBand(number)
+        stored.SetNoDataValue(cell_type.nodata)
+        if band.name:
+            stored.SetDescription(band.name)
+        if band.unit:
+            stored.SetUnitType(band.unit)
     return dataset
 
 

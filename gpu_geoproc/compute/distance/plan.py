@@ -1,0 +1,114 @@
+"""Checks the points of a distance job, chooses its back end and cuts it into blocks of inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...runtime.backend import CallLength
+from ...runtime.errors import InputError
+from ...runtime.job import Job
+from ...runtime.work import Work
+from ..arrays import Array, as_floats, masked_rows, slices, spread
+from ..neighbours import Neighbourhood
+from .pairs import Options, Rows, Search, spare_duplicates
+
+_SECONDS_PER_SEARCH = 2e-6
+_SECONDS_PER_INDEXED_TARGET = 5e-7
+_SECONDS_WORTH_A_THREAD = 0.005
+
+
+class Plan:
+    """Checks the arguments, chooses the back end and cuts the inputs into blocks."""
+
+    def __init__(
+        self, inputs: ArrayLike, targets: ArrayLike, options: Options, job: Job | None
+    ) -> None:
+        metric = options.metric
+        self.job = job or Job()
+        # A masked input is measured from 0, 0, and its results are then blanked.
+        self.inputs = metric.points(as_floats(inputs, 0), "inputs")
+        points = metric.points(as_floats(targets, 0), "targets")
+        self.has_input = ~masked_rows(len(self.inputs), inputs)
+        self.has_target = ~masked_rows(len(points), targets)
+        if not self.has_target.any():
+            raise InputError("There are no targets. Give at least one target point.")
+        self.own = None if options.own is None else np.asarray(options.own, np.int64)
+        if self.own is not None and self.own.shape != (len(self.inputs),):
+            raise InputError("`own` must hold one target index for each input.")
+
+        neighbourhood = Neighbourhood.of(options.nearest, options.limit, int(self.has_target.sum()))
+        self.kept = self._targets_needed(points, neighbourhood)
+        if self.kept is not None:
+            renumbered = np.full(len(points) + 1, -1)
+            renumbered[self.kept] = np.arange(len(self.kept))
+            points = points[self.kept]
+            self.own = None if self.own is None else renumbered[self.own]
+        self.targets = Search(metric, points, neighbourhood)
+
+        self._row_seconds = len(points) * metric.seconds_per_pair
+        if not neighbourhood.is_everything:
+            each = metric.seconds_per_pair + _SECONDS_PER_SEARCH / 8
+            self._row_seconds = _SECONDS_PER_SEARCH + (neighbourhood.count or 16) * each
+        calls: CallLength | None = "long"
+        if neighbourhood.is_everything:
+            calls = None if metric.kind == "geodesic" else "short"
+        seconds = len(self.inputs) * self._row_seconds
+        seconds += len(points) * _SECONDS_PER_INDEXED_TARGET * (not neighbourhood.is_everything)
+        self.job.choose_backend(seconds, calls=calls, may_travel=True)
+
+    def _targets_needed(self, points: Array, neighbourhood: Neighbourhood) -> Array | None:
+        """Their indexes, or None for all."""
+        present = None if self.has_target.all() else np.flatnonzero(self.has_target)
+        points = points if present is None else points[present]
+        spared = spare_duplicates(points, neighbourhood.count + 1) if neighbourhood.count else None
+        if present is None or spared is None:
+            return spared if present is None else present
+        return present[spared]
+
+    def matrix_blocks(self, bytes_per_pair: int) -> Iterator[tuple[slice, Array]]:
+        for rows, block in self.run("Matrix", self.dense_blocks(bytes_per_pair)):
+            block[~self.has_input[rows]] = np.nan
+            yield rows, spread(block.T, self.has_target).T
+
+    def dense_blocks(self, bytes_per_pair: int) -> Iterator[slice]:
+        return self._blocks(bytes_per_pair * len(self.targets.points))
+
+    def search_blocks(self, bytes_per_pair: int) -> Iterator[slice]:
+        return self._blocks(bytes_per_pair * self.targets.neighbourhood.count)
+
+    def _blocks(self, bytes_per_row: int) -> Iterator[slice]:
+        count = len(self.inputs)
+        least = 0 if self.job.is_remote else _SECONDS_WORTH_A_THREAD / self._row_seconds
+        share = 1 + max(least, self.job.share_of(count))
+        rows = min(self.job.piece_memory / (bytes_per_row + 200), share)
+        # A piece that travels must be worth the trip.
+        seconds = self.job.profile.piece_seconds * (10 if self.job.is_remote else 1)
+        return slices(count, min(rows, seconds / self._row_seconds))
+
+    def run(self, solver: str, blocks: Iterable[slice]) -> Iterator[tuple[slice, Any]]:
+        work: Work[Rows, Any] = Work(__package__, solver, self.targets)
+        everything = Rows(0, self.inputs, self.own)
+        for piece, result in self.job.run(work, map(everything.part, blocks), len(self.inputs)):
+            yield slice(piece.start, piece.start + len(piece.points)), result
+
+    def gather(self, results: Iterable[tuple[slice, Array]], columns: int) -> Array:
+        table = np.empty((len(self.inputs), columns))
+        for rows, block in results:
+            table[rows] = block
+        table[~self.has_input] = np.nan
+        return table
+
+    def counts(self) -> Array:
+        neighbourhood = self.targets.neighbourhood
+        counts = np.full(len(self.inputs), len(self.targets.points), np.int64)
+        if neighbourhood.limit < np.inf:
+            for rows, block in self.run("Counts", self.search_blocks(8)):
+                counts[rows] = block
+        elif self.own is not None:
+            counts -= self.own >= 0
+        counts[~self.has_input] = 0
+        return np.minimum(counts, neighbourhood.count) if neighbourhood.count else counts

@@ -1,0 +1,100 @@
+"""The public functions."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...runtime.errors import InputError
+from ...runtime.job import Job
+from ...runtime.work import Work
+from ..arrays import Array, as_floats, as_values, masked_rows, require_finite, spread
+from ..geodesy import GREAT_CIRCLE
+from .lloyd import Clustering, Data, Options, Step
+
+_MOST_STARTS = 10
+_DISTANCES_FOR_STARTS = 1e6  # Small jobs try several starts, up to this many distances a step.
+
+
+def cluster(
+    points: ArrayLike,
+    clusters: int,
+    options: Options = Options(),
+    *,
+    weights: ArrayLike | None = None,
+    job: Job | None = None,
+) -> Clustering:
+    """Groups the rows of `points`. Clusters are numbered by their first row. There are fewer than
+    asked for only if there are fewer distinct points. A row with a masked entry gets the label -1.
+
+    >>> found = cluster([[0, 0], [9, 9], [0, 2], [9, 7]], 2)
+    >>> found.labels.tolist(), found.centres.round(6).tolist()
+    ([0, 1, 0, 1], [[0.0, 1.0], [9.0, 8.0]])
+    """
+    job = job or Job()
+    values = require_finite(as_floats(points, 0), "points")
+    if values.ndim != 2 or not values.size or masked_rows(len(values), points, weights).all():
+        raise InputError("There is nothing to cluster. Give a table with a row for each point.")
+    if clusters < 1:
+        raise InputError(f"The number of clusters is {clusters}. Give 1 or more.")
+    mass = as_values(1.0 if weights is None else as_floats(weights, 0), len(values), "weights")
+    if not (is_whole := ~masked_rows(len(values), points, weights)).all():
+        values, mass = values[is_whole], mass[is_whole]
+    if mass.min() < 0 or mass.max() == 0:
+        raise InputError("Weights must not be negative, and at least one must be above 0.")
+
+    if options.on_sphere:
+        values = GREAT_CIRCLE.embed(*GREAT_CIRCLE.points(values, "points").T)
+        origin, scale = np.zeros(3), 1.0
+    else:
+        origin = values.mean(axis=0)
+        scale = float(np.abs(values - origin).max()) or 1.0
+    # Shuffled once, so that any run of rows is a random sample.
+    order = np.random.default_rng(options.seed).permutation(len(values))
+    clusters = min(clusters, len(values))
+    data = Data((values[order] - origin) / scale, mass[order] / mass.sum(), clusters, options)
+
+    starts = int(np.clip(_DISTANCES_FOR_STARTS / (len(values) * (clusters + 20)), 1, _MOST_STARTS))
+    data = replace(data, threads=max(1, job.threads // starts))
+    job.choose_backend(starts * len(values) * 1e-5, calls="short")
+    best = _best_of(data, starts, job)
+
+    labels = np.empty_like(best.labels)
+    labels[order] = best.labels
+    first_rows = np.full(clusters, len(labels))
+    first_rows[labels[::-1]] = np.arange(len(labels))[::-1]
+    by_first_row = np.argsort(first_rows, kind="stable")
+    centres = (
+        best.centres[by_first_row[: np.count_nonzero(first_rows < len(labels))]] * scale + origin
+    )
+    if options.on_sphere:
+        centres, scale = lonlat_of(centres), GREAT_CIRCLE.surface.a
+    inertia = best.inertia * scale**2 * float(mass.sum())
+    labels = spread(np.argsort(by_first_row)[labels], is_whole, -1)
+    return Clustering(labels, centres, inertia, best.converged)
+
+
+def _best_of(data: Data, starts: int, job: Job) -> Clustering:
+    """Iterates from all starts side by side. Among equal results, the first start's wins."""
+    work: Work[Step, Step | Clustering] = Work(__package__, "Solver", data)
+    steps = [Step(start) for start in range(starts)]
+    finished: dict[int, Clustering] = {}
+    progress = 0.0
+    with job.resident(work) as solver:
+        while steps:
+            # The number of steps is unknown, so each takes a share of what is left of the bar.
+            before, progress = progress, progress + 0.4 * (1 - progress)
+            with job.stage(before, progress):
+                results = solver.run(steps, len(steps))
+            steps = [found for _, found in results if isinstance(found, Step)]
+            finished |= {s.start: found for s, found in results if isinstance(found, Clustering)}
+    job.progress(1)
+    return min((finished[start] for start in range(starts)), key=lambda found: found.inertia)
+
+
+def lonlat_of(directions: Array) -> Array:
+    """Longitude and latitude of (n, 3) vectors of any length."""
+    x, y, z = directions.T
+    return np.degrees(np.column_stack([np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))]))

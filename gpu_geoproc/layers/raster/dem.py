@@ -1,0 +1,107 @@
+"""A raster source as terrain: heights in metres, with voids."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ...compute.arrays import Array
+from ...compute.grid import Window
+from ...compute.raster.terrain import Terrain, geodetic_ground, mark_voids, planar_ground
+from ...runtime.job import Job
+from ...runtime.progress import Monitor
+from ..crs import Space
+from ..missing_codes import likely_code
+from ..origin import RasterOrigin
+from . import height_units
+from .source import Finish, Parts, RasterSource
+
+_USUAL_VOIDS = (-9999, -32767, -32768, -99999)
+_GREATEST_HEIGHT = 1e9
+_MOST_WARNINGS = 3
+
+
+def open_terrain(
+    origin: RasterOrigin, space: Space, band: int, z_factor: float | None, job: Job
+) -> Terrain:
+    source = RasterSource(origin, band, job)
+    space.require_crs()
+    grid = source.grid
+    factor = height_units.z_factor(z_factor, origin, source, space, job.monitor)
+    reader = _Heights(source, factor, origin.z_offset, job.monitor)
+    if space.is_curved:
+        job.monitor.info("Method: geodesic. Heights and distances are metres on the ground.")
+        ground = geodetic_ground(grid, space.frame)
+        return Terrain(grid, ground, reader.read, reader.dtype, fill=reader.fill)
+
+    job.monitor.info("Method: planar. Heights and distances are metres on the grid.")
+    corners = grid.centres(
+        np.array([0, 0, grid.rows - 1]), np.array([0, grid.columns - 1, grid.columns // 2])
+    )
+    if doubt := space.doubt_about(np.column_stack(corners)):
+        job.monitor.warn(doubt)
+    if (error := space.scale_error(np.column_stack(corners))) > 0.01:
+        job.monitor.warn(
+            f"The DEM's CRS stretches or shrinks distances by up to {error:.1%}. Warp it to a "
+            "local CRS."
+        )
+    ground = planar_ground(grid, space.unit, space.ellipsoid)
+    frame = space.frame if space.is_on_a_globe else None
+    return Terrain(grid, ground, reader.read, reader.dtype, frame, reader.fill)
+
+
+class _Heights:
+    def __init__(
+        self, source: RasterSource, factor: float, offset: float, monitor: Monitor
+    ) -> None:
+        self._source = source
+        self._factor = factor
+        self._offset = offset
+        self._monitor = monitor
+        self.dtype = source.dtype if (abs(factor), offset) == (1, 0) else np.dtype(np.float64)
+        # Reading threads add to the warnings, and the caller's thread gives them.
+        self._warnings: set[str] = set()
+        self._warned: set[str] = set()
+
+    def read(self, window: Window) -> Array:
+        """NaN for voids."""
+        heights = np.empty(window.shape, self.dtype)
+        self._read([(window, heights)], self._to_metres)
+        return heights
+
+    def fill(self, parts: Parts) -> bool:
+        """See `Terrain.fill`."""
+        marked: list[bool] = []
+
+        def finish(heights: Array) -> None:
+            self._to_metres(heights)
+            marked.append(mark_voids(heights))
+
+        self._read(parts, finish)
+        return any(marked)
+
+    def _read(self, parts: Parts, finish: Finish) -> None:
+        self._source.fill(parts, finish)
+        for warning in sorted(self._warnings - self._warned)[: _MOST_WARNINGS - len(self._warned)]:
+            self._warned.add(warning)
+            self._monitor.warn(warning)
+
+    def _to_metres(self, heights: Array) -> None:
+        lowest, highest = (edge.reduce(heights, axis=None) for edge in (np.fmin, np.fmax))
+        if lowest <= max(_USUAL_VOIDS) or highest > _GREATEST_HEIGHT:
+            is_void = np.isin(heights, _USUAL_VOIDS) | (np.abs(heights) > _GREATEST_HEIGHT)
+            if is_void.any():
+                self._warnings.add(
+                    f"The DEM holds {heights[is_void][0]:g} without declaring it as no data. Such "
+                    "cells are taken as voids."
+                )
+                heights[is_void] = np.nan
+                lowest, highest = (edge.reduce(heights, axis=None) for edge in (np.fmin, np.fmax))
+        if code := likely_code(heights, float(lowest), float(highest)):
+            self._warnings.add(
+                f"The DEM holds {code:g}, far from its other values, and that is taken as a "
+                "height. If it means no data, add it under Transparency in the layer's properties."
+            )
+        if self._factor != 1:
+            heights *= self._factor
+        if self._offset:
+            heights += self._offset

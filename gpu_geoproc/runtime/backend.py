@@ -1,0 +1,54 @@
+"""What planners need to know of a back end. They ask this record, and never which one it is."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+CallLength = Literal["tiny", "short", "long"]
+"""How long a solver stays in a library between two lines of Python, which need the GIL."""
+
+
+@dataclass(frozen=True)
+class BackendProfile:
+    name: str
+    has_thread_per_item: bool
+    """Whether all the cells or points of a piece are solved side by side. Each then needs its own
+    scratch memory, and the time does not depend on where a job is cut."""
+    tile_side: int
+    """The side of the largest useful raster tile, in cells."""
+    result_bytes: int
+    """The largest useful result of one piece."""
+    piece_seconds: float
+    """The most work in one piece, in seconds of one CPU core, so that progress and cancelling stay
+    prompt."""
+    thread_limits: Mapping[CallLength, int]
+    """More host threads than this only queue for the GIL, and get slower."""
+
+    def useful_threads(self, threads: int, calls: CallLength | None) -> int:
+        return min(threads, self.thread_limits.get(calls, threads) if calls else threads)
+
+
+# Measured on 16 cores.
+_GIL_LIMITS: dict[CallLength, int] = {"tiny": 3, "short": 4, "long": 8}
+
+NUMPY = BackendProfile(
+    "numpy",
+    has_thread_per_item=False,
+    tile_side=256,
+    result_bytes=4 << 20,
+    piece_seconds=0.1,
+    thread_limits=_GIL_LIMITS,
+)
+CUDA = BackendProfile(
+    "cuda",
+    has_thread_per_item=True,
+    tile_side=2048,
+    # Larger results take longer to pin than their fewer launches save.
+    result_bytes=32 << 20,
+    # A launch is cut into timed slices, with checks between them.
+    piece_seconds=math.inf,
+    thread_limits=_GIL_LIMITS,
+)
