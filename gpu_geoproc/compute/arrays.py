@@ -58,7 +58,7 @@ def as_values(values: ArrayLike, count: int, what: str) -> Array:
 
 
 def require_finite(array: Array, what: str) -> Array:
-    """And small enough to be squared and summed."""
+    """Refuses NaN, infinity and numbers too large to be squared and summed."""
     if not max(array.max(initial=0), -array.min(initial=0)) < 1e100:
         raise InputError(
             f"The {what} must be finite, and under 1e100 in size. Remove the rows that are not."
@@ -93,7 +93,7 @@ def slices(count: int, step: float) -> Iterator[slice]:
 
 
 def halves(count: int) -> list[slice]:
-    """Empty if there is nothing to divide."""
+    """Two slices that divide `count` rows, or none if there are fewer than two."""
     return list(slices(count, (count + 1) // 2)) if count > 1 else []
 
 

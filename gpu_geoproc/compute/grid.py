@@ -89,9 +89,23 @@ class Grid:
 
     @classmethod
     def covering(cls, bounds: tuple[float, float, float, float], cell: float | None = None) -> Grid:
-        """Square cells from the top-left corner of (xmin, ymin, xmax, ymax), which grows to fit.
-        The default cell is a round size that gives about 1,000 on the longer side.
+        """Square cells from the top-left corner of an extent, which grows to hold whole ones.
 
+        Parameters
+        ----------
+        bounds : (float, float, float, float)
+            xmin, ymin, xmax and ymax, in the map's units.
+        cell : float, optional
+            The side of a cell. The default is a round size that gives about 1,000 on the longer
+            side.
+
+        Returns
+        -------
+        Grid
+            North up.
+
+        Examples
+        --------
         >>> grid = Grid.covering((0, 0, 105, 95), 10)
         >>> grid.columns, grid.rows
         (11, 10)

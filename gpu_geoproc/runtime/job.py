@@ -25,8 +25,29 @@ if TYPE_CHECKING:
 
 
 class Job:
-    """Every compute function takes one as `job=`. Without arguments it follows the environment.
+    """Where and how compute functions run. Each takes one as `job=`, and one can serve many calls.
 
+    What is not given follows the `GPU_GEOPROC_*` environment variables.
+
+    Parameters
+    ----------
+    backend : {"auto", "gpu", "cpu"}
+        Automatic takes a GPU where that saves time, and goes on with the CPU after a fault.
+    threads : int, optional
+        CPU threads. By default all cores.
+    memory_mb : float, optional
+        The working memory in megabytes, on the host and on the device. By default 2,048.
+    devices : sequence of int, optional
+        The GPUs to use. By default the first.
+    scheduler : str, optional
+        A Dask scheduler's address. An empty one computes here.
+    monitor : Monitor, optional
+        Hears of progress and messages, and can cancel. By default messages are logged.
+    settings : Settings, optional
+        The defaults for the above, in place of the environment's.
+
+    Examples
+    --------
     >>> Job("cpu", threads=2, memory_mb=256).backend_used
     'numpy'
     """

@@ -28,11 +28,31 @@ def circles(
     ellipsoid: Ellipsoid | None = None,
     job: Job | None = None,
 ) -> Array:
-    """Closed rings of 4 x `segments` edges, clockwise from the east, as (n, vertices, 2). On an
-    ellipsoid, points are longitude and latitude and radii metres; longitudes then stay within 180
-    of the centre's, and nothing is cut or densified (`buffer` does that). A masked point or radius
-    gives NaN.
+    """Rings round points, clockwise from the east.
 
+    Nothing is cut at the antimeridian or densified; `buffer` does that. Longitudes stay within 180
+    degrees of the centre's.
+
+    Parameters
+    ----------
+    points : (n, 2) array_like
+        x and y, or with an ellipsoid longitude and latitude in degrees.
+    radii : float or (n,) array_like
+        In the points' units, or with an ellipsoid in metres.
+    segments : int, default 5
+        Edges in a quarter circle.
+    ellipsoid : Ellipsoid, optional
+        Makes the circles geodesic.
+    job : Job, optional
+        The back end, memory budget and monitor. By default they follow the environment.
+
+    Returns
+    -------
+    (n, 4 * segments + 1, 2) ndarray
+        Closed rings. One with a masked point or radius is NaN.
+
+    Examples
+    --------
     >>> circles([[10, 20]], 2, segments=1).tolist()
     [[[12.0, 20.0], [10.0, 18.0], [8.0, 20.0], [10.0, 22.0], [12.0, 20.0]]]
     """
@@ -50,7 +70,25 @@ def iter_circles(
     ellipsoid: Ellipsoid | None = None,
     job: Job | None = None,
 ) -> Iterator[tuple[slice, Array]]:
-    """`circles` in blocks that fit the memory budget."""
+    """`circles` in blocks that fit the memory budget.
+
+    Parameters
+    ----------
+    points, radii, segments, ellipsoid, job
+        As in `circles`.
+
+    Yields
+    ------
+    rows : slice
+        Of the points.
+    rings : ndarray
+        Their rings.
+
+    Examples
+    --------
+    >>> [(rows, rings.shape) for rows, rings in iter_circles([[0, 0], [9, 9]], 1)]
+    [(slice(0, 2, None), (2, 21, 2))]
+    """
     job = job or Job()
     centres = (Metric("geodesic", ellipsoid) if ellipsoid else PLANAR).points(
         as_floats(points, 0), "points"
@@ -75,9 +113,27 @@ def buffer(
     *,
     job: Job | None = None,
 ) -> Array:
-    """The buffers of Shapely geometries, as multipolygons. None stays None, and so does a row
-    whose geometry or distance is masked.
+    """The area within a distance of each geometry.
 
+    Parameters
+    ----------
+    geometries : (n,) array_like
+        Shapely geometries, or None.
+    distances : float or (n,) array_like
+        In the geometries' units, or in metres if the options have a frame. A negative one shrinks a
+        polygon.
+    options : Options, optional
+        Segments, caps, joins and sides, and the frame of a geodesic buffer.
+    job : Job, optional
+        The back end, memory budget and monitor. By default they follow the environment.
+
+    Returns
+    -------
+    (n,) ndarray
+        Multipolygons. None where the geometry is None, or it or its distance is masked.
+
+    Examples
+    --------
     >>> import shapely
     >>> square = shapely.box(0, 0, 4, 4)
     >>> shrunk, gone, missing = buffer([square, square, None], [-1, -3, 1])
@@ -101,8 +157,31 @@ def _unmasked(geometries: ArrayLike, numbers: ArrayLike | None) -> Array:
 def iter_buffers(
     batches: Iterable[Shapes], count: int, options: Options = Options(), *, job: Job | None = None
 ) -> Iterator[tuple[Shapes, Wkb]]:
-    """Buffers a stream of about `count` rows. Each batch comes back in parts that fit the memory
-    budget, in order."""
+    """Buffers a stream of well-known binary, in parts that fit the memory budget.
+
+    Parameters
+    ----------
+    batches : iterable of Shapes
+        The geometries with their distances. It is read as the work goes on.
+    count : int
+        About how many rows there are in all, for planning and progress.
+    options, job
+        As in `buffer`.
+
+    Yields
+    ------
+    part : Shapes
+        Consecutive rows of one batch, in order.
+    buffers : Wkb
+        Their multipolygons.
+
+    Examples
+    --------
+    >>> from gpu_geoproc.compute import wkb
+    >>> batch = Shapes(wkb.from_points(np.zeros((3, 2))), np.ones(3))
+    >>> [(part.rows, len(buffers)) for part, buffers in iter_buffers([batch], 3)]
+    [(slice(0, 3, None), 3)]
+    """
     job = job or Job()
     stream = (batch for batch in batches if len(batch.geometries))
     first = next(stream, None)
@@ -137,8 +216,24 @@ def iter_buffers(
 def dissolve(
     geometries: ArrayLike, groups: ArrayLike | None = None, *, job: Job | None = None
 ) -> Array:
-    """The union of polygons as one multipolygon, or one for each group number from 0 up.
+    """The union of polygons.
 
+    Parameters
+    ----------
+    geometries : (n,) array_like
+        Shapely polygons or multipolygons. None and masked ones are left out.
+    groups : (n,) array_like of int, optional
+        A group number for each, from 0. By default there is one group.
+    job : Job, optional
+        The back end, memory budget and monitor. By default they follow the environment.
+
+    Returns
+    -------
+    ndarray
+        A multipolygon for each group number.
+
+    Examples
+    --------
     >>> import shapely
     >>> boxes = shapely.box([0, 1, 9], 0, [2, 3, 10], 1)
     >>> shapely.area(dissolve(boxes, [0, 0, 1])).tolist()

@@ -25,16 +25,39 @@ MOST_SEGMENTS = 100_000
 
 @dataclass(frozen=True)
 class Options:
+    """The shape of a buffer.
+
+    Parameters
+    ----------
+    segments : int, default 5
+        Edges in a quarter circle.
+    tolerance : float, optional
+        The maximum gap between an edge and its arc, in the distances' units. It overrides
+        `segments`.
+    cap : {"round", "flat", "square"}
+        The ends of lines.
+    join : {"round", "mitre", "bevel"}
+        The corners.
+    mitre_limit : float, default 2
+        The longest mitre, as a multiple of the distance.
+    side : {"both", "left", "right", "outside"}
+        Left and right are for lines. Outside leaves the polygon itself out.
+    frame : Frame, optional
+        Makes the buffer geodesic, in metres. `geodesy.LONLAT` serves WGS84 degrees.
+
+    Examples
+    --------
+    >>> Options(tolerance=0.01).segments_for(np.array([1, 100])).tolist()
+    [6, 56]
+    """
+
     segments: int = 5
-    """Edges in a quarter circle."""
     tolerance: float | None = None
-    """The greatest chord error; overrides `segments`."""
     cap: Cap = "round"
     join: Join = "round"
     mitre_limit: float = 2.0
     side: Side = "both"
     frame: Frame | None = None
-    """Makes the buffer geodesic, in metres. `geodesy.LONLAT` serves WGS84 degrees."""
 
     def __post_init__(self) -> None:
         for value, choices in ((self.cap, CAPS), (self.join, JOINS), (self.side, SIDES)):
@@ -52,6 +75,7 @@ class Options:
     def segments_for(self, distances: Array) -> Array:
         if self.tolerance is None:
             return np.full(len(distances), self.segments)
+        # A chord over the angle a falls short by r (1 - cos(a / 2)) = 2 r sin^2(a / 4).
         sag = self.tolerance / np.maximum(np.abs(distances), self.tolerance)
         segments = np.ceil(np.pi / 8 / np.arcsin(np.sqrt(sag / 2)))
         if segments.max(initial=0) > MOST_SEGMENTS:

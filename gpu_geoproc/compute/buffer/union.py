@@ -38,7 +38,7 @@ class Merge(Piece):
         return len(self.polygons)
 
     def union(self) -> tuple[Array, Array]:
-        """Polygons that are apart within each group, and their groups."""
+        """Each group's union as disjoint polygons, with the group of each."""
         clusters, labels = self._clusters()
         group_of = np.empty(clusters, np.int64)
         group_of[labels] = self.groups
@@ -51,7 +51,7 @@ class Merge(Piece):
         return parts, group_of[cluster]
 
     def _clusters(self) -> tuple[int, Array]:
-        """Polygons of one group that touch get one label. In a crowd, so do others."""
+        """Polygons of one group that touch get one label. Where many overlap, near ones do too."""
         polygons, groups, count = self.polygons, self.groups, len(self.polygons)
         tree, sample = shapely.STRtree(polygons), polygons[:: 1 + count // 16]
         if np.median(np.bincount(tree.query(sample)[0])) > 2 * _CROWDED:

@@ -19,8 +19,26 @@ _BYTES_PER_PAIR = 400  # A pair's share of a batch of output rows, with its geom
 def matrix(
     inputs: ArrayLike, targets: ArrayLike, metric: Metric = PLANAR, *, job: Job | None = None
 ) -> Array:
-    """Every distance, with a row for each input.
+    """Every distance from the inputs to the targets.
 
+    Parameters
+    ----------
+    inputs : (n, 2) array_like
+        x and y, or longitude and latitude in degrees unless the metric is planar.
+    targets : (m, 2) array_like
+        In the same coordinates.
+    metric : Metric, default PLANAR
+        Planar distances are in the points' units, and others in metres.
+    job : Job, optional
+        The back end, memory budget and monitor. By default they follow the environment.
+
+    Returns
+    -------
+    (n, m) ndarray
+        NaN where either point is masked.
+
+    Examples
+    --------
     >>> matrix([[0, 0]], [[3, 4], [0, 1]]).tolist()
     [[5.0, 1.0]]
     """
@@ -31,7 +49,25 @@ def matrix(
 def iter_matrix(
     inputs: ArrayLike, targets: ArrayLike, metric: Metric = PLANAR, *, job: Job | None = None
 ) -> Iterator[tuple[slice, Array]]:
-    """The matrix in blocks of rows that fit the memory budget."""
+    """`matrix` in blocks of rows that fit the memory budget.
+
+    Parameters
+    ----------
+    inputs, targets, metric, job
+        As in `matrix`.
+
+    Yields
+    ------
+    rows : slice
+        Of the inputs.
+    block : ndarray
+        Their distances to all targets.
+
+    Examples
+    --------
+    >>> [block.tolist() for _, block in iter_matrix([[0, 0]], [[3, 4]])]
+    [[[5.0]]]
+    """
     plan = Plan(inputs, targets, Options(metric), job)
     return plan.matrix_blocks(_BYTES_PER_PAIR // 4)
 
@@ -39,9 +75,27 @@ def iter_matrix(
 def summary(
     inputs: ArrayLike, targets: ArrayLike, options: Options = Options(), *, job: Job | None = None
 ) -> Array:
-    """For each input the mean, population standard deviation, least and maximum distance to its
-    neighbours; NaN if it has none.
+    """Statistics of each input's distances to its neighbours.
 
+    Parameters
+    ----------
+    inputs : (n, 2) array_like
+        x and y, or longitude and latitude in degrees unless the metric is planar.
+    targets : (m, 2) array_like
+        In the same coordinates.
+    options : Options, optional
+        The metric, and which targets are an input's neighbours. By default all, on the plane.
+    job : Job, optional
+        The back end, memory budget and monitor. By default they follow the environment.
+
+    Returns
+    -------
+    (n, 4) ndarray
+        The mean, population standard deviation, minimum and maximum, in the metric's units. NaN for
+        an input without neighbours.
+
+    Examples
+    --------
     >>> summary([[0, 0], [50, 50]], [[1, 0], [3, 0]], Options(limit=10)).tolist()
     [[2.0, 1.0, 1.0, 3.0], [nan, nan, nan, nan]]
     """
@@ -54,7 +108,23 @@ def summary(
 def count_neighbours(
     inputs: ArrayLike, targets: ArrayLike, options: Options = Options(), *, job: Job | None = None
 ) -> Array:
-    """How many neighbours each input has."""
+    """How many neighbours each input has.
+
+    Parameters
+    ----------
+    inputs, targets, options, job
+        As in `neighbours`.
+
+    Returns
+    -------
+    (n,) ndarray of int
+        0 for a masked input.
+
+    Examples
+    --------
+    >>> count_neighbours([[0, 0], [9, 9]], [[1, 0], [2, 0]], Options(limit=2)).tolist()
+    [2, 0]
+    """
     return Plan(inputs, targets, options, job).counts()
 
 
@@ -63,6 +133,25 @@ def neighbours(
 ) -> Pairs:
     """Each input's neighbours, nearest first. Among tied distances the lowest index comes first.
 
+    Parameters
+    ----------
+    inputs : (n, 2) array_like
+        x and y, or longitude and latitude in degrees unless the metric is planar.
+    targets : (m, 2) array_like
+        In the same coordinates.
+    options : Options, optional
+        The metric, and which targets are an input's neighbours. By default all, on the plane.
+    job : Job, optional
+        The back end, memory budget and monitor. By default they follow the environment.
+
+    Returns
+    -------
+    Pairs
+        For each input a count, and for each pair the target's index and the distance in the
+        metric's units.
+
+    Examples
+    --------
     >>> found = neighbours([[0, 0]], [[0, 2], [1, 0], [-1, 0]], Options(nearest=2))
     >>> found.targets.tolist(), found.distances.tolist()
     ([1, 2], [1.0, 1.0])
@@ -78,8 +167,28 @@ def iter_neighbours(
     counts: Array | None = None,
     job: Job | None = None,
 ) -> Iterator[tuple[slice, Pairs]]:
-    """`neighbours` in blocks of inputs that fit the memory budget. With only a limit the blocks
-    are planned from `count_neighbours`; pass its result if you have it."""
+    """`neighbours` in blocks of inputs that fit the memory budget.
+
+    Parameters
+    ----------
+    inputs, targets, options, job
+        As in `neighbours`.
+    counts : (n,) ndarray, optional
+        The result of `count_neighbours`, if you have it. With only a limit, the blocks are planned
+        from it.
+
+    Yields
+    ------
+    rows : slice
+        Of the inputs.
+    pairs : Pairs
+        Their neighbours.
+
+    Examples
+    --------
+    >>> [pairs.targets.tolist() for _, pairs in iter_neighbours([[0, 0]], [[5, 0], [1, 0]])]
+    [[1, 0]]
+    """
     plan = Plan(inputs, targets, options, job)
     neighbourhood = plan.targets.neighbourhood
     if neighbourhood.is_everything:

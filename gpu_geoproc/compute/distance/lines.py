@@ -17,8 +17,32 @@ _LONGEST_STEP = 1e6  # Metres; short enough that a step never skips over the sea
 def connecting_lines(
     starts: Array, ends: Array, metric: Metric = PLANAR, frame: Frame = LONLAT
 ) -> wkb.Wkb:
-    """Multilines between map points. Geodesics are densified until they are right as drawn, and
-    cut where the map is; a part that the map cannot show is left out."""
+    """The shortest line between each pair of map points.
+
+    Geodesics are densified until they are right as drawn, and cut where the map is cut. A part that
+    the map cannot show is left out.
+
+    Parameters
+    ----------
+    starts, ends : (n, 2) ndarray
+        In the map's coordinates.
+    metric : Metric, default PLANAR
+        A planar one gives straight lines.
+    frame : Frame, default LONLAT
+        The map, unless the metric is planar.
+
+    Returns
+    -------
+    Wkb
+        A multilinestring for each pair.
+
+    Examples
+    --------
+    >>> import shapely
+    >>> lines = connecting_lines(np.array([[0, 0]]), np.array([[3, 4]]))
+    >>> shapely.from_wkb(lines.to_bytes()[0]).length
+    5.0
+    """
     if metric.is_planar or not len(starts):
         return wkb.from_lines(np.stack([starts, ends], axis=1))
     import shapely

@@ -16,13 +16,31 @@ from ..neighbours import Neighbourhood
 
 @dataclass(frozen=True)
 class Options:
+    """How distances are measured, and which targets are an input's neighbours.
+
+    Parameters
+    ----------
+    metric : Metric, default PLANAR
+        Planar distances are in the points' units, and others in metres.
+    nearest : int, default 0
+        Keeps this many nearest targets of each input. 0 keeps all.
+    limit : float, optional
+        Keeps the targets up to and at this distance, in the metric's units.
+    own : (n,) array_like of int, optional
+        For each input, the index of the target that is the input itself and so no neighbour, or -1.
+
+    Examples
+    --------
+    >>> from gpu_geoproc.compute.distance import neighbours
+    >>> points = [[0, 0], [1, 0], [5, 0]]
+    >>> neighbours(points, points, Options(nearest=1, own=range(3))).targets.tolist()
+    [1, 0, 1]
+    """
+
     metric: Metric = PLANAR
     nearest: int = 0
-    """Keep this many nearest targets of each input; 0 keeps all."""
     limit: float | None = None
-    """Keep targets up to and at this distance."""
     own: ArrayLike | None = None
-    """For each input, the index of the target that is the input itself, or -1."""
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,7 @@ class Plan:
         self.job.choose_backend(seconds, calls=calls, may_travel=True)
 
     def _targets_needed(self, points: Array, neighbourhood: Neighbourhood) -> Array | None:
-        """Their indexes, or None for all."""
+        """The indexes of the targets that can be neighbours, or None if all can."""
         present = None if self.has_target.all() else np.flatnonzero(self.has_target)
         points = points if present is None else points[present]
         spared = spare_duplicates(points, neighbourhood.count + 1) if neighbourhood.count else None
@@ -85,7 +85,7 @@ class Plan:
         least = 0 if self.job.is_remote else _SECONDS_WORTH_A_THREAD / self._row_seconds
         share = 1 + max(least, self.job.share_of(count))
         rows = min(self.job.piece_memory / (bytes_per_row + 200), share)
-        # A piece that travels must be worth the trip.
+        # Pieces for a Dask worker are larger, since each costs a round trip.
         seconds = self.job.profile.piece_seconds * (10 if self.job.is_remote else 1)
         return slices(count, min(rows, seconds / self._row_seconds))
 

@@ -20,7 +20,7 @@ MOST_VERTICES = 30_000_000
 _MOST_HALVINGS = 40
 _BLOCK = 100_000
 
-# An edge bent like an S is right in its middle, so it is probed on either side. There, one bent
+# An S-shaped edge has no error at its middle, so it is probed on either side. There, one bent
 # like a C shows three quarters of its greatest error.
 PROBES = (0.25, 0.75)
 PROBED_SHARE = 0.7
@@ -110,7 +110,7 @@ def refine(
         lonlat = locate(given, owners)
         on_map = frame.from_lonlat(lonlat)
         if not frame.is_lonlat:
-            # A point that does not come back from the map is off it.
+            # A point that the inverse transform does not give back is off the map.
             gap = ground_gap(frame.ellipsoid, lonlat, frame.to_lonlat(on_map))
             on_map[~(gap <= tolerance[owners] / 2)] = np.nan
         return np.hstack([lonlat, on_map])

@@ -36,20 +36,21 @@ class Ellipsoid:
         return (2 * self.a + self.b) / 3
 
     def radii(self, latitude: Array) -> tuple[Array, Array]:
-        """Radii of curvature along the meridian and across it."""
+        """Radii of curvature along the meridian, a (1 - e^2) / w^3, and across it, a / w, where
+        w^2 = 1 - e^2 sin^2(latitude)."""
         w2 = 1 - self.e2 * np.sin(np.radians(latitude)) ** 2
         across = self.a / np.sqrt(w2)
         return across * (1 - self.e2) / w2, across
 
     def reduced(self, latitude: Array) -> tuple[Array, Array]:
-        """Sine and cosine of the latitude on the sphere that this ellipsoid is squashed from."""
+        """Sine and cosine of the reduced latitude: tan(reduced) = (1 - f) tan(latitude)."""
         sin, cos = sincos_degrees(latitude)
         sin = sin * (1 - self.f)
         length = np.sqrt(sin * sin + cos * cos)
         return sin / length, cos / length
 
     def unit_vectors(self, longitude: Array, latitude: Array) -> Array:
-        """Points on that sphere, of radius 1, along a new last axis. An angle s between two of
+        """Points on the auxiliary unit sphere, along a new last axis. An angle s between two of
         them is a geodesic of between b s and a s."""
         sin, cos = self.reduced(latitude)
         east, north = sincos_degrees(longitude)

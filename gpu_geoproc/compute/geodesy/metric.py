@@ -19,13 +19,30 @@ KINDS: tuple[Kind, ...] = ("planar", "geodesic", "great_circle")
 
 @dataclass(frozen=True)
 class Metric:
-    """Planar points are x and y, with distances in their units. Otherwise points are longitude
-    and latitude in degrees, with distances in metres."""
+    """How the distance between two points is measured.
+
+    Planar points are x and y, with distances in their units. Other points are longitude and
+    latitude in degrees, with distances in metres. `PLANAR`, `GEODESIC` and `GREAT_CIRCLE` are
+    ready-made, for WGS84.
+
+    Parameters
+    ----------
+    kind : {"planar", "geodesic", "great_circle"}
+        A great circle lies on the sphere of the ellipsoid's mean radius.
+    ellipsoid : Ellipsoid, default WGS84
+        Unused on the plane.
+    unit : float, default 1
+        Metres in one unit of planar coordinates.
+
+    Examples
+    --------
+    >>> round(Metric("great_circle").surface.a)
+    6371009
+    """
 
     kind: Kind = "planar"
     ellipsoid: Ellipsoid = WGS84
     unit: float = 1.0
-    """Metres in one unit of planar coordinates."""
 
     def __post_init__(self) -> None:
         if self.kind not in KINDS:
@@ -49,7 +66,7 @@ class Metric:
 
     @property
     def seconds_per_pair(self) -> float:
-        """Roughly, on one CPU core."""
+        """About the time that one distance takes on one CPU core."""
         return {"planar": 5e-9, "great_circle": 3e-8, "geodesic": 1.2e-6}[self.kind]
 
     def points(self, points: ArrayLike, what: str) -> Array:

@@ -34,8 +34,28 @@ def on_grid(
     *,
     job: Job | None = None,
 ) -> Array:
-    """The estimate at each cell centre; NaN where there are too few samples.
+    """The estimate at the centre of each cell.
 
+    Parameters
+    ----------
+    points : (n, 2) array_like
+        The samples' places on the map.
+    values : (n,) array_like
+        Their values. A sample whose place or value is masked is left out.
+    grid : Grid
+        On the same map.
+    options : Options, optional
+        The power and the neighbourhood. By default all samples, with power 2, on the plane.
+    job : Job, optional
+        The back end, memory budget and monitor. By default they follow the environment.
+
+    Returns
+    -------
+    (rows, columns) ndarray
+        In the values' units. NaN where too few samples are in reach.
+
+    Examples
+    --------
     >>> grid = Grid.covering((0, 0, 3, 1), 1)
     >>> on_grid([[0.5, 0.5], [2.5, 0.5]], [10, 20], grid).tolist()
     [[10.0, 15.0, 20.0]]
@@ -54,7 +74,26 @@ def iter_tiles(
     *,
     job: Job | None = None,
 ) -> Iterator[tuple[Window, Array]]:
-    """`on_grid` in tiles that fit the memory budget."""
+    """`on_grid` in tiles that fit the memory budget.
+
+    Parameters
+    ----------
+    points, values, grid, options, job
+        As in `on_grid`.
+
+    Yields
+    ------
+    window : Window
+        Of the grid. Each cell comes once.
+    tile : ndarray
+        Its estimates.
+
+    Examples
+    --------
+    >>> tiles = iter_tiles([[0, 0]], [7], Grid.covering((0, 0, 2, 1), 1))
+    >>> [tile.tolist() for _, tile in tiles]
+    [[[7.0, 7.0]]]
+    """
     job = job or Job()
     corners = grid.centres(np.array([0, grid.rows - 1]), np.array([0, grid.columns - 1]))
     points, values, _ = _unmasked(points, values)
@@ -83,8 +122,28 @@ def at_points(
     *,
     job: Job | None = None,
 ) -> Array:
-    """The estimate at each target. With None, at each sample from all the others.
+    """The estimate at each of some points.
 
+    Parameters
+    ----------
+    points : (n, 2) array_like
+        The samples' places on the map.
+    values : (n,) array_like
+        Their values. A sample whose place or value is masked is left out.
+    targets : (m, 2) array_like or None
+        On the same map. None estimates each sample from all the others.
+    options : Options, optional
+        The power and the neighbourhood. By default all samples, with power 2, on the plane.
+    job : Job, optional
+        The back end, memory budget and monitor. By default they follow the environment.
+
+    Returns
+    -------
+    (m,) ndarray
+        In the values' units. NaN where the target is masked, or too few samples are in reach.
+
+    Examples
+    --------
     >>> at_points([[0, 0], [2, 0]], [10, 20], [[1, 0], [9, 9]], Options(radius=1)).tolist()
     [15.0, nan]
     """
@@ -129,8 +188,34 @@ def cross_validate(
     *,
     job: Job | None = None,
 ) -> tuple[list[Trial], Trial, Array]:
-    """Leave-one-out errors for every combination, the one with the least RMSE, and its estimates.
+    """Leave-one-out errors for every combination of a power and a number of neighbours.
 
+    Parameters
+    ----------
+    points : (n, 2) array_like
+        The samples' places on the map.
+    values : (n,) array_like
+        Their values. A sample whose place or value is masked is left out.
+    powers : sequence of float
+        The powers to try.
+    neighbour_counts : sequence of int, default (0,)
+        The numbers of nearest samples to try. 0 uses all.
+    options : Options, optional
+        The other settings.
+    job : Job, optional
+        The back end, memory budget and monitor. By default they follow the environment.
+
+    Returns
+    -------
+    trials : list of Trial
+        The errors of each combination, in the values' units.
+    best : Trial
+        The one with the least RMSE.
+    estimates : (n,) ndarray
+        Its estimate of each sample.
+
+    Examples
+    --------
     >>> _, best, _ = cross_validate([[0, 0], [1, 0], [2, 0], [3, 0]], [0, 1, 2, 3], [1, 4])
     >>> best.power, best.count
     (4, 4)

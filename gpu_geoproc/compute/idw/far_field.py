@@ -5,6 +5,14 @@ a small grid of Chebyshev nodes follows it closely. Going down the tree, each ti
 that have just become far to the two sums at its nodes, and hands them to its children by
 interpolation, which loses nothing. Leaves add the few near samples directly.
 
+This is the downward pass of an interpolation-based fast multipole method (Fong and Darve, "The
+black-box fast multipole method", J. Comput. Phys. 228, 2009), with no tree over the samples. For a
+tile with nodes (x_i, y_j) and Lagrange polynomials L_i, a far sample's weight is
+
+    w(x, y) = sum over i and j of L_i(x) L_j(y) w(x_i, y_j).
+
+That is linear in w, so sum(w z) and sum(w) over all far samples are interpolated in the same way.
+
 Every single weight is kept to a relative error of 8e-6, so the result holds for any values.
 """
 
@@ -76,11 +84,17 @@ class Lists:
 
 
 def chebyshev_nodes(order: int) -> Array:
+    """x_i = cos(pi (i + 1/2) / order), in -1..1."""
     return np.cos(np.pi * (np.arange(order) + 0.5) / order)
 
 
 def lagrange(order: int, coordinates: Array, centre: Array, half: Array) -> Array:
-    """The weight of each node, along a new last axis, by the barycentric formula."""
+    """Each node's Lagrange polynomial, along a new last axis, by the barycentric formula:
+
+        L_i(x) = (b_i / (x - x_i)) / sum over k of b_k / (x - x_k),  b_i = (-1)^i sqrt(1 - x_i^2)
+
+    See Berrut and Trefethen, "Barycentric Lagrange interpolation", SIAM Review 46, 2004.
+    """
     position = ((coordinates - centre) / np.maximum(half, 1e-300)).clip(-1, 1)
     nodes = chebyshev_nodes(order)
     gaps = position[..., None] - nodes
@@ -119,7 +133,7 @@ def build_tree(problem: Problem, sites: Sites) -> Tree:
 
 
 def _grid_leaves(shape: tuple[int, ...], side: int) -> tuple[Array, Array, list[Array]]:
-    """Also gives each level's parents, from the leaves up."""
+    """The rows and columns of each square leaf, and each level's parents from the leaves up."""
     down, across = (-(-length // side) for length in shape)
     i, j = np.divmod(np.arange(down * across), across)
     rows = np.minimum(i[:, None] * side + np.arange(min(side, shape[0])), shape[0] - 1)
@@ -173,6 +187,8 @@ def _band_on_sphere(nodes: Array, centres: Array, separation: float, flattening:
     tile that the map bends too much for a polynomial has no far samples at all."""
     order = nodes.shape[1]
     radius = np.linalg.norm(nodes - centres[:, None, None], axis=-1).max(axis=(1, 2))
+    # The Chebyshev coefficients of the map over the tile: c_m = 2 / order sum_i T_m(x_i) f(x_i).
+    # Those from degree 2 measure how it bends, and the last ones what a polynomial leaves out.
     basis = np.cos(np.arange(order)[:, None] * np.arccos(chebyshev_nodes(order))) * 2 / order
     spectrum = np.abs(basis @ (nodes - centres[:, None, None]).transpose(0, 3, 1, 2) @ basis.T).max(
         axis=1
@@ -183,5 +199,6 @@ def _band_on_sphere(nodes: Array, centres: Array, separation: float, flattening:
 
     near = 1.15 * separation * radius + 1e-9
     beyond = np.pi - near - 2 * np.pi * flattening
+    # An angle a on the unit sphere has the chord 2 sin(a / 2).
     band = (2 * np.sin(np.column_stack([near, beyond]) / 2)) ** 2
     return np.where((is_plain & (near < beyond))[:, None], band, np.inf)

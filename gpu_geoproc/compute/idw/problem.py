@@ -32,17 +32,42 @@ HIGHEST_FAR_FIELD_POWER = 30
 
 @dataclass(frozen=True)
 class Options:
+    """The weights, and which samples are used. Distances are in the metric's units.
+
+    Parameters
+    ----------
+    power : float, default 2
+        The weight is (distance^2 + smoothing^2)^(-power / 2).
+    neighbours : int, default 0
+        Uses this many nearest samples, and any tied with the last. 0 uses all.
+    radius : float, optional
+        Uses the samples up to and at this distance.
+    min_points : int, default 1
+        With fewer samples in reach there is no estimate.
+    smoothing : float, default 0
+        A distance that keeps the surface from passing through the samples.
+    metric : Metric, default PLANAR
+        Planar distances are in the map's units, and others in metres.
+    frame : Frame, default LONLAT
+        Unless the metric is planar: the map that samples, targets and barriers are on.
+    barriers : (k, 2, 2) array_like, optional
+        Segments. A sample is unused where one crosses the straight line to it.
+
+    Examples
+    --------
+    >>> from gpu_geoproc.compute.idw import at_points
+    >>> at_points([[0, 0], [9, 0]], [1, 5], [[2, 0]], Options(neighbours=1)).tolist()
+    [1.0]
+    """
+
     power: float = 2.0
     neighbours: int = 0
-    """Use this many nearest samples and any tied with the last; 0 uses all."""
     radius: float | None = None
     min_points: int = 1
     smoothing: float = 0.0
     metric: Metric = PLANAR
     frame: Frame = LONLAT
-    """Unless the metric is planar: the map that samples, targets and barriers are given on."""
     barriers: ArrayLike | None = None
-    """Segments, as (n, 2, 2). A sample is unused where one crosses the straight line to it."""
 
     def __post_init__(self) -> None:
         for name, value in (("power", self.power), ("smoothing", self.smoothing)):

@@ -26,9 +26,29 @@ def cluster(
     weights: ArrayLike | None = None,
     job: Job | None = None,
 ) -> Clustering:
-    """Groups the rows of `points`. Clusters are numbered by their first row. There are fewer than
-    asked for only if there are fewer distinct points. A row with a masked entry gets the label -1.
+    """Divides points into compact groups, by Lloyd's iteration.
 
+    Parameters
+    ----------
+    points : (n, d) array_like
+        A row for each point, in any one unit. On the sphere, longitude and latitude in degrees.
+    clusters : int
+        The number of groups. There are fewer only if there are fewer distinct points.
+    options : Options, optional
+        The seed and the way to start.
+    weights : (n,) array_like, optional
+        Of 0 or more.
+    job : Job, optional
+        The back end, memory budget and monitor. By default they follow the environment.
+
+    Returns
+    -------
+    Clustering
+        The labels, centres and inertia. Clusters are numbered by their first row, and a row with a
+        masked entry has the label -1.
+
+    Examples
+    --------
     >>> found = cluster([[0, 0], [9, 9], [0, 2], [9, 7]], 2)
     >>> found.labels.tolist(), found.centres.round(6).tolist()
     ([0, 1, 0, 1], [[0.0, 1.0], [9.0, 8.0]])
@@ -95,6 +115,22 @@ def _best_of(data: Data, starts: int, job: Job) -> Clustering:
 
 
 def lonlat_of(directions: Array) -> Array:
-    """Longitude and latitude of (n, 3) vectors of any length."""
+    """Where vectors from a sphere's centre point.
+
+    Parameters
+    ----------
+    directions : (n, 3) ndarray
+        Of any length. z points north, and x to longitude 0.
+
+    Returns
+    -------
+    (n, 2) ndarray
+        Longitude and latitude in degrees.
+
+    Examples
+    --------
+    >>> lonlat_of(np.array([[0, 2, 0]])).tolist()
+    [[90.0, 0.0]]
+    """
     x, y, z = directions.T
     return np.degrees(np.column_stack([np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))]))

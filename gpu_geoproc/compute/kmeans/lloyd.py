@@ -26,10 +26,27 @@ _MOST_ANNEALING_STEPS = 600
 
 @dataclass(frozen=True)
 class Options:
+    """How clustering starts, and what the points are.
+
+    Parameters
+    ----------
+    seed : int, default 0
+        A seed gives the same clusters on every run.
+    start : {"kmeans++", "farthest"}
+        How the first centres are chosen.
+    on_sphere : bool, default False
+        Points and centres are longitude and latitude, and distances are chords in metres.
+
+    Examples
+    --------
+    >>> from gpu_geoproc.compute.kmeans import cluster
+    >>> cluster([[179, 0], [-179, 0], [90, 0]], 2, Options(on_sphere=True)).labels.tolist()
+    [0, 0, 1]
+    """
+
     seed: int = 0
     start: Literal["farthest", "kmeans++"] = "kmeans++"
     on_sphere: bool = False
-    """Points and centres are longitude and latitude, and distances are chords in metres."""
 
 
 @dataclass(frozen=True)

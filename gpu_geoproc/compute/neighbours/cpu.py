@@ -61,7 +61,7 @@ class Index:
         while len(todo):
             width = total if self._neighbourhood.is_everything else min(width, total)
             todo = _divided(todo, _BLOCK_PAIRS // width)
-            # Where samples are dense, queries are better off alone; but a screen costs per group.
+            # Dense samples favour single queries, unless barriers are tested for each group.
             disband = bool(count) and todo.shape[1] > 1 and screen is None and width < total
             unsettled = []
             for block in slices(len(todo), _BLOCK_PAIRS / (width * todo.shape[1])):

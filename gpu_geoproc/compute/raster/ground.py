@@ -26,7 +26,7 @@ class Gathered(dict[str, Array]):
 
 
 def lowered(heights: Array, ground: Ground, eye: Eyes, rows: Array, columns: Array) -> Array:
-    """Above the eye, after curvature."""
+    """Heights above the eye, after curvature."""
     relative = np.subtract(heights, eye["elevation"], dtype=np.float64, order="C")
     if np.any(eye["curvature"]):
         drop = ground.squared_distances(eye, rows, columns)

@@ -17,7 +17,7 @@ from .ground import Ground
 
 # A void is terrain so low that any share of it in a crossing keeps that crossing from blocking.
 VOID = -1e30
-ANY_HEIGHT = -1e20  # Above this, a value owes nothing to a void.
+ANY_HEIGHT = -1e20  # A height above this was not interpolated from a void.
 _BEYOND_ANY_HEIGHT = 1e12
 _CELLS_READ_AT_ONCE = 1 << 18
 
@@ -45,9 +45,27 @@ class Terrain:
         *,
         frame: Frame | None = None,
     ) -> Terrain:
-        """Heights in metres, on north-up cells of a width and height in metres, or on a grid. With
-        a frame, such as `geodesy.LONLAT`, the grid is measured on the ellipsoid. NaN and masked
-        cells are voids."""
+        """A DEM that is held in memory.
+
+        Parameters
+        ----------
+        heights : (rows, columns) array_like
+            In metres. NaN and masked cells are voids.
+        cell : float, (float, float) or Grid, default 1
+            The width and height of north-up cells in metres, or the grid that they lie on.
+        frame : Frame, optional
+            With one, such as `geodesy.LONLAT`, the grid is measured on the ellipsoid.
+
+        Returns
+        -------
+        Terrain
+            It reads from `heights`, without a copy.
+
+        Examples
+        --------
+        >>> Terrain.from_array([[1, 2, 3]], 30).grid.window.shape
+        (1, 3)
+        """
         array = np.asanyarray(heights) if np.ma.is_masked(heights) else np.asarray(heights)
         if array.ndim != 2 or not array.size:
             raise InputError(f"The DEM must be a table of heights, not the shape {array.shape}.")
@@ -63,7 +81,7 @@ class Terrain:
         return cls(cell, ground, read, dtype)
 
     def heights_at(self, rows: Array, columns: Array) -> Array:
-        """Of whole cells; reads only around them."""
+        """The heights of single cells. It reads only the blocks that hold them."""
         heights = np.empty(len(rows))
         blocks = rows // 256 * (self.grid.columns // 256 + 1) + columns // 256
         order = np.argsort(blocks, kind="stable")
@@ -170,7 +188,7 @@ class Patch:
         return self.heights.take(self.starts.take(rows - self.window.top) + columns)
 
     def block(self, window: Window) -> Array:
-        """Not to be written to."""
+        """The window's heights. It may be a view, so it must not be written to."""
         if self.starts[0] == -self.window.left:  # One rectangle, without padding.
             return self.heights.reshape(self.window.shape)[window.within(self.window)]
         starts = self.starts[window.within(self.window)[0]] + window.left
@@ -184,7 +202,8 @@ def corridor(first: Window, second: Window, most_cells: float) -> list[Window] |
     # Tall bands are read in fewer calls, and short ones hold less that is not needed.
     rows = 256 if 2**24 < most_cells < np.inf and box.shape[0] > 2048 else 64
     tops = np.arange(box.top // rows * rows, box.bottom, rows)
-    # The lines sweep out the first window sliding into the second: find when it touches each band.
+    # The sight lines cover what the first window passes over as it slides into the second. Find
+    # the part of that slide in which it touches each band.
     since, until = np.zeros(len(tops)), np.ones(len(tops))
     for start, end, limit in (
         (first.top, second.top, tops + rows + 2),

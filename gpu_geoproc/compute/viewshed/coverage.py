@@ -29,7 +29,7 @@ from .pieces import (
 )
 
 _SECONDS_PER_CELL = 7e-8
-# The first rings cost the CPU its calls, not their cells.
+# Near the eye, the CPU's time goes into NumPy's call overhead and not into the cells.
 _SHORT_RINGS, _SECONDS_PER_RING = 500, 1.5e-4
 _CELLS_WORTH_SKIPPING = 1 << 20
 
@@ -39,14 +39,28 @@ Group = tuple[Array, list[Window]]
 def viewshed(
     terrain: Terrain, observers: Observers, output: Output = "count", *, job: Job | None = None
 ) -> Array:
-    """One value for each cell of the DEM, NaN where there is none.
+    """What observers see of each cell of a DEM.
 
-    - `count`: how many observers see the cell.
-    - `angle`: the greatest vertical angle at which one does, in degrees.
-    - `height`: the least height above ground at which one does.
-    - `horizon`: 1 where one sees the cell, and terrain hides the next one outward.
-    - `nearest`: the index of the nearest one who sees it.
+    Parameters
+    ----------
+    terrain : Terrain
+        The DEM, in metres.
+    observers : Observers
+        Their places, heights and limits.
+    output : {"count", "angle", "height", "horizon", "nearest"}
+        How many observers see the cell; the greatest vertical angle at which one does, in degrees;
+        the least height above ground at which one does, in metres; 1 where one sees the cell and
+        terrain hides the next one outward; or the index of the nearest who sees it.
+    job : Job, optional
+        The back end, memory budget and monitor. By default they follow the environment.
 
+    Returns
+    -------
+    (rows, columns) ndarray of float32
+        NaN on voids, out of range, and where the output has no value.
+
+    Examples
+    --------
     >>> terrain = Terrain.from_array([[0, 0, 5, 0, 20]], 10)
     >>> viewshed(terrain, Observers(row=0, column=0)).tolist()
     [[1.0, 1.0, 1.0, 0.0, 1.0]]
@@ -175,7 +189,7 @@ class Coverage:
         is_filled = (region & range_of(eyes)).cells <= (
             4 * cells_in_range(eyes, region).sum() + _CELLS_WORTH_SKIPPING
         )
-        # A kernel's time does not depend on how the targets are cut, but a sweep's does.
+        # A kernel's time does not depend on how the targets are cut, so it can take small tiles.
         if (
             job.profile.has_thread_per_item
             and is_filled
@@ -239,7 +253,7 @@ def _shared_out(views: Views, job: Job) -> Iterator[Views]:
     cells = cells_in_range(views.eyes, views.window) + 10_000
     limit = job.share_of(cells.sum())
     if not job.profile.has_thread_per_item:
-        # A result that travels should be small beside the work that went into it.
+        # A worker's result is sent back, so its piece is larger to make that worth while.
         limit = min(limit, 8 * SWEPT_CELLS if job.is_remote else SWEPT_CELLS)
     limit = max(limit, 250_000)
     for rows in weighted_slices(cells, limit):
@@ -248,7 +262,7 @@ def _shared_out(views: Views, job: Job) -> Iterator[Views]:
             yield part
             continue
         window, row, column = part.window, int(part.eyes["row"][0]), int(part.eyes["column"][0])
-        # Long calls matter more than balance where there are only two workers.
+        # Two workers get halves, since NumPy gains more from long calls than from balance.
         columns = (window.left, *[column] * (job.workers > 2), window.right)
         for top, bottom in pairwise((window.top, row, window.bottom)):
             for left, right in pairwise(columns):

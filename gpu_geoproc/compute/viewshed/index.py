@@ -38,6 +38,27 @@ _SECONDS_PER_STEP = 2e-9
 
 @dataclass(frozen=True)
 class IndexOptions:
+    """The observer who stands on every cell. Lengths are metres.
+
+    Parameters
+    ----------
+    directions : int, default 64
+        The number of rays, from 4 to 10,000.
+    max_distance : float, default inf
+        Their length.
+    height, target_height : float, default 1.6 and 0
+        Of the eye and of the targets, above the ground.
+    refraction : float, default 0.13
+        1 - 1/k, for an Earth of k times the true radius. 0.25 suits radio.
+    curvature : bool, default True
+        Whether far terrain is lowered as the Earth curves away.
+
+    Examples
+    --------
+    >>> IndexOptions(height=30).observers(0, 0).height
+    30
+    """
+
     directions: int = 64
     max_distance: float = math.inf
     height: float = 1.6
@@ -46,7 +67,7 @@ class IndexOptions:
     curvature: bool = True
 
     def observers(self, rows: ArrayLike, columns: ArrayLike) -> Observers:
-        """Whose exact viewsheds the index estimates."""
+        """The observers whose exact viewsheds the index estimates at these cells."""
         return Observers(
             rows,
             columns,
@@ -79,8 +100,24 @@ class Rays(Piece):
 def visibility_index(
     terrain: Terrain, options: IndexOptions = IndexOptions(), *, job: Job | None = None
 ) -> Array:
-    """Square metres visible from each cell; NaN on voids.
+    """The area that is visible from each cell, estimated along evenly spread rays.
 
+    Parameters
+    ----------
+    terrain : Terrain
+        The DEM, in metres.
+    options : IndexOptions, optional
+        The number of rays, their length and the heights.
+    job : Job, optional
+        The back end, memory budget and monitor. By default they follow the environment.
+
+    Returns
+    -------
+    (rows, columns) ndarray of float32
+        Square metres. NaN on voids.
+
+    Examples
+    --------
     >>> flat = Terrain.from_array(np.zeros((41, 41)), 10)
     >>> round(float(visibility_index(flat, IndexOptions(max_distance=100))[20, 20]))
     31416
@@ -94,7 +131,26 @@ def visibility_index(
 def iter_visibility_index(
     terrain: Terrain, options: IndexOptions = IndexOptions(), *, job: Job | None = None
 ) -> Iterator[tuple[Window, Array]]:
-    """`visibility_index` in tiles that fit the memory budget."""
+    """`visibility_index` in tiles that fit the memory budget.
+
+    Parameters
+    ----------
+    terrain, options, job
+        As in `visibility_index`.
+
+    Yields
+    ------
+    window : Window
+        Of the DEM. Each cell comes once.
+    areas : ndarray
+        Square metres.
+
+    Examples
+    --------
+    >>> flat = Terrain.from_array(np.zeros((3, 4)), 10)
+    >>> [areas.shape for _, areas in iter_visibility_index(flat)]
+    [(3, 4)]
+    """
     job, grid, ground = job or Job(), terrain.grid, terrain.ground
     if not 4 <= options.directions <= 10_000:
         raise InputError(
@@ -162,6 +218,8 @@ def _rays(
     steps["share"] = (np.abs(position) % 1).max(axis=0)
     steps["drop"], steps["nearness"] = curvature * distance**2, 1 / distance
     steps["lift"] = (options.target_height + _GRAZING) / distance
+    # A sample stands for its part of the sector: pi (outer^2 - inner^2) / directions. The first
+    # starts at the circle that has the area of the observer's own cell.
     inner = np.where(ring == 1, math.sqrt(width * height / math.pi), distance - stride[ray] / 2)
     outer = np.where(
         (ring == counts[ray]) & (ring < most), options.max_distance, distance + stride[ray] / 2

@@ -90,12 +90,28 @@ class Lines(Piece):
 
 @dataclass(frozen=True)
 class LinkOptions:
+    """How sight lines between points are traced.
+
+    Parameters
+    ----------
+    frequency_mhz : float or array_like, optional
+        In MHz, for the Fresnel clearance: one, or one for each observer with NaN for none.
+    snap : bool, default True
+        Moves both ends to their cells' centres, as a viewshed does.
+    own : array_like of int, optional
+        For each observer, the index of the target that is the observer itself, or -1.
+
+    Examples
+    --------
+    >>> flat, options = Terrain.from_array(np.zeros((1, 11)), 100), LinkOptions(5800)
+    >>> found = links(flat, Observers(0, 0, height=10), Targets(0, 10, height=10), options)
+    >>> found.fresnel_shares.round(1).tolist()
+    [2.8]
+    """
+
     frequency_mhz: ArrayLike | None = None
-    """One, or one for each observer, with NaN for none."""
     snap: bool = True
-    """Moves both ends to their cells' centres, as a viewshed does."""
     own: ArrayLike | None = None
-    """For each observer, the index of the target that is the observer itself, or -1."""
 
 
 def links(
@@ -106,9 +122,28 @@ def links(
     *,
     job: Job | None = None,
 ) -> Links:
-    """Every pair within the observer's distances and azimuths. A point outside the DEM or on a
-    void has no pairs.
+    """The sight line from each observer to each target within its distances and azimuths.
 
+    Parameters
+    ----------
+    terrain : Terrain
+        The DEM, in metres.
+    observers : Observers
+        Their places, heights and limits.
+    targets : Targets
+        Their rows and columns, and their heights above the ground in metres.
+    options : LinkOptions, optional
+        The radio frequency, and how the ends are placed.
+    job : Job, optional
+        The back end, memory budget and monitor. By default they follow the environment.
+
+    Returns
+    -------
+    Links
+        An entry for each pair. A point outside the DEM or on a void has none.
+
+    Examples
+    --------
     >>> terrain = Terrain.from_array([[0, 0, 5, 0, 20]], 10)
     >>> found = links(terrain, Observers(0, 0, height=0, curvature=False), Targets(0, [3, 4]))
     >>> found.visible.tolist(), found.clearances.tolist()

@@ -39,20 +39,46 @@ _LIMITS = {
 
 @dataclass(frozen=True)
 class Observers:
-    """Each field is one value, or one for each observer. Lengths are metres and angles degrees.
-    A masked position is off the DEM, and a masked setting takes its default."""
+    """Observers on a DEM. Each field is one value, or one for each observer.
+
+    Lengths are metres and angles degrees. A masked position is off the DEM, and a masked setting
+    takes its default.
+
+    Parameters
+    ----------
+    row, column : array_like
+        The place on the DEM's grid, where cell centres are whole numbers. See `Grid.position`.
+    height, target_height : array_like, default 1.6 and 0
+        Of the eye and of the targets, above the ground.
+    elevation : array_like, default NaN
+        Where not NaN, the eye's absolute elevation, in place of the ground plus `height`.
+    min_distance, max_distance : array_like, default 0 and inf
+        Cells outside this range are not analysed. Nearer terrain still blocks.
+    azimuth_start, azimuth_end : array_like, default 0 and 360
+        The sector, clockwise from true north.
+    angle_min, angle_max : array_like, default -90 and 90
+        Vertical limits, with 0 level. Cells outside are hidden.
+    refraction : array_like, default 0.13
+        1 - 1/k, for an Earth of k times the true radius. 0.25 suits radio.
+    curvature : array_like, default True
+        Whether far terrain is lowered as the Earth curves away.
+
+    Examples
+    --------
+    >>> from gpu_geoproc.compute.viewshed import viewshed
+    >>> viewshed(Terrain.from_array([[0, 9, 0, 0]], 10), Observers(0, [0, 3])).tolist()
+    [[1.0, 2.0, 1.0, 1.0]]
+    """
 
     row: ArrayLike
     column: ArrayLike
     height: ArrayLike = 1.6
     target_height: ArrayLike = 0.0
     elevation: ArrayLike = np.nan
-    """Where not NaN, the eye's absolute elevation, in place of the ground plus `height`."""
     min_distance: ArrayLike = 0.0
     max_distance: ArrayLike = np.inf
     azimuth_start: ArrayLike = 0.0
     azimuth_end: ArrayLike = 360.0
-    """The sector runs clockwise from start to end, from true north."""
     angle_min: ArrayLike = -90.0
     angle_max: ArrayLike = 90.0
     refraction: ArrayLike = 0.13

@@ -53,7 +53,7 @@ class Octants:
         return len(self.eyes)
 
     def places(self, octant: Array, x: Array, y: Array) -> Array:
-        """Of cells, in the windows laid end to end."""
+        """The cells' indexes in the observers' windows, laid end to end."""
         return self._eye_places[octant] + x * self._x_strides[octant] + y * self._y_strides[octant]
 
     def step_lengths(self) -> Array:
@@ -62,7 +62,7 @@ class Octants:
         return np.einsum("kac,kc->ak", np.abs(self.steps), sizes)
 
     def heights(self, octant: Array, x: Array, y: Array) -> Array:
-        """Above the eye, after curvature, in float64."""
+        """Heights above the eye, after curvature, in float64."""
         rows, columns = (
             self._origins[:, axis].take(octant)
             + x * self.steps[:, 0, axis].take(octant)

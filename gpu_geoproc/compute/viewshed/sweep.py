@@ -1,11 +1,20 @@
 """Exact visibility in NumPy, without marching most sight lines. See `octants` for x, y and t.
 
-In terms of direction and slope, every row or column segment is a straight line. Directions are cut
-into bins so narrow that a ring has at most one cell in each, so a ring's least and greatest slope
-in a bin lie at the bin's edges or at that cell. Sweeping outward keeps both as bounds of the
-horizon, in float32 with a margin for its rounding. A cell under the lower is hidden, one over the
-upper is visible, and the rest are marched. Bins whose terrain stays under the lower bound are
-skipped altogether.
+With h a cell's height above the eye, its slope is s = h / x, and it is visible if s is at least the
+horizon: the greatest slope of any nearer crossing in its direction t = y / x. That horizon follows
+from the definition in this package's docstring. A ray of direction t meets
+
+- ring x at y + f = t x, with slope (1 - f) s(x, y) + f s(x, y + 1);
+- the line y between rings x - 1 and x, with slope s(x, y) + g (s(x - 1, y) - s(x, y)), where
+  g = f (x - 1) / y.
+
+Both are linear in t, so every row or column segment is a straight line in (t, s).
+
+Directions are cut into bins so narrow that a ring has at most one cell in each, so a ring's least
+and greatest slope in a bin lie at the bin's edges or at that cell. Sweeping outward keeps both as
+bounds of the horizon, in float32 with a margin for its rounding. A cell under the lower bound is
+hidden, one over the upper is visible, and the rest are marched. Bins whose terrain stays under the
+lower bound are skipped altogether.
 
 The bins of all octants lie in one row, since NumPy's threads gain only from long calls.
 """
@@ -204,7 +213,8 @@ def _positions(ring: int, edges: Array, origins: Array, width: int) -> tuple[Arr
 def _edge_slopes(
     slab: Array, index: Array, share: Array, x: Array, edges: Array
 ) -> tuple[Array, Array, Array]:
-    """Of the near cell, of the ring, and of the higher of the ring and the line of constant y."""
+    """Three slopes where each edge meets each ring: the near cell's, the ring's own, and the higher
+    of the ring's and that of the line y just crossed. `share` is f above, and `weight` is g."""
     flat, width, t = slab.ravel(), slab.shape[1], (edges / _ONE).astype(np.float32)
     corner, on_ring, highest = (
         flat[shift:].take(index, mode="wrap") for shift in (width, width + 1, 0)

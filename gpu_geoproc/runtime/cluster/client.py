@@ -169,7 +169,7 @@ class ClusterExecutor:
                 raise BackendError("All the cluster's workers have left. Start some and run again.")
 
     def close(self) -> None:
-        # Without a scheduler there is nobody to tell, and the error that says so is on its way.
+        # If the scheduler is gone nothing can be cancelled, and its error is already raised.
         if self._client.status == "running":
             with suppress(Exception):
                 self._signal.clear()

@@ -1,0 +1,33 @@
+"""The public functions and options records describe every argument, and show an example."""
+
+import inspect
+import re
+
+import pytest
+
+from gpu_geoproc import compute
+
+FAMILIES = compute.buffer, compute.distance, compute.idw, compute.kmeans, compute.viewshed
+PUBLIC = [
+    value
+    for family in FAMILIES
+    for name in family.__all__
+    if inspect.isfunction(value := getattr(family, name)) or name.endswith("Options")
+]
+PUBLIC += [
+    compute.Job,
+    compute.geodesy.Metric,
+    compute.grid.Grid.covering,
+    compute.viewshed.Observers,
+    compute.viewshed.Terrain.from_array,
+]
+
+
+@pytest.mark.parametrize("value", PUBLIC, ids=lambda v: f"{v.__module__}.{v.__qualname__}")
+def test_a_docstring_is_complete(value):
+    _, *parts = re.split(r"^(\w+)\n-+\n", inspect.getdoc(value), flags=re.MULTILINE)
+    sections = dict(zip(parts[::2], parts[1::2], strict=True))
+    headings = re.findall(r"^\w[\w, ]*", sections["Parameters"], re.MULTILINE)
+    assert set(re.findall(r"\w+", " ".join(headings))) == set(inspect.signature(value).parameters)
+    assert ">>>" in sections["Examples"]
+    assert inspect.isclass(value) or {"Returns", "Yields"} & sections.keys()
