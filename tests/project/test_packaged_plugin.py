@@ -28,7 +28,7 @@ def test_the_zip_is_one_plugin_folder(archive):
         "metadata.txt",
         "LICENSE",
         "resources/icon.svg",
-        "runtime/common.cuh",
+        "runtime/gpu/common.cuh",
         "py.typed",
     ):
         assert f"gpu_geoproc/{needed}" in names
