@@ -149,6 +149,8 @@ class Job:
         saving = cpu_seconds / self.useful_threads**0.5 - writing_seconds
         is_small = self.backend == "auto" and saving < probe.start_up_seconds()
         is_busy = any(run.gi_frame for run in self._runs)
+        if self._reported >= 1 and self._span == (0, 1) and not is_busy:
+            self._reported = 0.0  # The last call is over, and this one reports from the start.
         if self._chosen and (is_small or is_busy or not self._may_choose_again):
             return
         if self.scheduler and may_travel:
@@ -211,6 +213,7 @@ class Job:
             yield Resident(self, executor)
 
     def executor(self, work: Work[Any, Any]) -> Executor:
+        """What will solve the pieces of one run."""
         if self._cluster:
             return self._cluster.executor(work)
         return LocalExecutor(
@@ -233,6 +236,7 @@ class Job:
             self._cluster, self._chosen = None, False
 
     def note(self, outcome: Outcome) -> None:
+        """Records where a piece was solved, and warns of the first GPU fault."""
         self._used |= outcome.backends
         if outcome.fault and not self._fell_back:
             self._fell_back = True
@@ -264,6 +268,7 @@ class Job:
 
     @contextmanager
     def timing(self, phase: str) -> Iterator[None]:
+        """Adds the time that the block takes to `seconds[phase]`."""
         started = time.perf_counter()
         try:
             yield

@@ -89,3 +89,8 @@ def test_fewer_distinct_points_than_clusters(job):
 def test_bad_weights_are_refused():
     with pytest.raises(InputError, match="negative"):
         kmeans.cluster([[0, 0], [1, 1]], 1, weights=[1, -1])
+
+
+def test_an_unknown_start_is_refused():
+    with pytest.raises(InputError, match="Choose kmeans"):
+        kmeans.Options(start="furthest")

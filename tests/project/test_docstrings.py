@@ -7,7 +7,14 @@ import pytest
 
 from gpu_geoproc import compute
 
-FAMILIES = compute.buffer, compute.distance, compute.idw, compute.kmeans, compute.viewshed
+FAMILIES = (
+    compute.buffer,
+    compute.distance,
+    compute.geodesy,
+    compute.idw,
+    compute.kmeans,
+    compute.viewshed,
+)
 PUBLIC = [
     value
     for family in FAMILIES
@@ -16,7 +23,12 @@ PUBLIC = [
 ]
 PUBLIC += [
     compute.Job,
+    compute.geodesy.Ellipsoid,
+    compute.geodesy.Frame,
     compute.geodesy.Metric,
+    compute.viewshed.Coverage.tiles,
+    compute.viewshed.Network.blocks,
+    compute.viewshed.Targets,
     compute.grid.Grid.covering,
     compute.viewshed.Observers,
     compute.viewshed.Terrain.from_array,
@@ -28,6 +40,8 @@ def test_a_docstring_is_complete(value):
     _, *parts = re.split(r"^(\w+)\n-+\n", inspect.getdoc(value), flags=re.MULTILINE)
     sections = dict(zip(parts[::2], parts[1::2], strict=True))
     headings = re.findall(r"^\w[\w, ]*", sections["Parameters"], re.MULTILINE)
-    assert set(re.findall(r"\w+", " ".join(headings))) == set(inspect.signature(value).parameters)
+    assert set(re.findall(r"\w+", " ".join(headings))) == inspect.signature(
+        value
+    ).parameters.keys() - {"self"}
     assert ">>>" in sections["Examples"]
     assert inspect.isclass(value) or {"Returns", "Yields"} & sections.keys()

@@ -66,6 +66,14 @@ def test_a_job_does_not_choose_again_in_the_middle_of_a_call(without_cupy):
     assert len(job.monitor.messages) == 2
 
 
+def test_each_call_on_one_job_reports_its_own_progress():
+    job = Job("cpu", memory_mb=4, monitor=Recorder())
+    for _ in range(2):
+        job.monitor.fractions[:] = [0.0]
+        distance.matrix(POINTS[:500], POINTS, job=job)
+        assert job.monitor.fractions[1] < 0.5 and job.monitor.fractions[-1] == 1
+
+
 def test_asking_for_a_missing_gpu_fails_with_the_fix(without_cupy):
     with pytest.raises(BackendError, match=r"pip install .*cupy"):
         distance.matrix(POINTS, POINTS, job=Job("gpu"))

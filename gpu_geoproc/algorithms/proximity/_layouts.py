@@ -80,8 +80,9 @@ class MatrixWriter:
         self._write_table("ID", [_column_name(label) for label in labels], tables())
 
     def write_linear(self, blocks: Blocks[distance.Pairs], total: int, has_bearing: bool) -> None:
-        """A row for each pair, of which there are at most `total`."""
-        self._require_room(total, 40 if self._geometry == "none" else 180, 3)
+        """A row for each pair, at most `total`, and one for each input without a location."""
+        total += len(self._ends.inputs.ids) - len(self._ends.origins)
+        self._require_room(total, 40 if self._geometry == "none" else 180, 3 + has_bearing)
         inputs, targets = self._ends.inputs, self._ends.targets
         has_z = inputs.source.has_z and targets.source.has_z
         kind = {

@@ -12,6 +12,21 @@ from ..arrays import Array
 
 @dataclass(frozen=True)
 class Ellipsoid:
+    """The shape of the Earth, or of another body.
+
+    Parameters
+    ----------
+    a : float
+        The equatorial radius, in metres.
+    f : float
+        The flattening, from 0 to 1/50.
+
+    Examples
+    --------
+    >>> round(Ellipsoid(6378137, 1 / 298.257223563).b)
+    6356752
+    """
+
     a: float
     f: float
 
@@ -61,7 +76,23 @@ WGS84 = Ellipsoid(6378137.0, 1 / 298.257223563)
 
 
 def sincos_degrees(angle: Array) -> tuple[Array, Array]:
-    """Exact at multiples of 90, so that the poles and both sides of the antimeridian coincide."""
+    """The sine and cosine. They are exact at multiples of 90 degrees, so that the poles and both
+    sides of the antimeridian coincide.
+
+    Parameters
+    ----------
+    angle : ndarray
+        In degrees.
+
+    Returns
+    -------
+    sine, cosine : ndarray
+
+    Examples
+    --------
+    >>> np.ravel(sincos_degrees(np.array([90.0]))).tolist()
+    [1.0, 0.0]
+    """
     half_turns = np.rint(angle / 180)
     rest = angle - 180 * half_turns
     sign = 1 - 2 * (half_turns % 2)
@@ -69,5 +100,21 @@ def sincos_degrees(angle: Array) -> tuple[Array, Array]:
 
 
 def wrap_longitude(longitude: Array) -> Array:
-    """Into -180..180; values already there are unchanged."""
+    """Brings longitudes into -180..180.
+
+    Parameters
+    ----------
+    longitude : ndarray
+        In degrees.
+
+    Returns
+    -------
+    ndarray
+        Values that were in the range are unchanged.
+
+    Examples
+    --------
+    >>> wrap_longitude(np.array([190.0, 180.0])).tolist()
+    [-170.0, 180.0]
+    """
     return longitude - 360 * np.rint(longitude / 360)

@@ -19,16 +19,34 @@ def unchanged(points: Array) -> Array:
 
 @dataclass(frozen=True)
 class Frame:
-    """Both transforms take and give (n, 2) arrays, with NaN where a point has no image. Longitudes
-    count from the map's central meridian, so a map that is cut open is cut at 180."""
+    """How a map's coordinates relate to longitude and latitude. `LONLAT` is WGS84 degrees.
+
+    Parameters
+    ----------
+    ellipsoid : Ellipsoid, default WGS84
+        Of the map's CRS.
+    to_lonlat, from_lonlat : callable, optional
+        They take and give (n, 2) arrays, with NaN where a point has no image. Longitudes are
+        degrees from the map's central meridian, so a map that is cut open is cut at 180.
+    has_seam : bool, default True
+        Whether the two sides of longitude 180 are different places on the map.
+    x_range : (float, float) or None, default (-180, 180)
+        x at the two seams, on a map with upright meridians such as Mercator. None on any other.
+
+    Examples
+    --------
+    A map in minutes of arc:
+
+    >>> frame = Frame(WGS84, lambda xy: xy / 60, lambda xy: xy * 60, x_range=(-10800, 10800))
+    >>> frame.to_lonlat(np.array([[90, 30]])).tolist()
+    [[1.5, 0.5]]
+    """
 
     ellipsoid: Ellipsoid = WGS84
     to_lonlat: Transform = unchanged
     from_lonlat: Transform = unchanged
     has_seam: bool = True
-    """The two sides of longitude 180 are different places on the map."""
     x_range: tuple[float, float] | None = (-180.0, 180.0)
-    """For maps with upright meridians (longitude and latitude, Mercator): x at the two seams."""
 
     @property
     def is_lonlat(self) -> bool:

@@ -32,7 +32,8 @@ class Metric:
     ellipsoid : Ellipsoid, default WGS84
         Unused on the plane.
     unit : float, default 1
-        Metres in one unit of planar coordinates.
+        Metres in one unit of planar coordinates. It sets the micrometre within which distances tie,
+        and does not scale them.
 
     Examples
     --------

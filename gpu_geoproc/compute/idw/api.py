@@ -56,6 +56,7 @@ def on_grid(
 
     Examples
     --------
+    >>> from gpu_geoproc.compute.grid import Grid
     >>> grid = Grid.covering((0, 0, 3, 1), 1)
     >>> on_grid([[0.5, 0.5], [2.5, 0.5]], [10, 20], grid).tolist()
     [[10.0, 15.0, 20.0]]
@@ -90,6 +91,7 @@ def iter_tiles(
 
     Examples
     --------
+    >>> from gpu_geoproc.compute.grid import Grid
     >>> tiles = iter_tiles([[0, 0]], [7], Grid.covering((0, 0, 2, 1), 1))
     >>> [tile.tolist() for _, tile in tiles]
     [[[7.0, 7.0]]]

@@ -13,6 +13,7 @@ from typing import Literal
 
 import numpy as np
 
+from ...runtime.errors import InputError
 from ...runtime.progress import checkpoint
 from ...runtime.work import Piece
 from ..arrays import Array
@@ -48,13 +49,30 @@ class Options:
     start: Literal["farthest", "kmeans++"] = "kmeans++"
     on_sphere: bool = False
 
+    def __post_init__(self) -> None:
+        if self.start not in ("farthest", "kmeans++"):
+            raise InputError(f"The start is '{self.start}'. Choose kmeans++ or farthest.")
+
 
 @dataclass(frozen=True)
 class Clustering:
+    """The result of `cluster`.
+
+    Attributes
+    ----------
+    labels : (n,) ndarray of int
+        Each point's cluster.
+    centres : (clusters, d) ndarray
+        In the points' coordinates.
+    inertia : float
+        The weighted sum of squared distances to the centres.
+    converged : bool
+        False if points still changed cluster at the last iteration.
+    """
+
     labels: Array
     centres: Array
     inertia: float
-    """The weighted sum of squared distances to the centres."""
     converged: bool
 
 

@@ -26,6 +26,8 @@ Parts = list[tuple[Window, Array]]
 
 @dataclass(frozen=True)
 class Terrain:
+    """A DEM that is read window by window. Make one with `Terrain.from_array`."""
+
     grid: Grid
     ground: Ground
     read: Callable[[Window], Array]

@@ -75,7 +75,8 @@ def viewshed(
 
 
 class Coverage:
-    """Observers placed on a DEM. Those outside it or on a void are left out, and flagged."""
+    """Observers placed on a DEM, with the arguments of `viewshed`. The mask `usable` is false for
+    those that are `outside` the DEM or `on_void`."""
 
     def __init__(self, terrain: Terrain, observers: Observers) -> None:
         self._terrain = terrain
@@ -142,7 +143,30 @@ class Coverage:
         with_areas: bool = False,
         job: Job | None = None,
     ) -> Iterator[tuple[Window, Array]]:
-        """Each tile once, finished. Tiles in nobody's range may be left out."""
+        """`viewshed` in tiles that fit the memory budget.
+
+        Parameters
+        ----------
+        output, job
+            As in `viewshed`.
+        only : int, optional
+            The index of the one observer to use.
+        with_areas : bool, default False
+            Also fills `areas`, with the square metres that each observer sees.
+
+        Yields
+        ------
+        window : Window
+            Of the DEM. Each comes once, and those in nobody's range may be left out.
+        values : ndarray
+            Its finished values.
+
+        Examples
+        --------
+        >>> coverage = Coverage(Terrain.from_array([[0, 9, 0]], 10), Observers(0, 0))
+        >>> [values.tolist() for _, values in coverage.tiles()]
+        [[[1.0, 1.0, 0.0]]]
+        """
         if output not in OUTPUTS:
             raise InputError(f"The output is '{output}'. Choose one of {', '.join(OUTPUTS)}.")
         job, eyes = job or Job(), self._chosen(only)

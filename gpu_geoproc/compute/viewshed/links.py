@@ -33,6 +33,21 @@ _BYTES_PER_PAIR = 1000
 
 @dataclass(frozen=True)
 class Targets:
+    """The far ends of sight lines. Each field is one value, or one for each target.
+
+    Parameters
+    ----------
+    row, column : array_like
+        The place on the DEM's grid, where cell centres are whole numbers.
+    height : array_like, default 0
+        In metres above the ground.
+
+    Examples
+    --------
+    >>> Targets(row=0, column=[3, 4], height=2).height
+    2
+    """
+
     row: ArrayLike
     column: ArrayLike
     height: ArrayLike = 0.0
@@ -40,24 +55,40 @@ class Targets:
 
 @dataclass(frozen=True)
 class Links:
-    """One entry for each pair in range, by observer and then target. Lengths are metres."""
+    """Sight lines, with an entry for each pair in range, by observer and then target.
+
+    Attributes
+    ----------
+    observers, targets : ndarray of int
+        The indexes of the pair.
+    distances : ndarray
+        In metres.
+    visible : ndarray of bool
+        Unobstructed, and within the observer's vertical angles.
+    angles : ndarray
+        The vertical angle in degrees, with 0 level.
+    clearances : ndarray
+        The least height of the line over terrain, in metres. NaN if it crosses none.
+    fresnel_shares : ndarray
+        The least clearance as a share of the first Fresnel radius. NaN without a frequency.
+    obstructions : ndarray
+        The share of the way at which terrain first blocks the line. NaN if it does not.
+    ends : (n, 2, 2) ndarray
+        The row and column of both ends, as used.
+    over_void : ndarray of bool
+        Whether the line crosses cells without data, which do not block it.
+    """
 
     observers: Array
     targets: Array
     distances: Array
     visible: Array
-    """Unobstructed, and within the observer's vertical angles."""
     angles: Array
     clearances: Array
-    """The least height of the line over terrain; NaN if it crosses none."""
     fresnel_shares: Array
-    """The least clearance as a share of the first Fresnel radius; NaN without a frequency."""
     obstructions: Array
-    """The share of the way at which terrain first blocks the line; NaN if it does not."""
     ends: Array
-    """(n, 2, 2): the row and column of both ends as used."""
     over_void: Array = field(default_factory=lambda: np.zeros(0, bool))
-    """Whether the line crosses cells without data, which do not block it."""
 
 
 @dataclass(frozen=True)
@@ -159,7 +190,8 @@ def links(
 
 
 class Network:
-    """Observers and targets placed on a DEM. Those outside it or on a void are flagged."""
+    """Observers and targets placed on a DEM, with the arguments of `links`. The masks
+    `usable_observers` and `usable_targets` are false for those outside it or on a void."""
 
     def __init__(
         self, terrain: Terrain, observers: Observers, targets: Targets, options: LinkOptions
@@ -192,7 +224,25 @@ class Network:
         """Metres beyond which a line may stray over a cell from the geodesic."""
 
     def blocks(self, *, job: Job | None = None) -> Iterator[Links]:
-        """The links in blocks of observers that fit the memory budget."""
+        """The links in blocks of observers that fit the memory budget.
+
+        Parameters
+        ----------
+        job : Job, optional
+            As in `links`.
+
+        Yields
+        ------
+        Links
+            Of consecutive observers.
+
+        Examples
+        --------
+        >>> flat = Terrain.from_array(np.zeros((1, 5)), 10)
+        >>> network = Network(flat, Observers(0, 0), Targets(0, [2, 4]), LinkOptions())
+        >>> [block.distances.tolist() for block in network.blocks()]
+        [[20.0, 40.0]]
+        """
         job, grid, count = job or Job(), self._terrain.grid, len(self._eyes)
         job.choose_backend(
             count * len(self._ends) * (grid.rows + grid.columns) / 3 * _SECONDS_PER_CROSSING,

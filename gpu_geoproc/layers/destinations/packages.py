@@ -8,6 +8,7 @@ This module needs neither QGIS nor GDAL.
 from __future__ import annotations
 
 import sqlite3
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -160,6 +161,12 @@ def _shrink(database: sqlite3.Connection) -> None:
             database.execute("VACUUM main")
 
 
+def _is_busy(error: sqlite3.OperationalError) -> bool:
+    # Windows refuses to open a journal that another program is deleting, and SQLite reports that
+    # as a fault of the disk.
+    return "locked" in str(error) or (sys.platform == "win32" and "disk I/O" in str(error))
+
+
 @contextmanager
 def _locked(
     package: Path, lock: str, seconds: float, cancelled: Cancelled, attached: Path | None = None
@@ -173,7 +180,7 @@ def _locked(
                     database.execute("ATTACH ? AS new", [str(attached)])
                 database.execute(f"BEGIN {lock}")
             except sqlite3.OperationalError as error:
-                if "locked" not in str(error) or time.monotonic() > deadline or cancelled():
+                if not _is_busy(error) or time.monotonic() > deadline or cancelled():
                     raise
                 time.sleep(0.02)
                 continue

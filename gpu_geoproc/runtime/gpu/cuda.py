@@ -88,6 +88,8 @@ def scatter(items: int) -> Struct:
 def upload(array: NDArray[Any], dtype: DTypeLike | None = None) -> DeviceArray:
     """Through the driver's own pinned buffers; `cp.asarray` would pin a whole second copy. It
     waits, so that another stream may use the result."""
+    if dtype is None and array.dtype.kind == "i":
+        dtype = np.int64  # Kernels index in 64 bits, and NumPy 1 on Windows defaults to 32.
     host = np.ascontiguousarray(array, dtype)
     on_device = cp.empty(host.shape, host.dtype)
     if host.size:

@@ -9,7 +9,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -31,10 +30,13 @@ _DECLARATOR = re.compile(r"\s*([*&]?)\s*(\w+)(?:\[(\w+)\])?")
 
 class Struct:
     """A struct that is passed by value, with the C++ declaration's field names. A field is a
-    number, a device array, None for a null pointer, a `Struct`, or a list of those for an array."""
+    number, a device array, None for a null pointer, a `Struct`, or a list of those for an array.
+    It does not change once made, so it is checked and packed only once."""
 
     def __init__(self, **fields: object) -> None:
         self.fields = fields
+        self.packed: dict[str, Any] = {}
+        """By the C++ type that it has been passed as."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,7 @@ class Declarations:
             name: self._variables(members.split(";")[:-1])
             for name, members in _STRUCT.findall(source)
         }
+        self._dtypes: dict[str, set[np.dtype[Any]]] = {}
         self.kernels = {
             name: self._variables(parameters.split(",")[2:])
             for name, parameters in _KERNEL.findall(source)
@@ -77,13 +80,18 @@ class Declarations:
         """NumPy values in the kernel's order. The caller must keep the device arrays alive."""
         declared = self.kernels[kernel]
         _require_names(kernel, declared, arguments)
-        packed = []
-        for name, variable in declared.items():
-            words = tuple(self._words(f"{kernel}: {name}", variable, arguments[name]))
-            layout = [("", word.dtype) for word in words]
-            is_struct = isinstance(arguments[name], Struct)
-            packed.append(np.array([words], layout) if is_struct else words[0])
-        return packed
+        return [
+            self._value(f"{kernel}: {name}", variable, arguments[name])
+            for name, variable in declared.items()
+        ]
+
+    def _value(self, where: str, variable: Variable, value: object) -> Any:
+        if not isinstance(value, Struct) or variable.is_pointer:
+            return next(self._words(where, variable, value))
+        if variable.type not in value.packed:
+            words = tuple(self._words(where, variable, value))
+            value.packed[variable.type] = np.array([words], [("", word.dtype) for word in words])
+        return value.packed[variable.type]
 
     def _words(self, where: str, variable: Variable, value: Any) -> Iterator[np.generic]:
         """Every word has eight bytes, so a struct of them has no padding."""
@@ -96,9 +104,9 @@ class Declarations:
                 )
         elif variable.is_pointer:
             yield self._address(where, variable.type, value)
-        elif variable.type == "i64" and isinstance(value, (Integral, np.bool_)):
+        elif variable.type == "i64" and isinstance(value, (int, np.integer, np.bool_)):
             yield np.int64(int(value))
-        elif variable.type == "double" and isinstance(value, Real):
+        elif variable.type == "double" and isinstance(value, (float, int, np.floating, np.integer)):
             yield np.float64(float(value))
         elif variable.type in self._structs and isinstance(value, Struct):
             members = self._structs[variable.type]
@@ -114,15 +122,17 @@ class Declarations:
         if not hasattr(getattr(array, "data", None), "ptr") or not array.flags.c_contiguous:
             raise TypeError(f"{where} must be a contiguous array on the device.")
         is_raw = pointee == "void" or (pointee in self._structs and array.dtype == np.uint8)
-        if not is_raw and {array.dtype.name} != self._elements(pointee):
+        if not is_raw and {array.dtype} != self._elements(pointee):
             raise TypeError(f"{where} points to {pointee}, and is given {array.dtype}.")
         return np.uint64(array.data.ptr)
 
-    def _elements(self, kind: str) -> set[str]:
+    def _elements(self, kind: str) -> set[np.dtype[Any]]:
         """The NumPy types that make up a C++ type."""
-        if kind in _ELEMENTS:
-            return {_ELEMENTS[kind]}
-        return {e for member in self._structs[kind].values() for e in self._elements(member.type)}
+        if kind not in self._dtypes:
+            members = self._structs.get(kind, {}).values()
+            inner = {dtype for member in members for dtype in self._elements(member.type)}
+            self._dtypes[kind] = inner or {np.dtype(_ELEMENTS[kind])}
+        return self._dtypes[kind]
 
 
 def _require_names(where: str, declared: Mapping[str, object], given: Mapping[str, object]) -> None:
