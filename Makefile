@@ -5,8 +5,11 @@ export ENV_PREFIX ?= $(CURDIR)/.env
 ENV_FILE ?= environment.yml
 RUN := scripts/in-env
 WITHOUT_QGIS := gpu_geoproc/compute gpu_geoproc/runtime tests/compute tests/files tests/runtime
+PREBUILT := build/prebuilt
+KERNELS := $(wildcard $(addprefix gpu_geoproc/*/*/*.,cu cuh cpp h))
 
-.PHONY: demo test test-gpu test-oldest test-minimum test-windows lint format bench zip install env
+.PHONY: demo test test-gpu test-oldest test-minimum test-sanitized test-windows lint format bench \
+	zip zip-prebuilt install env
 
 demo: env
 	$(RUN) python scripts/demo.py demo-output
@@ -24,26 +27,39 @@ test-minimum:
 	$(MAKE) test ENV_FILE=.ci/minimum.yml ENV_PREFIX="$(ENV_PREFIX)-minimum" \
 		ARGS='$(WITHOUT_QGIS) $(ARGS)'
 
-test-windows:
+test-sanitized:
+	$(MAKE) env ENV_FILE=.ci/minimum.yml ENV_PREFIX="$(ENV_PREFIX)-minimum"
+	ENV_PREFIX="$(ENV_PREFIX)-minimum" $(RUN) scripts/with-sanitizers python -m pytest \
+		--capture=sys -m 'not numpy' tests/compute $(ARGS)
+
+test-windows: env
 	@command -v wine >/dev/null || { echo "This needs Wine: apt install wine wine64"; exit 1; }
 	$(MAKE) env ENV_FILE=.ci/windows.yml ENV_PREFIX="$(ENV_PREFIX)-windows" PLATFORM=win-64
-	scripts/in-wine "$(ENV_PREFIX)-windows" -m pytest $(WITHOUT_QGIS) $(ARGS)
+	$(RUN) python -m scripts.prebuild $(PREBUILT) win-amd64
+	GPU_GEOPROC_CACHE=$(PREBUILT)/current scripts/in-wine "$(ENV_PREFIX)-windows" \
+		-m pytest $(WITHOUT_QGIS) $(ARGS)
 
 lint: env
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
+	@$(RUN) clang-format --dry-run --Werror $(KERNELS)
 	$(RUN) mypy
 	$(RUN) bandit --quiet --recursive gpu_geoproc
 
 format: env
 	$(RUN) ruff check --fix-only .
 	$(RUN) ruff format .
+	@$(RUN) clang-format -i $(KERNELS)
 
 bench: env
 	$(RUN) python -m benchmarks $(ARGS)
 
 zip:
 	@$(PYTHON) scripts/package.py zip
+
+zip-prebuilt: env
+	$(RUN) python -m scripts.prebuild $(PREBUILT)
+	@$(PYTHON) scripts/package.py zip --prebuilt $(PREBUILT)/current
 
 install:
 	@$(PYTHON) scripts/package.py install $(if $(PROFILE),"$(PROFILE)")

@@ -1,10 +1,14 @@
 """Options and fixtures for the whole suite, docstring examples included."""
 
 import os
+from dataclasses import replace
 
 import pytest
 
 from gpu_geoproc.runtime.gpu.probe import probe_gpu
+from gpu_geoproc.runtime.native import library
+
+KEPT = ("GPU_GEOPROC_DATA", "GPU_GEOPROC_CXX", "GPU_GEOPROC_CACHE")
 
 
 def pytest_addoption(parser):
@@ -13,14 +17,16 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     for name in [name for name in os.environ if name.startswith("GPU_GEOPROC_")]:
-        if name != "GPU_GEOPROC_DATA":
+        if name not in KEPT:
             del os.environ[name]
     if config.getoption("--require-gpu") and not probe_gpu().usable:
         raise pytest.UsageError(f"A GPU is required. {probe_gpu().description}")
+    if not library.load().host:
+        raise pytest.UsageError(f"The tests need compiled kernels. {library.load().description}")
 
 
 def pytest_report_header():
-    return f"GPU: {probe_gpu().description}"
+    return [f"GPU: {probe_gpu().description}", f"CPU kernels: {library.load().description}"]
 
 
 def pytest_collection_modifyitems(items):
@@ -30,9 +36,28 @@ def pytest_collection_modifyitems(items):
                 item.add_marker(pytest.mark.skip(reason="no usable GPU"))
 
 
-@pytest.fixture(params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
-def backend(request):
-    return request.param
+@pytest.fixture(
+    params=[
+        pytest.param("numpy", marks=pytest.mark.numpy),
+        "cpu",
+        "launchers",
+        pytest.param("gpu", marks=pytest.mark.gpu),
+    ]
+)
+def backend(request, monkeypatch):
+    """`launchers` is the CPU with the GPU's plans, launchers and kernels."""
+    if request.param != "launchers":
+        return request.param
+    from gpu_geoproc.runtime import job, machine
+
+    def launching(work, *others):
+        return machine.Machine(
+            replace(work, when_compiled="launchers") if work.has_kernel else work, *others
+        )
+
+    monkeypatch.setattr("gpu_geoproc.runtime.executor.Machine", launching)
+    monkeypatch.setattr(job, "COMPILED", job.CUDA)
+    return "cpu"
 
 
 @pytest.fixture

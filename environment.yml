@@ -19,6 +19,8 @@ dependencies:
       - mypy==2.3.0
       - bandit
       - hatchling
+      - clang-format==23.1.5
+      - ziglang>=0.17,<0.18
       - distributed
       - psutil
       # NVRTC 12 compiles the kernels without a GPU, and still knows compute capability 6.0.

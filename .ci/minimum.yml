@@ -1,9 +1,11 @@
 # The oldest Python and libraries that pyproject.toml allows. No QGIS is built with them.
+# GCC is here for its sanitizers.
 name: gpu-geoproc-minimum
 channels:
   - conda-forge
 dependencies:
   - python=3.10
+  - gxx
   - pip
   - pip:
       - numpy==1.24.0

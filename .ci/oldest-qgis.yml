@@ -17,6 +17,7 @@ dependencies:
   - pip:
       - pytest-qgis>=5,<6
       - hatchling
+      - ziglang>=0.17,<0.18
       - distributed
       - psutil
       - cuda-bindings>=12.9,<13

@@ -13,7 +13,9 @@ from qgis.core import Qgis, QgsApplication
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", help="such as B1, I for all IDW cases, or x10")
-    parser.add_argument("--backend", choices=["cpu", "gpu"], help="default: the GPU if one works")
+    parser.add_argument(
+        "--backend", choices=["cpu", "numpy", "gpu"], help="default: the GPU if one works"
+    )
     parser.add_argument("--no-peers", action="store_true", help="time only this plugin")
     parser.add_argument("--data", type=Path, default=Path("bench-data"), help="keeps the inputs")
     arguments = parser.parse_args()

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from . import buffer, distance, idw, overheads, viewshed, writers
+from . import buffer, distance, idw, overheads, threads, viewshed, writers
 
 USUAL = {
     "B1": buffer.point_buffers,
@@ -16,6 +16,7 @@ USUAL = {
     "I3": idw.nearest_surfaces,
     "I4-all": partial(idw.large_surfaces, neighbours=0),
     "I4-nearest": partial(idw.large_surfaces, neighbours=12),
+    "I5": idw.geodesic_surfaces,
     "V1": viewshed.single_viewsheds,
     "V2": viewshed.many_viewsheds,
     "V3": viewshed.huge_viewshed,
@@ -26,6 +27,7 @@ USUAL = {
     "D4": distance.geodesic_nearest,
     "K1": distance.clusters,
     "K2": distance.everyday_clusters,
+    "T": threads.scaling,
     "S1": overheads.loading,
     "S2": overheads.small_jobs,
     "S3": overheads.cluster,
@@ -55,7 +57,7 @@ TENFOLD = {
 }
 CASES = USUAL | TENFOLD
 
-# For two cores and for an H100. A case's rows take its targets in turn.
+# For two cores with compiled kernels, and for an H100. A case's rows take its targets in turn.
 _TARGETS = {
     "B1": (["4x"], ["4x"]),
     "B1-memory": (["1x"], ["1x"]),
@@ -64,17 +66,18 @@ _TARGETS = {
     "B4": (["3x"], ["8x"]),
     "B5": ([], ["0.4 s"]),
     "I1": (["80x"], ["150x"]),
-    "I2": (["12x"], ["30x"]),
+    "I2": (["50x"], ["30x"]),
     "I3": (["3x"], ["8x"]),
-    "I4-all": (["90 s"], ["1.5 s"]),
+    "I4-all": (["20 s"], ["1.5 s"]),
     "I4-nearest": (["90 s"], ["1.5 s"]),
-    "V1": (["0.25x"], ["1.5x"]),
-    "V2": (["0.3x"], ["30x"]),
-    "V3": (["4000 MB", "512 MB"], ["4 s", "512 MB"]),
-    "V4": ([], ["2 s"]),
+    "I5": (["0.25x"], ["0.25x"]),
+    "V1": (["1x", "", "0.5x"], ["3x"]),
+    "V2": (["2x", "2x"], ["60x"]),
+    "V3": (["7 s", "512 MB"], ["1.5 s", "512 MB"]),
+    "V4": (["25 s"], ["2 s"]),
     "D1": (["300x"], ["300x"]),
     "D2": (["3x", "1x"], ["5x", "1x"]),
-    "D3": ([], ["5 s"]),
+    "D3": (["3 s"], ["5 s"]),
     "D4": (["0.8x"], ["10x"]),
     "K1": (["3x"], ["20x"]),
     "S1": (["0.05 s"], ["0.05 s"]),
@@ -82,4 +85,4 @@ _TARGETS = {
 TARGETS = {
     backend: {name: both[side] for name, both in _TARGETS.items()}
     for side, backend in enumerate(("cpu", "gpu"))
-}
+} | {"numpy": {}}

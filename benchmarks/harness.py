@@ -14,6 +14,7 @@ import processing
 from qgis.core import QgsProcessingFeedback
 
 from gpu_geoproc.compute import Job
+from gpu_geoproc.runtime.settings import BACKENDS
 
 from .inputs import Inputs
 
@@ -121,7 +122,7 @@ class Bench:
     def tool(self, name, output, **parameters):
         """One of our tools from file to file. On a GPU an untimed run first compiles the
         kernels."""
-        parameters = {"BACKEND": 1 if self.backend == "gpu" else 2} | parameters
+        parameters = {"BACKEND": BACKENDS.index(self.backend)} | parameters
         parameters["OUTPUT"] = self.path(output)
 
         def action():

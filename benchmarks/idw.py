@@ -4,11 +4,12 @@ from functools import partial
 
 import numpy as np
 from osgeo import gdal
+from pyproj import Geod
 
 from tests import answers
 
 from .harness import Row, with_clusters
-from .inputs import CRS, SIDE, SOUTH, WEST, samples
+from .inputs import CRS, SIDE, SOUTH, WEST, as_lonlat, samples
 
 EXTENT = f"{WEST},{WEST + SIDE},{SOUTH},{SOUTH + SIDE} [{CRS}]"
 
@@ -76,6 +77,35 @@ def all_point_surfaces(bench):
     peer = gdal_grid(bench, 100_000, 2048, "invdist:power=2", 1 / 4)
     work, name = "100,000 points, 2048² cells", "gdal_grid invdist (a quarter, scaled)"
     return with_clusters(work, name, peer, partial(surface, bench, 100_000, 2048))
+
+
+def geodesic_surfaces(bench, count=100_000, cells=2048):
+    """The samples of I2 in degrees. Square cells of the same number cover them."""
+    points, values = samples(count)
+    places = as_lonlat(points)
+    (west, south), (east, north) = as_lonlat(np.add([WEST, SOUTH], [[0], [SIDE]]))
+    size = np.sqrt((east - west) * (north - south)) / cells
+    ours = bench.tool(
+        "idw",
+        "surface.tif",
+        INPUT=bench.inputs.lonlat_points(count),
+        FIELD="value",
+        EXTENT=f"{west},{east},{south},{north} [EPSG:4326]",
+        PIXEL_SIZE=size,
+        NEIGHBORS=0,
+    )
+    with gdal.Open(ours.result["OUTPUT"]) as result:
+        found, transform = result.ReadAsArray(), result.GetGeoTransform()
+    assert found.size >= cells**2
+    spots = np.random.default_rng(0).integers(0, found.shape, (6, 2))
+    centres = [gdal.ApplyGeoTransform(transform, c + 0.5, r + 0.5) for r, c in spots]
+    metres = [
+        Geod(ellps="WGS84").inv(*np.broadcast_arrays(*centre, *places.T))[2] for centre in centres
+    ]
+    expected, allowed = answers.idw(np.array(metres), values, 2, 0, None)
+    answers.assert_idw(found[tuple(spots.T)], expected, allowed + 2e-5)
+    planar = surface(bench, count, cells).seconds
+    yield Row("I2 in degrees, geodesic", ours, "our own I2", planar)
 
 
 def nearest_surfaces(bench):

@@ -1,15 +1,20 @@
 """Visibility cases. Each checks its result against an independent answer."""
 
 import os
+import shutil
+import tempfile
 import zlib
+from pathlib import Path
 
 import numpy as np
 from osgeo import gdal
 
 from gpu_geoproc.compute import wkb
+from scripts.package import build_zip
 from tests import answers
+from tests.project.conftest import QgisProcess
 
-from .harness import Row
+from .harness import Row, median
 from .inputs import SOUTH, WEST
 
 
@@ -75,21 +80,16 @@ def tenfold(bench, columns, rows, kind):
     yield Row(f"{columns} x {rows} {kind}, centre, 30 m up", ours)
 
 
-def many_viewsheds(bench, count=1000):
+def cumulative(bench, count):
+    """The timing, the observers, and the parameters."""
     dem, cells = (
         bench.inputs.dem(4996, 3088),
         np.random.default_rng(0).integers(0, (3088, 4996), (count, 2)),
     )
     points = np.array([WEST, SOUTH + 30_880]) + (cells[:, ::-1] + 0.5) * [10, -10]
     observers = bench.inputs.layer(f"observers_{count}", wkb.from_points(points), np.zeros(count))
-    ours = bench.tool(
-        "viewshed",
-        "viewshed.tif",
-        INPUT=dem,
-        OBSERVERS=observers,
-        OBSERVER_HEIGHT=30,
-        MAX_DISTANCE=5000,
-    )
+    given = {"INPUT": dem, "OBSERVERS": observers, "OBSERVER_HEIGHT": 30, "MAX_DISTANCE": 5000}
+    ours = bench.tool("viewshed", "viewshed.tif", **given)
 
     heights, counts = gdal.Open(dem).ReadAsArray(), gdal.Open(ours.result["OUTPUT"]).ReadAsArray()
     target = np.unravel_index(np.where(counts < count, counts, 0).argmax(), counts.shape)
@@ -104,10 +104,15 @@ def many_viewsheds(bench, count=1000):
         )
         seen += answers.needed_heights(relative, *eye, (target - low)[:, None])[0] == 0
     assert counts[target] == seen
+    return ours, points, given
+
+
+def many_viewsheds(bench, count=1000):
+    ours, points, given = cumulative(bench, count)
 
     def peer():
-        with gdal.Open(dem) as dataset:
-            total = np.zeros(heights.shape, np.uint16)
+        with gdal.Open(given["INPUT"]) as dataset:
+            total = np.zeros((dataset.RasterYSize, dataset.RasterXSize), np.uint16)
             for x, y in points[:100]:
                 settings = x, y, 30, 0, 1, 0, 0, -1, 0.87, gdal.GVM_Edge, 5000
                 view = gdal.ViewshedGenerate(dataset.GetRasterBand(1), "MEM", "", [], *settings)
@@ -121,12 +126,22 @@ def many_viewsheds(bench, count=1000):
                     view.ReadAsArray()
                 )
 
-    yield Row(
-        f"{count:,} observers, 5 km",
-        ours,
-        "gdal.ViewshedGenerate (a tenth, scaled)",
-        bench.peer("V2", peer, 0.1),
-    )
+    against = "gdal.ViewshedGenerate (a tenth, scaled)", bench.peer("V2", peer, 0.1)
+    yield Row(f"{count:,} observers, 5 km", ours, *against)
+    if bench.backend == "cpu" and bench.with_peers:
+        expected = _digest(ours.result["OUTPUT"])
+        started_anew = _from_the_zip({**given, "BACKEND": 2, "OUTPUT": ours.result["OUTPUT"]})
+        assert started_anew.result["COMPILED"] and _digest(ours.result["OUTPUT"]) == expected
+        yield Row("the same through `qgis_process`, from the zip", started_anew, *against)
+
+
+def _from_the_zip(given):
+    """The time includes starting QGIS."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        shutil.unpack_archive(build_zip(folder, None), folder / "plugins")
+        qgis = QgisProcess(folder, folder / "plugins")
+        return median(lambda: qgis.run("gpu_geoproc:viewshed", **given), output=given["OUTPUT"])
 
 
 def _digest(path):

@@ -6,6 +6,7 @@ from qgis.core import QgsApplication
 
 from .algorithms.base import translation
 from .provider import Provider
+from .runtime.own_packages import OwnPackages
 
 
 class Plugin:
@@ -16,6 +17,7 @@ class Plugin:
     def initProcessing(self) -> None:
         """qgis_process calls this, and never initGui."""
         if self._provider is None:
+            OwnPackages(QgsApplication.qgisSettingsDirPath()).activate()
             self._translator, self._provider = translation.install(), Provider()
             QgsApplication.processingRegistry().addProvider(self._provider)
 

@@ -14,6 +14,7 @@ from .algorithms.interpolation.idwcrossvalidation import IdwCrossValidation
 from .algorithms.interpolation.idwpoints import IdwPoints
 from .algorithms.proximity.distancematrix import DistanceMatrix
 from .algorithms.setup.diagnostics import Diagnostics
+from .algorithms.setup.install import Install
 from .algorithms.visibility.intervisibility import Intervisibility
 from .algorithms.visibility.viewshed import Viewshed
 from .algorithms.visibility.visibilityindex import VisibilityIndex
@@ -31,6 +32,7 @@ TOOLS = (
     DistanceMatrix,
     KMeans,
     Diagnostics,
+    Install,
 )
 
 

@@ -27,14 +27,17 @@ def contents() -> dict[str, Path]:
     return files
 
 
-def build_zip(folder: Path) -> Path:
+def build_zip(folder: Path, prebuilt: Path | None) -> Path:
+    """`prebuilt` is a folder of compiled libraries. plugins.qgis.org takes no zip with those."""
     metadata = configparser.ConfigParser()
     metadata.read(ROOT / "metadata.txt", encoding="utf-8")
-    path = folder / f"{PLUGIN}-{metadata['general']['version']}.zip"
+    path = folder / f"{PLUGIN}-{metadata['general']['version']}{'-prebuilt' * bool(prebuilt)}.zip"
     folder.mkdir(parents=True, exist_ok=True)
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, file in contents().items():
             archive.write(file, name)
+        for file in sorted(prebuilt.iterdir()) if prebuilt else ():
+            archive.write(file, f"{PLUGIN}/runtime/native/prebuilt/{file.name}")
     return path
 
 
@@ -65,9 +68,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("action", choices=["zip", "install"])
     parser.add_argument("folder", nargs="?", type=Path, help="for the zip, or the QGIS profile")
+    parser.add_argument("--prebuilt", type=Path, help="libraries to put in the zip")
     arguments = parser.parse_args()
     if arguments.action == "zip":
-        print(build_zip(arguments.folder or ROOT / "dist"))
+        print(build_zip(arguments.folder or ROOT / "dist", arguments.prebuilt))
     else:
         target = install((arguments.folder or default_profile()) / "python/plugins")
         print(

@@ -26,12 +26,12 @@ def cluster(tmp_path_factory):
         yield running
 
 
-@pytest.fixture
-def tools(provider, backend, tmp_path):
-    """Runs tools on each back end in turn."""
+@pytest.fixture(params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def tools(provider, request, tmp_path):
+    """Runs tools on the CPU and on the GPU. The compute tests compare the CPU's two back ends."""
     from tests.qgis_helpers import Tools
 
-    return Tools(backend, tmp_path)
+    return Tools(request.param, tmp_path)
 
 
 @pytest.fixture

@@ -167,7 +167,7 @@ class Tools:
 
         is_raster = name in ("idw", "viewshed", "visibilityindex")
         defaults = {
-            "BACKEND": 1 if self.backend == "gpu" else 2,
+            "BACKEND": {"gpu": 1, "cpu": 2, "numpy": 3}[self.backend],
             "OUTPUT": "TEMPORARY_OUTPUT" if is_raster else "memory:",
         }
         parameters = {

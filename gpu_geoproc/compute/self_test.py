@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,12 +25,13 @@ class Check:
     first: float
     tolerance: float
 
-    def problem(self, cpu: Job, gpu: Job | None) -> str | None:
-        found = self.run(cpu).ravel()
+    def problem(self, numpy: Job, others: Mapping[str, Job]) -> str | None:
+        found = self.run(numpy).ravel()
         if not abs(found[0] - self.first) <= self.tolerance:
             return f"the CPU gives {found[0]:.12g} for {self.first:.12g}"
-        if gpu and not (gap := np.abs(self.run(gpu).ravel() - found).max()) <= self.tolerance:
-            return f"the GPU differs from the CPU by {gap:.3g}"
+        for name, job in others.items():
+            if not (gap := np.abs(self.run(job).ravel() - found).max()) <= self.tolerance:
+                return f"NumPy and {name} differ by {gap:.3g}"
         return None
 
 

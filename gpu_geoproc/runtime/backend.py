@@ -17,6 +17,8 @@ class BackendProfile:
     has_thread_per_item: bool
     """Whether all the cells or points of a piece are solved side by side. Each then needs its own
     scratch memory, and the time does not depend on where a job is cut."""
+    scratch_grows_with_work: bool
+    """Whether a piece's scratch memory grows with its work, so that pieces must stay small."""
     tile_side: int
     """The side of the largest useful raster tile, in cells."""
     result_bytes: int
@@ -26,6 +28,9 @@ class BackendProfile:
     prompt."""
     thread_limits: Mapping[CallLength, int]
     """More host threads than this only queue for the GIL, and get slower."""
+    queue: int = 1
+    """Pieces in flight for each thread, where memory allows. Results are taken in order, so with
+    only one, a slow piece leaves the other threads idle."""
 
     def useful_threads(self, threads: int, calls: CallLength | None) -> int:
         return min(threads, self.thread_limits.get(calls, threads) if calls else threads)
@@ -37,14 +42,27 @@ _GIL_LIMITS: dict[CallLength, int] = {"tiny": 3, "short": 4, "long": 8}
 NUMPY = BackendProfile(
     "numpy",
     has_thread_per_item=False,
+    scratch_grows_with_work=True,
     tile_side=256,
     result_bytes=4 << 20,
     piece_seconds=0.1,
     thread_limits=_GIL_LIMITS,
 )
+COMPILED = BackendProfile(
+    "compiled",
+    has_thread_per_item=False,
+    scratch_grows_with_work=False,
+    tile_side=256,
+    result_bytes=4 << 20,
+    # A launch returns to Python every 50 ms, so this only evens out the threads' shares.
+    piece_seconds=0.5,
+    thread_limits={"tiny": _GIL_LIMITS["tiny"]},
+    queue=2,
+)
 CUDA = BackendProfile(
     "cuda",
     has_thread_per_item=True,
+    scratch_grows_with_work=False,
     tile_side=2048,
     # Larger results take longer to pin than their fewer launches save.
     result_bytes=32 << 20,

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 from .gpu.devices import STREAMS_IN_SLOT
 from .machine import Machine, Outcome
 from .progress import PieceState, running_piece
+from .settings import Backend
 from .work import Piece, Work
 
 _CLOSING_SECONDS = 0.6
@@ -29,8 +30,7 @@ class Executor(Protocol):
 
 
 class LocalExecutor:
-    """With no `devices` it uses the CPU, on `useful_threads` of the user's `threads`. If it is
-    `strict`, a GPU fault is an error, and no reason to go on with the CPU."""
+    """With no `devices` it uses the CPU, on `useful_threads` of the user's `threads`."""
 
     def __init__(
         self,
@@ -39,9 +39,9 @@ class LocalExecutor:
         *,
         threads: int,
         useful_threads: int,
-        strict: bool,
+        backend: Backend,
     ) -> None:
-        self._machine = Machine(work, devices, threads, strict)
+        self._machine = Machine(work, devices, threads, backend)
         is_device_bound = bool(devices) and work.has_kernel and not work.host_bound
         count = len(devices) * STREAMS_IN_SLOT if is_device_bound else useful_threads
         count = min(count, work.most_threads or count)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import re
 import sys
 import sysconfig
@@ -17,6 +18,7 @@ LIBRARIES = {
 }
 """Modules that some QGIS installs lack: their names, and what to ask pip for."""
 
+INSTALL_TOOL = "the tool 'Install what is missing'"
 _FLATPAK_PIP = "flatpak run --command=pip3 org.qgis.qgis"
 Kind = Literal["environment", "osgeo4w", "flatpak", "managed", "system"]
 
@@ -70,18 +72,35 @@ class Python:
         """CuPy 14 brings its own compiler, but needs NumPy 2."""
         return (self.numpy or "").startswith("1.")
 
-    def cupy_advice(self) -> str:
+    @property
+    def cupy(self) -> str:
         """The build for CUDA 12 reaches more cards than that for 13, and runs on newer drivers."""
-        if self.needs_cuda_toolkit:
-            command = self.command("cupy-cuda12x<14")
-            return f"install NVIDIA's CUDA Toolkit 12.8 or 12.9, and run {command}"
-        return f"run {self.command('cupy-cuda12x[ctk]')}"
+        return "cupy-cuda12x<14" if self.needs_cuda_toolkit else "cupy-cuda12x[ctk]"
+
+    def cupy_advice(self) -> str:
+        toolkit = "install NVIDIA's CUDA Toolkit 12.8 or 12.9, and " * self.needs_cuda_toolkit
+        return f"{toolkit}run {INSTALL_TOOL}, or {self.command(self.cupy)}"
+
+
+def library_versions(with_dask: bool) -> dict[str, str]:
+    """By module: its version, or that it is missing and why."""
+    versions = {}
+    for module in (name for name in LIBRARIES if with_dask or name != "distributed"):
+        try:
+            versions[module] = importlib.import_module(module).__version__
+        except ImportError as error:
+            versions[module] = f"missing ({error})"
+    return versions
+
+
+def is_lacking(module: str, version: str) -> bool:
+    return version.startswith("missing") or is_too_old(module, version)
 
 
 def missing_library_message(module: str) -> str:
     title, requirement = LIBRARIES[module]
     return (
-        f"This needs {title}, which QGIS's Python does not have. Run "
+        f"This needs {title}, which QGIS's Python does not have. Run {INSTALL_TOOL}, or "
         f"{Python.running().command(requirement)}\nThen restart QGIS."
     )
 
@@ -101,6 +120,6 @@ def old_library_message() -> str | None:
         if version and is_too_old(module, version):
             return (
                 f"This needs {requirement}, and QGIS's Python has version {version}. Run "
-                f"{Python.running().command(requirement)}\nThen restart QGIS."
+                f"{INSTALL_TOOL}, or {Python.running().command(requirement)}\nThen restart QGIS."
             )
     return None

@@ -9,12 +9,14 @@ from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
-from .backend import CUDA, NUMPY, BackendProfile, CallLength
-from .errors import BackendError, CancelledError, InputError
+from .backend import COMPILED, CUDA, NUMPY, BackendProfile, CallLength
+from .choice import choose
+from .costs import KernelCost, numpy_seconds
+from .errors import CancelledError, InputError
 from .executor import Executor, LocalExecutor
-from .gpu import probe
 from .gpu.devices import STREAMS_IN_SLOT
 from .machine import Outcome
+from .native import library
 from .progress import Monitor
 from .runner import Resident, Runner
 from .settings import BACKENDS, Backend, Settings
@@ -31,8 +33,9 @@ class Job:
 
     Parameters
     ----------
-    backend : {"auto", "gpu", "cpu"}
-        Automatic takes a GPU where that saves time, and goes on with the CPU after a fault.
+    backend : {"auto", "gpu", "cpu", "numpy"}
+        Automatic takes a GPU where that saves time, and goes on with the CPU after a fault. The CPU
+        runs compiled kernels where it can have them, except with "numpy".
     threads : int, optional
         CPU threads. By default all cores.
     memory_mb : float, optional
@@ -64,7 +67,7 @@ class Job:
         settings: Settings | None = None,
     ) -> None:
         if backend not in BACKENDS:
-            raise InputError(f"The back end is '{backend}'. Choose auto, gpu or cpu.")
+            raise InputError(f"The back end is '{backend}'. Choose auto, gpu, cpu or numpy.")
         settings = settings or Settings.load()
         self.backend = settings.backend if backend == "auto" else backend
         self.threads = threads or settings.threads
@@ -75,6 +78,10 @@ class Job:
         self.on_gpu = False
         self.useful_threads = self.threads
         self.seconds: defaultdict[str, float] = defaultdict(float)
+        self.compiled = False
+        """Whether compiled kernels have run on the CPU."""
+        self._plans_compiled = False
+        self._told: set[str] = set()
         self._chosen = False
         self._may_choose_again = False
         self._cluster: Cluster | None = None
@@ -86,13 +93,13 @@ class Job:
 
     @property
     def backend_used(self) -> str:
-        """`cuda`, `numpy`, or `mixed` if both have computed, as after a fallback."""
+        """`cuda`, `numpy` for the CPU, or `mixed` if both have computed, as after a fallback."""
         return "mixed" if len(self._used) > 1 else next(iter(self._used), "numpy")
 
     @property
     def profile(self) -> BackendProfile:
         """Of the back end that the next pieces will run on."""
-        return CUDA if self.on_gpu else NUMPY
+        return CUDA if self.on_gpu else COMPILED if self._plans_compiled else NUMPY
 
     @property
     def workers(self) -> int:
@@ -124,6 +131,7 @@ class Job:
         most_threads: int | None = None,
         may_travel: bool = False,
         calls: CallLength | None = None,
+        cost: KernelCost | None = None,
     ) -> None:
         """Chooses where a call runs. Every compute function calls this before it plans.
 
@@ -133,7 +141,7 @@ class Job:
         Parameters
         ----------
         cpu_seconds
-            The time that one CPU core would need for what kernels can do.
+            The time that one CPU core would need in NumPy for what kernels can do.
         writing_seconds
             The time that writing takes meanwhile, which a GPU cannot save.
         most_threads
@@ -142,33 +150,65 @@ class Job:
             Whether the pieces can run on a Dask worker, if a scheduler is set.
         calls
             The length of the solver's library calls, from which the back end limits the threads.
+        cost
+            What the kernels take. Without it the CPU is planned for NumPy, and any card is faster.
         """
         threads = min(self.threads, most_threads or self.threads)
-        self.useful_threads = self.profile.useful_threads(threads, calls)
-        # NumPy's threads gain about the square root of their number.
-        saving = cpu_seconds / self.useful_threads**0.5 - writing_seconds
-        is_small = self.backend == "auto" and saving < probe.start_up_seconds()
         is_busy = any(run.gi_frame for run in self._runs)
         if self._reported >= 1 and self._span == (0, 1) and not is_busy:
             self._reported = 0.0  # The last call is over, and this one reports from the start.
-        if self._chosen and (is_small or is_busy or not self._may_choose_again):
-            return
-        if self.scheduler and may_travel:
-            from .cluster.client import Cluster
 
-            self._cluster = Cluster(self.scheduler, self.backend)
-            self.on_gpu, where = self._cluster.gpus > 0, self._cluster.description
-            reason = "A scheduler is set"
-        else:
-            self.on_gpu, reason = self._choose(is_small)
-            where = "cuda" if self.on_gpu else f"numpy on {self.useful_threads} thread(s)"
-            if self.on_gpu:
-                self._fit_devices()
-            if self.scheduler:
-                reason += ". This tool does not use the cluster"
-        self._chosen = True
-        self._may_choose_again = is_small and not self._cluster
-        self.monitor.info(f"Back end: {where}. {reason}.")
+        reason = None
+        if not self._chosen or (self._may_choose_again and not is_busy):
+            if self.scheduler and may_travel:
+                reason = self._join_cluster()
+            else:
+                seconds = numpy_seconds(cpu_seconds, NUMPY.useful_threads(threads, calls))
+                if cost and self.backend == "auto":
+                    seconds = cost.on_cpu(threads, self.check_cancelled) or seconds
+                reason = self._choose_here(seconds, writing_seconds, cost)
+        gains = cost is not None and cost.compiled_seconds is not None
+        may_compile = gains and not self.on_gpu and self.backend != "numpy"
+        self._plans_compiled = may_compile and self._has_library()
+        self.useful_threads = self.profile.useful_threads(threads, calls)
+        if reason:
+            on_cpu = "compiled kernels" if self._plans_compiled else "numpy"
+            where = "cuda" if self.on_gpu else f"{on_cpu} on {self.useful_threads} thread(s)"
+            where = self._cluster.description if self._cluster else where
+            self.monitor.info(f"Back end: {where}. {reason}.")
+
+    def _join_cluster(self) -> str:
+        from .cluster.client import Cluster
+
+        self._cluster = Cluster(self.scheduler, self.backend)
+        self.on_gpu = self._cluster.gpus > 0
+        self._chosen, self._may_choose_again = True, False
+        return "A scheduler is set"
+
+    def _choose_here(self, seconds: float, writing: float, cost: KernelCost | None) -> str | None:
+        """The reason, unless it only repeats the last."""
+        choice = choose(self.backend, self.devices, seconds, writing, cost)
+        repeats = self._chosen and choice.depends_on_work
+        self.on_gpu = choice.on_gpu
+        self._chosen, self._may_choose_again = True, choice.depends_on_work
+        if self.on_gpu:
+            self._fit_devices()
+        if repeats:
+            return None
+        return choice.reason + ". This tool does not use the cluster" * bool(self.scheduler)
+
+    def _has_library(self) -> bool:
+        if self._cluster:
+            return self._cluster.has_library
+        status = library.load(self.check_cancelled, self.monitor.info)
+        if not status.host:
+            self._tell_why_numpy(status.description)
+        return status.host is not None
+
+    def _tell_why_numpy(self, why: str) -> None:
+        if why not in self._told:
+            self._told.add(why)
+            self.monitor.info(f"Using NumPy, which is slower than compiled kernels. {why}.")
 
     def _fit_devices(self) -> None:
         from .gpu import cuda
@@ -176,21 +216,6 @@ class Job:
         room = min(map(cuda.free_bytes, self.devices)) * len(set(self.devices))
         # With little left, the host still needs room to plan; the pieces then fall back.
         self.memory = min(self.memory, max(int(0.8 * room), 64 << 20))
-
-    def _choose(self, is_small: bool) -> tuple[bool, str]:
-        if self.backend == "cpu":
-            return False, "The CPU was asked for"
-        if is_small:
-            return False, "A GPU would save less time on this job than it takes to start"
-        status = probe.probe_gpu(self.devices)
-        if status.usable:
-            return True, f"Running on {status.description}"
-        if self.backend == "gpu":
-            raise BackendError(
-                f"The GPU was asked for, but there is no usable one. {status.description}. "
-                "Or set the back end to Automatic or CPU."
-            )
-        return False, f"No usable GPU: {status.description}"
 
     def run(
         self, work: Work[PieceT, ResultT], pieces: Iterable[PieceT], total: float | None = None
@@ -221,7 +246,7 @@ class Job:
             self.devices if self.on_gpu else (),
             threads=self.threads,
             useful_threads=self.useful_threads,
-            strict=self.backend == "gpu",
+            backend=self.backend,
         )
 
     crew = executor  # The released name.
@@ -238,6 +263,9 @@ class Job:
     def note(self, outcome: Outcome) -> None:
         """Records where a piece was solved, and warns of the first GPU fault."""
         self._used |= outcome.backends
+        self.compiled |= outcome.compiled
+        if outcome.why_numpy:
+            self._tell_why_numpy(outcome.why_numpy)
         if outcome.fault and not self._fell_back:
             self._fell_back = True
             self.on_gpu = self.on_gpu and self.is_remote

@@ -11,8 +11,11 @@ from typing import Any, Generic
 from .errors import BackendError, GeoprocError
 from .gpu.devices import STREAMS_IN_SLOT, Slots
 from .gpu.probe import explain_solver_failure
+from .kernels.device import using
+from .native import library
 from .progress import checkpoint
-from .work import PieceT, ResultT, Work
+from .settings import Backend
+from .work import Module, PieceT, ResultT, Work
 
 _CPU = -1
 
@@ -26,19 +29,24 @@ class Outcome:
     backends: set[str] = field(default_factory=set)
     fault: str | None = None
     """Why the GPU was given up."""
+    compiled: bool = False
+    why_numpy: str | None = None
+    """Why compiled kernels were wanted and did not run."""
 
 
 class Machine(Generic[PieceT, ResultT]):
     """One run's solvers. With no devices it uses the CPU. `solve` is called from many threads."""
 
     def __init__(
-        self, work: Work[PieceT, ResultT], devices: tuple[int, ...], threads: int, strict: bool
+        self, work: Work[PieceT, ResultT], devices: tuple[int, ...], threads: int, backend: Backend
     ) -> None:
-        self._work, self._strict = work, strict
+        self._work = work
+        self._strict = backend == "gpu"
+        self._wants_library = backend != "numpy" and work.when_compiled != "cpu"
         self._devices = devices if work.has_kernel else ()
         self._on_gpu = bool(self._devices)
         self._slots = Slots(devices, threads if work.host_bound else STREAMS_IN_SLOT)
-        self._solvers: dict[int, Callable[[PieceT], ResultT]] = {}
+        self._solvers: dict[tuple[int, Module], Callable[[PieceT], ResultT]] = {}
         self._building = {place: threading.Lock() for place in (_CPU, *devices)}
 
     def solve(self, piece: PieceT) -> Outcome:
@@ -54,9 +62,18 @@ class Machine(Generic[PieceT, ResultT]):
         checkpoint()
         if self._on_gpu and self._solve_on_gpu(piece, path, outcome):
             return
-        outcome.results.append((path, self._solver(_CPU)(piece)))
+        outcome.results.append((path, self._solve_on_cpu(piece, outcome)))
         if self._work.has_kernel:
             outcome.backends.add("numpy")
+
+    def _solve_on_cpu(self, piece: PieceT, outcome: Outcome) -> ResultT:
+        if self._wants_library:
+            if (status := library.load()).host:
+                outcome.compiled = True
+                with using(status.host):
+                    return self._solver(_CPU, self._work.when_compiled)(piece)
+            self._wants_library, outcome.why_numpy = False, status.description
+        return self._solver(_CPU, "cpu")(piece)
 
     def _solve_on_gpu(self, piece: PieceT, path: tuple[int, ...], outcome: Outcome) -> bool:
         from .gpu import cuda
@@ -64,13 +81,14 @@ class Machine(Generic[PieceT, ResultT]):
         with self._slots.lane() as (device, lane):
             try:
                 with cuda.using(device, lane):
-                    result = self._solver(device)(piece)
+                    result = self._solver(device, "launchers")(piece)
             except GeoprocError:
                 raise
             except Exception as error:
                 # Only text is kept: the error's frames hold the device memory that is needed back.
                 fault = explain_solver_failure(error)
-                may_fit_smaller = cuda.is_out_of_memory(error) and device in self._solvers
+                is_built = (device, "launchers") in self._solvers
+                may_fit_smaller = cuda.is_out_of_memory(error) and is_built
             else:
                 outcome.results.append((path, result))
                 outcome.backends.add("cuda")
@@ -85,11 +103,11 @@ class Machine(Generic[PieceT, ResultT]):
             self._on_gpu, outcome.fault = False, fault
         return bool(parts)
 
-    def _solver(self, place: int) -> Callable[[PieceT], ResultT]:
+    def _solver(self, place: int, module: Module) -> Callable[[PieceT], ResultT]:
         with self._building[place]:
-            if place not in self._solvers:
-                self._solvers[place] = self._work.build(on_gpu=place != _CPU)
-            return self._solvers[place]
+            if (place, module) not in self._solvers:
+                self._solvers[place, module] = self._work.build(module)
+            return self._solvers[place, module]
 
     def _release_devices(self) -> None:
         for device in set(self._devices):

@@ -9,14 +9,15 @@ from typing import Literal
 
 from .errors import InputError
 
-Backend = Literal["auto", "gpu", "cpu"]
-BACKENDS: tuple[Backend, ...] = ("auto", "gpu", "cpu")
+Backend = Literal["auto", "gpu", "cpu", "numpy"]
+BACKENDS: tuple[Backend, ...] = ("auto", "gpu", "cpu", "numpy")
 DEFAULT_MEMORY_MB = 2048
 
 _BACKEND_NAMES: dict[str, Backend] = {
     **dict.fromkeys(("", "0", "auto", "automatic"), "auto"),
     **dict.fromkeys(("1", "gpu", "cuda"), "gpu"),
-    **dict.fromkeys(("2", "cpu", "numpy"), "cpu"),
+    **dict.fromkeys(("2", "cpu"), "cpu"),
+    **dict.fromkeys(("3", "numpy"), "numpy"),
 }
 
 
@@ -44,7 +45,9 @@ class Settings:
 
         backend = text("GPU_GEOPROC_BACKEND").lower()
         if backend not in _BACKEND_NAMES:
-            raise InputError(f"GPU_GEOPROC_BACKEND is '{backend}'. Set it to auto, gpu or cpu.")
+            raise InputError(
+                f"GPU_GEOPROC_BACKEND is '{backend}'. Set it to auto, gpu, cpu or numpy."
+            )
         devices = text("GPU_GEOPROC_DEVICES").replace(",", " ").split()
         if not all(map(str.isdecimal, devices)):
             raise InputError(

@@ -20,6 +20,6 @@ def build() -> str:
     metadata.read(HOME / "metadata.txt", encoding="utf-8")
     for part in ("compute", "runtime"):
         for file in sorted((PACKAGE / part).rglob("*"), key=Path.as_posix):
-            if file.suffix in (".py", ".cu", ".cuh"):
+            if file.suffix in (".py", ".cu", ".cuh", ".cpp", ".h"):
                 digest.update(file.read_text(encoding="utf-8").encode())
     return f"{metadata['general']['version']}+{digest.hexdigest()[:8]}"

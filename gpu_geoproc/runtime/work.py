@@ -5,7 +5,9 @@ from __future__ import annotations
 import importlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Literal, TypeVar
+
+Module = Literal["cpu", "launchers", "compiled"]
 
 
 class Piece:
@@ -31,8 +33,9 @@ ResultT = TypeVar("ResultT")
 
 @dataclass(frozen=True)
 class Work(Generic[PieceT, ResultT]):
-    """Names a solver: a class that stands under one name in the `cpu` and `gpu` modules of a
-    package. It is built once from `shared`, then called with each piece, from several threads."""
+    """Names a solver: a class that stands under one name in several modules of a package: `cpu`
+    for NumPy, and `launchers` for the kernels. It is built once from `shared`, then called with
+    each piece, from several threads."""
 
     package: str
     solver: str
@@ -44,8 +47,10 @@ class Work(Generic[PieceT, ResultT]):
     """Pieces in flight for each thread. Small ones of uneven cost need more, or threads idle."""
     most_threads: int | None = None
     """For pieces so quick that more threads would only take the GIL from the one that writes."""
+    when_compiled: Module = "cpu"
+    """The module for a CPU that has compiled kernels: `launchers` where the GPU's method suits it,
+    `compiled` where it has a method of its own, and `cpu` where NumPy is as fast."""
 
-    def build(self, on_gpu: bool) -> Callable[[PieceT], ResultT]:
-        module = importlib.import_module(f"{self.package}.{'gpu' if on_gpu else 'cpu'}")
-        solver: Callable[[PieceT], ResultT] = getattr(module, self.solver)(self.shared)
-        return solver
+    def build(self, module: Module) -> Callable[[PieceT], ResultT]:
+        solver = getattr(importlib.import_module(f"{self.package}.{module}"), self.solver)
+        return solver(self.shared)

@@ -9,6 +9,7 @@ from gpu_geoproc.runtime.gpu.advice import next_step
 from gpu_geoproc.runtime.gpu.driver import Card, Driver, read_driver
 from gpu_geoproc.runtime.gpu.probe import GpuStatus, probe_gpu
 from gpu_geoproc.runtime.install import Python
+from gpu_geoproc.runtime.native import library
 
 BROKEN = GpuStatus(False, "It broke")
 NEW, OLD = (Python("managed", "/usr/bin/python3.12", numpy) for numpy in ("2.2.4", "1.26.4"))
@@ -48,8 +49,16 @@ def test_the_driver_is_read_as_cupy_reads_it(cpu, tmp_path):
 def test_a_self_test_can_fail():
     cpu, other = Job("cpu"), Job("cpu", threads=7)
     check = self_test.Check(lambda job: np.array([1, job is other]), 1, 0.5)
-    assert check.problem(cpu, None) is None and "differs" in check.problem(cpu, other)
-    assert "gives 1 for 2" in self_test.Check(check.run, 2, 0.5).problem(cpu, None)
+    assert check.problem(cpu, {}) is None and "GPU differ" in check.problem(cpu, {"GPU": other})
+    assert "gives 1 for 2" in self_test.Check(check.run, 2, 0.5).problem(cpu, {})
+
+
+def test_missing_compiled_kernels_are_reported(cpu, tmp_path, monkeypatch):
+    assert cpu.results("diagnostics", OUTPUT=tmp_path / "a.html")["COMPILED"]
+    monkeypatch.setattr(library, "_loaded", library.Status(None, "No compiler"))
+    results = cpu.results("diagnostics", OUTPUT=tmp_path / "a.html")
+    assert results["SELF_TEST_PASSED"] and not results["COMPILED"]
+    assert "No compiler" in results["ADVICE"]
 
 
 def test_a_missing_library_gets_its_command(cpu, tmp_path, monkeypatch):

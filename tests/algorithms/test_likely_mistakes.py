@@ -181,3 +181,12 @@ def test_a_refused_value_is_told_what_fits(cpu, plain):
             cpu("viewshed", INPUT=plain, OBSERVER=MIDDLE, **{name: typed})
     with pytest.raises(QgsProcessingException, match=r"Give 0 \(Automatic"):
         cpu("buffer", INPUT=points([(0, 0)]), UNITS=9)
+
+
+def test_a_numpy_number_from_a_script_is_read_as_its_value(cpu, plain):
+    def cells(reach):
+        return np.nansum(
+            cpu.raster("viewshed", INPUT=plain, OBSERVER=MIDDLE, MAX_DISTANCE=reach).values
+        )
+
+    assert cells(np.float64(50)) == cells(np.int32(50)) == cells(50) == 81

@@ -288,3 +288,17 @@ def test_the_index_states_its_error(tools, dem):
         expected_view(HEIGHTS, distance)[distance <= 200].sum() * 100, rel=0.15
     )
     assert 0 < float(tools.log.split("Sampling error: ")[1].split("%")[0]) < 15
+
+
+def test_numpy_only_is_chosen_by_parameter_or_variable(cpu, tmp_path, monkeypatch):
+    dem = dem_file(tmp_path / "hills.tif", answers.fractal(60, 60))
+
+    def run(backend):
+        results = cpu.results("viewshed", INPUT=dem, OBSERVER="500305,5000305", BACKEND=backend)
+        assert results["BACKEND_USED"] == "numpy"
+        return results["COMPILED"], read_raster(results["OUTPUT"]).values.tolist()
+
+    compiled, view = run(2)
+    assert compiled and run(3) == (False, view)
+    monkeypatch.setenv("GPU_GEOPROC_BACKEND", "numpy")
+    assert run(0) == (False, view) and run(2) == (True, view)

@@ -49,11 +49,10 @@ def test_a_group_across_the_antimeridian_stays_whole(job):
     np.testing.assert_allclose(np.abs(found.centres), [[180, 10], [101, 10]], atol=0.01)
 
 
-def test_empty_clusters_are_reseeded(backend, monkeypatch):
+def test_empty_clusters_are_reseeded(job, monkeypatch):
     monkeypatch.setattr(kmeans.lloyd, "_seed", lambda data, _: np.zeros((data.clusters, 2)))
     points = np.random.default_rng(0).uniform(-1, 1, (200, 2))
-    work = Work(kmeans.__name__, "Solver", Data(points, np.full(200, 1 / 200), 6, kmeans.Options()))
-    assert len(np.unique(work.build(on_gpu=backend == "gpu")(Step(0)).labels)) == 6
+    assert len(np.unique(kmeans.cluster(points, 6, job=job).labels)) == 6
 
 
 def test_a_resident_solver_is_built_once_and_another_can_take_over(job, monkeypatch):
@@ -75,7 +74,7 @@ def test_a_resident_solver_is_built_once_and_another_can_take_over(job, monkeypa
 
     step = steps[2]
     while isinstance(step, Step):
-        step = work.build(on_gpu=False)(step)
+        step = work.build("cpu")(step)
     np.testing.assert_array_equal(step.labels, steps[-1].labels)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import gpu_geoproc
-from gpu_geoproc.runtime.gpu.kernel_source import COMPILER_OPTIONS, kernel_source
+from gpu_geoproc.runtime.kernels.source import CUDA_OPTIONS, kernel_source
 
 PACKAGE = Path(gpu_geoproc.__file__).parent
 
@@ -18,7 +18,7 @@ def compile_to_machine_code(source, architecture):
         pytest.skip("NVRTC 13 dropped cards this old; the project's environment has 12")
     _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernels.cu", 0, [], [])
     options = [
-        option.encode() for option in (*COMPILER_OPTIONS, f"--gpu-architecture=sm_{architecture}")
+        option.encode() for option in (*CUDA_OPTIONS, f"--gpu-architecture=sm_{architecture}")
     ]
     (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
     # NVRTC writes into these, so neither may be one of the one-byte strings that Python shares.

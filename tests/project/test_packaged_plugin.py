@@ -28,7 +28,7 @@ def test_the_zip_is_one_plugin_folder(archive):
         "metadata.txt",
         "LICENSE",
         "resources/icon.svg",
-        "runtime/gpu/common.cuh",
+        "runtime/kernels/common.cuh",
         "py.typed",
     ):
         assert f"gpu_geoproc/{needed}" in names
@@ -41,7 +41,7 @@ def test_the_zip_meets_the_plugin_repositorys_rules(archive):
     assert {"name", "qgisminimumversion", "description", "version", "author"} <= general.keys()
     assert all(name in general["about"] for name in ("SciPy", "Shapely", "pyproj", "CuPy", "Dask"))
     assert f"gpu_geoproc/{general['icon']}" in archive.namelist()
-    texts = {"", ".py", ".cu", ".cuh", ".svg", ".txt", ".typed", ".model3", ".qm"}
+    texts = {"", ".py", ".cu", ".cuh", ".cpp", ".h", ".svg", ".txt", ".typed", ".model3", ".qm"}
     for name in archive.namelist():
         assert Path(name).suffix in texts and "/." not in name and "/tests/" not in name
     assert Path(archive.filename).stat().st_size < 25e6
@@ -74,12 +74,17 @@ def test_pip_gives_a_plugin_folder_and_the_array_api(archive, with_plugins, tmp_
     assert {file.relative_to(site).as_posix() for file in files} == set(archive.namelist())
 
     code = "import sys; sys.modules['qgis'] = None; from gpu_geoproc.compute import distance as d; "
-    code += "print(d.__file__, d.matrix([[0, 0]], [[3, 4]]))"
+    code += "from gpu_geoproc.compute import Job; job = Job('cpu'); "
+    code += "print(d.__file__, d.matrix([[0, 0]], [[3, 4]], job=job), job.compiled)"
     printed = subprocess.check_output(
         [sys.executable, "-I", "-c", f"import site; site.addsitedir({str(site)!r}); {code}"],
         text=True,
     )
-    assert printed.split() == [str(site / "gpu_geoproc/compute/distance/__init__.py"), "[[5.]]"]
+    assert printed.split() == [
+        str(site / "gpu_geoproc/compute/distance/__init__.py"),
+        "[[5.]]",
+        "True",
+    ]
     assert with_plugins(site).run("gpu_geoproc:diagnostics")["SELF_TEST_PASSED"]
 
 
@@ -113,7 +118,7 @@ def test_install_puts_the_same_files_in_a_profile(archive, tmp_path):
     } == set(archive.namelist())
 
 
-def test_the_four_tools_run(provider, qgis_process, backend, tmp_path):
+def test_the_four_tools_run(qgis_process, tools, tmp_path):
     sites = saved(
         points([(500_005, 5_000_005), (500_035, 5_000_045)], z=[10.0, 20.0]),
         tmp_path / "sites.gpkg",
@@ -126,9 +131,10 @@ def test_the_four_tools_run(provider, qgis_process, backend, tmp_path):
         "distancematrix": {"INPUT": sites, "TARGET": sites, "OUTPUT": tmp_path / "matrix.gpkg"},
     }
     for tool, given in runs.items():
-        given["BACKEND"] = 1 if backend == "gpu" else 2
-        used = qgis_process.run(f"gpu_geoproc:{tool}", **given)["BACKEND_USED"]
-        assert used == ("cuda" if backend == "gpu" else "numpy")
+        given["BACKEND"] = 1 if tools.backend == "gpu" else 2
+        results = qgis_process.run(f"gpu_geoproc:{tool}", **given)
+        assert results["BACKEND_USED"] == ("cuda" if tools.backend == "gpu" else "numpy")
+        assert results["COMPILED"] == (tools.backend == "cpu" and tool != "buffer")
     assert [
         f.geometry().boundingBox().width() for f in layer_of(tmp_path / "buffer.gpkg").getFeatures()
     ] == [20, 40]
@@ -164,12 +170,12 @@ def add_step(model, name, tool, output=None, **sources):
     model.addChildAlgorithm(step)
 
 
-def test_a_saved_model_chains_the_tools(provider, qgis_process, backend, tmp_path):
+def test_a_saved_model_chains_the_tools(qgis_process, tools, tmp_path):
     model, sites = QgsProcessingModelAlgorithm("chain"), Source.fromModelParameter("sites")
     model.addModelParameter(
         QgsProcessingParameterFeatureSource("sites"), QgsProcessingModelParameter("sites")
     )
-    shared = {"INPUT": sites, "FIELD": "z", "BACKEND": 1 if backend == "gpu" else 2}
+    shared = {"INPUT": sites, "FIELD": "z", "BACKEND": 1 if tools.backend == "gpu" else 2}
     add_step(model, "area", "buffer", INPUT=sites, DISTANCE=25, DISSOLVE=True)
     add_step(model, "tune", "idwcrossvalidation", **shared)
     tuned = {

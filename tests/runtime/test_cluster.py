@@ -36,11 +36,13 @@ def is_idle(cluster):
 
 
 @pytest.mark.parametrize("name", JOBS)
+@pytest.mark.parametrize("backend", ["numpy", "cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
 def test_results_equal_the_local_ones(cluster, backend, name):
     before = workers_count(cluster, "executed_count")
     with closing(Job(backend, scheduler=cluster.address)) as job:
         found = JOBS[name](job)
-    assert_same(name, found, JOBS[name](Job(backend)))
+    assert_same(name, found, JOBS[name](local := Job(backend)))
+    assert job.compiled == local.compiled
     assert job.backend_used == ("cuda" if backend == "gpu" else "numpy")
     assert workers_count(cluster, "executed_count") > before + 2
     wait_until(lambda: is_idle(cluster))

@@ -1,12 +1,11 @@
 """A kernel's arguments are packed as its declaration says, or refused."""
 
 import struct
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from gpu_geoproc.runtime.gpu.declarations import Declarations, Struct
+from gpu_geoproc.runtime.kernels.declarations import Declarations, Struct
 
 KERNELS = Declarations("""
 #define SIDES 2
@@ -23,7 +22,11 @@ KERNEL ROOM_FOR(4) draw(i64 first, i64, Shape shape, double scale, i64 steps,
 
 
 class OnDevice(np.ndarray):
-    data = SimpleNamespace(ptr=4096)
+    pass
+
+
+def address(array):
+    return 4096 if isinstance(array, OnDevice) else None
 
 
 def on_device(dtype):
@@ -43,7 +46,7 @@ GIVEN = {
 
 
 def test_arguments_are_laid_out_in_the_declared_order_and_types():
-    packed = b"".join(value.tobytes() for value in KERNELS.pack("draw", GIVEN))
+    packed = b"".join(value.tobytes() for value in KERNELS.pack("draw", GIVEN, address))
     assert packed == struct.pack("=ddQqqdqQ", 1.5, 2, 0, 3, 4, 0.5, 7, 4096)
 
 
@@ -63,4 +66,4 @@ def test_arguments_are_laid_out_in_the_declared_order_and_types():
 )
 def test_a_mismatch_is_named(changes, message):
     with pytest.raises(TypeError, match=message):
-        KERNELS.pack("draw", GIVEN | changes)
+        KERNELS.pack("draw", GIVEN | changes, address)

@@ -108,7 +108,7 @@ def test_a_card_that_is_not_there(variables, fix):
 def test_a_compiler_that_refuses(tmp_path):
     code = """
 from gpu_geoproc.runtime.gpu import cuda
-cuda.COMPILER_OPTIONS += ("--no-such-option",)
+cuda.CUDA_OPTIONS += ("--no-such-option",)
 finish(started())
 """
     found = run(code, CUPY_CACHE_DIR=str(tmp_path))

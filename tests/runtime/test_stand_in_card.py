@@ -5,10 +5,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from gpu_geoproc.runtime.gpu.declarations import Declarations
-from gpu_geoproc.runtime.gpu.kernel_source import kernel_source
+import pytest
+
 from gpu_geoproc.runtime.install import Python
-from gpu_geoproc.runtime.version import PACKAGE
 
 PRELUDE = """
 import importlib.machinery, json, sys
@@ -112,33 +111,24 @@ print(json.dumps(sizes))
     assert len(sizes) >= 2 and max(sizes) * 200_000 * 500 < 0.2 * 1e11
 
 
-def test_every_kernel_is_launched_as_it_is_declared():
-    launched = run("""
-from gpu_geoproc.compute import buffer, geodesy, idw, viewshed
-from gpu_geoproc.compute.geodesy.gpu import Geodesics
-from gpu_geoproc.compute.kmeans.gpu import _Assignment
-from tests.runtime.jobs import GRID, JOBS, OBSERVERS, POINTS, TERRAIN
-near = distance.Options(nearest=40, limit=9, own=np.arange(len(POINTS)))
-fenced = idw.Options(neighbours=3, barriers=[[[0, 0], [9, 9]]])
-for compute in (
-    *JOBS.values(),
-    lambda job: distance.matrix(POINTS[:9], POINTS, job=job),
-    lambda job: distance.summary(POINTS, POINTS, near, job=job),
-    lambda job: idw.on_grid(POINTS, POINTS[:, 0], GRID, idw.Options(power=5), job=job),
-    lambda job: idw.at_points(POINTS, POINTS[:, 0], None, fenced, job=job),
-    lambda job: buffer.circles(POINTS, 1, job=job),
-    lambda job: buffer.circles(POINTS, 1, ellipsoid=geodesy.WGS84, job=job),
-    lambda job: viewshed.links(TERRAIN, OBSERVERS, viewshed.Targets(9, 9), job=job),
-):
-    compute(Job("gpu"))
-for solve in (Geodesics(geodesy.WGS84).direct, Geodesics(geodesy.WGS84).inverse):
-    solve(*POINTS.T, *POINTS.T)
-assignment = _Assignment(cuda.upload(POINTS), cuda.upload(POINTS[:, 0]), 2)
-assignment.update(POINTS[:2]), assignment.means()
-print(json.dumps([call.args[0] for call in cupy.RawModule().get_function.call_args_list]))
+@pytest.mark.parametrize(
+    ("float64_rate", "on_gpu"), [(1.7e13, [True, True]), (2e10, [False, True])], ids=["H100", "MX"]
+)
+def test_automatic_weighs_the_cards_float64_rate(float64_rate, on_gpu):
+    """Geodesics are all float64, and the visibility index has none."""
+    found = run(f"""
+from gpu_geoproc.compute import geodesy, viewshed
+from gpu_geoproc.compute.distance.plan import Plan
+from gpu_geoproc.runtime.kernels.checks import Rates
+cuda.rates = lambda device: Rates(64 * {float64_rate}, {float64_rate})
+jobs = [Job(threads=threads, monitor=Recorder()) for threads in (32, 1)]
+points = np.random.default_rng(0).uniform(0, 80, (100_000, 2))
+Plan(points, points, distance.Options(geodesy.GEODESIC), jobs[0])
+viewshed.iter_visibility_index(viewshed.Terrain.from_array(np.zeros((2000, 2000)), 10), job=jobs[1])
+print(json.dumps([[job.on_gpu, job.monitor.messages[-1]] for job in jobs]))
 """)
-    files = (PACKAGE / "compute").rglob("*.cu")
-    assert set(launched) == {k for file in files for k in Declarations(kernel_source(file)).kernels}
+    assert [chosen for chosen, _ in found] == on_gpu
+    assert all(chosen or "A stand-in would take about" in reason for chosen, reason in found)
 
 
 def test_a_mac_bundle_is_given_its_own_launcher(tmp_path, monkeypatch):

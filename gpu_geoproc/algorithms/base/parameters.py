@@ -27,7 +27,7 @@ POINTS = Qgis.ProcessingSourceType.VectorPoint
 LINES = Qgis.ProcessingSourceType.VectorLine
 POLYGONS = Qgis.ProcessingSourceType.VectorPolygon
 TABLE = Qgis.ProcessingSourceType.Vector
-BACKEND_TITLES = ["Automatic", "GPU", "CPU"]
+BACKEND_TITLES = ["Automatic", "GPU", "CPU", "CPU, NumPy only"]
 
 
 def described(parameter: Parameter, help_text: str) -> Parameter:
@@ -143,8 +143,9 @@ def text(name: str, title: str, help_text: str, default: str | None = None) -> P
 
 def backend() -> Parameter:
     help_text = (
-        "Automatic takes a working GPU unless the job is too small to gain, and falls back to the "
-        "CPU. GPU fails if it cannot be used."
+        "Automatic takes a working GPU where that is faster, and falls back to the CPU. GPU fails "
+        "if it cannot be used. The CPU runs compiled kernels where it can have them; NumPy only is "
+        "slower, and needs none."
     )
     return advanced(choice("BACKEND", "Back end", help_text, BACKEND_TITLES))
 

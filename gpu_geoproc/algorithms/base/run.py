@@ -89,7 +89,11 @@ class Run:
         from .outputs import Outputs
 
         self.algorithm = algorithm
-        self.parameters = parameters
+        # QGIS would read a script's NumPy number as the default, or as 0.
+        self.parameters = parameters = {
+            name: value.item() if type(value).__module__ == "numpy" and not value.ndim else value
+            for name, value in parameters.items()
+        }
         self.context = context
         self._origins = origins
         monitor = _Feedback(feedback)

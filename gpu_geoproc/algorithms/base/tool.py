@@ -11,6 +11,7 @@ from qgis.core import (
     QgsProcessingContext,
     QgsProcessingException,
     QgsProcessingFeedback,
+    QgsProcessingOutputBoolean,
     QgsProcessingOutputNumber,
     QgsProcessingOutputString,
     QgsProcessingParameterDefinition,
@@ -77,6 +78,7 @@ class Tool(QgsProcessingAlgorithm):
         for parameter in (*self.declare(), p.backend()):
             self.addParameter(parameter)
         self.addOutput(QgsProcessingOutputString("BACKEND_USED", tr("Back end used")))
+        self.addOutput(QgsProcessingOutputBoolean("COMPILED", tr("The CPU ran compiled kernels")))
         for name, title in self.VALUES.items():
             self.addOutput(QgsProcessingOutputNumber(name, tr(title)))
 
@@ -153,4 +155,4 @@ class Tool(QgsProcessingAlgorithm):
             f"Seconds: reading {reading:.3f}, computing {computing:.3f}, writing {writing:.3f}."
         )
         run.job.monitor.progress(1)
-        return {**results, "BACKEND_USED": run.job.backend_used}
+        return {**results, "BACKEND_USED": run.job.backend_used, "COMPILED": run.job.compiled}

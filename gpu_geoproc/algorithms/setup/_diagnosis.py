@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import platform
 from contextlib import closing
 from html import escape
@@ -15,9 +14,10 @@ from ...runtime.errors import BackendError
 from ...runtime.gpu import advice
 from ...runtime.gpu.driver import read_driver
 from ...runtime.gpu.probe import probe_gpu
-from ...runtime.install import LIBRARIES, Python, is_too_old
+from ...runtime.install import INSTALL_TOOL, LIBRARIES, Python, is_lacking, library_versions
 from ...runtime.job import Job
 from ...runtime.machine import Outcome
+from ...runtime.native import library
 from ...runtime.version import build
 
 
@@ -35,6 +35,10 @@ class Diagnosis:
         }
         self.advice: list[str] = []
         self._check_libraries()
+        self._kernels = kernels = library.load(job.check_cancelled, job.monitor.info)
+        self.findings["Compiled kernels"] = kernels.description if kernels.host else "not usable"
+        if not kernels.host:
+            self.advice.append(f"The CPU uses NumPy, which is slower. {kernels.description}.")
         self.findings["Driver"] = "for CUDA {}.{}".format(*driver.cuda) if driver else "not found"
         for number, card in enumerate(driver.cards if driver else ()):
             self.findings[f"Card {number}"] = "{}, {:,} MB, compute capability {}.{}".format(
@@ -48,20 +52,14 @@ class Diagnosis:
         self.passed = self._test_back_ends()
 
     def _check_libraries(self) -> None:
-        missing = []
-        for module, (title, requirement) in LIBRARIES.items():
-            if module == "distributed" and not self._job.scheduler:
-                continue
-            try:
-                version = importlib.import_module(module).__version__
-            except ImportError as error:
-                version = f"missing ({error})"
-            if version.startswith("missing") or is_too_old(module, version):
-                missing.append(requirement)
-            self.findings[title] = version
-        if missing:
+        versions = library_versions(with_dask=bool(self._job.scheduler))
+        self.findings |= {LIBRARIES[module][0]: version for module, version in versions.items()}
+        if missing := [
+            LIBRARIES[m][1] for m, version in versions.items() if is_lacking(m, version)
+        ]:
+            command = self._python.command(*missing)
             self.advice.append(
-                f"For the missing or outdated libraries, run {self._python.command(*missing)}"
+                f"For the missing or outdated libraries, run {INSTALL_TOOL}, or {command}"
             )
         elif self._job.scheduler:
             self._check_cluster()
@@ -80,16 +78,25 @@ class Diagnosis:
         passed, usable = True, self.status.usable
         for number, (name, check) in enumerate(CHECKS.items()):
             self._job.progress(number / len(CHECKS))
-            gpu = Job("gpu", devices=self._job.devices, scheduler="") if usable else None
+            others = (
+                {"the compiled kernels": Job("cpu", scheduler="")} if self._kernels.host else {}
+            )
+            if usable:
+                others["the GPU"] = Job("gpu", devices=self._job.devices, scheduler="")
             try:
-                problem = check.problem(Job("cpu", scheduler=""), gpu)
+                problem = check.problem(Job("numpy", scheduler=""), others)
             except (ImportError, BackendError) as error:
                 problem = str(error)
             where = "on the CPU and the GPU" if usable else "on the CPU"
             self.findings[f"Self-test, {name}"] = (
                 f"FAILED: {problem}" if problem else f"passed {where}"
             )
-            self._job.note(Outcome(backends={"cuda" if usable else "numpy"}))
+            self._job.note(
+                Outcome(
+                    backends={"cuda" if usable else "numpy"},
+                    compiled=any(job.compiled for job in others.values()),
+                )
+            )
             passed = passed and not problem
         return passed
 

@@ -8,6 +8,7 @@ from itertools import chain
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ...runtime.costs import KernelCost
 from ...runtime.job import Job
 from ...runtime.work import Work
 from ..arrays import Array, as_floats, as_values, masked_rows, slices
@@ -96,7 +97,8 @@ def iter_circles(
     everything = Centres(0, centres, as_values(as_floats(radii, 0), len(centres), "radii"))
     is_masked = masked_rows(len(centres), points, radii)
     vertices = 4 * Options(segments=segments).segments + 1
-    job.choose_backend(len(centres) * vertices * _GEODESIC_VERTEX_SECONDS if ellipsoid else 0)
+    solved = len(centres) * vertices if ellipsoid else 0
+    job.choose_backend(solved * _GEODESIC_VERTEX_SECONDS, cost=_geodesics_cost(solved))
     piece_bytes = min(job.piece_memory // 2, job.profile.result_bytes)
     pieces = map(everything.part, slices(len(centres), piece_bytes / (16 * vertices)))
     work: Work[Centres, Array] = Work(__package__, "Circles", Ring(segments, ellipsoid))
@@ -196,6 +198,7 @@ def iter_buffers(
         vertices * _GEODESIC_VERTEX_SECONDS,
         writing_seconds=vertices * _WRITTEN_VERTEX_SECONDS,
         calls="long" if geodesic else None,
+        cost=_geodesics_cost(vertices),
     )
     are_quick = is_circle.all() and first.inner is None and not geodesic
     work: Work[Shapes, Wkb] = Work(
@@ -211,6 +214,11 @@ def iter_buffers(
     threads = 1 if is_circle.all() else job.useful_threads
     pieces = pieces_of(chain([first], stream), count, options, limit, threads)
     yield from job.run(work, pieces, count)
+
+
+def _geodesics_cost(vertices: float) -> KernelCost:
+    """The CPU keeps to NumPy, whose circles are mirrored and shared between latitudes."""
+    return KernelCost(None, 930 * vertices, float64_share=0.43)
 
 
 def dissolve(

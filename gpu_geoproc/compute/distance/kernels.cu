@@ -32,13 +32,13 @@ KERNEL ROOM_FOR(4) summarise_all(i64 first, i64 last, Metric metric,
                                  const Place* __restrict__ inputs,
                                  const Place* __restrict__ targets, i64 count,
                                  const i64* __restrict__ own, double* __restrict__ table) {
-    const i64 row = first + thread_index() / 32;
+    const i64 row = first + thread_index() / WARP;
     if (row >= last) return;
     const Place input = inputs[row];
     const i64 itself = own ? own[row] : -1;
     Summary summary;
     summary.shift = distance_between(metric, input, targets[itself == 0 ? count - 1 : 0]);
-    for (i64 target = threadIdx.x % 32; target < count; target += 32)
+    for (i64 target = lane(); target < count; target += WARP)
         if (target != itself) summary.add(distance_between(metric, input, targets[target]));
 
     summary.count = warp_sum(summary.count);
@@ -46,7 +46,7 @@ KERNEL ROOM_FOR(4) summarise_all(i64 first, i64 last, Metric metric,
     summary.squares = warp_sum(summary.squares);
     summary.least = -warp_max(-summary.least);
     summary.greatest = warp_max(summary.greatest);
-    if (threadIdx.x % 32 == 0) summary.write(table + 4 * row);
+    if (lane() == 0) summary.write(table + 4 * row);
 }
 
 struct Queries {

@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 from ...runtime.backend import CallLength
 from ...runtime.errors import InputError
 from ...runtime.job import Job
-from ...runtime.work import Work
+from ...runtime.work import Module, Work
 from ..arrays import Array, as_floats, masked_rows, slices, spread
-from ..neighbours import Neighbourhood
+from ..neighbours import Neighbourhood, kernel_cost
 from .pairs import Options, Rows, Search, spare_duplicates
 
 _SECONDS_PER_SEARCH = 2e-6
@@ -58,7 +58,13 @@ class Plan:
             calls = None if metric.kind == "geodesic" else "short"
         seconds = len(self.inputs) * self._row_seconds
         seconds += len(points) * _SECONDS_PER_INDEXED_TARGET * (not neighbourhood.is_everything)
-        self.job.choose_backend(seconds, calls=calls, may_travel=True)
+        # SciPy finds the nearest targets faster than the kernels do on a CPU.
+        self._module: Module = "cpu" if neighbourhood.count else "launchers"
+        compiled = None if neighbourhood.count else seconds / (1.5 if metric.is_planar else 4)
+        searches = 0 if neighbourhood.is_everything else len(self.inputs)
+        pairs = searches * (neighbourhood.count or 16) or len(self.inputs) * len(points)
+        cost = kernel_cost(metric, searches, pairs, compiled)
+        self.job.choose_backend(seconds, calls=calls, may_travel=True, cost=cost)
 
     def _targets_needed(self, points: Array, neighbourhood: Neighbourhood) -> Array | None:
         """The indexes of the targets that can be neighbours, or None if all can."""
@@ -90,7 +96,7 @@ class Plan:
         return slices(count, min(rows, seconds / self._row_seconds))
 
     def run(self, solver: str, blocks: Iterable[slice]) -> Iterator[tuple[slice, Any]]:
-        work: Work[Rows, Any] = Work(__package__, solver, self.targets)
+        work: Work[Rows, Any] = Work(__package__, solver, self.targets, when_compiled=self._module)
         everything = Rows(0, self.inputs, self.own)
         for piece, result in self.job.run(work, map(everything.part, blocks), len(self.inputs)):
             yield slice(piece.start, piece.start + len(piece.points)), result

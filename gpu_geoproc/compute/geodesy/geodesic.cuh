@@ -2,7 +2,7 @@
 // geodesics", J. Geodesy 87 (2013), and with its names: beta is the reduced latitude, alpha an
 // azimuth, sigma and omega the arc and the longitude on the auxiliary sphere, lambda the longitude.
 // The series stop at the fifth power of the flattening. All of this needs float64.
-#include "../../runtime/gpu/common.cuh"
+#include "../../runtime/kernels/common.cuh"
 
 struct Ellipsoid {
     double a, f;

@@ -103,7 +103,7 @@ def iter_tiles(
     problem, _ = problem.with_stacks_merged()
     plan.choose_backend(job, problem, grid.window.cells)
     pieces = map(Tile, plan.windows(problem, grid, job))
-    work: Work[Tile, Array] = Work(__package__, problem.solver, problem)
+    work: Work[Tile, Array] = plan.work_of(problem, job)
     return ((piece.window, tile) for piece, tile in job.run(work, pieces, grid.window.cells))
 
 
@@ -163,7 +163,7 @@ def at_points(
     order = morton_order(places)
     order = order[np.isnan(estimates[order])]
     pieces = plan.point_blocks(problem, places, order, job)
-    work: Work[PointBlock, Array] = Work(__package__, problem.solver, problem)
+    work: Work[PointBlock, Array] = plan.work_of(problem, job)
     for piece, block in job.run(work, pieces, len(order)):
         estimates[piece.numbers] = block[0]
     return spread(estimates, is_wanted)

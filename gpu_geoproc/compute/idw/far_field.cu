@@ -1,37 +1,8 @@
 // The steps down the tree of far_field.py. `sums` holds sum(w z) and sum(w) for each tile's
 // targets.
-#include "weights.cuh"
+#include "tiles.cuh"
 
 #define BATCH 256
-#define MOST_NODES 24
-
-// A run of one tile's list of samples.
-struct Chunk {
-    i64 tile, start, stop;
-};
-
-// Each tile has height x width targets: its own nodes, or with `rows` and `columns` a leaf's sites.
-struct Targets {
-    i64 height, width;
-    const i64 *rows, *columns, *own;
-
-    DEVICE i64 size() const { return height * width; }
-    DEVICE i64 row(i64 tile, int t) const {
-        return rows ? rows[tile * height + t / (int)width] : t / (int)width;
-    }
-    DEVICE i64 column(i64 tile, int t) const {
-        return rows ? columns[tile * width + t % (int)width] : t % (int)width;
-    }
-    DEVICE i64 itself(i64 tile, int t) const { return own ? own[column(tile, t)] : -1; }
-    DEVICE double2 at(const Lattice& lattice, i64 tile, int t) const {
-        const i64 r = row(tile, t), c = column(tile, t);
-        return {lattice.x.at(tile, r, c), lattice.y.at(tile, r, c)};
-    }
-};
-
-struct Zone {
-    double x, y, z, far_from, far_to;
-};
 
 // A warp for each chunk. Without lists it counts the far samples into `places_in_lists`; with them,
 // that holds where each chunk's near and far samples go.
@@ -39,26 +10,23 @@ KERNEL separate(i64 first, i64 last, const Place* __restrict__ places,
                 const int* __restrict__ samples, const Chunk* __restrict__ chunks,
                 const Zone* __restrict__ zones, i64* places_in_lists, int* __restrict__ near,
                 int* __restrict__ far) {
-    const i64 item = first + thread_index() / 32;
+    const i64 item = first + thread_index() / WARP;
     if (item >= last) return;
     const Chunk chunk = chunks[item];
     const Zone zone = zones[chunk.tile];
-    const int lane = threadIdx.x % 32;
     i64 far_count = 0;
-    for (i64 i = chunk.start + lane; i - lane < chunk.stop; i += 32) {
+    for (i64 i = chunk.start + lane(); i - lane() < chunk.stop; i += WARP) {
         const int sample = samples[min(i, chunk.stop - 1)];
-        const Place& place = places[sample];
-        const double squared = squared_length(place.x - zone.x, place.y - zone.y, place.z - zone.z);
-        const bool is_far = i < chunk.stop && squared > zone.far_from && squared < zone.far_to;
+        const bool is_far = zone.is_far(places[sample]) && i < chunk.stop;
         const unsigned votes = __ballot_sync(WHOLE_WARP, is_far);
-        const i64 far_before = far_count + __popc(votes & ((1u << lane) - 1));
+        const i64 far_before = far_count + __popc(votes & ((1u << lane()) - 1));
         if (far && is_far)
             far[places_in_lists[2 * item + 1] + far_before] = sample;
         else if (far && i < chunk.stop)
             near[places_in_lists[2 * item] + i - chunk.start - far_before] = sample;
         far_count += __popc(votes);
     }
-    if (!far && lane == 0) places_in_lists[item] = far_count;
+    if (!far && lane() == 0) places_in_lists[item] = far_count;
 }
 
 // The barycentric terms of the nodes in `basis` at a coordinate. Returns their sum.

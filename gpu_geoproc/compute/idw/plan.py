@@ -3,20 +3,74 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
 
 from ...runtime.backend import CallLength
+from ...runtime.costs import KernelCost
 from ...runtime.job import Job
+from ...runtime.work import Module, Work
 from ..arrays import Array, slices
 from ..grid import Grid, Window
+from ..neighbours import kernel_cost
 from ..raster.tiling import tiles
 from .problem import PointBlock, Problem
 
 _BYTES_PER_TARGET = 120
+_DEGREES_OF_SHORT_ARCS = 10
 
 
 def choose_backend(job: Job, problem: Problem, targets: int, runs: int = 1) -> None:
-    calls: CallLength = "short" if problem.solver == "FarField" else "long"
-    job.choose_backend(runs * problem.cpu_seconds(targets), calls=calls, may_travel=True)
+    is_far_field = problem.solver == "FarField"
+    seconds, cost = (_far_field_cost if is_far_field else _search_cost)(problem, targets, runs)
+    calls: CallLength = "short" if is_far_field else "long"
+    job.choose_backend(seconds, calls=calls, may_travel=True, cost=cost)
+
+
+def work_of(problem: Problem, job: Job) -> Work[Any, Array]:
+    return Work(
+        __package__,
+        problem.solver,
+        problem,
+        queue=job.profile.queue,
+        when_compiled=_module(problem),
+    )
+
+
+def _module(problem: Problem) -> Module:
+    """SciPy finds the nearest samples, and GEOS the barriers, faster than the kernels do."""
+    if problem.solver == "FarField":
+        return "compiled"
+    return "cpu" if problem.neighbourhood.count or len(problem.barriers) else "launchers"
+
+
+def _far_field_cost(problem: Problem, targets: int, runs: int) -> tuple[float, KernelCost]:
+    """Seconds in NumPy, and what the kernels take."""
+    samples, power = len(problem.points), problem.options.power
+    pairs, targets = runs * samples * min(targets, 2e4), runs * targets
+    # For each pair: nanoseconds in NumPy and compiled, and the GPU's instructions.
+    if problem.options.metric.is_planar:
+        numpy, compiled, instructions = 1.8, 0.2, 20 if power <= 3 else 150
+    elif np.ptp(problem.points[:: 1 + samples // 2000], axis=0).max() < _DEGREES_OF_SHORT_ARCS:
+        numpy, compiled, instructions = 45, 0.4, 80
+    else:
+        numpy, compiled, instructions = 45, 10, 800
+    numpy *= 1 if power == 2 else 6
+    compiled += 0 if power in (1, 2, 3) else 1.2
+    seconds = 2.5e-8 * targets + 1e-9 * compiled * pairs
+    share = 0.05 if instructions == 20 else 0.46
+    cost = KernelCost(seconds, instructions * pairs + 2000 * targets, share, is_vectorised=True)
+    return 5e-8 * targets + 1e-9 * numpy * pairs, cost
+
+
+def _search_cost(problem: Problem, targets: int, runs: int) -> tuple[float, KernelCost]:
+    neighbourhood, metric, targets = problem.neighbourhood, problem.options.metric, runs * targets
+    each = len(problem.points) if neighbourhood.is_everything else neighbourhood.count or 50
+    pairs = targets * each
+    seconds = 1e-6 * targets + pairs * (5e-8 + metric.seconds_per_pair)
+    compiled = None if _module(problem) == "cpu" else seconds / (1.5 if metric.is_planar else 5)
+    return seconds, kernel_cost(metric, targets, pairs, compiled)
 
 
 def _bytes_per_target(problem: Problem, job: Job) -> int:

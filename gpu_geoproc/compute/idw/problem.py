@@ -223,14 +223,6 @@ class Problem:
         """The width of a map that wraps round the world, or 0."""
         return _period(self.options)
 
-    def cpu_seconds(self, targets: int) -> float:
-        samples, slowness = len(self.points), 1 if self.options.metric.is_planar else 25
-        if self.solver == "FarField":
-            pairs = min(samples * targets, 2e4 * samples) * (1 if self.options.power == 2 else 6)
-            return 5e-8 * targets + 1.8e-9 * pairs * slowness
-        pairs = samples if self.neighbourhood.is_everything else self.neighbourhood.count or 50
-        return targets * (1e-6 + pairs * (5e-8 + self.options.metric.seconds_per_pair))
-
     def locate(self, x: Array, y: Array) -> tuple[Array, Array]:
         if self.options.metric.is_planar:
             return x, y

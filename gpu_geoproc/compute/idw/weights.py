@@ -51,6 +51,13 @@ def exact_below(options: Options) -> float:
     return max(options.power, 1) * options.metric.surface.f**3 / 8 / 2e-6
 
 
+def short_below(options: Options) -> float:
+    """The squared chord b of unit vectors up to which the kernels use `squared_short_arc`. That is
+    off by under f^2 b + f b^2 / 40 + b^3 / 500, and each term is held to 1e-7 of a weight."""
+    f, allowed = max(options.metric.surface.f, 1e-9), 2e-7 / max(options.power, 1)
+    return float(min(allowed / f**2, (40 * allowed / f) ** 0.5, (500 * allowed) ** (1 / 3)))
+
+
 def squared_arcs(squared_chords: Array, z1: Array, z2: Array, f: float) -> Array:
     """Squared geodesics, in equatorial radii, between unit vectors with heights z1 and z2, by the
     second-order formula of P. D. Thomas (1970). It is many times faster than solving them."""

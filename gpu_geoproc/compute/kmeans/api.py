@@ -7,13 +7,16 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ...runtime.costs import KernelCost
 from ...runtime.errors import InputError
 from ...runtime.job import Job
-from ...runtime.work import Work
+from ...runtime.work import Module, Work
 from ..arrays import Array, as_floats, as_values, masked_rows, require_finite, spread
 from ..geodesy import GREAT_CIRCLE
 from .lloyd import Clustering, Data, Options, Step
 
+# The kernel tries every centre. With more centres times dimensions, SciPy's tree is faster.
+_MOST_COMPILED_TERMS = 128
 _MOST_STARTS = 10
 _DISTANCES_FOR_STARTS = 1e6  # Small jobs try several starts, up to this many distances a step.
 
@@ -78,7 +81,6 @@ def cluster(
 
     starts = int(np.clip(_DISTANCES_FOR_STARTS / (len(values) * (clusters + 20)), 1, _MOST_STARTS))
     data = replace(data, threads=max(1, job.threads // starts))
-    job.choose_backend(starts * len(values) * 1e-5, calls="short")
     best = _best_of(data, starts, job)
 
     labels = np.empty_like(best.labels)
@@ -98,7 +100,13 @@ def cluster(
 
 def _best_of(data: Data, starts: int, job: Job) -> Clustering:
     """Iterates from all starts side by side. Among equal results, the first start's wins."""
-    work: Work[Step, Step | Clustering] = Work(__package__, "Solver", data)
+    terms = data.clusters * data.points.shape[1]
+    module: Module = "launchers" if terms <= _MOST_COMPILED_TERMS else "cpu"
+    points = starts * len(data.points)
+    compiled = points * terms * 4e-8 if module == "launchers" else None
+    cost = KernelCost(compiled, 750 * points * terms, float64_share=0.16)
+    job.choose_backend(points * 1e-5, calls="short", cost=cost)
+    work: Work[Step, Step | Clustering] = Work(__package__, "Solver", data, when_compiled=module)
     steps = [Step(start) for start in range(starts)]
     finished: dict[int, Clustering] = {}
     progress = 0.0

@@ -1,6 +1,6 @@
 // One step of Lloyd's iteration. See lloyd.py for the fixed-point sums, and cpu.py for the
 // skipping.
-#include "../../runtime/gpu/common.cuh"
+#include "../../runtime/kernels/common.cuh"
 
 struct State {
     const double* points;

@@ -9,7 +9,9 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
+from ...runtime.costs import KernelCost
 from ...runtime.errors import InputError
+from ..geodesy import Metric
 
 
 @dataclass(frozen=True)
@@ -32,3 +34,12 @@ class Neighbourhood:
     @property
     def is_everything(self) -> bool:
         return not self.count and self.limit == math.inf
+
+
+def kernel_cost(
+    metric: Metric, searches: float, pairs: float, compiled: float | None
+) -> KernelCost:
+    """Of searches of the tree that measure so many pairs. `compiled` is their seconds on a CPU."""
+    each_search, each_pair = (6e4, 100) if metric.is_planar else (4e5, 2300)
+    share = 0.2 if metric.is_planar else 0.45
+    return KernelCost(compiled, each_search * searches + each_pair * pairs, share)

@@ -1,4 +1,4 @@
-// Walking the tree that gpu.py builds. Node 1 is the root and node n has children 2n and 2n + 1.
+// Walks the tree that launchers.py builds. Node 1 is the root, and n has children 2n and 2n + 1.
 #include "../geodesy/metric.cuh"
 
 #define LEAF_ITEMS 8
@@ -34,8 +34,8 @@ DEVICE void walk(const Tree& tree, Gap gap, const double& bound, Visit visit) {
         while (open && node < tree.leaves) {
             const double left = gap(tree.boxes[2 * node]), right = gap(tree.boxes[2 * node + 1]);
             node = 2 * node + (right < left);
-            if (fmax(left, right) <= bound) waiting[depth++] = node ^ 1;
-            open = fmin(left, right) <= bound;
+            if (max(left, right) <= bound) waiting[depth++] = node ^ 1;
+            open = min(left, right) <= bound;
         }
         if (!open) continue;
         const i64 start = (node - tree.leaves) * LEAF_ITEMS;
@@ -53,9 +53,9 @@ DEVICE void for_each_within(const Tree& tree, Metric metric, const Place& query,
         return separation * separation;
     };
     const auto gap = [&](const Box& box) {
-        return squared_length(fmax(0.0, fmax(box.low[0] - query.x, query.x - box.high[0])),
-                              fmax(0.0, fmax(box.low[1] - query.y, query.y - box.high[1])),
-                              fmax(0.0, fmax(box.low[2] - query.z, query.z - box.high[2])));
+        return squared_length(query.x - min(max(query.x, box.low[0]), box.high[0]),
+                              query.y - min(max(query.y, box.low[1]), box.high[1]),
+                              query.z - min(max(query.z, box.low[2]), box.high[2]));
     };
     double bound = squared_reach();
     walk(tree, gap, bound, [&](i64 item) {

@@ -1,5 +1,5 @@
 // The twins of ground.py, terrain.py's Patch and observers.py's EYE.
-#include "../../runtime/gpu/common.cuh"
+#include "../../runtime/kernels/common.cuh"
 
 #define TOLERANCE 1e-6
 #define VOID -1e30f
@@ -7,6 +7,10 @@
 
 struct Window {
     i64 top, left, bottom, right;
+
+    DEVICE bool holds(int row, int column) const {
+        return row >= top && row < bottom && column >= left && column < right;
+    }
 };
 
 struct Eye {
@@ -43,9 +47,18 @@ struct Ground {
             const double down = (row - eye.row) * height, across = (column - eye.column) * width;
             return __dmul_rn(down, down) + __dmul_rn(across, across);
         }
-        const double axis = meridian[row].x, inward = axis - eye.axis, up = meridian[row].y - eye.z;
         const double sine = sinpi((column - eye.column) * width / 360);
-        const double along = inward * inward + up * up, across = 4 * axis * eye.axis * sine * sine;
+        return bent(eye, along_meridian(eye, row), 4 * meridian[row].x * eye.axis * sine * sine);
+    }
+
+    // The squared chord from the eye to this row, on the eye's meridian.
+    DEVICE double along_meridian(const Eye& eye, int row) const {
+        const double inward = meridian[row].x - eye.axis, up = meridian[row].y - eye.z;
+        return inward * inward + up * up;
+    }
+
+    // From the two parts of a squared chord to the squared distance over the ellipsoid.
+    DEVICE static double bent(const Eye& eye, double along, double across) {
         const double chord = along + across,
                      turn = along / eye.meridian_radius + across / eye.normal_radius;
         const double bend = turn * turn / fmax(chord, 1e-300);

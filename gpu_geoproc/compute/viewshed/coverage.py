@@ -8,6 +8,7 @@ from operator import itemgetter
 
 import numpy as np
 
+from ...runtime.costs import KernelCost
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ...runtime.work import Work
@@ -31,6 +32,8 @@ from .pieces import (
 _SECONDS_PER_CELL = 7e-8
 # Near the eye, the CPU's time goes into NumPy's call overhead and not into the cells.
 _SHORT_RINGS, _SECONDS_PER_RING = 500, 1.5e-4
+_COMPILED_SECONDS_PER_CELL = 1e-8
+_GPU_INSTRUCTIONS_PER_CELL = 2700
 _CELLS_WORTH_SKIPPING = 1 << 20
 
 Group = tuple[Array, list[Window]]
@@ -172,14 +175,15 @@ class Coverage:
         job, eyes = job or Job(), self._chosen(only)
         eyes = eyes[morton_order(paired(eyes["column"], eyes["row"]))]
         cells = float(cells_in_range(eyes, range_of(eyes)).sum())
-        seconds = cells * _SECONDS_PER_CELL * (10 if output == "height" else 1)
-        seconds += min(max(range_of(eyes[:1]).shape), _SHORT_RINGS) * _SECONDS_PER_RING
-        job.choose_backend(seconds, calls="short", may_travel=True)
+        _choose_backend(job, eyes, output)
         if with_areas:
             self.areas[eyes["number"]] = 0
 
         question = Question(self._terrain.ground, output, with_areas)
-        work: Work[Views, tuple[Tally, Array]] = Work(__package__, "Viewer", question)
+        queue = job.profile.queue if 32 * range_of(eyes).cells <= job.memory else 1
+        work: Work[Views, tuple[Tally, Array]] = Work(
+            __package__, "Viewer", question, queue=queue, when_compiled="compiled"
+        )
         results = job.run(work, self._pieces(range_of(eyes), eyes, output, job), cells)
         for region, parts in groupby(starmap(_without_patch, results), itemgetter(0)):
             total = None
@@ -238,6 +242,20 @@ class Coverage:
         return patch
 
 
+def _choose_backend(job: Job, eyes: Array, output: Output) -> None:
+    each = cells_in_range(eyes, range_of(eyes))
+    cells, slowness = float(each.sum()), 10 if output == "height" else 1
+    seconds = cells * _SECONDS_PER_CELL * slowness
+    seconds += min(max(range_of(eyes[:1]).shape), _SHORT_RINGS) * _SECONDS_PER_RING
+    compiled = cells * _COMPILED_SECONDS_PER_CELL * (3 if output == "height" else 1)
+    cost = KernelCost(compiled, cells * _GPU_INSTRUCTIONS_PER_CELL * slowness, float64_share=0.04)
+    # An observer's quadrants are solved side by side. But threads share the budget, and where a
+    # quadrant is then cut into tiles, each tile reads the terrain back to the observer again.
+    whole_quadrants = job.memory // (4 * int(each.max()) + 1) - 2
+    threads = max(min(4 * len(eyes), whole_quadrants), len(eyes), 4)
+    job.choose_backend(seconds, most_threads=threads, calls="short", may_travel=True, cost=cost)
+
+
 def _without_patch(views: Views, found: tuple[Tally, Array]) -> tuple[Window, Array, Tally, Array]:
     return views.region, views.eyes["number"], *found
 
@@ -276,7 +294,7 @@ def _shared_out(views: Views, job: Job) -> Iterator[Views]:
     """Small observers in batches; a large one by halves or quadrants, which share no sight line."""
     cells = cells_in_range(views.eyes, views.window) + 10_000
     limit = job.share_of(cells.sum())
-    if not job.profile.has_thread_per_item:
+    if job.profile.scratch_grows_with_work:
         # A worker's result is sent back, so its piece is larger to make that worth while.
         limit = min(limit, 8 * SWEPT_CELLS if job.is_remote else SWEPT_CELLS)
     limit = max(limit, 250_000)

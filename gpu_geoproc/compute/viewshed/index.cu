@@ -1,11 +1,6 @@
 // The twin of cpu.Indexer, with the same float32 operations in the same order. A thread for each
 // cell; neighbouring threads take the same step, so their reads are side by side.
-#include "../raster/ground.cuh"
-
-struct Step {
-    int row, column, next_row, next_column;
-    float share, drop, nearness, lift, area;
-};
+#include "step.cuh"
 
 KERNEL sum_visible_area(i64 first, i64 last, const float* __restrict__ heights, i64 rows,
                         i64 columns, Window window, const Step* __restrict__ steps,

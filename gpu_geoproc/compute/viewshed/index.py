@@ -14,6 +14,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ...runtime.costs import KernelCost
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ...runtime.work import Piece, Work
@@ -25,7 +26,7 @@ from ..raster.tiling import tile_side
 from . import voids
 from .observers import Observers, make_eyes
 
-# The same fields, in the same order, as `Step` in index.cu.
+# The same fields, in the same order, as `Step` in step.cuh.
 STEP = np.dtype(
     [(name, "i4") for name in ("row", "column", "next_row", "next_column")]
     + [(name, "f4") for name in ("share", "drop", "nearness", "lift", "area")]
@@ -34,6 +35,7 @@ _GRAZING = 1e-3  # Metres; above float32's rounding of any height on Earth.
 _BAND_ROWS = 64  # On a DEM in degrees, the rows that share one cell size.
 _BYTES_PER_CELL = 30
 _SECONDS_PER_STEP = 2e-9
+_COMPILED_SECONDS_PER_STEP = 9e-11
 
 
 @dataclass(frozen=True)
@@ -169,17 +171,10 @@ def iter_visibility_index(
         return rays_for(max(float(width[0]), 1e-3), float(height[0]))
 
     def pieces() -> Iterator[Rays]:
-        most_cells = min(job.profile.tile_side**2, 2 * job.share_of(grid.window.cells))
-        side = tile_side(job.piece_memory, _BYTES_PER_CELL, most_cells=most_cells, least=64)
-        shape = (
-            (side, side) if ground.latitudes is None else (_BAND_ROWS, side * side // _BAND_ROWS)
-        )
         has_warned = False
         for window in grid.window.tiles(*shape):
             steps, offsets, own_area = rays_at(window)
-            reach = [
-                int(np.abs(steps[f"next_{axis}"]).max(initial=0)) for axis in ("row", "column")
-            ]
+            reach = _reach(steps)
             held = window.grown(*reach) & grid.window
             if 8 * held.cells > job.memory:
                 raise InputError(
@@ -195,9 +190,29 @@ def iter_visibility_index(
             yield Rays(window, held, heights, steps, offsets, own_area)
 
     steps = grid.window.cells * len(rays_at(grid.window)[0])
-    job.choose_backend(steps * _SECONDS_PER_STEP, calls="short", may_travel=True)
-    work: Work[Rays, Array] = Work(__package__, "Indexer", options.height)
+    cost = KernelCost(steps * _COMPILED_SECONDS_PER_STEP, 47.0 * steps, 0, is_vectorised=True)
+    job.choose_backend(steps * _SECONDS_PER_STEP, calls="short", may_travel=True, cost=cost)
+    most_cells = min(job.profile.tile_side**2, 2 * job.share_of(grid.window.cells))
+    side = tile_side(job.piece_memory, _BYTES_PER_CELL, most_cells=most_cells, least=64)
+    shape = (side, side) if ground.latitudes is None else (_BAND_ROWS, side * side // _BAND_ROWS)
+    # Each piece holds all the heights in its reach, which limits how many can be under way.
+    reach = np.array(_reach(rays_at(grid.window)[0]))
+    held_cells = math.prod(np.minimum(shape + 2 * reach, grid.window.shape).tolist())
+    room = max(job.memory // (8 * held_cells) - 1, 1)
+    work: Work[Rays, Array] = Work(
+        __package__,
+        "Indexer",
+        options.height,
+        queue=job.profile.queue if room >= 2 * job.workers else 1,
+        most_threads=room,
+        when_compiled="compiled",
+    )
     return ((piece.window, areas) for piece, areas in job.run(work, pieces(), grid.window.cells))
+
+
+def _reach(steps: Array) -> list[int]:
+    """In rows and columns."""
+    return [int(np.abs(steps[f"next_{axis}"]).max(initial=0)) for axis in ("row", "column")]
 
 
 def _rays(

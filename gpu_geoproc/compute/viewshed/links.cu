@@ -4,7 +4,7 @@
 KERNEL trace(i64 first, i64 last, Patch patch, Ground ground, const Eye* __restrict__ eyes,
              const i64* __restrict__ observers, const double* __restrict__ ends,
              const double* __restrict__ rises, double* __restrict__ results) {
-    const i64 line = first + thread_index() / 32;
+    const i64 line = first + thread_index() / WARP;
     if (line >= last) return;
     const Eye& eye = eyes[observers[line]];
     const double origin[2] = {eye.row, eye.column};
@@ -17,8 +17,8 @@ KERNEL trace(i64 first, i64 last, Patch patch, Ground ground, const Eye* __restr
             return lowered(patch, ground, eye, axis == 0 ? crossed : other,
                            axis == 0 ? other : crossed);
         };
-        for (int crossed = (int)fmin(start, end) + 1 + threadIdx.x % 32; crossed < fmax(start, end);
-             crossed += 32) {
+        for (int crossed = (int)fmin(start, end) + 1 + lane(); crossed < fmax(start, end);
+             crossed += WARP) {
             const double along = origin[1 - axis] + (crossed - start) * sideways / (end - start);
             const double share = along - floor(along), t = (crossed - start) / (end - start);
             const double near = height(crossed, (int)along),
@@ -35,6 +35,6 @@ KERNEL trace(i64 first, i64 last, Patch patch, Ground ground, const Eye* __restr
     }
     for (int k = 0; k < 4; ++k) {
         const double smallest = -warp_max(-least[k]);
-        if (threadIdx.x % 32 == 0) results[4 * line + k] = smallest;
+        if (lane() == 0) results[4 * line + k] = smallest;
     }
 }

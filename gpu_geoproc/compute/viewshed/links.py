@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, fields
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ...runtime.costs import KernelCost
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ...runtime.work import Piece, Work
@@ -28,6 +29,7 @@ from .pieces import ANGLE_SLACK, LIMIT_SLACK
 
 _LIGHT_SPEED = 299.792458  # Metres times megahertz.
 _SECONDS_PER_CROSSING = 5e-8
+_COMPILED_SECONDS_PER_CROSSING = 5e-9
 _BYTES_PER_PAIR = 1000
 
 
@@ -244,10 +246,9 @@ class Network:
         [[20.0, 40.0]]
         """
         job, grid, count = job or Job(), self._terrain.grid, len(self._eyes)
-        job.choose_backend(
-            count * len(self._ends) * (grid.rows + grid.columns) / 3 * _SECONDS_PER_CROSSING,
-            calls="short",
-        )
+        crossings = count * len(self._ends) * (grid.rows + grid.columns) / 3
+        cost = KernelCost(crossings * _COMPILED_SECONDS_PER_CROSSING, 200 * crossings, 0.36)
+        job.choose_backend(crossings * _SECONDS_PER_CROSSING, calls="short", cost=cost)
         for rows in slices(count, job.memory / 2 / _BYTES_PER_PAIR / len(self._ends)):
             with job.stage(rows.start / count, rows.stop / count):
                 block = self._block(self._eyes[rows], job)
@@ -301,7 +302,9 @@ class Network:
                 yield from pieces(numbers[half])
 
         found = np.empty((len(rises), 4))
-        work: Work[Lines, Array] = Work(__package__, "Tracer", self._terrain.ground)
+        work: Work[Lines, Array] = Work(
+            __package__, "Tracer", self._terrain.ground, when_compiled="launchers"
+        )
         for piece, results in job.run(
             work, pieces(np.arange(len(rises))) if len(rises) else (), len(rises)
         ):

@@ -22,7 +22,7 @@ TOLERANCE = 1e-6
 DIRECTION_BITS = 22
 """The CPU tells directions apart to this many bits, which limits the cells along a sight line."""
 SWEPT_CELLS = 4e6
-"""The CPU sweeps observers together until their ranges add up to this."""
+"""NumPy sweeps observers together until their ranges add up to this."""
 LIMIT_SLACK = 1e-12  # Relative. Limits are inclusive, even after rounding.
 ANGLE_SLACK = 1e-7  # Degrees.
 
@@ -38,6 +38,18 @@ def cells_in_range(eyes: Array, window: Window) -> Array:
     rows = np.minimum(eyes["bottom"], window.bottom) - np.maximum(eyes["top"], window.top)
     columns = np.minimum(eyes["right"], window.right) - np.maximum(eyes["left"], window.left)
     return rows.clip(0) * columns.clip(0)
+
+
+def farthest_ring(eyes: Array, window: Window) -> int:
+    """No cell of the window that is in an eye's range lies more rows or columns from it."""
+    return int(
+        max(
+            (np.minimum(eyes["bottom"], window.bottom) - eyes["row"]).max(),
+            (np.minimum(eyes["right"], window.right) - eyes["column"]).max(),
+            (eyes["row"] - np.maximum(eyes["top"], window.top)).max(),
+            (eyes["column"] - np.maximum(eyes["left"], window.left)).max(),
+        )
+    )
 
 
 @dataclass(frozen=True)

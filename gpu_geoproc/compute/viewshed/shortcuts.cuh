@@ -54,9 +54,8 @@ struct Crests {
 // as in SightLine.
 KERNEL find_crests(i64 first, i64 last, Patch patch, Window held, const Eye* __restrict__ eyes,
                    i64 first_eye, Crests crests) {
-    const i64 i = first + thread_index() / BANDS;
+    const i64 i = first + thread_index() / WARP;
     if (i >= last) return;
-    const int band = threadIdx.x % BANDS;
     const int ray = i % crests.rays, octant = i / crests.rays % 8, number = i / crests.rays / 8;
     const Eye& eye = eyes[first_eye + number];
     const float t = (ray + 0.5f) / crests.rays, elevation = (float)eye.elevation;
@@ -68,18 +67,21 @@ KERNEL find_crests(i64 first, i64 last, Patch patch, Window held, const Eye* __r
     const int top = held.top, bottom = held.bottom, left = held.left, right = held.right;
     float steepest = ANY_HEIGHT;
     int crest = 0;
+    for (int band = lane(); band < BANDS; band += WARP) {
+        const int own_earlier = crest;
 #pragma unroll 4
-    for (int x = band * rings + 1; x <= (band + 1) * rings; ++x) {
-        const int row = min(max(eye_row + (int)rintf(x * down), top), bottom - 1);
-        const int column = min(max(eye_column + (int)rintf(x * across), left), right - 1);
-        const float slope = __fdividef(patch.at<float>(row, column) - elevation, x) - bulge * x;
-        if (slope > steepest) steepest = slope, crest = x;
+        for (int x = band * rings + 1; x <= (band + 1) * rings; ++x) {
+            const int row = min(max(eye_row + (int)rintf(x * down), top), bottom - 1);
+            const int column = min(max(eye_column + (int)rintf(x * across), left), right - 1);
+            const float slope = __fdividef(patch.at<float>(row, column) - elevation, x) - bulge * x;
+            if (slope > steepest) steepest = slope, crest = x;
+        }
+        for (int step = 1; step < WARP; step *= 2) {  // The first lanes get their own values back.
+            const float other = __shfl_up_sync(WHOLE_WARP, steepest, step);
+            const int other_crest = __shfl_up_sync(WHOLE_WARP, crest, step);
+            if (other > steepest) steepest = other, crest = other_crest;
+        }
+        const int before = __shfl_up_sync(WHOLE_WARP, crest, 1);
+        crests.of_ray(number, octant, ray)[band] = lane() > 0 ? before : own_earlier;
     }
-    for (int step = 1; step < BANDS; step *= 2) {  // The first lanes get their own values back.
-        const float other = __shfl_up_sync(WHOLE_WARP, steepest, step);
-        const int other_crest = __shfl_up_sync(WHOLE_WARP, crest, step);
-        if (other > steepest) steepest = other, crest = other_crest;
-    }
-    const int before = __shfl_up_sync(WHOLE_WARP, crest, 1);
-    crests.of_ray(number, octant, ray)[band] = band > 0 ? before : 0;
 }

@@ -4,11 +4,7 @@
 // stretch of them lies under the line. Every other crossing is evaluated in float64, by the
 // definition.
 #include "shortcuts.cuh"
-
-enum { COUNT, ANGLE, HEIGHT, HORIZON, NEAREST };
-
-#define LIMIT_SLACK 1e-12
-#define ANGLE_SLACK 1e-7
+#include "sight.cuh"
 
 // A line from the eye to the cell at ring n, m cells along it. See octants.py for x and y.
 struct SightLine {
@@ -73,7 +69,7 @@ struct SightLine {
 
         const double a = lowered(patch, ground, eye, row(x, y), column(x, y));
         const double b = lowered(patch, ground, eye, row(x2, y2), column(x2, y2));
-        const double needed = (a + (double)part / whole * (b - a) - TOLERANCE) * total / along;
+        const double needed = rise_to_clear(a, b, part, whole, along, total);
         if (needed > rise) aim(needed);
         return rise <= give_up;
     }
@@ -133,28 +129,21 @@ DEVICE View view_of(const Patch& patch, const MaxPyramid& pyramid, const Crests&
                     const Ground& ground, const Eye& eye, i64 eye_in_batch, int row, int column,
                     int output, double give_up, double farthest, bool limits_angles) {
     View view = {};
-    const Window& range = eye.range;
-    if (row < range.top || row >= range.bottom || column < range.left || column >= range.right)
-        return view;
+    if (!eye.range.holds(row, column)) return view;
     view.squared = ground.squared_distance(eye, row, column);
-    if (view.squared > fmin(farthest, eye.max_distance * eye.max_distance * (1 + LIMIT_SLACK)) ||
-        view.squared < eye.min_distance * eye.min_distance * (1 - LIMIT_SLACK))
+    if (view.squared > farthest || is_too_far(eye, view.squared) || is_too_near(eye, view.squared))
         return view;
+    if (!is_in_sector(ground, eye, row, column)) return view;
     const bool is_own = row == (int)eye.row && column == (int)eye.column;
-    if (eye.azimuth_span < 360 && !is_own) {
-        const double turn = ground.azimuth(eye, row, column) - eye.azimuth_start + ANGLE_SLACK;
-        if (turn - 360 * floor(turn / 360) > eye.azimuth_span + 2 * ANGLE_SLACK) return view;
-    }
     const double height = patch.at<double>(row, column);
     if (height < ANY_HEIGHT) return view;
     view.covered = view.visible = true;
 
     const double foot = height - eye.elevation - eye.curvature * view.squared,
                  head = foot + eye.target_height;
-    if (limits_angles && (output == ANGLE || eye.angle_min > -90 || eye.angle_max < 90)) {
-        view.angle = atan2(head, sqrt(view.squared)) * (180 / PI);
-        view.visible = is_own || (view.angle >= eye.angle_min - ANGLE_SLACK &&
-                                  view.angle <= eye.angle_max + ANGLE_SLACK);
+    if (limits_angles && (output == ANGLE || has_angle_limits(eye))) {
+        view.angle = vertical_angle(head, view.squared);
+        view.visible = is_own || is_within_angles(eye, view.angle);
     }
     if (is_own || (!view.visible && output != HEIGHT)) return view;
     SightLine line(patch, pyramid, ground, eye, row, column, output == HEIGHT ? foot : head,
@@ -166,30 +155,15 @@ DEVICE View view_of(const Patch& patch, const MaxPyramid& pyramid, const Crests&
     return view;
 }
 
-struct Tally {
-    i64 output;
-    float* values;
-    double *squared, *areas;
-    const double* cell_areas;
-    i64 top, left, columns;
-};
-
-KERNEL clear(i64 first, i64 last, Tally tally) {
-    const i64 i = first + thread_index();
-    if (i >= last) return;
-    tally.values[i] = (float)NOT_A_NUMBER;
-    if (tally.squared) tally.squared[i] = INF;
-}
-
-// A warp for each 4 x 8 cells of the window, whose lines run close together.
+// A thread for each cell. Each 32 take 4 x 8 cells of the window, whose lines run close together.
 KERNEL ROOM_FOR(6) look(i64 first, i64 last, Patch patch, MaxPyramid pyramid, Crests crests,
                         Ground ground, const Eye* __restrict__ eyes, i64 first_eye, i64 last_eye,
                         Window window, Tally tally) {
-    const i64 tile = first + thread_index() / 32,
-              tiles_across = (window.right - window.left + 7) / 8;
-    const int row = window.top + tile / tiles_across * 4 + threadIdx.x % 32 / 8;
-    const int column = window.left + tile % tiles_across * 8 + threadIdx.x % 8;
-    if (tile >= last || row >= window.bottom || column >= window.right) return;
+    const i64 i = first + thread_index(), tile = i / 32;
+    const i64 tiles_across = (window.right - window.left + 7) / 8;
+    const int row = window.top + tile / tiles_across * 4 + i % 32 / 8;
+    const int column = window.left + tile % tiles_across * 8 + i % 8;
+    if (i >= last || row >= window.bottom || column >= window.right) return;
     const i64 cell = (row - tally.top) * tally.columns + column - tally.left;
     const int output = tally.output;
     float value = tally.values[cell];
@@ -215,10 +189,7 @@ KERNEL ROOM_FOR(6) look(i64 first, i64 last, Patch patch, MaxPyramid pyramid, Cr
                 (view.squared < nearest || (view.squared == nearest && eye.number < value)))
                 value = (float)eye.number, nearest = view.squared;
             if (output != HORIZON || value == 1) break;
-            const int down = row - (int)eye.row, across = column - (int)eye.column;
-            const int ring = max(abs(down), abs(across));
-            r += 2 * abs(down) >= ring ? (down > 0) - (down < 0) : 0;
-            c += 2 * abs(across) >= ring ? (across > 0) - (across < 0) : 0;
+            step_outward(eye, r, c);
         }
     }
     tally.values[cell] = value;

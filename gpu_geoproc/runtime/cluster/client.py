@@ -44,6 +44,7 @@ class Cluster:
             with self.talking():
                 self._check_versions()
                 threads, surveys = self.client.nthreads(), self.client.run(worker.survey, backend)
+                self.has_library = all(self.client.run(worker.can_have_library).values())
             self._count(threads, surveys)
         except BaseException:
             self.close()

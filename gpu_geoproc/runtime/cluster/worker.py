@@ -14,6 +14,7 @@ import distributed
 from ..errors import BackendError
 from ..gpu.probe import probe_gpu
 from ..machine import Machine, Outcome
+from ..native import compilers, library
 from ..progress import PieceState, running_piece
 from ..settings import Backend, Settings
 from ..version import build
@@ -26,10 +27,17 @@ _starting = threading.Lock()
 def survey(backend: Backend) -> tuple[tuple[int, ...], str]:
     """The devices that this worker will use, and the card's name or why it has none."""
     settings = Settings.load()
-    if "cpu" in (backend, settings.backend):
+    if {"cpu", "numpy"} & {backend, settings.backend}:
         return (), "The CPU was asked for"
     status = probe_gpu(settings.devices)
     return settings.devices if status.usable else (), status.description
+
+
+def can_have_library() -> bool:
+    """It compiles nothing, since that would keep the worker from answering the scheduler."""
+    if Settings.load().backend == "numpy":
+        return False
+    return bool(compilers.find() or library.load(may_compile=False).host)
 
 
 class Station:
@@ -50,7 +58,9 @@ class Station:
                 devices, description = survey(self._backend)
                 if self._backend == "gpu" and not devices:
                     raise BackendError(f"A worker has no usable GPU. {description}.")
-                self._machine = Machine(self._work, devices, 1, strict=self._backend == "gpu")
+                is_held = self._backend != "gpu" and Settings.load().backend == "numpy"
+                backend: Backend = "numpy" if is_held else self._backend
+                self._machine = Machine(self._work, devices, 1, backend)
                 weakref.finalize(self, self._machine.close)
             return self._machine
 

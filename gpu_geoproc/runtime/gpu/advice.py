@@ -23,6 +23,17 @@ def cupy_builds() -> dict[str, str]:
     return versions
 
 
+def obstacle(driver: Driver, install: str = "install CuPy") -> str:
+    """Why no CuPy would work with this driver and its cards, or nothing."""
+    if not driver.cards:
+        return "The driver finds no card. Check CUDA_VISIBLE_DEVICES, or restart the computer."
+    if max(card.capability for card in driver.cards) < _OLDEST_CARD:
+        return "The card is older than compute capability 6.0 (GeForce 10), so the CPU is used."
+    if driver.cuda < _OLDEST_CUDA:
+        return f"Update the NVIDIA driver to version 525 or later, then {install}."
+    return ""
+
+
 def next_step(
     status: GpuStatus, driver: Driver | None, python: Python, builds: dict[str, str]
 ) -> str:
@@ -37,12 +48,8 @@ def next_step(
             "There is no NVIDIA driver, so the tools use the CPU. If this computer has an NVIDIA "
             f"card, install its driver, then {install}."
         )
-    if not driver.cards:
-        return "The driver finds no card. Check CUDA_VISIBLE_DEVICES, or restart the computer."
-    if max(card.capability for card in driver.cards) < _OLDEST_CARD:
-        return "The card is older than compute capability 6.0 (GeForce 10), so the CPU is used."
-    if driver.cuda < _OLDEST_CUDA:
-        return f"Update the NVIDIA driver to version 525 or later, then {install}."
+    if problem := obstacle(driver, install):
+        return problem
     suits_13 = driver.cuda >= (13, 0) and driver.cards[0].capability >= _OLDEST_CARD_FOR_CUDA_13
     unsuited = (
         len(builds) > 1

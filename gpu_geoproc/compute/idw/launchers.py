@@ -3,35 +3,36 @@
 from __future__ import annotations
 
 from functools import partial
+from typing import Any
 
-import cupy as cp
 import numpy as np
 
-from ...runtime.gpu import cuda
+from ...runtime.kernels import device
 from ..arrays import Array, offsets_of
 from ..geodesy import PLANAR
-from ..geodesy.gpu import metric_struct, upload_places
-from ..neighbours.gpu import build_tree as build_index
-from ..neighbours.gpu import search_cost, search_struct
+from ..geodesy.launchers import metric_struct, upload_places
+from ..neighbours.launchers import build_tree as build_index
+from ..neighbours.launchers import search_cost, search_struct
 from .far_field import Level, Lists, build_tree, chebyshev_nodes
 from .problem import PointBlock, Problem, Tile
-from .weights import exact_below
+from .weights import exact_below, short_below
 
-_NEIGHBOURS = cuda.Program(__file__, "neighbours.cu")
-_FAR_FIELD = cuda.Program(__file__, "far_field.cu")
+_NEIGHBOURS = device.Program(__file__, "neighbours.cu")
+_FAR_FIELD = device.Program(__file__, "far_field.cu")
 _CHUNK = 1024  # Samples in one work item, so that a tile on a cluster is shared by many blocks.
 _BLOCK = 256  # BATCH in far_field.cu
 _HIGHEST_FLOAT32_POWER = 3
-_FEWEST_FLOAT32_SAMPLES = 250  # With fewer, float64's further digits cost next to nothing.
+FEWEST_FLOAT32_SAMPLES = 250  # With fewer, float64's further digits cost next to nothing.
 
 
-def _weighting(problem: Problem) -> cuda.Struct:
+def _weighting(problem: Problem) -> device.Struct:
     options = problem.options
-    return cuda.Struct(
-        values=cuda.upload(problem.values),
+    return device.Struct(
+        values=device.upload(problem.values),
         power=options.power,
         smoothing=options.smoothing,
         length=problem.length,
+        short_below=short_below(options),
         exact_below=float(exact_below(options)),
         middle=problem.middle,
         spread=problem.spread,
@@ -40,15 +41,15 @@ def _weighting(problem: Problem) -> cuda.Struct:
     )
 
 
-def _lattice(x: Array, y: Array) -> cuda.Struct:
-    return cuda.Struct(x=_axis(x), y=_axis(y))
+def _lattice(x: Array, y: Array) -> device.Struct:
+    return device.Struct(x=_axis(x), y=_axis(y))
 
 
-def _axis(values: Array) -> cuda.Struct:
+def _axis(values: Array) -> device.Struct:
     """Coordinates by tile, row and column, with a stride of 0 along an axis they do not vary on."""
     tiles, rows, columns = (1, 1, *values.shape)[-3:]
-    return cuda.Struct(
-        values=cuda.upload(values),
+    return device.Struct(
+        values=device.upload(values),
         tile_stride=rows * columns if tiles > 1 else 0,
         row_stride=columns if rows > 1 else 0,
         column_stride=1 if columns > 1 else 0,
@@ -59,24 +60,24 @@ class Neighbours:
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
         self._weighting = _weighting(problem)
-        self._masses = None if problem.masses is None else cuda.upload(problem.masses)
+        self._masses = None if problem.masses is None else device.upload(problem.masses)
         self._index = build_index(problem.options.metric, problem.points[:, None])
         has_barriers = len(problem.barriers) > 0
         self._segments = build_index(
             PLANAR, problem.barriers if has_barriers else np.zeros((1, 2, 2))
         )
-        self._on_map = cuda.upload(problem.on_map) if has_barriers else None
+        self._on_map = device.upload(problem.on_map) if has_barriers else None
 
     def __call__(self, piece: Tile | PointBlock) -> Array:
         problem, neighbourhood = self._problem, self._problem.neighbourhood
         sites = problem.sites(piece)
-        out = cp.empty(sites.shape)
+        out = device.empty(sites.shape)
         is_bounded = neighbourhood.count and not len(problem.barriers)
         visited = neighbourhood.count if is_bounded else len(problem.points)
         _NEIGHBOURS.launch(
             "estimate",
             out.size,
-            scatter=cuda.scatter(out.size),
+            scatter=device.scatter(out.size),
             tree=self._index,
             metric=metric_struct(problem.options.metric),
             search=search_struct(neighbourhood, out.size),
@@ -88,56 +89,55 @@ class Neighbours:
             period=problem.period,
             located=_lattice(sites.x, sites.y),
             on_map=_lattice(sites.map_x, sites.map_y),
-            own=None if sites.own is None else cuda.upload(sites.own),
+            own=None if sites.own is None else device.upload(sites.own),
             columns=sites.shape[1],
             out=out,
             cost=search_cost(problem.options.metric, visited),
         )
-        return cuda.download(out)
+        return device.download(out)
 
 
 class FarField:
     """Descends the tree of `far_field`, a whole level at a time."""
+
+    _separated_chunk = _CHUNK
 
     def __init__(self, problem: Problem) -> None:
         self._problem, metric = problem, problem.options.metric
         self._metric, self._weighting = metric_struct(metric), _weighting(problem)
         self._places = upload_places(metric, problem.points)
         count = len(problem.points)
-        self._everything = Lists(cuda.upload(np.arange(count), np.int32), np.array([0, count]))
+        self._everything = Lists(device.upload(np.arange(count), np.int32), np.array([0, count]))
         is_simple = metric.is_planar and problem.options.power <= _HIGHEST_FLOAT32_POWER
-        self._single = is_simple and count >= _FEWEST_FLOAT32_SAMPLES
+        self._single = is_simple and count >= FEWEST_FLOAT32_SAMPLES
 
     def __call__(self, piece: Tile | PointBlock) -> Array:
         sites = self._problem.sites(piece)
         tree = build_tree(self._problem, sites)
         nodes = chebyshev_nodes(tree.order)
-        basis = cuda.upload(
+        basis = device.upload(
             np.stack([nodes, (-1) ** np.arange(tree.order) * np.sqrt(1 - nodes**2)])
         )
 
         def inherited(
-            targets: cuda.Struct, on_map: cuda.Struct, parents: Array, size: int
-        ) -> cuda.DeviceArray:
-            fresh = cp.zeros((len(parents), size, 2))
+            targets: device.Struct, on_map: device.Struct, parents: Array, size: int
+        ) -> device.Array:
+            fresh = device.zeros((len(parents), size, 2))
             if above is not None:
-                _FAR_FIELD.launch(
-                    "inherit",
-                    fresh.size // 2,
+                self._inherit(
+                    fresh,
                     targets=targets,
                     on_map=on_map,
-                    parents=cuda.upload(parents),
-                    boxes=cuda.upload(above.boxes),
+                    parents=device.upload(parents),
+                    boxes=device.upload(above.boxes),
                     parent_sums=sums,
                     basis=basis,
                     order=tree.order,
-                    sums=fresh,
-                    cost=2000,
                 )
             return fresh
 
         near, above, sums = self._everything, None, None
-        at_nodes = cuda.Struct(
+        at_nodes = device.Struct(
             height=tree.order, width=tree.order, rows=None, columns=None, own=None
         )
         for level in tree.levels:
@@ -146,19 +146,19 @@ class FarField:
             sums, above = inherited(at_nodes, on_map, level.parents, tree.order**2), level
             self._accumulate(far, at_nodes, _lattice(level.nodes.x, level.nodes.y), sums)
 
-        at_leaves = cuda.Struct(
+        at_leaves = device.Struct(
             height=tree.rows.shape[1],
             width=tree.columns.shape[1],
-            rows=cuda.upload(tree.rows),
-            columns=cuda.upload(tree.columns),
-            own=None if sites.own is None else cuda.upload(sites.own),
+            rows=device.upload(tree.rows),
+            columns=device.upload(tree.columns),
+            own=None if sites.own is None else device.upload(sites.own),
         )
         size, located = tree.rows.shape[1] * tree.columns.shape[1], _lattice(sites.x, sites.y)
         sums = inherited(
             at_leaves, _lattice(sites.map_x, sites.map_y), np.arange(len(tree.rows)), size
         )
         self._accumulate(near, at_leaves, located, sums)
-        out = cp.empty(sites.shape)
+        out = device.empty(sites.shape)
         _FAR_FIELD.launch(
             "finish",
             sums.size // 2,
@@ -166,7 +166,7 @@ class FarField:
             weighting=self._weighting,
             places=self._places,
             near=near.samples,
-            offsets=cuda.upload(near.offsets),
+            offsets=device.upload(near.offsets),
             targets=at_leaves,
             located=located,
             sums=sums,
@@ -174,40 +174,50 @@ class FarField:
             out=out,
             cost=2000,
         )
-        return cuda.download(out)
+        return device.download(out)
+
+    def _inherit(self, sums: device.Array, **arguments: Any) -> None:
+        _FAR_FIELD.launch("inherit", sums.size // 2, sums=sums, cost=2000, **arguments)
 
     def _separate(self, level: Level, inherited: Lists) -> tuple[Lists, Lists]:
         """Divides each tile's parent's near samples into near and far, keeping their order."""
-        chunks, tiles = inherited.chunks(level.parents, _CHUNK), len(level.parents)
+        chunks, tiles = inherited.chunks(level.parents, self._separated_chunk), len(level.parents)
         zones = np.zeros((tiles, 5))
         zones[:, : level.centres.shape[1]], zones[:, 3:] = level.centres, level.far_band
+        near, far, starts = self._divide(inherited.samples, chunks, zones)
+        offsets = starts[:, np.searchsorted(chunks[:, 0], np.arange(tiles + 1))]
+        return Lists(near, offsets[0]), Lists(far, offsets[1])
+
+    def _divide(
+        self, samples: device.Array, chunks: Array, zones: Array
+    ) -> tuple[device.Array, device.Array, Array]:
+        """The near samples, the far ones, and the offsets of each chunk in both."""
         launch = partial(
             _FAR_FIELD.launch,
             "separate",
             len(chunks),
             places=self._places,
-            samples=inherited.samples,
-            chunks=cuda.upload(chunks),
-            zones=cuda.upload(zones),
+            samples=samples,
+            chunks=device.upload(chunks),
+            zones=device.upload(zones),
             cost=20 * _CHUNK,
-            threads_per_item=cuda.WARP,
+            threads_per_item=device.warp(),
         )
-        counts = cp.empty(len(chunks), "i8")
+        counts = device.empty(len(chunks), "i8")
         launch(places_in_lists=counts, near=None, far=None)
-        far_counts = cuda.download(counts)
+        far_counts = device.download(counts)
         starts = np.stack(
             [offsets_of(chunks[:, 2] - chunks[:, 1] - far_counts), offsets_of(far_counts)]
         )
-        near, far = (cp.empty(int(total) + 1, "i4") for total in starts[:, -1])
-        launch(places_in_lists=cuda.upload(starts.T), near=near, far=far)
-        offsets = starts[:, np.searchsorted(chunks[:, 0], np.arange(tiles + 1))]
-        return Lists(near, offsets[0]), Lists(far, offsets[1])
+        near, far = (device.empty(int(total) + 1, "i4") for total in starts[:, -1])
+        launch(places_in_lists=device.upload(starts.T), near=near, far=far)
+        return near, far, starts
 
     def _accumulate(
-        self, lists: Lists, targets: cuda.Struct, located: cuda.Struct, sums: cuda.DeviceArray
+        self, lists: Lists, targets: device.Struct, located: device.Struct, sums: device.Array
     ) -> None:
         chunks, size = lists.chunks(np.arange(len(sums)), _CHUNK), sums.shape[1]
-        block = min(_BLOCK, -(-size // cuda.WARP) * cuda.WARP)
+        block = min(_BLOCK, -(-size // device.warp()) * device.warp())
         _FAR_FIELD.launch(
             "accumulate_float32" if self._single else "accumulate_float64",
             len(chunks),
@@ -215,7 +225,7 @@ class FarField:
             weighting=self._weighting,
             places=self._places,
             samples=lists.samples,
-            chunks=cuda.upload(chunks),
+            chunks=device.upload(chunks),
             targets=targets,
             located=located,
             sums=sums,

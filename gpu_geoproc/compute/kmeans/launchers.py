@@ -2,37 +2,36 @@
 
 from __future__ import annotations
 
-import cupy as cp
 import numpy as np
 
-from ...runtime.gpu import cuda
+from ...runtime.kernels import device
 from ..arrays import Array
 from .lloyd import FIXED_POINT, Assignment, Data, Lloyd
 
-_PROGRAM = cuda.Program(__file__)
+_PROGRAM = device.Program(__file__)
 
 
 class Solver(Lloyd):
     def __init__(self, data: Data) -> None:
         super().__init__(data)
-        self._points = cuda.upload(data.points)
-        self._weights = cuda.upload(data.weights * FIXED_POINT)
+        self._points = device.upload(data.points)
+        self._weights = device.upload(data.weights * FIXED_POINT)
 
     def assignment(self, rows: slice) -> Assignment:
         return _Assignment(self._points[rows], self._weights[rows], self.data.clusters)
 
 
 class _Assignment(Assignment):
-    def __init__(self, points: cuda.DeviceArray, weights: cuda.DeviceArray, clusters: int) -> None:
+    def __init__(self, points: device.Array, weights: device.Array, clusters: int) -> None:
         self._count, self._dimensions = points.shape
         self._clusters = clusters
-        self._labels_plus_one = cp.zeros(self._count, "i4")
-        self._state = cuda.Struct(
+        self._labels_plus_one = device.zeros(self._count, "i4")
+        self._state = device.Struct(
             points=points,
             weights=weights,
             labels_plus_one=self._labels_plus_one,
-            safe_until=cp.zeros(self._count),
-            sums=cp.zeros((clusters, self._dimensions + 1), "u8"),
+            safe_until=device.zeros(self._count),
+            sums=device.zeros((clusters, self._dimensions + 1), "u8"),
             dimensions=self._dimensions,
             clusters=clusters,
         )
@@ -43,23 +42,23 @@ class _Assignment(Assignment):
         if self._centres is not None:
             self._drift += 2 * float(np.linalg.norm(centres - self._centres, axis=1).max()) + 1e-14
         self._centres = centres.copy()
-        changed = cp.zeros(1, "u8")
+        changed = device.zeros(1, "u8")
         _PROGRAM.launch(
             "assign",
             self._count,
             state=self._state,
-            centres=cuda.upload(centres),
+            centres=device.upload(centres),
             drift=self._drift,
             changed=changed,
             cost=3 * centres.size,
         )
-        return int(cuda.download(changed)[0])
+        return int(device.download(changed)[0])
 
     def means(self) -> tuple[Array, Array]:
-        means = cp.empty((self._clusters, self._dimensions + 1))
+        means = device.empty((self._clusters, self._dimensions + 1))
         _PROGRAM.launch("average", self._clusters, state=self._state, means=means)
-        table = cuda.download(means)
+        table = device.download(means)
         return table[:, :-1], table[:, -1] > 0
 
     def labels(self) -> Array:
-        return cuda.download(self._labels_plus_one).astype(np.int64) - 1
+        return device.download(self._labels_plus_one).astype(np.int64) - 1

@@ -1,18 +1,17 @@
-"""Reads a kernel file with its includes in place."""
+"""Reads kernel files with their includes in place."""
 
 from __future__ import annotations
 
 import re
 from pathlib import Path
 
-COMPILER_OPTIONS = ("--std=c++17",)
-
+CUDA_OPTIONS = ("--std=c++17",)
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 
 
-def kernel_source(path: Path) -> str:
-    """Each include is pasted once. CuPy's cache then sees a changed header, and NVRTC never has
-    to open a path, which it cannot on Windows if the path is not ASCII."""
+def kernel_source(*paths: Path) -> str:
+    """Each include is pasted once. A cache then sees a changed header, and the compiler never has
+    to open a path, which NVRTC cannot on Windows if the path is not ASCII."""
     seen: set[Path] = set()
 
     def expand(file: Path) -> str:
@@ -22,4 +21,4 @@ def kernel_source(path: Path) -> str:
         text = file.read_text(encoding="utf-8")
         return _INCLUDE.sub(lambda match: expand((file.parent / match[1]).resolve()), text)
 
-    return expand(path.resolve())
+    return "".join(expand(path.resolve()) for path in paths)

@@ -1,13 +1,12 @@
 """Checks a kernel's arguments against its C++ declaration, and packs them.
 
-CUDA takes arguments as raw bytes, so a wrong order or type would give wrong numbers in silence.
-This module needs no CuPy.
+A kernel takes them as raw bytes, so a wrong order or type would give wrong numbers in silence.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +16,7 @@ _ELEMENTS = {
     "double": "float64",
     "double2": "float64",
     "float": "float32",
+    "bool": "bool",
     "int": "int32",
     "i64": "int64",
     "unsigned long long": "uint64",
@@ -26,6 +26,8 @@ _KERNEL = re.compile(r"^KERNEL\s+(?:ROOM_FOR\(\d+\)\s+)?(\w+)\(([^)]*)\)", re.MU
 _STRUCT = re.compile(r"^struct (?:alignas\(\d+\) )?(\w+) \{((?:[^(){};]+;)*)", re.MULTILINE)
 _TYPE = re.compile(r"\s*(unsigned long long|\w+)(.*)", re.DOTALL)
 _DECLARATOR = re.compile(r"\s*([*&]?)\s*(\w+)(?:\[(\w+)\])?")
+
+Address = Callable[[Any], int | None]
 
 
 class Struct:
@@ -76,34 +78,36 @@ class Declarations:
                 variables[name] = Variable(kind, bool(mark), count)
         return variables
 
-    def pack(self, kernel: str, arguments: Mapping[str, object]) -> list[Any]:
+    def pack(self, kernel: str, arguments: Mapping[str, object], address: Address) -> list[Any]:
         """NumPy values in the kernel's order. The caller must keep the device arrays alive."""
         declared = self.kernels[kernel]
         _require_names(kernel, declared, arguments)
         return [
-            self._value(f"{kernel}: {name}", variable, arguments[name])
+            self._value(f"{kernel}: {name}", variable, arguments[name], address)
             for name, variable in declared.items()
         ]
 
-    def _value(self, where: str, variable: Variable, value: object) -> Any:
+    def _value(self, where: str, variable: Variable, value: object, address: Address) -> Any:
         if not isinstance(value, Struct) or variable.is_pointer:
-            return next(self._words(where, variable, value))
+            return next(self._words(where, variable, value, address))
         if variable.type not in value.packed:
-            words = tuple(self._words(where, variable, value))
+            words = tuple(self._words(where, variable, value, address))
             value.packed[variable.type] = np.array([words], [("", word.dtype) for word in words])
         return value.packed[variable.type]
 
-    def _words(self, where: str, variable: Variable, value: Any) -> Iterator[np.generic]:
+    def _words(
+        self, where: str, variable: Variable, value: Any, address: Address
+    ) -> Iterator[np.generic]:
         """Every word has eight bytes, so a struct of them has no padding."""
         if variable.length is not None:
             if not isinstance(value, list) or len(value) != variable.length:
                 raise TypeError(f"{where} must be a list of {variable.length}.")
             for item in value:
                 yield from self._words(
-                    where, Variable(variable.type, variable.is_pointer, None), item
+                    where, Variable(variable.type, variable.is_pointer, None), item, address
                 )
         elif variable.is_pointer:
-            yield self._address(where, variable.type, value)
+            yield self._pointer(where, variable.type, value, address)
         elif variable.type == "i64" and isinstance(value, (int, np.integer, np.bool_)):
             yield np.int64(int(value))
         elif variable.type == "double" and isinstance(value, (float, int, np.floating, np.integer)):
@@ -112,19 +116,19 @@ class Declarations:
             members = self._structs[variable.type]
             _require_names(where, members, value.fields)
             for name, member in members.items():
-                yield from self._words(f"{where}.{name}", member, value.fields[name])
+                yield from self._words(f"{where}.{name}", member, value.fields[name], address)
         else:
             raise TypeError(f"{where} is declared {variable.type}, and is given {value!r}.")
 
-    def _address(self, where: str, pointee: str, array: Any) -> np.uint64:
+    def _pointer(self, where: str, pointee: str, array: Any, address: Address) -> np.uint64:
         if array is None:
             return np.uint64(0)
-        if not hasattr(getattr(array, "data", None), "ptr") or not array.flags.c_contiguous:
+        if (start := address(array)) is None or not array.flags.c_contiguous:
             raise TypeError(f"{where} must be a contiguous array on the device.")
         is_raw = pointee == "void" or (pointee in self._structs and array.dtype == np.uint8)
         if not is_raw and {array.dtype} != self._elements(pointee):
             raise TypeError(f"{where} points to {pointee}, and is given {array.dtype}.")
-        return np.uint64(array.data.ptr)
+        return np.uint64(start)
 
     def _elements(self, kind: str) -> set[np.dtype[Any]]:
         """The NumPy types that make up a C++ type."""

@@ -2,29 +2,28 @@
 
 from __future__ import annotations
 
-import cupy as cp
 import numpy as np
 
-from ...runtime.gpu import cuda
+from ...runtime.kernels import device
 from ..arrays import Array
 from ..geodesy import sincos_degrees
-from ..geodesy.gpu import Geodesics, ellipsoid_struct
+from ..geodesy.launchers import Geodesics, ellipsoid_struct
 from . import solver
 from .pieces import Centres, Ring
 
-_PROGRAM = cuda.Program(__file__)
+_PROGRAM = device.Program(__file__)
 
 
 class Circles:
     def __init__(self, ring: Ring) -> None:
         self._ellipsoid = ring.ellipsoid
-        self._directions = cuda.upload(np.column_stack(sincos_degrees(ring.azimuths)))
+        self._directions = device.upload(np.column_stack(sincos_degrees(ring.azimuths)))
 
     def __call__(self, centres: Centres) -> Array:
-        rings = cp.empty((len(centres.radii), len(self._directions), 2))
-        circles = cuda.Struct(
-            centres=cuda.upload(centres.points),
-            radii=cuda.upload(centres.radii),
+        rings = device.empty((len(centres.radii), len(self._directions), 2))
+        circles = device.Struct(
+            centres=device.upload(centres.points),
+            radii=device.upload(centres.radii),
             directions=self._directions,
             vertices=len(self._directions),
             rings=rings,
@@ -36,7 +35,7 @@ class Circles:
             _PROGRAM.launch(
                 "geodesic_circles", rings.size // 2, circles=circles, ellipsoid=ellipsoid, cost=800
             )
-        return cuda.download(rings)
+        return device.download(rings)
 
 
 class Buffers(solver.Buffers):

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import cupy as cp
 import numpy as np
 
-from ...runtime.gpu import cuda
+from ...runtime.kernels import device
 from ..arrays import Array
 from .cpu import flattened
 from .ellipsoid import Ellipsoid
 from .metric import KINDS, Metric
 
-_PROGRAM = cuda.Program(__file__)
+_PROGRAM = device.Program(__file__)
 GEODESIC_COST = 3000
 
 
@@ -30,7 +29,7 @@ class Geodesics:
     def _solve(self, kernel: str, *arguments: Array) -> tuple[Array, Array]:
         shape, flat = flattened(*arguments)
         count = len(flat[0])
-        given, found = cuda.upload(np.stack(flat)), cp.empty((2, count))
+        given, found = device.upload(np.stack(flat)), device.empty((2, count))
         _PROGRAM.launch(
             kernel,
             count,
@@ -40,16 +39,16 @@ class Geodesics:
             found=found,
             cost=GEODESIC_COST,
         )
-        first, second = cuda.download(found)
+        first, second = device.download(found)
         return first.reshape(shape), second.reshape(shape)
 
 
-def ellipsoid_struct(ellipsoid: Ellipsoid) -> cuda.Struct:
-    return cuda.Struct(a=ellipsoid.a, f=ellipsoid.f)
+def ellipsoid_struct(ellipsoid: Ellipsoid) -> device.Struct:
+    return device.Struct(a=ellipsoid.a, f=ellipsoid.f)
 
 
-def metric_struct(metric: Metric) -> cuda.Struct:
-    return cuda.Struct(
+def metric_struct(metric: Metric) -> device.Struct:
+    return device.Struct(
         surface=ellipsoid_struct(metric.surface), kind=KINDS.index(metric.kind), tie=metric.tie
     )
 
@@ -58,14 +57,14 @@ def pair_cost(metric: Metric) -> int:
     return {"planar": 30, "great_circle": 200, "geodesic": GEODESIC_COST}[metric.kind]
 
 
-def upload_places(metric: Metric, points: Array) -> cuda.DeviceArray:
+def upload_places(metric: Metric, points: Array) -> device.Array:
     """The points as `Place` records, which hold what a distance needs from either end."""
-    places = cp.empty((len(points), 6))
+    places = device.empty((len(points), 6))
     _PROGRAM.launch(
         "make_places",
         len(points),
         metric=metric_struct(metric),
-        points=cuda.upload(points),
+        points=device.upload(points),
         places=places,
     )
     return places

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
-import cupy as cp
-
-from ...runtime.gpu import cuda
+from ...runtime.kernels import device
 from ..arrays import Array, offsets_of
-from ..geodesy.gpu import metric_struct, pair_cost, upload_places
-from ..neighbours.gpu import build_tree, search_cost, search_struct, z_order
+from ..geodesy.launchers import metric_struct, pair_cost, upload_places
+from ..neighbours.launchers import build_tree, search_cost, search_struct, z_order
 from .pairs import Pairs, Rows, Search
 
-_PROGRAM = cuda.Program(__file__)
+_PROGRAM = device.Program(__file__)
 
 
-def _upload_own(rows: Rows) -> cuda.DeviceArray | None:
-    return None if rows.own is None else cuda.upload(rows.own)
+def _upload_own(rows: Rows) -> device.Array | None:
+    return None if rows.own is None else device.upload(rows.own)
 
 
 class _Dense:
@@ -34,10 +32,10 @@ class _Dense:
         }
 
     def _matrix(self, rows: Rows) -> Array:
-        out = cp.empty((len(rows.points), len(self._places)))
+        out = device.empty((len(rows.points), len(self._places)))
         cost = pair_cost(self._metric)
         _PROGRAM.launch("fill_matrix", out.size, **self._arguments(rows), out=out, cost=cost)
-        return cuda.download(out)
+        return device.download(out)
 
 
 class Matrix(_Dense):
@@ -52,7 +50,7 @@ class AllPairs(_Dense):
 
 class SummaryOfAll(_Dense):
     def __call__(self, rows: Rows) -> Array:
-        table = cp.empty((len(rows.points), 4))
+        table = device.empty((len(rows.points), 4))
         _PROGRAM.launch(
             "summarise_all",
             len(table),
@@ -60,9 +58,9 @@ class SummaryOfAll(_Dense):
             own=_upload_own(rows),
             table=table,
             cost=pair_cost(self._metric) * len(self._places),
-            threads_per_item=cuda.WARP,
+            threads_per_item=device.warp(),
         )
-        return cuda.download(table)
+        return device.download(table)
 
 
 class _Near:
@@ -72,12 +70,12 @@ class _Near:
         self._cost = search_cost(targets.metric, targets.neighbourhood.count or len(targets.points))
 
     def _queries(self, rows: Rows) -> dict[str, Any]:
-        points = cuda.upload(rows.points)
-        queries = cuda.Struct(
+        points = device.upload(rows.points)
+        queries = device.Struct(
             points=points,
             order=z_order(rows.points, points),
             own=_upload_own(rows),
-            scatter=cuda.scatter(len(points)),
+            scatter=device.scatter(len(points)),
         )
         search = search_struct(self._targets.neighbourhood, len(points))
         return {
@@ -87,12 +85,12 @@ class _Near:
             "queries": queries,
         }
 
-    def _count(self, queries: dict[str, Any], rows: int) -> tuple[Array, cuda.DeviceArray]:
-        counts, bounds = cp.empty(rows, "i8"), cp.empty(rows)
+    def _count(self, queries: dict[str, Any], rows: int) -> tuple[Array, device.Array]:
+        counts, bounds = device.empty(rows, "i8"), device.empty(rows)
         _PROGRAM.launch(
             "count_near", rows, **queries, bounds=bounds, counts=counts, cost=self._cost
         )
-        return cuda.download(counts), bounds
+        return device.download(counts), bounds
 
 
 class Counts(_Near):
@@ -105,25 +103,27 @@ class NearPairs(_Near):
         queries = self._queries(rows)
         counts, bounds = self._count(queries, len(rows.points))
         offsets = offsets_of(counts)
-        targets = cp.empty(int(offsets[-1]), "i8")
-        distances = cp.empty(int(offsets[-1]))
+        targets = device.empty(int(offsets[-1]), "i8")
+        distances = device.empty(int(offsets[-1]))
         _PROGRAM.launch(
             "list_near",
             len(counts),
             **queries,
             bounds=bounds,
-            offsets=cuda.upload(offsets),
+            offsets=device.upload(offsets),
             targets=targets,
             distances=distances,
             cost=self._cost,
         )
-        return Pairs(counts, cuda.download(targets), cuda.download(distances)).ranked(self._targets)
+        return Pairs(counts, device.download(targets), device.download(distances)).ranked(
+            self._targets
+        )
 
 
 class SummaryOfNear(_Near):
     def __call__(self, rows: Rows) -> Array:
-        table = cp.empty((len(rows.points), 4))
+        table = device.empty((len(rows.points), 4))
         _PROGRAM.launch(
             "summarise_near", len(table), **self._queries(rows), table=table, cost=self._cost
         )
-        return cuda.download(table)
+        return device.download(table)

@@ -3,22 +3,20 @@ stays balanced however they cluster."""
 
 from __future__ import annotations
 
-import cupy as cp
-
-from ...runtime.gpu import cuda
+from ...runtime.kernels import device
 from ..arrays import Array, morton_scale
 from ..geodesy import Metric
-from ..geodesy.gpu import metric_struct, pair_cost
+from ..geodesy.launchers import metric_struct, pair_cost
 from . import Neighbourhood
 
-_PROGRAM = cuda.Program(__file__)
+_PROGRAM = device.Program(__file__)
 _LEAF_ITEMS = 8  # LEAF_ITEMS in tree.cuh
 _LOCAL_HEAP = 32  # LOCAL_HEAP in tree.cuh
 
 
-def z_order(points: Array, on_device: cuda.DeviceArray, stride: int = 1) -> cuda.DeviceArray:
+def z_order(points: Array, on_device: device.Array, stride: int = 1) -> device.Array:
     """The twin of `arrays.morton_order`, for every `stride`-th point of `on_device`."""
-    codes = cp.empty(len(points), "u8")
+    codes = device.empty(len(points), "u8")
     xmin, ymin, scale = morton_scale(points)
     _PROGRAM.launch(
         "morton_codes",
@@ -30,17 +28,17 @@ def z_order(points: Array, on_device: cuda.DeviceArray, stride: int = 1) -> cuda
         scale=scale,
         codes=codes,
     )
-    return cp.argsort(codes)
+    return device.argsort(codes)
 
 
-def build_tree(metric: Metric, items: Array) -> cuda.Struct:
+def build_tree(metric: Metric, items: Array) -> device.Struct:
     """Indexes (n, v, 2) items of v vertices each: points, or the ends of segments."""
     count, vertices = items.shape[:2]
-    on_device = cuda.upload(items)
+    on_device = device.upload(items)
     order = z_order(items[:, 0], on_device, vertices)
     leaves = 1 << max(0, (-(-count // _LEAF_ITEMS) - 1).bit_length())
-    places, boxes = cp.empty((count * vertices, 6)), cp.empty((2 * leaves, 6))
-    tree = cuda.Struct(places=places, order=order, boxes=boxes, count=count, leaves=leaves)
+    places, boxes = device.empty((count * vertices, 6)), device.empty((2 * leaves, 6))
+    tree = device.Struct(places=places, order=order, boxes=boxes, count=count, leaves=leaves)
     _PROGRAM.launch(
         "fill_leaves",
         leaves,
@@ -61,6 +59,8 @@ def search_cost(metric: Metric, most_visited: int) -> float:
     return most_visited * (pair_cost(metric) + 500)
 
 
-def search_struct(neighbourhood: Neighbourhood, queries: int) -> cuda.Struct:
-    heaps = cp.empty((queries, neighbourhood.count)) if neighbourhood.count > _LOCAL_HEAP else None
-    return cuda.Struct(count=neighbourhood.count, limit=neighbourhood.limit, heaps=heaps)
+def search_struct(neighbourhood: Neighbourhood, queries: int) -> device.Struct:
+    heaps = (
+        device.empty((queries, neighbourhood.count)) if neighbourhood.count > _LOCAL_HEAP else None
+    )
+    return device.Struct(count=neighbourhood.count, limit=neighbourhood.limit, heaps=heaps)

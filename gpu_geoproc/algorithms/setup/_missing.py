@@ -1,0 +1,32 @@
+"""Finds what the install tool would fetch, without using the network."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ...runtime.gpu import advice
+from ...runtime.gpu.driver import read_driver
+from ...runtime.install import LIBRARIES, Python, is_lacking, library_versions
+from ...runtime.job import Job
+from ...runtime.native import compilers, library
+
+
+def missing_packages(job: Job) -> Iterator[tuple[str, str]]:
+    """What to ask pip for, and why."""
+    for module, version in library_versions(with_dask=bool(job.scheduler)).items():
+        if is_lacking(module, version):
+            title, requirement = LIBRARIES[module]
+            yield (
+                requirement,
+                f"{title} is {'' if version.startswith('missing') else 'only '}{version}",
+            )
+    if not library.load(job.check_cancelled, job.monitor.info).host and not compilers.zig():
+        yield compilers.ZIG, "a compiler for the CPU's kernels, about 400 MB on disk"
+    driver, python = read_driver(), Python.running()
+    if driver and not advice.obstacle(driver) and not advice.cupy_builds():
+        rest = (
+            "You must also install NVIDIA's CUDA Toolkit 12.8 or 12.9"
+            if python.needs_cuda_toolkit
+            else "With NVIDIA's libraries it takes about 3 GB on disk"
+        )
+        yield python.cupy, f"CuPy for the {driver.cards[0].name}. {rest}"

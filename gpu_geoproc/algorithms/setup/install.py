@@ -1,0 +1,87 @@
+"""The tool that fetches missing libraries."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from qgis.core import Qgis, QgsApplication, QgsProcessingOutputString, QgsProcessingParameterFile
+
+from ...runtime.own_packages import OwnPackages
+from ..base import parameters as p
+from ..base.run import Run
+from ..base.tool import Tool
+from ..base.translation import tr
+
+ACTIONS = ["Show what would be fetched", "Fetch and install it", "Remove all that was installed"]
+_SHOW, _INSTALL, _REMOVE = range(3)
+
+
+class Install(Tool):
+    NAME, TITLE, GROUP = "install", "Install what is missing", "Set-up"
+    TAGS = "install pip cupy compiler scipy shapely pyproj dependencies libraries remove uninstall"
+    HELP = """Fetches the libraries that this QGIS lacks: CuPy for an NVIDIA card, a compiler for
+    the CPU's kernels, SciPy, Shapely and pyproj.
+
+    Run it as it is to see what it would fetch, and then again to install that. Everything goes into
+    one folder of your QGIS profile. QGIS's own files and its NumPy are never touched."""
+
+    def declare(self) -> list[p.Parameter]:
+        wheels = QgsProcessingParameterFile(
+            "WHEELS", "Folder of wheels", Qgis.ProcessingFileParameterBehavior.Folder, optional=True
+        )
+        return [
+            p.choice("ACTION", "Action", "Only installing uses the network.", ACTIONS),
+            p.advanced(p.described(wheels, "Takes the .whl files from here, and not from PyPI.")),
+        ]
+
+    def initAlgorithm(self, config: dict[str, Any] | None = None) -> None:
+        super().initAlgorithm(config)
+        self.removeParameter("BACKEND")
+        self.addOutput(QgsProcessingOutputString("PACKAGES", tr("Missing, or just installed")))
+        self.addOutput(QgsProcessingOutputString("FOLDER", tr("Where packages are kept")))
+
+    def flags(self) -> Qgis.ProcessingAlgorithmFlag:
+        """Only the user may start it, and not a step of someone's model."""
+        flag = Qgis.ProcessingAlgorithmFlag
+        return super().flags() | flag.HideFromModeler | flag.SecurityRisk
+
+    def execute(self, run: Run) -> dict[str, object]:
+        own, action = OwnPackages(QgsApplication.qgisSettingsDirPath()), run.choice("ACTION")
+        if action == _REMOVE:
+            packages = []
+            is_gone = own.remove()
+            run.info(f"{own.folder} is {'gone' if is_gone else 'emptied when QGIS next starts'}.")
+        else:
+            packages = _listed(run, own)
+            if packages and action == _INSTALL:
+                packages = _installed(run, own, packages)
+            elif packages:
+                run.info(f"Nothing was fetched. To go on, choose '{ACTIONS[_INSTALL]}' (ACTION=1).")
+        return {"PACKAGES": " ".join(packages), "FOLDER": str(own.folder)}
+
+
+def _listed(run: Run, own: OwnPackages) -> list[str]:
+    from ._missing import missing_packages
+
+    missing = dict(missing_packages(run.job))
+    run.info(
+        f"To be fetched into {own.folder}, with what they need:"
+        if missing
+        else "Nothing is missing."
+    )
+    for requirement, why in missing.items():
+        run.info(f"  {requirement}: {why}.")
+    return list(missing)
+
+
+def _installed(run: Run, own: OwnPackages, wanted: list[str]) -> list[str]:
+    from ...runtime import pip
+    from ...runtime.native import library
+
+    wheels = Path(run.text("WHEELS")).absolute() if run.is_set("WHEELS") else None
+    pins = pip.fetch(wanted, own, wheels, run.job)
+    status = library.load(run.job.check_cancelled, run.info)
+    (run.info if status.host else run.warn)(f"Compiled kernels: {status.description}.")
+    run.info("Installed. Restart QGIS, then run 'Check GPU and set-up'.")
+    return pins

@@ -1,0 +1,67 @@
+"""All-points IDW for a CPU with compiled kernels."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ...runtime.kernels import device
+from ..arrays import Array
+from . import launchers
+from .far_field import Lists
+
+_PROGRAM = device.Program(__file__, "far_field.cpp")
+_CHUNK = 2048  # CHUNK_SAMPLES in far_field.cpp
+_PAIRS_IN_ITEM = 1 << 22  # Cancelling waits for one item.
+
+
+class FarField(launchers.FarField):
+    """The GPU's descent, with its costly steps in an order that suits a CPU."""
+
+    _separated_chunk = 1 << 16
+
+    def _divide(self, samples: Array, chunks: Array, zones: Array) -> tuple[Array, Array, Array]:
+        room = int((chunks[:, 2] - chunks[:, 1]).sum()) + 1
+        near, far = np.empty(room, np.int32), np.empty(room, np.int32)
+        starts = np.zeros((len(chunks) + 1, 2), np.int64)
+        _PROGRAM.launch(
+            "separate_in_order",
+            len(chunks),
+            places=self._places,
+            samples=samples,
+            chunks=device.upload(chunks),
+            zones=zones,
+            places_in_lists=starts,
+            near=near,
+            far=far,
+            cost=10 * self._separated_chunk,
+        )
+        return near, far, starts.T
+
+    def _inherit(self, sums: device.Array, **arguments: Any) -> None:
+        _PROGRAM.launch(
+            "inherit_in_vectors", len(sums), sums=sums, cost=300 * sums.shape[1], **arguments
+        )
+
+    def _accumulate(
+        self, lists: Lists, targets: device.Struct, located: device.Struct, sums: device.Array
+    ) -> None:
+        problem, size = self._problem, sums.shape[1]
+        length = min(_CHUNK, _PAIRS_IN_ITEM // size)
+        chunks = lists.chunks(np.arange(len(sums)), length)
+        is_many = len(problem.points) >= launchers.FEWEST_FLOAT32_SAMPLES
+        _PROGRAM.launch(
+            "accumulate_in_vectors",
+            len(chunks),
+            metric=self._metric,
+            weighting=self._weighting,
+            places=self._places,
+            samples=lists.samples,
+            chunks=device.upload(chunks),
+            targets=targets,
+            located=located,
+            in_float32=is_many and problem.options.power in (1, 2, 3),
+            sums=sums,
+            cost=size * length,
+        )

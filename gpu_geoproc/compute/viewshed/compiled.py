@@ -1,0 +1,87 @@
+"""The visibility solvers for a CPU with compiled kernels. The GPU's march of every cell, and its
+thread for each cell of the index, would be slower there than NumPy."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ...runtime.kernels import device
+from ..arrays import Array
+from ..raster.terrain import ANY_HEIGHT
+from .index import Rays
+from .launchers import DeviceTally, ground_struct, patch_struct, window_struct
+from .pieces import Question, Tally, Views, cells_in_range, farthest_ring
+
+_VIEWSHED = device.Program(__file__, "viewshed.cpp")
+_INDEX = device.Program(__file__, "index.cpp")
+_WEDGE_CELLS = 512  # WEDGE_CELLS in envelope.h
+_BAND_SHAPE = (16 + 3, _WEDGE_CELLS + 16 + 24)  # BAND_RINGS + 3 and BAND_PITCH there
+_INDEX_RUN = 64  # INDEX_RUN in index.cpp
+_CELLS_IN_ITEM = 1 << 21  # Cancelling waits for one item.
+_STRETCHES_FOR_EACH_CELL = 8  # Along a wedge's last ring. Real terrain has about two.
+
+
+class Viewer:
+    def __init__(self, question: Question) -> None:
+        self._question = question
+        self._ground = ground_struct(question.ground)
+
+    def __call__(self, views: Views) -> tuple[Tally, Array]:
+        output, tally = self._question.output, DeviceTally(self._question, views)
+        swept = views.window.grown(1, 1)
+        cells = int(cells_in_range(views.eyes, swept).max())
+        rings = max(farthest_ring(views.eyes, swept), 1)
+        width = int(np.clip(_CELLS_IN_ITEM // rings, 8, _WEDGE_CELLS))
+        wedges, strips = -(-rings // width), cells // _CELLS_IN_ITEM + 1
+        room = int(_STRETCHES_FOR_EACH_CELL * (min(width, rings) + 32))
+        is_curved = self._question.ground.latitudes is not None
+        _VIEWSHED.launch(
+            "sweep_observers",
+            len(views.eyes) * (1 + 8 * wedges + strips),
+            patch=patch_struct(views.patch),
+            ground=self._ground,
+            eyes=device.upload_records(views.eyes),
+            window=window_struct(views.window),
+            wedges=wedges,
+            strips=strips,
+            scratch=device.Struct(
+                band=device.zeros(_BAND_SHAPE),
+                stretches=device.empty((4, room, 3)),
+                meridians=device.empty((2 * rings + 1, 2)) if is_curved else None,
+                room=room,
+            ),
+            seen=device.empty(cells, bool),
+            needed=device.empty(cells, "f4") if output == "height" else None,
+            tally=tally.struct,
+            cost=100 * rings * min(width, rings),
+            reports_progress=True,
+        )
+        return tally.download()
+
+
+class Indexer:
+    def __init__(self, eye_height: float) -> None:
+        self._eye_height = float(eye_height)
+
+    def __call__(self, rays: Rays) -> Array:
+        (rows, columns), directions = rays.window.shape, len(rays.offsets) - 1
+        runs = -(-columns // _INDEX_RUN)
+        totals = np.full((rows, runs * _INDEX_RUN), rays.own_area)
+        _INDEX.launch(
+            "add_visible_area",
+            directions * runs * rows,
+            heights=np.pad(
+                rays.heights, [(0, 0), (_INDEX_RUN, _INDEX_RUN)], constant_values=np.nan
+            ),
+            rows=rays.held.shape[0],
+            columns=rays.held.shape[1],
+            window=window_struct(rays.window.shifted(-rays.held.top, -rays.held.left)),
+            steps=device.upload_records(rays.steps),
+            offsets=device.upload(rays.offsets),
+            eye_height=self._eye_height,
+            totals=totals,
+            cost=_INDEX_RUN * len(rays.steps) / directions,
+            reports_progress=True,
+        )
+        has_data = rays.heights[rays.window.within(rays.held)] > ANY_HEIGHT
+        return np.where(has_data, totals[:, :columns], np.nan).astype(np.float32)

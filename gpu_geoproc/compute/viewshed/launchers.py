@@ -1,0 +1,224 @@
+"""The visibility solvers by kernel."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from itertools import pairwise
+
+import numpy as np
+
+from ...runtime.kernels import device
+from ...runtime.progress import checkpoint
+from ..arrays import Array, slices
+from ..grid import Window
+from ..raster.ground import Ground
+from ..raster.terrain import Patch
+from .index import Rays
+from .links import Lines
+from .observers import range_of
+from .pieces import OUTPUTS, Question, Tally, Views, cells_in_range, farthest_ring
+
+_VIEWSHED = device.Program(__file__, "viewshed.cu")
+_LINKS = device.Program(__file__, "links.cu")
+_INDEX = device.Program(__file__, "index.cu")
+_BATCH = 32  # Neighbouring observers in one launch.
+_STRIDES = (8, 64, 512)  # STRIDE in shortcuts.cuh
+_BANDS = 32  # BANDS in shortcuts.cuh
+
+
+def window_struct(window: Window) -> device.Struct:
+    return device.Struct(top=window.top, left=window.left, bottom=window.bottom, right=window.right)
+
+
+def ground_struct(ground: Ground) -> device.Struct:
+    meridian = None if ground.latitudes is None else device.upload(ground.meridian.T)
+    return device.Struct(width=ground.width, height=ground.height, meridian=meridian)
+
+
+def patch_struct(patch: Patch) -> device.Struct:
+    return device.Struct(
+        heights=device.upload(patch.heights),
+        is_double=patch.heights.dtype == np.float64,
+        starts=device.upload(patch.starts),
+        top=patch.window.top,
+        left=patch.window.left,
+    )
+
+
+def _max_pyramid(patch: Patch, on_device: device.Struct) -> device.Struct:
+    """Tables of the greatest height around each block, which let a sight line skip ahead."""
+    shapes = [tuple(-(-length // stride) for length in patch.window.shape) for stride in _STRIDES]
+    tables = [device.empty(shape, "f4") for shape in shapes]
+    spans = device.upload(patch.spans)
+    _VIEWSHED.launch(
+        "fill_pyramid",
+        tables[0].size,
+        patch=on_device,
+        spans=spans,
+        rows=len(spans),
+        columns=shapes[0][1],
+        table=tables[0],
+        cost=1000,
+    )
+    for finer, coarser in pairwise(tables):
+        _VIEWSHED.launch(
+            "coarsen_pyramid",
+            coarser.size,
+            finer=finer,
+            finer_rows=finer.shape[0],
+            finer_columns=finer.shape[1],
+            columns=coarser.shape[1],
+            table=coarser,
+            cost=1000,
+        )
+    return device.Struct(tables=tables, columns=[shape[1] for shape in shapes])
+
+
+def _crests(views: Views, batch: slice, patch: device.Struct, eyes: device.Array) -> device.Struct:
+    """Tables of the ring most likely to hide each cell, which a sight line tries first."""
+    own = views.eyes[batch]
+    reach = farthest_ring(own, views.window)
+    rays, band = int(np.clip(reach // 8, 1, 256)), reach // _BANDS + 1
+    table = device.empty((len(own) * 8 * rays, _BANDS), "i4")
+    crests = device.Struct(rings=table, rays=rays, band=band)
+    _VIEWSHED.launch(
+        "find_crests",
+        len(table),
+        patch=patch,
+        held=window_struct(views.patch.window),
+        eyes=eyes,
+        first_eye=batch.start,
+        crests=crests,
+        cost=20 * reach,
+        threads_per_item=device.warp(),
+    )
+    return crests
+
+
+class _LatestPatch:
+    """Consecutive pieces share a patch, which is then uploaded once."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._held: tuple[weakref.ref[Patch], device.Struct, device.Struct] | None = None
+
+    def on_device(self, patch: Patch) -> tuple[device.Struct, device.Struct]:
+        """The patch, and its max pyramid."""
+        with self._lock:
+            if self._held is None or self._held[0]() is not patch:
+                self._held = None
+                device.trim_pool()
+                uploaded = patch_struct(patch)
+                self._held = weakref.ref(patch), uploaded, _max_pyramid(patch, uploaded)
+            return self._held[1:]
+
+
+class DeviceTally:
+    """An empty tally for a piece, with the areas that its observers see."""
+
+    def __init__(self, question: Question, views: Views) -> None:
+        self._window = window = views.window
+        self._values = device.empty(window.shape, "f4")
+        self._squared = device.empty(window.shape) if question.output == "nearest" else None
+        self._areas = device.zeros(len(views.eyes))
+        widths, heights = question.ground.cell_sizes(np.arange(window.top, window.bottom))
+        self.struct = device.Struct(
+            output=OUTPUTS.index(question.output),
+            values=self._values,
+            squared=self._squared,
+            areas=self._areas if question.wants_areas else None,
+            cell_areas=device.upload(widths * heights),
+            top=window.top,
+            left=window.left,
+            columns=window.shape[1],
+        )
+        _VIEWSHED.launch("clear", window.cells, tally=self.struct, cost=2)
+
+    def download(self) -> tuple[Tally, Array]:
+        squared = None if self._squared is None else device.download(self._squared)
+        tally = Tally(self._window, device.download(self._values), squared)
+        return tally, device.download(self._areas)
+
+
+class Viewer:
+    def __init__(self, question: Question) -> None:
+        self._question, self._ground = question, ground_struct(question.ground)
+        self._patches = _LatestPatch()
+
+    def __call__(self, views: Views) -> tuple[Tally, Array]:
+        question, window = self._question, views.window
+        (patch, pyramid), eyes = (
+            self._patches.on_device(views.patch),
+            device.upload_records(views.eyes),
+        )
+        tally = DeviceTally(question, views)
+        for batch in slices(len(views.eyes), _BATCH):
+            checkpoint(batch.start / len(views.eyes))
+            part = window & range_of(views.eyes[batch])
+            if not part.cells:
+                continue
+            depth = cells_in_range(views.eyes[batch], part).sum() / part.cells
+            tiles = -(-part.shape[0] // 4) * -(-part.shape[1] // 8)
+            steps = 20 * max(part.shape) if question.output == "height" else 300
+            _VIEWSHED.launch(
+                "look",
+                tiles * 32,
+                patch=patch,
+                pyramid=pyramid,
+                crests=_crests(views, batch, patch, eyes),
+                ground=self._ground,
+                eyes=eyes,
+                first_eye=batch.start,
+                last_eye=batch.stop,
+                window=window_struct(part),
+                tally=tally.struct,
+                cost=depth * steps,
+            )
+        return tally.download()
+
+
+class Tracer:
+    def __init__(self, ground: Ground) -> None:
+        self._ground = ground_struct(ground)
+
+    def __call__(self, lines: Lines) -> Array:
+        results = device.empty((len(lines.rises), 4))
+        _LINKS.launch(
+            "trace",
+            len(results),
+            patch=patch_struct(lines.patch),
+            ground=self._ground,
+            eyes=device.upload_records(lines.eyes),
+            observers=device.upload(lines.observers),
+            ends=device.upload(lines.ends),
+            rises=device.upload(lines.rises),
+            results=results,
+            cost=100 * sum(lines.patch.window.shape),
+            threads_per_item=device.warp(),
+        )
+        return device.download(results)
+
+
+class Indexer:
+    def __init__(self, eye_height: float) -> None:
+        self._eye_height = float(eye_height)
+
+    def __call__(self, rays: Rays) -> Array:
+        areas = device.empty(rays.window.shape, "f4")
+        _INDEX.launch(
+            "sum_visible_area",
+            areas.size,
+            heights=device.upload(rays.heights),
+            rows=rays.held.shape[0],
+            columns=rays.held.shape[1],
+            window=window_struct(rays.window.shifted(-rays.held.top, -rays.held.left)),
+            steps=device.upload_records(rays.steps),
+            offsets=device.upload(rays.offsets),
+            directions=len(rays.offsets) - 1,
+            eye_height=self._eye_height,
+            own_area=rays.own_area,
+            areas=areas,
+            cost=len(rays.steps),
+        )
+        return device.download(areas)

@@ -1,0 +1,62 @@
+// Exact viewsheds on the CPU. Each observer takes 1 + 8 wedges + strips work items, in order: a
+// start, the wedges of each octant (envelope.h), and strips of rows to tally (tallying.h).
+#include "tallying.h"
+
+DEVICE Window overlap(const Window& a, const Window& b, i64 margin) {
+    return {max(a.top - margin, b.top), max(a.left - margin, b.left),
+            min(a.bottom + margin, b.bottom), min(a.right + margin, b.right)};
+}
+
+DEVICE void start_observer(const Ground& ground, const Eye& eye, const Findings& findings,
+                           double2* meridians) {
+    const Window& window = findings.window;
+    __builtin_memset(findings.seen, 0, findings.index(window.bottom, window.left));
+    if (window.holds(eye.row, eye.column)) {
+        findings.seen[findings.index(eye.row, eye.column)] = true;
+        if (findings.needed) findings.needed[findings.index(eye.row, eye.column)] = 0;
+    }
+    if (!ground.meridian) return;
+    const i64 left = min((i64)eye.column, window.left);
+    for (i64 column = left; column <= max((i64)eye.column, window.right - 1); ++column) {
+        double2& half = meridians[column - left];
+        sincospi((column - eye.column) * ground.width / 360, &half.x, &half.y);
+    }
+}
+
+// One of `wedges` equal parts of the directions that meet the window.
+DEVICE void sweep_part(Sweep sweep, int number, int wedges) {
+    const Octant& octant = sweep.octant;
+    if (octant.is_empty()) return;
+    if (number == 0) sweep.edge(0), sweep.edge(1);
+    const double first = max((octant.y0 - 0.5) / octant.x1, 0.0);
+    const double last = min((octant.y1 + 0.5) / octant.x0, 1 - 0x1p-29);
+    const double from = between_cells(first + (last - first) * number / wedges);
+    const double to = between_cells(first + (last - first) * (number + 1) / wedges);
+    if (from < to) sweep.wedge(from, min(to, 1 - 0x1p-30));
+}
+
+// No wedge may be wider than WEDGE_CELLS, and `seen` and `needed` hold any observer's cells.
+KERNEL sweep_observers(i64 first, i64, Patch patch, Ground ground, const Eye* eyes, Window window,
+                       i64 wedges, i64 strips, SweepScratch scratch, bool* seen, float* needed,
+                       Tally tally) {
+    const i64 steps = 1 + 8 * wedges + strips, number = first / steps, step = first % steps - 1;
+    const Eye& eye = eyes[number];
+    const Window own = overlap(window, eye.range, 0);
+    if (own.top >= own.bottom || own.left >= own.right) return;
+    // The horizon output looks one cell beyond the window.
+    const Findings findings = {seen, needed, overlap(window, eye.range, tally.output == HORIZON)};
+    if (step < 0) {
+        start_observer(ground, eye, findings, scratch.meridians);
+    } else if (step < 8 * wedges) {
+        const Octant octant(eye, findings.window, step / wedges);
+        sweep_part({patch, ground, eye, octant, findings, scratch}, step % wedges, wedges);
+    } else {
+        const Tallier tallier = {patch, ground, eye, findings, scratch.meridians, tally};
+        const i64 strip = step - 8 * wedges, rows = own.bottom - own.top;
+        const i64 stop = own.top + rows * (strip + 1) / strips;
+        for (i64 row = own.top + rows * strip / strips; row < stop; ++row) {
+            const i64 visible = tallier.add_row(row, own.left, own.right);
+            if (tally.areas) tally.areas[number] += visible * tally.cell_areas[row - tally.top];
+        }
+    }
+}

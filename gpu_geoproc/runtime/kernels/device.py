@@ -1,0 +1,155 @@
+"""What launchers are written against. Each call goes to the thread's current target: a GPU, or
+the CPU with compiled kernels."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import count
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from .declarations import Declarations
+from .declarations import Struct as Struct
+from .source import kernel_source
+
+Array = Any
+"""In the target's memory: CuPy's on a GPU, and NumPy's on the CPU."""
+Shape = int | Sequence[int]
+
+_SCATTERED_RUN = 128
+
+
+@dataclass(frozen=True)
+class Launch:
+    """See `Program.launch`."""
+
+    name: str
+    items: int
+    values: list[Any]
+    cost: float
+    threads_per_item: int
+    block: int
+    reports_progress: bool
+
+
+class Target(Protocol):
+    arrays: ModuleType
+    warp: int
+
+    def upload(self, array: NDArray[Any]) -> Array:
+        """The array is contiguous."""
+
+    def download(self, array: Array) -> NDArray[Any]: ...
+
+    def address(self, array: Array) -> int | None:
+        """None if it is not in this target's memory."""
+
+    def run(self, program: Program, launch: Launch) -> None: ...
+
+    def trim_pool(self) -> None: ...
+
+
+_current: ContextVar[Target] = ContextVar("target")
+
+
+@contextmanager
+def using(target: Target) -> Iterator[None]:
+    token = _current.set(target)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+class Program:
+    """The kernels of one file. A .cu file runs on both targets, and a .cpp file on the CPU."""
+
+    def __init__(self, beside: str, name: str = "kernels.cu") -> None:
+        self._path = Path(beside).with_name(name)
+
+    @cached_property
+    def source(self) -> str:
+        return kernel_source(self._path)
+
+    @cached_property
+    def _declarations(self) -> Declarations:
+        return Declarations(self.source)
+
+    def launch(
+        self,
+        name: str,
+        items: int,
+        /,
+        *,
+        cost: float = 100,
+        threads_per_item: int = 1,
+        block: int = 128,
+        reports_progress: bool = False,
+        **arguments: object,
+    ) -> None:
+        """Runs a kernel over `items` work items, and waits. The CPU takes them in order.
+
+        The `arguments` are named as in its declaration. `cost` is the operations that one item may
+        take, whatever the data: it says how many can run before the first look at the clock. With
+        `reports_progress`, the share of the items done is that of the piece.
+        """
+        target = _current.get()
+        values = self._declarations.pack(name, arguments, target.address)
+        launch = Launch(name, int(items), values, cost, threads_per_item, block, reports_progress)
+        target.run(self, launch)
+
+
+def warp() -> int:
+    """The threads that work on one item in step. `WARP` in the kernels."""
+    return _current.get().warp
+
+
+def empty(shape: Shape, dtype: DTypeLike = np.float64) -> Array:
+    return _current.get().arrays.empty(shape, dtype)
+
+
+def zeros(shape: Shape, dtype: DTypeLike = np.float64) -> Array:
+    return _current.get().arrays.zeros(shape, dtype)
+
+
+def argsort(array: Array) -> Array:
+    return _current.get().arrays.argsort(array)
+
+
+def upload(array: NDArray[Any], dtype: DTypeLike | None = None) -> Array:
+    """On the CPU it may be the same array, so kernels must not write to it."""
+    if dtype is None and array.dtype.kind == "i":
+        dtype = np.int64  # Kernels index in 64 bits, and NumPy 1 on Windows defaults to 32.
+    return _current.get().upload(np.ascontiguousarray(array, dtype))
+
+
+def upload_records(records: NDArray[Any]) -> Array:
+    """For a pointer to a struct whose fields are those of the records."""
+    return upload(np.ascontiguousarray(records).view(np.uint8))
+
+
+def download(array: Array) -> NDArray[Any]:
+    """On the CPU it is the same array."""
+    return _current.get().download(array)
+
+
+def trim_pool() -> None:
+    """Gives back the memory of large arrays that are no longer used."""
+    _current.get().trim_pool()
+
+
+def scatter(items: int) -> Struct:
+    """A `Scatter`, for work whose cost follows the data's density. Steps of the golden ratio
+    spread any consecutive slice evenly."""
+    runs = items // _SCATTERED_RUN
+    stride = next(s for s in count(int(0.618 * runs) + 1) if math.gcd(s, runs) == 1)
+    return Struct(length=_SCATTERED_RUN, runs=runs, stride=stride)

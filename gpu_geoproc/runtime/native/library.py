@@ -1,0 +1,110 @@
+"""Gets the compiled kernels: from the package, from the cache, or from a compiler."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..install import INSTALL_TOOL
+from ..progress import checkpoint
+from . import compilers, store
+from .builds import Build
+from .host import Host
+
+_POLL_SECONDS = 0.05
+_FIX = f"For a compiler, run {INSTALL_TOOL}, or pip install ziglang"
+
+
+@dataclass(frozen=True)
+class Status:
+    host: Host | None
+    description: str
+    """Where the library came from, or why there is none and what to do about it."""
+
+
+_loading = threading.Lock()
+_loaded: Status | None = None
+# A failure holds until the compilers change, since trying again may take seconds.
+_failures: dict[tuple[compilers.Command, ...], Status] = {}
+
+
+def load(
+    check: Callable[[], None] = checkpoint,
+    tell: Callable[[str], None] = lambda message: None,
+    may_compile: bool = True,
+) -> Status:
+    """`check` is called while it waits, and may raise to cancel. `tell` hears of a long wait."""
+    global _loaded
+    while not _loading.acquire(timeout=_POLL_SECONDS):
+        check()
+    try:
+        if _loaded:
+            return _loaded
+        commands = tuple(compilers.find())
+        status = _failures.get(commands) or _Search(commands * may_compile, check, tell).run()
+        if status.host:
+            _loaded = status
+        elif commands and may_compile:
+            _failures[commands] = status
+        return status
+    finally:
+        _loading.release()
+
+
+class _Search:
+    def __init__(
+        self,
+        commands: tuple[compilers.Command, ...],
+        check: Callable[[], None],
+        tell: Callable[[str], None],
+    ) -> None:
+        self._commands = commands
+        self._check = check
+        self._tell = tell
+        self._build = Build.for_this_computer(compilers.named_by_user())
+        self._caches = list(store.caches())
+        self._problems: list[str] = []
+
+    def run(self) -> Status:
+        for path, origin in self._candidates():
+            try:
+                host = Host(path, self._build.instructions, origin)
+            except (OSError, AttributeError, RuntimeError) as error:
+                self._problems.append(f"{path} cannot be used ({error})")
+            else:
+                return Status(host, host.description)
+        return Status(None, f"{'. '.join(dict.fromkeys(self._problems))}. {_FIX}")
+
+    def _candidates(self) -> Iterator[tuple[Path, str]]:
+        for path in store.find(store.PREBUILT, self._build):
+            yield self._unlocked(path), "prebuilt"
+        for cache in self._caches:
+            for path in store.find(cache, self._build):
+                yield path, f"kept in {cache}"
+        if not self._caches:
+            self._problems.append("No private folder can be written to; set GPU_GEOPROC_CACHE")
+        elif not self._commands:
+            self._problems.append("No C++ compiler was found")
+        for command in self._commands if self._caches else ():
+            name = Path(command[0]).name
+            self._tell(f"Compiling the kernels for this CPU with {name}. This is done only once.")
+            try:
+                code = compilers.compile_library(command, self._build, self._caches[0], self._check)
+                # The first may be on a disk from which no program is allowed to run.
+                for cache in self._caches:
+                    yield store.keep(cache, self._build, code), f"kept in {cache}"
+            except OSError as error:
+                self._problems.append(f"The kernels could not be compiled ({error})")
+
+    def _unlocked(self, prebuilt: Path) -> Path:
+        """Windows locks a loaded library, and QGIS could then not upgrade or remove the plugin."""
+        for cache in self._caches if sys.platform == "win32" else ():
+            with suppress(OSError):
+                content = prebuilt.read_bytes()
+                copies = (p for p in store.find(cache, self._build) if p.name == prebuilt.name)
+                return next(copies, None) or store.keep(cache, self._build, content)
+        return prebuilt

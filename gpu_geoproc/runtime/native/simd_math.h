@@ -1,0 +1,36 @@
+// Elementary functions of vectors, to about 1e-12. The C library has them only for single numbers.
+#include "simd.h"
+
+// x^y = 2^(y log2 x). It is infinite where x is 0, whatever y, and where it would pass 2^1000.
+DEVICE Doubles pow(Doubles x, double y) {
+    // x = 2^k m with m between sqrt(1/2) and sqrt(2). The exponent's bits are read as the low bits
+    // of 2^52, which needs no conversion from integers.
+    const Words exponent = ((Words)x + (0x3ff0000000000000 - 0x3fe6a09e667f3bcd)) >> 52;
+    const Doubles k = (Doubles)(exponent | 0x4330000000000000) - (0x1p52 + 1023);
+    const Doubles m = (Doubles)((Words)x - (exponent << 52) + 0x3ff0000000000000);
+    // log m = 2 atanh s = 2 (s + s^3 / 3 + ...)
+    const Doubles s = (m - 1.0) / (m + 1.0);
+    Doubles series = splat(1.0 / 15);
+#pragma GCC unroll 8
+    for (int n = 13; n > 0; n -= 2) series = fused(series, s * s, splat(1.0 / n));
+
+    const double LOG_2 = 0.6931471805599453, ROUNDER = 0x1.8p52 + 1023;
+    const Doubles z = y * fused(s * series, splat(2 / LOG_2), k), whole = z + ROUNDER;
+    const Doubles rest = (z - (whole - ROUNDER)) * LOG_2;
+    double coefficient = 1.0 / 3628800;
+    Doubles exponential = splat(coefficient);
+#pragma GCC unroll 10
+    for (int n = 10; n > 0; --n) exponential = fused(exponential, rest, splat(coefficient *= n));
+    const Doubles result = z < -1000.0 ? Doubles{} : exponential * (Doubles)((Words)whole << 52);
+    return z > 1000.0 || x < 0x1p-1022 ? splat(INF) : result;
+}
+
+// The angle from 0 to pi / 2 that has this sine and cosine.
+DEVICE Doubles angle_of(Doubles sine, Doubles cosine) {
+    // The tangent of a quarter of it is at most 0.42, where the series of atan converges quickly.
+    const Doubles sum = 1.0 + cosine, t = sine / (sum + sqrt(sum + sum));
+    Doubles series = splat(1.0 / 27);
+#pragma GCC unroll 13
+    for (int n = 25; n > 0; n -= 2) series = fused(series, -t * t, splat(1.0 / n));
+    return 4.0 * t * series;
+}

@@ -1,0 +1,86 @@
+"""Where built libraries are kept. A file's name ends in a digest of its bytes, because loading a
+damaged library would crash the process."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from .builds import Build
+
+PREBUILT = Path(__file__).with_name("prebuilt")
+_MOST_KEPT = 12
+
+
+def name_of(build: Build, content: bytes) -> str:
+    return f"{build.stem}-{hashlib.sha256(content).hexdigest()[:16]}{build.suffix}"
+
+
+def find(folder: Path, build: Build) -> Iterator[Path]:
+    """The whole files of this build."""
+    for path in sorted(folder.glob(f"{build.stem}-*{build.suffix}")):
+        if _is_whole(path, build):
+            yield path
+
+
+def _is_whole(path: Path, build: Build) -> bool:
+    try:
+        return path.name == name_of(build, path.read_bytes())
+    except OSError:
+        return False
+
+
+def keep(folder: Path, build: Build, content: bytes) -> Path:
+    """The file appears whole or not at all, so other processes may do the same at once."""
+    path = folder / name_of(build, content)
+    handle, draft = tempfile.mkstemp(".part", dir=folder)
+    try:
+        with os.fdopen(handle, "wb") as file:
+            file.write(content)
+        Path(draft).replace(path)
+    except OSError:
+        Path(draft).unlink()
+        # Windows does not replace a library that another process has loaded.
+        if not _is_whole(path, build):
+            raise
+    with suppress(OSError):
+        kept = folder.glob(f"{build.platform}-*{build.suffix}")
+        for old in sorted(kept, key=os.path.getmtime)[:-_MOST_KEPT]:
+            old.unlink()
+    return path
+
+
+def caches() -> Iterator[Path]:
+    """Folders that this user, and nobody else, can write to. The second serves a read-only home."""
+    user = "" if sys.platform == "win32" else f"-{os.getuid()}"
+    for place in (_user_cache, lambda: Path(tempfile.gettempdir(), f"gpu_geoproc{user}")):
+        try:
+            (folder := place()).mkdir(0o700, parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+        except (OSError, RuntimeError):  # RuntimeError: there is no home.
+            continue
+        if _is_private(folder):
+            yield folder
+
+
+def _user_cache() -> Path:
+    if named := os.environ.get("GPU_GEOPROC_CACHE"):
+        return Path(named).absolute()
+    variable, in_home = {
+        "win32": ("LOCALAPPDATA", "AppData/Local"),
+        "darwin": ("XDG_CACHE_HOME", "Library/Caches"),
+    }.get(sys.platform, ("XDG_CACHE_HOME", ".cache"))
+    return Path(os.environ.get(variable) or Path.home() / in_home, "gpu_geoproc")
+
+
+def _is_private(folder: Path) -> bool:
+    """Whoever can put a library here can run code as this user."""
+    if sys.platform == "win32":
+        return True
+    owners = {folder.lstat().st_uid, folder.stat().st_uid}
+    return owners == {os.getuid()} and not folder.stat().st_mode & 0o022
