@@ -14,6 +14,8 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
+from .wheels import bind_to_own_libraries
+
 _WHOLE, _REMOVED = "whole", "removed"
 
 
@@ -32,6 +34,7 @@ class OwnPackages:
                 # CuPy looks for NVIDIA's libraries under these prefixes, and not along sys.path.
                 site.PREFIXES.append(str(batch))
                 importlib.invalidate_caches()
+        bind_to_own_libraries()
 
     def batches(self) -> list[Path]:
         """Those that suit this Python, from the oldest."""

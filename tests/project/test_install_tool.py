@@ -1,6 +1,8 @@
 """The install tool under qgis_process, with a local folder of wheels and no network."""
 
+import ctypes
 import os
+import subprocess
 import sys
 import zipfile
 from pathlib import Path
@@ -11,6 +13,7 @@ from gpu_geoproc.compute import Job
 from gpu_geoproc.runtime import pip
 from gpu_geoproc.runtime.errors import CancelledError, InputError
 from gpu_geoproc.runtime.gpu.driver import Card, Driver
+from gpu_geoproc.runtime.native import compilers
 from gpu_geoproc.runtime.own_packages import OwnPackages, site_packages
 from tests.runtime.jobs import Recorder
 
@@ -97,6 +100,26 @@ def test_files_in_use_are_removed_at_the_next_start(own, monkeypatch):
         assert not own.remove() and not own.batches()
     own.activate()
     assert not batch.exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems keep libraries apart")
+def test_a_wheel_does_not_take_its_symbols_from_the_proj_of_qgis(provider, own, monkeypatch):
+    import qgis._core
+
+    ctypes.CDLL(qgis._core.__file__, ctypes.RTLD_GLOBAL)  # As the QGIS program has its libraries.
+    assert ctypes.CDLL(None).proj_context_create
+    batch = own.new_batch()
+    (package := site_packages(batch) / "pyproj").mkdir(parents=True)
+    package.with_suffix(".libs").mkdir()
+    (package / "__init__.py").touch()
+    (package / "a.c").write_text(
+        "int proj_context_create() { return 7; } int call() { return proj_context_create(); }"
+    )
+    options = ["-x", "c", "-O0", "-shared", "-fPIC", "a.c", "-o", "_context.so"]
+    subprocess.run([*compilers.find()[0], *options], cwd=package, check=True)
+    monkeypatch.delitem(sys.modules, "pyproj", raising=False)
+    own.accept(batch)
+    assert ctypes.CDLL(str(package / "_context.so")).call() == 7
 
 
 @pytest.mark.parametrize(("capability", "is_listed"), [((8, 6), True), ((5, 0), False)])
