@@ -9,6 +9,7 @@ from pathlib import Path
 
 import distributed
 
+from gpu_geoproc.runtime.native import compilers, library
 from tests import wine_clock
 
 ROOT = Path(__file__).parents[1]
@@ -44,6 +45,8 @@ class Cluster:
 
     def _start(self, *arguments, package=ROOT):
         own = {k: v for k, v in os.environ.items() if not k.startswith("GPU_GEOPROC_")}
+        own["GPU_GEOPROC_CACHE"] = str(library.load().host.path.parent)
+        own["GPU_GEOPROC_CXX"] = compilers.named_by_user()
         command = [sys.executable, "-c", WITHOUT_QGIS, *arguments, *ON_LOOPBACK]
         with (self._folder / "cluster.log").open("a") as log:
             process = subprocess.Popen(

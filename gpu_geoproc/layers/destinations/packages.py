@@ -163,8 +163,9 @@ def _shrink(database: sqlite3.Connection) -> None:
 
 def _is_busy(error: sqlite3.OperationalError) -> bool:
     # Windows refuses to open a journal that another program is deleting, and SQLite reports that
-    # as a fault of the disk.
-    return "locked" in str(error) or (sys.platform == "win32" and "disk I/O" in str(error))
+    # as a fault of the disk. A file that another program holds for a moment is opened read-only.
+    signs = ("locked", "disk I/O", "readonly") if sys.platform == "win32" else ("locked",)
+    return any(sign in str(error) for sign in signs)
 
 
 @contextmanager
@@ -179,6 +180,9 @@ def _locked(
                 if attached:
                     database.execute("ATTACH ? AS new", [str(attached)])
                 database.execute(f"BEGIN {lock}")
+                if attached:  # Only a write shows that the file was opened read-only.
+                    (version,) = database.execute("PRAGMA main.user_version").fetchone()
+                    database.execute(f"PRAGMA main.user_version = {version}")
             except sqlite3.OperationalError as error:
                 if not _is_busy(error) or time.monotonic() > deadline or cancelled():
                     raise
