@@ -29,7 +29,7 @@ def choose(
     if backend in ("cpu", "numpy"):
         return Choice(False, f"{'The CPU' if backend == 'cpu' else 'NumPy'} was asked for")
     if backend == "auto" and cpu_seconds - writing_seconds < probe.start_up_seconds():
-        return Choice(False, "A GPU would save less time on this job than it takes to start", True)
+        return Choice(False, "This job is too short to look for a GPU and start it", True)
     status = probe.probe_gpu(devices)
     if not status.usable:
         if backend == "gpu":

@@ -18,7 +18,7 @@ LIBRARIES = {
 }
 """Modules that some QGIS installs lack: their names, and what to ask pip for."""
 
-INSTALL_TOOL = "the tool 'Install what is missing'"
+INSTALL_TOOL = "the tool 'Install what is missing' (gpu_geoproc:install)"
 _FLATPAK_PIP = "flatpak run --command=pip3 org.qgis.qgis"
 Kind = Literal["environment", "osgeo4w", "flatpak", "managed", "system"]
 

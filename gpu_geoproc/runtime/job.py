@@ -175,6 +175,8 @@ class Job:
             on_cpu = "compiled kernels" if self._plans_compiled else "numpy"
             where = "cuda" if self.on_gpu else f"{on_cpu} on {self.useful_threads} thread(s)"
             where = self._cluster.description if self._cluster else where
+            if not (gains or self.on_gpu or self._cluster or self.backend == "numpy"):
+                reason += ". The CPU has no faster kernels for this work"
             self.monitor.info(f"Back end: {where}. {reason}.")
 
     def _join_cluster(self) -> str:

@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from . import processes
@@ -42,6 +43,8 @@ def fetch(wanted: Sequence[str], own: OwnPackages, wheels: Path | None, job: Job
         return pins
     finally:
         shutil.rmtree(batch / "tmp" if batch in own.batches() else batch, ignore_errors=True)
+        with suppress(OSError):  # It stays if it holds anything.
+            own.folder.rmdir()
 
 
 class _Pip:

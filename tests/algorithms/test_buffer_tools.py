@@ -303,3 +303,9 @@ def test_listed_geodesic_rings_keep_every_row(tools):
         for shape in shapes(rings)[:3]
     ]
     np.testing.assert_allclose(areas, np.pi * 1e6 * np.diff(np.square([0, 1, 2.5, 5])), 1e-3)
+
+
+def test_a_field_that_had_to_be_renamed_is_warned_of(cpu):
+    output = cpu("multiringbuffer", INPUT=points([(0, 0)], distance=[7.0]))
+    assert rows(output, "distance", "distance_2") == [[7, 1]]
+    assert "The new values are in distance_2" in cpu.log and "ringId" not in cpu.log

@@ -8,6 +8,13 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from qgis.core import (
+    QgsProcessingContext,
+    QgsProcessingFeedback,
+    QgsProcessingModelAlgorithm,
+    QgsProcessingModelChildAlgorithm,
+    QgsProcessingModelChildParameterSource,
+)
 
 from gpu_geoproc.compute import Job
 from gpu_geoproc.runtime import pip
@@ -78,13 +85,13 @@ def test_a_failure_leaves_nothing(own, wheels, wanted, message):
     wheel(wheels, "gg_all", "1.0", files={"numpy/__init__.py": ""})
     with pytest.raises(InputError, match=message):
         pip.fetch([wanted], own, wheels, Job())
-    assert not any(own.folder.iterdir())
+    assert not own.folder.exists()
 
 
 def test_cancelling_leaves_nothing(own, wheels):
     with pytest.raises(CancelledError):
         pip.fetch(["gg_solver"], own, wheels, Job(monitor=Recorder(cancel_at=0.4)))
-    assert not any(own.folder.iterdir())
+    assert not own.folder.exists()
 
 
 def test_a_batch_that_was_cut_short_is_not_used(own):
@@ -146,3 +153,21 @@ def test_an_outdated_library_is_shown_installed_used_and_removed(
     assert "pyproj" not in qgis.run("gpu_geoproc:install")["PACKAGES"]
     qgis.run("gpu_geoproc:install", ACTION=2)
     assert not Path(shown["FOLDER"]).exists()
+
+
+def test_it_is_listed_and_not_called_deprecated(qgis_process):
+    assert "gpu_geoproc:install" in qgis_process("list").stdout
+    assert "deprecated" not in qgis_process("run", "gpu_geoproc:install").stdout
+
+
+def test_a_model_cannot_install(provider):
+    model, step = (
+        QgsProcessingModelAlgorithm("m"),
+        QgsProcessingModelChildAlgorithm("gpu_geoproc:install"),
+    )
+    step.addParameterSources("ACTION", [QgsProcessingModelChildParameterSource.fromStaticValue(1)])
+    model.addChildAlgorithm(step)
+    model.initAlgorithm()
+    context, feedback = QgsProcessingContext(), QgsProcessingFeedback()
+    assert not model.run({}, context, feedback)[1]
+    assert "A model may not install" in feedback.textLog()

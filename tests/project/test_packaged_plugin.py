@@ -209,3 +209,25 @@ def test_a_saved_model_chains_the_tools(qgis_process, tools, tmp_path):
     qgis_process.run(tmp_path / "chain.model3", sites=layer, **{output: tmp_path / "seen.tif"})
     seen = read_raster(tmp_path / "seen.tif").values
     assert seen.shape == (15, 15) and seen[2, 2] == 4 and np.isnan(seen[7, 7])
+
+
+def test_ctrl_c_is_heard_while_the_progress_bar_stands_still(qgis_process, provider, tmp_path):
+    """The compiler here interrupts its caller, and would then take an hour."""
+    (script := tmp_path / "compiler.py").write_text(
+        "import os, signal, time; os.kill(os.getppid(), signal.SIGINT); time.sleep(3600)"
+    )
+    variables = {"GPU_GEOPROC_CXX": f'"{sys.executable}" "{script}"'}
+    done = subprocess.run(
+        ["qgis_process", "run", "gpu_geoproc:diagnostics", "--", f"OUTPUT={tmp_path}/a.html"],
+        env=qgis_process.environment | variables,
+        capture_output=True,
+        timeout=120,
+    )
+    assert done.returncode and not (tmp_path / "a.html").exists()
+
+
+def test_an_extent_without_a_crs_prints_no_error(qgis_process, provider, tmp_path):
+    samples = saved(points([(1, 1), (8, 8)], z=[1.0, 2.0]), tmp_path / "samples.gpkg")
+    given = [f"INPUT={samples}", "FIELD=z", "EXTENT=0,9,0,9", f"OUTPUT={tmp_path}/z.tif"]
+    done = qgis_process("run", "gpu_geoproc:idw", "--", *given)
+    assert done.returncode == 0 and "ERROR" not in done.stderr

@@ -41,7 +41,7 @@ def test_a_mistyped_variable_is_named(monkeypatch, name):
 
 
 def test_automatic_says_why_it_took_the_cpu(without_cupy):
-    for seconds, reason in ((0, "less time"), (1e6, "CuPy is not installed")):
+    for seconds, reason in ((0, "too short"), (1e6, "CuPy is not installed")):
         job = Job(monitor=Recorder())
         job.choose_backend(seconds)
         assert not job.on_gpu and reason in job.monitor.messages[0]
@@ -52,7 +52,7 @@ def test_a_job_chooses_again_for_a_larger_call_and_probes_once(without_cupy):
     for seconds in (0, 0, 1e6, 1e6, 0):
         job.choose_backend(seconds)
     small, large = job.monitor.messages
-    assert "less time" in small and "CuPy is not installed" in large
+    assert "too short" in small and "CuPy is not installed" in large
 
 
 def test_a_job_does_not_choose_again_in_the_middle_of_a_call(without_cupy):

@@ -141,7 +141,15 @@ def test_a_home_that_cannot_be_written_to(computer, monkeypatch):
 def test_a_folder_that_others_can_write_to_is_passed_over(computer):
     computer.cache.mkdir()
     computer.cache.chmod(0o777)
-    assert computer.viewshed()[0] and not any(computer.cache.iterdir())
+    compiled, log = computer.viewshed()
+    assert compiled and not any(computer.cache.iterdir()) and "GPU_GEOPROC_CACHE is not used" in log
+
+
+@pytest.mark.parametrize("named", ["g+++", '"/usr/bin/g++'])
+def test_a_mistyped_compiler_is_named_as_the_cause(computer, monkeypatch, named):
+    monkeypatch.setenv("GPU_GEOPROC_CXX", named)
+    compiled, log = computer.viewshed()
+    assert not compiled and "Correct or unset GPU_GEOPROC_CXX" in log
 
 
 def test_a_prebuilt_library_needs_no_compiler_and_is_not_locked(computer):

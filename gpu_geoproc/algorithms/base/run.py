@@ -22,8 +22,8 @@ from qgis.PyQt.QtCore import QVariant
 
 from ... import compute, layers
 from ...runtime.errors import InputError
-from ...runtime.progress import Monitor
 from ...runtime.settings import BACKENDS, Settings
+from .feedback import Feedback
 from .number_lists import parse_numbers
 from .parameters import what_fits
 
@@ -58,23 +58,6 @@ def note_origins(
     return origins
 
 
-class _Feedback(Monitor):
-    def __init__(self, feedback: QgsProcessingFeedback) -> None:
-        self._feedback = feedback
-
-    def info(self, message: str) -> None:
-        self._feedback.pushInfo(message)
-
-    def warn(self, message: str) -> None:
-        self._feedback.pushWarning(message)
-
-    def progress(self, fraction: float) -> None:
-        self._feedback.setProgress(100 * fraction)
-
-    def cancelled(self) -> bool:
-        return bool(self._feedback.isCanceled())
-
-
 class Run:
     def __init__(
         self,
@@ -96,7 +79,7 @@ class Run:
         }
         self.context = context
         self._origins = origins
-        monitor = _Feedback(feedback)
+        monitor = Feedback(feedback)
         self.info, self.warn = monitor.info, monitor.warn
         backend = BACKENDS[
             self.choice("BACKEND") if algorithm.parameterDefinition("BACKEND") else 0
@@ -190,16 +173,17 @@ class Run:
     def extent(self, name: str, space: Space) -> tuple[float, float, float, float] | None:
         if not self.is_set(name):
             return None
-        box, crs = self._get("Extent", name), self._get("ExtentCrs", name)
+        box = self._get("Extent", name)
         if box.isNull():
             raise InputError(
                 "The extent cannot be read. Give it as xmin,xmax,ymin,ymax [EPSG:code]."
             )
         bounds = box.xMinimum(), box.yMinimum(), box.xMaximum(), box.yMaximum()
-        # Without a CRS of its own, QGIS names the project's but leaves the numbers as they are.
+        # Asked for the CRS of bare numbers, QGIS prints errors from trying them as a layer's name.
         is_in_place = (moved := self._get("Extent", name, space.crs)) == box
+        crs = space.crs if is_in_place else self._get("ExtentCrs", name)
         # QGIS swaps the sides of 170,-170, which people mean to run across the antimeridian.
-        is_in_degrees = (space.crs if is_in_place else crs).mapUnits() == Qgis.DistanceUnit.Degrees
+        is_in_degrees = crs.mapUnits() == Qgis.DistanceUnit.Degrees
         if (
             is_in_degrees
             and 180 < box.width() < 360

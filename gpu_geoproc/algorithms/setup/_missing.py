@@ -20,7 +20,8 @@ def missing_packages(job: Job) -> Iterator[tuple[str, str]]:
                 requirement,
                 f"{title} is {'' if version.startswith('missing') else 'only '}{version}",
             )
-    if not library.load(job.check_cancelled, job.monitor.info).host and not compilers.zig():
+    has_kernels = library.load(job.check_cancelled, job.monitor.info).host
+    if not (has_kernels or compilers.zig() or compilers.named_by_user()):
         yield compilers.ZIG, "a compiler for the CPU's kernels, about 400 MB on disk"
     driver, python = read_driver(), Python.running()
     if driver and not advice.obstacle(driver) and not advice.cupy_builds():

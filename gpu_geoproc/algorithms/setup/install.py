@@ -7,6 +7,7 @@ from typing import Any
 
 from qgis.core import Qgis, QgsApplication, QgsProcessingOutputString, QgsProcessingParameterFile
 
+from ...runtime.errors import InputError
 from ...runtime.own_packages import OwnPackages
 from ..base import parameters as p
 from ..base.run import Run
@@ -42,12 +43,15 @@ class Install(Tool):
         self.addOutput(QgsProcessingOutputString("FOLDER", tr("Where packages are kept")))
 
     def flags(self) -> Qgis.ProcessingAlgorithmFlag:
-        """Only the user may start it, and not a step of someone's model."""
-        flag = Qgis.ProcessingAlgorithmFlag
-        return super().flags() | flag.HideFromModeler | flag.SecurityRisk
+        """It is not hidden from the modeler, since qgis_process would then call it deprecated."""
+        return super().flags() | Qgis.ProcessingAlgorithmFlag.SecurityRisk
 
     def execute(self, run: Run) -> dict[str, object]:
         own, action = OwnPackages(QgsApplication.qgisSettingsDirPath()), run.choice("ACTION")
+        if action != _SHOW and run.context.expressionContext().hasVariable("model_name"):
+            raise InputError(
+                f"A model may not install or remove packages. Run '{self.TITLE}' yourself."
+            )
         if action == _REMOVE:
             packages = []
             is_gone = own.remove()
@@ -68,20 +72,28 @@ def _listed(run: Run, own: OwnPackages) -> list[str]:
     run.info(
         f"To be fetched into {own.folder}, with what they need:"
         if missing
-        else "Nothing is missing."
+        else "Nothing is missing that can be fetched."
     )
     for requirement, why in missing.items():
         run.info(f"  {requirement}: {why}.")
+    if not missing:
+        _report_kernels(run)
     return list(missing)
+
+
+def _report_kernels(run: Run) -> None:
+    from ...runtime.native import library
+
+    status = library.load(run.job.check_cancelled, run.info)
+    run.job.compiled = status.host is not None  # Loading them runs their self-test.
+    (run.info if status.host else run.warn)(f"Compiled kernels: {status.description}.")
 
 
 def _installed(run: Run, own: OwnPackages, wanted: list[str]) -> list[str]:
     from ...runtime import pip
-    from ...runtime.native import library
 
     wheels = Path(run.text("WHEELS")).absolute() if run.is_set("WHEELS") else None
     pins = pip.fetch(wanted, own, wheels, run.job)
-    status = library.load(run.job.check_cancelled, run.info)
-    (run.info if status.host else run.warn)(f"Compiled kernels: {status.description}.")
+    _report_kernels(run)
     run.info("Installed. Restart QGIS, then run 'Check GPU and set-up'.")
     return pins

@@ -124,6 +124,12 @@ class VectorInput:
         self, fields: QgsFields, wkb_type: Qgis.WkbType | None = None, *, repeats_rows: bool = False
     ) -> Schema:
         """For an output whose rows are this layer's."""
+        for name in fields.names()[len(self.fields) :]:
+            taken, _, suffix = name.rpartition("_")
+            if suffix.isdigit() and self.fields.lookupField(taken) >= 0:
+                self._job.monitor.warn(
+                    f"{self.title} already has a field {taken}. The new values are in {name}."
+                )
         return Schema(
             fields,
             self.wkb_type if wkb_type is None else wkb_type,

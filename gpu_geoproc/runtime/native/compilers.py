@@ -28,7 +28,10 @@ def named_by_user() -> str:
 def find() -> list[Command]:
     """In the order in which they are tried."""
     if named := named_by_user():
-        return [tuple(word.strip('"') for word in shlex.split(named, posix=os.name != "nt"))]
+        try:
+            return [tuple(word.strip('"') for word in shlex.split(named, posix=os.name != "nt"))]
+        except ValueError:  # A quote is not closed. It then fails as a program that is not there.
+            return [(named,)]
     names = ("c++", "g++", "clang++")
     # Without the developer tools, a Mac's compilers are stubs that open a dialog.
     if sys.platform == "darwin" and not any(Path(tools).is_dir() for tools in _APPLE_TOOLS):

@@ -77,11 +77,17 @@ class _Search:
                 self._problems.append(f"{path} cannot be used ({error})")
             else:
                 return Status(host, host.description)
-        return Status(None, f"{'. '.join(dict.fromkeys(self._problems))}. {_FIX}")
+        fix = "Correct or unset GPU_GEOPROC_CXX" if compilers.named_by_user() else _FIX
+        return Status(None, f"{'. '.join(dict.fromkeys(self._problems))}. {fix}")
 
     def _candidates(self) -> Iterator[tuple[Path, str]]:
         for path in store.find(store.PREBUILT, self._build):
             yield self._unlocked(path), "prebuilt"
+        if (named := store.named_cache()) and named not in self._caches:
+            self._tell(
+                f"GPU_GEOPROC_CACHE is not used. {named} must be a folder that you, and nobody "
+                "else, can write to."
+            )
         for cache in self._caches:
             for path in store.find(cache, self._build):
                 yield path, f"kept in {cache}"
@@ -91,7 +97,9 @@ class _Search:
             self._problems.append("No C++ compiler was found")
         for command in self._commands if self._caches else ():
             name = Path(command[0]).name
-            self._tell(f"Compiling the kernels for this CPU with {name}. This is done only once.")
+            self._tell(
+                f"Compiling the kernels for this CPU with {name}. They are kept for later runs."
+            )
             try:
                 code = compilers.compile_library(command, self._build, self._caches[0], self._check)
                 # The first may be on a disk from which no program is allowed to run.

@@ -68,9 +68,14 @@ def caches() -> Iterator[Path]:
             yield folder
 
 
+def named_cache() -> Path | None:
+    named = os.environ.get("GPU_GEOPROC_CACHE")
+    return Path(named).absolute() if named else None
+
+
 def _user_cache() -> Path:
-    if named := os.environ.get("GPU_GEOPROC_CACHE"):
-        return Path(named).absolute()
+    if named := named_cache():
+        return named
     variable, in_home = {
         "win32": ("LOCALAPPDATA", "AppData/Local"),
         "darwin": ("XDG_CACHE_HOME", "Library/Caches"),
