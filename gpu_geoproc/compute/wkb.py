@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Array, offsets_of, ranges
+from .arrays import Array, offsets_of
 
 POINT, LINESTRING, POLYGON, MULTIPOINT, MULTILINESTRING, MULTIPOLYGON = range(1, 7)
 _LITTLE_ENDIAN = 1
@@ -65,6 +65,19 @@ class Wkb:
         are_known = len(boxes) == len(parts) > 0
         return cls(offsets_of(sizes), data, np.hstack(boxes) if are_known else None)
 
+    @classmethod
+    def gathered(cls, data: Array, starts: Array, sizes: Array) -> Wkb:
+        """Rows that lie anywhere in `data`. Those that follow one another are copied together."""
+        breaks = np.flatnonzero(starts[1:] != (starts + sizes)[:-1]) + 1
+        offsets = offsets_of(sizes)
+        if not len(breaks):
+            return cls(offsets, data[starts[0] if len(starts) else 0 :][: offsets[-1]])
+        firsts = np.append(0, breaks)
+        stops = starts[firsts] + np.diff(offsets[np.append(firsts, len(sizes))])
+        view = memoryview(np.ascontiguousarray(data))
+        runs = [view[a:b] for a, b in zip(starts[firsts].tolist(), stops.tolist(), strict=True)]
+        return cls(offsets, np.frombuffer(b"".join(runs), np.uint8))
+
     def as_table(self) -> Array | None:
         """The bytes with a row for each geometry, if all have one size."""
         sizes = self.sizes
@@ -86,7 +99,7 @@ class Wkb:
         starts = self.offsets[:-1][rows]
         if len(sizes) and sizes.min() == sizes.max():
             return Wkb(offsets_of(sizes), self._fixed(starts, int(sizes[0])).ravel())
-        return Wkb(offsets_of(sizes), self.data[ranges(starts, sizes)])
+        return Wkb.gathered(self.data, starts, sizes)
 
     def spread(self, present: Array) -> Wkb:
         """These rows where `present` is true, and rows without geometry elsewhere."""
@@ -269,11 +282,15 @@ def from_rings(rings: Array) -> Wkb:
 def scatter(count: int, groups: Sequence[tuple[Array, Wkb]]) -> Wkb:
     """A column of `count` rows from groups of (ascending row numbers, their geometries)."""
     groups = [group for group in groups if len(group[0])]
-    if len(groups) == 1:
-        present = np.zeros(count, bool)
-        present[groups[0][0]] = True
-        return groups[0][1].spread(present)
-    blobs = np.full(count, None)
-    for rows, geometries in groups:
-        blobs[rows] = geometries.to_bytes()
-    return Wkb.from_bytes(blobs)
+    if len(groups) == 1 and len(groups[0][0]) == count:
+        return groups[0][1]
+    joined = Wkb.join([geometries for _, geometries in groups])
+    rows = np.concatenate([np.zeros(0, np.int64), *(rows for rows, _ in groups)])
+    present = np.zeros(count, bool)
+    present[rows] = True
+    column = (joined[np.argsort(rows)] if len(groups) > 1 else joined).spread(present)
+    if joined.known_boxes is None:
+        return column
+    boxes = np.full((4, count), np.nan)
+    boxes[:, rows] = joined.known_boxes
+    return replace(column, known_boxes=boxes)

@@ -101,6 +101,8 @@ DEVICE double __dmul_rn(double a, double b) { return a * b; }
 DEVICE float __fmul_rn(float a, float b) { return a * b; }
 DEVICE float __fdividef(float a, float b) { return a / b; }
 
+DEVICE void memcpy(void* to, const void* from, int size) { __builtin_memcpy(to, from, size); }
+
 DEVICE double __longlong_as_double(long long bits) {
     double value;
     __builtin_memcpy(&value, &bits, sizeof value);
@@ -109,8 +111,10 @@ DEVICE double __longlong_as_double(long long bits) {
 
 // No two launches write to the same array, so nothing here has to be atomic.
 template <class T>
-DEVICE void atomicAdd(T* sum, T amount) {
+DEVICE T atomicAdd(T* sum, T amount) {
+    const T before = *sum;
     *sum += amount;
+    return before;
 }
 template <class T>
 DEVICE T __shfl_xor_sync(unsigned, T value, int) {
@@ -122,6 +126,7 @@ DEVICE T __shfl_up_sync(unsigned, T value, int) {
 }
 DEVICE unsigned __ballot_sync(unsigned, bool vote) { return vote; }
 DEVICE int __popc(unsigned votes) { return votes & 1; }
+DEVICE int __ffs(unsigned bits) { return __builtin_ffs(bits); }
 DEVICE void __syncthreads() {}
 
 // A kernel's arguments, as `Declarations.pack` lays them end to end.

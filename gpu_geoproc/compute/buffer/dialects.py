@@ -1,0 +1,57 @@
+"""Finds how the installed GEOS draws offset curves, by trying shapes that show the differences.
+
+If a later GEOS draws them in a way that is not known here, it is left to make every buffer.
+"""
+
+from __future__ import annotations
+
+from functools import cache
+from itertools import product
+
+import numpy as np
+import shapely
+
+from . import planar, polygons
+from .outlines import Dialect, Features, outlines
+from .pieces import CAPS, JOINS, Options
+
+_KNOWN = [Dialect(*turns, skips) for turns, skips in product([(0.05, True), (1e-3, False)], (True, False))]
+_PROBES = [
+    # Slight turns each way, after and before the longer edge.
+    "LINESTRING (0 0, 9 0, 12 0.1, 30 0.1, 33 0.28, 40 0.701, 60 1.9, 61 1.9605)",
+    # Steps shorter than a hundredth of the distance, and some longer.
+    "LINESTRING (0 0, 3 0.1, 3.004 0.106, 3.009 0.103, 6 1, 6.01 1.02, 6.03 1.01, 9 3.1)",
+    # Inner turns whose offset edges do not meet, near the ends.
+    "LINESTRING (0 0, 0.3 0.1, 0.4 0.6, 5 0.7, 1 1.9, 1.1 2.1)",
+    # A narrow loop, whose inner curve would leave a hole.
+    "LINESTRING (0 0, 0.31 -0.1, 0.62 0, 0.8 0.27, 0.8 0.6, 0.61 0.86, 0.3 0.95, 0 0.85,"
+    " -0.2 0.6, -0.2 0.26, 0 0)",
+    "LINESTRING (0 0, 0.2 0.01, 0.4 0, 0.41 0.2, 0.4 0.4, 0.2 0.41, 0 0.4, -0.01 0.2, -0.01 0.1, 0 0)",
+    "POLYGON ((0 0, 9 0.1, 20 0, 19 9, 9 4, 1 8, 0 0), (2 2, 5 2.1, 5.1 4.7, 2 5, 2 2))",
+    "MULTIPOINT (0 0, 1.1 0.3)",
+]
+_MEMORY = 1 << 20
+
+
+@cache
+def of_this_geos() -> Dialect | None:
+    """It runs the kernel on the current target."""
+    shapes = np.tile(shapely.from_wkt(_PROBES), 2)
+    distances = np.repeat([1.0, -1.0], len(_PROBES))
+    styles = [
+        Options(segments, cap=cap, join=join)
+        for segments, cap, join in zip((5, 8, 3), CAPS, JOINS, strict=True)
+    ]
+    expected = [planar.buffers(shapes, distances, options) for options in styles]
+
+    def agrees(dialect: Dialect) -> bool:
+        for options, buffers in zip(styles, expected, strict=True):
+            features = Features(polygons.to_wkb(shapes), distances, options.segments_for(distances))
+            made, _ = outlines(features, np.ones(len(shapes), bool), options, dialect, _MEMORY)
+            ours, theirs = polygons.from_wkb(made.polygons), buffers[made.rows]
+            for measure in (shapely.area, shapely.length):
+                if not np.allclose(measure(ours), measure(theirs), rtol=1e-12, atol=0):
+                    return False
+        return True
+
+    return next(filter(agrees, _KNOWN), None)

@@ -1,0 +1,63 @@
+"""Launches the kernel that buffers whole features."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from functools import partial
+
+import numpy as np
+
+from ...runtime.kernels import device
+from ..arrays import Array
+from ..geometry.rows import Partial, polygons_by, wkb_rows
+from ..wkb import Wkb
+from .pieces import CAPS, JOINS, Options
+
+_PROGRAM = device.Program(__file__, "outlines.cu")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """The ways in which versions of GEOS differ in their offset curves."""
+
+    slight_turn: float
+    """An outer corner whose offset edges end closer than this many distances is one vertex."""
+    follows_longer_edge: bool = False
+    """Whether that vertex is the end of the longer edge, and not of the first."""
+    skips_narrow_loops: bool = False
+    """Whether a closed line too narrow for a hole has no inner curve."""
+
+
+# A corner this slight is mitred, which is 1e-5 of the distance too far at most.
+TRUE_CURVES = Dialect(0.008, skips_narrow_loops=True)
+
+
+@dataclass(frozen=True)
+class Features:
+    geometries: Wkb
+    distances: Array
+    segments: Array
+    planes: Array | None = None
+    """For geodesic buffers, each row's `LocalPlane`."""
+
+
+def outlines(
+    features: Features, wanted: Array, options: Options, dialect: Dialect, memory: float
+) -> tuple[Partial, Array]:
+    """The buffers that the kernel can prove, and which other rows lacked only room."""
+    style = device.Struct(
+        cap=CAPS.index(options.cap),
+        join=JOINS.index(options.join),
+        mitre_limit=options.mitre_limit,
+        follows_geos=dialect is not TRUE_CURVES,
+        **asdict(dialect),
+    )
+    given = device.Struct(
+        rows=wkb_rows(features.geometries),
+        distances=device.upload(features.distances, np.float64),
+        segments=device.upload(features.segments),
+        planes=None if features.planes is None else device.upload(features.planes),
+    )
+    launch = partial(_PROGRAM.launch, "buffer_features", features=given, style=style, block=32)
+    edges = features.geometries.sizes // 8 + 4 * features.segments
+    return polygons_by(launch, wanted, edges, memory)

@@ -1,0 +1,158 @@
+// The region where a drawing's winding number is at least 1, as a valid multipolygon. Shells run
+// clockwise, as those of GEOS do.
+#include "windings.cuh"
+#include "wkb.cuh"
+
+// Threads take their bytes of `data` in whatever order they finish.
+struct Polygons {
+    void* data;
+    i64 capacity;
+    unsigned long long* used;  // It goes on counting past the capacity.
+    i64 *starts, *sizes;
+    double* boxes;  // West, east, south and north for each item.
+};
+
+class Region {
+    struct Loop {
+        double area;
+        int start, count;
+        int next_hole;  // A shell's first hole, or a hole's next.
+        bool is_shell, is_crossed;
+    };
+    Drawing& drawing;
+    Windings windings;
+    Loop* loops;
+    int *loop_of, *halves;  // By edge, and in the loops' order.
+    int loop_count = 0, half_count = 0;
+
+    DEVICE bool is_border(int half) const {
+        const int weight = windings.weight_of(half);
+        return weight > 0 && windings.right_of(half) >= 1 && windings.right_of(half) <= weight;
+    }
+
+    DEVICE double2 point_at(int half) const { return drawing.points[windings.start_of(half)]; }
+
+    DEVICE void add_loop(const int* path, int count) {
+        if (count < 3) return drawing.fail(IN_DOUBT);
+        int corner = 0;
+        double area = 0;
+        for (int i = 0; i < count; ++i) {
+            const double2 point = point_at(path[i]), best = point_at(path[corner]);
+            if (point.x < best.x || (point.x == best.x && point.y < best.y)) corner = i;
+            if (i) area += cross(point_at(path[i - 1]) - point_at(*path), point - point_at(*path));
+            halves[half_count + i] = path[i];
+            loop_of[path[i] / 2] = loop_count;
+        }
+        // The turn at an outermost corner gives the direction, even of a sliver.
+        const double turn = turn_of(point_at(path[(corner + count - 1) % count]),
+                                    point_at(path[corner]), point_at(path[(corner + 1) % count]));
+        loops[loop_count++] = {fabs(area), half_count, count, -1, turn < 0, false};
+        half_count += count, shell_count += turn < 0;
+    }
+
+    // Follows the border, keeping to the same piece of the inside at every vertex. Where it comes
+    // back to a vertex, what lies between is a ring of its own, since rings may not touch
+    // themselves.
+    DEVICE void trace() {
+        Arena brief = drawing.arena;
+        int* const path = brief.take<int>(drawing.edge_count);
+        int* const place = brief.take<int>(drawing.point_count);
+        if (!place) return drawing.fail(NEEDS_ROOM);
+        for (int i = 0; i < drawing.point_count; ++i) place[i] = -1;
+        for (int i = 0; i < drawing.edge_count; ++i) loop_of[i] = -1;
+        for (int edge = 0; edge < drawing.edge_count && !drawing.failure; ++edge) {
+            int half = 2 * edge + (drawing.edges[edge].weight < 0), depth = 0;
+            if (loop_of[edge] >= 0 || !is_border(half)) continue;
+            while (true) {
+                if (loop_of[half / 2] != -1) return drawing.fail(IN_DOUBT);
+                loop_of[half / 2] = -2;
+                place[windings.start_of(half)] = depth, path[depth++] = half;
+                if (const int from = place[windings.end_of(half)]; from >= 0) {
+                    add_loop(path + from, depth - from);
+                    while (depth > from) place[windings.start_of(path[--depth])] = -1;
+                }
+                const int back = half ^ 1;
+                half = windings.next_round(back);
+                while (half != back && !is_border(half)) half = windings.next_round(half);
+                if (half / 2 == edge) break;
+            }
+            if (depth) drawing.fail(IN_DOUBT);
+        }
+    }
+
+    // The smallest shell that a ray from the hole crosses an odd number of times.
+    DEVICE int shell_round(const Loop& hole) {
+        const double2 a = point_at(halves[hole.start]), b = point_at(halves[hole.start + 1]);
+        int best = -1;
+        windings.cast_ray(0.5 * (a + b), [&](int half) {
+            if (const int i = loop_of[half / 2]; i >= 0) loops[i].is_crossed ^= loops[i].is_shell;
+        });
+        windings.cast_ray(0.5 * (a + b), [&](int half) {
+            const int i = loop_of[half / 2];
+            if (i < 0 || !loops[i].is_crossed) return;
+            loops[i].is_crossed = false;
+            if (best < 0 || loops[i].area < loops[best].area) best = i;
+        });
+        return best;
+    }
+
+    DEVICE void place_holes() {
+        int only = -1;
+        for (int i = 0; i < loop_count && shell_count == 1; ++i)
+            if (loops[i].is_shell) only = i;
+        for (int i = loop_count - 1; i >= 0 && drawing.is_going(); --i) {
+            if (loops[i].is_shell) continue;
+            const int shell = only >= 0 ? only : shell_round(loops[i]);
+            if (shell < 0) return drawing.fail(IN_DOUBT);
+            loops[i].next_hole = loops[shell].next_hole, loops[shell].next_hole = i;
+        }
+    }
+
+   public:
+    int shell_count = 0;
+
+    DEVICE Region(Drawing& curves) : drawing(curves), windings(curves) {}
+
+    __device__ __noinline__ void find() {
+        drawing.node();
+        windings.find();
+        loops = drawing.arena.take<Loop>(drawing.edge_count / 3);
+        loop_of = drawing.arena.take<int>(drawing.edge_count);
+        halves = drawing.arena.take<int>(drawing.edge_count);
+        if (!halves) drawing.fail(NEEDS_ROOM);
+        if (!drawing.failure) trace();
+        if (!drawing.failure) place_holes();
+    }
+
+    DEVICE bool winds_backwards() const {
+        for (int half = 0; half < 2 * drawing.edge_count; ++half)
+            if (windings.weight_of(half) && windings.right_of(half) < 0) return true;
+        return false;
+    }
+
+    __device__ __noinline__ void write(const Polygons& out, i64 item) const {
+        const i64 size = 9 + 9 * (i64)shell_count + 20 * (i64)loop_count + 16 * (i64)half_count;
+        out.sizes[item] = drawing.failure ? drawing.failure : size;
+        if (drawing.failure) return;
+        const i64 start = out.starts[item] = atomicAdd(out.used, (unsigned long long)size);
+        if (start + size > out.capacity) return;
+        WkbWriter writer(out.data, start);
+        Bounds box;
+        writer.header(WKB_MULTIPOLYGON, shell_count);
+        for (int shell = 0; shell < loop_count; ++shell) {
+            if (!loops[shell].is_shell) continue;
+            int rings = 0;
+            for (int i = shell; i >= 0; i = loops[i].next_hole) ++rings;
+            writer.header(WKB_POLYGON, rings);
+            for (int i = shell; i >= 0; i = loops[i].next_hole) {
+                const int* const ring = halves + loops[i].start;
+                writer.word(loops[i].count + 1);
+                for (int k = 0; k < loops[i].count; ++k)
+                    writer.point(point_at(ring[k])), box.cover(point_at(ring[k]));
+                writer.point(point_at(*ring));
+            }
+        }
+        const double sides[] = {box.west, box.east, box.south, box.north};
+        for (int i = 0; i < 4; ++i) out.boxes[4 * item + i] = shell_count ? sides[i] : NOT_A_NUMBER;
+    }
+};

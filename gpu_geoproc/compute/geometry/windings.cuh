@@ -1,0 +1,106 @@
+// The winding number beside every edge of a noded drawing.
+//
+// Edge e has the halves 2 e, which runs its way, and 2 e + 1. One ray gives the number at a vertex
+// of each connected part, and from there it spreads round the vertices and along the edges.
+#include "drawing.cuh"
+
+class Windings {
+    int *first_half, *later_half;  // Round each vertex, anticlockwise from just north of east.
+    int* on_right;                 // Of each edge.
+
+    static constexpr int UNKNOWN = -0x7fffffff;
+
+    DEVICE double2 direction(int half) const {
+        return drawing.points[end_of(half)] - drawing.points[start_of(half)];
+    }
+
+    static DEVICE bool comes_before(double2 a, double2 b) {
+        const bool is_a_up = a.y > 0 || (a.y == 0 && a.x < 0);
+        const bool is_b_up = b.y > 0 || (b.y == 0 && b.x < 0);
+        return is_a_up != is_b_up ? is_a_up : cross(a, b) > 0;
+    }
+
+    DEVICE void link_halves() {
+        for (int i = 0; i < drawing.point_count; ++i) first_half[i] = -1;
+        for (int half = 0; half < 2 * drawing.edge_count && drawing.is_going(); ++half) {
+            on_right[half / 2] = UNKNOWN;
+            if (!weight_of(half)) continue;
+            int* link = first_half + start_of(half);
+            const double2 way = direction(half);
+            for (; *link >= 0 && comes_before(direction(*link), way); --drawing.steps_left)
+                link = later_half + *link;
+            later_half[half] = *link, *link = half;
+        }
+    }
+
+    // `half` leaves a vertex and has this number on its right. Each edge that this first reaches
+    // goes on the stack.
+    DEVICE void spread_round(int half, int winding, int* stack, int& depth) {
+        for (int other = half;;) {
+            const int weight = weight_of(other), found = other % 2 ? winding - weight : winding;
+            int& known = on_right[other / 2];
+            if (known == UNKNOWN) known = found, stack[depth++] = other ^ 1;
+            if (known != found) drawing.fail(IN_DOUBT);
+            winding -= weight;
+            if ((other = next_round(other)) == half) return;
+        }
+    }
+
+   public:
+    Drawing& drawing;
+
+    DEVICE Windings(Drawing& noded) : drawing(noded) {}
+
+    DEVICE int start_of(int half) const {
+        return half % 2 ? drawing.edges[half / 2].to : drawing.edges[half / 2].from;
+    }
+    DEVICE int end_of(int half) const { return start_of(half ^ 1); }
+    DEVICE int weight_of(int half) const {
+        return half % 2 ? -drawing.edges[half / 2].weight : drawing.edges[half / 2].weight;
+    }
+    DEVICE int right_of(int half) const {
+        return on_right[half / 2] + (half % 2 ? weight_of(half) : 0);
+    }
+    DEVICE int next_round(int half) const {
+        return later_half[half] < 0 ? first_half[start_of(half)] : later_half[half];
+    }
+
+    // Calls `visit` with the southward half of each edge that a ray crosses. It runs east from a
+    // little east and far less north of the point, so it misses the edges that end there.
+    template <class Visit>
+    DEVICE void cast_ray(double2 point, Visit visit) {
+        FloatBox ray = drawing.tree.box_of(point, point);
+        ray.east = 2;
+        const int steps = drawing.tree.search(ray, 0, [&](int edge) {
+            const double2 a = drawing.points[drawing.edges[edge].from];
+            const double2 b = drawing.points[drawing.edges[edge].to];
+            if (!drawing.edges[edge].weight || (a.y > point.y) == (b.y > point.y)) return;
+            const bool is_northward = b.y > a.y;
+            if (point.x >= max(a.x, b.x) || a == point || b == point) return;
+            if (point.x < min(a.x, b.x) || (cross(b - a, point - a) > 0) == is_northward)
+                visit(2 * edge + is_northward);
+        });
+        drawing.steps_left -= steps;
+    }
+
+    __device__ __noinline__ void find() {
+        first_half = drawing.arena.take<int>(drawing.point_count);
+        later_half = drawing.arena.take<int>(2 * drawing.edge_count);
+        on_right = drawing.arena.take<int>(drawing.edge_count);
+        int* const stack = Arena(drawing.arena).take<int>(drawing.edge_count);
+        if (!stack) drawing.fail(NEEDS_ROOM);
+        if (drawing.failure) return;
+        link_halves();
+        for (int edge = 0; edge < drawing.edge_count && drawing.is_going(); ++edge) {
+            if (on_right[edge] != UNKNOWN || !drawing.edges[edge].weight) continue;
+            const int vertex = drawing.edges[edge].from;
+            int winding = 0, depth = 0;
+            cast_ray(drawing.points[vertex], [&](int half) { winding += weight_of(half); });
+            spread_round(first_half[vertex], winding, stack, depth);
+            while (depth) {
+                const int half = stack[--depth];
+                spread_round(half, right_of(half), stack, depth);
+            }
+        }
+    }
+};
