@@ -43,7 +43,8 @@ def line_buffers(bench, count=20_000):
     (rows, shapes), (_, lines) = (
         table(path, "geom", most=100) for path in (ours.result["OUTPUT"], given["INPUT"])
     )
-    assert rows == count and shapely.equals(shapes, shapely.buffer(lines, 30, quad_segs=5)).all()
+    assert rows == count
+    answers.assert_same_areas(shapes, shapely.buffer(lines, 30, quad_segs=5))
     yield Row(
         f"{count:,} lines of 30 vertices",
         ours,

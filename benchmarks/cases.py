@@ -2,9 +2,14 @@
 
 from functools import partial
 
-from . import buffer, distance, idw, overheads, threads, viewshed, writers
+from . import buffer, distance, idw, overheads, real_shapes, threads, viewshed, writers
 
 USUAL = {
+    "R1": real_shapes.roads,
+    "R2": real_shapes.buildings,
+    "R3": real_shapes.dissolved_roads,
+    "R4": real_shapes.roads_in_degrees,
+    "R5": real_shapes.maritime_zones,
     "B1": buffer.point_buffers,
     "B1-memory": partial(buffer.point_buffers, output="memory:"),
     "B2": buffer.geodesic_buffers,
@@ -59,10 +64,15 @@ CASES = USUAL | TENFOLD
 
 # For two cores with compiled kernels, and for an H100. A case's rows take its targets in turn.
 _TARGETS = {
+    "R1": (["4x"], ["6x"]),
+    "R2": (["5x", "5x"], ["10x", "10x"]),
+    "R3": (["4x", "1x"], ["12x", "1x"]),
+    "R4": (["0.667x"], ["0.667x"]),
+    "R5": (["5 s"], ["2 s"]),
     "B1": (["4x"], ["4x"]),
     "B1-memory": (["1x"], ["1x"]),
     "B2": (["2.5x"], ["4x"]),
-    "B3": (["2x"], ["10x"]),
+    "B3": (["10x"], ["25x"]),
     "B4": (["3x"], ["8x"]),
     "B5": ([], ["0.4 s"]),
     "I1": (["80x"], ["150x"]),

@@ -138,3 +138,25 @@ def assert_geodesic_buffer(result, source, distance, segments=5, samples=400):
     np.testing.assert_array_equal(
         shapely.contains_xy(result, *probes.T)[decisive], expected[decisive]
     )
+
+
+def differing_areas(found, expected):
+    """The rows that are invalid, or off by over 1e-9 of the area beyond the rounding of
+    coordinates. Overlays of nearly equal shapes can fail, so that is also judged by their areas
+    and by how far their outlines stray."""
+    found, expected = np.asarray(found), np.asarray(expected)
+    last_place = np.spacing(np.nan_to_num(np.abs(shapely.bounds(expected))).max(axis=1))
+    allowed = 1e-9 * shapely.area(expected) + 4 * last_place * shapely.length(expected)
+    is_same = shapely.is_valid(found) & (
+        abs(shapely.area(found) - shapely.area(expected)) <= allowed
+    )
+    for row in np.flatnonzero(is_same & (allowed > 0)):
+        pair = found[row], expected[row]
+        is_same[row] = (
+            shapely.is_valid(pair[1]) and shapely.symmetric_difference(*pair).area <= allowed[row]
+        ) or shapely.hausdorff_distance(*pair) * pair[1].length <= allowed[row]
+    return np.flatnonzero(~is_same)
+
+
+def assert_same_areas(found, expected):
+    assert differing_areas(found, expected).tolist() == []

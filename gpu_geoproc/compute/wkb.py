@@ -97,9 +97,10 @@ class Wkb:
             return Wkb(offsets - offsets[0], self.data[offsets[0] : offsets[-1]], boxes)
         sizes = self.sizes[rows]
         starts = self.offsets[:-1][rows]
+        boxes = None if self.known_boxes is None else self.known_boxes[:, rows]
         if len(sizes) and sizes.min() == sizes.max():
-            return Wkb(offsets_of(sizes), self._fixed(starts, int(sizes[0])).ravel())
-        return Wkb.gathered(self.data, starts, sizes)
+            return Wkb(offsets_of(sizes), self._fixed(starts, int(sizes[0])).ravel(), boxes)
+        return replace(Wkb.gathered(self.data, starts, sizes), known_boxes=boxes)
 
     def spread(self, present: Array) -> Wkb:
         """These rows where `present` is true, and rows without geometry elsewhere."""

@@ -199,6 +199,10 @@ class Job:
             return None
         return choice.reason + ". This tool does not use the cluster" * bool(self.scheduler)
 
+    def has_kernels(self) -> bool:
+        """Whether this job may use compiled kernels on the CPU, and can have them."""
+        return self.backend != "numpy" and self._has_library()
+
     def _has_library(self) -> bool:
         if self._cluster:
             return self._cluster.has_library

@@ -23,7 +23,7 @@ FORBIDDEN = {
 
 SHARED_BY_FAMILIES = {
     "algorithms": {"base"},
-    "compute": {"geodesy", "neighbours", "raster"},
+    "compute": {"geodesy", "geometry", "neighbours", "raster"},
 }
 
 

@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
 from qgis.core import Qgis
 
 from ... import compute, layers
 from ..base import parameters as p
+from ..base.polygon_tool import PolygonTool
 from ..base.run import Run
-from ..base.tool import Tool
+
+if TYPE_CHECKING:
+    from ...layers.vector.columns import Batch
+    from ...layers.vector.schema import Schema
 
 
-class Buffer(Tool):
+class Buffer(PolygonTool):
     NAME, TITLE, GROUP = "buffer", "Buffer", "Buffers"
     TAGS = "buffer grow shrink geodesic metres distance dissolve side"
     HELP = """Makes the area within a distance of each feature. A negative distance shrinks
@@ -51,8 +58,9 @@ class Buffer(Tool):
             p.sink("OUTPUT", "Buffered", "Multipolygons with the input's fields.", p.POLYGONS),
         ]
 
-    def execute(self, run: Run) -> dict[str, object]:
-        from ._buffering import Buffering, write
+    def polygons(self, run: Run) -> tuple[Schema, Iterable[Batch]]:
+        from ._buffering import Buffering
+        from ._dissolving import dissolved
 
         source = run.source("INPUT")
         source.accept_invalid()
@@ -78,12 +86,9 @@ class Buffer(Tool):
         share = 0.3 if dissolves else 1
         results = buffering.buffered(shapes, source.count, options, share)
         if dissolves:
-            results = buffering.dissolved(results, keys, share)
+            results = dissolved(results, keys, share, run.job)
         if separates:
             results = map(layers.vector.geometry.separated, results)
 
-        output = run.outputs.vector("OUTPUT")
         kind = Qgis.WkbType.MultiPolygon
-        write(output, source.schema_with(source.fields, kind, repeats_rows=separates), results)
-        run.style(output.result, layers.styles.zones)
-        return {"OUTPUT": output.result}
+        return source.schema_with(source.fields, kind, repeats_rows=separates), results

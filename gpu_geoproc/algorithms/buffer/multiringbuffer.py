@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
 from qgis.core import Qgis, QgsField
 
 from ... import compute, layers
 from ...runtime.errors import InputError
 from ..base import parameters as p
+from ..base.polygon_tool import PolygonTool
 from ..base.run import Run
-from ..base.tool import Tool
+
+if TYPE_CHECKING:
+    from ...layers.vector.columns import Batch
+    from ...layers.vector.schema import Schema
 
 
-class MultiRingBuffer(Tool):
+class MultiRingBuffer(PolygonTool):
     NAME, TITLE, GROUP = "multiringbuffer", "Multi-ring buffer", "Buffers"
     TAGS = "buffer rings donut bands zones geodesic distance"
     HELP = """Makes bands around each feature that do not overlap, at a constant step or at listed
@@ -20,6 +27,14 @@ class MultiRingBuffer(Tool):
     Negative distances make bands inside polygons; what is left in the middle is ring 0."""
 
     def declare(self) -> list[p.Parameter]:
+        tolerance_help = "The greatest gap between an edge and its arc. Overrides the segments."
+        rare = [
+            p.number("SEGMENTS", "Segments", "Edges in a quarter circle.", 40, 1),
+            p.number("TOLERANCE", "Tolerance", tolerance_help, least=0),
+            p.field(
+                "DISSOLVE_FIELDS", "Dissolve by fields", "Merges rings alike in these.", many=True
+            ),
+        ]
         return [
             p.source("INPUT", "Input layer", "Any geometry.", p.ANY),
             p.data_defined(
@@ -33,16 +48,21 @@ class MultiRingBuffer(Tool):
                 "DISTANCES", "List of distances", "Such as 100, 250, 1000. Overrides the two above."
             ),
             *p.measure(great_circle=False),
-            p.advanced(p.number("SEGMENTS", "Segments", "Edges in a quarter circle.", 40, 1)),
+            p.flag("DISSOLVE", "Dissolve by ring", "One row for each ring, and no overlaps."),
+            p.flag("OUTSIDE_ONLY", "Outside only", "Leaves out a polygon's own area, or ring 0."),
+            *map(p.advanced, rare),
             p.sink("OUTPUT", "Multi-ring buffer", "A row for each ring.", p.POLYGONS),
         ]
 
-    def execute(self, run: Run) -> dict[str, object]:
-        from ._buffering import Buffering, write
+    def polygons(self, run: Run) -> tuple[Schema, Iterable[Batch]]:
+        from ._buffering import Buffering
+        from ._dissolving import dissolved_rings
+        from ._rings import Rings
 
         source = run.source("INPUT")
         source.accept_invalid()
-        buffering = Buffering(run.measure(source.space), run.title("DISTANCE"), run.job)
+        measure = run.measure(source.space)
+        buffering = Buffering(measure, run.title("DISTANCE"), run.job)
         listed = sorted(set(run.numbers("DISTANCES")), key=abs)
         if listed and not (min(listed) > 0 or max(listed) < 0):
             raise InputError(
@@ -53,12 +73,23 @@ class MultiRingBuffer(Tool):
         settings = (
             {} if listed else {"rings": run.setting("RINGS"), "step": run.setting("DISTANCE")}
         )
+        keys = [source.fields.indexOf(source.field(n).name()) for n in run.names("DISSOLVE_FIELDS")]
+        rings = Rings(listed, run.flag("OUTSIDE_ONLY"), run.flag("DISSOLVE") or bool(keys))
         batches = source.batches(source.fields.names(), settings)
-        shapes = (rings for batch in batches for rings in buffering.rings(batch, listed))
+        shapes = (buffering.shapes(*rows) for batch in batches for rows in rings.of(batch))
 
         count = source.count * (len(listed) or int(settings["rings"].value))
-        options = compute.buffer.Options(segments=run.integer("SEGMENTS"), frame=buffering.frame)
-        results = buffering.buffered(shapes, count, options)
+        options = compute.buffer.Options(
+            segments=run.integer("SEGMENTS"),
+            tolerance=measure.scaled(run.optional("TOLERANCE")),
+            frame=buffering.frame,
+        )
+        share = 0.3 if rings.will_dissolve else 1
+        results = buffering.buffered(shapes, count, options, share)
+        if rings.will_dissolve:
+            results = dissolved_rings(results, keys, share, run.job)
+        if rings.will_dissolve and rings.is_outside_only:
+            results = (batch[batch.columns[-2].nonzero()[0]] for batch in results)
 
         columns = layers.vector.columns
         added = (
@@ -66,11 +97,4 @@ class MultiRingBuffer(Tool):
             QgsField("distance", columns.REAL, len=20, prec=6),
         )
         fields = columns.unique_fields(*source.fields, *added)
-        output = run.outputs.vector("OUTPUT")
-        write(
-            output,
-            source.schema_with(fields, Qgis.WkbType.MultiPolygon, repeats_rows=True),
-            results,
-        )
-        run.style(output.result, layers.styles.zones)
-        return {"OUTPUT": output.result}
+        return source.schema_with(fields, Qgis.WkbType.MultiPolygon, repeats_rows=True), results

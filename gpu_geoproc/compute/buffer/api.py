@@ -14,11 +14,12 @@ from ...runtime.work import Work
 from ..arrays import Array, as_floats, as_values, masked_rows, slices
 from ..geodesy import PLANAR, Ellipsoid, Metric
 from ..wkb import Wkb
-from .pieces import Centres, Options, Ring, Shapes
-from .plan import PIECE_BYTES, output_bytes, pieces_of
+from .pieces import Buffered, Centres, Options, Ring, Shapes, Task
+from .plan import PIECE_BYTES, outline_vertices, output_bytes, pieces_of
 
 _GEODESIC_VERTEX_SECONDS = 2e-7
-_WRITTEN_VERTEX_SECONDS = 4e-8
+_GEOS_VERTEX_SECONDS, _OUTLINE_VERTEX_SECONDS = 6e-7, 1.5e-7
+_WRITTEN_VERTEX_SECONDS, _WRITTEN_ROW_SECONDS = 4e-8, 3e-6
 
 
 def circles(
@@ -191,29 +192,53 @@ def iter_buffers(
         job.choose_backend(0)
         return
     geodesic, is_circle = options.frame is not None, options.makes_circles(first)
+    are_circles = bool((is_circle | (first.geometries.sizes == 0)).all())
+    if are_circles:
+        _choose_for_circles(first, count, options, job)
+    else:
+        _choose_for_outlines(first, count, options, job)
+    are_quick = are_circles and first.inner is None and not geodesic
+    limit = min(PIECE_BYTES, job.memory // job.threads // 24)
+    work: Work[Shapes, Buffered] = Work(
+        __package__,
+        "Buffers",
+        Task(options, job.memory / 2 / job.threads),
+        host_bound=True,
+        queue=4,
+        most_threads=job.profile.useful_threads(job.threads, "tiny" if are_quick else None),
+        when_compiled="cpu" if are_circles and first.inner is None else "compiled",
+    )
+    threads = 1 if are_circles else job.useful_threads
+    pieces = pieces_of(chain([first], stream), count, options, limit, threads, job.profile)
+    by_kernel = by_geos = 0
+    for part, made in job.run(work, pieces, count):
+        by_kernel, by_geos = by_kernel + made.by_kernel, by_geos + made.by_geos
+        yield part, made.polygons
+    if by_kernel or by_geos:
+        others = "were drawn in stretches" if geodesic else "by GEOS"
+        job.monitor.info(f"{by_kernel:,} outline(s) were made by kernel, and {by_geos:,} {others}.")
+
+
+def _choose_for_circles(first: Shapes, count: int, options: Options, job: Job) -> None:
     # The CPU makes planar circles, and geodesic ones of one radius, faster than they are written.
-    is_slow = geodesic and not (is_circle.all() and np.ptp(first.distances) == 0)
+    is_slow = options.frame is not None and np.ptp(first.distances) > 0
     vertices = count * output_bytes(first, options).mean() / 16 if is_slow else 0
     job.choose_backend(
         vertices * _GEODESIC_VERTEX_SECONDS,
         writing_seconds=vertices * _WRITTEN_VERTEX_SECONDS,
-        calls="long" if geodesic else None,
+        calls="long" if options.frame else None,
         cost=_geodesics_cost(vertices),
     )
-    are_quick = is_circle.all() and first.inner is None and not geodesic
-    work: Work[Shapes, Wkb] = Work(
-        __package__,
-        "Buffers",
-        options,
-        has_kernel=geodesic or bool(is_circle.any()),
-        host_bound=True,
-        queue=4,
-        most_threads=job.profile.useful_threads(job.threads, "tiny" if are_quick else None),
+
+
+def _choose_for_outlines(first: Shapes, count: int, options: Options, job: Job) -> None:
+    vertices = count * outline_vertices(first, options).mean()
+    job.choose_backend(
+        vertices * _GEOS_VERTEX_SECONDS * (4 if options.frame else 1),
+        writing_seconds=vertices * _WRITTEN_VERTEX_SECONDS + count * _WRITTEN_ROW_SECONDS,
+        calls="long" if options.frame else None,
+        cost=KernelCost(vertices * _OUTLINE_VERTEX_SECONDS, 20_000 * vertices, float64_share=0.2),
     )
-    limit = min(PIECE_BYTES, job.memory // job.threads // 24)
-    threads = 1 if is_circle.all() else job.useful_threads
-    pieces = pieces_of(chain([first], stream), count, options, limit, threads)
-    yield from job.run(work, pieces, count)
 
 
 def _geodesics_cost(vertices: float) -> KernelCost:
@@ -247,9 +272,19 @@ def dissolve(
     >>> shapely.area(dissolve(boxes, [0, 0, 1])).tolist()
     [3.0, 1.0]
     """
+    import shapely
+
+    from . import polygons
+    from .dissolving import dissolved
     from .union import union_by_group
 
     shapes = _unmasked(geometries, groups)
     numbers = np.zeros(len(shapes)) if groups is None else as_floats(groups, 0)
     numbers = numbers.astype(np.int64)
-    return union_by_group(shapes, numbers, int(numbers.max(initial=0)) + 1, job or Job())
+    job, count = job or Job(), int(numbers.max(initial=0)) + 1
+    parts, rows = polygons.polygon_parts(shapes)
+    # The kernel drops heights, and would quietly make something of an invalid polygon.
+    if not job.has_kernels() or shapely.has_z(parts).any() or not shapely.is_valid(parts).all():
+        return union_by_group(parts, numbers[rows], count, job)
+    given = polygons.to_multipolygon_wkb(parts)
+    return polygons.from_wkb(dissolved(given, numbers[rows], count, job))

@@ -6,7 +6,6 @@ If a later GEOS draws them in a way that is not known here, it is left to make e
 from __future__ import annotations
 
 from functools import cache
-from itertools import product
 
 import numpy as np
 import shapely
@@ -15,7 +14,7 @@ from . import planar, polygons
 from .outlines import Dialect, Features, outlines
 from .pieces import CAPS, JOINS, Options
 
-_KNOWN = [Dialect(*turns, skips) for turns, skips in product([(0.05, True), (1e-3, False)], (True, False))]
+_KNOWN = [Dialect(1e-3, skips_narrow_loops=skips) for skips in (True, False)]
 _PROBES = [
     # Slight turns each way, after and before the longer edge.
     "LINESTRING (0 0, 9 0, 12 0.1, 30 0.1, 33 0.28, 40 0.701, 60 1.9, 61 1.9605)",
@@ -47,7 +46,7 @@ def of_this_geos() -> Dialect | None:
     def agrees(dialect: Dialect) -> bool:
         for options, buffers in zip(styles, expected, strict=True):
             features = Features(polygons.to_wkb(shapes), distances, options.segments_for(distances))
-            made, _ = outlines(features, np.ones(len(shapes), bool), options, dialect, _MEMORY)
+            made = outlines(features, np.ones(len(shapes), bool), options, dialect, _MEMORY)
             ours, theirs = polygons.from_wkb(made.polygons), buffers[made.rows]
             for measure in (shapely.area, shapely.length):
                 if not np.allclose(measure(ours), measure(theirs), rtol=1e-12, atol=0):

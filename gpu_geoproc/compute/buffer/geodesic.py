@@ -17,15 +17,15 @@ from ..geodesy.cpu import GeodesicSolver
 from ..geodesy.curves import Curves
 from . import seam, stretches
 from .outline import Paths, outlines
+from .overlays import Overlays
 from .pieces import Options
 from .planar import require_lines
 from .planes import Planes, draw, farthest_drawable, whole_world
-from .polygons import EMPTY, POLYGON, collect, curves_of, simple_parts, union_rows
+from .polygons import EMPTY, POLYGON, collect, curves_of, simple_parts
 
 
-def buffers(
-    geometries: Array, distances: Array, options: Options, frame: Frame, geodesics: GeodesicSolver
-) -> Array:
+def buffers(geometries: Array, distances: Array, sweep: Sweep) -> Array:
+    options, frame = sweep.options, sweep.frame
     require_lines(geometries, options)
     parts, rows = simple_parts(geometries)
     kinds = shapely.get_type_id(parts)
@@ -53,10 +53,9 @@ def buffers(
     reach = np.abs(distances)
     everywhere = reach > farthest_drawable(frame) * 1.001
     drawn = (reach[rows] > 0) & ~everywhere[rows]
-    sweep = _Sweep(options, frame, geodesics)
     capped = np.minimum(reach, farthest_drawable(frame))
     pieces, part = sweep.around(parts[drawn], capped[rows[drawn]], caps[drawn])
-    bands = union_rows(pieces, rows[drawn][part], len(geometries))
+    bands = sweep.overlays.unions(pieces, rows[drawn][part], len(geometries))
     if everywhere[rows].any():
         bands[rows[everywhere[rows]]] = whole_world(frame)
 
@@ -86,10 +85,11 @@ def _areas(polygons: Array, rows: Array, count: int) -> tuple[Array, Array]:
 
 
 @dataclass(frozen=True)
-class _Sweep:
+class Sweep:
     options: Options
     frame: Frame
     geodesics: GeodesicSolver
+    overlays: Overlays
 
     def around(self, parts: Array, distances: Array, caps: Array) -> tuple[Array, Array]:
         """Pieces on the map that cover the buffers of points and lines, and each one's part."""
@@ -135,7 +135,8 @@ class _Sweep:
         flat, is_corner = stretches.flatten(parts, planes, self.frame, distances)
         segments = self.options.segments_for(distances)
         paths = Paths(flat.points, flat.owners, is_corner, distances, segments, styles)
-        pieces, stretch = self._draw(outlines(paths, self.options), planes, distances)
+        areas = self.overlays.wound(outlines(paths, self.options))
+        pieces, stretch = self._draw(areas, planes, distances)
         return pieces, line[stretch]
 
     def _draw(self, shapes: Array, planes: Planes, distances: Array) -> tuple[Array, Array]:

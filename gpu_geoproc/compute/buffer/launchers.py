@@ -1,4 +1,4 @@
-"""The buffer solvers by kernel. Circles and geodesics run on the device; GEOS stays on the host."""
+"""The buffer solvers by kernel. Overlays stay on the host."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from ...runtime.kernels import device
 from ..arrays import Array
 from ..geodesy import sincos_degrees
 from ..geodesy.launchers import Geodesics, ellipsoid_struct
-from . import solver
+from . import kernel_solver
 from .pieces import Centres, Ring
 
 _PROGRAM = device.Program(__file__)
@@ -38,6 +38,6 @@ class Circles:
         return device.download(rings)
 
 
-class Buffers(solver.Buffers):
+class Buffers(kernel_solver.Buffers):
     circles = Circles
     geodesics = Geodesics

@@ -15,7 +15,7 @@ struct OutlineStyle {
     i64 follows_geos;
     // The fields of a `Dialect`.
     double slight_turn;
-    i64 follows_longer_edge, skips_narrow_loops;
+    i64 skips_narrow_loops;
 };
 
 // A feature's own plane, in metres about an origin on the map. The matrices go by rows.
@@ -104,7 +104,8 @@ class OffsetCurves {
         const auto short_by = [&](double2 point) {
             return reach - scale * dot(point - in.to, outward);
         };
-        const double2 one = zero_between(in.end(), in.start(), short_by(in.end()), short_by(in.start()));
+        const double2 one =
+            zero_between(in.end(), in.start(), short_by(in.end()), short_by(in.start()));
         const double2 other =
             zero_between(out.start(), out.end(), short_by(out.start()), short_by(out.end()));
         // GEOS bevels instead if rounding makes the cut wider than the buffer.
@@ -115,9 +116,7 @@ class OffsetCurves {
 
     DEVICE void outer_turn(const Strip& in, const Strip& out) {
         const bool is_slight = length_of(in.end() - out.start()) < distance * style.slight_turn;
-        if (is_slight && !style.follows_geos) return add(mitred(in, out));
-        if (is_slight)
-            return add(style.follows_longer_edge && in.length <= out.length ? out.start() : in.end());
+        if (is_slight) return add(style.follows_geos ? in.end() : mitred(in, out));
         if (style.join == ROUND_JOIN) return round_join(in, out);
         if (style.join == MITRE_JOIN) return mitre_join(in, out);
         add(in.end()), add(out.start());
@@ -153,7 +152,8 @@ class OffsetCurves {
 
     __device__ __noinline__ void corner(const Strip& in, const Strip& out) {
         const double turn = side * turn_of(in.from, in.to, out.to);
-        if (turn > 0) return style.follows_geos ? geos_inner_turn(in, out) : true_inner_turn(in, out);
+        if (turn > 0)
+            return style.follows_geos ? geos_inner_turn(in, out) : true_inner_turn(in, out);
         if (turn == 0 && dot(in.shift, out.shift) > 0) return;
         // Where a path turns straight back, GEOS has rules of its own for all but one case.
         if (turn == 0 && style.follows_geos && (side < 0 || style.join != ROUND_JOIN))
@@ -165,7 +165,8 @@ class OffsetCurves {
         const double2 ahead = {last.shift.y, -last.shift.x};
         add(last.end());
         if (style.cap == ROUND_CAP) arc(last.to, last.shift, 1, 2 * segments);
-        if (style.cap == SQUARE_CAP) return add(last.end() + ahead), add(last.to - last.shift + ahead);
+        if (style.cap == SQUARE_CAP)
+            return add(last.end() + ahead), add(last.to - last.shift + ahead);
         add(last.to - last.shift);
     }
 

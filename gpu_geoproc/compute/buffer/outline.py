@@ -1,7 +1,7 @@
 """The offset outline of planar paths, for geodesic buffers.
 
 GEOS's own buffer first smooths its input by up to 1% of the distance, ten times our tolerance. So
-the outline is drawn here, loops and all, and GEOS only keeps what it winds around. The winding
+the outline is drawn here, loops and all, and only what it winds around is kept. The winding
 number is the count of strips and corner pieces that cover a point (Chen and McMains, 2005).
 """
 
@@ -32,7 +32,7 @@ class Paths(Curves):
 
 
 def outlines(paths: Paths, options: Options) -> Array:
-    """Polygons around the paths; with one side only, on their right."""
+    """Rings that wind round the buffers of the paths; with one side only, on their right."""
     # Each path is walked there and back, with the offset on the right hand.
     offsets = paths.offsets
     lengths = np.diff(offsets) - 1
@@ -91,5 +91,4 @@ def outlines(paths: Paths, options: Options) -> Array:
     )
     end[trimmed] = start[trimmed]
     ring[firsts[:-1]], ring[firsts[1:] - 1] = start, end
-    rings = shapely.linearrings(ring.real, ring.imag, indices=path[corner])
-    return np.asarray(shapely.buffer(shapely.polygons(rings), 0))
+    return np.asarray(shapely.linearrings(ring.real, ring.imag, indices=path[corner]))

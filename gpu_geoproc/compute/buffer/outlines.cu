@@ -53,7 +53,8 @@ DEVICE int draw_feature(Drawing& drawing, const Features& features, i64 row,
 
             // A ring without area has no direction that can be trusted.
             const double area = signed_area(path, count);
-            const bool is_narrow = is_too_narrow(drawing, path, count, length, distance);
+            const bool is_narrow = (style.follows_geos || style.join != BEVEL_JOIN) &&
+                                   is_too_narrow(drawing, path, count, length, distance);
             const int inward = area < 0 ? -1 : 1;
             const bool needs_direction =
                 reader.kind == WKB_POLYGON || (is_narrow && style.skips_narrow_loops);

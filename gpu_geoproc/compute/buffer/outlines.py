@@ -18,18 +18,16 @@ _PROGRAM = device.Program(__file__, "outlines.cu")
 
 @dataclass(frozen=True)
 class Dialect:
-    """The ways in which versions of GEOS differ in their offset curves."""
+    """The rules for offset curves that differ between versions of GEOS, and from ours."""
 
     slight_turn: float
     """An outer corner whose offset edges end closer than this many distances is one vertex."""
-    follows_longer_edge: bool = False
-    """Whether that vertex is the end of the longer edge, and not of the first."""
     skips_narrow_loops: bool = False
     """Whether a closed line too narrow for a hole has no inner curve."""
 
 
 # A corner this slight is mitred, which is 1e-5 of the distance too far at most.
-TRUE_CURVES = Dialect(0.008, skips_narrow_loops=True)
+TRUE_CURVES = Dialect(0.008)
 
 
 @dataclass(frozen=True)
@@ -43,8 +41,8 @@ class Features:
 
 def outlines(
     features: Features, wanted: Array, options: Options, dialect: Dialect, memory: float
-) -> tuple[Partial, Array]:
-    """The buffers that the kernel can prove, and which other rows lacked only room."""
+) -> Partial:
+    """The buffers that the kernel can prove among the wanted rows."""
     style = device.Struct(
         cap=CAPS.index(options.cap),
         join=JOINS.index(options.join),

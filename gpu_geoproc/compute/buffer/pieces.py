@@ -85,6 +85,18 @@ class Options:
             )
         return segments.astype(np.int64)
 
+    def shortfall(self, distances: Array) -> float:
+        """The most by which a chord falls short of its arc, on the ground if there is a frame."""
+        if "round" not in (self.cap, self.join):
+            return 0.0
+        radii = np.abs(distances)
+        if self.frame:  # A circle's own radius is less than its distance over the ground.
+            radii = radii * np.sinc(
+                np.minimum(radii / (2 * np.pi * self.frame.ellipsoid.a), 0.5) * 2
+            )
+        sags = radii * (1 - np.cos(np.pi / 4 / self.segments_for(distances)))
+        return float(sags.max(initial=0))
+
     def makes_circles(self, shapes: Shapes) -> Array:
         """The rows whose buffer is one circle."""
         is_point = np.isfinite(shapes.geometries.points()[0][:, :2]).all(axis=1)
@@ -118,6 +130,21 @@ class Shapes(Piece):
 
     def split(self) -> list[Shapes]:
         return [self.part(rows) for rows in halves(len(self.distances))]
+
+
+@dataclass(frozen=True)
+class Task:
+    options: Options
+    memory: float
+    """The bytes of scratch for one piece."""
+
+
+@dataclass(frozen=True)
+class Buffered:
+    polygons: Wkb
+    by_kernel: int
+    by_geos: int
+    """How many buffers each made, apart from plain circles."""
 
 
 @dataclass(frozen=True)

@@ -6,21 +6,29 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from ...runtime.backend import BackendProfile
 from ..arrays import Array, weighted_slices
 from .pieces import Options, Shapes
 
 PIECE_BYTES = 4 << 20
 """Output in a piece: little enough for reading, buffering and writing to overlap."""
 # GEOS takes about as long over a byte of input as circles take over this many bytes of output.
-_GEOS_WEIGHT = 60
+_GEOS_WEIGHT, _KERNEL_WEIGHT = 60, 5
+_PLANE_METRES = 1000
 
 
 def pieces_of(
-    batches: Iterable[Shapes], count: int, options: Options, limit: float, threads: int
+    batches: Iterable[Shapes],
+    count: int,
+    options: Options,
+    limit: float,
+    threads: int,
+    profile: BackendProfile,
 ) -> Iterator[Shapes]:
     """Pieces shrink towards the end, so that the threads finish together."""
+    by_kernel = not (profile.scratch_grows_with_work or options.is_one_sided)
     for batch in batches:
-        weights = output_bytes(batch, options)
+        weights = output_bytes(batch, options, by_kernel)
         left = (count - np.arange(len(weights))) * weights.mean()
         # The count may be too low, and then the end is unknown.
         shrinking = np.divide((threads - 1) * limit, left, out=np.ones(len(left)), where=left > 0)
@@ -28,8 +36,16 @@ def pieces_of(
         count -= len(weights)
 
 
-def output_bytes(shapes: Shapes, options: Options) -> Array:
+def outline_vertices(shapes: Shapes, options: Options) -> Array:
+    """About how many each row's buffer has."""
+    return shapes.geometries.sizes / 8 + 4 * options.segments_for(shapes.distances)
+
+
+def output_bytes(shapes: Shapes, options: Options, by_kernel: bool = False) -> Array:
     """Each row's work, as the bytes of circles that would take as long."""
     sizes, circle = shapes.geometries.sizes, 64 * options.segments_for(shapes.distances)
-    by_geos = (sizes > 46) | (shapes.inner is not None)
-    return np.where(by_geos, _GEOS_WEIGHT * (sizes + circle / 4), circle + 100)
+    is_outline = (sizes > 46) | (shapes.inner is not None)
+    if options.frame:  # A long distance is drawn in stretches, at about the pace of GEOS.
+        by_kernel = by_kernel & (np.abs(shapes.distances) < _PLANE_METRES)
+    outline = np.where(by_kernel, _KERNEL_WEIGHT, _GEOS_WEIGHT) * (sizes + circle / 4)
+    return np.where(is_outline, outline, circle + 100)

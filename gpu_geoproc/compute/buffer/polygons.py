@@ -33,7 +33,12 @@ def to_multipolygon_wkb(geometries: Array) -> Wkb:
     blobs = shapely.to_wkb(geometries, output_dimension=2, byte_order=1)
     # Wrapping the bytes spares GEOS a copy of every polygon.
     blobs[kinds == POLYGON] = [_ONE_PART + blob for blob in blobs[kinds == POLYGON]]
-    return replace(Wkb.from_bytes(blobs), known_boxes=shapely.bounds(geometries).T[[0, 2, 1, 3]])
+    return replace(Wkb.from_bytes(blobs), known_boxes=boxes_of(geometries))
+
+
+def boxes_of(geometries: Array) -> Array:
+    """As `Wkb.boxes` gives them."""
+    return np.asarray(shapely.bounds(geometries).T[[0, 2, 1, 3]])
 
 
 def simple_parts(geometries: Array) -> tuple[Array, Array]:

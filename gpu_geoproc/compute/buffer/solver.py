@@ -1,8 +1,11 @@
-"""Sends each row the cheapest way that is right: circles straight into WKB, the rest to GEOS."""
+"""Sends each row the cheapest way that is right: circles straight into WKB, outlines by kernel, and
+the rest to GEOS."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,31 +14,46 @@ from ..arrays import Array
 from ..geodesy import Ellipsoid, Frame, wrap_longitude
 from ..geodesy.cpu import GeodesicSolver
 from ..wkb import Wkb
-from .pieces import Centres, Options, Ring, Shapes
+from .pieces import Buffered, Centres, Ring, Shapes, Task
+
+if TYPE_CHECKING:
+    from .overlays import Overlays
 
 
 class Buffers:
-    """Each back end supplies its circles and geodesics. Shapely is imported only where a row needs
-    it, so that points can be buffered without it."""
+    """Each back end supplies its circles and geodesics, and may add outlines. Shapely is imported
+    only where a row needs it, so that points can be buffered without it."""
 
     circles: Callable[[Ring], Callable[[Centres], Array]]
     geodesics: Callable[[Ellipsoid], GeodesicSolver]
 
-    def __init__(self, options: Options) -> None:
-        self._options = options
+    def __init__(self, task: Task) -> None:
+        self._options, self._memory = task.options, task.memory
 
-    def __call__(self, shapes: Shapes) -> Wkb:
+    def __call__(self, shapes: Shapes) -> Buffered:
         return self._buffers(shapes) if shapes.inner is None else self._bands(shapes, shapes.inner)
 
-    def _buffers(self, shapes: Shapes) -> Wkb:
+    def _outlines(self, shapes: Shapes, remaining: Array) -> Iterator[tuple[Array, Wkb]]:
+        """Rows among the remaining ones, which the caller keeps up to date, and their buffers."""
+        return iter(())
+
+    def _overlays(self) -> Overlays:
+        from .overlays import Overlays
+
+        return Overlays()
+
+    def _buffers(self, shapes: Shapes) -> Buffered:
         groups = list(self._circles(shapes))
         remaining = shapes.geometries.sizes > 0
         for rows, _ in groups:
             remaining[rows] = False
-        if remaining.any():
-            rows = np.flatnonzero(remaining)
+        others = int(remaining.sum())
+        for rows, outlines in self._outlines(shapes, remaining):
+            groups.append((rows, outlines))
+            remaining[rows] = False
+        if len(rows := np.flatnonzero(remaining)):
             groups.append((rows, self._by_geos(shapes.geometries[rows], shapes.distances[rows])))
-        return wkb.scatter(len(remaining), groups)
+        return Buffered(wkb.scatter(len(remaining), groups), others - len(rows), len(rows))
 
     def _circles(self, shapes: Shapes) -> Iterator[tuple[Array, Wkb]]:
         frame = self._options.frame
@@ -63,27 +81,30 @@ class Buffers:
         if options.frame is None:
             return polygons.to_multipolygon_wkb(planar.buffers(shapes, distances, options))
         geodesics = self.geodesics(options.frame.ellipsoid)
-        buffers = geodesic.buffers(shapes, distances, options, options.frame, geodesics)
+        sweep = geodesic.Sweep(options, options.frame, geodesics, self._overlays())
+        buffers = geodesic.buffers(shapes, distances, sweep)
         return polygons.to_multipolygon_wkb(buffers)
 
-    def _bands(self, shapes: Shapes, inner: Array) -> Wkb:
-        import shapely
-
-        from . import polygons
-
-        bands = polygons.from_wkb(self._buffers(shapes))
+    def _bands(self, shapes: Shapes, inner: Array) -> Buffered:
+        geometries, count = shapes.geometries, len(inner)
         # The next ring of one feature starts where the last ended, so that buffer is reused.
-        blobs = np.array(shapes.geometries.to_bytes(), object)
+        blobs = np.array(geometries.to_bytes(), object)
         follows = np.append(False, (inner[1:] == shapes.distances[:-1]) & (blobs[1:] == blobs[:-1]))
-        others, hollow = np.roll(bands, 1), ~np.isnan(inner)
-        fresh = np.flatnonzero(hollow & ~follows)
-        others[fresh] = polygons.from_wkb(
-            self._buffers(Shapes(shapes.geometries[fresh], inner[fresh]))
+        is_hollow = ~np.isnan(inner) & (geometries.sizes > 0)
+        fresh = np.flatnonzero(is_hollow & ~follows)
+        made = self._buffers(
+            Shapes(
+                Wkb.join([geometries, geometries[fresh]]), np.append(shapes.distances, inner[fresh])
+            )
         )
-        grows = shapes.distances > inner
-        larger, smaller = np.where(grows, bands, others), np.where(grows, others, bands)
-        bands[hollow] = shapely.difference(larger[hollow], smaller[hollow])
-        return polygons.to_multipolygon_wkb(bands)
+        others = np.arange(count) - 1
+        others[fresh] = count + np.arange(len(fresh))
+        hollow, whole = np.flatnonzero(is_hollow), np.flatnonzero(~is_hollow)
+        grows = (shapes.distances > inner)[hollow]
+        larger, smaller = (np.where(way, hollow, others[hollow]) for way in (grows, ~grows))
+        bands = self._overlays().differences(made.polygons[larger], made.polygons[smaller])
+        rings = wkb.scatter(count, [(hollow, bands), (whole, made.polygons[whole])])
+        return replace(made, polygons=rings)
 
 
 def _draws_true(frame: Frame, centres: Array, radii: Array, segments: Array) -> Array:

@@ -28,10 +28,10 @@ struct EightBoxes {
 #if defined(ON_CPU) && defined(__SSE2__)
         for (int i = 0; i < 8; i += 4) {
             const auto load = [i](const float* side) { return _mm_loadu_ps(side + i); };
-            bits |= _mm_movemask_ps((__m128)((load(west) <= box.east) & (load(east) >= box.west) &
-                                             (load(south) <= box.north) &
-                                             (load(north) >= box.south)))
-                    << i;
+            bits |=
+                _mm_movemask_ps((__m128)((load(west) <= box.east) & (load(east) >= box.west) &
+                                         (load(south) <= box.north) & (load(north) >= box.south)))
+                << i;
         }
 #else
         for (int i = 0; i < 8; ++i)

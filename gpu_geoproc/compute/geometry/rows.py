@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -11,8 +12,8 @@ from ...runtime.kernels import device
 from ..arrays import Array, slices
 from ..wkb import Wkb
 
-NEEDS_ROOM = -1
-"""As in scratch.cuh. A lower number is a row in doubt."""
+NEEDS_ROOM, IN_DOUBT = -1, -2
+"""As in scratch.cuh."""
 # The arrays of drawing.cuh and region.cuh at their fullest.
 _BYTES_FOR_EDGE, _BYTES_BESIDES = 112, 4096
 # The edges that a thread has room for, in turn. One GPU thread is slow, so a long outline would
@@ -44,12 +45,14 @@ def wkb_rows(geometries: Wkb, order: Array | None = None) -> device.Struct:
 
 def attempts(
     verdicts: Array, edges: Array, memory: float
-) -> Iterator[tuple[Array, dict[str, object]]]:
+) -> Iterator[tuple[Array, dict[str, Any]]]:
     """Items, and the arguments that give them room. It is for the caller to write their verdicts.
     Those left at `NEEDS_ROOM` come again with more, as far as `memory` allows."""
     shares_scratch = device.warp() == 1
-    most = int(memory - _BYTES_BESIDES) // _BYTES_FOR_EDGE
-    for room in sorted({min(room, most) for room in (_CPU_ROOMS if shares_scratch else _GPU_ROOMS)}):
+    most = max(1, int(memory - _BYTES_BESIDES) // _BYTES_FOR_EDGE)
+    for room in sorted(
+        {min(room, most) for room in (_CPU_ROOMS if shares_scratch else _GPU_ROOMS)}
+    ):
         waiting = np.flatnonzero((verdicts == NEEDS_ROOM) & (edges <= room))
         if shares_scratch and room > _CPU_ROOMS[0] and len(waiting):
             room = min(room, max(_CPU_ROOMS[1], 64 * int(edges[waiting].max())))
@@ -63,16 +66,17 @@ def attempts(
             yield items, {"items": device.upload(items), "scratch": scratch, "cost": cost}
 
 
-def polygons_by(launch: Launch, wanted: Array, edges: Array, memory: float) -> tuple[Partial, Array]:
-    """The results that the kernel could prove among the `wanted` items, and which others lacked
-    only room. `edges` is a low guess at the edges that each draws."""
-    sizes = np.where(wanted, NEEDS_ROOM, NEEDS_ROOM - 1).astype(np.int64)
+def polygons_by(launch: Launch, wanted: Array, edges: Array, memory: float) -> Partial:
+    """The results that the kernel could prove among the `wanted` items. `edges` is a low guess at the edges that each draws."""
+    sizes = np.where(wanted, NEEDS_ROOM, IN_DOUBT).astype(np.int64)
     starts, boxes = np.zeros(len(sizes), np.int64), np.empty((len(sizes), 4))
     blocks: list[Array] = []
     for items, arguments in attempts(sizes, edges, memory):
         capacity = int(24 * edges[items].sum()) + 64 * len(items)
         while len(items):
-            data, at, sizes[items], boxes[items] = _launched(launch, len(items), capacity, arguments)
+            data, at, sizes[items], boxes[items] = _launched(
+                launch, len(items), capacity, arguments
+            )
             starts[items] = at + sum(map(len, blocks))
             blocks.append(data)
             # Those that did not fit have told their size.
@@ -82,17 +86,22 @@ def polygons_by(launch: Launch, wanted: Array, edges: Array, memory: float) -> t
     rows = np.flatnonzero(sizes > 0)
     data = blocks[0] if len(blocks) == 1 else np.concatenate([np.zeros(0, np.uint8), *blocks])
     polygons = Wkb.gathered(data, starts[rows], sizes[rows])
-    return Partial(rows, replace(polygons, known_boxes=boxes[rows].T)), sizes == NEEDS_ROOM
+    return Partial(rows, replace(polygons, known_boxes=boxes[rows].T))
 
 
 def _launched(
     launch: Launch, count: int, capacity: int, arguments: dict[str, object]
 ) -> tuple[Array, Array, Array, Array]:
     data, used = device.empty(capacity, np.uint8), device.zeros(1, np.uint64)
-    starts, sizes, boxes = device.zeros(count, np.int64), device.empty(count, np.int64), device.empty((count, 4))
+    starts, sizes, boxes = (
+        device.zeros(count, np.int64),
+        device.empty(count, np.int64),
+        device.empty((count, 4)),
+    )
     out = device.Struct(
         data=data, capacity=capacity, used=used, starts=starts, sizes=sizes, boxes=boxes
     )
     launch(count, out=out, **arguments)
     filled = data[: int(device.download(used)[0])]
-    return device.download(filled), *map(device.download, (starts, sizes, boxes))
+    download = device.download
+    return download(filled), download(starts), download(sizes), download(boxes)

@@ -204,12 +204,6 @@ def from_shapely(shapes: Array) -> Wkb:
     return to_multipolygon_wkb(shapes)
 
 
-def byte_size(shapes: Array) -> int:
-    import shapely
-
-    return 16 * int(shapely.get_num_coordinates(shapes).sum())
-
-
 def separated(batch: Batch) -> Batch:
     """A row for each part. A row without parts stays."""
     import shapely

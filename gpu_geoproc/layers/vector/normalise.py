@@ -8,10 +8,16 @@ import numpy as np
 from qgis.core import Qgis, QgsAbstractGeometry, QgsWkbTypes
 
 from ...compute.arrays import Array
+from ...compute.geometry.survey import survey
 from ...compute.wkb import MULTIPOLYGON, Wkb
+from ...runtime.job import Job
+from ...runtime.kernels import device
+from ...runtime.native import library
 from . import surfaces
 from .columns import nulls
 from .geometry import to_qgis, to_shapely
+
+_MOST_SCRATCH = 64 << 20
 
 
 @dataclass(frozen=True)
@@ -27,7 +33,7 @@ class Normalised:
     """How many of the invalid rows have nothing left that can be used."""
 
 
-def normalised(geometries: Wkb) -> Normalised:
+def normalised(geometries: Wkb, job: Job) -> Normalised:
     """Plain points never need Shapely."""
     records = geometries.plain_points
     if records is not None and np.isfinite(records["x"]).all() and np.isfinite(records["y"]).all():
@@ -37,11 +43,13 @@ def normalised(geometries: Wkb) -> Normalised:
     is_empty = np.isnan(xyz[:, 0]) & np.isnan(xyz[:, 1]) & ~is_other
     is_lost = ~(np.isfinite(xyz[:, 0]) & np.isfinite(xyz[:, 1])) & ~is_empty & ~is_other
     faults = dict.fromkeys(np.flatnonzero(is_lost).tolist(), "a coordinate is not a finite number")
+    is_other = is_other & ~_is_plainly_valid(geometries, is_other, job)
     if not is_other.any():
         return Normalised(geometries, is_empty, faults)
     import shapely
 
-    shapes = to_shapely(geometries)
+    shapes = np.full(len(geometries), None)
+    shapes[is_other] = to_shapely(geometries[np.flatnonzero(is_other)])
     is_empty |= shapely.is_empty(shapes)
     solids = []
     for row in np.flatnonzero(is_other & ~shapely.is_valid(shapes)).tolist():
@@ -61,6 +69,15 @@ def normalised(geometries: Wkb) -> Normalised:
         blobs[row] = mended.asWkb().data()
         collapsed += mended.isEmpty()
     return Normalised(Wkb.from_bytes(blobs), is_empty, faults, collapsed)
+
+
+def _is_plainly_valid(geometries: Wkb, wanted: Array, job: Job) -> Array:
+    """The kernel only saves time here, so it is not compiled for this."""
+    may_run = wanted.any() and job.backend != "numpy"
+    if not (host := may_run and library.load(job.check_cancelled, may_compile=False).host):
+        return np.zeros(len(wanted), bool)
+    with device.using(host):
+        return survey(geometries, wanted, min(job.memory / 8, _MOST_SCRATCH)).kinds > 0
 
 
 def _straightened(geometries: Wkb) -> Wkb:

@@ -310,7 +310,7 @@ class VectorInput:
 
     def _screened(self, batch: Batch) -> Batch:
         """QGIS's own check is skipped, so that both ways of reading share this one."""
-        policy, found = self._invalid_policy, normalised(batch.geometries)
+        policy, found = self._invalid_policy, normalised(batch.geometries, self._job)
         if found.geometries is not batch.geometries:
             batch = replace(batch, geometries=found.geometries, originals=batch.geometries)
         self._notes["have no geometry, or an empty one"] += int(found.is_empty.sum())

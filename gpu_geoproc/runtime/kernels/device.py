@@ -108,6 +108,10 @@ class Program:
         target.run(self, launch)
 
 
+def current() -> Target:
+    return _current.get()
+
+
 def warp() -> int:
     """The threads that work on one item in step. `WARP` in the kernels."""
     return _current.get().warp

@@ -1,0 +1,99 @@
+"""A tool that makes polygons of features, and can edit a polygon layer in place."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from qgis.core import (
+    Qgis,
+    QgsCoordinateReferenceSystem,
+    QgsFeature,
+    QgsFields,
+    QgsMapLayer,
+    QgsProcessingContext,
+    QgsProcessingFeedback,
+    QgsVectorLayer,
+)
+
+from ... import layers
+from .run import Run
+from .tool import Tool
+
+if TYPE_CHECKING:
+    from ...layers.vector.columns import Batch
+    from ...layers.vector.schema import Schema
+
+_EMPTY_WKB_BYTES = 9
+
+
+class PolygonTool(Tool):
+    """QGIS edits in place through `processFeature` if a tool has one. Otherwise it deletes every
+    feature and adds new ones, which changes their ids and can lose invalid ones. So all the work is
+    done first, and `processFeature` hands it out."""
+
+    def polygons(self, run: Run) -> tuple[Schema, Iterable[Batch]]:
+        """The output's rows, each with the id of the feature that it comes from."""
+        raise NotImplementedError
+
+    def execute(self, run: Run) -> dict[str, object]:
+        schema, batches = self.polygons(run)
+        if self._is_in_place:
+            for batch in batches:
+                for row, blob in zip(batch.ids.tolist(), batch.geometries.to_bytes(), strict=True):
+                    self._made[row].append(blob)
+            return {}
+        output = run.outputs.vector("OUTPUT")
+        with output.open(schema) as write:
+            for batch in batches:
+                write(batch.geometries, batch.columns)
+        run.style(output.result, layers.styles.zones)
+        return {"OUTPUT": output.result}
+
+    def initAlgorithm(self, config: dict[str, Any] | None = None) -> None:
+        super().initAlgorithm(config)
+        self._is_in_place = bool(config and config.get("IN_PLACE"))
+
+    def flags(self) -> Qgis.ProcessingAlgorithmFlag:
+        return super().flags() | Qgis.ProcessingAlgorithmFlag.SupportsInPlaceEdits
+
+    def supportInPlaceEdit(self, layer: QgsMapLayer) -> bool:
+        is_vector = isinstance(layer, QgsVectorLayer)
+        return is_vector and layer.geometryType() == Qgis.GeometryType.Polygon
+
+    def sourceFlags(self) -> Qgis.ProcessingFeatureSourceFlag:
+        return Qgis.ProcessingFeatureSourceFlag.SkipGeometryValidityChecks
+
+    def prepareAlgorithm(
+        self,
+        parameters: dict[str, Any],
+        context: QgsProcessingContext,
+        feedback: QgsProcessingFeedback | None,
+    ) -> bool:
+        super().prepareAlgorithm(parameters, context, feedback)
+        if self._is_in_place:
+            self._made: dict[int, list[bytes | None]] = defaultdict(list)
+            self.processAlgorithm(parameters, context, feedback)
+        return True
+
+    def processFeature(
+        self, feature: QgsFeature, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> list[QgsFeature]:
+        """None are left of a feature that was dissolved into another."""
+        blobs = self._made.pop(feature.id(), [])
+        features = [QgsFeature(feature) for _ in blobs]
+        for made, blob in zip(features, blobs, strict=True):
+            # QGIS would delete a feature whose empty multipolygon does not suit a plain layer.
+            has_area = blob is not None and len(blob) > _EMPTY_WKB_BYTES
+            made.setGeometry(layers.vector.geometry.to_qgis(blob if has_area else None))
+        return features
+
+    def outputFields(self, fields: QgsFields) -> QgsFields:
+        return fields
+
+    def outputWkbType(self, wkb_type: Qgis.WkbType) -> Qgis.WkbType:
+        return Qgis.WkbType.MultiPolygon
+
+    def outputCrs(self, crs: QgsCoordinateReferenceSystem) -> QgsCoordinateReferenceSystem:
+        return crs

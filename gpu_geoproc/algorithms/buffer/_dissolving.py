@@ -1,0 +1,79 @@
+"""Dissolves a stream of buffered features, by fields or by ring."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from ...compute.arrays import Array
+from ...compute.wkb import Wkb
+from ...layers.vector import geometry
+from ...layers.vector.columns import Batch
+from ...runtime.job import Job
+
+
+def dissolved(batches: Iterable[Batch], keys: list[int], share: float, job: Job) -> Iterator[Batch]:
+    """A row for each combination of the key columns, with its first feature's attributes. The
+    batches take the first `share` of the progress bar."""
+    from ...compute.buffer import dissolving
+
+    numbers: dict[tuple[str, ...], int] = {}
+    firsts: list[Batch] = []
+    held: list[tuple[Wkb, Array]] = []
+    held_bytes, most_bytes = 0, job.memory / 8
+
+    def merge() -> Wkb:
+        shapes, groups = zip(*held, strict=True)
+        held.clear()
+        return dissolving.dissolved(Wkb.join(shapes), np.concatenate(groups), len(numbers), job)
+
+    for batch in batches:
+        known = len(numbers)
+        groups = _group_numbers(batch, keys, numbers)
+        distinct, first_rows = np.unique(groups, return_index=True)
+        firsts.append(batch[first_rows[distinct >= known]])
+        held.append((batch.geometries, groups))
+        held_bytes += batch.geometries.data.nbytes
+        if held_bytes > most_bytes:
+            with job.stage(0, 0):
+                held.append((merge(), np.arange(len(numbers))))
+            # Merging again is worth it only once as much has come as is left.
+            most_bytes, held_bytes = max(most_bytes, held[0][0].data.nbytes), 0
+    if held:
+        with job.stage(share, 1):
+            unions = merge()
+        yield Batch.join(firsts).with_geometries(unions)
+
+
+def _group_numbers(batch: Batch, keys: list[int], numbers: dict[tuple[str, ...], int]) -> Array:
+    """New combinations are added to `numbers`."""
+    if not keys:
+        return np.full(len(batch), numbers.setdefault((), 0))
+    rows = zip(*(map(repr, batch.columns[key].tolist()) for key in keys), strict=True)
+    return np.array([numbers.setdefault(row, len(numbers)) for row in rows])
+
+
+def dissolved_rings(
+    batches: Iterable[Batch], keys: list[int], share: float, job: Job
+) -> Iterator[Batch]:
+    """The batches hold each ring with all that it surrounds, and end in the columns of its number,
+    its distance and whether it is inward. The last is dropped. Rings that are alike in the keys
+    come out without overlap: a place belongs to the innermost that reaches it."""
+    import shapely
+
+    for batch in dissolved(batches, [*keys, -3, -1], share, job):
+        ring, _, is_inward = batch.columns[-3:]
+        sets = _group_numbers(batch, [*keys, -1], {})
+        depth = np.where(is_inward & (ring > 0), ring.max() + 1 - ring, ring)
+        shapes = geometry.to_shapely(batch.geometries)
+        taken = np.full(sets.max() + 1, shapely.MultiPolygon())
+        for level in np.unique(depth):
+            job.check_cancelled()
+            rows = np.flatnonzero(depth == level)
+            whole, inside = shapes[rows], taken[sets[rows]]
+            shapes[rows] = shapely.difference(whole, inside)
+            if level < depth.max():
+                taken[sets[rows]] = shapely.union(whole, inside)
+        rings = Batch(batch.ids, geometry.from_shapely(shapes), batch.columns[:-1])
+        yield rings[np.lexsort([ring, ring == 0, sets])]

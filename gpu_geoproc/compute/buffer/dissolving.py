@@ -1,0 +1,77 @@
+"""Dissolving by kernel, as a tree of merges along a Z curve. union.py is its twin in GEOS."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...runtime.job import Job
+from ...runtime.work import Piece, Work
+from ..arrays import Array, morton_order, weighted_slices
+from ..wkb import MULTIPOLYGON, Wkb, header
+from . import polygons
+from .overlays import run_limits, runs_of
+
+_MOST_PIECE_BYTES = 2 << 20
+_EMPTY = header(MULTIPOLYGON, 0)
+
+
+@dataclass(frozen=True)
+class Runs(Piece):
+    polygons: Wkb
+    offsets: Array
+
+    @property
+    def size(self) -> float:
+        return len(self.polygons.data)
+
+
+def dissolved(shapes: Wkb, groups: Array, count: int, job: Job) -> Wkb:
+    """The union of the valid multipolygons of each of `count` groups."""
+    if not job.has_kernels():
+        from .union import union_by_group
+
+        unions = union_by_group(polygons.from_wkb(shapes), groups, count, job)
+        return polygons.to_multipolygon_wkb(unions)
+
+    if (boxes := shapes.known_boxes) is None:
+        boxes = polygons.boxes_of(polygons.from_wkb(shapes))
+    rows = np.flatnonzero(~np.isnan(boxes[0]))
+    rows = rows[morton_order((boxes[::2] + boxes[1::2]).T[rows])]
+    rows = rows[np.argsort(groups[rows], kind="stable")]
+    shapes, groups, done = shapes[rows], groups[rows], 0.0
+    for limit in run_limits():
+        if (np.diff(groups) > 0).all():
+            break
+        runs = runs_of(shapes, groups, limit)
+        if len(runs) <= len(shapes):
+            # The first round does the most work.
+            with job.stage(done, done := done + 0.4 * (1 - done)):
+                shapes, groups = _merged(shapes, runs, job), groups[runs[:-1]]
+    places = np.full(count, len(groups))
+    places[groups] = np.arange(len(groups))
+    empty = Wkb(
+        np.array([0, len(_EMPTY)]), np.frombuffer(_EMPTY, np.uint8), np.full((4, 1), np.nan)
+    )
+    return Wkb.join([shapes, empty])[places]
+
+
+def _merged(shapes: Wkb, runs: Array, job: Job) -> Wkb:
+    total, threads = len(shapes.data), min(job.threads, len(runs) - 1)
+    parts = weighted_slices(
+        np.diff(shapes.offsets[runs]), min(_MOST_PIECE_BYTES, total / 4 / threads)
+    )
+    pieces = (
+        Runs(shapes[runs[p.start] : runs[p.stop]], runs[p.start : p.stop + 1] - runs[p.start])
+        for p in parts
+    )
+    work: Work[Runs, Wkb] = Work(
+        __package__,
+        "Merges",
+        job.memory / 2 / threads,
+        has_kernel=False,
+        queue=4,
+        when_compiled="compiled",
+    )
+    return Wkb.join([merged for _, merged in job.run(work, pieces, total)])

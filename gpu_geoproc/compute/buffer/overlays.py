@@ -1,0 +1,116 @@
+"""Unions and differences of polygons, by GEOS or by kernel."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import shapely
+
+from ...runtime.kernels import device
+from .. import wkb
+from ..arrays import Array, offsets_of
+from ..geometry.unions import unite
+from ..wkb import Wkb
+from . import polygons
+
+# Outlines that all overlap cross with the square of their number.
+_MOST_IN_RUN = 12
+_FIRST_RUN_BYTES, _GROWTH = 16_000, 12
+
+
+class Overlays:
+    """By GEOS. All but `wound` take valid polygons, and they give multipolygons or polygons."""
+
+    def wound(self, rings: Array) -> Array:
+        """What each anticlockwise ring winds round, however it crosses itself."""
+        return np.asarray(shapely.buffer(shapely.polygons(rings), 0))
+
+    def unions(self, shapes: Array, rows: Array, count: int) -> Array:
+        """Of the shapes of each of `count` rows."""
+        return polygons.union_rows(shapes, rows, count)
+
+    def differences(self, larger: Wkb, smaller: Wkb) -> Wkb:
+        shapes = shapely.difference(polygons.from_wkb(larger), polygons.from_wkb(smaller))
+        return polygons.to_multipolygon_wkb(shapes)
+
+
+class KernelOverlays(Overlays):
+    """GEOS takes what the kernel leaves."""
+
+    def __init__(self, host: device.Target, memory: float) -> None:
+        self._host, self._memory = host, memory
+
+    def wound(self, rings: Array) -> Array:
+        each, wound = np.arange(len(rings)), super().wound
+        given = polygons.to_wkb(shapely.polygons(rings))
+        runs = np.arange(len(rings) + 1)
+        found = self._united(given, each, runs, 0 * each, lambda left: wound(rings[left]))
+        return polygons.from_wkb(found)
+
+    def unions(self, shapes: Array, rows: Array, count: int) -> Array:
+        order = np.argsort(rows, kind="stable")
+        merged, rows = polygons.to_multipolygon_wkb(shapes[order]), rows[order]
+        for limit in run_limits():
+            if (np.diff(rows) > 0).all():
+                break
+            runs = runs_of(merged, rows, limit)
+            merged, rows = self.merged(merged, runs), rows[runs[:-1]]
+        unions = np.full(count, polygons.EMPTY)
+        unions[rows] = polygons.from_wkb(merged)
+        return unions
+
+    def merged(self, shapes: Wkb, runs: Array) -> Wkb:
+        """The union of each run of multipolygons. One that is alone in its run stays as it is."""
+        counts = np.diff(runs)
+        alone, shared = np.flatnonzero(counts == 1), np.flatnonzero(counts > 1)
+        order = np.flatnonzero(np.repeat(counts > 1, counts))
+
+        def by_geos(left: Array) -> Array:
+            parts = (shapes[runs[run] : runs[run + 1]] for run in shared[left])
+            return np.array([shapely.union_all(polygons.from_wkb(part)) for part in parts])
+
+        found = self._united(shapes, order, offsets_of(counts[shared]), 1 + 0 * order, by_geos)
+        return wkb.scatter(len(counts), [(shared, found), (alone, shapes[runs[alone]])])
+
+    def differences(self, larger: Wkb, smaller: Wkb) -> Wkb:
+        count, differences = len(larger), super().differences
+
+        def by_geos(left: Array) -> Array:
+            return polygons.from_wkb(differences(larger[left], smaller[left]))
+
+        order = np.arange(2 * count).reshape(2, -1).T.ravel()
+        runs, weights = 2 * np.arange(count + 1), np.tile([1, -1], count)
+        return self._united(Wkb.join([larger, smaller]), order, runs, weights, by_geos)
+
+    def _united(
+        self,
+        shapes: Wkb,
+        order: Array,
+        runs: Array,
+        weights: Array,
+        by_geos: Callable[[Array], Array],
+    ) -> Wkb:
+        with device.using(self._host):
+            made = unite(shapes, order, runs, weights, self._memory)
+        groups = [(made.rows, made.polygons)]
+        if len(left := np.delete(np.arange(len(runs) - 1), made.rows)):
+            groups.append((left, polygons.to_multipolygon_wkb(by_geos(left))))
+        return wkb.scatter(len(runs) - 1, groups)
+
+
+def run_limits() -> Iterator[float]:
+    """For each round of merges, the bytes in a run."""
+    return (_FIRST_RUN_BYTES * float(_GROWTH) ** min(round, 20) for round in itertools.count())
+
+
+def runs_of(shapes: Wkb, groups: Array, limit: float) -> Array:
+    """Offsets that cut the shapes into runs to be merged, each of one group. A large shape stands
+    alone until the others have grown as large, so that it is not walked in every round."""
+    rows, is_large = np.arange(len(groups)), shapes.sizes > limit
+    starts = np.append(True, (np.diff(groups) != 0) | is_large[1:] | is_large[:-1])
+    before = shapes.offsets[:-1] - shapes.offsets[np.maximum.accumulate(rows * starts)]
+    starts[1:] |= np.diff(before // limit) != 0
+    starts |= (rows - np.maximum.accumulate(rows * starts)) % _MOST_IN_RUN == 0
+    return np.append(np.flatnonzero(starts), len(groups))
