@@ -59,9 +59,9 @@ def test_in_place_no_row_is_lost_to_shrinking_or_to_invalid_geometry(in_place):
     assert [shape is None for shape in shapes(layer)] == [True, False, True]
 
 
-def test_in_place_a_dissolve_leaves_each_groups_first_and_can_be_undone(in_place):
+def test_in_place_a_dissolve_leaves_one_of_each_group_and_can_be_undone(in_place):
     assert in_place("buffer", layer := parcels(), DISTANCE=3, DISSOLVE_FIELDS=["owner"])
-    assert rows(layer) == [["a", 1], ["b", 3]]
+    assert column(layer, "owner") == ["a", "b"]
     answers.assert_same_areas(shapes(layer)[:1], [shapely.union_all(grown(BOXES[:2], 3))])
     layer.undoStack().undo()
     assert shapely.equals(shapes(layer), BOXES).all()

@@ -14,12 +14,13 @@ from . import planar, polygons
 from .outlines import Dialect, Features, outlines
 from .pieces import CAPS, JOINS, Options
 
-_KNOWN = [Dialect(1e-3, skips_narrow_loops=skips) for skips in (True, False)]
+_KNOWN = [Dialect(1e-3, step, skips) for step in (1e-4, 1e-6) for skips in (True, False)]
 _PROBES = [
     # Slight turns each way, after and before the longer edge.
     "LINESTRING (0 0, 9 0, 12 0.1, 30 0.1, 33 0.28, 40 0.701, 60 1.9, 61 1.9605)",
     # Steps shorter than a hundredth of the distance, and some longer.
     "LINESTRING (0 0, 3 0.1, 3.004 0.106, 3.009 0.103, 6 1, 6.01 1.02, 6.03 1.01, 9 3.1)",
+    "LINESTRING (0 0, 3 1, 3.00001 0.99998, 7 -2, 7.0001 -1.9998)",
     # Inner turns whose offset edges do not meet, near the ends.
     "LINESTRING (0 0, 0.3 0.1, 0.4 0.6, 5 0.7, 1 1.9, 1.1 2.1)",
     # A narrow loop, whose inner curve would leave a hole.

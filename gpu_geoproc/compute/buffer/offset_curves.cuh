@@ -14,7 +14,7 @@ struct OutlineStyle {
     double mitre_limit;
     i64 follows_geos;
     // The fields of a `Dialect`.
-    double slight_turn;
+    double slight_turn, least_step;
     i64 skips_narrow_loops;
 };
 
@@ -51,7 +51,7 @@ class OffsetCurves {
     bool is_started = false;
 
     DEVICE void add(double2 point) {
-        if (is_started && length_of(point - last_point) < distance * 1e-6) return;
+        if (is_started && length_of(point - last_point) < distance * style.least_step) return;
         last_point = point, is_started = true;
         drawing.add(plane ? plane->onto_map(point) : point);
     }
@@ -94,6 +94,10 @@ class OffsetCurves {
     }
 
     DEVICE void mitre_join(const Strip& in, const Strip& out) {
+        // Rounding sets the direction of a very short edge, and so where its mitre ends.
+        const double blur = 1e-5 * distance + 2e-10 * (fabs(in.to.x) + fabs(in.to.y));
+        if (min(in.length, out.length) < (style.follows_geos ? blur : 1e-9 * distance))
+            drawing.fail(IN_DOUBT);
         const double2 tip = meeting(in.start(), in.end(), out.start(), out.end());
         const double reach = style.mitre_limit * distance;
         if (length_of(tip - in.to) <= reach) return add(tip);

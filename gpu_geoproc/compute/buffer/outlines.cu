@@ -90,11 +90,14 @@ KERNEL buffer_features(i64 first, i64 last, const i64* items, Features features,
     Region region(drawing);
     region.find();
     if (style.follows_geos && !drawing.failure) {
+        // GEOS starts again on a coarser grid if it cannot node the curves, which shows.
+        if (drawing.has_snapped) drawing.fail(IN_DOUBT);
         // Rounding would shape a buffer this thin.
         if (fabs(distance) <= 1e-10 * drawing.bounds.farthest()) drawing.fail(IN_DOUBT);
         // Some versions of GEOS keep only the largest piece of one part, and buffer parts singly.
         if (distance > 0 && (parts == 1 ? region.shell_count > 1 : region.winds_backwards()))
             drawing.fail(IN_DOUBT);
     }
+    if (!drawing.failure) region.sort_from_the_east();
     region.write(out, i);
 }

@@ -22,6 +22,8 @@ class Dialect:
 
     slight_turn: float
     """An outer corner whose offset edges end closer than this many distances is one vertex."""
+    least_step: float = 1e-6
+    """A vertex closer than this many distances to the one before is left out."""
     skips_narrow_loops: bool = False
     """Whether a closed line too narrow for a hole has no inner curve."""
 

@@ -33,6 +33,7 @@ class Drawing {
     }
 
     DEVICE void merge(int one, int other) {
+        has_snapped |= !(points[one] == points[other]);
         one = merged(one), other = merged(other);
         merged_into[max(one, other)] = min(one, other);
         has_changed = true;
@@ -63,7 +64,10 @@ class Drawing {
         if (squared(away) <= 4 * near) return merge(vertex, line.from), 0;
         if (squared(points[vertex] - points[line.to]) <= 4 * near) return merge(vertex, line.to), 0;
         const double along = dot(run, away);
-        if (side * side <= reach && along > 0 && along < squared(run)) return cut(edge, vertex), 0;
+        if (side * side <= reach && along > 0 && along < squared(run)) {
+            has_snapped |= side != 0 || (run.x != 0 && run.y != 0);
+            return cut(edge, vertex), 0;
+        }
         return side * side > reach / 4 ? side : 0;
     }
 
@@ -120,6 +124,7 @@ class Drawing {
     i64 steps_left;
     int failure = 0;
     bool has_contact = false;  // Whether the curves cross or touch.
+    bool has_snapped = false;  // Whether any of that was too close to call.
 
     DEVICE Drawing(const Scratch& scratch, i64 item)
         : arena(scratch, item), room(scratch.room), steps_left(STEPS_FOR_EACH_EDGE * scratch.room) {

@@ -14,7 +14,7 @@ struct Polygons {
 
 class Region {
     struct Loop {
-        double area;
+        double area, east;
         int start, count;
         int next_hole;  // A shell's first hole, or a hole's next.
         bool is_shell, is_crossed;
@@ -23,6 +23,7 @@ class Region {
     Windings windings;
     Loop* loops;
     int *loop_of, *halves;  // By edge, and in the loops' order.
+    int* shells;            // In the order in which they are written.
     int loop_count = 0, half_count = 0;
 
     DEVICE bool is_border(int half) const {
@@ -35,19 +36,21 @@ class Region {
     DEVICE void add_loop(const int* path, int count) {
         if (count < 3) return drawing.fail(IN_DOUBT);
         int corner = 0;
-        double area = 0;
+        double area = 0, east = -INF;
         for (int i = 0; i < count; ++i) {
             const double2 point = point_at(path[i]), best = point_at(path[corner]);
             if (point.x < best.x || (point.x == best.x && point.y < best.y)) corner = i;
             if (i) area += cross(point_at(path[i - 1]) - point_at(*path), point - point_at(*path));
+            east = max(east, point.x);
             halves[half_count + i] = path[i];
             loop_of[path[i] / 2] = loop_count;
         }
         // The turn at an outermost corner gives the direction, even of a sliver.
         const double turn = turn_of(point_at(path[(corner + count - 1) % count]),
                                     point_at(path[corner]), point_at(path[(corner + 1) % count]));
-        loops[loop_count++] = {fabs(area), half_count, count, -1, turn < 0, false};
-        half_count += count, shell_count += turn < 0;
+        loops[loop_count++] = {fabs(area), east, half_count, count, -1, turn < 0, false};
+        if (turn < 0) shells[shell_count++] = loop_count - 1;
+        half_count += count;
     }
 
     // Follows the border, keeping to the same piece of the inside at every vertex. Where it comes
@@ -97,12 +100,9 @@ class Region {
     }
 
     DEVICE void place_holes() {
-        int only = -1;
-        for (int i = 0; i < loop_count && shell_count == 1; ++i)
-            if (loops[i].is_shell) only = i;
         for (int i = loop_count - 1; i >= 0 && drawing.is_going(); --i) {
             if (loops[i].is_shell) continue;
-            const int shell = only >= 0 ? only : shell_round(loops[i]);
+            const int shell = shell_count == 1 ? *shells : shell_round(loops[i]);
             if (shell < 0) return drawing.fail(IN_DOUBT);
             loops[i].next_hole = loops[shell].next_hole, loops[shell].next_hole = i;
         }
@@ -117,11 +117,26 @@ class Region {
         drawing.node();
         windings.find();
         loops = drawing.arena.take<Loop>(drawing.edge_count / 3);
+        shells = drawing.arena.take<int>(drawing.edge_count / 3);
         loop_of = drawing.arena.take<int>(drawing.edge_count);
         halves = drawing.arena.take<int>(drawing.edge_count);
         if (!halves) drawing.fail(NEEDS_ROOM);
         if (!drawing.failure) trace();
         if (!drawing.failure) place_holes();
+    }
+
+    // GEOS gives a buffer's parts in this order, which shows once each has a row of its own.
+    DEVICE void sort_from_the_east() {
+        for (int gap = shell_count; gap > 1;) {
+            gap = (gap + 2) / 3;
+            for (int i = gap; i < shell_count; ++i) {
+                const int shell = shells[i];
+                int k = i;
+                for (; k >= gap && loops[shells[k - gap]].east < loops[shell].east; k -= gap)
+                    shells[k] = shells[k - gap];
+                shells[k] = shell;
+            }
+        }
     }
 
     DEVICE bool winds_backwards() const {
@@ -139,8 +154,8 @@ class Region {
         WkbWriter writer(out.data, start);
         Bounds box;
         writer.header(WKB_MULTIPOLYGON, shell_count);
-        for (int shell = 0; shell < loop_count; ++shell) {
-            if (!loops[shell].is_shell) continue;
+        for (int part = 0; part < shell_count; ++part) {
+            const int shell = shells[part];
             int rings = 0;
             for (int i = shell; i >= 0; i = loops[i].next_hole) ++rings;
             writer.header(WKB_POLYGON, rings);
