@@ -113,7 +113,9 @@ def test_heights_and_measures_are_passed_over(by_kernel):
 
 
 def test_an_unknown_geos_makes_every_buffer_itself(by_kernel, monkeypatch):
-    monkeypatch.setattr(dialects, "_KNOWN", [replace(known, slight_turn=0.05) for known in dialects._KNOWN])
+    monkeypatch.setattr(
+        dialects, "_KNOWN", [replace(known, slight_turn=0.05) for known in dialects._KNOWN]
+    )
     monkeypatch.setattr(dialects, "of_this_geos", dialects.of_this_geos.__wrapped__)
     assert by_kernel([shapely.LineString([(0, 0), (1, 1)])], 1)[1] == 0
 

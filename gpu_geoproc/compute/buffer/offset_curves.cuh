@@ -47,11 +47,13 @@ class OffsetCurves {
     const double distance;
     const i64 segments;
     int side = 1;  // 1 is left, and -1 right.
-    double2 last_point;
+    double known_step = 0;  // In half turns, with its cosine and sine.
+    double2 rotation, last_point;
     bool is_started = false;
 
     DEVICE void add(double2 point) {
-        if (is_started && length_of(point - last_point) < distance * style.least_step) return;
+        const double least = distance * style.least_step;
+        if (is_started && squared(point - last_point) < least * least) return;
         last_point = point, is_started = true;
         drawing.add(plane ? plane->onto_map(point) : point);
     }
@@ -69,11 +71,21 @@ class OffsetCurves {
 
     // The points between the ends of an arc that turns clockwise by so many half turns.
     DEVICE void arc(double2 centre, double2 radius, double half_turns, i64 steps) {
-        for (i64 step = 1; step < steps && !drawing.failure; ++step) {
-            double sine, cosine;
-            sincospi(half_turns * step / steps, &sine, &cosine);
-            add(centre + double2{dot(radius, {cosine, sine}), dot(radius, {-sine, cosine})});
+        if (steps < 2) return;
+        if (half_turns / steps != known_step) {
+            known_step = half_turns / steps;
+            sincospi(known_step, &rotation.y, &rotation.x);
         }
+        for (i64 step = 1; step < steps && !drawing.failure; ++step) {
+            radius = {dot(radius, rotation), cross(rotation, radius)};
+            add(centre + radius);
+        }
+    }
+
+    // By quarters, so that a cap on an axis reaches exactly the distance.
+    DEVICE void quarter_circles(double2 centre, double2 radius, int quarters) {
+        for (int i = 0; i < quarters; ++i, radius = {radius.y, -radius.x})
+            add(centre + radius), arc(centre, radius, 0.5, segments);
     }
 
     DEVICE void round_join(const Strip& in, const Strip& out) {
@@ -168,7 +180,7 @@ class OffsetCurves {
     DEVICE void cap(const Strip& last) {
         const double2 ahead = {last.shift.y, -last.shift.x};
         add(last.end());
-        if (style.cap == ROUND_CAP) arc(last.to, last.shift, 1, 2 * segments);
+        if (style.cap == ROUND_CAP) quarter_circles(last.to, last.shift, 2);
         if (style.cap == SQUARE_CAP)
             return add(last.end() + ahead), add(last.to - last.shift + ahead);
         add(last.to - last.shift);
@@ -182,7 +194,7 @@ class OffsetCurves {
             before = count, count = 2;
             for (int i = 2; i < before; ++i) {
                 const double2 anchor = kept[count - 1];
-                i += i + 1 < before && length_of(kept[i] - anchor) < distance * 0.01 &&
+                i += i + 1 < before && squared(kept[i] - anchor) < distance * distance * 1e-4 &&
                      hand * turn_of(anchor, kept[i], kept[i + 1]) > 0;
                 kept[count++] = kept[i];
             }
@@ -198,10 +210,7 @@ class OffsetCurves {
         : drawing(drawing), style(style), plane(plane), distance(distance), segments(segments) {}
 
     DEVICE void round_point(double2 centre) {
-        if (style.cap == ROUND_CAP) {
-            add(centre + double2{distance, 0});
-            arc(centre, {distance, 0}, 2, 4 * segments);
-        }
+        if (style.cap == ROUND_CAP) quarter_circles(centre, {distance, 0}, 4);
         for (int i = 0; i < 4 && style.cap == SQUARE_CAP; ++i)
             add(centre + double2{i < 2 ? distance : -distance, i % 3 ? -distance : distance});
         close(1);

@@ -47,13 +47,14 @@ struct EightBoxes {
 
 class BoxTree {
     EightBoxes* levels[MOST_TREE_LEVELS];
-    int top;
+    int items, top;
+    bool is_filled;
+    float margin;
     double2 origin;
     double scale;
 
    public:
     // The box of a segment, grown by more than float32 and the noder's tolerance can lose.
-    float margin;
     DEVICE FloatBox box_of(double2 a, double2 b) const {
         const float ax = (a.x - origin.x) * scale, ay = (a.y - origin.y) * scale;
         const float bx = (b.x - origin.x) * scale, by = (b.y - origin.y) * scale;
@@ -67,23 +68,30 @@ class BoxTree {
         return {node.west[i], node.east[i], node.south[i], node.north[i]};
     }
 
-    // `box(i)` gives each item's. False if the arena is too small.
-    template <class BoxOf>
-    DEVICE bool build(Arena& arena, int count, Bounds bounds, double tolerance, BoxOf box) {
-        const FloatBox nothing = {9, -9, 9, -9};
+    // Makes room for so many items. False if the arena is too small.
+    DEVICE bool reserve(Arena& arena, int count, Bounds bounds, double tolerance) {
         origin = {bounds.west, bounds.south};
         scale = 1 / max(bounds.span(), tolerance);
-        margin = 2e-7 + tolerance * scale;
+        margin = 2e-7 + 2 * tolerance * scale;
+        items = count, is_filled = false;
         for (top = 0;; ++top) {
-            const int nodes = max((count + 7) / 8, 1);
-            if (!(levels[top] = arena.take<EightBoxes>(nodes))) return false;
-            for (int i = 0; i < 8 * nodes; ++i)
-                levels[top][i / 8].set(i % 8, i >= count ? nothing
-                                              : top      ? levels[top - 1][i].whole()
-                                                         : box(i));
-            if (nodes == 1) return true;
-            count = nodes;
+            count = max((count + 7) / 8, 1);
+            if (!(levels[top] = arena.take<EightBoxes>(count))) return false;
+            if (count == 1) return true;
         }
+    }
+
+    // `box(i)` gives each item's.
+    template <class BoxOf>
+    DEVICE void fill(BoxOf box) {
+        for (int level = 0, count = items; level <= top && !is_filled; ++level) {
+            EightBoxes* const nodes = levels[level];
+            for (int i = 0; i < count; ++i)
+                nodes[i / 8].set(i % 8, level ? levels[level - 1][i].whole() : box(i));
+            for (int i = count; i % 8 || !i; ++i) nodes[i / 8].set(i % 8, {9, -9, 9, -9});
+            count = (count + 7) / 8;
+        }
+        is_filled = true;
     }
 
     // Calls `visit` with each item from `first` on whose box meets this one. Gives the work done.

@@ -59,3 +59,16 @@ DEVICE double signed_area(const double2* ring, int count) {
     for (int i = 2; i < count; ++i) sum += cross(ring[i - 1] - ring[0], ring[i] - ring[0]);
     return sum;
 }
+
+// Of a simple ring: 1 is clockwise. The turn at an outermost corner tells, even of a sliver.
+template <class PointAt>
+DEVICE int direction_of(int count, PointAt point_at) {
+    int corner = 0;
+    double2 best = point_at(0);
+    for (int i = 1; i < count; ++i) {
+        const double2 point = point_at(i);
+        if (point.x < best.x || (point.x == best.x && point.y < best.y)) corner = i, best = point;
+    }
+    const double2 before = point_at(corner ? corner - 1 : count - 1);
+    return turn_of(before, best, point_at(corner + 1 < count ? corner + 1 : 0)) < 0 ? 1 : -1;
+}

@@ -35,22 +35,30 @@ class Region {
 
     DEVICE void add_loop(const int* path, int count) {
         if (count < 3) return drawing.fail(IN_DOUBT);
-        int corner = 0;
         double area = 0, east = -INF;
+        const double2 start = point_at(*path);
+        double2 before = start;
         for (int i = 0; i < count; ++i) {
-            const double2 point = point_at(path[i]), best = point_at(path[corner]);
-            if (point.x < best.x || (point.x == best.x && point.y < best.y)) corner = i;
-            if (i) area += cross(point_at(path[i - 1]) - point_at(*path), point - point_at(*path));
-            east = max(east, point.x);
+            const double2 point = point_at(path[i]);
+            area += cross(before - start, point - start);
+            east = max(east, point.x), before = point;
             halves[half_count + i] = path[i];
             loop_of[path[i] / 2] = loop_count;
         }
-        // The turn at an outermost corner gives the direction, even of a sliver.
-        const double turn = turn_of(point_at(path[(corner + count - 1) % count]),
-                                    point_at(path[corner]), point_at(path[(corner + 1) % count]));
-        loops[loop_count++] = {fabs(area), east, half_count, count, -1, turn < 0, false};
-        if (turn < 0) shells[shell_count++] = loop_count - 1;
+        const bool is_shell = direction_of(count, [&](int i) { return point_at(path[i]); }) > 0;
+        if (is_shell) shells[shell_count++] = loop_count;
+        loops[loop_count++] = {fabs(area), east, half_count, count, -1, is_shell, false};
         half_count += count;
+    }
+
+    // The inside of the only ring is the region, or nothing is.
+    DEVICE void take_lone_ring() {
+        if (drawing.lone_ring * drawing.edges[0].weight < 1) return;
+        half_count = drawing.edge_count;
+        for (int i = 0; i < half_count; ++i)
+            halves[i] = drawing.lone_ring > 0 ? 2 * i : 2 * (half_count - i) - 1;
+        shells[shell_count++] = loop_count;
+        loops[loop_count++] = {0, 0, 0, half_count, -1, true, false};
     }
 
     // Follows the border, keeping to the same piece of the inside at every vertex. Where it comes
@@ -115,13 +123,13 @@ class Region {
 
     __device__ __noinline__ void find() {
         drawing.node();
-        windings.find();
+        if (!drawing.lone_ring) windings.find();
         loops = drawing.arena.take<Loop>(drawing.edge_count / 3);
         shells = drawing.arena.take<int>(drawing.edge_count / 3);
         loop_of = drawing.arena.take<int>(drawing.edge_count);
         halves = drawing.arena.take<int>(drawing.edge_count);
         if (!halves) drawing.fail(NEEDS_ROOM);
-        if (!drawing.failure) trace();
+        if (!drawing.failure) drawing.lone_ring ? take_lone_ring() : trace();
         if (!drawing.failure) place_holes();
     }
 
@@ -140,6 +148,7 @@ class Region {
     }
 
     DEVICE bool winds_backwards() const {
+        if (drawing.lone_ring) return !shell_count;
         for (int half = 0; half < 2 * drawing.edge_count; ++half)
             if (windings.weight_of(half) && windings.right_of(half) < 0) return true;
         return false;

@@ -15,7 +15,7 @@ from ..wkb import Wkb
 NEEDS_ROOM, IN_DOUBT = -1, -2
 """As in scratch.cuh."""
 # The arrays of drawing.cuh and region.cuh at their fullest.
-_BYTES_FOR_EDGE, _BYTES_BESIDES = 112, 4096
+_BYTES_FOR_EDGE, _BYTES_BESIDES = 128, 4096
 # The edges that a thread has room for, in turn. One GPU thread is slow, so a long outline would
 # hold up its launch. They are odd so that the arrays do not fall on the same cache lines.
 _GPU_ROOMS = (131, 521, 2053)

@@ -6,7 +6,7 @@
 DEVICE bool is_plain_area(Drawing& drawing) {
     drawing.node(true);
     if (drawing.has_contact || !drawing.edge_count) return false;
-    if (drawing.edges[drawing.edge_count - 1].to == 0) return !drawing.failure;  // One ring.
+    if (drawing.lone_ring) return !drawing.failure;
     Windings windings(drawing);
     windings.find();
     for (int edge = 0; edge < drawing.edge_count && !drawing.failure; ++edge)

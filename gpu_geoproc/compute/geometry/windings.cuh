@@ -20,17 +20,37 @@ class Windings {
         return is_a_up != is_b_up ? is_a_up : cross(a, b) > 0;
     }
 
-    DEVICE void link_halves() {
-        for (int i = 0; i < drawing.point_count; ++i) first_half[i] = -1;
-        for (int half = 0; half < 2 * drawing.edge_count && drawing.is_going(); ++half) {
-            on_right[half / 2] = UNKNOWN;
-            if (!weight_of(half)) continue;
-            int* link = first_half + start_of(half);
+    DEVICE void sort_round(int vertex) {
+        int unsorted = first_half[vertex];
+        for (first_half[vertex] = -1; unsorted >= 0 && drawing.is_going();) {
+            const int half = unsorted;
             const double2 way = direction(half);
+            int* link = first_half + vertex;
             for (; *link >= 0 && comes_before(direction(*link), way); --drawing.steps_left)
                 link = later_half + *link;
-            later_half[half] = *link, *link = half;
+            unsorted = later_half[half], later_half[half] = *link, *link = half;
         }
+    }
+
+    // Gives the easternmost vertex. Two halves follow each other in either order.
+    DEVICE int link_halves() {
+        int easternmost = -1;
+        double east = -INF;
+        for (int i = 0; i < drawing.point_count; ++i) first_half[i] = -1;
+        for (int i = 0; i < drawing.edge_count; ++i) {
+            const DrawnEdge edge = drawing.edges[i];
+            on_right[i] = UNKNOWN;
+            if (!edge.weight) continue;
+            later_half[2 * i] = first_half[edge.from], first_half[edge.from] = 2 * i;
+            later_half[2 * i + 1] = first_half[edge.to], first_half[edge.to] = 2 * i + 1;
+        }
+        for (int i = 0; i < drawing.point_count; ++i) {
+            if (first_half[i] < 0) continue;
+            if (drawing.points[i].x > east) east = drawing.points[i].x, easternmost = i;
+            const int second = later_half[first_half[i]];
+            if (second >= 0 && later_half[second] >= 0) sort_round(i);
+        }
+        return easternmost;
     }
 
     // `half` leaves a vertex and has this number on its right. Each edge that this first reaches
@@ -69,9 +89,10 @@ class Windings {
     // little east and far less north of the point, so it misses the edges that end there.
     template <class Visit>
     DEVICE void cast_ray(double2 point, Visit visit) {
-        FloatBox ray = drawing.tree.box_of(point, point);
+        const BoxTree& tree = drawing.tree();
+        FloatBox ray = tree.box_of(point, point);
         ray.east = 2;
-        const int steps = drawing.tree.search(ray, 0, [&](int edge) {
+        const int steps = tree.search(ray, 0, [&](int edge) {
             const double2 a = drawing.points[drawing.edges[edge].from];
             const double2 b = drawing.points[drawing.edges[edge].to];
             if (!drawing.edges[edge].weight || (a.y > point.y) == (b.y > point.y)) return;
@@ -90,17 +111,22 @@ class Windings {
         int* const stack = Arena(drawing.arena).take<int>(drawing.edge_count);
         if (!stack) drawing.fail(NEEDS_ROOM);
         if (drawing.failure) return;
-        link_halves();
-        for (int edge = 0; edge < drawing.edge_count && drawing.is_going(); ++edge) {
-            if (on_right[edge] != UNKNOWN || !drawing.edges[edge].weight) continue;
-            const int vertex = drawing.edges[edge].from;
-            int winding = 0, depth = 0;
-            cast_ray(drawing.points[vertex], [&](int half) { winding += weight_of(half); });
-            spread_round(first_half[vertex], winding, stack, depth);
+        const auto spread_from = [&](int vertex, int winding) {
+            int depth = 0;
+            sort_round(vertex);
+            if (drawing.is_going()) spread_round(first_half[vertex], winding, stack, depth);
             while (depth) {
                 const int half = stack[--depth];
                 spread_round(half, right_of(half), stack, depth);
             }
+        };
+        if (const int outermost = link_halves(); outermost >= 0) spread_from(outermost, 0);
+        for (int edge = 0; edge < drawing.edge_count && drawing.is_going(); ++edge) {
+            if (on_right[edge] != UNKNOWN || !drawing.edges[edge].weight) continue;
+            const int vertex = drawing.edges[edge].from;
+            int winding = 0;
+            cast_ray(drawing.points[vertex], [&](int half) { winding += weight_of(half); });
+            spread_from(vertex, winding);
         }
     }
 };

@@ -107,9 +107,10 @@ def _read(array: _Array, kind: str) -> Array | Wkb:
     if b"\0" in text or codecs.BOM_UTF8 in text:
         raise UnusualDataError
     try:
-        return nullable(objects((blob or b"").decode() for blob in blobs.to_bytes()), is_null)
+        texts = np.insert(blobs.data, blobs.offsets[1:-1], 0).tobytes().decode().split("\0")
     except UnicodeDecodeError:
         raise UnusualDataError from None
+    return nullable(objects(texts[: array.length]), is_null)
 
 
 def write_batch(
