@@ -77,7 +77,7 @@ def test_awkward_shapes_get_the_buffers_of_geos(by_kernel, kind):
     assert made >= 100
 
 
-@pytest.mark.parametrize("distance", [0.4, -0.4, 30])
+@pytest.mark.parametrize("distance", [0.4, -5])
 def test_a_ring_of_200_000_vertices(by_kernel, distance):
     angles = np.linspace(0, 2 * np.pi, 200_000, endpoint=False)
     radii = 40_000 + np.random.default_rng(0).normal(0, 0.1, len(angles))

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 import shapely
 
-from ..arrays import Array, offsets_of, owners_of
+from ...runtime.progress import checkpoint
+from ..arrays import Array, offsets_of, owners_of, weighted_slices
 from ..geodesy import Frame, sincos_degrees
 from ..geodesy.cpu import GeodesicSolver
 from ..geodesy.curves import Curves
@@ -22,6 +23,10 @@ from .pieces import Options
 from .planar import require_lines
 from .planes import Planes, draw, farthest_drawable, whole_world
 from .polygons import EMPTY, POLYGON, collect, curves_of, simple_parts
+
+# A long coast is drawn in blocks, which moves the progress bar and bounds the memory.
+_VERTICES_IN_BLOCK = 20_000
+_SHARE_OF_DRAWING = 0.85
 
 
 def buffers(geometries: Array, distances: Array, sweep: Sweep) -> Array:
@@ -128,16 +133,27 @@ class Sweep:
         parts, line, middles, styles = stretches.cut(
             lines, along, closed, caps, radii, self.options
         )
-        planes, distances = (
-            Planes(self.geodesics, stretches.on_ground(self.frame, middles)),
-            distances[line],
-        )
+        offsets, results = parts.offsets, []
+        for block in weighted_slices(np.diff(offsets), _VERTICES_IN_BLOCK):
+            checkpoint(_SHARE_OF_DRAWING * block.start / len(line))
+            points = slice(offsets[block.start], offsets[block.stop])
+            these = Curves(parts.points[points], parts.owners[points] - block.start)
+            pieces, stretch = self._around_stretches(
+                these, middles[block], distances[line[block]], styles[block]
+            )
+            results.append((pieces, line[block][stretch]))
+        checkpoint(_SHARE_OF_DRAWING)
+        pieces, owners = (np.concatenate(column) for column in zip(*results, strict=True))
+        return pieces, owners
+
+    def _around_stretches(
+        self, parts: Curves, middles: Array, distances: Array, styles: Array
+    ) -> tuple[Array, Array]:
+        planes = Planes(self.geodesics, stretches.on_ground(self.frame, middles))
         flat, is_corner = stretches.flatten(parts, planes, self.frame, distances)
         segments = self.options.segments_for(distances)
         paths = Paths(flat.points, flat.owners, is_corner, distances, segments, styles)
-        areas = self.overlays.wound(outlines(paths, self.options))
-        pieces, stretch = self._draw(areas, planes, distances)
-        return pieces, line[stretch]
+        return self._draw(self.overlays.wound(outlines(paths, self.options)), planes, distances)
 
     def _draw(self, shapes: Array, planes: Planes, distances: Array) -> tuple[Array, Array]:
         # Mitres and square caps reach farther than the distance, and may pass the antipode.

@@ -46,7 +46,7 @@ class OffsetCurves {
     const LocalPlane* const plane;
     const double distance;
     const i64 segments;
-    int side = 1;  // 1 is left, and -1 right.
+    int side = 1;           // 1 is left, and -1 right.
     double known_step = 0;  // In half turns, with its cosine and sine.
     double2 rotation, last_point;
     bool is_started = false;

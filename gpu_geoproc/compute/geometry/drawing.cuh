@@ -230,7 +230,8 @@ class Drawing {
                 steps_left -= steps;
             }
             has_contact |= has_changed;
-            if (ring_count == 1 && !has_contact) lone_ring = direction_of(point_count, [&](int i) { return points[i]; });
+            if (ring_count == 1 && !has_contact)
+                lone_ring = direction_of(point_count, [&](int i) { return points[i]; });
             if (!has_changed || stops_at_contact || !is_going()) return;
             apply_cuts();
             // A knot of vertices a tolerance apart can change for ever. A wider one unties it.

@@ -35,7 +35,7 @@ from .normalise import normalised
 from .schema import Schema
 
 _POINTS_IN_BATCH = 65_536
-_SHAPES_IN_BATCH, _SHAPE_BYTES_IN_BATCH = (1024, 4096), 3 << 20
+_SHAPES_IN_BATCH, _SHAPE_BYTES_IN_BATCH = (1024, 16_384), 3 << 20
 
 
 @dataclass(frozen=True)
