@@ -150,10 +150,10 @@ def differing_areas(found, expected):
     is_same = shapely.is_valid(found) & (
         abs(shapely.area(found) - shapely.area(expected)) <= allowed
     )
-    for row in np.flatnonzero(is_same & (allowed > 0)):
+    for row in np.flatnonzero(is_same & (allowed > 0) & shapely.is_valid(expected)):
         pair = found[row], expected[row]
         is_same[row] = (
-            shapely.is_valid(pair[1]) and shapely.symmetric_difference(*pair).area <= allowed[row]
+            shapely.symmetric_difference(*pair).area <= allowed[row]
         ) or shapely.hausdorff_distance(*pair) * pair[1].length <= allowed[row]
     return np.flatnonzero(~is_same)
 

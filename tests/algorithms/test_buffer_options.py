@@ -60,7 +60,8 @@ def test_in_place_no_row_is_lost_to_shrinking_or_to_invalid_geometry(in_place):
 
 
 def test_in_place_a_dissolve_leaves_one_of_each_group_and_can_be_undone(in_place):
-    assert in_place("buffer", layer := parcels(), DISTANCE=3, DISSOLVE_FIELDS=["owner"])
+    layer = parcels()
+    assert in_place("buffer", layer, DISTANCE=3, DISSOLVE_FIELDS=["owner"])
     assert column(layer, "owner") == ["a", "b"]
     answers.assert_same_areas(shapes(layer)[:1], [shapely.union_all(grown(BOXES[:2], 3))])
     layer.undoStack().undo()

@@ -4,6 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import shapely
 from geographiclib.geodesic import Geodesic
 
 from gpu_geoproc.compute import Job, buffer, distance, geodesy, idw, kmeans, viewshed
@@ -93,6 +94,9 @@ def test_weights_at_the_limit_of_the_short_arc_formula(job, flattening, power):
         assert share / (1 - share) == pytest.approx(0.9**power, rel=5e-7)
 
 
+BOXES = shapely.box([0, 0.001], 0, [0.002, 0.003], 0.001)
+
+
 def launched_by(*computations):
     names, run = set(), Host.run
     with pytest.MonkeyPatch.context() as patch:
@@ -108,7 +112,9 @@ def kernels_in(suffix):
 
 
 def test_the_cpu_uses_its_own_kernels():
-    assert launched_by(*JOBS.values()) >= kernels_in(".cpp")
+    assert launched_by(*JOBS.values(), lambda job: buffer.dissolve(BOXES, job=job)) >= kernels_in(
+        ".cpp"
+    )
 
 
 @pytest.mark.parametrize("backend", ["launchers"], indirect=True)
@@ -122,6 +128,7 @@ def test_the_launchers_back_end_runs_every_gpu_kernel(backend):
     assert kernels_in(".cu") == launched_by(
         directly,
         *JOBS.values(),
+        lambda job: buffer.buffer(BOXES, 1, buffer.Options(frame=geodesy.LONLAT), job=job),
         lambda job: distance.matrix(POINTS[:9], POINTS, job=job),
         lambda job: distance.summary(POINTS, POINTS, distance.Options(nearest=40), job=job),
         lambda job: idw.on_grid(POINTS[:99], POINTS[:99, 0], GRID, idw.Options(power=5), job=job),

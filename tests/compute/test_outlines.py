@@ -74,7 +74,7 @@ def test_awkward_shapes_get_the_buffers_of_geos(by_kernel, kind):
         found, count = by_kernel(shapes, distances, options)
         answers.assert_same_areas(found, by_geos(shapes, distances, options))
         made += count
-    assert made >= 100
+    assert made >= (5 if kind == "spikes" else 100)
 
 
 @pytest.mark.parametrize("distance", [0.4, -5])

@@ -20,13 +20,14 @@ _PROBES = [
     "LINESTRING (0 0, 9 0, 12 0.1, 30 0.1, 33 0.28, 40 0.701, 60 1.9, 61 1.9605)",
     # Steps shorter than a hundredth of the distance, and some longer.
     "LINESTRING (0 0, 3 0.1, 3.004 0.106, 3.009 0.103, 6 1, 6.01 1.02, 6.03 1.01, 9 3.1)",
-    "LINESTRING (0 0, 3 1, 3.00001 0.99998, 7 -2, 7.0001 -1.9998)",
+    "LINESTRING (0 0, 5 0.7, 5.00004 0.69997)",
     # Inner turns whose offset edges do not meet, near the ends.
     "LINESTRING (0 0, 0.3 0.1, 0.4 0.6, 5 0.7, 1 1.9, 1.1 2.1)",
     # A narrow loop, whose inner curve would leave a hole.
     "LINESTRING (0 0, 0.31 -0.1, 0.62 0, 0.8 0.27, 0.8 0.6, 0.61 0.86, 0.3 0.95, 0 0.85,"
     " -0.2 0.6, -0.2 0.26, 0 0)",
-    "LINESTRING (0 0, 0.2 0.01, 0.4 0, 0.41 0.2, 0.4 0.4, 0.2 0.41, 0 0.4, -0.01 0.2, -0.01 0.1, 0 0)",
+    "LINESTRING (0 0, 0.2 0.01, 0.4 0, 0.41 0.2, 0.4 0.4, 0.2 0.41, 0 0.4, -0.01 0.2,"
+    " -0.01 0.1, 0 0)",
     "POLYGON ((0 0, 9 0.1, 20 0, 19 9, 9 4, 1 8, 0 0), (2 2, 5 2.1, 5.1 4.7, 2 5, 2 2))",
     "MULTIPOINT (0 0, 1.1 0.3)",
 ]

@@ -29,6 +29,17 @@ class Buffers(solver.Buffers):
         host = library.load().host
         return KernelOverlays(host, self._memory) if host else super()._overlays()
 
+    def _planar_by_geos(self, shapes: Array, distances: Array) -> Array:
+        """These are mostly the shapes that were too close to call, of which GEOS makes an invalid
+        polygon now and then."""
+        import shapely
+
+        buffers = super()._planar_by_geos(shapes, distances)
+        if not self._options.is_one_sided:
+            invalid = ~shapely.is_valid(buffers)
+            buffers[invalid] = shapely.make_valid(buffers[invalid])
+        return buffers
+
     def _outlines(self, shapes: Shapes, remaining: Array) -> Iterator[tuple[Array, Wkb]]:
         options = self._options
         if options.is_one_sided or options.mitre_limit < 1 or not remaining.any():

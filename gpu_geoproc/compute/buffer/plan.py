@@ -45,7 +45,7 @@ def output_bytes(shapes: Shapes, options: Options, by_kernel: bool = False) -> A
     """Each row's work, as the bytes of circles that would take as long."""
     sizes, circle = shapes.geometries.sizes, 64 * options.segments_for(shapes.distances)
     is_outline = (sizes > 46) | (shapes.inner is not None)
-    if options.frame:  # A long distance is drawn in stretches, at about the pace of GEOS.
-        by_kernel = by_kernel & (np.abs(shapes.distances) < _PLANE_METRES)
-    outline = np.where(by_kernel, _KERNEL_WEIGHT, _GEOS_WEIGHT) * (sizes + circle / 4)
+    # A long geodesic distance is drawn in stretches, at about the pace of GEOS.
+    is_quick = by_kernel & (np.abs(shapes.distances) < (_PLANE_METRES if options.frame else np.inf))
+    outline = np.where(is_quick, _KERNEL_WEIGHT, _GEOS_WEIGHT) * (sizes + circle / 4)
     return np.where(is_outline, outline, circle + 100)

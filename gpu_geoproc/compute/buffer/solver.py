@@ -75,15 +75,20 @@ class Buffers:
             yield rows[these], wkb.from_rings(rings)
 
     def _by_geos(self, geometries: Wkb, distances: Array) -> Wkb:
-        from . import geodesic, planar, polygons
+        from . import geodesic, polygons
 
         shapes, options = polygons.from_wkb(geometries), self._options
         if options.frame is None:
-            return polygons.to_multipolygon_wkb(planar.buffers(shapes, distances, options))
+            return polygons.to_multipolygon_wkb(self._planar_by_geos(shapes, distances))
         geodesics = self.geodesics(options.frame.ellipsoid)
         sweep = geodesic.Sweep(options, options.frame, geodesics, self._overlays())
         buffers = geodesic.buffers(shapes, distances, sweep)
         return polygons.to_multipolygon_wkb(buffers)
+
+    def _planar_by_geos(self, shapes: Array, distances: Array) -> Array:
+        from . import planar
+
+        return planar.buffers(shapes, distances, self._options)
 
     def _bands(self, shapes: Shapes, inner: Array) -> Buffered:
         geometries, count = shapes.geometries, len(inner)

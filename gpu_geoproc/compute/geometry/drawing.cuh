@@ -81,7 +81,7 @@ class Drawing {
         if ((a.from == b.from && a.to == b.to) || (a.from == b.to && a.to == b.from)) {
             a.weight += a.from == b.from ? b.weight : -b.weight;
             b.weight = 0;
-            has_contact = true, is_settled = false;
+            has_contact = has_snapped = true, is_settled = false;
             return;
         }
         const double2 run_a = points[a.to] - points[a.from], run = points[b.to] - points[b.from];
@@ -229,7 +229,7 @@ class Drawing {
                 const int steps = boxes.search(boxes.box_of(one), pass ? 0 : one + 1, visit);
                 steps_left -= steps;
             }
-            has_contact |= has_changed;
+            has_contact |= has_changed, has_snapped |= has_changed && pass;
             if (ring_count == 1 && !has_contact)
                 lone_ring = direction_of(point_count, [&](int i) { return points[i]; });
             if (!has_changed || stops_at_contact || !is_going()) return;

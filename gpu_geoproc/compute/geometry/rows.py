@@ -67,7 +67,8 @@ def attempts(
 
 
 def polygons_by(launch: Launch, wanted: Array, edges: Array, memory: float) -> Partial:
-    """The results that the kernel could prove among the `wanted` items. `edges` is a low guess at the edges that each draws."""
+    """The results that the kernel could prove among the `wanted` items. `edges` is a low guess
+    at the edges that each draws."""
     sizes = np.where(wanted, NEEDS_ROOM, IN_DOUBT).astype(np.int64)
     starts, boxes = np.zeros(len(sizes), np.int64), np.empty((len(sizes), 4))
     blocks: list[Array] = []

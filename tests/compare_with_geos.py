@@ -1,6 +1,6 @@
 """Buffers random awkward shapes by kernel and by GEOS, and counts where they differ.
 
-scripts/in-env python -m scripts.compare_with_geos CASES [SEED]
+scripts/in-env python -m tests.compare_with_geos CASES [SEED]
 """
 
 import sys
