@@ -10,6 +10,9 @@ from osgeo import gdal, ogr, osr
 from ..runtime.errors import GeoprocError, InputError
 from .destinations.write_errors import explained
 
+# QGIS also asks a Shapefile for selected features that are not saved yet, whose ids are negative.
+_UNSAVED = "read shape with feature id (-"
+
 
 @contextmanager
 def _with_exceptions() -> Iterator[None]:
@@ -38,8 +41,8 @@ def gdal_warnings() -> Iterator[list[str]]:
         yield messages[gdal.CE_Warning]
     finally:
         gdal.PopErrorHandler()
-    if messages[gdal.CE_Failure]:
-        raise RuntimeError(messages[gdal.CE_Failure][0])
+    if failures := [text for text in messages[gdal.CE_Failure] if _UNSAVED not in text]:
+        raise RuntimeError(failures[0])
 
 
 def reading(path: str) -> AbstractContextManager[None]:

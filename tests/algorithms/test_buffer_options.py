@@ -5,6 +5,8 @@ import pytest
 import shapely
 from qgis.core import (
     QgsApplication,
+    QgsFeature,
+    QgsGeometry,
     QgsProcessingContext,
     QgsProcessingFeedback,
     QgsProject,
@@ -133,3 +135,13 @@ def test_the_log_says_how_far_geodesic_chords_fall_short(cpu, given, figure, war
     )
     assert measured == pytest.approx(float(figure), rel=0.04)
     assert f"up to {figure} m short" in cpu.log and ("TOLERANCE" in cpu.log) == warns
+
+
+@pytest.mark.parametrize("ending", ["gpkg", "shp"])
+def test_in_place_takes_a_feature_that_is_not_saved_yet(in_place, tmp_path, ending):
+    layer = layer_of(saved(parcels(), tmp_path / f"parcels.{ending}"))
+    added, box = QgsFeature(layer.fields()), shapely.box(50, 50, 53, 53)
+    added.setGeometry(QgsGeometry.fromWkt(shapely.MultiPolygon([box]).wkt))
+    assert layer.startEditing() and layer.addFeature(added)
+    assert in_place("buffer", layer, DISTANCE=1) and layer.commitChanges()
+    answers.assert_same_areas(shapes(layer), grown([*BOXES, box], 1))

@@ -7,7 +7,7 @@ from gpu_geoproc.compute import Job
 from gpu_geoproc.compute.buffer import Options, buffer, circles, dissolve, iter_circles
 from gpu_geoproc.compute.geodesy import LONLAT, WGS84
 from gpu_geoproc.runtime.errors import InputError
-from tests import answers
+from tests import answers, awkward_shapes
 
 
 def geodesic(wkt, distance, job, **options):
@@ -247,3 +247,16 @@ def test_dissolving_an_invalid_polygon_is_refused_plainly():
     bow_tie = shapely.Polygon([(0, 0), (4, 4), (4, 0), (0, 4)])
     with pytest.raises(InputError, match="Make them valid"):
         dissolve([bow_tie, shapely.box(1, 1, 5, 3)])
+
+
+@pytest.mark.parametrize("join", ["mitre", "bevel"])
+@pytest.mark.parametrize("distance", [0.3, 4, -0.2])
+def test_geodesic_corners_are_the_same_in_stretches_and_on_a_plane(join, distance):
+    """NumPy draws all in stretches. No area is lost, and no far side shows through a small ring."""
+    random, options = np.random.default_rng(0), Options(join=join, cap="flat", frame=LONLAT)
+    kinds = ["stars", "holes", "walks"] * 100
+    shapes = np.array([awkward_shapes.KINDS[kind](random) for kind in kinds])
+    shapes = shapely.transform(shapes[shapely.is_valid(shapes)], lambda xy: xy * 1e-5 + [25, 60])
+    found, expected = (buffer(shapes, distance, options, job=Job(b)) for b in ("numpy", "cpu"))
+    allowed = 2e-3 * abs(distance) / 55e3 * shapely.length(shapes)
+    assert (shapely.area(shapely.symmetric_difference(found, expected)) <= allowed).all()

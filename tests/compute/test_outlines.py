@@ -74,7 +74,8 @@ def test_awkward_shapes_get_the_buffers_of_geos(by_kernel, kind):
         found, count = by_kernel(shapes, distances, options)
         answers.assert_same_areas(found, by_geos(shapes, distances, options))
         made += count
-    assert made >= (5 if kind == "spikes" else 100)
+    # Most of these touch themselves exactly, which is left to GEOS.
+    assert made >= (5 if kind in ("spikes", "lattice walks", "cells") else 100)
 
 
 @pytest.mark.parametrize("distance", [0.4, -5])
@@ -244,3 +245,10 @@ def test_damaged_bytes_are_not_read_past_their_end(host):
             Features(row, np.ones(1), np.full(1, 3)), wanted, Options(), Dialect(1e-3), 1e6
         )
         assert shapely.is_valid(polygons.from_wkb(made.polygons)).all()
+
+
+@pytest.mark.parametrize("kind", ["walks", "holes", "multipoints", "collections"])
+def test_a_tolerance_gives_the_same_vertices_as_without_kernels(by_kernel, kind):
+    shapes, distances = awkward_shapes.cases(kind, 20, 0)
+    expected = buffer(shapes, distances, Options(tolerance=0.01), job=Job("numpy"))
+    answers.assert_same_areas(by_kernel(shapes, distances, Options(tolerance=0.01))[0], expected)

@@ -1,5 +1,8 @@
+import re
+
 import numpy as np
 import pytest
+import shapely
 from osgeo import gdal
 from qgis.core import Qgis, QgsProcessingContext
 
@@ -29,9 +32,29 @@ def test_natural_earth_buffers(tools, data, name, distance, units, metres):
             answers.assert_geodesic_buffer(result, source, metres, 16, samples=25)
 
 
-def test_the_three_nearest_airports_of_every_place(tools, data):
-    import shapely
+@pytest.mark.parametrize(("layer", "metres"), [("roads", 10), ("buildings", 5), ("buildings", -1)])
+def test_the_kernel_makes_a_citys_buffers_as_qgis_does(tools, data, layer, metres):
+    import processing
 
+    given = {"INPUT": f"{data}/osm/helsinki.gpkg|layername={layer}", "DISTANCE": metres}
+    found = shapes(tools("buffer", **given))
+    expected = shapes(processing.run("native:buffer", given | {"OUTPUT": "memory:"})["OUTPUT"])
+    has_area = shapely.area(expected) > 0
+    answers.assert_same_areas(found[has_area], expected[has_area])
+    assert not shapely.area(found[~has_area]).any()
+    [count] = re.findall(r"([\d,]+) outline\(s\) were made by kernel", tools.log)
+    assert int(count.replace(",", "")) >= 0.95 * len(found)
+
+
+@pytest.mark.parametrize(("layer", "metres"), [("roads", 40), ("buildings", 4), ("buildings", -3)])
+def test_a_citys_geodesic_mitres_are_the_same_without_kernels(cpu, data, layer, metres):
+    given = {"INPUT": f"{data}/osm/helsinki.gpkg|layername={layer}", "DISTANCE": metres}
+    given |= {"METHOD": 2, "JOIN_STYLE": 1, "END_CAP_STYLE": 1}
+    found, expected = (shapely.area(shapes(cpu("buffer", BACKEND=n, **given))) for n in (3, 2))
+    np.testing.assert_allclose(found, expected, 1e-3, 0.01)
+
+
+def test_the_three_nearest_airports_of_every_place(tools, data):
     places, airports = (
         data / f"naturalearth/ne_10m_{name}.gpkg"
         for name in ("populated_places_simple", "airports")

@@ -74,8 +74,13 @@ class Buffering:
 
     def _tell_of_chords(self, metres: float) -> None:
         figure = f"{metres:,.0f}" if metres >= 100 else f"{metres:.2g}"
-        message = f"Edges fall up to {figure} m short of the true curve."
+        message = (
+            f"Chords fall up to {figure} m short of their arcs. Apart from that, the outline is "
+            "true to 0.1% of the distance."
+        )
         if metres > _CHORD_METRES_WORTH_A_WARNING:
-            self._job.monitor.warn(f"{message} For less, set a smaller Tolerance (TOLERANCE).")
+            self._job.monitor.warn(
+                f"{message} For shorter chords, set a smaller Tolerance (TOLERANCE)."
+            )
         else:
             self._job.monitor.info(message)

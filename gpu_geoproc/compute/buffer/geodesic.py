@@ -27,6 +27,8 @@ from .polygons import EMPTY, POLYGON, collect, curves_of, simple_parts
 # A long coast is drawn in blocks, which moves the progress bar and bounds the memory.
 _VERTICES_IN_BLOCK = 20_000
 _SHARE_OF_DRAWING = 0.85
+# Of the distance, on the side of a boundary that does not move. It covers the error of drawing.
+_IDLE_SIDE = 0.004
 
 
 def buffers(geometries: Array, distances: Array, sweep: Sweep) -> Array:
@@ -36,14 +38,10 @@ def buffers(geometries: Array, distances: Array, sweep: Sweep) -> Array:
     kinds = shapely.get_type_id(parts)
     areas, spikes = _areas(parts[kinds == POLYGON], rows[kinds == POLYGON], len(geometries))
     spikes[distances <= 0] = None
-    boundaries, boundary_rows = (
-        np.append(*both)
-        for both in zip(
-            seam.true_boundaries(areas, frame),
-            simple_parts(spikes),
-            strict=True,
-        )
-    )
+    is_turned = _turn_rings(areas, distances, frame) if options.join != "round" else None
+    rings, ring_rows = seam.true_boundaries(areas, frame)
+    spikes, spike_rows = simple_parts(spikes)
+    boundaries, boundary_rows = np.append(rings, spikes), np.append(ring_rows, spike_rows)
 
     # Points and lines have no inside to shrink, but one side of a line may be the other.
     wanted = (kinds != POLYGON) & ((distances[rows] > 0) | options.is_one_sided)
@@ -53,13 +51,16 @@ def buffers(geometries: Array, distances: Array, sweep: Sweep) -> Array:
             (options.side == "left") == (distances[rows] > 0), shapely.reverse(parts), parts
         )
     caps = np.repeat([options.cap, "round"], [len(parts), len(boundaries)])
+    left_shares = np.full(len(caps), float(not options.is_one_sided))
+    if is_turned is not None:
+        left_shares[len(parts) + np.flatnonzero(is_turned[ring_rows])] = _IDLE_SIDE
     parts, rows = np.append(parts, boundaries), np.append(rows, boundary_rows)
 
     reach = np.abs(distances)
     everywhere = reach > farthest_drawable(frame) * 1.001
     drawn = (reach[rows] > 0) & ~everywhere[rows]
     capped = np.minimum(reach, farthest_drawable(frame))
-    pieces, part = sweep.around(parts[drawn], capped[rows[drawn]], caps[drawn])
+    pieces, part = sweep.around(parts[drawn], capped[rows[drawn]], caps[drawn], left_shares[drawn])
     bands = sweep.overlays.unions(pieces, rows[drawn][part], len(geometries))
     if everywhere[rows].any():
         bands[rows[everywhere[rows]]] = whole_world(frame)
@@ -75,6 +76,21 @@ def buffers(geometries: Array, distances: Array, sweep: Sweep) -> Array:
         bands[grows] = shapely.union(areas[grows], bands[grows])
         bands[shrinks] = shapely.difference(areas[shrinks], bands[shrinks])
     return bands
+
+
+def _turn_rings(areas: Array, distances: Array, frame: Frame) -> Array:
+    """In place, makes the side to which each area moves the right of its rings, and gives the rows
+    where it could. Without round joins, a band on the other side could show beyond a thin part."""
+    west, south, east, north = shapely.bounds(areas).T
+    rows = np.flatnonzero(~shapely.is_empty(areas))
+    if frame.x_range:  # Rings that go round the world are cut up, and lose their direction.
+        rows = rows[(east - west)[rows] < 0.99 * np.ptp(frame.x_range)]
+    middles = np.column_stack([west + east, south + north])[rows] / 2
+    (a, b), (c, d) = frame.metres_per_unit(middles, 1e-3).transpose(1, 2, 0)
+    rows = rows[a * d > b * c]  # The others are mirrored, or off the map.
+    clockwise = shapely.normalize(areas[rows])
+    areas[rows] = np.where(distances[rows] < 0, clockwise, shapely.reverse(clockwise))
+    return np.isin(np.arange(len(areas)), rows)
 
 
 def _areas(polygons: Array, rows: Array, count: int) -> tuple[Array, Array]:
@@ -96,7 +112,9 @@ class Sweep:
     geodesics: GeodesicSolver
     overlays: Overlays
 
-    def around(self, parts: Array, distances: Array, caps: Array) -> tuple[Array, Array]:
+    def around(
+        self, parts: Array, distances: Array, caps: Array, left_shares: Array
+    ) -> tuple[Array, Array]:
         """Pieces on the map that cover the buffers of points and lines, and each one's part."""
         results = [(np.full(0, None), np.zeros(0, np.int64))]
         if len(parts):
@@ -105,7 +123,9 @@ class Sweep:
             is_dot = along[offsets[:-1]] == along[offsets[1:] - 1]
             if not is_dot.all():
                 closed = shapely.is_closed(parts) & (np.diff(offsets) > 3)
-                results.append(self._around_lines(lines, along, closed, distances, caps))
+                results.append(
+                    self._around_lines(lines, along, closed, distances, caps, left_shares)
+                )
             for cap in () if self.options.is_one_sided else ("round", "square"):
                 dots = np.flatnonzero(is_dot & (caps == cap))
                 pieces, dot = self._around_dots(lines.points[offsets[dots]], distances[dots], cap)
@@ -127,7 +147,13 @@ class Sweep:
         return draw(circles, planes, distances, self.frame, are_circles=True)
 
     def _around_lines(
-        self, lines: Curves, along: Array, closed: Array, distances: Array, caps: Array
+        self,
+        lines: Curves,
+        along: Array,
+        closed: Array,
+        distances: Array,
+        caps: Array,
+        left_shares: Array,
     ) -> tuple[Array, Array]:
         radii = stretches.plane_radius(self.frame, distances)
         parts, line, middles, styles = stretches.cut(
@@ -139,7 +165,11 @@ class Sweep:
             points = slice(offsets[block.start], offsets[block.stop])
             these = Curves(parts.points[points], parts.owners[points] - block.start)
             pieces, stretch = self._around_stretches(
-                these, middles[block], distances[line[block]], styles[block]
+                these,
+                middles[block],
+                distances[line[block]],
+                styles[block],
+                left_shares[line[block]],
             )
             results.append((pieces, line[block][stretch]))
         checkpoint(_SHARE_OF_DRAWING)
@@ -147,12 +177,12 @@ class Sweep:
         return pieces, owners
 
     def _around_stretches(
-        self, parts: Curves, middles: Array, distances: Array, styles: Array
+        self, parts: Curves, middles: Array, distances: Array, styles: Array, left_shares: Array
     ) -> tuple[Array, Array]:
         planes = Planes(self.geodesics, stretches.on_ground(self.frame, middles))
         flat, is_corner = stretches.flatten(parts, planes, self.frame, distances)
         segments = self.options.segments_for(distances)
-        paths = Paths(flat.points, flat.owners, is_corner, distances, segments, styles)
+        paths = Paths(flat.points, flat.owners, is_corner, distances, segments, styles, left_shares)
         return self._draw(self.overlays.wound(outlines(paths, self.options)), planes, distances)
 
     def _draw(self, shapes: Array, planes: Planes, distances: Array) -> tuple[Array, Array]:

@@ -12,7 +12,7 @@ from ...runtime.native import library
 from ..arrays import Array
 from ..geometry.rows import Partial
 from ..geometry.survey import survey
-from ..wkb import LINESTRING, POLYGON, Wkb, scatter
+from ..wkb import LINESTRING, MULTIPOINT, MULTIPOLYGON, POINT, POLYGON, Wkb, scatter
 from . import solver
 from .local_planes import local_planes
 from .outlines import TRUE_CURVES, Features, outlines
@@ -68,7 +68,12 @@ class Buffers(solver.Buffers):
         dialect = TRUE_CURVES if options.frame else dialects.of_this_geos()
         if dialect is None:
             return np.zeros(0, np.int64), Wkb.join([])
-        features = Features(geometries, distances, options.segments_for(distances), planes)
+        segments = options.segments_for(distances)
+        if options.tolerance and not options.frame:
+            kinds = geometries.types()
+            segments = options.geos_segments(distances, ~np.isin(kinds, (POINT, MULTIPOINT)))
+            wanted = wanted & (kinds <= MULTIPOLYGON)  # A collection may have corners or not.
+        features = Features(geometries, distances, segments, planes)
         made = outlines(features, wanted, options, dialect, self._memory)
         if options.side == "outside":
             return made.rows, self._outside(made, shapes, found.kinds[made.rows] == POLYGON)

@@ -18,6 +18,7 @@ from .pieces import Options
 
 # A corner this slight (half its turn, in radians) is mitred, which is 1e-5 too far at most.
 _SLIGHT = 0.004
+_TAPER = 1e-6
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Paths(Curves):
     segments: Array
     caps: Array
     """The style at each path's start and end."""
+    left_shares: Array
+    """Of the distance, on each path's left. Where it is under 1, both caps must be flat."""
 
 
 def outlines(paths: Paths, options: Options) -> Array:
@@ -53,12 +56,16 @@ def outlines(paths: Paths, options: Options) -> Array:
     turn = np.angle(leaving / arriving)
     turn[(before == after) | (np.abs(turn) > np.pi - 1e-12)] = np.pi
 
-    distance, half = paths.distances[path], turn / 2
+    all_round = (paths.caps == "round").all(axis=1)[path] & (options.join == "round")
+    # A closed line runs on over its own start. GEOS loses area between edges that only rounding
+    # parts, so the offset narrows by a trace along the path.
+    distance = paths.distances[path] * (1 - _TAPER * ~all_round * (here - offsets[path]) / last)
+    half, on_left = turn / 2, distance * paths.left_shares[path]
+    width_in = np.where((step > 0) & (step <= last), distance, on_left)
+    distance = width_out = np.where(step < last, distance, on_left)
     style = np.where(paths.is_corner[here], options.join, "round").astype("U6")
     style[step == 0], style[step == last] = paths.caps[:, 0], paths.caps[:, 1]
-    width_in, width_out = distance, distance
     if options.is_one_sided:
-        width_in, width_out = distance * ((step > 0) & (step <= last)), distance * (step < last)
         returning = (step == 0) | (step >= last)
         style[returning], half[returning] = "flat", np.pi / 2
 
@@ -77,7 +84,6 @@ def outlines(paths: Paths, options: Options) -> Array:
     # The others have an arc between. An inner corner's arc runs backwards, through the vertex. On
     # a path that is round all over it can stay just inside the chords instead, and cross far less.
     widest_step = np.pi / 2 / paths.segments[path]
-    all_round = (paths.caps == "round").all(axis=1)[path] & (options.join == "round")
     inner, outer = ~trimmed & (half < 0), ~trimmed & (half > 0) & (style == "round")
     steps = np.ceil(np.abs(turn) / widest_step - 1e-9).clip(1).astype(np.int64)
     between = np.select([outer, inner & all_round, inner], [steps - 1, steps + 1, 1], 0)
@@ -89,6 +95,8 @@ def outlines(paths: Paths, options: Options) -> Array:
     ring = vertex[corner] - 1j * (radius * arriving)[corner] * np.exp(
         1j * along * (turn / steps)[corner]
     )
-    end[trimmed] = start[trimmed]
+    # A whole mitre's two points differ only by rounding. GEOS can lose the area over such an edge.
+    is_one_point = trimmed | ((style == "mitre") & (half > 0) & (meet <= clipped))
+    end[is_one_point] = start[is_one_point]
     ring[firsts[:-1]], ring[firsts[1:] - 1] = start, end
     return np.asarray(shapely.linearrings(ring.real, ring.imag, indices=path[corner]))

@@ -53,7 +53,7 @@ DEVICE int draw_feature(Drawing& drawing, const Features& features, i64 row,
 
             // A ring without area has no direction that can be trusted.
             const double area = signed_area(path, count);
-            const bool is_narrow = (style.follows_geos || style.join != BEVEL_JOIN) &&
+            const bool is_narrow = (style.follows_geos || style.join == ROUND_JOIN) &&
                                    is_too_narrow(drawing, path, count, length, distance);
             const int inward = area < 0 ? -1 : 1;
             const bool needs_direction =

@@ -85,6 +85,13 @@ class Options:
             )
         return segments.astype(np.int64)
 
+    def geos_segments(self, distances: Array, has_corners: Array) -> Array:
+        """GEOS rounds a corner's steps to the nearest count, so one may be half as long again."""
+        segments = self.segments_for(distances)
+        if self.tolerance is None:
+            return segments
+        return np.where(has_corners, (3 * segments + 1) // 2, segments)
+
     def shortfall(self, distances: Array) -> float:
         """The most by which a chord falls short of its arc, on the ground if there is a frame."""
         if "round" not in (self.cap, self.join):

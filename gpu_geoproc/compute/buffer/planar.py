@@ -12,11 +12,8 @@ from .pieces import Options
 
 def buffers(geometries: Array, distances: Array, options: Options) -> Array:
     require_lines(geometries, options)
-    segments = options.segments_for(distances)
     dimensions = shapely.get_dimensions(geometries)
-    if options.tolerance is not None:
-        # GEOS rounds the steps in a corner to the nearest count, so one may be half as long again.
-        segments = np.where(dimensions > 0, (3 * segments + 1) // 2, segments)
+    segments = options.geos_segments(distances, dimensions > 0)
 
     results = np.full(len(geometries), None)
     for count in np.unique(segments).tolist():

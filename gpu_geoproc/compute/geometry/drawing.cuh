@@ -37,10 +37,9 @@ class Drawing {
     }
 
     DEVICE void merge(int one, int other) {
-        has_snapped |= !(points[one] == points[other]);
         one = merged(one), other = merged(other);
         merged_into[max(one, other)] = min(one, other);
-        has_changed = true, is_settled = false;
+        has_changed = has_snapped = true, is_settled = false;
     }
 
     DEVICE void cut(int edge, int vertex, double along, double slack) {
@@ -69,7 +68,7 @@ class Drawing {
         const bool is_beside = along > 0 && along < squared(run);
         is_settled &= !is_beside;
         if (is_beside && side * side <= reach) {
-            has_snapped |= side != 0 || (run.x != 0 && run.y != 0);
+            has_snapped = true;
             return cut(edge, vertex, along / squared(run), 0), 0;
         }
         return side * side > reach / 4 ? side : 0;
@@ -154,7 +153,7 @@ class Drawing {
     i64 steps_left;
     int failure = 0;
     bool has_contact = false;  // Whether the curves cross or touch.
-    bool has_snapped = false;  // Whether any of that was too close to call.
+    bool has_snapped = false;  // Whether any of that was not a clear crossing.
 
     DEVICE Drawing(const Scratch& scratch, i64 item)
         : arena(scratch, item), room(scratch.room), steps_left(STEPS_FOR_EACH_EDGE * scratch.room) {
