@@ -100,7 +100,10 @@ class Wkb:
         boxes = None if self.known_boxes is None else self.known_boxes[:, rows]
         if len(sizes) and sizes.min() == sizes.max():
             return Wkb(offsets_of(sizes), self._fixed(starts, int(sizes[0])).ravel(), boxes)
-        return replace(Wkb.gathered(self.data, starts, sizes), known_boxes=boxes)
+        chosen = Wkb.gathered(self.data, starts, sizes)
+        # A view of a few rows would keep all the others in memory.
+        is_view = not len(sizes) or np.may_share_memory(chosen.data, self.data)
+        return Wkb(chosen.offsets, chosen.data.copy() if is_view else chosen.data, boxes)
 
     def spread(self, present: Array) -> Wkb:
         """These rows where `present` is true, and rows without geometry elsewhere."""

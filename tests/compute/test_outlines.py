@@ -252,3 +252,17 @@ def test_a_tolerance_gives_the_same_vertices_as_without_kernels(by_kernel, kind)
     shapes, distances = awkward_shapes.cases(kind, 20, 0)
     expected = buffer(shapes, distances, Options(tolerance=0.01), job=Job("numpy"))
     answers.assert_same_areas(by_kernel(shapes, distances, Options(tolerance=0.01))[0], expected)
+
+
+@pytest.mark.parametrize("angle", [0, 0.3])
+def test_holes_and_islands_in_their_thousands_find_their_shells(angle):
+    """Unturned, every ray runs through vertices."""
+    x, y = np.nonzero(np.random.default_rng(0).random((90, 90)) < 0.6)
+    boxes = shapely.box(x, y, x + 1.125, y + 1.125 - 0.125 * (x % 3 == 0))
+    turn = [[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]]
+    [found] = dissolve(shapely.transform(boxes, lambda xy: xy @ turn), job=Job("cpu"))
+    expected = shapely.union_all(boxes)
+    assert found.is_valid and found.area == pytest.approx(expected.area, rel=1e-12)
+    assert sorted(len(p.interiors) for p in found.geoms) == sorted(
+        len(p.interiors) for p in expected.geoms
+    )

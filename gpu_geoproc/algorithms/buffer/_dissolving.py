@@ -12,6 +12,8 @@ from ...layers.vector import geometry
 from ...layers.vector.columns import Batch
 from ...runtime.job import Job
 
+_MOST_HELD_BYTES = 100 << 20  # More would keep a cancel waiting while it is sorted.
+
 
 def dissolved(batches: Iterable[Batch], keys: list[int], share: float, job: Job) -> Iterator[Batch]:
     """A row for each combination of the key columns, with its first feature's attributes. The
@@ -21,7 +23,7 @@ def dissolved(batches: Iterable[Batch], keys: list[int], share: float, job: Job)
     numbers: dict[tuple[str, ...], int] = {}
     firsts: list[Batch] = []
     held: list[tuple[Wkb, Array]] = []
-    held_bytes, most_bytes = 0, job.memory / 8
+    held_bytes, most_bytes = 0, min(job.memory / 8, _MOST_HELD_BYTES)
 
     def merge() -> Wkb:
         shapes, groups = zip(*held, strict=True)

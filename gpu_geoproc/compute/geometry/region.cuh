@@ -18,6 +18,7 @@ class Region {
         int start, count;
         int next_hole;  // A shell's first hole, or a hole's next.
         bool is_shell, is_crossed;
+        int owner;  // Another ring of its polygon, and in the end the shell.
     };
     Drawing& drawing;
     Windings windings;
@@ -95,10 +96,10 @@ class Region {
     DEVICE int shell_round(const Loop& hole) {
         const double2 a = point_at(halves[hole.start]), b = point_at(halves[hole.start + 1]);
         int best = -1;
-        windings.cast_ray(0.5 * (a + b), [&](int half) {
+        windings.cast_ray(0.5 * (a + b), drawing.bounds.east, [&](int half) {
             if (const int i = loop_of[half / 2]; i >= 0) loops[i].is_crossed ^= loops[i].is_shell;
         });
-        windings.cast_ray(0.5 * (a + b), [&](int half) {
+        windings.cast_ray(0.5 * (a + b), drawing.bounds.east, [&](int half) {
             const int i = loop_of[half / 2];
             if (i < 0 || !loops[i].is_crossed) return;
             loops[i].is_crossed = false;
@@ -107,11 +108,31 @@ class Region {
         return best;
     }
 
+    // Another ring of the hole's polygon, which reaches farther east, or its shell. The polygon's
+    // inside begins just east of the hole, and ends at such a ring.
+    DEVICE int ring_beyond(const Loop& hole) {
+        const int* half = halves + hole.start;
+        while (point_at(*half).x != hole.east) ++half;
+        const bool touches = windings.next_round(windings.next_round(*half)) != *half;
+        const auto is_in_ring = [&](int other) { return loop_of[other / 2] >= 0; };
+        const int first = touches ? -1 : windings.first_on_ray(point_at(*half), is_in_ring);
+        return first < 0 ? shell_round(hole) : loop_of[first / 2];
+    }
+
     DEVICE void place_holes() {
+        for (int i = 0; i < loop_count && drawing.is_going(); ++i) {
+            loops[i].owner = loops[i].is_shell  ? i
+                             : shell_count == 1 ? *shells
+                                                : ring_beyond(loops[i]);
+            if (loops[i].owner < 0) return drawing.fail(IN_DOUBT);
+        }
         for (int i = loop_count - 1; i >= 0 && drawing.is_going(); --i) {
             if (loops[i].is_shell) continue;
-            const int shell = shell_count == 1 ? *shells : shell_round(loops[i]);
-            if (shell < 0) return drawing.fail(IN_DOUBT);
+            int& shell = loops[i].owner;
+            for (; !loops[shell].is_shell; --drawing.steps_left) {
+                if (!drawing.is_going()) return;
+                shell = loops[shell].owner = loops[loops[shell].owner].owner;
+            }
             loops[i].next_hole = loops[shell].next_hole, loops[shell].next_hole = i;
         }
     }

@@ -19,7 +19,7 @@ _BYTES_FOR_EDGE, _BYTES_BESIDES = 128, 4096
 # The edges that a thread has room for, in turn. One GPU thread is slow, so a long outline would
 # hold up its launch. They are odd so that the arrays do not fall on the same cache lines.
 _GPU_ROOMS = (131, 521, 2053)
-_CPU_ROOMS = (4099, 65_537, 1_048_583, 16_777_259)
+_CPU_ROOMS = (4099, 65_537, 1_048_583, 16_777_259, 134_217_757)
 _OPERATIONS_FOR_EDGE = 1000
 
 Launch = Callable[..., None]
@@ -32,6 +32,11 @@ class Partial:
 
     rows: Array
     polygons: Wkb
+
+
+def scratch_for(edges: float) -> float:
+    """The bytes that give room for so many."""
+    return _BYTES_FOR_EDGE * edges + _BYTES_BESIDES
 
 
 def wkb_rows(geometries: Wkb, order: Array | None = None) -> device.Struct:

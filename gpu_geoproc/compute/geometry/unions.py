@@ -9,7 +9,7 @@ import numpy as np
 from ...runtime.kernels import device
 from ..arrays import Array, offsets_of
 from ..wkb import Wkb
-from .rows import Partial, polygons_by, wkb_rows
+from .rows import Partial, polygons_by, scratch_for, wkb_rows
 
 _PROGRAM = device.Program(__file__, "unions.cpp")
 
@@ -26,4 +26,6 @@ def unite(polygons: Wkb, order: Array, runs: Array, weights: Array, memory: floa
         weights=device.upload(weights),
     )
     edges = np.diff(offsets_of(polygons.sizes[order])[runs]) // 16
+    # GEOS would need several times as much again, so the budget gives way to the input's size.
+    memory = max(memory, scratch_for(2 * edges.max(initial=0)))
     return polygons_by(launch, np.ones(len(edges), bool), edges, memory)

@@ -86,12 +86,12 @@ class Windings {
     }
 
     // Calls `visit` with the southward half of each edge that a ray crosses. It runs east from a
-    // little east and far less north of the point, so it misses the edges that end there.
+    // little east and far less north of the point, so it misses the edges that end there. It goes
+    // at least as far as `east`.
     template <class Visit>
-    DEVICE void cast_ray(double2 point, Visit visit) {
+    DEVICE void cast_ray(double2 point, double east, Visit visit) {
         const BoxTree& tree = drawing.tree();
-        FloatBox ray = tree.box_of(point, point);
-        ray.east = 2;
+        const FloatBox ray = tree.box_of(point, {east, point.y});
         const int steps = tree.search(ray, 0, [&](int edge) {
             const double2 a = drawing.points[drawing.edges[edge].from];
             const double2 b = drawing.points[drawing.edges[edge].to];
@@ -102,6 +102,45 @@ class Windings {
                 visit(2 * edge + is_northward);
         });
         drawing.steps_left -= steps;
+    }
+
+    DEVICE double x_at(int half, double y) const {
+        const double2 a = drawing.points[start_of(half)], b = drawing.points[end_of(half)];
+        return zero_between(a, b, a.y - y, b.y - y).x;
+    }
+
+    // The first half on the ray that `counts`, or -1 if there is none, or if another edge crosses
+    // at almost the same place. A whole ray from each of a city's holes would take far longer.
+    template <class Counts>
+    DEVICE int first_on_ray(double2 point, Counts counts) {
+        const double blur = 4 * drawing.tolerance;
+        int first = -1, rivals = 0;
+        double nearest = INF;
+        for (double reach = 4 * drawing.bounds.span() / sqrt((double)drawing.edge_count);;
+             reach *= 4) {
+            cast_ray(point, point.x + reach, [&](int half) {
+                if (counts(half) && x_at(half, point.y) < nearest)
+                    nearest = x_at(first = half, point.y);
+            });
+            if (nearest <= point.x + reach) break;
+            if (point.x + reach > drawing.bounds.east) return -1;
+        }
+        cast_ray(point, nearest + blur, [&](int half) {
+            rivals += half != first && fabs(x_at(half, point.y) - nearest) <= blur;
+        });
+        return rivals ? -1 : first;
+    }
+
+    // Where a ray from the point starts.
+    DEVICE int winding_at(double2 point) {
+        const int known =
+            first_on_ray(point, [&](int half) { return on_right[half / 2] != UNKNOWN; });
+        const double end = known < 0 ? INF : x_at(known, point.y);
+        int winding = known < 0 ? 0 : right_of(known);
+        cast_ray(point, min(end, drawing.bounds.east), [&](int half) {
+            if (known < 0 || x_at(half, point.y) < end) winding += weight_of(half);
+        });
+        return winding;
     }
 
     __device__ __noinline__ void find() {
@@ -121,12 +160,11 @@ class Windings {
             }
         };
         if (const int outermost = link_halves(); outermost >= 0) spread_from(outermost, 0);
-        for (int edge = 0; edge < drawing.edge_count && drawing.is_going(); ++edge) {
-            if (on_right[edge] != UNKNOWN || !drawing.edges[edge].weight) continue;
+        // Along a Z curve, later edges tend to lie east, where the rays of earlier ones meet them.
+        for (int edge = drawing.edge_count - 1; edge >= 0 && drawing.is_going(); --edge) {
             const int vertex = drawing.edges[edge].from;
-            int winding = 0;
-            cast_ray(drawing.points[vertex], [&](int half) { winding += weight_of(half); });
-            spread_from(vertex, winding);
+            if (on_right[edge] == UNKNOWN && drawing.edges[edge].weight)
+                spread_from(vertex, winding_at(drawing.points[vertex]));
         }
     }
 };
