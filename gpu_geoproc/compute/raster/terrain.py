@@ -14,6 +14,7 @@ from ..arrays import Array, offsets_of
 from ..geodesy import WGS84, Ellipsoid, Frame
 from ..grid import Grid, Window
 from .ground import Ground
+from .spares import Spares
 
 # A void is terrain so low that any share of it in a crossing keeps that crossing from blocking.
 VOID = -1e30
@@ -114,13 +115,13 @@ class Terrain:
                 )
         return np.where(np.isnan(blend), own, blend)
 
-    def patch(self, bands: list[Window]) -> Patch:
+    def patch(self, bands: list[Window], spares: Spares | None = None) -> Patch:
         window = Window(
             bands[0].top, min(b.left for b in bands), bands[-1].bottom, max(b.right for b in bands)
         )
         padding = window.shape[1] * (len(bands) > 1)
         offsets = offsets_of([band.cells for band in bands]) + padding
-        heights = np.empty(offsets[-1] + padding, self.dtype)
+        heights = (spares or np).empty(offsets[-1] + padding, self.dtype)
         heights[:padding] = heights[offsets[-1] :] = VOID
         arrays = zip(bands, np.split(heights, offsets)[1:-1], strict=True)
         has_voids = (self.fill or self._fill)(

@@ -14,6 +14,7 @@ from ...runtime.job import Job
 from ...runtime.work import Work
 from ..arrays import Array, halves, morton_order, paired, weighted_slices
 from ..grid import Window
+from ..raster.spares import Spares
 from ..raster.terrain import Patch, Terrain, corridor
 from ..raster.tiling import tile_side
 from . import voids
@@ -184,7 +185,7 @@ class Coverage:
         work: Work[Views, tuple[Tally, Array]] = Work(
             __package__, "Viewer", question, queue=queue, when_compiled="compiled"
         )
-        results = job.run(work, self._pieces(range_of(eyes), eyes, output, job), cells)
+        results = job.run(work, self._pieces(range_of(eyes), eyes, output, job, Spares()), cells)
         for region, parts in groupby(starmap(_without_patch, results), itemgetter(0)):
             total = None
             for _, numbers, tally, areas in parts:
@@ -200,7 +201,9 @@ class Coverage:
     def _chosen(self, only: int | None) -> Array:
         return self._eyes[self.usable] if only is None else self._eyes[only : only + 1]
 
-    def _pieces(self, region: Window, eyes: Array, output: Output, job: Job) -> Iterator[Views]:
+    def _pieces(
+        self, region: Window, eyes: Array, output: Output, job: Job, spares: Spares
+    ) -> Iterator[Views]:
         eyes = eyes[cells_in_range(eyes, region) > 0]
         if not len(eyes):
             return
@@ -229,15 +232,15 @@ class Coverage:
         groups = _groups(region, eyes, patch_cells) if is_small else None
         if groups is None:
             for quarter in region.quarters():
-                yield from self._pieces(quarter, eyes, output, job)
+                yield from self._pieces(quarter, eyes, output, job, spares)
             return
         for members, bands in groups:
             job.check_cancelled()
-            held = self._patch(bands, members, region)
+            held = self._patch(bands, members, region, spares)
             yield from _shared_out(Views(held, members, region & range_of(members), region), job)
 
-    def _patch(self, bands: list[Window], eyes: Array, region: Window) -> Patch:
-        patch, ground = self._terrain.patch(bands), self._terrain.ground
+    def _patch(self, bands: list[Window], eyes: Array, region: Window, spares: Spares) -> Patch:
+        patch, ground = self._terrain.patch(bands, spares), self._terrain.ground
         self.crosses_voids = self.crosses_voids or voids.are_crossed(patch, ground, eyes, region)
         return patch
 
