@@ -30,5 +30,5 @@ class Spares:
             block = np.empty(size, np.uint8)
         # Through a memoryview, every view of the result keeps the result itself alive.
         array = np.frombuffer(block.data, dtype, count)
-        weakref.finalize(array, self._free.append, block).atexit = False
+        weakref.finalize(array, self._free.append, block)
         return array

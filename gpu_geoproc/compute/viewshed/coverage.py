@@ -226,7 +226,9 @@ class Coverage:
             and is_filled
             and (bands := _corridor(region, eyes, patch_cells))
         ):
-            yield from _tiled(self._patch(bands, eyes, region), eyes, region, tile_cells, job)
+            yield from _tiled(
+                self._patch(bands, eyes, region, spares), eyes, region, tile_cells, job
+            )
             return
         is_small = is_filled and region.cells <= tile_cells
         groups = _groups(region, eyes, patch_cells) if is_small else None
