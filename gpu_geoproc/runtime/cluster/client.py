@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import time
 import uuid
 import warnings
@@ -33,6 +34,8 @@ _INSTALL = "Install the same wheel and Dask version on the scheduler and every w
 class Cluster:
     def __init__(self, address: str, backend: Backend) -> None:
         self.address, self.backend = address, backend
+        # Dask deadlocks if an earlier client is collected while a new one starts its loop.
+        gc.collect()
         with self.talking(), warnings.catch_warnings():
             # Versions that matter are checked below, and the others may differ.
             warnings.simplefilter("ignore", distributed.versions.VersionMismatchWarning)
