@@ -198,7 +198,9 @@ def iter_visibility_index(
     # Each piece holds all the heights in its reach, which limits how many can be under way.
     reach = np.array(_reach(rays_at(grid.window)[0]))
     held_cells = math.prod(np.minimum(shape + 2 * reach, grid.window.shape).tolist())
-    room = max(job.memory // (8 * held_cells) - 1, 1)
+    # A solver takes a padded copy of them, and its sums.
+    piece_bytes = 10 * held_cells + _BYTES_PER_CELL * math.prod(shape)
+    room = max(job.memory // piece_bytes - 1, 1)
     work: Work[Rays, Array] = Work(
         __package__,
         "Indexer",
