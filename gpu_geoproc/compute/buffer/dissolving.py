@@ -11,7 +11,7 @@ from ...runtime.work import Piece, Work
 from ..arrays import Array, morton_order, weighted_slices
 from ..wkb import MULTIPOLYGON, Wkb, header
 from . import polygons
-from .overlays import run_limits, runs_of
+from .overlays import merged_by_group
 
 _MOST_PIECE_BYTES = 2 << 20
 _EMPTY = header(MULTIPOLYGON, 0)
@@ -40,15 +40,15 @@ def dissolved(shapes: Wkb, groups: Array, count: int, job: Job) -> Wkb:
     rows = np.flatnonzero(~np.isnan(boxes[0]))
     rows = rows[morton_order((boxes[::2] + boxes[1::2]).T[rows])]
     rows = rows[np.argsort(groups[rows], kind="stable")]
-    shapes, groups, done = shapes[rows], groups[rows], 0.0
-    for limit in run_limits():
-        if (np.diff(groups) > 0).all():
-            break
-        runs = runs_of(shapes, groups, limit)
-        if len(runs) <= len(shapes):
-            # The first round does the most work.
-            with job.stage(done, done := done + 0.4 * (1 - done)):
-                shapes, groups = _merged(shapes, runs, job), groups[runs[:-1]]
+    done = 0.0
+
+    def merge(shapes: Wkb, runs: Array) -> Wkb:
+        nonlocal done
+        # The first round does the most work.
+        with job.stage(done, done := done + 0.4 * (1 - done)):
+            return _merged(shapes, runs, job)
+
+    shapes, groups = merged_by_group(shapes[rows], groups[rows], merge)
     places = np.full(count, len(groups))
     places[groups] = np.arange(len(groups))
     empty = Wkb(

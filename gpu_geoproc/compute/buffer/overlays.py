@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 import shapely
@@ -46,17 +45,15 @@ class KernelOverlays(Overlays):
         each, wound = np.arange(len(rings)), super().wound
         given = polygons.to_wkb(shapely.polygons(rings))
         runs = np.arange(len(rings) + 1)
-        found = self._united(given, each, runs, 0 * each, lambda left: wound(rings[left]))
+        found = self._united(
+            given, each, runs, np.zeros_like(each), lambda left: wound(rings[left])
+        )
         return polygons.from_wkb(found)
 
     def unions(self, shapes: Array, rows: Array, count: int) -> Array:
         order = np.argsort(rows, kind="stable")
-        merged, rows = polygons.to_multipolygon_wkb(shapes[order]), rows[order]
-        for limit in run_limits():
-            if (np.diff(rows) > 0).all():
-                break
-            runs = runs_of(merged, rows, limit)
-            merged, rows = self.merged(merged, runs), rows[runs[:-1]]
+        given = polygons.to_multipolygon_wkb(shapes[order])
+        merged, rows = merged_by_group(given, rows[order], self.merged)
         unions = np.full(count, polygons.EMPTY)
         unions[rows] = polygons.from_wkb(merged)
         return unions
@@ -71,7 +68,9 @@ class KernelOverlays(Overlays):
             parts = (shapes[runs[run] : runs[run + 1]] for run in shared[left])
             return np.array([shapely.union_all(polygons.from_wkb(part)) for part in parts])
 
-        found = self._united(shapes, order, offsets_of(counts[shared]), 1 + 0 * order, by_geos)
+        found = self._united(
+            shapes, order, offsets_of(counts[shared]), np.ones_like(order), by_geos
+        )
         return wkb.scatter(len(counts), [(shared, found), (alone, shapes[runs[alone]])])
 
     def differences(self, larger: Wkb, smaller: Wkb) -> Wkb:
@@ -100,12 +99,21 @@ class KernelOverlays(Overlays):
         return wkb.scatter(len(runs) - 1, groups)
 
 
-def run_limits() -> Iterator[float]:
-    """For each round of merges, the bytes in a run."""
-    return (_FIRST_RUN_BYTES * float(_GROWTH) ** min(round, 20) for round in itertools.count())
+def merged_by_group(
+    shapes: Wkb, groups: Array, merge: Callable[[Wkb, Array], Wkb]
+) -> tuple[Wkb, Array]:
+    """One shape for each of the sorted groups, and its group. `merge` unites runs of shapes, which
+    grow from round to round."""
+    limit = float(_FIRST_RUN_BYTES)
+    while not (np.diff(groups) > 0).all():
+        runs = _runs_of(shapes, groups, limit)
+        if len(runs) <= len(shapes):
+            shapes, groups = merge(shapes, runs), groups[runs[:-1]]
+        limit *= _GROWTH
+    return shapes, groups
 
 
-def runs_of(shapes: Wkb, groups: Array, limit: float) -> Array:
+def _runs_of(shapes: Wkb, groups: Array, limit: float) -> Array:
     """Offsets that cut the shapes into runs to be merged, each of one group. A large shape stands
     alone until the others have grown as large, so that it is not walked in every round."""
     rows, is_large = np.arange(len(groups)), shapes.sizes > limit
