@@ -1,10 +1,12 @@
 """A real Dask scheduler and workers, each a process of its own on loopback, without QGIS."""
 
+import asyncio
 import json
 import os
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import distributed
@@ -56,10 +58,14 @@ class Cluster:
         return process
 
     def close(self):
-        self.client.close(timeout=2)
-        for process in self.processes:
-            process.kill()
-            process.wait()
+        try:
+            # A client cannot say goodbye to a scheduler that a test has killed.
+            with suppress(TimeoutError, asyncio.TimeoutError):
+                self.client.close(timeout=2)
+        finally:
+            for process in self.processes:
+                process.kill()
+                process.wait()
 
 
 def wait_until(condition, seconds=60):
