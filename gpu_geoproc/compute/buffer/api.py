@@ -143,7 +143,7 @@ def buffer(
     >>> shrunk.bounds, gone.wkt, missing
     ((1.0, 1.0, 3.0, 3.0), 'MULTIPOLYGON EMPTY', None)
     """
-    from . import polygons
+    from ..geometry import polygons
 
     given = polygons.to_wkb(_unmasked(geometries, distances))
     shapes = Shapes(given, as_values(as_floats(distances, 0), len(given), "distances"))
@@ -274,7 +274,7 @@ def dissolve(
     """
     import shapely
 
-    from . import polygons
+    from ..geometry import polygons
     from .dissolving import dissolved
     from .union import union_by_group
 

@@ -10,7 +10,8 @@ from functools import cache
 import numpy as np
 import shapely
 
-from . import planar, polygons
+from ..geometry import polygons
+from . import planar
 from .outlines import Dialect, Features, outlines
 from .pieces import CAPS, JOINS, Options
 

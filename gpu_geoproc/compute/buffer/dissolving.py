@@ -9,8 +9,8 @@ import numpy as np
 from ...runtime.job import Job
 from ...runtime.work import Piece, Work
 from ..arrays import Array, morton_order, weighted_slices
+from ..geometry import polygons
 from ..wkb import MULTIPOLYGON, Wkb, header
-from . import polygons
 from .overlays import merged_by_group
 
 _MOST_PIECE_BYTES = 2 << 20

@@ -16,13 +16,14 @@ from ..arrays import Array, offsets_of, owners_of, weighted_slices
 from ..geodesy import Frame, sincos_degrees
 from ..geodesy.cpu import GeodesicSolver
 from ..geodesy.curves import Curves
-from . import seam, stretches
+from ..geometry import seam
+from ..geometry.polygons import EMPTY, POLYGON, collect, curves_of, simple_parts
+from . import stretches
 from .outline import Paths, outlines
 from .overlays import Overlays
 from .pieces import Options
 from .planar import require_lines
 from .planes import Planes, draw, farthest_drawable, whole_world
-from .polygons import EMPTY, POLYGON, collect, curves_of, simple_parts
 
 # A long coast is drawn in blocks, which moves the progress bar and bounds the memory.
 _VERTICES_IN_BLOCK = 20_000

@@ -10,9 +10,9 @@ import shapely
 from ...runtime.kernels import device
 from .. import wkb
 from ..arrays import Array, offsets_of
+from ..geometry import polygons
 from ..geometry.unions import unite
 from ..wkb import Wkb
-from . import polygons
 
 # Outlines that all overlap cross with the square of their number.
 _MOST_IN_RUN = 12

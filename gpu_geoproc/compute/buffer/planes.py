@@ -15,8 +15,8 @@ from ..arrays import Array
 from ..geodesy import Frame, sincos_degrees
 from ..geodesy.cpu import GeodesicSolver
 from ..geodesy.curves import Curves, Locate, refine
-from .polygons import collect, curves_of, polygon_parts, repaired
-from .seam import WORLD, enclosed
+from ..geometry.polygons import collect, curves_of, polygon_parts, repaired
+from ..geometry.seam import WORLD, enclosed
 
 DISTORTION = 2e-4
 INPUT_TOLERANCE = 2e-4

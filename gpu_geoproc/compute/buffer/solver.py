@@ -75,7 +75,8 @@ class Buffers:
             yield rows[these], wkb.from_rings(rings)
 
     def _by_geos(self, geometries: Wkb, distances: Array) -> Wkb:
-        from . import geodesic, polygons
+        from ..geometry import polygons
+        from . import geodesic
 
         shapes, options = polygons.from_wkb(geometries), self._options
         if options.frame is None:

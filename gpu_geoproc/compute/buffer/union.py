@@ -17,7 +17,7 @@ from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ...runtime.work import Piece, Work
 from ..arrays import Array, morton_order
-from .polygons import collect, polygon_parts, union_rows
+from ..geometry.polygons import collect, polygon_parts, union_rows
 
 # A merge takes the GIL a hundred times whatever its size, so there should be few. But it cannot be
 # cancelled. Neither figure follows the threads, so that the result does not.

@@ -8,8 +8,8 @@ import numpy as np
 import shapely
 
 from ...compute.arrays import Array, paired
-from ...compute.buffer.polygons import curves_of, polygon_parts
-from ...compute.buffer.seam import fold
+from ...compute.geometry.polygons import curves_of, polygon_parts
+from ...compute.geometry.seam import fold
 from ...compute.grid import Grid, Window
 from ...compute.wkb import Wkb
 from ...runtime.errors import InputError

@@ -100,7 +100,7 @@ def _put_together(shape: Array, world_width: float) -> object:
     import shapely
     from shapely.affinity import translate
 
-    from ...compute.buffer.polygons import simple_parts
+    from ...compute.geometry.polygons import simple_parts
 
     parts, _ = simple_parts(shape)
     x = shapely.get_x(shapely.centroid(parts))
@@ -142,7 +142,7 @@ def _paths(shapes: Array) -> tuple[Array, Array]:
     """Every point, line and ring, and its row."""
     import shapely
 
-    from ...compute.buffer.polygons import simple_parts
+    from ...compute.geometry.polygons import simple_parts
 
     parts, rows = simple_parts(shapes)
     is_polygon = shapely.get_dimensions(parts) == 2
@@ -199,7 +199,7 @@ def spaced_points(
 
 
 def from_shapely(shapes: Array) -> Wkb:
-    from ...compute.buffer.polygons import to_multipolygon_wkb
+    from ...compute.geometry.polygons import to_multipolygon_wkb
 
     return to_multipolygon_wkb(shapes)
 
