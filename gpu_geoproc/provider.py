@@ -8,11 +8,15 @@ from qgis.PyQt.QtGui import QIcon
 from .algorithms.base import settings
 from .algorithms.buffer.buffer import Buffer
 from .algorithms.buffer.multiringbuffer import MultiRingBuffer
+from .algorithms.buffer.zones import Zones
 from .algorithms.clustering.kmeans import KMeans
 from .algorithms.interpolation.idw import Idw
 from .algorithms.interpolation.idwcrossvalidation import IdwCrossValidation
 from .algorithms.interpolation.idwpoints import IdwPoints
 from .algorithms.proximity.distancematrix import DistanceMatrix
+from .algorithms.proximity.distanceraster import DistanceRaster
+from .algorithms.proximity.joinbynearest import JoinByNearest
+from .algorithms.proximity.nearbysummary import NearbySummary
 from .algorithms.setup.diagnostics import Diagnostics
 from .algorithms.setup.install import Install
 from .algorithms.visibility.intervisibility import Intervisibility
@@ -23,6 +27,7 @@ from .runtime.version import HOME
 TOOLS = (
     Buffer,
     MultiRingBuffer,
+    Zones,
     Idw,
     IdwPoints,
     IdwCrossValidation,
@@ -30,6 +35,9 @@ TOOLS = (
     Intervisibility,
     VisibilityIndex,
     DistanceMatrix,
+    JoinByNearest,
+    NearbySummary,
+    DistanceRaster,
     KMeans,
     Diagnostics,
     Install,

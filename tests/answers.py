@@ -160,3 +160,39 @@ def differing_areas(found, expected):
 
 def assert_same_areas(found, expected):
     assert differing_areas(found, expected).tolist() == []
+
+
+def drawn_edges(shape):
+    """(n, 2, 2), with a point as an edge of no length."""
+    if shapely.get_type_id(shape) > 3:
+        return np.concatenate([drawn_edges(part) for part in shape.geoms])
+    if shape.geom_type == "Polygon":
+        return drawn_edges(shapely.MultiLineString(list(shapely.get_rings(shape))))
+    points = shapely.get_coordinates(shape)
+    points = points.repeat(2, axis=0) if len(points) == 1 else points
+    return np.stack([points[:-1], points[1:]], axis=1)
+
+
+def least_geodesic(first, second, geod=WGS84):
+    """Between shapes in degrees. Every pair of edges is sampled as drawn, and again ever more
+    densely round its nearest samples."""
+    from shapely.affinity import translate
+
+    if any(translate(first, lap).intersects(second) for lap in (-360, 0, 360)):
+        return 0.0
+    e, f = drawn_edges(first), drawn_edges(second)
+    e, f = e.repeat(len(f), axis=0), np.tile(f, (len(e), 1, 1))
+    steps = [np.linspace(-1, 1, 9 if (s[:, 0] != s[:, 1]).any() else 1) for s in (e, f)]
+    offsets = np.stack(np.meshgrid(*steps), axis=-1).reshape(-1, 2)
+    shares, width = np.full((len(e), 2), 0.5), 0.5
+    longest = 112e3 * sum(np.hypot(*(s[:, 1] - s[:, 0]).T) for s in (e, f))
+    while True:
+        t = (shares[:, None] + width * offsets).clip(0, 1)
+        a, b = (s[:, :1] + t[..., n, None] * (s[:, 1:] - s[:, :1]) for n, s in enumerate((e, f)))
+        lengths = geod.inv(a[..., 0], a[..., 1], b[..., 0], b[..., 1])[2]
+        best, least = lengths.argmin(axis=1), lengths.min(axis=1)
+        if width * longest.max() < 1:
+            return least.min()
+        may_win = least - width * longest <= least.min()
+        shares, width = t[np.arange(len(e)), best][may_win], width / 2.5
+        e, f, longest = e[may_win], f[may_win], longest[may_win]

@@ -165,7 +165,7 @@ class Tools:
     def results(self, name, context=None, feedback=None, **parameters):
         import processing
 
-        is_raster = name in ("idw", "viewshed", "visibilityindex")
+        is_raster = name in ("distanceraster", "idw", "viewshed", "visibilityindex")
         defaults = {
             "BACKEND": {"gpu": 1, "cpu": 2, "numpy": 3}[self.backend],
             "OUTPUT": "TEMPORARY_OUTPUT" if is_raster else "memory:",

@@ -7,7 +7,19 @@ from ..runtime.progress import Monitor
 
 if TYPE_CHECKING:
     from ..runtime.job import Job
-    from . import arrays, buffer, distance, geodesy, grid, idw, kmeans, viewshed, wkb
+    from . import (
+        arrays,
+        buffer,
+        distance,
+        geodesy,
+        grid,
+        idw,
+        kmeans,
+        proximity,
+        viewshed,
+        wkb,
+        zones,
+    )
 else:
     __getattr__ = lazy.submodules(__name__, Job="..runtime.job")
 
@@ -21,6 +33,8 @@ __all__ = [
     "grid",
     "idw",
     "kmeans",
+    "proximity",
     "viewshed",
     "wkb",
+    "zones",
 ]

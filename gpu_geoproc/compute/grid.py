@@ -131,6 +131,14 @@ class Grid:
         return Window(0, 0, self.rows, self.columns)
 
     @property
+    def bounds(self) -> tuple[float, float, float, float]:
+        """xmin, ymin, xmax and ymax."""
+        x, y = self.centres(
+            np.array([[-0.5], [self.rows - 0.5]]), np.array([[-0.5, self.columns - 0.5]])
+        )
+        return float(x.min()), float(y.min()), float(x.max()), float(y.max())
+
+    @property
     def is_rotated(self) -> bool:
         return bool(self.transform[2] or self.transform[4])
 

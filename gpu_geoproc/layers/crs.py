@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from osgeo import osr
@@ -166,7 +166,7 @@ class Space:
             raise InputError(
                 f"{self.owner} has a local CRS with no ellipsoid. Choose the planar method."
             )
-        degrees = round(math.degrees(self._reference.GetAngularUnits()), 12)
+        degrees = self._degrees
         if self.is_geographic and degrees == 1:
             return Frame(self.ellipsoid)
         if self.is_geographic:
@@ -174,16 +174,39 @@ class Space:
             return Frame(
                 self.ellipsoid, Scaling(degrees), Scaling(1 / degrees), True, (-half, half)
             )
-        return self._projected_frame(self._reference.CloneGeogCS(), degrees)
+        return self._projected_frame()
 
-    def _projected_frame(self, base: osr.SpatialReference, degrees: float) -> Frame:
+    @property
+    def _degrees(self) -> float:
+        """In the CRS's unit of angle."""
+        return round(math.degrees(self._reference.GetAngularUnits()), 12) if self._reference else 1
+
+    @cached_property
+    def _geographic_crs(self) -> QgsCoordinateReferenceSystem:
         # Not QGIS's toGeographicCrs, which gives nothing for some world projections.
-        geographic = QgsCoordinateReferenceSystem.fromWkt(base.ExportToWkt(["FORMAT=WKT2"]))
+        if self._reference is None or self.is_geographic:
+            return self.crs
+        base = self._reference.CloneGeogCS()
+        return QgsCoordinateReferenceSystem.fromWkt(base.ExportToWkt(["FORMAT=WKT2"]))
+
+    @property
+    def _central_meridian(self) -> float:
+        return 0 if self.is_geographic else float(self._projection.get("lon_0", 0))
+
+    def lonlat_of(self, source: Space) -> Projection:
+        """Between another map and the longitudes and latitudes of this one's `frame`. The way does
+        not lead over this map, which may not show all the world."""
+        base = Space(self._geographic_crs, self._context, self.owner)
+        ways = partial(base.reproject, source=source), partial(source.reproject, source=base)
+        return Projection(*ways, self._degrees, self._central_meridian, 90)
+
+    def _projected_frame(self) -> Frame:
+        geographic = self._geographic_crs
         projection = Projection(
             _Conversion(QgsCoordinateTransform(self.crs, geographic, self._context)),
             _Conversion(QgsCoordinateTransform(geographic, self.crs, self._context)),
-            degrees,
-            float(self._projection.get("lon_0", 0)),
+            self._degrees,
+            self._central_meridian,
             _LAST_MERCATOR_LATITUDE if self._is_mercator else 90,
         )
         to_lonlat, from_lonlat = projection.to_lonlat, projection.from_lonlat

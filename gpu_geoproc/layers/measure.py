@@ -49,8 +49,8 @@ class Measure:
         self.factor = metres / own_unit
         """Turns a distance as given into the metric's."""
         where = "in the layer's coordinates" if self.metric.is_planar else "on the ground"
-        name = name if space.crs.isValid() else "layer units"
-        monitor.info(f"Method: {kind.replace('_', ' ')}. Distances are {name} {where}.")
+        self.unit_name = name if space.crs.isValid() else "layer units"
+        monitor.info(f"Method: {kind.replace('_', ' ')}. Distances are {self.unit_name} {where}.")
 
     def check_units(self, title: str, distance: float | None) -> None:
         """Warns once of a distance that looks as if it was meant in the layer's degrees."""
@@ -69,6 +69,12 @@ class Measure:
         points = self.space.reproject(points, source or self.space)
         self.check(points)
         return points if self.metric.is_planar else self.frame.to_lonlat(self.space.checked(points))
+
+    def bearings(self, starts: Array, ends: Array) -> Array:
+        """Between points in the metric's coordinates."""
+        if self.metric.is_planar:
+            starts, ends = map(self.space.east_and_north, (starts, ends))
+        return self.metric.bearing(*starts.T, *ends.T)
 
     def check(self, points: Array) -> None:
         """Warns once where planar distances are not those on the ground."""

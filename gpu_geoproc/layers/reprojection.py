@@ -18,14 +18,16 @@ _FINEST_METRES = 0.05
 _SAVING_WORTH_CROSSING = 0.1
 
 
-def paths_on(space: Space, paths: Curves, source: Space) -> Curves:
+def paths_on(space: Space, paths: Curves, source: Space, most_metres: float = np.inf) -> Curves:
     """Paths of `source` in `space`. An edge is straight in its own layer's CRS, so it gains the
-    vertices that it needs. A path that crosses the map's seam runs on beyond it."""
+    vertices that it needs to stray less than `most_metres`, or a share of the path's size. A path
+    that crosses the map's seam runs on beyond it."""
     if source.crs == space.crs or not len(paths.points):
         return Curves(space.reproject(paths.points, source), paths.owners)
     width, starts = space.world_width, paths.offsets[:-1]
     spans = np.maximum.reduceat(paths.points, starts) - np.minimum.reduceat(paths.points, starts)
-    metres = np.maximum(_SHARE_OF_PATH * np.hypot(*spans.T) * source.unit, _FINEST_METRES)
+    metres = np.minimum(_SHARE_OF_PATH * np.hypot(*spans.T) * source.unit, most_metres)
+    metres = np.maximum(metres, _FINEST_METRES)
 
     def step(start: Array, end: Array) -> Array:
         return nearest_lap(end - start, 0, width)
@@ -50,7 +52,7 @@ def paths_on(space: Space, paths: Curves, source: Space) -> Curves:
     return Curves(points, traced.owners)
 
 
-def nearest_lap(points: Array, x: float, width: float) -> Array:
+def nearest_lap(points: Array, x: Array | float, width: float) -> Array:
     """The points moved by whole worlds of this width to lie nearest to x. 0 moves none."""
     if not width:
         return points

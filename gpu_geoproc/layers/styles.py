@@ -6,33 +6,43 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from osgeo import gdal
 from qgis.core import (
     Qgis,
     QgsCategorizedSymbolRenderer,
+    QgsClassificationQuantile,
     QgsColorRampShader,
+    QgsExpression,
+    QgsFeatureRequest,
     QgsGradientColorRamp,
     QgsGradientStop,
+    QgsGraduatedSymbolRenderer,
     QgsMapLayer,
     QgsPalettedRasterRenderer,
     QgsProcessingContext,
     QgsProcessingLayerPostProcessorInterface,
+    QgsProperty,
     QgsRasterLayer,
     QgsRasterShader,
     QgsRasterTransparency,
     QgsRendererCategory,
+    QgsRuleBasedRenderer,
     QgsSingleBandPseudoColorRenderer,
     QgsSymbol,
+    QgsSymbolLayer,
     QgsVectorLayer,
 )
 from qgis.PyQt.QtGui import QColor
 
+from ..compute.arrays import Array
 from ..runtime.errors import InputError
 from .gdal_errors import reading
 
 _VIRIDIS = ("#440154", "#3b528b", "#21918c", "#5ec962", "#fde725")
 _WARM = ("#ffb000", "#f0542d", "#9c179e")
-_BLUE, _RED = "#0072b2", "#d55e00"
+_AROUND = ("#d55e00", "#f0e442", "#009e73", "#0072b2", "#d55e00")
+_BLUE, _RED, _GREY = "#0072b2", "#d55e00", "#bbbbbb"
 _OVERLAY_OPACITY = 0.75
 _MOST_CLASSES = 2000
 _MOST_SCANNED_CELLS = 30_000_000
@@ -89,6 +99,47 @@ def labels(layer: QgsRasterLayer, values: list[int]) -> None:
     layer.setOpacity(_OVERLAY_OPACITY)
 
 
+def allocation(layer: QgsRasterLayer, values: Array) -> None:
+    distinct = np.unique(values[~np.isnan(values)])
+    if len(distinct) and (distinct == np.floor(distinct)).all():
+        labels(layer, distinct.astype(np.int64).tolist())
+    else:
+        surface(layer)
+
+
+def compass(layer: QgsRasterLayer) -> None:
+    """0 and 360 are one direction, and have one colour."""
+    _ramp(layer, _AROUND, 0, 360)
+
+
+def graduated(layer: QgsVectorLayer, field: str) -> None:
+    """Five classes of equal count. Features with NULL are drawn grey, not left out."""
+    # A Shapefile shortens names, so the field may be missing.
+    if not layer.isSpatial() or layer.fields().lookupField(field) < 0:
+        return
+    if not (symbol := QgsSymbol.defaultSymbol(layer.geometryType())):
+        return
+    renderer = QgsGraduatedSymbolRenderer(field)
+    renderer.setSourceSymbol(symbol.clone())
+    renderer.setClassificationMethod(QgsClassificationQuantile())
+    renderer.updateClasses(layer, len(_VIRIDIS))
+    renderer.updateColorRamp(_gradient(_VIRIDIS))
+    if not renderer.ranges():
+        return
+    if any(
+        layer.getFeatures(
+            QgsFeatureRequest(
+                QgsExpression(f"{QgsExpression.quotedColumnRef(field)} IS NULL")
+            ).setLimit(1)
+        )
+    ):
+        rules = QgsRuleBasedRenderer.convertFromRenderer(renderer)
+        symbol.setColor(QColor(_GREY))
+        rules.rootRule().appendChild(QgsRuleBasedRenderer.Rule(symbol, 0, 0, "ELSE", "None"))
+        renderer = rules
+    layer.setRenderer(renderer)
+
+
 def clusters(layer: QgsVectorLayer, field: str, count: int, scale: float = 1) -> None:
     if count <= _MOST_CLASSES:
         _categories(layer, field, [(n, _distinct(n), str(n)) for n in range(count)], scale)
@@ -102,6 +153,15 @@ def sight_lines(layer: QgsVectorLayer) -> None:
 def zones(layer: QgsVectorLayer) -> None:
     if layer.renderer():
         layer.renderer().symbol().setOpacity(0.5)
+
+
+def patchwork(layer: QgsVectorLayer) -> None:
+    """A pale colour for each polygon, in the hues of `_distinct`."""
+    zones(layer)
+    if layer.renderer():
+        colour = QgsProperty.fromExpression("color_hsv((205 + 137.508 * abs($id)) % 360, 60, 90)")
+        fill = layer.renderer().symbol().symbolLayer(0)
+        fill.setDataDefinedProperty(QgsSymbolLayer.Property.FillColor, colour)
 
 
 def _range(layer: QgsRasterLayer) -> tuple[float, float]:
@@ -150,7 +210,7 @@ def _categories(
     if not layer.isSpatial():
         return
     categories = []
-    for value, colour, label in [*kinds, (None, QColor("#bbbbbb"), "None")]:
+    for value, colour, label in [*kinds, (None, QColor(_GREY), "None")]:
         symbol = QgsSymbol.defaultSymbol(layer.geometryType())
         symbol.setColor(colour)
         if layer.geometryType() == Qgis.GeometryType.Point:

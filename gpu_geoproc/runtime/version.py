@@ -11,15 +11,20 @@ HOME = PACKAGE if (PACKAGE / "metadata.txt").exists() else PACKAGE.parent
 """Holds metadata.txt and resources: the package once built, and its parent in a checkout."""
 
 
+def release() -> str:
+    metadata = configparser.ConfigParser()
+    metadata.read(HOME / "metadata.txt", encoding="utf-8")
+    return metadata["general"]["version"]
+
+
 @cache
 def build() -> str:
     """The version, and a digest of the code that computes, which tells unreleased builds apart."""
     import hashlib  # It loads OpenSSL, which QGIS's start need not wait for.
 
-    metadata, digest = configparser.ConfigParser(), hashlib.sha256()
-    metadata.read(HOME / "metadata.txt", encoding="utf-8")
+    digest = hashlib.sha256()
     for part in ("compute", "runtime"):
         for file in sorted((PACKAGE / part).rglob("*"), key=Path.as_posix):
             if file.suffix in (".py", ".cu", ".cuh", ".cpp", ".h"):
                 digest.update(file.read_text(encoding="utf-8").encode())
-    return f"{metadata['general']['version']}+{digest.hexdigest()[:8]}"
+    return f"{release()}+{digest.hexdigest()[:8]}"

@@ -37,12 +37,19 @@ DEFAULTS = {
     "intervisibility": SIGHT | {"FREQUENCY_MHZ": None, "SNAP_TO_CELLS": True},
     "visibilityindex": SIGHT | {"DIRECTIONS": 64},
     "distancematrix": MEASURE | {"MAX_DISTANCE": None, "BEARING": False, "OUTPUT_GEOMETRY": 0},
+    "joinbynearest": MEASURE | {"TIES": 0, "BEARING": False},
+    "nearbysummary": MEASURE | {"DISTANCE": 1000, "FIELDS": None},
+    "distanceraster": MEASURE
+    | {"DATA_TYPE": 0}
+    | dict.fromkeys(["EXTENT", "PIXEL_SIZE", "REFERENCE", "MASK", "TARGET_CRS", "MAX_DISTANCE"]),
+    "zones": MEASURE | {"DISTANCE": 1000} | dict.fromkeys(["FIELD", "TOLERANCE", "ERASE"]),
     "kmeans": {"SEED": 0, "FIELDS": None, "STANDARDIZE": True, "METHOD": 1},
 }
 QGIS_OWN = {
     "buffer": "native:buffer",
     "multiringbuffer": "native:multiringconstantbuffer",
     "distancematrix": "qgis:distancematrix",
+    "joinbynearest": "native:joinbynearest",
     "kmeans": "native:kmeansclustering",
 }
 
@@ -101,13 +108,20 @@ FAULTS = {
         "probably metres",
     ),
 }
+ANY = ("polygons", "multipoints")
 INPUTS = {
     ("buffer", "INPUT"): ("empty", "polygons", "multipoints"),
     ("idw", "INPUT"): ("polygons", "multipoints"),
     ("idwpoints", "TARGET"): (),
     ("viewshed", "OBSERVERS"): ("multipoints",),
-    ("distancematrix", "INPUT"): (),
-    ("distancematrix", "TARGET"): (),
+    ("distancematrix", "INPUT"): ANY,
+    ("distancematrix", "TARGET"): ANY,
+    ("joinbynearest", "INPUT"): ("empty", *ANY),
+    ("joinbynearest", "INPUT_2"): ANY,
+    ("nearbysummary", "INPUT"): ("empty", *ANY),
+    ("nearbysummary", "TARGET"): ANY,
+    ("distanceraster", "INPUT"): ANY,
+    ("zones", "INPUT"): ANY,
     ("kmeans", "INPUT"): ("no CRS", "polygons", "multipoints"),
 }
 
@@ -126,6 +140,7 @@ def test_a_bad_layer_gets_a_plain_message(cpu, tmp_path, tool, name, fault):
     given = {
         "INPUT": dem if tool == "viewshed" else good(),
         "TARGET": good(),
+        "INPUT_2": good(),
         "FIELD": "z",
         name: FAULTS[fault][0](),
     }

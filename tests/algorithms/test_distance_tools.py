@@ -9,6 +9,7 @@ from tests import answers
 from tests.qgis_helpers import UTM, column, layer_of, points, rows, saved, shapes, vector
 
 RANDOM = np.random.default_rng(0)
+NO_PAIR = [None, None, None, None, 0]
 SPOTS = RANDOM.uniform(0, 1000, (12, 2)) + np.array([500_000, 5_000_000])
 
 
@@ -25,7 +26,8 @@ def test_layouts_equal_qgis_own(tools, layout, nearest, same):
     )
 
     names = native.fields().names()
-    assert sorted(ours.fields().names()) == sorted(names) and ours.wkbType() == native.wkbType()
+    assert sorted(ours.fields().names()) == sorted(names + ["COUNT"] * (layout == 2))
+    assert ours.wkbType() == native.wkbType()
     found, expected = (
         sorted(zip(rows(layer, *names), shapes(layer), strict=True)) for layer in (ours, native)
     )
@@ -71,7 +73,7 @@ def test_each_row_of_a_standard_matrix_has_its_own_neighbour(tools):
         (0, 1, [[10, None, None], [20, 7, 0], [30, None, None], [40, None, None]]),
         (1, 0, [[10, None, None], [20, 0, None], [30, None, None], [40, None, None]]),
         (1, 1, [[10, None], [20, 0], [30, None], [40, None]]),
-        (2, 0, [[10] + [None] * 4, [20, 0, 0, 0, 0], [30] + [None] * 4, [40] + [None] * 4]),
+        (2, 0, [[10, *NO_PAIR], [20, 0, 0, 0, 0, 1], [30, *NO_PAIR], [40, *NO_PAIR]]),
     ],
 )
 def test_no_input_is_lost(tools, tmp_path, output, layout, nearest, expected):

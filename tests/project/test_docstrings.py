@@ -13,7 +13,9 @@ FAMILIES = (
     compute.geodesy,
     compute.idw,
     compute.kmeans,
+    compute.proximity,
     compute.viewshed,
+    compute.zones,
 )
 PUBLIC = [
     value

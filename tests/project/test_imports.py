@@ -23,7 +23,7 @@ FORBIDDEN = {
 
 SHARED_BY_FAMILIES = {
     "algorithms": {"base"},
-    "compute": {"geodesy", "geometry", "neighbours", "raster"},
+    "compute": {"edges", "geodesy", "geometry", "neighbours", "raster"},
 }
 
 
@@ -140,4 +140,4 @@ for _ in range(2):
     plugin.unload()
     print(application.processingRegistry().providerById("gpu_geoproc"))
 """
-    assert python(code).split() == ["12", "None"] * 2
+    assert python(code).split() == ["16", "None"] * 2

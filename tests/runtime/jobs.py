@@ -1,17 +1,20 @@
 """A small job of each kind, and a monitor that keeps what it hears."""
 
 import numpy as np
+import shapely
 
-from gpu_geoproc.compute import Monitor, distance, idw, viewshed
+from gpu_geoproc.compute import Monitor, distance, idw, proximity, viewshed, zones
 from gpu_geoproc.compute.geodesy import GEODESIC
 from gpu_geoproc.compute.grid import Grid
 from tests import answers
+from tests.mixed_shapes import mixed_shapes
 
 POINTS = np.random.default_rng(0).uniform(0, 80, (3000, 2))
 GRID = Grid.covering((0, 0, 80, 80), 0.2)
 TERRAIN = viewshed.Terrain.from_array(answers.fractal(400, 400), 30)
 OBSERVERS = viewshed.Observers(*(POINTS[:60].T * 5 - 0.5), 20, max_distance=4000)
 NEAREST = distance.Options(GEODESIC, 4)
+SHAPES = mixed_shapes(0, 400, high=(80, 80), size=2)
 JOBS = {
     "counts": lambda job: viewshed.viewshed(TERRAIN, OBSERVERS, job=job),
     "nearest observer": lambda job: viewshed.viewshed(TERRAIN, OBSERVERS, "nearest", job=job),
@@ -22,6 +25,10 @@ JOBS = {
     ),
     "summary": lambda job: distance.summary(POINTS, POINTS[::-1], job=job),
     "neighbours": lambda job: distance.neighbours(POINTS, POINTS + 1, NEAREST, job=job).targets,
+    "nearest shapes": lambda job: proximity.nearest(POINTS, SHAPES, job=job).distances,
+    "totals": lambda job: proximity.totals(POINTS, SHAPES, 3e5, metric=GEODESIC, job=job).counts,
+    "distances": lambda job: proximity.distance_raster(SHAPES[:9], GRID, job=job).distances,
+    "zones": lambda job: shapely.area(zones.zones(POINTS[:150], 4, job=job)),
 }
 
 

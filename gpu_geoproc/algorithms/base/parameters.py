@@ -15,6 +15,7 @@ from qgis.core import (
     QgsProcessingParameterField,
     QgsProcessingParameterFileDestination,
     QgsProcessingParameterNumber,
+    QgsProcessingParameterRasterDestination,
     QgsProcessingParameterString,
     QgsPropertyDefinition,
 )
@@ -83,6 +84,11 @@ def sink(
     parameter = QgsProcessingParameterFeatureSink(
         name, title, kind, optional=optional, createByDefault=not optional
     )
+    return described(parameter, help_text)
+
+
+def raster_output(name: str, title: str, help_text: str, *, optional: bool = False) -> Parameter:
+    parameter = QgsProcessingParameterRasterDestination(name, title, None, optional, not optional)
     return described(parameter, help_text)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -23,6 +24,7 @@ from qgis.PyQt.QtCore import QVariant
 from ... import compute, layers
 from ...runtime.errors import InputError
 from ...runtime.settings import BACKENDS, Settings
+from ...runtime.version import release
 from .feedback import Feedback
 from .number_lists import parse_numbers
 from .parameters import what_fits
@@ -200,6 +202,13 @@ class Run:
         point = self._get("Point", name, crs)
         return point.x(), point.y()
 
+    def crs(self, name: str) -> QgsCoordinateReferenceSystem:
+        if not (crs := self._get("Crs", name)).isValid():
+            raise InputError(
+                f"'{self.title(name)}' is no CRS that QGIS knows. Give one such as EPSG:32633."
+            )
+        return crs
+
     def space(self, crs: QgsCoordinateReferenceSystem, owner: str) -> Space:
         return layers.crs.Space(crs, self.context.transformContext(), owner)
 
@@ -236,6 +245,32 @@ class Run:
             f"Could not load {given} for '{self.title(name)}' ({name}). Check that it exists, is "
             "of the right kind, and opens in QGIS."
         )
+
+    def record(self) -> dict[str, str]:
+        """The tool, its version and its settings, for an output's metadata. A layer is given by
+        its name, since its source may hold a password."""
+        settings: dict[str, object] = {}
+        for definition in self.algorithm.parameterDefinitions():
+            name, kind = definition.name(), definition.type()
+            if name in self._origins:
+                settings[name] = self._origins[name].name
+            elif definition.isDestination() or name == "BACKEND":
+                continue
+            elif not self.is_set(name):
+                if isinstance(default := definition.defaultValue(), int | float | str):
+                    settings[name] = default
+            elif kind == "extent":
+                settings[name] = self._get("Extent", name).toString()
+            elif kind == "crs":
+                settings[name] = self.crs(name).userFriendlyIdentifier()
+            else:
+                getter = {"number": self.number, "enum": self.choice, "boolean": self.flag}
+                settings[name] = getter.get(kind, self.text)(name)
+        return {
+            "TOOL": f"gpu_geoproc:{self.algorithm.name()}",
+            "TOOL_VERSION": release(),
+            "TOOL_SETTINGS": json.dumps(settings, ensure_ascii=False),
+        }
 
     def style(self, result: str, style: Callable[..., None], *settings: object) -> None:
         """Has one of `layers.styles` applied to an output, if QGIS loads it."""

@@ -32,7 +32,7 @@ def dissolved(batches: Iterable[Batch], keys: list[int], share: float, job: Job)
 
     for batch in batches:
         known = len(numbers)
-        groups = _group_numbers(batch, keys, numbers)
+        groups = group_numbers(batch, keys, numbers)
         distinct, first_rows = np.unique(groups, return_index=True)
         firsts.append(batch[first_rows[distinct >= known]])
         held.append((batch.geometries, groups))
@@ -48,7 +48,7 @@ def dissolved(batches: Iterable[Batch], keys: list[int], share: float, job: Job)
         yield Batch.join(firsts).with_geometries(unions)
 
 
-def _group_numbers(batch: Batch, keys: list[int], numbers: dict[tuple[str, ...], int]) -> Array:
+def group_numbers(batch: Batch, keys: list[int], numbers: dict[tuple[str, ...], int]) -> Array:
     """New combinations are added to `numbers`."""
     if not keys:
         return np.full(len(batch), numbers.setdefault((), 0))
@@ -66,7 +66,7 @@ def dissolved_rings(
 
     for batch in dissolved(batches, [*keys, -3, -1], share, job):
         ring, _, is_inward = batch.columns[-3:]
-        sets = _group_numbers(batch, [*keys, -1], {})
+        sets = group_numbers(batch, [*keys, -1], {})
         depth = np.where(is_inward & (ring > 0), ring.max() + 1 - ring, ring)
         shapes = geometry.to_shapely(batch.geometries)
         taken = np.full(sets.max() + 1, shapely.MultiPolygon())

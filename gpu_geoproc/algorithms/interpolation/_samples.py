@@ -9,9 +9,12 @@ from qgis.core import Qgis
 
 from ...compute import idw
 from ...compute.arrays import Array
+from ...compute.grid import Grid
 from ...layers.crs import Space
 from ...layers.measure import Measure
-from ...layers.reprojection import Bounds, joint_bounds
+from ...layers.raster.area import bounds_with_mask, read_mask
+from ...layers.raster.writer import Band, CellType, RasterLayout
+from ...layers.reprojection import Bounds
 from ...layers.vector import geometry
 from ...layers.vector.columns import Batch
 from ...layers.vector.source import VectorInput
@@ -67,12 +70,16 @@ class Samples:
 
     def bounds(self, mask: Mask | None) -> Bounds:
         """Of the samples and the mask, the short way round the world."""
-        x, y = self._placed.T
         width = 0 if self.measure.metric.is_planar else self.space.world_width
-        if mask is None:
-            return joint_bounds(x, x, y, width)
-        west, south, east, north = mask.boxes().T
-        return joint_bounds(np.r_[x, west], np.r_[x, east], np.r_[y, south, north], width)
+        return bounds_with_mask(self._placed, self._placed, mask, width)
+
+    def layout(self, grid: Grid, *, is_double: bool) -> RasterLayout:
+        # A vertical CRS would label the values as heights, which only the samples' Z are.
+        field, space = self._given.field, self.space
+        has_heights = not field and space.crs == self._given.source.space.crs
+        cell_type = CellType.real(is_double, (self.values.min(), self.values.max()))
+        crs = space.crs if has_heights else space.horizontal_crs
+        return RasterLayout(grid, crs, cell_type, [Band(field or "Z")])
 
     def options(self, power: float = 2, neighbours: int = 0) -> idw.Options:
         given, measure = self._given, self.measure
@@ -105,14 +112,7 @@ class Samples:
         return segments
 
     def mask(self) -> Mask | None:
-        if (source := self._given.mask) is None:
-            return None
-        from ...layers.raster.mask import Mask  # It loads Shapely, which plain points do not need.
-
-        source.require_kind([Qgis.GeometryType.Polygon], "The mask must be polygons")
-        with self._job.stage(0, 0):
-            wraps = not self.measure.metric.is_planar
-            return Mask(source.read().geometries, source.space, self.space, wraps)
+        return read_mask(self._given.mask, self.measure, self._job)
 
     def place(self, batch: Batch, source: VectorInput) -> tuple[Array, Array]:
         """Another layer's points on the samples' map, and which have a place there, inside the

@@ -2,13 +2,8 @@
 
 from __future__ import annotations
 
-from qgis.core import (
-    QgsProcessingParameterExtent,
-    QgsProcessingParameterRasterDestination,
-    QgsProcessingParameterRasterLayer,
-)
-
 from ... import compute, layers
+from ..base import grid as grids
 from ..base import parameters as p
 from ..base.run import Run
 from ..base.tool import Tool
@@ -24,59 +19,25 @@ class Idw(Tool):
     On longitude and latitude the weights use distances on the ground."""
 
     def declare(self) -> list[p.Parameter]:
-        extent = QgsProcessingParameterExtent("EXTENT", "Extent", optional=True)
-        reference = QgsProcessingParameterRasterLayer(
-            "REFERENCE", "Reference raster", optional=True
-        )
         return [
             *shared.samples(),
             *shared.weights(),
-            p.described(
-                extent, "By default the samples' and the mask's. It grows to hold whole cells."
-            ),
-            p.number(
-                "PIXEL_SIZE",
-                "Pixel size",
-                "In the CRS's units. By default about 1,000 cells across.",
-                least=0,
-            ),
+            *grids.cells(),
             *shared.neighbourhood(),
-            p.advanced(p.described(reference, "Gives the CRS, the extent and the cells.")),
-            shared.mask(),
-            p.advanced(
-                p.choice(
-                    "DATA_TYPE",
-                    "Output data type",
-                    "Float32 keeps 7 digits.",
-                    ["Float32", "Float64"],
-                )
-            ),
-            p.described(
-                QgsProcessingParameterRasterDestination("OUTPUT", "Interpolated"), "The surface."
-            ),
+            *grids.rarely_set(),
+            p.raster_output("OUTPUT", "Interpolated", "The surface."),
         ]
 
     def execute(self, run: Run) -> dict[str, object]:
-        from ._grid import grid_for, layout_for
         from ._samples import Samples
 
-        given, cell = shared.Sampling.of(run), run.optional("PIXEL_SIZE")
-        reference, space = run.raster("REFERENCE") if run.is_set("REFERENCE") else (None, None)
-        samples = Samples(given, run.job, space)
+        request = grids.GridRequest(run)
+        samples = Samples(shared.Sampling.of(run), run.job, request.space)
         mask = samples.mask()
-        if reference:
-            grid = layers.raster.source.grid_of(reference)
-            if cell or run.is_set("EXTENT"):
-                run.warn(
-                    "The reference raster gives the grid, so the extent and pixel size are not "
-                    "used."
-                )
-        else:
-            bounds = run.extent("EXTENT", samples.space) or samples.bounds(mask)
-            grid = grid_for(bounds, cell, samples.space, run.job.monitor)
+        grid = request.grid(samples.space, lambda: samples.bounds(mask))
         output = run.outputs.raster("OUTPUT")
-        layout = layout_for(output, grid, given, samples, is_double=run.choice("DATA_TYPE") == 1)
-        run.info(f"Grid: {grid.columns:,} x {grid.rows:,} cells of {abs(grid.transform[1]):g}.")
+        layout = request.settled(output, samples.layout(grid, is_double=request.is_double))
+        request.announce(grid)
 
         options = samples.options(run.number("DISTANCE_COEFFICIENT"), run.integer("NEIGHBORS"))
         with run.job.stage(0.1, 1):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import TypeVar
 
 import numpy as np
@@ -10,34 +10,34 @@ from qgis.core import Qgis, QgsField
 from qgis.PyQt.QtCore import Qt
 
 from ...compute import distance, wkb
-from ...compute.arrays import Array, offsets_of, owners_of, slices
-from ...layers.vector.columns import REAL, nullable, nulls, renamed, unique_fields
+from ...compute.arrays import Array, offsets_of, owners_of, slices, spread
+from ...layers.vector.columns import LONG, REAL, nullable, picked, renamed, unique_fields
 from ...layers.vector.destination import Destination, Schema
-from ...runtime.job import Job
-from ._points import Endpoints
+from ._matrix import Blocks, Links, Matrix, Pairs
 
 T = TypeVar("T")
-Blocks = Iterable[tuple[slice, T]]
-"""Results for consecutive runs of origins."""
-
 _FEWER = "Set a number of nearest targets or a maximum distance, or choose the summary"
 
 
 class MatrixWriter:
     """`geometry` is "points", "lines" or "none"."""
 
-    def __init__(self, destination: Destination, ends: Endpoints, geometry: str, job: Job) -> None:
+    def __init__(self, destination: Destination, matrix: Matrix, geometry: str) -> None:
         self._destination = destination
-        self._ends = ends
+        self._matrix = matrix
         self._geometry = geometry
-        self._job = job
+        self._job = matrix.job
+        self._rows = len(matrix.inputs.batch)
+        sides = matrix.inputs, matrix.targets
+        self._has_z = all(side.source.has_z and side.has_only_points for side in sides)
 
-    def write_summary(self, statistics: Array) -> None:
-        table = np.full((len(self._ends.inputs.ids), 4), np.nan)
-        table[self._ends.input_rows] = statistics
-        self._report_alone(int(np.isnan(statistics[:, 0]).sum()))
-        names = ["MEAN", "STDDEV", "MIN", "MAX"]
-        self._write_table("InputID", names, [(slice(0, len(table)), table)], len(table))
+    def write_summary(self, statistics: Array, counts: Array) -> None:
+        table, all_counts = np.full((self._rows, 4), np.nan), np.zeros(self._rows, np.int64)
+        table[self._matrix.input_rows], all_counts[self._matrix.input_rows] = statistics, counts
+        self._report_alone(int((counts == 0).sum()))
+        fields = [QgsField(name, REAL) for name in ("MEAN", "STDDEV", "MIN", "MAX")]
+        blocks = [(slice(0, self._rows), [*self._columns(table), all_counts])]
+        self._write_table("InputID", [*fields, QgsField("COUNT", LONG)], blocks, self._rows)
 
     def require_columns(self, targets: int) -> None:
         self._destination.require_columns(1 + targets, f"{_FEWER} or the linear layout")
@@ -46,9 +46,9 @@ class MatrixWriter:
         """A standard matrix with a column for every target. Distances past `limit` are NULL."""
         if limit is not None:
             blocks = ((rows, np.where(block <= limit, block, np.nan)) for rows, block in blocks)
-        self._write_columns(np.arange(len(self._ends.destinations)), blocks)
+        self._write_columns(np.arange(len(self._matrix.target_rows)), blocks)
 
-    def write_nearest_columns(self, pairs: distance.Pairs) -> None:
+    def write_nearest_columns(self, pairs: Pairs) -> None:
         """A standard matrix with a column for every target that is some input's neighbour."""
         shown, column = np.unique(pairs.targets, return_inverse=True)
         offsets = offsets_of(pairs.counts)
@@ -67,117 +67,100 @@ class MatrixWriter:
 
     def _write_columns(self, shown: Array, blocks: Blocks[Array]) -> None:
         self.require_columns(len(shown))
-        self._require_room(len(self._ends.inputs.ids), 60 + 9 * len(shown), 1 + len(shown))
+        self._require_room(self._rows, 60 + 9 * len(shown), 1 + len(shown))
 
-        def tables() -> Iterator[tuple[slice, Array]]:
-            for span, places, block in self._over_all_inputs(blocks):
+        def tables() -> Iterator[tuple[slice, list[Array]]]:
+            for span, places, _, block in self._over_all_inputs(blocks):
                 table = np.full((span.stop - span.start, len(shown)), np.nan)
                 if block is not None:
                     table[places] = block
-                yield span, table
+                yield span, self._columns(table)
 
-        labels = self._ends.targets.labels[self._ends.target_rows[shown]].tolist()
-        self._write_table("ID", [_column_name(label) for label in labels], tables())
+        labels = self._matrix.targets.labels[self._matrix.target_rows[shown]].tolist()
+        self._write_table("ID", [QgsField(_column_name(label), REAL) for label in labels], tables())
 
-    def write_linear(self, blocks: Blocks[distance.Pairs], total: int, has_bearing: bool) -> None:
+    def _columns(self, distances: Array) -> list[Array]:
+        return list(map(nullable, distances.T / self._matrix.measure.factor))
+
+    def write_linear(self, blocks: Blocks[Pairs], total: int, has_bearing: bool) -> None:
         """A row for each pair, at most `total`, and one for each input without a location."""
-        total += len(self._ends.inputs.ids) - len(self._ends.origins)
+        inputs, targets = self._matrix.inputs, self._matrix.targets
+        total += self._rows - len(self._matrix.input_rows)
         self._require_room(total, 40 if self._geometry == "none" else 180, 3 + has_bearing)
-        inputs, targets = self._ends.inputs, self._ends.targets
-        has_z = inputs.source.has_z and targets.source.has_z
         kind = {
-            "points": Qgis.WkbType.MultiPointZ if has_z else Qgis.WkbType.MultiPoint,
+            "points": Qgis.WkbType.MultiPointZ if self._has_z else Qgis.WkbType.MultiPoint,
             "lines": Qgis.WkbType.MultiLineString,
             "none": Qgis.WkbType.NoGeometry,
         }[self._geometry]
         fields = unique_fields(
-            renamed(inputs.field, "InputID"),
-            renamed(targets.field, "TargetID"),
+            renamed(inputs.label_field, "InputID"),
+            renamed(targets.label_field, "TargetID"),
             QgsField("Distance", REAL),
             *[QgsField("Bearing", REAL)] * has_bearing,
         )
         alone = 0
         with self._destination.open(Schema(fields, kind, inputs.source.space.crs), total) as write:
-            for span, places, pairs in self._over_all_inputs(blocks):
+            for span, places, rows, pairs in self._over_all_inputs(blocks):
                 pairs = pairs or distance.Pairs.join([])
                 alone += int((pairs.counts == 0).sum())
-                write(*self._linear_rows(span, places, pairs, has_bearing, 2 + has_z))
+                write(*self._linear_rows(span, places, rows, pairs, has_bearing))
         self._report_alone(alone)
 
     def _linear_rows(
-        self, span: slice, places: Array, pairs: distance.Pairs, has_bearing: bool, dimensions: int
+        self, span: slice, places: Array, rows: slice, pairs: Pairs, has_bearing: bool
     ) -> tuple[wkb.Wkb | None, list[Array]]:
-        ends = self._ends
+        matrix, shapes = self._matrix, None
         counts = np.zeros(span.stop - span.start, np.int64)
         counts[places] = pairs.counts
         row = owners_of(counts.clip(1))
         is_pair = counts[row] > 0
         row = row + span.start
-        target = np.zeros(len(row), np.int64)
-        target[is_pair] = ends.target_rows[pairs.targets]
-        values = np.full((1 + has_bearing, len(row)), np.nan)
-        values[0, is_pair] = pairs.distances / ends.measure.factor
-        if has_bearing:
-            origins = ends.origins[np.searchsorted(ends.input_rows, row[is_pair])]
-            values[1, is_pair] = self._bearings(origins, ends.destinations[pairs.targets])
-        labels = ends.targets.labels[target]
-        columns = [ends.inputs.labels[row], nullable(labels, nulls(labels) | ~is_pair)]
-        shapes = self._pair_geometries(row, target, is_pair, dimensions)
-        return shapes, [*columns, *map(nullable, values)]
+        target = spread(matrix.target_rows[pairs.targets], is_pair, -1)
+        values = [pairs.distances / matrix.measure.factor]
+        if has_bearing or self._geometry != "none":
+            links = matrix.links(rows, pairs)
+            if has_bearing:
+                values.append(matrix.measure.bearings(links.located_starts, links.located_ends))
+            if self._geometry == "lines":
+                shapes = matrix.lines(links, pairs.distances).spread(is_pair)
+            elif self._geometry == "points":
+                shapes = self._both_ends(row, is_pair, links)
+        columns = [matrix.inputs.labels[row], picked(matrix.targets.labels, target)]
+        return shapes, [*columns, *(nullable(spread(column, is_pair)) for column in values)]
 
-    def _bearings(self, starts: Array, stops: Array) -> Array:
-        measure = self._ends.measure
-        if measure.metric.is_planar:
-            starts, stops = map(measure.space.east_and_north, (starts, stops))
-        return measure.metric.bearing(*starts.T, *stops.T)
+    def _both_ends(self, row: Array, is_pair: Array, links: Links) -> wkb.Wkb:
+        """A point without a target stands alone."""
+        axes = 2 + self._has_z
+        starts = self._matrix.inputs.xyz[row, :axes]
+        stops = starts.copy()
+        starts[is_pair], stops[is_pair] = links.starts[:, :axes], links.ends[:, :axes]
+        placed = ~np.isnan(starts[:, 0] + stops[:, 0])
+        return wkb.from_point_pairs(starts[placed], stops[placed]).spread(placed)
 
-    def _pair_geometries(
-        self, row: Array, target: Array, is_pair: Array, dimensions: int
-    ) -> wkb.Wkb | None:
-        if self._geometry == "none":
-            return None
-        ends = self._ends
-        starts = ends.inputs.xyz[row]
-        stops = np.column_stack([ends.targets_on_map[target], ends.targets.xyz[target, 2]])
-        if self._geometry == "lines":
-            lines = distance.connecting_lines(
-                starts[is_pair, :2], stops[is_pair, :2], ends.measure.metric, ends.measure.frame
-            )
-            return lines.spread(is_pair)
-        stops[~is_pair] = starts[~is_pair]
-        placed = ~np.isnan(starts[:, 0])
-        points = wkb.from_point_pairs(starts[placed, :dimensions], stops[placed, :dimensions])
-        return points.spread(placed)
-
-    def _over_all_inputs(self, blocks: Blocks[T]) -> Iterator[tuple[slice, Array, T | None]]:
-        """For each block, the span of the layer's rows that it covers, and where its origins lie
+    def _over_all_inputs(self, blocks: Blocks[T]) -> Iterator[tuple[slice, Array, slice, T | None]]:
+        """Before each block, the span of the layer's rows that it covers, and where its inputs lie
         in that span. The other rows have no location."""
-        located = self._ends.input_rows
-        total = len(self._ends.inputs.ids)
-        start = 0
+        located, start = self._matrix.input_rows, 0
         for rows, block in blocks:
-            stop = total if rows.stop == len(located) else int(located[rows.stop])
-            yield slice(start, stop), located[rows] - start, block
+            stop = self._rows if rows.stop == len(located) else int(located[rows.stop])
+            yield slice(start, stop), located[rows] - start, rows, block
             start = stop
-        if start < total:
-            yield slice(start, total), located, None
+        if start < self._rows:
+            yield slice(start, self._rows), located, slice(0, 0), None
 
     def _write_table(
-        self, id_name: str, names: list[str], blocks: Blocks[Array], total: int = 0
+        self, id_name: str, added: list[QgsField], blocks: Blocks[list[Array]], total: int = 0
     ) -> None:
-        inputs = self._ends.inputs
-        fields = unique_fields(
-            renamed(inputs.field, id_name), *(QgsField(name, REAL) for name in names)
-        )
-        if fields.names()[1:] != names:
+        inputs = self._matrix.inputs
+        fields = unique_fields(renamed(inputs.label_field, id_name), *added)
+        if fields.names()[1:] != [field.name() for field in added]:
             self._job.monitor.warn(
                 "Some target ids repeat, so their columns have a suffix such as _2."
             )
         kind = Qgis.WkbType.NoGeometry if self._geometry == "none" else inputs.source.wkb_type
         with self._destination.open(Schema(fields, kind, inputs.source.space.crs), total) as write:
-            for rows, table in blocks:
-                columns = map(nullable, table.T / self._ends.measure.factor)
-                write(inputs.geometries[rows], [inputs.labels[rows], *columns])
+            for rows, columns in blocks:
+                write(inputs.batch.as_stored[rows], [inputs.labels[rows], *columns])
 
     def _require_room(self, rows: int, bytes_each: int, columns: int) -> None:
         self._job.monitor.info(f"The matrix has up to {rows:,} rows of {columns:,} columns.")

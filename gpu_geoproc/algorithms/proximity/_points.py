@@ -1,103 +1,78 @@
-"""Reads the two point layers of a distance matrix, and puts them in one metric's coordinates."""
+"""A distance matrix between two layers of single points."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
-from qgis.core import Qgis, QgsField
 
+from ...compute import distance
 from ...compute.arrays import Array
 from ...compute.wkb import Wkb
-from ...layers.measure import Measure
-from ...layers.vector import geometry
-from ...layers.vector.source import VectorInput
+from ...layers.vector.shapes import ranks_among
 from ...runtime.errors import InputError
-from ...runtime.progress import Monitor
+from ._matrix import Blocks, Links, Matrix, Pairs
 
 
-@dataclass(frozen=True)
-class Points:
-    """Every feature of a point layer."""
-
-    source: VectorInput
-    field: QgsField
-    """The field that the labels come from."""
-    ids: Array
-    labels: Array
-    geometries: Wkb
-    xyz: Array
-    """In the layer's own CRS, with NaN where a feature has no location."""
-
-
-def read_points(source: VectorInput, field: str) -> Points:
-    """Without a field, the labels are the feature ids."""
-    source.require_kind(
-        [Qgis.GeometryType.Point], "Use Centroids or Extract vertices to make points of them"
-    )
-    label_field = source.field(field)
-    batch = source.read([field] if field else [])
-    labels = batch.columns[0] if field else batch.ids
-    xyz = geometry.single_points(batch.geometries, batch.ids, source.title)
-    return Points(source, label_field, batch.ids, labels, batch.as_stored, xyz)
-
-
-@dataclass(frozen=True)
-class Endpoints:
-    """The inputs and targets that have a location."""
-
-    inputs: Points
-    targets: Points
-    measure: Measure
-    input_rows: Array
-    target_rows: Array
-    """For each origin and each destination, its row in its layer."""
-    origins: Array
-    destinations: Array
-    """Both are in the metric's coordinates."""
-    targets_on_map: Array
-    """Every target, in the inputs' CRS."""
-    own: Array | None
-    """If the two are one layer, each origin's index among the destinations, or -1."""
-
-
-def locate(inputs: Points, targets: Points, measure: Measure, monitor: Monitor) -> Endpoints:
-    targets_on_map = measure.space.reproject(targets.xyz[:, :2], targets.source.space)
-    origins = measure.located(inputs.xyz[:, :2])
-    destinations = measure.located(targets_on_map)
-    input_rows = np.flatnonzero(np.isfinite(origins[:, 1]))
-    usable = np.flatnonzero(np.isfinite(destinations[:, 1]))
-    if not len(usable):
-        raise InputError(
-            f"{targets.source.title} has no point with a place in the input's CRS. Check both CRSs."
+class PointMatrix(Matrix):
+    def locate(self) -> None:
+        inputs, targets, measure, monitor = (
+            self.inputs,
+            self.targets,
+            self.measure,
+            self.job.monitor,
         )
-    if lost := len(destinations) - len(usable):
-        monitor.warn(f"Skipped {lost:,} target(s) that have no location in the input's CRS.")
-    if lost := len(origins) - len(input_rows):
-        monitor.warn(f"{lost:,} input(s) have no location, and get a row of NULLs.")
+        self._targets_on_map = measure.space.reproject(targets.xyz[:, :2], targets.source.space)
+        origins = measure.located(inputs.xyz[:, :2])
+        destinations = measure.located(self._targets_on_map)
+        self.input_rows = np.flatnonzero(np.isfinite(origins[:, 1]))
+        usable = np.flatnonzero(np.isfinite(destinations[:, 1]))
+        if not len(usable):
+            raise InputError(
+                f"{targets.source.title} has no point with a place in the input's CRS. Check both "
+                "CRSs."
+            )
+        if lost := len(destinations) - len(usable):
+            monitor.warn(f"Skipped {lost:,} target(s) that have no location in the input's CRS.")
+        if lost := len(origins) - len(self.input_rows):
+            monitor.warn(f"{lost:,} input(s) have no location, and get a row of NULLs.")
 
-    # Ties go to the lowest index, so targets are put in the order of their ids.
-    target_rows = usable[np.argsort(targets.ids[usable], kind="stable")]
-    own = None
-    if inputs.source.origin.identity.matches(targets.source.origin.identity):
-        own = _ranks(inputs.ids[input_rows], targets.ids[usable])
-    return Endpoints(
-        inputs,
-        targets,
-        measure,
-        input_rows,
-        target_rows,
-        origins[input_rows],
-        destinations[target_rows],
-        targets_on_map,
-        own,
-    )
+        # Ties go to the lowest index, so targets are put in the order of their ids.
+        self.target_rows = usable[np.argsort(targets.batch.ids[usable], kind="stable")]
+        own = None
+        if inputs.source.is_same_layer(targets.source):
+            own = ranks_among(inputs.batch.ids[self.input_rows], targets.batch.ids[usable])
+        self._points = origins[self.input_rows], destinations[self.target_rows]
+        self._options = distance.Options(measure.metric, self.nearest, self.limit, own)
 
+    def summary(self) -> tuple[Array, Array]:
+        with self.job.stage(0, 0.1):
+            counts = distance.count_neighbours(*self._points, self._options, job=self.job)
+        with self.job.stage(0.1, 1):
+            return distance.summary(*self._points, self._options, job=self.job), counts
 
-def _ranks(wanted: Array, ids: Array) -> Array:
-    """Where each wanted id stands among the sorted `ids`, or -1."""
-    if np.array_equal(wanted, ids):  # A view's ids may repeat, and each row must find itself.
-        return np.argsort(np.argsort(wanted, kind="stable"))
-    ids = np.sort(ids)
-    found = np.searchsorted(ids, wanted).clip(None, len(ids) - 1)
-    return np.where(ids[found] == wanted, found, -1)
+    def pairs(self) -> tuple[Blocks[Pairs], int]:
+        counts, total = None, len(self.input_rows) * min(self.nearest, len(self.target_rows))
+        if self.limit is None or not self.nearest:
+            with self.job.stage(0, 0.1):
+                counts = distance.count_neighbours(*self._points, self._options, job=self.job)
+            total = int(counts.clip(1).sum())
+        blocks = distance.iter_neighbours(*self._points, self._options, counts=counts, job=self.job)
+        return blocks, total
+
+    def nearest_pairs(self) -> Pairs:
+        return distance.neighbours(*self._points, self._options, job=self.job)
+
+    def tables(self) -> Blocks[Array]:
+        return distance.iter_matrix(*self._points, self.measure.metric, job=self.job)
+
+    def links(self, rows: slice, pairs: Pairs) -> Links:
+        origins, targets = rows.start + pairs.inputs, self.target_rows[pairs.targets]
+        return Links(
+            self.inputs.xyz[self.input_rows[origins]],
+            np.column_stack([self._targets_on_map[targets], self.targets.xyz[targets, 2]]),
+            self._points[0][origins],
+            self._points[1][pairs.targets],
+        )
+
+    def lines(self, links: Links, distances: Array) -> Wkb:
+        metric, frame = self.measure.metric, self.measure.frame
+        return distance.connecting_lines(links.starts[:, :2], links.ends[:, :2], metric, frame)

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 from ...runtime import lazy
 
 if TYPE_CHECKING:
-    from . import source, writer
+    from . import area, source, writer
 else:
     __getattr__ = lazy.submodules(__name__)
 
-__all__ = ["source", "writer"]
+__all__ = ["area", "source", "writer"]

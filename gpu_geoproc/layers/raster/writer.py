@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -76,6 +76,7 @@ class RasterLayout:
     crs: QgsCoordinateReferenceSystem
     cell_type: CellType
     bands: Sequence[Band] = (Band(),)
+    metadata: Mapping[str, str] = field(default_factory=dict)
 
 
 def room_problem(target: Target, layout: RasterLayout) -> str | None:
@@ -170,6 +171,8 @@ def _create(path: Path, layout: RasterLayout, job: Job) -> gdal.Dataset:
         str(path), grid.columns, grid.rows, len(layout.bands), kind, options
     )
     dataset.SetGeoTransform(grid.transform)
+    for key, text in layout.metadata.items():
+        dataset.SetMetadataItem(key, text)
     if reference := spatial_reference(layout.crs):
         dataset.SetSpatialRef(reference)
     for number, band in enumerate(layout.bands, 1):

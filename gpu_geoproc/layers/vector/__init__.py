@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 from ...runtime import lazy
 
 if TYPE_CHECKING:
-    from . import columns, destination, geometry, source
+    from . import columns, destination, geometry, shapes, source
 else:
     __getattr__ = lazy.submodules(__name__)
 
-__all__ = ["columns", "destination", "geometry", "source"]
+__all__ = ["columns", "destination", "geometry", "shapes", "source"]

@@ -101,6 +101,12 @@ def nulls(column: Array) -> Array:
     return np.equal(column, _NULL) if column.dtype == object else np.ma.getmaskarray(column)
 
 
+def picked(column: Array, rows: Array) -> Array:
+    """The values of these rows, and NULL for a row of -1."""
+    values = column[rows]
+    return values if rows.min(initial=0) >= 0 else nullable(values, nulls(values) | (rows < 0))
+
+
 def to_numbers(column: Array, what: str) -> tuple[Array, list[str]]:
     """float64, NaN for NULL and blanks; and the texts that are not numbers, which are NaN too."""
     if column.dtype != object:

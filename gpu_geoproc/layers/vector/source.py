@@ -79,6 +79,16 @@ class VectorInput:
     def has_z(self) -> bool:
         return bool(QgsWkbTypes.hasZ(self.wkb_type))
 
+    @property
+    def bounds(self) -> tuple[float, float, float, float] | None:
+        """May be an estimate."""
+        box = self._source.sourceExtent()
+        corners = box.xMinimum(), box.yMinimum(), box.xMaximum(), box.yMaximum()
+        return None if box.isNull() else corners
+
+    def is_same_layer(self, other: VectorInput) -> bool:
+        return self.origin.identity.matches(other.origin.identity)
+
     def require_kind(self, kinds: Sequence[Qgis.GeometryType], advice: str) -> None:
         if self.kind not in (*kinds, Qgis.GeometryType.Unknown):
             found = QgsWkbTypes.geometryDisplayString(self.kind).lower()
@@ -113,6 +123,16 @@ class VectorInput:
         self.check_for_codes(numbers, what)
         return numbers
 
+    def required_numbers(self, column: Array, name: str) -> Array:
+        """Refuses a field that has values, none of which is a number."""
+        numbers = self.numbers(column, name)
+        if np.isnan(numbers).all() and not nulls(column).all():
+            raise InputError(
+                f"{self.title} has no number in its field '{name}'. Choose a field that holds "
+                "numbers."
+            )
+        return numbers
+
     def check_for_codes(self, numbers: Array, what: str) -> None:
         if code := likely_code(numbers, np.fmin.reduce(numbers, initial=0)):
             self._job.monitor.warn(
@@ -134,7 +154,8 @@ class VectorInput:
             fields,
             self.wkb_type if wkb_type is None else wkb_type,
             self.space.crs,
-            self._keeps_keys(repeats_rows),
+            # Another layer's `fid` is data, and may repeat.
+            fields.lookupField("fid") < len(self.fields) and self._keeps_keys(repeats_rows),
         )
 
     @property

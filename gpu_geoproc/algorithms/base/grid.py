@@ -1,0 +1,116 @@
+"""The parameters of a tool that lays out its own raster, and the layout that they give."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from qgis.core import (
+    QgsProcessingParameterCrs,
+    QgsProcessingParameterExtent,
+    QgsProcessingParameterRasterLayer,
+)
+
+from ... import compute, layers
+from ...runtime.errors import InputError, OutputError
+from . import parameters as p
+from .run import Run
+
+if TYPE_CHECKING:
+    from ...compute.grid import Grid
+    from ...layers.crs import Space
+    from ...layers.destinations.target import Target
+    from ...layers.raster.writer import RasterLayout
+    from ...layers.reprojection import Bounds
+
+
+def cells() -> list[p.Parameter]:
+    extent = QgsProcessingParameterExtent("EXTENT", "Extent", optional=True)
+    return [
+        p.described(extent, "By default the input's and the mask's. It grows to hold whole cells."),
+        p.number(
+            "PIXEL_SIZE",
+            "Pixel size",
+            "In the CRS's units. By default about 1,000 cells across.",
+            least=0,
+        ),
+    ]
+
+
+def rarely_set() -> list[p.Parameter]:
+    reference = QgsProcessingParameterRasterLayer("REFERENCE", "Reference raster", optional=True)
+    crs = QgsProcessingParameterCrs("TARGET_CRS", "Output CRS", optional=True)
+    parameters = [
+        p.described(reference, "Gives the CRS, the extent and the cells."),
+        p.source(
+            "MASK", "Mask", "Cells outside these polygons have no data.", p.POLYGONS, optional=True
+        ),
+        p.choice(
+            "DATA_TYPE", "Output data type", "Float32 keeps 7 digits.", ["Float32", "Float64"]
+        ),
+        p.described(crs, "By default the input's. Planar distances are measured in it."),
+    ]
+    return list(map(p.advanced, parameters))
+
+
+class GridRequest:
+    def __init__(self, run: Run) -> None:
+        self._run, self._cell = run, run.optional("PIXEL_SIZE")
+        self.is_double = run.choice("DATA_TYPE") == 1
+        self.is_default = not any(
+            map(run.is_set, ("EXTENT", "PIXEL_SIZE", "REFERENCE", "TARGET_CRS"))
+        )
+        self._reference = None
+        self.space: Space | None = None
+        """The output's, unless that is left to the input."""
+        if run.is_set("REFERENCE"):
+            self._reference, self.space = run.raster("REFERENCE")
+        elif run.is_set("TARGET_CRS"):
+            self.space = run.space(run.crs("TARGET_CRS"), "The output")
+
+    def grid(
+        self, space: Space, default_bounds: Callable[[], Bounds], cell: float | None = None
+    ) -> Grid:
+        """`cell` is the default pixel size."""
+        run = self._run
+        if self._reference:
+            grid = layers.raster.source.grid_of(self._reference)
+            if self._cell or run.is_set("EXTENT") or run.is_set("TARGET_CRS"):
+                run.warn(
+                    "The reference raster gives the grid, so the extent, pixel size and output CRS "
+                    "are not used."
+                )
+            return grid
+        bounds = run.extent("EXTENT", space) or default_bounds()
+        grid = compute.grid.Grid.covering(bounds, cell if self._cell is None else self._cell)
+        if self._cell and space.is_geographic:
+            self._check_degrees(grid, self._cell, space)
+        return grid
+
+    def _check_degrees(self, grid: Grid, cell: float, space: Space) -> None:
+        """Catches a pixel size in metres on a CRS in degrees."""
+        advice = (
+            f"The pixel size is in the CRS's units, so {cell:g} means degrees. For cells of about "
+            f"{cell:g} m give {cell / space.unit:.2g}, or choose an output CRS in metres."
+        )
+        if cell > space.world_width / 2:
+            raise InputError(advice)
+        if max(grid.window.shape) < 10 and cell >= 1:
+            self._run.warn(f"The grid has only {grid.window.cells} cell(s). {advice}")
+
+    def settled(self, target: Target, layout: RasterLayout) -> RasterLayout:
+        """With the record of the run. A raster that would not fit on the disk is refused, with a
+        pixel size that would."""
+        grid = layout.grid
+        if problem := layers.raster.writer.room_problem(target, layout):
+            sensible = compute.grid.round_size(
+                max(grid.window.shape) * abs(grid.transform[1]) / 5000
+            )
+            raise OutputError(f"{problem}. The pixel size is in the CRS's units: try {sensible:g}.")
+        return replace(layout, metadata=self._run.record())
+
+    def announce(self, grid: Grid) -> None:
+        self._run.info(
+            f"Grid: {grid.columns:,} x {grid.rows:,} cells of {abs(grid.transform[1]):g}."
+        )

@@ -1,0 +1,103 @@
+"""From features to a row for each zone."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+import shapely
+from qgis.core import Qgis
+
+from ...compute.arrays import Array, owners_of
+from ...compute.edges.paths import Paths
+from ...compute.geodesy.curves import Curves
+from ...compute.geometry.polygons import to_multipolygon_wkb
+from ...compute.zones import plan
+from ...compute.zones.covers import in_all_laps
+from ...compute.zones.faces import Cover
+from ...layers.crs import Space
+from ...layers.measure import Measure
+from ...layers.reprojection import paths_on
+from ...layers.vector.columns import Batch
+from ...layers.vector.shapes import in_id_order, sample_of
+from ...layers.vector.source import VectorInput
+from ...runtime.errors import InputError
+from ...runtime.job import Job
+from ._dissolving import group_numbers
+
+
+class Zoning:
+    """The distance and the tolerance are in the user's units."""
+
+    def __init__(
+        self, measure: Measure, distance: float, tolerance: float | None, job: Job
+    ) -> None:
+        self._measure, self._job = measure, job
+        self._ground = plan.ground_of(
+            measure.metric, measure.frame, distance * measure.factor, measure.scaled(tolerance)
+        )
+        self._eraser: Cover | None = None
+        job.monitor.info(
+            f"Borders are true to {self._ground.tolerance / measure.factor:g} {measure.unit_name}."
+        )
+
+    def erase(self, source: VectorInput) -> None:
+        source.require_kind([Qgis.GeometryType.Polygon], "What is erased must be polygons")
+        source.accept_invalid()
+        geometries, job = source.read().geometries, self._job
+        rings, own, space = plan.rings_of(geometries), source.space, self._measure.space
+        if own.crs == space.crs:
+            self._eraser = plan.covering(rings, self._ground.x_range, job)[0]
+            return
+        if doubt := own.doubt_about(sample_of(geometries)):
+            job.monitor.warn(doubt)
+        # Whether they hold a point is asked on their own map, where no seam or pole tears them.
+        on_own_map = plan.covering(rings, _x_range(own), job)[0]
+        finest = self._ground.tolerance * self._measure.metric.unit**self._measure.metric.is_planar
+        self._eraser = Cover(
+            _drawn_on(space, rings, own, finest / 4),
+            lambda points: on_own_map.labels(own.reproject(points, space)),
+        )
+
+    def zones(self, features: Batch, keys: list[int], title: str) -> Batch:
+        """Features that are alike in the key columns make one zone."""
+        features, monitor = features[in_id_order(features)], self._job.monitor
+        self._measure.check(sample_of(features.geometries))
+        numbers = group_numbers(features, keys, {}) if keys else np.arange(len(features))
+        firsts = np.unique(numbers, return_index=True)[1]
+        paths = plan.paths_of(features.geometries)
+        if not len(paths.sizes):
+            raise InputError(f"{title} has no geometry. Check that its features have a location.")
+        if not self._measure.metric.is_planar:
+            self._measure.space.checked(paths.points)
+        polygons = plan.zones_of(paths, numbers, len(firsts), self._ground, self._eraser, self._job)
+
+        if lost := len(features) - len(np.unique(paths.rows)):
+            monitor.warn(f"{title}: {lost:,} feature(s) have no location, and add no area.")
+        is_placed = np.isin(np.arange(len(firsts)), numbers[paths.rows])
+        if len(empty := features.ids[firsts[is_placed & shapely.is_empty(polygons)]]):
+            monitor.warn(
+                f"{len(empty):,} zone(s) are empty, such as that of feature {empty[0]}. Their "
+                "features lie on or inside others, or their areas are "
+                + "erased or " * bool(self._eraser)
+                + "narrower than the tolerance. Their rows are kept."
+            )
+        return features[firsts].with_geometries(
+            to_multipolygon_wkb(polygons[is_placed]).spread(is_placed)
+        )
+
+
+def _x_range(space: Space) -> tuple[float, float] | None:
+    return space.frame.x_range if space.world_width else None
+
+
+def _drawn_on(space: Space, rings: Paths, own: Space, metres: float) -> Paths:
+    """Without the vertices that have no place there."""
+    curves = paths_on(space, Curves(rings.points, owners_of(rings.sizes)), own, metres)
+    points: Array = curves.points
+    if space.is_geographic:  # A ring round a pole must meet its own copy, a lap on, exactly.
+        points = np.round(points * 2**30) / 2**30
+    is_placed = np.isfinite(points).all(axis=1)
+    sizes = np.bincount(curves.owners[is_placed], minlength=len(rings.sizes))
+    placed = replace(rings, points=points[is_placed], sizes=sizes)[sizes > 1]
+    return in_all_laps(placed, _x_range(space))[0]

@@ -1,0 +1,57 @@
+"""The tool that makes buffers which do not overlap."""
+
+from __future__ import annotations
+
+from qgis.core import Qgis
+
+from ... import layers
+from ..base import parameters as p
+from ..base.run import Run
+from ..base.tool import Tool
+
+
+class Zones(Tool):
+    NAME, TITLE, GROUP = "zones", "Zones (buffers without overlap)", "Buffers"
+    TAGS = "zone buffer voronoi thiessen equidistance median maritime eez service area allocation"
+    HELP = """Gives each place within a distance to the nearest feature, as maritime zones and
+    service areas do. Where two buffers would overlap, they are split on the line of equal distance.
+
+    Neighbours share their vertices, so there are no gaps or overlaps. On longitude and latitude,
+    and on Web Mercator, distances are true metres, across the antimeridian and over the poles."""
+
+    def declare(self) -> list[p.Parameter]:
+        tolerance_help = "How far a border may lie from the true one. Unset: 0.1% of the distance."
+        return [
+            p.source("INPUT", "Input layer", "Any geometry.", p.ANY),
+            p.number("DISTANCE", "Distance", "How far a zone reaches at most.", 1000.0, 0),
+            *p.measure(great_circle=False),
+            p.field("FIELD", "Zone field", "Features that share a value make one zone."),
+            p.source(
+                "ERASE", "Erase", "Left out of all zones, such as land.", p.POLYGONS, optional=True
+            ),
+            p.advanced(p.number("TOLERANCE", "Tolerance", tolerance_help, least=0)),
+            p.sink("OUTPUT", "Zones", "Each with its first feature's fields.", p.POLYGONS),
+        ]
+
+    def execute(self, run: Run) -> dict[str, object]:
+        from ._zoning import Zoning
+
+        job, source = run.job, run.source("INPUT")
+        source.accept_invalid()
+        measure, field = run.measure(source.space), run.text("FIELD")
+        keys = [source.fields.indexOf(source.field(field).name())] if field else []
+        measure.check_units(run.title("DISTANCE"), run.number("DISTANCE"))
+        zoning = Zoning(measure, run.number("DISTANCE"), run.optional("TOLERANCE"), job)
+        output = run.outputs.vector("OUTPUT")
+        with job.stage(0, 0.05):
+            features = source.read(source.fields.names())
+            if erase := run.optional_source("ERASE"):
+                zoning.erase(erase)
+
+        with job.stage(0.05, 0.97):
+            zones = zoning.zones(features, keys, source.title)
+
+        with output.open(source.schema_with(source.fields, Qgis.WkbType.MultiPolygon)) as write:
+            write(zones.geometries, zones.columns)
+        run.style(output.result, layers.styles.patchwork)
+        return {"OUTPUT": output.result}

@@ -1,0 +1,77 @@
+"""Lays out and writes the rasters of distance, allocation and direction."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ...compute.grid import Grid
+from ...compute.proximity.raster import Raster, iter_tiles
+from ...layers.raster.writer import Band, CellType, RasterLayout, RasterWriter
+from ...runtime.job import Job
+from ._sources import Sources
+
+if TYPE_CHECKING:
+    from ...layers.raster.mask import Mask
+
+# Float32 would round a direction above this to 360.
+_ALMOST_NORTH = 360 - 2e-5
+
+
+class DistanceRasters:
+    def __init__(self, sources: Sources, grid: Grid, limit: float | None, job: Job) -> None:
+        self._sources, self._grid, self._job = sources, grid, job
+        self._limit = math.inf if limit is None else limit
+        self._measure = sources.measure
+
+    def _layout(self, cell_type: CellType, band: Band) -> RasterLayout:
+        return RasterLayout(self._grid, self._measure.space.horizontal_crs, cell_type, [band])
+
+    def distance_layout(self, is_double: bool) -> RasterLayout:
+        return self._layout(
+            CellType.real(is_double, (0, 0)), Band("distance", self._measure.unit_name)
+        )
+
+    def direction_layout(self, is_double: bool) -> RasterLayout:
+        return self._layout(CellType.real(is_double, (0, 360)), Band("direction", "degrees"))
+
+    def allocation_layout(self) -> RasterLayout:
+        labels = self._sources.labels
+        labels = labels[~np.isnan(labels)]
+        low, high = labels.min(initial=0), labels.max(initial=0)
+        is_whole = (labels == np.floor(labels)).all()
+        cell_type = (
+            CellType.whole(int(low), int(high)) if is_whole else CellType.real(True, (low, high))
+        )
+        return self._layout(cell_type, Band(self._sources.label_name))
+
+    def write(
+        self,
+        distances: RasterWriter,
+        allocation: RasterWriter | None,
+        directions: RasterWriter | None,
+        mask: Mask | None,
+    ) -> None:
+        sources, grid, measure = self._sources, self._grid, self._measure
+        targets, targets_map = sources.indexed(grid.bounds)
+        compass = tuple(measure.space.east_and_north(np.eye(2)).ravel().tolist())
+        raster = Raster(grid, measure.frame, self._limit, directions is not None, compass)
+        # The nearest of a cell that has none is -1.
+        labels = np.append(sources.labels, np.nan)
+        for window, tile in iter_tiles(targets, raster, self._job, targets_map):
+            found = tile.distances if measure.factor == 1 else tile.distances / measure.factor
+            under = sources.under(grid, window)
+            if under is not None:
+                found = np.where(np.isnan(under), found, 0)
+            if mask:
+                _, found = next(mask.applied(grid, [(window, found)]))
+            distances.write(window, found)
+            if allocation:
+                nearest = labels[tile.nearest]
+                nearest = nearest if under is None else np.where(np.isnan(under), nearest, under)
+                allocation.write(window, np.where(np.isnan(found), np.nan, nearest))
+            if directions and tile.directions is not None:
+                angles = np.where(tile.directions > _ALMOST_NORTH, 0, tile.directions)
+                directions.write(window, np.where(found > 0, angles, np.nan))

@@ -1,0 +1,114 @@
+"""Writes the rows of a join by nearest, in the columns of QGIS's own."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+
+import numpy as np
+from qgis.core import Qgis, QgsField
+
+from ...compute.arrays import Array, offsets_of, owners_of, spread
+from ...compute.proximity import Matches
+from ...layers.measure import Measure
+from ...layers.vector.columns import INTEGER, REAL, Batch, nullable, picked, renamed, unique_fields
+from ...layers.vector.destination import Destination, Write
+from ...layers.vector.source import VectorInput
+from ._neighbours import LinkEnds, Neighbours, link_lines
+
+_MEASURES = ("distance", "feature_x", "feature_y", "nearest_x", "nearest_y")
+_LEAST_ROW_BYTES = 80
+
+
+@dataclass(frozen=True)
+class Join:
+    copied: list[QgsField]
+    prefix: str
+    nearest: int
+    keeps_ties: bool
+    keeps_unjoined: bool
+    has_bearing: bool
+
+
+class JoinWriter:
+    def __init__(
+        self, join: Join, inputs: VectorInput, neighbours: Neighbours, measure: Measure
+    ) -> None:
+        self._join, self._inputs, self._neighbours, self._measure = (
+            join,
+            inputs,
+            neighbours,
+            measure,
+        )
+        self._fields = unique_fields(
+            *inputs.fields,
+            *(renamed(field, join.prefix + field.name()) for field in join.copied),
+            QgsField("n", INTEGER),
+            *(QgsField(name, REAL) for name in (*_MEASURES, *["bearing"] * join.has_bearing)),
+        )
+        self.distance_field = self._fields[len(inputs.fields) + len(join.copied) + 1].name()
+        self.joined = self.unjoined = self.tied = 0
+        self._pairs: Write | None = None
+        self._rest: Write | None = None
+        self._lines: Write | None = None
+
+    def open(
+        self,
+        files: ExitStack,
+        pairs: Destination | None,
+        rest: Destination | None,
+        lines: Destination | None,
+        *,
+        is_limited: bool,
+    ) -> None:
+        inputs, join = self._inputs, self._join
+        rows = inputs.count * min(join.nearest, len(self._neighbours.targets.batch))
+        for output in filter(None, (pairs, lines)):
+            output.require_columns(len(self._fields), "Choose fewer fields to copy")
+            if not is_limited:
+                advice = (
+                    f"It has {rows:,} rows. Ask for fewer neighbours, or set a maximum distance"
+                )
+                output.require_room(rows * _LEAST_ROW_BYTES, advice)
+        schema = inputs.schema_with(self._fields, repeats_rows=join.keeps_ties or join.nearest > 1)
+        if pairs:
+            self._pairs = files.enter_context(pairs.open(schema))
+        if rest:
+            self._rest = files.enter_context(rest.open(inputs.schema_with(inputs.fields)))
+        if lines:
+            schema = replace(schema, wkb_type=Qgis.WkbType.MultiLineString)
+            self._lines = files.enter_context(lines.open(schema))
+
+    def write(self, batch: Batch, matches: Matches) -> None:
+        counts = matches.counts
+        alone = np.flatnonzero(counts == 0)
+        self.unjoined += len(alone)
+        self.joined += len(counts) - len(alone)
+        self.tied += int(np.count_nonzero(counts > self._join.nearest))
+        if self._rest and len(alone):
+            rest = batch[alone]
+            self._rest(rest.as_stored, rest.columns)
+        if not (self._pairs or self._lines):
+            return
+        ends = self._neighbours.link_ends(batch.geometries, matches)
+        if self._pairs:
+            rows = owners_of(counts.clip(1) if self._join.keeps_unjoined else counts)
+            own = (
+                batch if len(rows) == len(counts) == np.count_nonzero(counts == 1) else batch[rows]
+            )
+            self._pairs(own.as_stored, own.columns + self._added(matches, ends, counts[rows] > 0))
+        if self._lines:
+            rows = matches.inputs
+            added = self._added(matches, ends, np.ones(len(rows), bool))
+            lines = link_lines(ends, matches.distances, self._measure)
+            self._lines(lines, [column[rows] for column in batch.columns] + added)
+
+    def _added(self, matches: Matches, ends: LinkEnds, is_pair: Array) -> list[Array]:
+        targets = spread(matches.targets, is_pair, -1)
+        copied = [picked(column, targets) for column in self._neighbours.targets.batch.columns]
+        ranks = np.arange(1, len(matches.targets) + 1) - offsets_of(matches.counts)[matches.inputs]
+        values = [matches.distances / self._measure.factor, *ends.starts.T, *ends.ends.T]
+        if self._join.has_bearing:
+            values.append(self._measure.bearings(matches.starts, matches.ends))
+        numbers = nullable(spread(ranks.astype(np.int32), is_pair, 0), ~is_pair)
+        return [*copied, numbers, *(nullable(spread(v.copy(), is_pair)) for v in values)]

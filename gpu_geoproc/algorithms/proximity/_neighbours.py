@@ -1,0 +1,107 @@
+"""Searches from the features of one layer among those of another, whatever their geometry."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...compute import distance, wkb
+from ...compute.arrays import Array
+from ...compute.proximity.search import Inputs, Matches, Search
+from ...layers.measure import Measure
+from ...layers.reprojection import nearest_lap
+from ...layers.vector import geometry, shapes
+from ...layers.vector.columns import Batch
+from ...layers.vector.source import VectorInput
+from ...runtime.job import Job
+
+_DEGREE_DECIMALS = 12  # A tenth of a micrometre, which drops the rounding of the way through space.
+_NO_LINE = wkb.header(wkb.MULTILINESTRING, 0)
+
+
+@dataclass(frozen=True)
+class LinkEnds:
+    """Where shortest links start and end, on the inputs' map."""
+
+    starts: Array
+    ends: Array
+
+
+class Neighbours:
+    def __init__(
+        self,
+        inputs: VectorInput,
+        targets: shapes.TargetLayer,
+        measure: Measure,
+        job: Job,
+        values: Array | None = None,
+    ) -> None:
+        self.targets = targets
+        self._inputs, self._measure, self._job = inputs, measure, job
+        self._is_one_layer = inputs.is_same_layer(targets.source)
+        bounds = inputs.bounds if targets.is_on_other_map else None
+        indexed, targets_map = targets.indexed(bounds, values, for_areas=True)
+        self.search = Search(indexed, job, shapes.placement_of(inputs.space, measure), targets_map)
+        self._target_places = _Places(targets.batch.geometries, measure, targets.is_on_other_map)
+
+    def asked(
+        self, batch: Batch, limits: Array | float | None, *, skips_itself: bool = True
+    ) -> Inputs:
+        self._measure.check(shapes.sample_of(batch.geometries))
+        own = None
+        if self._is_one_layer and skips_itself:
+            own = shapes.ranks_among(batch.ids, self.targets.batch.ids)
+        return Inputs(batch.geometries, math.inf if limits is None else limits, own, batch)
+
+    def all_asked(self, batches: Iterable[Batch], limit: float | None) -> Iterator[Inputs]:
+        return (self.asked(batch, limit) for batch in batches)
+
+    def link_ends(self, geometries: wkb.Wkb, matches: Matches) -> LinkEnds:
+        """`geometries` are those that the matches are of."""
+        starts = _Places(geometries, self._measure).on_map(matches.inputs, matches.starts)
+        ends = self._target_places.on_map(matches.targets, matches.ends)
+        return LinkEnds(starts, ends)
+
+    def report(self) -> None:
+        shapes.warn_of_lost_parts(self.search.partly_lost, self._inputs.title, self._job.monitor)
+
+
+class _Places:
+    """Brings places on some geometries back to the map. A point keeps its very coordinates, and
+    any other geometry its range of longitudes."""
+
+    def __init__(
+        self, geometries: wkb.Wkb, measure: Measure, is_on_other_map: bool = False
+    ) -> None:
+        self._measure, self._points, self._middles = measure, None, None
+        if not (measure.metric.is_planar or is_on_other_map):
+            xyz, is_other = geometries.points()
+            self._points = xyz[:, :2]
+            if is_other.any() and measure.space.world_width:
+                self._middles = geometry.boxes(geometries)[:2].mean(axis=0)
+
+    def on_map(self, rows: Array, located: Array) -> Array:
+        if self._measure.metric.is_planar:
+            return located
+        points = np.full(located.shape, np.nan) if self._points is None else self._points[rows]
+        others = np.flatnonzero(np.isnan(points[:, 0]))
+        found = self._measure.frame.from_lonlat(located[others].round(_DEGREE_DECIMALS))
+        if self._middles is not None:
+            found = nearest_lap(found, self._middles[rows[others]], self._measure.space.world_width)
+        points[others] = found
+        return points
+
+
+def link_lines(ends: LinkEnds, distances: Array, measure: Measure) -> wkb.Wkb:
+    """A link of no length is an empty line, since other tools refuse a line of one point. So is
+    one with an end that the map cannot show."""
+    is_drawn = (distances > 0) & np.isfinite(ends.starts + ends.ends).all(axis=1)
+    lines = distance.connecting_lines(
+        ends.starts[is_drawn], ends.ends[is_drawn], measure.metric, measure.frame
+    )
+    others = np.flatnonzero(~is_drawn)
+    empty = wkb.Wkb.from_bytes([_NO_LINE] * len(others))
+    return wkb.scatter(len(is_drawn), [(np.flatnonzero(is_drawn), lines), (others, empty)])

@@ -1,0 +1,190 @@
+"""What a distance raster measures to: features, or cells of another raster."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ...compute.arrays import Array, paired
+from ...compute.edges.placement import Placement
+from ...compute.edges.shapes import Shapes, Targets
+from ...compute.grid import Grid, Window
+from ...layers.crs import Space
+from ...layers.measure import Measure
+from ...layers.raster.area import bounds_with_mask
+from ...layers.raster.source import RasterSource
+from ...layers.reprojection import Bounds, bounds_on, nearest_lap
+from ...layers.vector import shapes
+from ...layers.vector.source import VectorInput
+from ...runtime.errors import InputError
+from ...runtime.job import Job
+
+if TYPE_CHECKING:
+    from ...layers.raster.mask import Mask
+
+_MOST_RIM_CELLS = 30_000_000
+_BYTES_PER_CELL = 40
+_BLOCK = 1024
+
+
+class Sources:
+    measure: Measure
+    labels: Array
+    """What the allocation holds for each target, and perhaps further values that it may hold."""
+    label_name: str
+    cell: float | None = None
+    """The default pixel size."""
+
+    def own_grid(self, mask: Mask | None) -> Grid | None:
+        return None
+
+    def boxes(self) -> Array:
+        """Rows of xmin, ymin, xmax and ymax on the output's map."""
+        raise NotImplementedError
+
+    def indexed(self, bounds: Bounds) -> tuple[Targets, Placement | None]:
+        """As `TargetLayer.indexed`."""
+        raise NotImplementedError
+
+    def under(self, grid: Grid, window: Window) -> Array | None:
+        """The label of the source that each cell lies on, or NaN. None if the search finds that."""
+        return None
+
+    def bounds(self, mask: Mask | None) -> Bounds:
+        boxes, measure = self.boxes(), self.measure
+        if not len(boxes) and not mask:
+            raise InputError("No source has a place in the output's CRS. Check both CRSs.")
+        width = 0 if measure.metric.is_planar else measure.space.world_width
+        return bounds_with_mask(boxes[:, :2], boxes[:, 2:], mask, width)
+
+
+class FeatureSources(Sources):
+    def __init__(self, source: VectorInput, field: str, measure: Measure, job: Job) -> None:
+        self.measure, self.label_name = measure, field or "feature id"
+        read = source.read([field] if field else [])
+        self._layer = shapes.TargetLayer(source, read, measure, job.monitor)
+        batch = self._layer.batch
+        measure.check(measure.space.reproject(shapes.sample_of(batch.geometries), source.space))
+        self.labels = source.required_numbers(batch.columns[0], field) if field else batch.ids
+        if missing := np.count_nonzero(np.isnan(self.labels)):
+            job.monitor.warn(
+                f"{missing:,} feature(s) have no number in '{field}'. The allocation has no data "
+                "where they are nearest."
+            )
+
+    def boxes(self) -> Array:
+        layer = self._layer
+        return shapes.boxes_on(self.measure.space, layer.batch.geometries, layer.source.space)
+
+    def indexed(self, bounds: Bounds) -> tuple[Targets, Placement | None]:
+        return self._layer.indexed(bounds)
+
+
+class CellSources(Sources):
+    """From outside the sources, the nearest is one on their rim. Only those are kept, in reading
+    order."""
+
+    label_name = "cell value"
+
+    def __init__(
+        self, raster: RasterSource, space: Space, values: list[float], measure: Measure, job: Job
+    ) -> None:
+        self.measure, self._raster, self._space, self._values = measure, raster, space, values
+        self._is_on_own_map = space.crs == measure.space.crs
+        self._job, grid = job, raster.grid
+        if self._is_on_own_map:
+            self.cell = float(np.hypot(grid.transform[1], grid.transform[4]))
+        self._points, self.labels = self._read_rim()
+        measure.check(measure.space.reproject(self._points[:: 1 + len(self._points) // 50], space))
+
+    def _read(self, window: Window) -> Array:
+        """NaN for a cell that is no source, or beyond the raster."""
+        values = np.full(window.shape, np.nan, self._raster.dtype)
+        if (inside := window & self._raster.grid.window).cells:
+            values[inside.within(window)] = self._raster.read(inside)
+        wanted = np.array(self._values, values.dtype)
+        values[~np.isin(values, wanted) if self._values else (values == 0) | np.isinf(values)] = (
+            np.nan
+        )
+        return values
+
+    def _read_rim(self) -> tuple[Array, Array]:
+        """The labels end with the least and the greatest of all sources, and one that is not whole
+        if there is any, since cells within the rim may hold those."""
+        grid, points, labels, others, count = self._raster.grid, [], [], [], 0
+        rows = max(1, int(min(self._job.memory / _BYTES_PER_CELL, 1 << 23) // grid.columns))
+        for strip in grid.window.tiles(rows, grid.columns):
+            self._job.progress(strip.top / grid.rows)
+            values = self._read(strip.grown(1, 1))
+            is_source = ~np.isnan(values)
+            is_inner = is_source[:-2] & is_source[1:-1] & is_source[2:]
+            is_inner = is_inner[:, :-2] & is_inner[:, 1:-1] & is_inner[:, 2:]
+            row, column = np.nonzero(is_source[1:-1, 1:-1] & ~is_inner)
+            if (count := count + len(row)) > _MOST_RIM_CELLS:
+                raise InputError(
+                    f"{self._space.owner} has over {_MOST_RIM_CELLS:,} source cells that border "
+                    "other cells. Clip or sieve it, or choose fewer source values."
+                )
+            points.append(paired(*grid.centres(row + strip.top, column)))
+            labels.append(values[row + 1, column + 1])
+            if len(found := values[is_source]):
+                others.append([found.min(), found.max(), *found[found != np.floor(found)][:1]])
+        if not count:
+            wanted = "has a source value" if self._values else "is neither 0 nor no data"
+            raise InputError(
+                f"{self._space.owner} has no cell that {wanted}. Check the band and the source "
+                "values."
+            )
+        return np.concatenate(points), np.concatenate([*labels, *others]).astype(np.float64)
+
+    def own_grid(self, mask: Mask | None) -> Grid | None:
+        """The raster's own cells, with more of them where the mask reaches beyond."""
+        grid = self._raster.grid
+        if not mask:
+            return grid
+        boxes = mask.boxes()
+        corners = boxes[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 2)
+        shifts = self._near(corners.mean(axis=1)) - corners.mean(axis=1)
+        rows, columns = grid.position(*(corners + shifts[:, None]).reshape(-1, 2).T)
+        (top, left), (bottom, right) = (
+            np.floor([rows.min() + 0.5 + 1e-6, columns.min() + 0.5 + 1e-6]).astype(int).tolist(),
+            np.ceil([rows.max() + 0.5 - 1e-6, columns.max() + 0.5 - 1e-6]).astype(int).tolist(),
+        )
+        return grid.crop(grid.window | Window(top, left, bottom, right))
+
+    def _near(self, points: Array) -> Array:
+        """In the raster's own range of longitudes."""
+        west, _, east, _ = self._raster.grid.bounds
+        wraps = not (self.measure.metric.is_planar and self._is_on_own_map)
+        return nearest_lap(points, (west + east) / 2, self._space.world_width if wraps else 0)
+
+    def boxes(self) -> Array:
+        bounds = self._raster.grid.bounds
+        if self._is_on_own_map:
+            return np.array([bounds])
+        return np.array([bounds_on(self.measure.space, bounds, self._space)])
+
+    def indexed(self, bounds: Bounds) -> tuple[Targets, Placement | None]:
+        metric, placement = self.measure.metric, shapes.placement_of(self._space, self.measure)
+        return Targets.of(Shapes.of_points(self._points, metric, placement), metric), None
+
+    def under(self, grid: Grid, window: Window) -> Array:
+        if self._is_on_own_map and grid == self._raster.grid:
+            return self._read(window)
+        centres = paired(*grid.centres(*window.indexes()))
+        if self.measure.space.is_geographic and not self._is_on_own_map:
+            centres[np.abs(centres[:, 1]) > self.measure.space.world_width / 4] = np.nan
+        points = self._near(self._space.reproject(centres, self.measure.space))
+        own, found = self._raster.grid, np.full(len(points), np.nan)
+        rows, columns = (np.floor(place + 0.5) for place in own.position(*points.T))
+        cells = np.flatnonzero(
+            (rows >= 0) & (rows < own.rows) & (columns >= 0) & (columns < own.columns)
+        )
+        rows, columns = rows[cells].astype(np.int64), columns[cells].astype(np.int64)
+        blocks = rows // _BLOCK * own.columns + columns // _BLOCK
+        order = np.argsort(blocks)
+        for some in filter(len, np.split(order, 1 + np.flatnonzero(np.diff(blocks[order])))):
+            area = Window.around(rows[some], columns[some])
+            found[cells[some]] = self._read(area)[rows[some] - area.top, columns[some] - area.left]
+        return found.reshape(window.shape)

@@ -1,0 +1,51 @@
+"""The values that a summary of nearby features takes, and the columns that it adds."""
+
+from __future__ import annotations
+
+import numpy as np
+from qgis.core import QgsField, QgsFields
+
+from ...compute.arrays import Array
+from ...compute.proximity import Summary
+from ...layers.vector.columns import LONG, REAL, Batch, nullable, unique_fields
+from ...layers.vector.shapes import TargetLayer
+from ...layers.vector.source import VectorInput
+from ...runtime.errors import InputError
+from ...runtime.progress import Monitor
+
+_STATISTICS = ("sum", "mean", "min", "max")
+
+
+def values_of(targets: TargetLayer, names: list[str], monitor: Monitor) -> Array | None:
+    columns = [
+        targets.source.required_numbers(column, name)
+        for column, name in zip(targets.batch.columns, names, strict=True)
+    ]
+    for column, name in zip(columns, names, strict=True):
+        if missing := np.count_nonzero(np.isnan(column)):
+            monitor.info(
+                f"{missing:,} target(s) have no number in '{name}'. They are counted, and left out "
+                "of its totals."
+            )
+    return np.column_stack(columns) if columns else None
+
+
+def distances_of(batch: Batch, title: str) -> Array:
+    distances = batch.settings["distance"]
+    if (is_negative := distances < 0).any():
+        raise InputError(
+            f"{title}: feature {batch.ids[is_negative][0]} has the distance "
+            f"{distances[is_negative][0]:g}. Give 0 or more."
+        )
+    return distances
+
+
+def fields_of(inputs: VectorInput, names: list[str]) -> QgsFields:
+    totals = (QgsField(f"{name}_{kind}", REAL) for name in names for kind in _STATISTICS)
+    return unique_fields(*inputs.fields, QgsField("count", LONG), *totals)
+
+
+def columns_of(summary: Summary, is_searched: Array) -> list[Array]:
+    tables = summary.sums, summary.means, summary.minima, summary.maxima
+    totals = (table[:, field].copy() for field in range(tables[0].shape[1]) for table in tables)
+    return [nullable(summary.counts, ~is_searched), *map(nullable, totals)]

@@ -1,0 +1,123 @@
+"""The distance raster tool."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+from qgis.core import QgsProcessingParameterBand, QgsProcessingParameterRasterLayer
+
+from ... import layers
+from ...runtime.errors import InputError
+from ..base import grid as grids
+from ..base import parameters as p
+from ..base.run import Run
+from ..base.tool import Tool
+
+if TYPE_CHECKING:
+    from ...layers.crs import Space
+    from ._sources import Sources
+
+
+class DistanceRaster(Tool):
+    NAME, TITLE, GROUP = "distanceraster", "Distance raster", "Distances and clusters"
+    TAGS = "proximity euclidean geodesic distance allocation direction raster nearest"
+    HELP = """Gives each cell its distance to the nearest feature, or to the nearest source cell of
+    a raster. It can also say which that is, and in which direction it lies.
+
+    The distance is from the cell's centre to the geometry itself, not to a rasterised copy. On
+    longitude and latitude it is measured on the ground, in metres."""
+
+    def declare(self) -> list[p.Parameter]:
+        raster = QgsProcessingParameterRasterLayer(
+            "INPUT_RASTER", "Or a source raster", optional=True
+        )
+        band = QgsProcessingParameterBand("BAND", "Band", 1, "INPUT_RASTER", optional=True)
+        return [
+            p.source(
+                "INPUT", "Source features", "Points, lines or polygons.", p.ANY, optional=True
+            ),
+            p.field("FIELD", "Allocation field", "Numbers. By default the feature id."),
+            p.described(raster, "Its cells that are neither 0 nor no data are the sources."),
+            p.text("VALUES", "Source values", "Such as 1, 5. Only cells with these are sources."),
+            p.number("MAX_DISTANCE", "Maximum distance", "Cells beyond it have no data.", least=0),
+            *p.measure(),
+            *grids.cells(),
+            p.advanced(p.described(band, "Of the source raster.")),
+            *grids.rarely_set(),
+            p.raster_output("OUTPUT", "Distance", "In the distance units."),
+            p.raster_output(
+                "OUTPUT_ALLOCATION",
+                "Allocation",
+                "The nearest source's field, id or cell value.",
+                optional=True,
+            ),
+            p.raster_output(
+                "OUTPUT_DIRECTION",
+                "Direction",
+                "Towards the nearest source, in degrees clockwise from north.",
+                optional=True,
+            ),
+        ]
+
+    def execute(self, run: Run) -> dict[str, object]:
+        from ._distances import DistanceRasters
+
+        job, request = run.job, grids.GridRequest(run)
+        with job.stage(0, 0.1):
+            sources = _read_sources(run, request.space)
+        measure = sources.measure
+        mask = layers.raster.area.read_mask(run.optional_source("MASK"), measure, job)
+        grid = sources.own_grid(mask) if request.is_default else None
+        grid = grid or request.grid(measure.space, lambda: sources.bounds(mask), sources.cell)
+        request.announce(grid)
+
+        rasters = DistanceRasters(sources, grid, run.distance("MAX_DISTANCE", measure), job)
+        layouts = {"OUTPUT": rasters.distance_layout(request.is_double)}
+        if run.is_set("OUTPUT_ALLOCATION"):
+            layouts["OUTPUT_ALLOCATION"] = rasters.allocation_layout()
+        if run.is_set("OUTPUT_DIRECTION"):
+            layouts["OUTPUT_DIRECTION"] = rasters.direction_layout(request.is_double)
+        targets = {name: run.outputs.raster(name) for name in layouts}
+        layouts = {name: request.settled(targets[name], layouts[name]) for name in layouts}
+
+        with job.stage(0.1, 1), ExitStack() as files:
+            writers = {
+                name: files.enter_context(
+                    layers.raster.writer.open_raster(target, layouts[name], job)
+                )
+                for name, target in targets.items()
+            }
+            rasters.write(
+                writers["OUTPUT"],
+                writers.get("OUTPUT_ALLOCATION"),
+                writers.get("OUTPUT_DIRECTION"),
+                mask,
+            )
+
+        if not writers["OUTPUT"].has_data:
+            run.warn("No cell has a distance. Check the maximum distance, the extent and the mask.")
+        run.style(targets["OUTPUT"].result, layers.styles.surface)
+        if allocation := targets.get("OUTPUT_ALLOCATION"):
+            run.style(allocation.result, layers.styles.allocation, sources.labels)
+        if direction := targets.get("OUTPUT_DIRECTION"):
+            run.style(direction.result, layers.styles.compass)
+        return {name: target.result for name, target in targets.items()}
+
+
+def _read_sources(run: Run, space: Space | None) -> Sources:
+    from ._sources import CellSources, FeatureSources
+
+    if run.is_set("INPUT") == run.is_set("INPUT_RASTER"):
+        raise InputError("Give either source features (INPUT) or a source raster (INPUT_RASTER).")
+    if source := run.optional_source("INPUT"):
+        if run.is_set("VALUES"):
+            run.warn("Source values choose among a raster's cells, so they are not used.")
+        field = run.text("FIELD") if run.is_set("OUTPUT_ALLOCATION") else ""
+        return FeatureSources(source, field, run.measure(space or source.space), run.job)
+    origin, own = run.raster("INPUT_RASTER")
+    raster = layers.raster.source.RasterSource(
+        origin, run.integer("BAND") if run.is_set("BAND") else 1, run.job
+    )
+    values = run.numbers("VALUES") if run.is_set("VALUES") else []
+    return CellSources(raster, own, values, run.measure(space or own), run.job)

@@ -1,0 +1,123 @@
+"""The tool that joins attributes by nearest."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+from typing import ClassVar
+
+from qgis.core import QgsProcessingParameterFeatureSink
+
+from ... import layers
+from ...runtime.errors import InputError
+from ..base import parameters as p
+from ..base.run import Run
+from ..base.tool import Tool
+
+_OUTPUTS = ("OUTPUT", "NON_MATCHING", "OUTPUT_LINES")
+
+
+class JoinByNearest(Tool):
+    NAME, TITLE, GROUP = "joinbynearest", "Join attributes by nearest", "Distances and clusters"
+    TAGS = "join nearest closest neighbour proximity distance shortest line geodesic"
+    HELP = """Gives each feature the attributes of its nearest features in another layer, with the
+    distance and both ends of the shortest link. Either layer may hold points, lines or polygons.
+
+    The distance is the least between any two of their points, and 0 where they meet. On longitude
+    and latitude the nearest is the nearest on the ground, and distances are metres."""
+    VALUES: ClassVar[dict[str, str]] = {
+        "JOINED_COUNT": "Number of joined features from input table",
+        "UNJOINABLE_COUNT": "Number of unjoinable features from input table",
+    }
+
+    def declare(self) -> list[p.Parameter]:
+        joined = QgsProcessingParameterFeatureSink(
+            "OUTPUT", "Joined layer", p.ANY, None, True, True
+        )
+        ties = ["Keep all that tie, as QGIS", "Keep exactly as many as asked for"]
+        return [
+            p.source("INPUT", "Input layer", "The features that are measured from.", p.ANY),
+            p.source("INPUT_2", "Input layer 2", "In any CRS. It may be the input layer.", p.ANY),
+            p.field(
+                "FIELDS_TO_COPY", "Layer 2 fields to copy", "By default all.", "INPUT_2", many=True
+            ),
+            p.flag(
+                "DISCARD_NONMATCHING",
+                "Discard records which could not be joined",
+                "Otherwise each keeps one row, with NULLs.",
+            ),
+            p.text("PREFIX", "Joined field prefix", "Put before the names of the copied fields."),
+            p.number("NEIGHBORS", "Maximum nearest neighbours", "Each gets a row.", 1, 1),
+            p.number(
+                "MAX_DISTANCE",
+                "Maximum distance",
+                "Unset means no limit; 0 joins only features that meet.",
+                least=0,
+            ),
+            p.choice(
+                "TIES", "Equally near features", "If some must go, the lowest ids stay.", ties
+            ),
+            *p.measure(),
+            p.advanced(p.flag("BEARING", "Add bearings", "Degrees clockwise from north.")),
+            p.described(joined, "A row for each pair, with the input's geometry."),
+            p.sink(
+                "NON_MATCHING",
+                "Unjoinable features from first layer",
+                "Those with no neighbour in range, or no location.",
+                optional=True,
+            ),
+            p.sink(
+                "OUTPUT_LINES",
+                "Shortest lines",
+                "A line for each pair, with the joined layer's fields.",
+                p.LINES,
+                optional=True,
+            ),
+        ]
+
+    def execute(self, run: Run) -> dict[str, object]:
+        from ._joining import Join, JoinWriter
+        from ._neighbours import Neighbours
+
+        job, inputs, others = run.job, run.source("INPUT"), run.source("INPUT_2")
+        outputs = {name: run.outputs.vector(name) for name in _OUTPUTS if run.is_set(name)}
+        measure = run.measure(inputs.space)
+        limit = run.distance("MAX_DISTANCE", measure)
+        join = Join(
+            list(map(others.field, run.names("FIELDS_TO_COPY"))) or list(others.fields),
+            run.text("PREFIX"),
+            run.integer("NEIGHBORS"),
+            keeps_ties=run.choice("TIES") == 0,
+            keeps_unjoined=not run.flag("DISCARD_NONMATCHING"),
+            has_bearing=run.flag("BEARING"),
+        )
+        if join.nearest < 1:
+            raise InputError(f"'{run.title('NEIGHBORS')}' is {join.nearest}. Give 1 or more.")
+        with job.stage(0, 0.1):
+            batch = others.read([field.name() for field in join.copied])
+        targets = layers.vector.shapes.TargetLayer(others, batch, measure, job.monitor)
+        neighbours = Neighbours(inputs, targets, measure, job)
+
+        asked = neighbours.all_asked(inputs.batches(inputs.fields.names()), limit)
+        with job.stage(0.1, 1), ExitStack() as files:
+            writer = JoinWriter(join, inputs, neighbours, measure)
+            writer.open(files, *map(outputs.get, _OUTPUTS), is_limited=limit is not None)
+            for part, matches in neighbours.search.matches(
+                asked, inputs.count, join.nearest, join.keeps_ties
+            ):
+                writer.write(part.inputs.batch[part.rows], matches)
+
+        neighbours.report()
+        run.info(f"{writer.joined:,} feature(s) were joined, and {writer.unjoined:,} were not.")
+        if writer.tied:
+            run.info(
+                f"{writer.tied:,} feature(s) have further rows for neighbours that are equally "
+                f"near. '{run.title('TIES')}' (TIES) can leave those out."
+            )
+        if "OUTPUT" in outputs:
+            run.style(outputs["OUTPUT"].result, layers.styles.graduated, writer.distance_field)
+        if "OUTPUT_LINES" in outputs:
+            run.style(
+                outputs["OUTPUT_LINES"].result, layers.styles.graduated, writer.distance_field
+            )
+        results = {name: output.result for name, output in outputs.items()}
+        return {**results, "JOINED_COUNT": writer.joined, "UNJOINABLE_COUNT": writer.unjoined}

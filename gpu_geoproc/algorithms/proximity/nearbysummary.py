@@ -1,0 +1,67 @@
+"""The tool that totals what lies within a distance."""
+
+from __future__ import annotations
+
+from ... import layers
+from ..base import parameters as p
+from ..base.run import Run
+from ..base.tool import Tool
+
+
+class NearbySummary(Tool):
+    NAME, TITLE, GROUP = "nearbysummary", "Summarise nearby", "Distances and clusters"
+    TAGS = "count sum total within distance radius nearby catchment population statistics"
+    HELP = """Counts the targets within a distance of each feature, and gives the sum, mean, minimum
+    and maximum of their fields. Either layer may hold points, lines or polygons.
+
+    No buffer is drawn: a target counts, whole, if any part of it is within the true distance."""
+
+    def declare(self) -> list[p.Parameter]:
+        distance = p.number(
+            "DISTANCE", "Distance", "A target at this very distance counts.", 1000.0, 0
+        )
+        return [
+            p.source("INPUT", "Input layer", "The features that are measured from.", p.ANY),
+            p.source("TARGET", "Target layer", "In any CRS. It may be the input layer.", p.ANY),
+            p.data_defined(distance, "INPUT"),
+            p.field(
+                "FIELDS", "Fields to summarise", "With none, only the count.", "TARGET", many=True
+            ),
+            *p.measure(),
+            p.sink("OUTPUT", "Summary", "The input, with the count and the totals."),
+        ]
+
+    def execute(self, run: Run) -> dict[str, object]:
+        from . import _totals
+        from ._neighbours import Neighbours
+
+        job, inputs, others = run.job, run.source("INPUT"), run.source("TARGET")
+        names = list(dict.fromkeys(others.field(name).name() for name in run.names("FIELDS")))
+        measure, distance = run.measure(inputs.space), run.setting("DISTANCE")
+        if not distance.formula:
+            measure.check_units(distance.title, distance.value)
+        with job.stage(0, 0.1):
+            targets = layers.vector.shapes.TargetLayer(
+                others, others.read(names), measure, job.monitor
+            )
+        neighbours = Neighbours(
+            inputs, targets, measure, job, _totals.values_of(targets, names, job.monitor)
+        )
+
+        asked = (
+            neighbours.asked(batch, _totals.distances_of(batch, inputs.title) * measure.factor)
+            for batch in inputs.batches(inputs.fields.names(), {"distance": distance})
+        )
+        output, fields = run.outputs.vector("OUTPUT"), _totals.fields_of(inputs, names)
+        output.require_columns(len(fields), "Choose fewer fields")
+        with job.stage(0.1, 1), output.open(inputs.schema_with(fields)) as write:
+            for part, summary in neighbours.search.totals(asked, inputs.count):
+                batch = part.inputs.batch[part.rows]
+                write(
+                    batch.as_stored, batch.columns + _totals.columns_of(summary, part.is_searched)
+                )
+
+        neighbours.report()
+        shown = fields[len(inputs.fields) + bool(names)].name()
+        run.style(output.result, layers.styles.graduated, shown)
+        return {"OUTPUT": output.result}

@@ -1,0 +1,272 @@
+// The nearest edge to every cell of a tile, on the plane. Neighbouring cells share their
+// candidates, so the tree is searched once for a block, whose quarters then thin out that list.
+#include "search.cuh"
+
+#define BLOCK_CELLS 64
+#define PATCH_CELLS 8
+#define MOST_CANDIDATES 4096
+
+struct CellTile {
+    double x0, y0, x_by_column, y_by_column, x_by_row, y_by_row;
+    i64 top, left, rows, columns;
+    double limit, tie;
+    double* distances;
+    i64* targets;
+    double2* feet;  // The nearest place on the target. It may be null.
+};
+
+// Edges in columns, which lets the compiler take several at once.
+class Candidates {
+   public:
+    double ax[MOST_CANDIDATES], ay[MOST_CANDIDATES], bx[MOST_CANDIDATES], by[MOST_CANDIDATES];
+    double inverse[MOST_CANDIDATES], target[MOST_CANDIDATES];
+    double apart[MOST_CANDIDATES];
+    i64 count;
+
+    DEVICE Flat::Edge edge(int i) const { return {{ax[i], ay[i]}, {bx[i], by[i]}}; }
+
+    // Squared, and by the very steps of `Flat::offer`.
+    DEVICE double to(int i, double x, double y) const {
+        const double dx = bx[i] - ax[i], dy = by[i] - ay[i], px = x - ax[i], py = y - ay[i];
+        const double qx = x - bx[i], qy = y - by[i];
+        const double along = px * dx + py * dy, across = px * dy - py * dx;
+        const double beside = across * across * inverse[i], past = qx * qx + qy * qy;
+        const double before = px * px + py * py, ahead = along < dx * dx + dy * dy ? beside : past;
+        return along <= 0 ? before : ahead;
+    }
+};
+
+class TileSearch {
+    const ShapeIndex& index;
+    const CellTile& tile;
+    const Flat flat = {};
+
+    struct Block {
+        i64 row, column, side;
+    };
+
+    DEVICE double2 at(double row, double column) const {
+        const double across = tile.left + column + 0.5, down = tile.top + row + 0.5;
+        return {tile.x0 + across * tile.x_by_column + down * tile.x_by_row,
+                tile.y0 + down * tile.y_by_row + across * tile.y_by_column};
+    }
+    DEVICE double2 corner(Block block, int number) const {
+        return at(block.row + number / 2 * (block.side - 1),
+                  block.column + number % 2 * (block.side - 1));
+    }
+    DEVICE double2 centre(Block block) const { return 0.5 * (corner(block, 0) + corner(block, 3)); }
+    DEVICE double radius(Block block) const {
+        const double2 middle = centre(block);
+        return 1.0001 *
+               sqrt(max(squared(corner(block, 0) - middle), squared(corner(block, 1) - middle)));
+    }
+
+    // Calls visit(target) for the targets whose box is within `reach`, which it may lower.
+    template <class Visit>
+    DEVICE void near_targets(double2 p, const double& reach, Visit visit) const {
+        const Extent<2> box = Extent<2>::of_point(&p.x);
+        const auto gap = [&](LeafSpan span) {
+            return box.gap(Extent<2>::stored(index.boxes, span.node()));
+        };
+        descend({0, (int)index.count}, gap, reach,
+                [&](int leaf) { return visit(index.order[leaf]); });
+    }
+
+    template <class Visit>
+    DEVICE void near_edges(double2 p, const double& reach, Visit visit) const {
+        const Extent<2> box = Extent<2>::of_point(&p.x);
+        bool goes_on = true;
+        near_targets(p, reach, [&](i64 target) {
+            const Chain<Flat> chain(index.shapes.trees, target);
+            descend(
+                chain.root, [&](LeafSpan span) { return box.gap(chain.box(span)); }, reach,
+                [&](int leaf) {
+                    for (i64 i = chain.first(leaf); goes_on && i < chain.first(leaf + 1); ++i)
+                        goes_on = visit(target, chain.edge(i));
+                    return goes_on;
+                });
+            return goes_on;
+        });
+    }
+
+    DEVICE Link<double2> open_link(double limit) const { return {limit, flat.reach(limit)}; }
+
+    DEVICE Link<double2> nearest_edge(double2 p, double limit) const {
+        Link<double2> link = open_link(limit);
+        near_edges(p, link.reach, [&](i64, const Flat::Edge& edge) {
+            return flat.offer(link, p, edge, false), true;
+        });
+        return link;
+    }
+
+    // The first area that holds the point, or -1.
+    DEVICE i64 holder_of(double2 p) const {
+        i64 holder = -1;
+        if (index.shapes.areas.paths)
+            near_targets(p, 0, [&](i64 target) {
+                if ((holder < 0 || target < holder) && has_area(index.shapes, target) &&
+                    area_holds(index.shapes.areas, target, p))
+                    holder = target;
+                return true;
+            });
+        return holder;
+    }
+
+    // False if there are too many.
+    DEVICE bool gather(Block block, Candidates& list) const {
+        const double2 middle = centre(block);
+        const double half = radius(block),
+                     nearest = nearest_edge(middle, tile.limit + half).distance;
+        const double reach = flat.reach(min(nearest + half, tile.limit) + half + 2 * tile.tie);
+        list.count = 0;
+        near_edges(middle, reach, [&](i64 target, const Flat::Edge& edge) {
+            const int i = list.count++;
+            const double whole = squared(edge.b - edge.a);
+            list.ax[i] = edge.a.x, list.ay[i] = edge.a.y, list.bx[i] = edge.b.x,
+            list.by[i] = edge.b.y;
+            list.inverse[i] = whole > 0 ? 1 / whole : 0, list.target[i] = target;
+            return list.count < MOST_CANDIDATES;
+        });
+        return list.count < MOST_CANDIDATES;
+    }
+
+    // The places that are nearer to one point than to an edge are convex. So an edge that the
+    // centre's nearest point beats at all four corners is beaten in the whole block. It gives
+    // whether an edge passes through the block.
+    DEVICE bool thin_out(Block block, Candidates& __restrict__ given,
+                         Candidates& __restrict__ kept) const {
+        const double2 middle = centre(block);
+        const int count = given.count;
+        kept.count = 0;
+        if (!count) return false;
+        for (int i = 0; i < count; ++i) given.apart[i] = given.to(i, middle.x, middle.y);
+        int best = 0;
+        double least = INF;
+        for (int i = 0; i < count; ++i)
+            if (given.apart[i] < least) least = given.apart[i], best = i;
+        Link<double2> link = open_link(INF);
+        flat.offer(link, middle, given.edge(best), false);
+
+        const double half = radius(block), in_range = flat.reach(tile.limit + half);
+        double x[4], y[4], beaten[4];
+        for (int k = 0; k < 4; ++k) {
+            const double2 p = corner(block, k);
+            const double margin = 2 * tile.tie + 1e-14 * (fabs(p.x) + fabs(p.y));
+            const double length = flat.reach(length_of(p - link.to) + margin);
+            x[k] = p.x, y[k] = p.y, beaten[k] = length * length;
+        }
+        for (int i = 0; i < count; ++i) {
+            double lead = INF;
+#pragma GCC unroll 4
+            for (int k = 0; k < 4; ++k) lead = min(lead, given.to(i, x[k], y[k]) - beaten[k]);
+            given.apart[i] = max(lead, given.apart[i] - in_range * in_range);
+        }
+        int next = 0;
+        for (int i = 0; i < count; ++i) {
+            kept.ax[next] = given.ax[i], kept.ay[next] = given.ay[i];
+            kept.bx[next] = given.bx[i], kept.by[next] = given.by[i];
+            kept.inverse[next] = given.inverse[i], kept.target[next] = given.target[i];
+            next += given.apart[i] <= 0;
+        }
+        kept.count = next;
+        return link.distance <= half + 2 * tile.tie;
+    }
+
+    DEVICE void write(i64 row, i64 column, double distance, i64 target, i64 holder) const {
+        if (holder >= 0 && !(distance <= min(tile.tie, tile.limit) && target < holder))
+            distance = 0, target = holder;
+        const bool is_found = distance <= tile.limit && distance < INF;
+        tile.distances[row * tile.columns + column] = is_found ? distance : NOT_A_NUMBER;
+        tile.targets[row * tile.columns + column] = is_found ? target : -1;
+    }
+
+    template <class Visit>
+    DEVICE void for_each_cell(Block block, Visit visit) const {
+        for (i64 row = block.row; row < min(block.row + block.side, tile.rows); ++row)
+            for (i64 column = block.column; column < min(block.column + block.side, tile.columns);
+                 ++column)
+                visit(row, column);
+    }
+
+    DEVICE void solve_patch(Block block, const Candidates& list, bool may_be_held) const {
+        enum { CELLS = PATCH_CELLS * PATCH_CELLS };
+        double x[CELLS], y[CELLS], least[CELLS], bound[CELLS], first[CELLS];
+        for (int k = 0; k < CELLS; ++k) {
+            const double2 p =
+                at((int)block.row + k / PATCH_CELLS, (int)block.column + k % PATCH_CELLS);
+            x[k] = p.x, y[k] = p.y, least[k] = first[k] = INF;
+        }
+        for (int i = 0; i < list.count; ++i)
+            for (int k = 0; k < CELLS; ++k) least[k] = min(least[k], list.to(i, x[k], y[k]));
+        for (int k = 0; k < CELLS; ++k) {
+            const double distance = sqrt(least[k]), tied = min(distance + tile.tie, tile.limit);
+            bound[k] = max(tied * tied, least[k]), least[k] = distance;
+        }
+        for (int i = 0; i < list.count; ++i) {
+            const double target = list.target[i];
+            for (int k = 0; k < CELLS; ++k)
+                first[k] = min(first[k], list.to(i, x[k], y[k]) <= bound[k] ? target : INF);
+        }
+        for_each_cell(block, [&](i64 row, i64 column) {
+            const int k = (row - block.row) * PATCH_CELLS + column - block.column;
+            const i64 holder = may_be_held ? holder_of({x[k], y[k]}) : -1;
+            write(row, column, least[k], list.count ? (i64)first[k] : -1, holder);
+            if (!tile.feet) return;
+            Link<double2> link = open_link(INF);
+            for (int i = 0; i < list.count; ++i)
+                if (list.target[i] == first[k]) flat.offer(link, {x[k], y[k]}, list.edge(i), false);
+            if (link.is_found) tile.feet[row * tile.columns + column] = link.to;
+        });
+    }
+
+    DEVICE void solve_cell(i64 row, i64 column) const {
+        const double2 p = at(row, column);
+        const Link<double2> nearest = nearest_edge(p, tile.limit);
+        const double bound = min(nearest.distance + tile.tie, tile.limit);
+        i64 first = -1;
+        Link<double2> chosen = nearest;
+        if (nearest.is_found)
+            near_edges(p, flat.reach(bound), [&](i64 target, const Flat::Edge& edge) {
+                if (first >= 0 && target > first) return true;
+                Link<double2> link = target == first ? chosen : open_link(bound);
+                flat.offer(link, p, edge, false);
+                if (link.is_found) first = target, chosen = link;
+                return true;
+            });
+        if (tile.feet && first >= 0) tile.feet[row * tile.columns + column] = chosen.to;
+        write(row, column, nearest.is_found ? nearest.distance : INF, first, holder_of(p));
+    }
+
+   public:
+    DEVICE TileSearch(const ShapeIndex& targets, const CellTile& cells)
+        : index(targets), tile(cells) {}
+
+    // lists[0] holds the block's candidates if `is_listed`, and the later ones are free.
+    void solve(Block block, Candidates* lists, bool is_listed, bool may_be_held) const {
+        if (block.row >= tile.rows || block.column >= tile.columns) return;
+        is_listed = is_listed || gather(block, lists[0]);
+        if (is_listed && !thin_out(block, lists[0], lists[1]) && may_be_held) {
+            const i64 holder = holder_of(centre(block));
+            if (holder >= 0)
+                return for_each_cell(
+                    block, [&](i64 row, i64 column) { write(row, column, INF, -1, holder); });
+            may_be_held = false;
+        }
+        if (block.side == PATCH_CELLS && is_listed)
+            return solve_patch(block, lists[1], may_be_held);
+        if (block.side == PATCH_CELLS)
+            return for_each_cell(block, [&](i64 row, i64 column) { solve_cell(row, column); });
+        const i64 half = block.side / 2;
+        for (int k = 0; k < 4; ++k)
+            solve({block.row + k / 2 * half, block.column + k % 2 * half, half}, lists + 1,
+                  is_listed, may_be_held);
+    }
+};
+
+// `scratch` holds a list for each size of block, and one more.
+KERNEL nearest_on_grid(i64 first, i64, ShapeIndex index, CellTile tile, void* scratch) {
+    const i64 across = (tile.columns + BLOCK_CELLS - 1) / BLOCK_CELLS;
+    TileSearch(index, tile)
+        .solve({first / across * BLOCK_CELLS, first % across * BLOCK_CELLS, BLOCK_CELLS},
+               (Candidates*)scratch, false, index.shapes.areas.paths);
+}

@@ -1,0 +1,154 @@
+// Searches from each input among the targets. One thread takes one input.
+#include "search.cuh"
+
+struct Seekers {
+    ShapeSet shapes;
+    const i64* rows;   // The inputs that are asked for. All the other arrays follow this one.
+    const i64* order;  // Along a Z curve, so that neighbouring threads walk one part of the tree.
+    const double* limits;
+    const i64* own;  // The target that an input is itself, or -1.
+    Scatter scatter;
+};
+
+// Each has a row for every link. `ends` may be null.
+struct LinkRows {
+    i64* targets;
+    double *distances, *ends;
+};
+
+struct NodeTotals {
+    const double *sums, *leasts;  // A row of `width` for each node of the targets' tree.
+    const i64* places;            // Of each target among that tree's leaves.
+    i64 width;
+};
+
+template <class Surface>
+DEVICE void store_link(const LinkRows& out, i64 at, i64 target,
+                       const Link<typename Surface::Point>& link) {
+    out.targets[at] = target, out.distances[at] = link.distance;
+    if (!out.ends) return;
+    Surface::store(link.from, out.ends + 2 * Surface::AXES * at);
+    Surface::store(link.to, out.ends + 2 * Surface::AXES * at + Surface::AXES);
+}
+
+// Keeps `count` links in order, and says whether one that ties with the last was left out.
+template <class Surface>
+DEVICE bool keep_nearest(const Seeker<Surface>& seeker, double limit, i64 own, double tie,
+                         const LinkRows& out, i64 base, i64 count) {
+    i64 kept = 0;
+    double reach = seeker.surface.reach(limit), bound = limit, left_out = INF;
+    const auto visit = [&](i64 target) {
+        if (target == own) return;
+        const auto link = seeker.link_to(target, bound, -1);
+        if (!link.is_found) return;
+        i64 at = base + kept;
+        for (; at > base; --at) {
+            const double ahead = out.distances[at - 1] - link.distance;
+            if (fabs(ahead) <= tie ? out.targets[at - 1] < target : ahead < 0) break;
+            if (at == base + count) {
+                left_out = min(left_out, out.distances[at - 1]);
+                continue;
+            }
+            out.targets[at] = out.targets[at - 1], out.distances[at] = out.distances[at - 1];
+            for (int i = 0; out.ends && i < 2 * Surface::AXES; ++i)
+                out.ends[2 * Surface::AXES * at + i] = out.ends[2 * Surface::AXES * (at - 1) + i];
+        }
+        if (at == base + count)
+            left_out = min(left_out, link.distance);
+        else
+            store_link<Surface>(out, at, target, link);
+        kept += kept < count;
+        if (kept < count) return;
+        bound = min(limit, out.distances[base + count - 1] + tie);
+        reach = seeker.surface.reach(bound);
+    };
+    seeker.for_each_target(reach, [](LeafSpan) { return false; }, visit);
+    for (i64 at = base + kept; at < base + count; ++at)
+        out.targets[at] = -1, out.distances[at] = INF;
+    return left_out <= bound && left_out < INF;
+}
+
+template <class Surface>
+DEVICE void keep_within(const Seeker<Surface>& seeker, double limit, i64 own, const LinkRows& out,
+                        i64 at, i64 end) {
+    seeker.for_each_target(
+        seeker.surface.reach(limit), [](LeafSpan) { return false; },
+        [&](i64 target) {
+            if (target == own || at == end) return;
+            const auto link = seeker.link_to(target, limit, -1);
+            if (link.is_found) store_link<Surface>(out, at++, target, link);
+        });
+    for (; at < end; ++at) out.targets[at] = -1;
+}
+
+// A node that lies wholly in range is taken at once, so the cost follows the range's rim.
+template <class Surface>
+DEVICE i64 total_within(const Seeker<Surface>& seeker, double limit, i64 own, NodeTotals totals,
+                        double* sums, double* leasts) {
+    i64 count = 0;
+    for (i64 i = 0; i < totals.width; ++i) sums[i] = 0, leasts[i] = INF;
+    const auto add = [&](LeafSpan span) {
+        count += span.high - span.low;
+        for (i64 i = 0, at = span.node() * totals.width; i < totals.width; ++i, ++at)
+            sums[i] += totals.sums[at], leasts[i] = min(leasts[i], totals.leasts[at]);
+    };
+    const double sure = seeker.surface.sure_reach(limit);
+    const i64 own_place = own < 0 ? -1 : totals.places[own];
+    const auto is_settled = [&](LeafSpan span) {
+        if (own_place >= span.low && own_place < span.high) return false;
+        if (!(sure > 0 && seeker.start_box.farthest(seeker.target_box(span)) <= sure * sure))
+            return false;
+        return add(span), true;
+    };
+    seeker.for_each_target(seeker.surface.reach(limit), is_settled, [&](i64 target) {
+        if (target == own || !seeker.link_to(target, limit, limit).is_found) return;
+        add({(int)totals.places[target], (int)totals.places[target] + 1});
+    });
+    return count;
+}
+
+// Calls work(seeker, slot, limit, own) on the plane, or on the ellipsoid if it has a radius.
+template <class Work>
+DEVICE void with_seeker(Ellipsoid ellipsoid, const ShapeIndex& index, const Seekers& seekers, i64 i,
+                        Work work) {
+    const i64 slot = seekers.order[seekers.scatter.item(i)], row = seekers.rows[slot];
+    const i64 own = seekers.own ? seekers.own[slot] : -1;
+    if (ellipsoid.a > 0) {
+        const Round round(ellipsoid);
+        work(Seeker<Round>(round, index, seekers.shapes, row), slot, seekers.limits[slot], own);
+    } else {
+        const Flat flat;
+        work(Seeker<Flat>(flat, index, seekers.shapes, row), slot, seekers.limits[slot], own);
+    }
+}
+
+KERNEL nearest_shapes(i64 first, i64 last, Ellipsoid ellipsoid, ShapeIndex index, Seekers seekers,
+                      i64 count, double tie, LinkRows out, bool* is_tied) {
+    const i64 i = first + thread_index();
+    if (i >= last) return;
+    with_seeker(ellipsoid, index, seekers, i,
+                [&](const auto& seeker, i64 slot, double limit, i64 own) {
+                    is_tied[slot] = keep_nearest(seeker, limit, own, tie, out, slot * count, count);
+                });
+}
+
+KERNEL shapes_within(i64 first, i64 last, Ellipsoid ellipsoid, ShapeIndex index, Seekers seekers,
+                     const i64* offsets, LinkRows out) {
+    const i64 i = first + thread_index();
+    if (i >= last) return;
+    with_seeker(ellipsoid, index, seekers, i,
+                [&](const auto& seeker, i64 slot, double limit, i64 own) {
+                    keep_within(seeker, limit, own, out, offsets[slot], offsets[slot + 1]);
+                });
+}
+
+KERNEL total_shapes(i64 first, i64 last, Ellipsoid ellipsoid, ShapeIndex index, Seekers seekers,
+                    NodeTotals totals, i64* counts, double* sums, double* leasts) {
+    const i64 i = first + thread_index();
+    if (i >= last) return;
+    with_seeker(ellipsoid, index, seekers, i,
+                [&](const auto& seeker, i64 slot, double limit, i64 own) {
+                    const i64 at = slot * totals.width;
+                    counts[slot] = total_within(seeker, limit, own, totals, sums + at, leasts + at);
+                });
+}

@@ -1,0 +1,68 @@
+"""What the families that search among edges share of their planning."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...runtime.errors import InputError
+from ...runtime.job import Job
+from ...runtime.work import Work
+from .. import wkb
+from ..arrays import as_floats, as_points, masked_rows
+from ..geodesy import Metric
+from ..neighbours import kernel_cost
+from .placement import Placement
+from .shapes import Targets
+
+_COMPILED_GAIN = 12
+
+
+def search_seconds(metric: Metric) -> float:
+    """About what one point's search takes on one core in NumPy."""
+    return 2e-5 if metric.is_planar else 6e-5
+
+
+def choose_backend(job: Job, metric: Metric, searches: float, writing_seconds: float = 0) -> None:
+    seconds = searches * search_seconds(metric)
+    cost = kernel_cost(metric, searches, 0, seconds / _COMPILED_GAIN)
+    job.choose_backend(
+        seconds, writing_seconds=writing_seconds, calls="short", may_travel=True, cost=cost
+    )
+
+
+def work_on(job: Job, *targets: Targets) -> Work[Any, Any]:
+    """Its pieces are `Question`s."""
+    return Work(__package__, "Solver", targets, queue=job.profile.queue, when_compiled="compiled")
+
+
+def as_geometries(given: ArrayLike | wkb.Wkb, what: str) -> wkb.Wkb:
+    """From Shapely geometries or (n, 2) coordinates. A masked row has no geometry."""
+    if isinstance(given, wkb.Wkb):
+        return given
+    shapes = np.atleast_1d(np.asarray(given))
+    is_present = ~masked_rows(len(shapes), given)
+    if shapes.dtype != object:
+        return wkb.from_points(as_points(as_floats(given, 0), what)[is_present]).spread(is_present)
+    import shapely
+
+    from ..geometry.polygons import to_wkb
+
+    if shapes.ndim != 1 or not shapely.is_valid_input(shapes[is_present]).all():
+        raise InputError(f"The {what} must be Shapely geometries, or (n, 2) coordinates.")
+    as_points(shapely.get_coordinates(shapes[is_present]), what)
+    return to_wkb(np.where(is_present, shapes, np.array(None)))
+
+
+def plain_placement(metric: Metric) -> Placement:
+    """For coordinates that are the metric's own."""
+    if metric.is_planar:
+        return Placement(unit=metric.unit)
+    return Placement(lambda points: _checked(points, metric), lap=360)
+
+
+def _checked(points: Any, metric: Metric) -> Any:
+    metric.points(points[~np.isnan(points[:, 0])], "geometries")
+    return points

@@ -1,0 +1,22 @@
+"""Proximity between geometries of any kind: the nearest, totals within a distance, and rasters.
+
+The distance between two geometries is the least between any of their points, and 0 where they meet
+or one holds the other. An edge is straight in the coordinates that it is given in. A missing,
+empty or masked geometry has no neighbours and is nobody's neighbour.
+"""
+
+from .api import Options, distance_raster, iter_distance_tiles, matrix, nearest, totals
+from .raster import DistanceTile
+from .search import Matches, Summary
+
+__all__ = [
+    "DistanceTile",
+    "Matches",
+    "Options",
+    "Summary",
+    "distance_raster",
+    "iter_distance_tiles",
+    "matrix",
+    "nearest",
+    "totals",
+]

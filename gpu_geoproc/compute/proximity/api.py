@@ -1,0 +1,277 @@
+"""The public functions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...runtime.errors import InputError
+from ...runtime.job import Job
+from ..arrays import Array, as_floats
+from ..edges.placement import Placement
+from ..edges.plan import as_geometries, plain_placement
+from ..edges.shapes import Shapes, Targets
+from ..geodesy import PLANAR, Frame, Metric
+from ..grid import Grid, Window
+from ..neighbours import Neighbourhood
+from ..wkb import Wkb
+from .raster import DistanceTile, Raster, iter_tiles
+from .search import Inputs, Matches, Search, Summary
+
+
+@dataclass(frozen=True)
+class Options:
+    """How distances are measured, and which targets an input is matched with.
+
+    Parameters
+    ----------
+    metric : Metric, default PLANAR
+        Planar distances are in the geometries' units. Any other takes longitude and latitude in
+        degrees, and gives metres.
+    nearest : int, default 1
+        Keeps this many nearest targets of each input. 0 keeps all.
+    limit : float, optional
+        Keeps the targets up to and at this distance, in the metric's units.
+    own : (n,) array_like of int, optional
+        For each input, the index of the target that is the input itself and so no match, or -1.
+    keeps_ties : bool, default False
+        Also keeps all that tie with the last. Otherwise the lowest index wins a tie.
+
+    Examples
+    --------
+    >>> nearest([[0, 0]], [[1, 0], [0, 1]], Options(keeps_ties=True)).targets.tolist()
+    [0, 1]
+    """
+
+    metric: Metric = PLANAR
+    nearest: int = 1
+    limit: float | None = None
+    own: ArrayLike | None = None
+    keeps_ties: bool = False
+
+
+def nearest(
+    inputs: ArrayLike, targets: ArrayLike, options: Options = Options(), *, job: Job | None = None
+) -> Matches:
+    """Each input's nearest targets, and the shortest link to each.
+
+    Parameters
+    ----------
+    inputs, targets : array_like
+        Shapely geometries of any kind, or (n, 2) coordinates of points.
+    options : Options, optional
+        The metric, and which targets are kept. By default the nearest one, on the plane.
+    job : Job, optional
+        The back end, memory budget and monitor. By default they follow the environment.
+
+    Returns
+    -------
+    Matches
+        For each input a count. For each pair the target's index, the distance in the metric's
+        units, and both ends of the link.
+
+    Examples
+    --------
+    >>> import shapely
+    >>> roads = shapely.linestrings([[[0, 5], [9, 5]], [[3, -9], [3, 9]]])
+    >>> found = nearest([[1, 1]], roads)
+    >>> found.targets.tolist(), found.distances.tolist(), found.ends.tolist()
+    ([1], [2.0], [[3.0, 1.0]])
+    """
+    search = _search(targets, options.metric, job)
+    wanted = Neighbourhood.of(options.nearest, options.limit, len(search.targets.order))
+    batch = _batch(as_geometries(inputs, "inputs"), wanted.limit, options.own, search)
+    parts = search.matches([batch], len(batch.geometries), wanted.count, options.keeps_ties)
+    return Matches.join([matches for _, matches in parts])
+
+
+def matrix(
+    inputs: ArrayLike, targets: ArrayLike, metric: Metric = PLANAR, *, job: Job | None = None
+) -> Array:
+    """Every distance from the inputs to the targets. `distance.matrix` is faster for points.
+
+    Parameters
+    ----------
+    inputs, targets, job
+        As in `nearest`.
+    metric : Metric, default PLANAR
+        As in `Options`.
+
+    Returns
+    -------
+    (n, m) ndarray
+        NaN where either geometry is missing or empty.
+
+    Examples
+    --------
+    >>> import shapely
+    >>> matrix([[1, 1], [5, 1]], [shapely.box(0, 0, 2, 2), None]).tolist()
+    [[0.0, nan], [3.0, nan]]
+    """
+    search, given = _search(targets, metric, job), as_geometries(inputs, "inputs")
+    table = np.full((len(given), len(search.targets.shapes.sizes)), np.nan)
+    for part, matches in search.matches([Inputs(given)], len(given), 0):
+        table[part.rows][matches.inputs, matches.targets] = matches.distances
+    return table
+
+
+def totals(
+    inputs: ArrayLike,
+    targets: ArrayLike,
+    distances: ArrayLike,
+    values: ArrayLike | None = None,
+    metric: Metric = PLANAR,
+    *,
+    own: ArrayLike | None = None,
+    job: Job | None = None,
+) -> Summary:
+    """Counts the targets within a distance of each input, and totals their values.
+
+    Parameters
+    ----------
+    inputs, targets, job
+        As in `nearest`.
+    distances : float or (n,) array_like
+        In the metric's units. A target at that very distance counts.
+    values : (m,) or (m, k) array_like, optional
+        Numbers for each target. NaN and masked ones are left out.
+    metric, own
+        As in `Options`.
+
+    Returns
+    -------
+    Summary
+        `counts`, and (n, k) `sums`, `means`, `minima` and `maxima`. With no value in range the sum
+        is 0 and the others are NaN. An input with no geometry, or whose distance is NaN, has the
+        count 0 and all else NaN.
+
+    Examples
+    --------
+    >>> found = totals([[0, 0]], [[1, 0], [0, 2], [9, 9]], 2, [10, 30, 500])
+    >>> found.counts.tolist(), found.sums.tolist(), found.means.tolist()
+    ([2], [[40.0]], [[20.0]])
+    """
+    given, limits = as_geometries(inputs, "inputs"), as_floats(distances)
+    if limits.shape not in ((), (len(given),)) or (limits < 0).any():
+        raise InputError(f"The distances must be one number or {len(given)}, and 0 or more.")
+    search = _search(targets, metric, job, values)
+    parts = [part for _, part in search.totals([_batch(given, limits, own, search)], len(given))]
+    none = np.zeros((0, search.targets.terms(np.arange(0))[0].shape[1] // 2))
+    parts.append(Summary(np.zeros(0, np.int64), none, none, none, none))
+    return Summary(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(Summary)))
+
+
+def distance_raster(
+    geometries: ArrayLike,
+    grid: Grid,
+    metric: Metric = PLANAR,
+    *,
+    limit: float | None = None,
+    directions: bool = False,
+    frame: Frame | None = None,
+    job: Job | None = None,
+) -> DistanceTile:
+    """The distance from each cell's centre to the nearest geometry.
+
+    Parameters
+    ----------
+    geometries : array_like
+        Shapely geometries of any kind, or (n, 2) coordinates of points, on the grid's map.
+    grid : Grid
+        The cells.
+    metric, limit
+        As in `Options`.
+    directions : bool, default False
+        Whether the directions are wanted too.
+    frame : Frame, optional
+        The map, if the metric is not planar and the map is not longitude and latitude.
+    job : Job, optional
+        The back end, memory budget and monitor. By default they follow the environment.
+
+    Returns
+    -------
+    DistanceTile
+        `distances`, the index of the `nearest` geometry, and `directions` towards it in degrees
+        clockwise from north, each of the grid's shape.
+
+    Examples
+    --------
+    >>> found = distance_raster([[0.5, 0.5]], Grid.covering((0, 0, 3, 1), 1), directions=True)
+    >>> found.distances.tolist(), found.directions.tolist()
+    ([[0.0, 1.0, 2.0]], [[nan, 270.0, 270.0]])
+    """
+    shape = grid.window.shape
+    whole = DistanceTile(
+        np.empty(shape), np.empty(shape, np.int64), np.empty(shape) if directions else None
+    )
+    for window, tile in iter_distance_tiles(
+        geometries, grid, metric, limit=limit, directions=directions, frame=frame, job=job
+    ):
+        for field in fields(tile):
+            if (values := getattr(tile, field.name)) is not None:
+                getattr(whole, field.name)[window.within()] = values
+    return whole
+
+
+def iter_distance_tiles(
+    geometries: ArrayLike,
+    grid: Grid,
+    metric: Metric = PLANAR,
+    *,
+    limit: float | None = None,
+    directions: bool = False,
+    frame: Frame | None = None,
+    job: Job | None = None,
+) -> Iterator[tuple[Window, DistanceTile]]:
+    """`distance_raster` in tiles that fit the memory budget.
+
+    Parameters
+    ----------
+    geometries, grid, metric, limit, directions, frame, job
+        As in `distance_raster`.
+
+    Yields
+    ------
+    window : Window
+        Of the grid.
+    tile : DistanceTile
+        Its cells.
+
+    Examples
+    --------
+    >>> tiles = iter_distance_tiles([[0, 0]], Grid.covering((0, 0, 3, 2), 1))
+    >>> [tile.distances.shape for _, tile in tiles]
+    [(2, 3)]
+    """
+    is_plain = frame is None or frame.is_lonlat or metric.is_planar
+    placement = plain_placement(metric) if is_plain or not frame else Placement.of_frame(frame)
+    shapes = Shapes.of(as_geometries(geometries, "geometries"), metric, placement)
+    raster = Raster(grid, frame or Frame(), Neighbourhood.of(0, limit, 0).limit, directions)
+    return iter_tiles(Targets.of(shapes, metric), raster, job or Job())
+
+
+def _search(
+    targets: ArrayLike, metric: Metric, job: Job | None, values: ArrayLike | None = None
+) -> Search:
+    given, placement, table = as_geometries(targets, "targets"), plain_placement(metric), None
+    if values is not None:
+        table = as_floats(values)
+        if table.ndim not in (1, 2) or len(table) != len(given) or np.isinf(table).any():
+            raise InputError(
+                f"The values must be finite, with a row for each of {len(given)} targets."
+            )
+        table = table[:, None] if table.ndim == 1 else table
+    shapes = Shapes.of(given, metric, placement)
+    return Search(Targets.of(shapes, metric, table), job or Job(), placement)
+
+
+def _batch(given: Wkb, limits: Array | float, own: ArrayLike | None, search: Search) -> Inputs:
+    if own is None:
+        return Inputs(given, limits)
+    indexes = np.asarray(own, np.int64)
+    if indexes.shape != (len(given),) or (indexes >= len(search.targets.shapes.sizes)).any():
+        raise InputError("`own` must hold one target index for each input.")
+    return Inputs(given, limits, indexes)

@@ -1,0 +1,138 @@
+"""The distance from each cell's centre to the nearest geometry, tile by tile."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...runtime.errors import InputError
+from ...runtime.job import Job
+from ..arrays import Array, paired
+from ..edges import plan
+from ..edges.links import Cells, Index, Question, Seekers
+from ..edges.placement import Placement
+from ..edges.shapes import Shapes, Targets
+from ..edges.surfaces import surface_of
+from ..geodesy import LONLAT, Frame, Metric
+from ..grid import Grid, Window
+from ..raster.tiling import tiles
+
+_BYTES_PER_CELL = 400
+# The CPU's tile search takes about this share of a search from each cell.
+_TILED_SHARE = 0.05
+
+
+@dataclass(frozen=True)
+class DistanceTile:
+    """Arrays of the window's shape. Beyond the limit they are NaN, and `nearest` is -1."""
+
+    distances: Array
+    nearest: Array
+    """The index of the nearest geometry."""
+    directions: Array | None
+    """From the cell towards it, in degrees clockwise from north. NaN where the distance is 0."""
+
+
+@dataclass(frozen=True)
+class Raster:
+    """What all the tiles share."""
+
+    grid: Grid
+    frame: Frame = LONLAT
+    limit: float = np.inf
+    has_directions: bool = False
+    compass: tuple[float, ...] = (1, 0, 0, 1)
+    """The matrix that turns planar x and y into east and north."""
+
+    def centres(self, window: Window, metric: Metric) -> tuple[Array, Array]:
+        """On the map, and in the metric's coordinates."""
+        x, y = self.grid.centres(*window.indexes())
+        points = paired(x, y)
+        if metric.is_planar:
+            return points, points
+        located = paired(*self.frame.locate(x, y))
+        # A grid that has grown to whole cells may pass a pole.
+        return points, np.where(np.abs(located[:, 1:]) <= 90 + 1e-9, located, np.nan)
+
+
+@dataclass(frozen=True)
+class _Tile(Question):
+    raster: Raster
+    window: Window
+    anchors: Array | None
+    """The centres on the areas' map, if that is not the grid's."""
+
+    @property
+    def size(self) -> float:
+        return self.window.cells
+
+    def split(self) -> list[_Tile]:
+        if self.window.cells == 1:
+            return []
+        return [
+            _Tile(
+                self.raster,
+                part,
+                None if self.anchors is None else self.anchors[part.within(self.window)],
+            )
+            for part in self.window.quarters()
+        ]
+
+    def answer(self, *indexes: Index) -> DistanceTile:
+        (index,), raster = indexes, self.raster
+        metric, cells = index.targets.metric, None
+        if metric.is_planar and self.anchors is None:
+            cells = index.on_grid(raster.grid, self.window, raster.limit, raster.has_directions)
+        cells = cells or self._cell_by_cell(index)
+        if cells.feet is None:
+            return DistanceTile(cells.distances, cells.targets, None)
+        is_apart, directions = cells.distances > 0, np.full(self.window.shape, np.nan)
+        starts = raster.centres(self.window, metric)[1][is_apart.ravel()]
+        ends = surface_of(metric).located(cells.feet[is_apart])
+        if metric.is_planar:
+            starts, ends = (
+                points @ np.reshape(raster.compass, (2, 2)) for points in (starts, ends)
+            )
+        directions[is_apart] = metric.bearing(*starts.T, *ends.T)
+        return DistanceTile(cells.distances, cells.targets, directions)
+
+    def _cell_by_cell(self, index: Index) -> Cells:
+        metric, shape = index.targets.metric, self.window.shape
+        points, located = self.raster.centres(self.window, metric)
+        anchors = points if self.anchors is None else self.anchors.reshape(-1, 2)
+        shapes = replace(Shapes.of_points(located, metric, Placement()), anchors=anchors)
+        seekers = Seekers.all_of(shapes, self.raster.limit)
+        links, _ = index.nearest(seekers, 1, self.raster.has_directions)
+        at = seekers.rows[links.seekers]
+        distances, targets, feet = np.full(len(points), np.nan), np.full(len(points), -1), None
+        distances[at], targets[at] = links.distances, links.targets
+        if links.ends is not None:
+            feet = np.zeros((*shape, links.ends.shape[2]))
+            feet.reshape(len(points), -1)[at] = links.ends[:, 1]
+        return Cells(distances.reshape(shape), targets.reshape(shape), feet)
+
+
+def iter_tiles(
+    targets: Targets, raster: Raster, job: Job, targets_map: Placement | None = None
+) -> Iterator[tuple[Window, DistanceTile]]:
+    """`targets_map` is given if the targets are not on the grid's map."""
+    if not len(targets.order):
+        raise InputError("There is nothing to measure to. Give a geometry that is not empty.")
+    metric, area = targets.metric, raster.grid.window
+    areas_map = targets_map if targets.shapes.areas else None
+    share = _TILED_SHARE if metric.is_planar and not areas_map else 1
+    plan.choose_backend(job, metric, area.cells * share, area.cells * 3e-8)
+
+    def tile_at(window: Window) -> _Tile:
+        if not areas_map:
+            return _Tile(raster, window, None)
+        surface = surface_of(metric)
+        places = Placement().places(raster.centres(window, metric)[1], surface)
+        return _Tile(raster, window, areas_map.on_map(places, surface).reshape(*window.shape, 2))
+
+    most = min(job.profile.tile_side**2 * (4 if job.is_remote else 1), job.share_of(area.cells))
+    windows = tiles(area, job.piece_memory, _BYTES_PER_CELL, most_cells=most, least=64)
+    for tile, found in job.run(plan.work_on(job, targets), map(tile_at, windows), area.cells):
+        yield tile.window, found

@@ -1,0 +1,75 @@
+"""The public function."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...runtime.errors import InputError
+from ...runtime.job import Job
+from ..arrays import Array
+from ..edges.plan import as_geometries
+from ..geodesy import PLANAR, Frame, Metric
+
+
+def zones(
+    geometries: ArrayLike,
+    distance: float,
+    metric: Metric = PLANAR,
+    *,
+    groups: ArrayLike | None = None,
+    tolerance: float | None = None,
+    erase: ArrayLike | None = None,
+    frame: Frame | None = None,
+    job: Job | None = None,
+) -> Array:
+    """The area that is within a distance of each geometry, and nearer to it than to any other.
+
+    Parameters
+    ----------
+    geometries : array_like
+        Shapely geometries of any kind, or (n, 2) coordinates of points.
+    distance : float
+        In the metric's units.
+    metric : Metric, default PLANAR
+        Planar distances are in the geometries' units. Any other takes longitude and latitude in
+        degrees, and gives metres.
+    groups : (n,) array_like of int, optional
+        The number of each geometry's zone, from 0. By default each has its own. A place that is
+        equally near to several zones goes to the lowest.
+    tolerance : float, optional
+        How far a border may lie from the true one. By default 0.1% of the distance.
+    erase : array_like, optional
+        Shapely polygons that no zone may cover.
+    frame : Frame, optional
+        The map, if the metric is not planar and the map is not longitude and latitude.
+    job : Job, optional
+        The back end, memory budget and monitor. By default they follow the environment.
+
+    Returns
+    -------
+    ndarray
+        A valid multipolygon for each zone, which may be empty. Neighbours share their vertices.
+
+    Examples
+    --------
+    >>> west, east = zones([[0, 0], [10, 0]], 8)
+    >>> [round(x, 1) for x in west.bounds]
+    [-8.0, -8.0, 5.0, 8.0]
+    """
+    from ..geometry.polygons import from_wkb, to_multipolygon_wkb
+    from . import plan
+
+    given, job = as_geometries(geometries, "geometries"), job or Job()
+    numbers = np.arange(len(given)) if groups is None else np.asarray(groups)
+    if numbers.shape != (len(given),) or numbers.dtype.kind not in "iu" or (numbers < 0).any():
+        raise InputError(f"The groups must be {len(given)} whole numbers, each 0 or more.")
+    ground, eraser = plan.ground_of(metric, frame, distance, tolerance), None
+    if erase is not None:
+        rings = plan.rings_of(as_geometries(erase, "polygons to erase"))
+        eraser = plan.covering(rings, ground.x_range, job)[0]
+    count = int(numbers.max(initial=-1)) + 1
+    polygons = plan.zones_of(
+        plan.paths_of(given), numbers.astype(np.int64), count, ground, eraser, job
+    )
+    return from_wkb(to_multipolygon_wkb(polygons))

@@ -1,0 +1,136 @@
+"""Finds where the sides of cells change zone, and joins those places into lines."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import count
+
+import numpy as np
+import shapely
+
+from ...runtime.progress import checkpoint
+from ..arrays import Array, owners_of, ranges
+from ..edges.links import Index
+from .cells import corners_of
+from .ground import NO_ZONE, Ground, as_keys, as_pairs
+
+_LOCATED_SHARE = 1 / 32
+_GUESSES = 3
+
+
+@dataclass(frozen=True)
+class Borders:
+    """Line i has the next sizes[i] points, and the zones sides[i] on its two sides."""
+
+    points: Array
+    sizes: Array
+    sides: Array
+
+
+class Lattice:
+    """The corners of some cells with their zones, and the steps between neighbouring corners on
+    which the zone changes. Both cells beside such a step see it, whatever their sizes."""
+
+    def __init__(self, cells: Array, ground: Ground, sites: Index) -> None:
+        self._cells, self._ground, self._sites = cells, ground, sites
+        keys, corners = np.unique(as_keys(corners_of(cells)).ravel(), return_inverse=True)
+        self._points, self.corners = as_pairs(keys), corners.reshape(-1, 4)
+        self.zones, self._feet = self._look(self._points)
+
+        by_y = np.argsort(self._points[:, 1], kind="stable")
+        steps, cell, side = [], [], []
+        for order, sides in (
+            (by_y, {0: (0, 1), 2: (3, 2)}),
+            (np.arange(len(keys)), {3: (0, 3), 1: (1, 2)}),
+        ):
+            ranks, changes = np.argsort(order), np.flatnonzero(np.diff(self.zones[order]))
+            for number, ends in sides.items():
+                first, stop = np.searchsorted(changes, ranks[self.corners[:, ends]]).T
+                at = changes[ranges(first, stop - first)]
+                steps.append(order[at] * len(keys) + order[at + 1])
+                cell.append(owners_of(stop - first))
+                side.append(np.full(len(at), number))
+        distinct, self.step = np.unique(np.concatenate(steps), return_inverse=True)
+        self.cell, self.side = np.concatenate(cell), np.concatenate(side)
+        """With `step`, these have an entry for each time that a cell sees a change."""
+        self._ends = np.column_stack(np.divmod(distinct, len(keys)))
+        self.step_zones = self.zones[self._ends]
+
+    def _look(self, points: Array) -> tuple[Array, Array]:
+        ground = self._ground
+        found = ground.nearest(self._sites, ground.places(points), 1, ground.distance)
+        return found.zones[:, 0], found.feet[:, 0]
+
+    def crossings(self) -> Array:
+        """Where on each step its first zone ends. Each round looks just before and just after a
+        guess. The first guesses follow from the nearest places, and later ones halve the step."""
+        ground, zones = self._ground, self.step_zones.copy()
+        ends, feet = self._points[self._ends], self._feet[self._ends]
+        found, open_steps = np.empty((len(ends), 2)), np.arange(len(ends))
+        for attempt in count():
+            checkpoint()
+            places = ground.places(ends)
+            lengths = np.linalg.norm(places[:, 1] - places[:, 0], axis=1)
+            shares = self._guesses(places, feet) if attempt < _GUESSES else np.full(len(ends), 0.5)
+            step = ends[:, 1] - ends[:, 0]
+            found[open_steps] = ends[:, 0] + shares[:, None] * step
+            is_open = lengths > _LOCATED_SHARE * ground.tolerance
+            margins = 0.45 * _LOCATED_SHARE * ground.tolerance / lengths[is_open, None]
+            open_steps, ends, feet, zones = (a[is_open] for a in (open_steps, ends, feet, zones))
+            if not len(open_steps):
+                break
+            shares = (shares[is_open, None] + margins * [-1, 1]).clip(0, 1)
+            probes = ends[:, :1] + shares[..., None] * step[is_open, None]
+            seen, seen_feet = (
+                a.reshape(len(ends), 2, -1) for a in self._look(probes.reshape(-1, 2))
+            )
+            is_before = seen[..., 0] == zones[:, :1]
+            is_before[:, 1] &= is_before[:, 0]
+            for probe, end, is_moved in (
+                (0, 0, is_before[:, 0]),
+                (1, 0, is_before[:, 1]),
+                (1, 1, ~is_before[:, 1]),
+                (0, 1, ~is_before[:, 0]),
+            ):
+                ends[is_moved, end] = probes[is_moved, probe]
+                feet[is_moved, end] = seen_feet[is_moved, probe]
+        return found
+
+    def _guesses(self, places: Array, feet: Array) -> Array:
+        """The share of each step at which its two feet are equally far. No zone has no foot, and
+        is always at the distance."""
+        ground = self._ground
+        lengths = np.nan_to_num(
+            ground.lengths(places[:, :, None], feet[:, None]), nan=ground.distance
+        )
+        before, after = (lengths[..., 0] ** 2 - lengths[..., 1] ** 2).T
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return np.where(after > before, before / (before - after), 0.5).clip(0, 1)
+
+
+def segments_of(cells: Array, points: Array, sides: Array) -> tuple[Array, Array]:
+    """From the crossings on the sides of each cell. Two are joined, and more meet at their mean."""
+    order = np.argsort(cells, kind="stable")
+    cells, points, sides = cells[order], points[order], np.sort(sides[order], axis=1)
+    counts = np.bincount(cells)
+    sums = np.column_stack([np.bincount(cells, values) for values in points.T])
+    ends = sums[cells] / counts[cells, None]
+    firsts, seconds = np.flatnonzero(counts[cells] == 2).reshape(-1, 2).T
+    ends[firsts] = points[seconds]
+    is_kept = (ends != points).any(axis=1)
+    is_kept[seconds] = False
+    return np.stack([points, ends], axis=1)[is_kept], sides[is_kept]
+
+
+def merged(segments: Array, sides: Array, tolerance: float) -> Borders:
+    """As long lines with few vertices. The tolerance is in map units."""
+    if not len(segments):
+        return Borders(np.zeros((0, 2)), np.zeros(0, np.int64), sides)
+    codes = (sides[:, 0] - NO_ZONE) << 32 | (sides[:, 1] - NO_ZONE)
+    order = np.argsort(codes, kind="stable")
+    _, firsts, pair = np.unique(codes[order], return_index=True, return_inverse=True)
+    bundles = shapely.multilinestrings(shapely.linestrings(segments[order]), indices=pair)
+    lines, pair = shapely.get_parts(shapely.line_merge(bundles), return_index=True)
+    lines = shapely.simplify(lines, tolerance, preserve_topology=False)
+    sizes = shapely.get_num_coordinates(lines).astype(np.int64)
+    return Borders(shapely.get_coordinates(lines), sizes, sides[order[firsts]][pair])

@@ -1,0 +1,271 @@
+"""Cuts rectangles of the map until what each holds is known.
+
+A cell is sampled at its centre and corners. Distances change no faster than a point moves, which
+settles the cells that are far from any border. The rest follows from convexity. Let p be the
+place of zone A that is nearest to the centre.
+
+- The points that are nearer to p than to all of some other zones form a convex set. If it has the
+  corners, none of those zones has any of the cell.
+- The excess |x - p|^2 - d(x, A)^2 is convex, so it is greatest at a corner. The border between A
+  and B therefore lies in a strip along the bisector of their two places, whose width is the sum of
+  their excesses over 2 |p(A) - p(B)|.
+
+A cell is (xmin, ymin, xmax, ymax).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...runtime.errors import InputError
+from ..arrays import Array
+from ..edges.links import Index
+from ..edges.surfaces import surface_of
+from .covers import held_by
+from .ground import NO_ZONE, Ground, Nearest, as_keys
+
+CLEAR, SIMPLE, ANY, UNKNOWN = range(4)
+"""A clear cell has one zone, and a simple one at most one border, which is nearly straight. In
+some cells any border will do, since they are tiny or covered by a polygon."""
+
+# Of the tolerance. The rest is left for locating and simplifying the borders.
+_ERROR_SHARE = 0.7
+_RANKS = 3
+_LONGEST_ASPECT = 1.5
+_CORNERS = [[0, 1], [2, 1], [2, 3], [0, 3]]
+
+
+class OffMapError(InputError):
+    def __init__(self, *_: object) -> None:
+        super().__init__(
+            "The zones reach beyond the area that this CRS can show. Reproject the layer to "
+            "longitude and latitude, such as EPSG:4326, or use a smaller distance."
+        )
+
+
+def corners_of(cells: Array) -> Array:
+    """(n, 4, 2), anticlockwise from the south-west."""
+    return cells[:, _CORNERS]
+
+
+def halved(cells: Array, axis: int, is_cut: Array) -> tuple[Array, Array]:
+    """Also the cell that each part is of."""
+    source = np.repeat(np.arange(len(cells)), 1 + is_cut)
+    parts, seconds = cells[source], np.flatnonzero(np.diff(source) == 0) + 1
+    middles = (parts[seconds, axis] + parts[seconds, axis + 2]) / 2
+    parts[seconds - 1, axis + 2] = parts[seconds, axis] = middles
+    return parts, source
+
+
+def divided(cells: Array, ground: Ground) -> Array:
+    """In four, or in two if they are long on the ground, as they are towards a pole."""
+    sides = _Outline.of(cells, ground).sides
+    is_cut = ~(_LONGEST_ASPECT * sides < sides[:, ::-1])
+    cells, source = halved(cells, 0, is_cut[:, 0])
+    return halved(cells, 1, is_cut[source, 1])[0]
+
+
+def greatest_scale(cells: Array, ground: Ground) -> float:
+    """The most ground that a map unit stands for."""
+    scales = _Outline.of(cells, ground).sides / (cells[:, 2:] - cells[:, :2])
+    return float(np.nan_to_num(scales).max(initial=1e-30))
+
+
+@dataclass(frozen=True)
+class _Outline:
+    places: Array
+    """(n, 9, axes): the centre, the corners, and the middle of the side that each corner starts."""
+
+    @classmethod
+    def of(cls, cells: Array, ground: Ground) -> _Outline:
+        stops = np.hstack([cells, (cells[:, :2] + cells[:, 2:]) / 2])
+        return cls(ground.places(stops[:, [[4, 5], *_CORNERS, [4, 1], [2, 5], [4, 3], [0, 5]]]))
+
+    @property
+    def sides(self) -> Array:
+        """The width and the height."""
+        places = self.places
+        halves = np.maximum(
+            _norms(places[:, 1:5] - places[:, 5:]), _norms(places[:, [2, 3, 4, 1]] - places[:, 5:])
+        )
+        return 2 * np.maximum(halves[:, :2], halves[:, 2:])
+
+    @property
+    def spokes(self) -> Array:
+        return _norms(self.places[:, 1:] - self.places[:, :1])
+
+    @property
+    def bend(self) -> Array:
+        """How far a line that is straight on the map strays from the straight one on the ground."""
+        places = self.places
+        if places.shape[2] == 2:
+            return np.zeros(len(places))
+        starts, ends = places[:, [1, 2, 3, 4, 1, 2]], places[:, [2, 3, 4, 1, 3, 4]]
+        normals = np.cross(starts, ends - starts)
+        offsets = _dots(places[:, [5, 6, 7, 8, 0, 0]] - starts, normals)
+        return np.asarray((np.abs(offsets) / (_norms(normals) + 1e-3)).max(axis=1))
+
+
+def _dots(a: Array, b: Array) -> Array:
+    return np.asarray(np.einsum("...i,...i", a, b))
+
+
+def _norms(a: Array) -> Array:
+    return np.sqrt(_dots(a, a))
+
+
+def judged(cells: Array, ground: Ground, indexes: Sequence[Index], least_side: float) -> Array:
+    """What is known of each cell. The indexes are of the sites and of the polygons. Along the edge
+    of the map, cells are cut down to `least_side`."""
+    sites, land = indexes
+    outline, distance = _Outline.of(cells, ground), ground.distance
+    spokes = outline.spokes
+    radii = surface_of(ground.metric).longest(spokes.max(axis=1)) * (1 + 1e-3)
+    verdicts, is_torn = np.full(len(cells), UNKNOWN), np.isnan(radii)
+    if is_torn.any():
+        verdicts[is_torn] = _judged_on_map_edge(cells[is_torn], ground, sites, least_side)
+
+    centres = ground.nearest(sites, outline.places[:, 0], _RANKS, np.nan_to_num(distance + radii))
+    first, second = centres.distances.T[:2]
+    is_clear = (first == np.inf) | ((first + radii < distance) & (first + 2 * radii < second))
+    verdicts[is_clear & ~is_torn] = CLEAR
+    verdicts[(verdicts == UNKNOWN) & (2 * radii <= _ERROR_SHARE * ground.tolerance)] = ANY
+    if len(land.targets.order):
+        at = np.flatnonzero((verdicts == UNKNOWN) & (first > radii))
+        verdicts[at[held_by(land, (cells[at, :2] + cells[at, 2:]) / 2) >= 0]] = ANY
+
+    at = np.flatnonzero((verdicts == UNKNOWN) & ~is_torn)
+    allowed = _ERROR_SHARE * ground.tolerance - 2 * _Outline(outline.places[at]).bend
+    at, allowed = at[allowed > 0], allowed[allowed > 0]
+    if len(at):
+        places = outline.places[at, :5]
+        corners = _corners_found(cells[at], places[:, 1:], distance + 2 * radii[at], ground, sites)
+        found = Nearest(
+            np.hstack([centres.zones[at, None], corners.zones]),
+            np.hstack([centres.distances[at, None], corners.distances]),
+            np.hstack([centres.feet[at, None], corners.feet]),
+        )
+        samples = _Samples(ground, places, radii[at], found)
+        verdicts[at[samples.errors() <= allowed]] = SIMPLE
+    return verdicts
+
+
+def _judged_on_map_edge(cells: Array, ground: Ground, sites: Index, least_side: float) -> Array:
+    outline = _Outline.of(cells, ground)
+    is_small = (cells[:, 2:] - cells[:, :2]).max(axis=1) <= least_side
+    places = outline.places[is_small]
+    spans = np.nan_to_num(_norms(places[:, None] - places[:, :, None])).max(axis=(1, 2), initial=0)
+    limits = (ground.distance + 2 * spans).repeat(places.shape[1])
+    if (ground.nearest(sites, places.reshape(-1, 3), 1, limits).zones != NO_ZONE).any():
+        raise OffMapError
+    return np.where(is_small | np.isnan(outline.places).all(axis=(1, 2)), CLEAR, UNKNOWN)
+
+
+def _corners_found(
+    cells: Array, places: Array, limits: Array, ground: Ground, sites: Index
+) -> Nearest:
+    """A corner that several cells share is searched from once."""
+    _, firsts, corner = np.unique(
+        as_keys(corners_of(cells)).ravel(), return_index=True, return_inverse=True
+    )
+    places = places.reshape(4 * len(cells), -1)[firsts]
+    found = ground.nearest(sites, places, _RANKS, limits.max())[corner.reshape(-1, 4)]
+    is_far = found.distances > limits[:, None, None]
+    found.zones[is_far], found.distances[is_far], found.feet[is_far] = NO_ZONE, np.inf, np.nan
+    return found
+
+
+class _Zone:
+    """One zone of each cell, as the five samples see it. NaN where it is not among the nearest."""
+
+    def __init__(self, ground: Ground, places: Array, found: Nearest, numbers: Array) -> None:
+        self.numbers = numbers
+        self.is_at = found.zones == numbers[:, None, None]
+        is_seen = self.is_at.any(axis=2) & (numbers != NO_ZONE)[:, None]
+        cell, sample = np.ogrid[: len(numbers), :5]
+        at = cell, sample, self.is_at.argmax(axis=2)
+        distances = np.where(is_seen, found.distances[at], np.nan)
+        self.feet = np.where(is_seen[..., None], found.feet[at], np.nan)
+        self.foot = self.feet[np.arange(len(numbers)), is_seen.argmax(axis=1)]
+        self.to_foot = ground.lengths(places[:, 1:], self.foot[:, None])
+        """From each corner."""
+        excesses = ground.squared_chords(self.to_foot) - ground.squared_chords(distances[:, 1:])
+        self.excess = excesses.max(axis=1).clip(0)
+
+
+@dataclass(frozen=True)
+class _Samples:
+    """The centre and the corners of each cell."""
+
+    _ground: Ground
+    _places: Array
+    _radii: Array
+    _found: Nearest
+
+    def errors(self) -> Array:
+        """How far a straight border between the cell's sides may lie from the true one. NaN or
+        infinity if that is not known."""
+        ground, found = self._ground, self._found
+        first = _Zone(ground, self._places, found, found.zones[:, 0, 0])
+        errors = self._rim_errors(first)
+        at = np.flatnonzero(~self._excludes_others([first]))
+        errors[at] = _Samples(ground, self._places[at], self._radii[at], found[at])._border_errors()
+        return errors
+
+    def _rim_errors(self, zone: _Zone) -> Array:
+        """The rim lies in a strip outside the circle round the foot, whose chord falls short."""
+        ground = self._ground
+        slope = 2 * ground.distance
+        if not ground.metric.is_planar:
+            slope = ground.metric.surface.a * 2 * np.sin(ground.distance / ground.metric.surface.a)
+        return np.where(self._is_within([zone]), 0, (zone.excess + self._radii**2) / slope)
+
+    def _border_errors(self) -> Array:
+        ground, found = self._ground, self._found
+        winners = found.zones[:, 1:, 0]
+        is_rival = winners != found.zones[:, :1, 0]
+        rivals = winners[np.arange(len(winners)), is_rival.argmax(axis=1)]
+        rivals = np.where(is_rival.any(axis=1), rivals, found.zones[:, 0, 1])
+        a, b = (_Zone(ground, self._places, found, zone) for zone in (found.zones[:, 0, 0], rivals))
+        with np.errstate(invalid="ignore", divide="ignore"):
+            errors = (a.excess + b.excess) / (2 * _norms(a.foot - b.foot))
+            errors = np.fmin(errors, self._narrow_errors(a, b))
+        return np.where(self._excludes_others([a, b]) & self._is_within([a, b]), errors, np.inf)
+
+    def _narrow_errors(self, a: _Zone, b: _Zone) -> Array:
+        """The strip is wide where the feet are close together, as where neighbours meet. But a
+        border halves the angle between its feet, so it turns only as far as they move. There is
+        one border if the samples all have the same zone on the left."""
+        centres, radii = self._places[:, 0], self._radii
+        away = a.foot - centres
+        across = away[:, ::-1] * [1, -1] if away.shape[1] == 2 else np.cross(centres, away)
+        offsets = _dots(b.feet - a.feet, (across / _norms(across)[:, None])[:, None])
+        slack = self._ground.tolerance / 16
+        is_single = (offsets.min(axis=1) >= -slack) | (offsets.max(axis=1) <= slack)
+        moves = sum(2 * _norms(zone.feet - zone.foot[:, None]).max(axis=1) for zone in (a, b))
+        least = self._found.distances[:, 0, 0] - radii
+        is_narrow = (least > 3 * radii) & (2 * _norms(a.foot - b.foot) < least)
+        return np.where(is_single & is_narrow, radii * (moves + 2 * radii) / (3 * least), np.inf)
+
+    def _is_within(self, zones: list[_Zone]) -> Array:
+        """Whether all of the cell is within the distance."""
+        distance = self._ground.distance
+        is_within: Array = self._found.distances[:, 0, 0] + self._radii <= distance
+        for zone in zones:
+            is_within |= zone.to_foot.max(axis=1) <= distance
+        return is_within
+
+    def _excludes_others(self, zones: list[_Zone]) -> Array:
+        found, tie = self._found, 4 * self._ground.metric.tie
+        others = np.where(np.any([zone.is_at for zone in zones], axis=0), np.inf, found.distances)
+        cell, sample = np.ogrid[: len(others), :5]
+        at = cell, sample, others.argmin(axis=2)
+        distances, numbers = others[at], found.zones[at]
+        excludes: Array = distances[:, 0] > found.distances[:, 0, 0] + 2 * self._radii
+        for zone in zones:
+            slack = np.where(zone.numbers[:, None] < numbers[:, 1:], tie, -tie)
+            excludes |= (zone.to_foot <= distances[:, 1:] + slack).all(axis=1)
+        return excludes

@@ -1,0 +1,80 @@
+"""Turns borders into polygons.
+
+The borders, the features' own rings and the eraser's are noded together, once. Each face then goes
+to one zone, so neighbours share their vertices and nothing lies between them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+
+from ...runtime.job import Job
+from ..arrays import Array, owners_of
+from ..edges.paths import SHELL, Paths
+from ..edges.shapes import ODD, Targets
+from ..geometry.polygons import EMPTY
+from .borders import Borders
+from .covers import holders, indexed
+from .ground import NO_ZONE
+
+
+@dataclass(frozen=True)
+class Cover:
+    """Rings on the zones' map, and for any points of that map the label that covers each, or -1."""
+
+    rings: Paths
+    labels: Callable[[Array], Array]
+
+
+def polygons_of(
+    borders: Borders, box: Array, land: Cover, eraser: Cover | None, count: int, job: Job
+) -> Array:
+    lines = [_lines(borders.points, borders.sizes), [shapely.box(*box).exterior]]
+    lines += [_lines(c.rings.points, c.rings.sizes) for c in (land, eraser) if c]
+    lines = np.concatenate(lines)
+    lines = lines[shapely.intersects(shapely.envelope(lines), shapely.box(*box))]
+    noded = shapely.union_all(lines)
+    job.progress(0.4)
+    faces = shapely.get_parts(shapely.polygonize([noded]))
+    job.progress(0.6)
+
+    points = shapely.get_coordinates(shapely.point_on_surface(faces))
+    with job.stage(0, 0):
+        zones = land.labels(points)
+        is_open = zones < 0
+        zones[is_open] = holders(_enclosed(borders, count), points[is_open], job)
+        zones[((points < box[:2]) | (points > box[2:])).any(axis=1)] = NO_ZONE
+        if eraser:
+            zones[eraser.labels(points) >= 0] = NO_ZONE
+    job.progress(0.7)
+    return _dissolved(faces[zones >= 0], zones[zones >= 0], count, job)
+
+
+def _lines(points: Array, sizes: Array) -> Array:
+    if not len(sizes):
+        return np.zeros(0, object)
+    return np.asarray(shapely.linestrings(points, indices=owners_of(sizes)))
+
+
+def _enclosed(borders: Borders, count: int) -> Targets:
+    """A point is in a zone if a ray from it crosses that zone's borders an odd number of times."""
+    line, side = np.nonzero(borders.sides != NO_ZONE)
+    shells = np.full(len(borders.sizes), SHELL)
+    paths = Paths(borders.points, borders.sizes, shells, shells, count)[line]
+    rows = borders.sides[line, side]
+    return indexed(Paths(paths.points, paths.sizes, rows, paths.roles, count).in_order(), ODD)
+
+
+def _dissolved(faces: Array, zones: Array, count: int, job: Job) -> Array:
+    order, polygons = np.argsort(zones, kind="stable"), np.full(count, EMPTY)
+    faces, zones = faces[order], zones[order]
+    polygons[zones] = faces
+    starts = np.searchsorted(zones, np.arange(count + 1))
+    for zone in np.flatnonzero(np.diff(starts) > 1):
+        job.progress(0.7 + 0.3 * starts[zone] / len(faces))
+        polygons[zone] = shapely.coverage_union_all(faces[starts[zone] : starts[zone + 1]])
+    return polygons

@@ -1,0 +1,111 @@
+"""The map that zones are drawn on, and what is nearest to its points."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Array
+from ..edges.links import Index, Seekers
+from ..edges.shapes import EdgeTrees, Shapes
+from ..edges.surfaces import Round, squares, surface_of
+from ..geodesy import Frame, Metric
+
+NO_ZONE = -1
+_ROUND_TRIP_SHARE = 1e-6
+
+
+@dataclass(frozen=True)
+class Ruler(Metric):
+    """A metric with a finer tie. Where two neighbours share a corner, a tie of t moves their
+    border by sqrt(2 t d) at the distance d."""
+
+    least_difference: float = 0.0
+
+    @property
+    def tie(self) -> float:
+        return self.least_difference
+
+
+@dataclass(frozen=True)
+class Nearest:
+    """The last axis of `zones` and `distances` runs over ranks. Unfilled ranks have NO_ZONE,
+    infinity, and NaN feet."""
+
+    zones: Array
+    distances: Array
+    feet: Array
+
+    def __getitem__(self, some: Array) -> Nearest:
+        return Nearest(self.zones[some], self.distances[some], self.feet[some])
+
+
+@dataclass(frozen=True)
+class Ground:
+    metric: Ruler
+    frame: Frame
+    distance: float
+    tolerance: float
+
+    @property
+    def x_range(self) -> tuple[float, float] | None:
+        """Of the world, if the map repeats sideways."""
+        return None if self.metric.is_planar else self.frame.x_range
+
+    def places(self, points: Array) -> Array:
+        """From (..., 2) map points. NaN where a point stands for no place."""
+        if self.metric.is_planar:
+            return points
+        flat = points.reshape(-1, 2)
+        lonlat = self.frame.to_lonlat(flat)
+        if not self.frame.x_range:
+            miss = np.abs(self.frame.from_lonlat(lonlat) - flat).max(axis=1)
+            lonlat[~(miss <= _ROUND_TRIP_SHARE * np.abs(flat).max(axis=1).clip(1))] = np.nan
+        with np.errstate(invalid="ignore"):
+            return surface_of(self.metric).embed(lonlat).reshape(*points.shape[:-1], 3)
+
+    def lengths(self, first: Array, second: Array) -> Array:
+        """Over the surface, between broadcastable places. NaN where either is missing."""
+        steps = second - first
+        chords = np.sqrt(np.einsum("...i,...i", steps, steps))
+        if self.metric.is_planar:
+            return chords
+        is_apart = chords > 0
+        p, q = (np.broadcast_to(places, steps.shape)[is_apart] for places in (first, second))
+        chords[is_apart] = Round(self.metric.surface).lengths(p, q, chords[is_apart])
+        return chords
+
+    def squared_chords(self, lengths: Array | float) -> Array:
+        """For two given points, the difference of these is linear in a third point's place."""
+        if self.metric.is_planar:
+            return np.square(lengths)
+        diameter = 2 * self.metric.surface.a
+        return np.square(diameter * np.sin(np.minimum(np.divide(lengths, diameter), np.pi / 2)))
+
+    def nearest(self, index: Index, places: Array, count: int, limit: Array | float) -> Nearest:
+        is_placed = np.isfinite(squares(places))
+        shapes = Shapes(EdgeTrees(places), is_placed.view(np.int8), places, places)
+        seekers = Seekers.all_of(shapes, limit)
+        links, _ = index.nearest(seekers, count, True)
+        shape = len(places), count
+        found = Nearest(
+            np.full(shape, NO_ZONE),
+            np.full(shape, np.inf),
+            np.full((*shape, places.shape[1]), np.nan),
+        )
+        counts = np.bincount(links.seekers, minlength=len(seekers))
+        ranks = np.arange(len(links)) - (np.cumsum(counts) - counts)[links.seekers]
+        at = seekers.rows[links.seekers], ranks
+        found.zones[at], found.distances[at] = links.targets, links.distances
+        found.feet[at] = np.asarray(links.ends)[:, 1]
+        return found
+
+
+def as_keys(points: Array) -> Array:
+    """(..., 2) points as complex numbers, which sort by x and then by y."""
+    return np.ascontiguousarray(points).view(np.complex128)[..., 0]
+
+
+def as_pairs(keys: Array) -> Array:
+    return np.ascontiguousarray(keys).view(np.float64).reshape(-1, 2)

@@ -1,0 +1,133 @@
+"""From geometries to their zones."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ...runtime.errors import InputError
+from ...runtime.job import Job
+from ..arrays import Array, bounds_of
+from ..edges import plan
+from ..edges.paths import OPEN, Paths
+from ..edges.placement import Placement
+from ..edges.shapes import Shapes, Targets
+from ..geodesy import LONLAT, Frame, Metric
+from ..wkb import Wkb
+from .blocks import traced
+from .cells import OffMapError
+from .covers import holders, in_all_laps, indexed
+from .faces import Cover, polygons_of
+from .ground import Ground, Ruler
+from .sites import outer_edges
+
+DEFAULT_SHARE = 1e-3
+_FINEST_SHARE, _COARSEST_SHARE = 1e-6, 0.05
+_TIE_SHARE = 5e-14
+# Beyond a quarter of the way round, a circle on the globe is not convex.
+_FARTHEST_RADII = 1.4
+_FINEST_METRES = 0.01
+_LAST_MERCATOR_LATITUDE = 89.9
+_SEARCHES_PER_ZONE = 2000
+
+
+def ground_of(
+    metric: Metric, frame: Frame | None, distance: float, tolerance: float | None
+) -> Ground:
+    if not 0 < distance < np.inf:
+        raise InputError(f"The distance of zones must be above 0, and it is {distance:g}.")
+    farthest = np.inf if metric.is_planar else _FARTHEST_RADII * metric.surface.b
+    if distance > farthest:
+        raise InputError(
+            f"Zones reach at most {farthest // 1e5 * 100:,.0f} km on the ground, and the distance "
+            f"is {distance / 1000:,.0f} km. Check its units."
+        )
+    finest = max(_FINEST_SHARE * distance, 0 if metric.is_planar else _FINEST_METRES)
+    tolerance = max(DEFAULT_SHARE * distance, finest) if tolerance is None else tolerance
+    if not tolerance >= finest * (1 - 1e-9):
+        raise InputError(
+            "The tolerance must be at least a millionth of the distance, and on the ground at "
+            "least 1 cm. Give a larger one, in the distance's units, or leave it unset."
+        )
+    ruler = Ruler(metric.kind, metric.ellipsoid, metric.unit, _TIE_SHARE * distance)
+    return Ground(ruler, frame or LONLAT, distance, min(tolerance, _COARSEST_SHARE * distance))
+
+
+def paths_of(geometries: Wkb) -> Paths:
+    """Without those that have a coordinate which is no number."""
+    paths = Paths.of(geometries)
+    if np.isfinite(paths.points).all():
+        return paths
+    return paths[np.logical_and.reduceat(np.isfinite(paths.points).all(axis=1), paths.offsets[:-1])]
+
+
+def rings_of(geometries: Wkb) -> Paths:
+    paths = paths_of(geometries)
+    return paths[paths.roles != OPEN]
+
+
+def covering(rings: Paths, x_range: tuple[float, float] | None, job: Job) -> tuple[Cover, Targets]:
+    """The cover, whose labels are the rings' rows, and its index."""
+    shown, rows = in_all_laps(rings, x_range)
+    areas = indexed(shown)
+    return Cover(shown, lambda points: np.append(rows, -1)[holders(areas, points, job)]), areas
+
+
+def zones_of(
+    paths: Paths, zones: Array, count: int, ground: Ground, eraser: Cover | None, job: Job
+) -> Array:
+    """A polygonal Shapely geometry for each of `count` zones. `zones` has each row's."""
+    metric, frame = ground.metric, ground.frame
+    order = np.argsort(zones, kind="stable")  # The lowest row is then of the lowest zone.
+    paths, zones = replace(paths, rows=np.argsort(order)[paths.rows]).in_order(), zones[order]
+    if not len(paths.sizes):
+        raise InputError("There is nothing to make zones of. Give a geometry that is not empty.")
+    plan.choose_backend(job, metric, _SEARCHES_PER_ZONE * count + len(paths.points))
+
+    features, land = covering(paths[paths.roles != OPEN], ground.x_range, job)
+    is_plain = metric.is_planar or frame.is_lonlat
+    placement = plan.plain_placement(metric) if is_plain else Placement.of_frame(frame)
+    edges = outer_edges(replace(paths, rows=zones[paths.rows], count=count).in_order())
+    shapes = Shapes.of_paths(edges, metric, placement)
+    if shapes.partly_lost:
+        raise OffMapError
+    sites = Targets.of(shapes, metric)
+    job.progress(0.05)
+
+    for box, is_open in _boxes(paths.points, ground):
+        with job.stage(0.05, 0.8):
+            borders = traced(ground, box, sites, land, job)
+        if not (np.tile(borders.points, 2) == box)[:, is_open].any():
+            break
+    else:
+        raise OffMapError
+    cover = Cover(features.rings, lambda points: np.append(zones, -1)[features.labels(points)])
+    with job.stage(0.8, 1):
+        return polygons_of(borders, box, cover, eraser, count, job)
+
+
+def _boxes(points: Array, ground: Ground) -> Iterator[tuple[Array, Array]]:
+    """Ever larger boxes that should hold the zones, each with the sides that they may not reach."""
+    frame, margin = ground.frame, ground.distance + 2 * ground.tolerance
+    bounds, outwards = np.array(bounds_of(points)), np.array([-1, -1, 1, 1])
+    if ground.metric.is_planar:
+        if ground.tolerance < 1e-12 * np.abs(bounds).max():
+            raise InputError(
+                "The tolerance is finer than these coordinates can hold. Give a larger distance "
+                "or tolerance."
+            )
+        yield bounds + margin * outwards, np.zeros(4, bool)
+    elif frame.x_range:
+        west, east = frame.x_range
+        poles = frame.from_lonlat(np.array([[0, -90.0], [0, 90]]))[:, 1]
+        if is_endless := not (np.abs(poles) < east - west).all():
+            poles = frame.from_lonlat(np.array([[0, -1], [0, 1]]) * _LAST_MERCATOR_LATITUDE)[:, 1]
+        yield np.array([west, poles[0], east, poles[1]]), np.array([False, is_endless] * 2)
+    else:
+        some = points[:: 1 + len(points) // 100]
+        scales = frame.metres_per_unit(some, 1e-6 * max(np.abs(bounds).max(), 1))
+        scales = np.linalg.svd(scales[np.isfinite(scales).all(axis=(1, 2))], compute_uv=False)
+        for growth in (1.5, 6, 24) if scales.size else ():
+            yield bounds + growth * margin / scales.min() * outwards, np.ones(4, bool)

@@ -1,0 +1,37 @@
+"""The area of a raster that a tool lays out: its mask, and its default extent."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from qgis.core import Qgis
+
+from ...compute.arrays import Array
+from ...runtime.job import Job
+from ..measure import Measure
+from ..reprojection import Bounds, joint_bounds
+from ..vector.source import VectorInput
+
+if TYPE_CHECKING:
+    from .mask import Mask
+
+
+def read_mask(source: VectorInput | None, measure: Measure, job: Job) -> Mask | None:
+    if source is None:
+        return None
+    from .mask import Mask  # It loads Shapely, which plain points do not need.
+
+    source.require_kind([Qgis.GeometryType.Polygon], "The mask must be polygons")
+    with job.stage(0, 0):
+        wraps = not measure.metric.is_planar
+        return Mask(source.read().geometries, source.space, measure.space, wraps)
+
+
+def bounds_with_mask(lows: Array, highs: Array, mask: Mask | None, width: float) -> Bounds:
+    """Of boxes with these corners and the mask, the short way round a world of this width."""
+    if mask:
+        boxes = mask.boxes()
+        lows, highs = np.vstack([lows, boxes[:, :2]]), np.vstack([highs, boxes[:, 2:]])
+    ys = np.array([lows[:, 1].min(), highs[:, 1].max()])
+    return joint_bounds(lows[:, 0], highs[:, 0], ys, width)

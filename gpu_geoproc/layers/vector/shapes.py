@@ -1,0 +1,118 @@
+"""Features of any geometry and any CRS, made ready for the searches among edges."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ...compute.arrays import Array, owners_of
+from ...compute.edges.paths import Paths
+from ...compute.edges.placement import Placement
+from ...compute.edges.shapes import Shapes, Targets
+from ...compute.geodesy.curves import Curves
+from ...compute.wkb import Wkb
+from ...runtime.errors import InputError
+from ...runtime.progress import Monitor
+from ..crs import Space
+from ..measure import Measure
+from ..reprojection import Bounds, boxes_of, paths_on
+from .columns import Batch
+from .source import VectorInput
+
+_SAMPLED_ROWS = 50
+
+
+def placement_of(source: Space, measure: Measure, bounds: Bounds | None = None) -> Placement:
+    """`bounds` hold what is measured from, on the measure's map."""
+    space, frame = measure.space, measure.frame
+    if measure.metric.is_planar:
+        if source.crs == space.crs:
+            return Placement(unit=space.unit)
+        return Placement(
+            lambda points: space.reproject(points, source),
+            lambda points: source.reproject(points, space),
+            source.world_width,
+            space.unit,
+            bounds,
+        )
+    ways = frame if source.crs == space.crs else space.lonlat_of(source)
+    return Placement(
+        lambda points: ways.to_lonlat(source.checked(points)), ways.from_lonlat, source.world_width
+    )
+
+
+def sample_of(geometries: Wkb) -> Array:
+    """Some vertices, for the checks of a CRS."""
+    some = geometries[np.arange(0, len(geometries), 1 + len(geometries) // _SAMPLED_ROWS)]
+    xyz, is_other = some.points()
+    points = Paths.of(some).points if is_other.any() else xyz[:, :2]
+    return points[np.isfinite(points).all(axis=1)]
+
+
+def boxes_on(space: Space, geometries: Wkb, source: Space) -> Array:
+    """A row of xmin, ymin, xmax and ymax for each point, line and ring that has a place."""
+    xyz, is_other = geometries.points()
+    if is_other.any():
+        paths = Paths.of(geometries)
+        boxes = boxes_of(paths_on(space, Curves(paths.points, owners_of(paths.sizes)), source))
+    else:
+        boxes = np.tile(space.reproject(xyz[:, :2], source), 2)
+    return boxes[np.isfinite(boxes).all(axis=1)]
+
+
+def in_id_order(batch: Batch) -> Array:
+    """Ties go to the lowest index, so targets are put in the order of their ids."""
+    return np.argsort(batch.ids, kind="stable")
+
+
+def ranks_among(wanted: Array, ids: Array) -> Array:
+    """Where each wanted id stands among the sorted `ids`, or -1."""
+    if np.array_equal(wanted, ids):  # A view's ids may repeat, and each row must find itself.
+        return np.argsort(np.argsort(wanted, kind="stable"))
+    ids = np.sort(ids)
+    found = np.searchsorted(ids, wanted).clip(None, len(ids) - 1)
+    return np.where(ids[found] == wanted, found, -1)
+
+
+class TargetLayer:
+    """A layer that is measured to. Its `batch` is in the order of the ids, as are the targets."""
+
+    def __init__(
+        self, source: VectorInput, batch: Batch, measure: Measure, monitor: Monitor
+    ) -> None:
+        self.source, self._measure, self._monitor = source, measure, monitor
+        self.batch = batch if (np.diff(batch.ids) >= 0).all() else batch[in_id_order(batch)]
+        self.is_on_other_map = source.space.crs != measure.space.crs
+        if self.is_on_other_map and (
+            doubt := source.space.doubt_about(sample_of(batch.geometries))
+        ):
+            monitor.warn(doubt)
+
+    def indexed(
+        self, bounds: Bounds | None, values: Array | None = None, *, for_areas: bool = False
+    ) -> tuple[Targets, Placement | None]:
+        """The targets, and their map if it is not the measure's. `bounds` hold what is measured
+        from, and `for_areas` says that it may be polygons."""
+        measure, title = self._measure, self.source.title
+        placement = placement_of(self.source.space, measure, bounds)
+        shapes = Shapes.of(self.batch.geometries, measure.metric, placement)
+        if not shapes.sizes.any():
+            raise InputError(
+                f"{title} has no geometry that can be measured to. Check that its features have "
+                "a location, and check the CRSs."
+            )
+        if lost := np.count_nonzero(shapes.sizes == 0):
+            self._monitor.warn(f"{title}: skipped {lost:,} feature(s) that have no location.")
+        warn_of_lost_parts(shapes.partly_lost, title, self._monitor)
+        if self.is_on_other_map and for_areas:
+            shapes = shapes.anchored_on(placement_of(measure.space, measure), measure.metric)
+        return Targets.of(
+            shapes, measure.metric, values
+        ), placement if self.is_on_other_map else None
+
+
+def warn_of_lost_parts(count: int, title: str, monitor: Monitor) -> None:
+    if count:
+        monitor.warn(
+            f"{title}: {count:,} feature(s) reach beyond the area of a CRS, and only what lies "
+            "within it is measured. The geodesic method on layers in degrees takes all the world."
+        )
