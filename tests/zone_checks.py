@@ -31,7 +31,7 @@ def drawn_zone(zones, points):
     return numbers
 
 
-def true_zone(distances, distance, tie=1e-9):
+def true_zone(distances, distance, tie=1e-12):
     """From a row for each point and a column for each zone."""
     least = np.nanmin(distances, axis=1, keepdims=True)
     return np.where(least[:, 0] <= distance, (distances <= least + tie).argmax(axis=1), -1)
@@ -61,7 +61,7 @@ def assert_true_on_plane(zones, shapes, distance, tolerance, count=1500):
     assert_coverage(zones)
     points = planar_probes(zones, tolerance, count)
     assert len(points) > count
-    expected = true_zone(shapely.distance(shapely.points(points)[:, None], shapes), distance, 0)
+    expected = true_zone(shapely.distance(shapely.points(points)[:, None], shapes), distance)
     np.testing.assert_array_equal(drawn_zone(zones, points), expected)
 
 

@@ -18,8 +18,10 @@ from ..edges.paths import SHELL, Paths
 from ..edges.shapes import ODD, Targets
 from ..geometry.polygons import EMPTY
 from .borders import Borders
+from .cells import greatest_scale
 from .covers import holders, indexed
-from .ground import NO_ZONE
+from .ground import NO_ZONE, Ground
+from .specks import ERASED, without_specks
 
 
 @dataclass(frozen=True)
@@ -31,11 +33,17 @@ class Cover:
 
 
 def polygons_of(
-    borders: Borders, box: Array, land: Cover, eraser: Cover | None, count: int, job: Job
+    borders: Borders,
+    box: Array,
+    covers: tuple[Cover, Cover | None],
+    count: int,
+    ground: Ground,
+    job: Job,
 ) -> Array:
-    lines = [_lines(borders.points, borders.sizes), [shapely.box(*box).exterior]]
-    lines += [_lines(c.rings.points, c.rings.sizes) for c in (land, eraser) if c]
-    lines = np.concatenate(lines)
+    """The covers are the features' own polygons, labelled by zone, and what is erased."""
+    land, eraser = covers
+    rings = [_lines(cover.rings.points, cover.rings.sizes) for cover in covers if cover]
+    lines = np.hstack([_lines(borders.points, borders.sizes), shapely.box(*box).exterior, *rings])
     lines = lines[shapely.intersects(shapely.envelope(lines), shapely.box(*box))]
     noded = shapely.union_all(lines)
     job.progress(0.4)
@@ -47,9 +55,11 @@ def polygons_of(
         zones = land.labels(points)
         is_open = zones < 0
         zones[is_open] = holders(_enclosed(borders, count), points[is_open], job)
-        zones[((points < box[:2]) | (points > box[2:])).any(axis=1)] = NO_ZONE
+        zones[((points < box[:2]) | (points > box[2:])).any(axis=1)] = ERASED
         if eraser:
-            zones[eraser.labels(points) >= 0] = NO_ZONE
+            zones[eraser.labels(points) >= 0] = ERASED
+    scale = greatest_scale(np.hstack([points, points + 1e-9 * (box[2:] - box[:2])]), ground)
+    zones = without_specks(faces, zones, ~is_open, ground.tolerance / scale)
     job.progress(0.7)
     return _dissolved(faces[zones >= 0], zones[zones >= 0], count, job)
 

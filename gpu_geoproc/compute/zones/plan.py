@@ -105,7 +105,7 @@ def zones_of(
         raise OffMapError
     cover = Cover(features.rings, lambda points: np.append(zones, -1)[features.labels(points)])
     with job.stage(0.8, 1):
-        return polygons_of(borders, box, cover, eraser, count, job)
+        return polygons_of(borders, box, (cover, eraser), count, ground, job)
 
 
 def _boxes(points: Array, ground: Ground) -> Iterator[tuple[Array, Array]]:
