@@ -65,17 +65,18 @@ def assert_true_on_plane(zones, shapes, distance, tolerance, count=1500):
     np.testing.assert_array_equal(drawn_zone(zones, points), expected)
 
 
-def assert_true_on_ground(zones, true_zones_at, tolerance, count=600, seed=0):
-    """Zones in degrees. Where a point is in the wrong zone, the true zone changes on the circle of
-    the tolerance round it, or the drawn one does."""
+def assert_true_on_ground(zones, true_zones_at, tolerance, to_map=None, count=600):
+    """Where a point is in the wrong zone, the true zone changes on the circle of the tolerance
+    round it. `to_map` is a pyproj transform from degrees, if the zones are not in degrees."""
+    to_map = to_map or (lambda x, y, direction=None: (x, y))
     assert_coverage(zones)
-    random, edges = np.random.default_rng(seed), edges_of(zones)
+    random, edges = np.random.default_rng(0), edges_of(zones)
     a, b = edges[random.integers(len(edges), size=count)].swapaxes(0, 1)
-    on_border = a + random.random((count, 1)) * (b - a)
+    on_border = to_map(*(a + random.random((count, 1)) * (b - a)).T, direction="INVERSE")
     away = tolerance * np.where(random.random(count) < 0.7, 1.2, 10 ** random.uniform(0, 3, count))
-    points = np.column_stack(WGS84.fwd(*on_border.T, random.uniform(0, 360, count), away)[:2])
+    points = np.column_stack(WGS84.fwd(*on_border, random.uniform(0, 360, count), away)[:2])
     expected = true_zones_at(points)
-    is_wrong = drawn_zone(zones, points) != expected
+    is_wrong = drawn_zone(zones, np.column_stack(to_map(*points.T))) != expected
     assert is_wrong.mean() < 0.2 and len(set(expected)) > 1
     azimuths = np.arange(0.0, 360, 5)
     for (lon, lat), zone in zip(points[is_wrong], expected[is_wrong], strict=True):

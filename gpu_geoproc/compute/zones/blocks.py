@@ -51,6 +51,7 @@ class _Block(Question):
     def answer(self, *indexes: Index) -> _Traced | list[_Block]:
         """Its borders, or smaller blocks if it has too many cells."""
         ground, cells, verdicts = self.ground, self.cells, self.verdicts.copy()
+        lattice = None
         while len(cells) <= _MOST_CELLS:
             unknown = np.flatnonzero(verdicts == UNKNOWN)
             for some in slices(len(unknown), _CELLS_AT_ONCE):
@@ -59,7 +60,7 @@ class _Block(Question):
                 verdicts[at] = judged(cells[at], ground, indexes, self.least_side)
             cells, verdicts = cells[verdicts != CLEAR], verdicts[verdicts != CLEAR]
             if not (is_cut := verdicts == UNKNOWN).any():
-                lattice = Lattice(np.vstack([cells, self.box]), ground, indexes[0])
+                lattice = Lattice(np.vstack([cells, self.box]), ground, indexes[0], lattice)
                 # A border that runs along a side may cross it again and again.
                 crossings = np.bincount(lattice.cell, minlength=len(cells))[: len(cells)]
                 if not (is_cut := (verdicts == SIMPLE) & (crossings > 2)).any():

@@ -31,11 +31,22 @@ class Lattice:
     """The corners of some cells with their zones, and the steps between neighbouring corners on
     which the zone changes. Both cells beside such a step see it, whatever their sizes."""
 
-    def __init__(self, cells: Array, ground: Ground, sites: Index) -> None:
-        self._cells, self._ground, self._sites = cells, ground, sites
+    zones: Array
+    _points: Array
+    _feet: Array
+
+    def __init__(self, cells: Array, ground: Ground, sites: Index, coarser: Lattice | None) -> None:
+        """The corners of the coarser lattice are not searched from again."""
+        self._ground, self._sites = ground, sites
         keys, corners = np.unique(as_keys(corners_of(cells)).ravel(), return_inverse=True)
         self._points, self.corners = as_pairs(keys), corners.reshape(-1, 4)
-        self.zones, self._feet = self._look(self._points)
+        if coarser:
+            known = as_keys(coarser._points)
+            at = np.searchsorted(known, keys).clip(max=len(known) - 1)
+            self.zones, self._feet, is_new = coarser.zones[at], coarser._feet[at], known[at] != keys
+            self.zones[is_new], self._feet[is_new] = self._look(self._points[is_new])
+        else:
+            self.zones, self._feet = self._look(self._points)
 
         by_y = np.argsort(self._points[:, 1], kind="stable")
         steps, cell, side = [], [], []

@@ -74,6 +74,12 @@ def greatest_scale(cells: Array, ground: Ground) -> float:
     return float(np.nan_to_num(scales).max(initial=1e-30))
 
 
+def scale_at(points: Array, ground: Ground) -> float:
+    """The same, about some points."""
+    some = points[:: 1 + len(points) // 1000]
+    return greatest_scale(np.hstack([some, some + 1e-9 * np.abs(some).max(initial=1)]), ground)
+
+
 @dataclass(frozen=True)
 class _Outline:
     places: Array

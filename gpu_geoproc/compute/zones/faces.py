@@ -18,7 +18,7 @@ from ..edges.paths import SHELL, Paths
 from ..edges.shapes import ODD, Targets
 from ..geometry.polygons import EMPTY
 from .borders import Borders
-from .cells import greatest_scale
+from .cells import scale_at
 from .covers import holders, indexed
 from .ground import NO_ZONE, Ground
 from .specks import ERASED, without_specks
@@ -58,8 +58,7 @@ def polygons_of(
         zones[((points < box[:2]) | (points > box[2:])).any(axis=1)] = ERASED
         if eraser:
             zones[eraser.labels(points) >= 0] = ERASED
-    scale = greatest_scale(np.hstack([points, points + 1e-9 * (box[2:] - box[:2])]), ground)
-    zones = without_specks(faces, zones, ~is_open, ground.tolerance / scale)
+    zones = without_specks(faces, zones, ~is_open, ground.tolerance / scale_at(points, ground))
     job.progress(0.7)
     return _dissolved(faces[zones >= 0], zones[zones >= 0], count, job)
 

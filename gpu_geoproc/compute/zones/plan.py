@@ -17,7 +17,7 @@ from ..edges.shapes import Shapes, Targets
 from ..geodesy import LONLAT, Frame, Metric
 from ..wkb import Wkb
 from .blocks import traced
-from .cells import OffMapError
+from .cells import OffMapError, scale_at
 from .covers import holders, in_all_laps, indexed
 from .faces import Cover, polygons_of
 from .ground import Ground, Ruler
@@ -26,6 +26,8 @@ from .sites import outer_edges
 DEFAULT_SHARE = 1e-3
 _FINEST_SHARE, _COARSEST_SHARE = 1e-6, 0.05
 _TIE_SHARE = 5e-14
+# Of the tolerance.
+_SAME_LINE_SHARE = 0.01
 # Beyond a quarter of the way round, a circle on the globe is not convex.
 _FARTHEST_RADII = 1.4
 _FINEST_METRES = 0.01
@@ -89,7 +91,8 @@ def zones_of(
     features, land = covering(paths[paths.roles != OPEN], ground.x_range, job)
     is_plain = metric.is_planar or frame.is_lonlat
     placement = plan.plain_placement(metric) if is_plain else Placement.of_frame(frame)
-    edges = outer_edges(replace(paths, rows=zones[paths.rows], count=count).in_order())
+    gap = _SAME_LINE_SHARE * ground.tolerance / scale_at(paths.points, ground)
+    edges = outer_edges(replace(paths, rows=zones[paths.rows], count=count).in_order(), gap)
     shapes = Shapes.of_paths(edges, metric, placement)
     if shapes.partly_lost:
         raise OffMapError
