@@ -58,14 +58,19 @@ def needed_heights(relative, row, column, cells=None):
         (relative.T, (column, row), (columns, rows)),
     ):
         steps, sideways = ends[0] - origin[0], ends[1] - origin[1]
-        for step in range(1, np.abs(steps).max(initial=0)):
-            far = np.flatnonzero(np.abs(steps) > step)
-            length, line = np.abs(steps[far]), origin[0] + step * np.sign(steps[far])
-            whole, rest = np.divmod(step * sideways[far], length)
-            a, b = table[line, origin[1] + whole], table[line, origin[1] + whole + (rest > 0)]
-            terrain = a + (b - a) * rest / length
-            height = (terrain - 1e-6) * length / step - relative[rows[far], columns[far]]
-            needed[far] = np.fmax(needed[far], height)
+        heights, width = table.ravel(), table.shape[1]
+        # Cells that are equally many lines away are taken together, as few as fit the cache.
+        for away in np.unique(steps[np.abs(steps) > 1]):
+            same, length = np.flatnonzero(steps == away), abs(away)
+            step = np.arange(1, length)
+            line = (origin[0] + step * np.sign(away)) * width + origin[1]
+            for far in np.array_split(same, 1 + len(same) * length // 12_000):
+                whole = step * sideways[far, None] // length
+                rest = step * sideways[far, None] - whole * length
+                a, b = heights[line + whole], heights[line + whole + (rest > 0)]
+                terrain = a + (b - a) * rest / length
+                highest = np.fmax.reduce((terrain - 1e-6) * length / step, axis=1)
+                needed[far] = np.fmax(needed[far], highest - relative[rows[far], columns[far]])
     needed[np.isnan(relative[rows, columns])] = np.nan
     return needed.reshape(relative.shape) if cells is None else needed
 
@@ -85,16 +90,19 @@ def fractal(rows, columns, relief=200.0, seed=0):
     return (heights * relief / heights.std() + 5 * relief).astype(np.float32)
 
 
+def unit_vectors(lonlat):
+    lon, lat = np.radians(lonlat).T
+    return np.column_stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
+
+
 def ground_distance(lonlat, vertices):
     """Metres from each point to the nearest of many vertices."""
     from scipy.spatial import cKDTree
 
-    def vectors(points):
-        lon, lat = np.radians(points).T
-        return np.column_stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
-
     count = min(len(vertices), 24)
-    _, nearest = cKDTree(vectors(vertices)).query(vectors(lonlat), list(range(1, count + 1)))
+    _, nearest = cKDTree(unit_vectors(vertices)).query(
+        unit_vectors(lonlat), list(range(1, count + 1))
+    )
     lon, lat = np.repeat(lonlat, count, axis=0).T
     return WGS84.inv(lon, lat, *vertices[nearest.ravel()].T)[2].reshape(-1, count).min(axis=1)
 

@@ -7,7 +7,7 @@ import pytest
 import shapely
 from geographiclib.geodesic import Geodesic
 
-from gpu_geoproc.compute import Job, buffer, distance, geodesy, idw, kmeans, viewshed
+from gpu_geoproc.compute import Job, buffer, distance, geodesy, idw, kmeans, proximity, viewshed
 from gpu_geoproc.compute.geodesy.launchers import Geodesics
 from gpu_geoproc.compute.grid import Grid
 from gpu_geoproc.compute.idw.weights import short_below
@@ -136,6 +136,7 @@ def test_the_launchers_back_end_runs_every_gpu_kernel(backend):
         lambda job: buffer.circles(POINTS, 1, ellipsoid=geodesy.WGS84, job=job),
         lambda job: viewshed.links(TERRAIN, OBSERVERS, viewshed.Targets(9, 9), job=job),
         lambda job: kmeans.cluster(POINTS, 3, job=job),
+        lambda job: proximity.matrix(POINTS[:9], BOXES, job=job),
     )
 
 

@@ -15,10 +15,10 @@ from gpu_geoproc.compute.buffer import (
     dialects,
     dissolve,
     iter_buffers,
-    polygons,
 )
 from gpu_geoproc.compute.buffer.outlines import Dialect
 from gpu_geoproc.compute.geodesy import LONLAT
+from gpu_geoproc.compute.geometry import polygons
 from gpu_geoproc.compute.geometry.survey import survey
 from gpu_geoproc.compute.geometry.unions import unite
 from gpu_geoproc.compute.wkb import Wkb

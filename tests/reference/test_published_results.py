@@ -102,7 +102,7 @@ def test_qgis_distance_matrix_cases(tools, qgis_cases):
     assert len(cases) == 6
     for case in cases:
         ours, theirs = run_case(tools, folder, case, "distancematrix")
-        names = ours.fields().names()
+        names = [name for name in ours.fields().names() if name != "COUNT"]
         if case["params"]["NEAREST_POINTS"]:  # Among tied targets QGIS's choice is arbitrary.
             names.remove("TargetID")
         found, expected = sorted(rows(ours, *names)), sorted(rows(theirs, *names))

@@ -60,9 +60,12 @@ def test_the_three_nearest_airports_of_every_place(tools, data):
         for name in ("populated_places_simple", "airports")
     )
     found = tools("distancematrix", INPUT=places, TARGET=airports, NEAREST_POINTS=3)
-    table = answers.distances(
-        *(shapely.get_coordinates(shapes(path)) for path in (places, airports)), "geodesic"
-    )
+    here, there = (shapely.get_coordinates(shapes(path)) for path in (places, airports))
+    # A geodesic is within 0.6% of the great circle, so the others cannot be among the nearest.
+    table = np.arccos((answers.unit_vectors(here) @ answers.unit_vectors(there).T).clip(-1, 1))
+    row, other = np.nonzero(table < 1.02 * np.sort(table)[:, 2:3])
+    table[:] = np.inf
+    table[row, other] = answers.WGS84.inv(*here[row].T, *there[other].T)[2]
     assert len(table) == 7343
     nearest = table.argsort(kind="stable")[:, :3]
     np.testing.assert_array_equal(

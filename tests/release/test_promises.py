@@ -17,13 +17,18 @@ HERE = Path(__file__).parent
 RELEASED = json.loads((HERE / "surface.json").read_text())
 
 
+ANY_GEOMETRY = -1  # It takes points, lines and polygons, which are 0 to 2.
+
+
 def changes_to_parameter(then, now):
     """A parameter may come to accept more, and nothing else."""
     still_fits = {
         "min": lambda old, new: new <= old,
         "max": lambda old, new: new >= old,
         "options": lambda old, new: new[: len(old)] == old,
-        "data_types": lambda old, new: set(old) <= set(new),
+        "data_types": lambda old, new: (
+            set(old) <= set(new) or (ANY_GEOMETRY in new and max(old) < 3)
+        ),
         "is_optional": lambda old, new: new or not old,
         "is_dynamic": lambda old, new: new or not old,
     }

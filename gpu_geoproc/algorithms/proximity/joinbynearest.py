@@ -53,8 +53,10 @@ class JoinByNearest(Tool):
                 "Unset means no limit; 0 joins only features that meet.",
                 least=0,
             ),
-            p.choice(
-                "TIES", "Equally near features", "If some must go, the lowest ids stay.", ties
+            p.advanced(
+                p.choice(
+                    "TIES", "Equally near features", "If some must go, the lowest ids stay.", ties
+                )
             ),
             *p.measure(),
             p.advanced(p.flag("BEARING", "Add bearings", "Degrees clockwise from north.")),

@@ -107,48 +107,59 @@ DEVICE i64 total_within(const Seeker<Surface>& seeker, double limit, i64 own, No
     return count;
 }
 
-// Calls work(seeker, slot, limit, own) on the plane, or on the ellipsoid if it has a radius.
-template <class Work>
-DEVICE void with_seeker(Ellipsoid ellipsoid, const ShapeIndex& index, const Seekers& seekers, i64 i,
-                        Work work) {
-    const i64 slot = seekers.order[seekers.scatter.item(i)], row = seekers.rows[slot];
-    const i64 own = seekers.own ? seekers.own[slot] : -1;
-    if (ellipsoid.a > 0) {
-        const Round round(ellipsoid);
-        work(Seeker<Round>(round, index, seekers.shapes, row), slot, seekers.limits[slot], own);
-    } else {
-        const Flat flat;
-        work(Seeker<Flat>(flat, index, seekers.shapes, row), slot, seekers.limits[slot], own);
-    }
-}
+// A thread's seeker. The surface is the ellipsoid if that has a radius, and otherwise the plane.
+struct Turn {
+    i64 slot, row, own;
+    double limit;
+
+    DEVICE Turn(const Seekers& seekers, i64 i)
+        : slot(seekers.order[seekers.scatter.item(i)]),
+          row(seekers.rows[slot]),
+          own(seekers.own ? seekers.own[slot] : -1),
+          limit(seekers.limits[slot]) {}
+};
 
 KERNEL nearest_shapes(i64 first, i64 last, Ellipsoid ellipsoid, ShapeIndex index, Seekers seekers,
                       i64 count, double tie, LinkRows out, bool* is_tied) {
     const i64 i = first + thread_index();
     if (i >= last) return;
-    with_seeker(ellipsoid, index, seekers, i,
-                [&](const auto& seeker, i64 slot, double limit, i64 own) {
-                    is_tied[slot] = keep_nearest(seeker, limit, own, tie, out, slot * count, count);
-                });
+    const Turn turn(seekers, i);
+    if (ellipsoid.a > 0) {
+        is_tied[turn.slot] =
+            keep_nearest(Seeker<Round>(Round(ellipsoid), index, seekers.shapes, turn.row),
+                         turn.limit, turn.own, tie, out, turn.slot * count, count);
+    } else {
+        is_tied[turn.slot] = keep_nearest(Seeker<Flat>(Flat(), index, seekers.shapes, turn.row),
+                                          turn.limit, turn.own, tie, out, turn.slot * count, count);
+    }
 }
 
 KERNEL shapes_within(i64 first, i64 last, Ellipsoid ellipsoid, ShapeIndex index, Seekers seekers,
                      const i64* offsets, LinkRows out) {
     const i64 i = first + thread_index();
     if (i >= last) return;
-    with_seeker(ellipsoid, index, seekers, i,
-                [&](const auto& seeker, i64 slot, double limit, i64 own) {
-                    keep_within(seeker, limit, own, out, offsets[slot], offsets[slot + 1]);
-                });
+    const Turn turn(seekers, i);
+    if (ellipsoid.a > 0) {
+        keep_within(Seeker<Round>(Round(ellipsoid), index, seekers.shapes, turn.row), turn.limit,
+                    turn.own, out, offsets[turn.slot], offsets[turn.slot + 1]);
+    } else {
+        keep_within(Seeker<Flat>(Flat(), index, seekers.shapes, turn.row), turn.limit, turn.own,
+                    out, offsets[turn.slot], offsets[turn.slot + 1]);
+    }
 }
 
 KERNEL total_shapes(i64 first, i64 last, Ellipsoid ellipsoid, ShapeIndex index, Seekers seekers,
                     NodeTotals totals, i64* counts, double* sums, double* leasts) {
     const i64 i = first + thread_index();
     if (i >= last) return;
-    with_seeker(ellipsoid, index, seekers, i,
-                [&](const auto& seeker, i64 slot, double limit, i64 own) {
-                    const i64 at = slot * totals.width;
-                    counts[slot] = total_within(seeker, limit, own, totals, sums + at, leasts + at);
-                });
+    const Turn turn(seekers, i);
+    const i64 at = turn.slot * totals.width;
+    if (ellipsoid.a > 0) {
+        counts[turn.slot] =
+            total_within(Seeker<Round>(Round(ellipsoid), index, seekers.shapes, turn.row),
+                         turn.limit, turn.own, totals, sums + at, leasts + at);
+    } else {
+        counts[turn.slot] = total_within(Seeker<Flat>(Flat(), index, seekers.shapes, turn.row),
+                                         turn.limit, turn.own, totals, sums + at, leasts + at);
+    }
 }

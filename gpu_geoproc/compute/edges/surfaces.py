@@ -212,7 +212,8 @@ class Round:
 
     def lengths(self, p: Array, q: Array, chords: Array) -> Array:
         """The geodesics between different places that are these chords apart."""
-        lengths = self._short_arcs(p, q, chords)
+        with np.errstate(invalid="ignore"):  # Antipodes have no middle, and are far.
+            lengths = self._short_arcs(p, q, chords)
         is_far = chords >= _NEAR_SHARE_OF_RADIUS * self.ellipsoid.a
         lengths[is_far] = self._geodesics(p[is_far], q[is_far])
         return lengths
