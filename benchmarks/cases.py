@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from . import buffer, distance, idw, overheads, real_shapes, threads, viewshed, writers
+from . import buffer, distance, idw, overheads, proximity, real_shapes, threads, viewshed, writers
 
 USUAL = {
     "R1": real_shapes.roads,
@@ -30,6 +30,12 @@ USUAL = {
     "D2": distance.nearest_tables,
     "D3": distance.geodesic_summaries,
     "D4": distance.geodesic_nearest,
+    "N1": proximity.nearest_roads,
+    "N2": proximity.nearest_countries,
+    "N3": proximity.road_distances,
+    "N4": proximity.world_zones,
+    "N5": proximity.road_zones,
+    "N6": proximity.totals,
     "K1": distance.clusters,
     "K2": distance.everyday_clusters,
     "T": threads.scaling,
@@ -89,6 +95,10 @@ _TARGETS = {
     "D2": (["3x", "1x"], ["5x", "1x"]),
     "D3": (["3 s"], ["5 s"]),
     "D4": (["0.8x"], ["10x"]),
+    "N1": (["10x"], ["15x"]),
+    "N2": (["20 s"], ["2 s"]),
+    "N3": (["1x"], ["8x"]),
+    "N4": (["60 s"], ["15 s"]),
     "K1": (["3x"], ["20x"]),
     "S1": (["0.05 s"], ["0.05 s"]),
 }

@@ -114,10 +114,14 @@ def roads_in_degrees(bench):
     yield Row("R1 in degrees, geodesic", ours, "our own R1", planar.seconds)
 
 
+def world(bench):
+    source = Path(QgsApplication.pkgDataPath(), "resources/data/world_map.gpkg")
+    gdal.VectorTranslate(bench.path("countries.gpkg"), str(source), layers=["countries"]).Close()
+    return bench.path("countries.gpkg")
+
+
 def maritime_zones(bench):
-    world = Path(QgsApplication.pkgDataPath(), "resources/data/world_map.gpkg")
-    countries = bench.path("countries.gpkg")
-    gdal.VectorTranslate(countries, str(world), layers=["countries"]).Close()
+    countries = world(bench)
     ours = bench.tool("buffer", "buffers.gpkg", INPUT=countries, DISTANCE=200, UNITS=5)
     (count, zones), (_, lands) = (table(p, "geom") for p in (ours.result["OUTPUT"], countries))
     assert shapely.is_valid(zones).all()

@@ -204,3 +204,18 @@ def least_geodesic(first, second, geod=WGS84):
         may_win = least - width * longest <= least.min()
         shares, width = t[np.arange(len(e)), best][may_win], width / 2.5
         e, f, longest = e[may_win], f[may_win], longest[may_win]
+
+
+def distances_to_shapes(lonlat, shapes):
+    """Metres from each point to the nearest of detailed shapes. Their edges are cut short, and
+    `least_geodesic` measures those that a sphere puts among the nearest."""
+    step = 0.1
+    edges = np.vstack([drawn_edges(shape) for shape in shapely.segmentize(shapes, step)])
+    middles, found = unit_vectors(edges.mean(axis=1)), np.zeros(len(lonlat))
+    for row, point in enumerate(shapely.points(lonlat)):
+        if not shapely.intersects(shapes, point).any():
+            cosines = (middles @ unit_vectors(lonlat[row : row + 1])[0]).clip(-1, 1)
+            reach = 1.012 * np.arccos(cosines.max()) + np.radians(step)
+            near = shapely.multilinestrings(edges[cosines >= np.cos(reach)])
+            found[row] = least_geodesic(point, near)
+    return found
