@@ -40,6 +40,7 @@ def folder(provider, tmp_path_factory):
     )
     saved(points(SITES, rain=(SITES[:, 0] - 5e5).tolist()), folder / "gauges.gpkg")
     saved(points(SITES[:3], height=[20, 30, 40]), folder / "masts.gpkg")
+    saved(vector("LineString", [shapely.LineString(SITES[:4]).wkt]), folder / "rivers.gpkg")
     saved(points(SITES + 5), folder / "towns.gpkg")
     saved(points(SITES[:5]), folder / "airports.gpkg")
     return folder
@@ -138,3 +139,15 @@ def test_nearest_facility(provider, qgis_process, tmp_path):
     assert rows(areas, "TargetID", "name") == [[7, "A"], [8, "B"]]
     served = [shapely.contains_xy(area, homes).tolist() for area in shapes(areas)]
     assert served == [[True, False, False], [False, True, False]]
+
+
+def test_nearest_facility_splits_areas_and_takes_any_geometry(provider, qgis_process, tmp_path):
+    lines = [f"LINESTRING ({x} 5000000, {x} 5009000)" for x in (500_000, 504_000)]
+    layers = {"places": points([(501_000, 5_004_000)]), "facilities": vector("LineString", lines)}
+    given = {name: saved(layer, tmp_path / f"{name}.gpkg") for name, layer in layers.items()}
+    model = qgis_process.plugin / "resources/models/nearest_facility.model3"
+    links, areas = tmp_path / "a.gpkg", tmp_path / "b.gpkg"
+    qgis_process.run(model, **given, reach=5, links=links, areas=areas)
+    assert rows(links, "TargetID", "Distance") == [[1, pytest.approx(1 / 0.9996)]]
+    west, east = shapes(areas)
+    assert west.touches(east) and west.bounds[2] == pytest.approx(502_000, abs=5)
