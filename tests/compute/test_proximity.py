@@ -239,3 +239,19 @@ def test_progress_and_cancelling(backend, compute):
 def test_bad_arguments_are_named(compute, message):
     with pytest.raises(InputError, match=message):
         compute()
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_tile_searches_give_what_a_search_from_each_cell_gives(job, seed):
+    random = np.random.default_rng(seed)
+    shapes = mixed_shapes(seed, random.integers(1, 30), size=random.choice([3, 30, 300]))
+    if seed % 3 == 0:  # Cell centres then lie on edges and vertices.
+        shapes = shapely.transform(shapes, lambda xy: np.round(xy / 4) * 4)
+    grid = Grid(*random.integers(1, 70, 2), (19, 2, 0, 81, 0, -2))
+    limit = random.choice([None, 0, 4, 50])
+    found = proximity.distance_raster(shapes, grid, limit=limit, job=job)
+    centres = np.stack(np.broadcast_arrays(*grid.centres(*grid.window.indexes())), axis=-1)
+    each = proximity.nearest(centres.reshape(-1, 2), shapes, Options(limit=limit), job=job)
+    assert np.flatnonzero(found.nearest >= 0).tolist() == each.inputs.tolist()
+    assert found.nearest.flat[each.inputs].tolist() == each.targets.tolist()
+    np.testing.assert_allclose(found.distances.flat[each.inputs], each.distances, 1e-12, 1e-12)

@@ -12,13 +12,16 @@ import numpy as np
 from ...runtime.progress import checkpoint
 from ..arrays import Array, halves, offsets_of, owners_of, ranges, slices
 from ..grid import Grid, Window
+from .grid import nearest_on_grid
 from .links import Answerer, Cells, Links, Seekers, Totals
 from .shapes import Areas, EdgeTrees, Shapes, Targets
 from .surfaces import crosses, squares, surface_of
-from .trees import node_of, squared_gaps
+from .trees import node_of, point_boxes, squared_gaps
 
 _MOST_NODES = 16_384
 _SEEKERS_AT_ONCE = 4096
+_Settled = Callable[[Array, Array], Array]
+"""From nodes and their boxes, those that need not be opened."""
 
 
 def _walk(start: Array, step: Callable[[Array], Array]) -> None:
@@ -210,35 +213,60 @@ class Index:
         return Links.join([self._nothing(with_ends), *self._links(seekers, with_ends)])
 
     def totals(self, seekers: Seekers) -> Totals:
-        shape = len(seekers), self.targets.terms(seekers.rows[:0])[0].shape[1]
+        """A node that lies wholly in range is taken at once, so the cost follows the range's
+        rim."""
+        sums, leasts, leaves = self._node_totals
+        shape, axes = (len(seekers), sums.shape[1]), self._surface.axes
         totals = Totals(np.zeros(len(seekers), np.int64), np.zeros(shape), np.full(shape, np.inf))
-        for links in self._links(seekers, False):
-            at, starts, counts = np.unique(links.seekers, return_index=True, return_counts=True)
-            totals.counts[at] += counts
-            if shape[1] and len(at):
-                sums, leasts = self.targets.terms(links.targets)
-                totals.sums[at] += np.add.reduceat(sums, starts)
-                totals.leasts[at] = np.minimum(
-                    totals.leasts[at], np.minimum.reduceat(leasts, starts)
-                )
+        starts, own = point_boxes(seekers.shapes.start(seekers.rows)), np.full(len(seekers), -1)
+        if seekers.own is not None:
+            own = np.append(leaves, -1)[seekers.own]
+
+        def add(asked: Array, low: Array, high: Array) -> None:
+            firsts, nodes = np.flatnonzero(np.diff(asked, prepend=-1)), node_of(low, high)
+            if len(at := asked[firsts]):
+                totals.counts[at] += np.add.reduceat(high - low, firsts)
+                totals.sums[at] += np.add.reduceat(sums.take(nodes, 0), firsts)
+                least = np.minimum.reduceat(leasts.take(nodes, 0), firsts)
+                totals.leasts[at] = np.minimum(totals.leasts[at], least)
+
+        def settled(nodes: Array, boxes: Array) -> Array:
+            asked, low, high = nodes
+            spans = starts.take(asked, 0) - boxes
+            farthest = np.sqrt(squares(np.maximum(spans[:, :axes], spans[:, axes:])))
+            is_in: Array = self._surface.longest(farthest) <= seekers.limits[asked]
+            is_in &= (own[asked] < low) | (own[asked] >= high)
+            add(*nodes[:, is_in])
+            return is_in
+
+        for links in self._links(seekers, False, settled):
+            add(links.seekers, leaves[links.targets], leaves[links.targets] + 1)
         return totals
 
     def on_grid(self, grid: Grid, window: Window, limit: float, with_feet: bool) -> Cells | None:
-        return None
+        return nearest_on_grid(self, grid, window, limit, with_feet)
+
+    @cached_property
+    def _node_totals(self) -> tuple[Array, Array, Array]:
+        return self.targets.node_totals()
 
     def _nothing(self, with_ends: bool) -> Links:
         none, ends = np.zeros(0, np.int64), np.zeros((0, 2, self._surface.axes))
         return Links(none, none, np.zeros(0), ends if with_ends else None)
 
-    def _links(self, seekers: Seekers, with_ends: bool) -> Iterator[Links]:
+    def _links(
+        self, seekers: Seekers, with_ends: bool, settled: _Settled | None = None
+    ) -> Iterator[Links]:
         """All within the limits, in runs by seeker."""
-        for asked, rows in self._candidates(seekers):
+        for asked, rows in self._candidates(seekers, settled):
             if seekers.own is not None:
                 asked, rows = (both[rows != seekers.own[asked]] for both in (asked, rows))
             links = _Pairs(seekers, asked, self.targets, rows).links()
             yield links if with_ends else Links(links.seekers, links.targets, links.distances)
 
-    def _candidates(self, seekers: Seekers) -> Iterator[tuple[Array, Array]]:
+    def _candidates(
+        self, seekers: Seekers, settled: _Settled | None
+    ) -> Iterator[tuple[Array, Array]]:
         targets, extents = self.targets, seekers.shapes.extent(seekers.rows)
         reaches, every = self._surface.reach(seekers.limits) ** 2, np.arange(len(seekers))
         root = np.stack([every, 0 * every, 0 * every + len(targets.order)])
@@ -249,10 +277,9 @@ class Index:
             if nodes.shape[1] > 4 * _MOST_NODES:
                 waiting += [nodes[:, half] for half in reversed(halves(nodes.shape[1]))]
                 continue
-            gaps = squared_gaps(
-                extents.take(nodes[0], 0), targets.boxes.take(node_of(*nodes[1:]), 0)
-            )
-            nodes = nodes[:, gaps <= reaches[nodes[0]]]
+            boxes = targets.boxes.take(node_of(*nodes[1:]), 0)
+            is_open = squared_gaps(extents.take(nodes[0], 0), boxes) <= reaches[nodes[0]]
+            nodes = nodes[:, is_open & ~settled(nodes, boxes) if settled else is_open]
             if (nodes[2] - nodes[1] == 1).all():
                 yield nodes[0], targets.order[nodes[1]]
             else:  # A leaf waits for the others, so that all stay in the seekers' order.

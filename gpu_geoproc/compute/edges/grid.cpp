@@ -199,14 +199,21 @@ class TileSearch {
         for (int i = 0; i < list.count; ++i)
             for (int k = 0; k < CELLS; ++k) least[k] = min(least[k], list.to(i, x[k], y[k]));
         for (int k = 0; k < CELLS; ++k) {
-            const double distance = sqrt(least[k]), tied = min(distance + tile.tie, tile.limit);
-            bound[k] = max(tied * tied, least[k]), least[k] = distance;
+            const double tied = min(sqrt(least[k]) + tile.tie, tile.limit);
+            bound[k] = max(tied * tied, least[k]);
         }
+        // Of the targets that tie the first wins, and the distance becomes its own.
         for (int i = 0; i < list.count; ++i) {
             const double target = list.target[i];
-            for (int k = 0; k < CELLS; ++k)
-                first[k] = min(first[k], list.to(i, x[k], y[k]) <= bound[k] ? target : INF);
+            for (int k = 0; k < CELLS; ++k) {
+                const double apart = list.to(i, x[k], y[k]);
+                const bool wins =
+                    (apart <= bound[k]) &
+                    ((target < first[k]) | ((target == first[k]) & (apart < least[k])));
+                first[k] = wins ? target : first[k], least[k] = wins ? apart : least[k];
+            }
         }
+        for (int k = 0; k < CELLS; ++k) least[k] = sqrt(least[k]);
         for_each_cell(block, [&](i64 row, i64 column) {
             const int k = (row - block.row) * PATCH_CELLS + column - block.column;
             const i64 holder = may_be_held ? holder_of({x[k], y[k]}) : -1;
@@ -234,7 +241,7 @@ class TileSearch {
                 return true;
             });
         if (tile.feet && first >= 0) tile.feet[row * tile.columns + column] = chosen.to;
-        write(row, column, nearest.is_found ? nearest.distance : INF, first, holder_of(p));
+        write(row, column, nearest.is_found ? chosen.distance : INF, first, holder_of(p));
     }
 
    public:

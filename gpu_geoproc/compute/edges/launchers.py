@@ -13,7 +13,6 @@ from ..grid import Grid, Window
 from .links import Answerer, Cells, Links, Seekers, Totals
 from .shapes import EdgeTrees, Shapes, Targets
 from .surfaces import surface_of
-from .trees import nodes_over
 
 _PROGRAM = device.Program(__file__)
 _POINT_COST, _ANY_COST = 20_000, 1e6
@@ -95,14 +94,11 @@ class Index:
 
     @cached_property
     def _node_totals(self) -> device.Struct:
-        order = self.targets.order
-        (sums, leasts), whole = self.targets.terms(order), np.array([0, len(order)])
-        places = np.full(len(self.targets.shapes.sizes), -1, np.int64)
-        places[order] = np.arange(len(order))
+        sums, leasts, places = self.targets.node_totals()
         has_values = sums.shape[1] > 0
         return device.Struct(
-            sums=_upload(nodes_over(sums, whole, np.add) if has_values else None),
-            leasts=_upload(nodes_over(leasts, whole, np.minimum) if has_values else None),
+            sums=_upload(sums if has_values else None),
+            leasts=_upload(leasts if has_values else None),
             places=device.upload(places),
             width=sums.shape[1],
         )

@@ -84,7 +84,7 @@ class Links:
 
 @dataclass(frozen=True)
 class Totals:
-    """A row for each seeker, with the columns of `Targets.terms`."""
+    """A row for each seeker, with the columns of `Targets.node_totals`."""
 
     counts: Array
     sums: Array
@@ -116,7 +116,7 @@ class Index(Protocol):
 
     def on_grid(self, grid: Grid, window: Window, limit: float, with_feet: bool) -> Cells | None:
         """On a plane that is the grid's and the areas' own map. None if this back end has no
-        faster way than `nearest`."""
+        faster way than `nearest` here."""
 
 
 class Question(Piece):

@@ -204,9 +204,13 @@ class Targets:
         boxes = nodes_over(extents.take(order, 0), np.array([0, len(rows)]), np.minimum)
         return cls(metric, shapes, rows[order], boxes, values)
 
-    def terms(self, rows: Array) -> tuple[Array, Array]:
-        """What is summed: counts, then values. And what the least is taken of: values, then their
-        negatives."""
-        values = np.zeros((len(rows), 0)) if self.values is None else self.values[rows]
+    def node_totals(self) -> tuple[Array, Array, Array]:
+        """For each node, the sums of its counts and then of its values, and the leasts of its
+        values and then of their negatives. And the leaf of each row, or -1."""
+        order, whole = self.order, np.array([0, len(self.order)])
+        values = np.zeros((len(order), 0)) if self.values is None else self.values[order]
         sums = np.hstack([~np.isnan(values), np.nan_to_num(values)])
-        return sums, np.fmin(np.hstack([values, -values]), np.inf)
+        leasts = np.fmin(np.hstack([values, -values]), np.inf)
+        leaves = np.full(len(self.shapes.sizes), -1, np.int64)
+        leaves[order] = np.arange(len(order))
+        return nodes_over(sums, whole, np.add), nodes_over(leasts, whole, np.minimum), leaves

@@ -159,7 +159,7 @@ def totals(
         raise InputError(f"The distances must be one number or {len(given)}, and 0 or more.")
     search = _search(targets, metric, job, values)
     parts = [part for _, part in search.totals([_batch(given, limits, own, search)], len(given))]
-    none = np.zeros((0, search.targets.terms(np.arange(0))[0].shape[1] // 2))
+    none = np.zeros((0, 0 if search.targets.values is None else search.targets.values.shape[1]))
     parts.append(Summary(np.zeros(0, np.int64), none, none, none, none))
     return Summary(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(Summary)))
 
