@@ -5,6 +5,9 @@ export ENV_PREFIX ?= $(CURDIR)/.env
 ENV_FILE ?= environment.yml
 RUN := scripts/in-env
 WITHOUT_QGIS := gpu_geoproc/compute gpu_geoproc/runtime tests/compute tests/files tests/runtime
+PYTEST := python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+WITH_QGIS := $(addprefix tests/,algorithms files reference release \
+	$(addprefix project/test_,examples.py packaged_plugin.py))
 PREBUILT := build/prebuilt
 KERNELS := $(wildcard $(addprefix gpu_geoproc/*/*/*.,cu cuh cpp h))
 
@@ -14,14 +17,16 @@ KERNELS := $(wildcard $(addprefix gpu_geoproc/*/*/*.,cu cuh cpp h))
 demo: env
 	$(RUN) python scripts/demo.py demo-output
 
+# The tests that fill a card's memory cannot share it, so only test-gpu runs them.
 test: env
-	$(RUN) python -m pytest $(ARGS)
+	$(RUN) $(PYTEST) -m 'not whole_card' $(ARGS)
 
 test-gpu: env
 	$(RUN) python -m pytest --require-gpu $(ARGS)
 
 test-oldest:
-	$(MAKE) test ENV_FILE=.ci/oldest-qgis.yml ENV_PREFIX="$(ENV_PREFIX)-oldest"
+	$(MAKE) test ENV_FILE=.ci/oldest-qgis.yml ENV_PREFIX="$(ENV_PREFIX)-oldest" \
+		ARGS='$(WITH_QGIS) $(ARGS)'
 
 test-minimum:
 	$(MAKE) test ENV_FILE=.ci/minimum.yml ENV_PREFIX="$(ENV_PREFIX)-minimum" \
@@ -29,7 +34,7 @@ test-minimum:
 
 test-sanitized:
 	$(MAKE) env ENV_FILE=.ci/minimum.yml ENV_PREFIX="$(ENV_PREFIX)-minimum"
-	ENV_PREFIX="$(ENV_PREFIX)-minimum" $(RUN) scripts/with-sanitizers python -m pytest \
+	ENV_PREFIX="$(ENV_PREFIX)-minimum" $(RUN) scripts/with-sanitizers $(PYTEST) \
 		--capture=sys -m 'not numpy' tests/compute $(ARGS)
 
 test-windows: env

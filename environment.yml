@@ -15,6 +15,7 @@ dependencies:
   - pip
   - pip:
       - pytest-qgis>=5,<6
+      - pytest-xdist
       - ruff==0.16.9
       - mypy==2.3.0
       - bandit

@@ -16,3 +16,4 @@ dependencies:
       - geographiclib
       - psutil
       - pytest
+      - pytest-xdist

@@ -16,6 +16,7 @@ dependencies:
   - pip
   - pip:
       - pytest-qgis>=5,<6
+      - pytest-xdist
       - hatchling
       - ziglang>=0.17,<0.18
       - distributed
