@@ -11,7 +11,7 @@ from .links import Cells
 
 _PROGRAM = device.Program(__file__, "grid.cpp")
 _BLOCK_CELLS = 64
-_SCRATCH_WORDS = 5 * (7 * 4096 + 1)  # Five lists of `Candidates`.
+_SCRATCH_WORDS = 5 * (7 * 4136 + 1)  # Five lists of `Candidates`.
 
 
 class Index(launchers.Index):

@@ -4,7 +4,8 @@
 
 #define BLOCK_CELLS 64
 #define PATCH_CELLS 8
-#define MOST_CANDIDATES 4096
+// With a power of two, all the columns of `Candidates` would fall in one set of the cache.
+#define MOST_CANDIDATES 4136
 
 struct CellTile {
     double x0, y0, x_by_column, y_by_column, x_by_row, y_by_row;
@@ -191,11 +192,11 @@ class TileSearch {
     DEVICE void solve_patch(Block block, const Candidates& list, bool may_be_held) const {
         enum { CELLS = PATCH_CELLS * PATCH_CELLS };
         double x[CELLS], y[CELLS], least[CELLS], bound[CELLS], first[CELLS];
-        for (int k = 0; k < CELLS; ++k) {
-            const double2 p =
-                at((int)block.row + k / PATCH_CELLS, (int)block.column + k % PATCH_CELLS);
-            x[k] = p.x, y[k] = p.y, least[k] = first[k] = INF;
-        }
+        for (int down = 0, k = 0; down < PATCH_CELLS; ++down)
+            for (int across = 0; across < PATCH_CELLS; ++across, ++k) {
+                const double2 p = at((double)block.row + down, (double)block.column + across);
+                x[k] = p.x, y[k] = p.y, least[k] = first[k] = INF;
+            }
         for (int i = 0; i < list.count; ++i)
             for (int k = 0; k < CELLS; ++k) least[k] = min(least[k], list.to(i, x[k], y[k]));
         for (int k = 0; k < CELLS; ++k) {
@@ -214,6 +215,20 @@ class TileSearch {
             }
         }
         for (int k = 0; k < CELLS; ++k) least[k] = sqrt(least[k]);
+        const int rows = min(tile.rows - block.row, (i64)PATCH_CELLS),
+                  columns = min(tile.columns - block.column, (i64)PATCH_CELLS);
+        for (int down = 0; down < rows; ++down) {
+            const i64 start = (block.row + down) * tile.columns + block.column;
+            double* __restrict__ distances = tile.distances + start;
+            i64* __restrict__ targets = tile.targets + start;
+            const double limit = tile.limit;
+            for (int across = 0, k = down * PATCH_CELLS; across < columns; ++across, ++k) {
+                const bool is_found = (least[k] <= limit) & (first[k] < INF);
+                distances[across] = is_found ? least[k] : NOT_A_NUMBER;
+                targets[across] = is_found ? first[k] : -1;
+            }
+        }
+        if (!may_be_held && !tile.feet) return;
         for_each_cell(block, [&](i64 row, i64 column) {
             const int k = (row - block.row) * PATCH_CELLS + column - block.column;
             const i64 holder = may_be_held ? holder_of({x[k], y[k]}) : -1;
