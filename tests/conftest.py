@@ -40,3 +40,16 @@ def cpu(provider, tmp_path):
     from tests.qgis_helpers import Tools
 
     return Tools("cpu", tmp_path)
+
+
+@pytest.fixture
+def native_join(provider):
+    """QGIS's own join by nearest, in the builds where it is right."""
+    import processing
+    from qgis.core import QgsPointXY, QgsRectangle, QgsSpatialIndex
+
+    index = QgsSpatialIndex()
+    index.addFeature(1, QgsRectangle(0, 0, 1, 1))
+    if index.nearestNeighbor(QgsPointXY(0, 10), maxDistance=5):
+        pytest.skip("libspatialindex 2.1.0 breaks this QGIS's nearest-neighbour search")
+    return lambda given: processing.run("native:joinbynearest", given)

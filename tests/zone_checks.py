@@ -15,7 +15,8 @@ def edges_of(shapes):
 def assert_coverage(zones):
     """Valid, without overlap, and with no edge that ends on another's middle."""
     assert shapely.is_valid(zones).all()
-    first, second = shapely.STRtree(zones).query(zones, "intersects")
+    # Shapely 2.0.0 makes a tree's array read-only.
+    first, second = shapely.STRtree(zones.copy()).query(zones, "intersects")
     first, second = first[first < second], second[first < second]
     assert shapely.touches(zones[first], zones[second]).all()
     edges = edges_of(zones)

@@ -1,7 +1,6 @@
 """The join by nearest, the nearby summary and the matrix of any geometry, on real layers."""
 
 import numpy as np
-import processing
 import pytest
 import shapely
 from pyproj import Transformer
@@ -23,7 +22,7 @@ from tests.qgis_helpers import UTM, column, layer_of, points, rows, saved, shape
     ],
     ids=str,
 )
-def test_a_join_is_that_of_qgis(tools, settings):
+def test_a_join_is_that_of_qgis(tools, native_join, settings):
     spots = [*np.random.default_rng(0).uniform(ORIGIN, ORIGIN + 100, (40, 2)), None]
     given = settings | {
         "INPUT": points(spots, name=list(map(str, range(41)))),
@@ -31,10 +30,7 @@ def test_a_join_is_that_of_qgis(tools, settings):
         "OUTPUT": "memory:",
         "NON_MATCHING": "memory:",
     }
-    ours, theirs = (
-        tools.results("joinbynearest", **given),
-        processing.run("native:joinbynearest", given),
-    )
+    ours, theirs = tools.results("joinbynearest", **given), native_join(given)
     for name in ("JOINED_COUNT", "UNJOINABLE_COUNT"):
         assert ours[name] == theirs[name] > 0
     for name in ("OUTPUT", "NON_MATCHING"):
@@ -54,7 +50,7 @@ def test_a_join_keeps_all_that_tie_or_the_lowest_ids(tools):
 
 def test_a_layer_joined_to_itself_however_it_is_spelt(tools, tmp_path):
     path = saved(named(POLYGONS), tmp_path / "areas.gpkg")
-    table = shapely.distance(POLYGONS[:, None], POLYGONS)
+    table = shapely.distance(POLYGONS[:, None], list(POLYGONS))
     np.fill_diagonal(table, np.inf)
     given = {"INPUT": path, "INPUT_2": f"{tmp_path}/./areas.gpkg|layername=areas", "TIES": 1}
     output = tools("joinbynearest", **given, OUTPUT=tmp_path / "joined.gpkg")

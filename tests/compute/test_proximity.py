@@ -134,7 +134,7 @@ def test_totals_are_those_of_the_pairs(job, on_ground):
     if on_ground:
         metric, table = GEODESIC, proximity.matrix(shapes[:60], shapes, GEODESIC, job=Job("cpu"))
     else:
-        metric, table = Options().metric, shapely.distance(shapes[:60, None], shapes)
+        metric, table = Options().metric, shapely.distance(shapes[:60, None], list(shapes))
     np.fill_diagonal(table, np.inf)
     is_near = table <= limits[:, None]
     near = np.ma.masked_invalid(np.where(is_near[..., None], values, np.nan))

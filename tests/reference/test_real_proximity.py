@@ -34,8 +34,11 @@ def test_each_buildings_nearest_road(tools, city):
     first = (table <= table.min(axis=1, keepdims=True) + 1e-6).argmax(axis=1)
     assert column(found, "road_fid") == np.take(column(roads, "fid"), first).tolist()
 
+
+def test_the_roads_that_tie_are_those_of_qgis(tools, city, native_join):
+    given = {"INPUT": city[1], "INPUT_2": city[0], "FIELDS_TO_COPY": ["fid"], "PREFIX": "road_"}
     ours = tools("joinbynearest", **given)
-    theirs = processing.run("native:joinbynearest", given | {"OUTPUT": "memory:"})["OUTPUT"]
+    theirs = native_join(given | {"OUTPUT": "memory:"})["OUTPUT"]
     assert sorted(rows(ours, "fid", "road_fid")) == sorted(rows(theirs, "fid", "road_fid"))
 
 

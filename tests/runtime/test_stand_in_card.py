@@ -120,7 +120,9 @@ def test_automatic_weighs_the_cards_float64_rate(float64_rate, on_gpu):
 from gpu_geoproc.compute import geodesy, viewshed
 from gpu_geoproc.compute.distance.plan import Plan
 from gpu_geoproc.runtime.kernels.checks import Rates
+from gpu_geoproc.runtime.native.host import Host
 cuda.rates = lambda device: Rates(64 * {float64_rate}, {float64_rate})
+Host.rates = Rates(2.4e9, 2.4e9)
 jobs = [Job(threads=threads, monitor=Recorder()) for threads in (32, 1)]
 points = np.random.default_rng(0).uniform(0, 80, (100_000, 2))
 Plan(points, points, distance.Options(geodesy.GEODESIC), jobs[0])
