@@ -45,8 +45,8 @@ def gdal_warnings() -> Iterator[list[str]]:
         raise RuntimeError(failures[0])
 
 
-def reading(path: str) -> AbstractContextManager[None]:
-    return raising(InputError, f"Cannot read {path}: {{cause}}. Check that the file is whole.")
+def reading(path: str, check: str = "the file is whole") -> AbstractContextManager[None]:
+    return raising(InputError, f"Cannot read {path}: {{cause}}. Check that {check}.")
 
 
 @contextmanager

@@ -77,13 +77,20 @@ class Measure:
         return self.metric.bearing(*starts.T, *ends.T)
 
     def check(self, points: Array) -> None:
-        """Warns once where planar distances are not those on the ground."""
+        self.check_coordinates(points)
+        self.check_scale(points)
+
+    def check_coordinates(self, points: Array) -> None:
+        """Warns once of points that seem to be in another CRS."""
         if not self._doubted and (doubt := self.space.doubt_about(points)):
             self._doubted = True
             self._monitor.warn(doubt)
         if not self.metric.is_planar:
             self.space.checked(points)
-        elif not self._warned and (problem := self._distortion(points)):
+
+    def check_scale(self, points: Array) -> None:
+        """Warns once where planar distances are not those on the ground."""
+        if self.metric.is_planar and not self._warned and (problem := self._distortion(points)):
             self._warned = True
             self._monitor.warn(f"{problem}. For true metres choose the geodesic method.")
 

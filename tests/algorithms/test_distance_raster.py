@@ -159,3 +159,20 @@ def test_bad_input_gets_a_plain_message(cpu, tmp_path):
     ):
         with pytest.raises(QgsProcessingException, match=message):
             cpu("distanceraster", **given)
+
+
+def test_the_scale_is_judged_on_the_grid_and_not_at_far_sources(cpu):
+    given = {"INPUT": points([(15, 45), (60, 10)], WGS84), "TARGET_CRS": UTM, "PIXEL_SIZE": 2e4}
+    cpu.raster("distanceraster", **given, EXTENT="4e5,6e5,4.9e6,5.1e6")
+    assert "stretches" not in cpu.log
+    cpu.raster("distanceraster", **given, EXTENT="4e5,3e6,4.9e6,5.1e6")
+    assert "stretches" in cpu.log
+
+
+def test_a_mask_that_is_a_speck_on_the_grid_gets_advice(cpu):
+    mask = layer([box(0, 0, 50, 50)])
+    given = {"INPUT": points([(0, 0), (1000, 1000)]), "MASK": mask, "PIXEL_SIZE": 10}
+    cpu.raster("distanceraster", **given)
+    assert "give its layer as the extent" in cpu.log
+    assert cpu.raster("distanceraster", **given, EXTENT=mask).values.shape == (5, 5)
+    assert "give its layer as the extent" not in cpu.log

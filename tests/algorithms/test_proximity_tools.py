@@ -234,3 +234,43 @@ def test_an_empty_input_gives_an_empty_layer(cpu):
     given = {"INPUT": points([], z=[1]), "INPUT_2": named(LINES), "TARGET": named(LINES)}
     for tool in ("joinbynearest", "nearbysummary"):
         assert cpu(tool, **given).featureCount() == 0
+
+
+@pytest.mark.parametrize(
+    ("expression", "message"),
+    [("reach * 10", "cannot vary"), ("x($geometry)", "cannot vary"), ("@typo", "gives no number")],
+)
+def test_an_expression_that_is_not_one_number_is_refused(cpu, expression, message):
+    given = {"INPUT": points([(0, 0)], reach=[2]), "INPUT_2": points([(3, 4)])}
+    with pytest.raises(QgsProcessingException, match=message):
+        cpu("joinbynearest", **given, MAX_DISTANCE=QgsProperty.fromExpression(expression))
+    found = cpu("joinbynearest", **given, MAX_DISTANCE=QgsProperty.fromExpression("2 * 3"))
+    assert column(found, "distance") == [5]
+
+
+def test_an_expression_without_a_value_takes_the_default_with_a_warning(cpu):
+    found = cpu("zones", INPUT=points([(0, 0)]), DISTANCE=QgsProperty.fromExpression("NULL"))
+    assert "The default, 1000, is used" in cpu.log
+    assert shapes(found)[0].area == pytest.approx(np.pi * 1e6, rel=0.01)
+
+
+def test_coincident_points_have_an_empty_line(cpu):
+    given = {"INPUT": points([(0, 0)]), "TARGET": points([(0, 0), (3, 4)]), "OUTPUT_GEOMETRY": 1}
+    empty, line = shapes(cpu("distancematrix", **given))
+    assert (empty is None or empty.is_empty) and line.length == 5
+
+
+def test_targets_beyond_the_crs_are_told_from_those_without_geometry(cpu):
+    targets = points([(15, 45), None, (105, 0)], WGS84)
+    cpu("joinbynearest", INPUT=points([(5e5, 5e6)]), INPUT_2=targets)
+    assert "1 feature(s) have no geometry" in cpu.log
+    assert "skipped 1 feature(s) that lie beyond the area of a CRS" in cpu.log
+    cpu("joinbynearest", INPUT=targets, INPUT_2=targets)
+    assert cpu.log.count("have no geometry") == 1
+
+
+def test_summaries_with_prefixes_stand_side_by_side(cpu):
+    found, given = points([(0, 0)]), {"TARGET": points([(1, 0), (5, 0)], n=[1, 2]), "FIELDS": ["n"]}
+    for reach in (2, 9):
+        found = cpu("nearbysummary", INPUT=found, DISTANCE=reach, PREFIX=f"in{reach}_", **given)
+    assert rows(found, "in2_count", "in2_n_sum", "in9_count", "in9_n_sum") == [[1, 1, 2, 3]]

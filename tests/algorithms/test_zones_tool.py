@@ -97,3 +97,11 @@ def test_an_invalid_polygon_has_a_valid_zone(cpu):
 def test_mistakes_are_named(cpu, given, message):
     with pytest.raises(QgsProcessingException, match=message):
         cpu("zones", **given())
+
+
+def test_an_empty_layer_erases_nothing(cpu):
+    nothing = layer([shapely.box(0, 0, 1, 1)])
+    nothing.dataProvider().truncate()
+    found = cpu("zones", INPUT=points([(0, 0)]), DISTANCE=10, ERASE=nothing)
+    assert "nothing is erased" in cpu.log
+    assert shapes(found)[0].area == pytest.approx(np.pi * 100, rel=0.01)

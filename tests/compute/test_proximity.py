@@ -255,3 +255,32 @@ def test_the_tile_searches_give_what_a_search_from_each_cell_gives(job, seed):
     assert np.flatnonzero(found.nearest >= 0).tolist() == each.inputs.tolist()
     assert found.nearest.flat[each.inputs].tolist() == each.targets.tolist()
     np.testing.assert_allclose(found.distances.flat[each.inputs], each.distances, 1e-12, 1e-12)
+
+
+@cache
+def round_the_antipodes():
+    inputs = mixed_shapes(1, 8, (20, 30), (22, 32), 1)
+    targets = mixed_shapes(2, 8, (-164, -36), (-155, -27), 3)
+    table = [[answers.least_geodesic(one, other) for other in targets] for one in inputs]
+    return inputs, targets, np.array(table)
+
+
+def test_shapes_on_the_far_side_of_the_world(job):
+    inputs, targets, expected = round_the_antipodes()
+    assert_geodesic(proximity.matrix(inputs, targets, GEODESIC, job=job), expected)
+    limit = np.median(expected)
+    found = proximity.totals(inputs, targets, limit, metric=GEODESIC, job=job)
+    assert found.counts.tolist() == (expected <= limit).sum(axis=1).tolist()
+
+
+@pytest.mark.parametrize(
+    ("compute", "message"),
+    [
+        (lambda: proximity.nearest([[0, 0]], [[1, 1]], GEODESIC), r"Options\(GEODESIC\)"),
+        (lambda: proximity.matrix([[0, 0]], [[1, 1]], "geodesic"), "geodesy.GEODESIC"),
+        (lambda: proximity.matrix(["POINT (0 0)"], [[1, 1]]), "Shapely geometries"),
+    ],
+)
+def test_arguments_of_the_wrong_kind_are_named(compute, message):
+    with pytest.raises(InputError, match=message):
+        compute()

@@ -13,12 +13,15 @@ class Feedback(Monitor):
     def __init__(self, feedback: QgsProcessingFeedback) -> None:
         self._feedback = feedback
         self._is_on_console = QgsApplication.platform() == "qgis_process"
+        self._warnings: set[str] = set()
 
     def info(self, message: str) -> None:
         self._feedback.pushInfo(message)
 
     def warn(self, message: str) -> None:
-        self._feedback.pushWarning(message)
+        if message not in self._warnings:  # One layer may be read as two inputs.
+            self._warnings.add(message)
+            self._feedback.pushWarning(message)
 
     def progress(self, fraction: float) -> None:
         self._feedback.setProgress(100 * fraction)

@@ -13,7 +13,7 @@ _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
 _LEADING_ZERO = re.compile(r"\d[,\s]0\d")
 
 
-def parse_numbers(typed: str, title: str) -> list[float]:
+def parse_numbers(typed: str, title: str, advice: str = "") -> list[float]:
     """Commas, semicolons or spaces separate them. Beside semicolons, a comma is a decimal mark."""
     words = [word.strip(",") for word in re.split(r"[\s;]+", typed) if word.strip(",")]
     with_commas = [word for word in words if "," in word]
@@ -35,5 +35,7 @@ def parse_numbers(typed: str, title: str) -> list[float]:
     except ValueError:
         numbers = [math.nan]
     if not all(map(math.isfinite, numbers)):
-        raise InputError(f"'{title}' is '{typed}'. Give numbers such as 1, 2.5, 10.")
+        raise InputError(
+            f"'{title}' is '{typed}'. Give numbers such as 1, 2.5, 10. {advice}".strip()
+        )
     return numbers

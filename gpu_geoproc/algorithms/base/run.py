@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from qgis.core import (
     Qgis,
     QgsCoordinateReferenceSystem,
+    QgsExpression,
     QgsMapLayer,
     QgsProcessingAlgorithm,
     QgsProcessingContext,
@@ -120,13 +121,23 @@ class Run:
     def _require_number(self, name: str) -> None:
         """QGIS lets any text pass for an optional number, and reads it as the default or as 0."""
         given = self.parameters.get(name)
-        if isinstance(given, QgsProperty) and given.referencedFields():
-            raise InputError(
-                f"'{self.title(name)}' cannot vary by feature in this tool. Give one number."
-            )
+        if isinstance(given, QgsProperty) and given.isActive():
+            self._require_constant(name, given)
         if isinstance(given, str) and given and not _NUMBER.fullmatch(given.strip()):
             fits = what_fits(self.algorithm.parameterDefinition(name))
             raise InputError(f"'{self.title(name)}' is '{given}'. {fits}")
+
+    def _require_constant(self, name: str, formula: QgsProperty) -> None:
+        expression, title = QgsExpression(formula.asExpression()), self.title(name)
+        if expression.referencedColumns() or expression.needsGeometry():
+            raise InputError(f"'{title}' cannot vary by feature in this tool. Give one number.")
+        if formula.valueAsDouble(self.context.expressionContext())[1]:
+            return
+        problem = f"'{title}' is the expression {formula.asExpression()}, which gives no number"
+        default = self.algorithm.parameterDefinition(name).defaultValue()
+        if not isinstance(default, int | float):
+            raise InputError(f"{problem}. Correct it, or leave the parameter unset.")
+        self.warn(f"{problem}. The default, {default:g}, is used.")
 
     def integer(self, name: str) -> int:
         self._require_number(name)
@@ -146,10 +157,10 @@ class Run:
         measure.check_units(self.title(name), given := self.optional(name))
         return measure.scaled(given)
 
-    def numbers(self, name: str) -> list[float]:
+    def numbers(self, name: str, advice: str = "") -> list[float]:
         value = self.parameters.get(name)
         typed = " ".join(map(str, value)) if isinstance(value, list) else self.text(name)
-        numbers = parse_numbers(typed, self.title(name))
+        numbers = parse_numbers(typed, self.title(name), advice)
         if re.fullmatch(r"\d+,\d+", typed.strip()):
             self.warn(
                 f"'{self.title(name)}' is read as two numbers, {numbers[0]:g} and {numbers[1]:g}. "

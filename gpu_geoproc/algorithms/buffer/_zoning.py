@@ -44,7 +44,10 @@ class Zoning:
     def erase(self, source: VectorInput) -> None:
         source.require_kind([Qgis.GeometryType.Polygon], "What is erased must be polygons")
         source.accept_invalid()
-        geometries, job = source.read().geometries, self._job
+        if not (batches := list(filter(len, source.batches()))):
+            self._job.monitor.warn(f"{source.title} has no features, so nothing is erased.")
+            return
+        geometries, job = Batch.join(batches).geometries, self._job
         rings, own, space = plan.rings_of(geometries), source.space, self._measure.space
         if own.crs == space.crs:
             self._eraser = plan.covering(rings, self._ground.x_range, job)[0]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ...compute.arrays import paired
 from ...compute.grid import Grid
 from ...compute.proximity.raster import Raster, iter_tiles
 from ...layers.raster.writer import Band, CellType, RasterLayout, RasterWriter
@@ -25,6 +26,9 @@ class DistanceRasters:
         self._sources, self._grid, self._job = sources, grid, job
         self._limit = math.inf if limit is None else limit
         self._measure = sources.measure
+        shares = np.linspace(0, 1, 5)
+        places = grid.centres(shares[:, None] * (grid.rows - 1), shares * (grid.columns - 1))
+        self._measure.check_scale(paired(*places))
 
     def _layout(self, cell_type: CellType, band: Band) -> RasterLayout:
         return RasterLayout(self._grid, self._measure.space.horizontal_crs, cell_type, [band])

@@ -10,6 +10,7 @@ from ...compute.wkb import Wkb
 from ...layers.vector.shapes import ranks_among
 from ...runtime.errors import InputError
 from ._matrix import Blocks, Links, Matrix, Pairs
+from ._neighbours import LinkEnds, link_lines
 
 
 class PointMatrix(Matrix):
@@ -74,5 +75,4 @@ class PointMatrix(Matrix):
         )
 
     def lines(self, links: Links, distances: Array) -> Wkb:
-        metric, frame = self.measure.metric, self.measure.frame
-        return distance.connecting_lines(links.starts[:, :2], links.ends[:, :2], metric, frame)
+        return link_lines(LinkEnds(links.starts[:, :2], links.ends[:, :2]), distances, self.measure)

@@ -65,7 +65,8 @@ class FeatureSources(Sources):
         read = source.read([field] if field else [])
         self._layer = shapes.TargetLayer(source, read, measure, job.monitor)
         batch = self._layer.batch
-        measure.check(measure.space.reproject(shapes.sample_of(batch.geometries), source.space))
+        sample = shapes.sample_of(batch.geometries)
+        measure.check_coordinates(measure.space.reproject(sample, source.space))
         self.labels = source.required_numbers(batch.columns[0], field) if field else batch.ids
         if missing := np.count_nonzero(np.isnan(self.labels)):
             job.monitor.warn(
@@ -96,7 +97,8 @@ class CellSources(Sources):
         if self._is_on_own_map:
             self.cell = float(np.hypot(grid.transform[1], grid.transform[4]))
         self._points, self.labels = self._read_rim()
-        measure.check(measure.space.reproject(self._points[:: 1 + len(self._points) // 50], space))
+        sample = self._points[:: 1 + len(self._points) // 50]
+        measure.check_coordinates(measure.space.reproject(sample, space))
 
     def _read(self, window: Window) -> Array:
         """NaN for a cell that is no source, or beyond the raster."""

@@ -40,9 +40,9 @@ def distances_of(batch: Batch, title: str) -> Array:
     return distances
 
 
-def fields_of(inputs: VectorInput, names: list[str]) -> QgsFields:
-    totals = (QgsField(f"{name}_{kind}", REAL) for name in names for kind in _STATISTICS)
-    return unique_fields(*inputs.fields, QgsField("count", LONG), *totals)
+def fields_of(inputs: VectorInput, names: list[str], prefix: str) -> QgsFields:
+    totals = (QgsField(f"{prefix}{name}_{kind}", REAL) for name in names for kind in _STATISTICS)
+    return unique_fields(*inputs.fields, QgsField(f"{prefix}count", LONG), *totals)
 
 
 def columns_of(summary: Summary, is_searched: Array) -> list[Array]:

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from ...layers.crs import Space
     from ._sources import Sources
 
+_FOR_A_RANGE = "For a range, first make a raster of 0 and 1 in the Raster calculator."
+
 
 class DistanceRaster(Tool):
     NAME, TITLE, GROUP = "distanceraster", "Distance raster", "Distances and clusters"
@@ -71,6 +73,11 @@ class DistanceRaster(Tool):
         grid = sources.own_grid(mask) if request.is_default else None
         grid = grid or request.grid(measure.space, lambda: sources.bounds(mask), sources.cell)
         request.announce(grid)
+        if mask and not run.is_set("EXTENT") and layers.raster.area.is_speck(mask, grid):
+            run.warn(
+                "The mask covers under 1% of the grid, which also holds all the sources. For a "
+                "raster of the mask alone, give its layer as the extent too."
+            )
 
         rasters = DistanceRasters(sources, grid, run.distance("MAX_DISTANCE", measure), job)
         layouts = {"OUTPUT": rasters.distance_layout(request.is_double)}
@@ -119,5 +126,5 @@ def _read_sources(run: Run, space: Space | None) -> Sources:
     raster = layers.raster.source.RasterSource(
         origin, run.integer("BAND") if run.is_set("BAND") else 1, run.job
     )
-    values = run.numbers("VALUES") if run.is_set("VALUES") else []
+    values = run.numbers("VALUES", _FOR_A_RANGE) if run.is_set("VALUES") else []
     return CellSources(raster, own, values, run.measure(space or own), run.job)

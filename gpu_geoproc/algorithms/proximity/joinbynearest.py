@@ -82,6 +82,8 @@ class JoinByNearest(Tool):
 
         job, inputs, others = run.job, run.source("INPUT"), run.source("INPUT_2")
         outputs = {name: run.outputs.vector(name) for name in _OUTPUTS if run.is_set(name)}
+        if not outputs:
+            run.warn("No output is named, so the features are only counted. Give OUTPUT.")
         measure = run.measure(inputs.space)
         limit = run.distance("MAX_DISTANCE", measure)
         join = Join(

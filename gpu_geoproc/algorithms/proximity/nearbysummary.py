@@ -28,6 +28,7 @@ class NearbySummary(Tool):
                 "FIELDS", "Fields to summarise", "With none, only the count.", "TARGET", many=True
             ),
             *p.measure(),
+            p.advanced(p.text("PREFIX", "Field prefix", "Put before the added fields' names.")),
             p.sink("OUTPUT", "Summary", "The input, with the count and the totals."),
         ]
 
@@ -52,7 +53,8 @@ class NearbySummary(Tool):
             neighbours.asked(batch, _totals.distances_of(batch, inputs.title) * measure.factor)
             for batch in inputs.batches(inputs.fields.names(), {"distance": distance})
         )
-        output, fields = run.outputs.vector("OUTPUT"), _totals.fields_of(inputs, names)
+        output = run.outputs.vector("OUTPUT")
+        fields = _totals.fields_of(inputs, names, run.text("PREFIX"))
         output.require_columns(len(fields), "Choose fewer fields")
         with job.stage(0.1, 1), output.open(inputs.schema_with(fields)) as write:
             for part, summary in neighbours.search.totals(asked, inputs.count):

@@ -44,13 +44,13 @@ def as_geometries(given: ArrayLike | wkb.Wkb, what: str) -> wkb.Wkb:
         return given
     shapes = np.atleast_1d(np.asarray(given))
     is_present = ~masked_rows(len(shapes), given)
-    if shapes.dtype != object:
+    if shapes.dtype.kind not in "OSU":
         return wkb.from_points(as_points(as_floats(given, 0), what)[is_present]).spread(is_present)
     import shapely
 
     from ..geometry.polygons import to_wkb
 
-    if shapes.ndim != 1 or not shapely.is_valid_input(shapes[is_present]).all():
+    if shapes.ndim != 1 or not shapely.is_valid_input(shapes[is_present].astype(object)).all():
         raise InputError(f"The {what} must be Shapely geometries, or (n, 2) coordinates.")
     as_points(shapely.get_coordinates(shapes[is_present]), what)
     return to_wkb(np.where(is_present, shapes, np.array(None)))
@@ -58,6 +58,8 @@ def as_geometries(given: ArrayLike | wkb.Wkb, what: str) -> wkb.Wkb:
 
 def plain_placement(metric: Metric) -> Placement:
     """For coordinates that are the metric's own."""
+    if not isinstance(metric, Metric):
+        raise InputError("The metric must be a `geodesy.Metric`, such as geodesy.GEODESIC.")
     if metric.is_planar:
         return Placement(unit=metric.unit)
     return Placement(lambda points: _checked(points, metric), lap=360)

@@ -210,9 +210,7 @@ class Seeker {
         : surface(on), index(targets), inputs(all), row(number), own(all.trees, number) {
         const typename Surface::Edge edge = own.edge(own.first(own.root.low));
         start = edge.a, is_point = own.size() == 1 && edge.a == edge.b;
-        double coordinates[Surface::AXES];
-        Surface::store(start, coordinates);
-        start_box = Box::of_point(coordinates);
+        start_box = box_of(start);
         extent = all.extents ? Box::stored(all.extents, row) : start_box;
     }
 
@@ -254,6 +252,12 @@ class Seeker {
     }
 
    private:
+    static DEVICE Box box_of(Point p) {
+        double coordinates[Surface::AXES];
+        Surface::store(p, coordinates);
+        return Box::of_point(coordinates);
+    }
+
     DEVICE double gap_from_line(const Box& box, double reach) const {
         double least = INF;
         descend(
@@ -266,14 +270,28 @@ class Seeker {
         return least * (1 - 1e-8);
     }
 
+    // The squared gap between a node of each tree, or infinity if they hold no shorter link.
+    DEVICE double gap_between(Link<Point>& link, LeafSpan a, const Box& box,
+                              const Chain<Surface>& other, LeafSpan b, const Box& other_box) const {
+        const double gap = box.gap(other_box);
+        if (!surface.is_far_side(gap) || gap > link.reach * link.reach) return gap;
+        const Point p = own.edge(own.first(a.middle())).a,
+                    q = other.edge(other.first(b.middle())).a;
+        return surface.rules_out(link, p, sqrt(box_of(p).farthest(box)), q,
+                                 sqrt(box_of(q).farthest(other_box)))
+                   ? INF
+                   : gap;
+    }
+
     DEVICE void from_point(Link<Point>& link, const Chain<Surface>& other, double enough) const {
-        descend(
-            other.root, [&](LeafSpan span) { return start_box.gap(other.box(span)); }, link.reach,
-            [&](int leaf) {
-                for (i64 i = other.first(leaf); i < other.first(leaf + 1); ++i)
-                    surface.offer(link, start, other.edge(i), false);
-                return !(link.is_found && link.distance <= enough);
-            });
+        const auto gap = [&](LeafSpan span) {
+            return gap_between(link, own.root, start_box, other, span, other.box(span));
+        };
+        descend(other.root, gap, link.reach, [&](int leaf) {
+            for (i64 i = other.first(leaf); i < other.first(leaf + 1); ++i)
+                surface.offer(link, start, other.edge(i), false);
+            return !(link.is_found && link.distance <= enough);
+        });
     }
 
     // Both trees are walked together, and the larger box is opened first.
@@ -284,7 +302,7 @@ class Seeker {
         while (depth && !(link.is_found && link.distance <= enough)) {
             const LeafSpan a = mine[--depth], b = theirs[depth];
             const Box box = own.box(a), other_box = other.box(b);
-            if (box.gap(other_box) > link.reach * link.reach) continue;
+            if (gap_between(link, a, box, other, b, other_box) > link.reach * link.reach) continue;
             if (a.is_leaf() && b.is_leaf()) {
                 for (i64 i = own.first(a.low); i < own.first(a.high); ++i)
                     for (i64 j = other.first(b.low); j < other.first(b.high); ++j)

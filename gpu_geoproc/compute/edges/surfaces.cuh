@@ -46,6 +46,9 @@ class Flat {
     }
     DEVICE double sure_reach(double distance) const { return distance * (1 - 1e-12); }
 
+    DEVICE bool is_far_side(double) const { return false; }
+    DEVICE bool rules_out(Link<Point>&, Point, double, Point, double) const { return false; }
+
     // With `is_back` the point is the target's, and the edge the input's.
     DEVICE void offer(Link<Point>& link, Point p, const Edge& edge, bool is_back) const {
         const Point step = edge.b - edge.a, away = p - edge.a;
@@ -142,6 +145,21 @@ class Round {
         return roundest * x * (1 - 1e-12 - x * x * (1. / 6)) - 2 * TOUCHING_METRES;
     }
 
+    // From 120 degrees apart to the antipodes, a chord says less and less about its geodesic.
+    DEVICE bool is_far_side(double squared_chord) const {
+        return squared_chord > 3 * shape.a * shape.a;
+    }
+
+    // By the triangle inequality: whether all within these chords of two points, one on each
+    // geometry, is farther apart than the link.
+    __device__ __noinline__ bool rules_out(Link<Point>& link, Point p, double round_p, Point q,
+                                           double round_q) const {
+        const double length = geodesic(p, q);
+        if (link.may_be_rough && link.take(length + 0.1, p, q))
+            link.is_rough = true, link.reach = reach(link.distance);
+        return length - longest_arc(round_p) - longest_arc(round_q) > link.distance;
+    }
+
     DEVICE void offer(Link<Point>& link, Point p, const Edge& edge, bool is_back) const {
         const Point step = edge.b - edge.a, away = p - edge.a;
         const double whole = squared(step);
@@ -151,6 +169,9 @@ class Round {
     }
 
     __device__ __noinline__ void offer(Link<Point>& link, const Edge& e, const Edge& f) const {
+        if (is_far_side(squared(e.a - f.a)) &&
+            rules_out(link, e.at(0.5), half_span(e), f.at(0.5), half_span(f)))
+            return;
         offer(link, e.a, f, false), offer(link, e.b, f, false);
         offer(link, f.a, e, true), offer(link, f.b, e, true);
         const bool is_back = squared(e.b - e.a) > squared(f.b - f.a);
@@ -180,6 +201,9 @@ class Round {
 
    private:
     static DEVICE double size_of(Point p) { return fabs(p.x) + fabs(p.y) + fabs(p.z); }
+    static DEVICE double half_span(const Edge& edge) {
+        return sqrt(squared(edge.b - edge.a)) / 2 + size_of(edge.bulge);
+    }
 
     // Where the edge is nearest to p in space, by Newton's method, up to `beyond` past its ends.
     static DEVICE double foot_of(Point p, const Edge& edge, double beyond) {

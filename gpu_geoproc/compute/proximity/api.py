@@ -81,6 +81,8 @@ def nearest(
     >>> found.targets.tolist(), found.distances.tolist(), found.ends.tolist()
     ([1], [2.0], [[3.0, 1.0]])
     """
+    if not isinstance(options, Options):
+        raise InputError("The options must be `proximity.Options`, such as Options(GEODESIC).")
     search = _search(targets, options.metric, job)
     wanted = Neighbourhood.of(options.nearest, options.limit, len(search.targets.order))
     batch = _batch(as_geometries(inputs, "inputs"), wanted.limit, options.own, search)

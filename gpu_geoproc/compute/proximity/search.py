@@ -24,6 +24,7 @@ from ..wkb import Wkb
 _BYTES_PER_PAIR = 600  # With its share of a batch of output rows.
 _BYTES_PER_EDGE = 500
 _MOST_PAIRS = 1 << 18
+_PAIRS_IN_A_SEARCH = 12
 _POINT_BYTES = 21
 
 
@@ -223,14 +224,14 @@ class Search:
     ) -> Iterator[_Rows]:
         job, numbers, self.partly_lost = self._job, count(), 0
         seconds = job.profile.piece_seconds * (10 if job.is_remote else 1)
-        most = min(
-            seconds / plan.search_seconds(self.targets.metric),
-            job.piece_memory / _BYTES_PER_EDGE / 8,
-        )
+        searches = seconds / plan.search_seconds(self.targets.metric)
         for inputs in batches:
             weights, start = np.cumsum(_weights(inputs.geometries)), 0
             while start < len(weights):
                 rows = min(self._most_pairs / 2 / self._pairs_per_row, max(job.share_of(total), 64))
+                # A GPU gives each input a thread, and needs many of them in a piece.
+                share = 1 if job.on_gpu else min(1, _PAIRS_IN_A_SEARCH / self._pairs_per_row)
+                most = min(searches * share, job.piece_memory / _BYTES_PER_EDGE / 8)
                 fitting = np.searchsorted(weights, weights[start] + most) - start
                 stop = start + max(1, int(min(rows, fitting)))
                 self._parts[number := next(numbers)] = inputs, start

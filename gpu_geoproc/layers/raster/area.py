@@ -8,6 +8,7 @@ import numpy as np
 from qgis.core import Qgis
 
 from ...compute.arrays import Array
+from ...compute.grid import Grid
 from ...runtime.job import Job
 from ..measure import Measure
 from ..reprojection import Bounds, joint_bounds
@@ -26,6 +27,12 @@ def read_mask(source: VectorInput | None, measure: Measure, job: Job) -> Mask | 
     with job.stage(0, 0):
         wraps = not measure.metric.is_planar
         return Mask(source.read().geometries, source.space, measure.space, wraps)
+
+
+def is_speck(mask: Mask, grid: Grid) -> bool:
+    boxes, (west, south, east, north) = mask.boxes(), grid.bounds
+    covered = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1).sum()
+    return bool(covered < 0.01 * (east - west) * (north - south))
 
 
 def bounds_with_mask(lows: Array, highs: Array, mask: Mask | None, width: float) -> Bounds:

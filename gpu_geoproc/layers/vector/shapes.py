@@ -19,6 +19,7 @@ from .columns import Batch
 from .source import VectorInput
 
 _SAMPLED_ROWS = 50
+_WHOLE_WORLD = "The geodesic method on layers in degrees takes all the world."
 
 
 def placement_of(source: Space, measure: Measure, bounds: Bounds | None = None) -> Placement:
@@ -100,8 +101,13 @@ class TargetLayer:
                 f"{title} has no geometry that can be measured to. Check that its features have "
                 "a location, and check the CRSs."
             )
-        if lost := np.count_nonzero(shapes.sizes == 0):
-            self._monitor.warn(f"{title}: skipped {lost:,} feature(s) that have no location.")
+        # Those without geometry were counted when they were read.
+        unplaced = self.batch.geometries[np.flatnonzero(shapes.sizes == 0)]
+        if len(unplaced) and (lost := len(np.unique(Paths.of(unplaced).rows))):
+            self._monitor.warn(
+                f"{title}: skipped {lost:,} feature(s) that lie beyond the area of a CRS. "
+                f"{_WHOLE_WORLD}"
+            )
         warn_of_lost_parts(shapes.partly_lost, title, self._monitor)
         if self.is_on_other_map and for_areas:
             shapes = shapes.anchored_on(placement_of(measure.space, measure), measure.metric)
@@ -114,5 +120,5 @@ def warn_of_lost_parts(count: int, title: str, monitor: Monitor) -> None:
     if count:
         monitor.warn(
             f"{title}: {count:,} feature(s) reach beyond the area of a CRS, and only what lies "
-            "within it is measured. The geodesic method on layers in degrees takes all the world."
+            f"within it is measured. {_WHOLE_WORLD}"
         )

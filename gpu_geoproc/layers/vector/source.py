@@ -272,11 +272,12 @@ class VectorInput:
         self, fields: list[QgsField], expressions: dict[str, QgsProperty]
     ) -> Iterator[Batch]:
         raw = self._raw_batches(fields, expressions)
+        check = "any filter on it is right, and that the file is whole"
         while True:
             self._job.check_cancelled()
             # A damaged file gives empty features, or too few, with only a message from GDAL.
             title = self.title[0].lower() + self.title[1:]
-            with self._job.timing("reading"), reading(title), gdal_warnings():
+            with self._job.timing("reading"), reading(title, check), gdal_warnings():
                 batch = next(raw, None)
             if batch is None:
                 return
