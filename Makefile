@@ -5,7 +5,11 @@ export ENV_PREFIX ?= $(CURDIR)/.env
 ENV_FILE ?= environment.yml
 RUN := scripts/in-env
 WITHOUT_QGIS := gpu_geoproc/compute gpu_geoproc/runtime tests/compute tests/files tests/runtime
-PYTEST := python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+# The tests start Python hundreds of times, which is slow without bytecode. Their processes fill
+# the cores, so BLAS's threads would only spin.
+PYTEST := env PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 \
+	python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+SHORT := -m "not whole_card and not long"
 WITH_QGIS := $(addprefix tests/,algorithms files reference release \
 	$(addprefix project/test_,examples.py packaged_plugin.py))
 PREBUILT := build/prebuilt
@@ -26,16 +30,16 @@ test-gpu: env
 
 test-oldest:
 	$(MAKE) test ENV_FILE=.ci/oldest-qgis.yml ENV_PREFIX="$(ENV_PREFIX)-oldest" \
-		ARGS='$(WITH_QGIS) $(ARGS)'
+		ARGS='$(SHORT) $(WITH_QGIS) $(ARGS)'
 
 test-minimum:
 	$(MAKE) test ENV_FILE=.ci/minimum.yml ENV_PREFIX="$(ENV_PREFIX)-minimum" \
-		ARGS='$(WITHOUT_QGIS) $(ARGS)'
+		ARGS='$(SHORT) $(WITHOUT_QGIS) $(ARGS)'
 
 test-sanitized:
 	$(MAKE) env ENV_FILE=.ci/minimum.yml ENV_PREFIX="$(ENV_PREFIX)-minimum"
 	ENV_PREFIX="$(ENV_PREFIX)-minimum" $(RUN) scripts/with-sanitizers $(PYTEST) \
-		--capture=sys -m 'not numpy' tests/compute $(ARGS)
+		--capture=sys -m 'not numpy and not whole_card' tests/compute $(ARGS)
 
 test-windows: env
 	@command -v wine >/dev/null || { echo "This needs Wine: apt install wine wine64"; exit 1; }

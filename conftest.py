@@ -39,8 +39,8 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(
     params=[
         pytest.param("numpy", marks=pytest.mark.numpy),
-        "cpu",
-        "launchers",
+        pytest.param("cpu", marks=pytest.mark.compiled),
+        pytest.param("launchers", marks=pytest.mark.compiled),
         pytest.param("gpu", marks=pytest.mark.gpu),
     ]
 )

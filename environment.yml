@@ -26,4 +26,4 @@ dependencies:
       - psutil
       # NVRTC 12 compiles the kernels without a GPU, and still knows compute capability 6.0.
       - cuda-bindings>=12.9,<13
-      - nvidia-cuda-nvrtc-cu12>=12.8
+      - nvidia-cuda-nvrtc-cu12>=12.9

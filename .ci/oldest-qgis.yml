@@ -21,5 +21,3 @@ dependencies:
       - ziglang>=0.17,<0.18
       - distributed
       - psutil
-      - cuda-bindings>=12.9,<13
-      - nvidia-cuda-nvrtc-cu12>=12.8

@@ -49,29 +49,32 @@ def lowered(dem, eye, squared_distances, refraction=0.13, radius=MEAN_RADIUS):
     return dem.astype(float) - (1 - refraction) * squared_distances / (2 * radius) - eye
 
 
-def needed_heights(relative, row, column, cells=None):
-    """The least height above each cell at which it is seen, from `lowered` heights."""
+def needed_heights(relative, row, column, cells=None, first_obstacle=False):
+    """The least height above each cell at which it is seen, from `lowered` heights. With
+    `first_obstacle`, a march ends once its cell is hidden, so only the sign is right."""
     rows, columns = np.indices(relative.shape).reshape(2, -1) if cells is None else cells
-    needed = np.zeros(len(rows))
+    needed, own = np.zeros(len(rows)), relative[rows, columns]
     for table, origin, ends in (
         (relative, (row, column), (rows, columns)),
         (relative.T, (column, row), (columns, rows)),
     ):
         steps, sideways = ends[0] - origin[0], ends[1] - origin[1]
         heights, width = table.ravel(), table.shape[1]
-        # Cells that are equally many lines away are taken together, as few as fit the cache.
-        for away in np.unique(steps[np.abs(steps) > 1]):
-            same, length = np.flatnonzero(steps == away), abs(away)
-            step = np.arange(1, length)
-            line = (origin[0] + step * np.sign(away)) * width + origin[1]
-            for far in np.array_split(same, 1 + len(same) * length // 12_000):
-                whole = step * sideways[far, None] // length
-                rest = step * sideways[far, None] - whole * length
-                a, b = heights[line + whole], heights[line + whole + (rest > 0)]
+        # Cells that are equally many lines away are taken together, a few lines at a time.
+        order = np.argsort(steps, kind="stable")
+        for far in np.split(order, np.flatnonzero(np.diff(steps[order])) + 1):
+            length, direction, first = abs(steps[far[0]]), np.sign(steps[far[0]]), 1
+            while first < length and len(far := far[needed[far] == 0] if first_obstacle else far):
+                step = np.arange(first, min(first + 1 + 12_000 // len(far), length))[:, None]
+                position, first = step * sideways[far], first + len(step)
+                whole = position // length
+                rest = position - whole * length
+                before = (origin[0] + step * direction) * width + origin[1] + whole
+                a, b = heights[before], heights[before + (rest > 0)]
                 terrain = a + (b - a) * rest / length
-                highest = np.fmax.reduce((terrain - 1e-6) * length / step, axis=1)
-                needed[far] = np.fmax(needed[far], highest - relative[rows[far], columns[far]])
-    needed[np.isnan(relative[rows, columns])] = np.nan
+                highest = np.fmax.reduce((terrain - 1e-6) * length / step)
+                needed[far] = np.fmax(needed[far], highest - own[far])
+    needed[np.isnan(own)] = np.nan
     return needed.reshape(relative.shape) if cells is None else needed
 
 

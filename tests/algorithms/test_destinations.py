@@ -157,6 +157,7 @@ os._exit(0)
 """
 
 
+@pytest.mark.long
 def test_a_kill_leaves_all_as_it_was(cpu, tmp_path):
     cases = [("staged", *row) for row in TABLE]
     cases += [("copied", n, c) for n, c in TABLE if "gpkg" in n and c not in ("nothing", "junk")]

@@ -214,6 +214,7 @@ def test_tools_running_at_once_as_background_tasks(tools, jobs, tmp_path):
         np.testing.assert_allclose(read(tmp_path / f"{name}.{ending}"), read(alone), 1e-7)
 
 
+@pytest.mark.long
 def test_a_hundred_runs_leave_no_memory_threads_or_open_files(tools, jobs, tmp_path):
     def holdings(runs):
         for name in itertools.islice(itertools.cycle(TOOLS), runs):

@@ -171,6 +171,7 @@ def test_a_long_launch_comes_back_to_see_if_it_is_cancelled(monkeypatch, kernel)
 
 @pytest.mark.parametrize("threads", [1, 16])
 @pytest.mark.parametrize("tool", ["count", "nearest", "height", "index", "idw"])
+@pytest.mark.long
 def test_the_memory_budget_holds(tool, threads):
     """Kernels allocate nothing, so NumPy's arrays are all there is."""
     terrain = viewshed.Terrain.from_array(answers.fractal(1500, 1500).astype("f4"), 10)

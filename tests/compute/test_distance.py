@@ -48,9 +48,9 @@ def test_geodesics_converge_in_the_hard_places(job, flattening):
 
 def brute_force(table, nearest, limit):
     for row in table:
-        order = [t for t in np.argsort(row) if row[t] <= limit and row[t] < np.inf]
-        ties = np.split(order, np.flatnonzero(np.diff(row[order]) > 1e-6) + 1)
-        yield [int(t) for tie in ties for t in sorted(tie)][: nearest or None]
+        order = np.argsort(row)[: np.count_nonzero((row <= limit) & (row < np.inf))]
+        tie = np.cumsum(np.diff(row[order], prepend=0) > 1e-6)
+        yield order[np.lexsort((order, tie))].tolist()[: nearest or None]
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -1,3 +1,7 @@
+import hashlib
+import pickle
+from functools import cache
+
 import numpy as np
 import pytest
 import shapely
@@ -12,6 +16,7 @@ from gpu_geoproc.runtime.errors import InputError
 from tests import answers
 
 GRID = Grid.covering((0, 0, 1500, 1100), 10)
+ANSWERS = {}
 
 
 def centres(grid):
@@ -35,10 +40,21 @@ def samples(kind, count=400, seed=0):
     return points, values
 
 
+def direct(cells, points, values, kind="planar", **options):
+    """With no cells, each sample is estimated from the others. Back ends share the answer."""
+    key = hashlib.sha256(pickle.dumps((cells, points, values, kind, options))).digest()
+    if key not in ANSWERS:
+        table = answers.distances(points if cells is None else cells, points, kind)
+        if cells is None:
+            np.fill_diagonal(table, np.inf)
+        ANSWERS[key] = answers.idw(table, values, **options)
+    return ANSWERS[key]
+
+
 def check_grid(points, values, grid, job, kind="planar", every=7, **options):
     found = idw.on_grid(points, values, grid, idw.Options(metric=Metric(kind), **options), job=job)
-    table = answers.distances(centres(grid)[::every], points, kind)
-    answers.assert_idw(found.ravel()[::every], *answers.idw(table, values, **options))
+    expected = direct(centres(grid)[::every], points, values, kind, **options)
+    answers.assert_idw(found.ravel()[::every], *expected)
     assert not (found < min(values)).any() and not (found > max(values)).any()
 
 
@@ -141,14 +157,9 @@ def test_row_order_and_tiling_do_not_matter(backend, options):
 )
 def test_at_points_and_leaving_one_out(job, kind, options):
     points, values = samples(kind, 2500)
-    table = answers.distances(points, points)
-    found = idw.at_points(points, values, points + 3, idw.Options(**options), job=job)
-    answers.assert_idw(
-        found, *answers.idw(answers.distances(points + 3, points), values, **options)
-    )
-    np.fill_diagonal(table, np.inf)
-    found = idw.at_points(points, values, None, idw.Options(**options), job=job)
-    answers.assert_idw(found, *answers.idw(table, values, **options))
+    for cells in (points + 3, None):
+        found = idw.at_points(points, values, cells, idw.Options(**options), job=job)
+        answers.assert_idw(found, *direct(cells, points, values, **options))
 
 
 def test_cross_validation_finds_the_least_error(job):
@@ -164,18 +175,22 @@ def test_cross_validation_finds_the_least_error(job):
     assert np.sqrt(np.mean((estimates - values) ** 2)) == pytest.approx(best.rmse)
 
 
-@pytest.mark.parametrize("options", [{}, {"neighbours": 5}, {"radius": 400}], ids=str)
-def test_barriers_hide_samples(job, options):
+@cache
+def behind_a_winding_barrier():
     points, values = samples("uniform", 60)
     grid = Grid.covering((0, 0, 1500, 1100), 30)
     walk = 700 + np.random.default_rng(2).normal(0, 130, (30, 2)).cumsum(axis=0)
-    barriers = np.stack([walk[:-1], walk[1:]], axis=1)
     sight = shapely.linestrings(
         np.stack(np.broadcast_arrays(centres(grid)[:, None], points), axis=2)
     )
-    table = np.where(
-        shapely.intersects(sight, shapely.LineString(walk)), np.inf, shapely.length(sight)
-    )
+    shapely.prepare(barrier := shapely.LineString(walk))
+    table = np.where(shapely.intersects(barrier, sight), np.inf, shapely.length(sight))
+    return points, values, grid, np.stack([walk[:-1], walk[1:]], axis=1), table
+
+
+@pytest.mark.parametrize("options", [{}, {"neighbours": 5}, {"radius": 400}], ids=str)
+def test_barriers_hide_samples(job, options):
+    points, values, grid, barriers, table = behind_a_winding_barrier()
     expected = answers.idw(table, values, **options)
     options = idw.Options(barriers=barriers, **options)
     answers.assert_idw(idw.on_grid(points, values, grid, options, job=job), *expected)

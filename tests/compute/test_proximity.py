@@ -265,6 +265,7 @@ def round_the_antipodes():
     return inputs, targets, np.array(table)
 
 
+@pytest.mark.long
 def test_shapes_on_the_far_side_of_the_world(job):
     inputs, targets, expected = round_the_antipodes()
     assert_geodesic(proximity.matrix(inputs, targets, GEODESIC, job=job), expected)

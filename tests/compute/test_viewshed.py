@@ -177,6 +177,7 @@ def test_every_output_of_many_observers_with_their_own_limits(backend, crowd, ou
 
 
 @pytest.mark.parametrize("output", ["count", "horizon"])
+@pytest.mark.long
 def test_a_dem_over_the_budget_is_held_in_parts_with_the_same_result(backend, output):
     whole, held, peaks = Terrain.from_array(answers.fractal(700, 900, 80), 10), [], []
 

@@ -53,6 +53,7 @@ def test_every_tool_has_an_example(provider):
 
 
 @pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command.split()[1])
+@pytest.mark.long
 def test_a_command_of_the_manual(qgis_process, folder, command):
     done = qgis_process(*shlex.split(command), folder=folder)
     assert done.returncode == 0, done.stderr

@@ -17,9 +17,9 @@ def compile_to_machine_code(source, architecture):
     if architecture < 75 and nvrtc.nvrtcVersion()[1] >= 13:
         pytest.skip("NVRTC 13 dropped cards this old; the project's environment has 12")
     _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernels.cu", 0, [], [])
-    options = [
-        option.encode() for option in (*CUDA_OPTIONS, f"--gpu-architecture=sm_{architecture}")
-    ]
+    # Optimising would take minutes, and this code is never run.
+    own = f"--gpu-architecture=sm_{architecture}", "--Ofast-compile=max"
+    options = [option.encode() for option in (*CUDA_OPTIONS, *own)]
     (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
     # NVRTC writes into these, so neither may be one of the one-byte strings that Python shares.
     log = bytes(nvrtc.nvrtcGetProgramLogSize(program)[1] + 2)

@@ -48,6 +48,7 @@ def test_the_zip_meets_the_plugin_repositorys_rules(archive):
 
 
 @pytest.mark.parametrize("way", ["wheel", "git"])
+@pytest.mark.long
 def test_pip_gives_a_plugin_folder_and_the_array_api(archive, with_plugins, tmp_path, way):
     pip, options = [sys.executable, "-m", "pip", "--quiet"], ["--no-deps", "--no-build-isolation"]
     if way == "wheel":

@@ -19,6 +19,7 @@ from tests.qgis_helpers import column, read_raster, shapes
         ("ne_110m_coastline", 25, 2, 25_000),
     ],
 )
+@pytest.mark.long
 def test_natural_earth_buffers(tools, data, name, distance, units, metres):
     path, context = data / f"naturalearth/{name}.gpkg", QgsProcessingContext()
     context.setInvalidGeometryCheck(Qgis.InvalidGeometryCheck.NoCheck)
@@ -85,6 +86,7 @@ def test_the_three_nearest_airports_of_every_place(tools, data):
         ("viewscape_dtm_feet.tif", 100, 120, 1.6),
     ],
 )
+@pytest.mark.long
 def test_no_cell_of_a_real_dem_differs_from_the_definition(tools, data, name, row, column, height):
     path = data / "dem" / name
     dem = read_raster(path)
@@ -107,7 +109,7 @@ def test_no_cell_of_a_real_dem_differs_from_the_definition(tools, data, name, ro
         distance.reshape(dem.values.shape) ** 2,
         radius=radius,
     )
-    needed = answers.needed_heights(relative, row, column)
+    needed = answers.needed_heights(relative, row, column, first_obstacle=True)
 
     given = {"INPUT": path, "OBSERVER": f"{here[0]},{here[1]}", "OBSERVER_HEIGHT": height}
     found = tools.raster("viewshed", **given)

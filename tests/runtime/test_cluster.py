@@ -86,6 +86,7 @@ def test_cancelling_stops_the_workers_in_mid_piece(cluster):
 
 @starts_a_cluster
 @pytest.mark.parametrize("killed", [1, 2])
+@pytest.mark.long
 def test_killed_workers_lose_nothing_and_count_nothing_twice(own_cluster, killed):
     def kill(fraction):
         if own_cluster.workers:
