@@ -9,7 +9,7 @@ WITHOUT_QGIS := gpu_geoproc/compute gpu_geoproc/runtime tests/compute tests/file
 # the cores, so BLAS's threads would only spin.
 PYTEST := env PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 \
 	python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
-SHORT := -m "not whole_card and not long"
+SHORT := not whole_card and not long
 WITH_QGIS := $(addprefix tests/,algorithms files reference release \
 	$(addprefix project/test_,examples.py packaged_plugin.py))
 PREBUILT := build/prebuilt
@@ -30,16 +30,16 @@ test-gpu: env
 
 test-oldest:
 	$(MAKE) test ENV_FILE=.ci/oldest-qgis.yml ENV_PREFIX="$(ENV_PREFIX)-oldest" \
-		ARGS='$(SHORT) $(WITH_QGIS) $(ARGS)'
+		ARGS='-m "$(SHORT)" $(WITH_QGIS) $(ARGS)'
 
 test-minimum:
 	$(MAKE) test ENV_FILE=.ci/minimum.yml ENV_PREFIX="$(ENV_PREFIX)-minimum" \
-		ARGS='$(SHORT) $(WITHOUT_QGIS) $(ARGS)'
+		ARGS='-m "$(SHORT)" $(WITHOUT_QGIS) $(ARGS)'
 
 test-sanitized:
 	$(MAKE) env ENV_FILE=.ci/minimum.yml ENV_PREFIX="$(ENV_PREFIX)-minimum"
 	ENV_PREFIX="$(ENV_PREFIX)-minimum" $(RUN) scripts/with-sanitizers $(PYTEST) \
-		--capture=sys -m 'not numpy and not whole_card' tests/compute $(ARGS)
+		--capture=sys -m 'sanitized and $(SHORT)' tests/compute $(ARGS)
 
 test-windows: env
 	@command -v wine >/dev/null || { echo "This needs Wine: apt install wine wine64"; exit 1; }

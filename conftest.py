@@ -29,7 +29,12 @@ def pytest_report_header():
     return [f"GPU: {probe_gpu().description}", f"CPU kernels: {library.load().description}"]
 
 
-def pytest_collection_modifyitems(items):
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        is_compute = item.path.parent == config.rootpath / "tests/compute"
+        if is_compute and not item.get_closest_marker("numpy"):
+            item.add_marker(pytest.mark.sanitized)
     if not probe_gpu().usable:
         for item in items:
             if item.get_closest_marker("gpu"):
@@ -39,8 +44,8 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(
     params=[
         pytest.param("numpy", marks=pytest.mark.numpy),
-        pytest.param("cpu", marks=pytest.mark.compiled),
-        pytest.param("launchers", marks=pytest.mark.compiled),
+        "cpu",
+        "launchers",
         pytest.param("gpu", marks=pytest.mark.gpu),
     ]
 )
