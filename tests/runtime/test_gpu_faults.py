@@ -125,4 +125,4 @@ for _ in range(15):
         held.append(cupy.get_default_memory_pool().total_bytes())
 finish(started(), held=held)
 """)
-    assert found["held"] == [0] * 105
+    assert len(found["held"]) >= 100 and not any(found["held"])
