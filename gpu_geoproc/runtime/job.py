@@ -24,6 +24,7 @@ from .work import PieceT, ResultT, Work
 
 if TYPE_CHECKING:
     from .cluster.client import Cluster
+    from .native.host import Host
 
 
 class Job:
@@ -202,6 +203,12 @@ class Job:
     def has_kernels(self) -> bool:
         """Whether this job may use compiled kernels on the CPU, and can have them."""
         return self.backend != "numpy" and self._has_library()
+
+    def kernels_at_hand(self) -> Host | None:
+        """The compiled kernels on this computer, for work that is not worth compiling them for."""
+        if self.backend == "numpy":
+            return None
+        return library.load(self.check_cancelled, may_compile=False).host
 
     def _has_library(self) -> bool:
         if self._cluster:

@@ -15,7 +15,8 @@ from functools import cache
 import numpy as np
 
 from ...compute.arrays import Array, slices
-from . import sql
+from ...compute.wkb import Wkb
+from .loader import Blobs, Loader
 
 _ROOT = 1
 _CELL = np.dtype([("id", ">i8"), ("box", ">f4", 4)])
@@ -44,10 +45,10 @@ class PackedTree:
     `check` is called often, and may raise to cancel."""
 
     def __init__(
-        self, database: sqlite3.Connection, name: str, most_held: int, check: Callable[[], None]
+        self, loader: Loader, name: str, most_held: int, check: Callable[[], None]
     ) -> None:
         self._check = check
-        self._database, self._name = database, name
+        self._loader, self._name = loader, name
         self._most_held = max(most_held, 2 * _node_cells())
         self._held: list[tuple[Array, Array]] = []
         self._leaves: list[tuple[Array, Array]] = []
@@ -96,15 +97,14 @@ class PackedTree:
         nodes = np.empty(len(starts), [("depth", ">u2"), ("count", ">u2"), ("cells", _CELL, most)])
         nodes["depth"], nodes["count"] = depth, np.diff(starts, append=len(ids))
         nodes["cells"] = cells.reshape(-1, most)
-        rows = {"nodeno": numbers.tolist(), "data": nodes.view(f"V{nodes.itemsize}").tolist()}
-        sql.insert(self._database, f"{self._name}_node", rows, "REPLACE")
+        blobs = Blobs(Wkb(np.arange(len(nodes) + 1) * nodes.itemsize, nodes.view(np.uint8)))
+        self._loader.insert(f"{self._name}_node", {"nodeno": numbers, "data": blobs}, "REPLACE")
         self._check()
         owners, (table, child, parent) = np.empty(len(ids), np.int64), links
         owners[order] = numbers.repeat(most)[: len(ids)]
         for part in slices(len(ids), _ROWS_IN_CALL):
             self._check()
-            rows = {child: ids[part].tolist(), parent: owners[part].tolist()}
-            sql.insert(self._database, f"{self._name}_{table}", rows)
+            self._loader.insert(f"{self._name}_{table}", {child: ids[part], parent: owners[part]})
         edges = zip((np.minimum, np.maximum) * 2, boxes, strict=True)
         return numbers, np.stack([edge.reduceat(values, starts) for edge, values in edges])
 

@@ -13,26 +13,37 @@ def quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
+def rows_in_statement(width: int) -> int:
+    """Many rows go in each statement, which is three times faster than one."""
+    return max(1, _VALUES_IN_STATEMENT // width)
+
+
+def insertion(table: str, names: Sequence[str], rows: int, verb: str) -> str:
+    """A statement with a place for each value of so many rows."""
+    places = ",".join([f"({','.join('?' * len(names))})"] * rows)
+    return " ".join(
+        [verb, "INTO", quoted(table), f"({','.join(map(quoted, names))})", "VALUES", places]
+    )
+
+
 def insert(
     database: sqlite3.Connection,
     table: str,
     columns: Mapping[str, Sequence[Any]],
     verb: str = "INSERT",
 ) -> None:
-    """Many rows go in each statement, which is three times faster than one."""
     width, count = len(columns), len(next(iter(columns.values())))
     values: list[Any] = [None] * (width * count)
     for number, column in enumerate(columns.values()):
         values[number::width] = column
-    head = [verb, "INTO", quoted(table), f"({','.join(map(quoted, columns))})", "VALUES"]
-    step = max(1, _VALUES_IN_STATEMENT // width) * width
+    step = rows_in_statement(width) * width
     rest = len(values) % step
     for start, stop, size in (
         (0, len(values) - rest, step),
         (len(values) - rest, len(values), rest),
     ):
         if start < stop:
-            rows = ",".join([f"({','.join('?' * width)})"] * (size // width))
             database.executemany(
-                " ".join([*head, rows]), (values[at : at + size] for at in range(start, stop, size))
+                insertion(table, list(columns), size // width, verb),
+                (values[at : at + size] for at in range(start, stop, size)),
             )

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 from qgis.core import Qgis, QgsAbstractGeometry, QgsWkbTypes
@@ -12,12 +16,12 @@ from ...compute.geometry.survey import survey
 from ...compute.wkb import MULTIPOLYGON, Wkb
 from ...runtime.job import Job
 from ...runtime.kernels import device
-from ...runtime.native import library
 from . import surfaces
-from .columns import nulls
+from .columns import Batch, nulls
 from .geometry import to_qgis, to_shapely
 
 _MOST_SCRATCH = 64 << 20
+_LONGEST_POINT = 37  # Bytes, with Z and M.
 
 
 @dataclass(frozen=True)
@@ -33,8 +37,24 @@ class Normalised:
     """How many of the invalid rows have nothing left that can be used."""
 
 
-def normalised(geometries: Wkb, job: Job) -> Normalised:
-    """Plain points never need Shapely."""
+def with_proofs(batches: Iterator[Batch], job: Job) -> Iterator[tuple[Batch, Array]]:
+    """Each batch with the rows that a kernel proves valid. Another thread proves the next one's
+    meanwhile."""
+    waiting: deque[tuple[Batch, Future[Array]]] = deque()
+    with ThreadPoolExecutor(1, "gpu_geoproc-checking") as thread:
+        for batch in chain(batches, [None]):
+            if batch is not None:
+                waiting.append((batch, thread.submit(_is_plainly_valid, batch.geometries, job)))
+            while len(waiting) > (batch is not None):
+                with job.timing("reading"):
+                    is_proved = waiting[0][1].result()
+                yield waiting.popleft()[0], is_proved
+
+
+def normalised(geometries: Wkb, is_proved: Array) -> Normalised:
+    """Plain points, and rows that are proved valid, never need Shapely."""
+    if is_proved.all():
+        return Normalised(geometries, ~is_proved, {})
     records = geometries.plain_points
     if records is not None and np.isfinite(records["x"]).all() and np.isfinite(records["y"]).all():
         return Normalised(geometries, np.zeros(len(records), bool), {})
@@ -43,7 +63,7 @@ def normalised(geometries: Wkb, job: Job) -> Normalised:
     is_empty = np.isnan(xyz[:, 0]) & np.isnan(xyz[:, 1]) & ~is_other
     is_lost = ~(np.isfinite(xyz[:, 0]) & np.isfinite(xyz[:, 1])) & ~is_empty & ~is_other
     faults = dict.fromkeys(np.flatnonzero(is_lost).tolist(), "a coordinate is not a finite number")
-    is_other = is_other & ~_is_plainly_valid(geometries, is_other, job)
+    is_other = is_other & ~is_proved
     if not is_other.any():
         return Normalised(geometries, is_empty, faults)
     import shapely
@@ -71,10 +91,9 @@ def normalised(geometries: Wkb, job: Job) -> Normalised:
     return Normalised(Wkb.from_bytes(blobs), is_empty, faults, collapsed)
 
 
-def _is_plainly_valid(geometries: Wkb, wanted: Array, job: Job) -> Array:
-    """The kernel only saves time here, so it is not compiled for this."""
-    may_run = wanted.any() and job.backend != "numpy"
-    if not (host := may_run and library.load(job.check_cancelled, may_compile=False).host):
+def _is_plainly_valid(geometries: Wkb, job: Job) -> Array:
+    wanted = geometries.sizes > _LONGEST_POINT
+    if not (host := wanted.any() and job.kernels_at_hand()):
         return np.zeros(len(wanted), bool)
     with device.using(host):
         return survey(geometries, wanted, min(job.memory / 8, _MOST_SCRATCH)).kinds > 0

@@ -31,7 +31,7 @@ from ..origin import Origin
 from .bulk.reader import read_columns
 from .columns import INTEGER, LONG, Batch, join_columns, nulls, to_numbers
 from .feature_read import read_features
-from .normalise import normalised
+from .normalise import normalised, with_proofs
 from .schema import Schema
 
 _POINTS_IN_BATCH = 65_536
@@ -227,7 +227,7 @@ class VectorInput:
         raw, found = self._checked_batches(wanted, expressions), 0
         if self._has_own_fid and self.origin.key in self.origin.placeholders.keys() & set(names):
             raw = self._with_new_keys(raw, names)
-        for batch in raw:
+        for batch, is_proved in with_proofs(raw, self._job):
             with self._job.timing("reading"):
                 found += len(batch)
                 given = batch.settings | dict(
@@ -238,7 +238,7 @@ class VectorInput:
                     for key, setting in settings.items()
                 }
                 screened = self._screened(
-                    replace(batch, columns=batch.columns[: len(names)], settings=values)
+                    replace(batch, columns=batch.columns[: len(names)], settings=values), is_proved
                 )
             yield screened
         self._job.monitor.info(f"{self.title} was read {self._way_read}.")
@@ -330,9 +330,9 @@ class VectorInput:
         self._notes[note] += int(np.isnan(values).sum())
         return np.where(np.isnan(values), setting.value, values)
 
-    def _screened(self, batch: Batch) -> Batch:
+    def _screened(self, batch: Batch, is_proved: Array) -> Batch:
         """QGIS's own check is skipped, so that both ways of reading share this one."""
-        policy, found = self._invalid_policy, normalised(batch.geometries, self._job)
+        policy, found = self._invalid_policy, normalised(batch.geometries, is_proved)
         if found.geometries is not batch.geometries:
             batch = replace(batch, geometries=found.geometries, originals=batch.geometries)
         self._notes["have no geometry, or an empty one"] += int(found.is_empty.sum())

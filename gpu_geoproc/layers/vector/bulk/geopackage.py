@@ -3,23 +3,22 @@ straight into SQLite, which is faster than GDAL's Arrow writer: see the benchmar
 
 from __future__ import annotations
 
-import math
-import operator
-import sqlite3
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from osgeo import gdal
 from qgis.PyQt.QtCore import Qt
 
 from ....compute.arrays import Array
-from ....compute.wkb import POINT, Wkb, rows_as_bytes
+from ....compute.wkb import POINT, Wkb
 from ....runtime.job import Job
 from ...sqlite import rtree, sql
+from ...sqlite.compiled_loader import CompiledLoader, find_sqlite
+from ...sqlite.loader import Blobs, Column, Loader, PlainLoader, Texts, connect
 from .. import geometry
-from ..columns import DATE, TEXT
+from ..columns import DATE, TEXT, objects
 from ..schema import Schema
 from .writer import create_layer
 
@@ -40,25 +39,28 @@ class GeoPackageWriter:
         self._extent, self._is_numbered_in_order = np.full(4, np.nan), True
         with gdal.config_options(_LAYING_OUT):
             create_layer(path, "GPKG", name, schema, schema.layer_options)[0].Close()
-        self._database = database = sqlite3.connect(path, isolation_level=None)
-        database.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN")
-        self._triggers = database.execute(
-            "SELECT name, sql FROM sqlite_master WHERE type = 'trigger' AND tbl_name = ?", [name]
-        ).fetchall()
-        for trigger, _ in self._triggers:
-            database.execute(f"DROP TRIGGER {sql.quoted(trigger)}")
-        (self._srs,) = database.execute("SELECT srs_id FROM gpkg_contents").fetchone()
+        self._path = path
+        with closing(connect(path)) as database:
+            self._triggers = database.execute(
+                "SELECT name, sql FROM sqlite_master WHERE type = 'trigger' AND tbl_name = ?",
+                [name],
+            ).fetchall()
+            for trigger, _ in self._triggers:
+                database.execute(f"DROP TRIGGER {sql.quoted(trigger)}")
+            (self._srs,) = database.execute("SELECT srs_id FROM gpkg_contents").fetchone()
+            database.execute("COMMIT")
+        self._loader = _loader_for(path, job)
         index = f"rtree_{name}_{schema.geometry_column}"
         most_held = job.memory // 4 // _BYTES_PER_BOX
-        self._index = rtree.PackedTree(database, index, most_held, job.check_cancelled)
+        self._index = rtree.PackedTree(self._loader, index, most_held, job.check_cancelled)
 
     def write(self, geometries: Wkb | None, columns: Sequence[Array]) -> None:
         schema, count = self._schema, len(columns[0] if geometries is None else geometries)
         keys = numbers = np.arange(self._count + 1, self._count + count + 1)
-        rows = {}
+        rows: dict[str, Column] = {}
         for field, column in zip(schema.fields, columns, strict=True):
             if field.name().lower() != schema.key_column.lower():
-                rows[field.name()] = _values(column, field.type())
+                rows[field.name()] = _as_stored(column, field.type())
             elif schema.keeps_keys:
                 keys = np.asarray(column, np.int64)
         if geometries is not None:
@@ -66,11 +68,11 @@ class GeoPackageWriter:
         # SQLite appends a row that it numbers itself, and searches for the place of any other.
         self._is_numbered_in_order &= bool(rows) and np.array_equal(keys, numbers)
         if not self._is_numbered_in_order:
-            rows[schema.key_column] = keys.tolist()
-        sql.insert(self._database, self._name, rows)
+            rows[schema.key_column] = keys
+        self._loader.insert(self._name, rows)
         self._count += count
 
-    def _blobs(self, geometries: Wkb, keys: Array) -> list[bytes | None]:
+    def _blobs(self, geometries: Wkb, keys: Array) -> Blobs:
         boxes = geometry.boxes(geometries)
         is_empty = np.isnan(boxes).any(axis=0)
         self._index.add(keys[~is_empty], boxes[:, ~is_empty] if is_empty.any() else boxes)
@@ -80,37 +82,34 @@ class GeoPackageWriter:
         headers = np.empty(len(keys), _HEADER)
         headers["magic"], headers["srs"], headers["box"] = b"GP", self._srs, boxes.T
         headers["flags"] = _LITTLE_ENDIAN + np.where(is_empty, _EMPTY, _HAS_BOX * has_box)
-        size = _HEADER.itemsize if has_box else _SHORT_HEADER
-        heads = headers.view(np.uint8).reshape(len(keys), -1)[:, :size]
-        if not is_empty.any() and (table := geometries.as_table()) is not None:
-            return rows_as_bytes(np.hstack([heads, table]))
-        if not is_empty.any():
-            return list(map(operator.add, rows_as_bytes(heads), geometries.to_bytes()))
-        rows = zip(rows_as_bytes(heads), geometries.to_bytes(), is_empty.tolist(), strict=True)
-        return [
-            body and (head[:_SHORT_HEADER] if empty else head) + body for head, body, empty in rows
-        ]
+        sizes = np.where(is_empty | (not has_box), _SHORT_HEADER, _HEADER.itemsize)
+        return Blobs(geometries, headers.view(np.uint8).reshape(len(keys), -1), sizes)
 
     def finish(self) -> None:
         self._index.finish()
-        self._database.execute(
-            "UPDATE gpkg_contents SET min_x = ?, max_x = ?, min_y = ?, max_y = ?",
-            self._extent.tolist(),
-        )
-        self._database.execute("UPDATE gpkg_ogr_contents SET feature_count = ?", [self._count])
-        for _, statement in self._triggers:
-            self._database.execute(statement)
-        self._database.execute("COMMIT")
+        self._loader.commit()
+        self._loader.close()
+        with closing(connect(self._path)) as database:
+            database.execute(
+                "UPDATE gpkg_contents SET min_x = ?, max_x = ?, min_y = ?, max_y = ?",
+                self._extent.tolist(),
+            )
+            database.execute("UPDATE gpkg_ogr_contents SET feature_count = ?", [self._count])
+            for _, statement in self._triggers:
+                database.execute(statement)
+            database.execute("COMMIT")
 
     def close(self) -> None:
-        self._database.close()
+        self._loader.close()
 
 
-def _values(column: Array, kind: object) -> list[Any]:
-    values: list[Any] = column.tolist()
+def _loader_for(path: Path, job: Job) -> Loader:
+    if (host := job.kernels_at_hand()) and (sqlite := find_sqlite()):
+        return CompiledLoader(path, sqlite, host)
+    return PlainLoader(path)
+
+
+def _as_stored(column: Array, kind: object) -> Column:
     if kind == DATE:
-        return [day.toString(Qt.DateFormat.ISODate) if day else None for day in values]
-    if kind == TEXT:
-        # SQLite stores NaN as NULL, and Python binds it without first looking for an adapter.
-        return [t if type(t) is str else math.nan if t is None else str(t) for t in values]
-    return values
+        return objects(d.toString(Qt.DateFormat.ISODate) if d else None for d in column.tolist())
+    return Texts(column) if kind == TEXT else column

@@ -1,0 +1,157 @@
+"""Loads columns into a new SQLite file on a thread of its own, without the GIL.
+
+Python's module needs an object for every value, and making those takes longer than storing them.
+So a compiled kernel hands the arrays to the same SQLite library, through its C interface.
+"""
+
+from __future__ import annotations
+
+import _sqlite3
+import ctypes
+import os
+import sqlite3
+import sys
+from collections import deque
+from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from ctypes import POINTER, c_char_p, c_int, c_void_p
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...runtime.kernels import device
+from . import sql
+from .cells import Cells, cells_of
+from .loader import UNGUARDED, Column
+
+_PROGRAM = device.Program(__file__, "insert.cpp")
+_READ_WRITE, _NO_MUTEX = 0x2, 0x8000
+_MOST_WAITING = 3
+_CALLED_BY_KERNEL = "bind_int64 bind_double bind_text64 bind_blob64 bind_null step reset"
+_SIGNATURES: dict[str, tuple[Any, ...]] = {
+    "libversion": (c_char_p,),
+    "open_v2": (c_int, c_char_p, POINTER(c_void_p), c_int, c_char_p),
+    "exec": (c_int, c_void_p, c_char_p, c_void_p, c_void_p, c_void_p),
+    "prepare_v2": (c_int, c_void_p, c_char_p, c_int, POINTER(c_void_p), c_void_p),
+    "finalize": (c_int, c_void_p),
+    "errmsg": (c_char_p, c_void_p),
+    "close": (c_int, c_void_p),
+}
+
+
+class Sqlite:
+    """The functions of the library that Python's own module uses."""
+
+    def __init__(self) -> None:
+        # Windows finds a loaded library by its name, and other systems through what links to it.
+        library = ctypes.CDLL(
+            "sqlite3.dll" if sys.platform == "win32" else getattr(_sqlite3, "__file__", None)
+        )
+        self.call = {
+            name: ctypes.CFUNCTYPE(*signature)((f"sqlite3_{name}", library))
+            for name, signature in _SIGNATURES.items()
+        }
+        self.addresses = device.Struct(
+            **{
+                name: ctypes.cast(library[f"sqlite3_{name}"], c_void_p).value
+                for name in _CALLED_BY_KERNEL.split()
+            }
+        )
+
+
+@cache
+def find_sqlite() -> Sqlite | None:
+    """None where Python keeps its SQLite to itself, or that cannot serve a second thread."""
+    try:
+        found = Sqlite()
+    except (OSError, AttributeError):
+        return None
+    is_same = found.call["libversion"]().decode() == sqlite3.sqlite_version
+    return found if is_same and sqlite3.threadsafety else None
+
+
+class CompiledLoader:
+    def __init__(self, path: Path, sqlite: Sqlite, host: device.Target) -> None:
+        self._call, self._addresses = sqlite.call, sqlite.addresses
+        self._host = host
+        self._database = c_void_p()
+        self._statements: dict[str, c_void_p] = {}
+        self._thread = ThreadPoolExecutor(1, "gpu_geoproc-writing")
+        self._waiting: deque[Future[None]] = deque()
+        self._has_failed = False
+        try:
+            flags = _READ_WRITE | _NO_MUTEX
+            self._check(self._call["open_v2"](os.fsencode(path), self._database, flags, None))
+            self._execute(UNGUARDED)
+        except sqlite3.Error:
+            self.close()
+            raise
+
+    def insert(self, table: str, columns: Mapping[str, Column], verb: str = "INSERT") -> None:
+        cells = {name: cells_of(column) for name, column in columns.items()}
+        # The kernel would read past the end of a short one.
+        if len({len(column.kinds) for column in cells.values()}) != 1:
+            raise ValueError("The columns differ in length.")
+        self._wait(_MOST_WAITING)
+        self._waiting.append(self._thread.submit(self._insert, table, cells, verb))
+
+    def commit(self) -> None:
+        self._wait(0)
+        self._execute("COMMIT")
+
+    def close(self) -> None:
+        self._thread.shutdown(cancel_futures=True)
+        while self._statements:
+            self._call["finalize"](self._statements.popitem()[1])
+        database, self._database = self._database, c_void_p()
+        self._call["close"](database)
+
+    def _wait(self, most_left: int) -> None:
+        while len(self._waiting) > most_left:
+            self._waiting.popleft().result()
+
+    def _insert(self, table: str, cells: dict[str, Cells], verb: str) -> None:
+        # Without a journal, a statement that failed may have left the file's pages in any state.
+        if self._has_failed:
+            return
+        self._has_failed = True
+        columns, step = list(cells.values()), sql.rows_in_statement(len(cells))
+        count = len(columns[0].kinds)
+        joined = sum((column.joined_sizes for column in columns), np.zeros(count, np.int64))
+        most_joined = np.add.reduceat(joined, np.arange(0, count, step)).max(initial=0)
+        failure = np.zeros(1, np.int32)
+        arguments = {
+            "sqlite": self._addresses,
+            "columns": np.array([column.words for column in columns], np.uint64).view(np.uint8),
+            "width": len(columns),
+            "scratch": np.empty(most_joined, np.uint8),
+            "failure": failure,
+        }
+        for start, rows, runs in (
+            (0, step, count // step),
+            (count - count % step, 1, count % step),
+        ):
+            if runs:
+                statement = self._prepared(sql.insertion(table, list(cells), rows, verb))
+                arguments |= {"statement": statement, "first_row": start, "rows_each": rows}
+                with device.using(self._host):
+                    _PROGRAM.launch("insert_rows", runs, cost=1e5, **arguments)  # type: ignore[arg-type]
+                self._check(failure[0])
+        self._has_failed = False
+
+    def _prepared(self, text: str) -> int | None:
+        if text not in self._statements:
+            made = c_void_p()
+            self._check(self._call["prepare_v2"](self._database, text.encode(), -1, made, None))
+            self._statements[text] = made
+        return self._statements[text].value
+
+    def _execute(self, script: str) -> None:
+        self._check(self._call["exec"](self._database, script.encode(), None, None, None))
+
+    def _check(self, code: int) -> None:
+        if code:
+            message = self._call["errmsg"](self._database)
+            raise sqlite3.OperationalError(message.decode(errors="replace"))

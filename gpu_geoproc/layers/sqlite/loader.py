@@ -1,0 +1,98 @@
+"""Loads columns into the tables of a new SQLite file, through Python's own module."""
+
+from __future__ import annotations
+
+import math
+import operator
+import sqlite3
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from ...compute.arrays import Array
+from ...compute.wkb import Wkb, rows_as_bytes
+from . import sql
+
+# The file is in a scratch folder until it is whole, so a journal would protect nothing.
+UNGUARDED = "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN"
+
+
+@dataclass(frozen=True)
+class Texts:
+    """Values that are stored as text, whatever their types."""
+
+    values: Array
+
+
+@dataclass(frozen=True)
+class Blobs:
+    """A row of no bytes is NULL."""
+
+    bodies: Wkb
+    heads: Array | None = None
+    """A row of bytes for each, of which the first `head_sizes` go before its body."""
+    head_sizes: Array | None = None
+
+
+Column = Array | Texts | Blobs
+"""An array holds numbers, which may be masked, or Python's values with None for NULL."""
+
+
+class Loader(Protocol):
+    """Has the file to itself until it is closed. A failure may show only at a later call."""
+
+    def insert(self, table: str, columns: Mapping[str, Column], verb: str = "INSERT") -> None:
+        """The columns must not change afterwards."""
+
+    def commit(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
+def connect(path: Path) -> sqlite3.Connection:
+    """In a transaction."""
+    database = sqlite3.connect(path, isolation_level=None)
+    database.executescript(UNGUARDED)
+    return database
+
+
+class PlainLoader:
+    def __init__(self, path: Path) -> None:
+        self._database = connect(path)
+
+    def insert(self, table: str, columns: Mapping[str, Column], verb: str = "INSERT") -> None:
+        values = {name: _values(column) for name, column in columns.items()}
+        sql.insert(self._database, table, values, verb)
+
+    def commit(self) -> None:
+        self._database.execute("COMMIT")
+
+    def close(self) -> None:
+        self._database.close()
+
+
+def _values(column: Column) -> list[Any]:
+    if isinstance(column, Blobs):
+        return _joined(column)
+    if isinstance(column, Texts):
+        # SQLite stores NaN as NULL, and Python binds it without first looking for an adapter.
+        texts = column.values.tolist()
+        return [t if type(t) is str else math.nan if t is None else str(t) for t in texts]
+    values: list[Any] = column.tolist()
+    return values
+
+
+def _joined(blobs: Blobs) -> list[bytes | None]:
+    bodies, sizes = blobs.bodies, blobs.head_sizes
+    if blobs.heads is None or sizes is None:
+        return bodies.to_bytes()
+    if (sizes != sizes[0]).any() or not bodies.sizes.all():
+        rows = zip(rows_as_bytes(blobs.heads), sizes.tolist(), bodies.to_bytes(), strict=True)
+        return [body and head[:size] + body for head, size, body in rows]
+    heads = blobs.heads[:, : sizes[0]]
+    if (table := bodies.as_table()) is not None:
+        return rows_as_bytes(np.hstack([heads, table]))
+    return list(map(operator.add, rows_as_bytes(heads), bodies.to_bytes()))
