@@ -1,20 +1,11 @@
 // The nearest edge to every cell of a tile, on the plane. Neighbouring cells share their
 // candidates, so the tree is searched once for a block, whose quarters then thin out that list.
-#include "search.cuh"
+#include "cell_tile.cuh"
 
 #define BLOCK_CELLS 64
 #define PATCH_CELLS 8
 // With a power of two, all the columns of `Candidates` would fall in one set of the cache.
 #define MOST_CANDIDATES 4136
-
-struct CellTile {
-    double x0, y0, x_by_column, y_by_column, x_by_row, y_by_row;
-    i64 top, left, rows, columns;
-    double limit, tie;
-    double* distances;
-    i64* targets;
-    double2* feet;  // The nearest place on the target. It may be null.
-};
 
 // Edges in columns, which lets the compiler take several at once.
 class Candidates {
@@ -46,11 +37,7 @@ class TileSearch {
         i64 row, column, side;
     };
 
-    DEVICE double2 at(double row, double column) const {
-        const double across = tile.left + column + 0.5, down = tile.top + row + 0.5;
-        return {tile.x0 + across * tile.x_by_column + down * tile.x_by_row,
-                tile.y0 + down * tile.y_by_row + across * tile.y_by_column};
-    }
+    DEVICE double2 at(double row, double column) const { return tile.centre(row, column); }
     DEVICE double2 corner(Block block, int number) const {
         return at(block.row + number / 2 * (block.side - 1),
                   block.column + number % 2 * (block.side - 1));

@@ -1,5 +1,5 @@
 // Searches from each input among the targets. One thread takes one input.
-#include "search.cuh"
+#include "nearest.cuh"
 
 struct Seekers {
     ShapeSet shapes;
@@ -10,63 +10,11 @@ struct Seekers {
     Scatter scatter;
 };
 
-// Each has a row for every link. `ends` may be null.
-struct LinkRows {
-    i64* targets;
-    double *distances, *ends;
-};
-
 struct NodeTotals {
     const double *sums, *leasts;  // A row of `width` for each node of the targets' tree.
     const i64* places;            // Of each target among that tree's leaves.
     i64 width;
 };
-
-template <class Surface>
-DEVICE void store_link(const LinkRows& out, i64 at, i64 target,
-                       const Link<typename Surface::Point>& link) {
-    out.targets[at] = target, out.distances[at] = link.distance;
-    if (!out.ends) return;
-    Surface::store(link.from, out.ends + 2 * Surface::AXES * at);
-    Surface::store(link.to, out.ends + 2 * Surface::AXES * at + Surface::AXES);
-}
-
-// Keeps `count` links in order, and says whether one that ties with the last was left out.
-template <class Surface>
-DEVICE bool keep_nearest(const Seeker<Surface>& seeker, double limit, i64 own, double tie,
-                         const LinkRows& out, i64 base, i64 count) {
-    i64 kept = 0;
-    double reach = seeker.surface.reach(limit), bound = limit, left_out = INF;
-    const auto visit = [&](i64 target) {
-        if (target == own) return;
-        const auto link = seeker.link_to(target, bound, -1);
-        if (!link.is_found) return;
-        i64 at = base + kept;
-        for (; at > base; --at) {
-            const double ahead = out.distances[at - 1] - link.distance;
-            if (fabs(ahead) <= tie ? out.targets[at - 1] < target : ahead < 0) break;
-            if (at == base + count) {
-                left_out = min(left_out, out.distances[at - 1]);
-                continue;
-            }
-            out.targets[at] = out.targets[at - 1], out.distances[at] = out.distances[at - 1];
-            for (int i = 0; out.ends && i < 2 * Surface::AXES; ++i)
-                out.ends[2 * Surface::AXES * at + i] = out.ends[2 * Surface::AXES * (at - 1) + i];
-        }
-        if (at == base + count)
-            left_out = min(left_out, link.distance);
-        else
-            store_link<Surface>(out, at, target, link);
-        kept += kept < count;
-        if (kept < count) return;
-        bound = min(limit, out.distances[base + count - 1] + tie);
-        reach = seeker.surface.reach(bound);
-    };
-    seeker.for_each_target(reach, [](LeafSpan) { return false; }, visit);
-    for (i64 at = base + kept; at < base + count; ++at)
-        out.targets[at] = -1, out.distances[at] = INF;
-    return left_out <= bound && left_out < INF;
-}
 
 template <class Surface>
 DEVICE void keep_within(const Seeker<Surface>& seeker, double limit, i64 own, const LinkRows& out,

@@ -15,6 +15,7 @@ from .shapes import EdgeTrees, Shapes, Targets
 from .surfaces import surface_of
 
 _PROGRAM = device.Program(__file__)
+_CELLS = device.Program(__file__, "cells.cu")
 _POINT_COST, _ANY_COST = 20_000, 1e6
 
 
@@ -89,8 +90,35 @@ class Index:
         self._launch("total_shapes", seekers, _ANY_COST / 8, totals=self._node_totals, **found)
         return Totals(*map(device.download, found.values()))
 
-    def on_grid(self, grid: Grid, window: Window, limit: float, with_feet: bool) -> Cells | None:
-        return None
+    def on_grid(self, grid: Grid, window: Window, limit: float, with_feet: bool) -> Cells:
+        x0, x_by_column, x_by_row, y0, y_by_column, y_by_row = grid.transform
+        distances, targets = device.empty(window.shape), device.empty(window.shape, np.int64)
+        rows, columns = window.shape
+        feet = device.zeros((rows, columns, 2)) if with_feet else None
+        tile = device.Struct(
+            x0=x0,
+            y0=y0,
+            x_by_column=x_by_column,
+            y_by_column=y_by_column,
+            x_by_row=x_by_row,
+            y_by_row=y_by_row,
+            top=window.top,
+            left=window.left,
+            rows=rows,
+            columns=columns,
+            limit=limit,
+            tie=self.targets.metric.tie,
+            distances=distances,
+            targets=targets,
+            feet=feet,
+        )
+        self._fill(tile, rows, columns)
+        found = device.download(distances), device.download(targets)
+        return Cells(*found, None if feet is None else device.download(feet))
+
+    def _fill(self, tile: device.Struct, rows: int, columns: int) -> None:
+        cells = -(-rows // 4) * -(-columns // 8) * 32
+        _CELLS.launch("nearest_to_cells", cells, index=self._index, tile=tile, cost=_POINT_COST)
 
     @cached_property
     def _node_totals(self) -> device.Struct:

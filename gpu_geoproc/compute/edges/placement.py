@@ -105,6 +105,5 @@ class Placement:
 def straight_edges(paths: Paths) -> tuple[Array, Array]:
     """(n, 2, 2) edges on the paths' own map, and the path of each."""
     starts = paths.edge_starts
-    edges = np.empty((len(starts), 2, 2))
-    edges[:, 0], edges[:, 1] = paths.points.take(starts, 0), paths.points.take(starts + 1, 0)
+    edges = paths.points.take(np.column_stack([starts, starts + 1]), 0)
     return edges, owners_of(paths.sizes - 1)

@@ -73,8 +73,13 @@ class Flat:
         return np.stack([points, points], axis=1)
 
     def boxes(self, edges: Array) -> Array:
-        a, b = edges[:, 0], edges[:, 1]
-        return np.hstack([np.minimum(a, b), -np.maximum(a, b)])
+        # Column by column is several times faster than pair by pair.
+        boxes = np.empty((len(edges), 4))
+        for axis in (0, 1):
+            a, b = edges[:, 0, axis], edges[:, 1, axis]
+            np.minimum(a, b, out=boxes[:, axis])
+            np.negative(np.maximum(a, b), out=boxes[:, 2 + axis])
+        return boxes
 
     def reach(self, distances: Array) -> Array:
         """A separation in space which no pair within the distance exceeds."""

@@ -23,6 +23,8 @@ def node_of(low: Array, high: Array) -> Array:
 def nodes_over(leaves: Array, starts: Array, combine: np.ufunc) -> Array:
     """A row for each node, from those of its leaves. Tree t has the leaves from starts[t]."""
     nodes = np.zeros((2 * len(leaves), leaves.shape[1]))
+    if not nodes.size:
+        return nodes
     nodes[::2] = leaves
     low, high, levels = starts[:-1], starts[1:], []
     while (is_inner := high - low > 1).any():
