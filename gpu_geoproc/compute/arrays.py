@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,10 @@ from numpy.typing import ArrayLike, NDArray
 from ..runtime.errors import InputError
 
 Array = NDArray[Any]
+
+_BLOCK_BYTES = (1, 8, 32, 128, 1024, 1 << 62)
+_RUNS_WORTH_BLOCKS = 500
+_CACHED_BYTES = 1 << 20
 
 
 def as_floats(values: ArrayLike, missing: float = np.nan) -> Array:
@@ -85,6 +90,33 @@ def ranges(starts: Array, counts: Array) -> Array:
     """The concatenation of arange(start, start + count) for each run."""
     offsets = offsets_of(counts)
     return np.repeat(starts - offsets[:-1], counts) + np.arange(offsets[-1])
+
+
+def end_to_end(data: Array, starts: Array, offsets: Array) -> Array:
+    """Runs of bytes from `starts`, laid out at `offsets`.
+
+    Many move as blocks, with no loop in Python. A run's last block is moved back to end with it,
+    so where two blocks overlap they hold the same bytes.
+    """
+    data, sizes = np.ascontiguousarray(data), np.diff(offsets)
+    if len(sizes) < _RUNS_WORTH_BLOCKS:
+        bounds = zip(starts.tolist(), (starts + sizes).tolist(), strict=True)
+        return np.concatenate([data[start:stop] for start, stop in bounds])
+    result = np.empty(offsets[-1], np.uint8)
+    for block, most in pairwise(_BLOCK_BYTES):
+        runs = np.flatnonzero((block <= sizes) & (sizes < most))
+        if not len(runs):
+            continue
+        source, target = (
+            np.ndarray(len(whole) - block + 1, f"V{block}", whole, 0, (1,))
+            for whole in (data, result)
+        )
+        for part in weighted_slices(sizes[runs], _CACHED_BYTES):
+            counts = -(-sizes[runs[part]] // block)
+            run = runs[part].repeat(counts)
+            along = np.minimum(block * ranges(np.zeros_like(counts), counts), sizes[run] - block)
+            target[offsets[run] + along] = source[starts[run] + along]
+    return result
 
 
 def slices(count: int, step: float) -> Iterator[slice]:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Array, offsets_of
+from .arrays import Array, end_to_end, offsets_of
 
 POINT, LINESTRING, POLYGON, MULTIPOINT, MULTILINESTRING, MULTIPOLYGON = range(1, 7)
 _LITTLE_ENDIAN = 1
@@ -73,10 +73,9 @@ class Wkb:
         if not len(breaks):
             return cls(offsets, data[starts[0] if len(starts) else 0 :][: offsets[-1]])
         firsts = np.append(0, breaks)
-        stops = starts[firsts] + np.diff(offsets[np.append(firsts, len(sizes))])
-        view = memoryview(np.ascontiguousarray(data))
-        runs = [view[a:b] for a, b in zip(starts[firsts].tolist(), stops.tolist(), strict=True)]
-        return cls(offsets, np.frombuffer(b"".join(runs), np.uint8))
+        return cls(
+            offsets, end_to_end(data, starts[firsts], offsets[np.append(firsts, len(sizes))])
+        )
 
     def as_table(self) -> Array | None:
         """The bytes with a row for each geometry, if all have one size."""
@@ -168,10 +167,12 @@ class Wkb:
         """Each row's geometry type; 0 where there is none. Little-endian only."""
         if self.plain_points is not None:
             return np.full(len(self), POINT)
-        present, codes = self.sizes > 0, np.zeros(len(self), np.int64)
-        if present.any():
-            codes[present] = self._fixed(self.offsets[:-1][present] + 1, 4).view("<u4")[:, 0]
-        return codes
+        if len(self.data) < 5:
+            return np.zeros(len(self), np.int64)
+        data = np.ascontiguousarray(self.data)
+        after_each_byte = np.ndarray(len(data) - 4, "<u4", data, 1, (1,))
+        found = after_each_byte[np.minimum(self.offsets[:-1], len(data) - 5)]
+        return np.where(self.sizes > 0, found, np.int64(0)).astype(np.int64, copy=False)
 
     def types(self) -> Array:
         """`codes` without Z and M."""
@@ -182,6 +183,8 @@ class Wkb:
         geometries are of a few simple layouts, as points and circles are."""
         if self.known_boxes is not None:
             return self.known_boxes
+        if (records := self.plain_points) is not None:
+            return np.stack([records[axis] for axis in "xxyy"])
         boxes, sizes = np.full((4, len(self)), np.nan), self.sizes
         left = np.flatnonzero(sizes)
         most = 4 + len(self) // 100

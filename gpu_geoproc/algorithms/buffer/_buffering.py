@@ -56,7 +56,8 @@ class Buffering:
         with job.stage(0, share):
             for part, buffers in buffer.iter_buffers(shapes, count, options, job=job):
                 emptied += int(((buffers.sizes == 9) & (part.geometries.sizes > 9)).sum())
-                shortfall = max(shortfall, options.shortfall(part.distances))
+                if self.frame:
+                    shortfall = max(shortfall, options.shortfall(part.distances))
                 held.append(buffers)
                 stop, size = part.rows.stop, sum(rows.data.nbytes for rows in held)
                 batch = self._waiting[0]
@@ -69,7 +70,7 @@ class Buffering:
             self._job.monitor.info(
                 f"{emptied:,} buffer(s) are empty, as the distance leaves no area."
             )
-        if self.frame and shortfall:
+        if shortfall:
             self._tell_of_chords(shortfall)
 
     def _tell_of_chords(self, metres: float) -> None:

@@ -20,10 +20,10 @@ class Buffers(kernel_solver.Buffers):
 
 
 class Merges:
-    def __init__(self, memory: float) -> None:
-        from .overlays import KernelOverlays
-
-        self._overlays = KernelOverlays(device.current(), memory)
+    def __init__(self, _: None) -> None:
+        self._host = device.current()
 
     def __call__(self, runs: Runs) -> Wkb:
-        return self._overlays.merged(runs.polygons, runs.offsets)
+        from .overlays import KernelOverlays
+
+        return KernelOverlays(self._host, runs.memory).merged(runs.polygons, runs.offsets)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +22,8 @@ _EMPTY = header(MULTIPOLYGON, 0)
 class Runs(Piece):
     polygons: Wkb
     offsets: Array
+    memory: float
+    """The bytes of scratch."""
 
     @property
     def size(self) -> float:
@@ -41,14 +44,24 @@ def dissolved(shapes: Wkb, groups: Array, count: int, job: Job) -> Wkb:
     rows = rows[morton_order((boxes[::2] + boxes[1::2]).T[rows])]
     rows = rows[np.argsort(groups[rows], kind="stable")]
     done = 0.0
+    work: Work[Runs, Wkb] = Work(
+        __package__,
+        "Merges",
+        None,
+        has_kernel=False,
+        queue=4,
+        when_compiled="compiled",
+    )
 
     def merge(shapes: Wkb, runs: Array) -> Wkb:
         nonlocal done
+        pieces = _pieces(shapes, runs, job)
         # The first round does the most work.
         with job.stage(done, done := done + 0.4 * (1 - done)):
-            return _merged(shapes, runs, job)
+            return Wkb.join([merged for _, merged in solver.run(pieces, len(shapes.data))])
 
-    shapes, groups = merged_by_group(shapes[rows], groups[rows], merge)
+    with job.resident(work) as solver:
+        shapes, groups = merged_by_group(shapes[rows], groups[rows], merge)
     places = np.full(count, len(groups))
     places[groups] = np.arange(len(groups))
     empty = Wkb(
@@ -57,21 +70,9 @@ def dissolved(shapes: Wkb, groups: Array, count: int, job: Job) -> Wkb:
     return Wkb.join([shapes, empty])[places]
 
 
-def _merged(shapes: Wkb, runs: Array, job: Job) -> Wkb:
-    total, threads = len(shapes.data), min(job.threads, len(runs) - 1)
-    parts = weighted_slices(
-        np.diff(shapes.offsets[runs]), min(_MOST_PIECE_BYTES, total / 4 / threads)
-    )
-    pieces = (
-        Runs(shapes[runs[p.start] : runs[p.stop]], runs[p.start : p.stop + 1] - runs[p.start])
-        for p in parts
-    )
-    work: Work[Runs, Wkb] = Work(
-        __package__,
-        "Merges",
-        job.memory / 2 / threads,
-        has_kernel=False,
-        queue=4,
-        when_compiled="compiled",
-    )
-    return Wkb.join([merged for _, merged in job.run(work, pieces, total)])
+def _pieces(shapes: Wkb, runs: Array, job: Job) -> Iterator[Runs]:
+    threads = min(job.threads, len(runs) - 1)
+    limit = min(_MOST_PIECE_BYTES, len(shapes.data) / 4 / threads)
+    for part in weighted_slices(np.diff(shapes.offsets[runs]), limit):
+        offsets = runs[part.start : part.stop + 1]
+        yield Runs(shapes[offsets[0] : offsets[-1]], offsets - offsets[0], job.memory / 2 / threads)

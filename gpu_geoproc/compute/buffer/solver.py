@@ -59,7 +59,8 @@ class Buffers:
         frame = self._options.frame
         if frame and not frame.x_range:
             return
-        rows = np.flatnonzero(self._options.makes_circles(shapes))
+        if not len(rows := np.flatnonzero(self._options.makes_circles(shapes))):
+            return
         centres, radii = shapes.geometries.points()[0][rows, :2], shapes.distances[rows]
         segments = self._options.segments_for(radii)
         if frame:

@@ -73,8 +73,7 @@ class _Heights:
         marked: list[bool] = []
 
         def finish(heights: Array) -> None:
-            self._to_metres(heights)
-            marked.append(mark_voids(heights))
+            marked.append(not self._to_metres(heights) and mark_voids(heights))
 
         self._read(parts, finish)
         return any(marked)
@@ -85,9 +84,14 @@ class _Heights:
             self._warned.add(warning)
             self._monitor.warn(warning)
 
-    def _to_metres(self, heights: Array) -> None:
-        lowest, highest = (edge.reduce(heights, axis=None) for edge in (np.fmin, np.fmax))
+    def _to_metres(self, heights: Array) -> bool:
+        """In place. True if there is certainly no void."""
+        lowest = heights.min()
+        is_whole = not np.isnan(lowest)
+        lowest = lowest if is_whole else np.fmin.reduce(heights, axis=None)
+        highest = np.fmax.reduce(heights, axis=None)
         if lowest <= max(_USUAL_VOIDS) or highest > _GREATEST_HEIGHT:
+            is_whole = False
             is_void = np.isin(heights, _USUAL_VOIDS) | (np.abs(heights) > _GREATEST_HEIGHT)
             if is_void.any():
                 self._warnings.add(
@@ -105,3 +109,4 @@ class _Heights:
             heights *= self._factor
         if self._offset:
             heights += self._offset
+        return is_whole and (self._factor, self._offset) == (1, 0)

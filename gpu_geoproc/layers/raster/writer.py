@@ -61,7 +61,9 @@ class CellType:
             if self.dtype in (np.int32, np.float64)
             else values
         )
-        return fill(wide, self.nodata, out=np.empty(values.shape, self.dtype), casting="unsafe")
+        # NumPy vectorises this for two arrays, and not for an array and a number.
+        nodata = np.full(values.shape[-1], self.nodata, np.result_type(wide.dtype, np.float32))
+        return fill(wide, nodata, out=np.empty(values.shape, self.dtype), casting="unsafe")
 
 
 @dataclass(frozen=True)

@@ -138,7 +138,8 @@ def upload(array: NDArray[Any], dtype: DTypeLike | None = None) -> Array:
 
 def upload_records(records: NDArray[Any]) -> Array:
     """For a pointer to a struct whose fields are those of the records."""
-    return upload(np.ascontiguousarray(records).view(np.uint8))
+    raw = np.ascontiguousarray(records).view(np.uint8)
+    return upload(raw.copy() if raw.ctypes.data % 8 else raw)
 
 
 def download(array: Array) -> NDArray[Any]:

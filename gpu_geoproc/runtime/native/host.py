@@ -39,7 +39,7 @@ class Host:
 
     def upload(self, array: NDArray[Any]) -> NDArray[Any]:
         # An array that has come through Dask may start at any byte.
-        return array.copy() if array.ctypes.data % 8 else array
+        return array.copy() if array.ctypes.data % array.itemsize else array
 
     def download(self, array: NDArray[Any]) -> NDArray[Any]:
         return array
