@@ -233,6 +233,8 @@ class Space:
         if not self.is_geographic or not len(points):
             return points
         pole = np.pi / 2 * self.ellipsoid.a / self.unit
+        if np.abs(points[:, 0]).max() <= 8 * pole and np.abs(points[:, 1]).max() <= round(pole, 9):
+            return points
         if (wrong := (np.abs(points) > [8 * pole, pole * (1 + 1e-7)]).any(axis=1)).any():
             x, y = points[wrong][0]
             raise InputError(

@@ -15,7 +15,7 @@ from ..arrays import Array, as_floats, as_values, masked_rows, slices
 from ..geodesy import PLANAR, Ellipsoid, Metric
 from ..wkb import Wkb
 from .pieces import Buffered, Centres, Options, Ring, Shapes, Task
-from .plan import PIECE_BYTES, outline_vertices, output_bytes, pieces_of
+from .plan import PIECE_BYTES, outline_plan, outline_vertices, output_bytes, pieces_of
 
 _GEODESIC_VERTEX_SECONDS = 2e-7
 _GEOS_VERTEX_SECONDS, _OUTLINE_VERTEX_SECONDS = 6e-7, 1.5e-7
@@ -198,18 +198,22 @@ def iter_buffers(
     else:
         _choose_for_outlines(first, count, options, job)
     are_quick = are_circles and first.inner is None and not geodesic
-    limit = min(PIECE_BYTES, job.memory // job.threads // 24)
+    threads = job.profile.useful_threads(job.threads, "tiny" if are_quick else None)
+    piece_bytes = PIECE_BYTES
+    if not are_circles and not job.profile.scratch_grows_with_work:
+        threads, piece_bytes = outline_plan(first, options, threads, job.profile)
+    limit = min(piece_bytes, job.memory // threads // 24)
     work: Work[Shapes, Buffered] = Work(
         __package__,
         "Buffers",
-        Task(options, job.memory / 2 / job.threads),
+        Task(options, job.memory / 2 / threads),
         host_bound=True,
         queue=4,
-        most_threads=job.profile.useful_threads(job.threads, "tiny" if are_quick else None),
+        most_threads=threads,
         when_compiled="cpu" if are_circles and first.inner is None else "compiled",
     )
-    threads = 1 if are_circles else job.useful_threads
-    pieces = pieces_of(chain([first], stream), count, options, limit, threads, job.profile)
+    sharers = 1 if are_circles else min(threads, job.useful_threads)
+    pieces = pieces_of(chain([first], stream), count, options, limit, sharers, job.profile)
     by_kernel = by_geos = 0
     for part, made in job.run(work, pieces, count):
         by_kernel, by_geos = by_kernel + made.by_kernel, by_geos + made.by_geos

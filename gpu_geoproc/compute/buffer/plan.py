@@ -36,6 +36,18 @@ def pieces_of(
         count -= len(weights)
 
 
+def outline_plan(
+    first: Shapes, options: Options, threads: int, profile: BackendProfile
+) -> tuple[int, int]:
+    """The threads, and the bytes in a piece, for outlines by kernel. Measured on 16 cores: further
+    threads take the GIL from the one that reads and writes, and the whole gets slower."""
+    if options.frame and np.abs(first.distances).max() >= _PLANE_METRES:
+        return min(threads, 4), PIECE_BYTES
+    if profile.has_thread_per_item:  # A launch needs many features to fill the card.
+        return min(threads, 4), 4 * PIECE_BYTES
+    return min(threads, 8), PIECE_BYTES
+
+
 def outline_vertices(shapes: Shapes, options: Options) -> Array:
     """About how many each row's buffer has."""
     return shapes.geometries.sizes / 8 + 4 * options.segments_for(shapes.distances)

@@ -25,11 +25,21 @@ def search_seconds(metric: Metric) -> float:
     return 2e-5 if metric.is_planar else 6e-5
 
 
-def choose_backend(job: Job, metric: Metric, searches: float, writing_seconds: float = 0) -> None:
+def choose_backend(
+    job: Job,
+    metric: Metric,
+    searches: float,
+    writing_seconds: float = 0,
+    most_threads: int | None = None,
+) -> None:
     seconds = searches * search_seconds(metric)
-    cost = kernel_cost(metric, searches, 0, seconds / _COMPILED_GAIN)
     job.choose_backend(
-        seconds, writing_seconds=writing_seconds, calls="short", may_travel=True, cost=cost
+        seconds,
+        writing_seconds=writing_seconds,
+        most_threads=most_threads,
+        calls="short",
+        may_travel=True,
+        cost=kernel_cost(metric, searches, 0, seconds / _COMPILED_GAIN),
     )
 
 

@@ -95,7 +95,7 @@ def sincos_degrees(angle: Array) -> tuple[Array, Array]:
     """
     half_turns = np.rint(angle / 180)
     rest = angle - 180 * half_turns
-    sign = 1 - 2 * (half_turns % 2)
+    sign = 1 - 2 * (half_turns - 2 * np.floor(half_turns / 2))  # Several times as fast as % 2.
     return sign * np.sin(np.radians(rest)), sign * np.sin(np.radians(90 - np.abs(rest)))
 
 

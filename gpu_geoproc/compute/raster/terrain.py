@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...runtime.errors import InputError
-from ..arrays import Array, offsets_of
+from ..arrays import Array, offsets_of, slices
 from ..geodesy import WGS84, Ellipsoid, Frame
 from ..grid import Grid, Window
 from .ground import Ground
@@ -21,6 +21,7 @@ VOID = -1e30
 ANY_HEIGHT = -1e20  # A height above this was not interpolated from a void.
 _BEYOND_ANY_HEIGHT = 1e12
 _CELLS_READ_AT_ONCE = 1 << 18
+_BLOCKS_READ_AT_ONCE = 256
 
 Parts = list[tuple[Window, Array]]
 
@@ -88,13 +89,13 @@ class Terrain:
         heights = np.empty(len(rows))
         blocks = rows // 256 * (self.grid.columns // 256 + 1) + columns // 256
         order = np.argsort(blocks, kind="stable")
-        for group in (
-            np.split(order, np.flatnonzero(np.diff(blocks[order])) + 1) if len(rows) else ()
-        ):
-            window = Window.around(rows[group], columns[group])
-            heights[group] = self.read(window)[
-                rows[group] - window.top, columns[group] - window.left
-            ]
+        groups = np.split(order, np.flatnonzero(np.diff(blocks[order])) + 1) if len(rows) else []
+        for batch in slices(len(groups), _BLOCKS_READ_AT_ONCE):
+            windows = [Window.around(rows[group], columns[group]) for group in groups[batch]]
+            parts = [(window, np.empty(window.shape, self.dtype)) for window in windows]
+            (self.fill or self._fill)(parts)
+            for group, (window, held) in zip(groups[batch], parts, strict=True):
+                heights[group] = held[rows[group] - window.top, columns[group] - window.left]
         return np.where(np.abs(heights) < _BEYOND_ANY_HEIGHT, heights, np.nan)
 
     def surface_at(self, rows: Array, columns: Array) -> Array:

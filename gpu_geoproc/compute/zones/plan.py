@@ -33,6 +33,8 @@ _FARTHEST_RADII = 1.4
 _FINEST_METRES = 0.01
 _LAST_MERCATOR_LATITUDE = 89.9
 _SEARCHES_PER_ZONE = 2000
+# Short NumPy steps lie between the searches, so more threads queue for the GIL and get slower.
+_MOST_THREADS = 4
 
 
 def ground_of(
@@ -86,7 +88,8 @@ def zones_of(
     paths, zones = replace(paths, rows=np.argsort(order)[paths.rows]).in_order(), zones[order]
     if not len(paths.sizes):
         raise InputError("There is nothing to make zones of. Give a geometry that is not empty.")
-    plan.choose_backend(job, metric, _SEARCHES_PER_ZONE * count + len(paths.points))
+    searches = _SEARCHES_PER_ZONE * count + len(paths.points)
+    plan.choose_backend(job, metric, searches, most_threads=_MOST_THREADS)
 
     features, land = covering(paths[paths.roles != OPEN], ground.x_range, job)
     is_plain = metric.is_planar or frame.is_lonlat

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -94,7 +95,9 @@ def room_problem(target: Target, layout: RasterLayout) -> str | None:
 
 
 class RasterWriter:
-    """Takes tiles in any order. NaN, and cells in no tile, become nodata."""
+    """Takes tiles in any order. NaN, and cells in no tile, become nodata.
+
+    A tile is written on a thread of its own while the caller reads for the next one."""
 
     def __init__(self, dataset: gdal.Dataset, cell_type: CellType, name: str, job: Job) -> None:
         self.has_data = False
@@ -104,14 +107,30 @@ class RasterWriter:
         self._name = name
         self._job = job
         self._cached = 0
+        self._thread = ThreadPoolExecutor(1, "gpu_geoproc-writing")
+        self._storing: Future[None] | None = None
 
     def write(self, window: Window, *bands: Array) -> None:
-        """The window's values, with an array for each band."""
-        dataset, width = self._dataset, window.shape[1]
+        """The window's values, with an array for each band. They must not change afterwards."""
         self.has_data = (
             self.has_data or not np.isnan([np.fmax.reduce(v, None) for v in bands]).all()
         )
-        with self._job.timing("writing"), writing(self._name):
+        self.wait()
+        self._storing = self._thread.submit(self._store, window, bands)
+
+    def wait(self) -> None:
+        """Until the last tile is written, or raises why it was not."""
+        storing, self._storing = self._storing, None
+        if storing:
+            with self._job.timing("writing"):
+                storing.result()
+
+    def close(self) -> None:
+        self._thread.shutdown()
+
+    def _store(self, window: Window, bands: Sequence[Array]) -> None:
+        dataset, width = self._dataset, window.shape[1]
+        with writing(self._name):
             for strip in window.tiles(_BLOCK * max(1, 2**14 // width), width):
                 self._job.check_cancelled()
                 for number, values in zip(range(1, dataset.RasterCount + 1), bands, strict=True):
@@ -138,7 +157,9 @@ def open_raster(target: Target, layout: RasterLayout, job: Job) -> Iterator[Rast
             if is_converted:
                 with writing(target.result), scratch_folder(path) as folder:
                     formats.require_lossless(dataset, target.driver, path.suffix, folder)
-            yield RasterWriter(dataset, layout.cell_type, target.result, job)
+            with closing(RasterWriter(dataset, layout.cell_type, target.result, job)) as writer:
+                yield writer
+                writer.wait()
             with job.timing("writing"), writing(target.result):
                 dataset.FlushCache()
                 if is_converted:
