@@ -184,7 +184,8 @@ def test_a_dem_over_the_budget_is_held_in_parts_with_the_same_result(backend, ou
     def fill(parts):
         for window, heights in parts:
             heights[:] = whole.read(window)
-        held.append(weakref.ref(parts[0][1].base))
+        heights = parts[0][1]
+        held.append(weakref.ref(heights if heights.base is None else heights.base))
         peaks.append(sum(patch.nbytes for kept in held if (patch := kept()) is not None))
 
     observer, job = Observers(40, 870, 300), Job(backend, threads=2, memory_mb=2)
