@@ -20,8 +20,11 @@ from .algorithms.proximity.nearbysummary import NearbySummary
 from .algorithms.setup.diagnostics import Diagnostics
 from .algorithms.setup.install import Install
 from .algorithms.visibility.intervisibility import Intervisibility
+from .algorithms.visibility.siting import Siting
+from .algorithms.visibility.skyline import Skyline
 from .algorithms.visibility.viewshed import Viewshed
 from .algorithms.visibility.visibilityindex import VisibilityIndex
+from .algorithms.visibility.ztv import Ztv
 from .runtime.version import HOME
 
 TOOLS = (
@@ -34,6 +37,9 @@ TOOLS = (
     Viewshed,
     Intervisibility,
     VisibilityIndex,
+    Ztv,
+    Skyline,
+    Siting,
     DistanceMatrix,
     JoinByNearest,
     NearbySummary,

@@ -140,9 +140,9 @@ class Raster:
         return np.column_stack([x + column * xc + row * xr, y + column * yc + row * yr])
 
 
-def read_raster(path):
+def read_raster(path, number=1):
     with gdal.Open(str(path)) as dataset:
-        band = dataset.GetRasterBand(1)
+        band = dataset.GetRasterBand(number)
         values = np.where(
             band.GetMaskBand().ReadAsArray(), band.ReadAsArray().astype(float), np.nan
         )
@@ -165,7 +165,7 @@ class Tools:
     def results(self, name, context=None, feedback=None, **parameters):
         import processing
 
-        is_raster = name in ("distanceraster", "idw", "viewshed", "visibilityindex")
+        is_raster = name in ("distanceraster", "idw", "viewshed", "visibilityindex", "ztv")
         defaults = {
             "BACKEND": {"gpu": 1, "cpu": 2, "numpy": 3}[self.backend],
             "OUTPUT": "TEMPORARY_OUTPUT" if is_raster else "memory:",

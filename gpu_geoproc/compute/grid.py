@@ -59,6 +59,10 @@ class Window:
             self.top + rows, self.left + columns, self.bottom + rows, self.right + columns
         )
 
+    def holds(self, rows: Array, columns: Array) -> Array:
+        is_level = (self.top <= rows) & (rows < self.bottom)
+        return is_level & (self.left <= columns) & (columns < self.right)
+
     def indexes(self) -> tuple[Array, Array]:
         """Row numbers as a column and column numbers as a row."""
         return np.arange(self.top, self.bottom)[:, None], np.arange(self.left, self.right)[None]

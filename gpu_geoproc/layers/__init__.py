@@ -5,8 +5,18 @@ from typing import TYPE_CHECKING
 from ..runtime import lazy
 
 if TYPE_CHECKING:
-    from . import crs, destinations, measure, origin, raster, reprojection, styles, vector
+    from . import crs, destinations, legends, measure, origin, raster, reprojection, styles, vector
 else:
     __getattr__ = lazy.submodules(__name__)
 
-__all__ = ["crs", "destinations", "measure", "origin", "raster", "reprojection", "styles", "vector"]
+__all__ = [
+    "crs",
+    "destinations",
+    "legends",
+    "measure",
+    "origin",
+    "raster",
+    "reprojection",
+    "styles",
+    "vector",
+]

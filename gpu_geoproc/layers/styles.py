@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from qgis.core import (
     Qgis,
     QgsCategorizedSymbolRenderer,
     QgsClassificationQuantile,
+    QgsColorRampLegendNodeSettings,
     QgsColorRampShader,
     QgsExpression,
     QgsFeatureRequest,
@@ -25,7 +26,6 @@ from qgis.core import (
     QgsProperty,
     QgsRasterLayer,
     QgsRasterShader,
-    QgsRasterTransparency,
     QgsRendererCategory,
     QgsRuleBasedRenderer,
     QgsSingleBandPseudoColorRenderer,
@@ -40,10 +40,9 @@ from ..runtime.errors import InputError
 from .gdal_errors import reading
 
 _VIRIDIS = ("#440154", "#3b528b", "#21918c", "#5ec962", "#fde725")
-_WARM = ("#ffb000", "#f0542d", "#9c179e")
 _AROUND = ("#d55e00", "#f0e442", "#009e73", "#0072b2", "#d55e00")
-_BLUE, _RED, _GREY = "#0072b2", "#d55e00", "#bbbbbb"
-_OVERLAY_OPACITY = 0.75
+BLUE, RED, _GREY = "#0072b2", "#d55e00", "#bbbbbb"
+OVERLAY_OPACITY = 0.75
 _MOST_CLASSES = 2000
 _MOST_SCANNED_CELLS = 30_000_000
 
@@ -70,46 +69,34 @@ def on_loading(
         context.layerToLoadOnCompletionDetails(result).setPostProcessor(styler)
 
 
-def surface(layer: QgsRasterLayer) -> None:
-    _ramp(layer, _VIRIDIS, *_range(layer))
+def surface(layer: QgsRasterLayer, unit: str = "") -> None:
+    ramp(layer, _VIRIDIS, *value_range(layer), unit=unit)
 
 
-def overlay(layer: QgsRasterLayer, is_count: bool) -> None:
-    """Leaves the terrain to show through, and wholly where a count is 0."""
-    low, high = _range(layer)
-    if is_count and high <= 12:
-        ramp, counts = _gradient(_WARM), range(1, max(int(high), 1) + 1)
-        colours = {count: ramp.color((count - 1) / max(high - 1, 1)) for count in counts}
-        _palette(layer, {0: QColor(0, 0, 0, 0), **colours})
-    else:
-        _ramp(layer, _WARM, 1 if is_count else low, high)
-        if is_count:
-            hidden = QgsRasterTransparency()
-            pixel = QgsRasterTransparency.TransparentSingleValuePixel(0, 0, 0)
-            hidden.setTransparentSingleValuePixelList([pixel])
-            layer.renderer().setRasterTransparency(hidden)
-    layer.setOpacity(_OVERLAY_OPACITY)
-
-
-def labels(layer: QgsRasterLayer, values: list[int]) -> None:
+def labels(layer: QgsRasterLayer, values: list[int], names: Sequence[str] = ()) -> None:
     if len(values) > _MOST_CLASSES:
-        _ramp(layer, _VIRIDIS, min(values), max(values))
+        ramp(layer, _VIRIDIS, min(values), max(values))
     else:
-        _palette(layer, {value: _distinct(number) for number, value in enumerate(values)})
-    layer.setOpacity(_OVERLAY_OPACITY)
+        texts = names or map(str, values)
+        classes = [
+            QgsPalettedRasterRenderer.Class(value, distinct(number), text)
+            for number, (value, text) in enumerate(zip(values, texts, strict=True))
+        ]
+        layer.setRenderer(QgsPalettedRasterRenderer(layer.dataProvider(), 1, classes))
+    layer.setOpacity(OVERLAY_OPACITY)
 
 
 def allocation(layer: QgsRasterLayer, values: Array) -> None:
-    distinct = np.unique(values[~np.isnan(values)])
-    if len(distinct) and (distinct == np.floor(distinct)).all():
-        labels(layer, distinct.astype(np.int64).tolist())
+    found = np.unique(values[~np.isnan(values)])
+    if len(found) and (found == np.floor(found)).all():
+        labels(layer, found.astype(np.int64).tolist())
     else:
         surface(layer)
 
 
 def compass(layer: QgsRasterLayer) -> None:
     """0 and 360 are one direction, and have one colour."""
-    _ramp(layer, _AROUND, 0, 360)
+    ramp(layer, _AROUND, 0, 360)
 
 
 def graduated(layer: QgsVectorLayer, field: str) -> None:
@@ -123,7 +110,7 @@ def graduated(layer: QgsVectorLayer, field: str) -> None:
     renderer.setSourceSymbol(symbol.clone())
     renderer.setClassificationMethod(QgsClassificationQuantile())
     renderer.updateClasses(layer, len(_VIRIDIS))
-    renderer.updateColorRamp(_gradient(_VIRIDIS))
+    renderer.updateColorRamp(gradient(_VIRIDIS))
     if not renderer.ranges():
         return
     if any(
@@ -142,12 +129,7 @@ def graduated(layer: QgsVectorLayer, field: str) -> None:
 
 def clusters(layer: QgsVectorLayer, field: str, count: int, scale: float = 1) -> None:
     if count <= _MOST_CLASSES:
-        _categories(layer, field, [(n, _distinct(n), str(n)) for n in range(count)], scale)
-
-
-def sight_lines(layer: QgsVectorLayer) -> None:
-    kinds = [(1, QColor(_BLUE), "Visible"), (0, QColor(_RED), "Blocked")]
-    _categories(layer, 'to_int("visible")', kinds, 2)
+        categories(layer, field, [(n, distinct(n), str(n)) for n in range(count)], scale)
 
 
 def zones(layer: QgsVectorLayer) -> None:
@@ -156,7 +138,7 @@ def zones(layer: QgsVectorLayer) -> None:
 
 
 def patchwork(layer: QgsVectorLayer) -> None:
-    """A pale colour for each polygon, in the hues of `_distinct`."""
+    """A pale colour for each polygon, in the hues of `distinct`."""
     zones(layer)
     if layer.renderer():
         colour = QgsProperty.fromExpression("color_hsv((205 + 137.508 * abs($id)) % 360, 60, 90)")
@@ -164,7 +146,7 @@ def patchwork(layer: QgsVectorLayer) -> None:
         fill.setDataDefinedProperty(QgsSymbolLayer.Property.FillColor, colour)
 
 
-def _range(layer: QgsRasterLayer) -> tuple[float, float]:
+def value_range(layer: QgsRasterLayer) -> tuple[float, float]:
     """Not QGIS's statistics, which leave a file of them beside the raster."""
     try:
         with reading(layer.source()), gdal.Open(layer.source()) as dataset:
@@ -175,17 +157,23 @@ def _range(layer: QgsRasterLayer) -> tuple[float, float]:
     return low, high
 
 
-def _gradient(colours: tuple[str, ...]) -> QgsGradientColorRamp:
+def gradient(colours: tuple[str, ...]) -> QgsGradientColorRamp:
     first, *inner, last = map(QColor, colours)
     stops = [QgsGradientStop(n / (len(colours) - 1), colour) for n, colour in enumerate(inner, 1)]
     return QgsGradientColorRamp(first, last, False, stops)
 
 
-def _ramp(layer: QgsRasterLayer, colours: tuple[str, ...], low: float, high: float) -> None:
+def ramp(
+    layer: QgsRasterLayer, colours: tuple[str, ...], low: float, high: float, unit: str = ""
+) -> None:
     high = high if high > low else low + max(abs(low), 1)
-    function, shader = QgsColorRampShader(low, high, _gradient(colours)), QgsRasterShader(low, high)
+    function, shader = QgsColorRampShader(low, high, gradient(colours)), QgsRasterShader(low, high)
     function.setLabelPrecision(max(0, 2 - math.floor(math.log10(high - low))))
     function.classifyColorRamp(len(colours))
+    if unit:
+        legend = QgsColorRampLegendNodeSettings()
+        legend.setSuffix(unit)
+        function.setLegendSettings(legend)
     shader.setRasterShaderFunction(function)
     renderer = QgsSingleBandPseudoColorRenderer(layer.dataProvider(), 1, shader)
     renderer.setClassificationMin(low)
@@ -193,23 +181,18 @@ def _ramp(layer: QgsRasterLayer, colours: tuple[str, ...], low: float, high: flo
     layer.setRenderer(renderer)
 
 
-def _palette(layer: QgsRasterLayer, colours: dict[int, QColor]) -> None:
-    classes = [QgsPalettedRasterRenderer.Class(v, colour, str(v)) for v, colour in colours.items()]
-    layer.setRenderer(QgsPalettedRasterRenderer(layer.dataProvider(), 1, classes))
-
-
-def _distinct(number: int) -> QColor:
+def distinct(number: int) -> QColor:
     """Hues a golden angle apart never repeat, and neighbours differ the most."""
     return QColor.fromHsv(int(205 + 137.508 * number) % 360, 190, 235 - 45 * (number % 3))
 
 
-def _categories(
+def categories(
     layer: QgsVectorLayer, expression: str, kinds: list[tuple[int, QColor, str]], scale: float
 ) -> None:
     """Features of no listed kind are drawn grey, not left out."""
     if not layer.isSpatial():
         return
-    categories = []
+    listed = []
     for value, colour, label in [*kinds, (None, QColor(_GREY), "None")]:
         symbol = QgsSymbol.defaultSymbol(layer.geometryType())
         symbol.setColor(colour)
@@ -217,5 +200,5 @@ def _categories(
             symbol.setSize(scale * symbol.size())
         elif layer.geometryType() == Qgis.GeometryType.Line:
             symbol.setWidth(scale * symbol.width())
-        categories.append(QgsRendererCategory(value, symbol, label))
-    layer.setRenderer(QgsCategorizedSymbolRenderer(expression, categories))
+        listed.append(QgsRendererCategory(value, symbol, label))
+    layer.setRenderer(QgsCategorizedSymbolRenderer(expression, listed))

@@ -252,11 +252,11 @@ class Job:
 
     def executor(self, work: Work[Any, Any]) -> Executor:
         """What will solve the pieces of one run."""
-        if self._cluster:
+        if self._cluster and not work.stays_here:
             return self._cluster.executor(work)
         return LocalExecutor(
             work,
-            self.devices if self.on_gpu else (),
+            self.devices if self.on_gpu and not self._cluster else (),
             threads=self.threads,
             useful_threads=self.useful_threads,
             backend=self.backend,

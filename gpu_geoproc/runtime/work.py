@@ -50,6 +50,8 @@ class Work(Generic[PieceT, ResultT]):
     when_compiled: Module = "cpu"
     """The module for a CPU that has compiled kernels: `launchers` where the GPU's method suits it,
     `compiled` where it has a method of its own, and `cpu` where NumPy is as fast."""
+    stays_here: bool = False
+    """Its data cannot be sent, so it runs on this computer even in a job that has a cluster."""
 
     def build(self, module: Module) -> Callable[[PieceT], ResultT]:
         solver = getattr(importlib.import_module(f"{self.package}.{module}"), self.solver)

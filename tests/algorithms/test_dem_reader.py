@@ -8,7 +8,7 @@ from qgis.core import QgsCoordinateTransformContext, QgsRasterLayer
 
 from gpu_geoproc.compute import Job
 from gpu_geoproc.compute.grid import Window
-from gpu_geoproc.compute.raster.terrain import VOID
+from gpu_geoproc.compute.raster.patch import VOID
 from gpu_geoproc.layers.crs import Space
 from gpu_geoproc.layers.origin import RasterOrigin
 from gpu_geoproc.layers.raster.dem import open_terrain

@@ -8,7 +8,7 @@ import pytest
 from gpu_geoproc.compute import Job
 from gpu_geoproc.compute.geodesy import LONLAT
 from gpu_geoproc.compute.grid import Grid, Window
-from gpu_geoproc.compute.raster.terrain import corridor
+from gpu_geoproc.compute.raster.patch import corridor
 from gpu_geoproc.compute.viewshed import OUTPUTS, Coverage, Observers, Terrain, viewshed
 from gpu_geoproc.runtime.errors import InputError
 from tests import answers

@@ -13,12 +13,18 @@ POINTS = np.random.default_rng(0).uniform(0, 80, (3000, 2))
 GRID = Grid.covering((0, 0, 80, 80), 0.2)
 TERRAIN = viewshed.Terrain.from_array(answers.fractal(400, 400), 30)
 OBSERVERS = viewshed.Observers(*(POINTS[:60].T * 5 - 0.5), 20, max_distance=4000)
+TURBINES = viewshed.Structures([190, 205], [200, 220], 60, 40)
 NEAREST = distance.Options(GEODESIC, 4)
 SHAPES = mixed_shapes(0, 400, high=(80, 80), size=2)
 JOBS = {
     "counts": lambda job: viewshed.viewshed(TERRAIN, OBSERVERS, job=job),
     "nearest observer": lambda job: viewshed.viewshed(TERRAIN, OBSERVERS, "nearest", job=job),
     "index": lambda job: viewshed.visibility_index(TERRAIN, viewshed.IndexOptions(8, 600), job=job),
+    "ztv": lambda job: viewshed.ztv(TERRAIN, TURBINES, job=job),
+    "probability": lambda job: viewshed.probable_viewshed(
+        TERRAIN, viewshed.Observers(200, 200, 20), viewshed.ErrorOptions(2, 100, 4), job=job
+    ),
+    "skyline": lambda job: viewshed.skyline(TERRAIN, OBSERVERS, 5, job=job).altitudes,
     "surface": lambda job: idw.on_grid(POINTS, POINTS[:, 0], GRID, job=job),
     "local surface": lambda job: idw.on_grid(
         POINTS, POINTS[:, 0], GRID, idw.Options(2, 5), job=job

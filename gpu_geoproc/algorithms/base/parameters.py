@@ -43,6 +43,11 @@ def advanced(parameter: Parameter) -> Parameter:
     return parameter
 
 
+def required(parameter: Parameter) -> Parameter:
+    parameter.setFlags(parameter.flags() & ~Qgis.ProcessingParameterFlag.Optional)
+    return parameter
+
+
 def data_defined(parameter: Parameter, layer: str) -> Parameter:
     template = QgsPropertyDefinition.StandardPropertyTemplate.Double
     parameter.setIsDynamic(True)
@@ -92,11 +97,13 @@ def raster_output(name: str, title: str, help_text: str, *, optional: bool = Fal
     return described(parameter, help_text)
 
 
-def report(name: str, help_text: str) -> Parameter:
-    html = "HTML files (*.html)"
-    return described(
-        QgsProcessingParameterFileDestination(name, "Report", html, optional=True), help_text
+def report(
+    name: str, help_text: str, title: str = "Report", *, by_default: bool = True
+) -> Parameter:
+    parameter = QgsProcessingParameterFileDestination(
+        name, title, "HTML files (*.html)", optional=True, createByDefault=by_default
     )
+    return described(parameter, help_text)
 
 
 def field(
@@ -116,10 +123,12 @@ def number(
     default: float | None = None,
     least: float | None = None,
     most: float | None = None,
+    *,
+    whole: bool = False,
 ) -> Parameter:
     """Whole if the default is an int, and optional if there is none."""
     kinds = Qgis.ProcessingNumberParameterType
-    kind = kinds.Integer if isinstance(default, int) else kinds.Double
+    kind = kinds.Integer if whole or isinstance(default, int) else kinds.Double
     parameter = QgsProcessingParameterNumber(name, title, kind, default, optional=default is None)
     if least is not None:
         parameter.setMinimum(least)

@@ -84,9 +84,7 @@ class Run:
         self._origins = origins
         monitor = Feedback(feedback)
         self.info, self.warn = monitor.info, monitor.warn
-        backend = BACKENDS[
-            self.choice("BACKEND") if algorithm.parameterDefinition("BACKEND") else 0
-        ]
+        backend = BACKENDS[self.choice("BACKEND") if self.declares("BACKEND") else 0]
         self.job = compute.Job(backend, monitor=monitor, settings=Settings.load(settings))
         self.outputs = Outputs(algorithm, parameters, context, self.job, self.is_set, edited)
 
@@ -97,6 +95,9 @@ class Run:
 
     def title(self, name: str) -> str:
         return str(self.algorithm.parameterDefinition(name).description())
+
+    def declares(self, name: str) -> bool:
+        return self.algorithm.parameterDefinition(name) is not None
 
     def is_set(self, name: str) -> bool:
         value = self.parameters.get(name)
@@ -241,8 +242,7 @@ class Run:
 
     def optional_source(self, name: str) -> VectorInput | None:
         """None if it is unset, or not one of this tool's parameters."""
-        is_given = self.algorithm.parameterDefinition(name) and self.is_set(name)
-        return self.source(name) if is_given else None
+        return self.source(name) if self.declares(name) and self.is_set(name) else None
 
     def raster(self, name: str) -> tuple[RasterOrigin, Space]:
         if (origin := self._origins.get(name)) is None:
@@ -270,6 +270,10 @@ class Run:
             elif not self.is_set(name):
                 if isinstance(default := definition.defaultValue(), int | float | str):
                     settings[name] = default
+            elif (
+                isinstance(formula := self.parameters[name], QgsProperty) and definition.isDynamic()
+            ):
+                settings[name] = formula.asExpression()
             elif kind == "extent":
                 settings[name] = self._get("Extent", name).toString()
             elif kind == "crs":

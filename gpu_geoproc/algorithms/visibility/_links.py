@@ -3,25 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 import numpy as np
 from qgis.core import Qgis, QgsField
 
 from ...compute import wkb
+from ...compute.arrays import Array
 from ...compute.viewshed import Links
 from ...layers.vector.columns import BOOLEAN, REAL, nullable, renamed, unique_fields
 from ...layers.vector.destination import Destination, Schema
+from ._profiles import Profiles
 from ._scene import Scene, ScenePoints
 
 _MEASURES = ("distance", "angle", "clearance", "block_dist", "block_x", "block_y")
-
-
-@dataclass(frozen=True)
-class Totals:
-    count: int
-    over_voids: int
-    longest: float
+_DETAILS = ("azimuth", "start_elev", "end_elev", "clear_dist", "clear_x", "clear_y")
 
 
 def own_targets(observers: ScenePoints, targets: ScenePoints) -> list[int]:
@@ -33,41 +28,65 @@ def own_targets(observers: ScenePoints, targets: ScenePoints) -> list[int]:
     return [rows.get(key, -1) for key in wanted]
 
 
-def write_links(
-    destination: Destination,
-    scene: Scene,
-    sides: tuple[ScenePoints, ScenePoints],
-    id_fields: tuple[QgsField, QgsField],
-    blocks: Iterable[Links],
-    has_fresnel: bool,
-) -> Totals:
-    """`sides` and `id_fields` are the observers' and the targets'."""
-    fields = unique_fields(
-        renamed(id_fields[0], "observer"),
-        renamed(id_fields[1], "target"),
-        QgsField("visible", BOOLEAN),
-        *(QgsField(name, REAL) for name in _MEASURES + ("fresnel",) * has_fresnel),
-        QgsField("over_void", BOOLEAN),
-    )
-    labels = [(side.features.columns or [side.features.ids])[0] for side in sides]
-    count = over_voids = 0
-    longest = 0.0
-    with destination.open(Schema(fields, Qgis.WkbType.LineString, scene.space.crs)) as write:
-        for links in blocks:
-            ends = np.stack(scene.terrain.grid.centres(links.ends[..., 0], links.ends[..., 1]), -1)
-            blocked_at = ends[:, 0] + links.obstructions[:, None] * (ends[:, 1] - ends[:, 0])
-            measures = [
-                links.distances,
-                links.angles,
-                links.clearances,
-                links.obstructions * links.distances,
-                *blocked_at.T,
-                *[links.fresnel_shares] * has_fresnel,
-            ]
-            ids = labels[0][links.observers], labels[1][links.targets]
-            lines = wkb.Wkb.uniform([(wkb.LINESTRING, 2)], ends)
-            write(lines, [*ids, links.visible, *map(nullable, measures), links.over_void])
-            count += len(ends)
-            over_voids += int(links.over_void.sum())
-            longest = links.distances.max(initial=longest)
-    return Totals(count, over_voids, longest)
+class LinkWriter:
+    """`sides` and `id_fields` are the observers' and the targets'. The totals are of the links that
+    it has been given."""
+
+    def __init__(
+        self,
+        scene: Scene,
+        sides: tuple[ScenePoints, ScenePoints],
+        id_fields: tuple[QgsField, QgsField],
+        has_fresnel: bool,
+    ) -> None:
+        self._scene, self._sides, self._has_fresnel = scene, sides, has_fresnel
+        self._fields = unique_fields(
+            renamed(id_fields[0], "observer"),
+            renamed(id_fields[1], "target"),
+            QgsField("visible", BOOLEAN),
+            *(QgsField(name, REAL) for name in _MEASURES + ("fresnel",) * has_fresnel),
+            QgsField("over_void", BOOLEAN),
+            *(QgsField(name, REAL) for name in _DETAILS),
+            QgsField("mutual", BOOLEAN),
+            QgsField("height_needed", REAL),
+        )
+        self.count = self.blocked = self.over_voids = 0
+        self.longest = 0.0
+
+    def write(
+        self,
+        destination: Destination,
+        blocks: Iterable[Links],
+        visible_only: bool,
+        profiles: Profiles | None,
+    ) -> None:
+        grid, crs = self._scene.terrain.grid, self._scene.space.crs
+        with destination.open(Schema(self._fields, Qgis.WkbType.LineString, crs)) as write:
+            for block in blocks:
+                links = block[block.visible] if visible_only else block
+                ends = np.stack(grid.centres(links.ends[..., 0], links.ends[..., 1]), -1)
+                write(wkb.Wkb.uniform([(wkb.LINESTRING, 2)], ends), self._columns(links, ends))
+                if profiles:
+                    profiles.add(links)
+                self.count += len(block.visible)
+                self.blocked += int((~block.visible).sum())
+                self.over_voids += int(links.over_void.sum())
+                self.longest = block.distances.max(initial=self.longest)
+
+    def _columns(self, links: Links, ends: Array) -> list[Array]:
+        def place(shares: Array) -> list[Array]:
+            points = ends[:, 0] + shares[:, None] * (ends[:, 1] - ends[:, 0])
+            return [shares * links.distances, *points.T]
+
+        measures = [links.distances, links.angles, links.clearances, *place(links.obstructions)]
+        details = [links.azimuths, *links.elevations.T, *place(links.least_places)]
+        return [
+            self._sides[0].labels[links.observers],
+            self._sides[1].labels[links.targets],
+            links.visible,
+            *map(nullable, measures + [links.fresnel_shares] * self._has_fresnel),
+            links.over_void,
+            *map(nullable, details),
+            links.mutual,
+            nullable(links.heights_needed),
+        ]

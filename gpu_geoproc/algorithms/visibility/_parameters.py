@@ -1,4 +1,4 @@
-"""The parameters that the three visibility tools share."""
+"""The parameters that the visibility tools share."""
 
 from __future__ import annotations
 
@@ -6,7 +6,11 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from qgis.core import QgsProcessingParameterBand, QgsProcessingParameterRasterLayer
+from qgis.core import (
+    QgsProcessingParameterBand,
+    QgsProcessingParameterExtent,
+    QgsProcessingParameterRasterLayer,
+)
 
 from ..base import parameters as p
 from ..base.run import Run
@@ -14,7 +18,8 @@ from ..base.run import Run
 if TYPE_CHECKING:
     from ...layers.crs import Space
     from ...layers.origin import RasterOrigin
-    from ...layers.vector.source import Setting
+    from ...layers.reprojection import Bounds
+    from ...layers.vector.source import Setting, VectorInput
 
 OBSERVER_FIELDS = {
     "height": "OBSERVER_HEIGHT",
@@ -33,27 +38,48 @@ OBSERVER_FIELDS = {
 
 @dataclass(frozen=True)
 class Dem:
-    """The values of the parameters of `dem`."""
+    """The values of the parameters of `dem`, `screens` and `study_area`."""
 
     origin: RasterOrigin
     space: Space
     band: int
     z_factor: float | None
     curvature: bool
+    void_height: float | None
+    surface: tuple[RasterOrigin, Space] | None
+    obstacles: VectorInput | None
+    obstacle_height: Setting
+    masks: bool
+    extent: Bounds | None
+    mask: VectorInput | None
 
     @classmethod
     def of(cls, run: Run) -> Dem:
         origin, space = run.raster("INPUT")
+        if run.is_set("OBSTACLE_HEIGHT") and not run.is_set("OBSTACLES"):
+            run.warn("The obstacle height is not used, since there is no layer of obstacles.")
         return cls(
-            origin, space, run.integer("BAND"), run.optional("Z_FACTOR"), run.flag("CURVATURE")
+            origin,
+            space,
+            run.integer("BAND"),
+            run.optional("Z_FACTOR"),
+            run.flag("CURVATURE"),
+            run.optional("VOID_HEIGHT"),
+            run.raster("SURFACE") if run.is_set("SURFACE") else None,
+            run.optional_source("OBSTACLES"),
+            run.setting("OBSTACLE_HEIGHT"),
+            run.declares("MASK_OBSTACLES") and run.flag("MASK_OBSTACLES"),
+            run.extent("EXTENT", space),
+            run.optional_source("MASK"),
         )
 
 
 def settings_of(run: Run) -> dict[str, Setting]:
-    """The values of the parameters of `observer_settings`."""
+    """The values of those parameters of `observer_settings` that the tool has."""
     return {
         field: run.setting(name, math.inf if field == "max_distance" else math.nan)
         for field, name in OBSERVER_FIELDS.items()
+        if run.declares(name)
     }
 
 
@@ -79,14 +105,52 @@ def dem() -> list[p.Parameter]:
     ]
 
 
+def screens(*, masks: bool = True) -> list[p.Parameter]:
+    surface = QgsProcessingParameterRasterLayer("SURFACE", "Surface model", optional=True)
+    height = p.number("OBSTACLE_HEIGHT", "Obstacle height (m)", "Above the ground.", least=0)
+    masking = p.flag(
+        "MASK_OBSTACLES",
+        "Leave out what lies under screens",
+        "Where the surface or an obstacle rises above the target.",
+        True,
+    )
+    void = p.number("VOID_HEIGHT", "Void height (m)", "Makes no data ground, such as 0 for a sea.")
+    return [
+        p.described(surface, "Elevations with trees and buildings, on any grid. It only blocks."),
+        p.source(
+            "OBSTACLES",
+            "Obstacles",
+            "Woods, buildings or walls.",
+            p.POLYGONS,
+            p.LINES,
+            optional=True,
+        ),
+        p.data_defined(height, "OBSTACLES"),
+        *[p.advanced(masking)] * masks,
+        p.advanced(void),
+    ]
+
+
+def study_area(effect: str = "Results with the same one share a grid.") -> list[p.Parameter]:
+    extent = QgsProcessingParameterExtent("EXTENT", "Extent of the study area", optional=True)
+    help_text = f"{effect} Terrain outside it still blocks."
+    return [
+        p.advanced(p.described(extent, help_text)),
+        p.advanced(p.source("MASK", "Study area", help_text, p.POLYGONS, optional=True)),
+    ]
+
+
+def refraction() -> p.Parameter:
+    help_text = "0.13 for light, 0.25 for radio (k = 4/3)."
+    return p.advanced(p.number("REFRACTION", "Refraction", help_text, 0.13))
+
+
 def reach() -> list[p.Parameter]:
     return [
         p.number("OBSERVER_HEIGHT", "Observer height (m)", "Above the ground.", 1.6, 0),
         p.number("TARGET_HEIGHT", "Target height (m)", "Above the ground.", 0.0, 0),
         p.number("MAX_DISTANCE", "Maximum distance (m)", "Unset means no limit.", least=0),
-        p.advanced(
-            p.number("REFRACTION", "Refraction", "0.13 for light, 0.25 for radio (k = 4/3).", 0.13)
-        ),
+        refraction(),
     ]
 
 
@@ -129,9 +193,13 @@ def observers(*, optional: bool = False) -> p.Parameter:
     return p.source("OBSERVERS", "Observers", help_text, p.POINTS, p.LINES, optional=optional)
 
 
+def spacing() -> p.Parameter:
+    title = "Spacing along lines (m)"
+    return p.advanced(p.number("OBSERVER_SPACING", title, "By default one cell.", least=0))
+
+
 def observer_details(id_help: str) -> list[p.Parameter]:
-    spacing = p.number(
-        "OBSERVER_SPACING", "Spacing along lines (m)", "By default one cell.", least=0
-    )
-    label = p.field("OBSERVER_ID", "Observer id field", id_help, "OBSERVERS")
-    return [p.advanced(spacing), p.advanced(label)]
+    return [
+        spacing(),
+        p.advanced(p.field("OBSERVER_ID", "Observer id field", id_help, "OBSERVERS")),
+    ]

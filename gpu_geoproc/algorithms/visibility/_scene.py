@@ -1,24 +1,25 @@
-"""Reads what the three visibility tools share: the DEM, and the points on it."""
+"""Reads what the visibility tools share: the terrain, and the points on it."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from qgis.core import Qgis
 
 from ...compute import wkb
-from ...compute.arrays import Array
-from ...compute.viewshed import Observers, voids
-from ...compute.viewshed.observers import place
-from ...layers.raster.dem import open_terrain
+from ...compute.arrays import Array, paired
+from ...compute.viewshed import Observers, relocated, voids
+from ...compute.viewshed.observers import place, settings_of
+from ...compute.viewshed.placed import PlacedObservers
 from ...layers.reprojection import nearest_lap
 from ...layers.vector import geometry
 from ...layers.vector.columns import Batch
 from ...layers.vector.source import Setting, VectorInput
 from ...runtime.errors import InputError
 from ...runtime.job import Job
+from ._ground import area_of, report_surface, screened_terrain
+from ._naming import features_named
 from ._parameters import OBSERVER_FIELDS, Dem
 
 _ROUNDING_METRES = 0.01
@@ -32,30 +33,35 @@ class ScenePoints:
     features: Batch
     source: VectorInput | None
 
+    def __getitem__(self, rows: Array) -> ScenePoints:
+        return ScenePoints(self.points[rows], self.features[rows], self.source)
+
+    @property
+    def labels(self) -> Array:
+        """The one column that was read, or else the feature ids."""
+        return (self.features.columns or [self.features.ids])[0]
+
     def named(self, chosen: Array) -> str:
-        return f"feature {listed(np.unique(self.features.ids[chosen]).tolist())}"
-
-
-def listed(items: Sequence[object]) -> str:
-    return ", ".join(map(str, items[:20])) + (" and more" if len(items) > 20 else "")
+        return features_named(self.features.ids[chosen])
 
 
 class Scene:
     def __init__(self, dem: Dem, job: Job) -> None:
-        self.space = dem.space
-        self.terrain = open_terrain(dem.origin, dem.space, dem.band, dem.z_factor, job)
-        self._curvature = dem.curvature
+        self.space, self.curvature = dem.space, dem.curvature
+        self.terrain = screened_terrain(dem, job)
+        self.area = area_of(dem, self.terrain, job)
+        self._has_surface = dem.surface is not None
         self._job = job
 
-    def map_point(self, place: tuple[float, float], settings: dict[str, Setting]) -> ScenePoints:
-        point = np.array([place])
+    def require_plain(self, settings: dict[str, Setting], advice: str) -> None:
         if any(setting.formula for setting in settings.values()):
-            raise InputError(
-                "Data-defined settings need a layer of observers. Give plain numbers with a map "
-                "point."
-            )
-        values = {key: np.array([setting.value]) for key, setting in settings.items()}
-        return ScenePoints(point, Batch(np.array([1]), wkb.from_points(point), [], values), None)
+            raise InputError(f"Data-defined settings need a layer of observers. {advice}.")
+
+    def map_points(self, points: Array, settings: dict[str, Setting]) -> ScenePoints:
+        self.require_plain(settings, "Give plain numbers with a map point")
+        values = {key: np.full(len(points), setting.value) for key, setting in settings.items()}
+        features = Batch(np.arange(len(points)) + 1, wkb.from_points(points), [], values)
+        return ScenePoints(points, features, None)
 
     def read(
         self,
@@ -94,19 +100,61 @@ class Scene:
         middle = grid.transform[0] + grid.columns * grid.transform[1] / 2
         return grid.position(*nearest_lap(placed.points, middle, self.space.world_width).T)
 
+    def within_area(self, placed: ScenePoints) -> ScenePoints:
+        if not self.area:
+            return placed
+        rows, columns, inside = place(*self.cells(placed), self.terrain, snap=True)
+        inside &= self.area.contains(rows.astype(np.int64), columns.astype(np.int64))
+        if not inside.any():
+            raise InputError("No observer stands in the study area. Check its place and its CRS.")
+        self.report_skipped(placed, ~inside, "observer(s) outside the study area")
+        return placed[inside]
+
+    def relocated(self, placed: ScenePoints, distances: Array) -> ScenePoints:
+        """Each on the highest cell within its distance."""
+        if (is_negative := distances < 0).any():
+            raise InputError(
+                f"The distance to relocate is below 0 in {placed.named(is_negative)}. Give metres."
+            )
+        if not (distances > 0).any():
+            return placed
+        cells = self.cells(placed)
+        with self._job.stage(0.05, 0.05):
+            moved = relocated(
+                self.terrain, Observers(*cells), np.nan_to_num(distances), job=self._job
+            )
+        rows, columns = np.asarray(moved.row), np.asarray(moved.column)
+        has_moved = np.hypot(rows - cells[0], columns - cells[1]) > 0
+        self._job.monitor.info(f"Moved {has_moved.sum():,} observer(s) to higher ground.")
+        centres = paired(*self.terrain.grid.centres(rows, columns))
+        return replace(placed, points=np.where(has_moved[:, None], centres, placed.points))
+
     def observers(self, placed: ScenePoints) -> Observers:
         settings = {
             key: values
             for key, values in placed.features.settings.items()
             if key in OBSERVER_FIELDS
         }
-        rows, columns = self.cells(placed)
-        self._check_settings(placed, rows, columns)
-        return Observers(rows, columns, curvature=self._curvature, **settings)
+        observers = Observers(*self.cells(placed), curvature=self.curvature, **settings)
+        self._check_settings(placed, settings_of(observers))
+        return observers
 
-    def _check_settings(self, placed: ScenePoints, rows: Array, columns: Array) -> None:
+    def check_radius(self, metres: float) -> None:
+        if metres < (cell := self._shortest_cell_side()):
+            self._job.monitor.warn(
+                f"The maximum distance is under one cell, {cell:.3g} m. It is in metres. For no "
+                "limit, leave it unset."
+            )
+
+    def check_target_height(self, metres: float) -> None:
+        if self._has_surface and self.terrain.masks and not metres:
+            self._job.monitor.warn(
+                "With a target height of 0, every cell where the surface model is above the DEM at "
+                "all is left out. Give a person's height, or turn MASK_OBSTACLES off."
+            )
+
+    def _check_settings(self, placed: ScenePoints, settings: dict[str, Array]) -> None:
         """Warns of settings that are valid, but leave an observer with nothing to see."""
-        settings = placed.features.settings
         turn = settings["azimuth_end"] - settings["azimuth_start"]
         cell = self._shortest_cell_side()
         self.report(
@@ -121,10 +169,20 @@ class Scene:
             "have a sector of 0 degrees",
             "For all directions, give azimuths from 0 to 360.",
         )
-        rows, columns, inside = place(rows, columns, self.terrain, snap=True)
+        rows, columns, inside = place(settings["row"], settings["column"], self.terrain, snap=True)
         given = inside & ~np.isnan(settings["elevation"])
         ground = np.full(len(rows), np.nan)
         ground[given] = self.terrain.surface_at(rows[given], columns[given])
+        depths = np.zeros(len(rows))
+        cells = rows[inside].astype(np.int64), columns[inside].astype(np.int64)
+        depths[inside] = self.terrain.screen_heights(*cells)
+        heights = np.where(given, settings["elevation"] - ground, settings["height"])
+        self.report(
+            placed,
+            depths > np.maximum(heights, 0) + _ROUNDING_METRES,
+            "have their eye inside an obstacle or under the surface model, and may see little",
+            "Their height is above the ground, so for one on a roof add the building's.",
+        )
         if (is_buried := settings["elevation"] < ground - _ROUNDING_METRES).any():
             self.report(
                 placed,
@@ -144,6 +202,33 @@ class Scene:
     def report_skipped(self, placed: ScenePoints, skipped: Array, what: str) -> None:
         if skipped.any():
             self._job.monitor.warn(f"Skipped {skipped.sum():,} {what}: {placed.named(skipped)}.")
+
+    def report_placing(self, placed: ScenePoints, found: PlacedObservers) -> None:
+        some = f"{found.NOUN}(s)"
+        self.report_skipped(placed, found.outside, f"{some} outside the DEM")
+        self.report_skipped(placed, found.on_void, f"{some} on cells without data")
+        if not self.area and (is_cut := found.reaches_past_edge()).any():
+            self._job.monitor.warn(
+                f"{is_cut.sum():,} {some} have a range that leaves the DEM: "
+                f"{placed.named(is_cut)}. What lies beyond its edge is not analysed."
+            )
+        self.report_straying(found.straight_range())
+        self._job.monitor.info(f"Using {found.usable.sum():,} {some}.")
+
+    def report_afterwards(self, found: PlacedObservers) -> None:
+        if found.crosses_voids:
+            self.report_voids()
+        self.report_surface()
+
+    def report_surface(self) -> None:
+        report_surface(self.terrain, self._job)
+
+    def report_empty(self) -> None:
+        if self.area or self.terrain.masks:
+            self._job.monitor.warn(
+                "No cell of the result has a value. Check that the study area is in range, and "
+                "that screens do not cover all of it."
+            )
 
     def report_voids(self, more: str = "") -> None:
         self._job.monitor.warn(f"{voids.WARNING} {more}".strip())

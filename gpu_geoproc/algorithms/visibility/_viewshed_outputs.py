@@ -1,100 +1,144 @@
-"""Writes a viewshed's rasters and its observers."""
+"""Writes a viewshed's rasters."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable
-from dataclasses import replace
+import json
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from qgis.core import Qgis, QgsField
 
-from ...compute import wkb
 from ...compute.arrays import Array
-from ...compute.viewshed import Coverage, Output
-from ...layers import styles
+from ...compute.grid import Window
+from ...compute.viewshed import Coverage, ErrorOptions, Output
+from ...compute.viewshed.uncertainty.api import probable_tiles
+from ...layers import legends, styles
 from ...layers.destinations.target import Target
 from ...layers.raster.writer import Band, CellType, RasterLayout, open_raster
-from ...layers.vector.columns import REAL, nullable, unique_fields
-from ...layers.vector.destination import Destination, Schema
+from ...layers.vector.columns import to_numbers
 from ...runtime.errors import InputError
 from ...runtime.job import Job
-from ._scene import Scene, ScenePoints, listed
+from ._naming import as_texts, file_stems, listed
+from ._scene import Scene, ScenePoints
+
+
+class Labels:
+    """Each observer's number for a raster, and its name. Without an `id_field`, both are its
+    feature id. For a text, the number is the id of the first feature that has it."""
+
+    def __init__(self, observers: ScenePoints, usable: Array, id_field: str) -> None:
+        self.numbers, self.texts = observers.features.ids, list[str]()
+        if not (id_field and observers.source):
+            return
+        column = observers.features.columns[-1]
+        texts = as_texts(column)
+        if (is_blank := (np.array(texts) == "") & usable).any():
+            raise InputError(
+                f"Feature {self.numbers[is_blank][0]} has no value in '{id_field}'. Choose a field "
+                "without NULLs, or none to use the feature ids."
+            )
+        with suppress(InputError):  # Text that may be a number in two ways stays text.
+            numbers, _ = to_numbers(column, id_field)
+            numbers = np.where(np.isfinite(numbers), numbers, np.nan)
+            if (numbers[usable] % 1 == 0).all():
+                self.numbers = np.nan_to_num(numbers).astype(np.int64)
+                return
+        first: dict[str, int] = {}
+        pairs = zip(texts, self.numbers.tolist(), strict=True)
+        self.numbers, self.texts = np.array([first.setdefault(*pair) for pair in pairs]), texts
+
+    @property
+    def names(self) -> list[str]:
+        return self.texts or list(map(str, self.numbers.tolist()))
+
+    @property
+    def key(self) -> dict[int, str]:
+        return dict(sorted(zip(self.numbers.tolist(), self.names, strict=True)))
 
 
 class Results:
-    """The observers are labelled by their `id_field`, or by their feature ids if it is empty."""
+    """For a probable viewshed, `output` is the DEM's error."""
 
     def __init__(
         self,
         scene: Scene,
-        observers: ScenePoints,
         coverage: Coverage,
-        output: Output,
-        id_field: str,
+        output: Output | ErrorOptions,
+        labels: Labels,
         job: Job,
     ) -> None:
         self._scene = scene
-        self._observers = observers
         self._coverage = coverage
         self._output = output
+        self._labels = labels
         self._job = job
-        self._ids = observers.features.ids
-        if id_field and observers.source:
-            ids = observers.source.numbers(observers.features.columns[-1], id_field)
-            if (wrong := ~(ids % 1 == 0) & coverage.usable).any():
-                raise InputError(
-                    f"Feature {self._ids[wrong][0]} has no whole number in '{id_field}'. Choose an "
-                    "integer field without NULLs, or none to use the feature ids."
-                )
-            self._ids = np.nan_to_num(ids).astype(np.int64)
 
     @property
     def style(self) -> Callable[..., None]:
         """For the rasters."""
+        if isinstance(self._output, ErrorOptions):
+            return legends.probabilities
         if self._output == "nearest":
-            return partial(styles.labels, values=np.unique(self._ids).tolist())
-        return partial(styles.overlay, is_count=self._output in ("count", "horizon"))
+            key = self._labels.key
+            return partial(styles.labels, values=[*key], names=[*key.values()])
+        if self._output == "count":
+            return partial(legends.counts, noun="observer")
+        return {"angle": legends.angles, "height": legends.heights}.get(
+            self._output, legends.horizon
+        )
 
     def write_raster(
         self, target: Target, only: int | None = None, with_areas: bool = False
     ) -> None:
         """Of all observers, or of only one."""
-        area = self._coverage.window(only)
-        unit = {"angle": "degree", "height": "m"}.get(self._output, "")
+        area, is_coded = (
+            self._coverage.window(only),
+            self._output == "nearest" and self._labels.texts,
+        )
         layout = RasterLayout(
             self._scene.terrain.grid.crop(area),
             self._scene.space.horizontal_crs,
             self._cell_type(only),
-            [Band(unit=unit)],
+            [Band(unit={"angle": "degree", "height": "m"}.get(str(self._output), ""))],
+            {"OBSERVER_IDS": json.dumps(self._labels.key, ensure_ascii=False)} if is_coded else {},
         )
-        tiles = self._coverage.tiles(self._output, only=only, with_areas=with_areas, job=self._job)
         with open_raster(target, layout, self._job) as raster:
-            for window, values in tiles:
+            for window, values in self._tiles(only, with_areas):
                 raster.write(window.shifted(-area.top, -area.left), self._labelled(values))
+        if only is None and not raster.has_data:
+            self._scene.report_empty()
+
+    def _tiles(self, only: int | None, with_areas: bool) -> Iterator[tuple[Window, Array]]:
+        coverage, job = self._coverage, self._job
+        if not isinstance(self._output, ErrorOptions):
+            return coverage.tiles(self._output, only=only, with_areas=with_areas, job=job)
+        if with_areas:
+            with job.stage(0, 0):
+                for _ in coverage.tiles(with_areas=True, job=job):
+                    pass
+        return probable_tiles(coverage, self._output, job, only)
 
     def _labelled(self, values: Array) -> Array:
         if self._output != "nearest":
             return values
-        return np.append(self._ids, np.nan)[np.fmin(values, len(self._ids)).astype(np.int32)]
+        ids = self._labels.numbers
+        return np.append(ids, np.nan)[np.fmin(values, len(ids)).astype(np.int32)]
 
     def _cell_type(self, only: int | None) -> CellType:
+        ids = self._labels.numbers
         if self._output == "nearest":
-            return CellType.whole(int(self._ids.min()), int(self._ids.max()))
-        if self._output in ("angle", "height"):
+            return CellType.whole(int(ids.min()), int(ids.max()))
+        if self._output not in ("count", "horizon"):
             return CellType.real(limits=(-90, 90))
-        return CellType.whole(0, len(self._ids) if self._output == "count" and only is None else 1)
+        return CellType.whole(0, len(ids) if self._output == "count" and only is None else 1)
 
     def file_names(self, folder: Path) -> dict[int, str]:
-        """A raster for each observer. Those that share an id are numbered after the first:
-        viewshed_7, viewshed_7_2."""
-        files, seen = {}, Counter[int]()
-        for observer in np.flatnonzero(self._coverage.usable).tolist():
-            seen[label := int(self._ids[observer])] += 1
-            suffix = f"_{seen[label]}" if seen[label] > 1 else ""
-            files[observer] = f"viewshed_{label}{suffix}.tif"
+        """A raster for each observer."""
+        observers, names = np.flatnonzero(self._coverage.usable).tolist(), self._labels.names
+        stems = file_stems([names[observer] for observer in observers])
+        files = {n: f"viewshed_{stem}.tif" for n, stem in zip(observers, stems, strict=True)}
         present = {file.name for file in folder.glob("viewshed_*.tif")}
         if stale := sorted(present - set(files.values())):
             self._job.monitor.warn(
@@ -107,22 +151,3 @@ class Results:
         for done, (observer, target) in enumerate(targets.items()):
             with self._job.stage(done / len(targets), (done + 1) / len(targets)):
                 self.write_raster(target, observer)
-
-    def write_observers(self, destination: Destination) -> str:
-        source, features, crs = (
-            self._observers.source,
-            self._observers.features,
-            self._scene.space.crs,
-        )
-        fields = unique_fields(*(source.fields if source else ()), QgsField("visible_m2", REAL))
-        schema = Schema(fields, Qgis.WkbType.Point, crs)
-        if source:
-            repeats = len(np.unique(features.ids)) < len(features)
-            schema = replace(
-                source.schema_with(fields, Qgis.WkbType.Point, repeats_rows=repeats), crs=crs
-            )
-        has_place = np.isfinite(self._observers.points[:, 0])
-        with destination.open(schema) as write:
-            points = wkb.from_points(self._observers.points[has_place]).spread(has_place)
-            write(points, [*features.columns[: len(fields) - 1], nullable(self._coverage.areas)])
-        return destination.result

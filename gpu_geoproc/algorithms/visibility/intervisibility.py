@@ -18,7 +18,8 @@ class Intervisibility(Tool):
     it is clear, its least height over the terrain, and where terrain first blocks it.
 
     With a frequency it adds the least clearance as a share of the first Fresnel radius. Radio links
-    usually need 0.6 or more, and a refraction of 0.25."""
+    usually need 0.6 or more, and a refraction of 0.25. The field height_needed gives the height at
+    which the target would have that."""
 
     def declare(self) -> list[p.Parameter]:
         frequency = p.number(
@@ -47,11 +48,27 @@ class Intervisibility(Tool):
             p.advanced(
                 p.field("TARGET_ID", "Target id field", "By default the feature id.", "TARGETS")
             ),
+            p.advanced(
+                p.number(
+                    "FRESNEL_SHARE",
+                    "Share of the Fresnel zone",
+                    "What height_needed keeps clear, if there is a frequency.",
+                    0.6,
+                    0,
+                    10,
+                )
+            ),
+            p.flag("VISIBLE_ONLY", "Visible lines only", "Leaves out the blocked ones."),
+            *shared.screens(),
+            *shared.study_area("Targets outside it are left out."),
             p.sink("OUTPUT", "Sight lines", "In the DEM's CRS.", p.LINES),
+            p.report("OUTPUT_HTML", "Of the first 100 lines.", "Path profiles", by_default=False),
         ]
 
     def execute(self, run: Run) -> dict[str, object]:
-        from ._links import own_targets, write_links
+        from ._links import LinkWriter, own_targets
+        from ._naming import as_texts
+        from ._profiles import MOST_PROFILES, Profiles
         from ._scene import Scene
 
         scene, settings = Scene(shared.Dem.of(run), run.job), shared.settings_of(run)
@@ -72,11 +89,13 @@ class Intervisibility(Tool):
         sight = compute.viewshed
         is_one_layer = first.origin.identity.matches(second.origin.identity)
         own = own_targets(observers, targets) if is_one_layer else None
+        share = run.number("FRESNEL_SHARE")
         network = sight.Network(
             scene.terrain,
             scene.observers(observers),
             sight.Targets(*scene.cells(targets), **targets.features.settings),
-            sight.LinkOptions(megahertz, run.flag("SNAP_TO_CELLS"), own),
+            sight.LinkOptions(megahertz, run.flag("SNAP_TO_CELLS"), own, share),
+            scene.area,
         )
         scene.report_skipped(
             observers,
@@ -86,19 +105,38 @@ class Intervisibility(Tool):
         scene.report_skipped(
             targets, ~network.usable_targets, "target(s) outside the DEM or on cells without data"
         )
-
-        output = run.outputs.vector("OUTPUT")
-        id_fields = first.field(run.text("OBSERVER_ID")), second.field(run.text("TARGET_ID"))
-        with run.job.stage(0.05, 1):
-            blocks = network.blocks(job=run.job)
-            totals = write_links(
-                output, scene, (observers, targets), id_fields, blocks, run.is_set("FREQUENCY_MHZ")
+        scene.report_skipped(targets, network.outside_area, "target(s) outside the study area")
+        if network.masked.any():
+            run.warn(
+                f"{network.masked.sum():,} target(s) lie under a screen that rises above them, and "
+                f"count as blocked: {targets.named(network.masked)}. Their height is above the "
+                "ground, so for one on a roof add the building's."
             )
-        left_out = len(observers.points) * len(targets.points) - totals.count
+
+        output, profiles = run.outputs.vector("OUTPUT"), None
+        if run.is_set("OUTPUT_HTML"):
+            names = as_texts(observers.labels), as_texts(targets.labels)
+            profiles = Profiles(scene.terrain, network, names, share, run.job)
+        id_fields = first.field(run.text("OBSERVER_ID")), second.field(run.text("TARGET_ID"))
+        writer = LinkWriter(scene, (observers, targets), id_fields, run.is_set("FREQUENCY_MHZ"))
+        with run.job.stage(0.05, 1):
+            writer.write(output, network.blocks(job=run.job), run.flag("VISIBLE_ONLY"), profiles)
+        left_out = len(observers.points) * len(targets.points) - writer.count
         run.info(f"{left_out:,} pair(s) were out of range, skipped, or a point with itself.")
-        if totals.over_voids:
-            scene.report_voids(f"The field over_void marks these {totals.over_voids:,} line(s).")
-        if totals.longest > network.straight_range:
+        if run.flag("VISIBLE_ONLY"):
+            run.info(f"{writer.blocked:,} blocked line(s) were left out.")
+        if writer.over_voids:
+            scene.report_voids(f"The field over_void marks these {writer.over_voids:,} line(s).")
+        if writer.longest > network.straight_range:
             scene.report_straying(network.straight_range)
-        run.style(output.result, layers.styles.sight_lines)
-        return {"OUTPUT": output.result}
+        scene.report_surface()
+        run.style(output.result, layers.legends.sight_lines)
+        results: dict[str, object] = {"OUTPUT": output.result}
+        if profiles:
+            results["OUTPUT_HTML"] = run.outputs.write_text("OUTPUT_HTML", profiles.html())
+            if profiles.count > MOST_PROFILES:
+                run.warn(
+                    f"The report shows the first {MOST_PROFILES} of {profiles.count:,} lines. For "
+                    "others, run the tool on a selection."
+                )
+        return results

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from qgis.core import (
+    QgsField,
     QgsProcessingParameterFolderDestination,
     QgsProcessingParameterPoint,
     QgsProcessingParameterRasterDestination,
 )
 
-from ... import compute
+from ... import compute, layers
 from ...runtime.errors import InputError
 from ..base import parameters as p
 from ..base.run import Run
@@ -21,6 +22,7 @@ _OUTPUT_TYPES = [
     "Least height at which the cell is seen",
     "Horizon",
     "Nearest observer who sees the cell",
+    "Probability that the cell is seen, given the DEM's error",
 ]
 
 
@@ -31,23 +33,34 @@ class Viewshed(Tool):
     tested exactly, on any CRS. Give one map point, or a layer of points or lines whose fields may
     set each observer's height, range and antenna sector.
 
-    Cells without data, and cells out of every observer's range, are no data in the result."""
+    A surface model or a layer of obstacles blocks sight lines, while eyes and targets stay on the
+    ground. Cells without data, and cells out of every observer's range, are no data."""
 
     def declare(self) -> list[p.Parameter]:
         point = QgsProcessingParameterPoint("OBSERVER", "Or one observer", optional=True)
         folder = QgsProcessingParameterFolderDestination(
             "OUTPUT_FOLDER", "A raster for each observer", optional=True, createByDefault=False
         )
+        relocation = p.number(
+            "RELOCATE_DISTANCE",
+            "Move to the highest cell within (m)",
+            "For observers who are meant to stand on a summit.",
+            least=0,
+        )
         return [
             *shared.dem(),
             shared.observers(optional=True),
             p.described(point, "A map point, in place of a layer."),
             *shared.observer_settings(),
-            *shared.observer_details("Whole numbers. By default the feature id."),
+            *shared.observer_details("Whole numbers or text. By default the feature id."),
+            p.advanced(p.data_defined(relocation, "OBSERVERS")),
+            *shared.screens(),
+            *shared.study_area(),
             p.choice("OUTPUT_TYPE", "Output type", "What each cell holds.", _OUTPUT_TYPES),
+            *map(p.advanced, _error_parameters()),
             p.described(
                 QgsProcessingParameterRasterDestination("OUTPUT", "Viewshed"),
-                "On the DEM's grid, cropped to the range.",
+                "On the DEM's grid, cropped to the range or the study area.",
             ),
             p.described(folder, "GeoTIFFs named viewshed_ID.tif."),
             p.sink(
@@ -60,36 +73,33 @@ class Viewshed(Tool):
         ]
 
     def execute(self, run: Run) -> dict[str, object]:
+        import numpy as np
+
+        from ._point_layers import write_points
         from ._scene import Scene
-        from ._viewshed_outputs import Results
+        from ._viewshed_outputs import Labels, Results
 
         if run.is_set("OBSERVERS") == run.is_set("OBSERVER"):
             raise InputError("Give either a layer of observers or one observer point.")
+        output = _output_of(run)
         scene, settings = Scene(shared.Dem.of(run), run.job), shared.settings_of(run)
+        settings["relocation"] = run.setting("RELOCATE_DISTANCE", 0)
         if run.is_set("OBSERVER"):
-            observers = scene.map_point(run.point("OBSERVER", scene.space.crs), settings)
+            point = np.array([run.point("OBSERVER", scene.space.crs)])
+            observers = scene.map_points(point, settings)
         else:
             source = run.source("OBSERVERS")
             names = source.fields.names() if run.is_set("OUTPUT_OBSERVERS") else []
             names += run.names("OBSERVER_ID")
             observers = scene.read(source, names, settings, run.optional("OBSERVER_SPACING"))
+        observers = scene.relocated(observers, observers.features.settings["relocation"])
+        scene.check_target_height(observers.features.settings["target_height"].max())
 
-        coverage = compute.viewshed.Coverage(scene.terrain, scene.observers(observers))
-        scene.report_skipped(observers, coverage.outside, "observer(s) outside the DEM")
-        scene.report_skipped(observers, coverage.on_void, "observer(s) on cells without data")
-        scene.report(
-            observers,
-            coverage.reaches_past_edge(),
-            "have a range that leaves the DEM",
-            "What lies beyond its edge is not analysed.",
-        )
-        scene.report_straying(coverage.straight_range())
-        run.info(f"Using {coverage.usable.sum():,} observer(s).")
-
-        output = compute.viewshed.OUTPUTS[run.choice("OUTPUT_TYPE")]
+        coverage = compute.viewshed.Coverage(scene.terrain, scene.observers(observers), scene.area)
+        scene.report_placing(observers, coverage)
         needs_ids = output == "nearest" or run.is_set("OUTPUT_FOLDER")
-        id_field = run.text("OBSERVER_ID") if needs_ids else ""
-        writer = Results(scene, observers, coverage, output, id_field, run.job)
+        labels = Labels(observers, coverage.usable, run.text("OBSERVER_ID") if needs_ids else "")
+        writer = Results(scene, coverage, output, labels, run.job)
         target, each = run.outputs.raster("OUTPUT"), {}
         if run.is_set("OUTPUT_FOLDER"):
             files = writer.file_names(run.outputs.folder("OUTPUT_FOLDER"))
@@ -99,15 +109,48 @@ class Viewshed(Tool):
         with run.job.stage(0.05, middle):
             writer.write_raster(target, with_areas=run.is_set("OUTPUT_OBSERVERS"))
         run.style(target.result, writer.style)
-        if coverage.crosses_voids:
-            scene.report_voids()
+        scene.report_afterwards(coverage)
         results: dict[str, object] = {"OUTPUT": target.result}
         if each:
             results["OUTPUT_FOLDER"] = str(run.outputs.folder("OUTPUT_FOLDER"))
             with run.job.stage(middle, 1):
                 writer.write_each(each)
         if run.is_set("OUTPUT_OBSERVERS"):
-            results["OUTPUT_OBSERVERS"] = writer.write_observers(
-                run.outputs.vector("OUTPUT_OBSERVERS")
-            )
+            destination, columns = run.outputs.vector("OUTPUT_OBSERVERS"), layers.vector.columns
+            areas = QgsField("visible_m2", columns.REAL), columns.nullable(coverage.areas)
+            write_points(destination, observers, scene.space.crs, [areas])
+            results["OUTPUT_OBSERVERS"] = destination.result
         return results
+
+
+def _error_parameters() -> list[p.Parameter]:
+    return [
+        p.number(
+            "DEM_ERROR", "DEM error (m)", "For the probability: its standard deviation.", least=0
+        ),
+        p.number(
+            "ERROR_RANGE",
+            "Range of the error (m)",
+            "Errors this far apart have a correlation of 0.37. Unset, each cell errs on its own.",
+            least=0,
+        ),
+        p.number("RUNS", "Runs", "The number of possible terrains.", 100, 1, 10_000),
+        p.number("SEED", "Random seed", "The same seed gives the same terrains.", 0, 0),
+    ]
+
+
+def _output_of(run: Run) -> compute.viewshed.Output | compute.viewshed.ErrorOptions:
+    sight, deviation = compute.viewshed, run.optional("DEM_ERROR")
+    if (choice := run.choice("OUTPUT_TYPE")) < len(sight.OUTPUTS):
+        if deviation:
+            run.warn("The DEM error is not used. For the probability, choose output type 5.")
+        return sight.OUTPUTS[choice]
+    if deviation is None:
+        raise InputError("The probability needs the DEM's error. Set DEM_ERROR to its RMSE.")
+    if deviation and not run.is_set("ERROR_RANGE"):
+        run.warn(
+            "Without a range of the error, each cell errs on its own, and such rough terrain hides "
+            "more than real error does. Set ERROR_RANGE, usually to several cells."
+        )
+    error_range = run.optional("ERROR_RANGE") or 0
+    return sight.ErrorOptions(deviation, error_range, run.integer("RUNS"), run.integer("SEED"))

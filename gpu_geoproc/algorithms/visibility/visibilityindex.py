@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from qgis.core import QgsProcessingParameterRasterDestination
-
 from ... import compute, layers
 from ..base import parameters as p
 from ..base.run import Run
@@ -32,10 +30,16 @@ class VisibilityIndex(Tool):
                 4,
                 10_000,
             ),
-            p.described(
-                QgsProcessingParameterRasterDestination("OUTPUT", "Visibility index"),
-                "Square metres.",
+            p.choice(
+                "DIRECTION",
+                "Who stands on the cell",
+                "The two differ when the observer and the target differ in height.",
+                ["The observer: the area seen from it", "The target: the area that sees it"],
             ),
+            p.flag("AS_SHARE", "As a share", "From 0 to 1, of the area in range that has data."),
+            *shared.screens(),
+            *shared.study_area(),
+            p.raster_output("OUTPUT", "Visibility index", "Square metres, or shares."),
         ]
 
     def execute(self, run: Run) -> dict[str, object]:
@@ -56,21 +60,29 @@ class VisibilityIndex(Tool):
             target_height=run.number("TARGET_HEIGHT"),
             refraction=run.number("REFRACTION"),
             curvature=dem.curvature,
+            sees_cell=run.choice("DIRECTION") == 1,
+            as_share=run.flag("AS_SHARE"),
         )
+        scene.check_target_height(min(options.heights))
 
         target = run.outputs.raster("OUTPUT")
+        terrain, area = scene.terrain, scene.area
+        whole = area.window if area else terrain.grid.window
         layout = rasters.RasterLayout(
-            scene.terrain.grid,
+            terrain.grid.crop(whole),
             scene.space.horizontal_crs,
             rasters.CellType.real(limits=(0, 1)),
-            [rasters.Band(unit="m2")],
+            [rasters.Band(unit="" if options.as_share else "m2")],
         )
-        check = sight.SamplingCheck(scene.terrain, options)
+        check = sight.SamplingCheck(terrain, options, area=area)
         with run.job.stage(0, 0.95):
-            tiles = sight.iter_visibility_index(scene.terrain, options, job=run.job)
+            tiles = sight.iter_visibility_index(terrain, options, area=area, job=run.job)
             with rasters.open_raster(target, layout, run.job) as raster:
                 for window, areas in check.watching(tiles):
-                    raster.write(window, areas)
+                    raster.write(window.shifted(-whole.top, -whole.left), areas)
+        if not raster.has_data:
+            scene.report_empty()
+        scene.report_surface()
 
         with run.job.stage(0.95, 1):
             error, count = check.measure(run.job)
@@ -79,5 +91,5 @@ class VisibilityIndex(Tool):
                 f"Sampling error: {error:.1%} of the visible area, against exact viewsheds from "
                 f"{count} cells."
             )
-        run.style(target.result, layers.styles.surface)
+        run.style(target.result, layers.styles.surface, "" if options.as_share else " m²")
         return {"OUTPUT": target.result}

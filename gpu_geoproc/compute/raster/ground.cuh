@@ -1,4 +1,4 @@
-// The twins of ground.py, terrain.py's Patch and observers.py's EYE.
+// The twins of ground.py, patch.py's Patch and observers.py's EYE.
 #include "../../runtime/kernels/common.cuh"
 
 #define TOLERANCE 1e-6
@@ -10,6 +10,14 @@ struct Window {
 
     DEVICE bool holds(int row, int column) const {
         return row >= top && row < bottom && column >= left && column < right;
+    }
+
+    // Thread i's cell, if it has one. Each 32 take 4 x 8 cells, whose lines run close together.
+    DEVICE bool place(i64 i, int& row, int& column) const {
+        const i64 tile = i / 32, tiles_across = (right - left + 7) / 8;
+        row = top + tile / tiles_across * 4 + i % 32 / 8;
+        column = left + tile % tiles_across * 8 + i % 8;
+        return row < bottom && column < right;
     }
 };
 
@@ -24,8 +32,8 @@ struct Eye {
 };
 
 struct Patch {
-    const void* heights;
-    i64 is_double;
+    const void *heights, *bare;  // `bare` is null without screens.
+    i64 is_double, is_bare_double, masks;
     const i64* starts;
     i64 top, left;
 
@@ -35,6 +43,19 @@ struct Patch {
     DEVICE Real at(int row, int column) const {
         const i64 i = index(row, column);
         return is_double ? (Real)((const double*)heights)[i] : (Real)((const float*)heights)[i];
+    }
+
+    // What eyes and targets stand on.
+    DEVICE double ground_at(int row, int column) const {
+        if (!bare) return at<double>(row, column);
+        const i64 i = index(row, column);
+        return is_bare_double ? ((const double*)bare)[i] : ((const float*)bare)[i];
+    }
+
+    DEVICE bool has_target(int row, int column, double target_height) const {
+        const double height = ground_at(row, column);
+        if (height < ANY_HEIGHT) return false;
+        return !masks || at<double>(row, column) - height <= target_height + TOLERANCE;
     }
 };
 
@@ -84,5 +105,12 @@ struct Ground {
 DEVICE double lowered(const Patch& patch, const Ground& ground, const Eye& eye, int row,
                       int column) {
     return patch.at<double>(row, column) - eye.elevation -
+           eye.curvature * ground.squared_distance(eye, row, column);
+}
+
+// The same for the ground under its screens.
+DEVICE double lowered_ground(const Patch& patch, const Ground& ground, const Eye& eye, int row,
+                             int column) {
+    return patch.ground_at(row, column) - eye.elevation -
            eye.curvature * ground.squared_distance(eye, row, column);
 }

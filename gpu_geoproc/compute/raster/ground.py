@@ -59,6 +59,16 @@ class Ground:
             rows, numbers, self.meridian[1]
         )
 
+    def rows_at(self, latitudes: Array) -> Array:
+        """Fractional row numbers, which run on beyond the first and the last row."""
+        known = np.asarray(self.latitudes)
+        if len(known) == 1:
+            return (known[0] - latitudes) / abs(self.width)
+        rows = np.r_[-1e6, np.arange(len(known)), len(known) - 1 + 1e6]
+        before, after = known[[0, -1]] + 1e6 * (known[[0, -1]] - known[[1, -2]])
+        known, sign = np.r_[before, known, after], np.sign(after - before)
+        return np.interp(sign * latitudes, sign * known, rows)
+
     def cell_sizes(self, rows: Array) -> tuple[Array, Array]:
         """Width and height in metres."""
         if self.latitudes is None:

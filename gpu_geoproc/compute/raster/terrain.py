@@ -1,10 +1,10 @@
-"""A DEM, and the parts of it that are held in memory."""
+"""A DEM that is read window by window."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,17 +13,27 @@ from ...runtime.errors import InputError
 from ..arrays import Array, offsets_of, slices
 from ..geodesy import WGS84, Ellipsoid, Frame
 from ..grid import Grid, Window
+from .area import by_block
 from .ground import Ground
+from .patch import ANY_HEIGHT, VOID, Patch
 from .spares import Spares
 
-# A void is terrain so low that any share of it in a crossing keeps that crossing from blocking.
-VOID = -1e30
-ANY_HEIGHT = -1e20  # A height above this was not interpolated from a void.
 _BEYOND_ANY_HEIGHT = 1e12
 _CELLS_READ_AT_ONCE = 1 << 18
 _BLOCKS_READ_AT_ONCE = 256
 
 Parts = list[tuple[Window, Array]]
+
+
+class Screen(Protocol):
+    """What stands on the ground and blocks sight lines. See screens.py."""
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The type that holds its elevations exactly."""
+
+    def raise_tops(self, window: Window, bare: Array, tops: Array) -> None:
+        """Raises `tops` in place to its own elevations. `bare` is the ground, with `VOID`s."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +50,10 @@ class Terrain:
     fill: Callable[[Parts], bool | None] | None = None
     """A faster way to read much: sets each array to its window's heights, as `mark_voids` leaves
     them. It returns False if it knows that none is a void."""
+    screens: tuple[Screen, ...] = ()
+    """Sight lines must clear these too. Eyes and targets still stand on the DEM."""
+    masks: bool = False
+    """Whether a target is left out where a screen rises above it."""
 
     @classmethod
     def from_array(
@@ -84,12 +98,53 @@ class Terrain:
 
         return cls(cell, ground, read, dtype)
 
+    def with_void_height(self, height: float) -> Terrain:
+        """The same DEM with ground at `height` metres in its voids, as for a sea.
+
+        >>> sea = Terrain.from_array([[3, np.nan]]).with_void_height(0)
+        >>> sea.read(sea.grid.window).tolist()
+        [[3.0, 0.0]]
+        """
+        if not abs(height) < _BEYOND_ANY_HEIGHT:
+            raise InputError(f"The void height is {height:g}. Give an elevation in metres.")
+        is_exact = float(self.dtype.type(height)) == height
+        dtype = self.dtype if is_exact else np.dtype(np.float64)
+
+        def fill(parts: Parts) -> bool:
+            if (self.fill or self._fill)(parts) is not False:
+                for _, heights in parts:
+                    heights[heights < ANY_HEIGHT] = height
+            return False
+
+        def read(window: Window) -> Array:
+            fill([(window, heights := np.empty(window.shape, dtype))])
+            return heights
+
+        return replace(self, read=read, fill=fill, dtype=dtype)
+
+    @property
+    def cell_bytes(self) -> int:
+        """What one cell of a patch takes."""
+        return self.dtype.itemsize + (self._top_dtype.itemsize if self.screens else 0)
+
+    @property
+    def _top_dtype(self) -> np.dtype[Any]:
+        return np.result_type(self.dtype, *(screen.dtype for screen in self.screens))
+
+    def screen_heights(self, rows: Array, columns: Array) -> Array:
+        """How far the screens rise above the ground in single cells; 0 on a void."""
+        depths = np.zeros(len(rows))
+        for group in by_block(rows, columns) if self.screens else ():
+            cells = rows[group], columns[group]
+            patch = self.patch([Window.around(*cells)])
+            top, bare = patch.at(*cells).astype(np.float64), patch.ground.at(*cells)
+            depths[group] = np.where(bare > ANY_HEIGHT, top - bare, 0)
+        return depths
+
     def heights_at(self, rows: Array, columns: Array) -> Array:
         """The heights of single cells. It reads only the blocks that hold them."""
         heights = np.empty(len(rows))
-        blocks = rows // 256 * (self.grid.columns // 256 + 1) + columns // 256
-        order = np.argsort(blocks, kind="stable")
-        groups = np.split(order, np.flatnonzero(np.diff(blocks[order])) + 1) if len(rows) else []
+        groups = by_block(rows, columns)
         for batch in slices(len(groups), _BLOCKS_READ_AT_ONCE):
             windows = [Window.around(rows[group], columns[group]) for group in groups[batch]]
             parts = [(window, np.empty(window.shape, self.dtype)) for window in windows]
@@ -124,13 +179,21 @@ class Terrain:
         offsets = offsets_of([band.cells for band in bands]) + padding
         heights = (spares or np).empty(offsets[-1] + padding, self.dtype)
         heights[:padding] = heights[offsets[-1] :] = VOID
-        arrays = zip(bands, np.split(heights, offsets)[1:-1], strict=True)
-        has_voids = (self.fill or self._fill)(
-            [(band, array.reshape(band.shape)) for band, array in arrays]
-        )
+
+        def parts_of(cells: Array) -> Parts:
+            arrays = zip(bands, np.split(cells, offsets)[1:-1], strict=True)
+            return [(band, array.reshape(band.shape)) for band, array in arrays]
+
+        has_voids = (self.fill or self._fill)(parts_of(heights)) is not False
         spans = np.repeat([(b.left, b.right) for b in bands], [b.shape[0] for b in bands], axis=0)
         starts = offsets_of(spans[:, 1] - spans[:, 0])[:-1] - spans[:, 0] + padding
-        return Patch(window, heights, starts, spans, has_voids is not False)
+        if not self.screens:
+            return Patch(window, heights, starts, spans, has_voids)
+        tops = heights.astype(self._top_dtype)
+        for (band, bare), (_, top) in zip(parts_of(heights), parts_of(tops), strict=True):
+            for screen in self.screens:
+                screen.raise_tops(band, bare, top)
+        return Patch(window, tops, starts, spans, has_voids, heights, self.masks)
 
     def _fill(self, parts: Parts) -> bool:
         has_voids = False
@@ -173,58 +236,3 @@ def geodetic_ground(grid: Grid, frame: Frame) -> Ground:
         )
     width = grid.transform[1] * 360 / (frame.x_range[1] - frame.x_range[0])
     return Ground(frame.ellipsoid, width, latitudes=latitudes.clip(-90, 90))
-
-
-@dataclass(frozen=True)
-class Patch:
-    """Heights within `window`, where each row holds only its span of columns. A look outside the
-    spans gives some other cell's height, never an error."""
-
-    window: Window
-    heights: Array
-    starts: Array
-    """The cell at (row, column) is heights[starts[row - window.top] + column]."""
-    spans: Array
-    has_voids: bool = True
-    """False only if there is none."""
-
-    def at(self, rows: Array, columns: Array) -> Array:
-        return self.heights.take(self.starts.take(rows - self.window.top) + columns)
-
-    def block(self, window: Window) -> Array:
-        """The window's heights. It may be a view, so it must not be written to."""
-        if self.starts[0] == -self.window.left:  # One rectangle, without padding.
-            return self.heights.reshape(self.window.shape)[window.within(self.window)]
-        starts = self.starts[window.within(self.window)[0]] + window.left
-        return np.lib.stride_tricks.sliding_window_view(self.heights, window.shape[1])[starts]
-
-
-def corridor(first: Window, second: Window, most_cells: float) -> list[Window] | None:
-    """Bands of rows that hold every sight line between two windows, or None if that takes more
-    than `most_cells`. It is one rectangle where that is small enough and wastes little."""
-    box = first | second
-    # Tall bands are read in fewer calls, and short ones hold less that is not needed.
-    rows = 256 if 2**24 < most_cells < np.inf and box.shape[0] > 2048 else 64
-    tops = np.arange(box.top // rows * rows, box.bottom, rows)
-    # The sight lines cover what the first window passes over as it slides into the second. Find
-    # the part of that slide in which it touches each band.
-    since, until = np.zeros(len(tops)), np.ones(len(tops))
-    for start, end, limit in (
-        (first.top, second.top, tops + rows + 2),
-        (-first.bottom, -second.bottom, 2 - tops),
-    ):
-        if end > start:
-            until = np.minimum(until, (limit - start) / (end - start))
-        elif end < start:
-            since = np.maximum(since, (limit - start) / (end - start))
-    moments = np.stack([since, until])
-    lefts = np.floor(first.left + moments * (second.left - first.left)).min(axis=0) - 2
-    rights = np.ceil(first.right + moments * (second.right - first.right)).max(axis=0) + 2
-    bands = [
-        box & Window(top, int(left), top + rows, int(right))
-        for top, left, right in zip(tops.tolist(), lefts, rights, strict=True)
-    ]
-    cells = sum(band.cells for band in bands)
-    if box.cells <= min(most_cells, 2 * cells):
-        return [box]
-    return bands if cells <= most_cells else None

@@ -7,10 +7,11 @@ import numpy as np
 
 from ...runtime.kernels import device
 from ..arrays import Array
-from ..raster.terrain import ANY_HEIGHT
+from ..raster.patch import Patch
+from . import launchers
 from .index import Rays
-from .launchers import DeviceTally, ground_struct, patch_struct, window_struct
-from .pieces import Question, Tally, Views, cells_in_range, farthest_ring
+from .launchers import DevicePatch, patch_struct, window_struct
+from .pieces import Views, cells_in_range, farthest_ring
 
 _VIEWSHED = device.Program(__file__, "viewshed.cpp")
 _INDEX = device.Program(__file__, "index.cpp")
@@ -21,25 +22,24 @@ _CELLS_IN_ITEM = 1 << 21  # Cancelling waits for one item.
 _STRETCHES_FOR_EACH_CELL = 8  # Along a wedge's last ring. Real terrain has about two.
 
 
-class Viewer:
-    def __init__(self, question: Question) -> None:
-        self._question = question
-        self._ground = ground_struct(question.ground)
+class Viewer(launchers.Viewer):
+    def on_device(self, patch: Patch) -> DevicePatch:
+        """Nothing is copied, so there is no reason to keep a patch beyond its pieces."""
+        return DevicePatch(patch_struct(patch))
 
-    def __call__(self, views: Views) -> tuple[Tally, Array]:
-        output, tally = self._question.output, DeviceTally(self._question, views)
+    def add(self, views: Views, held: DevicePatch, tally: device.Struct) -> None:
         swept = views.window.grown(1, 1)
         cells = int(cells_in_range(views.eyes, swept).max())
         rings = max(farthest_ring(views.eyes, swept), 1)
         width = int(np.clip(_CELLS_IN_ITEM // rings, 8, _WEDGE_CELLS))
         wedges, strips = -(-rings // width), cells // _CELLS_IN_ITEM + 1
         room = int(_STRETCHES_FOR_EACH_CELL * (min(width, rings) + 32))
-        is_curved = self._question.ground.latitudes is not None
+        is_curved = self.question.ground.latitudes is not None
         _VIEWSHED.launch(
             "sweep_observers",
             len(views.eyes) * (1 + 8 * wedges + strips),
-            patch=patch_struct(views.patch),
-            ground=self._ground,
+            patch=held.struct,
+            ground=self.ground,
             eyes=device.upload_records(views.eyes),
             window=window_struct(views.window),
             wedges=wedges,
@@ -51,12 +51,11 @@ class Viewer:
                 room=room,
             ),
             seen=device.empty(cells, bool),
-            needed=device.empty(cells, "f4") if output == "height" else None,
-            tally=tally.struct,
+            needed=device.empty(cells, "f4") if self.question.output == "height" else None,
+            tally=tally,
             cost=100 * rings * min(width, rings),
             reports_progress=True,
         )
-        return tally.download()
 
 
 class Indexer:
@@ -66,13 +65,13 @@ class Indexer:
     def __call__(self, rays: Rays) -> Array:
         (rows, columns), directions = rays.window.shape, len(rays.offsets) - 1
         runs = -(-columns // _INDEX_RUN)
-        totals = np.full((rows, runs * _INDEX_RUN), rays.own_area)
+        totals = np.full((1 if rays.bare is None else 2, rows, runs * _INDEX_RUN), rays.own_area)
         _INDEX.launch(
             "add_visible_area",
             directions * runs * rows,
-            heights=np.pad(
-                rays.heights, [(0, 0), (_INDEX_RUN, _INDEX_RUN)], constant_values=np.nan
-            ),
+            heights=_padded(rays.heights),
+            bare=None if rays.bare is None else _padded(rays.bare),
+            most_depth=rays.most_depth,
             rows=rays.held.shape[0],
             columns=rays.held.shape[1],
             window=window_struct(rays.window.shifted(-rays.held.top, -rays.held.left)),
@@ -83,5 +82,8 @@ class Indexer:
             cost=_INDEX_RUN * len(rays.steps) / directions,
             reports_progress=True,
         )
-        has_data = rays.heights[rays.window.within(rays.held)] > ANY_HEIGHT
-        return np.where(has_data, totals[:, :columns], np.nan).astype(np.float32)
+        return totals[..., :columns].astype(np.float32)
+
+
+def _padded(heights: Array) -> Array:
+    return np.pad(heights, [(0, 0), (_INDEX_RUN, _INDEX_RUN)], constant_values=np.nan)

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
 from ...runtime.progress import checkpoint
-from ..arrays import Array, owners_of, ranges, weighted_slices
+from ..arrays import Array, weighted_slices
 from ..grid import Window
-from ..raster.ground import Eyes, Gathered, Ground, lowered
-from ..raster.terrain import ANY_HEIGHT, Patch
+from ..raster.ground import Eyes, Ground, lowered
+from ..raster.patch import ANY_HEIGHT, TOLERANCE, Patch
+from .bitmaps import packed, words_of
+from .crossings import HeldLines, crossings
 from .index import Rays
-from .links import Lines
 from .observers import range_of
 from .pieces import (
     ANGLE_SLACK,
     LIMIT_SLACK,
     SWEPT_CELLS,
-    TOLERANCE,
     Question,
     Tally,
     Views,
@@ -25,6 +28,9 @@ from .pieces import (
 from .sweep import sweep
 
 _BLOCK = 60_000
+
+Bitmap = tuple[Window, Array]
+"""A window and its table of words."""
 
 
 class Viewer:
@@ -35,7 +41,8 @@ class Viewer:
             question.wants_areas,
         )
 
-    def __call__(self, views: Views) -> tuple[Tally, Array]:
+    def __call__(self, views: Views, seen: Sequence[Bitmap] = ()) -> tuple[Tally, Array]:
+        """`seen` has a bitmap for each eye, or none, which gains the cells that it sees."""
         total, areas = Tally.empty(views.window, self._output), np.zeros(len(views.eyes))
         cells = cells_in_range(views.eyes, views.window)
         present, margin = np.flatnonzero(cells), int(self._output == "horizon")
@@ -43,28 +50,43 @@ class Viewer:
             eyes = views.eyes[present[batch]]
             swept = [views.window.grown(margin, margin) & range_of(eye) for eye in eyes]
             results = sweep(views.patch, self._ground, eyes, swept, self._output == "height")
-            areas[present[batch]] = [
-                self._add(total, views.patch, *view)
-                for view in zip(eyes, swept, results, strict=True)
-            ]
+            for number, *view in zip(present[batch], eyes, swept, results, strict=True):
+                areas[number] = self._add(total, views, seen[number] if seen else None, *view)
         return total, areas
 
-    def _add(self, total: Tally, patch: Patch, eye: Eyes, swept: Window, result: Array) -> float:
+    def _add(
+        self,
+        total: Tally,
+        views: Views,
+        seen: Bitmap | None,
+        eye: Eyes,
+        swept: Window,
+        result: Array,
+    ) -> float:
         """Adds one observer's view to the total, and returns its area."""
-        output, area, window = self._output, 0.0, swept & total.window
+        output, area, window, patch = self._output, 0.0, swept & total.window, views.patch
         for strip in window.tiles(max(8, _BLOCK // window.shape[1]), window.shape[1]):
             checkpoint()
             around = strip.grown(1, 1) & swept if output == "horizon" else strip
             found = result[around.within(swept)]
             covered, visible, angles = self._judge(patch, eye, around, found)
+            is_hidden = covered & ~found if output == "horizon" else covered
+            if patch.masks:
+                covered = covered & patch.has_target(around, eye["target_height"])
+                visible &= covered
             values = {"angle": angles, "height": found, "nearest": eye["number"]}.get(
                 output, visible
             )
             if output == "horizon":
-                values = visible & _outward(covered & ~found, eye, around)
+                values = visible & _outward(is_hidden, eye, around)
                 values, covered, visible = (
                     a[strip.within(around)] for a in (values, covered, visible)
                 )
+            if views.inside is not None:
+                inside = views.inside[strip.within(views.window)]
+                covered, visible = covered & inside, visible & inside
+            if seen:
+                seen[1][words_of(strip, seen[0])] |= packed(visible, strip)
 
             cells = np.full(strip.shape, np.nan, np.float32)
             np.copyto(
@@ -88,7 +110,7 @@ class Viewer:
         self, patch: Patch, eye: Eyes, window: Window, found: Array
     ) -> tuple[Array, Array, Array | None]:
         """Which cells are in range, which are visible within the limits, and at what angle."""
-        ground, cells, heights = self._ground, window.indexes(), patch.block(window)
+        ground, cells, heights = self._ground, window.indexes(), patch.ground.block(window)
         covered = heights > ANY_HEIGHT
         if eye["min_distance"] > 0 or eye["max_distance"] < np.inf:
             squared = ground.squared_distances(eye, *cells)
@@ -128,53 +150,54 @@ class Tracer:
     def __init__(self, ground: Ground) -> None:
         self._ground = ground
 
-    def __call__(self, lines: Lines) -> Array:
-        """For each line the least clearance, the least of it over sqrt(t (1 - t)), and the first t
-        at which it is blocked and at which it crosses a void; t is the share of the way. Each is
-        infinite where there is none."""
-        results = np.full((len(lines.rises), 4), np.inf)
-        eyes = lines.eyes[lines.observers]
-        starts = np.stack([eyes["row"], eyes["column"]])
-        for axis in (0, 1):
-            start, end = starts[axis], lines.ends[:, axis]
-            first = np.floor(np.minimum(start, end)).astype(np.int64) + 1
-            counts = (np.ceil(np.maximum(start, end)).astype(np.int64) - first).clip(0)
-            for block in weighted_slices(counts, _BLOCK):
-                checkpoint()
-                line = owners_of(counts[block]) + block.start
-                if len(line):
-                    crossed = ranges(first[block], counts[block])
-                    found = self._cross(lines, Gathered(eyes, line), line, axis, crossed)
-                    heads = np.flatnonzero(np.diff(line, prepend=-1))
-                    results[line[heads]] = np.minimum(
-                        results[line[heads]], np.minimum.reduceat(found, heads, 1).T
-                    )
-        return results
+    def __call__(self, held: HeldLines) -> Array:
+        """A line's numbers are its end's height above the eye, and the clearance that it should
+        have as a multiple of sqrt(t (1 - t)), where t is the share of the way.
 
-    def _cross(self, lines: Lines, eye: Eyes, line: Array, axis: int, crossed: Array) -> Array:
-        origin = eye["row"], eye["column"]
-        span = lines.ends[line, axis] - origin[axis]
-        gone, sideways = crossed - origin[axis], lines.ends[line, 1 - axis] - origin[1 - axis]
-        along = origin[1 - axis] + gone * sideways / span
-        before = np.floor(along).astype(np.int64)
-        share, t = along - before, gone / span
+        Gives the least clearance and its t; the least clearance over sqrt(t (1 - t)); the first t
+        at which it is blocked and at which it crosses a void; and how far its end could be lowered.
+        Each is infinite where there is none."""
+        results = np.full((6, len(held.lines)), np.inf)
+        for found in crossings(held.patch, self._ground, held.lines):
+            (rises, margins), t = held.lines.numbers[found.lines].T, found.t
+            clearances, widths = t * rises - found.heights, np.sqrt(t * (1 - t))
+            found.keep_least(results[0], clearances, results[1])
+            found.keep_least(results[2], clearances / widths)
+            found.keep_least(results[3], np.where(clearances < -TOLERANCE, t, np.inf))
+            found.keep_least(results[4], np.where(np.isnan(clearances), t, np.inf))
+            found.keep_least(results[5], (clearances + TOLERANCE - margins * widths) / t)
+        return results.T
 
-        def height(other: Array) -> Array:
-            cell = (crossed, other) if axis == 0 else (other, crossed)
-            return lowered(lines.patch.at(*cell), self._ground, eye, *cell)
 
-        near, far = height(before), height(before + (share > 0))
-        clearance = t * lines.rises[line] - (near + share * (far - near))
-        is_void = np.minimum(near, far) < ANY_HEIGHT
-        clearance[is_void] = np.inf
-        return np.stack(
-            [
-                clearance,
-                clearance / np.sqrt(t * (1 - t)),
-                np.where(clearance < -TOLERANCE, t, np.inf),
-                np.where(is_void, t, np.inf),
-            ]
-        )
+class HorizonFinder:
+    def __init__(self, ground: Ground) -> None:
+        self._ground = ground
+
+    def __call__(self, held: HeldLines) -> Array:
+        """A line's numbers are its ends' distances from the eye. Gives the least slope down to a
+        crossing and its share of the way, both infinite if there is none, and 1 if it has voids."""
+        results = np.full((3, len(held.lines)), [[np.inf], [np.inf], [0]])
+        for found in crossings(held.patch, self._ground, held.lines, with_end=True):
+            near, far = held.lines.numbers[found.lines].T
+            found.keep_least(
+                results[0], -found.heights / (near + found.t * (far - near)), results[1]
+            )
+            results[2, found.lines[np.isnan(found.heights)]] = 1
+        return results.T
+
+
+class _Step(NamedTuple):
+    """A record of `index.STEP`, as Python's numbers, which leave arrays in float32."""
+
+    row: int
+    column: int
+    next_row: int
+    next_column: int
+    share: float
+    drop: float
+    nearness: float
+    lift: float
+    area: float
 
 
 class Indexer:
@@ -184,37 +207,39 @@ class Indexer:
         self._eye_height = np.float32(eye_height)
 
     def __call__(self, rays: Rays) -> Array:
-        window, heights, held = rays.window, rays.heights, rays.held
-        own = heights[window.within(held)]
-        eyes, areas = own + self._eye_height, np.full(window.shape, rays.own_area)
+        window, heights, held, bare = rays.window, rays.heights, rays.held, rays.bare
+        eyes = (heights if bare is None else bare)[window.within(held)] + self._eye_height
+        totals = np.full((1 if bare is None else 2, *window.shape), rays.own_area)
         for number, steps in enumerate(np.split(rays.steps, rays.offsets[1:-1])):
             checkpoint(number / len(rays.offsets))
-            horizon, seen = (
-                np.full(window.shape, ANY_HEIGHT, np.float32),
-                np.zeros(window.shape, np.float32),
-            )
-            for (
-                row,
-                column,
-                next_row,
-                next_column,
-                share,
-                drop,
-                nearness,
-                lift,
-                area,
-            ) in steps.tolist():
-                part = window & held.shifted(-row, -column) & held.shifted(-next_row, -next_column)
-                if not part.cells:
+            horizon = np.full(window.shape, ANY_HEIGHT, np.float32)
+            sums = np.zeros(totals.shape, np.float32)
+            for step in map(_Step._make, steps.tolist()):
+                moves = (step.row, step.column), (step.next_row, step.next_column)
+                part = window & held.shifted(-step.row, -step.column)
+                if not (part := part & held.shifted(-step.next_row, -step.next_column)).cells:
                     break
-                where, near = part.within(window), heights[part.shifted(row, column).within(held)]
-                slope = heights[part.shifted(next_row, next_column).within(held)] - near
-                slope *= share
-                slope += near
-                slope -= eyes[where]
-                slope -= drop
-                slope *= nearness
-                seen[where] += (slope + lift >= horizon[where]) * np.float32(area)
+                where = part.within(window)
+                area: Array = np.array(step.area, np.float32)
+                near, far = (part.shifted(*move).within(held) for move in moves)
+                slope = own = _slopes(heights[near], heights[far], eyes[where], step)
+                if bare is not None:
+                    own = _slopes(bare[near], bare[far], eyes[where], step)
+                    cell = near if step.share < 0.5 else far
+                    is_open = heights[cell] - bare[cell] <= np.float32(rays.most_depth)
+                    area = (is_open & (own > ANY_HEIGHT)) * area
+                    sums[1][where] += area
+                sums[0][where] += (own + step.lift >= horizon[where]) * area
                 np.maximum(horizon[where], slope, out=horizon[where])
-            areas += seen
-        return np.where(own > ANY_HEIGHT, areas, np.nan).astype(np.float32)
+            totals += sums
+        return totals.astype(np.float32)
+
+
+def _slopes(near: Array, far: Array, eyes: Array, step: _Step) -> Array:
+    slope = far - near
+    slope *= step.share
+    slope += near
+    slope -= eyes
+    slope -= step.drop
+    slope *= step.nearness
+    return slope

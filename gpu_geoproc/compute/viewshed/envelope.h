@@ -113,6 +113,12 @@ struct Sweep {
 
     // `size` is that of the terms of the horizon's slope, which its rounding is relative to.
     DEVICE void judge(int x, int y, double needed, double size) const {
+        if (patch.bare) {
+            // The target stands on the ground, under the top that was measured.
+            const double bare = patch.ground_at(row(x, y), column(x, y));
+            if (bare < ANY_HEIGHT) return;
+            needed += patch.at<double>(row(x, y), column(x, y)) - bare;
+        }
         const double margin = 1e-8 + 2e-15 * x * size;
         const bool ties = fabs(needed - eye.target_height) < margin || fabs(needed) < margin;
         record(x, y, ties ? march(x, y) : needed);
@@ -128,7 +134,7 @@ struct Sweep {
             if (rest > 0 && rest < m)
                 rise = max(rise, rise_to_clear(corner, height(x - 1, y), rest, m, y, m));
         }
-        return rise - height(n, m);
+        return rise - lowered_ground(patch, ground, eye, row(n, m), column(n, m));
     }
 
     // False if a list ran out of room.

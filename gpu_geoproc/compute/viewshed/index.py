@@ -10,6 +10,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import starmap
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,6 +22,8 @@ from ...runtime.work import Piece, Work
 from ..arrays import Array, offsets_of, owners_of
 from ..geodesy import sincos_degrees
 from ..grid import Window
+from ..raster.area import StudyArea, area_on
+from ..raster.patch import ANY_HEIGHT
 from ..raster.terrain import Terrain
 from ..raster.tiling import tile_side
 from . import voids
@@ -54,6 +57,10 @@ class IndexOptions:
         1 - 1/k, for an Earth of k times the true radius. 0.25 suits radio.
     curvature : bool, default True
         Whether far terrain is lowered as the Earth curves away.
+    sees_cell : bool, default False
+        Measures the area from which a target on the cell is seen, not that seen from the cell.
+    as_share : bool, default False
+        Gives a share from 0 to 1 of the area in range that has targets, in place of square metres.
 
     Examples
     --------
@@ -67,18 +74,31 @@ class IndexOptions:
     target_height: float = 0.0
     refraction: float = 0.13
     curvature: bool = True
+    sees_cell: bool = False
+    as_share: bool = False
 
     def observers(self, rows: ArrayLike, columns: ArrayLike) -> Observers:
         """The observers whose exact viewsheds the index estimates at these cells."""
         return Observers(
             rows,
             columns,
-            **{key: value for key, value in vars(self).items() if key != "directions"},
+            *self.heights,
+            max_distance=self.max_distance,
+            refraction=self.refraction,
+            curvature=self.curvature,
         )
+
+    @property
+    def heights(self) -> tuple[float, float]:
+        """On the cell, and at the far end. A sight line is the same from either."""
+        pair = self.height, self.target_height
+        return (pair[1], pair[0]) if self.sees_cell else pair
 
 
 @dataclass(frozen=True)
 class Rays(Piece):
+    """Its result is the area in sight, and with `bare` also the area that has targets."""
+
     SHARED = ("steps",)
 
     window: Window
@@ -88,6 +108,10 @@ class Rays(Piece):
     offsets: Array
     """Where each ray's steps start."""
     own_area: float
+    bare: Array | None
+    """The ground under `heights`, if there are screens or a share is wanted."""
+    most_depth: float
+    """A screen that is taller than this masks its cell."""
 
     @property
     def size(self) -> float:
@@ -100,7 +124,11 @@ class Rays(Piece):
 
 
 def visibility_index(
-    terrain: Terrain, options: IndexOptions = IndexOptions(), *, job: Job | None = None
+    terrain: Terrain,
+    options: IndexOptions = IndexOptions(),
+    *,
+    area: StudyArea | None = None,
+    job: Job | None = None,
 ) -> Array:
     """The area that is visible from each cell, estimated along evenly spread rays.
 
@@ -110,13 +138,15 @@ def visibility_index(
         The DEM, in metres.
     options : IndexOptions, optional
         The number of rays, their length and the heights.
+    area : StudyArea, optional
+        The cells to stand on. By default all. They see beyond it.
     job : Job, optional
         The back end, memory budget and monitor. By default they follow the environment.
 
     Returns
     -------
     (rows, columns) ndarray of float32
-        Square metres. NaN on voids.
+        Square metres, or shares. NaN on voids and masked cells.
 
     Examples
     --------
@@ -124,26 +154,30 @@ def visibility_index(
     >>> round(float(visibility_index(flat, IndexOptions(max_distance=100))[20, 20]))
     31416
     """
-    areas = np.empty(terrain.grid.window.shape, np.float32)
-    for window, tile in iter_visibility_index(terrain, options, job=job):
+    areas = np.full(terrain.grid.window.shape, np.nan, np.float32)
+    for window, tile in iter_visibility_index(terrain, options, area=area, job=job):
         areas[window.within()] = tile
     return areas
 
 
 def iter_visibility_index(
-    terrain: Terrain, options: IndexOptions = IndexOptions(), *, job: Job | None = None
+    terrain: Terrain,
+    options: IndexOptions = IndexOptions(),
+    *,
+    area: StudyArea | None = None,
+    job: Job | None = None,
 ) -> Iterator[tuple[Window, Array]]:
     """`visibility_index` in tiles that fit the memory budget.
 
     Parameters
     ----------
-    terrain, options, job
+    terrain, options, area, job
         As in `visibility_index`.
 
     Yields
     ------
     window : Window
-        Of the DEM. Each cell comes once.
+        Of the DEM. Each cell of the study area's window comes once.
     areas : ndarray
         Square metres.
 
@@ -154,6 +188,8 @@ def iter_visibility_index(
     [(3, 4)]
     """
     job, grid, ground = job or Job(), terrain.grid, terrain.ground
+    study, (own_height, far_height) = area_on(grid, area), options.heights
+    has_ground = bool(terrain.screens) or options.as_share
     if not 4 <= options.directions <= 10_000:
         raise InputError(
             f"The number of directions is {options.directions}. Give from 4 to 10,000."
@@ -172,44 +208,63 @@ def iter_visibility_index(
 
     def pieces() -> Iterator[Rays]:
         has_warned = False
-        for window in grid.window.tiles(*shape):
+        # Tiles keep their places on the DEM, since in degrees their rows share a cell size.
+        top = study.window.top // shape[0] * shape[0]
+        for tile in replace(study.window, top=top).tiles(*shape):
+            window = tile & study.window
             steps, offsets, own_area = rays_at(window)
             reach = _reach(steps)
             held = window.grown(*reach) & grid.window
-            if 8 * held.cells > job.memory:
+            if held_bytes * held.cells > job.memory:
                 raise InputError(
                     f"This distance reaches {held.cells:,} cells at once, which takes over the "
                     "memory budget. Give a shorter one, or raise GPU_GEOPROC_MEMORY_MB to "
-                    f"{held.cells >> 16}."
+                    f"{held_bytes * held.cells >> 19}."
                 )
             patch = terrain.patch([held])
             heights = patch.heights.astype(np.float32, copy=False).reshape(held.shape)
             if patch.has_voids and not has_warned and voids.has_gap(heights, *reach):
                 has_warned = True
                 job.monitor.warn(voids.WARNING)
-            yield Rays(window, held, heights, steps, offsets, own_area)
+            bare = heights if has_ground else None
+            if patch.bare is not None:
+                bare = patch.bare.astype(np.float32, copy=False).reshape(held.shape)
+            most_depth = far_height + _GRAZING if terrain.masks else np.inf
+            yield Rays(window, held, heights, steps, offsets, own_area, bare, most_depth)
 
-    steps = grid.window.cells * len(rays_at(grid.window)[0])
+    def finished(rays: Rays, totals: Array) -> tuple[Window, Array]:
+        own = rays.window.within(rays.held)
+        bare = (rays.heights if rays.bare is None else rays.bare)[own]
+        is_wanted = bare > ANY_HEIGHT
+        if terrain.masks:
+            is_wanted &= rays.heights[own] - bare <= own_height + _GRAZING
+        if (inside := study.inside(rays.window)) is not None:
+            is_wanted &= inside
+        values = totals[0] / totals[1] if options.as_share else totals[0]
+        return rays.window, np.where(is_wanted, values, np.float32(np.nan))
+
+    held_bytes = 8 + 16 * has_ground
+    steps = study.window.cells * (1 + has_ground) * len(rays_at(grid.window)[0])
     cost = KernelCost(steps * _COMPILED_SECONDS_PER_STEP, 47.0 * steps, 0, is_vectorised=True)
     job.choose_backend(steps * _SECONDS_PER_STEP, calls="short", may_travel=True, cost=cost)
-    most_cells = min(job.profile.tile_side**2, 2 * job.share_of(grid.window.cells))
+    most_cells = min(job.profile.tile_side**2, 2 * job.share_of(study.window.cells))
     side = tile_side(job.piece_memory, _BYTES_PER_CELL, most_cells=most_cells, least=64)
     shape = (side, side) if ground.latitudes is None else (_BAND_ROWS, side * side // _BAND_ROWS)
     # Each piece holds all the heights in its reach, which limits how many can be under way.
     reach = np.array(_reach(rays_at(grid.window)[0]))
     held_cells = math.prod(np.minimum(shape + 2 * reach, grid.window.shape).tolist())
     # A solver takes a padded copy of them, and its sums.
-    piece_bytes = 10 * held_cells + _BYTES_PER_CELL * math.prod(shape)
+    piece_bytes = (10 * held_cells + _BYTES_PER_CELL * math.prod(shape)) * (1 + has_ground)
     room = max(job.memory // piece_bytes - 1, 1)
     work: Work[Rays, Array] = Work(
         __package__,
         "Indexer",
-        options.height,
+        own_height,
         queue=job.profile.queue if room >= 2 * job.workers else 1,
         most_threads=room,
         when_compiled="compiled",
     )
-    return ((piece.window, areas) for piece, areas in job.run(work, pieces(), grid.window.cells))
+    return starmap(finished, job.run(work, pieces(), study.window.cells))
 
 
 def _reach(steps: Array) -> list[int]:
@@ -234,7 +289,7 @@ def _rays(
     steps["next_row"], steps["next_column"] = np.sign(position) * np.ceil(np.abs(position))
     steps["share"] = (np.abs(position) % 1).max(axis=0)
     steps["drop"], steps["nearness"] = curvature * distance**2, 1 / distance
-    steps["lift"] = (options.target_height + _GRAZING) / distance
+    steps["lift"] = (options.heights[1] + _GRAZING) / distance
     # A sample stands for its part of the sector: pi (outer^2 - inner^2) / directions. The first
     # starts at the circle that has the area of the observer's own cell.
     inner = np.where(ring == 1, math.sqrt(width * height / math.pi), distance - stride[ray] / 2)

@@ -13,14 +13,14 @@ from ...runtime.progress import checkpoint
 from ..arrays import Array, slices
 from ..grid import Window
 from ..raster.ground import Ground
-from ..raster.terrain import Patch
+from ..raster.patch import Patch
+from .crossings import HeldLines
 from .index import Rays
-from .links import Lines
 from .observers import range_of
 from .pieces import OUTPUTS, Question, Tally, Views, cells_in_range, farthest_ring
 
 _VIEWSHED = device.Program(__file__, "viewshed.cu")
-_LINKS = device.Program(__file__, "links.cu")
+_CROSSINGS = device.Program(__file__, "crossings.cu")
 _INDEX = device.Program(__file__, "index.cu")
 _BATCH = 32  # Neighbouring observers in one launch.
 _STRIDES = (8, 64, 512)  # STRIDE in shortcuts.cuh
@@ -31,6 +31,11 @@ def window_struct(window: Window) -> device.Struct:
     return device.Struct(top=window.top, left=window.left, bottom=window.bottom, right=window.right)
 
 
+def threads_for(window: Window) -> int:
+    """See `Window::place`."""
+    return -(-window.shape[0] // 4) * -(-window.shape[1] // 8) * 32
+
+
 def ground_struct(ground: Ground) -> device.Struct:
     meridian = None if ground.latitudes is None else device.upload(ground.meridian.T)
     return device.Struct(width=ground.width, height=ground.height, meridian=meridian)
@@ -39,14 +44,17 @@ def ground_struct(ground: Ground) -> device.Struct:
 def patch_struct(patch: Patch) -> device.Struct:
     return device.Struct(
         heights=device.upload(patch.heights),
+        bare=None if patch.bare is None else device.upload(patch.bare),
         is_double=patch.heights.dtype == np.float64,
+        is_bare_double=patch.ground.heights.dtype == np.float64,
+        masks=patch.masks,
         starts=device.upload(patch.starts),
         top=patch.window.top,
         left=patch.window.left,
     )
 
 
-def _max_pyramid(patch: Patch, on_device: device.Struct) -> device.Struct:
+def max_pyramid(patch: Patch, on_device: device.Struct) -> device.Struct:
     """Tables of the greatest height around each block, which let a sight line skip ahead."""
     shapes = [tuple(-(-length // stride) for length in patch.window.shape) for stride in _STRIDES]
     tables = [device.empty(shape, "f4") for shape in shapes]
@@ -96,22 +104,40 @@ def _crests(views: Views, batch: slice, patch: device.Struct, eyes: device.Array
     return crests
 
 
-class _LatestPatch:
+class DevicePatch:
+    """A patch's struct, and its max pyramid once that is asked for."""
+
+    def __init__(self, struct: device.Struct) -> None:
+        self.struct = struct
+        self._pyramid: device.Struct | None = None
+        self._lock = threading.Lock()
+
+    def pyramid(self, patch: Patch) -> device.Struct:
+        with self._lock:
+            self._pyramid = self._pyramid or max_pyramid(patch, self.struct)
+            return self._pyramid
+
+
+class LatestPatch:
     """Consecutive pieces share a patch, which is then uploaded once."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._held: tuple[weakref.ref[Patch], device.Struct, device.Struct] | None = None
+        self._held: tuple[weakref.ref[Patch], DevicePatch] | None = None
 
-    def on_device(self, patch: Patch) -> tuple[device.Struct, device.Struct]:
-        """The patch, and its max pyramid."""
+    def on_device(self, patch: Patch) -> DevicePatch:
         with self._lock:
             if self._held is None or self._held[0]() is not patch:
                 self._held = None
                 device.trim_pool()
-                uploaded = patch_struct(patch)
-                self._held = weakref.ref(patch), uploaded, _max_pyramid(patch, uploaded)
-            return self._held[1:]
+                self._held = weakref.ref(patch), DevicePatch(patch_struct(patch))
+            return self._held[1]
+
+
+def bitmaps_struct(words: device.Array, origins: Array, strides: Array) -> device.Struct:
+    return device.Struct(
+        words=words, origins=device.upload(origins), strides=device.upload(strides)
+    )
 
 
 class DeviceTally:
@@ -119,16 +145,18 @@ class DeviceTally:
 
     def __init__(self, question: Question, views: Views) -> None:
         self._window = window = views.window
-        self._values = device.empty(window.shape, "f4")
+        self.values = device.empty(window.shape, "f4")
         self._squared = device.empty(window.shape) if question.output == "nearest" else None
         self._areas = device.zeros(len(views.eyes))
         widths, heights = question.ground.cell_sizes(np.arange(window.top, window.bottom))
         self.struct = device.Struct(
             output=OUTPUTS.index(question.output),
-            values=self._values,
+            values=self.values,
             squared=self._squared,
             areas=self._areas if question.wants_areas else None,
             cell_areas=device.upload(widths * heights),
+            inside=None if views.inside is None else device.upload(views.inside),
+            seen=device.Struct(words=None, origins=None, strides=None),
             top=window.top,
             left=window.left,
             columns=window.shape[1],
@@ -137,67 +165,79 @@ class DeviceTally:
 
     def download(self) -> tuple[Tally, Array]:
         squared = None if self._squared is None else device.download(self._squared)
-        tally = Tally(self._window, device.download(self._values), squared)
+        tally = Tally(self._window, device.download(self.values), squared)
         return tally, device.download(self._areas)
 
 
 class Viewer:
     def __init__(self, question: Question) -> None:
-        self._question, self._ground = question, ground_struct(question.ground)
-        self._patches = _LatestPatch()
+        self.question, self.ground = question, ground_struct(question.ground)
+        self._patches = LatestPatch()
 
     def __call__(self, views: Views) -> tuple[Tally, Array]:
-        question, window = self._question, views.window
-        (patch, pyramid), eyes = (
-            self._patches.on_device(views.patch),
-            device.upload_records(views.eyes),
-        )
-        tally = DeviceTally(question, views)
+        held = self.on_device(views.patch)
+        tally = DeviceTally(self.question, views)
+        self.add(views, held, tally.struct)
+        return tally.download()
+
+    def on_device(self, patch: Patch) -> DevicePatch:
+        return self._patches.on_device(patch)
+
+    def add(self, views: Views, held: DevicePatch, tally: device.Struct) -> None:
+        """Adds what the eyes see of the terrain that is `held` to a tally."""
+        eyes, pyramid = device.upload_records(views.eyes), held.pyramid(views.patch)
         for batch in slices(len(views.eyes), _BATCH):
             checkpoint(batch.start / len(views.eyes))
-            part = window & range_of(views.eyes[batch])
+            part = views.window & range_of(views.eyes[batch])
             if not part.cells:
                 continue
             depth = cells_in_range(views.eyes[batch], part).sum() / part.cells
-            tiles = -(-part.shape[0] // 4) * -(-part.shape[1] // 8)
-            steps = 20 * max(part.shape) if question.output == "height" else 300
+            steps = 20 * max(part.shape) if self.question.output == "height" else 300
             _VIEWSHED.launch(
                 "look",
-                tiles * 32,
-                patch=patch,
+                threads_for(part),
+                patch=held.struct,
                 pyramid=pyramid,
-                crests=_crests(views, batch, patch, eyes),
-                ground=self._ground,
+                crests=_crests(views, batch, held.struct, eyes),
+                ground=self.ground,
                 eyes=eyes,
                 first_eye=batch.start,
                 last_eye=batch.stop,
                 window=window_struct(part),
-                tally=tally.struct,
+                tally=tally,
                 cost=depth * steps,
             )
-        return tally.download()
 
 
 class Tracer:
+    KERNEL, RESULTS = "trace", 6
+
     def __init__(self, ground: Ground) -> None:
         self._ground = ground_struct(ground)
 
-    def __call__(self, lines: Lines) -> Array:
-        results = device.empty((len(lines.rises), 4))
-        _LINKS.launch(
-            "trace",
-            len(results),
-            patch=patch_struct(lines.patch),
+    def __call__(self, held: HeldLines) -> Array:
+        lines = held.lines
+        results = device.empty((len(lines), self.RESULTS))
+        _CROSSINGS.launch(
+            self.KERNEL,
+            len(lines),
+            patch=patch_struct(held.patch),
             ground=self._ground,
-            eyes=device.upload_records(lines.eyes),
-            observers=device.upload(lines.observers),
-            ends=device.upload(lines.ends),
-            rises=device.upload(lines.rises),
+            lines=device.Struct(
+                eyes=device.upload_records(lines.eyes),
+                observers=device.upload(lines.observers),
+                ends=device.upload(lines.ends),
+                numbers=device.upload(lines.numbers),
+            ),
             results=results,
-            cost=100 * sum(lines.patch.window.shape),
+            cost=100 * sum(held.patch.window.shape),
             threads_per_item=device.warp(),
         )
         return device.download(results)
+
+
+class HorizonFinder(Tracer):
+    KERNEL, RESULTS = "find_horizons", 3
 
 
 class Indexer:
@@ -205,11 +245,16 @@ class Indexer:
         self._eye_height = float(eye_height)
 
     def __call__(self, rays: Rays) -> Array:
-        areas = device.empty(rays.window.shape, "f4")
+        areas = device.empty((1 if rays.bare is None else 2, *rays.window.shape), "f4")
+        heights = bare = device.upload(rays.heights)
+        if rays.bare is not rays.heights:
+            bare = None if rays.bare is None else device.upload(rays.bare)
         _INDEX.launch(
             "sum_visible_area",
-            areas.size,
-            heights=device.upload(rays.heights),
+            rays.window.cells,
+            heights=heights,
+            bare=bare,
+            most_depth=rays.most_depth,
             rows=rays.held.shape[0],
             columns=rays.held.shape[1],
             window=window_struct(rays.window.shifted(-rays.held.top, -rays.held.left)),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,26 +12,17 @@ from numpy.typing import ArrayLike
 from ...runtime.costs import KernelCost
 from ...runtime.errors import InputError
 from ...runtime.job import Job
-from ...runtime.work import Piece, Work
-from ..arrays import (
-    Array,
-    as_floats,
-    as_values,
-    halves,
-    morton_order,
-    paired,
-    slices,
-    weighted_slices,
-)
-from ..grid import Window
-from ..raster.terrain import Patch, Terrain, corridor
+from ..arrays import Array, as_floats, as_values, paired, slices
+from ..raster.area import StudyArea
+from ..raster.patch import TOLERANCE
+from ..raster.terrain import Terrain
+from .crossings import SECONDS_PER_CROSSING, Lines, solve_lines
 from .observers import Observers, make_eyes, place
 from .pieces import ANGLE_SLACK, LIMIT_SLACK
 
-_LIGHT_SPEED = 299.792458  # Metres times megahertz.
-_SECONDS_PER_CROSSING = 5e-8
+LIGHT_SPEED = 299.792458  # Metres times megahertz.
 _COMPILED_SECONDS_PER_CROSSING = 5e-9
-_BYTES_PER_PAIR = 1000
+_BYTES_PER_PAIR = 1500
 
 
 @dataclass(frozen=True)
@@ -66,7 +58,7 @@ class Links:
     distances : ndarray
         In metres.
     visible : ndarray of bool
-        Unobstructed, and within the observer's vertical angles.
+        Unobstructed, within the observer's vertical angles, and not masked by a screen.
     angles : ndarray
         The vertical angle in degrees, with 0 level.
     clearances : ndarray
@@ -79,6 +71,19 @@ class Links:
         The row and column of both ends, as used.
     over_void : ndarray of bool
         Whether the line crosses cells without data, which do not block it.
+    azimuths : ndarray
+        At the observer, in degrees clockwise from true north. NaN for a line of no length.
+    elevations : (n, 2) ndarray
+        Of the eye and of the target, in metres.
+    least_places : ndarray
+        The share of the way at which the clearance is least.
+    mutual : ndarray of bool
+        Whether the target is visible and also sees the observer. A target that is an observer too
+        looks back with its own settings. Any other has the observer's height, and looks for
+        something of its own height.
+    heights_needed : ndarray
+        The least height of the target above the ground that gives a clear line, and with a
+        frequency `LinkOptions.fresnel_share` of the first Fresnel zone.
     """
 
     observers: Array
@@ -91,34 +96,14 @@ class Links:
     obstructions: Array
     ends: Array
     over_void: Array = field(default_factory=lambda: np.zeros(0, bool))
+    azimuths: Array = field(default_factory=lambda: np.zeros(0))
+    elevations: Array = field(default_factory=lambda: np.zeros((0, 2)))
+    least_places: Array = field(default_factory=lambda: np.zeros(0))
+    mutual: Array = field(default_factory=lambda: np.zeros(0, bool))
+    heights_needed: Array = field(default_factory=lambda: np.zeros(0))
 
-
-@dataclass(frozen=True)
-class Lines(Piece):
-    patch: Patch
-    eyes: Array
-    numbers: Array
-    observers: Array
-    ends: Array
-    rises: Array
-    """Each target's height above its eye, after curvature."""
-
-    @property
-    def size(self) -> float:
-        return len(self.numbers)
-
-    def part(self, rows: slice) -> Lines:
-        return Lines(
-            self.patch,
-            self.eyes,
-            self.numbers[rows],
-            self.observers[rows],
-            self.ends[rows],
-            self.rises[rows],
-        )
-
-    def split(self) -> list[Lines]:
-        return [self.part(rows) for rows in halves(len(self.numbers))]
+    def __getitem__(self, rows: Array | slice) -> Links:
+        return Links(*(column[rows] for column in vars(self).values()))
 
 
 @dataclass(frozen=True)
@@ -133,6 +118,8 @@ class LinkOptions:
         Moves both ends to their cells' centres, as a viewshed does.
     own : array_like of int, optional
         For each observer, the index of the target that is the observer itself, or -1.
+    fresnel_share : float, default 0.6
+        The part of the first Fresnel radius that `Links.heights_needed` keeps clear.
 
     Examples
     --------
@@ -145,6 +132,7 @@ class LinkOptions:
     frequency_mhz: ArrayLike | None = None
     snap: bool = True
     own: ArrayLike | None = None
+    fresnel_share: float = 0.6
 
 
 def links(
@@ -153,6 +141,7 @@ def links(
     targets: Targets,
     options: LinkOptions = LinkOptions(),
     *,
+    area: StudyArea | None = None,
     job: Job | None = None,
 ) -> Links:
     """The sight line from each observer to each target within its distances and azimuths.
@@ -167,6 +156,8 @@ def links(
         Their rows and columns, and their heights above the ground in metres.
     options : LinkOptions, optional
         The radio frequency, and how the ends are placed.
+    area : StudyArea, optional
+        Targets outside it are left out.
     job : Job, optional
         The back end, memory budget and monitor. By default they follow the environment.
 
@@ -182,7 +173,7 @@ def links(
     >>> found.visible.tolist(), found.clearances.tolist()
     ([False, True], [-5.0, 5.0])
     """
-    parts = list(Network(terrain, observers, targets, options).blocks(job=job))
+    parts = list(Network(terrain, observers, targets, options, area).blocks(job=job))
     return Links(
         *(
             np.concatenate([getattr(part, column.name) for part in parts])
@@ -193,27 +184,38 @@ def links(
 
 class Network:
     """Observers and targets placed on a DEM, with the arguments of `links`. The masks
-    `usable_observers` and `usable_targets` are false for those outside it or on a void."""
+    `usable_observers` and `usable_targets` are false for those outside it or on a void. Of the
+    usable targets, some may be `outside_area`, and some `masked` by a screen above them."""
 
     def __init__(
-        self, terrain: Terrain, observers: Observers, targets: Targets, options: LinkOptions
+        self,
+        terrain: Terrain,
+        observers: Observers,
+        targets: Targets,
+        options: LinkOptions,
+        area: StudyArea | None = None,
     ) -> None:
         self._terrain, self._options = terrain, options
-        self._eyes, _ = make_eyes(observers, terrain, options.snap)
+        self.eyes, _ = make_eyes(observers, terrain, options.snap, with_north=True)
         frequencies = as_floats(np.nan if options.frequency_mhz is None else options.frequency_mhz)
         if ((frequencies <= 0) | np.isinf(frequencies)).any():
             raise InputError("The frequency must be above 0 MHz. Leave it unset for light.")
-        if frequencies.shape not in ((), self._eyes.shape):
+        if frequencies.shape not in ((), self.eyes.shape):
             raise InputError("Give one frequency, or one for each observer.")
-        self._wavelengths = np.broadcast_to(_LIGHT_SPEED / frequencies, self._eyes.shape)
+        if not 0 <= options.fresnel_share <= 10:
+            raise InputError(
+                f"The Fresnel share is {options.fresnel_share:g}. Give 0.6 for 60%, and at most 10."
+            )
+        self.wavelengths = np.broadcast_to(LIGHT_SPEED / frequencies, self.eyes.shape)
         given = np.broadcast_arrays(
             *(np.atleast_1d(as_floats(axis)) for axis in (targets.row, targets.column))
         )
         rows, columns, inside = place(given[0], given[1], terrain, options.snap)
         heights = as_values(as_floats(targets.height, 0), len(rows), "target heights")
         self._ends = paired(rows, columns)
+        self._heights = heights
         self._elevations = np.where(inside, terrain.surface_at(rows, columns) + heights, np.nan)
-        self.usable_observers = ~np.isnan(self._eyes["elevation"])
+        self.usable_observers = ~np.isnan(self.eyes["elevation"])
         self.usable_targets = ~np.isnan(self._elevations)
         for what, usable in (("observer", self.usable_observers), ("target", self.usable_targets)):
             if not usable.any():
@@ -221,9 +223,15 @@ class Network:
                     f"No {what} stands on the DEM's data. Check the positions and both CRSs."
                 )
         self.straight_range = terrain.ground.straight_range(
-            self._eyes["row"][self.usable_observers].astype(np.int64)
+            self.eyes["row"][self.usable_observers].astype(np.int64)
         )
         """Metres beyond which a line may stray over a cell from the geodesic."""
+        cells = np.floor(self._ends.T + 0.5).astype(np.int64)
+        self.outside_area = self.usable_targets & (~area.contains(*cells) if area else False)
+        self.masked = self.usable_targets & ~self.outside_area & terrain.masks
+        depths = terrain.screen_heights(*cells[:, self.masked])
+        self.masked[self.masked] = depths > heights[self.masked] + TOLERANCE
+        self._own = np.full(len(self.eyes), -1) if options.own is None else np.asarray(options.own)
 
     def blocks(self, *, job: Job | None = None) -> Iterator[Links]:
         """The links in blocks of observers that fit the memory budget.
@@ -245,88 +253,102 @@ class Network:
         >>> [block.distances.tolist() for block in network.blocks()]
         [[20.0, 40.0]]
         """
-        job, grid, count = job or Job(), self._terrain.grid, len(self._eyes)
+        job, grid, count = job or Job(), self._terrain.grid, len(self.eyes)
         crossings = count * len(self._ends) * (grid.rows + grid.columns) / 3
         cost = KernelCost(crossings * _COMPILED_SECONDS_PER_CROSSING, 200 * crossings, 0.36)
-        job.choose_backend(crossings * _SECONDS_PER_CROSSING, calls="short", cost=cost)
+        job.choose_backend(crossings * SECONDS_PER_CROSSING, calls="short", cost=cost)
         for rows in slices(count, job.memory / 2 / _BYTES_PER_PAIR / len(self._ends)):
             with job.stage(rows.start / count, rows.stop / count):
-                block = self._block(self._eyes[rows], job)
+                block = self._block(self.eyes[rows], job)
             yield block
 
     def _pairs_in_range(self, eyes: Array) -> tuple[Array, Array, Array]:
-        ground, eye, ends = self._terrain.ground, eyes[:, None], self._ends.T
-        squared = ground.squared_distances(eye, *ends)
-        wanted = ~np.isnan(eye["elevation"]) & self.usable_targets
-        wanted &= squared <= eye["max_distance"] ** 2 * (1 + LIMIT_SLACK)
+        is_wanted, squared = self._is_in_range(eyes[:, None], self._ends)
+        is_wanted &= self.usable_targets & ~self.outside_area
+        is_wanted &= self._own[eyes["number"], None] != np.arange(len(self._ends))
+        observers, targets = np.nonzero(is_wanted)
+        return observers, targets, squared[is_wanted]
+
+    def _is_in_range(self, eye: Array, ends: Array) -> tuple[Array, Array]:
+        """Also gives the squared distances."""
+        ground = self._terrain.ground
+        squared = ground.squared_distances(eye, *ends.T)
+        wanted = squared <= eye["max_distance"] ** 2 * (1 + LIMIT_SLACK)
         wanted &= squared >= eye["min_distance"] ** 2 * (1 - LIMIT_SLACK)
-        if (eyes["azimuth_span"] < 360).any():
-            turn = (ground.azimuths(eye, *ends) - eye["azimuth_start"] + ANGLE_SLACK) % 360
+        if (eye["azimuth_span"] < 360).any():
+            turn = (ground.azimuths(eye, *ends.T) - eye["azimuth_start"] + ANGLE_SLACK) % 360
             wanted &= (turn <= eye["azimuth_span"] + 2 * ANGLE_SLACK) | (squared == 0)
-        if self._options.own is not None:
-            wanted &= np.asarray(self._options.own)[eye["number"]] != np.arange(len(self._ends))
-        observers, targets = np.nonzero(wanted)
-        return observers, targets, squared[wanted]
+        return wanted & ~np.isnan(eye["elevation"]), squared
+
+    def _trace(
+        self, eye: Array, ends: Array, elevations: Array, margins: Array, job: Job
+    ) -> tuple[Array, Array, Array]:
+        """With an eye for each line. Gives `Tracer`'s results with NaN for none, the vertical
+        angles, and whether the ends are visible."""
+        squared = self._terrain.ground.squared_distances(eye, *ends.T)
+        rises = elevations - eye["elevation"] - eye["curvature"] * squared
+        both = np.stack([paired(eye["row"], eye["column"]), ends], axis=1)
+        lines = Lines(eye, np.arange(len(eye)), both, paired(rises, margins))
+        found = solve_lines("Tracer", 6, lines, self._terrain, job).T
+        angles = np.degrees(np.arctan2(rises, np.sqrt(squared)))
+        within = angles >= eye["angle_min"] - ANGLE_SLACK
+        within &= angles <= eye["angle_max"] + ANGLE_SLACK
+        visible = np.isinf(found[3]) & (within | (squared == 0))
+        return np.where(np.isinf(found), np.nan, found), angles, visible
 
     def _block(self, eyes: Array, job: Job) -> Links:
         observers, targets, squared = self._pairs_in_range(eyes)
-        rises = (
-            self._elevations[targets]
-            - eyes["elevation"][observers]
-            - eyes["curvature"][observers] * squared
-        )
-        ends = np.stack(
-            [paired(eyes["row"], eyes["column"])[observers], self._ends[targets]], axis=1
-        )
-
-        def pieces(numbers: Array) -> Iterator[Lines]:
-            starts, stops = (Window.around(*ends[numbers, end].T) for end in (0, 1))
-            most_cells = (
-                job.memory / 4 / self._terrain.dtype.itemsize if len(numbers) > 1 else np.inf
-            )
-            if bands := corridor(starts, stops, most_cells):
-                patch = self._terrain.patch(bands)
-                lines = Lines(
-                    patch, eyes, numbers, observers[numbers], ends[numbers, 1], rises[numbers]
-                )
-                crossings = np.abs(ends[numbers, 1] - ends[numbers, 0]).sum(axis=1)
-                yield from map(
-                    lines.part,
-                    weighted_slices(
-                        crossings, job.profile.piece_seconds / 2 / _SECONDS_PER_CROSSING
-                    ),
-                )
-                return
-            numbers = numbers[morton_order(ends[numbers, int(stops.cells > starts.cells)])]
-            for half in halves(len(numbers)):
-                yield from pieces(numbers[half])
-
-        found = np.empty((len(rises), 4))
-        work: Work[Lines, Array] = Work(
-            __package__, "Tracer", self._terrain.ground, when_compiled="launchers"
-        )
-        for piece, results in job.run(
-            work, pieces(np.arange(len(rises))) if len(rises) else (), len(rises)
-        ):
-            found[piece.numbers] = results
-        clearances, narrowest, obstructions, voids = np.where(np.isinf(found), np.nan, found).T
-
-        distances = np.sqrt(squared)
-        angles = np.degrees(np.arctan2(rises, distances))
-        within = angles >= eyes["angle_min"][observers] - ANGLE_SLACK
-        within &= angles <= eyes["angle_max"][observers] + ANGLE_SLACK
-        wavelengths = self._wavelengths[eyes["number"][observers]]
-        shares = narrowest / np.sqrt(wavelengths * np.maximum(distances, 1e-300))
-        visible = np.isnan(obstructions) & (within | (squared == 0))
+        eye, ends, distances = eyes[observers], self._ends[targets], np.sqrt(squared)
+        # The first Fresnel radius at the share t of the way is this times sqrt(t (1 - t)).
+        radii = np.sqrt(self.wavelengths[eye["number"]] * np.maximum(distances, 1e-300))
+        margins = np.nan_to_num(self._options.fresnel_share * radii)
+        with job.stage(0, 0.8):
+            found, angles, visible = self._trace(eye, ends, self._elevations[targets], margins, job)
+        clearances, least_places, narrowest, obstructions, voids, spare = found
+        visible &= ~self.masked[targets]
+        mutual = visible.copy()
+        with job.stage(0.8, 1):
+            mutual[visible] = self._see_back(eye[visible], targets[visible], job)
+        azimuths = self._terrain.ground.azimuths(eye, *ends.T) % 360
         return Links(
-            eyes["number"][observers],
+            eye["number"],
             targets,
             distances,
             visible,
             angles,
             clearances,
-            shares,
+            narrowest / radii,
             obstructions,
-            ends,
+            np.stack([paired(eye["row"], eye["column"]), ends], axis=1),
             ~np.isnan(voids),
+            np.where(squared > 0, azimuths % 360, np.nan),
+            paired(eye["elevation"], self._elevations[targets]),
+            least_places,
+            mutual,
+            np.fmax(self._heights[targets] - spare, 0),
         )
+
+    @cached_property
+    def _turned_round(self) -> tuple[Array, Array, Array]:
+        """For each target an eye, and whether that is an observer's own. For each observer, the
+        elevation of its ground, or over a void of its eye."""
+        terrain, snap = self._terrain, self._options.snap
+        eyes, _ = make_eyes(Observers(self._ends[:, 0], self._ends[:, 1], height=0), terrain, snap)
+        twins = np.flatnonzero(self._own >= 0)
+        eyes[self._own[twins]] = self.eyes[twins]
+        is_observer = np.isin(np.arange(len(eyes)), self._own)
+        ground = terrain.surface_at(self.eyes["row"], self.eyes["column"])
+        return eyes, is_observer, np.where(np.isnan(ground), self.eyes["elevation"], ground)
+
+    def _see_back(self, eye: Array, targets: Array, job: Job) -> Array:
+        """See `Links.mutual`."""
+        eyes, is_observer, grounds = self._turned_round
+        back, ground, own = eyes[targets], grounds[eye["number"]], self._own[eye["number"]]
+        lends = ~is_observer[targets]
+        back["elevation"][lends] += (eye["elevation"] - ground)[lends]
+        back["curvature"][lends] = eye["curvature"][lends]
+        is_target = ~lends & (own >= 0) & self.usable_targets[own]
+        elevations = np.where(is_target, self._elevations[own], ground + self._heights[targets])
+        ends = paired(eye["row"], eye["column"])
+        visible = self._trace(back, ends, elevations, np.zeros(len(back)), job)[2]
+        return visible & self._is_in_range(back, ends)[0] & ~(is_target & self.masked[own])

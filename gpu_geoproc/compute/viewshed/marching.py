@@ -8,8 +8,8 @@ import numpy as np
 
 from ...runtime.progress import checkpoint
 from ..arrays import Array, slices
+from ..raster.patch import TOLERANCE
 from .octants import Octants
-from .pieces import TOLERANCE
 
 _CROSSINGS_IN_BLOCK = 50_000
 _BOUNDS_IN_BLOCK = 1_000_000
@@ -43,7 +43,7 @@ def shortfalls(
     """How many metres higher each target would have to be. `doubts` holds its octant, bin, x and y,
     and a slope that its horizon is known to reach. Only rings that might matter are marched."""
     octant, bins, x, y, known = doubts
-    slope = (octants.heights(octant, x, y) + lifts[octant]) / x
+    slope = (octants.heights(octant, x, y, of_ground=True) + lifts[octant]) / x
     floor = np.maximum(slope - np.abs(slope) * 2e-7, known).astype(np.float32)
     horizon = slope.copy()
     for block in slices(len(x), _BOUNDS_IN_BLOCK / ceilings.steps.shape[1]):

@@ -85,6 +85,29 @@ class Observers:
     curvature: ArrayLike = True
 
 
+def settings_of(observers: Observers) -> dict[str, Array]:
+    """Each field with a value for every observer."""
+    defaults = {f.name: np.nan if f.default is MISSING else f.default for f in fields(observers)}
+    try:
+        arrays = np.broadcast_arrays(
+            *(np.atleast_1d(as_floats(getattr(observers, n), d)) for n, d in defaults.items())
+        )
+    except ValueError as error:
+        raise InputError(
+            "Each observer setting must be one value or one for each observer."
+        ) from error
+    return dict(zip(defaults, arrays, strict=True))
+
+
+def joined(first: Observers, second: Observers) -> Observers:
+    others = settings_of(second)
+    return Observers(**{n: np.append(own, others[n]) for n, own in settings_of(first).items()})
+
+
+def picked(observers: Observers, chosen: Array) -> Observers:
+    return Observers(**{name: values[chosen] for name, values in settings_of(observers).items()})
+
+
 def place(rows: Array, columns: Array, terrain: Terrain, snap: bool) -> tuple[Array, Array, Array]:
     """Positions among the cell centres, and whether each lies on the DEM at all."""
     grid = terrain.grid
@@ -97,22 +120,16 @@ def place(rows: Array, columns: Array, terrain: Terrain, snap: bool) -> tuple[Ar
     return rows.clip(0, grid.rows - 1), columns.clip(0, grid.columns - 1), inside
 
 
-def make_eyes(observers: Observers, terrain: Terrain, snap: bool = True) -> tuple[Array, Array]:
+def make_eyes(
+    observers: Observers, terrain: Terrain, snap: bool = True, with_north: bool = False
+) -> tuple[Array, Array]:
     """A record for each observer, and a mask of those on the DEM. The elevation is NaN for the
-    others, and for those over a void."""
-    defaults = {f.name: np.nan if f.default is MISSING else f.default for f in fields(observers)}
-    try:
-        arrays = np.broadcast_arrays(
-            *(np.atleast_1d(as_floats(getattr(observers, n), d)) for n, d in defaults.items())
-        )
-    except ValueError as error:
-        raise InputError(
-            "Each observer setting must be one value or one for each observer."
-        ) from error
-    given = dict(zip(defaults, arrays, strict=True))
+    others, and for those over a void. True north is found for those with a sector, or
+    `with_north` for all."""
+    given = settings_of(observers)
     _check(given)
 
-    eyes = np.zeros(len(arrays[0]), EYE)
+    eyes = np.zeros(len(given["row"]), EYE)
     for name in given.keys() & set(EYE.names or ()):
         eyes[name] = given[name]
     eyes["row"], eyes["column"], inside = place(given["row"], given["column"], terrain, snap)
@@ -125,7 +142,10 @@ def make_eyes(observers: Observers, terrain: Terrain, snap: bool = True) -> tupl
     )
     turn = given["azimuth_end"] - given["azimuth_start"]
     eyes["azimuth_span"] = np.where(np.abs(turn) >= 360, 360, turn % 360)
-    (_orient_on_plane if terrain.ground.latitudes is None else _orient_on_ellipsoid)(eyes, terrain)
+    if terrain.ground.latitudes is None:
+        _orient_on_plane(eyes, terrain, with_north)
+    else:
+        _orient_on_ellipsoid(eyes, terrain)
     return eyes, inside
 
 
@@ -160,15 +180,15 @@ def _check(given: dict[str, Array]) -> None:
             )
 
 
-def _orient_on_plane(eyes: Array, terrain: Terrain) -> None:
+def _orient_on_plane(eyes: Array, terrain: Terrain, with_north: bool) -> None:
     grid, ground = terrain.grid, terrain.ground
     cell = np.reshape(grid.transform, (2, 3))[:, 1:]
     compass = np.tile(cell, (len(eyes), 1, 1))
     sectors = eyes["azimuth_span"] < 360
-    if terrain.frame and sectors.any():
-        centres = paired(*grid.centres(eyes["row"][sectors], eyes["column"][sectors]))
+    if terrain.frame and (turned := sectors | with_north).any():
+        centres = paired(*grid.centres(eyes["row"][turned], eyes["column"][turned]))
         step = 10 * float(np.hypot(*cell[:, 0])) / ground.width
-        compass[sectors] = terrain.frame.metres_per_unit(centres, step) @ cell
+        compass[turned] = terrain.frame.metres_per_unit(centres, step) @ cell
     for name, values in zip(_REAL_FIELDS.split()[11:15], compass.reshape(-1, 4).T, strict=True):
         eyes[name] = values
     eyes["least_width"], eyes["least_height"] = ground.width, ground.height

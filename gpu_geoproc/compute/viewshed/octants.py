@@ -13,8 +13,7 @@ import numpy as np
 from ..arrays import Array, offsets_of
 from ..grid import Window
 from ..raster.ground import Gathered, Ground, lowered
-from ..raster.terrain import Patch
-from .pieces import TOLERANCE
+from ..raster.patch import TOLERANCE, Patch
 
 # The rows and columns in a step of x, and in a step of y.
 _STEPS = np.array(
@@ -31,6 +30,7 @@ class Octants:
 
     def __init__(self, patch: Patch, ground: Ground, eyes: Array, windows: list[Window]) -> None:
         self._patch, self._ground = patch, ground
+        self.is_screened = patch.bare is not None
         observer, steps = np.arange(len(eyes)).repeat(8), np.tile(_STEPS, (len(eyes), 1, 1))
         corners = np.array([[(w.top, w.left), (w.bottom - 1, w.right - 1)] for w in windows])
         origins = np.column_stack([eyes["row"], eyes["column"]]).astype(np.int64)
@@ -61,16 +61,23 @@ class Octants:
         sizes = np.column_stack([self.eyes["least_height"], self.eyes["least_width"]])
         return np.einsum("kac,kc->ak", np.abs(self.steps), sizes)
 
-    def heights(self, octant: Array, x: Array, y: Array) -> Array:
-        """Heights above the eye, after curvature, in float64."""
+    def heights(self, octant: Array, x: Array, y: Array, of_ground: bool = False) -> Array:
+        """Heights above the eye, after curvature, in float64: of what blocks, or of the ground."""
+        cells, patch = self._cells(octant, x, y), self._patch.ground if of_ground else self._patch
+        return lowered(patch.at(*cells), self._ground, Gathered(self.eyes, octant), *cells)
+
+    def screen_heights(self, octant: Array, x: Array, y: Array) -> Array:
+        cells = self._cells(octant, x, y)
+        return np.subtract(self._patch.at(*cells), self._patch.ground.at(*cells), dtype=np.float64)
+
+    def _cells(self, octant: Array, x: Array, y: Array) -> tuple[Array, Array]:
         rows, columns = (
             self._origins[:, axis].take(octant)
             + x * self.steps[:, 0, axis].take(octant)
             + y * self.steps[:, 1, axis].take(octant)
             for axis in (0, 1)
         )
-        eyes = Gathered(self.eyes, octant)
-        return lowered(self._patch.at(rows, columns), self._ground, eyes, rows, columns)
+        return rows, columns
 
     def load_slopes(self, octant: int, x: Array, y: Array, out: Array) -> float:
         """Fills a float32 table of rings by cells. Its rounding is relative to each slope plus

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, TypeVar
 
 import numpy as np
 
@@ -11,14 +11,12 @@ from ...runtime.work import Piece
 from ..arrays import Array, halves
 from ..grid import Window
 from ..raster.ground import Ground
-from ..raster.terrain import Patch
+from ..raster.patch import Patch
 from .observers import range_of
 
 Output = Literal["count", "angle", "height", "horizon", "nearest"]
 OUTPUTS: tuple[Output, ...] = ("count", "angle", "height", "horizon", "nearest")
 
-TOLERANCE = 1e-6
-"""Metres that terrain must rise above a sight line to block it."""
 DIRECTION_BITS = 22
 """The CPU tells directions apart to this many bits, which limits the cells along a sight line."""
 SWEPT_CELLS = 4e6
@@ -62,22 +60,28 @@ class Views(Piece):
     eyes: Array
     window: Window
     region: Window
+    inside: Array | None = None
+    """The cells of the window that are in the study area. None if all are."""
 
     @property
     def size(self) -> float:
         return float(cells_in_range(self.eyes, self.window).sum())
 
-    def of(self, rows: slice) -> Views:
-        return Views(
-            self.patch, self.eyes[rows], self.window & range_of(self.eyes[rows]), self.region
-        )
+    def of(self: ViewsT, rows: slice) -> ViewsT:
+        eyes = self.eyes[rows]
+        return replace(self, eyes=eyes).over(self.window & range_of(eyes))
 
-    def split(self) -> list[Views]:
+    def over(self: ViewsT, part: Window) -> ViewsT:
+        inside = None if self.inside is None else self.inside[part.within(self.window)]
+        return replace(self, window=part, inside=inside)
+
+    def split(self: ViewsT) -> list[ViewsT]:
         if self.window.cells > 256**2:
-            return [
-                Views(self.patch, self.eyes, part, self.region) for part in self.window.quarters()
-            ]
+            return list(map(self.over, self.window.quarters()))
         return [part for part in map(self.of, halves(len(self.eyes))) if part.window.cells]
+
+
+ViewsT = TypeVar("ViewsT", bound=Views)
 
 
 @dataclass(frozen=True)

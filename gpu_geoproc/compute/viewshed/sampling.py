@@ -3,33 +3,42 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from ...runtime.job import Job
 from ..arrays import Array
 from ..grid import Window
+from ..raster.area import StudyArea, area_on
 from ..raster.terrain import Terrain
 from .coverage import Coverage
 from .index import IndexOptions
+from .observers import Observers
+
+_SEEING_ALL = 1e10  # Metres above the ground, from which nothing is hidden.
 
 
 class SamplingCheck:
-    def __init__(self, terrain: Terrain, options: IndexOptions, count: int = 40) -> None:
+    def __init__(
+        self,
+        terrain: Terrain,
+        options: IndexOptions,
+        count: int = 40,
+        area: StudyArea | None = None,
+    ) -> None:
         self._terrain, self._options = terrain, options
-        self._rows, self._columns = (
-            np.random.default_rng(0).integers(0, terrain.grid.window.shape, (count, 2)).T
-        )
+        window = area_on(terrain.grid, area).window
+        cells = np.random.default_rng(0).integers(0, window.shape, (count, 2))
+        self._rows, self._columns = cells[:, 0] + window.top, cells[:, 1] + window.left
         self._estimates = np.full(count, np.nan)
 
     def watching(self, tiles: Iterable[tuple[Window, Array]]) -> Iterator[tuple[Window, Array]]:
         """Passes the index's tiles on, noting the chosen cells."""
         for window, areas in tiles:
-            rows, columns = self._rows - window.top, self._columns - window.left
-            inside = (
-                (rows >= 0) & (rows < areas.shape[0]) & (columns >= 0) & (columns < areas.shape[1])
-            )
-            self._estimates[inside] = areas[rows[inside], columns[inside]]
+            inside = window.holds(self._rows, self._columns)
+            cells = self._rows[inside] - window.top, self._columns[inside] - window.left
+            self._estimates[inside] = areas[cells]
             yield window, areas
 
     def measure(self, job: Job) -> tuple[float, int]:
@@ -37,11 +46,15 @@ class SamplingCheck:
         known = ~np.isnan(self._estimates)
         if not known.any():
             return np.nan, 0
-        coverage = Coverage(
-            self._terrain, self._options.observers(self._rows[known], self._columns[known])
-        )
+        observers = self._options.observers(self._rows[known], self._columns[known])
+        exact = self._areas(observers, job)
+        if self._options.as_share:
+            exact /= self._areas(replace(observers, height=_SEEING_ALL), job).clip(1e-9)
+        error = np.abs(self._estimates[known] - exact).sum() / (exact.sum() or 1)
+        return float(error), int(known.sum())
+
+    def _areas(self, observers: Observers, job: Job) -> Array:
+        coverage = Coverage(self._terrain, observers)
         for _ in coverage.tiles(with_areas=True, job=job):
             pass
-        return float(
-            np.abs(self._estimates[known] - coverage.areas).sum() / coverage.areas.sum()
-        ), int(known.sum())
+        return coverage.areas

@@ -6,12 +6,28 @@ enum { COUNT, ANGLE, HEIGHT, HORIZON, NEAREST };
 #define LIMIT_SLACK 1e-12
 #define ANGLE_SLACK 1e-7
 
-// See `Tally` in pieces.py. `areas` has the square metres that each observer sees, or is null.
+// See bitmaps.py. Each eye of a launch has an origin and a stride, and several may share theirs.
+struct Bitmaps {
+    unsigned* words;
+    const i64 *origins, *strides;
+
+    DEVICE unsigned* word(i64 eye, int row, int column) const {
+        return words + origins[eye] + row * strides[eye] + (column >> 5);
+    }
+    DEVICE bool has(i64 eye, int row, int column) const {
+        return *word(eye, row, column) >> (column & 31) & 1;
+    }
+};
+
+// See `Tally` in pieces.py. What is not wanted is null: `areas` has the square metres that each
+// observer sees, `inside` the study area, and `seen` the cells that each observer counts in.
 struct Tally {
     i64 output;
     float* values;
     double *squared, *areas;
     const double* cell_areas;
+    const bool* inside;
+    Bitmaps seen;
     i64 top, left, columns;
 };
 

@@ -27,10 +27,10 @@ from ...runtime.progress import checkpoint
 from ..arrays import Array, offsets_of, owners_of, ranges, slices
 from ..grid import Window
 from ..raster.ground import Ground
-from ..raster.terrain import ANY_HEIGHT, VOID, Patch
+from ..raster.patch import ANY_HEIGHT, TOLERANCE, VOID, Patch
 from .marching import Ceilings, shortfalls
 from .octants import Octants
-from .pieces import DIRECTION_BITS, TOLERANCE
+from .pieces import DIRECTION_BITS
 
 _ONE = 1 << DIRECTION_BITS  # Directions are whole multiples of 1 / _ONE, so positions are exact.
 _STEP = 32  # Rings that are bounded at once.
@@ -182,7 +182,14 @@ class _Sweep:
         octant, xs = self._octant.take(bins), row + (ring + 1)
         ys = self._right.take(bins) * xs >> DIRECTION_BITS
         wanted = (xs >= self._octants.x0.take(octant)) & (ys >= self._octants.y0.take(octant))
-        is_clear = cell.take(found) >= bounds[1].take(found)
+        slopes = cell.take(found)
+        if self._octants.is_screened:
+            # The target stands on the ground, under the top whose slope this is.
+            wanted &= (xs <= self._octants.x1.take(octant)) & (ys <= self._octants.y1.take(octant))
+            drops = self._octants.screen_heights(octant, xs * wanted, ys * wanted) / xs
+            wanted &= self._measure | (slopes - drops * (1 - _ROUNDING) >= bounds[0].take(found))
+            slopes = slopes - drops * (1 + _ROUNDING)
+        is_clear = slopes >= bounds[1].take(found)
         if not self._measure:
             self._cells[self._octants.places(octant, xs, ys)[wanted & is_clear]] = True
         doubt = np.flatnonzero(wanted & ~is_clear)

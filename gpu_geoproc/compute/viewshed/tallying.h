@@ -10,6 +10,7 @@ struct Tallier {
     const Findings& findings;
     const double2* meridians;  // See SweepScratch.
     const Tally& tally;
+    const i64 number;  // The eye's, in the launch.
     const int eye_column = (int)eye.column;
 
     // Gives the number of visible cells.
@@ -25,10 +26,7 @@ struct Tallier {
         for (int start = left; start < right; start += RUN_CELLS) {
             const int count = min(right - start, RUN_CELLS);
             unsigned char covered[RUN_CELLS];
-            if (patch.is_double)
-                mark_data((const double*)patch.heights + patch.index(row, start), count, covered);
-            else
-                mark_data((const float*)patch.heights + patch.index(row, start), count, covered);
+            mark_targets(row, start, count, covered);
             const int nearest = min(max(eye_column, start), start + count - 1);
             if (wraps || (eye.min_distance > 0 && is_too_near(eye, squared(row, nearest))))
                 for (int i = 0; i < count; ++i) covered[i] &= is_in_range(row, start + i);
@@ -60,6 +58,19 @@ struct Tallier {
                 least = middle;
         }
         return least;
+    }
+
+    DEVICE void mark_targets(int row, int start, int count, unsigned char* __restrict__ out) const {
+        if (patch.bare)
+            for (int i = 0; i < count; ++i)
+                out[i] = patch.has_target(row, start + i, eye.target_height);
+        else if (patch.is_double)
+            mark_data((const double*)patch.heights + patch.index(row, start), count, out);
+        else
+            mark_data((const float*)patch.heights + patch.index(row, start), count, out);
+        if (!tally.inside) return;
+        const auto* inside = (const unsigned char*)tally.inside + cell_of(row, start);
+        for (int i = 0; i < count; ++i) out[i] &= inside[i];
     }
 
     template <class Real>
@@ -109,6 +120,15 @@ struct Tallier {
             values[i] = covered[i] ? after : before;
             visible += sees;
         }
+        for (int i = 0; i < count && visible && tally.seen.words;) {
+            unsigned* word = tally.seen.word(number, row, start + i);
+            const int shift = (start + i) & 31, length = min(32 - shift, count - i);
+            unsigned bits = 0;
+            for (int bit = 0; bit < length; ++bit)
+                bits |= (unsigned)(seen[i + bit] & covered[i + bit]) << bit;
+            *word |= bits << shift;
+            i += length;
+        }
         return visible;
     }
 
@@ -130,13 +150,15 @@ struct Tallier {
         for (int i = 0, column = start; i < count; ++i, ++column) {
             if (!(seen[i] & covered[i])) continue;
             if (output == ANGLE || has_angle_limits(eye)) {
-                const double head = lowered(patch, ground, eye, row, column) + eye.target_height;
+                const double head =
+                    lowered_ground(patch, ground, eye, row, column) + eye.target_height;
                 const double angle = vertical_angle(head, squared(row, column));
                 const bool is_own = row == (int)eye.row && column == eye_column;
                 if (!is_own && !is_within_angles(eye, angle)) continue;
                 if (output == ANGLE) values[i] = fmaxf(values[i], (float)angle);
             }
             ++visible;
+            if (tally.seen.words) *tally.seen.word(number, row, column) |= 1u << (column & 31);
             if (output == COUNT) values[i] += 1;
             if (output == HORIZON && hides_next(row, column)) values[i] = 1;
             if (output == NEAREST) {
@@ -151,7 +173,7 @@ struct Tallier {
     DEVICE bool hides_next(int row, int column) const {
         step_outward(eye, row, column);
         return findings.window.holds(row, column) && !findings.seen[findings.index(row, column)] &&
-               patch.at<double>(row, column) > ANY_HEIGHT && is_in_range(row, column) &&
+               patch.ground_at(row, column) > ANY_HEIGHT && is_in_range(row, column) &&
                is_in_sector(ground, eye, row, column);
     }
 };

@@ -51,7 +51,7 @@ KERNEL sweep_observers(i64 first, i64, Patch patch, Ground ground, const Eye* ey
         const Octant octant(eye, findings.window, step / wedges);
         sweep_part({patch, ground, eye, octant, findings, scratch}, step % wedges, wedges);
     } else {
-        const Tallier tallier = {patch, ground, eye, findings, scratch.meridians, tally};
+        const Tallier tallier = {patch, ground, eye, findings, scratch.meridians, tally, number};
         const i64 strip = step - 8 * wedges, rows = own.bottom - own.top;
         const i64 stop = own.top + rows * (strip + 1) / strips;
         for (i64 row = own.top + rows * strip / strips; row < stop; ++row) {

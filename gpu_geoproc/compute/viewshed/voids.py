@@ -8,18 +8,27 @@ import numpy as np
 from ..arrays import Array
 from ..grid import Window
 from ..raster.ground import Ground
-from ..raster.terrain import ANY_HEIGHT, Patch
+from ..raster.patch import ANY_HEIGHT, Patch
 from .observers import range_of
 from .pieces import cells_in_range
 
 WARNING = (
     "Sight lines cross cells without data, which hide nothing, even where the Earth's curve would. "
-    "If they are sea or a gap, give them a height first, for example with Fill NoData cells."
+    "If they are sea, set the void height. Close a gap first with Fill NoData cells."
 )
 _CELLS_IN_STRIP = 1 << 21
 
 
-def are_crossed(patch: Patch, ground: Ground, eyes: Array, region: Window) -> bool:
+class Watch:
+    def __init__(self, ground: Ground) -> None:
+        self._ground = ground
+        self.are_crossed = False
+
+    def look_at(self, patch: Patch, eyes: Array, region: Window) -> None:
+        self.are_crossed = self.are_crossed or _are_crossed(patch, self._ground, eyes, region)
+
+
+def _are_crossed(patch: Patch, ground: Ground, eyes: Array, region: Window) -> bool:
     """Whether a cell of the region lies just behind a void, in range of one of the eyes."""
     if not patch.has_voids:
         return False

@@ -27,7 +27,7 @@ def open_terrain(
     space.require_crs()
     grid = source.grid
     factor = height_units.z_factor(z_factor, origin, source, space, job.monitor)
-    reader = _Heights(source, factor, origin.z_offset, job.monitor)
+    reader = Heights(source, factor, origin.z_offset, job.monitor)
     if space.is_curved:
         job.monitor.info("Method: geodesic. Heights and distances are metres on the ground.")
         ground = geodetic_ground(grid, space.frame)
@@ -49,14 +49,20 @@ def open_terrain(
     return Terrain(grid, ground, reader.read, reader.dtype, frame, reader.fill)
 
 
-class _Heights:
+class Heights:
     def __init__(
-        self, source: RasterSource, factor: float, offset: float, monitor: Monitor
+        self,
+        source: RasterSource,
+        factor: float,
+        offset: float,
+        monitor: Monitor,
+        noun: str = "DEM",
     ) -> None:
         self._source = source
         self._factor = factor
         self._offset = offset
         self._monitor = monitor
+        self._noun = noun
         self.dtype = source.dtype if (abs(factor), offset) == (1, 0) else np.dtype(np.float64)
         # Reading threads add to the warnings, and the caller's thread gives them.
         self._warnings: set[str] = set()
@@ -95,15 +101,16 @@ class _Heights:
             is_void = np.isin(heights, _USUAL_VOIDS) | (np.abs(heights) > _GREATEST_HEIGHT)
             if is_void.any():
                 self._warnings.add(
-                    f"The DEM holds {heights[is_void][0]:g} without declaring it as no data. Such "
-                    "cells are taken as voids."
+                    f"The {self._noun} holds {heights[is_void][0]:g} without declaring it as no "
+                    "data. Such cells are taken as voids."
                 )
                 heights[is_void] = np.nan
                 lowest, highest = (edge.reduce(heights, axis=None) for edge in (np.fmin, np.fmax))
         if code := likely_code(heights, float(lowest), float(highest)):
             self._warnings.add(
-                f"The DEM holds {code:g}, far from its other values, and that is taken as a "
-                "height. If it means no data, add it under Transparency in the layer's properties."
+                f"The {self._noun} holds {code:g}, far from its other values, and that is taken "
+                "as a height. If it means no data, add it under Transparency in the layer's "
+                "properties."
             )
         if self._factor != 1:
             heights *= self._factor

@@ -45,8 +45,11 @@ def z_factor(
     raster: RasterSource,
     space: Space,
     monitor: Monitor,
+    noun: str = "DEM",
+    assumed: float | None = None,
 ) -> float:
-    """Metres up in one unit of the band. `given` is the user's own Z factor."""
+    """Metres up in one unit of the band. `given` is the user's own Z factor, and `assumed` is one
+    for a raster that declares no unit."""
     if given is not None and not 0 < abs(given) < math.inf:
         raise InputError("The Z factor must not be 0. Leave it unset to use the DEM's own unit.")
     in_file = _Axis.of(raster.crs_in_file)
@@ -66,18 +69,20 @@ def z_factor(
         factor, source = axis.metres, "in its vertical CRS's unit"
     elif unit.lower() in _METRES_IN:
         factor, source = _METRES_IN[unit.lower()], f"in {unit}"
+    elif assumed is not None:
+        factor, source = assumed, "taken to be in the DEM's unit"
     else:
         factor, source = 1.0, ""
         if unit or (space.unit != 1 and not space.is_geographic):
             monitor.warn(
-                "The DEM declares no known unit for its heights, so they are taken as metres. "
+                f"The {noun} declares no known unit for its heights, so they are taken as metres. "
                 "If they are feet, set the Z factor to 0.3048."
             )
     if source and factor != 1:
-        monitor.info(f"The DEM's heights are {source}: Z factor {factor:.7g}.")
+        monitor.info(f"The {noun}'s heights are {source}: Z factor {factor:.7g}.")
     if origin.z_offset:
         monitor.info(f"The layer's Elevation properties add {origin.z_offset:g} m to the heights.")
     if axis and axis.points_down:
-        monitor.info("The DEM's vertical CRS gives depths, so larger values lie lower.")
+        monitor.info(f"The {noun}'s vertical CRS gives depths, so larger values lie lower.")
         return -abs(factor)
     return factor

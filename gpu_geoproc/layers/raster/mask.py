@@ -30,7 +30,7 @@ class Mask:
         self._width = own.world_width if wraps or self._is_reprojected else 0
         self._polygons, _ = polygon_parts(shapely.make_valid(to_shapely(geometries)))
         if not len(self._polygons):
-            raise InputError(f"{own.owner} has no polygon with an area. Choose another mask.")
+            raise InputError(f"{own.owner} has no polygon with an area. Choose another layer.")
         if self._width or self._is_reprojected:
             own.checked(shapely.get_coordinates(self._polygons))
         self._area, self._middle = shapely.union_all(self._polygons), 0.0
@@ -63,9 +63,15 @@ class Mask:
     ) -> Iterator[tuple[Window, Array]]:
         """The tiles, with NaN where a cell's centre is outside."""
         for window, values in tiles:
-            for block in window.tiles(_BLOCK, _BLOCK):
-                values[block.within(window)][~self._holds_cells(grid, block)] = np.nan
+            values[~self.cells(grid, window)] = np.nan
             yield window, values
+
+    def cells(self, grid: Grid, window: Window) -> Array:
+        """A mask of those whose centres are inside."""
+        inside = np.empty(window.shape, bool)
+        for block in window.tiles(_BLOCK, _BLOCK):
+            inside[block.within(window)] = self._holds_cells(grid, block)
+        return inside
 
     def _holds_cells(self, grid: Grid, block: Window) -> Array:
         """A block lies inside its rim on any map. Where a seam or a pole tears the rim, a step

@@ -45,6 +45,8 @@ class Setting:
     title: str
     value: float
     formula: QgsProperty | None = None
+    is_named_later: bool = False
+    """Whether the caller reports the features with NULL."""
 
 
 class VectorInput:
@@ -327,7 +329,7 @@ class VectorInput:
             f"have NULL or no number for '{setting.title}' and use {default}. Choose their value "
             "with coalesce()"
         )
-        self._notes[note] += int(np.isnan(values).sum())
+        self._notes[note] += 0 if setting.is_named_later else int(np.isnan(values).sum())
         return np.where(np.isnan(values), setting.value, values)
 
     def _screened(self, batch: Batch, is_proved: Array) -> Batch:

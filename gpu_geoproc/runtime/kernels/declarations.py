@@ -18,6 +18,7 @@ _ELEMENTS = {
     "float": "float32",
     "bool": "bool",
     "int": "int32",
+    "unsigned": "uint32",
     "i64": "int64",
     "unsigned long long": "uint64",
 }
@@ -39,6 +40,9 @@ class Struct:
         self.fields = fields
         self.packed: dict[str, Any] = {}
         """By the C++ type that it has been passed as."""
+
+    def but(self, **changed: object) -> Struct:
+        return Struct(**self.fields | changed)
 
 
 @dataclass(frozen=True)

@@ -116,6 +116,7 @@ DEVICE T atomicAdd(T* sum, T amount) {
     *sum += amount;
     return before;
 }
+DEVICE void atomicOr(unsigned* word, unsigned bits) { *word |= bits; }
 template <class T>
 DEVICE T __shfl_xor_sync(unsigned, T value, int) {
     return value;
@@ -125,7 +126,7 @@ DEVICE T __shfl_up_sync(unsigned, T value, int) {
     return value;
 }
 DEVICE unsigned __ballot_sync(unsigned, bool vote) { return vote; }
-DEVICE int __popc(unsigned votes) { return votes & 1; }
+DEVICE int __popc(unsigned bits) { return __builtin_popcount(bits); }
 DEVICE int __ffs(unsigned bits) { return __builtin_ffs(bits); }
 DEVICE void __syncthreads() {}
 

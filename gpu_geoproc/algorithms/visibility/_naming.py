@@ -1,0 +1,50 @@
+"""How messages, legends and files name features."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+from qgis.PyQt.QtCore import QDate, QDateTime, Qt, QTime
+
+from ...compute.arrays import Array
+
+_MOST_NAMED = 20
+_LONGEST_IN_FILE_NAME = 50
+
+
+def listed(items: Sequence[object]) -> str:
+    more = " and more" if len(items) > _MOST_NAMED else ""
+    return ", ".join(map(str, items[:_MOST_NAMED])) + more
+
+
+def features_named(ids: Array) -> str:
+    return f"feature {listed(np.unique(ids).tolist())}"
+
+
+def as_texts(column: Array) -> list[str]:
+    """Without spaces at the ends, and empty for NULL."""
+    return [_as_text(value) for value in column.tolist()]
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, QDate | QDateTime | QTime):
+        return str(value.toString(Qt.DateFormat.ISODate))
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return "" if value is None else str(value).strip()
+
+
+def file_stems(labels: Sequence[str]) -> list[str]:
+    """Safe on any file system, and distinct in any case. Repeats are numbered: 7, 7_2."""
+    stems = [re.sub(r"[^\w-]+", "_", label)[:_LONGEST_IN_FILE_NAME] for label in labels]
+    reserved, last, found = {stem.casefold() for stem in stems}, dict[str, int](), []
+    for stem in stems:
+        key = stem.casefold()
+        number = last.get(key, 0) + 1
+        while number > 1 and f"{key}_{number}" in reserved:
+            number += 1
+        last[key] = number
+        found.append(f"{stem}_{number}" if number > 1 else stem)
+    return found

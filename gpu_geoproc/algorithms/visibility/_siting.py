@@ -1,0 +1,161 @@
+"""Reads a siting's demand and candidates, and writes what it chose."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from qgis.core import Qgis, QgsField
+
+from ...compute import viewshed as sight
+from ...compute.arrays import Array, paired
+from ...compute.grid import Window
+from ...compute.viewshed.observers import picked
+from ...compute.viewshed.pieces import cells_in_range
+from ...layers.destinations.target import Target
+from ...layers.raster.study_area import polygon_area
+from ...layers.raster.writer import Band, CellType, RasterLayout, open_raster
+from ...layers.vector.columns import INTEGER, REAL
+from ...layers.vector.destination import Destination
+from ...layers.vector.shapes import in_id_order
+from ...layers.vector.source import Setting, VectorInput
+from ...runtime.errors import InputError
+from ...runtime.job import Job
+from ._point_layers import write_points
+from ._scene import Scene, ScenePoints
+
+_RAYS = 16
+_SHORTLISTED = 1024
+_SHORTLISTED_FOR_EACH_SITE = 4
+
+
+class Study:
+    """The demand is `points`, or else the ground of `area`."""
+
+    def __init__(self, scene: Scene, demand: VectorInput | None, field: str, job: Job) -> None:
+        self._scene, self._job = scene, job
+        self.area = scene.area
+        self.points: sight.DemandPoints | None = None
+        self._placed: ScenePoints | None = None
+        self._weighted = bool(field)
+        if demand and demand.kind != Qgis.GeometryType.Polygon:
+            demand.require_kind([Qgis.GeometryType.Point], "Use Points along geometry first")
+            self._read_points(demand, field)
+        elif field:
+            raise InputError(
+                "A weight field needs demand points, since polygons count by their area. Use "
+                "Centroids first, or leave the field unset."
+            )
+        elif demand:
+            with job.stage(0, 0):
+                polygons = polygon_area(demand, scene.terrain.grid, scene.space)
+            self.area = polygons & self.area if self.area else polygons
+
+    def _read_points(self, demand: VectorInput, field: str) -> None:
+        self._placed = placed = self._scene.read(demand, [field] * bool(field), {}, None)
+        weights = demand.required_numbers(placed.labels, field) if field else 1.0
+        # The points of one feature share its weight.
+        _, features, counts = np.unique(
+            placed.features.ids, return_inverse=True, return_counts=True
+        )
+        weights = weights / counts[features]
+        if (is_negative := weights < 0).any():
+            raise InputError(
+                f"The weight is below 0 in {placed.named(is_negative)}. Give 0 or more."
+            )
+        self._scene.report_skipped(placed, np.isnan(weights), "demand point(s) without a weight")
+        self.points = sight.DemandPoints(*self._scene.cells(placed), np.nan_to_num(weights))
+
+    def read_candidates(
+        self, source: VectorInput, settings: dict[str, Setting], spacing: float | None
+    ) -> ScenePoints:
+        """In the order of their ids, since the first wins a tie."""
+        placed = self._scene.read(source, source.fields.names(), settings, spacing)
+        return placed[in_id_order(placed.features)]
+
+    def shortlist(self, settings: dict[str, Setting], count: int | None) -> ScenePoints:
+        scene, values = self._scene, {key: setting.value for key, setting in settings.items()}
+        scene.require_plain(settings, "Give candidates, or plain numbers")
+        heights = values["height"], values["target_height"]
+        options = sight.IndexOptions(
+            _RAYS, values["max_distance"], *heights, values["refraction"], scene.curvature
+        )
+        least = max(_SHORTLISTED, _SHORTLISTED_FOR_EACH_SITE * (count or 0))
+        cells = sight.shortlist(
+            scene.terrain,
+            options,
+            least,
+            area=self._within_reach(options.max_distance),
+            job=self._job,
+        )
+        self._job.monitor.info(f"The shortlist has {len(cells[0]):,} cells.")
+        return scene.map_points(paired(*scene.terrain.grid.centres(*cells)), settings)
+
+    def _within_reach(self, reach: float) -> sight.StudyArea:
+        """The part of the study area that may see the demand."""
+        terrain = self._scene.terrain
+        whole = self._scene.area or sight.StudyArea(terrain.grid.window)
+        window = self.area.window if self.area else whole.window
+        if self._placed:
+            rows, columns = self._scene.cells(self._placed)
+            if (inside := whole.window.holds(rows + 0.5, columns + 0.5)).any():
+                window = Window.around(rows[inside], columns[inside])
+        sizes = terrain.ground.cell_sizes(np.arange(terrain.grid.rows))
+        across, down = (int(min(reach / max(size.min(), 1e-3), 2**31)) for size in sizes)
+        return replace(whole, window=window.grown(down, across) & whole.window)
+
+    def amount(self, demand: float) -> str:
+        if not self.points:
+            return f"{demand / 1e6:,.6g} km²"
+        return f"a weight of {demand:,.10g}" if self._weighted else f"{demand:,.10g} feature(s)"
+
+    def report(self, search: sight.Search, sites: sight.Sites) -> None:
+        scene, placed, warn = self._scene, self._placed, self._job.monitor.warn
+        if placed and search.points:
+            what = "demand point(s) off the DEM's data or outside the study area"
+            scene.report_skipped(placed, ~search.points.usable, what)
+            if (masked := search.points.masked).any():
+                warn(
+                    f"{masked.sum():,} demand point(s) lie under a screen that rises above the "
+                    f"target, and cannot be seen: {placed.named(masked)}. Raise the target height."
+                )
+        if sites.out_of_sight:
+            named = f": {placed.named(sites.unseen_points)}" if placed else ""
+            warn(
+                f"Nobody can see {sites.out_of_sight / sites.total:.2%} of the demand, which is "
+                f"{self.amount(sites.out_of_sight)}{named}. Add candidates, or raise the heights "
+                "or the range."
+            )
+
+    def write_sites(
+        self, destination: Destination, candidates: ScenePoints, sites: sight.Sites
+    ) -> str:
+        """Gives the name of the field with the ranks."""
+        added: list[tuple[QgsField, Array]] = [
+            (QgsField("rank", INTEGER), np.arange(1, len(sites.added) + 1)),
+            (QgsField("added", REAL), sites.added),
+            (QgsField("share", REAL), sites.shares),
+        ]
+        return write_points(
+            destination, candidates[sites.candidates], self._scene.space.crs, added
+        )[0]
+
+    def write_coverage(self, target: Target, search: sight.Search, sites: sight.Sites) -> None:
+        """How many of the chosen and the existing observers see each cell."""
+        scene, eyes = self._scene, search.placed.eyes
+        area = scene.area or sight.StudyArea(scene.terrain.grid.window)
+        used = np.append(sites.candidates, np.arange(search.count, len(eyes)))
+        used = used[search.placed.usable[used] & (cells_in_range(eyes[used], area.window) > 0)]
+        coverage = None
+        if len(used):
+            coverage = sight.Coverage(scene.terrain, picked(search.observers, used), scene.area)
+        window = coverage.window() if coverage else search.placed.window()
+        layout = RasterLayout(
+            scene.terrain.grid.crop(window),
+            scene.space.horizontal_crs,
+            CellType.whole(0, len(used)),
+            [Band("Sites in sight")],
+        )
+        with open_raster(target, layout, self._job) as raster:
+            for tile, counts in coverage.tiles(job=self._job) if coverage else ():
+                raster.write(tile.shifted(-window.top, -window.left), counts)

@@ -1,0 +1,1 @@
+"""Siting: the observers who together see the most demand."""

@@ -1,0 +1,70 @@
+"""Every candidate's viewshed as bits: in memory, or in a temporary file if they do not fit."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+import threading
+from collections.abc import Iterator
+
+import numpy as np
+
+from ....runtime.errors import InputError
+from ...arrays import Array, offsets_of, weighted_slices
+from ...grid import Window
+from ..bitmaps import WORD, Bitmaps, words_of
+
+
+class Viewsheds:
+    def __init__(self, layout: Bitmaps, memory: float) -> None:
+        self.layout, self._batch_words = layout, memory / 8 / WORD.itemsize
+        size = layout.size * WORD.itemsize
+        self.words = np.zeros(layout.size, WORD) if size <= memory else None
+        """All of them, unless they are in the file."""
+        if self.words is None:
+            if size > (free := shutil.disk_usage(tempfile.gettempdir()).free):
+                raise InputError(
+                    f"The candidates' viewsheds take {size >> 20:,} MB, and the temporary folder "
+                    f"has {free >> 20:,} free. Give fewer candidates or a shorter maximum distance."
+                )
+            self._file = tempfile.TemporaryFile(prefix="gpu_geoproc-")  # noqa: SIM115
+            self._file.truncate(size)
+            self._lock = threading.Lock()
+
+    def close(self) -> None:
+        if self.words is None:
+            self._file.close()
+
+    def add(self, number: int, part: Window, table: Array) -> None:
+        """Sets the bits of a part of one viewshed."""
+        rows, columns = words_of(part, self.layout.window(number))
+        if self.words is not None:
+            self.layout.table(self.words, number)[rows, columns] |= table
+            return
+        stride = int(self.layout.strides[number])
+        start = int(self.layout.offsets[number]) + rows.start * stride
+        self._read(start, stored := np.empty((len(table), stride), WORD))
+        stored[:, columns] |= table
+        self._file.seek(start * WORD.itemsize)
+        self._file.write(stored.data)
+
+    def batches(self, numbers: Array) -> Iterator[tuple[slice, Array | None, Array]]:
+        """Runs of the numbers, each with its words, or None for `words`, and where each starts."""
+        starts = self.layout.offsets[numbers]
+        if self.words is not None:
+            yield slice(len(numbers)), None, starts
+            return
+        sizes = self.layout.offsets[numbers + 1] - starts
+        for run in weighted_slices(sizes, self._batch_words):
+            offsets = offsets_of(sizes[run])
+            words = np.empty(offsets[-1], WORD)
+            for start, own in zip(
+                starts[run].tolist(), np.split(words, offsets[1:-1]), strict=True
+            ):
+                self._read(start, own)
+            yield run, words, offsets[:-1]
+
+    def _read(self, start: int, words: Array) -> None:
+        with self._lock:
+            self._file.seek(start * WORD.itemsize)
+            self._file.readinto(words.view(np.uint8).reshape(-1).data)

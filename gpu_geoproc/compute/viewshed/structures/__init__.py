@@ -1,0 +1,1 @@
+"""Zones of theoretical visibility: what each cell sees of tall structures."""

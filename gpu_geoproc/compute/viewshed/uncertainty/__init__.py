@@ -1,0 +1,1 @@
+"""Probable viewsheds: visibility over terrains that differ by the DEM's error."""
