@@ -2,7 +2,18 @@
 
 from functools import partial
 
-from . import buffer, distance, idw, overheads, proximity, real_shapes, threads, viewshed, writers
+from . import (
+    buffer,
+    distance,
+    idw,
+    overheads,
+    proximity,
+    real_shapes,
+    studies,
+    threads,
+    viewshed,
+    writers,
+)
 
 USUAL = {
     "R1": real_shapes.roads,
@@ -26,6 +37,9 @@ USUAL = {
     "V2": viewshed.many_viewsheds,
     "V3": viewshed.huge_viewshed,
     "V4": viewshed.visibility_index,
+    "W1": studies.wind_farm,
+    "W2": studies.probable_viewshed,
+    "W3": studies.siting,
     "D1": distance.summaries,
     "D2": distance.nearest_tables,
     "D3": distance.geodesic_summaries,
@@ -91,6 +105,9 @@ _TARGETS = {
     "V2": (["2x", "2x"], ["60x"]),
     "V3": (["7 s", "512 MB"], ["1.5 s", "512 MB"]),
     "V4": (["25 s"], ["2 s"]),
+    "W1": (["30 s"], ["1 s"]),
+    "W2": (["5 s"], ["0.5 s"]),
+    "W3": ([], ["8 s"]),
     "D1": (["300x"], ["300x"]),
     "D2": (["3x", "1x"], ["5x", "1x"]),
     "D3": (["3 s"], ["5 s"]),

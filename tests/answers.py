@@ -49,11 +49,12 @@ def lowered(dem, eye, squared_distances, refraction=0.13, radius=MEAN_RADIUS):
     return dem.astype(float) - (1 - refraction) * squared_distances / (2 * radius) - eye
 
 
-def needed_heights(relative, row, column, cells=None, first_obstacle=False):
+def needed_heights(relative, row, column, cells=None, first_obstacle=False, ground=None):
     """The least height above each cell at which it is seen, from `lowered` heights. With
-    `first_obstacle`, a march ends once its cell is hidden, so only the sign is right."""
+    `first_obstacle`, a march ends once its cell is hidden, so only the sign is right. With
+    `ground`, the cells' own heights are those, and `relative` has the tops that block."""
     rows, columns = np.indices(relative.shape).reshape(2, -1) if cells is None else cells
-    needed, own = np.zeros(len(rows)), relative[rows, columns]
+    needed, own = np.zeros(len(rows)), (relative if ground is None else ground)[rows, columns]
     for table, origin, ends in (
         (relative, (row, column), (rows, columns)),
         (relative.T, (column, row), (columns, rows)),

@@ -1,5 +1,5 @@
 """How visibility results look when QGIS loads them: in classes that a report can print. Hidden
-cells are grey, and those that were not analysed are clear."""
+cells are clear, so that the map shows through, and those that were not analysed are grey."""
 
 from __future__ import annotations
 
@@ -21,8 +21,8 @@ from qgis.PyQt.QtGui import QColor
 
 from . import styles
 
-_HIDDEN = QColor(90, 90, 90, 110)
-_CLEAR = QColor(0, 0, 0, 0)
+_HIDDEN = QColor(0, 0, 0, 0)
+_NOT_ANALYSED = QColor(90, 90, 90, 140)
 _WARM = ("#ffd23f", "#f0542d", "#7a0c8c")
 _MOST_BANDS = 6
 _HEIGHTS = (2, 10, 30, 100)
@@ -103,7 +103,10 @@ def _banded(layer: QgsRasterLayer, bands: Mapping[float, str], zero: str | None 
 
 def _classes(layer: QgsRasterLayer, classes: Sequence[tuple[float, QColor, str]]) -> None:
     """No cell has the first class, which is there for the legend to explain no data."""
-    items = [QgsColorRampShader.ColorRampItem(*c) for c in ((-1, _CLEAR, "Not analysed"), *classes)]
+    items = [
+        QgsColorRampShader.ColorRampItem(*c)
+        for c in ((-1, _NOT_ANALYSED, "Not analysed"), *classes)
+    ]
     high = max(limit for limit, *_ in classes if limit < math.inf)
     function = QgsColorRampShader(0, high, None, Qgis.ShaderInterpolationMethod.Discrete)
     function.setColorRampItemList(items)
@@ -112,5 +115,6 @@ def _classes(layer: QgsRasterLayer, classes: Sequence[tuple[float, QColor, str]]
     renderer = QgsSingleBandPseudoColorRenderer(layer.dataProvider(), 1, shader)
     renderer.setClassificationMin(0)
     renderer.setClassificationMax(high)
+    renderer.setNodataColor(_NOT_ANALYSED)
     layer.setRenderer(renderer)
     layer.setOpacity(styles.OVERLAY_OPACITY)

@@ -8,7 +8,11 @@ from qgis.core import QgsApplication, QgsProcessingException, QgsProperty, QgsVe
 
 from tests.qgis_helpers import dem_file, points, vector
 
-SIGHT = {
+SCREENS = dict.fromkeys(
+    ["SURFACE", "OBSTACLES", "OBSTACLE_HEIGHT", "VOID_HEIGHT", "EXTENT", "MASK"]
+)
+SIGHT = SCREENS | {
+    "MASK_OBSTACLES": True,
     "BAND": 1,
     "OBSERVER_HEIGHT": 1.6,
     "TARGET_HEIGHT": 0,
@@ -32,10 +36,20 @@ DEFAULTS = {
         "ANGLE_MIN": -90,
         "ANGLE_MAX": 90,
         "OUTPUT_TYPE": 0,
+        "RUNS": 100,
+        "SEED": 0,
     }
+    | dict.fromkeys(["DEM_ERROR", "ERROR_RANGE", "RELOCATE_DISTANCE"])
     | dict.fromkeys(["OBSERVERS", "OBSERVER", "OBSERVER_ELEVATION", "OBSERVER_ID"]),
-    "intervisibility": SIGHT | {"FREQUENCY_MHZ": None, "SNAP_TO_CELLS": True},
-    "visibilityindex": SIGHT | {"DIRECTIONS": 64},
+    "intervisibility": SIGHT
+    | {"FREQUENCY_MHZ": None, "SNAP_TO_CELLS": True, "FRESNEL_SHARE": 0.6, "VISIBLE_ONLY": False},
+    "visibilityindex": SIGHT | {"DIRECTIONS": 64, "DIRECTION": 0, "AS_SHARE": False},
+    "ztv": SCREENS
+    | {"VIEWER_HEIGHT": 2, "CURVATURE": True, "REFRACTION": 0.13, "MASK_OBSTACLES": True}
+    | dict.fromkeys(["STRUCTURES", "TIP_HEIGHT", "HUB_HEIGHT", "MAX_DISTANCE", "GROUP_FIELD"]),
+    "skyline": SCREENS | {"STEP": 1, "OBSERVERS": None, "MAX_DISTANCE": None},
+    "siting": SIGHT
+    | dict.fromkeys(["CANDIDATES", "DEMAND", "WEIGHT_FIELD", "EXISTING", "COUNT", "SHARE"]),
     "distancematrix": MEASURE | {"MAX_DISTANCE": None, "BEARING": False, "OUTPUT_GEOMETRY": 0},
     "joinbynearest": MEASURE | {"TIES": 0, "BEARING": False},
     "nearbysummary": MEASURE | {"DISTANCE": 1000, "FIELDS": None},
@@ -114,6 +128,10 @@ INPUTS = {
     ("idw", "INPUT"): ("polygons", "multipoints"),
     ("idwpoints", "TARGET"): (),
     ("viewshed", "OBSERVERS"): ("multipoints",),
+    ("ztv", "STRUCTURES"): ("polygons", "multipoints"),
+    ("skyline", "OBSERVERS"): ("multipoints",),
+    ("siting", "CANDIDATES"): ("multipoints",),
+    ("siting", "DEMAND"): ANY,
     ("distancematrix", "INPUT"): ANY,
     ("distancematrix", "TARGET"): ANY,
     ("joinbynearest", "INPUT"): ("empty", *ANY),
@@ -138,7 +156,8 @@ INPUTS = {
 def test_a_bad_layer_gets_a_plain_message(cpu, tmp_path, tool, name, fault):
     dem = dem_file(tmp_path / "dem.tif", np.zeros((3, 3)))
     given = {
-        "INPUT": dem if tool == "viewshed" else good(),
+        "INPUT": dem if tool in ("viewshed", "ztv", "skyline", "siting") else good(),
+        "TIP_HEIGHT": 100,
         "TARGET": good(),
         "INPUT_2": good(),
         "FIELD": "z",

@@ -47,6 +47,9 @@ def jobs(provider, tmp_path):
         "viewshed": {"INPUT": dem, "OBSERVERS": points(SITES[:60])},
         "intervisibility": {"INPUT": dem, "OBSERVERS": few, "TARGETS": points(SITES[:200])},
         "visibilityindex": {"INPUT": dem, "DIRECTIONS": 4, "MAX_DISTANCE": 100},
+        "ztv": {"INPUT": dem, "STRUCTURES": few, "TIP_HEIGHT": 30},
+        "skyline": {"INPUT": dem, "OBSERVERS": few},
+        "siting": {"INPUT": dem, "COUNT": 3, "MAX_DISTANCE": 100},
         "distancematrix": {"INPUT": many, "TARGET": few, "NEAREST_POINTS": 2},
         "kmeans": {"INPUT": many},
     }
@@ -61,6 +64,9 @@ TOOLS = [
     "viewshed",
     "intervisibility",
     "visibilityindex",
+    "ztv",
+    "skyline",
+    "siting",
     "distancematrix",
     "kmeans",
 ]
@@ -107,6 +113,29 @@ def test_hidden_cells_are_transparent(jobs, kind, observers):
     shown = values > 0 if kind in (0, 3) else ~np.isnan(values)
     assert 0 < shown.mean() < 1
     np.testing.assert_array_equal(drawn(layer)[..., 3] > 0, shown)
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "labels"),
+    [
+        ("ztv", {}, ["Hidden", "1 to 2 tips", "3 to 4 tips"]),
+        (
+            "viewshed",
+            {"OUTPUT_TYPE": 5, "DEM_ERROR": 2, "RUNS": 20},
+            ["Hidden in every run", "0 to 5% of runs"],
+        ),
+        ("viewshed", {"OUTPUT_TYPE": 2}, ["Seen on the ground", "0 to 2 m up"]),
+    ],
+)
+def test_a_legend_has_bands_and_tells_hidden_from_not_analysed(jobs, name, given, labels):
+    near = {"MAX_DISTANCE": 200, "OBSERVERS": points(SITES[:3])}
+    layer = loaded(name, jobs[name] | given | near)
+    legend = layer.renderer().legendSymbologyItems()
+    assert [label for label, _ in legend][: len(labels) + 1] == ["Not analysed", *labels]
+    values, colours = read_raster(layer.source()).values, drawn(layer)
+    kinds = [{*map(tuple, colours[cells])} for cells in (np.isnan(values), values == 0, values > 0)]
+    assert len(kinds[0]) == len(kinds[1]) == 1 < len(kinds[2]) < len(legend)
+    assert len(set().union(*kinds)) == sum(map(len, kinds))
 
 
 def test_a_surface_has_a_ramp_over_its_range(jobs):
@@ -218,7 +247,7 @@ def test_tools_running_at_once_as_background_tasks(tools, jobs, tmp_path):
 def test_a_hundred_runs_leave_no_memory_threads_or_open_files(tools, jobs, tmp_path):
     def holdings(runs):
         for name in itertools.islice(itertools.cycle(TOOLS), runs):
-            ending = "tif" if name in ("idw", "viewshed", "visibilityindex") else "gpkg"
+            ending = "tif" if name in ("idw", "viewshed", "visibilityindex", "ztv") else "gpkg"
             tools(name, **jobs[name], OUTPUT=tmp_path / f"{name}.{ending}")
         gc.collect()
         files = len(list(Path("/proc/self/fd").iterdir()))

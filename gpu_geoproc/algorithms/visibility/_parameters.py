@@ -115,7 +115,7 @@ def screens(*, masks: bool = True) -> list[p.Parameter]:
         True,
     )
     void = p.number("VOID_HEIGHT", "Void height (m)", "Makes no data ground, such as 0 for a sea.")
-    return [
+    parameters = [
         p.described(surface, "Elevations with trees and buildings, on any grid. It only blocks."),
         p.source(
             "OBSTACLES",
@@ -126,9 +126,10 @@ def screens(*, masks: bool = True) -> list[p.Parameter]:
             optional=True,
         ),
         p.data_defined(height, "OBSTACLES"),
-        *[p.advanced(masking)] * masks,
-        p.advanced(void),
+        *[masking] * masks,
+        void,
     ]
+    return list(map(p.advanced, parameters))
 
 
 def study_area(effect: str = "Results with the same one share a grid.") -> list[p.Parameter]:

@@ -58,7 +58,9 @@ class Intervisibility(Tool):
                     10,
                 )
             ),
-            p.flag("VISIBLE_ONLY", "Visible lines only", "Leaves out the blocked ones."),
+            p.advanced(
+                p.flag("VISIBLE_ONLY", "Visible lines only", "Leaves out the blocked ones.")
+            ),
             *shared.screens(),
             *shared.study_area("Targets outside it are left out."),
             p.sink("OUTPUT", "Sight lines", "In the DEM's CRS.", p.LINES),

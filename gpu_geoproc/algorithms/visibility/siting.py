@@ -10,6 +10,7 @@ from ..base.run import Run
 from ..base.tool import Tool
 from . import _parameters as shared
 
+_RARELY_SET = "CURVATURE", "EXISTING", "SHARE"
 _GREEDY = (
     "Each site is the one that adds the most to those before it. That greedy choice is not always "
     "the optimum: another set of the same size may see more."
@@ -34,7 +35,7 @@ class Siting(Tool):
             "Unset, the observer height.",
             least=0,
         )
-        return [
+        parameters = [
             *shared.dem(),
             p.source(
                 "CANDIDATES",
@@ -76,6 +77,7 @@ class Siting(Tool):
                 "OUTPUT_COVERAGE", "Coverage", "How many observers see each cell.", optional=True
             ),
         ]
+        return [p.advanced(one) if one.name() in _RARELY_SET else one for one in parameters]
 
     def execute(self, run: Run) -> dict[str, object]:
         from ._scene import Scene

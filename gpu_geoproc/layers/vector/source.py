@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
@@ -200,9 +201,10 @@ class VectorInput:
     ) -> Batch:
         """Every feature; there must be one."""
         batches = []
-        for batch in self.batches(names, settings):
-            batches.append(batch)
-            self._job.progress(sum(map(len, batches)) / max(self.count, 1))
+        with closing(self.batches(names, settings)) as coming:
+            for batch in coming:
+                batches.append(batch)
+                self._job.progress(sum(map(len, batches)) / max(self.count, 1))
         if not sum(map(len, batches)):
             raise InputError(
                 f"{self.title} has no features. Check its filter or selection, or choose another "
@@ -213,7 +215,7 @@ class VectorInput:
 
     def batches(
         self, names: Sequence[str] = (), settings: Mapping[str, Setting] | None = None
-    ) -> Iterator[Batch]:
+    ) -> Generator[Batch]:
         """Features with the named columns and normalised geometry, under the user's choice for
         invalid geometry."""
         settings = settings or {}
