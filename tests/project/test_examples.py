@@ -41,6 +41,10 @@ def folder(provider, tmp_path_factory):
     saved(points(SITES, rain=(SITES[:, 0] - 5e5).tolist()), folder / "gauges.gpkg")
     saved(points(SITES[:3], height=[20, 30, 40]), folder / "masts.gpkg")
     saved(vector("LineString", [shapely.LineString(SITES[:4]).wkt]), folder / "rivers.gpkg")
+    wood = shapely.Point(SITES[9]).buffer(50).wkt
+    saved(vector("Polygon", [wood], height=[15]), folder / "woods.gpkg")
+    farms = {"tip": [150, 150, 110], "hub": [90, 90, 70], "farm": ["Hill", "Hill", "Moor"]}
+    saved(points(SITES[3:6], **farms), folder / "turbines.gpkg")
     saved(points(SITES + 5), folder / "towns.gpkg")
     saved(points(SITES[:5]), folder / "airports.gpkg")
     return folder
@@ -62,7 +66,7 @@ def test_a_command_of_the_manual(qgis_process, folder, command):
             assert np.nanmax(read_raster(output).values) > 0
         else:
             assert (
-                "<table>" in output.read_text()
+                "<svg" in output.read_text()
                 if output.suffix == ".html"
                 else layer_of(output).featureCount()
             )
@@ -97,6 +101,34 @@ def test_mast_coverage(provider, qgis_process, tmp_path):
     np.testing.assert_array_equal([at(servers, *spot) for spot in spots], [1, 1, 2, np.nan])
     assert column(tmp_path / "a.gpkg", "visible_m2") == pytest.approx(
         [np.pi * 200**2 / 3] * 2, 0.02
+    )
+
+
+def test_wind_farm(qgis_process, folder, tmp_path):
+    endings = {
+        "bare": "tif",
+        "screened": "tif",
+        "cumulative": "tif",
+        "areas": "csv",
+        "views": "gpkg",
+    }
+    outputs = {name: tmp_path / f"{name}.{ending}" for name, ending in endings.items()}
+    inputs = {"turbines": "turbines", "woods": "woods", "viewpoints": "airports"}
+    qgis_process.run(
+        qgis_process.plugin / "resources/models/wind_farm.model3",
+        dem=folder / "dem.tif",
+        radius=900,
+        **{name: folder / f"{file}.gpkg" for name, file in inputs.items()},
+        **outputs,
+    )
+    bare, screened, groups = (read_raster(outputs[name]).values for name in [*endings][:3])
+    assert np.isnan(screened).sum() == pytest.approx(np.pi * 25, abs=4) and bare.max() == 3
+    assert (screened < bare).any() and not (screened > bare).any()
+    np.testing.assert_array_equal(groups == 0, screened == 0)
+    assert ["group", "Moor"] in rows(outputs["areas"], "measure", "groups")
+    cells = tuple(((SITES[:5] - [5e5, 5_000_600]) // [10, -10]).astype(int).T[::-1])
+    np.testing.assert_array_equal(
+        np.array(column(outputs["views"], "ztv_1"), float), screened[cells]
     )
 
 

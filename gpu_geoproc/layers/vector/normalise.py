@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -40,15 +39,17 @@ class Normalised:
 def with_proofs(batches: Iterator[Batch], job: Job) -> Iterator[tuple[Batch, Array]]:
     """Each batch with the rows that a kernel proves valid. Another thread proves the next one's
     meanwhile."""
-    waiting: deque[tuple[Batch, Future[Array]]] = deque()
-    with ThreadPoolExecutor(1, "gpu_geoproc-checking") as thread:
-        for batch in chain(batches, [None]):
-            if batch is not None:
-                waiting.append((batch, thread.submit(_is_plainly_valid, batch.geometries, job)))
-            while len(waiting) > (batch is not None):
-                with job.timing("reading"):
-                    is_proved = waiting[0][1].result()
-                yield waiting.popleft()[0], is_proved
+    ahead: tuple[Batch, Future[Array]] | None = None
+    for batch in chain(batches, [None]):
+        with job.timing("reading"):
+            proved = ahead and (ahead[0], ahead[1].result())
+        if batch is not None:
+            # The thread ends by itself, since a caller who fails leaves this generator suspended.
+            thread = ThreadPoolExecutor(1, "gpu_geoproc-checking")
+            ahead = batch, thread.submit(_is_plainly_valid, batch.geometries, job)
+            thread.shutdown(wait=False)
+        if proved:
+            yield proved
 
 
 def normalised(geometries: Wkb, is_proved: Array) -> Normalised:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
@@ -201,10 +200,9 @@ class VectorInput:
     ) -> Batch:
         """Every feature; there must be one."""
         batches = []
-        with closing(self.batches(names, settings)) as coming:
-            for batch in coming:
-                batches.append(batch)
-                self._job.progress(sum(map(len, batches)) / max(self.count, 1))
+        for batch in self.batches(names, settings):
+            batches.append(batch)
+            self._job.progress(sum(map(len, batches)) / max(self.count, 1))
         if not sum(map(len, batches)):
             raise InputError(
                 f"{self.title} has no features. Check its filter or selection, or choose another "
@@ -215,7 +213,7 @@ class VectorInput:
 
     def batches(
         self, names: Sequence[str] = (), settings: Mapping[str, Setting] | None = None
-    ) -> Generator[Batch]:
+    ) -> Iterator[Batch]:
         """Features with the named columns and normalised geometry, under the user's choice for
         invalid geometry."""
         settings = settings or {}
