@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 import numpy as np
 from qgis.core import (
@@ -21,16 +22,17 @@ from qgis.PyQt.QtGui import QColor
 
 from . import styles
 
-_HIDDEN = QColor(0, 0, 0, 0)
+_HIDDEN = QColor(255, 255, 255, 0)  # A layout's legend draws it opaque.
 _NOT_ANALYSED = QColor(90, 90, 90, 140)
 _WARM = ("#ffd23f", "#f0542d", "#7a0c8c")
 _MOST_BANDS = 6
 _HEIGHTS = (2, 10, 30, 100)
+_VERTICAL_ANGLES, _HORIZONTAL_ANGLES = (0.25, 0.5, 1, 3, 10), (5, 15, 30, 60, 180)
 _PERCENTAGES = (5, 25, 50, 75, 95)
 
 
-def counts(layer: QgsRasterLayer, noun: str, most: int | None = None) -> None:
-    """Of the first band. By default `most` is its greatest value."""
+def counts(layer: QgsRasterLayer, noun: str, most: int | None = None, band: int = 1) -> None:
+    """By default `most` is the first band's greatest value."""
     most = max(int(most or styles.value_range(layer)[1]), 1)
     step = math.ceil(most / _MOST_BANDS)
     bands = {}
@@ -38,7 +40,21 @@ def counts(layer: QgsRasterLayer, noun: str, most: int | None = None) -> None:
         high = min(low + step - 1, most)
         span = f"{low:,}" if low == high else f"{low:,} to {high:,}"
         bands[high + 0.5] = f"{span} {noun}{'s' * (high > 1)}"
-    _banded(layer, bands)
+    _banded(layer, bands, band=band)
+
+
+def ztv(layer: QgsRasterLayer, structures: int, has_hubs: bool) -> None:
+    """A named style for each band, with the tips' in use."""
+    manager = layer.styleManager()
+    if has_hubs:
+        counts(layer, "hub", structures, 2)
+        manager.addStyleFromLayer("Hubs")
+    _banded(layer, _spans(_VERTICAL_ANGLES, "°"), band=3)
+    manager.addStyleFromLayer("Vertical angle")
+    _banded(layer, _spans(_HORIZONTAL_ANGLES, "°"), "Hidden, or one tip", 4)
+    manager.addStyleFromLayer("Horizontal angle")
+    counts(layer, "tip", structures)
+    manager.renameStyle(manager.currentStyle(), "Tips")
 
 
 def horizon(layer: QgsRasterLayer) -> None:
@@ -56,10 +72,7 @@ def probabilities(layer: QgsRasterLayer) -> None:
 
 
 def heights(layer: QgsRasterLayer) -> None:
-    pairs = zip((0, *_HEIGHTS), _HEIGHTS, strict=False)
-    bands: dict[float, str] = {0: "Seen on the ground"}
-    bands |= {high: f"{low} to {high} m up" for low, high in pairs}
-    _banded(layer, {**bands, math.inf: f"Over {_HEIGHTS[-1]} m up"}, None)
+    _banded(layer, {0: "Seen on the ground", **_spans(_HEIGHTS, " m up")}, None)
 
 
 def angles(layer: QgsRasterLayer) -> None:
@@ -93,15 +106,24 @@ def ranks(layer: QgsVectorLayer, field: str) -> None:
     layer.setLabelsEnabled(True)
 
 
-def _banded(layer: QgsRasterLayer, bands: Mapping[float, str], zero: str | None = "Hidden") -> None:
+def _spans(limits: Sequence[float], unit: str) -> dict[float, str]:
+    spans = {high: f"{low} to {high}{unit}" for low, high in pairwise([0, *limits])}
+    return {**spans, math.inf: f"Over {limits[-1]}{unit}"}
+
+
+def _banded(
+    layer: QgsRasterLayer, bands: Mapping[float, str], zero: str | None = "Hidden", band: int = 1
+) -> None:
     """`bands` gives each one's label by its greatest value."""
     ramp = styles.gradient(_WARM)
     colours = [ramp.color(place) for place in np.linspace(0, 1, len(bands)).tolist()]
     hidden = [(0.0, _HIDDEN, zero)] if zero else []
-    _classes(layer, [*hidden, *zip(bands, colours, bands.values(), strict=True)])
+    _classes(layer, [*hidden, *zip(bands, colours, bands.values(), strict=True)], band)
 
 
-def _classes(layer: QgsRasterLayer, classes: Sequence[tuple[float, QColor, str]]) -> None:
+def _classes(
+    layer: QgsRasterLayer, classes: Sequence[tuple[float, QColor, str]], band: int = 1
+) -> None:
     """No cell has the first class, which is there for the legend to explain no data."""
     items = [
         QgsColorRampShader.ColorRampItem(*c)
@@ -112,7 +134,7 @@ def _classes(layer: QgsRasterLayer, classes: Sequence[tuple[float, QColor, str]]
     function.setColorRampItemList(items)
     shader = QgsRasterShader(0, high)
     shader.setRasterShaderFunction(function)
-    renderer = QgsSingleBandPseudoColorRenderer(layer.dataProvider(), 1, shader)
+    renderer = QgsSingleBandPseudoColorRenderer(layer.dataProvider(), band, shader)
     renderer.setClassificationMin(0)
     renderer.setClassificationMax(high)
     renderer.setNodataColor(_NOT_ANALYSED)

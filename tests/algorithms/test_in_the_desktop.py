@@ -138,6 +138,20 @@ def test_a_legend_has_bands_and_tells_hidden_from_not_analysed(jobs, name, given
     assert len(set().union(*kinds)) == sum(map(len, kinds))
 
 
+def test_each_band_of_a_ztv_has_a_style(jobs):
+    layer, found = loaded("ztv", jobs["ztv"] | {"HUB_HEIGHT": 20}), {}
+    assert layer.styleManager().currentStyle() == "Tips"
+    for name in layer.styleManager().styles():
+        layer.styleManager().setCurrentStyle(name)
+        found[name] = *layer.renderer().usesBands(), layer.renderer().legendSymbologyItems()[-1][0]
+    assert found == {
+        "Tips": (1, "11 to 12 tips"),
+        "Hubs": (2, "11 to 12 hubs"),
+        "Vertical angle": (3, "Over 10°"),
+        "Horizontal angle": (4, "Over 180°"),
+    }
+
+
 def test_a_surface_has_a_ramp_over_its_range(jobs):
     layer = loaded("idw", jobs["idw"])
     values, colours = read_raster(layer.source()).values.ravel(), drawn(layer).reshape(-1, 4)

@@ -64,6 +64,8 @@ def test_a_finer_surface_in_feet_gives_each_cell_its_highest_point(tools, bare, 
     )
     found = tools.raster("viewshed", **bare, **MAST, SURFACE=surface)
     np.testing.assert_array_equal(found.values, LAND.seen(20, 30, 25, 2))
+    masked = np.sum(LAND.tops - LAND.bare > 2)
+    assert f"in {masked:,} cell(s), {masked / np.sum(LAND.bare > -999):.1%} of the" in tools.log
     assert "surface model does not cover" not in tools.log and "lies below" not in tools.log
 
 
@@ -156,6 +158,8 @@ def test_a_relocated_observer_is_written_where_it_looked_from(cpu, bare):
     near = np.where(LAND.distances(30, 30) <= 80, LAND.bare, np.nan)
     top = np.unravel_index(np.nanargmax(near), near.shape)
     assert shapes(found["OUTPUT_OBSERVERS"])[0].coords[0] == centre(*top) != centre(30, 30)
+    cpu("viewshed", **bare, OBSERVERS=at(top, (30, 30)), RELOCATE_DISTANCE=5)
+    assert re.search("still on a slope, beside a higher cell: feature (1, )?2", cpu.log)
     expected = Land(LAND.bare, LAND.bare, (10, 10)).seen(*top, 1.6, 0)
     np.testing.assert_array_equal(read_raster(found["OUTPUT"]).values, expected)
 
@@ -275,6 +279,11 @@ def test_links_say_what_would_clear_a_wall_and_draw_it(tools, plain, tmp_path):
 
     radio = given | {"FREQUENCY_MHZ": 2400, "FRESNEL_SHARE": 0.8}
     needed = column(tools("intervisibility", **radio), "height_needed")[0]
+    tools(
+        "intervisibility", **radio | {"TARGET_HEIGHT": needed - 1}, OUTPUT_HTML=tmp_path / "b.html"
+    )
+    assert "1 visible line(s) clear less than 0.8" in tools.log
+    assert (tmp_path / "b.html").read_text().count("without its Fresnel clearance") == 1
     raised = tools("intervisibility", **radio | {"TARGET_HEIGHT": needed})
     assert column(raised, "fresnel")[0] == pytest.approx(0.8)
     assert rows(tools("intervisibility", **given, VISIBLE_ONLY=True), "target", "mutual") == [
@@ -323,6 +332,8 @@ def test_siting_from_a_shortlist_stops_at_a_share_of_some_polygons(tools, plain)
     added, shares = np.transpose(rows(sites, "added", "share"))
     assert shares[-2] < 0.7 <= shares[-1] and added[0] == 81 * 100
     np.testing.assert_allclose(np.cumsum(added) / 50_000, shares)
+    described = [[*site.coords[0], 0, 1.6] for site in shapes(sites)]
+    assert rows(sites, "x", "y", "elevation", "height") == described
 
 
 WOOD = {"OBSTACLE_HEIGHT": 5, "OBSTACLES": lambda: layer("Polygon", [box(0, 0, 9, 9)], h=[-1])}
@@ -341,12 +352,14 @@ WOOD = {"OBSTACLE_HEIGHT": 5, "OBSTACLES": lambda: layer("Polygon", [box(0, 0, 9
         ("ztv", {"TIP_HEIGHT": FIELD("h")}, "no tip height above 0: feature 2"),
         ("ztv", {"HUB_HEIGHT": 120}, "hub above their tip: feature 1, 2"),
         ("ztv", {"OUTPUT_GROUPS": "TEMPORARY_OUTPUT"}, "needs a group field"),
+        ("ztv", {"OUTPUT": "ztv.gpkg"}, "only one band"),
         ("siting", {"OBSERVER_HEIGHT": FIELD("h")}, "Give candidates"),
         ("siting", {"WEIGHT_FIELD": "h", "DEMAND": WOOD["OBSTACLES"]}, "needs demand points"),
         ("siting", {"SHARE": 90}, "up to 1"),
     ],
 )
-def test_mistakes_get_a_plain_message(cpu, plain, tool, given, message):
+def test_mistakes_get_a_plain_message(cpu, plain, monkeypatch, tool, given, message):
+    monkeypatch.chdir(cpu.folder)
     sites = at((30, 30), (30, 40), h=[100, None])
     given = {name: value() if callable(value) else value for name, value in given.items()}
     with pytest.raises(QgsProcessingException, match=message):

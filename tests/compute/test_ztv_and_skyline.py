@@ -128,6 +128,14 @@ def test_the_sea_horizon_dips_as_the_formula_says(job):
     assert found.at_limit[0].tolist() == [True, False, True, False]
 
 
+def test_a_horizon_below_the_plain_that_may_lie_beyond_is_at_the_limit(job):
+    dem = np.zeros((3, 201))
+    dem[:, 50], dem[:, 100], dem[:, 150] = 400, 300, 200
+    found = skyline(Terrain.from_array(dem, 10), Observers(1, 100), 90, job=job)
+    assert found.distances[0, 1::2].tolist() == [500, 500]
+    assert found.at_limit[0, 1::2].tolist() == [True, False]
+
+
 def test_in_degrees_a_ray_follows_its_geodesic(job):
     grid, dem = Grid(300, 400, (10, 0.01, 0, 61, 0, -0.005)), np.zeros((300, 400))
     dem[:, 380] = 4000

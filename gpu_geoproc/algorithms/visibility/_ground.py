@@ -9,7 +9,7 @@ import numpy as np
 from qgis.core import Qgis
 
 from ...compute.raster.area import StudyArea
-from ...compute.raster.screens import CellCount, Obstacles, Surface
+from ...compute.raster.screens import CellCount, MaskCount, Obstacles, Surface
 from ...compute.raster.terrain import Screen, Terrain
 from ...layers.raster import screens, study_area
 from ...layers.raster.dem import open_terrain
@@ -94,14 +94,28 @@ def area_of(dem: Dem, terrain: Terrain, job: Job) -> StudyArea | None:
     return area
 
 
-def report_surface(terrain: Terrain, job: Job) -> None:
-    """What was wrong with the surface model, in the cells that have been read."""
+def report_screens(terrain: Terrain, job: Job) -> None:
+    """What they mask, and what is wrong with a surface, in the cells that have been read."""
 
     def cells(found: CellCount) -> str:
         x, y = terrain.grid.centres(*np.array(found.first))
         return f"{found.count:,} cell(s) of the DEM, such as at {x:.9g}, {y:.9g}"
 
-    for surface in (screen for screen in terrain.screens if isinstance(screen, Surface)):
+    surfaces = [screen for screen in terrain.screens if isinstance(screen, Surface)]
+    for count in terrain.screens:
+        if isinstance(count, MaskCount) and (masked := count.masked.count):
+            found = (
+                f"Screens rise above the target in {masked:,} cell(s), "
+                f"{masked / count.read.count:.1%} of the ground that was read. They are left out."
+            )
+            if surfaces:
+                job.monitor.warn(
+                    f"{found} A cell takes the surface's greatest value, so on another grid that "
+                    "also happens on bare slopes. Check the map, or turn MASK_OBSTACLES off."
+                )
+            else:
+                job.monitor.info(found)
+    for surface in surfaces:
         if surface.uncovered.count:
             job.monitor.warn(
                 f"The surface model does not cover {cells(surface.uncovered)}. It hides nothing "

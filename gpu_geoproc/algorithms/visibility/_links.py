@@ -37,9 +37,10 @@ class LinkWriter:
         scene: Scene,
         sides: tuple[ScenePoints, ScenePoints],
         id_fields: tuple[QgsField, QgsField],
-        has_fresnel: bool,
+        fresnel_share: float | None,
     ) -> None:
-        self._scene, self._sides, self._has_fresnel = scene, sides, has_fresnel
+        self._scene, self._sides, self._share = scene, sides, fresnel_share or 0
+        self._has_fresnel = has_fresnel = fresnel_share is not None
         self._fields = unique_fields(
             renamed(id_fields[0], "observer"),
             renamed(id_fields[1], "target"),
@@ -50,7 +51,7 @@ class LinkWriter:
             QgsField("mutual", BOOLEAN),
             QgsField("height_needed", REAL),
         )
-        self.count = self.blocked = self.over_voids = 0
+        self.count = self.blocked = self.tight = self.over_voids = 0
         self.longest = 0.0
 
     def write(
@@ -70,6 +71,7 @@ class LinkWriter:
                     profiles.add(links)
                 self.count += len(block.visible)
                 self.blocked += int((~block.visible).sum())
+                self.tight += int((block.visible & (block.fresnel_shares < self._share)).sum())
                 self.over_voids += int(links.over_void.sum())
                 self.longest = block.distances.max(initial=self.longest)
 

@@ -9,6 +9,7 @@ import numpy as np
 from ...compute.arrays import Array
 from ...compute.raster.terrain import Terrain
 from ...compute.viewshed import Links, Network
+from ...compute.viewshed.links import LIGHT_SPEED
 from ...compute.viewshed.profiles import profile
 from ...runtime.job import Job
 from ..base.charts import COLOURS, Chart, page, ticks
@@ -49,11 +50,23 @@ class Profiles:
             f"void.</p>{''.join(self._sections)}",
         )
 
+    def _verdict(self, links: Links, row: int) -> tuple[str, str]:
+        """Words and a colour."""
+        if not links.visible[row]:
+            return "Blocked", COLOURS[1]
+        if links.fresnel_shares[row] < self._share:
+            return "Visible but without its Fresnel clearance", COLOURS[4]
+        return "Visible", COLOURS[0]
+
     def _section(self, links: Links, row: int) -> str:
         observer, target = int(links.observers[row]), int(links.targets[row])
-        facts = ["Visible" if links.visible[row] else "Blocked"]
+        facts = [self._verdict(links, row)[0]]
+        eye, far = links.elevations[row] - self._terrain.surface_at(*links.ends[row].T)
         for words, value in (
             ("{:,.0f} m long", links.distances[row]),
+            ("from {:,.1f} m up", eye),
+            ("to {:,.1f} m up", far),
+            ("at {:,.6g} MHz", LIGHT_SPEED / self._network.wavelengths[observer]),
             ("azimuth {:.1f}°", links.azimuths[row]),
             ("least clearance {:,.1f} m", links.clearances[row]),
             ("{:.2f} of the first Fresnel radius", links.fresnel_shares[row]),
@@ -72,7 +85,7 @@ class Profiles:
         t = np.linspace(0, 1, 61)
         radii = self._share * np.sqrt(self._network.wavelengths[observer] * length * t * (1 - t))
         line = ends[0] + t * (ends[1] - ends[0])
-        heights = ticks(np.r_[ground, tops, ends, line - radii, line + radii])
+        heights = ticks(np.r_[ground - 1, tops, ends, line - radii, line + radii])
         titles = "Distance (m)", "Elevation (m)"
         chart = Chart(ticks([0, length], 10), heights, titles, (_WIDTH, _HEIGHT))
         if self._terrain.screens:
@@ -80,7 +93,7 @@ class Profiles:
             chart.key("Screens", _SCREEN)
         chart.area(along, ground, _GROUND)
         chart.key("Ground", _GROUND)
-        colour = COLOURS[0 if links.visible[row] else 1]
+        colour = self._verdict(links, row)[1]
         chart.line([0, 0, length, length], [ground[0], *ends, ground[-1]], colour)
         chart.key("Sight line", colour)
         if not np.isnan(radii).any():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,6 +10,7 @@ from qgis.core import Qgis
 
 from ...compute import wkb
 from ...compute.arrays import Array, paired
+from ...compute.raster.screens import MaskCount
 from ...compute.viewshed import Observers, relocated, voids
 from ...compute.viewshed.observers import place, settings_of
 from ...compute.viewshed.placed import PlacedObservers
@@ -18,8 +20,8 @@ from ...layers.vector.columns import Batch
 from ...layers.vector.source import Setting, VectorInput
 from ...runtime.errors import InputError
 from ...runtime.job import Job
-from ._ground import area_of, report_surface, screened_terrain
-from ._naming import features_named
+from ._ground import area_of, report_screens, screened_terrain
+from ._naming import as_texts, features_named
 from ._parameters import OBSERVER_FIELDS, Dem
 
 _ROUNDING_METRES = 0.01
@@ -40,6 +42,13 @@ class ScenePoints:
     def labels(self) -> Array:
         """The one column that was read, or else the feature ids."""
         return (self.features.columns or [self.features.ids])[0]
+
+    @property
+    def names(self) -> list[str]:
+        """The labels as text, with the feature's id where one is empty or is another's too."""
+        pairs = list(zip(as_texts(self.labels), self.features.ids.tolist(), strict=True))
+        uses = Counter(text for text, _ in set(pairs))
+        return [t if t and uses[t] == 1 else f"{t} (feature {n})".strip() for t, n in pairs]
 
     def named(self, chosen: Array) -> str:
         return features_named(self.features.ids[chosen])
@@ -78,7 +87,7 @@ class Scene:
         with self._job.stage(0, 0.05):
             batch = source.read(names, settings)
         space = self.space
-        spacing = spacing or self._shortest_cell_side()
+        spacing = spacing or min(self._cell_sides())
         points, rows = geometry.spaced_points(batch.geometries, source.space, space, spacing)
         if not len(rows):
             raise InputError(
@@ -90,9 +99,9 @@ class Scene:
             )
         return ScenePoints(points, batch[rows], source)
 
-    def _shortest_cell_side(self) -> float:
+    def _cell_sides(self) -> list[float]:
         middle = np.array([self.terrain.grid.rows // 2])
-        return min(float(size[0]) for size in self.terrain.ground.cell_sizes(middle))
+        return [float(size[0]) for size in self.terrain.ground.cell_sizes(middle)]
 
     def cells(self, placed: ScenePoints) -> tuple[Array, Array]:
         grid = self.terrain.grid
@@ -118,35 +127,44 @@ class Scene:
             )
         if not (distances > 0).any():
             return placed
-        cells = self.cells(placed)
+        cells, terrain = self.cells(placed), self.terrain
         with self._job.stage(0.05, 0.05):
-            moved = relocated(
-                self.terrain, Observers(*cells), np.nan_to_num(distances), job=self._job
-            )
+            moved = relocated(terrain, Observers(*cells), distances, job=self._job)
+            again = relocated(terrain, moved, 1.5 * max(self._cell_sides()), job=self._job)
         rows, columns = np.asarray(moved.row), np.asarray(moved.column)
         has_moved = np.hypot(rows - cells[0], columns - cells[1]) > 0
         self._job.monitor.info(f"Moved {has_moved.sum():,} observer(s) to higher ground.")
-        centres = paired(*self.terrain.grid.centres(rows, columns))
+        self.report(
+            placed,
+            (distances > 0) & (np.hypot(rows - again.row, columns - again.column) > 0),
+            "are still on a slope, beside a higher cell",
+            "To reach a summit, give a longer distance to relocate.",
+        )
+        centres = paired(*terrain.grid.centres(rows, columns))
         return replace(placed, points=np.where(has_moved[:, None], centres, placed.points))
 
-    def observers(self, placed: ScenePoints) -> Observers:
+    def observers(self, placed: ScenePoints, *, are_checked: bool = True) -> Observers:
         settings = {
             key: values
             for key, values in placed.features.settings.items()
             if key in OBSERVER_FIELDS
         }
         observers = Observers(*self.cells(placed), curvature=self.curvature, **settings)
-        self._check_settings(placed, settings_of(observers))
+        if are_checked:
+            self._check_settings(placed, settings_of(observers))
         return observers
 
     def check_radius(self, metres: float) -> None:
-        if metres < (cell := self._shortest_cell_side()):
+        if metres < (cell := min(self._cell_sides())):
             self._job.monitor.warn(
                 f"The maximum distance is under one cell, {cell:.3g} m. It is in metres. For no "
                 "limit, leave it unset."
             )
 
-    def check_target_height(self, metres: float) -> None:
+    def watch_masking(self, metres: float) -> None:
+        """For targets of this height. It must come before `terrain` is used."""
+        if self.terrain.masks:
+            self.terrain = replace(self.terrain, screens=(*self.terrain.screens, MaskCount(metres)))
         if self._has_surface and self.terrain.masks and not metres:
             self._job.monitor.warn(
                 "With a target height of 0, every cell where the surface model is above the DEM at "
@@ -156,7 +174,7 @@ class Scene:
     def _check_settings(self, placed: ScenePoints, settings: dict[str, Array]) -> None:
         """Warns of settings that are valid, but leave an observer with nothing to see."""
         turn = settings["azimuth_end"] - settings["azimuth_start"]
-        cell = self._shortest_cell_side()
+        cell = min(self._cell_sides())
         self.report(
             placed,
             settings["max_distance"] < cell,
@@ -218,10 +236,10 @@ class Scene:
     def report_afterwards(self, found: PlacedObservers) -> None:
         if found.crosses_voids:
             self.report_voids()
-        self.report_surface()
+        self.report_screens()
 
-    def report_surface(self) -> None:
-        report_surface(self.terrain, self._job)
+    def report_screens(self) -> None:
+        report_screens(self.terrain, self._job)
 
     def report_empty(self) -> None:
         if self.area or self.terrain.masks:

@@ -24,6 +24,7 @@ from ...runtime.job import Job
 from ._point_layers import write_points
 from ._scene import Scene, ScenePoints
 
+_CELL_FIELDS = "x", "y", "elevation", "height"
 _RAYS = 16
 _SHORTLISTED = 1024
 _SHORTLISTED_FOR_EACH_SITE = 4
@@ -76,6 +77,7 @@ class Study:
     def shortlist(self, settings: dict[str, Setting], count: int | None) -> ScenePoints:
         scene, values = self._scene, {key: setting.value for key, setting in settings.items()}
         scene.require_plain(settings, "Give candidates, or plain numbers")
+        scene.check_radius(values["max_distance"])
         heights = values["height"], values["target_height"]
         options = sight.IndexOptions(
             _RAYS, values["max_distance"], *heights, values["refraction"], scene.curvature
@@ -122,9 +124,8 @@ class Study:
         if sites.out_of_sight:
             named = f": {placed.named(sites.unseen_points)}" if placed else ""
             warn(
-                f"Nobody can see {sites.out_of_sight / sites.total:.2%} of the demand, which is "
-                f"{self.amount(sites.out_of_sight)}{named}. Add candidates, or raise the heights "
-                "or the range."
+                f"Nobody can see {100 * sites.out_of_sight / sites.total:.4g}% of the demand, even "
+                f"with every candidate. That is {self.amount(sites.out_of_sight)}{named}."
             )
 
     def write_sites(
@@ -136,9 +137,16 @@ class Study:
             (QgsField("added", REAL), sites.added),
             (QgsField("share", REAL), sites.shares),
         ]
-        return write_points(
-            destination, candidates[sites.candidates], self._scene.space.crs, added
-        )[0]
+        chosen, scene = candidates[sites.candidates], self._scene
+        if not chosen.source:  # A shortlisted cell has no attributes of its own.
+            cells = (np.rint(axis).astype(np.int64) for axis in scene.cells(chosen))
+            own = (
+                *chosen.points.T,
+                scene.terrain.heights_at(*cells),
+                chosen.features.settings["height"],
+            )
+            added += zip((QgsField(name, REAL) for name in _CELL_FIELDS), own, strict=True)
+        return write_points(destination, chosen, scene.space.crs, added)[0]
 
     def write_coverage(self, target: Target, search: sight.Search, sites: sight.Sites) -> None:
         """How many of the chosen and the existing observers see each cell."""

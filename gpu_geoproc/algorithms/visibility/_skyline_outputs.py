@@ -15,9 +15,8 @@ from ...compute.viewshed import Skylines
 from ...layers.vector.columns import BOOLEAN, REAL, nullable, renamed, unique_fields
 from ...layers.vector.destination import Destination, Schema
 from ..base.charts import COLOURS, Chart, page, ticks
-from ._naming import as_texts
 from ._point_layers import located
-from ._scene import Scene
+from ._scene import Scene, ScenePoints
 
 MOST_PANORAMAS = 100
 _COMPASS = ["N", "NE", "E", "SE", "S", "SW", "W", "NW", "N"]
@@ -25,10 +24,13 @@ _MEASURES = "azimuth", "altitude", "distance", "elevation"
 
 
 class SkylineWriter:
-    """`labels` has each observer's value of `id_field`. The counts are of what has been written."""
+    """The observers' labels are of `id_field`. The counts are of what has been written."""
 
-    def __init__(self, scene: Scene, id_field: QgsField, labels: Array, has_report: bool) -> None:
-        self._scene, self._labels, self._has_report = scene, labels, has_report
+    def __init__(
+        self, scene: Scene, id_field: QgsField, observers: ScenePoints, has_report: bool
+    ) -> None:
+        self._scene, self._labels, self._has_report = scene, observers.labels, has_report
+        self._names = observers.names if has_report else []
         self._id_field = renamed(id_field, "observer")
         self._panoramas: list[str] = []
         self.observers = self.at_limit = self.over_voids = self.missing = 0
@@ -60,8 +62,8 @@ class SkylineWriter:
 
     def _note(self, found: Skylines) -> None:
         room = self._has_report * MOST_PANORAMAS - len(self._panoramas)
-        for row, name in enumerate(as_texts(self._labels[found.observers[:room]])):
-            self._panoramas.append(_panorama(name, found, row))
+        for row, observer in enumerate(found.observers[:room]):
+            self._panoramas.append(_panorama(self._names[observer], found, row))
         self.observers += len(found.observers)
         self.at_limit += int(found.at_limit.sum())
         self.over_voids += int(found.over_void.sum())
@@ -71,8 +73,9 @@ class SkylineWriter:
         return page(
             "Skylines",
             f"<p>{len(self._panoramas):,} of {self.observers:,} observer(s). Altitudes are above "
-            "level, and azimuths are from true north. Where the horizon is at the limit of the "
-            f"range or of the DEM, the true one may be higher.</p>{''.join(self._panoramas)}",
+            "level, and azimuths are from true north. Terrain beyond the range or the DEM is not "
+            "known. At the limit, it is likely to raise the horizon.</p>"
+            f"{''.join(self._panoramas)}",
         )
 
 

@@ -29,7 +29,8 @@ class Labels:
     feature id. For a text, the number is the id of the first feature that has it."""
 
     def __init__(self, observers: ScenePoints, usable: Array, id_field: str) -> None:
-        self.numbers, self.texts = observers.features.ids, list[str]()
+        self.ids = self.numbers = observers.features.ids
+        self.texts: list[str] = []
         if not (id_field and observers.source):
             return
         column = observers.features.columns[-1]
@@ -139,6 +140,10 @@ class Results:
         observers, names = np.flatnonzero(self._coverage.usable).tolist(), self._labels.names
         stems = file_stems([names[observer] for observer in observers])
         files = {n: f"viewshed_{stem}.tif" for n, stem in zip(observers, stems, strict=True)}
+        pairs = zip(observers, stems, strict=True)
+        if changed := [n for n, stem in pairs if self._labels.texts and stem != names[n]]:
+            key = listed([f"{files[n]} is feature {self._labels.ids[n]}" for n in changed])
+            self._job.monitor.info(f"Some ids repeat, or do not suit a file name: {key}.")
         present = {file.name for file in folder.glob("viewshed_*.tif")}
         if stale := sorted(present - set(files.values())):
             self._job.monitor.warn(

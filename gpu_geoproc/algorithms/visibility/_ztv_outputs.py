@@ -51,12 +51,22 @@ class Groups:
             )
         return cls([name or "(none)" for name in order], np.array([*map(order.index, texts)]))
 
+    @property
+    def alike(self) -> list[str]:
+        folded = [name.casefold() for name in self.names]
+        return [name for name in self.names if folded.count(name.casefold()) > 1]
+
     def named(self, code: int) -> str:
         return " + ".join(name for number, name in enumerate(self.names) if code >> number & 1)
 
 
 def _as_number(text: str) -> float:
     return float({"False": 0, "True": 1}.get(text, text))
+
+
+def _tidied(sums: Array) -> Array:
+    """Without the digits that adding millions of cells has blurred."""
+    return nullable(np.array([float(f"{value:.10g}") for value in sums]))
 
 
 class ZtvWriter:
@@ -147,7 +157,7 @@ class ZtvWriter:
         )
         schema = Schema(fields, Qgis.WkbType.NoGeometry, QgsCoordinateReferenceSystem())
         whole, total = np.nan_to_num(values).astype(np.int64), or_more[0] or np.nan
-        numbers = map(nullable, (km2, km2 / total, or_more, or_more / total))
+        numbers = map(_tidied, (km2, km2 / total, or_more, or_more / total))
         with destination.open(schema) as write:
             write(
                 None,

@@ -69,7 +69,6 @@ class Intervisibility(Tool):
 
     def execute(self, run: Run) -> dict[str, object]:
         from ._links import LinkWriter, own_targets
-        from ._naming import as_texts
         from ._profiles import MOST_PROFILES, Profiles
         from ._scene import Scene
 
@@ -117,21 +116,28 @@ class Intervisibility(Tool):
 
         output, profiles = run.outputs.vector("OUTPUT"), None
         if run.is_set("OUTPUT_HTML"):
-            names = as_texts(observers.labels), as_texts(targets.labels)
+            names = observers.names, targets.names
             profiles = Profiles(scene.terrain, network, names, share, run.job)
         id_fields = first.field(run.text("OBSERVER_ID")), second.field(run.text("TARGET_ID"))
-        writer = LinkWriter(scene, (observers, targets), id_fields, run.is_set("FREQUENCY_MHZ"))
+        writer = LinkWriter(
+            scene, (observers, targets), id_fields, share if run.is_set("FREQUENCY_MHZ") else None
+        )
         with run.job.stage(0.05, 1):
             writer.write(output, network.blocks(job=run.job), run.flag("VISIBLE_ONLY"), profiles)
         left_out = len(observers.points) * len(targets.points) - writer.count
         run.info(f"{left_out:,} pair(s) were out of range, skipped, or a point with itself.")
-        if run.flag("VISIBLE_ONLY"):
-            run.info(f"{writer.blocked:,} blocked line(s) were left out.")
+        fate = " and left out" * run.flag("VISIBLE_ONLY")
+        run.info(f"Of {writer.count:,} line(s), {writer.blocked:,} are blocked{fate}.")
+        if writer.tight:
+            run.warn(
+                f"{writer.tight:,} visible line(s) clear less than {share:g} of the first Fresnel "
+                "radius. See the fields fresnel and height_needed."
+            )
         if writer.over_voids:
             scene.report_voids(f"The field over_void marks these {writer.over_voids:,} line(s).")
         if writer.longest > network.straight_range:
             scene.report_straying(network.straight_range)
-        scene.report_surface()
+        scene.report_screens()
         run.style(output.result, layers.legends.sight_lines)
         results: dict[str, object] = {"OUTPUT": output.result}
         if profiles:

@@ -85,7 +85,7 @@ class Siting(Tool):
 
         sight, job = compute.viewshed, run.job
         scene, settings = Scene(shared.Dem.of(run), job), shared.settings_of(run)
-        scene.check_target_height(run.number("TARGET_HEIGHT"))
+        scene.watch_masking(run.number("TARGET_HEIGHT"))
         count = run.integer("COUNT") if run.is_set("COUNT") else None
         share, spacing = run.optional("SHARE"), run.optional("OBSERVER_SPACING")
         study = Study(scene, run.optional_source("DEMAND"), run.text("WEIGHT_FIELD"), job)
@@ -107,10 +107,9 @@ class Siting(Tool):
             else:
                 candidates = study.shortlist(settings, count)
 
+        observers = scene.observers(candidates, are_checked=candidates.source is not None)
         with job.stage(start, start + 0.03):
-            search = sight.Search(
-                scene.terrain, scene.observers(candidates), options, study.area, job
-            )
+            search = sight.Search(scene.terrain, observers, options, study.area, job)
         lost, off = ~search.placed.usable, "outside the DEM or on cells without data"
         scene.report_skipped(candidates, lost[: search.count], f"candidate(s) {off}")
         if existing:
@@ -125,6 +124,8 @@ class Siting(Tool):
                 f"The existing observers see {sites.at_start / sites.total:.2%} of the demand."
             )
         run.info(f"With {chosen:,} site(s), {seen:.2%} of the demand is in sight. {_GREEDY}")
+        if not chosen and sites.reaches(options.share):
+            run.warn("The existing observers already see the share that was asked for.")
         if not sites.reaches(options.share) and chosen != count and (count or share):
             run.warn(f"Stopped at {chosen:,} site(s), since no other candidate adds any demand.")
         study.report(search, sites)

@@ -17,8 +17,8 @@ class Skyline(Tool):
     HELP = """Finds the horizon all round each observer. For every azimuth it gives the altitude,
     distance and place of the terrain that stands highest against the sky.
 
-    The field at_limit marks a horizon at the end of the range or of the DEM, where the true one
-    may lie beyond."""
+    The field at_limit marks where the range or the DEM ends too soon for the horizon to be trusted.
+    Higher ground beyond them is never known."""
 
     def declare(self) -> list[p.Parameter]:
         return [
@@ -58,20 +58,20 @@ class Skyline(Tool):
         rows = int(panoramas.usable.sum()) * len(panoramas.azimuths)
         output.require_room(100 * rows, f"It has {rows:,} rows. Give a larger step")
         id_field = source.field(run.text("OBSERVER_ID"))
-        writer = SkylineWriter(scene, id_field, placed.labels, run.is_set("OUTPUT_HTML"))
+        writer = SkylineWriter(scene, id_field, placed, run.is_set("OUTPUT_HTML"))
         with run.job.stage(0.05, 1):
             writer.write(panoramas.blocks(run.job), output, lines)
 
         if writer.at_limit:
             run.warn(
-                f"{writer.at_limit:,} of {rows:,} horizon point(s) are at the end of the range or "
-                "of the DEM, so the true horizon may lie beyond. The field at_limit marks them."
+                f"{writer.at_limit:,} of {rows:,} ray(s) are cut short by the range or the DEM's "
+                "edge, so the true horizon is probably higher. The field at_limit marks them."
             )
         if writer.missing:
             run.warn(f"{writer.missing:,} ray(s) cross no terrain. Their rows have no geometry.")
         if writer.over_voids:
             scene.report_voids(f"The field over_void marks these {writer.over_voids:,} ray(s).")
-        scene.report_surface()
+        scene.report_screens()
         run.style(output.result, layers.legends.skyline_points)
         results: dict[str, object] = {"OUTPUT": output.result}
         if lines:

@@ -93,7 +93,7 @@ class Viewshed(Tool):
             names += run.names("OBSERVER_ID")
             observers = scene.read(source, names, settings, run.optional("OBSERVER_SPACING"))
         observers = scene.relocated(observers, observers.features.settings["relocation"])
-        scene.check_target_height(observers.features.settings["target_height"].max())
+        scene.watch_masking(observers.features.settings["target_height"].max())
 
         coverage = compute.viewshed.Coverage(scene.terrain, scene.observers(observers), scene.area)
         scene.report_placing(observers, coverage)

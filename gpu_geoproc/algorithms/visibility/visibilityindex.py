@@ -63,7 +63,7 @@ class VisibilityIndex(Tool):
             sees_cell=run.choice("DIRECTION") == 1,
             as_share=run.flag("AS_SHARE"),
         )
-        scene.check_target_height(min(options.heights))
+        scene.watch_masking(min(options.heights))
 
         target = run.outputs.raster("OUTPUT")
         terrain, area = scene.terrain, scene.area
@@ -82,7 +82,7 @@ class VisibilityIndex(Tool):
                     raster.write(window.shifted(-whole.top, -whole.left), areas)
         if not raster.has_data:
             scene.report_empty()
-        scene.report_surface()
+        scene.report_screens()
 
         with run.job.stage(0.95, 1):
             error, count = check.measure(run.job)

@@ -83,18 +83,21 @@ class Ztv(Tool):
             dem.curvature,
         )
         scene.check_radius(options.max_distance)
+        scene.watch_masking(options.viewer_height)
         structures = sight.Structures(*scene.cells(placed), tips, hubs)
         zone = sight.VisibleZone(scene.terrain, structures, options, scene.area)
         scene.report_placing(placed, zone)
 
         groups = Groups.of(placed.labels, field) if field else None
+        if groups and (alike := groups.alike):
+            run.warn(f"These groups differ only in case, and are kept apart: {', '.join(alike)}.")
         writer = ZtvWriter(scene, zone, groups, run.is_set("OUTPUT_TABLE"), run.job)
         target = run.outputs.raster("OUTPUT")
         of_groups = run.outputs.raster("OUTPUT_GROUPS") if run.is_set("OUTPUT_GROUPS") else None
         with run.job.stage(0.05, 1):
             writer.write_rasters(target, of_groups, run.record())
         scene.report_afterwards(zone)
-        run.style(target.result, layers.legends.counts, "tip", int(zone.usable.sum()))
+        run.style(target.result, layers.legends.ztv, int(zone.usable.sum()), zone.has_hubs)
         results: dict[str, object] = {"OUTPUT": target.result}
         if groups and of_groups:
             key = ", ".join(f"{2**number} for {name}" for number, name in enumerate(groups.names))

@@ -15,7 +15,7 @@ from ..edges.paths import Paths
 from ..edges.plan import as_geometries
 from ..grid import Grid, Window
 from .burning import Footprints
-from .patch import ANY_HEIGHT
+from .patch import ANY_HEIGHT, TOLERANCE
 from .terrain import Screen, Terrain
 
 _CELLS_AT_ONCE = 1 << 21
@@ -111,6 +111,9 @@ class CellCount:
             part, before = block & window, self._counted.get(block)
             if before is self._full or not (new := chosen[part.within(window)]).any():
                 continue
+            if before is None and part == block and new.all():
+                self.count, self._counted[block] = self.count + block.cells, self._full
+                continue
             cells = np.zeros(block.shape, bool)
             if before is not None:
                 cells = np.unpackbits(before).view(bool).reshape(block.shape)
@@ -140,6 +143,24 @@ class Surface:
                 deepest = np.fmax.reduce(depths, None, initial=0)
             self.deepest = max(self.deepest, float(deepest))
             np.fmax(tops[where], elevations, out=tops[where])
+
+
+class MaskCount:
+    """As a terrain's last screen, it counts the cells with ground that are `read`, and those that
+    are `masked` for a target of this height. It raises none."""
+
+    dtype = np.dtype(np.float32)
+
+    def __init__(self, target_height: float) -> None:
+        self._target_height = target_height
+        self.read, self.masked = CellCount(), CellCount()
+
+    def raise_tops(self, window: Window, bare: Array, tops: Array) -> None:
+        for strip in window.tiles(_BLOCK, 1 << 12):
+            ground, top = bare[strip.within(window)], tops[strip.within(window)]
+            has_ground = ground > ANY_HEIGHT
+            self.read.add(strip, has_ground)
+            self.masked.add(strip, has_ground & (top - ground > self._target_height + TOLERANCE))
 
 
 class Obstacles:

@@ -65,7 +65,7 @@ def solve_lines(solver: str, width: int, lines: Lines, terrain: Terrain, job: Jo
     def pieces(rows: Array) -> Iterator[HeldLines]:
         ends = lines.ends[rows]
         starts, stops = (Window.around(*ends[:, end].T) for end in (0, 1))
-        most_cells = job.memory / 4 / terrain.cell_bytes if len(rows) > 1 else np.inf
+        most_cells = job.memory / 6 / terrain.cell_bytes if len(rows) > 1 else np.inf
         if bands := corridor(starts, stops, most_cells):
             patch, counts = terrain.patch(bands), np.abs(ends[:, 1] - ends[:, 0]).sum(axis=1)
             for run in weighted_slices(

@@ -38,7 +38,8 @@ class Skylines:
     rows, columns : ndarray
         The horizon's place on the DEM's grid.
     at_limit : ndarray of bool
-        Whether it is at the end of the range or of the DEM, so that the true one may lie beyond.
+        Whether the range or the DEM ends too soon: at the horizon itself, or where ground of the
+        same elevation beyond would appear above it.
     over_void : ndarray of bool
         Whether the ray crosses cells without data, which form no horizon.
     """
@@ -137,14 +138,18 @@ class Panoramas:
         dips, t = np.moveaxis(np.where(np.isinf(found[best]), np.nan, found[best])[..., :2], 2, 0)
         places = ends[best][..., 0, :] + t[..., None] * np.diff(ends[best], axis=2)[..., 0, :]
         distances = reached[best][..., 0] + t * np.diff(reached[best])[..., 0]
-        eye = eyes[:, None]
+        eye, lengths = eyes[:, None], (reached[..., 1] * is_used).max(axis=2)
+        rises = distances * (eye["curvature"] * distances - dips)
+        # Level ground under the eye appears highest where the Earth's curve takes it out of sight.
+        beyond = np.fmax(lengths, np.sqrt((-rises).clip(0) / eye["curvature"].clip(1e-30)))
+        is_cut = rises - eye["curvature"] * beyond**2 > 1e-3 - dips * beyond
         return [
             np.broadcast_to(azimuths, dips.shape),
             np.degrees(np.arctan(-dips)),
             distances,
-            eye["elevation"] + distances * (eye["curvature"] * distances - dips),
+            eye["elevation"] + rises,
             *np.moveaxis(places, 2, 0),
-            distances > (reached[..., 1] * is_used).max(axis=2) - 1.5 * self._cell,
+            is_cut | (distances > lengths - 1.5 * self._cell),
             found[..., 2].any(axis=2),
         ]
 

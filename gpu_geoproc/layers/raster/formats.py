@@ -39,6 +39,8 @@ def require_lossless(like: gdal.Dataset, driver: str, suffix: str, folder: Path)
         raise OutputError(f"{suffix} cannot hold {dtype.name} cells. Name the output .tif.")
     if driver == "VRT":
         raise OutputError("A VRT holds no cells of its own. Name the output .tif.")
+    if driver == "GPKG" and like.RasterCount > 1:
+        raise OutputError("A GeoPackage holds only one band of numbers. Name the output .tif.")
     shape = like.RasterCount, _TRIAL_SIDE, _TRIAL_SIDE
     noise = np.random.default_rng(0).uniform(0, 250, shape).astype(dtype)
     noise[:, 0, 0] = band.GetNoDataValue()

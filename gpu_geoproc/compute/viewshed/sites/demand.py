@@ -120,7 +120,7 @@ def ground_demand(terrain: Terrain, area: StudyArea, target_height: float, job: 
     if not table.any():
         raise InputError(
             "The demand covers no cell of the DEM that has data and is not masked by an obstacle. "
-            "Check its place and both CRSs."
+            "Check its place and both CRSs, or raise the target height above the obstacles."
         )
     areas = np.multiply(*terrain.ground.cell_sizes(np.arange(window.top, window.bottom)))
     weights, unit = _as_whole(areas, areas.sum() * window.shape[1])
