@@ -202,9 +202,7 @@ class Search:
         total = float(cells_in_range(eyes, placed.window()).sum())
         for views, words in job.run(work, pieces, total):
             layout = Bitmaps.of_ranges(views.eyes, views.window)
-            for k, number in enumerate(np.searchsorted(numbers, views.eyes["number"]).tolist()):
-                if (part := layout.window(k)).cells:
-                    viewsheds.add(number, part, layout.table(words, k))
+            viewsheds.add(np.searchsorted(numbers, views.eyes["number"]), layout, words)
 
     def _choose(self, viewsheds: Viewsheds, numbers: Array, job: Job) -> Sites:
         demand, options = self._demand, self._options

@@ -35,8 +35,21 @@ class Viewsheds:
         if self.words is None:
             self._file.close()
 
-    def add(self, number: int, part: Window, table: Array) -> None:
-        """Sets the bits of a part of one viewshed."""
+    def add(self, numbers: Array, parts: Bitmaps, words: Array) -> None:
+        """Sets the bits of a part of each of these viewsheds."""
+        is_copied = np.zeros(len(numbers), bool)
+        if self.words is not None:
+            is_copied = (parts.boxes == self.layout.boxes[numbers]).all(axis=1)
+            runs = np.column_stack(
+                [self.layout.offsets[numbers], parts.offsets[:-1], parts.offsets[1:]]
+            )
+            for place, start, stop in runs[is_copied].tolist():
+                self.words[place : place + stop - start] = words[start:stop]
+        for k in np.flatnonzero(~is_copied).tolist():
+            if (part := parts.window(k)).cells:
+                self._add_part(int(numbers[k]), part, parts.table(words, k))
+
+    def _add_part(self, number: int, part: Window, table: Array) -> None:
         rows, columns = words_of(part, self.layout.window(number))
         if self.words is not None:
             self.layout.table(self.words, number)[rows, columns] |= table
