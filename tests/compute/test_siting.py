@@ -82,6 +82,15 @@ def test_taking_many_at_once_gives_the_plain_greedy_order(seed):
     assert [part.tolist() for part in found] == list(expected)
 
 
+@pytest.mark.numpy
+def test_the_heights_of_cells_in_every_block_of_a_wide_dem():
+    dem = np.random.default_rng(0).random((20, 16_000))
+    rows, columns = np.arange(0, 16_000, 7) % 20, np.arange(0, 16_000, 7)
+    np.testing.assert_array_equal(
+        Terrain.from_array(dem).heights_at(rows, columns), dem[rows, columns]
+    )
+
+
 def test_the_shortlist_has_the_cell_of_each_block_that_sees_most(job):
     terrain, options = Terrain.from_array(LAND.bare, 20), IndexOptions(16, 400, 10)
     index = visibility_index(terrain, options, job=job)

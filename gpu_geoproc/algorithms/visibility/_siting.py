@@ -129,7 +129,11 @@ class Study:
             )
 
     def write_sites(
-        self, destination: Destination, candidates: ScenePoints, sites: sight.Sites
+        self,
+        destination: Destination,
+        candidates: ScenePoints,
+        search: sight.Search,
+        sites: sight.Sites,
     ) -> str:
         """Gives the name of the field with the ranks."""
         added: list[tuple[QgsField, Array]] = [
@@ -139,12 +143,9 @@ class Study:
         ]
         chosen, scene = candidates[sites.candidates], self._scene
         if not chosen.source:  # A shortlisted cell has no attributes of its own.
-            cells = (np.rint(axis).astype(np.int64) for axis in scene.cells(chosen))
-            own = (
-                *chosen.points.T,
-                scene.terrain.heights_at(*cells),
-                chosen.features.settings["height"],
-            )
+            heights = chosen.features.settings["height"]
+            grounds = search.placed.eyes["elevation"][sites.candidates] - heights
+            own = *chosen.points.T, grounds.round(6), heights
             added += zip((QgsField(name, REAL) for name in _CELL_FIELDS), own, strict=True)
         return write_points(destination, chosen, scene.space.crs, added)[0]
 

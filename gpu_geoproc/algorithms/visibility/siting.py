@@ -138,6 +138,6 @@ class Siting(Tool):
                 study.write_coverage(target := run.outputs.raster("OUTPUT_COVERAGE"), search, sites)
             run.style(target.result, layers.legends.counts, "site")
             results["OUTPUT_COVERAGE"] = target.result
-        ranks = study.write_sites(output, candidates, sites)
+        ranks = study.write_sites(output, candidates, search, sites)
         run.style(output.result, layers.legends.ranks, ranks)
         return {"OUTPUT": output.result, **results}

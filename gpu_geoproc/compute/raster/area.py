@@ -73,8 +73,8 @@ def area_on(grid: Grid, area: StudyArea | None) -> StudyArea:
     return StudyArea(window, area.holds)
 
 
-def by_block(rows: Array, columns: Array) -> list[Array]:
-    """The indexes of the cells in each block of 256 x 256 that has any."""
-    blocks = (rows // 256 << 32) + columns // 256
+def by_block(rows: Array, columns: Array, width: int = 256) -> list[Array]:
+    """The indexes of the cells in each block of 256 rows that has any."""
+    blocks = (rows // 256 << 32) + columns // width
     order = np.argsort(blocks, kind="stable")
     return np.split(order, np.flatnonzero(np.diff(blocks[order])) + 1) if len(rows) else []

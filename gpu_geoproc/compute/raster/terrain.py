@@ -20,7 +20,7 @@ from .spares import Spares
 
 _BEYOND_ANY_HEIGHT = 1e12
 _CELLS_READ_AT_ONCE = 1 << 18
-_BLOCKS_READ_AT_ONCE = 256
+_BLOCKS_READ_AT_ONCE, _BLOCKS_IN_RUN = 256, 32
 
 Parts = list[tuple[Window, Array]]
 
@@ -144,8 +144,11 @@ class Terrain:
     def heights_at(self, rows: Array, columns: Array) -> Array:
         """The heights of single cells. It reads only the blocks that hold them."""
         heights = np.empty(len(rows))
-        groups = by_block(rows, columns)
-        for batch in slices(len(groups), _BLOCKS_READ_AT_ONCE):
+        groups, joined = by_block(rows, columns), 1
+        # Where most blocks are wanted, long runs of them are read in far fewer calls.
+        if len(runs := by_block(rows, columns, 256 * _BLOCKS_IN_RUN)) < len(groups) / 16:
+            groups, joined = runs, _BLOCKS_IN_RUN
+        for batch in slices(len(groups), _BLOCKS_READ_AT_ONCE // joined):
             windows = [Window.around(rows[group], columns[group]) for group in groups[batch]]
             parts = [(window, np.empty(window.shape, self.dtype)) for window in windows]
             (self.fill or self._fill)(parts)

@@ -22,7 +22,9 @@ from .pieces import OUTPUTS, Question, Tally, Views, cells_in_range, farthest_ri
 _VIEWSHED = device.Program(__file__, "viewshed.cu")
 _CROSSINGS = device.Program(__file__, "crossings.cu")
 _INDEX = device.Program(__file__, "index.cu")
-_BATCH = 32  # Neighbouring observers in one launch.
+# Neighbouring observers in one launch. With a range of few cells, launching takes longer than the
+# kernel, so there are more.
+_BATCH, _SHORT_RANGE_BATCH, _SHORT_RANGE = 32, 128, 200
 _STRIDES = (8, 64, 512)  # STRIDE in shortcuts.cuh
 _BANDS = 32  # BANDS in shortcuts.cuh
 
@@ -186,7 +188,8 @@ class Viewer:
     def add(self, views: Views, held: DevicePatch, tally: device.Struct) -> None:
         """Adds what the eyes see of the terrain that is `held` to a tally."""
         eyes, pyramid = device.upload_records(views.eyes), held.pyramid(views.patch)
-        for batch in slices(len(views.eyes), _BATCH):
+        is_short = len(views.eyes) and farthest_ring(views.eyes, views.window) <= _SHORT_RANGE
+        for batch in slices(len(views.eyes), _SHORT_RANGE_BATCH if is_short else _BATCH):
             checkpoint(batch.start / len(views.eyes))
             part = views.window & range_of(views.eyes[batch])
             if not part.cells:
@@ -205,7 +208,7 @@ class Viewer:
                 last_eye=batch.stop,
                 window=window_struct(part),
                 tally=tally,
-                cost=depth * steps,
+                cost=depth * steps + batch.stop - batch.start,
             )
 
 

@@ -262,9 +262,8 @@ def _orient_on_ellipsoid(eyes: Array, terrain: Terrain) -> None:
 
 def _sector_outline(eyes: Array) -> Array:
     """East and north of directions across each sector, as (observers, 2, directions)."""
-    azimuths = eyes["azimuth_start"][:, None] + eyes["azimuth_span"][:, None] * np.linspace(
-        0, 1, 25
-    )
+    shares = np.linspace(0, 1, 25 if (eyes["azimuth_span"] < 360).any() else 1)
+    azimuths = eyes["azimuth_start"][:, None] + eyes["azimuth_span"][:, None] * shares
     return np.stack(sincos_degrees(azimuths), axis=1)
 
 

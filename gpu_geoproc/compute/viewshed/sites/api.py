@@ -189,11 +189,10 @@ class Search:
         question = Question(placed.terrain.ground, "count", False)
         work: Work[Views, Array] = Work(__package__, "Recorder", question, when_compiled="compiled")
         # The stored viewsheds take part of the budget, so patches and results are planned smaller.
+        # A kernel's tally stays on the device, and larger tiles cut fewer viewsheds in two.
+        tile, scratch = plan.tile_for_kernels(job), placed.terrain.cell_bytes
         planner = placed.planner(
-            job,
-            result_bytes=32,
-            scratch_bytes=placed.terrain.cell_bytes,
-            tile=plan.tile_for_kernels(job),
+            job, result_bytes=8 if tile else 32, scratch_bytes=scratch, tile=tile
         )
         most_cells = min(job.piece_memory, 8 * job.profile.result_bytes)
         pieces = (

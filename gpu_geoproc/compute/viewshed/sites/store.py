@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ....runtime.errors import InputError
 from ...arrays import Array, offsets_of, weighted_slices
@@ -40,11 +41,12 @@ class Viewsheds:
         is_copied = np.zeros(len(numbers), bool)
         if self.words is not None:
             is_copied = (parts.boxes == self.layout.boxes[numbers]).all(axis=1)
-            runs = np.column_stack(
-                [self.layout.offsets[numbers], parts.offsets[:-1], parts.offsets[1:]]
-            )
-            for place, start, stop in runs[is_copied].tolist():
-                self.words[place : place + stop - start] = words[start:stop]
+            sizes = np.diff(parts.offsets)
+            for size in np.unique(sizes[is_copied]).tolist():
+                alike = np.flatnonzero(is_copied & (sizes == size))
+                tables = sliding_window_view(words, size)[parts.offsets[alike]]
+                places = sliding_window_view(self.words, size, writeable=True)
+                places[self.layout.offsets[numbers[alike]]] = tables
         for k in np.flatnonzero(~is_copied).tolist():
             if (part := parts.window(k)).cells:
                 self._add_part(int(numbers[k]), part, parts.table(words, k))
