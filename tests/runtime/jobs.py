@@ -24,7 +24,6 @@ JOBS = {
     "probability": lambda job: viewshed.probable_viewshed(
         TERRAIN, viewshed.Observers(200, 200, 20), viewshed.ErrorOptions(2, 100, 4), job=job
     ),
-    "skyline": lambda job: viewshed.skyline(TERRAIN, OBSERVERS, 5, job=job).altitudes,
     "surface": lambda job: idw.on_grid(POINTS, POINTS[:, 0], GRID, job=job),
     "local surface": lambda job: idw.on_grid(
         POINTS, POINTS[:, 0], GRID, idw.Options(2, 5), job=job

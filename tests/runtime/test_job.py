@@ -154,7 +154,7 @@ def test_slots_share_out_devices_and_keep_other_runs_waiting():
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("name", JOBS)
+@pytest.mark.parametrize("name", [name for name in JOBS if name != "ztv"])  # That is one tile.
 def test_two_slots_on_one_card(monkeypatch, name):
     from gpu_geoproc.runtime.gpu import cuda
 
