@@ -58,7 +58,9 @@ def run(
             raise
     if process.returncode:
         last = " ".join(" ".join(printed[-_LINES_OF_AN_ERROR:]).split())
-        raise OSError(f"{Path(command[0]).name} ended with status {process.returncode}: {last}")
+        raise OSError(
+            f"{Path(command[0]).name} ended with status {process.returncode}: {last or 'no message'}"
+        )
 
 
 def _kill_with_children(process: subprocess.Popen[str]) -> None:

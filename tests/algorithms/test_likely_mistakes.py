@@ -190,3 +190,10 @@ def test_a_numpy_number_from_a_script_is_read_as_its_value(cpu, plain):
         )
 
     assert cells(np.float64(50)) == cells(np.int32(50)) == cells(50) == 81
+
+
+@pytest.mark.parametrize(("method", "fate"), [(1, "may lack parts. Run Fix"), (2, "mended first")])
+def test_the_log_says_what_became_of_a_twisted_polygon(cpu, method, fate):
+    twisted = "POLYGON ((500000 0, 500010 10, 500010 0, 500000 10, 500000 0))"
+    cpu("buffer", INPUT=vector("Polygon", [twisted]), METHOD=method)
+    assert fate in cpu.log

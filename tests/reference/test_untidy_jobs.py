@@ -60,7 +60,7 @@ def test_the_countries_are_buffered(tools, data, tmp_path, qgis_new_project):
     source = data / "naturalearth/ne_110m_admin_0_countries.gpkg"
     given = {"INPUT": source, "DISTANCE": 12, "UNITS": 5, "OUTPUT": tmp_path / "seas.gpkg"}
     found = shapes(edited_and_written_again(tools, "buffer", **given))
-    assert "have invalid geometry and were used as they are" in tools.log
+    assert "have invalid geometry and were mended first" in tools.log
     assert shapely.is_valid(found).all()
     assert shapely.contains(found, shapely.point_on_surface(shapes(source))).all()
 

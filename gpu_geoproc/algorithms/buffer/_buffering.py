@@ -32,6 +32,12 @@ class Buffering:
         # The attributes wait here, in order, while their geometries are buffered.
         self._waiting: deque[Batch] = deque()
 
+    @property
+    def fate_of_invalid(self) -> str:
+        if self.frame:
+            return "mended first"
+        return "used as they are, so their buffers may lack parts. Run Fix geometries first"
+
     def shapes(self, batch: Batch, distances: Array, inner: Array | None = None) -> buffer.Shapes:
         geometries, factor = batch.geometries, self._measure.factor
         if len(batch):
@@ -51,10 +57,11 @@ class Buffering:
     ) -> Iterator[Batch]:
         """The features of about `count` shapes, with their buffers. It takes this `share` of the
         progress bar."""
-        job, emptied, shortfall = self._job, 0, 0.0
+        job, given, emptied, shortfall = self._job, 0, 0, 0.0
         held: list[Wkb] = []
         with job.stage(0, share):
             for part, buffers in buffer.iter_buffers(shapes, count, options, job=job):
+                given += int((part.geometries.sizes > 9).sum())
                 emptied += int(((buffers.sizes == 9) & (part.geometries.sizes > 9)).sum())
                 if self.frame:
                     shortfall = max(shortfall, options.shortfall(part.distances))
@@ -67,8 +74,10 @@ class Buffering:
                     joined, held = Wkb.join(held), []
                     yield batch[stop - len(joined) : stop].with_geometries(joined)
         if emptied:
-            self._job.monitor.info(
-                f"{emptied:,} buffer(s) are empty, as the distance leaves no area."
+            tell = job.monitor.warn if emptied == given else job.monitor.info
+            tell(
+                f"{emptied:,} buffer(s) are empty, as the distance leaves no area, or a point has "
+                "a flat cap. Lines and points need a distance above 0."
             )
         if shortfall:
             self._tell_of_chords(shortfall)

@@ -63,9 +63,9 @@ class Buffer(PolygonTool):
         from ._dissolving import dissolved
 
         source = run.source("INPUT")
-        source.accept_invalid()
         measure = run.measure(source.space)
         buffering = Buffering(measure, run.title("DISTANCE"), run.job)
+        source.accept_invalid(buffering.fate_of_invalid)
         styles = compute.buffer.pieces
         options = compute.buffer.Options(
             segments=run.integer("SEGMENTS"),

@@ -60,9 +60,9 @@ class MultiRingBuffer(PolygonTool):
         from ._rings import Rings
 
         source = run.source("INPUT")
-        source.accept_invalid()
         measure = run.measure(source.space)
         buffering = Buffering(measure, run.title("DISTANCE"), run.job)
+        source.accept_invalid(buffering.fate_of_invalid)
         listed = sorted(set(run.numbers("DISTANCES")), key=abs)
         if listed and not (min(listed) > 0 or max(listed) < 0):
             raise InputError(

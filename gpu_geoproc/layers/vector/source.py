@@ -64,7 +64,7 @@ class VectorInput:
         """May be an estimate."""
         self._invalid_policy = source.invalidGeometryCheck()
         self._source, self._expressions, self._job = source, cache(expressions), job
-        self._way_read = ""
+        self._way_read, self._fate_of_invalid = "", "used as they are"
         self._notes: Counter[str] = Counter()
         if self.kind == Qgis.GeometryType.Null:
             raise InputError(
@@ -96,8 +96,10 @@ class VectorInput:
             found = QgsWkbTypes.geometryDisplayString(self.kind).lower()
             raise InputError(f"{self.title} holds {found}s. {advice}.")
 
-    def accept_invalid(self) -> None:
-        """Processing's default is to stop at invalid geometry, which QGIS's buffers ignore."""
+    def accept_invalid(self, fate: str = "") -> None:
+        """Processing's default is to stop at invalid geometry, which QGIS's buffers ignore.
+        `fate` ends the warning that such features "were"."""
+        self._fate_of_invalid = fate or self._fate_of_invalid
         stops = self._invalid_policy == Qgis.InvalidGeometryCheck.AbortOnInvalid
         if stops and not self.origin.has_own_check:
             self._invalid_policy = Qgis.InvalidGeometryCheck.NoCheck
@@ -348,6 +350,6 @@ class VectorInput:
         if found.faults and policy == Qgis.InvalidGeometryCheck.SkipInvalid:
             self._notes["have invalid geometry and were skipped"] += len(found.faults)
             return batch[np.delete(np.arange(len(batch)), list(found.faults))]
-        self._notes["have invalid geometry and were used as they are"] += len(found.faults)
+        self._notes[f"have invalid geometry and were {self._fate_of_invalid}"] += len(found.faults)
         self._notes["are invalid with too few points to use, and count as empty"] += found.collapsed
         return batch
