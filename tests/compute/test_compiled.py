@@ -107,7 +107,8 @@ def launched_by(*computations):
 
 
 def kernels_in(suffix):
-    files = [file for file in bundle.kernel_files() if file.suffix == suffix]
+    """The GeoPackage loader computes nothing, and tests/files runs it."""
+    files = [f for f in bundle.kernel_files() if f.suffix == suffix and f.parent.name != "sqlite"]
     return set(Declarations(kernel_source(*files)).kernels)
 
 
@@ -135,6 +136,8 @@ def test_the_launchers_back_end_runs_every_gpu_kernel(backend):
         lambda job: buffer.circles(POINTS, 1, job=job),
         lambda job: buffer.circles(POINTS, 1, ellipsoid=geodesy.WGS84, job=job),
         lambda job: viewshed.links(TERRAIN, OBSERVERS, viewshed.Targets(9, 9), job=job),
+        lambda job: viewshed.skyline(TERRAIN, OBSERVERS, 90, job=job),
+        lambda job: viewshed.siting(TERRAIN, viewshed.Observers(9, 9, max_distance=300), job=job),
         lambda job: kmeans.cluster(POINTS, 3, job=job),
         lambda job: proximity.matrix(POINTS[:9], BOXES, job=job),
     )

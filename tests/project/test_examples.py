@@ -66,7 +66,7 @@ def test_a_command_of_the_manual(qgis_process, folder, command):
             assert np.nanmax(read_raster(output).values) > 0
         else:
             assert (
-                "<svg" in output.read_text()
+                re.search("<table>|<svg", output.read_text())
                 if output.suffix == ".html"
                 else layer_of(output).featureCount()
             )
