@@ -57,10 +57,8 @@ def run(
             _kill_with_children(process)
             raise
     if process.returncode:
-        last = " ".join(" ".join(printed[-_LINES_OF_AN_ERROR:]).split())
-        raise OSError(
-            f"{Path(command[0]).name} ended with status {process.returncode}: {last or 'no message'}"
-        )
+        last = " ".join(" ".join(printed[-_LINES_OF_AN_ERROR:]).split()) or "no message"
+        raise OSError(f"{Path(command[0]).name} ended with status {process.returncode}: {last}")
 
 
 def _kill_with_children(process: subprocess.Popen[str]) -> None:
