@@ -161,7 +161,8 @@ class Search:
             area_on(terrain.grid, area),
             settings_of(candidates)["target_height"].max(initial=0),
         )
-        self.points = options.demand and PlacedDemand(terrain, options.demand, area, height, job)
+        given = options.demand
+        self.points = PlacedDemand(terrain, given, area, height, job) if given else None
         self._demand: Demand = (
             self.points.demand if self.points else ground_demand(terrain, area, height, job)
         )
