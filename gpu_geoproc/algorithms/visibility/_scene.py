@@ -10,10 +10,12 @@ from qgis.core import Qgis
 
 from ...compute import wkb
 from ...compute.arrays import Array, paired
+from ...compute.grid import Window
 from ...compute.raster.screens import MaskCount
 from ...compute.viewshed import Observers, relocated, voids
 from ...compute.viewshed.observers import place, settings_of
 from ...compute.viewshed.placed import PlacedObservers
+from ...layers.raster.writer import Band, CellType, RasterLayout
 from ...layers.reprojection import nearest_lap
 from ...layers.vector import geometry
 from ...layers.vector.columns import Batch
@@ -61,6 +63,11 @@ class Scene:
         self.area = area_of(dem, self.terrain, job)
         self._has_surface = dem.surface is not None
         self._job = job
+
+    def layout(self, window: Window, cell_type: CellType, *bands: Band) -> RasterLayout:
+        """For a raster of these cells, which takes tiles by their place on the DEM."""
+        grid, crs = self.terrain.grid.crop(window), self.space.horizontal_crs
+        return RasterLayout(grid, crs, cell_type, bands, corner=(window.top, window.left))
 
     def require_plain(self, settings: dict[str, Setting], advice: str) -> None:
         if any(setting.formula for setting in settings.values()):

@@ -10,11 +10,12 @@ from qgis.core import Qgis, QgsField
 from ...compute import viewshed as sight
 from ...compute.arrays import Array, paired
 from ...compute.grid import Window
+from ...compute.raster.area import area_on
 from ...compute.viewshed.observers import picked
 from ...compute.viewshed.pieces import cells_in_range
 from ...layers.destinations.target import Target
 from ...layers.raster.study_area import polygon_area
-from ...layers.raster.writer import Band, CellType, RasterLayout, open_raster
+from ...layers.raster.writer import Band, CellType, open_raster
 from ...layers.vector.columns import INTEGER, REAL
 from ...layers.vector.destination import Destination
 from ...layers.vector.shapes import in_id_order
@@ -96,7 +97,7 @@ class Study:
     def _within_reach(self, reach: float) -> sight.StudyArea:
         """The part of the study area that may see the demand."""
         terrain = self._scene.terrain
-        whole = self._scene.area or sight.StudyArea(terrain.grid.window)
+        whole = area_on(terrain.grid, self._scene.area)
         window = self.area.window if self.area else whole.window
         if self._placed:
             rows, columns = self._scene.cells(self._placed)
@@ -152,19 +153,14 @@ class Study:
     def write_coverage(self, target: Target, search: sight.Search, sites: sight.Sites) -> None:
         """How many of the chosen and the existing observers see each cell."""
         scene, eyes = self._scene, search.placed.eyes
-        area = scene.area or sight.StudyArea(scene.terrain.grid.window)
+        area = area_on(scene.terrain.grid, scene.area)
         used = np.append(sites.candidates, np.arange(search.count, len(eyes)))
         used = used[search.placed.usable[used] & (cells_in_range(eyes[used], area.window) > 0)]
         coverage = None
         if len(used):
             coverage = sight.Coverage(scene.terrain, picked(search.observers, used), scene.area)
         window = coverage.window() if coverage else search.placed.window()
-        layout = RasterLayout(
-            scene.terrain.grid.crop(window),
-            scene.space.horizontal_crs,
-            CellType.whole(0, len(used)),
-            [Band("Sites in sight")],
-        )
+        layout = scene.layout(window, CellType.whole(0, len(used)), Band("Sites in sight"))
         with open_raster(target, layout, self._job) as raster:
             for tile, counts in coverage.tiles(job=self._job) if coverage else ():
-                raster.write(tile.shifted(-window.top, -window.left), counts)
+                raster.write(tile, counts)

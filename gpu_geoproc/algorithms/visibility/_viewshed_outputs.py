@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import partial
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ from ...compute.viewshed import Coverage, ErrorOptions, Output
 from ...compute.viewshed.uncertainty.api import probable_tiles
 from ...layers import legends, styles
 from ...layers.destinations.target import Target
-from ...layers.raster.writer import Band, CellType, RasterLayout, open_raster
+from ...layers.raster.writer import Band, CellType, open_raster
 from ...layers.vector.columns import to_numbers
 from ...runtime.errors import InputError
 from ...runtime.job import Job
@@ -54,7 +55,7 @@ class Labels:
     def names(self) -> list[str]:
         return self.texts or list(map(str, self.numbers.tolist()))
 
-    @property
+    @cached_property
     def key(self) -> dict[int, str]:
         return dict(sorted(zip(self.numbers.tolist(), self.names, strict=True)))
 
@@ -94,20 +95,14 @@ class Results:
         self, target: Target, only: int | None = None, with_areas: bool = False
     ) -> None:
         """Of all observers, or of only one."""
-        area, is_coded = (
-            self._coverage.window(only),
-            self._output == "nearest" and self._labels.texts,
-        )
-        layout = RasterLayout(
-            self._scene.terrain.grid.crop(area),
-            self._scene.space.horizontal_crs,
-            self._cell_type(only),
-            [Band(unit={"angle": "degree", "height": "m"}.get(str(self._output), ""))],
-            {"OBSERVER_IDS": json.dumps(self._labels.key, ensure_ascii=False)} if is_coded else {},
-        )
+        band = Band(unit={"angle": "degree", "height": "m"}.get(str(self._output), ""))
+        layout = self._scene.layout(self._coverage.window(only), self._cell_type(only), band)
+        if self._output == "nearest" and self._labels.texts:
+            key = json.dumps(self._labels.key, ensure_ascii=False)
+            layout = replace(layout, metadata={"OBSERVER_IDS": key})
         with open_raster(target, layout, self._job) as raster:
             for window, values in self._tiles(only, with_areas):
-                raster.write(window.shifted(-area.top, -area.left), self._labelled(values))
+                raster.write(window, self._labelled(values))
         if only is None and not raster.has_data:
             self._scene.report_empty()
 
@@ -117,8 +112,7 @@ class Results:
             return coverage.tiles(self._output, only=only, with_areas=with_areas, job=job)
         if with_areas:
             with job.stage(0, 0):
-                for _ in coverage.tiles(with_areas=True, job=job):
-                    pass
+                coverage.measure_areas(job)
         return probable_tiles(coverage, self._output, job, only)
 
     def _labelled(self, values: Array) -> Array:

@@ -14,7 +14,7 @@ from ...compute.arrays import Array
 from ...compute.viewshed import VisibleZone
 from ...compute.viewshed.structures.api import MOST_GROUPS, ZtvTile
 from ...layers.destinations.target import Target
-from ...layers.raster.writer import Band, CellType, RasterLayout, open_raster
+from ...layers.raster.writer import Band, CellType, open_raster
 from ...layers.vector.columns import LONG, REAL, TEXT, nullable, objects, unique_fields
 from ...layers.vector.destination import Destination, Schema
 from ...runtime.errors import InputError
@@ -82,14 +82,9 @@ class ZtvWriter:
     def write_rasters(
         self, target: Target, of_groups: Target | None, record: dict[str, str]
     ) -> None:
-        window, groups, job = self._zone.window(), self._groups, self._job
-        layout = RasterLayout(
-            self._scene.terrain.grid.crop(window),
-            self._scene.space.horizontal_crs,
-            CellType.real(limits=(0, 360)),
-            _BANDS,
-            record,
-        )
+        groups, job, cell_type = self._groups, self._job, CellType.real(limits=(0, 360))
+        layout = self._scene.layout(self._zone.window(), cell_type, *_BANDS)
+        layout = replace(layout, metadata=record)
         with ExitStack() as files:
             raster, coded = files.enter_context(open_raster(target, layout, job)), None
             if groups and of_groups:
@@ -102,10 +97,9 @@ class ZtvWriter:
                 )
                 coded = files.enter_context(open_raster(of_groups, layout, job))
             for tile in self._zone.tiles(groups.numbers if groups else None, job=job):
-                place = tile.window.shifted(-window.top, -window.left)
-                raster.write(place, *tile.bands)
+                raster.write(tile.window, *tile.bands)
                 if coded and tile.groups is not None:
-                    coded.write(place, tile.groups)
+                    coded.write(tile.window, tile.groups)
                 self._add_areas(tile)
         if not raster.has_data:
             self._scene.report_empty()

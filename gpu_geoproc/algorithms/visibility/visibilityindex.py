@@ -67,19 +67,17 @@ class VisibilityIndex(Tool):
 
         target = run.outputs.raster("OUTPUT")
         terrain, area = scene.terrain, scene.area
-        whole = area.window if area else terrain.grid.window
-        layout = rasters.RasterLayout(
-            terrain.grid.crop(whole),
-            scene.space.horizontal_crs,
+        layout = scene.layout(
+            area.window if area else terrain.grid.window,
             rasters.CellType.real(limits=(0, 1)),
-            [rasters.Band(unit="" if options.as_share else "m2")],
+            rasters.Band(unit="" if options.as_share else "m2"),
         )
         check = sight.SamplingCheck(terrain, options, area=area)
         with run.job.stage(0, 0.95):
             tiles = sight.iter_visibility_index(terrain, options, area=area, job=run.job)
             with rasters.open_raster(target, layout, run.job) as raster:
                 for window, areas in check.watching(tiles):
-                    raster.write(window.shifted(-whole.top, -whole.left), areas)
+                    raster.write(window, areas)
         if not raster.has_data:
             scene.report_empty()
         scene.report_screens()

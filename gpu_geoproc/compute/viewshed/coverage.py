@@ -131,6 +131,12 @@ class Coverage(PlacedObservers):
             if total:
                 yield region, total.values
 
+    def measure_areas(self, job: Job) -> Array:
+        """Fills `areas` and gives it, without keeping any tile."""
+        for _ in self.tiles(with_areas=True, job=job):
+            pass
+        return self.areas
+
 
 def _without_patch(views: Views, found: tuple[Tally, Array]) -> tuple[Window, Array, Tally, Array]:
     return views.region, views.eyes["number"], *found

@@ -54,7 +54,4 @@ class SamplingCheck:
         return float(error), int(known.sum())
 
     def _areas(self, observers: Observers, job: Job) -> Array:
-        coverage = Coverage(self._terrain, observers)
-        for _ in coverage.tiles(with_areas=True, job=job):
-            pass
-        return coverage.areas
+        return Coverage(self._terrain, observers).measure_areas(job)

@@ -80,6 +80,8 @@ class RasterLayout:
     cell_type: CellType
     bands: Sequence[Band] = (Band(),)
     metadata: Mapping[str, str] = field(default_factory=dict)
+    corner: tuple[int, int] = (0, 0)
+    """For a part of a larger grid, whose tiles it takes: its first row and column there."""
 
 
 def room_problem(target: Target, layout: RasterLayout) -> str | None:
@@ -99,11 +101,12 @@ class RasterWriter:
 
     A tile is written on a thread of its own while the caller reads for the next one."""
 
-    def __init__(self, dataset: gdal.Dataset, cell_type: CellType, name: str, job: Job) -> None:
+    def __init__(self, dataset: gdal.Dataset, layout: RasterLayout, name: str, job: Job) -> None:
         self.has_data = False
         """Whether any cell so far has a value."""
         self._dataset = dataset
-        self._cell_type = cell_type
+        self._cell_type = layout.cell_type
+        self._top, self._left = layout.corner
         self._name = name
         self._job = job
         self._cached = 0
@@ -116,7 +119,9 @@ class RasterWriter:
             self.has_data or not np.isnan([np.fmax.reduce(v, None) for v in bands]).all()
         )
         self.wait()
-        self._storing = self._thread.submit(self._store, window, bands)
+        self._storing = self._thread.submit(
+            self._store, window.shifted(-self._top, -self._left), bands
+        )
 
     def wait(self) -> None:
         """Until the last tile is written, or raises why it was not."""
@@ -157,7 +162,7 @@ def open_raster(target: Target, layout: RasterLayout, job: Job) -> Iterator[Rast
             if is_converted:
                 with writing(target.result), scratch_folder(path) as folder:
                     formats.require_lossless(dataset, target.driver, path.suffix, folder)
-            with closing(RasterWriter(dataset, layout.cell_type, target.result, job)) as writer:
+            with closing(RasterWriter(dataset, layout, target.result, job)) as writer:
                 yield writer
                 writer.wait()
             with job.timing("writing"), writing(target.result):
