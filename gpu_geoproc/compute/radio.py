@@ -1,0 +1,24 @@
+"""Radio coverage over a DEM: free-space loss, ITU-R P.1812's median diffraction, and antenna
+patterns. It leaves out scatter, ducting, gases, rain, reflections and buildings' walls, and has not
+been compared with field measurements.
+
+It runs on the terrain, screens and tiles of `viewshed`, so its code is in `viewshed/radio`.
+"""
+
+from .viewshed.radio.antennas import Antennas
+from .viewshed.radio.api import RadioOptions, Signals, Transmitters, at_points, coverage
+from .viewshed.radio.model import PathLoss, PathOptions, path_loss
+from .viewshed.radio.service import SignalOptions
+
+__all__ = [
+    "Antennas",
+    "PathLoss",
+    "PathOptions",
+    "RadioOptions",
+    "SignalOptions",
+    "Signals",
+    "Transmitters",
+    "at_points",
+    "coverage",
+    "path_loss",
+]

@@ -1,0 +1,1 @@
+"""Signal levels over a DEM. `compute.radio` has the public names."""

@@ -1,0 +1,106 @@
+"""The radio solvers in NumPy."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ....runtime.progress import checkpoint
+from ...arrays import Array, paired
+from ...grid import Window
+from ...raster.ground import Eyes, Ground
+from ...raster.patch import Patch
+from ..crossings import HeldLines
+from ..observers import range_of
+from ..pieces import LIMIT_SLACK, Views
+from . import reaches
+from .antennas import SECTOR_SLACK, pattern
+from .model import Link, Polarization, free_space
+from .pieces import Reception, Scheme, radii_of
+from .profiles import diffraction_along
+
+_SIDE = 256
+
+
+class Receiver:
+    """With `needs_levels` false, a level under the threshold may be any other that is under it."""
+
+    def __init__(self, scheme: Scheme, needs_levels: bool = True) -> None:
+        self._scheme, self._floor = scheme, -np.inf if needs_levels else scheme.threshold
+
+    def __call__(self, views: Views) -> Reception:
+        total = Reception.empty(views.window)
+        for done, eye in enumerate(views.eyes):
+            checkpoint(done / len(views.eyes))
+            for part in (views.window & range_of(eye)).tiles(_SIDE, _SIDE):
+                best = total.levels[part.within(views.window)]
+                total.add(self._from_mast(views.patch, eye, part, views.over(part).inside, best))
+        return total
+
+    def _from_mast(
+        self, patch: Patch, eye: Eyes, window: Window, inside: Array | None, best: Array
+    ) -> Reception:
+        scheme, found = self._scheme, Reception.empty(window)
+        mast, ground = scheme.masts[eye["number"]], scheme.ground
+        squared = ground.squared_distances(eye, *window.indexes())
+        is_wanted = squared <= eye["max_distance"] ** 2 * (1 + LIMIT_SLACK)
+        is_wanted &= patch.has_target(window, eye["target_height"])
+        cells = np.nonzero(is_wanted if inside is None else is_wanted & inside)
+        rows, columns = cells[0] + window.top, cells[1] + window.left
+        bare, metres = patch.ground.at(rows, columns).astype(np.float64), np.sqrt(squared[cells])
+        elevations = bare + eye["target_height"]
+
+        rises = elevations - eye["elevation"]
+        directions = directions_of(ground, eye, rows, columns, rises)
+        levels, servers = np.full(len(rows), -np.inf), np.zeros(len(rows), np.int32)
+        for sector in scheme.sectors[mast["first_sector"] : mast["stop_sector"]]:
+            sent = sector["budget"] - pattern(sector, *directions)
+            wins = sent > levels + SECTOR_SLACK
+            levels[wins], servers[wins] = sent[wins], sector["number"]
+        levels -= free_space(metres, rises, mast["f"])
+
+        # Diffraction only lowers a level, so one that already loses needs no profile.
+        paths = ~(levels.astype(np.float32) < np.fmax(best[cells], self._floor))
+        count, start = int(paths.sum()), np.array([[eye["row"], eye["column"]]])
+        ends = np.stack(np.broadcast_arrays(start, paired(rows[paths], columns[paths])), axis=1)
+        grounds = paired(patch.ground.at(*start.T.astype(np.int64)), bare[paths])
+        elevation, f, a = (np.full(count, n) for n in (eye["elevation"], mast["f"], mast["a"]))
+        link = Link(elevation, elevations[paths], f, a, scheme.polarization)
+        losses, over_void = diffraction_along(patch, ends, grounds, metres[paths], link)
+        levels[paths] -= losses
+        found.levels[cells], found.servers[cells] = levels, servers
+        found.over_void[cells[0][paths], cells[1][paths]] = over_void
+        return found
+
+
+def directions_of(
+    ground: Ground, eye: Eyes, rows: Array, columns: Array, rises: Array
+) -> tuple[Array, Array]:
+    """The azimuths and vertical angles of receivers that are `rises` above the antenna."""
+    squared = ground.squared_distances(eye, rows, columns)
+    azimuths = np.where(squared > 0, ground.azimuths(eye, rows, columns), np.nan)
+    angles = np.arctan2(rises - squared / (2000 * radii_of(eye, ground)), np.sqrt(squared))
+    return azimuths, np.degrees(angles)
+
+
+class Recorder(reaches.Recorder):
+    RECEIVER = Receiver
+
+
+class Counter(reaches.Counter):
+    RECEIVER = Receiver
+
+
+class Diffractor:
+    """For the lines of `paths.losses_along`, gives the loss, and 1 where it crosses a void."""
+
+    def __init__(self, polarization: Polarization) -> None:
+        self._polarization = polarization
+
+    def __call__(self, held: HeldLines) -> Array:
+        lines = held.lines
+        start = lines.eyes["elevation"][lines.observers]
+        metres, end, f, a = lines.numbers[:, 2:6].T
+        link = Link(start, end, f, a, self._polarization)
+        return paired(
+            *diffraction_along(held.patch, lines.ends, lines.numbers[:, :2], metres, link)
+        )

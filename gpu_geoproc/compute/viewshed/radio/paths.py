@@ -1,0 +1,41 @@
+"""The loss of single paths between any two places on a DEM."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ....runtime.job import Job
+from ....runtime.work import Work
+from ...arrays import Array, paired
+from ...raster.terrain import Terrain
+from ..crossings import HeldLines, Lines, solve_lines
+from .model import Polarization, admittance, free_space
+from .pieces import radii_of
+
+
+def losses_along(
+    terrain: Terrain,
+    eyes: Array,
+    targets: Array,
+    gigahertz: Array,
+    polarization: Polarization,
+    job: Job,
+) -> tuple[Array, Array, Array]:
+    """The free-space loss, the diffraction, and whether a void is crossed. Each path has an eye, a
+    frequency, and a row of `targets`: row, column and elevation. The diffraction is NaN where an
+    end has no ground."""
+    ends = np.stack([paired(eyes["row"], eyes["column"]), targets[:, :2]], axis=1)
+    grounds = terrain.surface_at(*ends.reshape(-1, 2).T).reshape(-1, 2)
+    metres = np.sqrt(terrain.ground.squared_distances(eyes, *targets.T[:2]))
+    # The same columns, in the same order, as `PathNumbers` in coverage.cu.
+    radio = gigahertz, radii_of(eyes, terrain.ground), admittance(gigahertz, polarization)
+    numbers = np.column_stack([grounds, metres, targets[:, 2], *radio])
+    known = np.flatnonzero(~np.isnan(grounds).any(axis=1))
+    lines = Lines(eyes, known, ends[known], numbers[known])
+    work: Work[HeldLines, Array] = Work(
+        __package__, "Diffractor", polarization, when_compiled="launchers"
+    )
+    found = np.tile([np.nan, 1.0], (len(eyes), 1))
+    found[known] = solve_lines(work, 2, lines, terrain, job)
+    slant = free_space(metres, targets[:, 2] - eyes["elevation"], gigahertz)
+    return slant, found[:, 0], found[:, 1] > 0
