@@ -1,0 +1,91 @@
+"""The steps by kernel. A whole grid stays on the device from one piece to the next."""
+
+from __future__ import annotations
+
+import threading
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...runtime.kernels import device
+from ...runtime.progress import checkpoint
+from ..arrays import Array, slices
+from ..raster.structs import window_struct
+from .pieces import Advance, Plate
+
+_PROGRAM = device.Program(__file__)
+_STEPS, _WIDE = 4, 56  # As in kernels.cu.
+_TILES_TO_FILL_A_CARD = 4000
+_CELLS_IN_DOWNLOAD = 1 << 21  # More would take longer to pin than to copy.
+
+
+def plate_struct(plate: Plate) -> device.Struct:
+    def table(values: Array) -> device.Struct:
+        pitch = values.shape[1]
+        return device.Struct(values=device.upload(values), pitch=pitch, stride=pitch > 1)
+
+    return device.Struct(
+        rows=plate.shape[0],
+        columns=plate.shape[1],
+        kinds=None if plate.kinds is None else device.upload(plate.kinds),
+        **{name: table(values) for name, values in plate.tables.items()},
+    )
+
+
+@dataclass
+class _OnDevice:
+    plate: Plate
+    struct: device.Struct
+    state: device.Array
+    spare: device.Array
+    number: int = 0
+
+
+class Stepper:
+    def __init__(self, _: None) -> None:
+        self._kept: _OnDevice | None = None
+        self._lock = threading.Lock()
+
+    def __call__(self, piece: Advance) -> Array:
+        held, shape = self._on_device(piece), piece.plate.shape
+        across = -(-shape[1] // _WIDE)
+        tall = int(np.clip(shape[0] * across / _TILES_TO_FILL_A_CARD, 24, 120)) // _STEPS * _STEPS
+        tiles = across * -(-shape[0] // tall)
+        sums, counted = device.zeros((tiles, 2)), window_struct(piece.region)
+        for done in range(0, piece.steps, _STEPS):
+            checkpoint(done / piece.steps)
+            _PROGRAM.launch(
+                "step_pyramids",
+                tiles,
+                plate=held.struct,
+                state=held.state,
+                result=held.spare,
+                counted=counted,
+                steps=min(_STEPS, piece.steps - done),
+                step=piece.step,
+                sums=sums,
+                tall=tall,
+                cost=1000 * _STEPS * (tall + 2 * _STEPS),
+                threads_per_item=device.warp(),
+            )
+            held.state, held.spare = held.spare, held.state
+        region = piece.region
+        for part in slices(region.shape[0], _CELLS_IN_DOWNLOAD / shape[1]):
+            rows = slice(region.top + part.start, region.top + part.stop)
+            values = device.download(held.state[rows])
+            piece.result[rows, region.left : region.right] = values[:, region.left : region.right]
+        totals = device.download(sums).sum(axis=0)
+        if region == piece.plate.window:
+            held.number, self._kept = piece.number, held
+        return totals
+
+    def _on_device(self, piece: Advance) -> _OnDevice:
+        with self._lock:
+            kept, self._kept = self._kept, None
+        if kept and kept.plate is piece.plate and kept.number + 1 == piece.number:
+            return kept
+        del kept
+        # On the CPU, an upload is the array itself.
+        state = device.upload(piece.state)
+        state = state.copy() if isinstance(state, np.ndarray) else state
+        return _OnDevice(piece.plate, plate_struct(piece.plate), state, device.empty(state.shape))
