@@ -1,0 +1,309 @@
+"""Runs the traffic, and stops to look at it where a result needs that."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...runtime.costs import LONGEST_RUN_SECONDS, KernelCost
+from ...runtime.errors import InputError
+from ...runtime.job import Job
+from ...runtime.progress import readable_time
+from ...runtime.work import Work
+from ..arrays import Array
+from ..geodesy import GEODESIC, PLANAR, Metric
+from ..geodesy.crs import Crs, CrsLike
+from ..public import public
+from .demand import Journeys, Routed, Trips, scattered
+from .network import Network, Roads
+from .pieces import CELL_KMH, MOST_STEPS, Drive, Fleet, Scenario
+from .results import Flows, flows_between, gridlock
+
+# For one vehicle and step, and for a step however few they are, by back end.
+_SECONDS = {"numpy": (1e-6, 1e-3), "compiled": (3.3e-8, 5e-5), "cuda": (5e-10, 2e-4)}
+_MOST_THREADS = 8  # More would spend their time merging their tables.
+_STEPS_IN_PIECE = 900  # Between pieces, trips that have arrived are left out.
+
+
+@public
+@dataclass(frozen=True)
+class TrafficOptions:
+    """How long the traffic runs, and how it behaves. Times are whole seconds.
+
+    Parameters
+    ----------
+    duration : int, default 3600
+        The time that is measured.
+    warm_up : int, default 0
+        The time before that.
+    slowdown : float, default 0.2
+        The chance, from 0 to 1, that a vehicle slows by one cell in a step.
+    seed : int, default 0
+        The same seed gives the very same run on every back end.
+    interval : int, optional
+        The time between the moments at which `Positions` are kept, from the warm-up's end on.
+    tolerance : float, default 0
+        A line's end joins another line's vertex within this many metres.
+    metric : Metric, default PLANAR
+        Of the roads' coordinates. Planar ones are metres, or its `unit`.
+
+    Examples
+    --------
+    >>> TrafficOptions(warm_up=600).seconds
+    4200
+    """
+
+    duration: int = 3600
+    warm_up: int = 0
+    slowdown: float = 0.2
+    seed: int = 0
+    interval: int | None = None
+    tolerance: float = 0.0
+    metric: Metric = PLANAR
+
+    def __post_init__(self) -> None:
+        for what, value, low, high in (
+            ("duration", self.duration, 1, MOST_STEPS),
+            ("warm-up", self.warm_up, 0, MOST_STEPS - self.duration),
+            ("interval", 1 if self.interval is None else self.interval, 1, MOST_STEPS),
+            ("seed", self.seed, 0, 2**63),
+        ):
+            if not low <= value <= high or not isinstance(value, int | np.integer):
+                raise InputError(
+                    f"The {what} is {value}. Give a whole number from {low} to {high:,}."
+                )
+        if not 0 <= self.slowdown < 1:
+            raise InputError(f"The slowdown is {self.slowdown:g}. Give a chance from 0 to under 1.")
+        if not 0 <= self.tolerance <= 100:
+            raise InputError(f"The tolerance is {self.tolerance:g}. Give from 0 to 100 metres.")
+
+    @property
+    def seconds(self) -> int:
+        return self.warm_up + self.duration
+
+
+@dataclass(frozen=True)
+class Positions:
+    """The vehicles on the roads at one moment.
+
+    Attributes
+    ----------
+    second : int
+        From the start of the warm-up.
+    vehicles : ndarray of int
+        Their numbers. With trips, those are indexes into `Journeys`.
+    points : (n, 2) ndarray
+        The middles of their cells, on the roads' lines.
+    roads, is_backward : ndarray
+        As in `Flows`.
+    lanes : ndarray of int
+        From 1 at the kerb.
+    speeds, azimuths : ndarray
+        In km/h over the last second, and in degrees clockwise from north.
+    """
+
+    second: int
+    vehicles: Array
+    points: Array
+    roads: Array
+    is_backward: Array
+    lanes: Array
+    speeds: Array
+    azimuths: Array
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """What a run gives.
+
+    Attributes
+    ----------
+    flows : Flows
+        On each road and direction.
+    journeys : Journeys or None
+        With trips.
+    positions : list of Positions
+        With an interval.
+    gridlocked : int
+        The vehicles that, in the end, wait for each other in a circle or behind one.
+    """
+
+    flows: Flows
+    journeys: Journeys | None
+    positions: list[Positions]
+    gridlocked: int
+
+
+@public
+def simulate(
+    roads: Roads,
+    demand: Trips | float,
+    options: TrafficOptions = TrafficOptions(),
+    *,
+    crs: CrsLike = None,
+    job: Job | None = None,
+) -> Traffic:
+    """Moves vehicles over roads, cell by cell.
+
+    Parameters
+    ----------
+    roads : Roads
+        The lines, with their lanes, speed limits and directions.
+    demand : Trips or float
+        Trips on their fastest free routes. Or a density: the share of the cells, up to 1, that
+        hold a vehicle which turns at random.
+    options : TrafficOptions, optional
+        The duration, the chance of slowing and the seed.
+    crs : str, int or CRS, optional
+        By default the inputs' own. A geographic one and Web Mercator are measured on the
+        ellipsoid.
+    job : Job, optional
+        The back end, memory budget and monitor. By default they follow the environment.
+
+    Returns
+    -------
+    Traffic
+        The flows on the roads, and what became of the trips.
+
+    Examples
+    --------
+    >>> import shapely
+    >>> ring = Roads([shapely.box(0, 0, 750, 750).exterior], speed=54, direction=0)
+    >>> found = simulate(ring, 0.1, TrafficOptions(600, warm_up=600, slowdown=0))
+    >>> found.flows.flow.tolist(), found.flows.speed.tolist()
+    ([720.0], [54.0])
+    """
+    job = job or Job()
+    system = Crs.of(crs, roads.lines, demand.places if isinstance(demand, Trips) else None)
+    if system.is_world_mercator and options.metric.is_planar:
+        options = replace(options, metric=GEODESIC)
+    options, stops = system.options(options), None
+    roads = replace(roads, lines=system.geometries(roads.lines, options.metric, "roads"))
+    if isinstance(demand, Trips):
+        places = system.points(demand.places, options.metric, "places")
+        stops = options.metric.points(places, "places")
+        demand = replace(demand, places=stops)
+    network = Network(roads, options.metric, options.tolerance, stops)
+    simulation = Simulation(network, demand, options, job)
+    positions = [simulation.positions(fleet) for fleet in simulation.run()]
+    locked, _ = simulation.gridlock()
+    if locked:
+        job.monitor.warn(f"The run ends in a gridlock, which holds {locked:,} vehicle(s).")
+    return Traffic(simulation.flows(), simulation.journeys(), positions, locked)
+
+
+class Simulation:
+    """With trips, the network's stops are their places."""
+
+    def __init__(
+        self, network: Network, demand: Trips | float, options: TrafficOptions, job: Job
+    ) -> None:
+        self.network, self._options, self._job = network, options, job
+        key = int(np.random.SeedSequence(options.seed).generate_state(1, np.uint64)[0]) >> 2
+        chance, self.routed = round(options.slowdown * 2**24), None
+        if isinstance(demand, Trips):
+            with job.stage(0, 0.1):
+                self.routed = routed = Routed(demand, network, options.seconds, job)
+            lanes, leaders = routed.queues()
+            departures = routed.departures[routed.driven]
+            self.scenario = Scenario(network.links, routed.ways, departures, leaders, chance, key)
+            self.fleet = routed.fleet(self.scenario, lanes)
+        else:
+            if not 0 < demand <= 1:
+                raise InputError(
+                    f"The density is {demand:g}. Give a share of the cells, above 0 and up to 1: "
+                    "0.15 is 20 vehicles a km and lane."
+                )
+            self.scenario = Scenario(network.links, network.turns, None, None, chance, key)
+            self.fleet = scattered(self.scenario, demand, options.seed, job)
+        self._at_start = self.fleet
+        self._choose_backend()
+
+    @property
+    def frames(self) -> range:
+        """The seconds at which positions are kept."""
+        options = self._options
+        return (
+            range(options.warm_up, options.seconds + 1, options.interval)
+            if options.interval
+            else range(0)
+        )
+
+    @property
+    def likely_positions(self) -> float:
+        """How many there will be in all frames. With trips, if nobody is held up."""
+        if journeys := self.journeys():
+            seconds = np.nansum(journeys.free_seconds.clip(0, self._options.duration))
+            return float(seconds) * len(self.frames) / self._options.seconds
+        return len(self.fleet.link) * len(self.frames)
+
+    def _choose_backend(self) -> None:
+        job, steps = self._job, self._options.seconds
+        # Most trips are on the road for a small part of a run.
+        updates = len(self.fleet.link) * (min(steps, 900) if self.routed else steps)
+        seconds = {name: updates * each + steps * step for name, (each, step) in _SECONDS.items()}
+        # A card's launches take their time whatever its speed.
+        cost = KernelCost(seconds["compiled"], 2000 * updates + 2e9 * steps, 0)
+        threads = min(len(self.fleet.link) // 50_000, _MOST_THREADS)
+        job.choose_backend(seconds["numpy"], most_threads=max(threads, 1), cost=cost)
+        seconds["compiled"] /= job.useful_threads**0.7
+        if (estimate := seconds[job.profile.name]) > LONGEST_RUN_SECONDS:
+            raise InputError(
+                f"The run would take about {readable_time(estimate)}, and the limit is a day. Give "
+                "a shorter duration, in seconds, or fewer vehicles."
+            )
+        job.monitor.info(
+            f"{steps:,} steps of {len(self.fleet.link):,} vehicle(s) on "
+            f"{self.scenario.cell_count:,} cells will take about {readable_time(estimate)}."
+        )
+
+    def run(self) -> Iterator[Fleet]:
+        """Yields the fleet at each of the `frames`."""
+        job, options, frames = self._job, self._options, self.frames
+        breaks = range(0, options.seconds, _STEPS_IN_PIECE) if self.routed else ()
+        work: Work[Drive, Fleet] = Work(
+            __package__, "Driver", self.scenario, most_threads=1, when_compiled="compiled"
+        )
+        with job.stage(0.1, 1), job.resident(work) as driver:
+            for second in sorted({options.warm_up, options.seconds, *frames, *breaks}):
+                if second:
+                    drive = Drive(self.fleet, second, job.useful_threads)
+                    span = self.fleet.second / options.seconds, second / options.seconds
+                    with job.stage(*span), job.timing("stepping"):
+                        [(_, self.fleet)] = driver.run([drive], drive.size)
+                if second == options.warm_up:
+                    self._at_start = self.fleet
+                if second in frames:
+                    yield self.fleet
+
+    def positions(self, fleet: Fleet) -> Positions:
+        network, vehicles = self.network, np.flatnonzero(fleet.link >= 0)
+        links = fleet.link[vehicles]
+        points, edges = network.places(
+            links, network.links["cells"][links] - 1 - fleet.left[vehicles]
+        )
+        is_backward, located = network.is_backward[links], network.vertices.located
+        ends = located[edges + is_backward], located[edges + ~is_backward]
+        return Positions(
+            fleet.second,
+            self.routed.driven[vehicles] if self.routed else vehicles,
+            points,
+            network.roads[links],
+            is_backward,
+            fleet.lane[vehicles] + np.int64(1),
+            fleet.speed[vehicles].astype(np.float64) * CELL_KMH,
+            self._options.metric.bearing(*ends[0].T, *ends[1].T),
+        )
+
+    def flows(self) -> Flows:
+        return flows_between(self.network, self._at_start, self.fleet)
+
+    def journeys(self) -> Journeys | None:
+        return self.routed.journeys(self.fleet) if self.routed else None
+
+    def gridlock(self) -> tuple[int, Array]:
+        """How many vehicles it holds, and the roads that form it."""
+        count, links = gridlock(self.scenario, self.fleet)
+        return count, np.unique(self.network.roads[links])

@@ -1,0 +1,214 @@
+"""Vehicles from trips, each on the fastest free route; or spread over the cells."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...runtime.errors import InputError
+from ...runtime.job import Job
+from ..arrays import Array, as_floats, as_values, offsets_of, owners_of, ranges, slices
+from ..public import public
+from .network import Network
+from .pieces import ARRIVED, MOST_VEHICLES, WAITING, Fleet, Scenario
+
+STATUSES = "arrived", "driving", "waiting", "not due", "no route", "same place"
+_BYTES_PER_VEHICLE = 200
+_NODES_AT_ONCE = 1 << 21  # Cancelling waits for SciPy's search of these.
+_GOLDEN = 0.6180339887498949
+
+
+@public
+@dataclass(frozen=True)
+class Trips:
+    """Vehicles that drive between places. Each starts and ends at the nearest vertex of a road.
+
+    Parameters
+    ----------
+    places : (n, 2) array_like
+        In the coordinates of the roads.
+    origins, destinations : array_like of int
+        Indexes of places. A trip from or to -1 has no route. For zones with ids, give
+        `zones.index.get_indexer(ids)`.
+    counts : array_like, default 1
+        The trips between each pair. Fractions are carried over to the next pair.
+    period : float, optional
+        The seconds over which they leave, evenly. By default the whole run.
+
+    Examples
+    --------
+    >>> Trips([[0, 0], [750, 0]], origins=[0, 1], destinations=[1, 0], counts=[600, 200]).period
+    """
+
+    places: ArrayLike
+    origins: ArrayLike
+    destinations: ArrayLike
+    counts: ArrayLike = 1.0
+    period: float | None = None
+
+
+@public
+@dataclass(frozen=True)
+class Journeys:
+    """What became of each trip, in the order of departure. Times are seconds, NaN for none.
+
+    Attributes
+    ----------
+    pairs : ndarray of int
+        The index of its origin and destination among the trips'.
+    statuses : ndarray of int
+        An index into "arrived", "driving", "waiting" to enter, "not due" yet, "no route", and
+        "same place" for both ends.
+    departed, entered, arrived : ndarray
+        When it wanted to leave, got on the road, and got there.
+    metres, free_seconds : ndarray
+        The length of its route, and the time that takes at the speed limits.
+    """
+
+    pairs: Array
+    statuses: Array
+    departed: Array
+    entered: Array
+    arrived: Array
+    metres: Array
+    free_seconds: Array
+
+
+def require_room(vehicles: float, job: Job) -> None:
+    if vehicles > min(MOST_VEHICLES, job.memory / _BYTES_PER_VEHICLE):
+        more = (
+            f", or raise GPU_GEOPROC_MEMORY_MB to {vehicles * _BYTES_PER_VEHICLE / 2**20 + 1:.0f}"
+        )
+        raise InputError(
+            f"There would be {vehicles:,.0f} vehicles, which pass the memory budget. Give fewer"
+            f"{more * (vehicles <= MOST_VEHICLES)}."
+        )
+
+
+def scattered(scenario: Scenario, density: float, seed: int, job: Job) -> Fleet:
+    """At rest, on that share of the cells."""
+    links, total = scenario.links, scenario.cell_count
+    require_room(count := round(density * total), job)
+    if not count:
+        raise InputError(f"A density of {density:g} puts no vehicle on {total:,} cells. Give more.")
+    cells = np.sort(np.random.default_rng(seed).choice(total, count, replace=False, shuffle=False))
+    link = np.searchsorted(links["first"], cells, "right") - 1
+    lane, place = np.divmod(cells - links["first"][link], links["cells"][link])
+    return Fleet.at_start(scenario, link, links["cells"][link] - 1 - place, 0 * link, lane)
+
+
+class Routed:
+    """Trips on a network whose stops are their places. Those that are `driven` become vehicles."""
+
+    def __init__(self, trips: Trips, network: Network, seconds: int, job: Job) -> None:
+        self._network = network
+        ends = np.array(
+            np.broadcast_arrays(*map(np.atleast_1d, (trips.origins, trips.destinations)))
+        )
+        if ends.dtype.kind not in "iu" or ((ends < -1) | (ends >= len(network.stops))).any():
+            raise InputError("The trips' origins and destinations must be indexes of their places.")
+        self.pairs, self.departures = _departures(trips, ends.shape[1], seconds, job)
+        used, self.routes = np.unique(self.pairs, return_inverse=True)
+        """Each trip's, among `offsets`."""
+        is_placed = (ends[:, used] >= 0).all(axis=0)
+        nodes = network.stops[ends[:, used] * is_placed]
+        self.ways, self.offsets = _fastest_routes(network, nodes, job)
+        self.is_local = (is_placed & (nodes[0] == nodes[1]))[self.routes]
+        self.driven = np.flatnonzero(np.diff(self.offsets)[self.routes] > 1)
+        if not len(self.driven):
+            raise InputError(
+                f"No trip can be driven: {self.is_local.sum():,} start where they end, and "
+                f"{(~self.is_local).sum():,} have no route. Check that the zones lie by the roads, "
+                "that the roads join at shared vertices, and their directions."
+            )
+
+    def queues(self) -> tuple[Array, Array]:
+        """Each vehicle's lane to enter by, in turn, and the vehicle before it there."""
+        links = self._network.links
+        first = self.ways[self.offsets[self.routes[self.driven]]]
+        order = np.argsort(first, kind="stable")
+        turn = np.arange(len(order)) - np.searchsorted(first[order], first[order])
+        width, lanes, leaders = links["lanes"][first[order]], 0 * order, 0 * order
+        lanes[order] = turn % width
+        leaders[order] = np.where(turn < width, -1, order[(np.arange(len(order)) - width).clip(0)])
+        return lanes, leaders
+
+    def fleet(self, scenario: Scenario, lanes: Array) -> Fleet:
+        legs = self.offsets[self.routes[self.driven]] - 1
+        return Fleet.at_start(scenario, np.full(len(legs), WAITING), 0 * legs, legs, lanes)
+
+    def journeys(self, fleet: Fleet) -> Journeys:
+        statuses, times = 4 + self.is_local.astype(np.int64), np.full((2, len(self.pairs)), np.nan)
+        is_due = self.departures[self.driven] < fleet.second
+        statuses[self.driven] = np.select(
+            [fleet.link == ARRIVED, fleet.link >= 0, is_due], [0, 1, 2], 3
+        )
+        times[:, self.driven] = [
+            np.where(own > 0, own, np.nan) for own in (fleet.entered, fleet.arrived)
+        ]
+        metres, seconds = (
+            np.add.reduceat(
+                np.where(self.ways < 0, 0, values[self.ways.clip(0)]), self.offsets[:-1]
+            )[self.routes]
+            for values in (self._network.metres, self._network.free_seconds)
+        )
+        metres[statuses > 3] = seconds[statuses > 3] = np.nan
+        departed = self.departures.astype(np.float64)
+        return Journeys(self.pairs, statuses, departed, times[0], times[1], metres, seconds)
+
+
+def _departures(trips: Trips, pairs: int, seconds: int, job: Job) -> tuple[Array, Array]:
+    """Each trip's pair and second, in order."""
+    counts = as_values(as_floats(trips.counts, 0), pairs, "numbers of trips")
+    period = seconds if trips.period is None else trips.period
+    if (counts < 0).any():
+        raise InputError(f"A number of trips is {counts.min():g}. Give 0 or more.")
+    if not 0 <= period < 2**31:
+        raise InputError(f"The period of departures is {period:g}. Give seconds, 0 or more.")
+    require_room(float(counts.sum()), job)
+    whole = np.diff(np.floor(np.cumsum(counts) + 0.5), prepend=0).astype(np.int64)
+    if not whole.any():
+        raise InputError(f"The trips add up to {counts.sum():g}. Give at least one.")
+    owners = owners_of(whole)
+    # Each pair starts at a phase of its own, so that single trips are spread evenly too.
+    phases = (np.cumsum(whole > 0) - 1) * _GOLDEN % 1
+    times = ((ranges(0 * whole, whole) + phases[owners]) * period / whole[owners]).astype(np.int64)
+    order = np.argsort(times, kind="stable")
+    return owners[order], times[order]
+
+
+def _fastest_routes(network: Network, ends: Array, job: Job) -> tuple[Array, Array]:
+    """The links between pairs of vertices, each route followed by ARRIVED; and where each
+    starts."""
+    from scipy.sparse.csgraph import dijkstra
+
+    matrix, links, nodes = network.graph()
+    keys = owners_of(np.diff(matrix.indptr)) * len(nodes) + matrix.indices
+    origins, destinations = np.searchsorted(nodes, ends)
+    sources, rows = np.unique(origins, return_inverse=True)
+    sizes, found, total = np.ones(len(rows), np.int64), [], 0
+    for batch in slices(len(sources), min(_NODES_AT_ONCE, job.memory / 50) / len(nodes)):
+        job.progress(batch.start / len(sources))
+        before = dijkstra(matrix, indices=sources[batch], return_predecessors=True)[1]
+        pairs = np.flatnonzero((batch.start <= rows) & (rows < batch.stop))
+        at = destinations[pairs]
+        # All routes are walked back from their destinations together.
+        while len(pairs):
+            previous = before[rows[pairs] - batch.start, at].astype(np.int64)
+            pairs, at, previous = (values[previous >= 0] for values in (pairs, at, previous))
+            sizes[pairs] += 1
+            own = links[np.searchsorted(keys, previous * len(nodes) + at)]
+            found.append(np.array([pairs, sizes[pairs], own], np.int32))
+            at, total = previous, total + len(pairs)
+            if 20 * total > job.memory or total > 2**30:
+                raise InputError(
+                    f"The routes between {len(rows):,} pairs of places pass the memory budget. "
+                    "Merge some zones, or raise GPU_GEOPROC_MEMORY_MB."
+                )
+    offsets = offsets_of(sizes)
+    ways = np.full(offsets[-1], ARRIVED, np.int32)
+    for pairs, from_end, own in found:
+        ways[offsets[pairs + 1] - from_end] = own
+    return ways, offsets

@@ -1,0 +1,203 @@
+"""From lines to links: where roads join, and the cells and turns between those places."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...runtime.errors import InputError
+from ..arrays import Array, as_floats, as_values, offsets_of, owners_of, ranges
+from ..edges.paths import OPEN, Paths
+from ..edges.plan import as_geometries
+from ..geodesy import Metric
+from ..inputs import nan_masked
+from .pieces import CELL_KMH, CELL_METRES, LINK, MOST_KMH, MOST_LANES, WHOLE_SPEED
+from .vertices import Vertices
+
+FORWARD, BACKWARD, BOTH = range(3)
+_MOST_CELLS = 2**31 - 256
+
+
+@dataclass(frozen=True)
+class Roads:
+    """Lines that join where they share a vertex. Each setting is one value, or one for each line.
+
+    A NaN or masked setting takes its default.
+
+    Parameters
+    ----------
+    lines : sequence of Shapely geometries
+        In the coordinates of the options' metric.
+    lanes : array_like, default 1
+        In each direction that is open. 0 closes the road.
+    speed : array_like, default 50
+        The limit in km/h, up to 270. 0 closes the road.
+    direction : array_like, default BOTH
+        `FORWARD`, `BACKWARD` or `BOTH`, along the order of the vertices.
+
+    Examples
+    --------
+    >>> import shapely
+    >>> Roads([shapely.LineString([(0, 0), (750, 0)])], lanes=2, direction=FORWARD).speed
+    50.0
+    """
+
+    lines: Any
+    lanes: ArrayLike = 1
+    speed: ArrayLike = 50.0
+    direction: ArrayLike = BOTH
+
+
+class Network:
+    """`locate` takes the lines' points to the metric's coordinates. The vertices nearest to the
+    `stops`, which are in those too, become nodes. Ends within `tolerance` metres of a vertex join
+    it.
+
+    A piece is the part of a line between two nodes, and a link is one direction of a piece. Links
+    are in the order of their roads."""
+
+    def __init__(
+        self,
+        roads: Roads,
+        metric: Metric,
+        tolerance: float = 0,
+        stops: Array | None = None,
+        locate: Callable[[Array], Array] | None = None,
+    ) -> None:
+        paths = Paths.of(as_geometries(roads.lines, "roads"))
+        if (paths.roles != OPEN).any():
+            raise InputError("The roads must be lines. Take the boundaries of polygons first.")
+        self.road_count = paths.count
+        self._read_settings(roads)
+        located = metric.points(locate(paths.points) if locate else paths.points, "roads")
+        self.vertices = vertices = Vertices(paths, located, metric, tolerance)
+        is_open = ((self.lanes > 0) & (self.speeds > 0))[vertices.roads]
+        if not is_open.any():
+            raise InputError("No road has a length, a lane and a speed. Check the lines' settings.")
+        self.stops, self.stop_distances = vertices.nearest(
+            np.zeros((0, 2)) if stops is None else stops, is_open
+        )
+        """Each stop's node, and its distance from that in metres."""
+        self._cut(is_open)
+        self._connect()
+
+    def _read_settings(self, roads: Roads) -> None:
+        count = self.road_count
+        lanes = as_values(as_floats(nan_masked(roads.lanes), 1), count, "lanes")
+        self.speeds = as_values(as_floats(nan_masked(roads.speed), 50), count, "speeds")
+        self.directions = as_values(
+            as_floats(nan_masked(roads.direction), BOTH), count, "directions"
+        )
+        is_boolean = any(isinstance(x, bool | np.bool_) for x in np.ravel(roads.direction)[:1])
+        if is_boolean or not np.isin(self.directions, (FORWARD, BACKWARD, BOTH)).all():
+            raise InputError(
+                "A road's direction must be traffic.FORWARD, BACKWARD or BOTH. For a column of "
+                "true and false, give np.where(oneway, traffic.FORWARD, traffic.BOTH)."
+            )
+        for what, values, most in (("lanes", lanes, MOST_LANES), ("speed", self.speeds, MOST_KMH)):
+            if len(wrong := values[(values < 0) | (values > most)]):
+                raise InputError(f"A road's {what} is {wrong[0]:g}. Give from 0 to {most}.")
+        # Half of an odd number of lanes is still a lane.
+        self.lanes = np.ceil(lanes).astype(np.int64)
+
+    def _cut(self, is_open: Array) -> None:
+        vertices = self.vertices
+        is_node = vertices.is_junction.copy()
+        is_node[self.stops] = True
+        nodes = np.flatnonzero(is_node[vertices.numbers])
+        is_piece = (np.diff(vertices.paths[nodes]) == 0) & is_open[nodes[:-1]]
+        starts, stops = nodes[:-1][is_piece], nodes[1:][is_piece]
+        along, roads = vertices.along, vertices.roads[starts]
+        # Rounding along the whole line keeps its length, however often it is cut.
+        cells = np.rint(along[stops] / CELL_METRES) - np.rint(along[starts] / CELL_METRES)
+        self.short_roads = roads[along[stops] - along[starts] < CELL_METRES * (1 - 1e-9)]
+        """The road of each piece that is shorter than a cell."""
+
+        pieces, backward = np.nonzero(self.directions[roads, None] != [BACKWARD, FORWARD])
+        self.roads, self.is_backward = roads[pieces], backward.astype(bool)
+        self.starts = np.where(self.is_backward, stops[pieces], starts[pieces])
+        self.ends = np.where(self.is_backward, starts[pieces], stops[pieces])
+        """With `starts`, each link's ends among the points of `vertices`."""
+        self.tails, self.heads = vertices.numbers[self.starts], vertices.numbers[self.ends]
+        self.metres = np.abs(along[self.ends] - along[self.starts])
+
+        cells, lanes = cells.clip(1)[pieces], self.lanes[self.roads]
+        if (total := float(cells @ lanes)) > _MOST_CELLS:
+            raise InputError(
+                f"The lanes are {total * CELL_METRES / 1000:,.0f} km long, and the limit is 16 "
+                "million. Check the layer's CRS."
+            )
+        self.links = links = np.zeros(len(pieces), LINK)
+        links["cells"], links["lanes"] = cells, lanes
+        links["first"] = offsets_of(cells.astype(np.int64) * lanes)[:-1]
+        links["entry"] = offsets_of(lanes)[:-1]
+        links["limit"] = np.rint(self.speeds[self.roads] / CELL_KMH * WHOLE_SPEED).clip(1)
+
+    def _connect(self) -> None:
+        """A vehicle turns back only where it cannot go on. Where it can do neither, it comes back
+        in on a road that nothing leads to, or failing that on any."""
+        links, numbers, count = self.links, self.vertices.numbers, len(self.links)
+        by_tail = np.argsort(self.tails, kind="stable")
+        first = np.searchsorted(self.tails[by_tail], self.heads)
+        stop = np.searchsorted(self.tails[by_tail], self.heads, "right")
+        comes, goes = owners_of(stop - first), by_tail[ranges(first, stop - first)]
+        sign = 1 - 2 * self.is_backward
+        is_back = numbers[self.ends - sign][comes] == numbers[self.starts + sign][goes]
+        must_turn_back = np.bincount(comes[~is_back], minlength=count) == 0
+        is_turn = ~is_back | must_turn_back[comes]
+        comes, goes = comes[is_turn], goes[is_turn]
+
+        counts, feeders = (np.bincount(ends, minlength=count) for ends in (comes, goes))
+        self.is_dead_end, self.turns_back = counts == 0, must_turn_back & (counts > 0)
+        entries = np.flatnonzero((feeders == 0) | (feeders > 0).all())
+        self.turns = np.append(goes, entries)
+        links["turn"] = np.where(self.is_dead_end, len(goes), offsets_of(counts)[:-1])
+        links["turns"] = np.where(self.is_dead_end, len(entries), counts)
+        links["previous"][goes] = comes
+        links["previous"][feeders != 1] = -1
+
+    @property
+    def free_seconds(self) -> Array:
+        """Of each link, at its limit."""
+        return self.links["cells"] * (WHOLE_SPEED / self.links["limit"])
+
+    def graph(self) -> tuple[Any, Array, Array]:
+        """A sparse matrix of the seconds between nodes, the link behind each of its entries, and
+        the vertex of each node. Of parallel links it has the fastest."""
+        from scipy.sparse import csr_matrix
+
+        nodes, ends = np.unique([self.tails, self.heads], return_inverse=True)
+        tails, heads = ends.reshape(2, -1).astype(np.int64)
+        seconds = self.metres / self.speeds[self.roads] * 3.6
+        order = np.lexsort((seconds, heads, tails))
+        order = order[np.diff(tails[order] * len(nodes) + heads[order], prepend=-1) > 0]
+        offsets = offsets_of(np.bincount(tails[order], minlength=len(nodes)))
+        parts = seconds[order].clip(1e-9), heads[order].astype(np.int32), offsets.astype(np.int32)
+        return csr_matrix(parts, (len(nodes), len(nodes))), order, nodes
+
+    def is_apart(self) -> Array:
+        """The links outside the longest part in which every place can be reached from every
+        other."""
+        from scipy.sparse.csgraph import connected_components
+
+        matrix, _, nodes = self.graph()
+        parts = connected_components(matrix, connection="strong")[1]
+        tails, heads = parts[np.searchsorted(nodes, [self.tails, self.heads])]
+        longest = np.bincount(tails, self.metres * (tails == heads)).argmax()
+        return (tails != longest) | (heads != longest)
+
+    def places(self, links: Array, cells: Array) -> tuple[Array, Array]:
+        """The middles of cells on the lines' own map, and for each the point that its edge starts
+        at, in the order of its line."""
+        run, points = self.vertices.run, self.vertices.points
+        start, stop = self.starts[links], self.ends[links]
+        at = run[start] + (cells + 0.5) / self.links["cells"][links] * (run[stop] - run[start])
+        edges = (np.searchsorted(run, at) - 1).clip(
+            np.minimum(start, stop), np.maximum(start, stop) - 1
+        )
+        shares = (at - run[edges]) / np.maximum(run[edges + 1] - run[edges], 1e-300)
+        return points[edges] + shares[:, None] * (points[edges + 1] - points[edges]), edges

@@ -1,0 +1,133 @@
+"""What the vehicles did on each road, and whether they have locked each other in."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Array, owners_of, ranges
+from .cpu import Places, Rules
+from .network import BACKWARD, FORWARD, Network
+from .pieces import CELL_KMH, CELL_METRES, MOST_LANES, TICKS, WHOLE_SPEED, Fleet, Scenario
+
+
+@dataclass(frozen=True)
+class Flows:
+    """An entry for each road and open direction. They are means over its length and the duration,
+    so flow = speed x density x lanes. A road that is closed or has no length has NaN.
+
+    Attributes
+    ----------
+    roads : ndarray of int
+        The line's index.
+    is_backward : ndarray of bool
+        Whether it is driven against the order of its vertices.
+    flow, density : ndarray
+        Vehicles an hour; and vehicles a km and lane.
+    speed : ndarray
+        In km/h. NaN without vehicles.
+    delay : ndarray
+        The seconds that a vehicle takes beyond those at the limit. NaN if none moved.
+    lost_hours : ndarray
+        That delay, of all vehicles together.
+    """
+
+    roads: Array
+    is_backward: Array
+    flow: Array
+    speed: Array
+    density: Array
+    delay: Array
+    lost_hours: Array
+
+
+def flows_between(network: Network, start: Fleet, end: Fleet) -> Flows:
+    """By Edie's definitions, from the cells moved and the time spent on each road."""
+    links, seconds = network.links, end.second - start.second
+    roads, backward = np.nonzero(network.directions[:, None] != [BACKWARD, FORWARD])
+    rows = np.searchsorted(2 * roads + backward, 2 * network.roads + network.is_backward)
+    moved, ticks = _totals(links, end) - _totals(links, start)
+    moved, time, cells = (
+        np.bincount(rows, n, len(roads)) for n in (moved, ticks / TICKS, links["cells"])
+    )
+    limits = np.full(len(roads), np.nan)
+    limits[rows] = links["limit"] / WHOLE_SPEED
+    cells, lost = np.where(cells > 0, cells, np.nan), time - moved / limits
+    return Flows(
+        roads,
+        backward.astype(bool),
+        flow=3600 * moved / cells / seconds,
+        speed=CELL_KMH * moved / np.where(time > 0, time, np.nan),
+        density=1000 * time / seconds / (cells * CELL_METRES * network.lanes[roads].clip(1)),
+        delay=cells * lost / np.where(moved > 0, moved, np.nan),
+        lost_hours=lost / 3600,
+    )
+
+
+def _totals(links: Array, fleet: Fleet) -> Array:
+    """For each link, the cells moved and the ticks spent on it, but for a constant."""
+    link, left = fleet.link[fleet.link >= 0], fleet.left[fleet.link >= 0]
+    present = np.bincount(link, minlength=len(links)).astype(np.int64)
+    ahead = np.bincount(link, left + 1, len(links)).astype(np.int64)
+    moved = (fleet.exits + present) * links["cells"] - ahead
+    return np.array([moved, fleet.clock + present * TICKS * fleet.second])
+
+
+def gridlock(scenario: Scenario, fleet: Fleet) -> tuple[int, Array]:
+    """How many vehicles wait for each other in a circle or behind one, and the circles' links.
+
+    In the graph of who waits for whom, those are the vehicles with no path to a free cell."""
+    from scipy.sparse import csr_matrix
+    from scipy.sparse.csgraph import breadth_first_order, connected_components
+
+    rules = Rules(scenario)
+    everyone = Places.of(fleet, np.flatnonzero(fleet.link >= 0))
+    occupied, standing = rules.occupancy(everyone), everyone[fleet.speed[everyone.vehicles] == 0]
+    count = len(standing.vehicles)
+    waiting, awaited = _waits(rules, standing)
+    size = int(waiting.max(initial=count)) + 1
+
+    def held(changers: Array) -> tuple[Array, csr_matrix]:
+        ends = np.append(awaited, np.full(len(changers), count)), np.append(waiting, changers)
+        graph = csr_matrix((np.ones(len(ends[0])), ends), (size, size))
+        is_held = np.ones(size, bool)
+        is_held[breadth_first_order(graph, count, return_predecessors=False)] = False
+        return np.flatnonzero(is_held[:count]), graph
+
+    stuck, _ = held(np.zeros(0, np.int64))
+    if not len(stuck):
+        return 0, stuck
+    changers = [rules.lane_changers(standing[stuck], 0 * stuck, side, occupied) for side in (1, -1)]
+    stuck, graph = held(stuck[np.concatenate(changers)])
+    circles = connected_components(graph, connection="strong")[1]
+    is_in_circle = np.bincount(circles)[circles[stuck]] > 1
+    return len(stuck), np.unique(standing.link[stuck[is_in_circle]])
+
+
+def _waits(rules: Rules, standing: Places) -> tuple[Array, Array]:
+    """Pairs of nodes, in which the first can move once the second has. The nodes are the standing
+    vehicles, then one for any other cell, and then the choices of turns.
+
+    A vehicle without a route takes any turn that comes free. Those with the same choice share its
+    node, since every dead end may lead to every link."""
+    scenario, count = rules.scenario, len(standing.vehicles)
+    links, cells = scenario.links, rules.cells(standing)
+    order = np.argsort(cells)
+
+    def standing_in(wanted: Array) -> Array:
+        found = np.append(order, count)[np.searchsorted(cells[order], wanted)]
+        return np.where(np.append(cells, -1)[found] == wanted, found, count)
+
+    ahead = standing_in(rules.cells(rules.one_further(standing)))
+    if scenario.departures is not None:
+        return np.arange(count), ahead
+    choosers = np.flatnonzero(standing.left == 0)
+    own, lanes = links[standing.link[choosers]], standing.lane[choosers]
+    keys = own["turn"].astype(np.int64) * MOST_LANES + lanes
+    _, firsts, choices = np.unique(keys, return_index=True, return_inverse=True)
+    ahead[choosers] = count + 1 + choices
+    turn, turns = (own[name][firsts].astype(np.int64) for name in ("turn", "turns"))
+    owners, onto = owners_of(turns), links[scenario.ways[ranges(turn, turns)]]
+    entries = onto["first"] + onto["cells"] * np.minimum(lanes[firsts][owners], onto["lanes"] - 1)
+    return np.append(np.arange(count), count + 1 + owners), np.append(ahead, standing_in(entries))

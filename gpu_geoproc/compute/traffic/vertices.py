@@ -1,0 +1,116 @@
+"""The vertices that lines share."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..arrays import Array, as_keys, owners_of
+from ..edges.paths import Paths
+from ..geodesy import Metric
+
+
+class Vertices:
+    """The lines' `points`, without repeats in a row. Each has the `numbers` of its vertex, its
+    `paths` and `roads`, the metres `along` its path, and those along all paths in a `run`."""
+
+    def __init__(self, paths: Paths, located: Array, metric: Metric, tolerance: float) -> None:
+        self._metric, owners = metric, owners_of(paths.sizes)
+        places = as_keys(paths.points + 0.0)
+        _, firsts, numbers = np.unique(places, return_index=True, return_inverse=True)
+        self._in_metres = self._embedded(located[firsts])
+        self.joined = 0
+        """The ends that the tolerance has joined to a vertex."""
+        if tolerance:
+            numbers = self._with_ends_joined(numbers, owners, tolerance)
+
+        is_new = (np.diff(numbers, prepend=-1) != 0) | (np.diff(owners, prepend=-1) != 0)
+        is_new &= np.bincount(owners[is_new], minlength=len(paths.sizes))[owners] > 1
+        self.numbers, self.paths = numbers[is_new], owners[is_new]
+        self.points, self.located = paths.points[is_new], located[is_new]
+        self.roads = paths.rows[self.paths]
+
+        is_first = np.diff(self.paths, prepend=-1) != 0
+        steps = np.zeros(len(is_first))
+        steps[1:] = metric.distance(*self.located[:-1].T, *self.located[1:].T)
+        self.run = np.cumsum(steps * ~is_first * (metric.unit if metric.is_planar else 1))
+        self.along = self.run - self.run[is_first][np.cumsum(is_first) - 1]
+        self.neighbours = _neighbours(self.numbers, self.paths, len(firsts))
+        # Two lines that run together, as the halves of a street may, do not meet at every bend.
+        self.is_junction = self.neighbours > 2
+        self.is_junction[self.numbers[is_first | np.roll(is_first, -1)]] = True
+
+    def _embedded(self, located: Array) -> Array:
+        """Where short distances are metres."""
+        metric = self._metric
+        if metric.is_planar:
+            return located * metric.unit
+        return metric.embed(*located.T) * [metric.surface.a, metric.surface.a, metric.surface.b]
+
+    def _with_ends_joined(self, numbers: Array, owners: Array, tolerance: float) -> Array:
+        """A line's end joins the vertices within the tolerance that are not next to it on a
+        line."""
+        from scipy.sparse import coo_matrix
+        from scipy.sparse.csgraph import connected_components
+        from scipy.spatial import KDTree
+
+        count, is_first = len(self._in_metres), np.diff(owners, prepend=-1) != 0
+        is_end = is_first | np.roll(is_first, -1)
+        ends, paths = numbers[is_end], owners[is_end]
+        near = KDTree(self._in_metres[ends]).sparse_distance_matrix(
+            KDTree(self._in_metres), tolerance, output_type="ndarray"
+        )
+        is_own = np.isin(paths[near["i"]] * count + near["j"], owners * count + numbers)
+        # A ring's two ends may join, if there is more of it than the gap.
+        is_ring = (near["j"] == ends[near["i"] ^ 1]) & (np.bincount(owners)[paths[near["i"]]] > 3)
+        near = np.sort(near[~is_own | is_ring], order=["v", "j"])
+        near = near[np.unique(near["i"], return_index=True)[1]]
+        graph = coo_matrix((np.ones(len(near)), (ends[near["i"]], near["j"])), (count, count))
+        groups = connected_components(graph, directed=False)[1]
+        leaders = np.unique(groups, return_index=True)[1]
+        self.joined = count - len(leaders)
+        return leaders[groups][numbers]
+
+    def nearest(self, located: Array, among: Array) -> tuple[Array, Array]:
+        """The nearest vertices of the chosen points, and the metres to them."""
+        if not len(located):
+            return np.zeros(0, np.int64), np.zeros(0)
+        from scipy.spatial import KDTree
+
+        numbers = np.unique(self.numbers[among])
+        metres, rows = KDTree(self._in_metres[numbers]).query(self._embedded(located))
+        return numbers[rows], metres
+
+    def near_misses(self, metres: float, map_units: float) -> Array:
+        """The points at which a line ends, joining nothing, within that distance of another."""
+        import shapely
+
+        lengths = np.zeros(self.paths[-1] + 1)
+        lengths[self.paths] = self.along
+        is_loose = (self.neighbours[self.numbers] == 1) & (lengths[self.paths] > metres)
+        if not len(loose := np.flatnonzero(is_loose)):
+            return loose
+        owners, indices = np.unique(self.paths, return_inverse=True)
+        lines, ends = shapely.linestrings(self.points, indices=indices), self.points[loose]
+        boxes = shapely.box(*(ends - map_units).T, *(ends + map_units).T)
+        rows, others = shapely.STRtree(lines).query(boxes, "intersects")
+        count = len(self.neighbours)
+        has_it = np.isin(
+            owners[others] * count + self.numbers[loose[rows]], self.paths * count + self.numbers
+        )
+        # A stub that ends just past its own junction is no miss.
+        is_stub = self._to_junction(loose[rows]) <= 1.5 * metres
+        return loose[np.unique(rows[~has_it & ~is_stub])]
+
+    def _to_junction(self, points: Array) -> Array:
+        """The metres from lines' ends to the next junction on them."""
+        nodes = np.flatnonzero(self.is_junction[self.numbers])
+        at = np.searchsorted(nodes, points).clip(0, len(nodes) - 1)
+        others = nodes[np.where(self.along[points] == 0, at + 1, at - 1).clip(0, len(nodes) - 1)]
+        return np.abs(self.run[others] - self.run[points])
+
+
+def _neighbours(numbers: Array, paths: Array, count: int) -> Array:
+    """For each vertex, how many others an edge joins it to."""
+    pairs = np.sort([numbers[:-1], numbers[1:]], axis=0)[:, np.diff(paths) == 0].astype(np.int64)
+    edges = np.unique(pairs[0] * count + pairs[1])
+    return np.bincount(np.concatenate(np.divmod(edges, max(count, 1))), minlength=count)
