@@ -1,0 +1,253 @@
+"""The public functions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...runtime.errors import InputError
+from ...runtime.job import Job
+from ..arrays import Array, morton_order, spread, whole_raster
+from ..geodesy.crs import Crs, CrsLike
+from ..grid import Grid, Window
+from ..public import public
+from ..raster.samples import as_places
+from ..raster.targets import grid_tiles, point_blocks, require_north_up
+from . import fitting, plan, whole
+from .fitting import Fit
+from .problem import Options, Problem, Samples
+from .variogram import MODELS, Model, Variogram
+
+
+@public
+def fit(
+    points: ArrayLike,
+    values: ArrayLike,
+    options: Options = Options(),
+    *,
+    model: Model | None = None,
+    nugget: float | None = None,
+    sill: float | None = None,
+    range: float | None = None,
+    angle: float = 0.0,
+    ratio: float = 1.0,
+    cutoff: float | None = None,
+    crs: CrsLike = None,
+    job: Job | None = None,
+) -> Fit:
+    """Measures the samples' variogram, and fits what is not given by weighted least squares.
+
+    Parameters
+    ----------
+    points : (n, 2) array_like
+        The samples' places on the map.
+    values : (n,) array_like
+        Their values. NaN and masked entries are left out.
+    options : Options, optional
+        The metric, and whether to take logarithms.
+    model, nugget, sill, range, angle, ratio
+        As in `Variogram`. What is None is fitted.
+    cutoff : float, optional
+        The longest lag. By default a third of the samples' diagonal; past 5,000 samples, no more
+        than the distance that holds about 1,000.
+    crs : str, int or CRS, optional
+        By default the inputs' own. With a geographic one, distances are geodesic metres.
+    job : Job, optional
+        Its monitor can cancel.
+
+    Returns
+    -------
+    Fit
+        Its `variogram` is what the other functions take.
+
+    Examples
+    --------
+    >>> places = np.random.default_rng(0).uniform(0, 100, (200, 2))
+    >>> found = fit(places, np.sin(places[:, 0] / 10))
+    >>> found.variogram.model, len(found.lags.pairs)
+    ('gaussian', 15)
+    """
+    if cutoff is not None and not 0 < cutoff < np.inf:
+        raise InputError(f"The cutoff is {cutoff:g}. Give a distance above 0, or leave it unset.")
+    given = [1.0 if value is None else value for value in (nugget, sill, range)]
+    shapes = [
+        Variogram(name, given[0], given[1], given[2], angle, ratio)
+        for name in ([model] if model else MODELS)
+    ]
+    options = Crs.of(crs, points).options(options)
+    samples = Samples.of(points, values, options)
+    lags = fitting.measure(samples, shapes[0], options.metric, cutoff, job or Job())
+    if None in (nugget, sill, range):
+        fitting.require_enough(samples, lags)
+        shapes = [fitting.fitted(lags, shape, nugget, sill, range) for shape in shapes]
+    errors = {shape: lags.error(shape) for shape in shapes}
+    counts = np.bincount(samples.spots[samples.spots >= 0])
+    return Fit(fitting.best(errors, samples, options), errors, lags, int(counts[counts > 1].sum()))
+
+
+@public
+def on_grid(
+    points: ArrayLike,
+    values: ArrayLike,
+    grid: Grid,
+    variogram: Variogram | None = None,
+    options: Options = Options(),
+    *,
+    crs: CrsLike = None,
+    job: Job | None = None,
+) -> tuple[Array, Array]:
+    """The estimate and its variance at the centre of each cell.
+
+    Parameters
+    ----------
+    points : (n, 2) array_like
+        The samples' places on the map.
+    values : (n,) array_like
+        Their values. NaN and masked entries are left out.
+    grid : Grid
+        On the same map.
+    variogram : Variogram, optional
+        By default the one that `fit` finds.
+    options : Options, optional
+        By default the 16 nearest samples, on the plane.
+    crs : str, int or CRS, optional
+        By default the inputs' own. With a geographic one, distances are geodesic metres.
+    job : Job, optional
+        The back end, memory budget and monitor. By default they follow the environment.
+
+    Returns
+    -------
+    estimates, variances : (rows, columns) ndarray
+        In the values' units, and their square. NaN where no sample is in reach.
+
+    Examples
+    --------
+    >>> from gpu_geoproc.compute.grid import Grid
+    >>> grid, model = Grid.covering((0, 0, 3, 1), 1), Variogram("spherical", 0, 1, 4)
+    >>> on_grid([[0.5, 0.5], [2.5, 0.5]], [10, 20], grid, model)[0].round(9).tolist()
+    [[10.0, 15.0, 20.0]]
+    """
+    surfaces = whole_raster((2, *grid.shape))
+    for window, *tiles in iter_tiles(points, values, grid, variogram, options, crs=crs, job=job):
+        surfaces[(slice(None), *window.within())] = tiles
+    return surfaces[0], surfaces[1]
+
+
+@public
+def iter_tiles(
+    points: ArrayLike,
+    values: ArrayLike,
+    grid: Grid,
+    variogram: Variogram | None = None,
+    options: Options = Options(),
+    *,
+    variance: bool = True,
+    crs: CrsLike = None,
+    job: Job | None = None,
+) -> Iterator[tuple[Window, Array, Array]]:
+    """`on_grid` in tiles that fit the memory budget.
+
+    Parameters
+    ----------
+    points, values, grid, variogram, options, crs, job
+        As in `on_grid`.
+    variance : bool, default True
+        False gives NaN for the variances, which saves most of the time with all samples.
+
+    Yields
+    ------
+    window : Window
+        Of the grid. Each cell comes once.
+    estimates, variances : ndarray
+        Its values.
+
+    Examples
+    --------
+    >>> from gpu_geoproc.compute.grid import Grid
+    >>> grid, model = Grid.covering((0, 0, 3, 1), 1), Variogram("spherical", 0, 1, 4)
+    >>> [window.shape for window, _, _ in iter_tiles([[0, 0], [2, 0]], [1, 2], grid, model)]
+    [(1, 3)]
+    """
+    job = job or Job()
+    require_north_up(grid)
+    options = Crs.of(crs, points, grid).options(options)
+    _, problem = _problem(points, values, variogram, options, job)
+    problem = replace(problem, grid=grid, has_variance=variance)
+    work, bytes_each = plan.prepare(problem, grid.window.cells, job)
+
+    def restored(window: Window, tile: Array) -> tuple[Window, Array, Array]:
+        estimates, variances = problem.restore(*tile)
+        return window, estimates, variances if variance else np.broadcast_to(np.nan, window.shape)
+
+    results = job.run(work, grid_tiles(grid, bytes_each, job), grid.window.cells)
+    return (restored(piece.window, tile) for piece, tile in results)
+
+
+@public
+def at_points(
+    points: ArrayLike,
+    values: ArrayLike,
+    targets: ArrayLike | None,
+    variogram: Variogram | None = None,
+    options: Options = Options(),
+    *,
+    crs: CrsLike = None,
+    job: Job | None = None,
+) -> tuple[Array, Array]:
+    """The estimate and its variance at each of some points.
+
+    Parameters
+    ----------
+    points, values, variogram, options, crs, job
+        As in `on_grid`.
+    targets : (m, 2) array_like or None
+        On the same map. None estimates each sample from those at all other spots.
+
+    Returns
+    -------
+    estimates, variances : (m,) ndarray
+        NaN where the target is missing, or no sample is in reach.
+
+    Examples
+    --------
+    >>> model = Variogram("exponential", nugget=1, sill=0, range=1)
+    >>> [found.tolist() for found in at_points([[0, 0], [2, 0]], [10, 20], [[1, 0]], model)]
+    [[15.0], [1.5]]
+    """
+    job = job or Job()
+    options = Crs.of(crs, points, targets).options(options)
+    samples, problem = _problem(points, values, variogram, options, job)
+    if targets is not None:
+        places, is_wanted = as_places(targets, "targets")
+        found = _estimates(problem, places[is_wanted], job)
+    else:
+        if problem.neighbourhood.is_everything:
+            found = whole.left_out(problem, whole.factor(problem, job))
+        else:
+            found = _estimates(replace(problem, leave_one_out=True), samples.on_map, job)
+        is_wanted = samples.spots >= 0
+        found = found[:, samples.spots[is_wanted]]
+    estimates, variances = problem.restore(*found)
+    return spread(estimates, is_wanted), spread(variances, is_wanted)
+
+
+def _problem(
+    points: ArrayLike, values: ArrayLike, variogram: Variogram | None, options: Options, job: Job
+) -> tuple[Samples, Problem]:
+    samples = Samples.of(points, values, options)
+    variogram = variogram or fit(points, values, options, job=job).variogram
+    return samples, Problem.of(samples, variogram, options)
+
+
+def _estimates(problem: Problem, places: Array, job: Job) -> Array:
+    work, bytes_each = plan.prepare(problem, len(places), job)
+    found, pieces = (
+        np.empty((2, len(places))),
+        point_blocks(places, morton_order(places), bytes_each, job),
+    )
+    for piece, block in job.run(work, pieces, len(places)):
+        found[:, piece.numbers] = block[:, 0]
+    return found

@@ -1,0 +1,179 @@
+// Ordinary kriging. problem.py has the formulas, and the faults that a variance below 0 stands for.
+#include "../neighbours/tree.cuh"
+#include "../raster/lattice.cuh"
+#include "variogram.cuh"
+
+#define LOCAL_NEIGHBOURS 16
+#define LEAST_PIVOT 1e-9
+#define SINGULAR (-1.0)
+#define CROWDED (-2.0)
+
+// The doubles that a target with so many neighbours works in.
+#define WORKSPACE(count) ((count) * ((count) + 13) / 2)
+
+// The products of the whitened correlations to the target (c), ones (1) and values (z).
+struct Products {
+    double cc, c1, cz, ones, z1;
+
+    DEVICE void write(double* estimate, double* variance) const {
+        const double rest = (1 - c1) / ones;
+        *estimate = cz + rest * z1, *variance = fmax(1 - cc + rest * (1 - c1), 0.0);
+    }
+};
+
+// The nearest samples in order. A key is the distance in whole ties, so that equal distances stay
+// equal whatever their rounding, and then the sample that comes first wins.
+struct Nearest {
+    double *keys, *items;
+    int room, count;
+
+    DEVICE bool is_before(double key, i64 item, int at, const Tree& tree) const {
+        return key < keys[at] || (key == keys[at] && tree.order[item] < tree.order[(i64)items[at]]);
+    }
+
+    DEVICE void insert(double key, i64 item, const Tree& tree) {
+        if (count == room && !is_before(key, item, count - 1, tree)) return;
+        int at = count < room ? count++ : count - 1;
+        for (; at > 0 && is_before(key, item, at - 1, tree); --at)
+            keys[at] = keys[at - 1], items[at] = items[at - 1];
+        keys[at] = key, items[at] = (double)item;
+    }
+
+    // They are known to lie `within` some distance. Returns how many were offered.
+    DEVICE i64 find(const Tree& tree, const Variogram& variogram, const Place& target, double limit,
+                    double within, bool takes_all, i64 own) {
+        const Metric& metric = variogram.metric;
+        const double ties = 1 / metric.tie;
+        const auto squared_reach = [&](double distance) {
+            const double separation = reach(metric, distance * (1 + 1e-7) + 2 * metric.tie);
+            return separation * separation;
+        };
+        double bound = squared_reach(fmin(limit, within));
+        i64 offered = 0;
+        const auto gap = [&](const Box& box) { return squared_gap(box, target); };
+        walk(tree, gap, bound, [&](i64 item) {
+            if (squared_separation(target, tree.places[item]) > bound) return;
+            const double squared =
+                squared_distance(metric, variogram.arcs, target, tree.places[item]);
+            const double distance = sqrt(squared);
+            if (distance > limit || (own >= 0 && tree.order[item] == own)) return;
+            insert(rint(distance * ties), item, tree);
+            if (++offered > room && takes_all) bound = -1;
+            if (count == room && !takes_all) bound = squared_reach(keys[room - 1] * metric.tie);
+        });
+        return offered;
+    }
+};
+
+// Factors the neighbours' correlations as L D L' row by row, and substitutes as it goes.
+DEVICE bool solve(const Tree& tree, const Variogram& variogram, const double* values,
+                  const Place& target, const Nearest& nearest, double* work, Products& products) {
+    const int count = nearest.count;
+    double *inverse = work, *c = work + count, *ones = c + count, *z = ones + count;
+    double* row = z + count;
+    products = {0, 0, 0, 0, 0};
+    for (int i = 0; i < count; row += i++) {
+        const i64 item = (i64)nearest.items[i];
+        const Place sample = tree.places[item];
+        for (int j = 0; j < i; ++j)
+            row[j] = variogram.correlation(
+                variogram.squared_lag(sample, tree.places[(i64)nearest.items[j]]));
+        const double* above = z + count;
+        for (int j = 1; j < i; above += j++) {
+            double sum = row[j];
+            for (int k = 0; k < j; ++k) sum -= above[k] * row[k];
+            row[j] = sum;
+        }
+        double pivot = 1, ci = variogram.to_target(target, sample), one = 1;
+        double zi = values[tree.order[item]];
+        for (int j = 0; j < i; ++j) {
+            const double factor = row[j] * inverse[j];
+            pivot -= factor * row[j], row[j] = factor;
+            ci -= factor * c[j], one -= factor * ones[j], zi -= factor * z[j];
+        }
+        if (!(pivot > LEAST_PIVOT)) return false;
+        const double scale = inverse[i] = 1 / pivot;
+        c[i] = ci, ones[i] = one, z[i] = zi;
+        products.cc += ci * ci * scale, products.c1 += ci * one * scale;
+        products.cz += ci * zi * scale, products.ones += one * one * scale;
+        products.z1 += zi * one * scale;
+    }
+    return true;
+}
+
+// A thread for each `run` of targets. Past LOCAL_NEIGHBOURS, each has its part of `workspaces`.
+KERNEL krige_nearest(i64 first, i64 last, Scatter scatter, Tree tree, Variogram variogram,
+                     const double* __restrict__ values, i64 room, i64 takes_all, double limit,
+                     Lattice located, const i64* __restrict__ own, i64 columns, i64 size, i64 run,
+                     double* workspaces, i64 workspace_stride, double* __restrict__ estimates,
+                     double* __restrict__ variances) {
+    if (first + thread_index() >= last) return;
+    const i64 item = scatter.item(first + thread_index());
+    const auto krige = [&](double* work) {
+        Nearest nearest = {work, work + room, (int)room, 0};
+        Place before = {};
+        for (i64 i = item * run; i < min((item + 1) * run, size); ++i) {
+            const i64 row = i / columns, column = i % columns;
+            const double x = located.x.at(0, row, column), y = located.y.at(0, row, column);
+            estimates[i] = variances[i] = NOT_A_NUMBER;
+            if (isnan(x + y)) continue;
+            const Place target = make_place(variogram.metric, x, y);
+            // The last target's neighbours are no farther from this one than by the step between.
+            double within = INF;
+            if (nearest.count == room && !takes_all)
+                within = nearest.keys[room - 1] * variogram.metric.tie +
+                         sqrt(squared_distance(variogram.metric, variogram.arcs, before, target));
+            before = target, nearest.count = 0;
+            const i64 offered =
+                nearest.find(tree, variogram, target, limit, within, takes_all, own ? own[i] : -1);
+            Products products;
+            if (takes_all && offered > room)
+                variances[i] = CROWDED;
+            else if (!solve(tree, variogram, values, target, nearest, work + 2 * room, products))
+                variances[i] = SINGULAR;
+            else if (nearest.count)
+                products.write(estimates + i, variances + i);
+        }
+    };
+    double local[WORKSPACE(LOCAL_NEIGHBOURS)];
+    if (workspaces)
+        krige(workspaces + item * workspace_stride);
+    else
+        krige(local);
+}
+
+// With all samples. `whitening` is the inverse of L, and `duals` holds the inverse of the
+// correlations times the ones and the values, for each sample. `correlations` has a column for each
+// target. It and `whitening` are null where no variance is wanted.
+KERNEL krige_all(i64 first, i64 last, Variogram variogram, const Place* __restrict__ places,
+                 i64 count, const double2* __restrict__ duals, double ones, double z1,
+                 const double* __restrict__ whitening, Lattice located, i64 columns, i64 size,
+                 double* correlations, double* __restrict__ estimates,
+                 double* __restrict__ variances) {
+    const i64 i = first + thread_index(), row = i / columns, column = i % columns;
+    if (i >= last) return;
+    const double x = located.x.at(0, row, column), y = located.y.at(0, row, column);
+    estimates[i] = variances[i] = NOT_A_NUMBER;
+    if (isnan(x + y)) return;
+
+    const Place target = make_place(variogram.metric, x, y);
+    Products products = {0, 0, 0, ones, z1};
+    for (i64 sample = 0; sample < count; ++sample) {
+        const double c = variogram.to_target(target, places[sample]);
+        products.c1 += c * duals[sample].x, products.cz += c * duals[sample].y;
+        if (whitening) correlations[sample * size + i] = c;
+    }
+    // Eight rows share each correlation that is read. Their entries past the diagonal are 0.
+    for (i64 top = 0; whitening && top < count; top += 8) {
+        double sums[8] = {};
+        for (i64 k = 0; k < min(top + 8, count); ++k) {
+            const double c = correlations[k * size + i];
+#pragma unroll
+            for (int r = 0; r < 8; ++r)
+                sums[r] += whitening[min(top + r, count - 1) * count + k] * c;
+        }
+#pragma unroll
+        for (int r = 0; r < 8; ++r) products.cc += top + r < count ? sums[r] * sums[r] : 0.0;
+    }
+    products.write(estimates + i, variances + i);
+}

@@ -1,0 +1,100 @@
+"""The kriging solvers by kernel."""
+
+from __future__ import annotations
+
+import math
+
+from ...runtime.kernels import device
+from ..arrays import Array
+from ..geodesy.launchers import arcs_struct, metric_struct, upload_places
+from ..neighbours.launchers import build_tree
+from ..raster.structs import lattice
+from ..raster.targets import PointBlock, Tile
+from .problem import Problem, Whole
+from .variogram import LAG_TOLERANCE, MODELS
+
+_PROGRAM = device.Program(__file__)
+
+
+def _variogram(problem: Problem) -> device.Struct:
+    variogram, metric = problem.variogram, problem.options.metric
+    return device.Struct(
+        metric=metric_struct(metric),
+        arcs=arcs_struct(metric, LAG_TOLERANCE),
+        model=MODELS.index(variogram.model),
+        share=variogram.sill / variogram.total_sill,
+        inverse_range=1 / variogram.range,
+        sine=math.sin(math.radians(variogram.angle)),
+        cosine=math.cos(math.radians(variogram.angle)),
+        stretch=1 / variogram.ratio**2 - 1,
+    )
+
+
+class Nearest:
+    def __init__(self, problem: Problem) -> None:
+        self._problem, self._variogram = problem, _variogram(problem)
+        self._tree = build_tree(problem.options.metric, problem.points[:, None])
+        self._values = device.upload(problem.values)
+
+    def __call__(self, piece: Tile | PointBlock) -> Array:
+        problem, size = self._problem, int(piece.size)
+        sites, each, room = problem.sites(piece), problem.workspace, problem.room
+        out = device.empty((2, *sites.shape))
+        # A CPU takes the targets one after another, so one workspace serves them all.
+        stride, run = (each, 1) if device.warp() > 1 else (0, 32)
+        runs = -(-size // run)
+        _PROGRAM.launch(
+            "krige_nearest",
+            runs,
+            scatter=device.scatter(runs),
+            size=size,
+            run=run,
+            tree=self._tree,
+            variogram=self._variogram,
+            values=self._values,
+            room=room,
+            takes_all=not problem.neighbourhood.count,
+            limit=problem.neighbourhood.limit,
+            located=lattice(sites.x, sites.y),
+            own=None if sites.own is None else device.upload(sites.own),
+            columns=sites.shape[1],
+            workspaces=device.empty(max(each, size * stride)) if each else None,
+            workspace_stride=stride,
+            estimates=out[0],
+            variances=out[1],
+            cost=run * (room**3 + 300 * room**2),
+        )
+        return device.download(out)
+
+
+class All:
+    def __init__(self, shared: tuple[Problem, Whole]) -> None:
+        self._problem, self._whole = problem, whole = shared
+        self._variogram = _variogram(problem)
+        self._places = upload_places(problem.options.metric, problem.points)
+        self._duals = device.upload(whole.duals)
+        self._whitening = device.upload(whole.whitening) if problem.has_variance else None
+
+    def __call__(self, piece: Tile | PointBlock) -> Array:
+        problem, size = self._problem, int(piece.size)
+        sites, count = problem.sites(piece), len(problem.points)
+        out = device.empty((2, *sites.shape))
+        _PROGRAM.launch(
+            "krige_all",
+            size,
+            variogram=self._variogram,
+            places=self._places,
+            count=count,
+            duals=self._duals,
+            ones=self._whole.ones,
+            z1=self._whole.z1,
+            whitening=self._whitening,
+            located=lattice(sites.x, sites.y),
+            columns=sites.shape[1],
+            size=size,
+            correlations=device.empty((count, size)) if problem.has_variance else None,
+            estimates=out[0],
+            variances=out[1],
+            cost=count * (300 + count * problem.has_variance),
+        )
+        return device.download(out)
