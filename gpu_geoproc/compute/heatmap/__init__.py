@@ -1,0 +1,9 @@
+"""Heat maps: the sum, at each cell's centre, of a kernel around every point.
+
+Every kernel is evaluated at its true distance in float64. Nothing is binned or convolved.
+"""
+
+from .api import iter_tiles, on_grid
+from .problem import Options
+
+__all__ = ["Options", "iter_tiles", "on_grid"]

@@ -1,0 +1,130 @@
+"""The public functions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...runtime.costs import KernelCost
+from ...runtime.job import Job
+from ...runtime.work import Work
+from ..arrays import Array, whole_raster
+from ..geodesy.crs import Crs, CrsLike
+from ..grid import Grid, Window
+from ..public import public
+from ..raster.targets import Tile, cell_length, grid_tiles
+from .problem import UNREACHED, Options, Problem
+
+_BYTES_PER_CELL = 100
+
+
+@public
+def on_grid(
+    points: ArrayLike,
+    grid: Grid,
+    radius: ArrayLike,
+    weights: ArrayLike = 1.0,
+    options: Options = Options(),
+    *,
+    crs: CrsLike = None,
+    job: Job | None = None,
+) -> Array:
+    """The sum of the points' kernels at the centre of each cell.
+
+    Parameters
+    ----------
+    points : (n, 2) array_like
+        Places on the map. One that is missing, or has no radius or weight, is left out.
+    grid : Grid
+        On the same map.
+    radius : float or (n,) array_like
+        How far a kernel reaches, its rim included, in the metric's units.
+    weights : float or (n,) array_like, default 1
+        What each point counts for.
+    options : Options, optional
+        By default quartic kernels that peak at their weight, on the plane.
+    crs : str, int or CRS, optional
+        By default the inputs' own. With a geographic one, distances are geodesic metres.
+    job : Job, optional
+        The back end, memory budget and monitor. By default they follow the environment.
+
+    Returns
+    -------
+    (rows, columns) ndarray
+        NaN where no kernel reaches.
+
+    Examples
+    --------
+    >>> from gpu_geoproc.compute.grid import Grid
+    >>> on_grid([[0.5, 0.5]], Grid.covering((0, 0, 4, 1), 1), 2).round(4).tolist()
+    [[1.0, 0.5625, 0.0, nan]]
+    """
+    heat = whole_raster(grid.shape)
+    for window, tile in iter_tiles(points, grid, radius, weights, options, crs=crs, job=job):
+        heat[window.within()] = tile
+    return heat
+
+
+@public
+def iter_tiles(
+    points: ArrayLike,
+    grid: Grid,
+    radius: ArrayLike,
+    weights: ArrayLike = 1.0,
+    options: Options = Options(),
+    *,
+    crs: CrsLike = None,
+    job: Job | None = None,
+) -> Iterator[tuple[Window, Array]]:
+    """`on_grid` in tiles that fit the memory budget.
+
+    Parameters
+    ----------
+    points, grid, radius, weights, options, crs, job
+        As in `on_grid`.
+
+    Yields
+    ------
+    window : Window
+        Of the grid. Each cell comes once.
+    tile : ndarray
+        Its values.
+
+    Examples
+    --------
+    >>> from gpu_geoproc.compute.grid import Grid
+    >>> [tile.tolist() for _, tile in iter_tiles([[1, 1]], Grid.covering((0, 0, 2, 2), 2), 5, 7)]
+    [[[7.0]]]
+    """
+    job = job or Job()
+    options = Crs.of(crs, points, grid).options(options)
+    problem = Problem.of(points, grid, radius, weights, options)
+    _choose_backend(problem, job)
+    work: Work[Tile, Array] = Work(
+        __package__, "Heat", problem, queue=job.profile.queue, when_compiled="compiled"
+    )
+    results = job.run(work, grid_tiles(grid, _BYTES_PER_CELL, job), grid.window.cells)
+    return ((piece.window, _with_gaps(sums)) for piece, sums in results)
+
+
+def _with_gaps(sums: Array) -> Array:
+    sums[sums.view(np.int64) == np.array(UNREACHED).view(np.int64)] = np.nan
+    return sums
+
+
+def _choose_backend(problem: Problem, job: Job) -> None:
+    grid, metric = problem.grid, problem.options.metric
+    cell = float(np.fmax(cell_length(grid, metric, problem.options.frame), 1e-9))
+    pairs = sum(
+        len(discs.radii)
+        * min(np.pi * (discs.radii[::100].mean() / cell + 8) ** 2, grid.window.cells)
+        for discs in problem.classes
+    )
+    slowness, cells = 1 if metric.is_planar else 4, grid.window.cells
+    seconds = 1.2e-10 * slowness * pairs + 1e-8 * slowness * cells
+    cost = KernelCost(seconds, 25 * slowness * pairs + 1000 * cells, 0.5, is_vectorised=True)
+    job.choose_backend(
+        4e-9 * slowness**2 * pairs + 2e-7 * cells, calls="short", may_travel=True, cost=cost
+    )

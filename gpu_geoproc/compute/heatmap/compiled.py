@@ -1,0 +1,35 @@
+"""The heat map for a CPU with compiled kernels."""
+
+from __future__ import annotations
+
+from ...runtime.kernels import device
+from ..geodesy.arcs import short_below
+from . import launchers
+from .problem import TOLERANCE, Discs
+
+_PROGRAM = device.Program(__file__, "kernels.cpp")
+_BLOCK_SIDE = 16  # BLOCK_SIDE in kernels.cpp
+
+
+class Heat(launchers.Heat):
+    _most_discs = 1 << 24
+
+    def _add(
+        self, discs: Discs, on_device: device.Struct, located: device.Struct, sums: device.Array
+    ) -> None:
+        metric, (rows, columns) = self._problem.options.metric, sums.shape
+        is_long = metric.reach(discs.radii.max()) ** 2 > short_below(metric, TOLERANCE)
+        if is_long and not metric.is_planar:
+            super()._add(discs, on_device, located, sums)
+            return
+        _PROGRAM.launch(
+            "add_discs_in_vectors",
+            -(-rows // _BLOCK_SIDE) * -(-columns // _BLOCK_SIDE),
+            discs=on_device,
+            located=located,
+            rows=rows,
+            columns=columns,
+            is_first=discs is self._parts[0],
+            sums=sums,
+            cost=len(discs.points) * _BLOCK_SIDE**2,
+        )

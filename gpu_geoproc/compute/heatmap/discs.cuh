@@ -1,0 +1,65 @@
+// The kernels of a heat map. problem.py explains RIM and UNREACHED.
+#include "../geodesy/arcs.cuh"
+#include "../neighbours/tree.cuh"
+#include "../raster/lattice.cuh"
+
+#define RIM 1e-6
+#define UNREACHED (-0.0)
+
+enum { QUARTIC, TRIANGULAR, UNIFORM, TRIWEIGHT, EPANECHNIKOV };
+
+struct Discs {
+    Tree tree;
+    const double2* sizes;  // In the tree's order: the height, and 1 / radius^2.
+    double squared_reach;  // Of the widest, in the tree's space.
+    Metric metric;
+    Arcs arcs;
+    i64 shape;
+    double decay;
+
+    DEVICE bool may_reach(i64 item, const Box& cells) const {
+        return squared_gap(cells, tree.places[item]) <= squared_reach;
+    }
+
+    // Calls visit(first) for each run of `RUN` discs that may reach into the box.
+    template <int RUN, class Visit>
+    DEVICE void over(const Box& cells, Visit visit) const {
+        const auto gap = [&](const Box& box) {
+            double squared = 0;
+            for (int axis = 0; axis < 3; ++axis) {
+                const double beyond =
+                    max(box.low[axis] - cells.high[axis], cells.low[axis] - box.high[axis]);
+                squared += beyond > 0 ? beyond * beyond : 0.0;
+            }
+            return squared;
+        };
+        // The upper levels of the tree are a tree of such runs.
+        Tree runs = tree;
+        runs.leaves = max(tree.leaves / RUN, 1LL), runs.count = (tree.count + RUN - 1) / RUN;
+        walk(runs, gap, squared_reach, [&](i64 run) { visit(run * RUN); });
+    }
+
+    // 1 - (distance / radius)^2, from the geodesic itself.
+    DEVICE double exact_rest(const Place& cell, i64 item) const {
+        const double distance = distance_between(metric, cell, tree.places[item]);
+        return 1 - distance * distance * sizes[item].y;
+    }
+};
+
+// The kernel at rest = 1 - (distance / radius)^2, for a number or a vector.
+template <class Value>
+DEVICE Value kernel_at(i64 shape, double decay, Value rest) {
+    if (shape == QUARTIC) return rest * rest;
+    if (shape == TRIWEIGHT) return rest * rest * rest;
+    if (shape == EPANECHNIKOV) return rest;
+    return shape == UNIFORM ? Value{} + 1.0 : 1.0 - (1 - decay) * sqrt(1.0 - rest);
+}
+
+// Calls a function template with the shape as its argument, so that its loops are compiled for
+// each.
+#define WITH_SHAPE(shape, function, ...)                       \
+    (shape == QUARTIC      ? function<QUARTIC>(__VA_ARGS__)    \
+     : shape == TRIANGULAR ? function<TRIANGULAR>(__VA_ARGS__) \
+     : shape == UNIFORM    ? function<UNIFORM>(__VA_ARGS__)    \
+     : shape == TRIWEIGHT  ? function<TRIWEIGHT>(__VA_ARGS__)  \
+                           : function<EPANECHNIKOV>(__VA_ARGS__))

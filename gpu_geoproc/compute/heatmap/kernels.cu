@@ -1,0 +1,60 @@
+#include "discs.cuh"
+
+// Adds a whole run without a branch, so that its discs overlap in the pipeline. The few warps on a
+// cluster would otherwise wait for each disc in turn.
+template <int SHAPE>
+DEVICE double add_planar_run(const Discs& discs, i64 start, const Place& cell, double sum) {
+#pragma unroll 8
+    for (int k = 0; k < WARP; ++k) {
+        const Place& point = discs.tree.places[start + k];
+        const double2 size = discs.sizes[start + k];
+        const double dx = cell.x - point.x, dy = cell.y - point.y;
+        const double rest = 1 - (dx * dx + dy * dy) * size.y;
+        const double value = size.x * kernel_at(SHAPE, discs.decay, rest);
+        sum += rest >= 0 ? value : UNREACHED;
+    }
+    return sum;
+}
+
+DEVICE double add_disc(const Discs& discs, i64 item, const Place& cell, double sum) {
+    const double2 size = discs.sizes[item];
+    double rest =
+        1 - squared_distance(discs.metric, discs.arcs, cell, discs.tree.places[item]) * size.y;
+    if (discs.metric.kind == GEODESIC && fabs(rest) < RIM) rest = discs.exact_rest(cell, item);
+    return rest >= 0 ? sum + size.x * kernel_at(discs.shape, discs.decay, rest) : sum;
+}
+
+// A thread for each cell. A warp takes a block of cells `width` across and walks the tree as one,
+// so that its threads read the same points at the same time.
+KERNEL add_discs(i64 first, i64 last, Scatter scatter, Discs discs, Lattice located, i64 rows,
+                 i64 columns, i64 width, i64 is_first, double* __restrict__ sums) {
+    if (first + thread_index() / WARP >= last) return;
+    const i64 block = scatter.item(first + thread_index() / WARP);
+    const i64 across = (columns + width - 1) / width;
+    const i64 row = block / across * (WARP / width) + lane() / width;
+    const i64 column = block % across * width + lane() % width;
+    const i64 r = min(row, rows - 1), c = min(column, columns - 1);
+    const double x = located.x.at(0, r, c), y = located.y.at(0, r, c);
+    const bool is_lost = isnan(x + y);
+    const Place cell = make_place(discs.metric, is_lost ? 0.0 : x, is_lost ? 0.0 : y);
+    const double place[] = {cell.x, cell.y, cell.z};
+    Box cells;
+    for (int axis = 0; axis < 3; ++axis) {
+        cells.low[axis] = -warp_max(is_lost ? -INF : -place[axis]);
+        cells.high[axis] = warp_max(is_lost ? -INF : place[axis]);
+    }
+
+    double sum = is_first ? UNREACHED : sums[r * columns + c];
+    discs.over<WARP>(cells, [&](i64 start) {
+        const i64 own = start + lane();
+        unsigned near =
+            __ballot_sync(WHOLE_WARP, own < discs.tree.count && discs.may_reach(own, cells));
+        if (discs.metric.kind != PLANAR || start + WARP > discs.tree.count ||
+            4 * __popc(near) < WARP)
+            for (; near; near &= near - 1)
+                sum = add_disc(discs, start + __ffs(near) - 1, cell, sum);
+        else
+            sum = WITH_SHAPE(discs.shape, add_planar_run, discs, start, cell, sum);
+    });
+    if (row < rows && column < columns) sums[row * columns + column] = is_lost ? UNREACHED : sum;
+}
