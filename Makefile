@@ -11,9 +11,9 @@ PYTEST := env PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 \
 	python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 SHORT := not whole_card and not long
 WITH_QGIS := $(addprefix tests/,algorithms files reference release \
-	$(addprefix project/test_,examples.py packaged_plugin.py))
+	$(addprefix project/test_,examples.py help.py packaged_plugin.py))
 PREBUILT := build/prebuilt
-KERNELS := $(wildcard $(addprefix gpu_geoproc/*/*/*.,cu cuh cpp h))
+KERNELS := $(wildcard $(foreach d,*/*/* */*/*/*,$(addprefix gpu_geoproc/$d.,cu cuh cpp h)))
 
 .PHONY: demo test test-gpu test-oldest test-minimum test-sanitized test-windows lint format bench \
 	zip zip-prebuilt install env

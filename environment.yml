@@ -10,6 +10,8 @@ dependencies:
   - pyproj
   - matplotlib-base
   - geographiclib
+  - geopandas-base
+  - rasterio
   - postgis
   - pytest
   - pip

@@ -10,16 +10,22 @@ from .algorithms.buffer.buffer import Buffer
 from .algorithms.buffer.multiringbuffer import MultiRingBuffer
 from .algorithms.buffer.zones import Zones
 from .algorithms.clustering.kmeans import KMeans
+from .algorithms.interpolation.heatmap import Heatmap
 from .algorithms.interpolation.idw import Idw
 from .algorithms.interpolation.idwcrossvalidation import IdwCrossValidation
 from .algorithms.interpolation.idwpoints import IdwPoints
+from .algorithms.interpolation.kriging import Kriging
+from .algorithms.interpolation.krigingpoints import KrigingPoints
 from .algorithms.proximity.distancematrix import DistanceMatrix
 from .algorithms.proximity.distanceraster import DistanceRaster
 from .algorithms.proximity.joinbynearest import JoinByNearest
 from .algorithms.proximity.nearbysummary import NearbySummary
 from .algorithms.setup.diagnostics import Diagnostics
 from .algorithms.setup.install import Install
+from .algorithms.simulation.diffusion import Diffusion
+from .algorithms.simulation.traffic import Traffic
 from .algorithms.visibility.intervisibility import Intervisibility
+from .algorithms.visibility.radiocoverage import RadioCoverage
 from .algorithms.visibility.siting import Siting
 from .algorithms.visibility.skyline import Skyline
 from .algorithms.visibility.viewshed import Viewshed
@@ -34,17 +40,23 @@ TOOLS = (
     Idw,
     IdwPoints,
     IdwCrossValidation,
+    Kriging,
+    KrigingPoints,
+    Heatmap,
     Viewshed,
     Intervisibility,
     VisibilityIndex,
     Ztv,
     Skyline,
     Siting,
+    RadioCoverage,
     DistanceMatrix,
     JoinByNearest,
     NearbySummary,
     DistanceRaster,
     KMeans,
+    Diffusion,
+    Traffic,
     Diagnostics,
     Install,
 )

@@ -39,7 +39,8 @@ def qgis_process(*arguments: str, inputs: dict[str, object] | None = None) -> st
 
 def run(tool: str, **inputs: object) -> None:
     answer = json.loads(qgis_process("run", f"{PLUGIN}:{tool}", "-", inputs=inputs))
-    print(f"{tool}: {inputs['OUTPUT']} ({answer['results']['BACKEND_USED']})", flush=True)
+    where = "CPU" if answer["results"]["BACKEND_USED"] == "numpy" else "GPU"
+    print(f"{tool}: {inputs['OUTPUT']}, on the {where}", flush=True)
 
 
 def save_points(name: str, points: Any, values: Any) -> None:

@@ -223,3 +223,16 @@ def distances_to_shapes(lonlat, shapes):
             near = shapely.multilinestrings(edges[cosines >= np.cos(reach)])
             found[row] = least_geodesic(point, near)
     return found
+
+
+def heat(table, radii, weights=1, kernel="quartic", decay=0):
+    """The sum of raw kernels over a table of distances, and NaN where none reaches."""
+    t = table / radii
+    shape = {
+        "quartic": (1 - t**2) ** 2,
+        "triangular": 1 - (1 - decay) * t,
+        "uniform": np.ones(t.shape),
+        "triweight": (1 - t**2) ** 3,
+        "epanechnikov": 1 - t**2,
+    }[kernel]
+    return np.where((t <= 1).any(axis=1), (shape * weights * (t <= 1)).sum(axis=1), np.nan)

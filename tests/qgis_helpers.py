@@ -7,6 +7,7 @@ import shapely
 from osgeo import gdal, gdal_array, osr
 from qgis.core import (
     Qgis,
+    QgsApplication,
     QgsCoordinateReferenceSystem,
     QgsFeature,
     QgsField,
@@ -165,7 +166,9 @@ class Tools:
     def results(self, name, context=None, feedback=None, **parameters):
         import processing
 
-        is_raster = name in ("distanceraster", "idw", "viewshed", "visibilityindex", "ztv")
+        tool = QgsApplication.processingRegistry().algorithmById(f"gpu_geoproc:{name}")
+        output = tool.parameterDefinition("OUTPUT")
+        is_raster = output is not None and output.type() == "rasterDestination"
         defaults = {
             "BACKEND": {"gpu": 1, "cpu": 2, "numpy": 3}[self.backend],
             "OUTPUT": "TEMPORARY_OUTPUT" if is_raster else "memory:",

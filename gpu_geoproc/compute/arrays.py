@@ -1,4 +1,7 @@
-"""Array types, argument checks and small helpers for ragged data."""
+"""Array types, argument checks and small helpers for ragged data.
+
+The families share these. They are not part of the public API, though the released ones remain.
+"""
 
 from __future__ import annotations
 
@@ -21,9 +24,26 @@ _CACHED_BYTES = 1 << 20
 
 def as_floats(values: ArrayLike, missing: float = np.nan) -> Array:
     """float64, with `missing` for masked entries. np.asarray would give what lies under them."""
-    if np.ma.isMaskedArray(values):
-        return np.ma.filled(np.ma.asarray(values, np.float64), missing)
-    return np.asarray(values, np.float64)
+    try:
+        if np.ma.isMaskedArray(values):
+            return np.ma.filled(np.ma.asarray(values, np.float64), missing)
+        if hasattr(values, "isna"):  # NumPy cannot convert the NA of pandas.
+            table: Any = values
+            return table.astype("Float64").to_numpy(np.float64, na_value=np.nan)
+        array = np.asarray(values)
+        if array.dtype == object:
+            array = np.where(np.vectorize(is_missing, [bool])(array), np.nan, array)
+        return np.asarray(array, np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"Numbers are needed, and an argument holds something else ({error}). Give the values "
+            "themselves, with NaN for the missing."
+        ) from error
+
+
+def is_missing(value: object) -> bool:
+    is_nan = isinstance(value, float | np.floating) and np.isnan(value)
+    return value is None or is_nan or type(value).__name__ in ("NAType", "NaTType")
 
 
 def masked_rows(count: int, *arrays: ArrayLike | None) -> Array:
@@ -45,6 +65,17 @@ def spread(rows: Array, present: Array, missing: float = np.nan) -> Array:
     return whole
 
 
+def whole_raster(shape: tuple[int, ...], dtype: type = np.float64) -> Array:
+    """An empty array for a result that is returned in one piece."""
+    try:
+        return np.empty(shape, dtype)
+    except (MemoryError, ValueError) as error:
+        raise InputError(
+            f"A result of the shape {shape} does not fit in memory. Give larger cells, in the "
+            "map's units, or use the function that yields it in pieces."
+        ) from error
+
+
 def as_points(points: ArrayLike, what: str) -> Array:
     array = np.ascontiguousarray(as_floats(points))
     if array.size == 0:
@@ -62,6 +93,18 @@ def as_values(values: ArrayLike, count: int, what: str) -> Array:
     return np.ascontiguousarray(np.broadcast_to(require_finite(array, what), (count,)))
 
 
+def as_columns(what: str, *values: ArrayLike) -> list[Array]:
+    """float64 columns of one length, from some that may be one number. Masked entries are NaN."""
+    columns = [np.atleast_1d(as_floats(column)) for column in values]
+    lengths = {len(column) for column in columns} - {1}
+    if len(lengths) > 1 or any(column.ndim > 1 for column in columns):
+        shapes = ", ".join(dict.fromkeys(str(column.shape) for column in columns))
+        raise InputError(
+            f"The {what} have the shapes {shapes}. Give one value or one for each, in a list."
+        )
+    return list(np.broadcast_arrays(*columns))
+
+
 def require_finite(array: Array, what: str) -> Array:
     """Refuses NaN, infinity and numbers too large to be squared and summed."""
     if not max(array.max(initial=0), -array.min(initial=0)) < 1e100:
@@ -76,6 +119,16 @@ def paired(x: Array, y: Array) -> Array:
     return np.stack(np.broadcast_arrays(x, y), axis=-1).reshape(-1, 2)
 
 
+def as_keys(points: Array) -> Array:
+    """(..., 2) points as complex numbers, which sort by x and then by y."""
+    return np.ascontiguousarray(points).view(np.complex128)[..., 0]
+
+
+def thinned(rows: Array, most: int) -> Array:
+    """At most this many, evenly spaced."""
+    return rows[:: 1 + len(rows) // most]
+
+
 def offsets_of(counts: ArrayLike) -> Array:
     """Where each run starts, followed by where the last one ends."""
     return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
@@ -83,7 +136,8 @@ def offsets_of(counts: ArrayLike) -> Array:
 
 def owners_of(counts: Array) -> Array:
     """For each element of consecutive runs, the index of its run."""
-    return np.repeat(np.arange(len(counts)), counts)
+    # Callers multiply these into keys, and NumPy 1 counts in 32 bits on Windows.
+    return np.repeat(np.arange(len(counts), dtype=np.int64), counts)
 
 
 def ranges(starts: Array, counts: Array) -> Array:

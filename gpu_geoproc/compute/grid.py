@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sized
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from ..runtime.errors import InputError
 from .arrays import Array
+from .geodesy.crs import Crs, CrsLike, parsed
+from .inputs import as_coordinates, as_shapes, holds_geometries, unwrapped
+from .public import public
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,8 @@ class Window:
 
     def indexes(self) -> tuple[Array, Array]:
         """Row numbers as a column and column numbers as a row."""
-        return np.arange(self.top, self.bottom)[:, None], np.arange(self.left, self.right)[None]
+        rows = np.arange(self.top, self.bottom, dtype=np.int64)
+        return rows[:, None], np.arange(self.left, self.right, dtype=np.int64)[None]
 
     def within(self, outer: Window | None = None) -> tuple[slice, slice]:
         """Indexes this window in an array that holds `outer`, or the whole grid."""
@@ -83,25 +88,83 @@ class Window:
         return list(self.tiles(side, side))
 
 
+@public
 @dataclass(frozen=True)
 class Grid:
-    """A raster's size and GDAL geotransform."""
+    """A raster's size, and where its cells lie.
+
+    Parameters
+    ----------
+    rows, columns : int
+        The raster's height and width in cells.
+    transform : Affine or tuple of 6 floats
+        rasterio's transform, or GDAL's geotransform. It is kept as the latter.
+    crs : str, int or CRS, optional
+        It is kept as a `pyproj.CRS`. With a geographic one, distances are geodesic metres.
+
+    Examples
+    --------
+    >>> Grid(2, 3, (10, 1, 0, 50, 0, -1), "EPSG:4326").bounds
+    (10.0, 48.0, 13.0, 50.0)
+    """
 
     rows: int
     columns: int
     transform: tuple[float, float, float, float, float, float]
+    crs: CrsLike = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if to_gdal := getattr(self.transform, "to_gdal", None):
+            object.__setattr__(self, "transform", to_gdal())
+        if not isinstance(self.transform, Sized) or len(self.transform) != 6:
+            raise InputError("The transform must be an Affine, or GDAL's six numbers.")
+        x, xc, _, y, yc, yr = self.transform
+        if xc == y == 0 and x and yc and yr:
+            raise InputError(
+                "The transform's numbers are in the order of an Affine, not in GDAL's. Give the "
+                "Affine itself."
+            )
+        object.__setattr__(self, "crs", parsed(self.crs))
 
     @classmethod
-    def covering(cls, bounds: tuple[float, float, float, float], cell: float | None = None) -> Grid:
+    def of_raster(cls, dataset: Any) -> Grid:
+        """The cells and the CRS of an open raster.
+
+        Parameters
+        ----------
+        dataset : rasterio dataset
+            Or anything else with a `shape`, a `transform` and a `crs`.
+
+        Returns
+        -------
+        Grid
+
+        Examples
+        --------
+        >>> from types import SimpleNamespace
+        >>> dataset = SimpleNamespace(shape=(2, 3), transform=(0, 1, 0, 2, 0, -1), crs=4326)
+        >>> Grid.of_raster(dataset).crs.name
+        'WGS 84'
+        """
+        if not all(hasattr(dataset, name) for name in ("shape", "transform", "crs")):
+            raise InputError("The raster must be an open dataset. Give rasterio.open(path).")
+        rows, columns = dataset.shape
+        return cls(rows, columns, dataset.transform, dataset.crs)
+
+    @classmethod
+    @public
+    def covering(cls, bounds: Any, cell: float | None = None, *, crs: CrsLike = None) -> Grid:
         """Square cells from the top-left corner of an extent, which grows to hold whole ones.
 
         Parameters
         ----------
-        bounds : (float, float, float, float)
-            xmin, ymin, xmax and ymax, in the map's units.
+        bounds : (float, float, float, float), geometry or GeoSeries
+            xmin, ymin, xmax and ymax, in the map's units, or what the grid is to cover.
         cell : float, optional
-            The side of a cell. The default is a round size that gives about 1,000 on the longer
-            side.
+            The side of a cell, in the map's units. The default is a round size that gives about
+            1,000 on the longer side.
+        crs : str, int or CRS, optional
+            By default that of the GeoSeries.
 
         Returns
         -------
@@ -114,6 +177,13 @@ class Grid:
         >>> grid.columns, grid.rows
         (11, 10)
         """
+        system = Crs.of(crs, bounds)
+        if holds_geometries(given := unwrapped(bounds, "bounds")):
+            import shapely
+
+            bounds = tuple(shapely.total_bounds(as_shapes(given, "bounds")).tolist())
+        elif given.shape != (4,):
+            raise InputError("The extent must be xmin, ymin, xmax and ymax, or geometries.")
         xmin, ymin, xmax, ymax = bounds
         if not all(map(math.isfinite, bounds)) or xmax < xmin or ymax < ymin:
             raise InputError(f"The extent {bounds} is not a rectangle. Give another extent.")
@@ -123,12 +193,35 @@ class Grid:
             cell = round_size(max(xmax - xmin, ymax - ymin) / 1000)
         if not 0 < cell < math.inf:
             raise InputError(f"The pixel size is {cell:g}. Give one above 0, or leave it unset.")
+        if system.is_geographic and cell > max(xmax - xmin, ymax - ymin, 5):
+            raise InputError(
+                f"The cell is {cell:g} degrees, which is more than the whole extent. Give it in "
+                "degrees, where 0.001 is about 100 m, or use `to_crs` for a map in metres."
+            )
 
         def count(length: float) -> int:
             # Rounding in the division must not add a cell to an extent that fits exactly.
             return max(1, math.ceil(length / cell - 1e-6))
 
-        return cls(count(ymax - ymin), count(xmax - xmin), (xmin, cell, 0, ymax, 0, -cell))
+        transform = xmin, cell, 0, ymax, 0, -cell
+        return cls(count(ymax - ymin), count(xmax - xmin), transform, system.definition)
+
+    @classmethod
+    def of_array(cls, values: object, cell: Any, what: str) -> Grid:
+        """North-up cells of this width and height, or those of an Affine, for a table's values."""
+        shape = np.shape(values)  # type: ignore[call-overload]
+        if len(shape) != 2 or 0 in shape:
+            raise InputError(f"The {what} must be a table of numbers, not the shape {shape}.")
+        if hasattr(cell, "to_gdal"):
+            return cls(shape[0], shape[1], cell)
+        if np.shape(cell) not in ((), (1,), (2,)):
+            raise InputError("The cell must be a size, a width and a height, an Affine or a Grid.")
+        width, height = np.broadcast_to(cell, 2).tolist()
+        return cls(shape[0], shape[1], (0, width, 0, 0, 0, -height))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows, self.columns
 
     @property
     def window(self) -> Window:
@@ -143,13 +236,20 @@ class Grid:
         return float(x.min()), float(y.min()), float(x.max()), float(y.max())
 
     @property
+    def affine(self) -> Any:
+        """The transform as rasterio takes it. It needs the `affine` package, as rasterio does."""
+        from affine import Affine
+
+        return Affine.from_gdal(*self.transform)
+
+    @property
     def is_rotated(self) -> bool:
         return bool(self.transform[2] or self.transform[4])
 
     def crop(self, window: Window) -> Grid:
         x, xc, xr, y, yc, yr = self.transform
         x, y = x + window.left * xc + window.top * xr, y + window.left * yc + window.top * yr
-        return Grid(*window.shape, (x, xc, xr, y, yc, yr))
+        return Grid(*window.shape, (x, xc, xr, y, yc, yr), self.crs)
 
     def centres(self, rows: Array, columns: Array) -> tuple[Array, Array]:
         """Map x and y of cell centres. Without rotation, x keeps the shape of `columns` and y
@@ -167,6 +267,38 @@ class Grid:
             return (y - y0) / yr - 0.5, (x - x0) / xc - 0.5
         dx, dy, area = x - x0, y - y0, xc * yr - xr * yc
         return (dy * xc - dx * yc) / area - 0.5, (dx * yr - dy * xr) / area - 0.5
+
+    def placed(self, rows: Array, columns: Array, snap: bool = True) -> tuple[Array, Array, Array]:
+        """Positions moved to their cells' centres, or else just to within the outer centres, and
+        whether each lies on the grid at all. Its edges count as on it."""
+        inside = (np.abs(rows - (self.rows - 1) / 2) <= self.rows / 2) & (
+            np.abs(columns - (self.columns - 1) / 2) <= self.columns / 2
+        )
+        rows, columns = (
+            np.where(inside, np.floor(axis + 0.5) if snap else axis, 0) for axis in (rows, columns)
+        )
+        return rows.clip(0, self.rows - 1), columns.clip(0, self.columns - 1), inside
+
+    def position_of(self, points: Any) -> tuple[Array, Array]:
+        """Where points lie among the cells, as observers, transmitters and sources take it.
+
+        Parameters
+        ----------
+        points : point or (n, 2) array_like
+            Coordinates or Shapely points, as in a GeoSeries, on the grid's map.
+
+        Returns
+        -------
+        rows, columns : (n,) ndarray
+            Fractional, with whole numbers at the cells' centres. Masked where a point is missing.
+
+        Examples
+        --------
+        >>> np.ravel(Grid.covering((0, 0, 30, 20), 10).position_of([25, 15])).tolist()
+        [0.0, 2.0]
+        """
+        Crs.of(self.crs, points)  # It refuses points in another CRS.
+        return self.position(*as_coordinates(points, "points").T)
 
 
 def round_size(size: float) -> float:

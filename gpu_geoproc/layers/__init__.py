@@ -5,11 +5,24 @@ from typing import TYPE_CHECKING
 from ..runtime import lazy
 
 if TYPE_CHECKING:
-    from . import crs, destinations, legends, measure, origin, raster, reprojection, styles, vector
+    from . import (
+        animations,
+        crs,
+        destinations,
+        legends,
+        measure,
+        origin,
+        raster,
+        reprojection,
+        styles,
+        styling,
+        vector,
+    )
 else:
     __getattr__ = lazy.submodules(__name__)
 
 __all__ = [
+    "animations",
     "crs",
     "destinations",
     "legends",
@@ -18,5 +31,6 @@ __all__ = [
     "raster",
     "reprojection",
     "styles",
+    "styling",
     "vector",
 ]

@@ -18,13 +18,20 @@ from qgis.core import (
 )
 
 from ..compute import wkb
-from ..compute.arrays import Array
+from ..compute.arrays import Array, thinned
 from ..compute.geodesy import WGS84, Ellipsoid, Frame
-from ..compute.geodesy.projection import Projection, PyprojTransform, Scaling
+from ..compute.geodesy.projection import (
+    Projection,
+    ProjTerms,
+    PyprojTransform,
+    geographic_frame,
+    projected_frame,
+)
 from ..runtime.errors import InputError
 from .gdal_errors import raising
 
-_LAST_MERCATOR_LATITUDE = 89.999  # PROJ gives the poles a finite y, by rounding.
+MOST_STRETCH = 0.01
+"""The share by which a map's lengths may differ from the ground's and still stand in for them."""
 _COMPASS = {
     osr.OAO_East: (1, 0),
     osr.OAO_West: (-1, 0),
@@ -88,7 +95,8 @@ class Space:
     ) -> None:
         self.crs, self.owner, self._context = crs, owner, context
         self._reference = spatial_reference(crs)
-        self._projection = dict(re.findall(r"\+(\w+)=(\S+)", crs.toProj()))
+        terms = [] if self.is_geographic else re.findall(r"\+(\w+)=(\S+)", crs.toProj())
+        self._terms = ProjTerms(dict(terms))
 
     def require_crs(self, alternative: str = "") -> None:
         if not self.crs.isValid():
@@ -117,16 +125,12 @@ class Space:
     @property
     def is_curved(self) -> bool:
         """Whether it is measured on the ellipsoid by default: geographic, or world Mercator."""
-        plain = {"lon_0": 0, "lat_ts": 0, "x_0": 0, "y_0": 0, "k": 1}
-        is_world = all(
-            float(self._projection.get(key, value)) == value for key, value in plain.items()
-        )
-        return self.is_geographic or (self._is_mercator and is_world)
+        return self.is_geographic or self._terms.is_world_mercator
 
     @property
     def world_width(self) -> float:
         """The map units in 360 degrees of longitude, if the map repeats sideways, or else 0."""
-        x_range = self.frame.x_range if self.is_geographic or self._is_mercator else None
+        x_range = self.frame.x_range if self.is_geographic or self._terms.is_mercator else None
         return x_range[1] - x_range[0] if x_range else 0.0
 
     def east_and_north(self, points: Array) -> Array:
@@ -138,10 +142,6 @@ class Space:
         ways = [self._reference.GetAxisOrientation(None, axis - 1) for axis in order]
         turn = np.array([_COMPASS.get(way, (0, 0)) for way in ways], np.float64)
         return points @ turn if np.linalg.det(turn) else points
-
-    @property
-    def _is_mercator(self) -> bool:
-        return self._projection.get("proj") in ("merc", "webmerc")
 
     @property
     def unit(self) -> float:
@@ -166,15 +166,14 @@ class Space:
             raise InputError(
                 f"{self.owner} has a local CRS with no ellipsoid. Choose the planar method."
             )
-        degrees = self._degrees
-        if self.is_geographic and degrees == 1:
-            return Frame(self.ellipsoid)
         if self.is_geographic:
-            half = 180 / degrees
-            return Frame(
-                self.ellipsoid, Scaling(degrees), Scaling(1 / degrees), True, (-half, half)
-            )
-        return self._projected_frame()
+            return geographic_frame(self.ellipsoid, self._degrees)
+        ends = self.crs, self._geographic_crs
+        inverse = _Conversion(QgsCoordinateTransform(*ends, self._context))
+        forward = _Conversion(QgsCoordinateTransform(*reversed(ends), self._context))
+        return projected_frame(
+            self.ellipsoid, inverse, forward, self._degrees, self._terms, self.unit
+        )
 
     @property
     def _degrees(self) -> float:
@@ -189,31 +188,12 @@ class Space:
         base = self._reference.CloneGeogCS()
         return QgsCoordinateReferenceSystem.fromWkt(base.ExportToWkt(["FORMAT=WKT2"]))
 
-    @property
-    def _central_meridian(self) -> float:
-        return 0 if self.is_geographic else float(self._projection.get("lon_0", 0))
-
     def lonlat_of(self, source: Space) -> Projection:
         """Between another map and the longitudes and latitudes of this one's `frame`. The way does
         not lead over this map, which may not show all the world."""
         base = Space(self._geographic_crs, self._context, self.owner)
         ways = partial(base.reproject, source=source), partial(source.reproject, source=base)
-        return Projection(*ways, self._degrees, self._central_meridian, 90)
-
-    def _projected_frame(self) -> Frame:
-        geographic = self._geographic_crs
-        projection = Projection(
-            _Conversion(QgsCoordinateTransform(self.crs, geographic, self._context)),
-            _Conversion(QgsCoordinateTransform(geographic, self.crs, self._context)),
-            self._degrees,
-            self._central_meridian,
-            _LAST_MERCATOR_LATITUDE if self._is_mercator else 90,
-        )
-        to_lonlat, from_lonlat = projection.to_lonlat, projection.from_lonlat
-        west, east = (from_lonlat(np.array([[lon, 40.0], [lon, -40.0]])) for lon in (-180, 180))
-        has_seam = bool((np.hypot(*(east - west).T) * self.unit > 1e4).any())
-        x_range = (float(west[0, 0]), float(east[0, 0])) if self._is_mercator else None
-        return Frame(self.ellipsoid, to_lonlat, from_lonlat, has_seam, x_range)
+        return Projection(*ways, self._degrees, self._terms.central_meridian, 90)
 
     def reproject(self, points: Array, source: Space) -> Array:
         """Points of another CRS in this one; NaN where they have no place in it."""
@@ -245,7 +225,7 @@ class Space:
 
     def doubt_about(self, points: Array) -> str | None:
         """A warning if projected coordinates look like degrees."""
-        sample = np.abs(points[:: 1 + len(points) // 50])
+        sample = np.abs(_finite_sample(points))
         fractions = (sample != np.floor(sample)).any()
         if (
             self.is_on_a_globe
@@ -261,10 +241,14 @@ class Space:
 
     def scale_error(self, points: Array) -> float:
         """The greatest share by which the map stretches or shrinks distances at these points."""
-        sample = points[:: 1 + len(points) // 50]
-        sample = sample[np.isfinite(sample).all(axis=1)]
+        sample = _finite_sample(points)
         if not self.is_on_a_globe or not len(sample):
             return 0.0
         matrices = self.frame.metres_per_unit(sample, 10 / self.unit) / self.unit
         scales = np.linalg.svd(matrices[np.isfinite(matrices).all(axis=(1, 2))], compute_uv=False)
         return float(np.abs(1 / np.maximum(scales, 1e-9) - 1).max(initial=0))
+
+
+def _finite_sample(points: Array) -> Array:
+    sample = thinned(points, 50)
+    return sample[np.isfinite(sample).all(axis=1)]

@@ -1,4 +1,4 @@
-"""How visibility results look when QGIS loads them: in classes that a report can print. Hidden
+"""How results look when QGIS loads them in classes that a report can print. Hidden
 cells are clear, so that the map shows through, and those that were not analysed are grey."""
 
 from __future__ import annotations
@@ -10,7 +10,9 @@ from itertools import pairwise
 import numpy as np
 from qgis.core import (
     Qgis,
+    QgsColorRampLegendNodeSettings,
     QgsColorRampShader,
+    QgsExpression,
     QgsPalLayerSettings,
     QgsRasterLayer,
     QgsRasterShader,
@@ -25,13 +27,24 @@ from . import styles
 _HIDDEN = QColor(255, 255, 255, 0)  # A layout's legend draws it opaque.
 _NOT_ANALYSED = QColor(90, 90, 90, 140)
 _WARM = ("#ffd23f", "#f0542d", "#7a0c8c")
+_SIGNAL = ("#3b4cc0", "#2a9fd6", "#35b779", "#e5e029", "#f98e09", "#d7191c")
+_NO_SERVICE, _WEAK_DBM, _DB_IN_BAND = "#2b1a3d", -110, 10
+_NO_LEVEL = -1e30
+_CONGESTION = (
+    ("#7f0000", "Under 25% of the speed limit"),
+    ("#e34a33", "25 to 50%"),
+    ("#f4a236", "50 to 75%"),
+    ("#1a9850", "75% or more"),
+)
 _MOST_BANDS = 6
 _HEIGHTS = (2, 10, 30, 100)
 _VERTICAL_ANGLES, _HORIZONTAL_ANGLES = (0.25, 0.5, 1, 3, 10), (5, 15, 30, 60, 180)
 _PERCENTAGES = (5, 25, 50, 75, 95)
 
 
-def counts(layer: QgsRasterLayer, noun: str, most: int | None = None, band: int = 1) -> None:
+def counts(
+    layer: QgsRasterLayer, noun: str, most: int | None = None, band: int = 1, zero: str = "Hidden"
+) -> None:
     """By default `most` is the first band's greatest value."""
     most = max(int(most or styles.value_range(layer)[1]), 1)
     step = math.ceil(most / _MOST_BANDS)
@@ -40,21 +53,24 @@ def counts(layer: QgsRasterLayer, noun: str, most: int | None = None, band: int 
         high = min(low + step - 1, most)
         span = f"{low:,}" if low == high else f"{low:,} to {high:,}"
         bands[high + 0.5] = f"{span} {noun}{'s' * (high > 1)}"
-    _banded(layer, bands, band=band)
+    _banded(layer, bands, zero, band)
+
+
+def sites(layer: QgsRasterLayer, by_signal: bool) -> None:
+    counts(layer, "site", zero="Not served" if by_signal else "Hidden")
 
 
 def ztv(layer: QgsRasterLayer, structures: int, has_hubs: bool) -> None:
     """A named style for each band, with the tips' in use."""
-    manager = layer.styleManager()
     if has_hubs:
         counts(layer, "hub", structures, 2)
-        manager.addStyleFromLayer("Hubs")
+        styles.name_style(layer, "Hubs")
     _banded(layer, _spans(_VERTICAL_ANGLES, "°"), band=3)
-    manager.addStyleFromLayer("Vertical angle")
+    styles.name_style(layer, "Vertical angle")
     _banded(layer, _spans(_HORIZONTAL_ANGLES, "°"), "Hidden, or one tip", 4)
-    manager.addStyleFromLayer("Horizontal angle")
+    styles.name_style(layer, "Horizontal angle")
     counts(layer, "tip", structures)
-    manager.renameStyle(manager.currentStyle(), "Tips")
+    styles.name_style(layer, "Tips", is_in_use=True)
 
 
 def horizon(layer: QgsRasterLayer) -> None:
@@ -76,7 +92,15 @@ def heights(layer: QgsRasterLayer) -> None:
 
 
 def angles(layer: QgsRasterLayer) -> None:
-    styles.ramp(layer, _WARM, *styles.value_range(layer), unit="°")
+    """The few cells at an observer's feet lie at up to -90°, and would take the whole ramp."""
+    low, high = styles.usual_range(layer)
+    styles.ramp(layer, _WARM, low, high, unit="°")
+    if high > low:
+        shader = layer.renderer().shader().rasterShaderFunction()
+        legend = QgsColorRampLegendNodeSettings(shader.legendSettings())
+        legend.setMinimumLabel(f"{low:.3g}° or less")
+        legend.setMaximumLabel(f"{high:.3g}° or more")
+        shader.setLegendSettings(legend)
     layer.setOpacity(styles.OVERLAY_OPACITY)
 
 
@@ -84,6 +108,50 @@ def combinations(layer: QgsRasterLayer, names: Mapping[int, str]) -> None:
     """`names` has the codes above 0 that occur."""
     colours = [styles.distinct(number) for number in range(len(names))]
     _classes(layer, [(0, _HIDDEN, "Hidden"), *zip(names, colours, names.values(), strict=True)])
+
+
+def signal_levels(layer: QgsRasterLayer, threshold: float | None) -> None:
+    """Clear under the threshold. QGIS's classes end with their limit, and these start with it."""
+    lows, colours, labels = zip(*_signal_bands(threshold), strict=True)
+    highs = [low - 1e-6 for low in lows[1:]] + [math.inf]
+    shown = [_HIDDEN if threshold is not None else colours[0], *colours[1:]]
+    _classes(layer, list(zip(highs, shown, labels, strict=True)), nothing=_NO_LEVEL)
+
+
+def receivers(layer: QgsVectorLayer, field: str, threshold: float | None) -> None:
+    bands, name = _signal_bands(threshold), QgsExpression.quotedColumnRef(field)
+    rank = " + ".join(f"to_int({name} >= {low!r})" for low, *_ in bands[1:])
+    kinds = [(number, colour, label) for number, (_, colour, label) in enumerate(bands)]
+    styles.categories(layer, rank, kinds, 1.2, "No level")
+
+
+def _signal_bands(threshold: float | None) -> list[tuple[float, QColor, str]]:
+    """The least level, the colour and the label of each."""
+    first = _WEAK_DBM if threshold is None else threshold
+    lows = [first + _DB_IN_BAND * number for number in range(len(_SIGNAL))]
+    labels = [f"{low:g} to {high:g} dBm" for low, high in pairwise(lows)]
+    colours = map(QColor, _SIGNAL)
+    return [
+        (-math.inf, QColor(_NO_SERVICE), f"Under {first:g} dBm"),
+        *zip(lows, colours, [*labels, f"{lows[-1]:g} dBm or more"], strict=True),
+    ]
+
+
+def congestion(layer: QgsVectorLayer) -> None:
+    """Each direction is drawn to the right of its line."""
+    if not layer.isSpatial():
+        return
+    # A Shapefile shortens the name.
+    share = next(name for name in layer.fields().names()[::-1] if name.startswith("speed_sh"))
+    kinds = [(n, QColor(colour), label) for n, (colour, label) in enumerate(_CONGESTION)]
+    styles.categories(layer, f'to_int(min(floor(4 * "{share}"), 3))', kinds, 2, "No traffic")
+    for number, kind in enumerate(layer.renderer().categories()):
+        symbol = kind.symbol().clone()
+        symbol.setWidth((1.1, 0.8, 0.55, 0.35, 0.2)[number])
+        symbol.symbolLayer(0).setOffset(symbol.width() / 2)
+        symbol.symbolLayer(0).setRenderingPass(len(kinds) - number)
+        layer.renderer().updateCategorySymbol(number, symbol)
+    layer.renderer().setUsingSymbolLevels(True)
 
 
 def sight_lines(layer: QgsVectorLayer) -> None:
@@ -122,20 +190,24 @@ def _banded(
 
 
 def _classes(
-    layer: QgsRasterLayer, classes: Sequence[tuple[float, QColor, str]], band: int = 1
+    layer: QgsRasterLayer,
+    classes: Sequence[tuple[float, QColor, str]],
+    band: int = 1,
+    nothing: float = -1,
 ) -> None:
-    """No cell has the first class, which is there for the legend to explain no data."""
+    """No cell has the value `nothing`, whose class is there for the legend to explain no data."""
     items = [
         QgsColorRampShader.ColorRampItem(*c)
-        for c in ((-1, _NOT_ANALYSED, "Not analysed"), *classes)
+        for c in ((nothing, _NOT_ANALYSED, "Not analysed"), *classes)
     ]
-    high = max(limit for limit, *_ in classes if limit < math.inf)
-    function = QgsColorRampShader(0, high, None, Qgis.ShaderInterpolationMethod.Discrete)
+    limits = [limit for limit, *_ in classes if limit < math.inf]
+    low, high = min(0, *limits), max(limits)
+    function = QgsColorRampShader(low, high, None, Qgis.ShaderInterpolationMethod.Discrete)
     function.setColorRampItemList(items)
-    shader = QgsRasterShader(0, high)
+    shader = QgsRasterShader(low, high)
     shader.setRasterShaderFunction(function)
     renderer = QgsSingleBandPseudoColorRenderer(layer.dataProvider(), band, shader)
-    renderer.setClassificationMin(0)
+    renderer.setClassificationMin(low)
     renderer.setClassificationMax(high)
     renderer.setNodataColor(_NOT_ANALYSED)
     layer.setRenderer(renderer)

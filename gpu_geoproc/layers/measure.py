@@ -9,7 +9,7 @@ from ..compute.geodesy import LONLAT, Frame, Metric
 from ..compute.geodesy.metric import KINDS
 from ..runtime.errors import InputError
 from ..runtime.progress import Monitor
-from .crs import Space
+from .crs import MOST_STRETCH, Space
 
 _UNITS = (
     ("metres", 1.0),
@@ -18,6 +18,7 @@ _UNITS = (
     ("miles", 1609.344),
     ("nautical miles", 1852.0),
 )
+_SYMBOLS = {"metres": "m", "kilometres": "km", "feet": "ft", "miles": "mi", "nautical miles": "NM"}
 _MOST_LIKELY_DEGREES = 10
 
 
@@ -51,6 +52,16 @@ class Measure:
         where = "in the layer's coordinates" if self.metric.is_planar else "on the ground"
         self.unit_name = name if space.crs.isValid() else "layer units"
         monitor.info(f"Method: {kind.replace('_', ' ')}. Distances are {self.unit_name} {where}.")
+
+    @property
+    def unit_symbol(self) -> str:
+        """For legends."""
+        return _SYMBOLS.get(self.unit_name, self.unit_name)
+
+    @property
+    def world_width(self) -> float:
+        """In map units, if distances lead round the world; else 0."""
+        return 0 if self.metric.is_planar else self.space.world_width
 
     def check_units(self, title: str, distance: float | None) -> None:
         """Warns once of a distance that looks as if it was meant in the layer's degrees."""
@@ -103,6 +114,6 @@ class Measure:
         error = self.space.scale_error(points)
         return (
             f"This CRS stretches or shrinks distances here by up to {error:.1%}"
-            if error > 0.01
+            if error > MOST_STRETCH
             else None
         )

@@ -26,12 +26,22 @@ _LOW_CODES = (
 _HIGH_CODES = (9999, 32767, 65535, 99999)
 
 
-def likely_code(values: Array, lowest: float, highest: float | None = None) -> float | None:
+def likely_code(values: Array, extremes: tuple[float, float] | None = None) -> float | None:
     """The lowest or highest value, if it is a usual code and no other comes within half its size
-    of it. Real depths pass through -999, and a code stands alone."""
+    of it. Real depths pass through -999, and a code stands alone. `extremes` saves finding them."""
+    lowest, highest = extremes or (
+        edge.reduce(values, None, initial=0) for edge in (np.fmin, np.fmax)
+    )
     for extreme, codes in ((lowest, _LOW_CODES), (highest, _HIGH_CODES)):
-        if extreme is not None and any(abs(extreme / code - 1) < 1e-7 for code in codes):
+        if any(abs(extreme / code - 1) < 1e-7 for code in codes):
             gaps = np.abs(values - extreme)
             if not ((gaps > 0) & (gaps < abs(extreme) / 2)).any():
                 return float(extreme)
     return None
+
+
+def raster_warning(owner: str, code: float, meaning: str) -> str:
+    return (
+        f"{owner} holds {code:g}, far from its other values, and that is taken as {meaning}. If it "
+        "means no data, add it under Transparency in the layer's properties."
+    )

@@ -3,26 +3,26 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 from osgeo import gdal
 from qgis.core import (
     Qgis,
+    QgsBasicNumericFormat,
     QgsCategorizedSymbolRenderer,
     QgsClassificationQuantile,
     QgsColorRampLegendNodeSettings,
     QgsColorRampShader,
     QgsExpression,
+    QgsFeatureRenderer,
     QgsFeatureRequest,
     QgsGradientColorRamp,
     QgsGradientStop,
     QgsGraduatedSymbolRenderer,
     QgsMapLayer,
     QgsPalettedRasterRenderer,
-    QgsProcessingContext,
-    QgsProcessingLayerPostProcessorInterface,
     QgsProperty,
     QgsRasterLayer,
     QgsRasterShader,
@@ -40,37 +40,45 @@ from ..runtime.errors import InputError
 from .gdal_errors import reading
 
 _VIRIDIS = ("#440154", "#3b528b", "#21918c", "#5ec962", "#fde725")
+_HEAT = ("#fff3b8", "#fcb44f", "#e8552d", "#9c1a5b", "#2c0a4f")
+_DIVERGING = ("#2166ac", "#92c5de", "#f7f7f7", "#f4a582", "#b2182b")
 _AROUND = ("#d55e00", "#f0e442", "#009e73", "#0072b2", "#d55e00")
 BLUE, RED, _GREY = "#0072b2", "#d55e00", "#bbbbbb"
 OVERLAY_OPACITY = 0.75
-_MOST_CLASSES = 2000
+_MOST_CLASSES, _MOST_RINGS = 2000, 12
 _MOST_SCANNED_CELLS = 30_000_000
-
-# QGIS owns a post-processor's C++ half only, so the Python half is kept until it has run.
-_waiting: set[_Styler] = set()
-
-
-class _Styler(QgsProcessingLayerPostProcessorInterface):
-    def __init__(self, style: Callable[[QgsMapLayer], None]) -> None:
-        super().__init__()
-        self._style = style
-
-    def postProcessLayer(self, layer: QgsMapLayer, *_: object) -> None:
-        _waiting.discard(self)
-        self._style(layer)
-        layer.triggerRepaint()
-
-
-def on_loading(
-    context: QgsProcessingContext, result: str, style: Callable[..., None], *settings: Any
-) -> None:
-    if context.willLoadLayerOnCompletion(result):
-        _waiting.add(styler := _Styler(lambda layer: style(layer, *settings)))
-        context.layerToLoadOnCompletionDetails(result).setPostProcessor(styler)
 
 
 def surface(layer: QgsRasterLayer, unit: str = "") -> None:
     ramp(layer, _VIRIDIS, *value_range(layer), unit=unit)
+
+
+def surfaces(layer: QgsRasterLayer, names: Sequence[str]) -> None:
+    """A named style for each band, with the first in use."""
+    for band, name in reversed(list(enumerate(names, 1))):
+        ramp(layer, _VIRIDIS, *value_range(layer, band), unit=f" ({name})", band=band)
+        name_style(layer, name, is_in_use=band == 1)
+
+
+def name_style(layer: QgsMapLayer, name: str, is_in_use: bool = False) -> None:
+    """Keeps the layer's present look under a name, in place of any from an earlier run."""
+    manager = layer.styleManager()
+    if manager.currentStyle() == name:
+        manager.renameStyle(name, f"{name} (in use)")
+    manager.removeStyle(name)
+    if is_in_use:
+        manager.renameStyle(manager.currentStyle(), name)
+    else:
+        manager.addStyleFromLayer(name)
+
+
+def uncertainty(layer: QgsRasterLayer) -> None:
+    ramp(layer, _HEAT, *value_range(layer))
+
+
+def heat(layer: QgsRasterLayer, unit: str) -> None:
+    ramp(layer, _HEAT, *value_range(layer), unit=unit)
+    layer.setOpacity(OVERLAY_OPACITY)
 
 
 def labels(layer: QgsRasterLayer, values: list[int], names: Sequence[str] = ()) -> None:
@@ -96,45 +104,108 @@ def allocation(layer: QgsRasterLayer, values: Array) -> None:
 
 def compass(layer: QgsRasterLayer) -> None:
     """0 and 360 are one direction, and have one colour."""
-    ramp(layer, _AROUND, 0, 360)
+    ramp(layer, _AROUND, 0, 360, unit="°")
 
 
-def graduated(layer: QgsVectorLayer, field: str) -> None:
-    """Five classes of equal count. Features with NULL are drawn grey, not left out."""
+def residuals(layer: QgsVectorLayer, field: str) -> None:
+    graduated(layer, field, "No estimate", is_signed=True)
+
+
+def graduated(
+    layer: QgsVectorLayer, field: str, missing: str, unit: str = "", is_signed: bool = False
+) -> None:
+    """Five classes of equal count, or, if signed, mirrored round 0. Features with NULL are drawn
+    grey, beneath the others, and labelled `missing`."""
     # A Shapefile shortens names, so the field may be missing.
     if not layer.isSpatial() or layer.fields().lookupField(field) < 0:
         return
     if not (symbol := QgsSymbol.defaultSymbol(layer.geometryType())):
         return
-    renderer = QgsGraduatedSymbolRenderer(field)
+    has_null = _has_null(layer, field)
+    # In choosing classes QGIS counts a field's NULL as 0, but leaves out an expression's.
+    values = f"{QgsExpression.quotedColumnRef(field)} + 0" if has_null else field
+    if is_signed:
+        values = f"abs({QgsExpression.quotedColumnRef(field)})"
+    renderer = QgsGraduatedSymbolRenderer(values)
     renderer.setSourceSymbol(symbol.clone())
     renderer.setClassificationMethod(QgsClassificationQuantile())
     renderer.updateClasses(layer, len(_VIRIDIS))
-    renderer.updateColorRamp(gradient(_VIRIDIS))
+    renderer.setClassAttribute(field)
+    if is_signed and renderer.ranges():
+        _mirror_ranges(renderer)
+    _label_ranges(renderer, unit)
+    renderer.updateColorRamp(gradient(_DIVERGING if is_signed else _VIRIDIS))
     if not renderer.ranges():
         return
-    if any(
-        layer.getFeatures(
-            QgsFeatureRequest(
-                QgsExpression(f"{QgsExpression.quotedColumnRef(field)} IS NULL")
-            ).setLimit(1)
-        )
-    ):
+    if has_null:
         rules = QgsRuleBasedRenderer.convertFromRenderer(renderer)
+        for rule in rules.rootRule().children():
+            rule.symbol().symbolLayer(0).setRenderingPass(1)
         symbol.setColor(QColor(_GREY))
-        rules.rootRule().appendChild(QgsRuleBasedRenderer.Rule(symbol, 0, 0, "ELSE", "None"))
+        rules.rootRule().appendChild(QgsRuleBasedRenderer.Rule(symbol, 0, 0, "ELSE", missing))
         renderer = rules
     layer.setRenderer(renderer)
 
 
+def _mirror_ranges(renderer: QgsGraduatedSymbolRenderer) -> None:
+    """From the quintiles of the values' sizes."""
+    sizes = [span.upperValue() for span in renderer.ranges()]
+    limits = [sizes[0], sizes[len(sizes) // 2], sizes[-1]]
+    renderer.deleteAllClasses()
+    for low, high in pairwise([*(-size for size in limits[::-1]), *limits]):
+        renderer.addClassLowerUpper(low, high)
+
+
+def _label_ranges(renderer: QgsGraduatedSymbolRenderer, unit: str) -> None:
+    """Ties among the values make QGIS repeat a class, and the repeats hold nothing."""
+    for number in range(len(renderer.ranges()) - 1, 0, -1):
+        if renderer.ranges()[number].upperValue() == renderer.ranges()[number - 1].upperValue():
+            renderer.deleteClass(number)
+    for number, span in enumerate(renderer.ranges()):
+        ends = dict.fromkeys(map(_rounded, (span.lowerValue(), span.upperValue())))
+        renderer.updateRangeLabel(number, f"{' to '.join(ends)} {unit}".rstrip())
+
+
+def _rounded(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
+def _has_null(layer: QgsVectorLayer, field: str) -> bool:
+    is_null = QgsExpression(f"{QgsExpression.quotedColumnRef(field)} IS NULL")
+    return any(layer.getFeatures(QgsFeatureRequest(is_null).setLimit(1)))
+
+
 def clusters(layer: QgsVectorLayer, field: str, count: int, scale: float = 1) -> None:
     if count <= _MOST_CLASSES:
-        categories(layer, field, [(n, distinct(n), str(n)) for n in range(count)], scale)
+        kinds = [(n, distinct(n), f"Cluster {n}") for n in range(count)]
+        categories(layer, field, kinds, scale, "Not clustered" if _has_null(layer, field) else None)
 
 
 def zones(layer: QgsVectorLayer) -> None:
-    if layer.renderer():
-        layer.renderer().symbol().setOpacity(0.5)
+    if not layer.renderer():
+        return
+    if layer.renderer().type() != "singleSymbol":  # It is that of a result which this replaces.
+        layer.setRenderer(QgsFeatureRenderer.defaultRenderer(layer.geometryType()))
+        layer.setOpacity(1)
+    layer.renderer().symbol().setOpacity(0.5)
+
+
+def rings(layer: QgsVectorLayer, field: str, unit: str) -> None:
+    """A class for each distance, if they are few."""
+    # A Shapefile shortens names, so the field may be missing.
+    if not layer.isSpatial() or (index := layer.fields().lookupField(field)) < 0:
+        return
+    found = sorted(x for x in layer.uniqueValues(index, _MOST_RINGS + 1) if isinstance(x, float))
+    if len(found) > _MOST_RINGS:
+        graduated(layer, field, "No distance", unit)
+    else:
+        colours = map(gradient(_VIRIDIS[::-1]).color, np.linspace(0, 1, len(found)).tolist())
+        kinds = [
+            (x, colour, f"To {_rounded(x)} {unit}".rstrip())
+            for x, colour in zip(found, colours, strict=True)
+        ]
+        categories(layer, field, kinds, 1)
+    layer.setOpacity(0.6)
 
 
 def patchwork(layer: QgsVectorLayer) -> None:
@@ -146,14 +217,24 @@ def patchwork(layer: QgsVectorLayer) -> None:
         fill.setDataDefinedProperty(QgsSymbolLayer.Property.FillColor, colour)
 
 
-def value_range(layer: QgsRasterLayer) -> tuple[float, float]:
+def value_range(layer: QgsRasterLayer, band: int = 1) -> tuple[float, float]:
     """Not QGIS's statistics, which leave a file of them beside the raster."""
     try:
         with reading(layer.source()), gdal.Open(layer.source()) as dataset:
             is_large = dataset.RasterXSize * dataset.RasterYSize > _MOST_SCANNED_CELLS
-            low, high = dataset.GetRasterBand(1).ComputeRasterMinMax(is_large)
+            low, high = dataset.GetRasterBand(band).ComputeRasterMinMax(is_large)
     except InputError:  # No cell has data.
         return 0, 1
+    return low, high
+
+
+def usual_range(layer: QgsRasterLayer) -> tuple[float, float]:
+    """Without the least and the greatest 2% of the cells, by a sample of up to a million."""
+    with reading(layer.source()), gdal.Open(layer.source()) as dataset:
+        band = dataset.GetRasterBand(1)
+        cells = band.ReadAsArray(buf_xsize=min(band.XSize, 1000), buf_ysize=min(band.YSize, 1000))
+        cells = cells[np.isfinite(cells) & (cells != band.GetNoDataValue())]
+    low, high = np.percentile(cells, [2, 98]).tolist() if len(cells) else value_range(layer)
     return low, high
 
 
@@ -164,18 +245,25 @@ def gradient(colours: tuple[str, ...]) -> QgsGradientColorRamp:
 
 
 def ramp(
-    layer: QgsRasterLayer, colours: tuple[str, ...], low: float, high: float, unit: str = ""
+    layer: QgsRasterLayer,
+    colours: tuple[str, ...],
+    low: float,
+    high: float,
+    unit: str = "",
+    band: int = 1,
 ) -> None:
     high = high if high > low else low + max(abs(low), 1)
     function, shader = QgsColorRampShader(low, high, gradient(colours)), QgsRasterShader(low, high)
-    function.setLabelPrecision(max(0, 2 - math.floor(math.log10(high - low))))
+    decimals = max(0, 2 - math.floor(math.log10(high - low)))
+    function.setLabelPrecision(decimals)
     function.classifyColorRamp(len(colours))
-    if unit:
-        legend = QgsColorRampLegendNodeSettings()
-        legend.setSuffix(unit)
-        function.setLegendSettings(legend)
+    legend, numbers = QgsColorRampLegendNodeSettings(), QgsBasicNumericFormat()
+    numbers.setNumberDecimalPlaces(decimals)
+    legend.setNumericFormat(numbers)
+    legend.setSuffix(unit)
+    function.setLegendSettings(legend)
     shader.setRasterShaderFunction(function)
-    renderer = QgsSingleBandPseudoColorRenderer(layer.dataProvider(), 1, shader)
+    renderer = QgsSingleBandPseudoColorRenderer(layer.dataProvider(), band, shader)
     renderer.setClassificationMin(low)
     renderer.setClassificationMax(high)
     layer.setRenderer(renderer)
@@ -187,13 +275,17 @@ def distinct(number: int) -> QColor:
 
 
 def categories(
-    layer: QgsVectorLayer, expression: str, kinds: list[tuple[int, QColor, str]], scale: float
+    layer: QgsVectorLayer,
+    expression: str,
+    kinds: Sequence[tuple[float, QColor, str]],
+    scale: float,
+    others: str | None = None,
 ) -> None:
-    """Features of no listed kind are drawn grey, not left out."""
+    """With a label for `others`, features of no listed kind are drawn grey."""
     if not layer.isSpatial():
         return
     listed = []
-    for value, colour, label in [*kinds, (None, QColor(_GREY), "None")]:
+    for value, colour, label in [*kinds, *([(None, QColor(_GREY), others)] if others else [])]:
         symbol = QgsSymbol.defaultSymbol(layer.geometryType())
         symbol.setColor(colour)
         if layer.geometryType() == Qgis.GeometryType.Point:

@@ -9,6 +9,8 @@ from .kernels.checks import Rates
 from .native import compilers, library
 from .native.builds import Build
 
+LONGEST_RUN_SECONDS = 24 * 3600
+"""A simulation whose estimate is longer is refused, as a likely mistake in its units."""
 # The core on which the planners' seconds were measured, as `measure_rates` finds it.
 _REFERENCE_CORE = 2.4e9
 _VECTOR_SLOWNESS = {"avx512": 1.0, "avx2": 1.5, "baseline": 3.0}

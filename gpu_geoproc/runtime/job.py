@@ -88,6 +88,7 @@ class Job:
         self._cluster: Cluster | None = None
         self._fell_back = False
         self._runs: WeakSet[Any] = WeakSet()
+        self._files: WeakSet[Any] = WeakSet()
         self._used: set[str] = set()
         self._span = (0.0, 1.0)
         self._reported = 0.0
@@ -264,11 +265,16 @@ class Job:
 
     crew = executor  # The released name.
 
+    def close_at_end(self, file: Any) -> None:
+        """Has `close` close it, if a traceback or a reference cycle has kept it until then."""
+        self._files.add(file)
+
     def close(self) -> None:
-        """Ends runs that were not read to their end, frees their threads and device memory, and
-        leaves the cluster."""
-        for results in list(self._runs):
-            results.close()
+        """Ends runs that were not read to their end, frees their threads and device memory, closes
+        the files that they read, and leaves the cluster."""
+        for held in [*self._runs, *self._files]:
+            held.close()
+        self._files.clear()
         if self._cluster:
             self._cluster.close()
             self._cluster, self._chosen = None, False

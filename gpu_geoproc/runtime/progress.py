@@ -44,3 +44,11 @@ class Monitor:
 
     def cancelled(self) -> bool:
         return False
+
+
+def readable_time(seconds: float) -> str:
+    """For an estimate."""
+    for unit, length in (("years", 31_557_600), ("days", 86_400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * length:
+            return f"{float(f'{seconds / length:.2g}'):,.0f} {unit}"
+    return f"{seconds:.0f} seconds" if seconds >= 1.5 else "a second"

@@ -85,7 +85,13 @@ class Resident(Generic[PieceT, ResultT]):
         self, pieces: Iterable[PieceT], total: float | None = None
     ) -> list[tuple[PieceT, ResultT]]:
         """One step: each piece with its result, in order, once all are done."""
+        return list(self.results(pieces, total))
+
+    def results(
+        self, pieces: Iterable[PieceT], total: float | None = None
+    ) -> Iterator[tuple[PieceT, ResultT]]:
+        """The same as they come, for a step whose pieces do not fit in memory together."""
         runner: Runner[PieceT, ResultT] = Runner(
             self._listener, lambda: nullcontext(self._executor), total
         )
-        return list(runner.results(pieces))
+        return runner.results(pieces)

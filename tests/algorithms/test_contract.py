@@ -28,6 +28,12 @@ DEFAULTS = {
     "idw": MEASURE
     | {"DISTANCE_COEFFICIENT": 2, "NEIGHBORS": 0, "MIN_POINTS": 1, "SMOOTHING": 0, "DATA_TYPE": 0}
     | dict.fromkeys(["FIELD", "EXTENT", "PIXEL_SIZE", "RADIUS", "REFERENCE", "MASK", "BARRIERS"]),
+    "kriging": MEASURE
+    | {"MODEL": 0, "RATIO": 1, "NEIGHBORS": 16, "TRANSFORM": 0}
+    | dict.fromkeys(["NUGGET", "SILL", "RANGE", "RADIUS", "MISSING_VALUE", "TARGET_CRS"]),
+    "heatmap": MEASURE
+    | {"RADIUS": 100, "KERNEL": 0, "DECAY": 0, "OUTPUT_VALUE": 0}
+    | dict.fromkeys(["RADIUS_FIELD", "WEIGHT_FIELD", "PIXEL_SIZE", "EXTENT", "MASK"]),
     "viewshed": SIGHT
     | {
         "MIN_DISTANCE": 0,
@@ -50,6 +56,11 @@ DEFAULTS = {
     "skyline": SCREENS | {"STEP": 1, "OBSERVERS": None, "MAX_DISTANCE": None},
     "siting": SIGHT
     | dict.fromkeys(["CANDIDATES", "DEMAND", "WEIGHT_FIELD", "EXISTING", "COUNT", "SHARE"]),
+    "radiocoverage": SCREENS
+    | {"RECEIVER_HEIGHT": 1.5, "RECEIVER_GAIN": 0, "REFRACTION": 0.25, "POLARIZATION": 0}
+    | {"ANTENNA_HEIGHT": 30, "GAIN_DBI": 0, "LOSSES_DB": 0, "BEAMWIDTH": 360, "TILT": 0}
+    | dict.fromkeys(["TRANSMITTERS", "MAX_DISTANCE", "THRESHOLD_DBM", "FREQUENCY_MHZ", "POWER_DBM"])
+    | dict.fromkeys(["AZIMUTH", "VERTICAL_BEAMWIDTH", "RECEIVERS", "OUTPUT_RECEIVERS"]),
     "distancematrix": MEASURE | {"MAX_DISTANCE": None, "BEARING": False, "OUTPUT_GEOMETRY": 0},
     "joinbynearest": MEASURE | {"TIES": 0, "BEARING": False},
     "nearbysummary": MEASURE | {"DISTANCE": 1000, "FIELDS": None},
@@ -57,6 +68,17 @@ DEFAULTS = {
     | {"DATA_TYPE": 0}
     | dict.fromkeys(["EXTENT", "PIXEL_SIZE", "REFERENCE", "MASK", "TARGET_CRS", "MAX_DISTANCE"]),
     "zones": MEASURE | {"DISTANCE": 1000} | dict.fromkeys(["FIELD", "TOLERANCE", "ERASE"]),
+    "diffusion": {"CAPACITY": 1, "LOSS": 0, "AMBIENT": 0, "SOURCE": 0, "SNAPSHOTS": 1}
+    | dict.fromkeys(["DURATION", "TIME_STEP", "CONDUCTIVITY", "SOURCE_POINTS", "SOURCE_FIELD"])
+    | {
+        f"{n}_RASTER": None
+        for n in ("CAPACITY", "CONDUCTIVITY", "LOSS", "AMBIENT", "SOURCE", "FIXED")
+    },
+    "traffic": {"LANES": 1, "SPEED": 50, "DEFAULT_DIRECTION": 2, "DURATION": 3600, "WARM_UP": 0}
+    | {"SLOWDOWN": 0.2, "SEED": 0, "INTERVAL": 10}
+    | dict.fromkeys(["DIRECTION_FIELD", "VALUE_FORWARD", "VALUE_BACKWARD", "VALUE_BOTH", "DENSITY"])
+    | dict.fromkeys(["DEMAND", "ORIGIN_FIELD", "DESTINATION_FIELD", "TRIPS_FIELD", "ZONES"])
+    | dict.fromkeys(["ZONE_FIELD", "DEPARTURE_PERIOD", "OUTPUT_TRIPS", "OUTPUT_POSITIONS"]),
     "kmeans": {"SEED": 0, "FIELDS": None, "STANDARDIZE": True, "METHOD": 1},
 }
 QGIS_OWN = {

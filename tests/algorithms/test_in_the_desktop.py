@@ -2,16 +2,22 @@
 
 import gc
 import itertools
+import re
 import threading
 import tracemalloc
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 import pytest
+from osgeo import gdal
 from processing.core.ProcessingConfig import ProcessingConfig
+from processing.gui import Postprocessing
 from qgis.core import (
     QgsApplication,
     QgsCoordinateReferenceSystem,
+    QgsDateTimeRange,
+    QgsLayerTreeModel,
     QgsMapRendererSequentialJob,
     QgsMapSettings,
     QgsProcessingAlgRunnerTask,
@@ -21,13 +27,15 @@ from qgis.core import (
     QgsProcessingOutputLayerDefinition,
     QgsProcessingUtils,
     QgsProject,
+    QgsRasterLayer,
     QgsRenderContext,
+    QgsVectorLayerTemporalContext,
 )
-from qgis.PyQt.QtCore import QSize
+from qgis.PyQt.QtCore import QDateTime, QSize, Qt
 from qgis.PyQt.QtGui import QColor
 
 from tests import answers
-from tests.qgis_helpers import dem_file, points, read_raster, rows
+from tests.qgis_helpers import dem_file, points, read_raster, rows, vector
 
 SITES = np.add(np.random.default_rng(0).uniform(0, 900, (3000, 2)), [500_000, 5_000_000])
 
@@ -37,11 +45,15 @@ def jobs(provider, tmp_path):
     """Parameters for each tool."""
     dem = dem_file(tmp_path / "dem.tif", answers.fractal(90, 90))
     many, few = (points(SITES[:n], z=SITES[:n, 0].tolist()) for n in (3000, 12))
+    street = vector("LineString", ["LINESTRING (500000 5000000, 500900 5000000)"])
     samples = {"INPUT": many, "FIELD": "z"}
     return {
         "buffer": {"INPUT": many},
         "multiringbuffer": {"INPUT": points(SITES[:200]), "RINGS": 2, "SEGMENTS": 4},
         "idw": samples | {"PIXEL_SIZE": 5},
+        "kriging": samples | {"PIXEL_SIZE": 5, "NUGGET": 0, "SILL": 1, "RANGE": 50},
+        "krigingpoints": samples | {"TARGET": many, "NUGGET": 0, "SILL": 1, "RANGE": 50},
+        "heatmap": {"INPUT": many, "PIXEL_SIZE": 5},
         "idwpoints": samples | {"TARGET": many, "NEIGHBORS": 3},
         "idwcrossvalidation": samples | {"POWERS": "1 2", "NEIGHBORS": "3 4"},
         "viewshed": {"INPUT": dem, "OBSERVERS": points(SITES[:60])},
@@ -50,8 +62,11 @@ def jobs(provider, tmp_path):
         "ztv": {"INPUT": dem, "STRUCTURES": few, "TIP_HEIGHT": 30},
         "skyline": {"INPUT": dem, "OBSERVERS": few},
         "siting": {"INPUT": dem, "COUNT": 3, "MAX_DISTANCE": 100},
+        "radiocoverage": {"INPUT": dem, "TRANSMITTERS": few, "FREQUENCY_MHZ": 900, "POWER_DBM": 0},
         "distancematrix": {"INPUT": many, "TARGET": few, "NEAREST_POINTS": 2},
         "kmeans": {"INPUT": many},
+        "diffusion": {"INPUT": dem, "DURATION": 900, "CONDUCTIVITY": 1, "SNAPSHOTS": 3},
+        "traffic": {"INPUT": street, "DENSITY": 0.4, "DURATION": 30, "WARM_UP": 10},
     }
 
 
@@ -61,14 +76,20 @@ TOOLS = [
     "idw",
     "idwpoints",
     "idwcrossvalidation",
+    "kriging",
+    "krigingpoints",
+    "heatmap",
     "viewshed",
     "intervisibility",
     "visibilityindex",
     "ztv",
     "skyline",
     "siting",
+    "radiocoverage",
     "distancematrix",
     "kmeans",
+    "diffusion",
+    "traffic",
 ]
 
 
@@ -76,13 +97,13 @@ def algorithm(name):
     return QgsApplication.processingRegistry().createAlgorithmById(f"gpu_geoproc:{name}")
 
 
-def loaded(name, given):
+def loaded(name, given, output="OUTPUT"):
     """The output as the desktop loads it."""
     context, feedback = QgsProcessingContext(), QgsProcessingFeedback()
     given = given | {
-        "OUTPUT": QgsProcessingOutputLayerDefinition("TEMPORARY_OUTPUT", QgsProject.instance())
+        output: QgsProcessingOutputLayerDefinition("TEMPORARY_OUTPUT", QgsProject.instance())
     }
-    result = algorithm(name).run(given, context, feedback)[0]["OUTPUT"]
+    result = algorithm(name).run(given, context, feedback)[0][output]
     gc.collect()
     layer = QgsProcessingUtils.mapLayerFromString(result, context)
     context.layerToLoadOnCompletionDetails(result).postProcessor().postProcessLayer(
@@ -91,10 +112,120 @@ def loaded(name, given):
     return context.takeResultLayer(layer.id())
 
 
-def drawn(layer):
+@pytest.fixture(autouse=True)
+def without_a_window(monkeypatch):
+    """Processing then loads results without a main window, and not into pytest-qgis's stub."""
+    monkeypatch.setattr(Postprocessing, "iface", None)
+
+
+def legends(name, given, title=""):
+    """Has Processing load every output into a project, and gives each layer's legend by name."""
+    project, context, tool = QgsProject(), QgsProcessingContext(), algorithm(name)
+    context.setProject(project)
+    for output in tool.destinationParameterDefinitions():
+        if output.name() == "OUTPUT" or output.name() in given:
+            wanted = QgsProcessingOutputLayerDefinition("TEMPORARY_OUTPUT", project)
+            wanted.destinationName = title
+            given = given | {output.name(): wanted}
+    model = QgsLayerTreeModel(project.layerTreeRoot())
+    assert tool.run(given, context, QgsProcessingFeedback())[1]
+    assert Postprocessing.handleAlgorithmResults(tool, context)
+    return {
+        node.name(): [
+            entry.data(Qt.ItemDataRole.DisplayRole) or "" for entry in model.layerLegendNodes(node)
+        ]
+        for node in project.layerTreeRoot().findLayers()
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "more"),
+    [
+        *((name, {}) for name in TOOLS),
+        *(("viewshed", {"OUTPUT_TYPE": kind}) for kind in (1, 2, 3, 4)),
+        ("viewshed", {"OUTPUT_TYPE": 5, "DEM_ERROR": 1, "RUNS": 2}),
+        ("kriging", {"OUTPUT_VARIANCE": True}),
+        ("ztv", {"GROUP_FIELD": "z", "OUTPUT_GROUPS": True}),
+        ("siting", {"OUTPUT_COVERAGE": True}),
+        ("radiocoverage", {"OUTPUT_SERVER": True}),
+    ],
+)
+def test_no_legend_has_a_band_number_or_an_unexplained_class(jobs, name, more):
+    found = legends(name, jobs[name] | more)
+    assert len(found) == 1 + sum(value is True for value in more.values())
+    for labels in found.values():
+        assert not any(re.match(r"Band \d|None$", label) for label in labels), found
+
+
+def test_a_result_is_named_for_what_it_holds_unless_it_was_given_a_name(jobs):
+    assert legends("idw", jobs["idw"])["Interpolated: z"][0] == "Estimate of z"
+    for title in "Rainfall", "Interpolated":
+        assert [*legends("idw", jobs["idw"], title)] == [title]
+
+
+def test_rings_and_residuals_have_classes_that_mean_something(jobs):
+    [labels] = legends(
+        "multiringbuffer", jobs["multiringbuffer"] | {"DISTANCES": "50 2000"}
+    ).values()
+    assert labels == ["To 50 m", "To 2,000 m"]
+    layer = loaded("idwcrossvalidation", jobs["idwcrossvalidation"])
+    spans = layer.renderer().ranges()
+    assert [span.lowerValue() for span in spans] == [-span.upperValue() for span in spans[::-1]]
+    assert len(spans) == 5 and spans[2].upperValue() > 0
+
+
+def test_each_field_of_a_surface_has_its_style(provider):
+    samples = points([(0, 0), (9, 9)], rain=[1.0, 2.0], snow=[100.0, 200.0])
+    layer = loaded("idw", {"INPUT": samples, "FIELD": "rain", "FIELDS": ["snow"], "PIXEL_SIZE": 3})
+    assert layer.renderer().usesBands() == [1] and layer.styleManager().setCurrentStyle("snow")
+    assert layer.renderer().usesBands() == [2] and layer.renderer().classificationMin() > 100
+
+
+def test_steep_angles_at_the_observers_feet_do_not_take_the_ramp(jobs):
+    given = jobs["viewshed"] | {
+        "OBSERVERS": points(SITES[:1]),
+        "OBSERVER_HEIGHT": 99,
+        "OUTPUT_TYPE": 1,
+    }
+    layer = loaded("viewshed", given)
+    angles = read_raster(layer.source()).values
+    assert layer.renderer().classificationMin() == pytest.approx(np.nanpercentile(angles, 2), 1e-5)
+
+
+def test_distances_load_with_their_unit(provider):
+    towns = points([(500_000 + east, 5_000_000) for east in (1500, 1500, 1500, 2500, 9000)])
+    well = points([(500_000, 5_000_000)])
+    towns.setName("towns")
+    well.setName("wells")
+    given = {"INPUT": towns, "INPUT_2": well, "UNITS": 2, "MAX_DISTANCE": 5}
+    labels = legends("joinbynearest", given)["Joined layer: towns to wells"]
+    assert labels == ["1.5 km", "1.5 to 1.9 km", "1.9 to 2.5 km", "Not joined"]
+
+    given = {"INPUT": towns, "PIXEL_SIZE": 100, "UNITS": 2}
+    layer = loaded("distanceraster", given)
+    assert layer.renderer().shader().rasterShaderFunction().legendSettings().suffix() == " km"
+    found = legends("distanceraster", given | {"OUTPUT_ALLOCATION": True, "OUTPUT_DIRECTION": True})
+    assert {name: labels[0] for name, labels in found.items()} == {
+        "Distance: towns": "To the nearest source",
+        "Allocation: towns": "Nearest source",
+        "Direction: towns": "Clockwise from north",
+    }
+
+
+def test_only_features_without_a_cluster_add_a_class(provider):
+    labels = ["Cluster 0", "Cluster 1"]
+    for places, more in (SITES[:9], []), ([*SITES[:9], None], ["Not clustered"]):
+        [found] = legends("kmeans", {"INPUT": points(places), "CLUSTERS": 2}).values()
+        assert found == labels + more
+
+
+def drawn(layer, during=None):
     """Red, green, blue and alpha for each cell."""
     settings = QgsMapSettings()
     settings.setLayers([layer])
+    if during:
+        settings.setIsTemporal(True)
+        settings.setTemporalRange(during)
     settings.setOutputSize(QSize(layer.width(), layer.height()))
     settings.setExtent(layer.extent())
     settings.setBackgroundColor(QColor(0, 0, 0, 0))
@@ -136,6 +267,67 @@ def test_a_legend_has_bands_and_tells_hidden_from_not_analysed(jobs, name, given
     kinds = [{*map(tuple, colours[cells])} for cells in (np.isnan(values), values == 0, values > 0)]
     assert len(kinds[0]) == len(kinds[1]) == 1 < len(kinds[2]) < len(legend)
     assert len(set().union(*kinds)) == sum(map(len, kinds))
+
+
+def test_signal_levels_load_in_bands_of_dbm_and_clear_under_the_threshold(jobs):
+    given = {"THRESHOLD_DBM": -95, "MAX_DISTANCE": 200}
+    layer = loaded("radiocoverage", jobs["radiocoverage"] | given)
+    legend = layer.renderer().legendSymbologyItems()
+    assert [text for text, _ in legend][:3] == ["Not analysed", "Under -95 dBm", "-95 to -85 dBm"]
+    values, colours = read_raster(layer.source()).values, drawn(layer)
+    np.testing.assert_array_equal(colours[..., 3] == 0, values < -95)
+    bands = np.nan_to_num((values + 95) // 10, nan=-2).clip(-2, 5)[~(values < -95)]
+    pairs = {(band, *colour) for band, colour in zip(bands, colours[~(values < -95)], strict=True)}
+    assert len(pairs) == len({pair[1:] for pair in pairs}) == len(set(bands)) > 3
+
+
+def test_servers_load_by_name_and_receivers_by_level(jobs):
+    masts = points(SITES[:3], Name=["Hill", "Moor", "Hill"])
+    given = jobs["radiocoverage"] | {"TRANSMITTERS": masts, "OUTPUT": "TEMPORARY_OUTPUT"}
+    layer = loaded("radiocoverage", given, "OUTPUT_SERVER")
+    names = {kind.value: kind.label for kind in layer.renderer().classes()}
+    assert names == {1: "Hill (feature 1)", 2: "Moor", 3: "Hill (feature 3)"}
+
+    given |= {"RECEIVERS": points([*SITES[:90], (0, 0)]), "THRESHOLD_DBM": -100}
+    layer, context = loaded("radiocoverage", given, "OUTPUT_RECEIVERS"), QgsRenderContext()
+    labels = {kind.symbol().color().name(): kind.label() for kind in layer.renderer().categories()}
+    layer.renderer().startRender(context, layer.fields())
+    for feature, (level,) in zip(layer.getFeatures(), rows(layer, "level"), strict=True):
+        context.expressionContext().setFeature(feature)
+        label = labels[layer.renderer().symbolForFeature(feature, context).color().name()]
+        low = level and min(level // 10 * 10, -50)
+        assert label.startswith("No level" if not low else "Under" if low < -100 else f"{low:g}")
+    layer.renderer().stopRender(context)
+
+
+def frame(start, seconds):
+    """As the temporal controller makes it."""
+    moment = QDateTime.fromString(start, Qt.DateFormat.ISODate)
+    return QgsDateTimeRange(moment, moment.addSecs(seconds), True, False)
+
+
+def test_each_snapshot_shows_at_its_own_time_on_one_ramp(jobs):
+    layer = loaded(
+        "diffusion", jobs["diffusion"] | {"TIME_UNIT": 1, "START": "2030-06-01T00:00:00"}
+    )
+    pictures = [
+        drawn(layer, frame(f"2030-06-01T{hour:02}:00:00Z", 5 * 3600)) for hour in (5, 10, 15)
+    ]
+    np.testing.assert_array_equal(pictures[-1], drawn(layer))
+    shader = layer.renderer().shader().rasterShaderFunction()
+    for band, picture in enumerate(pictures, 1):
+        values = read_raster(layer.source(), band).values[40]
+        np.testing.assert_allclose(picture[40], [shader.shade(v)[1:] for v in values], atol=1)
+    assert (pictures[0] != pictures[1]).any()
+
+
+def test_a_frame_of_the_controller_shows_each_vehicle_once(jobs):
+    given = jobs["traffic"] | {"OUTPUT": "memory:", "START": "2030-06-01T08:00:00"}
+    layer = loaded("traffic", given, "OUTPUT_POSITIONS")
+    (context := QgsVectorLayerTemporalContext()).setLayer(layer)
+    text = layer.temporalProperties().createFilterString(context, frame("2030-06-01T08:00:20Z", 10))
+    shown = [(one["second"], one["vehicle"]) for one in layer.getFeatures(text)]
+    assert shown == [(20, number + 1) for number in range(96)]
 
 
 def test_each_band_of_a_ztv_has_a_style(jobs):
@@ -182,7 +374,8 @@ def test_every_tool_has_an_icon_and_few_basic_parameters(provider):
             for p in tool.parameterDefinitions()
             if not (p.flags() & p.Flag.FlagAdvanced or p.isDestination())
         ]
-        assert len(basic) <= 8, tool.name()
+        # A table of trips takes four fields and a layer of zones.
+        assert len(basic) <= (11 if tool.name() == "traffic" else 8), tool.name()
 
 
 @pytest.mark.parametrize("name", TOOLS)
@@ -261,7 +454,8 @@ def test_tools_running_at_once_as_background_tasks(tools, jobs, tmp_path):
 def test_a_hundred_runs_leave_no_memory_threads_or_open_files(tools, jobs, tmp_path):
     def holdings(runs):
         for name in itertools.islice(itertools.cycle(TOOLS), runs):
-            ending = "tif" if name in ("idw", "viewshed", "visibilityindex", "ztv") else "gpkg"
+            tool = algorithm(name)  # Its parameters live only as long as it does.
+            ending = tool.parameterDefinition("OUTPUT").defaultFileExtension()
             tools(name, **jobs[name], OUTPUT=tmp_path / f"{name}.{ending}")
         gc.collect()
         files = len(list(Path("/proc/self/fd").iterdir()))
@@ -270,10 +464,45 @@ def test_a_hundred_runs_leave_no_memory_threads_or_open_files(tools, jobs, tmp_p
         memory = sum(sorted(block.size for block in blocks)[:-1])
         return np.array([memory, threading.active_count(), files])
 
-    holdings(10)
+    holdings(len(TOOLS))  # A tool's first run imports its modules.
     tracemalloc.start()
     try:
         memory, threads, files = -holdings(10) + holdings(100)
     finally:
         tracemalloc.stop()
     assert memory < 500_000 and threads <= 0 and files <= 0
+
+
+@pytest.mark.parametrize("is_cancelled", [False, True])
+@pytest.mark.parametrize(
+    "name", ["viewshed", "intervisibility", "skyline", "siting", "radiocoverage", "diffusion"]
+)
+def test_a_raster_is_closed_when_the_run_ends(cpu, jobs, name, is_cancelled):
+    """Windows locks an open file, and closing one after QGIS has exited crashes a script."""
+
+    def handles():
+        return sum(link.resolve() == dem for link in Path("/proc/self/fd").iterdir())
+
+    dem, feedback = Path(jobs[name]["INPUT"]).resolve(), QgsProcessingFeedback()
+    given = jobs[name] | {"INPUT": QgsRasterLayer(str(dem))}
+    before, during = handles(), []
+    feedback.progressChanged.connect(lambda _: during.append(handles()))
+    feedback.progressChanged.connect(lambda _: is_cancelled and feedback.cancel())
+    gc.disable()
+    try:
+        with pytest.raises(QgsProcessingException) if is_cancelled else nullcontext():
+            cpu(name, feedback=feedback, **given)
+        assert handles() == before < max(during)
+    finally:
+        gc.enable()
+
+
+@pytest.mark.parametrize("name", ["idwpoints", "krigingpoints"])
+def test_estimates_at_points_load_in_classes(jobs, name):
+    layer = loaded(name, jobs[name])
+    assert len(layer.renderer().legendSymbolItems()) > 3
+
+
+@pytest.mark.parametrize("name", ["viewshed", "visibilityindex", "ztv"])
+def test_a_visibility_raster_names_its_tool(jobs, name):
+    assert name in gdal.Open(loaded(name, jobs[name]).source()).GetMetadataItem("TOOL")

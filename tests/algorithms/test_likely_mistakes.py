@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
+import shapely
 from qgis.core import QgsProcessingException, QgsProperty
 
 from gpu_geoproc.algorithms.base.number_lists import parse_numbers
 from gpu_geoproc.runtime.errors import InputError
-from tests.qgis_helpers import column, dem_file, points, rows, vector
+from tests.qgis_helpers import column, dem_file, points, read_raster, rows, vector
 
 MIDDLE = "500205,5000205"
 VOIDS = "without data"
@@ -83,6 +84,35 @@ def test_an_undeclared_code_in_samples(cpu):
     assert "'rain' holds -9999 in 1 place(s)" in cpu.log
     cpu("idw", INPUT=points(places, rain=[-9000.0, -9999.0, -7000.0]), FIELD="rain", PIXEL_SIZE=3)
     assert "-9999" not in cpu.log
+    cpu("idw", INPUT=points(places, rain=[4.0, 9999.0, 6.0]), FIELD="rain", PIXEL_SIZE=3)
+    assert "'rain' holds 9999 in 1 place(s)" in cpu.log
+
+
+@pytest.mark.parametrize("tool", ["idw", "heatmap"])
+def test_degrees_called_metres_are_named_before_they_are_reprojected(cpu, tool):
+    given = {"TARGET_CRS": "EPSG:32631", "PIXEL_SIZE": 500, "FIELD": "z", "RADIUS": 1000}
+    for scale, is_doubtful in (1, True), (1000, False):
+        places = np.array([(10.1, 50.2), (10.7, 50.9), (10.3, 50.5)]) * scale
+        cpu(tool, INPUT=points(places, crs="EPSG:3857", z=[1.0, 2.0, 3.0]), **given)
+        assert ("degrees" in cpu.log) == is_doubtful
+
+
+def test_a_twisted_mask_holds_both_its_loops(cpu):
+    bow = vector("Polygon", ["POLYGON ((0 0, 30 30, 30 0, 0 30, 0 0))"])
+    samples = points([(0, 0), (30, 30)], z=[1.0, 1.0])
+    cells = read_raster(cpu("idw", INPUT=samples, FIELD="z", PIXEL_SIZE=10, MASK=bow)).values
+    assert np.isnan(cells[[0, 2], 1]).all() and (cells[1] == 1).all()
+
+
+def test_a_tip_inside_a_wood_and_a_line_as_a_structure(cpu, plain):
+    wood = vector("Polygon", [shapely.box(500_150, 5_000_150, 500_250, 5_000_250).wkt])
+    given = {"INPUT": plain, "OBSTACLES": wood, "OBSTACLE_HEIGHT": 20}
+    for tip in 10, 30:
+        cpu("ztv", STRUCTURES=points([(500_205, 5_000_205)]), TIP_HEIGHT=tip, **given)
+        assert ("seen from nowhere" in cpu.log) == (tip < 20)
+    cable = vector("LineString", ["LINESTRING (500100 5000100, 500300 5000300)"])
+    with pytest.raises(QgsProcessingException, match="Centroids"):
+        cpu("ztv", STRUCTURES=cable, TIP_HEIGHT=30, **given)
 
 
 def test_the_default_extent_covers_the_mask(cpu):
@@ -197,3 +227,14 @@ def test_the_log_says_what_became_of_a_twisted_polygon(cpu, method, fate):
     twisted = "POLYGON ((500000 0, 500010 10, 500010 0, 500000 10, 500000 0))"
     cpu("buffer", INPUT=vector("Polygon", [twisted]), METHOD=method)
     assert fate in cpu.log
+
+
+def test_a_group_field_that_no_output_uses(cpu, plain):
+    given = {
+        "INPUT": plain,
+        "STRUCTURES": points([(500_205, 5_000_205)], farm=["A"]),
+        "TIP_HEIGHT": 9,
+    }
+    for table in None, "memory:":
+        cpu("ztv", GROUP_FIELD="farm", OUTPUT_TABLE=table, **given)
+        assert ("has no effect" in cpu.log) == (table is None)

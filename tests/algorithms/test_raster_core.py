@@ -61,11 +61,11 @@ def test_a_format_of_one_band_is_refused_before_any_tile(qgis_app, tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_tiles_cover_the_area_once_and_fit_with_their_halo(seed):
+def test_tiles_cover_the_area_once_and_fit(seed):
     random = np.random.default_rng(seed)
-    area, halo = Window(3, 7, *random.integers(9, 400, 2).tolist()), int(random.integers(20))
+    area = Window(3, 7, *random.integers(9, 400, 2).tolist())
     memory, covered = random.uniform(2e4, 1e6), np.zeros(area.shape, int)
-    for tile in tiles(area, memory, 8, halo=halo, least=1):
+    for tile in tiles(area, memory, 8, least=1):
         covered[tile.within(area)] += 1
-        assert 8 * tile.grown(halo, halo).cells <= memory
+        assert 8 * tile.cells <= memory
     assert (covered == 1).all()

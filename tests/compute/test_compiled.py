@@ -7,10 +7,24 @@ import pytest
 import shapely
 from geographiclib.geodesic import Geodesic
 
-from gpu_geoproc.compute import Job, buffer, distance, geodesy, idw, kmeans, proximity, viewshed
+from gpu_geoproc.compute import (
+    Job,
+    buffer,
+    diffusion,
+    distance,
+    geodesy,
+    idw,
+    kmeans,
+    kriging,
+    proximity,
+    radio,
+    traffic,
+    viewshed,
+)
+from gpu_geoproc.compute.geodesy.arcs import short_below
 from gpu_geoproc.compute.geodesy.launchers import Geodesics
 from gpu_geoproc.compute.grid import Grid
-from gpu_geoproc.compute.idw.weights import short_below
+from gpu_geoproc.compute.idw.weights import tolerance
 from gpu_geoproc.compute.viewshed.pieces import OUTPUTS
 from gpu_geoproc.runtime.errors import CancelledError
 from gpu_geoproc.runtime.kernels import checks, device
@@ -19,7 +33,7 @@ from gpu_geoproc.runtime.kernels.source import kernel_source
 from gpu_geoproc.runtime.native import bundle, library
 from gpu_geoproc.runtime.native.host import Host
 from tests import answers
-from tests.runtime.jobs import GRID, JOBS, OBSERVERS, POINTS, TERRAIN
+from tests.runtime.jobs import GRID, JOBS, MASTS, OBSERVERS, POINTS, TERRAIN
 
 
 def random_scene(seed):
@@ -83,7 +97,9 @@ def test_weights_at_the_limit_of_the_short_arc_formula(job, flattening, power):
         power, metric=geodesy.Metric("geodesic", geodesy.Ellipsoid(6.4e6, flattening))
     )
     exact, random = Geodesic(6.4e6, flattening), np.random.default_rng(0)
-    longest = 0.999 * np.sqrt(short_below(options)) * 6.4e6 * (1 - flattening)
+    longest = (
+        0.999 * np.sqrt(short_below(options.metric, tolerance(options))) * 6.4e6 * (1 - flattening)
+    )
     for latitude, *azimuths in random.uniform([-90, 0, 0], [90, 360, 360], (8, 3)):
         ends = [
             exact.Direct(latitude, 0, a, s * longest)
@@ -95,6 +111,15 @@ def test_weights_at_the_limit_of_the_short_arc_formula(job, flattening, power):
 
 
 BOXES = shapely.box([0, 0.001], 0, [0.002, 0.003], 0.001)
+
+
+def warm_a_plate(job):
+    diffusion.diffuse([[0, 1]], diffusion.Medium(1), diffusion.DiffusionOptions(1), job=job)
+
+
+def drive_a_street(job):
+    street = traffic.Roads([shapely.LineString([(0, 0), (90, 0)])], lanes=2)
+    traffic.simulate(street, 0.5, traffic.TrafficOptions(2), job=job)
 
 
 def launched_by(*computations):
@@ -113,9 +138,8 @@ def kernels_in(suffix):
 
 
 def test_the_cpu_uses_its_own_kernels():
-    assert launched_by(*JOBS.values(), lambda job: buffer.dissolve(BOXES, job=job)) >= kernels_in(
-        ".cpp"
-    )
+    others = warm_a_plate, drive_a_street, lambda job: buffer.dissolve(BOXES, job=job)
+    assert launched_by(*JOBS.values(), *others) >= kernels_in(".cpp")
 
 
 @pytest.mark.parametrize("backend", ["launchers"], indirect=True)
@@ -126,6 +150,7 @@ def test_the_launchers_back_end_runs_every_gpu_kernel(backend):
             for solve in (Geodesics(geodesy.WGS84).direct, Geodesics(geodesy.WGS84).inverse):
                 solve(*POINTS.T, *POINTS.T)
 
+    wooded = viewshed.screened(TERRAIN, viewshed.ScreenOptions(np.zeros((400, 400))))
     assert kernels_in(".cu") == launched_by(
         directly,
         *JOBS.values(),
@@ -133,11 +158,17 @@ def test_the_launchers_back_end_runs_every_gpu_kernel(backend):
         lambda job: distance.matrix(POINTS[:9], POINTS, job=job),
         lambda job: distance.summary(POINTS, POINTS, distance.Options(nearest=40), job=job),
         lambda job: idw.on_grid(POINTS[:99], POINTS[:99, 0], GRID, idw.Options(power=5), job=job),
+        lambda job: kriging.at_points(
+            POINTS[:50], POINTS[:50, 0], POINTS[:9], None, kriging.Options(0), job=job
+        ),
         lambda job: buffer.circles(POINTS, 1, job=job),
         lambda job: buffer.circles(POINTS, 1, ellipsoid=geodesy.WGS84, job=job),
         lambda job: viewshed.links(TERRAIN, OBSERVERS, viewshed.Targets(9, 9), job=job),
         lambda job: viewshed.skyline(TERRAIN, OBSERVERS, 90, job=job),
         lambda job: viewshed.siting(TERRAIN, viewshed.Observers(9, 9, max_distance=300), job=job),
+        lambda job: radio.at_points(wooded, MASTS, 70, 70, job=job),
+        warm_a_plate,
+        drive_a_street,
         lambda job: kmeans.cluster(POINTS, 3, job=job),
         lambda job: proximity.matrix(POINTS[:9], BOXES, job=job),
     )
@@ -150,6 +181,9 @@ LONG_JOBS = {
     ),
     "add_visible_area": lambda job: viewshed.visibility_index(
         TERRAIN, viewshed.IndexOptions(4000), job=job
+    ),
+    "receive_in_blocks": lambda job: radio.coverage(
+        TERRAIN, radio.Transmitters(*MANY[:, :3000], radio.Antennas(900, 43)), job=job
     ),
     "accumulate_in_vectors": lambda job: idw.at_points(
         MANY.T / 5, MANY[0], POINTS[:280], idw.Options(metric=geodesy.GEODESIC), job=job

@@ -228,7 +228,7 @@ def test_progress_and_cancelling(backend, compute):
     ("compute", "message"),
     [
         (lambda: proximity.nearest([[0, 95]], [[0, 0]], Options(GEODESIC)), "beyond 90"),
-        (lambda: proximity.nearest([[0, np.nan]], [[0, 0]]), "must be finite"),
+        (lambda: proximity.nearest([[0, np.inf]], [[0, 0]]), "must be finite"),
         (lambda: proximity.nearest(np.array(["POINT (0 0)"], object), [[0, 0]]), "Shapely"),
         (lambda: proximity.nearest([[0, 0]], [[0, 0]], Options(limit=-1)), "Give 0 or more"),
         (lambda: proximity.nearest([[0, 0]], [[0, 0]], Options(own=[1])), "one target index"),
@@ -277,7 +277,7 @@ def test_shapes_on_the_far_side_of_the_world(job):
 @pytest.mark.parametrize(
     ("compute", "message"),
     [
-        (lambda: proximity.nearest([[0, 0]], [[1, 1]], GEODESIC), r"Options\(GEODESIC\)"),
+        (lambda: proximity.nearest([[0, 0]], [[1, 1]], GEODESIC), r"Options\(metric="),
         (lambda: proximity.matrix([[0, 0]], [[1, 1]], "geodesic"), "geodesy.GEODESIC"),
         (lambda: proximity.matrix(["POINT (0 0)"], [[1, 1]]), "Shapely geometries"),
     ],

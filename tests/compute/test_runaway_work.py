@@ -58,7 +58,7 @@ def test_stacks_of_coincident_samples_give_the_direct_sum(job, seed):
 
 def test_a_search_meets_only_a_few_samples_of_a_stack():
     points = np.vstack([np.zeros((20_000, 2)), [(1, 1), (2, 5)]])
-    problem = Problem.of(points, np.arange(len(points)), idw.Options(neighbours=12), points)
+    problem = Problem.of(points, points[:, :1], idw.Options(neighbours=12), points)
     merged, _ = problem.with_stacks_merged()
     assert len(merged.points) < 20 and merged.masses.sum() == len(points)
 

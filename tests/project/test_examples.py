@@ -25,9 +25,12 @@ ROOT = Path(__file__).parents[2]
 MANUAL = "\n".join(
     page.read_text() for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 )
-COMMANDS = re.findall(
-    r"^qgis_process (run gpu_geoproc:.*)", MANUAL.replace("\\\n", ""), re.MULTILINE
-)
+# The commands of one block may build on each other.
+BLOCKS = [
+    commands
+    for block in re.findall(r"```sh\n(.*?)```", MANUAL.replace("\\\n", ""), re.DOTALL)
+    if (commands := re.findall(r"^qgis_process (run \w+:.*)", block, re.MULTILINE))
+]
 SITES = np.add(np.random.default_rng(0).uniform(0, 600, (30, 2)), [500_000, 5_000_000])
 
 
@@ -38,7 +41,10 @@ def folder(provider, tmp_path_factory):
     saved(
         vector("LineString", ["LINESTRING (179 -16, 181 -17)"], "EPSG:4326"), folder / "coast.gpkg"
     )
-    saved(points(SITES, rain=(SITES[:, 0] - 5e5).tolist()), folder / "gauges.gpkg")
+    saved(
+        points(SITES, rain=(SITES[:, 0] - 5e5).tolist(), snow=(SITES[:, 1] - 5e6).tolist()),
+        folder / "gauges.gpkg",
+    )
     saved(points(SITES[:3], height=[20, 30, 40]), folder / "masts.gpkg")
     saved(vector("LineString", [shapely.LineString(SITES[:4]).wkt]), folder / "rivers.gpkg")
     wood = shapely.Point(SITES[9]).buffer(50).wkt
@@ -47,34 +53,47 @@ def folder(provider, tmp_path_factory):
     saved(points(SITES[3:6], **farms), folder / "turbines.gpkg")
     saved(points(SITES + 5), folder / "towns.gpkg")
     saved(points(SITES[:5]), folder / "airports.gpkg")
+    dem_file(folder / "heads.tif", np.full((60, 60), 20.0))
+    saved(points(SITES[:2], rate=[-50, -30]), folder / "wells.gpkg")
+    saved(
+        vector("LineString", [shapely.LineString(SITES[:4]).wkt], lanes=[2]), folder / "roads.gpkg"
+    )
+    saved(points(SITES[:3], zone=["A", "B", "C"]), folder / "centres.gpkg")
+    (folder / "sites.csv").write_text("lon,lat\n15.1,45.2\n15.2,45.3\n")
+    (folder / "trips.csv").write_text("from,to,trips\nA,C,30\nB,A,12\n")
     return folder
 
 
 def test_every_tool_has_an_example(provider):
     from gpu_geoproc.provider import TOOLS
 
-    assert {command.split()[1] for command in COMMANDS} == {f"gpu_geoproc:{t.NAME}" for t in TOOLS}
+    used = {command.split()[1] for commands in BLOCKS for command in commands}
+    assert {name for name in used if "native" not in name} == {
+        f"gpu_geoproc:{t.NAME}" for t in TOOLS
+    }
 
 
-@pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command.split()[1])
+@pytest.mark.parametrize("commands", BLOCKS, ids=lambda commands: commands[-1].split()[1])
 @pytest.mark.long
-def test_a_command_of_the_manual(qgis_process, folder, command):
-    done = qgis_process(*shlex.split(command), folder=folder)
-    assert done.returncode == 0, done.stderr
-    for output in (folder / name for name in re.findall(r"OUTPUT\w*=(\S+\.\w+)", command)):
-        if output.suffix == ".tif":
-            assert np.nanmax(read_raster(output).values) > 0
-        else:
-            assert (
-                re.search("<table>|<svg", output.read_text())
-                if output.suffix == ".html"
-                else layer_of(output).featureCount()
-            )
+def test_the_commands_of_the_manual(qgis_process, folder, commands):
+    for command in commands:
+        command = command.replace("file:///data", folder.as_uri())
+        done = qgis_process(*shlex.split(command), folder=folder)
+        assert done.returncode == 0, done.stderr
+        for output in (folder / name for name in re.findall(r"OUTPUT\w*=(\S+\.\w+)", command)):
+            if output.suffix == ".tif":
+                assert np.nanmax(np.abs(read_raster(output).values)) > 0
+            elif output.suffix == ".html":
+                assert re.search("<table>|<svg", output.read_text())
+            else:
+                assert layer_of(output).featureCount()
 
 
 @pytest.mark.parametrize("code", re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL), ids=len)
 def test_the_python_of_the_manual(code):
     assert "assert " in code
+    for optional in re.findall(r"^(?:import|from) (geopandas|rasterio)\b", code, re.MULTILINE):
+        pytest.importorskip(optional)
     exec(code, {})
 
 
@@ -151,6 +170,22 @@ def test_rainfall_surface(qgis_process, folder, tmp_path):
     )
     np.testing.assert_allclose(surface.values.ravel()[cells], expected, atol=0.01)
     assert float(power) != 2 and layer_of(tmp_path / "a.gpkg").featureCount() == 30
+
+
+def test_rainfall_surface_in_a_catchment(qgis_process, folder, tmp_path):
+    catchment = shapely.MultiPoint(SITES).convex_hull
+    qgis_process.run(
+        qgis_process.plugin / "resources/models/rainfall_surface.model3",
+        gauges=folder / "gauges.gpkg",
+        rain="rain",
+        mask=saved(vector("Polygon", [catchment.wkt]), tmp_path / "catchment.gpkg"),
+        cell_size=50,
+        rainfall=tmp_path / "a.tif",
+        residuals=tmp_path / "a.gpkg",
+    )
+    surface = read_raster(tmp_path / "a.tif")
+    inside = shapely.contains_xy(catchment, *surface.centres().T)
+    assert surface.transform[1] == 50 and (np.isfinite(surface.values).ravel() == inside).all()
 
 
 def test_nearest_facility(provider, qgis_process, tmp_path):

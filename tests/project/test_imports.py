@@ -140,4 +140,4 @@ for _ in range(2):
     plugin.unload()
     print(application.processingRegistry().providerById("gpu_geoproc"))
 """
-    assert python(code).split() == ["19", "None"] * 2
+    assert python(code).split() == ["25", "None"] * 2

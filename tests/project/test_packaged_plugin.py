@@ -42,6 +42,7 @@ def test_the_zip_meets_the_plugin_repositorys_rules(archive):
     assert all(name in general["about"] for name in ("SciPy", "Shapely", "pyproj", "CuPy", "Dask"))
     assert f"gpu_geoproc/{general['icon']}" in archive.namelist()
     texts = {"", ".py", ".cu", ".cuh", ".cpp", ".h", ".svg", ".txt", ".typed", ".model3", ".qm"}
+    texts |= {".md", ".png"}
     for name in archive.namelist():
         assert Path(name).suffix in texts and "/." not in name and "/tests/" not in name
     assert Path(archive.filename).stat().st_size < 25e6

@@ -3,7 +3,17 @@
 import numpy as np
 import shapely
 
-from gpu_geoproc.compute import Monitor, distance, idw, proximity, viewshed, zones
+from gpu_geoproc.compute import (
+    Monitor,
+    distance,
+    heatmap,
+    idw,
+    kriging,
+    proximity,
+    radio,
+    viewshed,
+    zones,
+)
 from gpu_geoproc.compute.geodesy import GEODESIC
 from gpu_geoproc.compute.grid import Grid
 from tests import answers
@@ -14,6 +24,7 @@ GRID = Grid.covering((0, 0, 80, 80), 0.2)
 TERRAIN = viewshed.Terrain.from_array(answers.fractal(400, 400), 30)
 OBSERVERS = viewshed.Observers(*(POINTS[:60].T * 5 - 0.5), 20, max_distance=4000)
 TURBINES = viewshed.Structures([190, 205], [200, 220], 60, 40)
+MASTS = radio.Transmitters([60, 300], [90, 310], radio.Antennas(900, 43))
 NEAREST = distance.Options(GEODESIC, 4)
 SHAPES = mixed_shapes(0, 400, high=(80, 80), size=2)
 JOBS = {
@@ -24,10 +35,22 @@ JOBS = {
     "probability": lambda job: viewshed.probable_viewshed(
         TERRAIN, viewshed.Observers(200, 200, 20), viewshed.ErrorOptions(2, 100, 4), job=job
     ),
+    "servers": lambda job: radio.coverage(
+        TERRAIN, MASTS, radio.RadioOptions(max_distance=2500), job=job
+    )[1],
     "surface": lambda job: idw.on_grid(POINTS, POINTS[:, 0], GRID, job=job),
     "local surface": lambda job: idw.on_grid(
         POINTS, POINTS[:, 0], GRID, idw.Options(2, 5), job=job
     ),
+    "kriged": lambda job: kriging.on_grid(
+        POINTS,
+        POINTS[:, 0],
+        GRID,
+        kriging.Variogram("spherical", 1, 9, 20),
+        kriging.Options(4),
+        job=job,
+    )[0],
+    "heat": lambda job: heatmap.on_grid(POINTS, GRID, 3, job=job),
     "summary": lambda job: distance.summary(POINTS, POINTS[::-1], job=job),
     "neighbours": lambda job: distance.neighbours(POINTS, POINTS + 1, NEAREST, job=job).targets,
     "nearest shapes": lambda job: proximity.nearest(POINTS, SHAPES, job=job).distances,

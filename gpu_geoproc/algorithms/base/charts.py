@@ -14,6 +14,7 @@ from ...compute.grid import round_size
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 _LEFT, _TOP = 70, 15
+_MOST_DOTS = 3000
 _STYLE = (
     "body{font:14px sans-serif;margin:2em;color:#222}table{border-collapse:collapse}"
     "td,th{padding:.25em 1em;text-align:right;border-bottom:1px solid #ddd}"
@@ -124,3 +125,12 @@ def _runs(xs: Array, ys: Array) -> list[tuple[Array, Array]]:
     """The stretches without NaN."""
     edges = np.flatnonzero(np.diff(np.isnan(ys), prepend=True, append=True)).reshape(-1, 2)
     return [(xs[start:stop], ys[start:stop]) for start, stop in edges]
+
+
+def scatter_plot(observed: Array, estimated: Array, title: str) -> str:
+    limits = [float(np.nanmin([observed, estimated])), float(np.nanmax([observed, estimated]))]
+    chart = Chart(ticks(limits), ticks(limits), ("Value", title))
+    shown = np.flatnonzero(~np.isnan(estimated))[:: 1 + len(observed) // _MOST_DOTS]
+    chart.line(limits, limits, "#888")
+    chart.dots(observed[shown], estimated[shown], COLOURS[0], opacity=0.5)
+    return chart.svg()

@@ -31,8 +31,8 @@ def cells() -> list[p.Parameter]:
         p.described(extent, "By default the input's and the mask's. It grows to hold whole cells."),
         p.number(
             "PIXEL_SIZE",
-            "Pixel size",
-            "In the CRS's units. By default about 1,000 cells across.",
+            "Pixel size (in the CRS's units)",
+            "Degrees on longitude and latitude. By default about 1,000 cells across.",
             least=0,
         ),
     ]
@@ -40,18 +40,24 @@ def cells() -> list[p.Parameter]:
 
 def rarely_set() -> list[p.Parameter]:
     reference = QgsProcessingParameterRasterLayer("REFERENCE", "Reference raster", optional=True)
-    crs = QgsProcessingParameterCrs("TARGET_CRS", "Output CRS", optional=True)
     parameters = [
         p.described(reference, "Gives the CRS, the extent and the cells."),
         p.source(
             "MASK", "Mask", "Cells outside these polygons have no data.", p.POLYGONS, optional=True
         ),
-        p.choice(
-            "DATA_TYPE", "Output data type", "Float32 keeps 7 digits.", ["Float32", "Float64"]
-        ),
-        p.described(crs, "By default the input's. Planar distances are measured in it."),
+        p.choice("DATA_TYPE", "Output data type", p.DATA_TYPE_HELP, ["Float32", "Float64"]),
+        target_crs("Output CRS", "By default the input's. Planar distances are measured in it."),
     ]
     return list(map(p.advanced, parameters))
+
+
+def target_crs(title: str, help_text: str) -> p.Parameter:
+    parameter = QgsProcessingParameterCrs("TARGET_CRS", title, optional=True)
+    return p.advanced(p.described(parameter, help_text))
+
+
+def target_space(run: Run) -> Space | None:
+    return run.space(run.crs("TARGET_CRS"), "The output") if run.is_set("TARGET_CRS") else None
 
 
 class GridRequest:
@@ -66,8 +72,8 @@ class GridRequest:
         """The output's, unless that is left to the input."""
         if run.is_set("REFERENCE"):
             self._reference, self.space = run.raster("REFERENCE")
-        elif run.is_set("TARGET_CRS"):
-            self.space = run.space(run.crs("TARGET_CRS"), "The output")
+        else:
+            self.space = target_space(run)
 
     def grid(
         self, space: Space, default_bounds: Callable[[], Bounds], cell: float | None = None

@@ -28,6 +28,7 @@ POINTS = Qgis.ProcessingSourceType.VectorPoint
 LINES = Qgis.ProcessingSourceType.VectorLine
 POLYGONS = Qgis.ProcessingSourceType.VectorPolygon
 TABLE = Qgis.ProcessingSourceType.Vector
+DATA_TYPE_HELP = "Float32 keeps 7 digits. Float64 keeps 15, in a file twice the size."
 BACKEND_TITLES = ["Automatic", "GPU", "CPU", "CPU, NumPy only"]
 
 
@@ -168,7 +169,13 @@ def backend() -> Parameter:
 def measure(*, great_circle: bool = True) -> list[Parameter]:
     methods = ["Automatic", "Planar", "Geodesic", "Great circle"][: 3 + great_circle]
     units = ["Automatic", "Metres", "Kilometres", "Feet", "Miles", "Nautical miles"]
-    method_help = "Automatic is geodesic for a geographic CRS and for world Mercator, else planar."
+    method_help = (
+        "Planar measures in the layer's coordinates, as QGIS's own tools do. Geodesic measures "
+        "on the ground. Automatic is geodesic for a geographic CRS and for world Mercator, else "
+        "planar."
+    )
+    if great_circle:
+        method_help += " Great circle measures on a sphere, within about 0.5% of geodesic."
     units_help = (
         "Of distances given and reported. Automatic is metres when geodesic, else the layer's "
         "units."

@@ -37,6 +37,9 @@ class PolygonTool(Tool):
         """The output's rows, each with the id of the feature that it comes from."""
         raise NotImplementedError
 
+    def style(self, run: Run, result: str, schema: Schema) -> None:
+        run.style(result, layers.styles.zones)
+
     def execute(self, run: Run) -> dict[str, object]:
         schema, batches = self.polygons(run)
         if self._is_in_place:
@@ -48,7 +51,8 @@ class PolygonTool(Tool):
         with output.open(schema) as write:
             for batch in batches:
                 write(batch.geometries, batch.columns)
-        run.style(output.result, layers.styles.zones)
+        self.style(run, output.result, schema)
+        run.name(output.result, run.layer_name("INPUT"))
         return {"OUTPUT": output.result}
 
     def initAlgorithm(self, config: dict[str, Any] | None = None) -> None:

@@ -20,7 +20,7 @@ from qgis.core import (
     QgsProcessingFeedback,
     QgsProperty,
 )
-from qgis.PyQt.QtCore import QVariant
+from qgis.PyQt.QtCore import QDateTime, QVariant
 
 from ... import compute, layers
 from ...runtime.errors import InputError
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from ...layers.destinations.loaded import FileLayer
     from ...layers.measure import Measure
     from ...layers.origin import RasterOrigin
+    from ...layers.styling import Styler
     from ...layers.vector.source import Setting, VectorInput
 
 Origins = dict[str, Any]
@@ -87,6 +88,7 @@ class Run:
         backend = BACKENDS[self.choice("BACKEND") if self.declares("BACKEND") else 0]
         self.job = compute.Job(backend, monitor=monitor, settings=Settings.load(settings))
         self.outputs = Outputs(algorithm, parameters, context, self.job, self.is_set, edited)
+        self.stylers: dict[str, Styler] = {}
 
     def _get(self, kind: str, name: str, *extra: object) -> Any:
         return getattr(self.algorithm, f"parameterAs{kind}")(
@@ -95,6 +97,9 @@ class Run:
 
     def title(self, name: str) -> str:
         return str(self.algorithm.parameterDefinition(name).description())
+
+    def layer_name(self, name: str) -> str:
+        return str(self._origins[name].name)
 
     def declares(self, name: str) -> bool:
         return self.algorithm.parameterDefinition(name) is not None
@@ -214,6 +219,11 @@ class Run:
         point = self._get("Point", name, crs)
         return point.x(), point.y()
 
+    def moment(self, name: str) -> QDateTime:
+        if not (moment := self._get("DateTime", name)).isValid():
+            raise InputError(f"'{self.title(name)}' cannot be read. Give one as 2030-06-01T08:00.")
+        return moment
+
     def crs(self, name: str) -> QgsCoordinateReferenceSystem:
         if not (crs := self._get("Crs", name)).isValid():
             raise InputError(
@@ -229,7 +239,10 @@ class Run:
             space, self.choice("METHOD"), self.choice("UNITS"), self.job.monitor
         )
 
-    def source(self, name: str) -> VectorInput:
+    def table(self, name: str) -> VectorInput:
+        return self.source(name, needs_geometry=False)
+
+    def source(self, name: str, needs_geometry: bool = True) -> VectorInput:
         source, origin = self._get("Source", name), self._origins.get(name)
         if source is None or origin is None:
             raise self._not_loaded(name)
@@ -238,7 +251,9 @@ class Run:
         )
         crs = source.sourceCrs() if origin.provider_crs is None else origin.provider_crs
         space = self.space(crs, f"The layer '{origin.name}'")
-        return layers.vector.source.VectorInput(source, origin, space, expressions, self.job)
+        return layers.vector.source.VectorInput(
+            source, origin, space, expressions, self.job, needs_geometry
+        )
 
     def optional_source(self, name: str) -> VectorInput | None:
         """None if it is unset, or not one of this tool's parameters."""
@@ -276,6 +291,8 @@ class Run:
                 settings[name] = formula.asExpression()
             elif kind == "extent":
                 settings[name] = self._get("Extent", name).toString()
+            elif kind == "datetime":
+                settings[name] = self.moment(name).toString("yyyy-MM-ddTHH:mm:ss")
             elif kind == "crs":
                 settings[name] = self.crs(name).userFriendlyIdentifier()
             else:
@@ -287,6 +304,19 @@ class Run:
             "TOOL_SETTINGS": json.dumps(settings, ensure_ascii=False),
         }
 
-    def style(self, result: str, style: Callable[..., None], *settings: object) -> None:
-        """Has one of `layers.styles` applied to an output, if QGIS loads it."""
-        layers.styles.on_loading(self.context, result, style, *settings)
+    def style(
+        self, result: str, style: Callable[..., None], *settings: object, caption: str = ""
+    ) -> None:
+        """Has one of `layers.styles` applied to an output, if QGIS loads it or has it loaded. A
+        raster needs a `caption` to head its legend."""
+        styler = layers.styling.Styler(lambda layer: style(layer, *settings), caption)
+        styler.await_loading(self.context, result)
+        self.stylers[result] = styler
+
+    def name(self, result: str, subject: str) -> None:
+        """Adds to the name that an output loads with, as in "Kriged: zinc". A name that the user
+        or a model gave stays, and QGIS names a saved file after the file."""
+        if self.context.willLoadLayerOnCompletion(result):
+            details = self.context.layerToLoadOnCompletionDetails(result)
+            if not getattr(self.parameters.get(details.outputName), "destinationName", ""):
+                details.name = f"{details.name}: {subject}"

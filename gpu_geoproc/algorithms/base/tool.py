@@ -22,6 +22,7 @@ from ... import layers
 from ...runtime.errors import GeoprocError
 from ...runtime.install import LIBRARIES, missing_library_message, old_library_message
 from ...runtime.version import HOME
+from . import manual
 from . import parameters as p
 from .run import Run, note_origins
 from .settings import stored_settings
@@ -32,6 +33,8 @@ class Tool(QgsProcessingAlgorithm):
     NAME: str
     TITLE: str
     GROUP: str
+    PAGE: str
+    """Its page of the manual, which the Help button opens."""
     TAGS: str
     HELP: str
     VALUES: ClassVar[dict[str, str]] = {}
@@ -61,6 +64,9 @@ class Tool(QgsProcessingAlgorithm):
 
     def shortHelpString(self) -> str:
         return "\n\n".join(tr(" ".join(part.split())) for part in self.HELP.split("\n\n"))
+
+    def helpUrl(self) -> str:
+        return manual.url(self.PAGE)
 
     def shortDescription(self) -> str:
         return self.shortHelpString().split(". ")[0].partition("\n")[0].rstrip(".") + "."
@@ -103,6 +109,7 @@ class Tool(QgsProcessingAlgorithm):
         self._origins, self._settings = note_origins(self, parameters, context), stored_settings()
         self._edited = layers.destinations.loaded.with_unsaved_edits(context)
         self._replaced: list[layers.destinations.target.Target] = []
+        self._stylers: dict[str, layers.styling.Styler] = {}
         return True
 
     def postProcessAlgorithm(
@@ -110,7 +117,8 @@ class Tool(QgsProcessingAlgorithm):
     ) -> dict[str, object]:
         """Runs on the main thread again. An empty result leaves the run's as it is."""
         if self._replaced:
-            layers.destinations.loaded.reload(context, self._replaced)
+            warn = (feedback or QgsProcessingFeedback()).pushWarning
+            layers.styling.refresh(context, self._replaced, self._stylers, warn)
         return {}
 
     def processAlgorithm(
@@ -132,7 +140,7 @@ class Tool(QgsProcessingAlgorithm):
             )
             with closing(run.job):
                 results = self.execute(run)
-            self._replaced = run.outputs.replaced
+            self._replaced, self._stylers = run.outputs.replaced, run.stylers
         except GeoprocError as error:
             raise QgsProcessingException(str(error)) from None
         except ModuleNotFoundError as error:
@@ -151,6 +159,8 @@ class Tool(QgsProcessingAlgorithm):
 
         reading, writing = run.job.seconds["reading"], run.job.seconds["writing"]
         computing = time.perf_counter() - started - reading - writing
+        if stepping := run.job.seconds["stepping"]:
+            run.info(f"The steps took {stepping:.3g} s.")
         run.info(
             f"Seconds: reading {reading:.3f}, computing {computing:.3f}, writing {writing:.3f}."
         )

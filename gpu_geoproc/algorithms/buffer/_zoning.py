@@ -8,9 +8,8 @@ import numpy as np
 import shapely
 from qgis.core import Qgis
 
-from ...compute.arrays import Array, owners_of
+from ...compute.arrays import Array
 from ...compute.edges.paths import Paths
-from ...compute.geodesy.curves import Curves
 from ...compute.geometry.polygons import to_multipolygon_wkb
 from ...compute.zones import plan
 from ...compute.zones.covers import in_all_laps
@@ -96,7 +95,7 @@ def _x_range(space: Space) -> tuple[float, float] | None:
 
 def _drawn_on(space: Space, rings: Paths, own: Space, metres: float) -> Paths:
     """Without the vertices that have no place there."""
-    curves = paths_on(space, Curves(rings.points, owners_of(rings.sizes)), own, metres)
+    curves = paths_on(space, rings.curves, own, metres)
     points: Array = curves.points
     if space.is_geographic:  # A ring round a pole must meet its own copy, a lap on, exactly.
         points = np.round(points * 2**30) / 2**30

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 class Buffer(PolygonTool):
     NAME, TITLE, GROUP = "buffer", "Buffer", "Buffers"
+    PAGE = "buffer"
     TAGS = "buffer grow shrink geodesic metres distance dissolve side"
     HELP = """Makes the area within a distance of each feature. A negative distance shrinks
     polygons.
@@ -28,13 +29,21 @@ class Buffer(PolygonTool):
     poles."""
 
     def declare(self) -> list[p.Parameter]:
+        cap_help = (
+            "Round ends a line with a half circle, flat stops at its end, and square goes the "
+            "distance beyond it."
+        )
+        join_help = (
+            "Round turns a corner on an arc, miter keeps it sharp up to the miter limit, and "
+            "bevel cuts it off."
+        )
         caps, joins = ["Round", "Flat", "Square"], ["Round", "Miter", "Bevel"]
         sides = ["Both", "Left", "Right", "Outside only"]
         side_help = "Left and right are for lines. Outside only leaves out a polygon's own area."
         tolerance_help = "The greatest gap between an edge and its arc. Overrides the segments."
         rare = [
-            p.choice("END_CAP_STYLE", "End cap style", "How lines end.", caps),
-            p.choice("JOIN_STYLE", "Join style", "How corners turn.", joins),
+            p.choice("END_CAP_STYLE", "End cap style", cap_help, caps),
+            p.choice("JOIN_STYLE", "Join style", join_help, joins),
             p.number(
                 "MITER_LIMIT", "Miter limit", "How many distances a corner may reach.", 2.0, 1
             ),

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 class MultiRingBuffer(PolygonTool):
     NAME, TITLE, GROUP = "multiringbuffer", "Multi-ring buffer", "Buffers"
+    PAGE = "buffer"
     TAGS = "buffer rings donut bands zones geodesic distance"
     HELP = """Makes bands around each feature that do not overlap, at a constant step or at listed
     distances. Each gets its number in ringId and its far edge in distance.
@@ -54,6 +55,9 @@ class MultiRingBuffer(PolygonTool):
             p.sink("OUTPUT", "Multi-ring buffer", "A row for each ring.", p.POLYGONS),
         ]
 
+    def style(self, run: Run, result: str, schema: Schema) -> None:
+        run.style(result, layers.styles.rings, schema.fields.names()[-1], self._unit)
+
     def polygons(self, run: Run) -> tuple[Schema, Iterable[Batch]]:
         from ._buffering import Buffering
         from ._dissolving import dissolved_rings
@@ -61,6 +65,7 @@ class MultiRingBuffer(PolygonTool):
 
         source = run.source("INPUT")
         measure = run.measure(source.space)
+        self._unit: str = measure.unit_symbol
         buffering = Buffering(measure, run.title("DISTANCE"), run.job)
         source.accept_invalid(buffering.fate_of_invalid)
         listed = sorted(set(run.numbers("DISTANCES")), key=abs)

@@ -12,6 +12,7 @@ from ..base.tool import Tool
 
 class Zones(Tool):
     NAME, TITLE, GROUP = "zones", "Zones (buffers without overlap)", "Buffers"
+    PAGE = "zones"
     TAGS = "zone buffer voronoi thiessen equidistance median maritime eez service area allocation"
     HELP = """Gives each place within a distance to the nearest feature, as maritime zones and
     service areas do. Where two buffers would overlap, they are split on the line of equal distance.
@@ -54,4 +55,6 @@ class Zones(Tool):
         with output.open(source.schema_with(source.fields, Qgis.WkbType.MultiPolygon)) as write:
             write(zones.geometries, zones.columns)
         run.style(output.result, layers.styles.patchwork)
+        reach = f"{run.number('DISTANCE'):,.10g} {measure.unit_symbol}"
+        run.name(output.result, f"{reach} round {run.layer_name('INPUT')}")
         return {"OUTPUT": output.result}

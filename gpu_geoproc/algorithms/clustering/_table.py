@@ -13,6 +13,7 @@ from ...compute.geodesy import GREAT_CIRCLE
 from ...layers.vector import geometry
 from ...layers.vector.columns import INTEGER, REAL, nullable, unique_fields
 from ...layers.vector.destination import Destination, Schema
+from ...layers.vector.extended import write_extended
 from ...layers.vector.source import VectorInput
 from ...runtime.errors import InputError
 from ...runtime.job import Job
@@ -83,10 +84,8 @@ class Table:
             nullable(values, ~self._used)
             for values in (labels, np.bincount(clustering.labels)[labels])
         ]
-        fields = unique_fields(*self._source.fields, *self._added)
-        with destination.open(self._source.schema_with(fields), len(labels)) as write:
-            write(self._batch.as_stored, [*self._batch.columns, *added])
-        return str(fields[len(fields) - 2].name())
+        pairs = list(zip(self._added, added, strict=True))
+        return write_extended(destination, self._source, self._batch, pairs)[0]
 
     def write_centres(self, destination: Destination, clustering: kmeans.Clustering) -> str:
         """Returns the name that the cluster's field was given."""

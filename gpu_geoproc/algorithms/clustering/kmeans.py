@@ -12,6 +12,7 @@ from ..base.tool import Tool
 
 class KMeans(Tool):
     NAME, TITLE, GROUP = "kmeans", "K-means clustering", "Distances and clusters"
+    PAGE = "kmeans"
     TAGS = "kmeans k-means cluster group segment classify centres"
     HELP = """Divides features into a number of compact groups, by location or by attribute values.
     Lines and polygons count by their centroids, and longitude and latitude are clustered on the
@@ -21,11 +22,15 @@ class KMeans(Tool):
     VALUES: ClassVar = {"INERTIA": "Sum of squared distances to the centres"}
 
     def declare(self) -> list[p.Parameter]:
+        start_help = (
+            "How the first centres are chosen. Farthest points takes the feature farthest from "
+            "those so far, which favours outliers. K-means++ draws distant features at random."
+        )
         starts = ["Farthest points", "K-means++"]
         rare = [
             p.flag("STANDARDIZE", "Standardize fields", "Gives each field the same spread.", True),
             p.field("WEIGHT_FIELD", "Weight field", "Heavier features pull their centre more."),
-            p.choice("METHOD", "Method", "How the first centres are chosen.", starts, 1),
+            p.choice("METHOD", "Method", start_help, starts, 1),
             p.number("SEED", "Random seed", "Another seed may give other groups.", 0, 0),
             p.text("FIELD_NAME", "Output field name", "For the cluster's number.", "CLUSTER_ID"),
             p.text("SIZE_FIELD_NAME", "Cluster size field name", "For its count.", "CLUSTER_SIZE"),
@@ -70,6 +75,7 @@ class KMeans(Tool):
         with run.job.stage(0.65, 1):
             field = table.write_features(output, found)
         run.style(output.result, layers.styles.clusters, field, count)
+        run.name(output.result, run.layer_name("INPUT"))
         results: dict[str, object] = {"OUTPUT": output.result, "INERTIA": found.inertia}
         if run.is_set("OUTPUT_CENTERS"):
             centres = run.outputs.vector("OUTPUT_CENTERS")

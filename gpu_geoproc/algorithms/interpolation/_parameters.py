@@ -1,31 +1,41 @@
-"""The parameters that the three IDW tools share."""
+"""The parameters that the interpolation tools share."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from ..base import grid as grids
 from ..base import parameters as p
 from ..base.run import Run
 
 if TYPE_CHECKING:
     from ...layers.vector.source import VectorInput
 
+ERRORS = {"RMSE": "Root mean square error", "MAE": "Mean absolute error", "BIAS": "Mean error"}
+MODEL_TITLES = ["Best fit", "Spherical", "Exponential", "Gaussian"]
+VARIOGRAM_VALUES = {
+    "MODEL_USED": "Variogram model: 1 spherical, 2 exponential, 3 Gaussian",
+    "NUGGET_USED": "Nugget",
+    "SILL_USED": "Partial sill",
+    "RANGE_USED": "Range",
+}
+
 
 @dataclass(frozen=True)
 class Sampling:
-    """The values of the shared parameters. Distances are in the user's units."""
+    """What IDW and kriging are both given. Distances are in the user's units."""
 
     source: VectorInput
     field: str
-    """Empty for the Z coordinate."""
+    """Empty for the Z coordinate, or where `fields` name them all."""
+    fields: list[str]
+    missing_value: float | None
+    logarithm: bool
     method: int
     units: int
     radius: float | None
     radius_title: str
-    min_points: int
-    smoothing: float
-    barriers: VectorInput | None
     mask: VectorInput | None
 
     @classmethod
@@ -33,14 +43,56 @@ class Sampling:
         return cls(
             run.source("INPUT"),
             run.text("FIELD"),
+            run.names("FIELDS") if run.declares("FIELDS") else [],
+            run.optional("MISSING_VALUE"),
+            run.choice("TRANSFORM") == 1,
             run.choice("METHOD"),
             run.choice("UNITS"),
             run.optional("RADIUS"),
             run.title("RADIUS"),
-            run.integer("MIN_POINTS"),
-            run.number("SMOOTHING"),
-            run.optional_source("BARRIERS"),
             run.optional_source("MASK"),
+        )
+
+
+@dataclass(frozen=True)
+class Weighting:
+    """What only IDW is given."""
+
+    min_points: int
+    smoothing: float
+    barriers: VectorInput | None
+
+    @classmethod
+    def of(cls, run: Run) -> Weighting:
+        return cls(
+            run.integer("MIN_POINTS"), run.number("SMOOTHING"), run.optional_source("BARRIERS")
+        )
+
+
+@dataclass(frozen=True)
+class Modelling:
+    """What only kriging is given. None is to be fitted, and distances are in the user's units."""
+
+    model: int
+    nugget: float | None
+    sill: float | None
+    range: float | None
+    angle: float
+    ratio: float
+    cutoff: float | None
+    neighbours: int
+
+    @classmethod
+    def of(cls, run: Run) -> Modelling:
+        return cls(
+            run.choice("MODEL"),
+            run.optional("NUGGET"),
+            run.optional("SILL"),
+            run.optional("RANGE"),
+            run.number("ANGLE"),
+            run.number("RATIO"),
+            run.optional("CUTOFF"),
+            run.integer("NEIGHBORS"),
         )
 
 
@@ -51,6 +103,41 @@ def samples() -> list[p.Parameter]:
         ),
         p.field("FIELD", "Value field (empty uses Z)", "Numbers, or text that holds numbers."),
     ]
+
+
+def more_fields() -> p.Parameter:
+    help_text = "Such as one for each month. Each gets a band or a column, after the value field's."
+    return p.field("FIELDS", "More value fields", help_text, many=True)
+
+
+def values() -> list[p.Parameter]:
+    transform_help = (
+        "The logarithm suits skewed values above 0, such as concentrations. The result is raised "
+        "again, and so is in the values' units: a typical value, which is below the mean."
+    )
+    rare = [
+        p.number("MISSING_VALUE", "Value that means missing", "Such as -9999. It is left out."),
+        p.choice("TRANSFORM", "Transform", transform_help, ["None", "Logarithm"]),
+    ]
+    return list(map(p.advanced, rare))
+
+
+def targets() -> p.Parameter:
+    return p.source("TARGET", "Points to estimate at", "In any CRS.", p.POINTS)
+
+
+def observed() -> p.Parameter:
+    help_text = "Values measured at those points. The errors of the estimates are then reported."
+    return p.advanced(p.field("OBSERVED_FIELD", "Observed values", help_text, "TARGET"))
+
+
+def crs() -> p.Parameter:
+    help_text = "By default the samples'. Planar distances are measured in it."
+    return grids.target_crs("CRS to measure in", help_text)
+
+
+def radius() -> p.Parameter:
+    return p.number("RADIUS", "Search radius", "In the distance units.", least=0)
 
 
 def weights() -> list[p.Parameter]:
@@ -86,10 +173,7 @@ def neighbourhood() -> list[p.Parameter]:
             optional=True,
         ),
     ]
-    return [
-        p.number("RADIUS", "Search radius", "In the distance units.", least=0),
-        *map(p.advanced, rare),
-    ]
+    return [radius(), *map(p.advanced, rare), *values()]
 
 
 def mask() -> p.Parameter:
@@ -102,3 +186,51 @@ def mask() -> p.Parameter:
             optional=True,
         )
     )
+
+
+def variogram() -> list[p.Parameter]:
+    model_help = (
+        "How differences grow with distance. Spherical levels off at its range, exponential suits "
+        "rough surfaces, and Gaussian very smooth ones. Best fit tries all three."
+    )
+    return [
+        p.choice("MODEL", "Variogram model", model_help, MODEL_TITLES),
+        p.number(
+            "NEIGHBORS", "Nearest samples (0 uses all)", "Up to 256; or all, of up to 5,000.", 16, 0
+        ),
+    ]
+
+
+def variogram_details() -> list[p.Parameter]:
+    range_help = (
+        "In the distance units, as gstat has it: an exponential model reaches 95% of its sill at 3 "
+        "times this, and a Gaussian at 1.73 times. Unset, it is fitted."
+    )
+    rare = [
+        p.number("NUGGET", "Nugget", "The variance at no distance. Unset, it is fitted.", least=0),
+        p.number(
+            "SILL",
+            "Partial sill",
+            "What distance adds to the nugget. Unset, it is fitted.",
+            least=0,
+        ),
+        p.number("RANGE", "Range", range_help, least=0),
+        p.number("ANGLE", "Direction of the longest range", "Degrees clockwise from north.", 0.0),
+        p.number(
+            "RATIO", "Shortest range over longest", "1 is the same in all directions.", 1.0, 0, 1
+        ),
+        p.number(
+            "CUTOFF",
+            "Longest lag to fit",
+            "In the distance units. By default a third of the samples' diagonal, or less among "
+            "thousands of them.",
+            least=0,
+        ),
+        radius(),
+        *p.measure(),
+    ]
+    return [*map(p.advanced, rare), *values()]
+
+
+def variogram_report() -> p.Parameter:
+    return p.report("OUTPUT_HTML", "The variogram, its fit, and the leave-one-out errors.")

@@ -6,9 +6,7 @@ import numpy as np
 
 from ...compute.arrays import Array
 from ...compute.idw import Trial
-from ..base.charts import COLOURS, Chart, page, ticks
-
-_MOST_DOTS = 3000
+from ..base.charts import COLOURS, Chart, page, scatter_plot, ticks
 
 
 def report(title: str, trials: list[Trial], best: Trial, observed: Array, estimated: Array) -> str:
@@ -23,7 +21,7 @@ def report(title: str, trials: list[Trial], best: Trial, observed: Array, estima
         f"<p>The least error comes from power {best.power:g} with {best.neighbours or 'all'} "
         "samples. "
         "Each sample was estimated from the others. An error is the estimate minus the value.</p>"
-        f"{_errors_plot(trials)}{_scatter_plot(observed, estimated)}"
+        f"{_errors_plot(trials)}{scatter_plot(observed, estimated, 'Estimate, with the best pair')}"
         f"<table><tr><th>Power<th>Nearest samples<th>Estimated<th>RMSE<th>MAE<th>Bias"
         f"{rows}</table>",
     )
@@ -38,13 +36,4 @@ def _errors_plot(trials: list[Trial]) -> str:
         chart.line(xs, ys, colour)
         chart.dots(xs, ys, colour)
         chart.key(f"{count} nearest" if count else "all samples", colour)
-    return chart.svg()
-
-
-def _scatter_plot(observed: Array, estimated: Array) -> str:
-    limits = [float(observed.min()), float(observed.max())]
-    chart = Chart(ticks(limits), ticks(limits), ("Value", "Estimate, with the best pair"))
-    shown = np.flatnonzero(~np.isnan(estimated))[:: 1 + len(observed) // _MOST_DOTS]
-    chart.line(limits, limits, "#888")
-    chart.dots(observed[shown], estimated[shown], COLOURS[0], opacity=0.5)
     return chart.svg()

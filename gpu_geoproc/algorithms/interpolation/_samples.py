@@ -1,125 +1,160 @@
-"""Reads what the three IDW tools share: samples, barriers and the mask."""
+"""Reads what the interpolation tools share: the samples and the mask."""
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 from qgis.core import Qgis
 
-from ...compute import idw
-from ...compute.arrays import Array
+from ...compute.arrays import Array, as_keys
 from ...compute.grid import Grid
+from ...compute.raster.samples import logarithms
 from ...layers.crs import Space
 from ...layers.measure import Measure
 from ...layers.raster.area import bounds_with_mask, read_mask
 from ...layers.raster.writer import Band, CellType, RasterLayout
 from ...layers.reprojection import Bounds
 from ...layers.vector import geometry
-from ...layers.vector.columns import Batch
-from ...layers.vector.source import VectorInput
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ._parameters import Sampling
 
 if TYPE_CHECKING:
+    from scipy.spatial import cKDTree
+
     from ...layers.raster.mask import Mask
+
+_PROBES = 500
+_BUNCHED = 8
 
 
 class Samples:
-    """In the CRS of `space`, by default the layer's own."""
+    """In the CRS of `space`, by default the layer's own. `values` has a column for each of `names`,
+    with NaN for a gap, and `rows` has each sample's row of `batch`."""
 
-    def __init__(self, given: Sampling, job: Job, space: Space | None = None) -> None:
-        source, field = given.source, given.field
-        self._given = given
-        self._job = job
+    def __init__(
+        self, given: Sampling, job: Job, space: Space | None = None, *, keeps_all: bool = False
+    ) -> None:
+        source = given.source
+        self.given, self._job = given, job
         self.space = space or source.space
         self.measure = Measure(self.space, given.method, given.units, job.monitor)
-        if not field and not source.has_z and source.kind != Qgis.GeometryType.Unknown:
+        named = (source.field(name).name() for name in [given.field, *given.fields] if name)
+        fields = list(dict.fromkeys(named))
+        self.names, self._is_z = fields or ["Z"], not fields
+        if not fields and not source.has_z and source.kind != Qgis.GeometryType.Unknown:
             raise InputError(
                 f"{source.title} has no Z coordinates. Choose the field that holds the values."
             )
+        wanted = source.fields.names() if keeps_all else fields
         with job.stage(0, 0.1):
-            batch = source.read([field] if field else [])
+            self.batch = batch = source.read(wanted)
 
         xyz, rows = geometry.vertices(batch)
-        values = source.numbers(batch.columns[0], field)[rows] if field else xyz[:, 2]
-        if not field:
-            source.check_for_codes(values, "The Z coordinate")
-        points = self.space.reproject(np.ascontiguousarray(xyz[:, :2]), source.space)
+        code = given.missing_value
+        values = np.column_stack(
+            [source.numbers(batch.columns[wanted.index(n)], n, code)[rows] for n in fields]
+            or [source.without_code(xyz[:, 2], "The Z coordinate", code)]
+        )
+        points = source.points_on(self.space, xyz)
         if not self.measure.metric.is_planar:
             points = self.space.checked(points)
         placed = np.isfinite(self.measure.located(points)[:, 1])
-        has_value = np.isfinite(values)
+        has_value = np.isfinite(values).any(axis=1)
         for skipped, reason in (
             (~has_value, "have no value"),
             (~placed, "have no place in the output's CRS"),
         ):
             if skipped.any():
                 job.monitor.warn(f"Skipped {skipped.sum():,} sample(s) that {reason}.")
-        if not (used := placed & has_value).any():
-            raise InputError(
-                f"{source.title} has no sample with a location and a number. Choose a field that "
-                "holds numbers."
-            )
+        used = placed & has_value
         self._placed = points if placed.all() else points[placed]
-        self.points, self.values, self.ids = (
-            array if used.all() else array[used] for array in (points, values, batch.ids[rows])
+        self.points, self.values, self.rows = (
+            array if used.all() else array[used] for array in (points, values, rows)
         )
+        for name, column in zip(self.names, values[placed].T, strict=True):
+            self._check(name, column)
         job.monitor.info(f"Using {len(self.values):,} sample(s).")
+
+    def _check(self, name: str, column: Array) -> None:
+        if (gaps := np.count_nonzero(np.isnan(column))) == len(column):
+            code = self.given.missing_value
+            but = "" if code is None else f", other than the missing value {code:g}"
+            raise InputError(
+                f"{self.given.source.title} has no sample with a location and a number in "
+                f"'{name}'{but}. Choose a field that holds numbers."
+            )
+        if gaps and len(self.names) > 1:
+            self._job.monitor.warn(f"'{name}' has no value at {gaps:,} of the samples.")
+        if self.given.logarithm:
+            logarithms(column, f"value(s) of '{name}'")
+
+    @property
+    def radius(self) -> float | None:
+        """Of the search, in the metric's units."""
+        self.measure.check_units(self.given.radius_title, self.given.radius)
+        return self.measure.scaled(self.given.radius)
+
+    @property
+    def count(self) -> int:
+        """Of values, over all fields."""
+        return int(np.count_nonzero(~np.isnan(self.values)))
+
+    @cached_property
+    def _tree(self) -> cKDTree:
+        from scipy.spatial import cKDTree
+
+        space = self._embedded(self.points)
+        return cKDTree(space, leafsize=64, balanced_tree=False, compact_nodes=False)
+
+    def _embedded(self, points: Array) -> Array:
+        return self.measure.metric.embed(*self.measure.located(points).T)
+
+    def count_repeats(self) -> int:
+        return len(self.points) - len(np.unique(as_keys(self.points)))
+
+    def count_on_samples(self, points: Array) -> int:
+        """How many of these points of the map lie on a sample."""
+        reach = float(self.measure.metric.reach(self.measure.metric.tie))
+        apart, _ = self._tree.query(self._embedded(points), distance_upper_bound=reach)
+        return int(np.count_nonzero(np.isfinite(apart)))
+
+    def doubt_about_layout(self) -> str | None:
+        """Compares the way to the nearest sample from samples, and from midway between two."""
+        space = self._tree.data
+        some, others = space[np.random.default_rng(0).integers(0, len(space), (2, _PROBES))]
+        steps = self._tree.query(some, [2])[0]
+        if not (steps := steps[steps > 0]).size:
+            return None
+        ratio = np.quantile(self._tree.query((some + others) / 2)[0], 0.75) / np.median(steps)
+        if ratio < _BUNCHED:
+            return None
+        return (
+            f"The samples are bunched, as in clusters or along lines: the gaps are {ratio:,.0f} "
+            "times their spacing. The map is far less certain there than leave-one-out errors say, "
+            "and has steps where the nearest samples change. Thin them or use more neighbours, and "
+            "test by holding out whole groups."
+        )
+
+    @property
+    def title(self) -> str:
+        return f"{', '.join(self.names)} in {self.given.source.origin.name}"
 
     def bounds(self, mask: Mask | None) -> Bounds:
         """Of the samples and the mask, the short way round the world."""
-        width = 0 if self.measure.metric.is_planar else self.space.world_width
-        return bounds_with_mask(self._placed, self._placed, mask, width)
+        return bounds_with_mask(self._placed, self._placed, mask, self.measure.world_width)
 
-    def layout(self, grid: Grid, *, is_double: bool) -> RasterLayout:
+    def layout(self, grid: Grid, *, is_double: bool, overshoot: float = 0) -> RasterLayout:
+        """An estimate may lie beyond the values by `overshoot` times their range."""
         # A vertical CRS would label the values as heights, which only the samples' Z are.
-        field, space = self._given.field, self.space
-        has_heights = not field and space.crs == self._given.source.space.crs
-        cell_type = CellType.real(is_double, (self.values.min(), self.values.max()))
-        crs = space.crs if has_heights else space.horizontal_crs
-        return RasterLayout(grid, crs, cell_type, [Band(field or "Z")])
-
-    def options(self, power: float = 2, neighbours: int = 0) -> idw.Options:
-        given, measure = self._given, self.measure
-        measure.check_units(given.radius_title, given.radius)
-        return idw.Options(
-            power=power,
-            neighbours=neighbours,
-            radius=measure.scaled(given.radius),
-            min_points=given.min_points,
-            smoothing=given.smoothing * measure.factor,
-            metric=measure.metric,
-            frame=measure.frame,
-            barriers=self._segments(given.barriers) if given.barriers else None,
-        )
-
-    def _segments(self, source: VectorInput) -> Array:
-        source.require_kind(
-            [Qgis.GeometryType.Line, Qgis.GeometryType.Polygon],
-            "Barriers must be lines or polygons",
-        )
-        parts = [
-            geometry.segments(batch.geometries, source.space, self.space)
-            for batch in source.batches()
-        ]
-        segments = np.concatenate([np.zeros((0, 2, 2)), *parts])
-        if not np.isfinite(segments).all():
-            raise InputError(
-                f"{source.title} reaches beyond the output's CRS. Clip it to the area first."
-            )
-        return segments
+        has_heights = self._is_z and self.space.crs == self.given.source.space.crs
+        low, high = np.nanmin(self.values), np.nanmax(self.values)
+        margin = 0 if self.given.logarithm else overshoot * (high - low)
+        cell_type = CellType.real(is_double, (low - margin, high + margin))
+        crs = self.space.crs if has_heights else self.space.horizontal_crs
+        return RasterLayout(grid, crs, cell_type, list(map(Band, self.names)))
 
     def mask(self) -> Mask | None:
-        return read_mask(self._given.mask, self.measure, self._job)
-
-    def place(self, batch: Batch, source: VectorInput) -> tuple[Array, Array]:
-        """Another layer's points on the samples' map, and which have a place there, inside the
-        mask."""
-        xyz = geometry.single_points(batch.geometries, batch.ids, source.title)
-        points = self.space.reproject(xyz[:, :2], source.space)
-        is_wanted = np.isfinite(self.measure.located(points)[:, 1])
-        if (mask := self.mask()) and is_wanted.any():
-            is_wanted &= mask.holds(points)
-        return points, is_wanted
+        return read_mask(self.given.mask, self.measure, self._job)

@@ -1,4 +1,4 @@
-"""Writes the layers of a cross-validation. Each function returns what opens its layer."""
+"""Writes the layers of a cross-validation."""
 
 from __future__ import annotations
 
@@ -15,18 +15,30 @@ from ._samples import Samples
 
 
 def write_residuals(destination: Destination, samples: Samples, estimates: Array) -> str:
-    values = {
-        "observed": samples.values,
-        "predicted": estimates,
-        "residual": estimates - samples.values,
-    }
-    fields = unique_fields(QgsField("feature_id", LONG), *(QgsField(name, REAL) for name in values))
+    """Gives the name of the first field of residuals."""
+    given, batch = samples.given, samples.batch
+    values: dict[str, Array] = {}
+    for number, name in enumerate(samples.names):
+        observed, predicted = samples.values[:, number], estimates[:, number]
+        if number == 0 and (given.field or not given.fields):
+            values |= {
+                "observed": observed,
+                "predicted": predicted,
+                "residual": predicted - observed,
+            }
+        else:
+            values |= {f"{name}_predicted": predicted, f"{name}_residual": predicted - observed}
+    ours = QgsField("feature_id", LONG), *(QgsField(name, REAL) for name in values)
+    fields = unique_fields(*ours, *given.source.fields)
+    own = [column[samples.rows] for column in batch.columns]
     with destination.open(Schema(fields, Qgis.WkbType.Point, samples.space.crs)) as write:
-        write(wkb.from_points(samples.points), [samples.ids, *map(nullable, values.values())])
-    return destination.result
+        columns = [batch.ids[samples.rows], *map(nullable, values.values()), *own]
+        write(wkb.from_points(samples.points), columns)
+    return next(name for name in values if name.endswith("residual"))
 
 
 def write_trials(destination: Destination, trials: list[idw.Trial]) -> str:
+    """Gives what opens the table."""
     fields = unique_fields(
         QgsField("power", REAL),
         QgsField("neighbors", INTEGER),

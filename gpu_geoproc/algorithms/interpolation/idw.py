@@ -12,6 +12,7 @@ from . import _parameters as shared
 
 class Idw(Tool):
     NAME, TITLE, GROUP = "idw", "IDW interpolation", "Interpolation"
+    PAGE = "idw"
     TAGS = "idw inverse distance weighted interpolate surface grid raster"
     HELP = """Makes a surface in which each cell is the mean of the samples, weighted by the inverse
     of their distance to a power. It uses all samples, the nearest, or those within a radius.
@@ -21,15 +22,17 @@ class Idw(Tool):
     def declare(self) -> list[p.Parameter]:
         return [
             *shared.samples(),
+            shared.more_fields(),
             *shared.weights(),
-            *grids.cells(),
             *shared.neighbourhood(),
+            *grids.cells(),
             *grids.rarely_set(),
-            p.raster_output("OUTPUT", "Interpolated", "The surface."),
+            p.raster_output("OUTPUT", "Interpolated", "The surface, with a band for each field."),
         ]
 
     def execute(self, run: Run) -> dict[str, object]:
         from ._samples import Samples
+        from ._weights import idw_options
 
         request = grids.GridRequest(run)
         samples = Samples(shared.Sampling.of(run), run.job, request.space)
@@ -39,19 +42,31 @@ class Idw(Tool):
         layout = request.settled(output, samples.layout(grid, is_double=request.is_double))
         request.announce(grid)
 
-        options = samples.options(run.number("DISTANCE_COEFFICIENT"), run.integer("NEIGHBORS"))
+        options = idw_options(
+            samples,
+            shared.Weighting.of(run),
+            run.number("DISTANCE_COEFFICIENT"),
+            run.integer("NEIGHBORS"),
+        )
         with run.job.stage(0.1, 1):
-            tiles = compute.idw.iter_tiles(
+            tiles = compute.idw.iter_bands(
                 samples.points, samples.values, grid, options, job=run.job
             )
             with layers.raster.writer.open_raster(output, layout, run.job) as raster:
-                for window, values in mask.applied(grid, tiles) if mask else tiles:
-                    raster.write(window, values)
+                for fields, window, bands in tiles:
+                    if mask:
+                        mask.blank(grid, window, *bands)
+                    for field, band in zip(fields, bands, strict=True):
+                        raster.write(window, band, first_band=field + 1)
 
         if not raster.has_data:
             run.warn(
                 "No cell has an estimate. Check the radius, the minimum number of samples, the "
                 "extent and the mask."
             )
-        run.style(output.result, layers.styles.surface)
+        if len(names := samples.names) > 1:
+            run.style(output.result, layers.styles.surfaces, names, caption="Estimate")
+        else:
+            run.style(output.result, layers.styles.surface, caption=f"Estimate of {names[0]}")
+        run.name(output.result, ", ".join(samples.names))
         return {"OUTPUT": output.result}

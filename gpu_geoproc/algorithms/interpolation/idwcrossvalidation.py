@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from ... import compute
+from ... import compute, layers
 from ...runtime.errors import InputError
+from ..base import grid as grids
 from ..base import parameters as p
 from ..base.run import Run
 from ..base.tool import Tool
@@ -12,20 +13,20 @@ from . import _parameters as shared
 _SCORES = {
     "BEST_POWER": "Best power",
     "BEST_NEIGHBORS": "Best number of nearest samples",
-    "RMSE": "Root mean square error",
-    "MAE": "Mean absolute error",
-    "BIAS": "Mean error",
+    **shared.ERRORS,
 }
 
 
 class IdwCrossValidation(Tool):
     NAME, TITLE, GROUP = "idwcrossvalidation", "IDW cross-validation", "Interpolation"
+    PAGE = "idw"
     TAGS = "idw cross validation leave one out residual rmse error power"
     HELP = """Estimates each sample from all the others, for every listed power and number of
     nearest samples, and finds the pair with the least root mean square error. A model can pass the
     best power and number on to IDW interpolation.
 
-    A residual is the estimate minus the sample's value."""
+    A residual is the estimate minus the sample's value. The errors of several fields are
+    pooled, so they should share a unit."""
     VALUES = _SCORES
 
     def declare(self) -> list[p.Parameter]:
@@ -35,6 +36,7 @@ class IdwCrossValidation(Tool):
         table.setCreateByDefault(True)
         return [
             *shared.samples(),
+            shared.more_fields(),
             p.text("POWERS", "Powers to try", "A list such as 1, 2, 3.", "1, 1.5, 2, 2.5, 3, 4"),
             p.text(
                 "NEIGHBORS",
@@ -43,10 +45,11 @@ class IdwCrossValidation(Tool):
                 "0, 6, 12, 24",
             ),
             *shared.neighbourhood(),
+            shared.crs(),
             p.sink(
                 "OUTPUT",
                 "Residuals",
-                "Each sample with the best pair's estimate and residual.",
+                "Each sample with the best pair's estimate and residual, and its own fields.",
                 p.POINTS,
             ),
             table,
@@ -57,12 +60,12 @@ class IdwCrossValidation(Tool):
         from ._report import report
         from ._samples import Samples
         from ._tables import write_residuals, write_trials
+        from ._weights import idw_options
 
         powers, counts = run.numbers("POWERS"), run.numbers("NEIGHBORS")
         if any(count % 1 for count in counts):
             raise InputError("The numbers of nearest samples must be whole, such as 0, 6, 12.")
-        given = shared.Sampling.of(run)
-        samples = Samples(given, run.job)
+        samples = Samples(shared.Sampling.of(run), run.job, grids.target_space(run), keeps_all=True)
 
         with run.job.stage(0.1, 0.9):
             trials, best, estimates = compute.idw.cross_validate(
@@ -70,26 +73,37 @@ class IdwCrossValidation(Tool):
                 samples.values,
                 powers,
                 list(map(int, counts)),
-                samples.options(),
+                idw_options(samples, shared.Weighting.of(run)),
                 job=run.job,
             )
         run.info(
             f"Best: power {best.power:g} with {best.neighbours or 'all'} samples, RMSE "
             f"{best.rmse:.6g}."
         )
-        if missing := len(estimates) - best.count:
+        if missing := samples.count - best.count:
             run.warn(
                 f"{missing:,} sample(s) have too few others in reach, and are not in the errors."
             )
 
+        if repeats := samples.count_repeats():
+            run.warn(
+                f"{repeats:,} sample(s) repeat the spot of another, and are estimated from it, "
+                "which makes the errors too small. Use Delete Duplicate Geometries first."
+            )
+        if doubt := samples.doubt_about_layout():
+            run.warn(doubt)
+
         results: dict[str, object] = dict(
             zip(_SCORES, (best.power, best.neighbours, best.rmse, best.mae, best.bias), strict=True)
         )
-        results["OUTPUT"] = write_residuals(run.outputs.vector("OUTPUT"), samples, estimates)
+        output = run.outputs.vector("OUTPUT")
+        field = write_residuals(output, samples, estimates)
+        run.style(output.result, layers.styles.residuals, field)
+        run.name(output.result, ", ".join(samples.names))
+        results["OUTPUT"] = output.result
         if run.is_set("OUTPUT_TABLE"):
             results["OUTPUT_TABLE"] = write_trials(run.outputs.vector("OUTPUT_TABLE"), trials)
         if run.is_set("OUTPUT_HTML"):
-            title = f"{given.field or 'Z'} in {given.source.origin.name}"
-            page = report(title, trials, best, samples.values, estimates)
+            page = report(samples.title, trials, best, samples.values.ravel(), estimates.ravel())
             results["OUTPUT_HTML"] = run.outputs.write_text("OUTPUT_HTML", page)
         return results

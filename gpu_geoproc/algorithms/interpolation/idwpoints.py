@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from qgis.core import Qgis, QgsField
-
 from ... import compute, layers
+from ..base import grid as grids
 from ..base import parameters as p
 from ..base.run import Run
 from ..base.tool import Tool
@@ -13,48 +12,52 @@ from . import _parameters as shared
 
 class IdwPoints(Tool):
     NAME, TITLE, GROUP = "idwpoints", "IDW at points", "Interpolation"
+    PAGE = "idw"
     TAGS = "idw inverse distance weighted interpolate estimate points sample"
     HELP = """Estimates the samples' value at each point of another layer, as IDW interpolation does
-    for cells, and adds it in a field named idw. It is NULL where there is no estimate."""
+    for cells, and adds it in a field named idw. It is NULL where there is no estimate. Each further
+    field NAME gives NAME_idw.
+
+    With values observed at those points, it reports the errors of the estimates."""
+    VALUES = shared.ERRORS
 
     def declare(self) -> list[p.Parameter]:
         return [
             *shared.samples(),
-            p.source("TARGET", "Points to estimate at", "In any CRS.", p.POINTS),
+            shared.more_fields(),
+            shared.targets(),
             *shared.weights(),
             *shared.neighbourhood(),
             shared.mask(),
+            shared.observed(),
+            shared.crs(),
             p.sink("OUTPUT", "Estimated", "The target points with a field idw.", p.POINTS),
         ]
 
     def execute(self, run: Run) -> dict[str, object]:
         from ._samples import Samples
+        from ._targets import Targets
+        from ._weights import idw_options
 
-        samples = Samples(shared.Sampling.of(run), run.job)
-        target = run.source("TARGET")
-        target.require_kind([Qgis.GeometryType.Point], "Use Centroids to make points of them")
+        given = shared.Sampling.of(run)
+        samples = Samples(given, run.job, grids.target_space(run))
         with run.job.stage(0.1, 0.2):
-            batch = target.read(target.fields.names())
-        points, is_wanted = samples.place(batch, target)
+            targets = Targets(run.source("TARGET"), run.text("OBSERVED_FIELD"), samples, run.job)
 
-        options = samples.options(run.number("DISTANCE_COEFFICIENT"), run.integer("NEIGHBORS"))
+        weights = run.number("DISTANCE_COEFFICIENT"), run.integer("NEIGHBORS")
+        options = idw_options(samples, shared.Weighting.of(run), *weights)
         with run.job.stage(0.2, 0.7):
             found = compute.idw.at_points(
-                samples.points, samples.values, points[is_wanted], options, job=run.job
+                samples.points, samples.values, targets.points, options, job=run.job
             )
 
-        columns = layers.vector.columns
-        estimates = columns.nullable(compute.arrays.spread(found, is_wanted))
-        if missing := columns.nulls(estimates).sum():
-            run.warn(
-                f"{missing:,} point(s) have no estimate: no location, outside the mask, or too few "
-                "samples in reach."
-            )
-        fields = columns.unique_fields(*target.fields, QgsField("idw", columns.REAL))
-        destination = run.outputs.vector("OUTPUT")
-        with (
-            run.job.stage(0.7, 1),
-            destination.open(target.schema_with(fields), len(batch)) as write,
-        ):
-            write(batch.as_stored, [*batch.columns, estimates])
-        return {"OUTPUT": destination.result}
+        names = [f"{name}_idw" for name in samples.names]
+        if given.field or not given.fields:
+            names[0] = "idw"
+        errors = targets.errors(found[:, 0], samples.names[0])
+        output = run.outputs.vector("OUTPUT")
+        with run.job.stage(0.7, 1):
+            field = targets.write(output, dict(zip(names, found.T, strict=True)))
+        run.style(output.result, layers.styles.graduated, field, "No estimate")
+        run.name(output.result, ", ".join(samples.names))
+        return {"OUTPUT": output.result, **errors}

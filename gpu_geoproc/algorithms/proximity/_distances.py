@@ -70,7 +70,7 @@ class DistanceRasters:
             if under is not None:
                 found = np.where(np.isnan(under), found, 0)
             if mask:
-                _, found = next(mask.applied(grid, [(window, found)]))
+                mask.blank(grid, window, found)
             distances.write(window, found)
             if allocation:
                 nearest = labels[tile.nearest]

@@ -21,7 +21,7 @@ class PointMatrix(Matrix):
             self.measure,
             self.job.monitor,
         )
-        self._targets_on_map = measure.space.reproject(targets.xyz[:, :2], targets.source.space)
+        self._targets_on_map = targets.source.points_on(measure.space, targets.xyz)
         origins = measure.located(inputs.xyz[:, :2])
         destinations = measure.located(self._targets_on_map)
         self.input_rows = np.flatnonzero(np.isfinite(origins[:, 1]))

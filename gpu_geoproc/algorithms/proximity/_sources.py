@@ -6,14 +6,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...compute.arrays import Array, paired
+from ...compute.arrays import Array, paired, thinned
 from ...compute.edges.placement import Placement
 from ...compute.edges.shapes import Shapes, Targets
 from ...compute.grid import Grid, Window
+from ...compute.raster.resampling import Nearest
 from ...layers.crs import Space
 from ...layers.measure import Measure
 from ...layers.raster.area import bounds_with_mask
 from ...layers.raster.source import RasterSource
+from ...layers.raster.study_area import cells_under
 from ...layers.reprojection import Bounds, bounds_on, nearest_lap
 from ...layers.vector import shapes
 from ...layers.vector.source import VectorInput
@@ -25,7 +27,7 @@ if TYPE_CHECKING:
 
 _MOST_RIM_CELLS = 30_000_000
 _BYTES_PER_CELL = 40
-_BLOCK = 1024
+_CELLS_READ_AT_ONCE = 1 << 22
 
 
 class Sources:
@@ -55,8 +57,7 @@ class Sources:
         boxes, measure = self.boxes(), self.measure
         if not len(boxes) and not mask:
             raise InputError("No source has a place in the output's CRS. Check both CRSs.")
-        width = 0 if measure.metric.is_planar else measure.space.world_width
-        return bounds_with_mask(boxes[:, :2], boxes[:, 2:], mask, width)
+        return bounds_with_mask(boxes[:, :2], boxes[:, 2:], mask, measure.world_width)
 
 
 class FeatureSources(Sources):
@@ -97,7 +98,7 @@ class CellSources(Sources):
         if self._is_on_own_map:
             self.cell = float(np.hypot(grid.transform[1], grid.transform[4]))
         self._points, self.labels = self._read_rim()
-        sample = self._points[:: 1 + len(self._points) // 50]
+        sample = thinned(self._points, 50)
         measure.check_coordinates(measure.space.reproject(sample, space))
 
     def _read(self, window: Window) -> Array:
@@ -145,21 +146,15 @@ class CellSources(Sources):
         grid = self._raster.grid
         if not mask:
             return grid
-        boxes = mask.boxes()
-        corners = boxes[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 2)
-        shifts = self._near(corners.mean(axis=1)) - corners.mean(axis=1)
-        rows, columns = grid.position(*(corners + shifts[:, None]).reshape(-1, 2).T)
-        (top, left), (bottom, right) = (
-            np.floor([rows.min() + 0.5 + 1e-6, columns.min() + 0.5 + 1e-6]).astype(int).tolist(),
-            np.ceil([rows.max() + 0.5 - 1e-6, columns.max() + 0.5 - 1e-6]).astype(int).tolist(),
-        )
-        return grid.crop(grid.window | Window(top, left, bottom, right))
+        return grid.crop(grid.window | cells_under(mask.boxes(), grid, self.measure.world_width))
 
-    def _near(self, points: Array) -> Array:
-        """In the raster's own range of longitudes."""
-        west, _, east, _ = self._raster.grid.bounds
-        wraps = not (self.measure.metric.is_planar and self._is_on_own_map)
-        return nearest_lap(points, (west + east) / 2, self._space.world_width if wraps else 0)
+    def _on_own_map(self, points: Array) -> Array:
+        """Points of the output's map, in the raster's own range of longitudes."""
+        space, (west, _, east, _) = self.measure.space, self._raster.grid.bounds
+        if space.is_geographic and not self._is_on_own_map:
+            points = np.where(np.abs(points[:, 1:]) > space.world_width / 4, np.nan, points)
+        width = self.measure.world_width if self._is_on_own_map else self._space.world_width
+        return nearest_lap(self._space.reproject(points, space), (west + east) / 2, width)
 
     def boxes(self) -> Array:
         bounds = self._raster.grid.bounds
@@ -174,19 +169,5 @@ class CellSources(Sources):
     def under(self, grid: Grid, window: Window) -> Array:
         if self._is_on_own_map and grid == self._raster.grid:
             return self._read(window)
-        centres = paired(*grid.centres(*window.indexes()))
-        if self.measure.space.is_geographic and not self._is_on_own_map:
-            centres[np.abs(centres[:, 1]) > self.measure.space.world_width / 4] = np.nan
-        points = self._near(self._space.reproject(centres, self.measure.space))
-        own, found = self._raster.grid, np.full(len(points), np.nan)
-        rows, columns = (np.floor(place + 0.5) for place in own.position(*points.T))
-        cells = np.flatnonzero(
-            (rows >= 0) & (rows < own.rows) & (columns >= 0) & (columns < own.columns)
-        )
-        rows, columns = rows[cells].astype(np.int64), columns[cells].astype(np.int64)
-        blocks = rows // _BLOCK * own.columns + columns // _BLOCK
-        order = np.argsort(blocks)
-        for some in filter(len, np.split(order, 1 + np.flatnonzero(np.diff(blocks[order])))):
-            area = Window.around(rows[some], columns[some])
-            found[cells[some]] = self._read(area)[rows[some] - area.top, columns[some] - area.left]
-        return found.reshape(window.shape)
+        own = self._raster.grid
+        return Nearest(grid, own, self._read, _CELLS_READ_AT_ONCE, self._on_own_map)(window)

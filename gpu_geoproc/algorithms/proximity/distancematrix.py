@@ -40,6 +40,7 @@ class _Choices:
 
 class DistanceMatrix(Tool):
     NAME, TITLE, GROUP = "distancematrix", "Distance matrix", "Distances and clusters"
+    PAGE = "distances"
     TAGS = "distance matrix nearest neighbour knn geodesic bearing pairs hub"
     HELP = """Measures from each input to each target, to its nearest ones, or to those within
     a distance. The result is a row for each pair, a column for each target, or a summary. Either
@@ -49,6 +50,14 @@ class DistanceMatrix(Tool):
     ground. An input with no target in range keeps one row of NULLs."""
 
     def declare(self) -> list[p.Parameter]:
+        layout_help = (
+            "Linear has a row for each pair. Standard has a row for each input and a column for "
+            "each target. Summary has a row of statistics for each input."
+        )
+        geometry_help = (
+            "Points are what QGIS's tool gives. Connecting lines are the shortest between each "
+            "pair of a linear matrix. None makes a plain table."
+        )
         geometries = ["Points, as QGIS", "Connecting lines", "None"]
         return [
             p.source("INPUT", "Input layer", "Points, lines or polygons.", p.ANY),
@@ -57,7 +66,7 @@ class DistanceMatrix(Tool):
             p.field(
                 "TARGET_FIELD", "Target unique ID field", "By default the feature id.", "TARGET"
             ),
-            p.choice("MATRIX_TYPE", "Output matrix type", "The layout of the result.", _LAYOUTS),
+            p.choice("MATRIX_TYPE", "Output matrix type", layout_help, _LAYOUTS),
             p.number("NEAREST_POINTS", "Use only the nearest (k) targets", "0 uses all.", 0, 0),
             p.number(
                 "MAX_DISTANCE",
@@ -75,7 +84,7 @@ class DistanceMatrix(Tool):
                 p.choice(
                     "OUTPUT_GEOMETRY",
                     "Output geometry",
-                    "Lines are for a linear matrix.",
+                    geometry_help,
                     geometries,
                 )
             ),
@@ -121,4 +130,5 @@ class DistanceMatrix(Tool):
             writer.require_columns(len(matrix.target_rows))
             with job.stage(0.1, 1):
                 writer.write_all_columns(matrix.tables(), limit)
+        run.name(output.result, f"{run.layer_name('INPUT')} to {run.layer_name('TARGET')}")
         return {"OUTPUT": output.result}

@@ -23,6 +23,7 @@ _FOR_A_RANGE = "For a range, first make a raster of 0 and 1 in the Raster calcul
 
 class DistanceRaster(Tool):
     NAME, TITLE, GROUP = "distanceraster", "Distance raster", "Distances and clusters"
+    PAGE = "distances"
     TAGS = "proximity euclidean geodesic distance allocation direction raster nearest"
     HELP = """Gives each cell its distance to the nearest feature, or to the nearest source cell of
     a raster. It can also say which that is, and in which direction it lies.
@@ -104,11 +105,25 @@ class DistanceRaster(Tool):
 
         if not writers["OUTPUT"].has_data:
             run.warn("No cell has a distance. Check the maximum distance, the extent and the mask.")
-        run.style(targets["OUTPUT"].result, layers.styles.surface)
+        run.style(
+            targets["OUTPUT"].result,
+            layers.styles.surface,
+            f" {measure.unit_symbol}",
+            caption="To the nearest source",
+        )
+        for target in targets.values():
+            run.name(
+                target.result, run.layer_name("INPUT" if run.is_set("INPUT") else "INPUT_RASTER")
+            )
         if allocation := targets.get("OUTPUT_ALLOCATION"):
-            run.style(allocation.result, layers.styles.allocation, sources.labels)
+            run.style(
+                allocation.result,
+                layers.styles.allocation,
+                sources.labels,
+                caption="Nearest source",
+            )
         if direction := targets.get("OUTPUT_DIRECTION"):
-            run.style(direction.result, layers.styles.compass)
+            run.style(direction.result, layers.styles.compass, caption="Clockwise from north")
         return {name: target.result for name, target in targets.items()}
 
 

@@ -18,6 +18,7 @@ _OUTPUTS = ("OUTPUT", "NON_MATCHING", "OUTPUT_LINES")
 
 class JoinByNearest(Tool):
     NAME, TITLE, GROUP = "joinbynearest", "Join attributes by nearest", "Distances and clusters"
+    PAGE = "distances"
     TAGS = "join nearest closest neighbour proximity distance shortest line geodesic"
     HELP = """Gives each feature the attributes of its nearest features in another layer, with the
     distance and both ends of the shortest link. Either layer may hold points, lines or polygons.
@@ -30,6 +31,10 @@ class JoinByNearest(Tool):
     }
 
     def declare(self) -> list[p.Parameter]:
+        ties_help = (
+            "Keeping all can give a feature more rows than the number of neighbours. Otherwise "
+            "the lowest ids stay."
+        )
         joined = QgsProcessingParameterFeatureSink(
             "OUTPUT", "Joined layer", p.ANY, None, True, True
         )
@@ -53,11 +58,7 @@ class JoinByNearest(Tool):
                 "Unset means no limit; 0 joins only features that meet.",
                 least=0,
             ),
-            p.advanced(
-                p.choice(
-                    "TIES", "Equally near features", "If some must go, the lowest ids stay.", ties
-                )
-            ),
+            p.advanced(p.choice("TIES", "Equally near features", ties_help, ties)),
             *p.measure(),
             p.advanced(p.flag("BEARING", "Add bearings", "Degrees clockwise from north.")),
             p.described(joined, "A row for each pair, with the input's geometry."),
@@ -117,11 +118,9 @@ class JoinByNearest(Tool):
                 f"{writer.tied:,} feature(s) have further rows for neighbours that are equally "
                 f"near. '{run.title('TIES')}' (TIES) can leave those out."
             )
-        if "OUTPUT" in outputs:
-            run.style(outputs["OUTPUT"].result, layers.styles.graduated, writer.distance_field)
-        if "OUTPUT_LINES" in outputs:
-            run.style(
-                outputs["OUTPUT_LINES"].result, layers.styles.graduated, writer.distance_field
-            )
         results = {name: output.result for name, output in outputs.items()}
+        legend = writer.distance_field, "Not joined", measure.unit_symbol
+        for name in results.keys() - {"NON_MATCHING"}:
+            run.style(results[name], layers.styles.graduated, *legend)
+            run.name(results[name], f"{run.layer_name('INPUT')} to {run.layer_name('INPUT_2')}")
         return {**results, "JOINED_COUNT": writer.joined, "UNJOINABLE_COUNT": writer.unjoined}

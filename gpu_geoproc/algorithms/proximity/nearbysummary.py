@@ -10,6 +10,7 @@ from ..base.tool import Tool
 
 class NearbySummary(Tool):
     NAME, TITLE, GROUP = "nearbysummary", "Summarise nearby", "Distances and clusters"
+    PAGE = "distances"
     TAGS = "count sum total within distance radius nearby catchment population statistics"
     HELP = """Counts the targets within a distance of each feature, and gives the sum, mean, minimum
     and maximum of their fields. Either layer may hold points, lines or polygons.
@@ -65,5 +66,6 @@ class NearbySummary(Tool):
 
         neighbours.report()
         shown = fields[len(inputs.fields) + bool(names)].name()
-        run.style(output.result, layers.styles.graduated, shown)
+        run.style(output.result, layers.styles.graduated, shown, "Not measured")
+        run.name(output.result, f"{shown} of nearby {run.layer_name('TARGET')}")
         return {"OUTPUT": output.result}

@@ -14,6 +14,7 @@ from ..base.translation import tr
 
 class Diagnostics(Tool):
     NAME, TITLE, GROUP = "diagnostics", "Check GPU and set-up", "Set-up"
+    PAGE = "setup"
     TAGS = "diagnostics install cupy driver nvidia self test versions cluster"
     HELP = """Reports the cards, the driver and the libraries, and tests every back end.
     For anything that is missing it gives the command that adds it to this QGIS.

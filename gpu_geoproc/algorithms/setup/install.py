@@ -20,6 +20,7 @@ _SHOW, _INSTALL, _REMOVE = range(3)
 
 class Install(Tool):
     NAME, TITLE, GROUP = "install", "Install what is missing", "Set-up"
+    PAGE = "setup"
     TAGS = "install pip cupy compiler scipy shapely pyproj dependencies libraries remove uninstall"
     HELP = """Fetches the libraries that this QGIS lacks: CuPy for an NVIDIA card, a compiler for
     the CPU's kernels, SciPy, Shapely and pyproj.

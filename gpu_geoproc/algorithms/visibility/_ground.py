@@ -9,14 +9,15 @@ import numpy as np
 from qgis.core import Qgis
 
 from ...compute.raster.area import StudyArea
-from ...compute.raster.screens import CellCount, MaskCount, Obstacles, Surface
+from ...compute.raster.counts import CellCount
+from ...compute.raster.screens import MaskCount, Obstacles, Surface
 from ...compute.raster.terrain import Screen, Terrain
 from ...layers.raster import screens, study_area
 from ...layers.raster.dem import open_terrain
 from ...layers.vector.source import VectorInput
 from ...runtime.errors import InputError
 from ...runtime.job import Job
-from ._naming import features_named
+from ..base.naming import features_named
 from ._parameters import Dem
 
 
@@ -82,7 +83,7 @@ def area_of(dem: Dem, terrain: Terrain, job: Job) -> StudyArea | None:
         with job.stage(0, 0):
             area = study_area.polygon_area(dem.mask, grid, dem.space)
     if dem.extent:
-        window = study_area.cells_under(dem.extent, grid, dem.space)
+        window = study_area.cells_under(dem.extent, grid, dem.space.world_width)
         if not (window & grid.window).cells:
             raise InputError("The extent lies outside the DEM. Check its place and its CRS.")
         if area and not (window & area.window).cells:

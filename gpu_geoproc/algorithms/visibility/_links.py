@@ -17,6 +17,7 @@ from ._scene import Scene, ScenePoints
 
 _MEASURES = ("distance", "angle", "clearance", "block_dist", "block_x", "block_y")
 _DETAILS = ("azimuth", "start_elev", "end_elev", "clear_dist", "clear_x", "clear_y")
+_LOSSES = ("free_space", "diffraction", "path_loss")
 
 
 def own_targets(observers: ScenePoints, targets: ScenePoints) -> list[int]:
@@ -49,7 +50,7 @@ class LinkWriter:
             QgsField("over_void", BOOLEAN),
             *(QgsField(name, REAL) for name in _DETAILS),
             QgsField("mutual", BOOLEAN),
-            QgsField("height_needed", REAL),
+            *(QgsField(name, REAL) for name in ("height_needed", *_LOSSES * has_fresnel)),
         )
         self.count = self.blocked = self.tight = self.over_voids = 0
         self.longest = 0.0
@@ -82,6 +83,7 @@ class LinkWriter:
 
         measures = [links.distances, links.angles, links.clearances, *place(links.obstructions)]
         details = [links.azimuths, *links.elevations.T, *place(links.least_places)]
+        losses = [links.free_space, links.diffraction, links.free_space + links.diffraction]
         return [
             self._sides[0].labels[links.observers],
             self._sides[1].labels[links.targets],
@@ -90,5 +92,5 @@ class LinkWriter:
             links.over_void,
             *map(nullable, details),
             links.mutual,
-            nullable(links.heights_needed),
+            *map(nullable, [links.heights_needed, *losses * self._has_fresnel]),
         ]

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import TYPE_CHECKING
 
 from qgis.core import (
@@ -16,6 +18,7 @@ from ..base import parameters as p
 from ..base.run import Run
 
 if TYPE_CHECKING:
+    from ...compute.viewshed.radio.model import Polarization
     from ...layers.crs import Space
     from ...layers.origin import RasterOrigin
     from ...layers.reprojection import Bounds
@@ -34,6 +37,19 @@ OBSERVER_FIELDS = {
     "refraction": "REFRACTION",
 }
 """The parameter behind each field of `compute.viewshed.Observers`."""
+FOR_SIGHT = {"height": 1.6, "target_height": 0.0, "refraction": 0.13}
+FOR_RADIO = {"height": 30.0, "target_height": 1.5, "refraction": 0.25}
+"""The defaults of three of those fields."""
+_ANTENNA_FIELDS = (
+    "FREQUENCY_MHZ",
+    "POWER_DBM",
+    "GAIN_DBI",
+    "AZIMUTH",
+    "BEAMWIDTH",
+    "TILT",
+    "VERTICAL_BEAMWIDTH",
+    "LOSSES_DB",
+)
 
 
 @dataclass(frozen=True)
@@ -52,6 +68,8 @@ class Dem:
     masks: bool
     extent: Bounds | None
     mask: VectorInput | None
+    record: Callable[[], dict[str, str]]
+    """Of the run, for the rasters that are made on this DEM."""
 
     @classmethod
     def of(cls, run: Run) -> Dem:
@@ -63,7 +81,7 @@ class Dem:
             space,
             run.integer("BAND"),
             run.optional("Z_FACTOR"),
-            run.flag("CURVATURE"),
+            not run.declares("CURVATURE") or run.flag("CURVATURE"),
             run.optional("VOID_HEIGHT"),
             run.raster("SURFACE") if run.is_set("SURFACE") else None,
             run.optional_source("OBSTACLES"),
@@ -71,6 +89,7 @@ class Dem:
             run.declares("MASK_OBSTACLES") and run.flag("MASK_OBSTACLES"),
             run.extent("EXTENT", space),
             run.optional_source("MASK"),
+            cache(run.record),
         )
 
 
@@ -83,7 +102,10 @@ def settings_of(run: Run) -> dict[str, Setting]:
     }
 
 
-def dem() -> list[p.Parameter]:
+def dem(*, curvature: bool = True) -> list[p.Parameter]:
+    bends = p.flag(
+        "CURVATURE", "Earth curvature", "Lowers far terrain as the Earth curves away.", True
+    )
     return [
         p.described(QgsProcessingParameterRasterLayer("INPUT", "Elevation model"), "In any CRS."),
         p.advanced(
@@ -99,9 +121,7 @@ def dem() -> list[p.Parameter]:
                 "Metres in one DEM unit. By default from its declared unit, else 1.",
             )
         ),
-        p.flag(
-            "CURVATURE", "Earth curvature", "Lowers far terrain as the Earth curves away.", True
-        ),
+        *[p.advanced(bends)] * curvature,
     ]
 
 
@@ -141,15 +161,16 @@ def study_area(effect: str = "Results with the same one share a grid.") -> list[
     ]
 
 
-def refraction() -> p.Parameter:
+def refraction(default: float = FOR_SIGHT["refraction"]) -> p.Parameter:
     help_text = "0.13 for light, 0.25 for radio (k = 4/3)."
-    return p.advanced(p.number("REFRACTION", "Refraction", help_text, 0.13))
+    return p.advanced(p.number("REFRACTION", "Refraction", help_text, default))
 
 
 def reach() -> list[p.Parameter]:
+    eye, target = FOR_SIGHT["height"], FOR_SIGHT["target_height"]
     return [
-        p.number("OBSERVER_HEIGHT", "Observer height (m)", "Above the ground.", 1.6, 0),
-        p.number("TARGET_HEIGHT", "Target height (m)", "Above the ground.", 0.0, 0),
+        p.number("OBSERVER_HEIGHT", "Observer height (m)", "Above the ground.", eye, 0),
+        p.number("TARGET_HEIGHT", "Target height (m)", "Above the ground.", target, 0),
         p.number("MAX_DISTANCE", "Maximum distance (m)", "Unset means no limit.", least=0),
         refraction(),
     ]
@@ -204,3 +225,46 @@ def observer_details(id_help: str) -> list[p.Parameter]:
         spacing(),
         p.advanced(p.field("OBSERVER_ID", "Observer id field", id_help, "OBSERVERS")),
     ]
+
+
+def antennas(layer: str) -> list[p.Parameter]:
+    """In the order of `_ANTENNA_FIELDS`. The tool's own messages refuse a wrong frequency or
+    power, since they can name the unit that was meant."""
+    settings = [
+        p.number("FREQUENCY_MHZ", "Frequency (MHz)", "From 30 to 50,000."),
+        p.number("POWER_DBM", "Transmitter power (dBm)", "Not watts: 1 W is 30, and 20 W is 43."),
+        p.number("GAIN_DBI", "Antenna gain (dBi)", "Add 2.15 to a gain in dBd.", 0.0),
+        p.number("AZIMUTH", "Azimuth", "Degrees clockwise from true north. Unset is all round."),
+        p.number("BEAMWIDTH", "Beamwidth", "Degrees between -3 dB. 360 is all round.", 360.0),
+        p.number("TILT", "Tilt", "Degrees; down is positive. It needs a vertical beamwidth.", 0.0),
+        p.number("VERTICAL_BEAMWIDTH", "Vertical beamwidth", "Unset means no vertical pattern."),
+        p.number("LOSSES_DB", "Losses (dB)", "In cables and combiners, or a fade margin.", 0.0),
+    ]
+    return [p.data_defined(setting, layer) for setting in settings]
+
+
+def antenna_settings(run: Run) -> dict[str, Setting]:
+    """By the fields of `compute.radio.Antennas`. A NULL without a default is judged by the tool."""
+    settings = {name.lower(): run.setting(name) for name in _ANTENNA_FIELDS}
+    return {
+        key: replace(setting, is_named_later=math.isnan(setting.value))
+        for key, setting in settings.items()
+    }
+
+
+def threshold(effect: str) -> p.Parameter:
+    help_text = f"The least level that gives service, such as -95. {effect}"
+    return p.number("THRESHOLD_DBM", "Threshold (dBm)", help_text)
+
+
+def receiver_gain() -> p.Parameter:
+    return p.number("RECEIVER_GAIN", "Receiver gain (dBi)", "Less its own losses.", 0.0, -100, 100)
+
+
+def polarization() -> p.Parameter:
+    help_text = "It changes the diffraction near the ground, at low frequencies."
+    return p.choice("POLARIZATION", "Polarization", help_text, ["Vertical", "Horizontal"])
+
+
+def polarization_of(run: Run) -> Polarization:
+    return "horizontal" if run.choice("POLARIZATION") else "vertical"

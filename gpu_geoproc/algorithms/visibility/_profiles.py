@@ -70,6 +70,7 @@ class Profiles:
             ("azimuth {:.1f}°", links.azimuths[row]),
             ("least clearance {:,.1f} m", links.clearances[row]),
             ("{:.2f} of the first Fresnel radius", links.fresnel_shares[row]),
+            ("path loss {:.1f} dB", links.free_space[row] + links.diffraction[row]),
             ("height needed at the target {:,.1f} m", links.heights_needed[row]),
         ):
             facts += [] if np.isnan(value) else [words.format(value)]

@@ -13,20 +13,26 @@ from ...compute.arrays import Array, paired
 from ...compute.grid import Window
 from ...compute.raster.screens import MaskCount
 from ...compute.viewshed import Observers, relocated, voids
-from ...compute.viewshed.observers import place, settings_of
+from ...compute.viewshed.observers import settings_of
 from ...compute.viewshed.placed import PlacedObservers
+from ...layers.raster.ground import positions_on
 from ...layers.raster.writer import Band, CellType, RasterLayout
-from ...layers.reprojection import nearest_lap
 from ...layers.vector import geometry
 from ...layers.vector.columns import Batch
+from ...layers.vector.shapes import sample_of
 from ...layers.vector.source import Setting, VectorInput
 from ...runtime.errors import InputError
 from ...runtime.job import Job
+from ..base.naming import as_texts, features_named
 from ._ground import area_of, report_screens, screened_terrain
-from ._naming import as_texts, features_named
 from ._parameters import OBSERVER_FIELDS, Dem
 
 _ROUNDING_METRES = 0.01
+_IN_SCREENS = {
+    "observer": ("eye", "see little"),
+    "transmitter": ("antenna", "reach little"),
+    "structure": ("tip", "be seen from nowhere"),
+}
 
 
 @dataclass(frozen=True)
@@ -62,12 +68,12 @@ class Scene:
         self.terrain = screened_terrain(dem, job)
         self.area = area_of(dem, self.terrain, job)
         self._has_surface = dem.surface is not None
-        self._job = job
+        self._record, self._job = dem.record, job
 
     def layout(self, window: Window, cell_type: CellType, *bands: Band) -> RasterLayout:
         """For a raster of these cells, which takes tiles by their place on the DEM."""
         grid, crs = self.terrain.grid.crop(window), self.space.horizontal_crs
-        return RasterLayout(grid, crs, cell_type, bands, corner=(window.top, window.left))
+        return RasterLayout(grid, crs, cell_type, bands, self._record(), (window.top, window.left))
 
     def require_plain(self, settings: dict[str, Setting], advice: str) -> None:
         if any(setting.formula for setting in settings.values()):
@@ -94,11 +100,14 @@ class Scene:
         with self._job.stage(0, 0.05):
             batch = source.read(names, settings)
         space = self.space
+        if space.crs != source.space.crs:
+            source.check_crs_for(space, sample_of(batch.geometries))
         spacing = spacing or min(self._cell_sides())
         points, rows = geometry.spaced_points(batch.geometries, source.space, space, spacing)
         if not len(rows):
             raise InputError(
-                f"{source.title} has no feature with a location. Choose another layer."
+                f"{source.title} has no feature with a location. If it was made from a table, "
+                "check the coordinates' fields and decimal mark."
             )
         if source.kind == Qgis.GeometryType.Line:
             self._job.monitor.info(
@@ -111,15 +120,12 @@ class Scene:
         return [float(size[0]) for size in self.terrain.ground.cell_sizes(middle)]
 
     def cells(self, placed: ScenePoints) -> tuple[Array, Array]:
-        grid = self.terrain.grid
-        # A DEM may count its longitudes from 0 to 360, or lie across the antimeridian.
-        middle = grid.transform[0] + grid.columns * grid.transform[1] / 2
-        return grid.position(*nearest_lap(placed.points, middle, self.space.world_width).T)
+        return positions_on(self.terrain.grid, self.space, placed.points)
 
     def within_area(self, placed: ScenePoints) -> ScenePoints:
         if not self.area:
             return placed
-        rows, columns, inside = place(*self.cells(placed), self.terrain, snap=True)
+        rows, columns, inside = self.terrain.grid.placed(*self.cells(placed))
         inside &= self.area.contains(rows.astype(np.int64), columns.astype(np.int64))
         if not inside.any():
             raise InputError("No observer stands in the study area. Check its place and its CRS.")
@@ -194,20 +200,12 @@ class Scene:
             "have a sector of 0 degrees",
             "For all directions, give azimuths from 0 to 360.",
         )
-        rows, columns, inside = place(settings["row"], settings["column"], self.terrain, snap=True)
+        rows, columns, inside = self.terrain.grid.placed(settings["row"], settings["column"])
         given = inside & ~np.isnan(settings["elevation"])
         ground = np.full(len(rows), np.nan)
         ground[given] = self.terrain.surface_at(rows[given], columns[given])
-        depths = np.zeros(len(rows))
-        cells = rows[inside].astype(np.int64), columns[inside].astype(np.int64)
-        depths[inside] = self.terrain.screen_heights(*cells)
         heights = np.where(given, settings["elevation"] - ground, settings["height"])
-        self.report(
-            placed,
-            depths > np.maximum(heights, 0) + _ROUNDING_METRES,
-            "have their eye inside an obstacle or under the surface model, and may see little",
-            "Their height is above the ground, so for one on a roof add the building's.",
-        )
+        self.report_eyes_in_screens(placed, heights)
         if (is_buried := settings["elevation"] < ground - _ROUNDING_METRES).any():
             self.report(
                 placed,
@@ -216,6 +214,21 @@ class Scene:
                 f"The first has an elevation of {settings['elevation'][is_buried][0]:g} m, on "
                 f"ground at {ground[is_buried][0]:g} m. For a height above the ground, use the "
                 "observer height and leave the elevation unset.",
+            )
+
+    def report_eyes_in_screens(
+        self, placed: ScenePoints, heights: Array, noun: str = "observer"
+    ) -> None:
+        rows, columns, inside = self.terrain.grid.placed(*self.cells(placed))
+        depths = np.zeros(len(rows))
+        cells = rows[inside].astype(np.int64), columns[inside].astype(np.int64)
+        depths[inside] = self.terrain.screen_heights(*cells)
+        if (is_inside := depths > np.maximum(heights, 0) + _ROUNDING_METRES).any():
+            part, fate = _IN_SCREENS[noun]
+            self._job.monitor.warn(
+                f"{is_inside.sum():,} {noun}(s) have their {part} inside an obstacle or under the "
+                f"surface model, and may {fate}: {placed.named(is_inside)}. Their height is "
+                "above the ground, so for one on a roof add the building's."
             )
 
     def report(self, placed: ScenePoints, chosen: Array, problem: str, advice: str) -> None:
@@ -241,8 +254,7 @@ class Scene:
         self._job.monitor.info(f"Using {found.usable.sum():,} {some}.")
 
     def report_afterwards(self, found: PlacedObservers) -> None:
-        if found.crosses_voids:
-            self.report_voids()
+        found.warn_of_voids(self._job)
         self.report_screens()
 
     def report_screens(self) -> None:

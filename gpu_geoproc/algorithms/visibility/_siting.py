@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -11,8 +12,9 @@ from ...compute import viewshed as sight
 from ...compute.arrays import Array, paired
 from ...compute.grid import Window
 from ...compute.raster.area import area_on
-from ...compute.viewshed.observers import picked
+from ...compute.viewshed.observers import picked, range_of
 from ...compute.viewshed.pieces import cells_in_range
+from ...compute.viewshed.radio.service import Reaches
 from ...layers.destinations.target import Target
 from ...layers.raster.study_area import polygon_area
 from ...layers.raster.writer import Band, CellType, open_raster
@@ -68,6 +70,27 @@ class Study:
         self._scene.report_skipped(placed, np.isnan(weights), "demand point(s) without a weight")
         self.points = sight.DemandPoints(*self._scene.cells(placed), np.nan_to_num(weights))
 
+    def like_existing(
+        self, settings: dict[str, Setting], existing: ScenePoints, candidates: VectorInput | None
+    ) -> dict[str, Setting]:
+        """The candidates' settings. For fields that only the existing observers have, they take
+        those observers' median, and send all round."""
+        plain = {}
+        for key, setting in settings.items():
+            if not setting.formula or (candidates and candidates.has_fields_of(setting)):
+                continue
+            values = np.sort(existing.features.settings[key])
+            middle = values[(np.count_nonzero(~np.isnan(values)) - 1) // 2]
+            value = {"azimuth": np.nan, "beamwidth": 360}.get(key, middle)
+            plain[key] = replace(setting, value=float(value), formula=None)
+        if plain:
+            taken = (f"{s.title} {s.value:g}".replace("nan", "unset") for s in plain.values())
+            self._job.monitor.info(
+                f"The candidates lack some fields, and are like the existing observers: "
+                f"{'; '.join(taken)}."
+            )
+        return settings | plain
+
     def read_candidates(
         self, source: VectorInput, settings: dict[str, Setting], spacing: float | None
     ) -> ScenePoints:
@@ -112,7 +135,7 @@ class Study:
             return f"{demand / 1e6:,.6g} km²"
         return f"a weight of {demand:,.10g}" if self._weighted else f"{demand:,.10g} feature(s)"
 
-    def report(self, search: sight.Search, sites: sight.Sites) -> None:
+    def report(self, search: sight.Search, sites: sight.Sites, verb: str) -> None:
         scene, placed, warn = self._scene, self._placed, self._job.monitor.warn
         if placed and search.points:
             what = "demand point(s) off the DEM's data or outside the study area"
@@ -125,8 +148,8 @@ class Study:
         if sites.out_of_sight:
             named = f": {placed.named(sites.unseen_points)}" if placed else ""
             warn(
-                f"Nobody can see {100 * sites.out_of_sight / sites.total:.4g}% of the demand, even "
-                f"with every candidate. That is {self.amount(sites.out_of_sight)}{named}."
+                f"Nobody can {verb} {100 * sites.out_of_sight / sites.total:.4g}% of the demand, "
+                f"even with every candidate. That is {self.amount(sites.out_of_sight)}{named}."
             )
 
     def write_sites(
@@ -151,16 +174,23 @@ class Study:
         return write_points(destination, chosen, scene.space.crs, added)[0]
 
     def write_coverage(self, target: Target, search: sight.Search, sites: sight.Sites) -> None:
-        """How many of the chosen and the existing observers see each cell."""
+        """How many of the chosen and the existing observers cover each cell."""
         scene, eyes = self._scene, search.placed.eyes
         area = area_on(scene.terrain.grid, scene.area)
         used = np.append(sites.candidates, np.arange(search.count, len(eyes)))
         used = used[search.placed.usable[used] & (cells_in_range(eyes[used], area.window) > 0)]
-        coverage = None
-        if len(used):
+        window, name = search.placed.window(), "Sites in sight"
+        tiles: Iterable[tuple[Window, Array]] = ()
+        if search.signal:
+            name = "Sites that serve"
+            if len(used):
+                window = area.window if scene.area else range_of(eyes[used])
+                reaches = Reaches(scene.terrain, search.observers, scene.area, search.signal)
+                tiles = reaches.counts(used, self._job)
+        elif len(used):
             coverage = sight.Coverage(scene.terrain, picked(search.observers, used), scene.area)
-        window = coverage.window() if coverage else search.placed.window()
-        layout = scene.layout(window, CellType.whole(0, len(used)), Band("Sites in sight"))
+            window, tiles = coverage.window(), coverage.tiles(job=self._job)
+        layout = scene.layout(window, CellType.whole(0, len(used)), Band(name))
         with open_raster(target, layout, self._job) as raster:
-            for tile, counts in coverage.tiles(job=self._job) if coverage else ():
+            for tile, counts in tiles:
                 raster.write(tile, counts)

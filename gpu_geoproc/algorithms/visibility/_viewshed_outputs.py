@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,46 +17,18 @@ from ...compute.viewshed.uncertainty.api import probable_tiles
 from ...layers import legends, styles
 from ...layers.destinations.target import Target
 from ...layers.raster.writer import Band, CellType, open_raster
-from ...layers.vector.columns import to_numbers
-from ...runtime.errors import InputError
 from ...runtime.job import Job
-from ._naming import as_texts, file_stems, listed
-from ._scene import Scene, ScenePoints
+from ..base.naming import file_stems, listed
+from ._labels import Labels
+from ._scene import Scene
 
-
-class Labels:
-    """Each observer's number for a raster, and its name. Without an `id_field`, both are its
-    feature id. For a text, the number is the id of the first feature that has it."""
-
-    def __init__(self, observers: ScenePoints, usable: Array, id_field: str) -> None:
-        self.ids = self.numbers = observers.features.ids
-        self.texts: list[str] = []
-        if not (id_field and observers.source):
-            return
-        column = observers.features.columns[-1]
-        texts = as_texts(column)
-        if (is_blank := (np.array(texts) == "") & usable).any():
-            raise InputError(
-                f"Feature {self.numbers[is_blank][0]} has no value in '{id_field}'. Choose a field "
-                "without NULLs, or none to use the feature ids."
-            )
-        with suppress(InputError):  # Text that may be a number in two ways stays text.
-            numbers, _ = to_numbers(column, id_field)
-            numbers = np.where(np.isfinite(numbers), numbers, np.nan)
-            if (numbers[usable] % 1 == 0).all():
-                self.numbers = np.nan_to_num(numbers).astype(np.int64)
-                return
-        first: dict[str, int] = {}
-        pairs = zip(texts, self.numbers.tolist(), strict=True)
-        self.numbers, self.texts = np.array([first.setdefault(*pair) for pair in pairs]), texts
-
-    @property
-    def names(self) -> list[str]:
-        return self.texts or list(map(str, self.numbers.tolist()))
-
-    @cached_property
-    def key(self) -> dict[int, str]:
-        return dict(sorted(zip(self.numbers.tolist(), self.names, strict=True)))
+_CAPTIONS = {
+    "count": "Seen by",
+    "angle": "Vertical angle",
+    "height": "Height needed to be seen",
+    "horizon": "Horizon",
+    "nearest": "Nearest observer in sight",
+}
 
 
 class Results:
@@ -90,6 +61,11 @@ class Results:
         return {"angle": legends.angles, "height": legends.heights}.get(
             self._output, legends.horizon
         )
+
+    @property
+    def caption(self) -> str:
+        is_probable = isinstance(self._output, ErrorOptions)
+        return "Chance of being seen" if is_probable else _CAPTIONS[str(self._output)]
 
     def write_raster(
         self, target: Target, only: int | None = None, with_areas: bool = False

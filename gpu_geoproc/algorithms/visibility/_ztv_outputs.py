@@ -19,7 +19,7 @@ from ...layers.vector.columns import LONG, REAL, TEXT, nullable, objects, unique
 from ...layers.vector.destination import Destination, Schema
 from ...runtime.errors import InputError
 from ...runtime.job import Job
-from ._naming import as_texts
+from ..base.naming import as_texts
 from ._scene import Scene
 
 _BANDS = (
@@ -79,12 +79,9 @@ class ZtvWriter:
             measure: defaultdict(float) for measure in ("tips", "hubs", "groups")
         }
 
-    def write_rasters(
-        self, target: Target, of_groups: Target | None, record: dict[str, str]
-    ) -> None:
+    def write_rasters(self, target: Target, of_groups: Target | None) -> None:
         groups, job, cell_type = self._groups, self._job, CellType.real(limits=(0, 360))
         layout = self._scene.layout(self._zone.window(), cell_type, *_BANDS)
-        layout = replace(layout, metadata=record)
         with ExitStack() as files:
             raster, coded = files.enter_context(open_raster(target, layout, job)), None
             if groups and of_groups:
@@ -93,7 +90,7 @@ class ZtvWriter:
                     layout,
                     cell_type=CellType.whole(0, sum(key)),
                     bands=[Band("Groups in sight")],
-                    metadata={**record, "GROUPS": json.dumps(key, ensure_ascii=False)},
+                    metadata={**layout.metadata, "GROUPS": json.dumps(key, ensure_ascii=False)},
                 )
                 coded = files.enter_context(open_raster(of_groups, layout, job))
             for tile in self._zone.tiles(groups.numbers if groups else None, job=job):
@@ -108,8 +105,7 @@ class ZtvWriter:
         measured = {"groups": tile.groups}
         if self._has_table:
             measured |= {"tips": tile.bands[0], "hubs": tile.bands[1]}
-        rows = np.arange(tile.window.top, tile.window.bottom)
-        km2 = np.multiply(*self._scene.terrain.ground.cell_sizes(rows)) / 1e6
+        km2 = self._scene.terrain.ground.cell_areas(tile.window) / 1e6
         for measure, values in measured.items():
             if values is None:
                 continue

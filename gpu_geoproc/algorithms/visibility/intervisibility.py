@@ -8,22 +8,22 @@ from ..base.run import Run
 from ..base.tool import Tool
 from . import _parameters as shared
 
-_USUAL_MHZ = 25, 300_000
-
 
 class Intervisibility(Tool):
     NAME, TITLE, GROUP = "intervisibility", "Intervisibility", "Visibility"
+    PAGE = "visibility"
     TAGS = "intervisibility line of sight los radio link fresnel clearance network"
     HELP = """Draws a sight line from each observer to each target in its range, and reports whether
     it is clear, its least height over the terrain, and where terrain first blocks it.
 
     With a frequency it adds the least clearance as a share of the first Fresnel radius. Radio links
     usually need 0.6 or more, and a refraction of 0.25. The field height_needed gives the height at
-    which the target would have that."""
+    which the target would have that. From 30 to 50,000 MHz it also adds the path's loss in dB, as
+    Radio coverage finds it: without scatter, ducting, gases or rain."""
 
     def declare(self) -> list[p.Parameter]:
         frequency = p.number(
-            "FREQUENCY_MHZ", "Frequency (MHz)", "For the Fresnel clearance.", least=0
+            "FREQUENCY_MHZ", "Frequency (MHz)", "For the Fresnel clearance and the loss.", least=0
         )
         return [
             *shared.dem(),
@@ -61,6 +61,7 @@ class Intervisibility(Tool):
             p.advanced(
                 p.flag("VISIBLE_ONLY", "Visible lines only", "Leaves out the blocked ones.")
             ),
+            p.advanced(shared.polarization()),
             *shared.screens(),
             *shared.study_area("Targets outside it are left out."),
             p.sink("OUTPUT", "Sight lines", "In the DEM's CRS.", p.LINES),
@@ -68,6 +69,7 @@ class Intervisibility(Tool):
         ]
 
     def execute(self, run: Run) -> dict[str, object]:
+        from ...compute.viewshed.radio.model import is_modelled
         from ._links import LinkWriter, own_targets
         from ._profiles import MOST_PROFILES, Profiles
         from ._scene import Scene
@@ -82,10 +84,17 @@ class Intervisibility(Tool):
         megahertz = observers.features.settings["frequency"]
         scene.report(
             observers,
-            (megahertz < _USUAL_MHZ[0]) | (megahertz > _USUAL_MHZ[1]),
-            "have a frequency far from those of radio links",
+            (megahertz > 0) & ~is_modelled(megahertz),
+            "have a frequency outside 30 to 50,000 MHz, and their lines get no loss",
             "It is in MHz, so 5.8 GHz is 5800.",
         )
+
+        is_low = targets.features.settings["height"] < 1
+        if is_modelled(megahertz).any() and is_low.any():
+            run.warn(
+                f"{is_low.sum():,} target(s) are under 1 m above the ground, where the radio model "
+                f"begins: {targets.named(is_low)}. Give their antennas' height in TARGET_HEIGHT."
+            )
 
         sight = compute.viewshed
         is_one_layer = first.origin.identity.matches(second.origin.identity)
@@ -95,7 +104,9 @@ class Intervisibility(Tool):
             scene.terrain,
             scene.observers(observers),
             sight.Targets(*scene.cells(targets), **targets.features.settings),
-            sight.LinkOptions(megahertz, run.flag("SNAP_TO_CELLS"), own, share),
+            sight.LinkOptions(
+                megahertz, run.flag("SNAP_TO_CELLS"), own, share, shared.polarization_of(run)
+            ),
             scene.area,
         )
         scene.report_skipped(
@@ -139,6 +150,7 @@ class Intervisibility(Tool):
             scene.report_straying(network.straight_range)
         scene.report_screens()
         run.style(output.result, layers.legends.sight_lines)
+        run.name(output.result, f"{run.layer_name('OBSERVERS')} to {run.layer_name('TARGETS')}")
         results: dict[str, object] = {"OUTPUT": output.result}
         if profiles:
             results["OUTPUT_HTML"] = run.outputs.write_text("OUTPUT_HTML", profiles.html())

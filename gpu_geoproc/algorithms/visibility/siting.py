@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
+from dataclasses import replace
+from typing import TYPE_CHECKING, ClassVar
 
 from ... import compute, layers
+from ...runtime.errors import InputError
 from ..base import parameters as p
 from ..base.run import Run
 from ..base.tool import Tool
 from . import _parameters as shared
+
+if TYPE_CHECKING:
+    from ...layers.vector.source import Setting
 
 _RARELY_SET = "CURVATURE", "EXISTING", "SHARE"
 _GREEDY = (
@@ -19,12 +24,16 @@ _GREEDY = (
 
 class Siting(Tool):
     NAME, TITLE, GROUP = "siting", "Site observers", "Visibility"
-    TAGS = "siting site selection tower mast camera lookout coverage greedy visibility location"
+    PAGE = "studies"
+    TAGS = "siting site selection tower mast camera lookout coverage greedy visibility radio"
     HELP = """Chooses the few of many candidates that together see the most ground, or the most of
     some demand points. Without candidates it makes a shortlist of cells that see much.
 
     Each step takes the candidate that adds the most demand in sight. That greedy choice is not
-    always the optimum, but it adds at least 63% of what the best set of its size would."""
+    always the optimum, but it adds at least 63% of what the best set of its size would.
+
+    With a threshold in dBm, a frequency and a power, it covers by signal level in place of sight,
+    as Radio coverage finds it."""
     VALUES: ClassVar = {"SITE_COUNT": "Sites chosen", "SHARE_SEEN": "Share of the demand in sight"}
 
     def declare(self) -> list[p.Parameter]:
@@ -70,6 +79,7 @@ class Siting(Tool):
             ),
             p.advanced(p.data_defined(existing, "EXISTING")),
             shared.spacing(),
+            *map(p.advanced, _signal_parameters()),
             *shared.screens(),
             *shared.study_area("Only demand inside it counts, and the shortlist keeps to it."),
             p.sink("OUTPUT", "Sites", "Adds rank, added and share.", p.POINTS),
@@ -80,21 +90,31 @@ class Siting(Tool):
         return [p.advanced(one) if one.name() in _RARELY_SET else one for one in parameters]
 
     def execute(self, run: Run) -> dict[str, object]:
+        from ._antennas import antennas_of, check_receiver, joined
         from ._scene import Scene
         from ._siting import Study
 
         sight, job = compute.viewshed, run.job
         scene, settings = Scene(shared.Dem.of(run), job), shared.settings_of(run)
-        scene.watch_masking(run.number("TARGET_HEIGHT"))
+        if (threshold := run.optional("THRESHOLD_DBM")) is not None:
+            settings = _signal_settings(run, settings)
+            check_receiver(settings["target_height"].value, threshold, job.monitor)
+        elif run.is_set("FREQUENCY_MHZ") or run.is_set("POWER_DBM"):
+            raise InputError("To cover by signal level, set THRESHOLD_DBM too, such as to -95.")
+        run.number("TARGET_HEIGHT")  # It refuses one that varies by feature.
+        scene.watch_masking(settings["target_height"].value)
         count = run.integer("COUNT") if run.is_set("COUNT") else None
         share, spacing = run.optional("SHARE"), run.optional("OBSERVER_SPACING")
         study = Study(scene, run.optional_source("DEMAND"), run.text("WEIGHT_FIELD"), job)
-        existing = None
+        existing, antennas = None, []
         if source := run.optional_source("EXISTING"):
-            own = (
-                {"height": run.setting("EXISTING_HEIGHT")} if run.is_set("EXISTING_HEIGHT") else {}
-            )
-            existing = scene.read(source, [], settings | own, spacing)
+            own = dict(settings)
+            if run.is_set("EXISTING_HEIGHT"):
+                own["height"] = run.setting("EXISTING_HEIGHT", settings["height"].value)
+            existing = scene.read(source, [], own, spacing)
+            if threshold is not None:
+                antennas = [antennas_of(existing, own, "existing transmitter", job.monitor)]
+            settings = study.like_existing(settings, existing, run.optional_source("CANDIDATES"))
         options = sight.SitingOptions(
             count,
             1 if share is None else share,
@@ -107,6 +127,15 @@ class Siting(Tool):
             else:
                 candidates = study.shortlist(settings, count)
 
+        if threshold is not None:
+            antennas.insert(0, antennas_of(candidates, settings, "candidate", job.monitor))
+            signal = compute.radio.SignalOptions(
+                threshold,
+                joined(antennas),
+                run.number("RECEIVER_GAIN"),
+                shared.polarization_of(run),
+            )
+            options = replace(options, signal=signal)
         observers = scene.observers(candidates, are_checked=candidates.source is not None)
         with job.stage(start, start + 0.03):
             search = sight.Search(scene.terrain, observers, options, study.area, job)
@@ -119,16 +148,17 @@ class Siting(Tool):
             sites = search.run(job)
 
         chosen, seen = len(sites.added), sites.share
+        see, covered = ("see", "in sight") if threshold is None else ("serve", "served")
         if existing:
             run.info(
-                f"The existing observers see {sites.at_start / sites.total:.2%} of the demand."
+                f"The existing observers {see} {sites.at_start / sites.total:.2%} of the demand."
             )
-        run.info(f"With {chosen:,} site(s), {seen:.2%} of the demand is in sight. {_GREEDY}")
+        run.info(f"With {chosen:,} site(s), {seen:.2%} of the demand is {covered}. {_GREEDY}")
         if not chosen and sites.reaches(options.share):
-            run.warn("The existing observers already see the share that was asked for.")
+            run.warn(f"The existing observers already {see} the share that was asked for.")
         if not sites.reaches(options.share) and chosen != count and (count or share):
             run.warn(f"Stopped at {chosen:,} site(s), since no other candidate adds any demand.")
-        study.report(search, sites)
+        study.report(search, sites, see)
         scene.report_afterwards(search.placed)
 
         output = run.outputs.vector("OUTPUT")
@@ -136,8 +166,57 @@ class Siting(Tool):
         if run.is_set("OUTPUT_COVERAGE"):
             with job.stage(0.9, 1):
                 study.write_coverage(target := run.outputs.raster("OUTPUT_COVERAGE"), search, sites)
-            run.style(target.result, layers.legends.counts, "site")
+            caption = "Seen by" if threshold is None else "Served by"
+            run.style(target.result, layers.legends.sites, threshold is not None, caption=caption)
+            run.name(target.result, f"{seen:.0%} {covered}")
             results["OUTPUT_COVERAGE"] = target.result
         ranks = study.write_sites(output, candidates, search, sites)
         run.style(output.result, layers.legends.ranks, ranks)
+        run.name(output.result, f"{seen:.0%} {covered}")
         return {"OUTPUT": output.result, **results}
+
+
+def _signal_parameters() -> list[p.Parameter]:
+    antenna = p.number(
+        "ANTENNA_HEIGHT",
+        "Antenna height (m)",
+        "With a threshold. Unset, the observer height if you have changed it, or else 30.",
+        least=0,
+    )
+    return [
+        shared.threshold("Set, it covers by signal level in place of sight."),
+        p.data_defined(antenna, "CANDIDATES"),
+        *shared.antennas("CANDIDATES"),
+        p.number(
+            "RECEIVER_HEIGHT",
+            "Receiver height (m)",
+            "With a threshold. Unset, the target height if you have changed it, or else 1.5.",
+            least=0,
+        ),
+        shared.receiver_gain(),
+        shared.polarization(),
+    ]
+
+
+def _signal_settings(run: Run, settings: dict[str, Setting]) -> dict[str, Setting]:
+    """What is left at its default for sight takes the default for radio."""
+    if not (run.is_set("FREQUENCY_MHZ") and run.is_set("POWER_DBM")):
+        raise InputError("To cover by signal level, set FREQUENCY_MHZ and POWER_DBM too.")
+    settings = settings | shared.antenna_settings(run)
+    for key, default in shared.FOR_SIGHT.items():
+        if settings[key].value == default:
+            settings[key] = replace(settings[key], value=shared.FOR_RADIO[key])
+    if run.is_set("ANTENNA_HEIGHT"):
+        settings["height"] = run.setting("ANTENNA_HEIGHT", shared.FOR_RADIO["height"])
+    if run.is_set("RECEIVER_HEIGHT"):
+        height = run.number("RECEIVER_HEIGHT")
+        settings["target_height"] = replace(settings["target_height"], value=height)
+    antenna, receiver, refraction = (
+        "data-defined" if settings[key].formula else f"{settings[key].value:g}"
+        for key in ("height", "target_height", "refraction")
+    )
+    run.info(
+        f"Covering by signal level. The antenna height is {antenna}, the receiver height "
+        f"{receiver}, and the refraction {refraction}."
+    )
+    return settings

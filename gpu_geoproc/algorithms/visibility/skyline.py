@@ -13,6 +13,7 @@ _SETTINGS = "OBSERVER_HEIGHT", "MAX_DISTANCE", "REFRACTION", "OBSERVER_ELEVATION
 
 class Skyline(Tool):
     NAME, TITLE, GROUP = "skyline", "Skyline", "Visibility"
+    PAGE = "studies"
     TAGS = "skyline horizon panorama altitude azimuth archaeoastronomy visibility"
     HELP = """Finds the horizon all round each observer. For every azimuth it gives the altitude,
     distance and place of the terrain that stands highest against the sky.
@@ -73,6 +74,7 @@ class Skyline(Tool):
             scene.report_voids(f"The field over_void marks these {writer.over_voids:,} ray(s).")
         scene.report_screens()
         run.style(output.result, layers.legends.skyline_points)
+        run.name(output.result, run.layer_name("OBSERVERS"))
         results: dict[str, object] = {"OUTPUT": output.result}
         if lines:
             results["OUTPUT_LINES"] = lines.result

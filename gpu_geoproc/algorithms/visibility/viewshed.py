@@ -28,6 +28,7 @@ _OUTPUT_TYPES = [
 
 class Viewshed(Tool):
     NAME, TITLE, GROUP = "viewshed", "Viewshed", "Visibility"
+    PAGE = "visibility"
     TAGS = "viewshed visibility line of sight los coverage radio antenna cumulative"
     HELP = """Finds the cells of an elevation model that observers can see. Every sight line is
     tested exactly, on any CRS. Give one map point, or a layer of points or lines whose fields may
@@ -37,6 +38,13 @@ class Viewshed(Tool):
     ground. Cells without data, and cells out of every observer's range, are no data."""
 
     def declare(self) -> list[p.Parameter]:
+        type_help = (
+            "Number: 0 where the cell is hidden. Vertical angle: in degrees, with 0 for level. "
+            "Least height: the metres above the ground at which a target comes into sight. "
+            "Horizon: 1 on the visible crests that hide the ground behind. Nearest: that "
+            "observer's id. Probability: from 0 to 1, and it needs the DEM error, an advanced "
+            "parameter."
+        )
         point = QgsProcessingParameterPoint("OBSERVER", "Or one observer", optional=True)
         folder = QgsProcessingParameterFolderDestination(
             "OUTPUT_FOLDER", "A raster for each observer", optional=True, createByDefault=False
@@ -56,7 +64,7 @@ class Viewshed(Tool):
             p.advanced(p.data_defined(relocation, "OBSERVERS")),
             *shared.screens(),
             *shared.study_area(),
-            p.choice("OUTPUT_TYPE", "Output type", "What each cell holds.", _OUTPUT_TYPES),
+            p.choice("OUTPUT_TYPE", "Output type", type_help, _OUTPUT_TYPES),
             *map(p.advanced, _error_parameters()),
             p.described(
                 QgsProcessingParameterRasterDestination("OUTPUT", "Viewshed"),
@@ -75,9 +83,10 @@ class Viewshed(Tool):
     def execute(self, run: Run) -> dict[str, object]:
         import numpy as np
 
+        from ._labels import Labels
         from ._point_layers import write_points
         from ._scene import Scene
-        from ._viewshed_outputs import Labels, Results
+        from ._viewshed_outputs import Results
 
         if run.is_set("OBSERVERS") == run.is_set("OBSERVER"):
             raise InputError("Give either a layer of observers or one observer point.")
@@ -108,7 +117,10 @@ class Viewshed(Tool):
         middle = 0.5 if each else 1.0
         with run.job.stage(0.05, middle):
             writer.write_raster(target, with_areas=run.is_set("OUTPUT_OBSERVERS"))
-        run.style(target.result, writer.style)
+        run.style(target.result, writer.style, caption=writer.caption)
+        subjects = [run.layer_name("OBSERVERS")] if run.is_set("OBSERVERS") else []
+        if subjects := subjects + [writer.caption.lower()] * bool(run.choice("OUTPUT_TYPE")):
+            run.name(target.result, ", ".join(subjects))
         scene.report_afterwards(coverage)
         results: dict[str, object] = {"OUTPUT": target.result}
         if each:

@@ -11,6 +11,7 @@ from . import _parameters as shared
 
 class VisibilityIndex(Tool):
     NAME, TITLE, GROUP = "visibilityindex", "Visibility index", "Visibility"
+    PAGE = "visibility"
     TAGS = "visibility index total viewshed exposure openness site mast"
     HELP = """Estimates, for every cell of an elevation model, the area in square metres that an
     observer there can see. It follows a number of evenly spread directions, and the log states the
@@ -48,11 +49,7 @@ class VisibilityIndex(Tool):
         sight, rasters = compute.viewshed, layers.raster.writer
         dem = shared.Dem.of(run)
         scene = Scene(dem, run.job)
-        if (reach := run.optional("MAX_DISTANCE")) == 0:
-            run.warn(
-                "The maximum distance is 0, so each cell sees only itself. For no limit, leave it "
-                "unset."
-            )
+        reach = run.optional("MAX_DISTANCE")
         options = sight.IndexOptions(
             directions=run.integer("DIRECTIONS"),
             max_distance=float("inf") if reach is None else reach,
@@ -63,6 +60,7 @@ class VisibilityIndex(Tool):
             sees_cell=run.choice("DIRECTION") == 1,
             as_share=run.flag("AS_SHARE"),
         )
+        scene.check_radius(options.max_distance)
         scene.watch_masking(min(options.heights))
 
         target = run.outputs.raster("OUTPUT")
@@ -89,5 +87,8 @@ class VisibilityIndex(Tool):
                 f"Sampling error: {error:.1%} of the visible area, against exact viewsheds from "
                 f"{count} cells."
             )
-        run.style(target.result, layers.styles.surface, "" if options.as_share else " m²")
+        what, unit = ("Share", "") if options.as_share else ("Area", " m²")
+        caption = f"{what} that sees the cell" if options.sees_cell else f"{what} in sight"
+        run.style(target.result, layers.styles.surface, unit, caption=caption)
+        run.name(target.result, run.layer_name("INPUT"))
         return {"OUTPUT": target.result}

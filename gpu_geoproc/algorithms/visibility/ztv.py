@@ -15,13 +15,14 @@ from . import _parameters as shared
 
 class Ztv(Tool):
     NAME, TITLE, GROUP = "ztv", "Zone of theoretical visibility", "Visibility"
+    PAGE = "studies"
     TAGS = "ztv zvi wind farm turbine blade tip hub cumulative landscape visual impact lvia"
     HELP = """Maps what a viewer on each cell sees of wind turbines or other tall structures. Its
     four bands hold the tips in sight, the hubs in sight, and the vertical and horizontal angles
     that they fill.
 
-    The study area is all within the maximum distance of any structure, and every structure counts
-    in all of it. A group field adds a cumulative map of which wind farms are seen together."""
+    The study area is all within the radius of any structure, and every structure counts in all
+    of it. With a group field, the output Groups in sight shows which farms are seen together."""
 
     def declare(self) -> list[p.Parameter]:
         tip = p.number("TIP_HEIGHT", "Tip height (m)", "Above the ground.", least=0)
@@ -60,7 +61,12 @@ class Ztv(Tool):
         sight, dem, field = compute.viewshed, shared.Dem.of(run), run.text("GROUP_FIELD")
         if run.is_set("OUTPUT_GROUPS") and not field:
             raise InputError("The raster of groups needs a group field. Choose one, or skip it.")
+        if field and not (run.is_set("OUTPUT_GROUPS") or run.is_set("OUTPUT_TABLE")):
+            run.warn(
+                "The group field has no effect, since Groups in sight and the table are skipped."
+            )
         scene, source = Scene(dem, run.job), run.source("STRUCTURES")
+        source.require_points()
         tip = replace(run.setting("TIP_HEIGHT"), is_named_later=True)
         heights = {"tip_height": tip, "hub_height": run.setting("HUB_HEIGHT")}
         placed = scene.read(source, run.names("GROUP_FIELD"), heights, None)
@@ -87,6 +93,7 @@ class Ztv(Tool):
         structures = sight.Structures(*scene.cells(placed), tips, hubs)
         zone = sight.VisibleZone(scene.terrain, structures, options, scene.area)
         scene.report_placing(placed, zone)
+        scene.report_eyes_in_screens(placed, tips, zone.NOUN)
 
         groups = Groups.of(placed.labels, field) if field else None
         if groups and (alike := groups.alike):
@@ -95,14 +102,27 @@ class Ztv(Tool):
         target = run.outputs.raster("OUTPUT")
         of_groups = run.outputs.raster("OUTPUT_GROUPS") if run.is_set("OUTPUT_GROUPS") else None
         with run.job.stage(0.05, 1):
-            writer.write_rasters(target, of_groups, run.record())
+            writer.write_rasters(target, of_groups)
         scene.report_afterwards(zone)
-        run.style(target.result, layers.legends.ztv, int(zone.usable.sum()), zone.has_hubs)
+        run.style(
+            target.result,
+            layers.legends.ztv,
+            int(zone.usable.sum()),
+            zone.has_hubs,
+            caption="In sight",
+        )
+        run.name(target.result, run.layer_name("STRUCTURES"))
         results: dict[str, object] = {"OUTPUT": target.result}
         if groups and of_groups:
             key = ", ".join(f"{2**number} for {name}" for number, name in enumerate(groups.names))
             run.info(f"A cell of the groups' raster holds the sum of: {key}.")
-            run.style(of_groups.result, layers.legends.combinations, writer.combinations)
+            run.style(
+                of_groups.result,
+                layers.legends.combinations,
+                writer.combinations,
+                caption=f"By {field}",
+            )
+            run.name(of_groups.result, run.layer_name("STRUCTURES"))
             results["OUTPUT_GROUPS"] = of_groups.result
         if run.is_set("OUTPUT_TABLE"):
             writer.write_table(table := run.outputs.vector("OUTPUT_TABLE"))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
@@ -13,6 +14,9 @@ from ...runtime.job import Job
 from ...runtime.work import Work
 from ..arrays import Array, as_floats, as_values, masked_rows, slices
 from ..geodesy import PLANAR, Ellipsoid, Metric
+from ..geodesy.crs import Crs, CrsLike
+from ..inputs import as_coordinates, as_groups, as_shapes, nan_masked
+from ..public import public
 from ..wkb import Wkb
 from .pieces import Buffered, Centres, Options, Ring, Shapes, Task
 from .plan import PIECE_BYTES, outline_plan, outline_vertices, output_bytes, pieces_of
@@ -22,12 +26,14 @@ _GEOS_VERTEX_SECONDS, _OUTLINE_VERTEX_SECONDS = 6e-7, 1.5e-7
 _WRITTEN_VERTEX_SECONDS, _WRITTEN_ROW_SECONDS = 4e-8, 3e-6
 
 
+@public
 def circles(
     points: ArrayLike,
     radii: ArrayLike,
     segments: int = 5,
     *,
     ellipsoid: Ellipsoid | None = None,
+    crs: CrsLike = None,
     job: Job | None = None,
 ) -> Array:
     """Rings round points, clockwise from the east.
@@ -45,38 +51,43 @@ def circles(
         Edges in a quarter circle.
     ellipsoid : Ellipsoid, optional
         Makes the circles geodesic.
+    crs : str, int or CRS, optional
+        By default the inputs' own. With a geographic one, distances are geodesic metres.
     job : Job, optional
         The back end, memory budget and monitor. By default they follow the environment.
 
     Returns
     -------
     (n, 4 * segments + 1, 2) ndarray
-        Closed rings. One with a masked point or radius is NaN.
+        Closed rings. One with a missing point or radius is NaN.
 
     Examples
     --------
     >>> circles([[10, 20]], 2, segments=1).tolist()
     [[[12.0, 20.0], [10.0, 18.0], [8.0, 20.0], [10.0, 22.0], [12.0, 20.0]]]
     """
-    rings = np.empty((len(np.asarray(points)), 4 * segments + 1, 2))
-    for rows, block in iter_circles(points, radii, segments, ellipsoid=ellipsoid, job=job):
+    crs, points = Crs.of(crs, points).definition, as_coordinates(points, "points")
+    rings = np.empty((len(points), 4 * Options(segments=segments).segments + 1, 2))
+    for rows, block in iter_circles(points, radii, segments, ellipsoid=ellipsoid, crs=crs, job=job):
         rings[rows] = block
     return rings
 
 
+@public
 def iter_circles(
     points: ArrayLike,
     radii: ArrayLike,
     segments: int = 5,
     *,
     ellipsoid: Ellipsoid | None = None,
+    crs: CrsLike = None,
     job: Job | None = None,
 ) -> Iterator[tuple[slice, Array]]:
     """`circles` in blocks that fit the memory budget.
 
     Parameters
     ----------
-    points, radii, segments, ellipsoid, job
+    points, radii, segments, ellipsoid, crs, job
         As in `circles`.
 
     Yields
@@ -92,9 +103,11 @@ def iter_circles(
     [(slice(0, 2, None), (2, 21, 2))]
     """
     job = job or Job()
-    centres = (Metric("geodesic", ellipsoid) if ellipsoid else PLANAR).points(
-        as_floats(points, 0), "points"
-    )
+    system = Crs.of(crs, points)
+    metric = system.metric(Metric("geodesic", ellipsoid) if ellipsoid else PLANAR)
+    ellipsoid = None if metric.is_planar else metric.ellipsoid
+    points, radii = system.points(points, metric, "points"), nan_masked(radii)
+    centres = metric.points(as_floats(points, 0), "points")
     everything = Centres(0, centres, as_values(as_floats(radii, 0), len(centres), "radii"))
     is_masked = masked_rows(len(centres), points, radii)
     vertices = 4 * Options(segments=segments).segments + 1
@@ -109,31 +122,35 @@ def iter_circles(
         yield rows, rings
 
 
+@public
 def buffer(
     geometries: ArrayLike,
     distances: ArrayLike,
     options: Options = Options(),
     *,
+    crs: CrsLike = None,
     job: Job | None = None,
 ) -> Array:
     """The area within a distance of each geometry.
 
     Parameters
     ----------
-    geometries : (n,) array_like
-        Shapely geometries, or None.
+    geometries : geometry or (n,) array_like
+        Shapely geometries or None, as in a GeoSeries.
     distances : float or (n,) array_like
-        In the geometries' units, or in metres if the options have a frame. A negative one shrinks a
-        polygon.
+        In the geometries' units, or in metres with a geographic CRS or a frame. A negative one
+        shrinks a polygon.
     options : Options, optional
         Segments, caps, joins and sides, and the frame of a geodesic buffer.
+    crs : str, int or CRS, optional
+        By default the inputs' own. With a geographic one, distances are geodesic metres.
     job : Job, optional
         The back end, memory budget and monitor. By default they follow the environment.
 
     Returns
     -------
-    (n,) ndarray
-        Multipolygons. None where the geometry is None, or it or its distance is masked.
+    MultiPolygon or (n,) ndarray
+        Multipolygons, or just one for a single geometry and distance. None where either is missing.
 
     Examples
     --------
@@ -143,20 +160,27 @@ def buffer(
     >>> shrunk.bounds, gone.wkt, missing
     ((1.0, 1.0, 3.0, 3.0), 'MULTIPOLYGON EMPTY', None)
     """
+    import shapely
+
     from ..geometry import polygons
 
-    given = polygons.to_wkb(_unmasked(geometries, distances))
-    shapes = Shapes(given, as_values(as_floats(distances, 0), len(given), "distances"))
-    buffers = [result for _, result in iter_buffers([shapes], len(given), options, job=job)]
-    return polygons.from_wkb(Wkb.join(buffers))
+    system = Crs.of(crs, geometries)
+    if system.is_geographic or options.frame:
+        options = replace(options, frame=system.frame(options.frame))
+    else:
+        system.warn_if_stretched("buffer.Options(frame=geodesy.LONLAT)")
+    given, distances = as_shapes(geometries, "geometries"), nan_masked(distances)
+    if is_single := geometries is None or isinstance(geometries, shapely.Geometry):
+        given = given.repeat(distances.size)
+    given[masked_rows(len(given), distances)] = None
+    lengths = as_values(as_floats(distances, 0), len(given), "distances")
+    shapes = Shapes(polygons.to_wkb(given), lengths)
+    parts = [result for _, result in iter_buffers([shapes], len(given), options, job=job)]
+    buffers = polygons.from_wkb(Wkb.join(parts))
+    return buffers[0] if is_single and not distances.ndim else buffers
 
 
-def _unmasked(geometries: ArrayLike, numbers: ArrayLike | None) -> Array:
-    shapes = np.array(geometries, object)
-    shapes[masked_rows(len(shapes), geometries, numbers)] = None
-    return shapes
-
-
+@public
 def iter_buffers(
     batches: Iterable[Shapes], count: int, options: Options = Options(), *, job: Job | None = None
 ) -> Iterator[tuple[Shapes, Wkb]]:
@@ -250,6 +274,7 @@ def _geodesics_cost(vertices: float) -> KernelCost:
     return KernelCost(None, 930 * vertices, float64_share=0.43)
 
 
+@public
 def dissolve(
     geometries: ArrayLike, groups: ArrayLike | None = None, *, job: Job | None = None
 ) -> Array:
@@ -259,15 +284,17 @@ def dissolve(
     ----------
     geometries : (n,) array_like
         Shapely polygons or multipolygons. None and masked ones are left out.
-    groups : (n,) array_like of int, optional
-        A group number for each, from 0. By default there is one group.
+    groups : (n,) array_like of int or str, optional
+        A group number for each, from 0, or a name. A polygon with neither is left out. By default
+        there is one group.
     job : Job, optional
         The back end, memory budget and monitor. By default they follow the environment.
 
     Returns
     -------
     ndarray
-        A multipolygon for each group number.
+        A multipolygon for each group number, or for each name in sorted order. A pandas
+        category keeps its own order.
 
     Examples
     --------
@@ -282,10 +309,14 @@ def dissolve(
     from .dissolving import dissolved
     from .union import union_by_group
 
-    shapes = _unmasked(geometries, groups)
-    numbers = np.zeros(len(shapes)) if groups is None else as_floats(groups, 0)
-    numbers = numbers.astype(np.int64)
+    shapes = as_shapes(geometries, "geometries")
+    numbers = np.zeros(len(shapes), np.int64) if groups is None else as_groups(groups, len(shapes))
+    shapes[numbers < 0] = None
     job, count = job or Job(), int(numbers.max(initial=0)) + 1
+    if others := np.count_nonzero(
+        np.isin(shapely.get_dimensions(shapes), (0, 1)) & ~shapely.is_empty(shapes)
+    ):
+        job.monitor.warn(f"{others:,} point(s) or line(s) are left out. Buffer them first.")
     parts, rows = polygons.polygon_parts(shapes)
     # The kernel drops heights, and would quietly make something of an invalid polygon.
     if not job.has_kernels() or shapely.has_z(parts).any() or not shapely.is_valid(parts).all():

@@ -11,6 +11,7 @@ from ...runtime.errors import InputError
 from ...runtime.work import Piece
 from ..arrays import Array, halves
 from ..geodesy import Ellipsoid, Frame
+from ..public import public
 from ..wkb import Wkb
 
 Cap = Literal["round", "flat", "square"]
@@ -23,6 +24,7 @@ SIDES: tuple[Side, ...] = ("both", "left", "right", "outside")
 MOST_SEGMENTS = 100_000
 
 
+@public
 @dataclass(frozen=True)
 class Options:
     """The shape of a buffer.
@@ -60,6 +62,8 @@ class Options:
     frame: Frame | None = None
 
     def __post_init__(self) -> None:
+        if str(self.join) == "miter":
+            object.__setattr__(self, "join", "mitre")
         for value, choices in ((self.cap, CAPS), (self.join, JOINS), (self.side, SIDES)):
             if value not in choices:
                 raise InputError(f"'{value}' is not a style. Choose one of {', '.join(choices)}.")

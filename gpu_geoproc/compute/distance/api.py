@@ -10,14 +10,22 @@ from numpy.typing import ArrayLike
 from ...runtime.job import Job
 from ..arrays import Array, weighted_slices
 from ..geodesy import PLANAR, Metric
+from ..geodesy.crs import CrsLike
+from ..public import public
 from .pairs import Options, Pairs
 from .plan import Plan
 
 _BYTES_PER_PAIR = 400  # A pair's share of a batch of output rows, with its geometry.
 
 
+@public
 def matrix(
-    inputs: ArrayLike, targets: ArrayLike, metric: Metric = PLANAR, *, job: Job | None = None
+    inputs: ArrayLike,
+    targets: ArrayLike,
+    metric: Metric = PLANAR,
+    *,
+    crs: CrsLike = None,
+    job: Job | None = None,
 ) -> Array:
     """Every distance from the inputs to the targets.
 
@@ -29,31 +37,39 @@ def matrix(
         In the same coordinates.
     metric : Metric, default PLANAR
         Planar distances are in the points' units, and others in metres.
+    crs : str, int or CRS, optional
+        By default the inputs' own. With a geographic one, distances are geodesic metres.
     job : Job, optional
         The back end, memory budget and monitor. By default they follow the environment.
 
     Returns
     -------
     (n, m) ndarray
-        NaN where either point is masked.
+        NaN where either point is missing.
 
     Examples
     --------
     >>> matrix([[0, 0]], [[3, 4], [0, 1]]).tolist()
     [[5.0, 1.0]]
     """
-    plan = Plan(inputs, targets, Options(metric), job)
+    plan = Plan(inputs, targets, Options(metric), job, crs)
     return plan.gather(plan.matrix_blocks(16), len(plan.has_target))
 
 
+@public
 def iter_matrix(
-    inputs: ArrayLike, targets: ArrayLike, metric: Metric = PLANAR, *, job: Job | None = None
+    inputs: ArrayLike,
+    targets: ArrayLike,
+    metric: Metric = PLANAR,
+    *,
+    crs: CrsLike = None,
+    job: Job | None = None,
 ) -> Iterator[tuple[slice, Array]]:
     """`matrix` in blocks of rows that fit the memory budget.
 
     Parameters
     ----------
-    inputs, targets, metric, job
+    inputs, targets, metric, crs, job
         As in `matrix`.
 
     Yields
@@ -68,12 +84,18 @@ def iter_matrix(
     >>> [block.tolist() for _, block in iter_matrix([[0, 0]], [[3, 4]])]
     [[[5.0]]]
     """
-    plan = Plan(inputs, targets, Options(metric), job)
+    plan = Plan(inputs, targets, Options(metric), job, crs)
     return plan.matrix_blocks(_BYTES_PER_PAIR // 4)
 
 
+@public
 def summary(
-    inputs: ArrayLike, targets: ArrayLike, options: Options = Options(), *, job: Job | None = None
+    inputs: ArrayLike,
+    targets: ArrayLike,
+    options: Options = Options(),
+    *,
+    crs: CrsLike = None,
+    job: Job | None = None,
 ) -> Array:
     """Statistics of each input's distances to its neighbours.
 
@@ -85,6 +107,8 @@ def summary(
         In the same coordinates.
     options : Options, optional
         The metric, and which targets are an input's neighbours. By default all, on the plane.
+    crs : str, int or CRS, optional
+        By default the inputs' own. With a geographic one, distances are geodesic metres.
     job : Job, optional
         The back end, memory budget and monitor. By default they follow the environment.
 
@@ -99,37 +123,49 @@ def summary(
     >>> summary([[0, 0], [50, 50]], [[1, 0], [3, 0]], Options(limit=10)).tolist()
     [[2.0, 1.0, 1.0, 3.0], [nan, nan, nan, nan]]
     """
-    plan = Plan(inputs, targets, options, job)
+    plan = Plan(inputs, targets, options, job, crs)
     if plan.targets.neighbourhood.is_everything:
         return plan.gather(plan.run("SummaryOfAll", plan.dense_blocks(0)), 4)
     return plan.gather(plan.run("SummaryOfNear", plan.search_blocks(8)), 4)
 
 
+@public
 def count_neighbours(
-    inputs: ArrayLike, targets: ArrayLike, options: Options = Options(), *, job: Job | None = None
+    inputs: ArrayLike,
+    targets: ArrayLike,
+    options: Options = Options(),
+    *,
+    crs: CrsLike = None,
+    job: Job | None = None,
 ) -> Array:
     """How many neighbours each input has.
 
     Parameters
     ----------
-    inputs, targets, options, job
+    inputs, targets, options, crs, job
         As in `neighbours`.
 
     Returns
     -------
     (n,) ndarray of int
-        0 for a masked input.
+        0 for a missing input.
 
     Examples
     --------
     >>> count_neighbours([[0, 0], [9, 9]], [[1, 0], [2, 0]], Options(limit=2)).tolist()
     [2, 0]
     """
-    return Plan(inputs, targets, options, job).counts()
+    return Plan(inputs, targets, options, job, crs).counts()
 
 
+@public
 def neighbours(
-    inputs: ArrayLike, targets: ArrayLike, options: Options = Options(), *, job: Job | None = None
+    inputs: ArrayLike,
+    targets: ArrayLike,
+    options: Options = Options(),
+    *,
+    crs: CrsLike = None,
+    job: Job | None = None,
 ) -> Pairs:
     """Each input's neighbours, nearest first. Among tied distances the lowest index comes first.
 
@@ -141,6 +177,8 @@ def neighbours(
         In the same coordinates.
     options : Options, optional
         The metric, and which targets are an input's neighbours. By default all, on the plane.
+    crs : str, int or CRS, optional
+        By default the inputs' own. With a geographic one, distances are geodesic metres.
     job : Job, optional
         The back end, memory budget and monitor. By default they follow the environment.
 
@@ -156,22 +194,26 @@ def neighbours(
     >>> found.targets.tolist(), found.distances.tolist()
     ([1, 2], [1.0, 1.0])
     """
-    return Pairs.join([pairs for _, pairs in iter_neighbours(inputs, targets, options, job=job)])
+    return Pairs.join(
+        [pairs for _, pairs in iter_neighbours(inputs, targets, options, crs=crs, job=job)]
+    )
 
 
+@public
 def iter_neighbours(
     inputs: ArrayLike,
     targets: ArrayLike,
     options: Options = Options(),
     *,
     counts: Array | None = None,
+    crs: CrsLike = None,
     job: Job | None = None,
 ) -> Iterator[tuple[slice, Pairs]]:
     """`neighbours` in blocks of inputs that fit the memory budget.
 
     Parameters
     ----------
-    inputs, targets, options, job
+    inputs, targets, options, crs, job
         As in `neighbours`.
     counts : (n,) ndarray, optional
         The result of `count_neighbours`, if you have it. With only a limit, the blocks are planned
@@ -189,7 +231,7 @@ def iter_neighbours(
     >>> [pairs.targets.tolist() for _, pairs in iter_neighbours([[0, 0]], [[5, 0], [1, 0]])]
     [[1, 0]]
     """
-    plan = Plan(inputs, targets, options, job)
+    plan = Plan(inputs, targets, options, job, crs)
     neighbourhood = plan.targets.neighbourhood
     if neighbourhood.is_everything:
         blocks = plan.dense_blocks(_BYTES_PER_PAIR)

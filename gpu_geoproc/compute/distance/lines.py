@@ -3,19 +3,30 @@
 from __future__ import annotations
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from ...runtime.errors import InputError
 from .. import wkb
-from ..arrays import Array, offsets_of, owners_of
+from ..arrays import Array, as_floats, offsets_of, owners_of
 from ..geodesy import LONLAT, PLANAR, Frame, Metric
 from ..geodesy.cpu import Geodesics
+from ..geodesy.crs import Crs, CrsLike
 from ..geodesy.curves import Curves, refine
+from ..inputs import as_coordinates
+from ..public import public
 
 _TOLERANCE = 5e-4  # Of a line's length.
 _LONGEST_STEP = 1e6  # Metres; short enough that a step never skips over the seam unseen.
 
 
+@public
 def connecting_lines(
-    starts: Array, ends: Array, metric: Metric = PLANAR, frame: Frame = LONLAT
+    starts: ArrayLike,
+    ends: ArrayLike,
+    metric: Metric = PLANAR,
+    frame: Frame = LONLAT,
+    *,
+    crs: CrsLike = None,
 ) -> wkb.Wkb:
     """The shortest line between each pair of map points.
 
@@ -24,12 +35,14 @@ def connecting_lines(
 
     Parameters
     ----------
-    starts, ends : (n, 2) ndarray
-        In the map's coordinates.
+    starts, ends : (n, 2) array_like
+        In the map's coordinates, or as Shapely points.
     metric : Metric, default PLANAR
         A planar one gives straight lines.
     frame : Frame, default LONLAT
         The map, unless the metric is planar.
+    crs : str, int or CRS, optional
+        By default the inputs' own. With a geographic one, the lines are geodesics.
 
     Returns
     -------
@@ -43,8 +56,16 @@ def connecting_lines(
     >>> shapely.from_wkb(lines.to_bytes()[0]).length
     5.0
     """
-    if metric.is_planar or not len(starts):
-        return wkb.from_lines(np.stack([starts, ends], axis=1))
+    system = Crs.of(crs, starts, ends)
+    first, last = (as_floats(as_coordinates(points, "lines' ends")) for points in (starts, ends))
+    if len(first) != len(last):
+        raise InputError(f"There are {len(first):,} starts and {len(last):,} ends. Give pairs.")
+    if (metric := system.metric(metric)).is_planar or not len(first):
+        return wkb.from_lines(np.stack([first, last], axis=1))
+    return _geodesic_lines(first, last, metric, system.frame(frame))
+
+
+def _geodesic_lines(starts: Array, ends: Array, metric: Metric, frame: Frame) -> wkb.Wkb:
     import shapely
 
     geodesics = Geodesics(metric.surface)

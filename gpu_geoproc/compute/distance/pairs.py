@@ -12,8 +12,10 @@ from ...runtime.work import Piece
 from ..arrays import Array, halves, offsets_of, owners_of, ranges
 from ..geodesy import PLANAR, Metric
 from ..neighbours import Neighbourhood
+from ..public import public
 
 
+@public
 @dataclass(frozen=True)
 class Options:
     """How distances are measured, and which targets are an input's neighbours.

@@ -13,7 +13,8 @@ from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ...runtime.work import Module, Work
 from ..arrays import Array, as_floats, masked_rows, slices, spread
-from ..neighbours import Neighbourhood, kernel_cost
+from ..geodesy.crs import Crs, CrsLike
+from ..neighbours import Neighbourhood, kernel_cost, own_targets
 from .pairs import Options, Rows, Search, spare_duplicates
 
 _SECONDS_PER_SEARCH = 2e-6
@@ -25,9 +26,17 @@ class Plan:
     """Checks the arguments, chooses the back end and cuts the inputs into blocks."""
 
     def __init__(
-        self, inputs: ArrayLike, targets: ArrayLike, options: Options, job: Job | None
+        self,
+        inputs: ArrayLike,
+        targets: ArrayLike,
+        options: Options,
+        job: Job | None,
+        crs: CrsLike = None,
     ) -> None:
-        metric = options.metric
+        system = Crs.of(crs, inputs, targets)
+        metric = system.metric(options.metric)
+        inputs = system.points(inputs, metric, "inputs")
+        targets = system.points(targets, metric, "targets")
         self.job = job or Job()
         # A masked input is measured from 0, 0, and its results are then blanked.
         self.inputs = metric.points(as_floats(inputs, 0), "inputs")
@@ -36,9 +45,8 @@ class Plan:
         self.has_target = ~masked_rows(len(points), targets)
         if not self.has_target.any():
             raise InputError("There are no targets. Give at least one target point.")
-        self.own = None if options.own is None else np.asarray(options.own, np.int64)
-        if self.own is not None and self.own.shape != (len(self.inputs),):
-            raise InputError("`own` must hold one target index for each input.")
+        own = options.own
+        self.own = None if own is None else own_targets(own, len(self.inputs), len(points))
 
         neighbourhood = Neighbourhood.of(options.nearest, options.limit, int(self.has_target.sum()))
         self.kept = self._targets_needed(points, neighbourhood)

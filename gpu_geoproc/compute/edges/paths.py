@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from ..arrays import Array, offsets_of, owners_of, ranges
+from ..geodesy.curves import Curves
 from ..wkb import LINESTRING, POINT, POLYGON, Wkb
 from .trees import hilbert_keys
 
@@ -38,6 +39,10 @@ class Paths:
     @cached_property
     def offsets(self) -> Array:
         return offsets_of(self.sizes)
+
+    @property
+    def curves(self) -> Curves:
+        return Curves(self.points, owners_of(self.sizes))
 
     @property
     def edge_starts(self) -> Array:
@@ -112,15 +117,11 @@ def _single_paths(geometries: Wkb) -> tuple[Array, Array, Array, Array]:
 def _by_shapely(geometries: Wkb) -> tuple[Array, Array, Array, Array]:
     import shapely
 
-    from ..geometry.polygons import from_wkb, simple_parts
+    from ..geometry.polygons import from_wkb, simple_paths
 
     with np.errstate(invalid="ignore"):
-        parts, rows = simple_parts(from_wkb(geometries))
-    is_polygon = shapely.get_dimensions(parts) == 2
-    rings, polygon = shapely.get_rings(parts[is_polygon], return_index=True)
-    paths = np.append(parts[~is_polygon], rings)
-    rows = np.append(rows[~is_polygon], rows[is_polygon][polygon])
+        paths, rows, polygon = simple_paths(from_wkb(geometries))
     ring_roles = np.where(np.diff(polygon, prepend=-1) > 0, SHELL, HOLE)
-    roles = np.append(np.full(len(paths) - len(rings), OPEN), ring_roles)
+    roles = np.append(np.full(len(paths) - len(polygon), OPEN), ring_roles)
     sizes = shapely.get_num_coordinates(paths).astype(np.int64)
     return shapely.get_coordinates(paths), sizes, rows, roles

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Array, owners_of, slices
-from ..geodesy.curves import PROBES, Curves, Edges, subdivide
+from ..geodesy.curves import PROBES, Edges, subdivide
 from ..geodesy.frame import Frame, Transform, unchanged
 from .paths import Paths
 from .surfaces import Flat, Surface, squares
@@ -56,7 +56,7 @@ class Placement:
         if isinstance(surface, Flat) and self.forward is unchanged:
             return straight_edges(paths)
         traced = subdivide(
-            Curves(paths.points, owners_of(paths.sizes)),
+            paths.curves,
             lambda points, _: self.places(points, surface),
             lambda edges: self._strays(edges, surface),
         )

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ...runtime.work import Work
 from .. import wkb
 from ..arrays import as_floats, as_points, masked_rows
 from ..geodesy import Metric
+from ..inputs import as_coordinates, as_shapes, holds_geometries, unwrapped
 from ..neighbours import kernel_cost
 from .placement import Placement
 from .shapes import Targets
@@ -49,27 +49,25 @@ def work_on(job: Job, *targets: Targets) -> Work[Any, Any]:
 
 
 def as_geometries(given: ArrayLike | wkb.Wkb, what: str) -> wkb.Wkb:
-    """From Shapely geometries or (n, 2) coordinates. A masked row has no geometry."""
+    """From Shapely geometries or (n, 2) coordinates. A masked or NaN row has no geometry."""
     if isinstance(given, wkb.Wkb):
         return given
-    shapes = np.atleast_1d(np.asarray(given))
-    is_present = ~masked_rows(len(shapes), given)
-    if shapes.dtype.kind not in "OSU":
-        return wkb.from_points(as_points(as_floats(given, 0), what)[is_present]).spread(is_present)
+    array = unwrapped(given, what)
+    if not holds_geometries(array):
+        points = as_coordinates(array, what)
+        is_present = ~masked_rows(len(points), points)
+        return wkb.from_points(as_points(as_floats(points, 0), what)[is_present]).spread(is_present)
     import shapely
 
     from ..geometry.polygons import to_wkb
 
-    if shapes.ndim != 1 or not shapely.is_valid_input(shapes[is_present].astype(object)).all():
-        raise InputError(f"The {what} must be Shapely geometries, or (n, 2) coordinates.")
-    as_points(shapely.get_coordinates(shapes[is_present]), what)
-    return to_wkb(np.where(is_present, shapes, np.array(None)))
+    shapes = as_shapes(array, what)
+    as_points(shapely.get_coordinates(shapes), what)
+    return to_wkb(shapes)
 
 
 def plain_placement(metric: Metric) -> Placement:
     """For coordinates that are the metric's own."""
-    if not isinstance(metric, Metric):
-        raise InputError("The metric must be a `geodesy.Metric`, such as geodesy.GEODESIC.")
     if metric.is_planar:
         return Placement(unit=metric.unit)
     return Placement(lambda points: _checked(points, metric), lap=360)

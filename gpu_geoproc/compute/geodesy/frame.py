@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Array
+from ..public import public
 from .ellipsoid import WGS84, Ellipsoid
 
 Transform = Callable[[Array], Array]
@@ -17,6 +18,7 @@ def unchanged(points: Array) -> Array:
     return points
 
 
+@public
 @dataclass(frozen=True)
 class Frame:
     """How a map's coordinates relate to longitude and latitude. `LONLAT` is WGS84 degrees.

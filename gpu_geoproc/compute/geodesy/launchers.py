@@ -6,6 +6,7 @@ import numpy as np
 
 from ...runtime.kernels import device
 from ..arrays import Array
+from . import arcs
 from .cpu import flattened
 from .ellipsoid import Ellipsoid
 from .metric import KINDS, Metric
@@ -50,6 +51,13 @@ def ellipsoid_struct(ellipsoid: Ellipsoid) -> device.Struct:
 def metric_struct(metric: Metric) -> device.Struct:
     return device.Struct(
         surface=ellipsoid_struct(metric.surface), kind=KINDS.index(metric.kind), tie=metric.tie
+    )
+
+
+def arcs_struct(metric: Metric, tolerance: float) -> device.Struct:
+    return device.Struct(
+        short_below=arcs.short_below(metric, tolerance),
+        exact_below=arcs.exact_below(metric, tolerance),
     )
 
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from ...runtime.errors import InputError
 from ..arrays import Array, as_points
+from ..public import public
 from .cpu import Geodesics
 from .ellipsoid import WGS84, Ellipsoid
 
@@ -17,6 +18,7 @@ Kind = Literal["planar", "geodesic", "great_circle"]
 KINDS: tuple[Kind, ...] = ("planar", "geodesic", "great_circle")
 
 
+@public
 @dataclass(frozen=True)
 class Metric:
     """How the distance between two points is measured.

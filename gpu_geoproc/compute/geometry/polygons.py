@@ -51,6 +51,16 @@ def simple_parts(geometries: Array) -> tuple[Array, Array]:
     return parts[keep], rows[keep]
 
 
+def simple_paths(geometries: Array) -> tuple[Array, Array, Array]:
+    """Every point and line, and then every ring; the row of each; and a number for each ring's
+    polygon."""
+    parts, rows = simple_parts(geometries)
+    is_polygon = shapely.get_type_id(parts) == POLYGON
+    rings, polygon = shapely.get_rings(parts[is_polygon], return_index=True)
+    rows = np.append(rows[~is_polygon], rows[is_polygon][polygon])
+    return np.append(parts[~is_polygon], rings), rows, polygon
+
+
 def polygon_parts(geometries: Array) -> tuple[Array, Array]:
     parts, rows = simple_parts(geometries)
     is_polygon = shapely.get_type_id(parts) == POLYGON

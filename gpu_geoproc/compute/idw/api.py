@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,26 +12,24 @@ from numpy.typing import ArrayLike
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ...runtime.work import Work
-from ..arrays import (
-    Array,
-    as_floats,
-    as_points,
-    as_values,
-    masked_rows,
-    morton_order,
-    spread,
-)
+from ..arrays import Array, morton_order, spread, whole_raster
+from ..geodesy.crs import Crs, CrsLike
 from ..grid import Grid, Window
+from ..public import public
+from ..raster.samples import Errors, as_places, as_samples
+from ..raster.targets import PointBlock, Tile, point_blocks
 from . import plan
-from .problem import Options, PointBlock, Problem, Tile
+from .problem import MOST_FIELDS, Options, Problem
 
 
+@public
 def on_grid(
     points: ArrayLike,
     values: ArrayLike,
     grid: Grid,
     options: Options = Options(),
     *,
+    crs: CrsLike = None,
     job: Job | None = None,
 ) -> Array:
     """The estimate at the centre of each cell.
@@ -40,18 +38,20 @@ def on_grid(
     ----------
     points : (n, 2) array_like
         The samples' places on the map.
-    values : (n,) array_like
-        Their values. A sample whose place or value is masked is left out.
+    values : (n,) or (n, f) array_like
+        Their values, with a column for each field. NaN and masked entries are left out.
     grid : Grid
         On the same map.
     options : Options, optional
         The power and the neighbourhood. By default all samples, with power 2, on the plane.
+    crs : str, int or CRS, optional
+        By default the inputs' own. With a geographic one, distances are geodesic metres.
     job : Job, optional
         The back end, memory budget and monitor. By default they follow the environment.
 
     Returns
     -------
-    (rows, columns) ndarray
+    (rows, columns) or (f, rows, columns) ndarray
         In the values' units. NaN where too few samples are in reach.
 
     Examples
@@ -61,26 +61,30 @@ def on_grid(
     >>> on_grid([[0.5, 0.5], [2.5, 0.5]], [10, 20], grid).tolist()
     [[10.0, 15.0, 20.0]]
     """
-    surface = np.empty(grid.window.shape)
-    for window, tile in iter_tiles(points, values, grid, options, job=job):
-        surface[window.within()] = tile
-    return surface
+    options = Crs.of(crs, points, grid, options.barriers).options(options)
+    points, table = as_samples(points, values)
+    bands = whole_raster((table.shape[1], *grid.shape))
+    for fields, window, tile in iter_bands(points, table, grid, options, job=job):
+        bands[(fields, *window.within())] = tile
+    return bands if np.ndim(values) == 2 else bands[0]
 
 
+@public
 def iter_tiles(
     points: ArrayLike,
     values: ArrayLike,
     grid: Grid,
     options: Options = Options(),
     *,
+    crs: CrsLike = None,
     job: Job | None = None,
 ) -> Iterator[tuple[Window, Array]]:
     """`on_grid` in tiles that fit the memory budget.
 
     Parameters
     ----------
-    points, values, grid, options, job
-        As in `on_grid`.
+    points, values, grid, options, crs, job
+        As in `on_grid`, for one field.
 
     Yields
     ------
@@ -96,32 +100,94 @@ def iter_tiles(
     >>> [tile.tolist() for _, tile in tiles]
     [[[7.0, 7.0]]]
     """
-    job = job or Job()
+    if np.ndim(values) > 1:
+        raise InputError(f"The values have the shape {np.shape(values)}. Use `iter_bands`.")
+    bands = iter_bands(points, values, grid, options, crs=crs, job=job)
+    return ((window, tile[0]) for _, window, tile in bands)
+
+
+@public
+def iter_bands(
+    points: ArrayLike,
+    values: ArrayLike,
+    grid: Grid,
+    options: Options = Options(),
+    *,
+    crs: CrsLike = None,
+    job: Job | None = None,
+) -> Iterator[tuple[list[int], Window, Array]]:
+    """`iter_tiles` for several fields. Those with the same gaps share their weights.
+
+    Parameters
+    ----------
+    points, values, grid, options, crs, job
+        As in `on_grid`.
+
+    Yields
+    ------
+    fields : list of int
+        Columns of `values`.
+    window : Window
+        Of the grid. Each cell comes once for each field.
+    tile : ndarray
+        A band of estimates for each of those fields.
+
+    Examples
+    --------
+    >>> from gpu_geoproc.compute.grid import Grid
+    >>> bands = iter_bands([[0, 0]], [[7, 8]], Grid.covering((0, 0, 1, 1), 1))
+    >>> [(fields, tile.tolist()) for fields, _, tile in bands]
+    [([0, 1], [[[7.0]], [[8.0]]])]
+    """
+    used = job or Job()
+    options = Crs.of(crs, points, grid, options.barriers).options(options)
     corners = grid.centres(np.array([0, grid.rows - 1]), np.array([0, grid.columns - 1]))
-    points, values, _ = _unmasked(points, values)
-    problem = Problem.of(points, values, options, np.column_stack(corners), grid)
-    problem, _ = problem.with_stacks_merged()
-    plan.choose_backend(job, problem, grid.window.cells)
-    pieces = map(Tile, plan.windows(problem, grid, job))
-    work: Work[Tile, Array] = plan.work_of(problem, job)
-    return ((piece.window, tile) for piece, tile in job.run(work, pieces, grid.window.cells))
+    points, table = as_samples(points, values)
+    passes = _passes(table)
+
+    def problem_of(fields: list[int], rows: Array) -> Problem:
+        samples = _samples(points, table, fields, rows)
+        return Problem.of(*samples, options, np.column_stack(corners), grid).with_stacks_merged()[0]
+
+    def bands(problem: Problem) -> Iterator[tuple[list[int], Window, Array]]:
+        for number, (fields, rows) in enumerate(passes):
+            problem = problem_of(fields, rows) if number else problem
+            work: Work[Tile, Array] = plan.work_of(problem, used)
+            pieces = plan.tiles_of(problem, grid, used)
+            with used.stage(number / len(passes), (number + 1) / len(passes)):
+                for piece, tile in used.run(work, pieces, grid.window.cells):
+                    yield fields, piece.window, np.exp(tile) if options.logarithm else tile
+
+    first = problem_of(*passes[0])
+    plan.choose_backend(used, first, grid.window.cells, len(passes))
+    return bands(first)
 
 
-def _unmasked(points: ArrayLike, values: ArrayLike) -> tuple[ArrayLike, ArrayLike, Array]:
-    """The samples that are whole, and a mask of them."""
-    is_whole = ~masked_rows(len(np.atleast_1d(points)), points, values)
-    if is_whole.all():
-        return points, values, is_whole
-    numbers = as_values(as_floats(values, 0), len(is_whole), "values")
-    return as_floats(points)[is_whole], numbers[is_whole], is_whole
+def _passes(table: Array) -> list[tuple[list[int], Array]]:
+    """Fields that have values in the same rows, and a mask of those rows."""
+    alike: dict[bytes, list[int]] = {}
+    for field, column in enumerate(table.T):
+        alike.setdefault(np.packbits(np.isnan(column)).tobytes(), []).append(field)
+    return [
+        (fields[start : start + MOST_FIELDS], ~np.isnan(table[:, fields[0]]))
+        for fields in alike.values()
+        for start in range(0, len(fields), MOST_FIELDS)
+    ]
 
 
+def _samples(points: Array, table: Array, fields: list[int], rows: Array) -> tuple[Array, Array]:
+    values = table.take(fields, axis=1)
+    return (points, values) if rows.all() else (points[rows], values[rows])
+
+
+@public
 def at_points(
     points: ArrayLike,
     values: ArrayLike,
     targets: ArrayLike | None,
     options: Options = Options(),
     *,
+    crs: CrsLike = None,
     job: Job | None = None,
 ) -> Array:
     """The estimate at each of some points.
@@ -130,19 +196,21 @@ def at_points(
     ----------
     points : (n, 2) array_like
         The samples' places on the map.
-    values : (n,) array_like
-        Their values. A sample whose place or value is masked is left out.
+    values : (n,) or (n, f) array_like
+        Their values, with a column for each field. NaN and masked entries are left out.
     targets : (m, 2) array_like or None
         On the same map. None estimates each sample from all the others.
     options : Options, optional
         The power and the neighbourhood. By default all samples, with power 2, on the plane.
+    crs : str, int or CRS, optional
+        By default the inputs' own. With a geographic one, distances are geodesic metres.
     job : Job, optional
         The back end, memory budget and monitor. By default they follow the environment.
 
     Returns
     -------
-    (m,) ndarray
-        In the values' units. NaN where the target is masked, or too few samples are in reach.
+    (m,) or (m, f) ndarray
+        In the values' units. NaN where the target is missing, or too few samples are in reach.
 
     Examples
     --------
@@ -150,25 +218,35 @@ def at_points(
     [15.0, nan]
     """
     job = job or Job()
-    points, values, is_wanted = _unmasked(points, values)
-    if targets is not None:
-        is_wanted = ~masked_rows(len(np.atleast_1d(targets)), targets)
-    places = as_points(points if targets is None else as_floats(targets, 0), "targets")
-    places = places if targets is None or is_wanted.all() else places[is_wanted]
-    problem = Problem.of(points, values, options, places, leave_one_out=targets is None)
+    options = Crs.of(crs, points, targets, options.barriers).options(options)
+    points, table = as_samples(points, values)
+    places, is_placed = (points, None) if targets is None else as_places(targets, "targets")
+    estimates, passes = np.empty((len(places), table.shape[1])), _passes(table)
+    for number, (fields, rows) in enumerate(passes):
+        is_wanted = rows if is_placed is None else is_placed
+        wanted = places if is_wanted.all() else places[is_wanted]
+        samples = _samples(points, table, fields, rows)
+        problem = Problem.of(*samples, options, wanted, leave_one_out=targets is None)
+        with job.stage(number / len(passes), (number + 1) / len(passes)):
+            estimates[:, fields] = spread(_estimates(problem, wanted, job).T, is_wanted)
+    estimates = np.exp(estimates) if options.logarithm else estimates
+    return estimates if np.ndim(values) == 2 else estimates[:, 0]
+
+
+def _estimates(problem: Problem, places: Array, job: Job) -> Array:
     problem, known = problem.with_stacks_merged()
     plan.choose_backend(job, problem, len(places))
-
-    estimates = np.full(len(places), np.nan) if known is None else known
+    estimates = np.full((problem.fields, len(places)), np.nan) if known is None else known
     order = morton_order(places)
-    order = order[np.isnan(estimates[order])]
-    pieces = plan.point_blocks(problem, places, order, job)
+    order = order[np.isnan(estimates[0, order])]
+    pieces = point_blocks(places, order, plan.bytes_per_target(problem, job), job)
     work: Work[PointBlock, Array] = plan.work_of(problem, job)
     for piece, block in job.run(work, pieces, len(order)):
-        estimates[piece.numbers] = block[0]
-    return spread(estimates, is_wanted)
+        estimates[:, piece.numbers] = block[:, 0]
+    return estimates
 
 
+@public
 @dataclass(frozen=True)
 class Trial:
     """Errors are the estimate minus the value, over the samples that have an estimate."""
@@ -181,6 +259,7 @@ class Trial:
     bias: float
 
 
+@public
 def cross_validate(
     points: ArrayLike,
     values: ArrayLike,
@@ -188,6 +267,7 @@ def cross_validate(
     neighbour_counts: Sequence[int] = (0,),
     options: Options = Options(),
     *,
+    crs: CrsLike = None,
     job: Job | None = None,
 ) -> tuple[list[Trial], Trial, Array]:
     """Leave-one-out errors for every combination of a power and a number of neighbours.
@@ -196,24 +276,26 @@ def cross_validate(
     ----------
     points : (n, 2) array_like
         The samples' places on the map.
-    values : (n,) array_like
-        Their values. A sample whose place or value is masked is left out.
+    values : (n,) or (n, f) array_like
+        Their values, with a column for each field. NaN and masked entries are left out.
     powers : sequence of float
         The powers to try.
     neighbour_counts : sequence of int, default (0,)
         The numbers of nearest samples to try. 0 uses all.
     options : Options, optional
-        The other settings.
+        The other settings. Its own power and neighbours are not used.
+    crs : str, int or CRS, optional
+        By default the inputs' own. With a geographic one, distances are geodesic metres.
     job : Job, optional
         The back end, memory budget and monitor. By default they follow the environment.
 
     Returns
     -------
     trials : list of Trial
-        The errors of each combination, in the values' units.
+        The errors of each combination, in the values' units, over all fields.
     best : Trial
         The one with the least RMSE.
-    estimates : (n,) ndarray
+    estimates : (n,) or (n, f) ndarray
         Its estimate of each sample.
 
     Examples
@@ -223,29 +305,33 @@ def cross_validate(
     (4, 4)
     """
     job = job or Job()
-    candidates = [replace(options, power=p, neighbours=k) for k in neighbour_counts for p in powers]
+    options = Crs.of(crs, points, options.barriers).options(options)
+    counts, tried = _listed(neighbour_counts), _listed(powers)
+    candidates = [replace(options, power=p, neighbours=k) for k in counts for p in tried]
     if not candidates:
         raise InputError(
             "There is nothing to try. Give at least one power and one neighbour count."
         )
-    points, values, is_whole = _unmasked(points, values)
-    samples = as_points(points, "samples")
-    first = Problem.of(samples, values, candidates[0], samples)
-    plan.choose_backend(job, first, len(samples), len(candidates))
+    points, table = as_samples(points, values)
+    passes = _passes(table)
+    first = Problem.of(*_samples(points, table, *passes[0]), candidates[0], points)
+    plan.choose_backend(job, first, len(points), len(candidates) * len(passes))
 
     trials: list[Trial] = []
     for number, candidate in enumerate(candidates):
         with job.stage(number / len(candidates), (number + 1) / len(candidates)):
-            estimates = at_points(samples, values, None, candidate, job=job)
-        errors = (estimates - np.asarray(values))[~np.isnan(estimates)]
-        if not len(errors):
+            estimates = at_points(points, table, None, candidate, job=job)
+        if not (errors := Errors.of(estimates, table)):
             raise InputError(
                 "No sample has enough others in its neighbourhood to be estimated. "
                 "Add samples, widen the radius or lower the minimum count."
             )
-        scores = math.sqrt(np.mean(errors**2)), float(np.abs(errors).mean()), float(errors.mean())
-        trials.append(Trial(candidate.power, candidate.neighbours, len(errors), *scores))
+        trials.append(Trial(candidate.power, candidate.neighbours, *astuple(errors)))
         best = min(trials, key=lambda trial: trial.rmse)
         if best is trials[-1]:
             best_estimates = estimates
-    return trials, best, spread(best_estimates, is_whole)
+    return trials, best, best_estimates if np.ndim(values) == 2 else best_estimates[:, 0]
+
+
+def _listed(given: Any) -> list[Any]:
+    return list(given) if np.iterable(given) else [given]

@@ -41,15 +41,19 @@ class FarField(launchers.FarField):
 
     def _inherit(self, sums: device.Array, **arguments: Any) -> None:
         _PROGRAM.launch(
-            "inherit_in_vectors", len(sums), sums=sums, cost=300 * sums.shape[1], **arguments
+            "inherit_in_vectors",
+            sums.shape[1],
+            sums=sums,
+            cost=300 * len(sums) * sums.shape[2],
+            **arguments,
         )
 
     def _accumulate(
         self, lists: Lists, targets: device.Struct, located: device.Struct, sums: device.Array
     ) -> None:
-        problem, size = self._problem, sums.shape[1]
+        problem, size = self._problem, sums.shape[2]
         length = min(_CHUNK, _PAIRS_IN_ITEM // size)
-        chunks = lists.chunks(np.arange(len(sums)), length)
+        chunks = lists.chunks(np.arange(sums.shape[1]), length)
         is_many = len(problem.points) >= launchers.FEWEST_FLOAT32_SAMPLES
         _PROGRAM.launch(
             "accumulate_in_vectors",
@@ -62,6 +66,7 @@ class FarField(launchers.FarField):
             targets=targets,
             located=located,
             in_float32=is_many and problem.options.power in (1, 2, 3),
+            planes=launchers.planes_of(sums),
             sums=sums,
-            cost=size * length,
+            cost=size * length * len(sums),
         )

@@ -8,8 +8,9 @@ import numpy as np
 
 from ..arrays import Array, paired
 from ..neighbours.cpu import Index
+from ..raster.targets import PointBlock, Tile
 from .far_field_cpu import FarField
-from .problem import PointBlock, Problem, Tile
+from .problem import Problem
 from .weights import weighted_means
 
 __all__ = ["FarField", "Neighbours"]
@@ -34,7 +35,7 @@ class Neighbours:
         groups = _squares(sites.shape, self._group_side()) if isinstance(piece, Tile) else None
         screen = (lambda rows, found: barriers.hidden(on_map[rows], found)) if barriers else None
 
-        means = np.empty(len(queries))
+        means = np.empty((len(queries), problem.fields))
         with np.errstate(all="ignore"):
             for found in self._index.search(queries, sites.own, groups, screen):
                 values = problem.values[found.candidates]
@@ -42,7 +43,7 @@ class Neighbours:
                 block = weighted_means(found.distances, values, problem.options, masses)
                 means[found.queries[found.settled]] = block[found.settled]
         means[off_earth] = np.nan
-        return problem.restore(means).reshape(sites.shape)
+        return problem.restore(means.T).reshape(-1, *sites.shape)
 
     def _group_side(self) -> int:
         """Close cells share their candidates, as long as few samples lie among the cells."""

@@ -4,6 +4,7 @@
 
 #define CHUNK_SAMPLES 2048
 #define FLOAT32_TERMS 256
+#define MOST_PLANES 9  // For `MOST_FIELDS` in problem.py.
 
 // An item is a chunk. They come in order, so each goes on where the last one ended. Both lists have
 // room for all the samples and one more. A sample is written to both, which avoids a branch.
@@ -39,10 +40,10 @@ DEVICE void lagrange(const double* basis, int order, Doubles coordinate, double 
 // An item is a tile.
 KERNEL inherit_in_vectors(i64 tile, i64, Targets targets, Lattice on_map, const i64* parents,
                           const double* boxes, const double2* parent_sums, const double* basis,
-                          i64 order, double2* sums) {
+                          i64 order, Planes above, Planes planes, double2* sums) {
     const double* box = boxes + 4 * parents[tile];
     const int size = targets.size();
-    Doubles across[MOST_NODES], down[MOST_NODES], lines[MOST_NODES][2];
+    Doubles across[MOST_NODES], down[MOST_NODES], lines[MOST_PLANES][MOST_NODES][2];
     Doubles last_y = splat(NOT_A_NUMBER);
     for (int start = 0; start < size; start += LANES<double>) {
         double xs[LANES<double>], ys[LANES<double>];
@@ -54,24 +55,30 @@ KERNEL inherit_in_vectors(i64 tile, i64, Targets targets, Lattice on_map, const 
         const Doubles y = load(ys);
         if (!are_equal(y, last_y)) {
             lagrange(basis, order, last_y = y, box[1], box[3], down);
-            for (int column = 0; column < order; ++column) {
-                const double2* known = parent_sums + parents[tile] * order * order + column;
-                Doubles sum = {}, total = {};
-                for (int row = 0; row < order; ++row, known += order) {
-                    sum = fused(down[row], splat(known->x), sum);
-                    total = fused(down[row], splat(known->y), total);
+            for (int plane = 0; plane < planes.count; ++plane) {
+                const double2* parent =
+                    parent_sums + plane * above.stride + parents[tile] * order * order;
+                for (int column = 0; column < order; ++column) {
+                    const double2* known = parent + column;
+                    Doubles sum = {}, total = {};
+                    for (int row = 0; row < order; ++row, known += order) {
+                        sum = fused(down[row], splat(known->x), sum);
+                        total = fused(down[row], splat(known->y), total);
+                    }
+                    lines[plane][column][0] = sum, lines[plane][column][1] = total;
                 }
-                lines[column][0] = sum, lines[column][1] = total;
             }
         }
         lagrange(basis, order, load(xs), box[0], box[2], across);
-        Doubles sum = {}, total = {};
-        for (int column = 0; column < order; ++column) {
-            sum = fused(across[column], lines[column][0], sum);
-            total = fused(across[column], lines[column][1], total);
+        for (int plane = 0; plane < planes.count; ++plane) {
+            Doubles sum = {}, total = {};
+            for (int column = 0; column < order; ++column) {
+                sum = fused(across[column], lines[plane][column][0], sum);
+                total = fused(across[column], lines[plane][column][1], total);
+            }
+            for (int lane = 0; lane < min(LANES<double>, size - start); ++lane)
+                sums[plane * planes.stride + tile * size + start + lane] = {sum[lane], total[lane]};
         }
-        for (int lane = 0; lane < min(LANES<double>, size - start); ++lane)
-            sums[tile * size + start + lane] = {sum[lane], total[lane]};
     }
 }
 
@@ -107,6 +114,7 @@ struct ChunkSums {
     const Place* places;
     const int* numbers;
     const int count;
+    const Planes planes;
     const double scale = (metric.kind == PLANAR ? 1 : metric.surface.a) / weighting.length;
     const double smoothing = weighting.smoothing / weighting.length;
 
@@ -156,8 +164,9 @@ struct ChunkSums {
         double farthest = 0;
         for (int k = 0; k < count; ++k) {
             const int ahead = numbers[min(k + 32, count - 1)];
-            __builtin_prefetch(places + ahead), __builtin_prefetch(weighting.values + ahead);
-            samples[k] = from_origin(places[numbers[k]], weighting.values[numbers[k]]);
+            __builtin_prefetch(places + ahead);
+            __builtin_prefetch(weighting.values + ahead * weighting.fields);
+            samples[k] = from_origin(places[numbers[k]], weighting.value(numbers[k], 0));
             farthest = max(farthest, squared_separation(origin, places[numbers[k]]));
         }
         sample_radius = sqrt(farthest);
@@ -166,7 +175,27 @@ struct ChunkSums {
     DEVICE bool are_arcs_short() const {
         double farthest = 0;
         for (const Place& lane : lanes) farthest = fmax(farthest, squared_separation(origin, lane));
-        return sample_radius + sqrt(farthest) <= sqrt(weighting.short_below);
+        return sample_radius + sqrt(farthest) <= sqrt(weighting.arcs.short_below);
+    }
+
+    // Adds the samples from `start` up to `stop`. Their weights are kept for the further planes.
+    template <class Number, class Weigh>
+    DEVICE void add_run(int start, int stop, Weigh weigh, double2* sums, int used) const {
+        Vector<Number> weights[FLOAT32_TERMS];
+        for (int plane = 0; plane < planes.count; ++plane, sums += planes.stride) {
+            Vector<Number> sum = {}, total = {};
+            for (int k = start; k < stop && !plane; ++k) {
+                const Vector<Number> weight = weights[k - start] = weigh(k);
+                sum = fused(weight, splat((Number)samples[k].value), sum), total += weight;
+            }
+            for (int k = start; k < stop && plane; ++k) {
+                const double2 values = Planes::values(weighting, numbers[k], plane);
+                sum = fused(weights[k - start], splat((Number)values.x), sum);
+                total = fused(weights[k - start], splat((Number)values.y), total);
+            }
+            for (int lane = 0; lane < used; ++lane)
+                sums[lane].x += sum[lane], sums[lane].y += total[lane];
+        }
     }
 
     // On the plane, with two axes, or along short geodesics.
@@ -198,29 +227,25 @@ struct ChunkSums {
             return fused(arcs, splat((Real)(scale * scale)), smoothed);
         };
         with_weights<Real>(weighting.power, [&](auto weigh) {
-            for (int start = 0; start < count; start += FLOAT32_TERMS) {
-                V sum = {}, total = {};
-                for (int k = start; k < min(start + FLOAT32_TERMS, count); ++k) {
-                    V weight = weigh(squared_to(samples[k]));
-                    if (leaves_out) weight = own == numbers[k] ? V{} : weight;
-                    sum = fused(weight, splat(samples[k].value), sum), total += weight;
-                }
-                for (int lane = 0; lane < used; ++lane)
-                    sums[lane].x += sum[lane], sums[lane].y += total[lane];
-            }
+            const auto weight_of = [&](int k) __attribute__((always_inline)) {
+                const V weight = weigh(squared_to(samples[k]));
+                return leaves_out ? (own == numbers[k] ? V{} : weight) : weight;
+            };
+            for (int start = 0; start < count; start += FLOAT32_TERMS)
+                add_run<Real>(start, min(start + FLOAT32_TERMS, count), weight_of, sums, used);
         });
     }
 
     // As `squared_distance` has them, in float64.
     void add_long_arcs(int first, double2* sums, int used) const {
-        Doubles x, y, z, own, sum = {}, total = {};
+        Doubles x, y, z, own;
         for (int lane = 0; lane < LANES<double>; ++lane) {
             const Place& place = lanes[first + lane];
             x[lane] = place.x, y[lane] = place.y, z[lane] = place.z;
             own[lane] = left_out[first + lane];
         }
         with_weights<double>(weighting.power, [&](auto weigh) {
-            for (int k = 0; k < count; ++k) {
+            const auto weight_of = [&](int k) {
                 const Place& sample = places[numbers[k]];
                 const Doubles dx = x - sample.x, dy = y - sample.y, dz = z - sample.z;
                 Doubles haversine = fused(dx, dx, fused(dy, dy, dz * dz)) / 4.0;
@@ -232,39 +257,43 @@ struct ChunkSums {
                         flattening_term(arc, 2.0 * sine * cosine, haversine, z, splat(sample.z), f);
                     arc = haversine == 0.0 ? Doubles{} : arc;
                     unsigned opposite =
-                        lanes_at_least(splat(weighting.exact_below), 1.0 - haversine);
+                        lanes_at_least(splat(weighting.arcs.exact_below), 1.0 - haversine);
                     for (; opposite; opposite &= opposite - 1) {
                         const int lane = __builtin_ctz(opposite);
                         arc[lane] = distance_between(metric, lanes[first + lane], sample) /
                                     metric.surface.a;
                     }
                 }
-                Doubles weight = weigh(arc * arc * (scale * scale) + smoothing * smoothing);
-                weight = own == (double)numbers[k] ? Doubles{} : weight;
-                sum = fused(weight, splat(weighting.values[numbers[k]]), sum), total += weight;
-            }
+                const Doubles weight = weigh(arc * arc * (scale * scale) + smoothing * smoothing);
+                return own == (double)numbers[k] ? Doubles{} : weight;
+            };
+            for (int start = 0; start < count; start += FLOAT32_TERMS)
+                add_run<double>(start, min(start + FLOAT32_TERMS, count), weight_of, sums, used);
         });
-        for (int lane = 0; lane < used; ++lane)
-            sums[lane].x += sum[lane], sums[lane].y += total[lane];
     }
 
     // The arrays are left unset, since clearing them would cost more than a short chunk does.
     ChunkSums(const Metric& metric, const Weighting& weighting, const Place* places,
-              const int* numbers, int count)
-        : metric(metric), weighting(weighting), places(places), numbers(numbers), count(count) {}
+              const int* numbers, int count, Planes planes)
+        : metric(metric),
+          weighting(weighting),
+          places(places),
+          numbers(numbers),
+          count(count),
+          planes(planes) {}
 };
 
 // An item is a chunk of at most CHUNK_SAMPLES.
 KERNEL accumulate_in_vectors(i64 item, i64, Metric metric, Weighting weighting, const Place* places,
                              const int* samples, const Chunk* chunks, Targets targets,
-                             Lattice located, i64 in_float32, double2* sums) {
+                             Lattice located, i64 in_float32, Planes planes, double2* sums) {
     const Chunk chunk = chunks[item];
     const int count = (int)min(chunk.stop - chunk.start, (i64)CHUNK_SAMPLES);
     samples += chunk.start, sums += chunk.tile * targets.size();
     if (in_float32)
-        ChunkSums<float>(metric, weighting, places, samples, count)
+        ChunkSums<float>(metric, weighting, places, samples, count, planes)
             .add_to(targets, located, chunk.tile, sums);
     else
-        ChunkSums<double>(metric, weighting, places, samples, count)
+        ChunkSums<double>(metric, weighting, places, samples, count, planes)
             .add_to(targets, located, chunk.tile, sums);
 }

@@ -1,5 +1,4 @@
-// The steps down the tree of far_field.py. `sums` holds sum(w z) and sum(w) for each tile's
-// targets.
+// The steps down the tree of far_field.py. `sums` holds the `Planes` of each tile's targets.
 #include "tiles.cuh"
 
 #define BATCH 256
@@ -41,35 +40,37 @@ DEVICE double lagrange(const double* basis, int order, double coordinate, double
     return total;
 }
 
-// Evaluates each parent's two polynomials at its child's targets.
+// Evaluates each parent's polynomials at its child's targets.
 KERNEL inherit(i64 first, i64 last, Targets targets, Lattice on_map,
                const i64* __restrict__ parents, const double* __restrict__ boxes,
                const double2* __restrict__ parent_sums, const double* __restrict__ basis, i64 order,
-               double2* __restrict__ sums) {
+               Planes above, Planes planes, double2* __restrict__ sums) {
     const i64 i = first + thread_index(), tile = i / targets.size();
     if (i >= last) return;
     const double2 target = targets.at(on_map, tile, i % targets.size());
     const double* box = boxes + 4 * parents[tile];
-    const double2* known = parent_sums + parents[tile] * order * order;
     double across[MOST_NODES], down[MOST_NODES];
     const double across_total = lagrange(basis, order, target.x, box[0], box[2], across);
     const double down_scale = 1 / lagrange(basis, order, target.y, box[1], box[3], down);
     for (int column = 0; column < order; ++column) across[column] /= across_total;
-    double2 total = {0, 0};
-    for (int row = 0; row < order; ++row) {
-        double2 line = {0, 0};
-        for (int column = 0; column < order; ++column, ++known)
-            line.x += across[column] * known->x, line.y += across[column] * known->y;
-        total.x += down[row] * down_scale * line.x, total.y += down[row] * down_scale * line.y;
+    for (i64 plane = 0; plane < planes.count; ++plane) {
+        const double2* known = parent_sums + plane * above.stride + parents[tile] * order * order;
+        double2 total = {0, 0};
+        for (int row = 0; row < order; ++row) {
+            double2 line = {0, 0};
+            for (int column = 0; column < order; ++column, ++known)
+                line.x += across[column] * known->x, line.y += across[column] * known->y;
+            total.x += down[row] * down_scale * line.x, total.y += down[row] * down_scale * line.y;
+        }
+        sums[plane * planes.stride + i] = total;
     }
-    sums[i] = total;
 }
 
-// A block for each chunk, a thread for each target.
+// A block for each chunk, a thread for each target. `sums` is one plane.
 KERNEL accumulate_float64(i64 first, i64, Metric metric, Weighting weighting,
                           const Place* __restrict__ places, const int* __restrict__ samples,
                           const Chunk* __restrict__ chunks, Targets targets, Lattice located,
-                          double* sums) {
+                          i64 plane, double* sums) {
     const Chunk chunk = chunks[first + blockIdx.x];
     const double scale = 1 / (weighting.length * weighting.length);
     const double smoothing = weighting.smoothing * weighting.smoothing;
@@ -82,9 +83,10 @@ KERNEL accumulate_float64(i64 first, i64, Metric metric, Weighting weighting,
         for (i64 i = chunk.start; i < chunk.stop; ++i) {
             const int sample = samples[i];
             if (sample == itself) continue;
-            const double squared = squared_distance(metric, weighting, target, places[sample]);
+            const double squared = squared_distance(metric, weighting.arcs, target, places[sample]);
             const double weight = inverse_power((squared + smoothing) * scale, weighting.power);
-            sum += weight * weighting.values[sample], total += weight;
+            const double2 values = Planes::values(weighting, sample, plane);
+            sum += weight * values.x, total += weight * values.y;
         }
         atomicAdd(sums + 2 * (chunk.tile * targets.size() + t), sum);
         atomicAdd(sums + 2 * (chunk.tile * targets.size() + t) + 1, total);
@@ -98,8 +100,8 @@ DEVICE float4 split(double x, double y) {
 }
 
 template <class Weight>
-DEVICE float2 sum_batch(const float4* positions, const float* values, const int* numbers, int count,
-                        float4 target, int itself, float smoothing, Weight weigh) {
+DEVICE float2 sum_batch(const float4* positions, const float2* values, const int* numbers,
+                        int count, float4 target, int itself, float smoothing, Weight weigh) {
     float2 sums = {0, 0};
 #pragma unroll 4
     for (int k = 0; k < count; ++k) {
@@ -108,7 +110,7 @@ DEVICE float2 sum_batch(const float4* positions, const float* values, const int*
         const float dy = (sample.z - target.z) + (sample.w - target.w);
         const float weight =
             itself >= 0 && numbers[k] == itself ? 0.f : weigh(dx * dx + (dy * dy + smoothing));
-        sums.x += weight * values[k], sums.y += weight;
+        sums.x += weight * values[k].x, sums.y += weight * values[k].y;
     }
     return sums;
 }
@@ -117,9 +119,9 @@ DEVICE float2 sum_batch(const float4* positions, const float* values, const int*
 KERNEL accumulate_float32(i64 first, i64, Metric metric, Weighting weighting,
                           const Place* __restrict__ places, const int* __restrict__ samples,
                           const Chunk* __restrict__ chunks, Targets targets, Lattice located,
-                          double* sums) {
+                          i64 plane, double* sums) {
     __shared__ float4 positions[BATCH];
-    __shared__ float values[BATCH];
+    __shared__ float2 values[BATCH];
     __shared__ int numbers[BATCH];
     const Chunk chunk = chunks[first + blockIdx.x];
     const double2 origin = targets.at(located, chunk.tile, 0);
@@ -134,7 +136,8 @@ KERNEL accumulate_float32(i64 first, i64, Metric metric, Weighting weighting,
             const int sample = numbers[k] = samples[start + k];
             positions[k] =
                 split((places[sample].x - origin.x) * scale, (places[sample].y - origin.y) * scale);
-            values[k] = (float)weighting.values[sample];
+            const double2 pair = Planes::values(weighting, sample, plane);
+            values[k] = {(float)pair.x, (float)pair.y};
         }
         __syncthreads();
         for (int t = threadIdx.x; t < targets.size(); t += blockDim.x) {
@@ -159,23 +162,29 @@ KERNEL accumulate_float32(i64 first, i64, Metric metric, Weighting weighting,
 // the far ones weigh nothing, and the near ones are summed again with care.
 KERNEL finish(i64 first, i64 last, Metric metric, Weighting weighting,
               const Place* __restrict__ places, const int* __restrict__ near,
-              const i64* __restrict__ offsets, Targets targets, Lattice located,
-              const double2* __restrict__ sums, i64 columns, double* __restrict__ out) {
+              const i64* __restrict__ offsets, Targets targets, Lattice located, Planes planes,
+              const double2* __restrict__ sums, i64 columns, i64 size, double* __restrict__ out) {
     const i64 i = first + thread_index(), tile = i / targets.size();
     if (i >= last) return;
     const int t = i % targets.size();
     const double2 xy = targets.at(located, tile, t);
-    double mean = sums[i].x / sums[i].y;
-    if (isnan(xy.x + xy.y)) {
-        mean = NOT_A_NUMBER;
-    } else if (!isfinite(sums[i].x) || !isfinite(sums[i].y)) {
-        const Place target = make_place(metric, xy.x, xy.y);
-        WeightedMean careful;
-        for (i64 k = offsets[tile]; k < offsets[tile + 1]; ++k)
-            if (near[k] != targets.itself(tile, t))
-                careful.add(distance_between(metric, target, places[near[k]]),
-                            weighting.values[near[k]], 1.0, weighting);
-        mean = careful.sum / careful.total;
+    out += targets.row(tile, t) * columns + targets.column(tile, t);
+    for (i64 field = 0; field < weighting.fields; ++field) {
+        const double2 pair = sums[(field + 1) / 2 * planes.stride + i];
+        double sum = field % 2 || !field ? pair.x : pair.y, total = sums[i].y;
+        if (isnan(xy.x + xy.y)) {
+            total = NOT_A_NUMBER;
+        } else if (!isfinite(sum) || !isfinite(total)) {
+            const Place target = make_place(metric, xy.x, xy.y);
+            RelativeWeights weights;
+            sum = 0;
+            for (i64 k = offsets[tile]; k < offsets[tile + 1]; ++k) {
+                if (near[k] == targets.itself(tile, t)) continue;
+                weights.add(distance_between(metric, target, places[near[k]]), 1.0, weighting);
+                sum = weights.with(sum, weighting.value(near[k], field));
+            }
+            total = weights.total;
+        }
+        out[field * size] = weighting.restore(sum / total, field);
     }
-    out[targets.row(tile, t) * columns + targets.column(tile, t)] = weighting.restore(mean);
 }

@@ -24,7 +24,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Array, offsets_of, owners_of
-from .problem import Problem, Sites
+from ..raster.targets import Sites
+from .problem import Problem
 
 # Up to each power: the tile radii from which a sample is far, and the nodes on a side. These are
 # the cheapest pairs that keep the error above; the tests measure it again.
@@ -168,8 +169,9 @@ def _level(
     middle, half = (low + high) / 2, (high - low) / 2
     map_x = middle[:, 0, None, None] + half[:, 0, None, None] * nodes
     map_y = middle[:, 1, None, None] + half[:, 1, None, None] * nodes[:, None]
-    sites = Sites(map_x, map_y, *problem.locate(map_x, map_y), None)
-    centres = metric.embed(*problem.locate(middle[:, 0], middle[:, 1]))
+    sites = Sites.at(map_x, map_y, metric, problem.options.frame)
+    middles = Sites.at(middle[:, 0], middle[:, 1], metric, problem.options.frame)
+    centres = metric.embed(middles.x, middles.y)
 
     band = np.full((len(low), 2), np.inf)
     if separation < math.inf and metric.is_planar:

@@ -10,9 +10,11 @@ import numpy as np
 
 from ...runtime.progress import checkpoint
 from ..arrays import Array, offsets_of, paired, ranges, slices, weighted_slices
+from ..geodesy.arcs import squared_embedded
+from ..raster.targets import PointBlock, Tile
 from .far_field import Level, Lists, build_tree, lagrange
-from .problem import PointBlock, Problem, Tile
-from .weights import exact_below, inverse_power, squared_arcs, weighted_means
+from .problem import Problem
+from .weights import inverse_power, tolerance, weighted_means
 
 # Pairs in one call to NumPy. With fewer, threads spend their time waiting for the GIL.
 _BLOCK_PAIRS = 400_000
@@ -35,7 +37,9 @@ class FarField:
         sites, count = self._problem.sites(piece), len(self._problem.points)
         tree = build_tree(self._problem, sites)
         near, above = Lists(np.arange(count, dtype=np.int32), np.array([0, count])), None
-        sums = np.zeros((len(tree.levels[0].parents), 2, tree.order, tree.order))
+        fields = self._problem.fields
+        # For each tile, sum(w z) of each field, and then sum(w).
+        sums = np.zeros((len(tree.levels[0].parents), fields + 1, tree.order, tree.order))
         rows, columns = tree.rows[:, :, None], tree.columns[:, None]
         with np.errstate(all="ignore"):
             for level in tree.levels:
@@ -52,8 +56,8 @@ class FarField:
             own = None if sites.own is None else sites.own[columns]
             sums = _inherit(tree.levels[-1].boxes, sums, map_x, map_y)
             self._accumulate(near, self._to_targets(x, y), own, sums)
-            means = np.empty(sites.shape)
-            means[rows, columns] = self._finish(near, x, y, own, sums)
+            means = np.empty((fields, *sites.shape))
+            means[:, rows, columns] = self._finish(near, x, y, own, sums)
         return self._problem.restore(means)
 
     def _separate(self, level: Level, inherited: Lists) -> tuple[Lists, Lists]:
@@ -97,10 +101,10 @@ class FarField:
             tile, start, stop = chunks[block].T
             places = start[:, None] + np.arange(length)
             samples = lists.samples[np.minimum(places, stop[:, None] - 1)]
-            factors = np.empty((len(tile), 2, length), self._real)
-            factors[:, 1] = places < stop[:, None]
-            factors[:, 0] = self._problem.values[samples] * factors[:, 1]
-            added, squared = np.empty((len(tile), 2, size, 1)), measure(tile, samples)
+            factors = np.ones((len(tile), sums.shape[1], length), self._real)
+            factors[:, :-1] = self._problem.values[samples].swapaxes(1, 2)
+            factors *= (places < stop[:, None])[:, None]
+            added, squared = np.empty((len(tile), sums.shape[1], size, 1)), measure(tile, samples)
             for part in slices(len(tile), step):
                 checkpoint()
                 weights = inverse_power(squared(part), self._problem.options.power)
@@ -143,7 +147,7 @@ class FarField:
         )
 
     def _squared(self, x: Array, y: Array, samples: Array) -> Array:
-        problem, metric, surface = self._problem, self._metric, self._metric.surface
+        problem, metric = self._problem, self._metric
         if metric.is_planar:
             # On a lattice these two are small, and only their sum has a value for every pair.
             across = ((x - self._space[0, samples]) / problem.length) ** 2
@@ -151,20 +155,15 @@ class FarField:
             return across.astype(self._real, copy=False) + down.astype(self._real, copy=False)
 
         targets, others = np.moveaxis(metric.embed(x, y), -1, 0), self._space[:, samples]
-        chords = sum((t - s) ** 2 for t, s in zip(targets, others, strict=True))
-        squared = squared_arcs(chords, others[2], targets[2], surface.f)
-        if (opposite := chords > 4 * (1 - exact_below(problem.options))).any():
-            lon, lat, which = (np.broadcast_to(a, squared.shape)[opposite] for a in (x, y, samples))
-            squared[opposite] = (
-                metric.distance(lon, lat, *problem.points[which].T) / surface.a
-            ) ** 2
-        return squared * (surface.a / problem.length) ** 2 + self._smoothing
+        degrees = x, y, problem.points[samples, 0], problem.points[samples, 1]
+        squared = squared_embedded(metric, tolerance(problem.options), targets, others, degrees)
+        return squared / problem.length**2 + self._smoothing
 
     def _finish(self, near: Lists, x: Array, y: Array, own: Array | None, sums: Array) -> Array:
         """Divides the sums. Where a weight overflowed, the target is on or next to a sample, beside
         which the far ones weigh nothing, and the near ones are summed again with care."""
         problem, options = self._problem, replace(self._problem.options, min_points=1)
-        means, is_lost = sums[:, 0] / sums[:, 1], np.isnan(x + y)
+        means, is_lost = (sums[:, :-1] / sums[:, -1:]).swapaxes(0, 1), np.isnan(x + y)
         again = ~np.isfinite(sums).all(axis=1) & ~is_lost
         for tile in np.flatnonzero(again.any(axis=(1, 2))):
             samples = near.samples[near.offsets[tile] : near.offsets[tile + 1]]
@@ -177,10 +176,11 @@ class FarField:
                 )
                 if own is not None:
                     distances[own[tile, 0, these, None] == samples] = np.inf
-                means[tile].flat[these] = weighted_means(
+                row, column = np.divmod(these, means.shape[3])
+                means[:, tile, row, column] = weighted_means(
                     distances[None], problem.values[samples][None], options
-                )[0]
-        means[is_lost] = np.nan
+                )[0].T
+        means[:, np.broadcast_to(is_lost, means.shape[1:])] = np.nan
         return means
 
 
@@ -193,7 +193,7 @@ def _at(array: Array, rows: Array, columns: Array) -> Array:
 
 
 def _inherit(boxes: Array, sums: Array, x: Array, y: Array) -> Array:
-    """Each tile's two polynomials at a lattice, x (t, 1, b) by y (t, a, 1), or at points (t, 1,
+    """Each tile's polynomials at a lattice, x (t, 1, b) by y (t, a, 1), or at points (t, 1,
     b)."""
     order, (centre_x, centre_y, half_x, half_y) = sums.shape[2], boxes.T[..., None]
     across = lagrange(order, x[:, 0], centre_x, half_x)[:, None]

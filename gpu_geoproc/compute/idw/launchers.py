@@ -10,12 +10,14 @@ import numpy as np
 from ...runtime.kernels import device
 from ..arrays import Array, offsets_of
 from ..geodesy import PLANAR
-from ..geodesy.launchers import metric_struct, upload_places
+from ..geodesy.launchers import arcs_struct, metric_struct, upload_places
 from ..neighbours.launchers import build_tree as build_index
 from ..neighbours.launchers import search_cost, search_struct
+from ..raster.structs import lattice
+from ..raster.targets import PointBlock, Tile
 from .far_field import Level, Lists, build_tree, chebyshev_nodes
-from .problem import PointBlock, Problem, Tile
-from .weights import exact_below, short_below
+from .problem import Problem
+from .weights import tolerance
 
 _NEIGHBOURS = device.Program(__file__, "neighbours.cu")
 _FAR_FIELD = device.Program(__file__, "far_field.cu")
@@ -32,28 +34,15 @@ def _weighting(problem: Problem) -> device.Struct:
         power=options.power,
         smoothing=options.smoothing,
         length=problem.length,
-        short_below=short_below(options),
-        exact_below=float(exact_below(options)),
-        middle=problem.middle,
-        spread=problem.spread,
-        low=problem.limits[0],
-        high=problem.limits[1],
+        arcs=arcs_struct(options.metric, tolerance(options)),
+        scales=device.upload(problem.scales.T),
+        fields=problem.fields,
     )
 
 
-def _lattice(x: Array, y: Array) -> device.Struct:
-    return device.Struct(x=_axis(x), y=_axis(y))
-
-
-def _axis(values: Array) -> device.Struct:
-    """Coordinates by tile, row and column, with a stride of 0 along an axis they do not vary on."""
-    tiles, rows, columns = (1, 1, *values.shape)[-3:]
-    return device.Struct(
-        values=device.upload(values),
-        tile_stride=rows * columns if tiles > 1 else 0,
-        row_stride=columns if rows > 1 else 0,
-        column_stride=1 if columns > 1 else 0,
-    )
+def planes_of(sums: device.Array) -> device.Struct:
+    """Sums are by plane, tile and target, in pairs."""
+    return device.Struct(count=len(sums), stride=sums[0].size // 2)
 
 
 class Neighbours:
@@ -71,26 +60,27 @@ class Neighbours:
     def __call__(self, piece: Tile | PointBlock) -> Array:
         problem, neighbourhood = self._problem, self._problem.neighbourhood
         sites = problem.sites(piece)
-        out = device.empty(sites.shape)
+        out, size = device.empty((problem.fields, *sites.shape)), int(piece.size)
         is_bounded = neighbourhood.count and not len(problem.barriers)
         visited = neighbourhood.count if is_bounded else len(problem.points)
         _NEIGHBOURS.launch(
             "estimate",
-            out.size,
-            scatter=device.scatter(out.size),
+            size,
+            scatter=device.scatter(size),
             tree=self._index,
             metric=metric_struct(problem.options.metric),
-            search=search_struct(neighbourhood, out.size),
+            search=search_struct(neighbourhood, size),
             weighting=self._weighting,
             masses=self._masses,
             min_points=problem.options.min_points,
             segments=self._segments,
             samples_on_map=self._on_map,
             period=problem.period,
-            located=_lattice(sites.x, sites.y),
-            on_map=_lattice(sites.map_x, sites.map_y),
+            located=lattice(sites.x, sites.y),
+            on_map=lattice(sites.map_x, sites.map_y),
             own=None if sites.own is None else device.upload(sites.own),
             columns=sites.shape[1],
+            size=size,
             out=out,
             cost=search_cost(problem.options.metric, visited),
         )
@@ -122,7 +112,7 @@ class FarField:
         def inherited(
             targets: device.Struct, on_map: device.Struct, parents: Array, size: int
         ) -> device.Array:
-            fresh = device.zeros((len(parents), size, 2))
+            fresh = device.zeros((1 + self._problem.fields // 2, len(parents), size, 2))
             if above is not None:
                 self._inherit(
                     fresh,
@@ -131,6 +121,8 @@ class FarField:
                     parents=device.upload(parents),
                     boxes=device.upload(above.boxes),
                     parent_sums=sums,
+                    above=planes_of(sums),
+                    planes=planes_of(fresh),
                     basis=basis,
                     order=tree.order,
                 )
@@ -142,9 +134,9 @@ class FarField:
         )
         for level in tree.levels:
             near, far = self._separate(level, near)
-            on_map = _lattice(level.nodes.map_x, level.nodes.map_y)
+            on_map = lattice(level.nodes.map_x, level.nodes.map_y)
             sums, above = inherited(at_nodes, on_map, level.parents, tree.order**2), level
-            self._accumulate(far, at_nodes, _lattice(level.nodes.x, level.nodes.y), sums)
+            self._accumulate(far, at_nodes, lattice(level.nodes.x, level.nodes.y), sums)
 
         at_leaves = device.Struct(
             height=tree.rows.shape[1],
@@ -153,15 +145,15 @@ class FarField:
             columns=device.upload(tree.columns),
             own=None if sites.own is None else device.upload(sites.own),
         )
-        size, located = tree.rows.shape[1] * tree.columns.shape[1], _lattice(sites.x, sites.y)
+        size, located = tree.rows.shape[1] * tree.columns.shape[1], lattice(sites.x, sites.y)
         sums = inherited(
-            at_leaves, _lattice(sites.map_x, sites.map_y), np.arange(len(tree.rows)), size
+            at_leaves, lattice(sites.map_x, sites.map_y), np.arange(len(tree.rows)), size
         )
         self._accumulate(near, at_leaves, located, sums)
-        out = device.empty(sites.shape)
+        out = device.empty((self._problem.fields, *sites.shape))
         _FAR_FIELD.launch(
             "finish",
-            sums.size // 2,
+            sums[0].size // 2,
             metric=self._metric,
             weighting=self._weighting,
             places=self._places,
@@ -169,15 +161,19 @@ class FarField:
             offsets=device.upload(near.offsets),
             targets=at_leaves,
             located=located,
+            planes=planes_of(sums),
             sums=sums,
             columns=sites.shape[1],
+            size=out[0].size,
             out=out,
             cost=2000,
         )
         return device.download(out)
 
     def _inherit(self, sums: device.Array, **arguments: Any) -> None:
-        _FAR_FIELD.launch("inherit", sums.size // 2, sums=sums, cost=2000, **arguments)
+        _FAR_FIELD.launch(
+            "inherit", sums[0].size // 2, sums=sums, cost=2000 * len(sums), **arguments
+        )
 
     def _separate(self, level: Level, inherited: Lists) -> tuple[Lists, Lists]:
         """Divides each tile's parent's near samples into near and far, keeping their order."""
@@ -216,9 +212,10 @@ class FarField:
     def _accumulate(
         self, lists: Lists, targets: device.Struct, located: device.Struct, sums: device.Array
     ) -> None:
-        chunks, size = lists.chunks(np.arange(len(sums)), _CHUNK), sums.shape[1]
+        chunks, size = lists.chunks(np.arange(sums.shape[1]), _CHUNK), sums.shape[2]
         block = min(_BLOCK, -(-size // device.warp()) * device.warp())
-        _FAR_FIELD.launch(
+        launch = partial(
+            _FAR_FIELD.launch,
             "accumulate_float32" if self._single else "accumulate_float64",
             len(chunks),
             metric=self._metric,
@@ -228,8 +225,9 @@ class FarField:
             chunks=device.upload(chunks),
             targets=targets,
             located=located,
-            sums=sums,
             cost=size * _CHUNK * (1 if self._single else 200),
             threads_per_item=block,
             block=block,
         )
+        for plane in range(len(sums)):
+            launch(plane=plane, sums=sums[plane])

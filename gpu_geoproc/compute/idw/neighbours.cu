@@ -2,18 +2,21 @@
 #include "barriers.cuh"
 #include "weights.cuh"
 
-// `samples_on_map` is null where there are no barriers, and `masses` where all are 1.
+// `samples_on_map` is null where there are no barriers, and `masses` where all are 1. `out` has
+// `size` targets for each field.
 KERNEL ROOM_FOR(4) estimate(i64 first, i64 last, Scatter scatter, Tree tree, Metric metric,
                             Search search, Weighting weighting, const double* __restrict__ masses,
                             i64 min_points, Tree segments,
                             const double2* __restrict__ samples_on_map, double period,
                             Lattice located, Lattice on_map, const i64* __restrict__ own,
-                            i64 columns, double* __restrict__ out) {
+                            i64 columns, i64 size, double* __restrict__ out) {
     if (first + thread_index() >= last) return;
     const i64 i = scatter.item(first + thread_index()), row = i / columns, column = i % columns;
     const double x = located.x.at(0, row, column), y = located.y.at(0, row, column);
-    out[i] = NOT_A_NUMBER;
-    if (isnan(x + y)) return;
+    const bool is_lost = isnan(x + y);
+    for (i64 field = 0; field < weighting.fields; ++field)
+        out[field * size + i] = is_lost ? NOT_A_NUMBER : 0.0;
+    if (is_lost) return;
 
     const Place target = make_place(metric, x, y);
     const double map_x = on_map.x.at(0, row, column), map_y = on_map.y.at(0, row, column);
@@ -26,10 +29,17 @@ KERNEL ROOM_FOR(4) estimate(i64 first, i64 last, Scatter scatter, Tree tree, Met
     };
 
     const double bound = neighbourhood_bound(tree, metric, target, search, i, usable);
-    WeightedMean mean;
+    RelativeWeights weights;
+    double sum = 0;  // The first field's, which is mostly the only one, stays in a register.
     for_each_within(tree, metric, target, bound, usable, [&](i64 item, double distance) {
         const i64 sample = tree.order[item];
-        mean.add(distance, weighting.values[sample], masses ? masses[sample] : 1.0, weighting);
+        weights.add(distance, masses ? masses[sample] : 1.0, weighting);
+        sum = weights.with(sum, weighting.value(sample, 0));
+        for (i64 field = 1, at = size + i; field < weighting.fields; ++field, at += size)
+            out[at] = weights.with(out[at], weighting.value(sample, field));
     });
-    if (mean.count >= min_points) out[i] = weighting.restore(mean.sum / mean.total);
+    out[i] = sum;
+    const double total = weights.count >= min_points ? weights.total : NOT_A_NUMBER;
+    for (i64 field = 0, at = i; field < weighting.fields; ++field, at += size)
+        out[at] = weighting.restore(out[at] / total, field);
 }

@@ -11,13 +11,15 @@ from ...runtime.backend import CallLength
 from ...runtime.costs import KernelCost
 from ...runtime.job import Job
 from ...runtime.work import Module, Work
-from ..arrays import Array, slices
+from ..arrays import Array, thinned
 from ..grid import Grid, Window
 from ..neighbours import kernel_cost
+from ..raster.targets import Tile, grid_tiles
 from ..raster.tiling import tiles
-from .problem import PointBlock, Problem
+from .problem import Problem
 
 _BYTES_PER_TARGET = 120
+_BYTES_PER_FIELD = 50
 _DEGREES_OF_SHORT_ARCS = 10
 
 
@@ -73,36 +75,28 @@ def _search_cost(problem: Problem, targets: int, runs: int) -> tuple[float, Kern
     return seconds, kernel_cost(metric, targets, pairs, compiled)
 
 
-def _bytes_per_target(problem: Problem, job: Job) -> int:
+def bytes_per_target(problem: Problem, job: Job) -> int:
     """With a thread for each target, each keeps its nearest distances."""
-    return _BYTES_PER_TARGET + 8 * problem.neighbourhood.count * job.profile.has_thread_per_item
+    nearest = 8 * problem.neighbourhood.count * job.profile.has_thread_per_item
+    return _BYTES_PER_TARGET + _BYTES_PER_FIELD * (problem.fields - 1) + nearest
 
 
-def point_blocks(problem: Problem, places: Array, order: Array, job: Job) -> Iterator[PointBlock]:
-    """The places whose indexes are in `order`."""
-    most = job.piece_memory / _bytes_per_target(problem, job)
-    for rows in slices(len(order), min(most, max(256, job.share_of(len(order))))):
-        yield PointBlock(order[rows], places[order[rows]])
-
-
-def windows(problem: Problem, grid: Grid, job: Job) -> Iterator[Window]:
-    area, profile = grid.window, job.profile
-    bytes_each = _bytes_per_target(problem, job)
-    most_cells: float = profile.tile_side**2
-    if profile.has_thread_per_item:
-        most_cells = min(most_cells, max(4 * job.share_of(area.cells) - 1, 128**2))
-        return tiles(area, job.piece_memory, bytes_each, most_cells=most_cells, least=1)
+def tiles_of(problem: Problem, grid: Grid, job: Job) -> Iterator[Tile]:
+    area, bytes_each = grid.window, bytes_per_target(problem, job)
+    if job.profile.has_thread_per_item:
+        return grid_tiles(grid, bytes_each, job)
+    most_cells: float = job.profile.tile_side**2
     if problem.solver != "FarField":
-        return tiles(area, job.piece_memory, bytes_each, most_cells=most_cells)
+        return map(Tile, tiles(area, job.piece_memory, bytes_each, most_cells=most_cells))
     # Each piece visits every sample once, so there should be few.
     most_cells = max(most_cells, area.cells / (2 * job.workers))
     large = tiles(area, job.piece_memory, bytes_each, most_cells=most_cells)
-    return large if job.workers == 1 else _balanced(large, problem, grid, job)
+    return map(Tile, large if job.workers == 1 else _balanced(large, problem, grid, job))
 
 
 def _balanced(large: Iterator[Window], problem: Problem, grid: Grid, job: Job) -> Iterator[Window]:
     """The work lies where the samples are, so a window that holds a cluster is cut further."""
-    rows, columns = grid.position(*problem.on_map[:: 1 + len(problem.on_map) // 2000].T)
+    rows, columns = grid.position(*thinned(problem.on_map, 2000).T)
 
     def balanced(window: Window) -> Iterator[Window]:
         inside = (window.top <= rows) & (rows < window.bottom)

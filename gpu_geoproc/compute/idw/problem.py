@@ -9,27 +9,30 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...runtime.errors import InputError
-from ...runtime.work import Piece
 from ..arrays import (
     Array,
     as_floats,
-    as_points,
-    as_values,
     bounds_of,
-    halves,
     masked_rows,
     offsets_of,
     owners_of,
     require_finite,
 )
 from ..geodesy import LONLAT, PLANAR, Frame, Metric
-from ..grid import Grid, Window
+from ..grid import Grid
+from ..inputs import as_shapes, holds_geometries, unwrapped
 from ..neighbours import Neighbourhood
+from ..public import public
+from ..raster.samples import logarithms, require_samples
+from ..raster.targets import PointBlock, Sites, Tile, located, require_north_up
 from . import stacks
 
 HIGHEST_FAR_FIELD_POWER = 30
+MOST_FIELDS = 16
+"""In one pass. Each has its own sums at every target, so more would only make tiles small."""
 
 
+@public
 @dataclass(frozen=True)
 class Options:
     """The weights, and which samples are used. Distances are in the metric's units.
@@ -50,8 +53,11 @@ class Options:
         Planar distances are in the map's units, and others in metres.
     frame : Frame, default LONLAT
         Unless the metric is planar: the map that samples, targets and barriers are on.
-    barriers : (k, 2, 2) array_like, optional
-        Segments. A sample is unused where one crosses the straight line to it.
+    barriers : array_like, optional
+        Shapely lines or polygons, or (k, 2, 2) segments. A sample is unused where one crosses the
+        straight line to it.
+    logarithm : bool, default False
+        Averages the logarithms and raises the result again, which gives a geometric mean.
 
     Examples
     --------
@@ -68,6 +74,7 @@ class Options:
     metric: Metric = PLANAR
     frame: Frame = LONLAT
     barriers: ArrayLike | None = None
+    logarithm: bool = False
 
     def __post_init__(self) -> None:
         for name, value in (("power", self.power), ("smoothing", self.smoothing)):
@@ -81,50 +88,6 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Tile(Piece):
-    window: Window
-
-    @property
-    def size(self) -> float:
-        return self.window.cells
-
-    def split(self) -> list[Tile]:
-        return list(map(Tile, self.window.quarters())) if self.window.cells > 32**2 else []
-
-
-@dataclass(frozen=True)
-class PointBlock(Piece):
-    numbers: Array
-    points: Array
-
-    @property
-    def size(self) -> float:
-        return len(self.points)
-
-    def split(self) -> list[PointBlock]:
-        return [
-            PointBlock(self.numbers[rows], self.points[rows]) for rows in halves(len(self.points))
-        ]
-
-
-@dataclass(frozen=True)
-class Sites:
-    """Where a piece's targets are. Each array broadcasts to `shape`; points are one row."""
-
-    map_x: Array
-    map_y: Array
-    x: Array
-    y: Array
-    """In the metric's coordinates, and NaN off the Earth."""
-    own: Array | None
-    """For points, the sample that each must not use."""
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return np.broadcast_shapes(self.map_x.shape, self.map_y.shape)
-
-
-@dataclass(frozen=True)
 class Problem:
     options: Options
     neighbourhood: Neighbourhood
@@ -132,10 +95,10 @@ class Problem:
     points: Array
     """The samples in the metric's coordinates."""
     values: Array
-    """Less `middle`, over `spread`: within -1..1, so that errors scale with the differences."""
-    middle: float
-    spread: float
-    limits: tuple[float, float]
+    """A column for each field, less its middle and over its spread: within -1..1, so that errors
+    scale with the differences."""
+    scales: Array
+    """Four rows, with each field's middle, spread, least value and greatest."""
     length: float
     """A thousandth of the maximum distance. In this unit, weights neither vanish nor overflow."""
     barriers: Array
@@ -149,26 +112,18 @@ class Problem:
     @classmethod
     def of(
         cls,
-        points: ArrayLike,
-        values: ArrayLike,
+        on_map: Array,
+        values: Array,
         options: Options,
         targets: Array,
         grid: Grid | None = None,
         leave_one_out: bool = False,
     ) -> Problem:
-        on_map, metric = as_points(points, "samples"), options.metric
-        if not len(on_map):
-            raise InputError("There are no samples. Give at least one point with a value.")
-        if grid and grid.is_rotated:
-            raise InputError("The grid is rotated. Use a north-up raster as the reference.")
-        located = (
-            on_map
-            if metric.is_planar
-            else metric.points(options.frame.to_lonlat(on_map), "samples")
-        )
-        z = as_values(values, len(on_map), "values")
-        middle, low, high = float(np.median(z)), float(z.min()), float(z.max())
-        spread = max(high - middle, middle - low) or 1.0
+        require_samples(len(on_map))
+        require_north_up(grid)
+        metric, z = options.metric, logarithms(values) if options.logarithm else values
+        middle, low, high = np.array([(np.median(c), c.min(), c.max()) for c in z.T]).T
+        spread = np.where(low < high, np.maximum(high - middle, middle - low), 1.0)
 
         xmin, ymin, xmax, ymax = bounds_of(
             np.vstack([np.reshape(bounds_of(on_map), (2, 2)), targets])
@@ -179,11 +134,9 @@ class Problem:
             options,
             Neighbourhood.of(options.neighbours, options.radius, len(on_map)),
             on_map,
-            located,
+            located(on_map, metric, options.frame, "samples"),
             (z - middle) / spread,
-            middle,
-            spread,
-            (low, high),
+            np.stack([middle, spread, low, high]),
             (max(longest, options.smoothing) or 1.0) / 1000,
             barriers,
             grid,
@@ -209,7 +162,11 @@ class Problem:
             masses=found.masses,
             numbers=np.searchsorted(found.kept, np.arange(len(self.points))),
         )
-        return problem, self.restore(found.means_of_others) if self.leave_one_out else None
+        return problem, self.restore(found.means_of_others.T) if self.leave_one_out else None
+
+    @property
+    def fields(self) -> int:
+        return int(self.values.shape[1])
 
     @property
     def solver(self) -> str:
@@ -223,34 +180,27 @@ class Problem:
         """The width of a map that wraps round the world, or 0."""
         return _period(self.options)
 
-    def locate(self, x: Array, y: Array) -> tuple[Array, Array]:
-        if self.options.metric.is_planar:
-            return x, y
-        lon, lat = self.options.frame.locate(x, y)
-        return lon, np.where(np.abs(lat) <= 90 + 1e-9, lat.clip(-90, 90), np.nan)
-
     def sites(self, piece: Tile | PointBlock) -> Sites:
-        if isinstance(piece, PointBlock):
-            x, y = np.ascontiguousarray(piece.points.T)[:, None]
-            own = piece.numbers if self.leave_one_out else None
-            if own is not None and self.numbers is not None:
-                own = self.numbers[own]
-            return Sites(x, y, *self.locate(x, y), own)
-        if self.grid is None:
-            raise InputError("Cells need a grid.")
-        x, y = self.grid.centres(*piece.window.indexes())
-        return Sites(x, y, *self.locate(x, y), None)
+        sites = Sites.of(piece, self.grid, self.options.metric, self.options.frame)
+        if not (self.leave_one_out and isinstance(piece, PointBlock)):
+            return sites
+        own = piece.numbers if self.numbers is None else self.numbers[piece.numbers]
+        return replace(sites, own=own)
 
     def restore(self, means: Array) -> Array:
-        """From weighted means of `values` to estimates."""
-        return np.clip(self.middle + self.spread * means, *self.limits)
+        """From weighted means of `values`, with a first axis of fields, to estimates."""
+        middle, spread, low, high = self.scales.reshape(4, -1, *[1] * (means.ndim - 1))
+        return np.clip(middle + spread * means, low, high)
 
 
 def _barriers(options: Options, xmin: float, xmax: float) -> Array:
     """On a map that wraps, a copy in every lap that a line to a sample may enter."""
-    given = np.zeros(0) if options.barriers is None else as_floats(options.barriers)
-    segments = given.reshape(-1, 2, 2)
-    segments = require_finite(segments[~masked_rows(len(segments), options.barriers)], "barriers")
+    given = unwrapped([] if options.barriers is None else options.barriers, "barriers")
+    given = _segments_of(as_shapes(given, "barriers")) if holds_geometries(given) else given
+    if given.size % 4:
+        raise InputError("The barriers must be Shapely lines, or segments of the shape (k, 2, 2).")
+    segments = as_floats(given).reshape(-1, 2, 2)
+    segments = require_finite(segments[~masked_rows(len(segments), given)], "barriers")
     if not (period := _period(options)):
         return segments
     west, east = xmin - period / 2, xmax + period / 2
@@ -259,6 +209,16 @@ def _barriers(options: Options, xmin: float, xmax: float) -> Array:
     segment = owners_of(counts)
     laps = first[segment] + np.arange(len(segment)) - offsets_of(counts)[segment]
     return segments[segment] + laps[:, None, None] * [period, 0]
+
+
+def _segments_of(shapes: Array) -> Array:
+    """Of lines, and of the rings of polygons."""
+    import shapely
+
+    from ..geometry.polygons import simple_paths
+
+    points, line = shapely.get_coordinates(simple_paths(shapes)[0], return_index=True)
+    return np.stack([points[:-1], points[1:]], axis=1)[line[:-1] == line[1:]]
 
 
 def _period(options: Options) -> float:

@@ -53,11 +53,13 @@ def merged(
     is_pooled = is_surplus | is_first
     masses, means = np.ones(len(order)), values.copy()
     masses[order[starts]] = np.bincount(spot, is_pooled)
-    means[order[starts]] = np.bincount(spot, values[order] * is_pooled) / masses[order[starts]]
-    others = np.full(len(order), np.nan)
+    means[order[starts]] = (
+        np.add.reduceat(values[order] * is_pooled[:, None], starts) / masses[order[starts], None]
+    )
+    others = np.full(values.shape, np.nan)
     members = np.flatnonzero(is_stack[spot])
-    totals = np.bincount(spot, values[order])[spot[members]]
-    others[order[members]] = (totals - values[order[members]]) / (sizes[spot[members]] - 1)
+    totals = np.add.reduceat(values[order], starts)[spot[members]]
+    others[order[members]] = (totals - values[order[members]]) / (sizes[spot[members], None] - 1)
     kept = np.sort(order[~is_surplus])
     return Stacks(kept, means[kept], masses[kept], others)
 

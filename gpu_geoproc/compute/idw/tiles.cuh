@@ -3,6 +3,18 @@
 
 #define MOST_NODES 24
 
+// The sums at targets come in pairs, with a plane of the array for each pair. The first holds the
+// first field's sum(w z) and sum(w), and the others hold two more fields each.
+struct Planes {
+    i64 count, stride;
+
+    DEVICE static i64 first_field(i64 plane) { return plane ? 2 * plane - 1 : 0; }
+    DEVICE static double2 values(const Weighting& weighting, i64 sample, i64 plane) {
+        return {weighting.value(sample, first_field(plane)),
+                plane ? weighting.value(sample, min(2 * plane, weighting.fields - 1)) : 1.0};
+    }
+};
+
 // A run of one tile's list of samples.
 struct Chunk {
     i64 tile, start, stop;

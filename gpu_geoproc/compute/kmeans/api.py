@@ -12,7 +12,10 @@ from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ...runtime.work import Module, Work
 from ..arrays import Array, as_floats, as_values, masked_rows, require_finite, spread
-from ..geodesy import GREAT_CIRCLE
+from ..geodesy import GREAT_CIRCLE, PLANAR
+from ..geodesy.crs import Crs, CrsLike
+from ..inputs import holds_geometries, nan_masked, unwrapped
+from ..public import public
 from .lloyd import Clustering, Data, Options, Step
 
 # The kernel tries every centre. With more centres times dimensions, SciPy's tree is faster.
@@ -21,12 +24,14 @@ _MOST_STARTS = 10
 _DISTANCES_FOR_STARTS = 1e6  # Small jobs try several starts, up to this many distances a step.
 
 
+@public
 def cluster(
     points: ArrayLike,
     clusters: int,
     options: Options = Options(),
     *,
     weights: ArrayLike | None = None,
+    crs: CrsLike = None,
     job: Job | None = None,
 ) -> Clustering:
     """Divides points into compact groups, by Lloyd's iteration.
@@ -34,13 +39,16 @@ def cluster(
     Parameters
     ----------
     points : (n, d) array_like
-        A row for each point, in any one unit. On the sphere, longitude and latitude in degrees.
+        A row for each point, in any one unit, or Shapely points. On the sphere, longitude and
+        latitude in degrees.
     clusters : int
         The number of groups. There are fewer only if there are fewer distinct points.
     options : Options, optional
         The seed and the way to start.
     weights : (n,) array_like, optional
         Of 0 or more.
+    crs : str, int or CRS, optional
+        By default the inputs' own. A geographic one clusters on the sphere.
     job : Job, optional
         The back end, memory budget and monitor. By default they follow the environment.
 
@@ -48,7 +56,7 @@ def cluster(
     -------
     Clustering
         The labels, centres and inertia. Clusters are numbered by their first row, and a row with a
-        masked entry has the label -1.
+        NaN or masked entry has the label -1.
 
     Examples
     --------
@@ -57,11 +65,21 @@ def cluster(
     ([0, 1, 0, 1], [[0.0, 1.0], [9.0, 8.0]])
     """
     job = job or Job()
+    system, points = Crs.of(crs, points), unwrapped(points, "points")
+    if system.is_geographic:
+        options = replace(options, on_sphere=True)
+    if holds_geometries(points) or options.on_sphere:
+        points = system.points(points, GREAT_CIRCLE if options.on_sphere else PLANAR, "points")
+    points, weights = nan_masked(points), None if weights is None else nan_masked(weights)
     values = require_finite(as_floats(points, 0), "points")
+    if values.ndim == 1 and values.size:
+        raise InputError("The points must be a table. For one column, give values.reshape(-1, 1).")
     if values.ndim != 2 or not values.size or masked_rows(len(values), points, weights).all():
         raise InputError("There is nothing to cluster. Give a table with a row for each point.")
-    if clusters < 1:
-        raise InputError(f"The number of clusters is {clusters}. Give 1 or more.")
+    if not clusters >= 1 or clusters % 1 > 0:
+        raise InputError(
+            f"The number of clusters is {clusters}. Give 1 or more, as a whole number."
+        )
     mass = as_values(1.0 if weights is None else as_floats(weights, 0), len(values), "weights")
     if not (is_whole := ~masked_rows(len(values), points, weights)).all():
         values, mass = values[is_whole], mass[is_whole]

@@ -17,6 +17,7 @@ from ...runtime.errors import InputError
 from ...runtime.progress import checkpoint
 from ...runtime.work import Piece
 from ..arrays import Array
+from ..public import public
 
 FIXED_POINT = 2.0**51
 MOST_ITERATIONS = 1000
@@ -25,6 +26,7 @@ _SEEDING_SAMPLE = 20_000
 _MOST_ANNEALING_STEPS = 600
 
 
+@public
 @dataclass(frozen=True)
 class Options:
     """How clustering starts, and what the points are.
@@ -54,6 +56,7 @@ class Options:
             raise InputError(f"The start is '{self.start}'. Choose kmeans++ or farthest.")
 
 
+@public
 @dataclass(frozen=True)
 class Clustering:
     """The result of `cluster`.

@@ -9,8 +9,12 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from ...runtime.costs import KernelCost
 from ...runtime.errors import InputError
+from ..arrays import Array
 from ..geodesy import Metric
 
 
@@ -34,6 +38,17 @@ class Neighbourhood:
     @property
     def is_everything(self) -> bool:
         return not self.count and self.limit == math.inf
+
+
+def own_targets(own: ArrayLike, inputs: int, targets: int) -> Array:
+    """For each input, the index of the target that is the input itself, or -1."""
+    indexes = np.asarray(own, np.int64)
+    if indexes.shape != (inputs,) or (indexes >= targets).any():
+        raise InputError(
+            f"`own` must hold one target index for each input: {inputs:,} numbers under "
+            f"{targets:,}, with -1 for none."
+        )
+    return indexes.clip(-1)
 
 
 def kernel_cost(

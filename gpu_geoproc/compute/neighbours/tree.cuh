@@ -21,6 +21,12 @@ struct Search {
     double* heaps;  // A row of `count` for each query, where that exceeds LOCAL_HEAP.
 };
 
+DEVICE double squared_gap(const Box& box, const Place& place) {
+    return squared_length(place.x - min(max(place.x, box.low[0]), box.high[0]),
+                          place.y - min(max(place.y, box.low[1]), box.high[1]),
+                          place.z - min(max(place.z, box.low[2]), box.high[2]));
+}
+
 // Calls visit(item) in every leaf whose gap(box) is within `bound`, nearer boxes first.
 // The visitor may lower the bound.
 template <class Gap, class Visit>
@@ -52,11 +58,7 @@ DEVICE void for_each_within(const Tree& tree, Metric metric, const Place& query,
         const double separation = reach(metric, limit);
         return separation * separation;
     };
-    const auto gap = [&](const Box& box) {
-        return squared_length(query.x - min(max(query.x, box.low[0]), box.high[0]),
-                              query.y - min(max(query.y, box.low[1]), box.high[1]),
-                              query.z - min(max(query.z, box.low[2]), box.high[2]));
-    };
+    const auto gap = [&](const Box& box) { return squared_gap(box, query); };
     double bound = squared_reach();
     walk(tree, gap, bound, [&](i64 item) {
         if (squared_separation(query, tree.places[item]) > bound || !usable(item)) return;

@@ -10,18 +10,21 @@ from numpy.typing import ArrayLike
 
 from ...runtime.errors import InputError
 from ...runtime.job import Job
-from ..arrays import Array, as_floats
+from ..arrays import Array, as_floats, whole_raster
 from ..edges.placement import Placement
 from ..edges.plan import as_geometries, plain_placement
 from ..edges.shapes import Shapes, Targets
 from ..geodesy import PLANAR, Frame, Metric
+from ..geodesy.crs import Crs, CrsLike
 from ..grid import Grid, Window
-from ..neighbours import Neighbourhood
+from ..neighbours import Neighbourhood, own_targets
+from ..public import public
 from ..wkb import Wkb
 from .raster import DistanceTile, Raster, iter_tiles
 from .search import Inputs, Matches, Search, Summary
 
 
+@public
 @dataclass(frozen=True)
 class Options:
     """How distances are measured, and which targets an input is matched with.
@@ -53,8 +56,14 @@ class Options:
     keeps_ties: bool = False
 
 
+@public
 def nearest(
-    inputs: ArrayLike, targets: ArrayLike, options: Options = Options(), *, job: Job | None = None
+    inputs: ArrayLike,
+    targets: ArrayLike,
+    options: Options = Options(),
+    *,
+    crs: CrsLike = None,
+    job: Job | None = None,
 ) -> Matches:
     """Each input's nearest targets, and the shortest link to each.
 
@@ -64,6 +73,8 @@ def nearest(
         Shapely geometries of any kind, or (n, 2) coordinates of points.
     options : Options, optional
         The metric, and which targets are kept. By default the nearest one, on the plane.
+    crs : str, int or CRS, optional
+        By default the inputs' own. With a geographic one, distances are geodesic metres.
     job : Job, optional
         The back end, memory budget and monitor. By default they follow the environment.
 
@@ -81,23 +92,27 @@ def nearest(
     >>> found.targets.tolist(), found.distances.tolist(), found.ends.tolist()
     ([1], [2.0], [[3.0, 1.0]])
     """
-    if not isinstance(options, Options):
-        raise InputError("The options must be `proximity.Options`, such as Options(GEODESIC).")
-    search = _search(targets, options.metric, job)
+    given, search = _inputs_and_search(inputs, targets, options.metric, crs, job)
     wanted = Neighbourhood.of(options.nearest, options.limit, len(search.targets.order))
-    batch = _batch(as_geometries(inputs, "inputs"), wanted.limit, options.own, search)
+    batch = _batch(given, wanted.limit, options.own, search)
     parts = search.matches([batch], len(batch.geometries), wanted.count, options.keeps_ties)
     return Matches.join([matches for _, matches in parts])
 
 
+@public
 def matrix(
-    inputs: ArrayLike, targets: ArrayLike, metric: Metric = PLANAR, *, job: Job | None = None
+    inputs: ArrayLike,
+    targets: ArrayLike,
+    metric: Metric = PLANAR,
+    *,
+    crs: CrsLike = None,
+    job: Job | None = None,
 ) -> Array:
     """Every distance from the inputs to the targets. `distance.matrix` is faster for points.
 
     Parameters
     ----------
-    inputs, targets, job
+    inputs, targets, crs, job
         As in `nearest`.
     metric : Metric, default PLANAR
         As in `Options`.
@@ -113,13 +128,14 @@ def matrix(
     >>> matrix([[1, 1], [5, 1]], [shapely.box(0, 0, 2, 2), None]).tolist()
     [[0.0, nan], [3.0, nan]]
     """
-    search, given = _search(targets, metric, job), as_geometries(inputs, "inputs")
+    given, search = _inputs_and_search(inputs, targets, metric, crs, job)
     table = np.full((len(given), len(search.targets.shapes.sizes)), np.nan)
     for part, matches in search.matches([Inputs(given)], len(given), 0):
         table[part.rows][matches.inputs, matches.targets] = matches.distances
     return table
 
 
+@public
 def totals(
     inputs: ArrayLike,
     targets: ArrayLike,
@@ -128,13 +144,14 @@ def totals(
     metric: Metric = PLANAR,
     *,
     own: ArrayLike | None = None,
+    crs: CrsLike = None,
     job: Job | None = None,
 ) -> Summary:
     """Counts the targets within a distance of each input, and totals their values.
 
     Parameters
     ----------
-    inputs, targets, job
+    inputs, targets, crs, job
         As in `nearest`.
     distances : float or (n,) array_like
         In the metric's units. A target at that very distance counts.
@@ -156,16 +173,17 @@ def totals(
     >>> found.counts.tolist(), found.sums.tolist(), found.means.tolist()
     ([2], [[40.0]], [[20.0]])
     """
-    given, limits = as_geometries(inputs, "inputs"), as_floats(distances)
+    given, search = _inputs_and_search(inputs, targets, metric, crs, job, values)
+    limits = as_floats(distances)
     if limits.shape not in ((), (len(given),)) or (limits < 0).any():
         raise InputError(f"The distances must be one number or {len(given)}, and 0 or more.")
-    search = _search(targets, metric, job, values)
     parts = [part for _, part in search.totals([_batch(given, limits, own, search)], len(given))]
     none = np.zeros((0, 0 if search.targets.values is None else search.targets.values.shape[1]))
     parts.append(Summary(np.zeros(0, np.int64), none, none, none, none))
     return Summary(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(Summary)))
 
 
+@public
 def distance_raster(
     geometries: ArrayLike,
     grid: Grid,
@@ -174,6 +192,7 @@ def distance_raster(
     limit: float | None = None,
     directions: bool = False,
     frame: Frame | None = None,
+    crs: CrsLike = None,
     job: Job | None = None,
 ) -> DistanceTile:
     """The distance from each cell's centre to the nearest geometry.
@@ -190,6 +209,8 @@ def distance_raster(
         Whether the directions are wanted too.
     frame : Frame, optional
         The map, if the metric is not planar and the map is not longitude and latitude.
+    crs : str, int or CRS, optional
+        By default the inputs' own. With a geographic one, distances are geodesic metres.
     job : Job, optional
         The back end, memory budget and monitor. By default they follow the environment.
 
@@ -207,10 +228,12 @@ def distance_raster(
     """
     shape = grid.window.shape
     whole = DistanceTile(
-        np.empty(shape), np.empty(shape, np.int64), np.empty(shape) if directions else None
+        whole_raster(shape),
+        whole_raster(shape, np.int64),
+        whole_raster(shape) if directions else None,
     )
     for window, tile in iter_distance_tiles(
-        geometries, grid, metric, limit=limit, directions=directions, frame=frame, job=job
+        geometries, grid, metric, limit=limit, directions=directions, frame=frame, crs=crs, job=job
     ):
         for field in fields(tile):
             if (values := getattr(tile, field.name)) is not None:
@@ -218,6 +241,7 @@ def distance_raster(
     return whole
 
 
+@public
 def iter_distance_tiles(
     geometries: ArrayLike,
     grid: Grid,
@@ -226,13 +250,14 @@ def iter_distance_tiles(
     limit: float | None = None,
     directions: bool = False,
     frame: Frame | None = None,
+    crs: CrsLike = None,
     job: Job | None = None,
 ) -> Iterator[tuple[Window, DistanceTile]]:
     """`distance_raster` in tiles that fit the memory budget.
 
     Parameters
     ----------
-    geometries, grid, metric, limit, directions, frame, job
+    geometries, grid, metric, limit, directions, frame, crs, job
         As in `distance_raster`.
 
     Yields
@@ -248,11 +273,28 @@ def iter_distance_tiles(
     >>> [tile.distances.shape for _, tile in tiles]
     [(2, 3)]
     """
+    system = Crs.of(crs, geometries, grid)
+    metric = system.metric(metric)
+    frame = frame if metric.is_planar else system.frame(frame)
     is_plain = frame is None or frame.is_lonlat or metric.is_planar
     placement = plain_placement(metric) if is_plain or not frame else Placement.of_frame(frame)
     shapes = Shapes.of(as_geometries(geometries, "geometries"), metric, placement)
     raster = Raster(grid, frame or Frame(), Neighbourhood.of(0, limit, 0).limit, directions)
     return iter_tiles(Targets.of(shapes, metric), raster, job or Job())
+
+
+def _inputs_and_search(
+    inputs: ArrayLike,
+    targets: ArrayLike,
+    metric: Metric,
+    crs: CrsLike,
+    job: Job | None,
+    values: ArrayLike | None = None,
+) -> tuple[Wkb, Search]:
+    system = Crs.of(crs, inputs, targets)
+    metric = system.metric(metric)
+    seekers = as_geometries(system.geometries(inputs, metric, "inputs"), "inputs")
+    return seekers, _search(system.geometries(targets, metric, "targets"), metric, job, values)
 
 
 def _search(
@@ -273,7 +315,4 @@ def _search(
 def _batch(given: Wkb, limits: Array | float, own: ArrayLike | None, search: Search) -> Inputs:
     if own is None:
         return Inputs(given, limits)
-    indexes = np.asarray(own, np.int64)
-    if indexes.shape != (len(given),) or (indexes >= len(search.targets.shapes.sizes)).any():
-        raise InputError("`own` must hold one target index for each input.")
-    return Inputs(given, limits, indexes)
+    return Inputs(given, limits, own_targets(own, len(given), len(search.targets.shapes.sizes)))

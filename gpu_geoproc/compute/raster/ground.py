@@ -10,6 +10,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..geodesy import Ellipsoid, sincos_degrees
+from ..grid import Window
 
 Eyes = Any
 """Records of `observers.EYE`: one, or an array that broadcasts against the cells."""
@@ -78,6 +79,10 @@ class Ground:
             return widths[rows], widths[rows]
         steps = np.abs(np.radians(np.gradient(self.latitudes)))
         return widths[rows], (steps * self.ellipsoid.radii(self.latitudes)[0])[rows]
+
+    def cell_areas(self, window: Window) -> Array:
+        """Square metres, for each of the window's rows."""
+        return np.multiply(*self.cell_sizes(np.arange(window.top, window.bottom)))
 
     def squared_distances(self, eye: Eyes, rows: Array, columns: Array) -> Array:
         """On the ellipsoid this is the chord, bent by the curvature in its direction. That matches

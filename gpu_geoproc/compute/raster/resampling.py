@@ -1,4 +1,4 @@
-"""A raster on another grid, where each cell takes the greatest of the cells that it overlaps."""
+"""A raster on another grid: each cell takes the value at its centre, or the greatest in it."""
 
 from __future__ import annotations
 
@@ -16,6 +16,33 @@ from ..grid import Grid, Window
 _SLIVER = 1e-3  # Of a cell. Grids that are meant to line up differ by their rounding.
 _LATTICE = 8  # Only every so many corners are reprojected.
 _CELLS_AT_ONCE = 1 << 16
+
+
+@dataclass(frozen=True)
+class Nearest:
+    """With the arguments of `Greatest`."""
+
+    grid: Grid
+    source: Grid
+    read: Callable[[Window], Array]
+    most_cells: int
+    to_source: Callable[[Array], Array] | None = None
+
+    def __call__(self, window: Window) -> Array:
+        centres = paired(*self.grid.centres(*window.indexes()))
+        places = self.source.position(*(self.to_source(centres) if self.to_source else centres).T)
+        # A centre on the line between two cells takes the same one, whatever the rounding.
+        rows, columns = np.floor(np.array(places) + 0.5 + 1e-6)
+        is_there, values = self.source.window.holds(rows, columns), np.full(window.shape, np.nan)
+        if not is_there.any():
+            return values
+        rows, columns = rows[is_there].astype(np.int64), columns[is_there].astype(np.int64)
+        if (held := Window.around(rows, columns)).cells <= self.most_cells or window.cells == 1:
+            values.reshape(-1)[is_there] = self.read(held)[rows - held.top, columns - held.left]
+        else:
+            for part in window.quarters():
+                values[part.within(window)] = self(part)
+        return values
 
 
 @dataclass(frozen=True)

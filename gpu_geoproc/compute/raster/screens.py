@@ -10,20 +10,24 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...runtime.errors import InputError
+from ...runtime.progress import Monitor
 from ..arrays import Array, as_floats, as_values, paired, require_finite
 from ..edges.paths import Paths
 from ..edges.plan import as_geometries
+from ..geodesy.crs import Crs
 from ..grid import Grid, Window
+from ..public import public
 from .burning import Footprints
+from .counts import BLOCK, CellCount
 from .patch import ANY_HEIGHT, TOLERANCE
 from .terrain import Screen, Terrain
 
 _CELLS_AT_ONCE = 1 << 21
-_BLOCK = 256
 # Models of one place differ by their rounding, such as to whole centimetres.
 _ROUNDING_METRES = 0.011
 
 
+@public
 @dataclass(frozen=True)
 class ScreenOptions:
     """What stands on a DEM. A sight line must clear the highest of the DEM and these.
@@ -52,6 +56,7 @@ class ScreenOptions:
     mask_obstacles: bool = True
 
 
+@public
 def screened(terrain: Terrain, options: ScreenOptions) -> Terrain:
     """A DEM with woods, buildings or walls on it. Eyes and targets still stand on the ground.
 
@@ -82,44 +87,24 @@ def screened(terrain: Terrain, options: ScreenOptions) -> Terrain:
                 f"The surface has the shape {shape}, and the DEM {terrain.grid.window.shape}. "
                 "Resample it to the DEM's grid."
             )
+        if not _rises_anywhere(surface, terrain):
+            Monitor().warn(
+                "The surface rises nowhere above the DEM. If it holds heights above the ground, "
+                "add the DEM to it."
+            )
         screens.append(Surface(surface.read, surface.dtype))
     if options.obstacles is not None:
+        Crs.of(terrain.grid.crs, options.obstacles)  # It refuses obstacles in another CRS.
         paths = Paths.of(as_geometries(options.obstacles, "obstacles"))
         screens.append(Obstacles(paths, options.obstacle_heights, terrain.grid))
+        if paths.count and not as_floats(options.obstacle_heights, 0).any():
+            Monitor().warn("No obstacle has a height, so none blocks. Give `obstacle_heights`.")
     return replace(terrain, screens=tuple(screens), masks=options.mask_obstacles and bool(screens))
 
 
-class CellCount:
-    """Counts cells once, however often their windows are read."""
-
-    def __init__(self) -> None:
-        self.count = 0
-        self.first: tuple[int, int] | None = None
-        """The row and column of one of them."""
-        self._counted: dict[Window, Array] = {}  # Bits, by block.
-        self._full = np.packbits(np.ones((_BLOCK, _BLOCK), bool))
-
-    def add(self, window: Window, chosen: Array) -> None:
-        if not chosen.any():
-            return
-        if self.first is None:
-            row, column = divmod(int(chosen.argmax()), window.shape[1])
-            self.first = window.top + row, window.left + column
-        top, left = window.top // _BLOCK * _BLOCK, window.left // _BLOCK * _BLOCK
-        for corner in Window(top, left, window.bottom, window.right).tiles(_BLOCK, _BLOCK):
-            block = Window(corner.top, corner.left, corner.top + _BLOCK, corner.left + _BLOCK)
-            part, before = block & window, self._counted.get(block)
-            if before is self._full or not (new := chosen[part.within(window)]).any():
-                continue
-            if before is None and part == block and new.all():
-                self.count, self._counted[block] = self.count + block.cells, self._full
-                continue
-            cells = np.zeros(block.shape, bool)
-            if before is not None:
-                cells = np.unpackbits(before).view(bool).reshape(block.shape)
-            self.count += int(np.count_nonzero(new & ~cells[part.within(block)]))
-            cells[part.within(block)] |= new
-            self._counted[block] = self._full if cells.all() else np.packbits(cells)
+def _rises_anywhere(surface: Terrain, terrain: Terrain) -> bool:
+    tiles = terrain.grid.window.tiles(1024, 1024)
+    return any((surface.read(tile) > terrain.read(tile)).any() for tile in tiles)
 
 
 class Surface:
@@ -134,7 +119,7 @@ class Surface:
 
     def raise_tops(self, window: Window, bare: Array, tops: Array) -> None:
         width = window.shape[1]
-        for strip in window.tiles(max(_CELLS_AT_ONCE // width // _BLOCK, 1) * _BLOCK, 1 << 13):
+        for strip in window.tiles(max(_CELLS_AT_ONCE // width // BLOCK, 1) * BLOCK, 1 << 13):
             elevations, where = self._read(strip), strip.within(window)
             depths = bare[where] - elevations
             if not (deepest := depths.max()) <= _ROUNDING_METRES:
@@ -156,7 +141,7 @@ class MaskCount:
         self.read, self.masked = CellCount(), CellCount()
 
     def raise_tops(self, window: Window, bare: Array, tops: Array) -> None:
-        for strip in window.tiles(_BLOCK, 1 << 12):
+        for strip in window.tiles(BLOCK, 1 << 12):
             ground, top = bare[strip.within(window)], tops[strip.within(window)]
             has_ground = ground > ANY_HEIGHT
             self.read.add(strip, has_ground)

@@ -11,11 +11,13 @@ from numpy.typing import ArrayLike
 
 from ...runtime.errors import InputError
 from ..arrays import Array, offsets_of, slices
-from ..geodesy import WGS84, Ellipsoid, Frame
+from ..geodesy import Frame
+from ..geodesy.crs import Crs, CrsLike
 from ..grid import Grid, Window
 from .area import by_block
 from .ground import Ground
-from .patch import ANY_HEIGHT, VOID, Patch
+from .patch import ANY_HEIGHT, TOLERANCE, VOID, Patch
+from .placing import grid_and_ground
 from .spares import Spares
 
 _BEYOND_ANY_HEIGHT = 1e12
@@ -62,6 +64,7 @@ class Terrain:
         cell: float | tuple[float, float] | Grid = 1.0,
         *,
         frame: Frame | None = None,
+        crs: CrsLike = None,
     ) -> Terrain:
         """A DEM that is held in memory.
 
@@ -69,10 +72,13 @@ class Terrain:
         ----------
         heights : (rows, columns) array_like
             In metres. NaN and masked cells are voids.
-        cell : float, (float, float) or Grid, default 1
-            The width and height of north-up cells in metres, or the grid that they lie on.
+        cell : float, (float, float), Affine or Grid, default 1
+            The width and height of north-up cells in metres, or where the cells lie on a map.
         frame : Frame, optional
             With one, such as `geodesy.LONLAT`, the grid is measured on the ellipsoid.
+        crs : str, int or CRS, optional
+            Of that map, and by default the grid's. It gives the cells' size on the ground, and
+            true north.
 
         Returns
         -------
@@ -86,17 +92,19 @@ class Terrain:
         """
         array = np.asanyarray(heights) if np.ma.is_masked(heights) else np.asarray(heights)
         if array.ndim != 2 or not array.size:
-            raise InputError(f"The DEM must be a table of heights, not the shape {array.shape}.")
-        if not isinstance(cell, Grid):
-            width, height = np.broadcast_to(cell, 2).tolist()
-            cell = Grid(len(array), array.shape[1], (0, width, 0, 0, 0, -height))
+            raise InputError(
+                f"The DEM must be a table of heights, not the shape {array.shape}. "
+                "Give one band, such as dataset.read(1, masked=True)."
+            )
+        grid, ground = grid_and_ground(array, cell, frame, crs, "DEM")
         dtype = np.result_type(array.dtype, np.float32)
-        ground = geodetic_ground(cell, frame) if frame else planar_ground(cell, 1.0, WGS84)
+        system = Crs(grid.crs)
+        compass = system.frame() if system.is_projected and ground.latitudes is None else None
 
         def read(window: Window) -> Array:
             return np.ma.filled(array[window.within()].astype(dtype), np.nan)
 
-        return cls(cell, ground, read, dtype)
+        return cls(grid, ground, read, dtype, compass)
 
     def with_void_height(self, height: float) -> Terrain:
         """The same DEM with ground at `height` metres in its voids, as for a sea.
@@ -140,6 +148,12 @@ class Terrain:
             top, bare = patch.at(*cells).astype(np.float64), patch.ground.at(*cells)
             depths[group] = np.where(bare > ANY_HEIGHT, top - bare, 0)
         return depths
+
+    def is_masked(self, rows: Array, columns: Array, heights: Array | float) -> Array:
+        """Whether targets this high in single cells are left out, since a screen is higher."""
+        if not self.masks:
+            return np.zeros(len(rows), bool)
+        return self.screen_heights(rows, columns) > heights + TOLERANCE
 
     def heights_at(self, rows: Array, columns: Array) -> Array:
         """The heights of single cells. It reads only the blocks that hold them."""
@@ -214,28 +228,3 @@ def mark_voids(heights: Array) -> bool:
         return False
     heights[~(np.abs(heights) < _BEYOND_ANY_HEIGHT)] = VOID
     return True
-
-
-def planar_ground(grid: Grid, unit: float, ellipsoid: Ellipsoid) -> Ground:
-    """`unit` is metres in one map unit."""
-    _, xc, xr, _, yc, yr = grid.transform
-    width, height = float(np.hypot(xc, yc)), float(np.hypot(xr, yr))
-    if not width * height > 0 or abs(xc * xr + yc * yr) > 1e-9 * width * height:
-        raise InputError("The DEM's cells are not rectangles. Resample it with Warp (reproject).")
-    return Ground(ellipsoid, width * unit, height * unit)
-
-
-def geodetic_ground(grid: Grid, frame: Frame) -> Ground:
-    if grid.is_rotated or not frame.x_range:
-        raise InputError(
-            "The DEM's grid is rotated against the meridians. Resample it with Warp (reproject)."
-        )
-    _, latitudes = frame.locate(*grid.centres(np.arange(grid.rows), np.zeros(1)))
-    if not (np.abs(latitudes) <= 90 + 1e-9).all():
-        raise InputError(
-            "The DEM's CRS is in degrees, but its rows lie beyond latitude 90, so they are "
-            "probably "
-            "metres. Assign the right CRS."
-        )
-    width = grid.transform[1] * 360 / (frame.x_range[1] - frame.x_range[0])
-    return Ground(frame.ellipsoid, width, latitudes=latitudes.clip(-90, 90))

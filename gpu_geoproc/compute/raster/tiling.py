@@ -12,18 +12,16 @@ def tile_side(
     memory: float,
     bytes_per_cell: float,
     *,
-    halo: int = 0,
     most_cells: float = math.inf,
     least: int = 32,
 ) -> int:
-    """The side of the largest square tile that fits `memory` with a `halo` of cells all round it,
-    and has at most `most_cells` of its own. It is a power of two, so that tiles line up with a
-    file's blocks, and never under `least`.
+    """The side of the largest square tile that fits `memory` and has at most `most_cells`. It is a
+    power of two, so that tiles line up with a file's blocks, and never under `least`.
 
-    >>> tile_side(8 * 300**2, 8), tile_side(8 * 300**2, 8, halo=30)
+    >>> tile_side(8 * 300**2, 8), tile_side(8 * 300**2, 8, most_cells=200**2)
     (256, 128)
     """
-    side = min(math.sqrt(memory / bytes_per_cell) - 2 * halo, math.sqrt(most_cells))
+    side = min(math.sqrt(memory / bytes_per_cell), math.sqrt(most_cells))
     return max(least, 1 << int(math.log2(max(side, 1))))
 
 
@@ -32,7 +30,6 @@ def tiles(
     memory: float,
     bytes_per_cell: float,
     *,
-    halo: int = 0,
     most_cells: float = math.inf,
     least: int = 32,
 ) -> Iterator[Window]:
@@ -41,5 +38,5 @@ def tiles(
     >>> [tile.shape for tile in tiles(Window(0, 0, 100, 70), 8 * 64**2, 8)]
     [(64, 64), (64, 6), (36, 64), (36, 6)]
     """
-    side = tile_side(memory, bytes_per_cell, halo=halo, most_cells=most_cells, least=least)
+    side = tile_side(memory, bytes_per_cell, most_cells=most_cells, least=least)
     return area.tiles(side, side)

@@ -8,9 +8,10 @@ import numpy as np
 from ...runtime.kernels import device
 from ..arrays import Array
 from ..raster.patch import Patch
+from ..raster.structs import window_struct
 from . import launchers
 from .index import Rays
-from .launchers import DevicePatch, patch_struct, window_struct
+from .launchers import DevicePatch, patch_struct
 from .pieces import Views, cells_in_range, farthest_ring
 
 _VIEWSHED = device.Program(__file__, "viewshed.cpp")

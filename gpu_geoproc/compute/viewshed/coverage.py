@@ -13,6 +13,7 @@ from ...runtime.job import Job
 from ...runtime.work import Work
 from ..arrays import Array
 from ..grid import Window
+from ..public import public
 from ..raster.area import StudyArea
 from ..raster.terrain import Terrain
 from . import plan
@@ -21,6 +22,7 @@ from .pieces import OUTPUTS, Output, Question, Tally, Views, cells_in_range
 from .placed import PlacedObservers
 
 
+@public
 def viewshed(
     terrain: Terrain,
     observers: Observers,

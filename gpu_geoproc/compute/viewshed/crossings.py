@@ -23,7 +23,7 @@ _BLOCK = 60_000
 
 @dataclass(frozen=True)
 class Lines:
-    """Each has an index into `eyes`, the rows and columns of its two `ends`, and two `numbers`
+    """Each has an index into `eyes`, the rows and columns of its two `ends`, and some `numbers`
     whose meaning is the solver's."""
 
     eyes: Array
@@ -59,7 +59,13 @@ class HeldLines(Piece):
         return [self.part(rows) for rows in halves(len(self.rows))]
 
 
-def solve_lines(solver: str, width: int, lines: Lines, terrain: Terrain, job: Job) -> Array:
+def sight_work(solver: str, terrain: Terrain) -> Work[HeldLines, Array]:
+    return Work(__package__, solver, terrain.ground, when_compiled="launchers")
+
+
+def solve_lines(
+    work: Work[HeldLines, Array], width: int, lines: Lines, terrain: Terrain, job: Job
+) -> Array:
     """The solver's `width` results for each line."""
 
     def pieces(rows: Array) -> Iterator[HeldLines]:
@@ -78,9 +84,6 @@ def solve_lines(solver: str, width: int, lines: Lines, terrain: Terrain, job: Jo
             yield from pieces(rows[half])
 
     found = np.empty((len(lines), width))
-    work: Work[HeldLines, Array] = Work(
-        __package__, solver, terrain.ground, when_compiled="launchers"
-    )
     for piece, results in job.run(work, pieces(np.arange(len(lines))) if lines else (), len(lines)):
         found[piece.rows] = results
     return found

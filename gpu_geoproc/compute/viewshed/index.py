@@ -22,6 +22,7 @@ from ...runtime.work import Piece, Work
 from ..arrays import Array, offsets_of, owners_of
 from ..geodesy import sincos_degrees
 from ..grid import Window
+from ..public import public
 from ..raster.area import StudyArea, area_on
 from ..raster.patch import ANY_HEIGHT
 from ..raster.terrain import Terrain
@@ -41,6 +42,7 @@ _SECONDS_PER_STEP = 2e-9
 _COMPILED_SECONDS_PER_STEP = 9e-11
 
 
+@public
 @dataclass(frozen=True)
 class IndexOptions:
     """The observer who stands on every cell. Lengths are metres.
@@ -123,6 +125,7 @@ class Rays(Piece):
         ]
 
 
+@public
 def visibility_index(
     terrain: Terrain,
     options: IndexOptions = IndexOptions(),
@@ -160,6 +163,7 @@ def visibility_index(
     return areas
 
 
+@public
 def iter_visibility_index(
     terrain: Terrain,
     options: IndexOptions = IndexOptions(),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 import weakref
+from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
@@ -14,6 +15,7 @@ from ..arrays import Array, slices
 from ..grid import Window
 from ..raster.ground import Ground
 from ..raster.patch import Patch
+from ..raster.structs import window_struct
 from .crossings import HeldLines
 from .index import Rays
 from .observers import range_of
@@ -28,9 +30,7 @@ _BATCH, _SHORT_RANGE_BATCH, _SHORT_RANGE = 32, 128, 200
 _STRIDES = (8, 64, 512)  # STRIDE in shortcuts.cuh
 _BANDS = 32  # BANDS in shortcuts.cuh
 
-
-def window_struct(window: Window) -> device.Struct:
-    return device.Struct(top=window.top, left=window.left, bottom=window.bottom, right=window.right)
+Derivation = Callable[[Patch, device.Struct], device.Struct]
 
 
 def threads_for(window: Window) -> int:
@@ -107,17 +107,21 @@ def _crests(views: Views, batch: slice, patch: device.Struct, eyes: device.Array
 
 
 class DevicePatch:
-    """A patch's struct, and its max pyramid once that is asked for."""
+    """A patch's struct, and the tables that are made from it once they are asked for."""
 
     def __init__(self, struct: device.Struct) -> None:
         self.struct = struct
-        self._pyramid: device.Struct | None = None
+        self._derived: dict[Derivation, device.Struct] = {}
         self._lock = threading.Lock()
 
-    def pyramid(self, patch: Patch) -> device.Struct:
+    def derived(self, make: Derivation, patch: Patch) -> device.Struct:
         with self._lock:
-            self._pyramid = self._pyramid or max_pyramid(patch, self.struct)
-            return self._pyramid
+            if make not in self._derived:
+                self._derived[make] = make(patch, self.struct)
+            return self._derived[make]
+
+    def pyramid(self, patch: Patch) -> device.Struct:
+        return self.derived(max_pyramid, patch)
 
 
 class LatestPatch:

@@ -12,13 +12,15 @@ from numpy.typing import ArrayLike
 from ...runtime.costs import KernelCost
 from ...runtime.errors import InputError
 from ...runtime.job import Job
-from ..arrays import Array, as_floats, as_values, paired, slices
+from ..arrays import Array, as_columns, as_floats, as_values, paired, slices
+from ..public import public
 from ..raster.area import StudyArea
-from ..raster.patch import TOLERANCE
 from ..raster.terrain import Terrain
-from .crossings import SECONDS_PER_CROSSING, Lines, solve_lines
-from .observers import Observers, make_eyes, place
+from .crossings import SECONDS_PER_CROSSING, Lines, sight_work, solve_lines
+from .observers import Observers, make_eyes
 from .pieces import ANGLE_SLACK, LIMIT_SLACK
+from .radio.model import Polarization, check_polarization, is_modelled
+from .radio.paths import losses_along
 
 LIGHT_SPEED = 299.792458  # Metres times megahertz.
 _COMPILED_SECONDS_PER_CROSSING = 5e-9
@@ -84,6 +86,9 @@ class Links:
     heights_needed : ndarray
         The least height of the target above the ground that gives a clear line, and with a
         frequency `LinkOptions.fresnel_share` of the first Fresnel zone.
+    free_space, diffraction : ndarray
+        The path's losses in dB, as in `radio.path_loss`. NaN without a frequency from 30 to 50,000
+        MHz. The diffraction is NaN too for an eye over a void.
     """
 
     observers: Array
@@ -101,11 +106,14 @@ class Links:
     least_places: Array = field(default_factory=lambda: np.zeros(0))
     mutual: Array = field(default_factory=lambda: np.zeros(0, bool))
     heights_needed: Array = field(default_factory=lambda: np.zeros(0))
+    free_space: Array = field(default_factory=lambda: np.zeros(0))
+    diffraction: Array = field(default_factory=lambda: np.zeros(0))
 
     def __getitem__(self, rows: Array | slice) -> Links:
         return Links(*(column[rows] for column in vars(self).values()))
 
 
+@public
 @dataclass(frozen=True)
 class LinkOptions:
     """How sight lines between points are traced.
@@ -113,13 +121,16 @@ class LinkOptions:
     Parameters
     ----------
     frequency_mhz : float or array_like, optional
-        In MHz, for the Fresnel clearance: one, or one for each observer with NaN for none.
+        In MHz, for the Fresnel clearance and the loss: one, or one for each observer with NaN for
+        none.
     snap : bool, default True
         Moves both ends to their cells' centres, as a viewshed does.
     own : array_like of int, optional
         For each observer, the index of the target that is the observer itself, or -1.
     fresnel_share : float, default 0.6
         The part of the first Fresnel radius that `Links.heights_needed` keeps clear.
+    polarization : {"vertical", "horizontal"}
+        For the diffraction.
 
     Examples
     --------
@@ -133,8 +144,10 @@ class LinkOptions:
     snap: bool = True
     own: ArrayLike | None = None
     fresnel_share: float = 0.6
+    polarization: Polarization = "vertical"
 
 
+@public
 def links(
     terrain: Terrain,
     observers: Observers,
@@ -206,11 +219,11 @@ class Network:
             raise InputError(
                 f"The Fresnel share is {options.fresnel_share:g}. Give 0.6 for 60%, and at most 10."
             )
+        check_polarization(options.polarization)
+        self._megahertz = np.broadcast_to(frequencies, self.eyes.shape)
         self.wavelengths = np.broadcast_to(LIGHT_SPEED / frequencies, self.eyes.shape)
-        given = np.broadcast_arrays(
-            *(np.atleast_1d(as_floats(axis)) for axis in (targets.row, targets.column))
-        )
-        rows, columns, inside = place(given[0], given[1], terrain, options.snap)
+        given = as_columns("targets' rows and columns", targets.row, targets.column)
+        rows, columns, inside = terrain.grid.placed(given[0], given[1], options.snap)
         heights = as_values(as_floats(targets.height, 0), len(rows), "target heights")
         self._ends = paired(rows, columns)
         self._heights = heights
@@ -228,9 +241,9 @@ class Network:
         """Metres beyond which a line may stray over a cell from the geodesic."""
         cells = np.floor(self._ends.T + 0.5).astype(np.int64)
         self.outside_area = self.usable_targets & (~area.contains(*cells) if area else False)
-        self.masked = self.usable_targets & ~self.outside_area & terrain.masks
-        depths = terrain.screen_heights(*cells[:, self.masked])
-        self.masked[self.masked] = depths > heights[self.masked] + TOLERANCE
+        tested = self.usable_targets & ~self.outside_area
+        self.masked = tested.copy()
+        self.masked[tested] = terrain.is_masked(cells[0, tested], cells[1, tested], heights[tested])
         self._own = np.full(len(self.eyes), -1) if options.own is None else np.asarray(options.own)
 
     def blocks(self, *, job: Job | None = None) -> Iterator[Links]:
@@ -289,7 +302,7 @@ class Network:
         rises = elevations - eye["elevation"] - eye["curvature"] * squared
         both = np.stack([paired(eye["row"], eye["column"]), ends], axis=1)
         lines = Lines(eye, np.arange(len(eye)), both, paired(rises, margins))
-        found = solve_lines("Tracer", 6, lines, self._terrain, job).T
+        found = solve_lines(sight_work("Tracer", self._terrain), 6, lines, self._terrain, job).T
         angles = np.degrees(np.arctan2(rises, np.sqrt(squared)))
         within = angles >= eye["angle_min"] - ANGLE_SLACK
         within &= angles <= eye["angle_max"] + ANGLE_SLACK
@@ -302,13 +315,15 @@ class Network:
         # The first Fresnel radius at the share t of the way is this times sqrt(t (1 - t)).
         radii = np.sqrt(self.wavelengths[eye["number"]] * np.maximum(distances, 1e-300))
         margins = np.nan_to_num(self._options.fresnel_share * radii)
-        with job.stage(0, 0.8):
+        with job.stage(0, 0.6):
             found, angles, visible = self._trace(eye, ends, self._elevations[targets], margins, job)
         clearances, least_places, narrowest, obstructions, voids, spare = found
         visible &= ~self.masked[targets]
         mutual = visible.copy()
-        with job.stage(0.8, 1):
+        with job.stage(0.6, 0.8):
             mutual[visible] = self._see_back(eye[visible], targets[visible], job)
+        with job.stage(0.8, 1):
+            losses = self._losses(eye, targets, job)
         azimuths = self._terrain.ground.azimuths(eye, *ends.T) % 360
         return Links(
             eye["number"],
@@ -326,7 +341,16 @@ class Network:
             least_places,
             mutual,
             np.fmax(self._heights[targets] - spare, 0),
+            *losses,
         )
+
+    def _losses(self, eye: Array, targets: Array, job: Job) -> Array:
+        megahertz, losses = self._megahertz[eye["number"]], np.full((2, len(eye)), np.nan)
+        if (own := is_modelled(megahertz)).any():
+            ends = np.column_stack([self._ends[targets[own]], self._elevations[targets[own]]])
+            radio = megahertz[own] / 1000, self._options.polarization
+            losses[:, own] = losses_along(self._terrain, eye[own], ends, *radio, job)[:2]
+        return losses
 
     @cached_property
     def _turned_round(self) -> tuple[Array, Array, Array]:

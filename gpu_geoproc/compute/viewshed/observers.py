@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...runtime.errors import InputError
-from ..arrays import Array, as_floats, paired
+from ..arrays import Array, as_columns, as_floats, paired
 from ..geodesy import sincos_degrees
 from ..grid import Window
 from ..raster.terrain import Terrain
@@ -88,14 +88,8 @@ class Observers:
 def settings_of(observers: Observers) -> dict[str, Array]:
     """Each field with a value for every observer."""
     defaults = {f.name: np.nan if f.default is MISSING else f.default for f in fields(observers)}
-    try:
-        arrays = np.broadcast_arrays(
-            *(np.atleast_1d(as_floats(getattr(observers, n), d)) for n, d in defaults.items())
-        )
-    except ValueError as error:
-        raise InputError(
-            "Each observer setting must be one value or one for each observer."
-        ) from error
+    given = (as_floats(getattr(observers, name), default) for name, default in defaults.items())
+    arrays = as_columns("observers' places and settings", *given)
     return dict(zip(defaults, arrays, strict=True))
 
 
@@ -106,18 +100,6 @@ def joined(first: Observers, second: Observers) -> Observers:
 
 def picked(observers: Observers, chosen: Array) -> Observers:
     return Observers(**{name: values[chosen] for name, values in settings_of(observers).items()})
-
-
-def place(rows: Array, columns: Array, terrain: Terrain, snap: bool) -> tuple[Array, Array, Array]:
-    """Positions among the cell centres, and whether each lies on the DEM at all."""
-    grid = terrain.grid
-    inside = (np.abs(rows - (grid.rows - 1) / 2) <= grid.rows / 2) & (
-        np.abs(columns - (grid.columns - 1) / 2) <= grid.columns / 2
-    )
-    rows, columns = (
-        np.where(inside, np.floor(axis + 0.5) if snap else axis, 0) for axis in (rows, columns)
-    )
-    return rows.clip(0, grid.rows - 1), columns.clip(0, grid.columns - 1), inside
 
 
 def make_eyes(
@@ -132,7 +114,7 @@ def make_eyes(
     eyes = np.zeros(len(given["row"]), EYE)
     for name in given.keys() & set(EYE.names or ()):
         eyes[name] = given[name]
-    eyes["row"], eyes["column"], inside = place(given["row"], given["column"], terrain, snap)
+    eyes["row"], eyes["column"], inside = terrain.grid.placed(given["row"], given["column"], snap)
     standing = terrain.surface_at(eyes["row"], eyes["column"]) + given["height"]
     eyes["elevation"] = np.where(np.isnan(given["elevation"]), standing, given["elevation"])
     eyes["elevation"][~inside] = np.nan

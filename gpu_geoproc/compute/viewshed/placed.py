@@ -23,12 +23,15 @@ class PlacedObservers:
     """The mask `usable` is false for the observers that are `outside` the DEM or `on_void`."""
 
     NOUN = "observer"
+    NEEDS_NORTH = False
+    """Whether every eye needs true north, even without a sector."""
+    VOID_WARNING = voids.WARNING
 
     def __init__(self, terrain: Terrain, observers: Observers, area: StudyArea | None) -> None:
         self.terrain, self.area = terrain, area_on(terrain.grid, area)
         self._has_area = area is not None
         self._voids = voids.Watch(terrain.ground)
-        self.eyes, inside = make_eyes(observers, terrain)
+        self.eyes, inside = make_eyes(observers, terrain, with_north=self.NEEDS_NORTH)
         self.usable = ~np.isnan(self.eyes["elevation"])
         self.outside, self.on_void = ~inside, inside & ~self.usable
         self.stands_on_ground = np.isnan(settings_of(observers)["elevation"])
@@ -110,9 +113,17 @@ class PlacedObservers:
         values = np.full(shape, np.nan, np.float32)
         for window, tile in tiles:
             values[(..., *window.within())] = tile
-        self.warn_of_voids(job)
+        self.warn_of_gaps(job)
         return values
+
+    def warn_of_gaps(self, job: Job) -> None:
+        """For the functions. The tools name the features that are skipped."""
+        if skipped := np.count_nonzero(~self.usable):
+            job.monitor.warn(
+                f"{skipped:,} {self.NOUN}(s) outside the DEM or on cells without data are skipped."
+            )
+        self.warn_of_voids(job)
 
     def warn_of_voids(self, job: Job) -> None:
         if self.crosses_voids:
-            job.monitor.warn(voids.WARNING)
+            job.monitor.warn(self.VOID_WARNING)

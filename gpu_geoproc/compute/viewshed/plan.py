@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from itertools import pairwise
+from collections.abc import Iterable, Iterator
+from itertools import groupby, pairwise, starmap
+from operator import itemgetter
+from typing import TypeVar
 
 import numpy as np
 
@@ -28,6 +30,7 @@ _GPU_INSTRUCTIONS_PER_CELL = 2700
 _CELLS_WORTH_SKIPPING = 1 << 20
 
 Group = tuple[Array, list[Window]]
+_Found = TypeVar("_Found")
 
 
 def choose_backend(
@@ -177,3 +180,11 @@ def shared_out(views: Views, job: Job, most_cells: float = np.inf) -> Iterator[V
             for left, right in pairwise(columns):
                 if (side := window & Window(top, left, bottom, right)).cells:
                     yield part.over(side)
+
+
+def by_region(results: Iterable[tuple[Views, _Found]]) -> Iterator[tuple[Window, Iterator[_Found]]]:
+    """Each region with the results of its pieces. The pieces themselves are let go first, since
+    they hold terrain and `groupby` keeps an item ahead."""
+    pairs = starmap(lambda views, found: (views.region, found), results)
+    for region, parts in groupby(pairs, itemgetter(0)):
+        yield region, map(itemgetter(1), parts)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...runtime.job import Job
+from ..public import public
 from ..raster.patch import ANY_HEIGHT
 from ..raster.terrain import Terrain
 from .observers import Observers, make_eyes, range_of, settings_of
@@ -16,6 +17,7 @@ from .pieces import LIMIT_SLACK
 _SIDE_AT_ONCE = 512
 
 
+@public
 def relocated(
     terrain: Terrain, observers: Observers, distance: ArrayLike, *, job: Job | None = None
 ) -> Observers:

@@ -12,8 +12,9 @@ from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ..arrays import Array, slices
 from ..geodesy import sincos_degrees
+from ..public import public
 from ..raster.terrain import Terrain
-from .crossings import SECONDS_PER_CROSSING, Lines, solve_lines
+from .crossings import SECONDS_PER_CROSSING, Lines, sight_work, solve_lines
 from .observers import Observers, make_eyes
 
 _LEG_CELLS = 512  # A ray is cut into legs, so that no piece needs all the terrain along it.
@@ -55,6 +56,7 @@ class Skylines:
     over_void: Array
 
 
+@public
 def skyline(
     terrain: Terrain, observers: Observers, step: float = 1.0, *, job: Job | None = None
 ) -> Skylines:
@@ -132,7 +134,8 @@ class Panoramas:
         ends, reached, is_used = self._legs_of(eyes, azimuths)
         lines = Lines(eyes, np.nonzero(is_used)[0], ends[is_used], reached[is_used])
         found = np.full((*is_used.shape, 3), [np.inf, np.inf, 0])
-        found[is_used] = solve_lines("HorizonFinder", 3, lines, self._terrain, job)
+        work = sight_work("HorizonFinder", self._terrain)
+        found[is_used] = solve_lines(work, 3, lines, self._terrain, job)
 
         best = (*np.indices(is_used.shape[:2]), found[..., 0].argmin(axis=2))
         dips, t = np.moveaxis(np.where(np.isinf(found[best]), np.nan, found[best])[..., :2], 2, 0)

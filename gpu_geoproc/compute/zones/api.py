@@ -5,13 +5,16 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ..arrays import Array
 from ..edges.plan import as_geometries
 from ..geodesy import PLANAR, Frame, Metric
+from ..geodesy.crs import Crs, CrsLike
+from ..inputs import as_groups
+from ..public import public
 
 
+@public
 def zones(
     geometries: ArrayLike,
     distance: float,
@@ -21,6 +24,7 @@ def zones(
     tolerance: float | None = None,
     erase: ArrayLike | None = None,
     frame: Frame | None = None,
+    crs: CrsLike = None,
     job: Job | None = None,
 ) -> Array:
     """The area that is within a distance of each geometry, and nearer to it than to any other.
@@ -34,8 +38,9 @@ def zones(
     metric : Metric, default PLANAR
         Planar distances are in the geometries' units. Any other takes longitude and latitude in
         degrees, and gives metres.
-    groups : (n,) array_like of int, optional
-        The number of each geometry's zone, from 0. By default each has its own. A place that is
+    groups : (n,) array_like of int or str, optional
+        The number of each geometry's zone, from 0, or its name. Names are numbered in sorted order,
+        and a geometry with neither is left out. By default each has its own zone. A place that is
         equally near to several zones goes to the lowest.
     tolerance : float, optional
         How far a border may lie from the true one. By default 0.1% of the distance.
@@ -43,6 +48,8 @@ def zones(
         Shapely polygons that no zone may cover.
     frame : Frame, optional
         The map, if the metric is not planar and the map is not longitude and latitude.
+    crs : str, int or CRS, optional
+        By default the inputs' own. With a geographic one, distances are geodesic metres.
     job : Job, optional
         The back end, memory budget and monitor. By default they follow the environment.
 
@@ -61,15 +68,19 @@ def zones(
     from . import plan
 
     given, job = as_geometries(geometries, "geometries"), job or Job()
-    numbers = np.arange(len(given)) if groups is None else np.asarray(groups)
-    if numbers.shape != (len(given),) or numbers.dtype.kind not in "iu" or (numbers < 0).any():
-        raise InputError(f"The groups must be {len(given)} whole numbers, each 0 or more.")
+    numbers = np.arange(len(given)) if groups is None else as_groups(groups, len(given))
+    if (numbers < 0).any():
+        shapes = np.where(numbers < 0, np.array(None), from_wkb(given))
+        given = as_geometries(shapes, "geometries")
+    system = Crs.of(crs, geometries, erase)
+    metric = system.metric(metric)
+    frame = frame if metric.is_planar else system.frame(frame)
     ground, eraser = plan.ground_of(metric, frame, distance, tolerance), None
     if erase is not None:
         rings = plan.rings_of(as_geometries(erase, "polygons to erase"))
         eraser = plan.covering(rings, ground.x_range, job)[0]
     count = int(numbers.max(initial=-1)) + 1
     polygons = plan.zones_of(
-        plan.paths_of(given), numbers.astype(np.int64), count, ground, eraser, job
+        plan.paths_of(given), numbers.clip(0).astype(np.int64), count, ground, eraser, job
     )
     return from_wkb(to_multipolygon_wkb(polygons))

@@ -9,10 +9,10 @@ import numpy as np
 import shapely
 
 from ...runtime.progress import checkpoint
-from ..arrays import Array, owners_of, ranges
+from ..arrays import Array, as_keys, owners_of, ranges
 from ..edges.links import Index
 from .cells import corners_of
-from .ground import NO_ZONE, Ground, as_keys, as_pairs
+from .ground import NO_ZONE, Ground, as_pairs
 
 _LOCATED_SHARE = 1 / 32
 _GUESSES = 3
@@ -52,7 +52,7 @@ class Lattice:
         steps, cell, side = [], [], []
         for order, sides in (
             (by_y, {0: (0, 1), 2: (3, 2)}),
-            (np.arange(len(keys)), {3: (0, 3), 1: (1, 2)}),
+            (np.arange(len(keys), dtype=np.int64), {3: (0, 3), 1: (1, 2)}),
         ):
             ranks, changes = np.argsort(order), np.flatnonzero(np.diff(self.zones[order]))
             for number, ends in sides.items():
@@ -137,7 +137,7 @@ def merged(segments: Array, sides: Array, tolerance: float) -> Borders:
     """As long lines with few vertices. The tolerance is in map units."""
     if not len(segments):
         return Borders(np.zeros((0, 2)), np.zeros(0, np.int64), sides)
-    codes = (sides[:, 0] - NO_ZONE) << 32 | (sides[:, 1] - NO_ZONE)
+    codes = (sides[:, 0].astype(np.int64) - NO_ZONE) << 32 | (sides[:, 1] - NO_ZONE)
     order = np.argsort(codes, kind="stable")
     _, firsts, pair = np.unique(codes[order], return_index=True, return_inverse=True)
     bundles = shapely.multilinestrings(shapely.linestrings(segments[order]), indices=pair)

@@ -21,11 +21,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...runtime.errors import InputError
-from ..arrays import Array
+from ..arrays import Array, as_keys, thinned
 from ..edges.links import Index
 from ..edges.surfaces import surface_of
 from .covers import held_by
-from .ground import NO_ZONE, Ground, Nearest, as_keys
+from .ground import NO_ZONE, Ground, Nearest
 
 CLEAR, SIMPLE, ANY, UNKNOWN = range(4)
 """A clear cell has one zone, and a simple one at most one border, which is nearly straight. In
@@ -76,7 +76,7 @@ def greatest_scale(cells: Array, ground: Ground) -> float:
 
 def scale_at(points: Array, ground: Ground) -> float:
     """The same, about some points."""
-    some = points[:: 1 + len(points) // 1000]
+    some = thinned(points, 1000)
     return greatest_scale(np.hstack([some, some + 1e-9 * np.abs(some).max(initial=1)]), ground)
 
 

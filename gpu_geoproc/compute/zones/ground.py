@@ -102,10 +102,5 @@ class Ground:
         return found
 
 
-def as_keys(points: Array) -> Array:
-    """(..., 2) points as complex numbers, which sort by x and then by y."""
-    return np.ascontiguousarray(points).view(np.complex128)[..., 0]
-
-
 def as_pairs(keys: Array) -> Array:
     return np.ascontiguousarray(keys).view(np.float64).reshape(-1, 2)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...runtime.errors import InputError
 from ...runtime.job import Job
-from ..arrays import Array, bounds_of
+from ..arrays import Array, bounds_of, thinned
 from ..edges import plan
 from ..edges.paths import OPEN, Paths
 from ..edges.placement import Placement
@@ -132,7 +132,7 @@ def _boxes(points: Array, ground: Ground) -> Iterator[tuple[Array, Array]]:
             poles = frame.from_lonlat(np.array([[0, -1], [0, 1]]) * _LAST_MERCATOR_LATITUDE)[:, 1]
         yield np.array([west, poles[0], east, poles[1]]), np.array([False, is_endless] * 2)
     else:
-        some = points[:: 1 + len(points) // 100]
+        some = thinned(points, 100)
         scales = frame.metres_per_unit(some, 1e-6 * max(np.abs(bounds).max(), 1))
         scales = np.linalg.svd(scales[np.isfinite(scales).all(axis=(1, 2))], compute_uv=False)
         for growth in (1.5, 6, 24) if scales.size else ():

@@ -11,10 +11,9 @@ import numpy as np
 import shapely
 
 from ...runtime.progress import checkpoint
-from ..arrays import Array, slices
+from ..arrays import Array, as_keys, slices
 from ..edges.paths import OPEN, Paths
 from ..edges.placement import straight_edges
-from .ground import as_keys
 
 _EDGES_AT_ONCE = 2048
 # In gaps. Edges that run together for less than this only meet.

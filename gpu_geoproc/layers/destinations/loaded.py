@@ -30,19 +30,24 @@ def with_unsaved_edits(context: QgsProcessingContext) -> list[FileLayer]:
     return [found for found in map(_file_of, edited) if found]
 
 
-def reload(context: QgsProcessingContext, targets: Sequence[Target]) -> None:
-    """Layers keep their old CRS, type, fields, counts and open handles until they are told."""
+def replaced_by(
+    context: QgsProcessingContext, targets: Sequence[Target]
+) -> Iterator[tuple[QgsMapLayer, Target]]:
     for layer in _layers(context):
-        found = _file_of(layer)
-        if found and any(target.takes(found.file, found.layer) for target in targets):
-            if isinstance(layer, QgsVectorLayer):
-                layer.reload()
-                layer.updateExtents()
-            if layer.isEditable():  # Its edit buffer points into the provider, which must stay.
-                layer.setCrs(_crs_in_file(layer))
-            else:
-                layer.setDataSource(layer.source(), layer.name(), layer.providerType())
-            layer.triggerRepaint()
+        if found := _file_of(layer):
+            yield from ((layer, t) for t in targets if t.takes(found.file, found.layer))
+
+
+def reload(layer: QgsMapLayer) -> None:
+    """Layers keep their old CRS, type, fields, counts and open handles until they are told."""
+    if isinstance(layer, QgsVectorLayer):
+        layer.reload()
+        layer.updateExtents()
+    if layer.isEditable():  # Its edit buffer points into the provider, which must stay.
+        layer.setCrs(_crs_in_file(layer))
+    else:
+        layer.setDataSource(layer.source(), layer.name(), layer.providerType())
+    layer.triggerRepaint()
 
 
 def _crs_in_file(layer: QgsVectorLayer) -> QgsCoordinateReferenceSystem:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import numpy as np
-from qgis.core import Qgis
 
 from ...compute.arrays import Array
 from ...compute.grid import Grid
@@ -23,10 +22,8 @@ def read_mask(source: VectorInput | None, measure: Measure, job: Job) -> Mask | 
         return None
     from .mask import Mask  # It loads Shapely, which plain points do not need.
 
-    source.require_kind([Qgis.GeometryType.Polygon], "The mask must be polygons")
     with job.stage(0, 0):
-        wraps = not measure.metric.is_planar
-        return Mask(source.read().geometries, source.space, measure.space, wraps)
+        return Mask(source, measure.space, not measure.metric.is_planar)
 
 
 def is_speck(mask: Mask, grid: Grid) -> bool:

@@ -6,13 +6,14 @@ import numpy as np
 
 from ...compute.arrays import Array
 from ...compute.grid import Window
-from ...compute.raster.terrain import Terrain, geodetic_ground, mark_voids, planar_ground
+from ...compute.raster.terrain import Terrain, mark_voids
 from ...runtime.job import Job
 from ...runtime.progress import Monitor
 from ..crs import Space
-from ..missing_codes import likely_code
+from ..missing_codes import likely_code, raster_warning
 from ..origin import RasterOrigin
 from . import height_units
+from .ground import ground_of
 from .source import Finish, Parts, RasterSource
 
 _USUAL_VOIDS = (-9999, -32767, -32768, -99999)
@@ -28,24 +29,8 @@ def open_terrain(
     grid = source.grid
     factor = height_units.z_factor(z_factor, origin, source, space, job.monitor)
     reader = Heights(source, factor, origin.z_offset, job.monitor)
-    if space.is_curved:
-        job.monitor.info("Method: geodesic. Heights and distances are metres on the ground.")
-        ground = geodetic_ground(grid, space.frame)
-        return Terrain(grid, ground, reader.read, reader.dtype, fill=reader.fill)
-
-    job.monitor.info("Method: planar. Heights and distances are metres on the grid.")
-    corners = grid.centres(
-        np.array([0, 0, grid.rows - 1]), np.array([0, grid.columns - 1, grid.columns // 2])
-    )
-    if doubt := space.doubt_about(np.column_stack(corners)):
-        job.monitor.warn(doubt)
-    if (error := space.scale_error(np.column_stack(corners))) > 0.01:
-        job.monitor.warn(
-            f"The DEM's CRS stretches or shrinks distances by up to {error:.1%}. Warp it to a "
-            "local CRS."
-        )
-    ground = planar_ground(grid, space.unit, space.ellipsoid)
-    frame = space.frame if space.is_on_a_globe else None
+    ground = ground_of(grid, space, job.monitor)
+    frame = space.frame if space.is_on_a_globe and not space.is_curved else None
     return Terrain(grid, ground, reader.read, reader.dtype, frame, reader.fill)
 
 
@@ -106,12 +91,8 @@ class Heights:
                 )
                 heights[is_void] = np.nan
                 lowest, highest = (edge.reduce(heights, axis=None) for edge in (np.fmin, np.fmax))
-        if code := likely_code(heights, float(lowest), float(highest)):
-            self._warnings.add(
-                f"The {self._noun} holds {code:g}, far from its other values, and that is taken "
-                "as a height. If it means no data, add it under Transparency in the layer's "
-                "properties."
-            )
+        if code := likely_code(heights, (float(lowest), float(highest))):
+            self._warnings.add(raster_warning(f"The {self._noun}", code, "a height"))
         if self._factor != 1:
             heights *= self._factor
         if self._offset:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import product
 from pathlib import Path
 
@@ -41,16 +42,31 @@ def require_lossless(like: gdal.Dataset, driver: str, suffix: str, folder: Path)
         raise OutputError("A VRT holds no cells of its own. Name the output .tif.")
     if driver == "GPKG" and like.RasterCount > 1:
         raise OutputError("A GeoPackage holds only one band of numbers. Name the output .tif.")
-    shape = like.RasterCount, _TRIAL_SIDE, _TRIAL_SIDE
+    if not _holds_noise(like, 1, driver, suffix, folder):
+        raise OutputError(f"{suffix} would change the cells' values. Name the output .tif.")
+    if like.RasterCount > 1:
+        # One band has worked, so a driver that fails now does so because there are several.
+        with suppress(RuntimeError):
+            if _holds_noise(like, like.RasterCount, driver, suffix, folder):
+                return
+        raise OutputError(
+            f"{suffix} holds only one band of this result, which has {like.RasterCount:,}. Name "
+            "the output .tif."
+        )
+
+
+def _holds_noise(like: gdal.Dataset, bands: int, driver: str, suffix: str, folder: Path) -> bool:
+    band = like.GetRasterBand(1)
+    dtype = gdal_array.GDALTypeCodeToNumericTypeCode(band.DataType)
+    shape = bands, _TRIAL_SIDE, _TRIAL_SIDE
     noise = np.random.default_rng(0).uniform(0, 250, shape).astype(dtype)
     noise[:, 0, 0] = band.GetNoDataValue()
     trial = gdal_array.OpenArray(noise, like)
-    for number in range(1, like.RasterCount + 1):
+    for number in range(1, bands + 1):
         trial.GetRasterBand(number).SetNoDataValue(band.GetNoDataValue())
     path = folder / f"{secrets.token_hex(4)}{suffix}"
     convert(trial, path, driver, lambda: False)
-    if not is_faithful(trial, path, lambda: None):
-        raise OutputError(f"{suffix} would change the cells' values. Name the output .tif.")
+    return is_faithful(trial, path, lambda: None)
 
 
 def convert(

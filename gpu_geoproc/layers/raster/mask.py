@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-
 import numpy as np
 import shapely
+from qgis.core import Qgis
 
 from ...compute.arrays import Array, paired
 from ...compute.geometry.polygons import curves_of, polygon_parts
 from ...compute.geometry.seam import fold
 from ...compute.grid import Grid, Window
-from ...compute.wkb import Wkb
 from ...runtime.errors import InputError
 from ..crs import Space
 from ..reprojection import boxes_of, nearest_lap, paths_on
 from ..vector.geometry import to_shapely
+from ..vector.source import VectorInput
 
 _BLOCK = 64
 
@@ -24,7 +23,10 @@ class Mask:
     """The union of polygons, which points of `space` are tested against. They are tested in the
     mask's own CRS, where its edges are straight and no seam or pole tears it."""
 
-    def __init__(self, geometries: Wkb, own: Space, space: Space, wraps: bool) -> None:
+    def __init__(self, source: VectorInput, space: Space, wraps: bool) -> None:
+        source.require_kind([Qgis.GeometryType.Polygon], "The mask must be polygons")
+        source.accept_invalid("mended")
+        geometries, own = source.read().geometries, source.space
         self._own, self._space = own, space
         self._is_reprojected = own.crs != space.crs
         self._width = own.world_width if wraps or self._is_reprojected else 0
@@ -58,13 +60,11 @@ class Mask:
     def holds(self, points: Array) -> Array:
         return np.asarray(shapely.intersects_xy(self._area, *self._on_own_map(points).T))
 
-    def applied(
-        self, grid: Grid, tiles: Iterable[tuple[Window, Array]]
-    ) -> Iterator[tuple[Window, Array]]:
-        """The tiles, with NaN where a cell's centre is outside."""
-        for window, values in tiles:
-            values[~self.cells(grid, window)] = np.nan
-            yield window, values
+    def blank(self, grid: Grid, window: Window, *tiles: Array) -> None:
+        """Sets NaN where a cell's centre is outside."""
+        is_outside = ~self.cells(grid, window)
+        for tile in tiles:
+            tile[is_outside] = np.nan
 
     def cells(self, grid: Grid, window: Window) -> Array:
         """A mask of those whose centres are inside."""

@@ -59,6 +59,7 @@ class RasterSource:
         self._threads = {"GDAL_NUM_THREADS": str(job.threads)}
         with reading(self._path), gdal.config_options(self._threads):
             self._dataset = origin.open()
+        job.close_at_end(self)
         if not 1 <= band <= self._dataset.RasterCount:
             raise InputError(
                 f"The raster '{origin.name}' has no band {band}. Choose one from 1 to "
@@ -69,6 +70,10 @@ class RasterSource:
         self._nodata = self._band.GetNoDataValue() if origin.uses_nodata[band - 1] else None
         self._user_voids = origin.user_voids[band - 1]
         self._has_mask = not self._band.GetMaskFlags() & (gdal.GMF_ALL_VALID | gdal.GMF_NODATA)
+
+    def close(self) -> None:
+        """Windows locks an open file, and closing one after QGIS has exited crashes the process."""
+        self._dataset.Close()
 
     @property
     def unit(self) -> str:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from functools import partial
 
 import numpy as np
-from qgis.core import Qgis
 
 from ...compute.arrays import Array
 from ...compute.grid import Grid, Window
@@ -18,11 +17,12 @@ from ..vector.source import VectorInput
 _ROUNDING = 1e-3  # Of a cell. An extent that is copied from a raster has lost digits.
 
 
-def cells_under(boxes: Array | Bounds, grid: Grid, space: Space) -> Window:
-    """The window that holds these rows of xmin, ymin, xmax and ymax. It may pass the grid."""
+def cells_under(boxes: Array | Bounds, grid: Grid, width: float) -> Window:
+    """The window that holds these rows of xmin, ymin, xmax and ymax. It may pass the grid.
+    `width` is the world's, or 0 on a map that does not repeat."""
     boxes = np.reshape(boxes, (-1, 4))
     x, y = boxes[:, [0, 0, 2, 2]], boxes[:, [1, 3, 1, 3]]
-    if width := space.world_width:
+    if width:
         x = x - width * np.rint((x.mean(axis=1, keepdims=True) - np.mean(grid.bounds[::2])) / width)
     places = np.reshape(grid.position(x, y), (2, -1)).clip(-(2**40), 2**40) + 0.5
     first = np.floor(places.min(axis=1) + _ROUNDING)
@@ -34,9 +34,8 @@ def polygon_area(source: VectorInput, grid: Grid, space: Space) -> StudyArea:
     """The cells whose centres the polygons hold. Its window is their box, and may pass the grid."""
     from .mask import Mask  # It loads Shapely, which plain points do not need.
 
-    source.require_kind([Qgis.GeometryType.Polygon], "Choose a layer of polygons")
-    mask = Mask(source.read().geometries, source.space, space, space.is_curved)
-    window = cells_under(mask.boxes(), grid, space)
+    mask = Mask(source, space, space.is_curved)
+    window = cells_under(mask.boxes(), grid, space.world_width)
     if not (window & grid.window).cells:
         raise InputError(f"{source.title} lies outside the DEM. Check its place and both CRSs.")
     return StudyArea(window, partial(mask.cells, grid))

@@ -26,6 +26,7 @@ from . import formats
 _BLOCK = 256
 _MOST_CACHED_CELLS = 2**22
 _MOST_CELLS_ON_A_SIDE = 2**31 - 1
+_TOO_LARGE = "The values are too large for Float32. Choose Float64."
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class CellType:
     def real(cls, is_double: bool = False, limits: tuple[float, float] | None = None) -> CellType:
         """Nodata is -9999 if the values' limits are known to spare it, else the type's lowest."""
         if limits and not is_double and max(map(abs, limits)) > 3e38:
-            raise OutputError("The values are too large for Float32. Choose Float64.")
+            raise OutputError(_TOO_LARGE)
         dtype = np.float64 if is_double else np.float32
         return cls(dtype, -9999.0 if limits and limits[0] > -9998 else float(np.finfo(dtype).min))
 
@@ -64,7 +65,11 @@ class CellType:
         )
         # NumPy vectorises this for two arrays, and not for an array and a number.
         nodata = np.full(values.shape[-1], self.nodata, np.result_type(wide.dtype, np.float32))
-        return fill(wide, nodata, out=np.empty(values.shape, self.dtype), casting="unsafe")
+        try:
+            with np.errstate(over="raise"):
+                return fill(wide, nodata, out=np.empty(values.shape, self.dtype), casting="unsafe")
+        except FloatingPointError as error:
+            raise OutputError(_TOO_LARGE) from error
 
 
 @dataclass(frozen=True)
@@ -113,14 +118,15 @@ class RasterWriter:
         self._thread = ThreadPoolExecutor(1, "gpu_geoproc-writing")
         self._storing: Future[None] | None = None
 
-    def write(self, window: Window, *bands: Array) -> None:
-        """The window's values, with an array for each band. They must not change afterwards."""
+    def write(self, window: Window, *bands: Array, first_band: int = 1) -> None:
+        """The window's values, with an array for each band from the first. They must not change
+        afterwards."""
         self.has_data = (
             self.has_data or not np.isnan([np.fmax.reduce(v, None) for v in bands]).all()
         )
         self.wait()
         self._storing = self._thread.submit(
-            self._store, window.shifted(-self._top, -self._left), bands
+            self._store, window.shifted(-self._top, -self._left), bands, first_band
         )
 
     def wait(self) -> None:
@@ -133,12 +139,12 @@ class RasterWriter:
     def close(self) -> None:
         self._thread.shutdown()
 
-    def _store(self, window: Window, bands: Sequence[Array]) -> None:
+    def _store(self, window: Window, bands: Sequence[Array], first_band: int) -> None:
         dataset, width = self._dataset, window.shape[1]
         with writing(self._name):
             for strip in window.tiles(_BLOCK * max(1, 2**14 // width), width):
                 self._job.check_cancelled()
-                for number, values in zip(range(1, dataset.RasterCount + 1), bands, strict=True):
+                for number, values in enumerate(bands, first_band):
                     encoded = self._cell_type.encode(values[strip.within(window)])
                     dataset.GetRasterBand(number).WriteArray(encoded, strip.left, strip.top)
             # GDAL's block cache would otherwise hold the raster, outside the budget.

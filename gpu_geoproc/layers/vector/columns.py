@@ -17,6 +17,7 @@ from ...runtime.errors import InputError
 
 REAL, INTEGER, LONG = QMetaType.Type.Double, QMetaType.Type.Int, QMetaType.Type.LongLong
 TEXT, BOOLEAN, DATE = QMetaType.Type.QString, QMetaType.Type.Bool, QMetaType.Type.QDate
+DATE_TIME = QMetaType.Type.QDateTime
 
 _NULL = np.array(None)
 _WITH_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
@@ -133,7 +134,9 @@ def _without_decimal_commas(texts: list[str], what: str) -> list[str]:
     commas = [text for text in texts if _WITH_COMMA.fullmatch(text)]
     if not commas:
         return texts
-    if all(map(_MAYBE_THOUSANDS.fullmatch, commas)) or any(re.search(r"\d\.\d", t) for t in texts):
+    if points := [text for text in texts if re.search(r"\d\.\d", text)]:
+        raise _ambiguous(f"{commas[0]}' beside '{points[0]}", what)
+    if all(map(_MAYBE_THOUSANDS.fullmatch, commas)):
         raise _ambiguous(commas[0], what)
     return [text.replace(",", ".") if _WITH_COMMA.fullmatch(text) else text for text in texts]
 

@@ -140,16 +140,9 @@ def vertices(batch: Batch) -> tuple[Array, Array]:
 
 def _paths(shapes: Array) -> tuple[Array, Array]:
     """Every point, line and ring, and its row."""
-    import shapely
+    from ...compute.geometry.polygons import simple_paths
 
-    from ...compute.geometry.polygons import simple_parts
-
-    parts, rows = simple_parts(shapes)
-    is_polygon = shapely.get_dimensions(parts) == 2
-    rings, polygon = shapely.get_rings(parts[is_polygon], return_index=True)
-    return np.append(parts[~is_polygon], rings), np.append(
-        rows[~is_polygon], rows[is_polygon][polygon]
-    )
+    return simple_paths(shapes)[:2]
 
 
 def _paths_on(space: Space, paths: Array, source: Space) -> Curves:
@@ -196,6 +189,12 @@ def spaced_points(
     spaced = np.column_stack([np.interp(at, along, axis) for axis in points.T])
     order = np.argsort(rows[path], kind="stable")
     return spaced[order], rows[path][order]
+
+
+def reversed_lines(geometries: Wkb) -> list[bytes | None]:
+    """With their Z and M."""
+    shapes = (to_qgis(blob) for blob in geometries.to_bytes())
+    return [shape.constGet().reversed().asWkb().data() if shape else None for shape in shapes]
 
 
 def from_shapely(shapes: Array) -> Wkb:

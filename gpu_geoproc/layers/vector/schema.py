@@ -16,6 +16,8 @@ class Schema:
     keeps_keys: bool | None = False
     """What becomes of a field `fid` in a GeoPackage: True if it can be the key, None if it only
     numbers the rows and is renumbered, False if it is data that a key would lose."""
+    has_utc_times: bool = False
+    """Whether every date and time is in UTC. Only then can they be written in bulk."""
 
     @property
     def has_geometry(self) -> bool:

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...compute.arrays import Array, owners_of
+from ...compute.arrays import Array
 from ...compute.edges.paths import Paths
 from ...compute.edges.placement import Placement
 from ...compute.edges.shapes import Shapes, Targets
-from ...compute.geodesy.curves import Curves
 from ...compute.wkb import Wkb
 from ...runtime.errors import InputError
 from ...runtime.progress import Monitor
@@ -53,8 +52,7 @@ def boxes_on(space: Space, geometries: Wkb, source: Space) -> Array:
     """A row of xmin, ymin, xmax and ymax for each point, line and ring that has a place."""
     xyz, is_other = geometries.points()
     if is_other.any():
-        paths = Paths.of(geometries)
-        boxes = boxes_of(paths_on(space, Curves(paths.points, owners_of(paths.sizes)), source))
+        boxes = boxes_of(paths_on(space, Paths.of(geometries).curves, source))
     else:
         boxes = np.tile(space.reproject(xyz[:, :2], source), 2)
     return boxes[np.isfinite(boxes).all(axis=1)]
@@ -83,10 +81,8 @@ class TargetLayer:
         self.source, self._measure, self._monitor = source, measure, monitor
         self.batch = batch if (np.diff(batch.ids) >= 0).all() else batch[in_id_order(batch)]
         self.is_on_other_map = source.space.crs != measure.space.crs
-        if self.is_on_other_map and (
-            doubt := source.space.doubt_about(sample_of(batch.geometries))
-        ):
-            monitor.warn(doubt)
+        if self.is_on_other_map:
+            source.check_crs_for(measure.space, sample_of(batch.geometries))
 
     def indexed(
         self, bounds: Bounds | None, values: Array | None = None, *, for_areas: bool = False

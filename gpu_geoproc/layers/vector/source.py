@@ -57,7 +57,9 @@ class VectorInput:
         space: Space,
         expressions: Callable[[], QgsExpressionContext],
         job: Job,
+        needs_geometry: bool = True,
     ) -> None:
+        self._needs_geometry = needs_geometry
         self.origin, self.space, self.title = origin, space, space.owner
         self.fields, self.wkb_type = source.fields(), source.wkbType()
         self.count = max(0, source.featureCount())
@@ -66,7 +68,7 @@ class VectorInput:
         self._source, self._expressions, self._job = source, cache(expressions), job
         self._way_read, self._fate_of_invalid = "", "used as they are"
         self._notes: Counter[str] = Counter()
-        if self.kind == Qgis.GeometryType.Null:
+        if needs_geometry and self.kind == Qgis.GeometryType.Null:
             raise InputError(
                 f"{self.title} has no geometry. If it is a table of coordinates, use Create points "
                 "layer from table first. If it is delimited text, check its coordinate fields and "
@@ -96,6 +98,20 @@ class VectorInput:
             found = QgsWkbTypes.geometryDisplayString(self.kind).lower()
             raise InputError(f"{self.title} holds {found}s. {advice}.")
 
+    def require_points(self) -> None:
+        self.require_kind([Qgis.GeometryType.Point], "Use Centroids to make points of them")
+
+    def check_crs_for(self, space: Space, points: Array) -> None:
+        """Warns if its points belie its CRS. Once they are on another map, that no longer shows."""
+        if space.crs != self.space.crs and (doubt := self.space.doubt_about(points)):
+            self._job.monitor.warn(doubt)
+
+    def points_on(self, space: Space, points: Array) -> Array:
+        """The x and y of its points on that map; NaN where they have no place."""
+        points = np.ascontiguousarray(points[:, :2])
+        self.check_crs_for(space, points)
+        return space.reproject(points, self.space)
+
     def accept_invalid(self, fate: str = "") -> None:
         """Processing's default is to stop at invalid geometry, which QGIS's buffers ignore.
         `fate` ends the warning that such features "were"."""
@@ -114,8 +130,13 @@ class VectorInput:
             raise InputError(f"{self.title} has no field '{name}'. Its fields are: {known}.")
         return self.fields[index]
 
-    def numbers(self, column: Array, name: str) -> Array:
-        """NaN for NULL, for infinity and for text that is no number, which is reported."""
+    def has_fields_of(self, setting: Setting) -> bool:
+        text = setting.formula.asExpression() if setting.formula else ""
+        names = QgsExpression(text).referencedColumns() - {QgsFeatureRequest.ALL_ATTRIBUTES}
+        return all(self.fields.lookupField(name) >= 0 for name in names)
+
+    def numbers(self, column: Array, name: str, code: float | None = None) -> Array:
+        """NaN for NULL, infinity, the `code`, and text that is no number, which is reported."""
         what = f"The field '{name}'"
         numbers, rejected = to_numbers(column, what)
         if rejected:
@@ -123,7 +144,15 @@ class VectorInput:
                 f"{what} has {len(rejected):,} text value(s) that are not numbers, such as "
                 f"'{rejected[0]}'."
             )
-        numbers = np.where(np.isfinite(numbers), numbers, np.nan)
+        return self.without_code(numbers, what, code)
+
+    def without_code(self, numbers: Array, what: str, code: float | None) -> Array:
+        """NaN for infinity and the code for missing values. What looks like another is reported."""
+        is_known = np.isfinite(numbers)
+        if code is not None:
+            # A field of single precision holds -9999.9 as -9999.900390625.
+            is_known &= np.abs(numbers - code) > 1e-7 * abs(code)
+        numbers = np.where(is_known, numbers, np.nan)
         self.check_for_codes(numbers, what)
         return numbers
 
@@ -138,10 +167,11 @@ class VectorInput:
         return numbers
 
     def check_for_codes(self, numbers: Array, what: str) -> None:
-        if code := likely_code(numbers, np.fmin.reduce(numbers, initial=0)):
+        if code := likely_code(numbers):
             self._job.monitor.warn(
                 f"{what} holds {code:g} in {np.count_nonzero(numbers == code):,} place(s), and "
-                "that is taken as a number. If it means no data, filter those features out."
+                "that is taken as a number. If it means no data, filter those features out, "
+                "or give it as the missing value where the tool has one."
             )
 
     def schema_with(
@@ -336,6 +366,8 @@ class VectorInput:
 
     def _screened(self, batch: Batch, is_proved: Array) -> Batch:
         """QGIS's own check is skipped, so that both ways of reading share this one."""
+        if not self._needs_geometry:
+            return batch
         policy, found = self._invalid_policy, normalised(batch.geometries, is_proved)
         if found.geometries is not batch.geometries:
             batch = replace(batch, geometries=found.geometries, originals=batch.geometries)

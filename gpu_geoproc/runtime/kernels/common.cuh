@@ -14,6 +14,7 @@
 #endif
 
 typedef long long i64;
+typedef unsigned char u8;
 
 #define PI 3.14159265358979323846
 #define INF (__longlong_as_double(0x7ff0000000000000LL))

@@ -17,14 +17,15 @@ _ELEMENTS = {
     "double2": "float64",
     "float": "float32",
     "bool": "bool",
+    "u8": "uint8",
     "int": "int32",
     "unsigned": "uint32",
     "i64": "int64",
     "unsigned long long": "uint64",
 }
 _KERNEL = re.compile(r"^KERNEL\s+(?:ROOM_FOR\(\d+\)\s+)?(\w+)\(([^)]*)\)", re.MULTILINE)
-# A struct's data members come before its first function.
-_STRUCT = re.compile(r"^struct (?:alignas\(\d+\) )?(\w+) \{((?:[^(){};]+;)*)", re.MULTILINE)
+# A struct's data members come before its first function. No template is passed to a kernel.
+_STRUCT = re.compile(r"(?<!>\n)^struct (?:alignas\(\d+\) )?(\w+) \{((?:[^(){};]+;)*)", re.MULTILINE)
 _TYPE = re.compile(r"\s*(unsigned long long|\w+)(.*)", re.DOTALL)
 _DECLARATOR = re.compile(r"\s*([*&]?)\s*(\w+)(?:\[(\w+)\])?")
 

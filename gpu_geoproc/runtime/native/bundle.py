@@ -20,7 +20,7 @@ EXPORT i64 run_{name}(i64 first, i64 last, i64 stride, const char* bytes) {{
 
 
 def kernel_files() -> list[Path]:
-    patterns = ("compute/**/*.cu", "compute/*/*.cpp", "layers/*/*.cpp", "runtime/*/*.cu")
+    patterns = ("compute/**/*.cu", "compute/**/*.cpp", "layers/*/*.cpp", "runtime/*/*.cu")
     files = (file for pattern in patterns for file in PACKAGE.glob(pattern))
     return sorted(files, key=Path.as_posix)
 

@@ -66,12 +66,18 @@ DEVICE double fabs(double x) { return __builtin_fabs(x); }
 DEVICE float fabsf(float x) { return __builtin_fabsf(x); }
 DEVICE double floor(double x) { return __builtin_floor(x); }
 DEVICE double rint(double x) { return __builtin_rint(x); }
+DEVICE float rint(float x) { return __builtin_rintf(x); }
 DEVICE float rintf(float x) { return __builtin_rintf(x); }
 DEVICE long long llrint(double x) { return (long long)rint(x); }
 DEVICE double sqrt(double x) { return __builtin_sqrt(x); }
+DEVICE float sqrt(float x) { return __builtin_sqrtf(x); }
 DEVICE double rsqrt(double x) { return 1 / sqrt(x); }
 DEVICE double exp(double x) { return __builtin_exp(x); }
 DEVICE double log(double x) { return __builtin_log(x); }
+DEVICE double exp2(double x) { return __builtin_exp2(x); }
+DEVICE double log2(double x) { return __builtin_log2(x); }
+DEVICE float exp2(float x) { return __builtin_exp2f(x); }
+DEVICE float log2(float x) { return __builtin_log2f(x); }
 DEVICE float powf(float x, float y) { return __builtin_powf(x, y); }
 DEVICE double sin(double x) { return __builtin_sin(x); }
 DEVICE double asin(double x) { return __builtin_asin(x); }
@@ -115,6 +121,11 @@ DEVICE T atomicAdd(T* sum, T amount) {
     const T before = *sum;
     *sum += amount;
     return before;
+}
+DEVICE void atomicXor(unsigned* word, unsigned bits) { *word ^= bits; }
+template <class T>
+DEVICE void atomicMax(T* most, T value) {
+    *most = max(*most, value);
 }
 DEVICE void atomicOr(unsigned* word, unsigned bits) { *word |= bits; }
 template <class T>

@@ -15,6 +15,7 @@
 
 typedef float Floats __attribute__((vector_size(VECTOR_BYTES)));
 typedef double Doubles __attribute__((vector_size(VECTOR_BYTES)));
+typedef int Ints __attribute__((vector_size(VECTOR_BYTES)));
 typedef unsigned long long Words __attribute__((vector_size(VECTOR_BYTES)));
 
 template <class Real>
@@ -36,6 +37,17 @@ DEVICE Vector<Real> load(const Real* from) {
 template <class Real>
 DEVICE void store(Real* to, Vector<Real> values) {
     __builtin_memcpy(to, &values, sizeof values);
+}
+
+// from[lanes[0]], from[lanes[1]] and so on, from among the first vector's worth.
+DEVICE Floats picked(const float* from, Ints lanes) {
+#if defined(__AVX512F__)
+    return _mm512_permutexvar_ps((__m512i)lanes, load(from));
+#elif defined(__AVX2__)
+    return _mm256_permutevar8x32_ps(load(from), (__m256i)lanes);
+#else
+    return Floats{from[lanes[0]], from[lanes[1]], from[lanes[2]], from[lanes[3]]};
+#endif
 }
 
 // 0, 1, 2 and so on.
@@ -65,6 +77,15 @@ DEVICE Floats sqrt(Floats x) {
 }
 DEVICE Doubles sqrt(Doubles x) { return Doubles{sqrt(x[0]), sqrt(x[1])}; }
 #endif
+
+// NaN gives 0.
+DEVICE Doubles at_least_zero(Doubles x) {
+#ifdef __SSE2__
+    return INTRINSIC(max_pd)(x, Doubles{});
+#else
+    return x > 0.0 ? x : Doubles{};
+#endif
+}
 
 // A bit for each lane in which a >= b.
 DEVICE unsigned lanes_at_least(Doubles a, Doubles b) {

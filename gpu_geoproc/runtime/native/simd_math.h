@@ -1,5 +1,28 @@
-// Elementary functions of vectors, to about 1e-12. The C library has them only for single numbers.
+// Elementary functions of vectors, to about 1e-12 for doubles and 1e-7 for floats. The C library
+// has them only for single numbers.
 #include "simd.h"
+
+// Under 2^22 in size.
+DEVICE Floats rint(Floats x) { return x + 0x1.8p23f - 0x1.8p23f; }
+
+// Of numbers above 0. See `pow`.
+DEVICE Floats log2(Floats x) {
+    const Ints bits = (Ints)x & 0x7fffffff, k = (bits - 0x3f3504f3) >> 23;
+    const Floats m = (Floats)(((bits - 0x3f3504f3) & 0x7fffff) + 0x3f3504f3), s = (m - 1) / (m + 1);
+    Floats series = splat(1.f / 9);
+    for (int n = 7; n > 0; n -= 2) series = fused(series, s * s, splat(1.f / n));
+    return fused(s * series, splat(2.88539008f), __builtin_convertvector(k, Floats));
+}
+
+DEVICE Floats exp2(Floats x) {
+    x = x > -126 ? x : splat(-126.f);
+    x = x < 127 ? x : splat(127.f);
+    const Floats whole = rint(x), rest = (x - whole) * 0.693147181f;
+    float coefficient = 1.f / 5040;
+    Floats exponential = splat(coefficient);
+    for (int n = 7; n > 0; --n) exponential = fused(exponential, rest, splat(coefficient *= n));
+    return exponential * (Floats)((__builtin_convertvector(whole, Ints) + 127) << 23);
+}
 
 // x^y = 2^(y log2 x). It is infinite where x is 0, whatever y, and where it would pass 2^1000.
 DEVICE Doubles pow(Doubles x, double y) {

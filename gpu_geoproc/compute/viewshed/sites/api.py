@@ -12,6 +12,7 @@ from ....runtime.errors import InputError
 from ....runtime.job import Job
 from ....runtime.work import Work
 from ...arrays import Array, slices
+from ...public import public
 from ...raster.area import StudyArea, area_on
 from ...raster.terrain import Terrain
 from .. import plan
@@ -19,6 +20,8 @@ from ..bitmaps import Bitmaps
 from ..observers import Observers, joined, settings_of
 from ..pieces import Question, Views, cells_in_range
 from ..placed import PlacedObservers
+from ..radio import plan as radio_plan
+from ..radio.service import Reaches, SignalOptions
 from . import greedy
 from .demand import Demand, DemandPoints, PlacedDemand, ground_demand
 from .pieces import Board, Round
@@ -27,6 +30,7 @@ from .store import Viewsheds
 _ROUNDING = 1e-12  # A share such as 0.1 is a little more than a tenth.
 
 
+@public
 @dataclass(frozen=True)
 class SitingOptions:
     """What should be seen, and when to stop choosing.
@@ -41,6 +45,8 @@ class SitingOptions:
         By default the demand is the ground of the study area, in square metres.
     existing : Observers, optional
         What they see is covered from the start.
+    signal : radio.SignalOptions, optional
+        Covers by signal level in place of sight.
 
     Examples
     --------
@@ -52,6 +58,7 @@ class SitingOptions:
     share: float = 1.0
     demand: DemandPoints | None = None
     existing: Observers | None = None
+    signal: SignalOptions | None = None
 
     def __post_init__(self) -> None:
         if self.count is not None and self.count < 1:
@@ -96,6 +103,7 @@ class Sites:
         return self.share >= share * (1 - _ROUNDING)
 
 
+@public
 def siting(
     terrain: Terrain,
     candidates: Observers,
@@ -139,7 +147,7 @@ def siting(
         search = Search(terrain, candidates, options, area, job)
     with job.stage(0.05, 1):
         sites = search.run(job)
-    search.placed.warn_of_voids(job)
+    search.placed.warn_of_gaps(job)
     return sites
 
 
@@ -167,9 +175,9 @@ class Search:
             self.points.demand if self.points else ground_demand(terrain, area, height, job)
         )
         holds = self._demand.holds if self.points or area.holds else None
-        self.placed = PlacedObservers(
-            terrain, self.observers, StudyArea(self._demand.window, holds)
-        )
+        placing = terrain, self.observers, StudyArea(self._demand.window, holds)
+        self.signal = signal = options.signal
+        self.placed = Reaches(*placing, signal) if signal else PlacedObservers(*placing)
         if not self.placed.usable[: self.count].any():
             raise InputError("No candidate stands on the DEM's data. Check their places and CRS.")
 
@@ -177,7 +185,8 @@ class Search:
         placed, demand = self.placed, self._demand
         # Only those who reach the demand get a viewshed, and a number among the stored ones.
         reaching = np.flatnonzero(placed.usable & (cells_in_range(placed.eyes, demand.window) > 0))
-        plan.choose_backend(job, placed.eyes[reaching], demand.window)
+        planning = radio_plan if self.signal else plan
+        planning.choose_backend(job, placed.eyes[reaching], demand.window)
         layout = Bitmaps.of_ranges(placed.eyes[reaching], demand.window)
         with closing(Viewsheds(layout, job.memory * 0.4)) as viewsheds:
             with job.stage(0, 0.85):
@@ -192,6 +201,8 @@ class Search:
         # The stored viewsheds take part of the budget, so patches and results are planned smaller.
         # A kernel's tally stays on the device, and larger tiles cut fewer viewsheds in two.
         tile, scratch = plan.tile_for_kernels(job), placed.terrain.cell_bytes
+        if isinstance(placed, Reaches):
+            work, scratch = placed.recording, scratch + radio_plan.layer_bytes(placed, job)
         planner = placed.planner(
             job, result_bytes=8 if tile else 32, scratch_bytes=scratch, tile=tile
         )

@@ -12,14 +12,12 @@ from numpy.typing import ArrayLike
 
 from ....runtime.errors import InputError
 from ....runtime.job import Job
-from ...arrays import Array, as_floats, as_values, offsets_of, slices
+from ...arrays import Array, as_columns, as_floats, as_values, offsets_of, slices
 from ...grid import Window
 from ...raster.area import StudyArea
-from ...raster.patch import TOLERANCE
 from ...raster.spares import Spares
 from ...raster.terrain import Terrain
 from ..bitmaps import WORD, Bitmaps, packed, unpacked, words_of
-from ..observers import place
 
 _BITS_IN_BYTE = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).sum(1, np.uint8)
 
@@ -122,7 +120,7 @@ def ground_demand(terrain: Terrain, area: StudyArea, target_height: float, job: 
             "The demand covers no cell of the DEM that has data and is not masked by an obstacle. "
             "Check its place and both CRSs, or raise the target height above the obstacles."
         )
-    areas = np.multiply(*terrain.ground.cell_sizes(np.arange(window.top, window.bottom)))
+    areas = terrain.ground.cell_areas(window)
     weights, unit = _as_whole(areas, areas.sum() * window.shape[1])
     return Demand(window, table, weights, None, unit)
 
@@ -139,13 +137,11 @@ class PlacedDemand:
         target_height: float,
         job: Job,
     ) -> None:
-        given = np.broadcast_arrays(
-            *(np.atleast_1d(as_floats(n)) for n in (points.row, points.column))
-        )
+        given = as_columns("demand's rows and columns", points.row, points.column)
         weights = as_values(as_floats(points.weight, 0), len(given[0]), "demand's weights")
         if (weights < 0).any():
             raise InputError(f"A demand point's weight is {weights.min():g}. Give 0 or more.")
-        rows, columns, self.usable = place(given[0], given[1], terrain, snap=True)
+        rows, columns, self.usable = terrain.grid.placed(given[0], given[1])
         rows, columns = rows.astype(np.int64), columns.astype(np.int64)
         self.usable &= ~np.isnan(terrain.heights_at(rows, columns)) & area.contains(rows, columns)
         if not (total := weights[self.usable].sum()):
@@ -154,11 +150,8 @@ class PlacedDemand:
                 "area. Check their places, their weights and both CRSs."
             )
         self._cells = rows, columns = rows[self.usable], columns[self.usable]
-        self.masked = self.usable & terrain.masks
-        if terrain.masks:
-            self.masked[self.usable] = (
-                terrain.screen_heights(rows, columns) > target_height + TOLERANCE
-            )
+        self.masked = self.usable.copy()
+        self.masked[self.usable] = terrain.is_masked(rows, columns, target_height)
 
         window = Window.around(rows, columns)
         table = _empty_table(window, job)

@@ -8,9 +8,10 @@ import numpy as np
 
 from ....runtime.kernels import device
 from ...arrays import Array
+from ...raster.structs import window_struct
 from .. import launchers
 from ..bitmaps import WORD, Bitmaps
-from ..launchers import DeviceTally, bitmaps_struct, window_struct
+from ..launchers import DeviceTally, bitmaps_struct
 from ..pieces import Question, Views
 from .pieces import Board, Round
 

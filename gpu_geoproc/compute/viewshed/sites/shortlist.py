@@ -10,6 +10,7 @@ from ....runtime.errors import InputError
 from ....runtime.job import Job
 from ...arrays import Array
 from ...grid import Grid, Window
+from ...public import public
 from ...raster.area import StudyArea, area_on
 from ...raster.patch import ANY_HEIGHT
 from ...raster.screens import Surface
@@ -20,6 +21,7 @@ _STEPS_IN_RANGE = 32
 _STEPS_IN_BLOCK = 8
 
 
+@public
 def shortlist(
     terrain: Terrain,
     options: IndexOptions = IndexOptions(16),

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import shutil
-import tempfile
 import threading
 from collections.abc import Iterator
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ....runtime.errors import InputError
+from ....runtime.scratch import on_disk, scratch_file
 from ...arrays import Array, offsets_of, weighted_slices
 from ...grid import Window
 from ..bitmaps import WORD, Bitmaps, words_of
+
+_WHAT = "The candidates' viewsheds"
 
 
 class Viewsheds:
@@ -23,13 +23,8 @@ class Viewsheds:
         self.words = np.zeros(layout.size, WORD) if size <= memory else None
         """All of them, unless they are in the file."""
         if self.words is None:
-            if size > (free := shutil.disk_usage(tempfile.gettempdir()).free):
-                raise InputError(
-                    f"The candidates' viewsheds take {size >> 20:,} MB, and the temporary folder "
-                    f"has {free >> 20:,} free. Give fewer candidates or a shorter maximum distance."
-                )
-            self._file = tempfile.TemporaryFile(prefix="gpu_geoproc-")  # noqa: SIM115
-            self._file.truncate(size)
+            advice = "Give fewer candidates or a shorter maximum distance."
+            self._file = scratch_file(size, _WHAT, advice)
             self._lock = threading.Lock()
 
     def close(self) -> None:
@@ -60,8 +55,10 @@ class Viewsheds:
         start = int(self.layout.offsets[number]) + rows.start * stride
         self._read(start, stored := np.empty((len(table), stride), WORD))
         stored[:, columns] |= table
-        self._file.seek(start * WORD.itemsize)
-        self._file.write(stored.data)
+        with on_disk(_WHAT):
+            self._file.seek(start * WORD.itemsize)
+            self._file.write(stored.data)
+            self._file.flush()
 
     def batches(self, numbers: Array) -> Iterator[tuple[slice, Array | None, Array]]:
         """Runs of the numbers, each with its words, or None for `words`, and where each starts."""
@@ -80,6 +77,6 @@ class Viewsheds:
             yield run, words, offsets[:-1]
 
     def _read(self, start: int, words: Array) -> None:
-        with self._lock:
+        with self._lock, on_disk(_WHAT):
             self._file.seek(start * WORD.itemsize)
             self._file.readinto(words.view(np.uint8).reshape(-1).data)

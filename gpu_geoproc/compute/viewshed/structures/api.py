@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import chain, groupby, starmap
-from operator import itemgetter
+from itertools import chain
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,8 +12,9 @@ from numpy.typing import ArrayLike
 from ....runtime.errors import InputError
 from ....runtime.job import Job
 from ....runtime.work import Work
-from ...arrays import Array, as_floats, slices
+from ...arrays import Array, as_columns, slices
 from ...grid import Window
+from ...public import public
 from ...raster.area import StudyArea
 from ...raster.terrain import Terrain
 from .. import plan
@@ -54,6 +54,7 @@ class Structures:
     hub_height: ArrayLike = np.nan
 
 
+@public
 @dataclass(frozen=True)
 class ZtvOptions:
     """The viewer who stands on every cell. Lengths are metres.
@@ -81,6 +82,7 @@ class ZtvOptions:
     curvature: bool = True
 
 
+@public
 def ztv(
     terrain: Terrain,
     structures: Structures,
@@ -144,12 +146,8 @@ class VisibleZone(PlacedObservers):
         options: ZtvOptions,
         area: StudyArea | None = None,
     ) -> None:
-        try:
-            rows, columns, self._tips, self._hubs = np.broadcast_arrays(
-                *(np.atleast_1d(as_floats(values)) for values in vars(structures).values())
-            )
-        except ValueError as error:
-            raise InputError("Give one height, or one for each structure.") from error
+        given = as_columns("structures' places and heights", *vars(structures).values())
+        rows, columns, self._tips, self._hubs = given
         _check(self._tips, self._hubs)
         self._observers = Observers(
             rows,
@@ -179,8 +177,8 @@ class VisibleZone(PlacedObservers):
         planner = self.planner(job, result_bytes=8 + len(eyes) / 16, tile=int(side))
         pieces = planner.views(eyes, reaches)
         results = job.run(work, pieces, float(cells_in_range(eyes, window).sum()))
-        for region, parts in groupby(starmap(_with_region, results), itemgetter(0)):
-            found = self._merged(region, (part for _, part in parts), len(eyes))
+        for region, parts in plan.by_region(results):
+            found = self._merged(region, parts, len(eyes))
             hubs = found.hubs if self.has_hubs else np.full_like(found.tips, np.nan)
             seen = None if groups is None else _groups_seen(found, groups)
             yield ZtvTile(found.window, [found.tips, hubs, found.angles, found.arcs], seen)
@@ -236,10 +234,6 @@ def _check(tips: Array, hubs: Array) -> None:
             f"A structure's hub height is {hubs[is_wrong][0]:g}, and its tip height "
             f"{tips[is_wrong][0]:g}. Give a hub between the ground and the tip."
         )
-
-
-def _with_region(views: Views, found: Sightings) -> tuple[Window, Sightings]:
-    return views.region, found
 
 
 def _groups_seen(found: Sightings, groups: Array) -> Array:

@@ -5,9 +5,10 @@ from __future__ import annotations
 
 from ....runtime.kernels import device
 from ...arrays import paired
+from ...raster.structs import window_struct
 from .. import launchers
 from ..bitmaps import WORD, Bitmaps
-from ..launchers import DeviceTally, LatestPatch, bitmaps_struct, threads_for, window_struct
+from ..launchers import DeviceTally, LatestPatch, bitmaps_struct, threads_for
 from ..pieces import Views, farthest_ring
 from .arcs import squash
 from .pieces import Sightings, Study

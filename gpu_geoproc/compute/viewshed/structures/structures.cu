@@ -147,6 +147,7 @@ KERNEL measure_structures(i64 first, i64 last, Patch patch, MaxPyramid pyramid, 
     if (i >= last || !window.place(i, row, column)) return;
     const i64 cell = (row - window.top) * (window.right - window.left) + column - window.left;
     const float count = counts[cell];
-    angles[cell] = count > 0 ? greatest_angle(patch, pyramid, ground, structures, row, column) : count;
+    angles[cell] =
+        count > 0 ? greatest_angle(patch, pyramid, ground, structures, row, column) : count;
     arcs[cell] = count > 1 ? least_arc(ground, structures, squash, row, column, count) : 0 * count;
 }

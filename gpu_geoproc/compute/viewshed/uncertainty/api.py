@@ -15,6 +15,7 @@ from ....runtime.job import Job
 from ....runtime.work import Work
 from ...arrays import Array, slices
 from ...grid import Window
+from ...public import public
 from ...raster.area import StudyArea
 from ...raster.terrain import Terrain
 from .. import plan
@@ -28,6 +29,7 @@ from .pieces import Runs, Trials
 MOST_RUNS = 10_000
 
 
+@public
 @dataclass(frozen=True)
 class ErrorOptions:
     """The DEM's error, as a Gaussian field whose correlation is exp(-(d / error_range)^2).
@@ -64,6 +66,7 @@ class ErrorOptions:
             raise InputError(f"The seed is {self.seed}. Give 0 or more.")
 
 
+@public
 def probable_viewshed(
     terrain: Terrain,
     observers: Observers,

@@ -43,7 +43,8 @@ KERNEL add_errors(i64 first, i64 last, Patch patch, Window strip, i64 start,
                   double* __restrict__ bare) {
     const i64 i = first + thread_index();
     if (i >= last) return;
-    const unsigned columns = strip.right - strip.left, y = (unsigned)i / columns, x = i - y * columns;
+    const unsigned columns = strip.right - strip.left, y = (unsigned)i / columns,
+                   x = i - y * columns;
     const double error = down.smoothed(y, smooth + x, columns);
     heights[start + i] = patch.at<double>(strip.top + y, strip.left + x) + error;
     if (bare) bare[start + i] = patch.ground_at(strip.top + y, strip.left + x) + error;

@@ -17,6 +17,7 @@ import numpy as np
 
 from ...arrays import Array
 from ...grid import Window
+from ...random_bits import split_mix
 from ...raster.patch import Patch
 
 TAPS = 9
@@ -94,9 +95,6 @@ def strips(patch: Patch) -> Iterator[tuple[Window, slice]]:
 def _noise(key: int, rows: Array, columns: Array) -> Array:
     """Standard normal values: SplitMix64's hash of each place, then Box and Muller's transform."""
     u = np.uint64
-    bits = ((rows << 32) + columns).astype(u) * u(0x9E3779B97F4A7C15) + u(key)
-    bits = (bits ^ bits >> u(30)) * u(0xBF58476D1CE4E5B9)
-    bits = (bits ^ bits >> u(27)) * u(0x94D049BB133111EB)
-    bits ^= bits >> u(31)
+    bits = split_mix(key, (rows.astype(np.int64) << 32) + columns)
     radii = np.sqrt(-2 * np.log(((bits >> u(32)) + 0.5) * 2.0**-32))
     return radii * np.sin((bits & u(0xFFFFFFFF)) * (np.pi * 2.0**-31))

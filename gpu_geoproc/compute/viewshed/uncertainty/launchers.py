@@ -9,9 +9,10 @@ import numpy as np
 from ....runtime.kernels import device
 from ...arrays import Array
 from ...grid import Window
+from ...raster.structs import window_struct
 from .. import launchers
 from ..bitmaps import WORD, Bitmaps
-from ..launchers import DevicePatch, DeviceTally, bitmaps_struct, window_struct
+from ..launchers import DevicePatch, DeviceTally, bitmaps_struct
 from .field import ErrorField, Taps, strips
 from .pieces import Runs, Trials
 

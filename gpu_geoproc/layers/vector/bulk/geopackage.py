@@ -18,7 +18,7 @@ from ...sqlite import rtree, sql
 from ...sqlite.compiled_loader import CompiledLoader, find_sqlite
 from ...sqlite.loader import Blobs, Column, Loader, PlainLoader, Texts, connect
 from .. import geometry
-from ..columns import DATE, TEXT, objects
+from ..columns import DATE, DATE_TIME, TEXT, objects
 from ..schema import Schema
 from .writer import create_layer
 
@@ -112,4 +112,8 @@ def _loader_for(path: Path, job: Job) -> Loader:
 def _as_stored(column: Array, kind: object) -> Column:
     if kind == DATE:
         return objects(d.toString(Qt.DateFormat.ISODate) if d else None for d in column.tolist())
+    if kind == DATE_TIME:  # Many rows share one object.
+        moments = {id(moment): moment for moment in column}
+        texts = {key: m.toString(Qt.DateFormat.ISODateWithMs) for key, m in moments.items()}
+        return Texts(objects(map(texts.get, map(id, column))))
     return Texts(column) if kind == TEXT else column

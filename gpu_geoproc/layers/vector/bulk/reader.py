@@ -52,7 +52,7 @@ def read_columns(
 def _batches(
     file: PlainFile, fields: Sequence[QgsField], wkb_type: Qgis.WkbType, rows: int
 ) -> Iterator[Batch]:
-    stream = batch = None
+    dataset = stream = batch = None
     names = [field.name() for field in fields]
     try:
         with reading(file.path), gdal.config_options(_stream_options()):
@@ -84,8 +84,8 @@ def _batches(
             start += len(ids)
             yield Batch(ids, geometries, [columns[name] for name in names])
     finally:
-        # These point into the dataset, so they must go first.
-        del batch, stream
+        # A traceback would keep the file open. The first two point into it, so they go first.
+        del batch, stream, dataset
 
 
 def _stream_options() -> dict[str, str]:

@@ -11,7 +11,7 @@ from qgis.core import QgsField
 from ....compute.arrays import Array
 from ....compute.wkb import MULTIPOLYGON, POINT, Wkb
 from ...crs import spatial_reference
-from ..columns import BOOLEAN, DATE, INTEGER, LONG, REAL, TEXT
+from ..columns import BOOLEAN, DATE, DATE_TIME, INTEGER, LONG, REAL, TEXT
 from ..schema import Schema
 from . import arrow
 
@@ -23,6 +23,7 @@ _TYPES = {
     BOOLEAN: ("b", ogr.OFTInteger),
     TEXT: ("u", ogr.OFTString),
     DATE: ("tdD", ogr.OFTDate),
+    DATE_TIME: ("", ogr.OFTDateTime),
 }
 _WIDEST = {INTEGER: 10, LONG: 20, BOOLEAN: 1}
 _WIDEST_SHAPEFILE_TEXT = 254
@@ -35,11 +36,12 @@ def can_write(schema: Schema, driver: str) -> bool:
     if driver != "GPKG":
         has_clear_names &= bool(names) and "geometry" not in names
     is_plain = POINT <= schema.type_code % 1000 <= MULTIPOLYGON or not schema.has_geometry
+    types = _TYPES.keys() - ({DATE_TIME} if driver != "GPKG" or not schema.has_utc_times else set())
     return (
         driver in FORMATS
         and has_clear_names
         and is_plain
-        and all(f.type() in _TYPES and f.typeName().lower() != "json" for f in schema.fields)
+        and all(f.type() in types and f.typeName().lower() != "json" for f in schema.fields)
     )
 
 
@@ -63,7 +65,7 @@ def _definition(field: QgsField, driver: str) -> ogr.FieldDefn:
     widest = _WIDEST.get(kind, _WIDEST_SHAPEFILE_TEXT * (kind == TEXT and "Shapefile" in driver))
     if widest:
         definition.SetWidth(width if 0 < width <= widest else widest)
-    elif kind != DATE:
+    elif kind not in (DATE, DATE_TIME):
         definition.SetWidth(width + (precision > 0))
         definition.SetPrecision(precision * (kind == REAL))
     if kind == BOOLEAN:

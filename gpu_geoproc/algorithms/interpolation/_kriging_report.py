@@ -1,0 +1,79 @@
+"""The kriging report: the variogram, its fit, and the leave-one-out errors."""
+
+from __future__ import annotations
+
+from html import escape
+
+import numpy as np
+
+from ...compute import kriging
+from ...compute.kriging.variogram import MODELS
+from ...compute.raster.samples import Errors
+from ...runtime.job import Job
+from ..base.charts import COLOURS, Chart, page, scatter_plot, ticks
+from ._kriger import Kriger
+from ._parameters import MODEL_TITLES
+
+_MOST_MISJUDGED = 4
+
+
+def report(kriger: Kriger, job: Job) -> str:
+    """Estimates each sample from the others on the way, and logs the errors."""
+    samples, observed = kriger.samples, kriger.samples.values[:, 0]
+    estimates, variances = kriging.at_points(
+        samples.points, observed, None, kriger.variogram, kriger.options, job=job
+    )
+    doubts = "".join(f"<p>{escape(doubt)}</p>" for doubt in kriger.doubts)
+    body = f"<p>{escape(kriger.description)}.</p>{doubts}{_variogram(kriger)}"
+    if errors := Errors.of(estimates, observed):
+        job.monitor.info(f"Leave-one-out errors: {errors}.")
+        on_scale = np.log if kriger.options.logarithm else np.asarray
+        squares = ((on_scale(estimates) - on_scale(observed)) ** 2)[variances > 0]
+        ratio = float(np.sum(squares / variances[variances > 0])) / max(len(squares), 1)
+        if not 1 / _MOST_MISJUDGED < ratio < _MOST_MISJUDGED:
+            job.monitor.warn(
+                f"The squared errors are {ratio:.3g} times the variance, so do not rely on it. "
+                "Check that the variogram suits these values and the transform."
+            )
+        body += _errors(errors, ratio)
+        body += scatter_plot(observed, estimates, "Estimate from the others")
+    return page(f"Kriging of {samples.title}", body)
+
+
+def _variogram(kriger: Kriger) -> str:
+    fit, measure = kriger.fit, kriger.samples.measure
+    if not len(fit.lags.pairs):
+        return "<p>No two samples lie within the cutoff, so they have no variogram to show.</p>"
+    lags, along = fit.lags, np.linspace(1e-6, 1, 200) * fit.lags.cutoff
+    highest = max(lags.semivariances.max(), fit.variogram(along).max())
+    titles = f"Distance ({escape(measure.unit_name)})", "Semivariance"
+    chart = Chart(ticks([0, lags.cutoff / measure.factor]), ticks([0, highest]), titles, (480, 300))
+    models = ""
+    for tried, error in fit.errors.items():
+        number, is_used = MODELS.index(tried.model), tried is fit.variogram
+        chart.line(along / measure.factor, tried(along), COLOURS[number], dashed=not is_used)
+        chart.key(MODEL_TITLES[number + 1] + " (used)" * is_used, COLOURS[number])
+        models += (
+            f"<tr class={'best' if is_used else 'other'}><td>{MODEL_TITLES[number + 1]}"
+            f"<td>{tried.nugget:.6g}<td>{tried.sill:.6g}<td>{tried.range / measure.factor:.6g}"
+            f"<td>{error:.4g}"
+        )
+    chart.dots(lags.distances / measure.factor, lags.semivariances, "#222")
+    chart.key("Samples", "#222")
+    rows = zip(lags.distances / measure.factor, lags.pairs, lags.semivariances, strict=True)
+    return (
+        f"<h2>Variogram</h2>{chart.svg()}<table><tr><th>Model<th>Nugget<th>Partial sill<th>Range"
+        f"<th>Weighted squared error{models}</table><details><summary>The lags</summary><table>"
+        "<tr><th>Distance<th>Pairs<th>Semivariance"
+        f"{''.join(f'<tr><td>{d:.6g}<td>{n:,}<td>{g:.6g}' for d, n, g in rows)}</table></details>"
+    )
+
+
+def _errors(errors: Errors, ratio: float) -> str:
+    return (
+        "<h2>Leave-one-out errors</h2><p>Each sample was estimated from the others. An error is "
+        "the estimate minus the value. The last column is near 1 if the variance is honest, and "
+        "above 1 if it promises too much.</p><table><tr><th>Estimated<th>RMSE<th>MAE<th>Bias"
+        f"<th>Mean of squared error over variance<tr><td>{errors.count:,}<td>{errors.rmse:.6g}"
+        f"<td>{errors.mae:.6g}<td>{errors.bias:.4g}<td>{ratio:.3g}</table>"
+    )

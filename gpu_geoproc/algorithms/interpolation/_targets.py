@@ -1,0 +1,70 @@
+"""The points that are estimated at: read, compared with what was observed, and written again."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+from qgis.core import QgsField
+
+from ...compute.arrays import Array, spread
+from ...compute.raster.samples import Errors
+from ...layers.vector import geometry
+from ...layers.vector.columns import REAL, nullable
+from ...layers.vector.destination import Destination
+from ...layers.vector.extended import write_extended
+from ...layers.vector.source import VectorInput
+from ...runtime.errors import InputError
+from ...runtime.job import Job
+from ._parameters import ERRORS
+from ._samples import Samples
+
+
+class Targets:
+    """`points` are those that have a place on the samples' map, inside the mask."""
+
+    def __init__(self, source: VectorInput, observed: str, samples: Samples, job: Job) -> None:
+        source.require_points()
+        self._source, self._monitor, self._observed_name = source, job.monitor, observed
+        names = source.fields.names()
+        self._batch = batch = source.read(names)
+        xyz = geometry.single_points(batch.geometries, batch.ids, source.title)
+        points = source.points_on(samples.space, xyz)
+        self._is_wanted = np.isfinite(samples.measure.located(points)[:, 1])
+        if (mask := samples.mask()) and self._is_wanted.any():
+            self._is_wanted &= mask.holds(points)
+        self.points = points[self._is_wanted]
+        if observed:
+            column = batch.columns[names.index(source.field(observed).name())]
+            numbers = source.numbers(column, observed, samples.given.missing_value)
+            self._observed = numbers[self._is_wanted]
+            if count := samples.count_on_samples(self.points[~np.isnan(self._observed)]):
+                job.monitor.warn(
+                    f"{count:,} observed point(s) lie on a sample, which makes the errors too "
+                    "small. Remove them from the samples first."
+                )
+
+    def errors(self, estimates: Array, name: str) -> dict[str, float]:
+        """The tool's outputs for them. Empty if nothing was observed."""
+        if not self._observed_name:
+            return {}
+        if not (errors := Errors.of(estimates, self._observed)):
+            raise InputError(
+                f"No point of {self._source.title} has both an estimate and a number in "
+                f"'{self._observed_name}'. Choose another field, or widen the radius or the mask."
+            )
+        self._monitor.info(f"Errors of '{name}' against '{self._observed_name}': {errors}.")
+        return dict(zip(ERRORS, (errors.rmse, errors.mae, errors.bias), strict=True))
+
+    def write(self, destination: Destination, values: Mapping[str, Array]) -> str:
+        """With a field for each of the values at `points`. Gives the first one's name."""
+        columns = [spread(column, self._is_wanted) for column in values.values()]
+        if missing := np.isnan(columns).any(axis=0).sum():
+            self._monitor.warn(
+                f"{missing:,} point(s) have no estimate: no location, outside the mask, or too few "
+                "samples in reach."
+            )
+        added = [
+            (QgsField(name, REAL), nullable(c)) for name, c in zip(values, columns, strict=True)
+        ]
+        return write_extended(destination, self._source, self._batch, added)[0]

@@ -1,0 +1,135 @@
+"""The heat map tool."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ... import compute, layers
+from ...runtime.errors import InputError
+from ..base import grid as grids
+from ..base import parameters as p
+from ..base.run import Run
+from ..base.tool import Tool
+
+if TYPE_CHECKING:
+    from ...layers.measure import Measure
+
+_KERNELS = ["Quartic", "Triangular", "Uniform", "Triweight", "Epanechnikov"]
+_RAW, _SCALED = 0, 1
+
+
+class Heatmap(Tool):
+    NAME, TITLE, GROUP = "heatmap", "Heatmap (kernel density estimation)", "Interpolation"
+    PAGE = "heatmap"
+    TAGS = "heatmap heat map kde kernel density hotspot points raster"
+    HELP = """Shows where points crowd. Each point spreads its weight over a disc, most at the
+    middle, and a cell holds the sum at its centre. Cells that no disc reaches have no data.
+
+    It takes the parameters of QGIS's Heatmap. On longitude and latitude, and on Web Mercator, the
+    radius is in metres on the ground."""
+
+    def declare(self) -> list[p.Parameter]:
+        kernel_help = (
+            "How the weight falls towards the rim. Quartic and triweight are smooth, Epanechnikov "
+            "is flatter, triangular is pointed, and uniform counts the points within the radius."
+        )
+        value_help = (
+            "Raw: each kernel peaks at its weight. Scaled: weight for each square distance unit. "
+            "The last is that density for each km²."
+        )
+        units, method = p.measure()
+        rare = [
+            p.field("RADIUS_FIELD", "Radius from field", "In the distance units, for each point."),
+            p.choice("KERNEL", "Kernel shape", kernel_help, _KERNELS),
+            p.number(
+                "DECAY",
+                "Decay ratio (triangular kernels only)",
+                "The value at the rim, where the middle has 1.",
+                0.0,
+                -100,
+                100,
+            ),
+            method,
+        ]
+        return [
+            p.source("INPUT", "Point layer", "Each part of a multipoint counts.", p.POINTS),
+            p.number("RADIUS", "Radius", "In the distance units.", 100.0, 0),
+            units,
+            p.field("WEIGHT_FIELD", "Weight from field", "By default each point counts 1."),
+            p.choice(
+                "OUTPUT_VALUE",
+                "Output value",
+                value_help,
+                ["Raw", "Scaled", "Density for each km²"],
+            ),
+            *grids.cells(),
+            *map(p.advanced, rare),
+            *grids.rarely_set(),
+            p.raster_output("OUTPUT", "Heatmap", "The sum of the kernels."),
+        ]
+
+    def execute(self, run: Run) -> dict[str, object]:
+        from ...compute.heatmap.problem import KERNELS
+        from ...compute.raster.targets import cell_length
+        from ._events import Events
+
+        job, request, source = run.job, grids.GridRequest(run), run.source("INPUT")
+        measure, weight = run.measure(request.space or source.space), run.text("WEIGHT_FIELD")
+        kernel, decay = KERNELS[run.choice("KERNEL")], run.number("DECAY")
+        scaling = run.choice("OUTPUT_VALUE")
+        if scaling == _SCALED and kernel == "triangular" and decay < 0:
+            run.warn("A kernel with a negative decay is no density. As in QGIS, it is left raw.")
+            scaling = _RAW
+        area, unit = _density(scaling, measure)
+        options = compute.heatmap.Options(kernel, decay, area, measure.metric, measure.frame)
+        with job.stage(0, 0.2):
+            events = Events(
+                source, measure, run.text("RADIUS_FIELD") or run.number("RADIUS"), weight, job
+            )
+        mask = layers.raster.area.read_mask(run.optional_source("MASK"), measure, job)
+
+        grid, writer = (
+            request.grid(measure.space, lambda: events.bounds(mask)),
+            layers.raster.writer,
+        )
+        is_positive = events.weights.min() >= 0 and (kernel != "triangular" or decay >= 0)
+        cell_type = writer.CellType.real(request.is_double, (0, 0) if is_positive else None)
+        band = writer.Band(f"{'Density' if area else 'Heat'} of {weight or 'points'}", unit)
+        output = run.outputs.raster("OUTPUT")
+        layout = request.settled(
+            output, writer.RasterLayout(grid, measure.space.horizontal_crs, cell_type, [band])
+        )
+        request.announce(grid)
+        events.check_cell(cell_length(grid, measure.metric, measure.frame))
+
+        with job.stage(0.2, 1):
+            tiles = compute.heatmap.iter_tiles(
+                events.points, grid, events.radii, events.weights, options, job=job
+            )
+            with writer.open_raster(output, layout, job) as raster:
+                for window, values in tiles:
+                    if mask:
+                        mask.blank(grid, window, values)
+                    raster.write(window, values)
+
+        if not raster.has_data:
+            run.warn("No kernel reaches a cell. Check the radius, the extent and the mask.")
+        run.style(output.result, layers.styles.heat, f" {unit}" if unit else "", caption=band.name)
+        run.name(output.result, run.layer_name("INPUT"))
+        return {"OUTPUT": output.result}
+
+
+def _density(scaling: int, measure: Measure) -> tuple[float | None, str]:
+    """The area that a density is given for, in the metric's units squared, and its name."""
+    if scaling == _RAW:
+        return None, ""
+    if scaling == _SCALED:
+        return measure.factor**2, f"per square {measure.unit_name}".replace(
+            "feet", "foot"
+        ).removesuffix("s")
+    measure.space.require_crs(", or choose raw or scaled values")
+    if not measure.metric.is_planar:
+        return 1e6, "per km²"
+    if measure.space.is_geographic:
+        raise InputError("Planar degrees have no area in km². Choose the geodesic method.")
+    return (1000 / measure.space.unit) ** 2, "per km²"

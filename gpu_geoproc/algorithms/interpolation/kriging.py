@@ -1,0 +1,118 @@
+"""The kriging raster tool."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+from dataclasses import replace
+
+from ... import compute, layers
+from ..base import grid as grids
+from ..base import parameters as p
+from ..base.run import Run
+from ..base.tool import Tool
+from . import _parameters as shared
+
+
+class Kriging(Tool):
+    NAME, TITLE, GROUP = "kriging", "Ordinary kriging", "Interpolation"
+    PAGE = "kriging"
+    TAGS = "kriging variogram geostatistics interpolate variance uncertainty surface grid raster"
+    HELP = """Makes a surface from samples, with weights that follow from how their differences grow
+    with distance: their variogram. A layer and a field are enough, since the variogram is fitted.
+    The report shows the fit, and how well each sample is estimated from the others.
+
+    The variance says how uncertain each cell is. On longitude and latitude, distances are on the
+    ground."""
+    VALUES = shared.VARIOGRAM_VALUES
+
+    def declare(self) -> list[p.Parameter]:
+        variance_help = (
+            "The expected squared error. With the logarithm, it is that of the logarithm."
+        )
+        return [
+            *shared.samples(),
+            *shared.variogram(),
+            *grids.cells(),
+            *shared.variogram_details(),
+            *grids.rarely_set(),
+            p.raster_output("OUTPUT", "Kriged", "The surface."),
+            p.raster_output("OUTPUT_VARIANCE", "Kriging variance", variance_help, optional=True),
+            shared.variogram_report(),
+        ]
+
+    def execute(self, run: Run) -> dict[str, object]:
+        from ...compute.kriging.problem import MOST_OVERSHOOT
+        from ._kriger import Kriger
+        from ._kriging_report import report
+        from ._samples import Samples
+
+        job, request, writer = run.job, grids.GridRequest(run), layers.raster.writer
+        samples = Samples(shared.Sampling.of(run), job, request.space)
+        mask = samples.mask()
+        grid = request.grid(samples.space, lambda: samples.bounds(mask))
+        request.announce(grid)
+        kriger = Kriger(samples, shared.Modelling.of(run), job)
+
+        layouts = {
+            "OUTPUT": samples.layout(grid, is_double=request.is_double, overshoot=MOST_OVERSHOOT)
+        }
+        if has_variance := run.is_set("OUTPUT_VARIANCE"):
+            name = samples.names[0]
+            layouts["OUTPUT_VARIANCE"] = replace(
+                layouts["OUTPUT"],
+                crs=samples.space.horizontal_crs,
+                cell_type=writer.CellType.real(
+                    request.is_double, (0, 2 * kriger.variogram.total_sill)
+                ),
+                bands=[
+                    writer.Band(f"Variance of {f'ln({name})' if samples.given.logarithm else name}")
+                ],
+            )
+        outputs = {name: run.outputs.raster(name) for name in layouts}
+        layouts = {name: request.settled(outputs[name], layouts[name]) for name in layouts}
+        used = {"VARIOGRAM": kriger.description}
+        layouts = {
+            name: replace(one, metadata={**one.metadata, **used}) for name, one in layouts.items()
+        }
+        with job.stage(0.1, 0.2):
+            page = report(kriger, job) if run.is_set("OUTPUT_HTML") else None
+
+        with job.stage(0.2, 1), ExitStack() as stack:
+            tiles = compute.kriging.iter_tiles(
+                samples.points,
+                samples.values,
+                grid,
+                kriger.variogram,
+                kriger.options,
+                variance=has_variance,
+                job=job,
+            )
+            rasters = [
+                stack.enter_context(writer.open_raster(outputs[name], layouts[name], job))
+                for name in layouts
+            ]
+            for window, *surfaces in tiles:
+                surfaces = surfaces[: len(rasters)]
+                if mask:
+                    mask.blank(grid, window, *surfaces)
+                for raster, values in zip(rasters, surfaces, strict=True):
+                    raster.write(window, values)
+                kriger.note(surfaces[0])
+
+        kriger.check_swings()
+        if not rasters[0].has_data:
+            run.warn("No cell has an estimate. Check the radius, the extent and the mask.")
+        run.style(
+            outputs["OUTPUT"].result,
+            layers.styles.surface,
+            caption=f"Estimate of {samples.names[0]}",
+        )
+        for output in outputs.values():
+            run.name(output.result, samples.names[0])
+        if has_variance:
+            caption = layouts["OUTPUT_VARIANCE"].bands[0].name
+            run.style(outputs["OUTPUT_VARIANCE"].result, layers.styles.uncertainty, caption=caption)
+        results = kriger.values() | {name: output.result for name, output in outputs.items()}
+        if page:
+            results["OUTPUT_HTML"] = run.outputs.write_text("OUTPUT_HTML", page)
+        return results

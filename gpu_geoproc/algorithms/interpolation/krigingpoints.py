@@ -1,0 +1,71 @@
+"""The tool for kriging at points."""
+
+from __future__ import annotations
+
+from ... import compute, layers
+from ..base import grid as grids
+from ..base import parameters as p
+from ..base.run import Run
+from ..base.tool import Tool
+from . import _parameters as shared
+
+
+class KrigingPoints(Tool):
+    NAME, TITLE, GROUP = "krigingpoints", "Ordinary kriging at points", "Interpolation"
+    PAGE = "kriging"
+    TAGS = "kriging variogram geostatistics interpolate estimate variance points sample"
+    HELP = """Estimates the samples' value at each point of another layer, as Ordinary kriging does
+    for cells, and adds the fields kriging and variance. They are NULL where there is no estimate.
+
+    With values observed at those points, it reports the errors of the estimates."""
+    VALUES = shared.VARIOGRAM_VALUES | shared.ERRORS
+
+    def declare(self) -> list[p.Parameter]:
+        return [
+            *shared.samples(),
+            shared.targets(),
+            *shared.variogram(),
+            *shared.variogram_details(),
+            shared.mask(),
+            shared.observed(),
+            shared.crs(),
+            p.sink("OUTPUT", "Kriged points", "With the fields kriging and variance.", p.POINTS),
+            shared.variogram_report(),
+        ]
+
+    def execute(self, run: Run) -> dict[str, object]:
+        from ._kriger import Kriger
+        from ._kriging_report import report
+        from ._samples import Samples
+        from ._targets import Targets
+
+        job = run.job
+        samples = Samples(shared.Sampling.of(run), job, grids.target_space(run))
+        with job.stage(0.1, 0.2):
+            targets = Targets(run.source("TARGET"), run.text("OBSERVED_FIELD"), samples, job)
+
+        kriger = Kriger(samples, shared.Modelling.of(run), job)
+        with job.stage(0.2, 0.4):
+            page = report(kriger, job) if run.is_set("OUTPUT_HTML") else None
+        with job.stage(0.4, 0.8):
+            estimates, variances = compute.kriging.at_points(
+                samples.points,
+                samples.values,
+                targets.points,
+                kriger.variogram,
+                kriger.options,
+                job=job,
+            )
+
+        kriger.note(estimates)
+        kriger.check_swings()
+        results = kriger.values() | targets.errors(estimates, samples.names[0])
+        output = run.outputs.vector("OUTPUT")
+        with job.stage(0.8, 1):
+            field = targets.write(output, {"kriging": estimates, "variance": variances})
+        run.style(output.result, layers.styles.graduated, field, "No estimate")
+        run.name(output.result, samples.names[0])
+        results["OUTPUT"] = output.result
+        if page:
+            results["OUTPUT_HTML"] = run.outputs.write_text("OUTPUT_HTML", page)
+        return results

@@ -1,0 +1,1 @@
+"""Tools that step a process through time."""

@@ -1,0 +1,185 @@
+"""Writes what the traffic did: on each road, on each trip, and at each moment."""
+
+from __future__ import annotations
+
+import numpy as np
+from qgis.core import Qgis, QgsField, QgsWkbTypes
+from qgis.PyQt.QtCore import QDateTime
+
+from ...compute import wkb
+from ...compute.arrays import Array, owners_of, ranges, slices
+from ...compute.traffic import Flows, Journeys, Network, Simulation
+from ...compute.traffic.demand import STATUSES
+from ...layers.vector import geometry
+from ...layers.vector.columns import (
+    DATE_TIME,
+    INTEGER,
+    LONG,
+    REAL,
+    TEXT,
+    nullable,
+    objects,
+    renamed,
+    unique_fields,
+)
+from ...layers.vector.destination import Destination, Schema
+from ...runtime.job import Job
+from ._roads import RoadLayer
+from ._trips import TripTable
+
+_MEASURES = "flow", "speed", "density", "delay", "lost_hours", "speed_share"
+_WAYS = objects(["forward", "backward"])
+_BYTES_PER_POSITION = 150
+_TRIPS_AT_ONCE = 4096
+
+
+def write_flows(
+    destination: Destination, flows: Flows, network: Network, roads: RoadLayer, job: Job
+) -> None:
+    """Each line runs the way that it is driven."""
+    source, batch = roads.source, roads.batch[flows.roads]
+    added = [QgsField("road_id", LONG), QgsField("direction", TEXT)]
+    added += [QgsField(name, REAL) for name in _MEASURES]
+    # A road layer often has a field `speed`. Styles and models need the results under their names.
+    clashes = {field.name() for field in added} & {name.lower() for name in source.fields.names()}
+    kept = [
+        renamed(f, f"{f.name()}_input") if f.name().lower() in clashes else f for f in source.fields
+    ]
+    if clashes:
+        job.monitor.info(f"The roads' own {', '.join(sorted(clashes))} get the ending _input.")
+    shapes, backward = batch.geometries.to_bytes(), np.flatnonzero(flows.is_backward)
+    for row, shape in zip(
+        backward, geometry.reversed_lines(batch.geometries[backward]), strict=True
+    ):
+        shapes[row] = shape
+    limits = np.where(network.speeds > 0, network.speeds, np.nan)[flows.roads]
+    measures = flows.flow, flows.speed, flows.density, flows.delay, flows.lost_hours
+    columns = [batch.ids, _WAYS[flows.is_backward.astype(int)]]
+    columns += map(nullable, (*measures, flows.speed / limits))
+    kind = QgsWkbTypes.linearType(source.wkb_type)
+    schema = source.schema_with(unique_fields(*kept, *added), kind, repeats_rows=True)
+    columns = [*batch.columns, *columns]
+    if schema.keeps_keys is None:  # A temporary layer with repeated keys could not be saved.
+        columns[schema.fields.lookupField("fid")] = np.arange(1, len(batch) + 1)
+    with destination.open(schema, len(batch)) as write:
+        write(wkb.Wkb.from_bytes(shapes), columns)
+
+
+def write_trips(
+    destination: Destination,
+    journeys: Journeys,
+    simulation: Simulation,
+    table: TripTable,
+    roads: RoadLayer,
+) -> None:
+    took = journeys.arrived - journeys.departed
+    measures = {
+        "departed": journeys.departed,
+        "entered": journeys.entered,
+        "arrived": journeys.arrived,
+        "duration": took,
+        "delay": took - journeys.free_seconds,
+        "length": journeys.metres,
+    }
+    fields = unique_fields(
+        QgsField("vehicle", LONG),
+        renamed(table.fields[0], "origin"),
+        renamed(table.fields[1], "destination"),
+        QgsField("status", TEXT),
+        *(QgsField(name, REAL) for name in measures),
+    )
+    columns = [np.arange(len(took)) + 1, *(column[journeys.pairs] for column in table.columns)]
+    columns += [objects(STATUSES)[journeys.statuses], *map(nullable, measures.values())]
+    schema = Schema(fields, Qgis.WkbType.LineString, roads.source.space.crs)
+    with destination.open(schema, len(took)) as write:
+        for part in slices(len(took), _TRIPS_AT_ONCE):
+            write(_routes(simulation, part), [column[part] for column in columns])
+
+
+def _routes(simulation: Simulation, trips: slice) -> wkb.Wkb:
+    import shapely
+
+    network, routed = simulation.network, simulation.routed
+    if routed is None:
+        return wkb.Wkb.from_bytes([])
+    routes = routed.routes[trips]
+    sizes = routed.offsets[routes + 1] - routed.offsets[routes] - 1
+    links, owners = routed.ways[ranges(routed.offsets[routes], sizes)], owners_of(sizes)
+    starts, ends = network.starts[links], network.ends[links]
+    # A link's first point is the last one's end, but for a route's first link.
+    skips = (np.diff(owners, prepend=-1) == 0).astype(np.int64)
+    counts = np.abs(ends - starts) + 1 - skips
+    points = starts.repeat(counts) + np.sign(ends - starts).repeat(counts) * ranges(skips, counts)
+    lines = np.full(len(routes), None, object)
+    if len(points):
+        shapely.linestrings(
+            network.vertices.points[points], indices=owners.repeat(counts), out=lines
+        )
+    return wkb.Wkb.from_bytes(shapely.to_wkb(lines, byte_order=1).tolist())
+
+
+def write_positions(
+    destination: Destination, simulation: Simulation, roads: RoadLayer, start: QDateTime
+) -> None:
+    """Runs the simulation."""
+    destination.require_room(
+        _BYTES_PER_POSITION * simulation.likely_positions, "Give a longer interval"
+    )
+    fields = unique_fields(
+        QgsField("vehicle", LONG),
+        QgsField("time", DATE_TIME),
+        QgsField("second", INTEGER),
+        QgsField("road_id", LONG),
+        QgsField("direction", TEXT),
+        QgsField("lane", INTEGER),
+        QgsField("speed", REAL),
+        QgsField("azimuth", REAL),
+    )
+    schema = Schema(fields, Qgis.WkbType.Point, roads.source.space.crs, has_utc_times=True)
+    with destination.open(schema) as write:
+        for frame in map(simulation.positions, simulation.run()):
+            if count := len(frame.vehicles):
+                columns: list[Array] = [
+                    frame.vehicles + 1,
+                    objects([start.addSecs(frame.second)]).repeat(count),
+                    np.full(count, frame.second),
+                    roads.batch.ids[frame.roads],
+                    _WAYS[frame.is_backward.astype(int)],
+                    frame.lanes,
+                    frame.speeds,
+                    nullable(frame.azimuths),
+                ]
+                write(wkb.from_points(frame.points), columns)
+
+
+def summarise(
+    simulation: Simulation, flows: Flows, journeys: Journeys | None, roads: RoadLayer, job: Job
+) -> list[float]:
+    """Logs how the run ended, and gives the tool's values in their order."""
+    counts = dict.fromkeys(STATUSES, 0)
+    if journeys:
+        counts = dict(
+            zip(STATUSES, np.bincount(journeys.statuses, minlength=6).tolist(), strict=True)
+        )
+        ends = ", ".join(f"{count:,} {status}" for status, count in counts.items() if count)
+        job.monitor.info(f"Of {len(journeys.statuses):,} trip(s), in the end: {ends}.")
+        if counts["waiting"] > 0.01 * len(journeys.statuses):
+            job.monitor.warn(
+                f"{counts['waiting']:,} trip(s) still wait to get on the road. No road's delay "
+                "holds that wait; OUTPUT_TRIPS does."
+            )
+    locked, where = simulation.gridlock()
+    if locked:
+        advice = "Lower the demand" if journeys else "Lower the density"
+        job.monitor.warn(
+            f"The run ends in a gridlock, which holds {locked:,} vehicle(s) for good. They wait "
+            f"for each other in a circle, on {roads.named(where)}. {advice}, or add lanes there."
+        )
+    if not (flows.density > 0).any():
+        job.monitor.warn(
+            "No vehicle was on the roads in the measured time. Give a shorter WARM_UP, or check "
+            "DEPARTURE_PERIOD, which counts from the warm-up's start."
+        )
+    lost = float(np.nansum(flows.lost_hours))
+    job.monitor.info(f"Against the speed limits, vehicles lost {lost:,.1f} hours on the roads.")
+    return [len(simulation.fleet.link), counts["arrived"], counts["no route"], locked, lost]

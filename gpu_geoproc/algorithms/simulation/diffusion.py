@@ -1,0 +1,141 @@
+"""The diffusion tool."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from qgis.core import QgsProcessingParameterBand, QgsProcessingParameterRasterLayer
+
+from ... import compute, layers
+from ...runtime.errors import InputError
+from ..base import parameters as p
+from ..base.run import Run
+from ..base.tool import Tool
+from . import _parameters as shared
+
+# The title, the help and the default.
+_COEFFICIENTS = {
+    "CONDUCTIVITY": ("Conductivity k", "W/m/K; for groundwater the transmissivity.", None),
+    "CAPACITY": ("Capacity c", "J/m³/K; for groundwater the storativity.", 1.0),
+    "SOURCE": ("Source q", "For a square metre, such as recharge.", 0.0),
+    "LOSS": ("Loss h", "Draws cells towards the ambient value, as leakage does.", 0.0),
+    "AMBIENT": ("Ambient value", "What the loss draws cells towards.", 0.0),
+}
+_UNITS = {"Seconds": 1, "Minutes": 60, "Hours": 3600, "Days": 86_400, "Years": 31_557_600}
+_COMMON = "INPUT DURATION TIME_UNIT CONDUCTIVITY CAPACITY SOURCE_POINTS SOURCE_FIELD SNAPSHOTS"
+
+
+class Diffusion(Tool):
+    NAME, TITLE, GROUP = "diffusion", "Diffusion", "Simulation"
+    PAGE = "diffusion"
+    TAGS = "diffusion heat thermal conduction borehole groundwater drawdown aquifer well simulation"
+    HELP = """Spreads heat or groundwater over a raster, by c du/dt = div(k grad u) + q - h (u -
+    ambient). Each coefficient is a number, or a raster under the advanced parameters.
+
+    Lengths are metres. The duration, k, q, h and the points' rates must share one unit of time.
+    Edges and no data are insulated, and a raster of fixed values holds rivers or borders at a
+    level.
+
+    With several snapshots, the result plays in the temporal controller."""
+    VALUES: ClassVar = {
+        "STORED": "Change in what is stored",
+        "ADDED": "Added by sources",
+        "LOST": "Lost to the ambient and to fixed cells",
+        "LOST_TO_FIXED": "Of that, lost to fixed cells",
+        "STEPS": "Steps taken",
+    }
+
+    def declare(self) -> list[p.Parameter]:
+        def raster(name: str, title: str, help_text: str) -> p.Parameter:
+            layer = QgsProcessingParameterRasterLayer(name, title, optional=name != "INPUT")
+            return p.described(layer, help_text)
+
+        band = QgsProcessingParameterBand("BAND", "Band", None, "INPUT", optional=True)
+        parameters = [
+            raster("INPUT", "Starting values", "Temperatures or heads. It sets the grid."),
+            p.required(p.number("DURATION", "Duration", "In the coefficients' unit of time.")),
+            p.choice(
+                "TIME_UNIT", "Unit of time", "It names the bands, and converts nothing.", [*_UNITS]
+            ),
+            *(p.number(name, *details) for name, details in _COEFFICIENTS.items()),
+            p.source(
+                "SOURCE_POINTS", "Point sources", "Wells or boreholes.", p.POINTS, optional=True
+            ),
+            p.field(
+                "SOURCE_FIELD",
+                "Rate field",
+                "What each adds in a unit of time. Pumping out is negative.",
+                "SOURCE_POINTS",
+            ),
+            p.number("SNAPSHOTS", "Snapshots", "Bands at even times. The last is the end.", 1, 1),
+            raster("FIXED_RASTER", "Fixed values", "Its cells with data are held at their values."),
+            *(
+                raster(f"{name}_RASTER", f"{title}, as a raster", "It overrides the number.")
+                for name, (title, *_) in _COEFFICIENTS.items()
+            ),
+            p.number("TIME_STEP", "Time step", "By default a stable one."),
+            p.described(band, "Of the starting values. By default the first."),
+            shared.start(),
+            p.choice("DATA_TYPE", "Data type", p.DATA_TYPE_HELP, ["Float32", "Float64"], 1),
+        ]
+        return [
+            *(one if one.name() in _COMMON.split() else p.advanced(one) for one in parameters),
+            p.raster_output("OUTPUT", "Diffusion", "A band for each snapshot."),
+        ]
+
+    def execute(self, run: Run) -> dict[str, object]:
+        from ._plate import Plate
+
+        job, snapshots = run.job, run.integer("SNAPSHOTS")
+        options = compute.diffusion.DiffusionOptions(
+            run.number("DURATION"), run.optional("TIME_STEP"), snapshots
+        )
+        if not (run.is_set("CONDUCTIVITY") or run.is_set("CONDUCTIVITY_RASTER")):
+            raise InputError("There is no conductivity. Set CONDUCTIVITY or CONDUCTIVITY_RASTER.")
+        if run.is_set("SOURCE_POINTS") != bool(run.text("SOURCE_FIELD")):
+            raise InputError("Point sources need both their layer and the field with their rates.")
+        band = run.integer("BAND") if run.is_set("BAND") else None
+        plate = Plate(*run.raster("INPUT"), band, job)
+        given = {}
+        for name, (*_, default) in _COEFFICIENTS.items():
+            number = run.optional(name) if default is None else run.number(name)
+            raster = run.raster(f"{name}_RASTER") if run.is_set(f"{name}_RASTER") else None
+            given[name.lower()] = plate.coefficient(name.lower(), number, raster)
+        has_ambient = run.number("AMBIENT") or run.is_set("AMBIENT_RASTER")
+        if has_ambient and not (run.number("LOSS") or run.is_set("LOSS_RASTER")):
+            run.warn("The ambient value has no effect, since the loss is 0.")
+        fixed = plate.layer(*run.raster("FIXED_RASTER")) if run.is_set("FIXED_RASTER") else None
+        source = run.optional_source("SOURCE_POINTS")
+        points = plate.points(source, run.text("SOURCE_FIELD")) if source else None
+        medium = compute.diffusion.Medium(**given, fixed=fixed, points=points)
+
+        unit, seconds = [*_UNITS.items()][run.choice("TIME_UNIT")]
+        names = [f"After {_readable(time)} {unit.lower()}" for time in options.times]
+        target, start = run.outputs.raster("OUTPUT"), shared.start_of(run)
+        layout = plate.layout(target, names, run.choice("DATA_TYPE") == 1, run.record())
+        with plate.simulation(medium, options) as steps:
+            plate.report(steps)
+            limits = plate.write(target, layout, steps)
+        budget = steps.budget
+        run.info(
+            f"Budget: stored {budget.stored:.10g} = added {budget.added:.10g} - lost "
+            f"{budget.lost:.10g}, of which {budget.to_fixed:.10g} to fixed cells."
+        )
+        interval = options.times[0] * seconds
+        caption = names[-1] + (", or as the temporal controller is set" if snapshots > 1 else "")
+        legend = limits, start, interval, plate.unit
+        run.style(target.result, layers.animations.snapshots, *legend, caption=caption)
+        run.name(target.result, run.layer_name("INPUT"))
+        return {
+            "OUTPUT": target.result,
+            "STORED": budget.stored,
+            "ADDED": budget.added,
+            "LOST": budget.lost,
+            "LOST_TO_FIXED": budget.to_fixed,
+            "STEPS": steps.steps,
+        }
+
+
+def _readable(time: float) -> str:
+    """Without an exponent for any likely duration, such as 31,557,600 seconds."""
+    return f"{time:,.0f}" if 1e5 <= time < 1e18 else f"{time:,.6g}"

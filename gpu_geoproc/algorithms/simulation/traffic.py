@@ -1,0 +1,184 @@
+"""The traffic tool."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from ... import compute, layers
+from ...runtime.errors import InputError
+from ..base import parameters as p
+from ..base.run import Run
+from ..base.tool import Tool
+from . import _parameters as shared
+
+_WAYS = "Forward", "Backward", "Both"
+_DEMAND_FIELDS = "ORIGIN_FIELD", "DESTINATION_FIELD", "TRIPS_FIELD", "ZONE_FIELD"
+
+
+class Traffic(Tool):
+    NAME, TITLE, GROUP = "traffic", "Traffic", "Simulation"
+    PAGE = "traffic"
+    TAGS = "traffic simulation road network vehicle queue congestion lane od trips cellular"
+    HELP = """Moves vehicles over a road layer, and gives each road's flow, speed, density and
+    delay. Roads join where they share a vertex.
+
+    Vehicles come from a table of trips between zones, each on its fastest free route. Or give a
+    density, and that share of the cells holds vehicles that turn at random.
+
+    It is a cellular model, with cells of 7.5 m and steps of a second. It has no signals and no
+    rerouting, and has not been calibrated to counts. Use it to compare scenarios."""
+    VALUES: ClassVar = {
+        "VEHICLE_COUNT": "Vehicles",
+        "ARRIVED_COUNT": "Trips that arrived",
+        "UNROUTED_COUNT": "Trips without a route",
+        "GRIDLOCKED_COUNT": "Vehicles in a gridlock at the end",
+        "LOST_HOURS": "Hours lost on the roads",
+    }
+
+    def declare(self) -> list[p.Parameter]:
+        way_help = (
+            "For roads with no listed value in the direction field. Forward is the way that the "
+            "line was drawn."
+        )
+        lanes = p.number("LANES", "Lanes", "In each open direction. 0 closes a road.", 1.0, 0)
+        speed = p.number("SPEED", "Speed limit (km/h)", "Multiply mph by 1.609.", 50.0, 0)
+        rare = [
+            p.field("DIRECTION_FIELD", "Direction field", "Such as OpenStreetMap's oneway."),
+            *(
+                p.text(
+                    f"VALUE_{way.upper()}", f"Value for {way.lower()}", "In the direction field."
+                )
+                for way in _WAYS
+            ),
+            p.choice("DEFAULT_DIRECTION", "Default direction", way_help, _WAYS, 2),
+            p.number("WARM_UP", "Warm-up (s)", "Runs before the duration, unmeasured.", 0, 0),
+            p.number(
+                "DEPARTURE_PERIOD",
+                "Period of departures (s)",
+                "From the warm-up's start. By default the whole run.",
+                least=0,
+            ),
+            p.number("SLOWDOWN", "Chance of slowing", "In each second, by 27 km/h.", 0.2, 0, 1),
+            p.number("SEED", "Random seed", "The same seed gives the same run.", 0, 0),
+            p.number(
+                "TOLERANCE", "Tolerance (m)", "A line's end joins a vertex this near.", 0.0, 0, 100
+            ),
+            p.number("INTERVAL", "Interval of positions (s)", "Between their frames.", 10, 1),
+            shared.start(),
+        ]
+        return [
+            p.source("INPUT", "Roads", "Lines that join at shared vertices.", p.LINES),
+            p.data_defined(lanes, "INPUT"),
+            p.data_defined(speed, "INPUT"),
+            p.number("DURATION", "Duration (s)", "The time that is measured.", 3600, 1),
+            p.number("DENSITY", "Density", "In place of trips: a share of the cells, such as 0.1."),
+            p.source(
+                "DEMAND",
+                "Demand",
+                "A table of trips, with a row for each pair of zones.",
+                p.TABLE,
+                optional=True,
+            ),
+            p.field("ORIGIN_FIELD", "Origin field", "A zone's id.", "DEMAND"),
+            p.field("DESTINATION_FIELD", "Destination field", "A zone's id.", "DEMAND"),
+            p.field("TRIPS_FIELD", "Trips field", "By default 1 for each row.", "DEMAND"),
+            p.source(
+                "ZONES",
+                "Zones",
+                "Trips start and end at the road vertex nearest to each one's centre.",
+                p.POINTS,
+                p.POLYGONS,
+                optional=True,
+            ),
+            p.field("ZONE_FIELD", "Zone id field", "By default the feature id.", "ZONES"),
+            *map(p.advanced, rare),
+            p.sink("OUTPUT", "Traffic", "A row for each road and direction.", p.LINES),
+            p.sink(
+                "OUTPUT_TRIPS", "Trips", "Each with its route and times.", p.LINES, optional=True
+            ),
+            p.sink(
+                "OUTPUT_POSITIONS",
+                "Vehicles",
+                "For the temporal controller.",
+                p.POINTS,
+                optional=True,
+            ),
+        ]
+
+    def execute(self, run: Run) -> dict[str, object]:
+        from . import _traffic_outputs as outputs
+        from ._roads import Directions, RoadLayer
+        from ._trips import TripTable
+
+        _require_one_demand(run)
+        job, wants_positions = run.job, run.is_set("OUTPUT_POSITIONS")
+        values = [run.text(f"VALUE_{way.upper()}") for way in _WAYS]
+        ways = Directions(run.text("DIRECTION_FIELD"), values, run.choice("DEFAULT_DIRECTION"))
+        settings = {"lanes": run.setting("LANES"), "speed": run.setting("SPEED")}
+        with job.stage(0, 0.02):
+            roads, table = RoadLayer(run.source("INPUT"), settings, ways, job), None
+        options = compute.traffic.TrafficOptions(
+            run.integer("DURATION"),
+            run.integer("WARM_UP"),
+            run.number("SLOWDOWN"),
+            run.integer("SEED"),
+            run.integer("INTERVAL") if wants_positions else None,
+            run.number("TOLERANCE"),
+            roads.metric,
+        )
+        if run.is_set("DEMAND"):
+            sources, fields = (
+                (run.table("DEMAND"), run.source("ZONES")),
+                map(run.text, _DEMAND_FIELDS),
+            )
+            with job.stage(0.02, 0.03):
+                table = TripTable(*sources, [*fields], roads, run.optional("DEPARTURE_PERIOD"), job)
+        network = roads.network(options.tolerance, table.places if table else None)
+        if table:
+            table.report_places(network)
+        with job.stage(0.03, 0.9):
+            demand = table.trips if table else run.number("DENSITY")
+            simulation = compute.traffic.Simulation(network, demand, options, job)
+            roads.report(network, turns_at_random=not table)
+            if table:
+                table.report_routes(simulation)
+            results: dict[str, object] = {}
+            if wants_positions:
+                positions, start = run.outputs.vector("OUTPUT_POSITIONS"), shared.start_of(run)
+                outputs.write_positions(positions, simulation, roads, start)
+                run.style(positions.result, layers.animations.vehicles, options.interval)
+                results["OUTPUT_POSITIONS"] = positions.result
+            else:
+                next(simulation.run(), None)
+
+        flows, journeys, output = (
+            simulation.flows(),
+            simulation.journeys(),
+            run.outputs.vector("OUTPUT"),
+        )
+        with job.stage(0.9, 1):
+            outputs.write_flows(output, flows, network, roads, job)
+            run.style(output.result, layers.legends.congestion)
+            run.name(output.result, run.layer_name("INPUT"))
+            if table and journeys and run.is_set("OUTPUT_TRIPS"):
+                trips = run.outputs.vector("OUTPUT_TRIPS")
+                outputs.write_trips(trips, journeys, simulation, table, roads)
+                run.style(
+                    trips.result, layers.styles.graduated, "delay", "Not arrived", "s of delay"
+                )
+                run.name(trips.result, run.layer_name("DEMAND"))
+                results["OUTPUT_TRIPS"] = trips.result
+        totals = outputs.summarise(simulation, flows, journeys, roads, job)
+        return {"OUTPUT": output.result, **results, **dict(zip(self.VALUES, totals, strict=True))}
+
+
+def _require_one_demand(run: Run) -> None:
+    if not (run.is_set("DEMAND") or run.is_set("DENSITY")):
+        raise InputError("There are no vehicles. Give a table of trips in DEMAND, or a DENSITY.")
+    if run.is_set("DEMAND") and run.is_set("DENSITY"):
+        raise InputError("Give either a table of trips in DEMAND or a DENSITY, and not both.")
+    if not run.is_set("DEMAND"):
+        if run.is_set("OUTPUT_TRIPS"):
+            raise InputError("With a density there are no trips. Skip that output, or give DEMAND.")
+    elif missing := [n for n in ("ZONES", *_DEMAND_FIELDS[:2]) if not run.is_set(n)]:
+        raise InputError(f"The table of trips also needs {' and '.join(missing)}.")

@@ -1,0 +1,61 @@
+"""How a raster's cells lie on the ground, and on another raster's map."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ...compute.arrays import Array, paired
+from ...compute.grid import Grid
+from ...compute.raster.ground import Ground
+from ...compute.raster.placing import geodetic_ground, planar_ground
+from ...runtime.progress import Monitor
+from ..crs import MOST_STRETCH, Space
+from ..reprojection import nearest_lap
+
+
+def ground_of(grid: Grid, space: Space, monitor: Monitor, noun: str = "DEM") -> Ground:
+    lengths = "Heights and distances" if noun == "DEM" else "Lengths"
+    if space.is_curved:
+        monitor.info(f"Method: geodesic. {lengths} are metres on the ground.")
+        return geodetic_ground(grid, space.frame, noun)
+
+    monitor.info(f"Method: planar. {lengths} are metres on the grid.")
+    corners = grid.centres(
+        np.array([0, 0, grid.rows - 1]), np.array([0, grid.columns - 1, grid.columns // 2])
+    )
+    if doubt := space.doubt_about(np.column_stack(corners)):
+        monitor.warn(doubt)
+    if (error := space.scale_error(np.column_stack(corners))) > MOST_STRETCH:
+        monitor.warn(
+            f"The {noun}'s CRS stretches or shrinks distances by up to {error:.1%}. Warp it to a "
+            "local CRS."
+        )
+    return planar_ground(grid, space.unit, space.ellipsoid, noun)
+
+
+def mapping_onto(
+    source: Grid, own: Space, grid: Grid, space: Space
+) -> Callable[[Array], Array] | None:
+    """Takes points from the map of `grid` to that of `source`. None if they are one map."""
+    middle = middle_of(grid)
+    there = own.reproject(middle, space)
+    # One of them may count its longitudes from 0 to 360.
+    lapped = nearest_lap(there, middle_of(source)[0, 0], own.world_width)
+
+    def to_source(points: Array) -> Array:
+        moved = own.reproject(points, space)
+        return nearest_lap(moved, np.nan_to_num(lapped[0, 0]), own.world_width)
+
+    return None if own.crs == space.crs and np.array_equal(lapped, middle) else to_source
+
+
+def positions_on(grid: Grid, space: Space, points: Array) -> tuple[Array, Array]:
+    """The rows and columns of points of its map. A raster may count its longitudes from 0 to 360,
+    or lie across the antimeridian."""
+    return grid.position(*nearest_lap(points, sum(grid.bounds[::2]) / 2, space.world_width).T)
+
+
+def middle_of(grid: Grid) -> Array:
+    return paired(*grid.centres(np.array([grid.rows // 2]), np.array([grid.columns // 2])))

@@ -1,0 +1,25 @@
+"""Writes a layer again with more fields."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from qgis.core import QgsField
+
+from ...compute.arrays import Array
+from .columns import Batch, unique_fields
+from .destination import Destination
+from .source import VectorInput
+
+
+def write_extended(
+    destination: Destination,
+    source: VectorInput,
+    batch: Batch,
+    added: Sequence[tuple[QgsField, Array]],
+) -> list[str]:
+    """`batch` has all the source's fields. Gives the names that the added ones took."""
+    fields = unique_fields(*source.fields, *(field for field, _ in added))
+    with destination.open(source.schema_with(fields), len(batch)) as write:
+        write(batch.as_stored, [*batch.columns, *(column for _, column in added)])
+    return list(fields.names()[len(source.fields) :])

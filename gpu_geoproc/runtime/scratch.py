@@ -1,0 +1,37 @@
+"""Temporary files for what passes the memory budget."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BufferedRandom
+
+from .errors import InputError, OutputError
+
+
+def scratch_file(size: int, what: str, advice: str) -> BufferedRandom:
+    """Of `size` zero bytes, and gone once it is closed. It is no memory map, on which a full disk
+    would end the process."""
+    with on_disk(what):
+        if size > (free := shutil.disk_usage(tempfile.gettempdir()).free):
+            raise InputError(
+                f"{what} take {size >> 20:,} MB, and the temporary folder has {free >> 20:,} free. "
+                f"{advice}"
+            )
+        file = tempfile.TemporaryFile(prefix="gpu_geoproc-")  # noqa: SIM115
+        file.truncate(size)
+    return file
+
+
+@contextmanager
+def on_disk(what: str) -> Iterator[None]:
+    """Goes round every use of such a file, since the disk may fill later."""
+    try:
+        yield
+    except OSError as error:
+        raise OutputError(
+            f"{what} pass the memory budget, and cannot be kept in {tempfile.gettempdir()}: "
+            f"{error.strerror}. Make room there, or raise GPU_GEOPROC_MEMORY_MB."
+        ) from error

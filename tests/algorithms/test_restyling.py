@@ -1,0 +1,103 @@
+"""A loaded result that is written over gets a fitting legend, unless the user has styled it."""
+
+import numpy as np
+import pytest
+from processing.gui import Postprocessing
+from qgis.core import (
+    QgsApplication,
+    QgsProcessingContext,
+    QgsProcessingFeedback,
+    QgsProcessingOutputLayerDefinition,
+    QgsProject,
+)
+
+from tests.qgis_helpers import dem_file, points
+
+PLACES = [(500_000 + 30 * n, 5_000_015) for n in range(1, 5)]
+
+
+@pytest.fixture
+def project(provider, monkeypatch):
+    monkeypatch.setattr(Postprocessing, "iface", None)
+    project = QgsProject()
+    yield project
+    project.clear()
+
+
+def run(project, name, given, path, opens=True):
+    """As the dialog does. Gives the project's one layer, and the log."""
+    context, feedback = QgsProcessingContext(), QgsProcessingFeedback()
+    context.setProject(project)
+    tool = QgsApplication.processingRegistry().createAlgorithmById(f"gpu_geoproc:{name}")
+    output = QgsProcessingOutputLayerDefinition(str(path), project if opens else None)
+    assert tool.run(given | {"OUTPUT": output}, context, feedback)[1], feedback.textLog()
+    assert Postprocessing.handleAlgorithmResults(tool, context)
+    [layer] = project.mapLayers().values()
+    return layer, feedback.textLog()
+
+
+def surface(top):
+    return {"INPUT": points(PLACES[:2], z=[0.0, top]), "FIELD": "z", "PIXEL_SIZE": 1}
+
+
+def reopen(project, tmp_path):
+    assert project.write(str(tmp_path / "saved.qgz")) and project.read()
+
+
+@pytest.mark.parametrize("opens", [True, False])
+@pytest.mark.parametrize("is_reopened", [False, True])
+def test_the_tools_own_style_is_renewed(project, tmp_path, opens, is_reopened):
+    for name, path, runs, count in (
+        ("idw", "a.tif", [surface(1.0), surface(5.0)], lambda r: round(r.classificationMax())),
+        (
+            "kmeans",
+            "a.gpkg",
+            [{"INPUT": points([*PLACES, (0, 0)]), "CLUSTERS": n} for n in (2, 5)],
+            lambda r: len(r.categories()),
+        ),
+    ):
+        project.removeAllMapLayers()
+        run(project, name, runs[0], tmp_path / path)
+        if is_reopened:
+            reopen(project, tmp_path)
+        layer, log = run(project, name, runs[1], tmp_path / path, opens)
+        assert count(layer.renderer()) == 5 and "keeps the style" not in log
+
+
+@pytest.mark.parametrize("opens", [True, False])
+def test_the_users_style_stays_with_a_warning(project, tmp_path, opens):
+    layer, _ = run(project, "idw", surface(1.0), tmp_path / "a.tif")
+    layer.setOpacity(0.4)
+    layer, log = run(project, "idw", surface(5.0), tmp_path / "a.tif", opens)
+    assert (layer.opacity(), round(layer.renderer().classificationMax())) == (0.4, 1)
+    assert "keeps the style" in log
+
+    project.removeAllMapLayers()
+    given = {"INPUT": points(PLACES), "CLUSTERS": 2}
+    layer, _ = run(project, "kmeans", given, tmp_path / "a.gpkg")
+    layer.renderer().updateCategoryLabel(0, "North")
+    layer, log = run(project, "kmeans", given, tmp_path / "a.gpkg", opens)
+    assert layer.renderer().categories()[0].label() == "North" and "keeps the style" in log
+
+
+def test_every_named_style_is_renewed(project, tmp_path):
+    dem = dem_file(tmp_path / "dem.tif", np.zeros((3, 20)))
+    for count in 1, 3:
+        given = {
+            "INPUT": dem,
+            "STRUCTURES": points(PLACES[:count]),
+            "TIP_HEIGHT": 9,
+            "HUB_HEIGHT": 5,
+        }
+        layer, _ = run(project, "ztv", given, tmp_path / "a.tif")
+    manager = layer.styleManager()
+    assert sorted(manager.styles()) == ["Horizontal angle", "Hubs", "Tips", "Vertical angle"]
+    for style in "Hubs", "Tips":
+        assert manager.setCurrentStyle(style)
+        assert layer.renderer().legendSymbologyItems()[-1][0] == f"3 {style.lower()}"
+
+
+def test_another_tools_result_takes_the_layers_place(project, tmp_path):
+    run(project, "multiringbuffer", {"INPUT": points(PLACES), "RINGS": 2}, tmp_path / "a.gpkg")
+    layer, _ = run(project, "buffer", {"INPUT": points(PLACES)}, tmp_path / "a.gpkg")
+    assert layer.renderer().type() == "singleSymbol" and layer.opacity() == 1
