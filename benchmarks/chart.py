@@ -15,6 +15,7 @@ TITLES = {
     "I1": "IDW, against QGIS",
     "I2": "IDW, against gdal_grid",
     "I3": "IDW of the 12 nearest",
+    "G2": "Heat map, a million points",
     "V1": "Viewshed, against GDAL's approximate one",
     "V2": "1,000 viewsheds, likewise",
     "D1": "Distance summary",

@@ -1,14 +1,16 @@
 """Measuring time and memory, and the rows of the table."""
 
 import ctypes
+import os
 import re
 import statistics
 import threading
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import processing
 from qgis.core import QgsProcessingFeedback
@@ -32,6 +34,7 @@ class Timing:
     megabytes: float
     result: object
     split: str = ""
+    log: str = ""
 
 
 @dataclass
@@ -132,7 +135,7 @@ class Bench:
             ), feedback.textLog()
 
         timing = median(action, self.backend == "gpu", self.path(output))
-        timing.result, log = timing.result
+        timing.result, timing.log = _, log = timing.result
         phases = re.search(
             r"reading ([\d.]+), computing ([\d.]+), writing ([\d.]+)\.", log
         ).groups()
@@ -155,6 +158,12 @@ class Bench:
 
     def path(self, name):
         return name if name.startswith("memory:") else str(self.folder / name)
+
+
+@contextmanager
+def memory_budget(megabytes):
+    with mock.patch.dict(os.environ, GPU_GEOPROC_MEMORY_MB=str(megabytes)):
+        yield
 
 
 def with_clusters(work, peer, peer_seconds, timed):

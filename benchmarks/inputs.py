@@ -48,14 +48,16 @@ class Inputs:
         self._folder = folder
         folder.mkdir(parents=True, exist_ok=True)
 
-    def layer(self, name, geometries, values, crs=CRS, kind=Qgis.WkbType.Point):
+    def layer(self, name, geometries, values, crs=CRS, kind=Qgis.WkbType.Point, **more):
         path = self._folder / f"{name}.gpkg"
         if not path.exists():
-            fields = unique_fields(QgsField("id", INTEGER), QgsField("value", REAL))
+            fields = unique_fields(
+                QgsField("id", INTEGER), *(QgsField(column, REAL) for column in ("value", *more))
+            )
             writer = GeoPackageWriter(
                 path, name, Schema(fields, kind, QgsCoordinateReferenceSystem(crs)), Job()
             )
-            writer.write(geometries, [np.arange(len(values)), values])
+            writer.write(geometries, [np.arange(len(values)), values, *more.values()])
             writer.finish()
             writer.close()
         return str(path)

@@ -14,12 +14,14 @@ from .real_shapes import repeated, with_helsinki, world
 
 
 @with_helsinki
-def nearest_roads(bench, count=200_000):
-    roads = repeated(bench, "roads", 7)
+def nearest_roads(bench, count=200_000, copies=7):
+    roads = repeated(bench, "roads", copies)
     lines = table(roads, "geom")[1]
     corners = shapely.total_bounds(lines).reshape(2, 2)
     spots = np.random.default_rng(0).uniform(*corners, (count, 2))
-    homes = bench.inputs.layer("homes", wkb.from_points(spots), np.zeros(count), "EPSG:3067")
+    homes = bench.inputs.layer(
+        f"homes_{count}", wkb.from_points(spots), np.zeros(count), "EPSG:3067"
+    )
     ours = bench.tool("joinbynearest", "joined.gpkg", INPUT=homes, INPUT_2=roads)
     rows, ids, found = table(ours.result["OUTPUT"], "id", "distance", most=5000)
     nearest = lines[shapely.STRtree(lines).nearest(shapely.points(spots[ids]))]
@@ -45,8 +47,8 @@ def nearest_countries(bench, count=1_000_000):
 
 
 @with_helsinki
-def road_distances(bench, columns=3000, rows=4600):
-    roads = repeated(bench, "roads", 7)
+def road_distances(bench, columns=3000, rows=4600, copies=7):
+    roads = repeated(bench, "roads", copies)
     lines = table(roads, "geom")[1]
     west, _, _, north = np.round(shapely.total_bounds(lines))
     cell = 2.625
@@ -94,8 +96,8 @@ def world_zones(bench):
 
 
 @with_helsinki
-def road_zones(bench):
-    roads = repeated(bench, "roads", 1)
+def road_zones(bench, copies=1):
+    roads = repeated(bench, "roads", copies)
     ours = bench.tool("zones", "zones.gpkg", INPUT=roads, DISTANCE=50, TOLERANCE=0.5)
     (count, zones), (_, lines) = (table(p, "geom") for p in (ours.result["OUTPUT"], roads))
     zone_checks.assert_coverage(zones)
@@ -108,12 +110,14 @@ def road_zones(bench):
     yield Row(f"zones of {count:,} roads, 50 m, to 0.5 m", ours)
 
 
-def totals(bench, count=100_000):
+def totals(bench, scale=1):
+    """The radius shrinks with the scale, so that it holds as many points."""
+    count, radius = 100_000 * scale, round(2000 / scale**0.5)
     given = {"INPUT": bench.inputs.points(count), "TARGET": bench.inputs.points(10 * count)}
-    ours = bench.tool("nearbysummary", "totals.gpkg", **given, DISTANCE=2000, FIELDS=["value"])
+    ours = bench.tool("nearbysummary", "totals.gpkg", **given, DISTANCE=radius, FIELDS=["value"])
     _, counts, sums = table(ours.result["OUTPUT"], "count", "value_sum", most=100)
     targets, values = samples(10 * count)
-    near = cKDTree(targets).query_ball_point(samples(count)[0][:100], 2000)
+    near = cKDTree(targets).query_ball_point(samples(count)[0][:100], radius)
     assert counts.tolist() == list(map(len, near))
     np.testing.assert_allclose(sums, [values[rows].sum() for rows in near], 1e-12)
-    yield Row(f"totals within 2 km, {count:,} x {10 * count:,} points", ours)
+    yield Row(f"totals within {radius:,} m, {count:,} x {10 * count:,} points", ours)

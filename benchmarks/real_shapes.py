@@ -16,21 +16,30 @@ from .inputs import table
 
 DATA = Path(os.environ.get("GPU_GEOPROC_DATA", Path(__file__).parents[2] / "shared/data"))
 HELSINKI = DATA / "osm/helsinki.gpkg"
+TENFOLD = 14, 35  # Ten times the roads' usual 7 x 7 copies.
 
 
-def with_helsinki(case):
-    def checked(bench):
-        if HELSINKI.exists():
-            return case(bench)
-        print(f"The case '{case.__name__}' is left out, since there is no {HELSINKI}.")
-        return ()
+def with_data(path):
+    def decorate(case):
+        def checked(bench, **options):
+            if path.exists():
+                return case(bench, **options)
+            print(f"The case '{case.__name__}' is left out, since there is no {path}.")
+            return ()
 
-    return checked
+        return checked
+
+    return decorate
+
+
+with_helsinki = with_data(HELSINKI)
 
 
 def repeated(bench, name, side, crs="EPSG:3067"):
-    """The layer's valid features with all their fields, side by side as in a larger city."""
-    path = Path(bench.path(f"{name}_{side}_{crs[5:]}.gpkg"))
+    """The layer's valid features with all their fields, side by side as in a larger city. `side`
+    is the number of copies each way, or a pair for across and up."""
+    across, up = np.broadcast_to(side, 2)
+    path = Path(bench.path(f"{name}_{across}x{up}_{crs[5:]}.gpkg"))
     if path.exists():
         return str(path)
     with (
@@ -47,7 +56,7 @@ def repeated(bench, name, side, crs="EPSG:3067"):
         shapes = shapely.from_wkb(blobs, on_invalid="ignore")
         valid = np.flatnonzero(shapely.is_valid(shapes))
         layer.StartTransaction()
-        for shift in product(1100 * np.arange(side), 1700 * np.arange(side)):
+        for shift in product(1100 * np.arange(across), 1700 * np.arange(up)):
             moved = shapely.transform(shapes[valid], lambda xy, shift=shift: xy + shift)
             for row, blob in zip(valid, shapely.to_wkb(moved), strict=True):
                 feature = ogr.Feature(layer.GetLayerDefn())
@@ -78,6 +87,11 @@ def roads(bench):
     given = {"INPUT": repeated(bench, "roads", 7), "DISTANCE": 10}
     yield against_qgis(bench, "roads, 10 m", **given)
     yield against_qgis(bench, "roads, 10 m, to memory", "memory:", **given)
+
+
+@with_helsinki
+def tenfold_roads(bench):
+    yield against_qgis(bench, "roads, 10 m", INPUT=repeated(bench, "roads", TENFOLD), DISTANCE=10)
 
 
 @with_helsinki

@@ -1,6 +1,5 @@
 """Visibility cases. Each checks its result against an independent answer."""
 
-import os
 import shutil
 import tempfile
 import zlib
@@ -14,7 +13,7 @@ from scripts.package import build_zip
 from tests import answers
 from tests.project.conftest import QgisProcess
 
-from .harness import Row, median
+from .harness import Row, median, memory_budget
 from .inputs import SOUTH, WEST
 
 
@@ -154,9 +153,8 @@ def huge_viewshed(bench):
     whole = one_viewshed(bench, dem, 8960, 14080, 30)
     expected = _digest(whole.result["OUTPUT"])
     yield Row("28161 x 17921 Int16", whole)
-    os.environ["GPU_GEOPROC_MEMORY_MB"] = "512"
-    parted = one_viewshed(bench, dem, 8960, 14080, 30)
-    del os.environ["GPU_GEOPROC_MEMORY_MB"]
+    with memory_budget(512):
+        parted = one_viewshed(bench, dem, 8960, 14080, 30)
     assert _digest(parted.result["OUTPUT"]) == expected
     yield Row("the same with a 512 MB budget", parted)
 
