@@ -1,0 +1,1 @@
+"""The manual's pictures: real jobs, drawn by QGIS with the styles that the results load with."""
