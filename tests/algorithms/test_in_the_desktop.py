@@ -207,7 +207,7 @@ def test_distances_load_with_their_unit(provider):
     found = legends("distanceraster", given | {"OUTPUT_ALLOCATION": True, "OUTPUT_DIRECTION": True})
     assert {name: labels[0] for name, labels in found.items()} == {
         "Distance: towns": "To the nearest source",
-        "Allocation: towns": "Nearest source",
+        "Allocation: towns": "Nearest source's feature id",
         "Direction: towns": "Clockwise from north",
     }
 

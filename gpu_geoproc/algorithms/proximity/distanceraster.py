@@ -120,7 +120,7 @@ class DistanceRaster(Tool):
                 allocation.result,
                 layers.styles.allocation,
                 sources.labels,
-                caption="Nearest source",
+                caption=f"Nearest source's {sources.label_name}",
             )
         if direction := targets.get("OUTPUT_DIRECTION"):
             run.style(direction.result, layers.styles.compass, caption="Clockwise from north")
