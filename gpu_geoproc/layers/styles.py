@@ -61,7 +61,7 @@ def surfaces(layer: QgsRasterLayer, names: Sequence[str]) -> None:
 
 
 def name_style(layer: QgsMapLayer, name: str, is_in_use: bool = False) -> None:
-    """Keeps the layer's present look under a name, in place of any from an earlier run."""
+    """Keeps the layer's present look under a name, in place of any that has it."""
     manager = layer.styleManager()
     if manager.currentStyle() == name:
         manager.renameStyle(name, f"{name} (in use)")

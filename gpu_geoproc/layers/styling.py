@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from hashlib import sha256
 from xml.etree.ElementTree import canonicalize  # nosec B405
 
@@ -46,9 +46,11 @@ class Styler(QgsProcessingLayerPostProcessorInterface):
 
     def apply(self, layer: QgsMapLayer) -> None:
         self._style(layer)
+        # Each named style has custom properties of its own.
+        for fingerprint in _fingerprints(layer):
+            layer.setCustomProperty(_GIVEN, fingerprint)
         if self._caption:
             _head_legend(layer, self._caption)
-        layer.setCustomProperty(_GIVEN, _fingerprint(layer))
         layer.triggerRepaint()
 
 
@@ -61,18 +63,39 @@ def refresh(
     """Has loaded layers show the results that replaced them. A tool's own style is renewed, since
     its classes may mean something else now. A style that the user has changed is their work."""
     for layer, target in loaded.replaced_by(context, targets):
-        is_untouched = layer.customProperty(_GIVEN) == _fingerprint(layer)
+        is_untouched = {layer.customProperty(_GIVEN) == f for f in _fingerprints(layer)} == {True}
         loaded.reload(layer)
         if (styler := stylers.get(target.result)) is None or layer.project() is None:
             continue
         styler.settled.add(layer.id())
         if is_untouched:
-            styler.apply(layer)
+            _renew(layer, styler)
         elif layer.renderer() and layer.renderer().type() != "singleSymbol":
             warn(
                 f"The layer '{layer.name()}' keeps the style that you gave it, so check that its "
                 "legend suits the new result. For the tool's style, remove the layer and run again."
             )
+
+
+def _renew(layer: QgsMapLayer, styler: Styler) -> None:
+    manager = layer.styleManager()
+    chosen = manager.currentStyle()
+    # The new result may have other bands, so only the default style is left.
+    manager.reset()
+    for name in set(manager.styles()) - {manager.currentStyle()}:
+        manager.removeStyle(name)
+    styler.apply(layer)
+    manager.setCurrentStyle(chosen)
+
+
+def _fingerprints(layer: QgsMapLayer) -> Iterator[str]:
+    """Of each named style in turn, which is in use meanwhile. The last step switches back."""
+    manager = layer.styleManager()
+    chosen = manager.currentStyle()
+    for name in manager.styles():
+        manager.setCurrentStyle(name)
+        yield _fingerprint(layer)
+    manager.setCurrentStyle(chosen)
 
 
 def _fingerprint(layer: QgsMapLayer) -> str:
@@ -85,7 +108,9 @@ def _fingerprint(layer: QgsMapLayer) -> str:
     # Reopening a project changes the order of an element's attributes, and numbers' last digits.
     text = canonicalize(document.toString())
     text = re.sub(r"\d+\.\d+", lambda number: f"{float(number[0]):.6g}", text)
-    return sha256(f"{layer.opacity():.3f}{text}".encode()).hexdigest()
+    # A style that the user adds starts as a copy, and differs only in its name.
+    name = layer.styleManager().currentStyle()
+    return sha256(f"{name}{layer.opacity():.3f}{text}".encode()).hexdigest()
 
 
 def _head_legend(layer: QgsRasterLayer, caption: str) -> None:

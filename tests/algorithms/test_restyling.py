@@ -80,21 +80,58 @@ def test_the_users_style_stays_with_a_warning(project, tmp_path, opens):
     assert layer.renderer().categories()[0].label() == "North" and "keeps the style" in log
 
 
-def test_every_named_style_is_renewed(project, tmp_path):
-    dem = dem_file(tmp_path / "dem.tif", np.zeros((3, 20)))
-    for count in 1, 3:
-        given = {
-            "INPUT": dem,
-            "STRUCTURES": points(PLACES[:count]),
-            "TIP_HEIGHT": 9,
-            "HUB_HEIGHT": 5,
-        }
-        layer, _ = run(project, "ztv", given, tmp_path / "a.tif")
+def wind_farm(project, tmp_path, count):
+    given = {
+        "INPUT": dem_file(tmp_path / f"dem{count}.tif", np.zeros((3, 20))),
+        "STRUCTURES": points(PLACES[:count]),
+        "TIP_HEIGHT": 9,
+        "HUB_HEIGHT": 5,
+    }
+    return run(project, "ztv", given, tmp_path / "a.tif")
+
+
+@pytest.mark.parametrize("chosen", ["Tips", "Hubs", "Vertical angle"])
+@pytest.mark.parametrize("is_reopened", [False, True])
+def test_every_named_style_is_renewed(project, tmp_path, chosen, is_reopened):
+    layer, _ = wind_farm(project, tmp_path, 1)
+    assert layer.styleManager().setCurrentStyle(chosen)
+    if is_reopened:
+        reopen(project, tmp_path)
+    layer, log = wind_farm(project, tmp_path, 3)
     manager = layer.styleManager()
+    assert manager.currentStyle() == chosen and "keeps the style" not in log
     assert sorted(manager.styles()) == ["Horizontal angle", "Hubs", "Tips", "Vertical angle"]
     for style in "Hubs", "Tips":
         assert manager.setCurrentStyle(style)
         assert layer.renderer().legendSymbologyItems()[-1][0] == f"3 {style.lower()}"
+
+
+def test_a_changed_style_stays_while_another_is_in_use(project, tmp_path):
+    layer, _ = wind_farm(project, tmp_path, 1)
+    manager = layer.styleManager()
+    manager.setCurrentStyle("Hubs")
+    layer.setOpacity(0.4)
+    manager.setCurrentStyle("Tips")
+    _, log = wind_farm(project, tmp_path, 3)
+    assert manager.currentStyle() == "Tips" and "keeps the style" in log
+    assert manager.setCurrentStyle("Hubs") and layer.opacity() == 0.4
+
+
+def test_a_style_that_the_user_added_stays(project, tmp_path):
+    layer, _ = run(project, "idw", surface(1.0), tmp_path / "a.tif")
+    assert layer.styleManager().addStyleFromLayer("For print")
+    _, log = run(project, "idw", surface(5.0), tmp_path / "a.tif")
+    assert "For print" in layer.styleManager().styles() and "keeps the style" in log
+
+
+def test_the_styles_of_bands_that_are_gone_go_with_them(project, tmp_path):
+    gauges = points(PLACES[:2], jan=[0.0, 1.0], feb=[0.0, 2.0], mar=[0.0, 3.0])
+    given = {"INPUT": gauges, "PIXEL_SIZE": 1}
+    layer, _ = run(project, "idw", given | {"FIELDS": ["jan", "feb"]}, tmp_path / "a.tif")
+    run(project, "idw", given | {"FIELDS": ["feb", "mar"]}, tmp_path / "a.tif")
+    manager = layer.styleManager()
+    assert (manager.styles(), manager.currentStyle()) == (["feb", "mar"], "feb")
+    assert (layer.renderer().usesBands(), round(layer.renderer().classificationMax())) == ([1], 2)
 
 
 def test_another_tools_result_takes_the_layers_place(project, tmp_path):
