@@ -101,6 +101,24 @@ def test_pyramids_tiles_and_threads_give_the_numbers_of_single_steps(
     assert is_uniform or abs(budget.to_fixed) > 1e-3 * abs(budget.stored)
 
 
+@pytest.mark.parametrize("columns", [1, 7, 224, 225, 250, 470])
+def test_rows_of_like_cells_give_the_numbers_of_numpy_among_voids_and_fixed_cells(backend, columns):
+    """In degrees, each row has coefficients of its own."""
+    random, shape = np.random.default_rng(columns), (70, columns)
+    start, fixed = random.normal(290, 5, shape), np.full(shape, np.nan)
+    start[random.integers(70, size=4), random.integers(columns, size=4)] = np.nan
+    fixed[random.integers(70, size=4), random.integers(columns, size=4)] = 280
+    medium = Medium(1e4, 2, 0.01, 285, random.normal(0, 1, shape), fixed)
+    grid = Grid(*shape, (10, 0.003, 0, 60, 0, -0.002))
+    (found, budget), (expected, whole) = (
+        diffuse(start, medium, DiffusionOptions(18.5, 0.5), grid, frame=geodesy.LONLAT, job=job)
+        for job in (Job(backend), Job("numpy"))
+    )
+    np.testing.assert_array_equal(found, expected)
+    assert vars(budget) == pytest.approx(vars(whole), rel=1e-10)
+    assert_closes(budget)
+
+
 def test_snapshots_are_the_states_on_the_way(job):
     start, medium = layered(3, (70, 60))
     states, _ = diffuse(start, medium, DiffusionOptions(6, 1 / 8, 4), job=job)

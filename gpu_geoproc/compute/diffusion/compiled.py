@@ -13,7 +13,7 @@ from .pieces import Advance
 
 _PROGRAM = device.Program(__file__, "wavefront.cpp")
 _STEPS, _ROWS, _COLUMNS, _PITCH = 16, 18, 224, 272  # As in wavefront.cpp.
-_SCRATCH_BYTES = _ROWS * (7 * 8 * _PITCH + 64) + (_STEPS + 1) * 8 * _PITCH + 128
+_SCRATCH_BYTES = _ROWS * (7 * 8 * _PITCH + 64) + (_STEPS + 2) * 8 * _PITCH + 128
 _TALL = 2048
 
 

@@ -10,76 +10,115 @@
 #define FRONT_PITCH 272    // With two halos, and a vector's room on either side.
 #define FRONT_MARGIN 8
 
-// `weights` is 1 in the fixed cells that count, and `has_fixed` says whether there are any.
+// The steps wait for the cache, so an even row, whose cells differ only in `u` and `gain`, keeps
+// its other coefficients as single numbers.
+enum RowKind { EVEN_ROW, UNEVEN_ROW, ROW_WITH_FIXED };
+
+// What a tile's rows have in common. Cell `i` of a run is the plate's column `left + i`.
+struct alignas(64) FrontColumns {
+    double counts[FRONT_PITCH];  // 1 in the columns that add to the sums.
+    double open[FRONT_PITCH];    // 1 where there is a cell on both sides of the east face.
+    int left, first, stop;       // The cells from `first` to `stop` are on the plate.
+};
+
+// `weights` is 1 in the fixed cells.
 struct alignas(64) FrontRow {
     typedef double Run[FRONT_PITCH];
-    Run u, response, east, south, gain, leak, weights;
-    bool has_fixed;
+    Run u, gain, response, east, south, leak, weights;
+    struct {
+        double response, east, south, leak;
+    } even;
+    RowKind kind;
 
-    // Cell `i` of the run is the plate's column `left + i`.
-    void read(const Plate& plate, const double* state, int row, int left, double step) {
-        const bool is_there = row >= 0 && row < plate.rows;
-        const int first = max(-left, 0);
-        const int stop = is_there ? min((int)plate.columns - left, FRONT_PITCH) : first;
+    void read(const Plate& plate, const double* state, int row, const FrontColumns& columns,
+              double step) {
+        if (row >= plate.rows) {
+            for (double& value : u) value = 0;
+            return;
+        }
+        const int left = columns.left, first = columns.first, stop = columns.stop;
         const auto fill = [&](double* run, const PlateTable& table, double factor) {
             for (int i = 0; i < first; ++i) run[i] = 0;
             for (int i = stop; i < FRONT_PITCH; ++i) run[i] = 0;
-            if (!is_there) return;
             const double* from = table.values + row * table.pitch;
             if (table.stride)
                 for (int i = first; i < stop; ++i) run[i] = from[left + i] * factor;
             else
                 for (int i = first; i < stop; ++i) run[i] = *from * factor;
         };
-        fill(u, {state, plate.columns, 1}, 1), fill(response, plate.response, step);
-        fill(east, plate.east, 1), fill(south, plate.south, row + 1 < plate.rows);
-        fill(gain, plate.gain, 1), fill(leak, plate.leak, 1);
-        has_fixed = false;
-        if (!is_there) return;
+        fill(u, {state, plate.columns, 1}, 1), fill(gain, plate.gain, 1);
+
+        const bool has_below = row + 1 < plate.rows;
+        const u8* own = plate.kinds ? plate.kinds + row * plate.columns : nullptr;
+        const u8* below = own && has_below ? own + plate.columns : own;
+        u8 is_closed = 0;
+        if (own)
+            for (int i = first; i < stop; ++i) is_closed |= own[left + i] | below[left + i];
+        if (!(is_closed | plate.response.stride | plate.east.stride | plate.south.stride |
+              plate.leak.stride)) {
+            even = {plate.response.at(row, 0) * step, plate.east.at(row, 0),
+                    plate.south.at(row, 0) * has_below, plate.leak.at(row, 0)};
+            kind = EVEN_ROW;
+            return;
+        }
+        fill(response, plate.response, step), fill(leak, plate.leak, 1);
+        fill(east, plate.east, 1), fill(south, plate.south, has_below);
         east[stop - 1] = 0;
-        if (plate.kinds) close_off(plate, row, left, first, stop);
+        kind = UNEVEN_ROW;
+        if (is_closed) close_off(own, below, columns);
     }
 
-    void close_off(const Plate& plate, int row, int left, int first, int stop) {
-        const u8* own = plate.kinds + row * plate.columns;
-        const u8* below = row + 1 < plate.rows ? own + plate.columns : own;
-        u8 any = 0;
-        for (int i = first; i < stop; ++i) any |= own[left + i] | below[left + i];
-        if (!any) return;
+    void close_off(const u8* own, const u8* below, const FrontColumns& columns) {
         for (int i = 0; i < FRONT_PITCH; ++i) weights[i] = 0;
-        for (int i = first; i < stop; ++i) {
-            const int kind = own[left + i];
-            if (kind != FREE_CELL) response[i] = gain[i] = leak[i] = 0;
-            if (kind == VOID_CELL) east[i] = east[max(i - 1, 0)] = 0;
-            if (kind == VOID_CELL || below[left + i] == VOID_CELL) south[i] = 0;
-            if (kind == FIXED_CELL) weights[i] = 1, has_fixed = true;
+        for (int i = columns.first; i < columns.stop; ++i) {
+            const int cell = own[columns.left + i];
+            if (cell != FREE_CELL) response[i] = gain[i] = leak[i] = 0;
+            if (cell == VOID_CELL) east[i] = east[max(i - 1, 0)] = 0;
+            if (cell == VOID_CELL || below[columns.left + i] == VOID_CELL) south[i] = 0;
+            if (cell == FIXED_CELL) weights[i] = 1, kind = ROW_WITH_FIXED;
         }
     }
 
     // One step of the cells from `first` to `stop`, in place. `north` has what flowed through their
-    // top faces, and gets the bottom ones'. `counts` is 1 in the columns that add to the sums.
-    template <bool HAS_FIXED>
-    DEVICE void advance(const double* under, double* north, const double* counts, int first,
+    // top faces, and gets the bottom ones'.
+    template <RowKind KIND>
+    DEVICE void advance(const double* under, double* north, const FrontColumns& columns, int first,
                         int stop, Doubles& leaked, Doubles& held) {
-        Doubles before = load(u + first - 1);
+        const auto same = even;
+        Doubles across = {};  // The first cell lies beyond the halo, or at the plate's edge.
         for (int i = first; i < stop; i += LANES<double>) {
             const auto at = [&](const double* run) { return load(run + i); };
-            const Doubles own = at(u), west = at(east - 1) * (own - before);
-            before = at(u + LANES<double> - 1);
-            const Doubles across = at(east) * (at(u + 1) - own);
-            const Doubles down = at(south) * (at(under) - own), lost = at(leak) * own;
+            const auto of = [&](const double* run, double value) {
+                return KIND == EVEN_ROW ? splat(value) : at(run);
+            };
+            const Doubles own = at(u), before = across;
+            across =
+                (KIND == EVEN_ROW ? same.east * at(columns.open) : at(east)) * (at(u + 1) - own);
+            const Doubles west = shifted_in(before, across);
+            const Doubles down = of(south, same.south) * (at(under) - own);
+            const Doubles lost = of(leak, same.leak) * own;
             const Doubles net = (across - west) + (down - at(north)) + (at(gain) - lost);
-            store(u + i, own + at(response) * net), store(north + i, down);
-            leaked = fused(lost, at(counts), leaked);
-            if (HAS_FIXED) held = fused(net * at(weights), at(counts), held);
+            store(u + i, own + of(response, same.response) * net), store(north + i, down);
+            leaked = fused(lost, at(columns.counts), leaked);
+            if (KIND == ROW_WITH_FIXED) held = fused(net * at(weights), at(columns.counts), held);
         }
     }
 };
 
 struct Front {
+    FrontColumns columns;
     FrontRow rows[FRONT_ROWS];
-    double north[FRONT_STEPS][FRONT_PITCH], counts[FRONT_PITCH];
+    double north[FRONT_STEPS][FRONT_PITCH];
 };
+
+// Asks for a share of the row that is read next. The CPU cannot foresee it, since it lies far from
+// the last.
+DEVICE void fetch_ahead(const PlateTable& table, int row, const FrontColumns& columns, int level) {
+    if (!table.stride) return;
+    const double* from = table.values + row * table.pitch;
+    for (int i = columns.first + 8 * level; i < columns.stop; i += 8 * FRONT_STEPS)
+        __builtin_prefetch(from + columns.left + i, 0, 2);
+}
 
 // An item is a tile of `region`, `tall` rows high. `sums` gains those of the `counted` cells.
 KERNEL step_wavefronts(i64 first, i64 last, Plate plate, const double* state, double* result,
@@ -91,33 +130,43 @@ KERNEL step_wavefronts(i64 first, i64 last, Plate plate, const double* state, do
     const int left = region.left + first % across * FRONT_COLUMNS;
     const int width = min(region.right - left, (i64)FRONT_COLUMNS),
               own = FRONT_MARGIN + FRONT_STEPS;
+    FrontColumns& columns = front.columns;
+    columns.left = left - own, columns.first = max(own - left, 0);
+    columns.stop = min((int)plate.columns - columns.left, FRONT_PITCH);
     for (int i = 0; i < FRONT_PITCH; ++i) {
-        const int column = left - own + i;
-        front.counts[i] =
+        const int column = columns.left + i;
+        columns.counts[i] =
             i >= own && i < own + width && column >= counted.left && column < counted.right;
+        columns.open[i] = i >= columns.first && i + 1 < columns.stop;
         for (int level = 0; level < steps; ++level) front.north[level][i] = 0;
     }
     const int start = max(top - (int)steps, 0);
     const auto row_at = [&](int row) -> FrontRow& { return front.rows[row % FRONT_ROWS]; };
-    row_at(start).read(plate, state, start, left - own, step);
+    row_at(start).read(plate, state, start, columns, step);
+    const PlateTable tables[] = {
+        {state, plate.columns, 1}, plate.gain, plate.response, plate.east, plate.south, plate.leak};
     Doubles leaked = {}, held = {};
     for (int lead = start; lead < bottom + steps - 1; ++lead) {
-        row_at(lead + 1).read(plate, state, lead + 1, left - own, step);
+        row_at(lead + 1).read(plate, state, lead + 1, columns, step);
         for (int level = 0; level < steps; ++level) {
+            if (lead + 2 < plate.rows)
+                for (const PlateTable& table : tables) fetch_ahead(table, lead + 2, columns, level);
             const int row = lead - level, halo = steps - 1 - level;
             // The row above the needed ones is stepped too, for what flows out of it.
             if (row < max(top - halo - 1, 0) || row >= min(bottom + halo, (int)plate.rows))
                 continue;
-            const int from = max(own - halo, own - left) / LANES<double> * LANES<double>;
+            const int from = max(own - halo - 1, own - left) / LANES<double> * LANES<double>;
             const int to = min(own + width + halo, own + (int)plate.columns - left);
             FrontRow& cells = row_at(row);
             const double* under = row_at(row + 1).u;
             Doubles lost = {}, taken = {};
-            if (cells.has_fixed)
-                cells.advance<true>(under, front.north[level], front.counts, from, to, lost, taken);
+            double* north = front.north[level];
+            if (cells.kind == EVEN_ROW)
+                cells.advance<EVEN_ROW>(under, north, columns, from, to, lost, taken);
+            else if (cells.kind == UNEVEN_ROW)
+                cells.advance<UNEVEN_ROW>(under, north, columns, from, to, lost, taken);
             else
-                cells.advance<false>(under, front.north[level], front.counts, from, to, lost,
-                                     taken);
+                cells.advance<ROW_WITH_FIXED>(under, north, columns, from, to, lost, taken);
             if (row >= max(top, (int)counted.top) && row < min(bottom, (int)counted.bottom))
                 leaked += lost, held += taken;
         }

@@ -50,6 +50,17 @@ DEVICE Floats picked(const float* from, Ints lanes) {
 #endif
 }
 
+// The last lane of `before`, and then all but the last of `x`.
+DEVICE Doubles shifted_in(Doubles before, Doubles x) {
+#if defined(__AVX512F__)
+    return (Doubles)_mm512_alignr_epi64((__m512i)x, (__m512i)before, 7);
+#elif defined(__AVX2__)
+    return _mm256_shuffle_pd(_mm256_permute2f128_pd(before, x, 0x21), x, 5);
+#else
+    return Doubles{before[1], x[0]};
+#endif
+}
+
 // 0, 1, 2 and so on.
 DEVICE Doubles lane_numbers() {
     const double numbers[] = {0, 1, 2, 3, 4, 5, 6, 7};
