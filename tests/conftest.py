@@ -53,3 +53,11 @@ def native_join(provider):
     if index.nearestNeighbor(QgsPointXY(0, 10), maxDistance=5):
         pytest.skip("libspatialindex 2.1.0 breaks this QGIS's nearest-neighbour search")
     return lambda given: processing.run("native:joinbynearest", given)
+
+
+@pytest.fixture
+def jobs(provider, tmp_path):
+    """Parameters for each tool."""
+    from tests.tool_jobs import parameters
+
+    return parameters(tmp_path)

@@ -193,3 +193,7 @@ class Tools:
 
     def raster(self, name, **parameters):
         return read_raster(self(name, **parameters))
+
+
+def algorithm(name):
+    return QgsApplication.processingRegistry().createAlgorithmById(f"gpu_geoproc:{name}")

@@ -14,7 +14,7 @@ from qgis.core import (
 )
 
 from tests import answers
-from tests.qgis_helpers import column, layer_of, points, rows, saved, shapes, vector
+from tests.qgis_helpers import algorithm, column, layer_of, points, rows, saved, shapes, vector
 
 BOXES = shapely.box([0, 14, 90], 0, [10, 24, 91], [10, 10, 1])
 
@@ -36,7 +36,7 @@ def in_place(provider):
 
     def run(name, layer, **given):
         project.addMapLayer(layer)
-        tool = QgsApplication.processingRegistry().createAlgorithmById(f"gpu_geoproc:{name}")
+        tool = algorithm(name)
         given = {"INPUT": layer, "SEGMENTS": 5, **given}
         return execute_in_place_run(tool, given, context, QgsProcessingFeedback(), True)[0]
 

@@ -4,14 +4,13 @@ import numpy as np
 import pytest
 from processing.gui import Postprocessing
 from qgis.core import (
-    QgsApplication,
     QgsProcessingContext,
     QgsProcessingFeedback,
     QgsProcessingOutputLayerDefinition,
     QgsProject,
 )
 
-from tests.qgis_helpers import dem_file, points
+from tests.qgis_helpers import algorithm, dem_file, points
 
 PLACES = [(500_000 + 30 * n, 5_000_015) for n in range(1, 5)]
 
@@ -28,7 +27,7 @@ def run(project, name, given, path, opens=True):
     """As the dialog does. Gives the project's one layer, and the log."""
     context, feedback = QgsProcessingContext(), QgsProcessingFeedback()
     context.setProject(project)
-    tool = QgsApplication.processingRegistry().createAlgorithmById(f"gpu_geoproc:{name}")
+    tool = algorithm(name)
     output = QgsProcessingOutputLayerDefinition(str(path), project if opens else None)
     assert tool.run(given | {"OUTPUT": output}, context, feedback)[1], feedback.textLog()
     assert Postprocessing.handleAlgorithmResults(tool, context)
