@@ -1,4 +1,4 @@
-"""What the distance solvers take and give, and the one rule that ranks neighbours."""
+"""What the distance solvers take and give."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from ...runtime.work import Piece
 from ..arrays import Array, halves, offsets_of, owners_of, ranges
 from ..geodesy import PLANAR, Metric
 from ..neighbours import Neighbourhood
+from ..neighbours.ties import with_ties_broken
 from ..public import public
 
 
@@ -103,8 +104,7 @@ class Pairs:
         return cls(wanted.sum(axis=1), np.nonzero(wanted)[1], distances[wanted])
 
     def ranked(self, targets: Search) -> Pairs:
-        """Nearest first, cut to the count. Distances that follow each other within the metric's
-        tie form a run, which is ordered by index."""
+        """Nearest first, cut to the count."""
         counts, widest = self.counts, int(self.counts.max(initial=0))
         if widest <= 1:
             return self
@@ -113,13 +113,7 @@ class Pairs:
             order = (np.argsort(self.distances.reshape(-1, widest)) + starts[:, None]).ravel()
         else:
             order = np.lexsort((self.distances, inputs))
-
-        tied = (np.diff(self.distances[order]) <= targets.metric.tie) & (np.diff(inputs) == 0)
-        if tied.any():
-            runs = offsets_of(~tied)
-            members = np.flatnonzero(np.append(tied, False) | np.append(False, tied))
-            by_index = np.lexsort((self.targets[order[members]], runs[members]))
-            order[members] = order[members][by_index]
+        order = with_ties_broken(order, inputs, self.distances, self.targets, targets.metric.tie)
         if 0 < targets.neighbourhood.count < widest:
             counts = np.minimum(counts, targets.neighbourhood.count)
             order = order[ranges(starts, counts)]

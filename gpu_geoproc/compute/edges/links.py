@@ -11,6 +11,7 @@ import numpy as np
 from ...runtime.work import Piece
 from ..arrays import Array, offsets_of, ranges
 from ..grid import Grid, Window
+from ..neighbours.ties import with_ties_broken
 from .shapes import Shapes, Targets
 
 
@@ -68,13 +69,9 @@ class Links:
         return Links(seekers[self.seekers], self.targets, self.distances, self.ends)
 
     def ranked(self, tie: float) -> Links:
-        """By seeker, then nearest first. Distances that follow each other within the tie form a
-        run, which is ordered by target."""
+        """By seeker, then nearest first."""
         order = np.lexsort((self.distances, self.seekers))
-        is_new = (np.diff(self.distances[order]) > tie) | (np.diff(self.seekers[order]) != 0)
-        if not is_new.all():
-            order = order[np.lexsort((self.targets[order], offsets_of(is_new)))]
-        return self[order]
+        return self[with_ties_broken(order, self.seekers[order], self.distances, self.targets, tie)]
 
     def first(self, count: int, seekers: int) -> Links:
         """Of ranked links, each seeker's first few."""
