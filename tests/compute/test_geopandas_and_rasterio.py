@@ -179,6 +179,46 @@ def test_na_is_missing_in_lists_and_in_tables():
     assert idw.at_points([[0, 0], [1, 0], [4, 0]], [1, pandas.NA, 3], (2, 0)).tolist() == [2]
 
 
+@pytest.mark.parametrize("kind", ["float64", "Int64", object])
+@pytest.mark.parametrize(
+    "result",
+    [
+        lambda dem, heights: viewshed.viewshed(dem, viewshed.Observers([5, 20], 9, heights)),
+        lambda dem, heights: (
+            viewshed.skyline(dem, viewshed.Observers([5, 20], 9, heights)).altitudes
+        ),
+        lambda dem, heights: viewshed.siting(dem, viewshed.Observers([5, 20], 9, heights)).added,
+        lambda dem, heights: (
+            viewshed.links(
+                dem, viewshed.Observers([5, 20], 9, heights), viewshed.Targets(25, 25)
+            ).clearances
+        ),
+    ],
+)
+def test_a_gap_in_the_heights_takes_the_default(result, kind, caplog):
+    dem = viewshed.Terrain.from_array(answers.fractal(30, 30, 20), 10)
+    expected = result(dem, [40, 1.6])
+    assert "missing" not in caplog.text
+    assert_array_equal(result(dem, pandas.Series([40, None], dtype=kind)), expected)
+    assert "Observers.height has 1 missing value(s), which take the default, 1.6." in caplog.text
+    with pytest.raises(GeoprocError, match="height is nan"):
+        result(dem, np.nan)
+
+
+def test_gaps_in_a_table_of_masts_take_the_defaults(caplog):
+    dem = viewshed.Terrain.from_array(answers.fractal(30, 30, 20), 10)
+
+    def levels(heights, gains, powers=43):
+        antennas = radio.Antennas(900, powers, gains)
+        return radio.coverage(dem, radio.Transmitters([5, 20], 9, antennas, heights))[0]
+
+    found = levels(pandas.Series([None, 12.0]), pandas.Series([3.0, None]))
+    assert_array_equal(found, levels([30, 12], [3, 0]))
+    assert "Transmitters.height has 1" in caplog.text and "Antennas.gain_dbi has 1" in caplog.text
+    with pytest.raises(GeoprocError, match="power_dbm is nan"):
+        levels(30, 0, [43, np.nan])
+
+
 def test_a_transform_in_degrees_needs_its_crs():
     with pytest.raises(GeoprocError, match="crs="):
         viewshed.Terrain.from_array(np.zeros((2, 2)), rasterio.Affine(0.001, 0, 10, 0, -0.001, 60))

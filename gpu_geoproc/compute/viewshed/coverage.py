@@ -16,6 +16,7 @@ from ..grid import Window
 from ..public import public
 from ..raster.area import StudyArea
 from ..raster.terrain import Terrain
+from ..records import warn_of_defaults
 from . import plan
 from .observers import Observers
 from .pieces import OUTPUTS, Output, Question, Tally, Views, cells_in_range
@@ -60,6 +61,7 @@ def viewshed(
     [[1.0, 1.0, 1.0, 0.0, 1.0]]
     """
     job, coverage = job or Job(), Coverage(terrain, observers, area)
+    warn_of_defaults(job, observers)
     return coverage.assembled(coverage.tiles(output, job=job), job)
 
 

@@ -16,6 +16,7 @@ from ..arrays import Array, as_columns, as_floats, as_values, paired, slices
 from ..public import public
 from ..raster.area import StudyArea
 from ..raster.terrain import Terrain
+from ..records import or_default, warn_of_defaults
 from .crossings import SECONDS_PER_CROSSING, Lines, sight_work, solve_lines
 from .observers import Observers, make_eyes
 from .pieces import ANGLE_SLACK, LIMIT_SLACK
@@ -186,7 +187,9 @@ def links(
     >>> found.visible.tolist(), found.clearances.tolist()
     ([False, True], [-5.0, 5.0])
     """
-    parts = list(Network(terrain, observers, targets, options, area).blocks(job=job))
+    job, network = job or Job(), Network(terrain, observers, targets, options, area)
+    warn_of_defaults(job, observers, targets)
+    parts = list(network.blocks(job=job))
     return Links(
         *(
             np.concatenate([getattr(part, column.name) for part in parts])
@@ -224,7 +227,7 @@ class Network:
         self.wavelengths = np.broadcast_to(LIGHT_SPEED / frequencies, self.eyes.shape)
         given = as_columns("targets' rows and columns", targets.row, targets.column)
         rows, columns, inside = terrain.grid.placed(given[0], given[1], options.snap)
-        heights = as_values(as_floats(targets.height, 0), len(rows), "target heights")
+        heights = as_values(or_default(targets.height, 0), len(rows), "target heights")
         self._ends = paired(rows, columns)
         self._heights = heights
         self._elevations = np.where(inside, terrain.surface_at(rows, columns) + heights, np.nan)

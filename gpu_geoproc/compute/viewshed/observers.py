@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import MISSING, dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ...runtime.errors import InputError
-from ..arrays import Array, as_columns, as_floats, paired
+from ..arrays import Array, as_columns, paired
 from ..geodesy import sincos_degrees
 from ..grid import Window
 from ..raster.terrain import Terrain
+from ..records import filled
 
 # The same fields, in the same order, as `Eye` in ground.cuh.
 _REAL_FIELDS = """row column elevation target_height curvature min_distance max_distance
@@ -41,8 +42,8 @@ _LIMITS = {
 class Observers:
     """Observers on a DEM. Each field is one value, or one for each observer.
 
-    Lengths are metres and angles degrees. A masked position is off the DEM, and a masked setting
-    takes its default.
+    Lengths are metres and angles degrees. A NaN or masked position is off the DEM, and such an
+    entry in a column of settings takes its default.
 
     Parameters
     ----------
@@ -87,10 +88,9 @@ class Observers:
 
 def settings_of(observers: Observers) -> dict[str, Array]:
     """Each field with a value for every observer."""
-    defaults = {f.name: np.nan if f.default is MISSING else f.default for f in fields(observers)}
-    given = (as_floats(getattr(observers, name), default) for name, default in defaults.items())
-    arrays = as_columns("observers' places and settings", *given)
-    return dict(zip(defaults, arrays, strict=True))
+    given = filled(observers)
+    arrays = as_columns("observers' places and settings", *given.values())
+    return dict(zip(given, arrays, strict=True))
 
 
 def joined(first: Observers, second: Observers) -> Observers:

@@ -14,6 +14,7 @@ from ..arrays import Array, slices
 from ..geodesy import sincos_degrees
 from ..public import public
 from ..raster.terrain import Terrain
+from ..records import warn_of_defaults
 from .crossings import SECONDS_PER_CROSSING, Lines, sight_work, solve_lines
 from .observers import Observers, make_eyes
 
@@ -85,7 +86,9 @@ def skyline(
     >>> found.altitudes.tolist(), float(found.distances[0, 1])
     ([[nan, 45.0, nan, nan]], 20.0)
     """
-    parts = list(Panoramas(terrain, observers, step).blocks(job or Job()))
+    job, panoramas = job or Job(), Panoramas(terrain, observers, step)
+    warn_of_defaults(job, observers)
+    parts = list(panoramas.blocks(job))
     return Skylines(*(np.concatenate([vars(p)[f.name] for p in parts]) for f in fields(Skylines)))
 
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import MISSING, dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ....runtime.errors import InputError
-from ...arrays import Array, as_floats
+from ...arrays import Array
+from ...records import filled
 from .model import check_frequencies
 
 MOST_PATTERN_DB = 30
@@ -71,13 +72,8 @@ class Antennas:
     vertical_beamwidth: ArrayLike = np.nan
 
     def settings(self) -> dict[str, Array]:
-        """Each field as numbers, with its default where it is masked."""
-        return {
-            field.name: as_floats(
-                getattr(self, field.name), np.nan if field.default is MISSING else field.default
-            )
-            for field in fields(self)
-        }
+        """Each field as numbers, with its default where it is missing."""
+        return filled(self)
 
 
 def make_sectors(antennas: Antennas, count: int, receiver_gain: float) -> tuple[Array, Array]:

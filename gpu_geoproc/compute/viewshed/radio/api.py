@@ -11,11 +11,12 @@ from numpy.typing import ArrayLike
 from ....runtime.errors import InputError
 from ....runtime.job import Job
 from ....runtime.work import Work
-from ...arrays import Array, as_columns, as_floats, slices
+from ...arrays import Array, as_columns, slices
 from ...grid import Window
 from ...public import public
 from ...raster.area import StudyArea
 from ...raster.terrain import Terrain
+from ...records import or_default, warn_of_defaults
 from ..observers import Observers, picked, settings_of
 from ..pieces import Views, cells_in_range
 from ..placed import PlacedObservers
@@ -176,6 +177,7 @@ def coverage(
         whole.levels[tile.window.within()] = tile.levels
         whole.servers[tile.window.within()] = network.served(tile)
     network.warn_of_gaps(job)
+    warn_of_defaults(job, transmitters, transmitters.antennas)
     return whole.levels, whole.servers
 
 
@@ -227,6 +229,7 @@ def at_points(
     with job.stage(0.8, 1):
         signals = network.signals(receivers, job)
     network.warn_of_gaps(job)
+    warn_of_defaults(job, transmitters, transmitters.antennas)
     return signals
 
 
@@ -262,7 +265,7 @@ class RadioNetwork(PlacedObservers):
         options: RadioOptions,
         area: StudyArea | None = None,
     ) -> None:
-        heights = as_floats(transmitters.height, _ANTENNA_HEIGHT)
+        heights = or_default(transmitters.height, _ANTENNA_HEIGHT)
         observers = Observers(
             transmitters.row,
             transmitters.column,

@@ -15,6 +15,7 @@ from ...arrays import Array, slices
 from ...public import public
 from ...raster.area import StudyArea, area_on
 from ...raster.terrain import Terrain
+from ...records import warn_of_defaults
 from .. import plan
 from ..bitmaps import Bitmaps
 from ..observers import Observers, joined, settings_of
@@ -148,6 +149,7 @@ def siting(
     with job.stage(0.05, 1):
         sites = search.run(job)
     search.placed.warn_of_gaps(job)
+    warn_of_defaults(job, candidates, options.existing)
     return sites
 
 

@@ -18,6 +18,7 @@ from ...grid import Window
 from ...public import public
 from ...raster.area import StudyArea
 from ...raster.terrain import Terrain
+from ...records import warn_of_defaults
 from .. import plan
 from ..bitmaps import WORD, Bitmaps, unpacked, words_of
 from ..observers import Observers
@@ -103,6 +104,7 @@ def probable_viewshed(
     [[1.0, 1.0, 1.0, 0.0, 1.0]]
     """
     job, placed = job or Job(), PlacedObservers(terrain, observers, area)
+    warn_of_defaults(job, observers)
     return placed.assembled(probable_tiles(placed, options, job), job)
 
 
