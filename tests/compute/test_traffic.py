@@ -9,7 +9,7 @@ import shapely
 from geographiclib.geodesic import Geodesic
 
 from gpu_geoproc.compute import Job, geodesy, traffic
-from gpu_geoproc.compute.traffic import BOTH, FORWARD, Roads, TrafficOptions, Trips
+from gpu_geoproc.compute.traffic import BACKWARD, BOTH, FORWARD, Roads, TrafficOptions, Trips
 from gpu_geoproc.compute.traffic.demand import STATUSES
 from gpu_geoproc.compute.traffic.pieces import Drive
 from gpu_geoproc.compute.traffic.results import gridlock
@@ -51,7 +51,9 @@ def town(seed, side=5):
         random.choice([1, 1, 2, 4], len(lines)),
         random.choice([15, 50, 270], len(lines)),
     )
-    roads = Roads(lines, lanes, speeds, random.choice([0, 1, 2, 2, 2], len(lines)))
+    roads = Roads(
+        lines, lanes, speeds, random.choice([FORWARD, BACKWARD, BOTH, BOTH, BOTH], len(lines))
+    )
     places = np.column_stack([random.choice(xs, 9), random.choice(ys, 9)]) * CELL
     return roads, Trips(places, *random.integers(0, 9, (2, 30)), random.uniform(0, 12, 30), 60)
 
@@ -192,7 +194,12 @@ def test_trips_take_the_fastest_open_route_and_leave_evenly(job):
         line((0, 0), (10, 10), (20, 0)),
         line((0, 0), (10, -1), (20, 0)),
     ]
-    roads = Roads([*lines, line((50, 0), (60, 0))], [1, 1, 0, 1], [27, 81, 270, 50], [2, 0, 2, 2])
+    roads = Roads(
+        [*lines, line((50, 0), (60, 0))],
+        [1, 1, 0, 1],
+        [27, 81, 270, 50],
+        [BOTH, FORWARD, BOTH, BOTH],
+    )
     trips = Trips([[0, 1], [150, 0], [400, 0]], [0, 1, 0, 1], [1, 0, 2, 1], [10, 4.6, 2.4, 1], 100)
     found = traffic.simulate(roads, trips, TrafficOptions(200, slowdown=0), job=job)
     np.testing.assert_allclose(found.flows.flow * 200 / 3600, [0, 5, 10, np.nan, np.nan, 0, 0])
@@ -266,11 +273,15 @@ def test_at_a_dead_end_vehicles_turn_back_or_come_in_again(job):
 def test_lines_join_at_shared_vertices_and_within_the_tolerance():
     main, side = line((0, 0), (10, 0), (20, 0)), line((10, 0), (10, 9))
     bridge, short = line((15, -5), (15, 5)), line((20.05, 0), (30, 0))
-    network = traffic.Network(Roads([main, side, bridge, short, None], direction=0), geodesy.PLANAR)
+    network = traffic.Network(
+        Roads([main, side, bridge, short, None], direction=FORWARD), geodesy.PLANAR
+    )
     assert network.roads.tolist() == [0, 0, 1, 2, 3]
     assert network.links["turns"][0] == 2 and network.is_dead_end[1]
     assert network.vertices.roads[network.vertices.near_misses(1, 1)].tolist() == [0, 3]
-    joined = traffic.Network(Roads([main, side, bridge, short], direction=0), geodesy.PLANAR, 0.5)
+    joined = traffic.Network(
+        Roads([main, side, bridge, short], direction=FORWARD), geodesy.PLANAR, 0.5
+    )
     assert joined.vertices.joined == 1 and not joined.is_dead_end[1]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from qgis.core import Qgis
 
 from ...compute.arrays import Array
-from ...compute.traffic import Network, Roads
+from ...compute.traffic import BACKWARD, BOTH, FORWARD, Network, Roads
 from ...compute.traffic.pieces import CELL_METRES, MOST_KMH, MOST_LANES
 from ...layers.crs import MOST_STRETCH, Space
 from ...layers.measure import Measure
@@ -21,6 +21,7 @@ from ..base.naming import as_texts, features_named, listed
 _NEAR_MISS_METRES = 1.0
 _AUTOMATIC = 0
 _GEODESIC = 2
+_DIRECTIONS = FORWARD, BACKWARD, BOTH  # In the order of the tool's choices.
 _VALUE_NAMES = "VALUE_FORWARD", "VALUE_BACKWARD", "VALUE_BOTH"
 
 
@@ -76,7 +77,7 @@ class RoadLayer:
         return points
 
     def _directions(self, ways: Directions) -> Array:
-        directions = np.full(len(self.batch), ways.default)
+        directions = np.full(len(self.batch), _DIRECTIONS[ways.default])
         values = [value.strip().casefold() for value in ways.values]
         if not ways.field:
             if any(values):
@@ -84,7 +85,7 @@ class RoadLayer:
             return directions
         column = self.batch.columns[self.source.fields.lookupField(ways.field)]
         texts = np.array([text.casefold() for text in as_texts(column)])
-        for direction, value in enumerate(values):
+        for direction, value in zip(_DIRECTIONS, values, strict=True):
             directions[(texts == value) & bool(value)] = direction
         found, monitor = set(texts.tolist()), self._job.monitor
         if others := sorted(found - {"", *values}):

@@ -170,7 +170,7 @@ def simulate(
     Examples
     --------
     >>> import shapely
-    >>> ring = Roads([shapely.box(0, 0, 750, 750).exterior], speed=54, direction=0)
+    >>> ring = Roads([shapely.box(0, 0, 750, 750).exterior], speed=54, direction=1)
     >>> found = simulate(ring, 0.1, TrafficOptions(600, warm_up=600, slowdown=0))
     >>> found.flows.flow.tolist(), found.flows.speed.tolist()
     ([720.0], [54.0])

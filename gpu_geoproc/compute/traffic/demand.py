@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ...runtime.errors import InputError
 from ...runtime.job import Job
-from ..arrays import Array, as_floats, as_values, offsets_of, owners_of, ranges, slices
+from ..arrays import Array, as_columns, as_floats, as_values, offsets_of, owners_of, ranges, slices
 from ..public import public
 from .network import Network
 from .pieces import ARRIVED, MOST_VEHICLES, WAITING, Fleet, Scenario
@@ -104,11 +104,13 @@ class Routed:
 
     def __init__(self, trips: Trips, network: Network, seconds: int, job: Job) -> None:
         self._network = network
-        ends = np.array(
-            np.broadcast_arrays(*map(np.atleast_1d, (trips.origins, trips.destinations)))
-        )
-        if ends.dtype.kind not in "iu" or ((ends < -1) | (ends >= len(network.stops))).any():
-            raise InputError("The trips' origins and destinations must be indexes of their places.")
+        ends = np.array(as_columns("origins and destinations", trips.origins, trips.destinations))
+        if not np.isin(ends, np.arange(-1, len(network.stops))).all():
+            raise InputError(
+                "The trips' origins and destinations must be indexes of their places, from 0 to "
+                f"{len(network.stops) - 1}. For ids, give places.index.get_indexer(ids)."
+            )
+        ends = ends.astype(np.int64)
         self.pairs, self.departures = _departures(trips, ends.shape[1], seconds, job)
         used, self.routes = np.unique(self.pairs, return_inverse=True)
         """Each trip's, among `offsets`."""

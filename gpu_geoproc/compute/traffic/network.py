@@ -18,7 +18,8 @@ from ..inputs import nan_masked
 from .pieces import CELL_KMH, CELL_METRES, LINK, MOST_KMH, MOST_LANES, WHOLE_SPEED
 from .vertices import Vertices
 
-FORWARD, BACKWARD, BOTH = range(3)
+# As in OpenStreetMap's `oneway` and GMNS's `dir_flag`.
+FORWARD, BACKWARD, BOTH = 1, -1, 0
 _MOST_CELLS = 2**31 - 256
 
 
@@ -37,7 +38,8 @@ class Roads:
     speed : array_like, default 50
         The limit in km/h, up to 270. 0 closes the road.
     direction : array_like, default BOTH
-        `FORWARD`, `BACKWARD` or `BOTH`, along the order of the vertices.
+        `FORWARD` (1 or true), `BACKWARD` (-1) or `BOTH` (0 or false), along
+        the order of the vertices.
 
     Examples
     --------
@@ -92,11 +94,9 @@ class Network:
         self.directions = as_values(
             as_floats(nan_masked(roads.direction), BOTH), count, "directions"
         )
-        is_boolean = any(isinstance(x, bool | np.bool_) for x in np.ravel(roads.direction)[:1])
-        if is_boolean or not np.isin(self.directions, (FORWARD, BACKWARD, BOTH)).all():
+        if not np.isin(self.directions, (FORWARD, BACKWARD, BOTH)).all():
             raise InputError(
-                "A road's direction must be traffic.FORWARD, BACKWARD or BOTH. For a column of "
-                "true and false, give np.where(oneway, traffic.FORWARD, traffic.BOTH)."
+                "A road's direction must be traffic.FORWARD, BACKWARD or BOTH: 1, -1 or 0."
             )
         for what, values, most in (("lanes", lanes, MOST_LANES), ("speed", self.speeds, MOST_KMH)):
             if len(wrong := values[(values < 0) | (values > most)]):
