@@ -109,7 +109,8 @@ def require_finite(array: Array, what: str) -> Array:
     """Refuses NaN, infinity and numbers too large to be squared and summed."""
     if not max(array.max(initial=0), -array.min(initial=0)) < 1e100:
         raise InputError(
-            f"The {what} must be finite, and under 1e100 in size. Remove the rows that are not."
+            f"The {what} must be finite, and under 1e100 in size. Fill in any that are missing, "
+            "or remove their rows."
         )
     return array
 

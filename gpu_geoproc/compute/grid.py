@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..runtime.errors import InputError
-from .arrays import Array
+from .arrays import Array, as_floats
 from .geodesy.crs import Crs, CrsLike, parsed
 from .inputs import as_coordinates, as_shapes, holds_geometries, unwrapped
 from .public import public
@@ -181,6 +181,8 @@ class Grid:
         if holds_geometries(given := unwrapped(bounds, "bounds")):
             import shapely
 
+            if not len(given):
+                raise InputError("There are no geometries to cover. Give some, or an extent.")
             bounds = tuple(shapely.total_bounds(as_shapes(given, "bounds")).tolist())
         elif given.shape != (4,):
             raise InputError("The extent must be xmin, ymin, xmax and ymax, or geometries.")
@@ -299,6 +301,36 @@ class Grid:
         """
         Crs.of(self.crs, points)  # It refuses points in another CRS.
         return self.position(*as_coordinates(points, "points").T)
+
+    def values_at(self, raster: Array, points: Any) -> Array:
+        """The values of the cells that hold some points.
+
+        Parameters
+        ----------
+        raster : (rows, columns) or (bands, rows, columns) ndarray
+            On this grid.
+        points : point or (n, 2) array_like
+            As in `position_of`.
+
+        Returns
+        -------
+        (n,) or (bands, n) ndarray
+            NaN for a point that is missing or off the grid, and for a masked cell.
+
+        Examples
+        --------
+        >>> Grid.covering((0, 0, 20, 10), 10).values_at(np.array([[3, 4]]), [[12, 5], [99, 5]])
+        array([ 4., nan])
+        """
+        if (raster := np.asanyarray(raster)).shape[-2:] != self.shape:
+            raise InputError(
+                f"The raster's shape is {raster.shape}, and the grid's is {self.shape}. Give the "
+                "grid that it was made on."
+            )
+        rows, columns = map(as_floats, self.position_of(points))
+        rows, columns, inside = self.placed(rows, columns)
+        values = as_floats(raster[..., rows.astype(np.int64), columns.astype(np.int64)])
+        return np.where(inside, values, np.nan)
 
 
 def round_size(size: float) -> float:

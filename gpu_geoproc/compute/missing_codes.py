@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..compute.arrays import Array
+from .arrays import Array
 
 _LOW_CODES = (
     -99,
@@ -38,10 +38,3 @@ def likely_code(values: Array, extremes: tuple[float, float] | None = None) -> f
             if not ((gaps > 0) & (gaps < abs(extreme) / 2)).any():
                 return float(extreme)
     return None
-
-
-def raster_warning(owner: str, code: float, meaning: str) -> str:
-    return (
-        f"{owner} holds {code:g}, far from its other values, and that is taken as {meaning}. If it "
-        "means no data, add it under Transparency in the layer's properties."
-    )

@@ -19,7 +19,7 @@ _AMERICAN = {"neighbour": "neighbor", "centre": "center", "metre": "meter", "mit
 _HOW_TO_MAKE = {
     "Grid": "Grid.covering(bounds, cell), Grid.of_raster(dataset) or Grid(rows, columns, affine)",
     "Job": 'Job("cpu")',
-    "Metric": "geodesy.GEODESIC",
+    "Metric": "geodesy.GEODESIC, or give the argument that you meant by its name",
     "Frame": "geodesy.LONLAT, or leave it out and give `crs=`",
     "Observers": "Observers(*terrain.grid.position_of(points))",
     "StudyArea": "StudyArea.from_array(mask) or StudyArea.of_polygons(polygons, terrain.grid)",
@@ -109,6 +109,8 @@ def _mistake(name: str, value: object, kind: type) -> str:
     fields = getattr(kind, "__dataclass_fields__", {})
     if (field := given.__name__.lower()) in fields:
         example = f"{wanted}({field}=...)"
+    if (field := kind.__name__.lower()) in getattr(given, "__dataclass_fields__", {}):
+        example = f"its `.{field}`"
     return f"`{name}` must be `{wanted}`, not `{_name_of(given)}`. Give {example}."
 
 

@@ -31,7 +31,7 @@ def warn_of_defaults(job: Job, *records: Any) -> None:
     """A gap in a column is easily overlooked, and a mast of 1.6 m is seldom meant."""
     for record in filter(None, records):
         for field in fields(record):
-            if not isinstance(field.default, float) or np.isnan(field.default):
+            if not isinstance(field.default, float | bool) or np.isnan(field.default):
                 continue
             if missing := np.isnan(as_floats(getattr(record, field.name))).sum():
                 job.monitor.warn(

@@ -72,6 +72,19 @@ def test_buffers_go_back_into_the_frame(towns):
     assert towns.geom_type.eq("Point").all()
 
 
+def test_a_result_keeps_its_crs_for_the_next_call(towns):
+    discs = buffer.buffer(towns, 1000)
+    for result in discs[:1], buffer.dissolve(discs[[0]]), zones.zones(towns[:1], 1000):
+        gap = proximity.nearest(result, buffer.buffer(discs[1:2], 500)).distances
+        assert_allclose(gap, METRES[0, 1] - 2500, atol=30)  # The circles are polygons.
+        with pytest.raises(GeoprocError, match="to_crs"):
+            proximity.nearest(result, towns.to_crs(3035))
+    assert type(shapely.area(discs)) is type(shapely.centroid(discs)) is np.ndarray
+    with_heights = towns.set_crs("EPSG:4326+5773", allow_override=True)
+    series = geopandas.GeoSeries(buffer.buffer(with_heights, 1000), towns.index, with_heights.crs)
+    assert type(series.to_numpy()) is np.ndarray and series.contains(with_heights).all()
+
+
 @pytest.mark.parametrize("kind", ["string", "category", object])
 def test_text_groups_come_in_the_order_of_geopandas(towns, kind):
     towns["county"] = towns.county.astype(kind)

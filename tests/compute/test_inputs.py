@@ -40,6 +40,8 @@ ACCURACY = {distance: 1e-6, proximity: 1e-3}
 GRID = Grid.covering((10, 59, 12, 61), 0.5)
 CENTRES = np.array([(x, y) for y in np.arange(60.75, 59, -0.5) for x in np.arange(10.25, 12, 0.5)])
 ORIGIN, SQUARE = shapely.Point(0, 0), shapely.box(0, 0, 2, 2)
+A_MOMENT = diffusion.Medium(1), diffusion.DiffusionOptions(1)
+MODEL = kriging.Variogram("spherical", 1, 1, 1)
 
 
 def moved(points, source, target):
@@ -253,7 +255,7 @@ def test_a_likely_mistake_gets_a_warning(caplog, call, mistake, meant, words):
         (lambda: kmeans.cluster(ORIGIN, 1, GEODESIC), "kmeans.Options"),
         (lambda: traffic.simulate([SQUARE.exterior], 0.1), "Roads"),
         (lambda: radio.coverage(TERRAIN, ORIGIN), "Transmitters"),
-        (lambda: distance.matrix(ORIGIN, ORIGIN, distance.Options()), "geodesy.GEODESIC"),
+        (lambda: distance.matrix(ORIGIN, ORIGIN, distance.Options()), "its `.metric`"),
         (lambda: distance.Options("geodesic"), "geodesy.GEODESIC"),
         (lambda: distance.matrix(ORIGIN, ORIGIN, job="cpu"), r'Job\("cpu"\)'),
         (lambda: idw.on_grid(ORIGIN, 1, (0, 0, 1, 1)), "Grid.covering"),
@@ -281,7 +283,22 @@ def test_a_likely_mistake_gets_a_warning(caplog, call, mistake, meant, words):
         (lambda: kmeans.cluster([1, 2, 3], 2), "reshape"),
         (lambda: kmeans.cluster(LONLATS, 2.5), "whole number"),
         (lambda: buffer.dissolve([SQUARE], [36061000100]), "codes to text"),
-        (lambda: traffic.simulate(traffic.Roads(SQUARE.exterior, 1, 50, [True]), 0.1), "np.where"),
+        (lambda: Grid.covering(np.array([], object), 1), "Give some"),
+        (lambda: GRID.values_at(np.zeros((3, 3)), ORIGIN), "grid that it was made on"),
+        (
+            lambda: kriging.on_grid(
+                LONLATS,
+                VALUES,
+                GRID,
+                kriging.fit(CENTRES, CENTRES[:, 0], nugget=1, sill=1, range=1),
+            ),
+            "its `.variogram`",
+        ),
+        (lambda: zones.zones(LONLATS, 1, ["a"] * 12), "by its name"),
+        (
+            lambda: traffic.simulate(traffic.Roads(SQUARE.exterior), traffic.Trips(LONLATS, 0, 12)),
+            "get_indexer",
+        ),
         (lambda: traffic.simulate(traffic.Roads(SQUARE.exterior, 1, 50, 0.5), 0.1), "FORWARD"),
         (lambda: viewshed.StudyArea(SQUARE), "of_polygons"),
         (lambda: viewshed.StudyArea.from_array([SQUARE]), "of_polygons"),
@@ -294,6 +311,43 @@ def test_a_likely_mistake_gets_a_warning(caplog, call, mistake, meant, words):
 def test_a_mistake_is_told_with_its_fix(mistake, fix):
     with pytest.raises(GeoprocError, match=fix):
         mistake()
+
+
+@pytest.mark.parametrize(
+    ("slip", "warning"),
+    [
+        (lambda: buffer.buffer(shapely.Point(10, 60), 1000), "For metres, give `crs=`"),
+        (lambda: viewshed.Terrain.from_array(np.int16([[-32768, 20, 300]])), "masked=True"),
+        (lambda: diffusion.diffuse(np.array([[-9999, 5.0]]), *A_MOMENT), "masked=True"),
+        (lambda: idw.on_grid(LONLATS + 4e5, VALUES, GRID), "far from all the points"),
+        (lambda: kriging.on_grid(LONLATS + 4e5, VALUES, GRID, MODEL), "far from all the points"),
+        (lambda: heatmap.on_grid(LONLATS, GRID, 0.001, crs=4326), "No cell has a value"),
+        (lambda: buffer.buffer(shapely.Point(10, 60), 1000, crs=4326), None),
+        (lambda: buffer.buffer(shapely.Point(5e5, 60), 1000), None),
+        (lambda: viewshed.Terrain.from_array(np.ma.masked_less([[-32768, 20, 300]], 0)), None),
+        (lambda: idw.on_grid(LONLATS - [360, 0], VALUES, GRID, crs=4326), None),
+    ],
+)
+def test_a_likely_slip_gets_a_warning(slip, warning, caplog):
+    slip()
+    assert warning in caplog.text if warning else not caplog.text
+
+
+@pytest.mark.parametrize(
+    ("direction", "backward"),
+    [(1, [False]), (True, [False]), (-1, [True]), (0, [False, True]), (False, [False, True])],
+)
+def test_a_oneway_column_means_what_it_does_in_openstreetmap(direction, backward):
+    roads = traffic.Roads(shapely.LineString([(0, 0), (750, 0)]), direction=[direction])
+    found = traffic.simulate(roads, 0.1, traffic.TrafficOptions(10))
+    assert found.flows.is_backward.tolist() == backward
+
+
+def test_values_are_read_back_at_points():
+    bands = np.ma.masked_equal(np.arange(32).reshape(2, 4, 4), 5)
+    points = np.vstack([CENTRES[[2, 5]] + 0.2, [(9, 60), (np.nan, 60)]])
+    gone = [np.nan, np.nan]
+    assert_array_equal(GRID.values_at(bands, points), [[2, np.nan, *gone], [18, 21, *gone]])
 
 
 def test_geopandas_and_rasterio_are_optional():

@@ -12,14 +12,14 @@ from ...compute.diffusion import DiffusionOptions, Medium, PointSources, Simulat
 from ...compute.diffusion.medium import Coefficient
 from ...compute.diffusion.pieces import FIXED, VOID
 from ...compute.grid import Window
+from ...compute.missing_codes import likely_code
 from ...compute.raster.counts import CellCount
 from ...compute.raster.resampling import Nearest
 from ...layers.crs import Space
 from ...layers.destinations.target import Target
-from ...layers.missing_codes import likely_code, raster_warning
 from ...layers.origin import RasterOrigin
 from ...layers.raster.ground import ground_of, mapping_onto, positions_on
-from ...layers.raster.source import RasterSource
+from ...layers.raster.source import RasterSource, code_warning
 from ...layers.raster.writer import Band, CellType, RasterLayout, open_raster, room_problem
 from ...layers.vector import geometry
 from ...layers.vector.source import VectorInput
@@ -127,7 +127,7 @@ class Plate:
         self._warn_of_points(self._point_ids[kinds == FIXED], "lie in fixed cells")
         warn = self._job.monitor.warn
         for owner, code in self._codes.items():
-            warn(raster_warning(owner, code, "a number"))
+            warn(code_warning(owner, code, "a number"))
         for name, (gaps, number) in self._gaps.items():
             if gaps.count:
                 warn(

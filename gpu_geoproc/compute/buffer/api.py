@@ -174,10 +174,26 @@ def buffer(
         given = given.repeat(distances.size)
     given[masked_rows(len(given), distances)] = None
     lengths = as_values(as_floats(distances, 0), len(given), "distances")
+    job = job or Job()
+    if system.definition is None and not options.frame:
+        _warn_if_degrees(given, lengths, job)
     shapes = Shapes(polygons.to_wkb(given), lengths)
     parts = [result for _, result in iter_buffers([shapes], len(given), options, job=job)]
     buffers = polygons.from_wkb(Wkb.join(parts))
-    return buffers[0] if is_single and not distances.ndim else buffers
+    return buffers[0] if is_single and not distances.ndim else system.remembered_by(buffers)
+
+
+def _warn_if_degrees(shapes: Array, distances: Array, job: Job) -> None:
+    """One geometry that is taken out of a GeoSeries leaves its CRS behind."""
+    import shapely
+
+    if (longest := distances.max(initial=0)) > 180:
+        reach = np.abs(shapely.total_bounds(shapes))
+        if reach.any() and (reach <= [180, 90, 180, 90]).all():
+            job.monitor.warn(
+                f"The geometries have no CRS, so {longest:g} is in their own units, which look "
+                "like degrees. For metres, give `crs=`."
+            )
 
 
 @public
@@ -294,7 +310,7 @@ def dissolve(
     -------
     ndarray
         A multipolygon for each group number, or for each name in sorted order. A pandas
-        category keeps its own order.
+        category keeps its own order, without the names that no row has.
 
     Examples
     --------
@@ -309,7 +325,7 @@ def dissolve(
     from .dissolving import dissolved
     from .union import union_by_group
 
-    shapes = as_shapes(geometries, "geometries")
+    shapes, system = as_shapes(geometries, "geometries"), Crs.of(None, geometries)
     numbers = np.zeros(len(shapes), np.int64) if groups is None else as_groups(groups, len(shapes))
     shapes[numbers < 0] = None
     job, count = job or Job(), int(numbers.max(initial=0)) + 1
@@ -320,6 +336,6 @@ def dissolve(
     parts, rows = polygons.polygon_parts(shapes)
     # The kernel drops heights, and would quietly make something of an invalid polygon.
     if not job.has_kernels() or shapely.has_z(parts).any() or not shapely.is_valid(parts).all():
-        return union_by_group(parts, numbers[rows], count, job)
+        return system.remembered_by(union_by_group(parts, numbers[rows], count, job))
     given = polygons.to_multipolygon_wkb(parts)
-    return polygons.from_wkb(dissolved(given, numbers[rows], count, job))
+    return system.remembered_by(polygons.from_wkb(dissolved(given, numbers[rows], count, job)))

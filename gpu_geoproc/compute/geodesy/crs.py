@@ -42,6 +42,23 @@ def parsed(crs: CrsLike) -> Any:
     return found.source_crs if found.is_bound else found
 
 
+class Geometries(np.ndarray):
+    """A result that remembers its CRS, so that the next call measures it in metres too. So does a
+    selection from it. What Shapely makes of it may lie on another map, and is a plain array."""
+
+    # GeoPandas would read an attribute `crs`, and refuse a frame whose own has a vertical part.
+    definition: Any = None
+
+    def __getitem__(self, key: Any) -> Any:
+        part = super().__getitem__(key)
+        if isinstance(part, Geometries):
+            part.definition = self.definition
+        return part
+
+    def __array_wrap__(self, array: Any, *_: Any) -> Any:
+        return array.view(np.ndarray) if array.ndim else array[()]
+
+
 @dataclass(frozen=True)
 class Crs:
     """The one CRS of a call. Without a definition, every method leaves its argument as it is."""
@@ -53,6 +70,7 @@ class Crs:
         """From the `crs` argument and from the inputs that carry one. They must agree."""
         # A DataFrame gives a column as an attribute, so the class is asked.
         carried = [getattr(given, "crs", None) for given in inputs if hasattr(type(given), "crs")]
+        carried += [given.definition for given in inputs if isinstance(given, Geometries)]
         found = [each for each in map(parsed, [crs, *carried]) if each is not None]
         for other in found[1:]:
             if not _are_same(found[0], other):
@@ -138,6 +156,13 @@ class Crs:
         import shapely
 
         return shapely.transform(as_shapes(given, what), self._to_degrees)
+
+    def remembered_by(self, geometries: Array) -> Array:
+        if self.definition is None:
+            return geometries
+        result = geometries.view(Geometries)
+        result.definition = self.definition
+        return result
 
     def _must_convert(self, metric: Metric) -> bool:
         if self.definition is None or metric.is_planar:

@@ -14,7 +14,7 @@ from ..arrays import Array, whole_raster
 from ..geodesy.crs import Crs, CrsLike
 from ..grid import Grid, Window
 from ..public import public
-from ..raster.targets import Tile, cell_length, grid_tiles
+from ..raster.targets import Tile, cell_length, grid_tiles, warn_if_astray
 from .problem import UNREACHED, Options, Problem
 
 _BYTES_PER_CELL = 100
@@ -61,9 +61,10 @@ def on_grid(
     >>> on_grid([[0.5, 0.5]], Grid.covering((0, 0, 4, 1), 1), 2).round(4).tolist()
     [[1.0, 0.5625, 0.0, nan]]
     """
-    heat = whole_raster(grid.shape)
+    job, heat = job or Job(), whole_raster(grid.shape)
     for window, tile in iter_tiles(points, grid, radius, weights, options, crs=crs, job=job):
         heat[window.within()] = tile
+    warn_if_astray(heat, grid, points, job)
     return heat
 
 

@@ -17,7 +17,7 @@ from ..geodesy.crs import Crs, CrsLike
 from ..grid import Grid, Window
 from ..public import public
 from ..raster.samples import Errors, as_places, as_samples
-from ..raster.targets import PointBlock, Tile, point_blocks
+from ..raster.targets import PointBlock, Tile, point_blocks, warn_if_astray
 from . import plan
 from .problem import MOST_FIELDS, Options, Problem
 
@@ -62,10 +62,11 @@ def on_grid(
     [[10.0, 15.0, 20.0]]
     """
     options = Crs.of(crs, points, grid, options.barriers).options(options)
-    points, table = as_samples(points, values)
-    bands = whole_raster((table.shape[1], *grid.shape))
-    for fields, window, tile in iter_bands(points, table, grid, options, job=job):
+    places, table = as_samples(points, values)
+    job, bands = job or Job(), whole_raster((table.shape[1], *grid.shape))
+    for fields, window, tile in iter_bands(places, table, grid, options, job=job):
         bands[(fields, *window.within())] = tile
+    warn_if_astray(bands, grid, points, job)
     return bands if np.ndim(values) == 2 else bands[0]
 
 

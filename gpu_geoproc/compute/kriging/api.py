@@ -15,7 +15,7 @@ from ..geodesy.crs import Crs, CrsLike
 from ..grid import Grid, Window
 from ..public import public
 from ..raster.samples import as_places
-from ..raster.targets import grid_tiles, point_blocks, require_north_up
+from ..raster.targets import grid_tiles, point_blocks, require_north_up, warn_if_astray
 from . import fitting, plan, whole
 from .fitting import Fit
 from .problem import Options, Problem, Samples
@@ -61,7 +61,7 @@ def fit(
     Returns
     -------
     Fit
-        Its `variogram` is what the other functions take.
+        Its `variogram` is what the other functions take, with the same metric and `logarithm`.
 
     Examples
     --------
@@ -130,9 +130,10 @@ def on_grid(
     >>> on_grid([[0.5, 0.5], [2.5, 0.5]], [10, 20], grid, model)[0].round(9).tolist()
     [[10.0, 15.0, 20.0]]
     """
-    surfaces = whole_raster((2, *grid.shape))
+    job, surfaces = job or Job(), whole_raster((2, *grid.shape))
     for window, *tiles in iter_tiles(points, values, grid, variogram, options, crs=crs, job=job):
         surfaces[(slice(None), *window.within())] = tiles
+    warn_if_astray(surfaces[0], grid, points, job)
     return surfaces[0], surfaces[1]
 
 

@@ -8,10 +8,15 @@ from typing import Any
 import numpy as np
 
 from ...runtime.errors import InputError
+from ...runtime.progress import Monitor
+from ..arrays import Array, as_floats
 from ..geodesy import Ellipsoid, Frame
 from ..geodesy.crs import Crs, CrsLike
 from ..grid import Grid
+from ..missing_codes import likely_code
 from .ground import Ground
+
+_SIDE_OF_SAMPLE = 1000
 
 
 def grid_and_ground(
@@ -37,9 +42,21 @@ def grid_and_ground(
             f"The shape of the {noun} is {values.shape}, and the grid's is {grid.window.shape}. "
             "Give the grid or the transform of the part that was read."
         )
+    if isinstance(values, np.ndarray) and values.ndim == 2:
+        _warn_of_code(values, noun)
     if frame or system.is_geographic or system.is_world_mercator:
         return grid, geodetic_ground(grid, system.frame(frame), noun)
     return grid, planar_ground(grid, system.unit, system.ellipsoid, noun)
+
+
+def _warn_of_code(values: Array, noun: str) -> None:
+    """rasterio returns the nodata value as a number, unless it is asked for a mask."""
+    rows, columns = (1 + side // _SIDE_OF_SAMPLE for side in values.shape)
+    if code := likely_code(as_floats(values[::rows, ::columns])):
+        Monitor().warn(
+            f"The {noun} holds {code:g}, far from its other values, and that is taken as a value. "
+            "If it means no data, read the raster with dataset.read(1, masked=True)."
+        )
 
 
 def _looks_like_degrees(grid: Grid) -> bool:

@@ -6,13 +6,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ...runtime.work import Piece
-from ..arrays import Array, halves, slices
+from ..arrays import Array, bounds_of, halves, slices
 from ..geodesy import Frame, Metric
 from ..grid import Grid, Window
+from .samples import as_places
 from .tiling import tiles
 
 
@@ -97,6 +99,21 @@ def cell_length(grid: Grid, metric: Metric, frame: Frame) -> float:
 def require_north_up(grid: Grid | None) -> None:
     if grid and grid.is_rotated:
         raise InputError("The grid is rotated. Use a north-up raster as the reference.")
+
+
+def warn_if_astray(surface: Array, grid: Grid, points: ArrayLike, job: Job) -> None:
+    """A grid made from bare bounds has no CRS, so nothing else shows that it is on another map."""
+    if np.isnan(np.fmax.reduce(surface, None)):
+        job.monitor.warn(
+            "No cell has a value. Check that the grid is on the points' map, and any radius, which "
+            "is in metres if that map is in degrees."
+        )
+        return
+    places, is_placed = as_places(points, "points")
+    (low, high), (start, stop) = np.reshape([bounds_of(places[is_placed]), grid.bounds], (2, 2, 2))
+    gap, size = np.max([start - high, low - stop]), np.max([high - low, stop - start])
+    if gap > max(10 * size, 360):  # Longitudes may differ by a lap.
+        job.monitor.warn("The grid lies far from all the points. Check that it is on their map.")
 
 
 def grid_tiles(grid: Grid, bytes_each: float, job: Job) -> Iterator[Tile]:

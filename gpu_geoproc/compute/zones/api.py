@@ -83,4 +83,4 @@ def zones(
     polygons = plan.zones_of(
         plan.paths_of(given), numbers.clip(0).astype(np.int64), count, ground, eraser, job
     )
-    return from_wkb(to_multipolygon_wkb(polygons))
+    return system.remembered_by(from_wkb(to_multipolygon_wkb(polygons)))

@@ -6,15 +6,15 @@ import numpy as np
 
 from ...compute.arrays import Array
 from ...compute.grid import Window
+from ...compute.missing_codes import likely_code
 from ...compute.raster.terrain import Terrain, mark_voids
 from ...runtime.job import Job
 from ...runtime.progress import Monitor
 from ..crs import Space
-from ..missing_codes import likely_code, raster_warning
 from ..origin import RasterOrigin
 from . import height_units
 from .ground import ground_of
-from .source import Finish, Parts, RasterSource
+from .source import Finish, Parts, RasterSource, code_warning
 
 _USUAL_VOIDS = (-9999, -32767, -32768, -99999)
 _GREATEST_HEIGHT = 1e9
@@ -92,7 +92,7 @@ class Heights:
                 heights[is_void] = np.nan
                 lowest, highest = (edge.reduce(heights, axis=None) for edge in (np.fmin, np.fmax))
         if code := likely_code(heights, (float(lowest), float(highest))):
-            self._warnings.add(raster_warning(f"The {self._noun}", code, "a height"))
+            self._warnings.add(code_warning(f"The {self._noun}", code, "a height"))
         if self._factor != 1:
             heights *= self._factor
         if self._offset:

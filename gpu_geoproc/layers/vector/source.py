@@ -22,11 +22,11 @@ from qgis.core import (
 )
 
 from ...compute.arrays import Array
+from ...compute.missing_codes import likely_code
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ..crs import Space
 from ..gdal_errors import gdal_warnings, reading
-from ..missing_codes import likely_code
 from ..origin import Origin
 from .bulk.reader import read_columns
 from .columns import INTEGER, LONG, Batch, join_columns, nulls, to_numbers
