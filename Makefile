@@ -1,6 +1,7 @@
 # The first target that needs QGIS installs it into ENV_PREFIX.
 PYTHON ?= python3
 PLATFORM :=
+CHECK := memcheck
 export ENV_PREFIX ?= $(CURDIR)/.env
 ENV_FILE ?= environment.yml
 RUN := scripts/in-env
@@ -15,8 +16,8 @@ WITH_QGIS := $(addprefix tests/,algorithms files reference release \
 PREBUILT := build/prebuilt
 KERNELS := $(wildcard $(foreach d,*/*/* */*/*/*,$(addprefix gpu_geoproc/$d.,cu cuh cpp h)))
 
-.PHONY: demo test test-gpu test-oldest test-minimum test-sanitized test-windows lint format bench \
-	zip zip-prebuilt install env
+.PHONY: demo test test-gpu test-gpu-sanitized test-oldest test-minimum test-sanitized test-windows \
+	lint format bench zip zip-prebuilt install env
 
 demo: env
 	$(RUN) python scripts/demo.py demo-output
@@ -27,6 +28,10 @@ test: env
 
 test-gpu: env
 	$(RUN) python -m pytest --require-gpu $(ARGS)
+
+test-gpu-sanitized: env
+	$(RUN) compute-sanitizer --tool $(CHECK) --report-api-errors no --error-exitcode 1 \
+		python -m pytest --require-gpu --unpooled -m 'gpu and not whole_card' tests/compute $(ARGS)
 
 test-oldest:
 	$(MAKE) test ENV_FILE=.ci/oldest-qgis.yml ENV_PREFIX="$(ENV_PREFIX)-oldest" \

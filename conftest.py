@@ -13,6 +13,7 @@ KEPT = ("GPU_GEOPROC_DATA", "GPU_GEOPROC_CXX", "GPU_GEOPROC_CACHE")
 
 def pytest_addoption(parser):
     parser.addoption("--require-gpu", action="store_true", help="fail where there is no GPU")
+    parser.addoption("--unpooled", action="store_true", help="give each GPU array its own memory")
 
 
 def pytest_configure(config):
@@ -21,6 +22,11 @@ def pytest_configure(config):
             del os.environ[name]
     if config.getoption("--require-gpu") and not probe_gpu().usable:
         raise pytest.UsageError(f"A GPU is required. {probe_gpu().description}")
+    if config.getoption("--unpooled"):
+        import cupy
+
+        # Within one block of the pool, memcheck cannot tell where an array ends.
+        cupy.cuda.set_allocator(None)
     if not library.load().host:
         raise pytest.UsageError(f"The tests need compiled kernels. {library.load().description}")
 
