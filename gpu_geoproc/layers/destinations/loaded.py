@@ -43,11 +43,24 @@ def reload(layer: QgsMapLayer) -> None:
     if isinstance(layer, QgsVectorLayer):
         layer.reload()
         layer.updateExtents()
+    elif found := _file_of(layer):
+        _close_old_raster(layer, found.file.with_name(f"{found.file.name}.aux.xml"))
     if layer.isEditable():  # Its edit buffer points into the provider, which must stay.
         layer.setCrs(_crs_in_file(layer))
     else:
         layer.setDataSource(layer.source(), layer.name(), layer.providerType())
     layer.triggerRepaint()
+
+
+def _close_old_raster(layer: QgsMapLayer, sidecar: Path) -> None:
+    """As GDAL closes the old raster, it saves that one's statistics and band names in the sidecar,
+    which is now the new one's."""
+    own = sidecar.read_bytes() if sidecar.exists() else None
+    layer.dataProvider().reloadData()
+    if own is None:
+        sidecar.unlink(missing_ok=True)
+    elif not sidecar.exists() or sidecar.read_bytes() != own:
+        sidecar.write_bytes(own)
 
 
 def _crs_in_file(layer: QgsVectorLayer) -> QgsCoordinateReferenceSystem:
