@@ -20,7 +20,7 @@ from qgis.PyQt.QtXml import QDomDocument
 from .destinations import loaded
 from .destinations.target import Target
 
-_GIVEN = "gpu_geoproc/style"
+_GIVEN, _GIVEN_OPACITY = "gpu_geoproc/style", "gpu_geoproc/opacity"
 
 # QGIS owns a post-processor's C++ half only, so the Python half is kept until it has run.
 _waiting: set[Styler] = set()
@@ -47,8 +47,9 @@ class Styler(QgsProcessingLayerPostProcessorInterface):
     def apply(self, layer: QgsMapLayer) -> None:
         self._style(layer)
         # Each named style has custom properties of its own.
-        for fingerprint in _fingerprints(layer):
-            layer.setCustomProperty(_GIVEN, fingerprint)
+        for _ in _each_style(layer):
+            layer.setCustomProperty(_GIVEN, _fingerprint(layer))
+            layer.setCustomProperty(_GIVEN_OPACITY, f"{layer.opacity():.3f}")
         if self._caption:
             _head_legend(layer, self._caption)
         layer.triggerRepaint()
@@ -62,8 +63,13 @@ def refresh(
 ) -> None:
     """Has loaded layers show the results that replaced them. A tool's own style is renewed, since
     its classes may mean something else now. A style that the user has changed is their work."""
+    for target in targets:
+        if target.result in stylers and (saved := target.file.with_suffix(".qml")).exists():
+            warn(f"{saved.name} styled the old result. Check that it suits the new one.")
     for layer, target in loaded.replaced_by(context, targets):
-        is_untouched = {layer.customProperty(_GIVEN) == f for f in _fingerprints(layer)} == {True}
+        is_untouched = {True} == {
+            layer.customProperty(_GIVEN) == _fingerprint(layer) for _ in _each_style(layer)
+        }
         loaded.reload(layer)
         if (styler := stylers.get(target.result)) is None or layer.project() is None:
             continue
@@ -80,21 +86,28 @@ def refresh(
 def _renew(layer: QgsMapLayer, styler: Styler) -> None:
     manager = layer.styleManager()
     chosen = manager.currentStyle()
+    opacities = {
+        name: layer.opacity()
+        for name in _each_style(layer)
+        if layer.customProperty(_GIVEN_OPACITY) != f"{layer.opacity():.3f}"
+    }
     # The new result may have other bands, so only the default style is left.
     manager.reset()
     for name in set(manager.styles()) - {manager.currentStyle()}:
         manager.removeStyle(name)
     styler.apply(layer)
+    for name in _each_style(layer):
+        layer.setOpacity(opacities.get(name, layer.opacity()))
     manager.setCurrentStyle(chosen)
 
 
-def _fingerprints(layer: QgsMapLayer) -> Iterator[str]:
-    """Of each named style in turn, which is in use meanwhile. The last step switches back."""
+def _each_style(layer: QgsMapLayer) -> Iterator[str]:
+    """The name of each style in turn, which is in use meanwhile. The last step switches back."""
     manager = layer.styleManager()
     chosen = manager.currentStyle()
     for name in manager.styles():
         manager.setCurrentStyle(name)
-        yield _fingerprint(layer)
+        yield name
     manager.setCurrentStyle(chosen)
 
 
@@ -103,6 +116,7 @@ def _fingerprint(layer: QgsMapLayer) -> str:
     document.appendChild(root := document.createElement("style"))
     if isinstance(layer, QgsRasterLayer) and layer.renderer():
         layer.renderer().writeXml(document, root)
+        root.firstChildElement().removeAttribute("opacity")
     elif layer.renderer():
         root.appendChild(layer.renderer().save(document, QgsReadWriteContext()))
     # Reopening a project changes the order of an element's attributes, and numbers' last digits.
@@ -110,7 +124,7 @@ def _fingerprint(layer: QgsMapLayer) -> str:
     text = re.sub(r"\d+\.\d+", lambda number: f"{float(number[0]):.6g}", text)
     # A style that the user adds starts as a copy, and differs only in its name.
     name = layer.styleManager().currentStyle()
-    return sha256(f"{name}{layer.opacity():.3f}{text}".encode()).hexdigest()
+    return sha256(f"{name}{text}".encode()).hexdigest()
 
 
 def _head_legend(layer: QgsRasterLayer, caption: str) -> None:

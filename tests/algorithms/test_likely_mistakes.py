@@ -238,3 +238,10 @@ def test_a_group_field_that_no_output_uses(cpu, plain):
     for table in None, "memory:":
         cpu("ztv", GROUP_FIELD="farm", OUTPUT_TABLE=table, **given)
         assert ("has no effect" in cpu.log) == (table is None)
+
+
+def test_a_parameter_of_another_tool_is_named(cpu, jobs):
+    cpu("distancematrix", **jobs["distancematrix"])
+    assert "no parameter" not in cpu.log
+    cpu("distancematrix", **jobs["distancematrix"], DISTANCE=1, UNIT=3)
+    assert "no parameter DISTANCE, UNIT" in cpu.log

@@ -93,6 +93,12 @@ def test_a_result_is_named_for_what_it_holds_unless_it_was_given_a_name(jobs):
         assert [*legends("idw", jobs["idw"], title)] == [title]
 
 
+def test_the_estimate_loads_above_its_variance(jobs):
+    for _ in range(4):  # Left to QGIS, the order follows the temporary files' random names.
+        first, second = legends("kriging", jobs["kriging"] | {"OUTPUT_VARIANCE": ""})
+        assert first.startswith("Kriged") and second.startswith("Kriging variance")
+
+
 def test_rings_and_residuals_have_classes_that_mean_something(jobs):
     [labels] = legends(
         "multiringbuffer", jobs["multiringbuffer"] | {"DISTANCES": "50 2000"}

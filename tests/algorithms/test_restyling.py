@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from osgeo import gdal
 from processing.gui import Postprocessing
 from qgis.core import (
     QgsProcessingContext,
@@ -66,10 +67,9 @@ def test_the_tools_own_style_is_renewed(project, tmp_path, opens, is_reopened):
 @pytest.mark.parametrize("opens", [True, False])
 def test_the_users_style_stays_with_a_warning(project, tmp_path, opens):
     layer, _ = run(project, "idw", surface(1.0), tmp_path / "a.tif")
-    layer.setOpacity(0.4)
+    layer.renderer().setClassificationMax(2)
     layer, log = run(project, "idw", surface(5.0), tmp_path / "a.tif", opens)
-    assert (layer.opacity(), round(layer.renderer().classificationMax())) == (0.4, 1)
-    assert "keeps the style" in log
+    assert layer.renderer().classificationMax() == 2 and "keeps the style" in log
 
     project.removeAllMapLayers()
     given = {"INPUT": points(PLACES), "CLUSTERS": 2}
@@ -109,11 +109,11 @@ def test_a_changed_style_stays_while_another_is_in_use(project, tmp_path):
     layer, _ = wind_farm(project, tmp_path, 1)
     manager = layer.styleManager()
     manager.setCurrentStyle("Hubs")
-    layer.setOpacity(0.4)
+    layer.renderer().setClassificationMax(7)
     manager.setCurrentStyle("Tips")
     _, log = wind_farm(project, tmp_path, 3)
     assert manager.currentStyle() == "Tips" and "keeps the style" in log
-    assert manager.setCurrentStyle("Hubs") and layer.opacity() == 0.4
+    assert manager.setCurrentStyle("Hubs") and layer.renderer().classificationMax() == 7
 
 
 def test_a_style_that_the_user_added_stays(project, tmp_path):
@@ -131,6 +131,40 @@ def test_the_styles_of_bands_that_are_gone_go_with_them(project, tmp_path):
     manager = layer.styleManager()
     assert (manager.styles(), manager.currentStyle()) == (["feb", "mar"], "feb")
     assert (layer.renderer().usesBands(), round(layer.renderer().classificationMax())) == ([1], 2)
+
+
+@pytest.mark.parametrize("ending", ["tif", "img", "asc"])
+def test_the_old_layer_leaves_no_names_or_statistics_on_the_new_file(project, tmp_path, ending):
+    gauges, path = points(PLACES[:2], zinc=[100.0, 900.0], tin=[1.0, 2.0]), tmp_path / f"a.{ending}"
+    given = {"INPUT": gauges, "PIXEL_SIZE": 1}
+    layer, _ = run(project, "idw", given | {"FIELD": "zinc"}, path)
+    assert layer.dataProvider().bandStatistics(1).maximumValue > 800
+    layer, _ = run(project, "idw", given | {"FIELD": "tin"}, path)
+    assert "zinc" not in layer.bandName(1)
+    project.clear()
+    with gdal.Open(path) as dataset:
+        band = dataset.GetRasterBand(1)
+        assert band.GetDescription() == "tin" and band.GetStatistics(False, True)[1] <= 2
+
+
+def test_a_saved_style_beside_the_old_result_gets_a_warning(project, tmp_path):
+    layer, _ = run(project, "idw", surface(1.0), tmp_path / "a.tif")
+    assert "a.qml" not in run(project, "idw", surface(2.0), tmp_path / "a.tif")[1]
+    layer.saveNamedStyle(str(tmp_path / "a.qml"))
+    assert "a.qml" in run(project, "idw", surface(5.0), tmp_path / "a.tif")[1]
+    assert (tmp_path / "a.qml").exists()
+
+
+@pytest.mark.parametrize("is_reopened", [False, True])
+def test_the_users_opacity_stays_on_a_renewed_legend(project, tmp_path, is_reopened):
+    layer, _ = run(project, "idw", surface(1.0), tmp_path / "a.tif")
+    layer.setOpacity(0.4)
+    for top in 5.0, 9.0:
+        if is_reopened:
+            reopen(project, tmp_path)
+        layer, log = run(project, "idw", surface(top), tmp_path / "a.tif")
+        assert (layer.opacity(), round(layer.renderer().classificationMax())) == (0.4, top)
+        assert "keeps the style" not in log
 
 
 def test_another_tools_result_takes_the_layers_place(project, tmp_path):

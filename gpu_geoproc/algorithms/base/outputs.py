@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -84,6 +84,15 @@ class Outputs:
     def replaced(self) -> list[Target]:
         """Those that have changed a file that was there before."""
         return [t for t in (*self._targets.values(), *self._in_folders) if t.has_replaced]
+
+    def order_layers(self, results: Mapping[str, object]) -> None:
+        """Vectors load above rasters, and the first raster above those that would hide it."""
+        definitions = self._algorithm.destinationParameterDefinitions()
+        for number, definition in enumerate(definitions, 1):
+            result = results.get(definition.name())
+            if isinstance(result, str) and self._context.willLoadLayerOnCompletion(result):
+                details = self._context.layerToLoadOnCompletionDetails(result)
+                details.layerSortKey = number if definition.type() == "sink" else -number
 
     def vector(self, name: str) -> Destination:
         value, target = self._parameters.get(name), self._targets.get(name)

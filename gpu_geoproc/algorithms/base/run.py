@@ -85,6 +85,14 @@ class Run:
         self._origins = origins
         monitor = Feedback(feedback)
         self.info, self.warn = monitor.info, monitor.warn
+        # Processing ignores these without a word, and a ported script often has some.
+        if unknown := [
+            name for name in parameters if self.is_set(name) and not self.declares(name)
+        ]:
+            self.warn(
+                f"This tool has no parameter {', '.join(unknown)}, so that is ignored. Its help "
+                "lists the names."
+            )
         backend = BACKENDS[self.choice("BACKEND") if self.declares("BACKEND") else 0]
         self.job = compute.Job(backend, monitor=monitor, settings=Settings.load(settings))
         self.outputs = Outputs(algorithm, parameters, context, self.job, self.is_set, edited)

@@ -140,6 +140,7 @@ class Tool(QgsProcessingAlgorithm):
             )
             with closing(run.job):
                 results = self.execute(run)
+            run.outputs.order_layers(results)
             self._replaced, self._stylers = run.outputs.replaced, run.stylers
         except GeoprocError as error:
             raise QgsProcessingException(str(error)) from None

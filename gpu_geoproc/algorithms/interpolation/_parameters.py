@@ -233,4 +233,6 @@ def variogram_details() -> list[p.Parameter]:
 
 
 def variogram_report() -> p.Parameter:
-    return p.report("OUTPUT_HTML", "The variogram, its fit, and the leave-one-out errors.")
+    return p.report(
+        "OUTPUT_HTML", "The variogram, its fit, and the leave-one-out errors.", "Kriging report"
+    )

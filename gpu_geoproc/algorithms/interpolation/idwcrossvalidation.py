@@ -53,7 +53,7 @@ class IdwCrossValidation(Tool):
                 p.POINTS,
             ),
             table,
-            p.report("OUTPUT_HTML", "The table, with plots."),
+            p.report("OUTPUT_HTML", "The table, with plots.", "Cross-validation report"),
         ]
 
     def execute(self, run: Run) -> dict[str, object]:

@@ -32,8 +32,9 @@ class Siting(Tool):
     Each step takes the candidate that adds the most demand in sight. That greedy choice is not
     always the optimum, but it adds at least 63% of what the best set of its size would.
 
-    With a threshold in dBm, a frequency and a power, it covers by signal level in place of sight,
-    as Radio coverage finds it."""
+    To site radio masts, set a threshold in dBm, a frequency and a power under Advanced
+    Parameters. It then covers by signal level in place of sight, as Radio coverage finds it, and
+    heights that are left as they are become those of radio: 30 m and 1.5 m."""
     VALUES: ClassVar = {"SITE_COUNT": "Sites chosen", "SHARE_SEEN": "Share of the demand in sight"}
 
     def declare(self) -> list[p.Parameter]:

@@ -225,6 +225,11 @@ class Destination:
         if sink is None:
             raise OutputError(f"Cannot create {self.result}. Check its name and your rights.")
         self.result = identifier
+        if self._format == "memory" and schema.keeps_keys is None:
+            self._job.monitor.info(
+                "The field fid may repeat in this temporary layer, and a GeoPackage refuses that. "
+                "Leave the field out when you save the layer, or run the tool to a file."
+            )
         return SinkWriter(sink, schema)
 
     def _announce(self) -> None:
