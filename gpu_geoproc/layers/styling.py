@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from hashlib import sha256
-from xml.etree.ElementTree import canonicalize  # nosec B405
+from collections.abc import Callable, Mapping, Sequence
 
 from qgis.core import (
     QgsMapLayer,
@@ -13,14 +10,13 @@ from qgis.core import (
     QgsProcessingContext,
     QgsProcessingLayerPostProcessorInterface,
     QgsRasterLayer,
-    QgsReadWriteContext,
 )
-from qgis.PyQt.QtXml import QDomDocument
 
+from . import style_marks
 from .destinations import loaded
 from .destinations.target import Target
 
-_GIVEN, _GIVEN_OPACITY = "gpu_geoproc/style", "gpu_geoproc/opacity"
+_HAS_TIMES, _GIVEN_NAME = "gpu_geoproc/times", "gpu_geoproc/name"
 
 # QGIS owns a post-processor's C++ half only, so the Python half is kept until it has run.
 _waiting: set[Styler] = set()
@@ -31,8 +27,8 @@ class Styler(QgsProcessingLayerPostProcessorInterface):
         super().__init__()
         self._style = style
         self._caption = caption
-        self.settled: set[str] = set()
-        """The ids of layers that were loaded before the run, and are already dealt with."""
+        self.settled: dict[str, str] = {}
+        """By id, the names of layers that were loaded before the run and are dealt with."""
 
     def await_loading(self, context: QgsProcessingContext, result: str) -> None:
         if context.willLoadLayerOnCompletion(result):
@@ -41,15 +37,20 @@ class Styler(QgsProcessingLayerPostProcessorInterface):
 
     def postProcessLayer(self, layer: QgsMapLayer, *_: object) -> None:
         _waiting.discard(self)
+        name = layer.name()  # QGIS has just set it, even if the layer was loaded before.
         if layer.id() not in self.settled:
             self.apply(layer)
+        elif self.settled[layer.id()] != layer.customProperty(_GIVEN_NAME):
+            layer.setName(self.settled[layer.id()])
+        for _style in style_marks.each_style(layer):
+            layer.setCustomProperty(_GIVEN_NAME, name)
 
     def apply(self, layer: QgsMapLayer) -> None:
+        had_times = layer.temporalProperties().isActive()
         self._style(layer)
-        # Each named style has custom properties of its own.
-        for _ in _each_style(layer):
-            layer.setCustomProperty(_GIVEN, _fingerprint(layer))
-            layer.setCustomProperty(_GIVEN_OPACITY, f"{layer.opacity():.3f}")
+        has_our_times = layer.temporalProperties().isActive() and not had_times
+        layer.setCustomProperty(_HAS_TIMES, "yes" if has_our_times else "no")
+        style_marks.mark(layer)
         if self._caption:
             _head_legend(layer, self._caption)
         layer.triggerRepaint()
@@ -67,64 +68,42 @@ def refresh(
         if target.result in stylers and (saved := target.file.with_suffix(".qml")).exists():
             warn(f"{saved.name} styled the old result. Check that it suits the new one.")
     for layer, target in loaded.replaced_by(context, targets):
-        is_untouched = {True} == {
-            layer.customProperty(_GIVEN) == _fingerprint(layer) for _ in _each_style(layer)
-        }
+        is_users = style_marks.is_users(layer)
+        is_raster = isinstance(layer, QgsRasterLayer) and layer.renderer()
+        last_band = max(layer.renderer().usesBands(), default=0) if is_raster else 0
         loaded.reload(layer)
         if (styler := stylers.get(target.result)) is None or layer.project() is None:
             continue
-        styler.settled.add(layer.id())
-        if is_untouched:
+        styler.settled[layer.id()] = layer.name()
+        if not is_users:
             _renew(layer, styler)
-        elif layer.renderer() and layer.renderer().type() != "singleSymbol":
+        elif is_raster and last_band > layer.bandCount():
+            _renew(layer, styler)
             warn(
-                f"The layer '{layer.name()}' keeps the style that you gave it, so check that its "
-                "legend suits the new result. For the tool's style, remove the layer and run again."
+                f"The style of '{layer.name()}' showed band {last_band}, which the new result does "
+                "not have. The layer has the tool's style again."
+            )
+        elif layer.renderer() and layer.renderer().type() != "singleSymbol":
+            times = " and its times" * layer.temporalProperties().isActive()
+            warn(
+                f"The layer '{layer.name()}' keeps the style that you gave it, so check its legend"
+                f"{times}. For the tool's style, remove the layer and run again."
             )
 
 
 def _renew(layer: QgsMapLayer, styler: Styler) -> None:
     manager = layer.styleManager()
-    chosen = manager.currentStyle()
-    opacities = {
-        name: layer.opacity()
-        for name in _each_style(layer)
-        if layer.customProperty(_GIVEN_OPACITY) != f"{layer.opacity():.3f}"
-    }
+    chosen, opacities = manager.currentStyle(), style_marks.users_opacities(layer)
+    if layer.customProperty(_HAS_TIMES) == "yes":
+        layer.temporalProperties().setIsActive(False)
     # The new result may have other bands, so only the default style is left.
     manager.reset()
     for name in set(manager.styles()) - {manager.currentStyle()}:
         manager.removeStyle(name)
     styler.apply(layer)
-    for name in _each_style(layer):
+    for name in style_marks.each_style(layer):
         layer.setOpacity(opacities.get(name, layer.opacity()))
     manager.setCurrentStyle(chosen)
-
-
-def _each_style(layer: QgsMapLayer) -> Iterator[str]:
-    """The name of each style in turn, which is in use meanwhile. The last step switches back."""
-    manager = layer.styleManager()
-    chosen = manager.currentStyle()
-    for name in manager.styles():
-        manager.setCurrentStyle(name)
-        yield name
-    manager.setCurrentStyle(chosen)
-
-
-def _fingerprint(layer: QgsMapLayer) -> str:
-    document = QDomDocument()
-    document.appendChild(root := document.createElement("style"))
-    if isinstance(layer, QgsRasterLayer) and layer.renderer():
-        layer.renderer().writeXml(document, root)
-        root.firstChildElement().removeAttribute("opacity")
-    elif layer.renderer():
-        root.appendChild(layer.renderer().save(document, QgsReadWriteContext()))
-    # Reopening a project changes the order of an element's attributes, and numbers' last digits.
-    text = canonicalize(document.toString())
-    text = re.sub(r"\d+\.\d+", lambda number: f"{float(number[0]):.6g}", text)
-    # A style that the user adds starts as a copy, and differs only in its name.
-    name = layer.styleManager().currentStyle()
-    return sha256(f"{name}{text}".encode()).hexdigest()
 
 
 def _head_legend(layer: QgsRasterLayer, caption: str) -> None:

@@ -1,5 +1,7 @@
 """A loaded result that is written over gets a fitting legend, unless the user has styled it."""
 
+import json
+
 import numpy as np
 import pytest
 from osgeo import gdal
@@ -9,9 +11,14 @@ from qgis.core import (
     QgsProcessingFeedback,
     QgsProcessingOutputLayerDefinition,
     QgsProject,
+    QgsRasterLayer,
+    QgsRasterMinMaxOrigin,
+    QgsVectorLayer,
 )
+from qgis.gui import QgsMapCanvas, QgsMessageBar, QgsRasterLayerProperties, QgsVectorLayerProperties
 
 from tests.qgis_helpers import algorithm, dem_file, points
+from tests.tool_jobs import TOOLS
 
 PLACES = [(500_000 + 30 * n, 5_000_015) for n in range(1, 5)]
 
@@ -38,6 +45,17 @@ def run(project, name, given, path, opens=True):
 
 def surface(top):
     return {"INPUT": points(PLACES[:2], z=[0.0, top]), "FIELD": "z", "PIXEL_SIZE": 1}
+
+
+def relabel(layer):
+    function = layer.renderer().shader().rasterShaderFunction()
+    items = function.colorRampItemList()
+    items[-1].label = "Most"
+    function.setColorRampItemList(items)
+
+
+def is_relabelled(layer):
+    return layer.renderer().legendSymbologyItems()[-1][0] == "Most"
 
 
 def reopen(project, tmp_path):
@@ -67,9 +85,9 @@ def test_the_tools_own_style_is_renewed(project, tmp_path, opens, is_reopened):
 @pytest.mark.parametrize("opens", [True, False])
 def test_the_users_style_stays_with_a_warning(project, tmp_path, opens):
     layer, _ = run(project, "idw", surface(1.0), tmp_path / "a.tif")
-    layer.renderer().setClassificationMax(2)
+    relabel(layer)
     layer, log = run(project, "idw", surface(5.0), tmp_path / "a.tif", opens)
-    assert layer.renderer().classificationMax() == 2 and "keeps the style" in log
+    assert is_relabelled(layer) and "keeps the style" in log
 
     project.removeAllMapLayers()
     given = {"INPUT": points(PLACES), "CLUSTERS": 2}
@@ -109,11 +127,11 @@ def test_a_changed_style_stays_while_another_is_in_use(project, tmp_path):
     layer, _ = wind_farm(project, tmp_path, 1)
     manager = layer.styleManager()
     manager.setCurrentStyle("Hubs")
-    layer.renderer().setClassificationMax(7)
+    relabel(layer)
     manager.setCurrentStyle("Tips")
     _, log = wind_farm(project, tmp_path, 3)
     assert manager.currentStyle() == "Tips" and "keeps the style" in log
-    assert manager.setCurrentStyle("Hubs") and layer.renderer().classificationMax() == 7
+    assert manager.setCurrentStyle("Hubs") and is_relabelled(layer)
 
 
 def test_a_style_that_the_user_added_stays(project, tmp_path):
@@ -128,6 +146,8 @@ def test_the_styles_of_bands_that_are_gone_go_with_them(project, tmp_path):
     given = {"INPUT": gauges, "PIXEL_SIZE": 1}
     layer, _ = run(project, "idw", given | {"FIELDS": ["jan", "feb"]}, tmp_path / "a.tif")
     run(project, "idw", given | {"FIELDS": ["feb", "mar"]}, tmp_path / "a.tif")
+    settings = gdal.Open(tmp_path / "a.tif").GetMetadataItem("TOOL_SETTINGS")
+    assert json.loads(settings)["FIELDS"] == ["feb", "mar"]
     manager = layer.styleManager()
     assert (manager.styles(), manager.currentStyle()) == (["feb", "mar"], "feb")
     assert (layer.renderer().usesBands(), round(layer.renderer().classificationMax())) == ([1], 2)
@@ -165,6 +185,54 @@ def test_the_users_opacity_stays_on_a_renewed_legend(project, tmp_path, is_reope
         layer, log = run(project, "idw", surface(top), tmp_path / "a.tif")
         assert (layer.opacity(), round(layer.renderer().classificationMax())) == (0.4, top)
         assert "keeps the style" not in log
+
+
+@pytest.mark.parametrize("name", TOOLS)
+def test_ok_in_the_properties_is_no_change_of_style(project, jobs, tmp_path, name):
+    tool = algorithm(name)
+    is_raster = tool.parameterDefinition("OUTPUT").type() == "rasterDestination"
+    given, path = jobs[name], tmp_path / ("a.tif" if is_raster else "a.gpkg")
+    layer, canvas, bar = run(project, name, given, path)[0], QgsMapCanvas(), QgsMessageBar()
+    if isinstance(layer, QgsVectorLayer):
+        QgsVectorLayerProperties(canvas, bar, layer).apply()
+    else:
+        QgsRasterLayerProperties(layer, canvas).apply()
+    assert "keeps the style" not in run(project, name, given, path)[1]
+
+
+@pytest.mark.parametrize("has_typed_limits", [False, True])
+def test_a_result_that_was_added_by_hand_gets_the_tools_style(project, tmp_path, has_typed_limits):
+    run(project, "idw", surface(1.0), tmp_path / "a.tif")
+    project.removeAllMapLayers()
+    layer = project.addMapLayer(QgsRasterLayer(str(tmp_path / "a.tif"), "Rain in May"))
+    if has_typed_limits:
+        layer.renderer().setMinMaxOrigin(QgsRasterMinMaxOrigin())
+    layer, log = run(project, "idw", surface(5.0), tmp_path / "a.tif")
+    assert (layer.renderer().type() == "singlebandgray") == has_typed_limits
+    assert ("keeps the style" in log) == has_typed_limits and layer.name() == "Rain in May"
+
+
+@pytest.mark.parametrize("is_restyled", [False, True])
+def test_fewer_snapshots_leave_no_old_band_or_time(project, jobs, tmp_path, is_restyled):
+    layer, _ = run(project, "diffusion", jobs["diffusion"] | {"SNAPSHOTS": 3}, tmp_path / "a.tif")
+    assert layer.temporalProperties().isActive() and layer.renderer().usesBands() == [3]
+    if is_restyled:
+        relabel(layer)
+    _, log = run(project, "diffusion", jobs["diffusion"] | {"SNAPSHOTS": 1}, tmp_path / "a.tif")
+    assert not layer.temporalProperties().isActive() and layer.renderer().usesBands() == [1]
+    assert ("showed band 3" in log) == is_restyled
+
+
+def test_only_a_name_that_the_user_typed_stays(project, tmp_path):
+    given = {"INPUT": points(PLACES[:2], zinc=[0.0, 1.0], tin=[0.0, 2.0]), "PIXEL_SIZE": 1}
+    run(project, "idw", given | {"FIELD": "zinc"}, tmp_path / "a.tif")
+    layer, _ = run(project, "idw", given | {"FIELD": "tin"}, tmp_path / "a.tif")
+    assert "zinc" not in layer.name()
+    layer.setName("Metals")
+    for field in "zinc", "tin":
+        assert (
+            run(project, "idw", given | {"FIELD": field}, tmp_path / "a.tif")[0].name() == "Metals"
+        )
 
 
 def test_another_tools_result_takes_the_layers_place(project, tmp_path):

@@ -297,6 +297,8 @@ class Run:
                 isinstance(formula := self.parameters[name], QgsProperty) and definition.isDynamic()
             ):
                 settings[name] = formula.asExpression()
+            elif kind == "field" and definition.allowMultiple():
+                settings[name] = self.names(name)
             elif kind == "extent":
                 settings[name] = self._get("Extent", name).toString()
             elif kind == "datetime":
