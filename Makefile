@@ -31,7 +31,7 @@ test-gpu: env
 
 test-gpu-sanitized: env
 	$(RUN) compute-sanitizer --tool $(CHECK) --report-api-errors no --error-exitcode 1 \
-		python -m pytest --require-gpu --unpooled -m 'gpu and not whole_card' tests/compute $(ARGS)
+		python -m pytest --require-gpu --unpooled -m 'gpu and $(SHORT)' tests/compute $(ARGS)
 
 test-oldest:
 	$(MAKE) test ENV_FILE=.ci/oldest-qgis.yml ENV_PREFIX="$(ENV_PREFIX)-oldest" \
