@@ -18,7 +18,6 @@ from qgis.core import (
 from qgis.gui import QgsMapCanvas, QgsMessageBar, QgsRasterLayerProperties, QgsVectorLayerProperties
 
 from tests.qgis_helpers import algorithm, dem_file, points
-from tests.tool_jobs import TOOLS
 
 PLACES = [(500_000 + 30 * n, 5_000_015) for n in range(1, 5)]
 
@@ -187,7 +186,7 @@ def test_the_users_opacity_stays_on_a_renewed_legend(project, tmp_path, is_reope
         assert "keeps the style" not in log
 
 
-@pytest.mark.parametrize("name", TOOLS)
+@pytest.mark.parametrize("name", ["heatmap", "viewshed", "ztv", "kmeans", "idwpoints", "traffic"])
 def test_ok_in_the_properties_is_no_change_of_style(project, jobs, tmp_path, name):
     tool = algorithm(name)
     is_raster = tool.parameterDefinition("OUTPUT").type() == "rasterDestination"

@@ -142,6 +142,7 @@ def test_a_gaussian_spreads_at_second_order(job):
     assert orders(errors) == pytest.approx(2, abs=0.1) and errors[-1] < 3e-4
 
 
+@pytest.mark.long
 def test_a_well_follows_theis_at_second_order(job):
     errors = []
     for half in 40, 80, 160:

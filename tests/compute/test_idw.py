@@ -59,7 +59,10 @@ def check_grid(points, values, grid, job, kind="planar", every=7, **options):
 
 
 @pytest.mark.parametrize("kind", ["uniform", "clustered", "outlier", "on cells", "far away"])
-@pytest.mark.parametrize("power", [0, 0.5, 1, 2, 2.7, 3, 6, 13, 30, 60])
+@pytest.mark.parametrize(
+    "power",
+    [0, 2, 2.7, 60, *(pytest.param(p, marks=pytest.mark.long) for p in (0.5, 1, 3, 6, 13, 30))],
+)
 def test_all_samples_within_tolerance(job, kind, power):
     check_grid(*samples(kind), GRID, job, every=2, power=power)
 

@@ -87,7 +87,9 @@ def harsh_scene(seed):
     return terrain, Transmitters(row, column, antennas, random.choice([0, 1, 30, 3000])), options
 
 
-@pytest.mark.parametrize("seed", range(32))
+@pytest.mark.parametrize(
+    "seed", [*range(12), *(pytest.param(n, marks=pytest.mark.long) for n in range(12, 32))]
+)
 @pytest.mark.parametrize(
     "backend", ["cpu", "launchers", pytest.param("gpu", marks=pytest.mark.gpu)], indirect=True
 )

@@ -36,7 +36,14 @@ def is_idle(cluster):
 
 
 @pytest.mark.parametrize("name", JOBS)
-@pytest.mark.parametrize("backend", ["numpy", "cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize(
+    "backend",
+    [
+        pytest.param("numpy", marks=pytest.mark.long),
+        "cpu",
+        pytest.param("gpu", marks=pytest.mark.gpu),
+    ],
+)
 def test_results_equal_the_local_ones(cluster, backend, name):
     before = workers_count(cluster, "executed_count")
     with closing(Job(backend, scheduler=cluster.address)) as job:
