@@ -8,8 +8,15 @@ import pytest
 
 @pytest.fixture(scope="session")
 def provider(qgis_processing):
+    from osgeo import gdal
+    from qgis.core import QgsSettings
+
     import gpu_geoproc
 
+    # QGIS opens a project's rasters in short-lived threads. GDAL 3.10.2 goes on using the PROJ
+    # context of one that has ended, and crashes now and then, with or without the plugin.
+    if gdal.__version__ == "3.10.2":
+        QgsSettings().setValue("core/provider-parallel-loading", False)
     plugin = gpu_geoproc.classFactory(None)
     plugin.initProcessing()
     yield
