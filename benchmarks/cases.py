@@ -65,7 +65,7 @@ USUAL = {
     "N6": proximity.totals,
     "K1": distance.clusters,
     "K2": distance.everyday_clusters,
-    "T": threads.scaling,
+    "C1": threads.scaling,
     "S1": overheads.loading,
     "S2": overheads.small_jobs,
     "S3": overheads.cluster,
