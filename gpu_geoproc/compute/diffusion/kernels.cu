@@ -9,6 +9,7 @@
 
 #define PYRAMID_STEPS 4
 #define OWN_COLUMNS 2
+#define ROWS_AHEAD 3
 
 // On the CPU one thread plays the 32 lanes in turn.
 #ifdef ON_CPU
@@ -18,6 +19,13 @@
 #define PLAYED 1
 #define OF_LANE(shift, field) __shfl_sync(WHOLE_WARP, lanes[k].field, lane() + shift)
 #endif
+// So few warps fit on the chip that their loads alone cannot keep the memory busy.
+DEVICE void warm_cache(const double* place) {
+#ifndef ON_CPU
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(place));
+#endif
+}
+
 #define EACH_LANE for (int k = 0; k < PLAYED; ++k)
 #define EACH_COLUMN _Pragma("unroll") for (int x = 0; x < OWN_COLUMNS; ++x)
 
@@ -60,6 +68,9 @@ struct SweepLane {
             kinds[x] = HAS_KINDS ? plate.kinds[y * plate.columns + inside(x)] : 0;
             kinds_under[x] = HAS_KINDS ? plate.kinds[below * plate.columns + inside(x)] : 0;
         }
+        const i64 ahead = min(max(row + ROWS_AHEAD, 0), rows - 1) * plate.columns + inside(0);
+        warm_cache(state + ahead);
+        if (plate.gain.stride) warm_cache(plate.gain.values + ahead);
         kinds[OWN_COLUMNS] = HAS_KINDS ? plate.kinds[y * plate.columns + inside(OWN_COLUMNS)] : 0;
     }
 

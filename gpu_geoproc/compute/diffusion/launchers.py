@@ -49,7 +49,7 @@ class Stepper:
     def __call__(self, piece: Advance) -> Array:
         held, shape = self._on_device(piece), piece.plate.shape
         across = -(-shape[1] // _WIDE)
-        tall = int(np.clip(shape[0] * across / _TILES_TO_FILL_A_CARD, 24, 120)) // _STEPS * _STEPS
+        tall = int(np.clip(shape[0] * across / _TILES_TO_FILL_A_CARD, 24, 192)) // _STEPS * _STEPS
         tiles = across * -(-shape[0] // tall)
         sums, counted = device.zeros((tiles, 2)), window_struct(piece.region)
         for done in range(0, piece.steps, _STEPS):
