@@ -69,3 +69,15 @@ def test_tiles_cover_the_area_once_and_fit(seed):
         covered[tile.within(area)] += 1
         assert 8 * tile.cells <= memory
     assert (covered == 1).all()
+
+
+def test_bytes_are_written_as_they_come(qgis_app, tmp_path):
+    job, layout = Job("cpu"), RasterLayout(GRID, crs_of(UTM), CellType.whole(0, 254))
+    cells = np.full(GRID.shape, 255, np.uint8)
+    cells[-1, :2] = 0, 254
+    with open_raster(raster_target(f"{tmp_path}/a.tif", job), layout, job) as writer:
+        for window, has_data in (Window(0, 0, 60, 150), False), (Window(60, 0, 70, 150), True):
+            writer.write(window, cells[window.within()])
+            assert writer.has_data == has_data
+    found = source(tmp_path / "a.tif", 1).read(GRID.window)
+    np.testing.assert_array_equal(found, np.where(cells == 255, np.nan, cells))

@@ -25,6 +25,7 @@ from gpu_geoproc.compute.geodesy.arcs import short_below
 from gpu_geoproc.compute.geodesy.launchers import Geodesics
 from gpu_geoproc.compute.grid import Grid
 from gpu_geoproc.compute.idw.weights import tolerance
+from gpu_geoproc.compute.viewshed.coverage import solved_tiles
 from gpu_geoproc.compute.viewshed.pieces import OUTPUTS
 from gpu_geoproc.runtime.errors import CancelledError
 from gpu_geoproc.runtime.kernels import checks, device
@@ -163,6 +164,9 @@ def test_the_launchers_back_end_runs_every_gpu_kernel(backend):
         ),
         lambda job: buffer.circles(POINTS, 1, job=job),
         lambda job: buffer.circles(POINTS, 1, ellipsoid=geodesy.WGS84, job=job),
+        lambda job: list(
+            solved_tiles(viewshed.Coverage(TERRAIN, OBSERVERS), "count", job, 0, takes_bytes=True)
+        ),
         lambda job: viewshed.links(TERRAIN, OBSERVERS, viewshed.Targets(9, 9), job=job),
         lambda job: viewshed.skyline(TERRAIN, OBSERVERS, 90, job=job),
         lambda job: viewshed.siting(TERRAIN, viewshed.Observers(9, 9, max_distance=300), job=job),

@@ -10,6 +10,7 @@ from gpu_geoproc.compute.geodesy import LONLAT
 from gpu_geoproc.compute.grid import Grid, Window
 from gpu_geoproc.compute.raster.patch import corridor
 from gpu_geoproc.compute.viewshed import OUTPUTS, Coverage, Observers, Terrain, viewshed
+from gpu_geoproc.compute.viewshed.coverage import solved_tiles
 from gpu_geoproc.runtime.errors import InputError
 from tests import answers
 
@@ -309,3 +310,34 @@ def test_an_absolute_elevation_replaces_ground_and_height(job):
 def test_impossible_settings_are_refused(wrong):
     with pytest.raises(InputError, match="An observer's"):
         Coverage(Terrain.from_array([[0]]), Observers(0, 0, **wrong))
+
+
+@pytest.mark.parametrize(
+    "backend", ["launchers", pytest.param("gpu", marks=pytest.mark.gpu)], indirect=True
+)
+@pytest.mark.parametrize(
+    ("output", "count", "devices", "dtype"),
+    [
+        ("count", 254, [0], "u1"),
+        ("count", 255, [0], "f4"),
+        ("count", 254, [0, 0], "f4"),  # The slots' bytes are added up.
+        ("horizon", 300, [0], "u1"),
+        ("angle", 2, [0], "f4"),
+    ],
+)
+def test_tiles_of_bytes_hold_what_those_of_floats_do(backend, output, count, devices, dtype):
+    random = np.random.default_rng(0)
+    dem = random.normal(0, 5, (40, 50))
+    dem[:5, :5] = np.nan
+    terrain, observers = (
+        Terrain.from_array(dem, 10),
+        Observers(*random.integers(5, 40, (2, count)), 200),
+    )
+    expected = viewshed(terrain, observers, output, job=Job("numpy"))
+    assert output != "count" or np.nanmax(expected) == count
+    job = Job(backend, devices=devices, threads=len(devices))
+    [(_, found)] = solved_tiles(Coverage(terrain, observers), output, job, takes_bytes=True)
+    assert found.dtype == dtype
+    np.testing.assert_allclose(
+        found, np.nan_to_num(expected, nan=255) if dtype == "u1" else expected, 1e-6
+    )

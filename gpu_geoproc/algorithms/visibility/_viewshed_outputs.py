@@ -13,6 +13,7 @@ import numpy as np
 from ...compute.arrays import Array
 from ...compute.grid import Window
 from ...compute.viewshed import Coverage, ErrorOptions, Output
+from ...compute.viewshed.coverage import solved_tiles
 from ...compute.viewshed.uncertainty.api import probable_tiles
 from ...layers import legends, styles
 from ...layers.destinations.target import Target
@@ -85,7 +86,10 @@ class Results:
     def _tiles(self, only: int | None, with_areas: bool) -> Iterator[tuple[Window, Array]]:
         coverage, job = self._coverage, self._job
         if not isinstance(self._output, ErrorOptions):
-            return coverage.tiles(self._output, only=only, with_areas=with_areas, job=job)
+            takes_bytes = self._cell_type(only).dtype == np.uint8
+            return solved_tiles(
+                coverage, self._output, job, only, with_areas=with_areas, takes_bytes=takes_bytes
+            )
         if with_areas:
             with job.stage(0, 0):
                 coverage.measure_areas(job)

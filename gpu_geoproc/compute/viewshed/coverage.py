@@ -19,7 +19,7 @@ from ..raster.terrain import Terrain
 from ..records import warn_of_defaults
 from . import plan
 from .observers import Observers
-from .pieces import OUTPUTS, Output, Question, Tally, Views, cells_in_range
+from .pieces import NO_BYTE, OUTPUTS, Output, Question, Tally, Views, cells_in_range
 from .placed import PlacedObservers
 
 
@@ -107,39 +107,54 @@ class Coverage(PlacedObservers):
         >>> [values.tolist() for _, values in coverage.tiles()]
         [[[1.0, 1.0, 0.0]]]
         """
-        if output not in OUTPUTS:
-            raise InputError(f"The output is '{output}'. Choose one of {', '.join(OUTPUTS)}.")
-        job, eyes, window = job or Job(), self.chosen(only), self.window(only)
-        plan.choose_backend(job, eyes, window, measures_heights=output == "height")
-        if with_areas:
-            self.areas[eyes["number"]] = 0
-
-        question = Question(self.terrain.ground, output, with_areas)
-        queue = job.profile.queue if 32 * window.cells <= job.memory else 1
-        work: Work[Views, tuple[Tally, Array]] = Work(
-            __package__, "Viewer", question, queue=queue, when_compiled="compiled"
-        )
-        size = {"nearest": 48, "height": 24}.get(output, 16)
-        planner = self.planner(job, result_bytes=size, tile=plan.tile_for_kernels(job))
-        pieces = (part for views in planner.views(eyes) for part in plan.shared_out(views, job))
-        results = job.run(work, pieces, float(cells_in_range(eyes, window).sum()))
-        for region, parts in groupby(starmap(_without_patch, results), itemgetter(0)):
-            total = None
-            for _, numbers, tally, areas in parts:
-                self.areas[numbers] += areas
-                if total is None and tally.window == region:
-                    total = tally
-                    continue
-                total = total or Tally.empty(region, output)
-                total.add(tally, output)
-            if total:
-                yield region, total.values
+        return solved_tiles(self, output, job or Job(), only, with_areas=with_areas)
 
     def measure_areas(self, job: Job) -> Array:
         """Fills `areas` and gives it, without keeping any tile."""
         for _ in self.tiles(with_areas=True, job=job):
             pass
         return self.areas
+
+
+def solved_tiles(
+    coverage: Coverage,
+    output: Output,
+    job: Job,
+    only: int | None = None,
+    *,
+    with_areas: bool = False,
+    takes_bytes: bool = False,
+) -> Iterator[tuple[Window, Array]]:
+    """`Coverage.tiles`. With `takes_bytes`, a tile may be of bytes, with `NO_BYTE` for NaN."""
+    if output not in OUTPUTS:
+        raise InputError(f"The output is '{output}'. Choose one of {', '.join(OUTPUTS)}.")
+    eyes, window = coverage.chosen(only), coverage.window(only)
+    plan.choose_backend(job, eyes, window, measures_heights=output == "height")
+    if with_areas:
+        coverage.areas[eyes["number"]] = 0
+
+    is_small = output == "horizon" or (output == "count" and len(eyes) < NO_BYTE)
+    in_bytes = takes_bytes and is_small and job.profile.has_thread_per_item
+    question = Question(coverage.terrain.ground, output, with_areas, in_bytes)
+    queue = job.profile.queue if 32 * window.cells <= job.memory else 1
+    work: Work[Views, tuple[Tally, Array]] = Work(
+        __package__, "Viewer", question, queue=queue, when_compiled="compiled"
+    )
+    size = {"nearest": 48, "height": 24}.get(output, 16)
+    planner = coverage.planner(job, result_bytes=size, tile=plan.tile_for_kernels(job))
+    pieces = (part for views in planner.views(eyes) for part in plan.shared_out(views, job))
+    results = job.run(work, pieces, float(cells_in_range(eyes, window).sum()))
+    for region, parts in groupby(starmap(_without_patch, results), itemgetter(0)):
+        total = None
+        for _, numbers, tally, areas in parts:
+            coverage.areas[numbers] += areas
+            if total is None and tally.window == region:
+                total = tally
+                continue
+            total = total.as_floats() if total else Tally.empty(region, output)
+            total.add(tally.as_floats(), output)
+        if total:
+            yield region, total.values
 
 
 def _without_patch(views: Views, found: tuple[Tally, Array]) -> tuple[Window, Array, Tally, Array]:

@@ -19,7 +19,7 @@ from ..raster.structs import window_struct
 from .crossings import HeldLines
 from .index import Rays
 from .observers import range_of
-from .pieces import OUTPUTS, Question, Tally, Views, cells_in_range, farthest_ring
+from .pieces import NO_BYTE, OUTPUTS, Question, Tally, Views, cells_in_range, farthest_ring
 
 _VIEWSHED = device.Program(__file__, "viewshed.cu")
 _CROSSINGS = device.Program(__file__, "crossings.cu")
@@ -151,6 +151,7 @@ class DeviceTally:
 
     def __init__(self, question: Question, views: Views) -> None:
         self._window = window = views.window
+        self._allows_bytes = question.allows_bytes
         self.values = device.empty(window.shape, "f4")
         self._squared = device.empty(window.shape) if question.output == "nearest" else None
         self._areas = device.zeros(len(views.eyes))
@@ -171,7 +172,13 @@ class DeviceTally:
 
     def download(self) -> tuple[Tally, Array]:
         squared = None if self._squared is None else device.download(self._squared)
-        tally = Tally(self._window, device.download(self.values), squared)
+        values = self.values
+        if self._allows_bytes:  # Copying and converting floats takes longer than finding them.
+            values = device.empty(values.shape, np.uint8)
+            _VIEWSHED.launch(
+                "narrow_tally", values.size, values=self.values, none=NO_BYTE, bytes=values, cost=2
+            )
+        tally = Tally(self._window, device.download(values), squared)
         return tally, device.download(self._areas)
 
 

@@ -23,6 +23,8 @@ SWEPT_CELLS = 4e6
 """NumPy sweeps observers together until their ranges add up to this."""
 LIMIT_SLACK = 1e-12  # Relative. Limits are inclusive, even after rounding.
 ANGLE_SLACK = 1e-7  # Degrees.
+NO_BYTE = 255
+"""In place of NaN, in a tally of bytes."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class Question:
     ground: Ground
     output: Output
     wants_areas: bool
+    allows_bytes: bool = False
+    """Whether all values are whole and under `NO_BYTE`, so that a tally may come as bytes."""
 
 
 def cells_in_range(eyes: Array, window: Window) -> Array:
@@ -97,6 +101,12 @@ class Tally:
     def empty(cls, window: Window, output: Output) -> Tally:
         squared = np.full(window.shape, np.inf) if output == "nearest" else None
         return cls(window, np.full(window.shape, np.nan, np.float32), squared)
+
+    def as_floats(self) -> Tally:
+        if self.values.dtype != np.uint8:
+            return self
+        floats = np.append(np.arange(NO_BYTE), np.nan).astype(np.float32)
+        return replace(self, values=floats[self.values])
 
     def add(self, part: Tally, output: Output) -> None:
         where = part.window.within(self.window)

@@ -81,3 +81,8 @@ KERNEL ROOM_FOR(6) look(i64 first, i64 last, Patch patch, MaxPyramid pyramid, Cr
     tally.values[cell] = value;
     if (tally.squared) tally.squared[cell] = nearest;
 }
+
+KERNEL narrow_tally(i64 first, i64 last, const float* values, i64 none, u8* bytes) {
+    const i64 i = first + thread_index();
+    if (i < last) bytes[i] = isnan(values[i]) ? (u8)none : (u8)values[i];
+}

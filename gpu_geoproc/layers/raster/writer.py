@@ -55,7 +55,16 @@ class CellType:
         dtype = np.float64 if is_double else np.float32
         return cls(dtype, -9999.0 if limits and limits[0] > -9998 else float(np.finfo(dtype).min))
 
+    def is_encoded(self, values: Array) -> bool:
+        """Bytes come with their nodata, since they have no NaN."""
+        return bool(values.dtype == self.dtype == np.uint8)
+
+    def has_data(self, values: Array) -> bool:
+        return not (values == self.nodata if self.is_encoded(values) else np.isnan(values)).all()
+
     def encode(self, values: Array) -> Array:
+        if self.is_encoded(values):
+            return values
         fill = np.fmin if self.nodata > 0 else np.fmax
         # float32 would round a large nodata value.
         wide = (
@@ -121,9 +130,7 @@ class RasterWriter:
     def write(self, window: Window, *bands: Array, first_band: int = 1) -> None:
         """The window's values, with an array for each band from the first. They must not change
         afterwards."""
-        self.has_data = (
-            self.has_data or not np.isnan([np.fmax.reduce(v, None) for v in bands]).all()
-        )
+        self.has_data = self.has_data or any(map(self._cell_type.has_data, bands))
         self.wait()
         self._storing = self._thread.submit(
             self._store, window.shifted(-self._top, -self._left), bands, first_band
