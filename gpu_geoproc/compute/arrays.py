@@ -18,7 +18,7 @@ from ..runtime.errors import InputError
 Array = NDArray[Any]
 
 _BLOCK_BYTES = (1, 8, 32, 128, 1024, 1 << 62)
-_RUNS_WORTH_BLOCKS = 500
+_RUNS_WORTH_BLOCKS = 10_000
 _CACHED_BYTES = 1 << 20
 
 
@@ -132,7 +132,9 @@ def thinned(rows: Array, most: int) -> Array:
 
 def offsets_of(counts: ArrayLike) -> Array:
     """Where each run starts, followed by where the last one ends."""
-    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+    offsets = np.zeros(np.size(counts) + 1, np.int64)
+    np.cumsum(counts, dtype=np.int64, out=offsets[1:])
+    return offsets
 
 
 def owners_of(counts: Array) -> Array:
@@ -156,7 +158,9 @@ def end_to_end(data: Array, starts: Array, offsets: Array) -> Array:
     data, sizes = np.ascontiguousarray(data), np.diff(offsets)
     if len(sizes) < _RUNS_WORTH_BLOCKS:
         bounds = zip(starts.tolist(), (starts + sizes).tolist(), strict=True)
-        return np.concatenate([data[start:stop] for start, stop in bounds])
+        # NumPy would give up the GIL for each run, and then wait for it behind other threads.
+        view = data.data
+        return np.frombuffer(bytearray().join([view[a:b] for a, b in bounds]), np.uint8)
     result = np.empty(offsets[-1], np.uint8)
     for block, most in pairwise(_BLOCK_BYTES):
         runs = np.flatnonzero((block <= sizes) & (sizes < most))
@@ -197,6 +201,9 @@ def weighted_slices(weights: Array, limit: float) -> Iterator[slice]:
 
 def bounds_of(points: Array) -> tuple[float, float, float, float]:
     """xmin, ymin, xmax, ymax. Column by column is several times faster than along an axis."""
+    if points.nbytes > 4 * _CACHED_BYTES:  # Each part is then read from memory once.
+        parts = slices(len(points), _CACHED_BYTES / points[0].nbytes)
+        points = np.reshape([bounds_of(points[part]) for part in parts], (-1, 2))
     x, y = points[:, 0], points[:, 1]
     return float(x.min()), float(y.min()), float(x.max()), float(y.max())
 

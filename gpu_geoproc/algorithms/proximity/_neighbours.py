@@ -79,16 +79,18 @@ class _Places:
         self._measure, self._points, self._middles = measure, None, None
         if not (measure.metric.is_planar or is_on_other_map):
             xyz, is_other = geometries.points()
-            self._points = xyz[:, :2]
+            self._points = np.ascontiguousarray(xyz[:, :2])
             if is_other.any() and measure.space.world_width:
                 self._middles = geometry.boxes(geometries)[:2].mean(axis=0)
 
     def on_map(self, rows: Array, located: Array) -> Array:
         if self._measure.metric.is_planar:
             return located
-        points = np.full(located.shape, np.nan) if self._points is None else self._points[rows]
+        points = (
+            np.full(located.shape, np.nan) if self._points is None else self._points.take(rows, 0)
+        )
         others = np.flatnonzero(np.isnan(points[:, 0]))
-        found = self._measure.frame.from_lonlat(located[others].round(_DEGREE_DECIMALS))
+        found = self._measure.frame.from_lonlat(located.take(others, 0).round(_DEGREE_DECIMALS))
         if self._middles is not None:
             found = nearest_lap(found, self._middles[rows[others]], self._measure.space.world_width)
         points[others] = found

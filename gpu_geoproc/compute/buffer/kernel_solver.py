@@ -14,7 +14,7 @@ from ..geometry.rows import Partial
 from ..geometry.survey import survey
 from ..wkb import LINESTRING, MULTIPOINT, MULTIPOLYGON, POINT, POLYGON, Wkb, scatter
 from . import solver
-from .local_planes import local_planes
+from .local_planes import farthest_reach, local_planes
 from .outlines import TRUE_CURVES, Features, outlines
 from .pieces import Shapes
 
@@ -43,6 +43,10 @@ class Buffers(solver.Buffers):
     def _outlines(self, shapes: Shapes, remaining: Array) -> Iterator[tuple[Array, Wkb]]:
         options = self._options
         if options.is_one_sided or options.mitre_limit < 1 or not remaining.any():
+            return
+        if options.frame and np.abs(shapes.distances[remaining]).min() > farthest_reach(
+            options.frame
+        ):
             return
         yield self._on_this_target(shapes, remaining)
         # What is too long for one thread of a GPU is quick for a core.

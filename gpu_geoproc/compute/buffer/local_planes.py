@@ -18,6 +18,11 @@ _WIDEST = 0.02
 _CORNERS = np.array([[-1, -1], [1, 1], [-1, 1], [1, -1]])
 
 
+def farthest_reach(frame: Frame) -> float:
+    """No plane holds for so many metres round a feature."""
+    return _WIDEST / 2 * frame.ellipsoid.a
+
+
 def local_planes(boxes: Array, reach: Array, frame: Frame) -> tuple[Array, Array]:
     """Each box's `LocalPlane`, and whether it holds for `reach` metres round the box."""
     middles, halves = (boxes[:, ::2] + boxes[:, 1::2]) / 2, (boxes[:, 1::2] - boxes[:, ::2]) / 2
@@ -26,7 +31,7 @@ def local_planes(boxes: Array, reach: Array, frame: Frame) -> tuple[Array, Array
         to_map = np.array([d, -b, -c, a]) / (a * d - b * c)
         halves = halves + (reach * np.hypot(to_map[::2], to_map[1::2])).T
         holds = (halves.T * np.hypot(to_metres[:2], to_metres[2:])).max(axis=0)
-        holds = holds < _WIDEST / 2 * frame.ellipsoid.a
+        holds = holds < farthest_reach(frame)
         middle_longitude = frame.to_lonlat(middles)[:, 0]
         # With upright meridians, the scale depends on y alone.
         for signs in _CORNERS[: 2 if frame.x_range else 4]:

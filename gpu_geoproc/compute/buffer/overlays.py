@@ -120,5 +120,9 @@ def _runs_of(shapes: Wkb, groups: Array, limit: float) -> Array:
     starts = np.append(True, (np.diff(groups) != 0) | is_large[1:] | is_large[:-1])
     before = shapes.offsets[:-1] - shapes.offsets[np.maximum.accumulate(rows * starts)]
     starts[1:] |= np.diff(before // limit) != 0
-    starts |= (rows - np.maximum.accumulate(rows * starts)) % _MOST_IN_RUN == 0
+    # The last run of a group is one thread's work, so the round before it leaves that run full.
+    counts = np.bincount(groups)[groups]
+    is_next_to_last = (counts > _MOST_IN_RUN) & (counts <= _MOST_IN_RUN**2)
+    widths = np.where(is_next_to_last, -(-counts // _MOST_IN_RUN), _MOST_IN_RUN)
+    starts |= (rows - np.maximum.accumulate(rows * starts)) % widths == 0
     return np.append(np.flatnonzero(starts), len(groups))

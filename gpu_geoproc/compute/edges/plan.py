@@ -45,7 +45,9 @@ def choose_backend(
 
 def work_on(job: Job, *targets: Targets) -> Work[Any, Any]:
     """Its pieces are `Question`s."""
-    return Work(__package__, "Solver", targets, queue=job.profile.queue, when_compiled="compiled")
+    # NumPy steps lie on both sides of each search, so a card's threads need pieces in waiting too.
+    queue = 2 if job.on_gpu else job.profile.queue
+    return Work(__package__, "Solver", targets, queue=queue, when_compiled="compiled")
 
 
 def as_geometries(given: ArrayLike | wkb.Wkb, what: str) -> wkb.Wkb:

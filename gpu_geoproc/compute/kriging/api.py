@@ -21,6 +21,9 @@ from .fitting import Fit
 from .problem import Options, Problem, Samples
 from .variogram import MODELS, Model, Variogram
 
+# These fill a card, and one tile is then written while the next is solved.
+_TILE_CELLS = 1024**2
+
 
 @public
 def fit(
@@ -183,7 +186,7 @@ def iter_tiles(
         estimates, variances = problem.restore(*tile)
         return window, estimates, variances if variance else np.broadcast_to(np.nan, window.shape)
 
-    results = job.run(work, grid_tiles(grid, bytes_each, job), grid.window.cells)
+    results = job.run(work, grid_tiles(grid, bytes_each, job, _TILE_CELLS), grid.window.cells)
     return (restored(piece.window, tile) for piece, tile in results)
 
 

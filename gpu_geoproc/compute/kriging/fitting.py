@@ -75,7 +75,7 @@ def measure(
     if len(z) <= _MOST_PAIRED:
         blocks = _all_pairs(np.arange(len(z)))
     else:
-        near, within = _near_pairs(points, metric)
+        near, within = _near_pairs(points, metric, job.threads)
         usual, blocks = min(usual, within), iter([near])
         if cutoff and cutoff > within:
             some = np.random.default_rng(0).choice(len(z), _SPREAD_OUT, replace=False)
@@ -109,7 +109,7 @@ def _all_pairs(members: Array) -> Iterator[tuple[Array, Array]]:
         yield members[rows.start + i], members[j]
 
 
-def _near_pairs(points: Array, metric: Metric) -> tuple[tuple[Array, Array], float]:
+def _near_pairs(points: Array, metric: Metric, threads: int) -> tuple[tuple[Array, Array], float]:
     """Some samples with their nearest, and the distance that typically holds those. Among so many
     samples, lags of a third of the map would say nothing of the distances that kriging uses."""
     from scipy.spatial import cKDTree
@@ -117,7 +117,7 @@ def _near_pairs(points: Array, metric: Metric) -> tuple[tuple[Array, Array], flo
     space = metric.embed(*points.T)
     anchors = np.random.default_rng(0).choice(len(points), _ANCHORS, replace=False)
     tree = cKDTree(space, leafsize=64, balanced_tree=False, compact_nodes=False)
-    separations, partners = tree.query(space[anchors], _PARTNERS)
+    separations, partners = tree.query(space[anchors], _PARTNERS, workers=threads)
     within = np.median(separations[:, -1]) * (1 if metric.is_planar else metric.surface.a)
     return (anchors.repeat(_PARTNERS), partners.ravel()), float(within)
 

@@ -132,7 +132,10 @@ def iter_tiles(
         places = Placement().places(raster.centres(window, metric)[1], surface)
         return _Tile(raster, window, areas_map.on_map(places, surface).reshape(*window.shape, 2))
 
-    most = min(job.profile.tile_side**2 * (4 if job.is_remote else 1), job.share_of(area.cells))
+    # By kernel, the tile search is so quick that handing a usual tile over takes a fifth as long.
+    is_quick = share < 1 and not job.profile.scratch_grows_with_work
+    side = job.profile.tile_side * (2 if job.is_remote or is_quick else 1)
+    most = min(side**2, job.share_of(area.cells))
     windows = tiles(area, job.piece_memory, _BYTES_PER_CELL, most_cells=most, least=64)
     for tile, found in job.run(plan.work_on(job, targets), map(tile_at, windows), area.cells):
         yield tile.window, found

@@ -116,9 +116,11 @@ def warn_if_astray(surface: Array, grid: Grid, points: ArrayLike, job: Job) -> N
         job.monitor.warn("The grid lies far from all the points. Check that it is on their map.")
 
 
-def grid_tiles(grid: Grid, bytes_each: float, job: Job) -> Iterator[Tile]:
+def grid_tiles(
+    grid: Grid, bytes_each: float, job: Job, most_cells: float = np.inf
+) -> Iterator[Tile]:
     """That fit the budget, and leave no worker idle."""
-    most_cells: float = job.profile.tile_side**2
+    most_cells = min(most_cells, job.profile.tile_side**2)
     if job.profile.has_thread_per_item:
         most_cells = min(most_cells, max(4 * job.share_of(grid.window.cells) - 1, 128**2))
     windows = tiles(grid.window, job.piece_memory, bytes_each, most_cells=most_cells, least=1)

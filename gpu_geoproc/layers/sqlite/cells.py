@@ -12,6 +12,7 @@ import numpy as np
 
 from ...compute.arrays import Array, spread
 from ...compute.wkb import Wkb
+from ...runtime.kernels.device import host_address
 from .loader import Blobs, Column, Texts
 
 _INTEGER, _REAL, _TEXT, _BLOB, _NULL = np.arange(1, 6, dtype=np.uint8)
@@ -40,7 +41,7 @@ class Cells:
         arrays = (self.kinds, self.numbers, self.starts, self.sizes, self.data)
         arrays += (self.heads, self.head_sizes)  # type: ignore[assignment]
         stride = 0 if self.heads is None else self.heads.shape[1]
-        return [*(0 if array is None else array.ctypes.data for array in arrays), stride]
+        return [*(0 if array is None else host_address(array) for array in arrays), stride]
 
     @property
     def joined_sizes(self) -> Array | int:

@@ -51,6 +51,7 @@ class PackedTree:
         self._loader, self._name = loader, name
         self._most_held = max(most_held, 2 * _node_cells())
         self._held: list[tuple[Array, Array]] = []
+        self._held_count = 0
         self._leaves: list[tuple[Array, Array]] = []
         self._next_node = _ROOT + 1
 
@@ -58,12 +59,13 @@ class PackedTree:
         """`boxes` has the rows xmin, xmax, ymin and ymax, which are rounded outward."""
         outward = np.array([-np.inf, np.inf] * 2, np.float32)[:, None]
         self._held.append((ids, np.nextafter(boxes.clip(-3e38, 3e38).astype(np.float32), outward)))
-        if sum(len(held) for held, _ in self._held) >= self._most_held:
+        self._held_count += len(ids)
+        if self._held_count >= self._most_held:
             self._pack_held()
 
     def finish(self) -> None:
         # SQLite takes a root above a single leaf for damage once that leaf loses a row.
-        if not self._leaves and sum(len(ids) for ids, _ in self._held) <= _node_cells():
+        if not self._leaves and self._held_count <= _node_cells():
             self._next_node = _ROOT
             self._pack_held()
             return
@@ -78,9 +80,9 @@ class PackedTree:
         self._pack(ids, boxes, ("parent", "nodeno", "parentnode"), depth)
 
     def _pack_held(self) -> None:
-        if any(len(ids) for ids, _ in self._held):
+        if self._held_count:
             self._leaves.append(self._pack(*_joined(self._held), ("rowid", "rowid", "nodeno")))
-        self._held = []
+        self._held, self._held_count = [], 0
 
     def _pack(
         self, ids: Array, boxes: Array, links: tuple[str, str, str], depth: int = 0
@@ -89,14 +91,18 @@ class PackedTree:
         leads from an id to its node, and the two columns. Only the root records a depth."""
         most, order = _node_cells(), _tile_order(boxes)
         self._check()
-        starts, boxes = np.arange(0, len(ids), most), boxes[:, order]
+        starts, boxes = np.arange(0, len(ids), most), boxes.take(order, 1)
         numbers = self._next_node + np.arange(len(starts))
         self._next_node += len(starts)
         cells = np.zeros(len(starts) * most, _CELL)
-        cells["id"][: len(ids)], cells["box"][: len(ids)] = ids[order], boxes.T
-        nodes = np.empty(len(starts), [("depth", ">u2"), ("count", ">u2"), ("cells", _CELL, most)])
+        cells["id"][: len(ids)], cells["box"][: len(ids)] = ids.take(order), boxes.T
+        # As bytes the cells are copied at once, and as records one by one.
+        raw = cells.view(np.uint8).reshape(len(starts), -1)
+        nodes = np.empty(
+            len(starts), [("depth", ">u2"), ("count", ">u2"), ("cells", "u1", raw.shape[1])]
+        )
         nodes["depth"], nodes["count"] = depth, np.diff(starts, append=len(ids))
-        nodes["cells"] = cells.reshape(-1, most)
+        nodes["cells"] = raw
         blobs = Blobs(Wkb(np.arange(len(nodes) + 1) * nodes.itemsize, nodes.view(np.uint8)))
         self._loader.insert(f"{self._name}_node", {"nodeno": numbers, "data": blobs}, "REPLACE")
         self._check()

@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -26,6 +27,9 @@ _SLICE_SECONDS = 0.1
 _FIRST_SLICE_OPERATIONS = 1e10
 _PINNED_FROM_BYTES = 1 << 20
 _IDLE_POOL_BYTES = 32 << 20
+# One thread copies into pinned memory at a tenth of the bus's speed. Pinning costs 0.5 ms a
+# megabyte, so only large uploads gain from more.
+_SHARED_FROM_BYTES, _STAGE_BYTES, _UPLOADERS = 96 << 20, 2 << 20, 4
 
 
 @cache
@@ -43,7 +47,9 @@ class _Card:
         """Through the driver's own pinned buffers; `cp.asarray` would pin a whole second copy. It
         waits, so that another stream may use the result."""
         on_device = cp.empty(array.shape, array.dtype)
-        if array.size:
+        if array.nbytes >= _SHARED_FROM_BYTES:
+            _upload_in_threads(array.ravel(), on_device.ravel())
+        elif array.size:
             on_device.set(array)
             cp.cuda.get_current_stream().synchronize()
         return on_device
@@ -78,6 +84,23 @@ class _Card:
         pool = cp.get_default_memory_pool()
         if pool.free_bytes() > _IDLE_POOL_BYTES:
             pool.free_all_blocks()
+
+
+def _upload_in_threads(array: NDArray[Any], on_device: Array) -> None:
+    stream, step = cp.cuda.get_current_stream(), _STAGE_BYTES // array.itemsize
+    starts = range(0, len(array), step)
+
+    def copy(thread: int) -> None:
+        with on_device.device:
+            stage = cupyx.empty_pinned(step, array.dtype)
+            for start in starts[thread::_UPLOADERS]:
+                part = array[start : start + step]
+                stage[: len(part)] = part
+                on_device[start : start + step].set(stage[: len(part)], stream)
+                stream.synchronize()
+
+    with ThreadPoolExecutor(_UPLOADERS, "gpu_geoproc-uploading") as pool:
+        list(pool.map(copy, range(_UPLOADERS)))
 
 
 @cache

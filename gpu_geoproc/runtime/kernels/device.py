@@ -108,6 +108,11 @@ class Program:
         target.run(self, launch)
 
 
+def host_address(array: NDArray[Any]) -> int:
+    """`array.ctypes` imports a module each time, which QGIS's import hook makes slow."""
+    return int(array.__array_interface__["data"][0])
+
+
 def current() -> Target:
     return _current.get()
 
@@ -139,7 +144,7 @@ def upload(array: NDArray[Any], dtype: DTypeLike | None = None) -> Array:
 def upload_records(records: NDArray[Any]) -> Array:
     """For a pointer to a struct whose fields are those of the records."""
     raw = np.ascontiguousarray(records).view(np.uint8)
-    return upload(raw.copy() if raw.ctypes.data % 8 else raw)
+    return upload(raw.copy() if host_address(raw) % 8 else raw)
 
 
 def download(array: Array) -> NDArray[Any]:

@@ -39,13 +39,13 @@ class Host:
 
     def upload(self, array: NDArray[Any]) -> NDArray[Any]:
         # An array that has come through Dask may start at any byte.
-        return array.copy() if array.ctypes.data % array.itemsize else array
+        return array.copy() if device.host_address(array) % array.itemsize else array
 
     def download(self, array: NDArray[Any]) -> NDArray[Any]:
         return array
 
     def address(self, array: object) -> int | None:
-        return array.ctypes.data if isinstance(array, np.ndarray) else None
+        return device.host_address(array) if isinstance(array, np.ndarray) else None
 
     def run(self, program: device.Program, launch: device.Launch) -> None:
         if launch.name not in self._entries:
