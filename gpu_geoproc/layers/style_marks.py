@@ -17,8 +17,8 @@ _QGIS_DEFAULTS = "singlebandgray", "multibandcolor"
 
 def mark(layer: QgsMapLayer) -> None:
     """Each named style has custom properties of its own."""
-    for _ in each_style(layer):
-        layer.setCustomProperty(_GIVEN, _fingerprint(layer))
+    for name in each_style(layer):
+        layer.setCustomProperty(_GIVEN, _fingerprint(layer, name))
         layer.setCustomProperty(_GIVEN_OPACITY, f"{layer.opacity():.3f}")
 
 
@@ -26,7 +26,16 @@ def is_users(layer: QgsMapLayer) -> bool:
     """Opacity aside. A raster that was added by hand, and left as QGIS drew it, is not."""
     if len(layer.styleManager().styles()) == 1 and _has_qgis_default(layer):
         return False
-    return True in {layer.customProperty(_GIVEN) != _fingerprint(layer) for _ in each_style(layer)}
+    return None in {given_name(layer) for _ in each_style(layer)}
+
+
+def given_name(layer: QgsMapLayer) -> str | None:
+    """The name under which a tool gave the style in use, if it is unchanged. A duplicate of a layer
+    gets that style once more, as its default."""
+    manager, given = layer.styleManager(), layer.customProperty(_GIVEN)
+    own = manager.currentStyle()
+    names = manager.styles() if manager.isDefault(own) else [own]
+    return next((name for name in names if _fingerprint(layer, name) == given), None)
 
 
 def users_opacities(layer: QgsMapLayer) -> dict[str, float]:
@@ -56,7 +65,7 @@ def _has_qgis_default(layer: QgsMapLayer) -> bool:
     return bool(renderer.minMaxOrigin().limits() != QgsRasterMinMaxOrigin().limits())
 
 
-def _fingerprint(layer: QgsMapLayer) -> str:
+def _fingerprint(layer: QgsMapLayer, name: str) -> str:
     document, renderer, text = QDomDocument(), layer.renderer(), ""
     document.appendChild(root := document.createElement("style"))
     if renderer and isinstance(layer, QgsRasterLayer):
@@ -72,4 +81,4 @@ def _fingerprint(layer: QgsMapLayer) -> str:
     text += canonicalize(document.toString())
     text = re.sub(r"\d+\.\d+", lambda number: f"{float(number[0]):.6g}", text)
     # A style that the user adds starts as a copy, and differs only in its name.
-    return sha256(f"{layer.styleManager().currentStyle()}{text}".encode()).hexdigest()
+    return sha256(f"{name}{text}".encode()).hexdigest()

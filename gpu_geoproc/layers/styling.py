@@ -93,7 +93,8 @@ def refresh(
 
 def _renew(layer: QgsMapLayer, styler: Styler) -> None:
     manager = layer.styleManager()
-    chosen, opacities = manager.currentStyle(), style_marks.users_opacities(layer)
+    chosen, opacities = style_marks.given_name(layer), style_marks.users_opacities(layer)
+    opacity = opacities.get(manager.currentStyle())
     if layer.customProperty(_HAS_TIMES) == "yes":
         layer.temporalProperties().setIsActive(False)
     # The new result may have other bands, so only the default style is left.
@@ -103,7 +104,9 @@ def _renew(layer: QgsMapLayer, styler: Styler) -> None:
     styler.apply(layer)
     for name in style_marks.each_style(layer):
         layer.setOpacity(opacities.get(name, layer.opacity()))
-    manager.setCurrentStyle(chosen)
+    manager.setCurrentStyle(chosen or manager.currentStyle())
+    if opacity is not None:
+        layer.setOpacity(opacity)
 
 
 def _head_legend(layer: QgsRasterLayer, caption: str) -> None:

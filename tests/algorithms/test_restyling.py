@@ -31,14 +31,14 @@ def project(provider, monkeypatch):
 
 
 def run(project, name, given, path, opens=True):
-    """As the dialog does. Gives the project's one layer, and the log."""
+    """As the dialog does. Gives the project's one layer that is no copy, and the log."""
     context, feedback = QgsProcessingContext(), QgsProcessingFeedback()
     context.setProject(project)
     tool = algorithm(name)
     output = QgsProcessingOutputLayerDefinition(str(path), project if opens else None)
     assert tool.run(given | {"OUTPUT": output}, context, feedback)[1], feedback.textLog()
     assert Postprocessing.handleAlgorithmResults(tool, context)
-    [layer] = project.mapLayers().values()
+    [layer] = (layer for layer in project.mapLayers().values() if layer.name() != "Copy")
     return layer, feedback.textLog()
 
 
@@ -150,6 +150,30 @@ def test_the_styles_of_bands_that_are_gone_go_with_them(project, tmp_path):
     manager = layer.styleManager()
     assert (manager.styles(), manager.currentStyle()) == (["feb", "mar"], "feb")
     assert (layer.renderer().usesBands(), round(layer.renderer().classificationMax())) == ([1], 2)
+
+
+def metals(project, tmp_path, *fields):
+    gauges = points(PLACES[:2], zinc=[0.0, 1.0], lead=[0.0, 2.0], tin=[0.0, 3.0])
+    given = {"INPUT": gauges, "PIXEL_SIZE": 1, "FIELDS": list(fields)}
+    return run(project, "idw", given, tmp_path / "a.tif")
+
+
+def test_an_untouched_duplicate_is_renewed_and_keeps_its_field(project, tmp_path):
+    layer, _ = metals(project, tmp_path, "zinc", "lead")
+    layer.styleManager().setCurrentStyle("lead")
+    (copy := layer.clone()).setName("Copy")
+    project.addMapLayer(copy)
+    _, log = metals(project, tmp_path, "lead", "tin")
+    assert "keeps the style" not in log and copy.styleManager().styles() == ["lead", "tin"]
+    assert (copy.renderer().usesBands(), round(copy.renderer().classificationMax())) == ([1], 2)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [("zinc lead", "tin lead"), ("zinc", "zinc lead"), ("zinc lead", "zinc")]
+)
+def test_the_users_opacity_outlasts_the_style_that_it_was_set_on(project, tmp_path, first, second):
+    metals(project, tmp_path, *first.split())[0].setOpacity(0.4)
+    assert metals(project, tmp_path, *second.split())[0].opacity() == 0.4
 
 
 @pytest.mark.parametrize("ending", ["tif", "img", "asc"])
