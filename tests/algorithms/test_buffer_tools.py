@@ -231,6 +231,14 @@ def test_a_null_distance_takes_the_default_with_a_warning(cpu):
     assert "2 feature(s) have NULL" in cpu.log and "coalesce()" in cpu.log and "'wide'" in cpu.log
 
 
+def test_the_advice_for_blank_distances_works(cpu):
+    layer = points([(0, 0)] * 4, d=["2", None, " ", "30 m"])
+    given = QgsProperty.fromExpression("coalesce(nullif(trim(d), ''), 7)")
+    found = shapes(cpu("buffer", INPUT=layer, DISTANCE=given))
+    assert shapely.bounds(found)[:, 2].tolist() == [2, 7, 7, 10]
+    assert "The expression for 'Distance" in cpu.log and "'30 m'" in cpu.log
+
+
 @pytest.mark.parametrize("suffix", [None, ".gpkg"])
 def test_invalid_geometry_follows_the_policy(cpu, tmp_path, suffix):
     layer = vector(

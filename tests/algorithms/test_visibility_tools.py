@@ -2,7 +2,13 @@ import numpy as np
 import pytest
 from osgeo import gdal
 from pyproj import Transformer
-from qgis.core import QgsProcessingException, QgsProperty, QgsRasterLayer, QgsRasterRange
+from qgis.core import (
+    QgsProcessingException,
+    QgsProperty,
+    QgsRasterLayer,
+    QgsRasterRange,
+    QgsVectorLayer,
+)
 
 from tests import answers
 from tests.qgis_helpers import UTM, column, dem_file, points, read_raster, rows, shapes, vector
@@ -222,6 +228,17 @@ def test_output_types(tools, tmp_path, kind, expected, suffix):
         OUTPUT=tmp_path / f"a.{suffix}",
     )
     np.testing.assert_allclose(found.values[0], np.array(expected, float), atol=1e-5)
+
+
+def test_the_observers_of_a_csv_can_be_joined_to_the_nearest_ones_raster(cpu, dem, tmp_path):
+    cells, table = [(20, 25), (40, 50)], tmp_path / "masts.csv"
+    table.write_text("x,y\n" + "".join("{},{}\n".format(*centre(*cell)) for cell in cells))
+    masts = QgsVectorLayer(f"{table.as_uri()}?xField=x&yField=y&crs={UTM}", "", "delimitedtext")
+    results = cpu.results(
+        "viewshed", INPUT=dem, OBSERVERS=masts, OUTPUT_TYPE=4, OUTPUT_OBSERVERS=tmp_path / "a.gpkg"
+    )
+    nearest = read_raster(results["OUTPUT"]).values
+    assert rows(results["OUTPUT_OBSERVERS"], "observer") == [[nearest[cell]] for cell in cells]
 
 
 def test_lines_and_multipoints_give_many_observers(tools, tmp_path):

@@ -137,7 +137,9 @@ class VectorInput:
 
     def numbers(self, column: Array, name: str, code: float | None = None) -> Array:
         """NaN for NULL, infinity, the `code`, and text that is no number, which is reported."""
-        what = f"The field '{name}'"
+        return self._numbers(column, f"The field '{name}'", code)
+
+    def _numbers(self, column: Array, what: str, code: float | None = None) -> Array:
         numbers, rejected = to_numbers(column, what)
         if rejected:
             self._job.monitor.warn(
@@ -353,13 +355,13 @@ class VectorInput:
     def _resolve(self, setting: Setting, column: Array | None, count: int) -> Array:
         if column is None:
             return np.full(count, setting.value)
-        values = self.numbers(
-            column, (setting.formula and setting.formula.field()) or setting.title
-        )
+        field = setting.formula and setting.formula.field()
+        what = f"The field '{field}'" if field else f"The expression for '{setting.title}'"
+        values = self._numbers(column, what)
         default = f"the default, {setting.value:g}" if np.isfinite(setting.value) else "none"
         note = (
             f"have NULL or no number for '{setting.title}' and use {default}. Choose their value "
-            "with coalesce()"
+            "with coalesce(), and nullif(trim(), '') where a cell holds only spaces"
         )
         self._notes[note] += 0 if setting.is_named_later else int(np.isnan(values).sum())
         return np.where(np.isnan(values), setting.value, values)
