@@ -72,7 +72,8 @@ def dissolved(shapes: Wkb, groups: Array, count: int, job: Job) -> Wkb:
 
 def _pieces(shapes: Wkb, runs: Array, job: Job) -> Iterator[Runs]:
     threads = min(job.threads, len(runs) - 1)
-    limit = min(_MOST_PIECE_BYTES, len(shapes.data) / 4 / threads)
+    # Eight pieces even out a few threads. With many threads, further ones only queue for the GIL.
+    limit = min(_MOST_PIECE_BYTES, len(shapes.data) / max(threads, 8))
     for part in weighted_slices(np.diff(shapes.offsets[runs]), limit):
         offsets = runs[part.start : part.stop + 1]
         yield Runs(shapes[offsets[0] : offsets[-1]], offsets - offsets[0], job.memory / 2 / threads)
