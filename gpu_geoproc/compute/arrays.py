@@ -133,7 +133,7 @@ def thinned(rows: Array, most: int) -> Array:
 def offsets_of(counts: ArrayLike) -> Array:
     """Where each run starts, followed by where the last one ends."""
     offsets = np.zeros(np.size(counts) + 1, np.int64)
-    np.cumsum(counts, dtype=np.int64, out=offsets[1:])
+    np.cumsum(np.asarray(counts), dtype=np.int64, out=offsets[1:])
     return offsets
 
 

@@ -93,8 +93,10 @@ def refresh(
 
 def _renew(layer: QgsMapLayer, styler: Styler) -> None:
     manager = layer.styleManager()
-    chosen, opacities = style_marks.given_name(layer), style_marks.users_opacities(layer)
+    chosen = style_marks.given_name(layer) or manager.currentStyle()
+    opacities = style_marks.users_opacities(layer)
     opacity = opacities.get(manager.currentStyle())
+    opacities.pop(chosen, None)
     if layer.customProperty(_HAS_TIMES) == "yes":
         layer.temporalProperties().setIsActive(False)
     # The new result may have other bands, so only the default style is left.
@@ -104,8 +106,9 @@ def _renew(layer: QgsMapLayer, styler: Styler) -> None:
     styler.apply(layer)
     for name in style_marks.each_style(layer):
         layer.setOpacity(opacities.get(name, layer.opacity()))
-    manager.setCurrentStyle(chosen or manager.currentStyle())
-    if opacity is not None:
+    manager.setCurrentStyle(chosen)
+    # If the chosen style is gone, another takes its place.
+    if opacity is not None and manager.currentStyle() not in opacities:
         layer.setOpacity(opacity)
 
 

@@ -161,11 +161,14 @@ def metals(project, tmp_path, *fields):
 def test_an_untouched_duplicate_is_renewed_and_keeps_its_field(project, tmp_path):
     layer, _ = metals(project, tmp_path, "zinc", "lead")
     layer.styleManager().setCurrentStyle("lead")
+    layer.setOpacity(0.4)
     (copy := layer.clone()).setName("Copy")
+    copy.setOpacity(1)
     project.addMapLayer(copy)
     _, log = metals(project, tmp_path, "lead", "tin")
     assert "keeps the style" not in log and copy.styleManager().styles() == ["lead", "tin"]
     assert (copy.renderer().usesBands(), round(copy.renderer().classificationMax())) == ([1], 2)
+    assert (layer.opacity(), copy.opacity()) == (0.4, 1)
 
 
 @pytest.mark.parametrize(
@@ -174,6 +177,22 @@ def test_an_untouched_duplicate_is_renewed_and_keeps_its_field(project, tmp_path
 def test_the_users_opacity_outlasts_the_style_that_it_was_set_on(project, tmp_path, first, second):
     metals(project, tmp_path, *first.split())[0].setOpacity(0.4)
     assert metals(project, tmp_path, *second.split())[0].opacity() == 0.4
+
+
+def test_a_style_that_outlasts_the_chosen_one_keeps_its_own_opacity(project, tmp_path):
+    layer, _ = metals(project, tmp_path, "zinc", "lead")
+    for name, opacity in ("lead", 0.8), ("zinc", 0.3):
+        layer.styleManager().setCurrentStyle(name)
+        layer.setOpacity(opacity)
+    assert metals(project, tmp_path, "lead", "tin")[0].opacity() == 0.8
+
+
+def test_a_changed_style_whose_band_has_moved_gives_way_to_its_namesake(project, tmp_path):
+    layer, _ = metals(project, tmp_path, "zinc", "lead", "tin")
+    layer.styleManager().setCurrentStyle("tin")
+    relabel(layer)
+    metals(project, tmp_path, "lead", "tin")
+    assert (layer.styleManager().currentStyle(), layer.renderer().usesBands()) == ("tin", [2])
 
 
 @pytest.mark.parametrize("ending", ["tif", "img", "asc"])

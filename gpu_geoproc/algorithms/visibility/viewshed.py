@@ -74,7 +74,7 @@ class Viewshed(Tool):
             p.sink(
                 "OUTPUT_OBSERVERS",
                 "Observers with visible area",
-                "Adds visible_m2.",
+                "Adds visible_m2, and observer where a raster goes by feature ids.",
                 p.POINTS,
                 optional=True,
             ),

@@ -120,7 +120,7 @@ def _runs_of(shapes: Wkb, groups: Array, limit: float) -> Array:
     starts = np.append(True, (np.diff(groups) != 0) | is_large[1:] | is_large[:-1])
     before = shapes.offsets[:-1] - shapes.offsets[np.maximum.accumulate(rows * starts)]
     starts[1:] |= np.diff(before // limit) != 0
-    # The last run of a group is one thread's work, so the round before it leaves that run full.
+    # The last run of a group is one thread's work, so the round before it has many short runs.
     counts = np.bincount(groups)[groups]
     is_next_to_last = (counts > _MOST_IN_RUN) & (counts <= _MOST_IN_RUN**2)
     widths = np.where(is_next_to_last, -(-counts // _MOST_IN_RUN), _MOST_IN_RUN)

@@ -44,7 +44,7 @@ class _Card:
     warp = 32
 
     def upload(self, array: NDArray[Any]) -> Array:
-        """Through the driver's own pinned buffers; `cp.asarray` would pin a whole second copy. It
+        """Through small pinned buffers; `cp.asarray` would pin a whole second copy. It
         waits, so that another stream may use the result."""
         on_device = cp.empty(array.shape, array.dtype)
         if array.nbytes >= _SHARED_FROM_BYTES:
