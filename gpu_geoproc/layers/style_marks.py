@@ -18,7 +18,7 @@ _QGIS_DEFAULTS = "singlebandgray", "multibandcolor"
 def mark(layer: QgsMapLayer) -> None:
     """Each named style has custom properties of its own."""
     for name in each_style(layer):
-        layer.setCustomProperty(_GIVEN, _fingerprint(layer, name))
+        layer.setCustomProperty(_GIVEN, _fingerprint(name, _symbology(layer)))
         layer.setCustomProperty(_GIVEN_OPACITY, f"{layer.opacity():.3f}")
 
 
@@ -33,9 +33,9 @@ def given_name(layer: QgsMapLayer) -> str | None:
     """The name under which a tool gave the style in use, if it is unchanged. A duplicate of a layer
     gets that style once more, as its default."""
     manager, given = layer.styleManager(), layer.customProperty(_GIVEN)
-    own = manager.currentStyle()
+    own, symbology = manager.currentStyle(), _symbology(layer)
     names = manager.styles() if manager.isDefault(own) else [own]
-    return next((name for name in names if _fingerprint(layer, name) == given), None)
+    return next((name for name in names if _fingerprint(name, symbology) == given), None)
 
 
 def users_opacities(layer: QgsMapLayer) -> dict[str, float]:
@@ -65,7 +65,7 @@ def _has_qgis_default(layer: QgsMapLayer) -> bool:
     return bool(renderer.minMaxOrigin().limits() != QgsRasterMinMaxOrigin().limits())
 
 
-def _fingerprint(layer: QgsMapLayer, name: str) -> str:
+def _symbology(layer: QgsMapLayer) -> str:
     document, renderer, text = QDomDocument(), layer.renderer(), ""
     document.appendChild(root := document.createElement("style"))
     if renderer and isinstance(layer, QgsRasterLayer):
@@ -79,6 +79,9 @@ def _fingerprint(layer: QgsMapLayer, name: str) -> str:
         root.appendChild(renderer.save(document, QgsReadWriteContext()))
     # Reopening a project changes the order of an element's attributes, and numbers' last digits.
     text += canonicalize(document.toString())
-    text = re.sub(r"\d+\.\d+", lambda number: f"{float(number[0]):.6g}", text)
+    return re.sub(r"\d+\.\d+", lambda number: f"{float(number[0]):.6g}", text)
+
+
+def _fingerprint(name: str, symbology: str) -> str:
     # A style that the user adds starts as a copy, and differs only in its name.
-    return sha256(f"{name}{text}".encode()).hexdigest()
+    return sha256(f"{name}{symbology}".encode()).hexdigest()

@@ -14,6 +14,7 @@ from ...compute.arrays import Array
 from ...compute.grid import Window
 from ...compute.viewshed import Coverage, ErrorOptions, Output
 from ...compute.viewshed.coverage import solved_tiles
+from ...compute.viewshed.pieces import NO_BYTE
 from ...compute.viewshed.uncertainty.api import probable_tiles
 from ...layers import legends, styles
 from ...layers.destinations.target import Target
@@ -86,7 +87,7 @@ class Results:
     def _tiles(self, only: int | None, with_areas: bool) -> Iterator[tuple[Window, Array]]:
         coverage, job = self._coverage, self._job
         if not isinstance(self._output, ErrorOptions):
-            takes_bytes = self._cell_type(only).dtype == np.uint8
+            takes_bytes = self._cell_type(only) == CellType(np.uint8, NO_BYTE)
             return solved_tiles(
                 coverage, self._output, job, only, with_areas=with_areas, takes_bytes=takes_bytes
             )

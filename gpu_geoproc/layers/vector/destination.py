@@ -54,7 +54,6 @@ _MOST_COLUMNS = {
 _WITHOUT_GEOMETRY = ("CSV", "XLSX", "ODS")
 _MOST_COLUMNS_ELSEWHERE = 20_000
 _MOST_SHAPEFILE_BYTES = 2**31
-_CELLS_BETWEEN_CHECKS = 100_000  # Our own GeoPackage writer gets through four times as many.
 _MOST_WARNINGS = 10
 
 
@@ -117,8 +116,6 @@ class Destination:
                 writer = self._start(path, schema)
             holding.callback(_abandon, writer)
 
-            cells = _CELLS_BETWEEN_CHECKS * (4 if isinstance(writer, GeoPackageWriter) else 1)
-
             def write(geometries: Wkb | None, columns: Sequence[Array]) -> None:
                 nonlocal rows
                 count = len(columns[0] if geometries is None else geometries)
@@ -126,7 +123,7 @@ class Destination:
                 if shapes and self._target:
                     shapes = surfaces.as_multipolygons(shapes)
                     self._require_storable(shapes, schema)
-                for part in slices(count, cells / (len(columns) + 2)):
+                for part in slices(count, writer.cells_between_checks / (len(columns) + 2)):
                     job.progress((rows + part.start) / total if total else 0)
                     with job.timing("writing"), self._checked():
                         fitted = shapes and geometry.conformed(shapes[part], schema)

@@ -13,6 +13,8 @@ from .schema import Schema
 
 
 class SinkWriter:
+    cells_between_checks = 100_000
+
     def __init__(self, sink: QgsFeatureSink, schema: Schema) -> None:
         self._sink, self._feature = sink, QgsFeature(schema.fields)
 

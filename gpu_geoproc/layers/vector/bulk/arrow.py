@@ -15,6 +15,7 @@ from qgis.PyQt.QtCore import QDate
 
 from ....compute.arrays import Array
 from ....compute.wkb import Wkb
+from ....runtime.kernels.device import host_address
 from ..columns import nullable, nulls, objects
 
 _NUMBERS = {"i": "<i4", "l": "<i8", "g": "<f8", "tdD": "<i4"}
@@ -131,7 +132,7 @@ def write_batch(
             0,
             len(own),
             0,
-            (c_void_p * 3)(*(b.ctypes.data for b in own)),
+            (c_void_p * 3)(*map(host_address, own)),
             release=release,
         )
         for missing, own in buffers

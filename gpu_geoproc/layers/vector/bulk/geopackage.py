@@ -34,6 +34,8 @@ _LAYING_OUT["OGR_SQLITE_PRAGMA"] = "page_size=16384"
 
 
 class GeoPackageWriter:
+    cells_between_checks = 400_000
+
     def __init__(self, path: Path, name: str, schema: Schema, job: Job) -> None:
         self._name, self._schema, self._count = name, schema, 0
         self._extent, self._is_numbered_in_order = np.full(4, np.nan), True
