@@ -40,10 +40,13 @@ class Styler(QgsProcessingLayerPostProcessorInterface):
         name = layer.name()  # QGIS has just set it, even if the layer was loaded before.
         if layer.id() not in self.settled:
             self.apply(layer)
-        elif self.settled[layer.id()] != layer.customProperty(_GIVEN_NAME):
-            layer.setName(self.settled[layer.id()])
-        for _style in style_marks.each_style(layer):
-            layer.setCustomProperty(_GIVEN_NAME, name)
+            _note_name(layer, name)
+        # QGIS hands over only one of the layers that show the result.
+        project = layer.project()
+        for key, old_name in self.settled.items():
+            if project is not None and (shown := project.mapLayer(key)) is not None:
+                shown.setName(_renewed_name(old_name, shown.customProperty(_GIVEN_NAME), name))
+                _note_name(shown, name)
 
     def apply(self, layer: QgsMapLayer) -> None:
         had_times = layer.temporalProperties().isActive()
@@ -110,6 +113,16 @@ def _renew(layer: QgsMapLayer, styler: Styler) -> None:
     # If the chosen style is gone, another takes its place.
     if opacity is not None and manager.currentStyle() not in opacities:
         layer.setOpacity(opacity)
+
+
+def _renewed_name(old: str, given: str | None, new: str) -> str:
+    """Only the part that a tool gave changes, so "copy" and what the user has typed stay."""
+    return new + old[len(given) :] if given and f"{old} ".startswith(f"{given} ") else old
+
+
+def _note_name(layer: QgsMapLayer, name: str) -> None:
+    for _ in style_marks.each_style(layer):
+        layer.setCustomProperty(_GIVEN_NAME, name)
 
 
 def _head_legend(layer: QgsRasterLayer, caption: str) -> None:

@@ -38,7 +38,9 @@ def run(project, name, given, path, opens=True):
     output = QgsProcessingOutputLayerDefinition(str(path), project if opens else None)
     assert tool.run(given | {"OUTPUT": output}, context, feedback)[1], feedback.textLog()
     assert Postprocessing.handleAlgorithmResults(tool, context)
-    [layer] = (layer for layer in project.mapLayers().values() if layer.name() != "Copy")
+    [layer] = (
+        layer for layer in project.mapLayers().values() if "copy" not in layer.name().lower()
+    )
     return layer, feedback.textLog()
 
 
@@ -275,6 +277,19 @@ def test_only_a_name_that_the_user_typed_stays(project, tmp_path):
         assert (
             run(project, "idw", given | {"FIELD": field}, tmp_path / "a.tif")[0].name() == "Metals"
         )
+
+
+def test_a_duplicate_and_its_original_are_both_named_for_the_new_result(project, tmp_path):
+    gauges = points(PLACES[:2], zinc=[0.0, 1.0], tin=[0.0, 2.0], lead=[0.0, 3.0])
+    given = {"INPUT": gauges, "PIXEL_SIZE": 1}
+    layer, _ = run(project, "idw", given | {"FIELD": "zinc"}, tmp_path / "a.tif")
+    copies = project.addMapLayers([layer.clone(), layer.clone()])
+    copies[0].setName(f"{layer.name()} copy")
+    copies[1].setName("My copy")
+    for field in "tin", "lead":
+        run(project, "idw", given | {"FIELD": field}, tmp_path / "a.tif")
+        names = [f"Interpolated: {field}", f"Interpolated: {field} copy", "My copy"]
+        assert [each.name() for each in (layer, *copies)] == names
 
 
 def test_another_tools_result_takes_the_layers_place(project, tmp_path):
