@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import processing
 import pytest
@@ -228,10 +230,19 @@ def test_a_null_distance_takes_the_default_with_a_warning(cpu):
     assert shapely.bounds(shapes(cpu("buffer", INPUT=layer, DISTANCE=QgsProperty.fromField("d"))))[
         :, 2
     ].tolist() == [2, 10, 10]
-    assert "2 feature(s) have NULL" in cpu.log and "coalesce()" in cpu.log and "'wide'" in cpu.log
+    assert "2 feature(s) have NULL" in cpu.log and "coalesce(" in cpu.log and "'wide'" in cpu.log
 
 
-def test_the_advice_for_blank_distances_works(cpu):
+@pytest.mark.parametrize("widths", [[1.125, None, None], ["1.125", None, " "]])
+def test_the_advice_for_blank_distances_can_be_pasted(cpu, widths):
+    layer = points([(0, 0)] * 3, width=widths)
+    cpu("buffer", INPUT=layer, DISTANCE=QgsProperty.fromField("width"))
+    advised = QgsProperty.fromExpression(re.search(r"coalesce\(.*\)", cpu.log)[0])
+    found = shapes(cpu("buffer", INPUT=layer, DISTANCE=advised))
+    assert shapely.bounds(found)[:, 2].tolist() == [1.125, 20, 20]
+
+
+def test_text_from_an_expression_is_reported_as_the_expressions(cpu):
     layer = points([(0, 0)] * 4, d=["2", None, " ", "30 m"])
     given = QgsProperty.fromExpression("coalesce(nullif(trim(d), ''), 7)")
     found = shapes(cpu("buffer", INPUT=layer, DISTANCE=given))

@@ -353,15 +353,17 @@ class VectorInput:
         formula.prepare(self._expressions())
 
     def _resolve(self, setting: Setting, column: Array | None, count: int) -> Array:
-        if column is None:
+        if column is None or setting.formula is None:
             return np.full(count, setting.value)
-        field = setting.formula and setting.formula.field()
+        field, expression = setting.formula.field(), setting.formula.asExpression()
         what = f"The field '{field}'" if field else f"The expression for '{setting.title}'"
         values = self._numbers(column, what)
         default = f"the default, {setting.value:g}" if np.isfinite(setting.value) else "none"
+        if column.dtype == object:  # Text may be blank without being NULL.
+            expression = f"nullif(trim({expression}), '')"
         note = (
-            f"have NULL or no number for '{setting.title}' and use {default}. Choose their value "
-            "with coalesce(), and nullif(trim(), '') where a cell holds only spaces"
+            f"have NULL or no number for '{setting.title}' and use {default}. For another value, "
+            f"give an expression such as coalesce({expression}, 20)"
         )
         self._notes[note] += 0 if setting.is_named_later else int(np.isnan(values).sum())
         return np.where(np.isnan(values), setting.value, values)
