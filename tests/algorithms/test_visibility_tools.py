@@ -230,15 +230,18 @@ def test_output_types(tools, tmp_path, kind, expected, suffix):
     np.testing.assert_allclose(found.values[0], np.array(expected, float), atol=1e-5)
 
 
-def test_the_observers_of_a_csv_can_be_joined_to_the_nearest_ones_raster(cpu, dem, tmp_path):
-    cells, table = [(20, 25), (40, 50)], tmp_path / "masts.csv"
-    table.write_text("x,y\n" + "".join("{},{}\n".format(*centre(*cell)) for cell in cells))
-    masts = QgsVectorLayer(f"{table.as_uri()}?xField=x&yField=y&crs={UTM}", "", "delimitedtext")
-    results = cpu.results(
-        "viewshed", INPUT=dem, OBSERVERS=masts, OUTPUT_TYPE=4, OUTPUT_OBSERVERS=tmp_path / "a.gpkg"
+@pytest.mark.parametrize("id_field", ["", "name"])
+def test_a_csvs_observers_can_be_joined_to_the_nearest_ones_raster(cpu, dem, tmp_path, id_field):
+    cells, table = [(20, 25), (40, 50), (10, 50)], tmp_path / "masts.csv"
+    table.write_text(
+        "name,x,y\nA,{},{}\nB,{},{}\nA,{},{}\n".format(*np.ravel([centre(*c) for c in cells]))
     )
+    masts = QgsVectorLayer(f"{table.as_uri()}?xField=x&yField=y&crs={UTM}", "", "delimitedtext")
+    given = {"INPUT": dem, "OBSERVERS": masts, "OBSERVER_ID": id_field, "OUTPUT_TYPE": 4}
+    results = cpu.results("viewshed", OUTPUT_OBSERVERS=tmp_path / "a.gpkg", **given)
     nearest = read_raster(results["OUTPUT"]).values
     assert rows(results["OUTPUT_OBSERVERS"], "observer") == [[nearest[cell]] for cell in cells]
+    assert gdal.Open(results["OUTPUT"]).GetMetadataItem("TOOL") == "gpu_geoproc:viewshed"
 
 
 def test_lines_and_multipoints_give_many_observers(tools, tmp_path):

@@ -77,7 +77,7 @@ class Results:
         layout = self._scene.layout(self._coverage.window(only), self._cell_type(only), band)
         if self._output == "nearest" and self._labels.texts:
             key = json.dumps(self._labels.key, ensure_ascii=False)
-            layout = replace(layout, metadata={"OBSERVER_IDS": key})
+            layout = replace(layout, metadata={**layout.metadata, "OBSERVER_IDS": key})
         with open_raster(target, layout, self._job) as raster:
             for window, values in self._tiles(only, with_areas):
                 raster.write(window, self._labelled(values))

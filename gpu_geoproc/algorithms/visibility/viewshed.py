@@ -131,8 +131,10 @@ class Viewshed(Tool):
             destination, columns = run.outputs.vector("OUTPUT_OBSERVERS"), layers.vector.columns
             areas = QgsField("visible_m2", columns.REAL), columns.nullable(coverage.areas)
             # The output numbers its features anew, so it could not be joined to the rasters.
-            ids = [(QgsField("observer", columns.LONG), labels.ids)]
-            has_no_key = needs_ids and not run.text("OBSERVER_ID")
+            ids = [(QgsField("observer", columns.LONG), labels.numbers)]
+            has_no_key = (
+                output == "nearest" if labels.texts else needs_ids and not run.text("OBSERVER_ID")
+            )
             write_points(destination, observers, scene.space.crs, [areas, *ids * has_no_key])
             results["OUTPUT_OBSERVERS"] = destination.result
         return results
