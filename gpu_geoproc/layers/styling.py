@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 
 from qgis.core import (
@@ -11,6 +12,7 @@ from qgis.core import (
     QgsProcessingLayerPostProcessorInterface,
     QgsRasterLayer,
 )
+from qgis.PyQt.QtCore import QCoreApplication
 
 from . import style_marks
 from .destinations import loaded
@@ -116,8 +118,10 @@ def _renew(layer: QgsMapLayer, styler: Styler) -> None:
 
 
 def _renewed_name(old: str, given: str | None, new: str) -> str:
-    """Only the part that a tool gave changes, so "copy" and what the user has typed stay."""
-    return new + old[len(given) :] if given and f"{old} ".startswith(f"{given} ") else old
+    """A name that the user has typed stays. The ending that QGIS gives a duplicate is not one."""
+    copy = re.escape(QCoreApplication.translate("QgisApp", "copy"))
+    found = re.fullmatch(f"{re.escape(given)}((?: {copy})*)", old) if given else None
+    return new + found[1] if found else old
 
 
 def _note_name(layer: QgsMapLayer, name: str) -> None:

@@ -285,10 +285,10 @@ def test_a_duplicate_and_its_original_are_both_named_for_the_new_result(project,
     layer, _ = run(project, "idw", given | {"FIELD": "zinc"}, tmp_path / "a.tif")
     copies = project.addMapLayers([layer.clone(), layer.clone()])
     copies[0].setName(f"{layer.name()} copy")
-    copies[1].setName("My copy")
+    copies[1].setName(typed := f"{layer.name()} (my copy)")
     for field in "tin", "lead":
         run(project, "idw", given | {"FIELD": field}, tmp_path / "a.tif")
-        names = [f"Interpolated: {field}", f"Interpolated: {field} copy", "My copy"]
+        names = [f"Interpolated: {field}", f"Interpolated: {field} copy", typed]
         assert [each.name() for each in (layer, *copies)] == names
 
 
