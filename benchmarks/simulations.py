@@ -15,7 +15,7 @@ from .real_shapes import DATA, with_data
 
 
 def stepping_seconds(timing):
-    return float(re.search(r"The steps took ([\d.e-]+) s", timing.log)[1])
+    return float(re.search(r"The steps took (\S+) s", timing.log)[1])
 
 
 def doubles(bench, name, side, make):

@@ -10,7 +10,7 @@ from gpu_geoproc.compute.viewshed.uncertainty.field import ErrorField
 from tests.sight_answers import Land
 
 from . import inputs
-from .harness import Row
+from .harness import Row, memory_budget
 from .inputs import SOUTH, WEST
 from .viewshed import map_point
 
@@ -93,7 +93,8 @@ def siting(bench, scale=1):
     side, count = round(side * scale**0.5), count * scale
     dem = bench.inputs.dem(side, side, gdal.GDT_Int16)
     given = {"COUNT": count, "OBSERVER_HEIGHT": 30, "TARGET_HEIGHT": 30, "MAX_DISTANCE": 1000}
-    ours = bench.tool("siting", "sites.gpkg", INPUT=dem, **given)
+    with memory_budget(max(2048, side**2 // 10**6)):  # The demand takes a byte for each cell.
+        ours = bench.tool("siting", "sites.gpkg", INPUT=dem, **given)
 
     chosen, ranks, added, places = inputs.table(ours.result["OUTPUT"], "rank", "added", "geom")
     assert chosen == count and (np.diff(added[ranks.argsort()]) <= 0).all()
