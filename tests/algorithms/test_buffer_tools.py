@@ -230,7 +230,8 @@ def test_a_null_distance_takes_the_default_with_a_warning(cpu):
     assert shapely.bounds(shapes(cpu("buffer", INPUT=layer, DISTANCE=QgsProperty.fromField("d"))))[
         :, 2
     ].tolist() == [2, 10, 10]
-    assert "2 feature(s) have NULL" in cpu.log and "coalesce(" in cpu.log and "'wide'" in cpu.log
+    assert "2 feature(s) have NULL" in cpu.log and "'wide'" in cpu.log
+    assert """coalesce(nullif(trim("d"), ''), 20)""" in cpu.log
 
 
 @pytest.mark.parametrize("widths", [[1.125, None, None], ["1.125", None, " "]])
