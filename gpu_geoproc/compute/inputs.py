@@ -41,6 +41,8 @@ def as_shapes(given: Any, what: str) -> Array:
     """A new list of Shapely geometries, with None for the missing. Coordinates become points."""
     import shapely
 
+    from .geometry.tidy import tidy_shapes
+
     array = unwrapped(given, what)
     if not holds_geometries(array):
         points = as_coordinates(array, what)
@@ -56,6 +58,7 @@ def as_shapes(given: Any, what: str) -> Array:
                 "with shapely.geometry.shape."
             )
         shapes[row] = None
+    tidy_shapes(shapes)
     # GeoPandas makes a point of NaN from a table's row that has no coordinates.
     rows = np.flatnonzero((shapely.get_type_id(shapes) == 0) & ~shapely.is_empty(shapes))
     shapes[rows[np.isnan(shapely.get_x(shapes[rows]) + shapely.get_y(shapes[rows]))]] = None

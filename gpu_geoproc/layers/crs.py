@@ -28,6 +28,7 @@ from ..compute.geodesy.projection import (
     projected_frame,
 )
 from ..runtime.errors import InputError
+from .crs_cache import lasting_crs, revived, working_transform
 from .gdal_errors import raising
 
 MOST_STRETCH = 0.01
@@ -93,7 +94,8 @@ class Space:
     def __init__(
         self, crs: QgsCoordinateReferenceSystem, context: QgsCoordinateTransformContext, owner: str
     ) -> None:
-        self.crs, self.owner, self._context = crs, owner, context
+        self.crs = crs = revived(crs, owner)
+        self.owner, self._context = owner, context
         self._reference = spatial_reference(crs)
         terms = [] if self.is_geographic else re.findall(r"\+(\w+)=(\S+)", crs.toProj())
         self._terms = ProjTerms(dict(terms))
@@ -169,8 +171,10 @@ class Space:
         if self.is_geographic:
             return geographic_frame(self.ellipsoid, self._degrees)
         ends = self.crs, self._geographic_crs
-        inverse = _Conversion(QgsCoordinateTransform(*ends, self._context))
-        forward = _Conversion(QgsCoordinateTransform(*reversed(ends), self._context))
+        inverse, forward = (
+            _Conversion(self._transform(*way, "to longitude and latitude. Assign a standard CRS"))
+            for way in (ends, ends[::-1])
+        )
         return projected_frame(
             self.ellipsoid, inverse, forward, self._degrees, self._terms, self.unit
         )
@@ -186,7 +190,14 @@ class Space:
         if self._reference is None or self.is_geographic:
             return self.crs
         base = self._reference.CloneGeogCS()
-        return QgsCoordinateReferenceSystem.fromWkt(base.ExportToWkt(["FORMAT=WKT2"]))
+        return lasting_crs("WKT:" + base.ExportToWkt(["FORMAT=WKT2"]))
+
+    def _transform(
+        self, source: QgsCoordinateReferenceSystem, target: QgsCoordinateReferenceSystem, way: str
+    ) -> QgsCoordinateTransform:
+        if (transform := working_transform(source, target, self._context)) is None:
+            raise InputError(f"{self.owner} cannot be transformed {way}.")
+        return transform
 
     def lonlat_of(self, source: Space) -> Projection:
         """Between another map and the longitudes and latitudes of this one's `frame`. The way does
@@ -201,11 +212,7 @@ class Space:
             return points
         for space in (source, self):
             space.require_crs(", so that the layers can be lined up")
-        transform = QgsCoordinateTransform(source.crs, self.crs, self._context)
-        if not transform.isValid():
-            raise InputError(
-                f"{source.owner} cannot be transformed to the other layer's CRS. Check both."
-            )
+        transform = source._transform(source.crs, self.crs, "to the other layer's CRS. Check both")
         return transform_points(source.checked(points), transform)
 
     def checked(self, points: Array) -> Array:

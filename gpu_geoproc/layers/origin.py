@@ -8,10 +8,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from osgeo import gdal
+from osgeo import gdal, ogr
 from qgis.core import (
     Qgis,
     QgsCoordinateReferenceSystem,
+    QgsDataSourceUri,
     QgsProcessingFeatureSourceDefinition,
     QgsProviderRegistry,
     QgsRasterLayer,
@@ -21,8 +22,12 @@ from qgis.core import (
 from qgis.PyQt.QtCore import QUrl, QUrlQuery
 
 from .gdal_errors import reading
+from .postgres import is_same_table
 
 _COLUMNAR_FORMATS = ("GPKG", "ESRI Shapefile", "FlatGeobuf", "CSV", "Parquet")
+_DATABASES = ("postgres", "spatialite", "mssql", "oracle", "hana")
+# A layer of these formats has one geometry type, or says that it has none without being read.
+_TYPED_FORMATS = ("GPKG", "ESRI Shapefile", "FlatGeobuf", "Parquet", "OpenFileGDB", "SQLite")
 # The options of a text layer that change neither its rows' ids nor their geometry.
 _TEXT_VIEW_OPTIONS = ("subset", "subsetIndex", "spatialIndex", "watchFile", "quiet")
 
@@ -51,9 +56,13 @@ class Identity:
     dataset: str = ""
     layer: str | int = 0
     """For a dataset of GDAL's, the layer's name or number in it."""
+    key_fields: tuple[str, ...] = ()
+    """For a database, the fields that tell rows apart, since its feature ids may not."""
 
     def matches(self, other: Identity) -> bool:
-        """Whether the two sources' feature ids mean the same features."""
+        """Whether the two sources hold the same features, but for their filters."""
+        if self.source == other.source and self.source[0] == "postgres":
+            return is_same_table(QgsDataSourceUri(self.dataset), QgsDataSourceUri(other.dataset))
         if self.source != other.source or self.layer == other.layer:
             return self.source == other.source
         with reading(self.dataset), gdal.OpenEx(self.dataset, gdal.OF_VECTOR) as dataset:
@@ -69,6 +78,15 @@ class Identity:
             url = QUrl.fromEncoded(source.encode())
             parsing = {o for o in QUrlQuery(url).queryItems() if o[0] not in _TEXT_VIEW_OPTIONS}
             return cls((_file_identity(url.toLocalFile()), frozenset(parsing)))
+        if provider in _DATABASES:
+            table = QgsDataSourceUri(source)
+            keys = tuple(layer.fields()[index].name() for index in layer.primaryKeyAttributes())
+            place = table.connectionInfo(False), table.schema()
+            if provider == "postgres":
+                place = "", ""  # The server is asked.
+            elif provider == "spatialite":
+                place = _file_identity(table.database()), ""
+            return cls((provider, *place, table.table(), table.geometryColumn()), source, 0, keys)
         if provider != "ogr":
             return cls((source,))
         uri = QgsProviderRegistry.instance().decodeUri("ogr", source)
@@ -107,11 +125,22 @@ class Origin:
     """Whether what to do with invalid geometry was set on this input, and not for all tools."""
     provider_crs: QgsCoordinateReferenceSystem | None = None
     """Set for a layer of geometry collections, which QGIS takes for a table without a CRS."""
+    format: str = ""
+    """The name of GDAL's driver, if GDAL provides the layer."""
+
+    def declares_type(self) -> bool:
+        """Return False if QGIS has only guessed the geometry type from the first features."""
+        if self.format not in _TYPED_FORMATS:
+            return not self.format
+        path = self.identity.dataset
+        with reading(path), gdal.OpenEx(path, gdal.OF_VECTOR) as dataset:
+            layer = dataset.GetLayer(self.identity.layer)
+            return layer is None or ogr.GT_Flatten(layer.GetGeomType()) != ogr.wkbUnknown
 
     @classmethod
     def of(cls, layer: QgsVectorLayer, parameter: object) -> Origin:
         keys, provider = layer.primaryKeyAttributes(), layer.dataProvider()
-        is_whole = not (layer.isEditable() or layer.subsetString() or _is_narrowed(parameter))
+        is_whole = not (layer.isEditable() or layer.subsetString() or is_narrowed(parameter))
         is_table = provider.capabilities() & Qgis.VectorProviderCapability.AddFeatures
         file = _plain_file(layer) if is_whole and layer.providerType() == "ogr" else None
         text_table = None
@@ -135,6 +164,7 @@ class Origin:
             text_table,
             _overrides_check(parameter),
             None if layer.isSpatial() or layer.crs().isValid() else provider.crs(),
+            provider.storageType() if layer.providerType() == "ogr" else "",
         )
 
 
@@ -164,7 +194,7 @@ def _overrides_check(parameter: object) -> bool:
     )
 
 
-def _is_narrowed(parameter: object) -> bool:
+def is_narrowed(parameter: object) -> bool:
     return isinstance(parameter, QgsProcessingFeatureSourceDefinition) and bool(
         parameter.selectedFeaturesOnly or parameter.featureLimit >= 0 or parameter.filterExpression
     )

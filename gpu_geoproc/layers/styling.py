@@ -16,7 +16,7 @@ from qgis.PyQt.QtCore import QCoreApplication
 
 from . import style_marks
 from .destinations import loaded
-from .destinations.target import Target
+from .destinations.place import Place
 
 _HAS_TIMES, _GIVEN_NAME = "gpu_geoproc/times", "gpu_geoproc/name"
 
@@ -63,14 +63,15 @@ class Styler(QgsProcessingLayerPostProcessorInterface):
 
 def refresh(
     context: QgsProcessingContext,
-    targets: Sequence[Target],
+    targets: Sequence[Place],
     stylers: Mapping[str, Styler],
     warn: Callable[[str], None],
 ) -> None:
     """Has loaded layers show the results that replaced them. A tool's own style is renewed, since
     its classes may mean something else now. A style that the user has changed is their work."""
     for target in targets:
-        if target.result in stylers and (saved := target.file.with_suffix(".qml")).exists():
+        file = target.stored.file
+        if file and target.result in stylers and (saved := file.with_suffix(".qml")).exists():
             warn(f"{saved.name} styled the old result. Check that it suits the new one.")
     for layer, target in loaded.replaced_by(context, targets):
         is_users = style_marks.is_users(layer)

@@ -8,7 +8,8 @@ from qgis.core import QgsRasterLayer
 from gpu_geoproc.compute import Job
 from gpu_geoproc.compute.grid import Grid, Window
 from gpu_geoproc.compute.raster.tiling import tiles
-from gpu_geoproc.layers.destinations.target import raster_target
+from gpu_geoproc.layers.destinations.commit import Commit
+from gpu_geoproc.layers.destinations.resolve import raster_target
 from gpu_geoproc.layers.origin import RasterOrigin
 from gpu_geoproc.layers.raster.source import RasterSource
 from gpu_geoproc.layers.raster.writer import Band, CellType, RasterLayout, open_raster
@@ -29,7 +30,8 @@ def test_tiles_pushed_to_two_files_of_several_bands_read_back(qgis_app, tmp_path
     values = random.normal(0, 1e12, (2, *GRID.window.shape))
     values[0, :2, 0], values[1, 5] = (-9999, -32768), np.nan
     paths = tmp_path / f"a.{ending}", tmp_path / "b.tif"
-    targets = [raster_target(str(path), job) for path in paths]
+    commit = Commit(lambda: False)
+    targets = [raster_target(str(path), job, commit) for path in paths]
     layouts = (
         RasterLayout(GRID, crs_of(UTM), CellType.real(is_double=True), BANDS),
         RasterLayout(GRID, crs_of(UTM), CellType.whole(0, 1), [Band()] * 4),
@@ -41,7 +43,8 @@ def test_tiles_pushed_to_two_files_of_several_bands_read_back(qgis_app, tmp_path
         for window in random.permutation(list(tiles(GRID.window, 32**2, 1))):
             first.write(window, *(band[window.within()] for band in values))
             second.write(window, *[(values[0][window.within()] > 0) * 1.0] * 4)
-        assert not any(path.exists() for path in paths)
+    assert not any(path.exists() for path in paths)
+    commit.apply()
     for number, band in enumerate(values, 1):
         np.testing.assert_array_equal(source(paths[0], number).read(GRID.window), band)
     part = Window(3, 40, 60, 99)
@@ -54,7 +57,7 @@ def test_a_format_of_one_band_is_refused_before_any_tile(qgis_app, tmp_path):
     job, layout = Job("cpu"), RasterLayout(GRID, crs_of(UTM), CellType.real(), BANDS)
     with (
         pytest.raises(OutputError),
-        open_raster(raster_target(f"{tmp_path}/a.asc", job), layout, job),
+        open_raster(raster_target(f"{tmp_path}/a.asc", job, Commit(lambda: False)), layout, job),
     ):
         pytest.fail("it was opened")
     assert not list(tmp_path.iterdir())
@@ -75,9 +78,11 @@ def test_bytes_are_written_as_they_come(qgis_app, tmp_path):
     job, layout = Job("cpu"), RasterLayout(GRID, crs_of(UTM), CellType.whole(0, 254))
     cells = np.full(GRID.shape, 255, np.uint8)
     cells[-1, :2] = 0, 254
-    with open_raster(raster_target(f"{tmp_path}/a.tif", job), layout, job) as writer:
+    commit = Commit(lambda: False)
+    with open_raster(raster_target(f"{tmp_path}/a.tif", job, commit), layout, job) as writer:
         for window, has_data in (Window(0, 0, 60, 150), False), (Window(60, 0, 70, 150), True):
             writer.write(window, cells[window.within()])
             assert writer.has_data == has_data
+    commit.apply()
     found = source(tmp_path / "a.tif", 1).read(GRID.window)
     np.testing.assert_array_equal(found, np.where(cells == 255, np.nan, cells))

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from gpu_geoproc.layers.destinations import packages
+from gpu_geoproc.layers.destinations.commit import Commit
 from gpu_geoproc.runtime.errors import CancelledError, OutputError
 
 REGISTERS = """
@@ -45,7 +46,9 @@ def claimed(path, name):
 
 def commit(path, claim, rows=1, cancelled=lambda: False):
     finished = package(path.with_name(f"{claim.layer}.new"), rows, **{claim.layer: "new"})
-    packages.commit(finished, path, claim, cancelled)
+    run = Commit(cancelled)
+    run.add(path, packages.PackageChange(path)).add(finished, claim)
+    run.apply()
 
 
 @pytest.mark.parametrize(
@@ -114,7 +117,9 @@ from gpu_geoproc.layers.destinations import package_tables, packages
 
 copy = package_tables.copy_layer
 package_tables.copy_layer = lambda *given: (copy(*given), os._exit(9))
-packages.commit(*map(Path, sys.argv[1:]), packages.Claim("a", "a"), lambda: False)
+change = packages.PackageChange(Path(sys.argv[2]))
+change.add(Path(sys.argv[1]), packages.Claim("a", "a"))
+change.prepare(lambda: False, is_alone=True)
 """
 
 

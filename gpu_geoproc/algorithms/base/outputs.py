@@ -1,25 +1,26 @@
-"""A run's outputs. All are resolved before any work, so that a refusal costs nothing."""
+"""A run's outputs. All are resolved before any work, so that a refusal costs nothing, and all take
+their places together at the end."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-from qgis.core import (
-    QgsProcessingAlgorithm,
-    QgsProcessingContext,
-    QgsProcessingOutputLayerDefinition,
-)
+from qgis.core import QgsProcessingAlgorithm, QgsProcessingContext
 
-from ...layers.destinations.loaded import FileLayer
-from ...layers.destinations.staging import require_writable_folder
-from ...layers.destinations.target import Target, raster_target, vector_target
+from ...layers.destinations.commit import Commit
+from ...layers.destinations.disk import require_writable_folder
+from ...layers.destinations.place import Place
+from ...layers.destinations.resolve import raster_target
+from ...layers.destinations.stored import Stored
+from ...layers.destinations.target import Target
 from ...layers.gdal_errors import writing
-from ...layers.vector.destination import Destination, text_of
+from ...layers.vector.destination import Destination
 from ...runtime.errors import InputError, OutputError
 from ...runtime.job import Job
+from .prepared import Prepared
 
 
 class Outputs:
@@ -30,60 +31,103 @@ class Outputs:
         context: QgsProcessingContext,
         job: Job,
         is_set: Callable[[str], bool],
-        edited: Sequence[FileLayer],
+        prepared: Prepared,
     ) -> None:
         self._algorithm, self._parameters, self._context = algorithm, parameters, context
-        self._job = job
+        self._job, self._prepared = job, prepared
+        self.commit = Commit(job.monitor.cancelled)
         self._targets: dict[str, Target] = {}
+        self._sinks: dict[str, Destination] = {}
         self._folders: dict[str, Path] = {}
         self._in_folders: list[Target] = []
         for definition in algorithm.destinationParameterDefinitions():
             if is_set(name := definition.name()):
                 self._resolve(name, definition.type())
         self._require_distinct()
-        for target in self._targets.values():
-            for layer in edited:
-                if target.takes(layer.file, layer.layer):
-                    raise OutputError(
-                        f"The layer '{layer.title}' has unsaved edits, and the output would "
-                        "replace it. Save or discard them, or give another name."
-                    )
+        for name, place in self._places.items():
+            self._require_no_loss(name, [place])
+
+    @property
+    def _places(self) -> dict[str, Place]:
+        sinks = {name: sink.place for name, sink in self._sinks.items() if sink.place}
+        return {**self._targets, **sinks}
+
+    def _title(self, name: str) -> str:
+        return str(self._algorithm.parameterDefinition(name).description())
 
     def _resolve(self, name: str, kind: str) -> None:
-        algorithm, value = self._algorithm, self._parameters[name]
-        arguments = self._parameters, name, self._context
+        algorithm, arguments = self._algorithm, (self._parameters, name, self._context)
         if kind == "sink":
-            appends = isinstance(value, QgsProcessingOutputLayerDefinition) and value.useRemapping()
-            text = text_of(algorithm, name, value, self._context)
-            if target := None if appends else vector_target(text, self._job):
-                self._targets[name] = target
+            self.vector(name)
         elif kind == "rasterDestination":
             # From QGIS 4 the user may choose among the formats that share an extension.
             has_format = hasattr(algorithm, "parameterAsOutputRasterFormat")
             driver = algorithm.parameterAsOutputRasterFormat(*arguments) if has_format else ""
             path = algorithm.parameterAsOutputLayer(*arguments)
-            self._targets[name] = raster_target(path, self._job, driver)
+            self._targets[name] = raster_target(path, self._job, self.commit, driver)
         elif kind == "folderDestination":
             self._folders[name] = Path(algorithm.parameterAsFileOutput(*arguments))
             require_writable_folder(self._folders[name] / "file")
         else:
             path = Path(algorithm.parameterAsFileOutput(*arguments))
-            self._targets[name] = Target(path, "report", "", self._job)
+            self._targets[name] = Target(path, "report", "", self._job, self.commit)
 
     def _require_distinct(self) -> None:
-        for names in combinations(self._targets, 2):
-            first, second = (self._targets[name] for name in names)
+        for (one, first), (other, second) in combinations(self._places.items(), 2):
             if first.collides_with(second):
-                titles = (self._algorithm.parameterDefinition(n).description() for n in names)
                 raise InputError(
-                    "'{}' and '{}' would both be written to {}. Give each its own name, which "
-                    "differs in more than case.".format(*titles, second.result)
+                    f"'{self._title(one)}' and '{self._title(other)}' would both be written to "
+                    f"{second.stored.title}. Give each its own name, which differs in more than "
+                    "case."
                 )
 
+    def _require_no_loss(self, name: str, places: Sequence[Place]) -> None:
+        """Refuse an output that would replace unsaved edits, or an input that it does not hold."""
+
+        def taken(layers: Iterable[Stored]) -> Stored | None:
+            return next((one for one in layers if any(place.takes(one) for place in places)), None)
+
+        if edited := taken(self._prepared.edited):
+            raise OutputError(
+                f"The layer '{edited.title}' has unsaved edits, and the output would replace it. "
+                "Save or discard them, or give another name."
+            )
+        inputs, carried = self._prepared.inputs, self._algorithm.CARRIES.get(name)
+        if (own := inputs.get(carried)) and taken([own.stored]):
+            if own.is_whole:
+                return
+            raise OutputError(
+                f"'{self._title(name)}' would replace '{own.stored.title}' with only its selected "
+                "or filtered features, and the others would be lost. Give another name."
+            )
+        for parameter, given in inputs.items():
+            layers = (given.stored, *given.joined)
+            if lost := taken(source for layer in layers for source in layer.with_sources()):
+                raise OutputError(
+                    f"'{self._title(name)}' would replace '{lost.title}', which is read as "
+                    f"'{self._title(parameter)}'. Give the output another name."
+                )
+
+    def take_places(self) -> dict[str, str]:
+        """Apply the commit. Return the final text of each result, by the one that it had before."""
+        places = {place.result: place for place in self._all_places}
+        with self._job.timing("writing"):
+            self.commit.apply()
+        for place in places.values():
+            place.settle()
+        for sink in self._sinks.values():
+            if sink.is_written:
+                sink.announce()
+        return {before: place.result for before, place in places.items()}
+
     @property
-    def replaced(self) -> list[Target]:
-        """Those that have changed a file that was there before."""
-        return [t for t in (*self._targets.values(), *self._in_folders) if t.has_replaced]
+    def _all_places(self) -> list[Place]:
+        return [*self._places.values(), *self._in_folders]
+
+    @property
+    def replaced(self) -> list[Place]:
+        """Those that have changed a file or table that was there before."""
+        return [place for place in self._all_places if place.has_replaced]
 
     def order_layers(self, results: Mapping[str, object]) -> None:
         """Vectors load above rasters, and the first raster above those that would hide it."""
@@ -95,8 +139,10 @@ class Outputs:
                 details.layerSortKey = number if definition.type() == "sink" else -number
 
     def vector(self, name: str) -> Destination:
-        value, target = self._parameters.get(name), self._targets.get(name)
-        return Destination(self._algorithm, name, value, target, self._context, self._job)
+        if name not in self._sinks:
+            value, run = self._parameters.get(name), (self._context, self._job, self.commit)
+            self._sinks[name] = Destination(self._algorithm, name, value, *run)
+        return self._sinks[name]
 
     def raster(self, name: str) -> Target:
         if name not in self._targets:
@@ -108,10 +154,14 @@ class Outputs:
 
     def rasters_in(self, name: str, files: Sequence[str]) -> list[Target]:
         """Targets in a folder output."""
-        targets = [raster_target(str(self._folders[name] / file), self._job) for file in files]
-        for other in self._targets.values():
-            if any(other.takes(target.file, None) for target in targets):
-                raise InputError(f"{other.path} is also written to the folder. Give another name.")
+        paths = (str(self._folders[name] / file) for file in files)
+        targets = [raster_target(path, self._job, self.commit) for path in paths]
+        for other in self._places.values():
+            if any(other.takes(target.stored) for target in targets):
+                raise InputError(
+                    f"{other.stored.title} is also written to the folder. Give another name."
+                )
+        self._require_no_loss(name, [target for target in targets if target.file.exists()])
         self._in_folders += targets
         return targets
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from qgis.core import (
     Qgis,
@@ -32,6 +32,8 @@ class PolygonTool(Tool):
     """QGIS edits in place through `processFeature` if a tool has one. Otherwise it deletes every
     feature and adds new ones, which changes their ids and can lose invalid ones. So all the work is
     done first, and `processFeature` hands it out."""
+
+    CARRIES: ClassVar = {"OUTPUT": "INPUT"}
 
     def polygons(self, run: Run) -> tuple[Schema, Iterable[Batch]]:
         """The output's rows, each with the id of the feature that it comes from."""
@@ -78,13 +80,24 @@ class PolygonTool(Tool):
         super().prepareAlgorithm(parameters, context, feedback)
         if self._is_in_place:
             self._made: dict[int, list[bytes | None]] = defaultdict(list)
-            self.processAlgorithm(parameters, context, feedback)
+            self._has_failed = False
+            try:
+                self.processAlgorithm(parameters, context, feedback)
+            except Exception as error:
+                # If a tool fails in place, QGIS discards all the layer's unsaved edits.
+                layer = self.parameterAsVectorLayer(parameters, "INPUT", context)
+                if feedback is None or layer is None or not layer.isModified():
+                    raise
+                self._has_failed = True
+                feedback.reportError(f"{error} No feature was changed.", True)
         return True
 
     def processFeature(
         self, feature: QgsFeature, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> list[QgsFeature]:
         """None are left of a feature that was dissolved into another."""
+        if self._has_failed:
+            return [feature]
         blobs = self._made.pop(feature.id(), [])
         features = [QgsFeature(feature) for _ in blobs]
         for made, blob in zip(features, blobs, strict=True):

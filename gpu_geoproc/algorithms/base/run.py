@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -16,8 +16,8 @@ from qgis.core import (
     QgsMapLayer,
     QgsProcessingAlgorithm,
     QgsProcessingContext,
-    QgsProcessingFeatureSourceDefinition,
     QgsProcessingFeedback,
+    QgsProcessingOutputLayerDefinition,
     QgsProperty,
 )
 from qgis.PyQt.QtCore import QDateTime, QVariant
@@ -29,37 +29,32 @@ from ...runtime.version import release
 from .feedback import Feedback
 from .number_lists import parse_numbers
 from .parameters import what_fits
+from .prepared import Prepared
 
 if TYPE_CHECKING:
     from ...layers.crs import Space
-    from ...layers.destinations.loaded import FileLayer
     from ...layers.measure import Measure
     from ...layers.origin import RasterOrigin
     from ...layers.styling import Styler
     from ...layers.vector.source import Setting, VectorInput
 
-Origins = dict[str, Any]
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
 
 
-def note_origins(
-    algorithm: QgsProcessingAlgorithm, parameters: dict[str, Any], context: QgsProcessingContext
-) -> Origins:
-    origins: Origins = {}
-    for definition in algorithm.parameterDefinitions():
-        name, value = definition.name(), parameters.get(definition.name())
-        if definition.type() == "source" and value:
-            named = (
-                value.source if isinstance(value, QgsProcessingFeatureSourceDefinition) else value
-            )
-            layer = algorithm.parameterAsVectorLayer({name: named}, name, context)
-            if layer is not None and layer.isValid():
-                origins[name] = layers.origin.Origin.of(layer, value)
-        elif definition.type() == "raster":
-            layer = algorithm.parameterAsRasterLayer(parameters, name, context)
-            if layer is not None and layer.isValid():
-                origins[name] = layers.origin.RasterOrigin.of(layer)
-    return origins
+def _plain(value: Any) -> Any:
+    """Return a parameter's value in the form that QGIS and `Run.is_set` understand."""
+    # QGIS would read a script's NumPy number as the default, or as 0.
+    if type(value).__module__ == "numpy" and not value.ndim:
+        return value.item()
+    # The batch dialog gives a definition even for an output that was left blank.
+    if isinstance(value, QgsProcessingOutputLayerDefinition):
+        is_static = value.sink.propertyType() in (
+            Qgis.PropertyType.Static,
+            Qgis.PropertyType.Invalid,
+        )
+        if is_static and not str(value.sink.staticValue() or "").strip():
+            return None
+    return value
 
 
 class Run:
@@ -69,20 +64,14 @@ class Run:
         parameters: dict[str, Any],
         context: QgsProcessingContext,
         feedback: QgsProcessingFeedback,
-        origins: Origins,
-        settings: Mapping[str, object],
-        edited: Sequence[FileLayer] = (),
+        prepared: Prepared,
     ) -> None:
         from .outputs import Outputs
 
         self.algorithm = algorithm
-        # QGIS would read a script's NumPy number as the default, or as 0.
-        self.parameters = parameters = {
-            name: value.item() if type(value).__module__ == "numpy" and not value.ndim else value
-            for name, value in parameters.items()
-        }
+        self.parameters = parameters = {name: _plain(value) for name, value in parameters.items()}
         self.context = context
-        self._origins = origins
+        self._origins = prepared.origins
         monitor = Feedback(feedback)
         self.info, self.warn = monitor.info, monitor.warn
         # Processing ignores these without a word, and a ported script often has some.
@@ -94,9 +83,10 @@ class Run:
                 "lists the names."
             )
         backend = BACKENDS[self.choice("BACKEND") if self.declares("BACKEND") else 0]
-        self.job = compute.Job(backend, monitor=monitor, settings=Settings.load(settings))
-        self.outputs = Outputs(algorithm, parameters, context, self.job, self.is_set, edited)
+        self.job = compute.Job(backend, monitor=monitor, settings=Settings.load(prepared.settings))
+        self.outputs = Outputs(algorithm, parameters, context, self.job, self.is_set, prepared)
         self.stylers: dict[str, Styler] = {}
+        self._subjects: dict[str, str] = {}
 
     def _get(self, kind: str, name: str, *extra: object) -> Any:
         return getattr(self.algorithm, f"parameterAs{kind}")(
@@ -319,14 +309,27 @@ class Run:
     ) -> None:
         """Has one of `layers.styles` applied to an output, if QGIS loads it or has it loaded. A
         raster needs a `caption` to head its legend."""
-        styler = layers.styling.Styler(lambda layer: style(layer, *settings), caption)
-        styler.await_loading(self.context, result)
-        self.stylers[result] = styler
+        self.stylers[result] = layers.styling.Styler(lambda layer: style(layer, *settings), caption)
 
     def name(self, result: str, subject: str) -> None:
         """Adds to the name that an output loads with, as in "Kriged: zinc". A name that the user
         or a model gave stays, and QGIS names a saved file after the file."""
-        if self.context.willLoadLayerOnCompletion(result):
-            details = self.context.layerToLoadOnCompletionDetails(result)
-            if not getattr(self.parameters.get(details.outputName), "destinationName", ""):
-                details.name = f"{details.name}: {subject}"
+        self._subjects[result] = subject
+
+    def commit(self, results: Mapping[str, object]) -> dict[str, object]:
+        """Put all the outputs in their places, and return the results as they then open."""
+        final = self.outputs.take_places()
+        self.stylers = {final.get(key, key): styler for key, styler in self.stylers.items()}
+        for result, styler in self.stylers.items():
+            styler.await_loading(self.context, result)
+        for key, subject in self._subjects.items():
+            if self.context.willLoadLayerOnCompletion(result := final.get(key, key)):
+                details = self.context.layerToLoadOnCompletionDetails(result)
+                if not getattr(self.parameters.get(details.outputName), "destinationName", ""):
+                    details.name = f"{details.name}: {subject}"
+        placed = {
+            name: final.get(value, value) if isinstance(value, str) else value
+            for name, value in results.items()
+        }
+        self.outputs.order_layers(placed)
+        return placed

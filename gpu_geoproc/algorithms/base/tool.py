@@ -24,8 +24,8 @@ from ...runtime.install import LIBRARIES, missing_library_message, old_library_m
 from ...runtime.version import HOME
 from . import manual
 from . import parameters as p
-from .run import Run, note_origins
-from .settings import stored_settings
+from .prepared import Prepared
+from .run import Run
 from .translation import tr
 
 
@@ -39,6 +39,8 @@ class Tool(QgsProcessingAlgorithm):
     HELP: str
     VALUES: ClassVar[dict[str, str]] = {}
     """Numbers that it returns, with their titles."""
+    CARRIES: ClassVar[dict[str, str]] = {}
+    """By output, the input whose rows or state it carries on. It may replace that one alone."""
 
     def declare(self) -> list[QgsProcessingParameterDefinition]:
         """The parameters, in the dialog's order."""
@@ -106,9 +108,8 @@ class Tool(QgsProcessingAlgorithm):
         feedback: QgsProcessingFeedback | None,
     ) -> bool:
         """Runs on the main thread, the only one that may look at layers and settings."""
-        self._origins, self._settings = note_origins(self, parameters, context), stored_settings()
-        self._edited = layers.destinations.loaded.with_unsaved_edits(context)
-        self._replaced: list[layers.destinations.target.Target] = []
+        self._prepared = Prepared.of(self, parameters, context)
+        self._replaced: list[layers.destinations.place.Place] = []
         self._stylers: dict[str, layers.styling.Styler] = {}
         return True
 
@@ -129,18 +130,13 @@ class Tool(QgsProcessingAlgorithm):
     ) -> dict[str, object]:
         started = time.perf_counter()
         try:
-            run = Run(
-                self,
-                parameters,
-                context,
-                feedback or QgsProcessingFeedback(),
-                self._origins,
-                self._settings,
-                self._edited,
-            )
-            with closing(run.job):
-                results = self.execute(run)
-            run.outputs.order_layers(results)
+            feedback = feedback or QgsProcessingFeedback()
+            run = Run(self, parameters, context, feedback, self._prepared)
+            with run.outputs.commit:
+                # The inputs are closed first, since an output may replace one.
+                with closing(run.job):
+                    results = self.execute(run)
+                results = run.commit(results)
             self._replaced, self._stylers = run.outputs.replaced, run.stylers
         except GeoprocError as error:
             raise QgsProcessingException(str(error)) from None

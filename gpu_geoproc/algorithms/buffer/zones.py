@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import ClassVar
+
 from qgis.core import Qgis
 
 from ... import layers
@@ -19,6 +21,7 @@ class Zones(Tool):
 
     Neighbours share their vertices, so there are no gaps or overlaps. On longitude and latitude,
     and on Web Mercator, distances are true metres, across the antimeridian and over the poles."""
+    CARRIES: ClassVar = {"OUTPUT": "INPUT"}
 
     def declare(self) -> list[p.Parameter]:
         tolerance_help = "How far a border may lie from the true one. Unset: 0.1% of the distance."

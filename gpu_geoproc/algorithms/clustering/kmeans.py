@@ -20,6 +20,7 @@ class KMeans(Tool):
 
     A feature without a location, or without a number in a chosen field, gets NULL."""
     VALUES: ClassVar = {"INERTIA": "Sum of squared distances to the centres"}
+    CARRIES: ClassVar = {"OUTPUT": "INPUT"}
 
     def declare(self) -> list[p.Parameter]:
         start_help = (

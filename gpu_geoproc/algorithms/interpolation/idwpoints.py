@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import ClassVar
+
 from ... import compute, layers
 from ..base import grid as grids
 from ..base import parameters as p
@@ -20,6 +22,7 @@ class IdwPoints(Tool):
 
     With values observed at those points, it reports the errors of the estimates."""
     VALUES = shared.ERRORS
+    CARRIES: ClassVar = {"OUTPUT": "TARGET"}
 
     def declare(self) -> list[p.Parameter]:
         return [

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import ClassVar
+
 from ... import compute, layers
 from ..base import grid as grids
 from ..base import parameters as p
@@ -19,6 +21,7 @@ class KrigingPoints(Tool):
 
     With values observed at those points, it reports the errors of the estimates."""
     VALUES = shared.VARIOGRAM_VALUES | shared.ERRORS
+    CARRIES: ClassVar = {"OUTPUT": "TARGET"}
 
     def declare(self) -> list[p.Parameter]:
         return [

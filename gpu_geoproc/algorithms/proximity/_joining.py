@@ -76,7 +76,7 @@ class JoinWriter:
         if rest:
             self._rest = files.enter_context(rest.open(inputs.schema_with(inputs.fields)))
         if lines:
-            schema = replace(schema, wkb_type=Qgis.WkbType.MultiLineString)
+            schema = replace(schema, wkb_type=Qgis.WkbType.MultiLineString, may_vary=False)
             self._lines = files.enter_context(lines.open(schema))
 
     def write(self, batch: Batch, matches: Matches) -> None:

@@ -158,7 +158,9 @@ class MatrixWriter:
                 "Some target ids repeat, so their columns have a suffix such as _2."
             )
         kind = Qgis.WkbType.NoGeometry if self._geometry == "none" else inputs.source.wkb_type
-        with self._destination.open(Schema(fields, kind, inputs.source.space.crs), total) as write:
+        may_vary = self._geometry != "none" and inputs.source.may_vary
+        schema = Schema(fields, kind, inputs.source.space.crs, may_vary=may_vary)
+        with self._destination.open(schema, total) as write:
             for rows, columns in blocks:
                 write(inputs.batch.as_stored[rows], [inputs.labels[rows], *columns])
 

@@ -41,7 +41,7 @@ class Neighbours:
     ) -> None:
         self.targets = targets
         self._inputs, self._measure, self._job = inputs, measure, job
-        self._is_one_layer = inputs.is_same_layer(targets.source)
+        self._target_ids_of = inputs.ids_in(targets.source)
         bounds = inputs.bounds if targets.is_on_other_map else None
         indexed, targets_map = targets.indexed(bounds, values, for_areas=True)
         self.search = Search(indexed, job, shapes.placement_of(inputs.space, measure), targets_map)
@@ -52,8 +52,8 @@ class Neighbours:
     ) -> Inputs:
         self._measure.check(shapes.sample_of(batch.geometries))
         own = None
-        if self._is_one_layer and skips_itself:
-            own = shapes.ranks_among(batch.ids, self.targets.batch.ids)
+        if self._target_ids_of and skips_itself:
+            own = shapes.ranks_among(self._target_ids_of(batch.ids), self.targets.batch.ids)
         return Inputs(batch.geometries, math.inf if limits is None else limits, own, batch)
 
     def all_asked(self, batches: Iterable[Batch], limit: float | None) -> Iterator[Inputs]:

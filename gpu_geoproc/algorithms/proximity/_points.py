@@ -39,8 +39,9 @@ class PointMatrix(Matrix):
         # Ties go to the lowest index, so targets are put in the order of their ids.
         self.target_rows = usable[np.argsort(targets.batch.ids[usable], kind="stable")]
         own = None
-        if inputs.source.is_same_layer(targets.source):
-            own = ranks_among(inputs.batch.ids[self.input_rows], targets.batch.ids[usable])
+        if target_ids_of := inputs.source.ids_in(targets.source):
+            wanted = target_ids_of(inputs.batch.ids[self.input_rows])
+            own = ranks_among(wanted, targets.batch.ids[usable])
         self._points = origins[self.input_rows], destinations[self.target_rows]
         self._options = distance.Options(measure.metric, self.nearest, self.limit, own)
 

@@ -29,6 +29,7 @@ class JoinByNearest(Tool):
         "JOINED_COUNT": "Number of joined features from input table",
         "UNJOINABLE_COUNT": "Number of unjoinable features from input table",
     }
+    CARRIES: ClassVar = {"OUTPUT": "INPUT"}
 
     def declare(self) -> list[p.Parameter]:
         ties_help = (

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import ClassVar
+
 from ... import layers
 from ..base import parameters as p
 from ..base.run import Run
@@ -16,6 +18,7 @@ class NearbySummary(Tool):
     and maximum of their fields. Either layer may hold points, lines or polygons.
 
     No buffer is drawn: a target counts, whole, if any part of it is within the true distance."""
+    CARRIES: ClassVar = {"OUTPUT": "INPUT"}
 
     def declare(self) -> list[p.Parameter]:
         distance = p.number(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 from qgis.core import Qgis, QgsField, QgsWkbTypes
 from qgis.PyQt.QtCore import QDateTime
@@ -58,6 +60,7 @@ def write_flows(
     columns += map(nullable, (*measures, flows.speed / limits))
     kind = QgsWkbTypes.linearType(source.wkb_type)
     schema = source.schema_with(unique_fields(*kept, *added), kind, repeats_rows=True)
+    schema = replace(schema, may_vary=source.may_vary)
     columns = [*batch.columns, *columns]
     if schema.keeps_keys is None:  # A temporary layer with repeated keys could not be saved.
         columns[schema.fields.lookupField("fid")] = np.arange(1, len(batch) + 1)

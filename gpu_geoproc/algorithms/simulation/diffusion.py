@@ -44,6 +44,7 @@ class Diffusion(Tool):
         "LOST_TO_FIXED": "Of that, lost to fixed cells",
         "STEPS": "Steps taken",
     }
+    CARRIES: ClassVar = {"OUTPUT": "INPUT"}
 
     def declare(self) -> list[p.Parameter]:
         def raster(name: str, title: str, help_text: str) -> p.Parameter:

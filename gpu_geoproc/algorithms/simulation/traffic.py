@@ -34,6 +34,7 @@ class Traffic(Tool):
         "GRIDLOCKED_COUNT": "Vehicles in a gridlock at the end",
         "LOST_HOURS": "Hours lost on the roads",
     }
+    CARRIES: ClassVar = {"OUTPUT": "INPUT"}
 
     def declare(self) -> list[p.Parameter]:
         way_help = (

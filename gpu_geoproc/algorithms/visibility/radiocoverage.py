@@ -30,6 +30,7 @@ class RadioCoverage(Tool):
         "SERVED_KM2": "Square kilometres that reach the threshold",
         "SHARE_SERVED": "Their share of the analysed area",
     }
+    CARRIES: ClassVar = {"OUTPUT_RECEIVERS": "RECEIVERS"}
 
     def declare(self) -> list[p.Parameter]:
         mast, handset = shared.FOR_RADIO["height"], shared.FOR_RADIO["target_height"]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import ClassVar
+
 from qgis.core import (
     QgsField,
     QgsProcessingParameterFolderDestination,
@@ -36,6 +38,7 @@ class Viewshed(Tool):
 
     A surface model or a layer of obstacles blocks sight lines, while eyes and targets stay on the
     ground. Cells without data, and cells out of every observer's range, are no data."""
+    CARRIES: ClassVar = {"OUTPUT_OBSERVERS": "OBSERVERS"}
 
     def declare(self) -> list[p.Parameter]:
         type_help = (

@@ -109,7 +109,8 @@ def _single_paths(geometries: Wkb) -> tuple[Array, Array, Array, Array]:
     is_plain &= (data[starts] == 1) & (kinds >= POINT) & (kinds <= POLYGON)
     is_plain &= (kinds != POLYGON) | (words[starts + 5] == 1)
     starts = starts + 5 + 4 * (kinds >= LINESTRING) + 4 * (kinds == POLYGON)
-    is_plain &= ends - starts >= 16
+    counts = np.where(kinds == POINT, 1, words[np.minimum(starts, ends) - 4].astype(np.int64))
+    is_plain &= (counts > 0) & (ends - starts == 16 * counts)
     roles = np.where(kinds == POLYGON, SHELL, OPEN)
     return rows[is_plain], starts[is_plain], (ends - starts)[is_plain] // 16, roles[is_plain]
 

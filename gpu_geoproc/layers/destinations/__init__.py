@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 from ...runtime import lazy
 
 if TYPE_CHECKING:
-    from . import loaded, target
+    from . import loaded, place, stored
 else:
     __getattr__ = lazy.submodules(__name__)
 
-__all__ = ["loaded", "target"]
+__all__ = ["loaded", "place", "stored"]

@@ -1,41 +1,31 @@
-"""Layers that QGIS has open on files. They belong to the main thread, and so do these calls."""
+"""Layers that QGIS has open. They belong to the main thread, and so do these calls."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from qgis.core import (
     QgsCoordinateReferenceSystem,
     QgsMapLayer,
     QgsProcessingContext,
-    QgsProviderRegistry,
     QgsVectorLayer,
 )
 
-from .target import Target
+from .place import Place
+from .stored import Stored
 
 
-@dataclass(frozen=True)
-class FileLayer:
-    title: str
-    file: Path
-    layer: str | None
-    """Its name in the file, if the source gives one."""
-
-
-def with_unsaved_edits(context: QgsProcessingContext) -> list[FileLayer]:
-    edited = (layer for layer in _layers(context) if layer.isModified())
-    return [found for found in map(_file_of, edited) if found]
+def with_unsaved_edits(context: QgsProcessingContext) -> list[Stored]:
+    return [Stored.of(layer) for layer in _layers(context) if layer.isModified()]
 
 
 def replaced_by(
-    context: QgsProcessingContext, targets: Sequence[Target]
-) -> Iterator[tuple[QgsMapLayer, Target]]:
+    context: QgsProcessingContext, places: Sequence[Place]
+) -> Iterator[tuple[QgsMapLayer, Place]]:
     for layer in _layers(context):
-        if found := _file_of(layer):
-            yield from ((layer, t) for t in targets if t.takes(found.file, found.layer))
+        stored = Stored.of(layer)
+        yield from ((layer, place) for place in places if place.takes(stored))
 
 
 def reload(layer: QgsMapLayer) -> None:
@@ -43,8 +33,8 @@ def reload(layer: QgsMapLayer) -> None:
     if isinstance(layer, QgsVectorLayer):
         layer.reload()
         layer.updateExtents()
-    elif found := _file_of(layer):
-        _close_old_raster(layer, found.file.with_name(f"{found.file.name}.aux.xml"))
+    elif file := Stored.of(layer).file:
+        _close_old_raster(layer, file.with_name(f"{file.name}.aux.xml"))
     if layer.isEditable():  # Its edit buffer points into the provider, which must stay.
         layer.setCrs(_crs_in_file(layer))
     else:
@@ -71,12 +61,3 @@ def _layers(context: QgsProcessingContext) -> Iterator[QgsMapLayer]:
     for store in (context.project(), context.temporaryLayerStore()):
         if store is not None:
             yield from store.mapLayers().values()
-
-
-def _file_of(layer: QgsMapLayer) -> FileLayer | None:
-    if layer.providerType() not in ("ogr", "gdal"):
-        return None
-    uri = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())
-    if not uri.get("path") or uri.get("vsiPrefix"):
-        return None
-    return FileLayer(layer.name(), Path(uri["path"]).resolve(), uri.get("layerName") or None)

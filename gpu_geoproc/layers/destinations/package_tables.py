@@ -1,7 +1,8 @@
-"""The SQL that drops a GeoPackage's layer, and copies one in from the database attached as `new`.
+"""The SQL that drops a GeoPackage's layer, and copies one in from an attached database.
 
 GDAL would do this in several transactions, and leaves the index and the count until it closes the
 file. The tables are those of the OGC GeoPackage standard, version 1.4, and its extensions.
+`new` is the name under which that database is attached.
 """
 
 from __future__ import annotations
@@ -35,7 +36,7 @@ _FIRST_CUSTOM_SRS = 100_000
 Row = dict[str, Any]
 
 
-def replace_layer(database: sqlite3.Connection, old: str, name: str) -> None:
+def replace_layer(database: sqlite3.Connection, new: str, old: str, name: str) -> None:
     """The new layer takes the old one's place in the lists. A path without a layer's name opens
     the first, and must not come to mean another."""
     places = {}
@@ -44,7 +45,7 @@ def replace_layer(database: sqlite3.Connection, old: str, name: str) -> None:
         if found := database.execute(query, [old]).fetchone():
             places[register] = found[0]
     _drop_layer(database, old)
-    copy_layer(database, name)
+    copy_layer(database, new, name)
     for register, place in places.items():
         update = _join("UPDATE", _table("main", register), "SET rowid = ?", _OF_LAYER)
         database.execute(update, [place, name])
@@ -75,21 +76,21 @@ def _drop_layer(database: sqlite3.Connection, name: str) -> None:
     database.execute(_join("DROP", kind, "IF EXISTS", _table("main", name)))
 
 
-def copy_layer(database: sqlite3.Connection, name: str) -> None:
+def copy_layer(database: sqlite3.Connection, new: str, name: str) -> None:
     present = _kinds(database, "main")
     if not present:
         for pragma in ("application_id", "user_version"):
-            (value,) = database.execute(f"PRAGMA new.{pragma}").fetchone()
+            (value,) = database.execute(f"PRAGMA {new}.{pragma}").fetchone()
             database.execute(f"PRAGMA main.{pragma} = {int(value)}")
     shadows = {
         table + part
-        for table in _kinds(database, "new")
+        for table in _kinds(database, new)
         if table.startswith("rtree_")
         for part in _INDEX_PARTS
     }
     missing = [
         entry
-        for entry in _rows(database, "new", "sqlite_master")
+        for entry in _rows(database, new, "sqlite_master")
         if entry["sql"]
         and entry["tbl_name"] not in present.keys() | shadows
         and not entry["name"].startswith("sqlite_")
@@ -98,9 +99,9 @@ def copy_layer(database: sqlite3.Connection, name: str) -> None:
         if entry["type"] == "table":
             database.execute(entry["sql"])
     _keep_feature_counts(database, present)
-    srs_ids = _merge_systems(database)
-    _copy_registers(database, srs_ids)
-    _copy_rows(database, name, srs_ids)
+    srs_ids = _merge_systems(database, new)
+    _copy_registers(database, new, srs_ids)
+    _copy_rows(database, new, name, srs_ids)
     # The triggers call GDAL's functions, so they are made after the rows are in.
     for entry in missing:
         if entry["type"] != "table":
@@ -119,7 +120,7 @@ def _keep_feature_counts(database: sqlite3.Connection, present: Mapping[str, str
         )
 
 
-def _merge_systems(database: sqlite3.Connection) -> dict[int, int]:
+def _merge_systems(database: sqlite3.Connection, new: str) -> dict[int, int]:
     """Adds the CRSs that the destination lacks, and gives each one's id there. Two packages may
     use one id for different custom CRSs."""
     columns = _columns(database, "main", _SYSTEMS)
@@ -127,13 +128,13 @@ def _merge_systems(database: sqlite3.Connection) -> dict[int, int]:
         ("definition_12_063", "TEXT NOT NULL DEFAULT 'undefined'"),
         ("epoch", "DOUBLE"),
     ):
-        if column in _columns(database, "new", _SYSTEMS) and column not in columns:
+        if column in _columns(database, new, _SYSTEMS) and column not in columns:
             database.execute(_join("ALTER TABLE", _table("main", _SYSTEMS), "ADD", column, kind))
             columns.append(column)
     known = {_identity(row): row["srs_id"] for row in _rows(database, "main", _SYSTEMS)}
     taken = {row["srs_id"] for row in _rows(database, "main", _SYSTEMS)}
     ids = {}
-    for row in _rows(database, "new", _SYSTEMS):
+    for row in _rows(database, new, _SYSTEMS):
         own = row["srs_id"]
         if (found := known.get(_identity(row))) is None:
             found = max(*taken, _FIRST_CUSTOM_SRS) + 1 if own in taken else own
@@ -158,15 +159,15 @@ def _identity(system: Row) -> tuple[object, ...]:
     return definition, system.get("epoch")
 
 
-def _copy_registers(database: sqlite3.Connection, srs_ids: Mapping[int, int]) -> None:
-    tables = _kinds(database, "new")
+def _copy_registers(database: sqlite3.Connection, new: str, srs_ids: Mapping[int, int]) -> None:
+    tables = _kinds(database, new)
     documents = {}
-    for row in _rows(database, "new", "gpkg_metadata") if "gpkg_metadata" in tables else ():
+    for row in _rows(database, new, "gpkg_metadata") if "gpkg_metadata" in tables else ():
         own = row.pop("id")
         _insert(database, "gpkg_metadata", [row])
         (documents[own],) = database.execute("SELECT last_insert_rowid()").fetchone()
     for register in filter(tables.__contains__, _REGISTERS):
-        rows = _rows(database, "new", register)
+        rows = _rows(database, new, register)
         for row in rows:
             row.pop("id", None)
             for column, ids in (("srs_id", srs_ids), ("md_file_id", documents)):
@@ -184,29 +185,29 @@ def _extension(row: Row) -> tuple[object, ...]:
     return row["table_name"], row["column_name"], row["extension_name"]
 
 
-def _copy_rows(database: sqlite3.Connection, name: str, srs_ids: Mapping[int, int]) -> None:
-    tables, values, bound = _kinds(database, "new"), "*", []
+def _copy_rows(
+    database: sqlite3.Connection, new: str, name: str, srs_ids: Mapping[int, int]
+) -> None:
+    tables, values, bound = _kinds(database, new), "*", []
     has_geometry = "gpkg_geometry_columns" in tables
-    for geometry in _rows(database, "new", "gpkg_geometry_columns") if has_geometry else ():
+    for geometry in _rows(database, new, "gpkg_geometry_columns") if has_geometry else ():
         column, srs = geometry["column_name"], srs_ids[geometry["srs_id"]]
         if srs != geometry["srs_id"]:
             # Bytes 5 to 8 of each geometry repeat the CRS's id.
             blob = sql.quoted(column)
             patched = f"CAST(substr({blob}, 1, 4) || ? || substr({blob}, 9) AS BLOB)"
-            names = _columns(database, "new", name)
+            names = _columns(database, new, name)
             values = ",".join(patched if own == column else sql.quoted(own) for own in names)
             bound = [struct.pack("<i", srs)]
         if (index := f"rtree_{name}_{column}") in tables:
             for part in _INDEX_PARTS if rtree.is_available() else ("",):
                 database.execute(_join("DELETE FROM", _table("main", index + part)))
-                database.execute(_copying(index + part, "*"))
-    database.execute(_copying(name, values), bound)
+                database.execute(_copying(new, index + part, "*"))
+    database.execute(_copying(new, name, values), bound)
 
 
-def _copying(table: str, values: str) -> str:
-    return _join(
-        "INSERT INTO", _table("main", table), "SELECT", values, "FROM", _table("new", table)
-    )
+def _copying(new: str, table: str, values: str) -> str:
+    return _join("INSERT INTO", _table("main", table), "SELECT", values, "FROM", _table(new, table))
 
 
 def _insert(

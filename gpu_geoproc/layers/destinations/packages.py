@@ -7,26 +7,24 @@ This module needs neither QGIS nor GDAL.
 
 from __future__ import annotations
 
+import os
 import sqlite3
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain, count
 from pathlib import Path
 
 from ...runtime.errors import CancelledError, OutputError
-from . import package_tables, staging
+from . import disk, package_tables, swap
+from .commit import SECONDS_BEFORE_REFUSING, SECONDS_TO_WAIT_WITH_A_RESULT, Cancelled, SqliteChange
 
-_SECONDS_BEFORE_REFUSING = 2.0
-_SECONDS_TO_WAIT_WITH_A_RESULT = 60.0
 _STEPS_BETWEEN_CHECKS = 20_000
 _VECTOR_TYPES = ("features", "attributes", "aspatial")
 _OF_QGIS = ("layer_styles", "qgis_projects")
 _OF_THE_FORMAT = ("gpkg_", "rtree_", "sqlite_")
-
-Cancelled = Callable[[], bool]
 
 
 @dataclass(frozen=True)
@@ -78,7 +76,7 @@ def contents_of(package: Path) -> Contents | None:
     if not package.exists():
         return Contents([], [], [])
     try:
-        with _locked(package, "IMMEDIATE", _SECONDS_BEFORE_REFUSING, lambda: False) as database:
+        with _locked(package, "IMMEDIATE", SECONDS_BEFORE_REFUSING, lambda: False) as database:
             return Contents.of(database)
     except sqlite3.DatabaseError as error:
         if "file is not a database" in str(error):
@@ -110,33 +108,83 @@ def _require_vector_name(package: Path, contents: Contents, name: str) -> None:
         raise OutputError(f"'{name}' is a raster in {package}. Give the layer another name.")
 
 
-def commit(finished: Path, package: Path, claimed: Claim, cancelled: Cancelled) -> Contents:
-    """`finished` is a package of the one new layer. Gives what the destination then holds."""
-    # SQLite would apply a deleted package's journal to a file that is moved in beside it.
-    has_journal = any(Path(f"{package}{end}").exists() for end in ("-wal", "-journal"))
-    if not has_journal and staging.move_if_absent(finished, package):
-        names = [claimed.layer]
-        return Contents([], names, []) if claimed.is_raster else Contents(names, [], [])
-    try:
-        with _locked(
-            package, "EXCLUSIVE", _SECONDS_TO_WAIT_WITH_A_RESULT, cancelled, finished
-        ) as database:
+class PackageChange(SqliteChange):
+    """All the layers that a run writes to one package, in one transaction."""
+
+    def __init__(self, package: Path) -> None:
+        self.file, self.title = package, str(package)
+        self.contents = Contents([], [], [])
+        """What the package holds afterwards."""
+        self.has_existed = False
+        self._layers: list[tuple[Path, Claim]] = []
+        self._lock = ExitStack()
+        self._database: sqlite3.Connection | None = None
+        self._moved: os.stat_result | None = None
+
+    def add(self, finished: Path, claimed: Claim) -> None:
+        """`finished` is a package of the one new layer."""
+        self._layers.append((finished, claimed))
+        self.new_bytes += finished.stat().st_size
+
+    def prepare(self, cancelled: Cancelled, is_alone: bool) -> None:
+        disk.require_ordinary(self.file)
+        self.has_existed = self.file.exists()
+        if self._move_in():
+            return
+        files = [finished for finished, _ in self._layers]
+        try:
+            self._database = database = self._lock.enter_context(
+                _locked(self.file, "EXCLUSIVE", SECONDS_TO_WAIT_WITH_A_RESULT, cancelled, files)
+            )
             database.set_progress_handler(cancelled, _STEPS_BETWEEN_CHECKS)
-            _replace_layer(database, package, claimed)
-            contents = Contents.of(database)
+            for number, (_, claimed) in enumerate(self._layers):
+                _replace_layer(database, _alias(number), self.file, claimed)
+            self.contents = Contents.of(database)
+            database.set_progress_handler(None, 0)
+        except sqlite3.Error:
             if cancelled():
-                raise CancelledError
-            database.execute("COMMIT")
-            if contents.layers == [claimed.layer] and not contents.others:
-                _shrink(database)
-            return contents
-    except sqlite3.Error:
-        if cancelled():
-            raise CancelledError from None
-        raise
+                raise CancelledError from None
+            raise
+
+    def _move_in(self) -> bool:
+        """Let the finished file become the package, if it is the only layer of a new one."""
+        (finished, claimed), *others = self._layers
+        # SQLite would apply a deleted package's journal to a file that is moved in beside it.
+        has_journal = any(Path(f"{self.file}{end}").exists() for end in ("-wal", "-journal"))
+        if others or has_journal or not swap.move_if_absent(finished, self.file):
+            return False
+        self._moved, self.is_reversible = self.file.stat(), True
+        names = [claimed.layer]
+        self.contents = Contents([], names, []) if claimed.is_raster else Contents(names, [], [])
+        return True
+
+    def commit(self) -> None:
+        if self._database:
+            self._database.execute("COMMIT")
+
+    def undo(self) -> None:
+        self._lock.close()
+        with suppress(OSError):
+            found = self.file.stat()
+            # Another run may have written to the new package already, and then it stays.
+            if self._moved and found.st_mtime_ns == self._moved.st_mtime_ns:
+                self.file.replace(self._layers[0][0])
+                self.file.unlink(missing_ok=True)  # Renaming onto a hard link leaves both names.
+            elif not self.has_existed and not found.st_size:
+                self.file.unlink()
+
+    def finish(self) -> None:
+        with self._lock:
+            is_all_new = len(self.contents.layers) == len(self._layers)
+            if self._database and is_all_new and not self.contents.others:
+                _shrink(self._database)
 
 
-def _replace_layer(database: sqlite3.Connection, package: Path, claimed: Claim) -> None:
+def _alias(number: int) -> str:
+    return f"new_{number}"
+
+
+def _replace_layer(database: sqlite3.Connection, new: str, package: Path, claimed: Claim) -> None:
     """The package may have changed since the run began, so it is judged again under the lock."""
     contents = Contents.of(database)
     old = claimed.replaces and contents.find(claimed.replaces)
@@ -147,9 +195,9 @@ def _replace_layer(database: sqlite3.Connection, package: Path, claimed: Claim) 
             "replaced."
         )
     if old:
-        package_tables.replace_layer(database, old, claimed.layer)
+        package_tables.replace_layer(database, new, old, claimed.layer)
     else:
-        package_tables.copy_layer(database, claimed.layer)
+        package_tables.copy_layer(database, new, claimed.layer)
 
 
 def _shrink(database: sqlite3.Connection) -> None:
@@ -170,15 +218,15 @@ def _is_busy(error: sqlite3.OperationalError) -> bool:
 
 @contextmanager
 def _locked(
-    package: Path, lock: str, seconds: float, cancelled: Cancelled, attached: Path | None = None
+    package: Path, lock: str, seconds: float, cancelled: Cancelled, attached: Sequence[Path] = ()
 ) -> Iterator[sqlite3.Connection]:
     """An open transaction, which is rolled back unless the caller commits it."""
     deadline = time.monotonic() + seconds
     while True:
         with closing(sqlite3.connect(package, timeout=0.1, isolation_level=None)) as database:
             try:
-                if attached:
-                    database.execute("ATTACH ? AS new", [str(attached)])
+                for number, file in enumerate(attached):
+                    database.execute("ATTACH ? AS ?", [str(file), _alias(number)])
                 database.execute(f"BEGIN {lock}")
                 if attached:  # Only a write shows that the file was opened read-only.
                     (version,) = database.execute("PRAGMA main.user_version").fetchone()

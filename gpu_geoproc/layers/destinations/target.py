@@ -1,26 +1,25 @@
-"""The one place that decides what an output's path means, and what it may replace.
+"""A file as a destination: what its path may replace, and the scratch path that writers fill.
 
-A `Target` is made before any work, and refuses then what it can foresee. It judges the destination
-again when the result is finished.
+A `Target` judges the destination before any work, and again when the result takes its place.
 """
 
 from __future__ import annotations
 
-import re
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
 from osgeo import gdal, osr
-from qgis.core import QgsDataSourceUri, QgsProviderRegistry, QgsVectorFileWriter
 
 from ...runtime.errors import OutputError
 from ...runtime.job import Job
 from ..gdal_errors import writing
-from ..raster import formats
-from . import packages, sidecars, staging
+from . import disk, packages, sidecars, swap
+from .commit import Commit
+from .place import Place
+from .stored import Stored
 from .write_errors import UnplacedError
 
 Kind = Literal["vector", "raster", "report"]
@@ -28,122 +27,134 @@ Kind = Literal["vector", "raster", "report"]
 # Formats whose files hold any number of layers, and can only be replaced whole.
 _CONTAINERS = ("SQLite", "XLSX", "ODS", "LIBKML", "KML", "GML", "GPX")
 
-_driver_for = cache(QgsVectorFileWriter.driverForExtension)  # It asks every driver.
 
-
-def provider_of(text: str) -> str:
-    """The provider that a destination starts with, such as `memory` or `postgres`, if any."""
-    found = re.match(r"(\w{3,}):", text)
-    return found[1] if found else ""
-
-
-def vector_target(text: str, job: Job) -> Target | None:
-    """None for what QGIS writes to itself: memory, a database, or one of GDAL's virtual files."""
-    layer = None
-    if provider_of(text) == "ogr":
-        uri = QgsDataSourceUri(text[4:])
-        layer = uri.table() if uri.database() else None
-        text = uri.database() or text[4:].removeprefix("//")
-    elif provider_of(text):
-        return None
-    if text.startswith("/vsi"):
-        return None
-    if "|" in text:
-        parts = QgsProviderRegistry.instance().decodeUri("ogr", text)
-        text, layer = parts["path"], parts.get("layerName")
-        if not layer or Path(text).suffix.lower() != ".gpkg":
-            raise OutputError(
-                f"Only a GeoPackage's layer can follow '|', as in a.gpkg|layername=b. Give {text} "
-                "alone, or another name."
-            )
-    suffix = Path(text).suffix.lower()
-    driver = "MapInfo MIF" if suffix == ".mif" else _driver_for(suffix[1:])
-    if layer and driver != "GPKG":
-        return None
-    path = Path(text if driver else text + ".gpkg")
-    return Target(path, "vector", driver or "GPKG", job, layer or None)
-
-
-def raster_target(text: str, job: Job, driver: str = "") -> Target:
-    """`driver` overrides the format that the extension names."""
-    if "|" in text:
-        raise OutputError(f"A raster cannot be a named layer, as in {text}. Give it its own file.")
-    return Target(Path(text), "raster", driver or formats.driver_for(Path(text)), job)
-
-
-class Target:
+class Target(Place):
     """A file with its sidecars, or one layer of a GeoPackage."""
 
     def __init__(
-        self, path: Path, kind: Kind, driver: str, job: Job, layer: str | None = None
+        self,
+        path: Path,
+        kind: Kind,
+        driver: str,
+        job: Job,
+        commit: Commit,
+        layer: str | None = None,
     ) -> None:
         if path.as_posix().startswith("/vsi"):
             raise OutputError(f"{path} is not on a disk. Give an ordinary path.")
         self.path, self.driver = path, driver
         self.result = f"{path}|layername={layer}" if layer else str(path)
-        """What opens the output. It is final once the output is in place."""
-        self.has_replaced = False
-        self._kind, self._job, self._named_layer = kind, job, layer
+        self._kind, self._job, self._commit, self._named_layer = kind, job, commit, layer
         self._claim: packages.Claim | None = None
+        self._package: packages.PackageChange | None = None
         with writing(self.result):
             self.file = path.resolve()
             """The path with its links followed."""
-            staging.require_writable_folder(self.file)
-            if driver == "GPKG":
-                self._claim = self._claim_layer()
-            else:
-                staging.require_no_swap(self.file)
-                self._parts_to_replace([])
+            self._main_name = self.file.name
+            disk.require_writable_folder(self.file)
+            self._judge()
+        self.stored = Stored(self.result, self.file, self.layer)
+
+    def _judge(self) -> None:
+        if self.driver == "GPKG":
+            self._claim = self._claim_layer()
+        else:
+            swap.require_no_swap(self.file)
+            self._parts_to_replace([])
 
     @property
     def layer(self) -> str:
         """The name to give the layer inside the file."""
         return self._claim.layer if self._claim else self.path.stem
 
-    def takes(self, file: Path, layer: str | None) -> bool:
-        """Whether this output replaces that file, or that layer of it. None is any layer."""
-        if str(file).casefold() != str(self.file).casefold():
-            return False
-        if self._claim is None or layer is None:
-            return True
-        names = self._claim.layer, self._claim.replaces
-        return layer.casefold() in (name.casefold() for name in names if name)
-
-    def collides_with(self, other: Target) -> bool:
-        """Names that differ only in case collide: they do on Windows and macOS, and in a
+    def takes(self, other: Stored) -> bool:
+        """Names that differ only in case count as one: they are on Windows and macOS, and in a
         GeoPackage."""
-        if self._claim and other._claim:
-            layers = filter(None, (other._claim.layer, other._claim.replaces))
-            return any(self.takes(other.file, layer) for layer in layers)
-        return any(
-            str(second.file).casefold() == str(first.file.with_name(name)).casefold()
-            for first, second in ((self, other), (other, self))
-            for name in sidecars.part_names(first.file)
-        )
+        if not self._has_file_of(other):
+            return False
+        if self._claim is None:
+            return True
+        if other.layer is None:
+            return self._kind == "raster"
+        names = filter(None, (self._claim.layer, self._claim.replaces))
+        return str(other.layer_name()).casefold() in map(str.casefold, names)
+
+    def _has_file_of(self, other: Stored) -> bool:
+        if other.file is None:
+            return False
+        parts = (self.file.with_name(name) for name in sidecars.part_names(self.file))
+        if str(other.file).casefold() in (str(part).casefold() for part in parts):
+            return True
+        with suppress(OSError):
+            return self.file.samefile(other.file)
+        return False
 
     @contextmanager
     def staged(self) -> Iterator[Path]:
-        """A path in a scratch folder. All that is written there then takes the output's place."""
-        with staging.scratch_folder(self.file) as folder:
-            # A link may lead to a file whose own name tells GDAL nothing of the format.
-            has_ending = self.file.suffix.lower() == self.path.suffix.lower()
-            path = folder / (self.file.name if has_ending else self.path.name)
-            yield path
-            self._job.check_cancelled()
-            try:
-                with self._job.timing("writing"), writing(self.result):
-                    if not has_ending and path.exists():
-                        path = path.rename(folder / self.file.name)
-                    if self._claim:
-                        self._commit_layer(path, self._claim)
-                    else:
-                        self._commit_files(folder)
-            except OutputError as error:
-                raise UnplacedError(str(error)) from error
+        """Yield a path in a scratch folder. All that is written there takes the output's place at
+        the run's commit."""
+        folder = disk.new_scratch_folder(self.file)
+        try:
+            yield (path := folder / self._scratch_name)
+            with self._job.timing("writing"), writing(self.result):
+                disk.require_uncut(folder)
+                self._hand_over(path)
+        except UnplacedError:
+            self._commit.hold(folder, self.file)
+            raise
+        except BaseException:
+            shutil.rmtree(folder, ignore_errors=True)
+            raise
+        self._commit.hold(folder, self.file)
+
+    @property
+    def _scratch_name(self) -> str:
+        # A link may lead to a file whose own name tells GDAL nothing of the format.
+        has_ending = self.file.suffix.lower() == self.path.suffix.lower()
+        return self.file.name if has_ending else self.path.name
+
+    def _hand_over(self, path: Path) -> None:
+        if path.name != self.file.name and path.exists():
+            path = path.rename(path.with_name(self.file.name))
+        if self._claim:
+            self._package = self._commit.add(self.file, packages.PackageChange(self.file))
+            self._package.add(path, self._claim)
+            return
+        folder = path.parent
+        # GDAL writes A.SHP as A.shp, and a Shapefile without geometry as A.dbf.
+        names = [self.file.name, self.file.stem + self.file.suffix.lower(), self.file.stem + ".dbf"]
+        main = next((folder / name for name in names if (folder / name).exists()), None)
+        if main is None:
+            raise OutputError(f"The format did not write {self.path}. Choose another.")
+        self._main_name = main.name
+        written = sorted(folder.iterdir(), key=lambda file: file != main)
+
+        def judge() -> list[Path]:
+            with writing(self.result):
+                old = self._parts_to_replace(written)
+            self.has_replaced = bool(old)
+            return old
+
+        self._commit.add(self.file, swap.Swap(written, self.file, judge))
+
+    def settle(self) -> None:
+        if self._package:
+            contents, self.has_replaced = self._package.contents, self._package.has_existed
+            # GDAL lists an unregistered table as a layer too, but after the registered ones.
+            if self._kind == "vector" and contents.layers != [self.layer]:
+                self.result = f"{self.path}|layername={self.layer}"
+            elif self._kind == "raster":
+                with suppress(OSError):
+                    Path(f"{self.file}.aux.xml").unlink()
+                if contents.rasters != [self.layer]:
+                    self.result = f"GPKG:{self.path}:{self.layer}"
+        elif self._main_name != self.file.name:
+            named = self.file if self.path.is_symlink() else self.path
+            self.result = str(named.with_name(self._main_name))
 
     def _claim_layer(self) -> packages.Claim | None:
         """None if the file is no database, and so is replaced like any other."""
-        staging.require_ordinary(self.file)
+        disk.require_ordinary(self.file)
         contents = packages.contents_of(self.file)
         if contents is None:
             if self._named_layer:
@@ -164,37 +175,9 @@ class Target:
             )
         return claim
 
-    def _commit_layer(self, finished: Path, claim: packages.Claim) -> None:
-        staging.require_ordinary(self.file)
-        self.has_replaced = self.file.exists()
-        contents = packages.commit(finished, self.file, claim, self._job.monitor.cancelled)
-        # GDAL lists an unregistered table as a layer too, but after the registered ones.
-        if self._kind == "vector" and contents.layers != [claim.layer]:
-            self.result = f"{self.path}|layername={claim.layer}"
-        elif self._kind == "raster":
-            Path(f"{self.file}.aux.xml").unlink(missing_ok=True)
-            if contents.rasters != [claim.layer]:
-                self.result = f"GPKG:{self.path}:{claim.layer}"
-
-    def _commit_files(self, folder: Path) -> None:
-        written = list(folder.iterdir())
-        # GDAL writes A.SHP as A.shp, and a Shapefile without geometry as A.dbf.
-        names = [self.file.name, self.file.stem + self.file.suffix.lower(), self.file.stem + ".dbf"]
-        main = next((folder / name for name in names if (folder / name).exists()), None)
-        if main is None:
-            raise OutputError(f"The format did not write {self.path}. Choose another.")
-        written.sort(key=lambda file: file != main)
-        self.has_replaced = staging.move_into_place(
-            written, self.file, lambda: self._parts_to_replace(written)
-        )
-        if main.name != self.file.name:
-            self.result = str(
-                (self.file if self.path.is_symlink() else self.path).with_name(main.name)
-            )
-
     def _parts_to_replace(self, written: list[Path]) -> list[Path]:
         """The old dataset's files, the main one first. It fails if any is not ours to replace."""
-        staging.require_ordinary(self.file)
+        disk.require_ordinary(self.file)
         if self._kind == "vector" and self.driver in _CONTAINERS and self.file.exists():
             self._require_one_layer()
         new = {file.name: file for file in written}
@@ -205,7 +188,7 @@ class Target:
         for part in parts:
             owner = sidecars.other_owner(part, self.file)
             if owner is None:
-                staging.require_replaceable(part)
+                disk.require_replaceable(part)
                 own.append(part)
             elif part.suffix.lower() != ".prj":
                 whose = "is a file of its own" if owner == part else f"is part of {owner.name}"

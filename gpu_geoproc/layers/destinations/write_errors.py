@@ -11,6 +11,7 @@ from ...runtime.errors import OutputError
 
 SCRATCH_PREFIX = ".writing-"
 _OF_THE_DISK = re.compile(r"disk|space|permission|read-?only|i/o|file too large|writ|seek", re.I)
+_OF_A_SERVER = re.compile(r"connection|denied for|must be owner|schema .* exist|not a table", re.I)
 
 
 class UnplacedError(OutputError):
@@ -28,6 +29,10 @@ def explained(path: object) -> Iterator[None]:
             advice = "A temporary layer is strict about field sizes, so write to a GeoPackage"
         elif "is locked" in cause:
             advice = "Save or discard the edits to its layers, in QGIS or in another program"
+        elif "depend on it" in cause:
+            advice = "Give another name, or first drop what depends on the table"
+        elif _OF_A_SERVER.search(cause):
+            advice = "Check the connection, the name, and your rights in the database"
         elif isinstance(error, OSError) or _OF_THE_DISK.search(cause):
             advice = (
                 "Check that the folder is writable and has room, and that the file is not open in "

@@ -17,7 +17,7 @@ from ...compute.grid import Grid, Window
 from ...runtime.errors import OutputError
 from ...runtime.job import Job
 from ..crs import spatial_reference
-from ..destinations.staging import free_bytes, readable_size, scratch_folder
+from ..destinations.disk import free_bytes, readable_size, scratch_folder
 from ..destinations.target import Target
 from ..destinations.write_errors import UnplacedError
 from ..gdal_errors import writing
@@ -163,7 +163,7 @@ class RasterWriter:
 
 @contextmanager
 def open_raster(target: Target, layout: RasterLayout, job: Job) -> Iterator[RasterWriter]:
-    """The file takes its place when the block ends without an error. Several may be open."""
+    """The file is finished when the block ends without an error. Several may be open."""
     if problem := room_problem(target, layout):
         raise OutputError(f"{problem}. Choose another folder or a smaller area.")
     with target.staged() as path:

@@ -4,17 +4,16 @@ points never need Shapely."""
 from __future__ import annotations
 
 import numpy as np
-from qgis.core import Qgis, QgsGeometry
+from qgis.core import QgsGeometry
 
 from ...compute.arrays import Array, offsets_of, owners_of
 from ...compute.geodesy import Metric
 from ...compute.geodesy.curves import Curves
-from ...compute.wkb import MULTIPOINT, MULTIPOLYGON, POINT, Wkb
+from ...compute.wkb import LINESTRING, MULTILINESTRING, MULTIPOLYGON, Wkb
 from ...runtime.errors import InputError
 from ..crs import Space
 from ..reprojection import paths_on
 from .columns import Batch, nullable, nulls
-from .schema import Schema
 
 
 def to_qgis(blob: bytes | None) -> QgsGeometry:
@@ -33,23 +32,6 @@ def _parsed(blobs: Array) -> Array:
 
     with np.errstate(invalid="ignore"):
         return np.asarray(shapely.from_wkb(blobs, on_invalid="ignore"))
-
-
-def conformed(geometries: Wkb, schema: Schema) -> Wkb:
-    """Rows of another type become the layer's, as in QGIS: a Shapefile's polygons multipolygons,
-    say. One that would have to be split stays as it is."""
-    wanted, codes = schema.type_code, geometries.codes()
-    rows = np.flatnonzero((codes != wanted) & (codes > 0))
-    if not len(rows) or not wanted % 1000:
-        return geometries
-    is_multi = MULTIPOINT <= wanted % 1000 <= MULTIPOLYGON
-    if is_multi and (codes[rows] + (MULTIPOINT - POINT) == wanted).all():
-        return geometries.as_multi(rows)
-    blobs = geometries.to_bytes()
-    for row in rows:
-        if len(fitted := to_qgis(blobs[row]).coerceToType(Qgis.WkbType(wanted))) == 1:
-            blobs[row] = fitted[0].asWkb().data()
-    return Wkb.from_bytes(blobs)
 
 
 def boxes(geometries: Wkb) -> Array:
@@ -192,9 +174,12 @@ def spaced_points(
 
 
 def reversed_lines(geometries: Wkb) -> list[bytes | None]:
-    """With their Z and M."""
-    shapes = (to_qgis(blob) for blob in geometries.to_bytes())
-    return [shape.constGet().reversed().asWkb().data() if shape else None for shape in shapes]
+    """With their Z and M. A row of another kind stays as it is."""
+    blobs = geometries.to_bytes()
+    for row in np.flatnonzero(np.isin(geometries.types(), (LINESTRING, MULTILINESTRING))):
+        shape = to_qgis(blobs[row])  # It owns what constGet gives.
+        blobs[row] = shape.constGet().reversed().asWkb().data()
+    return blobs
 
 
 def from_shapely(shapes: Array) -> Wkb:

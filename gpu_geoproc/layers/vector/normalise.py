@@ -12,22 +12,26 @@ from qgis.core import Qgis, QgsAbstractGeometry, QgsWkbTypes
 
 from ...compute.arrays import Array
 from ...compute.geometry.survey import survey
-from ...compute.wkb import MULTIPOLYGON, Wkb
+from ...compute.wkb import LINESTRING, MULTIPOLYGON, Wkb
 from ...runtime.job import Job
 from ...runtime.kernels import device
 from . import surfaces
-from .columns import Batch, nulls
+from .columns import Batch
 from .geometry import to_qgis, to_shapely
 
 _MOST_SCRATCH = 64 << 20
 _LONGEST_POINT = 37  # Bytes, with Z and M.
 
 
+class DamagedRowError(Exception):
+    """The row of this number holds bytes that are no geometry."""
+
+
 @dataclass(frozen=True)
 class Normalised:
     geometries: Wkb
-    """Points, lines, polygons and collections of them, all of which GEOS can read. It is the very
-    column that was given, if no row had to change."""
+    """Points, lines, polygons and collections of them, without empty parts or rings. It is the
+    very column that was given, if no row had to change."""
     is_empty: Array
     """The rows that have no geometry, or an empty one."""
     faults: dict[int, str]
@@ -69,27 +73,38 @@ def normalised(geometries: Wkb, is_proved: Array) -> Normalised:
         return Normalised(geometries, is_empty, faults)
     import shapely
 
+    from ...compute.geometry.tidy import DamagedWkbError, tidied, untidy_rows
+
     shapes = np.full(len(geometries), None)
     shapes[is_other] = to_shapely(geometries[np.flatnonzero(is_other)])
     is_empty |= shapely.is_empty(shapes)
-    solids = []
-    for row in np.flatnonzero(is_other & ~shapely.is_valid(shapes)).tolist():
-        if surfaces.is_made_of_faces(shapes[row]):
-            solids.append(row)
-        else:
-            reason = shapely.is_valid_reason(shapes[row])
-            faults[row] = reason or "a ring or line has too few points"
-    unreadable = np.flatnonzero(is_other & nulls(shapes))
-    if not len(unreadable) and not solids:
+    doubtful = np.union1d(untidy_rows(shapes), np.flatnonzero(is_other & ~shapely.is_valid(shapes)))
+    if not len(doubtful):
         return Normalised(geometries, is_empty, faults)
     blobs, collapsed = geometries.to_bytes(), 0
-    for row in solids:
-        blobs[row] = surfaces.footprint(blobs[row])
-    for row in unreadable.tolist():
-        mended = to_qgis(blobs[row]).makeValid()
-        blobs[row] = mended.asWkb().data()
-        collapsed += mended.isEmpty()
-    return Normalised(Wkb.from_bytes(blobs), is_empty, faults, collapsed)
+    for row in doubtful.tolist():
+        try:
+            blobs[row] = blob = tidied(blobs[row] or b"")
+        except DamagedWkbError:
+            raise DamagedRowError(row) from None
+        if surfaces.is_made_of_faces(tidy := shapely.from_wkb(blob)):
+            blobs[row] = surfaces.footprint(blob)
+        elif not shapely.is_valid(shapes[row]):
+            faults[row] = (
+                shapely.is_valid_reason(shapes[row]) or "a ring or line has too few points"
+            )
+            collapsed += tidy.is_empty
+    return Normalised(Wkb.from_bytes(blobs), is_empty, dict(sorted(faults.items())), collapsed)
+
+
+def safe_to_convert(geometries: Wkb) -> Wkb:
+    """Return stored geometries without the empty parts on which QGIS's conversions crash."""
+    from ...compute.geometry.tidy import tidied
+
+    blobs = geometries.to_bytes()
+    for row in np.flatnonzero(np.isin(geometries.types(), range(LINESTRING, MULTIPOLYGON + 1))):
+        blobs[row] = tidied(blobs[row] or b"")
+    return Wkb.from_bytes(blobs)
 
 
 def _is_plainly_valid(geometries: Wkb, job: Job) -> Array:

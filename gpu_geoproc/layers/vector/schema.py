@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from itertools import count
 
 from qgis.core import Qgis, QgsCoordinateReferenceSystem, QgsFields, QgsWkbTypes
+
+from ..destinations.keys import free_name
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,8 @@ class Schema:
     numbers the rows and is renumbered, False if it is data that a key would lose."""
     has_utc_times: bool = False
     """Whether every date and time is in UTC. Only then can they be written in bulk."""
+    may_vary: bool = False
+    """Whether `wkb_type` is only a guess, so that the rows must all be seen before it is fixed."""
 
     @property
     def has_geometry(self) -> bool:
@@ -33,11 +36,11 @@ class Schema:
     def key_column(self) -> str:
         """A GeoPackage's key is `fid`, unless a field of that name holds data that cannot be
         one."""
-        return self._unused("fid") if self.keeps_keys is False else "fid"
+        return free_name("fid", self.fields.names()) if self.keeps_keys is False else "fid"
 
     @property
     def geometry_column(self) -> str:
-        return self._unused("geom")
+        return free_name("geom", self.fields.names())
 
     @property
     def layer_options(self) -> list[str]:
@@ -55,11 +58,3 @@ class Schema:
             field.setPrecision(0)
             fields.append(field)
         return replace(self, fields=fields)
-
-    def _unused(self, name: str) -> str:
-        taken = {field.lower() for field in self.fields.names()}
-        return (
-            name
-            if name not in taken
-            else next(n for i in count(1) if (n := f"{name}_{i}") not in taken)
-        )

@@ -15,8 +15,15 @@ from .schema import Schema
 class SinkWriter:
     cells_between_checks = 100_000
 
-    def __init__(self, sink: QgsFeatureSink, schema: Schema) -> None:
+    def __init__(self, sink: QgsFeatureSink, schema: Schema, problem: str = "") -> None:
+        """`problem` is why the sink could not be created, if it could not."""
         self._sink, self._feature = sink, QgsFeature(schema.fields)
+        if problem:
+            self.close()
+            raise RuntimeError(problem)
+
+    def _cause(self, message: str) -> str:
+        return message
 
     def write(self, geometries: Wkb | None, columns: Sequence[Array]) -> None:
         blobs = [None] * len(columns[0]) if geometries is None else geometries.to_bytes()
@@ -33,11 +40,11 @@ class SinkWriter:
                 feature.clearGeometry()
             set_attributes(values)
             if not add(feature, fast):
-                raise RuntimeError(self._sink.lastError() or "a row was refused")
+                raise RuntimeError(self._cause(self._sink.lastError()) or "a row was refused")
 
     def finish(self) -> None:
         if not self._sink.flushBuffer():
-            raise RuntimeError(self._sink.lastError() or "the last rows were refused")
+            raise RuntimeError(self._cause(self._sink.lastError()) or "the last rows were refused")
         if hasattr(self._sink, "finalize"):  # From QGIS 3.42.
             self._sink.finalize()
 

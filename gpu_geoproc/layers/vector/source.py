@@ -17,6 +17,7 @@ from qgis.core import (
     QgsFields,
     QgsProcessingFeatureSource,
     QgsProperty,
+    QgsPropertyTransformer,
     QgsVectorLayer,
     QgsWkbTypes,
 )
@@ -31,9 +32,10 @@ from ..origin import Origin
 from .bulk.reader import read_columns
 from .columns import INTEGER, LONG, Batch, join_columns, nulls, to_numbers
 from .feature_read import read_features
-from .normalise import normalised, with_proofs
+from .normalise import DamagedRowError, normalised, with_proofs
 from .schema import Schema
 
+_NO_ID = np.iinfo(np.int64).min
 _POINTS_IN_BATCH = 65_536
 _SHAPES_IN_BATCH, _SHAPE_BYTES_IN_BATCH = (1024, 16_384), 3 << 20
 
@@ -90,8 +92,26 @@ class VectorInput:
         corners = box.xMinimum(), box.yMinimum(), box.xMaximum(), box.yMaximum()
         return None if box.isNull() else corners
 
-    def is_same_layer(self, other: VectorInput) -> bool:
-        return self.origin.identity.matches(other.origin.identity)
+    def ids_in(self, other: VectorInput) -> Callable[[Array], Array] | None:
+        """If both are one layer, return what turns this one's feature ids into the other's."""
+        if not self.origin.identity.matches(other.origin.identity):
+            return None
+        if not (names := self.origin.identity.key_fields):
+            return lambda ids: ids
+        # A database's provider numbers the rows as each layer happens to meet them.
+        theirs = {key: number for number, key in other._keys(names)}
+        known = {number: theirs.get(key, _NO_ID) for number, key in self._keys(names)}
+        return lambda ids: np.array([known.get(own, _NO_ID) for own in ids.tolist()], np.int64)
+
+    def _keys(self, names: Sequence[str]) -> Iterator[tuple[int, object]]:
+        """Yield each feature's id and the values of its key. An unsaved feature has only an id."""
+        request = QgsFeatureRequest().setFlags(Qgis.FeatureRequestFlag.NoGeometry)
+        request.setSubsetOfAttributes(names, self.fields)
+        unchecked = Qgis.ProcessingFeatureSourceFlag.SkipGeometryValidityChecks
+        for feature in self._source.getFeatures(request, unchecked):
+            self._job.check_cancelled()
+            number = feature.id()
+            yield number, number if number < 0 else repr([feature[name] for name in names])
 
     def require_kind(self, kinds: Sequence[Qgis.GeometryType], advice: str) -> None:
         if self.kind not in (*kinds, Qgis.GeometryType.Unknown):
@@ -192,7 +212,13 @@ class VectorInput:
             self.space.crs,
             # Another layer's `fid` is data, and may repeat.
             fields.lookupField("fid") < len(self.fields) and self._keeps_keys(repeats_rows),
+            may_vary=wkb_type is None and self.may_vary,
         )
+
+    @cached_property
+    def may_vary(self) -> bool:
+        """Whether rows may have another type than `wkb_type`, since the file declares none."""
+        return not self.origin.declares_type()
 
     @property
     def _has_own_fid(self) -> bool:
@@ -358,6 +384,8 @@ class VectorInput:
         field, expression = setting.formula.field(), setting.formula.asExpression()
         what = f"The field '{field}'" if field else f"The expression for '{setting.title}'"
         values = self._numbers(column, what)
+        if field and (assistant := setting.formula.transformer()):
+            values = self._transformed(values, assistant)
         default = f"the default, {setting.value:g}" if np.isfinite(setting.value) else "none"
         if column.dtype == object:  # Text may be blank without being NULL.
             expression = f"nullif(trim({expression}), '')"
@@ -368,11 +396,25 @@ class VectorInput:
         self._notes[note] += 0 if setting.is_named_later else int(np.isnan(values).sum())
         return np.where(np.isnan(values), setting.value, values)
 
+    def _transformed(self, values: Array, assistant: QgsPropertyTransformer) -> Array:
+        """Apply the Assistant to a field's values. An expression's have been through it already."""
+        distinct, rows = np.unique(values, return_inverse=True)
+        given = (None if np.isnan(value) else value for value in distinct.tolist())
+        results = [assistant.transform(self._expressions(), value) for value in given]
+        return np.array([v if isinstance(v, int | float) else np.nan for v in results], float)[rows]
+
     def _screened(self, batch: Batch, is_proved: Array) -> Batch:
         """QGIS's own check is skipped, so that both ways of reading share this one."""
         if not self._needs_geometry:
             return batch
-        policy, found = self._invalid_policy, normalised(batch.geometries, is_proved)
+        policy = self._invalid_policy
+        try:
+            found = normalised(batch.geometries, is_proved)
+        except DamagedRowError as error:
+            raise InputError(
+                f"{self.title}: the geometry of feature {batch.ids[error.args[0]]} is damaged, and "
+                "cannot be read. Delete that feature, or draw it again."
+            ) from None
         if found.geometries is not batch.geometries:
             batch = replace(batch, geometries=found.geometries, originals=batch.geometries)
         self._notes["have no geometry, or an empty one"] += int(found.is_empty.sum())

@@ -101,10 +101,15 @@ def _is_known_layer(
     dates = [f.name for f in layer.schema if f.name in names and f.type == ogr.OFTDate]
     if file.format != "GPKG":
         return not dates or file.format in _FORMATS_WITH_DATES
-    # The stream trusts a table's key and stored count, which a view need not honour.
+    # The stream trusts a table's key and stored count, which a view need not honour, and a
+    # program that lacks GDAL's triggers leaves stale.
     table = layer.GetName()
     literal = "'" + table.replace("'", "''") + "'"
     doubts = [f"sqlite_master WHERE type = 'view' AND name = {literal} COLLATE NOCASE"]
+    stored = layer.GetFeatureCount()
+    doubts.append(
+        " ".join(["(SELECT count(*) AS n FROM", sql.quoted(table), f") WHERE n <> {stored}"])
+    )
     for column in map(sql.quoted, dates):
         is_odd = f"date({column}, '+0 days') IS NOT {column} OR {column} < '0001'"
         doubts.append(f"{sql.quoted(table)} WHERE {is_odd}")
@@ -157,6 +162,9 @@ def _as_qgis_gives(geometries: Wkb, wkb_type: Qgis.WkbType) -> Wkb | None:
         return None
     is_single = types < MULTIPOINT
     if ((types == POINT) & (sizes != _POINT_SIZES[dimensions])).any():
+        return None
+    # Nine bytes are taken for an empty geometry from here on, so their count must be 0.
+    if geometries.data[starts[sizes == 9, None] + np.arange(5, 9)].any():
         return None
     # A part has a byte order of its own.
     if (geometries.data[starts[~is_single & (sizes > 9)] + 9] != 1).any():

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from gpu_geoproc.layers.destinations import sidecars, staging
+from gpu_geoproc.layers.destinations import disk, sidecars, swap
+from gpu_geoproc.layers.destinations.commit import Commit
 from gpu_geoproc.layers.destinations.write_errors import UnplacedError
 from gpu_geoproc.runtime.errors import OutputError
 
@@ -27,9 +28,11 @@ def make(main, endings, text):
 
 
 def replace(main, endings, text):
-    with staging.scratch_folder(main) as folder:
+    commit = Commit(lambda: False)
+    with disk.scratch_folder(main) as folder:
         written = make(folder / main.name, endings, text)
-        staging.move_into_place(written, main, lambda: sidecars.existing_parts(main))
+        commit.add(main, swap.Swap(written, main, lambda: sidecars.existing_parts(main)))
+        commit.apply()
 
 
 def expected(main, endings, text):
@@ -46,7 +49,7 @@ def test_a_dataset_is_replaced_even_while_it_is_open(tmp_path, endings, is_open,
         for file in make(main, endings, old) if old else ():
             if is_open:
                 held.enter_context(file.open("rb"))
-            staging.require_replaceable(file)
+            disk.require_replaceable(file)
         replace(main, endings, "new")
     assert contents(tmp_path) == expected(main, endings, "new")
 
@@ -70,7 +73,7 @@ def test_a_failure_at_any_step_puts_the_old_files_back(tmp_path, monkeypatch, fa
         return real(source, target)
 
     monkeypatch.setattr(Path, "replace", move)
-    with pytest.raises(OSError, match="No space"):
+    with pytest.raises(OutputError, match="No space"):
         replace(main, SHAPEFILE, "new")
     assert contents(tmp_path) == expected(main, SHAPEFILE, "old")
 
@@ -90,7 +93,7 @@ def test_old_and_new_parts_never_open_as_one_dataset(tmp_path, monkeypatch):
 
 
 def test_a_swap_that_was_killed_is_named_and_not_overwritten(tmp_path, monkeypatch):
-    monkeypatch.setattr(staging, "_SECONDS_FOR_A_SWAP", 0.05)
+    monkeypatch.setattr(swap, "_SECONDS_FOR_A_SWAP", 0.05)
     (backups := tmp_path / ".replacing-a.shp").mkdir()
     replace(tmp_path / "a.shp", SHAPEFILE, "old")  # Nothing had been moved yet.
     backups.mkdir()
@@ -114,8 +117,9 @@ def test_a_finished_result_that_cannot_be_placed_is_kept(tmp_path):
             pytest.raises(
                 OutputError, match=f"In use. The finished result is kept.*result-{number}"
             ),
-            staging.scratch_folder(tmp_path / "a.tif") as folder,
+            Commit(lambda: False) as commit,
         ):
+            commit.hold(folder := disk.new_scratch_folder(tmp_path / "a.tif"), tmp_path / "a.tif")
             (folder / "a.tif").write_text(str(number))
             raise UnplacedError("In use.")
     assert [(tmp_path / f"a-result-{n}/a.tif").read_text() for n in (1, 2)] == ["1", "2"]
@@ -123,8 +127,8 @@ def test_a_finished_result_that_cannot_be_placed_is_kept(tmp_path):
 
 def test_a_name_that_is_taken_meanwhile_is_left_alone(tmp_path):
     first, second = make(tmp_path / "a", [".one", ".two"], "x")
-    assert staging.move_if_absent(first, tmp_path / "a.gpkg")
-    assert not staging.move_if_absent(second, tmp_path / "a.gpkg")
+    assert swap.move_if_absent(first, tmp_path / "a.gpkg")
+    assert not swap.move_if_absent(second, tmp_path / "a.gpkg")
     assert (tmp_path / "a.gpkg").read_bytes() == b"x.one" * 200
 
 
@@ -135,7 +139,7 @@ def test_the_scratch_folder_asks_for_no_rights_of_its_own(tmp_path, monkeypatch)
         Path, "mkdir", lambda p, mode=0o777, **_: (modes.append(mode), real(p, mode))
     )
     (tmp_path / "plain").mkdir()
-    with staging.scratch_folder(tmp_path / "a.tif") as folder:
+    with disk.scratch_folder(tmp_path / "a.tif") as folder:
         assert folder.stat().st_mode == (tmp_path / "plain").stat().st_mode
     assert modes == [0o777, 0o777]
 
@@ -145,7 +149,7 @@ def test_a_folder_or_a_read_only_file_is_refused(tmp_path):
     file.chmod(stat.S_IREAD)
     for path, message in ((tmp_path, "is a folder"), (file, "is read-only")):
         with pytest.raises(OutputError, match=message):
-            staging.require_replaceable(path)
+            disk.require_replaceable(path)
     file.chmod(stat.S_IWRITE)
 
 
@@ -160,7 +164,7 @@ def test_a_file_that_excel_holds_is_refused_before_any_work(tmp_path):
     )
     try:
         with pytest.raises(OutputError, match="not open in another program"):
-            staging.require_replaceable(file)
+            disk.require_replaceable(file)
     finally:
         _winapi.CloseHandle(handle)
     assert file.read_text() == "mine"

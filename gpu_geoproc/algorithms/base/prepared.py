@@ -1,0 +1,102 @@
+"""What a run must learn on the main thread, the only one that may look at layers and settings."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from qgis.core import (
+    QgsMapLayer,
+    QgsProcessingAlgorithm,
+    QgsProcessingContext,
+    QgsProcessingFeatureSourceDefinition,
+    QgsVectorLayer,
+)
+
+from ... import layers
+from .settings import stored_settings
+
+if TYPE_CHECKING:
+    from ...layers.destinations.stored import Stored
+
+
+@dataclass(frozen=True)
+class Input:
+    stored: Stored
+    joined: list[Stored]
+    """The tables that the layer's properties join to it."""
+    is_whole: bool
+    """False if a filter, a selection or a limit leaves some of its rows out."""
+
+    @classmethod
+    def of(cls, layer: QgsMapLayer, value: object) -> Input:
+        stored = layers.destinations.stored.Stored.of
+        if not isinstance(layer, QgsVectorLayer):
+            return cls(stored(layer), [], True)
+        joined = filter(None, (join.joinLayer() for join in layer.vectorJoins()))
+        is_narrowed = layer.subsetString() or layers.origin.is_narrowed(value)
+        # This part of a source shows only the rows of one geometry type.
+        is_whole = not is_narrowed and "|geometrytype=" not in layer.source()
+        return cls(stored(layer), list(map(stored, joined)), is_whole)
+
+
+@dataclass(frozen=True)
+class Prepared:
+    origins: dict[str, Any]
+    """The `Origin` or `RasterOrigin` of each layer to read, by its parameter."""
+    inputs: dict[str, Input]
+    """The same layers, and those that only lend their extent or CRS."""
+    edited: list[Stored]
+    settings: Mapping[str, object]
+
+    @classmethod
+    def of(
+        cls, tool: QgsProcessingAlgorithm, parameters: dict[str, Any], context: QgsProcessingContext
+    ) -> Prepared:
+        origins: dict[str, Any] = {}
+        inputs = {}
+        for definition in tool.parameterDefinitions():
+            name, kind = definition.name(), definition.type()
+            value = parameters.get(name)
+            layer = _layer_of(tool, name, kind, value, context)
+            if layer is not None and layer.isValid():
+                inputs[name] = Input.of(layer, value)
+                if kind == "source":
+                    origins[name] = layers.origin.Origin.of(layer, value)
+                elif kind == "raster":
+                    origins[name] = layers.origin.RasterOrigin.of(layer)
+            elif isinstance(value, str) and value:
+                _cache_crs(tool, name, kind, value, context)
+        edited = layers.destinations.loaded.with_unsaved_edits(context)
+        return cls(origins, inputs, edited, stored_settings())
+
+
+def _layer_of(
+    tool: QgsProcessingAlgorithm, name: str, kind: str, value: Any, context: QgsProcessingContext
+) -> QgsMapLayer | None:
+    if kind == "source" and value:
+        named = value.source if isinstance(value, QgsProcessingFeatureSourceDefinition) else value
+        return tool.parameterAsVectorLayer({name: named}, name, context)
+    if kind == "raster":
+        return tool.parameterAsRasterLayer({name: value}, name, context)
+    # Given bare numbers as a layer's name, QGIS prints errors from trying to open them.
+    may_be_layer = isinstance(value, QgsMapLayer) or (
+        isinstance(value, str) and Path(value).suffix[1:2].isalpha()
+    )
+    if kind in ("extent", "crs") and may_be_layer:
+        return tool.parameterAsLayer({name: value}, name, context)
+    return None
+
+
+def _cache_crs(
+    tool: QgsProcessingAlgorithm, name: str, kind: str, text: str, context: QgsProcessingContext
+) -> None:
+    """Have the main thread make the CRS that a parameter names, for the reason in crs_cache.py."""
+    if kind == "crs":
+        tool.parameterAsCrs({name: text}, name, context)
+    elif kind == "point":
+        tool.parameterAsPointCrs({name: text}, name, context)
+    elif kind == "extent" and "[" in text:
+        tool.parameterAsExtentCrs({name: text}, name, context)

@@ -1,0 +1,201 @@
+"""Puts all of a run's outputs in their places together, or none of them.
+
+Finished outputs wait until the run ends. Every change is then made in a way that can be undone:
+old files are set aside, and a database holds its transaction open. Only when all have got that far
+are the transactions committed and the old files removed. This module needs neither QGIS nor GDAL.
+"""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Callable, Hashable
+from contextlib import ExitStack
+from enum import IntEnum
+from itertools import count
+from pathlib import Path
+from typing import TypeVar, cast
+
+from ...runtime.errors import CancelledError, OutputError
+from . import disk
+from .write_errors import UnplacedError, explained
+
+Cancelled = Callable[[], bool]
+# How long another program's lock on a database is waited for, before any work and after it.
+SECONDS_BEFORE_REFUSING = 2
+SECONDS_TO_WAIT_WITH_A_RESULT = 60
+
+
+class Turn(IntEnum):
+    """The order of changes. What may have to wait for a lock comes before any file moves."""
+
+    APPEND = 0
+    OTHER_PROVIDER = 1
+    SERVER = 2
+    SQLITE = 3
+    FILES = 4
+
+
+class Change:
+    """What one run does to one dataset or database."""
+
+    turn: Turn
+    title: str
+    """The destination, as messages name it."""
+    is_reversible = True
+    """False if `undo` can do nothing once `commit` has been called."""
+
+    def prepare(self, cancelled: Cancelled, is_alone: bool) -> None:
+        """Do all that can be undone. A run's only change need not be ready to undo a success."""
+
+    def commit(self) -> None:
+        """Take the step that cannot be undone, which should be too small to fail."""
+
+    def undo(self) -> None:
+        """Put the destination back as it was, even if `prepare` failed halfway."""
+
+    def finish(self) -> None:
+        """Tidy up after every change is committed. This must not fail."""
+
+    def keep(self) -> list[str]:
+        """Save what waits outside a scratch folder and could not be placed, and say where."""
+        return []
+
+    def discard(self) -> None:
+        """Remove what still waits outside a scratch folder."""
+
+
+class SqliteChange(Change):
+    """A transaction on one file. Committing it writes the pages that SQLite still has cached."""
+
+    turn, is_reversible = Turn.SQLITE, False
+    file: Path
+    new_bytes = 0
+
+    @property
+    def bytes_to_commit(self) -> int:
+        # SQLite's cache holds 2 MB, and a few pages change besides the new ones.
+        return min(self.new_bytes, 2 << 20) + (64 << 10)
+
+    @property
+    def final_size(self) -> int:
+        return self.file.stat().st_size + self.new_bytes
+
+
+ChangeT = TypeVar("ChangeT", bound=Change)
+
+
+class Commit:
+    """As a context manager, it removes at the end whatever has not taken its place."""
+
+    def __init__(self, cancelled: Cancelled) -> None:
+        self._cancelled = cancelled
+        self._changes: dict[Hashable, Change] = {}
+        self._waiting: dict[Path, Path] = {}
+
+    def add(self, key: Hashable, change: ChangeT) -> ChangeT:
+        """Return the change that this run makes to `key`, which is the given one if it is first."""
+        return cast(ChangeT, self._changes.setdefault(key, change))
+
+    def hold(self, folder: Path, destination: Path) -> None:
+        """Take over a scratch folder with a finished result."""
+        self._waiting[folder] = destination
+
+    def __enter__(self) -> Commit:
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, UnplacedError) and (kept := self._keep()):
+            raise OutputError(f"{error} The finished result is kept in {kept}.") from error
+        for change in self._changes.values():
+            change.discard()
+        for folder in self._waiting:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def apply(self) -> None:
+        # Runs that want the same locks take them in the same order, so none waits for ever.
+        changes = sorted(self._changes.values(), key=lambda change: (change.turn, change.title))
+        committed: list[Change] = []
+        try:
+            with ExitStack() as undoing:
+                for change in changes:
+                    self._check_cancelled()
+                    undoing.callback(_undo, change, committed)
+                    with explained(change.title):
+                        change.prepare(self._cancelled, is_alone=len(changes) == 1)
+                # A lone change to files may be final already, and then a cancel has come too late.
+                if len(changes) > 1 or any(not change.is_reversible for change in changes):
+                    self._check_cancelled()
+                for change in _in_order_of_risk(changes):
+                    with explained(change.title):
+                        change.commit()
+                    committed.append(change)
+                undoing.pop_all()
+        except OutputError as error:
+            raise UnplacedError(f"{error}{_outcome(changes, committed)}") from error
+        for change in changes:
+            change.finish()
+
+    def _check_cancelled(self) -> None:
+        if self._cancelled():
+            raise CancelledError
+
+    def _keep(self) -> str:
+        """Give the waiting results plain names. Those for one folder are gathered in one."""
+        gathered: dict[Path, Path] = {}
+        places = [place for change in self._changes.values() for place in change.keep()]
+        for folder, destination in self._waiting.items():
+            if folder.parent not in gathered or not _merged(folder, gathered[folder.parent]):
+                gathered[folder.parent] = _made_visible(folder, destination)
+                places.append(str(gathered[folder.parent]))
+        return " and ".join(places)
+
+
+def _undo(change: Change, committed: list[Change]) -> None:
+    if change in committed and not change.is_reversible:
+        change.finish()
+    else:
+        change.undo()
+
+
+def _in_order_of_risk(changes: list[Change]) -> list[Change]:
+    """Return the changes that cannot be undone, with the likeliest to fail first. A failure of the
+    first is harmless, so the room that the others need is checked now."""
+    final = [change for change in changes if not change.is_reversible]
+    files = [change for change in final if isinstance(change, SqliteChange)]
+    if len(final) < 2:
+        return final
+    needed = sum(change.bytes_to_commit for change in files)
+    for change in files:
+        if disk.free_bytes(change.file) < needed:
+            raise OutputError(f"Cannot write {change.title}: the disk is full. Make room on it.")
+    # If the largest file stays within the file system's limit on sizes, so do the others.
+    files.sort(key=lambda change: -change.final_size)
+    return [*(change for change in final if change not in files), *files]
+
+
+def _outcome(changes: list[Change], committed: list[Change]) -> str:
+    if committed:
+        return f" Only {' and '.join(change.title for change in committed)} took the new result."
+    return " No output was changed." if len(changes) > 1 else ""
+
+
+def _merged(folder: Path, other: Path) -> bool:
+    """Move a folder's files into the other and remove it, unless a name is taken there."""
+    try:
+        files = list(folder.iterdir())
+        if any((other / file.name).exists() for file in files):
+            return False
+        for file in files:
+            file.rename(other / file.name)
+        folder.rmdir()
+    except OSError:
+        return False
+    return True
+
+
+def _made_visible(folder: Path, destination: Path) -> Path:
+    names = (destination.with_name(f"{destination.stem}-result-{n}") for n in count(1))
+    try:
+        return folder.rename(next(name for name in names if not name.exists()))
+    except OSError:
+        return folder

@@ -1,0 +1,62 @@
+"""Destinations that only QGIS can write: other databases, GDAL's virtual files, and appending.
+
+Their rows wait in memory until the run's commit, so nothing is touched before all results are
+whole. Appended rows can be taken out again. What QGIS has written elsewhere cannot.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from qgis.core import QgsDataSourceUri, QgsFeature, QgsVectorLayer
+
+from .commit import Cancelled, Change, Commit, Turn
+from .place import Place
+from .stored import Stored
+
+
+class Handover(Place):
+    def __init__(self, text: str, commit: Commit) -> None:
+        self.result, self._commit = text, commit
+        self.title = str(QgsDataSourceUri.removePassword(text))
+        self.stored = Stored(self.title)
+
+    def write_later(self, write: Callable[[], str]) -> None:
+        """`write` returns what opens the output."""
+
+        def write_and_note() -> None:
+            self.result = write()
+
+        self._commit.add(self, _Writing(self.title, write_and_note))
+
+    def append_later(self, layer: QgsVectorLayer, features: list[QgsFeature]) -> None:
+        self._commit.add(self, _Appending(self.title, layer, features))
+
+
+class _Writing(Change):
+    turn, is_reversible = Turn.OTHER_PROVIDER, False
+
+    def __init__(self, title: str, write: Callable[[], None]) -> None:
+        self.title, self._write = title, write
+
+    def commit(self) -> None:
+        self._write()
+
+
+class _Appending(Change):
+    turn = Turn.APPEND
+
+    def __init__(self, title: str, layer: QgsVectorLayer, features: list[QgsFeature]) -> None:
+        self.title, self._layer, self._features = title, layer, features
+        self._added: set[int] = set()
+
+    def prepare(self, cancelled: Cancelled, is_alone: bool) -> None:
+        provider, before = self._layer.dataProvider(), set(self._layer.allFeatureIds())
+        has_worked, added = provider.addFeatures(self._features)
+        self._added = {feature.id() for feature in added} - before
+        if not has_worked:
+            raise RuntimeError(next(reversed(provider.errors()), "a row was refused"))
+
+    def undo(self) -> None:
+        if added := self._added & set(self._layer.allFeatureIds()):
+            self._layer.dataProvider().deleteFeatures(list(added))

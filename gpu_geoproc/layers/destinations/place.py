@@ -1,0 +1,25 @@
+"""What all destinations have in common, be they files or tables."""
+
+from __future__ import annotations
+
+from .stored import Stored
+
+
+class Place:
+    """A place is made before any work, and refuses then what it can foresee."""
+
+    result: str
+    """What opens the output. `settle` may change it."""
+    stored: Stored
+    """Where the output will be."""
+    has_replaced = False
+
+    def takes(self, other: Stored) -> bool:
+        """Return whether this output would replace that data."""
+        return False
+
+    def collides_with(self, other: Place) -> bool:
+        return self.takes(other.stored) or other.takes(self.stored)
+
+    def settle(self) -> None:
+        """Note what became of the output, once the run's commit has been applied."""

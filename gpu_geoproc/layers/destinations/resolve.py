@@ -1,0 +1,67 @@
+"""The one place that decides what an output's text means."""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+from pathlib import Path
+
+from qgis.core import QgsDataSourceUri, QgsProviderRegistry, QgsVectorFileWriter
+
+from ...runtime.errors import OutputError
+from ...runtime.job import Job
+from ..raster import formats
+from .commit import Commit
+from .handover import Handover
+from .place import Place
+from .postgis import PostgisTable
+from .spatialite import SpatialiteTable
+from .target import Target
+
+_driver_for = cache(QgsVectorFileWriter.driverForExtension)  # It asks every driver.
+
+
+def split_provider(text: str) -> tuple[str, str]:
+    """Return the provider that a destination starts with, such as `memory`, and the rest."""
+    if found := re.fullmatch(r"(\w{3,}):(?://)?(.*)", text, re.DOTALL):
+        return found[1].replace("postgis", "postgres"), found[2]
+    return "", text
+
+
+def vector_place(text: str, job: Job, commit: Commit) -> Place | None:
+    """Return None for a temporary layer."""
+    provider, path = split_provider(text)
+    if provider == "memory":
+        return None
+    if provider == "postgres":
+        return PostgisTable(path, commit)
+    uri, layer = QgsDataSourceUri(path if provider else ""), None
+    if provider in ("ogr", "spatialite") and uri.database():
+        path, layer = uri.database(), uri.table() or None
+    if provider not in ("", "ogr", "spatialite") or path.startswith("/vsi"):
+        return Handover(text, commit)
+    if "|" in path:
+        parts = QgsProviderRegistry.instance().decodeUri("ogr", path)
+        path, layer = parts["path"], parts.get("layerName")
+        if not layer or Path(path).suffix.lower() != ".gpkg":
+            raise OutputError(
+                f"Only a GeoPackage's layer can follow '|', as in a.gpkg|layername=b. Give {path} "
+                "alone, or another name."
+            )
+    if provider == "spatialite" and not layer:
+        raise OutputError(f'{text} names no table. Add one, as in table="result" (geom).')
+    suffix = Path(path).suffix.lower()
+    driver = "MapInfo MIF" if suffix == ".mif" else _driver_for(suffix[1:])
+    if layer and (provider == "spatialite" or driver == "SQLite"):
+        return SpatialiteTable(provider, uri, job, commit)
+    if layer and driver != "GPKG":
+        return Handover(text, commit)
+    file = Path(path if driver else path + ".gpkg")
+    return Target(file, "vector", driver or "GPKG", job, commit, layer)
+
+
+def raster_target(text: str, job: Job, commit: Commit, driver: str = "") -> Target:
+    """`driver` overrides the format that the extension names."""
+    if "|" in text:
+        raise OutputError(f"A raster cannot be a named layer, as in {text}. Give it its own file.")
+    return Target(Path(text), "raster", driver or formats.driver_for(Path(text)), job, commit)

@@ -1,0 +1,87 @@
+"""Chooses the fastest writer that can write a file as QGIS's own would."""
+
+from __future__ import annotations
+
+import locale
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from qgis.core import QgsFeatureSink, QgsProcessingContext, QgsVectorFileWriter
+
+from ...runtime.job import Job
+from ..destinations.target import Target
+from ..sqlite import rtree
+from .bulk.geopackage import GeoPackageWriter
+from .bulk.writer import ArrowWriter, can_write
+from .schema import Schema
+from .sink_write import SinkWriter
+
+Writer = SinkWriter | GeoPackageWriter | ArrowWriter
+
+_WITHOUT_GEOMETRY = ("CSV", "XLSX", "ODS")
+
+
+def file_writer(
+    path: Path,
+    target: Target,
+    schema: Schema,
+    options: Mapping[str, Any],
+    context: QgsProcessingContext,
+    job: Job,
+) -> Writer:
+    """`path` is the target's scratch path, and `options` are the output's in Processing."""
+    driver = target.driver
+    if driver == "Parquet":
+        # A field with a width would be a decimal there, and a value too wide for it hangs QGIS.
+        schema = schema.without_widths()
+    if schema.has_geometry and driver in _WITHOUT_GEOMETRY:
+        job.monitor.warn(
+            f"{path.name} gets the attributes only. To keep the geometry, use a GeoPackage."
+        )
+    encoding = options.get("fileEncoding") or context.defaultEncoding() or "system"
+    layer_options = _layer_options(path, driver, schema)
+    # Under another ending, GDAL's CSV driver would make a folder.
+    is_usual = driver != "CSV" or path.suffix.lower() == ".csv"
+    if is_usual and can_write(schema, driver):
+        if driver == "GPKG" and rtree.is_available():
+            return GeoPackageWriter(path, target.layer, schema, job)
+        is_text = driver in ("ESRI Shapefile", "CSV")
+        if driver != "GPKG" and (not is_text or _is_utf8(encoding)):
+            if driver == "ESRI Shapefile":
+                layer_options.append("ENCODING=UTF-8")
+            return ArrowWriter(path, driver, schema, layer_options)
+
+    saving = QgsVectorFileWriter.SaveVectorOptions()
+    saving.driverName = driver
+    saving.fileEncoding = encoding
+    saving.layerName = target.layer if driver == "GPKG" else options.get("layerName", "")
+    saving.datasourceOptions = QgsVectorFileWriter.defaultDatasetOptions(driver)
+    saving.layerOptions = layer_options
+    flags = QgsFeatureSink.SinkFlags()
+    if not schema.keeps_keys and (schema.keeps_keys is None or driver != "GPKG"):
+        flags |= QgsFeatureSink.SinkFlag.RegeneratePrimaryKey
+    layout = schema.fields, schema.wkb_type, schema.crs, context.transformContext()
+    sink = QgsVectorFileWriter.create(str(path), *layout, saving, flags)
+    return SinkWriter(sink, schema, sink.errorMessage() if sink.hasError() else "")
+
+
+def _layer_options(path: Path, driver: str, schema: Schema) -> list[str]:
+    if driver == "GPKG":
+        return schema.layer_options
+    # FlatGeobuf's index would reorder the rows, and refuse those without geometry.
+    own = {".fgb": ["SPATIAL_INDEX=NO"], ".tsv": ["SEPARATOR=TAB"]}.get(path.suffix.lower(), [])
+    return [*own, *QgsVectorFileWriter.defaultLayerOptions(driver)]
+
+
+def drop_added_ending(path: Path) -> None:
+    """QGIS adds .geojson to a name that ends in .json, and .shp to one that ends in .dbf."""
+    for file in list(path.parent.iterdir()):
+        if file.stem == path.name:
+            is_shapefile = path.suffix.lower() == ".dbf"
+            file.rename(path.with_suffix(file.suffix) if is_shapefile else path)
+
+
+def _is_utf8(encoding: str) -> bool:
+    name = locale.getpreferredencoding() if encoding.lower() in ("", "system") else encoding
+    return name.lower().replace("-", "") == "utf8"

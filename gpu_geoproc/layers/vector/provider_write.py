@@ -1,0 +1,125 @@
+"""Writers for what is no file of ours: temporary layers, PostGIS tables and layers to append to."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from qgis.core import (
+    Qgis,
+    QgsDataSourceUri,
+    QgsFeature,
+    QgsFeatureSink,
+    QgsFeatureStore,
+    QgsFieldConstraints,
+    QgsProcessingContext,
+    QgsRemappingProxyFeatureSink,
+    QgsRemappingSinkDefinition,
+    QgsVectorLayer,
+    QgsVectorLayerExporter,
+)
+
+from ...compute.arrays import Array
+from ...compute.wkb import Wkb
+from ..destinations.keys import free_name
+from ..destinations.resolve import split_provider
+from ..postgres import Server
+from .normalise import safe_to_convert
+from .schema import Schema
+from .sink_write import SinkWriter
+
+
+class MemoryWriter(SinkWriter):
+    """Saving a layer as a GeoPackage makes its field `fid` the key, and drops each row whose value
+    is taken. So that field is renamed if its values turn out to repeat."""
+
+    def __init__(
+        self,
+        sink: QgsFeatureSink,
+        schema: Schema,
+        layer: QgsVectorLayer,
+        tell: Callable[[str], None],
+    ) -> None:
+        super().__init__(sink, schema)
+        self._layer, self._tell = layer, tell
+        names = [name.lower() for name in schema.fields.names()]
+        self._fid = names.index("fid") if "fid" in names else None
+        self._keys: set[object] = set()
+        self._do_keys_repeat = False
+
+    def write(self, geometries: Wkb | None, columns: Sequence[Array]) -> None:
+        super().write(geometries, columns)
+        if self._fid is not None and not self._do_keys_repeat:
+            keys = [key for key in columns[self._fid].tolist() if isinstance(key, int | float)]
+            expected = len(self._keys) + len(keys)
+            self._keys.update(keys)
+            self._do_keys_repeat = len(self._keys) < expected
+
+    def finish(self) -> None:
+        super().finish()
+        if self._do_keys_repeat:
+            name = free_name("source_fid", self._layer.fields().names())
+            self._layer.dataProvider().renameAttributes({self._fid: name})
+            self._layer.updateFields()
+            self._tell(f"The field fid repeats, so it could not be a key. It is named {name}.")
+
+
+class PostgisWriter(SinkWriter):
+    def __init__(self, uri: QgsDataSourceUri, schema: Schema) -> None:
+        self._server = Server(uri)
+        layout = schema.fields, schema.wkb_type, schema.crs
+        sink = QgsVectorLayerExporter(uri.uri(False), "postgres", *layout)
+        has_failed = sink.errorCode() != Qgis.VectorExportResult.Success
+        super().__init__(sink, schema, self._cause(sink.errorMessage()) if has_failed else "")
+
+    def _cause(self, message: str) -> str:
+        return str(self._server.failure(message))
+
+
+def natural_key(schema: Schema) -> str:
+    """Return the field that QGIS would make a new table's key, if any."""
+    both = (
+        QgsFieldConstraints.Constraint.ConstraintUnique
+        | QgsFieldConstraints.Constraint.ConstraintNotNull
+    )
+    keys = (
+        f for f in schema.fields if f.isNumeric() and f.constraints().constraints() & both == both
+    )
+    return next((field.name() for field in keys), "")
+
+
+def layer_to_append_to(text: str, context: QgsProcessingContext) -> QgsVectorLayer | None:
+    """Return None if there is no such layer yet."""
+    provider, source = split_provider(text)
+    if provider == "ogr" and (uri := QgsDataSourceUri(source)).database():
+        source = uri.database() + (f"|layername={uri.table()}" if uri.table() else "")
+    options = QgsVectorLayer.LayerOptions(context.transformContext(), False)
+    layer = QgsVectorLayer(source, "", provider or "ogr", options)
+    return layer if layer.isValid() else None
+
+
+class RemappingWriter(SinkWriter):
+    """Gathers the rows as features with the fields, type and CRS of another layer."""
+
+    def __init__(
+        self,
+        mapping: QgsRemappingSinkDefinition,
+        layer: QgsVectorLayer,
+        schema: Schema,
+        context: QgsProcessingContext,
+    ) -> None:
+        mapping.setDestinationFields(layer.fields())
+        mapping.setDestinationWkbType(layer.wkbType())
+        mapping.setDestinationCrs(layer.crs())
+        mapping.setSourceCrs(schema.crs)
+        self._store = QgsFeatureStore()
+        sink = QgsRemappingProxyFeatureSink(mapping, self._store)
+        sink.setExpressionContext(context.expressionContext())
+        sink.setTransformContext(context.transformContext())
+        super().__init__(sink, schema)
+
+    def write(self, geometries: Wkb | None, columns: Sequence[Array]) -> None:
+        super().write(geometries and safe_to_convert(geometries), columns)
+
+    @property
+    def features(self) -> list[QgsFeature]:
+        return list(self._store.features())
