@@ -17,9 +17,16 @@ import numpy as np
 
 from .arrays import Array, end_to_end, offsets_of
 
-POINT, LINESTRING, POLYGON, MULTIPOINT, MULTILINESTRING, MULTIPOLYGON = range(1, 7)
+POINT, LINESTRING, POLYGON, MULTIPOINT, MULTILINESTRING, MULTIPOLYGON, COLLECTION = range(1, 8)
 _LITTLE_ENDIAN = 1
-_OLD_Z_FLAG = 0x80000000
+_OLD_Z_FLAG, _OLD_M_FLAG = 0x80000000, 0x40000000
+_OLD_FLAGS = np.uint32(_OLD_Z_FLAG | _OLD_M_FLAG)
+# By a point's size in bytes, its type codes with Z and M in either notation.
+_POINT_CODES = {
+    21: [POINT],
+    29: [1000 + POINT, 2000 + POINT, _OLD_Z_FLAG + POINT, _OLD_M_FLAG + POINT],
+    37: [3000 + POINT, _OLD_Z_FLAG + _OLD_M_FLAG + POINT],
+}
 _PLAIN_POINT = np.dtype([("order", "u1"), ("type", "<u4"), ("x", "<f8"), ("y", "<f8")])
 _HEADER_WITH_COUNT = np.dtype([("order", "u1"), ("type", "<u4"), ("count", "<u4")])
 _LONGEST_LAYOUT = 128  # Bytes in which every header must lie.
@@ -153,9 +160,14 @@ class Wkb:
             rows = np.flatnonzero(sizes == size)
             whole = len(rows) == len(self)
             raw = self.data.reshape(-1, size) if whole else self._fixed(self.offsets[rows], size)
-            raw = raw[:, 9:] if size % 2 == 0 else raw
+            is_point = raw[:, 0] == _LITTLE_ENDIAN
+            if size % 2 == 0:
+                outer, count = raw[:, 1:9].view("<u4").T
+                is_point &= np.isin((outer & ~_OLD_FLAGS) % 1000, (MULTIPOINT, COLLECTION))
+                raw = raw[:, 9:]
+                is_point &= (count == 1) & (raw[:, 0] == _LITTLE_ENDIAN)
             code = raw[:, 1:5].view("<u4")[:, 0]
-            is_point = (raw[:, 0] == _LITTLE_ENDIAN) & ((code & 0xFFFF) % 1000 == POINT)
+            is_point &= np.isin(code, _POINT_CODES[raw.shape[1]])
             values = raw[:, 5:].view("<f8")[:, :3]
             if values.shape[1] == 3:
                 has_z = ((code & 0xFFFF) // 1000 % 2 == 1) | (code >= _OLD_Z_FLAG)
@@ -228,8 +240,8 @@ def _layout(blob: bytes, size: int) -> tuple[list[int], list[tuple[int, int, int
     """Of a geometry of one part and ring, or of a few points: the bytes that are not coordinates,
     and each run of vertices as start, stop and numbers in a vertex."""
     marks: list[int] = []
-    runs, at = [], 0
-    while at < size:
+    runs, at, geometries_left = [], 0, 1
+    while geometries_left:
         if at + 9 > len(blob) or blob[at] != _LITTLE_ENDIAN:
             return None
         code, count = struct.unpack_from("<II", blob, at + 1)
@@ -242,10 +254,11 @@ def _layout(blob: bytes, size: int) -> tuple[list[int], list[tuple[int, int, int
             if start + 4 > len(blob):
                 return None
             (count,), start = struct.unpack_from("<I", blob, start), start + 4
+        geometries_left += count - 1 if kind >= MULTIPOINT else -1
         marks += range(at, start)
         at = start + 8 * width * count * (kind < MULTIPOINT)
         runs += [(start, at, width)] * (at > start)
-    return marks, runs
+    return (marks, runs) if at == size else None
 
 
 def rows_as_bytes(table: Array) -> list[Any]:

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from . import (
         animations,
         crs,
+        crs_cache,
         destinations,
         legends,
         measure,
@@ -24,6 +25,7 @@ else:
 __all__ = [
     "animations",
     "crs",
+    "crs_cache",
     "destinations",
     "legends",
     "measure",

@@ -28,7 +28,7 @@ from ..compute.geodesy.projection import (
     projected_frame,
 )
 from ..runtime.errors import InputError
-from .crs_cache import lasting_crs, revived, working_transform
+from .crs_cache import is_spoilt, lasting_crs, private_copy
 from .gdal_errors import raising
 
 MOST_STRETCH = 0.01
@@ -74,18 +74,31 @@ def transform_points(points: Array, transform: QgsCoordinateTransform) -> Array:
     return result
 
 
-class _Conversion:
-    """Between a projected CRS and its own geographic one. Pickled, it needs no QGIS."""
+class _Transform:
+    """From one CRS to another. `problem` is the error if QGIS has no way between them.
 
-    def __init__(self, transform: QgsCoordinateTransform) -> None:
-        self._transform = transform
+    Pickled, it needs no QGIS, which is right only between a CRS and its own geographic one."""
+
+    def __init__(
+        self,
+        ends: tuple[QgsCoordinateReferenceSystem, QgsCoordinateReferenceSystem],
+        context: QgsCoordinateTransformContext,
+        problem: str,
+    ) -> None:
+        self._ends, self._context, self._problem = ends, context, problem
+        self._transform = QgsCoordinateTransform(*ends, context)
 
     def __call__(self, points: Array) -> Array:
-        return transform_points(points, self._transform)
+        for _ in range(2):
+            transform = self._transform
+            moved = transform_points(points, transform)
+            if transform.isValid() and not is_spoilt(transform):
+                return moved
+            self._transform = QgsCoordinateTransform(*self._ends, self._context)
+        raise InputError(self._problem)
 
     def __reduce__(self) -> tuple[object, ...]:
-        ends = self._transform.sourceCrs(), self._transform.destinationCrs()
-        return PyprojTransform, tuple(crs.toWkt(Qgis.CrsWktVariant.Preferred) for crs in ends)
+        return PyprojTransform, tuple(crs.toWkt(Qgis.CrsWktVariant.Preferred) for crs in self._ends)
 
 
 class Space:
@@ -94,7 +107,7 @@ class Space:
     def __init__(
         self, crs: QgsCoordinateReferenceSystem, context: QgsCoordinateTransformContext, owner: str
     ) -> None:
-        self.crs = crs = revived(crs, owner)
+        self.crs = crs = private_copy(crs, owner)
         self.owner, self._context = owner, context
         self._reference = spatial_reference(crs)
         terms = [] if self.is_geographic else re.findall(r"\+(\w+)=(\S+)", crs.toProj())
@@ -171,10 +184,8 @@ class Space:
         if self.is_geographic:
             return geographic_frame(self.ellipsoid, self._degrees)
         ends = self.crs, self._geographic_crs
-        inverse, forward = (
-            _Conversion(self._transform(*way, "to longitude and latitude. Assign a standard CRS"))
-            for way in (ends, ends[::-1])
-        )
+        problem = f"{self.owner} has a CRS that gives no longitudes. Assign a standard one."
+        inverse, forward = (_Transform(way, self._context, problem) for way in (ends, ends[::-1]))
         return projected_frame(
             self.ellipsoid, inverse, forward, self._degrees, self._terms, self.unit
         )
@@ -190,14 +201,7 @@ class Space:
         if self._reference is None or self.is_geographic:
             return self.crs
         base = self._reference.CloneGeogCS()
-        return lasting_crs("WKT:" + base.ExportToWkt(["FORMAT=WKT2"]))
-
-    def _transform(
-        self, source: QgsCoordinateReferenceSystem, target: QgsCoordinateReferenceSystem, way: str
-    ) -> QgsCoordinateTransform:
-        if (transform := working_transform(source, target, self._context)) is None:
-            raise InputError(f"{self.owner} cannot be transformed {way}.")
-        return transform
+        return private_copy(lasting_crs("WKT:" + base.ExportToWkt(["FORMAT=WKT2"])), self.owner)
 
     def lonlat_of(self, source: Space) -> Projection:
         """Between another map and the longitudes and latitudes of this one's `frame`. The way does
@@ -212,8 +216,8 @@ class Space:
             return points
         for space in (source, self):
             space.require_crs(", so that the layers can be lined up")
-        transform = source._transform(source.crs, self.crs, "to the other layer's CRS. Check both")
-        return transform_points(source.checked(points), transform)
+        problem = f"{source.owner} cannot be transformed to the other layer's CRS. Check both."
+        return _Transform((source.crs, self.crs), self._context, problem)(source.checked(points))
 
     def checked(self, points: Array) -> Array:
         """Refuses degrees that cannot be degrees, and mends rounding just past a pole."""

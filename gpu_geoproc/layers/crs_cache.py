@@ -17,7 +17,7 @@ from qgis.core import (
     Qgis,
     QgsCoordinateReferenceSystem,
     QgsCoordinateTransform,
-    QgsCoordinateTransformContext,
+    QgsMapLayer,
 )
 from qgis.PyQt.QtCore import QCoreApplication, QThread
 
@@ -35,31 +35,46 @@ def lasting_crs(definition: str) -> QgsCoordinateReferenceSystem:
     return crs
 
 
-def revived(crs: QgsCoordinateReferenceSystem, owner: str) -> QgsCoordinateReferenceSystem:
-    """Return the CRS, or a new one like it if another tool's thread took its definition away."""
-    if not _has_expired(crs):
-        return crs
-    # QGIS keeps the code, and this form of WKT once it has been asked for.
-    renewed = lasting_crs(crs.authid() or f"WKT:{crs.toWkt(Qgis.CrsWktVariant.Preferred)}")
-    if not renewed.isValid():
+def keep_cached(crs: QgsCoordinateReferenceSystem) -> None:
+    """Call this before QGIS makes the CRS again from its name, as it does for a temporary layer."""
+    if crs.isValid():
+        lasting_crs(crs.authid() or f"WKT:{crs.toWkt(Qgis.CrsWktVariant.Preferred)}")
+
+
+def repair(layer: QgsMapLayer) -> None:
+    """Give a layer its CRS back if the thread of a model or of another tool has taken it away."""
+    if not _has_expired(crs := layer.crs()):
+        return
+    _clear_caches()
+    if crs.authid():
+        renewed = lasting_crs(crs.authid())
+        renewed.setCoordinateEpoch(crs.coordinateEpoch())
+        layer.setCrs(renewed)
+    elif _has_expired(layer.dataProvider().crs()):
+        layer.setCrs(type(layer)(layer.source(), "", layer.providerType()).crs())
+
+
+def private_copy(crs: QgsCoordinateReferenceSystem, owner: str) -> QgsCoordinateReferenceSystem:
+    """Return the CRS with a definition of its own, which is in no cache and so cannot expire."""
+    copy, epoch = QgsCoordinateReferenceSystem(crs), crs.coordinateEpoch()
+    if _has_expired(crs):
+        copy = lasting_crs(crs.authid())
+    if crs.isValid():
+        copy.setCoordinateEpoch(-1)  # A change of epoch is the one thing that makes QGIS copy it.
+        copy.setCoordinateEpoch(epoch)
+    if _has_expired(copy) or copy.isValid() != crs.isValid():
         raise InputError(f"{owner} has a CRS that QGIS has forgotten. Set it again.")
-    renewed.setCoordinateEpoch(crs.coordinateEpoch())
-    return renewed
+    return copy
 
 
-def working_transform(
-    source: QgsCoordinateReferenceSystem,
-    target: QgsCoordinateReferenceSystem,
-    context: QgsCoordinateTransformContext,
-) -> QgsCoordinateTransform | None:
-    """Return a transform that moves points, or None if there can be none."""
-    for _ in range(2):
-        transform = QgsCoordinateTransform(source, target, context)
-        # A cached transform brings its own CRSs, which may be older than the ones asked for.
-        if not any(map(_has_expired, (transform.sourceCrs(), transform.destinationCrs()))):
-            return transform if transform.isValid() else None
+def is_spoilt(transform: QgsCoordinateTransform) -> bool:
+    """Return whether the transform must be made again, since it may have returned its input.
+
+    A cached transform brings its own CRSs, which may have expired although ours cannot."""
+    if any(map(_has_expired, (transform.sourceCrs(), transform.destinationCrs()))):
         _clear_caches()
-    return None
+        return True
+    return False
 
 
 def _has_expired(crs: QgsCoordinateReferenceSystem) -> bool:

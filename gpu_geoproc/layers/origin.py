@@ -21,11 +21,12 @@ from qgis.core import (
 )
 from qgis.PyQt.QtCore import QUrl, QUrlQuery
 
+from .destinations.stored import SERVERS
 from .gdal_errors import reading
 from .postgres import is_same_table
 
 _COLUMNAR_FORMATS = ("GPKG", "ESRI Shapefile", "FlatGeobuf", "CSV", "Parquet")
-_DATABASES = ("postgres", "spatialite", "mssql", "oracle", "hana")
+_DATABASES = (*SERVERS, "spatialite")
 # A layer of these formats has one geometry type, or says that it has none without being read.
 _TYPED_FORMATS = ("GPKG", "ESRI Shapefile", "FlatGeobuf", "Parquet", "OpenFileGDB", "SQLite")
 # The options of a text layer that change neither its rows' ids nor their geometry.

@@ -2,8 +2,6 @@
 
 import json
 import os
-import subprocess
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -116,33 +114,6 @@ def test_every_source_gives_the_clean_result(cpu, tmp_path, qgis_new_project, ki
     cpu.context = QgsProcessingContext()
     cpu.context.setProject(QgsProject.instance())
     assert_as_clean(cpu, tmp_path, SOURCES[kind](tmp_path))
-
-
-@pytest.fixture(scope="module")
-def postgis():
-    """A server of its own that listens only on a socket in a temporary folder."""
-    import psycopg2
-
-    with tempfile.TemporaryDirectory() as folder:
-        # PostgreSQL refuses to run as root, and needs only to believe that it does not.
-        as_user = ["unshare", "--user", "--map-user=1", "--map-group=1"] * (os.geteuid() == 0)
-
-        def control(*arguments):
-            command = [*as_user, "pg_ctl", "--silent", "-D", f"{folder}/data", *arguments]
-            subprocess.run(command, check=True)
-
-        control(
-            "init", "-o", "--username=tester --auth=trust --encoding=UTF8 --no-locale --no-sync"
-        )
-        control("start", "-l", f"{folder}/log", "-o", f"-k {folder} -h '' -F")
-        try:
-            database = psycopg2.connect(host=folder, user="tester", dbname="postgres")
-            database.autocommit = True
-            (cursor := database.cursor()).execute("CREATE EXTENSION postgis")
-            yield cursor, f"dbname='postgres' host='{folder}' user='tester'"
-            database.close()
-        finally:
-            control("stop", "-m", "immediate")
 
 
 @pytest.mark.parametrize("kind", ["geometry", "geography"])

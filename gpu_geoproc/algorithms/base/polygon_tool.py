@@ -85,8 +85,7 @@ class PolygonTool(Tool):
                 self.processAlgorithm(parameters, context, feedback)
             except Exception as error:
                 # If a tool fails in place, QGIS discards all the layer's unsaved edits.
-                layer = self.parameterAsVectorLayer(parameters, "INPUT", context)
-                if feedback is None or layer is None or not layer.isModified():
+                if feedback is None or not self._prepared.inputs["INPUT"].has_edits:
                     raise
                 self._has_failed = True
                 feedback.reportError(f"{error} No feature was changed.", True)

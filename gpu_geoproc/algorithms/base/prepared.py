@@ -29,6 +29,7 @@ class Input:
     """The tables that the layer's properties join to it."""
     is_whole: bool
     """False if a filter, a selection or a limit leaves some of its rows out."""
+    has_edits: bool = False
 
     @classmethod
     def of(cls, layer: QgsMapLayer, value: object) -> Input:
@@ -39,7 +40,9 @@ class Input:
         is_narrowed = layer.subsetString() or layers.origin.is_narrowed(value)
         # This part of a source shows only the rows of one geometry type.
         is_whole = not is_narrowed and "|geometrytype=" not in layer.source()
-        return cls(stored(layer), list(map(stored, joined)), is_whole)
+        # In place, QGIS has begun an edit command by now, and calls every layer modified.
+        has_edits = layer.undoStack().index() > 0
+        return cls(stored(layer), list(map(stored, joined)), is_whole, has_edits)
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,7 @@ class Prepared:
             value = parameters.get(name)
             layer = _layer_of(tool, name, kind, value, context)
             if layer is not None and layer.isValid():
+                layers.crs_cache.repair(layer)
                 inputs[name] = Input.of(layer, value)
                 if kind == "source":
                     origins[name] = layers.origin.Origin.of(layer, value)

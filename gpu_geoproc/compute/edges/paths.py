@@ -118,10 +118,11 @@ def _single_paths(geometries: Wkb) -> tuple[Array, Array, Array, Array]:
 def _by_shapely(geometries: Wkb) -> tuple[Array, Array, Array, Array]:
     import shapely
 
-    from ..geometry.polygons import from_wkb, simple_paths
+    from ..geometry.polygons import simple_paths
+    from ..geometry.tidy import readable
 
     with np.errstate(invalid="ignore"):
-        paths, rows, polygon = simple_paths(from_wkb(geometries))
+        paths, rows, polygon = simple_paths(readable(geometries))
     ring_roles = np.where(np.diff(polygon, prepend=-1) > 0, SHELL, HOLE)
     roles = np.append(np.full(len(paths) - len(polygon), OPEN), ring_roles)
     sizes = shapely.get_num_coordinates(paths).astype(np.int64)

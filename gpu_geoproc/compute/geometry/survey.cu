@@ -34,7 +34,7 @@ DEVICE int verdict_on(const WkbRows& rows, i64 row, const Scratch& scratch, i64 
         }
         for (int i = 0; i < drawing.point_count; ++i) box.cover(drawing.points[i]);
     }
-    if (!reader.is_sound) return 0;
+    if (!reader.is_sound || reader.has_empty_collection) return 0;
     if (parts < 2 || kind != WKB_POLYGON) return kind;
     Drawing drawing(scratch, slot);
     for (WkbReader again(rows, row); !drawing.failure && again.next_part();)

@@ -12,15 +12,22 @@ from dataclasses import dataclass
 import numpy as np
 import shapely
 
+from ...runtime.errors import InputError
 from ..arrays import Array
-from ..wkb import LINESTRING, MULTIPOINT, POINT, POLYGON, header
+from ..wkb import COLLECTION, LINESTRING, MULTIPOINT, MULTIPOLYGON, POINT, POLYGON, Wkb, header
 
-_COLLECTION = 7
+_ARC, _LAST_CURVE = 8, 12
+# A polyhedral surface, a TIN and a triangle are laid out as these plain types are.
+_PLAIN_TWINS = {15: MULTIPOLYGON, 16: MULTIPOLYGON, 17: POLYGON}
 _HAS_Z, _HAS_M, _HAS_SRID = 0x80000000, 0x40000000, 0x20000000
 
 
-class DamagedWkbError(ValueError):
-    """The bytes are not the well-known binary of points, lines and polygons."""
+class DamagedWkbError(InputError):
+    def __init__(self, *_: object) -> None:
+        super().__init__(
+            "A geometry is not the well-known binary of points, lines or polygons. Check that its "
+            "bytes are whole, and turn curves into segments first."
+        )
 
 
 @dataclass(frozen=True)
@@ -35,15 +42,27 @@ def tidied(blob: bytes) -> bytes:
     """Return little-endian ISO WKB that GEOS can read and compute on, though it may be invalid.
 
     Empty parts and rings go, and so do vertices that are not finite and holes without an area. Open
-    rings are closed, and a line or shell with too few vertices repeats one."""
-    reader = _Reader(blob)
-    kind, dimensions, parts = reader.geometry()
+    rings are closed, and a line or shell with too few vertices repeats one. A surface becomes
+    a multipolygon of its faces. Curves must have been turned into segments."""
+    kind, dimensions, parts = _Reader(blob).geometry()
+    if kind > COLLECTION or any(part.kind == _ARC for part in parts):
+        raise DamagedWkbError
     parts = [tidy for tidy in map(_tidied_part, parts) if tidy.paths]
     if kind < MULTIPOINT and parts:
         return _written(parts[0])
     if kind == POINT or any(part.kind != kind - (MULTIPOINT - POINT) for part in parts):
-        kind = _COLLECTION
+        kind = COLLECTION
     return b"".join([header(kind + 1000 * dimensions, len(parts)), *map(_written, parts)])
+
+
+def stored_vertices(blob: bytes) -> Array:
+    """Return x, y and z of each distinct vertex of any type of geometry, with NaN for no z."""
+    spots: list[tuple[float | None, ...]] = []
+    for part in _Reader(blob).geometry()[2]:
+        for path in part.paths:
+            has_z = part.dimensions % 2 == 1
+            spots += [(x, y, more[0] if has_z else None) for x, y, *more in path.tolist()]
+    return np.array(list(dict.fromkeys(spots)), float).reshape(-1, 3)
 
 
 def untidy_rows(shapes: Array) -> Array:
@@ -68,6 +87,19 @@ def untidy_rows(shapes: Array) -> Array:
     rings, owners = shapely.get_rings(parts[has_holes], return_index=True)
     found.append(rows[has_holes][owners[shapely.area(shapely.polygons(rings)) == 0]])
     return np.unique(np.concatenate(found))
+
+
+def readable(geometries: Wkb) -> Array:
+    """Return Shapely geometries from any bytes. Those that GEOS cannot read are tidied first."""
+    blobs = np.array(geometries.to_bytes(), object)
+    try:
+        with np.errstate(invalid="ignore"):
+            shapes = np.asarray(shapely.from_wkb(blobs, on_invalid="ignore"))
+    except NotImplementedError:  # Shapely has no curves.
+        raise DamagedWkbError from None
+    for row in np.flatnonzero(shapely.is_missing(shapes) & (geometries.sizes > 0)):
+        shapes[row] = shapely.from_wkb(tidied(blobs[row]))
+    return shapes
 
 
 def tidy_shapes(shapes: Array) -> None:
@@ -121,7 +153,7 @@ class _Reader:
             kind, dimensions = self._type()
             outermost = outermost or (kind, dimensions)
             left -= 1
-            if kind >= MULTIPOINT:
+            if kind >= MULTIPOINT and kind != _ARC:
                 left += self._word()
                 continue
             width = 2 + dimensions % 2 + dimensions // 2
@@ -130,14 +162,15 @@ class _Reader:
                 for _ in range(self._word() if kind == POLYGON else 1)
             ]
             parts.append(_Part(kind, dimensions, paths))
-        return *(outermost or (_COLLECTION, 0)), parts
+        return *(outermost or (COLLECTION, 0)), parts
 
     def _type(self) -> tuple[int, int]:
         (order,) = self._take(1)
         self._order = "<" if order else ">"
         code = self._word()
         dimensions, kind = divmod(code & ~(_HAS_Z | _HAS_M | _HAS_SRID), 1000)
-        if order > 1 or dimensions > 3 or not POINT <= kind <= _COLLECTION:
+        kind = _PLAIN_TWINS.get(kind, kind)
+        if order > 1 or dimensions > 3 or not POINT <= kind <= _LAST_CURVE:
             raise DamagedWkbError
         if code & _HAS_SRID:
             self._word()

@@ -14,6 +14,9 @@ class WkbReader {
     const unsigned char *at, *end;
     i64 geometries_left = 1;
     int vertex_bytes = 16;
+    // Inside a multipoint, multiline or multipolygon: the kind of its parts, and how many are left.
+    int member_kind = 0;
+    unsigned members_left = 0;
 
     DEVICE unsigned word() {
         unsigned value = 0;
@@ -24,6 +27,7 @@ class WkbReader {
 
    public:
     bool is_sound = true;  // False after bad bytes, another type, or a number out of range.
+    bool has_empty_collection = false;
     int kind = 0;
     unsigned paths = 0;  // In the current part: its rings, or 1.
 
@@ -39,11 +43,16 @@ class WkbReader {
             kind = iso % 1000;
             vertex_bytes = 16 + 8 * (extras & 1) + 4 * (extras & 2);
             is_sound &= kind >= WKB_POINT && kind <= WKB_COLLECTION && extras < 4;
+            is_sound &= !flags || iso < 1000;  // Z and M have two notations, which do not mix.
+            if (members_left) --members_left, is_sound &= kind == member_kind;
             if (kind <= WKB_POLYGON) {
                 paths = kind == WKB_POLYGON ? word() : 1;
                 return is_sound;
             }
-            geometries_left += word();
+            const unsigned members = word();
+            geometries_left += members;
+            has_empty_collection |= !members;
+            if (kind != WKB_COLLECTION) member_kind = kind - WKB_POLYGON, members_left = members;
         }
         return false;
     }

@@ -47,6 +47,11 @@ class Change:
     def prepare(self, cancelled: Cancelled, is_alone: bool) -> None:
         """Do all that can be undone. A run's only change need not be ready to undo a success."""
 
+    def growth(self) -> tuple[Path, int, int] | None:
+        """Return the file that `commit` writes to, if any; the most bytes of room that it still
+        needs; and the size that the file will have."""
+        return None
+
     def commit(self) -> None:
         """Take the step that cannot be undone, which should be too small to fail."""
 
@@ -62,23 +67,6 @@ class Change:
 
     def discard(self) -> None:
         """Remove what still waits outside a scratch folder."""
-
-
-class SqliteChange(Change):
-    """A transaction on one file. Committing it writes the pages that SQLite still has cached."""
-
-    turn, is_reversible = Turn.SQLITE, False
-    file: Path
-    new_bytes = 0
-
-    @property
-    def bytes_to_commit(self) -> int:
-        # SQLite's cache holds 2 MB, and a few pages change besides the new ones.
-        return min(self.new_bytes, 2 << 20) + (64 << 10)
-
-    @property
-    def final_size(self) -> int:
-        return self.file.stat().st_size + self.new_bytes
 
 
 ChangeT = TypeVar("ChangeT", bound=Change)
@@ -161,16 +149,16 @@ def _in_order_of_risk(changes: list[Change]) -> list[Change]:
     """Return the changes that cannot be undone, with the likeliest to fail first. A failure of the
     first is harmless, so the room that the others need is checked now."""
     final = [change for change in changes if not change.is_reversible]
-    files = [change for change in final if isinstance(change, SqliteChange)]
     if len(final) < 2:
         return final
-    needed = sum(change.bytes_to_commit for change in files)
-    for change in files:
-        if disk.free_bytes(change.file) < needed:
-            raise OutputError(f"Cannot write {change.title}: the disk is full. Make room on it.")
+    growths = {change: growth for change in final if (growth := change.growth())}
+    needed = sum(unwritten for _, unwritten, _ in growths.values())
+    for file, _, _ in growths.values():
+        if disk.free_bytes(file) < needed:
+            raise OutputError(f"Cannot write {file}: the disk is full. Make room on it.")
     # If the largest file stays within the file system's limit on sizes, so do the others.
-    files.sort(key=lambda change: -change.final_size)
-    return [*(change for change in final if change not in files), *files]
+    files = sorted(growths, key=lambda change: -growths[change][2])
+    return [*(change for change in final if change not in growths), *files]
 
 
 def _outcome(changes: list[Change], committed: list[Change]) -> str:

@@ -7,6 +7,7 @@ whole. Appended rows can be taken out again. What QGIS has written elsewhere can
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from qgis.core import QgsDataSourceUri, QgsFeature, QgsVectorLayer
 
@@ -16,10 +17,24 @@ from .stored import Stored
 
 
 class Handover(Place):
-    def __init__(self, text: str, commit: Commit) -> None:
+    """`replaced` is what the output overwrites. Appending overwrites nothing."""
+
+    def __init__(self, text: str, commit: Commit, replaced: Stored = Stored("")) -> None:
         self.result, self._commit = text, commit
         self.title = str(QgsDataSourceUri.removePassword(text))
-        self.stored = Stored(self.title)
+        self.stored = replace(replaced, title=self.title)
+
+    def takes(self, other: Stored) -> bool:
+        own = self.stored
+        if own.file and own.file == other.file:
+            return str(own.layer).casefold() == str(other.layer_name()).casefold()
+        if not (own.provider and own.provider == other.provider):
+            return False
+        first, second = (
+            (uri.connectionInfo(False), uri.schema(), uri.table())
+            for uri in map(QgsDataSourceUri, (own.table, other.table))
+        )
+        return first == second
 
     def write_later(self, write: Callable[[], str]) -> None:
         """`write` returns what opens the output."""

@@ -13,6 +13,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..sqlite import rtree, sql
+from ..sqlite.sql import statement
 
 # The tables that describe layers, each with the column that names the layer. A table comes after
 # those that it refers to.
@@ -41,39 +42,42 @@ def replace_layer(database: sqlite3.Connection, new: str, old: str, name: str) -
     the first, and must not come to mean another."""
     places = {}
     for register in {"gpkg_contents", "gpkg_geometry_columns"} & _kinds(database, "main").keys():
-        query = _join("SELECT rowid FROM", _table("main", register), _OF_LAYER)
+        query = statement("SELECT rowid FROM", _table("main", register), _OF_LAYER)
         if found := database.execute(query, [old]).fetchone():
             places[register] = found[0]
     _drop_layer(database, old)
     copy_layer(database, new, name)
     for register, place in places.items():
-        update = _join("UPDATE", _table("main", register), "SET rowid = ?", _OF_LAYER)
+        update = statement("UPDATE", _table("main", register), "SET rowid = ?", _OF_LAYER)
         database.execute(update, [place, name])
 
 
 def _drop_layer(database: sqlite3.Connection, name: str) -> None:
     kinds = _kinds(database, "main")
     if "gpkg_geometry_columns" in kinds:
-        query = _join("SELECT column_name FROM main.gpkg_geometry_columns", _OF_LAYER)
+        query = statement("SELECT column_name FROM main.gpkg_geometry_columns", _OF_LAYER)
         for (column,) in database.execute(query, [name]).fetchall():
             database.execute(
-                _join("DROP TABLE IF EXISTS", _table("main", f"rtree_{name}_{column}"))
+                statement("DROP TABLE IF EXISTS", _table("main", f"rtree_{name}_{column}"))
             )
     if "gpkg_metadata_reference" in kinds:
         documents = "SELECT md_file_id FROM main.gpkg_metadata_reference"
         of_others = "WHERE lower(table_name) IS NOT lower(?)"
-        only_its_own = _join(documents, _OF_LAYER, "EXCEPT", documents, of_others)
+        only_its_own = statement(documents, _OF_LAYER, "EXCEPT", documents, of_others)
         database.execute(
-            _join("DELETE FROM main.gpkg_metadata WHERE id IN (", only_its_own, ")"), [name, name]
+            statement("DELETE FROM main.gpkg_metadata WHERE id IN (", only_its_own, ")"),
+            [name, name],
         )
     for register, column in reversed(_REGISTERS.items()):
         if register in kinds:
             database.execute(
-                _join("DELETE FROM", _table("main", register), f"WHERE lower({column}) = lower(?)"),
+                statement(
+                    "DELETE FROM", _table("main", register), f"WHERE lower({column}) = lower(?)"
+                ),
                 [name],
             )
     kind = "VIEW" if kinds.get(name) == "view" else "TABLE"
-    database.execute(_join("DROP", kind, "IF EXISTS", _table("main", name)))
+    database.execute(statement("DROP", kind, "IF EXISTS", _table("main", name)))
 
 
 def copy_layer(database: sqlite3.Connection, new: str, name: str) -> None:
@@ -129,7 +133,9 @@ def _merge_systems(database: sqlite3.Connection, new: str) -> dict[int, int]:
         ("epoch", "DOUBLE"),
     ):
         if column in _columns(database, new, _SYSTEMS) and column not in columns:
-            database.execute(_join("ALTER TABLE", _table("main", _SYSTEMS), "ADD", column, kind))
+            database.execute(
+                statement("ALTER TABLE", _table("main", _SYSTEMS), "ADD", column, kind)
+            )
             columns.append(column)
     known = {_identity(row): row["srs_id"] for row in _rows(database, "main", _SYSTEMS)}
     taken = {row["srs_id"] for row in _rows(database, "main", _SYSTEMS)}
@@ -201,13 +207,15 @@ def _copy_rows(
             bound = [struct.pack("<i", srs)]
         if (index := f"rtree_{name}_{column}") in tables:
             for part in _INDEX_PARTS if rtree.is_available() else ("",):
-                database.execute(_join("DELETE FROM", _table("main", index + part)))
+                database.execute(statement("DELETE FROM", _table("main", index + part)))
                 database.execute(_copying(new, index + part, "*"))
     database.execute(_copying(new, name, values), bound)
 
 
 def _copying(new: str, table: str, values: str) -> str:
-    return _join("INSERT INTO", _table("main", table), "SELECT", values, "FROM", _table(new, table))
+    return statement(
+        "INSERT INTO", _table("main", table), "SELECT", values, "FROM", _table(new, table)
+    )
 
 
 def _insert(
@@ -230,14 +238,10 @@ def _columns(database: sqlite3.Connection, schema: str, table: str) -> list[str]
 
 
 def _rows(database: sqlite3.Connection, schema: str, table: str) -> list[Row]:
-    cursor = database.execute(_join("SELECT * FROM", _table(schema, table)))
+    cursor = database.execute(statement("SELECT * FROM", _table(schema, table)))
     names = [column[0] for column in cursor.description]
     return [dict(zip(names, row, strict=True)) for row in cursor]
 
 
 def _table(schema: str, name: str) -> str:
     return f"{schema}.{sql.quoted(name)}"
-
-
-def _join(*words: str) -> str:
-    return " ".join(words)

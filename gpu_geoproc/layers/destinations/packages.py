@@ -1,27 +1,22 @@
 """Puts a finished layer into a GeoPackage, and leaves all else in it as it is.
 
-A package that exists is never replaced as a file. It is changed by one SQLite transaction, which
-respects other programs' locks, works while QGIS has it open, and is rolled back after a crash.
+A package that exists is never replaced as a file. It is changed by one SQLite transaction.
 This module needs neither QGIS nor GDAL.
 """
 
 from __future__ import annotations
 
-import os
 import sqlite3
-import sys
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, count
 from pathlib import Path
 
-from ...runtime.errors import CancelledError, OutputError
-from . import disk, package_tables, swap
-from .commit import SECONDS_BEFORE_REFUSING, SECONDS_TO_WAIT_WITH_A_RESULT, Cancelled, SqliteChange
+from ...runtime.errors import OutputError
+from . import package_tables, swap
+from .commit import Cancelled
+from .sqlite_change import SqliteChange, alias, locked_for_a_moment
 
-_STEPS_BETWEEN_CHECKS = 20_000
 _VECTOR_TYPES = ("features", "attributes", "aspatial")
 _OF_QGIS = ("layer_styles", "qgis_projects")
 _OF_THE_FORMAT = ("gpkg_", "rtree_", "sqlite_")
@@ -76,7 +71,7 @@ def contents_of(package: Path) -> Contents | None:
     if not package.exists():
         return Contents([], [], [])
     try:
-        with _locked(package, "IMMEDIATE", SECONDS_BEFORE_REFUSING, lambda: False) as database:
+        with locked_for_a_moment(package) as database:
             return Contents.of(database)
     except sqlite3.DatabaseError as error:
         if "file is not a database" in str(error):
@@ -109,79 +104,54 @@ def _require_vector_name(package: Path, contents: Contents, name: str) -> None:
 
 
 class PackageChange(SqliteChange):
-    """All the layers that a run writes to one package, in one transaction."""
+    """All the layers that a run writes to one package."""
 
     def __init__(self, package: Path) -> None:
-        self.file, self.title = package, str(package)
+        super().__init__(package)
         self.contents = Contents([], [], [])
         """What the package holds afterwards."""
         self.has_existed = False
-        self._layers: list[tuple[Path, Claim]] = []
-        self._lock = ExitStack()
-        self._database: sqlite3.Connection | None = None
-        self._moved: os.stat_result | None = None
+        self._claims: list[Claim] = []
+        self._moved_at: int | None = None
 
     def add(self, finished: Path, claimed: Claim) -> None:
         """`finished` is a package of the one new layer."""
-        self._layers.append((finished, claimed))
-        self.new_bytes += finished.stat().st_size
+        self.attach(finished)
+        self._claims.append(claimed)
 
     def prepare(self, cancelled: Cancelled, is_alone: bool) -> None:
-        disk.require_ordinary(self.file)
         self.has_existed = self.file.exists()
-        if self._move_in():
-            return
-        files = [finished for finished, _ in self._layers]
-        try:
-            self._database = database = self._lock.enter_context(
-                _locked(self.file, "EXCLUSIVE", SECONDS_TO_WAIT_WITH_A_RESULT, cancelled, files)
-            )
-            database.set_progress_handler(cancelled, _STEPS_BETWEEN_CHECKS)
-            for number, (_, claimed) in enumerate(self._layers):
-                _replace_layer(database, _alias(number), self.file, claimed)
-            self.contents = Contents.of(database)
-            database.set_progress_handler(None, 0)
-        except sqlite3.Error:
-            if cancelled():
-                raise CancelledError from None
-            raise
-
-    def _move_in(self) -> bool:
-        """Let the finished file become the package, if it is the only layer of a new one."""
-        (finished, claimed), *others = self._layers
         # SQLite would apply a deleted package's journal to a file that is moved in beside it.
         has_journal = any(Path(f"{self.file}{end}").exists() for end in ("-wal", "-journal"))
-        if others or has_journal or not swap.move_if_absent(finished, self.file):
-            return False
-        self._moved, self.is_reversible = self.file.stat(), True
-        names = [claimed.layer]
-        self.contents = Contents([], names, []) if claimed.is_raster else Contents(names, [], [])
-        return True
+        may_move = len(self._claims) == 1 and not has_journal
+        if not (may_move and swap.move_if_absent(self._finished[0], self.file)):
+            super().prepare(cancelled, is_alone)
+            return
+        self._moved_at, self.is_reversible = self.file.stat().st_mtime_ns, True
+        names, is_raster = [self._claims[0].layer], self._claims[0].is_raster
+        self.contents = Contents([], names, []) if is_raster else Contents(names, [], [])
 
-    def commit(self) -> None:
-        if self._database:
-            self._database.execute("COMMIT")
+    def change(self, database: sqlite3.Connection) -> None:
+        for number, claimed in enumerate(self._claims):
+            _replace_layer(database, alias(number), self.file, claimed)
+        self.contents = Contents.of(database)
 
     def undo(self) -> None:
-        self._lock.close()
+        super().undo()
         with suppress(OSError):
             found = self.file.stat()
             # Another run may have written to the new package already, and then it stays.
-            if self._moved and found.st_mtime_ns == self._moved.st_mtime_ns:
-                self.file.replace(self._layers[0][0])
+            if found.st_mtime_ns == self._moved_at:
+                self.file.replace(self._finished[0])
                 self.file.unlink(missing_ok=True)  # Renaming onto a hard link leaves both names.
             elif not self.has_existed and not found.st_size:
                 self.file.unlink()
 
     def finish(self) -> None:
-        with self._lock:
-            is_all_new = len(self.contents.layers) == len(self._layers)
-            if self._database and is_all_new and not self.contents.others:
-                _shrink(self._database)
-
-
-def _alias(number: int) -> str:
-    return f"new_{number}"
+        is_all_new = len(self.contents.layers) == len(self._claims) and not self.contents.others
+        if self._database and is_all_new:
+            _shrink(self._database)
+        super().finish()
 
 
 def _replace_layer(database: sqlite3.Connection, new: str, package: Path, claimed: Claim) -> None:
@@ -207,41 +177,3 @@ def _shrink(database: sqlite3.Connection) -> None:
         (pages,) = database.execute("PRAGMA main.page_count").fetchone()
         if free > pages / 2:
             database.execute("VACUUM main")
-
-
-def _is_busy(error: sqlite3.OperationalError) -> bool:
-    # Windows refuses to open a journal that another program is deleting, and SQLite reports that
-    # as a fault of the disk. A file that another program holds for a moment is opened read-only.
-    signs = ("locked", "disk I/O", "readonly") if sys.platform == "win32" else ("locked",)
-    return any(sign in str(error) for sign in signs)
-
-
-@contextmanager
-def _locked(
-    package: Path, lock: str, seconds: float, cancelled: Cancelled, attached: Sequence[Path] = ()
-) -> Iterator[sqlite3.Connection]:
-    """An open transaction, which is rolled back unless the caller commits it."""
-    deadline = time.monotonic() + seconds
-    while True:
-        with closing(sqlite3.connect(package, timeout=0.1, isolation_level=None)) as database:
-            try:
-                for number, file in enumerate(attached):
-                    database.execute("ATTACH ? AS ?", [str(file), _alias(number)])
-                database.execute(f"BEGIN {lock}")
-                if attached:  # Only a write shows that the file was opened read-only.
-                    (version,) = database.execute("PRAGMA main.user_version").fetchone()
-                    database.execute(f"PRAGMA main.user_version = {version}")
-            except sqlite3.OperationalError as error:
-                if not _is_busy(error) or time.monotonic() > deadline or cancelled():
-                    raise
-                time.sleep(0.02)
-                continue
-            try:
-                yield database
-            finally:
-                # After a failed write, only the next read makes SQLite play its journal back.
-                database.set_progress_handler(None, 0)
-                with suppress(sqlite3.Error):
-                    database.rollback()
-                    database.execute("SELECT count(*) FROM main.sqlite_master").fetchone()
-            return

@@ -17,7 +17,7 @@ from qgis.core import QgsDataSourceUri, QgsTransaction
 
 from ...runtime.errors import CancelledError, OutputError
 from ..postgres import Server, is_same_table, literal
-from ..sqlite.sql import quoted
+from ..sqlite.sql import quoted, statement
 from .commit import (
     SECONDS_BEFORE_REFUSING,
     SECONDS_TO_WAIT_WITH_A_RESULT,
@@ -49,7 +49,7 @@ class PostgisTable(Place):
             if not uri.schema():
                 uri.setSchema(self._server.value("SELECT current_schema()") or "public")
         self.title = f"the table {uri.schema()}.{uri.table()}"
-        self.stored = Stored(self.title, table=uri.uri(False))
+        self.stored = Stored(self.title, table=uri.uri(False), provider="postgres")
         self.result = f"postgres://{uri.uri(False)}"
         with explained(self.title):
             self._exists = self._has_table(uri.table())
@@ -58,7 +58,7 @@ class PostgisTable(Place):
             _begun(self._server, rehearsal, SECONDS_BEFORE_REFUSING, lambda: False).rollback()
 
     def takes(self, other: Stored) -> bool:
-        if other.table is None:
+        if other.provider != "postgres":
             return False
         uri, name = QgsDataSourceUri(other.table), self._uri.table()
         # A layer may be a query, and then any table that it names counts as its own.
@@ -91,7 +91,9 @@ class PostgisTable(Place):
 
     def _make_key_if_unique(self, field: str) -> None:
         table, column = self._path(self._staging), quoted(field)
-        if self._server.value(_sql(f"SELECT count(DISTINCT {column}) = count(*)", "FROM", table)):
+        if self._server.value(
+            statement(f"SELECT count(DISTINCT {column}) = count(*)", "FROM", table)
+        ):
             steps = f"DROP COLUMN {quoted(self._key)}, ADD PRIMARY KEY ({column})"
             self._server.rows(f"ALTER TABLE {table} {steps}")
             self._key = field
@@ -103,7 +105,7 @@ class PostgisTable(Place):
 
     def rename_parts(self) -> None:
         """Name the key's index and sequence after the table, where those names are free."""
-        parts = _sql(
+        parts = statement(
             "SELECT relname::text FROM pg_class", f"WHERE relname ~ {literal('^' + self._staging)}"
         )
         with suppress(RuntimeError):
@@ -196,7 +198,3 @@ def _begun(server: Server, steps: list[str], seconds: int, cancelled: Cancelled)
                 raise RuntimeError("it is locked") from error
         else:
             return transaction
-
-
-def _sql(*words: str) -> str:
-    return " ".join(words)

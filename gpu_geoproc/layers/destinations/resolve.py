@@ -15,8 +15,10 @@ from .commit import Commit
 from .handover import Handover
 from .place import Place
 from .postgis import PostgisTable
-from .spatialite import SpatialiteTable
+from .spatialite import SpatialiteTable, is_spatialite
+from .stored import Stored
 from .target import Target
+from .write_errors import explained
 
 _driver_for = cache(QgsVectorFileWriter.driverForExtension)  # It asks every driver.
 
@@ -39,7 +41,7 @@ def vector_place(text: str, job: Job, commit: Commit) -> Place | None:
     if provider in ("ogr", "spatialite") and uri.database():
         path, layer = uri.database(), uri.table() or None
     if provider not in ("", "ogr", "spatialite") or path.startswith("/vsi"):
-        return Handover(text, commit)
+        return Handover(text, commit, Stored(text, table=path, provider=provider))
     if "|" in path:
         parts = QgsProviderRegistry.instance().decodeUri("ogr", path)
         path, layer = parts["path"], parts.get("layerName")
@@ -48,14 +50,14 @@ def vector_place(text: str, job: Job, commit: Commit) -> Place | None:
                 f"Only a GeoPackage's layer can follow '|', as in a.gpkg|layername=b. Give {path} "
                 "alone, or another name."
             )
-    if provider == "spatialite" and not layer:
-        raise OutputError(f'{text} names no table. Add one, as in table="result" (geom).')
     suffix = Path(path).suffix.lower()
     driver = "MapInfo MIF" if suffix == ".mif" else _driver_for(suffix[1:])
-    if layer and (provider == "spatialite" or driver == "SQLite"):
-        return SpatialiteTable(provider, uri, job, commit)
+    with explained(path):
+        is_table = layer and driver == "SQLite" and is_spatialite(Path(path))
+    if provider == "spatialite" or is_table:
+        return SpatialiteTable(uri, job, commit)
     if layer and driver != "GPKG":
-        return Handover(text, commit)
+        return Handover(text, commit, Stored(text, Path(path).resolve(), layer))
     file = Path(path if driver else path + ".gpkg")
     return Target(file, "vector", driver or "GPKG", job, commit, layer)
 

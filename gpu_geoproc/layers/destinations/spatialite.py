@@ -1,4 +1,4 @@
-"""A table of a SpatiaLite or plain SQLite database as a destination.
+"""A SpatiaLite table as a destination.
 
 The result is written as a GeoPackage beside the database. At the run's commit, one transaction
 drops the old table and copies the new one in.
@@ -7,62 +7,63 @@ drops the old table and copies the new one in.
 from __future__ import annotations
 
 import sqlite3
-import time
-from contextlib import closing, suppress
-from dataclasses import dataclass
+from contextlib import closing
 from pathlib import Path
 
-from osgeo import gdal, ogr
 from qgis.core import QgsDataSourceUri
+from qgis.utils import spatialite_connect
 
-from ...runtime.errors import CancelledError, OutputError
+from ...runtime.errors import OutputError
 from ...runtime.job import Job
-from ..gdal_errors import writing
-from ..sqlite.sql import quoted
+from ..crs_cache import lasting_crs
+from ..sqlite.sql import quoted, statement
 from . import disk
-from .commit import (
-    SECONDS_BEFORE_REFUSING,
-    SECONDS_TO_WAIT_WITH_A_RESULT,
-    Cancelled,
-    Commit,
-    SqliteChange,
-)
+from .commit import Commit
 from .keys import free_name
+from .sqlite_change import SqliteChange, alias, locked_for_a_moment
 from .stored import Stored
 from .target import Target
 
-_ROWS_BETWEEN_CHECKS = 2048
+_STAGED = "result"
+# QGIS tells the type of a SpatiaLite column by these names.
+_TYPES = {"INTEGER": "BIGINT", "MEDIUMINT": "INTEGER", "BOOLEAN": "INTEGER", "REAL": "FLOAT"}
+_TYPES |= {"DATETIME": "TIMESTAMP"}
+_FIRST_CUSTOM_SRID = 1_000_000
 
 
-@dataclass(frozen=True)
-class _Table:
-    name: str
-    key: str
-    """A field of this name is the key if its values allow it. Otherwise a key is added."""
-    geometry_column: str
+def is_spatialite(file: Path) -> bool:
+    if not file.is_file():
+        return False
+    with closing(sqlite3.connect(file)) as database:
+        columns = database.execute("SELECT name FROM pragma_table_info('geometry_columns')")
+        return ("spatial_index_enabled",) in columns.fetchall()
 
 
 class SpatialiteTable(Target):
-    """`provider` is the one that the destination names, `spatialite` or `ogr`."""
-
-    def __init__(self, provider: str, uri: QgsDataSourceUri, job: Job, commit: Commit) -> None:
-        self._uri, self._is_spatialite = uri, provider == "spatialite"
-        key = uri.keyColumn().strip('"') or ("pk" if self._is_spatialite else "ogc_fid")
-        self._table = _Table(uri.table(), key, uri.geometryColumn() or "geometry")
-        self._change: _DatabaseChange | None = None
-        super().__init__(Path(uri.database()), "vector", "GPKG", job, commit, uri.table())
-        self.stored = Stored(self.result, self.file, uri.table())
+    def __init__(self, uri: QgsDataSourceUri, job: Job, commit: Commit) -> None:
+        self._uri, self._name = uri, str(uri.table())
+        super().__init__(Path(uri.database()), "vector", "GPKG", job, commit, self._name)
+        self.stored = Stored(self.result, self.file, self._name)
 
     def _judge(self) -> None:
         disk.require_ordinary(self.file)
-        self._exists = _has_table(self.file, self._table.name)
+        if not is_spatialite(self.file):
+            raise OutputError(
+                f"{self.path} is not a SpatiaLite database. Create one in QGIS's Browser, or write "
+                "to a GeoPackage."
+            )
+        if not self._name or set(self._name) & set("'\""):
+            raise OutputError("A SpatiaLite table needs a name, without quotes in it. Give one.")
+        with locked_for_a_moment(self.file, spatialite_connect) as database:
+            # A rehearsal shows whether the name is that of a view, or one of SpatiaLite's own.
+            self._exists = self._drop(database)
 
     @property
     def layer(self) -> str:
-        return "result"
+        return _STAGED
 
     def takes(self, other: Stored) -> bool:
-        name = self._table.name.casefold()
+        name = self._name.casefold()
         return self._has_file_of(other) and str(other.layer_name()).casefold() == name
 
     @property
@@ -70,134 +71,124 @@ class SpatialiteTable(Target):
         return f"{self.file.stem}.gpkg"
 
     def _hand_over(self, path: Path) -> None:
-        self._change = self._commit.add(self.file, _DatabaseChange(self.file, self._is_spatialite))
-        self._change.add(path, self._table)
+        self._commit.add(self.file, _DatabaseChange(self.file)).add(path, self)
 
     def settle(self) -> None:
-        self.has_replaced = self._exists
-        if self._change and self._is_spatialite:
-            key, geometry_column = self._change.columns[self._table.name]
-            self._uri.setKeyColumn(key)
-            self._uri.setGeometryColumn(geometry_column)
-            self.result = f"spatialite://{self._uri.uri()}"
+        self.has_replaced, self.result = self._exists, f"spatialite://{self._uri.uri()}"
 
+    def _drop(self, database: sqlite3.Connection) -> bool:
+        """Return whether there was a table to drop."""
+        query = "SELECT type FROM main.sqlite_master WHERE name = ? COLLATE NOCASE"
+        if (found := database.execute(query, [self._name]).fetchone()) is None:
+            return False
+        try:
+            if found == ("table",) and _value(database, "SELECT DropTable('main', ?)", self._name):
+                return True
+        except sqlite3.OperationalError as error:
+            # SpatiaLite's refusals are plain errors, unlike those of a full disk or a cancel.
+            if "DropTable exception" not in str(error) or "forbidden" not in str(error):
+                raise
+        raise OutputError(f"The name '{self._name}' is reserved in {self.path}. Give another.")
 
-def _has_table(database: Path, name: str) -> bool:
-    """It fails if the name cannot be given to a result, or another program keeps writing."""
-    if not database.exists():
-        return False
-    with closing(sqlite3.connect(database, SECONDS_BEFORE_REFUSING, 0, None)) as opened:
-        opened.execute("BEGIN IMMEDIATE")
-        query = "SELECT type FROM sqlite_master WHERE name = ? COLLATE NOCASE"
-        found = opened.execute(query, [name]).fetchone()
-    if found and found != ("table",):
-        raise OutputError(f"'{name}' is a {found[0]} in {database}. Give the table another name.")
-    if found:
-        with gdal.OpenEx(str(database), gdal.OF_VECTOR, None, ["LIST_ALL_TABLES=YES"]) as dataset:
-            if (number := _number_of(dataset, name)) is None or dataset.IsLayerPrivate(number):
-                raise OutputError(f"The name '{name}' is reserved in {database}. Give another.")
-    return bool(found)
+    def replace(self, database: sqlite3.Connection, new: str) -> None:
+        """Put the layer of the attached GeoPackage `new` in the table's place."""
+        self._drop(database)
+        source, table = f"{new}.{_STAGED}", f"main.{quoted(self._name)}"
+        query = statement("SELECT name, type FROM pragma_table_info(?, ?)", "WHERE NOT pk")
+        types = dict(database.execute(query, [_STAGED, new]))
+        query = statement(
+            "SELECT column_name, geometry_type_name, srs_id, z, m FROM",
+            f"{new}.gpkg_geometry_columns",
+        )
+        geometry = database.execute(query).fetchone()
+        if geometry:
+            del types[geometry[0]]
+        key = self._uri.keyColumn().strip('"') or "pk"
+        if key not in types or not _can_be_key(database, source, key):
+            key = free_name(key, types)
+        self._uri.setKeyColumn(key)
+        fields = [f"{quoted(n)} {_TYPES.get(kind, kind)}" for n, kind in types.items() if n != key]
+        columns = ", ".join([f"{quoted(key)} INTEGER PRIMARY KEY AUTOINCREMENT", *fields])
+        database.execute(f"CREATE TABLE {table} ({columns})")
+
+        names, values = list(map(quoted, types)), list(map(quoted, types))
+        column = free_name(self._uri.geometryColumn() or "geom", [key, *types]) if geometry else ""
+        self._uri.setGeometryColumn(column)
+        if geometry:
+            staged, kind, srs, has_z, has_m = geometry
+            srid = _srid(database, new, srs)
+            dimensions = "XY" + ("Z" if has_z else "") + ("M" if has_m else "")
+            _require(
+                database,
+                "AddGeometryColumn(?, ?, ?, ?, ?)",
+                self._name,
+                column,
+                srid,
+                kind,
+                dimensions,
+            )
+            names.append(quoted(column))
+            values.append(f"SetSRID(GeomFromGPB({quoted(staged)}), {srid})")
+        copying = f"({', '.join(names)})", "SELECT", ", ".join(values), "FROM", source
+        database.execute(statement("INSERT INTO", table, *copying))
+        if geometry:
+            _require(database, "CreateSpatialIndex(?, ?)", self._name, column)
 
 
 class _DatabaseChange(SqliteChange):
-    """GDAL does the work, since SpatiaLite's triggers need its functions."""
+    def __init__(self, file: Path) -> None:
+        super().__init__(file, spatialite_connect)
+        self._tables: list[SpatialiteTable] = []
 
-    def __init__(self, database: Path, is_spatialite: bool) -> None:
-        self.file, self.title = database, str(database)
-        self._is_spatialite, self._is_new = is_spatialite, False
-        self.columns: dict[str, tuple[str, str]] = {}
-        """By table, the names that its key and its geometry got."""
-        self._layers: list[tuple[Path, _Table]] = []
-        self._dataset: gdal.Dataset = None
+    def add(self, finished: Path, table: SpatialiteTable) -> None:
+        self.attach(finished)
+        self._tables.append(table)
 
-    def add(self, finished: Path, table: _Table) -> None:
-        """`finished` is a GeoPackage of the one new layer."""
-        self._layers.append((finished, table))
-        self.new_bytes += finished.stat().st_size
-
-    def prepare(self, cancelled: Cancelled, is_alone: bool) -> None:
-        disk.require_ordinary(self.file)
-        with writing(self.title):
-            if not self.file.exists():
-                self._is_new, options = True, [f"SPATIALITE={self._is_spatialite}"]
-                gdal.GetDriverByName("SQLite").CreateVector(str(self.file), options).Close()
-            self._lock(cancelled)
-            for finished, table in self._layers:
-                with gdal.OpenEx(str(finished), gdal.OF_VECTOR) as source:
-                    self._copy(source, table, cancelled)
-
-    def _lock(self, cancelled: Cancelled) -> None:
-        deadline = time.monotonic() + SECONDS_TO_WAIT_WITH_A_RESULT
-        options = ["LIST_ALL_TABLES=YES"]
-        while True:
-            try:
-                with gdal.config_option("SQLITE_BUSY_TIMEOUT", "200"):
-                    flags = gdal.OF_VECTOR | gdal.OF_UPDATE
-                    self._dataset = gdal.OpenEx(str(self.file), flags, ["SQLite"], options)
-                # Readers must be out now, or they could make the commit fail.
-                self._dataset.ExecuteSQL("BEGIN EXCLUSIVE")
-                return
-            except RuntimeError as error:
-                self._close()
-                if cancelled():
-                    raise CancelledError from None
-                if "locked" not in str(error) or time.monotonic() > deadline:
-                    raise
-
-    def _copy(self, source: gdal.Dataset, table: _Table, cancelled: Cancelled) -> None:
-        dataset, rows = self._dataset, source.GetLayer(0)
-        if (old := _number_of(dataset, table.name)) is not None:
-            dataset.DeleteLayer(old)
-        fields = [field.name for field in rows.schema]
-        is_key = table.key in fields and _can_be_key(source, table.key)
-        options = [
-            "LAUNDER=NO",
-            f"FID={table.key if is_key else free_name(table.key, fields)}",
-            f"GEOMETRY_NAME={free_name(table.geometry_column, fields)}",
-        ]
-        layer = dataset.CreateLayer(table.name, rows.GetSpatialRef(), rows.GetGeomType(), options)
-        layer.CreateFields(rows.schema)
-        layer.SyncToDisk()
-        self.columns[table.name] = layer.GetFIDColumn(), layer.GetGeometryColumn()
-        for number, row in enumerate(rows):
-            if not number % _ROWS_BETWEEN_CHECKS and cancelled():
-                raise CancelledError
-            copy = ogr.Feature(layer.GetLayerDefn())
-            copy.SetFrom(row)
-            layer.CreateFeature(copy)
-        # GDAL puts off the spatial index until the layer is first searched.
-        layer.TestCapability(ogr.OLCFastSpatialFilter)
-
-    def commit(self) -> None:
-        with writing(self.title):
-            self._dataset.ExecuteSQL("COMMIT")
-
-    def undo(self) -> None:
-        if self._dataset is not None:
-            with suppress(OutputError), writing(self.title):
-                self._dataset.ExecuteSQL("ROLLBACK")
-        self._close()
-        if self._is_new:
-            self.file.unlink(missing_ok=True)
-
-    def finish(self) -> None:
-        self._close()
-
-    def _close(self) -> None:
-        dataset, self._dataset = self._dataset, None
-        if dataset is not None:
-            with suppress(OutputError), writing(self.title):
-                dataset.Close()
+    def change(self, database: sqlite3.Connection) -> None:
+        for number, table in enumerate(self._tables):
+            table.replace(database, alias(number))
 
 
-def _number_of(dataset: gdal.Dataset, name: str) -> int | None:
-    names = [dataset.GetLayer(n).GetName().lower() for n in range(dataset.GetLayerCount())]
-    return names.index(name.lower()) if name.lower() in names else None
+def _value(database: sqlite3.Connection, query: str, *values: object) -> object:
+    return next(iter(database.execute(query, values).fetchone() or [None]))
 
 
-def _can_be_key(source: gdal.Dataset, field: str) -> bool:
-    column, table = quoted(field), quoted(source.GetLayer(0).GetName())
-    whole = f"CASE WHEN typeof({column}) = 'integer' AND {column} >= 0 THEN {column} END"
-    query = " ".join([f"SELECT count(DISTINCT {whole}) = count(*)", "FROM", table])
-    with source.ExecuteSQL(query) as found:
-        return bool(found.GetNextFeature().GetField(0))
+def _require(database: sqlite3.Connection, call: str, *values: object) -> None:
+    """SpatiaLite's functions return 0 when they fail."""
+    if not _value(database, f"SELECT {call}", *values):
+        raise sqlite3.OperationalError(f"SpatiaLite's {call.partition('(')[0]} failed")
+
+
+def _can_be_key(database: sqlite3.Connection, table: str, field: str) -> bool:
+    whole = f"CASE typeof({quoted(field)}) WHEN 'integer' THEN {quoted(field)} END"
+    query = statement(f"SELECT count(DISTINCT {whole}) = count(*)", "FROM", table)
+    return bool(_value(database, query))
+
+
+def _srid(database: sqlite3.Connection, new: str, srs: int) -> int:
+    """Return the database's number for a CRS of the GeoPackage, which is added if it is missing."""
+    if srs <= 0:
+        return -1
+    columns = "organization, organization_coordsys_id, srs_name, definition"
+    query = statement("SELECT", columns, "FROM", f"{new}.gpkg_spatial_ref_sys WHERE srs_id = ?")
+    authority, code, name, wkt = database.execute(query, [srs]).fetchone()
+    known = "SELECT srid FROM main.spatial_ref_sys WHERE srtext = ?"
+    if authority.upper() == "NONE":
+        found = _value(database, known, wkt)
+    else:
+        known = "SELECT srid FROM main.spatial_ref_sys WHERE auth_name LIKE ? AND auth_srid = ?"
+        found = _value(database, known, authority, code)
+    if found is None:
+        last = "SELECT max(max(srid), ?) + 1 FROM main.spatial_ref_sys"
+        is_taken = _value(database, "SELECT 1 FROM main.spatial_ref_sys WHERE srid = ?", code)
+        found = (
+            _value(database, last, _FIRST_CUSTOM_SRID)
+            if is_taken or authority.upper() == "NONE"
+            else code
+        )
+        terms = lasting_crs(f"WKT:{wkt}").toProj()
+        database.execute(
+            "INSERT INTO main.spatial_ref_sys VALUES (?, ?, ?, ?, ?, ?)",
+            [found, authority, code, name, terms, wkt],
+        )
+    return int(str(found))

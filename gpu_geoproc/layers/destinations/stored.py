@@ -13,6 +13,8 @@ from qgis.core import QgsDataSourceUri, QgsMapLayer, QgsProviderRegistry
 from ...runtime.errors import InputError
 from ..gdal_errors import reading
 
+SERVERS = ("postgres", "mssql", "oracle", "hana")
+
 
 @dataclass(frozen=True)
 class Stored:
@@ -21,14 +23,16 @@ class Stored:
     layer: str | int | None = None
     """The layer's name in the file, or a vector layer's number. None is the file's raster."""
     table: str | None = None
-    """The source of a PostGIS layer."""
+    """The source of a layer on a database server."""
+    provider: str = ""
+    """QGIS's name for that kind of server."""
 
     @classmethod
     def of(cls, layer: QgsMapLayer) -> Stored:
         """Layers belong to the main thread, and so does this call."""
         provider, source, title = layer.providerType(), layer.source(), layer.name()
-        if provider == "postgres":
-            return cls(title, table=source)
+        if provider in SERVERS:
+            return cls(title, table=source, provider=provider)
         if provider == "spatialite":
             table = QgsDataSourceUri(source)
             return cls(title, Path(table.database()).resolve(), table.table())

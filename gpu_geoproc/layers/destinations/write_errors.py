@@ -11,6 +11,7 @@ from ...runtime.errors import OutputError
 
 SCRATCH_PREFIX = ".writing-"
 _OF_THE_DISK = re.compile(r"disk|space|permission|read-?only|i/o|file too large|writ|seek", re.I)
+_OF_A_GEOMETRY = re.compile(r"geometry not imp|writing geometry|translate feature|non-finite", re.I)
 _OF_A_SERVER = re.compile(r"connection|denied for|must be owner|schema .* exist|not a table", re.I)
 
 
@@ -29,6 +30,9 @@ def explained(path: object) -> Iterator[None]:
             advice = "A temporary layer is strict about field sizes, so write to a GeoPackage"
         elif "is locked" in cause:
             advice = "Save or discard the edits to its layers, in QGIS or in another program"
+        elif _OF_A_GEOMETRY.search(cause):
+            cause = cause.partition("\n")[0]  # GDAL goes on to print the whole feature.
+            advice = "This format cannot hold one of the geometries. Run Fix geometries first"
         elif "depend on it" in cause:
             advice = "Give another name, or first drop what depends on the table"
         elif _OF_A_SERVER.search(cause):

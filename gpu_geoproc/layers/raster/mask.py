@@ -30,7 +30,9 @@ class Mask:
         self._own, self._space = own, space
         self._is_reprojected = own.crs != space.crs
         self._width = own.world_width if wraps or self._is_reprojected else 0
-        self._polygons, _ = polygon_parts(shapely.make_valid(to_shapely(geometries)))
+        # Mended together, parts that overlap would cancel, and a collapsed one would stop GEOS.
+        parts, _ = polygon_parts(to_shapely(geometries))
+        self._polygons, _ = polygon_parts(shapely.make_valid(parts))
         if not len(self._polygons):
             raise InputError(f"{own.owner} has no polygon with an area. Choose another layer.")
         if self._width or self._is_reprojected:

@@ -13,6 +13,11 @@ def quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
+def statement(*words: str) -> str:
+    """Join keywords and names that are already quoted."""
+    return " ".join(words)
+
+
 def rows_in_statement(width: int) -> int:
     """Many rows go in each statement, which is three times faster than one."""
     return max(1, _VALUES_IN_STATEMENT // width)

@@ -24,6 +24,7 @@ from ...compute.arrays import Array, slices
 from ...compute.wkb import MULTIPOLYGON, Wkb
 from ...runtime.errors import OutputError
 from ...runtime.job import Job
+from ..crs_cache import keep_cached
 from ..destinations.commit import Commit
 from ..destinations.disk import free_bytes, readable_size
 from ..destinations.handover import Handover
@@ -36,6 +37,7 @@ from ..gdal_errors import gdal_warnings, writing
 from . import geometry, provider_write, row_types, surfaces
 from .file_write import Writer, drop_added_ending, file_writer
 from .formulas import FormulaGuard
+from .normalise import straightened
 from .read_back import require_rows
 from .schema import Schema
 from .sink_write import SinkWriter
@@ -152,7 +154,13 @@ class Destination:
         if len(types) < 2:
             return replace(schema, wkb_type=next(iter(types), schema.wkb_type))
         is_one_kind = len(row_types.kinds_of(types)) == 1
-        if is_one_kind and (self._format in _OF_ONE_KIND or row_types.have_same_dimensions(types)):
+        has_z_or_m = any(QgsWkbTypes.coordDimensions(kind) > 2 for kind in types)
+        # These hold any kinds, but only with the one set of dimensions that a plain type declares.
+        is_flat = (
+            isinstance(self.place, PostgisTable | SpatialiteTable) or self._format == "FlatGeobuf"
+        )
+        needs_type = self._format in _OF_ONE_KIND or (is_flat and has_z_or_m)
+        if is_one_kind and (needs_type or row_types.have_same_dimensions(types)):
             return replace(schema, wkb_type=row_types.widest_type(types))
         if self.place is None:
             self._job.monitor.info("The rows mix kinds of geometry, so they go to a GeoPackage.")
@@ -160,15 +168,16 @@ class Destination:
                 f"{self._name}.gpkg", self._context
             )
             self.place = vector_place(self._text, self._job, self._commit)
-        elif self._format in _OF_ONE_KIND:
+        elif needs_type:
             raise self._mixed_kinds(types)
         return replace(schema, wkb_type=Qgis.WkbType.Unknown)
 
     def _mixed_kinds(self, types: set[Qgis.WkbType]) -> OutputError:
         names = sorted(map(QgsWkbTypes.displayString, types))
         return OutputError(
-            f"The rows mix {' and '.join(names)} geometries, and {self._title} holds one kind. "
-            "Write to a GeoPackage, or first split the input with Filter by geometry type."
+            f"The rows mix {' and '.join(names)} geometries, which {self._title} cannot hold "
+            "together. Write to a GeoPackage, or first split the input with Filter by geometry "
+            "type."
         )
 
     def _opened(self, schema: Schema, total: int) -> AbstractContextManager[Write]:
@@ -183,7 +192,9 @@ class Destination:
         if (code := surfaces.stored_type(schema.type_code)) != schema.type_code:
             schema = replace(schema, wkb_type=Qgis.WkbType(code))
         if isinstance(target, SpatialiteTable):
-            schema = replace(schema, keeps_keys=False)  # The table gets its key as it is copied.
+            # The table gets its key as it is copied, and it holds no arcs.
+            schema = replace(schema, keeps_keys=False)
+            schema = replace(schema, wkb_type=QgsWkbTypes.linearType(schema.wkb_type))
         guard, rows = FormulaGuard(target.driver), 0
         schema, options = guard.schema(schema), self._definition.createOptions
         with target.staged() as path:
@@ -196,6 +207,8 @@ class Destination:
                     if geometries and schema.has_geometry:
                         geometries = surfaces.as_multipolygons(geometries)
                         self._require_storable(geometries, schema)
+                        if isinstance(target, SpatialiteTable):
+                            geometries = straightened(geometries)
                     fill(geometries, guard.columns(columns))
 
                 yield write
@@ -252,6 +265,7 @@ class Destination:
             flags |= QgsFeatureSink.SinkFlag.RegeneratePrimaryKey
         layout = schema.fields, schema.wkb_type, schema.crs, flags
         given = {self._name: self._value}, self._name, self._context
+        keep_cached(schema.crs)
         try:
             sink, identifier = self._algorithm.parameterAsSink(*given, *layout)
         except QgsProcessingException as error:

@@ -7,19 +7,31 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from qgis.core import QgsFeatureSink, QgsProcessingContext, QgsVectorFileWriter
+from qgis.core import Qgis, QgsFeatureSink, QgsProcessingContext, QgsVectorFileWriter
 
 from ...runtime.job import Job
+from ..destinations.keys import free_name
 from ..destinations.target import Target
 from ..sqlite import rtree
 from .bulk.geopackage import GeoPackageWriter
 from .bulk.writer import ArrowWriter, can_write
+from .mixed_write import MixedWriter
 from .schema import Schema
 from .sink_write import SinkWriter
 
-Writer = SinkWriter | GeoPackageWriter | ArrowWriter
+Writer = SinkWriter | GeoPackageWriter | ArrowWriter | MixedWriter
 
 _WITHOUT_GEOMETRY = ("CSV", "XLSX", "ODS")
+_OF_ANY_GEOMETRY = (
+    "GPKG",
+    "SQLite",
+    "GeoJSON",
+    "GeoJSONSeq",
+    "FlatGeobuf",
+    "Parquet",
+    "GML",
+    "LIBKML",
+)
 
 
 def file_writer(
@@ -41,6 +53,8 @@ def file_writer(
         )
     encoding = options.get("fileEncoding") or context.defaultEncoding() or "system"
     layer_options = _layer_options(path, driver, schema)
+    if schema.wkb_type == Qgis.WkbType.Unknown and driver in _OF_ANY_GEOMETRY:
+        return MixedWriter(path, driver, target.layer, schema, layer_options)
     # Under another ending, GDAL's CSV driver would make a folder.
     is_usual = driver != "CSV" or path.suffix.lower() == ".csv"
     if is_usual and can_write(schema, driver):
@@ -69,6 +83,8 @@ def file_writer(
 def _layer_options(path: Path, driver: str, schema: Schema) -> list[str]:
     if driver == "GPKG":
         return schema.layer_options
+    if driver == "OpenFileGDB" and schema.unique_field.upper() != "OBJECTID":
+        return [f"FID={free_name('OBJECTID', schema.fields.names())}"]
     # FlatGeobuf's index would reorder the rows, and refuse those without geometry.
     own = {".fgb": ["SPATIAL_INDEX=NO"], ".tsv": ["SEPARATOR=TAB"]}.get(path.suffix.lower(), [])
     return [*own, *QgsVectorFileWriter.defaultLayerOptions(driver)]

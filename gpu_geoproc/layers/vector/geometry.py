@@ -98,6 +98,8 @@ def vertices(batch: Batch) -> tuple[Array, Array]:
     if is_other.any():
         import shapely
 
+        from ...compute.geometry.tidy import stored_vertices
+
         # An arc's vertices are its three points, not the many that would draw it, and a surface's
         # are those of its faces.
         is_curved = (stored.types() > MULTIPOLYGON) & is_other
@@ -111,10 +113,8 @@ def vertices(batch: Batch) -> tuple[Array, Array]:
         ]
         curved = np.flatnonzero(is_curved)
         for row, blob in zip(curved, stored[curved].to_bytes(), strict=True):
-            shape = to_qgis(blob)  # Its iterator does not keep it alive.
-            spots = ((v.x(), v.y(), v.z() if v.is3D() else None) for v in shape.vertices())
-            corners = list(dict.fromkeys(spots))
-            parts.append((np.array(corners, float).reshape(-1, 3), np.full(len(corners), row)))
+            corners = stored_vertices(blob or b"")
+            parts.append((corners, np.full(len(corners), row)))
         xyz, rows = (np.concatenate(column) for column in zip(*parts, strict=True))
     placed = np.isfinite(xyz[:, 0]) & np.isfinite(xyz[:, 1])
     return (xyz, rows) if placed.all() else (xyz[placed], rows[placed])
@@ -178,7 +178,8 @@ def reversed_lines(geometries: Wkb) -> list[bytes | None]:
     blobs = geometries.to_bytes()
     for row in np.flatnonzero(np.isin(geometries.types(), (LINESTRING, MULTILINESTRING))):
         shape = to_qgis(blobs[row])  # It owns what constGet gives.
-        blobs[row] = shape.constGet().reversed().asWkb().data()
+        backwards = shape.constGet().reversed()  # A multiline comes back as a multicurve.
+        blobs[row] = backwards.segmentize().asWkb().data()
     return blobs
 
 

@@ -63,11 +63,13 @@ def normalised(geometries: Wkb, is_proved: Array) -> Normalised:
     records = geometries.plain_points
     if records is not None and np.isfinite(records["x"]).all() and np.isfinite(records["y"]).all():
         return Normalised(geometries, np.zeros(len(records), bool), {})
-    geometries = _straightened(geometries)
+    geometries = straightened(geometries)
     xyz, is_other = geometries.points()
     is_empty = np.isnan(xyz[:, 0]) & np.isnan(xyz[:, 1]) & ~is_other
     is_lost = ~(np.isfinite(xyz[:, 0]) & np.isfinite(xyz[:, 1])) & ~is_empty & ~is_other
     faults = dict.fromkeys(np.flatnonzero(is_lost).tolist(), "a coordinate is not a finite number")
+    if is_lost.any():
+        geometries = geometries[np.flatnonzero(~is_lost)].spread(~is_lost)
     is_other = is_other & ~is_proved
     if not is_other.any():
         return Normalised(geometries, is_empty, faults)
@@ -78,7 +80,8 @@ def normalised(geometries: Wkb, is_proved: Array) -> Normalised:
     shapes = np.full(len(geometries), None)
     shapes[is_other] = to_shapely(geometries[np.flatnonzero(is_other)])
     is_empty |= shapely.is_empty(shapes)
-    doubtful = np.union1d(untidy_rows(shapes), np.flatnonzero(is_other & ~shapely.is_valid(shapes)))
+    is_doubtful = is_other & (is_empty | ~shapely.is_valid(shapes))
+    doubtful = np.union1d(untidy_rows(shapes), np.flatnonzero(is_doubtful))
     if not len(doubtful):
         return Normalised(geometries, is_empty, faults)
     blobs, collapsed = geometries.to_bytes(), 0
@@ -115,7 +118,7 @@ def _is_plainly_valid(geometries: Wkb, job: Job) -> Array:
         return survey(geometries, wanted, min(job.memory / 8, _MOST_SCRATCH)).kinds > 0
 
 
-def _straightened(geometries: Wkb) -> Wkb:
+def straightened(geometries: Wkb) -> Wkb:
     rows = np.flatnonzero(geometries.types() > MULTIPOLYGON)
     if not len(rows):
         return geometries

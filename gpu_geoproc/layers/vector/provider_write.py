@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from qgis.core import (
     Qgis,
     QgsDataSourceUri,
+    QgsExpressionContext,
     QgsFeature,
     QgsFeatureSink,
     QgsFeatureStore,
@@ -113,7 +114,9 @@ class RemappingWriter(SinkWriter):
         mapping.setSourceCrs(schema.crs)
         self._store = QgsFeatureStore()
         sink = QgsRemappingProxyFeatureSink(mapping, self._store)
-        sink.setExpressionContext(context.expressionContext())
+        expressions = QgsExpressionContext(context.expressionContext())
+        expressions.setFields(schema.fields)
+        sink.setExpressionContext(expressions)
         sink.setTransformContext(context.transformContext())
         super().__init__(sink, schema)
 

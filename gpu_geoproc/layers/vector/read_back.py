@@ -53,8 +53,8 @@ def _rows_of_attributes(file: Path, driver_name: str, geometries: int) -> int:
             return sum(line.endswith(b"\n") for line in lines)
     if driver_name == "ESRI Shapefile" and (table := file.with_suffix(".dbf")).exists():
         with table.open("rb") as opened:
-            header, record = struct.unpack("<8xHH", opened.read(12).ljust(12, b"\xff"))
-        return int(max(table.stat().st_size - header, 0) // record)
+            header, record = struct.unpack("<8xHH", opened.read(12).ljust(12, b"\0"))
+        return int(max(table.stat().st_size - header, 0) // record) if record else 0
     return geometries
 
 

@@ -76,5 +76,5 @@ def _holds(layer: Qgis.WkbType, row: Qgis.WkbType, parts: int) -> bool:
     return (
         len(kinds_of([layer, row])) == 1
         and not any(test(row) and not test(layer) for test in lost)
-        and (parts == 1 or _Types.isMultiType(layer))
+        and (parts <= 1 or _Types.isMultiType(layer))
     )

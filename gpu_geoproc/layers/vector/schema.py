@@ -21,6 +21,8 @@ class Schema:
     """Whether every date and time is in UTC. Only then can they be written in bulk."""
     may_vary: bool = False
     """Whether `wkb_type` is only a guess, so that the rows must all be seen before it is fixed."""
+    unique_field: str = ""
+    """The input's key, if no row repeats it."""
 
     @property
     def has_geometry(self) -> bool:

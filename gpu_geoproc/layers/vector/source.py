@@ -213,6 +213,7 @@ class VectorInput:
             # Another layer's `fid` is data, and may repeat.
             fields.lookupField("fid") < len(self.fields) and self._keeps_keys(repeats_rows),
             may_vary=wkb_type is None and self.may_vary,
+            unique_field="" if repeats_rows else self.origin.key or "",
         )
 
     @cached_property

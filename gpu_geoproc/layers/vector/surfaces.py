@@ -36,7 +36,7 @@ def footprint(blob: bytes | None) -> bytes:
     """The ground that a surface covers."""
     import shapely
 
-    faces = shapely.get_parts(shapely.from_wkb(_as_multipolygon(blob), on_invalid="ignore"))
+    faces = shapely.get_parts(shapely.from_wkb(_as_multipolygon(blob)))
     ground = shapely.union_all(shapely.make_valid(shapely.force_2d(faces)))
     return bytes(shapely.to_wkb(ground, byte_order=1))
 
@@ -58,5 +58,6 @@ def stored_type(code: int) -> int:
 
 
 def _as_multipolygon(blob: bytes | None) -> bytes:
-    faces = ogr.ForceToMultiPolygon(ogr.CreateGeometryFromWkb(blob))
-    return bytes(faces.ExportToIsoWkb(ogr.wkbNDR))
+    from ...compute.geometry.tidy import tidied
+
+    return tidied(blob or b"")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from osgeo import gdal, ogr
 from qgis.core import QgsField
+from qgis.PyQt.QtCore import QMetaType
 
 from ....compute.arrays import Array
 from ....compute.wkb import MULTIPOLYGON, POINT, Wkb
@@ -25,6 +26,8 @@ _TYPES = {
     DATE: ("tdD", ogr.OFTDate),
     DATE_TIME: ("", ogr.OFTDateTime),
 }
+# These are not written in bulk. Lists and maps become text.
+_OTHER_TYPES = {QMetaType.Type.QTime: ogr.OFTTime, QMetaType.Type.QByteArray: ogr.OFTBinary}
 _WIDEST = {INTEGER: 10, LONG: 20, BOOLEAN: 1}
 _WIDEST_SHAPEFILE_TEXT = 254
 
@@ -61,13 +64,20 @@ def create_layer(
 
 def _definition(field: QgsField, driver: str) -> ogr.FieldDefn:
     kind, width, precision = field.type(), max(field.length(), 0), max(field.precision(), 0)
-    definition = ogr.FieldDefn(field.name(), _TYPES[kind][1])
+    stored = _TYPES[kind][1] if kind in _TYPES else _OTHER_TYPES.get(kind, ogr.OFTString)
+    definition = ogr.FieldDefn(field.name(), stored)
     widest = _WIDEST.get(kind, _WIDEST_SHAPEFILE_TEXT * (kind == TEXT and "Shapefile" in driver))
     if widest:
         definition.SetWidth(width if 0 < width <= widest else widest)
     elif kind not in (DATE, DATE_TIME):
         definition.SetWidth(width + (precision > 0))
         definition.SetPrecision(precision * (kind == REAL))
+    if kind in (
+        QMetaType.Type.QVariantMap,
+        QMetaType.Type.QVariantList,
+        QMetaType.Type.QStringList,
+    ):
+        definition.SetSubType(ogr.OFSTJSON)
     if kind == BOOLEAN:
         definition.SetSubType(ogr.OFSTBoolean)
     if field.alias():
