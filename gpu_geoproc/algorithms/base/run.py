@@ -241,7 +241,15 @@ class Run:
         return self.source(name, needs_geometry=False)
 
     def source(self, name: str, needs_geometry: bool = True) -> VectorInput:
-        source, origin = self._get("Source", name), self._origins.get(name)
+        try:
+            source, origin = self._get("Source", name), self._origins.get(name)
+        except Exception as error:
+            if error.args != ("unknown",):  # This is all that QGIS 3.40 says of such a layer.
+                raise
+            raise InputError(
+                f"QGIS cannot open '{self.layer_name(name)}'. It does that when a coordinate is "
+                "infinite or not a number, so delete those features or correct them."
+            ) from None
         if source is None or origin is None:
             raise self._not_loaded(name)
         expressions = partial(
