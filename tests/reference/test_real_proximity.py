@@ -39,7 +39,7 @@ def test_the_roads_that_tie_are_those_of_qgis(tools, city, native_join):
     given = {"INPUT": city[1], "INPUT_2": city[0], "FIELDS_TO_COPY": ["fid"], "PREFIX": "road_"}
     ours = tools("joinbynearest", **given)
     theirs = native_join(given | {"OUTPUT": "memory:"})["OUTPUT"]
-    assert sorted(rows(ours, "fid", "road_fid")) == sorted(rows(theirs, "fid", "road_fid"))
+    assert sorted(rows(ours, "source_fid", "road_fid")) == sorted(rows(theirs, "fid", "road_fid"))
 
 
 def test_the_roads_near_each_building(tools, city):

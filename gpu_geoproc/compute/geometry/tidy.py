@@ -110,7 +110,8 @@ def tidy_shapes(shapes: Array) -> None:
 
 def _tidied_part(part: _Part) -> _Part:
     paths = [path[np.isfinite(path[:, :2]).all(axis=1)] for path in part.paths]
-    if not paths or not len(paths[0]):
+    # QGIS makes nothing of a shell with under three vertices either.
+    if not paths or len(paths[0]) < (3 if part.kind == POLYGON else 1):
         paths = []
     elif part.kind == LINESTRING:
         paths = [_padded(paths[0], 2)]

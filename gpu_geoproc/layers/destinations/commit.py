@@ -17,7 +17,7 @@ from typing import TypeVar, cast
 
 from ...runtime.errors import CancelledError, OutputError
 from . import disk
-from .write_errors import UnplacedError, explained
+from .write_errors import HalfDoneError, UnplacedError, explained
 
 Cancelled = Callable[[], bool]
 # How long another program's lock on a database is waited for, before any work and after it.
@@ -118,6 +118,8 @@ class Commit:
                         change.commit()
                     committed.append(change)
                 undoing.pop_all()
+        except HalfDoneError as error:
+            raise UnplacedError(str(error)) from error
         except OutputError as error:
             raise UnplacedError(f"{error}{_outcome(changes, committed)}") from error
         for change in changes:

@@ -11,9 +11,11 @@ from dataclasses import replace
 
 from qgis.core import QgsDataSourceUri, QgsFeature, QgsVectorLayer
 
+from ...runtime.errors import OutputError
 from .commit import Cancelled, Change, Commit, Turn
 from .place import Place
 from .stored import Stored
+from .write_errors import HalfDoneError, explained
 
 
 class Handover(Place):
@@ -55,7 +57,11 @@ class _Writing(Change):
         self.title, self._write = title, write
 
     def commit(self) -> None:
-        self._write()
+        try:
+            with explained(self.title):
+                self._write()
+        except OutputError as error:
+            raise HalfDoneError(f"{error} It may be incomplete now.") from error
 
 
 class _Appending(Change):
@@ -73,5 +79,9 @@ class _Appending(Change):
             raise RuntimeError(next(reversed(provider.errors()), "a row was refused"))
 
     def undo(self) -> None:
-        if added := self._added & set(self._layer.allFeatureIds()):
-            self._layer.dataProvider().deleteFeatures(list(added))
+        added = list(self._added & set(self._layer.allFeatureIds()))
+        if added and not self._layer.dataProvider().deleteFeatures(added):
+            raise HalfDoneError(
+                f"The run failed, and its {len(added):,} row(s) could not be taken out of "
+                f"{self.title} again. Delete them there."
+            )

@@ -32,7 +32,8 @@ from .stored import Stored
 from .write_errors import explained
 
 _LONGEST_NAME = 63  # PostgreSQL cuts a name to this many bytes.
-_WAIT_FOR_LOCKS = "SET LOCAL lock_timeout = '500ms'"
+_SECONDS_IN_TURN = 0.5
+_WAIT_FOR_LOCKS = f"SET LOCAL lock_timeout = '{_SECONDS_IN_TURN}s'"
 
 
 class PostgisTable(Place):
@@ -185,16 +186,17 @@ def _begun(server: Server, steps: list[str], seconds: int, cancelled: Cancelled)
     since every other session queues behind one that waits to drop a table."""
     deadline = time.monotonic() + seconds
     while True:
-        transaction = server.transaction()
+        transaction, started = server.transaction(), time.monotonic()
         try:
             server.require(transaction.executeSql("; ".join([_WAIT_FOR_LOCKS, *steps])))
         except RuntimeError as error:
             transaction.rollback()
-            if "lock timeout" not in str(error):
+            # The server's messages are in its own language, so only the wait shows a lock.
+            if time.monotonic() - started < _SECONDS_IN_TURN:
                 raise
             if cancelled():
                 raise CancelledError from None
             if time.monotonic() > deadline:
-                raise RuntimeError("it is locked") from error
+                raise RuntimeError(f"it is locked ({error})") from error
         else:
             return transaction

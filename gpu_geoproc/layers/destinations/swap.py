@@ -15,6 +15,7 @@ from pathlib import Path
 
 from ...runtime.errors import OutputError
 from .commit import Cancelled, Change, Turn
+from .write_errors import HalfDoneError
 
 _SWAP_PREFIX = ".replacing-"
 _SECONDS_FOR_A_SWAP = 5.0
@@ -84,7 +85,7 @@ class Swap(Change):
             for step in reversed(self._undoing):
                 step()
         except OSError as error:
-            raise OutputError(
+            raise HalfDoneError(
                 f"The old files could not be put back ({error}). They are in {self._backups}."
             ) from error
         self.finish()

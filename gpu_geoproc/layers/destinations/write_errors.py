@@ -19,6 +19,10 @@ class UnplacedError(OutputError):
     """The result is finished but cannot take its destination's place, so it must be kept."""
 
 
+class HalfDoneError(OutputError):
+    """A destination was changed and cannot be put back, so it must not be called unchanged."""
+
+
 @contextmanager
 def explained(path: object) -> Iterator[None]:
     """Turns a failure of the system, SQLite or GDAL into an error with advice."""
