@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import is_dataclass
 from functools import cache, wraps
 from numbers import Real
@@ -13,6 +14,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from ..runtime.errors import InputError
+from ..runtime.progress import cancellable
 
 _Public = TypeVar("_Public", bound=Callable[..., Any])
 _AMERICAN = {"neighbour": "neighbor", "centre": "center", "metre": "meter", "mitre": "miter"}
@@ -59,11 +61,11 @@ def _checked(function: Callable[..., Any]) -> Callable[..., Any]:
         # The American name wins, since `dataclasses.replace` also passes the old value.
         for american in spellings.keys() & kwargs.keys():
             kwargs[spellings[american]] = kwargs.pop(american)
-        return function(
-            *map(accepted, names, args),
-            *args[len(names) :],
-            **{name: accepted(name, value) for name, value in kwargs.items()},
-        )
+        args = (*map(accepted, names, args), *args[len(names) :])
+        kwargs = {name: accepted(name, value) for name, value in kwargs.items()}
+        job = kwargs.get("job")
+        with cancellable(job.monitor.cancelled) if job else nullcontext():
+            return function(*args, **kwargs)
 
     def accepted(name: str, value: Any) -> Any:
         annotation = function.__annotations__.get(name)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 
@@ -28,6 +29,16 @@ def checkpoint(done: float = 0.0) -> None:
         state.done = max(state.done, done)
         if state.should_stop():
             raise CancelledError
+
+
+@contextmanager
+def cancellable(should_stop: Callable[[], bool]) -> Iterator[None]:
+    """Make `checkpoint` work on the calling thread too, where inputs are prepared and indexed."""
+    token = running_piece.set(PieceState(should_stop))
+    try:
+        yield
+    finally:
+        running_piece.reset(token)
 
 
 class Monitor:

@@ -21,6 +21,7 @@ from qgis.PyQt.QtGui import QIcon
 from ... import layers
 from ...runtime.errors import GeoprocError
 from ...runtime.install import LIBRARIES, missing_library_message, old_library_message
+from ...runtime.progress import cancellable
 from ...runtime.version import HOME
 from . import manual
 from . import parameters as p
@@ -138,7 +139,7 @@ class Tool(QgsProcessingAlgorithm):
                 self._settings,
                 self._edited,
             )
-            with closing(run.job):
+            with closing(run.job), cancellable(run.job.monitor.cancelled):
                 results = self.execute(run)
             run.outputs.order_layers(results)
             self._replaced, self._stylers = run.outputs.replaced, run.stylers

@@ -81,7 +81,7 @@ def area_of(dem: Dem, terrain: Terrain, job: Job) -> StudyArea | None:
     grid, area = terrain.grid, None
     if dem.mask:
         with job.stage(0, 0):
-            area = study_area.polygon_area(dem.mask, grid, dem.space)
+            area = study_area.polygon_area(dem.mask, grid, dem.space, job)
     if dem.extent:
         window = study_area.cells_under(dem.extent, grid, dem.space.world_width)
         if not (window & grid.window).cells:

@@ -15,6 +15,7 @@ from ...compute.raster.area import area_on
 from ...compute.viewshed.observers import picked, range_of
 from ...compute.viewshed.pieces import cells_in_range
 from ...compute.viewshed.radio.service import Reaches
+from ...compute.viewshed.sites.demand import PlacedDemand, require_room
 from ...layers.destinations.target import Target
 from ...layers.raster.study_area import polygon_area
 from ...layers.raster.writer import Band, CellType, open_raster
@@ -52,7 +53,7 @@ class Study:
             )
         elif demand:
             with job.stage(0, 0):
-                polygons = polygon_area(demand, scene.terrain.grid, scene.space)
+                polygons = polygon_area(demand, scene.terrain.grid, scene.space, job)
             self.area = polygons & self.area if self.area else polygons
 
     def _read_points(self, demand: VectorInput, field: str) -> None:
@@ -102,6 +103,7 @@ class Study:
         scene, values = self._scene, {key: setting.value for key, setting in settings.items()}
         scene.require_plain(settings, "Give candidates, or plain numbers")
         scene.check_radius(values["max_distance"])
+        self._check_demand(values["target_height"])
         heights = values["height"], values["target_height"]
         options = sight.IndexOptions(
             _RAYS, values["max_distance"], *heights, values["refraction"], scene.curvature
@@ -116,6 +118,15 @@ class Study:
         )
         self._job.monitor.info(f"The shortlist has {len(cells[0]):,} cells.")
         return scene.map_points(paired(*scene.terrain.grid.centres(*cells)), settings)
+
+    def _check_demand(self, target_height: float) -> None:
+        """Refuse now what the search would refuse once the shortlist, which is slow, is made."""
+        terrain = self._scene.terrain
+        area = area_on(terrain.grid, self.area)
+        if self.points:
+            PlacedDemand(terrain, self.points, area, target_height, self._job)
+        else:
+            require_room(area.window, self._job)
 
     def _within_reach(self, reach: float) -> sight.StudyArea:
         """The part of the study area that may see the demand."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...runtime.progress import checkpoint
 from ..arrays import Array, owners_of, slices
 from ..geodesy.curves import PROBES, Edges, subdivide
 from ..geodesy.frame import Frame, Transform, unchanged
@@ -63,6 +64,7 @@ class Placement:
         starts = traced.edges
         edges = np.empty((len(starts), surface.axes, surface.axes))
         for block in slices(len(starts), _BLOCK):
+            checkpoint()
             at = starts[block]
             a, b = traced.images[at], traced.images[at + 1]
             bulge = (

@@ -182,6 +182,7 @@ class Lloyd(ABC):
         costs[costs * self.data.weights < (4 * points.shape[1] / FIXED_POINT) ** 2] = 0
         moved = False
         for empty in np.flatnonzero(~filled):
+            checkpoint()
             worst = int(costs.argmax())
             if costs[worst] == 0:
                 break

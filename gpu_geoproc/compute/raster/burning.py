@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...runtime.progress import checkpoint
 from ..arrays import Array, offsets_of, owners_of, ranges, weighted_slices
 from ..edges.paths import OPEN, Paths
 from ..grid import Window
@@ -71,6 +72,7 @@ class Footprints:
 
         changes = (np.bincount(n - window.top, None, window.shape[0] + 1) for n in (tops, bottoms))
         for strip in weighted_slices(np.cumsum(np.subtract(*changes))[:-1], _AT_ONCE):
+            checkpoint()
             top = tops.clip(window.top + strip.start, None)
             counts = (bottoms.clip(None, window.top + strip.stop) - top).clip(0)
             edge, rows = owners_of(counts), ranges(top, counts)
@@ -116,4 +118,5 @@ def _filled(spans: _Spans, window: Window, ranks: Array) -> Iterator[tuple[Array
     starts = (spans.rows[order] - window.top) * window.shape[1] + left - window.left
     counts = right - left
     for run in weighted_slices(counts, _AT_ONCE):
+        checkpoint()
         yield ranges(starts[run], counts[run]), spans.features[order[run]].repeat(counts[run])

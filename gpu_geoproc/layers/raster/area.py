@@ -23,7 +23,7 @@ def read_mask(source: VectorInput | None, measure: Measure, job: Job) -> Mask | 
     from .mask import Mask  # It loads Shapely, which plain points do not need.
 
     with job.stage(0, 0):
-        return Mask(source, measure.space, not measure.metric.is_planar)
+        return Mask(source, measure.space, not measure.metric.is_planar, job)
 
 
 def is_speck(mask: Mask, grid: Grid) -> bool:

@@ -6,40 +6,66 @@ import numpy as np
 import shapely
 from qgis.core import Qgis
 
-from ...compute.arrays import Array, paired
+from ...compute.arrays import Array, paired, slices
+from ...compute.edges.trees import hilbert_keys
 from ...compute.geometry.polygons import curves_of, polygon_parts
 from ...compute.geometry.seam import fold
 from ...compute.grid import Grid, Window
 from ...runtime.errors import InputError
+from ...runtime.job import Job
+from ...runtime.progress import checkpoint
 from ..crs import Space
 from ..reprojection import boxes_of, nearest_lap, paths_on
+from ..vector.columns import objects
 from ..vector.geometry import to_shapely
+from ..vector.normalise import with_proofs
 from ..vector.source import VectorInput
 
 _BLOCK = 64
+_CROSSINGS_AT_ONCE, _LEAST_POINTS = 2e7, 256
+_UNITED_AT_FIRST, _UNITED_LATER = 64, 4
+
+
+def _united(polygons: Array) -> shapely.Geometry:
+    """Unite neighbours a few at a time, since one call to GEOS cannot be cancelled."""
+    polygons = polygons[np.argsort(hilbert_keys(shapely.bounds(polygons)[:, :2]))]
+    step = _UNITED_AT_FIRST
+    while len(polygons) > 1:
+        unions = []
+        for part in slices(len(polygons), step):
+            checkpoint()
+            unions.append(shapely.union_all(polygons[part]))
+        polygons, step = objects(unions), _UNITED_LATER
+    return polygons[0]
 
 
 class Mask:
     """The union of polygons, which points of `space` are tested against. They are tested in the
     mask's own CRS, where its edges are straight and no seam or pole tears it."""
 
-    def __init__(self, source: VectorInput, space: Space, wraps: bool) -> None:
+    def __init__(self, source: VectorInput, space: Space, wraps: bool, job: Job) -> None:
         source.require_kind([Qgis.GeometryType.Polygon], "The mask must be polygons")
         source.accept_invalid("mended")
-        geometries, own = source.read().geometries, source.space
+        [(batch, is_valid)], own = with_proofs(iter([source.read()]), job), source.space
         self._own, self._space = own, space
         self._is_reprojected = own.crs != space.crs
         self._width = own.world_width if wraps or self._is_reprojected else 0
-        self._polygons, _ = polygon_parts(shapely.make_valid(to_shapely(geometries)))
+        shapes = to_shapely(batch.geometries)
+        # GEOS's own check of a spiky polygon takes the square of its vertices.
+        for row in np.flatnonzero(~is_valid).tolist():
+            checkpoint()
+            shapes[row] = shapely.make_valid(shapes[row])
+        self._polygons, _ = polygon_parts(shapes)
         if not len(self._polygons):
             raise InputError(f"{own.owner} has no polygon with an area. Choose another layer.")
         if self._width or self._is_reprojected:
             own.checked(shapely.get_coordinates(self._polygons))
-        self._area, self._middle = shapely.union_all(self._polygons), 0.0
+        self._area, self._middle = _united(self._polygons), 0.0
         if self._width and own.frame.x_range:
             self._area = fold(self._area, own.frame.x_range)
             self._middle = sum(own.frame.x_range) / 2
         shapely.prepare(self._area)
+        self._vertices = max(int(shapely.get_num_coordinates(self._area)), 1)
 
     def boxes(self) -> Array:
         """A row of xmin, ymin, xmax and ymax for each polygon, in the output's CRS."""
@@ -58,7 +84,12 @@ class Mask:
         return boxes
 
     def holds(self, points: Array) -> Array:
-        return np.asarray(shapely.intersects_xy(self._area, *self._on_own_map(points).T))
+        points, inside = self._on_own_map(points), np.empty(len(points), bool)
+        # A point's ray may cross most edges of a spiky polygon, and GEOS cannot be cancelled.
+        for part in slices(len(points), max(_CROSSINGS_AT_ONCE / self._vertices, _LEAST_POINTS)):
+            checkpoint()
+            inside[part] = shapely.intersects_xy(self._area, *points[part].T)
+        return inside
 
     def blank(self, grid: Grid, window: Window, *tiles: Array) -> None:
         """Sets NaN where a cell's centre is outside."""

@@ -10,6 +10,7 @@ from ...compute.arrays import Array
 from ...compute.grid import Grid, Window
 from ...compute.raster.area import StudyArea
 from ...runtime.errors import InputError
+from ...runtime.job import Job
 from ..crs import Space
 from ..reprojection import Bounds
 from ..vector.source import VectorInput
@@ -30,11 +31,11 @@ def cells_under(boxes: Array | Bounds, grid: Grid, width: float) -> Window:
     return Window(*map(int, (*first, *stop)))
 
 
-def polygon_area(source: VectorInput, grid: Grid, space: Space) -> StudyArea:
+def polygon_area(source: VectorInput, grid: Grid, space: Space, job: Job) -> StudyArea:
     """The cells whose centres the polygons hold. Its window is their box, and may pass the grid."""
     from .mask import Mask  # It loads Shapely, which plain points do not need.
 
-    mask = Mask(source, space, space.is_curved)
+    mask = Mask(source, space, space.is_curved, job)
     window = cells_under(mask.boxes(), grid, space.world_width)
     if not (window & grid.window).cells:
         raise InputError(f"{source.title} lies outside the DEM. Check its place and both CRSs.")

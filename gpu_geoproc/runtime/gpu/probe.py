@@ -6,6 +6,7 @@ import importlib.util
 import traceback
 from dataclasses import dataclass
 
+from ..errors import CancelledError
 from ..install import Python
 
 # Seconds before a first kernel runs: importing CuPy and creating a context, or a warm start.
@@ -53,6 +54,8 @@ def probe_gpu(devices: tuple[int, ...] = (0,)) -> GpuStatus:
             from . import cuda
 
             _working[device] = cuda.self_test(device)
+        except CancelledError:
+            raise
         except Exception as error:  # A broken CUDA install fails in any number of ways.
             return GpuStatus(False, explain_failure(error))
     return GpuStatus(True, ", ".join(_working[device] for device in devices))

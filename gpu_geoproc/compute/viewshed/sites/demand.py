@@ -88,14 +88,20 @@ class Demand:
         return (words >> (columns % 32).astype(np.uint32) & 1).astype(bool)
 
 
-def _empty_table(window: Window, job: Job) -> Array:
+def require_room(window: Window, job: Job) -> None:
+    """Refuse a demand whose window passes the memory budget."""
     layout = Bitmaps.alike(window, 1)
     if 32 * layout.size > job.memory:
         raise InputError(
             f"The demand spans {window.cells:,} cells, which take over the memory budget. Give a "
-            f"smaller extent, or raise GPU_GEOPROC_MEMORY_MB to {(32 * layout.size >> 20) + 1}."
+            f"smaller extent (EXTENT), or raise GPU_GEOPROC_MEMORY_MB to "
+            f"{(32 * layout.size >> 20) + 1}."
         )
-    return np.zeros((window.shape[0], layout.strides[0]), WORD)
+
+
+def _empty_table(window: Window, job: Job) -> Array:
+    require_room(window, job)
+    return np.zeros((window.shape[0], Bitmaps.alike(window, 1).strides[0]), WORD)
 
 
 def _as_whole(weights: Array, total: float) -> tuple[Array, float]:

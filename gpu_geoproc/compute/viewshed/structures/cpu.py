@@ -11,6 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ....runtime.progress import checkpoint
 from ...arrays import Array, paired, slices
 from ...grid import Window
 from ...raster.ground import Eyes, lowered
@@ -46,6 +47,7 @@ class Sighter:
     def _in_study_area(self, views: Views) -> Array:
         inside = np.zeros(views.window.shape, bool)
         for eye in self._study.reaches:
+            checkpoint()
             part = views.window & range_of(eye)
             squared = self._study.ground.squared_distances(eye, *part.indexes())
             inside[part.within(views.window)] |= squared <= eye["max_distance"] ** 2 * (
@@ -61,6 +63,7 @@ class Sighter:
         first = np.full(window.cells, -1)
         for turn in ("choose", "first", "others"):
             for k, eye in enumerate(views.eyes):
+                checkpoint()
                 cells = np.flatnonzero(unpacked(tip_bits[k], window))
                 if turn != "choose":
                     cells = cells[(first[cells] == k) == (turn == "first")]
@@ -133,7 +136,10 @@ class _Sight:
             bulges = eye["curvature"] * ((moves * sizes) ** 2).sum(axis=1)
             active = np.arange(len(lines))
             for passed in range(0, int(rings.max()), _STRETCH):
+                checkpoint()
                 active = active[rings[active] > passed + 1]
+                if not len(active):
+                    break
                 spans = (1 - np.add([_STRETCH + 1, 1], passed) / rings[active, None]).clip(0)
                 highest = summits.near(start + moves[active] * spans.mean(axis=1, keepdims=True))
                 highest -= eye["elevation"] + bulges[active] * spans[:, 0] ** 2
