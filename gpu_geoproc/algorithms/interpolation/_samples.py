@@ -10,6 +10,7 @@ from qgis.core import Qgis
 
 from ...compute.arrays import Array, as_keys
 from ...compute.grid import Grid
+from ...compute.neighbours import kd_trees
 from ...compute.raster.samples import logarithms
 from ...layers.crs import Space
 from ...layers.measure import Measure
@@ -104,10 +105,7 @@ class Samples:
 
     @cached_property
     def _tree(self) -> cKDTree:
-        from scipy.spatial import cKDTree
-
-        space = self._embedded(self.points)
-        return cKDTree(space, leafsize=64, balanced_tree=False, compact_nodes=False)
+        return kd_trees.without_stacks(self._embedded(self.points), 2, leaf_size=64)
 
     def _embedded(self, points: Array) -> Array:
         return self.measure.metric.embed(*self.measure.located(points).T)
@@ -118,13 +116,13 @@ class Samples:
     def count_on_samples(self, points: Array) -> int:
         """How many of these points of the map lie on a sample."""
         reach = float(self.measure.metric.reach(self.measure.metric.tie))
-        apart, _ = self._tree.query(self._embedded(points), distance_upper_bound=reach)
+        apart, _ = kd_trees.query(self._tree, self._embedded(points), 1, reach)
         return int(np.count_nonzero(np.isfinite(apart)))
 
     def doubt_about_layout(self) -> str | None:
         """Compares the way to the nearest sample from samples, and from midway between two."""
-        space = self._tree.data
-        some, others = space[np.random.default_rng(0).integers(0, len(space), (2, _PROBES))]
+        rows = np.random.default_rng(0).integers(0, len(self.points), (2, _PROBES))
+        some, others = (self._embedded(self.points[drawn]) for drawn in rows)
         steps = self._tree.query(some, [2])[0]
         if not (steps := steps[steps > 0]).size:
             return None

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
 from ...runtime.progress import checkpoint
-from ..arrays import Array, offsets_of, ranges, slices
+from ..arrays import Array, slices
 from ..neighbours.cpu import Index
+from ..stacks import distinct, has_stack
 from .pairs import Pairs, Rows, Search
 
 _BLOCK_PAIRS = 50_000
@@ -72,6 +74,16 @@ class _Near:
         self._targets = targets
         self._index = Index(targets.metric, targets.points, targets.neighbourhood)
 
+    def __call__(self, rows: Rows) -> Any:
+        """Search once for each stack of inputs, unless each leaves out a target of its own."""
+        if rows.own is not None or not has_stack(rows.points):
+            return self._solve(rows)
+        firsts, spots = distinct(rows.points)
+        return self._solve(Rows(rows.start, rows.points[firsts], None))[spots]
+
+    def _solve(self, rows: Rows) -> Any:
+        raise NotImplementedError
+
     def _blocks(self, rows: Rows) -> Iterator[tuple[Array, Array, Array]]:
         """Inputs, their candidates, and distances that are finite for neighbours."""
         for found in self._index.search(rows.points, rows.own):
@@ -80,7 +92,7 @@ class _Near:
 
 
 class Counts(_Near):
-    def __call__(self, rows: Rows) -> Array:
+    def _solve(self, rows: Rows) -> Array:
         counts = np.empty(len(rows.points), np.int64)
         for inputs, _, distances in self._blocks(rows):
             counts[inputs] = np.isfinite(distances).sum(axis=1)
@@ -88,20 +100,19 @@ class Counts(_Near):
 
 
 class NearPairs(_Near):
-    def __call__(self, rows: Rows) -> Pairs:
+    def _solve(self, rows: Rows) -> Pairs:
         numbers, parts = [], []
         for inputs, candidates, distances in self._blocks(rows):
             near = np.isfinite(distances)
             numbers.append(inputs)
-            parts.append(Pairs(near.sum(axis=1), candidates[near], distances[near]))
-        pairs, order = Pairs.join(parts), np.argsort(np.concatenate(numbers), kind="stable")
-        entries = ranges(offsets_of(pairs.counts)[order], pairs.counts[order])
-        pairs = Pairs(pairs.counts[order], pairs.targets[entries], pairs.distances[entries])
-        return pairs.ranked(self._targets)
+            # Each block is cut to the count at once, since any number of targets may tie.
+            pairs = Pairs(near.sum(axis=1), candidates[near], distances[near])
+            parts.append(pairs.ranked(self._targets))
+        return Pairs.join(parts)[np.argsort(np.concatenate(numbers), kind="stable")]
 
 
 class SummaryOfNear(_Near):
-    def __call__(self, rows: Rows) -> Array:
+    def _solve(self, rows: Rows) -> Array:
         table, count = np.empty((len(rows.points), 4)), self._targets.neighbourhood.count
         for inputs, _, distances in self._blocks(rows):
             nearest = np.partition(distances, count - 1)[:, :count] if count else distances

@@ -87,6 +87,10 @@ class Pairs:
     def inputs(self) -> Array:
         return owners_of(self.counts)
 
+    def __getitem__(self, inputs: Array) -> Pairs:
+        entries = ranges(offsets_of(self.counts)[inputs], self.counts[inputs])
+        return Pairs(self.counts[inputs], self.targets[entries], self.distances[entries])
+
     @classmethod
     def join(cls, parts: Sequence[Pairs]) -> Pairs:
         none = np.zeros(0, np.int64)
@@ -118,14 +122,3 @@ class Pairs:
             counts = np.minimum(counts, targets.neighbourhood.count)
             order = order[ranges(starts, counts)]
         return Pairs(counts, self.targets[order], self.distances[order])
-
-
-def spare_duplicates(points: Array, keep: int) -> Array | None:
-    """The indexes left when only the first `keep` points at each location stay, or None if all do.
-    Addresses geocoded to one spot would otherwise all tie, for every input."""
-    x = np.sort(points[:, 0])
-    if not (x[keep:] == x[:-keep]).any():
-        return None
-    order = np.lexsort((points[:, 1], points[:, 0]))
-    surplus = (points[order[keep:]] == points[order[:-keep]]).all(axis=1)
-    return np.sort(np.append(order[:keep], order[keep:][~surplus])) if surplus.any() else None

@@ -15,7 +15,8 @@ from ...runtime.work import Module, Work
 from ..arrays import Array, as_floats, masked_rows, slices, spread
 from ..geodesy.crs import Crs, CrsLike
 from ..neighbours import Neighbourhood, kernel_cost, own_targets
-from .pairs import Options, Rows, Search, spare_duplicates
+from ..stacks import spare_duplicates
+from .pairs import Options, Rows, Search
 
 _SECONDS_PER_SEARCH = 2e-6
 _SECONDS_PER_INDEXED_TARGET = 5e-7

@@ -4,7 +4,7 @@ a level at a time."""
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,37 +12,17 @@ import numpy as np
 from ...runtime.progress import checkpoint
 from ..arrays import Array, halves, offsets_of, owners_of, ranges, slices
 from ..grid import Grid, Window
+from ..neighbours import kd_trees
+from . import capsules
 from .grid import nearest_on_grid
 from .links import Answerer, Cells, Links, Seekers, Totals
 from .shapes import Areas, EdgeTrees, Shapes, Targets
-from .surfaces import crosses, squares, surface_of
-from .trees import node_of, point_boxes, squared_gaps
+from .surfaces import Surface, crosses, squares, surface_of
+from .trees import MOST_NODES, children, node_of, point_boxes, squared_gaps, walk
 
-_MOST_NODES = 16_384
 _SEEKERS_AT_ONCE = 4096
 _Settled = Callable[[Array, Array], Array]
 """From nodes and their boxes, those that need not be opened."""
-
-
-def _walk(start: Array, step: Callable[[Array], Array]) -> None:
-    """Columns of whole numbers are nodes, and `step` gives those that follow them. A wide level is
-    taken in halves, which bounds the memory."""
-    waiting = [start]
-    while waiting:
-        checkpoint()
-        nodes = waiting.pop()
-        if nodes.shape[1] > _MOST_NODES:
-            waiting += [nodes[:, half] for half in reversed(halves(nodes.shape[1]))]
-        elif nodes.shape[1]:
-            waiting.append(step(nodes))
-
-
-def _children(nodes: Array, low: int | Array) -> Array:
-    """Each node twice, with the halves of the span that stands in the rows `low` and `low` + 1."""
-    columns = np.arange(nodes.shape[1])
-    middle, both = (nodes[low, columns] + nodes[low + 1, columns]) // 2, nodes.repeat(2, axis=1)
-    both[low + 1, 2 * columns] = both[low, 2 * columns + 1] = middle
-    return both
 
 
 def _lower(bounds: Array, groups: Array, values: Array) -> None:
@@ -75,9 +55,9 @@ def _windings(areas: Areas, rows: Array, points: Array) -> Array:
         rise = rises(edges[:, 0], edges[:, 1], asked)
         is_crossed = rise * crosses(edges[:, 1] - edges[:, 0], points[asked] - edges[:, 0]) > 0
         np.add.at(windings, asked[is_crossed], rise[is_crossed])
-        return _children(nodes[:, ~is_east & ~is_leaf], 1)
+        return children(nodes[:, ~is_east & ~is_leaf], 1)
 
-    _walk(np.stack([np.arange(len(rows)), *trees.roots(rows)]), step)
+    walk(np.stack([np.arange(len(rows)), *trees.roots(rows)]), step)
     return windings
 
 
@@ -118,14 +98,18 @@ class _Pairs:
         self._reaches = self._surface.reach(self._limits)
 
     def links(self) -> Links:
+        is_found = self.are_in_range()
+        return Links(self._asked, self._sides[1][1], self._distances, self._ends)[is_found]
+
+    def are_in_range(self) -> Array:
+        """Measure the pairs, and return which are within their limits."""
         for held, holding in (self._sides[::-1], self._sides):
             pairs, places = _anchors_inside(*held, *holding)
             self._distances[pairs], self._ends[pairs] = 0, places[:, None]
         pairs = np.flatnonzero(self._distances)
         spans = (end for shapes, rows in self._sides for end in shapes.trees.roots(rows[pairs]))
-        _walk(np.stack([pairs, *spans]), self._step)
-        links = Links(self._asked, self._sides[1][1], self._distances, self._ends)
-        return links[(self._distances <= self._limits) & (self._distances < np.inf)]
+        walk(np.stack([pairs, *spans]), self._step)
+        return (self._distances <= self._limits) & (self._distances < np.inf)
 
     def _trees(self, side: int) -> EdgeTrees:
         return self._sides[side][0].trees
@@ -147,7 +131,7 @@ class _Pairs:
 
         is_open &= ~are_leaves.all(axis=0)
         opens_input = are_leaves[1] | (~are_leaves[0] & (boxes[0].sum(1) < boxes[1].sum(1)))
-        return _children(nodes[:, is_open], np.where(opens_input[is_open], 1, 3))
+        return children(nodes[:, is_open], np.where(opens_input[is_open], 1, 3))
 
     def _measure(self, leaves: Array) -> None:
         if not leaves.shape[1]:
@@ -192,15 +176,19 @@ class Index:
     def __init__(self, targets: Targets) -> None:
         self.targets = targets
         self._surface = surface_of(targets.metric)
+        self._vertex_trees: dict[int, Any] = {}
 
     def nearest(self, seekers: Seekers, count: int, with_ends: bool) -> tuple[Links, Array]:
         tie, is_tied = self.targets.metric.tie, np.zeros(len(seekers), bool)
-        limits = np.minimum(seekers.limits, self._enough(seekers, count) + 2 * tie)
+        wanted = count + (seekers.own is not None)  # One of the nearest may be the seeker itself.
+        limits = np.minimum(seekers.limits, self._enough(seekers, wanted) + 2 * tie)
         bounded = Seekers(seekers.shapes, seekers.rows, limits, seekers.own)
         kept = [self._nothing(with_ends)]
+
         for block in slices(len(seekers), _SEEKERS_AT_ONCE / count):
             size, links = block.stop - block.start, self._nothing(with_ends)
-            for more in self._links(bounded[block], with_ends):
+            some = bounded[block]
+            for more in self._links(some, with_ends, partial(self._prune, some, wanted)):
                 links = Links.join([links, more]).ranked(tie).first(count + 1, size)
             ranks = np.arange(len(links)) - np.searchsorted(links.seekers, links.seekers)
             spare = np.flatnonzero(ranks == count)
@@ -235,9 +223,15 @@ class Index:
             spans = starts.take(asked, 0) - boxes
             farthest = np.sqrt(squares(np.maximum(spans[:, :axes], spans[:, axes:])))
             is_in: Array = self._surface.longest(farthest) <= seekers.limits[asked]
-            is_in &= (own[asked] < low) | (own[asked] >= high)
+            lacks_own = (own[asked] < low) | (own[asked] >= high)
+            is_in &= lacks_own
+            # One member of a stack is measured for all.
+            is_stack = self.targets.is_stacked(low, high) & lacks_own & ~is_in
+            if len(at := np.flatnonzero(is_stack)):
+                firsts = self.targets.order[low[at]]
+                is_in[at] = _Pairs(seekers, asked[at], self.targets, firsts).are_in_range()
             add(*nodes[:, is_in])
-            return is_in
+            return is_in | is_stack
 
         for links in self._links(seekers, False, settled):
             add(links.seekers, leaves[links.targets], leaves[links.targets] + 1)
@@ -249,6 +243,10 @@ class Index:
     @cached_property
     def _node_totals(self) -> tuple[Array, Array, Array]:
         return self.targets.node_totals()
+
+    def _surface_for(self, seekers: Seekers) -> Surface:
+        sides = seekers.shapes, self.targets.shapes
+        return surface_of(self.targets.metric, any(side.trees.boxes is not None for side in sides))
 
     def _nothing(self, with_ends: bool) -> Links:
         none, ends = np.zeros(0, np.int64), np.zeros((0, 2, self._surface.axes))
@@ -268,48 +266,78 @@ class Index:
         self, seekers: Seekers, settled: _Settled | None
     ) -> Iterator[tuple[Array, Array]]:
         targets, extents = self.targets, seekers.shapes.extent(seekers.rows)
-        reaches, every = self._surface.reach(seekers.limits) ** 2, np.arange(len(seekers))
+        reaches, every = (
+            self._surface_for(seekers).reach(seekers.limits) ** 2,
+            np.arange(len(seekers)),
+        )
         root = np.stack([every, 0 * every, 0 * every + len(targets.order)])
         waiting = [root] if len(targets.order) else []
         while waiting:
             checkpoint()
             nodes = waiting.pop()
-            if nodes.shape[1] > 4 * _MOST_NODES:
+            if nodes.shape[1] > 4 * MOST_NODES:
                 waiting += [nodes[:, half] for half in reversed(halves(nodes.shape[1]))]
                 continue
             boxes = targets.boxes.take(node_of(*nodes[1:]), 0)
             is_open = squared_gaps(extents.take(nodes[0], 0), boxes) <= reaches[nodes[0]]
+            if self._has_capsules(seekers):
+                is_open &= self._may_meet_capsules(seekers, nodes, boxes)
+                nodes, boxes, is_open = nodes[:, is_open], boxes[is_open], is_open[is_open]
             nodes = nodes[:, is_open & ~settled(nodes, boxes) if settled else is_open]
             if (nodes[2] - nodes[1] == 1).all():
                 yield nodes[0], targets.order[nodes[1]]
             else:  # A leaf waits for the others, so that all stay in the seekers' order.
-                nodes = _children(nodes, 1)
+                nodes = children(nodes, 1)
                 waiting.append(nodes[:, nodes[2] > nodes[1]])
 
-    def _enough(self, seekers: Seekers, count: int) -> Array:
-        """A distance within which each seeker has `count` targets, from a vertex of each."""
-        wanted = count + (seekers.own is not None)
+    def _has_capsules(self, seekers: Seekers) -> bool:
+        return self.targets.capsules is not None or seekers.shapes.capsules is not None
+
+    def _may_meet_capsules(self, seekers: Seekers, nodes: Array, boxes: Array) -> Array:
+        rows, gaps = seekers.rows[nodes[0]], np.zeros(len(boxes))
+        if (theirs := self.targets.capsules) is not None:
+            gaps = capsules.gaps(theirs.take(node_of(*nodes[1:]), 0), seekers.shapes.extent(rows))
+        if (own := seekers.shapes.capsules) is not None:
+            gaps = np.maximum(gaps, capsules.gaps(own.take(rows, 0), boxes))
+        return gaps <= self._surface.reach(seekers.limits[nodes[0]])
+
+    def _prune(self, seekers: Seekers, wanted: int, nodes: Array, _: Array) -> Array:
+        """Return the nodes that a stack's first members beat. One more than is wanted shows a tie.
+
+        A vertex says little of how near a long line is. So where there are capsules, one target of
+        each node is measured, and the seekers' limits are lowered in place.
+        """
+        asked, low, high = nodes
+        if self._has_capsules(seekers):
+            links = _Pairs(
+                seekers, asked, self.targets, self.targets.order[(low + high) // 2]
+            ).links()
+            links = links[np.lexsort((links.distances, links.seekers))]
+            links = links[
+                np.arange(len(links)) - np.searchsorted(links.seekers, links.seekers) == wanted - 1
+            ]
+            _lower(seekers.limits, links.seekers, links.distances + 2 * self.targets.metric.tie)
+        return self.targets.is_stacked(low, high, wanted + 1)
+
+    def _enough(self, seekers: Seekers, wanted: int) -> Array:
+        """A distance within which each seeker has `wanted` targets, from a vertex of each."""
         if wanted > len(self.targets.order) or not len(seekers):
             return np.full(len(seekers), np.inf)
-        tree = self._vertices if wanted == 1 else self._first_vertices
-        return self._surface.longest(
-            tree.query(seekers.shapes.start(seekers.rows), [wanted])[0][:, 0]
+        if wanted not in self._vertex_trees:
+            self._vertex_trees[wanted] = self._vertex_tree(wanted)
+        starts = seekers.shapes.start(seekers.rows)
+        return self._surface_for(seekers).longest(
+            kd_trees.query(self._vertex_trees[wanted], starts, [wanted])[0][:, 0]
         )
 
-    @cached_property
-    def _first_vertices(self) -> Any:
-        return _kd_tree(self.targets.shapes.start(self.targets.order))
-
-    @cached_property
-    def _vertices(self) -> Any:
-        trees = self.targets.shapes.trees
-        return self._first_vertices if trees.boxes is None else _kd_tree(trees.edges[:, 0])
-
-
-def _kd_tree(points: Array) -> Any:
-    from scipy.spatial import KDTree
-
-    return KDTree(points, balanced_tree=False, compact_nodes=False)
+    def _vertex_tree(self, wanted: int) -> Any:
+        """Index every vertex if one target is wanted, and otherwise the first of each target."""
+        shapes = self.targets.shapes
+        if wanted == 1 and shapes.trees.boxes is not None:
+            points = shapes.trees.edges[:, 0]
+        else:
+            points = shapes.start(self.targets.order)
+        return kd_trees.without_stacks(points, wanted)
 
 
 class Solver(Answerer):

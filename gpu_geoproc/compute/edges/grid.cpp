@@ -53,7 +53,9 @@ class TileSearch {
     template <class Visit>
     DEVICE void near_targets(double2 p, const double& reach, Visit visit) const {
         const Extent<2> box = Extent<2>::of_point(&p.x);
-        const auto gap = [&](LeafSpan span) {
+        const auto gap = [&](LeafSpan span) -> double {
+            // The first of a stack wins every tie with the others.
+            if (is_stacked(index, span, 1)) return INF;
             return box.gap(Extent<2>::stored(index.boxes, span.node()));
         };
         descend({0, (int)index.count}, gap, reach,

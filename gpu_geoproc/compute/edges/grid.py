@@ -78,6 +78,7 @@ class _Tile:
         box, shapes = point_boxes(corners).min(axis=0, keepdims=True), index.targets.shapes
         seekers = self._seekers(middle, reach + half)
         rows = np.sort(index.within(seekers, index.totals(seekers).counts, False).targets)
+        rows = rows[~index.targets.is_copy[rows]]
         counts = shapes.sizes[rows].astype(np.int64)
         firsts = rows if trees.edge_starts is None else trees.edge_starts[rows]
         edges = trees.edge(ranges(firsts, counts), Flat())

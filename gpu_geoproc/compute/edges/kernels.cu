@@ -44,15 +44,21 @@ DEVICE i64 total_within(const Seeker<Surface>& seeker, double limit, i64 own, No
     const i64 own_place = own < 0 ? -1 : totals.places[own];
     const auto is_settled = [&](LeafSpan span) {
         if (own_place >= span.low && own_place < span.high) return false;
-        if (!(sure > 0 && seeker.start_box.farthest(seeker.target_box(span)) <= sure * sure))
-            return false;
-        return add(span), true;
+        if (sure > 0 && seeker.start_box.farthest(seeker.target_box(span)) <= sure * sure)
+            return add(span), true;
+        if (!is_stacked(seeker.index, span, 0)) return false;
+        if (seeker.link_to(seeker.index.order[span.low], limit, limit).is_found) add(span);
+        return true;
     };
     seeker.for_each_target(seeker.surface.reach(limit), is_settled, [&](i64 target) {
         if (target == own || !seeker.link_to(target, limit, limit).is_found) return;
         add({(int)totals.places[target], (int)totals.places[target] + 1});
     });
     return count;
+}
+
+DEVICE Round round_for(Ellipsoid ellipsoid, const ShapeIndex& index, const Seekers& seekers) {
+    return Round(ellipsoid, index.shapes.trees.edge_starts || seekers.shapes.trees.edge_starts);
 }
 
 // A thread's seeker. The surface is the ellipsoid if that has a radius, and otherwise the plane.
@@ -73,9 +79,9 @@ KERNEL nearest_shapes(i64 first, i64 last, Ellipsoid ellipsoid, ShapeIndex index
     if (i >= last) return;
     const Turn turn(seekers, i);
     if (ellipsoid.a > 0) {
-        is_tied[turn.slot] =
-            keep_nearest(Seeker<Round>(Round(ellipsoid), index, seekers.shapes, turn.row),
-                         turn.limit, turn.own, tie, out, turn.slot * count, count);
+        is_tied[turn.slot] = keep_nearest(
+            Seeker<Round>(round_for(ellipsoid, index, seekers), index, seekers.shapes, turn.row),
+            turn.limit, turn.own, tie, out, turn.slot * count, count);
     } else {
         is_tied[turn.slot] = keep_nearest(Seeker<Flat>(Flat(), index, seekers.shapes, turn.row),
                                           turn.limit, turn.own, tie, out, turn.slot * count, count);
@@ -88,8 +94,9 @@ KERNEL shapes_within(i64 first, i64 last, Ellipsoid ellipsoid, ShapeIndex index,
     if (i >= last) return;
     const Turn turn(seekers, i);
     if (ellipsoid.a > 0) {
-        keep_within(Seeker<Round>(Round(ellipsoid), index, seekers.shapes, turn.row), turn.limit,
-                    turn.own, out, offsets[turn.slot], offsets[turn.slot + 1]);
+        keep_within(
+            Seeker<Round>(round_for(ellipsoid, index, seekers), index, seekers.shapes, turn.row),
+            turn.limit, turn.own, out, offsets[turn.slot], offsets[turn.slot + 1]);
     } else {
         keep_within(Seeker<Flat>(Flat(), index, seekers.shapes, turn.row), turn.limit, turn.own,
                     out, offsets[turn.slot], offsets[turn.slot + 1]);
@@ -103,9 +110,9 @@ KERNEL total_shapes(i64 first, i64 last, Ellipsoid ellipsoid, ShapeIndex index, 
     const Turn turn(seekers, i);
     const i64 at = turn.slot * totals.width;
     if (ellipsoid.a > 0) {
-        counts[turn.slot] =
-            total_within(Seeker<Round>(Round(ellipsoid), index, seekers.shapes, turn.row),
-                         turn.limit, turn.own, totals, sums + at, leasts + at);
+        counts[turn.slot] = total_within(
+            Seeker<Round>(round_for(ellipsoid, index, seekers), index, seekers.shapes, turn.row),
+            turn.limit, turn.own, totals, sums + at, leasts + at);
     } else {
         counts[turn.slot] = total_within(Seeker<Flat>(Flat(), index, seekers.shapes, turn.row),
                                          turn.limit, turn.own, totals, sums + at, leasts + at);

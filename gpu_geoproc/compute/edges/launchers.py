@@ -35,6 +35,7 @@ def _shapes_struct(shapes: Shapes) -> device.Struct:
     return device.Struct(
         trees=trees,
         extents=_upload(shapes.extents),
+        capsules=_upload(shapes.capsules),
         areas=device.Struct(
             trees=_trees_struct(areas.trees if areas else None),
             paths=_upload(areas.paths if areas else None),
@@ -59,6 +60,8 @@ class Index:
             shapes=_shapes_struct(targets.shapes),
             order=device.upload(targets.order),
             boxes=device.upload(targets.boxes),
+            capsules=_upload(targets.capsules),
+            stacks=_upload(targets.stacks),
             count=len(targets.order),
         )
 

@@ -19,7 +19,7 @@ struct AreaTrees {
 
 struct ShapeSet {
     EdgeTrees trees;
-    const double* extents;
+    const double *extents, *capsules;  // See capsules.py. Either may be null.
     AreaTrees areas;
     const i64* anchor_starts;
     const double *anchors, *anchor_places;
@@ -28,7 +28,8 @@ struct ShapeSet {
 struct ShapeIndex {
     ShapeSet shapes;
     const i64* order;
-    const double* boxes;
+    const double *boxes, *capsules;
+    const i64* stacks;  // For each leaf the first with the same geometry, or null.
     i64 count;
 };
 
@@ -42,6 +43,11 @@ struct LeafSpan {
     DEVICE LeafSpan left() const { return {low, middle()}; }
     DEVICE LeafSpan right() const { return {middle(), high}; }
 };
+
+// Whether a node lies in one stack of equal targets, under at least `depth` of its members.
+DEVICE bool is_stacked(const ShapeIndex& index, LeafSpan span, i64 depth) {
+    return index.stacks && index.stacks[span.high - 1] <= span.low - depth;
+}
 
 template <int AXES>
 class Extent {
@@ -76,6 +82,23 @@ class Extent {
             sum += apart * apart;
         }
         return sum;
+    }
+
+    // A lower bound of the squared gap to one of some capsules.
+    __device__ __noinline__ double capsule_gap(const double* capsules, i64 row) const {
+        const double *a = capsules + (2 * AXES + 1) * row, *b = a + AXES;
+        double away[AXES], along = 0, whole = 0, apart = 0;
+        for (int i = 0; i < AXES; ++i) {
+            away[i] = (low[i] + high[i]) / 2 - a[i];
+            along += away[i] * (b[i] - a[i]), whole += (b[i] - a[i]) * (b[i] - a[i]);
+        }
+        const double share = min(max(along / max(whole, 1e-200), 0.0), 1.0);
+        for (int i = 0; i < AXES; ++i) {
+            const double across = away[i] - share * (b[i] - a[i]);
+            apart += across * across;
+        }
+        const double gap = max(sqrt(apart) - a[2 * AXES] - sqrt(farthest(*this)) / 2, 0.0);
+        return gap * gap;
     }
 };
 
@@ -225,6 +248,10 @@ class Seeker {
             const Box box = target_box(span);
             double apart = extent.gap(box);
             if (is_long && apart <= reach * reach) apart = gap_from_line(box, reach);
+            if (index.capsules && apart <= reach * reach)
+                apart = max(apart, extent.capsule_gap(index.capsules, span.node()));
+            if (inputs.capsules && apart <= reach * reach)
+                apart = max(apart, box.capsule_gap(inputs.capsules, row));
             return apart <= reach * reach && skip(span) ? INF : apart;
         };
         const LeafSpan root = {0, (int)index.count};

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from ..arrays import Array, offsets_of, owners_of, ranges
 from ..geodesy import Metric
 from ..wkb import Wkb
+from . import capsules
 from .paths import HOLE, OPEN, Paths
 from .placement import Placement, straight_edges
+from .stacks import stacked
 from .surfaces import Flat, Round, Surface, surface_of
-from .trees import hilbert_keys, node_of, nodes_over, point_boxes
+from .trees import hilbert_order, node_of, nodes_over, point_boxes
 
 LEAF_EDGES = 4
 NOT_ZERO, ODD = -1, 1
@@ -63,6 +66,10 @@ class EdgeTrees:
         found = self.edges.take(numbers, 0)
         return surface.point_edges(found) if self.boxes is None else found
 
+    def bytes_of(self, row: int) -> bytes:
+        starts = np.asarray(self.edge_starts)
+        return self.edges[starts[row] : starts[row + 1]].tobytes()
+
     def start(self, numbers: Array) -> Array:
         return self.edges.take(numbers, 0) if self.boxes is None else self.edges[numbers, 0]
 
@@ -106,6 +113,8 @@ class Shapes:
     areas: Areas | None = None
     partly_lost: int = 0
     """How many rows have an edge with no place."""
+    capsules: Array | None = None
+    """One for each row, if the rows' boxes overlap too much."""
 
     @classmethod
     def of(cls, geometries: Wkb, metric: Metric, placement: Placement) -> Shapes:
@@ -134,6 +143,7 @@ class Shapes:
             is_placed = np.isfinite(edges).all(axis=(1, 2))
             partly_lost = len(np.unique(paths.rows[path[~is_placed]]))
             edges, path = edges[is_placed], path[is_placed]
+        edges, path = _without_repeats(edges, path, paths.rows)
         trees = EdgeTrees.of(edges, paths.rows[path], paths.count, surface)
         sizes = np.bincount(paths.rows[path], minlength=paths.count)
         extents = np.full((paths.count, 2 * surface.axes), np.inf)
@@ -145,11 +155,17 @@ class Shapes:
             areas = Areas.of(rings, placement.lap, winding_mask)
             if isinstance(surface, Round):
                 _cover_bulges(extents, areas, placement, surface)
+        bounding = None
+        # On the ellipsoid an area bulges out of any capsule round its outline.
+        if (areas is None or metric.is_planar) and capsules.boxes_overlap(extents[sizes > 0]):
+            bounding = capsules.round_rows(edges, sizes)
         parts = np.flatnonzero(paths.roles != HOLE)
         anchors = paths.points.take(paths.offsets[parts], 0)
         anchor_starts = offsets_of(np.bincount(paths.rows[parts], minlength=paths.count))
         places = placement.places(anchors, surface)
-        return cls(trees, sizes, places, anchors, anchor_starts, extents, areas, partly_lost)
+        return cls(
+            trees, sizes, places, anchors, anchor_starts, extents, areas, partly_lost, bounding
+        )
 
     def anchored_on(self, other: Placement, metric: Metric) -> Shapes:
         """For a search against areas on another map."""
@@ -164,12 +180,36 @@ class Shapes:
         """A point of each row."""
         return self.trees.start(self.trees.first(rows, self.trees.roots(rows)[0]))
 
+    def keys(self, rows: Array) -> Array:
+        """Return rows of numbers that are equal only where the geometries are."""
+        if self.anchor_starts is None:
+            return self.trees.edges[rows]
+        numbers: dict[tuple[bytes, ...], int] = {}
+        keys = np.empty((len(rows), 1), np.int64)
+        for at, row in enumerate(rows.tolist()):
+            anchors = self.anchors[self.anchor_starts[row] : self.anchor_starts[row + 1]]
+            # A polygon has the same edges as its outline, and differs by its area.
+            area = self.areas.trees.bytes_of(row) if self.areas else b""
+            keys[at] = numbers.setdefault((self.trees.bytes_of(row), area, anchors.tobytes()), at)
+        return keys
+
     def anchors_of(self, rows: Array) -> tuple[Array, Array]:
         """The numbers of these rows' anchors, and how many each has."""
         if self.anchor_starts is None:
             return rows, np.ones(len(rows), np.int64)
         counts = self.anchor_starts[rows + 1] - self.anchor_starts[rows]
         return ranges(self.anchor_starts[rows], counts), counts
+
+
+def _without_repeats(edges: Array, path: Array, rows: Array) -> tuple[Array, Array]:
+    """Drop each edge that equals the last one of its row, as where a GPS track stands still. They
+    would all tie in a search."""
+    at = 1 + np.flatnonzero(edges[1:, 0, 0] == edges[:-1, 0, 0])
+    at = at[edges[at, 1, 1] == edges[at - 1, 1, 1]]
+    at = at[(edges[at] == edges[at - 1]).all(axis=(1, 2)) & (rows[path[at]] == rows[path[at - 1]])]
+    if not len(at):
+        return edges, path
+    return np.delete(edges, at, 0), np.delete(path, at)
 
 
 def _cover_bulges(extents: Array, areas: Areas, placement: Placement, surface: Round) -> None:
@@ -194,15 +234,41 @@ class Targets:
     boxes: Array
     values: Array | None = None
     """A row of numbers for each row, to be totalled. NaN is left out."""
+    stacks: Array | None = None
+    """For each leaf, the first leaf with the same geometry. None if there is no stack."""
+    capsules: Array | None = None
+    """One for each node, if the shapes have them."""
 
     @classmethod
     def of(cls, shapes: Shapes, metric: Metric, values: Array | None = None) -> Targets:
         surface, rows = surface_of(metric), np.flatnonzero(shapes.sizes)
         extents = shapes.extent(rows)
         centres = (extents[:, : surface.axes] - extents[:, surface.axes :]) / 2
-        order = np.argsort(hilbert_keys(surface.located(centres)), kind="stable")
-        boxes = nodes_over(extents.take(order, 0), np.array([0, len(rows)]), np.minimum)
-        return cls(metric, shapes, rows[order], boxes, values)
+        order, starts, sizes = hilbert_order(surface.located(centres))
+        order = rows[order]
+        stacks = stacked(order, starts, sizes, shapes.keys)
+        boxes = nodes_over(shapes.extent(order), np.array([0, len(rows)]), np.minimum)
+        bounding = None if shapes.capsules is None else capsules.over_nodes(shapes.capsules[order])
+        return cls(metric, shapes, order, boxes, values, stacks, bounding)
+
+    @cached_property
+    def deepest_stack(self) -> int:
+        """The most targets that have one geometry."""
+        return 1 if self.stacks is None else int(np.bincount(self.stacks).max())
+
+    def is_stacked(self, low: Array, high: Array, depth: int = 0) -> Array:
+        """Return which nodes lie in one stack, under at least `depth` of its members."""
+        if self.stacks is None:
+            return np.zeros(len(low), bool)
+        return self.stacks[high - 1] <= low - depth
+
+    @cached_property
+    def is_copy(self) -> Array:
+        """For each row, whether an earlier row of its stack wins every tie with it."""
+        leaves = np.arange(len(self.order))
+        found = np.zeros(len(self.shapes.sizes), bool)
+        found[self.order] = self.is_stacked(leaves, leaves + 1, 1)
+        return found
 
     def node_totals(self) -> tuple[Array, Array, Array]:
         """For each node, the sums of its counts and then of its values, and the leasts of its

@@ -4,6 +4,7 @@
 #include "../geometry/plane.cuh"
 
 #define TOUCHING_METRES 2.5e-3
+#define ROUNDING_METRES 2.5e-7
 #define SAME_POINT_METRES 1e-8
 #define NEAR_SHARE_OF_RADIUS 0.08
 #define ANY_REACH 1e150  // Its square is finite, so an infinite gap is always too far.
@@ -109,6 +110,7 @@ class Round {
     Ellipsoid shape;
     double flattest, roundest;  // The greatest and least diameters of curvature.
     double stretch;             // (a / b)^2
+    double margin;
 
    public:
     typedef Point3 Point;
@@ -122,11 +124,12 @@ class Round {
         DEVICE Point heading(double t) const { return (b - a) + (4 - 8 * t) * bulge; }
     };
 
-    DEVICE Round(Ellipsoid e)
+    DEVICE Round(Ellipsoid e, bool has_edges)
         : shape(e),
           flattest(2 * e.a / (1 - e.f)),
           roundest(2 * e.a * (1 - e.f) * (1 - e.f)),
-          stretch(1 / ((1 - e.f) * (1 - e.f))) {}
+          stretch(1 / ((1 - e.f) * (1 - e.f))),
+          margin(has_edges ? TOUCHING_METRES : ROUNDING_METRES) {}
 
     static DEVICE Point point(const double* at) { return {at[0], at[1], at[2]}; }
     static DEVICE void store(Point p, double* at) { at[0] = p.x, at[1] = p.y, at[2] = p.z; }
@@ -137,7 +140,7 @@ class Round {
     DEVICE double reach(double distance) const {
         const double x = distance / flattest, x2 = x * x;
         if (x > 1.5) return ANY_REACH;
-        return distance * (1 + 1e-12 - x2 * (1. / 6 - x2 * (1. / 120))) + 2 * TOUCHING_METRES;
+        return distance * (1 + 1e-12 - x2 * (1. / 6 - x2 * (1. / 120))) + 2 * margin;
     }
     DEVICE double sure_reach(double distance) const {
         if (distance > PI * shape.a) return ANY_REACH;

@@ -18,6 +18,8 @@ from ..geodesy.cpu import Geodesics
 
 # An edge is followed to a millimetre, so what lies on it may seem to miss it by this much.
 TOUCHING_METRES = 2.5e-3
+# Between points that margin would only make all within a few millimetres rival each other.
+_ROUNDING_METRES = 2.5e-7
 _SAME_POINT_METRES = 1e-8
 _NEAR_SHARE_OF_RADIUS = 0.08
 _ANY_REACH = 1e150
@@ -127,8 +129,9 @@ class Round:
 
     axes = 3
 
-    def __init__(self, ellipsoid: Ellipsoid) -> None:
+    def __init__(self, ellipsoid: Ellipsoid, has_edges: bool = True) -> None:
         self.ellipsoid = ellipsoid
+        self._margin = TOUCHING_METRES if has_edges else _ROUNDING_METRES
         self._flattest = 2 * ellipsoid.a / (1 - ellipsoid.f)
         self._roundest = 2 * ellipsoid.a * (1 - ellipsoid.f) ** 2
         self._stretch = 1 / (1 - ellipsoid.f) ** 2
@@ -154,12 +157,12 @@ class Round:
 
     def reach(self, distances: Array) -> Array:
         angle = np.minimum(distances / self._flattest, 1.5)
-        chord = self._flattest * np.sin(angle) * (1 + 1e-12) + 2 * TOUCHING_METRES
+        chord = self._flattest * np.sin(angle) * (1 + 1e-12) + 2 * self._margin
         return np.where(angle < 1.5, chord, _ANY_REACH)
 
     def longest(self, separations: Array) -> Array:
         sine = np.minimum(separations / self._roundest, 0.99)
-        arc = self._roundest * np.arcsin(sine) * (1 + 1e-9) + 4 * TOUCHING_METRES
+        arc = self._roundest * np.arcsin(sine) * (1 + 1e-9) + 4 * self._margin
         return np.where(sine < 0.99, arc, 4 * self.ellipsoid.a)
 
     def probes(self, e: Array, f: Array) -> Probes:
@@ -256,8 +259,8 @@ class Round:
 Surface = Flat | Round
 
 
-def surface_of(metric: Metric) -> Surface:
-    return Flat() if metric.is_planar else Round(metric.surface)
+def surface_of(metric: Metric, has_edges: bool = True) -> Surface:
+    return Flat() if metric.is_planar else Round(metric.surface, has_edges)
 
 
 def _at(edges: Array, shares: Array) -> Array:

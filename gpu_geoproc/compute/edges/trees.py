@@ -7,20 +7,24 @@ corner followed by minus its high corner: the box of two boxes is then their min
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
 
-from ..arrays import Array, bounds_of
+from ...runtime.progress import checkpoint
+from ..arrays import Array, bounds_of, halves, offsets_of, owners_of, ranges
 
 _BITS, _BITS_AT_ONCE = 28, 4
+_LEAST_CROWD = 8
+MOST_NODES = 16_384
 
 
 def node_of(low: Array, high: Array) -> Array:
     return np.where(high - low == 1, 2 * low, (low + high) // 2 * 2 - 1)
 
 
-def nodes_over(leaves: Array, starts: Array, combine: np.ufunc) -> Array:
+def nodes_over(leaves: Array, starts: Array, combine: Callable[..., Array]) -> Array:
     """A row for each node, from those of its leaves. Tree t has the leaves from starts[t]."""
     nodes = np.zeros((2 * len(leaves), leaves.shape[1]))
     if not nodes.size:
@@ -37,6 +41,27 @@ def nodes_over(leaves: Array, starts: Array, combine: np.ufunc) -> Array:
     return nodes
 
 
+def walk(start: Array, step: Callable[[Array], Array]) -> None:
+    """Columns of whole numbers are nodes, and `step` gives those that follow them. A wide level is
+    taken in halves, which bounds the memory."""
+    waiting = [start]
+    while waiting:
+        checkpoint()
+        nodes = waiting.pop()
+        if nodes.shape[1] > MOST_NODES:
+            waiting += [nodes[:, half] for half in reversed(halves(nodes.shape[1]))]
+        elif nodes.shape[1]:
+            waiting.append(step(nodes))
+
+
+def children(nodes: Array, low: int | Array) -> Array:
+    """Each node twice, with the halves of the span that stands in the rows `low` and `low` + 1."""
+    columns = np.arange(nodes.shape[1])
+    middle, both = (nodes[low, columns] + nodes[low + 1, columns]) // 2, nodes.repeat(2, axis=1)
+    both[low + 1, 2 * columns] = both[low, 2 * columns + 1] = middle
+    return both
+
+
 def point_boxes(points: Array) -> Array:
     return np.hstack([points, -points])
 
@@ -46,6 +71,34 @@ def squared_gaps(first: Array, second: Array) -> Array:
     apart = np.maximum(first[:, :axes] + second[:, axes:], second[:, :axes] + first[:, axes:])
     np.maximum(apart, 0, out=apart)
     return np.einsum("ij,ij->i", apart, apart)
+
+
+def hilbert_order(points: Array) -> tuple[Array, Array, Array]:
+    """Return the order along a Hilbert curve, and the starts and sizes of its runs of many equal
+    points.
+
+    One far outlier puts all the other points in a few cells of the curve. So the points of each
+    crowded cell are ordered again, along a curve over their own bounds.
+    """
+    keys = hilbert_keys(points)
+    order = np.argsort(keys, kind="stable")
+    is_first = np.diff(keys[order], prepend=-1) != 0
+    while True:
+        starts = np.flatnonzero(is_first)
+        sizes = np.diff(starts, append=len(order))
+        starts, sizes = starts[sizes >= _LEAST_CROWD], sizes[sizes >= _LEAST_CROWD]
+        if not len(starts):
+            return order, starts, sizes
+        at, cells, firsts = ranges(starts, sizes), owners_of(sizes), offsets_of(sizes)[:-1]
+        crowds = points[order[at]]
+        crowds -= np.minimum.reduceat(crowds, firsts)[cells]
+        spans = np.maximum.reduceat(crowds, firsts).max(axis=1)
+        if not spans.max() > 0:
+            return order, starts, sizes
+        keys = hilbert_keys(crowds / np.where(spans > 0, spans, 1)[cells, None])
+        by_key = np.lexsort((keys, cells))
+        order[at] = order[at][by_key]
+        is_first[at[1:]] |= np.diff(keys[by_key]) != 0
 
 
 def hilbert_keys(points: Array) -> Array:

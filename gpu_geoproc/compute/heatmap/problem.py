@@ -16,6 +16,7 @@ from ..grid import Grid
 from ..public import public
 from ..raster.samples import as_places
 from ..raster.targets import Sites, Tile, located, require_north_up
+from ..stacks import distinct, has_stack
 
 Kernel = Literal["quartic", "triangular", "uniform", "triweight", "epanechnikov"]
 KERNELS: tuple[Kernel, ...] = ("quartic", "triangular", "uniform", "triweight", "epanechnikov")
@@ -112,6 +113,9 @@ class Problem:
             raise InputError("There are no points. Give at least one with a radius and a weight.")
         if radii.min() < 1e-100:
             raise InputError(f"The radius is {radii.min():g}. Give a distance above 0.")
+        if has_stack(on_map):  # Equal discs add up to one, which each cell then measures once.
+            firsts, discs = distinct(np.column_stack([on_map, radii]))
+            on_map, radii, heights = on_map[firsts], radii[firsts], np.bincount(discs, heights)
         metric, is_even = options.metric, radii.min() == radii.max()
         radii = radii[:1] if is_even else radii
         if options.density_area:

@@ -18,6 +18,7 @@ from ..grid import Grid, Window
 from ..public import public
 from ..raster.samples import Errors, as_places, as_samples
 from ..raster.targets import PointBlock, Tile, point_blocks, warn_if_astray
+from ..stacks import unstacked
 from . import plan
 from .problem import MOST_FIELDS, Options, Problem
 
@@ -235,6 +236,9 @@ def at_points(
 
 
 def _estimates(problem: Problem, places: Array, job: Job) -> Array:
+    spots: Array | slice = slice(None)
+    if not problem.leave_one_out:
+        places, spots = unstacked(places)
     problem, known = problem.with_stacks_merged()
     plan.choose_backend(job, problem, len(places))
     estimates = np.full((problem.fields, len(places)), np.nan) if known is None else known
@@ -244,7 +248,7 @@ def _estimates(problem: Problem, places: Array, job: Job) -> Array:
     work: Work[PointBlock, Array] = plan.work_of(problem, job)
     for piece, block in job.run(work, pieces, len(order)):
         estimates[:, piece.numbers] = block[:, 0]
-    return estimates
+    return estimates[:, spots]
 
 
 @public

@@ -7,14 +7,22 @@ both sides.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from functools import cached_property
+
 import numpy as np
 import shapely
 
 from ...runtime.progress import checkpoint
 from ..arrays import Array, slices
+from ..edges.surfaces import Flat
+from ..edges.trees import children, hilbert_order, node_of, nodes_over, walk
 from .problem import Problem
 
 _BLOCK = 100_000
+_SAMPLE_STEP = 61
+# With more segments near a group, it is quicker to take its lines down a tree one by one.
+_MOST_NEAR, _MOST_NEAR_TARGET = 1500, 32
 
 
 class Barriers:
@@ -24,7 +32,8 @@ class Barriers:
             problem.on_map,
             problem.period,
         )
-        self._tree = shapely.STRtree(shapely.linestrings(self._segments))
+        lines = shapely.linestrings(self._segments)
+        self._tree, self._sampled = shapely.STRtree(lines), shapely.STRtree(lines[::_SAMPLE_STEP])
 
     def hidden(self, targets: Array, candidates: Array) -> Array:
         """For groups of close map points (g, m, 2) and their candidates (g, k): (g, m, k)."""
@@ -41,7 +50,14 @@ class Barriers:
         undecided = first != last if self._period else np.zeros(candidates.shape, bool)
         high[:, 0] += undecided.any(axis=1) * self._period
 
-        groups, segments = self._tree.query(shapely.box(*low.T, *high.T))
+        boxes = shapely.box(*low.T, *high.T)
+        is_crowded = self._are_crowded(boxes, targets.shape[1])
+        if is_crowded.any():
+            hidden[is_crowded] = self._hidden_line_by_line(
+                targets[is_crowded], candidates[is_crowded]
+            )
+            boxes[is_crowded] = None
+        groups, segments = self._tree.query(boxes)
         starts = np.flatnonzero(np.diff(groups, prepend=-1))
         for group, nearby in zip(groups[starts], np.split(segments, starts[1:]), strict=False):
             for part in slices(len(nearby), _BLOCK / candidates.shape[1]):
@@ -59,6 +75,27 @@ class Barriers:
                 )
         return hidden
 
+    def _are_crowded(self, boxes: Array, targets_each: int) -> Array:
+        """Return the groups with too many segments near to test each, judged by a sample."""
+        counts, most = np.zeros(len(boxes), np.int64), _MOST_NEAR + _MOST_NEAR_TARGET * targets_each
+        if len(self._segments) > most:
+            for part in slices(len(boxes), 10 * _BLOCK / len(self._sampled)):
+                checkpoint()
+                met = self._sampled.query(boxes[part])[0]
+                counts[part] = np.bincount(met, minlength=part.stop - part.start)
+        return counts * _SAMPLE_STEP > most
+
+    def _hidden_line_by_line(self, targets: Array, candidates: Array) -> Array:
+        starts, ends = np.broadcast_arrays(targets[:, :, None], self._samples[candidates][:, None])
+        lines = np.concatenate([starts, ends], axis=-1)
+        if self._period:
+            lines[..., 2] += self._period * self._laps(lines[..., 0], ends)
+        return self._box_tree.blocks(lines.reshape(-1, 4)).reshape(lines.shape[:-1])
+
+    @cached_property
+    def _box_tree(self) -> _BoxTree:
+        return _BoxTree(self._segments)
+
     def _laps(self, target_x: Array, samples: Array) -> Array:
         return np.rint((target_x - samples[..., 0]) / self._period)
 
@@ -71,11 +108,50 @@ class Barriers:
             sx, sy = samples[which, :1], samples[which, 1:]
             if self._period:
                 sx = sx + self._period * self._laps(tx, samples[which, None])
-            ax, ay, bx, by = ends[pairs].reshape(-1, 4).T[..., None]
-            apart = _side(ax, ay, bx, by, tx, ty) * _side(ax, ay, bx, by, sx, sy) < 0
-            blocked = apart & (_side(tx, ty, sx, sy, ax, ay) * _side(tx, ty, sx, sy, bx, by) <= 0)
+            blocked = _is_blocked((tx, ty, sx, sy), ends[pairs].reshape(-1, 4).T[..., None])
             firsts = np.flatnonzero(np.diff(which, prepend=-1))
             hidden[which[firsts]] |= np.logical_or.reduceat(blocked, firsts)
+
+
+class _BoxTree:
+    """Takes each line down a tree of the segments, until one blocks it."""
+
+    def __init__(self, segments: Array) -> None:
+        segments = segments[hilbert_order(segments.mean(axis=1))[0]]
+        self._segments, self._margin = segments.reshape(-1, 4), 1e-12 * np.abs(segments).max()
+        self._boxes = nodes_over(Flat().boxes(segments), np.array([0, len(segments)]), np.minimum)
+
+    def blocks(self, lines: Array) -> Array:
+        """Return which lines are blocked. Each is a target's x and y, and then a sample's."""
+        is_blocked = np.zeros(len(lines), bool)
+
+        def step(nodes: Array) -> Array:
+            nodes = nodes[:, ~is_blocked[nodes[0]]]
+            nodes = nodes[:, self._may_meet(lines.take(nodes[0], 0), node_of(*nodes[1:]))]
+            # Trying one segment of each node soon settles a line that many segments block.
+            tried = self._segments.take((nodes[1] + nodes[2]) // 2, 0)
+            is_blocked[nodes[0, _is_blocked(lines.take(nodes[0], 0).T, tried.T)]] = True
+            return children(nodes[:, (nodes[2] - nodes[1] > 1) & ~is_blocked[nodes[0]]], 1)
+
+        every = np.arange(len(lines))
+        walk(np.stack([every, 0 * every, 0 * every + len(self._segments)]), step)
+        return is_blocked
+
+    def _may_meet(self, lines: Array, nodes: Array) -> Array:
+        """A line misses a box if an axis, or its own normal, separates them."""
+        boxes, (x1, y1, x2, y2) = self._boxes.take(nodes, 0), lines.T
+        x, y = (boxes[:, :2] - boxes[:, 2:]).T / 2
+        width, height = self._margin - (boxes[:, :2] + boxes[:, 2:]).T / 2
+        across, up = np.abs(x2 - x1), np.abs(y2 - y1)
+        overlaps = np.abs(x - (x1 + x2) / 2) <= width + across / 2
+        overlaps &= np.abs(y - (y1 + y2) / 2) <= height + up / 2
+        return overlaps & (np.abs(_side(x1, y1, x2, y2, x, y)) <= width * up + height * across)
+
+
+def _is_blocked(lines: Iterable[Array], segments: Iterable[Array]) -> Array:
+    (tx, ty, sx, sy), (ax, ay, bx, by) = lines, segments
+    apart = _side(ax, ay, bx, by, tx, ty) * _side(ax, ay, bx, by, sx, sy) < 0
+    return apart & (_side(tx, ty, sx, sy, ax, ay) * _side(tx, ty, sx, sy, bx, by) <= 0)
 
 
 def _side(x1: Array, y1: Array, x2: Array, y2: Array, x: Array, y: Array) -> Array:

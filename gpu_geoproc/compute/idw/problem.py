@@ -25,6 +25,7 @@ from ..neighbours import Neighbourhood
 from ..public import public
 from ..raster.samples import logarithms, require_samples
 from ..raster.targets import PointBlock, Sites, Tile, located, require_north_up
+from ..stacks import distinct, has_stack
 from . import stacks
 
 HIGHEST_FAR_FIELD_POWER = 30
@@ -201,6 +202,8 @@ def _barriers(options: Options, xmin: float, xmax: float) -> Array:
         raise InputError("The barriers must be Shapely lines, or segments of the shape (k, 2, 2).")
     segments = as_floats(given).reshape(-1, 2, 2)
     segments = require_finite(segments[~masked_rows(len(segments), given)], "barriers")
+    if has_stack(segments[:, 0]):
+        segments = segments[distinct(segments.reshape(-1, 4))[0]]
     if not (period := _period(options)):
         return segments
     west, east = xmin - period / 2, xmax + period / 2

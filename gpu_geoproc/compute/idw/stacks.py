@@ -13,9 +13,9 @@ import numpy as np
 
 from ..arrays import Array
 from ..geodesy import Metric
+from ..stacks import has_stack
 
 _LEAST_WORTH_MERGING = 64
-_SAMPLE_STEP = 17
 
 
 @dataclass(frozen=True)
@@ -35,9 +35,7 @@ def merged(
     """None if there is no stack. With `alone_in`, a metric and the samples in its coordinates, a
     stack that ties with some other sample is left as it is."""
     least = keep + _LEAST_WORTH_MERGING
-    # A stack that is large enough to cost time shows in a sample, which is quick to sort.
-    keys = np.sort(on_map[::_SAMPLE_STEP, 0] + np.pi * on_map[::_SAMPLE_STEP, 1])
-    if not (keys[2:] == keys[:-2]).any():
+    if not has_stack(on_map, 3):
         return None
     order = np.lexsort(on_map.T)
     is_first = np.append(True, (on_map[order[1:]] != on_map[order[:-1]]).any(axis=1))

@@ -16,6 +16,7 @@ from ..grid import Grid, Window
 from ..public import public
 from ..raster.samples import as_places
 from ..raster.targets import grid_tiles, point_blocks, require_north_up, warn_if_astray
+from ..stacks import unstacked
 from . import fitting, plan, whole
 from .fitting import Fit
 from .problem import Options, Problem, Samples
@@ -226,7 +227,8 @@ def at_points(
     samples, problem = _problem(points, values, variogram, options, job)
     if targets is not None:
         places, is_wanted = as_places(targets, "targets")
-        found = _estimates(problem, places[is_wanted], job)
+        places, spots = unstacked(places[is_wanted])
+        found = _estimates(problem, places, job)[:, spots]
     else:
         if problem.neighbourhood.is_everything:
             found = whole.left_out(problem, whole.factor(problem, job))

@@ -10,7 +10,7 @@ import numpy as np
 from ...runtime.progress import checkpoint
 from ..arrays import Array, morton_order, slices
 from ..geodesy import Metric
-from . import Neighbourhood
+from . import Neighbourhood, kd_trees
 
 # Pairs in one block: large enough to hide NumPy's overhead, small enough to stay in cache.
 _BLOCK_PAIRS = 200_000
@@ -118,7 +118,7 @@ class Index:
         away = space - middle[:, None]
         offsets = np.sqrt(np.einsum("gmd,gmd->gm", away, away)) * (1 + 1e-12)
         farthest = float(self._metric.reach(self._neighbourhood.limit) + offsets.max())
-        separations, candidates = self._tree.query(middle, width, distance_upper_bound=farthest)
+        separations, candidates = kd_trees.query(self._tree, middle, width, farthest)
         return self._order.take(candidates, mode="clip"), separations, offsets
 
     def _bound(self, distances: Array, tie: float) -> Array:

@@ -20,12 +20,15 @@ from ..edges.placement import Placement
 from ..edges.shapes import Shapes, Targets
 from ..edges.surfaces import surface_of
 from ..wkb import Wkb
+from . import stacked_inputs
 
 _BYTES_PER_PAIR = 600  # With its share of a batch of output rows.
 _BYTES_PER_EDGE = 500
 _MOST_PAIRS = 1 << 18
 _PAIRS_IN_A_SEARCH = 12
 _POINT_BYTES = 21
+# The kernel keeps its links in order by insertion, which takes the square of their number.
+_MOST_KEPT_BY_KERNEL = 16_384
 
 
 @dataclass(frozen=True)
@@ -125,7 +128,7 @@ class _Matching(_Rows):
         listed, limits = np.arange(len(seekers)), seekers.limits
         counts = np.zeros(len(seekers), np.int64)
         if self.nearest:
-            links, is_tied = index.nearest(seekers, self.nearest, True)
+            links, is_tied = stacked_inputs.nearest(index, seekers, self.nearest)
             is_tied = is_tied & self.keeps_ties
             counts, listed = np.bincount(links.seekers, minlength=len(seekers)), listed[is_tied]
             lasts = links.distances[np.cumsum(counts)[listed] - 1]
@@ -133,7 +136,7 @@ class _Matching(_Rows):
             found.append(links[~is_tied[links.seekers]] if len(listed) else links)
         if len(listed) or not found:
             others = replace(seekers[listed], limits=limits)
-            counts[listed] = index.totals(others).counts
+            counts[listed] = stacked_inputs.totals(index, others).counts
             if counts.sum() > self.most_pairs and len(seekers) > 1:
                 return self.spread(counts, 0)
             found.append(
@@ -149,7 +152,7 @@ class _Matching(_Rows):
 
 class _Totalling(_Rows):
     def answer(self, *indexes: Index) -> Summary:
-        totals = indexes[0].totals(self.seekers)
+        totals = stacked_inputs.totals(indexes[0], self.seekers)
         known, sums = np.hsplit(totals.sums, 2)
         least, negated = (np.where(known, half, np.nan) for half in np.hsplit(totals.leasts, 2))
         tables = sums, sums / np.where(known, known, np.nan), least, -negated
@@ -189,6 +192,8 @@ class Search:
             _Matching, nearest=nearest, keeps_ties=keeps_ties, most_pairs=self._most_pairs
         )
         work = plan.work_on(self._job, self.targets)
+        if nearest > _MOST_KEPT_BY_KERNEL:
+            work = replace(work, when_compiled="cpu")
         for piece, found in self._job.run(work, self._pieces(batches, total, ask), total):
             counts = found.counts if isinstance(found, Matches) else found
             self._pairs_per_row = max(counts.mean(), self._pairs_per_row / 8, 1)
@@ -199,6 +204,17 @@ class Search:
                 results = self._job.run(work, parts)
             for part, matches in results:
                 yield self._part_of(part), matches
+
+    def count_with_ties(self, batches: Iterable[Inputs], total: int, nearest: int) -> int:
+        """Count the pairs that `matches` gives if it keeps ties, without listing the tied ones."""
+        self._pairs_per_row = nearest = min(nearest, len(self.targets.order))
+        ask = partial(_Matching, nearest=nearest, keeps_ties=True, most_pairs=0)
+        pieces = self._pieces(self._planned(batches, total * nearest, 0), total, ask)
+        pairs = 0
+        for piece, found in self._job.run(plan.work_on(self._job, self.targets), pieces, total):
+            self._parts.pop(piece.number, None)
+            pairs += int((found.counts if isinstance(found, Matches) else found).sum())
+        return pairs
 
     def totals(self, batches: Iterable[Inputs], total: int) -> Iterator[tuple[Part, Summary]]:
         """Of the targets' values within each input's limit."""

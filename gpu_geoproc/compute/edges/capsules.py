@@ -1,0 +1,75 @@
+"""Capsules round long, slanting geometries, whose boxes overlap too much to rule any out.
+
+Lines from one hub are the usual case. A capsule is all that lies within a radius of a segment. Its
+row holds the segment's two ends, and then the radius. search.cuh has the same test.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..arrays import Array, offsets_of, owners_of
+from .surfaces import dots, squares
+from .trees import nodes_over
+
+_LEAST_OVERLAP = 32
+_ROUNDING = 1e-12  # Of the greatest coordinate.
+
+
+def boxes_overlap(boxes: Array) -> bool:
+    """Return whether many of the boxes cover an average place, so that capsules are worth it."""
+    if len(boxes) < _LEAST_OVERLAP:
+        return False
+    axes = boxes.shape[1] // 2
+    sides = [-boxes[:, axis] - boxes[:, axes + axis] for axis in range(axes)]
+    whole = [-boxes[:, axis].min() - boxes[:, axes + axis].min() for axis in range(axes)]
+    first, second = np.argsort(whole)[-2:]
+    return bool(
+        (sides[first] * sides[second]).sum() > _LEAST_OVERLAP * whole[first] * whole[second]
+    )
+
+
+def round_rows(edges: Array, sizes: Array) -> Array:
+    """Return a capsule for each row, which has the next `sizes` edges."""
+    rows = np.flatnonzero(sizes)
+    starts, owners = offsets_of(sizes)[rows], owners_of(sizes[rows])
+    ends = np.hstack([edges[starts, 0], edges[starts + sizes[rows] - 1, 1]])
+    radii = np.maximum(*(_from_segments(edges[:, end], ends[owners]) for end in (0, 1)))
+    if edges.shape[1] > 2:  # On the ellipsoid an edge bulges from its chord.
+        radii += np.sqrt(squares(edges[:, 2]))
+    capsules = np.zeros((len(sizes), ends.shape[1] + 1))
+    capsules[rows, :-1] = ends
+    capsules[rows, -1] = np.maximum.reduceat(radii, starts) + _ROUNDING * np.abs(edges).max()
+    return capsules
+
+
+def over_nodes(leaves: Array) -> Array:
+    """Return a capsule for each node of one tree."""
+    return nodes_over(leaves, np.array([0, len(leaves)]), _joined)
+
+
+def gaps(capsules: Array, boxes: Array) -> Array:
+    """Return a lower bound of the distance between each capsule and its box."""
+    low, negated_high = np.hsplit(boxes, 2)
+    half_diagonals = np.sqrt(squares(low + negated_high)) / 2
+    return _from_segments((low - negated_high) / 2, capsules) - capsules[:, -1] - half_diagonals
+
+
+def _from_segments(points: Array, segments: Array) -> Array:
+    axes = points.shape[1]
+    step, away = segments[:, axes : 2 * axes] - segments[:, :axes], points - segments[:, :axes]
+    shares = (dots(away, step) / np.maximum(squares(step), 1e-200)).clip(0, 1)
+    return np.sqrt(squares(away - shares[:, None] * step))
+
+
+def _joined(left: Array, right: Array, out: Array) -> Array:
+    """Lay the new segment midway between the two, once they run the same way."""
+    (a, b), (c, d) = np.hsplit(left[:, :-1], 2), np.hsplit(right[:, :-1], 2)
+    is_against = dots(b - a, d - c)[:, None] < 0
+    ends = np.hstack([a + np.where(is_against, d, c), b + np.where(is_against, c, d)]) / 2
+    radii = [
+        _from_segments(end, ends) + child[:, -1]
+        for child, end in ((left, a), (left, b), (right, c), (right, d))
+    ]
+    out[:, :-1], out[:, -1] = ends, np.max(radii, axis=0)
+    return out
