@@ -150,15 +150,21 @@ class Routed:
         times[:, self.driven] = [
             np.where(own > 0, own, np.nan) for own in (fleet.entered, fleet.arrived)
         ]
-        metres, seconds = (
-            np.add.reduceat(
-                np.where(self.ways < 0, 0, values[self.ways.clip(0)]), self.offsets[:-1]
-            )[self.routes]
-            for values in (self._network.metres, self._network.free_seconds)
+        metres, seconds = map(
+            self._along_routes, (self._network.metres, self._network.free_seconds)
         )
         metres[statuses > 3] = seconds[statuses > 3] = np.nan
         departed = self.departures.astype(np.float64)
         return Journeys(self.pairs, statuses, departed, times[0], times[1], metres, seconds)
+
+    def vertex_counts(self) -> Array:
+        """Return the number of vertices on each trip's route."""
+        return 1 + self._along_routes(np.abs(self._network.ends - self._network.starts))
+
+    def _along_routes(self, values: Array) -> Array:
+        """Sum the links' values over each trip's route."""
+        on_ways = np.where(self.ways < 0, 0, values[self.ways.clip(0)])
+        return np.add.reduceat(on_ways, self.offsets[:-1])[self.routes]
 
 
 def _departures(trips: Trips, pairs: int, seconds: int, job: Job) -> tuple[Array, Array]:

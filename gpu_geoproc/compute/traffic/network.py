@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...runtime.errors import InputError
-from ..arrays import Array, as_floats, as_values, offsets_of, owners_of, ranges
+from ..arrays import Array, as_floats, as_values, offsets_of
 from ..edges.paths import OPEN, Paths
 from ..edges.plan import as_geometries
 from ..geodesy import Metric
 from ..inputs import nan_masked
 from .pieces import CELL_KMH, CELL_METRES, LINK, MOST_KMH, MOST_LANES, WHOLE_SPEED
+from .turns import Turns
 from .vertices import Vertices
 
 # As in OpenStreetMap's `oneway` and GMNS's `dir_flag`.
@@ -141,24 +142,17 @@ class Network:
         """A vehicle turns back only where it cannot go on. Where it can do neither, it comes back
         in on a road that nothing leads to, or failing that on any."""
         links, numbers, count = self.links, self.vertices.numbers, len(self.links)
-        by_tail = np.argsort(self.tails, kind="stable")
-        first = np.searchsorted(self.tails[by_tail], self.heads)
-        stop = np.searchsorted(self.tails[by_tail], self.heads, "right")
-        comes, goes = owners_of(stop - first), by_tail[ranges(first, stop - first)]
         sign = 1 - 2 * self.is_backward
-        is_back = numbers[self.ends - sign][comes] == numbers[self.starts + sign][goes]
-        must_turn_back = np.bincount(comes[~is_back], minlength=count) == 0
-        is_turn = ~is_back | must_turn_back[comes]
-        comes, goes = comes[is_turn], goes[is_turn]
-
-        counts, feeders = (np.bincount(ends, minlength=count) for ends in (comes, goes))
-        self.is_dead_end, self.turns_back = counts == 0, must_turn_back & (counts > 0)
+        turns = Turns.of(
+            self.tails, numbers[self.starts + sign], self.heads, numbers[self.ends - sign]
+        )
+        feeders = turns.totals(np.ones(count))
+        self.is_dead_end, self.turns_back = turns.counts == 0, turns.are_back
         entries = np.flatnonzero((feeders == 0) | (feeders > 0).all())
-        self.turns = np.append(goes, entries)
-        links["turn"] = np.where(self.is_dead_end, len(goes), offsets_of(counts)[:-1])
-        links["turns"] = np.where(self.is_dead_end, len(entries), counts)
-        links["previous"][goes] = comes
-        links["previous"][feeders != 1] = -1
+        self.turns = np.append(turns.links, entries)
+        links["turn"] = np.where(self.is_dead_end, len(turns.links), turns.starts)
+        links["turns"] = np.where(self.is_dead_end, len(entries), turns.counts)
+        links["previous"] = np.where(feeders == 1, turns.totals(np.arange(count)), -1)
 
     @property
     def free_seconds(self) -> Array:

@@ -7,9 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Array, owners_of, ranges
+from ..stacks import distinct
 from .cpu import Places, Rules
 from .network import BACKWARD, FORWARD, Network
-from .pieces import CELL_KMH, CELL_METRES, MOST_LANES, TICKS, WHOLE_SPEED, Fleet, Scenario
+from .pieces import CELL_KMH, CELL_METRES, TICKS, WHOLE_SPEED, Fleet, Scenario
+
+_MOST_TURNS_IN_NODE = 16
 
 
 @dataclass(frozen=True)
@@ -110,7 +113,8 @@ def _waits(rules: Rules, standing: Places) -> tuple[Array, Array]:
     vehicles, then one for any other cell, and then the choices of turns.
 
     A vehicle without a route takes any turn that comes free. Those with the same choice share its
-    node, since every dead end may lead to every link."""
+    node, since every dead end may lead to every link. A wide choice, as at a hub, leads to its two
+    halves, which other choices share."""
     scenario, count = rules.scenario, len(standing.vehicles)
     links, cells = scenario.links, rules.cells(standing)
     order = np.argsort(cells)
@@ -124,10 +128,33 @@ def _waits(rules: Rules, standing: Places) -> tuple[Array, Array]:
         return np.arange(count), ahead
     choosers = np.flatnonzero(standing.left == 0)
     own, lanes = links[standing.link[choosers]], standing.lane[choosers]
-    keys = own["turn"].astype(np.int64) * MOST_LANES + lanes
-    _, firsts, choices = np.unique(keys, return_index=True, return_inverse=True)
-    ahead[choosers] = count + 1 + choices
-    turn, turns = (own[name][firsts].astype(np.int64) for name in ("turn", "turns"))
-    owners, onto = owners_of(turns), links[scenario.ways[ranges(turn, turns)]]
-    entries = onto["first"] + onto["cells"] * np.minimum(lanes[firsts][owners], onto["lanes"] - 1)
-    return np.append(np.arange(count), count + 1 + owners), np.append(ahead, standing_in(entries))
+    first = own["turn"].astype(np.int64)
+    choices = np.column_stack([first, first + own["turns"], lanes])
+    tails, heads, choosing, known = [np.arange(count)], [ahead], None, count + 1
+    while len(choices):
+        firsts, numbers = distinct(choices)
+        if choosing is None:
+            ahead[choosers] = known + numbers
+        else:
+            tails.append(choosing)
+            heads.append(known + numbers)
+        choices, nodes = choices[firsts], known + np.arange(len(firsts))
+        known += len(firsts)
+        is_few = choices[:, 1] - choices[:, 0] <= _MOST_TURNS_IN_NODE
+        first, stop, lanes = choices[is_few].T
+        owners, onto = owners_of(stop - first), links[scenario.ways[ranges(first, stop - first)]]
+        entries = onto["first"] + onto["cells"] * np.minimum(lanes[owners], onto["lanes"] - 1)
+        tails.append(nodes[is_few][owners])
+        heads.append(standing_in(entries))
+        choices, choosing = _halved(choices[~is_few]), np.tile(nodes[~is_few], 2)
+    return np.concatenate(tails), np.concatenate(heads)
+
+
+def _halved(choices: Array) -> Array:
+    """Cut each run of turns at its roundest index, so that runs which overlap share their parts."""
+    first, stop, lanes = choices.T
+    bits = np.frexp(first ^ (stop - 1))[1] - 1
+    middle = (stop - 1) >> bits << bits
+    return np.vstack(
+        [np.column_stack([first, middle, lanes]), np.column_stack([middle, stop, lanes])]
+    )

@@ -2,11 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
-from ..arrays import Array, as_keys, owners_of
+from ...runtime.progress import checkpoint
+from ..arrays import Array, as_keys, owners_of, slices
 from ..edges.paths import Paths
 from ..geodesy import Metric
+from ..neighbours import kd_trees
+from ..stacks import distinct
+
+_PAIRS_AT_ONCE = 200_000
+_ENDS_AT_ONCE = 256
 
 
 class Vertices:
@@ -51,20 +59,20 @@ class Vertices:
         line."""
         from scipy.sparse import coo_matrix
         from scipy.sparse.csgraph import connected_components
-        from scipy.spatial import KDTree
 
         count, is_first = len(self._in_metres), np.diff(owners, prepend=-1) != 0
         is_end = is_first | np.roll(is_first, -1)
         ends, paths = numbers[is_end], owners[is_end]
-        near = KDTree(self._in_metres[ends]).sparse_distance_matrix(
-            KDTree(self._in_metres), tolerance, output_type="ndarray"
-        )
-        is_own = np.isin(paths[near["i"]] * count + near["j"], owners * count + numbers)
-        # A ring's two ends may join, if there is more of it than the gap.
-        is_ring = (near["j"] == ends[near["i"] ^ 1]) & (np.bincount(owners)[paths[near["i"]]] > 3)
-        near = np.sort(near[~is_own | is_ring], order=["v", "j"])
-        near = near[np.unique(near["i"], return_index=True)[1]]
-        graph = coo_matrix((np.ones(len(near)), (ends[near["i"]], near["j"])), (count, count))
+        own, sizes = np.sort(owners * count + numbers), np.bincount(owners)
+
+        def may_join(rows: Array, others: Array) -> Array:
+            is_own = _is_among(paths[rows] * count + others, own)
+            # A ring's two ends may join, if there is more of it than the gap.
+            return ~is_own | ((others == ends[rows ^ 1]) & (sizes[paths[rows]] > 3))
+
+        nearest = _nearest_allowed(self._in_metres, ends, tolerance, may_join)
+        joins = ends[nearest < count], nearest[nearest < count]
+        graph = coo_matrix((np.ones(len(joins[0])), joins), (count, count))
         groups = connected_components(graph, directed=False)[1]
         leaders = np.unique(groups, return_index=True)[1]
         self.joined = count - len(leaders)
@@ -77,7 +85,7 @@ class Vertices:
         from scipy.spatial import KDTree
 
         numbers = np.unique(self.numbers[among])
-        metres, rows = KDTree(self._in_metres[numbers]).query(self._embedded(located))
+        metres, rows = kd_trees.query(KDTree(self._in_metres[numbers]), self._embedded(located), 1)
         return numbers[rows], metres
 
     def near_misses(self, metres: float, map_units: float) -> Array:
@@ -89,17 +97,23 @@ class Vertices:
         is_loose = (self.neighbours[self.numbers] == 1) & (lengths[self.paths] > metres)
         if not len(loose := np.flatnonzero(is_loose)):
             return loose
-        owners, indices = np.unique(self.paths, return_inverse=True)
-        lines, ends = shapely.linestrings(self.points, indices=indices), self.points[loose]
+        indices = np.unique(self.paths, return_inverse=True)[1]
+        # Lines that are drawn over each other share their ends, which are then searched once.
+        firsts, spots = distinct(np.column_stack([self.points[loose], self.numbers[loose]]))
+        ends, numbers = self.points[loose[firsts]], self.numbers[loose[firsts]]
+        lines = shapely.linestrings(self.points, indices=indices)
         boxes = shapely.box(*(ends - map_units).T, *(ends + map_units).T)
-        rows, others = shapely.STRtree(lines).query(boxes, "intersects")
         count = len(self.neighbours)
-        has_it = np.isin(
-            owners[others] * count + self.numbers[loose[rows]], self.paths * count + self.numbers
-        )
+        tree, own = shapely.STRtree(lines), np.sort(indices.astype(np.int64) * count + self.numbers)
+        is_near = np.zeros(len(ends), bool)
+        for part in slices(len(ends), _ENDS_AT_ONCE):
+            checkpoint()
+            rows, others = tree.query(boxes[part], "intersects").astype(np.int64)
+            has_it = _is_among(others * count + numbers[part][rows], own)
+            is_near[part][rows[~has_it]] = True
         # A stub that ends just past its own junction is no miss.
-        is_stub = self._to_junction(loose[rows]) <= 1.5 * metres
-        return loose[np.unique(rows[~has_it & ~is_stub])]
+        is_stub = self._to_junction(loose) <= 1.5 * metres
+        return loose[is_near[spots] & ~is_stub]
 
     def _to_junction(self, points: Array) -> Array:
         """The metres from lines' ends to the next junction on them."""
@@ -107,6 +121,38 @@ class Vertices:
         at = np.searchsorted(nodes, points).clip(0, len(nodes) - 1)
         others = nodes[np.where(self.along[points] == 0, at + 1, at - 1).clip(0, len(nodes) - 1)]
         return np.abs(self.run[others] - self.run[points])
+
+
+def _is_among(keys: Array, ordered: Array) -> Array:
+    """Do as np.isin, which would sort `ordered` again at every call."""
+    return ordered.take(np.searchsorted(ordered, keys), mode="clip") == keys
+
+
+def _nearest_allowed(
+    points: Array, asked: Array, limit: float, is_allowed: Callable[[Array, Array], Array]
+) -> Array:
+    """For each of the `asked` points, find the nearest point within the limit that is allowed, or
+    give len(points). The lowest index wins a tie.
+
+    A few neighbours are fetched, and more only where those do not settle it. Listing all within the
+    limit would take the square of their number where they crowd.
+    """
+    from scipy.spatial import KDTree
+
+    tree, none = KDTree(points), len(points)
+    nearest, todo, width = np.full(len(asked), none), np.arange(len(asked)), 3
+    while len(todo):
+        unsettled = []
+        for block in slices(len(todo), _PAIRS_AT_ONCE / width):
+            rows = todo[block]
+            apart, others = kd_trees.query(tree, points[asked[rows]], width, 1.01 * limit + 1e-100)
+            allowed = np.where((apart <= limit) & is_allowed(rows[:, None], others), apart, np.inf)
+            least = allowed.min(axis=1)
+            wins = np.isfinite(allowed) & (allowed == least[:, None])
+            nearest[rows] = np.where(wins, others, none).min(axis=1)
+            unsettled.append(rows[apart[:, -1] <= np.minimum(least, limit)])
+        todo, width = np.concatenate(unsettled), 4 * width
+    return nearest
 
 
 def _neighbours(numbers: Array, paths: Array, count: int) -> Array:
