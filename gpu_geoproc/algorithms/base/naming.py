@@ -25,7 +25,10 @@ def features_named(ids: Array) -> str:
 
 def as_texts(column: Array) -> list[str]:
     """Without spaces at the ends, and empty for NULL."""
-    return [_as_text(value) for value in column.tolist()]
+    values = column.tolist()
+    # The points of a line share one value, which stripping would copy for each.
+    texts = {key: _as_text(value) for key, value in {id(v): v for v in values}.items()}
+    return [texts[id(value)] for value in values]
 
 
 def _as_text(value: object) -> str:

@@ -13,11 +13,13 @@ from ...compute.proximity import Matches
 from ...layers.measure import Measure
 from ...layers.vector.columns import INTEGER, REAL, Batch, nullable, picked, renamed, unique_fields
 from ...layers.vector.destination import Destination, Write
+from ...layers.vector.row_sizes import batches
 from ...layers.vector.source import VectorInput
 from ._neighbours import LinkEnds, Neighbours, link_lines
 
 _MEASURES = ("distance", "feature_x", "feature_y", "nearest_x", "nearest_y")
 _LEAST_ROW_BYTES = 80
+_ROWS_WORTH_COUNTING = 1e8
 
 
 @dataclass(frozen=True)
@@ -59,17 +61,13 @@ class JoinWriter:
         rest: Destination | None,
         lines: Destination | None,
         *,
-        is_limited: bool,
+        limit: float | None,
     ) -> None:
         inputs, join = self._inputs, self._join
-        rows = inputs.count * min(join.nearest, len(self._neighbours.targets.batch))
+        rows, advice = self._least_rows(limit) if pairs or lines else (0, "")
         for output in filter(None, (pairs, lines)):
             output.require_columns(len(self._fields), "Choose fewer fields to copy")
-            if not is_limited:
-                advice = (
-                    f"It has {rows:,} rows. Ask for fewer neighbours, or set a maximum distance"
-                )
-                output.require_room(rows * _LEAST_ROW_BYTES, advice)
+            output.require_room(rows * _LEAST_ROW_BYTES, f"It has {rows:,} rows. {advice}")
         schema = inputs.schema_with(self._fields, repeats_rows=join.keeps_ties or join.nearest > 1)
         if pairs:
             self._pairs = files.enter_context(pairs.open(schema))
@@ -78,6 +76,18 @@ class JoinWriter:
         if lines:
             schema = replace(schema, wkb_type=Qgis.WkbType.MultiLineString)
             self._lines = files.enter_context(lines.open(schema))
+
+    def _least_rows(self, limit: float | None) -> tuple[int, str]:
+        """Return how many rows are certain, and how to have fewer."""
+        inputs, join, search = self._inputs, self._join, self._neighbours.search
+        if join.keeps_ties and inputs.count * search.targets.deepest_stack > _ROWS_WORTH_COUNTING:
+            asked = self._neighbours.all_asked(inputs.batches(), limit)
+            return search.count_with_ties(asked, inputs.count, join.nearest), (
+                f"Up to {search.targets.deepest_stack:,} features of layer 2 have the same "
+                "geometry, and all tie. Set TIES to keep exactly as many as asked for"
+            )
+        each = min(join.nearest, len(self._neighbours.targets.batch)) if limit is None else 0
+        return inputs.count * each, "Ask for fewer neighbours, or set a maximum distance"
 
     def write(self, batch: Batch, matches: Matches) -> None:
         counts = matches.counts
@@ -93,10 +103,13 @@ class JoinWriter:
         ends = self._neighbours.link_ends(batch.geometries, matches)
         if self._pairs:
             rows = owners_of(counts.clip(1) if self._join.keeps_unjoined else counts)
-            own = (
-                batch if len(rows) == len(counts) == np.count_nonzero(counts == 1) else batch[rows]
-            )
-            self._pairs(own.as_stored, own.columns + self._added(matches, ends, counts[rows] > 0))
+            added = self._added(matches, ends, counts[rows] > 0)
+            if (counts == 1).all():
+                self._pairs(batch.as_stored, batch.columns + added)
+            else:
+                for part in batches(batch.as_stored.sizes[rows]):
+                    own = [column[rows[part]] for column in batch.columns]
+                    self._pairs(batch.as_stored[rows[part]], own + [c[part] for c in added])
         if self._lines:
             rows = matches.inputs
             added = self._added(matches, ends, np.ones(len(rows), bool))

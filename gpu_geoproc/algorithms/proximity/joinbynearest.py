@@ -105,7 +105,8 @@ class JoinByNearest(Tool):
         asked = neighbours.all_asked(inputs.batches(inputs.fields.names()), limit)
         with job.stage(0.1, 1), ExitStack() as files:
             writer = JoinWriter(join, inputs, neighbours, measure)
-            writer.open(files, *map(outputs.get, _OUTPUTS), is_limited=limit is not None)
+            with job.stage(0, 0):
+                writer.open(files, *map(outputs.get, _OUTPUTS), limit=limit)
             for part, matches in neighbours.search.matches(
                 asked, inputs.count, join.nearest, join.keeps_ties
             ):

@@ -7,7 +7,7 @@ from qgis.core import Qgis, QgsField, QgsWkbTypes
 from qgis.PyQt.QtCore import QDateTime
 
 from ...compute import wkb
-from ...compute.arrays import Array, owners_of, ranges, slices
+from ...compute.arrays import Array, owners_of, ranges
 from ...compute.traffic import Flows, Journeys, Network, Simulation
 from ...compute.traffic.demand import STATUSES
 from ...layers.vector import geometry
@@ -23,6 +23,7 @@ from ...layers.vector.columns import (
     unique_fields,
 )
 from ...layers.vector.destination import Destination, Schema
+from ...layers.vector.row_sizes import batches
 from ...runtime.job import Job
 from ._roads import RoadLayer
 from ._trips import TripTable
@@ -31,6 +32,7 @@ _MEASURES = "flow", "speed", "density", "delay", "lost_hours", "speed_share"
 _WAYS = objects(["forward", "backward"])
 _BYTES_PER_POSITION = 150
 _TRIPS_AT_ONCE = 4096
+_BYTES_PER_VERTEX = 16
 
 
 def write_flows(
@@ -91,8 +93,9 @@ def write_trips(
     columns = [np.arange(len(took)) + 1, *(column[journeys.pairs] for column in table.columns)]
     columns += [objects(STATUSES)[journeys.statuses], *map(nullable, measures.values())]
     schema = Schema(fields, Qgis.WkbType.LineString, roads.source.space.crs)
+    vertices = simulation.routed.vertex_counts() if simulation.routed else np.zeros(len(took))
     with destination.open(schema, len(took)) as write:
-        for part in slices(len(took), _TRIPS_AT_ONCE):
+        for part in batches(_BYTES_PER_VERTEX * vertices, (), _TRIPS_AT_ONCE):
             write(_routes(simulation, part), [column[part] for column in columns])
 
 

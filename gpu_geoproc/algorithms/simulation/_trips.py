@@ -11,6 +11,7 @@ import numpy as np
 from ...compute.arrays import Array
 from ...compute.traffic import Network, Simulation, Trips
 from ...layers.vector import geometry
+from ...layers.vector.columns import objects
 from ...layers.vector.source import VectorInput
 from ...runtime.errors import InputError
 from ...runtime.job import Job
@@ -55,7 +56,10 @@ class TripTable:
             job.monitor.warn(f"{is_unknown.sum():,} row(s) have no number of trips: {where}.")
         counts = np.nan_to_num(counts)
 
-        texts, ends = np.unique([as_texts(own) for own in self.columns], return_inverse=True)
+        # An array of strings would give every row the room of the longest.
+        named = [text for own in self.columns for text in as_texts(own)]
+        numbers = {text: number for number, text in enumerate(sorted(set(named)))}
+        texts, ends = objects(numbers), np.array([numbers[text] for text in named], np.int64)
         self._ends, keys = ends.reshape(2, -1), [_key(text) for text in texts.tolist()]
         points = self._zone_points(zones, id_field, keys, roads)
         is_known = ~np.isnan(points[:, 0])

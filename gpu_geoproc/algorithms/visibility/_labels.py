@@ -9,7 +9,7 @@ from itertools import compress
 import numpy as np
 
 from ...compute.arrays import Array
-from ...layers.vector.columns import to_numbers
+from ...layers.vector.columns import objects, to_numbers
 from ...runtime.errors import InputError
 from ..base.naming import as_texts
 from ._scene import ScenePoints
@@ -27,7 +27,7 @@ class Labels:
             return
         column = observers.features.columns[-1]
         texts = as_texts(column)
-        if (is_blank := (np.array(texts) == "") & usable).any():
+        if (is_blank := (objects(texts) == "") & usable).any():
             raise InputError(
                 f"Feature {self.numbers[is_blank][0]} has no value in '{id_field}'. Choose a field "
                 "without NULLs, or none to use the feature ids."

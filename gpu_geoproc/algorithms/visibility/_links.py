@@ -18,6 +18,7 @@ from ._scene import Scene, ScenePoints
 _MEASURES = ("distance", "angle", "clearance", "block_dist", "block_x", "block_y")
 _DETAILS = ("azimuth", "start_elev", "end_elev", "clear_dist", "clear_x", "clear_y")
 _LOSSES = ("free_space", "diffraction", "path_loss")
+_LEAST_ROW_BYTES = 200
 
 
 def own_targets(observers: ScenePoints, targets: ScenePoints) -> list[int]:
@@ -54,6 +55,10 @@ class LinkWriter:
         )
         self.count = self.blocked = self.tight = self.over_voids = 0
         self.longest = 0.0
+
+    def require_room(self, destination: Destination, lines: float) -> None:
+        advice = f"It has about {lines:,.0f} lines. Give fewer points, or a shorter MAX_DISTANCE"
+        destination.require_room(lines * _LEAST_ROW_BYTES, advice)
 
     def write(
         self,

@@ -28,6 +28,7 @@ from ._ground import area_of, report_screens, screened_terrain
 from ._parameters import OBSERVER_FIELDS, Dem
 
 _ROUNDING_METRES = 0.01
+_BYTES_PER_OBSERVER = 500
 _IN_SCREENS = {
     "observer": ("eye", "see little"),
     "transmitter": ("antenna", "reach little"),
@@ -56,7 +57,11 @@ class ScenePoints:
         """The labels as text, with the feature's id where one is empty or is another's too."""
         pairs = list(zip(as_texts(self.labels), self.features.ids.tolist(), strict=True))
         uses = Counter(text for text, _ in set(pairs))
-        return [t if t and uses[t] == 1 else f"{t} (feature {n})".strip() for t, n in pairs]
+        # The points of a line share one string.
+        names = {
+            (t, n): t if t and uses[t] == 1 else f"{t} (feature {n})".strip() for t, n in set(pairs)
+        }
+        return [names[pair] for pair in pairs]
 
     def named(self, chosen: Array) -> str:
         return features_named(self.features.ids[chosen])
@@ -103,7 +108,8 @@ class Scene:
         if space.crs != source.space.crs:
             source.check_crs_for(space, sample_of(batch.geometries))
         spacing = spacing or min(self._cell_sides())
-        points, rows = geometry.spaced_points(batch.geometries, source.space, space, spacing)
+        most = self._job.memory // _BYTES_PER_OBSERVER
+        points, rows = geometry.spaced_points(batch.geometries, source.space, space, spacing, most)
         if not len(rows):
             raise InputError(
                 f"{source.title} has no feature with a location. If it was made from a table, "
@@ -113,7 +119,9 @@ class Scene:
             self._job.monitor.info(
                 f"{source.title} gives {len(rows):,} points, {spacing:g} m apart."
             )
-        return ScenePoints(points, batch[rows], source)
+        # A line's geometry would be copied for each of its points.
+        features = batch.with_geometries(wkb.Wkb.from_bytes([None] * len(batch)))
+        return ScenePoints(points, features[rows], source)
 
     def _cell_sides(self) -> list[float]:
         middle = np.array([self.terrain.grid.rows // 2])

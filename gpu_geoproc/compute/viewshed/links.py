@@ -12,9 +12,10 @@ from numpy.typing import ArrayLike
 from ...runtime.costs import KernelCost
 from ...runtime.errors import InputError
 from ...runtime.job import Job
-from ..arrays import Array, as_columns, as_floats, as_values, paired, slices
+from ..arrays import Array, as_columns, as_floats, as_values, paired, thinned, weighted_slices
 from ..public import public
 from ..raster.area import StudyArea
+from ..raster.ground import Eyes, Gathered
 from ..raster.terrain import Terrain
 from ..records import or_default, warn_of_defaults
 from .crossings import SECONDS_PER_CROSSING, Lines, sight_work, solve_lines
@@ -22,10 +23,12 @@ from .observers import Observers, make_eyes
 from .pieces import ANGLE_SLACK, LIMIT_SLACK
 from .radio.model import Polarization, check_polarization, is_modelled
 from .radio.paths import losses_along
+from .target_bands import TargetBands
 
 LIGHT_SPEED = 299.792458  # Metres times megahertz.
 _COMPILED_SECONDS_PER_CROSSING = 5e-9
 _BYTES_PER_PAIR = 1500
+_SAMPLED_PAIRS = 100_000
 
 
 @dataclass(frozen=True)
@@ -248,6 +251,14 @@ class Network:
         self.masked = tested.copy()
         self.masked[tested] = terrain.is_masked(cells[0, tested], cells[1, tested], heights[tested])
         self._own = np.full(len(self.eyes), -1) if options.own is None else np.asarray(options.own)
+        ground = terrain.ground
+        wraps = ground.latitudes is not None and abs(ground.width) * terrain.grid.columns > 180
+        self._near = TargetBands(self.eyes, cells, np.flatnonzero(tested), wraps)
+
+    def likely_count(self) -> float:
+        """Estimate the number of links from a sample of the observers."""
+        some = thinned(self.eyes, max(1, _SAMPLED_PAIRS // len(self._ends)))
+        return len(self._pairs_in_range(some)[0]) * len(self.eyes) / len(some)
 
     def blocks(self, *, job: Job | None = None) -> Iterator[Links]:
         """The links in blocks of observers that fit the memory budget.
@@ -270,22 +281,22 @@ class Network:
         [[20.0, 40.0]]
         """
         job, grid, count = job or Job(), self._terrain.grid, len(self.eyes)
-        crossings = count * len(self._ends) * (grid.rows + grid.columns) / 3
+        crossings = float(self._near.counts.sum()) * (grid.rows + grid.columns) / 3
         cost = KernelCost(crossings * _COMPILED_SECONDS_PER_CROSSING, 200 * crossings, 0.36)
         job.choose_backend(crossings * SECONDS_PER_CROSSING, calls="short", cost=cost)
-        for rows in slices(count, job.memory / 2 / _BYTES_PER_PAIR / len(self._ends)):
+        for rows in weighted_slices(self._near.counts + 1, job.memory / 2 / _BYTES_PER_PAIR):
             with job.stage(rows.start / count, rows.stop / count):
                 block = self._block(self.eyes[rows], job)
             yield block
 
     def _pairs_in_range(self, eyes: Array) -> tuple[Array, Array, Array]:
-        is_wanted, squared = self._is_in_range(eyes[:, None], self._ends)
-        is_wanted &= self.usable_targets & ~self.outside_area
-        is_wanted &= self._own[eyes["number"], None] != np.arange(len(self._ends))
-        observers, targets = np.nonzero(is_wanted)
-        return observers, targets, squared[is_wanted]
+        observers, targets = self._near.pairs(eyes["number"])
+        is_wanted, squared = self._is_in_range(Gathered(eyes, observers), self._ends[targets])
+        kept = np.flatnonzero(is_wanted & (self._own[eyes["number"]][observers] != targets))
+        kept = kept[np.argsort(observers[kept] * len(self._ends) + targets[kept])]
+        return observers[kept], targets[kept], squared[kept]
 
-    def _is_in_range(self, eye: Array, ends: Array) -> tuple[Array, Array]:
+    def _is_in_range(self, eye: Eyes, ends: Array) -> tuple[Array, Array]:
         """Also gives the squared distances."""
         ground = self._terrain.ground
         squared = ground.squared_distances(eye, *ends.T)

@@ -20,7 +20,7 @@ from qgis.core import (
     QgsVectorFileWriter,
 )
 
-from ...compute.arrays import Array, slices
+from ...compute.arrays import Array
 from ...compute.wkb import MULTIPOLYGON, Wkb
 from ...runtime.errors import OutputError
 from ...runtime.job import Job
@@ -32,6 +32,7 @@ from . import geometry, surfaces
 from .bulk.geopackage import GeoPackageWriter
 from .bulk.writer import ArrowWriter, can_write
 from .read_back import require_rows
+from .row_sizes import batches
 from .schema import Schema
 from .sink_write import SinkWriter
 
@@ -123,7 +124,10 @@ class Destination:
                 if shapes and self._target:
                     shapes = surfaces.as_multipolygons(shapes)
                     self._require_storable(shapes, schema)
-                for part in slices(count, writer.cells_between_checks / (len(columns) + 2)):
+                sizes = shapes.sizes if shapes else np.zeros(count)
+                for part in batches(
+                    sizes, columns, writer.cells_between_checks / (len(columns) + 2)
+                ):
                     job.progress((rows + part.start) / total if total else 0)
                     with job.timing("writing"), self._checked():
                         fitted = shapes and geometry.conformed(shapes[part], schema)

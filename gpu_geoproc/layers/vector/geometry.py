@@ -158,7 +158,7 @@ def segments(geometries: Wkb, source: Space, space: Space) -> Array:
 
 
 def spaced_points(
-    geometries: Wkb, source: Space, space: Space, spacing: float
+    geometries: Wkb, source: Space, space: Space, spacing: float, most: int
 ) -> tuple[Array, Array]:
     """In `space`: points as they are, and along each line its ends and a point every `spacing`
     metres; with their rows."""
@@ -178,10 +178,13 @@ def spaced_points(
     along = np.append(0, np.cumsum(np.where(np.diff(path) == 0, steps, 1.0)))
     ends = offsets_of(np.bincount(path))
     first, last = along[ends[:-1]], along[ends[1:] - 1]
-    counts = np.ceil((last - first) / spacing - 1e-6).astype(np.int64) + 1
+    counts = np.ceil((last - first) / spacing - 1e-6).clip(None, 2**40).astype(np.int64) + 1
     counts -= shapely.is_closed(paths) & (counts > 1)
-    if counts.sum() > 2**24:
-        raise InputError(f"This spacing gives {counts.sum():,} observers. Give a larger one.")
+    if counts.sum() > max(min(most, 2**24), len(points)):
+        raise InputError(
+            f"A spacing of {spacing:g} m gives {counts.sum():,} observers, and the memory budget "
+            f"holds {min(most, 2**24):,}. Give a larger OBSERVER_SPACING."
+        )
     path = owners_of(counts)
     at = np.minimum(
         first[path] + (np.arange(len(path)) - offsets_of(counts)[path]) * spacing, last[path]
