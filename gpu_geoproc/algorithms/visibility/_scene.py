@@ -28,7 +28,7 @@ from ._ground import area_of, report_screens, screened_terrain
 from ._parameters import OBSERVER_FIELDS, Dem
 
 _ROUNDING_METRES = 0.01
-_BYTES_PER_OBSERVER = 500
+_OBSERVERS_PER_MB = 2000
 _IN_SCREENS = {
     "observer": ("eye", "see little"),
     "transmitter": ("antenna", "reach little"),
@@ -108,7 +108,7 @@ class Scene:
         if space.crs != source.space.crs:
             source.check_crs_for(space, sample_of(batch.geometries))
         spacing = spacing or min(self._cell_sides())
-        most = self._job.memory // _BYTES_PER_OBSERVER
+        most = self._job.memory * _OBSERVERS_PER_MB >> 20
         points, rows = geometry.spaced_points(batch.geometries, source.space, space, spacing, most)
         if not len(rows):
             raise InputError(

@@ -13,6 +13,7 @@ from .surfaces import dots, squares
 from .trees import nodes_over
 
 _LEAST_OVERLAP = 32
+_SLENDER = 0.05  # The radius over the length.
 _ROUNDING = 1e-12  # Of the greatest coordinate.
 
 
@@ -43,9 +44,13 @@ def round_rows(edges: Array, sizes: Array) -> Array:
     return capsules
 
 
-def over_nodes(leaves: Array) -> Array:
-    """Return a capsule for each node of one tree."""
-    return nodes_over(leaves, np.array([0, len(leaves)]), _joined)
+def over_nodes(leaves: Array) -> Array | None:
+    """Return a capsule for each node of one tree. None if neighbouring leaves run in different
+    directions, so that their capsules would rule out no more than their boxes."""
+    nodes = nodes_over(leaves, np.array([0, len(leaves)]), _joined)
+    inner = nodes[1:-1:2]
+    lengths = np.sqrt(squares(np.subtract(*np.hsplit(inner[:, :-1], 2))))
+    return nodes if np.mean(inner[:, -1] < _SLENDER * lengths) > 0.5 else None
 
 
 def gaps(capsules: Array, boxes: Array) -> Array:

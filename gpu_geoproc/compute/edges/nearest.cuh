@@ -48,10 +48,7 @@ DEVICE bool keep_nearest(const Seeker<Surface>& seeker, double limit, i64 own, d
         reach = seeker.surface.reach(bound);
     };
     // Of a stack, one more than `count` shows the tie, and another may be the input itself.
-    const auto is_surplus = [&](LeafSpan span) {
-        return is_stacked(seeker.index, span, count + 2);
-    };
-    seeker.for_each_target(reach, is_surplus, visit);
+    seeker.for_each_target(reach, [](LeafSpan) { return false; }, visit, count + 2);
     for (i64 at = base + kept; at < base + count; ++at)
         out.targets[at] = -1, out.distances[at] = INF;
     return left_out <= bound && left_out < INF;

@@ -85,7 +85,7 @@ class Extent {
     }
 
     // A lower bound of the squared gap to one of some capsules.
-    __device__ __noinline__ double capsule_gap(const double* capsules, i64 row) const {
+    DEVICE double capsule_gap(const double* capsules, i64 row) const {
         const double *a = capsules + (2 * AXES + 1) * row, *b = a + AXES;
         double away[AXES], along = 0, whole = 0, apart = 0;
         for (int i = 0; i < AXES; ++i) {
@@ -240,18 +240,16 @@ class Seeker {
     DEVICE Box target_box(LeafSpan span) const { return Box::stored(index.boxes, span.node()); }
 
     // Calls visit(target) for those that may be within `reach`. skip(span) may settle a node.
+    // With a `depth`, only that many of each stack are visited.
     template <class Skip, class Visit>
-    DEVICE void for_each_target(const double& reach, Skip skip, Visit visit) const {
+    DEVICE void for_each_target(const double& reach, Skip skip, Visit visit, i64 depth = 0) const {
         // The box of a long line holds much that is far from the line.
         const bool is_long = !own.root.is_leaf() && !has_area(inputs, row);
+        const bool may_refine =
+            is_long || index.capsules || inputs.capsules || (depth && index.stacks);
         const auto gap = [&](LeafSpan span) {
-            const Box box = target_box(span);
-            double apart = extent.gap(box);
-            if (is_long && apart <= reach * reach) apart = gap_from_line(box, reach);
-            if (index.capsules && apart <= reach * reach)
-                apart = max(apart, extent.capsule_gap(index.capsules, span.node()));
-            if (inputs.capsules && apart <= reach * reach)
-                apart = max(apart, box.capsule_gap(inputs.capsules, row));
+            const double apart = may_refine ? refined_gap(span, is_long, depth, reach)
+                                            : extent.gap(target_box(span));
             return apart <= reach * reach && skip(span) ? INF : apart;
         };
         const LeafSpan root = {0, (int)index.count};
@@ -283,6 +281,19 @@ class Seeker {
         double coordinates[Surface::AXES];
         Surface::store(p, coordinates);
         return Box::of_point(coordinates);
+    }
+
+    // Kept out of line, so that the usual search stays small.
+    __device__ __noinline__ double refined_gap(LeafSpan span, bool is_long, i64 depth,
+                                               double reach) const {
+        if (depth && is_stacked(index, span, depth)) return INF;
+        const Box box = target_box(span);
+        double apart = extent.gap(box);
+        if (apart > reach * reach) return apart;
+        if (is_long) apart = gap_from_line(box, reach);
+        if (index.capsules) apart = max(apart, extent.capsule_gap(index.capsules, span.node()));
+        if (inputs.capsules) apart = max(apart, box.capsule_gap(inputs.capsules, row));
+        return apart;
     }
 
     DEVICE double gap_from_line(const Box& box, double reach) const {

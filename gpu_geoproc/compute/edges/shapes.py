@@ -237,7 +237,7 @@ class Targets:
     stacks: Array | None = None
     """For each leaf, the first leaf with the same geometry. None if there is no stack."""
     capsules: Array | None = None
-    """One for each node, if the shapes have them."""
+    """One for each node, where that is worth it."""
 
     @classmethod
     def of(cls, shapes: Shapes, metric: Metric, values: Array | None = None) -> Targets:

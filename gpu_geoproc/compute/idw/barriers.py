@@ -22,7 +22,7 @@ from .problem import Problem
 _BLOCK = 100_000
 _SAMPLE_STEP = 61
 # With more segments near a group, it is quicker to take its lines down a tree one by one.
-_MOST_NEAR, _MOST_NEAR_TARGET = 1500, 32
+_MOST_NEAR, _MOST_NEAR_TARGET = 1500, 400
 
 
 class Barriers:
