@@ -100,17 +100,18 @@ def test_siting_refuses_a_large_demand_before_it_makes_a_shortlist(
         cpu("siting", INPUT=dem, DEMAND=demand, COUNT=1)
 
 
-def test_a_cancel_stops_the_union_of_a_mask(cpu, monkeypatch):
+def test_a_large_mask_is_united_in_parts_between_which_a_cancel_stops(cpu, monkeypatch):
+    monkeypatch.setattr("gpu_geoproc.layers.raster.mask._VERTICES_AT_ONCE", 500, raising=False)
+    centres = CORNER + np.random.default_rng(0).uniform(0, 1000, (300, 2))
+    discs = shapely.buffer(shapely.points(centres), 35, quad_segs=2)
+    mask = vector("Polygon", shapely.to_wkt(discs, rounding_precision=-1))
+    given = {"INPUT": scattered(3), "MASK": mask, "PIXEL_SIZE": 7}
+    found = cpu.raster("distanceraster", **given)
+    is_inside = shapely.intersects_xy(shapely.union_all(discs), *found.centres().T)
+    np.testing.assert_array_equal(~np.isnan(found.values.ravel()), is_inside)
+
     feedback = QgsProcessingFeedback()
     united = counted(monkeypatch, shapely, "union_all", lambda some: feedback.cancel() or len(some))
-    discs = shapely.buffer(
-        shapely.points(CORNER + np.indices((25, 25)).reshape(2, -1).T), 0.7, quad_segs=2
-    )
     with pytest.raises(QgsProcessingException, match="Cancelled"):
-        cpu(
-            "heatmap",
-            INPUT=scattered(3),
-            MASK=vector("Polygon", shapely.to_wkt(discs)),
-            feedback=feedback,
-        )
+        cpu("distanceraster", **given, feedback=feedback)
     assert sum(united) < 100

@@ -344,3 +344,12 @@ def test_a_cancel_waits_for_few_queries_of_a_tree(monkeypatch):
             scattered(5000), circle(200_000, 300), distance.Options(nearest=1), job=job
         )
     assert sum(asked) < 1000
+
+
+def test_leaving_one_out_of_all_samples_sums_nothing_for_a_stack(job, monkeypatch):
+    points = np.vstack([np.zeros((300, 2)), scattered(30)])
+    values, table = scattered(330)[:, 0], answers.distances(points, points)
+    np.fill_diagonal(table, np.inf)
+    summed = counted(monkeypatch, idw.api, "point_blocks", lambda _, order, *__: len(order))
+    answers.assert_idw(idw.at_points(points, values, None, job=job), *answers.idw(table, values))
+    assert sum(summed) == 30

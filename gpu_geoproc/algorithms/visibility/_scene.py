@@ -28,7 +28,7 @@ from ._ground import area_of, report_screens, screened_terrain
 from ._parameters import OBSERVER_FIELDS, Dem
 
 _ROUNDING_METRES = 0.01
-_OBSERVERS_PER_MB = 2000
+_OBSERVERS_PER_MB = 1000
 _IN_SCREENS = {
     "observer": ("eye", "see little"),
     "transmitter": ("antenna", "reach little"),

@@ -149,12 +149,17 @@ class Problem:
         options, neighbourhood = self.options, self.neighbourhood
         # A sample of a stack is estimated from that stack alone, unless smoothing lets in a radius.
         looks_further = self.leave_one_out and options.smoothing and not neighbourhood.count
-        if neighbourhood.is_everything or looks_further:
+        if looks_further or (
+            neighbourhood.is_everything and not (self.leave_one_out and options.power)
+        ):
             return self, None
         keep = max(neighbourhood.count, options.min_points) + 1
         alone_in = (options.metric, self.points) if self.leave_one_out else None
         if (found := stacks.merged(self.on_map, self.values, keep, alone_in)) is None:
             return self, None
+        known = self.restore(found.means_of_others.T) if self.leave_one_out else None
+        if neighbourhood.is_everything:  # The far field takes no masses, and needs none.
+            return self, known
         problem = replace(
             self,
             on_map=self.on_map[found.kept],
@@ -163,7 +168,7 @@ class Problem:
             masses=found.masses,
             numbers=np.searchsorted(found.kept, np.arange(len(self.points))),
         )
-        return problem, self.restore(found.means_of_others.T) if self.leave_one_out else None
+        return problem, known
 
     @property
     def fields(self) -> int:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 import shapely
 from qgis.core import Qgis
 
-from ...compute.arrays import Array, paired, slices
+from ...compute.arrays import Array, paired, slices, weighted_slices
 from ...compute.edges.trees import hilbert_keys
 from ...compute.geometry.polygons import curves_of, polygon_parts
 from ...compute.geometry.seam import fold
@@ -23,20 +25,16 @@ from ..vector.source import VectorInput
 
 _BLOCK = 64
 _CROSSINGS_AT_ONCE, _LEAST_POINTS = 2e7, 256
-_UNITED_AT_FIRST, _UNITED_LATER = 64, 4
+_VERTICES_AT_ONCE = 40_000
 
 
-def _united(polygons: Array) -> shapely.Geometry:
-    """Unite neighbours a few at a time, since one call to GEOS cannot be cancelled."""
+def _united_in_parts(polygons: Array) -> Iterator[shapely.Geometry]:
+    """Yield unions of neighbours, since one union of them all could not be cancelled."""
     polygons = polygons[np.argsort(hilbert_keys(shapely.bounds(polygons)[:, :2]))]
-    step = _UNITED_AT_FIRST
-    while len(polygons) > 1:
-        unions = []
-        for part in slices(len(polygons), step):
-            checkpoint()
-            unions.append(shapely.union_all(polygons[part]))
-        polygons, step = objects(unions), _UNITED_LATER
-    return polygons[0]
+    for part in weighted_slices(shapely.get_num_coordinates(polygons), _VERTICES_AT_ONCE):
+        checkpoint()
+        some = polygons[part]
+        yield some[0] if len(some) == 1 else shapely.union_all(some)
 
 
 class Mask:
@@ -52,20 +50,23 @@ class Mask:
         self._width = own.world_width if wraps or self._is_reprojected else 0
         shapes = to_shapely(batch.geometries)
         # GEOS's own check of a spiky polygon takes the square of its vertices.
-        for row in np.flatnonzero(~is_valid).tolist():
+        doubtful = np.flatnonzero(~is_valid)
+        for part in weighted_slices(
+            shapely.get_num_coordinates(shapes[doubtful]), _VERTICES_AT_ONCE
+        ):
             checkpoint()
-            shapes[row] = shapely.make_valid(shapes[row])
+            shapes[doubtful[part]] = shapely.make_valid(shapes[doubtful[part]])
         self._polygons, _ = polygon_parts(shapes)
         if not len(self._polygons):
             raise InputError(f"{own.owner} has no polygon with an area. Choose another layer.")
         if self._width or self._is_reprojected:
             own.checked(shapely.get_coordinates(self._polygons))
-        self._area, self._middle = _united(self._polygons), 0.0
-        if self._width and own.frame.x_range:
-            self._area = fold(self._area, own.frame.x_range)
-            self._middle = sum(own.frame.x_range) / 2
-        shapely.prepare(self._area)
-        self._vertices = max(int(shapely.get_num_coordinates(self._area)), 1)
+        areas, self._middle = _united_in_parts(self._polygons), 0.0
+        if self._width and (x_range := own.frame.x_range):
+            areas, self._middle = (fold(area, x_range) for area in areas), sum(x_range) / 2
+        self._areas = objects(areas)
+        self._tree = shapely.STRtree(self._areas)
+        shapely.prepare(self._areas)
 
     def boxes(self) -> Array:
         """A row of xmin, ymin, xmax and ymax for each polygon, in the output's CRS."""
@@ -84,11 +85,19 @@ class Mask:
         return boxes
 
     def holds(self, points: Array) -> Array:
-        points, inside = self._on_own_map(points), np.empty(len(points), bool)
-        # A point's ray may cross most edges of a spiky polygon, and GEOS cannot be cancelled.
-        for part in slices(len(points), max(_CROSSINGS_AT_ONCE / self._vertices, _LEAST_POINTS)):
-            checkpoint()
-            inside[part] = shapely.intersects_xy(self._area, *points[part].T)
+        return self._are_in(self._areas, points)
+
+    def _are_in(self, areas: Array, points: Array) -> Array:
+        x, y = self._on_own_map(points).T
+        inside = np.zeros(len(points), bool)
+        for area in areas:
+            west, south, east, north = area.bounds
+            near = np.flatnonzero((west <= x) & (x <= east) & (south <= y) & (y <= north) & ~inside)
+            # A point's ray may cross most edges of a spiky polygon, and GEOS cannot be cancelled.
+            step = _CROSSINGS_AT_ONCE / (1 + shapely.get_num_coordinates(area))
+            for part in slices(len(near), max(step, _LEAST_POINTS)):
+                checkpoint()
+                inside[near[part]] = shapely.intersects_xy(area, x[near[part]], y[near[part]])
         return inside
 
     def blank(self, grid: Grid, window: Window, *tiles: Array) -> None:
@@ -110,12 +119,15 @@ class Mask:
         x, y = np.broadcast_arrays(*grid.centres(*block.indexes()))
         rim = np.column_stack([np.r_[a[0], a[:, -1], a[-1, ::-1], a[::-1, 0]] for a in (x, y)])
         rim = self._on_own_map(rim)
-        margin = np.abs(np.diff(rim, axis=0)).max()
+        margin, areas = np.abs(np.diff(rim, axis=0)).max(), self._areas
         if np.isfinite(margin):
             box = shapely.box(*(rim.min(axis=0) - margin), *(rim.max(axis=0) + margin))
-            if (is_inside := self._area.covers(box)) or not self._area.intersects(box):
-                return np.full(block.shape, is_inside)
-        return self.holds(paired(x, y)).reshape(block.shape)
+            areas = areas[self._tree.query(box)]
+            if shapely.covers(areas, box).any():
+                return np.ones(block.shape, bool)
+            if not len(areas := areas[shapely.intersects(areas, box)]):
+                return np.zeros(block.shape, bool)
+        return self._are_in(areas, paired(x, y)).reshape(block.shape)
 
     def _on_own_map(self, points: Array) -> Array:
         if self._is_reprojected and self._space.is_geographic:
