@@ -152,7 +152,7 @@ def test_stacks_and_stars_measure_few_pairs(job, name, monkeypatch):
 
 def test_a_stack_joined_to_itself_keeps_every_tie_and_leaves_each_own_out(job):
     shapes = stacks(40)
-    table, own = shapely.distance(shapes[:, None], shapes), np.arange(len(shapes))
+    table, own = shapely.distance(shapes[:, None].copy(), shapes), np.arange(len(shapes))
     np.fill_diagonal(table, np.inf)
     options = proximity.Options(nearest=3, own=own)
     found = proximity.nearest(shapes, shapes, options, job=job)
@@ -295,6 +295,17 @@ def test_a_hub_takes_memory_for_its_roads_and_not_for_their_pairs(name):
         turn, turns = network.links[["turn", "turns"]][link]
         expected = np.flatnonzero(onward if onward.any() else exits)
         np.testing.assert_array_equal(np.sort(network.turns[turn : turn + turns]), expected)
+
+
+def test_near_misses_among_crowded_ends_list_no_pairs(monkeypatch):
+    lines = np.append(
+        star(2000), shapely.linestrings([[(0, 0), (0, -900)], [(5, -300), (1, -500)]])
+    )
+    vertices = traffic.Network(traffic.Roads(lines), PLANAR).vertices
+    boxes = counted(monkeypatch, shapely.STRtree, "query", lambda _, some, *__: len(some))
+    missed = vertices.points[vertices.near_misses(2, 2)]
+    np.testing.assert_array_equal(missed, [*circle(2000), (1, -500)])
+    assert sum(boxes) == 3
 
 
 def test_one_free_exit_unlocks_a_hub():

@@ -105,12 +105,22 @@ class Vertices:
         boxes = shapely.box(*(ends - map_units).T, *(ends + map_units).T)
         count = len(self.neighbours)
         tree, own = shapely.STRtree(lines), np.sort(indices.astype(np.int64) * count + self.numbers)
-        is_near = np.zeros(len(ends), bool)
-        for part in slices(len(ends), _ENDS_AT_ONCE):
+
+        def is_apart(rows: Array, others: Array) -> Array:
+            return ~_is_among(others.astype(np.int64) * count + numbers[rows], own)
+
+        def is_apart_from_end(rows: Array, others: Array) -> Array:
+            return is_apart(rows, indices[loose[firsts.take(others, mode="clip")]])
+
+        # Where ends crowd, each box meets many lines, and a neighbouring end settles it sooner.
+        every = np.arange(len(ends))
+        is_near = _nearest_allowed(ends, every, map_units, is_apart_from_end) < len(ends)
+        unsettled = every[~is_near]
+        for part in slices(len(unsettled), _ENDS_AT_ONCE):
             checkpoint()
-            rows, others = tree.query(boxes[part], "intersects").astype(np.int64)
-            has_it = _is_among(others * count + numbers[part][rows], own)
-            is_near[part][rows[~has_it]] = True
+            rows, others = tree.query(boxes[unsettled[part]], "intersects")
+            rows = unsettled[part][rows]
+            is_near[rows[is_apart(rows, others)]] = True
         # A stub that ends just past its own junction is no miss.
         is_stub = self._to_junction(loose) <= 1.5 * metres
         return loose[is_near[spots] & ~is_stub]
