@@ -21,6 +21,7 @@ from qgis.PyQt.QtGui import QIcon
 from ... import layers
 from ...runtime.errors import GeoprocError
 from ...runtime.install import LIBRARIES, missing_library_message, old_library_message
+from ...runtime.progress import cancellable
 from ...runtime.version import HOME
 from . import manual
 from . import parameters as p
@@ -134,7 +135,7 @@ class Tool(QgsProcessingAlgorithm):
             run = Run(self, parameters, context, feedback, self._prepared)
             with run.outputs.commit:
                 # The inputs are closed first, since an output may replace one.
-                with closing(run.job):
+                with closing(run.job), cancellable(run.job.monitor.cancelled):
                     results = self.execute(run)
                 results = run.commit(results)
             self._replaced, self._stylers = run.outputs.replaced, run.stylers

@@ -19,7 +19,7 @@ struct AreaTrees {
 
 struct ShapeSet {
     EdgeTrees trees;
-    const double* extents;
+    const double *extents, *capsules;  // See capsules.py. Either may be null.
     AreaTrees areas;
     const i64* anchor_starts;
     const double *anchors, *anchor_places;
@@ -28,7 +28,8 @@ struct ShapeSet {
 struct ShapeIndex {
     ShapeSet shapes;
     const i64* order;
-    const double* boxes;
+    const double *boxes, *capsules;
+    const i64* stacks;  // For each leaf the first with the same geometry, or null.
     i64 count;
 };
 
@@ -42,6 +43,11 @@ struct LeafSpan {
     DEVICE LeafSpan left() const { return {low, middle()}; }
     DEVICE LeafSpan right() const { return {middle(), high}; }
 };
+
+// Whether a node lies in one stack of equal targets, under at least `depth` of its members.
+DEVICE bool is_stacked(const ShapeIndex& index, LeafSpan span, i64 depth) {
+    return index.stacks && index.stacks[span.high - 1] <= span.low - depth;
+}
 
 template <int AXES>
 class Extent {
@@ -76,6 +82,23 @@ class Extent {
             sum += apart * apart;
         }
         return sum;
+    }
+
+    // A lower bound of the squared gap to one of some capsules.
+    DEVICE double capsule_gap(const double* capsules, i64 row) const {
+        const double *a = capsules + (2 * AXES + 1) * row, *b = a + AXES;
+        double away[AXES], along = 0, whole = 0, apart = 0;
+        for (int i = 0; i < AXES; ++i) {
+            away[i] = (low[i] + high[i]) / 2 - a[i];
+            along += away[i] * (b[i] - a[i]), whole += (b[i] - a[i]) * (b[i] - a[i]);
+        }
+        const double share = min(max(along / max(whole, 1e-200), 0.0), 1.0);
+        for (int i = 0; i < AXES; ++i) {
+            const double across = away[i] - share * (b[i] - a[i]);
+            apart += across * across;
+        }
+        const double gap = max(sqrt(apart) - a[2 * AXES] - sqrt(farthest(*this)) / 2, 0.0);
+        return gap * gap;
     }
 };
 
@@ -217,14 +240,16 @@ class Seeker {
     DEVICE Box target_box(LeafSpan span) const { return Box::stored(index.boxes, span.node()); }
 
     // Calls visit(target) for those that may be within `reach`. skip(span) may settle a node.
+    // With a `depth`, only that many of each stack are visited.
     template <class Skip, class Visit>
-    DEVICE void for_each_target(const double& reach, Skip skip, Visit visit) const {
+    DEVICE void for_each_target(const double& reach, Skip skip, Visit visit, i64 depth = 0) const {
         // The box of a long line holds much that is far from the line.
         const bool is_long = !own.root.is_leaf() && !has_area(inputs, row);
+        const bool may_refine =
+            is_long || index.capsules || inputs.capsules || (depth && index.stacks);
         const auto gap = [&](LeafSpan span) {
-            const Box box = target_box(span);
-            double apart = extent.gap(box);
-            if (is_long && apart <= reach * reach) apart = gap_from_line(box, reach);
+            const double apart = may_refine ? refined_gap(span, is_long, depth, reach)
+                                            : extent.gap(target_box(span));
             return apart <= reach * reach && skip(span) ? INF : apart;
         };
         const LeafSpan root = {0, (int)index.count};
@@ -256,6 +281,19 @@ class Seeker {
         double coordinates[Surface::AXES];
         Surface::store(p, coordinates);
         return Box::of_point(coordinates);
+    }
+
+    // Kept out of line, so that the usual search stays small.
+    __device__ __noinline__ double refined_gap(LeafSpan span, bool is_long, i64 depth,
+                                               double reach) const {
+        if (depth && is_stacked(index, span, depth)) return INF;
+        const Box box = target_box(span);
+        double apart = extent.gap(box);
+        if (apart > reach * reach) return apart;
+        if (is_long) apart = gap_from_line(box, reach);
+        if (index.capsules) apart = max(apart, extent.capsule_gap(index.capsules, span.node()));
+        if (inputs.capsules) apart = max(apart, box.capsule_gap(inputs.capsules, row));
+        return apart;
     }
 
     DEVICE double gap_from_line(const Box& box, double reach) const {

@@ -25,6 +25,7 @@ from ..neighbours import Neighbourhood
 from ..public import public
 from ..raster.samples import logarithms, require_samples
 from ..raster.targets import PointBlock, Sites, Tile, located, require_north_up
+from ..stacks import distinct, has_stack
 from . import stacks
 
 HIGHEST_FAR_FIELD_POWER = 30
@@ -148,12 +149,17 @@ class Problem:
         options, neighbourhood = self.options, self.neighbourhood
         # A sample of a stack is estimated from that stack alone, unless smoothing lets in a radius.
         looks_further = self.leave_one_out and options.smoothing and not neighbourhood.count
-        if neighbourhood.is_everything or looks_further:
+        if looks_further or (
+            neighbourhood.is_everything and not (self.leave_one_out and options.power)
+        ):
             return self, None
         keep = max(neighbourhood.count, options.min_points) + 1
         alone_in = (options.metric, self.points) if self.leave_one_out else None
         if (found := stacks.merged(self.on_map, self.values, keep, alone_in)) is None:
             return self, None
+        known = self.restore(found.means_of_others.T) if self.leave_one_out else None
+        if neighbourhood.is_everything:  # The far field takes no masses, and needs none.
+            return self, known
         problem = replace(
             self,
             on_map=self.on_map[found.kept],
@@ -162,7 +168,7 @@ class Problem:
             masses=found.masses,
             numbers=np.searchsorted(found.kept, np.arange(len(self.points))),
         )
-        return problem, self.restore(found.means_of_others.T) if self.leave_one_out else None
+        return problem, known
 
     @property
     def fields(self) -> int:
@@ -201,6 +207,8 @@ def _barriers(options: Options, xmin: float, xmax: float) -> Array:
         raise InputError("The barriers must be Shapely lines, or segments of the shape (k, 2, 2).")
     segments = as_floats(given).reshape(-1, 2, 2)
     segments = require_finite(segments[~masked_rows(len(segments), given)], "barriers")
+    if has_stack(segments[:, 0]):
+        segments = segments[distinct(segments.reshape(-1, 4))[0]]
     if not (period := _period(options)):
         return segments
     west, east = xmin - period / 2, xmax + period / 2

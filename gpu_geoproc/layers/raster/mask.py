@@ -2,46 +2,72 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 import shapely
 from qgis.core import Qgis
 
-from ...compute.arrays import Array, paired
+from ...compute.arrays import Array, paired, slices, weighted_slices
+from ...compute.edges.trees import hilbert_keys
 from ...compute.geometry.polygons import curves_of, polygon_parts
 from ...compute.geometry.seam import fold
 from ...compute.grid import Grid, Window
 from ...runtime.errors import InputError
+from ...runtime.job import Job
+from ...runtime.progress import checkpoint
 from ..crs import Space
 from ..reprojection import boxes_of, nearest_lap, paths_on
+from ..vector.columns import objects
 from ..vector.geometry import to_shapely
+from ..vector.normalise import with_proofs
 from ..vector.source import VectorInput
 
 _BLOCK = 64
+_CROSSINGS_AT_ONCE, _LEAST_POINTS = 2e7, 256
+_VERTICES_AT_ONCE = 40_000
+
+
+def _united_in_parts(polygons: Array) -> Iterator[shapely.Geometry]:
+    """Yield unions of neighbours, since one union of them all could not be cancelled."""
+    polygons = polygons[np.argsort(hilbert_keys(shapely.bounds(polygons)[:, :2]))]
+    for part in weighted_slices(shapely.get_num_coordinates(polygons), _VERTICES_AT_ONCE):
+        checkpoint()
+        some = polygons[part]
+        yield some[0] if len(some) == 1 else shapely.union_all(some)
 
 
 class Mask:
     """The union of polygons, which points of `space` are tested against. They are tested in the
     mask's own CRS, where its edges are straight and no seam or pole tears it."""
 
-    def __init__(self, source: VectorInput, space: Space, wraps: bool) -> None:
+    def __init__(self, source: VectorInput, space: Space, wraps: bool, job: Job) -> None:
         source.require_kind([Qgis.GeometryType.Polygon], "The mask must be polygons")
         source.accept_invalid("mended")
-        geometries, own = source.read().geometries, source.space
+        [(batch, is_valid)], own = with_proofs(iter([source.read()]), job), source.space
         self._own, self._space = own, space
         self._is_reprojected = own.crs != space.crs
         self._width = own.world_width if wraps or self._is_reprojected else 0
         # Mended together, parts that overlap would cancel, and a collapsed one would stop GEOS.
-        parts, _ = polygon_parts(to_shapely(geometries))
-        self._polygons, _ = polygon_parts(shapely.make_valid(parts))
+        shapes, rows = polygon_parts(to_shapely(batch.geometries))
+        # GEOS's own check of a spiky polygon takes the square of its vertices.
+        doubtful = np.flatnonzero(~is_valid[rows])
+        for part in weighted_slices(
+            shapely.get_num_coordinates(shapes[doubtful]), _VERTICES_AT_ONCE
+        ):
+            checkpoint()
+            shapes[doubtful[part]] = shapely.make_valid(shapes[doubtful[part]])
+        self._polygons, _ = polygon_parts(shapes)
         if not len(self._polygons):
             raise InputError(f"{own.owner} has no polygon with an area. Choose another layer.")
         if self._width or self._is_reprojected:
             own.checked(shapely.get_coordinates(self._polygons))
-        self._area, self._middle = shapely.union_all(self._polygons), 0.0
-        if self._width and own.frame.x_range:
-            self._area = fold(self._area, own.frame.x_range)
-            self._middle = sum(own.frame.x_range) / 2
-        shapely.prepare(self._area)
+        areas, self._middle = _united_in_parts(self._polygons), 0.0
+        if self._width and (x_range := own.frame.x_range):
+            areas, self._middle = (fold(area, x_range) for area in areas), sum(x_range) / 2
+        self._areas = objects(areas)
+        self._tree = shapely.STRtree(self._areas)
+        shapely.prepare(self._areas)
 
     def boxes(self) -> Array:
         """A row of xmin, ymin, xmax and ymax for each polygon, in the output's CRS."""
@@ -60,7 +86,20 @@ class Mask:
         return boxes
 
     def holds(self, points: Array) -> Array:
-        return np.asarray(shapely.intersects_xy(self._area, *self._on_own_map(points).T))
+        return self._are_in(self._areas, points)
+
+    def _are_in(self, areas: Array, points: Array) -> Array:
+        x, y = self._on_own_map(points).T
+        inside = np.zeros(len(points), bool)
+        for area in areas:
+            west, south, east, north = area.bounds
+            near = np.flatnonzero((west <= x) & (x <= east) & (south <= y) & (y <= north) & ~inside)
+            # A point's ray may cross most edges of a spiky polygon, and GEOS cannot be cancelled.
+            step = _CROSSINGS_AT_ONCE / (1 + shapely.get_num_coordinates(area))
+            for part in slices(len(near), max(step, _LEAST_POINTS)):
+                checkpoint()
+                inside[near[part]] = shapely.intersects_xy(area, x[near[part]], y[near[part]])
+        return inside
 
     def blank(self, grid: Grid, window: Window, *tiles: Array) -> None:
         """Sets NaN where a cell's centre is outside."""
@@ -81,12 +120,15 @@ class Mask:
         x, y = np.broadcast_arrays(*grid.centres(*block.indexes()))
         rim = np.column_stack([np.r_[a[0], a[:, -1], a[-1, ::-1], a[::-1, 0]] for a in (x, y)])
         rim = self._on_own_map(rim)
-        margin = np.abs(np.diff(rim, axis=0)).max()
+        margin, areas = np.abs(np.diff(rim, axis=0)).max(), self._areas
         if np.isfinite(margin):
             box = shapely.box(*(rim.min(axis=0) - margin), *(rim.max(axis=0) + margin))
-            if (is_inside := self._area.covers(box)) or not self._area.intersects(box):
-                return np.full(block.shape, is_inside)
-        return self.holds(paired(x, y)).reshape(block.shape)
+            areas = areas[self._tree.query(box)]
+            if shapely.covers(areas, box).any():
+                return np.ones(block.shape, bool)
+            if not len(areas := areas[shapely.intersects(areas, box)]):
+                return np.zeros(block.shape, bool)
+        return self._are_in(areas, paired(x, y)).reshape(block.shape)
 
     def _on_own_map(self, points: Array) -> Array:
         if self._is_reprojected and self._space.is_geographic:

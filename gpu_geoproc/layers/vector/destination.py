@@ -20,7 +20,7 @@ from qgis.core import (
     QgsWkbTypes,
 )
 
-from ...compute.arrays import Array, slices
+from ...compute.arrays import Array
 from ...compute.wkb import MULTIPOLYGON, Wkb
 from ...runtime.errors import OutputError
 from ...runtime.job import Job
@@ -39,6 +39,7 @@ from .file_write import Writer, drop_added_ending, file_writer
 from .formulas import FormulaGuard
 from .normalise import straightened
 from .read_back import require_rows
+from .row_sizes import batches
 from .schema import Schema
 from .sink_write import SinkWriter
 
@@ -293,7 +294,8 @@ class Destination:
                 types = {schema.wkb_type, *row_types.types_in([shapes])}
                 if len(row_types.kinds_of(types)) > 1:
                     raise self._mixed_kinds(types)
-            for part in slices(count, writer.cells_between_checks / (len(columns) + 2)):
+            sizes = shapes.sizes if shapes else np.zeros(count)
+            for part in batches(sizes, columns, writer.cells_between_checks / (len(columns) + 2)):
                 if total is not None:
                     job.progress((rows + part.start) / total if total else 0)
                 with job.timing("writing"), self._checked():
