@@ -13,6 +13,7 @@ import shapely
 from ..geometry import polygons
 from . import planar
 from .outlines import Dialect, Features, outlines
+from .overlays import Overlays
 from .pieces import CAPS, JOINS, Options
 
 _KNOWN = [Dialect(1e-3, step, skips) for step in (1e-4, 1e-6) for skips in (True, False)]
@@ -44,7 +45,7 @@ def of_this_geos() -> Dialect | None:
         Options(segments, cap=cap, join=join)
         for segments, cap, join in zip((5, 8, 3), CAPS, JOINS, strict=True)
     ]
-    expected = [planar.buffers(shapes, distances, options) for options in styles]
+    expected = [planar.buffers(shapes, distances, options, Overlays()) for options in styles]
 
     def agrees(dialect: Dialect) -> bool:
         for options, buffers in zip(styles, expected, strict=True):

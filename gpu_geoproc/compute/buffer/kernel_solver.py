@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,6 +21,9 @@ from .pieces import Shapes
 
 if TYPE_CHECKING:
     from .overlays import Overlays
+
+# The kernel is quick over a smaller feature, whatever its shape.
+_LONG_BYTES = 64_000
 
 
 class Buffers(solver.Buffers):
@@ -48,6 +52,7 @@ class Buffers(solver.Buffers):
             options.frame
         ):
             return
+        shapes = replace(shapes, geometries=_in_z_order(shapes.geometries))
         yield self._on_this_target(shapes, remaining)
         # What is too long for one thread of a GPU is quick for a core.
         if device.warp() > 1 and remaining.any() and (host := library.load().host):
@@ -65,9 +70,8 @@ class Buffers(solver.Buffers):
             found = survey(geometries, wanted, self._memory)
             wanted = found.kinds >= LINESTRING
         if options.frame:
-            corner = np.hypot(1, options.mitre_limit if options.join == "mitre" else 1)
             rows, planes = np.flatnonzero(wanted), np.zeros((len(wanted), 10))
-            reach = corner * np.abs(distances[rows])
+            reach = options.farthest_corner * np.abs(distances[rows])
             planes[rows], wanted[rows] = local_planes(found.boxes[rows], reach, options.frame)
         dialect = TRUE_CURVES if options.frame else dialects.of_this_geos()
         if dialect is None:
@@ -78,10 +82,31 @@ class Buffers(solver.Buffers):
             segments = options.geos_segments(distances, ~np.isin(kinds, (POINT, MULTIPOINT)))
             wanted = wanted & (kinds <= MULTIPOLYGON)  # A collection may have corners or not.
         features = Features(geometries, distances, segments, planes)
+        wanted = wanted & ~self._are_tangled(features, wanted)
         made = outlines(features, wanted, options, dialect, self._memory)
         if options.side == "outside":
             return made.rows, self._outside(made, shapes, found.kinds[made.rows] == POLYGON)
         return made.rows, made.polygons
+
+    def _are_tangled(self, features: Features, wanted: Array) -> Array:
+        """The kernel gives up on a tangle, but on a long one only after seconds that no cancel can
+        cut short."""
+        import shapely
+
+        from ..geometry.polygons import from_wkb
+        from . import tangles
+
+        is_tangled = np.zeros(len(wanted), bool)
+        for row in np.flatnonzero(wanted & (features.geometries.sizes > _LONG_BYTES)):
+            this = slice(row, row + 1)
+            shape = from_wkb(features.geometries[this])
+            if features.planes is not None:
+                to_metres = features.planes[row, 2:6].reshape(2, 2)
+                shape = shapely.set_coordinates(shape, shapely.get_coordinates(shape) @ to_metres.T)
+            is_tangled[this] = tangles.are_tangled(
+                shape, features.distances[this], self._options, tangles.MOST_FOR_KERNEL
+            )
+        return is_tangled
 
     def _outside(self, made: Partial, shapes: Shapes, has_area: Array) -> Wkb:
         areas, lines = np.flatnonzero(has_area), np.flatnonzero(~has_area)
@@ -90,3 +115,17 @@ class Buffers(solver.Buffers):
         larger, smaller = (both[first + len(areas) * way] for way in (~grows, grows))
         bands = self._overlays().differences(larger, smaller)
         return scatter(len(has_area), [(areas, bands), (lines, made.polygons[lines])])
+
+
+def _in_z_order(geometries: Wkb) -> Wkb:
+    """The kernel indexes edges in their given order. With thousands of parts or holes that lie
+    scattered, it would compare nearly all pairs."""
+    is_long = geometries.sizes > _LONG_BYTES
+    if not is_long.any():
+        return geometries
+    from ..geometry import polygons
+
+    long, short = np.flatnonzero(is_long), np.flatnonzero(~is_long)
+    shapes = [polygons.with_parts_in_z_order(s) for s in polygons.from_wkb(geometries[long])]
+    ordered = polygons.to_wkb(np.array(shapes))
+    return scatter(len(geometries), [(long, ordered), (short, geometries[short])])

@@ -36,7 +36,7 @@ def local_planes(boxes: Array, reach: Array, frame: Frame) -> tuple[Array, Array
         # With upright meridians, the scale depends on y alone.
         for signs in _CORNERS[: 2 if frame.x_range else 4]:
             corners = np.where(holds[:, None], middles + signs * halves, middles)
-            holds &= _distortion(_scales(frame, corners), to_map) <= _MOST_DISTORTION
+            holds &= distortion(_scales(frame, corners), to_map) <= _MOST_DISTORTION
             longitude, latitude = frame.to_lonlat(corners).T
             holds &= np.abs(latitude) < 90
             if frame.x_range:
@@ -56,7 +56,7 @@ def _scales(frame: Frame, points: Array) -> Array:
     return np.radians([across * np.cos(np.radians(points[:, 1])), nothing, nothing, along])
 
 
-def _distortion(to_metres: Array, to_map: Array) -> Array:
+def distortion(to_metres: Array, to_map: Array) -> Array:
     """At least the share by which the plane misjudges a length, in the worst direction."""
     (a, b, c, d), (p, q, r, s) = to_metres, to_map
     (xx, xy), (yx, yy) = (a * p + b * r, c * p + d * r), (a * q + b * s, c * q + d * s)

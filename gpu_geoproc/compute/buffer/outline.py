@@ -1,4 +1,4 @@
-"""The offset outline of planar paths, for geodesic buffers.
+"""The offset outline of planar paths, for geodesic buffers and tangled planar ones.
 
 GEOS's own buffer first smooths its input by up to 1% of the distance, ten times our tolerance. So
 the outline is drawn here, loops and all, and only what it winds around is kept. The winding
@@ -7,18 +7,21 @@ number is the count of strips and corner pieces that cover a point (Chen and McM
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import shapely
 
-from ..arrays import Array, offsets_of, owners_of
+from ..arrays import Array, offsets_of, owners_of, ranges
+from ..geodesy import sincos_degrees
 from ..geodesy.curves import Curves, require_vertices
 from .pieces import Options
 
 # A corner this slight (half its turn, in radians) is mitred, which is 1e-5 too far at most.
 _SLIGHT = 0.004
 _TAPER = 1e-6
+# An outline crosses itself with the square of its vertices, so long ones are unioned from parts.
+MOST_EDGES = 48
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,60 @@ class Paths(Curves):
     """The style at each path's start and end."""
     left_shares: Array
     """Of the distance, on each path's left. Where it is under 1, both caps must be flat."""
+    scales: Array | None = None
+    """If the points are not in the distances' units: for each, the entries by rows of the matrix
+    that takes a small step there into those units, and then of its inverse."""
+
+    @property
+    def marked(self) -> Curves:
+        """The points as (x, y, is a corner)."""
+        return Curves(np.column_stack([self.points, self.is_corner]), self.owners)
+
+    def __getitem__(self, paths: Array) -> Paths:
+        offsets = self.offsets
+        return self.parts(paths, offsets[paths], offsets[paths + 1] - offsets[paths])
+
+    def parts(self, paths: Array, starts: Array, sizes: Array) -> Paths:
+        """Runs of points as new paths, each in the style of the path that it is taken from."""
+        points = ranges(starts, sizes)
+        return Paths(
+            self.points[points],
+            owners_of(sizes),
+            self.is_corner[points],
+            self.distances[paths],
+            self.segments[paths],
+            self.caps[paths],
+            self.left_shares[paths],
+            None if self.scales is None else self.scales[points],
+        )
+
+
+def in_short_runs(paths: Paths) -> tuple[Paths, Array]:
+    """Cut the paths that have many corners, and give the path of each run. Two runs share an edge
+    and end flat on it, so that every strip and every join is in one of them."""
+    corners = np.flatnonzero(paths.is_corner)
+    owners, offsets = paths.owners[corners], paths.offsets
+    rank = np.arange(len(corners)) - np.searchsorted(owners, owners)
+    is_long = np.bincount(owners)[owners] > MOST_EDGES + 1
+    is_cut = is_long & (rank > 0) & (rank % (MOST_EDGES // 2) == 0)
+    cuts = corners[is_cut & (corners + 2 < offsets[owners + 1])]
+    starts = np.union1d(offsets[:-1], cuts)
+    path = paths.owners[starts]
+    is_inner = np.column_stack([starts > offsets[path], np.append(np.diff(path) == 0, False)])
+    stops = np.where(is_inner[:, 1], np.roll(starts, -1) + 2, offsets[path + 1])
+    runs = paths.parts(path, starts, stops - starts)
+    return replace(runs, caps=np.where(is_inner, "flat", runs.caps)), path
+
+
+def dot_outlines(distances: Array, cap: str, options: Options) -> Array:
+    """The buffers of points at the origin."""
+    if cap == "square":
+        return np.asarray(shapely.box(-distances, -distances, distances, distances))
+    counts = 4 * options.segments_for(distances)
+    dot = owners_of(counts)
+    azimuth = 90 - (np.arange(len(dot)) - offsets_of(counts)[dot]) * 360 / counts[dot]
+    ring = np.column_stack(sincos_degrees(azimuth)) * distances[dot, None]
+    return np.asarray(shapely.polygons(shapely.linearrings(ring, indices=dot)))
 
 
 def outlines(paths: Paths, options: Options) -> Array:
@@ -46,11 +103,9 @@ def outlines(paths: Paths, options: Options) -> Array:
         offsets[path] + last - np.abs((step + shift) % (2 * last) - last) for shift in (0, -1, 1)
     )
     points = paths.points[:, 0] + 1j * paths.points[:, 1]
-    vertex, arriving, leaving = (
-        points[here],
-        points[here] - points[before],
-        points[after] - points[here],
-    )
+    arriving, leaving = points[here] - points[before], points[after] - points[here]
+    if paths.scales is not None:
+        arriving, leaving = (_times(paths.scales[here, :4], edge) for edge in (arriving, leaving))
     shortest = np.minimum(np.abs(arriving), np.abs(leaving))
     arriving, leaving = arriving / np.abs(arriving), leaving / np.abs(leaving)
     turn = np.angle(leaving / arriving)
@@ -78,8 +133,8 @@ def outlines(paths: Paths, options: Options) -> Array:
         [meet, 0, np.minimum(meet, clipped), 1],
         0,
     )
-    start = vertex + width_in * arriving * (overshoot - 1j)
-    end = vertex + width_out * leaving * (-overshoot - 1j)
+    start = width_in * arriving * (overshoot - 1j)
+    end = width_out * leaving * (-overshoot - 1j)
 
     # The others have an arc between. An inner corner's arc runs backwards, through the vertex. On
     # a path that is round all over it can stay just inside the chords instead, and cross far less.
@@ -92,11 +147,18 @@ def outlines(paths: Paths, options: Options) -> Array:
     require_vertices(between.sum() + 2 * len(between))
     corner, firsts = owners_of(between + 2), offsets_of(between + 2)
     along = np.arange(len(corner)) - firsts[corner] - inner[corner]
-    ring = vertex[corner] - 1j * (radius * arriving)[corner] * np.exp(
-        1j * along * (turn / steps)[corner]
-    )
+    ring = -1j * (radius * arriving)[corner] * np.exp(1j * along * (turn / steps)[corner])
     # A whole mitre's two points differ only by rounding. GEOS can lose the area over such an edge.
     is_one_point = trimmed | ((style == "mitre") & (half > 0) & (meet <= clipped))
     end[is_one_point] = start[is_one_point]
     ring[firsts[:-1]], ring[firsts[1:] - 1] = start, end
+    if paths.scales is not None:
+        ring = _times(paths.scales[here[corner], 4:], ring)
+    ring += points[here[corner]]
     return np.asarray(shapely.linearrings(ring.real, ring.imag, indices=path[corner]))
+
+
+def _times(matrices: Array, steps: Array) -> Array:
+    """Apply (n, 4) matrices to steps that are held as complex numbers."""
+    a, b, c, d = matrices.T
+    return np.asarray((a + 1j * c) * steps.real + (b + 1j * d) * steps.imag)

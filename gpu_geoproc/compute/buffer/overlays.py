@@ -24,7 +24,10 @@ class Overlays:
 
     def wound(self, rings: Array) -> Array:
         """What each anticlockwise ring winds round, however it crosses itself."""
-        return np.asarray(shapely.buffer(shapely.polygons(rings), 0))
+        shapes = np.asarray(shapely.polygons(rings))
+        for some in polygons.short_calls(shapes):
+            shapes[some] = shapely.buffer(shapes[some], 0)
+        return shapes
 
     def unions(self, shapes: Array, rows: Array, count: int) -> Array:
         """Of the shapes of each of `count` rows."""
@@ -51,7 +54,8 @@ class KernelOverlays(Overlays):
         return polygons.from_wkb(found)
 
     def unions(self, shapes: Array, rows: Array, count: int) -> Array:
-        order = np.argsort(rows, kind="stable")
+        order = polygons.z_order(shapes)
+        order = order[np.argsort(rows[order], kind="stable")]
         given = polygons.to_multipolygon_wkb(shapes[order])
         merged, rows = merged_by_group(given, rows[order], self.merged)
         unions = np.full(count, polygons.EMPTY)
@@ -66,7 +70,7 @@ class KernelOverlays(Overlays):
 
         def by_geos(left: Array) -> Array:
             parts = (shapes[runs[run] : runs[run + 1]] for run in shared[left])
-            return np.array([shapely.union_all(polygons.from_wkb(part)) for part in parts])
+            return np.array([polygons.union_of(polygons.from_wkb(part)) for part in parts])
 
         found = self._united(
             shapes, order, offsets_of(counts[shared]), np.ones_like(order), by_geos

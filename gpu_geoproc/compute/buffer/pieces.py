@@ -76,6 +76,11 @@ class Options:
     def is_one_sided(self) -> bool:
         return self.side in ("left", "right")
 
+    @property
+    def farthest_corner(self) -> float:
+        """How many distances from its vertex a mitre or a square cap can reach."""
+        return float(np.hypot(1, self.mitre_limit if self.join == "mitre" else 1))
+
     def segments_for(self, distances: Array) -> Array:
         if self.tolerance is None:
             return np.full(len(distances), self.segments)

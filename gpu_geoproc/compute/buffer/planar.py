@@ -7,34 +7,81 @@ import shapely
 
 from ...runtime.errors import InputError
 from ..arrays import Array
+from ..geometry.polygons import repaired, short_calls, simple_parts, z_order
+from .overlays import Overlays
 from .pieces import Options
 
+# GEOS compares each part or hole of a buffer with all the others, so many are buffered in groups.
+_MOST_PARTS, _PARTS_IN_GROUP = 2000, 100
 
-def buffers(geometries: Array, distances: Array, options: Options) -> Array:
+
+def buffers(geometries: Array, distances: Array, options: Options, overlays: Overlays) -> Array:
     require_lines(geometries, options)
-    dimensions = shapely.get_dimensions(geometries)
-    segments = options.geos_segments(distances, dimensions > 0)
-
-    results = np.full(len(geometries), None)
-    for count in np.unique(segments).tolist():
-        rows = segments == count
-        results[rows] = shapely.buffer(
-            geometries[rows],
-            -distances[rows] if options.side == "right" else distances[rows],
-            quad_segs=count,
-            cap_style="flat" if options.is_one_sided else options.cap,
-            join_style=options.join,
-            mitre_limit=options.mitre_limit,
-            single_sided=options.is_one_sided,
-        )
+    results = _offset(geometries, distances, options, overlays)
     if options.side == "outside":
-        rows = dimensions == 2
-        inside, grows = shapely.buffer(geometries[rows], 0), distances[rows] > 0
+        rows = shapely.get_dimensions(geometries) == 2
+        inside = _offset(geometries[rows], 0 * distances[rows], Options(), overlays)
+        grows = distances[rows] > 0
         larger, smaller = (
             np.where(grows, results[rows], inside),
             np.where(grows, inside, results[rows]),
         )
         results[rows] = shapely.difference(larger, smaller)
+    return results
+
+
+def _offset(geometries: Array, distances: Array, options: Options, overlays: Overlays) -> Array:
+    has_many = np.zeros(len(geometries), bool)
+    rows = np.flatnonzero(shapely.get_num_coordinates(geometries) > _MOST_PARTS)
+    parts, owners = simple_parts(geometries[rows])
+    counts = np.bincount(owners, 1 + shapely.get_num_interior_rings(parts), len(rows))
+    has_many[rows] = counts > _MOST_PARTS
+
+    results = np.full(len(geometries), None)
+    results[~has_many] = _whole(geometries[~has_many], distances[~has_many], options)
+    for number in np.flatnonzero(counts > _MOST_PARTS):
+        row = rows[number]
+        results[row] = _in_groups(parts[owners == number], distances[row], options, overlays)
+    return results
+
+
+def _in_groups(
+    parts: Array, distance: float, options: Options, overlays: Overlays
+) -> shapely.Geometry:
+    """The buffer of many simple parts. It has the same curves as that of the whole."""
+    has_many = shapely.get_num_interior_rings(parts) > _PARTS_IN_GROUP
+    groups = parts[~has_many]
+    groups = groups[z_order(groups)]
+    # GEOS buffers one side of a collection line by line, so those need no groups.
+    if len(groups) and not options.is_one_sided:
+        sizes = 1 + shapely.get_num_interior_rings(groups)
+        numbers = np.unique(sizes.cumsum() // _PARTS_IN_GROUP, return_inverse=True)[1]
+        groups = shapely.geometrycollections(groups, indices=numbers)
+    pieces = list(_whole(groups, np.full(len(groups), distance), options))
+    for polygon in parts[has_many]:
+        filled = shapely.polygons(shapely.get_rings(polygon))
+        shell = _whole(filled[:1], np.array([distance]), options)[0]
+        pieces.append(shell.difference(_in_groups(filled[1:], -distance, options, overlays)))
+    valid = repaired(np.array(pieces))
+    return overlays.unions(valid, np.zeros(len(valid), np.int64), 1)[0]
+
+
+def _whole(geometries: Array, distances: Array, options: Options) -> Array:
+    segments = options.geos_segments(distances, shapely.get_dimensions(geometries) > 0)
+    results = np.full(len(geometries), None)
+    for count in np.unique(segments).tolist():
+        alike = np.flatnonzero(segments == count)
+        for some in short_calls(geometries[alike]):
+            rows = alike[some]
+            results[rows] = shapely.buffer(
+                geometries[rows],
+                -distances[rows] if options.side == "right" else distances[rows],
+                quad_segs=count,
+                cap_style="flat" if options.is_one_sided else options.cap,
+                join_style=options.join,
+                mitre_limit=options.mitre_limit,
+                single_sided=options.is_one_sided,
+            )
     return results
 
 

@@ -77,20 +77,28 @@ class Buffers:
 
     def _by_geos(self, geometries: Wkb, distances: Array) -> Wkb:
         from ..geometry import polygons
-        from . import geodesic
+        from . import geodesic, sweep
 
         shapes, options = polygons.from_wkb(geometries), self._options
         if options.frame is None:
             return polygons.to_multipolygon_wkb(self._planar_by_geos(shapes, distances))
         geodesics = self.geodesics(options.frame.ellipsoid)
-        sweep = geodesic.Sweep(options, options.frame, geodesics, self._overlays())
-        buffers = geodesic.buffers(shapes, distances, sweep)
-        return polygons.to_multipolygon_wkb(buffers)
+        on_ground = geodesic.GeodesicSweep(options, self._overlays(), options.frame, geodesics)
+        return polygons.to_multipolygon_wkb(sweep.buffers(shapes, distances, on_ground))
 
     def _planar_by_geos(self, shapes: Array, distances: Array) -> Array:
-        from . import planar
+        from . import planar, sweep, tangles
 
-        return planar.buffers(shapes, distances, self._options)
+        options, overlays = self._options, self._overlays()
+        buffers = np.full(len(shapes), None)
+        is_tangled = tangles.are_tangled(shapes, distances, options, tangles.MOST_FOR_GEOS)
+        buffers[~is_tangled] = planar.buffers(
+            shapes[~is_tangled], distances[~is_tangled], options, overlays
+        )
+        if is_tangled.any():
+            on_plane = sweep.PlanarSweep(options, overlays)
+            buffers[is_tangled] = sweep.buffers(shapes[is_tangled], distances[is_tangled], on_plane)
+        return buffers
 
     def _bands(self, shapes: Shapes, inner: Array) -> Buffered:
         geometries, count = shapes.geometries, len(inner)

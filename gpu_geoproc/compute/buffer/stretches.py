@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -10,11 +11,11 @@ from ...runtime.errors import InputError
 from ..arrays import Array, owners_of, ranges
 from ..geodesy import Frame
 from ..geodesy.curves import PROBED_SHARE, PROBES, Curves, Edges, ground_gap, subdivide
+from .outline import MOST_EDGES, Paths
 from .pieces import Options
 from .planes import DISTORTION, INPUT_TOLERANCE, Planes, farthest_drawable
 
-# An outline crosses itself with the square of its vertices, so long ones are unioned from parts.
-_MOST_EDGES = 48
+LEAST_STEP = 1e-7  # Of the distance. A vertex nearer than this to the last is a repeat.
 _OVERLAP = 0.2  # Of a plane's radius; flat ends would leave slivers between stretches.
 
 
@@ -52,12 +53,12 @@ def short_edged(lines: Curves, distances: Array, frame: Frame) -> tuple[Curves, 
         return np.asarray(length > longest[edges.owners])
 
     marked = Curves(np.column_stack([lines.points, np.ones(len(lines.points))]), lines.owners)
-    traced = subdivide(marked, lambda points, _: on_ground(frame, points), is_long, _not_a_corner)
+    traced = subdivide(marked, lambda points, _: on_ground(frame, points), is_long, not_a_corner)
     gaps = np.append(0, ground_gap(frame.ellipsoid, traced.images[:-1], traced.images[1:]))
     firsts = traced.offsets[:-1]
     gaps[firsts] = 0
     # Along a pole's line in longitude and latitude, both ends of the run are needed.
-    is_new = gaps > np.maximum(1e-7 * distances[traced.owners], 1e-8)
+    is_new = gaps > np.maximum(LEAST_STEP * distances[traced.owners], 1e-8)
     is_new[firsts] = True
     moves_next = np.append(is_new[1:], False)
     moves_next[firsts[1:] - 1] = False
@@ -79,7 +80,7 @@ def cut(
         (options.join == "round") & (not options.is_one_sided) & (closed | (caps == "round"))
     )
     by_length = (along[edge] - along[first[line]]) // (1.2 * radii[line])
-    by_count = (edge - first[line]) // _MOST_EDGES * all_round[line]
+    by_count = (edge - first[line]) // MOST_EDGES * all_round[line]
     is_start = np.append(
         True, (np.diff(line) != 0) | (np.diff(by_length) != 0) | (np.diff(by_count) != 0)
     )
@@ -104,11 +105,9 @@ def cut(
     return stretches, line, lines.points[middle], styles
 
 
-def flatten(
-    stretches: Curves, planes: Planes, frame: Frame, distances: Array
-) -> tuple[Curves, Array]:
-    """Each stretch on its plane, densified to follow its edges as the map draws them. Also gives
-    which points are corners."""
+def flatten(stretches: Paths, planes: Planes, frame: Frame) -> Paths:
+    """Each stretch on its plane, densified to follow its edges as the map draws them."""
+    distances = stretches.distances
 
     def image(points: Array, owners: Array) -> Array:
         return planes.project(on_ground(frame, points), owners)
@@ -122,12 +121,15 @@ def flatten(
         allowed = np.maximum(PROBED_SHARE * INPUT_TOLERANCE * distances[edges.owners], 1e-7)
         return error > allowed * np.hypot(*chord.T)
 
-    traced = subdivide(stretches, image, strays, _not_a_corner)
+    traced = subdivide(stretches.marked, image, strays, not_a_corner)
     keep = np.append(True, np.hypot(*np.diff(traced.images, axis=0).T) > 5e-9)
     keep[traced.offsets[:-1]] = True
-    return Curves(traced.images[keep], traced.owners[keep]), traced.points[keep, 2] > 0
+    is_corner = traced.points[keep, 2] > 0
+    return replace(
+        stretches, points=traced.images[keep], owners=traced.owners[keep], is_corner=is_corner
+    )
 
 
-def _not_a_corner(points: Array, owners: Array) -> Array:
+def not_a_corner(points: Array, owners: Array) -> Array:
     points[:, 2] = 0
     return points

@@ -16,8 +16,8 @@ from scipy.sparse.csgraph import connected_components
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ...runtime.work import Piece, Work
-from ..arrays import Array, morton_order
-from ..geometry.polygons import collect, polygon_parts, union_rows
+from ..arrays import Array
+from ..geometry.polygons import collect, polygon_parts, union_rows, z_order
 
 # A merge takes the GIL a hundred times whatever its size, so there should be few. But it cannot be
 # cancelled. Neither figure follows the threads, so that the result does not.
@@ -74,8 +74,7 @@ class Merge(Piece):
 
 def union_by_group(geometries: Array, groups: Array, count: int, job: Job) -> Array:
     polygons, rows = polygon_parts(geometries)
-    bounds = shapely.bounds(polygons).reshape(-1, 4)
-    order = morton_order(bounds[:, :2] + bounds[:, 2:])
+    order = z_order(polygons)
     order = order[np.argsort(groups[rows[order]], kind="stable")]
     polygons, groups = polygons[order], groups[rows[order]]
 

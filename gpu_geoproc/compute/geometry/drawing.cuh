@@ -227,6 +227,7 @@ class Drawing {
                 };
                 const int steps = boxes.search(boxes.box_of(one), pass ? 0 : one + 1, visit);
                 steps_left -= steps;
+                if (stops_at_contact && has_changed) break;
             }
             has_contact |= has_changed, has_snapped |= has_changed && pass;
             if (ring_count == 1 && !has_contact)

@@ -2,18 +2,29 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 import shapely
 
-from ..arrays import Array
+from ...runtime.progress import checkpoint
+from ..arrays import Array, morton_order, weighted_slices
 from ..geodesy.curves import Curves
 from ..wkb import MULTIPOLYGON, Wkb, header
 
 EMPTY = shapely.MultiPolygon()
 POLYGON = shapely.GeometryType.POLYGON
 _ONE_PART = header(MULTIPOLYGON, 1)
+# GEOS cannot be interrupted, so one call gets only so many pairs of vertices that might cross.
+_PAIRS_IN_CALL = 200_000
+_VERTICES_IN_UNION = 20_000
+_COLLECTORS = {
+    "MultiPoint": shapely.multipoints,
+    "MultiLineString": shapely.multilinestrings,
+    "MultiPolygon": shapely.multipolygons,
+    "GeometryCollection": shapely.geometrycollections,
+}
 
 
 def from_wkb(geometries: Wkb) -> Array:
@@ -75,6 +86,57 @@ def collect(parts: Array, rows: Array, count: int) -> Array:
     return collected
 
 
+def short_calls(geometries: Array) -> Iterator[slice]:
+    """Runs of geometries for one call to GEOS each. A cancel is heeded between them."""
+    for some in weighted_slices(shapely.get_num_coordinates(geometries) ** 2.0, _PAIRS_IN_CALL):
+        checkpoint()
+        yield some
+
+
+def z_order(shapes: Array) -> Array:
+    """An order of the shapes in which neighbours tend to follow each other."""
+    bounds = np.nan_to_num(shapely.bounds(shapes), posinf=0, neginf=0).reshape(-1, 4)
+    return morton_order(bounds[:, :2] + bounds[:, 2:])
+
+
+def with_parts_in_z_order(shape: shapely.Geometry) -> shapely.Geometry:
+    """The same geometry, with its parts and holes sorted."""
+    if shape.geom_type == "Polygon":
+        rings = shapely.get_rings(shape)
+        return shapely.Polygon(shape.exterior, list(rings[1:][z_order(rings[1:])]))
+    if shape.geom_type not in _COLLECTORS:
+        return shape
+    parts = shapely.get_parts(shape)
+    for part in np.flatnonzero(shapely.get_num_interior_rings(parts) > 1):
+        parts[part] = with_parts_in_z_order(parts[part])
+    return _COLLECTORS[shape.geom_type](parts[z_order(parts)])
+
+
+def union_of(shapes: Array) -> shapely.Geometry:
+    """The union of valid polygons. Many are merged by halves, and a cancel is heeded between."""
+    if shapely.get_num_coordinates(shapes).sum() <= _VERTICES_IN_UNION:
+        return shapely.union_all(shapes)
+    parts = _disjoint_parts(shapes[z_order(shapes)])
+    return collect(parts, np.zeros(len(parts), np.int64), 1)[0]
+
+
+def _disjoint_parts(shapes: Array) -> Array:
+    checkpoint()
+    if len(shapes) == 1:
+        return polygon_parts(shapes)[0]
+    if shapely.get_num_coordinates(shapes).sum() <= _VERTICES_IN_UNION:
+        return polygon_parts(np.array([shapely.union_all(shapes)]))[0]
+    first, second = (_disjoint_parts(half) for half in np.array_split(shapes, 2))
+    checkpoint()
+    # Only parts that may meet the other half need an overlay.
+    mine, theirs = map(np.unique, shapely.STRtree(second.copy()).query(first))
+    merged = shapely.union(
+        shapely.multipolygons(first[mine]), shapely.multipolygons(second[theirs])
+    )
+    parts, _ = polygon_parts(np.array([merged]))
+    return np.concatenate([np.delete(first, mine), np.delete(second, theirs), parts])
+
+
 def union_rows(shapes: Array, rows: Array, count: int) -> Array:
     """The union of each row's shapes. A shape that is alone in its row stays as it is."""
     unions = np.full(count, EMPTY)
@@ -84,7 +146,13 @@ def union_rows(shapes: Array, rows: Array, count: int) -> Array:
         order = np.argsort(rows[~alone], kind="stable")
         shared, numbers = np.unique(rows[~alone][order], return_inverse=True)
         bundles = shapely.geometrycollections(shapes[~alone][order], indices=numbers)
-        unions[shared] = shapely.union_all(bundles[:, None], axis=1)
+        sizes = shapely.get_num_coordinates(bundles)
+        for some in weighted_slices(sizes, _VERTICES_IN_UNION):
+            checkpoint()
+            if sizes[some.start] > _VERTICES_IN_UNION:
+                unions[shared[some.start]] = union_of(shapely.get_parts(bundles[some]))
+            else:
+                unions[shared[some]] = shapely.union_all(bundles[some, None], axis=1)
     return unions
 
 

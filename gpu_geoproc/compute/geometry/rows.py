@@ -20,6 +20,7 @@ _BYTES_FOR_EDGE, _BYTES_BESIDES = 128, 4096
 # hold up its launch. They are odd so that the arrays do not fall on the same cache lines.
 _GPU_ROOMS = (131, 521, 2053)
 _CPU_ROOMS = (4099, 65_537, 1_048_583, 16_777_259, 134_217_757)
+_MOST_GROWTH = 64  # Of the edges, from the first guess to the room.
 _OPERATIONS_FOR_EDGE = 1000
 
 Launch = Callable[..., None]
@@ -55,12 +56,18 @@ def attempts(
     Those left at `NEEDS_ROOM` come again with more, as far as `memory` allows."""
     shares_scratch = device.warp() == 1
     most = max(1, int(memory - _BYTES_BESIDES) // _BYTES_FOR_EDGE)
+    last_room = 0
     for room in sorted(
         {min(room, most) for room in (_CPU_ROOMS if shares_scratch else _GPU_ROOMS)}
     ):
-        waiting = np.flatnonzero((verdicts == NEEDS_ROOM) & (edges <= room))
+        is_waiting = (verdicts == NEEDS_ROOM) & (edges <= room)
+        if last_room >= _CPU_ROOMS[1]:
+            # The room also bounds an item's time, so one that has had its share is left to GEOS.
+            is_waiting &= _MOST_GROWTH * edges > last_room
+        waiting = np.flatnonzero(is_waiting)
         if shares_scratch and room > _CPU_ROOMS[0] and len(waiting):
-            room = min(room, max(_CPU_ROOMS[1], 64 * int(edges[waiting].max())))
+            room = min(room, max(_CPU_ROOMS[1], _MOST_GROWTH * int(edges[waiting].max())))
+        last_room = room
         each = _BYTES_FOR_EDGE * room + _BYTES_BESIDES
         for part in slices(len(waiting), len(waiting) if shares_scratch else memory // each):
             items = waiting[part]

@@ -74,11 +74,11 @@ def _polygonal(shape: shapely.Geometry) -> shapely.Geometry:
     return shapely.MultiPolygon(list(polygon_parts(np.array([shape]))[0]))
 
 
-def true_boundaries(areas: Array, frame: Frame) -> tuple[Array, Array]:
+def true_boundaries(areas: Array, frame: Frame | None) -> tuple[Array, Array]:
     """The lines that bound multipolygons on the ground, and their rows. A polygon cut at the seam,
     or closed along a pole, has edges there that bound nothing."""
     boundaries = shapely.boundary(areas)
-    if frame.x_range:
+    if frame and frame.x_range:
         width = frame.x_range[1] - frame.x_range[0]
         xmin, _, xmax, _ = shapely.bounds(areas).T
         for row in np.flatnonzero(np.abs(xmax - xmin - width) <= 2 * _SLACK * width):

@@ -1,0 +1,63 @@
+"""Geodesic buffers that are very thin for the length of their edges.
+
+An edge that is straight on the map bends on a local plane, where it would take a vertex every few
+metres to be followed to a share of a centimetre. But the outline is almost straight on the map too.
+So it is drawn there, and each vertex is offset by the map's own scale at that place.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..arrays import Array
+from ..geodesy import Frame
+from ..geodesy.curves import Edges, ground_gap, subdivide
+from .local_planes import distortion, local_planes
+from .outline import Paths
+from .pieces import Options
+from .planes import INPUT_TOLERANCE
+from .stretches import not_a_corner, on_ground
+
+# A path is thin if a local plane would cut one of its edges into about so many.
+_MANY_CUTS = 10
+# Along an edge the scale may change by this share. The outline then strays by its square.
+_MOST_CHANGE = 0.005
+
+
+def among(paths: Paths, frame: Frame, options: Options) -> tuple[Paths, Array]:
+    """The thin paths, each point with the map's scale there, and their numbers."""
+    lonlat, edges = on_ground(frame, paths.points), paths.edges
+    sags = ground_gap(frame.ellipsoid, lonlat[edges], lonlat[edges + 1]) ** 2 / 8
+    allowed = INPUT_TOLERANCE * paths.distances[paths.owners[edges]] * frame.ellipsoid.a
+    thin = np.unique(paths.owners[edges[sags > _MANY_CUTS**2 * allowed]])
+    paths = paths[thin]
+    if not len(thin):
+        return paths, thin
+    reach = options.farthest_corner * paths.distances
+
+    def scales(points: Array, owners: Array) -> Array:
+        """The matrices to metres and back, or NaN where they do not hold across the buffer."""
+        boxes = points[:, [0, 0, 1, 1]]
+        if frame.x_range:  # The scale depends on y alone, and the seam is cut afterwards.
+            boxes[:, :2] = np.mean(frame.x_range)
+        planes, holds = local_planes(boxes, reach[owners], frame)
+        a, b, c, d = planes[:, 2:6].T
+        is_usable = holds & (a * d > b * c)  # A mirrored map would turn the outline over.
+        return np.where(is_usable[:, None], planes[:, 2:], np.nan)
+
+    def changes(edges: Edges) -> Array:
+        return distortion(edges.start_image[:, :4].T, edges.end_image[:, 4:].T) > _MOST_CHANGE
+
+    traced = subdivide(paths.marked, scales, changes, not_a_corner)
+    is_unusable = np.isnan(traced.images[:, 0])
+    kept = np.setdiff1d(np.arange(len(thin)), traced.owners[is_unusable])
+    scaled = replace(
+        paths,
+        points=traced.points[:, :2],
+        owners=traced.owners,
+        is_corner=traced.points[:, 2] > 0,
+        scales=traced.images,
+    )
+    return scaled[kept], thin[kept]
