@@ -17,8 +17,10 @@ from ..edges import plan
 from ..edges.links import Index, Question
 from ..edges.shapes import Targets
 from .borders import Borders, Lattice, merged, segments_of
-from .cells import CLEAR, SIMPLE, UNKNOWN, divided, greatest_scale, halved, judged
-from .ground import NO_ZONE, Ground
+from .cells import BANDED, CLEAR, SIMPLE, UNKNOWN, divided, greatest_scale, halved, judged
+from .ground import Ground
+from .stops import are_on, closing, stops_of
+from .straights import Bands
 
 _SIMPLIFIED_SHARE = 0.25
 # The borders depend on where blocks are cut, so this does not follow the memory budget.
@@ -31,8 +33,7 @@ _FIRST_HALVINGS, _MAP_EDGE_HALVINGS = 4, 11
 class _Traced:
     borders: Borders
     stops: Array
-    """Where a zone's stretch of the outline starts or ends: a row of the axis along which it runs,
-    the zone, the other coordinate, and that along the axis."""
+    """Where the zones' stretches of the block's outline start and end."""
 
 
 @dataclass(frozen=True)
@@ -51,23 +52,25 @@ class _Block(Question):
     def answer(self, *indexes: Index) -> _Traced | list[_Block]:
         """Its borders, or smaller blocks if it has too many cells."""
         ground, cells, verdicts = self.ground, self.cells, self.verdicts.copy()
-        lattice = None
+        lattice, bands = None, []
         while len(cells) <= _MOST_CELLS:
             unknown = np.flatnonzero(verdicts == UNKNOWN)
             for some in slices(len(unknown), _CELLS_AT_ONCE):
                 checkpoint()
                 at = unknown[some]
-                verdicts[at] = judged(cells[at], ground, indexes, self.least_side)
+                verdicts[at], found = judged(cells[at], ground, indexes, self.least_side)
+                bands.append(found)
             cells, verdicts = cells[verdicts != CLEAR], verdicts[verdicts != CLEAR]
             if not (is_cut := verdicts == UNKNOWN).any():
                 lattice = Lattice(np.vstack([cells, self.box]), ground, indexes[0], lattice)
                 # A border that runs along a side may cross it again and again.
                 crossings = np.bincount(lattice.cell, minlength=len(cells))[: len(cells)]
                 if not (is_cut := (verdicts == SIMPLE) & (crossings > 2)).any():
-                    return self._traced(cells, lattice)
+                    return self._traced(cells, verdicts, lattice, Bands.join(bands))
             parts = divided(cells[is_cut], ground)
             cells = np.vstack([cells[~is_cut], parts])
             verdicts = np.append(verdicts[~is_cut], np.full(len(parts), UNKNOWN))
+        verdicts[verdicts == BANDED] = UNKNOWN  # Their borders do not go with the smaller blocks.
         return replace(self, cells=cells, verdicts=verdicts)._parts()
 
     def _parts(self) -> list[_Block]:
@@ -86,24 +89,39 @@ class _Block(Question):
             )._parts()
         return parts
 
-    def _traced(self, cells: Array, lattice: Lattice) -> _Traced:
+    def _traced(self, cells: Array, verdicts: Array, lattice: Lattice, bands: Bands) -> _Traced:
         points, sides = lattice.crossings()[lattice.step], lattice.step_zones[lattice.step]
-        is_inner, ground = lattice.cell < len(cells), self.ground
-        segments = segments_of(lattice.cell[is_inner], points[is_inner], sides[is_inner])
-        scale = greatest_scale(cells[np.unique(lattice.cell[is_inner])], ground)
-        borders = merged(*segments, _SIMPLIFIED_SHARE * ground.tolerance / scale)
+        # The block is closed along its outline, and so is the hole that each banded cell leaves.
+        is_closed = np.append(verdicts == BANDED, True)
+        is_inner, ground = ~is_closed[lattice.cell], self.ground
+        traced_stops = stops_of(
+            np.vstack([cells, self.box])[is_closed],
+            lattice.zones[lattice.corners[is_closed]],
+            points[~is_inner],
+            lattice.side[~is_inner],
+            sides[~is_inner],
+        )
+        border, side, ends, corner_zones = bands.crossings()
+        banded = bands.cells[bands.is_first]
+        stops = np.vstack(
+            [traced_stops, stops_of(banded, corner_zones, ends, side, bands.sides[border])]
+        )
+        is_outer = are_on(stops, self.box)
+        found = (
+            segments_of(lattice.cell[is_inner], points[is_inner], sides[is_inner]),
+            segments_of(border, ends, bands.sides[border]),
+            closing(stops[~is_outer]),
+        )
+        segments, sides = (np.concatenate(column) for column in zip(*found, strict=True))
+        scale = greatest_scale(
+            np.vstack([cells[np.unique(lattice.cell[is_inner])], banded]), ground
+        )
+        borders = merged(segments, sides, _SIMPLIFIED_SHARE * ground.tolerance / scale)
+        return _Traced(borders, stops[is_outer])
 
-        corners = self.box[[[0, 1], [2, 1], [2, 3], [0, 3]]]
-        points = np.vstack([points[~is_inner], corners]).repeat(2, axis=0)
-        zones = np.append(sides[~is_inner], lattice.zones[lattice.corners[-1]].repeat(2))
-        axes = np.append(lattice.side[~is_inner].repeat(2) % 2, [0, 1] * 4)
-        x, y = points.T
-        stops = np.column_stack([axes, zones, np.where(axes, x, y), np.where(axes, y, x)])
-        return _Traced(borders, stops[zones != NO_ZONE])
 
-
-def traced(ground: Ground, box: Array, sites: Targets, land: Targets, job: Job) -> Borders:
-    """With the stretches along the box that close the zones."""
+def traced(ground: Ground, box: Array, targets: list[Targets], job: Job) -> Borders:
+    """With the stretches along the box that close the zones. The targets are those of `judged`."""
     cells = box[None]
     for axis in (0, 1) * _FIRST_HALVINGS:
         cells, _ = halved(cells, axis, np.ones(len(cells), bool))
@@ -111,7 +129,7 @@ def traced(ground: Ground, box: Array, sites: Targets, land: Targets, job: Job) 
     waiting = [_Block(ground, box, cells, np.full(len(cells), UNKNOWN), least_side)]
     done: dict[tuple[float, ...], _Traced] = {}
     share = 0.0
-    with job.resident(replace(plan.work_on(job, sites, land), host_bound=True)) as solver:
+    with job.resident(replace(plan.work_on(job, *targets), host_bound=True)) as solver:
         while waiting:
             wave = [waiting.pop() for _ in range(min(len(waiting), 4 * job.workers))]
             # Some of these blocks are only divided, so the wave counts for half until it ends.
@@ -125,19 +143,12 @@ def traced(ground: Ground, box: Array, sites: Targets, land: Targets, job: Job) 
                     waiting += found
             job.progress(share)
     parts = [done[key] for key in sorted(done)]
-    lines = [part.borders for part in parts] + [_closing(np.vstack([p.stops for p in parts]))]
+    segments, sides = closing(np.vstack([part.stops for part in parts]))
+    lines = [part.borders for part in parts]
+    lines.append(Borders(segments.reshape(-1, 2), np.full(len(sides), 2), sides))
     return Borders(
         *(
             np.concatenate([getattr(b, name) for b in lines])
             for name in ("points", "sizes", "sides")
         )
     )
-
-
-def _closing(stops: Array) -> Borders:
-    """The stretches that an odd number of blocks have."""
-    pairs = stops[np.lexsort(stops.T[::-1])].reshape(-1, 2, 4)
-    pairs = pairs[pairs[:, 0, 3] != pairs[:, 1, 3]]
-    points = np.where(pairs[..., :1], pairs[..., 2:], pairs[..., :1:-1]).reshape(-1, 2)
-    sides = np.column_stack([np.full(len(pairs), NO_ZONE), pairs[:, 0, 1].astype(np.int64)])
-    return Borders(points, np.full(len(pairs), 2), sides)

@@ -11,8 +11,7 @@ import shapely
 from ...runtime.progress import checkpoint
 from ..arrays import Array, as_keys, owners_of, ranges
 from ..edges.links import Index
-from .cells import corners_of
-from .ground import NO_ZONE, Ground, as_pairs
+from .ground import NO_ZONE, Ground, as_pairs, corners_of
 
 _LOCATED_SHARE = 1 / 32
 _GUESSES = 3

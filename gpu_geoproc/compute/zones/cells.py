@@ -25,17 +25,20 @@ from ..arrays import Array, as_keys, thinned
 from ..edges.links import Index
 from ..edges.surfaces import surface_of
 from .covers import held_by
-from .ground import NO_ZONE, Ground, Nearest
+from .ground import CORNERS, NO_ZONE, Ground, Nearest, corners_of
+from .straights import Bands, solved
 
-CLEAR, SIMPLE, ANY, UNKNOWN = range(4)
+CLEAR, SIMPLE, ANY, BANDED, UNKNOWN = range(5)
 """A clear cell has one zone, and a simple one at most one border, which is nearly straight. In
-some cells any border will do, since they are tiny or covered by a polygon."""
+some cells any border will do, since they are tiny or covered by a polygon. A banded cell has
+been solved outright."""
 
 # Of the tolerance. The rest is left for locating and simplifying the borders.
 _ERROR_SHARE = 0.7
 _RANKS = 3
 _LONGEST_ASPECT = 1.5
-_CORNERS = [[0, 1], [2, 1], [2, 3], [0, 3]]
+# Solving a cell outright pays if it is this many times as large as one that would be traced.
+_WORTH_SOLVING = 4
 
 
 class OffMapError(InputError):
@@ -44,11 +47,6 @@ class OffMapError(InputError):
             "The zones reach beyond the area that this CRS can show. Reproject the layer to "
             "longitude and latitude, such as EPSG:4326, or use a smaller distance."
         )
-
-
-def corners_of(cells: Array) -> Array:
-    """(n, 4, 2), anticlockwise from the south-west."""
-    return cells[:, _CORNERS]
 
 
 def halved(cells: Array, axis: int, is_cut: Array) -> tuple[Array, Array]:
@@ -88,7 +86,7 @@ class _Outline:
     @classmethod
     def of(cls, cells: Array, ground: Ground) -> _Outline:
         stops = np.hstack([cells, (cells[:, :2] + cells[:, 2:]) / 2])
-        return cls(ground.places(stops[:, [[4, 5], *_CORNERS, [4, 1], [2, 5], [4, 3], [0, 5]]]))
+        return cls(ground.places(stops[:, [[4, 5], *CORNERS, [4, 1], [2, 5], [4, 3], [0, 5]]]))
 
     @property
     def sides(self) -> Array:
@@ -123,19 +121,23 @@ def _norms(a: Array) -> Array:
     return np.sqrt(_dots(a, a))
 
 
-def judged(cells: Array, ground: Ground, indexes: Sequence[Index], least_side: float) -> Array:
-    """What is known of each cell. The indexes are of the sites and of the polygons. Along the edge
-    of the map, cells are cut down to `least_side`."""
-    sites, land = indexes
+def judged(
+    cells: Array, ground: Ground, indexes: Sequence[Index], least_side: float
+) -> tuple[Array, Bands]:
+    """What is known of each cell, and the borders in the banded ones. The indexes are of the sites,
+    the polygons and any long edges. Along the edge of the map, cells are cut down to `least_side`.
+    """
+    sites, land, *long_edges = indexes
     outline, distance = _Outline.of(cells, ground), ground.distance
-    spokes = outline.spokes
-    radii = surface_of(ground.metric).longest(spokes.max(axis=1)) * (1 + 1e-3)
+    # The bound's margin for curved edges is left off, or no cell would ever count as tiny.
+    longest = surface_of(ground.metric).longest
+    radii = (longest(outline.spokes.max(axis=1)) - longest(np.zeros(1))) * (1 + 1e-3)
     verdicts, is_torn = np.full(len(cells), UNKNOWN), np.isnan(radii)
     if is_torn.any():
         verdicts[is_torn] = _judged_on_map_edge(cells[is_torn], ground, sites, least_side)
 
     centres = ground.nearest(sites, outline.places[:, 0], _RANKS, np.nan_to_num(distance + radii))
-    first, second = centres.distances.T[:2]
+    first, second, third = centres.distances.T
     is_clear = (first == np.inf) | ((first + radii < distance) & (first + 2 * radii < second))
     verdicts[is_clear & ~is_torn] = CLEAR
     verdicts[(verdicts == UNKNOWN) & (2 * radii <= _ERROR_SHARE * ground.tolerance)] = ANY
@@ -156,7 +158,15 @@ def judged(cells: Array, ground: Ground, indexes: Sequence[Index], least_side: f
         )
         samples = _Samples(ground, places, radii[at], found)
         verdicts[at[samples.errors() <= allowed]] = SIMPLE
-    return verdicts
+
+    is_large = radii > _WORTH_SOLVING * np.sqrt(distance * ground.tolerance)
+    is_crowded = (third < first + radii / _WORTH_SOLVING) & (radii > 2 * ground.tolerance)
+    at = np.flatnonzero((verdicts == UNKNOWN) & (is_large | is_crowded))
+    if not long_edges or not len(at):
+        return verdicts, Bands.join([])
+    banded, bands = solved(cells[at], radii[at], ground, long_edges[0])
+    verdicts[at[banded]] = BANDED
+    return verdicts, bands
 
 
 def _judged_on_map_edge(cells: Array, ground: Ground, sites: Index, least_side: float) -> Array:

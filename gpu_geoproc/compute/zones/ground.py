@@ -13,6 +13,7 @@ from ..edges.surfaces import Round, squares, surface_of
 from ..geodesy import Frame, Metric
 
 NO_ZONE = -1
+CORNERS = [[0, 1], [2, 1], [2, 3], [0, 3]]
 _ROUND_TRIP_SHARE = 1e-6
 
 
@@ -84,9 +85,7 @@ class Ground:
         return np.square(diameter * np.sin(np.minimum(np.divide(lengths, diameter), np.pi / 2)))
 
     def nearest(self, index: Index, places: Array, count: int, limit: Array | float) -> Nearest:
-        is_placed = np.isfinite(squares(places))
-        shapes = Shapes(EdgeTrees(places), is_placed.view(np.int8), places, places)
-        seekers = Seekers.all_of(shapes, limit)
+        seekers = seekers_at(places, limit)
         links, _ = index.nearest(seekers, count, True)
         shape = len(places), count
         found = Nearest(
@@ -100,6 +99,16 @@ class Ground:
         found.zones[at], found.distances[at] = links.targets, links.distances
         found.feet[at] = np.asarray(links.ends)[:, 1]
         return found
+
+
+def seekers_at(places: Array, limit: Array | float) -> Seekers:
+    is_placed = np.isfinite(squares(places))
+    return Seekers.all_of(Shapes(EdgeTrees(places), is_placed.view(np.int8), places, places), limit)
+
+
+def corners_of(cells: Array) -> Array:
+    """(n, 4, 2), anticlockwise from the south-west."""
+    return cells[:, CORNERS]
 
 
 def as_pairs(keys: Array) -> Array:

@@ -22,6 +22,7 @@ from .covers import holders, in_all_laps, indexed
 from .faces import Cover, polygons_of
 from .ground import Ground, Ruler
 from .sites import outer_edges
+from .straights import long_edges
 
 DEFAULT_SHARE = 1e-3
 _FINEST_SHARE, _COARSEST_SHARE = 1e-6, 0.05
@@ -94,17 +95,18 @@ def zones_of(
     features, land = covering(paths[paths.roles != OPEN], ground.x_range, job)
     is_plain = metric.is_planar or frame.is_lonlat
     placement = plan.plain_placement(metric) if is_plain else Placement.of_frame(frame)
-    gap = _SAME_LINE_SHARE * ground.tolerance / scale_at(paths.points, ground)
-    edges = outer_edges(replace(paths, rows=zones[paths.rows], count=count).in_order(), gap)
+    scale = scale_at(paths.points, ground)
+    gap = _SAME_LINE_SHARE * ground.tolerance / scale
+    edges = outer_edges(replace(paths, rows=zones[paths.rows], count=count).in_order(), gap, job)
     shapes = Shapes.of_paths(edges, metric, placement)
     if shapes.partly_lost:
         raise OffMapError
-    sites = Targets.of(shapes, metric)
+    targets = [Targets.of(shapes, metric), land, *long_edges(edges, ground, placement, scale)]
     job.progress(0.05)
 
     for box, is_open in _boxes(paths.points, ground):
         with job.stage(0.05, 0.8):
-            borders = traced(ground, box, sites, land, job)
+            borders = traced(ground, box, targets, job)
         if not (np.tile(borders.points, 2) == box)[:, is_open].any():
             break
     else:

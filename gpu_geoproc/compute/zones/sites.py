@@ -7,27 +7,34 @@ polygons on both its sides.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 import shapely
 
-from ...runtime.progress import checkpoint
-from ..arrays import Array, as_keys, slices
+from ...runtime.job import Job
+from ..arrays import Array, as_keys, offsets_of, ranges, weighted_slices
 from ..edges.paths import OPEN, Paths
 from ..edges.placement import straight_edges
 
-_EDGES_AT_ONCE = 2048
+_PAIRS_AT_ONCE = 200_000
+# In one search. The count follows the pairs that the last search found.
+_FEWEST_ENDS, _MOST_ENDS = 16, 1024
 # In gaps. Edges that run together for less than this only meet.
 _LEAST_OVERLAP = 8
 
 
-def outer_edges(paths: Paths, gap: float) -> Paths:
+def outer_edges(paths: Paths, gap: float, job: Job) -> Paths:
     """The rows of the paths are zones, and the result has no rings. Edges that run within `gap`
     map units of each other count as one."""
     edges, path = straight_edges(paths)
     is_kept = _is_needed(edges, path, paths.roles[path] != OPEN)
-    edges, source = _without_overlaps(edges[is_kept], gap)
-    path = path[is_kept][source]
+    edges, source = _without_overlaps(edges[is_kept], gap, job)
+    return joined(edges, path[is_kept][source], paths)
 
+
+def joined(edges: Array, path: Array, paths: Paths) -> Paths:
+    """Lines from some edges of the paths, given in order with the path of each."""
     is_first = np.ones(len(edges), bool)
     is_first[1:] = (path[1:] != path[:-1]) | (edges[1:, 0] != edges[:-1, 1]).any(axis=1)
     firsts = np.flatnonzero(is_first)
@@ -36,30 +43,62 @@ def outer_edges(paths: Paths, gap: float) -> Paths:
     return Paths(points, sizes, paths.rows[path[firsts]], np.full(len(sizes), OPEN), paths.count)
 
 
-def _without_overlaps(edges: Array, gap: float) -> tuple[Array, Array]:
+def _without_overlaps(edges: Array, gap: float, job: Job) -> tuple[Array, Array]:
     """What is left of each edge beside the earlier ones, and the edge that each part is of."""
-    lines = shapely.linestrings(edges)
-    tree, found = shapely.STRtree(lines), [np.zeros((0, 3))]
-    for some in slices(len(edges), _EDGES_AT_ONCE):
-        checkpoint()
-        end, other = tree.query(shapely.points(edges[some].reshape(-1, 2)), "dwithin", gap)
-        earlier, later = np.sort([some.start + end // 2, other], axis=0)
-        found.append(_overlaps(edges, later[earlier < later], earlier[earlier < later], gap))
-    overlaps = np.vstack(found)
+    found, held = [np.zeros((0, 3))], 0
+    for later, earlier in _neighbours(edges, gap, job):
+        found.append(_overlaps(edges, later, earlier, gap))
+        # Lines that all run along one street overlap with the square of their number.
+        if (held := held + len(found[-1])) > len(found[0]) + _PAIRS_AT_ONCE:
+            found, held = [_merged(np.vstack(found))], 0
+    overlaps = _merged(np.vstack(found))
 
-    # Counting +1 where an overlap starts and -1 where it stops, the rest of an edge has 0.
-    numbers, ones = np.arange(len(edges)), np.ones(len(overlaps))
-    owners = np.concatenate([numbers, np.tile(overlaps[:, 0].astype(np.int64), 2), numbers])
-    shares = np.concatenate([0 * numbers, *overlaps[:, 1:].T, 0 * numbers + 1])
-    changes = np.concatenate([0 * numbers - 1, ones, -ones, 0 * numbers + 1])
-    order = np.lexsort((shares, owners))
-    starts = np.flatnonzero(changes[order].cumsum() == -1)
-    source, shares = owners[order[starts]], shares[order[starts[:, None] + [0, 1]]][..., None]
+    # An edge is left from its start and from the end of each overlap, up to what comes next.
+    numbers, overlapped = np.arange(len(edges)), overlaps[:, 0].astype(np.int64)
+    owners = np.concatenate([numbers, overlapped.repeat(2), numbers])
+    shares = np.concatenate([0 * numbers, overlaps[:, 1:].ravel(), 0 * numbers + 1])
+    order = np.argsort(owners, kind="stable")
+    source, shares = owners[order[::2]], shares[order].reshape(-1, 2, 1)
     a, b = edges[source, :1], edges[source, 1:]
     parts = np.where(shares == 1, b, a + shares * (b - a))
     is_whole = (shares[..., 0] == [0, 1]).all(axis=1)
     is_kept = is_whole | (np.abs(parts[:, 1] - parts[:, 0]).max(axis=1) > 2 * gap)
     return parts[is_kept], source[is_kept]
+
+
+def _neighbours(edges: Array, gap: float, job: Job) -> Iterator[tuple[Array, Array]]:
+    """Batches of later and earlier edges, of which one ends within the gap of the other.
+
+    An end that both share does not count, or lines from one hub would all be compared. Edges that
+    run together from there are found at the other end of their overlap.
+    """
+    keys = as_keys(edges)
+    ends, counts = np.unique(keys, return_counts=True)
+    edges_by_end, starts = np.argsort(keys.ravel(), kind="stable") // 2, offsets_of(counts)
+    tree, points = shapely.STRtree(shapely.linestrings(edges)), shapely.points(ends.real, ends.imag)
+    done, step = 0, _FEWEST_ENDS
+    while done < len(ends):
+        job.check_cancelled()
+        end, other = tree.query(points[done : done + step], "dwithin", gap)
+        end, done = end + done, done + step
+        step = int(np.clip(step * _PAIRS_AT_ONCE // (len(end) + 1), 1, min(2 * step, _MOST_ENDS)))
+        is_foreign = (keys[other] != ends[end, None]).all(axis=1)
+        end, other = end[is_foreign], other[is_foreign]
+        for some in weighted_slices(counts[end], _PAIRS_AT_ONCE):
+            job.check_cancelled()
+            sizes = counts[end[some]]
+            pairs = edges_by_end[ranges(starts[end[some]], sizes)], other[some].repeat(sizes)
+            yield np.maximum(*pairs), np.minimum(*pairs)
+
+
+def _merged(overlaps: Array) -> Array:
+    """The same rows as `_overlaps` gives, in order, with those of an edge that meet made one."""
+    owners, shares = np.tile(overlaps[:, 0], 2), overlaps[:, 1:].T.ravel()
+    order = np.lexsort((shares, owners))
+    changes = np.where(order < len(overlaps), 1, -1)
+    depths = changes.cumsum()
+    firsts, lasts = order[(depths == 1) & (changes == 1)], order[depths == 0]
+    return np.column_stack([owners[firsts], shares[firsts], shares[lasts]])
 
 
 def _overlaps(edges: Array, later: Array, earlier: Array, gap: float) -> Array:

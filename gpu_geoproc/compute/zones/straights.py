@@ -1,0 +1,276 @@
+"""Solves a cell outright where all its borders are straight and do not meet.
+
+Five samples cannot show that a border is straight, so tracing takes a cell for every short piece of
+it, and a cell for every border where many run side by side. But beside the middle of an edge, the
+distance to it is linear. So are the differences of the squared distances to the ends of edges. If
+only the one kind or the other is near a cell, each border is the zero of a linear function. Where
+these keep one order at all four corners, they keep it throughout, and the cell is cut into bands.
+
+On the ellipsoid this holds as far as the map's scale stays the same.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...runtime.progress import checkpoint
+from ..arrays import Array, weighted_slices
+from ..edges.links import Index
+from ..edges.paths import OPEN, Paths
+from ..edges.placement import Placement, straight_edges
+from ..edges.shapes import Shapes, Targets
+from .ground import NO_ZONE, Ground, corners_of, seekers_at
+from .sites import joined
+
+# In tolerances. A shorter edge is traced as quickly.
+_LONG_EDGE = 200
+# Shares of the tolerance: for the change of the map's scale, and for a gap that counts as closed.
+_SCALE_SHARE, _CLOSED_SHARE = 0.35, 0.1
+_LEAST_COSINE = 0.5  # Between edges that run side by side.
+_EDGES_AT_ONCE = 50_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class LongEdges(Targets):
+    """Each long edge is a target of its own. Later targets have each zone's other edges."""
+
+    edges: Array
+    """(n, 2, 2) on the map."""
+    zones: Array
+
+
+def long_edges(sites: Paths, ground: Ground, placement: Placement, scale: float) -> list[LongEdges]:
+    """Their index, unless there are none. `scale` is about the ground for a map unit."""
+    edges, path = straight_edges(sites)
+    steps = edges[:, 1] - edges[:, 0]
+    is_long = np.hypot(*steps.T) * scale >= _LONG_EDGE * ground.tolerance
+    if ground.x_range:  # An edge that laps the world passes some places twice.
+        is_long &= np.abs(steps[:, 0]) <= np.ptp(ground.x_range)
+    if not (count := int(is_long.sum())):
+        return []
+    zones, short = sites.rows[path], joined(edges[~is_long], path[~is_long], sites)
+    paths = Paths(
+        np.vstack([edges[is_long].reshape(-1, 2), short.points]),
+        np.append(np.full(count, 2), short.sizes),
+        np.append(np.arange(count), count + short.rows),
+        np.full(count + len(short.rows), OPEN),
+        count + sites.count,
+    )
+    targets = Targets.of(Shapes.of_paths(paths, ground.metric, placement), ground.metric)
+    return [LongEdges(**vars(targets), edges=edges[is_long], zones=zones[is_long])]
+
+
+@dataclass(frozen=True)
+class Bands:
+    """The borders of some cells, each cell's in order. One is where a x + b y + c is 0."""
+
+    cells: Array
+    """(n, 4): the cell of each border."""
+    lines: Array
+    """(n, 3): a, b and c."""
+    sides: Array
+    """(n, 2): the zones where that is negative and positive."""
+    is_first: Array
+
+    @classmethod
+    def join(cls, parts: list[Bands]) -> Bands:
+        none = cls(np.zeros((0, 4)), np.zeros((0, 3)), np.zeros((0, 2), int), np.zeros(0, bool))
+        columns = zip(*(vars(part).values() for part in [none, *parts]), strict=True)
+        return cls(*map(np.concatenate, columns))
+
+    def crossings(self) -> tuple[Array, Array, Array, Array]:
+        """Where the borders cross their cells' sides: the border, the side and the point. Last,
+        the zone at each corner of each cell."""
+        corners, starts = corners_of(self.cells), np.flatnonzero(self.is_first)
+        cell = self.is_first.cumsum() - 1
+        passed = np.zeros((len(starts), 4), np.int64)
+        np.add.at(passed, cell, _values(self.lines, corners) > 0)
+        last_passed = (starts[:, None] + passed - 1).clip(0)
+        zones = np.where(passed > 0, self.sides[last_passed, 1], self.sides[starts, :1])
+
+        # Counting the borders keeps them in order where rounding would not.
+        is_passed = (np.arange(len(cell)) - starts[cell])[:, None] < passed[cell]
+        is_crossed = is_passed != np.roll(is_passed, -1, axis=1)
+        border, side = np.nonzero(is_crossed & (self.sides[:, :1] != self.sides[:, 1:]))
+        points, axis, each = corners[border, side], side % 2, np.arange(len(border))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            # This does not depend on the cell, so that its neighbour finds the very same point.
+            rest = self.lines[border, 1 - axis] * points[each, 1 - axis] + self.lines[border, 2]
+            along = np.nan_to_num(-rest / self.lines[border, axis])
+        points[each, axis] = along.clip(self.cells[border, axis], self.cells[border, axis + 2])
+        return border, side, points, zones
+
+
+def solved(cells: Array, radii: Array, ground: Ground, index: Index) -> tuple[Array, Bands]:
+    """The numbers of the cells that are cut into bands, and their borders. The index is of
+    `LongEdges`, and the radii are on the ground."""
+    targets = index.targets
+    assert isinstance(targets, LongEdges)
+    places = ground.places((cells[:, :2] + cells[:, 2:]) / 2)
+    nearest = ground.nearest(index, places, 1, ground.distance + radii)
+    numbers = nearest.zones[:, 0]
+    at = np.flatnonzero((numbers != NO_ZONE) & (numbers < len(targets.edges)))
+    # No place in a cell is farther than this from the edge whose zone it is in.
+    reach = np.minimum(ground.distance, nearest.distances[:, 0] + radii)
+    forms = np.full((len(cells), 2, 2), np.nan)
+    forms[at] = _steady_forms(cells[at], reach[at], ground)
+    at = at[~np.isnan(forms[at, 0, 0])]
+    first = _Views.of(at, numbers[at], cells, forms, targets, ground)
+    at = at[first.is_beside | (first.is_beyond & (reach[at] < ground.distance))]
+    if not len(at):
+        return at, Bands.join([])
+
+    seekers = seekers_at(places[at], reach[at] + radii[at])
+    counts, done, parts = index.totals(seekers).counts, [at[:0]], []
+    for some in weighted_slices(counts, _EDGES_AT_ONCE):
+        checkpoint()
+        links = index.within(seekers[some], counts[some], False)
+        cell = at[some][links.seekers]
+        is_long = ~np.isin(cell, cell[links.targets >= len(targets.edges)])
+        views = _Views.of(cell[is_long], links.targets[is_long], cells, forms, targets, ground)
+        beside = views[~np.isin(views.cell, views.cell[~views.is_beside])]
+        is_in_fan = views.is_beyond & (reach[views.cell] < ground.distance)
+        beyond = views[~np.isin(views.cell, views.cell[~is_in_fan])]
+        for cell, lines, sides in (_between_edges(beside, ground), _between_ends(beyond)):
+            done.append(np.unique(cell))
+            parts.append(Bands(cells[cell], lines, sides, np.diff(cell, prepend=-1) != 0))
+    return np.concatenate(done), Bands.join(parts)
+
+
+@dataclass(frozen=True)
+class _Views:
+    """Long edges, each as one cell sees it."""
+
+    cell: Array
+    corners: Array
+    forms: Array
+    """(n, 2, 2): a step s on the map has the squared length s F s on the ground."""
+    edges: Array
+    zones: Array
+    shares: Array
+    """(n, 4): how far along the edge's line the foot of each corner is."""
+
+    @classmethod
+    def of(
+        cls, cell: Array, edge: Array, cells: Array, forms: Array, long: LongEdges, ground: Ground
+    ) -> _Views:
+        edges, corners, forms = long.edges[edge], corners_of(cells[cell]), forms[cell]
+        if ground.x_range:
+            width = np.ptp(ground.x_range)
+            laps = np.rint((edges[..., 0].mean(axis=1) - corners[:, 0, 0]) / width)
+            edges[..., 0] -= width * laps[:, None]
+        steps = edges[:, 1] - edges[:, 0]
+        ahead = _times(forms, steps)
+        along = np.einsum("nci,ni->nc", corners - edges[:, :1], ahead)
+        return cls(
+            cell, corners, forms, edges, long.zones[edge], along / _dots(steps, ahead)[:, None]
+        )
+
+    def __getitem__(self, some: Array) -> _Views:
+        return _Views(*(column[some] for column in vars(self).values()))
+
+    @property
+    def is_beside(self) -> Array:
+        return np.asarray(((self.shares > 0) & (self.shares < 1)).all(axis=1))
+
+    @property
+    def is_beyond(self) -> Array:
+        return np.asarray((self.shares <= 0).all(axis=1) | (self.shares >= 1).all(axis=1))
+
+    @property
+    def firsts(self) -> Array:
+        """For each view, the first of its cell."""
+        return np.searchsorted(self.cell, self.cell)
+
+
+def _between_edges(views: _Views, ground: Ground) -> tuple[Array, Array, Array]:
+    """The cell, line and sides of each border, in the cells where the edges run side by side."""
+    starts, steps = views.edges[:, 0], views.edges[:, 1] - views.edges[:, 0]
+    steps = steps / np.sqrt(_dots(steps, _times(views.forms, steps)))[:, None]
+    cosines = _dots(steps, _times(views.forms, steps[views.firsts]))
+    scales = np.sign(cosines) * np.sqrt(np.linalg.det(views.forms))
+    normals = steps[:, ::-1] * [-1, 1] * scales[:, None]
+    lines = np.column_stack([normals, -_dots(normals, starts)])
+    offsets = _values(lines, views.corners)
+    order = np.lexsort((-offsets.sum(axis=1), views.cell))
+    cell, lines, offsets, zones = (a[order] for a in (views.cell, lines, offsets, views.zones))
+
+    # Each edge has a border before it and one after it, unless it shares that with the next edge.
+    gaps = offsets - np.roll(offsets, -1, axis=0)
+    has_next = np.diff(cell, append=-1) == 0
+    widest = 2 * ground.distance + _CLOSED_SHARE * ground.tolerance
+    meets = has_next & ((gaps > 0) & (gaps <= widest)).all(axis=1)
+    is_apart = ~has_next | (gaps > 2 * ground.distance).all(axis=1)
+    failed = np.append(cell[~meets & ~is_apart], views.cell[np.abs(cosines) < _LEAST_COSINE])
+
+    rim = np.array([0, 0, ground.distance])
+    after = np.where(meets[:, None], lines + np.roll(lines, -1, axis=0), lines - rim)
+    neighbours = np.where(meets, np.roll(zones, -1), NO_ZONE)
+    sides = np.column_stack([np.full(len(cell), NO_ZONE), zones, zones, neighbours])
+    is_kept = np.column_stack([~np.roll(meets, 1), np.ones(len(cell), bool)])
+    is_kept[np.isin(cell, failed)] = False
+    return (
+        cell[np.nonzero(is_kept)[0]],
+        np.stack([lines + rim, after], axis=1)[is_kept],
+        sides.reshape(-1, 2, 2)[is_kept],
+    )
+
+
+def _between_ends(views: _Views) -> tuple[Array, Array, Array]:
+    """The same where the cell faces a row of ends, and lies wholly within the distance."""
+    ends = np.where(views.shares[:, :1] <= 0, views.edges[:, 0], views.edges[:, 1])
+    away = ends - views.corners.mean(axis=1)
+    ahead = away[views.firsts]
+    order = np.lexsort((ahead[:, 0] * away[:, 1] - ahead[:, 1] * away[:, 0], views.cell))
+    views, ends = views[order], ends[order]
+    pairs = np.flatnonzero(np.diff(views.cell) == 0)
+    cell, steps = views.cell[pairs], ends[pairs + 1] - ends[pairs]
+    normals = _times(views.forms[pairs], steps)
+    lengths = np.sqrt(_dots(steps, normals))
+    normals /= lengths.clip(1e-300)[:, None]
+    lines = np.column_stack([normals, -_dots(normals, (ends[pairs] + ends[pairs + 1]) / 2)])
+    offsets = _values(lines, views.corners[pairs])
+    is_unordered = (np.diff(cell) == 0) & ~(np.diff(offsets, axis=0) < 0).all(axis=1)
+    is_kept = ~np.isin(cell, np.append(cell[1:][is_unordered], cell[lengths == 0]))
+    return cell[is_kept], lines[is_kept], views.zones[pairs[is_kept, None] + [0, 1]]
+
+
+def _steady_forms(cells: Array, reach: Array, ground: Ground) -> Array:
+    """The form at each cell's centre, or NaN if it changes too much within reach of the cell."""
+    if ground.metric.is_planar:
+        return np.tile(np.eye(2), (len(cells), 1, 1))
+    centres, halves = (cells[:, :2] + cells[:, 2:]) / 2, (cells[:, 2:] - cells[:, :2]) / 2
+
+    def forms_at(points: Array) -> Array:
+        steps = halves[:, None] * np.eye(2)
+        moves = ground.places(points[:, None] + steps) - ground.places(points[:, None] - steps)
+        moves /= 2 * halves[..., None]
+        return np.asarray(moves @ moves.transpose(0, 2, 1))
+
+    with np.errstate(all="ignore"):
+        forms = forms_at(centres)
+        (a, b), (_, d) = forms.transpose(1, 2, 0)
+        inverses = np.array([[d, -b], [-b, a]]).transpose(2, 0, 1) / (a * d - b * b)[:, None, None]
+        grown = halves + reach[:, None] * np.sqrt(inverses[:, [0, 1], [0, 1]])
+        for signs in ([-1, -1], [1, -1], [1, 1], [-1, 1]):
+            change = inverses @ forms_at(centres + grown * signs) - np.eye(2)
+            # Each of a border's two distances is off by at most half of this share.
+            error = reach * np.sqrt(np.abs(np.einsum("nij,nji->n", change, change)))
+            forms[~(error <= _SCALE_SHARE * ground.tolerance)] = np.nan
+    return forms
+
+
+def _values(lines: Array, corners: Array) -> Array:
+    return np.asarray(
+        lines[:, :1] * corners[..., 0] + lines[:, 1:2] * corners[..., 1] + lines[:, 2:]
+    )
+
+
+def _times(forms: Array, steps: Array) -> Array:
+    return np.asarray(forms[..., 0] * steps[:, :1] + forms[..., 1] * steps[:, 1:])
+
+
+def _dots(a: Array, b: Array) -> Array:
+    return np.asarray(a[:, 0] * b[:, 0] + a[:, 1] * b[:, 1])
