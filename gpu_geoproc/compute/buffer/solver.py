@@ -81,24 +81,26 @@ class Buffers:
 
         shapes, options = polygons.from_wkb(geometries), self._options
         if options.frame is None:
-            return polygons.to_multipolygon_wkb(self._planar_by_geos(shapes, distances))
+            return polygons.to_multipolygon_wkb(self._on_plane(shapes, distances))
         geodesics = self.geodesics(options.frame.ellipsoid)
         on_ground = geodesic.GeodesicSweep(options, self._overlays(), options.frame, geodesics)
         return polygons.to_multipolygon_wkb(sweep.buffers(shapes, distances, on_ground))
 
-    def _planar_by_geos(self, shapes: Array, distances: Array) -> Array:
-        from . import planar, sweep, tangles
+    def _on_plane(self, shapes: Array, distances: Array) -> Array:
+        from . import sweep, tangles
 
-        options, overlays = self._options, self._overlays()
         buffers = np.full(len(shapes), None)
-        is_tangled = tangles.are_tangled(shapes, distances, options, tangles.MOST_FOR_GEOS)
-        buffers[~is_tangled] = planar.buffers(
-            shapes[~is_tangled], distances[~is_tangled], options, overlays
-        )
+        is_tangled = tangles.are_tangled(shapes, distances, self._options, tangles.MOST_FOR_GEOS)
+        buffers[~is_tangled] = self._planar_by_geos(shapes[~is_tangled], distances[~is_tangled])
         if is_tangled.any():
-            on_plane = sweep.PlanarSweep(options, overlays)
+            on_plane = sweep.PlanarSweep(self._options, self._overlays())
             buffers[is_tangled] = sweep.buffers(shapes[is_tangled], distances[is_tangled], on_plane)
         return buffers
+
+    def _planar_by_geos(self, shapes: Array, distances: Array) -> Array:
+        from . import planar
+
+        return planar.buffers(shapes, distances, self._options, self._overlays())
 
     def _bands(self, shapes: Shapes, inner: Array) -> Buffered:
         geometries, count = shapes.geometries, len(inner)

@@ -21,7 +21,7 @@ _PAIRS_AT_ONCE = 200_000
 
 
 def estimated_crossings(counts: Array, limits: Array, draw: Callable[[Array], Array]) -> Array:
-    """Estimate, for each row, the pairs of its pieces that meet.
+    """Estimate, for each row, the pairs of its pieces that cross or run together.
 
     Row i has the next counts[i] pieces, and `draw` gives the (n, points, 2) polylines of any piece
     numbers. An estimate is good to about a fifth near its row's limit, and is 0 where the row has
@@ -45,6 +45,7 @@ def estimated_crossings(counts: Array, limits: Array, draw: Callable[[Array], Ar
         one, other = tree.query(lines[some])
         one, other = one[one + some.start < other], other[one + some.start < other]
         meets = shapely.intersects(lines[some][one], lines[other])
+        meets[meets] = ~shapely.touches(lines[some][one[meets]], lines[other[meets]])
         hits += np.bincount(rows[other[meets]], minlength=len(counts))
     return hits * (counts / sizes.clip(1)) ** 2
 
@@ -53,11 +54,9 @@ def self_crossings(curves: Curves, rows: Array, limits: Array) -> Array:
     """Estimate the crossings among each row's edges. `rows` has each curve's row, ascending."""
     edges = curves.edges
     counts = np.bincount(rows[curves.owners[edges]], minlength=len(limits))
-    # Each edge also meets the next one, which is no crossing.
-    meetings = estimated_crossings(
-        counts, limits + 2 * counts, lambda some: curves.points[edges[some, None] + [0, 1]]
+    return estimated_crossings(
+        counts, limits, lambda some: curves.points[edges[some, None] + [0, 1]]
     )
-    return np.asarray(meetings - 2 * counts).clip(0)
 
 
 def _side_by_side(polylines: Array, rows: Array) -> Array:

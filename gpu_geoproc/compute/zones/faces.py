@@ -12,16 +12,21 @@ from dataclasses import dataclass
 import numpy as np
 import shapely
 
+from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ..arrays import Array, owners_of
 from ..edges.paths import SHELL, Paths
 from ..edges.shapes import ODD, Targets
+from ..geometry.crossings import self_crossings
 from ..geometry.polygons import EMPTY
 from .borders import Borders
 from .cells import scale_at
 from .covers import holders, indexed
 from .ground import NO_ZONE, Ground
 from .specks import ERASED, without_specks
+
+# These take about 2 GB. An edge that two neighbours share also counts as a crossing.
+_MOST_CROSSINGS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,18 @@ class Cover:
 
     rings: Paths
     labels: Callable[[Array], Array]
+
+    def __post_init__(self) -> None:
+        """Noding makes a vertex and a face for each crossing, and cannot be cancelled."""
+        curves = self.rings.curves
+        most = _MOST_CROSSINGS + len(curves.points)
+        [crossings] = self_crossings(curves, np.zeros(len(self.rings.sizes), int), np.array([most]))
+        if crossings > most:
+            raise InputError(
+                f"The polygons' edges cross each other about {crossings:,.0f} times, and zones "
+                f"take {most:,}. Run Fix geometries and Dissolve on the input (INPUT, ERASE) "
+                "first, or convert it to lines."
+            )
 
 
 def polygons_of(

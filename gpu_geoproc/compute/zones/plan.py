@@ -22,6 +22,7 @@ from .covers import holders, in_all_laps, indexed
 from .faces import Cover, polygons_of
 from .ground import Ground, Ruler
 from .sites import outer_edges
+from .stacks import outermost, uppermost
 from .straights import long_edges
 
 DEFAULT_SHARE = 1e-3
@@ -77,7 +78,8 @@ def covering(rings: Paths, x_range: tuple[float, float] | None, job: Job) -> tup
     """The cover, whose labels are the rings' rows, and its index."""
     shown, rows = in_all_laps(rings, x_range)
     areas = indexed(shown)
-    return Cover(shown, lambda points: np.append(rows, -1)[holders(areas, points, job)]), areas
+    lines = uppermost(shown, job)
+    return Cover(lines, lambda points: np.append(rows, -1)[holders(areas, points, job)]), areas
 
 
 def zones_of(
@@ -97,7 +99,9 @@ def zones_of(
     placement = plan.plain_placement(metric) if is_plain else Placement.of_frame(frame)
     scale = scale_at(paths.points, ground)
     gap = _SAME_LINE_SHARE * ground.tolerance / scale
-    edges = outer_edges(replace(paths, rows=zones[paths.rows], count=count).in_order(), gap, job)
+    exposed = outermost(paths, job)
+    exposed = replace(exposed, rows=zones[exposed.rows], count=count).in_order()
+    edges = outer_edges(exposed, gap, job)
     shapes = Shapes.of_paths(edges, metric, placement)
     if shapes.partly_lost:
         raise OffMapError

@@ -8,6 +8,7 @@ polygons on both its sides.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import shapely
@@ -30,17 +31,19 @@ def outer_edges(paths: Paths, gap: float, job: Job) -> Paths:
     edges, path = straight_edges(paths)
     is_kept = _is_needed(edges, path, paths.roles[path] != OPEN)
     edges, source = _without_overlaps(edges[is_kept], gap, job)
-    return joined(edges, path[is_kept][source], paths)
+    lines = joined(edges, path[is_kept][source], paths)
+    return replace(lines, roles=np.full(len(lines.roles), OPEN))
 
 
 def joined(edges: Array, path: Array, paths: Paths) -> Paths:
-    """Lines from some edges of the paths, given in order with the path of each."""
+    """Lines from some edges of the paths, given in order with the path of each. Those that are
+    cut from rings keep that role, and have the inside on their left."""
     is_first = np.ones(len(edges), bool)
     is_first[1:] = (path[1:] != path[:-1]) | (edges[1:, 0] != edges[:-1, 1]).any(axis=1)
     firsts = np.flatnonzero(is_first)
     points = np.insert(edges[:, 1], firsts, edges[firsts, 0], axis=0)
     sizes = np.diff(firsts, append=len(edges)) + 1
-    return Paths(points, sizes, paths.rows[path[firsts]], np.full(len(sizes), OPEN), paths.count)
+    return Paths(points, sizes, paths.rows[path[firsts]], paths.roles[path[firsts]], paths.count)
 
 
 def _without_overlaps(edges: Array, gap: float, job: Job) -> tuple[Array, Array]:
@@ -72,6 +75,8 @@ def _neighbours(edges: Array, gap: float, job: Job) -> Iterator[tuple[Array, Arr
     An end that both share does not count, or lines from one hub would all be compared. Edges that
     run together from there are found at the other end of their overlap.
     """
+    long = np.flatnonzero(np.abs(np.diff(as_keys(edges))[:, 0]) > (_LEAST_OVERLAP - 2) * gap)
+    edges = edges[long]
     keys = as_keys(edges)
     ends, counts = np.unique(keys, return_counts=True)
     edges_by_end, starts = np.argsort(keys.ravel(), kind="stable") // 2, offsets_of(counts)
@@ -88,7 +93,7 @@ def _neighbours(edges: Array, gap: float, job: Job) -> Iterator[tuple[Array, Arr
             job.check_cancelled()
             sizes = counts[end[some]]
             pairs = edges_by_end[ranges(starts[end[some]], sizes)], other[some].repeat(sizes)
-            yield np.maximum(*pairs), np.minimum(*pairs)
+            yield long[np.maximum(*pairs)], long[np.minimum(*pairs)]
 
 
 def _merged(overlaps: Array) -> Array:

@@ -46,6 +46,7 @@ def long_edges(sites: Paths, ground: Ground, placement: Placement, scale: float)
     edges, path = straight_edges(sites)
     steps = edges[:, 1] - edges[:, 0]
     is_long = np.hypot(*steps.T) * scale >= _LONG_EDGE * ground.tolerance
+    is_long |= (steps == 0).all(axis=1)  # A point is all end.
     if ground.x_range:  # An edge that laps the world passes some places twice.
         is_long &= np.abs(steps[:, 0]) <= np.ptp(ground.x_range)
     if not (count := int(is_long.sum())):
@@ -164,9 +165,8 @@ class _Views:
         steps = edges[:, 1] - edges[:, 0]
         ahead = _times(forms, steps)
         along = np.einsum("nci,ni->nc", corners - edges[:, :1], ahead)
-        return cls(
-            cell, corners, forms, edges, long.zones[edge], along / _dots(steps, ahead)[:, None]
-        )
+        shares = along / _dots(steps, ahead).clip(1e-300)[:, None]
+        return cls(cell, corners, forms, edges, long.zones[edge], shares)
 
     def __getitem__(self, some: Array) -> _Views:
         return _Views(*(column[some] for column in vars(self).values()))
@@ -221,9 +221,10 @@ def _between_edges(views: _Views, ground: Ground) -> tuple[Array, Array, Array]:
 def _between_ends(views: _Views) -> tuple[Array, Array, Array]:
     """The same where the cell faces a row of ends, and lies wholly within the distance."""
     ends = np.where(views.shares[:, :1] <= 0, views.edges[:, 0], views.edges[:, 1])
-    away = ends - views.corners.mean(axis=1)
-    ahead = away[views.firsts]
-    order = np.lexsort((ahead[:, 0] * away[:, 1] - ahead[:, 1] * away[:, 0], views.cell))
+    # The row runs about from any of its ends to the one that is farthest from that.
+    away = ends - ends[views.firsts]
+    farthest = np.lexsort((-_dots(away, away), views.cell))[views.firsts]
+    order = np.lexsort((_dots(away, away[farthest]), views.cell))
     views, ends = views[order], ends[order]
     pairs = np.flatnonzero(np.diff(views.cell) == 0)
     cell, steps = views.cell[pairs], ends[pairs + 1] - ends[pairs]

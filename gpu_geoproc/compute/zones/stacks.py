@@ -1,0 +1,120 @@
+"""Leaves out the edges that lie buried where many polygons overlap.
+
+Their rings cross with the square of their number. Yet an edge inside another polygon is never the
+nearest to a place outside, and one inside a polygon of a lower row bounds no zone either.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+import shapely
+
+from ...runtime.job import Job
+from ..arrays import Array, as_keys, slices, thinned
+from ..edges.paths import OPEN, SHELL, Paths
+from ..edges.placement import straight_edges
+from ..geometry.polygons import EMPTY, union_of
+from .sites import joined
+
+# How many shells' boxes meet that of a shell in a stack. Neighbours on a map have about ten.
+_STACKED = 40
+_SAMPLE = 500
+_EDGES_AT_ONCE = 20_000
+_PIECES = 64  # Of an edge that is only partly buried.
+# Of the coordinates. An edge that is this near to the outline of a union may be part of it.
+_ROUNDING = 1e-12
+
+
+def outermost(paths: Paths, job: Job) -> Paths:
+    """The paths without the edges that are inside a stack of their polygons."""
+    if not _are_stacked(paths):
+        return paths
+    edges, path = straight_edges(paths)
+    areas = _areas(paths, job)[1]
+    while len(areas) > 1:
+        areas = _merged_in_pairs(areas, job)
+    exposed = np.flatnonzero(~_are_inside(edges, areas[0], job))
+    parts, sources = [], []
+    for some in slices(len(exposed), _EDGES_AT_ONCE / _PIECES):
+        found, edge = _outside_parts(edges[exposed[some]], areas[0], job)
+        parts.append(found)
+        sources.append(exposed[some][edge])
+    return joined(np.concatenate(parts), path[np.concatenate(sources)], paths)
+
+
+def uppermost(rings: Paths, job: Job) -> Paths:
+    """The rings as lines, without the edges that a stack's lower rows cover or repeat."""
+    if not _are_stacked(rings):
+        return rings
+    edges, path = straight_edges(rings)
+    kept = np.sort(np.unique(np.sort(as_keys(edges)).view(float), axis=0, return_index=True)[1])
+    rows, areas = _areas(rings, job)
+    numbers = np.searchsorted(rows, rings.rows[path])
+    # In each round, every second run of rows is held against the union of the run before it.
+    while len(areas) > 1:
+        starts, is_buried = np.searchsorted(numbers[kept], np.arange(len(areas) + 1)), []
+        for run in range(len(areas)):
+            above = areas[run - 1] if run % 2 else EMPTY
+            is_buried.append(_are_inside(edges[kept[starts[run] : starts[run + 1]]], above, job))
+        kept, numbers = kept[~np.concatenate(is_buried)], numbers // 2
+        areas = _merged_in_pairs(areas, job)
+    return joined(edges[kept], path[kept], rings)
+
+
+def _are_stacked(paths: Paths) -> bool:
+    is_shell = paths.roles == SHELL
+    if np.count_nonzero(is_shell) <= _STACKED:
+        return False
+    low, high = (f.reduceat(paths.points, paths.offsets[:-1]) for f in (np.minimum, np.maximum))
+    boxes = shapely.box(*low[is_shell].T, *high[is_shell].T)
+    sample, tree = thinned(boxes, _SAMPLE), shapely.STRtree(boxes)
+    return bool(np.mean([len(tree.query(box)) for box in sample]) > _STACKED)
+
+
+def _areas(paths: Paths, job: Job) -> tuple[Array, Array]:
+    """The rows that have rings, and for each an area that it certainly covers."""
+    rings = paths[paths.roles != OPEN]
+    rows, starts = np.unique(rings.rows, return_index=True)
+    filled = np.full(len(rings.sizes), shapely.Polygon())
+    whole = rings[rings.sizes >= 4].curves
+    filled[rings.sizes >= 4] = shapely.polygons(
+        shapely.linearrings(whole.points, indices=whole.owners)
+    )
+    areas = np.full(len(rows), EMPTY)
+    for row, some in enumerate(np.split(np.arange(len(filled)), starts[1:])):
+        job.check_cancelled()
+        if shapely.is_valid(filled[some]).all():
+            is_shell = rings.roles[some] == SHELL
+            shells, holes = union_of(filled[some[is_shell]]), union_of(filled[some[~is_shell]])
+            areas[row] = shells if holes.is_empty else shells.difference(holes)
+    return rows, areas
+
+
+def _merged_in_pairs(areas: Array, job: Job) -> Array:
+    merged = []
+    for pair in slices(len(areas), 2):
+        job.check_cancelled()
+        merged.append(union_of(areas[pair]))
+    return np.array(merged)
+
+
+def _outside_parts(edges: Array, area: shapely.Geometry, job: Job) -> tuple[Array, Array]:
+    """The edges without most of what lies inside the area, and the edge that each part is of."""
+    points = np.linspace(edges[:, 0], edges[:, 1], _PIECES + 1, axis=1)
+    pieces = np.stack([points[:, :-1], points[:, 1:]], axis=2).reshape(-1, 2, 2)
+    is_kept = ~_are_inside(pieces, area, job).reshape(-1, _PIECES)
+    edge, point = np.nonzero(np.diff(is_kept, prepend=False, append=False))
+    return points[edge, point].reshape(-1, 2, 2), edge[::2]
+
+
+def _are_inside(edges: Array, area: shapely.Geometry, job: Job) -> Array:
+    is_inside = np.zeros(len(edges), bool)
+    if area.is_empty:
+        return is_inside
+    outline, margin = area.boundary, _ROUNDING * np.abs(area.bounds).max()
+    shapely.prepare([area, outline])
+    for some in slices(len(edges), _EDGES_AT_ONCE):
+        job.check_cancelled()
+        at = some.start + np.flatnonzero(shapely.contains_xy(area, *edges[some, 0].T))
+        is_inside[at] = ~shapely.dwithin(outline, shapely.linestrings(edges[at]), margin)
+    return is_inside
