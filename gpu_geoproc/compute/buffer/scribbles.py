@@ -15,7 +15,7 @@ from ..arrays import Array
 from ..geometry.crossings import self_crossings
 from ..geometry.polygons import curves_of, polygon_parts
 
-# GEOS mends so many crossings in about a second.
+# GEOS mends so many crossings in two or three seconds.
 _MOST_MENDED = 5000
 
 
@@ -30,7 +30,7 @@ def among(polygons: Array, rows: Array, needs_area: Array) -> Array:
         raise InputError(
             f"A polygon's rings cross themselves about {crossings[scribbles].max():,.0f} times, "
             f"and at most {_MOST_MENDED:,} crossings are mended. Run Fix geometries first, or use "
-            "a distance above 0 without Outside only (SIDE, OUTSIDE_ONLY)."
+            "a distance above 0 (DISTANCE) without Outside only (SIDE, OUTSIDE_ONLY)."
         )
     return np.isin(rows, rows[scribbles])
 

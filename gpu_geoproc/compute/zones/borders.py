@@ -66,9 +66,15 @@ class Lattice:
         self._ends = np.column_stack(np.divmod(distinct, len(keys)))
         self.step_zones = self.zones[self._ends]
 
-    def _look(self, points: Array) -> tuple[Array, Array]:
+    def _look(self, points: Array, feet: Array | None = None) -> tuple[Array, Array]:
+        """The nearest zone and its foot. Two known feet for each point narrow the search, which
+        matters where many zones are within the distance."""
         ground = self._ground
-        found = ground.nearest(self._sites, ground.places(points), 1, ground.distance)
+        places, limits = ground.places(points), np.full(len(points), ground.distance)
+        if feet is not None:
+            known = np.fmin(*ground.lengths(places[:, None], feet).T)
+            limits = np.fmin(limits, known + ground.tolerance)
+        found = ground.nearest(self._sites, places, 1, limits)
         return found.zones[:, 0], found.feet[:, 0]
 
     def crossings(self) -> Array:
@@ -92,7 +98,8 @@ class Lattice:
             shares = (shares[is_open, None] + margins * [-1, 1]).clip(0, 1)
             probes = ends[:, :1] + shares[..., None] * step[is_open, None]
             seen, seen_feet = (
-                a.reshape(len(ends), 2, -1) for a in self._look(probes.reshape(-1, 2))
+                a.reshape(len(ends), 2, -1)
+                for a in self._look(probes.reshape(-1, 2), feet.repeat(2, axis=0))
             )
             is_before = seen[..., 0] == zones[:, :1]
             is_before[:, 1] &= is_before[:, 0]

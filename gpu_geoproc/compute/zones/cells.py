@@ -150,7 +150,10 @@ def judged(
     at, allowed = at[allowed > 0], allowed[allowed > 0]
     if len(at):
         places = outline.places[at, :5]
-        corners = _corners_found(cells[at], places[:, 1:], distance + 2 * radii[at], ground, sites)
+        limits = distance + 2 * radii[at]
+        # The centre's nearest zones are no farther than this from a corner.
+        enough = third[at] + radii[at] + ground.tolerance
+        corners = _corners_found(cells[at], places[:, 1:], limits, enough, ground, sites)
         found = Nearest(
             np.hstack([centres.zones[at, None], corners.zones]),
             np.hstack([centres.distances[at, None], corners.distances]),
@@ -160,7 +163,7 @@ def judged(
         verdicts[at[samples.errors() <= allowed]] = SIMPLE
 
     is_large = radii > _WORTH_SOLVING * np.sqrt(distance * ground.tolerance)
-    is_crowded = (third < first + radii / _WORTH_SOLVING) & (radii > 2 * ground.tolerance)
+    is_crowded = third < first + radii / _WORTH_SOLVING
     at = np.flatnonzero((verdicts == UNKNOWN) & (is_large | is_crowded))
     if not long_edges or not len(at):
         return verdicts, Bands.join([])
@@ -181,14 +184,15 @@ def _judged_on_map_edge(cells: Array, ground: Ground, sites: Index, least_side: 
 
 
 def _corners_found(
-    cells: Array, places: Array, limits: Array, ground: Ground, sites: Index
+    cells: Array, places: Array, limits: Array, enough: Array, ground: Ground, sites: Index
 ) -> Nearest:
     """A corner that several cells share is searched from once."""
     _, firsts, corner = np.unique(
         as_keys(corners_of(cells)).ravel(), return_index=True, return_inverse=True
     )
     places = places.reshape(4 * len(cells), -1)[firsts]
-    found = ground.nearest(sites, places, _RANKS, limits.max())[corner.reshape(-1, 4)]
+    reach = np.minimum(limits.max(), enough[firsts // 4])
+    found = ground.nearest(sites, places, _RANKS, reach)[corner.reshape(-1, 4)]
     is_far = found.distances > limits[:, None, None]
     found.zones[is_far], found.distances[is_far], found.feet[is_far] = NO_ZONE, np.inf, np.nan
     return found
