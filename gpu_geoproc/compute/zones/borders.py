@@ -11,6 +11,7 @@ import shapely
 from ...runtime.progress import checkpoint
 from ..arrays import Array, as_keys, owners_of, ranges
 from ..edges.links import Index
+from ..edges.surfaces import squares, surface_of
 from .ground import NO_ZONE, Ground, as_pairs, corners_of
 
 _LOCATED_SHARE = 1 / 32
@@ -72,7 +73,8 @@ class Lattice:
         ground = self._ground
         places, limits = ground.places(points), np.full(len(points), ground.distance)
         if feet is not None:
-            known = np.fmin(*ground.lengths(places[:, None], feet).T)
+            chords = np.sqrt(np.fmin(squares(feet[:, 0] - places), squares(feet[:, 1] - places)))
+            known = surface_of(ground.metric).longest(chords)
             limits = np.fmin(limits, known + ground.tolerance)
         found = ground.nearest(self._sites, places, 1, limits)
         return found.zones[:, 0], found.feet[:, 0]
