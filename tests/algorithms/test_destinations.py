@@ -137,7 +137,7 @@ from qgis.core import QgsApplication
 application = QgsApplication([], False)
 application.initQgis()
 import gpu_geoproc
-from gpu_geoproc.layers.destinations import package_tables, target
+from gpu_geoproc.layers.destinations import commit, package_tables
 from tests.algorithms.test_destinations import samples, write
 from tests.qgis_helpers import Tools
 
@@ -147,7 +147,7 @@ layer, copy = samples(2500), package_tables.copy_layer
 for moment, output in zip(sys.argv[1::2], sys.argv[2::2]):
     if not (child := os.fork()):
         if moment == "staged":
-            target.Target._commit_layer = target.Target._commit_files = lambda *_: os._exit(9)
+            commit.Commit.apply = lambda *_: os._exit(9)
         else:
             package_tables.copy_layer = lambda *given: (copy(*given), os._exit(9))
         write(Tools("cpu", None), output, layer)

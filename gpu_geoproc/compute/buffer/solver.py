@@ -76,10 +76,11 @@ class Buffers:
             yield rows[these], wkb.from_rings(rings)
 
     def _by_geos(self, geometries: Wkb, distances: Array) -> Wkb:
-        from ..geometry import polygons
+        from ..geometry import polygons, tidy
         from . import geodesic, sweep
 
-        shapes, options = polygons.from_wkb(geometries), self._options
+        shapes, options = tidy.readable(geometries), self._options
+        tidy.tidy_shapes(shapes)  # `iter_buffers` takes a caller's own bytes.
         if options.frame is None:
             return polygons.to_multipolygon_wkb(self._on_plane(shapes, distances))
         geodesics = self.geodesics(options.frame.ellipsoid)
