@@ -122,7 +122,7 @@ def test_any_bytes_are_buffered_or_refused(job, seed, distance):
         is_plain = given is not None and given.is_valid and not given.is_empty
         if is_plain and np.abs(given.bounds).max() < 1e3:
             outcomes.add("compared")
-            expected = shapely.from_wkb(tidied(blob)).buffer(distance, quad_segs=5)
+            expected = shapely.from_wkb(tidied(given.wkb)).buffer(distance, quad_segs=5)
             assert found.area == pytest.approx(expected.area, 1e-6)
     assert outcomes == {"refused", "compared"}
 
