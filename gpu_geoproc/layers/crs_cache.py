@@ -28,10 +28,14 @@ _Requests = SimpleQueue[Callable[[], None]]
 
 def lasting_crs(definition: str) -> QgsCoordinateReferenceSystem:
     """Make a CRS from a code or "WKT:...", on a thread that lives as long as QGIS does."""
-    crs = _made_on_lasting_thread(definition)
-    if _has_expired(crs):
+    return made_afresh(lambda: _made_on_lasting_thread(definition))
+
+
+def made_afresh(make: Callable[[], QgsCoordinateReferenceSystem]) -> QgsCoordinateReferenceSystem:
+    """Make a CRS, and make it again if the cache gave one that has expired."""
+    if _has_expired(crs := make()):
         _clear_caches()
-        crs = _made_on_lasting_thread(definition)
+        crs = make()
     return crs
 
 

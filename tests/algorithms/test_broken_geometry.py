@@ -178,7 +178,7 @@ def test_a_collapsed_shell_with_a_hole_is_counted(cpu):
 
 
 def test_parts_of_a_mask_that_overlap_do_not_cancel(cpu):
-    parts = "((0 0, 20 0, 20 20, 0 20, 0 0)), ((10 0, 40 0, 40 20, 10 20, 10 0))"
+    parts = "((0 0, 20 0, 20 20, 0 20, 0 0)), ((10 -5, 40 -5, 40 25, 10 25, 10 -5))"
     grid = {"INPUT": points([(0, 0)]), "EXTENT": "0,40,0,20", "PIXEL_SIZE": 2}
     mask = vector("MultiPolygon", [f"MULTIPOLYGON ({parts})"])
     assert not np.isnan(cpu.raster("distanceraster", MASK=mask, **grid).values).any()

@@ -27,7 +27,7 @@ from qgis.core import (
 
 from gpu_geoproc.provider import TOOLS
 from tests import desktop, long_day
-from tests.qgis_helpers import algorithm, column, points, shapes, vector
+from tests.qgis_helpers import algorithm, column, points, read_raster, shapes, vector
 
 WAYS = ["main", "task", "batch", "iterating", "model", "selection", "assistant", "in place"]
 
@@ -151,25 +151,42 @@ def test_a_task_then_the_main_thread_then_a_pause(crs, origin):
     assert areas == pytest.approx([np.pi * 100**2] * 3, 5e-3)
 
 
-def test_a_crs_that_another_tools_thread_has_taken_away_is_made_again():
+def expire(*codes):
+    """Does what another tool's task and a redrawn map do together. Gives the first CRS."""
+    QgsCoordinateReferenceSystem.invalidateCache()
     made, used, crss = threading.Event(), threading.Event(), []
 
     def other_tool():
-        crss.extend(map(QgsCoordinateReferenceSystem, ("EPSG:2056", "EPSG:4150")))
+        crss.extend(map(QgsCoordinateReferenceSystem, codes))
         made.set()
         used.wait()
 
     (thread := threading.Thread(target=other_tool)).start()
     made.wait()
-    (layer := points([(26e5, 12e5)])).setCrs(crss[0])
-    QgsCoordinateTransform(*crss, QgsProject.instance()).transform(QgsPointXY(26e5, 12e5))
+    assert QgsCoordinateTransform(*crss, QgsProject.instance()).isValid()
     used.set()
     thread.join()
-    while crss[0].toWkt():  # Qt cleans up after a thread a moment after Python sees it end.
+    for _ in range(500):  # Qt cleans up after a thread a moment after Python sees it end.
+        if not crss[0].toWkt():
+            return crss[0]
         threading.Event().wait(0.01)
+    return pytest.skip("this QGIS keeps a CRS when its thread ends")
+
+
+def test_a_layer_whose_crs_has_expired_gets_it_back():
+    (layer := points([(26e5, 12e5)])).setCrs(expire("EPSG:2056", "EPSG:4150"))
     found = desktop.as_a_task("buffer", {"INPUT": layer, "DISTANCE": 100, "METHOD": 2})
     assert shapes(found)[0].bounds == pytest.approx((2599900, 1199900, 2600100, 1200100), abs=0.01)
     assert_transforms_work("EPSG:2056", (26e5, 12e5))
+
+
+def test_an_extent_whose_crs_has_expired_is_still_transformed():
+    expire("EPSG:3006", "EPSG:25832")
+    given = {"INPUT": points([(9e5, 65e5)], "EPSG:25832"), "PIXEL_SIZE": 100}
+    given["EXTENT"] = "500000,501000,6500000,6501000 [EPSG:3006]"
+    west = read_raster(desktop.as_a_task("distanceraster", given)).transform[0]
+    expected = Transformer.from_crs(3006, 25832, always_xy=True).transform(500_000, 6_501_000)
+    assert west == pytest.approx(expected[0], abs=0.01)
 
 
 @pytest.mark.parametrize("values", [[10, 40, 25, None], ["10", "40", "25,0", ""]])

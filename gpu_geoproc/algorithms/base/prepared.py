@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -98,9 +99,8 @@ def _cache_crs(
     tool: QgsProcessingAlgorithm, name: str, kind: str, text: str, context: QgsProcessingContext
 ) -> None:
     """Have the main thread make the CRS that a parameter names, for the reason in crs_cache.py."""
-    if kind == "crs":
-        tool.parameterAsCrs({name: text}, name, context)
-    elif kind == "point":
-        tool.parameterAsPointCrs({name: text}, name, context)
-    elif kind == "extent" and "[" in text:
-        tool.parameterAsExtentCrs({name: text}, name, context)
+    # Given bare numbers for an extent, QGIS would try them as a layer's name and print errors.
+    if kind == "crs" or (kind in ("point", "extent") and "[" in text):
+        getter = {"crs": "Crs", "point": "PointCrs", "extent": "ExtentCrs"}[kind]
+        read = partial(getattr(tool, f"parameterAs{getter}"), {name: text}, name, context)
+        layers.crs_cache.made_afresh(read)
