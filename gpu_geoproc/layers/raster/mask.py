@@ -18,6 +18,7 @@ from ...runtime.job import Job
 from ...runtime.progress import checkpoint
 from ..crs import Space
 from ..reprojection import boxes_of, nearest_lap, paths_on
+from ..validity import faults_of, mended
 from ..vector.columns import objects
 from ..vector.geometry import to_shapely
 from ..vector.normalise import with_proofs
@@ -50,13 +51,10 @@ class Mask:
         self._width = own.world_width if wraps or self._is_reprojected else 0
         # Mended together, parts that overlap would cancel, and a collapsed one would stop GEOS.
         shapes, rows = polygon_parts(to_shapely(batch.geometries))
-        # GEOS's own check of a spiky polygon takes the square of its vertices.
         doubtful = np.flatnonzero(~is_valid[rows])
-        for part in weighted_slices(
-            shapely.get_num_coordinates(shapes[doubtful]), _VERTICES_AT_ONCE
-        ):
+        for part in doubtful[list(faults_of(shapes[doubtful]))]:
             checkpoint()
-            shapes[doubtful[part]] = shapely.make_valid(shapes[doubtful[part]])
+            shapes[part] = mended(shapes[part], own.owner)
         self._polygons, _ = polygon_parts(shapes)
         if not len(self._polygons):
             raise InputError(f"{own.owner} has no polygon with an area. Choose another layer.")

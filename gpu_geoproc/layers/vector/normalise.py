@@ -76,11 +76,15 @@ def normalised(geometries: Wkb, is_proved: Array) -> Normalised:
     import shapely
 
     from ...compute.geometry.tidy import DamagedWkbError, tidied, untidy_rows
+    from ..validity import faults_of
 
     shapes = np.full(len(geometries), None)
     shapes[is_other] = to_shapely(geometries[np.flatnonzero(is_other)])
     is_empty |= shapely.is_empty(shapes)
-    is_doubtful = is_other & (is_empty | ~shapely.is_valid(shapes))
+    others = np.flatnonzero(is_other)
+    reasons = {int(others[at]): reason for at, reason in faults_of(shapes[others]).items()}
+    is_doubtful = is_other & is_empty
+    is_doubtful[list(reasons)] = True
     doubtful = np.union1d(untidy_rows(shapes), np.flatnonzero(is_doubtful))
     if not len(doubtful):
         return Normalised(geometries, is_empty, faults)
@@ -92,10 +96,8 @@ def normalised(geometries: Wkb, is_proved: Array) -> Normalised:
             raise DamagedRowError(row) from None
         if surfaces.is_made_of_faces(tidy := shapely.from_wkb(blob)):
             blobs[row] = surfaces.footprint(blob)
-        elif not shapely.is_valid(shapes[row]):
-            faults[row] = (
-                shapely.is_valid_reason(shapes[row]) or "a ring or line has too few points"
-            )
+        elif row in reasons:
+            faults[row] = reasons[row]
             collapsed += tidy.is_empty
     return Normalised(Wkb.from_bytes(blobs), is_empty, dict(sorted(faults.items())), collapsed)
 
