@@ -21,6 +21,7 @@ from ..origin import RasterOrigin
 _CELLS_IN_STRIP = 1 << 24
 _TIFF_CHUNK = (256, 8192)
 _MOST_THREADS = 8
+_UNREAD = np.float32(-1.2345678e-33)  # No raster holds this, and NaN may be its nodata.
 
 Parts = list[tuple[Window, Array]]
 Finish = Callable[[Array], object]
@@ -176,7 +177,14 @@ class RasterSource:
             dataset.GetRasterBand(self._number),
             (window.left, window.top, *window.shape[::-1]),
         )
+        values[:1, :1] = _UNREAD
         band.ReadAsArray(*area, buf_obj=values)
+        # Without any error, GDAL skips a read in the last thousandth of a VRT's source cell.
+        if (values[:1, :1] == _UNREAD).any():
+            raise InputError(
+                f"GDAL gives no values for row {window.top:,}, column {window.left:,} of the "
+                f"raster '{self._origin.name}'. Export it as a GeoTIFF first."
+            )
         if self._nodata is not None:
             with np.errstate(over="ignore"):
                 is_single = band.DataType == gdal.GDT_Float32

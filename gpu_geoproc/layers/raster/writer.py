@@ -193,10 +193,18 @@ def open_raster(target: Target, layout: RasterLayout, job: Job) -> Iterator[Rast
                 tiff.unlink()
 
 
+def _block_side(cells: int) -> int:
+    """A block's padding is compressed too, so a narrow raster gets narrow blocks. TIFF wants a
+    multiple of 16."""
+    return min(_BLOCK, -(-cells // 16) * 16)
+
+
 def _create(path: Path, layout: RasterLayout, job: Job) -> gdal.Dataset:
     grid, cell_type = layout.grid, layout.cell_type
     options = [
         "TILED=YES",
+        f"BLOCKXSIZE={_block_side(grid.columns)}",
+        f"BLOCKYSIZE={_block_side(grid.rows)}",
         "COMPRESS=DEFLATE",
         "ZLEVEL=1",
         "BIGTIFF=IF_SAFER",
