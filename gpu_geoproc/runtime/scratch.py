@@ -11,15 +11,21 @@ from io import BufferedRandom
 from .errors import InputError, OutputError
 
 
+def require_scratch(size: int, what: str, advice: str, margin: float = 1) -> None:
+    """Refuse a size over `margin` times the temporary folder's free space."""
+    with on_disk(what):
+        if size / margin > (free := shutil.disk_usage(tempfile.gettempdir()).free):
+            raise InputError(
+                f"{what} take about {size >> 20:,} MB, and the temporary folder has "
+                f"{free >> 20:,} free. {advice}"
+            )
+
+
 def scratch_file(size: int, what: str, advice: str) -> BufferedRandom:
     """Of `size` zero bytes, and gone once it is closed. It is no memory map, on which a full disk
     would end the process."""
+    require_scratch(size, what, advice)
     with on_disk(what):
-        if size > (free := shutil.disk_usage(tempfile.gettempdir()).free):
-            raise InputError(
-                f"{what} take {size >> 20:,} MB, and the temporary folder has {free >> 20:,} free. "
-                f"{advice}"
-            )
         file = tempfile.TemporaryFile(prefix="gpu_geoproc-")  # noqa: SIM115
         file.truncate(size)
     return file

@@ -9,9 +9,10 @@ from qgis.core import Qgis, QgsField
 
 from ...compute import wkb
 from ...compute.arrays import Array
-from ...compute.viewshed import Links
+from ...compute.viewshed import Links, Network
 from ...layers.vector.columns import BOOLEAN, REAL, nullable, renamed, unique_fields
 from ...layers.vector.destination import Destination, Schema
+from ...runtime.job import Job
 from ._profiles import Profiles
 from ._scene import Scene, ScenePoints
 
@@ -19,6 +20,7 @@ _MEASURES = ("distance", "angle", "clearance", "block_dist", "block_x", "block_y
 _DETAILS = ("azimuth", "start_elev", "end_elev", "clear_dist", "clear_x", "clear_y")
 _LOSSES = ("free_space", "diffraction", "path_loss")
 _LEAST_ROW_BYTES = 200
+_LINES_WORTH_SAMPLING = 1_000_000
 
 
 def own_targets(observers: ScenePoints, targets: ScenePoints) -> list[int]:
@@ -56,7 +58,14 @@ class LinkWriter:
         self.count = self.blocked = self.tight = self.over_voids = 0
         self.longest = 0.0
 
-    def require_room(self, destination: Destination, lines: float) -> None:
+    def require_room(
+        self, destination: Destination, network: Network, visible_only: bool, job: Job
+    ) -> None:
+        lines = network.likely_count()
+        if visible_only:
+            if lines < _LINES_WORTH_SAMPLING:
+                return
+            lines *= network.visible_share(job)
         advice = f"It has about {lines:,.0f} lines. Give fewer points, or a shorter MAX_DISTANCE"
         destination.require_room(lines * _LEAST_ROW_BYTES, advice)
 

@@ -12,10 +12,14 @@ from ...compute import viewshed as sight
 from ...compute.arrays import Array, paired
 from ...compute.grid import Window
 from ...compute.raster.area import area_on
+from ...compute.viewshed.bitmaps import Bitmaps
 from ...compute.viewshed.observers import picked, range_of
 from ...compute.viewshed.pieces import cells_in_range
+from ...compute.viewshed.radio.plan import check_range
 from ...compute.viewshed.radio.service import Reaches
+from ...compute.viewshed.sites import store
 from ...compute.viewshed.sites.demand import PlacedDemand, require_room
+from ...compute.viewshed.sites.shortlist import likely_eyes
 from ...layers.destinations.target import Target
 from ...layers.raster.study_area import polygon_area
 from ...layers.raster.writer import Band, CellType, open_raster
@@ -99,34 +103,36 @@ class Study:
         placed = self._scene.read(source, source.fields.names(), settings, spacing)
         return placed[in_id_order(placed.features)]
 
-    def shortlist(self, settings: dict[str, Setting], count: int | None) -> ScenePoints:
+    def shortlist(
+        self, settings: dict[str, Setting], count: int | None, by_signal: bool
+    ) -> ScenePoints:
         scene, values = self._scene, {key: setting.value for key, setting in settings.items()}
         scene.require_plain(settings, "Give candidates, or plain numbers")
         scene.check_radius(values["max_distance"])
-        self._check_demand(values["target_height"])
+        demand = self._demand_window(values["target_height"])
         heights = values["height"], values["target_height"]
         options = sight.IndexOptions(
             _RAYS, values["max_distance"], *heights, values["refraction"], scene.curvature
         )
         least = max(_SHORTLISTED, _SHORTLISTED_FOR_EACH_SITE * (count or 0))
-        cells = sight.shortlist(
-            scene.terrain,
-            options,
-            least,
-            area=self._within_reach(options.max_distance),
-            job=self._job,
-        )
+        area = self._within_reach(options.max_distance)
+        eyes, each = likely_eyes(scene.terrain, options.max_distance, least, area)
+        if by_signal and len(eyes):
+            check_range(eyes)
+        words = each * Bitmaps.of_ranges(eyes, demand).size
+        store.require_room(words, self._job.memory * store.SHARE_OF_BUDGET)
+        cells = sight.shortlist(scene.terrain, options, least, area=area, job=self._job)
         self._job.monitor.info(f"The shortlist has {len(cells[0]):,} cells.")
         return scene.map_points(paired(*scene.terrain.grid.centres(*cells)), settings)
 
-    def _check_demand(self, target_height: float) -> None:
-        """Refuse now what the search would refuse once the shortlist, which is slow, is made."""
+    def _demand_window(self, target_height: float) -> Window:
+        """Refuse now a demand that the search would refuse after the shortlist, which is slow."""
         terrain = self._scene.terrain
         area = area_on(terrain.grid, self.area)
         if self.points:
-            PlacedDemand(terrain, self.points, area, target_height, self._job)
-        else:
-            require_room(area.window, self._job)
+            return PlacedDemand(terrain, self.points, area, target_height, self._job).demand.window
+        require_room(area.window, self._job)
+        return area.window
 
     def _within_reach(self, reach: float) -> sight.StudyArea:
         """The part of the study area that may see the demand."""

@@ -133,8 +133,8 @@ class Intervisibility(Tool):
         writer = LinkWriter(
             scene, (observers, targets), id_fields, share if run.is_set("FREQUENCY_MHZ") else None
         )
-        if not run.flag("VISIBLE_ONLY"):
-            writer.require_room(output, network.likely_count())
+        with run.job.stage(0.05, 0.05):
+            writer.require_room(output, network, run.flag("VISIBLE_ONLY"), run.job)
         with run.job.stage(0.05, 1):
             writer.write(output, network.blocks(job=run.job), run.flag("VISIBLE_ONLY"), profiles)
         left_out = len(observers.points) * len(targets.points) - writer.count

@@ -126,7 +126,7 @@ class Siting(Tool):
             if source := run.optional_source("CANDIDATES"):
                 candidates = study.read_candidates(source, settings, spacing)
             else:
-                candidates = study.shortlist(settings, count)
+                candidates = study.shortlist(settings, count, by_signal=threshold is not None)
 
         if threshold is not None:
             antennas.insert(0, antennas_of(candidates, settings, "candidate", job.monitor))

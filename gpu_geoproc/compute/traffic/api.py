@@ -16,7 +16,7 @@ from ..arrays import Array
 from ..geodesy import GEODESIC, PLANAR, Metric
 from ..geodesy.crs import Crs, CrsLike
 from ..public import public
-from .demand import Journeys, Routed, Trips, scattered
+from .demand import Journeys, Routed, Trips, require_cells, scattered
 from .network import Network, Roads
 from .pieces import CELL_KMH, MOST_STEPS, Drive, Fleet, Scenario
 from .results import Flows, flows_between, gridlock
@@ -202,6 +202,7 @@ class Simulation:
     ) -> None:
         self.network, self._options, self._job = network, options, job
         key = int(np.random.SeedSequence(options.seed).generate_state(1, np.uint64)[0]) >> 2
+        require_cells(network, job)
         chance, self.routed = round(options.slowdown * 2**24), None
         if isinstance(demand, Trips):
             with job.stage(0, 0.1):

@@ -17,6 +17,8 @@ from .pieces import ARRIVED, MOST_VEHICLES, WAITING, Fleet, Scenario
 STATUSES = "arrived", "driving", "waiting", "not due", "no route", "same place"
 _BYTES_PER_VEHICLE = 200
 _NODES_AT_ONCE = 1 << 21  # Cancelling waits for SciPy's search of these.
+_BYTES_PER_LEG = 20
+_SOURCES_THAT_TELL = 32
 _GOLDEN = 0.6180339887498949
 
 
@@ -84,6 +86,16 @@ def require_room(vehicles: float, job: Job) -> None:
         raise InputError(
             f"There would be {vehicles:,.0f} vehicles, which pass the memory budget. Give fewer"
             f"{more * (vehicles <= MOST_VEHICLES)}."
+        )
+
+
+def require_cells(network: Network, job: Job) -> None:
+    """A solver keeps a byte for each cell, however few the vehicles are."""
+    cells = int(network.links["cells"].astype(np.int64) @ network.links["lanes"])
+    if cells > job.memory:
+        raise InputError(
+            f"The lanes have {cells:,} cells, which pass the memory budget. Check the layer's CRS, "
+            f"or raise GPU_GEOPROC_MEMORY_MB to {cells / 2**20 + 1:.0f}."
         )
 
 
@@ -196,12 +208,18 @@ def _fastest_routes(network: Network, ends: Array, job: Job) -> tuple[Array, Arr
     keys = owners_of(np.diff(matrix.indptr)) * len(nodes) + matrix.indices
     origins, destinations = np.searchsorted(nodes, ends)
     sources, rows = np.unique(origins, return_inverse=True)
+    # In a random order the first sources tell how long all the routes will be.
+    order = np.random.default_rng(0).permutation(len(sources))
+    sources, rows = sources[order], np.argsort(order)[rows]
     sizes, found, total = np.ones(len(rows), np.int64), [], 0
     for batch in slices(len(sources), min(_NODES_AT_ONCE, job.memory / 50) / len(nodes)):
         job.progress(batch.start / len(sources))
         before = dijkstra(matrix, indices=sources[batch], return_predecessors=True)[1]
         pairs = np.flatnonzero((batch.start <= rows) & (rows < batch.stop))
-        at = destinations[pairs]
+        at, done = destinations[pairs], 1.0
+        if batch.stop >= _SOURCES_THAT_TELL:
+            # The margin keeps a run that would just fit from being refused by chance.
+            done = min(1, 1.5 * max(batch.stop / len(sources), np.mean(rows < batch.stop)))
         # All routes are walked back from their destinations together.
         while len(pairs):
             previous = before[rows[pairs] - batch.start, at].astype(np.int64)
@@ -210,10 +228,10 @@ def _fastest_routes(network: Network, ends: Array, job: Job) -> tuple[Array, Arr
             own = links[np.searchsorted(keys, previous * len(nodes) + at)]
             found.append(np.array([pairs, sizes[pairs], own], np.int32))
             at, total = previous, total + len(pairs)
-            if 20 * total > job.memory or total > 2**30:
+            if total / done > (most := min(job.memory // _BYTES_PER_LEG, 2**30)):
                 raise InputError(
-                    f"The routes between {len(rows):,} pairs of places pass the memory budget. "
-                    "Merge some zones, or raise GPU_GEOPROC_MEMORY_MB."
+                    f"The routes between {len(rows):,} pairs of places pass the memory budget, "
+                    f"with over {most:,} links. Merge some zones, or raise GPU_GEOPROC_MEMORY_MB."
                 )
     offsets = offsets_of(sizes)
     ways = np.full(offsets[-1], ARRIVED, np.int32)

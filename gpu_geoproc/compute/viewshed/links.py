@@ -28,6 +28,7 @@ from .target_bands import TargetBands
 LIGHT_SPEED = 299.792458  # Metres times megahertz.
 _COMPILED_SECONDS_PER_CROSSING = 5e-9
 _BYTES_PER_PAIR = 1500
+_SAMPLED_LINES = 1000
 _SAMPLED_PAIRS = 100_000
 
 
@@ -260,6 +261,19 @@ class Network:
         some = thinned(self.eyes, max(1, _SAMPLED_PAIRS // len(self._ends)))
         return len(self._pairs_in_range(some)[0]) * len(self.eyes) / len(some)
 
+    def visible_share(self, job: Job) -> float:
+        """Estimate the share of the links that are visible, from a sample of them."""
+        some = thinned(self.eyes, max(1, _SAMPLED_PAIRS // len(self._ends)))
+        observers, targets, _ = self._pairs_in_range(some)
+        if not len(targets):
+            return 0
+        chosen = np.random.default_rng(0).integers(len(targets), size=_SAMPLED_LINES)
+        eye, targets = some[observers[chosen]], targets[chosen]
+        self._choose_backend(job)
+        ends, elevations = self._ends[targets], self._elevations[targets]
+        visible = self._trace(eye, ends, elevations, np.zeros(len(eye)), job)[2]
+        return float(np.mean(visible & ~self.masked[targets]))
+
     def blocks(self, *, job: Job | None = None) -> Iterator[Links]:
         """The links in blocks of observers that fit the memory budget.
 
@@ -280,14 +294,18 @@ class Network:
         >>> [block.distances.tolist() for block in network.blocks()]
         [[20.0, 40.0]]
         """
-        job, grid, count = job or Job(), self._terrain.grid, len(self.eyes)
-        crossings = float(self._near.counts.sum()) * (grid.rows + grid.columns) / 3
-        cost = KernelCost(crossings * _COMPILED_SECONDS_PER_CROSSING, 200 * crossings, 0.36)
-        job.choose_backend(crossings * SECONDS_PER_CROSSING, calls="short", cost=cost)
+        job, count = job or Job(), len(self.eyes)
+        self._choose_backend(job)
         for rows in weighted_slices(self._near.counts + 1, job.memory / 2 / _BYTES_PER_PAIR):
             with job.stage(rows.start / count, rows.stop / count):
                 block = self._block(self.eyes[rows], job)
             yield block
+
+    def _choose_backend(self, job: Job) -> None:
+        grid = self._terrain.grid
+        crossings = float(self._near.counts.sum()) * (grid.rows + grid.columns) / 3
+        cost = KernelCost(crossings * _COMPILED_SECONDS_PER_CROSSING, 200 * crossings, 0.36)
+        job.choose_backend(crossings * SECONDS_PER_CROSSING, calls="short", cost=cost)
 
     def _pairs_in_range(self, eyes: Array) -> tuple[Array, Array, Array]:
         observers, targets = self._near.pairs(eyes["number"])

@@ -26,7 +26,7 @@ from ..radio.service import Reaches, SignalOptions
 from . import greedy
 from .demand import Demand, DemandPoints, PlacedDemand, ground_demand
 from .pieces import Board, Round
-from .store import Viewsheds
+from .store import SHARE_OF_BUDGET, Viewsheds
 
 _ROUNDING = 1e-12  # A share such as 0.1 is a little more than a tenth.
 
@@ -190,7 +190,7 @@ class Search:
         planning = radio_plan if self.signal else plan
         planning.choose_backend(job, placed.eyes[reaching], demand.window)
         layout = Bitmaps.of_ranges(placed.eyes[reaching], demand.window)
-        with closing(Viewsheds(layout, job.memory * 0.4)) as viewsheds:
+        with closing(Viewsheds(layout, job.memory * SHARE_OF_BUDGET)) as viewsheds:
             with job.stage(0, 0.85):
                 self._record(viewsheds, reaching, job)
             with job.stage(0.85, 1):

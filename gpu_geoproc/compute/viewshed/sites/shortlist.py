@@ -16,9 +16,11 @@ from ...raster.patch import ANY_HEIGHT
 from ...raster.screens import Surface
 from ...raster.terrain import Terrain
 from ..index import IndexOptions, iter_visibility_index
+from ..observers import Observers, make_eyes
 
 _STEPS_IN_RANGE = 32
 _STEPS_IN_BLOCK = 8
+_LIKELY_EYES = 64
 
 
 @public
@@ -60,11 +62,7 @@ def shortlist(
     [[1], [1]]
     """
     job, area = job or Job(), area_on(terrain.grid, area)
-    middle = np.array([(area.window.top + area.window.bottom) // 2])
-    reach = options.max_distance / float(np.max(terrain.ground.cell_sizes(middle)))
-    block = min(reach / 2, (area.window.cells / least) ** 0.5)
-    step = max(int(min(reach / _STEPS_IN_RANGE, block / _STEPS_IN_BLOCK)), 1)
-    side = max(int(block / step), 1)
+    step, side = _blocks(terrain, area.window, options.max_distance, least)
     sampled, within = _sampled(terrain, step, job), _sampled_area(area, step)
 
     first = np.array([within.window.top, within.window.left])
@@ -98,6 +96,31 @@ def shortlist(
         )
     rows, columns = places[:, best >= 0] * step
     return rows, columns
+
+
+def likely_eyes(
+    terrain: Terrain, max_distance: float, least: int, area: StudyArea
+) -> tuple[Array, float]:
+    """Return a few eyes like those of the shortlist, and how many of its cells each stands for.
+    They tell what the search will need before the shortlist, which is slow, is made."""
+    window = area.window
+    step, side = _blocks(terrain, window, max_distance, least)
+    corners = (window.top, window.left), (window.bottom, window.right)
+    rows, columns = np.random.default_rng(0).integers(*corners, (_LIKELY_EYES, 2)).T
+    eyes, _ = make_eyes(Observers(rows, columns, max_distance=max_distance), terrain)
+    is_usable = area.contains(rows, columns) & ~np.isnan(eyes["elevation"])
+    if is_usable.mean() < 0.25:  # So few would say little of how many there are.
+        return eyes[is_usable], 0
+    return eyes[is_usable], window.cells / (step * side) ** 2 / _LIKELY_EYES
+
+
+def _blocks(terrain: Terrain, window: Window, max_distance: float, least: int) -> tuple[int, int]:
+    """Return the cells between samples, and the samples on a block's side."""
+    middle = np.array([(window.top + window.bottom) // 2])
+    reach = max_distance / float(np.max(terrain.ground.cell_sizes(middle)))
+    block = min(reach / 2, (window.cells / least) ** 0.5)
+    step = max(int(min(reach / _STEPS_IN_RANGE, block / _STEPS_IN_BLOCK)), 1)
+    return step, max(int(block / step), 1)
 
 
 def _fine(window: Window, step: int) -> Window:

@@ -8,12 +8,22 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ....runtime.scratch import on_disk, scratch_file
+from ....runtime.scratch import on_disk, require_scratch, scratch_file
 from ...arrays import Array, offsets_of, weighted_slices
 from ...grid import Window
 from ..bitmaps import WORD, Bitmaps, words_of
 
 _WHAT = "The candidates' viewsheds"
+_ADVICE = "Give fewer candidates or a shorter maximum distance."
+_MARGIN = 1.4  # For the error of an estimate.
+SHARE_OF_BUDGET = 0.4
+
+
+def require_room(likely_words: float, memory: float) -> None:
+    """Refuse viewsheds that clearly fit neither this memory nor the temporary folder."""
+    size = int(likely_words * WORD.itemsize)
+    if size > _MARGIN * memory:
+        require_scratch(size, _WHAT, _ADVICE, _MARGIN)
 
 
 class Viewsheds:
@@ -23,8 +33,7 @@ class Viewsheds:
         self.words = np.zeros(layout.size, WORD) if size <= memory else None
         """All of them, unless they are in the file."""
         if self.words is None:
-            advice = "Give fewer candidates or a shorter maximum distance."
-            self._file = scratch_file(size, _WHAT, advice)
+            self._file = scratch_file(size, _WHAT, _ADVICE)
             self._lock = threading.Lock()
 
     def close(self) -> None:
