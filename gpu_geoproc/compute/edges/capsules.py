@@ -8,10 +8,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..arrays import Array, offsets_of, owners_of
+from ...runtime.progress import checkpoint
+from ..arrays import Array, offsets_of, owners_of, slices
 from .surfaces import dots, squares
 from .trees import nodes_over
 
+_EDGES_AT_ONCE = 1 << 16
 _LEAST_OVERLAP = 32
 _SLENDER = 0.05  # The radius over the length.
 _ROUNDING = 1e-12  # Of the greatest coordinate.
@@ -35,12 +37,16 @@ def round_rows(edges: Array, sizes: Array) -> Array:
     rows = np.flatnonzero(sizes)
     starts, owners = offsets_of(sizes)[rows], owners_of(sizes[rows])
     ends = np.hstack([edges[starts, 0], edges[starts + sizes[rows] - 1, 1]])
-    radii = np.maximum(*(_from_segments(edges[:, end], ends[owners]) for end in (0, 1)))
-    if edges.shape[1] > 2:  # On the ellipsoid an edge bulges from its chord.
-        radii += np.sqrt(squares(edges[:, 2]))
+    radii, greatest = np.empty(len(edges)), max(edges.max(), -edges.min())
+    for block in slices(len(edges), _EDGES_AT_ONCE):
+        checkpoint()
+        some, segments = edges[block], ends[owners[block]]
+        radii[block] = np.maximum(*(_from_segments(some[:, end], segments) for end in (0, 1)))
+        if edges.shape[1] > 2:  # On the ellipsoid an edge bulges from its chord.
+            radii[block] += np.sqrt(squares(some[:, 2]))
     capsules = np.zeros((len(sizes), ends.shape[1] + 1))
     capsules[rows, :-1] = ends
-    capsules[rows, -1] = np.maximum.reduceat(radii, starts) + _ROUNDING * np.abs(edges).max()
+    capsules[rows, -1] = np.maximum.reduceat(radii, starts) + _ROUNDING * greatest
     return capsules
 
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...runtime.errors import InputError
 from ...runtime.progress import checkpoint
 from ..arrays import Array, owners_of, slices
-from ..geodesy.curves import PROBES, Edges, subdivide
+from ..geodesy.curves import MOST_VERTICES, PROBES, Curves, Edges, Traced, subdivide
 from ..geodesy.frame import Frame, Transform, unchanged
 from .paths import Paths
 from .surfaces import Flat, Surface, squares
@@ -18,6 +19,7 @@ _FOLLOWED_METRES = 1e-3
 _REPROJECTED_METRES, _REPROJECTED_SHARE = 5e-3, 5e-7
 _ROUND_TRIP_METRES = 100
 _BLOCK = 1 << 16
+_SAMPLED_EDGES = 64
 
 
 @dataclass(frozen=True)
@@ -56,11 +58,8 @@ class Placement:
         """The edges on the surface, with NaN for those that have no place, and their paths."""
         if isinstance(surface, Flat) and self.forward is unchanged:
             return straight_edges(paths)
-        traced = subdivide(
-            paths.curves,
-            lambda points, _: self.places(points, surface),
-            lambda edges: self._strays(edges, surface),
-        )
+        self._require_room(paths, surface)
+        traced = self._traced(paths.curves, surface)
         starts = traced.edges
         edges = np.empty((len(starts), surface.axes, surface.axes))
         for block in slices(len(starts), _BLOCK):
@@ -75,6 +74,29 @@ class Placement:
             is_whole = np.sqrt(squares(bulge)) <= 0.3 * np.sqrt(squares(b - a)) + 0.02 / self.unit
             edges[block][~is_whole] = np.nan
         return edges, traced.owners[starts]
+
+    def _traced(self, curves: Curves, surface: Surface) -> Traced:
+        return subdivide(
+            curves,
+            lambda points, _: self.places(points, surface),
+            lambda edges: self._strays(edges, surface),
+        )
+
+    def _require_room(self, paths: Paths, surface: Surface) -> None:
+        """Refuse at once, from a sample, edges that tracing would refuse after gigabytes."""
+        starts = paths.edge_starts
+        if len(starts) < 16 * _SAMPLED_EDGES:
+            return
+        some = np.random.default_rng(0).choice(starts, _SAMPLED_EDGES)
+        ends = paths.points[some[:, None] + [0, 1]].reshape(-1, 2)
+        traced = self._traced(Curves(ends, np.arange(len(ends)) // 2), surface)
+        # The longest few may be flukes, and would count many times over.
+        added = np.sort(np.bincount(traced.owners) - 2)[:-8].sum() * len(starts) / len(some)
+        if added > MOST_VERTICES:
+            raise InputError(
+                f"Following these long edges on the ground takes about {added:,.0f} vertices, and "
+                f"the limit is {MOST_VERTICES:,}. Clip the layer, or use it in parts."
+            )
 
     def _strays(self, edges: Edges, surface: Surface) -> Array:
         a, b = edges.start_image, edges.end_image

@@ -7,7 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Array, offsets_of, owners_of, ranges
+from ...runtime.progress import checkpoint
+from ..arrays import Array, offsets_of, owners_of, ranges, slices
 from ..geodesy import Metric
 from ..wkb import Wkb
 from . import capsules
@@ -18,6 +19,7 @@ from .surfaces import Flat, Round, Surface, surface_of
 from .trees import hilbert_order, node_of, nodes_over, point_boxes
 
 LEAF_EDGES = 4
+_LEAVES_AT_ONCE = 1 << 14
 NOT_ZERO, ODD = -1, 1
 """Masks of a winding number, which say when a point is inside."""
 
@@ -40,10 +42,17 @@ class EdgeTrees:
         firsts = (edge_starts - LEAF_EDGES * leaf_starts)[owners] + LEAF_EDGES * np.arange(
             len(owners)
         )
-        each, lasts = surface.boxes(edges), edge_starts[owners + 1] - 1
-        boxes = each.take(firsts, 0)
-        for step in range(1, LEAF_EDGES):
-            np.minimum(boxes, each.take(np.minimum(firsts + step, lasts), 0), out=boxes)
+        lasts = np.minimum(firsts + LEAF_EDGES, edge_starts[owners + 1]) - 1
+        boxes = np.empty((len(firsts), 2 * surface.axes))
+        for block in slices(len(firsts), _LEAVES_AT_ONCE):
+            checkpoint()
+            start = firsts[block.start]
+            first, last = firsts[block] - start, lasts[block] - start
+            each = surface.boxes(edges[start : start + last[-1] + 1])
+            own = each.take(first, 0)
+            for step in range(1, LEAF_EDGES):
+                np.minimum(own, each.take(np.minimum(first + step, last), 0), out=own)
+            boxes[block] = own
         return cls(edges, nodes_over(boxes, leaf_starts, np.minimum), edge_starts, leaf_starts)
 
     def roots(self, rows: Array) -> tuple[Array, Array]:

@@ -131,9 +131,13 @@ class Problem:
         )
         longest = math.hypot(xmax - xmin, ymax - ymin) if metric.is_planar else 2 * metric.surface.a
         barriers = _barriers(options, xmin, xmax)
+        neighbourhood = Neighbourhood.of(options.neighbours, options.radius, len(on_map))
+        # A radius that holds every sample is none, and then the far field can sum them.
+        if neighbourhood.limit > 1.01 * _farthest(options, xmax - xmin, ymax - ymin):
+            neighbourhood = replace(neighbourhood, limit=math.inf)
         return cls(
             options,
-            Neighbourhood.of(options.neighbours, options.radius, len(on_map)),
+            neighbourhood,
             on_map,
             located(on_map, metric, options.frame, "samples"),
             (z - middle) / spread,
@@ -197,6 +201,15 @@ class Problem:
         """From weighted means of `values`, with a first axis of fields, to estimates."""
         middle, spread, low, high = self.scales.reshape(4, -1, *[1] * (means.ndim - 1))
         return np.clip(middle + spread * means, low, high)
+
+
+def _farthest(options: Options, width: float, height: float) -> float:
+    """Return a distance that no two places in a box of this size on the map exceed."""
+    if options.metric.is_planar:
+        return math.hypot(width, height)
+    degrees = min(math.hypot(width, height), 180) if options.frame.is_lonlat else 180
+    surface = options.metric.surface
+    return math.radians(degrees) * surface.a**2 / surface.b
 
 
 def _barriers(options: Options, xmin: float, xmax: float) -> Array:
