@@ -61,7 +61,7 @@ def on_the_main_thread(tool, given):
     return taken(context, results["OUTPUT"])
 
 
-def _finished(tool, given, feedback):
+def finished(tool, given, feedback):
     context, done = new_context(), []
     task = QgsProcessingAlgRunnerTask(tool, given, context, feedback)
     task.executed.connect(lambda *outcome: done.append(outcome))
@@ -75,7 +75,7 @@ def _finished(tool, given, feedback):
 def as_a_task(tool, given, output="OUTPUT"):
     feedback = QgsProcessingFeedback()
     tool = algorithm(tool) if isinstance(tool, str) else tool
-    has_worked, results, context = _finished(tool, temporary(given), feedback)
+    has_worked, results, context = finished(tool, temporary(given), feedback)
     assert has_worked, feedback.textLog()
     return taken(context, results[output])
 
@@ -85,7 +85,7 @@ def cancelled(tool, given):
 
     feedback = QgsProcessingFeedback()
     feedback.progressChanged.connect(feedback.cancel, Qt.ConnectionType.DirectConnection)
-    assert not _finished(algorithm(tool), temporary(given), feedback)[0]
+    assert not finished(algorithm(tool), temporary(given), feedback)[0]
 
 
 def batch_row(tool, given, output):

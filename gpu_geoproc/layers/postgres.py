@@ -10,13 +10,18 @@ from qgis.core import (
     QgsProviderConnectionException,
     QgsProviderRegistry,
     QgsTransaction,
+    QgsVectorLayer,
 )
 
-from .sqlite.sql import quoted
+from .sqlite.sql import quoted, statement
 
 
 def literal(text: str) -> str:
     return "E'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
+
+
+def path_of(uri: QgsDataSourceUri) -> str:
+    return ".".join(quoted(name) for name in (uri.schema(), uri.table()) if name)
 
 
 class Server:
@@ -34,6 +39,15 @@ class Server:
 
     def value(self, query: str) -> Any:
         return self.rows(query)[0][0]
+
+    def column_types(self, table: str) -> dict[str, str]:
+        """Return the type of each column of a table, in their order."""
+        query = statement(
+            "SELECT attname::text, atttypid::regtype::text FROM pg_attribute",
+            f"WHERE attrelid = {literal(table)}::regclass AND attnum > 0 AND NOT attisdropped",
+            "ORDER BY attnum",
+        )
+        return dict(map(tuple, self.rows(query)))
 
     def transaction(self) -> QgsTransaction:
         transaction = self._provider.createTransaction(self.address)
@@ -67,7 +81,26 @@ def is_same_table(first: QgsDataSourceUri, second: QgsDataSourceUri) -> bool:
     return False
 
 
+def unread_part(source: str) -> str:
+    """Say what a layer does not show of its table, if anything."""
+    uri = QgsDataSourceUri(source)
+    if uri.table().startswith("("):
+        return "the rows and columns that its query leaves out"
+    uri.setUseEstimatedMetadata(False)
+    server, table = Server(uri), path_of(uri)
+    layer = QgsVectorLayer(uri.uri(False), "", "postgres")
+    if server.value(statement("SELECT count(*) FROM", table)) != layer.featureCount():
+        return "the rows of other geometry types or CRSs"
+    for name, kind in server.column_types(table).items():
+        if name != uri.geometryColumn() and layer.fields().indexOf(name) < 0:
+            return f"the column '{name}', whose type QGIS cannot read,"
+        is_rounded = f"SELECT bool_or({quoted(name)}::float8::text::numeric <> {quoted(name)})"
+        if kind == "numeric" and server.value(statement(is_rounded, "FROM", table)):
+            return f"the last digits in '{name}', which QGIS rounds,"
+    return ""
+
+
 def _identity(uri: QgsDataSourceUri) -> list[Any]:
-    path = literal(".".join(quoted(name) for name in (uri.schema(), uri.table()) if name))
+    path = literal(path_of(uri))
     started = "extract(epoch FROM pg_postmaster_start_time())::text"
     return Server(uri).rows(f"SELECT {started}, current_database(), {path}::regclass::oid::text")[0]

@@ -1,7 +1,9 @@
 """PostGIS and SpatiaLite tables have the guards that files have."""
 
+import json
 import secrets
 import sqlite3
+import threading
 from contextlib import closing
 
 import numpy as np
@@ -9,6 +11,7 @@ import pytest
 import shapely
 from osgeo import gdal
 from qgis.core import (
+    QgsApplication,
     QgsProcessingContext,
     QgsProcessingException,
     QgsProcessingFeedback,
@@ -16,7 +19,9 @@ from qgis.core import (
     QgsProcessingUtils,
     QgsProject,
     QgsVectorLayer,
+    QgsVectorLayerCache,
 )
+from qgis.gui import QgsAttributeTableModel
 from qgis.PyQt.QtCore import QDate
 
 from gpu_geoproc.layers.destinations import postgis as postgis_tables
@@ -270,6 +275,7 @@ def test_a_new_table_names_its_index_and_sequence_after_itself(cpu, server):
     assert {name for (name,) in found} == {
         "sites",
         "sites_pkey",
+        "sites_id_seq",
         "discs",
         "discs_pkey",
         "discs_id_seq",
@@ -315,3 +321,108 @@ def test_a_plain_sqlite_file_gets_tables_by_name(cpu, tmp_path):
     assert len(rows(f"{path}|layername=b")) == 2
     with pytest.raises(QgsProcessingException, match="which is read as"):
         cpu("joinbynearest", INPUT=points(PLACES), INPUT_2=f"{path}|layername=a", OUTPUT=target)
+
+
+SPOT = "'SRID=32633;POINT(500000 5000000)'"
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "words"),
+    [
+        (
+            "ALTER TABLE sites ALTER geom TYPE geometry(Geometry, 32633);"
+            "UPDATE sites SET geom = ST_Buffer(geom, 1) WHERE id = 12",
+            "type=Point srid=32633 estimatedmetadata=true",
+            "rows of other geometry types",
+        ),
+        ("ALTER TABLE sites ADD span interval", "", "the column 'span'"),
+        ("ALTER TABLE sites ADD sum numeric DEFAULT 12345678901234.123456", "", "digits in 'sum'"),
+    ],
+)
+def test_a_table_is_not_replaced_by_the_part_that_qgis_reads(cpu, server, change, options, words):
+    server.query(change)
+    before = server.query("SELECT sites::text FROM sites")
+    with pytest.raises(QgsProcessingException, match=words):
+        cpu("buffer", INPUT=opened(server, "sites", options), OUTPUT=output(server, "sites"))
+    assert server.query("SELECT sites::text FROM sites") == before
+
+
+def test_a_table_is_not_replaced_by_a_query_or_view_of_it(cpu, database):
+    if database.provider == "postgres":
+        table = f'(SELECT * FROM "{database.schema}".sites WHERE id = 11)'.replace('"', '\\"')
+        part = QgsVectorLayer(f'{database.address} key=id table="{table}" (geom)', "b", "postgres")
+    else:
+        database.query("CREATE VIEW part AS SELECT id, geom FROM sites WHERE id = 11")
+        database.query(
+            "INSERT INTO views_geometry_columns VALUES ('part', 'geom', 'id', 'sites', 'geom', 1)"
+        )
+        part = opened(database, "part")
+    with pytest.raises(QgsProcessingException, match="would replace"):
+        cpu("buffer", INPUT=part, OUTPUT=output(database, "sites"))
+    assert len(rows(opened(database, "sites"))) == 4
+
+
+def test_postgis_keeps_every_value(cpu, server):
+    server.query(
+        rf"""CREATE EXTENSION IF NOT EXISTS hstore SCHEMA public;
+        CREATE TABLE kinds (
+            id serial PRIMARY KEY, tags jsonb, photo bytea, zoned timestamptz, plain timestamp,
+            day date, hour time, sum numeric(9, 3), flag bool, code uuid, counts int[],
+            names text[], pairs hstore, "it's" varchar(9), real float8,
+            geom geometry(Point, 32633));
+        INSERT INTO kinds VALUES
+            (1, '{{"a": [1, null, "\"x"]}}', '\x41004243', '2020-01-01 12:00:00.123+02',
+             '2020-06-01 12:00', '2020-02-29', '12:01:02.5', 1.125, true, gen_random_uuid(),
+             '{{1,2}}', '{{"a, b",c}}', 'a=>"1 2"', '''\ %s é', 0.1::float8 + 0.2, {SPOT}),
+            (2, '[1, "x"]', '\x4142', NULL, NULL, NULL, NULL, NULL, false, NULL, NULL, NULL,
+             'b=>2', '', 'NaN', {SPOT}),
+            (3, '"text"', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'c=>3',
+             NULL, NULL, NULL)"""
+    )
+    values = "SELECT to_jsonb(kinds) - 'geom' FROM kinds ORDER BY id"
+    before = server.query(values)
+    cpu("buffer", INPUT=opened(server, "kinds"), OUTPUT=output(server, "kinds"))
+    assert server.query(values) == before
+    assert server.query("INSERT INTO kinds DEFAULT VALUES RETURNING id") == [(4,)]
+
+
+def test_postgis_takes_rows_of_mixed_geometry(cpu, server, tmp_path):
+    wkts = ["POINT (1 2)", "LINESTRING (0 0, 1 1)"]
+    features = [
+        {"type": "Feature", "properties": {}, "geometry": shapely.from_wkt(wkt).__geo_interface__}
+        for wkt in wkts
+    ]
+    path = tmp_path / "mixed.geojson"
+    path.write_text(json.dumps({"type": "FeatureCollection", "features": features}))
+    cpu("kmeans", INPUT=str(path), CLUSTERS=1, OUTPUT=output(server, "mixed"))
+    found = server.query("SELECT ST_AsEWKT(geom) FROM mixed ORDER BY id")
+    assert found == [("SRID=4326;POINT(1 2)",), ("SRID=4326;LINESTRING(0 0,1 1)",)]
+
+
+def test_spatialite_waits_for_a_lock(cpu, spatialite):
+    other = sqlite3.connect(spatialite.path, isolation_level=None, check_same_thread=False)
+    feedback, release = QgsProcessingFeedback(), threading.Timer(0.5, other.close)
+
+    def lock_once(_):
+        if release.ident is None:
+            other.execute("BEGIN EXCLUSIVE")
+            release.start()
+
+    feedback.progressChanged.connect(lock_once)
+    cpu("buffer", INPUT=points(PLACES), OUTPUT=output(spatialite, "discs"), feedback=feedback)
+    assert release.ident and len(rows(opened(spatialite, "discs"))) == 4
+
+
+def test_an_open_attribute_table_shows_the_new_fields(cpu, database):
+    project, cpu.context = QgsProject(), QgsProcessingContext()
+    cpu.context.setProject(project)
+    project.addMapLayer(layer := opened(database, "sites"))
+    cache = QgsVectorLayerCache(layer, 100)
+    (table := QgsAttributeTableModel(cache)).loadLayer()
+    given = {"INPUT": points([(0, 0), (1, 1)], id=[5, 6], other=[7, 8])}
+    cpu("buffer", **given, OUTPUT=output(database, "sites", "key=id"))
+    QgsApplication.processEvents()
+    assert [table.feature(table.index(row, 0))["other"] for row in range(table.rowCount())] == [
+        7,
+        8,
+    ]

@@ -6,6 +6,7 @@ import zipfile
 from contextlib import closing
 
 import pytest
+from osgeo import gdal
 
 from tests.qgis_helpers import column, layer_of, points, rows, saved
 
@@ -44,6 +45,19 @@ def test_a_temporary_layer_whose_rows_repeat_is_saved_whole(
 def test_a_key_that_is_joined_to_many_rows_is_saved_whole(cpu, package, tmp_path):
     joined = cpu("joinbynearest", INPUT=points([(1, 0), (2, 0), (31, 0)]), INPUT_2=package)
     assert column(saved(joined, tmp_path / "exported.gpkg"), "source_fid") == [1, 1, 2]
+
+
+@pytest.mark.parametrize("last", ["POINT (500031 5000000)", "LINESTRING (0 0, 500031 5000000)"])
+def test_another_layers_key_does_not_shift_the_saved_columns(cpu, package, tmp_path, last):
+    path = tmp_path / "places.csv"
+    path.write_text(f'n,WKT\n7,"POINT (500001 5000000)"\n8,"{last}"\n')
+    options = {"dstSRS": "EPSG:32633", "reproject": False, "selectFields": ["n"]}
+    gdal.VectorTranslate(str(given := tmp_path / "places.geojson"), str(path), **options).Close()
+    joined = cpu("joinbynearest", INPUT=str(given), INPUT_2=package)
+    joined = layer_of(joined)
+    exported = saved(joined, tmp_path / "exported.gpkg")
+    assert rows(exported, "n", "source_fid") == rows(joined, "n", "source_fid")
+    assert column(exported, "n") == ["7", "8"]
 
 
 def test_a_key_that_does_not_repeat_keeps_its_name(cpu, package):

@@ -4,23 +4,37 @@ their places together at the end."""
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import wait
 from itertools import combinations
 from pathlib import Path
 from typing import Any
 
 from qgis.core import QgsProcessingAlgorithm, QgsProcessingContext
 
+from ...layers import main_thread
+from ...layers.destinations import loaded
 from ...layers.destinations.commit import Commit
 from ...layers.destinations.disk import require_writable_folder
 from ...layers.destinations.place import Place
 from ...layers.destinations.resolve import raster_target
 from ...layers.destinations.stored import Stored
 from ...layers.destinations.target import Target
+from ...layers.destinations.write_errors import UnplacedError
 from ...layers.gdal_errors import writing
+from ...layers.postgres import unread_part
 from ...layers.vector.destination import Destination
 from ...runtime.errors import InputError, OutputError
 from ...runtime.job import Job
-from .prepared import Prepared
+from .prepared import Input, Prepared
+
+_SECONDS_FOR_THE_MAIN_THREAD = 1
+
+
+def _about_edits(layer: Stored) -> str:
+    return (
+        f"The layer '{layer.title}' has unsaved edits, and the output would replace it. Save or "
+        "discard them, or give another name."
+    )
 
 
 class Outputs:
@@ -40,6 +54,7 @@ class Outputs:
         self._sinks: dict[str, Destination] = {}
         self._folders: dict[str, Path] = {}
         self._in_folders: list[Target] = []
+        self.replaced_inputs: set[str] = set()
         for definition in algorithm.destinationParameterDefinitions():
             if is_set(name := definition.name()):
                 self._resolve(name, definition.type())
@@ -88,29 +103,50 @@ class Outputs:
             return next((one for one in layers if any(place.takes(one) for place in places)), None)
 
         if edited := taken(self._prepared.edited):
-            raise OutputError(
-                f"The layer '{edited.title}' has unsaved edits, and the output would replace it. "
-                "Save or discard them, or give another name."
-            )
+            raise OutputError(_about_edits(edited))
         inputs, carried = self._prepared.inputs, self._algorithm.CARRIES.get(name)
         if (own := inputs.get(carried)) and taken([own.stored]):
-            if own.is_whole:
-                return
-            raise OutputError(
-                f"'{self._title(name)}' would replace '{own.stored.title}' with only its selected "
-                "or filtered features, and the others would be lost. Give another name."
-            )
+            self._require_whole(name, own)
+            self.replaced_inputs.add(carried)
+            return
+        written = {place.stored.file for place in places}
         for parameter, given in inputs.items():
-            layers = (given.stored, *given.joined)
-            if lost := taken(source for layer in layers for source in layer.with_sources()):
+            layers = (given.stored, *given.behind)
+            if lost := taken(source for layer in layers for source in layer.with_sources(written)):
                 raise OutputError(
                     f"'{self._title(name)}' would replace '{lost.title}', which is read as "
                     f"'{self._title(parameter)}'. Give the output another name."
                 )
 
+    def _require_whole(self, name: str, given: Input) -> None:
+        replacing = f"'{self._title(name)}' would replace '{given.stored.title}'"
+        if not given.is_whole:
+            raise OutputError(
+                f"{replacing} with only its selected or filtered features, and the others would "
+                "be lost. Give another name."
+            )
+        if given.stored.provider == "postgres":
+            with writing(given.stored.title):
+                part = unread_part(str(given.stored.table))
+            if part:
+                raise OutputError(f"{replacing}, and {part} would be lost. Give another name.")
+
+    def _require_no_new_edits(self) -> None:
+        """Edits begun during the run would be saved to whichever new rows have their ids."""
+        places = [sink.place for sink in self._sinks.values() if sink.place]
+        if not places or (project := self._context.project()) is None:
+            return
+        answer = main_thread.ask(lambda: loaded.with_unsaved_edits(loaded.context_of(project)))
+        # A script may keep the main thread waiting for this task, and then nobody is editing.
+        wait([answer], _SECONDS_FOR_THE_MAIN_THREAD)
+        for edited in () if answer.cancel() else answer.result():
+            if any(place.takes(edited) for place in places):
+                raise UnplacedError(_about_edits(edited))
+
     def take_places(self) -> dict[str, str]:
         """Apply the commit. Return the final text of each result, by the one that it had before."""
         places = {place.result: place for place in self._all_places}
+        self._require_no_new_edits()
         with self._job.timing("writing"):
             self.commit.apply()
         for place in places.values():

@@ -26,24 +26,23 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Input:
     stored: Stored
-    joined: list[Stored]
-    """The tables that the layer's properties join to it."""
+    behind: list[Stored]
+    """What is joined to the layer, or what it selects from if it is virtual."""
     is_whole: bool
     """False if a filter, a selection or a limit leaves some of its rows out."""
     has_edits: bool = False
 
     @classmethod
     def of(cls, layer: QgsMapLayer, value: object) -> Input:
-        stored = layers.destinations.stored.Stored.of
+        stored = layers.destinations.stored.Stored
         if not isinstance(layer, QgsVectorLayer):
-            return cls(stored(layer), [], True)
-        joined = filter(None, (join.joinLayer() for join in layer.vectorJoins()))
+            return cls(stored.of(layer), [], True)
         is_narrowed = layer.subsetString() or layers.origin.is_narrowed(value)
         # This part of a source shows only the rows of one geometry type.
         is_whole = not is_narrowed and "|geometrytype=" not in layer.source()
         # In place, QGIS has begun an edit command by now, and calls every layer modified.
         has_edits = layer.undoStack().index() > 0
-        return cls(stored(layer), list(map(stored, joined)), is_whole, has_edits)
+        return cls(stored.of(layer), list(stored.behind(layer)), is_whole, has_edits)
 
 
 @dataclass(frozen=True)

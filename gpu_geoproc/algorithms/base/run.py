@@ -257,9 +257,11 @@ class Run:
         )
         crs = source.sourceCrs() if origin.provider_crs is None else origin.provider_crs
         space = self.space(crs, f"The layer '{origin.name}'")
-        return layers.vector.source.VectorInput(
+        layer = layers.vector.source.VectorInput(
             source, origin, space, expressions, self.job, needs_geometry
         )
+        layer.is_replaced = name in self.outputs.replaced_inputs
+        return layer
 
     def optional_source(self, name: str) -> VectorInput | None:
         """None if it is unset, or not one of this tool's parameters."""

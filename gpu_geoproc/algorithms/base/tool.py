@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import time
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from typing import Any, ClassVar
 
 from qgis.core import (
@@ -18,7 +19,6 @@ from qgis.core import (
 )
 from qgis.PyQt.QtGui import QIcon
 
-from ... import layers
 from ...runtime.errors import GeoprocError
 from ...runtime.install import LIBRARIES, missing_library_message, old_library_message
 from ...runtime.progress import cancellable
@@ -26,8 +26,21 @@ from ...runtime.version import HOME
 from . import manual
 from . import parameters as p
 from .prepared import Prepared
+from .replaced import Replaced
 from .run import Run
 from .translation import tr
+
+
+@contextmanager
+def _nothing_loaded_on_failure(context: QgsProcessingContext) -> Iterator[None]:
+    """The dialog would load the old file at an output's path as if it were the result."""
+    before = set(context.layersToLoadOnCompletion())
+    try:
+        yield
+    except Exception:
+        pending = context.layersToLoadOnCompletion()
+        context.setLayersToLoadOnCompletion({key: pending[key] for key in before & set(pending)})
+        raise
 
 
 class Tool(QgsProcessingAlgorithm):
@@ -110,8 +123,7 @@ class Tool(QgsProcessingAlgorithm):
     ) -> bool:
         """Runs on the main thread, the only one that may look at layers and settings."""
         self._prepared = Prepared.of(self, parameters, context)
-        self._replaced: list[layers.destinations.place.Place] = []
-        self._stylers: dict[str, layers.styling.Styler] = {}
+        self._replaced: Replaced | None = None
         return True
 
     def postProcessAlgorithm(
@@ -119,8 +131,7 @@ class Tool(QgsProcessingAlgorithm):
     ) -> dict[str, object]:
         """Runs on the main thread again. An empty result leaves the run's as it is."""
         if self._replaced:
-            warn = (feedback or QgsProcessingFeedback()).pushWarning
-            layers.styling.refresh(context, self._replaced, self._stylers, warn)
+            self._replaced.show(context)
         return {}
 
     def processAlgorithm(
@@ -132,13 +143,15 @@ class Tool(QgsProcessingAlgorithm):
         started = time.perf_counter()
         try:
             feedback = feedback or QgsProcessingFeedback()
-            run = Run(self, parameters, context, feedback, self._prepared)
-            with run.outputs.commit:
-                # The inputs are closed first, since an output may replace one.
-                with closing(run.job), cancellable(run.job.monitor.cancelled):
-                    results = self.execute(run)
-                results = run.commit(results)
-            self._replaced, self._stylers = run.outputs.replaced, run.stylers
+            with _nothing_loaded_on_failure(context):
+                run = Run(self, parameters, context, feedback, self._prepared)
+                with run.outputs.commit:
+                    # The inputs are closed first, since an output may replace one.
+                    with closing(run.job), cancellable(run.job.monitor.cancelled):
+                        results = self.execute(run)
+                    results = run.commit(results)
+            if run.outputs.replaced:
+                self._replaced = Replaced(run.outputs.replaced, run.stylers, context, feedback)
         except GeoprocError as error:
             raise QgsProcessingException(str(error)) from None
         except ModuleNotFoundError as error:

@@ -9,11 +9,19 @@ from qgis.core import (
     QgsCoordinateReferenceSystem,
     QgsMapLayer,
     QgsProcessingContext,
+    QgsProject,
     QgsVectorLayer,
 )
 
 from .place import Place
 from .stored import Stored
+
+
+def context_of(project: QgsProject) -> QgsProcessingContext:
+    """Return a context with the project's layers alone, for use while a task holds its own."""
+    context = QgsProcessingContext()
+    context.setProject(project)
+    return context
 
 
 def with_unsaved_edits(context: QgsProcessingContext) -> list[Stored]:
@@ -31,14 +39,18 @@ def replaced_by(
 def reload(layer: QgsMapLayer) -> None:
     """Layers keep their old CRS, type, fields, counts and open handles until they are told."""
     if isinstance(layer, QgsVectorLayer):
-        layer.reload()
-        layer.updateExtents()
+        # A server's layer has no file to let go of, and would ask it for the old columns.
+        if layer.isEditable() or layer.providerType() != "postgres":
+            layer.reload()
+            layer.updateExtents()
     elif file := Stored.of(layer).file:
         _close_old_raster(layer, file.with_name(f"{file.name}.aux.xml"))
     if layer.isEditable():  # Its edit buffer points into the provider, which must stay.
         layer.setCrs(_crs_in_file(layer))
     else:
         layer.setDataSource(layer.source(), layer.name(), layer.providerType())
+        if layer.providerType() == "postgres":
+            layer.reload()
     layer.triggerRepaint()
 
 

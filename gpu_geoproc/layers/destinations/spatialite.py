@@ -9,6 +9,7 @@ from __future__ import annotations
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+from typing import Any, cast
 
 from qgis.core import QgsDataSourceUri
 from qgis.utils import spatialite_connect
@@ -39,6 +40,15 @@ def is_spatialite(file: Path) -> bool:
         return ("spatial_index_enabled",) in columns.fetchall()
 
 
+def _connect(path: str, **options: Any) -> sqlite3.Connection:
+    try:
+        return cast(sqlite3.Connection, spatialite_connect(path, **options))
+    except RuntimeError:
+        # QGIS says that SpatiaLite is missing when it is only the file that is locked.
+        spatialite_connect(":memory:").close()
+        raise sqlite3.OperationalError("database is locked") from None
+
+
 class SpatialiteTable(Target):
     def __init__(self, uri: QgsDataSourceUri, job: Job, commit: Commit) -> None:
         self._uri, self._name = uri, str(uri.table())
@@ -54,7 +64,7 @@ class SpatialiteTable(Target):
             )
         if not self._name or set(self._name) & set("'\""):
             raise OutputError("A SpatiaLite table needs a name, without quotes in it. Give one.")
-        with locked_for_a_moment(self.file, spatialite_connect) as database:
+        with locked_for_a_moment(self.file, _connect) as database:
             # A rehearsal shows whether the name is that of a view, or one of SpatiaLite's own.
             self._exists = self._drop(database)
 
@@ -137,7 +147,7 @@ class SpatialiteTable(Target):
 
 class _DatabaseChange(SqliteChange):
     def __init__(self, file: Path) -> None:
-        super().__init__(file, spatialite_connect)
+        super().__init__(file, _connect)
         self._tables: list[SpatialiteTable] = []
 
     def add(self, finished: Path, table: SpatialiteTable) -> None:

@@ -10,7 +10,7 @@ import sqlite3
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from ...runtime.errors import CancelledError
@@ -105,8 +105,10 @@ def _locked(
     """An open transaction, which is rolled back unless the caller commits it."""
     deadline = time.monotonic() + seconds
     while True:
-        with closing(connect(str(file), timeout=0.1, isolation_level=None)) as database:
+        with ExitStack() as holding:
             try:
+                database = connect(str(file), timeout=0.1, isolation_level=None)
+                holding.callback(database.close)
                 for number, other in enumerate(attached):
                     database.execute("ATTACH ? AS ?", [str(other), alias(number)])
                 database.execute(f"BEGIN {lock}")

@@ -2,13 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import suppress
+import re
+import sqlite3
+from collections.abc import Container, Iterator
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from osgeo import gdal
-from qgis.core import QgsDataSourceUri, QgsMapLayer, QgsProviderRegistry
+from qgis.core import (
+    QgsDataSourceUri,
+    QgsMapLayer,
+    QgsProject,
+    QgsProviderRegistry,
+    QgsVectorLayer,
+    QgsVirtualLayerDefinition,
+)
+from qgis.PyQt.QtCore import QUrl
 
 from ...runtime.errors import InputError
 from ..gdal_errors import reading
@@ -26,23 +36,48 @@ class Stored:
     """The source of a layer on a database server."""
     provider: str = ""
     """QGIS's name for that kind of server."""
+    query: str = ""
+    """The SQL that selects the layer's rows from its file, if any."""
 
     @classmethod
     def of(cls, layer: QgsMapLayer) -> Stored:
         """Layers belong to the main thread, and so does this call."""
-        provider, source, title = layer.providerType(), layer.source(), layer.name()
+        return cls.at(layer.providerType(), layer.source(), layer.name())
+
+    @classmethod
+    def behind(cls, layer: QgsVectorLayer) -> Iterator[Stored]:
+        """Yield what is joined to a layer, and what a virtual layer selects from."""
+        others = [join.joinLayer() for join in layer.vectorJoins()]
+        if layer.providerType() == "virtual":
+            definition = QgsVirtualLayerDefinition.fromUrl(
+                QUrl.fromEncoded(layer.source().encode())
+            )
+            for source in definition.sourceLayers():
+                if not source.isReferenced():
+                    yield cls.at(source.provider(), source.source(), source.name())
+            needed = layer.dataProvider().dependencies()
+            others += [QgsProject.instance().mapLayer(one.layerId()) for one in needed]
+        for other in (other for other in others if other is not None):
+            yield cls.of(other)
+            if other.providerType() == "virtual":
+                yield from cls.behind(other)
+
+    @classmethod
+    def at(cls, provider: str, source: str, title: str) -> Stored:
         if provider in SERVERS:
             return cls(title, table=source, provider=provider)
         if provider == "spatialite":
             table = QgsDataSourceUri(source)
-            return cls(title, Path(table.database()).resolve(), table.table())
+            query = table.table() if table.table().startswith("(") else table.sql()
+            return cls(title, Path(table.database()).resolve(), table.table(), query=query)
         if provider not in ("ogr", "gdal", "delimitedtext", "gpx"):
             return cls(title)
         uri = QgsProviderRegistry.instance().decodeUri(provider, source)
         if not uri.get("path") or "://" in uri["path"]:
             return cls(title)
         number = None if provider == "gdal" else uri.get("layerId") or 0
-        return cls(title, Path(uri["path"]).resolve(), uri.get("layerName") or number)
+        file, query = Path(uri["path"]).resolve(), uri.get("subset") or ""
+        return cls(title, file, uri.get("layerName") or number, query=query)
 
     def layer_name(self) -> str | None:
         if not isinstance(self.layer, int):
@@ -53,8 +88,9 @@ class Stored:
                 return str(layer.GetName())
         return None
 
-    def with_sources(self) -> Iterator[Stored]:
-        """Yield this dataset, and the files that a VRT or a folder of Shapefiles stands for."""
+    def with_sources(self, written: Container[Path | None]) -> Iterator[Stored]:
+        """Yield this dataset, and the files that a VRT or a folder of Shapefiles stands for. In a
+        file that is `written` to, yield the tables behind a view too."""
         yield self
         if self.file is None:
             return
@@ -63,6 +99,29 @@ class Stored:
             with suppress(InputError), reading(""), gdal.OpenEx(str(self.file)) as dataset:
                 files = dataset.GetFileList()[1:]
             for file in files:
-                yield from replace(self, file=Path(file).resolve()).with_sources()
+                yield from replace(self, file=Path(file).resolve()).with_sources(written)
         elif self.file.is_dir():
             yield replace(self, file=self.file / f"{self.layer_name()}.shp")
+        elif self.file in written and self.layer is not None:
+            names = _tables_behind(self.file, str(self.layer_name()), self.query)
+            yield from (replace(self, layer=name) for name in names)
+
+
+def _tables_behind(file: Path, layer: str, selection: str) -> set[str]:
+    """Return the tables and views of a SQLite file that a layer's view or query names, and those
+    that the views name in turn."""
+    known: dict[str, str] = {}
+    query = (
+        "SELECT name, CASE type WHEN 'view' THEN sql ELSE '' END FROM sqlite_master "
+        "WHERE type IN ('table', 'view')"
+    )
+    with suppress(sqlite3.Error), closing(sqlite3.connect(file)) as database:
+        known = dict(database.execute(query))
+    found: set[str] = set()
+    text = known.get(layer, "") + (f" {selection}" if "select" in selection.lower() else "")
+    while (
+        named := {n for n in known if re.search(rf"(?i)(?<!\w){re.escape(n)}(?!\w)", text)} - found
+    ):
+        found |= named
+        text = " ".join(known[name] for name in named)
+    return found

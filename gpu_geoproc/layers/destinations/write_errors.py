@@ -31,7 +31,9 @@ def explained(path: object) -> Iterator[None]:
     except (RuntimeError, OSError, sqlite3.Error) as error:
         cause = without_scratch_folder(str(error)).strip().rstrip(".")
         if "Could not store attribute" in cause:
-            advice = "A temporary layer is strict about field sizes, so write to a GeoPackage"
+            advice = (
+                "A temporary layer is strict about field sizes and types, so write to a GeoPackage"
+            )
         elif "is locked" in cause:
             advice = "Save or discard the edits to its layers, in QGIS or in another program"
         elif _OF_A_GEOMETRY.search(cause):
@@ -48,7 +50,8 @@ def explained(path: object) -> Iterator[None]:
             )
         else:
             advice = (
-                "Try a plainer name, or a format that holds more, such as GeoPackage or GeoTIFF"
+                "Check that the disk has room, or try a plainer name or a format that holds more, "
+                "such as GeoPackage or GeoTIFF"
             )
         raise OutputError(f"Cannot write {path}: {cause}. {advice}.") from error
 

@@ -33,10 +33,11 @@ from ..destinations.target import Target
 from ..gdal_errors import writing
 from . import provider_write, row_types, surfaces
 from .capacity import Capacity
-from .file_write import Writer, drop_added_ending, file_writer
-from .filling import Write, filling
+from .file_write import drop_added_ending, file_writer
+from .filling import Write, Writer, filling
 from .formulas import FormulaGuard
 from .normalise import straightened
+from .postgis_write import PostgisWriter
 from .read_back import require_rows
 from .schema import Schema
 from .sink_write import SinkWriter
@@ -113,6 +114,7 @@ class Destination:
             self._job.monitor.info("The rows mix kinds of geometry, so they go to a GeoPackage.")
             path = QgsProcessingUtils.generateTempFilename(f"{self._name}.gpkg", self._context)
             self.place = vector_place(path, self._job, self._commit)
+            schema = schema.without_unfit_fid()
         if (wkb_type := self._capacity.type_for(types)) is None:
             raise self._capacity.refusal_of(types)
         return replace(schema, wkb_type=wkb_type)
@@ -161,7 +163,7 @@ class Destination:
     def _table(self, table: PostgisTable, schema: Schema, total: int) -> Iterator[Write]:
         key = provider_write.natural_key(schema)
         with table.staged(schema.fields.names(), key, schema.has_geometry) as uri:
-            start = partial(provider_write.PostgisWriter, uri, schema)
+            start = partial(PostgisWriter, uri, schema)
             with self._filling(start, schema, total) as write:
                 yield write
 

@@ -13,12 +13,14 @@ from ...runtime.errors import OutputError
 from ...runtime.job import Job
 from ..gdal_errors import gdal_warnings, writing
 from .capacity import Capacity
-from .file_write import Writer
+from .file_write import Writer as FileWriter
+from .postgis_write import PostgisWriter
 from .row_sizes import batches
 from .row_types import conformed
 from .schema import Schema
 from .sink_write import SinkWriter
 
+Writer = FileWriter | PostgisWriter
 Write = Callable[[Wkb | None, Sequence[Array]], None]
 
 _MOST_WARNINGS = 10

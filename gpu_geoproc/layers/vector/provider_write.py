@@ -1,11 +1,10 @@
-"""Writers for what is no file of ours: temporary layers, PostGIS tables and layers to append to."""
+"""Writers for what is no file of ours: temporary layers and layers to append to."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
 from qgis.core import (
-    Qgis,
     QgsDataSourceUri,
     QgsExpressionContext,
     QgsFeature,
@@ -16,22 +15,21 @@ from qgis.core import (
     QgsRemappingProxyFeatureSink,
     QgsRemappingSinkDefinition,
     QgsVectorLayer,
-    QgsVectorLayerExporter,
 )
 
 from ...compute.arrays import Array
 from ...compute.wkb import Wkb
 from ..destinations.keys import free_name
 from ..destinations.resolve import split_provider
-from ..postgres import Server
 from .normalise import safe_to_convert
-from .schema import Schema
+from .schema import SOURCE_FID, Schema
 from .sink_write import SinkWriter
 
 
 class MemoryWriter(SinkWriter):
     """Saving a layer as a GeoPackage makes its field `fid` the key, and drops each row whose value
-    is taken. So that field is renamed if its values turn out to repeat."""
+    is taken. So that field is renamed if its values turn out to repeat. So is another layer's `fid`
+    among the later fields, which QGIS would save with the columns before it shifted by one."""
 
     def __init__(
         self,
@@ -45,35 +43,23 @@ class MemoryWriter(SinkWriter):
         names = [name.lower() for name in schema.fields.names()]
         self._fid = names.index("fid") if "fid" in names else None
         self._keys: set[object] = set()
-        self._do_keys_repeat = False
+        self._is_unfit = bool(self._fid) and schema.has_foreign_fid
 
     def write(self, geometries: Wkb | None, columns: Sequence[Array]) -> None:
         super().write(geometries, columns)
-        if self._fid is not None and not self._do_keys_repeat:
+        if self._fid is not None and not self._is_unfit:
             keys = [key for key in columns[self._fid].tolist() if isinstance(key, int | float)]
             expected = len(self._keys) + len(keys)
             self._keys.update(keys)
-            self._do_keys_repeat = len(self._keys) < expected
+            self._is_unfit = len(self._keys) < expected
 
     def finish(self) -> None:
         super().finish()
-        if self._do_keys_repeat:
-            name = free_name("source_fid", self._layer.fields().names())
+        if self._is_unfit:
+            name = free_name(SOURCE_FID, self._layer.fields().names())
             self._layer.dataProvider().renameAttributes({self._fid: name})
             self._layer.updateFields()
-            self._tell(f"The field fid repeats, so it could not be a key. It is named {name}.")
-
-
-class PostgisWriter(SinkWriter):
-    def __init__(self, uri: QgsDataSourceUri, schema: Schema) -> None:
-        self._server = Server(uri)
-        layout = schema.fields, schema.wkb_type, schema.crs
-        sink = QgsVectorLayerExporter(uri.uri(False), "postgres", *layout)
-        has_failed = sink.errorCode() != Qgis.VectorExportResult.Success
-        super().__init__(sink, schema, self._cause(sink.errorMessage()) if has_failed else "")
-
-    def _cause(self, message: str) -> str:
-        return str(self._server.failure(message))
+            self._tell(f"The field fid could not be a key, so it is named {name}.")
 
 
 def natural_key(schema: Schema) -> str:

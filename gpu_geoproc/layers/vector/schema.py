@@ -8,6 +8,8 @@ from qgis.core import Qgis, QgsCoordinateReferenceSystem, QgsFields, QgsWkbTypes
 
 from ..destinations.keys import free_name
 
+SOURCE_FID = "source_fid"
+
 
 @dataclass(frozen=True)
 class Schema:
@@ -23,6 +25,8 @@ class Schema:
     """Whether `wkb_type` is only a guess, so that the rows must all be seen before it is fixed."""
     unique_field: str = ""
     """The input's key, if no row repeats it."""
+    has_foreign_fid: bool = False
+    """Whether a field `fid` comes from another layer than the rows."""
 
     @property
     def has_geometry(self) -> bool:
@@ -52,6 +56,14 @@ class Schema:
             f"GEOMETRY_NAME={self.geometry_column}",
             "SPATIAL_INDEX=YES",
         ]
+
+    def without_unfit_fid(self) -> Schema:
+        """Rename a field `fid` that cannot be a key, as a temporary layer does."""
+        if self.keeps_keys is not False or (index := self.fields.lookupField("fid")) < 0:
+            return self
+        fields = QgsFields(self.fields)
+        fields.rename(index, free_name(SOURCE_FID, fields.names()))
+        return replace(self, fields=fields)
 
     def without_widths(self) -> Schema:
         fields = QgsFields()

@@ -62,6 +62,8 @@ class VectorInput:
         needs_geometry: bool = True,
     ) -> None:
         self._needs_geometry = needs_geometry
+        self.is_replaced = False
+        """Whether an output will take its place, so that a row that is skipped would be lost."""
         self.origin, self.space, self.title = origin, space, space.owner
         self.fields, self.wkb_type = source.fields(), source.wkbType()
         self.count = max(0, source.featureCount())
@@ -206,14 +208,16 @@ class VectorInput:
                 self._job.monitor.warn(
                     f"{self.title} already has a field {taken}. The new values are in {name}."
                 )
+        # Another layer's `fid` is data, and may repeat.
+        has_foreign_fid = fields.lookupField("fid") >= len(self.fields)
         return Schema(
             fields,
             self.wkb_type if wkb_type is None else wkb_type,
             self.space.crs,
-            # Another layer's `fid` is data, and may repeat.
-            fields.lookupField("fid") < len(self.fields) and self._keeps_keys(repeats_rows),
+            not has_foreign_fid and self._keeps_keys(repeats_rows),
             may_vary=wkb_type is None and self.may_vary,
             unique_field="" if repeats_rows else self.origin.key or "",
+            has_foreign_fid=has_foreign_fid,
         )
 
     @cached_property
@@ -427,6 +431,12 @@ class VectorInput:
                 "not to filter."
             )
         if found.faults and policy == Qgis.InvalidGeometryCheck.SkipInvalid:
+            if self.is_replaced:
+                raise InputError(
+                    f"{self.title} is replaced by an output, so its invalid features would be lost "
+                    "if they were skipped. Give the output another name, or set 'Invalid feature "
+                    "filtering' not to filter."
+                )
             self._notes["have invalid geometry and were skipped"] += len(found.faults)
             return batch[np.delete(np.arange(len(batch)), list(found.faults))]
         self._notes[f"have invalid geometry and were {self._fate_of_invalid}"] += len(found.faults)

@@ -1,0 +1,48 @@
+"""Has loaded layers show the outputs that replaced their data, even if a cancel came too late.
+
+QGIS calls a task failed if it is cancelled at any moment before it ends, and then skips the tool's
+last step on the main thread. So the task asks for that step itself.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from qgis.core import QgsProcessingContext, QgsProcessingFeedback
+from qgis.PyQt.QtCore import Qt
+
+from ... import layers
+
+if TYPE_CHECKING:
+    from ...layers.destinations.place import Place
+    from ...layers.styling import Styler
+
+
+class Replaced:
+    def __init__(
+        self,
+        places: Sequence[Place],
+        stylers: Mapping[str, Styler],
+        context: QgsProcessingContext,
+        feedback: QgsProcessingFeedback,
+    ) -> None:
+        self._places, self._stylers, self._feedback = places, stylers, feedback
+        self._project, self._is_shown = context.project(), False
+        feedback.canceled.connect(self._after_cancel, Qt.ConnectionType.DirectConnection)
+        if feedback.isCanceled():
+            self._after_cancel()
+
+    def show(self, context: QgsProcessingContext) -> None:
+        """This belongs to the main thread."""
+        if not self._is_shown:
+            self._is_shown = True
+            layers.styling.refresh(context, self._places, self._stylers, self._feedback.pushWarning)
+
+    def _after_cancel(self) -> None:
+        if self._is_shown:
+            return
+        titles = " and ".join(place.stored.title for place in self._places)
+        self._feedback.reportError(f"The cancel came too late: {titles} took the new result.")
+        context_of = layers.destinations.loaded.context_of
+        layers.main_thread.ask(lambda: self.show(context_of(self._project)))

@@ -1,0 +1,107 @@
+"""Fills a PostGIS table. QGIS creates it, but its own inserts turn JSON into NULL and cut binary
+values at their first zero byte."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Sequence
+
+from qgis.core import Qgis, QgsDataSourceUri, QgsVectorLayerExporter
+from qgis.PyQt import sip
+from qgis.PyQt.QtCore import QByteArray, QDate, QDateTime, Qt, QTime
+
+from ...compute.arrays import Array
+from ...compute.wkb import Wkb
+from ..postgres import Server, literal, path_of
+from ..sqlite.sql import quoted, statement
+from .schema import Schema
+
+
+class PostgisWriter:
+    cells_between_checks = 20_000
+
+    def __init__(self, uri: QgsDataSourceUri, schema: Schema) -> None:
+        self._server, self._table, self._srid = Server(uri), path_of(uri), 0
+        self._create(uri, schema)
+        types = self._server.column_types(self._table)
+        # The table starts with its own key, and the fields follow in their order.
+        self._columns = [name for name in types if name != uri.geometryColumn()][1:]
+        self._texts = [_TEXTS.get(types[name], _text) for name in self._columns]
+        if schema.has_geometry:
+            self._columns.append(uri.geometryColumn())
+
+    def _create(self, uri: QgsDataSourceUri, schema: Schema) -> None:
+        # QGIS cannot create a table of mixed geometry, so it is widened afterwards.
+        is_mixed = schema.wkb_type == Qgis.WkbType.Unknown
+        layout = schema.fields, Qgis.WkbType.Point if is_mixed else schema.wkb_type, schema.crs
+        creator = QgsVectorLayerExporter(uri.uri(False), "postgres", *layout)
+        code, message = creator.errorCode(), creator.errorMessage()
+        sip.delete(creator)
+        if code != Qgis.VectorExportResult.Success:
+            raise self._server.failure(message)
+        types = {f.name(): "timestamptz" for f in schema.fields if f.typeName() == "timestamptz"}
+        if schema.has_geometry:
+            names = ", ".join(map(literal, (uri.schema(), uri.table(), uri.geometryColumn())))
+            self._srid = int(self._server.value(f"SELECT Find_SRID({names})"))
+        if is_mixed:
+            types[uri.geometryColumn()] = f"geometry(Geometry, {self._srid})"
+        for name, kind in types.items():
+            self._server.rows(f"ALTER TABLE {self._table} ALTER {quoted(name)} TYPE {kind}")
+
+    def write(self, geometries: Wkb | None, columns: Sequence[Array]) -> None:
+        cells = [
+            [_cell(value, text) for value in column.tolist()]
+            for column, text in zip(columns, self._texts, strict=True)
+        ]
+        if geometries is not None:
+            cells.append(
+                [
+                    f"ST_SetSRID('{blob.hex()}'::geometry, {self._srid})" if blob else "NULL"
+                    for blob in geometries.to_bytes()
+                ]
+            )
+        if rows := ", ".join(f"({', '.join(row)})" for row in zip(*cells, strict=True)):
+            names = ", ".join(map(quoted, self._columns))
+            self._server.rows(statement("INSERT INTO", self._table, f"({names})", "VALUES", rows))
+
+    def finish(self) -> None:
+        """Each batch is whole once it is written."""
+
+    def close(self) -> None:
+        """The connection goes back to QGIS's pool after each statement."""
+
+
+def _cell(value: object, text: Callable[[object], str]) -> str:
+    is_null = isinstance(value, QByteArray | QDate | QDateTime | QTime) and value.isNull()
+    return "NULL" if value is None or is_null else literal(text(value))
+
+
+def _text(value: object) -> str:
+    """Return a value as PostgreSQL reads it."""
+    if isinstance(value, QDate | QDateTime | QTime):
+        return str(value.toString(Qt.DateFormat.ISODateWithMs))
+    if isinstance(value, QByteArray | bytes):
+        return "\\x" + bytes(value).hex()
+    if isinstance(value, list):
+        return "{" + ",".join(_text(v) if isinstance(v, list) else _item(v) for v in value) + "}"
+    if isinstance(value, dict):
+        return ",".join(f"{_item(key)}=>{_item(item)}" for key, item in value.items())
+    return str(value)
+
+
+def _item(value: object) -> str:
+    """Return a member of an array or an hstore."""
+    if value is None or _is_null_variant(value):
+        return "NULL"
+    return '"' + _text(value).replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+
+def _is_null_variant(value: object) -> bool:
+    return type(value).__name__ == "QVariant"
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, default=lambda odd: None if _is_null_variant(odd) else _text(odd))
+
+
+_TEXTS: dict[str, Callable[[object], str]] = {"json": _json, "jsonb": _json}
