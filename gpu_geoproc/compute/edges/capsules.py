@@ -12,14 +12,14 @@ from ..arrays import Array, offsets_of, owners_of
 from .surfaces import dots, squares
 from .trees import nodes_over
 
-_LEAST_OVERLAP = 32
+_FEWEST_BOXES, _LEAST_OVERLAP = 32, 6
 _SLENDER = 0.05  # The radius over the length.
 _ROUNDING = 1e-12  # Of the greatest coordinate.
 
 
 def boxes_overlap(boxes: Array) -> bool:
     """Return whether many of the boxes cover an average place, so that capsules are worth it."""
-    if len(boxes) < _LEAST_OVERLAP:
+    if len(boxes) < _FEWEST_BOXES:
         return False
     axes = boxes.shape[1] // 2
     sides = [-boxes[:, axis] - boxes[:, axes + axis] for axis in range(axes)]
@@ -42,6 +42,16 @@ def round_rows(edges: Array, sizes: Array) -> Array:
     capsules[rows, :-1] = ends
     capsules[rows, -1] = np.maximum.reduceat(radii, starts) + _ROUNDING * np.abs(edges).max()
     return capsules
+
+
+def bearings(starts: Array, ends: Array) -> Array:
+    """Return each segment's direction and offset, as a point. Segments that run side by side have
+    points close together, whatever their lengths."""
+    steps = ends - starts
+    angles = np.arctan2(steps[:, 1], steps[:, 0])
+    away = starts - np.median(starts, axis=0)
+    offsets = away[:, 1] * np.cos(angles) - away[:, 0] * np.sin(angles)
+    return np.column_stack([angles * np.sqrt(squares(steps)).mean(), offsets])
 
 
 def over_nodes(leaves: Array) -> Array | None:
@@ -68,10 +78,16 @@ def _from_segments(points: Array, segments: Array) -> Array:
 
 
 def _joined(left: Array, right: Array, out: Array) -> Array:
-    """Lay the new segment midway between the two, once they run the same way."""
+    """Lay the new segment midway between the two, once they run the same way, and as far along
+    as either reaches."""
     (a, b), (c, d) = np.hsplit(left[:, :-1], 2), np.hsplit(right[:, :-1], 2)
     is_against = dots(b - a, d - c)[:, None] < 0
     ends = np.hstack([a + np.where(is_against, d, c), b + np.where(is_against, c, d)]) / 2
+    start, stop = np.hsplit(ends, 2)
+    step = stop - start
+    shares = np.array([dots(end - start, step) for end in (a, b, c, d)])
+    shares = shares[..., None] / np.maximum(squares(step), 1e-200)[:, None]
+    ends = np.hstack([start + shares.min(axis=0) * step, start + shares.max(axis=0) * step])
     radii = [
         _from_segments(end, ends) + child[:, -1]
         for child, end in ((left, a), (left, b), (right, c), (right, d))

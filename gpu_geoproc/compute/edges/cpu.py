@@ -16,11 +16,13 @@ from ..neighbours import kd_trees
 from . import capsules
 from .grid import nearest_on_grid
 from .links import Answerer, Cells, Links, Seekers, Totals
+from .samples import MOST_WANTED, Samples
 from .shapes import Areas, EdgeTrees, Shapes, Targets
 from .surfaces import Surface, crosses, squares, surface_of
 from .trees import MOST_NODES, children, node_of, point_boxes, squared_gaps, walk
 
 _SEEKERS_AT_ONCE = 4096
+_CROWDED_NODES = 32
 _Settled = Callable[[Array, Array], Array]
 """From nodes and their boxes, those that need not be opened."""
 
@@ -244,6 +246,10 @@ class Index:
     def _node_totals(self) -> tuple[Array, Array, Array]:
         return self.targets.node_totals()
 
+    @cached_property
+    def _samples(self) -> Samples:
+        return Samples(self.targets)
+
     def _surface_for(self, seekers: Seekers) -> Surface:
         sides = seekers.shapes, self.targets.shapes
         return surface_of(self.targets.metric, any(side.trees.boxes is not None for side in sides))
@@ -304,14 +310,14 @@ class Index:
     def _prune(self, seekers: Seekers, wanted: int, nodes: Array, _: Array) -> Array:
         """Return the nodes that a stack's first members beat. One more than is wanted shows a tie.
 
-        A vertex says little of how near a long line is. So where there are capsules, one target of
-        each node is measured, and the seekers' limits are lowered in place.
+        A vertex says little of how near a long line is. So where there are capsules and a seeker
+        has many nodes open, one target of each is measured, and its limit is lowered in place.
         """
         asked, low, high = nodes
         if self._has_capsules(seekers):
-            links = _Pairs(
-                seekers, asked, self.targets, self.targets.order[(low + high) // 2]
-            ).links()
+            at = np.flatnonzero(np.bincount(asked)[asked] > _CROWDED_NODES)
+            middles = self.targets.order[(low[at] + high[at]) // 2]
+            links = _Pairs(seekers, asked[at], self.targets, middles).links()
             links = links[np.lexsort((links.distances, links.seekers))]
             links = links[
                 np.arange(len(links)) - np.searchsorted(links.seekers, links.seekers) == wanted - 1
@@ -323,9 +329,11 @@ class Index:
         """A distance within which each seeker has `wanted` targets, from a vertex of each."""
         if wanted > len(self.targets.order) or not len(seekers):
             return np.full(len(seekers), np.inf)
+        starts = seekers.shapes.start(seekers.rows)
+        if self.targets.capsules is not None and wanted <= MOST_WANTED:
+            return self._samples.enough(starts, wanted)
         if wanted not in self._vertex_trees:
             self._vertex_trees[wanted] = self._vertex_tree(wanted)
-        starts = seekers.shapes.start(seekers.rows)
         return self._surface_for(seekers).longest(
             kd_trees.query(self._vertex_trees[wanted], starts, [wanted])[0][:, 0]
         )
