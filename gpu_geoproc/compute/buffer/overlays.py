@@ -34,7 +34,8 @@ class Overlays:
         return polygons.union_rows(shapes, rows, count)
 
     def differences(self, larger: Wkb, smaller: Wkb) -> Wkb:
-        shapes = shapely.difference(polygons.from_wkb(larger), polygons.from_wkb(smaller))
+        with polygons.geos_failure_explained("The buffers cannot be cut into rings"):
+            shapes = shapely.difference(polygons.from_wkb(larger), polygons.from_wkb(smaller))
         return polygons.to_multipolygon_wkb(shapes)
 
 
@@ -70,7 +71,8 @@ class KernelOverlays(Overlays):
 
         def by_geos(left: Array) -> Array:
             parts = (shapes[runs[run] : runs[run + 1]] for run in shared[left])
-            return np.array([polygons.union_of(polygons.from_wkb(part)) for part in parts])
+            with polygons.geos_failure_explained("The polygons cannot be dissolved"):
+                return np.array([polygons.union_of(polygons.from_wkb(part)) for part in parts])
 
         found = self._united(
             shapes, order, offsets_of(counts[shared]), np.ones_like(order), by_geos

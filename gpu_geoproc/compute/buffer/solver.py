@@ -19,6 +19,8 @@ from .pieces import Buffered, Centres, Ring, Shapes, Task
 if TYPE_CHECKING:
     from .overlays import Overlays
 
+_RETRIED_PARTS = 16
+
 
 class Buffers:
     """Each back end supplies its circles and geodesics, and may add outlines. Shapely is imported
@@ -81,21 +83,34 @@ class Buffers:
 
         shapes, options = tidy.readable(geometries), self._options
         tidy.tidy_shapes(shapes)  # `iter_buffers` takes a caller's own bytes.
-        if options.frame is None:
-            return polygons.to_multipolygon_wkb(self._on_plane(shapes, distances))
-        geodesics = self.geodesics(options.frame.ellipsoid)
-        on_ground = geodesic.GeodesicSweep(options, self._overlays(), options.frame, geodesics)
-        return polygons.to_multipolygon_wkb(sweep.buffers(shapes, distances, on_ground))
+        with polygons.geos_failure_explained("The geometries cannot be buffered"):
+            if options.frame is None:
+                return polygons.to_multipolygon_wkb(self._on_plane(shapes, distances))
+            geodesics = self.geodesics(options.frame.ellipsoid)
+            on_ground = geodesic.GeodesicSweep(options, self._overlays(), options.frame, geodesics)
+            return polygons.to_multipolygon_wkb(sweep.buffers(shapes, distances, on_ground))
 
     def _on_plane(self, shapes: Array, distances: Array) -> Array:
+        """The sweep takes the tangles, and the features on which GEOS gives up."""
+        from shapely.errors import GEOSException
+
         from . import sweep, tangles
 
         buffers = np.full(len(shapes), None)
-        is_tangled = tangles.are_tangled(shapes, distances, self._options, tangles.MOST_FOR_GEOS)
-        buffers[~is_tangled] = self._planar_by_geos(shapes[~is_tangled], distances[~is_tangled])
-        if is_tangled.any():
+        is_swept = tangles.are_tangled(shapes, distances, self._options, tangles.MOST_FOR_GEOS)
+        waiting = [np.flatnonzero(~is_swept)]
+        while waiting:
+            rows = waiting.pop()
+            try:
+                buffers[rows] = self._planar_by_geos(shapes[rows], distances[rows])
+            except GEOSException:  # It does not say on which row.
+                if len(rows) > 1:
+                    waiting += np.array_split(rows, min(len(rows), _RETRIED_PARTS))
+                else:
+                    is_swept[rows] = True
+        if is_swept.any():
             on_plane = sweep.PlanarSweep(self._options, self._overlays())
-            buffers[is_tangled] = sweep.buffers(shapes[is_tangled], distances[is_tangled], on_plane)
+            buffers[is_swept] = sweep.buffers(shapes[is_swept], distances[is_swept], on_plane)
         return buffers
 
     def _planar_by_geos(self, shapes: Array, distances: Array) -> Array:

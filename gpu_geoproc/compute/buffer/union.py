@@ -13,11 +13,10 @@ import shapely
 from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 
-from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ...runtime.work import Piece, Work
 from ..arrays import Array
-from ..geometry.polygons import collect, polygon_parts, union_rows, z_order
+from ..geometry.polygons import collect, geos_failure_explained, polygon_parts, union_rows, z_order
 
 # A merge takes the GIL a hundred times whatever its size, so there should be few. But it cannot be
 # cancelled. Neither figure follows the threads, so that the result does not.
@@ -42,12 +41,8 @@ class Merge(Piece):
         clusters, labels = self._clusters()
         group_of = np.empty(clusters, np.int64)
         group_of[labels] = self.groups
-        try:
+        with geos_failure_explained("The polygons cannot be dissolved"):
             parts, cluster = polygon_parts(union_rows(self.polygons, labels, clusters))
-        except shapely.errors.GEOSException as error:
-            raise InputError(
-                f"The polygons cannot be dissolved ({error}). Make them valid first."
-            ) from error
         return parts, group_of[cluster]
 
     def _clusters(self) -> tuple[int, Array]:

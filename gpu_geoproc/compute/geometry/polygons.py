@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
 import shapely
 
+from ...runtime.errors import InputError
 from ...runtime.progress import checkpoint
 from ..arrays import Array, morton_order, weighted_slices
 from ..geodesy.curves import Curves
@@ -25,6 +27,17 @@ _COLLECTORS = {
     "MultiPolygon": shapely.multipolygons,
     "GeometryCollection": shapely.geometrycollections,
 }
+
+
+@contextmanager
+def geos_failure_explained(failure: str) -> Iterator[None]:
+    """Turn an error of GEOS into one for the user. GEOS's own words say where the trouble lies."""
+    try:
+        yield
+    except shapely.errors.GEOSException as error:
+        raise InputError(
+            f"{failure} ({error}). Make them valid first, or change the distance a little."
+        ) from error
 
 
 def from_wkb(geometries: Wkb) -> Array:
