@@ -11,14 +11,18 @@ from shapely import LineString, MultiPoint, Polygon
 
 from gpu_geoproc.compute import Job
 from gpu_geoproc.compute.buffer import Options, buffer, kernel_solver, planes
-from gpu_geoproc.compute.geodesy import GEODESIC, LONLAT
+from gpu_geoproc.compute.edges import cpu
+from gpu_geoproc.compute.edges.placement import Placement
+from gpu_geoproc.compute.edges.plan import as_geometries
+from gpu_geoproc.compute.edges.shapes import Shapes, Targets
+from gpu_geoproc.compute.geodesy import GEODESIC, LONLAT, PLANAR
 from gpu_geoproc.compute.geometry import rows
-from gpu_geoproc.compute.zones import blocks, sites, zones
+from gpu_geoproc.compute.zones import blocks, plan, sites, zones
 from gpu_geoproc.runtime.errors import CancelledError, InputError
 from gpu_geoproc.runtime.progress import Monitor
 from tests import answers
 from tests.answers import WGS84
-from tests.zone_checks import assert_true_on_plane, drawn_zone
+from tests.zone_checks import assert_true_on_ground, assert_true_on_plane, drawn_zone, true_zone
 
 ORIGIN = np.array([5e5, 5e6])
 BOTH = pytest.mark.parametrize(
@@ -177,6 +181,36 @@ def test_a_scribble_whose_own_edge_is_wanted_is_refused(allow):
     allow(shapely, "buffer", 200, longest_offset)
     with pytest.raises(InputError, match=r"about 2\d\d,\d\d\d times.*Fix geometries.*SIDE"):
         buffer(Polygon(noise(1500)), 50, Options(side="outside"))
+
+
+@pytest.mark.numpy
+def test_a_side_on_which_geos_gives_up_is_swept():
+    """GEOS 3.14 finds a "non-noded intersection" here. Like GEOS, the sweep leaves out the corner
+    of a strip that reaches across the line in a hairpin."""
+    parts = [
+        np.array([(10, 20), (0, 70), (0, 80), (20, 10)]) + ORIGIN,
+        np.array([(100, 60), (0, 70), (10, 80), (20, 0), (60, 100), (100, 80)]) + ORIGIN,
+    ]
+    lines = [LineString([(0, 0), (50, 0)])] * 20
+    lines.insert(7, shapely.MultiLineString(parts))
+    found = buffer(lines, 4, Options(side="left"), job=Job("numpy"))
+    assert shapely.equals(np.delete(found, 7), shapely.box(0, 0, 50, 4)).all()
+    assert found[7].is_valid and lines[7].buffer(4.001, quad_segs=64).covers(found[7])
+    for points in parts:
+        steps = np.diff(points @ [1, 1j])
+        left = points[:-1] @ [1, 1j] + steps / 2 + 3.9j * steps / np.abs(steps)
+        assert shapely.contains_xy(found[7], left.real, left.imag).all()
+    assert not found[7].intersects(shapely.Point(ORIGIN + np.array([42, 50])))
+
+
+@pytest.mark.numpy
+def test_a_failure_of_geos_that_has_no_way_round_is_explained(monkeypatch):
+    def failing(*_, **__):
+        raise shapely.errors.GEOSException("side location conflict at 3 4")
+
+    monkeypatch.setattr(shapely, "buffer", failing)
+    with pytest.raises(InputError, match=r"cannot be buffered \(side location conflict at 3 4"):
+        buffer(LineString([(0, 0), (5, 5)]), 1, job=Job("numpy"))
 
 
 def test_the_kernel_is_not_given_a_long_tangle(allow):
@@ -347,6 +381,51 @@ def test_borders_side_by_side_take_a_few_hundred_cells_each(allow, shapes, dista
     allow(blocks, "judged", 500 * len(shapes), cells, in_all=True)
     allow(sites, "_overlaps", len(shapes), lambda _, later, *__: len(later), in_all=True)
     assert_true_on_plane(zones(shapes, distance), shapes, distance, distance / 1000, count=500)
+
+
+def flows(count):
+    """Lines from a hub, of any length and in any direction."""
+    random = np.random.default_rng(0)
+    ends = random.uniform(2000, 9000, count) * np.exp(1j * random.uniform(0, 2 * np.pi, count))
+    return np.array([LineString(ORIGIN + np.array([(0, 0), (z.real, z.imag)])) for z in ends])
+
+
+def test_unequal_lines_from_a_hub_take_a_few_hundred_cells_each(allow):
+    shapes = flows(300)
+    allow(blocks, "judged", 350 * len(shapes), cells, in_all=True)
+    assert_true_on_plane(zones(shapes, 1000), shapes, 1000, 1, count=500)
+
+
+@pytest.mark.numpy
+def test_numpy_measures_few_of_the_lines_from_a_hub(allow):
+    shapes, points = flows(3000), ORIGIN + noise(300, 3000)
+    ground = plan.ground_of(PLANAR, None, 1e5, None)
+    paths = plan.paths_of(as_geometries(shapes, "lines"))
+    index = cpu.Index(Targets.of(Shapes.of_paths(paths, PLANAR, Placement()), PLANAR))
+    allow(cpu, "_Pairs", 25 * len(points), lambda _, asked, *__: len(asked), in_all=True)
+    expected = np.sort(shapely.distance(shapely.points(points)[:, None], shapes))[:, :3]
+    np.testing.assert_allclose(ground.nearest(index, points, 3, 1e5).distances, expected, atol=1e-6)
+
+
+def test_long_routes_on_the_ellipsoid_are_not_traced_in_small_cells(allow):
+    """The truth comes from a search along each route, with pyproj's distances."""
+    random, hub_at = np.random.default_rng(0), np.array([8, 50])
+    steps = np.column_stack([random.uniform(8, 25, 16), random.uniform(-4, 4, 16)])
+
+    def true_zones_at(points):
+        places = np.broadcast_to(points[:, None], (len(points), len(steps), 2))
+
+        def lengths(shares):
+            return WGS84.inv(*places.T, *(hub_at + shares[..., None] * steps).T)[2].T
+
+        shares = np.full(places.shape[:2], 0.5)
+        for step in 0.5 ** np.arange(2, 20):
+            shares += np.where(lengths(shares + 1e-7) < lengths(shares - 1e-7), step, -step)
+        return true_zone(np.minimum(lengths(shares), lengths(0 * shares)), 1e5)
+
+    allow(blocks, "judged", 60_000, cells, in_all=True)
+    found = zones([LineString([hub_at, hub_at + step]) for step in steps], 1e5, GEODESIC)
+    assert_true_on_ground(found, true_zones_at, 100, count=300)
 
 
 def test_lines_along_one_street_are_compared_in_batches(allow):

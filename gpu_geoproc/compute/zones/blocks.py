@@ -90,15 +90,21 @@ class _Block(Question):
         return parts
 
     def _traced(self, cells: Array, verdicts: Array, lattice: Lattice, bands: Bands) -> _Traced:
-        points, sides = lattice.crossings()[lattice.step], lattice.step_zones[lattice.step]
         # The block is closed along its outline, and so is the hole that each banded cell leaves.
-        is_closed = np.append(verdicts == BANDED, True)
-        is_inner, ground = ~is_closed[lattice.cell], self.ground
+        is_closed, ground = np.append(verdicts == BANDED, True), self.ground
+        # A change of zone that is closed from both its sides cancels, so it need not be located.
+        is_needed = np.bincount(lattice.step, is_closed[lattice.cell])[lattice.step] != 2
+        step, cell = lattice.step[is_needed], lattice.cell[is_needed]
+        points, sides, is_inner = (
+            lattice.crossings(step),
+            lattice.step_zones[step],
+            ~is_closed[cell],
+        )
         traced_stops = stops_of(
             np.vstack([cells, self.box])[is_closed],
             lattice.zones[lattice.corners[is_closed]],
             points[~is_inner],
-            lattice.side[~is_inner],
+            lattice.side[is_needed][~is_inner],
             sides[~is_inner],
         )
         border, side, ends, corner_zones = bands.crossings()
@@ -108,14 +114,12 @@ class _Block(Question):
         )
         is_outer = are_on(stops, self.box)
         found = (
-            segments_of(lattice.cell[is_inner], points[is_inner], sides[is_inner]),
+            segments_of(cell[is_inner], points[is_inner], sides[is_inner]),
             segments_of(border, ends, bands.sides[border]),
             closing(stops[~is_outer]),
         )
         segments, sides = (np.concatenate(column) for column in zip(*found, strict=True))
-        scale = greatest_scale(
-            np.vstack([cells[np.unique(lattice.cell[is_inner])], banded]), ground
-        )
+        scale = greatest_scale(np.vstack([cells[np.unique(cell[is_inner])], banded]), ground)
         borders = merged(segments, sides, _SIMPLIFIED_SHARE * ground.tolerance / scale)
         return _Traced(borders, stops[is_outer])
 

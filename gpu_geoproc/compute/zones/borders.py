@@ -79,11 +79,15 @@ class Lattice:
         found = ground.nearest(self._sites, places, 1, limits)
         return found.zones[:, 0], found.feet[:, 0]
 
-    def crossings(self) -> Array:
-        """Where on each step its first zone ends. Each round looks just before and just after a
-        guess. The first guesses follow from the nearest places, and later ones halve the step."""
-        ground, zones = self._ground, self.step_zones.copy()
-        ends, feet = self._points[self._ends], self._feet[self._ends]
+    def crossings(self, steps: Array) -> Array:
+        """Return where on each of these steps its first zone ends.
+
+        Each round looks just before and just after a guess. The first guesses follow from the
+        nearest places, and later ones halve the step.
+        """
+        steps, repeats = np.unique(steps, return_inverse=True)
+        ground, zones = self._ground, self.step_zones[steps]
+        ends, feet = self._points[self._ends[steps]], self._feet[self._ends[steps]]
         found, open_steps = np.empty((len(ends), 2)), np.arange(len(ends))
         for attempt in count():
             checkpoint()
@@ -113,7 +117,7 @@ class Lattice:
             ):
                 ends[is_moved, end] = probes[is_moved, probe]
                 feet[is_moved, end] = seen_feet[is_moved, probe]
-        return found
+        return found[repeats]
 
     def _guesses(self, places: Array, feet: Array) -> Array:
         """The share of each step at which its two feet are equally far. No zone has no foot, and

@@ -38,7 +38,7 @@ _ERROR_SHARE = 0.7
 _RANKS = 3
 _LONGEST_ASPECT = 1.5
 # Solving a cell outright pays if it is this many times as large as one that would be traced.
-_WORTH_SOLVING = 4
+_WORTH_SOLVING = 2
 
 
 class OffMapError(InputError):
@@ -162,13 +162,15 @@ def judged(
         samples = _Samples(ground, places, radii[at], found)
         verdicts[at[samples.errors() <= allowed]] = SIMPLE
 
-    is_large = radii > _WORTH_SOLVING * np.sqrt(distance * ground.tolerance)
+    # The closer two zones are, the smaller are the cells that trace their border.
+    is_large = radii > _WORTH_SOLVING * np.sqrt(np.minimum(distance, second) * ground.tolerance)
     is_crowded = third < first + radii / _WORTH_SOLVING
     at = np.flatnonzero((verdicts == UNKNOWN) & (is_large | is_crowded))
     if not long_edges or not len(at):
         return verdicts, Bands.join([])
-    banded, bands = solved(cells[at], radii[at], ground, long_edges[0])
+    banded, bands, simple = solved(cells[at], radii[at], ground, long_edges[0])
     verdicts[at[banded]] = BANDED
+    verdicts[at[simple]] = SIMPLE
     return verdicts, bands
 
 

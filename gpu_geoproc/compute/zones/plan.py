@@ -15,6 +15,7 @@ from ..edges.paths import OPEN, Paths
 from ..edges.placement import Placement
 from ..edges.shapes import Shapes, Targets
 from ..geodesy import LONLAT, Frame, Metric
+from ..geometry.polygons import geos_failure_explained
 from ..wkb import Wkb
 from .blocks import traced
 from .cells import OffMapError, scale_at
@@ -116,7 +117,7 @@ def zones_of(
     else:
         raise OffMapError
     cover = Cover(features.rings, lambda points: np.append(zones, -1)[features.labels(points)])
-    with job.stage(0.8, 1):
+    with job.stage(0.8, 1), geos_failure_explained("The geometries cannot be given zones"):
         return polygons_of(borders, box, (cover, eraser), count, ground, job)
 
 

@@ -6,7 +6,7 @@ distance to it is linear. So are the differences of the squared distances to the
 only the one kind or the other is near a cell, each border is the zero of a linear function. Where
 these keep one order at all four corners, they keep it throughout, and the cell is cut into bands.
 
-On the ellipsoid this holds as far as the map's scale stays the same.
+On the ellipsoid this holds as far as the map's scale stays the same. `slips.py` bounds the error.
 """
 
 from __future__ import annotations
@@ -23,11 +23,11 @@ from ..edges.placement import Placement, straight_edges
 from ..edges.shapes import Shapes, Targets
 from .ground import NO_ZONE, Ground, corners_of, seekers_at
 from .sites import joined
+from .slips import Scales
 
 # In tolerances. A shorter edge is traced as quickly.
 _LONG_EDGE = 200
-# Shares of the tolerance: for the change of the map's scale, and for a gap that counts as closed.
-_SCALE_SHARE, _CLOSED_SHARE = 0.35, 0.1
+_CLOSED_SHARE = 0.1  # Of the tolerance, for a gap that counts as closed.
 _LEAST_COSINE = 0.5  # Between edges that run side by side.
 _EDGES_AT_ONCE = 50_000
 
@@ -104,9 +104,12 @@ class Bands:
         return border, side, points, zones
 
 
-def solved(cells: Array, radii: Array, ground: Ground, index: Index) -> tuple[Array, Bands]:
-    """The numbers of the cells that are cut into bands, and their borders. The index is of
-    `LongEdges`, and the radii are on the ground."""
+def solved(cells: Array, radii: Array, ground: Ground, index: Index) -> tuple[Array, Bands, Array]:
+    """Return the numbers of the cells that are cut into bands, their borders, and the numbers of
+    those that have one straight border which is yet to be located.
+
+    The index is of `LongEdges`, and the radii are on the ground.
+    """
     targets = index.targets
     assert isinstance(targets, LongEdges)
     places = ground.places((cells[:, :2] + cells[:, 2:]) / 2)
@@ -115,16 +118,17 @@ def solved(cells: Array, radii: Array, ground: Ground, index: Index) -> tuple[Ar
     at = np.flatnonzero((numbers != NO_ZONE) & (numbers < len(targets.edges)))
     # No place in a cell is farther than this from the edge whose zone it is in.
     reach = np.minimum(ground.distance, nearest.distances[:, 0] + radii)
-    forms = np.full((len(cells), 2, 2), np.nan)
-    forms[at] = _steady_forms(cells[at], reach[at], ground)
-    at = at[~np.isnan(forms[at, 0, 0])]
+    scales = Scales.of(cells, radii, reach, ground)
+    at, forms = at[scales.are_usable[at]], scales.forms
+    may_face_ends = scales.are_steady & (reach < ground.distance)
     first = _Views.of(at, numbers[at], cells, forms, targets, ground)
-    at = at[first.is_beside | (first.is_beyond & (reach[at] < ground.distance))]
+    at = at[first.is_beside | (first.is_beyond & may_face_ends[at])]
     if not len(at):
-        return at, Bands.join([])
+        return at, Bands.join([]), at
 
     seekers = seekers_at(places[at], reach[at] + radii[at])
-    counts, done, parts = index.totals(seekers).counts, [at[:0]], []
+    counts = index.totals(seekers).counts
+    done, parts, simple = [at[:0]], [], [at[:0]]
     for some in weighted_slices(counts, _EDGES_AT_ONCE):
         checkpoint()
         links = index.within(seekers[some], counts[some], False)
@@ -132,12 +136,17 @@ def solved(cells: Array, radii: Array, ground: Ground, index: Index) -> tuple[Ar
         is_long = ~np.isin(cell, cell[links.targets >= len(targets.edges)])
         views = _Views.of(cell[is_long], links.targets[is_long], cells, forms, targets, ground)
         beside = views[~np.isin(views.cell, views.cell[~views.is_beside])]
-        is_in_fan = views.is_beyond & (reach[views.cell] < ground.distance)
+        is_in_fan = views.is_beyond & may_face_ends[views.cell]
         beyond = views[~np.isin(views.cell, views.cell[~is_in_fan])]
-        for cell, lines, sides in (_between_edges(beside, ground), _between_ends(beyond)):
+        cell, lines, sides, depths, sines = _between_edges(beside, ground)
+        offsets = _values(lines, corners_of(cells[cell]))
+        is_placed, is_simple = scales.judged(cell, offsets, depths, sines)
+        simple.append(np.unique(cell[is_simple]))
+        placed = cell[is_placed], lines[is_placed], sides[is_placed]
+        for cell, lines, sides in (placed, _between_ends(beyond)):
             done.append(np.unique(cell))
             parts.append(Bands(cells[cell], lines, sides, np.diff(cell, prepend=-1) != 0))
-    return np.concatenate(done), Bands.join(parts)
+    return np.concatenate(done), Bands.join(parts), np.concatenate(simple)
 
 
 @dataclass(frozen=True)
@@ -185,8 +194,9 @@ class _Views:
         return np.searchsorted(self.cell, self.cell)
 
 
-def _between_edges(views: _Views, ground: Ground) -> tuple[Array, Array, Array]:
-    """The cell, line and sides of each border, in the cells where the edges run side by side."""
+def _between_edges(views: _Views, ground: Ground) -> tuple[Array, ...]:
+    """Return the cell, line and sides of each border, in the cells where the edges run side by
+    side. Then follow its greatest distance from its edges, and the sine of their angle."""
     starts, steps = views.edges[:, 0], views.edges[:, 1] - views.edges[:, 0]
     steps = steps / np.sqrt(_dots(steps, _times(views.forms, steps)))[:, None]
     cosines = _dots(steps, _times(views.forms, steps[views.firsts]))
@@ -196,6 +206,7 @@ def _between_edges(views: _Views, ground: Ground) -> tuple[Array, Array, Array]:
     offsets = _values(lines, views.corners)
     order = np.lexsort((-offsets.sum(axis=1), views.cell))
     cell, lines, offsets, zones = (a[order] for a in (views.cell, lines, offsets, views.zones))
+    angles = np.arctan2(_dots(normals, steps[views.firsts]), np.abs(cosines))[order]
 
     # Each edge has a border before it and one after it, unless it shares that with the next edge.
     gaps = offsets - np.roll(offsets, -1, axis=0)
@@ -211,15 +222,21 @@ def _between_edges(views: _Views, ground: Ground) -> tuple[Array, Array, Array]:
     sides = np.column_stack([np.full(len(cell), NO_ZONE), zones, zones, neighbours])
     is_kept = np.column_stack([~np.roll(meets, 1), np.ones(len(cell), bool)])
     is_kept[np.isin(cell, failed)] = False
+    depths, sines = np.full(is_kept.shape, ground.distance, float), np.zeros(is_kept.shape)
+    depths[meets, 1] = gaps[meets].max(axis=1) / 2
+    sines[meets, 1] = np.abs(np.sin(angles - np.roll(angles, -1)))[meets]
     return (
         cell[np.nonzero(is_kept)[0]],
         np.stack([lines + rim, after], axis=1)[is_kept],
         sides.reshape(-1, 2, 2)[is_kept],
+        depths[is_kept],
+        sines[is_kept],
     )
 
 
 def _between_ends(views: _Views) -> tuple[Array, Array, Array]:
-    """The same where the cell faces a row of ends, and lies wholly within the distance."""
+    """Return the cell, line and sides of each border, in the cells that face a row of ends and lie
+    wholly within the distance."""
     ends = np.where(views.shares[:, :1] <= 0, views.edges[:, 0], views.edges[:, 1])
     # The row runs about from any of its ends to the one that is farthest from that.
     away = ends - ends[views.firsts]
@@ -236,31 +253,6 @@ def _between_ends(views: _Views) -> tuple[Array, Array, Array]:
     is_unordered = (np.diff(cell) == 0) & ~(np.diff(offsets, axis=0) < 0).all(axis=1)
     is_kept = ~np.isin(cell, np.append(cell[1:][is_unordered], cell[lengths == 0]))
     return cell[is_kept], lines[is_kept], views.zones[pairs[is_kept, None] + [0, 1]]
-
-
-def _steady_forms(cells: Array, reach: Array, ground: Ground) -> Array:
-    """The form at each cell's centre, or NaN if it changes too much within reach of the cell."""
-    if ground.metric.is_planar:
-        return np.tile(np.eye(2), (len(cells), 1, 1))
-    centres, halves = (cells[:, :2] + cells[:, 2:]) / 2, (cells[:, 2:] - cells[:, :2]) / 2
-
-    def forms_at(points: Array) -> Array:
-        steps = halves[:, None] * np.eye(2)
-        moves = ground.places(points[:, None] + steps) - ground.places(points[:, None] - steps)
-        moves /= 2 * halves[..., None]
-        return np.asarray(moves @ moves.transpose(0, 2, 1))
-
-    with np.errstate(all="ignore"):
-        forms = forms_at(centres)
-        (a, b), (_, d) = forms.transpose(1, 2, 0)
-        inverses = np.array([[d, -b], [-b, a]]).transpose(2, 0, 1) / (a * d - b * b)[:, None, None]
-        grown = halves + reach[:, None] * np.sqrt(inverses[:, [0, 1], [0, 1]])
-        for signs in ([-1, -1], [1, -1], [1, 1], [-1, 1]):
-            change = inverses @ forms_at(centres + grown * signs) - np.eye(2)
-            # Each of a border's two distances is off by at most half of this share.
-            error = reach * np.sqrt(np.abs(np.einsum("nij,nji->n", change, change)))
-            forms[~(error <= _SCALE_SHARE * ground.tolerance)] = np.nan
-    return forms
 
 
 def _values(lines: Array, corners: Array) -> Array:

@@ -1,0 +1,96 @@
+"""Bounds how far a border slips when it is drawn with the map's scale at its cell's centre.
+
+A form F gives a step s on the map the squared length s F s on the ground. Where it changes by a
+share c, a distance h is off by at most h c / 2. Between two edges that are nearly parallel, both
+distances are off alike. What is left comes from the angle between the edges, and from the change of
+scale between one side of the border and the other.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Array
+from .ground import Ground
+
+_SLIP_SHARE = 0.35  # Of the tolerance.
+_MOST_CHANGE = 0.1  # Up to this, the form is taken to change evenly across a cell.
+
+
+@dataclass(frozen=True)
+class Scales:
+    """The map's scale about each of some cells."""
+
+    forms: Array
+    """(n, 2, 2): the form at each cell's centre."""
+    _changes: Array
+    """The greatest share by which that changes within reach of the cell."""
+    _radii: Array
+    _reach: Array
+    _ground: Ground
+
+    @classmethod
+    def of(cls, cells: Array, radii: Array, reach: Array, ground: Ground) -> Scales:
+        if ground.metric.is_planar:
+            forms = np.tile(np.eye(2), (len(cells), 1, 1))
+            return cls(forms, np.zeros(len(cells)), radii, reach, ground)
+        centres, halves = (cells[:, :2] + cells[:, 2:]) / 2, (cells[:, 2:] - cells[:, :2]) / 2
+
+        def forms_at(points: Array) -> Array:
+            steps = halves[:, None] * np.eye(2)
+            moves = ground.places(points[:, None] + steps) - ground.places(points[:, None] - steps)
+            moves /= 2 * halves[..., None]
+            return np.asarray(moves @ moves.transpose(0, 2, 1))
+
+        with np.errstate(all="ignore"):
+            forms, changes = forms_at(centres), np.zeros(len(cells))
+            (a, b), (_, d) = forms.transpose(1, 2, 0)
+            inverses = (np.array([[d, -b], [-b, a]]) / (a * d - b * b)).transpose(2, 0, 1)
+            grown = halves + reach[:, None] * np.sqrt(inverses[:, [0, 1], [0, 1]])
+            for signs in ([-1, -1], [1, -1], [1, 1], [-1, 1]):
+                change = inverses @ forms_at(centres + grown * signs) - np.eye(2)
+                squared = np.abs(np.einsum("nij,nji->n", change, change))
+                changes = np.maximum(changes, np.sqrt(squared))
+        return cls(forms, changes, radii, reach, ground)
+
+    @property
+    def are_steady(self) -> Array:
+        """Mark the cells in which no border of any kind slips too far."""
+        return np.asarray(self._reach * self._changes <= _SLIP_SHARE * self._ground.tolerance)
+
+    @property
+    def are_usable(self) -> Array:
+        """Mark the cells that are steady, or whose borders may be judged one by one."""
+        return np.asarray(self.are_steady | (self._changes <= _MOST_CHANGE))
+
+    def judged(
+        self, cell: Array, offsets: Array, depths: Array, sines: Array
+    ) -> tuple[Array, Array]:
+        """Mark the borders of the cells in which all lie true. Of the other cells, mark the borders
+        of those that hold at most one, which may have slipped but is still straight.
+
+        Each border has its cell, its line's values at the corners, its greatest distance from its
+        edges, and the sine of the angle between those.
+        """
+        is_steady, ground = self.are_steady[cell], self._ground
+        if is_steady.all():
+            return is_steady, ~is_steady
+        allowed = _SLIP_SHARE * ground.tolerance
+        changes, radii, reach = self._changes[cell], self._radii[cell], self._reach[cell]
+        # Close to the distance, two zones that seem to meet may have a gap between them.
+        surely_meets = depths * (1 + changes) < ground.distance
+        shares = np.where(surely_meets, sines + changes + depths / (3 * reach), 1)
+        slips = depths * changes * shares
+        # A line's value grows up to twice as fast as the distance from it.
+        margins = 2 * slips + allowed
+        is_near = (offsets.min(axis=1) <= margins) & (offsets.max(axis=1) >= -margins)
+        is_placed = is_steady | ~np.isin(cell, cell[is_near & (slips > allowed)])
+
+        # A slip that grows evenly along a border leaves it straight.
+        unevenness = changes**2 + ((radii + depths) / ground.metric.surface.b) ** 2
+        bends = radii * changes * sines**2 + depths * unevenness
+        is_sound = (bends <= allowed) & (surely_meets | (depths == ground.distance))
+        is_single = np.bincount(cell, is_near)[cell] <= 1
+        return is_placed, ~is_placed & is_single & ~np.isin(cell, cell[is_near & ~is_sound])
