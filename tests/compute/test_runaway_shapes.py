@@ -10,7 +10,15 @@ import shapely
 from shapely import LineString, MultiPoint, Polygon
 
 from gpu_geoproc.compute import Job
-from gpu_geoproc.compute.buffer import Options, buffer, kernel_solver, planes
+from gpu_geoproc.compute.buffer import (
+    Options,
+    buffer,
+    dissolve,
+    kernel_solver,
+    meshes,
+    overlays,
+    planes,
+)
 from gpu_geoproc.compute.edges import cpu
 from gpu_geoproc.compute.edges.placement import Placement
 from gpu_geoproc.compute.edges.plan import as_geometries
@@ -211,6 +219,37 @@ def test_a_failure_of_geos_that_has_no_way_round_is_explained(monkeypatch):
     monkeypatch.setattr(shapely, "buffer", failing)
     with pytest.raises(InputError, match=r"cannot be buffered \(side location conflict at 3 4"):
         buffer(LineString([(0, 0), (5, 5)]), 1, job=Job("numpy"))
+
+
+def grid_of_strips(count, width):
+    starts = np.arange(count, dtype=float)
+    upright = shapely.box(starts, -1, starts + width, count + 1)
+    return np.append(upright, shapely.box(-1, starts, count + 1, starts + width))
+
+
+@BOTH
+def test_a_dissolve_with_a_huge_result_is_refused_with_its_size(allow, cpu_backend):
+    """Each of the 3,000 by 3,000 crossings has four corners."""
+    allow(shapely, "union_all", 0, np.size)
+    allow(overlays, "unite", 0, lambda *_: 1)
+    with pytest.raises(InputError, match=r"about 3[2-9],000,000 vertices.*DISTANCE"):
+        dissolve(grid_of_strips(3000, 0.1), job=Job(cpu_backend))
+
+
+def test_crossings_that_are_covered_do_not_count_against_a_dissolve(monkeypatch):
+    monkeypatch.setattr(meshes, "_MOST_VERTICES", 1000)
+    strips, cover = grid_of_strips(40, 0.1), shapely.box(-2, -2, 50, 50)
+    assert dissolve(np.append(strips, cover))[0].equals(cover)
+    with pytest.raises(InputError, match="about 6,400 vertices"):
+        dissolve(strips)
+
+
+@pytest.mark.numpy
+def test_a_hair_thin_buffer_of_a_track_that_stands_still_is_refused(allow, monkeypatch):
+    monkeypatch.setattr(meshes, "_MOST_VERTICES", 1_000_000)
+    allow(overlays.Overlays, "unions", 0, lambda *_: 1)
+    with pytest.raises(InputError, match=r"about [23],\d00,000 vertices"):
+        buffer(LineString(noise(2600)), 0.001, job=Job("numpy"))
 
 
 def test_the_kernel_is_not_given_a_long_tangle(allow):

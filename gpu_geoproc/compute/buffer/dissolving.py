@@ -12,6 +12,7 @@ from ...runtime.work import Piece, Work
 from ..arrays import Array, morton_order, weighted_slices
 from ..geometry import polygons
 from ..wkb import MULTIPOLYGON, Wkb, header
+from .meshes import refuse_mesh
 from .overlays import merged_by_group
 
 _MOST_PIECE_BYTES = 2 << 20
@@ -38,6 +39,7 @@ def dissolved(shapes: Wkb, groups: Array, count: int, job: Job) -> Wkb:
         unions = union_by_group(polygons.from_wkb(shapes), groups, count, job)
         return polygons.to_multipolygon_wkb(unions)
 
+    refuse_mesh(groups, lambda rows: polygons.from_wkb(shapes[rows]))
     if (boxes := shapes.known_boxes) is None:
         boxes = polygons.boxes_of(polygons.from_wkb(shapes))
     rows = np.flatnonzero(~np.isnan(boxes[0]))

@@ -19,6 +19,7 @@ from ..geodesy.curves import Curves
 from ..geometry import seam
 from ..geometry.polygons import EMPTY, POLYGON, collect, curves_of, simple_parts, union_of
 from . import scribbles, stretches
+from .meshes import refuse_mesh
 from .outline import Paths, dot_outlines, in_short_runs, outlines
 from .overlays import Overlays
 from .pieces import Options
@@ -67,6 +68,7 @@ def buffers(geometries: Array, distances: Array, sweep: Sweep) -> Array:
     drawn = (reach[rows] > 0) & ~everywhere[rows]
     capped = np.minimum(reach, farthest)
     pieces, part = sweep.around(parts[drawn], capped[rows[drawn]], caps[drawn], left_shares[drawn])
+    refuse_mesh(rows[drawn][part], pieces.take)
     bands = sweep.overlays.unions(pieces, rows[drawn][part], len(geometries))
     if frame and everywhere[rows].any():
         bands[rows[everywhere[rows]]] = whole_world(frame)

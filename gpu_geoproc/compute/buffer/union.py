@@ -17,11 +17,13 @@ from ...runtime.job import Job
 from ...runtime.work import Piece, Work
 from ..arrays import Array
 from ..geometry.polygons import collect, geos_failure_explained, polygon_parts, union_rows, z_order
+from .meshes import refuse_mesh
 
 # A merge takes the GIL a hundred times whatever its size, so there should be few. But it cannot be
 # cancelled. Neither figure follows the threads, so that the result does not.
 _FIRST_MERGES, _FIRST_POLYGONS = 16, (128, 1280)
 _BRANCHES = 4
+_FAILURE = "The polygons cannot be dissolved"
 _CROWDED = 12  # Overlapping boxes for each polygon, past which testing costs more than it saves.
 
 
@@ -41,7 +43,7 @@ class Merge(Piece):
         clusters, labels = self._clusters()
         group_of = np.empty(clusters, np.int64)
         group_of[labels] = self.groups
-        with geos_failure_explained("The polygons cannot be dissolved"):
+        with geos_failure_explained(_FAILURE):
             parts, cluster = polygon_parts(union_rows(self.polygons, labels, clusters))
         return parts, group_of[cluster]
 
@@ -69,6 +71,8 @@ class Merge(Piece):
 
 def union_by_group(geometries: Array, groups: Array, count: int, job: Job) -> Array:
     polygons, rows = polygon_parts(geometries)
+    with geos_failure_explained(_FAILURE):
+        refuse_mesh(groups[rows], polygons.take)
     order = z_order(polygons)
     order = order[np.argsort(groups[rows[order]], kind="stable")]
     polygons, groups = polygons[order], groups[rows[order]]
