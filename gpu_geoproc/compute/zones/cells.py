@@ -38,7 +38,9 @@ _ERROR_SHARE = 0.7
 _RANKS = 3
 _LONGEST_ASPECT = 1.5
 # Solving a cell outright pays if it is this many times as large as one that would be traced.
-_WORTH_SOLVING = 2
+_WORTH_SOLVING = 4
+_FEWEST_NARROW = 200  # Solving has a fixed cost, which fewer narrow cells do not repay.
+_LEAST_COSINE = 0.9
 
 
 class OffMapError(InputError):
@@ -162,16 +164,31 @@ def judged(
         samples = _Samples(ground, places, radii[at], found)
         verdicts[at[samples.errors() <= allowed]] = SIMPLE
 
-    # The closer two zones are, the smaller are the cells that trace their border.
-    is_large = radii > _WORTH_SOLVING * np.sqrt(np.minimum(distance, second) * ground.tolerance)
-    is_crowded = third < first + radii / _WORTH_SOLVING
-    at = np.flatnonzero((verdicts == UNKNOWN) & (is_large | is_crowded))
+    at = np.flatnonzero(verdicts == UNKNOWN)
+    at = at[_are_worth_solving(outline.places[at, 0], radii[at], centres[at], ground)]
     if not long_edges or not len(at):
         return verdicts, Bands.join([])
     banded, bands, simple = solved(cells[at], radii[at], ground, long_edges[0])
     verdicts[at[banded]] = BANDED
     verdicts[at[simple]] = SIMPLE
     return verdicts, bands
+
+
+def _are_worth_solving(places: Array, radii: Array, found: Nearest, ground: Ground) -> Array:
+    """Mark the cells that would take many smaller ones to trace, from what their centres see."""
+    first, second, third = found.distances.T
+    is_large = radii > _WORTH_SOLVING * np.sqrt(ground.distance * ground.tolerance)
+    is_crowded = third < first + radii / _WORTH_SOLVING
+    # The border of close zones is traced in small cells. Solving it is likely to succeed if the
+    # nearest places lie in a row with the centre, as they do where edges run side by side.
+    away = found.feet - places[:, None]
+    lengths = _norms(away)
+    is_askew = np.abs(_dots(away, away[:, 1:2])) < _LEAST_COSINE * lengths * lengths[:, 1:2]
+    is_narrow = radii > _WORTH_SOLVING / 2 * np.sqrt(second * ground.tolerance)
+    is_narrow &= ~is_askew.any(axis=1)
+    if np.count_nonzero(is_narrow) < _FEWEST_NARROW:
+        return np.asarray(is_large | is_crowded)
+    return np.asarray(is_large | is_crowded | is_narrow)
 
 
 def _judged_on_map_edge(cells: Array, ground: Ground, sites: Index, least_side: float) -> Array:

@@ -32,27 +32,11 @@ class Scales:
     _ground: Ground
 
     @classmethod
-    def of(cls, cells: Array, radii: Array, reach: Array, ground: Ground) -> Scales:
-        if ground.metric.is_planar:
-            forms = np.tile(np.eye(2), (len(cells), 1, 1))
-            return cls(forms, np.zeros(len(cells)), radii, reach, ground)
-        centres, halves = (cells[:, :2] + cells[:, 2:]) / 2, (cells[:, 2:] - cells[:, :2]) / 2
-
-        def forms_at(points: Array) -> Array:
-            steps = halves[:, None] * np.eye(2)
-            moves = ground.places(points[:, None] + steps) - ground.places(points[:, None] - steps)
-            moves /= 2 * halves[..., None]
-            return np.asarray(moves @ moves.transpose(0, 2, 1))
-
-        with np.errstate(all="ignore"):
-            forms, changes = forms_at(centres), np.zeros(len(cells))
-            (a, b), (_, d) = forms.transpose(1, 2, 0)
-            inverses = (np.array([[d, -b], [-b, a]]) / (a * d - b * b)).transpose(2, 0, 1)
-            grown = halves + reach[:, None] * np.sqrt(inverses[:, [0, 1], [0, 1]])
-            for signs in ([-1, -1], [1, -1], [1, 1], [-1, 1]):
-                change = inverses @ forms_at(centres + grown * signs) - np.eye(2)
-                squared = np.abs(np.einsum("nij,nji->n", change, change))
-                changes = np.maximum(changes, np.sqrt(squared))
+    def of(cls, cells: Array, at: Array, radii: Array, reach: Array, ground: Ground) -> Scales:
+        """Measure the cells numbered `at`. The others must not be asked about."""
+        forms, changes = np.tile(np.eye(2), (len(cells), 1, 1)), np.zeros(len(cells))
+        if not ground.metric.is_planar:
+            forms[at], changes[at] = _measured(cells[at], reach[at], ground)
         return cls(forms, changes, radii, reach, ground)
 
     @property
@@ -94,3 +78,25 @@ class Scales:
         is_sound = (bends <= allowed) & (surely_meets | (depths == ground.distance))
         is_single = np.bincount(cell, is_near)[cell] <= 1
         return is_placed, ~is_placed & is_single & ~np.isin(cell, cell[is_near & ~is_sound])
+
+
+def _measured(cells: Array, reach: Array, ground: Ground) -> tuple[Array, Array]:
+    """Return each cell's form and its change, which are NaN off the map."""
+    centres, halves = (cells[:, :2] + cells[:, 2:]) / 2, (cells[:, 2:] - cells[:, :2]) / 2
+
+    def forms_at(points: Array) -> Array:
+        steps = halves[:, None] * np.eye(2)
+        moves = ground.places(points[:, None] + steps) - ground.places(points[:, None] - steps)
+        moves /= 2 * halves[..., None]
+        return np.asarray(moves @ moves.transpose(0, 2, 1))
+
+    with np.errstate(all="ignore"):
+        forms, changes = forms_at(centres), np.zeros(len(cells))
+        (a, b), (_, d) = forms.transpose(1, 2, 0)
+        inverses = (np.array([[d, -b], [-b, a]]) / (a * d - b * b)).transpose(2, 0, 1)
+        grown = halves + reach[:, None] * np.sqrt(inverses[:, [0, 1], [0, 1]])
+        for signs in ([-1, -1], [1, -1], [1, 1], [-1, 1]):
+            change = inverses @ forms_at(centres + grown * signs) - np.eye(2)
+            squared = np.abs(np.einsum("nij,nji->n", change, change))
+            changes = np.maximum(changes, np.sqrt(squared))
+    return forms, changes

@@ -118,7 +118,7 @@ def solved(cells: Array, radii: Array, ground: Ground, index: Index) -> tuple[Ar
     at = np.flatnonzero((numbers != NO_ZONE) & (numbers < len(targets.edges)))
     # No place in a cell is farther than this from the edge whose zone it is in.
     reach = np.minimum(ground.distance, nearest.distances[:, 0] + radii)
-    scales = Scales.of(cells, radii, reach, ground)
+    scales = Scales.of(cells, at, radii, reach, ground)
     at, forms = at[scales.are_usable[at]], scales.forms
     may_face_ends = scales.are_steady & (reach < ground.distance)
     first = _Views.of(at, numbers[at], cells, forms, targets, ground)
