@@ -19,7 +19,7 @@ from gpu_geoproc.compute.buffer import (
     overlays,
     planes,
 )
-from gpu_geoproc.compute.edges import cpu
+from gpu_geoproc.compute.edges import capsules, cpu
 from gpu_geoproc.compute.edges.placement import Placement
 from gpu_geoproc.compute.edges.plan import as_geometries
 from gpu_geoproc.compute.edges.shapes import Shapes, Targets
@@ -435,15 +435,28 @@ def test_unequal_lines_from_a_hub_take_a_few_hundred_cells_each(allow):
     assert_true_on_plane(zones(shapes, 1000), shapes, 1000, 1, count=500)
 
 
-@pytest.mark.numpy
-def test_numpy_measures_few_of_the_lines_from_a_hub(allow):
-    shapes, points = flows(3000), ORIGIN + noise(300, 3000)
+def assert_three_nearest(shapes, points):
     ground = plan.ground_of(PLANAR, None, 1e5, None)
     paths = plan.paths_of(as_geometries(shapes, "lines"))
     index = cpu.Index(Targets.of(Shapes.of_paths(paths, PLANAR, Placement()), PLANAR))
-    allow(cpu, "_Pairs", 25 * len(points), lambda _, asked, *__: len(asked), in_all=True)
     expected = np.sort(shapely.distance(shapely.points(points)[:, None], shapes))[:, :3]
     np.testing.assert_allclose(ground.nearest(index, points, 3, 1e5).distances, expected, atol=1e-6)
+
+
+@pytest.mark.numpy
+def test_numpy_measures_few_of_the_lines_from_a_hub(allow):
+    allow(cpu, "_Pairs", 25 * 300, lambda _, asked, *__: len(asked), in_all=True)
+    assert_three_nearest(flows(3000), ORIGIN + noise(300, 3000))
+
+
+@pytest.mark.numpy
+def test_scattered_lines_are_still_searched_by_place(allow):
+    """Their boxes overlap, but those with one bearing lie far apart."""
+    random = np.random.default_rng(0)
+    ends = random.uniform(0, 5000, (5000, 1, 2)) + random.normal(0, 250, (5000, 2, 2))
+    shapes, points = shapely.linestrings(ends), random.uniform(0, 5000, (200, 2))
+    allow(capsules, "gaps", 0, cells)
+    assert_three_nearest(shapes, points)
 
 
 def test_long_routes_on_the_ellipsoid_are_not_traced_in_small_cells(allow):

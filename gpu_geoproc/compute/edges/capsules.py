@@ -63,6 +63,15 @@ def over_nodes(leaves: Array) -> Array | None:
     return nodes if np.mean(inner[:, -1] < _SLENDER * lengths) > 0.5 else None
 
 
+def beat(capsules: Array, boxes: Array) -> bool:
+    """Return whether one tree's capsules cover less ground than another's boxes, so that a
+    search opens fewer of them. Scattered lines with one bearing fill their capsule too sparsely."""
+    lengths = np.sqrt(squares(np.subtract(*np.hsplit(capsules[:, :-1], 2))))
+    widths = 2 * capsules[:, -1]
+    sides = np.sort(-np.add(*np.hsplit(boxes, 2)))
+    return bool(((lengths + widths) * widths).sum() < (sides[:, -1] * sides[:, -2]).sum())
+
+
 def gaps(capsules: Array, boxes: Array) -> Array:
     """Return a lower bound of the distance between each capsule and its box."""
     low, negated_high = np.hsplit(boxes, 2)

@@ -223,13 +223,6 @@ def _cover_bulges(extents: Array, areas: Areas, placement: Placement, surface: R
         extents[holders] = np.minimum(extents[holders], box)
 
 
-def _ordered(shapes: Shapes, rows: Array, points: Array) -> tuple[Array, Array | None]:
-    """Return the rows along a curve through their points, and their stacks."""
-    order, starts, sizes = hilbert_order(points)
-    order = rows[order]
-    return order, stacked(order, starts, sizes, shapes.keys)
-
-
 @dataclass(frozen=True)
 class Targets:
     """Shapes with a tree over those that have a place."""
@@ -251,14 +244,25 @@ class Targets:
         surface, rows = surface_of(metric), np.flatnonzero(shapes.sizes)
         extents = shapes.extent(rows)
         centres = (extents[:, : surface.axes] - extents[:, surface.axes :]) / 2
-        bounding = None
-        if shapes.capsules is not None:
-            ends = map(surface.located, np.hsplit(shapes.capsules[rows, :-1], 2))
-            order, stacks = _ordered(shapes, rows, capsules.bearings(*ends))
-            bounding = capsules.over_nodes(shapes.capsules[order])
-        if bounding is None:
-            order, stacks = _ordered(shapes, rows, surface.located(centres))
+        by_place = cls._along(shapes, metric, values, rows, surface.located(centres))
+        if shapes.capsules is None:
+            return by_place
+        ends = map(surface.located, np.hsplit(shapes.capsules[rows, :-1], 2))
+        by_bearing = cls._along(shapes, metric, values, rows, capsules.bearings(*ends))
+        if by_bearing.capsules is not None and capsules.beat(by_bearing.capsules, by_place.boxes):
+            return by_bearing
+        return by_place
+
+    @classmethod
+    def _along(
+        cls, shapes: Shapes, metric: Metric, values: Array | None, rows: Array, points: Array
+    ) -> Targets:
+        """Build the tree with the rows in order along a curve through their points."""
+        order, starts, sizes = hilbert_order(points)
+        order = rows[order]
+        stacks = stacked(order, starts, sizes, shapes.keys)
         boxes = nodes_over(shapes.extent(order), np.array([0, len(rows)]), np.minimum)
+        bounding = None if shapes.capsules is None else capsules.over_nodes(shapes.capsules[order])
         return cls(metric, shapes, order, boxes, values, stacks, bounding)
 
     @cached_property
