@@ -12,7 +12,8 @@ from ..arrays import Array, offsets_of, owners_of
 from .surfaces import dots, squares
 from .trees import nodes_over
 
-_FEWEST_BOXES, _LEAST_OVERLAP = 32, 6
+_LEAST_OVERLAP = 6
+_FEWEST_BOXES = 32
 _SLENDER = 0.05  # The radius over the length.
 _ROUNDING = 1e-12  # Of the greatest coordinate.
 
