@@ -14,14 +14,15 @@ from .surfaces import dots, squares
 from .trees import nodes_over
 
 _EDGES_AT_ONCE = 1 << 16
-_LEAST_OVERLAP = 32
+_LEAST_OVERLAP = 6
+_FEWEST_BOXES = 32
 _SLENDER = 0.05  # The radius over the length.
 _ROUNDING = 1e-12  # Of the greatest coordinate.
 
 
 def boxes_overlap(boxes: Array) -> bool:
     """Return whether many of the boxes cover an average place, so that capsules are worth it."""
-    if len(boxes) < _LEAST_OVERLAP:
+    if len(boxes) < _FEWEST_BOXES:
         return False
     axes = boxes.shape[1] // 2
     sides = [-boxes[:, axis] - boxes[:, axes + axis] for axis in range(axes)]
@@ -50,6 +51,16 @@ def round_rows(edges: Array, sizes: Array) -> Array:
     return capsules
 
 
+def bearings(starts: Array, ends: Array) -> Array:
+    """Return each segment's direction and offset, as a point. Segments that run side by side have
+    points close together, whatever their lengths."""
+    steps = ends - starts
+    angles = np.arctan2(steps[:, 1], steps[:, 0])
+    away = starts - np.median(starts, axis=0)
+    offsets = away[:, 1] * np.cos(angles) - away[:, 0] * np.sin(angles)
+    return np.column_stack([angles * np.sqrt(squares(steps)).mean(), offsets])
+
+
 def over_nodes(leaves: Array) -> Array | None:
     """Return a capsule for each node of one tree. None if neighbouring leaves run in different
     directions, so that their capsules would rule out no more than their boxes."""
@@ -57,6 +68,15 @@ def over_nodes(leaves: Array) -> Array | None:
     inner = nodes[1:-1:2]
     lengths = np.sqrt(squares(np.subtract(*np.hsplit(inner[:, :-1], 2))))
     return nodes if np.mean(inner[:, -1] < _SLENDER * lengths) > 0.5 else None
+
+
+def beat(capsules: Array, boxes: Array) -> bool:
+    """Return whether one tree's capsules cover less ground than another's boxes, so that a
+    search opens fewer of them. Scattered lines with one bearing fill their capsule too sparsely."""
+    lengths = np.sqrt(squares(np.subtract(*np.hsplit(capsules[:, :-1], 2))))
+    widths = 2 * capsules[:, -1]
+    sides = np.sort(-np.add(*np.hsplit(boxes, 2)))
+    return bool(((lengths + widths) * widths).sum() < (sides[:, -1] * sides[:, -2]).sum())
 
 
 def gaps(capsules: Array, boxes: Array) -> Array:
@@ -74,10 +94,16 @@ def _from_segments(points: Array, segments: Array) -> Array:
 
 
 def _joined(left: Array, right: Array, out: Array) -> Array:
-    """Lay the new segment midway between the two, once they run the same way."""
+    """Lay the new segment midway between the two, once they run the same way, and as far along
+    as either reaches."""
     (a, b), (c, d) = np.hsplit(left[:, :-1], 2), np.hsplit(right[:, :-1], 2)
     is_against = dots(b - a, d - c)[:, None] < 0
     ends = np.hstack([a + np.where(is_against, d, c), b + np.where(is_against, c, d)]) / 2
+    start, stop = np.hsplit(ends, 2)
+    step = stop - start
+    shares = np.array([dots(end - start, step) for end in (a, b, c, d)])
+    shares = shares[..., None] / np.maximum(squares(step), 1e-200)[:, None]
+    ends = np.hstack([start + shares.min(axis=0) * step, start + shares.max(axis=0) * step])
     radii = [
         _from_segments(end, ends) + child[:, -1]
         for child, end in ((left, a), (left, b), (right, c), (right, d))

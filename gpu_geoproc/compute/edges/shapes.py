@@ -253,7 +253,21 @@ class Targets:
         surface, rows = surface_of(metric), np.flatnonzero(shapes.sizes)
         extents = shapes.extent(rows)
         centres = (extents[:, : surface.axes] - extents[:, surface.axes :]) / 2
-        order, starts, sizes = hilbert_order(surface.located(centres))
+        by_place = cls._along(shapes, metric, values, rows, surface.located(centres))
+        if shapes.capsules is None:
+            return by_place
+        ends = map(surface.located, np.hsplit(shapes.capsules[rows, :-1], 2))
+        by_bearing = cls._along(shapes, metric, values, rows, capsules.bearings(*ends))
+        if by_bearing.capsules is not None and capsules.beat(by_bearing.capsules, by_place.boxes):
+            return by_bearing
+        return by_place
+
+    @classmethod
+    def _along(
+        cls, shapes: Shapes, metric: Metric, values: Array | None, rows: Array, points: Array
+    ) -> Targets:
+        """Build the tree with the rows in order along a curve through their points."""
+        order, starts, sizes = hilbert_order(points)
         order = rows[order]
         stacks = stacked(order, starts, sizes, shapes.keys)
         boxes = nodes_over(shapes.extent(order), np.array([0, len(rows)]), np.minimum)
