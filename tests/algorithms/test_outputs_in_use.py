@@ -188,7 +188,7 @@ def test_a_layer_with_unsaved_edits_is_not_replaced(cpu, tmp_path, qgis_new_proj
     assert layer.commitChanges() and len(rows(path)) == 5
 
 
-def test_the_manual_mends_the_index_that_version_0_1_wrote(cpu, tmp_path):
+def test_the_upgrade_step_mends_the_index_that_version_0_1_wrote(cpu, tmp_path):
     path = cpu("buffer", INPUT=points(SITES), OUTPUT=tmp_path / "zones.gpkg")
     with closing(sqlite3.connect(path)) as database, database:
         (leaf,) = database.execute("SELECT data FROM rtree_zones_geom_node").fetchone()
@@ -201,7 +201,7 @@ def test_the_manual_mends_the_index_that_version_0_1_wrote(cpu, tmp_path):
         database.execute("UPDATE rtree_zones_geom_rowid SET nodeno = 2")
     assert not layer_of(path).dataProvider().deleteFeatures([1])
 
-    manual = (Path(__file__).parents[2] / "docs/outputs.md").read_text()
+    manual = (Path(__file__).parents[2] / "CHANGELOG.md").read_text()
     statements = re.findall(r'^ogrinfo zones\.gpkg -sql "(.+)"$', manual, re.MULTILINE)
     assert len(statements) == 2
     for statement in statements:

@@ -144,7 +144,7 @@ def test_siting_refuses_a_radio_range_before_the_shortlist(cpu, tmp_path):
 
 @pytest.mark.parametrize("wall", [0, 99])
 def test_only_visible_lines_count_against_the_disk(cpu, monkeypatch, tmp_path, wall):
-    monkeypatch.setattr("gpu_geoproc.layers.vector.destination.free_bytes", lambda _: 10**6)
+    monkeypatch.setattr("gpu_geoproc.layers.vector.capacity.free_bytes", lambda _: 10**6)
     links = "gpu_geoproc.algorithms.visibility._links"
     monkeypatch.setattr(f"{links}._LINES_WORTH_SAMPLING", 0, raising=False)
     dem = dem_file(tmp_path / "dem.tif", np.array([[0, 0, 0, wall, 0, 0]], np.float32))

@@ -75,7 +75,7 @@ def test_trips_copy_a_long_road_and_a_long_name_for_few_rows_at_once(cpu, tmp_pa
 def test_the_pairs_of_two_stacks_are_refused_with_their_number(
     cpu, flat, name, monkeypatch, tmp_path
 ):
-    monkeypatch.setattr("gpu_geoproc.layers.vector.destination.free_bytes", lambda _: 10**6)
+    monkeypatch.setattr("gpu_geoproc.layers.vector.capacity.free_bytes", lambda _: 10**6)
     monkeypatch.setattr(_joining, "_ROWS_WORTH_COUNTING", 0, raising=False)
     first, second = (points(np.add(CORNER, [(x, 5)] * 200)) for x in (5, 55))
     given = {"INPUT": first, "INPUT_2": second}
