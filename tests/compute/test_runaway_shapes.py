@@ -20,12 +20,13 @@ from gpu_geoproc.compute.buffer import (
     planes,
 )
 from gpu_geoproc.compute.edges import capsules, cpu
+from gpu_geoproc.compute.edges.paths import SHELL, Paths
 from gpu_geoproc.compute.edges.placement import Placement
 from gpu_geoproc.compute.edges.plan import as_geometries
 from gpu_geoproc.compute.edges.shapes import Shapes, Targets
 from gpu_geoproc.compute.geodesy import GEODESIC, LONLAT, PLANAR
 from gpu_geoproc.compute.geometry import rows
-from gpu_geoproc.compute.zones import blocks, plan, sites, zones
+from gpu_geoproc.compute.zones import blocks, faces, plan, sites, zones
 from gpu_geoproc.runtime.errors import CancelledError, InputError
 from gpu_geoproc.runtime.progress import Monitor
 from tests import answers
@@ -504,3 +505,17 @@ def test_zones_of_a_scribble_are_refused(allow):
     allow(shapely, "union_all", 1000, longest)
     with pytest.raises(InputError, match=r"about \d+,\d\d\d,\d\d\d times.*Fix geometries"):
         zones([Polygon(noise(6000))], 50)
+
+
+def test_zones_refuse_thousands_of_polygons_inside_each_other_before_noding(monkeypatch):
+    monkeypatch.setattr(plan, "polygons_of", lambda *_: pytest.fail("They were noded."))
+    nested = shapely.buffer(shapely.Point(0, 0), np.linspace(100, 9000, 8000), quad_segs=2)
+    with pytest.raises(InputError, match="About 32,000,000 pairs of polygons"):
+        zones(nested, 100, job=Job("cpu"))
+
+
+def test_islands_within_a_mainlands_box_count_as_few_pairs():
+    x, y = np.mgrid[:100, :100].reshape(2, -1) * 3.0
+    shapes = np.append(shapely.box(x, y, x + 1, y + 1), [shapely.box(-9, -9, 400, 400)] * 20)
+    rings = shapely.get_coordinates(shapes), np.full(len(shapes), 5), np.arange(len(shapes))
+    assert faces._pairs_of_boxes(Paths(*rings, np.full(len(shapes), SHELL), len(shapes))) == 0

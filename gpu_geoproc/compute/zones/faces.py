@@ -27,6 +27,9 @@ from .specks import ERASED, without_specks
 
 # These take about 2 GB. An edge that two neighbours share also counts as a crossing.
 _MOST_CROSSINGS = 1_000_000
+# Beyond those that any ring may have with its neighbours.
+_MOST_PAIRS, _NEIGHBOURS = 20_000_000, 50
+_SAMPLED = 2000
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,31 @@ class Cover:
                 f"take {most:,}. Run Fix geometries and Dissolve on the input (INPUT, ERASE) "
                 "first, or convert it to lines."
             )
+        most = _MOST_PAIRS + _NEIGHBOURS * len(self.rings.sizes)
+        if (pairs := _pairs_of_boxes(self.rings)) > most:
+            raise InputError(
+                f"About {pairs:,.0f} pairs of polygons lie inside or close along each other, and "
+                f"zones take {most:,}. Run Dissolve on the input (INPUT, ERASE) first, or "
+                "keep fewer of them."
+            )
+
+
+def _pairs_of_boxes(rings: Paths) -> float:
+    """Estimate how many pairs of rings have boxes that overlap, since noding compares each pair."""
+    count = len(rings.sizes)
+    if count**2 / 2 <= _MOST_PAIRS:
+        return 0
+    sample = rings[np.random.default_rng(0).choice(count, min(count, _SAMPLED), replace=False)]
+    low, high = (
+        extreme.reduceat(sample.points, sample.offsets[:-1]).T
+        for extreme in (np.minimum, np.maximum)
+    )
+    reaches = (low[:, :, None] < high[:, None]).all(axis=0)
+    overlaps = reaches & reaches.T
+    np.fill_diagonal(overlaps, False)
+    # One mainland in the sample would stand for hundreds round all its islands.
+    usual = np.argsort(overlaps.sum(axis=0))[: len(overlaps) * 99 // 100]
+    return float(f"{overlaps[np.ix_(usual, usual)].mean() * count**2 / 2:.2g}")
 
 
 def polygons_of(
