@@ -98,3 +98,21 @@ def jobs(provider, tmp_path):
     from tests.tool_jobs import parameters
 
     return parameters(tmp_path)
+
+
+@pytest.fixture
+def allow(monkeypatch):
+    """Fails once the measure of a function's arguments passes an allowance: in one call, or with
+    `in_all` summed over the calls."""
+
+    def watch(owner, name, most, measure, *, in_all=False):
+        function, counts = getattr(owner, name), []
+
+        def watched(*arguments, **named):
+            counts.append(measure(*arguments))
+            assert (sum(counts) if in_all else counts[-1]) <= most, f"too much for {name}"
+            return function(*arguments, **named)
+
+        monkeypatch.setattr(owner, name, watched)
+
+    return watch

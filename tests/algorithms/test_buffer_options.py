@@ -40,7 +40,8 @@ def in_place(provider):
         given = {"INPUT": layer, "SEGMENTS": 5, **given}
         return execute_in_place_run(tool, given, context, QgsProcessingFeedback(), True)[0]
 
-    return run
+    yield run
+    project.clear()  # A layer that outlives QGIS crashes as it is deleted.
 
 
 @pytest.mark.parametrize("ending", ["gpkg", "shp"])

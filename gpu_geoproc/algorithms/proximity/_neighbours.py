@@ -41,7 +41,7 @@ class Neighbours:
     ) -> None:
         self.targets = targets
         self._inputs, self._measure, self._job = inputs, measure, job
-        self._target_ids_of = inputs.ids_in(targets.source)
+        self._target_ids_of = inputs.keys.ids_in(targets.source.keys)
         bounds = inputs.bounds if targets.is_on_other_map else None
         indexed, targets_map = targets.indexed(bounds, values, for_areas=True)
         self.search = Search(indexed, job, shapes.placement_of(inputs.space, measure), targets_map)

@@ -39,7 +39,7 @@ class PointMatrix(Matrix):
         # Ties go to the lowest index, so targets are put in the order of their ids.
         self.target_rows = usable[np.argsort(targets.batch.ids[usable], kind="stable")]
         own = None
-        if target_ids_of := inputs.source.ids_in(targets.source):
+        if target_ids_of := inputs.source.keys.ids_in(targets.source.keys):
             wanted = target_ids_of(inputs.batch.ids[self.input_rows])
             own = ranks_among(wanted, targets.batch.ids[usable])
         self._points = origins[self.input_rows], destinations[self.target_rows]

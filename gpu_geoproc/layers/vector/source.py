@@ -30,12 +30,12 @@ from ..crs import Space
 from ..gdal_errors import gdal_warnings, reading
 from ..origin import Origin
 from .bulk.reader import read_columns
-from .columns import INTEGER, LONG, Batch, join_columns, nulls, to_numbers
+from .columns import LONG, Batch, nulls, to_numbers
 from .feature_read import read_features
 from .normalise import DamagedRowError, normalised, with_proofs
+from .row_keys import RowKeys
 from .schema import Schema
 
-_NO_ID = np.iinfo(np.int64).min
 _POINTS_IN_BATCH = 65_536
 _SHAPES_IN_BATCH, _SHAPE_BYTES_IN_BATCH = (1024, 16_384), 3 << 20
 
@@ -72,6 +72,7 @@ class VectorInput:
         self._source, self._expressions, self._job = source, cache(expressions), job
         self._way_read, self._fate_of_invalid = "", "used as they are"
         self._notes: Counter[str] = Counter()
+        self.keys = RowKeys(source, origin, job)
         if needs_geometry and self.kind == Qgis.GeometryType.Null:
             raise InputError(
                 f"{self.title} has no geometry. If it is a table of coordinates, use Create points "
@@ -93,27 +94,6 @@ class VectorInput:
         box = self._source.sourceExtent()
         corners = box.xMinimum(), box.yMinimum(), box.xMaximum(), box.yMaximum()
         return None if box.isNull() else corners
-
-    def ids_in(self, other: VectorInput) -> Callable[[Array], Array] | None:
-        """If both are one layer, return what turns this one's feature ids into the other's."""
-        if not self.origin.identity.matches(other.origin.identity):
-            return None
-        if not (names := self.origin.identity.key_fields):
-            return lambda ids: ids
-        # A database's provider numbers the rows as each layer happens to meet them.
-        theirs = {key: number for number, key in other._keys(names)}
-        known = {number: theirs.get(key, _NO_ID) for number, key in self._keys(names)}
-        return lambda ids: np.array([known.get(own, _NO_ID) for own in ids.tolist()], np.int64)
-
-    def _keys(self, names: Sequence[str]) -> Iterator[tuple[int, object]]:
-        """Yield each feature's id and the values of its key. An unsaved feature has only an id."""
-        request = QgsFeatureRequest().setFlags(Qgis.FeatureRequestFlag.NoGeometry)
-        request.setSubsetOfAttributes(names, self.fields)
-        unchecked = Qgis.ProcessingFeatureSourceFlag.SkipGeometryValidityChecks
-        for feature in self._source.getFeatures(request, unchecked):
-            self._job.check_cancelled()
-            number = feature.id()
-            yield number, number if number < 0 else repr([feature[name] for name in names])
 
     def require_kind(self, kinds: Sequence[Qgis.GeometryType], advice: str) -> None:
         if self.kind not in (*kinds, Qgis.GeometryType.Unknown):
@@ -214,7 +194,7 @@ class VectorInput:
             fields,
             self.wkb_type if wkb_type is None else wkb_type,
             self.space.crs,
-            not has_foreign_fid and self._keeps_keys(repeats_rows),
+            not has_foreign_fid and self.keys.are_kept(repeats_rows, self._read_fids),
             may_vary=wkb_type is None and self.may_vary,
             unique_field="" if repeats_rows else self.origin.key or "",
             has_foreign_fid=has_foreign_fid,
@@ -225,40 +205,8 @@ class VectorInput:
         """Whether rows may have another type than `wkb_type`, since the file declares none."""
         return not self.origin.declares_type()
 
-    @property
-    def _has_own_fid(self) -> bool:
-        return self.origin.key is not None and self.origin.key.lower() == "fid"
-
-    def _keeps_keys(self, repeats_rows: bool) -> bool | None:
-        if self.fields.lookupField("fid") < 0:
-            return True
-        if repeats_rows:
-            return None if self._has_own_fid else False
-        if self._has_own_fid and self.origin.has_sound_keys:
-            return True
-        if self.field("fid").type() not in (INTEGER, LONG):
-            return False
-        keys, has_nulls = self._fids
-        is_complete = self._has_own_fid or not has_nulls
-        return is_complete and keys.min(initial=0) >= 0 and len(np.unique(keys)) == len(keys)
-
-    @cached_property
-    def _fids(self) -> tuple[Array, bool]:
-        """The values of the whole-number field `fid`, and whether any is NULL."""
-        parts = [np.zeros(0, np.int64)]
-        parts += [batch.columns[0] for batch in self._checked_batches([self.field("fid")], {})]
-        column = join_columns(parts)
-        return np.asarray(column[~nulls(column)], np.int64), bool(nulls(column).any())
-
-    def _with_new_keys(self, batches: Iterator[Batch], names: Sequence[str]) -> Iterator[Batch]:
-        """Features that are not saved yet have no key. They are numbered after all the others."""
-        last = int(self._fids[0].max(initial=0))
-        for batch in batches:
-            keys = batch.columns[names.index(str(self.origin.key))]
-            unset = np.flatnonzero(nulls(keys))
-            keys[unset] = list(range(last + 1, last + 1 + len(unset)))
-            last += len(unset)
-            yield batch
+    def _read_fids(self) -> Iterator[Batch]:
+        return self._checked_batches([self.field("fid")], {})
 
     def read(
         self, names: Sequence[str] = (), settings: Mapping[str, Setting] | None = None
@@ -292,8 +240,7 @@ class VectorInput:
         known = {field.name(): field for field in self.fields}
         wanted = [known[n] if n in known else self.field(n) for n in (*names, *by_field.values())]
         raw, found = self._checked_batches(wanted, expressions), 0
-        if self._has_own_fid and self.origin.key in self.origin.placeholders.keys() & set(names):
-            raw = self._with_new_keys(raw, names)
+        raw = self.keys.completed(raw, names, self._read_fids)
         for batch, is_proved in with_proofs(raw, self._job):
             with self._job.timing("reading"):
                 found += len(batch)

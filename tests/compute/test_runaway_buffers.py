@@ -1,10 +1,9 @@
-"""Shapes on which buffers and zones would take far more work than their input and result.
+"""Shapes on which buffers would take far more work than their input and result.
 
 The work is counted, and a test stops as soon as it passes its allowance.
 """
 
 import numpy as np
-import pyproj
 import pytest
 import shapely
 from shapely import LineString, MultiPoint, Polygon
@@ -19,59 +18,13 @@ from gpu_geoproc.compute.buffer import (
     overlays,
     planes,
 )
-from gpu_geoproc.compute.edges import capsules, cpu
-from gpu_geoproc.compute.edges.paths import SHELL, Paths
-from gpu_geoproc.compute.edges.placement import Placement
-from gpu_geoproc.compute.edges.plan import as_geometries
-from gpu_geoproc.compute.edges.shapes import Shapes, Targets
-from gpu_geoproc.compute.geodesy import GEODESIC, LONLAT, PLANAR
+from gpu_geoproc.compute.geodesy import LONLAT
 from gpu_geoproc.compute.geometry import rows
-from gpu_geoproc.compute.zones import blocks, faces, plan, sites, zones
 from gpu_geoproc.runtime.errors import CancelledError, InputError
 from gpu_geoproc.runtime.progress import Monitor
 from tests import answers
 from tests.answers import WGS84
-from tests.zone_checks import assert_true_on_ground, assert_true_on_plane, drawn_zone, true_zone
-
-ORIGIN = np.array([5e5, 5e6])
-BOTH = pytest.mark.parametrize(
-    "cpu_backend", [pytest.param("numpy", marks=pytest.mark.numpy), "cpu"]
-)
-
-
-def noise(count, spread=5):
-    return np.random.default_rng(0).normal(0, spread, (count, 2))
-
-
-def round_about(count, radii):
-    angles = np.linspace(0, 2 * np.pi, count, endpoint=False)
-    return np.column_stack([np.cos(angles), np.sin(angles)]) * np.reshape(radii, (-1, 1))
-
-
-def hub(count, length=1000):
-    return [LineString([(0, 0), end]) for end in round_about(count, length)]
-
-
-@pytest.fixture
-def allow(monkeypatch):
-    """Fails once the measure of a function's arguments passes an allowance: in one call, or with
-    `in_all` summed over the calls."""
-
-    def watch(owner, name, most, measure, *, in_all=False):
-        function, counts = getattr(owner, name), []
-
-        def watched(*arguments, **named):
-            counts.append(measure(*arguments))
-            assert (sum(counts) if in_all else counts[-1]) <= most, f"too much for {name}"
-            return function(*arguments, **named)
-
-        monkeypatch.setattr(owner, name, watched)
-
-    return watch
-
-
-def longest(shapes, *_):
-    return np.max(shapely.get_num_coordinates(shapes), initial=0)
+from tests.runaway import BOTH, ORIGIN, beside, hub, longest, map_of, noise, round_about
 
 
 def longest_offset(shapes, distances, *_):
@@ -322,23 +275,6 @@ def test_geos_is_not_called_again_after_a_cancel(monkeypatch, step):
     assert len(calls) == 1 and calls[0] <= 20_000
 
 
-def beside(line, metres, to_map, count=300):
-    """Points on the map, so far on the ground to the left of places along a line's edges."""
-    random, points = np.random.default_rng(0), shapely.get_coordinates(line)
-    edge = random.integers(len(points) - 1, size=count)
-    shares = random.uniform(0.001, 0.999, (count, 1))
-    behind, here, ahead = (
-        to_map(*(points[edge] + s * (points[edge + 1] - points[edge])).T, direction="INVERSE")
-        for s in (shares - 1e-6, shares, shares + 1e-6)
-    )
-    azimuths = WGS84.inv(*behind, *ahead)[0]
-    return np.column_stack(to_map(*WGS84.fwd(*here, azimuths - 90, np.full(count, metres))[:2]))
-
-
-def map_of(code):
-    return pyproj.Transformer.from_crs(4326, code, always_xy=True).transform
-
-
 @pytest.mark.parametrize(
     ("code", "points", "distance", "style"),
     [
@@ -360,162 +296,3 @@ def test_a_thin_geodesic_buffer_of_long_edges_has_few_vertices(
         is_inside = abs(share) < 1 and (share > 0 or "side" not in style)
         probes = beside(line, share * distance, to_map)
         assert (shapely.contains_xy(found, *probes.T) == is_inside).all()
-
-
-def cells(some, *_):
-    return len(some)
-
-
-@pytest.mark.parametrize(
-    "shapes",
-    [
-        [LineString([(0, 0), (7200, 5400)]), LineString([(0, 500), (7200, 6300)])],
-        [LineString([(0, 0), (7200, 5400)]), LineString([(0, 1), (7200, 5402.9)])],
-        [shapely.box(0, 0, 9000, 700), LineString([(0, -2), (9000, -2)])],
-    ],
-    ids=["apart", "parting", "just touching"],
-)
-def test_thin_zones_of_long_edges_take_few_cells(allow, job, shapes):
-    allow(blocks, "judged", 20_000, cells, in_all=True)
-    shapes = shapely.transform(shapes, lambda xy: xy + ORIGIN)
-    found = zones(shapes, 1, job=job)
-    assert_true_on_plane(found, shapes, 1, 1e-3, count=500)
-    assert shapely.get_num_geometries(found).tolist() == [1, 1]
-
-
-def test_banded_cells_join_across_blocks(allow, monkeypatch):
-    allow(blocks, "judged", 20_000, cells, in_all=True)
-    monkeypatch.setattr(blocks, "_MOST_CELLS", 2000)
-    shapes = [LineString([(0, y), (4096, y)]) for y in (0, 1, 4)]
-    found = zones(shapes, 1)
-    assert_true_on_plane(found, shapes, 1, 1e-3, count=500)
-    assert shapely.get_num_geometries(found).tolist() == [1, 1, 1]
-
-
-def test_thin_zones_on_the_ellipsoid_take_few_cells(allow):
-    """The lines are 0.8 m apart, and cross the antimeridian."""
-    allow(blocks, "judged", 20_000, cells, in_all=True)
-    south, north = (LineString([(179.5, 45 + up), (180.5, 45.5 + up)]) for up in (0, 9e-6))
-    found = zones([south, north], 1, GEODESIC)
-    assert shapely.is_valid(found).all() and shapely.get_num_coordinates(found).sum() < 1000
-    for line, metres, zone in [(south, -1.01, -1), (south, -0.99, 0), (south, 0.39, 0),
-                               (north, -0.39, 1), (north, 0.99, 1), (north, 1.01, -1)]:  # fmt: skip
-        assert (drawn_zone(found, beside(line, metres, map_of(4326))) == zone).all()
-
-
-def test_cells_on_the_ellipsoid_stop_at_the_tolerance(allow):
-    allow(blocks, "judged", 5000, cells, in_all=True)
-    found = zones([(15, 45), (15, 45 + 9e-6)], 1, GEODESIC)
-    half = WGS84.inv(15, 45, 15, 45 + 9e-6)[2] / 2
-    expected = np.pi - np.arccos(half) + half * np.sqrt(1 - half**2)
-    areas = [abs(WGS84.geometry_area_perimeter(zone)[0]) for zone in found]
-    np.testing.assert_allclose(areas, expected, atol=0.01 * 2 * np.pi)
-
-
-@pytest.mark.parametrize(
-    ("shapes", "distance"),
-    [(hub(200), 50), (shapely.points(np.arange(200)[:, None] * [3, 1]), 1000)],
-    ids=["lines from a hub", "points in a row"],
-)
-def test_borders_side_by_side_take_a_few_hundred_cells_each(allow, shapes, distance):
-    allow(blocks, "judged", 500 * len(shapes), cells, in_all=True)
-    allow(sites, "_overlaps", len(shapes), lambda _, later, *__: len(later), in_all=True)
-    assert_true_on_plane(zones(shapes, distance), shapes, distance, distance / 1000, count=500)
-
-
-def flows(count):
-    """Lines from a hub, of any length and in any direction."""
-    random = np.random.default_rng(0)
-    ends = random.uniform(2000, 9000, count) * np.exp(1j * random.uniform(0, 2 * np.pi, count))
-    return np.array([LineString(ORIGIN + np.array([(0, 0), (z.real, z.imag)])) for z in ends])
-
-
-def test_unequal_lines_from_a_hub_take_a_few_hundred_cells_each(allow):
-    shapes = flows(300)
-    allow(blocks, "judged", 350 * len(shapes), cells, in_all=True)
-    assert_true_on_plane(zones(shapes, 1000), shapes, 1000, 1, count=500)
-
-
-def assert_three_nearest(shapes, points):
-    ground = plan.ground_of(PLANAR, None, 1e5, None)
-    paths = plan.paths_of(as_geometries(shapes, "lines"))
-    index = cpu.Index(Targets.of(Shapes.of_paths(paths, PLANAR, Placement()), PLANAR))
-    expected = np.sort(shapely.distance(shapely.points(points)[:, None], shapes))[:, :3]
-    np.testing.assert_allclose(ground.nearest(index, points, 3, 1e5).distances, expected, atol=1e-6)
-
-
-@pytest.mark.numpy
-def test_numpy_measures_few_of_the_lines_from_a_hub(allow):
-    allow(cpu, "_Pairs", 25 * 300, lambda _, asked, *__: len(asked), in_all=True)
-    assert_three_nearest(flows(3000), ORIGIN + noise(300, 3000))
-
-
-@pytest.mark.numpy
-def test_scattered_lines_are_still_searched_by_place(allow):
-    """Their boxes overlap, but those with one bearing lie far apart."""
-    random = np.random.default_rng(0)
-    ends = random.uniform(0, 5000, (5000, 1, 2)) + random.normal(0, 250, (5000, 2, 2))
-    shapes, points = shapely.linestrings(ends), random.uniform(0, 5000, (200, 2))
-    allow(capsules, "gaps", 0, cells)
-    assert_three_nearest(shapes, points)
-
-
-def test_long_routes_on_the_ellipsoid_are_not_traced_in_small_cells(allow):
-    """The truth comes from a search along each route, with pyproj's distances."""
-    random, hub_at = np.random.default_rng(0), np.array([8, 50])
-    steps = np.column_stack([random.uniform(8, 25, 16), random.uniform(-4, 4, 16)])
-
-    def true_zones_at(points):
-        places = np.broadcast_to(points[:, None], (len(points), len(steps), 2))
-
-        def lengths(shares):
-            return WGS84.inv(*places.T, *(hub_at + shares[..., None] * steps).T)[2].T
-
-        shares = np.full(places.shape[:2], 0.5)
-        for step in 0.5 ** np.arange(2, 20):
-            shares += np.where(lengths(shares + 1e-7) < lengths(shares - 1e-7), step, -step)
-        return true_zone(np.minimum(lengths(shares), lengths(0 * shares)), 1e5)
-
-    allow(blocks, "judged", 60_000, cells, in_all=True)
-    found = zones([LineString([hub_at, hub_at + step]) for step in steps], 1e5, GEODESIC)
-    assert_true_on_ground(found, true_zones_at, 100, count=300)
-
-
-def test_lines_along_one_street_are_compared_in_batches(allow):
-    allow(sites, "_overlaps", 250_000, lambda _, later, *__: len(later))
-    lines = [LineString([(0, 0), (length, 0)]) for length in np.linspace(900, 100, 800)]
-    first, *others = zones(lines, 50, tolerance=1)
-    assert first.area == pytest.approx(900 * 100 + np.pi * 50**2, 0.01)
-    assert shapely.is_empty(others).all()
-
-
-@pytest.mark.parametrize("spread", [0, 2])
-def test_a_stack_of_polygons_is_not_noded_whole(allow, spread):
-    corners = np.array([(0, 0), (100, 30), (150, 200)]) + noise(900, spread).reshape(-1, 3, 2)
-    shapes = shapely.polygons(corners)
-    allow(shapely, "polygonize", 100_000, longest)
-    if not spread:
-        allow(shapely, "union_all", 100, np.size)
-    found = zones(shapes, 50, tolerance=0.5)
-    assert_true_on_plane(found, shapes, 50, 0.5, count=500)
-    assert found[0].covers(shapes[0].buffer(-1e-6))
-
-
-def test_zones_of_a_scribble_are_refused(allow):
-    allow(shapely, "union_all", 1000, longest)
-    with pytest.raises(InputError, match=r"about \d+,\d\d\d,\d\d\d times.*Fix geometries"):
-        zones([Polygon(noise(6000))], 50)
-
-
-def test_zones_refuse_thousands_of_polygons_inside_each_other_before_noding(monkeypatch):
-    monkeypatch.setattr(plan, "polygons_of", lambda *_: pytest.fail("They were noded."))
-    nested = shapely.buffer(shapely.Point(0, 0), np.linspace(100, 9000, 8000), quad_segs=2)
-    with pytest.raises(InputError, match="About 32,000,000 pairs of polygons"):
-        zones(nested, 100, job=Job("cpu"))
-
-
-def test_islands_within_a_mainlands_box_count_as_few_pairs():
-    x, y = np.mgrid[:100, :100].reshape(2, -1) * 3.0
-    shapes = np.append(shapely.box(x, y, x + 1, y + 1), [shapely.box(-9, -9, 400, 400)] * 20)
-    rings = shapely.get_coordinates(shapes), np.full(len(shapes), 5), np.arange(len(shapes))
-    assert faces._pairs_of_boxes(Paths(*rings, np.full(len(shapes), SHELL), len(shapes))) == 0

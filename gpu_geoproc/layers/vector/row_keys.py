@@ -1,0 +1,87 @@
+"""What tells an input's rows apart, and whether its field `fid` can be an output's key."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+from qgis.core import Qgis, QgsFeatureRequest, QgsProcessingFeatureSource
+
+from ...compute.arrays import Array
+from ...runtime.job import Job
+from ..origin import Origin
+from .columns import INTEGER, LONG, Batch, join_columns, nulls
+
+_NO_ID = np.iinfo(np.int64).min
+
+ReadFids = Callable[[], Iterator[Batch]]
+"""Yields every row with the column `fid` alone."""
+
+
+class RowKeys:
+    def __init__(self, source: QgsProcessingFeatureSource, origin: Origin, job: Job) -> None:
+        self._source, self._origin, self._job = source, origin, job
+        self._fields = source.fields()
+        self._has_own_fid = origin.key is not None and origin.key.lower() == "fid"
+        self._known_fids: tuple[Array, bool] | None = None
+
+    def ids_in(self, other: RowKeys) -> Callable[[Array], Array] | None:
+        """If both are one layer, return what turns this one's feature ids into the other's."""
+        if not self._origin.identity.matches(other._origin.identity):
+            return None
+        if not (names := self._origin.identity.key_fields):
+            return lambda ids: ids
+        # A database's provider numbers the rows as each layer happens to meet them.
+        theirs = {key: number for number, key in other._keys(names)}
+        known = {number: theirs.get(key, _NO_ID) for number, key in self._keys(names)}
+        return lambda ids: np.array([known.get(own, _NO_ID) for own in ids.tolist()], np.int64)
+
+    def _keys(self, names: Sequence[str]) -> Iterator[tuple[int, object]]:
+        """Yield each feature's id and the values of its key. An unsaved feature has only an id."""
+        request = QgsFeatureRequest().setFlags(Qgis.FeatureRequestFlag.NoGeometry)
+        request.setSubsetOfAttributes(names, self._fields)
+        unchecked = Qgis.ProcessingFeatureSourceFlag.SkipGeometryValidityChecks
+        for feature in self._source.getFeatures(request, unchecked):
+            self._job.check_cancelled()
+            number = feature.id()
+            yield number, number if number < 0 else repr([feature[name] for name in names])
+
+    def are_kept(self, repeats_rows: bool, read: ReadFids) -> bool | None:
+        """Return the `keeps_keys` of a schema for these rows."""
+        if (index := self._fields.lookupField("fid")) < 0:
+            return True
+        if repeats_rows:
+            return None if self._has_own_fid else False
+        if self._has_own_fid and self._origin.has_sound_keys:
+            return True
+        if self._fields[index].type() not in (INTEGER, LONG):
+            return False
+        keys, has_nulls = self._fids(read)
+        is_complete = self._has_own_fid or not has_nulls
+        return is_complete and keys.min(initial=0) >= 0 and len(np.unique(keys)) == len(keys)
+
+    def completed(
+        self, batches: Iterator[Batch], names: Sequence[str], read: ReadFids
+    ) -> Iterator[Batch]:
+        """Features that are not saved yet have no key. They are numbered after all the others."""
+        key = str(self._origin.key)
+        if not (self._has_own_fid and key in self._origin.placeholders and key in names):
+            yield from batches
+            return
+        last = int(self._fids(read)[0].max(initial=0))
+        for batch in batches:
+            keys = batch.columns[names.index(key)]
+            unset = np.flatnonzero(nulls(keys))
+            keys[unset] = list(range(last + 1, last + 1 + len(unset)))
+            last += len(unset)
+            yield batch
+
+    def _fids(self, read: ReadFids) -> tuple[Array, bool]:
+        """Return the values of the whole-number field `fid`, and whether any is NULL."""
+        if self._known_fids is None:
+            column = join_columns([np.zeros(0, np.int64), *(batch.columns[0] for batch in read())])
+            self._known_fids = (
+                np.asarray(column[~nulls(column)], np.int64),
+                bool(nulls(column).any()),
+            )
+        return self._known_fids
