@@ -137,3 +137,11 @@ def test_python_takes_empty_rings_and_parts(job):
     assert buffer.buffer(holed, -1, job=job).area == pytest.approx(area)
     assert buffer.dissolve([holed, with_empty_part], job=job)[0].area == 37**2 / 2
     assert proximity.nearest([[3, 1]], [with_empty_part], job=job).distances.tolist() == [2]
+
+
+@pytest.mark.parametrize("step", [1e-320, 1e-170])
+def test_an_edge_too_short_to_have_a_direction(job, step):
+    line = shapely.LineString([(0, 0), (step, step), (10, -5), (20, 0)])
+    (found,) = buffer.buffer([line], 3, job=job)
+    plain = shapely.LineString([(0, 0), (10, -5), (20, 0)])
+    assert found.area == pytest.approx(plain.buffer(3, quad_segs=5).area, 0.01)

@@ -91,6 +91,8 @@ class OffsetCurves {
     DEVICE void round_join(const Strip& in, const Strip& out) {
         const double half_turns =
             atan2(fabs(cross(in.shift, out.shift)), dot(in.shift, out.shift)) / PI;
+        // An edge whose squared length underflows has no direction.
+        if (!(half_turns >= 0)) return drawing.fail(IN_DOUBT);
         const double fit = 2 * segments * half_turns;
         // GEOS takes the nearest count of steps, from an angle that its coordinates have blurred.
         const double blur = 2e-15 * segments * (4 + (fabs(in.to.x) + fabs(in.to.y)) / distance);
