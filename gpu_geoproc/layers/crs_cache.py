@@ -104,11 +104,11 @@ def _made_on_lasting_thread(definition: str) -> QgsCoordinateReferenceSystem:
 
 @cache
 def _keeper() -> _Requests:
-    requests = _Requests()
+    orders = _Requests()
 
     def serve() -> None:
         while True:
-            requests.get()()
+            orders.get()()
 
     Thread(target=serve, name="gpu_geoproc-crs", daemon=True).start()
-    return requests
+    return orders

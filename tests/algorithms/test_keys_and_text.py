@@ -1,6 +1,7 @@
 """No output has a key that repeats, a count is not trusted, and text stays text."""
 
 import csv
+import json
 import sqlite3
 import zipfile
 from contextlib import closing
@@ -119,3 +120,15 @@ def test_a_workbook_holds_no_formula(cpu, tmp_path, ending):
     with zipfile.ZipFile(path) as workbook:
         text = b"".join(map(workbook.read, workbook.namelist()))
     assert b"table:formula" not in text and b"<f>" not in text and b">=1+1<" in text
+
+
+def test_a_property_of_mixed_types_is_carried_as_its_text(cpu, tmp_path):
+    point = {"type": "Point", "coordinates": [25, 60]}
+    features = [
+        {"type": "Feature", "properties": {"tags": tags}, "geometry": point}
+        for tags in ([1, "é", None], {"k": 1})
+    ]
+    path = tmp_path / "mixed.geojson"
+    path.write_text(json.dumps({"type": "FeatureCollection", "features": features}))
+    found = column(cpu("buffer", INPUT=str(path), OUTPUT=tmp_path / "discs.gpkg"), "tags")
+    assert [json.loads(v) if isinstance(v, str) else v for v in found] == [[1, "é", None], {"k": 1}]

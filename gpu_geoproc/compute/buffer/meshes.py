@@ -57,16 +57,16 @@ def _sampled_crossings(polygons: Array) -> tuple[Array, Array, float]:
     """Return some points where two polygons' edges cross, those two for each, and how many
     crossings each point stands for."""
     rings, rows, _ = simple_paths(polygons)
-    curves, random = curves_of(rings), np.random.default_rng(0)
+    curves, generator = curves_of(rings), np.random.default_rng(0)
     edges = curves.edges
     if not len(edges):
         return np.zeros(0, object), np.zeros((0, 2), np.int64), 1
-    some = random.choice(edges, min(len(edges), _SAMPLED_EDGES), replace=False)
+    some = generator.choice(edges, min(len(edges), _SAMPLED_EDGES), replace=False)
     lines = shapely.linestrings(curves.points[some[:, None] + [0, 1]])
     owners = rows[curves.owners[some]]
     pairs = shapely.STRtree(lines.copy()).query(lines, "intersects").T
     pairs = pairs[owners[pairs[:, 0]] < owners[pairs[:, 1]]]
-    kept = random.permutation(pairs)[:_SAMPLED_CROSSINGS]
+    kept = generator.permutation(pairs)[:_SAMPLED_CROSSINGS]
     # Edges that only touch or run together, as those of equal buffers do, make no new vertex.
     crossing = kept[shapely.crosses(*lines[kept.T])]
     weight = (len(edges) / len(some)) ** 2 * max(len(pairs) / _SAMPLED_CROSSINGS, 1)

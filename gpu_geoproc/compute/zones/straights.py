@@ -12,6 +12,7 @@ On the ellipsoid this holds as far as the map's scale stays the same. `slips.py`
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -110,8 +111,7 @@ def solved(cells: Array, radii: Array, ground: Ground, index: Index) -> tuple[Ar
 
     The index is of `LongEdges`, and the radii are on the ground.
     """
-    targets = index.targets
-    assert isinstance(targets, LongEdges)
+    targets = cast(LongEdges, index.targets)
     places = ground.places((cells[:, :2] + cells[:, 2:]) / 2)
     nearest = ground.nearest(index, places, 1, ground.distance + radii)
     numbers = nearest.zones[:, 0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
 
@@ -12,6 +13,7 @@ from qgis.core import (
     QgsFeature,
     QgsFeatureRequest,
     QgsField,
+    QgsFields,
     QgsProcessingFeatureSource,
     QgsProperty,
 )
@@ -24,6 +26,16 @@ from .columns import BOOLEAN, DATE, INTEGER, LONG, REAL, TEXT, Batch, objects
 
 _FEATURES_IN_BATCH = 8192
 _PYTHON_TYPES = {INTEGER: int, LONG: int, REAL: float, BOOLEAN: bool, TEXT: str, DATE: QDate}
+
+
+def fields_as_read(fields: QgsFields) -> QgsFields:
+    """A text field of the type JSON is read as plain text, which QGIS's writers would refuse."""
+    plain = QgsFields()
+    for field in fields:
+        if field.type() == TEXT and field.typeName().lower() == "json":
+            field.setTypeName("String")
+        plain.append(field)
+    return plain
 
 
 def read_features(
@@ -82,6 +94,9 @@ def _column(field: QgsField, values: list[object], placeholder: str | None) -> A
 
 
 def _converted(field: QgsField, value: object) -> object:
+    # QGIS parses a GeoJSON property of mixed types, though it calls the field text.
+    if field.type() == TEXT and isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False, default=lambda _: None)
     try:
         return _plain(QgsField(field.name(), field.type()).convertCompatible(value))
     except ValueError:

@@ -31,7 +31,7 @@ from ..gdal_errors import gdal_warnings, reading
 from ..origin import Origin
 from .bulk.reader import read_columns
 from .columns import LONG, Batch, nulls, to_numbers
-from .feature_read import read_features
+from .feature_read import fields_as_read, read_features
 from .normalise import DamagedRowError, normalised, with_proofs
 from .row_keys import RowKeys
 from .schema import Schema
@@ -65,7 +65,7 @@ class VectorInput:
         self.is_replaced = False
         """Whether an output will take its place, so that a row that is skipped would be lost."""
         self.origin, self.space, self.title = origin, space, space.owner
-        self.fields, self.wkb_type = source.fields(), source.wkbType()
+        self.fields, self.wkb_type = fields_as_read(source.fields()), source.wkbType()
         self.count = max(0, source.featureCount())
         """May be an estimate."""
         self._invalid_policy = source.invalidGeometryCheck()
