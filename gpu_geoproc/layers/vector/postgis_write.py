@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 from qgis.core import Qgis, QgsDataSourceUri, QgsVectorLayerExporter
 from qgis.PyQt import sip
-from qgis.PyQt.QtCore import QByteArray, QDate, QDateTime, Qt, QTime
+from qgis.PyQt.QtCore import QByteArray, QDate, QDateTime, Qt, QTime, QVariant
 
 from ...compute.arrays import Array
 from ...compute.wkb import Wkb
@@ -26,7 +26,7 @@ class PostgisWriter:
         types = self._server.column_types(self._table)
         # The table starts with its own key, and the fields follow in their order.
         self._columns = [name for name in types if name != uri.geometryColumn()][1:]
-        self._texts = [_TEXTS.get(types[name], _text) for name in self._columns]
+        self._texts = [_json if types[n] in ("json", "jsonb") else _text for n in self._columns]
         if schema.has_geometry:
             self._columns.append(uri.geometryColumn())
 
@@ -91,17 +91,10 @@ def _text(value: object) -> str:
 
 def _item(value: object) -> str:
     """Return a member of an array or an hstore."""
-    if value is None or _is_null_variant(value):
+    if value is None or isinstance(value, QVariant):
         return "NULL"
     return '"' + _text(value).replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
-def _is_null_variant(value: object) -> bool:
-    return type(value).__name__ == "QVariant"
-
-
 def _json(value: object) -> str:
-    return json.dumps(value, default=lambda odd: None if _is_null_variant(odd) else _text(odd))
-
-
-_TEXTS: dict[str, Callable[[object], str]] = {"json": _json, "jsonb": _json}
+    return json.dumps(value, default=lambda odd: None if isinstance(odd, QVariant) else _text(odd))
