@@ -103,10 +103,13 @@ def test_progress_rises_to_the_end(backend):
 
 def test_cancelling_stops_the_job_and_its_threads(backend):
     job = Job(backend, memory_mb=1, monitor=Recorder(cancel_at=0.1))
+    # A tool that ran earlier in this process leaves the thread that keeps QGIS's CRSs alive.
+    earlier = set(threading.enumerate())
     with pytest.raises(CancelledError):
         distance.matrix(POINTS, POINTS, job=job)
     assert job.monitor.fractions[-1] < 0.5
-    assert not [thread for thread in threading.enumerate() if thread.name.startswith("gpu_geoproc")]
+    started = set(threading.enumerate()) - earlier
+    assert not [thread for thread in started if thread.name.startswith("gpu_geoproc")]
 
 
 def test_few_pieces_are_in_flight_and_they_come_back_in_order():
