@@ -9,6 +9,19 @@ from contextlib import closing
 import pytest
 
 
+def delete_remaining_layers():
+    """A layer that is deleted after QGIS has exited crashes the process. QGIS never frees a tool's
+    exception, so the frames of a test that met a refusal keep their layers until then."""
+    from qgis.core import QgsMapLayer, QgsProcessingContext, QgsProject
+    from qgis.PyQt import sip
+
+    gc.collect()
+    for one in gc.get_objects():
+        may_hold_layers = issubclass(type(one), QgsMapLayer | QgsProject | QgsProcessingContext)
+        if may_hold_layers and not sip.isdeleted(one) and sip.ispyowned(one):
+            sip.delete(one)
+
+
 @pytest.fixture(scope="session")
 def provider(qgis_processing):
     from osgeo import gdal
@@ -24,7 +37,7 @@ def provider(qgis_processing):
     plugin.initProcessing()
     yield
     plugin.unload()
-    gc.collect()  # A layer that is collected after QGIS has exited crashes the process.
+    delete_remaining_layers()
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """What a user does at the desktop while a task runs, and inputs that show only part of a table."""
 
+import gc
 import sqlite3
 from contextlib import closing
 
@@ -14,6 +15,7 @@ from qgis.core import (
 )
 from qgis.PyQt.QtCore import Qt
 
+from gpu_geoproc.algorithms.base.run import Run
 from gpu_geoproc.layers import main_thread
 from tests.desktop import finished, new_context
 from tests.qgis_helpers import algorithm, column, points, rows, saved, vector
@@ -53,6 +55,22 @@ def test_edits_begun_during_a_run_keep_their_table(sites):
     assert not finished(algorithm("buffer"), given, feedback)[0]
     assert "has unsaved edits" in feedback.textLog() and "is kept in" in feedback.textLog()
     assert layer.commitChanges() and column(str(path), "n") == [1, 20, 3]
+
+
+@pytest.mark.parametrize("ending", ["cancel", "refusal"])
+def test_a_run_that_fails_is_freed(ending):
+    def runs():
+        gc.collect()
+        return sum(isinstance(one, Run) for one in gc.get_objects())
+
+    given = {"INPUT": points([(0, 0), (5, 5)], z=[1, 2]), "FIELD": "z"}
+    before, feedback = runs(), QgsProcessingFeedback()
+    if ending == "cancel":
+        feedback.progressChanged.connect(feedback.cancel, Qt.ConnectionType.DirectConnection)
+    else:
+        given["FIELD"] = "missing"
+    assert not finished(algorithm("idw"), given | {"OUTPUT": "TEMPORARY_OUTPUT"}, feedback)[0]
+    assert runs() == before
 
 
 def test_a_failed_run_loads_nothing(tmp_path):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+import traceback
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any, ClassVar
@@ -41,6 +42,25 @@ def _nothing_loaded_on_failure(context: QgsProcessingContext) -> Iterator[None]:
         pending = context.layersToLoadOnCompletion()
         context.setLayersToLoadOnCompletion({key: pending[key] for key in before & set(pending)})
         raise
+
+
+def _explained(error: Exception) -> str:
+    """Return what the user is told. A fault of our own keeps its traceback, for a bug report."""
+    if isinstance(error, GeoprocError | QgsProcessingException):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return (
+            "The computer ran out of memory. Lower the working memory in Processing's options, or "
+            "use a smaller input."
+        )
+    if isinstance(error, ModuleNotFoundError):
+        if (library := str(error.name).partition(".")[0]) in LIBRARIES:
+            return missing_library_message(library)
+    elif isinstance(error, AttributeError | ImportError | TypeError) and (
+        message := old_library_message()
+    ):
+        return message
+    return "".join(traceback.format_exception(error))
 
 
 class Tool(QgsProcessingAlgorithm):
@@ -140,33 +160,31 @@ class Tool(QgsProcessingAlgorithm):
         context: QgsProcessingContext,
         feedback: QgsProcessingFeedback | None,
     ) -> dict[str, object]:
-        started = time.perf_counter()
         try:
-            feedback = feedback or QgsProcessingFeedback()
-            with _nothing_loaded_on_failure(context):
-                run = Run(self, parameters, context, feedback, self._prepared)
-                with run.outputs.commit:
-                    # The inputs are closed first, since an output may replace one.
-                    with closing(run.job), cancellable(run.job.monitor.cancelled):
-                        results = self.execute(run)
-                    results = run.commit(results)
-            if run.outputs.replaced:
-                self._replaced = Replaced(run.outputs.replaced, run.stylers, context, feedback)
-        except GeoprocError as error:
-            raise QgsProcessingException(str(error)) from None
-        except ModuleNotFoundError as error:
-            if (library := str(error.name).partition(".")[0]) not in LIBRARIES:
-                raise
-            raise QgsProcessingException(missing_library_message(library)) from None
-        except (AttributeError, ImportError, TypeError):
-            if message := old_library_message():
-                raise QgsProcessingException(message) from None
-            raise
-        except MemoryError:
-            raise QgsProcessingException(
-                "The computer ran out of memory. Lower the working memory in Processing's "
-                "options, or use a smaller input."
-            ) from None
+            return self._process(parameters, context, feedback or QgsProcessingFeedback())
+        except Exception as error:
+            message = _explained(error)
+        # QGIS never frees the exception that it is given. So this one is raised away from the
+        # first, whose traceback holds the run's arrays, and from a frame that holds no layers.
+        del self, parameters, context, feedback
+        raise QgsProcessingException(message)
+
+    def _process(
+        self,
+        parameters: dict[str, Any],
+        context: QgsProcessingContext,
+        feedback: QgsProcessingFeedback,
+    ) -> dict[str, object]:
+        started = time.perf_counter()
+        with _nothing_loaded_on_failure(context):
+            run = Run(self, parameters, context, feedback, self._prepared)
+            with run.outputs.commit:
+                # The inputs are closed first, since an output may replace one.
+                with closing(run.job), cancellable(run.job.monitor.cancelled):
+                    results = self.execute(run)
+                results = run.commit(results)
+        if run.outputs.replaced:
+            self._replaced = Replaced(run.outputs.replaced, run.stylers, context, feedback)
 
         reading, writing = run.job.seconds["reading"], run.job.seconds["writing"]
         computing = time.perf_counter() - started - reading - writing
