@@ -33,9 +33,10 @@ from ..destinations.target import Target
 from ..gdal_errors import writing
 from . import provider_write, row_types, surfaces
 from .capacity import Capacity
-from .file_write import drop_added_ending, file_writer
+from .file_write import drop_added_ending, encoding_for, file_writer
 from .filling import Write, Writer, filling
 from .formulas import FormulaGuard
+from .losses import LossGuard
 from .normalise import straightened
 from .postgis_write import PostgisWriter
 from .read_back import require_rows
@@ -136,8 +137,11 @@ class Destination:
             schema = replace(schema, wkb_type=QgsWkbTypes.linearType(schema.wkb_type))
         guard, rows = FormulaGuard(target.driver), 0
         schema, options = guard.schema(schema), self._definition.createOptions
+        encoding = encoding_for(target.driver, options, self._context)
+        losses = LossGuard(target.driver, encoding, schema, self._capacity.title)
         with target.staged() as path:
-            start = partial(file_writer, path, target, schema, options, self._context, self._job)
+            layout = path, target, schema, encoding, options
+            start = partial(file_writer, *layout, self._context, self._job)
             with self._filling(start, schema, total) as fill:
 
                 def write(geometries: Wkb | None, columns: Sequence[Array]) -> None:
@@ -147,6 +151,7 @@ class Destination:
                         geometries = surfaces.as_multipolygons(geometries)
                         if isinstance(target, SpatialiteTable):
                             geometries = straightened(geometries)
+                    losses.check(columns)
                     fill(geometries, guard.columns(columns))
 
                 yield write

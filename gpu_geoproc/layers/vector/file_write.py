@@ -22,6 +22,9 @@ from .sink_write import SinkWriter
 Writer = SinkWriter | GeoPackageWriter | ArrowWriter | MixedWriter
 
 _WITHOUT_GEOMETRY = ("CSV", "XLSX", "ODS")
+_BEST_IN_UTF8 = ("ESRI Shapefile", "CSV")
+# These drivers would store a time of day as NULL, or as a moment in 1969.
+_WITHOUT_TIMES = ("FlatGeobuf", "OpenFileGDB")
 _OF_ANY_GEOMETRY = (
     "GPKG",
     "SQLite",
@@ -34,34 +37,49 @@ _OF_ANY_GEOMETRY = (
 )
 
 
+def encoding_for(driver: str, options: Mapping[str, Any], context: QgsProcessingContext) -> str:
+    """QGIS's default is the system's encoding, which on Windows lacks most letters."""
+    name = str(options.get("fileEncoding") or context.defaultEncoding() or "system")
+    if name.lower() != "system":
+        return name
+    return "UTF-8" if driver in _BEST_IN_UTF8 else locale.getpreferredencoding()
+
+
 def file_writer(
     path: Path,
     target: Target,
     schema: Schema,
+    encoding: str,
     options: Mapping[str, Any],
     context: QgsProcessingContext,
     job: Job,
 ) -> Writer:
     """`path` is the target's scratch path, and `options` are the output's in Processing."""
     driver = target.driver
-    if driver == "Parquet":
-        # A field with a width would be a decimal there, and a value too wide for it hangs QGIS.
+    if driver in ("Parquet", "MapInfo File"):
+        # In Parquet a field with a width would be a decimal, and a value too wide for it hangs
+        # QGIS. MapInfo's widths count bytes where QGIS's count letters, and it cuts what is wider.
         schema = schema.without_widths()
     if schema.has_geometry and driver in _WITHOUT_GEOMETRY:
         job.monitor.warn(
             f"{path.name} gets the attributes only. To keep the geometry, use a GeoPackage."
         )
-    encoding = options.get("fileEncoding") or context.defaultEncoding() or "system"
     layer_options = _layer_options(path, driver, schema)
+    if driver == "CSV" and _is_utf8(encoding) and not _is_utf8(locale.getpreferredencoding()):
+        # Without the mark, a spreadsheet would read the file in the system's encoding.
+        layer_options.insert(0, "WRITE_BOM=YES")
+    # A time is no plain text for the bulk writer, even where its field becomes one.
+    is_plain = can_write(schema, driver)
+    if driver in _WITHOUT_TIMES:
+        schema = schema.with_times_as_text()
     if schema.wkb_type == Qgis.WkbType.Unknown and driver in _OF_ANY_GEOMETRY:
         return MixedWriter(path, driver, target.layer, schema, layer_options)
     # Under another ending, GDAL's CSV driver would make a folder.
     is_usual = driver != "CSV" or path.suffix.lower() == ".csv"
-    if is_usual and can_write(schema, driver):
+    if is_usual and is_plain:
         if driver == "GPKG" and rtree.is_available():
             return GeoPackageWriter(path, target.layer, schema, job)
-        is_text = driver in ("ESRI Shapefile", "CSV")
-        if driver != "GPKG" and (not is_text or _is_utf8(encoding)):
+        if driver != "GPKG" and (driver not in _BEST_IN_UTF8 or _is_utf8(encoding)):
             if driver == "ESRI Shapefile":
                 layer_options.append("ENCODING=UTF-8")
             return ArrowWriter(path, driver, schema, layer_options)
@@ -99,5 +117,4 @@ def drop_added_ending(path: Path) -> None:
 
 
 def _is_utf8(encoding: str) -> bool:
-    name = locale.getpreferredencoding() if encoding.lower() in ("", "system") else encoding
-    return name.lower().replace("-", "") == "utf8"
+    return encoding.lower().replace("-", "") == "utf8"

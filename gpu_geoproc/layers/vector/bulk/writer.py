@@ -13,6 +13,7 @@ from ....compute.arrays import Array
 from ....compute.wkb import MULTIPOLYGON, POINT, Wkb
 from ...crs import spatial_reference
 from ..columns import BOOLEAN, DATE, DATE_TIME, INTEGER, LONG, REAL, TEXT
+from ..losses import MOST_TEXT_BYTES
 from ..schema import Schema
 from . import arrow
 
@@ -29,7 +30,6 @@ _TYPES = {
 # These are not written in bulk. Lists and maps become text.
 _OTHER_TYPES = {QMetaType.Type.QTime: ogr.OFTTime, QMetaType.Type.QByteArray: ogr.OFTBinary}
 _WIDEST = {INTEGER: 10, LONG: 20, BOOLEAN: 1}
-_WIDEST_SHAPEFILE_TEXT = 254
 
 
 def can_write(schema: Schema, driver: str) -> bool:
@@ -66,7 +66,7 @@ def _definition(field: QgsField, driver: str) -> ogr.FieldDefn:
     kind, width, precision = field.type(), max(field.length(), 0), max(field.precision(), 0)
     stored = _TYPES[kind][1] if kind in _TYPES else _OTHER_TYPES.get(kind, ogr.OFTString)
     definition = ogr.FieldDefn(field.name(), stored)
-    widest = _WIDEST.get(kind, _WIDEST_SHAPEFILE_TEXT * (kind == TEXT and "Shapefile" in driver))
+    widest = _WIDEST.get(kind, MOST_TEXT_BYTES * (kind == TEXT and "Shapefile" in driver))
     if widest:
         definition.SetWidth(width if 0 < width <= widest else widest)
     elif kind not in (DATE, DATE_TIME):
