@@ -5,20 +5,18 @@ GEOS compares each pair of edges whose boxes overlap. In a spiky polygon that is
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 import shapely
 
 from ..compute.arrays import Array, as_keys, weighted_slices
 from ..compute.geodesy.curves import Curves
 from ..compute.geometry.crossings import self_crossings
+from ..compute.geometry.overlaps import overlapping_edges
 from ..compute.geometry.polygons import curves_of, polygon_parts
 from ..runtime.errors import InputError
 from ..runtime.progress import checkpoint
 
 _MOST_PAIRS = 1e8  # GEOS takes about two seconds for these.
-_MOST_SAMPLED = 4000
 _FEW_VERTICES = 100
 _FEW_CROSSINGS, _MOST_CROSSINGS = 500, 100_000
 
@@ -33,7 +31,7 @@ def faults_of(shapes: Array) -> dict[int, str]:
     for row in np.flatnonzero(worst_pairs > _MOST_PAIRS).tolist():
         checkpoint()
         rings = _rings_of(shapes[row])
-        if _overlapping_boxes(rings) > _MOST_PAIRS:
+        if overlapping_edges(rings) > _MOST_PAIRS:
             is_affordable[row] = False
             if crossings := _crossings(rings):
                 faults[row] = f"its rings cross about {crossings:,.0f} times"
@@ -52,7 +50,7 @@ def mended(polygon: shapely.Polygon, owner: str) -> shapely.Geometry:
         return shapely.make_valid(polygon)
     rings = _rings_of(polygon)
     crossings = _crossings(rings)
-    if crossings > _MOST_CROSSINGS or _overlapping_boxes(rings) > _MOST_PAIRS:
+    if crossings > _MOST_CROSSINGS or overlapping_edges(rings) > _MOST_PAIRS:
         raise InputError(
             f"{owner} has a polygon that crosses itself about {max(crossings, 1):,.0f} times, and "
             "is too tangled to mend. Check the order of its vertices, or simplify it first."
@@ -79,17 +77,3 @@ def _crossings(rings: Curves) -> float:
     limit = max(_FEW_CROSSINGS, len(rings.points) ** 2 / 25_000)
     rows = np.zeros(rings.owners[-1] + 1, np.int64)
     return float(self_crossings(rings, rows, np.array([limit]))[0])
-
-
-def _overlapping_boxes(rings: Curves) -> float:
-    """Estimate, from a sample, the pairs of edges whose boxes overlap."""
-    edges = rings.edges
-    size = min(math.isqrt(len(edges)), _MOST_SAMPLED)
-    if size < 2:
-        return 0
-    some = np.random.default_rng(0).choice(edges, size, replace=False)
-    ends = rings.points[some[:, None] + [0, 1]]
-    (west, south), (east, north) = ends.min(axis=1).T, ends.max(axis=1).T
-    reaches = (west[:, None] <= east) & (south[:, None] <= north)
-    others = np.count_nonzero(reaches & reaches.T) - size
-    return others / 2 * (len(edges) / size) ** 2

@@ -3,6 +3,8 @@
 The work is counted, and a test stops as soon as it passes its allowance.
 """
 
+import re
+
 import numpy as np
 import pytest
 import shapely
@@ -196,6 +198,38 @@ def test_crossings_that_are_covered_do_not_count_against_a_dissolve(monkeypatch)
     assert dissolve(np.append(strips, cover))[0].equals(cover)
     with pytest.raises(InputError, match="about 6,400 vertices"):
         dissolve(strips)
+
+
+def test_thin_lines_from_a_hub_are_refused_with_their_pairs(monkeypatch):
+    monkeypatch.setattr(meshes, "_MOST_BESIDE", 100_000)
+    spokes = shapely.buffer(hub(1000), 0.05, cap_style="flat")
+    with pytest.raises(InputError, match="pairs of their edges") as refusal:
+        dissolve(spokes)
+    corners = shapely.get_coordinates(spokes).reshape(-1, 5, 2)
+    edges = shapely.linestrings(np.stack([corners[:, :-1], corners[:, 1:]], 2).reshape(-1, 2, 2))
+    one, other = shapely.STRtree(edges).query(edges) // 4
+    stated = int(re.search(r"about ([\d,]+)", str(refusal.value))[1].replace(",", ""))
+    assert stated == pytest.approx(np.count_nonzero(one < other), rel=0.6)
+    assert dissolve(np.append(spokes, disc := shapely.Point(0, 0).buffer(1100)))[0].equals(disc)
+
+
+@pytest.mark.parametrize("kind", ["on one spot", "along one line"])
+def test_coincident_buffers_are_not_taken_for_a_mesh(monkeypatch, kind):
+    monkeypatch.setattr(meshes, "_MOST_BESIDE", 1000)
+    monkeypatch.setattr(meshes, "_MOST_VERTICES", 1000)
+    along = np.random.default_rng(0).uniform(0, 900, (600, 2, 1)) * (kind == "along one line")
+    shapes = shapely.buffer(shapely.linestrings(ORIGIN + along * [0.8, 0.6]), 5)
+    assert dissolve(shapes)[0].area == pytest.approx(shapely.union_all(shapes).area)
+
+
+@pytest.mark.numpy
+@pytest.mark.parametrize("distance", [0.01, 50])
+def test_a_polygon_of_too_many_spikes_is_refused(monkeypatch, allow, distance):
+    monkeypatch.setattr(meshes, "_MOST_BESIDE", 1_000_000)
+    star = shapely.Polygon(round_about(8000, [20, 900] * 4000))
+    allow(shapely, "buffer", 0, longest)
+    with pytest.raises(InputError, match=r"so spiky that about [\d,]+ pairs"):
+        buffer(star, distance, job=Job("numpy"))
 
 
 @pytest.mark.numpy

@@ -174,8 +174,25 @@ def test_zones_refuse_thousands_of_polygons_inside_each_other_before_noding(monk
         zones(nested, 100, job=Job("cpu"))
 
 
-def test_islands_within_a_mainlands_box_count_as_few_pairs():
+def test_islands_within_a_mainlands_box_count_as_few_pairs(monkeypatch):
     x, y = np.mgrid[:100, :100].reshape(2, -1) * 3.0
     shapes = np.append(shapely.box(x, y, x + 1, y + 1), [shapely.box(-9, -9, 400, 400)] * 20)
     rings = shapely.get_coordinates(shapes), np.full(len(shapes), 5), np.arange(len(shapes))
-    assert faces._pairs_of_boxes(Paths(*rings, np.full(len(shapes), SHELL), len(shapes))) == 0
+    monkeypatch.setattr(faces, "_MOST_PAIRS", 0)
+    monkeypatch.setattr(faces, "_NEIGHBOURS", 0)
+    rings = Paths(*rings, np.full(len(shapes), SHELL), len(shapes))
+    assert faces.require_nodable(rings) is None
+
+
+def test_a_heap_of_points_is_not_listed_for_every_cell(allow):
+    allow(cpu.Index, "within", 20_000, lambda _, __, counts, *___: counts.sum(), in_all=True)
+    heap = shapely.points(ORIGIN + noise(3000, 1e-3))
+    found = zones(heap, 200, job=Job("numpy"))
+    assert shapely.area(found).sum() == pytest.approx(np.pi * 200**2, rel=2e-3)
+
+
+def test_too_many_lines_along_each_other_are_refused(allow):
+    allow(shapely, "STRtree", 0, np.size)
+    along = np.random.default_rng(0).uniform(0, 9000, (100_000, 2, 1))
+    with pytest.raises(InputError, match=r"About [678],\d00,000,000 pairs of edges run along"):
+        zones(shapely.linestrings(ORIGIN + along * [0.8, 0.6]), 100)

@@ -133,7 +133,11 @@ class Outputs:
 
     def _require_no_new_edits(self) -> None:
         """Edits begun during the run would be saved to whichever new rows have their ids."""
-        places = [sink.place for sink in self._sinks.values() if sink.place]
+        places = [
+            place
+            for sink in self._sinks.values()
+            if (place := sink.place) and (not isinstance(place, Target) or place.file.exists())
+        ]
         if not places or (project := self._context.project()) is None:
             return
         answer = main_thread.ask(lambda: loaded.with_unsaved_edits(loaded.context_of(project)))

@@ -1,7 +1,8 @@
-"""Refuses a union of thin polygons that cross so often that the result would fill the memory.
+"""Refuses overlays whose cost would grow with the square of their edges.
 
-Where the edges of two polygons cross and no other covers the place, the union has a vertex. A
-sample of the edges gives the number of those beforehand.
+Where the edges of two polygons cross and no other covers the place, the union has a vertex. And
+each two edges that are left are compared if their boxes overlap, as those of lines from a hub do.
+A sample of the edges gives both numbers beforehand.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ import shapely
 from ...runtime.errors import InputError
 from ...runtime.progress import checkpoint
 from ..arrays import Array, slices
+from ..geometry.overlaps import boxes_of_edges, overlapping_edges, roughly, sampled, touching
 from ..geometry.polygons import curves_of, simple_paths
 
 # The last merge of so many takes about 3 GB, and cannot be cancelled.
@@ -21,6 +23,12 @@ _MOST_VERTICES = 10_000_000
 _SAMPLED_POLYGONS, _SAMPLED_EDGES, _SAMPLED_CROSSINGS = 200, 1500, 2000
 _FEWEST_FOUND = 30  # Fewer crossings in a sample may be a fluke.
 _FEWEST_POLYGONS = 50
+_ROUNDING = 1e-12  # Of the coordinates.
+# Pairs of edges whose boxes overlap. They take about two minutes, and the last call cannot be
+# cancelled.
+_MOST_BESIDE = 1_000_000_000
+_FEWEST_BESIDE = 300
+_ADVICE = "Use a larger distance (DISTANCE), simplify the lines first, or do not dissolve them."
 
 
 def refuse_mesh(groups: Array, draw: Callable[[Array], Array]) -> None:
@@ -32,42 +40,79 @@ def refuse_mesh(groups: Array, draw: Callable[[Array], Array]) -> None:
         return
     rows = np.random.default_rng(0).permutation(rows)
     sample = draw(rows[:_SAMPLED_POLYGONS])
-    points, owners, weight = _sampled_crossings(sample)
-    weight *= (len(rows) / len(sample)) ** 2
-    fewest = max(_FEWEST_FOUND, _MOST_VERTICES / weight)
+    edges, owners, weight = _sampled_edges(sample)
+    weight *= len(rows) / len(sample)
+    margin = _ROUNDING * np.abs(edges).max(initial=0)
 
-    for some in slices(len(rows), _SAMPLED_POLYGONS):
-        if len(points) < fewest:
-            return
-        checkpoint()
-        polygon, point = shapely.STRtree(points.copy()).query(draw(rows[some]), "contains")
-        # Rounding may put a crossing inside one of its own two polygons.
-        covered = point[(owners[point] != some.start + polygon[:, None]).all(axis=1)]
-        points, owners = np.delete(points, covered), np.delete(owners, covered, axis=0)
-    if len(points) >= fewest:
-        vertices = float(f"{len(points) * weight:.2g}")
+    def uncovered(points: Array, owners: Array, fewest: float) -> Array:
+        """Return which points lie in none but their own polygons, or none if those are too few."""
+        kept = np.arange(len(points))
+        for some in slices(len(rows), _SAMPLED_POLYGONS):
+            if len(kept) < fewest:
+                break
+            checkpoint()
+            # A point on a third outline is covered too, or coincident buffers would all count.
+            polygon, point = shapely.STRtree(points[kept]).query(
+                draw(rows[some]), "dwithin", margin
+            )
+            is_foreign = (owners[kept[point]] != some.start + polygon[:, None]).all(axis=1)
+            kept = np.delete(kept, point[is_foreign])
+        return kept if len(kept) >= fewest else kept[:0]
+
+    points, pairs, share = _sampled_crossings(edges, owners)
+    each = weight**2 / share
+    if count := len(uncovered(points, pairs, max(_FEWEST_FOUND, _MOST_VERTICES / each))):
         raise InputError(
             "The buffers are thin and cross each other so often that their union would have about "
-            f"{vertices:,.0f} vertices, and the limit is {_MOST_VERTICES:,}. "
-            "Use a larger distance (DISTANCE), simplify the lines first, or do not dissolve them."
+            f"{roughly(count * each)} vertices, and the limit is {_MOST_VERTICES:,}. {_ADVICE}"
         )
 
+    fewest = max(_FEWEST_BESIDE, _MOST_BESIDE / weight**2)
+    if len(edges) ** 2 / 2 >= fewest and _pairs_beside(edges, owners) >= fewest:
+        kept = uncovered(shapely.points(edges.mean(axis=1)), owners[:, None], fewest**0.5)
+        if (count := _pairs_beside(edges[kept], owners[kept])) >= fewest:
+            raise InputError(
+                f"The buffers are long and thin, and about {roughly(count * weight**2)} pairs of "
+                f"their edges lie beside each other. The limit is {_MOST_BESIDE:,}. {_ADVICE}"
+            )
 
-def _sampled_crossings(polygons: Array) -> tuple[Array, Array, float]:
-    """Return some points where two polygons' edges cross, those two for each, and how many
-    crossings each point stands for."""
+
+def refuse_spikes(shapes: Array) -> None:
+    """Judge each line or polygon that is to go to GEOS whole."""
+    for shape in shapes[shapely.get_num_coordinates(shapes) ** 2.0 / 2 > _MOST_BESIDE]:
+        checkpoint()
+        pairs = overlapping_edges(curves_of(simple_paths(np.array([shape]))[0]))
+        if pairs > _MOST_BESIDE:
+            raise InputError(
+                f"A feature is so spiky that about {roughly(pairs)} pairs of its edges lie beside "
+                f"each other, and the limit is {_MOST_BESIDE:,}. Check the order of its vertices, "
+                "or simplify it first."
+            )
+
+
+def _sampled_edges(polygons: Array) -> tuple[Array, Array, float]:
+    """Return some edges, the polygon of each, and how many edges each stands for."""
     rings, rows, _ = simple_paths(polygons)
-    curves, generator = curves_of(rings), np.random.default_rng(0)
-    edges = curves.edges
-    if not len(edges):
-        return np.zeros(0, object), np.zeros((0, 2), np.int64), 1
-    some = generator.choice(edges, min(len(edges), _SAMPLED_EDGES), replace=False)
-    lines = shapely.linestrings(curves.points[some[:, None] + [0, 1]])
-    owners = rows[curves.owners[some]]
+    curves = curves_of(rings)
+    some = curves.edges[sampled(len(curves.edges), _SAMPLED_EDGES)]
+    weight = max(len(curves.edges) / _SAMPLED_EDGES, 1)
+    return curves.points[some[:, None] + [0, 1]], rows[curves.owners[some]], weight
+
+
+def _pairs_beside(edges: Array, owners: Array) -> int:
+    """Count the pairs of edges of different polygons whose boxes overlap."""
+    boxes = boxes_of_edges(edges)
+    return int(np.count_nonzero(touching(boxes, boxes) & (owners[:, None] < owners)))
+
+
+def _sampled_crossings(edges: Array, owners: Array) -> tuple[Array, Array, float]:
+    """Return some points where two polygons' edges cross, those two polygons for each, and the
+    share of the crossings that they are."""
+    lines = np.asarray(shapely.linestrings(edges)) if len(edges) else np.zeros(0, object)
     pairs = shapely.STRtree(lines.copy()).query(lines, "intersects").T
     pairs = pairs[owners[pairs[:, 0]] < owners[pairs[:, 1]]]
-    kept = generator.permutation(pairs)[:_SAMPLED_CROSSINGS]
+    kept = pairs[sampled(len(pairs), _SAMPLED_CROSSINGS)]
     # Edges that only touch or run together, as those of equal buffers do, make no new vertex.
     crossing = kept[shapely.crosses(*lines[kept.T])]
-    weight = (len(edges) / len(some)) ** 2 * max(len(pairs) / _SAMPLED_CROSSINGS, 1)
-    return shapely.intersection(*lines[crossing.T]), owners[crossing], weight
+    share = _SAMPLED_CROSSINGS / max(len(pairs), _SAMPLED_CROSSINGS)
+    return shapely.intersection(*lines[crossing.T]), owners[crossing], share

@@ -94,10 +94,11 @@ class Buffers:
         """The sweep takes the tangles, and the features on which GEOS gives up."""
         from shapely.errors import GEOSException
 
-        from . import sweep, tangles
+        from . import meshes, sweep, tangles
 
         buffers = np.full(len(shapes), None)
         is_swept = tangles.are_tangled(shapes, distances, self._options, tangles.MOST_FOR_GEOS)
+        meshes.refuse_spikes(shapes[~is_swept])
         waiting = [np.flatnonzero(~is_swept)]
         while waiting:
             rows = waiting.pop()

@@ -19,7 +19,7 @@ from ..geodesy.curves import Curves
 from ..geometry import seam
 from ..geometry.polygons import EMPTY, POLYGON, collect, curves_of, simple_parts, union_of
 from . import scribbles, stretches
-from .meshes import refuse_mesh
+from .meshes import refuse_mesh, refuse_spikes
 from .outline import Paths, dot_outlines, in_short_runs, outlines
 from .overlays import Overlays
 from .pieces import Options
@@ -40,6 +40,7 @@ def buffers(geometries: Array, distances: Array, sweep: Sweep) -> Array:
     kinds = shapely.get_type_id(parts)
     polygons, polygon_rows = parts[kinds == POLYGON], rows[kinds == POLYGON]
     needs_area = (distances == 0) | ((distances > 0) & (options.side == "outside"))
+    refuse_spikes(polygons)
     is_scribble = scribbles.among(polygons, polygon_rows, needs_area)
     areas, spikes = _areas(polygons[~is_scribble], polygon_rows[~is_scribble], len(geometries))
     spikes[distances <= 0] = None

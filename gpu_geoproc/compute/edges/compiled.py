@@ -17,7 +17,7 @@ class Index(launchers.Index):
         _PROGRAM.launch(
             "nearest_on_grid",
             -(-rows // _BLOCK_CELLS) * -(-columns // _BLOCK_CELLS),
-            index=self._index,
+            index=self._finest,
             tile=tile,
             scratch=np.empty(_SCRATCH_WORDS),
             cost=1e6,

@@ -15,7 +15,7 @@ from ..grid import Grid, Window
 from ..neighbours import kd_trees
 from . import capsules
 from .grid import nearest_on_grid
-from .links import Answerer, Cells, Links, Seekers, Totals
+from .links import Answerer, Cells, Links, Seekers, Totals, first_of_each_pair
 from .samples import MOST_WANTED, Samples
 from .shapes import Areas, EdgeTrees, Shapes, Targets
 from .surfaces import Surface, crosses, squares, surface_of
@@ -185,13 +185,18 @@ class Index:
         wanted = count + (seekers.own is not None)  # One of the nearest may be the seeker itself.
         limits = np.minimum(seekers.limits, self._enough(seekers, wanted) + 2 * tie)
         bounded = Seekers(seekers.shapes, seekers.rows, limits, seekers.own)
+        tree = self
+        if self.targets.by_edge and seekers.suit_edge_tree(self.targets, count):
+            tree = Index(self.targets.by_edge)
         kept = [self._nothing(with_ends)]
 
         for block in slices(len(seekers), _SEEKERS_AT_ONCE / count):
             size, links = block.stop - block.start, self._nothing(with_ends)
             some = bounded[block]
-            for more in self._links(some, with_ends, partial(self._prune, some, wanted)):
-                links = Links.join([links, more]).ranked(tie).first(count + 1, size)
+            for more in tree._links(some, with_ends, partial(tree._prune, some, wanted)):
+                links = Links.join([links, more])
+                links = (links if tree is self else links.distinct()).ranked(tie)
+                links = links.first(count + 1, size)
             ranks = np.arange(len(links)) - np.searchsorted(links.seekers, links.seekers)
             spare = np.flatnonzero(ranks == count)
             spare = spare[links.distances[spare] <= links.distances[spare - 1] + tie]
@@ -263,6 +268,9 @@ class Index:
     ) -> Iterator[Links]:
         """All within the limits, in runs by seeker."""
         for asked, rows in self._candidates(seekers, settled):
+            if self.targets.leaf_edges is not None:
+                at = first_of_each_pair(asked, rows)
+                asked, rows = asked[at], rows[at]
             if seekers.own is not None:
                 asked, rows = (both[rows != seekers.own[asked]] for both in (asked, rows))
             links = _Pairs(seekers, asked, self.targets, rows).links()
@@ -317,7 +325,7 @@ class Index:
         if self._has_capsules(seekers):
             at = np.flatnonzero(np.bincount(asked)[asked] > _CROWDED_NODES)
             middles = self.targets.order[(low[at] + high[at]) // 2]
-            links = _Pairs(seekers, asked[at], self.targets, middles).links()
+            links = _Pairs(seekers, asked[at], self.targets, middles).links().distinct()
             links = links[np.lexsort((links.distances, links.seekers))]
             links = links[
                 np.arange(len(links)) - np.searchsorted(links.seekers, links.seekers) == wanted - 1
@@ -330,7 +338,8 @@ class Index:
         if wanted > len(self.targets.order) or not len(seekers):
             return np.full(len(seekers), np.inf)
         starts = seekers.shapes.start(seekers.rows)
-        if self.targets.capsules is not None and wanted <= MOST_WANTED:
+        is_bundled = self.targets.capsules is not None or self.targets.by_edge is not None
+        if is_bundled and wanted <= MOST_WANTED:
             return self._samples.enough(starts, wanted)
         if wanted not in self._vertex_trees:
             self._vertex_trees[wanted] = self._vertex_tree(wanted)

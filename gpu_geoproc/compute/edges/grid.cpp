@@ -49,25 +49,28 @@ class TileSearch {
                sqrt(max(squared(corner(block, 0) - middle), squared(corner(block, 1) - middle)));
     }
 
-    // Calls visit(target) for the targets whose box is within `reach`, which it may lower.
+    // Calls visit(leaf) for the leaves whose box is within `reach`, which it may lower.
     template <class Visit>
-    DEVICE void near_targets(double2 p, const double& reach, Visit visit) const {
+    DEVICE void near_leaves(double2 p, const double& reach, Visit visit) const {
         const Extent<2> box = Extent<2>::of_point(&p.x);
         const auto gap = [&](LeafSpan span) -> double {
             // The first of a stack wins every tie with the others.
             if (is_stacked(index, span, 1)) return INF;
-            return box.gap(Extent<2>::stored(index.boxes, span.node()));
+            const double apart = box.gap(Extent<2>::stored(index.boxes, span.node()));
+            return index.capsules ? max(apart, box.capsule_gap(index.capsules, span.node()))
+                                  : apart;
         };
-        descend({0, (int)index.count}, gap, reach,
-                [&](int leaf) { return visit(index.order[leaf]); });
+        descend({0, (int)index.count}, gap, reach, visit);
     }
 
     template <class Visit>
     DEVICE void near_edges(double2 p, const double& reach, Visit visit) const {
         const Extent<2> box = Extent<2>::of_point(&p.x);
         bool goes_on = true;
-        near_targets(p, reach, [&](i64 target) {
+        near_leaves(p, reach, [&](int found) {
+            const i64 target = index.order[found];
             const Chain<Flat> chain(index.shapes.trees, target);
+            if (index.leaf_edges) return visit(target, chain.edge(index.leaf_edges[found]));
             descend(
                 chain.root, [&](LeafSpan span) { return box.gap(chain.box(span)); }, reach,
                 [&](int leaf) {
@@ -93,7 +96,8 @@ class TileSearch {
     DEVICE i64 holder_of(double2 p) const {
         i64 holder = -1;
         if (index.shapes.areas.paths)
-            near_targets(p, 0, [&](i64 target) {
+            near_leaves(p, 0, [&](int leaf) {
+                const i64 target = index.order[leaf];
                 if ((holder < 0 || target < holder) && has_area(index.shapes, target) &&
                     area_holds(index.shapes.areas, target, p))
                     holder = target;

@@ -48,6 +48,18 @@ def _shapes_struct(shapes: Shapes) -> device.Struct:
     )
 
 
+def _index_struct(targets: Targets, shapes: device.Struct) -> device.Struct:
+    return device.Struct(
+        shapes=shapes,
+        order=device.upload(targets.order),
+        boxes=device.upload(targets.boxes),
+        capsules=_upload(targets.capsules),
+        stacks=_upload(targets.stacks),
+        leaf_edges=_upload(targets.leaf_edges),
+        count=len(targets.order),
+    )
+
+
 class Index:
     """The twin of `cpu.Index`."""
 
@@ -56,14 +68,9 @@ class Index:
         self._axes = surface_of(targets.metric).axes
         shape = targets.metric.surface
         self._ellipsoid = device.Struct(a=0 if targets.metric.is_planar else shape.a, f=shape.f)
-        self._index = device.Struct(
-            shapes=_shapes_struct(targets.shapes),
-            order=device.upload(targets.order),
-            boxes=device.upload(targets.boxes),
-            capsules=_upload(targets.capsules),
-            stacks=_upload(targets.stacks),
-            count=len(targets.order),
-        )
+        shapes = _shapes_struct(targets.shapes)
+        self._index = _index_struct(targets, shapes)
+        self._finest = _index_struct(targets.by_edge, shapes) if targets.by_edge else self._index
 
     def nearest(self, seekers: Seekers, count: int, with_ends: bool) -> tuple[Links, Array]:
         out, is_tied = (
@@ -71,10 +78,9 @@ class Index:
             device.empty(len(seekers), bool),
         )
         cost = _POINT_COST * count if seekers.shapes.extents is None else _ANY_COST
-        tie = self.targets.metric.tie
-        self._launch(
-            "nearest_shapes", seekers, cost, count=count, tie=tie, out=out, is_tied=is_tied
-        )
+        index = self._finest if seekers.suit_edge_tree(self.targets, count) else self._index
+        asked = {"index": index, "count": count, "tie": self.targets.metric.tie}
+        self._launch("nearest_shapes", seekers, cost, **asked, out=out, is_tied=is_tied)
         return self._links(np.arange(len(seekers)).repeat(count), out), device.download(is_tied)
 
     def within(self, seekers: Seekers, counts: Array, with_ends: bool) -> Links:
@@ -121,7 +127,7 @@ class Index:
 
     def _fill(self, tile: device.Struct, rows: int, columns: int) -> None:
         cells = -(-rows // 4) * -(-columns // 8) * 32
-        _CELLS.launch("nearest_to_cells", cells, index=self._index, tile=tile, cost=_POINT_COST)
+        _CELLS.launch("nearest_to_cells", cells, index=self._finest, tile=tile, cost=_POINT_COST)
 
     @cached_property
     def _node_totals(self) -> device.Struct:
@@ -145,7 +151,11 @@ class Index:
             own=_upload(seekers.own),
             scatter=device.scatter(len(seekers)),
         )
-        arguments |= {"ellipsoid": self._ellipsoid, "index": self._index, "seekers": struct}
+        arguments = {
+            "ellipsoid": self._ellipsoid,
+            "index": self._index,
+            "seekers": struct,
+        } | arguments
         _PROGRAM.launch(kernel, len(seekers), cost=cost, block=64, **arguments)
 
     def _link_rows(self, count: int, with_ends: bool) -> device.Struct:

@@ -12,6 +12,7 @@ from ...runtime.work import Piece
 from ..arrays import Array, offsets_of, ranges
 from ..grid import Grid, Window
 from ..neighbours.ties import with_ties_broken
+from .samples import MOST_WANTED
 from .shapes import Shapes, Targets
 
 
@@ -31,6 +32,12 @@ class Seekers:
     def __getitem__(self, some: Array | slice) -> Seekers:
         own = None if self.own is None else self.own[some]
         return Seekers(self.shapes, self.rows[some], self.limits[some], own)
+
+    def suit_edge_tree(self, targets: Targets, count: int) -> bool:
+        """Return whether their nearest are best found in the targets' tree of single edges. A
+        large shape, or a search for many, would meet each line there again and again."""
+        are_points = self.shapes.trees.boxes is None
+        return targets.by_edge is not None and are_points and count < MOST_WANTED
 
     @classmethod
     def all_of(cls, shapes: Shapes, limit: Array | float) -> Seekers:
@@ -65,6 +72,10 @@ class Links:
             np.concatenate(ends) if ends else None,
         )
 
+    def distinct(self) -> Links:
+        """Keep one link of each pair."""
+        return self[first_of_each_pair(self.seekers, self.targets)]
+
     def renumbered(self, seekers: Array) -> Links:
         return Links(seekers[self.seekers], self.targets, self.distances, self.ends)
 
@@ -77,6 +88,11 @@ class Links:
         """Of ranked links, each seeker's first few."""
         counts = np.bincount(self.seekers, minlength=seekers)
         return self[ranges(offsets_of(counts)[:-1], np.minimum(counts, count))]
+
+
+def first_of_each_pair(seekers: Array, targets: Array) -> Array:
+    """Return where each pair first stands, in the order of the seekers."""
+    return np.unique(seekers << 32 | targets, return_index=True)[1]
 
 
 @dataclass(frozen=True)

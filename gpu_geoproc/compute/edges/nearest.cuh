@@ -24,6 +24,9 @@ DEVICE bool keep_nearest(const Seeker<Surface>& seeker, double limit, i64 own, d
     double reach = seeker.surface.reach(limit), bound = limit, left_out = INF;
     const auto visit = [&](i64 target) {
         if (target == own) return;
+        // In a tree of single edges a target comes again, and it was measured whole the first time.
+        for (i64 i = 0; seeker.index.leaf_edges && i < kept; ++i)
+            if (out.targets[base + i] == target) return;
         const auto link = seeker.link_to(target, bound, -1);
         if (!link.is_found) return;
         i64 at = base + kept;

@@ -29,7 +29,8 @@ struct ShapeIndex {
     ShapeSet shapes;
     const i64* order;
     const double *boxes, *capsules;
-    const i64* stacks;  // For each leaf the first with the same geometry, or null.
+    const i64* stacks;      // For each leaf the first with the same geometry, or null.
+    const i64* leaf_edges;  // If each leaf is one edge of its target, that edge. Otherwise null.
     i64 count;
 };
 

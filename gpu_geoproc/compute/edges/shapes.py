@@ -192,7 +192,7 @@ class Shapes:
     def keys(self, rows: Array) -> Array:
         """Return rows of numbers that are equal only where the geometries are."""
         if self.anchor_starts is None:
-            return self.trees.edges[rows]
+            return self.trees.edges[rows].reshape(len(rows), -1)
         numbers: dict[tuple[bytes, ...], int] = {}
         keys = np.empty((len(rows), 1), np.int64)
         for at, row in enumerate(rows.tolist()):
@@ -247,6 +247,10 @@ class Targets:
     """For each leaf, the first leaf with the same geometry. None if there is no stack."""
     capsules: Array | None = None
     """One for each node, where that is worth it."""
+    by_edge: Targets | None = None
+    """The same lines under a tree with a leaf for each edge, where bundles.py adds that."""
+    leaf_edges: Array | None = None
+    """In that tree, the edge of each leaf. `order` then has a row once for each of its edges."""
 
     @classmethod
     def of(cls, shapes: Shapes, metric: Metric, values: Array | None = None) -> Targets:

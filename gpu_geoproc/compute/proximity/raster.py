@@ -10,12 +10,13 @@ import numpy as np
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ..arrays import Array, paired
-from ..edges import plan
+from ..edges import bundles, plan
 from ..edges.links import Cells, Index, Question, Seekers
 from ..edges.placement import Placement
 from ..edges.shapes import Shapes, Targets
 from ..edges.surfaces import surface_of
 from ..geodesy import LONLAT, Frame, Metric
+from ..geometry.overlaps import sampled
 from ..grid import Grid, Window
 from ..raster.tiling import tiles
 
@@ -100,18 +101,26 @@ class _Tile(Question):
 
     def _cell_by_cell(self, index: Index) -> Cells:
         metric, shape = index.targets.metric, self.window.shape
-        points, located = self.raster.centres(self.window, metric)
-        anchors = points if self.anchors is None else self.anchors.reshape(-1, 2)
-        shapes = replace(Shapes.of_points(located, metric, Placement()), anchors=anchors)
-        seekers = Seekers.all_of(shapes, self.raster.limit)
+        seekers, count = _seekers([self], metric, self.raster.limit), self.window.cells
         links, _ = index.nearest(seekers, 1, self.raster.has_directions)
         at = seekers.rows[links.seekers]
-        distances, targets, feet = np.full(len(points), np.nan), np.full(len(points), -1), None
+        distances, targets, feet = np.full(count, np.nan), np.full(count, -1), None
         distances[at], targets[at] = links.distances, links.targets
         if links.ends is not None:
             feet = np.zeros((*shape, links.ends.shape[2]))
-            feet.reshape(len(points), -1)[at] = links.ends[:, 1]
+            feet.reshape(count, -1)[at] = links.ends[:, 1]
         return Cells(distances.reshape(shape), targets.reshape(shape), feet)
+
+
+def _seekers(parts: list[_Tile], metric: Metric, limit: float) -> Seekers:
+    """Return the centres of all the tiles' cells."""
+    located, anchors = [], []
+    for tile in parts:
+        points, in_metric = tile.raster.centres(tile.window, metric)
+        located.append(in_metric)
+        anchors.append(points if tile.anchors is None else tile.anchors.reshape(-1, 2))
+    shapes = Shapes.of_points(np.vstack(located), metric, Placement())
+    return Seekers.all_of(replace(shapes, anchors=np.vstack(anchors)), limit)
 
 
 def iter_tiles(
@@ -131,6 +140,12 @@ def iter_tiles(
         surface = surface_of(metric)
         places = Placement().places(raster.centres(window, metric)[1], surface)
         return _Tile(raster, window, areas_map.on_map(places, surface).reshape(*window.shape, 2))
+
+    targets = bundles.with_edge_tree(targets, area.cells * share)
+    if targets.shapes.areas and bundles.may_be_too_many(targets, area.cells):
+        rows, columns = np.divmod(sampled(area.cells, bundles.SAMPLED_SEEKERS), area.shape[1])
+        cells = [tile_at(Window(r, c, r + 1, c + 1)) for r, c in zip(rows, columns, strict=True)]
+        bundles.require_few_pairs(targets, _seekers(cells, metric, 0), area.cells, job)
 
     # By kernel, the tile search is so quick that handing a usual tile over takes a fifth as long.
     is_quick = share < 1 and not job.profile.scratch_grows_with_work

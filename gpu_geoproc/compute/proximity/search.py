@@ -14,11 +14,12 @@ import numpy as np
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ..arrays import Array, halves, owners_of, weighted_slices
-from ..edges import plan
+from ..edges import bundles, plan
 from ..edges.links import Index, Links, Question, Seekers
 from ..edges.placement import Placement
 from ..edges.shapes import Shapes, Targets
 from ..edges.surfaces import surface_of
+from ..geometry.overlaps import sampled
 from ..wkb import Wkb
 from . import stacked_inputs
 
@@ -188,6 +189,9 @@ class Search:
         nearest = nearest if nearest < available else 0
         self._pairs_per_row = nearest or min(available, 1000)
         batches = self._planned(batches, total * (nearest or min(available, 30)), 4e-6)
+        if nearest:
+            self.targets = bundles.with_edge_tree(self.targets, total)
+            batches = self._affordable(batches, total, 0)
         ask = partial(
             _Matching, nearest=nearest, keeps_ties=keeps_ties, most_pairs=self._most_pairs
         )
@@ -209,7 +213,8 @@ class Search:
         """Count the pairs that `matches` gives if it keeps ties, without listing the tied ones."""
         self._pairs_per_row = nearest = min(nearest, len(self.targets.order))
         ask = partial(_Matching, nearest=nearest, keeps_ties=True, most_pairs=0)
-        pieces = self._pieces(self._planned(batches, total * nearest, 0), total, ask)
+        batches = self._affordable(self._planned(batches, total * nearest, 0), total, 0)
+        pieces = self._pieces(batches, total, ask)
         pairs = 0
         for piece, found in self._job.run(plan.work_on(self._job, self.targets), pieces, total):
             self._parts.pop(piece.number, None)
@@ -220,7 +225,8 @@ class Search:
         """Of the targets' values within each input's limit."""
         values = self.targets.values
         self._pairs_per_row = 4 + (0 if values is None else values.shape[1] / 4)
-        pieces = self._pieces(self._planned(batches, 4 * total, 1e-6), total, _Totalling)
+        batches = self._affordable(self._planned(batches, 4 * total, 1e-6), total, math.inf)
+        pieces = self._pieces(batches, total, _Totalling)
         for piece, summary in self._job.run(plan.work_on(self._job, self.targets), pieces, total):
             yield self._part_of(piece), summary
 
@@ -230,6 +236,16 @@ class Search:
         weight = _weights(first.geometries).mean() if first else 0
         plan.choose_backend(self._job, self.targets.metric, pairs * weight, pairs * writing)
         return chain([first] if first else [], stream)
+
+    def _affordable(self, batches: Iterable[Inputs], total: int, reach: float) -> Iterator[Inputs]:
+        """Pass the batches on, unless the first has too many targets within this reach."""
+        for number, inputs in enumerate(batches):
+            if not number and bundles.may_be_too_many(self.targets, total):
+                rows = sampled(len(inputs.geometries), bundles.SAMPLED_SEEKERS)
+                sample = self._seekers(inputs, rows)
+                sample = replace(sample, limits=np.minimum(sample.limits, reach))
+                bundles.require_few_pairs(self.targets, sample, total, self._job)
+            yield inputs
 
     @property
     def _most_pairs(self) -> float:
@@ -251,15 +267,16 @@ class Search:
                 fitting = np.searchsorted(weights, weights[start] + most) - start
                 stop = start + max(1, int(min(rows, fitting)))
                 self._parts[number := next(numbers)] = inputs, start
-                yield ask(number, 0, stop - start, self._seekers(inputs, slice(start, stop)))
+                seekers = self._seekers(inputs, slice(start, stop))
+                self.partly_lost += seekers.shapes.partly_lost
+                yield ask(number, 0, stop - start, seekers)
                 start = stop
 
-    def _seekers(self, inputs: Inputs, rows: slice) -> Seekers:
+    def _seekers(self, inputs: Inputs, rows: slice | Array) -> Seekers:
         metric = self.targets.metric
         shapes = Shapes.of(inputs.geometries[rows], metric, self._inputs_map)
         if self._targets_map and self.targets.shapes.areas:
             shapes = shapes.anchored_on(self._targets_map, metric)
-        self.partly_lost += shapes.partly_lost
         limits = np.broadcast_to(np.asarray(inputs.limits, np.float64), len(inputs.geometries))[
             rows
         ]

@@ -17,7 +17,9 @@ from ...runtime.job import Job
 from ..arrays import Array, owners_of
 from ..edges.paths import SHELL, Paths
 from ..edges.shapes import ODD, Targets
+from ..edges.trees import point_boxes
 from ..geometry.crossings import self_crossings
+from ..geometry.overlaps import overlapping_pairs, roughly, sampled
 from ..geometry.polygons import EMPTY
 from .borders import Borders
 from .cells import scale_at
@@ -39,42 +41,31 @@ class Cover:
     rings: Paths
     labels: Callable[[Array], Array]
 
-    def __post_init__(self) -> None:
-        """Noding makes a vertex and a face for each crossing, and cannot be cancelled."""
-        curves = self.rings.curves
-        most = _MOST_CROSSINGS + len(curves.points)
-        [crossings] = self_crossings(curves, np.zeros(len(self.rings.sizes), int), np.array([most]))
-        if crossings > most:
-            raise InputError(
-                f"The polygons' edges cross each other about {crossings:,.0f} times, and zones "
-                f"take {most:,}. Run Fix geometries and Dissolve on the input (INPUT, ERASE) "
-                "first, or convert it to lines."
-            )
-        most = _MOST_PAIRS + _NEIGHBOURS * len(self.rings.sizes)
-        if (pairs := _pairs_of_boxes(self.rings)) > most:
-            raise InputError(
-                f"About {pairs:,.0f} pairs of polygons lie inside or close along each other, and "
-                f"zones take {most:,}. Run Dissolve on the input (INPUT, ERASE) first, or "
-                "keep fewer of them."
-            )
 
-
-def _pairs_of_boxes(rings: Paths) -> float:
-    """Estimate how many pairs of rings have boxes that overlap, since noding compares each pair."""
-    count = len(rings.sizes)
-    if count**2 / 2 <= _MOST_PAIRS:
-        return 0
-    sample = rings[np.random.default_rng(0).choice(count, min(count, _SAMPLED), replace=False)]
-    low, high = (
-        extreme.reduceat(sample.points, sample.offsets[:-1]).T
-        for extreme in (np.minimum, np.maximum)
-    )
-    reaches = (low[:, :, None] < high[:, None]).all(axis=0)
-    overlaps = reaches & reaches.T
-    np.fill_diagonal(overlaps, False)
+def require_nodable(rings: Paths) -> None:
+    """Noding compares each pair of rings whose boxes overlap, makes a vertex and a face for each
+    crossing, and cannot be cancelled."""
+    curves, count = rings.curves, len(rings.sizes)
+    most = _MOST_CROSSINGS + len(curves.points)
+    [crossings] = self_crossings(curves, np.zeros(count, int), np.array([most]))
+    if crossings > most:
+        raise InputError(
+            f"The polygons' edges cross each other about {crossings:,.0f} times, and zones "
+            f"take {most:,}. Run Fix geometries and Dissolve on the input (INPUT, ERASE) "
+            "first, or convert it to lines."
+        )
+    most = _MOST_PAIRS + _NEIGHBOURS * count
+    if count**2 / 2 <= most:
+        return
+    sample = rings[sampled(count, _SAMPLED)]
+    boxes = np.minimum.reduceat(point_boxes(sample.points), sample.offsets[:-1])
     # One mainland in the sample would stand for hundreds round all its islands.
-    usual = np.argsort(overlaps.sum(axis=0))[: len(overlaps) * 99 // 100]
-    return float(f"{overlaps[np.ix_(usual, usual)].mean() * count**2 / 2:.2g}")
+    if (pairs := overlapping_pairs(boxes, count, share=0.99)) > most:
+        raise InputError(
+            f"About {roughly(pairs)} pairs of polygons lie inside or close along each other, and "
+            f"zones take {most:,}. Run Dissolve on the input (INPUT, ERASE) first, or "
+            "keep fewer of them."
+        )
 
 
 def polygons_of(

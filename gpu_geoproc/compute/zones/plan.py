@@ -10,7 +10,7 @@ import numpy as np
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ..arrays import Array, bounds_of, thinned
-from ..edges import plan
+from ..edges import bundles, plan
 from ..edges.paths import OPEN, Paths
 from ..edges.placement import Placement
 from ..edges.shapes import Shapes, Targets
@@ -20,7 +20,7 @@ from ..wkb import Wkb
 from .blocks import traced
 from .cells import OffMapError, scale_at
 from .covers import holders, in_all_laps, indexed
-from .faces import Cover, polygons_of
+from .faces import Cover, polygons_of, require_nodable
 from .ground import Ground, Ruler
 from .sites import outer_edges
 from .stacks import outermost, uppermost
@@ -96,6 +96,8 @@ def zones_of(
     plan.choose_backend(job, metric, searches, most_threads=_MOST_THREADS)
 
     features, land = covering(paths[paths.roles != OPEN], ground.x_range, job)
+    for cover in filter(None, (features, eraser)):
+        require_nodable(cover.rings)
     is_plain = metric.is_planar or frame.is_lonlat
     placement = plan.plain_placement(metric) if is_plain else Placement.of_frame(frame)
     scale = scale_at(paths.points, ground)
@@ -106,7 +108,8 @@ def zones_of(
     shapes = Shapes.of_paths(edges, metric, placement)
     if shapes.partly_lost:
         raise OffMapError
-    targets = [Targets.of(shapes, metric), land, *long_edges(edges, ground, placement, scale)]
+    sites = bundles.with_edge_tree(Targets.of(shapes, metric), searches)
+    targets = [sites, land, *long_edges(edges, ground, placement, scale)]
     job.progress(0.05)
 
     for box, is_open in _boxes(paths.points, ground):

@@ -13,16 +13,21 @@ from dataclasses import replace
 import numpy as np
 import shapely
 
+from ...runtime.errors import InputError
 from ...runtime.job import Job
-from ..arrays import Array, as_keys, offsets_of, ranges, weighted_slices
+from ..arrays import Array, as_keys, offsets_of, paired, ranges, weighted_slices
 from ..edges.paths import OPEN, Paths
 from ..edges.placement import straight_edges
+from ..edges.trees import point_boxes
+from ..geometry.overlaps import boxes_of_edges, roughly, sampled, touching
 
 _PAIRS_AT_ONCE = 200_000
 # In one search. The count follows the pairs that the last search found.
 _FEWEST_ENDS, _MOST_ENDS = 16, 1024
 # In gaps. Edges that run together for less than this only meet.
 _LEAST_OVERLAP = 8
+_MOST_PAIRS = 2_000_000_000  # These take about a quarter of an hour.
+_SAMPLED, _FEWEST_FOUND = 2000, 5
 
 
 def outer_edges(paths: Paths, gap: float, job: Job) -> Paths:
@@ -79,6 +84,7 @@ def _neighbours(edges: Array, gap: float, job: Job) -> Iterator[tuple[Array, Arr
     edges = edges[long]
     keys = as_keys(edges)
     ends, counts = np.unique(keys, return_counts=True)
+    _require_few_neighbours(ends, edges, gap)
     edges_by_end, starts = np.argsort(keys.ravel(), kind="stable") // 2, offsets_of(counts)
     tree, points = shapely.STRtree(shapely.linestrings(edges)), shapely.points(ends.real, ends.imag)
     done, step = 0, _FEWEST_ENDS
@@ -94,6 +100,23 @@ def _neighbours(edges: Array, gap: float, job: Job) -> Iterator[tuple[Array, Arr
             sizes = counts[end[some]]
             pairs = edges_by_end[ranges(starts[end[some]], sizes)], other[some].repeat(sizes)
             yield long[np.maximum(*pairs)], long[np.minimum(*pairs)]
+
+
+def _require_few_neighbours(ends: Array, edges: Array, gap: float) -> None:
+    """Each end is compared with every edge whose box holds it."""
+    if len(ends) * len(edges) <= _MOST_PAIRS:
+        return
+    some_ends, some = ends[sampled(len(ends), _SAMPLED)], edges[sampled(len(edges), _SAMPLED)]
+    boxes = boxes_of_edges(some) - gap
+    holds = touching(point_boxes(paired(some_ends.real, some_ends.imag)), boxes)
+    # The median is not swayed by one edge in the sample that spans the map.
+    each = np.median(holds.sum(axis=1))
+    pairs = each * len(edges) / len(some) * len(ends)
+    if each >= _FEWEST_FOUND and pairs > _MOST_PAIRS:
+        raise InputError(
+            f"About {roughly(pairs)} pairs of edges run along each other, and zones take "
+            f"{_MOST_PAIRS:,}. Keep fewer of the lines, or simplify them first."
+        )
 
 
 def _merged(overlaps: Array) -> Array:

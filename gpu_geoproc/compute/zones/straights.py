@@ -31,6 +31,7 @@ _LONG_EDGE = 200
 _CLOSED_SHARE = 0.1  # Of the tolerance, for a gap that counts as closed.
 _LEAST_COSINE = 0.5  # Between edges that run side by side.
 _EDGES_AT_ONCE = 50_000
+_FEW_ENDS, _ENDS_IN_TOLERANCE = 32, 16
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,6 +129,10 @@ def solved(cells: Array, radii: Array, ground: Ground, index: Index) -> tuple[Ar
 
     seekers = seekers_at(places[at], reach[at] + radii[at])
     counts = index.totals(seekers).counts
+    # So many ends are a heap and no row, and listing them all for each cell would be in vain.
+    is_worth = counts <= _FEW_ENDS + _ENDS_IN_TOLERANCE * radii[at] / ground.tolerance
+    is_worth |= np.isin(at, first.cell[first.is_beside])
+    at, seekers, counts = at[is_worth], seekers[is_worth], counts[is_worth]
     done, parts, simple = [at[:0]], [], [at[:0]]
     for some in weighted_slices(counts, _EDGES_AT_ONCE):
         checkpoint()
