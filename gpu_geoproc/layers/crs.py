@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Iterable, Sequence
 from functools import cached_property, partial
 
 import numpy as np
@@ -27,12 +28,11 @@ from ..compute.geodesy.projection import (
     geographic_frame,
     projected_frame,
 )
+from ..compute.geodesy.scale import MOST_STRETCH, places_over, stretch_at
 from ..runtime.errors import InputError
 from .crs_cache import is_spoilt, lasting_crs, private_copy
 from .gdal_errors import raising
 
-MOST_STRETCH = 0.01
-"""The share by which a map's lengths may differ from the ground's and still stand in for them."""
 _COMPASS = {
     osr.OAO_East: (1, 0),
     osr.OAO_West: (-1, 0),
@@ -139,7 +139,7 @@ class Space:
 
     @property
     def is_curved(self) -> bool:
-        """Whether it is measured on the ellipsoid by default: geographic, or world Mercator."""
+        """Whether it is geographic or world Mercator, and so measured on the ellipsoid anywhere."""
         return self.is_geographic or self._terms.is_world_mercator
 
     @property
@@ -252,12 +252,24 @@ class Space:
 
     def scale_error(self, points: Array) -> float:
         """The greatest share by which the map stretches or shrinks distances at these points."""
-        sample = _finite_sample(points)
-        if not self.is_on_a_globe or not len(sample):
-            return 0.0
-        matrices = self.frame.metres_per_unit(sample, 10 / self.unit) / self.unit
-        scales = np.linalg.svd(matrices[np.isfinite(matrices).all(axis=(1, 2))], compute_uv=False)
-        return float(np.abs(1 / np.maximum(scales, 1e-9) - 1).max(initial=0))
+        return stretch_at(thinned(points, 50), self.frame, self.unit) if self.is_on_a_globe else 0.0
+
+    def is_stretched_over(self, extents: Iterable[tuple[Sequence[float], Space]]) -> bool:
+        """Return whether this map's lengths are not the ground's over these bounds, each of which
+        is on a map of its own. The extents are not asked for where the CRS alone decides."""
+        if self.is_curved or not self.is_on_a_globe:
+            return self.is_curved
+        for bounds, own in extents:
+            if not own.is_on_a_globe:
+                continue
+            places = places_over(bounds)
+            if own.is_geographic:  # A stored extent may be rounded past a pole.
+                places = places.clip([-np.inf, -own.world_width / 4], [np.inf, own.world_width / 4])
+            places = self.reproject(places, own)
+            is_off_the_map = own.crs != self.crs and np.isnan(places).any()
+            if is_off_the_map or self.scale_error(places) > MOST_STRETCH:
+                return True
+        return False
 
 
 def _finite_sample(points: Array) -> Array:

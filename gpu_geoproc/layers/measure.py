@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
+
 from qgis.core import QgsUnitTypes
 
 from ..compute.arrays import Array
 from ..compute.geodesy import LONLAT, Frame, Metric
 from ..compute.geodesy.metric import KINDS
+from ..compute.geodesy.scale import MOST_STRETCH
 from ..runtime.errors import InputError
 from ..runtime.progress import Monitor
-from .crs import MOST_STRETCH, Space
+from .crs import Space
 
 _UNITS = (
     ("metres", 1.0),
@@ -23,13 +26,24 @@ _MOST_LIKELY_DEGREES = 10
 
 
 class Measure:
-    """`method` and `units` are the parameters' enum values, in which 0 is Automatic."""
+    """`method` and `units` are the parameters' enum values, in which 0 is Automatic. That is
+    decided by the `extents` of the data, each on its own map."""
 
-    def __init__(self, space: Space, method: int, units: int, monitor: Monitor) -> None:
+    def __init__(
+        self,
+        space: Space,
+        method: int,
+        units: int,
+        monitor: Monitor,
+        extents: Iterable[tuple[Sequence[float], Space]] = (),
+    ) -> None:
         self.space, self._monitor, self._warned = space, monitor, False
-        self._doubted = False
+        self._doubted, self._is_automatic = False, not method
         self._may_mean_degrees = space.is_geographic and not (method or units)
-        kind = KINDS[method - 1] if method else "geodesic" if space.is_curved else "planar"
+        if method:
+            kind = KINDS[method - 1]
+        else:
+            kind = "geodesic" if space.is_stretched_over(extents) else "planar"
         if method != 1 or units:
             space.require_crs(", or choose the planar method with automatic units")
         if kind == "planar" and units and space.is_geographic:
@@ -40,14 +54,15 @@ class Measure:
         self.metric = Metric(kind, space.ellipsoid, space.unit)
         self.frame: Frame = LONLAT if self.metric.is_planar else space.frame
 
-        own_unit = space.unit if self.metric.is_planar else 1.0
-        own_name = (
-            QgsUnitTypes.toString(space.crs.mapUnits()) if self.metric.is_planar else "metres"
-        )
-        name, metres = (
-            _UNITS[units - 1] if units else (own_name.replace("meter", "metre"), own_unit)
-        )
-        self.factor = metres / own_unit
+        if units:
+            name, metres = _UNITS[units - 1]
+        elif self.metric.is_planar or not (method or space.is_geographic):
+            # A number must not change its unit with the place where the data happen to lie.
+            name = QgsUnitTypes.toString(space.crs.mapUnits()).replace("meter", "metre")
+            metres = space.unit
+        else:
+            name, metres = _UNITS[0]
+        self.factor = metres / space.unit if self.metric.is_planar else metres
         """Turns a distance as given into the metric's."""
         where = "in the layer's coordinates" if self.metric.is_planar else "on the ground"
         self.unit_name = name if space.crs.isValid() else "layer units"
@@ -100,12 +115,21 @@ class Measure:
             self.space.checked(points)
 
     def check_scale(self, points: Array) -> None:
-        """Warns once where planar distances are not those on the ground."""
-        if self.metric.is_planar and not self._warned and (problem := self._distortion(points)):
+        """Warn once where the planar distances that the user chose are not those on the ground."""
+        if not self.metric.is_planar or self._warned:
+            return
+        if self._is_automatic:
+            # The margin is for places between those of the extents' lattice.
+            if problem := self._distortion(points, 1.5 * MOST_STRETCH):
+                raise InputError(
+                    f"{problem}, outside the extent that the layer declares. Choose the geodesic "
+                    "METHOD, or update the layer's extent."
+                )
+        elif problem := self._distortion(points, MOST_STRETCH):
             self._warned = True
             self._monitor.warn(f"{problem}. For true metres choose the geodesic method.")
 
-    def _distortion(self, points: Array) -> str | None:
+    def _distortion(self, points: Array, allowed: float) -> str | None:
         if self.space.is_geographic:
             return (
                 "Planar distances on this CRS are degrees, whose length varies with place and "
@@ -114,6 +138,6 @@ class Measure:
         error = self.space.scale_error(points)
         return (
             f"This CRS stretches or shrinks distances here by up to {error:.1%}"
-            if error > MOST_STRETCH
+            if error > allowed
             else None
         )

@@ -218,6 +218,11 @@ class RasterOrigin:
     user_voids: list[list[QgsRasterRange]]
     """For each band, the ranges that the layer's properties add to no data."""
 
+    @property
+    def bounds(self) -> tuple[float, float, float, float]:
+        (rows, columns), (west, width, _, north, _, height) = self.shape, self.transform
+        return west, north + rows * height, west + columns * width, north
+
     def open(self) -> gdal.Dataset:
         """The dataset as the layer has it open. Each thread needs its own."""
         return gdal.OpenEx(self.path, gdal.OF_RASTER, open_options=self.open_options)

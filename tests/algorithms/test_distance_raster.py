@@ -163,6 +163,7 @@ def test_bad_input_gets_a_plain_message(cpu, tmp_path):
 
 def test_the_scale_is_judged_on_the_grid_and_not_at_far_sources(cpu):
     given = {"INPUT": points([(15, 45), (60, 10)], WGS84), "TARGET_CRS": UTM, "PIXEL_SIZE": 2e4}
+    given["METHOD"] = 1
     cpu.raster("distanceraster", **given, EXTENT="4e5,6e5,4.9e6,5.1e6")
     assert "stretches" not in cpu.log
     cpu.raster("distanceraster", **given, EXTENT="4e5,3e6,4.9e6,5.1e6")

@@ -262,7 +262,7 @@ def test_coincident_points_have_an_empty_line(cpu):
 
 def test_targets_beyond_the_crs_are_told_from_those_without_geometry(cpu):
     targets = points([(15, 45), None, (105, 0)], WGS84)
-    cpu("joinbynearest", INPUT=points([(5e5, 5e6)]), INPUT_2=targets)
+    cpu("joinbynearest", INPUT=points([(5e5, 5e6)]), INPUT_2=targets, METHOD=1)
     assert "1 feature(s) have no geometry" in cpu.log
     assert "skipped 1 feature(s) that lie beyond the area of a CRS" in cpu.log
     cpu("joinbynearest", INPUT=targets, INPUT_2=targets)

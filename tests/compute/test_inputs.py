@@ -79,10 +79,11 @@ def test_the_ellipsoid_and_the_unit_of_angle_are_those_of_the_crs():
 
 @pytest.mark.parametrize("family", [distance, proximity])
 @pytest.mark.parametrize("crs", [3857, 32632])
-def test_a_projected_crs_is_planar_unless_a_metric_is_given(family, crs):
+def test_a_true_map_is_planar_unless_a_metric_is_given(family, crs):
     points = moved(LONLATS, 4326, crs)
     first, second = points[:4], points[4:]
-    assert_allclose(family.matrix(first, second, crs=crs), answers.distances(first, second))
+    expected = METRES if crs == 3857 else answers.distances(first, second)
+    assert_allclose(family.matrix(first, second, crs=crs), expected, 0, ACCURACY[family])
     assert_allclose(family.matrix(first, second, GEODESIC, crs=crs), METRES, 0, ACCURACY[family])
 
 
@@ -222,8 +223,6 @@ def pumped(row):
 @pytest.mark.parametrize(
     ("call", "mistake", "meant", "words"),
     [
-        (lambda crs: distance.matrix(ORIGIN, ORIGIN, crs=crs), 3857, 32632, "GEODESIC"),
-        (lambda crs: buffer.buffer(ORIGIN, 1, crs=crs), 3857, 32632, "LONLAT"),
         (lambda shape: buffer.dissolve([SQUARE, shape]), ORIGIN, None, "1 point(s) or line(s)"),
         (
             lambda row: viewshed.viewshed(TERRAIN, viewshed.Observers([0, row], 0)),

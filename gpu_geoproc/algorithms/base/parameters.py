@@ -171,14 +171,14 @@ def measure(*, great_circle: bool = True) -> list[Parameter]:
     units = ["Automatic", "Metres", "Kilometres", "Feet", "Miles", "Nautical miles"]
     method_help = (
         "Planar measures in the layer's coordinates, as QGIS's own tools do. Geodesic measures "
-        "on the ground. Automatic is geodesic for a geographic CRS and for world Mercator, else "
-        "planar."
+        "on the ground. Automatic is geodesic in degrees, and wherever the CRS's scale over the "
+        "data is off by more than 1%."
     )
     if great_circle:
         method_help += " Great circle measures on a sphere, within about 0.5% of geodesic."
     units_help = (
-        "Of distances given and reported. Automatic is metres when geodesic, else the layer's "
-        "units."
+        "Of distances given and reported. Automatic is the CRS's own unit, and metres on a CRS in "
+        "degrees or with a geodesic method chosen."
     )
     return [
         choice("UNITS", "Distance units", units_help, units),

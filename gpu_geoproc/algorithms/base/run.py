@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from ...layers.styling import Styler
     from ...layers.vector.source import Setting, VectorInput
 
+_MEASURED = ("INPUT", "INPUT_2", "INPUT_RASTER", "TARGET", "REFERENCE", "MASK")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
 
 
@@ -233,9 +234,19 @@ class Run:
         return layers.crs.Space(crs, self.context.transformContext(), owner)
 
     def measure(self, space: Space) -> Measure:
-        return layers.measure.Measure(
-            space, self.choice("METHOD"), self.choice("UNITS"), self.job.monitor
-        )
+        method, units = self.choice("METHOD"), self.choice("UNITS")
+        return layers.measure.Measure(space, method, units, self.job.monitor, self._extents(space))
+
+    def _extents(self, space: Space) -> Iterator[tuple[Sequence[float], Space]]:
+        """Yield the bounds of everything that is measured from or to, each with its map."""
+        for name in filter(self._origins.__contains__, _MEASURED):
+            if self.algorithm.parameterDefinition(name).type() == "raster":
+                origin, own = self.raster(name)
+                yield origin.bounds, own
+            elif bounds := (source := self.table(name)).bounds:
+                yield bounds, source.space
+        if self.declares("EXTENT") and (bounds := self.extent("EXTENT", space)):
+            yield bounds, space
 
     def table(self, name: str) -> VectorInput:
         return self.source(name, needs_geometry=False)

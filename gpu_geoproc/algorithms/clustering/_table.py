@@ -42,11 +42,12 @@ class Table:
                 self._batch.columns[source.fields.indexOf(source.field(name).name())], name
             )
 
-        self._is_geographic = self._space.is_geographic
-        self._places = geometry.centroids(
-            self._batch.geometries, self._space.world_width if self._is_geographic else 0
+        self._is_in_degrees = self._space.is_stretched_over(
+            [(source.bounds, self._space)] if source.bounds else []
         )
-        if self._is_geographic:
+        width = self._space.world_width if self._is_in_degrees else 0
+        self._places = geometry.centroids(self._batch.geometries, width)
+        if self._is_in_degrees:
             self._places = self._space.frame.to_lonlat(self._space.checked(self._places))
         self._values = (
             np.column_stack(list(map(numbers, self._names))) if self._names else self._places
@@ -63,7 +64,7 @@ class Table:
                 f"{skipped:,} feature(s) lack a location, a value or a weight, and get NULL."
             )
         self._added = QgsField(columns.cluster_id, INTEGER), QgsField(columns.cluster_size, INTEGER)
-        self.on_sphere = self._is_geographic and not self._names
+        self.on_sphere = self._is_in_degrees and not self._names
         self.weights = self._weights[self._used]
         basis = ", ".join(self._names) or "location"
         job.monitor.info(f"Clustering on {basis}{' on the sphere' * self.on_sphere}.")
@@ -99,7 +100,7 @@ class Table:
                 )
 
         places = self._places[self._used]
-        if self._is_geographic:
+        if self._is_in_degrees:
             directions = np.column_stack([means(axis) for axis in GREAT_CIRCLE.embed(*places.T).T])
             centres = self._space.frame.from_lonlat(kmeans.lonlat_of(directions))
         else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,8 @@ from ..base import parameters as p
 from ..base.run import Run
 
 if TYPE_CHECKING:
+    from ...layers.crs import Space
+    from ...layers.measure import Measure
     from ...layers.vector.source import VectorInput
 
 ERRORS = {"RMSE": "Root mean square error", "MAE": "Mean absolute error", "BIAS": "Mean error"}
@@ -32,8 +35,7 @@ class Sampling:
     fields: list[str]
     missing_value: float | None
     logarithm: bool
-    method: int
-    units: int
+    measure: Callable[[Space], Measure]
     radius: float | None
     radius_title: str
     mask: VectorInput | None
@@ -46,8 +48,7 @@ class Sampling:
             run.names("FIELDS") if run.declares("FIELDS") else [],
             run.optional("MISSING_VALUE"),
             run.choice("TRANSFORM") == 1,
-            run.choice("METHOD"),
-            run.choice("UNITS"),
+            run.measure,
             run.optional("RADIUS"),
             run.title("RADIUS"),
             run.optional_source("MASK"),

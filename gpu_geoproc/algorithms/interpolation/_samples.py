@@ -13,7 +13,6 @@ from ...compute.grid import Grid
 from ...compute.neighbours import kd_trees
 from ...compute.raster.samples import logarithms
 from ...layers.crs import Space
-from ...layers.measure import Measure
 from ...layers.raster.area import bounds_with_mask, read_mask
 from ...layers.raster.writer import Band, CellType, RasterLayout
 from ...layers.reprojection import Bounds
@@ -41,7 +40,7 @@ class Samples:
         source = given.source
         self.given, self._job = given, job
         self.space = space or source.space
-        self.measure = Measure(self.space, given.method, given.units, job.monitor)
+        self.measure = given.measure(self.space)
         named = (source.field(name).name() for name in [given.field, *given.fields] if name)
         fields = list(dict.fromkeys(named))
         self.names, self._is_z = fields or ["Z"], not fields

@@ -10,17 +10,15 @@ from qgis.core import Qgis
 from ...compute.arrays import Array
 from ...compute.traffic import BACKWARD, BOTH, FORWARD, Network, Roads
 from ...compute.traffic.pieces import CELL_METRES, MOST_KMH, MOST_LANES
-from ...layers.crs import MOST_STRETCH, Space
+from ...layers.crs import Space
 from ...layers.measure import Measure
-from ...layers.vector.shapes import sample_of
 from ...layers.vector.source import Setting, VectorInput
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ..base.naming import as_texts, features_named, listed
 
 _NEAR_MISS_METRES = 1.0
-_AUTOMATIC = 0
-_GEODESIC = 2
+_AUTOMATIC, _METRES = 0, 1
 _DIRECTIONS = FORWARD, BACKWARD, BOTH  # In the order of the tool's choices.
 _VALUE_NAMES = "VALUE_FORWARD", "VALUE_BACKWARD", "VALUE_BOTH"
 
@@ -43,8 +41,8 @@ class RoadLayer:
         source.space.require_crs()
         source.field(ways.field)
         self.batch = batch = source.read(source.fields.names(), settings)
-        method = _GEODESIC if self._is_stretched() else _AUTOMATIC
-        self._measure = Measure(source.space, method, 1, job.monitor)
+        extents = [(source.bounds, source.space)] if source.bounds else []
+        self._measure = Measure(source.space, _AUTOMATIC, _METRES, job.monitor, extents)
         self.metric = self._measure.metric
         for key, most, advice in (
             ("lanes", MOST_LANES, "Give those of one direction"),
@@ -58,14 +56,6 @@ class RoadLayer:
                     f"to {most}."
                 )
         self._roads = Roads(batch.geometries, **batch.settings, direction=self._directions(ways))
-
-    def _is_stretched(self) -> bool:
-        """Whether the map's metres are too far from those on the ground to stand in for them."""
-        space = self.source.space
-        return (
-            not space.is_curved
-            and space.scale_error(sample_of(self.batch.geometries)) > MOST_STRETCH
-        )
 
     def located(self, points: Array, source: Space | None = None) -> Array:
         """Map points, perhaps of another CRS, in the metric's coordinates."""

@@ -104,7 +104,8 @@ def iter_circles(
     """
     job = job or Job()
     system = Crs.of(crs, points)
-    metric = system.metric(Metric("geodesic", ellipsoid) if ellipsoid else PLANAR)
+    asked = Metric("geodesic", ellipsoid) if ellipsoid else PLANAR
+    metric = system.metric(asked)
     ellipsoid = None if metric.is_planar else metric.ellipsoid
     points, radii = system.points(points, metric, "points"), nan_masked(radii)
     centres = metric.points(as_floats(points, 0), "points")
@@ -119,7 +120,7 @@ def iter_circles(
     for piece, rings in job.run(work, pieces, len(centres)):
         rows = slice(piece.start, piece.start + len(rings))
         rings[is_masked[rows]] = np.nan
-        yield rows, rings
+        yield rows, system.returned(rings, asked)
 
 
 @public
@@ -165,10 +166,10 @@ def buffer(
     from ..geometry import polygons
 
     system = Crs.of(crs, geometries)
-    if system.is_geographic or options.frame:
+    if options.frame:
         options = replace(options, frame=system.frame(options.frame))
     else:
-        system.warn_if_stretched("buffer.Options(frame=geodesy.LONLAT)")
+        options = replace(options, frame=system.measuring(PLANAR, None)[1])
     given, distances = as_shapes(geometries, "geometries"), nan_masked(distances)
     if is_single := geometries is None or isinstance(geometries, shapely.Geometry):
         given = given.repeat(distances.size)

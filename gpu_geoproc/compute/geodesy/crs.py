@@ -5,19 +5,20 @@ from __future__ import annotations
 import math
 import warnings
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
 
 from ...runtime.errors import InputError
-from ...runtime.progress import Monitor
 from ..arrays import Array, as_floats
-from ..inputs import as_coordinates, as_shapes
+from ..inputs import as_coordinates, as_shapes, holds_geometries, unwrapped
+from ..wkb import Wkb
 from .ellipsoid import WGS84, Ellipsoid
 from .frame import LONLAT, Frame
 from .metric import Metric
 from .projection import Projection, ProjTerms, PyprojTransform, geographic_frame, projected_frame
+from .scale import MOST_STRETCH, places_over, stretch_at
 
 CrsLike = Any
 """Whatever `pyproj.CRS` takes: "EPSG:4326", 4326, WKT, or the CRS of GeoPandas or rasterio."""
@@ -64,6 +65,8 @@ class Crs:
     """The one CRS of a call. Without a definition, every method leaves its argument as it is."""
 
     definition: Any = None
+    inputs: tuple[object, ...] = ()
+    """What lies on the map, which decides whether its lengths are the ground's."""
 
     @classmethod
     def of(cls, crs: CrsLike, *inputs: object) -> Crs:
@@ -78,7 +81,7 @@ class Crs:
                     f"The inputs have different CRSs: {found[0].name} and {other.name}. Bring "
                     "them into one with `to_crs`."
                 )
-        return cls(found[0] if found else None)
+        return cls(found[0] if found else None, inputs)
 
     @property
     def is_geographic(self) -> bool:
@@ -91,6 +94,15 @@ class Crs:
     @property
     def is_world_mercator(self) -> bool:
         return self._terms.is_world_mercator
+
+    @cached_property
+    def is_stretched(self) -> bool:
+        """Whether it is projected, and its lengths over the inputs are not the ground's."""
+        if not self.is_projected or self.is_world_mercator:
+            return self.is_projected
+        extents = filter(None, map(_bounds_of, self.inputs))
+        places = np.vstack([np.zeros((0, 2)), *map(places_over, extents)])
+        return stretch_at(places, self.frame(), self.unit) > MOST_STRETCH
 
     @property
     def unit(self) -> float:
@@ -107,22 +119,16 @@ class Crs:
         return Ellipsoid(self.definition.ellipsoid.semi_major_metre, 1 / inverse if inverse else 0)
 
     def metric(self, metric: Metric) -> Metric:
-        """Geodesic if the CRS is geographic, unless the caller chose great circles."""
+        """Return the metric to measure in. The planar one stands for the tools' Automatic."""
         if self.definition is None:
             return metric
+        if metric.is_planar and self.is_stretched:
+            # On an ellipsoid that is given in the map's unit, distances keep that unit.
+            return Metric("geodesic", replace(self.ellipsoid, a=self.ellipsoid.a / self.unit))
         if metric.is_planar and not self.is_geographic:
-            self.warn_if_stretched("the metric geodesy.GEODESIC")
             return replace(metric, unit=self.unit) if metric.unit == 1 else metric
         kind = "geodesic" if metric.is_planar else metric.kind
         return Metric(kind, self.ellipsoid if metric.ellipsoid == WGS84 else metric.ellipsoid)
-
-    def warn_if_stretched(self, remedy: str) -> None:
-        """Before measuring on the plane."""
-        if self.is_world_mercator:
-            Monitor().warn(
-                f"Distances are in the units of {self.definition.name}, which are half a metre on "
-                f"the ground at latitude 60. For metres, give {remedy}."
-            )
 
     def frame(self, frame: Frame | None = None) -> Frame:
         """The map's own, unless the caller made one."""
@@ -130,17 +136,26 @@ class Crs:
             return frame or LONLAT
         if self.is_geographic:
             return geographic_frame(self.ellipsoid, self._degrees)
-        return projected_frame(self.ellipsoid, *self._ways, self._degrees, self._terms, self.unit)
+        return _projected_frame(self.definition)
+
+    def measuring(self, metric: Metric, frame: Frame | None) -> tuple[Metric, Frame | None]:
+        """Return the metric and the frame to measure with, for those that the caller gave."""
+        chosen = self.metric(metric)
+        if chosen.is_planar:
+            return chosen, frame
+        if metric.is_planar and self.is_stretched:
+            return chosen, replace(self.frame(frame), ellipsoid=chosen.ellipsoid)
+        return chosen, self.frame(frame)
 
     def options(self, options: _Options) -> _Options:
         """A record with its `metric`, and its `frame` if it has one, set for this CRS."""
         if self.definition is None:
             return options
         record: Any = options
-        record = replace(record, metric=self.metric(record.metric))
-        if hasattr(record, "frame") and not record.metric.is_planar:
-            record = replace(record, frame=self.frame(record.frame))
-        return record
+        if not hasattr(record, "frame"):
+            return replace(record, metric=self.metric(record.metric))
+        metric, frame = self.measuring(record.metric, record.frame)
+        return replace(record, metric=metric, frame=frame)
 
     def points(self, given: Any, metric: Metric, what: str) -> Array:
         """In the metric's coordinates, for the functions that take no frame."""
@@ -156,6 +171,14 @@ class Crs:
         import shapely
 
         return shapely.transform(as_shapes(given, what), self._to_degrees)
+
+    def returned(self, points: Array, metric: Metric) -> Array:
+        """Put a result's points back on the map, if the caller's `metric` was planar and `points`
+        or `geometries` turned them into degrees."""
+        if not (metric.is_planar and self.is_stretched and points.size):
+            return points
+        back = Projection(*self._ways, self._degrees, 0, 90).from_lonlat
+        return back(points.reshape(-1, 2)).reshape(points.shape)
 
     def remembered_by(self, geometries: Array) -> Array:
         if self.definition is None:
@@ -177,8 +200,7 @@ class Crs:
     @property
     def _ways(self) -> tuple[PyprojTransform, PyprojTransform]:
         """To the CRS's own angles, and back."""
-        own, base = self.definition.to_wkt(), self._base.to_wkt()
-        return PyprojTransform(own, base), PyprojTransform(base, own)
+        return _transforms(self.definition.to_wkt(), self._base.to_wkt())
 
     @property
     def _base(self) -> Any:
@@ -201,6 +223,44 @@ class Crs:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)
             return ProjTerms(self.definition.to_dict())
+
+
+@lru_cache(maxsize=16)
+def _transforms(own: str, base: str) -> tuple[PyprojTransform, PyprojTransform]:
+    """They are kept, since making them takes far longer than a small call."""
+    return PyprojTransform(own, base), PyprojTransform(base, own)
+
+
+@lru_cache(maxsize=16)
+def _projected_frame(definition: Any) -> Frame:
+    crs = Crs(definition)
+    return projected_frame(crs.ellipsoid, *crs._ways, crs._degrees, crs._terms, crs.unit)
+
+
+def _bounds_of(given: Any) -> tuple[float, ...] | None:
+    """Return xmin, ymin, xmax and ymax of a grid, of geometries or of coordinates."""
+    if given is None:
+        return None
+    if hasattr(given, "transform") and hasattr(given, "window"):
+        return tuple(given.bounds)
+    if hasattr(type(given), "total_bounds"):
+        return tuple(given.total_bounds) if len(given) else None
+    if isinstance(given, Wkb):
+        from ..geometry.polygons import from_wkb
+
+        given = from_wkb(given)
+    array = unwrapped(given, "inputs")
+    if holds_geometries(array):
+        import shapely
+
+        return (
+            tuple(shapely.total_bounds(array[shapely.is_geometry(array)])) if len(array) else None
+        )
+    points = as_floats(array)
+    if not points.size or points.shape[-1] != 2:
+        return None
+    points = points.reshape(-1, 2)
+    return *np.fmin.reduce(points), *np.fmax.reduce(points)
 
 
 def _are_same(first: Any, second: Any) -> bool:

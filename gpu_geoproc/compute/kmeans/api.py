@@ -48,7 +48,8 @@ def cluster(
     weights : (n,) array_like, optional
         Of 0 or more.
     crs : str, int or CRS, optional
-        By default the inputs' own. A geographic one clusters on the sphere.
+        By default the inputs' own. Degrees, and a map that is stretched there, are clustered on the
+        sphere.
     job : Job, optional
         The back end, memory budget and monitor. By default they follow the environment.
 
@@ -66,7 +67,8 @@ def cluster(
     """
     job = job or Job()
     system, points = Crs.of(crs, points), unwrapped(points, "points")
-    if system.is_geographic:
+    asked = GREAT_CIRCLE if options.on_sphere else PLANAR
+    if system.is_geographic or system.is_stretched:
         options = replace(options, on_sphere=True)
     if holds_geometries(points) or options.on_sphere:
         points = system.points(points, GREAT_CIRCLE if options.on_sphere else PLANAR, "points")
@@ -110,7 +112,7 @@ def cluster(
         best.centres[by_first_row[: np.count_nonzero(first_rows < len(labels))]] * scale + origin
     )
     if options.on_sphere:
-        centres, scale = lonlat_of(centres), GREAT_CIRCLE.surface.a
+        centres, scale = system.returned(lonlat_of(centres), asked), GREAT_CIRCLE.surface.a
     inertia = best.inertia * scale**2 * float(mass.sum())
     labels = spread(np.argsort(by_first_row)[labels], is_whole, -1)
     return Clustering(labels, centres, inertia, best.converged)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -96,7 +96,8 @@ def nearest(
     wanted = Neighbourhood.of(options.nearest, options.limit, len(search.targets.order))
     batch = _batch(given, wanted.limit, options.own, search)
     parts = search.matches([batch], len(batch.geometries), wanted.count, options.keeps_ties)
-    return Matches.join([matches for _, matches in parts])
+    found, on_map = Matches.join([matches for _, matches in parts]), search.inputs_map.backward
+    return replace(found, starts=on_map(found.starts), ends=on_map(found.ends))
 
 
 @public
@@ -273,9 +274,7 @@ def iter_distance_tiles(
     >>> [tile.distances.shape for _, tile in tiles]
     [(2, 3)]
     """
-    system = Crs.of(crs, geometries, grid)
-    metric = system.metric(metric)
-    frame = frame if metric.is_planar else system.frame(frame)
+    metric, frame = Crs.of(crs, geometries, grid).measuring(metric, frame)
     is_plain = frame is None or frame.is_lonlat or metric.is_planar
     placement = plain_placement(metric) if is_plain or not frame else Placement.of_frame(frame)
     shapes = Shapes.of(as_geometries(geometries, "geometries"), metric, placement)
@@ -292,15 +291,25 @@ def _inputs_and_search(
     values: ArrayLike | None = None,
 ) -> tuple[Wkb, Search]:
     system = Crs.of(crs, inputs, targets)
+    is_on_the_map = metric.is_planar and system.is_stretched
     metric = system.metric(metric)
-    seekers = as_geometries(system.geometries(inputs, metric, "inputs"), "inputs")
-    return seekers, _search(system.geometries(targets, metric, "targets"), metric, job, values)
+    if is_on_the_map:
+        placement = Placement.of_frame(system.frame())
+    else:
+        placement = plain_placement(metric)
+        inputs = system.geometries(inputs, metric, "inputs")
+        targets = system.geometries(targets, metric, "targets")
+    return as_geometries(inputs, "inputs"), _search(targets, metric, placement, job, values)
 
 
 def _search(
-    targets: ArrayLike, metric: Metric, job: Job | None, values: ArrayLike | None = None
+    targets: ArrayLike,
+    metric: Metric,
+    placement: Placement,
+    job: Job | None,
+    values: ArrayLike | None,
 ) -> Search:
-    given, placement, table = as_geometries(targets, "targets"), plain_placement(metric), None
+    given, table = as_geometries(targets, "targets"), None
     if values is not None:
         table = as_floats(values)
         if table.ndim not in (1, 2) or len(table) != len(given) or np.isinf(table).any():

@@ -42,7 +42,7 @@ class Matches:
     starts: Array
     """(pairs, 2): where on the input the shortest link starts."""
     ends: Array
-    """Where on the target it ends. Both are in the metric's coordinates."""
+    """Where on the target it ends. Both are degrees if a geodesic metric was asked for."""
 
     @property
     def inputs(self) -> Array:
@@ -176,7 +176,7 @@ class Search:
         self.targets = targets
         self.partly_lost = 0
         """How many inputs of the last search have an edge with no place."""
-        self._job, self._inputs_map, self._targets_map = job, inputs_map, targets_map
+        self._job, self.inputs_map, self._targets_map = job, inputs_map, targets_map
         self._parts: dict[int, tuple[Inputs, int]] = {}
         self._pairs_per_row = 1.0
 
@@ -274,7 +274,7 @@ class Search:
 
     def _seekers(self, inputs: Inputs, rows: slice | Array) -> Seekers:
         metric = self.targets.metric
-        shapes = Shapes.of(inputs.geometries[rows], metric, self._inputs_map)
+        shapes = Shapes.of(inputs.geometries[rows], metric, self.inputs_map)
         if self._targets_map and self.targets.shapes.areas:
             shapes = shapes.anchored_on(self._targets_map, metric)
         limits = np.broadcast_to(np.asarray(inputs.limits, np.float64), len(inputs.geometries))[

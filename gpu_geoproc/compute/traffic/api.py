@@ -157,7 +157,7 @@ def simulate(
     options : TrafficOptions, optional
         The duration, the chance of slowing and the seed.
     crs : str, int or CRS, optional
-        By default the inputs' own. A geographic one and Web Mercator are measured on the
+        By default the inputs' own. Degrees, and a map that is stretched there, are measured on the
         ellipsoid.
     job : Job, optional
         The back end, memory budget and monitor. By default they follow the environment.
@@ -177,7 +177,8 @@ def simulate(
     """
     job = job or Job()
     system = Crs.of(crs, roads.lines, demand.places if isinstance(demand, Trips) else None)
-    if system.is_world_mercator and options.metric.is_planar:
+    system, asked = replace(system, inputs=(roads.lines,)), options.metric
+    if system.is_stretched and asked.is_planar:
         options = replace(options, metric=GEODESIC)
     options, stops = system.options(options), None
     roads = replace(roads, lines=system.geometries(roads.lines, options.metric, "roads"))
@@ -188,6 +189,7 @@ def simulate(
     network = Network(roads, options.metric, options.tolerance, stops)
     simulation = Simulation(network, demand, options, job)
     positions = [simulation.positions(fleet) for fleet in simulation.run()]
+    positions = [replace(each, points=system.returned(each.points, asked)) for each in positions]
     locked, _ = simulation.gridlock()
     if locked:
         job.monitor.warn(f"The run ends in a gridlock, which holds {locked:,} vehicle(s).")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -72,9 +74,8 @@ def zones(
     if (numbers < 0).any():
         shapes = np.where(numbers < 0, np.array(None), from_wkb(given))
         given = as_geometries(shapes, "geometries")
-    system = Crs.of(crs, geometries, erase)
-    metric = system.metric(metric)
-    frame = frame if metric.is_planar else system.frame(frame)
+    system = replace(Crs.of(crs, geometries, erase), inputs=(geometries,))
+    metric, frame = system.measuring(metric, frame)
     ground, eraser = plan.ground_of(metric, frame, distance, tolerance), None
     if erase is not None:
         rings = plan.rings_of(as_geometries(erase, "polygons to erase"))

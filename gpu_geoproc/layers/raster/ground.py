@@ -7,11 +7,12 @@ from collections.abc import Callable
 import numpy as np
 
 from ...compute.arrays import Array, paired
+from ...compute.geodesy.scale import MOST_STRETCH
 from ...compute.grid import Grid
 from ...compute.raster.ground import Ground
 from ...compute.raster.placing import geodetic_ground, planar_ground
 from ...runtime.progress import Monitor
-from ..crs import MOST_STRETCH, Space
+from ..crs import Space
 from ..reprojection import nearest_lap
 
 
