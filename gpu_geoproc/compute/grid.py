@@ -100,7 +100,8 @@ class Grid:
     transform : Affine or tuple of 6 floats
         rasterio's transform, or GDAL's geotransform. It is kept as the latter.
     crs : str, int or CRS, optional
-        It is kept as a `pyproj.CRS`. With a geographic one, distances are geodesic metres.
+        It is kept as a `pyproj.CRS`. Distances are then true on the ground, in its unit, or in
+        metres if that is degrees.
 
     Examples
     --------

@@ -63,6 +63,7 @@ def _checked(function: Callable[..., Any]) -> Callable[..., Any]:
             kwargs[spellings[american]] = kwargs.pop(american)
         args = (*map(accepted, names, args), *args[len(names) :])
         kwargs = {name: accepted(name, value) for name, value in kwargs.items()}
+        _require_one_order(dict(zip(names, args, strict=False)) | kwargs)
         job = kwargs.get("job")
         with cancellable(job.monitor.cancelled) if job else nullcontext():
             return function(*args, **kwargs)
@@ -76,6 +77,21 @@ def _checked(function: Callable[..., Any]) -> Callable[..., Any]:
         return value
 
     return call
+
+
+def _require_one_order(arguments: dict[str, Any]) -> None:
+    """Rows are matched by position. A pandas column with the geometries' labels in another order
+    would give each geometry another row's value."""
+    labelled = {n: value for n, value in arguments.items() if hasattr(type(value), "reindex")}
+    frames = [value.index for value in labelled.values() if hasattr(type(value), "geometry")]
+    for name, column in labelled.items():
+        if hasattr(type(column), "geometry") or any(map(column.index.equals, frames)):
+            continue
+        if any(len(rows) == len(column) and rows.isin(column.index).all() for rows in frames):
+            raise InputError(
+                f"`{name}` has the geometries' index in another order. Give "
+                f"`{name}.reindex(frame.index)`, or `{name}.to_numpy()` to match by position."
+            )
 
 
 def _as_number(name: str, value: Any, annotation: str) -> Any:

@@ -254,6 +254,13 @@ class Space:
         """The greatest share by which the map stretches or shrinks distances at these points."""
         return stretch_at(thinned(points, 50), self.frame, self.unit) if self.is_on_a_globe else 0.0
 
+    def places_over(self, bounds: Sequence[float], own: Space) -> Array:
+        """Return a lattice over another map's bounds, on this map. NaN where it has no place."""
+        places = places_over(bounds)
+        if own.is_geographic:  # A stored extent may be rounded past a pole.
+            places = places.clip([-np.inf, -own.world_width / 4], [np.inf, own.world_width / 4])
+        return self.reproject(places, own)
+
     def is_stretched_over(self, extents: Iterable[tuple[Sequence[float], Space]]) -> bool:
         """Return whether this map's lengths are not the ground's over these bounds, each of which
         is on a map of its own. The extents are not asked for where the CRS alone decides."""
@@ -262,10 +269,7 @@ class Space:
         for bounds, own in extents:
             if not own.is_on_a_globe:
                 continue
-            places = places_over(bounds)
-            if own.is_geographic:  # A stored extent may be rounded past a pole.
-                places = places.clip([-np.inf, -own.world_width / 4], [np.inf, own.world_width / 4])
-            places = self.reproject(places, own)
+            places = self.places_over(bounds, own)
             is_off_the_map = own.crs != self.crs and np.isnan(places).any()
             if is_off_the_map or self.scale_error(places) > MOST_STRETCH:
                 return True

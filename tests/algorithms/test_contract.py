@@ -18,7 +18,7 @@ SIGHT = SCREENS | {
     "TARGET_HEIGHT": 0,
     "MAX_DISTANCE": None,
     "CURVATURE": True,
-    "REFRACTION": 0.13,
+    "REFRACTION": None,
     "Z_FACTOR": None,
 }
 MEASURE = {"METHOD": 0, "UNITS": 0}
@@ -51,13 +51,13 @@ DEFAULTS = {
     | {"FREQUENCY_MHZ": None, "SNAP_TO_CELLS": True, "FRESNEL_SHARE": 0.6, "VISIBLE_ONLY": False},
     "visibilityindex": SIGHT | {"DIRECTIONS": 64, "DIRECTION": 0, "AS_SHARE": False},
     "ztv": SCREENS
-    | {"VIEWER_HEIGHT": 2, "CURVATURE": True, "REFRACTION": 0.13, "MASK_OBSTACLES": True}
+    | {"VIEWER_HEIGHT": 2, "CURVATURE": True, "REFRACTION": None, "MASK_OBSTACLES": True}
     | dict.fromkeys(["STRUCTURES", "TIP_HEIGHT", "HUB_HEIGHT", "MAX_DISTANCE", "GROUP_FIELD"]),
     "skyline": SCREENS | {"STEP": 1, "OBSERVERS": None, "MAX_DISTANCE": None},
     "siting": SIGHT
     | dict.fromkeys(["CANDIDATES", "DEMAND", "WEIGHT_FIELD", "EXISTING", "COUNT", "SHARE"]),
     "radiocoverage": SCREENS
-    | {"RECEIVER_HEIGHT": 1.5, "RECEIVER_GAIN": 0, "REFRACTION": 0.25, "POLARIZATION": 0}
+    | {"RECEIVER_HEIGHT": 1.5, "RECEIVER_GAIN": 0, "REFRACTION": None, "POLARIZATION": 0}
     | {"ANTENNA_HEIGHT": 30, "GAIN_DBI": 0, "LOSSES_DB": 0, "BEAMWIDTH": 360, "TILT": 0}
     | dict.fromkeys(["TRANSMITTERS", "MAX_DISTANCE", "THRESHOLD_DBM", "FREQUENCY_MHZ", "POWER_DBM"])
     | dict.fromkeys(["AZIMUTH", "VERTICAL_BEAMWIDTH", "RECEIVERS", "OUTPUT_RECEIVERS"]),

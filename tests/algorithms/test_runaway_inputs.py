@@ -53,16 +53,16 @@ def test_geos_is_not_asked_about_a_spiky_polygon(cpu, monkeypatch, repeats):
 
 @pytest.mark.usefixtures("few_pairs")
 def test_a_scribble_that_geos_is_not_asked_about_is_still_invalid(cpu):
-    with pytest.raises(QgsProcessingException, match="rings cross about"):
-        cpu("joinbynearest", INPUT=points([CORNER]), INPUT_2=polygon(scribble(3000)))
+    cpu("joinbynearest", INPUT=points([CORNER]), INPUT_2=polygon(scribble(3000)))
+    assert "1 feature(s) have invalid geometry" in cpu.log
 
 
 @pytest.mark.usefixtures("few_pairs")
 def test_one_crossing_is_found_in_a_long_plain_ring(cpu):
     corners = spiky(6000)[1::2]
     corners[[5, 6]] = corners[[6, 5]]
-    with pytest.raises(QgsProcessingException, match="Self-intersection"):
-        cpu("joinbynearest", INPUT=points([CORNER]), INPUT_2=polygon(corners))
+    cpu("joinbynearest", INPUT=points([CORNER]), INPUT_2=polygon(corners))
+    assert "1 feature(s) have invalid geometry" in cpu.log
 
 
 @pytest.mark.usefixtures("few_pairs")

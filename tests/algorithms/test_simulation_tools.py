@@ -143,12 +143,6 @@ def test_a_format_of_one_band_refuses_snapshots(cpu, aquifer, tmp_path, ending, 
     cpu("diffusion", **aquifer, OUTPUT=tmp_path / f"a.{ending}")
 
 
-def test_diffusion_on_a_stretched_grid_advises_a_warp(cpu, tmp_path):
-    start = dem_file(tmp_path / "a.tif", np.eye(9), (0, 10, 0, 5e6, 0, -10), "EPSG:4087")
-    cpu("diffusion", INPUT=start, CONDUCTIVITY=1, DURATION=9)
-    assert "Warp it to a local CRS" in cpu.log and "geodesic" not in cpu.log
-
-
 def streets(*lines, **columns):
     texts = [line and shapely.LineString(np.add(line, [5e5, 5e6])).wkt for line in lines]
     return vector("LineString", texts, **columns)

@@ -50,7 +50,7 @@ def dem(tmp_path):
     ids=["non-square", "south-up", "rotated", "feet"],
 )
 def test_any_projected_grid(tools, tmp_path, crs, transform, cell):
-    found = view_from(tools, dem_file(tmp_path / "dem.tif", HEIGHTS, transform, crs))
+    found = view_from(tools, dem_file(tmp_path / "dem.tif", HEIGHTS, transform, crs, unit="m"))
     assert (found.transform, found.crs) == (transform, crs)
     np.testing.assert_array_equal(
         found.values, expected_view(HEIGHTS, answers.grid_distances(HEIGHTS.shape, 20, 25, *cell))

@@ -103,7 +103,9 @@ def test_more_points_than_one_launch_takes(job):
 
 def test_refusals():
     grid = Grid.covering((0, 0, 1, 1), 1)
-    with pytest.raises(InputError, match="radius is 0"):
+    with pytest.raises(InputError, match="radius is -1"):
+        heatmap.on_grid([[0, 0]], grid, -1)
+    with pytest.raises(InputError, match="at one spot"):
         heatmap.on_grid([[0, 0]], grid, 0)
     with pytest.raises(InputError, match="no points"):
         heatmap.on_grid([], grid, 1)

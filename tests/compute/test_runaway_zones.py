@@ -97,7 +97,7 @@ def test_unequal_lines_from_a_hub_take_a_few_hundred_cells_each(allow):
 
 
 def assert_three_nearest(shapes, points):
-    ground = plan.ground_of(PLANAR, None, 1e5, None)
+    ground = plan.ground_of(PLANAR, None, 1e5, 100, None)
     paths = plan.paths_of(as_geometries(shapes, "lines"))
     index = cpu.Index(Targets.of(Shapes.of_paths(paths, PLANAR, Placement()), PLANAR))
     expected = np.sort(shapely.distance(shapely.points(points)[:, None], shapes))[:, :3]

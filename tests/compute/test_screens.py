@@ -168,7 +168,7 @@ def test_the_share_is_1_on_a_plain_up_to_its_edges(job):
 def test_links_give_the_height_needed_and_the_place_of_least_clearance(job, megahertz):
     land, random = Land.wooded(5, masks=False), np.random.default_rng(0)
     rows, columns = random.integers(12, 45, 30), random.integers(0, 70, 30)
-    options, observer = sight.LinkOptions(megahertz), Observers(9, 20, 15)
+    options, observer = sight.LinkOptions(megahertz), Observers(9, 20, 15, refraction=0.13)
     found = sight.links(land.terrain, observer, sight.Targets(rows, columns, 3), options, job=job)
     np.testing.assert_array_equal(found.visible, land.seen(9, 20, 15, 3)[rows, columns])
     azimuths = np.degrees(np.arctan2(20 * (columns - 20), 30 * (9 - rows))) % 360

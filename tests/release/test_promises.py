@@ -15,6 +15,9 @@ from tests.release import surface
 
 HERE = Path(__file__).parent
 RELEASED = json.loads((HERE / "surface.json").read_text())
+# CHANGELOG.md has the upgrade step for each default that has changed.
+NEW_DEFAULTS = {"REFRACTION": {"default": None}}
+NEW_PYTHON_DEFAULTS = {"refraction": "nan"}
 
 
 ANY_GEOMETRY = -1  # It takes points, lines and polygons, which are 0 to 2.
@@ -48,7 +51,9 @@ def accepts_the_same_calls(then, now):
     return (
         by_position == [argument[0] for argument in now[: len(by_position)]]
         and all(
-            name in by_name and kind == by_name[name][0] and default in (None, by_name[name][1])
+            name in by_name
+            and kind == by_name[name][0]
+            and NEW_PYTHON_DEFAULTS.get(name, default) in (None, by_name[name][1])
             for name, kind, default in then
         )
         and all(default is not None for name, _, default in now if name not in known)
@@ -62,7 +67,9 @@ def test_a_tool_keeps_its_parameters_and_outputs(provider, name):
     assert then["parameters"].keys() <= now["parameters"].keys()
     for key, parameter in now["parameters"].items():
         if key in then["parameters"]:
-            assert not changes_to_parameter(then["parameters"][key], parameter), key
+            assert not changes_to_parameter(
+                then["parameters"][key] | NEW_DEFAULTS.get(key, {}), parameter
+            ), key
         else:
             assert parameter["is_optional"] or parameter["default"] is not None, key
 

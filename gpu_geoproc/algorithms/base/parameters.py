@@ -166,6 +166,11 @@ def backend() -> Parameter:
     return advanced(choice("BACKEND", "Back end", help_text, BACKEND_TITLES))
 
 
+def below_limit() -> Parameter:
+    help_text = "A laboratory's <0.5 counts as this share of 0.5. One half is usual."
+    return number("BELOW_LIMIT", "Share of a detection limit", help_text, None, 0, 1)
+
+
 def measure(*, great_circle: bool = True) -> list[Parameter]:
     methods = ["Automatic", "Planar", "Geodesic", "Great circle"][: 3 + great_circle]
     units = ["Automatic", "Metres", "Kilometres", "Feet", "Miles", "Nautical miles"]

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qgis.core import (
+    Qgis,
     QgsMapLayer,
     QgsProcessingAlgorithm,
     QgsProcessingContext,
@@ -21,6 +22,8 @@ from .settings import stored_settings
 
 if TYPE_CHECKING:
     from ...layers.destinations.stored import Stored
+
+_TABLE = int(Qgis.ProcessingSourceType.Vector)
 
 
 @dataclass(frozen=True)
@@ -53,17 +56,25 @@ class Prepared:
     """The same layers, and those that only lend their extent or CRS."""
     edited: list[Stored]
     settings: Mapping[str, object]
+    point_tables: dict[str, QgsVectorLayer]
+    """By parameter, the points that take the place of a table of coordinates."""
 
     @classmethod
     def of(
         cls, tool: QgsProcessingAlgorithm, parameters: dict[str, Any], context: QgsProcessingContext
     ) -> Prepared:
+        from ...layers.vector.coordinate_table import as_points
+
         origins: dict[str, Any] = {}
-        inputs = {}
+        inputs, point_tables = {}, {}
         for definition in tool.parameterDefinitions():
             name, kind = definition.name(), definition.type()
             value = parameters.get(name)
             layer = _layer_of(tool, name, kind, value, context)
+            is_whole = not isinstance(value, QgsProcessingFeatureSourceDefinition)
+            needs_points = kind == "source" and _TABLE not in definition.dataTypes()
+            if needs_points and is_whole and (points := as_points(layer)) is not None:
+                layer = point_tables[name] = points
             if layer is not None and layer.isValid():
                 layers.crs_cache.repair(layer)
                 inputs[name] = Input.of(layer, value)
@@ -74,7 +85,7 @@ class Prepared:
             elif isinstance(value, str) and value:
                 _cache_crs(tool, name, kind, value, context)
         edited = layers.destinations.loaded.with_unsaved_edits(context)
-        return cls(origins, inputs, edited, stored_settings())
+        return cls(origins, inputs, edited, stored_settings(), point_tables)
 
 
 def _layer_of(

@@ -70,7 +70,8 @@ class Run:
         from .outputs import Outputs
 
         self.algorithm = algorithm
-        self.parameters = parameters = {name: _plain(value) for name, value in parameters.items()}
+        parameters = {name: _plain(value) for name, value in parameters.items()}
+        self.parameters = parameters = parameters | prepared.point_tables
         self.context = context
         self._origins = prepared.origins
         monitor = Feedback(feedback)
@@ -157,6 +158,9 @@ class Run:
     def optional(self, name: str) -> float | None:
         return self.number(name) if self.is_set(name) else None
 
+    def number_or_nan(self, name: str) -> float:
+        return self.number(name) if self.is_set(name) else math.nan
+
     def distance(self, name: str, measure: Measure) -> float | None:
         """An optional distance, in the units that the measure computes in."""
         measure.check_units(self.title(name), given := self.optional(name))
@@ -235,11 +239,15 @@ class Run:
 
     def measure(self, space: Space) -> Measure:
         method, units = self.choice("METHOD"), self.choice("UNITS")
-        return layers.measure.Measure(space, method, units, self.job.monitor, self._extents(space))
+        extents = self.extents(space, _MEASURED)
+        return layers.measure.Measure(space, method, units, self.job.monitor, extents)
 
-    def _extents(self, space: Space) -> Iterator[tuple[Sequence[float], Space]]:
-        """Yield the bounds of everything that is measured from or to, each with its map."""
-        for name in filter(self._origins.__contains__, _MEASURED):
+    def extents(
+        self, space: Space, names: Sequence[str]
+    ) -> Iterator[tuple[Sequence[float], Space]]:
+        """Yield the bounds of those of these layers that are given, and `EXTENT`, each with its
+        map."""
+        for name in filter(self._origins.__contains__, names):
             if self.algorithm.parameterDefinition(name).type() == "raster":
                 origin, own = self.raster(name)
                 yield origin.bounds, own
@@ -272,6 +280,8 @@ class Run:
             source, origin, space, expressions, self.job, needs_geometry
         )
         layer.is_replaced = name in self.outputs.replaced_inputs
+        if self.declares("BELOW_LIMIT"):
+            layer.below_limit = self.optional("BELOW_LIMIT")
         return layer
 
     def optional_source(self, name: str) -> VectorInput | None:

@@ -29,12 +29,16 @@ class Zoning:
     """The distance and the tolerance are in the user's units."""
 
     def __init__(
-        self, measure: Measure, distance: float, tolerance: float | None, job: Job
+        self, features: Batch, measure: Measure, distance: float, tolerance: float | None, job: Job
     ) -> None:
         self._measure, self._job = measure, job
-        self._ground = plan.ground_of(
-            measure.metric, measure.frame, distance * measure.factor, measure.scaled(tolerance)
-        )
+        self._features = features = features[in_id_order(features)]
+        measure.check(sample_of(features.geometries))
+        self._paths = paths = plan.paths_of(features.geometries)
+        if not measure.metric.is_planar:
+            measure.space.checked(paths.points)
+        distance, tolerance = distance * measure.factor, measure.scaled(tolerance)
+        self._ground = plan.ground_of(measure.metric, measure.frame, distance, tolerance, paths)
         self._eraser: Cover | None = None
         job.monitor.info(
             f"Borders are true to {self._ground.tolerance / measure.factor:g} {measure.unit_name}."
@@ -42,7 +46,6 @@ class Zoning:
 
     def erase(self, source: VectorInput) -> None:
         source.require_kind([Qgis.GeometryType.Polygon], "What is erased must be polygons")
-        source.accept_invalid()
         if not (batches := list(filter(len, source.batches()))):
             self._job.monitor.warn(f"{source.title} has no features, so nothing is erased.")
             return
@@ -61,17 +64,13 @@ class Zoning:
             lambda points: on_own_map.labels(own.reproject(points, space)),
         )
 
-    def zones(self, features: Batch, keys: list[int], title: str) -> Batch:
+    def zones(self, keys: list[int], title: str) -> Batch:
         """Features that are alike in the key columns make one zone."""
-        features, monitor = features[in_id_order(features)], self._job.monitor
-        self._measure.check(sample_of(features.geometries))
+        features, paths, monitor = self._features, self._paths, self._job.monitor
         numbers = group_numbers(features, keys, {}) if keys else np.arange(len(features))
         firsts = np.unique(numbers, return_index=True)[1]
-        paths = plan.paths_of(features.geometries)
         if not len(paths.sizes):
             raise InputError(f"{title} has no geometry. Check that its features have a location.")
-        if not self._measure.metric.is_planar:
-            self._measure.space.checked(paths.points)
         polygons = plan.zones_of(paths, numbers, len(firsts), self._ground, self._eraser, self._job)
 
         if lost := len(features) - len(np.unique(paths.rows)):

@@ -67,7 +67,7 @@ class MultiRingBuffer(PolygonTool):
         measure = run.measure(source.space)
         self._unit: str = measure.unit_symbol
         buffering = Buffering(measure, run.title("DISTANCE"), run.job)
-        source.accept_invalid(buffering.fate_of_invalid)
+        source.fate_of_invalid = buffering.fate_of_invalid
         listed = sorted(set(run.numbers("DISTANCES")), key=abs)
         if listed and not (min(listed) > 0 or max(listed) < 0):
             raise InputError(

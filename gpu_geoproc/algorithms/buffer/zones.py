@@ -24,7 +24,10 @@ class Zones(Tool):
     CARRIES: ClassVar = {"OUTPUT": "INPUT"}
 
     def declare(self) -> list[p.Parameter]:
-        tolerance_help = "How far a border may lie from the true one. Unset: 0.1% of the distance."
+        tolerance_help = (
+            "How far a border may lie from the true one. Unset: 0.1% of the distance, or 2% of the "
+            "features' spacing if that is less."
+        )
         return [
             p.source("INPUT", "Input layer", "Any geometry.", p.ANY),
             p.number("DISTANCE", "Distance", "How far a zone reaches at most.", 1000.0, 0),
@@ -41,19 +44,20 @@ class Zones(Tool):
         from ._zoning import Zoning
 
         job, source = run.job, run.source("INPUT")
-        source.accept_invalid()
         measure, field = run.measure(source.space), run.text("FIELD")
         keys = [source.fields.indexOf(source.field(field).name())] if field else []
         measure.check_units(run.title("DISTANCE"), run.number("DISTANCE"))
-        zoning = Zoning(measure, run.number("DISTANCE"), run.optional("TOLERANCE"), job)
         output = run.outputs.vector("OUTPUT")
         with job.stage(0, 0.05):
             features = source.read(source.fields.names())
+            zoning = Zoning(
+                features, measure, run.number("DISTANCE"), run.optional("TOLERANCE"), job
+            )
             if erase := run.optional_source("ERASE"):
                 zoning.erase(erase)
 
         with job.stage(0.05, 0.97):
-            zones = zoning.zones(features, keys, source.title)
+            zones = zoning.zones(keys, source.title)
 
         with output.open(source.schema_with(source.fields, Qgis.WkbType.MultiPolygon)) as write:
             write(zones.geometries, zones.columns)

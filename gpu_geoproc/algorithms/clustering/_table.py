@@ -66,16 +66,10 @@ class Table:
         self._added = QgsField(columns.cluster_id, INTEGER), QgsField(columns.cluster_size, INTEGER)
         self.on_sphere = self._is_in_degrees and not self._names
         self.weights = self._weights[self._used]
+        self.points = self._values[self._used]
+        """A row for each feature that can be clustered."""
         basis = ", ".join(self._names) or "location"
         job.monitor.info(f"Clustering on {basis}{' on the sphere' * self.on_sphere}.")
-
-    def points(self, standardize: bool) -> Array:
-        """A row for each feature that can be clustered."""
-        values = self._values[self._used]
-        if self._names and standardize:
-            spread = values.std(axis=0)
-            values = (values - values.mean(axis=0)) / np.where(spread > 0, spread, 1)
-        return values
 
     def write_features(self, destination: Destination, clustering: kmeans.Clustering) -> str:
         """Returns the name that the cluster's field was given."""
@@ -105,9 +99,7 @@ class Table:
             centres = self._space.frame.from_lonlat(kmeans.lonlat_of(directions))
         else:
             centres = np.column_stack([means(axis) for axis in places.T])
-        averages = [
-            nullable(means(column)) for column in self._values[self._used].T[: len(self._names)]
-        ]
+        averages = [nullable(means(column)) for column in self.points.T[: len(self._names)]]
 
         fields = unique_fields(*self._added, *(QgsField(field, REAL) for field in self._names))
         placed = ~np.isnan(centres[:, 0])

@@ -35,6 +35,7 @@ class KMeans(Tool):
             p.number("SEED", "Random seed", "Another seed may give other groups.", 0, 0),
             p.text("FIELD_NAME", "Output field name", "For the cluster's number.", "CLUSTER_ID"),
             p.text("SIZE_FIELD_NAME", "Cluster size field name", "For its count.", "CLUSTER_SIZE"),
+            p.below_limit(),
         ]
         centres_help = "At the mean location, with each field's mean."
         return [
@@ -60,12 +61,14 @@ class KMeans(Tool):
 
         wanted = run.integer("CLUSTERS")
         options = compute.kmeans.Options(
-            run.integer("SEED"), "kmeans++" if run.choice("METHOD") else "farthest", table.on_sphere
+            run.integer("SEED"),
+            "kmeans++" if run.choice("METHOD") else "farthest",
+            table.on_sphere,
+            bool(columns.features) and run.flag("STANDARDIZE"),
         )
         with run.job.stage(0.1, 0.65):
-            points = table.points(run.flag("STANDARDIZE"))
             found = compute.kmeans.cluster(
-                points, wanted, options, weights=table.weights, job=run.job
+                table.points, wanted, options, weights=table.weights, job=run.job
             )
         if (count := len(found.centres)) < wanted:
             run.warn(f"There are only {count:,} distinct points, so as many clusters.")

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ...compute.arrays import Array, bounds_of, paired
 from ...compute.geodesy.cpu import Geodesics
+from ...compute.grid import Grid, round_size
+from ...compute.heatmap.radius import CELLS_IN_RADIUS, suitable_radius
+from ...compute.raster.targets import cell_length
 from ...layers.measure import Measure
 from ...layers.raster.area import bounds_with_mask
 from ...layers.reprojection import Bounds
@@ -19,6 +23,8 @@ from ...runtime.job import Job
 if TYPE_CHECKING:
     from ...layers.raster.mask import Mask
 
+_MOST_DEFAULT_CELLS = 100_000_000
+
 
 class Events:
     """On the measure's map, with radii in the metric's units. Each part of a multipoint counts."""
@@ -26,7 +32,7 @@ class Events:
     def __init__(
         self, source: VectorInput, measure: Measure, radius: float | str, weight: str, job: Job
     ) -> None:
-        """`radius` is a distance or a field, and `weight` a field or empty."""
+        """`radius` is a field, a distance, or 0 for one that suits. `weight` may be empty."""
         source.require_points()
         self._measure, self._monitor, space = measure, job.monitor, measure.space
         names = list(dict.fromkeys(n for n in (radius, weight) if n and isinstance(n, str)))
@@ -42,9 +48,15 @@ class Events:
         if not measure.metric.is_planar:
             points = space.checked(points)
 
+        located = measure.located(points)
+        self._located = located[is_placed := np.isfinite(located[:, 1])]
+        if radius == 0:
+            radii = np.full(len(rows), self._suitable_radius)
+            job.monitor.info(f"The radius is {self._suitable_radius:,.4g} {measure.unit_name}.")
+
         is_used = np.ones(len(rows), bool)
         for is_sound, reason in (
-            (np.isfinite(measure.located(points)[:, 1]), "no place in the output's CRS"),
+            (is_placed, "no place in the output's CRS"),
             (radii > 0, "no radius above 0"),
             (~np.isnan(weights), "no weight"),
         ):
@@ -62,6 +74,26 @@ class Events:
         measure.check_units("Radius", float(radii.max()))
         self.radii = radii * measure.factor
         job.monitor.info(f"Using {len(self.points):,} point(s).")
+
+    @cached_property
+    def _suitable_radius(self) -> float:
+        """In the user's units."""
+        return suitable_radius(self._located, self._measure.metric) / self._measure.factor
+
+    def resolving(self, grid: Grid) -> Grid:
+        """Return the grid of the default size, with finer cells if a kernel could miss them."""
+        measure, least = self._measure, float(self.radii.min())
+        cells_in_radius = least / cell_length(grid, measure.metric, measure.frame)
+        cell = round_size(grid.transform[1] * np.fmin(cells_in_radius / CELLS_IN_RADIUS, 1))
+        finer = Grid.covering(grid.bounds, cell)
+        if finer.window.cells > _MOST_DEFAULT_CELLS:
+            raise InputError(
+                f"To show a radius of {least / measure.factor:,.4g} {measure.unit_name} over this "
+                f"extent takes {finer.window.cells:,} cells. A RADIUS of "
+                f"{self._suitable_radius:,.10g} suits these points. Or give a smaller EXTENT, or a "
+                f"PIXEL_SIZE of {cell:g} to have all those cells."
+            )
+        return finer if cell < grid.transform[1] else grid
 
     def check_cell(self, cell: float) -> None:
         if count := np.count_nonzero(self.radii < cell):

@@ -118,6 +118,7 @@ def values() -> list[p.Parameter]:
     )
     rare = [
         p.number("MISSING_VALUE", "Value that means missing", "Such as -9999. It is left out."),
+        p.below_limit(),
         p.choice("TRANSFORM", "Transform", transform_help, ["None", "Logarithm"]),
     ]
     return list(map(p.advanced, rare))
@@ -223,8 +224,8 @@ def variogram_details() -> list[p.Parameter]:
         p.number(
             "CUTOFF",
             "Longest lag to fit",
-            "In the distance units. By default a third of the samples' diagonal, or less among "
-            "thousands of them.",
+            "In the distance units. By default a third of the survey's diagonal, or less among "
+            "thousands of samples.",
             least=0,
         ),
         radius(),

@@ -53,7 +53,9 @@ class Heatmap(Tool):
         ]
         return [
             p.source("INPUT", "Point layer", "Each part of a multipoint counts.", p.POINTS),
-            p.number("RADIUS", "Radius", "In the distance units.", 100.0, 0),
+            p.number(
+                "RADIUS", "Radius", "In the distance units. 0 suits it to the points.", 100.0, 0
+            ),
             units,
             p.field("WEIGHT_FIELD", "Weight from field", "By default each point counts 1."),
             p.choice(
@@ -92,6 +94,8 @@ class Heatmap(Tool):
             request.grid(measure.space, lambda: events.bounds(mask)),
             layers.raster.writer,
         )
+        if not (run.is_set("PIXEL_SIZE") or run.is_set("REFERENCE")):
+            grid = events.resolving(grid)
         is_positive = events.weights.min() >= 0 and (kernel != "triangular" or decay >= 0)
         cell_type = writer.CellType.real(request.is_double, (0, 0) if is_positive else None)
         band = writer.Band(f"{'Density' if area else 'Heat'} of {weight or 'points'}", unit)

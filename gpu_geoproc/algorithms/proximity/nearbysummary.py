@@ -33,6 +33,7 @@ class NearbySummary(Tool):
             ),
             *p.measure(),
             p.advanced(p.text("PREFIX", "Field prefix", "Put before the added fields' names.")),
+            p.advanced(p.below_limit()),
             p.sink("OUTPUT", "Summary", "The input, with the count and the totals."),
         ]
 

@@ -36,7 +36,6 @@ class RoadLayer:
         self, source: VectorInput, settings: dict[str, Setting], ways: Directions, job: Job
     ) -> None:
         source.require_kind([Qgis.GeometryType.Line], "Roads are lines")
-        source.accept_invalid()
         self.source, self._job = source, job
         source.space.require_crs()
         source.field(ways.field)

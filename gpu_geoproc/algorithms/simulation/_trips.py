@@ -81,7 +81,6 @@ class TripTable:
         self, zones: VectorInput, field: str, wanted: list[object], roads: RoadLayer
     ) -> Array:
         """In the metric's coordinates, and NaN for none."""
-        zones.accept_invalid()
         batch = zones.read([field] * bool(field))
         keys = [_key(text) for text in as_texts((batch.columns or [batch.ids])[0])]
         uses = Counter(keys)

@@ -22,7 +22,7 @@ from ._parameters import Dem
 
 
 def screened_terrain(dem: Dem, job: Job) -> Terrain:
-    terrain = open_terrain(dem.origin, dem.space, dem.band, dem.z_factor, job)
+    terrain = open_terrain(dem.origin, dem.space, dem.band, dem.z_factor, job, dem.focus)
     if dem.void_height is not None:
         terrain = terrain.with_void_height(dem.void_height)
     found: list[Screen] = []
@@ -38,8 +38,6 @@ def _read_obstacles(source: VectorInput, dem: Dem, terrain: Terrain, job: Job) -
     source.require_kind(kinds, "Obstacles are polygons or lines, so buffer the points first")
     if not setting.formula and np.isnan(setting.value):
         raise InputError("The obstacles have no height. Set OBSTACLE_HEIGHT to metres or a field.")
-    # The winding of a ring decides which cells it covers, so one that crosses itself is no fault.
-    source.accept_invalid()
     with job.stage(0, 0):
         batch = source.read([], {"height": replace(setting, is_named_later=True)})
     heights, title = batch.settings["height"], source.title

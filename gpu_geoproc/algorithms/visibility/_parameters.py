@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from qgis.core import (
@@ -40,6 +40,8 @@ OBSERVER_FIELDS = {
 FOR_SIGHT = {"height": 1.6, "target_height": 0.0, "refraction": 0.13}
 FOR_RADIO = {"height": 30.0, "target_height": 1.5, "refraction": 0.25}
 """The defaults of three of those fields."""
+_POINT_LAYERS = ("OBSERVERS", "TARGETS", "STRUCTURES", "TRANSMITTERS", "CANDIDATES", "EXISTING")
+_FARTHEST_SIGHT = 300_000
 _ANTENNA_FIELDS = (
     "FREQUENCY_MHZ",
     "POWER_DBM",
@@ -70,6 +72,7 @@ class Dem:
     mask: VectorInput | None
     record: Callable[[], dict[str, str]]
     """Of the run, for the rasters that are made on this DEM."""
+    focus: Callable[[], Bounds | None]
 
     @classmethod
     def of(cls, run: Run) -> Dem:
@@ -90,7 +93,25 @@ class Dem:
             run.extent("EXTENT", space),
             run.optional_source("MASK"),
             cache(run.record),
+            partial(_focus, run, space),
         )
+
+
+def _focus(run: Run, space: Space) -> Bounds | None:
+    """Return the bounds of all that may be looked at, or None for the whole DEM."""
+    places = [
+        place
+        for bounds, own in run.extents(space, _POINT_LAYERS)
+        for place in space.places_over(bounds, own).tolist()
+    ]
+    if run.declares("OBSERVER") and run.is_set("OBSERVER"):
+        places.append(run.point("OBSERVER", space.crs))
+    if not places or not all(math.isfinite(x + y) for x, y in places):
+        return None
+    reach = run.setting("MAX_DISTANCE", _FARTHEST_SIGHT)
+    margin = (_FARTHEST_SIGHT if reach.formula else reach.value) / space.unit
+    x, y = zip(*places, strict=True)
+    return min(x) - margin, min(y) - margin, max(x) + margin, max(y) + margin
 
 
 def settings_of(run: Run) -> dict[str, Setting]:
@@ -118,7 +139,8 @@ def dem(*, curvature: bool = True) -> list[p.Parameter]:
             p.number(
                 "Z_FACTOR",
                 "Z factor",
-                "Metres in one DEM unit. By default from its declared unit, else 1.",
+                "Metres in one DEM unit. By default from its declared unit, else 1. A DEM "
+                "on a CRS in feet needs one or the other.",
             )
         ),
         *[p.advanced(bends)] * curvature,
@@ -161,9 +183,9 @@ def study_area(effect: str = "Results with the same one share a grid.") -> list[
     ]
 
 
-def refraction(default: float = FOR_SIGHT["refraction"]) -> p.Parameter:
-    help_text = "0.13 for light, 0.25 for radio (k = 4/3)."
-    return p.advanced(p.number("REFRACTION", "Refraction", help_text, default))
+def refraction() -> p.Parameter:
+    help_text = "By default 0.13 for light, 0.25 for radio (k = 4/3), and 0 off the Earth."
+    return p.advanced(p.number("REFRACTION", "Refraction", help_text))
 
 
 def reach() -> list[p.Parameter]:

@@ -17,7 +17,7 @@ class Intervisibility(Tool):
     it is clear, its least height over the terrain, and where terrain first blocks it.
 
     With a frequency it adds the least clearance as a share of the first Fresnel radius. Radio links
-    usually need 0.6 or more, and a refraction of 0.25. The field height_needed gives the height at
+    usually need 0.6 or more. The field height_needed gives the height at
     which the target would have that. From 30 to 50,000 MHz it also adds the path's loss in dB, as
     Radio coverage finds it: without scatter, ducting, gases or rain."""
 

@@ -50,7 +50,7 @@ class RadioCoverage(Tool):
             p.number("RECEIVER_HEIGHT", "Receiver height (m)", "Above the ground.", handset, 0),
             shared.receiver_gain(),
             shared.polarization(),
-            shared.refraction(shared.FOR_RADIO["refraction"]),
+            shared.refraction(),
         ]
         dem, *dem_details = shared.dem(curvature=False)
         return [
@@ -167,7 +167,7 @@ def _options(run: Run) -> compute.radio.RadioOptions:
         run.number("RECEIVER_HEIGHT"),
         run.number("RECEIVER_GAIN"),
         math.inf if reach is None else reach,
-        run.number("REFRACTION"),
+        run.number_or_nan("REFRACTION"),
         shared.polarization_of(run),
         run.optional("THRESHOLD_DBM"),
     )

@@ -212,12 +212,12 @@ def _signal_settings(run: Run, settings: dict[str, Setting]) -> dict[str, Settin
     if run.is_set("RECEIVER_HEIGHT"):
         height = run.number("RECEIVER_HEIGHT")
         settings["target_height"] = replace(settings["target_height"], value=height)
-    antenna, receiver, refraction = (
+    antenna, receiver = (
         "data-defined" if settings[key].formula else f"{settings[key].value:g}"
-        for key in ("height", "target_height", "refraction")
+        for key in ("height", "target_height")
     )
     run.info(
-        f"Covering by signal level. The antenna height is {antenna}, the receiver height "
-        f"{receiver}, and the refraction {refraction}."
+        f"Covering by signal level. The antenna height is {antenna}, and the receiver height "
+        f"{receiver}."
     )
     return settings

@@ -55,7 +55,7 @@ class VisibilityIndex(Tool):
             max_distance=float("inf") if reach is None else reach,
             height=run.number("OBSERVER_HEIGHT"),
             target_height=run.number("TARGET_HEIGHT"),
-            refraction=run.number("REFRACTION"),
+            refraction=run.number_or_nan("REFRACTION"),
             curvature=dem.curvature,
             sees_cell=run.choice("DIRECTION") == 1,
             as_share=run.flag("AS_SHARE"),

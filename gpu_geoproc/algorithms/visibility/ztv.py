@@ -85,7 +85,7 @@ class Ztv(Tool):
         options = sight.ZtvOptions(
             run.number("VIEWER_HEIGHT"),
             math.inf if reach is None else reach,
-            run.number("REFRACTION"),
+            run.number_or_nan("REFRACTION"),
             dem.curvature,
         )
         scene.check_radius(options.max_distance)

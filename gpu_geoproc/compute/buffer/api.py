@@ -52,7 +52,8 @@ def circles(
     ellipsoid : Ellipsoid, optional
         Makes the circles geodesic.
     crs : str, int or CRS, optional
-        By default the inputs' own. With a geographic one, distances are geodesic metres.
+        By default the inputs' own. Distances are then true on the ground, in its unit, or in
+        metres if that is degrees.
     job : Job, optional
         The back end, memory budget and monitor. By default they follow the environment.
 
@@ -144,7 +145,8 @@ def buffer(
     options : Options, optional
         Segments, caps, joins and sides, and the frame of a geodesic buffer.
     crs : str, int or CRS, optional
-        By default the inputs' own. With a geographic one, distances are geodesic metres.
+        By default the inputs' own. Distances are then true on the ground, in its unit, or in
+        metres if that is degrees.
     job : Job, optional
         The back end, memory budget and monitor. By default they follow the environment.
 

@@ -38,7 +38,8 @@ def matrix(
     metric : Metric, default PLANAR
         Planar distances are in the points' units, and others in metres.
     crs : str, int or CRS, optional
-        By default the inputs' own. With a geographic one, distances are geodesic metres.
+        By default the inputs' own. Distances are then true on the ground, in its unit, or in
+        metres if that is degrees.
     job : Job, optional
         The back end, memory budget and monitor. By default they follow the environment.
 
@@ -108,7 +109,8 @@ def summary(
     options : Options, optional
         The metric, and which targets are an input's neighbours. By default all, on the plane.
     crs : str, int or CRS, optional
-        By default the inputs' own. With a geographic one, distances are geodesic metres.
+        By default the inputs' own. Distances are then true on the ground, in its unit, or in
+        metres if that is degrees.
     job : Job, optional
         The back end, memory budget and monitor. By default they follow the environment.
 
@@ -178,7 +180,8 @@ def neighbours(
     options : Options, optional
         The metric, and which targets are an input's neighbours. By default all, on the plane.
     crs : str, int or CRS, optional
-        By default the inputs' own. With a geographic one, distances are geodesic metres.
+        By default the inputs' own. Distances are then true on the ground, in its unit, or in
+        metres if that is degrees.
     job : Job, optional
         The back end, memory budget and monitor. By default they follow the environment.
 

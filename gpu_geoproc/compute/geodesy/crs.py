@@ -30,17 +30,29 @@ def parsed(crs: CrsLike) -> Any:
     """The horizontal part as a `pyproj.CRS`, or None. rasterio's empty CRS is false."""
     if not crs:
         return None
+    found = _whole(crs)
+    found = found.sub_crs_list[0] if found.is_compound else found
+    return found.source_crs if found.is_bound else found
+
+
+def metres_up(crs: CrsLike) -> float:
+    """Return the metres up in one unit of the CRS's vertical part, or 1 if it has none."""
+    if not crs or not (found := _whole(crs)).is_compound:
+        return 1.0
+    axis = found.axis_info[-1]
+    return float(axis.unit_conversion_factor) * (-1 if axis.direction == "down" else 1)
+
+
+def _whole(crs: CrsLike) -> Any:
     import pyproj
 
     try:
-        found = pyproj.CRS.from_user_input(crs)
+        return pyproj.CRS.from_user_input(crs)
     except pyproj.exceptions.CRSError as error:
         raise InputError(
             f"The CRS {crs!r:.80} is not known. Give a code such as 'EPSG:4326', WKT or a "
             "pyproj.CRS."
         ) from error
-    found = found.sub_crs_list[0] if found.is_compound else found
-    return found.source_crs if found.is_bound else found
 
 
 class Geometries(np.ndarray):

@@ -47,6 +47,11 @@ class Ellipsoid:
         return self.f * (2 - self.f)
 
     @property
+    def is_earth(self) -> bool:
+        """Venus, the next in size, is 5% smaller."""
+        return abs(self.a / 6_378_137 - 1) < 0.02
+
+    @property
     def mean_radius(self) -> float:
         return (2 * self.a + self.b) / 3
 

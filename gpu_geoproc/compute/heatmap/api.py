@@ -14,8 +14,10 @@ from ..arrays import Array, whole_raster
 from ..geodesy.crs import Crs, CrsLike
 from ..grid import Grid, Window
 from ..public import public
-from ..raster.targets import Tile, cell_length, grid_tiles, warn_if_astray
+from ..raster.samples import as_places
+from ..raster.targets import Tile, cell_length, grid_tiles, located, warn_if_astray
 from .problem import UNREACHED, Options, Problem
+from .radius import suitable_radius
 
 _BYTES_PER_CELL = 100
 
@@ -40,13 +42,15 @@ def on_grid(
     grid : Grid
         On the same map.
     radius : float or (n,) array_like
-        How far a kernel reaches, its rim included, in the metric's units.
+        How far a kernel reaches, its rim included, in the metric's units. One 0 for all takes a
+        radius that suits the points.
     weights : float or (n,) array_like, default 1
         What each point counts for.
     options : Options, optional
         By default quartic kernels that peak at their weight, on the plane.
     crs : str, int or CRS, optional
-        By default the inputs' own. With a geographic one, distances are geodesic metres.
+        By default the inputs' own. Distances are then true on the ground, in its unit, or in
+        metres if that is degrees.
     job : Job, optional
         The back end, memory budget and monitor. By default they follow the environment.
 
@@ -101,6 +105,10 @@ def iter_tiles(
     """
     job = job or Job()
     options = Crs.of(crs, points, grid).options(options)
+    if np.ndim(radius) == 0 and radius == 0:
+        places, is_placed = as_places(points, "points")
+        places = located(places[is_placed], options.metric, options.frame, "points")
+        radius = suitable_radius(places, options.metric)
     problem = Problem.of(points, grid, radius, weights, options)
     _choose_backend(problem, job)
     work: Work[Tile, Array] = Work(

@@ -46,7 +46,8 @@ def on_grid(
     options : Options, optional
         The power and the neighbourhood. By default all samples, with power 2, on the plane.
     crs : str, int or CRS, optional
-        By default the inputs' own. With a geographic one, distances are geodesic metres.
+        By default the inputs' own. Distances are then true on the ground, in its unit, or in
+        metres if that is degrees.
     job : Job, optional
         The back end, memory budget and monitor. By default they follow the environment.
 
@@ -205,7 +206,8 @@ def at_points(
     options : Options, optional
         The power and the neighbourhood. By default all samples, with power 2, on the plane.
     crs : str, int or CRS, optional
-        By default the inputs' own. With a geographic one, distances are geodesic metres.
+        By default the inputs' own. Distances are then true on the ground, in its unit, or in
+        metres if that is degrees.
     job : Job, optional
         The back end, memory budget and monitor. By default they follow the environment.
 
@@ -290,7 +292,8 @@ def cross_validate(
     options : Options, optional
         The other settings. Its own power and neighbours are not used.
     crs : str, int or CRS, optional
-        By default the inputs' own. With a geographic one, distances are geodesic metres.
+        By default the inputs' own. Distances are then true on the ground, in its unit, or in
+        metres if that is degrees.
     job : Job, optional
         The back end, memory budget and monitor. By default they follow the environment.
 

@@ -88,10 +88,14 @@ def cluster(
     if mass.min() < 0 or mass.max() == 0:
         raise InputError("Weights must not be negative, and at least one must be above 0.")
 
+    spreads = np.ones(1)
     if options.on_sphere:
         values = GREAT_CIRCLE.embed(*GREAT_CIRCLE.points(values, "points").T)
         origin, scale = np.zeros(3), 1.0
     else:
+        if options.standardize:
+            spreads = np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), 1)
+            values = values / spreads
         origin = values.mean(axis=0)
         scale = float(np.abs(values - origin).max()) or 1.0
     # Shuffled once, so that any run of rows is a random sample.
@@ -108,9 +112,8 @@ def cluster(
     first_rows = np.full(clusters, len(labels))
     first_rows[labels[::-1]] = np.arange(len(labels))[::-1]
     by_first_row = np.argsort(first_rows, kind="stable")
-    centres = (
-        best.centres[by_first_row[: np.count_nonzero(first_rows < len(labels))]] * scale + origin
-    )
+    centres = best.centres[by_first_row[: np.count_nonzero(first_rows < len(labels))]]
+    centres = (centres * scale + origin) * spreads
     if options.on_sphere:
         centres, scale = system.returned(lonlat_of(centres), asked), GREAT_CIRCLE.surface.a
     inertia = best.inertia * scale**2 * float(mass.sum())

@@ -39,6 +39,9 @@ class Options:
         How the first centres are chosen.
     on_sphere : bool, default False
         Points and centres are longitude and latitude, and distances are chords in metres.
+    standardize : bool, default False
+        Divides each column by its standard deviation, as the tool does with fields. The centres
+        keep the columns' units, and the inertia is of the divided values.
 
     Examples
     --------
@@ -50,6 +53,7 @@ class Options:
     seed: int = 0
     start: Literal["farthest", "kmeans++"] = "kmeans++"
     on_sphere: bool = False
+    standardize: bool = False
 
     def __post_init__(self) -> None:
         if self.start not in ("farthest", "kmeans++"):

@@ -55,17 +55,18 @@ def fit(
     model, nugget, sill, range, angle, ratio
         As in `Variogram`. What is None is fitted.
     cutoff : float, optional
-        The longest lag. By default a third of the samples' diagonal; past 5,000 samples, no more
-        than the distance that holds about 1,000.
+        The longest lag. By default a third of the samples' diagonal, or of one survey's if they lie
+        in several far apart. Past 5,000 samples, no more than the distance that holds about 1,000.
     crs : str, int or CRS, optional
-        By default the inputs' own. With a geographic one, distances are geodesic metres.
+        By default the inputs' own. Distances are then true on the ground, in its unit, or in
+        metres if that is degrees.
     job : Job, optional
         Its monitor can cancel.
 
     Returns
     -------
     Fit
-        Its `variogram` is what the other functions take, with the same metric and `logarithm`.
+        Its `variogram` is what the other functions take, with the same metric.
 
     Examples
     --------
@@ -78,7 +79,7 @@ def fit(
         raise InputError(f"The cutoff is {cutoff:g}. Give a distance above 0, or leave it unset.")
     given = [1.0 if value is None else value for value in (nugget, sill, range)]
     shapes = [
-        Variogram(name, given[0], given[1], given[2], angle, ratio)
+        Variogram(name, given[0], given[1], given[2], angle, ratio, options.logarithm)
         for name in ([model] if model else MODELS)
     ]
     options = Crs.of(crs, points).options(options)
@@ -118,7 +119,8 @@ def on_grid(
     options : Options, optional
         By default the 16 nearest samples, on the plane.
     crs : str, int or CRS, optional
-        By default the inputs' own. With a geographic one, distances are geodesic metres.
+        By default the inputs' own. Distances are then true on the ground, in its unit, or in
+        metres if that is degrees.
     job : Job, optional
         The back end, memory budget and monitor. By default they follow the environment.
 
@@ -243,6 +245,12 @@ def at_points(
 def _problem(
     points: ArrayLike, values: ArrayLike, variogram: Variogram | None, options: Options, job: Job
 ) -> tuple[Samples, Problem]:
+    if variogram and variogram.logarithm is False and options.logarithm:
+        raise InputError(
+            "The variogram was fitted to the values themselves. Fit it with logarithm=True too."
+        )
+    if variogram and variogram.logarithm:
+        options = replace(options, logarithm=True)
     samples = Samples.of(points, values, options)
     variogram = variogram or fit(points, values, options, job=job).variogram
     return samples, Problem.of(samples, variogram, options)

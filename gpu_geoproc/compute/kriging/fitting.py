@@ -21,6 +21,7 @@ FEWEST_SAMPLES = 10
 _FEWEST_LAGS = 3
 _MOST_SWING = 0.05  # Of the values' range.
 _MOST_PAIRED = 5000
+_SURVEY_ANCHORS, _FEWEST_IN_SURVEY = 15, 30
 _ANCHORS, _PARTNERS, _SPREAD_OUT = 500, 1000, 2000
 # Of the sill. It keeps samples that nearly coincide from making the system singular, and a Gaussian
 # model from swinging.
@@ -71,7 +72,7 @@ def measure(
 ) -> Lags:
     """`shape` gives the anisotropy."""
     points, z = samples.points, samples.values
-    usual = _diagonal(points, metric) / 3
+    usual = _survey_diagonal(points, metric) / 3
     if len(z) <= _MOST_PAIRED:
         blocks = _all_pairs(np.arange(len(z)))
     else:
@@ -90,6 +91,27 @@ def measure(
         sums += [np.bincount(classes, terms, LAGS) for terms in (None, lags, halves)]
     pairs, distances, halves = sums[:, sums[0] > 0]
     return Lags(pairs.astype(np.int64), distances / pairs, halves / pairs, cutoff)
+
+
+def _survey_diagonal(points: Array, metric: Metric) -> float:
+    """Return the diagonal of the survey that a typical sample is in.
+
+    Seen from a sample, its survey ends where the next sample is over twice as far as the last.
+    Lags that spanned such a gap would put all the pairs that matter into the first class.
+    """
+    generator, diagonals = np.random.default_rng(0), []
+    whole = _diagonal(points, metric)
+    if len(points) > _MOST_PAIRED:
+        points = points[generator.choice(len(points), _MOST_PAIRED, replace=False)]
+    space = metric.embed(*points.T)
+    for anchor in generator.choice(len(points), _SURVEY_ANCHORS):
+        apart = np.linalg.norm(space - space[anchor], axis=1)
+        ranked = np.sort(apart)[_FEWEST_IN_SURVEY - 1 :]
+        gaps = np.flatnonzero(ranked[1:] > 2 * ranked[:-1])
+        diagonals.append(
+            _diagonal(points[apart <= ranked[gaps[0]]], metric) if len(gaps) else whole
+        )
+    return float(np.median(diagonals))
 
 
 def _diagonal(points: Array, metric: Metric) -> float:

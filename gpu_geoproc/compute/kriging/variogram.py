@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -38,6 +38,8 @@ class Variogram:
         The direction of the longest range, in degrees clockwise from north.
     ratio : float, default 1
         The shortest range over the longest.
+    logarithm : bool, optional
+        Whether it is that of the values' logarithms. `fit` records this, and kriging follows it.
 
     Examples
     --------
@@ -51,6 +53,7 @@ class Variogram:
     range: float
     angle: float = 0.0
     ratio: float = 1.0
+    logarithm: bool | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         if self.model not in MODELS:

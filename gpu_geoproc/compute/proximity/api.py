@@ -74,7 +74,8 @@ def nearest(
     options : Options, optional
         The metric, and which targets are kept. By default the nearest one, on the plane.
     crs : str, int or CRS, optional
-        By default the inputs' own. With a geographic one, distances are geodesic metres.
+        By default the inputs' own. Distances are then true on the ground, in its unit, or in
+        metres if that is degrees.
     job : Job, optional
         The back end, memory budget and monitor. By default they follow the environment.
 
@@ -211,7 +212,8 @@ def distance_raster(
     frame : Frame, optional
         The map, if the metric is not planar and the map is not longitude and latitude.
     crs : str, int or CRS, optional
-        By default the inputs' own. With a geographic one, distances are geodesic metres.
+        By default the inputs' own. Distances are then true on the ground, in its unit, or in
+        metres if that is degrees.
     job : Job, optional
         The back end, memory budget and monitor. By default they follow the environment.
 

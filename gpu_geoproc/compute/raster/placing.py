@@ -9,10 +9,11 @@ import numpy as np
 
 from ...runtime.errors import InputError
 from ...runtime.progress import Monitor
-from ..arrays import Array, as_floats
+from ..arrays import Array, as_floats, paired
 from ..geodesy import Ellipsoid, Frame
 from ..geodesy.crs import Crs, CrsLike
-from ..grid import Grid
+from ..geodesy.scale import MOST_STRETCH, places_over, stretch_at
+from ..grid import Grid, Window
 from ..missing_codes import likely_code
 from .ground import Ground
 
@@ -46,6 +47,8 @@ def grid_and_ground(
         _warn_of_code(values, noun)
     if frame or system.is_geographic or system.is_world_mercator:
         return grid, geodetic_ground(grid, system.frame(frame), noun)
+    if system.is_projected:
+        return grid, projected_ground(grid, grid.window, system.frame(), system.unit, noun)
     return grid, planar_ground(grid, system.unit, system.ellipsoid, noun)
 
 
@@ -73,6 +76,45 @@ def planar_ground(grid: Grid, unit: float, ellipsoid: Ellipsoid, noun: str = "DE
             f"The {noun}'s cells are not rectangles. Resample it with Warp (reproject)."
         )
     return Ground(ellipsoid, width * unit, height * unit)
+
+
+def projected_ground(grid: Grid, used: Window, frame: Frame, unit: float, noun: str) -> Ground:
+    """Return the cells' size on the ground, good to 1% over the window that is used."""
+    on_map = planar_ground(grid, unit, frame.ellipsoid, noun)
+    columns, rows = places_over((used.left, used.top, used.right - 1, used.bottom - 1)).T
+    places = paired(*grid.centres(rows, columns))
+    if stretch_at(places, frame, unit) <= MOST_STRETCH:
+        return on_map
+    if ground := _along_meridians(grid, frame):
+        return ground
+
+    # Each matrix turns a step of one column and one row into metres east and north.
+    cells = frame.metres_per_unit(places, 10 / unit) @ np.reshape(grid.transform, (2, 3))[:, 1:]
+    cells = cells[np.isfinite(cells).all(axis=(1, 2))]
+    sides = np.linalg.norm(cells, axis=1)
+    width, height = np.sqrt(sides.min(axis=0) * sides.max(axis=0))
+    error = np.abs(np.linalg.svd(cells / [width, height], compute_uv=False) - 1).max()
+    if error > MOST_STRETCH:
+        raise InputError(
+            f"The {noun}'s CRS skews its cells on the ground, or changes their size, by "
+            f"{error:.1%}. Run Warp (reproject) on it, with a local CRS such as its UTM zone, or "
+            "with EPSG:4326 for a large area."
+        )
+    return Ground(frame.ellipsoid, float(width), float(height))
+
+
+def _along_meridians(grid: Grid, frame: Frame) -> Ground | None:
+    """Return the exact ground if the columns are evenly spaced meridians and the rows parallels,
+    as in a cylindrical projection."""
+    rows, columns = (np.linspace(-0.25, size - 0.75, 3) for size in grid.window.shape)
+    places = paired(*grid.centres(rows[:, None], columns))
+    longitudes, latitudes = frame.to_lonlat(places).T.reshape(2, 3, 3)
+    left, right = np.diff(longitudes[0]) / np.diff(columns)
+    slants = np.ptp(longitudes, axis=0).max() + np.ptp(latitudes, axis=1).max()
+    if not (slants < 1e-6 * abs(left) and abs(right - left) < 1e-6 * abs(left)):
+        return None
+    latitudes = frame.to_lonlat(paired(*grid.centres(np.arange(grid.rows), np.zeros(1))))[:, 1]
+    return Ground(frame.ellipsoid, float(left), latitudes=latitudes)
 
 
 def geodetic_ground(grid: Grid, frame: Frame, noun: str = "DEM") -> Ground:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from ...runtime.errors import InputError
 from ..arrays import Array, offsets_of, slices
 from ..geodesy import Frame
-from ..geodesy.crs import Crs, CrsLike
+from ..geodesy.crs import Crs, CrsLike, metres_up
 from ..grid import Grid, Window
 from .area import by_block
 from .ground import Ground
@@ -71,7 +71,7 @@ class Terrain:
         Parameters
         ----------
         heights : (rows, columns) array_like
-            In metres. NaN and masked cells are voids.
+            In metres, or in the unit of a vertical CRS in `crs`. NaN and masked cells are voids.
         cell : float, (float, float), Affine or Grid, default 1
             The width and height of north-up cells in metres, or where the cells lie on a map.
         frame : Frame, optional
@@ -97,12 +97,14 @@ class Terrain:
                 "Give one band, such as dataset.read(1, masked=True)."
             )
         grid, ground = grid_and_ground(array, cell, frame, crs, "DEM")
-        dtype = np.result_type(array.dtype, np.float32)
+        factor = metres_up(crs or getattr(cell, "crs", None))
+        dtype = np.result_type(array.dtype, np.float32 if abs(factor) == 1 else np.float64)
         system = Crs(grid.crs)
         compass = system.frame() if system.is_projected and ground.latitudes is None else None
 
         def read(window: Window) -> Array:
-            return np.ma.filled(array[window.within()].astype(dtype), np.nan)
+            values = np.ma.filled(array[window.within()].astype(dtype), np.nan)
+            return values if factor == 1 else values * factor
 
         return cls(grid, ground, read, dtype, compass)
 

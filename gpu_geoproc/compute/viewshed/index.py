@@ -55,8 +55,9 @@ class IndexOptions:
         Their length.
     height, target_height : float, default 1.6 and 0
         Of the eye and of the targets, above the ground.
-    refraction : float, default 0.13
+    refraction : float, optional
         1 - 1/k, for an Earth of k times the true radius. 0.25 suits radio.
+        By default 0.13, and 0 off the Earth.
     curvature : bool, default True
         Whether far terrain is lowered as the Earth curves away.
     sees_cell : bool, default False
@@ -74,7 +75,7 @@ class IndexOptions:
     max_distance: float = math.inf
     height: float = 1.6
     target_height: float = 0.0
-    refraction: float = 0.13
+    refraction: float = np.nan
     curvature: bool = True
     sees_cell: bool = False
     as_share: bool = False

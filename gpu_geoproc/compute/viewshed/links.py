@@ -19,7 +19,7 @@ from ..raster.ground import Eyes, Gathered
 from ..raster.terrain import Terrain
 from ..records import or_default, warn_of_defaults
 from .crossings import SECONDS_PER_CROSSING, Lines, sight_work, solve_lines
-from .observers import Observers, make_eyes
+from .observers import Observers, make_eyes, settings_of
 from .pieces import ANGLE_SLACK, LIMIT_SLACK
 from .radio.model import Polarization, check_polarization, is_modelled
 from .radio.paths import losses_along
@@ -216,12 +216,12 @@ class Network:
         area: StudyArea | None = None,
     ) -> None:
         self._terrain, self._options = terrain, options
-        self.eyes, _ = make_eyes(observers, terrain, options.snap, with_north=True)
         frequencies = as_floats(np.nan if options.frequency_mhz is None else options.frequency_mhz)
         if ((frequencies <= 0) | np.isinf(frequencies)).any():
             raise InputError("The frequency must be above 0 MHz. Leave it unset for light.")
-        if frequencies.shape not in ((), self.eyes.shape):
+        if frequencies.shape not in ((), settings_of(observers)["row"].shape):
             raise InputError("Give one frequency, or one for each observer.")
+        self.eyes, _ = make_eyes(observers, terrain, options.snap, True, ~np.isnan(frequencies))
         if not 0 <= options.fresnel_share <= 10:
             raise InputError(
                 f"The Fresnel share is {options.fresnel_share:g}. Give 0.6 for 60%, and at most 10."

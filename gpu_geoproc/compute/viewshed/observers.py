@@ -25,6 +25,7 @@ EYE = np.dtype(
 )
 
 MOST_OBSERVERS = 2**24  # Counts are kept in float32.
+_SIGHT_REFRACTION, _RADIO_REFRACTION = 0.13, 0.25
 _LIMITS = {
     "height": (0, 10**12),
     "target_height": (0, 10**12),
@@ -59,8 +60,9 @@ class Observers:
         The sector, clockwise from true north.
     angle_min, angle_max : array_like, default -90 and 90
         Vertical limits, with 0 level. Cells outside are hidden.
-    refraction : array_like, default 0.13
-        1 - 1/k, for an Earth of k times the true radius. 0.25 suits radio.
+    refraction : array_like, optional
+        1 - 1/k, for an Earth of k times the true radius. By default 0.13 for sight, 0.25 with a
+        frequency, and 0 off the Earth.
     curvature : array_like, default True
         Whether far terrain is lowered as the Earth curves away.
 
@@ -82,7 +84,7 @@ class Observers:
     azimuth_end: ArrayLike = 360.0
     angle_min: ArrayLike = -90.0
     angle_max: ArrayLike = 90.0
-    refraction: ArrayLike = 0.13
+    refraction: ArrayLike = np.nan
     curvature: ArrayLike = True
 
 
@@ -103,12 +105,19 @@ def picked(observers: Observers, chosen: Array) -> Observers:
 
 
 def make_eyes(
-    observers: Observers, terrain: Terrain, snap: bool = True, with_north: bool = False
+    observers: Observers,
+    terrain: Terrain,
+    snap: bool = True,
+    with_north: bool = False,
+    is_radio: Array | bool = False,
 ) -> tuple[Array, Array]:
     """A record for each observer, and a mask of those on the DEM. The elevation is NaN for the
     others, and for those over a void. True north is found for those with a sector, or
     `with_north` for all."""
     given = settings_of(observers)
+    usual = np.where(is_radio, _RADIO_REFRACTION, _SIGHT_REFRACTION)
+    usual = usual if terrain.ground.ellipsoid.is_earth else np.zeros(())
+    given["refraction"] = np.where(np.isnan(given["refraction"]), usual, given["refraction"])
     _check(given)
 
     eyes = np.zeros(len(given["row"]), EYE)

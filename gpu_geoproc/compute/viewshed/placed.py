@@ -23,15 +23,17 @@ class PlacedObservers:
     """The mask `usable` is false for the observers that are `outside` the DEM or `on_void`."""
 
     NOUN = "observer"
-    NEEDS_NORTH = False
-    """Whether every eye needs true north, even without a sector."""
+    IS_RADIO = False
+    """Radio bends more than light, and an antenna needs true north even without a sector."""
     VOID_WARNING = voids.WARNING
 
     def __init__(self, terrain: Terrain, observers: Observers, area: StudyArea | None) -> None:
         self.terrain, self.area = terrain, area_on(terrain.grid, area)
         self._has_area = area is not None
         self._voids = voids.Watch(terrain.ground)
-        self.eyes, inside = make_eyes(observers, terrain, with_north=self.NEEDS_NORTH)
+        self.eyes, inside = make_eyes(
+            observers, terrain, with_north=self.IS_RADIO, is_radio=self.IS_RADIO
+        )
         self.usable = ~np.isnan(self.eyes["elevation"])
         self.outside, self.on_void = ~inside, inside & ~self.usable
         self.stands_on_ground = np.isnan(settings_of(observers)["elevation"])

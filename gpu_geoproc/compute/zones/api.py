@@ -45,13 +45,15 @@ def zones(
         and a geometry with neither is left out. By default each has its own zone. A place that is
         equally near to several zones goes to the lowest.
     tolerance : float, optional
-        How far a border may lie from the true one. By default 0.1% of the distance.
+        How far a border may lie from the true one. By default 0.1% of the distance, or 2% of the
+        geometries' spacing if that is less.
     erase : array_like, optional
         Shapely polygons that no zone may cover.
     frame : Frame, optional
         The map, if the metric is not planar and the map is not longitude and latitude.
     crs : str, int or CRS, optional
-        By default the inputs' own. With a geographic one, distances are geodesic metres.
+        By default the inputs' own. Distances are then true on the ground, in its unit, or in
+        metres if that is degrees.
     job : Job, optional
         The back end, memory budget and monitor. By default they follow the environment.
 
@@ -76,12 +78,11 @@ def zones(
         given = as_geometries(shapes, "geometries")
     system = replace(Crs.of(crs, geometries, erase), inputs=(geometries,))
     metric, frame = system.measuring(metric, frame)
-    ground, eraser = plan.ground_of(metric, frame, distance, tolerance), None
+    paths = plan.paths_of(given)
+    ground, eraser = plan.ground_of(metric, frame, distance, tolerance, paths), None
     if erase is not None:
         rings = plan.rings_of(as_geometries(erase, "polygons to erase"))
         eraser = plan.covering(rings, ground.x_range, job)[0]
     count = int(numbers.max(initial=-1)) + 1
-    polygons = plan.zones_of(
-        plan.paths_of(given), numbers.clip(0).astype(np.int64), count, ground, eraser, job
-    )
+    polygons = plan.zones_of(paths, numbers.clip(0).astype(np.int64), count, ground, eraser, job)
     return system.remembered_by(from_wkb(to_multipolygon_wkb(polygons)))

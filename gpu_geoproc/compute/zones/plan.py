@@ -23,10 +23,13 @@ from .covers import holders, in_all_laps, indexed
 from .faces import Cover, polygons_of, require_nodable
 from .ground import Ground, Ruler
 from .sites import outer_edges
+from .spacing import usual_spacing
 from .stacks import outermost, uppermost
 from .straights import long_edges
 
 DEFAULT_SHARE = 1e-3
+_SHARE_OF_SPACING = 0.02
+_SAME_SPOT_METRES = 0.2  # Features that are closer stand for one place, and set no tolerance.
 _FINEST_SHARE, _COARSEST_SHARE = 1e-6, 0.05
 _TIE_SHARE = 5e-14
 # Of the tolerance.
@@ -41,7 +44,7 @@ _MOST_THREADS = 4
 
 
 def ground_of(
-    metric: Metric, frame: Frame | None, distance: float, tolerance: float | None
+    metric: Metric, frame: Frame | None, distance: float, tolerance: float | None, paths: Paths
 ) -> Ground:
     if not 0 < distance < np.inf:
         raise InputError(f"The distance of zones must be above 0, and it is {distance:g}.")
@@ -52,7 +55,9 @@ def ground_of(
             f"is {distance / 1000:,.0f} km. Check its units."
         )
     finest = max(_FINEST_SHARE * distance, 0 if metric.is_planar else _FINEST_METRES)
-    tolerance = max(DEFAULT_SHARE * distance, finest) if tolerance is None else tolerance
+    if tolerance is None:
+        spacing = usual_spacing(paths, metric, frame or LONLAT) if len(paths.sizes) else np.inf
+        tolerance = _default_tolerance(distance, spacing, finest, metric)
     if not tolerance >= finest * (1 - 1e-9):
         raise InputError(
             "The tolerance must be at least a millionth of the distance, and on the ground at "
@@ -60,6 +65,17 @@ def ground_of(
         )
     ruler = Ruler(metric.kind, metric.ellipsoid, metric.unit, _TIE_SHARE * distance)
     return Ground(ruler, frame or LONLAT, distance, min(tolerance, _COARSEST_SHARE * distance))
+
+
+def _default_tolerance(distance: float, spacing: float, finest: float, metric: Metric) -> float:
+    if spacing * (metric.unit if metric.is_planar else 1) < _SAME_SPOT_METRES:
+        spacing = np.inf
+    if finest > _COARSEST_SHARE * spacing:
+        raise InputError(
+            f"The distance is {distance / spacing:,.0f} times the spacing of the features, which "
+            "is too much to tell their zones apart. Give a smaller DISTANCE."
+        )
+    return max(min(DEFAULT_SHARE * distance, _SHARE_OF_SPACING * spacing), finest)
 
 
 def paths_of(geometries: Wkb) -> Paths:

@@ -7,33 +7,29 @@ from collections.abc import Callable
 import numpy as np
 
 from ...compute.arrays import Array, paired
-from ...compute.geodesy.scale import MOST_STRETCH
-from ...compute.grid import Grid
+from ...compute.grid import Grid, Window
 from ...compute.raster.ground import Ground
-from ...compute.raster.placing import geodetic_ground, planar_ground
+from ...compute.raster.placing import geodetic_ground, planar_ground, projected_ground
 from ...runtime.progress import Monitor
 from ..crs import Space
 from ..reprojection import nearest_lap
 
 
-def ground_of(grid: Grid, space: Space, monitor: Monitor, noun: str = "DEM") -> Ground:
-    lengths = "Heights and distances" if noun == "DEM" else "Lengths"
+def ground_of(
+    grid: Grid, space: Space, monitor: Monitor, noun: str = "DEM", used: Window | None = None
+) -> Ground:
+    """`used` is the part of the grid that is measured on, and by default all of it."""
+    monitor.info(f"The {noun} is measured in metres on the ground.")
     if space.is_curved:
-        monitor.info(f"Method: geodesic. {lengths} are metres on the ground.")
         return geodetic_ground(grid, space.frame, noun)
-
-    monitor.info(f"Method: planar. {lengths} are metres on the grid.")
     corners = grid.centres(
         np.array([0, 0, grid.rows - 1]), np.array([0, grid.columns - 1, grid.columns // 2])
     )
     if doubt := space.doubt_about(np.column_stack(corners)):
         monitor.warn(doubt)
-    if (error := space.scale_error(np.column_stack(corners))) > MOST_STRETCH:
-        monitor.warn(
-            f"The {noun}'s CRS stretches or shrinks distances by up to {error:.1%}. Warp it to a "
-            "local CRS."
-        )
-    return planar_ground(grid, space.unit, space.ellipsoid, noun)
+    if not space.is_on_a_globe:
+        return planar_ground(grid, space.unit, space.ellipsoid, noun)
+    return projected_ground(grid, used or grid.window, space.frame, space.unit, noun)
 
 
 def mapping_onto(

@@ -47,15 +47,16 @@ def z_factor(
     monitor: Monitor,
     noun: str = "DEM",
     assumed: float | None = None,
-) -> float:
-    """Metres up in one unit of the band. `given` is the user's own Z factor, and `assumed` is one
-    for a raster that declares no unit."""
+) -> float | None:
+    """Return the metres up in one unit of the band, or None if nothing says. `given` is the user's
+    own Z factor, and `assumed` is one for a raster that declares no unit."""
     if given is not None and not 0 < abs(given) < math.inf:
         raise InputError("The Z factor must not be 0. Leave it unset to use the DEM's own unit.")
     in_file = _Axis.of(raster.crs_in_file)
     on_layer = _Axis.of(spatial_reference(origin.vertical_crs))
     axis = on_layer or in_file
     unit = raster.unit
+    factor: float | None
     if given is not None:
         factor, source = given, ""
         if not 1e-4 <= abs(given) <= 1000:
@@ -71,18 +72,18 @@ def z_factor(
         factor, source = _METRES_IN[unit.lower()], f"in {unit}"
     elif assumed is not None:
         factor, source = assumed, "taken to be in the DEM's unit"
+    elif space.unit != 1 and not space.is_geographic:
+        raise InputError(
+            f"The {noun}'s CRS is not in metres, and it declares no known unit for its heights. "
+            "Set Z_FACTOR to 0.3048 if they are feet, or to 1 if they are metres."
+        )
     else:
-        factor, source = 1.0, ""
-        if unit or (space.unit != 1 and not space.is_geographic):
-            monitor.warn(
-                f"The {noun} declares no known unit for its heights, so they are taken as metres. "
-                "If they are feet, set the Z factor to 0.3048."
-            )
+        factor, source = None, ""
     if source and factor != 1:
         monitor.info(f"The {noun}'s heights are {source}: Z factor {factor:.7g}.")
     if origin.z_offset:
         monitor.info(f"The layer's Elevation properties add {origin.z_offset:g} m to the heights.")
     if axis and axis.points_down:
         monitor.info(f"The {noun}'s vertical CRS gives depths, so larger values lie lower.")
-        return -abs(factor)
+        return -abs(factor or 1)
     return factor

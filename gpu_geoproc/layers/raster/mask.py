@@ -44,7 +44,7 @@ class Mask:
 
     def __init__(self, source: VectorInput, space: Space, wraps: bool, job: Job) -> None:
         source.require_kind([Qgis.GeometryType.Polygon], "The mask must be polygons")
-        source.accept_invalid("mended")
+        source.fate_of_invalid = "mended"
         [(batch, is_valid)], own = with_proofs(iter([source.read()]), job), source.space
         self._own, self._space = own, space
         self._is_reprojected = own.crs != space.crs

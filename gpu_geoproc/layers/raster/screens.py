@@ -30,7 +30,7 @@ def open_surface(
     """On the DEM's `grid` and `space`. `z_factor` is for a surface that declares no unit."""
     source = RasterSource(origin, 1, job)
     factor = height_units.z_factor(None, origin, source, own, job.monitor, _NOUN, z_factor)
-    heights = Heights(source, factor, origin.z_offset, job.monitor, _NOUN)
+    heights = Heights(source, factor, origin.z_offset, own, job.monitor, _NOUN)
     to_source = mapping_onto(source.grid, own, grid, space)
     most_cells = min(job.memory // 256, 1 << 23)
     read = Greatest(grid, source.grid, heights.read, heights.dtype, most_cells, to_source)

@@ -9,6 +9,7 @@ from qgis.core import QgsGeometry
 from ...compute.arrays import Array, offsets_of, owners_of
 from ...compute.geodesy import Metric
 from ...compute.geodesy.curves import Curves
+from ...compute.geodesy.scale import MOST_STRETCH
 from ...compute.wkb import LINESTRING, MULTILINESTRING, MULTIPOLYGON, Wkb
 from ...runtime.errors import InputError
 from ..crs import Space
@@ -153,8 +154,9 @@ def spaced_points(
     paths, rows = _paths(to_shapely(geometries))
     traced = _paths_on(space, paths, source)
     points, path = traced.points, traced.owners
-    metric = Metric("geodesic" if space.is_curved else "planar", space.ellipsoid)
-    located = space.frame.to_lonlat(points) if space.is_curved else points * space.unit
+    is_stretched = space.is_curved or space.scale_error(points) > MOST_STRETCH
+    metric = Metric("geodesic" if is_stretched else "planar", space.ellipsoid)
+    located = space.frame.to_lonlat(points) if is_stretched else points * space.unit
     steps = np.nan_to_num(metric.distance(*located[:-1].T, *located[1:].T))
     # A gap between paths keeps the interpolation within each.
     along = np.append(0, np.cumsum(np.where(np.diff(path) == 0, steps, 1.0)))

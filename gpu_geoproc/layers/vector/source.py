@@ -30,7 +30,8 @@ from ..crs import Space
 from ..gdal_errors import gdal_warnings, reading
 from ..origin import Origin
 from .bulk.reader import read_columns
-from .columns import LONG, Batch, nulls, to_numbers
+from .columns import LONG, Batch, nulls
+from .detection_limits import with_limits
 from .feature_read import fields_as_read, read_features
 from .normalise import DamagedRowError, normalised, with_proofs
 from .row_keys import RowKeys
@@ -64,20 +65,28 @@ class VectorInput:
         self._needs_geometry = needs_geometry
         self.is_replaced = False
         """Whether an output will take its place, so that a row that is skipped would be lost."""
+        self.below_limit: float | None = None
+        """The share of a detection limit that stands for a value such as <0.5."""
         self.origin, self.space, self.title = origin, space, space.owner
         self.fields, self.wkb_type = fields_as_read(source.fields()), source.wkbType()
         self.count = max(0, source.featureCount())
         """May be an estimate."""
         self._invalid_policy = source.invalidGeometryCheck()
+        # Processing's default for all tools is to stop, but ours give a result for such geometry.
+        stops = self._invalid_policy == Qgis.InvalidGeometryCheck.AbortOnInvalid
+        if stops and not origin.has_own_check:
+            self._invalid_policy = Qgis.InvalidGeometryCheck.NoCheck
         self._source, self._expressions, self._job = source, cache(expressions), job
-        self._way_read, self._fate_of_invalid = "", "used as they are"
+        self._way_read = ""
+        self.fate_of_invalid = "used as they are"
+        """This ends the warning that such features "were"."""
         self._notes: Counter[str] = Counter()
         self.keys = RowKeys(source, origin, job)
         if needs_geometry and self.kind == Qgis.GeometryType.Null:
             raise InputError(
-                f"{self.title} has no geometry. If it is a table of coordinates, use Create points "
-                "layer from table first. If it is delimited text, check its coordinate fields and "
-                "decimal mark."
+                f"{self.title} has no geometry. A CSV is read as points if it has the columns lon "
+                "and lat. Other coordinates need their CRS: give it in Create points layer from "
+                "table first. For a delimited text layer, check its fields and decimal mark."
             )
 
     @property
@@ -114,14 +123,6 @@ class VectorInput:
         self.check_crs_for(space, points)
         return space.reproject(points, self.space)
 
-    def accept_invalid(self, fate: str = "") -> None:
-        """Processing's default is to stop at invalid geometry, which QGIS's buffers ignore.
-        `fate` ends the warning that such features "were"."""
-        self._fate_of_invalid = fate or self._fate_of_invalid
-        stops = self._invalid_policy == Qgis.InvalidGeometryCheck.AbortOnInvalid
-        if stops and not self.origin.has_own_check:
-            self._invalid_policy = Qgis.InvalidGeometryCheck.NoCheck
-
     def field(self, name: str) -> QgsField:
         """With no name, a field for the feature ids."""
         if not name:
@@ -142,7 +143,7 @@ class VectorInput:
         return self._numbers(column, f"The field '{name}'", code)
 
     def _numbers(self, column: Array, what: str, code: float | None = None) -> Array:
-        numbers, rejected = to_numbers(column, what)
+        numbers, rejected = with_limits(column, what, self.below_limit)
         if rejected:
             self._job.monitor.warn(
                 f"{what} has {len(rejected):,} text value(s) that are not numbers, such as "
@@ -386,6 +387,6 @@ class VectorInput:
                 )
             self._notes["have invalid geometry and were skipped"] += len(found.faults)
             return batch[np.delete(np.arange(len(batch)), list(found.faults))]
-        self._notes[f"have invalid geometry and were {self._fate_of_invalid}"] += len(found.faults)
+        self._notes[f"have invalid geometry and were {self.fate_of_invalid}"] += len(found.faults)
         self._notes["are invalid with too few points to use, and count as empty"] += found.collapsed
         return batch

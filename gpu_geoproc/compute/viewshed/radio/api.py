@@ -75,8 +75,8 @@ class RadioOptions:
         In dBi.
     max_distance : float, default inf
         A transmitter does not count beyond this.
-    refraction : float, default 0.25
-        1 - 1/k, for an Earth of k times 6,371 km.
+    refraction : float, optional
+        1 - 1/k, for an Earth of k times 6,371 km. By default 0.25, and 0 off the Earth.
     polarization : {"vertical", "horizontal"}
         It matters near the ground, at low frequencies.
     threshold_dbm : float, optional
@@ -91,7 +91,7 @@ class RadioOptions:
     receiver_height: float = 1.5
     receiver_gain: float = 0.0
     max_distance: float = np.inf
-    refraction: float = 0.25
+    refraction: float = np.nan
     polarization: Polarization = "vertical"
     threshold_dbm: float | None = None
 
@@ -256,7 +256,7 @@ class RadioNetwork(PlacedObservers):
     """Transmitters placed on a DEM, with the arguments of `coverage`. Each has an eye, and the
     first of those that share a place, a height and a frequency stands for their mast."""
 
-    NOUN, NEEDS_NORTH = "transmitter", True
+    NOUN, IS_RADIO = "transmitter", True
 
     def __init__(
         self,

@@ -31,8 +31,7 @@ from .pieces import Scheme
 class SignalOptions:
     """Makes `siting` cover the cells where a candidate's level reaches a threshold.
 
-    The observers give the antennas' and the receivers' heights, the range and the refraction, for
-    which 0.25 is usual.
+    The observers give the antennas' and the receivers' heights, the range and the refraction.
 
     Parameters
     ----------
@@ -64,7 +63,8 @@ class SignalOptions:
 class Reaches(PlacedObservers):
     """Each observer is a mast with one sector."""
 
-    NEEDS_NORTH, VOID_WARNING = True, VOID_WARNING
+    IS_RADIO = True
+    VOID_WARNING = VOID_WARNING
 
     def __init__(
         self, terrain: Terrain, observers: Observers, area: StudyArea | None, signal: SignalOptions

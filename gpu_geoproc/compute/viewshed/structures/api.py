@@ -65,8 +65,8 @@ class ZtvOptions:
         Of the eye, above the ground.
     max_distance : float, default inf
         The study area is all within this of any structure. Every structure counts in all of it.
-    refraction : float, default 0.13
-        1 - 1/k, for an Earth of k times the true radius.
+    refraction : float, optional
+        1 - 1/k, for an Earth of k times the true radius. By default 0.13, and 0 off the Earth.
     curvature : bool, default True
         Whether far terrain is lowered as the Earth curves away.
 
@@ -78,7 +78,7 @@ class ZtvOptions:
 
     viewer_height: float = 2.0
     max_distance: float = np.inf
-    refraction: float = 0.13
+    refraction: float = np.nan
     curvature: bool = True
 
 
