@@ -426,3 +426,14 @@ def test_an_open_attribute_table_shows_the_new_fields(cpu, database):
         7,
         8,
     ]
+
+
+def test_a_moment_keeps_its_time_zone_on_a_server(cpu, server, tmp_path):
+    (path := tmp_path / "a.geojson").write_text(
+        '{"type": "Feature", "geometry": {"type": "Point", "coordinates": [15, 45]}, '
+        '"properties": {"seen": "2024-06-01T12:00:00-05:00"}}'
+    )
+    cpu("buffer", INPUT=path, OUTPUT=output(server, "visits"))
+    assert server.query("SELECT seen = '2024-06-01T17:00:00Z'::timestamptz FROM visits") == [
+        (True,)
+    ]

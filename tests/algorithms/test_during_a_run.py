@@ -17,6 +17,7 @@ from qgis.PyQt.QtCore import Qt
 
 from gpu_geoproc.algorithms.base.run import Run
 from gpu_geoproc.layers import main_thread
+from gpu_geoproc.layers.vector import capacity
 from tests.desktop import finished, new_context
 from tests.qgis_helpers import algorithm, column, points, rows, saved, vector
 
@@ -118,3 +119,23 @@ def test_a_table_is_not_replaced_without_its_skipped_features(cpu, tmp_path):
     with pytest.raises(QgsProcessingException, match="invalid features would be lost"):
         cpu("buffer", INPUT=str(path), OUTPUT=path)
     assert len(rows(str(path))) == 2
+
+
+@pytest.mark.parametrize("tool", ["joinbynearest", "buffer"])
+def test_a_temporary_layer_that_would_fill_the_memory_is_refused_early(cpu, monkeypatch, tool):
+    """Twenty routes share the road, so each home gets twenty rows."""
+    monkeypatch.setattr(capacity, "_room_in_memory", lambda: 20_000_000)
+    monkeypatch.setenv("GPU_GEOPROC_MEMORY_MB", "16")
+    ways = [f"LINESTRING (0 0, 3000 0, 3000 {-1 - n})" for n in range(20)]
+    given = {"INPUT": points([(x, 9) for x in range(3000)]), "SEGMENTS": 200}
+    if tool == "joinbynearest":
+        given = {
+            "INPUT": given["INPUT"],
+            "INPUT_2": vector("LineString", ways, note=["x" * 200] * 20),
+        }
+    cpu.context = new_context()
+    with pytest.raises(QgsProcessingException, match=r"for about (60,000|3,000) rows.*GeoPackage"):
+        cpu(tool, **given)
+    assert [
+        layer.featureCount() for layer in cpu.context.temporaryLayerStore().mapLayers().values()
+    ] == [0]

@@ -108,9 +108,9 @@ def test_attributes_come_through_as_in_qgis_own_buffer(cpu, tmp_path, source, ta
         columns = {n: entry for n, entry in columns.items() if n not in ("blob", "map", "list")}
     if source == "fgb" and "moment" not in columns:  # It would turn a date into a moment.
         columns = {n: entry for n, entry in columns.items() if n != "day"}
-    if target == "fgb":  # There QGIS's own tool loses a time of day.
-        columns = {n: entry for n, entry in columns.items() if n != "clock"}
-    layer = typed_layer(columns)
+    # QGIS's own tool loses a time of day in the one, and a moment's time zone in the other.
+    lost = {"fgb": ["clock"], "shp": ["moment", *["day"] * (source == "fgb")]}.get(target, [])
+    layer = typed_layer({n: entry for n, entry in columns.items() if n not in lost})
     layer = stored(layer, tmp_path / f"in.{source}") if source else layer
     ours, theirs = (str(tmp_path / f"{n}.{target}") if target else "memory:" for n in ("a", "b"))
     if (source, target) == ("shp", "parquet"):  # QGIS's own tool hangs on this.

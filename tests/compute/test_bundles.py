@@ -134,3 +134,24 @@ def test_targets_that_lie_wholly_in_range_do_not_count_against_the_limit(monkeyp
     monkeypatch.setattr(bundles, "_MOST_PAIRS", 1000)
     monkeypatch.setattr(bundles, "_MOST_PAIRS_IN_NUMPY", 1000)
     assert set(proximity.totals(places(500), tracks(2000), 5000).counts) == {2000}
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_of_lines_that_all_touch_an_input_the_first_are_kept(job, count):
+    inputs, lines = tracks(30, 5), np.append(routes(20), tracks(60))[::-1]
+    table = shapely.distance(inputs[:, None], lines)
+    found = proximity.nearest(inputs, lines, proximity.Options(nearest=count), job=job)
+    assert_array_equal(found.targets, ranked(table, count).ravel())
+    found = proximity.nearest(
+        inputs, lines, proximity.Options(nearest=count, keeps_ties=True), job=job
+    )
+    assert_array_equal(found.targets, np.nonzero(table == 0)[1])
+
+
+def test_zones_of_tracks_that_cross_too_often_are_refused(allow):
+    """Each pair of tracks crosses on about every second one of its seven edges."""
+    lines = tracks(400)
+    assert len(zones(lines, 200, groups=np.zeros(400, int))) == 1
+    allow(Machine, "solve", 0, lambda *_: 1)
+    with pytest.raises(InputError, match=r"cross each other about [1-5]\d0,000 times.*TOLERANCE"):
+        zones(lines, 200)

@@ -197,8 +197,9 @@ def test_many_pairs_are_found_in_pieces_within_the_budget(backend):
     """The inputs that have many pairs come after many that have none."""
     targets = np.random.default_rng(0).uniform(0, 1, (1500, 2))
     inputs = np.vstack([targets + 9, targets[:200]])
-    search = proximity.api._search(targets, Options().metric, Job(backend, memory_mb=48, threads=2))
-    batch = proximity.search.Inputs(proximity.api.as_geometries(inputs, "inputs"), 2)
+    job = Job(backend, memory_mb=48, threads=2)
+    given, search = proximity.api._inputs_and_search(inputs, targets, Options().metric, None, job)
+    batch = proximity.search.Inputs(given, 2)
     tracemalloc.start()
     counts = [found.counts for _, found in search.matches([batch], len(inputs), 0)]
     peak = tracemalloc.get_traced_memory()[1]

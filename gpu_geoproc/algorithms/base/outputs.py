@@ -28,6 +28,20 @@ from ...runtime.job import Job
 from .prepared import Input, Prepared
 
 _SECONDS_FOR_THE_MAIN_THREAD = 1
+_PARTLY_READ = (
+    ".csv",
+    ".tsv",
+    ".txt",
+    ".xlsx",
+    ".ods",
+    ".geojson",
+    ".json",
+    ".geojsonl",
+    ".geojsons",
+    ".kml",
+    ".gml",
+    ".gpx",
+)
 
 
 def _about_edits(layer: Stored) -> str:
@@ -124,6 +138,11 @@ class Outputs:
             raise OutputError(
                 f"{replacing} with only its selected or filtered features, and the others would "
                 "be lost. Give another name."
+            )
+        if given.stored.file and given.stored.file.suffix.lower() in _PARTLY_READ:
+            raise OutputError(
+                f"{replacing}, and a file of this format may hold more than QGIS reads from it, "
+                "such as leading zeros, ids or styles. Give another name."
             )
         if given.stored.provider == "postgres":
             with writing(given.stored.title):

@@ -34,6 +34,8 @@ class PolygonTool(Tool):
     done first, and `processFeature` hands it out."""
 
     CARRIES: ClassVar = {"OUTPUT": "INPUT"}
+    likely_rows = 0
+    """`polygons` sets this where it can tell."""
 
     def polygons(self, run: Run) -> tuple[Schema, Iterable[Batch]]:
         """The output's rows, each with the id of the feature that it comes from."""
@@ -50,6 +52,7 @@ class PolygonTool(Tool):
                     self._made[row].append(blob)
             return {}
         output = run.outputs.vector("OUTPUT")
+        output.likely_rows = self.likely_rows
         with output.open(schema) as write:
             for batch in batches:
                 write(batch.geometries, batch.columns)

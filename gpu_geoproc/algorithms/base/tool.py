@@ -20,6 +20,7 @@ from qgis.core import (
 )
 from qgis.PyQt.QtGui import QIcon
 
+from ...runtime import heap
 from ...runtime.errors import GeoprocError
 from ...runtime.install import LIBRARIES, missing_library_message, old_library_message
 from ...runtime.progress import cancellable
@@ -167,6 +168,7 @@ class Tool(QgsProcessingAlgorithm):
         # QGIS never frees the exception that it is given. So this one is raised away from the
         # first, whose traceback holds the run's arrays, and from a frame that holds no layers.
         del self, parameters, context, feedback
+        heap.trim()
         raise QgsProcessingException(message)
 
     def _process(

@@ -92,6 +92,7 @@ class Buffer(PolygonTool):
         batches = source.batches(source.fields.names(), {"distance": run.setting("DISTANCE")})
         shapes = (buffering.shapes(batch, batch.settings["distance"]) for batch in batches)
 
+        self.likely_rows = 0 if dissolves else source.count
         share = 0.3 if dissolves else 1
         results = buffering.buffered(shapes, source.count, options, share)
         if dissolves:

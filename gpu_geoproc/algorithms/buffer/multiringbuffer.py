@@ -89,6 +89,7 @@ class MultiRingBuffer(PolygonTool):
             tolerance=measure.scaled(run.optional("TOLERANCE")),
             frame=buffering.frame,
         )
+        self.likely_rows = 0 if rings.will_dissolve else count
         share = 0.3 if rings.will_dissolve else 1
         results = buffering.buffered(shapes, count, options, share)
         if rings.will_dissolve:

@@ -49,7 +49,8 @@ class JoinWriter:
             *(QgsField(name, REAL) for name in (*_MEASURES, *["bearing"] * join.has_bearing)),
         )
         self.distance_field = self._fields[len(inputs.fields) + len(join.copied) + 1].name()
-        self.joined = self.unjoined = self.tied = 0
+        self.joined = self.unjoined = self.tied = self._links = 0
+        self._outputs: list[Destination] = []
         self._pairs: Write | None = None
         self._rest: Write | None = None
         self._lines: Write | None = None
@@ -65,7 +66,8 @@ class JoinWriter:
     ) -> None:
         inputs, join = self._inputs, self._join
         rows, advice = self._least_rows(limit) if pairs or lines else (0, "")
-        for output in filter(None, (pairs, lines)):
+        self._outputs = list(filter(None, (pairs, lines)))
+        for output in self._outputs:
             output.require_columns(len(self._fields), "Choose fewer fields to copy")
             output.require_room(rows * _LEAST_ROW_BYTES, f"It has {rows:,} rows. {advice}")
         schema = inputs.schema_with(self._fields, repeats_rows=join.keeps_ties or join.nearest > 1)
@@ -95,6 +97,9 @@ class JoinWriter:
         self.unjoined += len(alone)
         self.joined += len(counts) - len(alone)
         self.tied += int(np.count_nonzero(counts > self._join.nearest))
+        self._links += len(matches.targets)
+        for output in self._outputs:
+            output.likely_rows = self._links * self._inputs.count // (self.joined + self.unjoined)
         if self._rest and len(alone):
             rest = batch[alone]
             self._rest(rest.as_stored, rest.columns)

@@ -42,7 +42,7 @@ def connecting_lines(
     frame : Frame, default LONLAT
         The map, unless the metric is planar.
     crs : str, int or CRS, optional
-        By default the inputs' own. With a geographic one, the lines are geodesics.
+        By default the inputs' own. In degrees, or on a stretched map, the lines are geodesics.
 
     Returns
     -------

@@ -24,6 +24,11 @@ DEVICE bool keep_nearest(const Seeker<Surface>& seeker, double limit, i64 own, d
     double reach = seeker.surface.reach(limit), bound = limit, left_out = INF;
     const auto visit = [&](i64 target) {
         if (target == own) return;
+        // Once the last one kept touches the input and a tie is known, only a lower id matters.
+        const i64 last = base + count - 1;
+        if (kept == count && out.distances[last] == 0 && left_out <= bound &&
+            target > out.targets[last])
+            return;
         // In a tree of single edges a target comes again, and it was measured whole the first time.
         for (i64 i = 0; seeker.index.leaf_edges && i < kept; ++i)
             if (out.targets[base + i] == target) return;

@@ -12,8 +12,9 @@ import numpy as np
 import shapely
 
 from ...runtime.progress import checkpoint
-from ..arrays import Array, offsets_of, owners_of, ranges, weighted_slices
+from ..arrays import Array, offsets_of, owners_of, ranges, slices, weighted_slices
 from ..geodesy.curves import Curves
+from .overlaps import sampled
 
 # A sample is large enough to show this many crossings when its row is at the limit.
 _HITS_AT_LIMIT = 40
@@ -68,3 +69,18 @@ def _side_by_side(polylines: Array, rows: Array) -> Array:
     scaled = (polylines - low[number, None]) / span.clip(1e-300)[number, None]
     scaled[..., 0] += 2 * number[:, None]
     return np.asarray(scaled)
+
+
+def crossings_between(edges: Array, owners: Array, limit: float) -> float:
+    """Estimate how often (n, 2, 2) edges of different owners cross. It is good to about a fifth
+    near the limit."""
+    some = sampled(len(edges), int(len(edges) * np.sqrt(_HITS_AT_LIMIT / limit)))
+    if len(some) < 2:
+        return 0
+    lines, owners, hits = np.asarray(shapely.linestrings(edges[some])), owners[some], 0
+    tree = shapely.STRtree(lines.copy())
+    for part in slices(len(lines), 10 * _PAIRS_AT_ONCE / len(lines)):
+        checkpoint()
+        one, other = tree.query(lines[part], "crosses")
+        hits += int(np.count_nonzero(owners[part][one] < owners[other]))
+    return hits * (len(edges) / len(some)) ** 2

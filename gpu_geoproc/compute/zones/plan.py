@@ -12,9 +12,11 @@ from ...runtime.job import Job
 from ..arrays import Array, bounds_of, thinned
 from ..edges import bundles, plan
 from ..edges.paths import OPEN, Paths
-from ..edges.placement import Placement
+from ..edges.placement import Placement, straight_edges
 from ..edges.shapes import Shapes, Targets
 from ..geodesy import LONLAT, Frame, Metric
+from ..geometry.crossings import crossings_between
+from ..geometry.overlaps import roughly
 from ..geometry.polygons import geos_failure_explained
 from ..wkb import Wkb
 from .blocks import traced
@@ -39,6 +41,7 @@ _FARTHEST_RADII = 1.4
 _FINEST_METRES = 0.01
 _LAST_MERCATOR_LATITUDE = 89.9
 _SEARCHES_PER_ZONE = 2000
+_MOST_CROSSINGS = 100_000  # These take about two minutes and 2 GB.
 # Short NumPy steps lie between the searches, so more threads queue for the GIL and get slower.
 _MOST_THREADS = 4
 
@@ -121,6 +124,8 @@ def zones_of(
     exposed = outermost(paths, job)
     exposed = replace(exposed, rows=zones[exposed.rows], count=count).in_order()
     edges = outer_edges(exposed, gap, job)
+    if not len(features.rings.sizes):
+        _require_few_parts(edges, ground)
     shapes = Shapes.of_paths(edges, metric, placement)
     if shapes.partly_lost:
         raise OffMapError
@@ -138,6 +143,20 @@ def zones_of(
     cover = Cover(features.rings, lambda points: np.append(zones, -1)[features.labels(points)])
     with job.stage(0.8, 1), geos_failure_explained("The geometries cannot be given zones"):
         return polygons_of(borders, box, (cover, eraser), count, ground, job)
+
+
+def _require_few_parts(lines: Paths, ground: Ground) -> None:
+    """Each crossing of two zones' lines makes a part, unless a coarse tolerance swallows it."""
+    if ground.tolerance > DEFAULT_SHARE * ground.distance * (1 + 1e-9):
+        return
+    edges, path = straight_edges(lines)
+    most = _MOST_CROSSINGS + len(edges)
+    if (crossings := crossings_between(edges, lines.rows[path], most)) > most:
+        raise InputError(
+            f"The lines cross each other about {roughly(crossings)} times, as GPS tracks along one "
+            f"road do, and each crossing makes a part of a zone. The limit is {most:,}. Give a "
+            "TOLERANCE that is wider than such a bundle, up to 5% of the distance, or fewer lines."
+        )
 
 
 def _boxes(points: Array, ground: Ground) -> Iterator[tuple[Array, Array]]:

@@ -34,6 +34,11 @@ _MOST_SHAPEFILE_BYTES = 2**31
 _OF_ONE_KIND = ("memory", "ESRI Shapefile", "OpenFileGDB")
 
 
+def _room_in_memory() -> int:
+    """Half is left for QGIS, its other layers and the rest of the computer."""
+    return int(QgsApplication.systemMemorySizeMb()) * 2**20 // 2
+
+
 @dataclass(frozen=True)
 class Capacity:
     place: Place | None
@@ -62,11 +67,23 @@ class Capacity:
                 room, where = 2 * _MOST_SHAPEFILE_BYTES, "a Shapefile holds"
         else:
             size *= 4  # A feature in memory takes several times its size on disk.
-            room, where = QgsApplication.systemMemorySizeMb() * 2**20, "memory holds"
+            room, where = _room_in_memory(), "a temporary layer may take"
         if 0 < room < size:
             raise OutputError(
                 f"The result needs about {readable_size(size)}, and {where} {readable_size(room)}. "
                 f"{advice}."
+            )
+
+    def require_memory(self, size: float, rows: int, total: int) -> None:
+        """Judge a temporary layer whose first `rows` of about `total` take this many bytes."""
+        room = _room_in_memory()
+        # The first few rows may be far larger than the rest.
+        likely = size * max(total / max(rows, 1), 1) if size > room / 20 else size
+        if 0 < room < likely:
+            raise OutputError(
+                f"The result needs {readable_size(likely)} or more, for about {max(rows, total):,} "
+                f"rows, and a temporary layer may take {readable_size(room)}. Save it to a "
+                "GeoPackage, or ask for fewer rows."
             )
 
     def type_for(self, types: set[Qgis.WkbType]) -> Qgis.WkbType | None:

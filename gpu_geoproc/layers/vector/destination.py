@@ -33,6 +33,7 @@ from ..destinations.target import Target
 from ..gdal_errors import writing
 from . import provider_write, row_types, surfaces
 from .capacity import Capacity
+from .columns import unique_fields
 from .file_write import drop_added_ending, encoding_for, file_writer
 from .filling import Write, Writer, filling
 from .formulas import FormulaGuard
@@ -40,11 +41,14 @@ from .losses import LossGuard
 from .normalise import straightened
 from .postgis_write import PostgisWriter
 from .read_back import require_rows
+from .row_sizes import bytes_in_memory
 from .schema import Schema
 from .sink_write import SinkWriter
+from .textual import Textual
 
 __all__ = ["Destination", "Schema", "Write"]
 
+_WITH_CASE_IN_NAMES = ("GeoJSON", "GeoJSONSeq")
 _Rows = list[tuple[Wkb | None, Sequence[Array]]]
 
 
@@ -67,6 +71,8 @@ class Destination:
         self._text = str(algorithm.parameterAsFileOutput({name: value}, name, context) or "memory:")
         self._layer_id, self._is_announced = "", False
         self.is_written = False
+        self.likely_rows = 0
+        """A tool that learns how many rows there will be as it writes them says so here."""
         self.place: Place | None
         """None for a temporary layer."""
         if self._definition.useRemapping() and split_provider(self._text)[0] != "memory":
@@ -125,7 +131,28 @@ class Destination:
             return self._file(self.place, schema, total)
         if isinstance(self.place, PostgisTable):
             return self._table(self.place, schema, total)
-        return self._filling(partial(self._memory_writer, schema), schema, total)
+        return self._temporary(schema, total)
+
+    @contextmanager
+    def _temporary(self, schema: Schema, total: int) -> Iterator[Write]:
+        """QGIS dies when its memory runs out, so what the rows take is counted as they come."""
+        rows, size = 0, 0.0
+        try:
+            with self._filling(partial(self._memory_writer, schema), schema, total) as fill:
+
+                def write(geometries: Wkb | None, columns: Sequence[Array]) -> None:
+                    nonlocal rows, size
+                    sizes = bytes_in_memory(geometries if schema.has_geometry else None, columns)
+                    rows, size = rows + len(sizes), size + float(sizes.sum())
+                    self._capacity.require_memory(size, rows, max(total, self.likely_rows))
+                    fill(geometries, columns)
+
+                yield write
+        except Exception:
+            # Otherwise the main thread would free the rows, with the window frozen.
+            if (layer := self._context.getMapLayer(self._layer_id)) is not None:
+                layer.dataProvider().truncate()
+            raise
 
     @contextmanager
     def _file(self, target: Target, schema: Schema, total: int) -> Iterator[Write]:
@@ -135,8 +162,10 @@ class Destination:
             # The table gets its key as it is copied, and it holds no arcs.
             schema = replace(schema, keeps_keys=False)
             schema = replace(schema, wkb_type=QgsWkbTypes.linearType(schema.wkb_type))
-        guard, rows = FormulaGuard(target.driver), 0
-        schema, options = guard.schema(schema), self._definition.createOptions
+        if target.driver not in _WITH_CASE_IN_NAMES:
+            schema = replace(schema, fields=unique_fields(*schema.fields))
+        guard, textual, rows = FormulaGuard(target.driver), Textual(target.driver, schema), 0
+        schema, options = guard.schema(textual.schema), self._definition.createOptions
         encoding = encoding_for(target.driver, options, self._context)
         losses = LossGuard(target.driver, encoding, schema, self._capacity.title)
         with target.staged() as path:
@@ -151,7 +180,7 @@ class Destination:
                         geometries = surfaces.as_multipolygons(geometries)
                         if isinstance(target, SpatialiteTable):
                             geometries = straightened(geometries)
-                    losses.check(columns)
+                    losses.check(columns := textual.columns(columns))
                     fill(geometries, guard.columns(columns))
 
                 yield write

@@ -23,8 +23,6 @@ Writer = SinkWriter | GeoPackageWriter | ArrowWriter | MixedWriter
 
 _WITHOUT_GEOMETRY = ("CSV", "XLSX", "ODS")
 _BEST_IN_UTF8 = ("ESRI Shapefile", "CSV")
-# These drivers would store a time of day as NULL, or as a moment in 1969.
-_WITHOUT_TIMES = ("FlatGeobuf", "OpenFileGDB")
 _OF_ANY_GEOMETRY = (
     "GPKG",
     "SQLite",
@@ -68,15 +66,11 @@ def file_writer(
     if driver == "CSV" and _is_utf8(encoding) and not _is_utf8(locale.getpreferredencoding()):
         # Without the mark, a spreadsheet would read the file in the system's encoding.
         layer_options.insert(0, "WRITE_BOM=YES")
-    # A time is no plain text for the bulk writer, even where its field becomes one.
-    is_plain = can_write(schema, driver)
-    if driver in _WITHOUT_TIMES:
-        schema = schema.with_times_as_text()
     if schema.wkb_type == Qgis.WkbType.Unknown and driver in _OF_ANY_GEOMETRY:
         return MixedWriter(path, driver, target.layer, schema, layer_options)
     # Under another ending, GDAL's CSV driver would make a folder.
     is_usual = driver != "CSV" or path.suffix.lower() == ".csv"
-    if is_usual and is_plain:
+    if is_usual and can_write(schema, driver):
         if driver == "GPKG" and rtree.is_available():
             return GeoPackageWriter(path, target.layer, schema, job)
         if driver != "GPKG" and (driver not in _BEST_IN_UTF8 or _is_utf8(encoding)):

@@ -43,8 +43,8 @@ class LossGuard:
                 self._require_digits(to_numbers(column, field.name())[0], field)
             elif column.dtype.kind in "OU":
                 for value in column.tolist():
-                    if isinstance(value, str | list | dict):
-                        self._require_text(str(value), field)
+                    if isinstance(value, str):
+                        self._require_text(value, field)
 
     def _require_text(self, text: str, field: QgsField) -> None:
         try:

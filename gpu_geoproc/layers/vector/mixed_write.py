@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 
 from osgeo import ogr
-from qgis.PyQt.QtCore import QByteArray, QDate, QDateTime, Qt, QTime
+from qgis.PyQt.QtCore import QByteArray
 
 from ...compute.arrays import Array
 from ...compute.wkb import Wkb
 from .bulk.writer import create_layer
 from .schema import Schema
+from .textual import as_text
 
 
 class MixedWriter:
@@ -51,8 +51,4 @@ class MixedWriter:
 
 
 def _for_gdal(value: object) -> object:
-    if isinstance(value, QDate | QDateTime | QTime):
-        return value.toString(Qt.DateFormat.ISODateWithMs) or None
-    if isinstance(value, QByteArray):
-        return value.data()
-    return json.dumps(value, default=str) if isinstance(value, list | dict) else value
+    return value.data() if isinstance(value, QByteArray) else as_text(value)

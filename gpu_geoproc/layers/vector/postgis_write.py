@@ -27,6 +27,9 @@ class PostgisWriter:
         # The table starts with its own key, and the fields follow in their order.
         self._columns = [name for name in types if name != uri.geometryColumn()][1:]
         self._texts = [_json if types[n] in ("json", "jsonb") else _text for n in self._columns]
+        self._without_zone = {
+            name for name, kind in types.items() if kind == "timestamp without time zone"
+        }
         if schema.has_geometry:
             self._columns.append(uri.geometryColumn())
 
@@ -46,9 +49,17 @@ class PostgisWriter:
         if is_mixed:
             types[uri.geometryColumn()] = f"geometry(Geometry, {self._srid})"
         for name, kind in types.items():
-            self._server.rows(f"ALTER TABLE {self._table} ALTER {quoted(name)} TYPE {kind}")
+            self._alter(name, kind)
+
+    def _alter(self, name: str, kind: str) -> None:
+        self._server.rows(f"ALTER TABLE {self._table} ALTER {quoted(name)} TYPE {kind}")
 
     def write(self, geometries: Wkb | None, columns: Sequence[Array]) -> None:
+        # A column without a time zone would drop that of each value, without a word.
+        for name, column in zip(self._columns, columns, strict=False):
+            if name in self._without_zone and any(map(_has_zone, column.tolist())):
+                self._without_zone.remove(name)
+                self._alter(name, "timestamptz")
         cells = [
             [_cell(value, text) for value in column.tolist()]
             for column, text in zip(columns, self._texts, strict=True)
@@ -69,6 +80,10 @@ class PostgisWriter:
 
     def close(self) -> None:
         """The connection goes back to QGIS's pool after each statement."""
+
+
+def _has_zone(value: object) -> bool:
+    return isinstance(value, QDateTime) and value.timeSpec() != Qt.TimeSpec.LocalTime
 
 
 def _cell(value: object, text: Callable[[object], str]) -> str:

@@ -7,21 +7,38 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ...compute.arrays import Array, slices, weighted_slices
+from ...compute.wkb import Wkb
 
 _BATCH_BYTES = 8 << 20
 # A text that repeats often enough to matter shows in a sample. A prime step misses few cycles.
 _SAMPLE_STEP = 29
+# Measured on QGIS's memory layers. A letter takes two bytes.
+_FEATURE_BYTES, _GEOMETRY_BYTES, _VALUE_BYTES, _OBJECT_BYTES = 200, 300, 16, 40
+
+
+def bytes_in_memory(geometries: Wkb | None, columns: Sequence[Array]) -> Array:
+    """Estimate what each row takes in a temporary layer."""
+    count = len(columns[0] if geometries is None else geometries)
+    values = sum(_VALUE_BYTES + (_OBJECT_BYTES if c.dtype == object else 0) for c in columns)
+    sizes = _FEATURE_BYTES + values + 2 * _letters(columns, count)
+    return sizes if geometries is None else sizes + _GEOMETRY_BYTES + geometries.sizes
+
+
+def _letters(columns: Sequence[Array], count: int) -> Array:
+    letters = np.zeros(count, np.int64)
+    for column in columns:
+        if column.dtype == object:
+            sample = column[::_SAMPLE_STEP].tolist()
+            lengths = [len(value) if isinstance(value, str) else 0 for value in sample]
+            letters += np.repeat(np.array(lengths, np.int64), _SAMPLE_STEP)[:count]
+    return letters
 
 
 def batches(
     sizes: Array, columns: Sequence[Array] = (), most_rows: float = np.inf
 ) -> Iterator[slice]:
     """Yield runs of rows that take a few megabytes. `sizes` are the bytes of their geometries."""
-    for column in columns:
-        if column.dtype == object:
-            sample = column[::_SAMPLE_STEP].tolist()
-            lengths = [len(value) if isinstance(value, str) else 0 for value in sample]
-            sizes = sizes + np.repeat(lengths, _SAMPLE_STEP)[: len(sizes)]
+    sizes = sizes + _letters(columns, len(sizes))
     if sizes.sum() <= _BATCH_BYTES:
         return slices(len(sizes), min(most_rows, len(sizes)))
     return weighted_slices(np.maximum(sizes, _BATCH_BYTES / most_rows), _BATCH_BYTES)

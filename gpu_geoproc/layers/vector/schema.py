@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from qgis.core import Qgis, QgsCoordinateReferenceSystem, QgsFields, QgsWkbTypes
-from qgis.PyQt.QtCore import QMetaType
 
 from ..destinations.keys import free_name
 
@@ -64,15 +63,6 @@ class Schema:
             return self
         fields = QgsFields(self.fields)
         fields.rename(index, free_name(SOURCE_FID, fields.names()))
-        return replace(self, fields=fields)
-
-    def with_times_as_text(self) -> Schema:
-        fields = QgsFields()
-        for field in self.fields:
-            if field.type() == QMetaType.Type.QTime:
-                field.setType(QMetaType.Type.QString)
-                field.setLength(0)
-            fields.append(field)
         return replace(self, fields=fields)
 
     def without_widths(self) -> Schema:

@@ -1,0 +1,12 @@
+"""Gives freed memory back to the system."""
+
+from __future__ import annotations
+
+import ctypes
+import platform
+
+
+def trim() -> None:
+    """glibc keeps what a thread has freed for that thread alone, and the next run gets another."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
