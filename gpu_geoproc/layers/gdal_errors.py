@@ -53,3 +53,15 @@ def reading(path: str, check: str = "the file is whole") -> AbstractContextManag
 def writing(path: object) -> Iterator[None]:
     with explained(path), _with_exceptions():
         yield
+
+
+def close_written(dataset: gdal.Dataset) -> None:
+    """If closing fails, as on a full disk, GDAL 3.10 has freed the dataset and would free it again
+    when Python does."""
+    try:
+        dataset.Close()
+    except RuntimeError:
+        if dataset.this is not None:
+            dataset.thisown = False
+            dataset.this = None
+        raise

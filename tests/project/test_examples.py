@@ -59,7 +59,7 @@ def folder(provider, tmp_path_factory):
         vector("LineString", [shapely.LineString(SITES[:4]).wkt], lanes=[2]), folder / "roads.gpkg"
     )
     saved(points(SITES[:3], zone=["A", "B", "C"]), folder / "centres.gpkg")
-    (folder / "sites.csv").write_text("lon,lat\n15.1,45.2\n15.2,45.3\n")
+    (folder / "sites.csv").write_text("east,north\n530000,180000\n531000,181000\n")
     (folder / "trips.csv").write_text("from,to,trips\nA,C,30\nB,A,12\n")
     return folder
 

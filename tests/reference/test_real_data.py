@@ -112,6 +112,7 @@ def test_no_cell_of_a_real_dem_differs_from_the_definition(tools, data, name, ro
     needed = answers.needed_heights(relative, row, column, first_obstacle=True)
 
     given = {"INPUT": path, "OBSERVER": f"{here[0]},{here[1]}", "OBSERVER_HEIGHT": height}
+    given["Z_FACTOR"] = 1  # The one on a CRS in feet declares no unit, and holds metres.
     found = tools.raster("viewshed", **given)
     assert 0.01 < np.nanmean(found.values) < 0.99
     np.testing.assert_array_equal(found.values, tools.raster("viewshed", BACKEND=3, **given).values)

@@ -15,7 +15,7 @@ import shapely
 from ...runtime.errors import InputError
 from ...runtime.progress import checkpoint
 from ..arrays import Array, slices
-from ..geometry.overlaps import boxes_of_edges, overlapping_edges, roughly, sampled, touching
+from ..geometry.overlaps import overlapping_edges, roughly, sampled
 from ..geometry.polygons import curves_of, simple_paths
 
 # The last merge of so many takes about 3 GB, and cannot be cancelled.
@@ -101,8 +101,11 @@ def _sampled_edges(polygons: Array) -> tuple[Array, Array, float]:
 
 def _pairs_beside(edges: Array, owners: Array) -> int:
     """Count the pairs of edges of different polygons whose boxes overlap."""
-    boxes = boxes_of_edges(edges)
-    return int(np.count_nonzero(touching(boxes, boxes) & (owners[:, None] < owners)))
+    if not len(edges):
+        return 0
+    lines = shapely.linestrings(edges)
+    one, other = shapely.STRtree(lines.copy()).query(lines)
+    return int(np.count_nonzero(owners[one] < owners[other]))
 
 
 def _sampled_crossings(edges: Array, owners: Array) -> tuple[Array, Array, float]:

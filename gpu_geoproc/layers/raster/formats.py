@@ -14,7 +14,7 @@ from qgis.core import QgsRasterFileWriter
 
 from ...compute.grid import Window
 from ...runtime.errors import OutputError
-from ..gdal_errors import gdal_warnings
+from ..gdal_errors import close_written, gdal_warnings
 
 _BY_EXTENSION = {"": "GTiff", ".tif": "GTiff", ".tiff": "GTiff", ".asc": "AAIGrid"}
 _LOSSLESS_OPTIONS = {"JP2OpenJPEG": ["REVERSIBLE=YES", "QUALITY=100"]}
@@ -86,7 +86,7 @@ def convert(
             callback=lambda *_: not cancelled(),
         )
         if copy is not None:
-            copy.Close()
+            close_written(copy)
     if copy is None:
         raise RuntimeError("GDAL could not write it")
 

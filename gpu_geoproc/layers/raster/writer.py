@@ -20,7 +20,7 @@ from ..crs import spatial_reference
 from ..destinations.disk import free_bytes, readable_size, scratch_folder
 from ..destinations.target import Target
 from ..destinations.write_errors import UnplacedError
-from ..gdal_errors import writing
+from ..gdal_errors import close_written, writing
 from . import formats
 
 _BLOCK = 256
@@ -185,10 +185,10 @@ def open_raster(target: Target, layout: RasterLayout, job: Job) -> Iterator[Rast
         except BaseException:
             # Windows does not remove a folder that holds an open file. The first error matters.
             with suppress(OutputError), writing(target.result):
-                dataset.Close()
+                close_written(dataset)
             raise
         with job.timing("writing"), writing(target.result):
-            dataset.Close()
+            close_written(dataset)
             if is_converted:
                 tiff.unlink()
 

@@ -10,6 +10,7 @@ from qgis.PyQt.QtCore import QByteArray
 
 from ...compute.arrays import Array
 from ...compute.wkb import Wkb
+from ..gdal_errors import close_written
 from .bulk.writer import create_layer
 from .schema import Schema
 from .textual import as_text
@@ -47,7 +48,7 @@ class MixedWriter:
         self._dataset.FlushCache()
 
     def close(self) -> None:
-        self._dataset.Close()
+        close_written(self._dataset)
 
 
 def _for_gdal(value: object) -> object:

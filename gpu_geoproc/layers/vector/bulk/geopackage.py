@@ -14,6 +14,7 @@ from qgis.PyQt.QtCore import Qt
 from ....compute.arrays import Array
 from ....compute.wkb import POINT, Wkb
 from ....runtime.job import Job
+from ...gdal_errors import close_written
 from ...sqlite import rtree, sql
 from ...sqlite.compiled_loader import CompiledLoader, find_sqlite
 from ...sqlite.loader import Blobs, Column, Loader, PlainLoader, Texts, connect
@@ -40,7 +41,7 @@ class GeoPackageWriter:
         self._name, self._schema, self._count = name, schema, 0
         self._extent, self._is_numbered_in_order = np.full(4, np.nan), True
         with gdal.config_options(_LAYING_OUT):
-            create_layer(path, "GPKG", name, schema, schema.layer_options)[0].Close()
+            close_written(create_layer(path, "GPKG", name, schema, schema.layer_options)[0])
         self._path = path
         with closing(connect(path)) as database:
             self._triggers = database.execute(

@@ -12,6 +12,7 @@ from qgis.PyQt.QtCore import QMetaType
 from ....compute.arrays import Array
 from ....compute.wkb import MULTIPOLYGON, POINT, Wkb
 from ...crs import spatial_reference
+from ...gdal_errors import close_written
 from ..columns import BOOLEAN, DATE, DATE_TIME, INTEGER, LONG, REAL, TEXT
 from ..losses import MOST_TEXT_BYTES
 from ..schema import Schema
@@ -134,4 +135,4 @@ class ArrowWriter:
         self._dataset.FlushCache()
 
     def close(self) -> None:
-        self._dataset.Close()
+        close_written(self._dataset)
