@@ -35,7 +35,7 @@ class Measure:
         method: int,
         units: int,
         monitor: Monitor,
-        extents: Iterable[tuple[Sequence[float], Space]] = (),
+        extents: Iterable[tuple[Sequence[float], Space]],
     ) -> None:
         self.space, self._monitor, self._warned = space, monitor, False
         self._doubted, self._is_automatic = False, not method

@@ -251,8 +251,8 @@ class Run:
             if self.algorithm.parameterDefinition(name).type() == "raster":
                 origin, own = self.raster(name)
                 yield origin.bounds, own
-            elif bounds := (source := self.table(name)).bounds:
-                yield bounds, source.space
+            else:
+                yield from self.table(name).extents()
         if self.declares("EXTENT") and (bounds := self.extent("EXTENT", space)):
             yield bounds, space
 

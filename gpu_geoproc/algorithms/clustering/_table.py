@@ -42,9 +42,7 @@ class Table:
                 self._batch.columns[source.fields.indexOf(source.field(name).name())], name
             )
 
-        self._is_in_degrees = self._space.is_stretched_over(
-            [(source.bounds, self._space)] if source.bounds else []
-        )
+        self._is_in_degrees = self._space.is_stretched_over(source.extents())
         width = self._space.world_width if self._is_in_degrees else 0
         self._places = geometry.centroids(self._batch.geometries, width)
         if self._is_in_degrees:

@@ -40,8 +40,7 @@ class RoadLayer:
         source.space.require_crs()
         source.field(ways.field)
         self.batch = batch = source.read(source.fields.names(), settings)
-        extents = [(source.bounds, source.space)] if source.bounds else []
-        self._measure = Measure(source.space, _AUTOMATIC, _METRES, job.monitor, extents)
+        self._measure = Measure(source.space, _AUTOMATIC, _METRES, job.monitor, source.extents())
         self.metric = self._measure.metric
         for key, most, advice in (
             ("lanes", MOST_LANES, "Give those of one direction"),

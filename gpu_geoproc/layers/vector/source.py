@@ -104,6 +104,12 @@ class VectorInput:
         corners = box.xMinimum(), box.yMinimum(), box.xMaximum(), box.yMaximum()
         return None if box.isNull() else corners
 
+    def extents(self) -> Iterator[tuple[Sequence[float], Space]]:
+        """Yield the bounds with their map, if there are any. A provider may read the whole layer
+        to find them, so it is asked only once they are wanted."""
+        if bounds := self.bounds:
+            yield bounds, self.space
+
     def require_kind(self, kinds: Sequence[Qgis.GeometryType], advice: str) -> None:
         if self.kind not in (*kinds, Qgis.GeometryType.Unknown):
             found = QgsWkbTypes.geometryDisplayString(self.kind).lower()
