@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         reprojection,
         styles,
         styling,
+        units,
         vector,
     )
 else:
@@ -36,5 +37,6 @@ __all__ = [
     "reprojection",
     "styles",
     "styling",
+    "units",
     "vector",
 ]

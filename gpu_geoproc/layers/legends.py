@@ -22,7 +22,7 @@ from qgis.core import (
 )
 from qgis.PyQt.QtGui import QColor
 
-from . import styles
+from . import breaks, styles
 
 _HIDDEN = QColor(255, 255, 255, 0)  # A layout's legend draws it opaque.
 _NOT_ANALYSED = QColor(90, 90, 90, 140)
@@ -36,7 +36,7 @@ _CONGESTION = (
     ("#f4a236", "50 to 75%"),
     ("#1a9850", "75% or more"),
 )
-_MOST_BANDS = 6
+_MOST_BANDS = 8
 _HEIGHTS = (2, 10, 30, 100)
 _VERTICAL_ANGLES, _HORIZONTAL_ANGLES = (0.25, 0.5, 1, 3, 10), (5, 15, 30, 60, 180)
 _PERCENTAGES = (5, 25, 50, 75, 95)
@@ -47,7 +47,7 @@ def counts(
 ) -> None:
     """By default `most` is the first band's greatest value."""
     most = max(int(most or styles.value_range(layer)[1]), 1)
-    step = math.ceil(most / _MOST_BANDS)
+    step = int(breaks.step_from(max(most / _MOST_BANDS, 1)))
     bands = {}
     for low in range(1, most + 1, step):
         high = min(low + step - 1, most)
@@ -98,8 +98,8 @@ def angles(layer: QgsRasterLayer) -> None:
     if high > low:
         shader = layer.renderer().shader().rasterShaderFunction()
         legend = QgsColorRampLegendNodeSettings(shader.legendSettings())
-        legend.setMinimumLabel(f"{low:.3g}° or less")
-        legend.setMaximumLabel(f"{high:.3g}° or more")
+        legend.setMinimumLabel(f"{breaks.text(shader.minimumValue())}° or less")
+        legend.setMaximumLabel(f"{breaks.text(shader.maximumValue())}° or more")
         shader.setLegendSettings(legend)
     layer.setOpacity(styles.OVERLAY_OPACITY)
 
@@ -128,7 +128,9 @@ def receivers(layer: QgsVectorLayer, field: str, threshold: float | None) -> Non
 def _signal_bands(threshold: float | None) -> list[tuple[float, QColor, str]]:
     """The least level, the colour and the label of each."""
     first = _WEAK_DBM if threshold is None else threshold
-    lows = [first + _DB_IN_BAND * number for number in range(len(_SIGNAL))]
+    # Only the threshold itself, which the user chose, need not be a multiple of 5.
+    base = 5 * round(first / 5)
+    lows = [first, *(base + _DB_IN_BAND * number for number in range(1, len(_SIGNAL)))]
     labels = [f"{low:g} to {high:g} dBm" for low, high in pairwise(lows)]
     colours = map(QColor, _SIGNAL)
     return [

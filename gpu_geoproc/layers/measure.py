@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from qgis.core import QgsUnitTypes
-
 from ..compute.arrays import Array
 from ..compute.geodesy import LONLAT, Frame, Metric
 from ..compute.geodesy.metric import KINDS
@@ -13,15 +11,8 @@ from ..compute.geodesy.scale import MOST_STRETCH
 from ..runtime.errors import InputError
 from ..runtime.progress import Monitor
 from .crs import Space
+from .units import LENGTHS, distance_unit, length, symbol
 
-_UNITS = (
-    ("metres", 1.0),
-    ("kilometres", 1000.0),
-    ("feet", 0.3048),
-    ("miles", 1609.344),
-    ("nautical miles", 1852.0),
-)
-_SYMBOLS = {"metres": "m", "kilometres": "km", "feet": "ft", "miles": "mi", "nautical miles": "NM"}
 _MOST_LIKELY_DEGREES = 10
 
 
@@ -49,29 +40,22 @@ class Measure:
         if kind == "planar" and units and space.is_geographic:
             raise InputError(
                 f"Planar distances on {space.crs.authid() or 'this CRS'} are degrees, not "
-                f"{_UNITS[units - 1][0]}. Choose the geodesic method, or automatic units."
+                f"{LENGTHS[units - 1][0]}. Choose the geodesic method, or automatic units."
             )
         self.metric = Metric(kind, space.ellipsoid, space.unit)
         self.frame: Frame = LONLAT if self.metric.is_planar else space.frame
 
-        if units:
-            name, metres = _UNITS[units - 1]
-        elif self.metric.is_planar or not (method or space.is_geographic):
-            # A number must not change its unit with the place where the data happen to lie.
-            name = QgsUnitTypes.toString(space.crs.mapUnits()).replace("meter", "metre")
-            metres = space.unit
-        else:
-            name, metres = _UNITS[0]
+        _, metres = length(space.crs, method, units) or (None, space.unit)
         self.factor = metres / space.unit if self.metric.is_planar else metres
         """Turns a distance as given into the metric's."""
         where = "in the layer's coordinates" if self.metric.is_planar else "on the ground"
-        self.unit_name = name if space.crs.isValid() else "layer units"
+        self.unit_name = distance_unit(space.crs, method, units)
         monitor.info(f"Method: {kind.replace('_', ' ')}. Distances are {self.unit_name} {where}.")
 
     @property
     def unit_symbol(self) -> str:
         """For legends."""
-        return _SYMBOLS.get(self.unit_name, self.unit_name)
+        return symbol(self.unit_name)
 
     @property
     def world_width(self) -> float:

@@ -27,18 +27,22 @@ from qgis.core import (
     QgsRasterLayer,
     QgsRasterShader,
     QgsRendererCategory,
+    QgsRendererRange,
     QgsRuleBasedRenderer,
     QgsSingleBandPseudoColorRenderer,
     QgsSymbol,
     QgsSymbolLayer,
     QgsVectorLayer,
 )
+from qgis.PyQt.QtCore import QMetaType
 from qgis.PyQt.QtGui import QColor
 
 from ..compute.arrays import Array
 from ..runtime.errors import InputError
+from . import breaks
 from .gdal_errors import reading
 
+# Every result that shows distances takes this ramp, with the near end first.
 _VIRIDIS = ("#440154", "#3b528b", "#21918c", "#5ec962", "#fde725")
 _HEAT = ("#fff3b8", "#fcb44f", "#e8552d", "#9c1a5b", "#2c0a4f")
 _DIVERGING = ("#2166ac", "#92c5de", "#f7f7f7", "#f4a582", "#b2182b")
@@ -46,6 +50,7 @@ _AROUND = ("#d55e00", "#f0e442", "#009e73", "#0072b2", "#d55e00")
 BLUE, RED, _GREY = "#0072b2", "#d55e00", "#bbbbbb"
 OVERLAY_OPACITY = 0.75
 _MOST_CLASSES, _MOST_RINGS = 2000, 12
+_INSIDE_RINGS = "Farther inside"
 _MOST_SCANNED_CELLS = 30_000_000
 
 
@@ -104,40 +109,71 @@ def allocation(layer: QgsRasterLayer, values: Array) -> None:
 
 def compass(layer: QgsRasterLayer) -> None:
     """0 and 360 are one direction, and have one colour."""
-    ramp(layer, _AROUND, 0, 360, unit="°")
+    _ramp(layer, _AROUND, range(0, 361, 90), "°")
 
 
 def residuals(layer: QgsVectorLayer, field: str) -> None:
-    graduated(layer, field, "No estimate", is_signed=True)
-
-
-def graduated(
-    layer: QgsVectorLayer, field: str, missing: str, unit: str = "", is_signed: bool = False
-) -> None:
-    """Five classes of equal count, or, if signed, mirrored round 0. Features with NULL are drawn
-    grey, beneath the others, and labelled `missing`."""
-    # A Shapefile shortens names, so the field may be missing.
-    if not layer.isSpatial() or layer.fields().lookupField(field) < 0:
+    """Classes are mirrored round 0, from the quintiles of the residuals' sizes."""
+    if not (sizes := _quintiles(layer, field, "abs({})")):
         return
-    if not (symbol := QgsSymbol.defaultSymbol(layer.geometryType())):
+    limits = breaks.rounded([0, sizes[1], sizes[3], sizes[-1]])
+    limits = sorted({sign * limit for limit in limits if limit for sign in (-1, 1)}) or [0, 0]
+    missing = "No estimate" if _has_null(layer, field) else None
+    _ranges(layer, field, limits, "", missing, _DIVERGING)
+
+
+def graduated(layer: QgsVectorLayer, field: str, missing: str, unit: str = "") -> None:
+    """Five classes have about equal counts. Features with NULL are labelled `missing`."""
+    if not _can_show(layer, field):
         return
     has_null = _has_null(layer, field)
     # In choosing classes QGIS counts a field's NULL as 0, but leaves out an expression's.
-    values = f"{QgsExpression.quotedColumnRef(field)} + 0" if has_null else field
-    if is_signed:
-        values = f"abs({QgsExpression.quotedColumnRef(field)})"
-    renderer = QgsGraduatedSymbolRenderer(values)
+    quintiles = _quintiles(layer, field, "{} + 0" if has_null else "{}")
+    classed(layer, field, quintiles, missing if has_null else None, unit)
+
+
+def classed(
+    layer: QgsVectorLayer, field: str, limits: Sequence[float], missing: str | None, unit: str
+) -> None:
+    """Classes break at round numbers near these limits, whose ends span all the values."""
+    if limits and _can_show(layer, field):
+        are_whole = layer.fields().field(field).type() != QMetaType.Type.Double
+        _ranges(layer, field, breaks.rounded(limits, are_whole), unit, missing, _VIRIDIS)
+
+
+def _can_show(layer: QgsVectorLayer, field: str) -> bool:
+    # A Shapefile shortens names, so the field may be missing.
+    has_symbol = QgsSymbol.defaultSymbol(layer.geometryType()) is not None
+    return bool(layer.isSpatial() and has_symbol and layer.fields().lookupField(field) >= 0)
+
+
+def _quintiles(layer: QgsVectorLayer, field: str, formula: str) -> list[float]:
+    """Return the six limits of a formula of the field, or none if it has no values."""
+    if not _can_show(layer, field):
+        return []
+    values = field if formula == "{}" else formula.format(QgsExpression.quotedColumnRef(field))
+    spans, _ = QgsClassificationQuantile().classesV2(layer, values, len(_VIRIDIS))
+    return [spans[0].lowerBound(), *(span.upperBound() for span in spans)] if spans else []
+
+
+def _ranges(
+    layer: QgsVectorLayer,
+    values: str,
+    limits: Sequence[float],
+    unit: str,
+    missing: str | None,
+    colours: tuple[str, ...],
+) -> None:
+    """With a label for `missing`, features with NULL are drawn grey, beneath the others."""
+    symbol, spans = QgsSymbol.defaultSymbol(layer.geometryType()), []
+    for low, high in pairwise(limits):
+        ends = " to ".join(dict.fromkeys(map(breaks.text, (low, high))))
+        spans.append(QgsRendererRange(low, high, symbol.clone(), f"{ends} {unit}".rstrip()))
+    renderer = QgsGraduatedSymbolRenderer(values, spans)
     renderer.setSourceSymbol(symbol.clone())
     renderer.setClassificationMethod(QgsClassificationQuantile())
-    renderer.updateClasses(layer, len(_VIRIDIS))
-    renderer.setClassAttribute(field)
-    if is_signed and renderer.ranges():
-        _mirror_ranges(renderer)
-    _label_ranges(renderer, unit)
-    renderer.updateColorRamp(gradient(_DIVERGING if is_signed else _VIRIDIS))
-    if not renderer.ranges():
-        return
-    if has_null:
+    renderer.updateColorRamp(gradient(colours))
+    if missing:
         rules = QgsRuleBasedRenderer.convertFromRenderer(renderer)
         for rule in rules.rootRule().children():
             rule.symbol().symbolLayer(0).setRenderingPass(1)
@@ -145,29 +181,6 @@ def graduated(
         rules.rootRule().appendChild(QgsRuleBasedRenderer.Rule(symbol, 0, 0, "ELSE", missing))
         renderer = rules
     layer.setRenderer(renderer)
-
-
-def _mirror_ranges(renderer: QgsGraduatedSymbolRenderer) -> None:
-    """From the quintiles of the values' sizes."""
-    sizes = [span.upperValue() for span in renderer.ranges()]
-    limits = [sizes[0], sizes[len(sizes) // 2], sizes[-1]]
-    renderer.deleteAllClasses()
-    for low, high in pairwise([*(-size for size in limits[::-1]), *limits]):
-        renderer.addClassLowerUpper(low, high)
-
-
-def _label_ranges(renderer: QgsGraduatedSymbolRenderer, unit: str) -> None:
-    """Ties among the values make QGIS repeat a class, and the repeats hold nothing."""
-    for number in range(len(renderer.ranges()) - 1, 0, -1):
-        if renderer.ranges()[number].upperValue() == renderer.ranges()[number - 1].upperValue():
-            renderer.deleteClass(number)
-    for number, span in enumerate(renderer.ranges()):
-        ends = dict.fromkeys(map(_rounded, (span.lowerValue(), span.upperValue())))
-        renderer.updateRangeLabel(number, f"{' to '.join(ends)} {unit}".rstrip())
-
-
-def _rounded(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
 
 def _has_null(layer: QgsVectorLayer, field: str) -> bool:
@@ -191,20 +204,24 @@ def zones(layer: QgsVectorLayer) -> None:
 
 
 def rings(layer: QgsVectorLayer, field: str, unit: str) -> None:
-    """A class for each distance, if they are few."""
-    # A Shapefile shortens names, so the field may be missing.
-    if not layer.isSpatial() or (index := layer.fields().lookupField(field)) < 0:
+    """Each distance has a class, if they are few and could have been typed. Rings inward have
+    distances below 0, and what is left inside them has 0."""
+    if not _can_show(layer, field):
         return
-    found = sorted(x for x in layer.uniqueValues(index, _MOST_RINGS + 1) if isinstance(x, float))
-    if len(found) > _MOST_RINGS:
-        graduated(layer, field, "No distance", unit)
-    else:
-        colours = map(gradient(_VIRIDIS[::-1]).color, np.linspace(0, 1, len(found)).tolist())
+    values = layer.uniqueValues(layer.fields().lookupField(field), _MOST_RINGS + 1)
+    found = sorted((x for x in values if isinstance(x, float)), key=lambda x: abs(x) or math.inf)
+    if len(found) <= _MOST_RINGS and all(math.isclose(x, float(f"{x:.5g}")) for x in found):
+        colours = map(gradient(_VIRIDIS).color, np.linspace(0, 1, len(found)).tolist())
         kinds = [
-            (x, colour, f"To {_rounded(x)} {unit}".rstrip())
+            (x, colour, f"To {breaks.text(x)} {unit}" if x else _INSIDE_RINGS)
             for x, colour in zip(found, colours, strict=True)
         ]
         categories(layer, field, kinds, 1)
+    elif min(found) > 0:
+        graduated(layer, field, "No distance", unit)
+    elif sizes := _quintiles(layer, field, size := "abs(nullif({}, 0))"):
+        sized = size.format(QgsExpression.quotedColumnRef(field))
+        _ranges(layer, sized, breaks.rounded(sizes), unit, _INSIDE_RINGS, _VIRIDIS)
     layer.setOpacity(0.6)
 
 
@@ -252,11 +269,30 @@ def ramp(
     unit: str = "",
     band: int = 1,
 ) -> None:
-    high = high if high > low else low + max(abs(low), 1)
+    """The ramp runs between round numbers that span the two values."""
+    is_one_value = high - low <= 1e-12 * abs(low)
+    limits = breaks.even(low, low + max(abs(low), 1) if is_one_value else high)
+    _ramp(layer, colours, limits, unit, band)
+
+
+def _ramp(
+    layer: QgsRasterLayer,
+    colours: tuple[str, ...],
+    limits: Sequence[float],
+    unit: str,
+    band: int = 1,
+) -> None:
+    low, high = limits[0], limits[-1]
     function, shader = QgsColorRampShader(low, high, gradient(colours)), QgsRasterShader(low, high)
-    decimals = max(0, 2 - math.floor(math.log10(high - low)))
+    decimals = max(0, -math.floor(math.log10((limits[1] - low) * 1.01)))
     function.setLabelPrecision(decimals)
-    function.classifyColorRamp(len(colours))
+    shades = map(gradient(colours).color, np.linspace(0, 1, len(limits)).tolist())
+    function.setColorRampItemList(
+        [
+            QgsColorRampShader.ColorRampItem(limit, shade, f"{breaks.text(limit)}{unit}")
+            for limit, shade in zip(limits, shades, strict=True)
+        ]
+    )
     legend, numbers = QgsColorRampLegendNodeSettings(), QgsBasicNumericFormat()
     numbers.setNumberDecimalPlaces(decimals)
     legend.setNumericFormat(numbers)

@@ -114,7 +114,7 @@ def test_each_field_of_a_surface_has_its_style(provider):
     samples = points([(0, 0), (9, 9)], rain=[1.0, 2.0], snow=[100.0, 200.0])
     layer = loaded("idw", {"INPUT": samples, "FIELD": "rain", "FIELDS": ["snow"], "PIXEL_SIZE": 3})
     assert layer.renderer().usesBands() == [1] and layer.styleManager().setCurrentStyle("snow")
-    assert layer.renderer().usesBands() == [2] and layer.renderer().classificationMin() > 100
+    assert layer.renderer().usesBands() == [2] and layer.renderer().classificationMin() == 100
 
 
 def test_steep_angles_at_the_observers_feet_do_not_take_the_ramp(jobs):
@@ -125,7 +125,8 @@ def test_steep_angles_at_the_observers_feet_do_not_take_the_ramp(jobs):
     }
     layer = loaded("viewshed", given)
     angles = read_raster(layer.source()).values
-    assert layer.renderer().classificationMin() == pytest.approx(np.nanpercentile(angles, 2), 1e-5)
+    assert layer.renderer().classificationMin() == np.nanpercentile(angles, 2) // 10 * 10
+    assert layer.renderer().classificationMin() > np.nanmin(angles)
 
 
 def test_distances_load_with_their_unit(provider):
@@ -134,8 +135,8 @@ def test_distances_load_with_their_unit(provider):
     towns.setName("towns")
     well.setName("wells")
     given = {"INPUT": towns, "INPUT_2": well, "UNITS": 2, "MAX_DISTANCE": 5}
-    labels = legends("joinbynearest", given)["Joined layer: towns to wells"]
-    assert labels == ["1.5 km", "1.5 to 1.9 km", "1.9 to 2.5 km", "Not joined"]
+    labels = legends("joinbynearest", given)["Joined layer: towns to wells, within 5 km"]
+    assert labels == ["1.5 km", "1.5 to 2 km", "2 to 2.5 km", "Not joined"]
 
     given = {"INPUT": towns, "PIXEL_SIZE": 100, "UNITS": 2}
     layer = loaded("distanceraster", given)
@@ -283,7 +284,12 @@ def test_each_band_of_a_ztv_has_a_style(jobs):
 def test_a_surface_has_a_ramp_over_its_range(jobs):
     layer = loaded("idw", jobs["idw"])
     values, colours = read_raster(layer.source()).values.ravel(), drawn(layer).reshape(-1, 4)
-    assert colours[[values.argmin(), values.argmax()], :3].tolist() == [[68, 1, 84], [253, 231, 37]]
+    renderer = layer.renderer()
+    assert (renderer.classificationMin(), renderer.classificationMax()) == (500_000, 500_900)
+    ends = [renderer.shader().shade(value)[1:4] for value in (500_000, 500_900)]
+    assert ends == [(68, 1, 84), (253, 231, 37)]
+    for cell in values.argmin(), values.argmax():
+        assert colours[cell] == pytest.approx(renderer.shader().shade(values[cell])[1:], abs=1)
 
 
 @pytest.mark.parametrize(

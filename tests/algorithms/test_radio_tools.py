@@ -155,7 +155,7 @@ def test_a_numeric_id_is_the_servers_value(cpu, plain):
         ({"FREQUENCY_MHZ": 2.4}, r"is 2\.4\. The model holds from 30 to 50,000 MHz"),
         ({"FREQUENCY_MHZ": FIELD("odd")}, "'Frequency .MHz.' has no number in feature 2"),
         ({"POWER_DBM": FIELD("odd")}, "is 100 in feature 1, 2.*If it is watts, give 50 dBm"),
-        ({"BEAMWIDTH": 0}, "'Beamwidth' is 0"),
+        ({"BEAMWIDTH": 0}, "'Beamwidth .degrees.' is 0"),
         ({"LOSSES_DB": -3}, "is -3. Give from 0 to 300"),
         ({"ANTENNA_HEIGHT": QgsProperty.fromExpression("-odd")}, "is -100 in feature 1"),
         ({"REFRACTION": 1.33}, "If that is the factor k"),
@@ -256,7 +256,7 @@ def test_new_masts_are_like_the_existing_sectors_whose_fields_they_lack(cpu, pla
     given |= {"EXISTING": sectors, "EXISTING_HEIGHT": FIELD("height"), "THRESHOLD_DBM": -50}
     shared = {"CANDIDATES": candidates and at(*candidates), "COUNT": 1, "MAX_DISTANCE": 900}
     found = cpu("siting", **plain | given, **shared)
-    assert "Transmitter power (dBm) 40; Azimuth unset" in cpu.log
+    assert "Transmitter power (dBm) 40; Azimuth (degrees) unset" in cpu.log
     alone = cpu("siting", **plain | {"POWER_DBM": 40}, **shared, THRESHOLD_DBM=-50)
     assert column(found, "added") == column(alone, "added")
 

@@ -27,14 +27,10 @@ if TYPE_CHECKING:
 
 def cells() -> list[p.Parameter]:
     extent = QgsProcessingParameterExtent("EXTENT", "Extent", optional=True)
+    size = p.number("PIXEL_SIZE", "Pixel size", "By default about 1,000 cells across.", least=0)
     return [
         p.described(extent, "By default the input's and the mask's. It grows to hold whole cells."),
-        p.number(
-            "PIXEL_SIZE",
-            "Pixel size (in the CRS's units)",
-            "Degrees on longitude and latitude. By default about 1,000 cells across.",
-            least=0,
-        ),
+        p.in_units(size, p.IN_CRS_UNITS),
     ]
 
 

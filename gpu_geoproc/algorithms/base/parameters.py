@@ -30,6 +30,9 @@ POLYGONS = Qgis.ProcessingSourceType.VectorPolygon
 TABLE = Qgis.ProcessingSourceType.Vector
 DATA_TYPE_HELP = "Float32 keeps 7 digits. Float64 keeps 15, in a file twice the size."
 BACKEND_TITLES = ["Automatic", "GPU", "CPU", "CPU, NumPy only"]
+IN_UNITS, IN_CRS_UNITS = "(in the distance units)", "(in the CRS's units)"
+AUTOMATIC_UNITS = "(Automatic: the CRS's own; metres on lon/lat, or if you choose Geodesic)"
+"""These three end titles. A dialog that knows the layer names the unit in their place."""
 
 
 def described(parameter: Parameter, help_text: str) -> Parameter:
@@ -46,6 +49,12 @@ def advanced(parameter: Parameter) -> Parameter:
 
 def required(parameter: Parameter) -> Parameter:
     parameter.setFlags(parameter.flags() & ~Qgis.ProcessingParameterFlag.Optional)
+    return parameter
+
+
+def in_units(parameter: Parameter, ending: str = IN_UNITS) -> Parameter:
+    """Have a length's title say what it is measured in."""
+    parameter.setDescription(f"{parameter.description()} {tr(ending)}")
     return parameter
 
 
@@ -138,6 +147,14 @@ def number(
     return described(parameter, help_text)
 
 
+def distance(
+    name: str, title: str, help_text: str, default: float | None = None, least: float | None = 0
+) -> Parameter:
+    """Return a number that UNITS governs. QGIS's own distance widget would show the layer's unit,
+    which is not the one used on a layer in degrees."""
+    return in_units(number(name, title, help_text, default, least))
+
+
 def choice(
     name: str, title: str, help_text: str, options: Sequence[str], default: int = 0
 ) -> Parameter:
@@ -182,10 +199,10 @@ def measure(*, great_circle: bool = True) -> list[Parameter]:
     if great_circle:
         method_help += " Great circle measures on a sphere, within about 0.5% of geodesic."
     units_help = (
-        "Of distances given and reported. Automatic is the CRS's own unit, and metres on a CRS in "
-        "degrees or with a geodesic method chosen."
+        "Of distances given and reported. Automatic is the CRS's own unit. It is metres on a CRS "
+        "in degrees, and where you set the method to geodesic or great circle."
     )
     return [
-        choice("UNITS", "Distance units", units_help, units),
+        in_units(choice("UNITS", "Distance units", units_help, units), AUTOMATIC_UNITS),
         advanced(choice("METHOD", "Method", method_help, methods)),
     ]

@@ -41,6 +41,10 @@ class PolygonTool(Tool):
         """The output's rows, each with the id of the feature that it comes from."""
         raise NotImplementedError
 
+    def subject(self, run: Run) -> str:
+        """Return what the result's name says of it, such as "500 m round wells"."""
+        raise NotImplementedError
+
     def style(self, run: Run, result: str, schema: Schema) -> None:
         run.style(result, layers.styles.zones)
 
@@ -57,7 +61,7 @@ class PolygonTool(Tool):
             for batch in batches:
                 write(batch.geometries, batch.columns)
         self.style(run, output.result, schema)
-        run.name(output.result, run.layer_name("INPUT"))
+        run.name(output.result, self.subject(run))
         return {"OUTPUT": output.result}
 
     def initAlgorithm(self, config: dict[str, Any] | None = None) -> None:

@@ -15,6 +15,7 @@ from qgis.core import (
     QgsProcessingContext,
     QgsProcessingFeatureSourceDefinition,
     QgsVectorLayer,
+    QgsVectorLayerUtils,
 )
 
 from ... import layers
@@ -58,6 +59,10 @@ class Prepared:
     settings: Mapping[str, object]
     point_tables: dict[str, QgsVectorLayer]
     """By parameter, the points that take the place of a table of coordinates."""
+    iterated: dict[str, str]
+    """By parameter, the name of the feature that this step of an iteration is given."""
+    layer_names: set[str]
+    """The names that the project's layers have."""
 
     @classmethod
     def of(
@@ -66,7 +71,7 @@ class Prepared:
         from ...layers.vector.coordinate_table import as_points
 
         origins: dict[str, Any] = {}
-        inputs, point_tables = {}, {}
+        inputs, point_tables, iterated = {}, {}, {}
         for definition in tool.parameterDefinitions():
             name, kind = definition.name(), definition.type()
             value = parameters.get(name)
@@ -80,12 +85,16 @@ class Prepared:
                 inputs[name] = Input.of(layer, value)
                 if kind == "source":
                     origins[name] = layers.origin.Origin.of(layer, value)
+                    if feature := _iterated_feature(layer, value, context):
+                        iterated[name] = feature
                 elif kind == "raster":
                     origins[name] = layers.origin.RasterOrigin.of(layer)
             elif isinstance(value, str) and value:
                 _cache_crs(tool, name, kind, value, context)
         edited = layers.destinations.loaded.with_unsaved_edits(context)
-        return cls(origins, inputs, edited, stored_settings(), point_tables)
+        shown = context.project().mapLayers().values() if context.project() is not None else ()
+        names = {layer.name() for layer in shown}
+        return cls(origins, inputs, edited, stored_settings(), point_tables, iterated, names)
 
 
 def _layer_of(
@@ -103,6 +112,19 @@ def _layer_of(
     if kind in ("extent", "crs") and may_be_layer:
         return tool.parameterAsLayer({name: value}, name, context)
     return None
+
+
+def _iterated_feature(layer: QgsVectorLayer, value: object, context: QgsProcessingContext) -> str:
+    """Return a name for the feature, if the layer is one of those that "Iterate over this layer"
+    makes. QGIS calls them all "output"."""
+    is_temporary = isinstance(value, str) and context.temporaryLayerStore().mapLayer(value) is layer
+    if not is_temporary or layer.providerType() != "memory" or layer.featureCount() != 1:
+        return ""
+    field = QgsVectorLayerUtils.guessFriendlyIdentifierField(layer.fields())
+    label = next(layer.getFeatures())[field] if field else None
+    if isinstance(label, int | float):
+        return f"{field} {label:.10g}"
+    return label if isinstance(label, str) and label.strip() else "one feature"
 
 
 def _cache_crs(

@@ -28,8 +28,10 @@ from ...runtime.settings import BACKENDS, Settings
 from ...runtime.version import release
 from .feedback import Feedback
 from .number_lists import parse_numbers
-from .parameters import what_fits
+from .parameters import IN_UNITS, what_fits
 from .prepared import Prepared
+from .result_names import ResultNames
+from .translation import tr
 
 if TYPE_CHECKING:
     from ...layers.crs import Space
@@ -89,6 +91,10 @@ class Run:
         self.outputs = Outputs(algorithm, parameters, context, self.job, self.is_set, prepared)
         self.stylers: dict[str, Styler] = {}
         self._subjects: dict[str, str] = {}
+        self._names = ResultNames(algorithm, parameters, context, self.is_set, prepared)
+        self.shown = self._names.shown
+        self.unit = ""
+        """The symbol of the distances' unit, once `measure` has found it."""
 
     def _get(self, kind: str, name: str, *extra: object) -> Any:
         return getattr(self.algorithm, f"parameterAs{kind}")(
@@ -96,10 +102,11 @@ class Run:
         )
 
     def title(self, name: str) -> str:
-        return str(self.algorithm.parameterDefinition(name).description())
+        title = str(self.algorithm.parameterDefinition(name).description())
+        return title.removesuffix(f" {tr(IN_UNITS)}")
 
     def layer_name(self, name: str) -> str:
-        return str(self._origins[name].name)
+        return self._names.shown(name)
 
     def declares(self, name: str) -> bool:
         return self.algorithm.parameterDefinition(name) is not None
@@ -240,7 +247,9 @@ class Run:
     def measure(self, space: Space) -> Measure:
         method, units = self.choice("METHOD"), self.choice("UNITS")
         extents = self.extents(space, _MEASURED)
-        return layers.measure.Measure(space, method, units, self.job.monitor, extents)
+        measure = layers.measure.Measure(space, method, units, self.job.monitor, extents)
+        self.unit = measure.unit_symbol
+        return measure
 
     def extents(
         self, space: Space, names: Sequence[str]
@@ -353,14 +362,12 @@ class Run:
         self.stylers = {final.get(key, key): styler for key, styler in self.stylers.items()}
         for result, styler in self.stylers.items():
             styler.await_loading(self.context, result)
-        for key, subject in self._subjects.items():
-            if self.context.willLoadLayerOnCompletion(result := final.get(key, key)):
-                details = self.context.layerToLoadOnCompletionDetails(result)
-                if not getattr(self.parameters.get(details.outputName), "destinationName", ""):
-                    details.name = f"{details.name}: {subject}"
         placed = {
             name: final.get(value, value) if isinstance(value, str) else value
             for name, value in results.items()
         }
+        subjects = {final.get(key, key): subject for key, subject in self._subjects.items()}
+        replaced = [place.result for place in self.outputs.replaced]
+        self._names.give(placed, subjects, self.unit, replaced)
         self.outputs.order_layers(placed)
         return placed

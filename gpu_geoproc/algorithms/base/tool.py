@@ -18,6 +18,7 @@ from qgis.core import (
     QgsProcessingOutputString,
     QgsProcessingParameterDefinition,
 )
+from qgis.PyQt.QtCore import QTimer
 from qgis.PyQt.QtGui import QIcon
 
 from ...runtime import heap
@@ -76,6 +77,9 @@ class Tool(QgsProcessingAlgorithm):
     """Numbers that it returns, with their titles."""
     CARRIES: ClassVar[dict[str, str]] = {}
     """By output, the input whose rows or state it carries on. It may replace that one alone."""
+    NAMED_BY: ClassVar[dict[str, str]] = {}
+    """By parameter, what it adds to the results' names unless it has its default, such as
+    "within {} {unit}". The tool need not have them all."""
 
     def declare(self) -> list[QgsProcessingParameterDefinition]:
         """The parameters, in the dialog's order."""
@@ -124,6 +128,13 @@ class Tool(QgsProcessingAlgorithm):
         self.addOutput(QgsProcessingOutputBoolean("COMPILED", tr("The CPU ran compiled kernels")))
         for name, title in self.VALUES.items():
             self.addOutput(QgsProcessingOutputNumber(name, tr(title)))
+
+    def createCustomParametersWidget(self, parent: object = None) -> None:
+        """Leave the dialog to QGIS, which builds it next, and then have it name the units."""
+        if self.parameterDefinition("UNITS") is not None:
+            from . import dialog_units
+
+            QTimer.singleShot(0, lambda: dialog_units.follow(self))
 
     def checkParameterValues(
         self, parameters: dict[str, Any], context: QgsProcessingContext

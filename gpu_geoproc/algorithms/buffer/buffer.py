@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from qgis.core import Qgis
 
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     from ...layers.vector.columns import Batch
     from ...layers.vector.schema import Schema
 
+_SIDES = "round", "left of", "right of", "outside"
+
 
 class Buffer(PolygonTool):
     NAME, TITLE, GROUP = "buffer", "Buffer", "Buffers"
@@ -24,9 +27,16 @@ class Buffer(PolygonTool):
     HELP = """Makes the area within a distance of each feature. A negative distance shrinks
     polygons.
 
-    On a projected layer the result is that of QGIS's Buffer. On longitude and latitude, and on Web
-    Mercator, the distance is true metres on the ground, across the antimeridian and over the
-    poles."""
+    On longitude and latitude, and wherever the CRS's scale is off by over 1%, the distance is
+    measured on the ground, across the antimeridian and over the poles. Elsewhere it is measured
+    on the map, as in QGIS's Buffer."""
+    NAMED_BY: ClassVar = {
+        "END_CAP_STYLE": "{} ends",
+        "JOIN_STYLE": "{} joins",
+        "DISSOLVE": "dissolved",
+        "DISSOLVE_FIELDS": "merged by {}",
+        "SEPARATE_DISJOINT": "in parts",
+    }
 
     def declare(self) -> list[p.Parameter]:
         cap_help = (
@@ -48,7 +58,7 @@ class Buffer(PolygonTool):
                 "MITER_LIMIT", "Miter limit", "How many distances a corner may reach.", 2.0, 1
             ),
             p.choice("SIDE", "Side", side_help, sides),
-            p.number("TOLERANCE", "Tolerance", tolerance_help, least=0),
+            p.distance("TOLERANCE", "Tolerance", tolerance_help),
             p.field(
                 "DISSOLVE_FIELDS", "Dissolve by fields", "Merges rows alike in these.", many=True
             ),
@@ -56,7 +66,7 @@ class Buffer(PolygonTool):
                 "SEPARATE_DISJOINT", "Keep disjoint results separate", "A row for each polygon."
             ),
         ]
-        distance = p.number("DISTANCE", "Distance", "In the distance units.", 10.0)
+        distance = p.distance("DISTANCE", "Distance", "Below 0 it shrinks polygons.", 10.0, None)
         return [
             p.source("INPUT", "Input layer", "Any geometry.", p.ANY),
             p.data_defined(distance, "INPUT"),
@@ -66,6 +76,12 @@ class Buffer(PolygonTool):
             *map(p.advanced, rare),
             p.sink("OUTPUT", "Buffered", "Multipolygons with the input's fields.", p.POLYGONS),
         ]
+
+    def subject(self, run: Run) -> str:
+        distance, layer = run.shown("DISTANCE"), run.layer_name("INPUT")
+        if re.fullmatch(r"-[\d,.]+", distance) and not run.choice("SIDE"):
+            return f"{layer} shrunk by {distance[1:]} {run.unit}"
+        return f"{distance} {run.unit} {_SIDES[run.choice('SIDE')]} {layer}"
 
     def polygons(self, run: Run) -> tuple[Schema, Iterable[Batch]]:
         from ._buffering import Buffering

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from qgis.core import Qgis, QgsField
 
@@ -11,6 +11,7 @@ from ... import compute, layers
 from ...runtime.errors import InputError
 from ..base import parameters as p
 from ..base.polygon_tool import PolygonTool
+from ..base.result_names import number_text, shortened
 from ..base.run import Run
 
 if TYPE_CHECKING:
@@ -26,12 +27,18 @@ class MultiRingBuffer(PolygonTool):
     distances. Each gets its number in ringId and its far edge in distance.
 
     Negative distances make bands inside polygons; what is left in the middle is ring 0."""
+    NAMED_BY: ClassVar = {
+        "OUTSIDE_ONLY": "outside only",
+        "DISSOLVE": "dissolved",
+        "DISSOLVE_FIELDS": "merged by {}",
+    }
 
     def declare(self) -> list[p.Parameter]:
         tolerance_help = "The greatest gap between an edge and its arc. Overrides the segments."
+        list_help = "Such as 100, 250, 1000. Overrides the two above."
         rare = [
             p.number("SEGMENTS", "Segments", "Edges in a quarter circle.", 40, 1),
-            p.number("TOLERANCE", "Tolerance", tolerance_help, least=0),
+            p.distance("TOLERANCE", "Tolerance", tolerance_help),
             p.field(
                 "DISSOLVE_FIELDS", "Dissolve by fields", "Merges rings alike in these.", many=True
             ),
@@ -42,12 +49,12 @@ class MultiRingBuffer(PolygonTool):
                 p.number("RINGS", "Number of rings", "For each feature.", 1, 0), "INPUT"
             ),
             p.data_defined(
-                p.number("DISTANCE", "Distance between rings", "In the distance units.", 1.0),
+                p.distance(
+                    "DISTANCE", "Distance between rings", "Below 0 they lie inside.", 1.0, None
+                ),
                 "INPUT",
             ),
-            p.text(
-                "DISTANCES", "List of distances", "Such as 100, 250, 1000. Overrides the two above."
-            ),
+            p.in_units(p.text("DISTANCES", "List of distances", list_help)),
             *p.measure(great_circle=False),
             p.flag("DISSOLVE", "Dissolve by ring", "One row for each ring, and no overlaps."),
             p.flag("OUTSIDE_ONLY", "Outside only", "Leaves out a polygon's own area, or ring 0."),
@@ -56,7 +63,12 @@ class MultiRingBuffer(PolygonTool):
         ]
 
     def style(self, run: Run, result: str, schema: Schema) -> None:
-        run.style(result, layers.styles.rings, schema.fields.names()[-1], self._unit)
+        run.style(result, layers.styles.rings, schema.fields.names()[-1], run.unit)
+
+    def subject(self, run: Run) -> str:
+        steps = shortened(" / ".join(map(number_text, self._listed)))
+        steps = steps or f"{run.shown('RINGS')} x {run.shown('DISTANCE')}"
+        return f"{steps} {run.unit} round {run.layer_name('INPUT')}"
 
     def polygons(self, run: Run) -> tuple[Schema, Iterable[Batch]]:
         from ._buffering import Buffering
@@ -65,10 +77,9 @@ class MultiRingBuffer(PolygonTool):
 
         source = run.source("INPUT")
         measure = run.measure(source.space)
-        self._unit: str = measure.unit_symbol
         buffering = Buffering(measure, run.title("DISTANCE"), run.job)
         source.fate_of_invalid = buffering.fate_of_invalid
-        listed = sorted(set(run.numbers("DISTANCES")), key=abs)
+        self._listed = listed = sorted(set(run.numbers("DISTANCES")), key=abs)
         if listed and not (min(listed) > 0 or max(listed) < 0):
             raise InputError(
                 "The listed distances must be all above 0 or all below. Run the tool once for "
@@ -100,7 +111,7 @@ class MultiRingBuffer(PolygonTool):
         columns = layers.vector.columns
         added = (
             QgsField("ringId", columns.INTEGER, len=10),
-            QgsField("distance", columns.REAL, len=20, prec=6),
+            columns.measured("distance", run.unit, len=20, prec=6),
         )
         fields = columns.unique_fields(*source.fields, *added)
         return source.schema_with(fields, Qgis.WkbType.MultiPolygon, repeats_rows=True), results

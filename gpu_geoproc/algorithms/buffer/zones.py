@@ -20,8 +20,10 @@ class Zones(Tool):
     service areas do. Where two buffers would overlap, they are split on the line of equal distance.
 
     Neighbours share their vertices, so there are no gaps or overlaps. On longitude and latitude,
-    and on Web Mercator, distances are true metres, across the antimeridian and over the poles."""
+    and wherever the CRS's scale is off by over 1%, distances are measured on the ground, across
+    the antimeridian and over the poles."""
     CARRIES: ClassVar = {"OUTPUT": "INPUT"}
+    NAMED_BY: ClassVar = {"FIELD": "by {}", "ERASE": "without {}"}
 
     def declare(self) -> list[p.Parameter]:
         tolerance_help = (
@@ -30,13 +32,13 @@ class Zones(Tool):
         )
         return [
             p.source("INPUT", "Input layer", "Any geometry.", p.ANY),
-            p.number("DISTANCE", "Distance", "How far a zone reaches at most.", 1000.0, 0),
+            p.distance("DISTANCE", "Distance", "How far a zone reaches at most.", 1000.0),
             *p.measure(great_circle=False),
             p.field("FIELD", "Zone field", "Features that share a value make one zone."),
             p.source(
                 "ERASE", "Erase", "Left out of all zones, such as land.", p.POLYGONS, optional=True
             ),
-            p.advanced(p.number("TOLERANCE", "Tolerance", tolerance_help, least=0)),
+            p.advanced(p.distance("TOLERANCE", "Tolerance", tolerance_help)),
             p.sink("OUTPUT", "Zones", "Each with its first feature's fields.", p.POLYGONS),
         ]
 
@@ -62,6 +64,6 @@ class Zones(Tool):
         with output.open(source.schema_with(source.fields, Qgis.WkbType.MultiPolygon)) as write:
             write(zones.geometries, zones.columns)
         run.style(output.result, layers.styles.patchwork)
-        reach = f"{run.number('DISTANCE'):,.10g} {measure.unit_symbol}"
+        reach = f"{run.shown('DISTANCE')} {run.unit}"
         run.name(output.result, f"{reach} round {run.layer_name('INPUT')}")
         return {"OUTPUT": output.result}

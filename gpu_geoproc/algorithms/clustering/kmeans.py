@@ -21,6 +21,7 @@ class KMeans(Tool):
     A feature without a location, or without a number in a chosen field, gets NULL."""
     VALUES: ClassVar = {"INERTIA": "Sum of squared distances to the centres"}
     CARRIES: ClassVar = {"OUTPUT": "INPUT"}
+    NAMED_BY: ClassVar = {"FIELDS": "by {}"}
 
     def declare(self) -> list[p.Parameter]:
         start_help = (
@@ -79,11 +80,12 @@ class KMeans(Tool):
         with run.job.stage(0.65, 1):
             field = table.write_features(output, found)
         run.style(output.result, layers.styles.clusters, field, count)
-        run.name(output.result, run.layer_name("INPUT"))
+        run.name(output.result, subject := f"{count:,} of {run.layer_name('INPUT')}")
         results: dict[str, object] = {"OUTPUT": output.result, "INERTIA": found.inertia}
         if run.is_set("OUTPUT_CENTERS"):
             centres = run.outputs.vector("OUTPUT_CENTERS")
             field = table.write_centres(centres, found)
             run.style(centres.result, layers.styles.clusters, field, count, 2)
+            run.name(centres.result, subject)
             results["OUTPUT_CENTERS"] = centres.result
         return results

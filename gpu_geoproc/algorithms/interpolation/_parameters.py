@@ -21,8 +21,16 @@ VARIOGRAM_VALUES = {
     "MODEL_USED": "Variogram model: 1 spherical, 2 exponential, 3 Gaussian",
     "NUGGET_USED": "Nugget",
     "SILL_USED": "Partial sill",
-    "RANGE_USED": "Range",
+    "RANGE_USED": f"Range {p.IN_UNITS}",
 }
+NAMED_BY = {
+    "TRANSFORM": "by logarithms",
+    "MODEL": "{}",
+    "DISTANCE_COEFFICIENT": "power {}",
+    "NEIGHBORS": "nearest {}",
+    "RADIUS": "within {} {unit}",
+}
+"""See `Tool.NAMED_BY`."""
 
 
 @dataclass(frozen=True)
@@ -108,7 +116,7 @@ def samples() -> list[p.Parameter]:
 
 def more_fields() -> p.Parameter:
     help_text = "Such as one for each month. Each gets a band or a column, after the value field's."
-    return p.field("FIELDS", "More value fields", help_text, many=True)
+    return p.advanced(p.field("FIELDS", "More value fields", help_text, many=True))
 
 
 def values() -> list[p.Parameter]:
@@ -139,7 +147,7 @@ def crs() -> p.Parameter:
 
 
 def radius() -> p.Parameter:
-    return p.number("RADIUS", "Search radius", "In the distance units.", least=0)
+    return p.distance("RADIUS", "Search radius", "Unset means no limit.")
 
 
 def weights() -> list[p.Parameter]:
@@ -156,8 +164,9 @@ def weights() -> list[p.Parameter]:
 
 
 def neighbourhood() -> list[p.Parameter]:
+    units, method = p.measure()
     rare = [
-        *p.measure(),
+        method,
         p.number(
             "MIN_POINTS",
             "Minimum number of samples",
@@ -165,7 +174,7 @@ def neighbourhood() -> list[p.Parameter]:
             1,
             1,
         ),
-        p.number("SMOOTHING", "Smoothing", "Added to every distance as a third dimension.", 0.0, 0),
+        p.distance("SMOOTHING", "Smoothing", "Added to every distance as a third dimension.", 0.0),
         p.source(
             "BARRIERS",
             "Barriers",
@@ -175,7 +184,7 @@ def neighbourhood() -> list[p.Parameter]:
             optional=True,
         ),
     ]
-    return [radius(), *map(p.advanced, rare), *values()]
+    return [radius(), units, *map(p.advanced, rare), *values()]
 
 
 def mask() -> p.Parameter:
@@ -205,7 +214,7 @@ def variogram() -> list[p.Parameter]:
 
 def variogram_details() -> list[p.Parameter]:
     range_help = (
-        "In the distance units, as gstat has it: an exponential model reaches 95% of its sill at 3 "
+        "As gstat has it: an exponential model reaches 95% of its sill at 3 "
         "times this, and a Gaussian at 1.73 times. Unset, it is fitted."
     )
     rare = [
@@ -216,17 +225,15 @@ def variogram_details() -> list[p.Parameter]:
             "What distance adds to the nugget. Unset, it is fitted.",
             least=0,
         ),
-        p.number("RANGE", "Range", range_help, least=0),
-        p.number("ANGLE", "Direction of the longest range", "Degrees clockwise from north.", 0.0),
+        p.distance("RANGE", "Range", range_help),
+        p.number("ANGLE", "Direction of the longest range (degrees)", "Clockwise from north.", 0.0),
         p.number(
             "RATIO", "Shortest range over longest", "1 is the same in all directions.", 1.0, 0, 1
         ),
-        p.number(
+        p.distance(
             "CUTOFF",
             "Longest lag to fit",
-            "In the distance units. By default a third of the survey's diagonal, or less among "
-            "thousands of samples.",
-            least=0,
+            "By default a third of the survey's diagonal, or less among thousands of samples.",
         ),
         radius(),
         *p.measure(),

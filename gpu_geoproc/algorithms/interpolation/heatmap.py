@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from ... import compute, layers
 from ...runtime.errors import InputError
 from ..base import grid as grids
 from ..base import parameters as p
+from ..base.result_names import number_text
 from ..base.run import Run
 from ..base.tool import Tool
 
@@ -25,8 +26,9 @@ class Heatmap(Tool):
     HELP = """Shows where points crowd. Each point spreads its weight over a disc, most at the
     middle, and a cell holds the sum at its centre. Cells that no disc reaches have no data.
 
-    It takes the parameters of QGIS's Heatmap. On longitude and latitude, and on Web Mercator, the
-    radius is in metres on the ground."""
+    It takes the parameters of QGIS's Heatmap. On longitude and latitude, and wherever the CRS's
+    scale is off by over 1%, the radius is measured on the ground."""
+    NAMED_BY: ClassVar = {"WEIGHT_FIELD": "by {}", "KERNEL": "{}"}
 
     def declare(self) -> list[p.Parameter]:
         kernel_help = (
@@ -39,7 +41,7 @@ class Heatmap(Tool):
         )
         units, method = p.measure()
         rare = [
-            p.field("RADIUS_FIELD", "Radius from field", "In the distance units, for each point."),
+            p.in_units(p.field("RADIUS_FIELD", "Radius from field", "For each point.")),
             p.choice("KERNEL", "Kernel shape", kernel_help, _KERNELS),
             p.number(
                 "DECAY",
@@ -53,9 +55,7 @@ class Heatmap(Tool):
         ]
         return [
             p.source("INPUT", "Point layer", "Each part of a multipoint counts.", p.POINTS),
-            p.number(
-                "RADIUS", "Radius", "In the distance units. 0 suits it to the points.", 100.0, 0
-            ),
+            p.distance("RADIUS", "Radius", "0 suits it to the points.", 100.0),
             units,
             p.field("WEIGHT_FIELD", "Weight from field", "By default each point counts 1."),
             p.choice(
@@ -119,7 +119,9 @@ class Heatmap(Tool):
         if not raster.has_data:
             run.warn("No kernel reaches a cell. Check the radius, the extent and the mask.")
         run.style(output.result, layers.styles.heat, f" {unit}" if unit else "", caption=band.name)
-        run.name(output.result, run.layer_name("INPUT"))
+        field = run.text("RADIUS_FIELD")
+        radius = f"[{field}]" if field else number_text(events.radii[0] / measure.factor)
+        run.name(output.result, f"{run.layer_name('INPUT')}, radius {radius} {run.unit}")
         return {"OUTPUT": output.result}
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import ClassVar
+
 from ... import compute, layers
 from ..base import grid as grids
 from ..base import parameters as p
@@ -17,7 +19,9 @@ class Idw(Tool):
     HELP = """Makes a surface in which each cell is the mean of the samples, weighted by the inverse
     of their distance to a power. It uses all samples, the nearest, or those within a radius.
 
-    On longitude and latitude the weights use distances on the ground."""
+    On longitude and latitude, and wherever the CRS's scale is off by over 1%, the weights use
+    distances on the ground."""
+    NAMED_BY: ClassVar = shared.NAMED_BY
 
     def declare(self) -> list[p.Parameter]:
         return [

@@ -23,6 +23,7 @@ class IdwPoints(Tool):
     With values observed at those points, it reports the errors of the estimates."""
     VALUES = shared.ERRORS
     CARRIES: ClassVar = {"OUTPUT": "TARGET"}
+    NAMED_BY: ClassVar = shared.NAMED_BY
 
     def declare(self) -> list[p.Parameter]:
         return [

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import ExitStack
 from dataclasses import replace
+from typing import ClassVar
 
 from ... import compute, layers
 from ..base import grid as grids
@@ -21,9 +22,10 @@ class Kriging(Tool):
     with distance: their variogram. A layer and a field are enough, since the variogram is fitted.
     The report shows the fit, and how well each sample is estimated from the others.
 
-    The variance says how uncertain each cell is. On longitude and latitude, distances are on the
-    ground."""
+    The variance says how uncertain each cell is. On longitude and latitude, and wherever the CRS's
+    scale is off by over 1%, distances are on the ground."""
     VALUES = shared.VARIOGRAM_VALUES
+    NAMED_BY: ClassVar = shared.NAMED_BY
 
     def declare(self) -> list[p.Parameter]:
         variance_help = (

@@ -22,6 +22,7 @@ class KrigingPoints(Tool):
     With values observed at those points, it reports the errors of the estimates."""
     VALUES = shared.VARIOGRAM_VALUES | shared.ERRORS
     CARRIES: ClassVar = {"OUTPUT": "TARGET"}
+    NAMED_BY: ClassVar = shared.NAMED_BY
 
     def declare(self) -> list[p.Parameter]:
         return [

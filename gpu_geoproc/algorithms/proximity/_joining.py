@@ -11,13 +11,22 @@ from qgis.core import Qgis, QgsField
 from ...compute.arrays import Array, offsets_of, owners_of, spread
 from ...compute.proximity import Matches
 from ...layers.measure import Measure
-from ...layers.vector.columns import INTEGER, REAL, Batch, nullable, picked, renamed, unique_fields
+from ...layers.vector.columns import (
+    INTEGER,
+    REAL,
+    Batch,
+    measured,
+    nullable,
+    picked,
+    renamed,
+    unique_fields,
+)
 from ...layers.vector.destination import Destination, Write
 from ...layers.vector.row_sizes import batches
 from ...layers.vector.source import VectorInput
 from ._neighbours import LinkEnds, Neighbours, link_lines
 
-_MEASURES = ("distance", "feature_x", "feature_y", "nearest_x", "nearest_y")
+_ENDS = ("feature_x", "feature_y", "nearest_x", "nearest_y")
 _LEAST_ROW_BYTES = 80
 _ROWS_WORTH_COUNTING = 1e8
 
@@ -46,7 +55,9 @@ class JoinWriter:
             *inputs.fields,
             *(renamed(field, join.prefix + field.name()) for field in join.copied),
             QgsField("n", INTEGER),
-            *(QgsField(name, REAL) for name in (*_MEASURES, *["bearing"] * join.has_bearing)),
+            measured("distance", measure.unit_symbol),
+            *(QgsField(name, REAL) for name in _ENDS),
+            *([measured("bearing", "°")] if join.has_bearing else []),
         )
         self.distance_field = self._fields[len(inputs.fields) + len(join.copied) + 1].name()
         self.joined = self.unjoined = self.tied = self._links = 0

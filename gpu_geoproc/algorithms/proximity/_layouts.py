@@ -11,11 +11,12 @@ from qgis.PyQt.QtCore import Qt
 
 from ...compute import distance, wkb
 from ...compute.arrays import Array, offsets_of, owners_of, slices, spread
-from ...layers.vector.columns import LONG, REAL, nullable, picked, renamed, unique_fields
+from ...layers.vector.columns import LONG, measured, nullable, picked, renamed, unique_fields
 from ...layers.vector.destination import Destination, Schema
 from ._matrix import Blocks, Links, Matrix, Pairs
 
 T = TypeVar("T")
+_SAMPLED = 10_000
 _FEWER = "Set a number of nearest targets or a maximum distance, or choose the summary"
 
 
@@ -27,6 +28,9 @@ class MatrixWriter:
         self._matrix = matrix
         self._geometry = geometry
         self._job = matrix.job
+        self._unit = matrix.measure.unit_symbol
+        self._sample: list[Array] = []
+        self._low, self._high, self._has_null = np.inf, -np.inf, False
         self._rows = len(matrix.inputs.batch)
         sides = matrix.inputs, matrix.targets
         self._has_z = all(side.source.has_z and side.has_only_points for side in sides)
@@ -35,7 +39,8 @@ class MatrixWriter:
         table, all_counts = np.full((self._rows, 4), np.nan), np.zeros(self._rows, np.int64)
         table[self._matrix.input_rows], all_counts[self._matrix.input_rows] = statistics, counts
         self._report_alone(int((counts == 0).sum()))
-        fields = [QgsField(name, REAL) for name in ("MEAN", "STDDEV", "MIN", "MAX")]
+        self._note(table[:, 0] / self._matrix.measure.factor, self._rows)
+        fields = [measured(name, self._unit) for name in ("MEAN", "STDDEV", "MIN", "MAX")]
         blocks = [(slice(0, self._rows), [*self._columns(table), all_counts])]
         self._write_table("InputID", [*fields, QgsField("COUNT", LONG)], blocks, self._rows)
 
@@ -77,7 +82,9 @@ class MatrixWriter:
                 yield span, self._columns(table)
 
         labels = self._matrix.targets.labels[self._matrix.target_rows[shown]].tolist()
-        self._write_table("ID", [QgsField(_column_name(label), REAL) for label in labels], tables())
+        self._write_table(
+            "ID", [measured(_column_name(label), self._unit) for label in labels], tables()
+        )
 
     def _columns(self, distances: Array) -> list[Array]:
         return list(map(nullable, distances.T / self._matrix.measure.factor))
@@ -95,16 +102,35 @@ class MatrixWriter:
         fields = unique_fields(
             renamed(inputs.label_field, "InputID"),
             renamed(targets.label_field, "TargetID"),
-            QgsField("Distance", REAL),
-            *[QgsField("Bearing", REAL)] * has_bearing,
+            measured("Distance", self._unit),
+            *([measured("Bearing", "°")] if has_bearing else []),
         )
         alone = 0
         with self._destination.open(Schema(fields, kind, inputs.source.space.crs), total) as write:
             for span, places, rows, pairs in self._over_all_inputs(blocks):
                 pairs = pairs or distance.Pairs.join([])
                 alone += int((pairs.counts == 0).sum())
-                write(*self._linear_rows(span, places, rows, pairs, has_bearing))
+                shapes, columns = self._linear_rows(span, places, rows, pairs, has_bearing)
+                write(shapes, columns)
+                if shapes is not None:
+                    self._note(np.ma.filled(columns[2], np.nan), total)
         self._report_alone(alone)
+
+    def _note(self, distances: Array, total: int) -> None:
+        """Keep what a legend needs of some of `total` rows, since a matrix is too large to scan."""
+        self._has_null |= bool(np.isnan(distances).any())
+        self._low = np.fmin.reduce(distances, initial=self._low)
+        self._high = np.fmax.reduce(distances, initial=self._high)
+        # At a fixed stride, every row taken could be of the same target.
+        count = -(-len(distances) * _SAMPLED // max(total, _SAMPLED))
+        self._sample.append(np.random.default_rng(0).choice(distances, count, replace=False))
+
+    def legend(self) -> tuple[list[float], str | None, str]:
+        """Return the limits, the label for NULL and the unit, for `styles.classed`."""
+        sample = np.concatenate([[self._low, self._high], *self._sample])
+        sample = sample[np.isfinite(sample)]
+        limits = np.quantile(sample, np.linspace(0, 1, 6)).tolist() if len(sample) else []
+        return limits, "No target" if self._has_null else None, self._unit
 
     def _linear_rows(
         self, span: slice, places: Array, rows: slice, pairs: Pairs, has_bearing: bool

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import ClassVar
 
+from ... import layers
 from ..base import parameters as p
 from ..base.run import Run
 from ..base.tool import Tool
@@ -46,8 +48,9 @@ class DistanceMatrix(Tool):
     a distance. The result is a row for each pair, a column for each target, or a summary. Either
     layer may hold points, lines or polygons.
 
-    On longitude and latitude, distances are geodesics and the nearest are the nearest on the
-    ground. An input with no target in range keeps one row of NULLs."""
+    On longitude and latitude, and wherever the CRS's scale is off by over 1%, distances are
+    measured on the ground. An input with no target in range keeps one row of NULLs."""
+    NAMED_BY: ClassVar = {"NEAREST_POINTS": "nearest {}", "MAX_DISTANCE": "within {} {unit}"}
 
     def declare(self) -> list[p.Parameter]:
         layout_help = (
@@ -68,11 +71,10 @@ class DistanceMatrix(Tool):
             ),
             p.choice("MATRIX_TYPE", "Output matrix type", layout_help, _LAYOUTS),
             p.number("NEAREST_POINTS", "Use only the nearest (k) targets", "0 uses all.", 0, 0),
-            p.number(
+            p.distance(
                 "MAX_DISTANCE",
                 "Maximum distance",
                 "Unset means no limit; 0 finds features that meet.",
-                least=0,
             ),
             *p.measure(),
             p.advanced(
@@ -130,5 +132,7 @@ class DistanceMatrix(Tool):
             writer.require_columns(len(matrix.target_rows))
             with job.stage(0.1, 1):
                 writer.write_all_columns(matrix.tables(), limit)
+        if field := {"linear": "Distance", "summary": "MEAN"}.get(choices.layout):
+            run.style(output.result, layers.styles.classed, field, *writer.legend())
         run.name(output.result, f"{run.layer_name('INPUT')} to {run.layer_name('TARGET')}")
         return {"OUTPUT": output.result}

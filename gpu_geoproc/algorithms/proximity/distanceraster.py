@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import ExitStack
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from qgis.core import QgsProcessingParameterBand, QgsProcessingParameterRasterLayer
 
@@ -29,7 +29,9 @@ class DistanceRaster(Tool):
     a raster. It can also say which that is, and in which direction it lies.
 
     The distance is from the cell's centre to the geometry itself, not to a rasterised copy. On
-    longitude and latitude it is measured on the ground, in metres."""
+    longitude and latitude, and wherever the CRS's scale is off by over 1%, it is measured on the
+    ground."""
+    NAMED_BY: ClassVar = {"VALUES": "values {}", "MAX_DISTANCE": "within {} {unit}"}
 
     def declare(self) -> list[p.Parameter]:
         raster = QgsProcessingParameterRasterLayer(
@@ -43,7 +45,7 @@ class DistanceRaster(Tool):
             p.field("FIELD", "Allocation field", "Numbers. By default the feature id."),
             p.described(raster, "Its cells that are neither 0 nor no data are the sources."),
             p.text("VALUES", "Source values", "Such as 1, 5. Only cells with these are sources."),
-            p.number("MAX_DISTANCE", "Maximum distance", "Cells beyond it have no data.", least=0),
+            p.distance("MAX_DISTANCE", "Maximum distance", "Cells beyond it have no data."),
             *p.measure(),
             *grids.cells(),
             p.advanced(p.described(band, "Of the source raster.")),

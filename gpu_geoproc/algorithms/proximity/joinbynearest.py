@@ -24,12 +24,13 @@ class JoinByNearest(Tool):
     distance and both ends of the shortest link. Either layer may hold points, lines or polygons.
 
     The distance is the least between any two of their points, and 0 where they meet. On longitude
-    and latitude the nearest is the nearest on the ground, and distances are metres."""
+    and latitude, and wherever the CRS's scale is off by over 1%, it is measured on the ground."""
     VALUES: ClassVar[dict[str, str]] = {
         "JOINED_COUNT": "Number of joined features from input table",
         "UNJOINABLE_COUNT": "Number of unjoinable features from input table",
     }
     CARRIES: ClassVar = {"OUTPUT": "INPUT"}
+    NAMED_BY: ClassVar = {"NEIGHBORS": "nearest {}", "MAX_DISTANCE": "within {} {unit}"}
 
     def declare(self) -> list[p.Parameter]:
         ties_help = (
@@ -53,11 +54,10 @@ class JoinByNearest(Tool):
             ),
             p.text("PREFIX", "Joined field prefix", "Put before the names of the copied fields."),
             p.number("NEIGHBORS", "Maximum nearest neighbours", "Each gets a row.", 1, 1),
-            p.number(
+            p.distance(
                 "MAX_DISTANCE",
                 "Maximum distance",
                 "Unset means no limit; 0 joins only features that meet.",
-                least=0,
             ),
             p.advanced(p.choice("TIES", "Equally near features", ties_help, ties)),
             *p.measure(),

@@ -21,8 +21,8 @@ class NearbySummary(Tool):
     CARRIES: ClassVar = {"OUTPUT": "INPUT"}
 
     def declare(self) -> list[p.Parameter]:
-        distance = p.number(
-            "DISTANCE", "Distance", "A target at this very distance counts.", 1000.0, 0
+        distance = p.distance(
+            "DISTANCE", "Distance", "A target at this very distance counts.", 1000.0
         )
         return [
             p.source("INPUT", "Input layer", "The features that are measured from.", p.ANY),
@@ -71,5 +71,6 @@ class NearbySummary(Tool):
         neighbours.report()
         shown = fields[len(inputs.fields) + bool(names)].name()
         run.style(output.result, layers.styles.graduated, shown, "Not measured")
-        run.name(output.result, f"{shown} of nearby {run.layer_name('TARGET')}")
+        reach = f"within {run.shown('DISTANCE')} {run.unit} of {run.layer_name('INPUT')}"
+        run.name(output.result, f"{shown} of {run.layer_name('TARGET')} {reach}")
         return {"OUTPUT": output.result}

@@ -17,8 +17,8 @@ from ...layers.vector.columns import (
     DATE_TIME,
     INTEGER,
     LONG,
-    REAL,
     TEXT,
+    measured,
     nullable,
     objects,
     renamed,
@@ -30,7 +30,14 @@ from ...runtime.job import Job
 from ._roads import RoadLayer
 from ._trips import TripTable
 
-_MEASURES = "flow", "speed", "density", "delay", "lost_hours", "speed_share"
+_MEASURES = {
+    "flow": "vehicles/h",
+    "speed": "km/h",
+    "density": "vehicles/km/lane",
+    "delay": "s",
+    "lost_hours": "",
+    "speed_share": "",
+}
 _WAYS = objects(["forward", "backward"])
 _BYTES_PER_POSITION = 150
 _TRIPS_AT_ONCE = 4096
@@ -43,7 +50,7 @@ def write_flows(
     """Each line runs the way that it is driven."""
     source, batch = roads.source, roads.batch[flows.roads]
     added = [QgsField("road_id", LONG), QgsField("direction", TEXT)]
-    added += [QgsField(name, REAL) for name in _MEASURES]
+    added += [measured(name, unit) for name, unit in _MEASURES.items()]
     # A road layer often has a field `speed`. Styles and models need the results under their names.
     clashes = {field.name() for field in added} & {name.lower() for name in source.fields.names()}
     kept = [
@@ -91,7 +98,7 @@ def write_trips(
         renamed(table.fields[0], "origin"),
         renamed(table.fields[1], "destination"),
         QgsField("status", TEXT),
-        *(QgsField(name, REAL) for name in measures),
+        *(measured(name, "m" if name == "length" else "s") for name in measures),
     )
     columns = [np.arange(len(took)) + 1, *(column[journeys.pairs] for column in table.columns)]
     columns += [objects(STATUSES)[journeys.statuses], *map(nullable, measures.values())]
@@ -138,8 +145,8 @@ def write_positions(
         QgsField("road_id", LONG),
         QgsField("direction", TEXT),
         QgsField("lane", INTEGER),
-        QgsField("speed", REAL),
-        QgsField("azimuth", REAL),
+        measured("speed", "km/h"),
+        measured("azimuth", "°"),
     )
     schema = Schema(fields, Qgis.WkbType.Point, roads.source.space.crs, has_utc_times=True)
     with destination.open(schema) as write:

@@ -15,10 +15,18 @@ from . import _parameters as shared
 
 # The title, the help and the default.
 _COEFFICIENTS = {
-    "CONDUCTIVITY": ("Conductivity k", "W/m/K; for groundwater the transmissivity.", None),
-    "CAPACITY": ("Capacity c", "J/m³/K; for groundwater the storativity.", 1.0),
-    "SOURCE": ("Source q", "For a square metre, such as recharge.", 0.0),
-    "LOSS": ("Loss h", "Draws cells towards the ambient value, as leakage does.", 0.0),
+    "CONDUCTIVITY": (
+        "Conductivity k (lengths in m)",
+        "W/m/K; for groundwater the transmissivity.",
+        None,
+    ),
+    "CAPACITY": ("Capacity c (lengths in m)", "J/m³/K; for groundwater the storativity.", 1.0),
+    "SOURCE": ("Source q (for each m²)", "Such as recharge.", 0.0),
+    "LOSS": (
+        "Loss h (for each m²)",
+        "Draws cells towards the ambient value, as leakage does.",
+        0.0,
+    ),
     "AMBIENT": ("Ambient value", "What the loss draws cells towards.", 0.0),
 }
 _UNITS = {"Seconds": 1, "Minutes": 60, "Hours": 3600, "Days": 86_400, "Years": 31_557_600}
@@ -54,7 +62,13 @@ class Diffusion(Tool):
         band = QgsProcessingParameterBand("BAND", "Band", None, "INPUT", optional=True)
         parameters = [
             raster("INPUT", "Starting values", "Temperatures or heads. It sets the grid."),
-            p.required(p.number("DURATION", "Duration", "In the coefficients' unit of time.")),
+            p.required(
+                p.number(
+                    "DURATION",
+                    "Duration (in the unit of time)",
+                    "The coefficients have that unit too.",
+                )
+            ),
             p.choice(
                 "TIME_UNIT", "Unit of time", "It names the bands, and converts nothing.", [*_UNITS]
             ),
@@ -74,7 +88,7 @@ class Diffusion(Tool):
                 raster(f"{name}_RASTER", f"{title}, as a raster", "It overrides the number.")
                 for name, (title, *_) in _COEFFICIENTS.items()
             ),
-            p.number("TIME_STEP", "Time step", "By default a stable one."),
+            p.number("TIME_STEP", "Time step (in the unit of time)", "By default a stable one."),
             p.described(band, "Of the starting values. By default the first."),
             shared.start(),
             p.choice("DATA_TYPE", "Data type", p.DATA_TYPE_HELP, ["Float32", "Float64"], 1),
@@ -126,7 +140,7 @@ class Diffusion(Tool):
         caption = names[-1] + (", or as the temporal controller is set" if snapshots > 1 else "")
         legend = limits, start, interval, plate.unit
         run.style(target.result, layers.animations.snapshots, *legend, caption=caption)
-        run.name(target.result, run.layer_name("INPUT"))
+        run.name(target.result, f"{run.layer_name('INPUT')}, {names[-1].lower()}")
         return {
             "OUTPUT": target.result,
             "STORED": budget.stored,

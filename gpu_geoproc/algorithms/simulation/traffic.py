@@ -35,6 +35,7 @@ class Traffic(Tool):
         "LOST_HOURS": "Hours lost on the roads",
     }
     CARRIES: ClassVar = {"OUTPUT": "INPUT"}
+    NAMED_BY: ClassVar = {"DENSITY": "density {}", "DEMAND": "trips of {}"}
 
     def declare(self) -> list[p.Parameter]:
         way_help = (
@@ -72,7 +73,7 @@ class Traffic(Tool):
             p.data_defined(lanes, "INPUT"),
             p.data_defined(speed, "INPUT"),
             p.number("DURATION", "Duration (s)", "The time that is measured.", 3600, 1),
-            p.number("DENSITY", "Density", "In place of trips: a share of the cells, such as 0.1."),
+            p.number("DENSITY", "Density (share of the cells)", "In place of trips. Try 0.1."),
             p.source(
                 "DEMAND",
                 "Demand",
@@ -167,7 +168,7 @@ class Traffic(Tool):
                 run.style(
                     trips.result, layers.styles.graduated, "delay", "Not arrived", "s of delay"
                 )
-                run.name(trips.result, run.layer_name("DEMAND"))
+                run.name(trips.result, run.layer_name("INPUT"))
                 results["OUTPUT_TRIPS"] = trips.result
         totals = outputs.summarise(simulation, flows, journeys, roads, job)
         return {"OUTPUT": output.result, **results, **dict(zip(self.VALUES, totals, strict=True))}

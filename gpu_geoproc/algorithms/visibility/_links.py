@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import starmap
 
 import numpy as np
 from qgis.core import Qgis, QgsField
@@ -10,14 +11,17 @@ from qgis.core import Qgis, QgsField
 from ...compute import wkb
 from ...compute.arrays import Array
 from ...compute.viewshed import Links, Network
-from ...layers.vector.columns import BOOLEAN, REAL, nullable, renamed, unique_fields
+from ...layers.vector.columns import BOOLEAN, measured, nullable, renamed, unique_fields
 from ...layers.vector.destination import Destination, Schema
 from ...runtime.job import Job
 from ._profiles import Profiles
 from ._scene import Scene, ScenePoints
 
-_MEASURES = ("distance", "angle", "clearance", "block_dist", "block_x", "block_y")
-_DETAILS = ("azimuth", "start_elev", "end_elev", "clear_dist", "clear_x", "clear_y")
+# Each field has its unit, unless it is a coordinate.
+_MEASURES = {"distance": "m", "angle": "°", "clearance": "m"}
+_MEASURES |= {"block_dist": "m", "block_x": "", "block_y": ""}
+_DETAILS = {"azimuth": "°", "start_elev": "m", "end_elev": "m"}
+_DETAILS |= {"clear_dist": "m", "clear_x": "", "clear_y": ""}
 _LOSSES = ("free_space", "diffraction", "path_loss")
 _LEAST_ROW_BYTES = 200
 _LINES_WORTH_SAMPLING = 1_000_000
@@ -49,11 +53,13 @@ class LinkWriter:
             renamed(id_fields[0], "observer"),
             renamed(id_fields[1], "target"),
             QgsField("visible", BOOLEAN),
-            *(QgsField(name, REAL) for name in _MEASURES + ("fresnel",) * has_fresnel),
+            *starmap(measured, _MEASURES.items()),
+            *([measured("fresnel", "share of the radius")] if has_fresnel else []),
             QgsField("over_void", BOOLEAN),
-            *(QgsField(name, REAL) for name in _DETAILS),
+            *starmap(measured, _DETAILS.items()),
             QgsField("mutual", BOOLEAN),
-            *(QgsField(name, REAL) for name in ("height_needed", *_LOSSES * has_fresnel)),
+            measured("height_needed", "m"),
+            *(measured(name, "dB") for name in _LOSSES if has_fresnel),
         )
         self.count = self.blocked = self.tight = self.over_voids = 0
         self.longest = 0.0

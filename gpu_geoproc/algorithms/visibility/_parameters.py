@@ -40,6 +40,15 @@ OBSERVER_FIELDS = {
 FOR_SIGHT = {"height": 1.6, "target_height": 0.0, "refraction": 0.13}
 FOR_RADIO = {"height": 30.0, "target_height": 1.5, "refraction": 0.25}
 """The defaults of three of those fields."""
+NAMED_BY = {
+    "OBSERVER_HEIGHT": "from {} m up",
+    "TARGET_HEIGHT": "to {} m up",
+    "MAX_DISTANCE": "within {} m",
+    "FREQUENCY_MHZ": "{} MHz",
+    "SURFACE": "screened by {}",
+    "OBSTACLES": "screened by {}",
+}
+"""See `Tool.NAMED_BY`."""
 _POINT_LAYERS = ("OBSERVERS", "TARGETS", "STRUCTURES", "TRANSMITTERS", "CANDIDATES", "EXISTING")
 _FARTHEST_SIGHT = 300_000
 _ANTENNA_FIELDS = (
@@ -138,8 +147,8 @@ def dem(*, curvature: bool = True) -> list[p.Parameter]:
         p.advanced(
             p.number(
                 "Z_FACTOR",
-                "Z factor",
-                "Metres in one DEM unit. By default from its declared unit, else 1. A DEM "
+                "Z factor (metres in a unit of height)",
+                "By default from the DEM's declared unit, else 1. A DEM "
                 "on a CRS in feet needs one or the other.",
             )
         ),
@@ -213,18 +222,18 @@ def observer_settings(target_layer: str = "OBSERVERS") -> list[p.Parameter]:
             0,
         ),
         p.number(
-            "AZIMUTH_START", "Azimuth from", "Degrees clockwise from true north.", 0.0, -360, 360
+            "AZIMUTH_START", "Azimuth from (degrees)", "Clockwise from true north.", 0.0, -360, 360
         ),
         p.number(
             "AZIMUTH_END",
-            "Azimuth to",
+            "Azimuth to (degrees)",
             "The sector runs clockwise, and may pass north.",
             360.0,
             -360,
             720,
         ),
-        p.number("ANGLE_MIN", "Minimum vertical angle", "Degrees; 0 is level.", -90.0, -90, 90),
-        p.number("ANGLE_MAX", "Maximum vertical angle", "Degrees; up is positive.", 90.0, -90, 90),
+        p.number("ANGLE_MIN", "Minimum vertical angle (degrees)", "0 is level.", -90.0, -90, 90),
+        p.number("ANGLE_MAX", "Maximum vertical angle (degrees)", "Up is positive.", 90.0, -90, 90),
     ]
     return [
         p.data_defined(setting, target_layer if setting.name() == "TARGET_HEIGHT" else "OBSERVERS")
@@ -256,10 +265,12 @@ def antennas(layer: str) -> list[p.Parameter]:
         p.number("FREQUENCY_MHZ", "Frequency (MHz)", "From 30 to 50,000."),
         p.number("POWER_DBM", "Transmitter power (dBm)", "Not watts: 1 W is 30, and 20 W is 43."),
         p.number("GAIN_DBI", "Antenna gain (dBi)", "Add 2.15 to a gain in dBd.", 0.0),
-        p.number("AZIMUTH", "Azimuth", "Degrees clockwise from true north. Unset is all round."),
-        p.number("BEAMWIDTH", "Beamwidth", "Degrees between -3 dB. 360 is all round.", 360.0),
-        p.number("TILT", "Tilt", "Degrees; down is positive. It needs a vertical beamwidth.", 0.0),
-        p.number("VERTICAL_BEAMWIDTH", "Vertical beamwidth", "Unset means no vertical pattern."),
+        p.number("AZIMUTH", "Azimuth (degrees)", "Clockwise from true north. Unset is all round."),
+        p.number("BEAMWIDTH", "Beamwidth (degrees)", "Between -3 dB. 360 is all round.", 360.0),
+        p.number("TILT", "Tilt (degrees)", "Down is positive. It needs a vertical beamwidth.", 0.0),
+        p.number(
+            "VERTICAL_BEAMWIDTH", "Vertical beamwidth (degrees)", "Unset means no vertical pattern."
+        ),
         p.number("LOSSES_DB", "Losses (dB)", "In cables and combiners, or a fade margin.", 0.0),
     ]
     return [p.data_defined(setting, layer) for setting in settings]

@@ -23,7 +23,8 @@ from ..base.naming import features_named
 from ._labels import Labels
 from ._scene import Scene, ScenePoints
 
-_TERMS = "distance", "azimuth", "pattern", "free_space", "diffraction", "path_loss"
+_TERMS = {"distance": "m", "azimuth": "°"}
+_TERMS |= dict.fromkeys(("pattern", "free_space", "diffraction", "path_loss"), "dB")
 
 
 class ReceiverLayer:
@@ -56,15 +57,15 @@ class ReceiverLayer:
         terms = found.distances, found.azimuths, found.pattern, found.free_space, found.diffraction
         totals = found.free_space + found.diffraction
         added = [
-            (QgsField("level", columns.REAL), columns.nullable(found.levels)),
-            (QgsField("margin", columns.REAL), columns.nullable(margins)),
+            (columns.measured("level", "dBm"), columns.nullable(found.levels)),
+            (columns.measured("margin", "dB"), columns.nullable(margins)),
             (QgsField("server", columns.LONG), columns.picked(labels.numbers, found.servers)),
             (
                 QgsField("server_name", columns.TEXT),
                 columns.picked(columns.objects(labels.names), found.servers),
             ),
             *(
-                (QgsField(name, columns.REAL), columns.nullable(values))
+                (columns.measured(name, _TERMS[name]), columns.nullable(values))
                 for name, values in zip(_TERMS, (*terms, totals), strict=True)
             ),
             (

@@ -23,7 +23,7 @@ from ...compute.viewshed.sites.shortlist import likely_eyes
 from ...layers.destinations.target import Target
 from ...layers.raster.study_area import polygon_area
 from ...layers.raster.writer import Band, CellType, open_raster
-from ...layers.vector.columns import INTEGER, REAL
+from ...layers.vector.columns import INTEGER, measured
 from ...layers.vector.destination import Destination
 from ...layers.vector.shapes import in_id_order
 from ...layers.vector.source import Setting, VectorInput
@@ -32,7 +32,7 @@ from ...runtime.job import Job
 from ._point_layers import write_points
 from ._scene import Scene, ScenePoints
 
-_CELL_FIELDS = "x", "y", "elevation", "height"
+_CELL_FIELDS = {"x": "", "y": "", "elevation": "m", "height": "m"}
 _RAYS = 16
 _SHORTLISTED = 1024
 _SHORTLISTED_FOR_EACH_SITE = 4
@@ -179,15 +179,15 @@ class Study:
         """Gives the name of the field with the ranks."""
         added: list[tuple[QgsField, Array]] = [
             (QgsField("rank", INTEGER), np.arange(1, len(sites.added) + 1)),
-            (QgsField("added", REAL), sites.added),
-            (QgsField("share", REAL), sites.shares),
+            (measured("added", "" if self.points else "m²"), sites.added),
+            (measured("share", "0 to 1"), sites.shares),
         ]
         chosen, scene = candidates[sites.candidates], self._scene
         if not chosen.source:  # A shortlisted cell has no attributes of its own.
             heights = chosen.features.settings["height"]
             grounds = search.placed.eyes["elevation"][sites.candidates] - heights
             own = *chosen.points.T, grounds.round(6), heights
-            added += zip((QgsField(name, REAL) for name in _CELL_FIELDS), own, strict=True)
+            added += zip((measured(*field) for field in _CELL_FIELDS.items()), own, strict=True)
         return write_points(destination, chosen, scene.space.crs, added)[0]
 
     def write_coverage(self, target: Target, search: sight.Search, sites: sight.Sites) -> None:

@@ -12,7 +12,7 @@ from qgis.core import Qgis, QgsField
 from ...compute import wkb
 from ...compute.arrays import Array
 from ...compute.viewshed import Skylines
-from ...layers.vector.columns import BOOLEAN, REAL, nullable, renamed, unique_fields
+from ...layers.vector.columns import BOOLEAN, measured, nullable, renamed, unique_fields
 from ...layers.vector.destination import Destination, Schema
 from ..base.charts import COLOURS, Chart, page, ticks
 from ._point_layers import located
@@ -20,7 +20,7 @@ from ._scene import Scene, ScenePoints
 
 MOST_PANORAMAS = 100
 _COMPASS = ["N", "NE", "E", "SE", "S", "SW", "W", "NW", "N"]
-_MEASURES = "azimuth", "altitude", "distance", "elevation"
+_MEASURES = {"azimuth": "°", "altitude": "°", "distance": "m", "elevation": "m"}
 
 
 class SkylineWriter:
@@ -41,7 +41,7 @@ class SkylineWriter:
         grid, crs = self._scene.terrain.grid, self._scene.space.crs
         fields = unique_fields(
             self._id_field,
-            *(QgsField(name, REAL) for name in _MEASURES),
+            *(measured(name, unit) for name, unit in _MEASURES.items()),
             *(QgsField(name, BOOLEAN) for name in ("at_limit", "over_void")),
         )
         outline = Schema(unique_fields(self._id_field), Qgis.WkbType.MultiLineString, crs)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import ClassVar
+
 from ... import compute, layers
 from ..base import parameters as p
 from ..base.run import Run
@@ -20,6 +22,7 @@ class Intervisibility(Tool):
     usually need 0.6 or more. The field height_needed gives the height at
     which the target would have that. From 30 to 50,000 MHz it also adds the path's loss in dB, as
     Radio coverage finds it: without scatter, ducting, gases or rain."""
+    NAMED_BY: ClassVar = shared.NAMED_BY
 
     def declare(self) -> list[p.Parameter]:
         frequency = p.number(

@@ -31,6 +31,7 @@ class RadioCoverage(Tool):
         "SHARE_SERVED": "Their share of the analysed area",
     }
     CARRIES: ClassVar = {"OUTPUT_RECEIVERS": "RECEIVERS"}
+    NAMED_BY: ClassVar = {"ANTENNA_HEIGHT": "from {} m up", **shared.NAMED_BY}
 
     def declare(self) -> list[p.Parameter]:
         mast, handset = shared.FOR_RADIO["height"], shared.FOR_RADIO["target_height"]

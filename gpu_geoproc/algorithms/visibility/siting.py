@@ -36,6 +36,7 @@ class Siting(Tool):
     Parameters. It then covers by signal level in place of sight, as Radio coverage finds it, and
     heights that are left as they are become those of radio: 30 m and 1.5 m."""
     VALUES: ClassVar = {"SITE_COUNT": "Sites chosen", "SHARE_SEEN": "Share of the demand in sight"}
+    NAMED_BY: ClassVar = shared.NAMED_BY
 
     def declare(self) -> list[p.Parameter]:
         places = p.POINTS, p.LINES
@@ -71,7 +72,9 @@ class Siting(Tool):
                 optional=True,
             ),
             p.number("COUNT", "Number of sites", "Unset means no limit.", least=1, whole=True),
-            p.number("SHARE", "Stop at this share", "Of the demand: 0.9 for 90%.", None, 0, 1),
+            p.number(
+                "SHARE", "Stop at this share (0 to 1)", "Of the demand: 0.9 for 90%.", None, 0, 1
+            ),
             *(
                 setting
                 if setting.name() == "TARGET_HEIGHT"

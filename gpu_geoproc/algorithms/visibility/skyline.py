@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import ClassVar
+
 from ... import compute, layers
 from ..base import parameters as p
 from ..base.run import Run
@@ -20,6 +22,7 @@ class Skyline(Tool):
 
     The field at_limit marks where the range or the DEM ends too soon for the horizon to be trusted.
     Higher ground beyond them is never known."""
+    NAMED_BY: ClassVar = shared.NAMED_BY
 
     def declare(self) -> list[p.Parameter]:
         return [

@@ -39,6 +39,7 @@ class Viewshed(Tool):
     A surface model or a layer of obstacles blocks sight lines, while eyes and targets stay on the
     ground. Cells without data, and cells out of every observer's range, are no data."""
     CARRIES: ClassVar = {"OUTPUT_OBSERVERS": "OBSERVERS"}
+    NAMED_BY: ClassVar = shared.NAMED_BY
 
     def declare(self) -> list[p.Parameter]:
         type_help = (

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import ClassVar
+
 from ... import compute, layers
 from ..base import parameters as p
 from ..base.run import Run
@@ -18,6 +20,7 @@ class VisibilityIndex(Tool):
     error of that sampling, measured against exact viewsheds on the same terrain.
 
     Time grows with the cells, the directions and the maximum distance, so set that distance."""
+    NAMED_BY: ClassVar = shared.NAMED_BY
 
     def declare(self) -> list[p.Parameter]:
         return [

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from typing import ClassVar
 
 from ... import compute, layers
 from ...runtime.errors import InputError
@@ -23,6 +24,7 @@ class Ztv(Tool):
 
     The study area is all within the radius of any structure, and every structure counts in all
     of it. With a group field, the output Groups in sight shows which farms are seen together."""
+    NAMED_BY: ClassVar = {"TIP_HEIGHT": "tips at {} m", **shared.NAMED_BY}
 
     def declare(self) -> list[p.Parameter]:
         tip = p.number("TIP_HEIGHT", "Tip height (m)", "Above the ground.", least=0)

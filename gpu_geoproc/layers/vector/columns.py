@@ -148,17 +148,28 @@ def _ambiguous(text: str, what: str) -> InputError:
     )
 
 
+def measured(name: str, unit: str, kind: QMetaType.Type = REAL, **size: int) -> QgsField:
+    """Return a field whose alias, which heads its column in QGIS, also has its unit."""
+    made = QgsField(name, kind, **size)
+    if unit:
+        made.setAlias(f"{name} ({unit})")
+    return made
+
+
+def unit_of(given: QgsField) -> str:
+    """Return the unit that `measured` gave a field, or nothing."""
+    found = re.fullmatch(rf"{re.escape(given.name())} \((.+)\)", given.alias())
+    return found[1] if found else ""
+
+
 def renamed(original: QgsField, name: str) -> QgsField:
-    """A field of the same type, without the original's alias and constraints."""
-    return QgsField(
-        name,
-        original.type(),
-        original.typeName(),
-        original.length(),
-        original.precision(),
-        "",
-        original.subType(),
+    """Return a field of the same type and unit, without any other alias or constraints."""
+    made = measured(
+        name, unit_of(original), original.type(), len=original.length(), prec=original.precision()
     )
+    made.setTypeName(original.typeName())
+    made.setSubType(original.subType())
+    return made
 
 
 def unique_fields(*fields: QgsField) -> QgsFields:

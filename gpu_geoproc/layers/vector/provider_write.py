@@ -40,6 +40,10 @@ class MemoryWriter(SinkWriter):
     ) -> None:
         super().__init__(sink, schema)
         self._layer, self._tell = layer, tell
+        # QGIS makes a temporary layer without its fields' aliases, which hold their units.
+        for index, field in enumerate(schema.fields):
+            if field.alias():
+                layer.setFieldAlias(index, field.alias())
         names = [name.lower() for name in schema.fields.names()]
         self._fid = names.index("fid") if "fid" in names else None
         self._keys: set[object] = set()

@@ -1,0 +1,105 @@
+"""The names that results load with, which tell the runs of one tool apart."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Container, Mapping
+from itertools import count
+from typing import Any
+
+from qgis.core import Qgis, QgsProcessingAlgorithm, QgsProcessingContext, QgsProperty
+
+from .prepared import Prepared
+
+_LONGEST_PART = 40
+
+
+def number_text(value: float) -> str:
+    return f"{value:,.10g}"
+
+
+def shortened(text: str) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= _LONGEST_PART else f"{text[: _LONGEST_PART - 1]}…"
+
+
+class ResultNames:
+    def __init__(
+        self,
+        algorithm: QgsProcessingAlgorithm,
+        parameters: dict[str, Any],
+        context: QgsProcessingContext,
+        is_set: Callable[[str], bool],
+        prepared: Prepared,
+    ) -> None:
+        self._algorithm, self._parameters, self._context = algorithm, parameters, context
+        self._is_set, self._prepared = is_set, prepared
+
+    def shown(self, name: str) -> str:
+        """Return a parameter's value as a name gives it. What varies by feature is in brackets."""
+        if name in self._prepared.iterated:
+            return shortened(self._prepared.iterated[name])
+        if name in self._prepared.origins:
+            return str(self._prepared.origins[name].name)
+        value = self._parameters.get(name)
+        may_vary = self._algorithm.parameterDefinition(name).isDynamic()
+        if may_vary and isinstance(value, QgsProperty) and value.isActive():
+            if value.propertyType() == Qgis.PropertyType.Field and not value.transformer():
+                return f"[{value.field()}]"
+            if value.propertyType() != Qgis.PropertyType.Static:
+                return f"[{shortened(value.asExpression())}]"
+        return self._constant(name, self._parameters)
+
+    def _constant(self, name: str, parameters: dict[str, Any]) -> str:
+        algorithm, given = self._algorithm, (parameters, name, self._context)
+        definition = algorithm.parameterDefinition(name)
+        if definition.type() == "number":
+            return number_text(algorithm.parameterAsDouble(*given))
+        if definition.type() == "enum":
+            return str(definition.options()[algorithm.parameterAsEnum(*given)].lower())
+        if definition.type() == "boolean":
+            return str(algorithm.parameterAsBoolean(*given))
+        return shortened(", ".join(algorithm.parameterAsStrings(*given)))
+
+    def _settings(self, unit: str) -> list[str]:
+        """Return the words of the tool's `NAMED_BY` for the parameters that were changed."""
+        words = []
+        for name, wording in self._algorithm.NAMED_BY.items():
+            definition = self._algorithm.parameterDefinition(name)
+            if definition is None or not self._is_set(name) or not (shown := self.shown(name)):
+                continue
+            has_default = isinstance(definition.defaultValue(), int | float)
+            if not has_default or shown != self._constant(name, {}):
+                words.append(wording.format(shown, unit=unit))
+        return words
+
+    def give(
+        self,
+        results: Mapping[str, object],
+        subjects: Mapping[str, str],
+        unit: str,
+        replaced: Collection[str],
+    ) -> None:
+        """Name the results that will load. `subjects` and `replaced` go by result."""
+        context = self._context
+        for output, result in results.items():
+            if not (isinstance(result, str) and context.willLoadLayerOnCompletion(result)):
+                continue
+            pending = context.layersToLoadOnCompletion()
+            taken = {other.name for key, other in pending.items() if key != result}
+            details = context.layerToLoadOnCompletionDetails(result)
+            if not getattr(self._parameters.get(output), "destinationName", ""):
+                parts = [subjects[result]] if result in subjects else []
+                parts += self._settings(unit)
+                features = map(self.shown, self._prepared.iterated)
+                parts += [feature for feature in features if feature not in " ".join(parts)]
+                if parts:
+                    details.name = f"{details.name}: {', '.join(parts)}"
+                # A result that replaces a layer's data may keep that layer's name.
+                if result not in replaced:
+                    taken |= self._prepared.layer_names
+            details.name = _numbered(details.name, taken)
+
+
+def _numbered(name: str, taken: Container[str]) -> str:
+    names = (name if number == 1 else f"{name} ({number})" for number in count(1))
+    return next(one for one in names if one not in taken)
