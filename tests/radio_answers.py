@@ -89,13 +89,11 @@ def profile(land, start, end):
     low, high = sorted((start[axis], end[axis]))
     lines = np.arange(np.floor(low) + 1, np.ceil(high))
     t = np.array([0, *sorted((lines - start[axis]) / (end[axis] - start[axis])), 1])
-    h, g = (
+    h, g, bare = (
         np.array([height_at(table, *(start + share * (end - start))) for share in t])
-        for table in (land.bare, land.tops)
+        for table in (land.ground, land.blocking, land.bare)
     )
-    is_known = ~np.isnan(h)
-    h = np.interp(t, t[is_known], h[is_known])
-    return t, h, np.fmax(g, h), not is_known.all()
+    return t, h, g, np.isnan(bare).any()
 
 
 def losses(land, start, end, antenna, receiver, mhz, metres=None, **others):
@@ -118,9 +116,12 @@ def level(land, start, end, mhz, dbm, antenna=30, receiver=1.5, aim=None, tilt=N
     if aim and metres:
         pattern += 12 * (((bearing - aim[0] + 180) % 360 - 180) / aim[1]) ** 2
     if tilt:
-        drop = metres**2 * (1 - others.get("refraction", 0.25)) / 2 / 6371e3
-        fall = float(land.bare[start]) + antenna - float(land.bare[end]) - receiver + drop
-        pattern += 12 * ((np.degrees(np.arctan2(fall, metres)) - tilt[0]) / tilt[1]) ** 2
+        # The signal leaves towards the receiver, or whatever stands higher before it.
+        t, h, g, _ = profile(land, start, end) if metres else ([0, 1], [0, 0], [0, 0], False)
+        x, heights = metres * np.array(t[1:]), np.r_[g[1:-1], h[-1] + receiver]
+        drops = x**2 * (1 - others.get("refraction", 0.25)) / 2 / 6371e3
+        dip = np.degrees(np.arctan2(h[0] + antenna - heights + drops, x)).min()
+        pattern += 12 * ((dip - tilt[0]) / tilt[1]) ** 2
     slant, bent, _ = losses(land, start, end, antenna, receiver, mhz, metres, **others)
     return dbm - min(pattern, 30) - slant - bent
 

@@ -1,6 +1,7 @@
 """Visibility studies by plain float64 marches, one line at a time."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -16,6 +17,7 @@ class Land:
     tops: np.ndarray
     cell: tuple = (20, 30)
     masks: bool = True
+    sea: object = 0
 
     @classmethod
     def wooded(cls, seed, shape=(45, 70), **others):
@@ -27,6 +29,16 @@ class Land:
         bare[5:8, 50:54] = tops[5:8, 50:54] = np.nan
         return cls(bare, tops, **others)
 
+    @cached_property
+    def ground(self):
+        """What eyes and targets stand on: the sea in voids, and any cover under 2 m."""
+        filled = np.where(np.isnan(self.bare), self.sea, self.bare)
+        return np.where((self.tops > filled) & (self.tops < filled + 2), self.tops, filled)
+
+    @cached_property
+    def blocking(self):
+        return np.fmax(self.tops, self.ground)
+
     @property
     def terrain(self):
         options = ScreenOptions(self.tops, mask_obstacles=self.masks)
@@ -36,12 +48,13 @@ class Land:
         return answers.grid_distances(self.bare.shape, row, column, *self.cell)
 
     def needed(self, row, column, height, cells=None):
-        eye, squared = self.bare[row, column] + height, self.distances(row, column) ** 2
-        tops, bare = (answers.lowered(table, eye, squared) for table in (self.tops, self.bare))
+        eye, squared = self.ground[row, column] + height, self.distances(row, column) ** 2
+        ground = self.ground + 0 * self.bare
+        tops, bare = (answers.lowered(table, eye, squared) for table in (self.blocking, ground))
         return answers.needed_heights(tops, row, column, cells, ground=bare)
 
     def has_target(self, lift):
-        return ~np.isnan(self.bare) & ~(self.masks & (self.tops - self.bare > lift + 1e-6))
+        return ~np.isnan(self.bare) & ~(self.masks & (self.blocking - self.ground > lift + 1e-6))
 
     def seen(self, row, column, height, lift, reach=np.inf):
         is_analysed = self.has_target(lift) & (self.distances(row, column) <= reach)
@@ -49,7 +62,7 @@ class Land:
 
     def along(self, start, end, eye, with_end=False):
         """The share of the way and the lowered height of each crossing, in order."""
-        relative = answers.lowered(self.tops, eye, self.distances(*start) ** 2)
+        relative = answers.lowered(self.blocking, eye, self.distances(*start) ** 2)
         found = []
         for axis, table in enumerate((relative, relative.T)):
             first, last = start[axis], end[axis]
@@ -63,9 +76,9 @@ class Land:
 
     def filled_angle(self, viewer, height, structure, tip):
         """Marched from the viewer, with the structure lowered."""
-        eye, metres = self.bare[viewer] + height, self.distances(*viewer)[structure]
+        eye, metres = self.ground[viewer] + height, self.distances(*viewer)[structure]
         t, heights = self.along(viewer, structure, eye)
-        base = self.bare[structure] - BEND * metres**2 - eye
+        base = self.ground[structure] - BEND * metres**2 - eye
         lowest = np.fmax.reduce(heights / t, initial=base)
         return np.degrees(np.arctan2(base + tip, metres) - np.arctan2(lowest, metres))
 
@@ -76,7 +89,7 @@ class Land:
         room = np.where(step > 0, np.subtract(self.bare.shape, 1) - start, np.negative(start))
         length = min(reach, *(room[step != 0] / step[step != 0]))
         end = (start + length * step).round(11)
-        t, heights = self.along(start, end, self.bare[start] + height, with_end=True)
+        t, heights = self.along(start, end, self.ground[start] + height, with_end=True)
         if np.isnan(heights).all():
             return np.nan, np.nan
         best = np.nanargmax(heights / t)

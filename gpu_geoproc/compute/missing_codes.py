@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .arrays import Array
+from .arrays import Array, as_floats
 
 _LOW_CODES = (
     -99,
@@ -24,6 +24,9 @@ _LOW_CODES = (
     -2147483648,
 )
 _HIGH_CODES = (9999, 32767, 65535, 99999)
+_USUAL_VOIDS = (-9999, -32767, -32768, -99999)
+_GREATEST_HEIGHT = 1e9
+_SIDE_OF_SAMPLE = 1000
 
 
 def likely_code(values: Array, extremes: tuple[float, float] | None = None) -> float | None:
@@ -38,3 +41,26 @@ def likely_code(values: Array, extremes: tuple[float, float] | None = None) -> f
             if not ((gaps > 0) & (gaps < abs(extreme) / 2)).any():
                 return float(extreme)
     return None
+
+
+def code_in_raster(table: Array) -> float | None:
+    """Return the `likely_code` among some evenly spread cells of a raster."""
+    rows, columns = (1 + side // _SIDE_OF_SAMPLE for side in table.shape)
+    return likely_code(as_floats(table[::rows, ::columns]))
+
+
+def blank_usual_voids(heights: Array, extremes: tuple[float, float] | None = None) -> float | None:
+    """Set the values to NaN that no DEM means as heights, and return one of them, if any."""
+    lowest, highest = extremes or (edge.reduce(heights, None) for edge in (np.fmin, np.fmax))
+    if not (lowest <= max(_USUAL_VOIDS) or highest > _GREATEST_HEIGHT):
+        return None
+    is_void = np.isin(heights, _USUAL_VOIDS) | (np.abs(heights) > _GREATEST_HEIGHT)
+    found = float(heights[is_void][0]) if is_void.any() else None
+    heights[is_void] = np.nan
+    return found
+
+
+def undeclared_void(noun: str, code: float) -> str:
+    return (
+        f"The {noun} holds {code:g} without declaring it as no data. Such cells are taken as voids."
+    )

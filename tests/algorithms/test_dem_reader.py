@@ -8,7 +8,6 @@ from qgis.core import QgsCoordinateTransformContext, QgsRasterLayer
 
 from gpu_geoproc.compute import Job
 from gpu_geoproc.compute.grid import Window
-from gpu_geoproc.compute.raster.patch import VOID
 from gpu_geoproc.layers.crs import Space
 from gpu_geoproc.layers.origin import RasterOrigin
 from gpu_geoproc.layers.raster.dem import open_terrain
@@ -47,9 +46,10 @@ def terrain_of(path, monitor):
 )
 def test_a_patch_holds_the_files_heights(qgis_app, tmp_path, name, layout, bands):
     patch = terrain_of(dem(tmp_path, layout, name), Recorder()).patch(bands)
-    expected = np.where(STORED == -1, VOID, STORED * 1.5)
+    expected = np.where(STORED == -1, 0, STORED * 1.5)
     for band in bands:
         np.testing.assert_array_equal(patch.block(band), expected[band.within()])
+        np.testing.assert_array_equal(patch.is_void(*band.indexes()), STORED[band.within()] == -1)
 
 
 def test_an_undeclared_void_is_reported_once(qgis_app, tmp_path):

@@ -10,37 +10,11 @@ from gpu_geoproc.runtime.errors import InputError
 from tests.qgis_helpers import column, dem_file, points, read_raster, rows, vector
 
 MIDDLE = "500205,5000205"
-VOIDS = "without data"
 
 
 @pytest.fixture
 def plain(provider, tmp_path):
     return dem_file(tmp_path / "plain.tif", np.full((41, 41), 1160.0))
-
-
-@pytest.fixture
-def strait(provider, tmp_path):
-    """Two coasts 60 km apart, with the sea between them stored as nodata."""
-    heights = np.full((9, 70), 2.0)
-    heights[:, 5:65] = -1
-    return dem_file(
-        tmp_path / "strait.tif", heights, (500_000, 1000, 0, 5_009_000, 0, -1000), nodata=-1
-    )
-
-
-def test_sight_lines_over_a_sea_of_nodata(tools, strait):
-    for reach, crosses in ((None, True), (20_000, False)):
-        tools("viewshed", INPUT=strait, OBSERVER="504500,5004500", MAX_DISTANCE=reach)
-        assert (VOIDS in tools.log) == crosses
-    for reach, crosses in ((None, True), (20_000, False)):
-        tools("visibilityindex", INPUT=strait, MAX_DISTANCE=reach)
-        assert (VOIDS in tools.log) == crosses
-    turbine, coasts = (
-        points([(504_500, 5_004_500)]),
-        points([(500_500, 5_004_500), (565_500, 5_004_500)]),
-    )
-    links = tools("intervisibility", INPUT=strait, OBSERVERS=turbine, TARGETS=coasts)
-    assert column(links, "over_void") == [False, True] and "marks these 1 line(s)" in tools.log
 
 
 @pytest.mark.parametrize(

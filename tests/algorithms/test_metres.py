@@ -201,6 +201,24 @@ def test_sight_lines_have_their_true_lengths_and_angles(cpu, ground, tmp_path):
     close(viewshed.links(terrain, *ends, viewshed.LinkOptions(snap=False)).distances, 2000)
 
 
+@pytest.mark.parametrize("ground", [name for name in MAPS if name != "Equal Earth"], indirect=True)
+def test_the_terrain_tools_reach_and_count_true_metres(cpu, ground, tmp_path):
+    grid, site = ground.grid(161), ground.layer(ground.towards([0], 0))
+    dem = dem_file(tmp_path / "dem.tif", np.zeros(grid.shape), grid.transform, ground.crs, unit="m")
+    given = dict.fromkeys(("OBSERVERS", "STRUCTURES", "TRANSMITTERS", "CANDIDATES"), site)
+    given |= {"INPUT": dem, "MAX_DISTANCE": 2500, "OBSERVER_HEIGHT": 50, "TIP_HEIGHT": 50}
+    disc, centre = np.pi * 2500**2, ground.towards([0], 0)
+    seen = cpu.results("viewshed", **given, OUTPUT_OBSERVERS="memory:")
+    close(column(seen["OUTPUT_OBSERVERS"], "visible_m2"), disc)
+    close(column(cpu("siting", **given), "added"), disc)
+    close(cpu.raster("visibilityindex", **given, DIRECTIONS=8).values[80, 80], disc)
+    assert_allclose(column(cpu("skyline", **given, STEP=45), "distance"), 2500, atol=110)  # A cell.
+    level = cpu.results("radiocoverage", **given, FREQUENCY_MHZ=900, POWER_DBM=43)
+    close(level["SERVED_KM2"] * 1e6, disc)
+    zone = cpu.raster("ztv", **given)
+    close(ground.metres(centre, zone.centres()[zone.values.ravel() == 1]).max(), 2500)
+
+
 def test_a_continental_dem_is_measured_where_it_is_looked_at(cpu, tmp_path):
     ground = Ground("EPSG:3034", 25, 70, 1, 0)
     (x, y), cell = ground.towards([0], 0)[0], 20_000

@@ -87,7 +87,7 @@ def test_a_plan_with_every_setting_in_a_field(tools, wooded):
         key = json.loads(second.GetMetadataItem("SERVERS"))
     assert key == {"1": "North", "2": "South", "3": "Omni"}
     assert "They have 2 combination(s)" in tools.log and "0.1 to 20 W" in tools.log
-    assert re.search(r"Paths cross cells without data.* \d+ cell", tools.log)
+    assert "Cells without data block as ground at 0 m" in tools.log
 
 
 def test_an_azimuth_is_from_true_north_on_a_turned_grid(cpu, tmp_path):
@@ -127,13 +127,15 @@ def test_every_receiver_keeps_its_row_and_one_without_a_level_is_named(tools, wo
     )["OUTPUT_RECEIVERS"]
     assert column(found, "level") == [*range(7)] and layer_of(found).crs() == homes.crs()
     assert shapes(found).tolist() == shapes(homes).tolist()
-    assert column(found, "server_name") == ["Ben Mòr", *[None] * 5, "Ben Mòr"]
+    assert column(found, "server_name") == ["Ben Mòr", *[None] * 3, "Ben Mòr", None, "Ben Mòr"]
     slant, bent, _ = radio_answers.losses(LAND, (15, 30), (9, 40), 30, 1.5, 900)
     names = "level_2", "margin", "server", "free_space", "diffraction", "path_loss", "distance"
     loss = slant + bent
     expected = [43 - loss, 123 - loss, 1, slant, bent, loss, np.hypot(600, 1000)]
     assert rows(found, *names)[0] == pytest.approx(expected)
-    for words in "without data: feature 3, 4", "is on: feature 5", "distance: feature 6":
+    in_wood = radio_answers.level(LAND, (15, 30), wood, 900, 43)
+    assert column(found, "level_2")[4] == pytest.approx(in_wood)
+    for words in "without data: feature 3, 4", "distance: feature 6":
         assert words in tools.log
 
 
@@ -262,7 +264,7 @@ def test_new_masts_are_like_the_existing_sectors_whose_fields_they_lack(cpu, pla
 
 
 def test_ids_keep_their_text_and_shared_ones_are_told(cpu, plain):
-    masts = at((5, 5), (5, 50), (20, 5), (-9, 0), sector=["001", "001", "002", "003"])
+    masts = at((5, 5), (5, 50), (20, 5), (-900, 0), sector=["001", "001", "002", "003"])
     given = {"TRANSMITTERS": masts, "TRANSMITTER_ID": "sector", "OUTPUT_SERVER": "TEMPORARY_OUTPUT"}
     with gdal.Open(cpu.results("radiocoverage", **plain, **given)["OUTPUT_SERVER"]) as servers:
         assert json.loads(servers.GetMetadataItem("SERVERS")) == {"1": "001", "2": "002"}

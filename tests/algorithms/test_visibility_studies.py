@@ -56,16 +56,22 @@ def plain(tmp_path):
 MAST = {"OBSERVER": "{},{}".format(*centre(20, 30)), "OBSERVER_HEIGHT": 25, "TARGET_HEIGHT": 2}
 
 
-def test_a_finer_surface_in_feet_gives_each_cell_its_highest_point(tools, bare, tmp_path):
-    fine = np.kron(LAND.bare, np.ones((4, 4))) - 0.005
-    fine[1::4, 2::4] = LAND.tops
+def test_a_finer_surface_in_feet_gives_each_cell_its_highest_point(tools, tmp_path):
+    def slope(cells):
+        return 100 + 2.5 * (np.indices((50 * cells, 60 * cells))[1] + 0.5) / cells
+
+    trees = 12 * (LAND.tops - LAND.bare > 2)
+    fine = slope(3)
+    fine[::3, 1::3] += trees
     surface = dem_file(
-        tmp_path / "s.tif", fine / 0.3048, (5e5, 2.5, 0, 5_000_500, 0, -2.5), unit="ft"
+        tmp_path / "s.tif", fine / 0.3048, (5e5, 10 / 3, 0, 5_000_500, 0, -10 / 3), unit="ft"
     )
-    found = tools.raster("viewshed", **bare, **MAST, SURFACE=surface)
-    np.testing.assert_array_equal(found.values, LAND.seen(20, 30, 25, 2))
+    dem = dem_file(tmp_path / "dem.tif", slope(1))
+    found = tools.raster("viewshed", INPUT=dem, **MAST, SURFACE=surface)
+    expected = Land(slope(1), slope(1) + trees, (10, 10)).seen(20, 30, 25, 2)
+    np.testing.assert_array_equal(found.values, expected)
     masked = np.sum(LAND.tops - LAND.bare > 2)
-    assert f"in {masked:,} cell(s), {masked / np.sum(LAND.bare > -999):.1%} of the" in tools.log
+    assert f"in {masked:,} cell(s), {masked / trees.size:.1%} of the" in tools.log
     assert "surface model does not cover" not in tools.log and "lies below" not in tools.log
 
 
@@ -97,7 +103,7 @@ def test_a_surface_that_is_short_or_sunken_is_counted(cpu, plain, tmp_path, monk
 def test_obstacles_take_their_heights_from_a_field(tools, bare, crs, masks):
     woods = [box(5, 10, 25, 14), box(30, 20, 33, 50), box(0, 0, 9, 9), box(40.6, 5.6, 40.9, 5.9)]
     given = {
-        "OBSTACLES": layer("Polygon", woods, crs, h=[20.0, 1.5, None, 9]),
+        "OBSTACLES": layer("Polygon", woods, crs, h=[20.0, 1.5, 0, 9]),
         "MASK_OBSTACLES": masks,
     }
     found = tools.raster("viewshed", **bare, **MAST, **given, OBSTACLE_HEIGHT=FIELD("h"))
@@ -105,8 +111,13 @@ def test_obstacles_take_their_heights_from_a_field(tools, bare, crs, masks):
     land.tops[5:25, 10:14] += 20
     land.tops[30:33, 20:50] += 1.5
     np.testing.assert_array_equal(found.values, land.seen(20, 30, 25, 2))
-    assert "1 obstacle(s) have no height, and hide nothing: feature 3" in tools.log
     assert re.search(r"1 obstacle\(s\) are smaller than a cell.*feature 4", tools.log)
+
+
+def test_an_obstacle_without_a_height_is_refused(cpu, plain):
+    houses = layer("Polygon", [box(5, 10, 25, 14), box(0, 0, 9, 9)], h=[20.0, None])
+    with pytest.raises(QgsProcessingException, match=r"no height: feature 2\..*coalesce"):
+        cpu("viewshed", **plain, **MAST, OBSTACLES=houses, OBSTACLE_HEIGHT=FIELD("h"))
 
 
 def test_an_eye_inside_an_obstacle_is_named(cpu, plain):
@@ -117,7 +128,6 @@ def test_an_eye_inside_an_obstacle_is_named(cpu, plain):
 
 def test_a_void_height_makes_a_sea(cpu, bare, tmp_path):
     found = cpu.raster("viewshed", **bare, **MAST, VOID_HEIGHT=-3)
-    assert "cross cells without data" not in cpu.log
     sea = dem_file(tmp_path / "sea.tif", np.nan_to_num(LAND.bare, nan=-3))
     np.testing.assert_array_equal(found.values, cpu.raster("viewshed", INPUT=sea, **MAST).values)
 

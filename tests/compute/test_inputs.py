@@ -231,7 +231,6 @@ def pumped(row):
             "1 observer",
         ),
         (pumped, 9, 1, "1 point source"),
-        (lambda top: screen(surface=[[0, top]]), 20, 70, "add the DEM"),
         (lambda top: screen(obstacles=SQUARE, obstacle_heights=top), 0, 9, "obstacle_heights"),
     ],
 )
@@ -316,7 +315,7 @@ def test_a_mistake_is_told_with_its_fix(mistake, fix):
     ("slip", "warning"),
     [
         (lambda: buffer.buffer(shapely.Point(10, 60), 1000), "For metres, give `crs=`"),
-        (lambda: viewshed.Terrain.from_array(np.int16([[-32768, 20, 300]])), "masked=True"),
+        (lambda: viewshed.Terrain.from_array(np.int16([[-32768, 20, 300]])), "taken as voids"),
         (lambda: diffusion.diffuse(np.array([[-9999, 5.0]]), *A_MOMENT), "masked=True"),
         (lambda: idw.on_grid(LONLATS + 4e5, VALUES, GRID), "far from all the points"),
         (lambda: kriging.on_grid(LONLATS + 4e5, VALUES, GRID, MODEL), "far from all the points"),

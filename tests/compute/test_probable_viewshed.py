@@ -37,8 +37,8 @@ def test_each_run_is_a_plain_viewshed_of_its_terrain(backend, error_range, memor
     views = []
     for run in range(6):
         errors = field.over(Window(0, 0, 45, 70), run)
-        moved = Land(land.bare + errors, land.tops + errors)
-        height = fixed - moved.bare[40, 60]
+        moved = Land(land.bare + errors, land.tops + errors, sea=errors)
+        height = fixed - moved.ground[40, 60]
         views.append(np.fmax(moved.seen(20, 30, 16, 2, 600), moved.seen(40, 60, height, 2, 500)))
     options, job = ErrorOptions(1.5, error_range, 6, 11), Job(backend, memory_mb=memory_mb)
     found = probable_viewshed(land.terrain, observers, options, job=job)

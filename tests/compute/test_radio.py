@@ -12,7 +12,6 @@ from gpu_geoproc.compute.grid import Grid
 from gpu_geoproc.compute.radio import Antennas, PathOptions, RadioOptions, Transmitters
 from gpu_geoproc.runtime.errors import InputError
 from tests import answers, radio_answers, sight_answers
-from tests.runtime.jobs import Recorder
 from tests.sight_answers import Land
 
 DB = 0.01
@@ -79,6 +78,9 @@ def harsh_scene(seed):
         tops = np.nan_to_num(heights) + 15.3 * (random.random(shape) < 0.05)
         terrain = viewshed.screened(terrain, viewshed.ScreenOptions(tops, mask_obstacles=False))
     antennas = Antennas(random.choice([30, 100, 450, 2000, 6000, 50_000]), 40)
+    if seed % 3:
+        beams = random.choice([0.05, 1, 8], 2)
+        antennas = replace(antennas, tilt=random.uniform(-2, 4, 2), vertical_beamwidth=beams)
     options = RadioOptions(
         random.choice([0, 0.2, 1.5, 10, 1000]),
         refraction=random.choice([0.25, 0, 1, -2]),
@@ -145,6 +147,26 @@ def test_a_pattern_loses_3_db_at_half_its_beamwidth_and_30_at_most(job):
     np.testing.assert_array_equal(levels(beamwidth=70, tilt=5), levels())
 
 
+def test_behind_a_ridge_the_vertical_pattern_is_read_towards_its_crest(job):
+    heights = np.zeros((1, 101))
+    heights[0, 30] = 250
+    terrain, tilted = viewshed.Terrain.from_array(heights, 30), {"tilt": 3, "vertical_beamwidth": 8}
+    plain, aimed = (Transmitters(0, 0, Antennas(900, 43, **aim)) for aim in ({}, tilted))
+    lost = radio.coverage(terrain, plain, job=job)[0] - radio.coverage(terrain, aimed, job=job)[0]
+    before = 12 * ((np.degrees(np.arctan(28.5 / 300)) - 3) / 8) ** 2
+    assert lost[0, [10, 100]] == pytest.approx([before, 30], abs=DB)
+    found = radio.at_points(terrain, aimed, 0, [10, 100], job=job)
+    assert found.pattern == pytest.approx([before, 30], abs=DB)
+
+
+def test_behind_a_ridge_the_sector_that_aims_at_its_crest_serves(job):
+    heights = np.zeros((1, 101))
+    heights[0, 30] = 250
+    given = Transmitters(0, 0, Antennas(900, 43, tilt=[3, -13], vertical_beamwidth=8))
+    servers = radio.coverage(viewshed.Terrain.from_array(heights, 30), given, job=job)[1]
+    assert servers[0, [10, 100]].tolist() == [0, 1]
+
+
 def network(seed, count=7):
     random = np.random.default_rng(seed)
     rows, columns = random.integers(10, [[30], [48]], (2, count)).repeat(2, axis=1)
@@ -181,7 +203,7 @@ def test_sectors_of_one_mast_height_and_frequency_share_their_paths():
 
 
 def test_the_first_of_equal_masts_wins_and_one_off_the_dem_keeps_its_number(job):
-    given = Transmitters([-9, 20, 20], [0, 30, 10], Antennas(900, 43))
+    given = Transmitters([-900, 20, 20], [0, 30, 10], Antennas(900, 43))
     servers = radio.coverage(PLAIN, given, job=job)[1]
     assert (servers[:, 20:] == 1).all() and (servers[:, :20] == 2).all()
 
@@ -204,7 +226,8 @@ def test_receivers_have_their_cells_levels_and_the_terms_add_up(job):
     rows, columns, mhz, dbm, azimuths = network(1)
     given = Transmitters(rows, columns, Antennas(mhz, dbm, azimuth=azimuths, beamwidth=90))
     options = RadioOptions(max_distance=1400)
-    levels, servers = radio.coverage(LAND.terrain, given, options, job=job)
+    # A receiver gets its level under a screen too.
+    levels, servers = radio.coverage(replace(LAND, masks=False).terrain, given, options, job=job)
     cells = np.random.default_rng(0).integers(0, [[30], [60]], (2, 120))
     found = radio.at_points(LAND.terrain, given, *np.c_[cells + 0.3, [-5, 3]], options, job=job)
     np.testing.assert_allclose(found.levels, [*levels[tuple(cells)], np.nan], atol=DB / 5, rtol=0)
@@ -215,22 +238,9 @@ def test_receivers_have_their_cells_levels_and_the_terms_add_up(job):
         terms = found.free_space[k], found.diffraction[k], found.over_void[k]
         assert terms == pytest.approx(radio_answers.losses(LAND, *ends, 30, 1.5, mhz[own]))
         assert found.levels[k] == pytest.approx(dbm[own] - found.pattern[k] - sum(terms[:2]))
+    assert (~LAND.has_target(1.5)[tuple(cells)] & (found.servers[:-1] >= 0)).any()
     nobody = radio.at_points(LAND.terrain, given, [], [], options, job=job)
     assert nobody.levels.shape == (0,)
-
-
-def test_a_void_is_bridged_and_counted(backend):
-    slope = np.tile(np.arange(60.0), (3, 1))
-    holed = np.where((slope > 9) & (slope < 40), np.nan, slope)
-    given, job = Transmitters(1, 0, Antennas(900, 43)), Job(backend, monitor=Recorder())
-    whole, found = (
-        radio.coverage(viewshed.Terrain.from_array(h, 500), given, job=job)[0]
-        for h in (slope, holed)
-    )
-    np.testing.assert_allclose(found, whole + 0 * holed, atol=1e-3, rtol=0)
-    assert [text[-11:] for text in job.monitor.messages if "without data" in text] == [
-        "60 cell(s)."
-    ]
 
 
 @pytest.mark.parametrize("snap", [True, False])
@@ -254,12 +264,12 @@ def test_links_have_their_paths_losses(job, snap):
         assert (found.free_space[k], found.diffraction[k]) == pytest.approx(expected[:2], abs=1e-5)
 
 
-def test_a_link_to_the_ground_has_a_loss_and_one_from_over_a_void_has_none(job):
+def test_a_link_to_the_ground_has_a_loss_even_from_over_a_void(job):
     observers = viewshed.Observers([6, 15], [51, 40], elevation=2000, curvature=False)
     options = viewshed.LinkOptions(900)
     found = viewshed.links(LAND.terrain, observers, viewshed.Targets(20, 3), options, job=job)
     assert np.isfinite(found.free_space).all()
-    assert np.isnan(found.diffraction[0]) and found.diffraction[1] >= 0
+    assert (found.diffraction >= 0).all()
 
 
 @pytest.mark.parametrize("memory_mb", [0.05, 100])

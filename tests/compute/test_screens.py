@@ -9,7 +9,6 @@ import shapely
 from gpu_geoproc.compute import Job
 from gpu_geoproc.compute import viewshed as sight
 from gpu_geoproc.compute.grid import Grid, Window
-from gpu_geoproc.compute.raster.resampling import Greatest
 from gpu_geoproc.compute.viewshed import Observers, ScreenOptions, StudyArea, Terrain, screened
 from gpu_geoproc.runtime.errors import InputError
 from tests import answers
@@ -38,6 +37,17 @@ def test_a_surface_that_is_the_ground_changes_nothing(job, output):
     plain, observers = Terrain.from_array(dem, 10), Observers([5, 30], [40, 9], 8)
     found = sight.viewshed(screened(plain, ScreenOptions(dem)), observers, output, job=job)
     np.testing.assert_array_equal(found, sight.viewshed(plain, observers, output, job=job))
+
+
+@pytest.mark.parametrize("cover", [0.05, 1.9])
+def test_low_cover_is_ground(job, cover):
+    plain, observer = Terrain.from_array(np.zeros((9, 30), "f4"), 10), Observers(4, 2)
+    field = ScreenOptions(obstacles=[shapely.box(0, -90, 300, 0)], obstacle_heights=cover)
+    for options in ScreenOptions(np.full((9, 30), cover)), field:
+        terrain = screened(plain, options)
+        assert (sight.viewshed(terrain, observer, job=job) == 1).all()
+        link = sight.links(terrain, observer, sight.Targets(4, 20), job=job)
+        np.testing.assert_allclose(link.elevations, [[cover + 1.6, cover]], 1e-6)
 
 
 def test_a_wall_casts_the_shadow_that_similar_triangles_give(job):
@@ -95,42 +105,6 @@ def test_nothing_is_seen_through_a_diagonal_wall(job, ends):
     assert found[0, 0] == 2 and not np.nan_to_num(found)[np.indices((30, 30)).sum(0) > 31].any()
 
 
-@pytest.mark.numpy
-@pytest.mark.parametrize("most_cells", [10**6, 60])
-@pytest.mark.parametrize("is_reprojected", [False, True])
-@pytest.mark.parametrize(
-    "transform", [(0, 1, 0, 50, 0, -1), (7.3, 0.7, 0, 3, 0, 0.9), (-10, 6, 0, 90, 0, -7)]
-)
-def test_a_cell_takes_the_greatest_that_it_overlaps(transform, is_reprojected, most_cells):
-    grid, source = Grid(11, 13, (0, 4, 0, 50, 0, -5)), Grid(40, 45, transform)
-    values = np.random.default_rng(0).random((40, 45))
-    values[values < 0.2] = np.nan
-
-    def boxes(grid):
-        (x, y), (_, w, _, _, _, h) = grid.centres(*grid.window.indexes()), grid.transform
-        return shapely.box(x - w / 2, y - h / 2, x + w / 2, y + h / 2).ravel()
-
-    own, other = shapely.STRtree(boxes(source)).query(shapely.buffer(boxes(grid), -1e-4))
-    np.fmax.at(expected := np.full(grid.window.cells, np.nan), own, values.flat[other])
-    to_source = (lambda points: points) if is_reprojected else None
-    read = Greatest(
-        grid, source, lambda w: values[w.within()].copy(), values.dtype, most_cells, to_source
-    )
-    for window in (grid.window, Window(3, 9, 4, 13), Window(10, 12, 11, 13)):
-        np.testing.assert_array_equal(read(window), expected.reshape(11, 13)[window.within()])
-
-
-def test_a_sea_of_voids_hides_what_is_behind_the_earths_curve(job):
-    dem = np.full((3, 400), np.nan, np.float32)
-    dem[:, [0, -1]] = 1
-    terrain, observer = Terrain.from_array(dem, 100), Observers(1, 0)
-    assert sight.viewshed(terrain, observer, job=job)[1, -1] == 1
-    found = sight.viewshed(terrain.with_void_height(0.1), observer, job=job)
-    sea = Terrain.from_array(np.nan_to_num(dem.astype(float), nan=0.1), 100)
-    np.testing.assert_array_equal(found, sight.viewshed(sea, observer, job=job))
-    assert found[1, -1] == 0 and found[1, 30] == 1
-
-
 @pytest.mark.parametrize("output", sight.OUTPUTS)
 def test_a_study_area_cuts_the_result_and_terrain_outside_it_still_blocks(job, output):
     terrain, observers = Land.wooded(3).terrain, Observers([2, 40], [2, 10], 30, 2)
@@ -173,11 +147,11 @@ def test_links_give_the_height_needed_and_the_place_of_least_clearance(job, mega
     np.testing.assert_array_equal(found.visible, land.seen(9, 20, 15, 3)[rows, columns])
     azimuths = np.degrees(np.arctan2(20 * (columns - 20), 30 * (9 - rows))) % 360
     np.testing.assert_allclose(found.azimuths, azimuths)
-    eye = land.bare[9, 20] + 15
-    np.testing.assert_allclose(found.elevations.T, [[eye] * 30, land.bare[rows, columns] + 3])
+    eye = land.ground[9, 20] + 15
+    np.testing.assert_allclose(found.elevations.T, [[eye] * 30, land.ground[rows, columns] + 3])
     for k, end in enumerate(zip(rows, columns, strict=True)):
         (t, heights), metres = land.along((9, 20), end, eye), found.distances[k]
-        base = land.bare[end] - BEND * metres**2 - eye
+        base = land.ground[end] - BEND * metres**2 - eye
         zone = 0.6 * np.sqrt(299.792458 / (megahertz or np.inf) * metres * t * (1 - t))
         needed = max(np.nanmax((heights + zone) / t) - base, 0)
         assert found.heights_needed[k] == pytest.approx(needed, abs=1e-3)
@@ -212,6 +186,8 @@ def test_an_observer_moves_to_the_highest_cell_in_reach():
     ("options", "message"),
     [
         (ScreenOptions(np.zeros((2, 2))), "Resample it"),
+        (ScreenOptions(np.full((3, 3), -30)), "about 30 m below the DEM.*add the DEM"),
+        (ScreenOptions(Terrain.from_array([[9]], Grid(1, 1, (50, 1, 0, 0, 0, -1)))), "outside"),
         (ScreenOptions(obstacles=[shapely.box(0, 0, 1, 1)], obstacle_heights=-1), "0 or more"),
     ],
 )

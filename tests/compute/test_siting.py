@@ -36,11 +36,25 @@ def sights():
 def test_the_ground_is_covered_as_by_brute_force(backend, count, memory_mb):
     job = Job(backend, memory_mb=memory_mb)
     found = siting(LAND.terrain, CANDIDATES, SitingOptions(count), job=job)
-    weights = 600.0 * LAND.has_target(2)
+    weights = 600.0 * ~np.isnan(LAND.bare)
     chosen, gains = greedy(sights(), weights, weights < 0, count or 99)
     assert (found.candidates.tolist(), found.added.tolist()) == (chosen, gains)
     np.testing.assert_allclose(found.shares, np.cumsum(gains) / weights.sum())
     assert found.out_of_sight == weights[~np.any(sights(), axis=0)].sum()
+
+
+def test_targets_on_top_stand_on_the_screens_and_eyes_on_the_ground(job):
+    canopy = Land(LAND.blocking + 0 * LAND.bare, LAND.blocking)
+    eyes = 15 + LAND.ground[ROWS, COLUMNS] - LAND.blocking[ROWS, COLUMNS]
+    views = [canopy.seen(*eye, 2, 300) == 1 for eye in zip(ROWS, COLUMNS, eyes, strict=True)]
+    found = siting(LAND.terrain, CANDIDATES, SitingOptions(7, target_on_top=True), job=job)
+    weights = 600.0 * ~np.isnan(LAND.bare)
+    assert (found.candidates.tolist(), found.added.tolist()) == greedy(
+        views, weights, weights < 0, 7
+    )
+
+    cells = shortlist(LAND.terrain, IndexOptions(8, 300, 5), 100, target_on_top=True, job=job)
+    assert len(cells[0]) > 50 and LAND.has_target(5)[cells].all()
 
 
 @pytest.mark.parametrize("memory_mb", [500, 0.06])

@@ -17,8 +17,11 @@ from tests import answers
 
 def by_definition(dem, row, column, cell=(10, 10), height=1.6, refraction=0.13):
     distance = answers.grid_distances(dem.shape, row, column, *cell)
-    relative = answers.lowered(dem, float(dem[row, column]) + height, distance**2, refraction)
-    return answers.needed_heights(relative, row, column), relative, distance
+    eye = float(dem[row, column]) + height
+    relative, with_sea = (
+        answers.lowered(table, eye, distance**2, refraction) for table in (dem, np.nan_to_num(dem))
+    )
+    return answers.needed_heights(with_sea, row, column, ground=relative), relative, distance
 
 
 def seen(needed, target_height=0.0):

@@ -96,7 +96,8 @@ def test_groups_are_the_bits_of_a_code(backend, memory_mb):
     [
         (Structures(1, 1, 0), "tip height is 0"),
         (Structures(1, 1, 50, 60), "hub between"),
-        (Structures(99, 1, 50), "No structure stands"),
+        (Structures(1e5, 1, 50), "No structure stands"),
+        (Structures([1, 99], 1, 50), "outside the DEM, and in range of it.* index 1"),
         (Structures(np.ones(10_001), 1, 50), "limit is 10,000"),
     ],
 )

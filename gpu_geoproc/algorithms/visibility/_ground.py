@@ -27,7 +27,7 @@ def screened_terrain(dem: Dem, job: Job) -> Terrain:
         terrain = terrain.with_void_height(dem.void_height)
     found: list[Screen] = []
     if dem.surface:
-        found.append(screens.open_surface(*dem.surface, terrain.grid, dem.space, dem.z_factor, job))
+        found.append(screens.open_surface(*dem.surface, terrain, dem.space, dem.z_factor, job))
     if dem.obstacles:
         found.append(_read_obstacles(dem.obstacles, dem, terrain, job))
     return replace(terrain, screens=tuple(found), masks=dem.masks and bool(found))
@@ -46,31 +46,28 @@ def _read_obstacles(source: VectorInput, dem: Dem, terrain: Terrain, job: Job) -
             f"{title} has no number for '{setting.title}' in any feature. Choose a field that "
             "holds metres."
         )
+    if is_unknown.any():
+        raise InputError(
+            f"{is_unknown.sum():,} obstacle(s) have no height: "
+            f"{features_named(batch.ids[is_unknown])}. Give OBSTACLE_HEIGHT an expression such as "
+            'coalesce("height", 8), or with 0 if those hide nothing.'
+        )
     if (is_sunken := heights < 0).any():
         raise InputError(
             f"{title} has a height below 0 in {features_named(batch.ids[is_sunken])}. Give metres "
             "above the ground, or filter those features out."
         )
     obstacles = screens.place_obstacles(
-        batch.geometries, np.nan_to_num(heights), source.space, terrain.grid, dem.space
+        batch.geometries, heights, source.space, terrain.grid, dem.space
     )
     if not obstacles.on_grid.any():
         job.monitor.warn(f"{title} lies outside the DEM, and hides nothing. Check both CRSs.")
-    for chosen, problem, advice in (
-        (
-            is_unknown,
-            "have no height, and hide nothing",
-            'Give them one with an expression such as coalesce("height", 8).',
-        ),
-        (
-            obstacles.are_small,
-            "are smaller than a cell, and hide nothing unless they hold its centre",
-            "Use a finer DEM, or turn them into lines.",
-        ),
-    ):
-        if chosen.any():
-            named = features_named(batch.ids[chosen])
-            job.monitor.warn(f"{chosen.sum():,} obstacle(s) {problem}: {named}. {advice}")
+    if (are_small := obstacles.are_small).any():
+        job.monitor.warn(
+            f"{are_small.sum():,} obstacle(s) are smaller than a cell, and hide nothing unless "
+            f"they hold its centre: {features_named(batch.ids[are_small])}. Use a finer DEM, or "
+            "turn them into lines."
+        )
     return obstacles
 
 
@@ -93,28 +90,25 @@ def area_of(dem: Dem, terrain: Terrain, job: Job) -> StudyArea | None:
     return area
 
 
-def report_screens(terrain: Terrain, job: Job) -> None:
-    """What they mask, and what is wrong with a surface, in the cells that have been read."""
+def report_terrain(terrain: Terrain, job: Job) -> None:
+    """Log the voids, what screens mask, and a surface's gaps, in the cells that have been read."""
 
     def cells(found: CellCount) -> str:
         x, y = terrain.grid.centres(*np.array(found.first))
         return f"{found.count:,} cell(s) of the DEM, such as at {x:.9g}, {y:.9g}"
 
-    surfaces = [screen for screen in terrain.screens if isinstance(screen, Surface)]
+    if (level := terrain.void_level.metres) is not None:
+        job.monitor.info(
+            f"Cells without data block as ground at {level:g} m, and get no result. To analyse "
+            "them, set VOID_HEIGHT."
+        )
     for count in terrain.screens:
         if isinstance(count, MaskCount) and (masked := count.masked.count):
-            found = (
+            job.monitor.info(
                 f"Screens rise above the target in {masked:,} cell(s), "
                 f"{masked / count.read.count:.1%} of the ground that was read. They are left out."
             )
-            if surfaces:
-                job.monitor.warn(
-                    f"{found} A cell takes the surface's greatest value, so on another grid that "
-                    "also happens on bare slopes. Check the map, or turn MASK_OBSTACLES off."
-                )
-            else:
-                job.monitor.info(found)
-    for surface in surfaces:
+    for surface in (screen for screen in terrain.screens if isinstance(screen, Surface)):
         if surface.uncovered.count:
             job.monitor.warn(
                 f"The surface model does not cover {cells(surface.uncovered)}. It hides nothing "
@@ -123,6 +117,5 @@ def report_screens(terrain: Terrain, job: Job) -> None:
         if surface.sunken.count:
             job.monitor.warn(
                 f"The surface model lies below {cells(surface.sunken)}, by up to "
-                f"{surface.deepest:.4g} m. The DEM is used there. Both need the same datum and "
-                "unit, and a model of canopy heights must first be added to the DEM."
+                f"{surface.deepest:.4g} m. The DEM is used there."
             )

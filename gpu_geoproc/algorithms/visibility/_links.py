@@ -61,7 +61,7 @@ class LinkWriter:
             measured("height_needed", "m"),
             *(measured(name, "dB") for name in _LOSSES if has_fresnel),
         )
-        self.count = self.blocked = self.tight = self.over_voids = 0
+        self.count = self.blocked = self.tight = 0
         self.longest = 0.0
 
     def require_room(
@@ -93,7 +93,6 @@ class LinkWriter:
                 self.count += len(block.visible)
                 self.blocked += int((~block.visible).sum())
                 self.tight += int((block.visible & (block.fresnel_shares < self._share)).sum())
-                self.over_voids += int(links.over_void.sum())
                 self.longest = block.distances.max(initial=self.longest)
 
     def _columns(self, links: Links, ends: Array) -> list[Array]:

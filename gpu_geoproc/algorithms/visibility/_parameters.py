@@ -165,9 +165,16 @@ def screens(*, masks: bool = True) -> list[p.Parameter]:
         "Where the surface or an obstacle rises above the target.",
         True,
     )
-    void = p.number("VOID_HEIGHT", "Void height (m)", "Makes no data ground, such as 0 for a sea.")
+    void = p.number(
+        "VOID_HEIGHT",
+        "Void height (m)",
+        "Analyses no data as ground, such as 0 for a sea. Unset, it only blocks, as sea.",
+    )
     parameters = [
-        p.described(surface, "Elevations with trees and buildings, on any grid. It only blocks."),
+        p.described(
+            surface,
+            "Elevations with trees and buildings, on any grid. It only blocks.",
+        ),
         p.source(
             "OBSTACLES",
             "Obstacles",

@@ -47,7 +47,12 @@ class ReceiverLayer:
         threshold: float | None,
     ) -> str:
         """Gives the name of the field with the levels."""
-        found = network.signals(self.points, self._job)
+        points = self.points
+        if network.terrain.masks:
+            is_left_out = points.on_dem & (points.servers == NO_SERVER)
+            with self._job.stage(0, 0):
+                network.serve(points, is_left_out & network.area.contains(*points.cells), self._job)
+        found = network.signals(points, self._job)
         self._report(found.servers == NO_SERVER, network)
         margins = found.levels - (np.nan if threshold is None else threshold)
         if threshold is not None:
@@ -78,16 +83,13 @@ class ReceiverLayer:
     def _report(self, has_none: Array, network: RadioNetwork) -> None:
         terrain, cells = self._scene.terrain, self.points.cells
         left = has_none & self._has_place
-        has_ground, is_masked = left & self.points.on_dem, np.zeros_like(left)
+        has_ground = left & self.points.on_dem
         has_ground[has_ground] = ~np.isnan(terrain.heights_at(*cells[:, has_ground]))
         is_inside = has_ground & network.area.contains(*cells)
-        rows, columns = cells[:, is_inside]
-        is_masked[is_inside] = terrain.is_masked(rows, columns, network.eyes["target_height"][0])
         for chosen, why in (
             (left & ~has_ground, "are outside the DEM or on cells without data"),
             (has_ground & ~is_inside, "are outside the study area"),
-            (is_masked, "lie under a screen that rises above them, and MASK_OBSTACLES is on"),
-            (is_inside & ~is_masked, "are beyond the maximum distance"),
+            (is_inside, "are beyond the maximum distance"),
         ):
             if chosen.any():
                 named = features_named(self._batch.ids[chosen])

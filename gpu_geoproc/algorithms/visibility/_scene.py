@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,9 +14,9 @@ from ...compute import wkb
 from ...compute.arrays import Array, paired
 from ...compute.grid import Window
 from ...compute.raster.screens import MaskCount
-from ...compute.viewshed import Observers, relocated, voids
+from ...compute.viewshed import Observers, relocated
 from ...compute.viewshed.observers import settings_of
-from ...compute.viewshed.placed import PlacedObservers
+from ...compute.viewshed.placed import PlacedObservers, UnplacedError
 from ...layers.raster.ground import positions_on
 from ...layers.raster.writer import Band, CellType, RasterLayout
 from ...layers.vector import geometry
@@ -24,7 +26,7 @@ from ...layers.vector.source import Setting, VectorInput
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ..base.naming import as_texts, features_named
-from ._ground import area_of, report_screens, screened_terrain
+from ._ground import area_of, report_terrain, screened_terrain
 from ._parameters import OBSERVER_FIELDS, Dem
 
 _ROUNDING_METRES = 0.01
@@ -66,13 +68,21 @@ class ScenePoints:
     def named(self, chosen: Array) -> str:
         return features_named(self.features.ids[chosen])
 
+    @contextmanager
+    def naming_unplaced(self) -> Iterator[None]:
+        """Name the features in a refusal of the last points that were placed, which are these."""
+        try:
+            yield
+        except UnplacedError as error:
+            named = self.named(error.chosen[-len(self.points) :])
+            raise InputError(f"{error.problem}: {named}. {error.advice}") from None
+
 
 class Scene:
     def __init__(self, dem: Dem, job: Job) -> None:
         self.space, self.curvature = dem.space, dem.curvature
         self.terrain = screened_terrain(dem, job)
         self.area = area_of(dem, self.terrain, job)
-        self._has_surface = dem.surface is not None
         self._record, self._job = dem.record, job
 
     def layout(self, window: Window, cell_type: CellType, *bands: Band) -> RasterLayout:
@@ -186,11 +196,6 @@ class Scene:
         """For targets of this height. It must come before `terrain` is used."""
         if self.terrain.masks:
             self.terrain = replace(self.terrain, screens=(*self.terrain.screens, MaskCount(metres)))
-        if self._has_surface and self.terrain.masks and not metres:
-            self._job.monitor.warn(
-                "With a target height of 0, every cell where the surface model is above the DEM at "
-                "all is left out. Give a person's height, or turn MASK_OBSTACLES off."
-            )
 
     def _check_settings(self, placed: ScenePoints, settings: dict[str, Array]) -> None:
         """Warns of settings that are valid, but leave an observer with nothing to see."""
@@ -261,12 +266,8 @@ class Scene:
         self.report_straying(found.straight_range())
         self._job.monitor.info(f"Using {found.usable.sum():,} {some}.")
 
-    def report_afterwards(self, found: PlacedObservers) -> None:
-        found.warn_of_voids(self._job)
-        self.report_screens()
-
-    def report_screens(self) -> None:
-        report_screens(self.terrain, self._job)
+    def report_terrain(self) -> None:
+        report_terrain(self.terrain, self._job)
 
     def report_empty(self) -> None:
         if self.area or self.terrain.masks:
@@ -274,9 +275,6 @@ class Scene:
                 "No cell of the result has a value. Check that the study area is in range, and "
                 "that screens do not cover all of it."
             )
-
-    def report_voids(self, more: str = "") -> None:
-        self._job.monitor.warn(f"{voids.WARNING} {more}".strip())
 
     def report_straying(self, metres: float | None) -> None:
         if metres is not None:

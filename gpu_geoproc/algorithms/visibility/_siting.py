@@ -104,7 +104,7 @@ class Study:
         return placed[in_id_order(placed.features)]
 
     def shortlist(
-        self, settings: dict[str, Setting], count: int | None, by_signal: bool
+        self, settings: dict[str, Setting], count: int | None, by_signal: bool, on_top: bool
     ) -> ScenePoints:
         scene, values = self._scene, {key: setting.value for key, setting in settings.items()}
         scene.require_plain(settings, "Give candidates, or plain numbers")
@@ -121,7 +121,9 @@ class Study:
             check_range(eyes)
         words = each * Bitmaps.of_ranges(eyes, demand).size
         store.require_room(words, self._job.memory * store.SHARE_OF_BUDGET)
-        cells = sight.shortlist(scene.terrain, options, least, area=area, job=self._job)
+        cells = sight.shortlist(
+            scene.terrain, options, least, target_on_top=on_top, area=area, job=self._job
+        )
         self._job.monitor.info(f"The shortlist has {len(cells[0]):,} cells.")
         return scene.map_points(paired(*scene.terrain.grid.centres(*cells)), settings)
 
@@ -160,7 +162,8 @@ class Study:
             if (masked := search.points.masked).any():
                 warn(
                     f"{masked.sum():,} demand point(s) lie under a screen that rises above the "
-                    f"target, and cannot be seen: {placed.named(masked)}. Raise the target height."
+                    f"target, and cannot be seen: {placed.named(masked)}. Raise the target height, "
+                    "or set TARGET_ON_TOP."
                 )
         if sites.out_of_sight:
             named = f": {placed.named(sites.unseen_points)}" if placed else ""
@@ -192,8 +195,8 @@ class Study:
 
     def write_coverage(self, target: Target, search: sight.Search, sites: sight.Sites) -> None:
         """How many of the chosen and the existing observers cover each cell."""
-        scene, eyes = self._scene, search.placed.eyes
-        area = area_on(scene.terrain.grid, scene.area)
+        scene, terrain, eyes = self._scene, search.placed.terrain, search.placed.eyes
+        area = area_on(terrain.grid, scene.area)
         used = np.append(sites.candidates, np.arange(search.count, len(eyes)))
         used = used[search.placed.usable[used] & (cells_in_range(eyes[used], area.window) > 0)]
         window, name = search.placed.window(), "Sites in sight"
@@ -202,10 +205,10 @@ class Study:
             name = "Sites that serve"
             if len(used):
                 window = area.window if scene.area else range_of(eyes[used])
-                reaches = Reaches(scene.terrain, search.observers, scene.area, search.signal)
+                reaches = Reaches(terrain, search.observers, scene.area, search.signal)
                 tiles = reaches.counts(used, self._job)
         elif len(used):
-            coverage = sight.Coverage(scene.terrain, picked(search.observers, used), scene.area)
+            coverage = sight.Coverage(terrain, picked(search.observers, used), scene.area)
             window, tiles = coverage.window(), coverage.tiles(job=self._job)
         layout = scene.layout(window, CellType.whole(0, len(used)), Band(name))
         with open_raster(target, layout, self._job) as raster:

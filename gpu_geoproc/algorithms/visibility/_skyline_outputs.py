@@ -33,7 +33,7 @@ class SkylineWriter:
         self._names = observers.names if has_report else []
         self._id_field = renamed(id_field, "observer")
         self._panoramas: list[str] = []
-        self.observers = self.at_limit = self.over_voids = self.missing = 0
+        self.observers = self.at_limit = self.missing = 0
 
     def write(
         self, blocks: Iterable[Skylines], points: Destination, lines: Destination | None
@@ -66,7 +66,6 @@ class SkylineWriter:
             self._panoramas.append(_panorama(self._names[observer], found, row))
         self.observers += len(found.observers)
         self.at_limit += int(found.at_limit.sum())
-        self.over_voids += int(found.over_void.sum())
         self.missing += int(np.isnan(found.altitudes).sum())
 
     def html(self) -> str:

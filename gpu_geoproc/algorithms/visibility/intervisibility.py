@@ -149,11 +149,9 @@ class Intervisibility(Tool):
                 f"{writer.tight:,} visible line(s) clear less than {share:g} of the first Fresnel "
                 "radius. See the fields fresnel and height_needed."
             )
-        if writer.over_voids:
-            scene.report_voids(f"The field over_void marks these {writer.over_voids:,} line(s).")
         if writer.longest > network.straight_range:
             scene.report_straying(network.straight_range)
-        scene.report_screens()
+        scene.report_terrain()
         run.style(output.result, layers.legends.sight_lines)
         run.name(output.result, f"{run.layer_name('OBSERVERS')} to {run.layer_name('TARGETS')}")
         results: dict[str, object] = {"OUTPUT": output.result}

@@ -106,7 +106,8 @@ class RadioCoverage(Tool):
         heights = placed.features.settings["height"]
         transmitters = compute.radio.Transmitters(*scene.cells(placed), antennas, heights)
 
-        network = RadioNetwork(scene.terrain, transmitters, options, scene.area)
+        with placed.naming_unplaced():
+            network = RadioNetwork(scene.terrain, transmitters, options, scene.area)
         scene.report_placing(placed, network)
         scene.report_eyes_in_screens(placed, heights, network.NOUN)
         run.info(f"They have {len(network.masts):,} combination(s) of place, height and frequency.")
@@ -130,7 +131,7 @@ class RadioCoverage(Tool):
         of_servers = run.outputs.raster("OUTPUT_SERVER") if run.is_set("OUTPUT_SERVER") else None
         with job.stage(0.05, 0.95 if receivers else 1):
             writer.write(target, of_servers, receivers.points if receivers else None)
-        scene.report_afterwards(network)
+        scene.report_terrain()
         served, threshold = writer.served_km2, options.threshold_dbm
         share = served / (writer.analysed_km2 or 1)
         if threshold is not None:

@@ -15,7 +15,7 @@ from . import _parameters as shared
 if TYPE_CHECKING:
     from ...layers.vector.source import Setting
 
-_RARELY_SET = "CURVATURE", "EXISTING", "SHARE"
+_RARELY_SET = "CURVATURE", "EXISTING", "SHARE", "TARGET_ON_TOP"
 _GREEDY = (
     "Each site is the one that adds the most to those before it. That greedy choice is not always "
     "the optimum: another set of the same size may see more."
@@ -85,6 +85,11 @@ class Siting(Tool):
             shared.spacing(),
             *map(p.advanced, _signal_parameters()),
             *shared.screens(),
+            p.flag(
+                "TARGET_ON_TOP",
+                "Targets stand on the screens",
+                "As for fires in a forest. Otherwise masked demand counts as unseen.",
+            ),
             *shared.study_area("Only demand inside it counts, and the shortlist keeps to it."),
             p.sink("OUTPUT", "Sites", "Adds rank, added and share.", p.POINTS),
             p.raster_output(
@@ -106,7 +111,8 @@ class Siting(Tool):
         elif run.is_set("FREQUENCY_MHZ") or run.is_set("POWER_DBM"):
             raise InputError("To cover by signal level, set THRESHOLD_DBM too, such as to -95.")
         run.number("TARGET_HEIGHT")  # It refuses one that varies by feature.
-        scene.watch_masking(settings["target_height"].value)
+        if not (on_top := run.flag("TARGET_ON_TOP")):
+            scene.watch_masking(settings["target_height"].value)
         count = run.integer("COUNT") if run.is_set("COUNT") else None
         share, spacing = run.optional("SHARE"), run.optional("OBSERVER_SPACING")
         study = Study(scene, run.optional_source("DEMAND"), run.text("WEIGHT_FIELD"), job)
@@ -124,12 +130,13 @@ class Siting(Tool):
             1 if share is None else share,
             study.points,
             scene.observers(existing) if existing else None,
+            target_on_top=on_top,
         )
         with job.stage(0, start := 0.02 if run.is_set("CANDIDATES") else 0.3):
             if source := run.optional_source("CANDIDATES"):
                 candidates = study.read_candidates(source, settings, spacing)
             else:
-                candidates = study.shortlist(settings, count, by_signal=threshold is not None)
+                candidates = study.shortlist(settings, count, threshold is not None, on_top)
 
         if threshold is not None:
             antennas.insert(0, antennas_of(candidates, settings, "candidate", job.monitor))
@@ -141,7 +148,7 @@ class Siting(Tool):
             )
             options = replace(options, signal=signal)
         observers = scene.observers(candidates, are_checked=candidates.source is not None)
-        with job.stage(start, start + 0.03):
+        with job.stage(start, start + 0.03), (existing or candidates).naming_unplaced():
             search = sight.Search(scene.terrain, observers, options, study.area, job)
         lost, off = ~search.placed.usable, "outside the DEM or on cells without data"
         scene.report_skipped(candidates, lost[: search.count], f"candidate(s) {off}")
@@ -163,7 +170,7 @@ class Siting(Tool):
         if not sites.reaches(options.share) and chosen != count and (count or share):
             run.warn(f"Stopped at {chosen:,} site(s), since no other candidate adds any demand.")
         study.report(search, sites, see)
-        scene.report_afterwards(search.placed)
+        scene.report_terrain()
 
         output = run.outputs.vector("OUTPUT")
         results: dict[str, object] = {"SITE_COUNT": chosen, "SHARE_SEEN": seen}

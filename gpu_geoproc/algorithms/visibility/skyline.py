@@ -73,9 +73,7 @@ class Skyline(Tool):
             )
         if writer.missing:
             run.warn(f"{writer.missing:,} ray(s) cross no terrain. Their rows have no geometry.")
-        if writer.over_voids:
-            scene.report_voids(f"The field over_void marks these {writer.over_voids:,} ray(s).")
-        scene.report_screens()
+        scene.report_terrain()
         run.style(output.result, layers.legends.skyline_points)
         run.name(output.result, run.layer_name("OBSERVERS"))
         results: dict[str, object] = {"OUTPUT": output.result}

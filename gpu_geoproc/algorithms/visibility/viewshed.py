@@ -125,7 +125,7 @@ class Viewshed(Tool):
         subjects = [run.layer_name("OBSERVERS")] if run.is_set("OBSERVERS") else []
         if subjects := subjects + [writer.caption.lower()] * bool(run.choice("OUTPUT_TYPE")):
             run.name(target.result, ", ".join(subjects))
-        scene.report_afterwards(coverage)
+        scene.report_terrain()
         results: dict[str, object] = {"OUTPUT": target.result}
         if each:
             results["OUTPUT_FOLDER"] = str(run.outputs.folder("OUTPUT_FOLDER"))

@@ -81,7 +81,7 @@ class VisibilityIndex(Tool):
                     raster.write(window, areas)
         if not raster.has_data:
             scene.report_empty()
-        scene.report_screens()
+        scene.report_terrain()
 
         with run.job.stage(0.95, 1):
             error, count = check.measure(run.job)

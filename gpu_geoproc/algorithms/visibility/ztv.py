@@ -93,7 +93,8 @@ class Ztv(Tool):
         scene.check_radius(options.max_distance)
         scene.watch_masking(options.viewer_height)
         structures = sight.Structures(*scene.cells(placed), tips, hubs)
-        zone = sight.VisibleZone(scene.terrain, structures, options, scene.area)
+        with placed.naming_unplaced():
+            zone = sight.VisibleZone(scene.terrain, structures, options, scene.area)
         scene.report_placing(placed, zone)
         scene.report_eyes_in_screens(placed, tips, zone.NOUN)
 
@@ -105,7 +106,7 @@ class Ztv(Tool):
         of_groups = run.outputs.raster("OUTPUT_GROUPS") if run.is_set("OUTPUT_GROUPS") else None
         with run.job.stage(0.05, 1):
             writer.write_rasters(target, of_groups)
-        scene.report_afterwards(zone)
+        scene.report_terrain()
         run.style(
             target.result,
             layers.legends.ztv,

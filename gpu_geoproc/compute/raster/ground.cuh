@@ -33,6 +33,7 @@ struct Eye {
 
 struct Patch {
     const void *heights, *bare;  // `bare` is null without screens.
+    const bool* voids;           // Null without any.
     i64 is_double, is_bare_double, masks;
     const i64* starts;
     i64 top, left;
@@ -45,6 +46,8 @@ struct Patch {
         return is_double ? (Real)((const double*)heights)[i] : (Real)((const float*)heights)[i];
     }
 
+    DEVICE bool is_void(int row, int column) const { return voids && voids[index(row, column)]; }
+
     // What eyes and targets stand on.
     DEVICE double ground_at(int row, int column) const {
         if (!bare) return at<double>(row, column);
@@ -53,9 +56,8 @@ struct Patch {
     }
 
     DEVICE bool has_target(int row, int column, double target_height) const {
-        const double height = ground_at(row, column);
-        if (height < ANY_HEIGHT) return false;
-        return !masks || at<double>(row, column) - height <= target_height + TOLERANCE;
+        return !masks ||
+               at<double>(row, column) - ground_at(row, column) <= target_height + TOLERANCE;
     }
 };
 

@@ -10,7 +10,8 @@ import numpy as np
 from ..arrays import Array
 from ..grid import Window
 
-# A void is terrain so low that any share of it in a crossing keeps that crossing from blocking.
+# This marks a height that is missing. It is so low that any share of it in a crossing keeps that
+# crossing from blocking.
 VOID = -1e30
 ANY_HEIGHT = -1e20  # A height above this was not interpolated from a void.
 TOLERANCE = 1e-6
@@ -27,8 +28,9 @@ class Patch:
     starts: Array
     """The cell at (row, column) is heights[starts[row - window.top] + column]."""
     spans: Array
-    has_voids: bool = True
-    """False only if there is none."""
+    voids: Array | None = None
+    """A mask of the cells without data, laid out as `heights`, or None if there are none. Their
+    heights are the terrain's void level."""
     bare: Array | None = None
     """With screens, the ground under them, laid out as `heights`, which then holds their tops."""
     masks: bool = False
@@ -40,13 +42,25 @@ class Patch:
         return self if self.bare is None else replace(self, heights=self.bare, bare=None)
 
     def has_target(self, window: Window, target_height: float) -> Array:
-        """The cells that have ground, and are not masked by a screen above the target."""
-        bare = self.ground.block(window)
-        has_target = bare > ANY_HEIGHT
-        if self.masks and self.bare is not None:
-            depths = np.subtract(self.block(window), bare, dtype=np.float64)
-            has_target &= depths <= target_height + TOLERANCE
-        return has_target
+        """Return a mask of the cells that no screen above the target leaves out."""
+        if not self.masks or self.bare is None:
+            return np.ones(window.shape, bool)
+        depths = np.subtract(self.block(window), self.ground.block(window), dtype=np.float64)
+        return depths <= target_height + TOLERANCE
+
+    def with_data(self, window: Window, inside: Array | None = None) -> Array | None:
+        """Take the voids out of a mask of the window's cells. None stands for all of them."""
+        if self.voids is None:
+            return inside
+        has_data = ~replace(self, heights=self.voids).block(window)
+        if inside is not None:
+            return has_data & inside
+        return None if has_data.all() else has_data
+
+    def is_void(self, rows: Array, columns: Array) -> Array:
+        if self.voids is None:
+            return np.zeros(np.broadcast(rows, columns).shape, bool)
+        return self.voids.take(self._indexes(rows, columns))
 
     def bands(self) -> list[tuple[Window, slice]]:
         """The rectangles that it holds, each with its run of `heights`."""
@@ -60,7 +74,10 @@ class Patch:
         return bands
 
     def at(self, rows: Array, columns: Array) -> Array:
-        return self.heights.take(self.starts.take(rows - self.window.top) + columns)
+        return self.heights.take(self._indexes(rows, columns))
+
+    def _indexes(self, rows: Array, columns: Array) -> Array:
+        return self.starts.take(rows - self.window.top) + columns
 
     def block(self, window: Window) -> Array:
         """The window's heights. It may be a view, so it must not be written to."""

@@ -9,15 +9,13 @@ import numpy as np
 
 from ...runtime.errors import InputError
 from ...runtime.progress import Monitor
-from ..arrays import Array, as_floats, paired
+from ..arrays import Array, paired
 from ..geodesy import Ellipsoid, Frame
 from ..geodesy.crs import Crs, CrsLike
 from ..geodesy.scale import MOST_STRETCH, places_over, stretch_at
 from ..grid import Grid, Window
-from ..missing_codes import likely_code
+from ..missing_codes import code_in_raster
 from .ground import Ground
-
-_SIDE_OF_SAMPLE = 1000
 
 
 def grid_and_ground(
@@ -54,8 +52,7 @@ def grid_and_ground(
 
 def _warn_of_code(values: Array, noun: str) -> None:
     """rasterio returns the nodata value as a number, unless it is asked for a mask."""
-    rows, columns = (1 + side // _SIDE_OF_SAMPLE for side in values.shape)
-    if code := likely_code(as_floats(values[::rows, ::columns])):
+    if code := code_in_raster(values):
         Monitor().warn(
             f"The {noun} holds {code:g}, far from its other values, and that is taken as a value. "
             "If it means no data, read the raster with dataset.read(1, masked=True)."

@@ -19,12 +19,12 @@ from ..grid import Grid, Window
 from ..public import public
 from .burning import Footprints
 from .counts import BLOCK, CellCount
-from .patch import ANY_HEIGHT, TOLERANCE
-from .terrain import Screen, Terrain
+from .patch import TOLERANCE
+from .surface_model import ROUNDING_METRES, Regridded, SurfaceModel
+from .terrain import LEAST_SCREEN, Screen, Terrain
 
 _CELLS_AT_ONCE = 1 << 21
-# Models of one place differ by their rounding, such as to whole centimetres.
-_ROUNDING_METRES = 0.011
+_KEPT_BYTES = 1 << 27
 
 
 @public
@@ -32,10 +32,13 @@ _ROUNDING_METRES = 0.011
 class ScreenOptions:
     """What stands on a DEM. A sight line must clear the highest of the DEM and these.
 
+    Cover under 2 m is ground, so eyes and targets stand on it.
+
     Parameters
     ----------
-    surface : (rows, columns) array_like, optional
-        The elevations of a surface model on the DEM's grid, in metres. NaN where there is none.
+    surface : (rows, columns) array_like or Terrain, optional
+        The elevations of a surface model on the DEM's grid, in metres, with NaN where there is
+        none. A `Terrain` may have any grid on the DEM's map.
     obstacles : sequence of Shapely geometries or Wkb, optional
         Polygons and lines on the DEM's map. A polygon covers the cells whose centres it holds, and
         a line an unbroken chain of cells.
@@ -50,7 +53,7 @@ class ScreenOptions:
     True
     """
 
-    surface: ArrayLike | None = None
+    surface: ArrayLike | Terrain | None = None
     obstacles: Any = None
     obstacle_heights: ArrayLike = 0.0
     mask_obstacles: bool = True
@@ -81,18 +84,7 @@ def screened(terrain: Terrain, options: ScreenOptions) -> Terrain:
     """
     screens: list[Screen] = [*terrain.screens]
     if options.surface is not None:
-        surface = Terrain.from_array(options.surface)
-        if (shape := surface.grid.window.shape) != terrain.grid.window.shape:
-            raise InputError(
-                f"The surface has the shape {shape}, and the DEM {terrain.grid.window.shape}. "
-                "Resample it to the DEM's grid."
-            )
-        if not _rises_anywhere(surface, terrain):
-            Monitor().warn(
-                "The surface rises nowhere above the DEM. If it holds heights above the ground, "
-                "add the DEM to it."
-            )
-        screens.append(Surface(surface.read, surface.dtype))
+        screens.append(Surface.of(_model_of(options.surface, terrain), terrain))
     if options.obstacles is not None:
         Crs.of(terrain.grid.crs, options.obstacles)  # It refuses obstacles in another CRS.
         paths = Paths.of(as_geometries(options.obstacles, "obstacles"))
@@ -102,14 +94,24 @@ def screened(terrain: Terrain, options: ScreenOptions) -> Terrain:
     return replace(terrain, screens=tuple(screens), masks=options.mask_obstacles and bool(screens))
 
 
-def _rises_anywhere(surface: Terrain, terrain: Terrain) -> bool:
-    tiles = terrain.grid.window.tiles(1024, 1024)
-    return any((surface.read(tile) > terrain.read(tile)).any() for tile in tiles)
+def _model_of(surface: ArrayLike | Terrain, terrain: Terrain) -> SurfaceModel:
+    if isinstance(surface, Terrain):
+        Crs.of(terrain.grid.crs, surface.grid)  # It refuses a surface in another CRS.
+        return SurfaceModel(surface.grid, surface.read, surface.dtype)
+    table = Terrain.from_array(surface)
+    if table.grid.shape != terrain.grid.shape:
+        raise InputError(
+            f"The surface has the shape {table.grid.shape}, and the DEM {terrain.grid.shape}. "
+            "Resample it to the DEM's grid, or give it as a Terrain with its own."
+        )
+    return SurfaceModel(terrain.grid, table.read, table.dtype)
 
 
 class Surface:
     """`read` gives a window's elevations, with NaN for none. Of the ground that has been read,
     `uncovered` counts the cells without a surface, and `sunken` those where it lies lower."""
+
+    has_low_cover = True
 
     def __init__(self, read: Callable[[Window], Array], dtype: np.dtype[Any]) -> None:
         self._read, self.dtype = read, dtype
@@ -117,14 +119,21 @@ class Surface:
         self.deepest = 0.0
         """The most metres by which it lies below the ground."""
 
-    def raise_tops(self, window: Window, bare: Array, tops: Array) -> None:
+    @classmethod
+    def of(cls, model: SurfaceModel, terrain: Terrain, memory: int = _KEPT_BYTES) -> Surface:
+        regridded = Regridded(model, terrain, min(memory, _KEPT_BYTES))
+        return cls(regridded, regridded.dtype)
+
+    def raise_tops(self, window: Window, bare: Array, tops: Array, voids: Array | None) -> None:
         width = window.shape[1]
         for strip in window.tiles(max(_CELLS_AT_ONCE // width // BLOCK, 1) * BLOCK, 1 << 13):
             elevations, where = self._read(strip), strip.within(window)
             depths = bare[where] - elevations
-            if not (deepest := depths.max()) <= _ROUNDING_METRES:
-                self.uncovered.add(strip, np.isnan(elevations) & (bare[where] > ANY_HEIGHT))
-                self.sunken.add(strip, depths > _ROUNDING_METRES)
+            if voids is not None:
+                depths[voids[where]] = 0
+            if not (deepest := depths.max()) <= ROUNDING_METRES:
+                self.uncovered.add(strip, np.isnan(depths))
+                self.sunken.add(strip, depths > ROUNDING_METRES)
                 deepest = np.fmax.reduce(depths, None, initial=0)
             self.deepest = max(self.deepest, float(deepest))
             np.fmax(tops[where], elevations, out=tops[where])
@@ -134,18 +143,18 @@ class MaskCount:
     """As a terrain's last screen, it counts the cells with ground that are `read`, and those that
     are `masked` for a target of this height. It raises none."""
 
-    dtype = np.dtype(np.float32)
+    dtype, has_low_cover = np.dtype(np.float32), False
 
     def __init__(self, target_height: float) -> None:
-        self._target_height = target_height
+        self._most_cover = max(target_height + TOLERANCE, LEAST_SCREEN)
         self.read, self.masked = CellCount(), CellCount()
 
-    def raise_tops(self, window: Window, bare: Array, tops: Array) -> None:
+    def raise_tops(self, window: Window, bare: Array, tops: Array, voids: Array | None) -> None:
         for strip in window.tiles(BLOCK, 1 << 12):
-            ground, top = bare[strip.within(window)], tops[strip.within(window)]
-            has_ground = ground > ANY_HEIGHT
+            where = strip.within(window)
+            has_ground = np.ones(strip.shape, bool) if voids is None else ~voids[where]
             self.read.add(strip, has_ground)
-            self.masked.add(strip, has_ground & (top - ground > self._target_height + TOLERANCE))
+            self.masked.add(strip, has_ground & (tops[where] - bare[where] > self._most_cover))
 
 
 class Obstacles:
@@ -160,6 +169,7 @@ class Obstacles:
                 f"An obstacle's height is {self._heights.min():g}. Give metres above the ground, "
                 "0 or more."
             )
+        self.has_low_cover = bool(((self._heights > 0) & (self._heights < LEAST_SCREEN)).any())
         rows, columns = grid.position(*require_finite(paths.points, "obstacles' coordinates").T)
         self._footprints = Footprints(replace(paths, points=paired(columns, rows)))
         self.on_grid = np.zeros(paths.count, bool)
@@ -169,7 +179,7 @@ class Obstacles:
         self.are_small = self.on_grid & (areas > 0) & (areas < 1 - 1e-6)
         """Which are polygons under one cell in area, and so may cover none."""
 
-    def raise_tops(self, window: Window, bare: Array, tops: Array) -> None:
+    def raise_tops(self, window: Window, bare: Array, tops: Array, voids: Array | None) -> None:
         ground, top = bare.reshape(-1), tops.reshape(-1)
         for cells, features in self._footprints.cells(window, self._heights):
             top[cells] = np.maximum(top[cells], ground[cells] + self._heights[features])

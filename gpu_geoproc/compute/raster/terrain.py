@@ -3,23 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ...runtime.errors import InputError
+from ...runtime.progress import Monitor
 from ..arrays import Array, offsets_of, slices
 from ..geodesy import Frame
 from ..geodesy.crs import Crs, CrsLike, metres_up
 from ..grid import Grid, Window
+from ..missing_codes import blank_usual_voids, code_in_raster, undeclared_void
 from .area import by_block
 from .ground import Ground
 from .patch import ANY_HEIGHT, TOLERANCE, VOID, Patch
 from .placing import grid_and_ground
 from .spares import Spares
+from .voids import VoidLevel
 
+LEAST_SCREEN = 2 - 1e-3
+"""Cover under 2 m, such as crops, is ground. The rest allows for the rounding of float32."""
 _BEYOND_ANY_HEIGHT = 1e12
 _CELLS_READ_AT_ONCE = 1 << 18
 _BLOCKS_READ_AT_ONCE, _BLOCKS_IN_RUN = 256, 32
@@ -34,8 +39,13 @@ class Screen(Protocol):
     def dtype(self) -> np.dtype[Any]:
         """The type that holds its elevations exactly."""
 
-    def raise_tops(self, window: Window, bare: Array, tops: Array) -> None:
-        """Raises `tops` in place to its own elevations. `bare` is the ground, with `VOID`s."""
+    @property
+    def has_low_cover(self) -> bool:
+        """Whether it may rise above the ground by less than `LEAST_SCREEN`."""
+
+    def raise_tops(self, window: Window, bare: Array, tops: Array, voids: Array | None) -> None:
+        """Raise `tops` in place to its own elevations. `bare` is the ground, which is at the void
+        level wherever the mask `voids` is true."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +66,9 @@ class Terrain:
     """Sight lines must clear these too. Eyes and targets still stand on the DEM."""
     masks: bool = False
     """Whether a target is left out where a screen rises above it."""
+    targets_on_top: bool = False
+    """Whether a patch takes the screens for ground, so that only eyes stand under them."""
+    void_level: VoidLevel = field(default_factory=VoidLevel, compare=False, repr=False)
 
     @classmethod
     def from_array(
@@ -71,7 +84,8 @@ class Terrain:
         Parameters
         ----------
         heights : (rows, columns) array_like
-            In metres, or in the unit of a vertical CRS in `crs`. NaN and masked cells are voids.
+            In metres, or in the unit of a vertical CRS in `crs`. NaN and masked cells are voids,
+            and so are the usual codes for no data, such as -9999.
         cell : float, (float, float), Affine or Grid, default 1
             The width and height of north-up cells in metres, or where the cells lie on a map.
         frame : Frame, optional
@@ -96,6 +110,9 @@ class Terrain:
                 f"The DEM must be a table of heights, not the shape {array.shape}. "
                 "Give one band, such as dataset.read(1, masked=True)."
             )
+        if code := code_in_raster(array):
+            Monitor().warn(undeclared_void("DEM", code))
+            array = np.ma.masked_values(array, code, 1e-7, copy=False)
         grid, ground = grid_and_ground(array, cell, frame, crs, "DEM")
         factor = metres_up(crs or getattr(cell, "crs", None))
         dtype = np.result_type(array.dtype, np.float32 if abs(factor) == 1 else np.float64)
@@ -104,12 +121,13 @@ class Terrain:
 
         def read(window: Window) -> Array:
             values = np.ma.filled(array[window.within()].astype(dtype), np.nan)
+            blank_usual_voids(values)
             return values if factor == 1 else values * factor
 
         return cls(grid, ground, read, dtype, compass)
 
     def with_void_height(self, height: float) -> Terrain:
-        """The same DEM with ground at `height` metres in its voids, as for a sea.
+        """The same DEM with ground at `height` metres in its voids, which are then analysed.
 
         >>> sea = Terrain.from_array([[3, np.nan]]).with_void_height(0)
         >>> sea.read(sea.grid.window).tolist()
@@ -138,18 +156,42 @@ class Terrain:
         return self.dtype.itemsize + (self._top_dtype.itemsize if self.screens else 0)
 
     @property
+    def _has_low_cover(self) -> bool:
+        return any(screen.has_low_cover for screen in self.screens)
+
+    @property
     def _top_dtype(self) -> np.dtype[Any]:
         return np.result_type(self.dtype, *(screen.dtype for screen in self.screens))
 
+    @property
+    def height_in_voids(self) -> float:
+        """The elevation at which voids block."""
+
+        def known(window: Window) -> Array:
+            (self.fill or self._fill)([(window, heights := np.empty(window.shape, self.dtype))])
+            return heights[heights > ANY_HEIGHT]
+
+        return self.void_level.find(self.grid.window, known, self.ground.ellipsoid.is_earth)
+
+    def with_targets_on_top(self) -> Terrain:
+        """Return the same terrain with its targets on the screens."""
+        return replace(self, masks=False, targets_on_top=bool(self.screens))
+
     def screen_heights(self, rows: Array, columns: Array) -> Array:
         """How far the screens rise above the ground in single cells; 0 on a void."""
-        depths = np.zeros(len(rows))
-        for group in by_block(rows, columns) if self.screens else ():
+        if not self.screens:
+            return np.zeros(len(rows))
+        bare, tops = self._ground_and_tops(rows, columns)
+        return np.nan_to_num(tops - bare)
+
+    def _ground_and_tops(self, rows: Array, columns: Array) -> Array:
+        found, screened = np.empty((2, len(rows))), replace(self, targets_on_top=False)
+        for group in by_block(rows, columns):
             cells = rows[group], columns[group]
-            patch = self.patch([Window.around(*cells)])
-            top, bare = patch.at(*cells).astype(np.float64), patch.ground.at(*cells)
-            depths[group] = np.where(bare > ANY_HEIGHT, top - bare, 0)
-        return depths
+            patch = screened.patch([Window.around(*cells)])
+            levels = patch.ground.at(*cells), patch.at(*cells)
+            found[:, group] = np.where(patch.is_void(*cells), np.nan, levels)
+        return found
 
     def is_masked(self, rows: Array, columns: Array, heights: Array | float) -> Array:
         """Whether targets this high in single cells are left out, since a screen is higher."""
@@ -158,7 +200,9 @@ class Terrain:
         return self.screen_heights(rows, columns) > heights + TOLERANCE
 
     def heights_at(self, rows: Array, columns: Array) -> Array:
-        """The heights of single cells. It reads only the blocks that hold them."""
+        """The ground in single cells, or NaN. It reads only the blocks that hold them."""
+        if self._has_low_cover:
+            return self._ground_and_tops(rows, columns)[0]
         heights = np.empty(len(rows))
         groups, joined = by_block(rows, columns), 1
         # Where most blocks are wanted, long runs of them are read in far fewer calls.
@@ -203,16 +247,30 @@ class Terrain:
             arrays = zip(bands, np.split(cells, offsets)[1:-1], strict=True)
             return [(band, array.reshape(band.shape)) for band, array in arrays]
 
-        has_voids = (self.fill or self._fill)(parts_of(heights)) is not False
+        voids = None
+        if (self.fill or self._fill)(parts_of(heights)) is not False:
+            voids = heights < ANY_HEIGHT
+            voids[:padding] = voids[offsets[-1] :] = False
+            if voids.any():
+                np.copyto(heights, self.height_in_voids, "same_kind", voids)
+            else:
+                voids = None
         spans = np.repeat([(b.left, b.right) for b in bands], [b.shape[0] for b in bands], axis=0)
         starts = offsets_of(spans[:, 1] - spans[:, 0])[:-1] - spans[:, 0] + padding
         if not self.screens:
-            return Patch(window, heights, starts, spans, has_voids)
+            return Patch(window, heights, starts, spans, voids)
         tops = heights.astype(self._top_dtype)
-        for (band, bare), (_, top) in zip(parts_of(heights), parts_of(tops), strict=True):
+        masks = [None] * len(bands) if voids is None else [mask for _, mask in parts_of(voids)]
+        for (band, bare), (_, top), mask in zip(
+            parts_of(heights), parts_of(tops), masks, strict=True
+        ):
             for screen in self.screens:
-                screen.raise_tops(band, bare, top)
-        return Patch(window, tops, starts, spans, has_voids, heights, self.masks)
+                screen.raise_tops(band, bare, top, mask)
+        if self.targets_on_top:
+            return Patch(window, tops, starts, spans, voids)
+        if self._has_low_cover:
+            _stand_on_low_cover(heights, tops)
+        return Patch(window, tops, starts, spans, voids, heights, self.masks)
 
     def _fill(self, parts: Parts) -> bool:
         has_voids = False
@@ -222,6 +280,15 @@ class Terrain:
                 heights[strip.within(band)] = self.read(strip)
                 has_voids |= mark_voids(heights[strip.within(band)])
         return has_voids
+
+
+def _stand_on_low_cover(bare: Array, tops: Array) -> None:
+    for run in slices(len(bare), 1 << 16):
+        cover = tops[run] - bare[run]
+        if (is_low := (cover > 0) & (cover < LEAST_SCREEN)).any():
+            np.copyto(bare[run], tops[run], "same_kind", is_low)
+            # The ground may have fewer digits, and no sliver of a screen must be left on it.
+            np.copyto(tops[run], bare[run], where=is_low)
 
 
 def mark_voids(heights: Array) -> bool:

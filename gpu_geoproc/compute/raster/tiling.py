@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
+import numpy as np
+
 from ..grid import Window
 
 
@@ -40,3 +42,18 @@ def tiles(
     """
     side = tile_side(memory, bytes_per_cell, most_cells=most_cells, least=least)
     return area.tiles(side, side)
+
+
+def sample_windows(window: Window, side: int, count: int) -> list[Window]:
+    """Return up to `count` by `count` squares that are spread evenly from edge to edge of the
+    window. Along an axis that they could fill, they cover all of it, once."""
+    spans = []
+    for start, stop in ((window.top, window.bottom), (window.left, window.right)):
+        if stop - start <= side * count:
+            starts = np.arange(start, stop, side)
+        else:
+            starts = np.linspace(start, stop - side, count).astype(np.int64)
+        spans.append([(first, min(first + side, stop)) for first in starts.tolist()])
+    return [
+        Window(top, left, bottom, right) for top, bottom in spans[0] for left, right in spans[1]
+    ]

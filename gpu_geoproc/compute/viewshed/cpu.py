@@ -70,7 +70,9 @@ class Viewer:
             around = strip.grown(1, 1) & swept if output == "horizon" else strip
             found = result[around.within(swept)]
             covered, visible, angles = self._judge(patch, eye, around, found)
-            is_hidden = covered & ~found if output == "horizon" else covered
+            is_hidden = covered
+            if output == "horizon":
+                is_hidden = covered & ~found & ~patch.is_void(*around.indexes())
             if patch.masks:
                 covered = covered & patch.has_target(around, eye["target_height"])
                 visible &= covered
@@ -111,7 +113,7 @@ class Viewer:
     ) -> tuple[Array, Array, Array | None]:
         """Which cells are in range, which are visible within the limits, and at what angle."""
         ground, cells, heights = self._ground, window.indexes(), patch.ground.block(window)
-        covered = heights > ANY_HEIGHT
+        covered = np.ones(window.shape, bool)
         if eye["min_distance"] > 0 or eye["max_distance"] < np.inf:
             squared = ground.squared_distances(eye, *cells)
             covered &= squared <= eye["max_distance"] ** 2 * (1 + LIMIT_SLACK)
@@ -164,7 +166,7 @@ class Tracer:
             found.keep_least(results[0], clearances, results[1])
             found.keep_least(results[2], clearances / widths)
             found.keep_least(results[3], np.where(clearances < -TOLERANCE, t, np.inf))
-            found.keep_least(results[4], np.where(np.isnan(clearances), t, np.inf))
+            found.keep_least(results[4], np.where(found.over_void, t, np.inf))
             found.keep_least(results[5], (clearances + TOLERANCE - margins * widths) / t)
         return results.T
 
@@ -182,7 +184,7 @@ class HorizonFinder:
             found.keep_least(
                 results[0], -found.heights / (near + found.t * (far - near)), results[1]
             )
-            results[2, found.lines[np.isnan(found.heights)]] = 1
+            results[2, found.lines[found.over_void]] = 1
         return results.T
 
 

@@ -9,8 +9,8 @@ struct Lines {
     const double *ends, *numbers;
 };
 
-// Gives this lane's crossings to `visit`: the share of the way, and the height above the eye, which
-// is NaN at a void.
+// Gives this lane's crossings to `visit`: the share of the way, the height above the eye, and
+// whether that comes from a void.
 template <bool WITH_END, class Visit>
 DEVICE void visit_crossings(const Patch& patch, const Ground& ground, const Lines& lines, i64 line,
                             Visit visit) {
@@ -24,6 +24,9 @@ DEVICE void visit_crossings(const Patch& patch, const Ground& ground, const Line
             return lowered(patch, ground, eye, axis == 0 ? crossed : other,
                            axis == 0 ? other : crossed);
         };
+        const auto is_void = [&](int crossed, int other) {
+            return axis == 0 ? patch.is_void(crossed, other) : patch.is_void(other, crossed);
+        };
         const bool has_end = WITH_END && end == floor(end);
         const int first = (int)fmin(start, end) + 1 - (has_end && end < start);
         const double stop = fmax(start, end) + (has_end && end > start);
@@ -31,10 +34,10 @@ DEVICE void visit_crossings(const Patch& patch, const Ground& ground, const Line
             double along = side + (crossed - start) * (last_side - side) / (end - start);
             along = fmin(fmax(along, fmin(side, last_side)), fmax(side, last_side));
             const double share = along - floor(along);
-            const double near = height(crossed, (int)along);
-            const double far = height(crossed, (int)along + (share > 0));
-            visit((crossed - start) / (end - start),
-                  fmin(near, far) < ANY_HEIGHT ? NOT_A_NUMBER : near + share * (far - near));
+            const int before = (int)along, after = before + (share > 0);
+            const double near = height(crossed, before), far = height(crossed, after);
+            visit((crossed - start) / (end - start), near + share * (far - near),
+                  is_void(crossed, before) || is_void(crossed, after));
         }
     }
 }
@@ -60,11 +63,8 @@ KERNEL trace(i64 first, i64 last, Patch patch, Ground ground, Lines lines,
     const double rise = lines.numbers[2 * line], margin = lines.numbers[2 * line + 1];
     Least lowest;
     double least[4] = {INF, INF, INF, INF};
-    visit_crossings<false>(patch, ground, lines, line, [&](double t, double height) {
-        if (isnan(height)) {
-            least[2] = fmin(least[2], t);
-            return;
-        }
+    visit_crossings<false>(patch, ground, lines, line, [&](double t, double height, bool is_void) {
+        if (is_void) least[2] = fmin(least[2], t);
         const double clearance = t * rise - height, width = sqrt(t * (1 - t));
         lowest.add(clearance, t);
         least[0] = fmin(least[0], clearance / width);
@@ -85,9 +85,9 @@ KERNEL find_horizons(i64 first, i64 last, Patch patch, Ground ground, Lines line
     const double near = lines.numbers[2 * line], far = lines.numbers[2 * line + 1];
     Least dip;
     bool has_void = false;
-    visit_crossings<true>(patch, ground, lines, line, [&](double t, double height) {
+    visit_crossings<true>(patch, ground, lines, line, [&](double t, double height, bool is_void) {
         dip.add(-height / (near + t * (far - near)), t);
-        has_void |= isnan(height);
+        has_void |= is_void;
     });
     dip.store(results + 3 * line);
     const double voids = warp_max(has_void);

@@ -11,10 +11,10 @@ import numpy as np
 from ...runtime.job import Job
 from ...runtime.progress import checkpoint
 from ...runtime.work import Piece, Work
-from ..arrays import Array, halves, morton_order, owners_of, ranges, weighted_slices
+from ..arrays import Array, halves, morton_order, owners_of, paired, ranges, weighted_slices
 from ..grid import Window
 from ..raster.ground import Gathered, Ground, lowered
-from ..raster.patch import ANY_HEIGHT, Patch, corridor
+from ..raster.patch import Patch, corridor
 from ..raster.terrain import Terrain
 
 SECONDS_PER_CROSSING = 5e-8
@@ -89,14 +89,26 @@ def solve_lines(
     return found
 
 
+def crosses_voids(terrain: Terrain, eyes: Array, ends: Array, job: Job) -> Array:
+    """Return whether the line from each eye to its row and column in `ends` crosses a void. The
+    terrain under the lines must have been read before."""
+    if terrain.void_level.metres is None:
+        return np.zeros(len(eyes), bool)
+    both = np.stack([paired(eyes["row"], eyes["column"]), ends], axis=1)
+    lines = Lines(eyes, np.arange(len(eyes)), both, np.zeros((len(eyes), 2)))
+    bare = replace(terrain, screens=())
+    return np.isfinite(solve_lines(sight_work("Tracer", bare), 6, lines, bare, job)[:, 4])
+
+
 @dataclass(frozen=True)
 class Crossings:
-    """Each one's line, in rising order; its share `t` of the way; and the terrain's height there
-    above the eye, after curvature, which is NaN at a void."""
+    """Each one's line, in rising order; its share `t` of the way; the terrain's height there above
+    the eye, after curvature; and whether that comes from a void."""
 
     lines: Array
     t: Array
     heights: Array
+    over_void: Array
 
     def keep_least(self, least: Array, values: Array, places: Array | None = None) -> None:
         """Lowers each line's `least` to that of its values that are not NaN. With `places`, also
@@ -152,10 +164,7 @@ def _cross(
     before = along.astype(np.int64)
     share = along - before
 
-    def height(other: Array) -> Array:
-        cell = (crossed, other) if axis == 0 else (other, crossed)
-        return lowered(patch.at(*cell), ground, eye, *cell)
-
-    near, far = height(before), height(before + (share > 0))
-    heights = np.where(np.minimum(near, far) < ANY_HEIGHT, np.nan, near + share * (far - near))
-    return Crossings(line, gone / (end - start), heights)
+    cells = [(crossed, n) if axis == 0 else (n, crossed) for n in (before, before + (share > 0))]
+    near, far = (lowered(patch.at(*cell), ground, eye, *cell) for cell in cells)
+    over_void = patch.is_void(*cells[0]) | patch.is_void(*cells[1])
+    return Crossings(line, gone / (end - start), near + share * (far - near), over_void)

@@ -98,7 +98,6 @@ struct Sweep {
         double horizon = VOID;
         for (int x = 1; x <= (y_per_x ? octant.y1 : octant.x1); ++x) {
             const double own = height(x, x * y_per_x);
-            if (own < ANY_HEIGHT) continue;
             if (x >= octant.x0 && x * y_per_x >= octant.y0)
                 judge(x, x * y_per_x, horizon * x - own, horizon > ANY_HEIGHT ? fabs(horizon) : 0);
             horizon = max(horizon, (own - TOLERANCE) / x);
@@ -116,7 +115,6 @@ struct Sweep {
         if (patch.bare) {
             // The target stands on the ground, under the top that was measured.
             const double bare = patch.ground_at(row(x, y), column(x, y));
-            if (bare < ANY_HEIGHT) return;
             needed += patch.at<double>(row(x, y), column(x, y)) - bare;
         }
         const double margin = 1e-8 + 2e-15 * x * size;

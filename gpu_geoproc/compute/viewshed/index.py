@@ -24,10 +24,9 @@ from ..geodesy import sincos_degrees
 from ..grid import Window
 from ..public import public
 from ..raster.area import StudyArea, area_on
-from ..raster.patch import ANY_HEIGHT
+from ..raster.patch import ANY_HEIGHT, VOID, Patch
 from ..raster.terrain import Terrain
 from ..raster.tiling import tile_side
-from . import voids
 from .observers import Observers, make_eyes
 
 # The same fields, in the same order, as `Step` in step.cuh.
@@ -212,7 +211,6 @@ def iter_visibility_index(
         return rays_for(max(float(width[0]), 1e-3), float(height[0]))
 
     def pieces() -> Iterator[Rays]:
-        has_warned = False
         # Tiles keep their places on the DEM, since in degrees their rows share a cell size.
         top = study.window.top // shape[0] * shape[0]
         for tile in replace(study.window, top=top).tiles(*shape):
@@ -226,14 +224,9 @@ def iter_visibility_index(
                     "memory budget. Give a shorter one, or raise GPU_GEOPROC_MEMORY_MB to "
                     f"{held_bytes * held.cells >> 19}."
                 )
-            patch = terrain.patch([held])
-            heights = patch.heights.astype(np.float32, copy=False).reshape(held.shape)
-            if patch.has_voids and not has_warned and voids.has_gap(heights, *reach):
-                has_warned = True
-                job.monitor.warn(voids.WARNING)
-            bare = heights if has_ground else None
-            if patch.bare is not None:
-                bare = patch.bare.astype(np.float32, copy=False).reshape(held.shape)
+            # No ray sinks further below its ends than the Earth bulges half way along it.
+            bulge = float(steps["drop"].max(initial=0)) / 4
+            heights, bare = _tables(terrain.patch([held]), has_ground, bulge)
             most_depth = far_height + _GRAZING if terrain.masks else np.inf
             yield Rays(window, held, heights, steps, offsets, own_area, bare, most_depth)
 
@@ -270,6 +263,22 @@ def iter_visibility_index(
         when_compiled="compiled",
     )
     return starmap(finished, job.run(work, pieces(), study.window.cells))
+
+
+def _tables(patch: Patch, wants_ground: bool, bulge: float) -> tuple[Array, Array | None]:
+    """Return `Rays.heights` and `Rays.bare`. A void has no target, so its ground is `VOID`."""
+    shape = patch.window.shape
+    heights = bare = patch.heights.astype(np.float32, copy=False).reshape(shape)
+    if patch.bare is not None:
+        bare = patch.bare.astype(np.float32, copy=False).reshape(shape)
+    if patch.voids is not None:
+        voids = patch.voids.reshape(shape)
+        lowest = bare.min(where=~voids, initial=np.inf)
+        if patch.bare is None and heights.max(where=voids, initial=VOID) < lowest - bulge:
+            heights[voids] = VOID  # They block nothing, and one table takes half the time.
+        else:
+            return heights, np.where(voids, np.float32(VOID), bare)
+    return heights, bare if wants_ground else None
 
 
 def _reach(steps: Array) -> list[int]:

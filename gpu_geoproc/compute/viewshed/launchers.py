@@ -47,6 +47,7 @@ def patch_struct(patch: Patch) -> device.Struct:
     return device.Struct(
         heights=device.upload(patch.heights),
         bare=None if patch.bare is None else device.upload(patch.bare),
+        voids=None if patch.voids is None else device.upload(patch.voids),
         is_double=patch.heights.dtype == np.float64,
         is_bare_double=patch.ground.heights.dtype == np.float64,
         masks=patch.masks,

@@ -77,7 +77,7 @@ class Links:
     ends : (n, 2, 2) ndarray
         The row and column of both ends, as used.
     over_void : ndarray of bool
-        Whether the line crosses cells without data, which do not block it.
+        Whether the line crosses cells without data, which count as sea.
     azimuths : ndarray
         At the observer, in degrees clockwise from true north. NaN for a line of no length.
     elevations : (n, 2) ndarray
@@ -93,7 +93,7 @@ class Links:
         frequency `LinkOptions.fresnel_share` of the first Fresnel zone.
     free_space, diffraction : ndarray
         The path's losses in dB, as in `radio.path_loss`. NaN without a frequency from 30 to 50,000
-        MHz. The diffraction is NaN too for an eye over a void.
+        MHz.
     """
 
     observers: Array

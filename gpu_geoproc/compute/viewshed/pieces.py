@@ -65,7 +65,7 @@ class Views(Piece):
     window: Window
     region: Window
     inside: Array | None = None
-    """The cells of the window that are in the study area. None if all are."""
+    """The cells of the window that have data and are in the study area. None if all are."""
 
     @property
     def size(self) -> float:

@@ -13,10 +13,19 @@ from ..arrays import Array, morton_order, paired
 from ..grid import Window
 from ..raster.area import StudyArea, area_on
 from ..raster.terrain import Terrain
-from . import voids
 from .observers import Observers, make_eyes, range_of, settings_of
 from .pieces import DIRECTION_BITS, cells_in_range
 from .plan import Planner
+
+_FARTHEST_NEEDED = 50_000  # Metres. Studies of wind farms and of masts seldom reach further.
+
+
+class UnplacedError(InputError):
+    """`chosen` is a mask of the points. A tool names their features in place of their indexes."""
+
+    def __init__(self, problem: str, chosen: Array, advice: str) -> None:
+        self.problem, self.chosen, self.advice = problem, chosen, advice
+        super().__init__(f"{problem}, such as the one at index {chosen.argmax()}. {advice}")
 
 
 class PlacedObservers:
@@ -25,18 +34,20 @@ class PlacedObservers:
     NOUN = "observer"
     IS_RADIO = False
     """Radio bends more than light, and an antenna needs true north even without a sector."""
-    VOID_WARNING = voids.WARNING
+    ALL_ARE_NEEDED = False
+    """Whether one that cannot be placed is refused, since the map would be wrong without it."""
 
     def __init__(self, terrain: Terrain, observers: Observers, area: StudyArea | None) -> None:
         self.terrain, self.area = terrain, area_on(terrain.grid, area)
         self._has_area = area is not None
-        self._voids = voids.Watch(terrain.ground)
         self.eyes, inside = make_eyes(
             observers, terrain, with_north=self.IS_RADIO, is_radio=self.IS_RADIO
         )
         self.usable = ~np.isnan(self.eyes["elevation"])
         self.outside, self.on_void = ~inside, inside & ~self.usable
         self.stands_on_ground = np.isnan(settings_of(observers)["elevation"])
+        if self.ALL_ARE_NEEDED:
+            self.require_placed(observers, np.ones(len(inside), bool), self.NOUN)
         if not self.usable.any():
             advice = (
                 "Over a void, set the void height"
@@ -57,6 +68,30 @@ class PlacedObservers:
             raise InputError(
                 f"No {self.NOUN}'s range reaches the study area. Check its place, and the maximum "
                 "distance."
+            )
+
+    def require_placed(self, observers: Observers, needed: Array, noun: str) -> None:
+        """Refuse those that are needed, and stand on a void or in range beyond the DEM's edge."""
+        if (on_void := needed & self.on_void).any():
+            raise UnplacedError(
+                f"{on_void.sum():,} {noun}(s) stand on cells without data",
+                on_void,
+                "For a sea, set VOID_HEIGHT to 0, which is Terrain.with_void_height in Python. "
+                "Close a gap on land with Fill NoData cells.",
+            )
+        given, window = settings_of(observers), self.area.window
+        widths, heights = self.terrain.ground.cell_sizes(
+            np.array([(window.top + window.bottom) // 2])
+        )
+        down = given["row"] - given["row"].clip(window.top, window.bottom - 1)
+        across = given["column"] - given["column"].clip(window.left, window.right - 1)
+        reach = np.minimum(given["max_distance"], _FARTHEST_NEEDED)
+        is_near = needed & self.outside & (np.hypot(down * heights, across * widths) <= reach)
+        if is_near.any():
+            raise UnplacedError(
+                f"{is_near.sum():,} {noun}(s) stand outside the DEM, and in range of it",
+                is_near,
+                "Give a DEM that reaches them, or filter them out, or set a shorter MAX_DISTANCE.",
             )
 
     def window(self, only: int | None = None) -> Window:
@@ -100,12 +135,7 @@ class PlacedObservers:
         self, job: Job, *, result_bytes: float, scratch_bytes: float = 0, tile: int | None = None
     ) -> Planner:
         """See `Planner`."""
-        return Planner(self.terrain, self.area, job, self._voids, result_bytes, scratch_bytes, tile)
-
-    @property
-    def crosses_voids(self) -> bool:
-        """Whether a sight line has passed over a cell without data, so far."""
-        return self._voids.are_crossed
+        return Planner(self.terrain, self.area, job, result_bytes, scratch_bytes, tile)
 
     def assembled(
         self, tiles: Iterable[tuple[Window, ArrayLike]], job: Job, bands: int = 0
@@ -124,8 +154,3 @@ class PlacedObservers:
             job.monitor.warn(
                 f"{skipped:,} {self.NOUN}(s) outside the DEM or on cells without data are skipped."
             )
-        self.warn_of_voids(job)
-
-    def warn_of_voids(self, job: Job) -> None:
-        if self.crosses_voids:
-            job.monitor.warn(self.VOID_WARNING)

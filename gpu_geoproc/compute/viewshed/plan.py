@@ -14,11 +14,10 @@ from ...runtime.job import Job
 from ..arrays import Array, halves, weighted_slices
 from ..grid import Window
 from ..raster.area import StudyArea
-from ..raster.patch import Patch, corridor
+from ..raster.patch import corridor
 from ..raster.spares import Spares
 from ..raster.terrain import Terrain
 from ..raster.tiling import tile_side
-from . import voids
 from .observers import range_of
 from .pieces import SWEPT_CELLS, Views, cells_in_range
 
@@ -62,7 +61,6 @@ class Planner:
         terrain: Terrain,
         area: StudyArea,
         job: Job,
-        watch: voids.Watch,
         result_bytes: float,
         scratch_bytes: float,
         tile: int | None,
@@ -70,7 +68,6 @@ class Planner:
         self._terrain, self._area, self._job, self._spares = terrain, area, job, Spares()
         self._result_bytes, self._tile = result_bytes, tile
         self._cell_bytes = terrain.cell_bytes + scratch_bytes
-        self._watch = watch
         self._wanted: Array | None = None
 
     def views(self, eyes: Array, wanted: Array | None = None) -> Iterator[Views]:
@@ -107,7 +104,7 @@ class Planner:
             # Small results need little pinned memory, and one is written while the next is
             # computed. A tile is two squares side by side, and four tiles may be in flight.
             side = tile_side(tile_cells / 8, 1, most_cells=self._tile**2, least=16)
-            held = self._patch(bands, eyes, region)
+            held = self._terrain.patch(bands, self._spares)
             for tile in region.tiles(side, 2 * side):
                 if len(near := self._eyes_for(tile, eyes)):
                     yield from self._within_area(Views(held, near, tile & range_of(near), tile))
@@ -120,18 +117,13 @@ class Planner:
             return
         for members, bands in groups:
             job.check_cancelled()
-            held = self._patch(bands, members, region)
+            held = self._terrain.patch(bands, self._spares)
             yield from self._within_area(Views(held, members, region & range_of(members), region))
 
     def _within_area(self, views: Views) -> Iterator[Views]:
-        inside = self._area.inside(views.window)
+        inside = views.patch.with_data(views.window, self._area.inside(views.window))
         if inside is None or inside.any():
             yield Views(views.patch, views.eyes, views.window, views.region, inside)
-
-    def _patch(self, bands: list[Window], eyes: Array, region: Window) -> Patch:
-        patch = self._terrain.patch(bands, self._spares)
-        self._watch.look_at(patch, eyes, region)
-        return patch
 
 
 def _corridor(region: Window, eyes: Array, most_cells: float) -> list[Window] | None:

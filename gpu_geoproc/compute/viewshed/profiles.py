@@ -16,7 +16,7 @@ from .crossings import Lines, crossings
 @dataclass(frozen=True)
 class Profile:
     """Both ends and every crossing, in metres. The heights are raised by the Earth's bulge, so that
-    the sight line is straight between the ends' true elevations. They are NaN at a void."""
+    the sight line is straight between the ends' true elevations."""
 
     distances: Array
     ground: Array

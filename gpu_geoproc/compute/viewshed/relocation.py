@@ -53,7 +53,9 @@ def relocated(
         for tile in range_of(eye).tiles(_SIDE_AT_ONCE, _SIDE_AT_ONCE):
             squared = terrain.ground.squared_distances(eye, *tile.indexes())
             is_near = squared <= eye["max_distance"] ** 2 * (1 + LIMIT_SLACK)
-            heights = np.where(is_near, bare.patch([tile]).block(tile), -np.inf)
+            patch = bare.patch([tile])
+            has_data = ~patch.is_void(*tile.indexes())
+            heights = np.where(is_near & has_data, patch.block(tile), -np.inf)
             cell = np.where(heights == heights.max(), squared, np.inf).argmin()
             if (found := (heights.flat[cell], -squared.flat[cell])) > best:
                 best, place = (

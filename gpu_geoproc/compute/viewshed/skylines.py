@@ -43,7 +43,7 @@ class Skylines:
         Whether the range or the DEM ends too soon: at the horizon itself, or where ground of the
         same elevation beyond would appear above it.
     over_void : ndarray of bool
-        Whether the ray crosses cells without data, which form no horizon.
+        Whether the ray crosses cells without data, which count as sea.
     """
 
     observers: Array

@@ -61,21 +61,14 @@ struct Tallier {
     }
 
     DEVICE void mark_targets(int row, int start, int count, unsigned char* __restrict__ out) const {
-        if (patch.bare)
+        if (patch.masks)
             for (int i = 0; i < count; ++i)
                 out[i] = patch.has_target(row, start + i, eye.target_height);
-        else if (patch.is_double)
-            mark_data((const double*)patch.heights + patch.index(row, start), count, out);
         else
-            mark_data((const float*)patch.heights + patch.index(row, start), count, out);
+            for (int i = 0; i < count; ++i) out[i] = 1;
         if (!tally.inside) return;
         const auto* inside = (const unsigned char*)tally.inside + cell_of(row, start);
         for (int i = 0; i < count; ++i) out[i] &= inside[i];
-    }
-
-    template <class Real>
-    DEVICE static void mark_data(const Real* heights, int count, unsigned char* __restrict__ out) {
-        for (int i = 0; i < count; ++i) out[i] = heights[i] > ANY_HEIGHT;
     }
 
     // The side of the sector's two edges decides, except for cells so close to one that the
@@ -173,7 +166,7 @@ struct Tallier {
     DEVICE bool hides_next(int row, int column) const {
         step_outward(eye, row, column);
         return findings.window.holds(row, column) && !findings.seen[findings.index(row, column)] &&
-               patch.ground_at(row, column) > ANY_HEIGHT && is_in_range(row, column) &&
+               !patch.is_void(row, column) && is_in_range(row, column) &&
                is_in_sector(ground, eye, row, column);
     }
 };

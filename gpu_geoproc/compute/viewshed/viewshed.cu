@@ -18,10 +18,10 @@ DEVICE View view_of(const Patch& patch, const MaxPyramid& pyramid, const Crests&
         return view;
     if (!is_in_sector(ground, eye, row, column)) return view;
     const bool is_own = row == (int)eye.row && column == (int)eye.column;
-    if (!patch.has_target(row, column, eye.target_height)) {
-        // The horizon asks only whether terrain hides the next cell, masked or not.
-        if (limits_angles || patch.ground_at(row, column) < ANY_HEIGHT) return view;
-    }
+    // The horizon asks only whether terrain hides the next cell, masked or not.
+    if (limits_angles ? !patch.has_target(row, column, eye.target_height)
+                      : patch.is_void(row, column))
+        return view;
     view.covered = view.visible = true;
 
     const double foot = patch.ground_at(row, column) - eye.elevation - eye.curvature * view.squared,

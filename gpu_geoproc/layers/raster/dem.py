@@ -8,8 +8,9 @@ import numpy as np
 
 from ...compute.arrays import Array
 from ...compute.grid import Window
-from ...compute.missing_codes import likely_code
+from ...compute.missing_codes import blank_usual_voids, likely_code, undeclared_void
 from ...compute.raster.terrain import Terrain, mark_voids
+from ...compute.raster.tiling import sample_windows
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ...runtime.progress import Monitor
@@ -18,11 +19,9 @@ from ..origin import RasterOrigin
 from ..reprojection import Bounds
 from . import height_units
 from .ground import ground_of
-from .source import Finish, Parts, RasterSource, code_warning
+from .source import Finish, Parts, RasterSource
 from .study_area import cells_under
 
-_USUAL_VOIDS = (-9999, -32767, -32768, -99999)
-_GREATEST_HEIGHT = 1e9
 _DEEPEST_SEA, _HIGHEST_PEAK = -11_100, 9000
 _MOST_WARNINGS = 3
 
@@ -68,9 +67,12 @@ class Heights:
         self._monitor = monitor
         self._noun = noun
         self.dtype = source.dtype if (abs(factor), offset) == (1, 0) else np.dtype(np.float64)
-        # Reading threads add to the warnings, and the caller's thread gives them.
-        self._warnings: set[str] = set()
-        self._warned: set[str] = set()
+        self._codes: list[float] = []
+        # Reading threads add to these, and the caller's thread acts on them.
+        self._voids: set[float] = set()
+        self._suspects: set[float] = set()
+        self._reported: set[float] = set()
+        self._judged: set[float] = set()
 
     def read(self, window: Window) -> Array:
         """NaN for voids."""
@@ -90,26 +92,37 @@ class Heights:
 
     def _read(self, parts: Parts, finish: Finish) -> None:
         self._source.fill(parts, finish)
-        for warning in sorted(self._warnings - self._warned)[: _MOST_WARNINGS - len(self._warned)]:
-            self._warned.add(warning)
-            self._monitor.warn(warning)
+        while suspects := self._suspects - self._judged:
+            self._judged |= suspects
+            if codes := [code for code in suspects if self._stands_alone(code)]:
+                self._codes += codes
+                self._voids.update(codes)
+                self._source.fill(parts, finish)
+        for code in sorted(self._voids - self._reported)[: _MOST_WARNINGS - len(self._reported)]:
+            self._reported.add(code)
+            self._monitor.warn(undeclared_void(self._noun, code))
+
+    def _stands_alone(self, code: float) -> bool:
+        """A few cells cannot tell a code from a real depth, so a sample of all is asked."""
+        blocks = map(self._source.read, sample_windows(self._source.grid.window, 256, 6))
+        return all(likely_code(np.append(block, code), (code, code)) for block in blocks)
 
     def _to_metres(self, heights: Array) -> bool:
         """In place. True if there is certainly no void."""
+        for known in self._codes:
+            heights[heights == known] = np.nan
         lowest = heights.min()
         is_whole = not np.isnan(lowest)
         lowest = lowest if is_whole else np.fmin.reduce(heights, axis=None)
         highest = np.fmax.reduce(heights, axis=None)
-        if lowest <= max(_USUAL_VOIDS) or highest > _GREATEST_HEIGHT:
+        if void := blank_usual_voids(heights, (lowest, highest)):
             is_whole = False
-            is_void = np.isin(heights, _USUAL_VOIDS) | (np.abs(heights) > _GREATEST_HEIGHT)
-            if is_void.any():
-                self._warnings.add(
-                    f"The {self._noun} holds {heights[is_void][0]:g} without declaring it as no "
-                    "data. Such cells are taken as voids."
-                )
-                heights[is_void] = np.nan
-                lowest, highest = (edge.reduce(heights, axis=None) for edge in (np.fmin, np.fmax))
+            self._voids.add(void)
+            lowest, highest = (edge.reduce(heights, axis=None) for edge in (np.fmin, np.fmax))
+        code = likely_code(heights, (float(lowest), float(highest)))
+        if code and code not in self._judged:
+            self._suspects.add(code)
+            lowest, highest = (0 if edge == code else edge for edge in (lowest, highest))
         if self._must_be_earthly and (lowest < _DEEPEST_SEA or highest > _HIGHEST_PEAK):
             raise InputError(
                 f"The {self._noun} holds {highest if highest > _HIGHEST_PEAK else lowest:g}, which "
@@ -117,8 +130,6 @@ class Heights:
                 "0.3048 for feet or 0.01 for centimetres. If the value means no data, add it under "
                 "the layer's Transparency."
             )
-        if code := likely_code(heights, (float(lowest), float(highest))):
-            self._warnings.add(code_warning(f"The {self._noun}", code, "a height"))
         if self._factor != 1:
             heights *= self._factor
         if self._offset:

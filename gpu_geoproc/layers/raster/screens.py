@@ -9,13 +9,14 @@ import numpy as np
 from ...compute.arrays import Array
 from ...compute.edges.paths import Paths
 from ...compute.grid import Grid
-from ...compute.raster.resampling import Greatest
 from ...compute.raster.screens import Obstacles, Surface
+from ...compute.raster.surface_model import SurfaceModel
+from ...compute.raster.terrain import Terrain
 from ...compute.wkb import Wkb
 from ...runtime.job import Job
 from ..crs import Space
 from ..origin import RasterOrigin
-from ..reprojection import boxes_of, paths_on
+from ..reprojection import boxes_of, nearest_lap, paths_on
 from . import height_units
 from .dem import Heights
 from .ground import mapping_onto, middle_of
@@ -25,16 +26,27 @@ _NOUN = "surface model"
 
 
 def open_surface(
-    origin: RasterOrigin, own: Space, grid: Grid, space: Space, z_factor: float | None, job: Job
+    origin: RasterOrigin,
+    own: Space,
+    terrain: Terrain,
+    space: Space,
+    z_factor: float | None,
+    job: Job,
 ) -> Surface:
-    """On the DEM's `grid` and `space`. `z_factor` is for a surface that declares no unit."""
+    """`space` is the terrain's map. `z_factor` is for a surface that declares no unit."""
     source = RasterSource(origin, 1, job)
     factor = height_units.z_factor(None, origin, source, own, job.monitor, _NOUN, z_factor)
     heights = Heights(source, factor, origin.z_offset, own, job.monitor, _NOUN)
-    to_source = mapping_onto(source.grid, own, grid, space)
-    most_cells = min(job.memory // 256, 1 << 23)
-    read = Greatest(grid, source.grid, heights.read, heights.dtype, most_cells, to_source)
-    return Surface(read, heights.dtype)
+    middle = middle_of(terrain.grid)[0, 0]
+
+    def to_dem(points: Array) -> Array:
+        return nearest_lap(space.reproject(points, own), middle, space.world_width)
+
+    from_dem = mapping_onto(source.grid, own, terrain.grid, space)
+    model = SurfaceModel(
+        source.grid, heights.read, heights.dtype, from_dem, to_dem if from_dem else None
+    )
+    return Surface.of(model, terrain, job.memory // 16)
 
 
 def place_obstacles(

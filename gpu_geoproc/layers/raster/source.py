@@ -17,6 +17,7 @@ from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ..gdal_errors import reading
 from ..origin import RasterOrigin
+from .virtual import require_joined_tiles
 
 _CELLS_IN_STRIP = 1 << 24
 _TIFF_CHUNK = (256, 8192)
@@ -66,6 +67,7 @@ class RasterSource:
                 f"The raster '{origin.name}' has no band {band}. Choose one from 1 to "
                 f"{self._dataset.RasterCount}."
             )
+        require_joined_tiles(self._dataset, band, origin.name)
         self._band = self._dataset.GetRasterBand(band)
         self._scale, self._offset = self._band.GetScale() or 1.0, self._band.GetOffset() or 0.0
         self._nodata = self._band.GetNoDataValue() if origin.uses_nodata[band - 1] else None

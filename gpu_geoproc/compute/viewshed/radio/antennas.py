@@ -41,6 +41,7 @@ class Antennas:
     """Each field is one value, or one for each transmitter. Angles are degrees.
 
     The pattern takes off 12 (angle / beamwidth)² dB in each plane, and at most 30 dB in all.
+    Behind a hill or a screen, the vertical angle is that of the horizon.
 
     Parameters
     ----------

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,6 +17,7 @@ from ...public import public
 from ...raster.area import StudyArea
 from ...raster.terrain import Terrain
 from ...records import or_default, warn_of_defaults
+from ..crossings import crosses_voids
 from ..observers import Observers, picked, settings_of
 from ..pieces import Views, cells_in_range
 from ..placed import PlacedObservers
@@ -28,10 +29,6 @@ from .model import Polarization, check_polarization
 from .paths import losses_along
 from .pieces import NO_SERVER, Reception, Scheme
 
-VOID_WARNING = (
-    "Paths cross cells without data, where the ground is taken to run straight from one side to "
-    "the other. If they are sea, set the void height. Close a gap first with Fill NoData cells."
-)
 _ANTENNA_HEIGHT = 30.0
 _BYTES_PER_PATH = 1500
 
@@ -120,7 +117,7 @@ class Signals:
     pattern, free_space, diffraction : ndarray
         The losses, in dB.
     over_void : ndarray of bool
-        Whether the path crosses cells without data.
+        Whether the path crosses cells without data, which count as sea.
     """
 
     levels: Array
@@ -220,12 +217,8 @@ def at_points(
     """
     job, receivers = job or Job(), Receivers(terrain, rows, columns)
     network = RadioNetwork(terrain, transmitters, options)
-    area = StudyArea.of_cells(*receivers.cells[:, receivers.on_dem])
-    if area and cells_in_range(network.eyes[network.usable], area.window).any():
-        network = RadioNetwork(terrain, transmitters, options, area)
-        with job.stage(0, 0.8):
-            for tile in network.tiles(job=job):
-                receivers.note(tile)
+    with job.stage(0, 0.8):
+        network.serve(receivers, receivers.on_dem, job)
     with job.stage(0.8, 1):
         signals = network.signals(receivers, job)
     network.warn_of_gaps(job)
@@ -244,10 +237,12 @@ class Receivers:
         self._by_row = np.flatnonzero(self.on_dem)[np.argsort(self.cells[0, self.on_dem])]
         self._rows = self.cells[0, self._by_row]
 
-    def note(self, tile: Reception) -> None:
+    def note(self, tile: Reception, chosen: Array | None = None) -> None:
         window = tile.window
         near = self._by_row[slice(*np.searchsorted(self._rows, [window.top, window.bottom]))]
         near = near[window.holds(*self.cells[:, near])]
+        if chosen is not None:
+            near = near[chosen[near]]
         rows, columns = self.cells[:, near]
         self.servers[near] = tile.servers[rows - window.top, columns - window.left]
 
@@ -256,7 +251,8 @@ class RadioNetwork(PlacedObservers):
     """Transmitters placed on a DEM, with the arguments of `coverage`. Each has an eye, and the
     first of those that share a place, a height and a frequency stands for their mast."""
 
-    NOUN, IS_RADIO = "transmitter", True
+    NOUN = "transmitter"
+    IS_RADIO = ALL_ARE_NEEDED = True
 
     def __init__(
         self,
@@ -265,6 +261,7 @@ class RadioNetwork(PlacedObservers):
         options: RadioOptions,
         area: StudyArea | None = None,
     ) -> None:
+        self._given = transmitters, options
         heights = or_default(transmitters.height, _ANTENNA_HEIGHT)
         observers = Observers(
             transmitters.row,
@@ -299,8 +296,6 @@ class RadioNetwork(PlacedObservers):
             options.polarization,
             options.threshold_dbm,
         )
-        self.cells_over_void = 0
-        """So far, those whose strongest signal has crossed a void."""
 
     def twins(self) -> Array:
         """The transmitters that send exactly as an earlier one does, and so never serve."""
@@ -322,9 +317,16 @@ class RadioNetwork(PlacedObservers):
         pieces = plan.views(self, self.masts, job)
         results = job.run(work, pieces, float(cells_in_range(self.masts, window).sum()))
         for region, parts in by_region(results):
-            found = _merged(region, parts)
-            self.cells_over_void += int(np.count_nonzero(found.over_void))
-            yield found
+            yield _merged(region, parts)
+
+    def serve(self, receivers: Receivers, chosen: Array, job: Job) -> None:
+        """Find the servers of some receivers, from their own cells alone. No screen masks them,
+        since a receiver often stands inside the footprint of its house."""
+        area = StudyArea.of_cells(*receivers.cells[:, chosen])
+        if area and cells_in_range(self.masts, area.window).any():
+            terrain = replace(self.terrain, masks=False)
+            for tile in RadioNetwork(terrain, *self._given, area).tiles(job=job):
+                receivers.note(tile, chosen)
 
     def served(self, tile: Reception) -> Array:
         """Its servers, with none under the threshold."""
@@ -346,19 +348,16 @@ class RadioNetwork(PlacedObservers):
         terrain, eyes, sectors = self.terrain, self.eyes[servers], self._sectors[servers]
         elevations = terrain.heights_at(rows, columns) + eyes["target_height"]
         targets = np.column_stack([rows, columns, elevations])
-        slant, bent, over_void = losses_along(
+        slant, bent, horizons = losses_along(
             terrain, eyes, targets, self._gigahertz[servers], self._scheme.polarization, job
         )
-        rises = elevations - eyes["elevation"]
+        rises = elevations - eyes["elevation"] + horizons
         azimuths, angles = directions_of(terrain.ground, eyes, rows, columns, rises)
         aside = pattern(sectors, azimuths, angles)
         metres = np.sqrt(terrain.ground.squared_distances(eyes, rows, columns))
         levels = sectors["budget"] - aside - slant - bent
+        over_void = crosses_voids(terrain, eyes, cells.T, job)
         return [levels, metres, azimuths % 360 % 360, aside, slant, bent, over_void]
-
-    def warn_of_voids(self, job: Job) -> None:
-        if self.cells_over_void:
-            job.monitor.warn(f"{VOID_WARNING} That holds for {self.cells_over_void:,} cell(s).")
 
 
 def _merged(region: Window, parts: Iterator[Reception]) -> Reception:

@@ -116,7 +116,7 @@ struct BlockSide {
                 for (int lane = 0; lane < LANES<float>; ++lane)
                     if (open >> lane & 1)
                         reception.close(eye, row(n, m + lane), column(n, m + lane), budgets[lane],
-                                        losses[lane], path.certainty[lane]);
+                                        losses[lane], path.certainty[lane], path.horizon[lane]);
             }
         }
     }

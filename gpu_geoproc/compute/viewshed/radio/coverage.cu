@@ -66,7 +66,7 @@ KERNEL receive(i64 first, i64 last, Reception reception, Layers layers,
         const float loss = count == 1   ? march_quickly<1>(path, points, n, start, end)
                            : count == 2 ? march_quickly<2>(path, points, n, start, end)
                                         : march_quickly<3>(path, points, n, start, end);
-        reception.close(eye, row, column, budget, loss, path.certainty);
+        reception.close(eye, row, column, budget, loss, path.certainty, path.horizon);
     }
 }
 
@@ -85,5 +85,5 @@ KERNEL diffract(i64 first, i64 last, Patch patch, const double* __restrict__ ele
     const PathEnd start = {ends[4 * i], ends[4 * i + 1], own.start_ground, elevations[i]};
     const PathEnd end = {ends[4 * i + 2], ends[4 * i + 3], own.end_ground, own.end_elevation};
     const PathResult path = march_exactly(patch, own.radio, start, end, own.length);
-    results[2 * i] = path.loss, results[2 * i + 1] = path.crosses_void;
+    results[2 * i] = path.loss, results[2 * i + 1] = path.horizon;
 }

@@ -50,26 +50,41 @@ class Receiver:
         elevations = bare + eye["target_height"]
 
         rises = elevations - eye["elevation"]
-        directions = directions_of(ground, eye, rows, columns, rises)
-        levels, servers = np.full(len(rows), -np.inf), np.zeros(len(rows), np.int32)
-        for sector in scheme.sectors[mast["first_sector"] : mast["stop_sector"]]:
-            sent = sector["budget"] - pattern(sector, *directions)
-            wins = sent > levels + SECTOR_SLACK
-            levels[wins], servers[wins] = sent[wins], sector["number"]
-        levels -= free_space(metres, rises, mast["f"])
+        sectors = scheme.sectors[mast["first_sector"] : mast["stop_sector"]]
+        slant = free_space(metres, rises, mast["f"])
+        azimuths = directions_of(ground, eye, rows, columns, rises)[0]
+        levels, servers = _best_sectors(sectors, azimuths, None)
+        levels -= slant
 
-        # Diffraction only lowers a level, so one that already loses needs no profile.
+        # Diffraction and the vertical pattern only lower a level, so one that already loses needs
+        # no profile.
         paths = ~(levels.astype(np.float32) < np.fmax(best[cells], self._floor))
         count, start = int(paths.sum()), np.array([[eye["row"], eye["column"]]])
         ends = np.stack(np.broadcast_arrays(start, paired(rows[paths], columns[paths])), axis=1)
         grounds = paired(patch.ground.at(*start.T.astype(np.int64)), bare[paths])
         elevation, f, a = (np.full(count, n) for n in (eye["elevation"], mast["f"], mast["a"]))
         link = Link(elevation, elevations[paths], f, a, scheme.polarization)
-        losses, over_void = diffraction_along(patch, ends, grounds, metres[paths], link)
+        is_upright = mast["upright"] > 0
+        losses, horizons = diffraction_along(patch, ends, grounds, metres[paths], link, is_upright)
+        if is_upright:
+            aimed = rows[paths], columns[paths], rises[paths] + horizons
+            sent, servers[paths] = _best_sectors(sectors, *directions_of(ground, eye, *aimed))
+            levels[paths] = sent - slant[paths]
         levels[paths] -= losses
         found.levels[cells], found.servers[cells] = levels, servers
-        found.over_void[cells[0][paths], cells[1][paths]] = over_void
         return found
+
+
+def _best_sectors(sectors: Array, azimuths: Array, angles: Array | None) -> tuple[Array, Array]:
+    """Return the most dBm that a sector sends in each direction, and that sector's number. Without
+    `angles`, the vertical pattern is left out."""
+    levels, servers = np.full(len(azimuths), -np.inf), np.zeros(len(azimuths), np.int32)
+    for sector in sectors:
+        upright = -sector["tilt"] if angles is None else angles
+        sent = sector["budget"] - pattern(sector, azimuths, upright)
+        wins = sent > levels + SECTOR_SLACK
+        levels[wins], servers[wins] = sent[wins], sector["number"]
+    return levels, servers
 
 
 def directions_of(
@@ -91,7 +106,7 @@ class Counter(reaches.Counter):
 
 
 class Diffractor:
-    """For the lines of `paths.losses_along`, gives the loss, and 1 where it crosses a void."""
+    """For the lines of `paths.losses_along`, gives the loss and the horizon's lift."""
 
     def __init__(self, polarization: Polarization) -> None:
         self._polarization = polarization
@@ -102,5 +117,5 @@ class Diffractor:
         metres, end, f, a = lines.numbers[:, 2:6].T
         link = Link(start, end, f, a, self._polarization)
         return paired(
-            *diffraction_along(held.patch, lines.ends, lines.numbers[:, :2], metres, link)
+            *diffraction_along(held.patch, lines.ends, lines.numbers[:, :2], metres, link, True)
         )

@@ -62,6 +62,7 @@ struct Diffraction {
     // The formulas jump by up to 0.02 dB. This stays above 0 unless float32 may have fallen on the
     // wrong side of a jump, or has too few digits for the path.
     V certainty = V{} + 1;
+    V horizon = {};  // `loss` leaves the twin of model.py's `horizon_lift` here.
 
     DEVICE Diffraction(V length, const Radio& radio)
         : length(length), f(radio.f), a(radio.a), admittance(radio.admittance) {
@@ -140,6 +141,7 @@ struct Diffraction {
     // `antenna` and `receiver` are above the ground, and `rise` is from one to the other.
     DEVICE V loss(const Relief<V>& relief, V antenna, V receiver, V rise, Real lead, Real steps,
                   Real count) {
+        horizon = higher(relief.tops.from_start, zero);
         const V highest = higher(relief.highest, zero);
         const V from_start = higher(relief.ground.from_start, zero + Real(1e-18));
         const V from_end = higher(relief.ground.from_end, zero + Real(1e-18));

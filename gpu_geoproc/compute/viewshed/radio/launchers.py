@@ -70,10 +70,9 @@ class Receiver:
             inside=None if views.inside is None else device.upload(views.inside),
             levels=levels,
             servers=servers,
-            over_void=(over_void := device.zeros(window.shape, bool)),
         )
         self.add(views, held, reception)
-        return Reception(window, *map(device.download, (levels, servers, over_void)))
+        return Reception(window, device.download(levels), device.download(servers))
 
     def on_device(self, patch: Patch) -> DevicePatch:
         return self._patches.on_device(patch)

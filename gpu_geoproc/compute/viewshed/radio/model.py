@@ -198,14 +198,26 @@ def _greatest(values: Array) -> Array:
     return values.max(axis=-1, initial=-np.inf)
 
 
+def _above_line(x: Array, inner: Array, start: Array, end: Array, a: Array) -> Array:
+    """Return the inner points' heights above the straight line between the antennas. The slopes of
+    (13) and (17) are then against that line too."""
+    gone, left, slope = x[..., 1:-1], x[..., -1:] - x[..., 1:-1], (end - start) / x[..., -1]  # (14)
+    return inner + gone * (left * (500 / a[..., None]) - slope[..., None]) - start[..., None]
+
+
+def horizon_lift(x: Array, g: Array, link: Link) -> Array:
+    """Return the metres by which the ray that grazes the transmitter's horizon passes over the
+    receiver, or 0 if that is in sight. The signal leaves the antenna along that ray."""
+    above = _above_line(x, g[..., 1:-1], link.start, link.end, link.a)
+    return np.maximum(_greatest(above / x[..., 1:-1]), 0) * x[..., -1]
+
+
 def _bullington(x: Array, inner: Array, start: Array, end: Array, link: Link) -> Array:
     d, wavelength = x[..., -1], 0.2998 / link.f
     gone, left = x[..., 1:-1], x[..., -1:] - x[..., 1:-1]
-    product, slope = gone * left, (end - start) / d  # (14)
-    # Heights above the straight line. So the slopes of (13) and (17) are against that line too.
-    above = inner + product * (500 / link.a[..., None]) - start[..., None] - slope[..., None] * gone
+    above = _above_line(x, inner, start, end, link.a)
     from_start, from_end = _greatest(above / gone), _greatest(above / left)
-    clear = _greatest(above / np.sqrt(product))  # (15)
+    clear = _greatest(above / np.sqrt(gone * left))  # (15)
     # (19), with the Bullington point of (18) put in.
     blocked = np.sqrt(np.maximum(from_start, 0) * np.maximum(from_end, 0))
     v = np.where(from_start < 0, clear, blocked) * np.sqrt(0.002 * d / wavelength)

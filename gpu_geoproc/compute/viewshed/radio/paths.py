@@ -21,21 +21,20 @@ def losses_along(
     polarization: Polarization,
     job: Job,
 ) -> tuple[Array, Array, Array]:
-    """The free-space loss, the diffraction, and whether a void is crossed. Each path has an eye, a
-    frequency, and a row of `targets`: row, column and elevation. The diffraction is NaN where an
-    end has no ground."""
+    """Return the free-space loss, the diffraction and `model.horizon_lift`. Each path has an eye, a
+    frequency, and a row of `targets`: row, column and elevation."""
     ends = np.stack([paired(eyes["row"], eyes["column"]), targets[:, :2]], axis=1)
     grounds = terrain.surface_at(*ends.reshape(-1, 2).T).reshape(-1, 2)
+    if (is_void := np.isnan(grounds)).any():
+        grounds[is_void] = terrain.height_in_voids
     metres = np.sqrt(terrain.ground.squared_distances(eyes, *targets.T[:2]))
     # The same columns, in the same order, as `PathNumbers` in coverage.cu.
     radio = gigahertz, radii_of(eyes, terrain.ground), admittance(gigahertz, polarization)
     numbers = np.column_stack([grounds, metres, targets[:, 2], *radio])
-    known = np.flatnonzero(~np.isnan(grounds).any(axis=1))
-    lines = Lines(eyes, known, ends[known], numbers[known])
+    lines = Lines(eyes, np.arange(len(eyes)), ends, numbers)
     work: Work[HeldLines, Array] = Work(
         __package__, "Diffractor", polarization, when_compiled="launchers"
     )
-    found = np.tile([np.nan, 1.0], (len(eyes), 1))
-    found[known] = solve_lines(work, 2, lines, terrain, job)
+    found = solve_lines(work, 2, lines, terrain, job)
     slant = free_space(metres, targets[:, 2] - eyes["elevation"], gigahertz)
-    return slant, found[:, 0], found[:, 1] > 0
+    return slant, found[:, 0], found[:, 1]

@@ -13,8 +13,8 @@ from .model import Polarization, admittance, effective_radius
 
 # The same fields, in the same order, as `Mast` in reception.cuh.
 MAST = np.dtype(
-    [(name, "f8") for name in ("f", "a", "admittance", "best_budget")]
-    + [(name, "i8") for name in ("first_sector", "stop_sector", "is_aimed", "is_tilted")]
+    [(name, "f8") for name in ("f", "a", "admittance", "best_budget", "upright")]
+    + [(name, "i8") for name in ("first_sector", "stop_sector", "is_aimed")]
 )
 NO_SERVER = -1
 
@@ -52,7 +52,7 @@ class Scheme:
         masts["admittance"] = admittance(masts["f"], polarization)
         masts["best_budget"] = np.maximum.reduceat(sectors["budget"], starts)
         masts["is_aimed"] = np.maximum.reduceat(sectors["across"], starts) > 0
-        masts["is_tilted"] = np.maximum.reduceat(sectors["upright"], starts) > 0
+        masts["upright"] = np.maximum.reduceat(sectors["upright"], starts)
         if threshold is None:
             return cls(ground, masts, sectors, polarization)
         # Levels are stored in float32.
@@ -66,19 +66,17 @@ def radii_of(eyes: Eyes, ground: Ground) -> Array:
 
 @dataclass(frozen=True)
 class Reception:
-    """The strongest level over a window, NaN where there is none; the number of its sector; and
-    whether the path from that crosses a void."""
+    """The strongest level over a window, NaN where there is none, and the number of its sector."""
 
     window: Window
     levels: Array
     servers: Array
-    over_void: Array
 
     @classmethod
     def empty(cls, window: Window) -> Reception:
         levels = np.full(window.shape, np.nan, np.float32)
         servers = np.full(window.shape, NO_SERVER, np.int32)
-        return cls(window, levels, servers, np.zeros(window.shape, bool))
+        return cls(window, levels, servers)
 
     def add(self, part: Reception) -> None:
         """The lowest number wins a tie."""
@@ -88,4 +86,3 @@ class Reception:
         wins |= servers == NO_SERVER
         np.copyto(levels, part.levels, where=wins)
         np.copyto(servers, part.servers, where=wins)
-        np.copyto(self.over_void[where], part.over_void, where=wins)

@@ -20,7 +20,7 @@ from ..placed import PlacedObservers
 MOST_STEPS = 100_000
 # For each point of a profile, and for each path.
 _SECONDS, _COMPILED_SECONDS, _GPU_INSTRUCTIONS = (5e-8, 1e-6), (2e-10, 5e-8), (50, 1500)
-_RESULT_BYTES, _LAYER_BYTES = 9, 12
+_RESULT_BYTES, _LAYER_BYTES = 8, 12
 
 
 def check_range(eyes: Array) -> None:

@@ -7,14 +7,13 @@ struct PathEnd {
 };
 
 struct PathResult {
-    double loss;
-    bool crosses_void;
+    double loss, horizon;  // See `horizon_lift` in model.py.
 };
 
-// The definition, in float64, between any two places and across voids.
+// The definition, in float64 and between any two places.
 __device__ __noinline__ PathResult march_exactly(const Patch& patch, const Radio& radio,
                                                  PathEnd start, PathEnd end, double length) {
-    if (length == 0) return {0, false};
+    if (length == 0) return {0, 0};
     const bool by_rows = fabs(end.row - start.row) >= fabs(end.column - start.column);
     const double from = by_rows ? start.row : start.column, to = by_rows ? end.row : end.column;
     const double side = by_rows ? start.column : start.row, last = by_rows ? end.column : end.row;
@@ -32,34 +31,23 @@ __device__ __noinline__ PathResult march_exactly(const Patch& patch, const Radio
             const int row = by_rows ? crossed : other, column = by_rows ? other : crossed;
             return is_bare ? patch.ground_at(row, column) : patch.at<double>(row, column);
         };
-        const double share = along - (int)along;
-        const double near = cell((int)along), far = cell((int)along + (share > 0));
-        return lower(near, far) < ANY_HEIGHT ? (double)VOID : near + share * (far - near);
+        const double share = along - (int)along, near = cell((int)along);
+        return near + share * (cell((int)along + (share > 0)) - near);
     };
-    const auto share_at = [&](int i) { return i > count ? 1 : (i - lead) / steps; };
 
     Diffraction<double, double> path(length, radio);
     Relief<double> relief;
     const double rise = end.elevation - start.elevation;
-    double t_before = 0, before = start.ground - start.elevation, ground = start.ground;
-    double ground_ahead = 0;
-    int ahead = 0;  // The first point that is known after a void.
+    double t_before = 0, before = start.ground - start.elevation;
     for (int i = 1; i <= count + 1; ++i) {
-        const double t = share_at(i), known = i < ahead ? VOID : height(i, true);
-        if (known < ANY_HEIGHT && ahead < i)
-            for (ahead = i + 1; (ground_ahead = height(ahead, true)) < ANY_HEIGHT;) ++ahead;
-        if (known > ANY_HEIGHT)
-            ground = known;
-        else
-            ground += (ground_ahead - ground) * (t - t_before) / (share_at(ahead) - t_before);
-
-        const double sight = start.elevation + rise * t, above = ground - sight;
+        const double t = i > count ? 1 : (i - lead) / steps;
+        const double sight = start.elevation + rise * t, above = height(i, true) - sight;
         relief.area += (t - t_before) * (above + before);
         relief.moment +=
             (t - t_before) * (above * (2 * t + t_before) + before * (t + 2 * t_before));
         t_before = t, before = above;
         if (i > count) break;
-        const double top = (patch.bare ? higher(height(i, false), ground) : ground) - sight;
+        const double top = patch.bare ? height(i, false) - sight : above;
         const double over_both = 1 / (t * (1 - t)), over_t = over_both * (1 - t);
         const double over_rest = over_both * t, u = top + path.bulge * t * (1 - t);
         relief.tops.add(u * over_t, u * over_rest);
@@ -68,7 +56,8 @@ __device__ __noinline__ PathResult march_exactly(const Patch& patch, const Radio
     }
     relief.area /= 2, relief.moment /= 6;
     const double antenna = start.elevation - start.ground, receiver = end.elevation - end.ground;
-    return {path.loss(relief, antenna, receiver, rise, lead, steps, count), ahead > 0};
+    const double loss = path.loss(relief, antenna, receiver, rise, lead, steps, count);
+    return {loss, path.horizon};
 }
 
 // A patch in float32, laid out as its own heights: the ground; the screens' heights above that, or
@@ -88,8 +77,7 @@ struct Foot {
 #define SUMMED_STEPS 32
 
 // In float32, between the centres of cells that lie n steps apart. Each half of the path is
-// measured from its own end, since a millimetre counts most beside an antenna. A void on it leaves
-// `certainty` below 0.
+// measured from its own end, since a millimetre counts most beside an antenna.
 //
 // `points.next()` moves to the next point. There `points.at(layer, origin)` is a layer's height
 // less an origin, and `points.inverse(i)` is 1 / i.
@@ -127,7 +115,5 @@ DEVICE V march_quickly(Diffraction<V, float>& path, Points points, int n, Foot<V
     relief.area = (relief.area - (start.height + end.height) / 2) / steps;
     relief.moment -= start.height / 6 + end.height * (steps / 2 - 1.f / 6);
     relief.moment /= steps * steps;
-    const V loss = path.loss(relief, start.height, end.height, rise, 0, steps, n - 1);
-    path.certainty = relief.area > -1e13f ? path.certainty : zero - 1;
-    return loss;
+    return path.loss(relief, start.height, end.height, rise, 0, steps, n - 1);
 }

@@ -1,8 +1,7 @@
 """The profiles of paths over a DEM, in NumPy. The twin of profile.cuh.
 
 A profile has the path's two ends, and a point wherever it crosses a grid line of the axis on which
-it passes more cells. There the height is linear between the cells on either side. Across voids the
-ground runs straight between the nearest points that are known.
+it passes more cells. There the height is linear between the cells on either side.
 """
 
 from __future__ import annotations
@@ -11,22 +10,22 @@ import numpy as np
 
 from ....runtime.progress import checkpoint
 from ...arrays import Array, slices
-from ...raster.patch import ANY_HEIGHT, Patch
-from .model import Link, diffraction
+from ...raster.patch import Patch
+from .model import Link, diffraction, horizon_lift
 
 _POINTS_AT_ONCE = 30_000
 
 
 def diffraction_along(
-    patch: Patch, ends: Array, grounds: Array, metres: Array, link: Link
+    patch: Patch, ends: Array, grounds: Array, metres: Array, link: Link, wants_horizons: bool
 ) -> tuple[Array, Array]:
-    """The loss of each path, and whether it crosses a void. `ends` has the row and column of both
-    its ends, and `grounds` the ground there."""
+    """Return the loss of each path, and its `horizon_lift` if that is wanted. `ends` has the row
+    and column of both its ends, and `grounds` the ground there."""
     spans = np.abs(ends[:, 1] - ends[:, 0])
     is_by_rows = spans[:, 0] >= spans[:, 1]
     major = np.where(is_by_rows[:, None], ends[..., 0], ends[..., 1])
     counts = (np.ceil(major.max(axis=1)) - np.floor(major.min(axis=1)) - 1).clip(0).astype(np.int64)
-    losses, over_void = np.zeros(len(ends)), np.zeros(len(ends), bool)
+    losses, horizons = np.zeros((2, len(ends)))
     # Paths with as many points, along the same axis, make one table.
     kinds = np.where(metres > 0, 2 * counts + is_by_rows, -1)
     order = np.argsort(kinds, kind="stable")
@@ -38,12 +37,14 @@ def diffraction_along(
             checkpoint()
             paths = alike[part]
             t, h, g = _points(patch, ends[paths], grounds[paths], count, bool(by_rows))
-            over_void[paths] = _bridge_voids(t, h, g)
             own = Link(
                 link.start[paths], link.end[paths], link.f[paths], link.a[paths], link.polarization
             )
-            losses[paths] = diffraction(t * (metres[paths, None] / 1000), h, g, own)[0]
-    return losses, over_void
+            x = t * (metres[paths, None] / 1000)
+            losses[paths] = diffraction(x, h, g, own)[0]
+            if wants_horizons:
+                horizons[paths] = horizon_lift(x, g, own)
+    return losses, horizons
 
 
 def _points(
@@ -65,22 +66,8 @@ def _points(
             for other in (before, before + (share > 0))
         )
         inner = near + share * np.subtract(far, near, dtype=np.float64)
-        if patch.has_voids:
-            inner[np.minimum(near, far) < ANY_HEIGHT] = np.nan
         return np.hstack([grounds[:, :1], inner, grounds[:, 1:]])
 
     t = np.hstack([0 * start, (crossed - start) / (end - start), 0 * start + 1])
     ground = heights(patch.ground)
     return t, ground, ground if patch.bare is None else heights(patch)
-
-
-def _bridge_voids(t: Array, ground: Array, tops: Array) -> Array:
-    """In place. Gives the profiles that had any."""
-    has_void = np.isnan(ground).any(axis=1)
-    if has_void.any():
-        # Laid end to end, since the ends of every profile are known.
-        places = t[has_void] + 2 * np.arange(has_void.sum())[:, None]
-        is_known = ~np.isnan(heights := ground[has_void])
-        ground[has_void] = np.interp(places, places[is_known], heights[is_known])
-        np.fmax(tops, ground, out=tops)
-    return has_void

@@ -21,7 +21,7 @@ from ..placed import PlacedObservers
 from ..plan import by_region
 from . import plan
 from .antennas import Antennas, make_sectors
-from .api import VOID_WARNING, check_threshold
+from .api import check_threshold
 from .model import Polarization, check_polarization
 from .pieces import Scheme
 
@@ -64,7 +64,6 @@ class Reaches(PlacedObservers):
     """Each observer is a mast with one sector."""
 
     IS_RADIO = True
-    VOID_WARNING = VOID_WARNING
 
     def __init__(
         self, terrain: Terrain, observers: Observers, area: StudyArea | None, signal: SignalOptions

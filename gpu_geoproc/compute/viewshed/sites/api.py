@@ -48,6 +48,9 @@ class SitingOptions:
         What they see is covered from the start.
     signal : radio.SignalOptions, optional
         Covers by signal level in place of sight.
+    target_on_top : bool, default False
+        Puts the targets on the screens, as for fires in a forest. Otherwise the demand that a
+        screen masks counts as unseen.
 
     Examples
     --------
@@ -60,6 +63,7 @@ class SitingOptions:
     demand: DemandPoints | None = None
     existing: Observers | None = None
     signal: SignalOptions | None = None
+    target_on_top: bool = False
 
     def __post_init__(self) -> None:
         if self.count is not None and self.count < 1:
@@ -167,19 +171,21 @@ class Search:
     ) -> None:
         self._options, self.count = options, len(settings_of(candidates)["row"])
         self.observers = joined(candidates, options.existing) if options.existing else candidates
-        area, height = (
-            area_on(terrain.grid, area),
-            settings_of(candidates)["target_height"].max(initial=0),
-        )
+        if options.target_on_top:
+            terrain = terrain.with_targets_on_top()
+        area = area_on(terrain.grid, area)
+        height = settings_of(candidates)["target_height"].max(initial=0)
         given = options.demand
         self.points = PlacedDemand(terrain, given, area, height, job) if given else None
         self._demand: Demand = (
-            self.points.demand if self.points else ground_demand(terrain, area, height, job)
+            self.points.demand if self.points else ground_demand(terrain, area, job)
         )
         holds = self._demand.holds if self.points or area.holds else None
         placing = terrain, self.observers, StudyArea(self._demand.window, holds)
         self.signal = signal = options.signal
         self.placed = Reaches(*placing, signal) if signal else PlacedObservers(*placing)
+        is_existing = np.arange(len(self.placed.eyes)) >= self.count
+        self.placed.require_placed(self.observers, is_existing, "existing observer")
         if not self.placed.usable[: self.count].any():
             raise InputError("No candidate stands on the DEM's data. Check their places and CRS.")
 

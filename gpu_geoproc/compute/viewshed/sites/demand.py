@@ -5,7 +5,7 @@ Whole numbers add up the same in any order, so every back end finds the same gai
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -110,21 +110,20 @@ def _as_whole(weights: Array, total: float) -> tuple[Array, float]:
     return np.rint(weights / unit).astype(np.int64), float(unit)
 
 
-def ground_demand(terrain: Terrain, area: StudyArea, target_height: float, job: Job) -> Demand:
-    """The square metres of every cell that has a target."""
+def ground_demand(terrain: Terrain, area: StudyArea, job: Job) -> Demand:
+    """Return the square metres of every cell that has data, masked or not."""
+    terrain = replace(terrain, screens=())
     window, table, spares = area.window, _empty_table(area.window, job), Spares()
     rows = max(job.memory // 8 // terrain.cell_bytes // window.shape[1], 1)
     for strip in window.tiles(min(rows, 2048), window.shape[1]):
         job.progress((strip.top - window.top) / window.shape[0])
         if (inside := area.inside(strip)) is None or inside.any():
-            cells = terrain.patch([strip], spares).has_target(strip, target_height)
-            table[words_of(strip, window)] = packed(
-                cells if inside is None else cells & inside, strip
-            )
+            cells = terrain.patch([strip], spares).with_data(strip, inside)
+            cells = np.ones(strip.shape, bool) if cells is None else cells
+            table[words_of(strip, window)] = packed(cells, strip)
     if not table.any():
         raise InputError(
-            "The demand covers no cell of the DEM that has data and is not masked by an obstacle. "
-            "Check its place and both CRSs, or raise the target height above the obstacles."
+            "The demand covers no cell of the DEM that has data. Check its place and both CRSs."
         )
     areas = terrain.ground.cell_areas(window)
     weights, unit = _as_whole(areas, areas.sum() * window.shape[1])

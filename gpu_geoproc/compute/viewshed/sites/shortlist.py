@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -12,7 +13,6 @@ from ...arrays import Array
 from ...grid import Grid, Window
 from ...public import public
 from ...raster.area import StudyArea, area_on
-from ...raster.patch import ANY_HEIGHT
 from ...raster.screens import Surface
 from ...raster.terrain import Terrain
 from ..index import IndexOptions, iter_visibility_index
@@ -29,6 +29,7 @@ def shortlist(
     options: IndexOptions = IndexOptions(16),
     least: int = 1024,
     *,
+    target_on_top: bool = False,
     area: StudyArea | None = None,
     job: Job | None = None,
 ) -> tuple[Array, Array]:
@@ -45,6 +46,8 @@ def shortlist(
         The observer's heights and range, and the number of rays.
     least : int, default 1024
         The blocks are small enough for the study area's window to hold this many.
+    target_on_top : bool, default False
+        As in `SitingOptions`.
     area : StudyArea, optional
         Where candidates may stand. By default anywhere.
     job : Job, optional
@@ -62,6 +65,10 @@ def shortlist(
     [[1], [1]]
     """
     job, area = job or Job(), area_on(terrain.grid, area)
+    if target_on_top and terrain.screens:
+        # The index then puts the eyes on top too, which is far off only where they are buried.
+        area &= _clear_of_screens(terrain, options.height)
+        terrain = terrain.with_targets_on_top()
     step, side = _blocks(terrain, area.window, options.max_distance, least)
     sampled, within = _sampled(terrain, step, job), _sampled_area(area, step)
 
@@ -114,6 +121,11 @@ def likely_eyes(
     return eyes[is_usable], window.cells / (step * side) ** 2 / _LIKELY_EYES
 
 
+def _clear_of_screens(terrain: Terrain, height: float) -> StudyArea:
+    masking = replace(terrain, masks=True)
+    return StudyArea(terrain.grid.window, lambda w: masking.patch([w]).has_target(w, height))
+
+
 def _blocks(terrain: Terrain, window: Window, max_distance: float, least: int) -> tuple[int, int]:
     """Return the cells between samples, and the samples on a block's side."""
     middle = np.array([(window.top + window.bottom) // 2])
@@ -138,13 +150,17 @@ def _sampled(terrain: Terrain, step: int, job: Job) -> Terrain:
     if step == 1:
         return terrain
 
-    def read(window: Window, source: Terrain = replace(terrain, screens=())) -> Array:
+    def read(window: Window, of_tops: bool = False) -> Array:
         heights = np.empty(window.shape, np.float32)
         rows = job.memory // 16 // terrain.cell_bytes // (window.shape[1] * step**2)
         for strip in window.tiles(max(rows, 1), window.shape[1]):
             fine = _fine(strip, step)
-            heights[strip.within(window)] = source.patch([fine]).block(fine)[::step, ::step]
-        return np.where(heights > ANY_HEIGHT, heights, np.float32(np.nan))
+            patch = (terrain if of_tops else replace(terrain, screens=())).patch([fine])
+            cells = heights[strip.within(window)]
+            cells[:] = patch.block(fine)[::step, ::step]
+            if (has_data := patch.with_data(fine)) is not None:
+                cells[~has_data[::step, ::step]] = np.nan
+        return heights
 
     ground, kind = terrain.ground, np.dtype(np.float32)
     latitudes = None if ground.latitudes is None else ground.latitudes[::step]
@@ -154,5 +170,7 @@ def _sampled(terrain: Terrain, step: int, job: Job) -> Terrain:
     x, xc, xr, y, yc, yr = terrain.grid.transform
     transform = x, xc * step, xr * step, y, yc * step, yr * step
     grid = Grid(-(-terrain.grid.rows // step), -(-terrain.grid.columns // step), transform)
-    tops = (Surface(lambda window: read(window, terrain), kind),) * bool(terrain.screens)
-    return Terrain(grid, ground, read, kind, screens=tops, masks=terrain.masks)
+    tops = (Surface(partial(read, of_tops=True), kind),) if terrain.screens else ()
+    return replace(
+        terrain, grid=grid, ground=ground, read=read, dtype=kind, fill=None, screens=tops
+    )

@@ -138,6 +138,7 @@ class VisibleZone(PlacedObservers):
     """Structures placed on a DEM, with the arguments of `ztv`."""
 
     NOUN = "structure"
+    ALL_ARE_NEEDED = True
 
     def __init__(
         self,
