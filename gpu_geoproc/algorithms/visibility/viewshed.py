@@ -123,6 +123,8 @@ class Viewshed(Tool):
             writer.write_raster(target, with_areas=run.is_set("OUTPUT_OBSERVERS"))
         run.style(target.result, writer.style, caption=writer.caption)
         subjects = [run.layer_name("OBSERVERS")] if run.is_set("OBSERVERS") else []
+        if not coverage.usable.all():
+            subjects.append(f"{coverage.usable.sum():,} of {len(coverage.usable):,} observers")
         if subjects := subjects + [writer.caption.lower()] * bool(run.choice("OUTPUT_TYPE")):
             run.name(target.result, ", ".join(subjects))
         scene.report_terrain()
