@@ -2,24 +2,75 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterator
 from hashlib import sha256
+from itertools import count
 from xml.etree.ElementTree import canonicalize  # nosec B405
 
-from qgis.core import QgsMapLayer, QgsRasterLayer, QgsRasterMinMaxOrigin, QgsReadWriteContext
+from qgis.core import (
+    Qgis,
+    QgsMapLayer,
+    QgsMapLayerStyle,
+    QgsRasterLayer,
+    QgsRasterMinMaxOrigin,
+    QgsRasterRenderer,
+    QgsReadWriteContext,
+)
 from qgis.PyQt.QtXml import QDomDocument
 
 _GIVEN, _GIVEN_OPACITY = "gpu_geoproc/style", "gpu_geoproc/opacity"
+_GIVEN_LEGEND, _SET_ASIDE = "gpu_geoproc/legend", " (old result)"
 _RASTER_CLASSES = "item", "paletteEntry", "pixelListEntry"
 _QGIS_DEFAULTS = "singlebandgray", "multibandcolor"
 
 
-def mark(layer: QgsMapLayer) -> None:
+def mark(layer: QgsMapLayer, subject: str) -> None:
     """Each named style has custom properties of its own."""
+    legend = json.dumps([subject, sorted(class_labels(layer))])
     for name in each_style(layer):
+        layer.setCustomProperty(_GIVEN_LEGEND, legend)
         layer.setCustomProperty(_GIVEN, _fingerprint(name, _symbology(layer)))
         layer.setCustomProperty(_GIVEN_OPACITY, f"{layer.opacity():.3f}")
+
+
+def given_legend(layer: QgsMapLayer) -> tuple[str, set[str]] | None:
+    """Return the subject and the labels of the classes that a tool gave the layer, if one did."""
+    if not (stored := layer.customProperty(_GIVEN_LEGEND)):
+        return None
+    subject, labels = json.loads(stored)
+    return subject, set(labels)
+
+
+def class_labels(layer: QgsMapLayer) -> set[str]:
+    """Return the labels of the classes in all the layer's styles. A smooth ramp has none."""
+    labels: set[str] = set()
+    for _ in each_style(layer):
+        if not (renderer := layer.renderer()):
+            continue
+        if not isinstance(layer, QgsRasterLayer):
+            labels |= {item.label() for item in renderer.legendSymbolItems()}
+        elif renderer.type() == "paletted" or _has_steps(renderer):
+            labels |= {label for label, _ in renderer.legendSymbologyItems()}
+    return labels - {""}
+
+
+def _has_steps(renderer: QgsRasterRenderer) -> bool:
+    shader = renderer.shader() if renderer.type() == "singlebandpseudocolor" else None
+    function = shader.rasterShaderFunction() if shader else None
+    return bool(function and function.colorRampType() != Qgis.ShaderInterpolationMethod.Linear)
+
+
+def styles_to_set_aside(layer: QgsMapLayer) -> dict[str, QgsMapLayerStyle]:
+    """Return the user's styles, under names that `each_style` passes over from then on."""
+    manager = layer.styleManager()
+    kept = {name: manager.style(name) for name in manager.styles() if name.endswith(_SET_ASIDE)}
+    changed = [name for name in each_style(layer) if given_name(layer) is None]
+    for name in set(changed) - kept.keys() if is_users(layer) else ():
+        names = (f"{name}{f' {n}' if n > 1 else ''}{_SET_ASIDE}" for n in count(1))
+        kept[next(one for one in names if one not in kept)] = manager.style(name)
+    return kept
 
 
 def is_users(layer: QgsMapLayer) -> bool:
@@ -52,8 +103,9 @@ def each_style(layer: QgsMapLayer) -> Iterator[str]:
     manager = layer.styleManager()
     chosen = manager.currentStyle()
     for name in manager.styles():
-        manager.setCurrentStyle(name)
-        yield name
+        if name == chosen or not name.endswith(_SET_ASIDE):
+            manager.setCurrentStyle(name)
+            yield name
     manager.setCurrentStyle(chosen)
 
 

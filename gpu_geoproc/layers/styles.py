@@ -138,7 +138,7 @@ def classed(
     """Classes break at round numbers near these limits, whose ends span all the values."""
     if limits and _can_show(layer, field):
         are_whole = layer.fields().field(field).type() != QMetaType.Type.Double
-        _ranges(layer, field, breaks.rounded(limits, are_whole), unit, missing, _VIRIDIS)
+        _ranges(layer, field, breaks.rounded(limits, are_whole), unit, missing, _VIRIDIS, are_whole)
 
 
 def _can_show(layer: QgsVectorLayer, field: str) -> bool:
@@ -163,11 +163,15 @@ def _ranges(
     unit: str,
     missing: str | None,
     colours: tuple[str, ...],
+    are_whole: bool = False,
 ) -> None:
     """With a label for `missing`, features with NULL are drawn grey, beneath the others."""
-    symbol, spans = QgsSymbol.defaultSymbol(layer.geometryType()), []
+    symbol = QgsSymbol.defaultSymbol(layer.geometryType())
+    spans: list[QgsRendererRange] = []
     for low, high in pairwise(limits):
-        ends = " to ".join(dict.fromkeys(map(breaks.text, (low, high))))
+        # A class holds its upper limit, so the next whole number starts the next one.
+        first = math.floor(low) + 1 if are_whole and spans else low
+        ends = " to ".join(dict.fromkeys(map(breaks.text, (first, high))))
         spans.append(QgsRendererRange(low, high, symbol.clone(), f"{ends} {unit}".rstrip()))
     renderer = QgsGraduatedSymbolRenderer(values, spans)
     renderer.setSourceSymbol(symbol.clone())

@@ -11,12 +11,15 @@ from qgis.core import (
     QgsProcessingContext,
     QgsProcessingLayerPostProcessorInterface,
     QgsRasterLayer,
+    QgsRenderContext,
+    QgsVectorLayer,
 )
 from qgis.PyQt.QtCore import QCoreApplication
 
 from . import style_marks
 from .destinations import loaded
 from .destinations.place import Place
+from .vector.columns import unit_of
 
 _HAS_TIMES, _GIVEN_NAME = "gpu_geoproc/times", "gpu_geoproc/name"
 
@@ -25,10 +28,13 @@ _waiting: set[Styler] = set()
 
 
 class Styler(QgsProcessingLayerPostProcessorInterface):
-    def __init__(self, style: Callable[[QgsMapLayer], None], caption: str) -> None:
+    def __init__(
+        self, style: Callable[[QgsMapLayer], None], caption: str, words: Sequence[str]
+    ) -> None:
+        """The `caption` and other `words`, such as the unit, say what a raster holds."""
         super().__init__()
         self._style = style
-        self._caption = caption
+        self._caption, self._words = caption, words
         self.settled: dict[str, str] = {}
         """By id, the names of layers that were loaded before the run and are dealt with."""
 
@@ -55,10 +61,32 @@ class Styler(QgsProcessingLayerPostProcessorInterface):
         self._style(layer)
         has_our_times = layer.temporalProperties().isActive() and not had_times
         layer.setCustomProperty(_HAS_TIMES, "yes" if has_our_times else "no")
-        style_marks.mark(layer)
+        _renew_units(layer)
+        style_marks.mark(layer, self._subject(layer))
         if self._caption:
             _head_legend(layer, self._caption)
         layer.triggerRepaint()
+
+    def _subject(self, layer: QgsMapLayer) -> str:
+        if not isinstance(layer, QgsRasterLayer):
+            return ""
+        bands = map(layer.bandName, range(1, layer.bandCount() + 1))
+        return "\n".join([self._caption, *self._words, *bands])
+
+    def outdates(self, layer: QgsMapLayer) -> bool:
+        """Return whether the style that the user has worked on would misstate this result."""
+        if (given := style_marks.given_legend(layer)) is None:
+            return False
+        subject, labels = given
+        if subject != self._subject(layer):
+            return True
+        # Classes that are mostly the user's own make no claim of ours.
+        if not labels or 2 * len(labels & style_marks.class_labels(layer)) < len(labels):
+            return False
+        trial = layer.clone()
+        trial.styleManager().reset()
+        self._style(trial)
+        return style_marks.class_labels(trial) != labels
 
 
 def refresh(
@@ -68,7 +96,8 @@ def refresh(
     warn: Callable[[str], None],
 ) -> None:
     """Has loaded layers show the results that replaced them. A tool's own style is renewed, since
-    its classes may mean something else now. A style that the user has changed is their work."""
+    its classes may mean something else now. A style that the user has changed is their work: it
+    stays in use, or is set aside if its legend would be false."""
     for target in targets:
         file = target.stored.file
         if file and target.result in stylers and (saved := file.with_suffix(".qml")).exists():
@@ -77,7 +106,9 @@ def refresh(
         is_users = style_marks.is_users(layer)
         is_raster = isinstance(layer, QgsRasterLayer) and layer.renderer()
         last_band = max(layer.renderer().usesBands(), default=0) if is_raster else 0
+        units = _units_drawn(layer)
         loaded.reload(layer)
+        _renew_units(layer)
         if (styler := stylers.get(target.result)) is None or layer.project() is None:
             continue
         styler.settled[layer.id()] = layer.name()
@@ -88,6 +119,12 @@ def refresh(
             warn(
                 f"The style of '{layer.name()}' showed band {last_band}, which the new result does "
                 "not have. The layer has the tool's style again."
+            )
+        elif (units and _units_drawn(layer) != units) or styler.outdates(layer):
+            _renew(layer, styler)
+            warn(
+                f"Your style of '{layer.name()}' does not suit the new result, so the layer has "
+                "the tool's style again. Yours is under Styles in its context menu."
             )
         elif layer.renderer() and layer.renderer().type() != "singleSymbol":
             times = " and its times" * layer.temporalProperties().isActive()
@@ -100,6 +137,7 @@ def refresh(
 def _renew(layer: QgsMapLayer, styler: Styler) -> None:
     manager = layer.styleManager()
     chosen = style_marks.given_name(layer) or manager.currentStyle()
+    set_aside = style_marks.styles_to_set_aside(layer)
     opacities = style_marks.users_opacities(layer)
     opacity = opacities.get(manager.currentStyle())
     opacities.pop(chosen, None)
@@ -116,6 +154,28 @@ def _renew(layer: QgsMapLayer, styler: Styler) -> None:
     # If the chosen style is gone, another takes its place.
     if opacity is not None and manager.currentStyle() not in opacities:
         layer.setOpacity(opacity)
+    for name, style in set_aside.items():
+        manager.addStyle(name, style)
+
+
+def _renew_units(layer: QgsMapLayer) -> None:
+    """A layer's aliases win over its file's, and would go on naming the last result's units."""
+    if not isinstance(layer, QgsVectorLayer):
+        return
+    for stored in filter(unit_of, layer.dataProvider().fields()):
+        index = layer.fields().indexOf(stored.name())
+        if index >= 0 and (unit_of(shown := layer.fields()[index]) or not shown.alias()):
+            layer.setFieldAlias(index, stored.alias())
+
+
+def _units_drawn(layer: QgsMapLayer) -> set[str]:
+    """Return the units of the fields that the layer's style is drawn from."""
+    if not isinstance(layer, QgsVectorLayer) or not layer.renderer():
+        return set()
+    used = layer.renderer().usedAttributes(QgsRenderContext())
+    return {unit_of(field) for field in layer.dataProvider().fields() if field.name() in used} - {
+        ""
+    }
 
 
 def _renewed_name(old: str, given: str | None, new: str) -> str:

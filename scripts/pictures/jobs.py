@@ -52,8 +52,7 @@ def buffer(data: Path) -> list[Panel]:
     source = f"{data}/osm/helsinki.gpkg|layername=buildings"
     buildings = QgsVectorLayer(source, "buildings")
     [near] = run("buffer", "OUTPUT", INPUT=buildings, DISTANCE=10, DISSOLVE=True)
-    for layer in rings, near:  # QGIS would choose a colour at random.
-        layer.renderer().symbol().setColor(QColor("#0072b2"))
+    near.renderer().symbol().setColor(QColor("#0072b2"))  # QGIS would choose one at random.
     world, town = (
         QgsRectangle(-95, -75, 70, 90),
         QgsRectangle(385_500, 6_671_600, 386_400, 6_672_500),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -42,6 +43,7 @@ from qgis.PyQt.QtCore import QDateTime, QRectF, QSizeF, Qt
 
 # In millimetres.
 _MAP, _LEGEND, _TITLE = 110, 62, 8
+_LETTERS_IN_LEGEND = 36
 
 
 @dataclass(frozen=True)
@@ -128,6 +130,7 @@ def save(path: Path, panels: list[Panel]) -> None:
 
 def _add(layout: QgsPrintLayout, panel: Panel, left: float) -> None:
     subject = panel.subject
+    subject.setName(textwrap.fill(subject.name(), _LETTERS_IN_LEGEND))
     crs = QgsCoordinateReferenceSystem(panel.crs) if panel.crs else subject.crs()
     to_map = QgsCoordinateTransform(subject.crs(), crs, QgsProject.instance())
     view = QgsLayoutItemMap(layout)

@@ -7,12 +7,15 @@ import pytest
 from osgeo import gdal
 from processing.gui import Postprocessing
 from qgis.core import (
+    QgsGraduatedSymbolRenderer,
     QgsProcessingContext,
     QgsProcessingFeedback,
     QgsProcessingOutputLayerDefinition,
     QgsProject,
     QgsRasterLayer,
     QgsRasterMinMaxOrigin,
+    QgsRendererRange,
+    QgsSymbol,
     QgsVectorLayer,
 )
 from qgis.gui import QgsMapCanvas, QgsMessageBar, QgsRasterLayerProperties, QgsVectorLayerProperties
@@ -130,9 +133,60 @@ def test_a_changed_style_stays_while_another_is_in_use(project, tmp_path):
     manager.setCurrentStyle("Hubs")
     relabel(layer)
     manager.setCurrentStyle("Tips")
-    _, log = wind_farm(project, tmp_path, 3)
+    _, log = wind_farm(project, tmp_path, 1)
     assert manager.currentStyle() == "Tips" and "keeps the style" in log
     assert manager.setCurrentStyle("Hubs") and is_relabelled(layer)
+
+
+def test_a_changed_style_whose_classes_no_longer_fit_is_set_aside(project, tmp_path):
+    """Its last class ends at one hub, so cells that see more would be drawn as hidden."""
+    layer, _ = wind_farm(project, tmp_path, 1)
+    manager = layer.styleManager()
+    manager.setCurrentStyle("Hubs")
+    relabel(layer)
+    for count in 3, 2:
+        _, log = wind_farm(project, tmp_path, count)
+        assert ("does not suit" in log) == (count == 3) and manager.currentStyle() == "Hubs"
+        assert layer.renderer().legendSymbologyItems()[-1][0] == f"{count} hubs"
+    assert len(manager.styles()) == 5
+    assert manager.setCurrentStyle("Hubs (old result)") and is_relabelled(layer)
+
+
+def test_a_changed_ramp_is_set_aside_when_the_unit_changes(project, tmp_path):
+    given = {"INPUT": points(PLACES), "PIXEL_SIZE": 10}
+    for units, suffix in (1, " m"), (2, " km"), (3, " ft"):
+        layer, _ = run(project, "distanceraster", given | {"UNITS": units}, tmp_path / "a.tif")
+        assert layer.renderer().shader().rasterShaderFunction().legendSettings().suffix() == suffix
+        relabel(layer)
+    assert layer.styleManager().styles() == [
+        "default",
+        "default (old result)",
+        "default 2 (old result)",
+    ]
+
+
+@pytest.mark.parametrize("is_reopened", [False, True])
+@pytest.mark.parametrize("field", [None, "distance", "n"])
+def test_no_old_unit_outlasts_its_result(project, tmp_path, field, is_reopened):
+    given = {"INPUT": points(PLACES[1:]), "INPUT_2": points(PLACES[:1])}
+    layer, _ = run(project, "joinbynearest", given, tmp_path / "a.gpkg")
+    if field:
+        span = QgsRendererRange(0, 99, QgsSymbol.defaultSymbol(layer.geometryType()), "Mine")
+        layer.setRenderer(QgsGraduatedSymbolRenderer(field, [span]))
+    if is_reopened:
+        reopen(project, tmp_path)
+    layer, _ = run(project, "joinbynearest", given | {"UNITS": 2}, tmp_path / "a.gpkg")
+    assert layer.fields().field("distance").alias() == "distance (km)"
+    assert layer.renderer().ranges()[0].label().endswith("Mine" if field == "n" else " km")
+
+
+def test_more_clusters_are_all_drawn_after_a_class_was_renamed(project, tmp_path):
+    given, path = {"INPUT": points(PLACES)}, tmp_path / "a.gpkg"
+    layer, _ = run(project, "kmeans", given | {"CLUSTERS": 2}, path)
+    layer.renderer().updateCategoryLabel(0, "North")
+    assert (
+        len(run(project, "kmeans", given | {"CLUSTERS": 4}, path)[0].renderer().categories()) == 4
+    )
 
 
 def test_a_style_that_the_user_added_stays(project, tmp_path):

@@ -1,6 +1,8 @@
 """Dialogs, fields, legends and names say what is measured, and in which unit."""
 
+import gc
 import re
+import weakref
 
 import numpy as np
 import processing
@@ -260,6 +262,10 @@ def test_counts_and_signal_levels_break_at_round_numbers(project, jobs):
     def labels(layer: QgsRasterLayer):
         return [text for text, _ in layer.renderer().legendSymbologyItems()][2:4]
 
+    row = points([(HOME[0] + east, HOME[1]) for east in range(50)])
+    crowds = load("nearbysummary", INPUT=row, TARGET=row, DISTANCE=20).renderer().ranges()
+    spans = [[*map(int, re.findall(r"\d+", span.label()))] for span in crowds]
+    assert [span[0] for span in spans[1:]] == [span[-1] + 1 for span in spans[:-1]] != []
     turbines = {"STRUCTURES": points(SITES[:47]), "MAX_DISTANCE": 50}
     assert labels(load("ztv", **jobs["ztv"] | turbines)) == ["1 to 10 tips", "11 to 20 tips"]
     radio = jobs["radiocoverage"] | {"THRESHOLD_DBM": -97.3, "MAX_DISTANCE": 50}
@@ -280,6 +286,18 @@ def test_buffers_of_one_layer_are_named_apart(project):
         ({"SEGMENTS": 9, "DISSOLVE": False, "DISSOLVE_FIELDS": []}, "10 m round roads (2)"),
     ):
         assert load("buffer", INPUT=named(road, "roads"), **given).name() == f"Buffered: {name}"
+
+
+def test_a_named_run_lets_go_of_its_input_at_once(project):
+    """A layer that waits for the garbage collector can outlive QGIS, and crash a script's exit."""
+    gc.disable()
+    try:
+        held = weakref.ref(well := points([HOME]))
+        load("buffer", INPUT=well)
+        del well
+        assert held() is None
+    finally:
+        gc.enable()
 
 
 def test_other_tools_name_the_settings_that_were_changed(project, jobs):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Container, Mapping
+from collections.abc import Collection, Container, Mapping
 from itertools import count
 from typing import Any
 
@@ -23,16 +23,17 @@ def shortened(text: str) -> str:
 
 
 class ResultNames:
+    """The `parameters` are those that are set."""
+
     def __init__(
         self,
         algorithm: QgsProcessingAlgorithm,
         parameters: dict[str, Any],
         context: QgsProcessingContext,
-        is_set: Callable[[str], bool],
         prepared: Prepared,
     ) -> None:
         self._algorithm, self._parameters, self._context = algorithm, parameters, context
-        self._is_set, self._prepared = is_set, prepared
+        self._prepared = prepared
 
     def shown(self, name: str) -> str:
         """Return a parameter's value as a name gives it. What varies by feature is in brackets."""
@@ -65,10 +66,11 @@ class ResultNames:
         words = []
         for name, wording in self._algorithm.NAMED_BY.items():
             definition = self._algorithm.parameterDefinition(name)
-            if definition is None or not self._is_set(name) or not (shown := self.shown(name)):
+            if definition is None or name not in self._parameters:
                 continue
+            shown = self.shown(name)
             has_default = isinstance(definition.defaultValue(), int | float)
-            if not has_default or shown != self._constant(name, {}):
+            if shown != (self._constant(name, {}) if has_default else ""):
                 words.append(wording.format(shown, unit=unit))
         return words
 

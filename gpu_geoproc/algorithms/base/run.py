@@ -91,7 +91,8 @@ class Run:
         self.outputs = Outputs(algorithm, parameters, context, self.job, self.is_set, prepared)
         self.stylers: dict[str, Styler] = {}
         self._subjects: dict[str, str] = {}
-        self._names = ResultNames(algorithm, parameters, context, self.is_set, prepared)
+        given = {name: value for name, value in parameters.items() if self.is_set(name)}
+        self._names = ResultNames(algorithm, given, context, prepared)
         self.shown = self._names.shown
         self.unit = ""
         """The symbol of the distances' unit, once `measure` has found it."""
@@ -349,7 +350,10 @@ class Run:
     ) -> None:
         """Has one of `layers.styles` applied to an output, if QGIS loads it or has it loaded. A
         raster needs a `caption` to head its legend."""
-        self.stylers[result] = layers.styling.Styler(lambda layer: style(layer, *settings), caption)
+        words = [setting for setting in settings if isinstance(setting, str)]
+        self.stylers[result] = layers.styling.Styler(
+            lambda layer: style(layer, *settings), caption, words
+        )
 
     def name(self, result: str, subject: str) -> None:
         """Adds to the name that an output loads with, as in "Kriged: zinc". A name that the user

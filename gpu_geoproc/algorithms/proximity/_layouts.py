@@ -16,6 +16,8 @@ from ...layers.vector.destination import Destination, Schema
 from ._matrix import Blocks, Links, Matrix, Pairs
 
 T = TypeVar("T")
+# QGIS copies all of a layer's fields for each alias that it is given.
+_COLUMNS_WITH_UNIT = 20
 _SAMPLED = 10_000
 _FEWER = "Set a number of nearest targets or a maximum distance, or choose the summary"
 
@@ -82,9 +84,11 @@ class MatrixWriter:
                 yield span, self._columns(table)
 
         labels = self._matrix.targets.labels[self._matrix.target_rows[shown]].tolist()
-        self._write_table(
-            "ID", [measured(_column_name(label), self._unit) for label in labels], tables()
-        )
+        fields = [
+            measured(_column_name(label), self._unit if number < _COLUMNS_WITH_UNIT else "")
+            for number, label in enumerate(labels)
+        ]
+        self._write_table("ID", fields, tables())
 
     def _columns(self, distances: Array) -> list[Array]:
         return list(map(nullable, distances.T / self._matrix.measure.factor))

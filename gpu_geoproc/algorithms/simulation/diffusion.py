@@ -140,7 +140,10 @@ class Diffusion(Tool):
         caption = names[-1] + (", or as the temporal controller is set" if snapshots > 1 else "")
         legend = limits, start, interval, plate.unit
         run.style(target.result, layers.animations.snapshots, *legend, caption=caption)
-        run.name(target.result, f"{run.layer_name('INPUT')}, {names[-1].lower()}")
+        run.name(
+            target.result,
+            f"{run.layer_name('INPUT')}, {_readable(options.times[-1])} {unit.lower()}",
+        )
         return {
             "OUTPUT": target.result,
             "STORED": budget.stored,

@@ -158,8 +158,8 @@ def measured(name: str, unit: str, kind: QMetaType.Type = REAL, **size: int) -> 
 
 def unit_of(given: QgsField) -> str:
     """Return the unit that `measured` gave a field, or nothing."""
-    found = re.fullmatch(rf"{re.escape(given.name())} \((.+)\)", given.alias())
-    return found[1] if found else ""
+    start, alias = f"{given.name()} (", str(given.alias())
+    return alias[len(start) : -1] if alias.startswith(start) and alias.endswith(")") else ""
 
 
 def renamed(original: QgsField, name: str) -> QgsField:
