@@ -11,7 +11,7 @@ import numpy as np
 
 from ..runtime.errors import InputError
 from .arrays import Array, as_floats
-from .geodesy.crs import Crs, CrsLike, parsed
+from .geodesy.crs import Crs, CrsLike, metres_up, parsed
 from .inputs import as_coordinates, as_shapes, holds_geometries, unwrapped
 from .public import public
 
@@ -102,6 +102,8 @@ class Grid:
     crs : str, int or CRS, optional
         It is kept as a `pyproj.CRS`. Distances are then true on the ground, in its unit, or in
         metres if that is degrees.
+    z_factor : float, optional
+        The metres in one unit of height. By default it comes from a vertical part of `crs`.
 
     Examples
     --------
@@ -113,6 +115,7 @@ class Grid:
     columns: int
     transform: tuple[float, float, float, float, float, float]
     crs: CrsLike = field(default=None, repr=False)
+    z_factor: float | None = field(default=None, repr=False, compare=False, kw_only=True)
 
     def __post_init__(self) -> None:
         if to_gdal := getattr(self.transform, "to_gdal", None):
@@ -125,6 +128,7 @@ class Grid:
                 "The transform's numbers are in the order of an Affine, not in GDAL's. Give the "
                 "Affine itself."
             )
+        object.__setattr__(self, "z_factor", self.z_factor or metres_up(self.crs))
         object.__setattr__(self, "crs", parsed(self.crs))
 
     @classmethod

@@ -196,7 +196,7 @@ def test_sight_lines_have_their_true_lengths_and_angles(cpu, ground, tmp_path):
     turns = np.subtract(column(lines, "azimuth"), [0, 45, 90, 135])
     assert_allclose((turns + 180) % 360, 180, atol=0.5)
 
-    terrain = viewshed.Terrain.from_array(heights, grid, crs=ground.crs)
+    terrain = viewshed.Terrain.from_array(heights, grid, crs=ground.crs, z_factor=1)
     ends = viewshed.Observers(*grid.position(*eye.T)), viewshed.Targets(*grid.position(*targets.T))
     close(viewshed.links(terrain, *ends, viewshed.LinkOptions(snap=False)).distances, 2000)
 

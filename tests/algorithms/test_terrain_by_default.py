@@ -10,6 +10,7 @@ from qgis.core import QgsProcessingException
 from gpu_geoproc.compute import radio
 from gpu_geoproc.compute import viewshed as sight
 from gpu_geoproc.compute.grid import Grid
+from gpu_geoproc.runtime.errors import InputError
 from tests import answers
 from tests.qgis_helpers import UTM, column, dem_file, points, read_raster, vector
 from tests.sight_answers import BEND, Land
@@ -127,3 +128,22 @@ def test_python_gives_what_each_tool_gives(cpu, tmp_path, crs, transform):
     by_sight = {key: value for key, value in given.items() if key not in RADIO}
     added = sight.siting(terrain, observers).added
     assert_array_equal(column(cpu("siting", **by_sight), "added"), added)
+
+
+@pytest.mark.parametrize(
+    ("crs", "top", "words"), [("EPSG:2229", 100, "not in metres"), (UTM, 14_000, "no height on")]
+)
+def test_python_needs_a_z_factor_where_the_tool_does(cpu, tmp_path, crs, top, words):
+    heights, grid = np.full((3, 3), top, "f4"), Grid(3, 3, (5e5, 10, 0, 2e6, 0, -10), crs)
+    dem = dem_file(tmp_path / "dem.tif", heights, grid.transform, crs)
+    with pytest.raises(QgsProcessingException, match=f"{words}.*Z_FACTOR"):
+        cpu("viewshed", INPUT=dem, OBSERVER="500005,1999995")
+    with pytest.raises(InputError, match=f"{words}.*z_factor"):
+        sight.viewshed(sight.Terrain.from_array(heights, grid), sight.Observers(0, 0))
+    in_feet = sight.Terrain.from_array(heights, grid, z_factor=0.3048)
+    assert_allclose(in_feet.read(grid.window), 0.3048 * top)
+
+
+def test_a_grid_remembers_a_vertical_crs_in_feet():
+    grid = Grid(1, 1, (5e5, 10, 0, 4e6, 0, -10), "EPSG:26911+6360")
+    assert_allclose(sight.Terrain.from_array([[3937]], grid).read(grid.window), 1200)

@@ -139,7 +139,8 @@ def test_a_dem_is_measured_in_metres(tmp_path, crs, terms, metres):
     heights, metres = np.zeros((1, 40), np.int16), float(np.squeeze(metres))
     heights[0, 3] = -9999
     with opened(tmp_path / "dem.tif", heights, rasterio.Affine(*terms), crs, -9999) as dem:
-        terrain = viewshed.Terrain.from_array(dem.read(1, masked=True), dem.transform, crs=dem.crs)
+        given = dem.read(1, masked=True), dem.transform
+        terrain = viewshed.Terrain.from_array(*given, crs=dem.crs, z_factor=1)
         masts = geopandas.GeoSeries([shapely.Point(dem.xy(0, 0)), None], crs=crs)
     places = terrain.grid.position_of(masts)
     seen = viewshed.viewshed(terrain, viewshed.Observers(*places, 30, max_distance=20.01 * metres))

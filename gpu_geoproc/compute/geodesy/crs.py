@@ -35,10 +35,10 @@ def parsed(crs: CrsLike) -> Any:
     return found.source_crs if found.is_bound else found
 
 
-def metres_up(crs: CrsLike) -> float:
-    """Return the metres up in one unit of the CRS's vertical part, or 1 if it has none."""
+def metres_up(crs: CrsLike) -> float | None:
+    """Return the metres up in one unit of the CRS's vertical part, if it has one."""
     if not crs or not (found := _whole(crs)).is_compound:
-        return 1.0
+        return None
     axis = found.axis_info[-1]
     return float(axis.unit_conversion_factor) * (-1 if axis.direction == "down" else 1)
 

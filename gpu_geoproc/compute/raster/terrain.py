@@ -18,6 +18,7 @@ from ..grid import Grid, Window
 from ..missing_codes import blank_usual_voids, code_in_raster, undeclared_void
 from .area import by_block
 from .ground import Ground
+from .heights import check_z_factor, require_earthly, unknown_unit
 from .patch import ANY_HEIGHT, TOLERANCE, VOID, Patch
 from .placing import grid_and_ground
 from .spares import Spares
@@ -78,14 +79,14 @@ class Terrain:
         *,
         frame: Frame | None = None,
         crs: CrsLike = None,
+        z_factor: float | None = None,
     ) -> Terrain:
         """A DEM that is held in memory.
 
         Parameters
         ----------
         heights : (rows, columns) array_like
-            In metres, or in the unit of a vertical CRS in `crs`. NaN and masked cells are voids,
-            and so are the usual codes for no data, such as -9999.
+            NaN and masked cells are voids, and so are the usual codes for no data, such as -9999.
         cell : float, (float, float), Affine or Grid, default 1
             The width and height of north-up cells in metres, or where the cells lie on a map.
         frame : Frame, optional
@@ -93,6 +94,9 @@ class Terrain:
         crs : str, int or CRS, optional
             Of that map, and by default the grid's. It gives the cells' size on the ground, and
             true north.
+        z_factor : float, optional
+            The metres in one unit of `heights`. By default it comes from a vertical CRS, or is 1.
+            On a CRS in feet it needs one or the other.
 
         Returns
         -------
@@ -114,14 +118,21 @@ class Terrain:
             Monitor().warn(undeclared_void("DEM", code))
             array = np.ma.masked_values(array, code, 1e-7, copy=False)
         grid, ground = grid_and_ground(array, cell, frame, crs, "DEM")
-        factor = metres_up(crs or getattr(cell, "crs", None))
+        check_z_factor(z_factor)
+        system, known = Crs(grid.crs), z_factor or metres_up(crs) or grid.z_factor
+        if not known and system.is_projected and system.unit != 1:
+            raise unknown_unit("DEM", "`z_factor`")
+        must_be_earthly = not known and grid.crs is not None and ground.ellipsoid.is_earth
+        factor = known or 1
         dtype = np.result_type(array.dtype, np.float32 if abs(factor) == 1 else np.float64)
-        system = Crs(grid.crs)
         compass = system.frame() if system.is_projected and ground.latitudes is None else None
 
         def read(window: Window) -> Array:
             values = np.ma.filled(array[window.within()].astype(dtype), np.nan)
             blank_usual_voids(values)
+            if must_be_earthly:
+                lowest, highest = (edge.reduce(values, None) for edge in (np.fmin, np.fmax))
+                require_earthly(lowest, highest, "DEM", "`z_factor`")
             return values if factor == 1 else values * factor
 
         return cls(grid, ground, read, dtype, compass)

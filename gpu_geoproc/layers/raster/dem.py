@@ -9,9 +9,9 @@ import numpy as np
 from ...compute.arrays import Array
 from ...compute.grid import Window
 from ...compute.missing_codes import blank_usual_voids, likely_code, undeclared_void
+from ...compute.raster.heights import require_earthly
 from ...compute.raster.terrain import Terrain, mark_voids
 from ...compute.raster.tiling import sample_windows
-from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ...runtime.progress import Monitor
 from ..crs import Space
@@ -22,7 +22,6 @@ from .ground import ground_of
 from .source import Finish, Parts, RasterSource
 from .study_area import cells_under
 
-_DEEPEST_SEA, _HIGHEST_PEAK = -11_100, 9000
 _MOST_WARNINGS = 3
 
 
@@ -123,13 +122,8 @@ class Heights:
         if code and code not in self._judged:
             self._suspects.add(code)
             lowest, highest = (0 if edge == code else edge for edge in (lowest, highest))
-        if self._must_be_earthly and (lowest < _DEEPEST_SEA or highest > _HIGHEST_PEAK):
-            raise InputError(
-                f"The {self._noun} holds {highest if highest > _HIGHEST_PEAK else lowest:g}, which "
-                "is no height on Earth in metres. Set Z_FACTOR to the metres in its unit, such as "
-                "0.3048 for feet or 0.01 for centimetres. If the value means no data, add it under "
-                "the layer's Transparency."
-            )
+        if self._must_be_earthly:
+            require_earthly(lowest, highest, self._noun, "Z_FACTOR")
         if self._factor != 1:
             heights *= self._factor
         if self._offset:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 
 from osgeo import osr
 
-from ...runtime.errors import InputError
+from ...compute.raster.heights import check_z_factor, unknown_unit
 from ...runtime.progress import Monitor
 from ..crs import Space, spatial_reference
 from ..origin import RasterOrigin
@@ -50,8 +49,7 @@ def z_factor(
 ) -> float | None:
     """Return the metres up in one unit of the band, or None if nothing says. `given` is the user's
     own Z factor, and `assumed` is one for a raster that declares no unit."""
-    if given is not None and not 0 < abs(given) < math.inf:
-        raise InputError("The Z factor must not be 0. Leave it unset to use the DEM's own unit.")
+    check_z_factor(given)
     in_file = _Axis.of(raster.crs_in_file)
     on_layer = _Axis.of(spatial_reference(origin.vertical_crs))
     axis = on_layer or in_file
@@ -73,10 +71,7 @@ def z_factor(
     elif assumed is not None:
         factor, source = assumed, "taken to be in the DEM's unit"
     elif space.unit != 1 and not space.is_geographic:
-        raise InputError(
-            f"The {noun}'s CRS is not in metres, and it declares no known unit for its heights. "
-            "Set Z_FACTOR to 0.3048 if they are feet, or to 1 if they are metres."
-        )
+        raise unknown_unit(noun, "Z_FACTOR")
     else:
         factor, source = None, ""
     if source and factor != 1:

@@ -64,9 +64,8 @@ class Receiver:
         grounds = paired(patch.ground.at(*start.T.astype(np.int64)), bare[paths])
         elevation, f, a = (np.full(count, n) for n in (eye["elevation"], mast["f"], mast["a"]))
         link = Link(elevation, elevations[paths], f, a, scheme.polarization)
-        is_upright = mast["upright"] > 0
-        losses, horizons = diffraction_along(patch, ends, grounds, metres[paths], link, is_upright)
-        if is_upright:
+        losses, horizons = diffraction_along(patch, ends, grounds, metres[paths], link)
+        if mast["upright"] > 0:
             aimed = rows[paths], columns[paths], rises[paths] + horizons
             sent, servers[paths] = _best_sectors(sectors, *directions_of(ground, eye, *aimed))
             levels[paths] = sent - slant[paths]
@@ -117,5 +116,5 @@ class Diffractor:
         metres, end, f, a = lines.numbers[:, 2:6].T
         link = Link(start, end, f, a, self._polarization)
         return paired(
-            *diffraction_along(held.patch, lines.ends, lines.numbers[:, :2], metres, link, True)
+            *diffraction_along(held.patch, lines.ends, lines.numbers[:, :2], metres, link)
         )

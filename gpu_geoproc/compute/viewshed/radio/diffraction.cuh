@@ -62,7 +62,7 @@ struct Diffraction {
     // The formulas jump by up to 0.02 dB. This stays above 0 unless float32 may have fallen on the
     // wrong side of a jump, or has too few digits for the path.
     V certainty = V{} + 1;
-    V horizon = {};  // `loss` leaves the twin of model.py's `horizon_lift` here.
+    V horizon = {};  // `loss` leaves the horizon's lift here.
 
     DEVICE Diffraction(V length, const Radio& radio)
         : length(length), f(radio.f), a(radio.a), admittance(radio.admittance) {

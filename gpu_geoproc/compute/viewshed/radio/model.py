@@ -139,7 +139,7 @@ def path_loss(
         options.polarization,
         options.sea_share,
     )
-    terms = diffraction((metres - metres[0]) / 1000, h, h + cover, link)
+    *terms, _ = diffraction((metres - metres[0]) / 1000, h, h + cover, link)
     slant = free_space(metres[-1] - metres[0], link.end - link.start, link.f)
     return PathLoss(float(slant), *map(float, terms))
 
@@ -183,14 +183,18 @@ def free_space(metres: Array, rise: Array, f: Array) -> Array:
     return 92.45 + 20 * np.log10(f * np.maximum(np.hypot(metres, rise) / 1000, _LEAST_KM))
 
 
-def diffraction(x: Array, h: Array, g: Array, link: Link) -> tuple[Array, Array, Array, Array]:
-    """Ld50 (39), Lbulla, Lbulls and Ldsph. `h` is the ground, and `g` the ground with clutter."""
+def diffraction(x: Array, h: Array, g: Array, link: Link) -> tuple[Array, ...]:
+    """Return Ld50 (39), Lbulla, Lbulls, Ldsph and the horizon's lift. `h` is the ground, and `g`
+    the ground with clutter.
+
+    The lift is the metres by which the ray that grazes the transmitter's horizon passes over the
+    receiver, or 0 if that is in sight. The signal leaves the antenna along that ray."""
     first, last = _smooth_ground(x, h, link.start, link.end)
     t, r = np.maximum([link.start - first, link.end - last], _LEAST_HEIGHT)  # (37)
-    actual = _bullington(x, g[..., 1:-1], link.start, link.end, link)
-    smooth = _bullington(x, np.zeros(1), t, r, link)
+    actual, lift = _bullington(x, g[..., 1:-1], link.start, link.end, link)
+    smooth, _ = _bullington(x, np.zeros(1), t, r, link)
     sphere = _spherical_earth(x[..., -1], t, r, link)
-    return actual + np.maximum(sphere - smooth, 0), actual, smooth, sphere
+    return actual + np.maximum(sphere - smooth, 0), actual, smooth, sphere, lift
 
 
 def _greatest(values: Array) -> Array:
@@ -198,32 +202,23 @@ def _greatest(values: Array) -> Array:
     return values.max(axis=-1, initial=-np.inf)
 
 
-def _above_line(x: Array, inner: Array, start: Array, end: Array, a: Array) -> Array:
-    """Return the inner points' heights above the straight line between the antennas. The slopes of
-    (13) and (17) are then against that line too."""
-    gone, left, slope = x[..., 1:-1], x[..., -1:] - x[..., 1:-1], (end - start) / x[..., -1]  # (14)
-    return inner + gone * (left * (500 / a[..., None]) - slope[..., None]) - start[..., None]
-
-
-def horizon_lift(x: Array, g: Array, link: Link) -> Array:
-    """Return the metres by which the ray that grazes the transmitter's horizon passes over the
-    receiver, or 0 if that is in sight. The signal leaves the antenna along that ray."""
-    above = _above_line(x, g[..., 1:-1], link.start, link.end, link.a)
-    return np.maximum(_greatest(above / x[..., 1:-1]), 0) * x[..., -1]
-
-
-def _bullington(x: Array, inner: Array, start: Array, end: Array, link: Link) -> Array:
+def _bullington(
+    x: Array, inner: Array, start: Array, end: Array, link: Link
+) -> tuple[Array, Array]:
+    """Return the loss and the horizon's lift."""
     d, wavelength = x[..., -1], 0.2998 / link.f
     gone, left = x[..., 1:-1], x[..., -1:] - x[..., 1:-1]
-    above = _above_line(x, inner, start, end, link.a)
+    product, slope = gone * left, (end - start) / d  # (14)
+    # Heights above the straight line. So the slopes of (13) and (17) are against that line too.
+    above = inner + product * (500 / link.a[..., None]) - start[..., None] - slope[..., None] * gone
     from_start, from_end = _greatest(above / gone), _greatest(above / left)
-    clear = _greatest(above / np.sqrt(gone * left))  # (15)
+    clear = _greatest(above / np.sqrt(product))  # (15)
     # (19), with the Bullington point of (18) put in.
     blocked = np.sqrt(np.maximum(from_start, 0) * np.maximum(from_end, 0))
     v = np.where(from_start < 0, clear, blocked) * np.sqrt(0.002 * d / wavelength)
     edge = np.maximum(v, -0.78) - 0.1
     j = np.where(v > -0.78, 6.9 + 20 * np.log10(np.hypot(edge, 1) + edge), 0)  # (12)
-    return j + (1 - np.exp(-j / 6)) * (10 + 0.02 * d)  # (21)
+    return j + (1 - np.exp(-j / 6)) * (10 + 0.02 * d), d * np.maximum(from_start, 0)  # (21)
 
 
 def _smooth_ground(x: Array, h: Array, start: Array, end: Array) -> tuple[Array, Array]:

@@ -21,7 +21,7 @@ def losses_along(
     polarization: Polarization,
     job: Job,
 ) -> tuple[Array, Array, Array]:
-    """Return the free-space loss, the diffraction and `model.horizon_lift`. Each path has an eye, a
+    """Return the free-space loss, the diffraction and the horizon's lift. Each path has an eye, a
     frequency, and a row of `targets`: row, column and elevation."""
     ends = np.stack([paired(eyes["row"], eyes["column"]), targets[:, :2]], axis=1)
     grounds = terrain.surface_at(*ends.reshape(-1, 2).T).reshape(-1, 2)

@@ -7,7 +7,7 @@ struct PathEnd {
 };
 
 struct PathResult {
-    double loss, horizon;  // See `horizon_lift` in model.py.
+    double loss, horizon;  // The horizon's lift: see `diffraction` in model.py.
 };
 
 // The definition, in float64 and between any two places.

@@ -11,16 +11,16 @@ import numpy as np
 from ....runtime.progress import checkpoint
 from ...arrays import Array, slices
 from ...raster.patch import Patch
-from .model import Link, diffraction, horizon_lift
+from .model import Link, diffraction
 
 _POINTS_AT_ONCE = 30_000
 
 
 def diffraction_along(
-    patch: Patch, ends: Array, grounds: Array, metres: Array, link: Link, wants_horizons: bool
+    patch: Patch, ends: Array, grounds: Array, metres: Array, link: Link
 ) -> tuple[Array, Array]:
-    """Return the loss of each path, and its `horizon_lift` if that is wanted. `ends` has the row
-    and column of both its ends, and `grounds` the ground there."""
+    """Return the loss of each path, and its horizon's lift. `ends` has the row and column of both
+    its ends, and `grounds` the ground there."""
     spans = np.abs(ends[:, 1] - ends[:, 0])
     is_by_rows = spans[:, 0] >= spans[:, 1]
     major = np.where(is_by_rows[:, None], ends[..., 0], ends[..., 1])
@@ -41,9 +41,7 @@ def diffraction_along(
                 link.start[paths], link.end[paths], link.f[paths], link.a[paths], link.polarization
             )
             x = t * (metres[paths, None] / 1000)
-            losses[paths] = diffraction(x, h, g, own)[0]
-            if wants_horizons:
-                horizons[paths] = horizon_lift(x, g, own)
+            losses[paths], *_, horizons[paths] = diffraction(x, h, g, own)
     return losses, horizons
 
 
