@@ -174,6 +174,39 @@ def assert_same_areas(found, expected):
     assert differing_areas(found, expected).tolist() == []
 
 
+def strips_and_joins(points, distance, options):
+    """The buffer of a line without round caps, from its definition. A round join has as many steps
+    as GEOS gives it. Vertices are rounded to a billionth of the distance, which is robust."""
+    origin = np.array(points[0], float)
+    points = (points - origin) @ [1, 1j]
+    points = points[np.append(True, np.diff(points) != 0)]
+    if len(points) > 3 and points[0] == points[-1]:
+        points = np.append(points, points[1])
+    ahead = np.diff(points) / np.abs(np.diff(points)) * distance
+    left = 1j * ahead * (options.side != "right")
+    right = -1j * ahead * (options.side != "left")
+    starts, ends = points[:-1].copy(), points[1:].copy()
+    if options.cap == "square":
+        starts[0], ends[-1] = starts[0] - ahead[0], ends[-1] + ahead[-1]
+    pieces = list(np.column_stack([starts + left, ends + left, ends + right, starts + right]))
+    for at, turn in enumerate(np.angle(ahead[1:] / ahead[:-1])):
+        if abs(turn) > np.pi - 1e-12:  # Turning straight back, both sides are the outer one.
+            turn = np.pi if options.side == "right" else -np.pi
+        before, after = (right if turn > 0 else left)[at : at + 2]
+        half, corner = abs(turn) / 2, [before, after]
+        if options.join == "round":
+            steps = max(1, int(abs(turn) / (np.pi / 2 / options.segments) + 0.5))
+            corner = before * np.exp(1j * np.linspace(0, turn, steps + 1))
+        elif options.join == "mitre" and half:
+            on = min(np.tan(half), (options.mitre_limit - np.cos(half)) / np.sin(half))
+            corner += [before + on * ahead[at], after - on * ahead[at + 1]]
+        if before:
+            pieces.append(points[at + 1] + np.append(0, corner))
+    hulls = [shapely.multipoints(np.column_stack([z.real, z.imag])).convex_hull for z in pieces]
+    union = shapely.union_all([hull for hull in hulls if hull.area], grid_size=1e-9 * distance)
+    return shapely.transform(shapely.from_wkb(union.wkb), lambda xy: xy + origin)
+
+
 def drawn_edges(shape):
     """(n, 2, 2), with a point as an edge of no length."""
     if shapely.get_type_id(shape) > 3:

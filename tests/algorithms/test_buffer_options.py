@@ -57,9 +57,11 @@ def test_in_place_only_the_selection_changes_and_keeps_its_ids(in_place, tmp_pat
 
 def test_in_place_no_row_is_lost_to_shrinking_or_to_invalid_geometry(in_place):
     wkts = [BOXES[2].wkt, "POLYGON ((0 0, 9 9, 9 0, 0 9, 0 0))", None]
-    assert in_place("buffer", layer := vector("Polygon", wkts, n=[1, 2, 3]), DISTANCE=-1)
-    assert column(layer, "n") == [1, 2, 3]
-    assert [shape is None for shape in shapes(layer)] == [True, False, True]
+    layer = vector("Polygon", wkts, n=[1, 2, 3])
+    assert in_place("buffer", layer, DISTANCE=-1)
+    is_missing = [shape is None for shape in shapes(layer)]
+    found = sorted(zip(column(layer, "n"), is_missing, strict=True))
+    assert found == [(1, True), (2, False), (2, False), (3, True)]  # A row for each lobe.
 
 
 def test_in_place_a_dissolve_leaves_one_of_each_group_and_can_be_undone(in_place):

@@ -73,12 +73,15 @@ def test_planar_buffers_equal_qgis_own(tools, kind, given):
 
 
 @pytest.mark.parametrize("side", [0, 1])
-def test_one_side_equals_qgis_own(cpu, side):
+def test_one_side_equals_qgis_own_but_for_a_closed_line(cpu, side):
     given = {"INPUT": sample("LineStringZ"), "DISTANCE": 3, "SEGMENTS": 8}
     native = processing.run(
         "native:singlesidedbuffer", given | {"SIDE": side, "OUTPUT": "memory:"}
     )["OUTPUT"]
-    assert shapely.equals(shapes(cpu("buffer", **given, SIDE=side + 1)), shapes(native)).all()
+    bent, closed = shapes(cpu("buffer", **given, SIDE=side + 1))
+    answers.assert_same_areas([bent], shapes(native)[:1])
+    square = shapely.box(50, 0, 80, 30)
+    answers.assert_same_areas([closed], [square ^ square.buffer(3 if side else -3, quad_segs=8)])
 
 
 def test_outside_only_leaves_out_the_polygon(cpu):
@@ -275,7 +278,7 @@ def test_invalid_geometry_follows_the_policy(cpu, tmp_path, suffix):
     assert under(Qgis.InvalidGeometryCheck.SkipInvalid) == [1, 3]
     assert "1 feature(s) have invalid geometry and were skipped" in cpu.log
     assert under(Qgis.InvalidGeometryCheck.AbortOnInvalid) == [1, 2, 3]
-    assert "1 feature(s) have invalid geometry and were used" in cpu.log
+    assert "1 feature(s) have invalid geometry and were mended" in cpu.log
 
     stopping = QgsProcessingFeatureSourceDefinition(
         layer if suffix else context.temporaryLayerStore().addMapLayer(layer).id(),

@@ -137,7 +137,7 @@ def test_invalid_geometry_stops_a_buffer_only_if_the_input_itself_says_so(cpu, t
     wkts = ["POLYGON ((0 0, 9 9, 9 0, 0 9, 0 0))", f"POLYGON ({SQUARE})"]
     layer = vector("Polygon", wkts, n=[1, 2])
     assert [row[0] for row in rows(cpu(tool, INPUT=layer))] == [1, 2]
-    assert "1 feature(s) have invalid geometry and were used as they are" in cpu.log
+    assert "1 feature(s) have invalid geometry and were mended first" in cpu.log
 
     path = cpu(
         "kmeans", INPUT=layer, CLUSTERS=1, OUTPUT=tmp_path / "a.gpkg", context=not_filtering()

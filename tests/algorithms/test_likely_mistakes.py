@@ -7,7 +7,7 @@ from qgis.core import QgsProcessingException, QgsProperty
 
 from gpu_geoproc.algorithms.base.number_lists import parse_numbers
 from gpu_geoproc.runtime.errors import InputError
-from tests.qgis_helpers import column, dem_file, points, read_raster, rows, vector
+from tests.qgis_helpers import column, dem_file, points, read_raster, rows, shapes, vector
 
 MIDDLE = "500205,5000205"
 
@@ -196,11 +196,12 @@ def test_a_numpy_number_from_a_script_is_read_as_its_value(cpu, plain):
     assert cells(np.float64(50)) == cells(np.int32(50)) == cells(50) == 81
 
 
-@pytest.mark.parametrize(("method", "fate"), [(1, "may lack parts. Run Fix"), (2, "mended first")])
-def test_the_log_says_what_became_of_a_twisted_polygon(cpu, method, fate):
+@pytest.mark.parametrize("method", [1, 2])
+def test_a_twisted_polygon_is_mended(cpu, method):
     twisted = "POLYGON ((500000 0, 500010 10, 500010 0, 500000 10, 500000 0))"
-    cpu("buffer", INPUT=vector("Polygon", [twisted]), METHOD=method)
-    assert fate in cpu.log
+    (found,) = shapes(cpu("buffer", INPUT=vector("Polygon", [twisted]), METHOD=method, DISTANCE=1))
+    assert "mended first" in cpu.log
+    assert found.contains(shapely.make_valid(shapely.from_wkt(twisted)))
 
 
 def test_a_group_field_that_no_output_uses(cpu, plain):

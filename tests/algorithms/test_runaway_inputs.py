@@ -37,7 +37,7 @@ def vertices_given_to(monkeypatch, name):
 
 @pytest.fixture
 def few_pairs(monkeypatch):
-    monkeypatch.setattr("gpu_geoproc.layers.validity._MOST_PAIRS", 1e5)
+    monkeypatch.setattr("gpu_geoproc.compute.geometry.validity._MOST_PAIRS", 1e5)
 
 
 @pytest.mark.usefixtures("few_pairs")

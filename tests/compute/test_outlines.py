@@ -14,6 +14,7 @@ from gpu_geoproc.compute.buffer import (
     buffer,
     dialects,
     dissolve,
+    faults,
     iter_buffers,
 )
 from gpu_geoproc.compute.buffer.outlines import Dialect
@@ -67,7 +68,9 @@ def by_geos(shapes, distances, options=Options()):
 
 
 @pytest.mark.parametrize("kind", awkward_shapes.KINDS)
-def test_awkward_shapes_get_the_buffers_of_geos(by_kernel, kind):
+def test_awkward_shapes_get_the_buffers_of_geos(by_kernel, kind, monkeypatch):
+    """With its faults, whose correction has tests of its own."""
+    monkeypatch.setattr(faults, "corrected", lambda shapes, distances, invalid, found, _: found)
     made = 0
     for seed, options in enumerate(STYLES):
         shapes, distances = awkward_shapes.cases(kind, 40, seed)
@@ -117,6 +120,12 @@ def test_an_unknown_geos_makes_every_buffer_itself(by_kernel, monkeypatch):
     monkeypatch.setattr(
         dialects, "_KNOWN", [replace(known, slight_turn=0.05) for known in dialects._KNOWN]
     )
+    monkeypatch.setattr(dialects, "of_this_geos", dialects.of_this_geos.__wrapped__)
+    assert by_kernel([shapely.LineString([(0, 0), (1, 1)])], 1)[1] == 0
+
+
+def test_a_geos_newer_than_any_compared_makes_every_buffer_itself(by_kernel, monkeypatch):
+    monkeypatch.setattr(dialects, "_NEWEST_COMPARED", (3, shapely.geos_version[1] - 1))
     monkeypatch.setattr(dialects, "of_this_geos", dialects.of_this_geos.__wrapped__)
     assert by_kernel([shapely.LineString([(0, 0), (1, 1)])], 1)[1] == 0
 

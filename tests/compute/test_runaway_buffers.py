@@ -79,29 +79,6 @@ def test_a_tangle_reaches_geos_only_in_short_stretches(allow, cpu_backend, name)
     assert_round_buffer(buffer(shape, distance, job=Job(cpu_backend)), shape, distance)
 
 
-def strips_and_joins(points, distance, options):
-    """The buffer of a line without round parts, from its definition."""
-    points = points @ [1, 1j]
-    ahead = np.diff(points) / np.abs(np.diff(points)) * distance
-    left = 1j * ahead * (options.side != "right")
-    right = -1j * ahead * (options.side != "left")
-    starts, ends = points[:-1].copy(), points[1:].copy()
-    if options.cap == "square":
-        starts[0], ends[-1] = starts[0] - ahead[0], ends[-1] + ahead[-1]
-    turn = np.angle(ahead[1:] / ahead[:-1])
-    before, after = (np.where(turn > 0, right[at], left[at]) for at in (np.s_[:-1], np.s_[1:]))
-    half, on = np.abs(turn) / 2, np.zeros(len(turn))
-    if options.join == "mitre":
-        on = np.minimum(np.tan(half), (options.mitre_limit - np.cos(half)) / np.sin(half))
-    corners = [0 * before, before, before + on * ahead[:-1], after - on * ahead[1:], after]
-    pieces = (
-        np.column_stack([starts + left, ends + left, ends + right, starts + right]),
-        (points[1:-1, None] + np.column_stack(corners))[before != 0],
-    )
-    hulls = [shapely.multipoints(np.stack([z.real, z.imag], axis=-1)) for z in pieces]
-    return shapely.union_all(shapely.convex_hull(np.concatenate(hulls)))
-
-
 @BOTH
 @pytest.mark.parametrize(
     "options",
@@ -117,7 +94,7 @@ def test_a_tangle_is_its_strips_and_joins_in_any_style(allow, cpu_backend, optio
     points = np.vstack([(-300, 0), noise(1000), (0, 400)])
     allow(shapely, "buffer", 200, longest_offset)
     found = buffer(LineString(points), 50, options, job=Job(cpu_backend))
-    expected = strips_and_joins(points, 50, options)
+    expected = answers.strips_and_joins(points, 50, options)
     assert found.is_valid and found.symmetric_difference(expected).area < 1e-5 * expected.area
 
 
@@ -128,7 +105,7 @@ def test_a_geodesic_tangle_with_flat_ends_is_cut_short_too(allow):
     allow(shapely, "buffer", 200, longest_offset)
     options = Options(cap="flat", join="bevel", frame=LONLAT)
     found = buffer(LineString(points / metres), 50, options, job=Job("numpy"))
-    expected = strips_and_joins(points, 50, options)
+    expected = answers.strips_and_joins(points, 50, options)
     found = shapely.transform(found, lambda xy: xy * metres)
     assert found.symmetric_difference(expected).area < 1e-4 * expected.area
 
@@ -148,23 +125,19 @@ def test_a_scribble_whose_own_edge_is_wanted_is_refused(allow):
 
 
 @pytest.mark.numpy
-def test_a_side_on_which_geos_gives_up_is_swept():
-    """GEOS 3.14 finds a "non-noded intersection" here. Like GEOS, the sweep leaves out the corner
-    of a strip that reaches across the line in a hairpin."""
-    parts = [
-        np.array([(10, 20), (0, 70), (0, 80), (20, 10)]) + ORIGIN,
-        np.array([(100, 60), (0, 70), (10, 80), (20, 0), (60, 100), (100, 80)]) + ORIGIN,
-    ]
-    lines = [LineString([(0, 0), (50, 0)])] * 20
-    lines.insert(7, shapely.MultiLineString(parts))
-    found = buffer(lines, 4, Options(side="left"), job=Job("numpy"))
-    assert shapely.equals(np.delete(found, 7), shapely.box(0, 0, 50, 4)).all()
-    assert found[7].is_valid and lines[7].buffer(4.001, quad_segs=64).covers(found[7])
-    for points in parts:
-        steps = np.diff(points @ [1, 1j])
-        left = points[:-1] @ [1, 1j] + steps / 2 + 3.9j * steps / np.abs(steps)
-        assert shapely.contains_xy(found[7], left.real, left.imag).all()
-    assert not found[7].intersects(shapely.Point(ORIGIN + np.array([42, 50])))
+def test_a_feature_on_which_geos_gives_up_is_swept(monkeypatch):
+    lines, by_geos = [LineString([(0, 0), (50, 0)])] * 20, shapely.buffer
+    lines.insert(7, awkward := LineString([(0, 0), (0, 30)]))
+
+    def failing(shapes, *others, **named):
+        if awkward in list(shapes):
+            raise shapely.errors.GEOSException("found non-noded intersection")
+        return by_geos(shapes, *others, **named)
+
+    monkeypatch.setattr(shapely, "buffer", failing)
+    found = buffer(lines, 4, Options(cap="flat"), job=Job("numpy"))
+    assert shapely.equals(np.delete(found, 7), shapely.box(0, -4, 50, 4)).all()
+    assert found[7].hausdorff_distance(shapely.box(-4, 0, 4, 30)) < 1e-5
 
 
 @pytest.mark.numpy
@@ -233,11 +206,14 @@ def test_a_polygon_of_too_many_spikes_is_refused(monkeypatch, allow, distance):
 
 
 @pytest.mark.numpy
-def test_a_hair_thin_buffer_of_a_track_that_stands_still_is_refused(allow, monkeypatch):
+@pytest.mark.parametrize(("side", "millions"), [("both", "[23]"), ("left", "[123]")])
+def test_a_hair_thin_buffer_of_a_track_that_stands_still_is_refused(
+    allow, monkeypatch, side, millions
+):
     monkeypatch.setattr(meshes, "_MOST_VERTICES", 1_000_000)
     allow(overlays.Overlays, "unions", 0, lambda *_: 1)
-    with pytest.raises(InputError, match=r"about [23],\d00,000 vertices"):
-        buffer(LineString(noise(2600)), 0.001, job=Job("numpy"))
+    with pytest.raises(InputError, match=rf"about {millions},\d00,000 vertices"):
+        buffer(LineString(noise(2600)), 0.001, Options(side=side), job=Job("numpy"))
 
 
 def test_the_kernel_is_not_given_a_long_tangle(allow):

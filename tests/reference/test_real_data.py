@@ -6,8 +6,9 @@ import shapely
 from osgeo import gdal
 from qgis.core import Qgis, QgsProcessingContext
 
+from gpu_geoproc.compute.buffer.pieces import SIDES, Options
 from tests import answers
-from tests.qgis_helpers import column, read_raster, shapes
+from tests.qgis_helpers import column, read_raster, shapes, vector
 
 
 @pytest.mark.parametrize(
@@ -40,11 +41,27 @@ def test_the_kernel_makes_a_citys_buffers_as_qgis_does(tools, data, layer, metre
     given = {"INPUT": f"{data}/osm/helsinki.gpkg|layername={layer}", "DISTANCE": metres}
     found = shapes(tools("buffer", **given))
     expected = shapes(processing.run("native:buffer", given | {"OUTPUT": "memory:"})["OUTPUT"])
-    has_area = shapely.area(expected) > 0
-    answers.assert_same_areas(found[has_area], expected[has_area])
-    assert not shapely.area(found[~has_area]).any()
+    is_valid, has_area = shapely.is_valid(shapes(given["INPUT"])), shapely.area(expected) > 0
+    answers.assert_same_areas(found[is_valid & has_area], expected[is_valid & has_area])
+    assert not shapely.area(found[is_valid & ~has_area]).any()
     [count] = re.findall(r"([\d,]+) outline\(s\) were made by kernel", tools.log)
     assert int(count.replace(",", "")) >= 0.95 * len(found)
+
+
+@pytest.mark.parametrize("backend", [2, 3])
+@pytest.mark.parametrize(("side", "metres"), [("left", 10), ("right", 3)])
+def test_a_side_of_real_outlines_and_roads_is_its_strips(cpu, data, side, metres, backend):
+    path = f"{data}/osm/helsinki.gpkg|layername="
+    buildings, roads = (shapes(path + name) for name in ("buildings", "roads"))
+    rings = shapely.get_exterior_ring(shapely.get_parts(buildings[shapely.is_valid(buildings)]))
+    roads = shapely.get_parts(roads)
+    paths = [shapely.get_coordinates(line) for line in [*rings[::4], *roads[::25]] if line.length]
+    layer = vector("LineString", [shapely.LineString(points).wkt for points in paths])
+    given = {"DISTANCE": metres, "SIDE": SIDES.index(side), "METHOD": 1, "BACKEND": backend}
+    for found, line in zip(shapes(cpu("buffer", INPUT=layer, **given)), shapes(layer), strict=True):
+        points = shapely.get_coordinates(line)
+        expected = answers.strips_and_joins(points, metres, Options(side=side))
+        assert found.is_valid and found.symmetric_difference(expected).area < 1e-5 * expected.area
 
 
 @pytest.mark.parametrize(("layer", "metres"), [("roads", 40), ("buildings", 4), ("buildings", -3)])

@@ -45,15 +45,17 @@ def test_all_of_helsinki_is_buffered(tools, data, tmp_path, qgis_new_project, na
     found = edited_and_written_again(tools, "buffer", **given)
     assert rows(found) == rows(source)
     peer = shapes(processing.run("native:buffer", given | {"OUTPUT": "memory:"})["OUTPUT"])
-    np.testing.assert_allclose(areas(shapes(found)), areas(peer), 1e-9)
+    # Of nine invalid buildings, QGIS's buffer does not even hold the whole building.
+    is_sound = shapely.covers(peer, shapely.make_valid(shapes(source))) | np.isnan(areas(peer))
+    assert np.count_nonzero(~is_sound) == (9 if name == "buildings" else 0)
+    np.testing.assert_allclose(areas(shapes(found))[is_sound], areas(peer)[is_sound], 1e-9)
 
     given |= {"TARGET_CRS": "EPSG:4326", "OUTPUT": "memory:"}
     given["INPUT"] = processing.run("native:reprojectlayer", given)["OUTPUT"]
     back = given | {"INPUT": tools("buffer", **given), "TARGET_CRS": found.crs()}
     geodesic = shapes(processing.run("native:reprojectlayer", back)["OUTPUT"])
-    is_valid = shapely.is_valid(shapes(source))
     # They place their vertices differently, and a 20-sided polygon lacks 1.6% of its circle.
-    np.testing.assert_allclose(areas(geodesic)[is_valid], areas(peer)[is_valid], 0.017)
+    np.testing.assert_allclose(areas(geodesic), areas(shapes(found)), 0.017)
 
 
 def test_the_countries_are_buffered(tools, data, tmp_path, qgis_new_project):

@@ -32,12 +32,6 @@ class Buffering:
         # The attributes wait here, in order, while their geometries are buffered.
         self._waiting: deque[Batch] = deque()
 
-    @property
-    def fate_of_invalid(self) -> str:
-        if self.frame:
-            return "mended first"
-        return "used as they are, so their buffers may lack parts. Run Fix geometries first"
-
     def shapes(self, batch: Batch, distances: Array, inner: Array | None = None) -> buffer.Shapes:
         geometries, factor = batch.geometries, self._measure.factor
         if len(batch):
@@ -49,7 +43,10 @@ class Buffering:
                 self._are_units_checked = True
                 self._measure.check_units(self._distance_title, np.abs(distances).max())
         return buffer.Shapes(
-            geometries, distances * factor, None if inner is None else inner * factor
+            geometries,
+            distances * factor,
+            None if inner is None else inner * factor,
+            is_invalid=batch.is_invalid,
         )
 
     def buffered(

@@ -90,7 +90,7 @@ class Buffer(PolygonTool):
         source = run.source("INPUT")
         measure = run.measure(source.space)
         buffering = Buffering(measure, run.title("DISTANCE"), run.job)
-        source.fate_of_invalid = buffering.fate_of_invalid
+        source.fate_of_invalid = "mended first"
         styles = compute.buffer.pieces
         options = compute.buffer.Options(
             segments=run.integer("SEGMENTS"),

@@ -78,7 +78,7 @@ class MultiRingBuffer(PolygonTool):
         source = run.source("INPUT")
         measure = run.measure(source.space)
         buffering = Buffering(measure, run.title("DISTANCE"), run.job)
-        source.fate_of_invalid = buffering.fate_of_invalid
+        source.fate_of_invalid = "mended first"
         self._listed = listed = sorted(set(run.numbers("DISTANCES")), key=abs)
         if listed and not (min(listed) > 0 or max(listed) < 0):
             raise InputError(

@@ -1,6 +1,7 @@
 """Finds how the installed GEOS draws offset curves, by trying shapes that show the differences.
 
-If a later GEOS draws them in a way that is not known here, it is left to make every buffer.
+A GEOS that draws them in a way that is not known here is left to make every buffer. So is one that
+is newer than any that the kernel was compared with, since a few shapes cannot show every change.
 """
 
 from __future__ import annotations
@@ -16,13 +17,19 @@ from .outlines import Dialect, Features, outlines
 from .overlays import Overlays
 from .pieces import CAPS, JOINS, Options
 
-_KNOWN = [Dialect(1e-3, step, skips) for step in (1e-4, 1e-6) for skips in (True, False)]
+_NEWEST_COMPARED = 3, 15  # By tests/compare_with_geos.py.
+_KNOWN = [
+    *(Dialect(1e-3, step, skips) for step in (1e-4, 1e-6) for skips in (True, False)),
+    Dialect(1e-3, 1e-4, skips_narrow_loops=True, caps_join_both_sides=True),
+]
 _PROBES = [
     # Slight turns each way, after and before the longer edge.
     "LINESTRING (0 0, 9 0, 12 0.1, 30 0.1, 33 0.28, 40 0.701, 60 1.9, 61 1.9605)",
     # Steps shorter than a hundredth of the distance, and some longer.
     "LINESTRING (0 0, 3 0.1, 3.004 0.106, 3.009 0.103, 6 1, 6.01 1.02, 6.03 1.01, 9 3.1)",
     "LINESTRING (0 0, 5 0.7, 5.00004 0.69997)",
+    # A last edge that is thinned on one side only.
+    "LINESTRING (-5 0, 0 0, 0.004 0.003, 2.5 -0.2)",
     # Inner turns whose offset edges do not meet, near the ends.
     "LINESTRING (0 0, 0.3 0.1, 0.4 0.6, 5 0.7, 1 1.9, 1.1 2.1)",
     # A narrow loop, whose inner curve would leave a hole.
@@ -39,6 +46,8 @@ _MEMORY = 1 << 20
 @cache
 def of_this_geos() -> Dialect | None:
     """It runs the kernel on the current target."""
+    if shapely.geos_version[:2] > _NEWEST_COMPARED:
+        return None
     shapes = np.tile(shapely.from_wkt(_PROBES), 2)
     distances = np.repeat([1.0, -1.0], len(_PROBES))
     styles = [

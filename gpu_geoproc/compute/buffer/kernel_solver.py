@@ -16,7 +16,7 @@ from ..geometry.survey import survey
 from ..wkb import LINESTRING, MULTIPOINT, MULTIPOLYGON, POINT, POLYGON, Wkb, scatter
 from . import solver
 from .local_planes import farthest_reach, local_planes
-from .outlines import TRUE_CURVES, Features, outlines
+from .outlines import TRUE_CURVES, Features, Outlines, outlines
 from .pieces import Shapes
 
 if TYPE_CHECKING:
@@ -33,18 +33,25 @@ class Buffers(solver.Buffers):
         host = library.load().host
         return KernelOverlays(host, self._memory) if host else super()._overlays()
 
-    def _planar_by_geos(self, shapes: Array, distances: Array) -> Array:
+    def _may_be_invalid(self, geometries: Wkb) -> Array:
+        wanted = super()._may_be_invalid(geometries)
+        if not wanted.any():
+            return wanted
+        return np.asarray(wanted & (survey(geometries, wanted, self._memory).kinds == 0))
+
+    def _planar_by_geos(self, shapes: Array, distances: Array, is_invalid: Array) -> Array:
         """These are mostly the shapes that were too close to call, of which GEOS makes an invalid
         polygon now and then."""
         import shapely
 
-        buffers = super()._planar_by_geos(shapes, distances)
-        if not self._options.is_one_sided:
-            invalid = ~shapely.is_valid(buffers)
-            buffers[invalid] = shapely.make_valid(buffers[invalid])
+        buffers = super()._planar_by_geos(shapes, distances, is_invalid)
+        invalid = ~shapely.is_valid(buffers)
+        buffers[invalid] = shapely.make_valid(buffers[invalid])
         return buffers
 
-    def _outlines(self, shapes: Shapes, remaining: Array) -> Iterator[tuple[Array, Wkb]]:
+    def _outlines(
+        self, shapes: Shapes, remaining: Array, is_invalid: Array
+    ) -> Iterator[tuple[Array, Wkb]]:
         options = self._options
         if options.is_one_sided or options.mitre_limit < 1 or not remaining.any():
             return
@@ -53,14 +60,16 @@ class Buffers(solver.Buffers):
         ):
             return
         shapes = replace(shapes, geometries=_in_z_order(shapes.geometries))
-        yield self._on_this_target(shapes, remaining)
+        yield self._on_this_target(shapes, remaining, is_invalid)
         # What is too long for one thread of a GPU is quick for a core.
         if device.warp() > 1 and remaining.any() and (host := library.load().host):
             with device.using(host):
-                made = self._on_this_target(shapes, remaining)
+                made = self._on_this_target(shapes, remaining, is_invalid)
             yield made
 
-    def _on_this_target(self, shapes: Shapes, remaining: Array) -> tuple[Array, Wkb]:
+    def _on_this_target(
+        self, shapes: Shapes, remaining: Array, is_invalid: Array
+    ) -> tuple[Array, Wkb]:
         from . import dialects
 
         options, geometries, distances = self._options, shapes.geometries, shapes.distances
@@ -84,9 +93,30 @@ class Buffers(solver.Buffers):
         features = Features(geometries, distances, segments, planes)
         wanted = wanted & ~self._are_tangled(features, wanted)
         made = outlines(features, wanted, options, dialect, self._memory)
+        buffers = made.polygons if options.frame else self._corrected(made, shapes, is_invalid)
         if options.side == "outside":
-            return made.rows, self._outside(made, shapes, found.kinds[made.rows] == POLYGON)
-        return made.rows, made.polygons
+            has_area = found.kinds[made.rows] == POLYGON
+            return made.rows, self._outside(Partial(made.rows, buffers), shapes, has_area)
+        return made.rows, buffers
+
+    def _corrected(self, made: Outlines, shapes: Shapes, is_invalid: Array) -> Wkb:
+        """Only the buffers that the kernel marks, and those of invalid features, need Shapely."""
+        from ..geometry import polygons, tidy
+        from . import faults
+
+        asked = np.flatnonzero(made.is_risky | is_invalid[made.rows])
+        if not len(asked):
+            return made.polygons
+        rows, before = made.rows[asked], polygons.from_wkb(made.polygons[asked])
+        features, distances = tidy.readable(shapes.geometries[rows]), shapes.distances[rows]
+        with polygons.geos_failure_explained("The geometries cannot be buffered"):
+            after = faults.corrected(features, distances, is_invalid[rows], before, self._options)
+        is_new = np.array([new is not old for new, old in zip(after, before, strict=True)])
+        if not is_new.any():
+            return made.polygons
+        kept = np.delete(np.arange(len(made.rows)), asked[is_new])
+        changed = asked[is_new], polygons.to_multipolygon_wkb(after[is_new])
+        return scatter(len(made.rows), [(kept, made.polygons[kept]), changed])
 
     def _are_tangled(self, features: Features, wanted: Array) -> Array:
         """The kernel gives up on a tangle, but on a long one only after seconds that no cancel can

@@ -15,7 +15,7 @@ struct OutlineStyle {
     i64 follows_geos;
     // The fields of a `Dialect`.
     double slight_turn, least_step;
-    i64 skips_narrow_loops;
+    i64 skips_narrow_loops, caps_join_both_sides;
 };
 
 // A feature's own plane, in metres about an origin on the map. The matrices go by rows.
@@ -88,9 +88,7 @@ class OffsetCurves {
             add(centre + radius), arc(centre, radius, 0.5, segments);
     }
 
-    DEVICE void round_join(const Strip& in, const Strip& out) {
-        const double half_turns =
-            atan2(fabs(cross(in.shift, out.shift)), dot(in.shift, out.shift)) / PI;
+    DEVICE void round_join(const Strip& in, const Strip& out, double half_turns) {
         // An edge whose squared length underflows has no direction.
         if (!(half_turns >= 0)) return drawing.fail(IN_DOUBT);
         const double fit = 2 * segments * half_turns;
@@ -135,7 +133,8 @@ class OffsetCurves {
     DEVICE void outer_turn(const Strip& in, const Strip& out) {
         const bool is_slight = length_of(in.end() - out.start()) < distance * style.slight_turn;
         if (is_slight) return add(style.follows_geos ? in.end() : mitred(in, out));
-        if (style.join == ROUND_JOIN) return round_join(in, out);
+        const double sine = fabs(cross(in.shift, out.shift)), cosine = dot(in.shift, out.shift);
+        if (style.join == ROUND_JOIN) return round_join(in, out, atan2(sine, cosine) / PI);
         if (style.join == MITRE_JOIN) return mitre_join(in, out);
         add(in.end()), add(out.start());
     }
@@ -188,6 +187,30 @@ class OffsetCurves {
         add(last.to - last.shift);
     }
 
+    // Thinning can leave the two sides with different last edges. The cap then runs from the end of
+    // the one to the start of the other.
+    DEVICE void skew_cap(const Strip& last, const Strip& back) {
+        const double sine = cross(last.shift, back.shift), cosine = -dot(last.shift, back.shift);
+        if (!(cosine > 0)) return drawing.fail(IN_DOUBT);
+        if (style.cap == ROUND_CAP) return round_join(last, back, 1 + atan2(sine, cosine) / PI);
+        const double2 run = (last.to - last.from) + (back.from - back.to);
+        const double2 ahead = distance / length_of(run) * run;
+        add(last.end());
+        if (style.cap == SQUARE_CAP) return add(last.end() + ahead), add(back.start() + ahead);
+        add(back.start());
+    }
+
+    // Goes along `count` points that lie `step` apart in memory, and gives the last edge.
+    DEVICE Strip along(const double2* at, int count, int step) {
+        Strip in = strip(at[0], at[step]);
+        for (int i = 2; i < count && !drawing.failure; ++i) {
+            const Strip out = strip(in.to, at[step * i]);
+            corner(in, out);
+            in = out;
+        }
+        return in;
+    }
+
     // Copies the path. GEOS leaves out a vertex at an inner turn that is within a hundredth of the
     // distance of the one before, every other one in a pass. `hand` is the side, as the path runs.
     DEVICE int thinned(const double2* path, int count, int hand, double2* kept) {
@@ -221,17 +244,14 @@ class OffsetCurves {
     // There and back, with the curve on the left. `spare` has room for the path.
     DEVICE void round_line(const double2* path, int count, double2* spare) {
         side = 1;
-        for (int hand = 1; hand >= -1; hand -= 2) {
-            const int kept = thinned(path, count, hand, spare);
-            const double2* at = hand > 0 ? spare : spare + kept - 1;
-            Strip in = strip(at[0], at[hand]);
-            for (int i = 2; i < kept && !drawing.failure; ++i) {
-                const Strip out = strip(in.to, at[hand * i]);
-                corner(in, out);
-                in = out;
-            }
-            cap(in);
-        }
+        const Strip last = along(spare, thinned(path, count, 1, spare), 1);
+        const int kept = thinned(path, count, -1, spare);
+        const double2* const end = spare + kept - 1;
+        if (style.caps_join_both_sides && !(end[-1] == last.from))
+            skew_cap(last, strip(end[0], end[-1]));
+        else
+            cap(last);
+        cap(along(end, kept, -1));
         close(1);
     }
 

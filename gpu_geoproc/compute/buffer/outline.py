@@ -1,4 +1,4 @@
-"""The offset outline of planar paths, for geodesic buffers and tangled planar ones.
+"""The offset outline of planar paths, for the buffers that are swept.
 
 GEOS's own buffer first smooths its input by up to 1% of the distance, ten times our tolerance. So
 the outline is drawn here, loops and all, and only what it winds around is kept. The winding
@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import shapely
 
-from ..arrays import Array, offsets_of, owners_of, ranges
+from ..arrays import Array, as_keys, offsets_of, owners_of, ranges
 from ..geodesy import sincos_degrees
 from ..geodesy.curves import Curves, require_vertices
 from .pieces import Options
@@ -20,6 +20,7 @@ from .pieces import Options
 # A corner this slight (half its turn, in radians) is mitred, which is 1e-5 too far at most.
 _SLIGHT = 0.004
 _TAPER = 1e-6
+_ROUNDING = 1e-14  # Of the coordinates.
 # An outline crosses itself with the square of its vertices, so long ones are unioned from parts.
 MOST_EDGES = 48
 
@@ -63,14 +64,14 @@ class Paths(Curves):
         )
 
 
-def in_short_runs(paths: Paths) -> tuple[Paths, Array]:
+def in_short_runs(paths: Paths, most_edges: int = MOST_EDGES) -> tuple[Paths, Array]:
     """Cut the paths that have many corners, and give the path of each run. Two runs share an edge
     and end flat on it, so that every strip and every join is in one of them."""
     corners = np.flatnonzero(paths.is_corner)
     owners, offsets = paths.owners[corners], paths.offsets
     rank = np.arange(len(corners)) - np.searchsorted(owners, owners)
-    is_long = np.bincount(owners)[owners] > MOST_EDGES + 1
-    is_cut = is_long & (rank > 0) & (rank % (MOST_EDGES // 2) == 0)
+    is_long = np.bincount(owners)[owners] > most_edges + 1
+    is_cut = is_long & (rank > 0) & (rank % (most_edges // 2) == 0)
     cuts = corners[is_cut & (corners + 2 < offsets[owners + 1])]
     starts = np.union1d(offsets[:-1], cuts)
     path = paths.owners[starts]
@@ -111,10 +112,13 @@ def outlines(paths: Paths, options: Options) -> Array:
     turn = np.angle(leaving / arriving)
     turn[(before == after) | (np.abs(turn) > np.pi - 1e-12)] = np.pi
 
-    all_round = (paths.caps == "round").all(axis=1)[path] & (options.join == "round")
+    has_round_joins = options.join == "round" and not options.is_one_sided
+    all_round = (paths.caps == "round").all(axis=1)[path] & has_round_joins
     # A closed line runs on over its own start. GEOS loses area between edges that only rounding
-    # parts, so the offset narrows by a trace along the path.
-    distance = paths.distances[path] * (1 - _TAPER * ~all_round * (here - offsets[path]) / last)
+    # parts, so the offset narrows by a trace along the path. A side on the plane stays exact, and
+    # is guarded by `nearly_touch` instead.
+    taper = np.where(all_round | options.is_planar_side, 0, _TAPER)
+    distance = paths.distances[path] * (1 - taper * (here - offsets[path]) / last)
     half, on_left = turn / 2, distance * paths.left_shares[path]
     width_in = np.where((step > 0) & (step <= last), distance, on_left)
     distance = width_out = np.where(step < last, distance, on_left)
@@ -128,6 +132,9 @@ def outlines(paths: Paths, options: Options) -> Array:
     meet = np.tan(half)
     clipped = (options.mitre_limit - np.cos(half)) / np.maximum(np.sin(half), _SLIGHT)
     trimmed = (half < _SLIGHT) & (-2 * meet * distance <= shortest)
+    if options.is_one_sided:
+        # In a sharper turn, each strip has a corner across the other edge that nothing else covers.
+        trimmed &= half >= -np.pi / 4 - 1e-9
     overshoot = np.select(
         [trimmed, half < 0, style == "mitre", style == "square"],
         [meet, 0, np.minimum(meet, clipped), 1],
@@ -140,7 +147,10 @@ def outlines(paths: Paths, options: Options) -> Array:
     # a path that is round all over it can stay just inside the chords instead, and cross far less.
     widest_step = np.pi / 2 / paths.segments[path]
     inner, outer = ~trimmed & (half < 0), ~trimmed & (half > 0) & (style == "round")
-    steps = np.ceil(np.abs(turn) / widest_step - 1e-9).clip(1).astype(np.int64)
+    fit = np.abs(turn) / widest_step
+    # GEOS takes the nearest count of steps, so a simple line's side has the vertices of QGIS's.
+    is_nearest = options.is_planar_side and options.tolerance is None
+    steps = (np.floor(fit + 0.5) if is_nearest else np.ceil(fit - 1e-9)).clip(1).astype(np.int64)
     between = np.select([outer, inner & all_round, inner], [steps - 1, steps + 1, 1], 0)
     radius = distance * np.select([outer, all_round], [1, np.cos(widest_step / 2)], 0)
 
@@ -156,6 +166,17 @@ def outlines(paths: Paths, options: Options) -> Array:
         ring = _times(paths.scales[here[corner], 4:], ring)
     ring += points[here[corner]]
     return np.asarray(shapely.linearrings(ring.real, ring.imag, indices=path[corner]))
+
+
+def nearly_touch(paths: Paths, rings: Array) -> Array:
+    """Return the paths whose outline has a vertex within rounding of another edge, and that come
+    back on themselves. GEOS may take the wrong faces of those for the inside."""
+    points, edges, offsets = as_keys(paths.points), paths.edges, paths.offsets
+    path, chords = paths.owners[edges], points[offsets[1:] - 1] - points[offsets[:-1]]
+    ahead = ((points[edges + 1] - points[edges]) * chords[path].conj()).real
+    turning = np.unique(path[ahead <= 0])
+    blur = _ROUNDING * np.abs(shapely.bounds(rings[turning])).max(axis=1)
+    return np.asarray(turning[shapely.minimum_clearance(rings[turning]) < blur])
 
 
 def _times(matrices: Array, steps: Array) -> Array:

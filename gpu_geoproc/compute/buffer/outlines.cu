@@ -7,7 +7,35 @@ struct Features {
     const double* distances;
     const i64* segments;
     const LocalPlane* planes;  // Null for planar buffers.
+    i64* is_risky;             // Set for each row whose buffer faults.py must look at.
 };
+
+enum { NO_RISK, RISK_INSIDE, RISK_ANYWHERE };
+
+// The twin of `_path_risks` in faults.py, which gives the reasons.
+DEVICE int risk_of(const double2* path, int count, bool is_loop, bool goes_inward, double distance,
+                   const OutlineStyle& style) {
+    const bool is_cut = style.cap == FLAT_CAP || style.join == BEVEL_JOIN;
+    const double short_edge = is_cut ? distance : 0.01 * distance;
+    double shortest = INF;
+    for (int i = 1; i < count; ++i) shortest = min(shortest, squared(path[i] - path[i - 1]));
+    if (is_loop || goes_inward) {
+        double2 sum = {0, 0};
+        for (int i = 1; i < count; ++i) sum = sum + path[i];
+        const double2 middle = 1.0 / (count - 1) * sum;
+        double perimeter = 0, twice_area = 0, least = INF, most = -INF;
+        for (int i = 1; i < count; ++i) {
+            const double turn = cross(path[i - 1] - middle, path[i] - path[i - 1]);
+            perimeter += length_of(path[i] - path[i - 1]), twice_area += turn;
+            least = min(least, turn), most = max(most, turn);
+        }
+        const double band = distance * perimeter;
+        const bool turns_back = least <= 0 && most >= 0;
+        if (is_loop && turns_back && fabs(twice_area) <= 2 * band) return RISK_ANYWHERE;
+        if (fabs(twice_area) <= band) return RISK_INSIDE;
+    }
+    return shortest < short_edge * short_edge ? RISK_INSIDE : NO_RISK;
+}
 
 // Whether nothing inside a ring is as far as the distance from it, by GEOS's test: a triangle's
 // incircle, or any other ring's box. `length` counts its repeated points too.
@@ -25,7 +53,7 @@ DEVICE bool is_too_narrow(Drawing& drawing, const double2* ring, int count, i64 
 
 // Draws the curves of one feature, and gives the number of its parts.
 DEVICE int draw_feature(Drawing& drawing, const Features& features, i64 row,
-                        const OutlineStyle& style) {
+                        const OutlineStyle& style, int& risk) {
     const LocalPlane* const plane = features.planes ? features.planes + row : nullptr;
     const double distance = fabs(features.distances[row]);
     const bool grows = features.distances[row] > 0;
@@ -46,6 +74,10 @@ DEVICE int draw_feature(Drawing& drawing, const Features& features, i64 row,
                 return drawing.fail(IN_DOUBT), parts;
             if (has_vanished) continue;
             for (int i = 0; i < count && plane; ++i) path[i] = plane->from_map(path[i]);
+            const bool is_shell = ring == 0, is_loop = is_closed && reader.kind == WKB_LINE;
+            const bool goes_inward = reader.kind == WKB_POLYGON && is_shell != grows;
+            if (style.follows_geos)
+                risk = max(risk, risk_of(path, count, is_loop, goes_inward, distance, style));
             if (!is_closed) {
                 count == 1 ? curves.round_point(*path) : curves.round_line(path, count, spare);
                 continue;
@@ -68,7 +100,6 @@ DEVICE int draw_feature(Drawing& drawing, const Features& features, i64 row,
                         curves.beside_ring(path, count, hand, hand, spare);
                 continue;
             }
-            const bool is_shell = ring == 0, goes_inward = is_shell != grows;
             if (goes_inward && is_narrow)
                 has_vanished = is_shell;
             else
@@ -86,7 +117,8 @@ KERNEL buffer_features(i64 first, i64 last, const i64* items, Features features,
     if (i >= last) return;
     const double distance = features.distances[items[i]];
     Drawing drawing(scratch, i);
-    const int parts = draw_feature(drawing, features, items[i], style);
+    int risk = NO_RISK;
+    const int parts = draw_feature(drawing, features, items[i], style, risk);
     Region region(drawing);
     region.find();
     if (style.follows_geos && !drawing.failure) {
@@ -98,6 +130,8 @@ KERNEL buffer_features(i64 first, i64 last, const i64* items, Features features,
         if (distance > 0 && (parts == 1 ? region.shell_count > 1 : region.winds_backwards()))
             drawing.fail(IN_DOUBT);
     }
+    const bool has_inside = distance > 0 ? region.has_holes() : region.shell_count > 0;
+    features.is_risky[items[i]] = risk == RISK_ANYWHERE || (risk == RISK_INSIDE && has_inside);
     if (!drawing.failure) region.sort_from_the_east();
     region.write(out, i);
 }

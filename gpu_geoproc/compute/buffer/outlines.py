@@ -26,6 +26,8 @@ class Dialect:
     """A vertex closer than this many distances to the one before is left out."""
     skips_narrow_loops: bool = False
     """Whether a closed line too narrow for a hole has no inner curve."""
+    caps_join_both_sides: bool = False
+    """Whether a cap ends on the returning side's own first edge, which thinning may have turned."""
 
 
 # A corner this slight is mitred, which is 1e-5 of the distance too far at most.
@@ -41,10 +43,17 @@ class Features:
     """For geodesic buffers, each row's `LocalPlane`."""
 
 
+@dataclass(frozen=True)
+class Outlines(Partial):
+    is_risky: Array
+    """Which planar ones may have a fault of GEOS's, even if their features are valid."""
+
+
 def outlines(
     features: Features, wanted: Array, options: Options, dialect: Dialect, memory: float
-) -> Partial:
+) -> Outlines:
     """The buffers that the kernel can prove among the wanted rows."""
+    is_risky = device.zeros(len(wanted), np.int64)
     style = device.Struct(
         cap=CAPS.index(options.cap),
         join=JOINS.index(options.join),
@@ -57,7 +66,9 @@ def outlines(
         distances=device.upload(features.distances, np.float64),
         segments=device.upload(features.segments),
         planes=None if features.planes is None else device.upload(features.planes),
+        is_risky=is_risky,
     )
     launch = partial(_PROGRAM.launch, "buffer_features", features=given, style=style, block=32)
     edges = features.geometries.sizes // 8 + 4 * features.segments
-    return polygons_by(launch, wanted, edges, memory)
+    made = polygons_by(launch, wanted, edges, memory)
+    return Outlines(made.rows, made.polygons, device.download(is_risky)[made.rows] > 0)

@@ -8,6 +8,7 @@ import numpy as np
 import shapely
 
 from ...runtime.kernels import device
+from ...runtime.progress import checkpoint
 from .. import wkb
 from ..arrays import Array, offsets_of
 from ..geometry import polygons
@@ -17,6 +18,7 @@ from ..wkb import Wkb
 # Outlines that all overlap cross with the square of their number.
 _MOST_IN_RUN = 12
 _FIRST_RUN_BYTES, _GROWTH = 16_000, 12
+_GRID_IN_LAST_PLACES = 16
 
 
 class Overlays:
@@ -32,6 +34,16 @@ class Overlays:
     def unions(self, shapes: Array, rows: Array, count: int) -> Array:
         """Of the shapes of each of `count` rows."""
         return polygons.union_rows(shapes, rows, count)
+
+    def snapped_unions(self, shapes: Array, rows: Array, count: int) -> Array:
+        """As `unions`, for ascending rows of a few shapes whose edges nearly coincide. Without a
+        grid to snap to, GEOS loses a whole face of those now and then."""
+        unions = np.full(count, None)
+        for row, some in enumerate(np.split(shapes, np.searchsorted(rows, np.arange(1, count)))):
+            checkpoint()
+            last_place = np.spacing(np.abs(shapely.total_bounds(some)).max())
+            unions[row] = shapely.union_all(some, grid_size=_GRID_IN_LAST_PLACES * last_place)
+        return unions
 
     def differences(self, larger: Wkb, smaller: Wkb) -> Wkb:
         with polygons.geos_failure_explained("The buffers cannot be cut into rings"):
@@ -62,6 +74,8 @@ class KernelOverlays(Overlays):
         unions = np.full(count, polygons.EMPTY)
         unions[rows] = polygons.from_wkb(merged)
         return unions
+
+    snapped_unions = unions  # The kernel always snaps.
 
     def merged(self, shapes: Wkb, runs: Array) -> Wkb:
         """The union of each run of multipolygons. One that is alone in its run stays as it is."""

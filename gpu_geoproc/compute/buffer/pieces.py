@@ -77,6 +77,10 @@ class Options:
         return self.side in ("left", "right")
 
     @property
+    def is_planar_side(self) -> bool:
+        return self.is_one_sided and self.frame is None
+
+    @property
     def farthest_corner(self) -> float:
         """How many distances from its vertex a mitre or a square cap can reach."""
         return float(np.hypot(1, self.mitre_limit if self.join == "mitre" else 1))
@@ -130,6 +134,8 @@ class Shapes(Piece):
     batch: Any = None
     """Handed back with each part, untouched."""
     start: int = 0
+    is_invalid: Array | None = None
+    """Which geometries are invalid. If that is not given, it is found out and counted."""
 
     @property
     def size(self) -> float:
@@ -142,7 +148,10 @@ class Shapes(Piece):
     def part(self, rows: slice) -> Shapes:
         inner = None if self.inner is None else self.inner[rows]
         start = self.start + rows.start
-        return Shapes(self.geometries[rows], self.distances[rows], inner, self.batch, start)
+        is_invalid = None if self.is_invalid is None else self.is_invalid[rows]
+        return Shapes(
+            self.geometries[rows], self.distances[rows], inner, self.batch, start, is_invalid
+        )
 
     def split(self) -> list[Shapes]:
         return [self.part(rows) for rows in halves(len(self.distances))]
@@ -161,6 +170,8 @@ class Buffered:
     by_kernel: int
     by_geos: int
     """How many buffers each made, apart from plain circles."""
+    invalid: int = 0
+    """How many geometries were found to be invalid, where the caller had not said."""
 
 
 @dataclass(frozen=True)

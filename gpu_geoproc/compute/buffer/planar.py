@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 import shapely
 
-from ...runtime.errors import InputError
 from ..arrays import Array
 from ..geometry.polygons import repaired, short_calls, simple_parts, z_order
 from .overlays import Overlays
@@ -16,21 +15,6 @@ _MOST_PARTS, _PARTS_IN_GROUP = 2000, 100
 
 
 def buffers(geometries: Array, distances: Array, options: Options, overlays: Overlays) -> Array:
-    require_lines(geometries, options)
-    results = _offset(geometries, distances, options, overlays)
-    if options.side == "outside":
-        rows = shapely.get_dimensions(geometries) == 2
-        inside = _offset(geometries[rows], 0 * distances[rows], Options(), overlays)
-        grows = distances[rows] > 0
-        larger, smaller = (
-            np.where(grows, results[rows], inside),
-            np.where(grows, inside, results[rows]),
-        )
-        results[rows] = shapely.difference(larger, smaller)
-    return results
-
-
-def _offset(geometries: Array, distances: Array, options: Options, overlays: Overlays) -> Array:
     has_many = np.zeros(len(geometries), bool)
     rows = np.flatnonzero(shapely.get_num_coordinates(geometries) > _MOST_PARTS)
     parts, owners = simple_parts(geometries[rows])
@@ -52,8 +36,7 @@ def _in_groups(
     has_many = shapely.get_num_interior_rings(parts) > _PARTS_IN_GROUP
     groups = parts[~has_many]
     groups = groups[z_order(groups)]
-    # GEOS buffers one side of a collection line by line, so those need no groups.
-    if len(groups) and not options.is_one_sided:
+    if len(groups):
         sizes = 1 + shapely.get_num_interior_rings(groups)
         numbers = np.unique(sizes.cumsum() // _PARTS_IN_GROUP, return_inverse=True)[1]
         groups = shapely.geometrycollections(groups, indices=numbers)
@@ -75,20 +58,10 @@ def _whole(geometries: Array, distances: Array, options: Options) -> Array:
             rows = alike[some]
             results[rows] = shapely.buffer(
                 geometries[rows],
-                -distances[rows] if options.side == "right" else distances[rows],
+                distances[rows],
                 quad_segs=count,
-                cap_style="flat" if options.is_one_sided else options.cap,
+                cap_style=options.cap,
                 join_style=options.join,
                 mitre_limit=options.mitre_limit,
-                single_sided=options.is_one_sided,
             )
     return results
-
-
-def require_lines(geometries: Array, options: Options) -> None:
-    drawn = geometries[~shapely.is_empty(geometries)]
-    if options.is_one_sided and (shapely.get_dimensions(drawn) != 1).any():
-        raise InputError(
-            "Only lines have a left and a right side. Choose both sides or outside only, "
-            "or convert polygons to lines first."
-        )

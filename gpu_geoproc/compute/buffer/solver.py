@@ -14,7 +14,7 @@ from ..arrays import Array
 from ..geodesy import Ellipsoid, Frame, wrap_longitude
 from ..geodesy.cpu import GeodesicSolver
 from ..wkb import Wkb
-from .pieces import Buffered, Centres, Ring, Shapes, Task
+from .pieces import Buffered, Centres, Options, Ring, Shapes, Task
 
 if TYPE_CHECKING:
     from .overlays import Overlays
@@ -33,9 +33,37 @@ class Buffers:
         self._options, self._memory = task.options, task.memory
 
     def __call__(self, shapes: Shapes) -> Buffered:
-        return self._buffers(shapes) if shapes.inner is None else self._bands(shapes, shapes.inner)
+        is_invalid, found = shapes.is_invalid, 0
+        if is_invalid is None:
+            shapes, is_invalid = self._screened(shapes)
+            found = int(is_invalid.sum())
+        if shapes.inner is None:
+            return replace(self._buffers(shapes, is_invalid), invalid=found)
+        return replace(self._bands(shapes, shapes.inner, is_invalid), invalid=found)
 
-    def _outlines(self, shapes: Shapes, remaining: Array) -> Iterator[tuple[Array, Wkb]]:
+    def _screened(self, shapes: Shapes) -> tuple[Shapes, Array]:
+        """Mark the invalid geometries, and take from them what GEOS cannot compute on."""
+        geometries, is_invalid = shapes.geometries, np.zeros(len(shapes.distances), bool)
+        if not len(rows := np.flatnonzero(self._may_be_invalid(geometries))):
+            return shapes, is_invalid
+        from ..geometry import tidy, validity
+
+        found = tidy.readable(geometries[rows])
+        tidy.tidy_shapes(found)
+        is_invalid[rows[list(validity.faults_of(found))]] = True
+        if not is_invalid.any():
+            return shapes, is_invalid
+        blobs = geometries.to_bytes()
+        for row in np.flatnonzero(is_invalid):
+            blobs[row] = tidy.tidied(blobs[row] or b"")
+        return replace(shapes, geometries=Wkb.from_bytes(blobs)), is_invalid
+
+    def _may_be_invalid(self, geometries: Wkb) -> Array:
+        return geometries.points()[1]
+
+    def _outlines(
+        self, shapes: Shapes, remaining: Array, is_invalid: Array
+    ) -> Iterator[tuple[Array, Wkb]]:
         """Rows among the remaining ones, which the caller keeps up to date, and their buffers."""
         return iter(())
 
@@ -44,17 +72,18 @@ class Buffers:
 
         return Overlays()
 
-    def _buffers(self, shapes: Shapes) -> Buffered:
+    def _buffers(self, shapes: Shapes, is_invalid: Array) -> Buffered:
         groups = list(self._circles(shapes))
         remaining = shapes.geometries.sizes > 0
         for rows, _ in groups:
             remaining[rows] = False
         others = int(remaining.sum())
-        for rows, outlines in self._outlines(shapes, remaining):
+        for rows, outlines in self._outlines(shapes, remaining, is_invalid):
             groups.append((rows, outlines))
             remaining[rows] = False
         if len(rows := np.flatnonzero(remaining)):
-            groups.append((rows, self._by_geos(shapes.geometries[rows], shapes.distances[rows])))
+            made = self._by_geos(shapes.geometries[rows], shapes.distances[rows], is_invalid[rows])
+            groups.append((rows, made))
         return Buffered(wkb.scatter(len(remaining), groups), others - len(rows), len(rows))
 
     def _circles(self, shapes: Shapes) -> Iterator[tuple[Array, Wkb]]:
@@ -77,7 +106,7 @@ class Buffers:
                 rings = frame.from_lonlat(rings.reshape(-1, 2)).reshape(rings.shape)
             yield rows[these], wkb.from_rings(rings)
 
-    def _by_geos(self, geometries: Wkb, distances: Array) -> Wkb:
+    def _by_geos(self, geometries: Wkb, distances: Array, is_invalid: Array) -> Wkb:
         from ..geometry import polygons, tidy
         from . import geodesic, sweep
 
@@ -85,17 +114,19 @@ class Buffers:
         tidy.tidy_shapes(shapes)  # `iter_buffers` takes a caller's own bytes.
         with polygons.geos_failure_explained("The geometries cannot be buffered"):
             if options.frame is None:
-                return polygons.to_multipolygon_wkb(self._on_plane(shapes, distances))
+                return polygons.to_multipolygon_wkb(self._on_plane(shapes, distances, is_invalid))
             geodesics = self.geodesics(options.frame.ellipsoid)
             on_ground = geodesic.GeodesicSweep(options, self._overlays(), options.frame, geodesics)
             return polygons.to_multipolygon_wkb(sweep.buffers(shapes, distances, on_ground))
 
-    def _on_plane(self, shapes: Array, distances: Array) -> Array:
-        """The sweep takes the tangles, and the features on which GEOS gives up."""
+    def _on_plane(self, shapes: Array, distances: Array, is_invalid: Array) -> Array:
+        """The sweep takes single sides, tangles, and the features on which GEOS gives up."""
         from shapely.errors import GEOSException
 
         from . import meshes, sweep, tangles
 
+        if self._options.is_one_sided:
+            return sweep.on_plane(shapes, distances, self._options, self._overlays())
         buffers = np.full(len(shapes), None)
         is_swept = tangles.are_tangled(shapes, distances, self._options, tangles.MOST_FOR_GEOS)
         meshes.refuse_spikes(shapes[~is_swept])
@@ -103,23 +134,39 @@ class Buffers:
         while waiting:
             rows = waiting.pop()
             try:
-                buffers[rows] = self._planar_by_geos(shapes[rows], distances[rows])
+                buffers[rows] = self._planar_by_geos(
+                    shapes[rows], distances[rows], is_invalid[rows]
+                )
             except GEOSException:  # It does not say on which row.
                 if len(rows) > 1:
                     waiting += np.array_split(rows, min(len(rows), _RETRIED_PARTS))
                 else:
                     is_swept[rows] = True
-        if is_swept.any():
-            on_plane = sweep.PlanarSweep(self._options, self._overlays())
-            buffers[is_swept] = sweep.buffers(shapes[is_swept], distances[is_swept], on_plane)
+        buffers[is_swept] = sweep.on_plane(
+            shapes[is_swept], distances[is_swept], self._options, self._overlays()
+        )
         return buffers
 
-    def _planar_by_geos(self, shapes: Array, distances: Array) -> Array:
-        from . import planar
+    def _planar_by_geos(self, shapes: Array, distances: Array, is_invalid: Array) -> Array:
+        import shapely
 
-        return planar.buffers(shapes, distances, self._options, self._overlays())
+        from . import faults, planar
 
-    def _bands(self, shapes: Shapes, inner: Array) -> Buffered:
+        def buffers(rows: Array | slice, reach: Array, options: Options) -> Array:
+            drawn = planar.buffers(shapes[rows], reach, options, self._overlays())
+            return faults.corrected(shapes[rows], reach, is_invalid[rows], drawn, options)
+
+        results = buffers(slice(None), distances, self._options)
+        if self._options.side == "outside":
+            rows = shapely.get_dimensions(shapes) == 2
+            pair, grows = (
+                (results[rows], buffers(rows, 0 * distances[rows], Options())),
+                distances[rows] > 0,
+            )
+            results[rows] = shapely.difference(np.where(grows, *pair), np.where(~grows, *pair))
+        return results
+
+    def _bands(self, shapes: Shapes, inner: Array, is_invalid: Array) -> Buffered:
         geometries, count = shapes.geometries, len(inner)
         # The next ring of one feature starts where the last ended, so that buffer is reused.
         blobs = np.array(geometries.to_bytes(), object)
@@ -129,7 +176,8 @@ class Buffers:
         made = self._buffers(
             Shapes(
                 Wkb.join([geometries, geometries[fresh]]), np.append(shapes.distances, inner[fresh])
-            )
+            ),
+            np.append(is_invalid, is_invalid[fresh]),
         )
         others = np.arange(count) - 1
         others[fresh] = count + np.arange(len(fresh))

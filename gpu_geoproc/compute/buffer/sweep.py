@@ -1,8 +1,8 @@
 """Buffers that are put together from the outlines of short stretches.
 
 Points, lines and the boundaries of polygons are swept piece by piece, and the pieces are unioned on
-the map. A polygon then gains that band, or loses it. Geodesic buffers are made so, and planar ones
-that are too tangled for GEOS.
+the map. A polygon then gains that band, or loses it. Geodesic buffers are made so, and the planar
+ones that are one-sided, too tangled for GEOS, or wrong as it draws them.
 """
 
 from __future__ import annotations
@@ -12,18 +12,26 @@ from abc import ABC, abstractmethod
 import numpy as np
 import shapely
 
+from ...runtime.errors import InputError
 from ...runtime.progress import checkpoint
 from ..arrays import Array, weighted_slices
 from ..geodesy import Frame
 from ..geodesy.curves import Curves
 from ..geometry import seam
-from ..geometry.polygons import EMPTY, POLYGON, collect, curves_of, simple_parts, union_of
+from ..geometry.polygons import (
+    EMPTY,
+    POLYGON,
+    collect,
+    curves_of,
+    simple_parts,
+    union_of,
+    without_cracks,
+)
 from . import scribbles, stretches
 from .meshes import refuse_mesh, refuse_spikes
-from .outline import Paths, dot_outlines, in_short_runs, outlines
+from .outline import Paths, dot_outlines, in_short_runs, nearly_touch, outlines
 from .overlays import Overlays
 from .pieces import Options
-from .planar import require_lines
 from .planes import farthest_drawable, whole_world
 
 # A long coast is drawn in blocks, which moves the progress bar and bounds the memory.
@@ -33,16 +41,25 @@ _SHARE_OF_DRAWING = 0.85
 _IDLE_SIDE = 0.004
 
 
+def on_plane(geometries: Array, distances: Array, options: Options, overlays: Overlays) -> Array:
+    if not len(geometries):
+        return geometries
+    return without_cracks(buffers(geometries, distances, PlanarSweep(options, overlays)))
+
+
 def buffers(geometries: Array, distances: Array, sweep: Sweep) -> Array:
     options, frame = sweep.options, sweep.options.frame
-    require_lines(geometries, options)
+    if options.is_one_sided:
+        _require_lines(geometries)
     parts, rows = simple_parts(geometries)
     kinds = shapely.get_type_id(parts)
     polygons, polygon_rows = parts[kinds == POLYGON], rows[kinds == POLYGON]
     needs_area = (distances == 0) | ((distances > 0) & (options.side == "outside"))
     refuse_spikes(polygons)
     is_scribble = scribbles.among(polygons, polygon_rows, needs_area)
-    areas, spikes = _areas(polygons[~is_scribble], polygon_rows[~is_scribble], len(geometries))
+    areas, spikes = mended_areas(
+        polygons[~is_scribble], polygon_rows[~is_scribble], len(geometries)
+    )
     spikes[distances <= 0] = None
     is_turned = _turn_rings(areas, distances, frame) if options.join != "round" else None
     rings, ring_rows = seam.true_boundaries(areas, frame)
@@ -92,6 +109,14 @@ def buffers(geometries: Array, distances: Array, sweep: Sweep) -> Array:
     return bands
 
 
+def _require_lines(geometries: Array) -> None:
+    if (shapely.get_dimensions(simple_parts(geometries)[0]) != 1).any():
+        raise InputError(
+            "Only lines have a left and a right side. Choose both sides or outside only, "
+            "or convert polygons to lines first."
+        )
+
+
 def _turn_rings(areas: Array, distances: Array, frame: Frame | None) -> Array:
     """In place, makes the side to which each area moves the right of its rings, and gives the rows
     where it could. Without round joins, a band on the other side could show beyond a thin part."""
@@ -108,7 +133,7 @@ def _turn_rings(areas: Array, distances: Array, frame: Frame | None) -> Array:
     return np.isin(np.arange(len(areas)), rows)
 
 
-def _areas(polygons: Array, rows: Array, count: int) -> tuple[Array, Array]:
+def mended_areas(polygons: Array, rows: Array, count: int) -> tuple[Array, Array]:
     """Each row's polygons as one valid multipolygon; and the lines and points to which parts of
     them have collapsed, which grow as a boundary does."""
     areas, spikes = shapely.force_2d(collect(polygons, rows, count)), np.full(count, None)
@@ -183,9 +208,17 @@ class Sweep(ABC):
     def _covered(self, paths: Paths) -> Array:
         """The buffer of each path, in the paths' own coordinates."""
         runs, path = in_short_runs(paths)
-        shapes = self.overlays.wound(outlines(runs, self.options))
+        rings, shapes = outlines(runs, self.options), np.full(len(path), None)
+        if self.options.is_planar_side and len(touching := nearly_touch(runs, rings)):
+            # A union is robust where finding what a ring winds round is not.
+            corners, run = in_short_runs(runs[touching], most_edges=2)
+            pieces = self.overlays.wound(outlines(corners, self.options))
+            shapes[touching] = self.overlays.snapped_unions(pieces, run, len(touching))
+        others = shapely.is_missing(shapes)
+        shapes[others] = self.overlays.wound(rings[others])
         if len(path) == len(paths.distances):
             return shapes
+        refuse_mesh(path, shapes.take)
         return self.overlays.unions(shapes, path, len(paths.distances))
 
 

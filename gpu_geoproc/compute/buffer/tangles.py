@@ -23,7 +23,7 @@ _USUAL_FOR_EDGE, _FREE_FOR_EDGE = 20, 4
 # With fewer vertices, even a scribble stays under that.
 _FEWEST_VERTICES = 100
 # GEOS leaves out a vertex at an inner turn that is this share of the distance from the last.
-_THINNED_SHARE = 0.01
+THINNED_SHARE = 0.01
 _MOST_THINNINGS = 40
 
 
@@ -33,10 +33,10 @@ def are_tangled(geometries: Array, distances: Array, options: Options, most: int
     rows = np.flatnonzero(shapely.get_num_coordinates(geometries) >= _FEWEST_VERTICES)
     if not len(rows):
         return is_tangled
-    paths, owners = _offset_paths(geometries[rows], distances[rows], options)
+    paths, owners = _offset_paths(geometries[rows], distances[rows])
     reach = np.abs(distances[rows])[owners]
     with np.errstate(invalid="ignore", over="ignore"):
-        curves = _thinned(curves_of(paths), _THINNED_SHARE * reach)
+        curves = _thinned(curves_of(paths), THINNED_SHARE * reach)
         edges = curves.edges
         counts = np.bincount(owners[curves.owners[edges]], minlength=len(rows))
         limits = (_USUAL_FOR_EDGE * counts).clip(most / 2, most) + _FREE_FOR_EDGE * counts
@@ -47,16 +47,15 @@ def are_tangled(geometries: Array, distances: Array, options: Options, most: int
     return is_tangled
 
 
-def _offset_paths(geometries: Array, distances: Array, options: Options) -> tuple[Array, Array]:
+def _offset_paths(geometries: Array, distances: Array) -> tuple[Array, Array]:
     """The paths that have an offset curve on their left, and their rows, ascending."""
     parts, rows = simple_parts(geometries)
     is_drawn = (shapely.get_type_id(parts) == POLYGON) | (distances[rows] > 0)
-    if not options.is_one_sided:
-        parts, rows = parts[is_drawn], rows[is_drawn]
+    parts, rows = parts[is_drawn], rows[is_drawn]
     # A small square stands in for a point, since its corners are drawn round.
     is_dot = shapely.length(parts) == 0
     x, y = shapely.bounds(parts[is_dot])[:, :2].T
-    side = 2 * _THINNED_SHARE * np.abs(distances[rows[is_dot]])
+    side = 2 * THINNED_SHARE * np.abs(distances[rows[is_dot]])
     parts[is_dot] = shapely.box(x, y, x + side, y + side)
 
     is_area = shapely.get_type_id(parts) == POLYGON

@@ -169,6 +169,32 @@ def union_rows(shapes: Array, rows: Array, count: int) -> Array:
     return unions
 
 
+def are_hairlines(polygons: Array) -> Array:
+    """Whether each is no wider than the rounding of its coordinates."""
+    last_place = np.spacing(np.abs(shapely.bounds(polygons)).max(axis=1, initial=0))
+    return np.asarray(shapely.area(polygons) <= 4 * last_place * shapely.length(polygons))
+
+
+def have_holes(shapes: Array) -> Array:
+    has_holes = np.asarray(shapely.get_num_interior_rings(shapes) > 0)
+    several = np.flatnonzero(shapely.get_type_id(shapes) > POLYGON)
+    parts, owners = polygon_parts(shapes[several])
+    has_holes[several[owners[shapely.get_num_interior_rings(parts) > 0]]] = True
+    return has_holes
+
+
+def without_cracks(shapes: Array) -> Array:
+    """Fill the hairline holes that a union leaves between edges which only rounding parts."""
+    rows = np.flatnonzero(have_holes(shapes))
+    if len(rows):
+        parts, owners = polygon_parts(shapes[rows])
+        rings, part = shapely.get_rings(parts, return_index=True)
+        is_kept = (np.diff(part, prepend=-1) > 0) | ~are_hairlines(shapely.polygons(rings))
+        parts = shapely.polygons(rings[is_kept], indices=part[is_kept])
+        shapes[rows] = collect(parts, owners, len(rows))
+    return shapes
+
+
 def curves_of(lines: Array) -> Curves:
     return Curves(*shapely.get_coordinates(lines, return_index=True))
 

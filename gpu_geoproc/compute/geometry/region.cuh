@@ -168,6 +168,8 @@ class Region {
         }
     }
 
+    DEVICE bool has_holes() const { return loop_count > shell_count; }
+
     DEVICE bool winds_backwards() const {
         if (drawing.lone_ring) return !shell_count;
         for (int half = 0; half < 2 * drawing.edge_count; ++half)

@@ -37,6 +37,8 @@ class Batch:
     """The values of data-defined parameters."""
     originals: Wkb | None = None
     """The geometries as the layer has them, if normalising changed any."""
+    is_invalid: Array | None = None
+    """Which geometries are invalid, in a batch that is just as a `VectorInput` gave it."""
 
     @property
     def as_stored(self) -> Wkb:
@@ -53,7 +55,10 @@ class Batch:
         settings = {name: values[rows] for name, values in self.settings.items()}
         originals = None if self.originals is None else self.originals[rows]
         columns = [column[rows] for column in self.columns]
-        return Batch(self.ids[rows], self.geometries[rows], columns, settings, originals)
+        is_invalid = None if self.is_invalid is None else self.is_invalid[rows]
+        return Batch(
+            self.ids[rows], self.geometries[rows], columns, settings, originals, is_invalid
+        )
 
     @classmethod
     def join(cls, parts: Sequence[Batch]) -> Batch:

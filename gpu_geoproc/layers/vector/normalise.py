@@ -76,7 +76,7 @@ def normalised(geometries: Wkb, is_proved: Array) -> Normalised:
     import shapely
 
     from ...compute.geometry.tidy import DamagedWkbError, tidied, untidy_rows
-    from ..validity import faults_of
+    from ...compute.geometry.validity import faults_of
 
     shapes = np.full(len(geometries), None)
     shapes[is_other] = to_shapely(geometries[np.flatnonzero(is_other)])

@@ -376,6 +376,7 @@ class VectorInput:
             ) from None
         if found.geometries is not batch.geometries:
             batch = replace(batch, geometries=found.geometries, originals=batch.geometries)
+        batch = replace(batch, is_invalid=np.isin(np.arange(len(batch)), list(found.faults)))
         self._notes["have no geometry, or an empty one"] += int(found.is_empty.sum())
         if found.faults and policy == Qgis.InvalidGeometryCheck.AbortOnInvalid:
             row, reason = next(iter(found.faults.items()))

@@ -8,13 +8,13 @@ from __future__ import annotations
 import numpy as np
 import shapely
 
-from ..compute.arrays import Array, as_keys, weighted_slices
-from ..compute.geodesy.curves import Curves
-from ..compute.geometry.crossings import self_crossings
-from ..compute.geometry.overlaps import overlapping_edges
-from ..compute.geometry.polygons import curves_of, polygon_parts
-from ..runtime.errors import InputError
-from ..runtime.progress import checkpoint
+from ...runtime.errors import InputError
+from ...runtime.progress import checkpoint
+from ..arrays import Array, as_keys, weighted_slices
+from ..geodesy.curves import Curves
+from .crossings import self_crossings
+from .overlaps import overlapping_edges
+from .polygons import curves_of, polygon_parts
 
 _MOST_PAIRS = 1e8  # GEOS takes about two seconds for these.
 _FEW_VERTICES = 100

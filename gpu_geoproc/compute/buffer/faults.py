@@ -1,0 +1,208 @@
+"""Finds the planar buffers that GEOS's way of drawing gets wrong, and puts them right.
+
+Its offset curve cuts inner corners, and each side of a line is thinned on its own. That can leave a
+hole near the feature, or ground near the edge of a shrunken polygon. It also loses the lobes of
+rings that cross themselves. The kernel draws the same curve, so its results are judged here too.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+import shapely
+
+from ..arrays import Array, as_keys
+from ..geometry.polygons import (
+    are_hairlines,
+    curves_of,
+    have_holes,
+    polygon_parts,
+    simple_paths,
+    union_rows,
+)
+from . import planar, scribbles, sweep
+from .overlays import Overlays
+from .pieces import Options
+from .tangles import THINNED_SHARE
+
+# What may be wrong: nothing; holes, or the ground that is left inward; or the outer edge too.
+_NO_RISK, _INSIDE, _ANYWHERE = range(3)
+# Of the distance. GEOS leaves out steps of half as much.
+_LEAST_FAULT = 2e-4
+_COLLECTION = shapely.GeometryType.GEOMETRYCOLLECTION
+
+
+def corrected(
+    shapes: Array, distances: Array, is_invalid: Array, buffers: Array, options: Options
+) -> Array:
+    """Return the buffers of both sides. Those that have no fault are the very same objects."""
+    risks, options = _risks(shapes, distances, buffers, options), replace(options, side="both")
+    is_invalid = is_invalid & (shapely.get_dimensions(shapes) == 2)
+    risks[is_invalid] = np.where(distances[is_invalid] > 0, _ANYWHERE, _NO_RISK)
+    buffers = buffers.copy()
+    if len(rows := np.flatnonzero(risks)):
+        buffers[rows], is_doubtful = _inspected(
+            shapes[rows], distances[rows], buffers[rows], risks[rows], options
+        )
+        rows = rows[is_doubtful]
+        rows = rows[_are_wrong(shapes[rows], distances[rows], buffers[rows], options)]
+        buffers[rows] = _true_buffers(shapes[rows], distances[rows], options)
+    # No ring shows that a lobe is missing from a shrunken polygon, so those are all mended.
+    if len(rows := np.flatnonzero(is_invalid & (distances <= 0))):
+        buffers[rows] = _of_mended(shapes[rows], distances[rows], options)
+    return buffers
+
+
+def _of_mended(shapes: Array, distances: Array, options: Options) -> Array:
+    """Return the inward buffers of invalid polygons. The sweep takes scribbles, unmended."""
+    parts, rows = polygon_parts(shapes)
+    is_scribble = scribbles.among(parts, rows, distances == 0)
+    areas, _ = sweep.mended_areas(parts[~is_scribble], rows[~is_scribble], len(shapes))
+    buffers = planar.buffers(areas, distances, options, Overlays())
+    buffers = corrected(areas, distances, np.zeros(len(areas), bool), buffers, options)
+    rows = np.unique(rows[is_scribble])
+    buffers[rows] = _true_buffers(shapes[rows], distances[rows], options)
+    return buffers
+
+
+def _true_buffers(shapes: Array, distances: Array, options: Options) -> Array:
+    """GEOS does the overlays on every back end, so that they all give the same vertices."""
+    return sweep.on_plane(shapes, distances, options, Overlays())
+
+
+def _risks(shapes: Array, distances: Array, buffers: Array, options: Options) -> Array:
+    """Tell which buffers could be wrong. Few can, and this costs far less than measuring them."""
+    dimensions, is_single = shapely.get_dimensions(shapes), shapely.get_num_geometries(shapes) == 1
+    has_ground = (distances < 0) & ~shapely.is_empty(buffers)
+    has_inside = np.where(distances > 0, have_holes(buffers), has_ground)
+    may_loop = (dimensions == 1) & (shapely.is_closed(shapes) | ~is_single)
+    may_loop |= shapely.get_type_id(shapes) == _COLLECTION
+
+    risks = np.full(len(shapes), _NO_RISK)
+    rows = np.flatnonzero((dimensions > 0) & (has_inside | (may_loop & (distances > 0))))
+    np.maximum.at(risks, *_path_risks(shapes, rows, distances, options))
+    risks[(risks == _INSIDE) & ~has_inside] = _NO_RISK
+    return risks
+
+
+def _path_risks(
+    shapes: Array, rows: Array, distances: Array, options: Options
+) -> tuple[Array, Array]:
+    """Return the row and the risk of each line and ring of these rows. `risk_of` in outlines.cu is
+    the twin of this."""
+    paths, owners, polygon = simple_paths(shapes[rows])
+    rows, count, curves = rows[owners], len(paths), curves_of(paths)
+    reach, grows, lines = np.abs(distances[rows]), distances[rows] > 0, count - len(polygon)
+    points, edges = as_keys(curves.points), curves.edges
+    edges = edges[points[edges] != points[edges + 1]]
+    path = curves.owners[edges]
+    with np.errstate(invalid="ignore", over="ignore"):
+        starts, steps = points[edges], points[edges + 1] - points[edges]
+        counts = np.bincount(path, minlength=count)
+        sums = np.bincount(path, starts.real, count) + 1j * np.bincount(path, starts.imag, count)
+        away = starts - (sums / counts.clip(1))[path]
+        lengths, turns = np.abs(steps), (away.conj() * steps).imag
+        twice_areas = np.abs(np.bincount(path, turns, count))
+        bands = reach * np.bincount(path, lengths, count)
+
+    # What a cut corner takes away is covered by the round parts nearby, unless thinning has moved
+    # them. Without round parts, the strips of the corner's own edges must be long enough to.
+    short_edge = reach if _has_cut_corners(options) else THINNED_SHARE * reach
+    risks = np.full(count, _NO_RISK)
+    risks[path[lengths < short_edge[path]]] = _INSIDE
+    if options.join == "mitre":
+        # GEOS bevels where a path turns straight back. The kernel leaves those paths to it.
+        reverses = np.abs(np.angle(steps[1:] * steps[:-1].conj())) > np.pi - 1e-6
+        risks[path[1:][reverses & (np.diff(path) == 0)]] = _INSIDE
+    # An inward curve turns inside out round a place that is within the distance of every edge. The
+    # triangles from there to the edges then cover the ring.
+    is_loop = grows & shapely.is_closed(paths) & (counts > 2) & (np.arange(count) < lines)
+    goes_inward = is_loop.copy()
+    goes_inward[lines:] = (np.diff(polygon, prepend=-1) > 0) != grows[lines:]
+    risks[goes_inward & (twice_areas <= bands)] = _INSIDE
+    # A narrow closed line may get only one curve, which is not enough if a lobe of it runs the
+    # other way. None does if the line goes round its middle without turning back.
+    turns_back = np.isin(np.arange(count), np.intersect1d(path[turns <= 0], path[turns >= 0]))
+    risks[is_loop & turns_back & (twice_areas <= 2 * bands)] = _ANYWHERE
+    return rows, risks
+
+
+def _has_cut_corners(options: Options) -> bool:
+    """Whether the style itself leaves out some ground that is within the distance."""
+    is_blunt = options.join == "bevel" or (options.join == "mitre" and options.mitre_limit < 1)
+    return is_blunt or options.cap == "flat"
+
+
+def _sure_shares(distances: Array, options: Options) -> Array:
+    """Return the share of each distance that a buffer reaches between its vertices. A corner's step
+    may be half as long again as a circle's."""
+    segments = options.geos_segments(distances, np.ones(len(distances), bool))
+    return np.cos(1.5 * np.pi / 4 / segments) - _LEAST_FAULT
+
+
+def _inspected(
+    shapes: Array, distances: Array, buffers: Array, risks: Array, options: Options
+) -> tuple[Array, Array]:
+    """Fill the holes that are plainly false, and mark the buffers that are still in doubt."""
+    paths, path_rows, _ = simple_paths(shapes)
+    order = np.argsort(path_rows, kind="stable")
+    order = order[shapely.get_dimensions(paths[order]) == 1]
+    paths, path_rows = paths[order], path_rows[order]
+    edges = np.full(len(shapes), None)
+    if len(paths):
+        shapely.multilinestrings(paths, indices=path_rows, out=edges)
+    shapely.prepare(edges)
+
+    parts, owners = polygon_parts(buffers)
+    rings, part = shapely.get_rings(parts, return_index=True)
+    rows, is_shell = owners[part], np.diff(part, prepend=-1) > 0
+    grows, reach = distances[rows] > 0, np.abs(distances[rows])
+    is_outer = is_shell & grows
+    # Thinning dents the outer edge a little, as it does in QGIS.
+    shares = _sure_shares(distances, options)[rows] - np.where(is_outer, THINNED_SHARE, 0)
+    is_near = ~is_outer | (risks[rows] == _ANYWHERE)
+    is_near[is_near] = shapely.dwithin(
+        edges[rows[is_near]], rings[is_near], (shares * reach)[is_near]
+    )
+
+    west, south, east, north = shapely.bounds(rings).T
+    spare = reach - np.hypot(east - west, north - south)
+    false = np.flatnonzero(is_near & grows & ~is_shell & (spare > 0))
+    false = false[shapely.dwithin(edges[rows[false]], rings[false], spare[false])]
+    if len(false) and not _has_cut_corners(options):
+        is_near[false] = False
+        filled = np.unique(rows[false])
+        pieces = _valid(np.append(buffers[filled], shapely.polygons(rings[false])))
+        buffers[filled] = union_rows(pieces, np.append(filled, rows[false]), len(buffers))[filled]
+
+    is_doubtful = np.zeros(len(shapes), bool)
+    is_doubtful[rows[is_near]] = True
+    # A path that no ring comes near is wholly inside the buffer, or wholly outside.
+    asked = np.flatnonzero(risks[path_rows] == _ANYWHERE)
+    starts, rows = shapely.get_point(paths[asked], 0), path_rows[asked]
+    is_doubtful[rows[~shapely.intersects(buffers[rows], starts)]] = True
+    return buffers, is_doubtful
+
+
+def _are_wrong(shapes: Array, distances: Array, buffers: Array, options: Options) -> Array:
+    """Judge the buffers that come nearer to their features than the distance. That is a fault,
+    unless the style cuts corners or the polygons of a collection overlap."""
+    is_wrong = np.ones(len(shapes), bool)
+    rows = np.flatnonzero(_has_cut_corners(options) | (shapely.get_type_id(shapes) == _COLLECTION))
+    cores = _true_buffers(
+        shapes[rows], (distances * _sure_shares(distances, options))[rows], options
+    )
+    grows, buffers = distances[rows] > 0, _valid(buffers[rows])
+    beyond = shapely.difference(np.where(grows, cores, buffers), np.where(grows, buffers, cores))
+    parts, owners = polygon_parts(beyond)
+    is_wrong[rows] = np.isin(np.arange(len(rows)), owners[~are_hairlines(parts)])
+    return is_wrong
+
+
+def _valid(polygons: Array) -> Array:
+    """GEOS makes an invalid buffer now and then, on which an overlay would fail."""
+    for row in np.flatnonzero(~shapely.is_valid(polygons)):
+        parts, _ = polygon_parts(shapely.make_valid(polygons[row : row + 1]))
+        polygons[row] = shapely.MultiPolygon(list(parts))
+    return polygons
