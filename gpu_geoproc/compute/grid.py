@@ -200,11 +200,8 @@ class Grid:
             cell = round_size(max(xmax - xmin, ymax - ymin) / 1000)
         if not 0 < cell < math.inf:
             raise InputError(f"The pixel size is {cell:g}. Give one above 0, or leave it unset.")
-        if system.is_geographic and cell > max(xmax - xmin, ymax - ymin, 5):
-            raise InputError(
-                f"The cell is {cell:g} degrees, which is more than the whole extent. Give it in "
-                "degrees, where 0.001 is about 100 m, or use `to_crs` for a map in metres."
-            )
+        if system.is_geographic:
+            require_cell_in_degrees(cell, max(xmax - xmin, ymax - ymin))
 
         def count(length: float) -> int:
             # Rounding in the division must not add a cell to an extent that fits exactly.
@@ -336,6 +333,16 @@ class Grid:
         rows, columns, inside = self.placed(rows, columns)
         values = as_floats(raster[..., rows.astype(np.int64), columns.astype(np.int64)])
         return np.where(inside, values, np.nan)
+
+
+def require_cell_in_degrees(cell: float, extent: float) -> None:
+    """Refuse a cell that was meant in metres, given the longer side of the extent."""
+    if cell > max(extent, 5):
+        raise InputError(
+            f"The pixel size is in the CRS's units, so {cell:g} means degrees, which is more than "
+            f"the whole extent. For cells of about {cell:g} m give {cell / 111_320:.2g}, or choose "
+            "a CRS in metres."
+        )
 
 
 def round_size(size: float) -> float:

@@ -138,6 +138,10 @@ class Space:
         )
 
     @property
+    def is_projected(self) -> bool:
+        return self.is_on_a_globe and not self.is_geographic
+
+    @property
     def is_curved(self) -> bool:
         """Whether it is geographic or world Mercator, and so measured on the ellipsoid anywhere."""
         return self.is_geographic or self._terms.is_world_mercator
@@ -238,12 +242,7 @@ class Space:
         """A warning if projected coordinates look like degrees."""
         sample = np.abs(_finite_sample(points))
         fractions = (sample != np.floor(sample)).any()
-        if (
-            self.is_on_a_globe
-            and not self.is_geographic
-            and fractions
-            and (sample <= [360, 90]).all()
-        ):
+        if self.is_projected and fractions and (sample <= [360, 90]).all():
             return (
                 f"{self.owner} has a projected CRS, but its coordinates look like degrees. If they "
                 "are, assign EPSG:4326."

@@ -7,13 +7,12 @@ from collections.abc import Iterable, Sequence
 from ..compute.arrays import Array
 from ..compute.geodesy import LONLAT, Frame, Metric
 from ..compute.geodesy.metric import KINDS
+from ..compute.geodesy.mixups import check_metres
 from ..compute.geodesy.scale import MOST_STRETCH
 from ..runtime.errors import InputError
 from ..runtime.progress import Monitor
 from .crs import Space
 from .units import LENGTHS, distance_unit, length, symbol
-
-_MOST_LIKELY_DEGREES = 10
 
 
 class Measure:
@@ -63,13 +62,10 @@ class Measure:
         return 0 if self.metric.is_planar else self.space.world_width
 
     def check_units(self, title: str, distance: float | None) -> None:
-        """Warns once of a distance that looks as if it was meant in the layer's degrees."""
-        if self._may_mean_degrees and 0 < abs(distance or 0) < _MOST_LIKELY_DEGREES:
-            self._may_mean_degrees = False
-            self._monitor.warn(
-                f"'{title}' is taken as {distance:g} m, although the layer is in degrees. If you "
-                "meant degrees, choose the planar method; if metres, set the units to say so."
-            )
+        """Check a distance that may have been meant in the layer's degrees."""
+        if self._may_mean_degrees:
+            advice = "For degrees, set METHOD to planar. For metres, set UNITS to say so."
+            check_metres(f"'{title}'", distance, advice, self._monitor)
 
     def scaled(self, distance: float | None) -> float | None:
         return None if distance is None else distance * self.factor

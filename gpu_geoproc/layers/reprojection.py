@@ -14,8 +14,6 @@ Bounds = tuple[float, float, float, float]
 # An edge is followed to this share of its path's size, but no closer than these metres.
 _SHARE_OF_PATH = 1e-5
 _FINEST_METRES = 0.05
-# Worldwide data keep the usual map: its widest gap saves less than this share of the world.
-_SAVING_WORTH_CROSSING = 0.1
 
 
 def paths_on(space: Space, paths: Curves, source: Space, most_metres: float = np.inf) -> Curves:
@@ -87,22 +85,3 @@ def bounds_on(space: Space, bounds: Bounds, source: Space) -> Bounds:
         if holds_south or holds_north:
             west, east = -2 * pole, 2 * pole
     return float(west), float(south), float(east), float(north)
-
-
-def joint_bounds(wests: Array, easts: Array, ys: Array, width: float) -> Bounds:
-    """The bounds of some spans of x, the short way round a world of this width. They start in the
-    range of longitudes that the westernmost span uses."""
-    west, east = float(wests.min()), float(easts.max())
-    if width and east - west > width / 2:
-        laps = width * np.floor((wests - west) / width)
-        order = np.argsort(wests - laps)
-        starts, ends = (wests - laps)[order], (easts - laps)[order]
-        # A span that passes the end of the lap covers its beginning too.
-        reached = np.maximum(np.maximum.accumulate(ends), ends.max() - width)
-        gaps = np.append(starts[1:], starts[0] + width) - reached
-        widest = int(gaps.argmax())
-        if gaps[widest] <= gaps[-1] + _SAVING_WORTH_CROSSING * width:
-            east = min(float(ends.max()), west + width)
-        else:
-            west, east = float(starts[widest + 1]), float(reached[widest] + width)
-    return west, float(ys.min()), east, float(ys.max())

@@ -127,10 +127,10 @@ def test_degrees_are_buffered_in_metres(tools):
     )
     assert (
         "geodesic. Distances are metres on the ground" in tools.log
-        and "meant degrees" not in tools.log
+        and "For degrees" not in tools.log
     )
-    tools("buffer", INPUT=points([(10, 50)], "EPSG:4326"), DISTANCE=0.01)
-    assert "If you meant degrees" in tools.log
+    tools("buffer", INPUT=points([(10, 50)], "EPSG:4326"), DISTANCE=2)
+    assert "For degrees" in tools.log
 
 
 def reprojected(shape, source, target, step):
@@ -247,11 +247,11 @@ def test_the_advice_for_blank_distances_can_be_pasted(cpu, widths):
 
 
 def test_text_from_an_expression_is_reported_as_the_expressions(cpu):
-    layer = points([(0, 0)] * 4, d=["2", None, " ", "30 m"])
+    layer = points([(0, 0)] * 4, d=["2", None, " ", "wide"])
     given = QgsProperty.fromExpression("coalesce(nullif(trim(d), ''), 7)")
     found = shapes(cpu("buffer", INPUT=layer, DISTANCE=given))
     assert shapely.bounds(found)[:, 2].tolist() == [2, 7, 7, 10]
-    assert "The expression for 'Distance" in cpu.log and "'30 m'" in cpu.log
+    assert "The expression for 'Distance" in cpu.log and "'wide'" in cpu.log
 
 
 @pytest.mark.parametrize("suffix", [None, ".gpkg"])

@@ -1,11 +1,14 @@
 """Input that is valid, but probably not what was meant, is named. Its ordinary twin is not."""
 
+import re
+
 import numpy as np
 import pytest
 import shapely
 from qgis.core import QgsProcessingException, QgsProperty
 
 from gpu_geoproc.algorithms.base.number_lists import parse_numbers
+from gpu_geoproc.compute.geodesy.mixups import are_degrees
 from gpu_geoproc.runtime.errors import InputError
 from tests.qgis_helpers import column, dem_file, points, read_raster, rows, shapes, vector
 
@@ -52,23 +55,72 @@ def test_an_undeclared_code_in_a_dem_but_not_a_real_depth(cpu, tmp_path):
         assert ("-999" in cpu.log) == (name == "land")
 
 
-def test_an_undeclared_code_in_samples(cpu):
-    places = [(0, 0), (9, 0), (0, 9)]
-    cpu("idw", INPUT=points(places, rain=[4.0, -9999.0, 6.0]), FIELD="rain", PIXEL_SIZE=3)
-    assert "'rain' holds -9999 in 1 place(s)" in cpu.log
-    cpu("idw", INPUT=points(places, rain=[-9000.0, -9999.0, -7000.0]), FIELD="rain", PIXEL_SIZE=3)
-    assert "-9999" not in cpu.log
-    cpu("idw", INPUT=points(places, rain=[4.0, 9999.0, 6.0]), FIELD="rain", PIXEL_SIZE=3)
-    assert "'rain' holds 9999 in 1 place(s)" in cpu.log
+def test_a_code_for_no_data_is_left_out_or_asked_about(cpu):
+    def estimate(second, others=(4.0, 6.0), **given):
+        samples = points([(0, 0), (9, 0), (18, 0)], rain=[others[0], second, others[1]])
+        found = cpu("idwpoints", INPUT=samples, FIELD="rain", TARGET=points([(9, 0)]), **given)
+        return column(found, "idw")[0]
+
+    assert estimate(-9999.0) == 5 and "'rain' holds -9999, a usual code" in cpu.log
+    assert estimate(-9999.0, (-999.0, 6.0)) == 6
+    assert estimate(-9999.0, (-9000.0, -7000.0)) == -9999 and "holds -9999" not in cpu.log
+    for code, others in (9999.0, (4.0, 6.0)), (-99.0, (4.0, 6.0)), (-999.0, (-300.0, -100.0)):
+        with pytest.raises(QgsProcessingException, match=f"set MISSING_VALUE to {code:g}"):
+            estimate(code, others)
+        assert estimate(code, others, MISSING_VALUE=code) == np.mean(others)
+        assert estimate(code, others, MISSING_VALUE=-1) == code
+
+
+def test_a_code_in_a_data_defined_field_is_null_but_an_allocation_keeps_it(cpu):
+    sites = points([(0, 0), (50, 0)], n=[-9999, 60])
+    found = cpu("nearbysummary", INPUT=sites, TARGET=sites, DISTANCE=QgsProperty.fromField("n"))
+    assert column(found, "count") == [None, 1]
+    given = {"FIELD": "n", "PIXEL_SIZE": 25, "OUTPUT_ALLOCATION": "TEMPORARY_OUTPUT"}
+    found = cpu.results("distanceraster", INPUT=sites, **given)["OUTPUT_ALLOCATION"]
+    assert read_raster(found).values.tolist() == [[-9999, 60]]
+
+
+@pytest.mark.parametrize("text", ["12 mm", "10-20", "~5", "(3.5)", "ca. 7"])
+def test_a_number_with_a_remark_is_not_lost_as_null(cpu, text):
+    with pytest.raises(QgsProcessingException, match="not one plain number"):
+        cpu("idw", INPUT=points([(0, 0), (9, 9)], rain=["3", text]), FIELD="rain")
+
+
+def test_a_data_defined_value_with_a_unit_is_refused_with_an_expression_that_reads_it(cpu):
+    sites = points([(0, 0), (30, 0), (0, 99)], reach=["40 m", "12.5", "n/a"])
+    given = {"INPUT": sites, "TARGET": sites}
+    with pytest.raises(QgsProcessingException, match="holds '40 m'") as refusal:
+        cpu("nearbysummary", **given, DISTANCE=QgsProperty.fromField("reach"))
+    advised = re.search(r"such as (.*) to drop", str(refusal.value))[1]
+    found = cpu("nearbysummary", **given, DISTANCE=QgsProperty.fromExpression(advised))
+    assert column(found, "count") == [1, 0, None]
 
 
 @pytest.mark.parametrize("tool", ["idw", "heatmap"])
-def test_degrees_called_metres_are_named_before_they_are_reprojected(cpu, tool):
+def test_degrees_called_metres_are_refused_before_they_are_reprojected(cpu, tool):
     given = {"TARGET_CRS": "EPSG:32631", "PIXEL_SIZE": 500, "FIELD": "z", "RADIUS": 1000}
-    for scale, is_doubtful in (1, True), (1000, False):
-        places = np.array([(10.1, 50.2), (10.7, 50.9), (10.3, 50.5)]) * scale
+    places = np.array([(10.1, 50.2), (10.7, 50.9), (10.3, 50.5)])
+    with pytest.raises(QgsProcessingException, match=r"look like degrees.*METHOD to planar"):
         cpu(tool, INPUT=points(places, crs="EPSG:3857", z=[1.0, 2.0, 3.0]), **given)
-        assert ("degrees" in cpu.log) == is_doubtful
+    cpu(tool, INPUT=points(places * 1000, crs="EPSG:3857", z=[1.0, 2.0, 3.0]), **given)
+    assert "degrees" not in cpu.log
+
+
+@pytest.mark.parametrize(
+    ("bounds", "verdict"),
+    [
+        ((-124.7, 25.1, -66.9, 49.4), True),
+        ((-9.5, 36.1, 31.6, 71.2), True),
+        ((-175.2, -54.8, 179.2, 78.2), True),
+        ((14.42, 50.08, 14.42, 50.08), True),
+        ((0.3, 1.2, 79.9, 48.6), False),
+        ((-40.2, -39.1, 38.7, 41.3), False),
+        ((100, 50, 120, 60.5), False),
+        ((100.3, 100.1, 120.9, 130.2), False),
+    ],
+)
+def test_degrees_are_told_from_a_sites_own_grid(bounds, verdict):
+    assert are_degrees(bounds) == verdict
 
 
 def test_a_twisted_mask_holds_both_its_loops(cpu):
@@ -101,8 +153,8 @@ def test_metres_and_degrees_mixed_up(cpu):
     towns = points([(24, 60), (26, 61)], "EPSG:4326", z=[1, 2])
     with pytest.raises(QgsProcessingException, match=r"1000 means degrees.* give 0\.009"):
         cpu("idw", INPUT=towns, FIELD="z", PIXEL_SIZE=1000)
-    cpu("idw", INPUT=towns, FIELD="z", PIXEL_SIZE=30)
-    assert "30 means degrees" in cpu.log
+    with pytest.raises(QgsProcessingException, match="30 means degrees"):
+        cpu("idw", INPUT=towns, FIELD="z", PIXEL_SIZE=30)
     for tool, name, more in (
         ("buffer", "DISTANCE", {}),
         ("multiringbuffer", "DISTANCE", {}),
@@ -112,10 +164,15 @@ def test_metres_and_degrees_mixed_up(cpu):
         for units in (0, 1):
             cpu(tool, INPUT=towns, UNITS=units, **{name: 2}, **more)
             assert ("taken as 2 m" in cpu.log) == (units == 0)
+        with pytest.raises(QgsProcessingException, match=r"degrees or metres.*METHOD.*UNITS"):
+            cpu(tool, INPUT=towns, **{name: 0.01}, **more)
+        for settled in {"UNITS": 1}, {"METHOD": 1}:
+            cpu(tool, INPUT=towns, **{name: 0.01}, **more, **settled)
 
 
 @pytest.mark.parametrize(
-    "typed", ["1,5 2,5", "500, 1,000", "1,000", "1 000, 2 000", "1,000; 2,000"]
+    "typed",
+    ["1,5", "1,500", "12,25", "1,5 2,5", "500, 1,000", "1,000", "1 000, 2 000", "1,000; 2,000"],
 )
 def test_an_ambiguous_list(cpu, typed):
     with pytest.raises(QgsProcessingException, match=f"'{typed}', which is ambiguous"):
@@ -139,9 +196,29 @@ def test_a_clear_list(typed, numbers):
         parse_numbers(typed + " km", "Distances")
 
 
-def test_a_lone_comma_is_said_to_separate(cpu):
-    assert len(rows(cpu("multiringbuffer", INPUT=points([(0, 0)]), DISTANCES="1,5"))) == 2
-    assert "two numbers, 1 and 5" in cpu.log
+def test_a_lone_comma_separates_where_no_decimal_is_meant(cpu):
+    assert parse_numbers("100,200", "Distances") == [100, 200]
+    samples = points([(0, 0), (9, 9), (3, 5)], z=[1, 2, 4])
+    given = {"FIELD": "z", "POWERS": "1,2", "NEIGHBORS": "1,2", "OUTPUT_TABLE": "memory:"}
+    found = cpu.results("idwcrossvalidation", INPUT=samples, **given)["OUTPUT_TABLE"]
+    assert rows(found, "power", "neighbors") == [[1, 1], [2, 1], [1, 2], [2, 2]]
+
+
+@pytest.mark.parametrize(
+    ("unit", "metres"),
+    [("m a.s.l.", 100), ("Feet (NAVD88)", 30.48), ("unknown", 100), ("fm", None)],
+)
+def test_a_unit_of_height_that_is_not_known_is_not_taken_for_metres(cpu, tmp_path, unit, metres):
+    given = {"INPUT": dem_file(tmp_path / "a.tif", np.full((9, 9), 100.0), unit=unit)}
+    given |= {
+        "OBSERVERS": points([(500_015, 5_000_015)]),
+        "TARGETS": points([(500_075, 5_000_015)]),
+    }
+    if metres is None:
+        with pytest.raises(QgsProcessingException, match=r"are in 'fm'.*Z_FACTOR"):
+            cpu("intervisibility", **given)
+        given["Z_FACTOR"], metres = 1.8288, 182.88
+    assert column(cpu("intervisibility", **given), "end_elev") == pytest.approx([metres])
 
 
 def test_an_angle_limit_makes_no_horizon(tools, plain):

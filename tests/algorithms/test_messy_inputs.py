@@ -22,6 +22,7 @@ from qgis.core import (
 )
 
 from tests import answers
+from tests.desktop import as_a_task
 from tests.qgis_helpers import column, dem_file, points, saved, shapes, vector
 
 PLACES = np.array([(-179.98, 45.01), (-179.91, 45.02), (-179.95, 45.08), (-179.93, 45.05)])
@@ -164,11 +165,18 @@ def test_coordinates_that_are_not_finite(cpu, tool, x):
         assert "1 feature(s) have" in cpu.log
 
 
-def test_degrees_labelled_as_metres_are_doubted(cpu, tmp_path):
-    cpu("buffer", INPUT=points([(14.42, 50.08)]))
-    assert "look like degrees" in cpu.log
-    dem = dem_file(tmp_path / "a.tif", np.zeros((3, 3)), (14, 0.001, 0, 50, 0, -0.001))
-    cpu("viewshed", INPUT=dem, OBSERVER="14.001,49.999")
+def test_degrees_labelled_as_metres_are_refused(cpu, tmp_path):
+    prague, dem = points([(14.42, 50.08)]), tmp_path / "a.tif"
+    dem_file(dem, np.zeros((3, 3)), (14, 0.001, 0, 50, 0, -0.001))
+    for tool, given in (
+        ("buffer", {"INPUT": prague}),
+        ("joinbynearest", {"INPUT": clean(), "INPUT_2": prague}),
+        ("viewshed", {"INPUT": dem, "OBSERVER": "14.001,49.999"}),
+        ("distanceraster", {"INPUT_RASTER": dem}),
+    ):
+        with pytest.raises(QgsProcessingException, match="look like degrees"):
+            cpu(tool, **given)
+    cpu("buffer", INPUT=prague, METHOD=1)
     assert "look like degrees" in cpu.log
     cpu("buffer", INPUT=points([(500_000.5, 5e6)]))
     assert "look like degrees" not in cpu.log
@@ -199,6 +207,48 @@ def test_rows_that_a_text_layer_could_not_place_are_reported(cpu, tmp_path):
     )
     assert cpu("buffer", INPUT=layer).featureCount() == 3
     assert "discarded 1 of the file's 4 rows" in cpu.log and "1 feature(s) have no geo" in cpu.log
+
+
+def test_a_text_layer_that_lost_most_of_its_rows_is_refused(cpu, tmp_path):
+    (path := tmp_path / "a.csv").write_text("x;y\n500001;2\n500001,5;2\n500004,25;5,5\n")
+    uri = f"{path.as_uri()}?delimiter=;&xField=x&yField=y&crs=EPSG:32633"
+    with pytest.raises(QgsProcessingException, match=r"only 1 of the file's 3 rows.*decimal mark"):
+        cpu("buffer", INPUT=QgsVectorLayer(uri, "a", "delimitedtext"))
+
+
+@pytest.mark.parametrize("text", ["\u22121.15", "1.15 W", "1°09'W", "(1.15)"])
+def test_a_longitude_that_cannot_be_read_is_not_dropped(cpu, tmp_path, text):
+    path = tmp_path / "a.csv"
+    path.write_text("lon,lat\n5.3,60.4\nn/a,61\n,\n", "utf-8")
+    assert [shape is None for shape in shapes(cpu("buffer", INPUT=path))] == [False, True, True]
+    (path := tmp_path / "b.csv").write_text(f"lon,lat\n5.3,60.4\n{text},60.15\n", "utf-8")
+    with pytest.raises(
+        QgsProcessingException, match=r"feature 2, '.*' and '60.15', cannot be read"
+    ):
+        cpu("buffer", INPUT=path)
+
+
+@pytest.mark.parametrize(
+    ("options", "names"),
+    [
+        ({}, "ABC"),
+        ({"selectedFeaturesOnly": True}, "AC"),
+        ({"featureLimit": 2}, "AB"),
+        ({"filterExpression": "name <> 'A'"}, "BC"),
+    ],
+)
+def test_a_csv_is_points_with_an_inputs_options_too(
+    cpu, tmp_path, qgis_new_project, options, names
+):
+    (path := tmp_path / "a.csv").write_text("name,lon,lat\nA,10,60\nB,11,60\nC,12,60\n")
+    table = QgsProject.instance().addMapLayer(QgsVectorLayer(str(path)))
+    table.selectByExpression("name <> 'B'")
+    given = {"INPUT": QgsProcessingFeatureSourceDefinition(table.id(), **options), "CLUSTERS": 1}
+    cpu.context = QgsProcessingContext()
+    cpu.context.setProject(QgsProject.instance())
+    for found in cpu("kmeans", **given), as_a_task("kmeans", given):
+        assert column(found, "name") == list(names) and found.crs().authid() == "EPSG:4326"
+        assert shapely.get_x(shapes(found)).tolist() == [10 + "ABC".index(n) for n in names]
 
 
 def test_geojson_with_numbers_as_text_and_mixed_geometries(cpu, tmp_path):

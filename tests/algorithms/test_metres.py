@@ -2,6 +2,7 @@
 Python. The answers come from pyproj's geodesics."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyproj
@@ -10,7 +11,18 @@ import shapely
 from numpy.testing import assert_allclose, assert_array_equal
 from qgis.core import QgsProcessingException
 
-from gpu_geoproc.compute import buffer, distance, heatmap, idw, kmeans, proximity, traffic, viewshed
+from gpu_geoproc.compute import (
+    buffer,
+    diffusion,
+    distance,
+    heatmap,
+    idw,
+    kmeans,
+    kriging,
+    proximity,
+    traffic,
+    viewshed,
+)
 from gpu_geoproc.compute.grid import Grid
 from gpu_geoproc.compute.zones import zones
 from gpu_geoproc.runtime.errors import InputError
@@ -178,6 +190,38 @@ def test_a_vehicle_drives_true_metres(ground):
     assert ground.metres(found.positions[1].points, ends[:1]) == pytest.approx(1500, abs=45)
 
 
+def test_the_traffic_tool_drives_true_metres(cpu, ground):
+    ends = ground.towards([0, 60], [0, 3000])
+    given = {
+        "INPUT": vector("LineString", [shapely.LineString(ends).wkt], ground.crs),
+        "ZONES": ground.layer(ends),
+        "DEMAND": vector("None", [None], start=[1], end=[2]),
+        "ORIGIN_FIELD": "start",
+        "DESTINATION_FIELD": "end",
+    }
+    timing = {"SPEED": 54, "SLOWDOWN": 0, "DURATION": 300, "DEPARTURE_PERIOD": 1}
+    trips = cpu.results("traffic", **given, **timing, OUTPUT_TRIPS="memory:")["OUTPUT_TRIPS"]
+    close(column(trips, "length"), 3000)
+    assert column(trips, "duration") == [pytest.approx(200, abs=4)]
+
+
+def test_kriging_lags_are_on_the_ground(cpu, ground):
+    samples, targets = ground.scattered(14), ground.scattered(7, 100)
+    values = np.random.default_rng(ground.seed).uniform(10, 90, 14)
+    system = np.ones((15, 15))
+    system[:14, :14], system[14, 14] = 500 * (1 - np.exp(-ground.metres(samples, samples) / 900)), 0
+    sides = np.vstack([500 * (1 - np.exp(-ground.metres(samples, targets) / 900)), np.ones(7)])
+    weights = np.linalg.solve(system, sides)
+    expected = values @ weights[:14], (weights * sides).sum(axis=0)
+
+    layers = {"INPUT": ground.layer(samples, z=values.tolist()), "TARGET": ground.layer(targets)}
+    model = {"MODEL": 2, "NUGGET": 0, "SILL": 500, "RANGE": 900 / ground.unit}
+    found = cpu("krigingpoints", **layers, FIELD="z", **model)
+    close([column(found, "kriging"), column(found, "variance")], expected)
+    variogram = kriging.Variogram("exponential", 0, 500, 900 / ground.unit)
+    close(kriging.at_points(samples, values, targets, variogram, crs=ground.crs), expected)
+
+
 def test_sight_lines_have_their_true_lengths_and_angles(cpu, ground, tmp_path):
     grid, heights = ground.grid(), np.zeros((81, 81), "f4")
     dem = dem_file(tmp_path / "dem.tif", heights, grid.transform, ground.crs, unit="m")
@@ -229,15 +273,25 @@ def test_a_continental_dem_is_measured_where_it_is_looked_at(cpu, tmp_path):
     close(column(cpu("intervisibility", INPUT=dem, **given), "distance"), 40_000)
 
 
-def test_heat_spreads_alike_in_every_direction(cpu, tmp_path):
+def test_heat_spreads_alike_in_every_direction(cpu, ground, tmp_path):
     """After a time t, a spot's heat lies at a mean squared distance of 4 k t."""
-    ground = Ground("EPSG:6933", 10, 60, 1, 0)
     grid, start = ground.grid(), np.zeros((81, 81))
     start[40, 40] = 1
-    dem = dem_file(tmp_path / "start.tif", start, grid.transform, ground.crs)
-    found = cpu.raster("diffusion", INPUT=dem, CONDUCTIVITY=10, DURATION=10_000, SNAPSHOTS=1)
+    given = {"INPUT": dem_file(tmp_path / "start.tif", start, grid.transform, ground.crs)}
+    given |= {"CONDUCTIVITY": 10, "DURATION": 10_000}
+    run = partial(
+        diffusion.diffuse, start, diffusion.Medium(10), diffusion.DiffusionOptions(10_000)
+    )
+    if ground.crs == "EPSG:8857":
+        with pytest.raises(QgsProcessingException, match="skews its cells"):
+            cpu("diffusion", **given)
+        with pytest.raises(InputError, match="skews its cells"):
+            run(grid, crs=ground.crs)
+        return
+    found = cpu.raster("diffusion", **given)
     squares = ground.metres(ground.towards([0], 0), found.centres()) ** 2
-    close(np.average(squares.ravel(), weights=found.values.ravel()), 4 * 10 * 10_000)
+    for heat in found.values, run(grid, crs=ground.crs)[0]:
+        close(np.average(squares.ravel(), weights=heat.ravel()), 4 * 10 * 10_000)
 
 
 def test_a_far_target_is_measured_on_the_ground_too(cpu):

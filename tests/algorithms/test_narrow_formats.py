@@ -79,6 +79,8 @@ def test_the_encoding_of_a_western_windows_loses_no_letter(cpu, tmp_path, ending
     result = cpu("buffer", INPUT=layer, OUTPUT=path, context=encoded("System"))
     assert column(result, "town") == ["Łódź"]
     assert path.read_bytes().startswith(b"\xef\xbb\xbf") == (ending == "csv")
+    cpu("buffer", INPUT=layer, OUTPUT=path, context=encoded("UTF-8"))
+    assert not path.read_bytes().startswith(b"\xef\xbb\xbf")
 
 
 @pytest.mark.parametrize("ending", ["fgb", "gdb"])

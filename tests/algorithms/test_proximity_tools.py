@@ -162,9 +162,10 @@ def test_a_summary_of_what_is_nearby(tools):
     *found, nowhere = rows(output, "count", *totals[:5])
     assert nowhere == [None] * 6 and [0, 0, None, None, None, 0] in found
     for row, shape, reach in zip(found, POLYGONS, reaches, strict=False):
-        near = np.flatnonzero(
-            shapely.distance(shape, shapely.points(spots)) <= (1000 if reach is None else reach)
-        )
+        if reach is None:
+            assert row == [None] * 6
+            continue
+        near = np.flatnonzero(shapely.distance(shape, shapely.points(spots)) <= reach)
         known = near[near > 0]
         others = [known.mean(), known.min(), known.max()] if len(known) else [None] * 3
         assert row == pytest.approx([len(near), known.sum(), *others, (near + 0.5).sum()])

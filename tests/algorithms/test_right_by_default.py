@@ -153,6 +153,10 @@ def test_a_variogram_remembers_that_it_is_of_logarithms():
     found = kriging.at_points(places, values, targets, fitted)
     assert_allclose(found, kriging.at_points(places, values, targets, fitted, logs))
     assert_allclose(found[0], expected, rtol=0.05)
+    grid = Grid.covering((*CORNER + 100, *CORNER + 900), 200)
+    truth = np.exp(3 + np.sin(grid.centres(*grid.window.indexes())[0] / 200)) * np.ones(grid.shape)
+    assert_allclose(kriging.on_grid(places, values, grid, fitted)[0], truth, rtol=0.05)
+    assert_allclose(next(kriging.iter_tiles(places, values, grid, fitted))[1], truth, rtol=0.05)
     with pytest.raises(InputError, match="fitted to the values themselves"):
         kriging.at_points(places, values, targets, kriging.fit(places, values).variogram, logs)
 

@@ -104,24 +104,63 @@ def test_a_wrong_diffusion_leaves_no_file(cpu, aquifer, tmp_path, given, message
     assert not (tmp_path / "a.tif").exists()
 
 
-def test_fixed_values_that_fix_no_cell_are_reported(cpu, aquifer, tmp_path):
-    for value in np.nan, 4:
-        river = np.full((101, 101), np.nan)
-        river[0] = value
-        cpu("diffusion", **aquifer, FIXED_RASTER=dem_file(tmp_path / f"{value}.tif", river))
-        assert ("fixes no cell" in cpu.log) == np.isnan(value)
+def test_fixed_values_that_fix_no_cell_are_refused(cpu, aquifer, tmp_path):
+    river = dem_file(tmp_path / "river.tif", np.ones((3, 3)), (6e5, 10, 0, 5e6, 0, -10))
+    with pytest.raises(QgsProcessingException, match="fixes no cell"):
+        cpu("diffusion", **aquifer, FIXED_RASTER=river)
 
 
-def test_running_on_from_snapshots_says_which_band_is_taken(cpu, aquifer):
+@pytest.mark.parametrize("case", ["cut out of the heads", "narrower than a cell"])
+def test_a_river_holds_its_level(cpu, tmp_path, case):
+    """With no other boundary, all the heads settle at it."""
+    heads, fineness = np.full((5, 9), 50.0), 5 if case == "narrower than a cell" else 1
+    if fineness == 1:
+        heads[:, 4] = np.nan
+    river = np.full((5 * fineness, 9 * fineness), np.nan)
+    river[:, 4 * fineness] = 42
+    transform = 5e5, 10 / fineness, 0, 5_000_050, 0, -10 / fineness
+    given = {"INPUT": dem_file(tmp_path / "heads.tif", heads), "CONDUCTIVITY": 1, "DURATION": 2e4}
+    found = cpu.raster(
+        "diffusion", **given, FIXED_RASTER=dem_file(tmp_path / "r.tif", river, transform)
+    )
+    np.testing.assert_allclose(found.values, 42, atol=1e-6)
+    assert "40 cell(s) are free, and 5 fixed" in cpu.log
+
+
+def test_a_default_does_not_fill_the_gaps_of_a_capacity_or_an_ambient_raster(
+    cpu, aquifer, tmp_path
+):
+    half = np.full((101, 101), 0.01)
+    half[:50] = np.nan
+    half = dem_file(tmp_path / "half.tif", half)
+    with pytest.raises(QgsProcessingException, match="Set CAPACITY"):
+        cpu("diffusion", **aquifer | {"CAPACITY": None}, CAPACITY_RASTER=half)
+    with pytest.raises(QgsProcessingException, match="Set AMBIENT"):
+        cpu("diffusion", **aquifer, LOSS=0.01, AMBIENT_RASTER=half)
+    for given in {"LOSS_RASTER": half}, {"LOSS": 0.01, "AMBIENT": 50}:
+        assert not np.isnan(
+            cpu.raster("diffusion", **aquifer, **given, AMBIENT_RASTER=half).values
+        ).any()
+
+
+def test_a_raster_without_a_crs_is_metres_unless_it_looks_like_degrees(cpu, aquifer, tmp_path):
+    plate = dem_file(tmp_path / "a.tif", np.eye(3), (0, 0.001, 0, 0.003, 0, -0.001), "")
+    cpu("diffusion", INPUT=plate, CONDUCTIVITY=1e-6, DURATION=1)
+    assert "taken as metres" in cpu.log
+    heads = dem_file(tmp_path / "b.tif", np.eye(3), (14.3, 0.001, 0, 50.1, 0, -0.001), "")
+    with pytest.raises(QgsProcessingException, match="look like degrees"):
+        cpu("diffusion", INPUT=heads, CONDUCTIVITY=1e-6, DURATION=1)
+
+
+def test_running_on_from_snapshots_needs_the_band(cpu, aquifer):
     given = aquifer | {"CONDUCTIVITY": 1e-9, "DURATION": 3 * 31_557_600}
     given["INPUT"] = cpu("diffusion", **given, SNAPSHOTS=3)
     assert "bands" not in cpu.log and cpu.log.count("Back end:") == 1
     with gdal.Open(given["INPUT"]) as result:
         assert result.GetRasterBand(1).GetDescription() == "After 31,557,600 seconds"
-    cpu("diffusion", **given)
-    assert re.search("starts from band 1.*set BAND to 3", cpu.log)
+    with pytest.raises(QgsProcessingException, match=r"Set BAND.*3 to run on"):
+        cpu("diffusion", **given)
     cpu("diffusion", **given, BAND=1)
-    assert "set BAND" not in cpu.log
 
 
 def test_a_long_diffusion_hints_at_the_capacity(cpu, aquifer, monkeypatch):
@@ -278,19 +317,34 @@ def test_zones_far_from_the_roads_are_refused_with_their_distance(cpu, town):
     assert "stretches" not in cpu.log
 
 
-@pytest.mark.parametrize(
-    ("given", "words"),
-    [
-        ({"VALUE_FORWARD": "true"}, "VALUE_FORWARD is 'true', which no road has"),
-        ({"TRIPS_FIELD": None}, "each row is one trip. If one of these fields holds"),
-        ({"WARM_UP": 900}, "No vehicle was on the roads"),
-    ],
-)
-def test_likely_slips_in_traffic_are_reported(cpu, town, given, words):
+def test_a_warm_up_that_outlasts_the_trips_is_reported(cpu, town):
     cpu("traffic", **town)
-    assert words not in cpu.log
-    cpu("traffic", **town | given)
-    assert words in cpu.log
+    assert "No vehicle was on the roads" not in cpu.log
+    cpu("traffic", **town, WARM_UP=900)
+    assert "No vehicle was on the roads" in cpu.log
+
+
+def test_a_direction_field_needs_no_values_if_they_are_the_usual_ones(cpu, town):
+    unnamed = town | {"VALUE_FORWARD": None, "VALUE_BACKWARD": None}
+    assert rows(cpu("traffic", **unnamed)) == rows(cpu("traffic", **town))
+    roads = streets([(0, 0), (600, 0)], speed=[50], oneway=["FT"])
+    with pytest.raises(QgsProcessingException, match=r"holds ft.*VALUE_FORWARD"):
+        cpu("traffic", **unnamed | {"INPUT": roads})
+
+
+def test_a_list_of_single_trips_needs_no_field_of_counts(cpu, town):
+    for demand in (
+        vector("None", [None] * 3, start=[1, 1, 2], end=[2, 2, 1], hour=[7, 8, 8]),
+        vector("None", [None] * 3, id=[1, 2, 3], start=[1, 1, 2], end=[2, 3, 1]),
+    ):
+        given = town | {"DEMAND": demand, "TRIPS_FIELD": None, "ZONE_FIELD": None}
+        assert cpu.results("traffic", **given)["ARRIVED_COUNT"] == 3
+
+
+def test_zones_are_not_matched_by_feature_id_where_a_field_holds_their_own(cpu, town):
+    zones = points(np.add([(600, 0), (0, 5), (300, 150), (0, 900)], [5e5, 5e6]), zone=[2, 1, 3, 4])
+    with pytest.raises(QgsProcessingException, match=r"its field 'zone'.*Set ZONE_FIELD"):
+        cpu("traffic", **town | {"ZONES": zones, "ZONE_FIELD": None})
 
 
 def test_a_road_keeps_its_parts_heights_and_fields_in_both_directions(cpu, tmp_path):
@@ -338,6 +392,8 @@ def test_what_is_odd_about_a_network_is_counted(cpu):
             "is 486 in feature 1, 3, 4. Give km/h",
         ),
         ({"DIRECTION_FIELD": None}, "need a DIRECTION_FIELD"),
+        ({"VALUE_FORWARD": "true"}, "VALUE_FORWARD is 'true', which no road has"),
+        ({"TRIPS_FIELD": None}, "TRIPS_FIELD is not set.*choose it: trips"),
         ({"ZONE_FIELD": "name"}, "no field 'name'"),
     ],
 )

@@ -90,7 +90,7 @@ def test_residuals_keep_the_samples_fields(tools, tmp_path):
 
 def test_a_value_without_a_logarithm_is_named(tools):
     with pytest.raises(QgsProcessingException, match=r"1 value\(s\) of 'feb' are 0 or less"):
-        tools("idw", INPUT=gauges(), FIELDS=["jan", "feb"], TRANSFORM=1)
+        tools("idw", INPUT=gauges(), FIELDS=["jan", "feb"], TRANSFORM=1, MISSING_VALUE=-1)
 
 
 def test_a_layer_and_a_field_are_enough_to_krige(tools, tmp_path):
@@ -142,7 +142,7 @@ def test_kriging_at_points_keeps_every_row(tools):
     [estimate], [variance] = kriged(SITES, RAIN, [(500_500, 5_000_500)], MODEL, 16, 300)
     assert column(found, "kriging") == [pytest.approx(estimate), None, None]
     assert column(found, "variance") == [pytest.approx(variance), None, None]
-    assert "2 point(s) have no estimate" in tools.log
+    assert "1 point(s) have no estimate" in tools.log and "Skipped 1 target(s)" in tools.log
 
 
 def test_a_kriging_that_fails_leaves_the_old_files(tools, tmp_path):
@@ -256,9 +256,19 @@ def test_a_variogram_that_does_not_suit_is_told_of(tools, tmp_path):
 def test_errors_that_flatter_are_told_of(tools):
     tools("idwpoints", INPUT=gauges(), FIELD="jan", TARGET=gauges(), OBSERVED_FIELD="jan")
     assert "80 observed point(s) lie on a sample" in tools.log
-    twice = points(np.vstack([SITES, SITES[:7]]), z=[*RAIN.tolist(), *RAIN[:7].tolist()])
-    tools("idwcrossvalidation", INPUT=twice, FIELD="z")
-    assert "7 sample(s) repeat the spot" in tools.log
+
+
+@pytest.mark.parametrize("transform", [0, 1])
+def test_a_repeated_sample_is_not_estimated_from_itself(tools, transform):
+    """Each gauge is read twice, and the two readings have the one as their mean."""
+    there, back = (np.log, np.exp) if transform else (np.asarray, np.asarray)
+    readings = back(np.append(there(RAIN) - 0.1, there(RAIN) + 0.1))
+    twice = points(np.vstack([SITES, SITES]), z=readings.tolist())
+    given = {"FIELD": "z", "POWERS": "2", "NEIGHBORS": "0", "TRANSFORM": transform}
+    found = tools("idwcrossvalidation", INPUT=twice, **given)
+    table = answers.distances(SITES, SITES) + np.diag(np.full(80, np.inf))
+    expected = np.tile(back(answers.idw(table, there(RAIN))[0]), 2)
+    assert column(found, "predicted") == pytest.approx(expected, abs=1e-3)
 
 
 def test_a_station_at_the_pole_does_not_stretch_a_mercator_map(tools):

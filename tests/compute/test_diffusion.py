@@ -36,18 +36,19 @@ def layered(seed, shape):
         random.uniform(0, 0.01, shape),
         random.normal(285, 1, shape),
         random.normal(0, 0.1, shape),
-        fixed,
+        None if np.isnan(fixed).all() else fixed,
         PointSources([0, 0.2, -9], [0, 0.4, 0], [5, -2, 100]),
     )
     return start, medium
 
 
 def cell_by_cell(start, medium, width, height, step, steps):
-    u = np.where(np.isnan(medium.fixed + start), start, medium.fixed)
+    fixed = start * np.nan if medium.fixed is None else medium.fixed
+    u = np.where(np.isnan(fixed), start, fixed)
     k = medium.conductivity
     for _ in range(steps):
         old = u.copy()
-        for cell in map(tuple, np.argwhere(np.isnan(medium.fixed) & ~np.isnan(u))):
+        for cell in map(tuple, np.argwhere(np.isnan(fixed) & ~np.isnan(u))):
             rate = medium.source[cell] - medium.loss[cell] * (old[cell] - medium.ambient[cell])
             rate += 3 / (width * height) * (cell == (0, 0))
             for move, apart in (
@@ -201,7 +202,7 @@ def test_the_limit_that_a_refusal_names_is_accepted_and_stays_within_the_values(
     [
         (Medium(-1), 1, "conductivity is -1. Give 0 for a barrier"),
         (Medium(1, 0), 1, "capacity is 0"),
-        (Medium(1, loss=[[0, 0, -9999]]), 1, "loss is -9999 at 2.5, -0.5.*no data"),
+        (Medium(1, loss=[[0, 0, -7]]), 1, "loss is -7 at 2.5, -0.5.*no data"),
         (Medium(1, source=np.inf), 1, "source is inf"),
         (Medium([[1, 2]]), 1, "shape"),
         (Medium(1, fixed=[[0, 0, 0]]), 1, "Every cell is fixed"),

@@ -209,7 +209,7 @@ def test_nothing_leaks_through_a_barriers_vertex_or_round_the_world(job):
 
 @pytest.mark.parametrize(
     ("points", "values", "message"),
-    [([], [], "no samples"), ([[0, 0]], [np.inf], "finite"), ([[0, 0]], [1, 2], "one number or 1")],
+    [([], [], "no samples"), ([[0, 0]], [1e200], "finite"), ([[0, 0]], [1, 2], "one number or 1")],
 )
 def test_bad_samples_are_refused(points, values, message):
     with pytest.raises(InputError, match=message):

@@ -13,7 +13,7 @@ from qgis.core import (
 )
 
 from ... import compute, layers
-from ...runtime.errors import InputError, OutputError
+from ...runtime.errors import OutputError
 from . import parameters as p
 from .run import Run
 
@@ -87,19 +87,9 @@ class GridRequest:
         bounds = run.extent("EXTENT", space) or default_bounds()
         grid = compute.grid.Grid.covering(bounds, cell if self._cell is None else self._cell)
         if self._cell and space.is_geographic:
-            self._check_degrees(grid, self._cell, space)
+            longest = max(bounds[2] - bounds[0], bounds[3] - bounds[1])
+            compute.grid.require_cell_in_degrees(self._cell, longest)
         return grid
-
-    def _check_degrees(self, grid: Grid, cell: float, space: Space) -> None:
-        """Catches a pixel size in metres on a CRS in degrees."""
-        advice = (
-            f"The pixel size is in the CRS's units, so {cell:g} means degrees. For cells of about "
-            f"{cell:g} m give {cell / space.unit:.2g}, or choose an output CRS in metres."
-        )
-        if cell > space.world_width / 2:
-            raise InputError(advice)
-        if max(grid.window.shape) < 10 and cell >= 1:
-            self._run.warn(f"The grid has only {grid.window.cells} cell(s). {advice}")
 
     def settled(self, target: Target, layout: RasterLayout) -> RasterLayout:
         """With the record of the run. A raster that would not fit on the disk is refused, with a

@@ -9,14 +9,9 @@ import numpy as np
 from qgis.PyQt.QtCore import QDate, QDateTime, Qt, QTime
 
 from ...compute.arrays import Array
+from ...compute.skipped import listed as listed
 
-_MOST_NAMED = 20
 _LONGEST_IN_FILE_NAME = 50
-
-
-def listed(items: Sequence[object]) -> str:
-    more = " and more" if len(items) > _MOST_NAMED else ""
-    return ", ".join(map(str, items[:_MOST_NAMED])) + more
 
 
 def features_named(ids: Array) -> str:

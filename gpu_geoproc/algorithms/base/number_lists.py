@@ -13,7 +13,17 @@ _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
 _LEADING_ZERO = re.compile(r"\d[,\s]0\d")
 
 
-def parse_numbers(typed: str, title: str, advice: str = "") -> list[float]:
+def _may_be_one_number(typed: str) -> bool:
+    """Return whether a lone pair, such as 1,5 or 1,500, reads as one number. 100,200 does not."""
+    if not (pair := re.fullmatch(r"[+-]?(\d+),(\d+)", typed.strip())):
+        return False
+    first, second = pair.groups()
+    return not second.endswith("0") or (len(first) == 1 and len(second) == 3)
+
+
+def parse_numbers(
+    typed: str, title: str, advice: str = "", *, is_no_decimal: bool = False
+) -> list[float]:
     """Commas, semicolons or spaces separate them. Beside semicolons, a comma is a decimal mark."""
     words = [word.strip(",") for word in re.split(r"[\s;]+", typed) if word.strip(",")]
     with_commas = [word for word in words if "," in word]
@@ -24,6 +34,7 @@ def parse_numbers(typed: str, title: str, advice: str = "") -> list[float]:
     else:
         may_be_numbers = bool(with_commas) and all(map(_ONE_NUMBER.fullmatch, with_commas))
         is_ambiguous = (may_be_numbers and len(words) > 1) or bool(_LEADING_ZERO.search(typed))
+        is_ambiguous |= not is_no_decimal and _may_be_one_number(typed)
         words = [piece for word in words for piece in word.split(",") if piece]
     if is_ambiguous:
         raise InputError(

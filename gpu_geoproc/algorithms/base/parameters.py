@@ -188,6 +188,13 @@ def below_limit() -> Parameter:
     return number("BELOW_LIMIT", "Share of a detection limit", help_text, None, 0, 1)
 
 
+def missing_value() -> Parameter:
+    help_text = (
+        "It counts as NULL. Unset, a code such as -9999 does so if it stands far from the values."
+    )
+    return number("MISSING_VALUE", "Value that means missing", help_text)
+
+
 def measure(*, great_circle: bool = True) -> list[Parameter]:
     methods = ["Automatic", "Planar", "Geodesic", "Great circle"][: 3 + great_circle]
     units = ["Automatic", "Metres", "Kilometres", "Feet", "Miles", "Nautical miles"]

@@ -23,6 +23,7 @@ from .settings import stored_settings
 
 if TYPE_CHECKING:
     from ...layers.destinations.stored import Stored
+    from ...layers.vector.coordinate_table import PointTable
 
 _TABLE = int(Qgis.ProcessingSourceType.Vector)
 
@@ -57,7 +58,7 @@ class Prepared:
     """The same layers, and those that only lend their extent or CRS."""
     edited: list[Stored]
     settings: Mapping[str, object]
-    point_tables: dict[str, QgsVectorLayer]
+    point_tables: dict[str, PointTable]
     """By parameter, the points that take the place of a table of coordinates."""
     iterated: dict[str, str]
     """By parameter, the name of the feature that this step of an iteration is given."""
@@ -68,7 +69,7 @@ class Prepared:
     def of(
         cls, tool: QgsProcessingAlgorithm, parameters: dict[str, Any], context: QgsProcessingContext
     ) -> Prepared:
-        from ...layers.vector.coordinate_table import as_points
+        from ...layers.vector.coordinate_table import PointTable
 
         origins: dict[str, Any] = {}
         inputs, point_tables, iterated = {}, {}, {}
@@ -76,10 +77,9 @@ class Prepared:
             name, kind = definition.name(), definition.type()
             value = parameters.get(name)
             layer = _layer_of(tool, name, kind, value, context)
-            is_whole = not isinstance(value, QgsProcessingFeatureSourceDefinition)
             needs_points = kind == "source" and _TABLE not in definition.dataTypes()
-            if needs_points and is_whole and (points := as_points(layer)) is not None:
-                layer = point_tables[name] = points
+            if needs_points and (points := PointTable.of(layer, value)):
+                layer, point_tables[name] = points.layer, points
             if layer is not None and layer.isValid():
                 layers.crs_cache.repair(layer)
                 inputs[name] = Input.of(layer, value)

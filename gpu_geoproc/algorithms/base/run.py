@@ -16,6 +16,7 @@ from qgis.core import (
     QgsMapLayer,
     QgsProcessingAlgorithm,
     QgsProcessingContext,
+    QgsProcessingFeatureSource,
     QgsProcessingFeedback,
     QgsProcessingOutputLayerDefinition,
     QgsProperty,
@@ -72,10 +73,9 @@ class Run:
         from .outputs import Outputs
 
         self.algorithm = algorithm
-        parameters = {name: _plain(value) for name, value in parameters.items()}
-        self.parameters = parameters = parameters | prepared.point_tables
+        self.parameters = parameters = {name: _plain(value) for name, value in parameters.items()}
         self.context = context
-        self._origins = prepared.origins
+        self._origins, self._point_tables = prepared.origins, prepared.point_tables
         monitor = Feedback(feedback)
         self.info, self.warn = monitor.info, monitor.warn
         # Processing ignores these without a word, and a ported script often has some.
@@ -174,16 +174,11 @@ class Run:
         measure.check_units(self.title(name), given := self.optional(name))
         return measure.scaled(given)
 
-    def numbers(self, name: str, advice: str = "") -> list[float]:
+    def numbers(self, name: str, advice: str = "", *, is_no_decimal: bool = False) -> list[float]:
+        """`is_no_decimal` says that a lone 1,5 can only be two numbers."""
         value = self.parameters.get(name)
         typed = " ".join(map(str, value)) if isinstance(value, list) else self.text(name)
-        numbers = parse_numbers(typed, self.title(name), advice)
-        if re.fullmatch(r"\d+,\d+", typed.strip()):
-            self.warn(
-                f"'{self.title(name)}' is read as two numbers, {numbers[0]:g} and {numbers[1]:g}. "
-                "Write decimals with a point."
-            )
-        return numbers
+        return parse_numbers(typed, self.title(name), advice, is_no_decimal=is_no_decimal)
 
     def setting(self, name: str, unset: float = math.nan) -> Setting:
         """A parameter that may be data-defined."""
@@ -247,10 +242,24 @@ class Run:
 
     def measure(self, space: Space) -> Measure:
         method, units = self.choice("METHOD"), self.choice("UNITS")
+        if not method:
+            for name in filter(self._origins.__contains__, _MEASURED):
+                self._refuse_mislabelled_degrees(name)
         extents = self.extents(space, _MEASURED)
         measure = layers.measure.Measure(space, method, units, self.job.monitor, extents)
         self.unit = measure.unit_symbol
         return measure
+
+    def _refuse_mislabelled_degrees(self, name: str) -> None:
+        from ...compute.geodesy.mixups import refuse_degrees
+
+        advice = "If they are not, set METHOD to planar."
+        if self.algorithm.parameterDefinition(name).type() != "raster":
+            self.table(name).refuse_mislabelled_degrees(advice)
+            return
+        origin, own = self.raster(name)
+        if own.is_projected:
+            refuse_degrees(origin.bounds, own.owner, advice)
 
     def extents(
         self, space: Space, names: Sequence[str]
@@ -271,7 +280,7 @@ class Run:
 
     def source(self, name: str, needs_geometry: bool = True) -> VectorInput:
         try:
-            source, origin = self._get("Source", name), self._origins.get(name)
+            source, origin = self._feature_source(name), self._origins.get(name)
         except Exception as error:
             if error.args != ("unknown",):  # This is all that QGIS 3.40 says of such a layer.
                 raise
@@ -289,10 +298,18 @@ class Run:
         layer = layers.vector.source.VectorInput(
             source, origin, space, expressions, self.job, needs_geometry
         )
+        layer.point_table = self._point_tables.get(name)
         layer.is_replaced = name in self.outputs.replaced_inputs
         if self.declares("BELOW_LIMIT"):
             layer.below_limit = self.optional("BELOW_LIMIT")
+        if self.declares("MISSING_VALUE"):
+            layer.missing_value, layer.takes_missing_value = self.optional("MISSING_VALUE"), True
         return layer
+
+    def _feature_source(self, name: str) -> QgsProcessingFeatureSource | None:
+        if points := self._point_tables.get(name):
+            return points.source(self.context)
+        return self._get("Source", name)
 
     def optional_source(self, name: str) -> VectorInput | None:
         """None if it is unset, or not one of this tool's parameters."""

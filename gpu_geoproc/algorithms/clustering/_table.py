@@ -35,6 +35,8 @@ class Table:
         self._source = source
         self._space = source.space
         self._names = [source.field(name).name() for name in columns.features]
+        if not self._names:
+            source.refuse_mislabelled_degrees()
         self._batch = source.read(source.fields.names())
 
         def numbers(name: str) -> Array:
@@ -47,45 +49,36 @@ class Table:
         self._places = geometry.centroids(self._batch.geometries, width)
         if self._is_in_degrees:
             self._places = self._space.frame.to_lonlat(self._space.checked(self._places))
-        self._values = (
+        self.points = (
             np.column_stack(list(map(numbers, self._names))) if self._names else self._places
         )
-        self._weights = numbers(columns.weight) if columns.weight else np.ones(len(self._batch))
-        self._used = np.isfinite(self._values).all(axis=1) & np.isfinite(self._weights)
+        """A row for each feature, with NaN for what it lacks."""
+        self.weights = numbers(columns.weight) if columns.weight else np.ones(len(self._batch))
+        self._used = np.isfinite(self.points).all(axis=1) & np.isfinite(self.weights)
         if not self._used.any():
             raise InputError(
                 f"{source.title} has no feature with a location or numbers to cluster on. Check "
                 "the fields."
             )
-        if skipped := (~self._used).sum():
-            job.monitor.warn(
-                f"{skipped:,} feature(s) lack a location, a value or a weight, and get NULL."
-            )
         self._added = QgsField(columns.cluster_id, INTEGER), QgsField(columns.cluster_size, INTEGER)
         self.on_sphere = self._is_in_degrees and not self._names
-        self.weights = self._weights[self._used]
-        self.points = self._values[self._used]
-        """A row for each feature that can be clustered."""
         basis = ", ".join(self._names) or "location"
         job.monitor.info(f"Clustering on {basis}{' on the sphere' * self.on_sphere}.")
 
     def write_features(self, destination: Destination, clustering: kmeans.Clustering) -> str:
         """Returns the name that the cluster's field was given."""
-        labels = np.zeros(len(self._used), np.int64)
-        labels[self._used] = clustering.labels
-        added = [
-            nullable(values, ~self._used)
-            for values in (labels, np.bincount(clustering.labels)[labels])
-        ]
+        labels = clustering.labels
+        sizes = np.bincount(labels[self._used])[labels]
+        added = [nullable(values, ~self._used) for values in (labels, sizes)]
         pairs = list(zip(self._added, added, strict=True))
         return write_extended(destination, self._source, self._batch, pairs)[0]
 
     def write_centres(self, destination: Destination, clustering: kmeans.Clustering) -> str:
         """Returns the name that the cluster's field was given."""
-        labels, count = clustering.labels, len(clustering.centres)
+        labels, count = clustering.labels[self._used], len(clustering.centres)
 
         def means(values: Array) -> Array:
-            weights = self.weights * ~np.isnan(values)
+            weights = self.weights[self._used] * ~np.isnan(values)
             with np.errstate(invalid="ignore"):
                 return np.bincount(labels, np.nan_to_num(values) * weights, count) / np.bincount(
                     labels, weights, count
@@ -97,7 +90,9 @@ class Table:
             centres = self._space.frame.from_lonlat(kmeans.lonlat_of(directions))
         else:
             centres = np.column_stack([means(axis) for axis in places.T])
-        averages = [nullable(means(column)) for column in self.points.T[: len(self._names)]]
+        averages = [
+            nullable(means(column)) for column in self.points[self._used].T[: len(self._names)]
+        ]
 
         fields = unique_fields(*self._added, *(QgsField(field, REAL) for field in self._names))
         placed = ~np.isnan(centres[:, 0])

@@ -36,6 +36,7 @@ class KMeans(Tool):
             p.number("SEED", "Random seed", "Another seed may give other groups.", 0, 0),
             p.text("FIELD_NAME", "Output field name", "For the cluster's number.", "CLUSTER_ID"),
             p.text("SIZE_FIELD_NAME", "Cluster size field name", "For its count.", "CLUSTER_SIZE"),
+            p.missing_value(),
             p.below_limit(),
         ]
         centres_help = "At the mean location, with each field's mean."
@@ -49,6 +50,7 @@ class KMeans(Tool):
         ]
 
     def execute(self, run: Run) -> dict[str, object]:
+        from ...compute.missing_codes import NO_CODE
         from ._table import Columns, Table
 
         columns = Columns(
@@ -66,15 +68,13 @@ class KMeans(Tool):
             "kmeans++" if run.choice("METHOD") else "farthest",
             table.on_sphere,
             bool(columns.features) and run.flag("STANDARDIZE"),
+            NO_CODE,
         )
         with run.job.stage(0.1, 0.65):
             found = compute.kmeans.cluster(
                 table.points, wanted, options, weights=table.weights, job=run.job
             )
-        if (count := len(found.centres)) < wanted:
-            run.warn(f"There are only {count:,} distinct points, so as many clusters.")
-        if not found.converged:
-            run.warn("Some features were still changing cluster at the last iteration.")
+        count = len(found.centres)
 
         output = run.outputs.vector("OUTPUT")
         with run.job.stage(0.65, 1):

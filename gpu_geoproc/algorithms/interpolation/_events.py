@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...compute.arrays import Array, bounds_of, paired
-from ...compute.geodesy.cpu import Geodesics
-from ...compute.grid import Grid, round_size
-from ...compute.heatmap.radius import CELLS_IN_RADIUS, suitable_radius
-from ...compute.raster.targets import cell_length
+from ...compute.grid import Grid
+from ...compute.heatmap import Options, layout
+from ...compute.heatmap.problem import usable_events
+from ...compute.heatmap.radius import suitable_radius
 from ...layers.measure import Measure
 from ...layers.raster.area import bounds_with_mask
 from ...layers.reprojection import Bounds
@@ -22,8 +21,6 @@ from ...runtime.job import Job
 
 if TYPE_CHECKING:
     from ...layers.raster.mask import Mask
-
-_MOST_DEFAULT_CELLS = 100_000_000
 
 
 class Events:
@@ -54,15 +51,7 @@ class Events:
             radii = np.full(len(rows), self._suitable_radius)
             job.monitor.info(f"The radius is {self._suitable_radius:,.4g} {measure.unit_name}.")
 
-        is_used = np.ones(len(rows), bool)
-        for is_sound, reason in (
-            (is_placed, "no place in the output's CRS"),
-            (radii > 0, "no radius above 0"),
-            (~np.isnan(weights), "no weight"),
-        ):
-            if skipped := np.count_nonzero(is_used & ~is_sound):
-                job.monitor.warn(f"Skipped {skipped:,} point(s) that have {reason}.")
-            is_used &= is_sound
+        is_used = usable_events(is_placed, radii, weights, job.monitor)
         if not is_used.any():
             raise InputError(
                 f"{source.title} has no point with a location, a radius above 0 and a weight. "
@@ -80,69 +69,14 @@ class Events:
         """In the user's units."""
         return suitable_radius(self._located, self._measure.metric) / self._measure.factor
 
-    def resolving(self, grid: Grid) -> Grid:
-        """Return the grid of the default size, with finer cells if a kernel could miss them."""
-        measure, least = self._measure, float(self.radii.min())
-        cells_in_radius = least / cell_length(grid, measure.metric, measure.frame)
-        cell = round_size(grid.transform[1] * np.fmin(cells_in_radius / CELLS_IN_RADIUS, 1))
-        finer = Grid.covering(grid.bounds, cell)
-        if finer.window.cells > _MOST_DEFAULT_CELLS:
-            raise InputError(
-                f"To show a radius of {least / measure.factor:,.4g} {measure.unit_name} over this "
-                f"extent takes {finer.window.cells:,} cells. A RADIUS of "
-                f"{self._suitable_radius:,.10g} suits these points. Or give a smaller EXTENT, or a "
-                f"PIXEL_SIZE of {cell:g} to have all those cells."
-            )
-        return finer if cell < grid.transform[1] else grid
+    def resolving(self, grid: Grid, options: Options) -> Grid:
+        least = float(self.radii.min())
+        return layout.resolving(grid, least, options, lambda: self._suitable_radius)
 
-    def check_cell(self, cell: float) -> None:
-        if count := np.count_nonzero(self.radii < cell):
-            self._monitor.warn(
-                f"The cells, about {cell / self._measure.factor:,.4g} {self._measure.unit_name} "
-                f"wide, are larger than the radius of {count:,} point(s), which may then reach no "
-                "cell's centre. Raise the radius, or lower the pixel size."
-            )
-
-    def bounds(self, mask: Mask | None) -> Bounds:
-        """Of the mask, and of all that the widest kernel could reach."""
-        radius, width = float(self.radii.max()), self._measure.world_width
-        held = bounds_with_mask(self.points, self.points, None, width)
+    def bounds(self, mask: Mask | None, options: Options) -> Bounds:
+        """Return those of the mask, and of all that the widest kernel could reach."""
+        radius, is_geographic = float(self.radii.max()), self._measure.space.is_geographic
         box = np.array(
-            [
-                np.add(held, radius * np.array([-1, -1, 1, 1]))
-                if self._measure.metric.is_planar
-                else self._grown(held, radius)
-            ]
+            [layout.reach_of(self.points, radius, options, is_geographic, self._monitor)]
         )
-        return bounds_with_mask(box[:, :2], box[:, 2:], mask, width)
-
-    def _grown(self, bounds: Bounds, radius: float) -> Array:
-        """Circles are drawn round the box's corners and the middles of its sides."""
-        measure, space = self._measure, self._measure.space
-        west, south, east, north = bounds
-        rim = paired(np.linspace(west, east, 3)[None], np.linspace(south, north, 3)[:, None])
-        lon, lat = measure.frame.to_lonlat(rim).T[..., None]
-        around = Geodesics(measure.metric.surface).direct(
-            lon, lat, np.arange(0.0, 360, 2), np.array(radius)
-        )
-        moves = (
-            measure.frame.from_lonlat(paired(*around[:2])).reshape(len(rim), -1, 2) - rim[:, None]
-        )
-        if width := space.world_width:
-            moves[..., 0] = (moves[..., 0] + width / 2) % width - width / 2
-        reached = (rim[:, None] + 1.001 * moves).reshape(-1, 2)
-        reached = np.vstack([rim, reached[np.isfinite(reached).all(axis=1)]])
-        grown = np.array(bounds_of(reached))
-        if space.is_geographic:
-            for side, pole in ((1, -1), (3, 1)):
-                to_pole = measure.metric.distance(lon, lat, lon, np.full(lat.shape, 90.0 * pole))
-                if to_pole.min() <= radius or abs(grown[side]) > width / 4:
-                    grown[[0, side, 2]] = -width / 2, pole * width / 4, width / 2
-        elif width and grown[1] < width / 2 and grown[3] > -width / 2:
-            # Mercator has no end towards the poles.
-            if np.abs(grown[[1, 3]]).max() > width / 2:
-                self._monitor.warn("The map ends at 85° of latitude. For more, give an extent.")
-            grown[[1, 3]] = grown[[1, 3]].clip(-width / 2, width / 2)
-        if width and grown[2] - grown[0] > width:
-            grown[[0, 2]] = -width / 2, width / 2
-        return grown
+        return bounds_with_mask(box[:, :2], box[:, 2:], mask, self._measure.world_width)

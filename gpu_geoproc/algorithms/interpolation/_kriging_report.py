@@ -23,7 +23,7 @@ def report(kriger: Kriger, job: Job) -> str:
     estimates, variances = kriging.at_points(
         samples.points, observed, None, kriger.variogram, kriger.options, job=job
     )
-    doubts = "".join(f"<p>{escape(doubt)}</p>" for doubt in kriger.doubts)
+    doubts = "".join(f"<p>{escape(doubt)}</p>" for doubt in kriger.fit.doubts)
     body = f"<p>{escape(kriger.description)}.</p>{doubts}{_variogram(kriger)}"
     if errors := Errors.of(estimates, observed):
         job.monitor.info(f"Leave-one-out errors: {errors}.")

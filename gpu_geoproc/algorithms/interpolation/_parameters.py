@@ -41,7 +41,6 @@ class Sampling:
     field: str
     """Empty for the Z coordinate, or where `fields` name them all."""
     fields: list[str]
-    missing_value: float | None
     logarithm: bool
     measure: Callable[[Space], Measure]
     radius: float | None
@@ -54,7 +53,6 @@ class Sampling:
             run.source("INPUT"),
             run.text("FIELD"),
             run.names("FIELDS") if run.declares("FIELDS") else [],
-            run.optional("MISSING_VALUE"),
             run.choice("TRANSFORM") == 1,
             run.measure,
             run.optional("RADIUS"),
@@ -125,7 +123,7 @@ def values() -> list[p.Parameter]:
         "again, and so is in the values' units: a typical value, which is below the mean."
     )
     rare = [
-        p.number("MISSING_VALUE", "Value that means missing", "Such as -9999. It is left out."),
+        p.missing_value(),
         p.below_limit(),
         p.choice("TRANSFORM", "Transform", transform_help, ["None", "Logarithm"]),
     ]

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 from qgis.core import Qgis
 
-from ...compute.arrays import Array, as_keys
+from ...compute.arrays import Array
 from ...compute.grid import Grid
 from ...compute.neighbours import kd_trees
 from ...compute.raster.samples import logarithms
+from ...compute.skipped import usable
 from ...layers.crs import Space
 from ...layers.raster.area import bounds_with_mask, read_mask
 from ...layers.raster.writer import Band, CellType, RasterLayout
@@ -22,12 +22,7 @@ from ...runtime.job import Job
 from ._parameters import Sampling
 
 if TYPE_CHECKING:
-    from scipy.spatial import cKDTree
-
     from ...layers.raster.mask import Mask
-
-_PROBES = 500
-_BUNCHED = 8
 
 
 class Samples:
@@ -53,23 +48,15 @@ class Samples:
             self.batch = batch = source.read(wanted)
 
         xyz, rows = geometry.vertices(batch)
-        code = given.missing_value
         values = np.column_stack(
-            [source.numbers(batch.columns[wanted.index(n)], n, code)[rows] for n in fields]
-            or [source.without_code(xyz[:, 2], "The Z coordinate", code)]
+            [source.numbers(batch.columns[wanted.index(n)], n)[rows] for n in fields]
+            or [source.without_codes(xyz[:, 2], "The Z coordinate")]
         )
         points = source.points_on(self.space, xyz)
         if not self.measure.metric.is_planar:
             points = self.space.checked(points)
         placed = np.isfinite(self.measure.located(points)[:, 1])
-        has_value = np.isfinite(values).any(axis=1)
-        for skipped, reason in (
-            (~has_value, "have no value"),
-            (~placed, "have no place in the output's CRS"),
-        ):
-            if skipped.any():
-                job.monitor.warn(f"Skipped {skipped.sum():,} sample(s) that {reason}.")
-        used = placed & has_value
+        used = usable("sample", job.monitor, place=placed, value=np.isfinite(values).any(axis=1))
         self._placed = points if placed.all() else points[placed]
         self.points, self.values, self.rows = (
             array if used.all() else array[used] for array in (points, values, rows)
@@ -80,14 +67,14 @@ class Samples:
 
     def _check(self, name: str, column: Array) -> None:
         if (gaps := np.count_nonzero(np.isnan(column))) == len(column):
-            code = self.given.missing_value
+            code = self.given.source.missing_value
             but = "" if code is None else f", other than the missing value {code:g}"
             raise InputError(
                 f"{self.given.source.title} has no sample with a location and a number in "
                 f"'{name}'{but}. Choose a field that holds numbers."
             )
         if gaps and len(self.names) > 1:
-            self._job.monitor.warn(f"'{name}' has no value at {gaps:,} of the samples.")
+            self._job.monitor.info(f"'{name}' has no value at {gaps:,} of the samples.")
         if self.given.logarithm:
             logarithms(column, f"value(s) of '{name}'")
 
@@ -97,43 +84,15 @@ class Samples:
         self.measure.check_units(self.given.radius_title, self.given.radius)
         return self.measure.scaled(self.given.radius)
 
-    @property
-    def count(self) -> int:
-        """Of values, over all fields."""
-        return int(np.count_nonzero(~np.isnan(self.values)))
-
-    @cached_property
-    def _tree(self) -> cKDTree:
-        return kd_trees.without_stacks(self._embedded(self.points), 2, leaf_size=64)
-
     def _embedded(self, points: Array) -> Array:
         return self.measure.metric.embed(*self.measure.located(points).T)
-
-    def count_repeats(self) -> int:
-        return len(self.points) - len(np.unique(as_keys(self.points)))
 
     def count_on_samples(self, points: Array) -> int:
         """How many of these points of the map lie on a sample."""
         reach = float(self.measure.metric.reach(self.measure.metric.tie))
-        apart, _ = kd_trees.query(self._tree, self._embedded(points), 1, reach)
+        tree = kd_trees.without_stacks(self._embedded(self.points), 1, leaf_size=64)
+        apart, _ = kd_trees.query(tree, self._embedded(points), 1, reach)
         return int(np.count_nonzero(np.isfinite(apart)))
-
-    def doubt_about_layout(self) -> str | None:
-        """Compares the way to the nearest sample from samples, and from midway between two."""
-        rows = np.random.default_rng(0).integers(0, len(self.points), (2, _PROBES))
-        some, others = (self._embedded(self.points[drawn]) for drawn in rows)
-        steps = self._tree.query(some, [2])[0]
-        if not (steps := steps[steps > 0]).size:
-            return None
-        ratio = np.quantile(self._tree.query((some + others) / 2)[0], 0.75) / np.median(steps)
-        if ratio < _BUNCHED:
-            return None
-        return (
-            f"The samples are bunched, as in clusters or along lines: the gaps are {ratio:,.0f} "
-            "times their spacing. The map is far less certain there than leave-one-out errors say, "
-            "and has steps where the nearest samples change. Thin them or use more neighbours, and "
-            "test by holding out whole groups."
-        )
 
     @property
     def title(self) -> str:

@@ -9,6 +9,7 @@ from qgis.core import QgsField
 
 from ...compute.arrays import Array, spread
 from ...compute.raster.samples import Errors
+from ...compute.skipped import usable
 from ...layers.vector import geometry
 from ...layers.vector.columns import REAL, nullable
 from ...layers.vector.destination import Destination
@@ -30,13 +31,16 @@ class Targets:
         self._batch = batch = source.read(names)
         xyz = geometry.single_points(batch.geometries, batch.ids, source.title)
         points = source.points_on(samples.space, xyz)
-        self._is_wanted = np.isfinite(samples.measure.located(points)[:, 1])
+        is_placed = np.isfinite(samples.measure.located(points)[:, 1])
+        self._is_wanted = usable("target", job.monitor, place=is_placed)
         if (mask := samples.mask()) and self._is_wanted.any():
             self._is_wanted &= mask.holds(points)
+            outside = np.count_nonzero(is_placed & ~self._is_wanted)
+            job.monitor.info(f"{outside:,} point(s) lie outside the mask, and have no estimate.")
         self.points = points[self._is_wanted]
         if observed:
             column = batch.columns[names.index(source.field(observed).name())]
-            numbers = source.numbers(column, observed, samples.given.missing_value)
+            numbers = source.numbers(column, observed)
             self._observed = numbers[self._is_wanted]
             if count := samples.count_on_samples(self.points[~np.isnan(self._observed)]):
                 job.monitor.warn(
@@ -59,11 +63,6 @@ class Targets:
     def write(self, destination: Destination, values: Mapping[str, Array]) -> str:
         """With a field for each of the values at `points`. Gives the first one's name."""
         columns = [spread(column, self._is_wanted) for column in values.values()]
-        if missing := np.isnan(columns).any(axis=0).sum():
-            self._monitor.warn(
-                f"{missing:,} point(s) have no estimate: no location, outside the mask, or too few "
-                "samples in reach."
-            )
         added = [
             (QgsField(name, REAL), nullable(c)) for name, c in zip(values, columns, strict=True)
         ]

@@ -7,6 +7,7 @@ from qgis.core import Qgis
 
 from ...compute import idw
 from ...compute.arrays import Array
+from ...compute.missing_codes import NO_CODE
 from ...layers.crs import Space
 from ...layers.vector import geometry
 from ...layers.vector.source import VectorInput
@@ -19,6 +20,7 @@ def idw_options(
     samples: Samples, given: Weighting, power: float = 2, neighbours: int = 0
 ) -> idw.Options:
     measure = samples.measure
+    measure.check_units("Smoothing", given.smoothing)
     return idw.Options(
         power=power,
         neighbours=neighbours,
@@ -29,6 +31,7 @@ def idw_options(
         frame=measure.frame,
         barriers=_segments(given.barriers, samples.space) if given.barriers else None,
         logarithm=samples.given.logarithm,
+        missing_value=NO_CODE,
     )
 
 

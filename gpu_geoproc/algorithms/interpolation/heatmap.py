@@ -52,6 +52,7 @@ class Heatmap(Tool):
                 100,
             ),
             method,
+            p.missing_value(),
         ]
         return [
             p.source("INPUT", "Point layer", "Each part of a multipoint counts.", p.POINTS),
@@ -72,7 +73,7 @@ class Heatmap(Tool):
 
     def execute(self, run: Run) -> dict[str, object]:
         from ...compute.heatmap.problem import KERNELS
-        from ...compute.raster.targets import cell_length
+        from ...compute.missing_codes import NO_CODE
         from ._events import Events
 
         job, request, source = run.job, grids.GridRequest(run), run.source("INPUT")
@@ -83,7 +84,9 @@ class Heatmap(Tool):
             run.warn("A kernel with a negative decay is no density. As in QGIS, it is left raw.")
             scaling = _RAW
         area, unit = _density(scaling, measure)
-        options = compute.heatmap.Options(kernel, decay, area, measure.metric, measure.frame)
+        options = compute.heatmap.Options(
+            kernel, decay, area, measure.metric, measure.frame, NO_CODE
+        )
         with job.stage(0, 0.2):
             events = Events(
                 source, measure, run.text("RADIUS_FIELD") or run.number("RADIUS"), weight, job
@@ -91,11 +94,11 @@ class Heatmap(Tool):
         mask = layers.raster.area.read_mask(run.optional_source("MASK"), measure, job)
 
         grid, writer = (
-            request.grid(measure.space, lambda: events.bounds(mask)),
+            request.grid(measure.space, lambda: events.bounds(mask, options)),
             layers.raster.writer,
         )
         if not (run.is_set("PIXEL_SIZE") or run.is_set("REFERENCE")):
-            grid = events.resolving(grid)
+            grid = events.resolving(grid, options)
         is_positive = events.weights.min() >= 0 and (kernel != "triangular" or decay >= 0)
         cell_type = writer.CellType.real(request.is_double, (0, 0) if is_positive else None)
         band = writer.Band(f"{'Density' if area else 'Heat'} of {weight or 'points'}", unit)
@@ -104,7 +107,6 @@ class Heatmap(Tool):
             output, writer.RasterLayout(grid, measure.space.horizontal_crs, cell_type, [band])
         )
         request.announce(grid)
-        events.check_cell(cell_length(grid, measure.metric, measure.frame))
 
         with job.stage(0.2, 1):
             tiles = compute.heatmap.iter_tiles(

@@ -62,7 +62,7 @@ class IdwCrossValidation(Tool):
         from ._tables import write_residuals, write_trials
         from ._weights import idw_options
 
-        powers, counts = run.numbers("POWERS"), run.numbers("NEIGHBORS")
+        powers, counts = (run.numbers(n, is_no_decimal=True) for n in ("POWERS", "NEIGHBORS"))
         if any(count % 1 for count in counts):
             raise InputError("The numbers of nearest samples must be whole, such as 0, 6, 12.")
         samples = Samples(shared.Sampling.of(run), run.job, grids.target_space(run), keeps_all=True)
@@ -80,18 +80,6 @@ class IdwCrossValidation(Tool):
             f"Best: power {best.power:g} with {best.neighbours or 'all'} samples, RMSE "
             f"{best.rmse:.6g}."
         )
-        if missing := samples.count - best.count:
-            run.warn(
-                f"{missing:,} sample(s) have too few others in reach, and are not in the errors."
-            )
-
-        if repeats := samples.count_repeats():
-            run.warn(
-                f"{repeats:,} sample(s) repeat the spot of another, and are estimated from it, "
-                "which makes the errors too small. Use Delete Duplicate Geometries first."
-            )
-        if doubt := samples.doubt_about_layout():
-            run.warn(doubt)
 
         results: dict[str, object] = dict(
             zip(_SCORES, (best.power, best.neighbours, best.rmse, best.mae, best.bias), strict=True)

@@ -61,8 +61,6 @@ class KrigingPoints(Tool):
                 job=job,
             )
 
-        kriger.note(estimates)
-        kriger.check_swings()
         results = kriger.values() | targets.errors(estimates, samples.names[0])
         output = run.outputs.vector("OUTPUT")
         with job.stage(0.8, 1):

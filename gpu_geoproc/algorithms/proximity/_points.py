@@ -6,6 +6,7 @@ import numpy as np
 
 from ...compute import distance
 from ...compute.arrays import Array
+from ...compute.skipped import usable
 from ...compute.wkb import Wkb
 from ...layers.vector.shapes import ranks_among
 from ...runtime.errors import InputError
@@ -24,24 +25,22 @@ class PointMatrix(Matrix):
         self._targets_on_map = targets.source.points_on(measure.space, targets.xyz)
         origins = measure.located(inputs.xyz[:, :2])
         destinations = measure.located(self._targets_on_map)
-        self.input_rows = np.flatnonzero(np.isfinite(origins[:, 1]))
-        usable = np.flatnonzero(np.isfinite(destinations[:, 1]))
-        if not len(usable):
+        self.input_rows, placed = (
+            np.flatnonzero(usable(noun, monitor, place=np.isfinite(points[:, 1])))
+            for noun, points in (("input", origins), ("target", destinations))
+        )
+        if not len(placed):
             raise InputError(
                 f"{targets.source.title} has no point with a place in the input's CRS. Check both "
                 "CRSs."
             )
-        if lost := len(destinations) - len(usable):
-            monitor.warn(f"Skipped {lost:,} target(s) that have no location in the input's CRS.")
-        if lost := len(origins) - len(self.input_rows):
-            monitor.warn(f"{lost:,} input(s) have no location, and get a row of NULLs.")
 
         # Ties go to the lowest index, so targets are put in the order of their ids.
-        self.target_rows = usable[np.argsort(targets.batch.ids[usable], kind="stable")]
+        self.target_rows = placed[np.argsort(targets.batch.ids[placed], kind="stable")]
         own = None
         if target_ids_of := inputs.source.keys.ids_in(targets.source.keys):
             wanted = target_ids_of(inputs.batch.ids[self.input_rows])
-            own = ranks_among(wanted, targets.batch.ids[usable])
+            own = ranks_among(wanted, targets.batch.ids[placed])
         self._points = origins[self.input_rows], destinations[self.target_rows]
         self._options = distance.Options(measure.metric, self.nearest, self.limit, own)
 

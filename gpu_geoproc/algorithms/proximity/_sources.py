@@ -10,6 +10,7 @@ from ...compute.arrays import Array, paired, thinned
 from ...compute.edges.placement import Placement
 from ...compute.edges.shapes import Shapes, Targets
 from ...compute.grid import Grid, Window
+from ...compute.missing_codes import NO_CODE
 from ...compute.raster.resampling import Nearest
 from ...layers.crs import Space
 from ...layers.measure import Measure
@@ -68,6 +69,7 @@ class FeatureSources(Sources):
         batch = self._layer.batch
         sample = shapes.sample_of(batch.geometries)
         measure.check_coordinates(measure.space.reproject(sample, source.space))
+        source.missing_value = NO_CODE  # A label is copied, and 9999 is as good as any.
         self.labels = source.required_numbers(batch.columns[0], field) if field else batch.ids
         if missing := np.count_nonzero(np.isnan(self.labels)):
             job.monitor.warn(

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
+
 import numpy as np
 from qgis.core import QgsField, QgsFields
 
 from ...compute.arrays import Array
 from ...compute.proximity import Summary
+from ...layers.measure import Measure
 from ...layers.vector.columns import LONG, REAL, Batch, nullable, unique_fields
 from ...layers.vector.shapes import TargetLayer
 from ...layers.vector.source import VectorInput
@@ -30,14 +33,20 @@ def values_of(targets: TargetLayer, names: list[str], monitor: Monitor) -> Array
     return np.column_stack(columns) if columns else None
 
 
-def distances_of(batch: Batch, title: str) -> Array:
-    distances = batch.settings["distance"]
-    if (is_negative := distances < 0).any():
-        raise InputError(
-            f"{title}: feature {batch.ids[is_negative][0]} has the distance "
-            f"{distances[is_negative][0]:g}. Give 0 or more."
-        )
-    return distances
+def with_distances(
+    batches: Iterable[Batch], layer: str, title: str, measure: Measure
+) -> Iterator[tuple[Batch, Array]]:
+    """Yield each batch with its distances, in the metric's units."""
+    for number, batch in enumerate(batches):
+        distances = batch.settings["distance"]
+        if (is_negative := distances < 0).any():
+            raise InputError(
+                f"{layer}: feature {batch.ids[is_negative][0]} has the distance "
+                f"{distances[is_negative][0]:g}. Give 0 or more."
+            )
+        if number == 0:
+            measure.check_units(title, float(np.fmax.reduce(distances, initial=0)))
+        yield batch, distances * measure.factor
 
 
 def fields_of(inputs: VectorInput, names: list[str], prefix: str) -> QgsFields:

@@ -143,5 +143,5 @@ def _read_sources(run: Run, space: Space | None) -> Sources:
     raster = layers.raster.source.RasterSource(
         origin, run.integer("BAND") if run.is_set("BAND") else 1, run.job
     )
-    values = run.numbers("VALUES", _FOR_A_RANGE) if run.is_set("VALUES") else []
+    values = run.numbers("VALUES", _FOR_A_RANGE, is_no_decimal=True) if run.is_set("VALUES") else []
     return CellSources(raster, own, values, run.measure(space or own), run.job)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from dataclasses import replace
 from typing import ClassVar
 
 from ... import layers
@@ -33,6 +35,7 @@ class NearbySummary(Tool):
             ),
             *p.measure(),
             p.advanced(p.text("PREFIX", "Field prefix", "Put before the added fields' names.")),
+            p.advanced(p.missing_value()),
             p.advanced(p.below_limit()),
             p.sink("OUTPUT", "Summary", "The input, with the count and the totals."),
         ]
@@ -44,8 +47,8 @@ class NearbySummary(Tool):
         job, inputs, others = run.job, run.source("INPUT"), run.source("TARGET")
         names = list(dict.fromkeys(others.field(name).name() for name in run.names("FIELDS")))
         measure, distance = run.measure(inputs.space), run.setting("DISTANCE")
-        if not distance.formula:
-            measure.check_units(distance.title, distance.value)
+        if distance.formula:  # A count within some other distance would pass for the row's own.
+            distance = replace(distance, value=math.nan)
         with job.stage(0, 0.1):
             targets = layers.vector.shapes.TargetLayer(
                 others, others.read(names), measure, job.monitor
@@ -54,9 +57,10 @@ class NearbySummary(Tool):
             inputs, targets, measure, job, _totals.values_of(targets, names, job.monitor)
         )
 
+        batches = inputs.batches(inputs.fields.names(), {"distance": distance})
         asked = (
-            neighbours.asked(batch, _totals.distances_of(batch, inputs.title) * measure.factor)
-            for batch in inputs.batches(inputs.fields.names(), {"distance": distance})
+            neighbours.asked(*pair)
+            for pair in _totals.with_distances(batches, inputs.title, distance.title, measure)
         )
         output = run.outputs.vector("OUTPUT")
         fields = _totals.fields_of(inputs, names, run.text("PREFIX"))

@@ -7,19 +7,19 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from ...compute.arrays import Array
+from ...compute.arrays import Array, paired
 from ...compute.diffusion import DiffusionOptions, Medium, PointSources, Simulation
 from ...compute.diffusion.medium import Coefficient
-from ...compute.diffusion.pieces import FIXED, VOID
-from ...compute.grid import Window
-from ...compute.missing_codes import likely_code
+from ...compute.geodesy.mixups import are_degrees
+from ...compute.grid import Grid, Window
+from ...compute.missing_codes import without_codes
 from ...compute.raster.counts import CellCount
-from ...compute.raster.resampling import Nearest
+from ...compute.raster.resampling import Greatest, Nearest
 from ...layers.crs import Space
 from ...layers.destinations.target import Target
 from ...layers.origin import RasterOrigin
 from ...layers.raster.ground import ground_of, mapping_onto, positions_on
-from ...layers.raster.source import RasterSource, code_warning
+from ...layers.raster.source import RasterSource
 from ...layers.raster.writer import Band, CellType, RasterLayout, open_raster, room_problem
 from ...layers.vector import geometry
 from ...layers.vector.source import VectorInput
@@ -31,48 +31,88 @@ Reader = Callable[[Window], Array]
 
 
 class Plate:
-    def __init__(self, origin: RasterOrigin, space: Space, band: int | None, job: Job) -> None:
-        self._space, self._job = space, job
-        source = RasterSource(origin, 1 if band is None else band, job)
+    def __init__(
+        self,
+        origin: RasterOrigin,
+        space: Space,
+        band: int | None,
+        missing_value: float | None,
+        job: Job,
+    ) -> None:
+        self._space, self._missing_value, self._job = space, missing_value, job
         if band is None and (last := len(origin.uses_nodata)) > 1:
-            job.monitor.warn(
-                f"{space.owner} has {last:,} bands, and the run starts from band 1. To run on from "
-                f"the last snapshot of a result, set BAND to {last}."
+            raise InputError(
+                f"{space.owner} has {last:,} bands. Set BAND to the one to start from: {last} to "
+                "run on from the last snapshot of a result."
             )
+        source = RasterSource(origin, 1 if band is None else band, job)
         self._grid, self.unit = source.grid, source.unit
         if not space.crs.isValid():
+            if are_degrees(source.grid.bounds):
+                space.require_crs(": its coordinates look like degrees")
             job.monitor.warn(f"{space.owner} has no CRS, so its map units are taken as metres.")
         self.place = source.grid, ground_of(source.grid, space, job.monitor, "raster")
-        self._codes: dict[str, float] = {}
         self._gaps: dict[str, tuple[CellCount, float]] = {}
         self._point_ids = np.zeros(0, np.int64)
-        self.start = self._watched(source.read, space.owner)
+        self.start = self._reader(source, space.owner)
 
-    def _watched(self, read: Reader, owner: str) -> Reader:
-        def watched(window: Window) -> Array:
-            values = read(window)
-            if code := likely_code(values):
-                self._codes[owner] = code
-            return values
+    def _reader(self, source: RasterSource, owner: str) -> Reader:
+        given, monitor = self._missing_value, self._job.monitor
+        return lambda window: without_codes(source.read(window), owner, given, monitor)
 
-        return watched
+    def layer(self, origin: RasterOrigin, space: Space, *, keeps_narrow: bool = False) -> Reader:
+        """Return a reader of its first band, with NaN where it has none.
 
-    def layer(self, origin: RasterOrigin, space: Space) -> Reader:
-        """Its first band, with NaN where it has none."""
+        With `keeps_narrow`, data that miss a cell's centre still give that cell a value.
+        """
         source = RasterSource(origin, 1, self._job)
-        read = self._watched(source.read, space.owner)
+        read = self._reader(source, space.owner)
         to_source = mapping_onto(source.grid, space, self._grid, self._space)
         if source.grid == self._grid and not to_source:
             return read
         self._job.monitor.info(
             f"{space.owner} is on another grid. Each cell takes its value at the cell's centre."
         )
-        return Nearest(self._grid, source.grid, read, self._job.memory // 256, to_source)
+        most_cells = self._job.memory // 256
+        at_centres = Nearest(self._grid, source.grid, read, most_cells, to_source)
+        if not (keeps_narrow and self._is_coarser_than(source.grid, to_source)):
+            return at_centres
+        anywhere = Greatest(
+            self._grid,
+            source.grid,
+            lambda window: read(window)[None],
+            1,
+            source.dtype,
+            most_cells,
+            to_source,
+        )
+
+        def with_narrow(window: Window) -> Array:
+            values = at_centres(window)
+            return np.where(np.isnan(values), anywhere(window)[0], values)
+
+        return with_narrow
+
+    def _is_coarser_than(self, other: Grid, to_other: Callable[[Array], Array] | None) -> bool:
+        """Return whether a line of the other grid's cells could pass between two centres."""
+        rows, columns = np.array([0, 0, 1]), np.array([0, 1, 0])
+        centres = paired(
+            *self._grid.centres(rows + self._grid.rows // 2, columns + self._grid.columns // 2)
+        )
+        places = np.column_stack(other.position(*(to_other(centres) if to_other else centres).T))
+        return bool(np.linalg.norm(places[1:] - places[0], axis=1).max() > 1.01)
 
     def coefficient(
-        self, name: str, number: float | None, raster: tuple[RasterOrigin, Space] | None
+        self,
+        name: str,
+        number: float | None,
+        raster: tuple[RasterOrigin, Space] | None,
+        needed_by: Coefficient = 0.0,
     ) -> Coefficient:
-        """The number stands in where the raster has no data."""
+        """The number stands in where the raster has no data.
+
+        If it is only a default, `needed_by` is above 0 where it would count, and is refused.
+        """
         if raster is None:
             return np.nan if number is None else number
         read = self.layer(*raster)
@@ -84,7 +124,15 @@ class Plate:
             values = read(window)
             if not (is_gap := np.isnan(values)).any():
                 return values
-            gaps.add(window, is_gap & ~np.isnan(self.start(window)))
+            is_used = is_gap & ~np.isnan(self.start(window))
+            need = needed_by(window) if callable(needed_by) else np.asarray(needed_by)
+            if (is_used & (need > 0)).any():
+                raise InputError(
+                    f"The {name} raster has no data in some cells that need it. Set "
+                    f"{name.upper()} to the number for those. If that is {number:g}, put it in "
+                    "the raster with Fill NoData cells."
+                )
+            gaps.add(window, is_used)
             return np.where(is_gap, np.float64(number), values.astype(np.float64))
 
         return filled
@@ -94,59 +142,26 @@ class Plate:
         with self._job.stage(0, 0):
             batch = source.read([field])
         rates = source.required_numbers(batch.columns[0], field)
-        if (is_unknown := np.isnan(rates)).any():
-            self._warn_of_points(batch.ids[is_unknown], "have no rate")
-        xyz = geometry.single_points(batch.geometries, batch.ids, source.title)[~is_unknown]
-        self._point_ids = batch.ids[~is_unknown]
+        xyz = geometry.single_points(batch.geometries, batch.ids, source.title)
+        self._point_ids = batch.ids
         places = positions_on(self._grid, self._space, source.points_on(self._space, xyz))
-        return PointSources(*places, rates[~is_unknown])
-
-    def _warn_of_points(self, ids: Array, problem: str) -> None:
-        if len(ids):
-            self._job.monitor.warn(
-                f"{len(ids):,} point source(s) {problem}, and add nothing: {features_named(ids)}."
-            )
+        return PointSources(*places, rates)
 
     @contextmanager
     def simulation(self, medium: Medium, options: DiffusionOptions) -> Iterator[Simulation]:
-        """Ready to run."""
-        with Simulation(self.start, medium, options, self.place, self._job) as simulation:
-            if medium.fixed is not None and not simulation.counts["fixed"]:
-                self._job.monitor.warn(
-                    "The raster of fixed values fixes no cell. Check that it overlaps the starting "
-                    "values, and its CRS. Rasterise what is narrower than a cell on their grid."
-                )
-            yield simulation
+        """Read the rasters, and give the simulation ready to run."""
 
-    def report(self, simulation: Simulation) -> None:
-        """Once it has read the rasters."""
-        counts, kinds = simulation.counts, simulation.assembler.point_kinds
-        if len(kinds) and (kinds == VOID).all():
-            raise InputError("No point source lies on the raster's data. Check both CRSs.")
-        self._warn_of_points(self._point_ids[kinds == VOID], "lie off the raster's data")
-        self._warn_of_points(self._point_ids[kinds == FIXED], "lie in fixed cells")
-        warn = self._job.monitor.warn
-        for owner, code in self._codes.items():
-            warn(code_warning(owner, code, "a number"))
-        for name, (gaps, number) in self._gaps.items():
-            if gaps.count:
-                warn(
-                    f"The {name} raster has no data in {gaps.count:,} cell(s), which take "
-                    f"{number:g}."
-                )
-        if counts["lost"]:
-            warn(
-                f"{counts['lost']:,} cell(s) have no conductivity, and become insulated no data. "
-                "Give a number for them in CONDUCTIVITY."
-            )
-        if counts["unheld"]:
-            warn(
-                f"{counts['unheld']:,} fixed cell(s) have no starting value, and stay insulated no "
-                "data. To hold them, fill them in the starting raster."
-            )
-        self._job.monitor.info(
-            f"{counts['free']:,} cell(s) are free, and {counts['fixed']:,} fixed."
-        )
+        def named(rows: Array) -> str:
+            return features_named(self._point_ids[rows])
+
+        with Simulation(self.start, medium, options, self.place, self._job, named) as simulation:
+            for name, (gaps, number) in self._gaps.items():
+                if gaps.count:
+                    self._job.monitor.warn(
+                        f"The {name} raster has no data in {gaps.count:,} cell(s), which take "
+                        f"{number:g}."
+                    )
+            yield simulation
 
     def layout(
         self, target: Target, names: list[str], is_double: bool, record: dict[str, str]

@@ -8,8 +8,8 @@ import numpy as np
 from qgis.core import Qgis
 
 from ...compute.arrays import Array
-from ...compute.traffic import BACKWARD, BOTH, FORWARD, Network, Roads
-from ...compute.traffic.pieces import CELL_METRES, MOST_KMH, MOST_LANES
+from ...compute.traffic import BACKWARD, BOTH, FORWARD, Roads
+from ...compute.traffic.pieces import MOST_KMH, MOST_LANES
 from ...layers.crs import Space
 from ...layers.measure import Measure
 from ...layers.vector.source import Setting, VectorInput
@@ -17,10 +17,15 @@ from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ..base.naming import as_texts, features_named, listed
 
-_NEAR_MISS_METRES = 1.0
 _AUTOMATIC, _METRES = 0, 1
 _DIRECTIONS = FORWARD, BACKWARD, BOTH  # In the order of the tool's choices.
 _VALUE_NAMES = "VALUE_FORWARD", "VALUE_BACKWARD", "VALUE_BOTH"
+# As OpenStreetMap's `oneway`, GMNS's `dir_flag` and Python's `Roads` have them.
+_USUAL_VALUES = {
+    **dict.fromkeys(("yes", "true", "1"), FORWARD),
+    **dict.fromkeys(("-1", "reverse"), BACKWARD),
+    **dict.fromkeys(("no", "false", "0", "reversible", "alternating"), BOTH),
+}
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,7 @@ class RoadLayer:
         source.require_kind([Qgis.GeometryType.Line], "Roads are lines")
         self.source, self._job = source, job
         source.space.require_crs()
+        source.refuse_mislabelled_degrees()
         source.field(ways.field)
         self.batch = batch = source.read(source.fields.names(), settings)
         self._measure = Measure(source.space, _AUTOMATIC, _METRES, job.monitor, source.extents())
@@ -53,7 +59,7 @@ class RoadLayer:
                     f"'{settings[key].title}' is {values[is_wrong][0]:g}{where}. {advice}, from 0 "
                     f"to {most}."
                 )
-        self._roads = Roads(batch.geometries, **batch.settings, direction=self._directions(ways))
+        self.roads = Roads(batch.geometries, **batch.settings, direction=self._directions(ways))
 
     def located(self, points: Array, source: Space | None = None) -> Array:
         """Map points, perhaps of another CRS, in the metric's coordinates."""
@@ -73,68 +79,28 @@ class RoadLayer:
             return directions
         column = self.batch.columns[self.source.fields.lookupField(ways.field)]
         texts = np.array([text.casefold() for text in as_texts(column)])
-        for direction, value in zip(_DIRECTIONS, values, strict=True):
-            directions[(texts == value) & bool(value)] = direction
-        found, monitor = set(texts.tolist()), self._job.monitor
-        if others := sorted(found - {"", *values}):
-            unused = "".join(
-                f"{name} is '{given}', which no road has. "
-                for name, given, value in zip(_VALUE_NAMES, ways.values, values, strict=True)
-                if value and value not in found
+        named = {value: way for way, value in zip(_DIRECTIONS, values, strict=True) if value}
+        meanings = named or _USUAL_VALUES
+        for value, direction in meanings.items():
+            directions[texts == value] = direction
+        found = set(texts.tolist())
+        if not (others := sorted(found - {"", *meanings})):
+            return directions
+        unused = "".join(
+            f"{name} is '{given}', which no road has. "
+            for name, given, value in zip(_VALUE_NAMES, ways.values, values, strict=True)
+            if value and value not in found
+        )
+        may_be_one_way = [value for value in others if _USUAL_VALUES.get(value) != BOTH]
+        if may_be_one_way and (unused or not named):
+            raise InputError(
+                f"{unused}The field '{ways.field}' holds {listed(may_be_one_way)}. Say what its "
+                "values mean in VALUE_FORWARD, VALUE_BACKWARD and VALUE_BOTH."
             )
-            tell = monitor.warn if unused or not any(values) else monitor.info
-            tell(
-                f"{unused}These values of '{ways.field}' take the default direction: "
-                f"{listed(others)}. Name any that should not in VALUE_FORWARD, VALUE_BACKWARD or "
-                "VALUE_BOTH."
-            )
+        self._job.monitor.info(
+            f"These values of '{ways.field}' take the default direction: {listed(others)}."
+        )
         return directions
-
-    def network(self, tolerance: float, stops: Array | None) -> Network:
-        return Network(self._roads, self.metric, tolerance, stops, self.located)
 
     def named(self, roads: Array) -> str:
         return features_named(self.batch.ids[roads])
-
-    def report(self, network: Network, turns_at_random: bool) -> None:
-        info, warn, vertices = self._job.monitor.info, self._job.monitor.warn, network.vertices
-        model = network.links["cells"].sum() * CELL_METRES / 1000
-        info(
-            f"The roads make {len(network.links):,} one-way links of "
-            f"{network.metres.sum() / 1000:,.1f} km, which are {model:,.1f} km in whole cells. "
-            f"{len(network.short_roads):,} piece(s) between junctions are shorter than a cell, and "
-            "count as one."
-        )
-        if vertices.joined:
-            info(f"The tolerance joins {vertices.joined:,} loose end(s) to a vertex.")
-        loops = len(np.unique(network.roads[network.tails == network.heads]))
-        info(
-            f"{loops:,} road(s) are loops. {network.turns_back.sum():,} link(s) end where a "
-            f"vehicle can only turn back, and {network.is_dead_end.sum():,} where it cannot go on."
-            + " From those it comes in again elsewhere."
-            * (turns_at_random and bool(network.is_dead_end.any()))
-        )
-        is_closed = (network.lanes == 0) | (network.speeds == 0)
-        has_no_length = ~np.isin(np.arange(len(is_closed)), vertices.roads)
-        for roads, what in (
-            (np.flatnonzero(is_closed), "are closed, with no lanes or no speed"),
-            (np.flatnonzero(has_no_length), "have no length"),
-        ):
-            if len(roads):
-                warn(f"{len(roads):,} road(s) {what}, and get NULLs: {self.named(roads)}.")
-        misses = vertices.near_misses(_NEAR_MISS_METRES, _NEAR_MISS_METRES / self.source.space.unit)
-        if len(misses):
-            warn(
-                f"{len(misses):,} line end(s) lie within about a metre of a road that they do not "
-                f"join: {self.named(vertices.roads[misses])}. TOLERANCE joins an end to a vertex. "
-                "If the other road has none there, use Snap geometries and Split with lines first."
-            )
-        if (
-            0
-            < len(apart := np.unique(network.roads[network.is_apart()]))
-            < len(np.unique(network.roads))
-        ):
-            warn(
-                f"{len(apart):,} road(s) lie outside the main network, or only lead into or out of "
-                f"it: {self.named(apart)}."
-            )

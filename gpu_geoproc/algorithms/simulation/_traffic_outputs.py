@@ -12,6 +12,7 @@ from ...compute import wkb
 from ...compute.arrays import Array, owners_of, ranges
 from ...compute.traffic import Flows, Journeys, Network, Simulation
 from ...compute.traffic.demand import STATUSES
+from ...compute.traffic.report import Report
 from ...layers.vector import geometry
 from ...layers.vector.columns import (
     DATE_TIME,
@@ -166,33 +167,12 @@ def write_positions(
 
 
 def summarise(
-    simulation: Simulation, flows: Flows, journeys: Journeys | None, roads: RoadLayer, job: Job
+    simulation: Simulation, flows: Flows, journeys: Journeys | None, report: Report
 ) -> list[float]:
     """Logs how the run ended, and gives the tool's values in their order."""
-    counts = dict.fromkeys(STATUSES, 0)
-    if journeys:
-        counts = dict(
-            zip(STATUSES, np.bincount(journeys.statuses, minlength=6).tolist(), strict=True)
-        )
-        ends = ", ".join(f"{count:,} {status}" for status, count in counts.items() if count)
-        job.monitor.info(f"Of {len(journeys.statuses):,} trip(s), in the end: {ends}.")
-        if counts["waiting"] > 0.01 * len(journeys.statuses):
-            job.monitor.warn(
-                f"{counts['waiting']:,} trip(s) still wait to get on the road. No road's delay "
-                "holds that wait; OUTPUT_TRIPS does."
-            )
+    counts = journeys.by_status() if journeys else dict.fromkeys(STATUSES, 0)
     locked, where = simulation.gridlock()
-    if locked:
-        advice = "Lower the demand" if journeys else "Lower the density"
-        job.monitor.warn(
-            f"The run ends in a gridlock, which holds {locked:,} vehicle(s) for good. They wait "
-            f"for each other in a circle, on {roads.named(where)}. {advice}, or add lanes there."
-        )
-    if not (flows.density > 0).any():
-        job.monitor.warn(
-            "No vehicle was on the roads in the measured time. Give a shorter WARM_UP, or check "
-            "DEPARTURE_PERIOD, which counts from the warm-up's start."
-        )
+    report.ending(flows, journeys, locked, where)
     lost = float(np.nansum(flows.lost_hours))
-    job.monitor.info(f"Against the speed limits, vehicles lost {lost:,.1f} hours on the roads.")
+    report.monitor.info(f"Against the speed limits, vehicles lost {lost:,.1f} hours on the roads.")
     return [len(simulation.fleet.link), counts["arrived"], counts["no route"], locked, lost]

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from contextlib import suppress
-from itertools import compress
 
 import numpy as np
 
 from ...compute.arrays import Array
-from ...compute.traffic import Network, Simulation, Trips
+from ...compute.missing_codes import NO_CODE
+from ...compute.traffic import Trips
 from ...layers.vector import geometry
 from ...layers.vector.columns import objects
 from ...layers.vector.source import VectorInput
@@ -17,9 +17,6 @@ from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ..base.naming import as_texts, features_named, listed
 from ._roads import RoadLayer
-
-_FAR_METRES = 1000
-_MOST_BLAMED = 5
 
 
 class TripTable:
@@ -34,55 +31,48 @@ class TripTable:
         period: float | None,
         job: Job,
     ) -> None:
-        self._job, (*of_demand, id_field) = job, fields
+        *of_demand, id_field = fields
         self.fields = [demand.field(name) for name in fields[:2]]
         # A GeoPackage's own key is no number of trips.
         taken = {"fid", *(field.name().lower() for field in self.fields)}
         others = [name for name in demand.fields.names() if name.lower() not in taken]
         batch = demand.read(of_demand if fields[2] else [*fields[:2], *others])
-        self.columns, counts = batch.columns[:2], np.ones(len(batch))
-        if fields[2]:
-            counts = demand.required_numbers(batch.columns[2], fields[2])
-        elif numeric := list(compress(others, map(_holds_numbers, batch.columns[2:]))):
-            job.monitor.warn(
-                "TRIPS_FIELD is not set, so each row is one trip. If one of these fields holds the "
-                f"number of trips, choose it: {listed(numeric)}."
-            )
-        if (is_negative := counts < 0).any():
-            where = features_named(batch.ids[is_negative])
-            raise InputError(f"The number of trips is below 0 in {where}. Give 0 or more.")
-        if (is_unknown := np.isnan(counts)).any():
-            where = features_named(batch.ids[is_unknown])
-            job.monitor.warn(f"{is_unknown.sum():,} row(s) have no number of trips: {where}.")
-        counts = np.nan_to_num(counts)
+        self.columns, self._ids = batch.columns[:2], batch.ids
 
         # An array of strings would give every row the room of the longest.
         named = [text for own in self.columns for text in as_texts(own)]
         numbers = {text: number for number, text in enumerate(sorted(set(named)))}
-        texts, ends = objects(numbers), np.array([numbers[text] for text in named], np.int64)
-        self._ends, keys = ends.reshape(2, -1), [_key(text) for text in texts.tolist()]
+        self._names = objects(numbers)
+        ends = np.array([numbers[text] for text in named], np.int64).reshape(2, -1)
+
+        counts = np.ones(len(batch))
+        if fields[2]:
+            counts = demand.required_numbers(batch.columns[2], fields[2])
+        else:
+            _check_single_trips(dict(zip(others, batch.columns[2:], strict=True)), ends, job)
+        keys = [_key(text) for text in self._names.tolist()]
         points = self._zone_points(zones, id_field, keys, roads)
-        is_known = ~np.isnan(points[:, 0])
-        self._names, self.places = texts[is_known], points[is_known]
-        if not is_known.any():
+        if np.isnan(points[:, 0]).all():
             raise InputError(
-                f"No zone of the trips, such as '{texts[0]}', is in {zones.title.lower()}. Check "
-                "ZONE_FIELD."
+                f"No zone of the trips, such as '{self._names[0]}', is in {zones.title.lower()}. "
+                "Check ZONE_FIELD."
             )
-        if lost := counts[~is_known[self._ends].all(axis=0)].sum():
-            job.monitor.warn(
-                f"{lost:,.10g} trip(s) have no route, since these zones are missing or have no "
-                f"place: {listed([name or '(NULL)' for name in texts[~is_known].tolist()])}."
-            )
-        self._ends = np.where(is_known, np.cumsum(is_known) - 1, -1)[self._ends]
-        self.trips = Trips(self.places, self._ends[0], self._ends[1], counts, period)
+        self.trips = Trips(points, ends[0], ends[1], counts, period, NO_CODE)
+
+    def name_rows(self, rows: Array) -> str:
+        return features_named(self._ids[rows])
+
+    def name_zones(self, zones: Array) -> str:
+        return listed([name or "(NULL)" for name in self._names[zones].tolist()])
 
     def _zone_points(
         self, zones: VectorInput, field: str, wanted: list[object], roads: RoadLayer
     ) -> Array:
         """In the metric's coordinates, and NaN for none."""
-        batch = zones.read([field] * bool(field))
-        keys = [_key(text) for text in as_texts((batch.columns or [batch.ids])[0])]
+        batch = zones.read([field] if field else zones.fields.names())
+        keys = _keys(batch.columns[0] if field else batch.ids)
+        if not field:
+            _refuse_other_ids(zones, batch.columns, keys, set(wanted) - {""})
         uses = Counter(keys)
         if repeated := [key for key in wanted if key != "" and uses[key] > 1]:
             raise InputError(
@@ -96,55 +86,41 @@ class TripTable:
         points[has_place] = roads.located(points[has_place], zones.space)
         return points
 
-    def report_places(self, network: Network) -> None:
-        """Before routing, which refuses zones that are far away without knowing why."""
-        metres, monitor = network.stop_distances, self._job.monitor
-        monitor.info(
-            f"{len(metres):,} zone(s) lie up to {metres.max():,.0f} m from a road's vertex."
-        )
-        if not (is_far := metres > _FAR_METRES).any():
-            return
-        nearest, farthest = (f"{edge(metres[is_far]) / 1000:,.0f}" for edge in (np.min, np.max))
-        span = nearest if nearest == farthest else f"{nearest} to {farthest}"
-        problem = (
-            f"{is_far.sum():,} zone(s) lie about {span} km from the nearest vertex of a road: "
-            f"{listed(self._names[is_far].tolist())}. Check their places and CRS."
-        )
-        origins, destinations = network.stops[self._ends[:, (self._ends >= 0).all(axis=0)]]
-        if is_far.all() and (origins == destinations).all():
-            raise InputError(f"No trip can be driven. {problem}")
-        monitor.warn(problem)
 
-    def report_routes(self, simulation: Simulation) -> None:
-        routed, monitor = simulation.routed, self._job.monitor
-        if routed is None:
-            return
-        if local := int(routed.is_local.sum()):
-            monitor.warn(f"{local:,} trip(s) start and end at the same vertex, and are not driven.")
-        ends = self._ends[
-            :, np.delete(routed.pairs, np.r_[routed.driven, np.flatnonzero(routed.is_local)])
-        ]
-        if (ends := ends[:, (ends >= 0).all(axis=0)]).size:
-            zones, others = _zones_to_blame(ends, self._ends[:, routed.pairs[routed.driven]])
-            share = f"{ends.shape[1] - others:,}" if others else "all"
-            monitor.warn(
-                f"{ends.shape[1]:,} trip(s) have no route, {share} of them from or to zone "
-                f"{listed(self._names[zones].tolist())}. Check the roads there, and their "
-                "directions."
+def _check_single_trips(others: dict[str, Array], ends: Array, job: Job) -> None:
+    """Check a table whose rows are taken as one trip each, given its other columns.
+
+    A list of single trips repeats its pairs of zones. A table that does not is a matrix.
+    """
+    counted = {name: column for name, column in others.items() if _holds_numbers(column)}
+    if not (names := [name for name, column in counted.items() if not _numbers_rows(column)]):
+        return
+    advice = f"If one of these fields holds the number of trips, choose it: {listed(names)}."
+    if np.unique(ends, axis=1).shape == ends.shape:
+        raise InputError(
+            f"TRIPS_FIELD is not set, and no pair of zones repeats. {advice} For one trip in each "
+            "row, give it a field that holds 1."
+        )
+    job.monitor.warn(f"TRIPS_FIELD is not set, so each row is one trip. {advice}")
+
+
+def _refuse_other_ids(
+    zones: VectorInput, columns: list[Array], ids: list[object], wanted: set[object]
+) -> None:
+    """Refuse to match zones by their feature ids where a field would match them otherwise."""
+    matched = len(wanted.intersection(ids))
+    for name, keys in zip(zones.fields.names(), map(_keys, columns), strict=True):
+        if keys != ids and len(wanted.intersection(keys)) >= max(matched, 1):
+            raise InputError(
+                f"{zones.title} holds the trips' zones in its field '{name}', which differs from "
+                "its feature ids. Set ZONE_FIELD to the field that the trips mean."
             )
 
 
-def _zones_to_blame(unrouted: Array, driven: Array) -> tuple[list[int], int]:
-    """From the trips' two ends: a few zones, each of which explains the most trips that those
-    before it do not, and how many trips are left. A tie goes to the zone with fewer driven."""
-    zones: list[int] = []
-    count = unrouted.max() + 1
-    successes = np.bincount(driven.ravel(), minlength=count)[:count]
-    while unrouted.size and len(zones) < _MOST_BLAMED:
-        failures = np.bincount(unrouted.ravel(), minlength=count)
-        zones.append(int(np.lexsort((successes, -failures))[0]))
-        unrouted = unrouted[:, (unrouted != zones[-1]).all(axis=0)]
-    return zones, unrouted.shape[1]
+def _numbers_rows(column: Array) -> bool:
+    """Return whether it counts up from 0 or 1, as an id does."""
+    keys = _keys(column[:100])
+    return keys in (list(range(len(keys))), list(range(1, len(keys) + 1)))
 
 
 def _holds_numbers(column: Array) -> bool:
@@ -152,6 +128,10 @@ def _holds_numbers(column: Array) -> bool:
     with suppress(ValueError):
         return bool([float(text.replace(",", ".")) for text in as_texts(column[:100]) if text])
     return False
+
+
+def _keys(column: Array) -> list[object]:
+    return [_key(text) for text in as_texts(column)]
 
 
 def _key(text: str) -> object:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from qgis.core import QgsProcessingParameterBand, QgsProcessingParameterRasterLayer
 
@@ -12,6 +12,10 @@ from ..base import parameters as p
 from ..base.run import Run
 from ..base.tool import Tool
 from . import _parameters as shared
+
+if TYPE_CHECKING:
+    from ...compute.diffusion.medium import Coefficient
+    from ._plate import Plate
 
 # The title, the help and the default.
 _COEFFICIENTS = {
@@ -89,7 +93,8 @@ class Diffusion(Tool):
                 for name, (title, *_) in _COEFFICIENTS.items()
             ),
             p.number("TIME_STEP", "Time step (in the unit of time)", "By default a stable one."),
-            p.described(band, "Of the starting values. By default the first."),
+            p.described(band, "Of the starting values. Needed if there are several."),
+            p.missing_value(),
             shared.start(),
             p.choice("DATA_TYPE", "Data type", p.DATA_TYPE_HELP, ["Float32", "Float64"], 1),
         ]
@@ -99,27 +104,23 @@ class Diffusion(Tool):
         ]
 
     def execute(self, run: Run) -> dict[str, object]:
+        from ...compute.missing_codes import NO_CODE
         from ._plate import Plate
 
         job, snapshots = run.job, run.integer("SNAPSHOTS")
         options = compute.diffusion.DiffusionOptions(
-            run.number("DURATION"), run.optional("TIME_STEP"), snapshots
+            run.number("DURATION"), run.optional("TIME_STEP"), snapshots, NO_CODE
         )
         if not (run.is_set("CONDUCTIVITY") or run.is_set("CONDUCTIVITY_RASTER")):
             raise InputError("There is no conductivity. Set CONDUCTIVITY or CONDUCTIVITY_RASTER.")
         if run.is_set("SOURCE_POINTS") != bool(run.text("SOURCE_FIELD")):
             raise InputError("Point sources need both their layer and the field with their rates.")
         band = run.integer("BAND") if run.is_set("BAND") else None
-        plate = Plate(*run.raster("INPUT"), band, job)
-        given = {}
-        for name, (*_, default) in _COEFFICIENTS.items():
-            number = run.optional(name) if default is None else run.number(name)
-            raster = run.raster(f"{name}_RASTER") if run.is_set(f"{name}_RASTER") else None
-            given[name.lower()] = plate.coefficient(name.lower(), number, raster)
-        has_ambient = run.number("AMBIENT") or run.is_set("AMBIENT_RASTER")
-        if has_ambient and not (run.number("LOSS") or run.is_set("LOSS_RASTER")):
-            run.warn("The ambient value has no effect, since the loss is 0.")
-        fixed = plate.layer(*run.raster("FIXED_RASTER")) if run.is_set("FIXED_RASTER") else None
+        plate = Plate(*run.raster("INPUT"), band, run.optional("MISSING_VALUE"), job)
+        given = _coefficients(run, plate)
+        fixed = None
+        if run.is_set("FIXED_RASTER"):
+            fixed = plate.layer(*run.raster("FIXED_RASTER"), keeps_narrow=True)
         source = run.optional_source("SOURCE_POINTS")
         points = plate.points(source, run.text("SOURCE_FIELD")) if source else None
         medium = compute.diffusion.Medium(**given, fixed=fixed, points=points)
@@ -129,7 +130,6 @@ class Diffusion(Tool):
         target, start = run.outputs.raster("OUTPUT"), shared.start_of(run)
         layout = plate.layout(target, names, run.choice("DATA_TYPE") == 1, run.record())
         with plate.simulation(medium, options) as steps:
-            plate.report(steps)
             limits = plate.write(target, layout, steps)
         budget = steps.budget
         run.info(
@@ -152,6 +152,27 @@ class Diffusion(Tool):
             "LOST_TO_FIXED": budget.to_fixed,
             "STEPS": steps.steps,
         }
+
+
+def _coefficients(run: Run, plate: Plate) -> dict[str, Coefficient]:
+    """No default capacity or ambient value suits the gaps of a raster, so those are refused."""
+
+    def of(name: str, needed_by: Coefficient = 0.0) -> Coefficient:
+        raster = run.raster(f"{name}_RASTER") if run.is_set(f"{name}_RASTER") else None
+        default = _COEFFICIENTS[name][2]
+        number = run.optional(name) if default is None else run.number(name)
+        return plate.coefficient(
+            name.lower(), number, raster, needed_by if number == default else 0
+        )
+
+    loss = of("LOSS")
+    return {
+        "conductivity": of("CONDUCTIVITY"),
+        "capacity": of("CAPACITY", needed_by=1.0),
+        "source": of("SOURCE"),
+        "loss": loss,
+        "ambient": of("AMBIENT", needed_by=loss),
+    }
 
 
 def _readable(time: float) -> str:

@@ -66,6 +66,7 @@ class Traffic(Tool):
                 "TOLERANCE", "Tolerance (m)", "A line's end joins a vertex this near.", 0.0, 0, 100
             ),
             p.number("INTERVAL", "Interval of positions (s)", "Between their frames.", 10, 1),
+            p.missing_value(),
             shared.start(),
         ]
         return [
@@ -108,6 +109,8 @@ class Traffic(Tool):
         ]
 
     def execute(self, run: Run) -> dict[str, object]:
+        from ...compute.traffic.api import prepared
+        from ...compute.traffic.report import Report
         from . import _traffic_outputs as outputs
         from ._roads import Directions, RoadLayer
         from ._trips import TripTable
@@ -128,6 +131,7 @@ class Traffic(Tool):
             run.number("TOLERANCE"),
             roads.metric,
         )
+        report = Report(job.monitor, roads.named)
         if run.is_set("DEMAND"):
             sources, fields = (
                 (run.table("DEMAND"), run.source("ZONES")),
@@ -135,15 +139,11 @@ class Traffic(Tool):
             )
             with job.stage(0.02, 0.03):
                 table = TripTable(*sources, [*fields], roads, run.optional("DEPARTURE_PERIOD"), job)
-        network = roads.network(options.tolerance, table.places if table else None)
-        if table:
-            table.report_places(network)
+            report = Report(job.monitor, roads.named, table.name_rows, table.name_zones)
         with job.stage(0.03, 0.9):
             demand = table.trips if table else run.number("DENSITY")
-            simulation = compute.traffic.Simulation(network, demand, options, job)
-            roads.report(network, turns_at_random=not table)
-            if table:
-                table.report_routes(simulation)
+            unit = roads.source.space.unit
+            simulation = prepared(roads.roads, demand, options, report, job, unit, roads.located)
             results: dict[str, object] = {}
             if wants_positions:
                 positions, start = run.outputs.vector("OUTPUT_POSITIONS"), shared.start_of(run)
@@ -159,7 +159,7 @@ class Traffic(Tool):
             run.outputs.vector("OUTPUT"),
         )
         with job.stage(0.9, 1):
-            outputs.write_flows(output, flows, network, roads, job)
+            outputs.write_flows(output, flows, simulation.network, roads, job)
             run.style(output.result, layers.legends.congestion)
             run.name(output.result, run.layer_name("INPUT"))
             if table and journeys and run.is_set("OUTPUT_TRIPS"):
@@ -170,7 +170,7 @@ class Traffic(Tool):
                 )
                 run.name(trips.result, run.layer_name("INPUT"))
                 results["OUTPUT_TRIPS"] = trips.result
-        totals = outputs.summarise(simulation, flows, journeys, roads, job)
+        totals = outputs.summarise(simulation, flows, journeys, report)
         return {"OUTPUT": output.result, **results, **dict(zip(self.VALUES, totals, strict=True))}
 
 

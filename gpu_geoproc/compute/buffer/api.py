@@ -106,6 +106,7 @@ def iter_circles(
     job = job or Job()
     system = Crs.of(crs, points)
     asked = Metric("geodesic", ellipsoid) if ellipsoid else PLANAR
+    system.check_distances(asked, job.monitor, radii=radii)
     metric = system.metric(asked)
     ellipsoid = None if metric.is_planar else metric.ellipsoid
     points, radii = system.points(points, metric, "points"), nan_masked(radii)
@@ -167,17 +168,17 @@ def buffer(
 
     from ..geometry import polygons
 
-    system = Crs.of(crs, geometries)
+    system, job = Crs.of(crs, geometries), job or Job()
     if options.frame:
         options = replace(options, frame=system.frame(options.frame))
     else:
+        system.check_distances(PLANAR, job.monitor, distances=distances)
         options = replace(options, frame=system.measuring(PLANAR, None)[1])
     given, distances = as_shapes(geometries, "geometries"), nan_masked(distances)
     if is_single := geometries is None or isinstance(geometries, shapely.Geometry):
         given = given.repeat(distances.size)
     given[masked_rows(len(given), distances)] = None
     lengths = as_values(as_floats(distances, 0), len(given), "distances")
-    job = job or Job()
     if system.definition is None and not options.frame:
         _warn_if_degrees(given, lengths, job)
     shapes = Shapes(polygons.to_wkb(given), lengths)

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -21,12 +22,15 @@ from ..arrays import Array, whole_raster
 from ..geodesy import Frame
 from ..geodesy.crs import CrsLike
 from ..grid import Grid, Window
+from ..missing_codes import without_codes
 from ..public import public
 from ..raster.ground import Ground
 from ..raster.placing import grid_and_ground
+from ..skipped import Naming, by_position
 from . import plan
 from .medium import Assembler, Coefficient, Medium, Part, total_over
 from .pieces import ALIGNMENT, FREE, TABLES, VOID, Advance, Plate
+from .report import report
 from .stores import FileTable, HeldTable, RowTable, Table
 
 MOST_SNAPSHOTS = 10_000
@@ -49,6 +53,9 @@ class DiffusionOptions:
         the duration.
     snapshots : int, default 1
         How many states to give, at even times. The last is at the end.
+    missing_value : float, optional
+        A value that counts as missing. Unset, a code such as -9999 does if it stands far from the
+        others, and one that may be a value is refused. NaN takes every number as it is.
 
     Examples
     --------
@@ -59,6 +66,7 @@ class DiffusionOptions:
     duration: float
     time_step: float | None = None
     snapshots: int = 1
+    missing_value: float | None = None
 
     def __post_init__(self) -> None:
         for what, value in (("duration", self.duration), ("time step", self.time_step)):
@@ -143,11 +151,6 @@ def diffuse(
     grid, ground = grid_and_ground(start, cell, frame, crs, "starting raster")
     job = job or Job()
     with Simulation(start, medium, options, (grid, ground), job) as simulation:
-        if idle := np.count_nonzero(simulation.assembler.point_kinds != FREE):
-            job.monitor.warn(
-                f"{idle:,} point source(s) lie off the raster's data or in fixed cells, and add "
-                "nothing. Their places are rows and columns, as `grid.position_of` gives them."
-            )
         states = whole_raster((options.snapshots, *grid.shape))
         for number, window, values in simulation.run():
             states[number][window.within()] = values
@@ -164,10 +167,13 @@ class Simulation(ExitStack):
         options: DiffusionOptions,
         place: tuple[Grid, Ground],
         job: Job,
+        name_points: Naming = by_position,
     ) -> None:
         super().__init__()
+        self._medium, self._name_points = medium, name_points
         self._options, self._job, self._grid = options, job, place[0]
-        self.assembler = Assembler(start, medium, *place)
+        clean = partial(without_codes, given=options.missing_value, monitor=job.monitor)
+        self.assembler = Assembler(start, medium, place, clean)
         self._cell_bytes = 17 + 8 * sum(map(self.assembler.varies, TABLES))
         self._added = self._from_ambient = 0.0
         self.counts = Counter[str]()
@@ -182,6 +188,7 @@ class Simulation(ExitStack):
             self._make_tables(files)
             with self._job.stage(0, 0.05):
                 self._assemble()
+            report(self._medium, self.assembler, self.counts, self._name_points, self._job.monitor)
             self._plan()
             self.push(files.pop_all())
         return self

@@ -13,9 +13,12 @@ from ..arrays import Array, as_columns, as_floats, as_values
 from ..grid import Grid, Window
 from ..public import public
 from ..raster.ground import Ground
+from ..records import or_default
 from .pieces import FIXED, FREE, VOID
 
 Coefficient = ArrayLike | Callable[[Window], Array]
+Cleaner = Callable[[Array, str], Array]
+"""Takes values and their name, and gives them with NaN for codes that mean no data."""
 _MOST = 1e100
 
 
@@ -28,7 +31,8 @@ class PointSources:
     row, column : array_like
         The place on the grid, where cell centres are whole numbers. See `Grid.position`.
     rate : array_like
-        What is added in a unit of time. A well that pumps water out is negative.
+        What is added in a unit of time. A well that pumps water out is negative. A point whose
+        rate is missing adds nothing.
 
     Examples
     --------
@@ -60,7 +64,7 @@ class Medium:
     source : float, array_like or callable, default 0
         q, for a square metre.
     fixed : array_like or callable, optional
-        Cells are held at its values, and are free where it is NaN.
+        Cells are held at its values, also where the start is a void, and are free where it is NaN.
     points : PointSources, optional
         Totals that are added in single cells.
 
@@ -92,30 +96,35 @@ class Part:
     limit: float
     limiting_cell: tuple[int, int]
     counts: dict[str, int]
-    """Of the cells that are free, fixed, `lost` for want of a coefficient, and `unheld` since they
-    are voids."""
+    """Of the cells that are free, fixed, and `lost` for want of a coefficient."""
 
 
 class Assembler:
     """Turns a medium into a plate's tables, window by window."""
 
-    def __init__(self, start: Coefficient, medium: Medium, grid: Grid, ground: Ground) -> None:
+    def __init__(
+        self, start: Coefficient, medium: Medium, place: tuple[Grid, Ground], clean: Cleaner
+    ) -> None:
+        grid, ground = place
         self._grid = grid
         given = {"start": start, **vars(medium)}
         given.pop("points")
-        self._given = {n: _checked(n, v, grid) for n, v in given.items() if v is not None}
+        self._given = {n: _checked(n, v, grid, clean) for n, v in given.items() if v is not None}
         self._widths, self._heights = (
             size[:, None] for size in ground.cell_sizes(np.arange(grid.rows))
         )
         if not (self._widths > 1e-9 * self._heights).all():
             raise InputError("A row of cells lies on a pole, and has no width. Clip it off.")
-        self._place_points(medium.points or PointSources([], [], []))
+        self._place_points(medium.points or PointSources([], [], []), clean)
 
-    def _place_points(self, points: PointSources) -> None:
+    def _place_points(self, points: PointSources, clean: Cleaner) -> None:
         places = as_columns("points' rows and columns", points.row, points.column)
         *placed, inside = self._grid.placed(places[0], places[1])
         self._points = cells = np.where(inside, placed, -1).astype(np.int64)
-        self._rates = as_values(as_floats(points.rate, 0), cells.shape[1], "points' rates")
+        rates = as_floats(points.rate)
+        rates = clean(rates, "`rate`") if rates.ndim else rates
+        self._rates = as_values(or_default(rates, 0), cells.shape[1], "points' rates")
+        self.has_rate = np.broadcast_to(~np.isnan(rates), self._rates.shape)
         self.point_kinds = np.full(len(self._rates), VOID)
         """Of each point's cell, so far. Only those in free cells count."""
 
@@ -165,17 +174,17 @@ class Assembler:
     ) -> tuple[Array, Array, dict[str, int]]:
         """Also gives the starting values, with 0 in voids, and the counts."""
         state = np.array(np.broadcast_to(given["start"], wide.shape), np.float64)
+        if "fixed" in given:  # A lake or a river is often cut out of the starting values.
+            has_value = np.broadcast_to(~np.isnan(given["fixed"]), wide.shape)
+            np.copyto(state, given["fixed"], where=has_value)
         is_void = np.isnan(state)
         with_start = is_void[own].size - np.count_nonzero(is_void[own])
         for name in given.keys() - {"fixed", "start"}:
             if np.ndim(given[name]):
                 is_void |= np.isnan(given[name])
-        kinds, unheld = is_void.view(np.uint8).copy(), 0
+        kinds = is_void.view(np.uint8).copy()
         if "fixed" in given:
-            has_value = np.broadcast_to(~np.isnan(given["fixed"]), wide.shape)
-            np.copyto(state, given["fixed"], where=has_value)
             kinds[has_value & ~is_void] = FIXED
-            unheld = int(np.count_nonzero((has_value & is_void)[own]))
         for name, values in given.items():
             if np.ndim(values):
                 self._require_sound(name, values, is_void, wide)
@@ -183,7 +192,7 @@ class Assembler:
             state[is_void] = 0
         free, fixed = (int(np.count_nonzero(kinds[own] == kind)) for kind in (FREE, FIXED))
         lost = int(with_start) - free - fixed
-        return kinds, state, {"free": free, "fixed": fixed, "lost": lost, "unheld": unheld}
+        return kinds, state, {"free": free, "fixed": fixed, "lost": lost}
 
     def _require_sound(self, name: str, values: Array, is_void: Array, window: Window) -> None:
         edges = np.array([edge.reduce(values, None) for edge in (np.fmin, np.fmax)])
@@ -201,7 +210,9 @@ class Assembler:
         return float(rates.sum())
 
 
-def _checked(name: str, given: Coefficient, grid: Grid) -> Array | Callable[[Window], Array]:
+def _checked(
+    name: str, given: Coefficient, grid: Grid, clean: Cleaner
+) -> Array | Callable[[Window], Array]:
     if callable(given):
         return given
     values = as_floats(given)
@@ -214,6 +225,7 @@ def _checked(name: str, given: Coefficient, grid: Grid) -> Array | Callable[[Win
             f"The {name} has the shape {values.shape}, and the grid {grid.window.shape}. Give one "
             "number, or one for each cell."
         )
+    values = clean(values, f"`{name}`")
     return lambda window: values[window.within()]
 
 

@@ -15,6 +15,7 @@ from ...runtime.work import Module, Work
 from ..arrays import Array, as_floats, masked_rows, slices, spread
 from ..geodesy.crs import Crs, CrsLike
 from ..neighbours import Neighbourhood, kernel_cost, own_targets
+from ..skipped import usable
 from ..stacks import spare_duplicates
 from .pairs import Options, Rows, Search
 
@@ -39,11 +40,13 @@ class Plan:
         inputs = system.points(inputs, metric, "inputs")
         targets = system.points(targets, metric, "targets")
         self.job = job or Job()
+        system.check_distances(options.metric, self.job.monitor, limit=options.limit)
         # A masked input is measured from 0, 0, and its results are then blanked.
         self.inputs = metric.points(as_floats(inputs, 0), "inputs")
         points = metric.points(as_floats(targets, 0), "targets")
-        self.has_input = ~masked_rows(len(self.inputs), inputs)
-        self.has_target = ~masked_rows(len(points), targets)
+        monitor = self.job.monitor
+        self.has_input = usable("input", monitor, place=~masked_rows(len(self.inputs), inputs))
+        self.has_target = usable("target", monitor, place=~masked_rows(len(points), targets))
         if not self.has_target.any():
             raise InputError("There are no targets. Give at least one target point.")
         own = options.own

@@ -11,12 +11,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ...runtime.errors import InputError
+from ...runtime.progress import Monitor
 from ..arrays import Array, as_floats
 from ..inputs import as_coordinates, as_shapes, holds_geometries, unwrapped
 from ..wkb import Wkb
 from .ellipsoid import WGS84, Ellipsoid
 from .frame import LONLAT, Frame
 from .metric import Metric
+from .mixups import check_metres, refuse_degrees
 from .projection import Projection, ProjTerms, PyprojTransform, geographic_frame, projected_frame
 from .scale import MOST_STRETCH, places_over, stretch_at
 
@@ -93,7 +95,15 @@ class Crs:
                     f"The inputs have different CRSs: {found[0].name} and {other.name}. Bring "
                     "them into one with `to_crs`."
                 )
-        return cls(found[0] if found else None, inputs)
+        system = cls(found[0] if found else None, inputs)
+        if system.is_projected:
+            for bounds in system._extents:
+                refuse_degrees(bounds, "An input", "If they are not, give it without a CRS.")
+        return system
+
+    @cached_property
+    def _extents(self) -> list[tuple[float, ...]]:
+        return list(filter(None, map(_bounds_of, self.inputs)))
 
     @property
     def is_geographic(self) -> bool:
@@ -112,8 +122,7 @@ class Crs:
         """Whether it is projected, and its lengths over the inputs are not the ground's."""
         if not self.is_projected or self.is_world_mercator:
             return self.is_projected
-        extents = filter(None, map(_bounds_of, self.inputs))
-        places = np.vstack([np.zeros((0, 2)), *map(places_over, extents)])
+        places = np.vstack([np.zeros((0, 2)), *map(places_over, self._extents)])
         return stretch_at(places, self.frame(), self.unit) > MOST_STRETCH
 
     @property
@@ -141,6 +150,15 @@ class Crs:
             return replace(metric, unit=self.unit) if metric.unit == 1 else metric
         kind = "geodesic" if metric.is_planar else metric.kind
         return Metric(kind, self.ellipsoid if metric.ellipsoid == WGS84 else metric.ellipsoid)
+
+    def check_distances(self, metric: Metric, monitor: Monitor, **distances: Any) -> None:
+        """Check distances that may have been meant in degrees, given the caller's own metric."""
+        if not (self.is_geographic and metric.is_planar):
+            return
+        advice = "For degrees, give no CRS. For metres, give a geodesic metric, frame or ellipsoid."
+        for name, given in distances.items():
+            longest = float(np.fmax.reduce(np.abs(as_floats(given)), None, initial=0))
+            check_metres(f"`{name}`", longest, advice, monitor)
 
     def frame(self, frame: Frame | None = None) -> Frame:
         """The map's own, unless the caller made one."""

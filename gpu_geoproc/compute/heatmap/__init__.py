@@ -3,7 +3,7 @@
 Every kernel is evaluated at its true distance in float64. Nothing is binned or convolved.
 """
 
-from .api import iter_tiles, on_grid
+from .api import default_grid, iter_tiles, on_grid
 from .problem import Options
 
-__all__ = ["Options", "iter_tiles", "on_grid"]
+__all__ = ["Options", "default_grid", "iter_tiles", "on_grid"]

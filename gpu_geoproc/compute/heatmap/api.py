@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,9 +15,9 @@ from ..arrays import Array, whole_raster
 from ..geodesy.crs import Crs, CrsLike
 from ..grid import Grid, Window
 from ..public import public
-from ..raster.samples import as_places
 from ..raster.targets import Tile, cell_length, grid_tiles, located, warn_if_astray
-from .problem import UNREACHED, Options, Problem
+from . import layout
+from .problem import UNREACHED, Options, Problem, as_events
 from .radius import suitable_radius
 
 _BYTES_PER_CELL = 100
@@ -40,7 +41,7 @@ def on_grid(
     points : (n, 2) array_like
         Places on the map. One that is missing, or has no radius or weight, is left out.
     grid : Grid
-        On the same map.
+        On the same map. `default_grid` gives the tool's.
     radius : float or (n,) array_like
         How far a kernel reaches, its rim included, in the metric's units. One 0 for all takes a
         radius that suits the points.
@@ -104,18 +105,59 @@ def iter_tiles(
     [[[7.0]]]
     """
     job = job or Job()
-    options = Crs.of(crs, points, grid).options(options)
-    if np.ndim(radius) == 0 and radius == 0:
-        places, is_placed = as_places(points, "points")
-        places = located(places[is_placed], options.metric, options.frame, "points")
-        radius = suitable_radius(places, options.metric)
-    problem = Problem.of(points, grid, radius, weights, options)
+    system = Crs.of(crs, points, grid)
+    system.check_distances(options.metric, job.monitor, radius=radius)
+    options = system.options(options)
+    on_map, radii, heights = as_events(points, radius, weights, options, job.monitor)
+    problem = Problem.of(on_map, grid, radii, heights, options)
+    layout.check_cell(grid, radii, options, job.monitor)
     _choose_backend(problem, job)
     work: Work[Tile, Array] = Work(
         __package__, "Heat", problem, queue=job.profile.queue, when_compiled="compiled"
     )
     results = job.run(work, grid_tiles(grid, _BYTES_PER_CELL, job), grid.window.cells)
     return ((piece.window, _with_gaps(sums)) for piece, sums in results)
+
+
+@public
+def default_grid(
+    points: ArrayLike,
+    radius: ArrayLike,
+    options: Options = Options(),
+    *,
+    crs: CrsLike = None,
+    job: Job | None = None,
+) -> Grid:
+    """The grid that the tool lays out: all that the kernels reach, in cells that show each one.
+
+    Parameters
+    ----------
+    points, radius, options, crs, job
+        As in `on_grid`.
+
+    Returns
+    -------
+    Grid
+        About 1,000 cells across, or more for a small radius. Over 100 million are refused.
+
+    Examples
+    --------
+    >>> default_grid([[0, 0], [9_800, 0]], 100).shape
+    (20, 1000)
+    """
+    monitor, system = (job or Job()).monitor, Crs.of(crs, points)
+    system.check_distances(options.metric, monitor, radius=radius)
+    options = system.options(options)
+    on_map, radii, _ = as_events(points, radius, 1.0, options, monitor)
+    is_geographic = system.is_geographic or options.frame.is_lonlat
+    bounds = layout.reach_of(on_map, float(radii.max()), options, is_geographic, monitor)
+
+    def suitable() -> float:
+        places = located(on_map, options.metric, options.frame, "points")
+        return suitable_radius(places, options.metric)
+
+    grid = layout.resolving(Grid.covering(bounds), float(radii.min()), options, suitable)
+    return replace(grid, crs=system.definition)
 
 
 def _with_gaps(sums: Array) -> Array:

@@ -10,13 +10,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...runtime.errors import InputError
+from ...runtime.progress import Monitor
 from ..arrays import Array, as_floats, as_values
 from ..geodesy import LONLAT, PLANAR, Frame, Metric
 from ..grid import Grid
+from ..missing_codes import without_codes
 from ..public import public
 from ..raster.samples import as_places
 from ..raster.targets import Sites, Tile, located, require_north_up
+from ..skipped import usable
 from ..stacks import distinct, has_stack
+from .radius import suitable_radius
 
 Kernel = Literal["quartic", "triangular", "uniform", "triweight", "epanechnikov"]
 KERNELS: tuple[Kernel, ...] = ("quartic", "triangular", "uniform", "triweight", "epanechnikov")
@@ -26,6 +30,7 @@ RIM = 1e-6
 """Where 1 - (distance / radius)^2 is this near to 0, the geodesic is solved."""
 UNREACHED = -0.0
 """What a cell starts with. Adding any kernel's value, even 0, takes the sign away."""
+_LEAST_RADIUS = 1e-100
 
 
 @public
@@ -46,6 +51,9 @@ class Options:
         Planar radii are in the map's units, and others in metres.
     frame : Frame, default LONLAT
         Unless the metric is planar: the map that the points and the grid are on.
+    missing_value : float, optional
+        A weight or radius that counts as missing. Unset, a code such as -9999 does if it stands far
+        from the others, and one that may be a value is refused. NaN takes every number.
 
     Examples
     --------
@@ -58,6 +66,7 @@ class Options:
     density_area: float | None = None
     metric: Metric = PLANAR
     frame: Frame = LONLAT
+    missing_value: float | None = None
 
     def __post_init__(self) -> None:
         if self.kernel not in KERNELS:
@@ -100,19 +109,10 @@ class Problem:
 
     @classmethod
     def of(
-        cls, points: ArrayLike, grid: Grid, radius: ArrayLike, weights: ArrayLike, options: Options
+        cls, on_map: Array, grid: Grid, radii: Array, heights: Array, options: Options
     ) -> Problem:
+        """From what `as_events` gives."""
         require_north_up(grid)
-        on_map, is_used = as_places(points, "points")
-        radii, heights = (
-            _numbers(*given, is_used) for given in ((radius, "radii"), (weights, "weights"))
-        )
-        if not is_used.all():
-            on_map, radii, heights = on_map[is_used], radii[is_used], heights[is_used]
-        if not len(on_map):
-            raise InputError("There are no points. Give at least one with a radius and a weight.")
-        if radii.min() < 1e-100:
-            raise InputError(f"The radius is {radii.min():g}. Give a distance above 0.")
         if has_stack(on_map):  # Equal discs add up to one, which each cell then measures once.
             firsts, discs = distinct(np.column_stack([on_map, radii]))
             on_map, radii, heights = on_map[firsts], radii[firsts], np.bincount(discs, heights)
@@ -133,9 +133,33 @@ class Problem:
         return Sites.of(tile, self.grid, self.options.metric, self.options.frame)
 
 
-def _numbers(values: ArrayLike, what: str, is_used: Array) -> Array:
-    """One for each point. Those that are missing are taken out of `is_used`."""
-    numbers = as_floats(values)
-    known = as_values(np.where(np.isnan(numbers), 0, numbers), len(is_used), what)
-    is_used &= ~np.isnan(numbers)
-    return known
+def as_events(
+    points: ArrayLike, radius: ArrayLike, weights: ArrayLike, options: Options, monitor: Monitor
+) -> tuple[Array, Array, Array]:
+    """Return the places, radii and weights of the points that have all three."""
+    on_map, is_placed = as_places(points, "points")
+    if np.ndim(radius) == 0 and radius == 0:
+        places = located(on_map[is_placed], options.metric, options.frame, "points")
+        radius = suitable_radius(places, options.metric)
+
+    def numbers(given: ArrayLike, name: str, what: str) -> Array:
+        values = as_floats(given)
+        if values.ndim:
+            values = without_codes(values, f"`{name}`", options.missing_value, monitor)
+        as_values(np.where(np.isnan(values), 0, values), len(on_map), what)
+        return np.ascontiguousarray(np.broadcast_to(values, len(on_map)))
+
+    radii, heights = numbers(radius, "radius", "radii"), numbers(weights, "weights", "weights")
+    if np.ndim(radius) == 0 and (radii < _LEAST_RADIUS).any():
+        raise InputError(f"The radius is {radii[0]:g}. Give a distance above 0.")
+    is_used = usable_events(is_placed, radii, heights, monitor)
+    if not is_used.any():
+        raise InputError("There are no points. Give at least one with a radius and a weight.")
+    if is_used.all():
+        return on_map, radii, heights
+    return on_map[is_used], radii[is_used], heights[is_used]
+
+
+def usable_events(is_placed: Array, radii: Array, weights: Array, monitor: Monitor) -> Array:
+    has = {"place": is_placed, "radius above 0": radii >= _LEAST_RADIUS}
+    return usable("point", monitor, **has, weight=~np.isnan(weights))

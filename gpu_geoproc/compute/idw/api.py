@@ -12,12 +12,12 @@ from numpy.typing import ArrayLike
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ...runtime.work import Work
-from ..arrays import Array, morton_order, spread, whole_raster
+from ..arrays import Array, as_keys, morton_order, paired, spread, whole_raster
 from ..geodesy.crs import Crs, CrsLike
 from ..grid import Grid, Window
 from ..public import public
-from ..raster.samples import Errors, as_places, as_samples
-from ..raster.targets import PointBlock, Tile, point_blocks, warn_if_astray
+from ..raster.samples import Errors, as_places, as_samples, doubt_about_layout, logarithms
+from ..raster.targets import PointBlock, Tile, located, point_blocks, warn_if_astray, warn_of_gaps
 from ..stacks import unstacked
 from . import plan
 from .problem import MOST_FIELDS, Options, Problem
@@ -63,10 +63,10 @@ def on_grid(
     >>> on_grid([[0.5, 0.5], [2.5, 0.5]], [10, 20], grid).tolist()
     [[10.0, 15.0, 20.0]]
     """
-    options = Crs.of(crs, points, grid, options.barriers).options(options)
-    places, table = as_samples(points, values)
-    job, bands = job or Job(), whole_raster((table.shape[1], *grid.shape))
-    for fields, window, tile in iter_bands(places, table, grid, options, job=job):
+    job = job or Job()
+    places, table, options = _checked(points, values, grid, options, crs, job)
+    bands = whole_raster((table.shape[1], *grid.shape))
+    for fields, window, tile in _bands(places, table, grid, options, job):
         bands[(fields, *window.within())] = tile
     warn_if_astray(bands, grid, points, job)
     return bands if np.ndim(values) == 2 else bands[0]
@@ -142,10 +142,27 @@ def iter_bands(
     >>> [(fields, tile.tolist()) for fields, _, tile in bands]
     [([0, 1], [[[7.0]], [[8.0]]])]
     """
-    used = job or Job()
-    options = Crs.of(crs, points, grid, options.barriers).options(options)
+    job = job or Job()
+    places, table, options = _checked(points, values, grid, options, crs, job)
+    return _bands(places, table, grid, options, job)
+
+
+def _checked(
+    points: ArrayLike, values: ArrayLike, targets: object, options: Options, crs: CrsLike, job: Job
+) -> tuple[Array, Array, Options]:
+    """Return the samples as `as_samples` does, and the options for their CRS."""
+    system = Crs.of(crs, points, targets, options.barriers)
+    system.check_distances(
+        options.metric, job.monitor, radius=options.radius, smoothing=options.smoothing
+    )
+    places, table = as_samples(points, values, options.missing_value, job.monitor)
+    return places, table, system.options(options)
+
+
+def _bands(
+    points: Array, table: Array, grid: Grid, options: Options, job: Job
+) -> Iterator[tuple[list[int], Window, Array]]:
     corners = grid.centres(np.array([0, grid.rows - 1]), np.array([0, grid.columns - 1]))
-    points, table = as_samples(points, values)
     passes = _passes(table)
 
     def problem_of(fields: list[int], rows: Array) -> Problem:
@@ -155,14 +172,14 @@ def iter_bands(
     def bands(problem: Problem) -> Iterator[tuple[list[int], Window, Array]]:
         for number, (fields, rows) in enumerate(passes):
             problem = problem_of(fields, rows) if number else problem
-            work: Work[Tile, Array] = plan.work_of(problem, used)
-            pieces = plan.tiles_of(problem, grid, used)
-            with used.stage(number / len(passes), (number + 1) / len(passes)):
-                for piece, tile in used.run(work, pieces, grid.window.cells):
+            work: Work[Tile, Array] = plan.work_of(problem, job)
+            pieces = plan.tiles_of(problem, grid, job)
+            with job.stage(number / len(passes), (number + 1) / len(passes)):
+                for piece, tile in job.run(work, pieces, grid.window.cells):
                     yield fields, piece.window, np.exp(tile) if options.logarithm else tile
 
     first = problem_of(*passes[0])
-    plan.choose_backend(used, first, grid.window.cells, len(passes))
+    plan.choose_backend(job, first, grid.window.cells, len(passes))
     return bands(first)
 
 
@@ -222,8 +239,16 @@ def at_points(
     [15.0, nan]
     """
     job = job or Job()
-    options = Crs.of(crs, points, targets, options.barriers).options(options)
-    points, table = as_samples(points, values)
+    places, table, options = _checked(points, values, targets, options, crs, job)
+    estimates = _at_points(places, table, targets, options, job)
+    if targets is not None:
+        warn_of_gaps(estimates, job)
+    return estimates if np.ndim(values) == 2 else estimates[:, 0]
+
+
+def _at_points(
+    points: Array, table: Array, targets: ArrayLike | None, options: Options, job: Job
+) -> Array:
     places, is_placed = (points, None) if targets is None else as_places(targets, "targets")
     estimates, passes = np.empty((len(places), table.shape[1])), _passes(table)
     for number, (fields, rows) in enumerate(passes):
@@ -233,8 +258,7 @@ def at_points(
         problem = Problem.of(*samples, options, wanted, leave_one_out=targets is None)
         with job.stage(number / len(passes), (number + 1) / len(passes)):
             estimates[:, fields] = spread(_estimates(problem, wanted, job).T, is_wanted)
-    estimates = np.exp(estimates) if options.logarithm else estimates
-    return estimates if np.ndim(values) == 2 else estimates[:, 0]
+    return np.exp(estimates) if options.logarithm else estimates
 
 
 def _estimates(problem: Problem, places: Array, job: Job) -> Array:
@@ -279,6 +303,8 @@ def cross_validate(
 ) -> tuple[list[Trial], Trial, Array]:
     """Leave-one-out errors for every combination of a power and a number of neighbours.
 
+    Samples at one spot are left out together, and count as one, with their mean, for the others.
+
     Parameters
     ----------
     points : (n, 2) array_like
@@ -313,22 +339,23 @@ def cross_validate(
     (4, 4)
     """
     job = job or Job()
-    options = Crs.of(crs, points, options.barriers).options(options)
+    points, table, options = _checked(points, values, None, options, crs, job)
     counts, tried = _listed(neighbour_counts), _listed(powers)
     candidates = [replace(options, power=p, neighbours=k) for k in counts for p in tried]
     if not candidates:
         raise InputError(
             "There is nothing to try. Give at least one power and one neighbour count."
         )
-    points, table = as_samples(points, values)
-    passes = _passes(table)
-    first = Problem.of(*_samples(points, table, *passes[0]), candidates[0], points)
-    plan.choose_backend(job, first, len(points), len(candidates) * len(passes))
+    spots, means, own_spots = _by_spot(points, table, options.logarithm)
+    passes = _passes(means)
+    first = Problem.of(*_samples(spots, means, *passes[0]), candidates[0], spots)
+    plan.choose_backend(job, first, len(spots), len(candidates) * len(passes))
 
     trials: list[Trial] = []
     for number, candidate in enumerate(candidates):
         with job.stage(number / len(candidates), (number + 1) / len(candidates)):
-            estimates = at_points(points, table, None, candidate, job=job)
+            estimates = _at_points(spots, means, None, candidate, job)[own_spots]
+        estimates[np.isnan(table)] = np.nan
         if not (errors := Errors.of(estimates, table)):
             raise InputError(
                 "No sample has enough others in its neighbourhood to be estimated. "
@@ -338,7 +365,33 @@ def cross_validate(
         best = min(trials, key=lambda trial: trial.rmse)
         if best is trials[-1]:
             best_estimates = estimates
+
+    if missing := np.count_nonzero(~np.isnan(table)) - best.count:
+        job.monitor.warn(
+            f"{missing:,} sample(s) have too few others in reach, and are not in the errors."
+        )
+    used = located(spots[~np.isnan(means).all(axis=1)], options.metric, options.frame, "samples")
+    if doubt := doubt_about_layout(options.metric.embed(*used.T)):
+        job.monitor.warn(doubt)
     return trials, best, best_estimates if np.ndim(values) == 2 else best_estimates[:, 0]
+
+
+def _by_spot(points: Array, table: Array, logarithm: bool) -> tuple[Array, Array, Array | slice]:
+    """Return the distinct places, the mean of the values at each, and each sample's among them.
+
+    Estimated from its own repeat, a sample would have no error, whatever the power.
+    """
+    spots, own_spots = np.unique(as_keys(points), return_inverse=True)
+    if len(spots) == len(points):
+        return points, table, slice(None)
+    is_known = ~np.isnan(table)
+    terms = np.where(is_known, logarithms(table) if logarithm else table, 0)
+    sums, counts = (
+        np.column_stack([np.bincount(own_spots, column) for column in each.T])
+        for each in (terms, is_known)
+    )
+    means = sums / np.where(counts > 0, counts, np.nan)
+    return paired(spots.real, spots.imag), np.exp(means) if logarithm else means, own_spots
 
 
 def _listed(given: Any) -> list[Any]:

@@ -59,6 +59,9 @@ class Options:
         straight line to it.
     logarithm : bool, default False
         Averages the logarithms and raises the result again, which gives a geometric mean.
+    missing_value : float, optional
+        A value that counts as missing. Unset, a code such as -9999 does if it stands far from the
+        others, and one that may be a value is refused. NaN takes every number as it is.
 
     Examples
     --------
@@ -76,6 +79,7 @@ class Options:
     frame: Frame = LONLAT
     barriers: ArrayLike | None = None
     logarithm: bool = False
+    missing_value: float | None = None
 
     def __post_init__(self) -> None:
         for name, value in (("power", self.power), ("smoothing", self.smoothing)):

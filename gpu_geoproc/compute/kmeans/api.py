@@ -15,6 +15,7 @@ from ..arrays import Array, as_floats, as_values, masked_rows, require_finite, s
 from ..geodesy import GREAT_CIRCLE, PLANAR
 from ..geodesy.crs import Crs, CrsLike
 from ..inputs import holds_geometries, nan_masked, unwrapped
+from ..missing_codes import table_without_codes, without_codes
 from ..public import public
 from .lloyd import Clustering, Data, Options, Step
 
@@ -72,6 +73,12 @@ def cluster(
         options = replace(options, on_sphere=True)
     if holds_geometries(points) or options.on_sphere:
         points = system.points(points, GREAT_CIRCLE if options.on_sphere else PLANAR, "points")
+    elif points.ndim == 2 and system.definition is None:
+        points = table_without_codes(
+            as_floats(points), "`points`", options.missing_value, job.monitor
+        )
+    if weights is not None and np.ndim(weights):
+        weights = without_codes(as_floats(weights), "`weights`", options.missing_value, job.monitor)
     points, weights = nan_masked(points), None if weights is None else nan_masked(weights)
     values = require_finite(as_floats(points, 0), "points")
     if values.ndim == 1 and values.size:
@@ -84,6 +91,10 @@ def cluster(
         )
     mass = as_values(1.0 if weights is None else as_floats(weights, 0), len(values), "weights")
     if not (is_whole := ~masked_rows(len(values), points, weights)).all():
+        job.monitor.warn(
+            f"{np.count_nonzero(~is_whole):,} row(s) lack a location, a value or a weight, and are "
+            "in no cluster."
+        )
         values, mass = values[is_whole], mass[is_whole]
     if mass.min() < 0 or mass.max() == 0:
         raise InputError("Weights must not be negative, and at least one must be above 0.")
@@ -100,7 +111,7 @@ def cluster(
         scale = float(np.abs(values - origin).max()) or 1.0
     # Shuffled once, so that any run of rows is a random sample.
     order = np.random.default_rng(options.seed).permutation(len(values))
-    clusters = min(clusters, len(values))
+    wanted, clusters = clusters, min(clusters, len(values))
     data = Data((values[order] - origin) / scale, mass[order] / mass.sum(), clusters, options)
 
     starts = int(np.clip(_DISTANCES_FOR_STARTS / (len(values) * (clusters + 20)), 1, _MOST_STARTS))
@@ -118,6 +129,10 @@ def cluster(
         centres, scale = system.returned(lonlat_of(centres), asked), GREAT_CIRCLE.surface.a
     inertia = best.inertia * scale**2 * float(mass.sum())
     labels = spread(np.argsort(by_first_row)[labels], is_whole, -1)
+    if len(centres) < wanted:
+        job.monitor.warn(f"There are only {len(centres):,} distinct points, so as many clusters.")
+    if not best.converged:
+        job.monitor.warn("Some points were still changing cluster at the last iteration.")
     return Clustering(labels, centres, inertia, best.converged)
 
 

@@ -42,6 +42,9 @@ class Options:
     standardize : bool, default False
         Divides each column by its standard deviation, as the tool does with fields. The centres
         keep the columns' units, and the inertia is of the divided values.
+    missing_value : float, optional
+        A value that counts as missing. Unset, a code such as -9999 does if it stands far from the
+        others, and one that may be a value is refused. NaN takes every number as it is.
 
     Examples
     --------
@@ -54,6 +57,7 @@ class Options:
     start: Literal["farthest", "kmeans++"] = "kmeans++"
     on_sphere: bool = False
     standardize: bool = False
+    missing_value: float | None = None
 
     def __post_init__(self) -> None:
         if self.start not in ("farthest", "kmeans++"):

@@ -15,9 +15,15 @@ from ..geodesy.crs import Crs, CrsLike
 from ..grid import Grid, Window
 from ..public import public
 from ..raster.samples import as_places
-from ..raster.targets import grid_tiles, point_blocks, require_north_up, warn_if_astray
+from ..raster.targets import (
+    grid_tiles,
+    point_blocks,
+    require_north_up,
+    warn_if_astray,
+    warn_of_gaps,
+)
 from ..stacks import unstacked
-from . import fitting, plan, whole
+from . import doubts, fitting, plan, whole
 from .fitting import Fit
 from .problem import Options, Problem, Samples
 from .variogram import MODELS, Model, Variogram
@@ -77,20 +83,39 @@ def fit(
     """
     if cutoff is not None and not 0 < cutoff < np.inf:
         raise InputError(f"The cutoff is {cutoff:g}. Give a distance above 0, or leave it unset.")
+    job, system = job or Job(), Crs.of(crs, points)
+    system.check_distances(options.metric, job.monitor, range=range)
     given = [1.0 if value is None else value for value in (nugget, sill, range)]
     shapes = [
         Variogram(name, given[0], given[1], given[2], angle, ratio, options.logarithm)
         for name in ([model] if model else MODELS)
     ]
-    options = Crs.of(crs, points).options(options)
-    samples = Samples.of(points, values, options)
-    lags = fitting.measure(samples, shapes[0], options.metric, cutoff, job or Job())
-    if None in (nugget, sill, range):
+    options = system.options(options)
+    samples = Samples.of(points, values, options, job.monitor)
+    return _fit(samples, shapes, options, job, (nugget, sill, range), cutoff)
+
+
+def _fit(
+    samples: Samples,
+    shapes: list[Variogram],
+    options: Options,
+    job: Job,
+    held: tuple[float | None, float | None, float | None] = (None, None, None),
+    cutoff: float | None = None,
+) -> Fit:
+    """Return the best of the shapes. `held` has the nugget, sill and range that are given."""
+    lags = fitting.measure(samples, shapes[0], options.metric, cutoff, job)
+    if None in held:
         fitting.require_enough(samples, lags)
-        shapes = [fitting.fitted(lags, shape, nugget, sill, range) for shape in shapes]
+        shapes = [fitting.fitted(lags, shape, *held) for shape in shapes]
     errors = {shape: lags.error(shape) for shape in shapes}
-    counts = np.bincount(samples.spots[samples.spots >= 0])
-    return Fit(fitting.best(errors, samples, options), errors, lags, int(counts[counts > 1].sum()))
+    best = fitting.best(errors, samples, options)
+    warnings = doubts.about_inputs(samples, best, options.metric)
+    if None in held:
+        warnings += doubts.about_fit(samples, best, lags)
+    for warning in warnings:
+        job.monitor.warn(warning)
+    return Fit(best, errors, lags, samples.averaged, tuple(warnings))
 
 
 @public
@@ -137,8 +162,10 @@ def on_grid(
     [[10.0, 15.0, 20.0]]
     """
     job, surfaces = job or Job(), whole_raster((2, *grid.shape))
-    for window, *tiles in iter_tiles(points, values, grid, variogram, options, crs=crs, job=job):
+    samples, problem = _problem(points, values, grid, variogram, options, crs, job)
+    for window, *tiles in _tiles(problem, grid, True, job):
         surfaces[(slice(None), *window.within())] = tiles
+    doubts.check_swings(surfaces[0], samples.given, job.monitor)
     warn_if_astray(surfaces[0], grid, points, job)
     return surfaces[0], surfaces[1]
 
@@ -179,9 +206,14 @@ def iter_tiles(
     [(1, 3)]
     """
     job = job or Job()
+    _, problem = _problem(points, values, grid, variogram, options, crs, job)
+    return _tiles(problem, grid, variance, job)
+
+
+def _tiles(
+    problem: Problem, grid: Grid, variance: bool, job: Job
+) -> Iterator[tuple[Window, Array, Array]]:
     require_north_up(grid)
-    options = Crs.of(crs, points, grid).options(options)
-    _, problem = _problem(points, values, variogram, options, job)
     problem = replace(problem, grid=grid, has_variance=variance)
     work, bytes_each = plan.prepare(problem, grid.window.cells, job)
 
@@ -225,8 +257,7 @@ def at_points(
     [[15.0], [1.5]]
     """
     job = job or Job()
-    options = Crs.of(crs, points, targets).options(options)
-    samples, problem = _problem(points, values, variogram, options, job)
+    samples, problem = _problem(points, values, targets, variogram, options, crs, job)
     if targets is not None:
         places, is_wanted = as_places(targets, "targets")
         places, spots = unstacked(places[is_wanted])
@@ -238,21 +269,42 @@ def at_points(
             found = _estimates(replace(problem, leave_one_out=True), samples.on_map, job)
         is_wanted = samples.spots >= 0
         found = found[:, samples.spots[is_wanted]]
-    estimates, variances = problem.restore(*found)
-    return spread(estimates, is_wanted), spread(variances, is_wanted)
+    estimates, variances = (spread(each, is_wanted) for each in problem.restore(*found))
+    if targets is not None:
+        warn_of_gaps(estimates, job)
+        doubts.check_swings(estimates, samples.given, job.monitor)
+    return estimates, variances
 
 
 def _problem(
-    points: ArrayLike, values: ArrayLike, variogram: Variogram | None, options: Options, job: Job
+    points: ArrayLike,
+    values: ArrayLike,
+    targets: object,
+    variogram: Variogram | None,
+    options: Options,
+    crs: CrsLike,
+    job: Job,
 ) -> tuple[Samples, Problem]:
+    """Every function that takes a variogram starts here, so that all follow its logarithm."""
     if variogram and variogram.logarithm is False and options.logarithm:
         raise InputError(
             "The variogram was fitted to the values themselves. Fit it with logarithm=True too."
         )
     if variogram and variogram.logarithm:
         options = replace(options, logarithm=True)
-    samples = Samples.of(points, values, options)
-    variogram = variogram or fit(points, values, options, job=job).variogram
+    # What `fit` made records its scale, and has had its warnings there.
+    unfitted = variogram if variogram and variogram.logarithm is None else None
+    system = Crs.of(crs, points, targets)
+    distances = {"radius": options.radius, "range": unfitted and unfitted.range}
+    system.check_distances(options.metric, job.monitor, **distances)
+    options = system.options(options)
+    samples = Samples.of(points, values, options, job.monitor)
+    if unfitted:
+        for warning in doubts.about_inputs(samples, unfitted, options.metric):
+            job.monitor.warn(warning)
+    if not variogram:
+        shapes = [Variogram(model, 1, 1, 1, logarithm=options.logarithm) for model in MODELS]
+        variogram = _fit(samples, shapes, options, job).variogram
     return samples, Problem.of(samples, variogram, options)
 
 

@@ -59,12 +59,15 @@ class Fit:
         `pairs`, mean `distances` and `semivariances` in up to 15 classes, out to `cutoff`.
     averaged : int
         How many samples shared their spot with another.
+    doubts : tuple of str
+        The warnings that were given of the samples and the fit.
     """
 
     variogram: Variogram
     errors: dict[Variogram, float]
     lags: Lags
     averaged: int
+    doubts: tuple[str, ...] = ()
 
 
 def measure(

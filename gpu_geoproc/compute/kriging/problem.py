@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...runtime.errors import InputError
+from ...runtime.progress import Monitor
 from ..arrays import Array
 from ..geodesy import LONLAT, PLANAR, Frame, Metric
 from ..grid import Grid
@@ -50,6 +51,9 @@ class Options:
     logarithm : bool, default False
         Kriges the natural logarithms, and gives exp of the result: the median, not the mean. The
         variogram and the variance are those of the logarithms.
+    missing_value : float, optional
+        A value that counts as missing. Unset, a code such as -9999 does if it stands far from the
+        others, and one that may be a value is refused. NaN takes every number as it is.
 
     Examples
     --------
@@ -62,6 +66,7 @@ class Options:
     metric: Metric = PLANAR
     frame: Frame = LONLAT
     logarithm: bool = False
+    missing_value: float | None = None
 
 
 @dataclass(frozen=True)
@@ -75,10 +80,20 @@ class Samples:
     """Their logarithms, if that is asked."""
     spots: Array
     """For each given row its index here, or -1 if it was left out."""
+    given: Array
+    """The values of the rows that were not."""
+
+    @property
+    def averaged(self) -> int:
+        """How many rows share their spot with another."""
+        counts = np.bincount(self.spots[self.spots >= 0])
+        return int(counts[counts > 1].sum())
 
     @classmethod
-    def of(cls, points: ArrayLike, values: ArrayLike, options: Options) -> Samples:
-        on_map, table = as_samples(points, values)
+    def of(
+        cls, points: ArrayLike, values: ArrayLike, options: Options, monitor: Monitor
+    ) -> Samples:
+        on_map, table = as_samples(points, values, options.missing_value, monitor)
         if table.shape[1] > 1:
             raise InputError(f"The values have the shape {table.shape}. Krige one field at a time.")
         rows = np.flatnonzero(~np.isnan(table[:, 0]))
@@ -102,7 +117,7 @@ class Samples:
             )
         spots = np.full(len(on_map), -1)
         spots[rows] = spot
-        return cls(on_map[rows[firsts]], places[firsts], means, spots)
+        return cls(on_map[rows[firsts]], places[firsts], means, spots, table[rows, 0])
 
 
 @dataclass(frozen=True)

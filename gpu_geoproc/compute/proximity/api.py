@@ -17,8 +17,10 @@ from ..edges.shapes import Shapes, Targets
 from ..geodesy import PLANAR, Frame, Metric
 from ..geodesy.crs import Crs, CrsLike
 from ..grid import Grid, Window
+from ..missing_codes import table_without_codes, without_codes
 from ..neighbours import Neighbourhood, own_targets
 from ..public import public
+from ..skipped import usable
 from ..wkb import Wkb
 from .raster import DistanceTile, Raster, iter_tiles
 from .search import Inputs, Matches, Search, Summary
@@ -93,7 +95,9 @@ def nearest(
     >>> found.targets.tolist(), found.distances.tolist(), found.ends.tolist()
     ([1], [2.0], [[3.0, 1.0]])
     """
-    given, search = _inputs_and_search(inputs, targets, options.metric, crs, job)
+    given, search = _inputs_and_search(
+        inputs, targets, options.metric, crs, job, limit=options.limit
+    )
     wanted = Neighbourhood.of(options.nearest, options.limit, len(search.targets.order))
     batch = _batch(given, wanted.limit, options.own, search)
     parts = search.matches([batch], len(batch.geometries), wanted.count, options.keeps_ties)
@@ -146,6 +150,7 @@ def totals(
     metric: Metric = PLANAR,
     *,
     own: ArrayLike | None = None,
+    missing_value: float | None = None,
     crs: CrsLike = None,
     job: Job | None = None,
 ) -> Summary:
@@ -161,6 +166,9 @@ def totals(
         Numbers for each target. NaN and masked ones are left out.
     metric, own
         As in `Options`.
+    missing_value : float, optional
+        A value that counts as missing. Unset, a code such as -9999 does if it stands far from the
+        others, and one that may be a value is refused. NaN takes every number as it is.
 
     Returns
     -------
@@ -175,8 +183,16 @@ def totals(
     >>> found.counts.tolist(), found.sums.tolist(), found.means.tolist()
     ([2], [[40.0]], [[20.0]])
     """
-    given, search = _inputs_and_search(inputs, targets, metric, crs, job, values)
-    limits = as_floats(distances)
+    job, limits, table = job or Job(), as_floats(distances), None
+    if limits.ndim:
+        limits = without_codes(limits, "`distances`", None, job.monitor, may_ask=False)
+    if values is not None:
+        table = as_floats(values)
+        table = table[:, None] if table.ndim == 1 else table
+        if table.ndim != 2:
+            raise InputError("The values must be a column or a table, with a row for each target.")
+        table = table_without_codes(table, "`values`", missing_value, job.monitor)
+    given, search = _inputs_and_search(inputs, targets, metric, crs, job, table, distances=limits)
     if limits.shape not in ((), (len(given),)) or (limits < 0).any():
         raise InputError(f"The distances must be one number or {len(given)}, and 0 or more.")
     parts = [part for _, part in search.totals([_batch(given, limits, own, search)], len(given))]
@@ -229,7 +245,7 @@ def distance_raster(
     >>> found.distances.tolist(), found.directions.tolist()
     ([[0.0, 1.0, 2.0]], [[nan, 270.0, 270.0]])
     """
-    shape = grid.window.shape
+    job, shape = job or Job(), grid.window.shape
     whole = DistanceTile(
         whole_raster(shape),
         whole_raster(shape, np.int64),
@@ -241,6 +257,8 @@ def distance_raster(
         for field in fields(tile):
             if (values := getattr(tile, field.name)) is not None:
                 getattr(whole, field.name)[window.within()] = values
+    if np.isnan(np.fmax.reduce(whole.distances, None)):
+        job.monitor.warn("No cell has a distance. Check the limit, and the grid's place.")
     return whole
 
 
@@ -276,12 +294,15 @@ def iter_distance_tiles(
     >>> [tile.distances.shape for _, tile in tiles]
     [(2, 3)]
     """
-    metric, frame = Crs.of(crs, geometries, grid).measuring(metric, frame)
+    job, system = job or Job(), Crs.of(crs, geometries, grid)
+    system.check_distances(metric, job.monitor, limit=limit)
+    metric, frame = system.measuring(metric, frame)
     is_plain = frame is None or frame.is_lonlat or metric.is_planar
     placement = plain_placement(metric) if is_plain or not frame else Placement.of_frame(frame)
     shapes = Shapes.of(as_geometries(geometries, "geometries"), metric, placement)
+    usable("target", job.monitor, place=shapes.sizes > 0)
     raster = Raster(grid, frame or Frame(), Neighbourhood.of(0, limit, 0).limit, directions)
-    return iter_tiles(Targets.of(shapes, metric), raster, job or Job())
+    return iter_tiles(Targets.of(shapes, metric), raster, job)
 
 
 def _inputs_and_search(
@@ -290,9 +311,11 @@ def _inputs_and_search(
     metric: Metric,
     crs: CrsLike,
     job: Job | None,
-    values: ArrayLike | None = None,
+    table: Array | None = None,
+    **distances: ArrayLike | None,
 ) -> tuple[Wkb, Search]:
-    system = Crs.of(crs, inputs, targets)
+    job, system = job or Job(), Crs.of(crs, inputs, targets)
+    system.check_distances(metric, job.monitor, **distances)
     is_on_the_map = metric.is_planar and system.is_stretched
     metric = system.metric(metric)
     if is_on_the_map:
@@ -301,26 +324,14 @@ def _inputs_and_search(
         placement = plain_placement(metric)
         inputs = system.geometries(inputs, metric, "inputs")
         targets = system.geometries(targets, metric, "targets")
-    return as_geometries(inputs, "inputs"), _search(targets, metric, placement, job, values)
-
-
-def _search(
-    targets: ArrayLike,
-    metric: Metric,
-    placement: Placement,
-    job: Job | None,
-    values: ArrayLike | None,
-) -> Search:
-    given, table = as_geometries(targets, "targets"), None
-    if values is not None:
-        table = as_floats(values)
-        if table.ndim not in (1, 2) or len(table) != len(given) or np.isinf(table).any():
-            raise InputError(
-                f"The values must be finite, with a row for each of {len(given)} targets."
-            )
-        table = table[:, None] if table.ndim == 1 else table
-    shapes = Shapes.of(given, metric, placement)
-    return Search(Targets.of(shapes, metric, table), job or Job(), placement)
+    given = as_geometries(inputs, "inputs")
+    xyz, is_other = given.points()
+    usable("input", job.monitor, place=is_other | ~np.isnan(xyz[:, 0]))
+    shapes = Shapes.of(as_geometries(targets, "targets"), metric, placement)
+    usable("target", job.monitor, place=shapes.sizes > 0)
+    if table is not None and len(table) != len(shapes.sizes):
+        raise InputError(f"The values must have a row for each of {len(shapes.sizes)} targets.")
+    return given, Search(Targets.of(shapes, metric, table), job, placement)
 
 
 def _batch(given: Wkb, limits: Array | float, own: ArrayLike | None, search: Search) -> Inputs:

@@ -8,13 +8,11 @@ from typing import Any
 import numpy as np
 
 from ...runtime.errors import InputError
-from ...runtime.progress import Monitor
-from ..arrays import Array, paired
+from ..arrays import paired
 from ..geodesy import Ellipsoid, Frame
 from ..geodesy.crs import Crs, CrsLike
 from ..geodesy.scale import MOST_STRETCH, places_over, stretch_at
 from ..grid import Grid, Window
-from ..missing_codes import code_in_raster
 from .ground import Ground
 
 
@@ -41,22 +39,11 @@ def grid_and_ground(
             f"The shape of the {noun} is {values.shape}, and the grid's is {grid.window.shape}. "
             "Give the grid or the transform of the part that was read."
         )
-    if isinstance(values, np.ndarray) and values.ndim == 2:
-        _warn_of_code(values, noun)
     if frame or system.is_geographic or system.is_world_mercator:
         return grid, geodetic_ground(grid, system.frame(frame), noun)
     if system.is_projected:
         return grid, projected_ground(grid, grid.window, system.frame(), system.unit, noun)
     return grid, planar_ground(grid, system.unit, system.ellipsoid, noun)
-
-
-def _warn_of_code(values: Array, noun: str) -> None:
-    """rasterio returns the nodata value as a number, unless it is asked for a mask."""
-    if code := code_in_raster(values):
-        Monitor().warn(
-            f"The {noun} holds {code:g}, far from its other values, and that is taken as a value. "
-            "If it means no data, read the raster with dataset.read(1, masked=True)."
-        )
 
 
 def _looks_like_degrees(grid: Grid) -> bool:

@@ -8,21 +8,31 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...runtime.errors import InputError
+from ...runtime.progress import Monitor
 from ..arrays import Array, as_floats, as_points, as_values, masked_rows, require_finite
 from ..inputs import as_coordinates
+from ..missing_codes import table_without_codes
+from ..neighbours import kd_trees
+from ..skipped import usable
+
+_PROBES = 500
+_BUNCHED = 8
 
 
-def as_samples(points: ArrayLike, values: ArrayLike) -> tuple[Array, Array]:
+def as_samples(
+    points: ArrayLike, values: ArrayLike, missing_value: float | None, monitor: Monitor
+) -> tuple[Array, Array]:
     """(n, 2) places, and (n, m) values that are NaN where they or their place are missing."""
     places, is_placed = as_places(points, "samples")
     table = as_floats(values)
-    is_missing = np.isnan(table)
-    known = np.where(is_missing, 0, table)
+    known = np.where(np.isfinite(table), table, 0)
     if table.ndim == 2 and len(table) == len(places) and table.shape[1]:
         require_finite(known, "values")
     else:
         as_values(known, len(places), "values")
         table = np.broadcast_to(table, len(places))[:, None]
+    table = table_without_codes(table, "`values`", missing_value, monitor)
+    usable("sample", monitor, place=is_placed, value=~np.isnan(table).all(axis=1))
     return places, table if is_placed.all() else np.where(is_placed[:, None], table, np.nan)
 
 
@@ -35,6 +45,24 @@ def as_places(points: ArrayLike, what: str) -> tuple[Array, Array]:
 def require_samples(count: int) -> None:
     if not count:
         raise InputError("There are no samples. Give at least one point with a value.")
+
+
+def doubt_about_layout(embedded: Array) -> str | None:
+    """Compare the way to the nearest sample from samples, and from midway between two."""
+    tree = kd_trees.without_stacks(embedded, 2, leaf_size=64)
+    some, others = embedded[np.random.default_rng(0).integers(0, len(embedded), (2, _PROBES))]
+    steps = tree.query(some, [2])[0]
+    if not (steps := steps[steps > 0]).size:
+        return None
+    ratio = np.quantile(tree.query((some + others) / 2)[0], 0.75) / np.median(steps)
+    if ratio < _BUNCHED:
+        return None
+    return (
+        f"The samples are bunched, as in clusters or along lines: the gaps are {ratio:,.0f} "
+        "times their spacing. The map is far less certain there than leave-one-out errors say, "
+        "and has steps where the nearest samples change. Thin them or use more neighbours, and "
+        "test by holding out whole groups."
+    )
 
 
 def logarithms(values: Array, what: str = "value(s)") -> Array:

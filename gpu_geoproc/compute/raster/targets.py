@@ -116,6 +116,14 @@ def warn_if_astray(surface: Array, grid: Grid, points: ArrayLike, job: Job) -> N
         job.monitor.warn("The grid lies far from all the points. Check that it is on their map.")
 
 
+def warn_of_gaps(estimates: Array, job: Job) -> None:
+    """Count the targets that lack an estimate. `estimates` has a row for each."""
+    if missing := np.isnan(estimates).any(axis=tuple(range(1, estimates.ndim))).sum():
+        job.monitor.warn(
+            f"{missing:,} point(s) have no estimate: no place, or too few samples in reach."
+        )
+
+
 def grid_tiles(
     grid: Grid, bytes_each: float, job: Job, most_cells: float = np.inf
 ) -> Iterator[Tile]:

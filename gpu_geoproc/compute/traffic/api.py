@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ...runtime.costs import LONGEST_RUN_SECONDS, KernelCost
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ...runtime.progress import readable_time
 from ...runtime.work import Work
-from ..arrays import Array
+from ..arrays import Array, as_floats, as_values
 from ..geodesy import GEODESIC, PLANAR, Metric
 from ..geodesy.crs import Crs, CrsLike
+from ..missing_codes import without_codes
 from ..public import public
+from ..records import warn_of_defaults
 from .demand import Journeys, Routed, Trips, require_cells, scattered
 from .network import Network, Roads
 from .pieces import CELL_KMH, MOST_STEPS, Drive, Fleet, Scenario
+from .report import Report
 from .results import Flows, flows_between, gridlock
 
 # For one vehicle and step, and for a step however few they are, by back end.
@@ -180,20 +185,70 @@ def simulate(
     system, asked = replace(system, inputs=(roads.lines,)), options.metric
     if system.is_stretched and asked.is_planar:
         options = replace(options, metric=GEODESIC)
-    options, stops = system.options(options), None
-    roads = replace(roads, lines=system.geometries(roads.lines, options.metric, "roads"))
+    options, report = system.options(options), Report(job.monitor)
+    roads = replace(
+        roads,
+        lines=system.geometries(roads.lines, options.metric, "roads"),
+        lanes=_setting(roads.lanes, "`lanes`", job),
+        speed=_setting(roads.speed, "`speed`", job),
+    )
+    warn_of_defaults(job, roads)
     if isinstance(demand, Trips):
-        places = system.points(demand.places, options.metric, "places")
-        stops = options.metric.points(places, "places")
-        demand = replace(demand, places=stops)
-    network = Network(roads, options.metric, options.tolerance, stops)
-    simulation = Simulation(network, demand, options, job)
+        places = as_floats(system.points(demand.places, options.metric, "places"))
+        demand = replace(demand, places=places)
+    metric = options.metric
+    unit = metric.unit if metric.is_planar else math.radians(metric.surface.a)
+    simulation = prepared(roads, demand, options, report, job, unit)
     positions = [simulation.positions(fleet) for fleet in simulation.run()]
     positions = [replace(each, points=system.returned(each.points, asked)) for each in positions]
-    locked, _ = simulation.gridlock()
-    if locked:
-        job.monitor.warn(f"The run ends in a gridlock, which holds {locked:,} vehicle(s).")
-    return Traffic(simulation.flows(), simulation.journeys(), positions, locked)
+    flows, journeys, gridlock = simulation.flows(), simulation.journeys(), simulation.gridlock()
+    report.ending(flows, journeys, *gridlock)
+    return Traffic(flows, journeys, positions, gridlock[0])
+
+
+def _setting(given: ArrayLike, what: str, job: Job) -> Array:
+    values = as_floats(given)
+    return without_codes(values, what, None, job.monitor, may_ask=False) if values.ndim else values
+
+
+def prepared(
+    roads: Roads,
+    demand: Trips | float,
+    options: TrafficOptions,
+    report: Report,
+    job: Job,
+    unit: float,
+    locate: Callable[[Array], Array] | None = None,
+) -> Simulation:
+    """Build the network and route the trips, and report what is odd about them.
+
+    The trips' places are in the metric's coordinates, and NaN where they are missing. `unit` is
+    about the metres in a unit of the lines' coordinates, and `locate` is as in `Network`.
+    """
+    if not isinstance(demand, Trips):
+        network = Network(roads, options.metric, options.tolerance, None, locate)
+        simulation = Simulation(network, demand, options, job)
+        report.network(network, unit, turns_at_random=True)
+        return simulation
+
+    places, counts = as_floats(demand.places), as_floats(demand.counts)
+    ends, is_placed = demand.ends(len(places)), ~np.isnan(places).any(axis=1)
+    if counts.ndim:
+        counts = report.counts(without_codes(counts, "`counts`", demand.missing_value, job.monitor))
+    report.unplaced(is_placed, ends, as_values(counts, ends.shape[1], "numbers of trips"))
+    zones = np.flatnonzero(is_placed)
+    ends = np.append(np.where(is_placed, np.cumsum(is_placed) - 1, -1), -1)[ends]
+    stops = options.metric.points(places[zones], "places")
+    if not len(stops):
+        raise InputError("No zone of the trips has a place. Give some that lie by the roads.")
+    network = Network(roads, options.metric, options.tolerance, stops, locate)
+    report.zones(network, zones, ends)
+    trips = Trips(stops, ends[0], ends[1], counts, demand.period)
+    simulation = Simulation(network, trips, options, job)
+    report.network(network, unit, turns_at_random=False)
+    if simulation.routed:
+        report.routes(simulation.routed, zones, ends)
+    return simulation
 
 
 class Simulation:

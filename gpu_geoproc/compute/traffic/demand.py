@@ -30,7 +30,7 @@ class Trips:
     Parameters
     ----------
     places : (n, 2) array_like
-        In the coordinates of the roads.
+        In the coordinates of the roads. A trip from or to a missing one has no route.
     origins, destinations : array_like of int
         Indexes of places. A trip from or to -1 has no route. For zones with ids, give
         `zones.index.get_indexer(ids)`.
@@ -38,6 +38,9 @@ class Trips:
         The trips between each pair. Fractions are carried over to the next pair.
     period : float, optional
         The seconds over which they leave, evenly. By default the whole run.
+    missing_value : float, optional
+        A count that counts as missing. Unset, a code such as -9999 does if it stands far from the
+        others, and one that may be a value is refused. NaN takes every number as it is.
 
     Examples
     --------
@@ -49,6 +52,17 @@ class Trips:
     destinations: ArrayLike
     counts: ArrayLike = 1.0
     period: float | None = None
+    missing_value: float | None = None
+
+    def ends(self, places: int) -> Array:
+        """Return the origins and the destinations as two rows, given the number of places."""
+        ends = np.array(as_columns("origins and destinations", self.origins, self.destinations))
+        if not np.isin(ends, np.arange(-1, places)).all():
+            raise InputError(
+                "The trips' origins and destinations must be indexes of their places, from 0 to "
+                f"{places - 1}. For ids, give places.index.get_indexer(ids)."
+            )
+        return ends.astype(np.int64)
 
 
 @public
@@ -76,6 +90,11 @@ class Journeys:
     arrived: Array
     metres: Array
     free_seconds: Array
+
+    def by_status(self) -> dict[str, int]:
+        """Return how many trips have each status."""
+        counts = np.bincount(self.statuses, minlength=len(STATUSES))
+        return dict(zip(STATUSES, counts.tolist(), strict=True))
 
 
 def require_room(vehicles: float, job: Job) -> None:
@@ -116,13 +135,7 @@ class Routed:
 
     def __init__(self, trips: Trips, network: Network, seconds: int, job: Job) -> None:
         self._network = network
-        ends = np.array(as_columns("origins and destinations", trips.origins, trips.destinations))
-        if not np.isin(ends, np.arange(-1, len(network.stops))).all():
-            raise InputError(
-                "The trips' origins and destinations must be indexes of their places, from 0 to "
-                f"{len(network.stops) - 1}. For ids, give places.index.get_indexer(ids)."
-            )
-        ends = ends.astype(np.int64)
+        ends = trips.ends(len(network.stops))
         self.pairs, self.departures = _departures(trips, ends.shape[1], seconds, job)
         used, self.routes = np.unique(self.pairs, return_inverse=True)
         """Each trip's, among `offsets`."""

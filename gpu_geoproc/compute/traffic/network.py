@@ -28,7 +28,7 @@ _MOST_CELLS = 2**31 - 256
 class Roads:
     """Lines that join where they share a vertex. Each setting is one value, or one for each line.
 
-    A NaN or masked setting takes its default.
+    A setting that is missing, or a code such as -9999, takes its default.
 
     Parameters
     ----------
@@ -50,7 +50,7 @@ class Roads:
     """
 
     lines: Any
-    lanes: ArrayLike = 1
+    lanes: ArrayLike = 1.0
     speed: ArrayLike = 50.0
     direction: ArrayLike = BOTH
 

@@ -77,6 +77,7 @@ def zones(
         shapes = np.where(numbers < 0, np.array(None), from_wkb(given))
         given = as_geometries(shapes, "geometries")
     system = replace(Crs.of(crs, geometries, erase), inputs=(geometries,))
+    system.check_distances(metric, job.monitor, distance=distance)
     metric, frame = system.measuring(metric, frame)
     paths = plan.paths_of(given)
     ground, eraser = plan.ground_of(metric, frame, distance, tolerance, paths), None

@@ -8,9 +8,10 @@ import numpy as np
 
 from ...compute.arrays import Array
 from ...compute.grid import Grid
+from ...compute.raster.extents import joint_bounds
 from ...runtime.job import Job
 from ..measure import Measure
-from ..reprojection import Bounds, joint_bounds
+from ..reprojection import Bounds
 from ..vector.source import VectorInput
 
 if TYPE_CHECKING:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ...compute.arrays import Array, paired
+from ...compute.geodesy.mixups import refuse_degrees
 from ...compute.grid import Grid, Window
 from ...compute.raster.ground import Ground
 from ...compute.raster.placing import geodetic_ground, planar_ground, projected_ground
@@ -20,6 +21,8 @@ def ground_of(
 ) -> Ground:
     """`used` is the part of the grid that is measured on, and by default all of it."""
     monitor.info(f"The {noun} is measured in metres on the ground.")
+    if space.is_projected:
+        refuse_degrees(grid.bounds, space.owner, "")
     if space.is_curved:
         return geodetic_ground(grid, space.frame, noun)
     corners = grid.centres(

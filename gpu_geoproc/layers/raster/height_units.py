@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 
 from osgeo import osr
 
 from ...compute.raster.heights import check_z_factor, unknown_unit
+from ...runtime.errors import InputError
 from ...runtime.progress import Monitor
 from ..crs import Space, spatial_reference
 from ..origin import RasterOrigin
@@ -21,6 +23,10 @@ _METRES_IN = {
     **dict.fromkeys(("mm", "millimetre", "millimeter"), 0.001),
     **dict.fromkeys(("km", "kilometre", "kilometer"), 1000.0),
 }
+
+_NO_UNIT = ("", "unknown", "unspecified", "undefined", "none", "unitless", "1")
+# What follows a unit in "m a.s.l." or "feet above NAVD88" names the datum.
+_DATUM = re.compile(r"\s*(\(|\babove\b|a\.?m?\.?s\.?l|\bmsl\b).*")
 
 
 @dataclass(frozen=True)
@@ -53,7 +59,7 @@ def z_factor(
     in_file = _Axis.of(raster.crs_in_file)
     on_layer = _Axis.of(spatial_reference(origin.vertical_crs))
     axis = on_layer or in_file
-    unit = raster.unit
+    unit = _DATUM.sub("", raster.unit.lower())
     factor: float | None
     if given is not None:
         factor, source = given, ""
@@ -64,12 +70,17 @@ def z_factor(
             )
     elif origin.z_scale != 1:
         factor, source = origin.z_scale, "scaled in the layer's Elevation properties"
-    elif axis and (axis != in_file or unit.lower() not in _METRES_IN):
+    elif axis and (axis != in_file or unit not in _METRES_IN):
         factor, source = axis.metres, "in its vertical CRS's unit"
-    elif unit.lower() in _METRES_IN:
-        factor, source = _METRES_IN[unit.lower()], f"in {unit}"
+    elif unit in _METRES_IN:
+        factor, source = _METRES_IN[unit], f"in {unit}"
     elif assumed is not None:
         factor, source = assumed, "taken to be in the DEM's unit"
+    elif unit not in _NO_UNIT:
+        raise InputError(
+            f"The {noun}'s heights are in '{raster.unit}', which is no unit known here. Set "
+            "Z_FACTOR to the metres in one of them."
+        )
     elif space.unit != 1 and not space.is_geographic:
         raise unknown_unit(noun, "Z_FACTOR")
     else:

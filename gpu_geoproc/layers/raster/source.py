@@ -210,10 +210,3 @@ def _is_within(values: Array, limits: QgsRasterRange) -> Array:
         is_below = values < limits.min() if has_min else values <= limits.min()
         is_above = values > limits.max() if has_max else values >= limits.max()
     return ~(is_below | is_above)
-
-
-def code_warning(owner: str, code: float, meaning: str) -> str:
-    return (
-        f"{owner} holds {code:g}, far from its other values, and that is taken as {meaning}. If it "
-        "means no data, add it under Transparency in the layer's properties."
-    )

@@ -35,12 +35,15 @@ _OF_ANY_GEOMETRY = (
 )
 
 
+def _chosen_encoding(options: Mapping[str, Any], context: QgsProcessingContext) -> str | None:
+    name = str(options.get("fileEncoding") or context.defaultEncoding() or "system")
+    return None if name.lower() == "system" else name
+
+
 def encoding_for(driver: str, options: Mapping[str, Any], context: QgsProcessingContext) -> str:
     """QGIS's default is the system's encoding, which on Windows lacks most letters."""
-    name = str(options.get("fileEncoding") or context.defaultEncoding() or "system")
-    if name.lower() != "system":
-        return name
-    return "UTF-8" if driver in _BEST_IN_UTF8 else locale.getpreferredencoding()
+    usual = "UTF-8" if driver in _BEST_IN_UTF8 else locale.getpreferredencoding()
+    return _chosen_encoding(options, context) or usual
 
 
 def file_writer(
@@ -63,7 +66,8 @@ def file_writer(
             f"{path.name} gets the attributes only. To keep the geometry, use a GeoPackage."
         )
     layer_options = _layer_options(path, driver, schema)
-    if driver == "CSV" and _is_utf8(encoding) and not _is_utf8(locale.getpreferredencoding()):
+    is_chosen = _chosen_encoding(options, context) is not None
+    if driver == "CSV" and not is_chosen and not _is_utf8(locale.getpreferredencoding()):
         # Without the mark, a spreadsheet would read the file in the system's encoding.
         layer_options.insert(0, "WRITE_BOM=YES")
     if schema.wkb_type == Qgis.WkbType.Unknown and driver in _OF_ANY_GEOMETRY:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -23,7 +24,8 @@ from qgis.core import (
 )
 
 from ...compute.arrays import Array
-from ...compute.missing_codes import likely_code
+from ...compute.geodesy.mixups import refuse_degrees
+from ...compute.missing_codes import NO_CODE, without_codes
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ..crs import Space
@@ -31,12 +33,15 @@ from ..gdal_errors import gdal_warnings, reading
 from ..origin import Origin
 from .bulk.reader import read_columns
 from .columns import LONG, Batch, nulls
+from .coordinate_table import PointTable
 from .detection_limits import with_limits
 from .feature_read import fields_as_read, read_features
 from .normalise import DamagedRowError, normalised, with_proofs
 from .row_keys import RowKeys
 from .schema import Schema
 
+# Text such as "30 mph", "10-20" or "~5" holds a value, which would be lost as NULL.
+_STARTS_AS_A_NUMBER = re.compile(r"(?:[~≈$€£±(]|ca?\.|approx\.?)? ?[+-]?[.,]?\d")
 _POINTS_IN_BATCH = 65_536
 _SHAPES_IN_BATCH, _SHAPE_BYTES_IN_BATCH = (1024, 16_384), 3 << 20
 
@@ -67,6 +72,10 @@ class VectorInput:
         """Whether an output will take its place, so that a row that is skipped would be lost."""
         self.below_limit: float | None = None
         """The share of a detection limit that stands for a value such as <0.5."""
+        self.missing_value: float | None = None
+        self.takes_missing_value = False
+        """Whether the tool has that parameter, so that a doubtful code can be refused."""
+        self.point_table: PointTable | None = None
         self.origin, self.space, self.title = origin, space, space.owner
         self.fields, self.wkb_type = fields_as_read(source.fields()), source.wkbType()
         self.count = max(0, source.featureCount())
@@ -84,9 +93,10 @@ class VectorInput:
         self.keys = RowKeys(source, origin, job)
         if needs_geometry and self.kind == Qgis.GeometryType.Null:
             raise InputError(
-                f"{self.title} has no geometry. A CSV is read as points if it has the columns lon "
-                "and lat. Other coordinates need their CRS: give it in Create points layer from "
-                "table first. For a delimited text layer, check its fields and decimal mark."
+                f"{self.title} has no geometry. A CSV is read as points if its first line names "
+                "the columns lon and lat. Other coordinates need their CRS: give it in Create "
+                "points layer from table first. For a delimited text layer, check its fields and "
+                "decimal mark."
             )
 
     @property
@@ -109,6 +119,10 @@ class VectorInput:
         to find them, so it is asked only once they are wanted."""
         if bounds := self.bounds:
             yield bounds, self.space
+
+    def refuse_mislabelled_degrees(self, advice: str = "") -> None:
+        if self.space.is_projected and (bounds := self.bounds):
+            refuse_degrees(bounds, self.title, advice)
 
     def require_kind(self, kinds: Sequence[Qgis.GeometryType], advice: str) -> None:
         if self.kind not in (*kinds, Qgis.GeometryType.Unknown):
@@ -144,28 +158,27 @@ class VectorInput:
         names = QgsExpression(text).referencedColumns() - {QgsFeatureRequest.ALL_ATTRIBUTES}
         return all(self.fields.lookupField(name) >= 0 for name in names)
 
-    def numbers(self, column: Array, name: str, code: float | None = None) -> Array:
-        """NaN for NULL, infinity, the `code`, and text that is no number, which is reported."""
-        return self._numbers(column, f"The field '{name}'", code)
+    def numbers(self, column: Array, name: str) -> Array:
+        """Return NaN for NULL, infinity, codes for no data, and words such as n/a."""
+        what = f"The field '{name}'"
+        advice = "Make plain numbers of such values, or NULL, with the Field calculator."
+        return self.without_codes(self._parsed(column, what, advice), what)
 
-    def _numbers(self, column: Array, what: str, code: float | None = None) -> Array:
+    def _parsed(self, column: Array, what: str, advice: str) -> Array:
         numbers, rejected = with_limits(column, what, self.below_limit)
+        if annotated := next(filter(_STARTS_AS_A_NUMBER.match, rejected), None):
+            raise InputError(f"{what} holds '{annotated}', which is not one plain number. {advice}")
         if rejected:
             self._job.monitor.warn(
                 f"{what} has {len(rejected):,} text value(s) that are not numbers, such as "
-                f"'{rejected[0]}'."
+                f"'{rejected[0]}'. They count as NULL."
             )
-        return self.without_code(numbers, what, code)
-
-    def without_code(self, numbers: Array, what: str, code: float | None) -> Array:
-        """NaN for infinity and the code for missing values. What looks like another is reported."""
-        is_known = np.isfinite(numbers)
-        if code is not None:
-            # A field of single precision holds -9999.9 as -9999.900390625.
-            is_known &= np.abs(numbers - code) > 1e-7 * abs(code)
-        numbers = np.where(is_known, numbers, np.nan)
-        self.check_for_codes(numbers, what)
         return numbers
+
+    def without_codes(self, numbers: Array, what: str) -> Array:
+        return without_codes(
+            numbers, what, self.missing_value, self._job.monitor, may_ask=self.takes_missing_value
+        )
 
     def required_numbers(self, column: Array, name: str) -> Array:
         """Refuses a field that has values, none of which is a number."""
@@ -176,14 +189,6 @@ class VectorInput:
                 "numbers."
             )
         return numbers
-
-    def check_for_codes(self, numbers: Array, what: str) -> None:
-        if code := likely_code(numbers):
-            self._job.monitor.warn(
-                f"{what} holds {code:g} in {np.count_nonzero(numbers == code):,} place(s), and "
-                "that is taken as a number. If it means no data, filter those features out, "
-                "or give it as the missing value where the tool has one."
-            )
 
     def schema_with(
         self, fields: QgsFields, wkb_type: Qgis.WkbType | None = None, *, repeats_rows: bool = False
@@ -277,6 +282,11 @@ class VectorInput:
             )
         if self.origin.text_table:
             rows = QgsVectorLayer(self.origin.text_table, "", "delimitedtext").featureCount()
+            if rows > 2 * found:
+                raise InputError(
+                    f"{self.title}: QGIS could read the coordinates of only {found:,} of the "
+                    f"file's {rows:,} rows. Add it again with the right fields and decimal mark."
+                )
             if rows > found:
                 self._job.monitor.warn(
                     f"{self.title}: QGIS discarded {rows - found:,} of the file's {rows:,} rows, "
@@ -342,7 +352,15 @@ class VectorInput:
             return np.full(count, setting.value)
         field, expression = setting.formula.field(), setting.formula.asExpression()
         what = f"The field '{field}'" if field else f"The expression for '{setting.title}'"
-        values = self._numbers(column, what)
+        values = self._parsed(
+            column,
+            what,
+            f"Give '{setting.title}' an expression that makes numbers of such values, such as "
+            f"to_real(nullif(regexp_substr({expression}, '[0-9.]+'), '')) to drop a unit.",
+        )
+        # What an expression gives is meant. MISSING_VALUE is for the fields of values.
+        code = None if field else NO_CODE
+        values = without_codes(values, what, code, self._job.monitor, may_ask=False)
         if field and (assistant := setting.formula.transformer()):
             values = self._transformed(values, assistant)
         default = f"the default, {setting.value:g}" if np.isfinite(setting.value) else "none"
@@ -377,6 +395,8 @@ class VectorInput:
         if found.geometries is not batch.geometries:
             batch = replace(batch, geometries=found.geometries, originals=batch.geometries)
         batch = replace(batch, is_invalid=np.isin(np.arange(len(batch)), list(found.faults)))
+        if self.point_table and found.is_empty.any():
+            self.point_table.refuse_unread(self.title, batch.ids[found.is_empty])
         self._notes["have no geometry, or an empty one"] += int(found.is_empty.sum())
         if found.faults and policy == Qgis.InvalidGeometryCheck.AbortOnInvalid:
             row, reason = next(iter(found.faults.items()))

@@ -1,0 +1,59 @@
+"""What makes a kriging less sure than it looks, in the words of its warnings."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ...runtime.progress import Monitor
+from ..arrays import Array
+from ..geodesy import Metric
+from ..raster.samples import doubt_about_layout
+from .fitting import Lags
+from .problem import Samples
+from .variogram import Variogram
+
+_FEW_SAMPLES = 50
+_MOSTLY_NUGGET = 0.9
+_USUAL_OVERSHOOT = 0.2
+
+
+def about_inputs(samples: Samples, variogram: Variogram, metric: Metric) -> list[str]:
+    doubts = []
+    if samples.averaged:
+        doubts.append(
+            f"{samples.averaged:,} samples share their spot with another. The values at each "
+            "spot are averaged."
+        )
+    if doubt := doubt_about_layout(metric.embed(*samples.points.T)):
+        doubts.append(doubt)
+    if variogram.angle and variogram.ratio == 1:
+        doubts.append("The direction has no effect while the ratio of the ranges is 1.")
+    return doubts
+
+
+def about_fit(samples: Samples, variogram: Variogram, lags: Lags) -> list[str]:
+    doubts = []
+    if len(samples.values) < _FEW_SAMPLES:
+        doubts.append(
+            f"A variogram of only {len(samples.values)} samples is uncertain, and so is the "
+            "variance. Compare it with the lags."
+        )
+    if variogram(lags.distances[0]) > _MOSTLY_NUGGET * variogram(lags.cutoff):
+        doubts.append(
+            "Near samples are hardly more alike than far ones, so the estimates are little more "
+            "than local means. Look for outliers, or try the logarithm or a shorter cutoff."
+        )
+    return doubts
+
+
+def check_swings(estimates: Array, values: Array, monitor: Monitor) -> None:
+    """Warn of estimates far beyond the samples' values. Their two extremes are enough."""
+    low, high = np.nanmin(values), np.nanmax(values)
+    lowest = np.fmin.reduce(estimates, None, initial=np.inf)
+    highest = np.fmax.reduce(estimates, None, initial=-np.inf)
+    if max(low - lowest, highest - high) > _USUAL_OVERSHOOT * (high - low):
+        monitor.warn(
+            f"The estimates run from {lowest:.6g} to {highest:.6g}, well beyond the samples' "
+            f"{low:.6g} to {high:.6g}. Choose the spherical or the exponential model, or a larger "
+            "nugget, or mask what is far from the samples."
+        )
