@@ -20,8 +20,10 @@ def length(crs: QgsCoordinateReferenceSystem, method: int, units: int) -> tuple[
     """Return one of `LENGTHS`, or None where distances are in the CRS's own unit."""
     if units:
         return LENGTHS[units - 1]
+    # QGIS denies that a CRS made from a PROJ string is geographic.
+    is_geographic = crs.isGeographic() or "+proj=longlat" in crs.toProj()
     # A number must not change its unit with the place where the data happen to lie.
-    if method == _PLANAR or (method == _AUTOMATIC and not crs.isGeographic()):
+    if method == _PLANAR or (method == _AUTOMATIC and not is_geographic):
         return None
     return LENGTHS[0]
 

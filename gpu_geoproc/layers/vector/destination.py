@@ -202,7 +202,8 @@ class Destination:
                 yield write
 
     def _memory_writer(self, schema: Schema) -> Writer:
-        sink, self._layer_id = self._sink(schema)
+        # QGIS would warn of each alias that it drops, and the writer puts them back.
+        sink, self._layer_id = self._sink(schema.without_aliases())
         layer = self._context.getMapLayer(self._layer_id)
         return provider_write.MemoryWriter(sink, schema, layer, self._job.monitor.info)
 

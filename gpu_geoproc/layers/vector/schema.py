@@ -65,6 +65,13 @@ class Schema:
         fields.rename(index, free_name(SOURCE_FID, fields.names()))
         return replace(self, fields=fields)
 
+    def without_aliases(self) -> Schema:
+        fields = QgsFields()
+        for field in self.fields:
+            field.setAlias("")
+            fields.append(field)
+        return replace(self, fields=fields)
+
     def without_widths(self) -> Schema:
         fields = QgsFields()
         for field in self.fields:
