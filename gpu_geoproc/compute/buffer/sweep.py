@@ -78,7 +78,9 @@ def buffers(geometries: Array, distances: Array, sweep: Sweep) -> Array:
     caps = np.repeat([options.cap, "round"], [len(parts), len(boundaries)])
     left_shares = np.full(len(caps), float(not options.is_one_sided))
     if is_turned is not None:
-        left_shares[len(parts) + np.flatnonzero(is_turned[ring_rows])] = _IDLE_SIDE
+        # A ring that is cut open at a seam may have lost its direction.
+        is_sided = is_turned[ring_rows] & shapely.is_closed(rings)
+        left_shares[len(parts) + np.flatnonzero(is_sided)] = _IDLE_SIDE
     parts, rows = np.append(parts, boundaries), np.append(rows, boundary_rows)
 
     reach, farthest = np.abs(distances), farthest_drawable(frame) if frame else np.inf

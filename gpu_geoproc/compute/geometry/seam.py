@@ -14,6 +14,9 @@ from .polygons import curves_of, polygon_parts, repaired, simple_parts
 WORLD = shapely.box(-180, -90, 180, 90)
 # Data sets miss 180 and 90 by rounding. This share of the world's width is about 40 cm.
 _SLACK = 1e-8
+# Of the equator. A map that tapers to the poles is still wider than this at 85 degrees.
+_NARROWEST_WORLD = 0.05
+_ROUNDED_DEGREES = 1e-4  # What a projection and its inverse may lose, near a pole too.
 
 
 def enclosed(rings: Curves, polygon: Array, is_large: Array) -> Array:
@@ -83,6 +86,11 @@ def true_boundaries(areas: Array, frame: Frame | None) -> tuple[Array, Array]:
         xmin, _, xmax, _ = shapely.bounds(areas).T
         for row in np.flatnonzero(np.abs(xmax - xmin - width) <= 2 * _SLACK * width):
             boundaries[row] = _without_seam(boundaries[row], frame, width)
+    elif frame and frame.has_seam:
+        west, east = frame.from_lonlat(np.array([[-90.0, 0], [90, 0]]))[:, 0]
+        xmin, _, xmax, _ = shapely.bounds(areas).T
+        for row in np.flatnonzero(xmax - xmin > _NARROWEST_WORLD * abs(east - west) * 2):
+            boundaries[row] = _without_curved_seam(boundaries[row], frame)
     return simple_parts(boundaries)
 
 
@@ -101,3 +109,36 @@ def _without_seam(boundary: shapely.Geometry, frame: Frame, width: float) -> sha
     unmatched = shapely.get_parts(sides[0].symmetric_difference(sides[1]))
     lines = [*shapely.linestrings(edges[~dropped]), *unmatched[shapely.length(unmatched) > slack]]
     return shapely.line_merge(shapely.MultiLineString(lines))
+
+
+def _without_curved_seam(boundary: shapely.Geometry, frame: Frame) -> shapely.Geometry:
+    """As `_without_seam`, on a map such as Equal Earth, whose two seams match by latitude."""
+    rings = curves_of(shapely.get_parts(boundary))
+    ends = rings.edges[:, None] + [0, 1]
+    edges, (lon, lat) = rings.points[ends], frame.to_lonlat(rings.points).T
+    is_dropped = (np.abs(lat) >= 90 - _ROUNDED_DEGREES)[ends].all(axis=1)
+    seam = np.flatnonzero((np.abs(lon) >= 180 - _ROUNDED_DEGREES)[ends].all(axis=1) & ~is_dropped)
+    # The inverse projection may give either sign there, so the map is asked which side it is.
+    latitudes = lat[ends[seam]]
+    west, east = (
+        np.hypot(*(_on_seam(side, latitudes.ravel(), frame) - edges[seam].reshape(-1, 2)).T)
+        for side in (-180, 180)
+    )
+    is_west = (west < east).reshape(-1, 2)
+    sides = {-180: is_west.all(axis=1), 180: ~is_west.any(axis=1)}
+    if not (is_dropped.any() or all(map(np.any, sides.values()))):
+        return boundary
+    spans = shapely.linestrings(np.stack([0 * latitudes, latitudes], axis=-1))
+    lines = []
+    for side, is_on in sides.items():
+        is_dropped[seam[is_on]] = True
+        unmatched = shapely.union_all(spans[is_on]) - shapely.union_all(spans[sides[-side]])
+        for part in shapely.get_parts(unmatched):
+            if part.length > _ROUNDED_DEGREES:
+                lines.append(shapely.LineString(_on_seam(side, np.array(part.xy[1]), frame)))
+    lines += list(shapely.linestrings(edges[~is_dropped]))
+    return shapely.line_merge(shapely.MultiLineString(lines), directed=True)
+
+
+def _on_seam(longitude: float, latitudes: Array, frame: Frame) -> Array:
+    return frame.from_lonlat(np.column_stack([np.full(len(latitudes), longitude), latitudes]))
