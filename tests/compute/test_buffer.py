@@ -139,6 +139,22 @@ def test_a_seam_covered_on_one_side_only_is_a_true_boundary(job):
     assert shapely.contains_xy(shrunk, [179.9, 179.9], [4, 15]).tolist() == [True, False]
 
 
+@pytest.mark.parametrize("join", ["round", "mitre"])
+@pytest.mark.parametrize("crs", ["EPSG:8857", "EPSG:6933"])
+def test_the_seam_of_any_world_map_is_no_boundary(crs, join):
+    to_map = Transformer.from_crs(4326, crs, always_xy=True).transform
+    step = shapely.MultiPolygon([shapely.box(170, 0, 180, 20), shapely.box(-180, 0, -170, 9)])
+    shapes = shapely.segmentize(
+        [step, shapely.box(-180, -90, 180, -70), shapely.box(0, 80, 170, 90)], 0.5
+    )
+    shapes = shapely.transform(shapes, lambda xy: np.column_stack(to_map(*xy.T)))
+    shrunk = buffer(shapes, -100e3, Options(join=join), crs=crs)
+    probes = [(0, 179.9, 4), (0, -179.9, 4), (1, 179.9, -75), (1, 0, -89.9), (2, 90, 85)]
+    probes += [(0, 179.9, 15), (0, 175, 0.5), (1, 179.9, -70.5), (2, 1, 85)]
+    held = [shapely.contains_xy(shrunk[row], *to_map(lon, lat)) for row, lon, lat in probes]
+    assert held == [True] * 5 + [False] * 4
+
+
 @pytest.mark.parametrize(
     "wkt",
     [
@@ -243,10 +259,10 @@ def test_dissolving_equals_a_plain_union(radius, group_count):
         assert found.area == pytest.approx(expected.area, rel=1e-12)
 
 
-def test_dissolving_an_invalid_polygon_is_refused_plainly():
+def test_dissolving_mends_an_invalid_polygon(job):
     bow_tie = shapely.Polygon([(0, 0), (4, 4), (4, 0), (0, 4)])
-    with pytest.raises(InputError, match="Make them valid"):
-        dissolve([bow_tie, shapely.box(1, 1, 5, 3)])
+    alone, joined = dissolve([bow_tie, bow_tie, shapely.box(2, 0, 5, 4)], [0, 1, 1], job=job)
+    assert alone.is_valid and joined.is_valid and (alone.area, joined.area) == (8, 16)
 
 
 @pytest.mark.parametrize("join", ["mitre", "bevel"])

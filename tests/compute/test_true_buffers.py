@@ -141,7 +141,7 @@ def test_only_the_faults_of_geos_are_corrected(job, kind, segments):
     is_sound = ~was_faulty & shapely.is_valid(shapes)
     answers.assert_same_areas(found[is_sound], theirs[is_sound])
     answers.assert_same_areas(found, buffer(shapes, distance, Options(segments), job=Job("numpy")))
-    assert was_faulty.any() or kind == "rough plots, inward"
+    assert was_faulty.any() or "twisted" not in kind  # Which others are depends on the version.
 
 
 def test_a_false_hole_is_filled_and_the_rest_is_as_geos_has_it(job):

@@ -15,7 +15,6 @@ from ...layers.vector import geometry
 from ...layers.vector.columns import Batch
 from ...runtime.job import Job
 
-_CHORD_METRES_WORTH_A_WARNING = 100
 # Each write waits many times for the GIL, which the buffering threads share.
 _BYTES_WORTH_A_WRITE = 2 << 20
 
@@ -54,14 +53,10 @@ class Buffering:
     ) -> Iterator[Batch]:
         """The features of about `count` shapes, with their buffers. It takes this `share` of the
         progress bar."""
-        job, given, emptied, shortfall = self._job, 0, 0, 0.0
+        job = self._job
         held: list[Wkb] = []
         with job.stage(0, share):
             for part, buffers in buffer.iter_buffers(shapes, count, options, job=job):
-                given += int((part.geometries.sizes > 9).sum())
-                emptied += int(((buffers.sizes == 9) & (part.geometries.sizes > 9)).sum())
-                if self.frame:
-                    shortfall = max(shortfall, options.shortfall(part.distances))
                 held.append(buffers)
                 stop, size = part.rows.stop, sum(rows.data.nbytes for rows in held)
                 batch = self._waiting[0]
@@ -70,24 +65,3 @@ class Buffering:
                 if is_last or size >= _BYTES_WORTH_A_WRITE:
                     joined, held = Wkb.join(held), []
                     yield batch[stop - len(joined) : stop].with_geometries(joined)
-        if emptied:
-            tell = job.monitor.warn if emptied == given else job.monitor.info
-            tell(
-                f"{emptied:,} buffer(s) are empty, as the distance leaves no area, or a point has "
-                "a flat cap. Lines and points need a distance above 0."
-            )
-        if shortfall:
-            self._tell_of_chords(shortfall)
-
-    def _tell_of_chords(self, metres: float) -> None:
-        figure = f"{metres:,.0f}" if metres >= 100 else f"{metres:.2g}"
-        message = (
-            f"Chords fall up to {figure} m short of their arcs. Apart from that, the outline is "
-            "true to 0.1% of the distance."
-        )
-        if metres > _CHORD_METRES_WORTH_A_WARNING:
-            self._job.monitor.warn(
-                f"{message} For shorter chords, set a smaller Tolerance (TOLERANCE)."
-            )
-        else:
-            self._job.monitor.info(message)

@@ -5,13 +5,14 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
-import shapely
 from qgis.core import Qgis
 
 from ...compute.arrays import Array
 from ...compute.edges.paths import Paths
 from ...compute.geometry.polygons import to_multipolygon_wkb
-from ...compute.zones import plan
+from ...compute.skipped import listed
+from ...compute.wkb import Wkb
+from ...compute.zones import plan, report
 from ...compute.zones.covers import in_all_laps
 from ...compute.zones.faces import Cover
 from ...layers.crs import Space
@@ -46,11 +47,10 @@ class Zoning:
 
     def erase(self, source: VectorInput) -> None:
         source.require_kind([Qgis.GeometryType.Polygon], "What is erased must be polygons")
-        if not (batches := list(filter(len, source.batches()))):
-            self._job.monitor.warn(f"{source.title} has no features, so nothing is erased.")
+        job, own, space = self._job, source.space, self._measure.space
+        geometries = Wkb.join([batch.geometries for batch in source.batches()])
+        if not (rings := report.rings_to_erase(plan.paths_of(geometries), job.monitor)):
             return
-        geometries, job = Batch.join(batches).geometries, self._job
-        rings, own, space = plan.rings_of(geometries), source.space, self._measure.space
         if own.crs == space.crs:
             self._eraser = plan.covering(rings, self._ground.x_range, job)[0]
             return
@@ -73,16 +73,14 @@ class Zoning:
             raise InputError(f"{title} has no geometry. Check that its features have a location.")
         polygons = plan.zones_of(paths, numbers, len(firsts), self._ground, self._eraser, self._job)
 
-        if lost := len(features) - len(np.unique(paths.rows)):
-            monitor.warn(f"{title}: {lost:,} feature(s) have no location, and add no area.")
-        is_placed = np.isin(np.arange(len(firsts)), numbers[paths.rows])
-        if len(empty := features.ids[firsts[is_placed & shapely.is_empty(polygons)]]):
-            monitor.warn(
-                f"{len(empty):,} zone(s) are empty, such as that of feature {empty[0]}. Their "
-                "features lie on or inside others, or their areas are "
-                + "erased or " * bool(self._eraser)
-                + "narrower than the tolerance. Their rows are kept."
-            )
+        is_placed = report.tell_of_empty(
+            polygons,
+            paths,
+            numbers,
+            bool(self._eraser),
+            lambda rows: f"feature {listed(features.ids[rows].tolist())}",
+            monitor,
+        )
         return features[firsts].with_geometries(
             to_multipolygon_wkb(polygons[is_placed]).spread(is_placed)
         )

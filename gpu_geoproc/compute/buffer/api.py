@@ -17,9 +17,11 @@ from ..geodesy import PLANAR, Ellipsoid, Metric
 from ..geodesy.crs import Crs, CrsLike
 from ..inputs import as_coordinates, as_groups, as_shapes, nan_masked
 from ..public import public
+from ..skipped import usable
 from ..wkb import Wkb
 from .pieces import Buffered, Centres, Options, Ring, Shapes, Task
 from .plan import PIECE_BYTES, outline_plan, outline_vertices, output_bytes, pieces_of
+from .report import Report, tell_of_mended
 
 _GEODESIC_VERTEX_SECONDS = 2e-7
 _GEOS_VERTEX_SECONDS, _OUTLINE_VERTEX_SECONDS = 6e-7, 1.5e-7
@@ -169,16 +171,24 @@ def buffer(
     from ..geometry import polygons
 
     system, job = Crs.of(crs, geometries), job or Job()
+    unit = 1.0
     if options.frame:
         options = replace(options, frame=system.frame(options.frame))
     else:
         system.check_distances(PLANAR, job.monitor, distances=distances)
-        options = replace(options, frame=system.measuring(PLANAR, None)[1])
+        if not system.metric(PLANAR).is_planar:
+            # The solvers take metres on the ground, and the caller's are in the CRS's unit.
+            unit = system.unit if system.is_projected else 1.0
+            tolerance = options.tolerance and options.tolerance * unit
+            options = replace(options, frame=system.frame(), tolerance=tolerance)
     given, distances = as_shapes(geometries, "geometries"), nan_masked(distances)
     if is_single := geometries is None or isinstance(geometries, shapely.Geometry):
         given = given.repeat(distances.size)
-    given[masked_rows(len(given), distances)] = None
-    lengths = as_values(as_floats(distances, 0), len(given), "distances")
+    has_distance = ~masked_rows(len(given), distances)
+    given[
+        ~usable("feature", job.monitor, place=shapely.is_geometry(given), distance=has_distance)
+    ] = None
+    lengths = unit * as_values(as_floats(distances, 0), len(given), "distances")
     if system.definition is None and not options.frame:
         _warn_if_degrees(given, lengths, job)
     shapes = Shapes(polygons.to_wkb(given), lengths)
@@ -258,13 +268,11 @@ def iter_buffers(
     )
     sharers = 1 if are_circles else min(threads, job.useful_threads)
     pieces = pieces_of(chain([first], stream), count, options, limit, sharers, job.profile)
-    by_kernel = by_geos = 0
+    report = Report(options)
     for part, made in job.run(work, pieces, count):
-        by_kernel, by_geos = by_kernel + made.by_kernel, by_geos + made.by_geos
+        report.add(part, made)
         yield part, made.polygons
-    if by_kernel or by_geos:
-        others = "were drawn in stretches" if geodesic else "by GEOS"
-        job.monitor.info(f"{by_kernel:,} outline(s) were made by kernel, and {by_geos:,} {others}.")
+    report.tell(job.monitor)
 
 
 def _choose_for_circles(first: Shapes, count: int, options: Options, job: Job) -> None:
@@ -303,7 +311,8 @@ def dissolve(
     Parameters
     ----------
     geometries : (n,) array_like
-        Shapely polygons or multipolygons. None and masked ones are left out.
+        Shapely polygons or multipolygons. None and masked ones are left out, and invalid
+        ones are mended.
     groups : (n,) array_like of int or str, optional
         A group number for each, from 0, or a name. A polygon with neither is left out. By default
         there is one group.
@@ -325,7 +334,7 @@ def dissolve(
     """
     import shapely
 
-    from ..geometry import polygons
+    from ..geometry import polygons, tidy, validity
     from .dissolving import dissolved
     from .union import union_by_group
 
@@ -338,8 +347,15 @@ def dissolve(
     ):
         job.monitor.warn(f"{others:,} point(s) or line(s) are left out. Buffer them first.")
     parts, rows = polygons.polygon_parts(shapes)
-    # The kernel drops heights, and would quietly make something of an invalid polygon.
-    if not job.has_kernels() or shapely.has_z(parts).any() or not shapely.is_valid(parts).all():
+    if invalid := list(validity.faults_of(parts)):
+        tell_of_mended(len(np.unique(rows[invalid])), job.monitor)
+        for part in invalid:
+            parts[part] = validity.mended(
+                shapely.from_wkb(tidy.tidied(parts[part].wkb)), "The input"
+            )
+        parts, within = polygons.polygon_parts(parts)
+        rows = rows[within]
+    if not job.has_kernels() or shapely.has_z(parts).any():  # The kernel drops heights.
         return system.remembered_by(union_by_group(parts, numbers[rows], count, job))
     given = polygons.to_multipolygon_wkb(parts)
     return system.remembered_by(polygons.from_wkb(dissolved(given, numbers[rows], count, job)))

@@ -14,6 +14,7 @@ from ..geodesy import PLANAR, Frame, Metric
 from ..geodesy.crs import Crs, CrsLike
 from ..inputs import as_groups
 from ..public import public
+from ..skipped import by_position, usable
 
 
 @public
@@ -69,11 +70,11 @@ def zones(
     [-8.0, -8.0, 5.0, 8.0]
     """
     from ..geometry.polygons import from_wkb, to_multipolygon_wkb
-    from . import plan
+    from . import plan, report
 
     given, job = as_geometries(geometries, "geometries"), job or Job()
     numbers = np.arange(len(given)) if groups is None else as_groups(groups, len(given))
-    if (numbers < 0).any():
+    if not usable("feature", job.monitor, group=numbers >= 0).all():
         shapes = np.where(numbers < 0, np.array(None), from_wkb(given))
         given = as_geometries(shapes, "geometries")
     system = replace(Crs.of(crs, geometries, erase), inputs=(geometries,))
@@ -82,8 +83,10 @@ def zones(
     paths = plan.paths_of(given)
     ground, eraser = plan.ground_of(metric, frame, distance, tolerance, paths), None
     if erase is not None:
-        rings = plan.rings_of(as_geometries(erase, "polygons to erase"))
-        eraser = plan.covering(rings, ground.x_range, job)[0]
+        erased = plan.paths_of(as_geometries(erase, "polygons to erase"))
+        if rings := report.rings_to_erase(erased, job.monitor):
+            eraser = plan.covering(rings, ground.x_range, job)[0]
     count = int(numbers.max(initial=-1)) + 1
     polygons = plan.zones_of(paths, numbers.clip(0).astype(np.int64), count, ground, eraser, job)
+    report.tell_of_empty(polygons, paths, numbers, bool(eraser), by_position, job.monitor)
     return system.remembered_by(from_wkb(to_multipolygon_wkb(polygons)))

@@ -89,11 +89,6 @@ def paths_of(geometries: Wkb) -> Paths:
     return paths[np.logical_and.reduceat(np.isfinite(paths.points).all(axis=1), paths.offsets[:-1])]
 
 
-def rings_of(geometries: Wkb) -> Paths:
-    paths = paths_of(geometries)
-    return paths[paths.roles != OPEN]
-
-
 def covering(rings: Paths, x_range: tuple[float, float] | None, job: Job) -> tuple[Cover, Targets]:
     """The cover, whose labels are the rings' rows, and its index."""
     shown, rows = in_all_laps(rings, x_range)
