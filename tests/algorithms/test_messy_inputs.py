@@ -120,6 +120,7 @@ def test_every_source_gives_the_clean_result(cpu, tmp_path, qgis_new_project, ki
 @pytest.mark.parametrize("kind", ["geometry", "geography"])
 def test_a_postgis_table_in_and_out(cpu, tmp_path, postgis, kind):
     cursor, address = postgis
+    cursor.execute("SET search_path = public")  # Other tests leave their own schema first.
     cursor.execute(
         f'CREATE TABLE "Gauges {kind}" (id uuid PRIMARY KEY DEFAULT gen_random_uuid(), '
         f"rain numeric(8, 3), name text, seen timestamp DEFAULT now(), geom {kind}(Point, 4326))"
