@@ -41,24 +41,45 @@ NO_CODE = math.nan
 def likely_code(values: Array, extremes: tuple[float, float] | None = None) -> float | None:
     """The lowest or highest value, if it is a usual code and no other comes within half its size
     of it. Real depths pass through -999, and a code stands alone. `extremes` saves finding them."""
-    lowest, highest = extremes or _extremes(values)
-    for extreme, codes in ((lowest, _LOW_CODES), (highest, _HIGH_CODES)):
-        if any(abs(extreme / code - 1) < 1e-7 for code in codes):
-            gaps = np.abs(values - extreme)
-            if not ((gaps > 0) & (gaps < abs(extreme) / 2)).any():
-                return float(extreme)
-    return None
+    return next(
+        (c for c in usual_codes(extremes or _extremes(values)) if not _count_near(c, values)), None
+    )
+
+
+def usual_codes(extremes: tuple[float, float]) -> list[float]:
+    """Return those of the lowest and the highest value that are usual codes."""
+    return [
+        float(extreme)
+        for extreme, codes in zip(extremes, (_LOW_CODES, _HIGH_CODES), strict=True)
+        if any(abs(extreme / code - 1) < 1e-7 for code in codes)
+    ]
+
+
+def _count_near(code: float, values: Array) -> int:
+    """Count the other values that come within half the code's size of it."""
+    gaps = np.abs(values - code)
+    return int(np.count_nonzero((gaps > 0) & (gaps < abs(code) / 2)))
+
+
+def is_code_among(code: float, cells: Array) -> bool:
+    """Return whether a usual code means no data in a sample of a raster. Resampling blends it with
+    its neighbours, so it need not stand alone if it fills whole regions."""
+    near, own = _count_near(code, cells), int(np.count_nonzero(_is_code(cells, code)))
+    return not near or (abs(code) >= 999 and own > max(cells.size / 20, 4 * near))
 
 
 def code_in_raster(table: Array) -> float | None:
-    """Return the `likely_code` among some evenly spread cells of a raster."""
+    """Return the code for no data among some evenly spread cells of a raster, if there is one."""
     rows, columns = (1 + side // _SIDE_OF_SAMPLE for side in table.shape)
-    return likely_code(as_floats(table[::rows, ::columns]))
+    cells = as_floats(table[::rows, ::columns])
+    return next(
+        (code for code in usual_codes(_extremes(cells)) if is_code_among(code, cells)), None
+    )
 
 
 def blank_usual_voids(heights: Array, extremes: tuple[float, float] | None = None) -> float | None:
     """Set the values to NaN that no DEM means as heights, and return one of them, if any."""
-    lowest, highest = extremes or (edge.reduce(heights, None) for edge in (np.fmin, np.fmax))
+    lowest, highest = extremes or _extremes(heights)
     if not (lowest <= max(_USUAL_VOIDS) or highest > _GREATEST_HEIGHT):
         return None
     is_void = np.isin(heights, _USUAL_VOIDS) | (np.abs(heights) > _GREATEST_HEIGHT)

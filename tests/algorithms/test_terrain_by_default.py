@@ -80,12 +80,14 @@ def test_sitings_share_is_of_all_the_ground_or_of_the_canopy(cpu, tmp_path):
     given |= {"CANDIDATES": points([(500_055, 5_000_255)]), "OUTPUT_COVERAGE": "TEMPORARY_OUTPUT"}
     assert cpu.results("siting", **given)["SHARE_SEEN"] == pytest.approx(0.2)
     on_top = cpu.results("siting", **given, TARGET_ON_TOP=True)
+    with pytest.raises(QgsProcessingException, match="TARGET_ON_TOP"):
+        cpu("siting", **given, DEMAND=woods)
     assert on_top["SHARE_SEEN"] == 1 and (read_raster(on_top["OUTPUT_COVERAGE"]).values == 1).all()
 
 
 def test_a_model_of_canopy_heights_is_refused_as_a_surface(cpu, tmp_path):
     dem, canopy = (dem_file(tmp_path / f"{h}.tif", np.full((9, 9), h)) for h in (300.0, 20.0))
-    with pytest.raises(QgsProcessingException, match=r"280 m below the DEM.*Raster calculator"):
+    with pytest.raises(QgsProcessingException, match=r"by about 280 m.*Raster calculator"):
         cpu("viewshed", INPUT=dem, SURFACE=canopy, OBSERVER="500045,5000045")
 
 

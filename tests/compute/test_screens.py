@@ -186,7 +186,7 @@ def test_an_observer_moves_to_the_highest_cell_in_reach():
     ("options", "message"),
     [
         (ScreenOptions(np.zeros((2, 2))), "Resample it"),
-        (ScreenOptions(np.full((3, 3), -30)), "about 30 m below the DEM.*add the DEM"),
+        (ScreenOptions(np.full((3, 3), -30)), "below the DEM, by about 30 m.*add"),
         (ScreenOptions(Terrain.from_array([[9]], Grid(1, 1, (50, 1, 0, 0, 0, -1)))), "outside"),
         (ScreenOptions(obstacles=[shapely.box(0, 0, 1, 1)], obstacle_heights=-1), "0 or more"),
     ],

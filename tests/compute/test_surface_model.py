@@ -6,6 +6,7 @@ import pytest
 from gpu_geoproc.compute.grid import Grid, Window
 from gpu_geoproc.compute.raster.resampling import Greatest
 from gpu_geoproc.compute.viewshed import Observers, ScreenOptions, Terrain, screened, viewshed
+from gpu_geoproc.runtime.errors import InputError
 
 pytestmark = pytest.mark.numpy
 DEM = Grid(80, 90, (0, 30, 0, 2400, 0, -30))
@@ -66,6 +67,39 @@ def test_a_wood_a_cell_wide_keeps_its_height_and_its_place(land, grid):
     np.testing.assert_allclose(cover[1:-1, 40:42].max(axis=1), 15, atol=2.5)
     assert np.mean(np.delete(cover, [39, 40, 41], axis=1) > 0) < 0.01
     np.testing.assert_array_equal(cover_of(terrain, 7), cover)
+
+
+def test_a_border_of_zeros_does_not_put_a_forest_in_doubt():
+    def warped(x, y):
+        return np.where(x < 100, 0, hills(x, y) + 20 * (y > 350))
+
+    terrain = screened(
+        sampled(hills, DEM), ScreenOptions(sampled(warped, GRIDS["half a cell off"]))
+    )
+    assert (cover_of(terrain)[:67, 5:] > 15).all()
+
+
+def test_a_wood_keeps_its_steep_parts_on_a_surface_that_was_warped_by_nearest_neighbour():
+    def warped(x, y):
+        return hills(x // 30 * 30 + 15, y // 30 * 30 + 15) + 8 * (y > 1200)
+
+    turned = Grid(134, 134, (-1900, 24, 18, 1700, 18, -24))
+    cover = cover_of(screened(sampled(hills, DEM), ScreenOptions(sampled(warped, turned))))
+    assert np.mean(cover[:38] > 0) > 0.9 and np.mean(cover[48:] > 0) < 0.01
+
+
+@pytest.mark.parametrize(
+    ("mistake", "words"),
+    [
+        (lambda ground, trees: trees, "add the DEM"),
+        (lambda ground, trees: (ground + trees) / 0.3048, "seems to be in feet"),
+    ],
+)
+def test_a_canopy_model_or_one_in_feet_is_refused_on_low_land_too(mistake, words):
+    rows, columns = np.indices((60, 80))
+    ground, trees = columns / 2, 18.0 * (rows % 3 == 0)
+    with pytest.raises(InputError, match=words):
+        screened(Terrain.from_array(ground, 30), ScreenOptions(mistake(ground, trees)))
 
 
 def test_a_flat_roof_on_a_slope_keeps_its_elevation():

@@ -81,13 +81,15 @@ def test_the_index_counts_no_sea_and_nothing_behind_its_curve(job, shore, target
 
 @pytest.mark.numpy
 @pytest.mark.parametrize(
-    ("lowered", "level"),
-    [(np.s_[:0], 0), (np.s_[7, 7], 0), (np.s_[:, :30], -5)],
-    ids=["coast", "one pit", "polder"],
+    ("ground", "has_ditch", "level"),
+    [(1, True, 0), (-4, False, 0), (-4, True, -4), (-30, False, -40)],
+    ids=["coast", "polder by the sea", "polder with a ditch", "rift"],
 )
-def test_voids_are_at_sea_level_unless_much_of_the_ground_is_below_it(lowered, level):
-    heights = np.ones((50, 60))
-    heights[lowered], heights[:, 50:] = -5, np.nan
+def test_voids_are_at_sea_level_unless_they_would_be_walls(ground, has_ditch, level):
+    heights = np.full((150, 160), float(ground))
+    heights[7, 7], heights[:, 100:] = -40, np.nan
+    if has_ditch:
+        heights[:, 50] = np.nan
     assert Terrain.from_array(heights).height_in_voids == level
 
 
@@ -106,6 +108,14 @@ def test_an_undeclared_code_is_a_void(code):
         for h in (np.nan_to_num(heights, nan=code), heights)
     )
     np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.numpy
+def test_a_code_that_resampling_has_blended_along_the_coast_is_a_void():
+    heights = np.tile([*[20] * 9, -400, -800, *[-999.0] * 20], (3, 1))
+    terrain = Terrain.from_array(heights)
+    assert terrain.height_in_voids == 0
+    assert np.isnan(terrain.read(terrain.grid.window)).sum() == 60
 
 
 def test_a_void_height_makes_them_ground_that_is_analysed(job):

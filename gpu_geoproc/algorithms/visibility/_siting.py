@@ -167,9 +167,11 @@ class Study:
                 )
         if sites.out_of_sight:
             named = f": {placed.named(sites.unseen_points)}" if placed else ""
+            advice = " For a canopy, set TARGET_ON_TOP." if search.placed.terrain.masks else ""
             warn(
                 f"Nobody can {verb} {100 * sites.out_of_sight / sites.total:.4g}% of the demand, "
                 f"even with every candidate. That is {self.amount(sites.out_of_sight)}{named}."
+                f"{advice}"
             )
 
     def write_sites(

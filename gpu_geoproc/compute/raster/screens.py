@@ -17,10 +17,11 @@ from ..edges.plan import as_geometries
 from ..geodesy.crs import Crs
 from ..grid import Grid, Window
 from ..public import public
+from .agreement import ROUNDING_METRES
 from .burning import Footprints
 from .counts import BLOCK, CellCount
 from .patch import TOLERANCE
-from .surface_model import ROUNDING_METRES, Regridded, SurfaceModel
+from .surface_model import Regridded, SurfaceModel
 from .terrain import LEAST_SCREEN, Screen, Terrain
 
 _CELLS_AT_ONCE = 1 << 21
@@ -84,7 +85,7 @@ def screened(terrain: Terrain, options: ScreenOptions) -> Terrain:
     """
     screens: list[Screen] = [*terrain.screens]
     if options.surface is not None:
-        screens.append(Surface.of(_model_of(options.surface, terrain), terrain))
+        screens.append(Surface.of(_model_of(options.surface, terrain), terrain, Monitor()))
     if options.obstacles is not None:
         Crs.of(terrain.grid.crs, options.obstacles)  # It refuses obstacles in another CRS.
         paths = Paths.of(as_geometries(options.obstacles, "obstacles"))
@@ -120,8 +121,16 @@ class Surface:
         """The most metres by which it lies below the ground."""
 
     @classmethod
-    def of(cls, model: SurfaceModel, terrain: Terrain, memory: int = _KEPT_BYTES) -> Surface:
+    def of(
+        cls, model: SurfaceModel, terrain: Terrain, monitor: Monitor, memory: int = _KEPT_BYTES
+    ) -> Surface:
         regridded = Regridded(model, terrain, min(memory, _KEPT_BYTES))
+        if (doubt := regridded.agreement.usual_doubt) > LEAST_SCREEN:
+            monitor.warn(
+                f"On bare slopes the surface model and the DEM disagree by about {doubt:.2g} m, so "
+                f"a lone tree or house under {doubt + LEAST_SCREEN:.2g} m may not screen. If "
+                "either was warped, warp it again with bilinear resampling."
+            )
         return cls(regridded, regridded.dtype)
 
     def raise_tops(self, window: Window, bare: Array, tops: Array, voids: Array | None) -> None:

@@ -1,9 +1,6 @@
 """Brings a surface model onto a DEM's grid by what it adds to the ground.
 
-The ground is taken off on the surface's own grid, so a slope leaves nothing. What remains on bare
-land is the two models' disagreement, which grows with the relief round a cell. Nothing real lies
-under the ground, so the surface's dips below it measure that disagreement, and cover counts only
-where it passes them.
+The ground is taken off on the surface's own grid, so a slope leaves nothing.
 """
 
 from __future__ import annotations
@@ -19,21 +16,13 @@ from ...runtime.errors import InputError
 from ..arrays import Array, paired
 from ..geodesy.scale import places_over
 from ..grid import Grid, Window
+from .agreement import MARGIN, Agreement, Comparison
 from .resampling import SLIVER, Greatest, Mapping, positions
-from .terrain import LEAST_SCREEN, Terrain
+from .terrain import Terrain
 from .tiling import sample_windows
 
-ROUNDING_METRES = 0.011
-"""Models of one place differ by their rounding, such as to whole centimetres."""
 _MOST_CELLS_READ = 1 << 18  # So few stay in the cache through all the steps.
 _SAMPLED_BLOCKS = 6  # Along each side.
-# The doubt covers this share of the dips, but for what is left to `LEAST_SCREEN`. The margin is for
-# the rest, since one false screen beside an observer can hide much.
-_DIP_QUANTILE, _DIP_ALLOWED, _DIP_MARGIN = 0.99, 1.0, 1.4
-# A model that was resampled by nearest neighbour errs with the slope, and a smooth one with the
-# bend. Of these mixes of the two, the one that explains the dips with the least doubt is taken.
-_MIXES = np.array([(1, 0.1), (1, 1), (0.2, 1), (0.03, 1)])
-_SUNKEN_METRES, _SUNKEN_SHARE = 5, 0.75
 
 
 @dataclass(frozen=True)
@@ -58,11 +47,11 @@ class Regridded:
         overlap = _overlap(surface, terrain.grid)
         size, self._is_aligned = _cell_size(surface, terrain.grid, overlap)
         self._span = max(round(size), 1)
-        self._side = int(np.clip(1024 * size, 16, 512))
+        self._side = int(np.clip(2048 * size, 64, 512))
         self._tile = lru_cache(memory // self.dtype.itemsize // self._side**2)(self._elevations)
-        self._doubt = [0.0, 0.0]  # For each metre of slope, and of bend.
-        self._noise = 0.0  # Lower cover than this is not believed.
-        self._compare(sample_windows(overlap, max(min(self._side // 4, 64), 8), _SAMPLED_BLOCKS))
+        blocks = sample_windows(overlap, int(np.clip(256 * size, 8, 64)), _SAMPLED_BLOCKS)
+        sample = np.hstack([np.reshape(self._compared(block), (6, -1)) for block in blocks])
+        self.agreement = Agreement.of(Comparison(*sample[:, ~np.isnan(sample).any(axis=0)]))
 
     def __call__(self, window: Window) -> Array:
         if self._is_aligned:
@@ -81,38 +70,11 @@ class Regridded:
             grid, surface.grid, read, bands, self.dtype, _MOST_CELLS_READ, surface.from_dem
         )
 
-    def _compare(self, samples: list[Window]) -> None:
-        """Measure the doubt, and refuse a surface that is not on the DEM's datum."""
-        found = np.hstack([np.reshape(self._cover(w)[2:], (4, -1)) for w in samples])
-        least, most, *relief = found[:, ~np.isnan(found).any(axis=0)]
-        if np.count_nonzero(most + relief[0] < -_SUNKEN_METRES) > _SUNKEN_SHARE * len(most):
-            raise InputError(
-                f"The surface model lies about {-np.median(most):.3g} m below the DEM, and would "
-                "hide nothing. SURFACE needs elevations with the DEM's datum and unit. If it "
-                "holds heights above the ground, add the DEM to it in the Raster calculator."
-            )
-        if not (is_dip := least < 0).any():
-            return
-        dips, reliefs = -least[is_dip], _MIXES @ np.array(relief)[:, is_dip] + ROUNDING_METRES
-        shares = np.quantile((dips - _DIP_ALLOWED) / reliefs, _DIP_QUANTILE, axis=1).clip(0)
-        best = (shares * reliefs.mean(axis=1)).argmin()
-        # Beyond a whole cell's relief, dips come from another datum and not from the two grids.
-        self._doubt = (_DIP_MARGIN * shares[best] * _MIXES[best]).clip(0, 1).tolist()
-        self._noise = min(float(np.quantile(dips, _DIP_QUANTILE)), LEAST_SCREEN)
-
     def _elevations(self, window: Window) -> Array:
-        ground, highest, least, most, slope, bend = self._cover(window)
-        doubt = self._doubt[0] * slope + self._doubt[1] * bend
-        certain = np.clip(0, least - doubt - self._noise, most + doubt + self._noise)
-        certain[np.abs(certain) < ROUNDING_METRES] = 0
-        # A flat roof keeps its elevation, and a wood on a slope its height.
-        tops = highest.clip(ground + least, ground + most)
-        tops = np.where(most - doubt >= LEAST_SCREEN, tops, ground + certain)
-        return np.where(np.isnan(ground), highest, tops)
+        held = window.grown(MARGIN, MARGIN) & self._terrain.grid.window
+        return self.agreement.tops(self._compared(held))[window.within(held)]
 
-    def _cover(self, window: Window) -> tuple[Array, ...]:
-        """For each cell, return the ground, the surface's highest elevation, the least and the most
-        that it adds to the ground, and the ground's slope and bend."""
+    def _compared(self, window: Window) -> Comparison:
         span, whole = self._span, self._terrain.grid.window
         around = window.grown(2 * span, 2 * span)
         near = np.full(around.shape, np.nan, self.dtype)
@@ -120,12 +82,12 @@ class Regridded:
         ground = near[window.within(around)]
         if self._is_aligned:
             added = (highest := self(window)) - ground
-            return ground, highest, added, added, *np.zeros((2, *window.shape))
+            return Comparison(ground, highest, added, added, *np.zeros((2, *window.shape)))
         highest, most, deepest = self._greatest(self._with_added, 3)(window)
         # Among voids there is no ground to interpolate.
         is_unknown, plain = np.isnan(most), highest - ground
         least, most = np.where(is_unknown, plain, -deepest), np.where(is_unknown, plain, most)
-        return ground, highest, least, most, *_relief(near, span)
+        return Comparison(ground, highest, least, most, *_relief(near, span))
 
     def _with_added(self, window: Window) -> Array:
         """Return a window of the surface, what it adds to the ground, and the negative of that."""

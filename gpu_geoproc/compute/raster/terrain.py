@@ -178,11 +178,11 @@ class Terrain:
     def height_in_voids(self) -> float:
         """The elevation at which voids block."""
 
-        def known(window: Window) -> Array:
+        def read(window: Window) -> Array:
             (self.fill or self._fill)([(window, heights := np.empty(window.shape, self.dtype))])
-            return heights[heights > ANY_HEIGHT]
+            return np.where(heights > ANY_HEIGHT, heights, np.nan)
 
-        return self.void_level.find(self.grid.window, known, self.ground.ellipsoid.is_earth)
+        return self.void_level.find(self.grid.window, read, self.ground.ellipsoid.is_earth)
 
     def with_targets_on_top(self) -> Terrain:
         """Return the same terrain with its targets on the screens."""

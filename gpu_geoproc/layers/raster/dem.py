@@ -8,7 +8,7 @@ import numpy as np
 
 from ...compute.arrays import Array
 from ...compute.grid import Window
-from ...compute.missing_codes import blank_usual_voids, likely_code, undeclared_void
+from ...compute.missing_codes import blank_usual_voids, is_code_among, undeclared_void, usual_codes
 from ...compute.raster.heights import require_earthly
 from ...compute.raster.terrain import Terrain, mark_voids
 from ...compute.raster.tiling import sample_windows
@@ -93,7 +93,7 @@ class Heights:
         self._source.fill(parts, finish)
         while suspects := self._suspects - self._judged:
             self._judged |= suspects
-            if codes := [code for code in suspects if self._stands_alone(code)]:
+            if codes := [code for code in suspects if self._is_code(code)]:
                 self._codes += codes
                 self._voids.update(codes)
                 self._source.fill(parts, finish)
@@ -101,10 +101,10 @@ class Heights:
             self._reported.add(code)
             self._monitor.warn(undeclared_void(self._noun, code))
 
-    def _stands_alone(self, code: float) -> bool:
+    def _is_code(self, code: float) -> bool:
         """A few cells cannot tell a code from a real depth, so a sample of all is asked."""
         blocks = map(self._source.read, sample_windows(self._source.grid.window, 256, 6))
-        return all(likely_code(np.append(block, code), (code, code)) for block in blocks)
+        return is_code_among(code, np.concatenate([block.ravel() for block in blocks]))
 
     def _to_metres(self, heights: Array) -> bool:
         """In place. True if there is certainly no void."""
@@ -118,8 +118,7 @@ class Heights:
             is_whole = False
             self._voids.add(void)
             lowest, highest = (edge.reduce(heights, axis=None) for edge in (np.fmin, np.fmax))
-        code = likely_code(heights, (float(lowest), float(highest)))
-        if code and code not in self._judged:
+        for code in set(usual_codes((lowest, highest))) - self._judged:
             self._suspects.add(code)
             lowest, highest = (0 if edge == code else edge for edge in (lowest, highest))
         if self._must_be_earthly:

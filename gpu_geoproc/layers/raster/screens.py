@@ -46,7 +46,7 @@ def open_surface(
     model = SurfaceModel(
         source.grid, heights.read, heights.dtype, from_dem, to_dem if from_dem else None
     )
-    return Surface.of(model, terrain, job.memory // 16)
+    return Surface.of(model, terrain, job.monitor, job.memory // 16)
 
 
 def place_obstacles(

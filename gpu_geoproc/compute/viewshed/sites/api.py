@@ -255,12 +255,18 @@ class Search:
                 boxes, most = viewsheds.layout.boxes[:count], options.count or count
                 chosen, gains = greedy.choose(boxes, gains_of, most, wanted - at_start, job)
             hidden = unseen(np.append(so_far, np.arange(count)))
+        out_of_sight = demand.weigh(hidden, demand.window)
+        if self.placed.terrain.masks and out_of_sight == total:
+            raise InputError(
+                "Nobody sees any of the demand. If it lies under the screens, set TARGET_ON_TOP, "
+                "or raise the target height above them."
+            )
         return Sites(
             numbers[chosen],
             gains * demand.unit,
             (at_start + np.cumsum(gains)) / total,
             total * demand.unit,
             at_start * demand.unit,
-            demand.weigh(hidden, demand.window) * demand.unit,
+            out_of_sight * demand.unit,
             self.points.within(hidden) if self.points else np.zeros(0, bool),
         )
