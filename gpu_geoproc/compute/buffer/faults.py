@@ -79,11 +79,30 @@ def _risks(shapes: Array, distances: Array, buffers: Array, options: Options) ->
     may_loop = (dimensions == 1) & (shapely.is_closed(shapes) | ~is_single)
     may_loop |= shapely.get_type_id(shapes) == _COLLECTION
 
+    plain = np.flatnonzero(has_ground & is_single & ~may_loop & (options.join == "round"))
+    has_inside[plain] = ~_are_roomy(shapes[plain], -distances[plain], options)
+
     risks = np.full(len(shapes), _NO_RISK)
     rows = np.flatnonzero((dimensions > 0) & (has_inside | (may_loop & (distances > 0))))
     np.maximum.at(risks, *_path_risks(shapes, rows, distances, options))
     risks[(risks == _INSIDE) & ~has_inside] = _NO_RISK
     return risks
+
+
+def _are_roomy(polygons: Array, reach: Array, options: Options) -> Array:
+    """Mark most of the polygons in which `_path_risks` would find nothing, without copying out
+    their rings."""
+    points, owners = shapely.get_coordinates(polygons, return_index=True)
+    steps, owners = np.abs(np.diff(as_keys(points))), owners[1:]
+    is_roomy = 2 * shapely.area(polygons) > reach * shapely.length(polygons)
+    is_roomy[owners[steps < _short_edges(reach, options)[owners]]] = False
+    return np.asarray(is_roomy)
+
+
+def _short_edges(reach: Array, options: Options) -> Array:
+    """What a cut corner takes away is covered by the round parts nearby, unless thinning has moved
+    them. Without round parts, the strips of the corner's own edges must be long enough for that."""
+    return reach if _has_cut_corners(options) else THINNED_SHARE * reach
 
 
 def _path_risks(
@@ -106,18 +125,16 @@ def _path_risks(
         twice_areas = np.abs(np.bincount(path, turns, count))
         bands = reach * np.bincount(path, lengths, count)
 
-    # What a cut corner takes away is covered by the round parts nearby, unless thinning has moved
-    # them. Without round parts, the strips of the corner's own edges must be long enough to.
-    short_edge = reach if _has_cut_corners(options) else THINNED_SHARE * reach
+    is_loop = grows & shapely.is_closed(paths) & (counts > 2) & (np.arange(count) < lines)
     risks = np.full(count, _NO_RISK)
-    risks[path[lengths < short_edge[path]]] = _INSIDE
+    risks[path[lengths < _short_edges(reach, options)[path]]] = _INSIDE
     if options.join == "mitre":
         # GEOS bevels where a path turns straight back. The kernel leaves those paths to it.
-        reverses = np.abs(np.angle(steps[1:] * steps[:-1].conj())) > np.pi - 1e-6
-        risks[path[1:][reverses & (np.diff(path) == 0)]] = _INSIDE
+        following, firsts = np.arange(len(path)) + 1, np.cumsum(counts) - counts
+        following[(firsts + counts - 1)[counts > 0]] = firsts[counts > 0]
+        risks[path[np.abs(np.angle(steps[following] * steps.conj())) > np.pi - 1e-6]] = _INSIDE
     # An inward curve turns inside out round a place that is within the distance of every edge. The
     # triangles from there to the edges then cover the ring.
-    is_loop = grows & shapely.is_closed(paths) & (counts > 2) & (np.arange(count) < lines)
     goes_inward = is_loop.copy()
     goes_inward[lines:] = (np.diff(polygon, prepend=-1) > 0) != grows[lines:]
     risks[goes_inward & (twice_areas <= bands)] = _INSIDE
