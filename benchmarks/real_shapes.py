@@ -77,7 +77,9 @@ def against_qgis(bench, work, output="buffers.gpkg", **given):
     else:
         rows, found = table(ours.result["OUTPUT"], "geom", most=3000)
         assert rows == count
-        answers.assert_same_areas(found, shapely.buffer(shapes, given["DISTANCE"], quad_segs=5))
+        expected = shapely.buffer(shapes, given["DISTANCE"], quad_segs=5)
+        is_sound = ~answers.have_false_holes(expected, shapes, given["DISTANCE"])
+        answers.assert_same_areas(found[is_sound], expected[is_sound])
     peer = bench.qgis("native:buffer", output.replace("buffers", "peer"), **given)
     return Row(f"{count:,} {work}", ours, "native:buffer", peer)
 

@@ -174,6 +174,15 @@ def assert_same_areas(found, expected):
     assert differing_areas(found, expected).tolist() == []
 
 
+def have_false_holes(buffers, shapes, distance):
+    """Whether a hole is nearer to its feature than chords of 5 segments explain. Before 3.14, GEOS
+    leaves one in a small closed line."""
+    parts, rows = shapely.get_parts(buffers, return_index=True)
+    rings, part = shapely.get_rings(parts, return_index=True)
+    is_near = shapely.dwithin(rings, shapes[rows[part]], 0.97 * distance)
+    return np.isin(np.arange(len(shapes)), rows[part][is_near & (np.diff(part, prepend=-1) == 0)])
+
+
 def strips_and_joins(points, distance, options):
     """The buffer of a line without round caps, from its definition. A round join has as many steps
     as GEOS gives it. Vertices are rounded to a billionth of the distance, which is robust."""

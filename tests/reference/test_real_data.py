@@ -41,9 +41,11 @@ def test_the_kernel_makes_a_citys_buffers_as_qgis_does(tools, data, layer, metre
     given = {"INPUT": f"{data}/osm/helsinki.gpkg|layername={layer}", "DISTANCE": metres}
     found = shapes(tools("buffer", **given))
     expected = shapes(processing.run("native:buffer", given | {"OUTPUT": "memory:"})["OUTPUT"])
-    is_valid, has_area = shapely.is_valid(shapes(given["INPUT"])), shapely.area(expected) > 0
-    answers.assert_same_areas(found[is_valid & has_area], expected[is_valid & has_area])
-    assert not shapely.area(found[is_valid & ~has_area]).any()
+    sources, has_area = shapes(given["INPUT"]), shapely.area(expected) > 0
+    is_sound = shapely.is_valid(sources) & ~answers.have_false_holes(expected, sources, metres)
+    answers.assert_same_areas(found[is_sound & has_area], expected[is_sound & has_area])
+    assert not shapely.area(found[is_sound & ~has_area]).any()
+    assert not answers.have_false_holes(found, sources, metres).any()
     [count] = re.findall(r"([\d,]+) outline\(s\) were made by kernel", tools.log)
     assert int(count.replace(",", "")) >= 0.95 * len(found)
 

@@ -48,6 +48,8 @@ def test_all_of_helsinki_is_buffered(tools, data, tmp_path, qgis_new_project, na
     # Of nine invalid buildings, QGIS's buffer does not even hold the whole building.
     is_sound = shapely.covers(peer, shapely.make_valid(shapes(source))) | np.isnan(areas(peer))
     assert np.count_nonzero(~is_sound) == (9 if name == "buildings" else 0)
+    is_sound &= ~answers.have_false_holes(peer, shapes(source), 5)
+    assert not answers.have_false_holes(shapes(found), shapes(source), 5).any()
     np.testing.assert_allclose(areas(shapes(found))[is_sound], areas(peer)[is_sound], 1e-9)
 
     given |= {"TARGET_CRS": "EPSG:4326", "OUTPUT": "memory:"}

@@ -37,7 +37,8 @@ def corrected(
     shapes: Array, distances: Array, is_invalid: Array, buffers: Array, options: Options
 ) -> Array:
     """Return the buffers of both sides. Those that have no fault are the very same objects."""
-    risks, options = _risks(shapes, distances, buffers, options), replace(options, side="both")
+    has_holes, options = have_holes(buffers), replace(options, side="both")
+    risks = _risks(shapes, distances, buffers, has_holes, options)
     is_invalid = is_invalid & (shapely.get_dimensions(shapes) == 2)
     risks[is_invalid] = np.where(distances[is_invalid] > 0, _ANYWHERE, _NO_RISK)
     buffers = buffers.copy()
@@ -46,8 +47,13 @@ def corrected(
             shapes[rows], distances[rows], buffers[rows], risks[rows], options
         )
         rows = rows[is_doubtful]
+    if len(rows):
         rows = rows[_are_wrong(shapes[rows], distances[rows], buffers[rows], options)]
         buffers[rows] = _true_buffers(shapes[rows], distances[rows], options)
+    # Now and then GEOS leaves one hole inside another.
+    rows = np.flatnonzero(has_holes & (distances > 0))
+    rows = rows[~shapely.is_valid(buffers[rows])]
+    buffers[rows] = _true_buffers(shapes[rows], distances[rows], options)
     # No ring shows that a lobe is missing from a shrunken polygon, so those are all mended.
     if len(rows := np.flatnonzero(is_invalid & (distances <= 0))):
         buffers[rows] = _of_mended(shapes[rows], distances[rows], options)
@@ -71,11 +77,13 @@ def _true_buffers(shapes: Array, distances: Array, options: Options) -> Array:
     return sweep.on_plane(shapes, distances, options, Overlays())
 
 
-def _risks(shapes: Array, distances: Array, buffers: Array, options: Options) -> Array:
+def _risks(
+    shapes: Array, distances: Array, buffers: Array, has_holes: Array, options: Options
+) -> Array:
     """Tell which buffers could be wrong. Few can, and this costs far less than measuring them."""
     dimensions, is_single = shapely.get_dimensions(shapes), shapely.get_num_geometries(shapes) == 1
     has_ground = (distances < 0) & ~shapely.is_empty(buffers)
-    has_inside = np.where(distances > 0, have_holes(buffers), has_ground)
+    has_inside = np.where(distances > 0, has_holes, has_ground)
     may_loop = (dimensions == 1) & (shapely.is_closed(shapes) | ~is_single)
     may_loop |= shapely.get_type_id(shapes) == _COLLECTION
 
@@ -116,16 +124,13 @@ def _path_risks(
     points, edges = as_keys(curves.points), curves.edges
     edges = edges[points[edges] != points[edges + 1]]
     path = curves.owners[edges]
+    counts = np.bincount(path, minlength=count)
     with np.errstate(invalid="ignore", over="ignore"):
-        starts, steps = points[edges], points[edges + 1] - points[edges]
-        counts = np.bincount(path, minlength=count)
-        sums = np.bincount(path, starts.real, count) + 1j * np.bincount(path, starts.imag, count)
-        away = starts - (sums / counts.clip(1))[path]
-        lengths, turns = np.abs(steps), (away.conj() * steps).imag
-        twice_areas = np.abs(np.bincount(path, turns, count))
+        steps = points[edges + 1] - points[edges]
+        away, lengths = points[edges] - points[curves.offsets[path]], np.abs(steps)
+        twice_areas = np.abs(np.bincount(path, (away.conj() * steps).imag, count))
         bands = reach * np.bincount(path, lengths, count)
 
-    is_loop = grows & shapely.is_closed(paths) & (counts > 2) & (np.arange(count) < lines)
     risks = np.full(count, _NO_RISK)
     risks[path[lengths < _short_edges(reach, options)[path]]] = _INSIDE
     if options.join == "mitre":
@@ -135,13 +140,13 @@ def _path_risks(
         risks[path[np.abs(np.angle(steps[following] * steps.conj())) > np.pi - 1e-6]] = _INSIDE
     # An inward curve turns inside out round a place that is within the distance of every edge. The
     # triangles from there to the edges then cover the ring.
-    goes_inward = is_loop.copy()
+    goes_inward = np.zeros(count, bool)
     goes_inward[lines:] = (np.diff(polygon, prepend=-1) > 0) != grows[lines:]
     risks[goes_inward & (twice_areas <= bands)] = _INSIDE
-    # A narrow closed line may get only one curve, which is not enough if a lobe of it runs the
-    # other way. None does if the line goes round its middle without turning back.
-    turns_back = np.isin(np.arange(count), np.intersect1d(path[turns <= 0], path[turns >= 0]))
-    risks[is_loop & turns_back & (twice_areas <= 2 * bands)] = _ANYWHERE
+    # So does that of a closed line, where it cancels the outer curve. A narrow one may get only the
+    # outer, which is not enough if a lobe of it runs the other way.
+    is_loop = grows & shapely.is_closed(paths) & (counts > 2) & (np.arange(count) < lines)
+    risks[is_loop & (twice_areas <= 2 * bands)] = _ANYWHERE
     return rows, risks
 
 

@@ -17,22 +17,13 @@ DEVICE int risk_of(const double2* path, int count, bool is_loop, bool goes_inwar
                    const OutlineStyle& style) {
     const bool is_cut = style.cap == FLAT_CAP || style.join == BEVEL_JOIN;
     const double short_edge = is_cut ? distance : 0.01 * distance;
-    double shortest = INF;
+    double shortest = INF, perimeter = 0;
     for (int i = 1; i < count; ++i) shortest = min(shortest, squared(path[i] - path[i - 1]));
     if (is_loop || goes_inward) {
-        double2 sum = {0, 0};
-        for (int i = 1; i < count; ++i) sum = sum + path[i];
-        const double2 middle = 1.0 / (count - 1) * sum;
-        double perimeter = 0, twice_area = 0, least = INF, most = -INF;
-        for (int i = 1; i < count; ++i) {
-            const double turn = cross(path[i - 1] - middle, path[i] - path[i - 1]);
-            perimeter += length_of(path[i] - path[i - 1]), twice_area += turn;
-            least = min(least, turn), most = max(most, turn);
-        }
-        const double band = distance * perimeter;
-        const bool turns_back = least <= 0 && most >= 0;
-        if (is_loop && turns_back && fabs(twice_area) <= 2 * band) return RISK_ANYWHERE;
-        if (fabs(twice_area) <= band) return RISK_INSIDE;
+        for (int i = 1; i < count; ++i) perimeter += length_of(path[i] - path[i - 1]);
+        const double twice_area = fabs(signed_area(path, count)), band = distance * perimeter;
+        if (is_loop && twice_area <= 2 * band) return RISK_ANYWHERE;
+        if (twice_area <= band) return RISK_INSIDE;
     }
     return shortest < short_edge * short_edge ? RISK_INSIDE : NO_RISK;
 }
