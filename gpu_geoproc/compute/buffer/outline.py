@@ -165,7 +165,12 @@ def outlines(paths: Paths, options: Options) -> Array:
     if paths.scales is not None:
         ring = _times(paths.scales[here[corner], 4:], ring)
     ring += points[here[corner]]
-    return np.asarray(shapely.linearrings(ring.real, ring.imag, indices=path[corner]))
+    owners = path[corner]
+    if options.is_planar_side:  # Most of these rings are the result as they stand.
+        is_new = np.append(True, (np.diff(ring) != 0) | (np.diff(owners) != 0))
+        is_new |= np.bincount(owners, is_new)[owners] < 3
+        ring, owners = ring[is_new], owners[is_new]
+    return np.asarray(shapely.linearrings(ring.real, ring.imag, indices=owners))
 
 
 def nearly_touch(paths: Paths, rings: Array) -> Array:

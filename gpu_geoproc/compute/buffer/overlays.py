@@ -67,11 +67,15 @@ class KernelOverlays(Overlays):
         return polygons.from_wkb(found)
 
     def unions(self, shapes: Array, rows: Array, count: int) -> Array:
+        unions, is_alone = np.full(count, polygons.EMPTY), np.bincount(rows)[rows] == 1
+        unions[rows[is_alone]] = shapes[is_alone]
+        if is_alone.all():
+            return unions
+        shapes, rows = shapes[~is_alone], rows[~is_alone]
         order = polygons.z_order(shapes)
         order = order[np.argsort(rows[order], kind="stable")]
         given = polygons.to_multipolygon_wkb(shapes[order])
         merged, rows = merged_by_group(given, rows[order], self.merged)
-        unions = np.full(count, polygons.EMPTY)
         unions[rows] = polygons.from_wkb(merged)
         return unions
 

@@ -14,6 +14,7 @@ PIECE_BYTES = 4 << 20
 """Output in a piece: little enough for reading, buffering and writing to overlap."""
 # GEOS takes about as long over a byte of input as circles take over this many bytes of output.
 _GEOS_WEIGHT, _KERNEL_WEIGHT = 60, 5
+_SIDE_WEIGHT = 15  # A sweep has many steps for each piece, so its pieces are larger.
 _PLANE_METRES = 1000
 
 
@@ -59,5 +60,6 @@ def output_bytes(shapes: Shapes, options: Options, by_kernel: bool = False) -> A
     is_outline = (sizes > 46) | (shapes.inner is not None)
     # A long geodesic distance is drawn in stretches, at about the pace of GEOS.
     is_quick = by_kernel & (np.abs(shapes.distances) < (_PLANE_METRES if options.frame else np.inf))
-    outline = np.where(is_quick, _KERNEL_WEIGHT, _GEOS_WEIGHT) * (sizes + circle / 4)
+    slow_weight = _SIDE_WEIGHT if options.is_planar_side else _GEOS_WEIGHT
+    outline = np.where(is_quick, _KERNEL_WEIGHT, slow_weight) * (sizes + circle / 4)
     return np.where(is_outline, outline, circle + 100)

@@ -210,18 +210,30 @@ class Sweep(ABC):
     def _covered(self, paths: Paths) -> Array:
         """The buffer of each path, in the paths' own coordinates."""
         runs, path = in_short_runs(paths)
-        rings, shapes = outlines(runs, self.options), np.full(len(path), None)
-        if self.options.is_planar_side and len(touching := nearly_touch(runs, rings)):
-            # A union is robust where finding what a ring winds round is not.
-            corners, run = in_short_runs(runs[touching], most_edges=2)
-            pieces = self.overlays.wound(outlines(corners, self.options))
-            shapes[touching] = self.overlays.snapped_unions(pieces, run, len(touching))
-        others = shapely.is_missing(shapes)
-        shapes[others] = self.overlays.wound(rings[others])
+        rings = outlines(runs, self.options)
+        shapes = (
+            self._sides(runs, rings) if self.options.is_planar_side else self.overlays.wound(rings)
+        )
         if len(path) == len(paths.distances):
             return shapes
         refuse_mesh(path, shapes.take)
         return self.overlays.unions(shapes, path, len(paths.distances))
+
+    def _sides(self, runs: Paths, rings: Array) -> Array:
+        """What the outlines of single sides wind round. One that does not touch itself is its own
+        answer, as that of nearly every road is."""
+        shapes = np.asarray(shapely.polygons(shapely.reverse(rings)))
+        crossed = np.flatnonzero(~shapely.is_simple(rings))
+        if not len(crossed):
+            return shapes
+        if len(touching := crossed[nearly_touch(runs[crossed], rings[crossed])]):
+            # A union is robust where finding what a ring winds round is not.
+            corners, run = in_short_runs(runs[touching], most_edges=2)
+            pieces = self.overlays.wound(outlines(corners, self.options))
+            shapes[touching] = self.overlays.snapped_unions(pieces, run, len(touching))
+        others = np.setdiff1d(crossed, touching)
+        shapes[others] = self.overlays.wound(rings[others])
+        return shapes
 
 
 class PlanarSweep(Sweep):
