@@ -99,9 +99,9 @@ def without_codes(
 ) -> Array:
     """Return the values with NaN for infinity and for the codes that mean no data.
 
-    `given` is the user's own code, and then the only one. Without it, a code that nothing else can
-    explain is left out, and one that may be a value is refused. `may_ask` is false where there is
-    no MISSING_VALUE to settle that with.
+    A code that nothing else can explain is left out, and one that may be a value is refused.
+    `given` is the user's own code. If it is no usual one and does not occur, it says that every
+    number is meant. `may_ask` is false where there is no MISSING_VALUE to settle a doubt with.
     """
     if np.isinf(extremes := _extremes(values)).any():
         return without_codes(
@@ -110,17 +110,26 @@ def without_codes(
     if given is not None and math.isnan(given):
         return values
     if given is not None:
-        values = np.where(_is_code(values, given), np.nan, values)
+        is_missing = _is_code(values, given)
+        if not (is_missing.any() or usual_codes((given, given))):
+            return values
+        values = np.where(is_missing, np.nan, values)
         extremes = _extremes(values)
     while code := likely_code(values, extremes):
-        if given is None and _is_plain(code, values):
+        if _is_plain(code, values):
             monitor.warn(f"{what} holds {code:g}, a usual code for no data. It counts as missing.")
             values = np.where(_is_code(values, code), np.nan, values)
             extremes = _extremes(values)
-        elif given is None and may_ask:
+        elif given is not None:
+            raise InputError(
+                f"{what} holds {code:g}, far from its other values, and MISSING_VALUE names only "
+                f"{given:g}. Replace the codes with NULL, and then set it to an unusual number."
+            )
+        elif may_ask:
             raise InputError(
                 f"{what} holds {code:g}, far from its other values. If that means no data, set "
-                f"MISSING_VALUE to {code:g}. If it is a value, set it to one that does not occur."
+                f"MISSING_VALUE to {code:g}. If it is a value, set it to one that does not occur, "
+                "such as -12345."
             )
         else:
             monitor.warn(f"{what} holds {code:g}, far from its other values. It counts as a value.")

@@ -69,6 +69,25 @@ def test_a_code_for_no_data_is_left_out_or_asked_about(cpu):
             estimate(code, others)
         assert estimate(code, others, MISSING_VALUE=code) == np.mean(others)
         assert estimate(code, others, MISSING_VALUE=-1) == code
+    assert estimate(-99.0, (-9999.0, 6.0), MISSING_VALUE=-99) == 6
+    with pytest.raises(QgsProcessingException, match=r"holds 9999.*names only -99"):
+        estimate(-99.0, (9999.0, 6.0), MISSING_VALUE=-99)
+
+
+def test_a_detection_limit_may_have_the_other_decimal_mark(cpu):
+    samples = points([(0, 0), (18, 0)], cd=["11,7", "<0.6"])
+    found = cpu("idwpoints", INPUT=samples, FIELD="cd", TARGET=points([(9, 0)]), BELOW_LIMIT=0.5)
+    assert column(found, "idw") == [pytest.approx(6)]
+
+
+def test_rings_with_points_for_thousands_are_refused(cpu):
+    with pytest.raises(QgsProcessingException, match="ambiguous"):
+        cpu("multiringbuffer", INPUT=points([(0, 0)]), DISTANCES="1.000; 2.500")
+
+
+def test_a_heat_map_whose_cells_miss_most_kernels_is_refused(cpu):
+    with pytest.raises(QgsProcessingException, match=r"RADIUS.*PIXEL_SIZE"):
+        cpu("heatmap", INPUT=points([(0, 0), (40_000, 9000)]), PIXEL_SIZE=5000)
 
 
 def test_a_code_in_a_data_defined_field_is_null_but_an_allocation_keeps_it(cpu):

@@ -223,7 +223,7 @@ def test_heat_counts_parts_and_tells_of_gaps(tools):
 
 
 def test_cells_wider_than_the_radius_are_told_of(tools):
-    tools("heatmap", INPUT=points(SITES), RADIUS=10, PIXEL_SIZE=50)
+    tools("heatmap", INPUT=points(SITES), RADIUS=10, PIXEL_SIZE=20)
     assert "larger than the radius" in tools.log
 
 

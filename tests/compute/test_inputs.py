@@ -319,7 +319,7 @@ def test_a_mistake_is_told_with_its_fix(mistake, fix):
         (lambda: diffusion.diffuse(np.array([[-9999, 5.0]]), *A_MOMENT), "counts as missing"),
         (lambda: idw.on_grid(LONLATS + 4e5, VALUES, GRID), "far from all the points"),
         (lambda: kriging.on_grid(LONLATS + 4e5, VALUES, GRID, MODEL), "far from all the points"),
-        (lambda: heatmap.on_grid(LONLATS, GRID, 10, crs=4326), "No cell has a value"),
+        (lambda: heatmap.on_grid(LONLATS + 9, GRID, 5e4, crs=4326), "No cell has a value"),
         (lambda: buffer.buffer(shapely.Point(10, 60), 1000, crs=4326), None),
         (lambda: buffer.buffer(shapely.Point(5e5, 60), 1000), None),
         (lambda: viewshed.Terrain.from_array(np.ma.masked_less([[-32768, 20, 300]], 0)), None),

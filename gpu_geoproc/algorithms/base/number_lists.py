@@ -9,6 +9,8 @@ from ...runtime.errors import InputError
 
 _ONE_NUMBER = re.compile(r"[+-]?(\d+,\d+|\d{1,3}(,\d{3})+(\.\d+)?)")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
+# Nobody pads a decimal so, but those who separate with semicolons write thousands so.
+_POINTED_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}\.\d\d0")
 # Nobody lists 000 or 05, so these digits belong to the number before them.
 _LEADING_ZERO = re.compile(r"\d[,\s]0\d")
 
@@ -30,6 +32,7 @@ def parse_numbers(
     if ";" in typed:
         is_ambiguous = bool(with_commas) and all(map(_THOUSANDS.fullmatch, with_commas))
         is_ambiguous |= any(re.search(r"\d\s0\d", item) for item in typed.split(";"))
+        is_ambiguous |= any(map(_POINTED_THOUSANDS.fullmatch, words))
         words = [word.replace(",", ".") for word in words]
     else:
         may_be_numbers = bool(with_commas) and all(map(_ONE_NUMBER.fullmatch, with_commas))
@@ -38,8 +41,8 @@ def parse_numbers(
         words = [piece for word in words for piece in word.split(",") if piece]
     if is_ambiguous:
         raise InputError(
-            f"'{title}' is '{typed}', which is ambiguous: a comma or space may separate numbers, "
-            "or mark decimals or thousands. Write numbers such as 1.5, 500, 1000."
+            f"'{title}' is '{typed}', which is ambiguous: a comma, point or space may separate "
+            "numbers, or mark decimals or thousands. Write numbers such as 1.5, 500, 1000."
         )
     try:
         numbers = [float(word.replace("\u2212", "-")) for word in words]

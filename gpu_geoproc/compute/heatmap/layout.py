@@ -17,6 +17,7 @@ from .problem import Options
 from .radius import CELLS_IN_RADIUS
 
 _MOST_DEFAULT_CELLS = 100_000_000
+_MOST_RADII_IN_CELL = 4  # A disc then holds a cell's centre one time in five.
 
 
 def reach_of(
@@ -73,7 +74,13 @@ def resolving(grid: Grid, radius: float, options: Options, suitable: Callable[[]
 
 
 def check_cell(grid: Grid, radii: Array, options: Options, monitor: Monitor) -> None:
-    if count := np.count_nonzero(radii < cell_length(grid, options.metric, options.frame)):
+    cell = cell_length(grid, options.metric, options.frame)
+    if len(radii) and (ratio := cell / radii.max()) > _MOST_RADII_IN_CELL:
+        raise InputError(
+            f"A cell is {ratio:,.0f} times as wide as the radius, so most points would leave no "
+            "trace. Give a larger RADIUS, or 0 for one that suits, or a smaller PIXEL_SIZE."
+        )
+    if count := np.count_nonzero(radii < cell):
         monitor.warn(
             f"The cells are larger than the radius of {count:,} point(s), which may then reach no "
             "cell's centre. Raise the radius, or lower the pixel size."

@@ -139,7 +139,7 @@ def _without_decimal_commas(texts: list[str], what: str) -> list[str]:
     commas = [text for text in texts if _WITH_COMMA.fullmatch(text)]
     if not commas:
         return texts
-    if points := [text for text in texts if re.search(r"\d\.\d", text)]:
+    if points := [text for text in texts if re.match(r"[+-]?\d+\.\d", text)]:
         raise _ambiguous(f"{commas[0]}' beside '{points[0]}", what)
     if all(map(_MAYBE_THOUSANDS.fullmatch, commas)):
         raise _ambiguous(commas[0], what)

@@ -24,9 +24,10 @@ def with_limits(column: Array, what: str, share: float | None) -> tuple[Array, l
                 "to the share of the limit to use, such as 0.5, or replace them with numbers."
             )
         found = [_BELOW.fullmatch(str(value)) for value in column]
-        bare = objects(m[1] if m else value for m, value in zip(found, column, strict=True))
-        numbers, rejected = to_numbers(bare, what)
-        numbers = numbers * np.where(list(map(bool, found)), share, 1)
+        # A laboratory may write its limits with another decimal mark than its values.
+        limits, unread = to_numbers(objects(match and match[1] for match in found), what)
+        numbers = np.where(np.isnan(limits), numbers, limits * share)
+        rejected = [text for text in rejected if not _BELOW.fullmatch(text)] + unread
     if beyond := next(filter(_WITHOUT_A_VALUE.fullmatch, rejected), None):
         raise InputError(
             f"{what} holds '{beyond}', which may stand for a value beyond a laboratory's limit. "

@@ -356,7 +356,8 @@ class VectorInput:
             column,
             what,
             f"Give '{setting.title}' an expression that makes numbers of such values, such as "
-            f"to_real(nullif(regexp_substr({expression}, '[0-9.]+'), '')) to drop a unit.",
+            f"to_real(nullif(regexp_substr({expression}, '[0-9.]+'), '')) to drop a unit. "
+            "Values in another unit than the parameter's, such as mph, must be converted too.",
         )
         # What an expression gives is meant. MISSING_VALUE is for the fields of values.
         code = None if field else NO_CODE
