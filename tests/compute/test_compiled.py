@@ -151,7 +151,7 @@ def test_the_launchers_back_end_runs_every_gpu_kernel(backend):
             for solve in (Geodesics(geodesy.WGS84).direct, Geodesics(geodesy.WGS84).inverse):
                 solve(*POINTS.T, *POINTS.T)
 
-    wooded = viewshed.screened(TERRAIN, viewshed.ScreenOptions(np.zeros((400, 400))))
+    wooded = viewshed.screened(TERRAIN, viewshed.ScreenOptions(TERRAIN.read(TERRAIN.grid.window)))
     assert kernels_in(".cu") == launched_by(
         directly,
         *JOBS.values(),
