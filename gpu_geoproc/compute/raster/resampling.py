@@ -129,10 +129,12 @@ def positions(
     nodes = (_LATTICE * n + shift for n in Window(top, left, bottom + 2, right + 2).indexes())
     x, y = np.broadcast_arrays(*grid.centres(*nodes))
     places = np.reshape(other.position(*to_other(paired(x, y)).T), (2, *x.shape))
-    rows, columns = window.indexes()
-    for axis, cells in ((1, rows - top * _LATTICE), (2, columns - left * _LATTICE)):
-        before, after = (places.take(cells.ravel() // _LATTICE + n, axis) for n in (0, 1))
-        places = before + (after - before) * (cells % _LATTICE / _LATTICE)
+    # Columns are filled in first, while there are few rows. Each step swaps the axes.
+    for first, count in ((window.left, window.shape[1]), (window.top, window.shape[0])):
+        places = places.swapaxes(1, 2).copy()
+        filled = np.diff(places, axis=1)[:, :, None] * (np.arange(_LATTICE)[:, None] / _LATTICE)
+        filled += places[:, :-1, None]
+        places = filled.reshape(2, -1, places.shape[2])[:, first % _LATTICE :][:, :count]
     return places[0], places[1]
 
 

@@ -141,7 +141,7 @@ def _ground_at(terrain: Terrain, rows: Array, columns: Array) -> Array:
     """Interpolate bilinearly. Beyond the outer centres of the DEM, its slope runs on."""
     starts, shares = [], []
     for places, count in zip((rows, columns), terrain.grid.shape, strict=True):
-        start = np.fmin(np.fmax(places, 0), max(count - 2, 0)).astype(np.int32)
+        start = np.fmin(np.fmax(places, 0), max(count - 2, 0)).astype(np.intp)
         starts.append(start)
         shares.append((places - start).astype(terrain.dtype))
     held = Window.around(*starts).grown(1, 1) & terrain.grid.window
