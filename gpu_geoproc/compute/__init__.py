@@ -8,7 +8,6 @@ from ..runtime.progress import Monitor
 if TYPE_CHECKING:
     from ..runtime.job import Job
     from . import (
-        arrays,
         buffer,
         diffusion,
         distance,
@@ -31,7 +30,6 @@ else:
 __all__ = [
     "Job",
     "Monitor",
-    "arrays",
     "buffer",
     "diffusion",
     "distance",

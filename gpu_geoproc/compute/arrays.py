@@ -1,6 +1,6 @@
 """Array types, argument checks and small helpers for ragged data.
 
-The families share these. They are not part of the public API, though the released ones remain.
+The families share these. They are not part of the public API.
 """
 
 from __future__ import annotations

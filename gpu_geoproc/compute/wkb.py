@@ -1,7 +1,6 @@
 """A column of geometries as well-known binary in one buffer, built and read without a loop.
 
-Of these, only `Wkb` is public, as what `buffer.iter_buffers` takes and gives. The other released
-names remain.
+Of these, only `Wkb` is public, as what `buffer.iter_buffers` takes and gives.
 """
 
 from __future__ import annotations

@@ -263,8 +263,6 @@ class Job:
             backend=self.backend,
         )
 
-    crew = executor  # The released name.
-
     def close_at_end(self, file: Any) -> None:
         """Has `close` close it, if a traceback or a reference cycle has kept it until then."""
         self._files.add(file)

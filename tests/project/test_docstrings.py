@@ -2,10 +2,12 @@
 
 import inspect
 import re
+from pathlib import Path
 
 import pytest
 
 from gpu_geoproc import compute
+from tests.release import surface
 
 FAMILIES = (
     compute.buffer,
@@ -61,3 +63,14 @@ def test_a_docstring_is_complete(value):
     ).parameters.keys() - {"self"}
     assert ">>>" in sections["Examples"]
     assert inspect.isclass(value) or {"Returns", "Yields"} & sections.keys()
+
+
+def test_the_members_that_the_manual_lists_exist():
+    page = (Path(__file__).parents[2] / "docs/python-api.md").read_text()
+    rows = re.findall(
+        r"^\| `([\w.]+)` \| (.*) \|$", page.split("| Class |")[1].split("\n\n")[0], re.M
+    )
+    names = surface.python_names()
+    listed = [f"{kind}.{name}" for kind, row in rows for name in re.findall(r"`(\w+)`", row)]
+    assert len(listed) > 40
+    assert [name for name in listed if f"gpu_geoproc.compute.{name}" not in names] == []

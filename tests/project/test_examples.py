@@ -1,4 +1,4 @@
-"""The example models, and every example in the manual, run as a reader would run them."""
+"""The example models, and every example in today's manual and the released one, run as written."""
 
 import re
 import shlex
@@ -25,12 +25,21 @@ ROOT = Path(__file__).parents[2]
 MANUAL = "\n".join(
     page.read_text() for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 )
-# The commands of one block may build on each other.
-BLOCKS = [
-    commands
-    for block in re.findall(r"```sh\n(.*?)```", MANUAL.replace("\\\n", ""), re.DOTALL)
-    if (commands := re.findall(r"^qgis_process (run \w+:.*)", block, re.MULTILINE))
-]
+WITH_RELEASED = MANUAL + (ROOT / "tests/release/examples.md").read_text()
+
+
+def blocks_of(text, language):
+    """An example that has not changed since the release is run once."""
+    return list(dict.fromkeys(re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)))
+
+
+def commands_of(text):
+    """The commands of one block may build on each other."""
+    blocks = blocks_of(text.replace("\\\n", ""), "sh")
+    found = (re.findall(r"^qgis_process (run \w+:.*)", block, re.MULTILINE) for block in blocks)
+    return list(filter(None, found))
+
+
 SITES = np.add(np.random.default_rng(0).uniform(0, 600, (30, 2)), [500_000, 5_000_000])
 
 
@@ -59,7 +68,7 @@ def folder(provider, tmp_path_factory):
         vector("LineString", [shapely.LineString(SITES[:4]).wkt], lanes=[2]), folder / "roads.gpkg"
     )
     saved(points(SITES[:3], zone=["A", "B", "C"]), folder / "centres.gpkg")
-    (folder / "sites.csv").write_text("east,north\n530000,180000\n531000,181000\n")
+    (folder / "sites.csv").write_text("east,north,lon,lat\n530000,180000,-0.128,51.504\n")
     (folder / "trips.csv").write_text("from,to,trips\nA,C,30\nB,A,12\n")
     return folder
 
@@ -67,13 +76,15 @@ def folder(provider, tmp_path_factory):
 def test_every_tool_has_an_example(provider):
     from gpu_geoproc.provider import TOOLS
 
-    used = {command.split()[1] for commands in BLOCKS for command in commands}
+    used = {command.split()[1] for commands in commands_of(MANUAL) for command in commands}
     assert {name for name in used if "native" not in name} == {
         f"gpu_geoproc:{t.NAME}" for t in TOOLS
     }
 
 
-@pytest.mark.parametrize("commands", BLOCKS, ids=lambda commands: commands[-1].split()[1])
+@pytest.mark.parametrize(
+    "commands", commands_of(WITH_RELEASED), ids=lambda commands: commands[-1].split()[1]
+)
 @pytest.mark.long
 def test_the_commands_of_the_manual(qgis_process, folder, commands):
     for command in commands:
@@ -89,7 +100,7 @@ def test_the_commands_of_the_manual(qgis_process, folder, commands):
                 assert layer_of(output).featureCount()
 
 
-@pytest.mark.parametrize("code", re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL), ids=len)
+@pytest.mark.parametrize("code", blocks_of(WITH_RELEASED, "python"), ids=len)
 def test_the_python_of_the_manual(code):
     assert "assert " in code
     for optional in re.findall(r"^(?:import|from) (geopandas|rasterio)\b", code, re.MULTILINE):

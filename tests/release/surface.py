@@ -1,12 +1,15 @@
 """Describes what programs and saved models can depend on, as plain data.
 
-`surface.json` is what this gives at the released commit, 7ace4a2. It is never written again.
+`surface.json` is what this gives at the released commit, 7f6e662, for all that its manual and its
+public docstrings show. A class whose arguments are null there is one that only the library makes.
 """
 
 import dataclasses
 import importlib
 import inspect
 import re
+
+_PLAIN = bool, int, float, str, list
 
 
 def tools():
@@ -27,8 +30,8 @@ def parameter(definition):
     found = definition.toVariantMap()
     kept = ("default", "min", "max", "options", "parent_layer", "data_type", "data_types")
     described = {key: found[key] for key in (*kept, "allow_multiple") if key in found}
-    if not isinstance(described["default"], (bool, int, float, str)):
-        described["default"] = None
+    # QGIS gives a NULL of its own for what is not set.
+    described = {k: v if isinstance(v, _PLAIN) else None for k, v in described.items()}
     return described | {
         "type": definition.type(),
         "is_optional": bool(definition.flags() & definition.Flag.FlagOptional),

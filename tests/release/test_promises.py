@@ -26,8 +26,8 @@ ANY_GEOMETRY = -1  # It takes points, lines and polygons, which are 0 to 2.
 def changes_to_parameter(then, now):
     """A parameter may come to accept more, and nothing else."""
     still_fits = {
-        "min": lambda old, new: new <= old,
-        "max": lambda old, new: new >= old,
+        "min": lambda old, new: new == old or new <= old,
+        "max": lambda old, new: new == old or new >= old,
         "options": lambda old, new: new[: len(old)] == old,
         "data_types": lambda old, new: (
             set(old) <= set(new) or (ANY_GEOMETRY in new and max(old) < 3)
@@ -42,9 +42,13 @@ def changes_to_parameter(then, now):
     ]
 
 
+def keeps_default(name, then, now):
+    return then is None or now in (then, f"{then}.0", NEW_PYTHON_DEFAULTS.get(name, then))
+
+
 def accepts_the_same_calls(then, now):
     if then is None or now is None:
-        return then == now
+        return then is None
     by_name = {name: rest for name, *rest in now}
     by_position = [argument[0] for argument in then if argument[1] != "KEYWORD_ONLY"]
     known = {argument[0] for argument in then}
@@ -53,7 +57,7 @@ def accepts_the_same_calls(then, now):
         and all(
             name in by_name
             and kind == by_name[name][0]
-            and NEW_PYTHON_DEFAULTS.get(name, default) in (None, by_name[name][1])
+            and keeps_default(name, default, by_name[name][1])
             for name, kind, default in then
         )
         and all(default is not None for name, _, default in now if name not in known)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -131,8 +131,6 @@ class Shapes(Piece):
     distances: Array
     inner: Array | None = None
     """Where not NaN, the result is the band between this distance and the other."""
-    batch: Any = None
-    """Handed back with each part, untouched."""
     start: int = 0
     is_invalid: Array | None = None
     """Which geometries are invalid. If that is not given, it is found out and counted."""
@@ -149,9 +147,7 @@ class Shapes(Piece):
         inner = None if self.inner is None else self.inner[rows]
         start = self.start + rows.start
         is_invalid = None if self.is_invalid is None else self.is_invalid[rows]
-        return Shapes(
-            self.geometries[rows], self.distances[rows], inner, self.batch, start, is_invalid
-        )
+        return Shapes(self.geometries[rows], self.distances[rows], inner, start, is_invalid)
 
     def split(self) -> list[Shapes]:
         return [self.part(rows) for rows in halves(len(self.distances))]

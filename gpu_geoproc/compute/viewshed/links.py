@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
@@ -105,14 +105,14 @@ class Links:
     fresnel_shares: Array
     obstructions: Array
     ends: Array
-    over_void: Array = field(default_factory=lambda: np.zeros(0, bool))
-    azimuths: Array = field(default_factory=lambda: np.zeros(0))
-    elevations: Array = field(default_factory=lambda: np.zeros((0, 2)))
-    least_places: Array = field(default_factory=lambda: np.zeros(0))
-    mutual: Array = field(default_factory=lambda: np.zeros(0, bool))
-    heights_needed: Array = field(default_factory=lambda: np.zeros(0))
-    free_space: Array = field(default_factory=lambda: np.zeros(0))
-    diffraction: Array = field(default_factory=lambda: np.zeros(0))
+    over_void: Array
+    azimuths: Array
+    elevations: Array
+    least_places: Array
+    mutual: Array
+    heights_needed: Array
+    free_space: Array
+    diffraction: Array
 
     def __getitem__(self, rows: Array | slice) -> Links:
         return Links(*(column[rows] for column in vars(self).values()))
