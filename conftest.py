@@ -62,9 +62,7 @@ def backend(request, monkeypatch):
     from gpu_geoproc.runtime import job, machine
 
     def launching(work, *others):
-        return machine.Machine(
-            replace(work, when_compiled="launchers") if work.has_kernel else work, *others
-        )
+        return machine.Machine(replace(work, compiled=work.gpu or work.compiled), *others)
 
     monkeypatch.setattr("gpu_geoproc.runtime.executor.Machine", launching)
     monkeypatch.setattr(job, "COMPILED", job.CUDA)

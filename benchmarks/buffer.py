@@ -5,7 +5,7 @@ import shapely
 
 from gpu_geoproc.compute import buffer
 from gpu_geoproc.compute.geodesy import WGS84
-from tests import answers
+from tests.support import answers
 
 from .harness import Row
 from .inputs import SOUTH, WEST, samples, table, worldwide

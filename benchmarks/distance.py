@@ -10,7 +10,7 @@ from scipy.spatial import cKDTree
 
 from gpu_geoproc.compute import distance, wkb
 from gpu_geoproc.compute.geodesy import GEODESIC, WGS84
-from tests import answers
+from tests.support import answers
 
 from .harness import Row, with_clusters
 from .inputs import samples, table, worldwide

@@ -6,7 +6,7 @@ import numpy as np
 from osgeo import gdal
 from pyproj import Geod
 
-from tests import answers
+from tests.support import answers
 
 from .harness import Row, with_clusters
 from .inputs import CRS, SIDE, SOUTH, WEST, as_lonlat, samples

@@ -11,7 +11,7 @@ from gpu_geoproc.compute import Job, wkb
 from gpu_geoproc.layers.vector.bulk.geopackage import GeoPackageWriter
 from gpu_geoproc.layers.vector.columns import INTEGER, REAL, unique_fields
 from gpu_geoproc.layers.vector.schema import Schema
-from tests.answers import fractal
+from tests.support.answers import fractal
 
 gdal.UseExceptions()
 

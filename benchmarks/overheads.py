@@ -137,7 +137,7 @@ def cold_jobs(bench):
 
 def cluster(bench):
     """Two workers on this computer, given next to nothing to compute."""
-    from tests.clusters import Cluster
+    from tests.support.clusters import Cluster
 
     def rows_of(count, columns, address):
         # With a tiny budget, each row is a piece.

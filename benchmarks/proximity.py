@@ -6,7 +6,7 @@ from osgeo import gdal
 from scipy.spatial import cKDTree
 
 from gpu_geoproc.compute import wkb
-from tests import answers, zone_checks
+from tests.support import answers, zone_checks
 
 from .harness import Row
 from .inputs import samples, table, worldwide

@@ -12,8 +12,8 @@ from pyproj import Proj
 from qgis.core import QgsProperty
 
 from gpu_geoproc.compute import wkb
-from tests import radio_answers
-from tests.sight_answers import Land
+from tests.support import radio_answers
+from tests.support.sight_answers import Land
 
 from .harness import Row
 from .inputs import CRS

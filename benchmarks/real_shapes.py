@@ -9,7 +9,7 @@ import shapely
 from osgeo import gdal, ogr
 from qgis.core import QgsApplication
 
-from tests import answers
+from tests.support import answers
 
 from .harness import Row
 from .inputs import table

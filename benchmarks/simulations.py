@@ -7,7 +7,7 @@ from osgeo import gdal, osr
 from qgis.core import Qgis
 
 from gpu_geoproc.compute import wkb
-from tests.lima import lima
+from tests.support.lima import lima
 
 from . import inputs
 from .harness import Row, memory_budget

@@ -5,9 +5,9 @@ from osgeo import gdal
 from qgis.core import Qgis, QgsProperty
 
 from gpu_geoproc.compute import wkb
+from gpu_geoproc.compute._visibility.probable.field import ErrorField
 from gpu_geoproc.compute.grid import Window
-from gpu_geoproc.compute.viewshed.uncertainty.field import ErrorField
-from tests.sight_answers import Land
+from tests.support.sight_answers import Land
 
 from . import inputs
 from .harness import Row, memory_budget

@@ -9,8 +9,8 @@ from osgeo import gdal
 from gpu_geoproc.compute import wkb
 from gpu_geoproc.compute.kriging import Variogram
 from gpu_geoproc.compute.kriging.variogram import MODELS
-from tests import answers
-from tests.kriging_answers import kriged
+from tests.support import answers
+from tests.support.kriging_answers import kriged
 
 from .harness import Row, with_clusters
 from .idw import EXTENT

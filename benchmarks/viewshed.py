@@ -10,8 +10,8 @@ from osgeo import gdal
 
 from gpu_geoproc.compute import wkb
 from scripts.package import build_zip
-from tests import answers
 from tests.project.conftest import QgisProcess
+from tests.support import answers
 
 from .harness import Row, median, memory_budget
 from .inputs import SOUTH, WEST

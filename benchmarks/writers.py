@@ -8,7 +8,7 @@ from osgeo import gdal
 from qgis.core import Qgis, QgsCoordinateReferenceSystem, QgsField
 
 from gpu_geoproc.compute import Job, buffer, wkb
-from gpu_geoproc.compute.arrays import slices
+from gpu_geoproc.compute._arrays import slices
 from gpu_geoproc.layers.vector.bulk.geopackage import GeoPackageWriter
 from gpu_geoproc.layers.vector.bulk.writer import ArrowWriter
 from gpu_geoproc.layers.vector.columns import INTEGER, REAL, unique_fields

@@ -6,7 +6,7 @@ from qgis.core import QgsApplication
 
 from .algorithms.base import translation
 from .provider import Provider
-from .runtime.own_packages import OwnPackages
+from .runtime.packages.own_packages import OwnPackages
 
 
 class Plugin:

@@ -12,8 +12,8 @@ import shapely
 
 from gpu_geoproc.compute import Job, buffer
 from gpu_geoproc.compute.buffer.pieces import CAPS, JOINS
-from tests import answers, awkward_shapes
 from tests.runtime.jobs import Recorder
+from tests.support import answers, awkward_shapes
 
 BATCH = 250
 

@@ -43,7 +43,7 @@ def provider(qgis_processing):
 @pytest.fixture(scope="session")
 def cluster(tmp_path_factory):
     """Two Dask workers, for tests that leave them as they were."""
-    from tests.clusters import Cluster
+    from tests.support.clusters import Cluster
 
     with closing(Cluster(tmp_path_factory.mktemp("cluster"))) as running:
         yield running
@@ -79,7 +79,7 @@ def postgis():
 @pytest.fixture(params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
 def tools(provider, request, tmp_path):
     """Runs tools on the CPU and on the GPU. The compute tests compare the CPU's two back ends."""
-    from tests.qgis_helpers import Tools
+    from tests.support.qgis_helpers import Tools
 
     return Tools(request.param, tmp_path)
 
@@ -87,7 +87,7 @@ def tools(provider, request, tmp_path):
 @pytest.fixture
 def cpu(provider, tmp_path):
     """Runs tools on the CPU, for what does not depend on the back end."""
-    from tests.qgis_helpers import Tools
+    from tests.support.qgis_helpers import Tools
 
     return Tools("cpu", tmp_path)
 
@@ -108,7 +108,7 @@ def native_join(provider):
 @pytest.fixture
 def jobs(provider, tmp_path):
     """Parameters for each tool."""
-    from tests.tool_jobs import parameters
+    from tests.support.tool_jobs import parameters
 
     return parameters(tmp_path)
 

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from ..runtime.errors import InputError
-from .arrays import Array, as_floats
+from ._arguments.inputs import as_coordinates, as_shapes, holds_geometries, unwrapped
+from ._arguments.public import public
+from ._arrays import Array, as_floats
 from .geodesy.crs import Crs, CrsLike, metres_up, parsed
-from .inputs import as_coordinates, as_shapes, holds_geometries, unwrapped
-from .public import public
 
 
 @dataclass(frozen=True)

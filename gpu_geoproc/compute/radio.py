@@ -5,10 +5,10 @@ been compared with field measurements.
 It runs on the terrain, screens and tiles of `viewshed`, so its code is in `viewshed/radio`.
 """
 
-from .viewshed.radio.antennas import Antennas
-from .viewshed.radio.api import RadioOptions, Signals, Transmitters, at_points, coverage
-from .viewshed.radio.model import PathLoss, PathOptions, path_loss
-from .viewshed.radio.service import SignalOptions
+from ._visibility.radio.antennas import Antennas
+from ._visibility.radio.api import RadioOptions, Signals, Transmitters, at_points, coverage
+from ._visibility.radio.model import PathLoss, PathOptions, path_loss
+from ._visibility.radio.service import SignalOptions
 
 __all__ = [
     "Antennas",

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Array, end_to_end, offsets_of
+from ._arrays import Array, end_to_end, offsets_of
 
 POINT, LINESTRING, POLYGON, MULTIPOINT, MULTILINESTRING, MULTIPOLYGON, COLLECTION = range(1, 8)
 _LITTLE_ENDIAN = 1

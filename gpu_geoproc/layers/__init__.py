@@ -5,38 +5,8 @@ from typing import TYPE_CHECKING
 from ..runtime import lazy
 
 if TYPE_CHECKING:
-    from . import (
-        animations,
-        crs,
-        crs_cache,
-        destinations,
-        legends,
-        main_thread,
-        measure,
-        origin,
-        raster,
-        reprojection,
-        styles,
-        styling,
-        units,
-        vector,
-    )
+    from . import crs, destinations, main_thread, origin, raster, styles, vector
 else:
     __getattr__ = lazy.submodules(__name__)
 
-__all__ = [
-    "animations",
-    "crs",
-    "crs_cache",
-    "destinations",
-    "legends",
-    "main_thread",
-    "measure",
-    "origin",
-    "raster",
-    "reprojection",
-    "styles",
-    "styling",
-    "units",
-    "vector",
-]
+__all__ = ["crs", "destinations", "main_thread", "origin", "raster", "styles", "vector"]

@@ -42,7 +42,7 @@ class LocalExecutor:
         backend: Backend,
     ) -> None:
         self._machine = Machine(work, devices, threads, backend)
-        is_device_bound = bool(devices) and work.has_kernel and not work.host_bound
+        is_device_bound = bool(devices) and work.gpu is not None and not work.host_bound
         count = len(devices) * STREAMS_IN_SLOT if is_device_bound else useful_threads
         count = min(count, work.most_threads or count)
         self.in_flight = count * work.queue + (not is_device_bound)

@@ -15,7 +15,7 @@ from .kernels.device import using
 from .native import library
 from .progress import checkpoint
 from .settings import Backend
-from .work import Module, PieceT, ResultT, Work
+from .work import PieceT, ResultT, Solver, Work
 
 _CPU = -1
 
@@ -42,11 +42,11 @@ class Machine(Generic[PieceT, ResultT]):
     ) -> None:
         self._work = work
         self._strict = backend == "gpu"
-        self._wants_library = backend != "numpy" and work.when_compiled != "cpu"
-        self._devices = devices if work.has_kernel else ()
-        self._on_gpu = bool(self._devices)
+        self._compiled = None if backend == "numpy" else work.compiled
+        self._devices = devices if work.gpu else ()
+        self._gpu = work.gpu if devices else None
         self._slots = Slots(devices, threads if work.host_bound else STREAMS_IN_SLOT)
-        self._solvers: dict[tuple[int, Module], Callable[[PieceT], ResultT]] = {}
+        self._solvers: dict[tuple[int, Solver[PieceT, ResultT]], Callable[[PieceT], ResultT]] = {}
         self._building = {place: threading.Lock() for place in (_CPU, *devices)}
 
     def solve(self, piece: PieceT) -> Outcome:
@@ -60,34 +60,37 @@ class Machine(Generic[PieceT, ResultT]):
 
     def _solve(self, piece: PieceT, path: tuple[int, ...], outcome: Outcome) -> None:
         checkpoint()
-        if self._on_gpu and self._solve_on_gpu(piece, path, outcome):
+        if (gpu := self._gpu) and self._solve_on_gpu(gpu, piece, path, outcome):
             return
         outcome.results.append((path, self._solve_on_cpu(piece, outcome)))
-        if self._work.has_kernel:
+        if self._work.gpu:
             outcome.backends.add("numpy")
 
     def _solve_on_cpu(self, piece: PieceT, outcome: Outcome) -> ResultT:
-        if self._wants_library:
+        if compiled := self._compiled:
             if (status := library.load()).host:
                 outcome.compiled = True
                 with using(status.host):
-                    return self._solver(_CPU, self._work.when_compiled)(piece)
-            self._wants_library, outcome.why_numpy = False, status.description
-        return self._solver(_CPU, "cpu")(piece)
+                    return self._solver(_CPU, compiled)(piece)
+            self._compiled = None
+            outcome.why_numpy = status.description
+        return self._solver(_CPU, self._work.numpy)(piece)
 
-    def _solve_on_gpu(self, piece: PieceT, path: tuple[int, ...], outcome: Outcome) -> bool:
+    def _solve_on_gpu(
+        self, gpu: Solver[PieceT, ResultT], piece: PieceT, path: tuple[int, ...], outcome: Outcome
+    ) -> bool:
         from .gpu import cuda
 
         with self._slots.lane() as (device, lane):
             try:
                 with cuda.using(device, lane):
-                    result = self._solver(device, "launchers")(piece)
+                    result = self._solver(device, gpu)(piece)
             except GeoprocError:
                 raise
             except Exception as error:
                 # Only text is kept: the error's frames hold the device memory that is needed back.
                 fault = explain_solver_failure(error)
-                is_built = (device, "launchers") in self._solvers
+                is_built = (device, gpu) in self._solvers
                 may_fit_smaller = cuda.is_out_of_memory(error) and is_built
             else:
                 outcome.results.append((path, result))
@@ -100,14 +103,15 @@ class Machine(Generic[PieceT, ResultT]):
         if not parts:
             if self._strict:
                 raise BackendError(f"{fault}. Or set the back end to Automatic or CPU.")
-            self._on_gpu, outcome.fault = False, fault
+            self._gpu = None
+            outcome.fault = fault
         return bool(parts)
 
-    def _solver(self, place: int, module: Module) -> Callable[[PieceT], ResultT]:
+    def _solver(self, place: int, solver: Solver[PieceT, ResultT]) -> Callable[[PieceT], ResultT]:
         with self._building[place]:
-            if (place, module) not in self._solvers:
-                self._solvers[place, module] = self._work.build(module)
-            return self._solvers[place, module]
+            if (place, solver) not in self._solvers:
+                self._solvers[place, solver] = solver(self._work.shared)
+            return self._solvers[place, solver]
 
     def _release_devices(self) -> None:
         for device in set(self._devices):

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, Literal, TypeVar
-
-Module = Literal["cpu", "launchers", "compiled"]
+from typing import Any, ClassVar, Generic, TypeVar
 
 
 class Piece:
@@ -29,30 +26,30 @@ class Piece:
 
 PieceT = TypeVar("PieceT", bound=Piece)
 ResultT = TypeVar("ResultT")
+Solver = Callable[[Any], Callable[[PieceT], ResultT]]
+"""A class that is built once from a job's shared data, and then called with each piece."""
 
 
 @dataclass(frozen=True)
 class Work(Generic[PieceT, ResultT]):
-    """Names a solver: a class that stands under one name in several modules of a package: `cpu`
-    for NumPy, and `launchers` for the kernels. It is built once from `shared`, then called with
-    each piece, from several threads."""
+    """A computation's solver for each back end, and the data that they are built from.
 
-    package: str
-    solver: str
-    shared: object = None
-    has_kernel: bool = True
+    One solver is built for each device, and is called from several threads.
+    """
+
+    shared: object
+    numpy: Solver[PieceT, ResultT]
+    """This solver needs nothing installed, and takes over where the others cannot run."""
+    gpu: Solver[PieceT, ResultT] | None = None
+    """If this is None, the work stays on the CPU."""
+    compiled: Solver[PieceT, ResultT] | None = None
+    """A CPU with compiled kernels takes this solver. It is the GPU's where that method suits a CPU,
+    and None where NumPy is as fast."""
     host_bound: bool = False
     """The GPU solver spends its time in host libraries, so it too runs on all threads."""
     queue: int = 1
-    """Pieces in flight for each thread. Small ones of uneven cost need more, or threads idle."""
+    """The pieces in flight for each thread. Small, uneven ones need more, or threads idle."""
     most_threads: int | None = None
-    """For pieces so quick that more threads would only take the GIL from the one that writes."""
-    when_compiled: Module = "cpu"
-    """The module for a CPU that has compiled kernels: `launchers` where the GPU's method suits it,
-    `compiled` where it has a method of its own, and `cpu` where NumPy is as fast."""
+    """Set this where pieces are so quick that more threads would only take the writer's GIL."""
     stays_here: bool = False
-    """Its data cannot be sent, so it runs on this computer even in a job that has a cluster."""
-
-    def build(self, module: Module) -> Callable[[PieceT], ResultT]:
-        solver = getattr(importlib.import_module(f"{self.package}.{module}"), self.solver)
-        return solver(self.shared)
+    """The data cannot be sent, so the work runs on this computer even if the job has a cluster."""

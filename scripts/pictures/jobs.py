@@ -11,8 +11,8 @@ import shapely
 from qgis.core import QgsMapLayer, QgsProperty, QgsRectangle, QgsVectorLayer
 from qgis.PyQt.QtGui import QColor
 
-from tests.lima import lima
-from tests.qgis_helpers import dem_file, points, shapes, vector
+from tests.support.lima import lima
+from tests.support.qgis_helpers import dem_file, points, shapes, vector
 
 from .maps import Panel, hillshade, markers, plain_areas, plain_lines, run
 

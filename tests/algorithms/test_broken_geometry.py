@@ -17,9 +17,9 @@ from qgis.core import (
     QgsProcessingException,
 )
 
-from tests import broken_shapes as kinds
-from tests import geometry_inputs
-from tests.qgis_helpers import (
+from tests.support import broken_shapes as kinds
+from tests.support import geometry_inputs
+from tests.support.qgis_helpers import (
     UTM,
     algorithm,
     column,

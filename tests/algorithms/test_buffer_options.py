@@ -13,8 +13,17 @@ from qgis.core import (
     QgsProperty,
 )
 
-from tests import answers
-from tests.qgis_helpers import algorithm, column, layer_of, points, rows, saved, shapes, vector
+from tests.support import answers
+from tests.support.qgis_helpers import (
+    algorithm,
+    column,
+    layer_of,
+    points,
+    rows,
+    saved,
+    shapes,
+    vector,
+)
 
 BOXES = shapely.box([0, 14, 90], 0, [10, 24, 91], [10, 10, 1])
 

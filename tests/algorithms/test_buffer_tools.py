@@ -13,8 +13,8 @@ from qgis.core import (
     QgsProperty,
 )
 
-from tests import answers
-from tests.qgis_helpers import column, layer_of, points, rows, saved, shapes, vector
+from tests.support import answers
+from tests.support.qgis_helpers import column, layer_of, points, rows, saved, shapes, vector
 
 LAYERS = {
     "Point": ["POINT (0 0)", None, "POINT (5 1)", "POINT (90 90)"],

@@ -13,7 +13,7 @@ from qgis.PyQt.QtCore import QDate
 
 from gpu_geoproc.layers.vector.source import VectorInput
 from gpu_geoproc.runtime.errors import InputError
-from tests.qgis_helpers import column, layer_of, not_filtering, points, rows, saved, shapes
+from tests.support.qgis_helpers import column, layer_of, not_filtering, points, rows, saved, shapes
 
 DRIVERS = {
     "gpkg": "GPKG",

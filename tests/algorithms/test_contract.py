@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from qgis.core import QgsApplication, QgsProcessingException, QgsProperty, QgsVectorLayer
 
-from tests.qgis_helpers import dem_file, points, vector
+from tests.support.qgis_helpers import dem_file, points, vector
 
 SCREENS = dict.fromkeys(
     ["SURFACE", "OBSTACLES", "OBSTACLE_HEIGHT", "VOID_HEIGHT", "EXTENT", "MASK"]

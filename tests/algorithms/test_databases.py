@@ -25,8 +25,8 @@ from qgis.gui import QgsAttributeTableModel
 from qgis.PyQt.QtCore import QDate
 
 from gpu_geoproc.layers.destinations import postgis as postgis_tables
-from tests.faults import file_size_limit
-from tests.qgis_helpers import algorithm, column, points, rows, shapes, vector
+from tests.support.faults import file_size_limit
+from tests.support.qgis_helpers import algorithm, column, points, rows, shapes, vector
 
 PLACES = np.add([(0, 0), (30, 0), (70, 0), (120, 0)], (500_000, 5_000_000))
 

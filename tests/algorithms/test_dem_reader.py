@@ -8,12 +8,12 @@ from qgis.core import QgsCoordinateTransformContext, QgsRasterLayer
 
 from gpu_geoproc.compute import Job
 from gpu_geoproc.compute.grid import Window
-from gpu_geoproc.layers.crs import Space
+from gpu_geoproc.layers.crs.coordinates import Space
 from gpu_geoproc.layers.origin import RasterOrigin
 from gpu_geoproc.layers.raster.dem import open_terrain
 from gpu_geoproc.runtime.errors import CancelledError, InputError
-from tests.qgis_helpers import dem_file
 from tests.runtime.jobs import Recorder
+from tests.support.qgis_helpers import dem_file
 
 STORED = np.random.default_rng(0).integers(0, 3000, (700, 9000)).astype("i2")
 STORED[250:260, 8100:8300], STORED[600, 17] = -1, -9999

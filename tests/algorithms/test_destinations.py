@@ -19,8 +19,8 @@ from qgis.core import (
     QgsRectangle,
 )
 
-from tests.faults import file_size_limit
-from tests.qgis_helpers import (
+from tests.support.faults import file_size_limit
+from tests.support.qgis_helpers import (
     column,
     dem_file,
     layer_of,

@@ -4,12 +4,13 @@ import sys
 import numpy as np
 import pytest
 
-from gpu_geoproc.compute import Job, self_test
+from gpu_geoproc.compute import Job
+from gpu_geoproc.compute import _self_test as self_test
 from gpu_geoproc.runtime.gpu.advice import next_step
 from gpu_geoproc.runtime.gpu.driver import Card, Driver, read_driver
 from gpu_geoproc.runtime.gpu.probe import GpuStatus, probe_gpu
-from gpu_geoproc.runtime.install import Python
 from gpu_geoproc.runtime.native import library
+from gpu_geoproc.runtime.packages.install import Python
 
 BROKEN = GpuStatus(False, "It broke")
 NEW, OLD = (Python("managed", "/usr/bin/python3.12", numpy) for numpy in ("2.2.4", "1.26.4"))

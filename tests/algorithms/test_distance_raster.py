@@ -10,9 +10,9 @@ from qgis.core import QgsProcessingException
 from scipy.ndimage import distance_transform_edt
 from shapely import LineString, Point, box
 
-from tests import answers
-from tests.mixed_layers import LINES, POLYGONS, WGS84, layer, moved
-from tests.qgis_helpers import UTM, dem_file, points, read_raster
+from tests.support import answers
+from tests.support.mixed_layers import LINES, POLYGONS, WGS84, layer, moved
+from tests.support.qgis_helpers import UTM, dem_file, points, read_raster
 
 ALL = dict.fromkeys(["OUTPUT_ALLOCATION", "OUTPUT_DIRECTION"], "TEMPORARY_OUTPUT")
 

@@ -5,8 +5,8 @@ import shapely
 from pyproj import Transformer
 from qgis.core import QgsProcessingException, QgsProcessingFeatureSourceDefinition, QgsProject
 
-from tests import answers
-from tests.qgis_helpers import UTM, column, layer_of, points, rows, saved, shapes, vector
+from tests.support import answers
+from tests.support.qgis_helpers import UTM, column, layer_of, points, rows, saved, shapes, vector
 
 RANDOM = np.random.default_rng(0)
 NO_PAIR = [None, None, None, None, 0]

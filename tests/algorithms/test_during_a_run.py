@@ -18,8 +18,8 @@ from qgis.PyQt.QtCore import Qt
 from gpu_geoproc.algorithms.base.run import Run
 from gpu_geoproc.layers import main_thread
 from gpu_geoproc.layers.vector import capacity
-from tests.desktop import finished, new_context
-from tests.qgis_helpers import algorithm, column, points, rows, saved, vector
+from tests.support.desktop import finished, new_context
+from tests.support.qgis_helpers import algorithm, column, points, rows, saved, vector
 
 pytestmark = pytest.mark.usefixtures("provider", "qgis_new_project")
 

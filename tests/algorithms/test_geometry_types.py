@@ -7,8 +7,8 @@ import shapely
 from osgeo import gdal
 from qgis.core import Qgis, QgsProcessingException, QgsProcessingFeatureSourceDefinition
 
-from tests import answers
-from tests.qgis_helpers import dem_file, not_filtering, points, rows, shapes, vector
+from tests.support import answers
+from tests.support.qgis_helpers import dem_file, not_filtering, points, rows, shapes, vector
 
 LINE, SQUARE = "(5 5, 95 45)", "(0 0, 90 0, 90 90, 0 90, 0 0)"
 FACES = "((0 0 1, 90 0 1, 90 90 1, 0 0 1)), ((0 0 1, 90 90 1, 0 90 1, 0 0 1))"

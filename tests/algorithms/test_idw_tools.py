@@ -5,8 +5,17 @@ import shapely
 from pyproj import Transformer
 from qgis.core import QgsProcessingException
 
-from tests import answers
-from tests.qgis_helpers import UTM, column, dem_file, points, read_raster, rows, saved, vector
+from tests.support import answers
+from tests.support.qgis_helpers import (
+    UTM,
+    column,
+    dem_file,
+    points,
+    read_raster,
+    rows,
+    saved,
+    vector,
+)
 
 RANDOM = np.random.default_rng(0)
 SPOTS, VALUES = (

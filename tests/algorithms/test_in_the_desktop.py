@@ -20,8 +20,8 @@ from qgis.core import (
     QgsRasterLayer,
 )
 
-from tests.qgis_helpers import algorithm, read_raster, rows
-from tests.tool_jobs import TOOLS
+from tests.support.qgis_helpers import algorithm, read_raster, rows
+from tests.support.tool_jobs import TOOLS
 
 
 def test_every_tool_has_an_icon_and_few_basic_parameters(provider):

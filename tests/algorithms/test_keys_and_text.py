@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 from osgeo import gdal
 
-from tests.qgis_helpers import column, layer_of, points, rows, saved
+from tests.support.qgis_helpers import column, layer_of, points, rows, saved
 
 PLACES = [(0, 0), (30, 0), (70, 0), (120, 0)]
 FORMULAS = ["=1+1", "+44 20 7946", "-cmd", "@SUM(A1)", " =1+1", "\t=1+1", "-1+2"]

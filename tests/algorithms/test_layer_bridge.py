@@ -22,16 +22,7 @@ from qgis.core import (
 )
 from qgis.PyQt.QtCore import QByteArray, QDate, QDateTime, QMetaType, Qt, QTime
 
-from tests.qgis_helpers import (
-    UTM,
-    column,
-    layer_of,
-    points,
-    rows,
-    saved,
-    shapes,
-    vector,
-)
+from tests.support.qgis_helpers import UTM, column, layer_of, points, rows, saved, shapes, vector
 
 T = QMetaType.Type
 PLAIN = {

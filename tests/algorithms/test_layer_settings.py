@@ -17,8 +17,8 @@ from qgis.core import (
     QgsVectorLayer,
 )
 
-from tests import answers
-from tests.qgis_helpers import (
+from tests.support import answers
+from tests.support.qgis_helpers import (
     TYPES,
     UTM,
     column,

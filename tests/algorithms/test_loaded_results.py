@@ -23,8 +23,8 @@ from qgis.core import (
 from qgis.PyQt.QtCore import QDateTime, QSize, Qt
 from qgis.PyQt.QtGui import QColor
 
-from tests.qgis_helpers import algorithm, points, read_raster, rows
-from tests.tool_jobs import SITES, TOOLS
+from tests.support.qgis_helpers import algorithm, points, read_raster, rows
+from tests.support.tool_jobs import SITES, TOOLS
 
 
 def loaded(name, given, output="OUTPUT"):

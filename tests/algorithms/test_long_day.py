@@ -26,8 +26,8 @@ from qgis.core import (
 )
 
 from gpu_geoproc.provider import TOOLS
-from tests import desktop, long_day
-from tests.qgis_helpers import algorithm, column, points, read_raster, shapes, vector
+from tests.support import desktop, long_day
+from tests.support.qgis_helpers import algorithm, column, points, read_raster, shapes, vector
 
 WAYS = ["main", "task", "batch", "iterating", "model", "selection", "assistant", "in place"]
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import shapely
 
-from tests import answers
-from tests.qgis_helpers import column, dem_file, points, rows, shapes, vector
+from tests.support import answers
+from tests.support.qgis_helpers import column, dem_file, points, rows, shapes, vector
 
 LONLAT, MERCATOR = "EPSG:4326", "EPSG:3857"
 RADIUS = 6_378_137

@@ -21,9 +21,9 @@ from qgis.core import (
     QgsVectorLayer,
 )
 
-from tests import answers
-from tests.desktop import as_a_task
-from tests.qgis_helpers import column, dem_file, points, saved, shapes, vector
+from tests.support import answers
+from tests.support.desktop import as_a_task
+from tests.support.qgis_helpers import column, dem_file, points, saved, shapes, vector
 
 PLACES = np.array([(-179.98, 45.01), (-179.91, 45.02), (-179.95, 45.08), (-179.93, 45.05)])
 RAIN, NAMES = [1.5, 20.25, -3.0, 7.125], ["Plzeň", "Žďár", "a;b", "O'Neil"]

@@ -26,9 +26,9 @@ from gpu_geoproc.compute import (
 from gpu_geoproc.compute.grid import Grid
 from gpu_geoproc.compute.zones import zones
 from gpu_geoproc.runtime.errors import InputError
-from tests import answers
-from tests.answers import WGS84
-from tests.qgis_helpers import column, dem_file, points, shapes, vector
+from tests.support import answers
+from tests.support.answers import WGS84
+from tests.support.qgis_helpers import column, dem_file, points, shapes, vector
 
 FOOT = 1200 / 3937
 # Each has a place, and the metres in its unit of distance.

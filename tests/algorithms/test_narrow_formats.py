@@ -14,7 +14,7 @@ from qgis.core import (
 )
 from qgis.PyQt.QtCore import QTime
 
-from tests.qgis_helpers import column, points
+from tests.support.qgis_helpers import column, points
 
 
 def holding(value, kind):

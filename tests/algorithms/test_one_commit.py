@@ -21,9 +21,9 @@ from qgis.core import (
 )
 
 from gpu_geoproc.algorithms.base.feedback import Feedback
-from tests.faults import file_size_limit
-from tests.qgis_helpers import algorithm, column, points, read_raster, rows, saved
-from tests.tool_jobs import SITES
+from tests.support.faults import file_size_limit
+from tests.support.qgis_helpers import algorithm, column, points, read_raster, rows, saved
+from tests.support.tool_jobs import SITES
 
 ENDINGS = {"sink": "gpkg", "rasterDestination": "tif", "fileDestination": "html"}
 VECTORS = "gpkg shp fgb csv geojson geojsonl kml gml sqlite mif tab xlsx ods parquet"

@@ -10,7 +10,7 @@ from qgis.core import QgsProcessingException, QgsProcessingProvider
 import gpu_geoproc
 from gpu_geoproc.provider import Provider
 from gpu_geoproc.runtime.version import PACKAGE
-from tests.qgis_helpers import vector
+from tests.support.qgis_helpers import vector
 
 
 def test_python_3_9_gets_a_plain_message(qgis_app, monkeypatch, capsys):

@@ -14,8 +14,8 @@ from qgis.core import (
     QgsProject,
 )
 
-from tests.faults import file_size_limit
-from tests.qgis_helpers import column, layer_of, points, read_raster, rows, saved, shapes
+from tests.support.faults import file_size_limit
+from tests.support.qgis_helpers import column, layer_of, points, read_raster, rows, saved, shapes
 
 SPREAD = np.random.default_rng(0).uniform(0, 3000, (6000, 2))
 VECTORS = ["gpkg", "shp", "fgb", "csv", "geojson", "kml", "gml", "sqlite"]

@@ -20,7 +20,7 @@ from qgis.core import (
     edit,
 )
 
-from tests.qgis_helpers import column, dem_file, layer_of, points, rows, saved, shapes
+from tests.support.qgis_helpers import column, dem_file, layer_of, points, rows, saved, shapes
 
 # An index node holds 51 boxes, and SQLite merges one that has fewer than 17.
 COUNTS = [0, 1, 2, 16, 17, 18, 51, 52, 53, 68, 103, 2601, 2602, 3500]

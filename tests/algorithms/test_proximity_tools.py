@@ -7,9 +7,9 @@ from pyproj import Transformer
 from qgis.core import QgsProcessingException, QgsProperty
 from shapely import LineString, Point, box
 
-from tests import answers
-from tests.mixed_layers import LINES, MIXED, ORIGIN, POLYGONS, WGS84, layer, moved, named
-from tests.qgis_helpers import UTM, column, layer_of, points, rows, saved, shapes
+from tests.support import answers
+from tests.support.mixed_layers import LINES, MIXED, ORIGIN, POLYGONS, WGS84, layer, moved, named
+from tests.support.qgis_helpers import UTM, column, layer_of, points, rows, saved, shapes
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from gpu_geoproc.compute import buffer, zones
 from gpu_geoproc.compute.buffer import Options
 from gpu_geoproc.runtime.errors import InputError
 from tests.algorithms.test_python_equals_tools import MAPS, Case, gist
-from tests.qgis_helpers import shapes, vector
+from tests.support.qgis_helpers import shapes, vector
 
 # In kilometres. The second is twisted, and the fourth lies inside the first.
 PLOTS = [

@@ -27,7 +27,7 @@ from gpu_geoproc.compute import (
 )
 from gpu_geoproc.compute.grid import Grid
 from gpu_geoproc.runtime.errors import InputError
-from tests.qgis_helpers import column, dem_file, points, read_raster, rows, shapes, vector
+from tests.support.qgis_helpers import column, dem_file, points, read_raster, rows, shapes, vector
 
 # Each has a place, and its units in about a kilometre.
 MAPS = {

@@ -9,9 +9,18 @@ from osgeo import gdal
 from pyproj import Geod, Proj, Transformer
 from qgis.core import QgsProcessingException, QgsProperty
 
-from tests import radio_answers
-from tests.qgis_helpers import UTM, column, dem_file, layer_of, points, read_raster, rows, shapes
-from tests.sight_answers import Land, greedy
+from tests.support import radio_answers
+from tests.support.qgis_helpers import (
+    UTM,
+    column,
+    dem_file,
+    layer_of,
+    points,
+    read_raster,
+    rows,
+    shapes,
+)
+from tests.support.sight_answers import Land, greedy
 
 LAND = Land.wooded(0, (30, 60), cell=(100, 100))
 # On the central meridian, where the grid's north is true north to a fiftieth of a degree.

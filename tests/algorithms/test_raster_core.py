@@ -6,15 +6,15 @@ from osgeo import gdal
 from qgis.core import QgsRasterLayer
 
 from gpu_geoproc.compute import Job
+from gpu_geoproc.compute._raster.tiling import tiles
 from gpu_geoproc.compute.grid import Grid, Window
-from gpu_geoproc.compute.raster.tiling import tiles
 from gpu_geoproc.layers.destinations.commit import Commit
 from gpu_geoproc.layers.destinations.resolve import raster_target
 from gpu_geoproc.layers.origin import RasterOrigin
 from gpu_geoproc.layers.raster.source import RasterSource
 from gpu_geoproc.layers.raster.writer import Band, CellType, RasterLayout, open_raster
 from gpu_geoproc.runtime.errors import OutputError
-from tests.qgis_helpers import UTM, crs_of
+from tests.support.qgis_helpers import UTM, crs_of
 
 GRID = Grid.covering((0, 0, 150, 70), 1)
 BANDS = Band("January", "mm"), Band("February", "mm")

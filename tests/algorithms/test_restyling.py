@@ -20,7 +20,7 @@ from qgis.core import (
 )
 from qgis.gui import QgsMapCanvas, QgsMessageBar, QgsRasterLayerProperties, QgsVectorLayerProperties
 
-from tests.qgis_helpers import algorithm, dem_file, points
+from tests.support.qgis_helpers import algorithm, dem_file, points
 
 PLACES = [(500_000 + 30 * n, 5_000_015) for n in range(1, 5)]
 

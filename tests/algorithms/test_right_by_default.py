@@ -10,9 +10,9 @@ from gpu_geoproc.compute import heatmap, idw, kmeans, kriging, viewshed
 from gpu_geoproc.compute.grid import Grid
 from gpu_geoproc.compute.zones import zones
 from gpu_geoproc.runtime.errors import InputError
-from tests import answers
-from tests.desktop import as_a_task
-from tests.qgis_helpers import column, dem_file, points, shapes, vector
+from tests.support import answers
+from tests.support.desktop import as_a_task
+from tests.support.qgis_helpers import column, dem_file, points, shapes, vector
 
 CORNER = np.array([500_000, 5_000_000])
 MOON = "IAU_2015:30100"

@@ -9,8 +9,8 @@ from osgeo import gdal
 from qgis.core import QgsProcessingException
 
 from gpu_geoproc.compute import viewshed
-from tests.counting import counted
-from tests.qgis_helpers import UTM, column, dem_file, points, vector
+from tests.support.counting import counted
+from tests.support.qgis_helpers import UTM, column, dem_file, points, vector
 
 CORNER = np.array([500_000, 5_000_000])
 NUMPY_ONLY = 3
@@ -37,7 +37,7 @@ def vertices_given_to(monkeypatch, name):
 
 @pytest.fixture
 def few_pairs(monkeypatch):
-    monkeypatch.setattr("gpu_geoproc.compute.geometry.validity._MOST_PAIRS", 1e5)
+    monkeypatch.setattr("gpu_geoproc.compute._geometry.validity._MOST_PAIRS", 1e5)
 
 
 @pytest.mark.usefixtures("few_pairs")

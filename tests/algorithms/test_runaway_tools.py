@@ -8,8 +8,8 @@ from qgis.core import QgsProcessingException, QgsProcessingFeedback
 
 from gpu_geoproc.algorithms.proximity import _joining
 from gpu_geoproc.compute import viewshed
-from tests.counting import counted, peak_megabytes
-from tests.qgis_helpers import UTM, column, dem_file, layer_of, points, read_raster, vector
+from tests.support.counting import counted, peak_megabytes
+from tests.support.qgis_helpers import UTM, column, dem_file, layer_of, points, read_raster, vector
 
 CORNER = np.array([500_000, 5_000_000])
 LONG_TEXT = " x" * 25_000

@@ -10,7 +10,7 @@ from pyproj import Transformer
 from qgis.core import QgsProcessingException, QgsProperty
 from scipy.special import exp1
 
-from tests.qgis_helpers import (
+from tests.support.qgis_helpers import (
     UTM,
     column,
     dem_file,

@@ -9,9 +9,9 @@ from qgis.core import QgsProcessingException
 
 from gpu_geoproc.compute.kriging import Variogram
 from gpu_geoproc.compute.kriging.variogram import MODELS
-from tests import answers
-from tests.kriging_answers import kriged
-from tests.qgis_helpers import column, points, read_raster, saved, vector
+from tests.support import answers
+from tests.support.kriging_answers import kriged
+from tests.support.qgis_helpers import column, points, read_raster, saved, vector
 
 RANDOM = np.random.default_rng(0)
 SITES = np.add(RANDOM.uniform(0, 1000, (80, 2)), [500_000, 5_000_000])

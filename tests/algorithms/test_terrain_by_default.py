@@ -11,9 +11,9 @@ from gpu_geoproc.compute import radio
 from gpu_geoproc.compute import viewshed as sight
 from gpu_geoproc.compute.grid import Grid
 from gpu_geoproc.runtime.errors import InputError
-from tests import answers
-from tests.qgis_helpers import UTM, column, dem_file, points, read_raster, vector
-from tests.sight_answers import BEND, Land
+from tests.support import answers
+from tests.support.qgis_helpers import UTM, column, dem_file, points, read_raster, vector
+from tests.support.sight_answers import BEND, Land
 
 STRAIT = (500_000, 1000, 0, 5_009_000, 0, -1000)
 WEST, SEA, EAST = ((500_500 + 1000 * km, 5_004_500) for km in (4, 20, 44))

@@ -21,10 +21,10 @@ from qgis.core import (
 )
 from qgis.PyQt import sip
 
-from gpu_geoproc.layers import breaks
-from tests import answers, desktop
-from tests.qgis_helpers import algorithm, column, points, vector
-from tests.tool_jobs import SITES
+from gpu_geoproc.layers.styles import breaks
+from tests.support import answers, desktop
+from tests.support.qgis_helpers import algorithm, column, points, vector
+from tests.support.tool_jobs import SITES
 
 HOME = 500_000, 5_000_000
 NEAR, FAR = "#440154", "#fde725"

@@ -10,8 +10,17 @@ from osgeo import gdal
 from pyproj import Geod, Transformer
 from qgis.core import QgsProcessingException, QgsProperty
 
-from tests.qgis_helpers import UTM, column, dem_file, points, read_raster, rows, shapes, vector
-from tests.sight_answers import Land, greedy
+from tests.support.qgis_helpers import (
+    UTM,
+    column,
+    dem_file,
+    points,
+    read_raster,
+    rows,
+    shapes,
+    vector,
+)
+from tests.support.sight_answers import Land, greedy
 
 LAND = Land.wooded(0, (50, 60), cell=(10, 10))
 TO_DEGREES = Transformer.from_crs(UTM, "EPSG:4326", always_xy=True).transform

@@ -10,8 +10,17 @@ from qgis.core import (
     QgsVectorLayer,
 )
 
-from tests import answers
-from tests.qgis_helpers import UTM, column, dem_file, points, read_raster, rows, shapes, vector
+from tests.support import answers
+from tests.support.qgis_helpers import (
+    UTM,
+    column,
+    dem_file,
+    points,
+    read_raster,
+    rows,
+    shapes,
+    vector,
+)
 
 HEIGHTS = answers.fractal(50, 60, 12).round()
 

@@ -7,10 +7,10 @@ from pyproj import Transformer
 from qgis.core import QgsProcessingException
 from shapely import Point, box
 
-from tests import answers
-from tests.mixed_layers import ORIGIN, POLYGONS, WGS84, layer, moved, named
-from tests.qgis_helpers import UTM, column, points, rows, shapes
-from tests.zone_checks import (
+from tests.support import answers
+from tests.support.mixed_layers import ORIGIN, POLYGONS, WGS84, layer, moved, named
+from tests.support.qgis_helpers import UTM, column, points, rows, shapes
+from tests.support.zone_checks import (
     assert_coverage,
     assert_true_on_ground,
     assert_true_on_plane,

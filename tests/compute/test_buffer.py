@@ -7,7 +7,7 @@ from gpu_geoproc.compute import Job
 from gpu_geoproc.compute.buffer import Options, buffer, circles, dissolve, iter_circles
 from gpu_geoproc.compute.geodesy import LONLAT, WGS84
 from gpu_geoproc.runtime.errors import InputError
-from tests import answers, awkward_shapes
+from tests.support import answers, awkward_shapes
 
 
 def geodesic(wkt, distance, job, **options):

@@ -6,14 +6,14 @@ import shapely
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gpu_geoproc.compute import Job, proximity
-from gpu_geoproc.compute.edges import bundles, cpu
+from gpu_geoproc.compute._edge_search import bundles, cpu
 from gpu_geoproc.compute.geodesy import GEODESIC
 from gpu_geoproc.compute.grid import Grid
 from gpu_geoproc.compute.zones import zones
 from gpu_geoproc.runtime.errors import InputError
 from gpu_geoproc.runtime.machine import Machine
-from tests.runaway import ORIGIN
-from tests.zone_checks import assert_true_on_plane
+from tests.support.runaway import ORIGIN
+from tests.support.zone_checks import assert_true_on_plane
 
 ROAD = np.column_stack([np.linspace(0, 900, 8), 300 * np.sin(np.arange(8))])
 GRID = Grid.covering((*(ORIGIN - 400), *(ORIGIN + 1000)), 20)

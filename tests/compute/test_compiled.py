@@ -21,20 +21,20 @@ from gpu_geoproc.compute import (
     traffic,
     viewshed,
 )
+from gpu_geoproc.compute._visibility.core.pieces import OUTPUTS
+from gpu_geoproc.compute._visibility.viewshed.api import solved_tiles
 from gpu_geoproc.compute.geodesy.arcs import short_below
 from gpu_geoproc.compute.geodesy.launchers import Geodesics
 from gpu_geoproc.compute.grid import Grid
 from gpu_geoproc.compute.idw.weights import tolerance
-from gpu_geoproc.compute.viewshed.coverage import solved_tiles
-from gpu_geoproc.compute.viewshed.pieces import OUTPUTS
 from gpu_geoproc.runtime.errors import CancelledError
 from gpu_geoproc.runtime.kernels import checks, device
 from gpu_geoproc.runtime.kernels.declarations import Declarations
 from gpu_geoproc.runtime.kernels.source import kernel_source
 from gpu_geoproc.runtime.native import bundle, library
 from gpu_geoproc.runtime.native.host import Host
-from tests import answers
 from tests.runtime.jobs import GRID, JOBS, MASTS, OBSERVERS, POINTS, TERRAIN
+from tests.support import answers
 
 
 def random_scene(seed):
@@ -84,7 +84,9 @@ def test_a_horizon_that_outgrows_its_lists_gives_the_same_result(monkeypatch):
     observer = viewshed.Observers(70, 60, 200)
     expected = viewshed.viewshed(terrain, observer, job=Job("numpy"))
     for room in (0.02, 0.2, 0.5):
-        monkeypatch.setattr("gpu_geoproc.compute.viewshed.compiled._STRETCHES_FOR_EACH_CELL", room)
+        monkeypatch.setattr(
+            "gpu_geoproc.compute._visibility.core.compiled._STRETCHES_FOR_EACH_CELL", room
+        )
         np.testing.assert_array_equal(
             viewshed.viewshed(terrain, observer, job=Job("cpu")), expected
         )

@@ -7,15 +7,15 @@ import pytest
 import shapely
 
 from gpu_geoproc.compute import buffer, proximity
-from gpu_geoproc.compute.edges.paths import Paths
-from gpu_geoproc.compute.geometry.survey import survey
-from gpu_geoproc.compute.geometry.tidy import DamagedWkbError, tidied, untidy_rows
-from gpu_geoproc.compute.geometry.unions import unite
+from gpu_geoproc.compute._edge_search.paths import Paths
+from gpu_geoproc.compute._geometry.survey import survey
+from gpu_geoproc.compute._geometry.tidy import DamagedWkbError, tidied, untidy_rows
+from gpu_geoproc.compute._geometry.unions import unite
 from gpu_geoproc.compute.wkb import Wkb
 from gpu_geoproc.runtime.errors import InputError
 from gpu_geoproc.runtime.kernels import device
 from gpu_geoproc.runtime.native import library
-from tests.broken_shapes import PLAIN, broken, damaged
+from tests.support.broken_shapes import PLAIN, broken, damaged
 
 SEEDS = range(int(os.environ.get("FUZZ_SEEDS", 6)))
 

@@ -9,6 +9,7 @@ from geographiclib.geodesic import Geodesic
 from scipy.special import exp1
 
 from gpu_geoproc.compute import Job, geodesy
+from gpu_geoproc.compute._raster.placing import planar_ground
 from gpu_geoproc.compute.diffusion import (
     DiffusionOptions,
     Medium,
@@ -17,7 +18,6 @@ from gpu_geoproc.compute.diffusion import (
     diffuse,
 )
 from gpu_geoproc.compute.grid import Grid
-from gpu_geoproc.compute.raster.placing import planar_ground
 from gpu_geoproc.runtime.errors import CancelledError, InputError
 from tests.runtime.jobs import Recorder
 

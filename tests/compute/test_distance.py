@@ -5,7 +5,7 @@ from geographiclib.geodesic import Geodesic
 
 from gpu_geoproc.compute import Job, distance
 from gpu_geoproc.compute.geodesy import GEODESIC, Ellipsoid, Metric
-from tests import answers
+from tests.support import answers
 
 KINDS = ["planar", "geodesic", "great_circle"]
 

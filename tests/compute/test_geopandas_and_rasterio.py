@@ -20,7 +20,7 @@ from gpu_geoproc.compute import (
 )
 from gpu_geoproc.compute.grid import Grid
 from gpu_geoproc.runtime.errors import GeoprocError
-from tests import answers
+from tests.support import answers
 
 geopandas = pytest.importorskip("geopandas")
 pandas = pytest.importorskip("pandas")

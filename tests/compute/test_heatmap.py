@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 from gpu_geoproc.compute import Job, heatmap
-from gpu_geoproc.compute.arrays import paired
+from gpu_geoproc.compute._arrays import paired
 from gpu_geoproc.compute.geodesy import GEODESIC, Metric
 from gpu_geoproc.compute.grid import Grid
 from gpu_geoproc.compute.heatmap import Options
 from gpu_geoproc.compute.heatmap.problem import KERNELS
 from gpu_geoproc.runtime.errors import InputError
-from tests import answers
+from tests.support import answers
 
 
 def check(points, grid, radii, weights, options, job):

@@ -8,12 +8,12 @@ import shapely
 from numpy.polynomial import chebyshev
 
 from gpu_geoproc.compute import Job, idw
-from gpu_geoproc.compute.arrays import paired
+from gpu_geoproc.compute._arrays import paired
 from gpu_geoproc.compute.geodesy import GEODESIC, Metric
 from gpu_geoproc.compute.grid import Grid
 from gpu_geoproc.compute.idw.far_field import SCHEMES, chebyshev_nodes
 from gpu_geoproc.runtime.errors import InputError
-from tests import answers
+from tests.support import answers
 
 GRID = Grid.covering((0, 0, 1500, 1100), 10)
 ANSWERS = {}

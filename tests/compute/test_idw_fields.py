@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from gpu_geoproc.compute import idw
-from gpu_geoproc.compute.arrays import paired
+from gpu_geoproc.compute._arrays import paired
 from gpu_geoproc.compute.geodesy import Metric
 from gpu_geoproc.compute.grid import Grid
 from gpu_geoproc.runtime.errors import InputError
-from tests import answers
+from tests.support import answers
 
 CASES = {
     "all": ("planar", 1, {}),

@@ -30,7 +30,7 @@ from gpu_geoproc.compute import (
 from gpu_geoproc.compute.geodesy import GEODESIC, GREAT_CIRCLE, LONLAT
 from gpu_geoproc.compute.grid import Grid
 from gpu_geoproc.runtime.errors import GeoprocError
-from tests import answers
+from tests.support import answers
 
 RANDOM = np.random.default_rng(0)
 LONLATS, VALUES = RANDOM.uniform([10, 59], [12, 61], (12, 2)), RANDOM.uniform(1, 9, 12)

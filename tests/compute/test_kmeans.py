@@ -57,14 +57,14 @@ def test_empty_clusters_are_reseeded(job, monkeypatch):
 
 def test_a_resident_solver_is_built_once_and_another_can_take_over(job, monkeypatch):
     monkeypatch.setattr(kmeans.lloyd, "_ITERATIONS_IN_STEP", 2)
-    build, built = Work.build, []
-    monkeypatch.setattr(
-        Work, "build", lambda *given, **named: built.append(1) or build(*given, **named)
-    )
+    built = []
+
+    def counted(solver):
+        return lambda data: built.append(solver) or solver(data)
+
     points = np.random.default_rng(0).uniform(-1, 1, (2000, 2))
-    work = Work(
-        kmeans.__name__, "Solver", Data(points, np.full(2000, 1 / 2000), 9, kmeans.Options())
-    )
+    data = Data(points, np.full(2000, 1 / 2000), 9, kmeans.Options())
+    work = Work(data, counted(kmeans.cpu.Solver), counted(kmeans.launchers.Solver))
     job.choose_backend(1)
     steps = [Step(0)]
     with job.resident(work) as solver:
@@ -74,7 +74,7 @@ def test_a_resident_solver_is_built_once_and_another_can_take_over(job, monkeypa
 
     step = steps[2]
     while isinstance(step, Step):
-        step = work.build("cpu")(step)
+        step = kmeans.cpu.Solver(data)(step)
     np.testing.assert_array_equal(step.labels, steps[-1].labels)
 
 

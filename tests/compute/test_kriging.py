@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 from gpu_geoproc.compute import Job, kriging
-from gpu_geoproc.compute.arrays import paired
+from gpu_geoproc.compute._arrays import paired
 from gpu_geoproc.compute.geodesy import GEODESIC, Metric
 from gpu_geoproc.compute.grid import Grid
 from gpu_geoproc.compute.kriging import Options, Variogram
 from gpu_geoproc.runtime.errors import InputError
-from tests import answers
-from tests.kriging_answers import assert_kriged, gamma, kriged
+from tests.support import answers
+from tests.support.kriging_answers import assert_kriged, gamma, kriged
 
 GRID = Grid.covering((0, 0, 100, 70), 2)
 CELLS = paired(*GRID.centres(*GRID.window.indexes()))

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from gpu_geoproc.compute import Job
+from gpu_geoproc.compute._visibility.links import api as links
 from gpu_geoproc.compute.geodesy import LONLAT
 from gpu_geoproc.compute.grid import Grid
 from gpu_geoproc.compute.viewshed import (
@@ -11,11 +12,10 @@ from gpu_geoproc.compute.viewshed import (
     Observers,
     Targets,
     Terrain,
-    links,
     viewshed,
     visibility_index,
 )
-from tests import answers
+from tests.support import answers
 
 IN_DEGREES = Grid(60, 80, (10, 0.003, 0, 50, 0, -0.002))
 

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from gpu_geoproc.compute import buffer, distance, idw, kmeans, viewshed
 from gpu_geoproc.compute.grid import Grid
-from tests import answers
+from tests.support import answers
 
 RANDOM = np.random.default_rng(0)
 POINTS, VALUES = RANDOM.uniform(0, 100, (60, 2)), RANDOM.uniform(0, 9, 60)

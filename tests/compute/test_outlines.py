@@ -8,6 +8,9 @@ import pytest
 import shapely
 
 from gpu_geoproc.compute import Job
+from gpu_geoproc.compute._geometry import polygons
+from gpu_geoproc.compute._geometry.survey import survey
+from gpu_geoproc.compute._geometry.unions import unite
 from gpu_geoproc.compute.buffer import (
     Options,
     Shapes,
@@ -19,14 +22,11 @@ from gpu_geoproc.compute.buffer import (
 )
 from gpu_geoproc.compute.buffer.outlines import Dialect
 from gpu_geoproc.compute.geodesy import LONLAT
-from gpu_geoproc.compute.geometry import polygons
-from gpu_geoproc.compute.geometry.survey import survey
-from gpu_geoproc.compute.geometry.unions import unite
 from gpu_geoproc.compute.wkb import Wkb
 from gpu_geoproc.runtime.kernels import device
 from gpu_geoproc.runtime.native import library
-from tests import answers, awkward_shapes
 from tests.runtime.jobs import Recorder
+from tests.support import answers, awkward_shapes
 
 STYLES = [
     Options(),

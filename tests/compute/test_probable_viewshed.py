@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from gpu_geoproc.compute import Job
+from gpu_geoproc.compute._visibility.probable.field import ErrorField
 from gpu_geoproc.compute.grid import Window
 from gpu_geoproc.compute.viewshed import (
     ErrorOptions,
@@ -10,9 +11,8 @@ from gpu_geoproc.compute.viewshed import (
     probable_viewshed,
     viewshed,
 )
-from gpu_geoproc.compute.viewshed.uncertainty.field import ErrorField
 from gpu_geoproc.runtime.errors import InputError
-from tests.sight_answers import Land
+from tests.support.sight_answers import Land
 
 
 @pytest.mark.numpy

@@ -13,9 +13,9 @@ from gpu_geoproc.compute.geodesy import GEODESIC, GREAT_CIRCLE
 from gpu_geoproc.compute.grid import Grid
 from gpu_geoproc.compute.proximity import Options
 from gpu_geoproc.runtime.errors import CancelledError, InputError
-from tests import answers
-from tests.mixed_shapes import mixed_shapes
 from tests.runtime.jobs import Recorder
+from tests.support import answers
+from tests.support.mixed_shapes import mixed_shapes
 
 PLACES = {
     "a town": ((24.9, 60.1), (25, 60.2), 0.02),

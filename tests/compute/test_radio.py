@@ -11,8 +11,8 @@ from gpu_geoproc.compute import Job, geodesy, radio, viewshed
 from gpu_geoproc.compute.grid import Grid
 from gpu_geoproc.compute.radio import Antennas, PathOptions, RadioOptions, Transmitters
 from gpu_geoproc.runtime.errors import InputError
-from tests import answers, radio_answers, sight_answers
-from tests.sight_answers import Land
+from tests.support import answers, radio_answers, sight_answers
+from tests.support.sight_answers import Land
 
 DB = 0.01
 LAND = Land.wooded(1, (30, 60), cell=(60, 90))
@@ -195,7 +195,7 @@ def test_the_best_server_is_the_strongest_alone_however_the_job_is_cut(backend, 
 
 
 def test_sectors_of_one_mast_height_and_frequency_share_their_paths():
-    from gpu_geoproc.compute.viewshed.radio.api import RadioNetwork
+    from gpu_geoproc.compute._visibility.radio.api import RadioNetwork
 
     antennas = Antennas([900, 900, 900, 1800, 900, 900], 43, azimuth=np.arange(6), beamwidth=60)
     given = Transmitters([5, 5.2, 5, 5, 5, 6], 5, antennas, [30, 30, 30, 30, 40, 30])
@@ -328,7 +328,7 @@ def test_a_wrong_profile_is_refused():
 
 @pytest.mark.long
 def test_the_memory_budget_holds():
-    from gpu_geoproc.compute.viewshed.radio.api import RadioNetwork
+    from gpu_geoproc.compute._visibility.radio.api import RadioNetwork
 
     terrain = viewshed.Terrain.from_array(answers.fractal(1500, 1500).astype("f4"), 10)
     given, job = Transmitters([700, 20], 700, Antennas(900, 43)), Job("cpu", memory_mb=12)

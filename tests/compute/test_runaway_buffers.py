@@ -11,6 +11,7 @@ import shapely
 from shapely import LineString, MultiPoint, Polygon
 
 from gpu_geoproc.compute import Job
+from gpu_geoproc.compute._geometry import rows
 from gpu_geoproc.compute.buffer import (
     Options,
     buffer,
@@ -21,12 +22,11 @@ from gpu_geoproc.compute.buffer import (
     planes,
 )
 from gpu_geoproc.compute.geodesy import LONLAT
-from gpu_geoproc.compute.geometry import rows
 from gpu_geoproc.runtime.errors import CancelledError, InputError
 from gpu_geoproc.runtime.progress import Monitor
-from tests import answers
-from tests.answers import WGS84
-from tests.runaway import BOTH, ORIGIN, beside, hub, longest, map_of, noise, round_about
+from tests.support import answers
+from tests.support.answers import WGS84
+from tests.support.runaway import BOTH, ORIGIN, beside, hub, longest, map_of, noise, round_about
 
 
 def longest_offset(shapes, distances, *_):

@@ -7,17 +7,17 @@ import shapely
 from scipy.sparse import csgraph
 
 from gpu_geoproc.compute import idw, traffic
-from gpu_geoproc.compute.edges import capsules
-from gpu_geoproc.compute.edges.paths import Paths
-from gpu_geoproc.compute.edges.placement import Placement
-from gpu_geoproc.compute.edges.plan import as_geometries
-from gpu_geoproc.compute.edges.shapes import EdgeTrees
-from gpu_geoproc.compute.edges.surfaces import Flat, Round
+from gpu_geoproc.compute._edge_search import capsules
+from gpu_geoproc.compute._edge_search.paths import Paths
+from gpu_geoproc.compute._edge_search.placement import Placement
+from gpu_geoproc.compute._edge_search.plan import as_geometries
+from gpu_geoproc.compute._edge_search.shapes import EdgeTrees
+from gpu_geoproc.compute._edge_search.surfaces import Flat, Round
 from gpu_geoproc.compute.geodesy import Ellipsoid
 from gpu_geoproc.compute.idw.cpu import Neighbours
 from gpu_geoproc.runtime.errors import InputError
 from gpu_geoproc.runtime.job import Job
-from tests.counting import counted, peak_megabytes
+from tests.support.counting import counted, peak_megabytes
 
 WGS84 = pyproj.Geod(ellps="WGS84")
 
@@ -29,7 +29,9 @@ def test_edges_that_pass_the_limit_of_vertices_are_refused_from_a_sample(monkeyp
         assert len(points) < 100_000 or len(placed) < 2
         return len(points)
 
-    monkeypatch.setattr("gpu_geoproc.compute.edges.placement._SAMPLED_EDGES", 16, raising=False)
+    monkeypatch.setattr(
+        "gpu_geoproc.compute._edge_search.placement._SAMPLED_EDGES", 16, raising=False
+    )
     placed = counted(monkeypatch, Round, "embed", few)
     with pytest.raises(InputError, match=r"about [\d,]{11} vertices"):
         Placement().edges(

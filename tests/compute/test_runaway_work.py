@@ -7,21 +7,21 @@ import pytest
 import shapely
 
 from gpu_geoproc.compute import Job, distance, heatmap, idw, kriging, proximity, traffic, viewshed
-from gpu_geoproc.compute.edges import cpu as edge_search
-from gpu_geoproc.compute.edges.placement import Placement
-from gpu_geoproc.compute.edges.shapes import Targets
+from gpu_geoproc.compute._edge_search import cpu as edge_search
+from gpu_geoproc.compute._edge_search.placement import Placement
+from gpu_geoproc.compute._edge_search.shapes import Targets
+from gpu_geoproc.compute._point_search.cpu import Index
+from gpu_geoproc.compute._raster.ground import Ground
 from gpu_geoproc.compute.geodesy import GEODESIC, PLANAR
 from gpu_geoproc.compute.grid import Grid
 from gpu_geoproc.compute.heatmap.cpu import Heat
 from gpu_geoproc.compute.idw import barriers
 from gpu_geoproc.compute.idw.problem import Problem
-from gpu_geoproc.compute.neighbours.cpu import Index
-from gpu_geoproc.compute.raster.ground import Ground
 from gpu_geoproc.compute.traffic.results import gridlock
 from gpu_geoproc.runtime.errors import CancelledError
 from gpu_geoproc.runtime.progress import Monitor
-from tests import answers
-from tests.counting import counted, peak_megabytes
+from tests.support import answers
+from tests.support.counting import counted, peak_megabytes
 
 
 def test_fifty_thousand_neighbours_stay_within_the_budget(backend):

@@ -9,17 +9,22 @@ import shapely
 from shapely import LineString, Polygon
 
 from gpu_geoproc.compute import Job
-from gpu_geoproc.compute.edges import capsules, cpu
-from gpu_geoproc.compute.edges.paths import SHELL, Paths
-from gpu_geoproc.compute.edges.placement import Placement
-from gpu_geoproc.compute.edges.plan import as_geometries
-from gpu_geoproc.compute.edges.shapes import Shapes, Targets
+from gpu_geoproc.compute._edge_search import capsules, cpu
+from gpu_geoproc.compute._edge_search.paths import SHELL, Paths
+from gpu_geoproc.compute._edge_search.placement import Placement
+from gpu_geoproc.compute._edge_search.plan import as_geometries
+from gpu_geoproc.compute._edge_search.shapes import Shapes, Targets
 from gpu_geoproc.compute.geodesy import GEODESIC, PLANAR
 from gpu_geoproc.compute.zones import blocks, faces, plan, sites, zones
 from gpu_geoproc.runtime.errors import InputError
-from tests.answers import WGS84
-from tests.runaway import ORIGIN, beside, hub, longest, map_of, noise
-from tests.zone_checks import assert_true_on_ground, assert_true_on_plane, drawn_zone, true_zone
+from tests.support.answers import WGS84
+from tests.support.runaway import ORIGIN, beside, hub, longest, map_of, noise
+from tests.support.zone_checks import (
+    assert_true_on_ground,
+    assert_true_on_plane,
+    drawn_zone,
+    true_zone,
+)
 
 
 def cells(some, *_):

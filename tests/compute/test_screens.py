@@ -11,8 +11,8 @@ from gpu_geoproc.compute import viewshed as sight
 from gpu_geoproc.compute.grid import Grid, Window
 from gpu_geoproc.compute.viewshed import Observers, ScreenOptions, StudyArea, Terrain, screened
 from gpu_geoproc.runtime.errors import InputError
-from tests import answers
-from tests.sight_answers import BEND, Land
+from tests.support import answers
+from tests.support.sight_answers import BEND, Land
 
 
 @pytest.mark.parametrize("memory_mb", [500, 0.05])

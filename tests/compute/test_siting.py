@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from gpu_geoproc.compute import Job
+from gpu_geoproc.compute._visibility.siting.greedy import choose
 from gpu_geoproc.compute.viewshed import (
     DemandPoints,
     IndexOptions,
@@ -15,9 +16,8 @@ from gpu_geoproc.compute.viewshed import (
     siting,
     visibility_index,
 )
-from gpu_geoproc.compute.viewshed.sites.greedy import choose
 from gpu_geoproc.runtime.errors import InputError
-from tests.sight_answers import Land, greedy
+from tests.support.sight_answers import Land, greedy
 
 LAND = Land.wooded(8, (60, 90))
 RANDOM = np.random.default_rng(0)

@@ -8,9 +8,9 @@ import shapely
 
 from gpu_geoproc.compute import Job
 from gpu_geoproc.compute import viewshed as sight
+from gpu_geoproc.compute._visibility.probable.api import probable_tiles
 from gpu_geoproc.compute.grid import Window
-from gpu_geoproc.compute.viewshed.uncertainty.api import probable_tiles
-from tests import answers
+from tests.support import answers
 
 SIDE, BUDGET_MB = 2000, 16
 PLACES = [900, 1000, 1100], [1000, 950, 1010]

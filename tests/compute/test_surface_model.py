@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from gpu_geoproc.compute._raster.resampling import Greatest
 from gpu_geoproc.compute.grid import Grid, Window
-from gpu_geoproc.compute.raster.resampling import Greatest
 from gpu_geoproc.compute.viewshed import Observers, ScreenOptions, Terrain, screened, viewshed
 from gpu_geoproc.runtime.errors import InputError
 

@@ -6,11 +6,11 @@ import shapely
 from shapely import LineString, Polygon
 
 from gpu_geoproc.compute import Job
+from gpu_geoproc.compute._geometry import polygons
 from gpu_geoproc.compute.buffer import Options, Shapes, buffer, dissolve, iter_buffers
 from gpu_geoproc.compute.geodesy import LONLAT
-from gpu_geoproc.compute.geometry import polygons
 from gpu_geoproc.compute.wkb import Wkb
-from tests import answers, awkward_shapes
+from tests.support import answers, awkward_shapes
 
 ORIGIN = np.array([500_000, 5_000_000])
 # Metres in a degree at the equator.

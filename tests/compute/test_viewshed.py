@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 from gpu_geoproc.compute import Job
+from gpu_geoproc.compute._visibility.terrain.patch import corridor
+from gpu_geoproc.compute._visibility.viewshed.api import solved_tiles
 from gpu_geoproc.compute.geodesy import LONLAT
 from gpu_geoproc.compute.grid import Grid, Window
-from gpu_geoproc.compute.raster.patch import corridor
 from gpu_geoproc.compute.viewshed import OUTPUTS, Coverage, Observers, Terrain, viewshed
-from gpu_geoproc.compute.viewshed.coverage import solved_tiles
 from gpu_geoproc.runtime.errors import InputError
-from tests import answers
+from tests.support import answers
 
 
 def by_definition(dem, row, column, cell=(10, 10), height=1.6, refraction=0.13):
@@ -281,7 +281,7 @@ def test_a_dem_in_degrees_is_measured_on_the_ground(job, top, step, start, end):
 
 
 def test_ground_distances_match_the_geodesic_far_out():
-    from gpu_geoproc.compute.viewshed.observers import make_eyes
+    from gpu_geoproc.compute._visibility.core.observers import make_eyes
 
     grid = Grid(61, 81, (0, 0.1, 0, 48, 0, -0.1))
     terrain = Terrain.from_array(np.zeros((61, 81)), grid, frame=LONLAT)

@@ -8,8 +8,8 @@ from gpu_geoproc.compute import viewshed as sight
 from gpu_geoproc.compute.grid import Grid
 from gpu_geoproc.compute.viewshed import Observers, Targets, Terrain
 from gpu_geoproc.runtime.errors import InputError
-from tests import answers
-from tests.sight_answers import BEND
+from tests.support import answers
+from tests.support.sight_answers import BEND
 
 ANTENNA = radio.Antennas(900, 43)
 

@@ -9,11 +9,11 @@ from gpu_geoproc.compute import Job, proximity
 from gpu_geoproc.compute.geodesy import GEODESIC
 from gpu_geoproc.compute.zones import blocks, zones
 from gpu_geoproc.runtime.errors import CancelledError, InputError
-from tests.answers import WGS84
-from tests.mixed_shapes import mixed_shapes
 from tests.runtime.jobs import Recorder
-from tests.tying_shapes import KINDS, tying_shapes
-from tests.zone_checks import (
+from tests.support.answers import WGS84
+from tests.support.mixed_shapes import mixed_shapes
+from tests.support.tying_shapes import KINDS, tying_shapes
+from tests.support.zone_checks import (
     assert_coverage,
     assert_true_on_ground,
     assert_true_on_plane,

@@ -15,8 +15,8 @@ from gpu_geoproc.compute.viewshed import (
     ztv,
 )
 from gpu_geoproc.runtime.errors import InputError
-from tests import answers
-from tests.sight_answers import Land, least_arc
+from tests.support import answers
+from tests.support.sight_answers import Land, least_arc
 
 # Row, column, tip and hub.
 TURBINES = [(20, 30, 40, 25), (22, 36, 30, 18), (15, 33, 45, np.nan), (40, 62, 35, 20)]

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 import shapely
 
-from tests import answers
-from tests.qgis_helpers import (
+from tests.support import answers
+from tests.support.qgis_helpers import (
     column,
     dem_file,
     layer_of,

@@ -17,11 +17,11 @@ from qgis.core import (
 )
 
 from gpu_geoproc.compute import Job
-from gpu_geoproc.runtime import pip
 from gpu_geoproc.runtime.errors import CancelledError, InputError
 from gpu_geoproc.runtime.gpu.driver import Card, Driver
 from gpu_geoproc.runtime.native import compilers
-from gpu_geoproc.runtime.own_packages import OwnPackages, site_packages
+from gpu_geoproc.runtime.packages import pip
+from gpu_geoproc.runtime.packages.own_packages import OwnPackages, site_packages
 from tests.runtime.jobs import Recorder
 
 

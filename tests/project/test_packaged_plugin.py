@@ -16,7 +16,7 @@ from qgis.core import (
 )
 from qgis.core import QgsProcessingModelChildParameterSource as Source
 
-from tests.qgis_helpers import dem_file, layer_of, points, read_raster, saved
+from tests.support.qgis_helpers import dem_file, layer_of, points, read_raster, saved
 
 ROOT = Path(__file__).parents[2]
 

@@ -13,10 +13,10 @@ from gpu_geoproc.runtime.native import library
 from gpu_geoproc.runtime.native.builds import INSTRUCTIONS, Build
 from gpu_geoproc.runtime.native.host import Host
 from scripts.prebuild import prebuild
-from tests import answers
 from tests.project.conftest import ROOT
-from tests.qgis_helpers import dem_file
 from tests.runtime.jobs import JOBS, POINTS, assert_same
+from tests.support import answers
+from tests.support.qgis_helpers import dem_file
 
 HERE = Build.for_this_computer()
 pytestmark = pytest.mark.skipif(HERE.platform != "linux-x86_64", reason="these run on Linux only")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gpu_geoproc.compute import kriging
-from tests.qgis_helpers import column, dem_file, points
+from tests.support.qgis_helpers import column, dem_file, points
 
 MEUSE = {"MODEL": 1, "NUGGET": 0.05, "SILL": 0.59, "RANGE": 897, "NEIGHBORS": 0}
 MODELS = {

@@ -10,8 +10,8 @@ from qgis.core import Qgis, QgsProcessingContext, QgsProperty
 from gpu_geoproc.compute import distance, idw
 from gpu_geoproc.compute.geodesy import GEODESIC
 from gpu_geoproc.compute.viewshed import Observers, Terrain, viewshed
-from tests import answers
-from tests.qgis_helpers import column, layer_of, points, read_raster, rows, shapes
+from tests.support import answers
+from tests.support.qgis_helpers import column, layer_of, points, read_raster, rows, shapes
 
 
 @pytest.mark.parametrize("metal", ["cadmium", "copper", "lead", "zinc"])

@@ -7,8 +7,8 @@ from osgeo import gdal
 from qgis.core import Qgis, QgsProcessingContext
 
 from gpu_geoproc.compute.buffer.pieces import SIDES, Options
-from tests import answers
-from tests.qgis_helpers import column, read_raster, shapes, vector
+from tests.support import answers
+from tests.support.qgis_helpers import column, read_raster, shapes, vector
 
 
 @pytest.mark.parametrize(

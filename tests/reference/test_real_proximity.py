@@ -6,9 +6,9 @@ import pytest
 import shapely
 from qgis.core import Qgis, QgsProcessingContext
 
-from tests import answers
-from tests.qgis_helpers import column, rows, shapes
-from tests.zone_checks import assert_true_on_plane
+from tests.support import answers
+from tests.support.qgis_helpers import column, rows, shapes
+from tests.support.zone_checks import assert_true_on_plane
 
 
 def unchecked():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from osgeo import gdal
 
-from tests.qgis_helpers import points
+from tests.support.qgis_helpers import points
 
 BOUNDS = np.array([309_000, 4_904_000, 318_000, 4_913_000])
 SITES = [(311_000, 4_906_000), (313_500, 4_908_500), (316_000, 4_911_500)]

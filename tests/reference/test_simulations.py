@@ -8,8 +8,8 @@ from qgis.core import QgsProperty
 from scipy.sparse import csr_matrix
 from scipy.sparse.csgraph import dijkstra
 
-from tests.lima import lima
-from tests.qgis_helpers import column, dem_file, layer_of, rows
+from tests.support.lima import lima
+from tests.support.qgis_helpers import column, dem_file, layer_of, rows
 
 
 def test_hotspot_after_360_steps(tools, data, tmp_path):

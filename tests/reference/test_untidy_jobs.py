@@ -7,8 +7,8 @@ import pytest
 import shapely
 from qgis.core import QgsProject, QgsRasterLayer, edit
 
-from tests import answers
-from tests.qgis_helpers import column, layer_of, read_raster, rows, shapes
+from tests.support import answers
+from tests.support.qgis_helpers import column, layer_of, read_raster, rows, shapes
 
 
 def areas(geometries):

@@ -9,9 +9,9 @@ import pytest
 import shapely
 from qgis.core import QgsProcessingModelAlgorithm
 
-from tests import answers
-from tests.qgis_helpers import column, dem_file, points, read_raster, rows, shapes
 from tests.release import surface
+from tests.support import answers
+from tests.support.qgis_helpers import column, dem_file, points, read_raster, rows, shapes
 
 HERE = Path(__file__).parent
 RELEASED = json.loads((HERE / "surface.json").read_text())

@@ -16,8 +16,8 @@ from gpu_geoproc.compute import (
 )
 from gpu_geoproc.compute.geodesy import GEODESIC
 from gpu_geoproc.compute.grid import Grid
-from tests import answers
-from tests.mixed_shapes import mixed_shapes
+from tests.support import answers
+from tests.support.mixed_shapes import mixed_shapes
 
 POINTS = np.random.default_rng(0).uniform(0, 80, (3000, 2))
 GRID = Grid.covering((0, 0, 80, 80), 0.2)

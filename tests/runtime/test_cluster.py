@@ -11,8 +11,8 @@ from gpu_geoproc.compute import Job, distance, kmeans, viewshed
 from gpu_geoproc.compute.geodesy import GEODESIC
 from gpu_geoproc.runtime.errors import BackendError, CancelledError
 from gpu_geoproc.runtime.gpu.probe import probe_gpu
-from tests.clusters import ROOT, Cluster, wait_until
 from tests.runtime.jobs import JOBS, OBSERVERS, POINTS, TERRAIN, Recorder, assert_same
+from tests.support.clusters import ROOT, Cluster, wait_until
 
 starts_a_cluster = pytest.mark.skipif(sys.platform == "win32", reason="that takes minutes in Wine")
 

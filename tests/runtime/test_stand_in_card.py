@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from gpu_geoproc.runtime.install import Python
+from gpu_geoproc.runtime.packages.install import Python
 
 PRELUDE = """
 import importlib.machinery, json, sys

@@ -21,7 +21,7 @@ from qgis.gui import QgsProcessingParametersWidget
 from qgis.PyQt.QtCore import QObject
 from qgis.PyQt.QtWidgets import QApplication, QDialog
 
-from ...layers import units
+from ...layers.crs import units
 from . import parameters as p
 from .translation import tr
 

@@ -19,10 +19,10 @@ from .run import Run
 
 if TYPE_CHECKING:
     from ...compute.grid import Grid
-    from ...layers.crs import Space
+    from ...layers.crs.coordinates import Space
+    from ...layers.crs.reprojection import Bounds
     from ...layers.destinations.target import Target
     from ...layers.raster.writer import RasterLayout
-    from ...layers.reprojection import Bounds
 
 
 def cells() -> list[p.Parameter]:

@@ -46,7 +46,7 @@ class PolygonTool(Tool):
         raise NotImplementedError
 
     def style(self, run: Run, result: str, schema: Schema) -> None:
-        run.style(result, layers.styles.zones)
+        run.style(result, layers.styles.renderers.zones)
 
     def execute(self, run: Run) -> dict[str, object]:
         schema, batches = self.polygons(run)

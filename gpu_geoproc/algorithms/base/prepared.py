@@ -81,7 +81,7 @@ class Prepared:
             if needs_points and (points := PointTable.of(layer, value)):
                 layer, point_tables[name] = points.layer, points
             if layer is not None and layer.isValid():
-                layers.crs_cache.repair(layer)
+                layers.crs.cache.repair(layer)
                 inputs[name] = Input.of(layer, value)
                 if kind == "source":
                     origins[name] = layers.origin.Origin.of(layer, value)
@@ -135,4 +135,4 @@ def _cache_crs(
     if kind == "crs" or (kind in ("point", "extent") and "[" in text):
         getter = {"crs": "Crs", "point": "PointCrs", "extent": "ExtentCrs"}[kind]
         read = partial(getattr(tool, f"parameterAs{getter}"), {name: text}, name, context)
-        layers.crs_cache.made_afresh(read)
+        layers.crs.cache.made_afresh(read)

@@ -16,7 +16,7 @@ from ... import layers
 
 if TYPE_CHECKING:
     from ...layers.destinations.place import Place
-    from ...layers.styling import Styler
+    from ...layers.styles.loading import Styler
 
 
 class Replaced:
@@ -37,7 +37,9 @@ class Replaced:
         """This belongs to the main thread."""
         if not self._is_shown:
             self._is_shown = True
-            layers.styling.refresh(context, self._places, self._stylers, self._feedback.pushWarning)
+            layers.styles.loading.refresh(
+                context, self._places, self._stylers, self._feedback.pushWarning
+            )
 
     def _after_cancel(self) -> None:
         if self._is_shown:

@@ -35,10 +35,10 @@ from .result_names import ResultNames
 from .translation import tr
 
 if TYPE_CHECKING:
-    from ...layers.crs import Space
-    from ...layers.measure import Measure
+    from ...layers.crs.coordinates import Space
+    from ...layers.crs.measure import Measure
     from ...layers.origin import RasterOrigin
-    from ...layers.styling import Styler
+    from ...layers.styles.loading import Styler
     from ...layers.vector.source import Setting, VectorInput
 
 _MEASURED = ("INPUT", "INPUT_2", "INPUT_RASTER", "TARGET", "REFERENCE", "MASK")
@@ -218,7 +218,7 @@ class Run:
         if is_in_place:
             return bounds
         if space.world_width:
-            return layers.reprojection.bounds_on(space, bounds, self.space(crs, "The extent"))
+            return layers.crs.reprojection.bounds_on(space, bounds, self.space(crs, "The extent"))
         return moved.xMinimum(), moved.yMinimum(), moved.xMaximum(), moved.yMaximum()
 
     def point(self, name: str, crs: QgsCoordinateReferenceSystem) -> tuple[float, float]:
@@ -238,7 +238,7 @@ class Run:
         return crs
 
     def space(self, crs: QgsCoordinateReferenceSystem, owner: str) -> Space:
-        return layers.crs.Space(crs, self.context.transformContext(), owner)
+        return layers.crs.coordinates.Space(crs, self.context.transformContext(), owner)
 
     def measure(self, space: Space) -> Measure:
         method, units = self.choice("METHOD"), self.choice("UNITS")
@@ -246,7 +246,7 @@ class Run:
             for name in filter(self._origins.__contains__, _MEASURED):
                 self._refuse_mislabelled_degrees(name)
         extents = self.extents(space, _MEASURED)
-        measure = layers.measure.Measure(space, method, units, self.job.monitor, extents)
+        measure = layers.crs.measure.Measure(space, method, units, self.job.monitor, extents)
         self.unit = measure.unit_symbol
         return measure
 
@@ -368,7 +368,7 @@ class Run:
         """Has one of `layers.styles` applied to an output, if QGIS loads it or has it loaded. A
         raster needs a `caption` to head its legend."""
         words = [setting for setting in settings if isinstance(setting, str)]
-        self.stylers[result] = layers.styling.Styler(
+        self.stylers[result] = layers.styles.loading.Styler(
             lambda layer: style(layer, *settings), caption, words
         )
 

@@ -23,7 +23,7 @@ from qgis.PyQt.QtGui import QIcon
 
 from ...runtime import heap
 from ...runtime.errors import GeoprocError
-from ...runtime.install import LIBRARIES, missing_library_message, old_library_message
+from ...runtime.packages.install import LIBRARIES, missing_library_message, old_library_message
 from ...runtime.progress import cancellable
 from ...runtime.version import HOME
 from . import manual

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from ...compute import buffer
-from ...compute.arrays import Array
+from ...compute._arrays import Array
 from ...compute.wkb import Wkb
-from ...layers.measure import Measure
+from ...layers.crs.measure import Measure
 from ...layers.vector import geometry
 from ...layers.vector.columns import Batch
 from ...runtime.job import Job

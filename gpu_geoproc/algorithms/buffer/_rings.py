@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...compute.arrays import Array, offsets_of, owners_of, weighted_slices
+from ...compute._arrays import Array, offsets_of, owners_of, weighted_slices
 from ...layers.vector.columns import Batch
 from ...runtime.errors import InputError
 

@@ -7,17 +7,17 @@ from dataclasses import replace
 import numpy as np
 from qgis.core import Qgis
 
-from ...compute.arrays import Array
-from ...compute.edges.paths import Paths
-from ...compute.geometry.polygons import to_multipolygon_wkb
-from ...compute.skipped import listed
+from ...compute._arguments.skipped import listed
+from ...compute._arrays import Array
+from ...compute._edge_search.paths import Paths
+from ...compute._geometry.polygons import to_multipolygon_wkb
 from ...compute.wkb import Wkb
 from ...compute.zones import plan, report
 from ...compute.zones.covers import in_all_laps
 from ...compute.zones.faces import Cover
-from ...layers.crs import Space
-from ...layers.measure import Measure
-from ...layers.reprojection import paths_on
+from ...layers.crs.coordinates import Space
+from ...layers.crs.measure import Measure
+from ...layers.crs.reprojection import paths_on
 from ...layers.vector.columns import Batch
 from ...layers.vector.shapes import in_id_order, sample_of
 from ...layers.vector.source import VectorInput

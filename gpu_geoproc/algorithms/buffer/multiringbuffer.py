@@ -63,7 +63,7 @@ class MultiRingBuffer(PolygonTool):
         ]
 
     def style(self, run: Run, result: str, schema: Schema) -> None:
-        run.style(result, layers.styles.rings, schema.fields.names()[-1], run.unit)
+        run.style(result, layers.styles.renderers.rings, schema.fields.names()[-1], run.unit)
 
     def subject(self, run: Run) -> str:
         steps = shortened(" / ".join(map(number_text, self._listed)))

@@ -63,7 +63,7 @@ class Zones(Tool):
 
         with output.open(source.schema_with(source.fields, Qgis.WkbType.MultiPolygon)) as write:
             write(zones.geometries, zones.columns)
-        run.style(output.result, layers.styles.patchwork)
+        run.style(output.result, layers.styles.renderers.patchwork)
         reach = f"{run.shown('DISTANCE')} {run.unit}"
         run.name(output.result, f"{reach} round {run.layer_name('INPUT')}")
         return {"OUTPUT": output.result}

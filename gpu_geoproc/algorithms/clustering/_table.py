@@ -8,7 +8,7 @@ import numpy as np
 from qgis.core import Qgis, QgsField
 
 from ...compute import kmeans, wkb
-from ...compute.arrays import Array
+from ...compute._arrays import Array
 from ...compute.geodesy import GREAT_CIRCLE
 from ...layers.vector import geometry
 from ...layers.vector.columns import INTEGER, REAL, nullable, unique_fields

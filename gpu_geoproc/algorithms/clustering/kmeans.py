@@ -50,7 +50,7 @@ class KMeans(Tool):
         ]
 
     def execute(self, run: Run) -> dict[str, object]:
-        from ...compute.missing_codes import NO_CODE
+        from ...compute._arguments.missing_codes import NO_CODE
         from ._table import Columns, Table
 
         columns = Columns(
@@ -79,13 +79,13 @@ class KMeans(Tool):
         output = run.outputs.vector("OUTPUT")
         with run.job.stage(0.65, 1):
             field = table.write_features(output, found)
-        run.style(output.result, layers.styles.clusters, field, count)
+        run.style(output.result, layers.styles.renderers.clusters, field, count)
         run.name(output.result, subject := f"{count:,} of {run.layer_name('INPUT')}")
         results: dict[str, object] = {"OUTPUT": output.result, "INERTIA": found.inertia}
         if run.is_set("OUTPUT_CENTERS"):
             centres = run.outputs.vector("OUTPUT_CENTERS")
             field = table.write_centres(centres, found)
-            run.style(centres.result, layers.styles.clusters, field, count, 2)
+            run.style(centres.result, layers.styles.renderers.clusters, field, count, 2)
             run.name(centres.result, subject)
             results["OUTPUT_CENTERS"] = centres.result
         return results

@@ -11,9 +11,9 @@ from ...compute.grid import Grid
 from ...compute.heatmap import Options, layout
 from ...compute.heatmap.problem import usable_events
 from ...compute.heatmap.radius import suitable_radius
-from ...layers.measure import Measure
+from ...layers.crs.measure import Measure
+from ...layers.crs.reprojection import Bounds
 from ...layers.raster.area import bounds_with_mask
-from ...layers.reprojection import Bounds
 from ...layers.vector import geometry
 from ...layers.vector.source import VectorInput
 from ...runtime.errors import InputError

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from ...compute import kriging
-from ...compute.arrays import Array
+from ...compute._arguments.missing_codes import NO_CODE
+from ...compute._arrays import Array
 from ...compute.kriging.doubts import check_swings
 from ...compute.kriging.variogram import MODELS
-from ...compute.missing_codes import NO_CODE
 from ...runtime.job import Job
 from ._parameters import MODEL_TITLES, VARIOGRAM_VALUES, Modelling
 from ._samples import Samples

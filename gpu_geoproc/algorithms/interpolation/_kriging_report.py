@@ -7,8 +7,8 @@ from html import escape
 import numpy as np
 
 from ...compute import kriging
+from ...compute._interpolation.samples import Errors
 from ...compute.kriging.variogram import MODELS
-from ...compute.raster.samples import Errors
 from ...runtime.job import Job
 from ..base.charts import COLOURS, Chart, page, scatter_plot, ticks
 from ._kriger import Kriger

@@ -11,8 +11,8 @@ from ..base import parameters as p
 from ..base.run import Run
 
 if TYPE_CHECKING:
-    from ...layers.crs import Space
-    from ...layers.measure import Measure
+    from ...layers.crs.coordinates import Space
+    from ...layers.crs.measure import Measure
     from ...layers.vector.source import VectorInput
 
 ERRORS = {"RMSE": "Root mean square error", "MAE": "Mean absolute error", "BIAS": "Mean error"}

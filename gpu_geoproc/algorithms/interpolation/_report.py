@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...compute.arrays import Array
+from ...compute._arrays import Array
 from ...compute.idw import Trial
 from ..base.charts import COLOURS, Chart, page, scatter_plot, ticks
 

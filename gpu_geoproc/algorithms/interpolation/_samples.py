@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 from qgis.core import Qgis
 
-from ...compute.arrays import Array
+from ...compute._arguments.skipped import usable
+from ...compute._arrays import Array
+from ...compute._interpolation.samples import logarithms
+from ...compute._point_search import kd_trees
 from ...compute.grid import Grid
-from ...compute.neighbours import kd_trees
-from ...compute.raster.samples import logarithms
-from ...compute.skipped import usable
-from ...layers.crs import Space
+from ...layers.crs.coordinates import Space
+from ...layers.crs.reprojection import Bounds
 from ...layers.raster.area import bounds_with_mask, read_mask
 from ...layers.raster.writer import Band, CellType, RasterLayout
-from ...layers.reprojection import Bounds
 from ...layers.vector import geometry
 from ...runtime.errors import InputError
 from ...runtime.job import Job

@@ -8,7 +8,7 @@ import numpy as np
 from qgis.core import Qgis, QgsCoordinateReferenceSystem, QgsField
 
 from ...compute import idw, wkb
-from ...compute.arrays import Array
+from ...compute._arrays import Array
 from ...layers.vector.columns import INTEGER, LONG, REAL, nullable, unique_fields
 from ...layers.vector.destination import Destination, Schema
 from ._samples import Samples

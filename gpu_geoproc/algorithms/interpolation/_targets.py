@@ -7,9 +7,9 @@ from collections.abc import Mapping
 import numpy as np
 from qgis.core import QgsField
 
-from ...compute.arrays import Array, spread
-from ...compute.raster.samples import Errors
-from ...compute.skipped import usable
+from ...compute._arguments.skipped import usable
+from ...compute._arrays import Array, spread
+from ...compute._interpolation.samples import Errors
 from ...layers.vector import geometry
 from ...layers.vector.columns import REAL, nullable
 from ...layers.vector.destination import Destination

@@ -6,9 +6,9 @@ import numpy as np
 from qgis.core import Qgis
 
 from ...compute import idw
-from ...compute.arrays import Array
-from ...compute.missing_codes import NO_CODE
-from ...layers.crs import Space
+from ...compute._arguments.missing_codes import NO_CODE
+from ...compute._arrays import Array
+from ...layers.crs.coordinates import Space
 from ...layers.vector import geometry
 from ...layers.vector.source import VectorInput
 from ...runtime.errors import InputError

@@ -13,7 +13,7 @@ from ..base.run import Run
 from ..base.tool import Tool
 
 if TYPE_CHECKING:
-    from ...layers.measure import Measure
+    from ...layers.crs.measure import Measure
 
 _KERNELS = ["Quartic", "Triangular", "Uniform", "Triweight", "Epanechnikov"]
 _RAW, _SCALED = 0, 1
@@ -72,8 +72,8 @@ class Heatmap(Tool):
         ]
 
     def execute(self, run: Run) -> dict[str, object]:
+        from ...compute._arguments.missing_codes import NO_CODE
         from ...compute.heatmap.problem import KERNELS
-        from ...compute.missing_codes import NO_CODE
         from ._events import Events
 
         job, request, source = run.job, grids.GridRequest(run), run.source("INPUT")
@@ -120,7 +120,12 @@ class Heatmap(Tool):
 
         if not raster.has_data:
             run.warn("No kernel reaches a cell. Check the radius, the extent and the mask.")
-        run.style(output.result, layers.styles.heat, f" {unit}" if unit else "", caption=band.name)
+        run.style(
+            output.result,
+            layers.styles.renderers.heat,
+            f" {unit}" if unit else "",
+            caption=band.name,
+        )
         field = run.text("RADIUS_FIELD")
         radius = f"[{field}]" if field else number_text(events.radii[0] / measure.factor)
         run.name(output.result, f"{run.layer_name('INPUT')}, radius {radius} {run.unit}")

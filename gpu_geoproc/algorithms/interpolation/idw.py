@@ -69,8 +69,10 @@ class Idw(Tool):
                 "extent and the mask."
             )
         if len(names := samples.names) > 1:
-            run.style(output.result, layers.styles.surfaces, names, caption="Estimate")
+            run.style(output.result, layers.styles.renderers.surfaces, names, caption="Estimate")
         else:
-            run.style(output.result, layers.styles.surface, caption=f"Estimate of {names[0]}")
+            run.style(
+                output.result, layers.styles.renderers.surface, caption=f"Estimate of {names[0]}"
+            )
         run.name(output.result, ", ".join(samples.names))
         return {"OUTPUT": output.result}

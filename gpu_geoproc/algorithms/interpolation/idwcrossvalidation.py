@@ -86,7 +86,7 @@ class IdwCrossValidation(Tool):
         )
         output = run.outputs.vector("OUTPUT")
         field = write_residuals(output, samples, estimates)
-        run.style(output.result, layers.styles.residuals, field)
+        run.style(output.result, layers.styles.renderers.residuals, field)
         run.name(output.result, ", ".join(samples.names))
         results["OUTPUT"] = output.result
         if run.is_set("OUTPUT_TABLE"):

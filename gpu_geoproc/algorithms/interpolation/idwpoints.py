@@ -62,6 +62,6 @@ class IdwPoints(Tool):
         output = run.outputs.vector("OUTPUT")
         with run.job.stage(0.7, 1):
             field = targets.write(output, dict(zip(names, found.T, strict=True)))
-        run.style(output.result, layers.styles.graduated, field, "No estimate")
+        run.style(output.result, layers.styles.renderers.graduated, field, "No estimate")
         run.name(output.result, ", ".join(samples.names))
         return {"OUTPUT": output.result, **errors}

@@ -106,14 +106,18 @@ class Kriging(Tool):
             run.warn("No cell has an estimate. Check the radius, the extent and the mask.")
         run.style(
             outputs["OUTPUT"].result,
-            layers.styles.surface,
+            layers.styles.renderers.surface,
             caption=f"Estimate of {samples.names[0]}",
         )
         for output in outputs.values():
             run.name(output.result, samples.names[0])
         if has_variance:
             caption = layouts["OUTPUT_VARIANCE"].bands[0].name
-            run.style(outputs["OUTPUT_VARIANCE"].result, layers.styles.uncertainty, caption=caption)
+            run.style(
+                outputs["OUTPUT_VARIANCE"].result,
+                layers.styles.renderers.uncertainty,
+                caption=caption,
+            )
         results = kriger.values() | {name: output.result for name, output in outputs.items()}
         if page:
             results["OUTPUT_HTML"] = run.outputs.write_text("OUTPUT_HTML", page)

@@ -65,7 +65,7 @@ class KrigingPoints(Tool):
         output = run.outputs.vector("OUTPUT")
         with job.stage(0.8, 1):
             field = targets.write(output, {"kriging": estimates, "variance": variances})
-        run.style(output.result, layers.styles.graduated, field, "No estimate")
+        run.style(output.result, layers.styles.renderers.graduated, field, "No estimate")
         run.name(output.result, samples.names[0])
         results["OUTPUT"] = output.result
         if page:

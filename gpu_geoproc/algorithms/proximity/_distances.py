@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...compute.arrays import paired
+from ...compute._arrays import paired
 from ...compute.grid import Grid
 from ...compute.proximity.raster import Raster, iter_tiles
 from ...layers.raster.writer import Band, CellType, RasterLayout, RasterWriter

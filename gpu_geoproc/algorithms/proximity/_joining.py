@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from qgis.core import Qgis, QgsField
 
-from ...compute.arrays import Array, offsets_of, owners_of, spread
+from ...compute._arrays import Array, offsets_of, owners_of, spread
 from ...compute.proximity import Matches
-from ...layers.measure import Measure
+from ...layers.crs.measure import Measure
 from ...layers.vector.columns import (
     INTEGER,
     REAL,

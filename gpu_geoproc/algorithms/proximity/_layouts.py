@@ -10,7 +10,7 @@ from qgis.core import Qgis, QgsField
 from qgis.PyQt.QtCore import Qt
 
 from ...compute import distance, wkb
-from ...compute.arrays import Array, offsets_of, owners_of, slices, spread
+from ...compute._arrays import Array, offsets_of, owners_of, slices, spread
 from ...layers.vector.columns import LONG, measured, nullable, picked, renamed, unique_fields
 from ...layers.vector.destination import Destination, Schema
 from ._matrix import Blocks, Links, Matrix, Pairs

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 import numpy as np
 from qgis.core import QgsField
 
-from ...compute.arrays import Array
+from ...compute._arrays import Array
 from ...compute.wkb import Wkb
-from ...layers.measure import Measure
+from ...layers.crs.measure import Measure
 from ...layers.vector.columns import Batch
 from ...layers.vector.source import VectorInput
 from ...runtime.job import Job

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...compute import distance, wkb
-from ...compute.arrays import Array
+from ...compute._arrays import Array
 from ...compute.proximity.search import Inputs, Matches, Search
-from ...layers.measure import Measure
-from ...layers.reprojection import nearest_lap
+from ...layers.crs.measure import Measure
+from ...layers.crs.reprojection import nearest_lap
 from ...layers.vector import geometry, shapes
 from ...layers.vector.columns import Batch
 from ...layers.vector.source import VectorInput

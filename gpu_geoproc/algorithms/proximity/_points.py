@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from ...compute import distance
-from ...compute.arrays import Array
-from ...compute.skipped import usable
+from ...compute._arguments.skipped import usable
+from ...compute._arrays import Array
 from ...compute.wkb import Wkb
 from ...layers.vector.shapes import ranks_among
 from ...runtime.errors import InputError

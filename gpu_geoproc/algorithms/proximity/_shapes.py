@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...compute.arrays import Array, offsets_of, owners_of, slices
+from ...compute._arrays import Array, offsets_of, owners_of, slices
 from ...compute.proximity import Matches
 from ...compute.wkb import Wkb
 from ...layers.vector.shapes import TargetLayer, in_id_order

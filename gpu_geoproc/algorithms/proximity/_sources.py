@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...compute.arrays import Array, paired, thinned
-from ...compute.edges.placement import Placement
-from ...compute.edges.shapes import Shapes, Targets
+from ...compute._arguments.missing_codes import NO_CODE
+from ...compute._arrays import Array, paired, thinned
+from ...compute._edge_search.placement import Placement
+from ...compute._edge_search.shapes import Shapes, Targets
+from ...compute._raster.resampling import Nearest
 from ...compute.grid import Grid, Window
-from ...compute.missing_codes import NO_CODE
-from ...compute.raster.resampling import Nearest
-from ...layers.crs import Space
-from ...layers.measure import Measure
+from ...layers.crs.coordinates import Space
+from ...layers.crs.measure import Measure
+from ...layers.crs.reprojection import Bounds, bounds_on, nearest_lap
 from ...layers.raster.area import bounds_with_mask
 from ...layers.raster.source import RasterSource
 from ...layers.raster.study_area import cells_under
-from ...layers.reprojection import Bounds, bounds_on, nearest_lap
 from ...layers.vector import shapes
 from ...layers.vector.source import VectorInput
 from ...runtime.errors import InputError

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from qgis.core import QgsField, QgsFields
 
-from ...compute.arrays import Array
+from ...compute._arrays import Array
 from ...compute.proximity import Summary
-from ...layers.measure import Measure
+from ...layers.crs.measure import Measure
 from ...layers.vector.columns import LONG, REAL, Batch, nullable, unique_fields
 from ...layers.vector.shapes import TargetLayer
 from ...layers.vector.source import VectorInput

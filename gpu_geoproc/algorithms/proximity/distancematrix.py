@@ -133,6 +133,6 @@ class DistanceMatrix(Tool):
             with job.stage(0.1, 1):
                 writer.write_all_columns(matrix.tables(), limit)
         if field := {"linear": "Distance", "summary": "MEAN"}.get(choices.layout):
-            run.style(output.result, layers.styles.classed, field, *writer.legend())
+            run.style(output.result, layers.styles.renderers.classed, field, *writer.legend())
         run.name(output.result, f"{run.layer_name('INPUT')} to {run.layer_name('TARGET')}")
         return {"OUTPUT": output.result}

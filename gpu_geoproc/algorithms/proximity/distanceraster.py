@@ -15,7 +15,7 @@ from ..base.run import Run
 from ..base.tool import Tool
 
 if TYPE_CHECKING:
-    from ...layers.crs import Space
+    from ...layers.crs.coordinates import Space
     from ._sources import Sources
 
 _FOR_A_RANGE = "For a range, first make a raster of 0 and 1 in the Raster calculator."
@@ -109,7 +109,7 @@ class DistanceRaster(Tool):
             run.warn("No cell has a distance. Check the maximum distance, the extent and the mask.")
         run.style(
             targets["OUTPUT"].result,
-            layers.styles.surface,
+            layers.styles.renderers.surface,
             f" {measure.unit_symbol}",
             caption="To the nearest source",
         )
@@ -120,12 +120,14 @@ class DistanceRaster(Tool):
         if allocation := targets.get("OUTPUT_ALLOCATION"):
             run.style(
                 allocation.result,
-                layers.styles.allocation,
+                layers.styles.renderers.allocation,
                 sources.labels,
                 caption=f"Nearest source's {sources.label_name}",
             )
         if direction := targets.get("OUTPUT_DIRECTION"):
-            run.style(direction.result, layers.styles.compass, caption="Clockwise from north")
+            run.style(
+                direction.result, layers.styles.renderers.compass, caption="Clockwise from north"
+            )
         return {name: target.result for name, target in targets.items()}
 
 

@@ -123,6 +123,6 @@ class JoinByNearest(Tool):
         results = {name: output.result for name, output in outputs.items()}
         legend = writer.distance_field, "Not joined", measure.unit_symbol
         for name in results.keys() - {"NON_MATCHING"}:
-            run.style(results[name], layers.styles.graduated, *legend)
+            run.style(results[name], layers.styles.renderers.graduated, *legend)
             run.name(results[name], f"{run.layer_name('INPUT')} to {run.layer_name('INPUT_2')}")
         return {**results, "JOINED_COUNT": writer.joined, "UNJOINABLE_COUNT": writer.unjoined}

@@ -74,7 +74,7 @@ class NearbySummary(Tool):
 
         neighbours.report()
         shown = fields[len(inputs.fields) + bool(names)].name()
-        run.style(output.result, layers.styles.graduated, shown, "Not measured")
+        run.style(output.result, layers.styles.renderers.graduated, shown, "Not measured")
         reach = f"within {run.shown('DISTANCE')} {run.unit} of {run.layer_name('INPUT')}"
         run.name(output.result, f"{shown} of {run.layer_name('TARGET')} {reach}")
         return {"OUTPUT": output.result}

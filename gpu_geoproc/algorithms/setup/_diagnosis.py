@@ -9,15 +9,21 @@ from html import escape
 from osgeo import gdal
 from qgis.core import Qgis
 
-from ...compute.self_test import CHECKS
+from ...compute._self_test import CHECKS
 from ...runtime.errors import BackendError
 from ...runtime.gpu import advice
 from ...runtime.gpu.driver import read_driver
 from ...runtime.gpu.probe import probe_gpu
-from ...runtime.install import INSTALL_TOOL, LIBRARIES, Python, is_lacking, library_versions
 from ...runtime.job import Job
 from ...runtime.machine import Outcome
 from ...runtime.native import library
+from ...runtime.packages.install import (
+    INSTALL_TOOL,
+    LIBRARIES,
+    Python,
+    is_lacking,
+    library_versions,
+)
 from ...runtime.version import build
 
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from ...runtime.gpu import advice
 from ...runtime.gpu.driver import read_driver
-from ...runtime.install import LIBRARIES, Python, is_lacking, library_versions
 from ...runtime.job import Job
 from ...runtime.native import compilers, library
+from ...runtime.packages.install import LIBRARIES, Python, is_lacking, library_versions
 
 
 def missing_packages(job: Job) -> Iterator[tuple[str, str]]:

@@ -8,7 +8,7 @@ from typing import Any
 from qgis.core import Qgis, QgsApplication, QgsProcessingOutputString, QgsProcessingParameterFile
 
 from ...runtime.errors import InputError
-from ...runtime.own_packages import OwnPackages
+from ...runtime.packages.own_packages import OwnPackages
 from ..base import parameters as p
 from ..base.run import Run
 from ..base.tool import Tool
@@ -91,7 +91,7 @@ def _report_kernels(run: Run) -> None:
 
 
 def _installed(run: Run, own: OwnPackages, wanted: list[str]) -> list[str]:
-    from ...runtime import pip
+    from ...runtime.packages import pip
 
     wheels = Path(run.text("WHEELS")).absolute() if run.is_set("WHEELS") else None
     pins = pip.fetch(wanted, own, wheels, run.job)

@@ -7,15 +7,15 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from ...compute.arrays import Array, paired
+from ...compute._arguments.missing_codes import without_codes
+from ...compute._arrays import Array, paired
+from ...compute._raster.counts import CellCount
+from ...compute._raster.resampling import Greatest, Nearest
 from ...compute.diffusion import DiffusionOptions, Medium, PointSources, Simulation
 from ...compute.diffusion.medium import Coefficient
 from ...compute.geodesy.mixups import are_degrees
 from ...compute.grid import Grid, Window
-from ...compute.missing_codes import without_codes
-from ...compute.raster.counts import CellCount
-from ...compute.raster.resampling import Greatest, Nearest
-from ...layers.crs import Space
+from ...layers.crs.coordinates import Space
 from ...layers.destinations.target import Target
 from ...layers.origin import RasterOrigin
 from ...layers.raster.ground import ground_of, mapping_onto, positions_on

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from qgis.core import Qgis
 
-from ...compute.arrays import Array
+from ...compute._arrays import Array
 from ...compute.traffic import BACKWARD, BOTH, FORWARD, Roads
 from ...compute.traffic.pieces import MOST_KMH, MOST_LANES
-from ...layers.crs import Space
-from ...layers.measure import Measure
+from ...layers.crs.coordinates import Space
+from ...layers.crs.measure import Measure
 from ...layers.vector.source import Setting, VectorInput
 from ...runtime.errors import InputError
 from ...runtime.job import Job

@@ -9,7 +9,7 @@ from qgis.core import Qgis, QgsField, QgsWkbTypes
 from qgis.PyQt.QtCore import QDateTime
 
 from ...compute import wkb
-from ...compute.arrays import Array, owners_of, ranges
+from ...compute._arrays import Array, owners_of, ranges
 from ...compute.traffic import Flows, Journeys, Network, Simulation
 from ...compute.traffic.demand import STATUSES
 from ...compute.traffic.report import Report

@@ -7,8 +7,8 @@ from contextlib import suppress
 
 import numpy as np
 
-from ...compute.arrays import Array
-from ...compute.missing_codes import NO_CODE
+from ...compute._arguments.missing_codes import NO_CODE
+from ...compute._arrays import Array
 from ...compute.traffic import Trips
 from ...layers.vector import geometry
 from ...layers.vector.columns import objects

@@ -104,7 +104,7 @@ class Diffusion(Tool):
         ]
 
     def execute(self, run: Run) -> dict[str, object]:
-        from ...compute.missing_codes import NO_CODE
+        from ...compute._arguments.missing_codes import NO_CODE
         from ._plate import Plate
 
         job, snapshots = run.job, run.integer("SNAPSHOTS")
@@ -139,7 +139,7 @@ class Diffusion(Tool):
         interval = options.times[0] * seconds
         caption = names[-1] + (", or as the temporal controller is set" if snapshots > 1 else "")
         legend = limits, start, interval, plate.unit
-        run.style(target.result, layers.animations.snapshots, *legend, caption=caption)
+        run.style(target.result, layers.styles.animations.snapshots, *legend, caption=caption)
         run.name(
             target.result,
             f"{run.layer_name('INPUT')}, {_readable(options.times[-1])} {unit.lower()}",

@@ -148,7 +148,7 @@ class Traffic(Tool):
             if wants_positions:
                 positions, start = run.outputs.vector("OUTPUT_POSITIONS"), shared.start_of(run)
                 outputs.write_positions(positions, simulation, roads, start)
-                run.style(positions.result, layers.animations.vehicles, options.interval)
+                run.style(positions.result, layers.styles.animations.vehicles, options.interval)
                 results["OUTPUT_POSITIONS"] = positions.result
             else:
                 next(simulation.run(), None)
@@ -160,13 +160,17 @@ class Traffic(Tool):
         )
         with job.stage(0.9, 1):
             outputs.write_flows(output, flows, simulation.network, roads, job)
-            run.style(output.result, layers.legends.congestion)
+            run.style(output.result, layers.styles.legends.congestion)
             run.name(output.result, run.layer_name("INPUT"))
             if table and journeys and run.is_set("OUTPUT_TRIPS"):
                 trips = run.outputs.vector("OUTPUT_TRIPS")
                 outputs.write_trips(trips, journeys, simulation, table, roads)
                 run.style(
-                    trips.result, layers.styles.graduated, "delay", "Not arrived", "s of delay"
+                    trips.result,
+                    layers.styles.renderers.graduated,
+                    "delay",
+                    "Not arrived",
+                    "s of delay",
                 )
                 run.name(trips.result, run.layer_name("INPUT"))
                 results["OUTPUT_TRIPS"] = trips.result

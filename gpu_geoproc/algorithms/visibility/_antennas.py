@@ -6,9 +6,9 @@ from dataclasses import fields
 
 import numpy as np
 
-from ...compute.arrays import Array
+from ...compute._arrays import Array
+from ...compute._visibility.radio import antennas, model
 from ...compute.radio import Antennas
-from ...compute.viewshed.radio import antennas, model
 from ...layers.vector.source import Setting
 from ...runtime.errors import InputError
 from ...runtime.progress import Monitor

@@ -8,10 +8,10 @@ from dataclasses import replace
 import numpy as np
 from qgis.core import Qgis
 
-from ...compute.raster.area import StudyArea
-from ...compute.raster.counts import CellCount
-from ...compute.raster.screens import MaskCount, Obstacles, Surface
-from ...compute.raster.terrain import Screen, Terrain
+from ...compute._raster.counts import CellCount
+from ...compute._visibility.terrain.area import StudyArea
+from ...compute._visibility.terrain.dem import Screen, Terrain
+from ...compute._visibility.terrain.screens import MaskCount, Obstacles, Surface
 from ...layers.raster import screens, study_area
 from ...layers.raster.dem import open_terrain
 from ...layers.vector.source import VectorInput

@@ -8,7 +8,7 @@ from itertools import compress
 
 import numpy as np
 
-from ...compute.arrays import Array
+from ...compute._arrays import Array
 from ...layers.vector.columns import objects, to_numbers
 from ...runtime.errors import InputError
 from ..base.naming import as_texts

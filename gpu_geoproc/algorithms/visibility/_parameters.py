@@ -18,10 +18,10 @@ from ..base import parameters as p
 from ..base.run import Run
 
 if TYPE_CHECKING:
-    from ...compute.viewshed.radio.model import Polarization
-    from ...layers.crs import Space
+    from ...compute._visibility.radio.model import Polarization
+    from ...layers.crs.coordinates import Space
+    from ...layers.crs.reprojection import Bounds
     from ...layers.origin import RasterOrigin
-    from ...layers.reprojection import Bounds
     from ...layers.vector.source import Setting, VectorInput
 
 OBSERVER_FIELDS = {

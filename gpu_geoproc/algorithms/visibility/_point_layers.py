@@ -9,7 +9,7 @@ import numpy as np
 from qgis.core import Qgis, QgsCoordinateReferenceSystem, QgsField
 
 from ...compute import wkb
-from ...compute.arrays import Array
+from ...compute._arrays import Array
 from ...layers.vector.columns import unique_fields
 from ...layers.vector.destination import Destination, Schema
 from ._scene import ScenePoints

@@ -6,11 +6,11 @@ from html import escape
 
 import numpy as np
 
-from ...compute.arrays import Array
-from ...compute.raster.terrain import Terrain
+from ...compute._arrays import Array
+from ...compute._visibility.links.api import LIGHT_SPEED
+from ...compute._visibility.links.profiles import profile
+from ...compute._visibility.terrain.dem import Terrain
 from ...compute.viewshed import Links, Network
-from ...compute.viewshed.links import LIGHT_SPEED
-from ...compute.viewshed.profiles import profile
 from ...runtime.job import Job
 from ..base.charts import COLOURS, Chart, page, ticks
 

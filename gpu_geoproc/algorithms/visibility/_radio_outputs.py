@@ -9,9 +9,9 @@ from dataclasses import replace
 import numpy as np
 from qgis.core import QgsField
 
-from ...compute.arrays import Array
-from ...compute.viewshed.radio.api import RadioNetwork, Receivers
-from ...compute.viewshed.radio.pieces import NO_SERVER, Reception
+from ...compute._arrays import Array
+from ...compute._visibility.radio.api import RadioNetwork, Receivers
+from ...compute._visibility.radio.pieces import NO_SERVER, Reception
 from ...layers.destinations.target import Target
 from ...layers.raster.writer import Band, CellType, open_raster
 from ...layers.vector import columns, geometry

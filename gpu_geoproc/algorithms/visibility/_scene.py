@@ -11,12 +11,12 @@ import numpy as np
 from qgis.core import Qgis
 
 from ...compute import wkb
-from ...compute.arrays import Array, paired
+from ...compute._arrays import Array, paired
+from ...compute._visibility.core.observers import settings_of
+from ...compute._visibility.core.placed import PlacedObservers, UnplacedError
+from ...compute._visibility.terrain.screens import MaskCount
 from ...compute.grid import Window
-from ...compute.raster.screens import MaskCount
 from ...compute.viewshed import Observers, relocated
-from ...compute.viewshed.observers import settings_of
-from ...compute.viewshed.placed import PlacedObservers, UnplacedError
 from ...layers.raster.ground import positions_on
 from ...layers.raster.writer import Band, CellType, RasterLayout
 from ...layers.vector import geometry

@@ -9,17 +9,17 @@ import numpy as np
 from qgis.core import Qgis, QgsField
 
 from ...compute import viewshed as sight
-from ...compute.arrays import Array, paired
+from ...compute._arrays import Array, paired
+from ...compute._visibility.core.bitmaps import Bitmaps
+from ...compute._visibility.core.observers import picked, range_of
+from ...compute._visibility.core.pieces import cells_in_range
+from ...compute._visibility.radio.plan import check_range
+from ...compute._visibility.radio.service import Reaches
+from ...compute._visibility.siting import store
+from ...compute._visibility.siting.demand import PlacedDemand, require_room
+from ...compute._visibility.siting.shortlist import likely_eyes
+from ...compute._visibility.terrain.area import area_on
 from ...compute.grid import Window
-from ...compute.raster.area import area_on
-from ...compute.viewshed.bitmaps import Bitmaps
-from ...compute.viewshed.observers import picked, range_of
-from ...compute.viewshed.pieces import cells_in_range
-from ...compute.viewshed.radio.plan import check_range
-from ...compute.viewshed.radio.service import Reaches
-from ...compute.viewshed.sites import store
-from ...compute.viewshed.sites.demand import PlacedDemand, require_room
-from ...compute.viewshed.sites.shortlist import likely_eyes
 from ...layers.destinations.target import Target
 from ...layers.raster.study_area import polygon_area
 from ...layers.raster.writer import Band, CellType, open_raster

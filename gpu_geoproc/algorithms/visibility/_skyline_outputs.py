@@ -10,7 +10,7 @@ import numpy as np
 from qgis.core import Qgis, QgsField
 
 from ...compute import wkb
-from ...compute.arrays import Array
+from ...compute._arrays import Array
 from ...compute.viewshed import Skylines
 from ...layers.vector.columns import BOOLEAN, measured, nullable, renamed, unique_fields
 from ...layers.vector.destination import Destination, Schema

@@ -10,15 +10,15 @@ from pathlib import Path
 
 import numpy as np
 
-from ...compute.arrays import Array
+from ...compute._arrays import Array
+from ...compute._visibility.core.pieces import NO_BYTE
+from ...compute._visibility.probable.api import probable_tiles
+from ...compute._visibility.viewshed.api import solved_tiles
 from ...compute.grid import Window
 from ...compute.viewshed import Coverage, ErrorOptions, Output
-from ...compute.viewshed.coverage import solved_tiles
-from ...compute.viewshed.pieces import NO_BYTE
-from ...compute.viewshed.uncertainty.api import probable_tiles
-from ...layers import legends, styles
 from ...layers.destinations.target import Target
 from ...layers.raster.writer import Band, CellType, open_raster
+from ...layers.styles import legends, renderers
 from ...runtime.job import Job
 from ..base.naming import file_stems, listed
 from ._labels import Labels
@@ -57,7 +57,7 @@ class Results:
             return legends.probabilities
         if self._output == "nearest":
             key = self._labels.key
-            return partial(styles.labels, values=[*key], names=[*key.values()])
+            return partial(renderers.labels, values=[*key], names=[*key.values()])
         if self._output == "count":
             return partial(legends.counts, noun="observer")
         return {"angle": legends.angles, "height": legends.heights}.get(

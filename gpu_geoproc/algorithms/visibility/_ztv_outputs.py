@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from qgis.core import Qgis, QgsCoordinateReferenceSystem, QgsField
 
-from ...compute.arrays import Array
+from ...compute._arrays import Array
+from ...compute._visibility.ztv.api import MOST_GROUPS, ZtvTile
 from ...compute.viewshed import VisibleZone
-from ...compute.viewshed.structures.api import MOST_GROUPS, ZtvTile
 from ...layers.destinations.target import Target
 from ...layers.raster.writer import Band, CellType, open_raster
 from ...layers.vector.columns import LONG, REAL, TEXT, nullable, objects, unique_fields

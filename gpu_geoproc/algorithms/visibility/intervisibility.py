@@ -72,7 +72,7 @@ class Intervisibility(Tool):
         ]
 
     def execute(self, run: Run) -> dict[str, object]:
-        from ...compute.viewshed.radio.model import is_modelled
+        from ...compute._visibility.radio.model import is_modelled
         from ._links import LinkWriter, own_targets
         from ._profiles import MOST_PROFILES, Profiles
         from ._scene import Scene
@@ -152,7 +152,7 @@ class Intervisibility(Tool):
         if writer.longest > network.straight_range:
             scene.report_straying(network.straight_range)
         scene.report_terrain()
-        run.style(output.result, layers.legends.sight_lines)
+        run.style(output.result, layers.styles.legends.sight_lines)
         run.name(output.result, f"{run.layer_name('OBSERVERS')} to {run.layer_name('TARGETS')}")
         results: dict[str, object] = {"OUTPUT": output.result}
         if profiles:

@@ -79,7 +79,7 @@ class RadioCoverage(Tool):
         ]
 
     def execute(self, run: Run) -> dict[str, object]:
-        from ...compute.viewshed.radio.api import RadioNetwork
+        from ...compute._visibility.radio.api import RadioNetwork
         from ...layers.vector.shapes import in_id_order
         from ..base.naming import as_texts
         from ._antennas import antennas_of, check_receiver
@@ -139,14 +139,17 @@ class RadioCoverage(Tool):
                 f"{served:,.6g} km² reach {threshold:g} dBm: {share:.1%} of what was analysed."
             )
         run.style(
-            target.result, layers.legends.signal_levels, threshold, caption="Strongest signal"
+            target.result,
+            layers.styles.legends.signal_levels,
+            threshold,
+            caption="Strongest signal",
         )
         run.name(target.result, run.layer_name("TRANSMITTERS"))
         results: dict[str, object] = {"OUTPUT": target.result}
         if of_servers:
             run.style(
                 of_servers.result,
-                layers.styles.labels,
+                layers.styles.renderers.labels,
                 [*labels.key],
                 [*labels.key.values()],
                 caption="Transmitter",
@@ -157,7 +160,7 @@ class RadioCoverage(Tool):
             output = run.outputs.vector("OUTPUT_RECEIVERS")
             with job.stage(0.95, 1):
                 field = receivers.write(output, network, labels, threshold)
-            run.style(output.result, layers.legends.receivers, field, threshold)
+            run.style(output.result, layers.styles.legends.receivers, field, threshold)
             run.name(output.result, run.layer_name("RECEIVERS"))
             results["OUTPUT_RECEIVERS"] = output.result
         return results | {"SERVED_KM2": served, "SHARE_SERVED": share}

@@ -178,11 +178,13 @@ class Siting(Tool):
             with job.stage(0.9, 1):
                 study.write_coverage(target := run.outputs.raster("OUTPUT_COVERAGE"), search, sites)
             caption = "Seen by" if threshold is None else "Served by"
-            run.style(target.result, layers.legends.sites, threshold is not None, caption=caption)
+            run.style(
+                target.result, layers.styles.legends.sites, threshold is not None, caption=caption
+            )
             run.name(target.result, f"{seen:.0%} {covered}")
             results["OUTPUT_COVERAGE"] = target.result
         ranks = study.write_sites(output, candidates, search, sites)
-        run.style(output.result, layers.legends.ranks, ranks)
+        run.style(output.result, layers.styles.legends.ranks, ranks)
         run.name(output.result, f"{seen:.0%} {covered}")
         return {"OUTPUT": output.result, **results}
 

@@ -74,7 +74,7 @@ class Skyline(Tool):
         if writer.missing:
             run.warn(f"{writer.missing:,} ray(s) cross no terrain. Their rows have no geometry.")
         scene.report_terrain()
-        run.style(output.result, layers.legends.skyline_points)
+        run.style(output.result, layers.styles.legends.skyline_points)
         run.name(output.result, run.layer_name("OBSERVERS"))
         results: dict[str, object] = {"OUTPUT": output.result}
         if lines:

@@ -92,6 +92,6 @@ class VisibilityIndex(Tool):
             )
         what, unit = ("Share", "") if options.as_share else ("Area", " m²")
         caption = f"{what} that sees the cell" if options.sees_cell else f"{what} in sight"
-        run.style(target.result, layers.styles.surface, unit, caption=caption)
+        run.style(target.result, layers.styles.renderers.surface, unit, caption=caption)
         run.name(target.result, run.layer_name("INPUT"))
         return {"OUTPUT": target.result}

@@ -109,7 +109,7 @@ class Ztv(Tool):
         scene.report_terrain()
         run.style(
             target.result,
-            layers.legends.ztv,
+            layers.styles.legends.ztv,
             int(zone.usable.sum()),
             zone.has_hubs,
             caption="In sight",
@@ -121,7 +121,7 @@ class Ztv(Tool):
             run.info(f"A cell of the groups' raster holds the sum of: {key}.")
             run.style(
                 of_groups.result,
-                layers.legends.combinations,
+                layers.styles.legends.combinations,
                 writer.combinations,
                 caption=f"By {field}",
             )

@@ -12,13 +12,14 @@ from numpy.typing import ArrayLike
 from ...runtime.costs import KernelCost
 from ...runtime.job import Job
 from ...runtime.work import Work
-from ..arrays import Array, as_floats, as_values, masked_rows, slices
+from .._arguments.inputs import as_coordinates, as_groups, as_shapes, nan_masked
+from .._arguments.public import public
+from .._arguments.skipped import usable
+from .._arrays import Array, as_floats, as_values, masked_rows, slices
 from ..geodesy import PLANAR, Ellipsoid, Metric
 from ..geodesy.crs import Crs, CrsLike
-from ..inputs import as_coordinates, as_groups, as_shapes, nan_masked
-from ..public import public
-from ..skipped import usable
 from ..wkb import Wkb
+from . import compiled, cpu, launchers
 from .pieces import Buffered, Centres, Options, Ring, Shapes, Task
 from .plan import PIECE_BYTES, outline_plan, outline_vertices, output_bytes, pieces_of
 from .report import Report, tell_of_mended
@@ -120,7 +121,9 @@ def iter_circles(
     job.choose_backend(solved * _GEODESIC_VERTEX_SECONDS, cost=_geodesics_cost(solved))
     piece_bytes = min(job.piece_memory // 2, job.profile.result_bytes)
     pieces = map(everything.part, slices(len(centres), piece_bytes / (16 * vertices)))
-    work: Work[Centres, Array] = Work(__package__, "Circles", Ring(segments, ellipsoid))
+    work: Work[Centres, Array] = Work(
+        Ring(segments, ellipsoid), numpy=cpu.Circles, gpu=launchers.Circles
+    )
     for piece, rings in job.run(work, pieces, len(centres)):
         rows = slice(piece.start, piece.start + len(rings))
         rings[is_masked[rows]] = np.nan
@@ -168,7 +171,7 @@ def buffer(
     """
     import shapely
 
-    from ..geometry import polygons
+    from .._geometry import polygons
 
     system, job = Crs.of(crs, geometries), job or Job()
     unit = 1.0
@@ -258,13 +261,13 @@ def iter_buffers(
         threads, piece_bytes = outline_plan(first, options, threads, job.profile)
     limit = min(piece_bytes, job.memory // threads // 24)
     work: Work[Shapes, Buffered] = Work(
-        __package__,
-        "Buffers",
         Task(options, job.memory / 2 / threads),
+        numpy=cpu.Buffers,
+        gpu=launchers.Buffers,
+        compiled=None if are_circles and first.inner is None else compiled.Buffers,
         host_bound=True,
         queue=4,
         most_threads=threads,
-        when_compiled="cpu" if are_circles and first.inner is None else "compiled",
     )
     sharers = 1 if are_circles else min(threads, job.useful_threads)
     pieces = pieces_of(chain([first], stream), count, options, limit, sharers, job.profile)
@@ -334,7 +337,7 @@ def dissolve(
     """
     import shapely
 
-    from ..geometry import polygons, tidy, validity
+    from .._geometry import polygons, tidy, validity
     from .dissolving import dissolved
     from .union import union_by_group
 

@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-from ..arrays import Array
+from .._arrays import Array
 from ..geodesy import sincos_degrees
 from ..geodesy.cpu import Geodesics
 from . import solver
 from .latitude_bands import interpolated
 from .pieces import Centres, Ring
-
-if TYPE_CHECKING:
-    from .union import Merge
 
 
 class Circles:
@@ -50,11 +45,3 @@ class Circles:
 class Buffers(solver.Buffers):
     circles = Circles
     geodesics = Geodesics
-
-
-class Unions:
-    def __init__(self, shared: None) -> None:
-        pass
-
-    def __call__(self, merge: Merge) -> tuple[Array, Array]:
-        return merge.union()

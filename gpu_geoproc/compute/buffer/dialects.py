@@ -11,7 +11,7 @@ from functools import cache
 import numpy as np
 import shapely
 
-from ..geometry import polygons
+from .._geometry import polygons
 from . import planar
 from .outlines import Dialect, Features, outlines
 from .overlays import Overlays

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...runtime.job import Job
+from ...runtime.kernels import device
 from ...runtime.work import Piece, Work
-from ..arrays import Array, morton_order, weighted_slices
-from ..geometry import polygons
+from .._arrays import Array, morton_order, weighted_slices
+from .._geometry import polygons
 from ..wkb import MULTIPOLYGON, Wkb, header
 from .meshes import refuse_mesh
-from .overlays import merged_by_group
+from .overlays import KernelOverlays, merged_by_group
 
 _MOST_PIECE_BYTES = 2 << 20
 _EMPTY = header(MULTIPOLYGON, 0)
@@ -31,6 +32,14 @@ class Runs(Piece):
         return len(self.polygons.data)
 
 
+class Merges:
+    def __init__(self, _: None) -> None:
+        self._host = device.current()
+
+    def __call__(self, runs: Runs) -> Wkb:
+        return KernelOverlays(self._host, runs.memory).merged(runs.polygons, runs.offsets)
+
+
 def dissolved(shapes: Wkb, groups: Array, count: int, job: Job) -> Wkb:
     """The union of the valid multipolygons of each of `count` groups."""
     if not job.has_kernels():
@@ -46,14 +55,7 @@ def dissolved(shapes: Wkb, groups: Array, count: int, job: Job) -> Wkb:
     rows = rows[morton_order((boxes[::2] + boxes[1::2]).T[rows])]
     rows = rows[np.argsort(groups[rows], kind="stable")]
     done = 0.0
-    work: Work[Runs, Wkb] = Work(
-        __package__,
-        "Merges",
-        None,
-        has_kernel=False,
-        queue=4,
-        when_compiled="compiled",
-    )
+    work: Work[Runs, Wkb] = Work(None, Merges, compiled=Merges, queue=4)
 
     def merge(shapes: Wkb, runs: Array) -> Wkb:
         nonlocal done

@@ -12,8 +12,8 @@ from dataclasses import replace
 import numpy as np
 import shapely
 
-from ..arrays import Array, as_keys
-from ..geometry.polygons import (
+from .._arrays import Array, as_keys
+from .._geometry.polygons import (
     are_hairlines,
     curves_of,
     have_holes,

@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 import shapely
 
-from ..arrays import Array
+from .._arrays import Array
+from .._geometry import seam
 from ..geodesy import Frame
 from ..geodesy.cpu import GeodesicSolver
 from ..geodesy.curves import Curves
-from ..geometry import seam
 from . import hairlines, stretches
 from .outline import Paths, dot_outlines
 from .overlays import Overlays

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import Array
+from .._arrays import Array
 from ..geodesy import Frame
 from ..geodesy.curves import Edges, ground_gap, subdivide
 from .local_planes import distortion, local_planes

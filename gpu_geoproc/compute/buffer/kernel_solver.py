@@ -10,9 +10,9 @@ import numpy as np
 
 from ...runtime.kernels import device
 from ...runtime.native import library
-from ..arrays import Array
-from ..geometry.rows import Partial
-from ..geometry.survey import survey
+from .._arrays import Array
+from .._geometry.rows import Partial
+from .._geometry.survey import survey
 from ..wkb import LINESTRING, MULTIPOINT, MULTIPOLYGON, POINT, POLYGON, Wkb, scatter
 from . import solver
 from .local_planes import farthest_reach, local_planes
@@ -101,7 +101,7 @@ class Buffers(solver.Buffers):
 
     def _corrected(self, made: Outlines, shapes: Shapes, is_invalid: Array) -> Wkb:
         """Only the buffers that the kernel marks, and those of invalid features, need Shapely."""
-        from ..geometry import polygons, tidy
+        from .._geometry import polygons, tidy
         from . import faults
 
         asked = np.flatnonzero(made.is_risky | is_invalid[made.rows])
@@ -123,7 +123,7 @@ class Buffers(solver.Buffers):
         cut short."""
         import shapely
 
-        from ..geometry.polygons import from_wkb
+        from .._geometry.polygons import from_wkb
         from . import tangles
 
         is_tangled = np.zeros(len(wanted), bool)
@@ -153,7 +153,7 @@ def _in_z_order(geometries: Wkb) -> Wkb:
     is_long = geometries.sizes > _LONG_BYTES
     if not is_long.any():
         return geometries
-    from ..geometry import polygons
+    from .._geometry import polygons
 
     long, short = np.flatnonzero(is_long), np.flatnonzero(~is_long)
     shapes = [polygons.with_parts_in_z_order(s) for s in polygons.from_wkb(geometries[long])]

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.polynomial.chebyshev import chebpts2, chebvander
 
-from ..arrays import Array
+from .._arrays import Array
 
 _BAND = 2.0  # Degrees.
 _NODES = chebpts2(12)  # They include the band's edges, so no jump over a pole can hide there.

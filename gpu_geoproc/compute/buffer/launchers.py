@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ...runtime.kernels import device
-from ..arrays import Array
+from .._arrays import Array
 from ..geodesy import sincos_degrees
 from ..geodesy.launchers import Geodesics, ellipsoid_struct
 from . import kernel_solver

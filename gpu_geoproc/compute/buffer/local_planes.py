@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..arrays import Array
+from .._arrays import Array
 from ..geodesy import Frame
 
 _MOST_DISTORTION = 5e-4  # Half of what a geodesic buffer may be off by.

@@ -14,9 +14,9 @@ import shapely
 
 from ...runtime.errors import InputError
 from ...runtime.progress import checkpoint
-from ..arrays import Array, slices
-from ..geometry.overlaps import overlapping_edges, roughly, sampled
-from ..geometry.polygons import curves_of, simple_paths
+from .._arrays import Array, slices
+from .._geometry.overlaps import overlapping_edges, roughly, sampled
+from .._geometry.polygons import curves_of, simple_paths
 
 # The last merge of so many takes about 3 GB, and cannot be cancelled.
 _MOST_VERTICES = 10_000_000

@@ -4,7 +4,7 @@
 // A planar buffer must equal that of GEOS, whose curve takes some liberties of about a hundredth of
 // the distance. They are taken here too, from the same rounded points; see dialects.py. A geodesic
 // buffer must be ten times truer, and takes none.
-#include "../geometry/drawing.cuh"
+#include "../_geometry/drawing.cuh"
 
 enum { ROUND_CAP, FLAT_CAP, SQUARE_CAP };
 enum { ROUND_JOIN, MITRE_JOIN, BEVEL_JOIN };

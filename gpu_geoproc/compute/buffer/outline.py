@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import shapely
 
-from ..arrays import Array, as_keys, offsets_of, owners_of, ranges
+from .._arrays import Array, as_keys, offsets_of, owners_of, ranges
 from ..geodesy import sincos_degrees
 from ..geodesy.curves import Curves, require_vertices
 from .pieces import Options

@@ -1,5 +1,5 @@
 // Buffers of any geometry, from WKB to WKB. One thread takes one feature.
-#include "../geometry/region.cuh"
+#include "../_geometry/region.cuh"
 #include "offset_curves.cuh"
 
 struct Features {

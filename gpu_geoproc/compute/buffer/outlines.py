@@ -8,8 +8,8 @@ from functools import partial
 import numpy as np
 
 from ...runtime.kernels import device
-from ..arrays import Array
-from ..geometry.rows import Partial, polygons_by, wkb_rows
+from .._arrays import Array
+from .._geometry.rows import Partial, polygons_by, wkb_rows
 from ..wkb import Wkb
 from .pieces import CAPS, JOINS, Options
 

@@ -10,9 +10,9 @@ import shapely
 from ...runtime.kernels import device
 from ...runtime.progress import checkpoint
 from .. import wkb
-from ..arrays import Array, offsets_of
-from ..geometry import polygons
-from ..geometry.unions import unite
+from .._arrays import Array, offsets_of
+from .._geometry import polygons
+from .._geometry.unions import unite
 from ..wkb import Wkb
 
 # Outlines that all overlap cross with the square of their number.

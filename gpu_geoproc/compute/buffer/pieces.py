@@ -9,9 +9,9 @@ import numpy as np
 
 from ...runtime.errors import InputError
 from ...runtime.work import Piece
-from ..arrays import Array, halves
+from .._arguments.public import public
+from .._arrays import Array, halves
 from ..geodesy import Ellipsoid, Frame
-from ..public import public
 from ..wkb import Wkb
 
 Cap = Literal["round", "flat", "square"]

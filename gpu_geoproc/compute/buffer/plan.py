@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from ...runtime.backend import BackendProfile
-from ..arrays import Array, weighted_slices
+from .._arrays import Array, weighted_slices
 from .pieces import Options, Shapes
 
 PIECE_BYTES = 4 << 20

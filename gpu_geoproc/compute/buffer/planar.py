@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 import shapely
 
-from ..arrays import Array
-from ..geometry.polygons import repaired, short_calls, simple_parts, z_order
+from .._arrays import Array
+from .._geometry.polygons import repaired, short_calls, simple_parts, z_order
 from .overlays import Overlays
 from .pieces import Options
 

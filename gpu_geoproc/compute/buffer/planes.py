@@ -11,12 +11,12 @@ import numpy as np
 import shapely
 
 from ...runtime.errors import InputError
-from ..arrays import Array
+from .._arrays import Array
+from .._geometry.polygons import collect, curves_of, polygon_parts, repaired
+from .._geometry.seam import WORLD, enclosed
 from ..geodesy import Frame, sincos_degrees
 from ..geodesy.cpu import GeodesicSolver
 from ..geodesy.curves import Curves, Locate, refine
-from ..geometry.polygons import collect, curves_of, polygon_parts, repaired
-from ..geometry.seam import WORLD, enclosed
 
 DISTORTION = 2e-4
 INPUT_TOLERANCE = 2e-4

@@ -11,9 +11,9 @@ import numpy as np
 import shapely
 
 from ...runtime.errors import InputError
-from ..arrays import Array
-from ..geometry.crossings import self_crossings
-from ..geometry.polygons import curves_of, polygon_parts
+from .._arrays import Array
+from .._geometry.crossings import self_crossings
+from .._geometry.polygons import curves_of, polygon_parts
 
 # GEOS mends so many crossings in two or three seconds.
 _MOST_MENDED = 5000

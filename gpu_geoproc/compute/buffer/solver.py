@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .. import wkb
-from ..arrays import Array
+from .._arrays import Array
 from ..geodesy import Ellipsoid, Frame, wrap_longitude
 from ..geodesy.cpu import GeodesicSolver
 from ..wkb import Wkb
@@ -46,7 +46,7 @@ class Buffers:
         geometries, is_invalid = shapes.geometries, np.zeros(len(shapes.distances), bool)
         if not len(rows := np.flatnonzero(self._may_be_invalid(geometries))):
             return shapes, is_invalid
-        from ..geometry import tidy, validity
+        from .._geometry import tidy, validity
 
         found = tidy.readable(geometries[rows])
         tidy.tidy_shapes(found)
@@ -107,7 +107,7 @@ class Buffers:
             yield rows[these], wkb.from_rings(rings)
 
     def _by_geos(self, geometries: Wkb, distances: Array, is_invalid: Array) -> Wkb:
-        from ..geometry import polygons, tidy
+        from .._geometry import polygons, tidy
         from . import geodesic, sweep
 
         shapes, options = tidy.readable(geometries), self._options

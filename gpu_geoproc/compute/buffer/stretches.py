@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from ...runtime.errors import InputError
-from ..arrays import Array, owners_of, ranges
+from .._arrays import Array, owners_of, ranges
 from ..geodesy import Frame
 from ..geodesy.curves import PROBED_SHARE, PROBES, Curves, Edges, ground_gap, subdivide
 from .outline import MOST_EDGES, Paths

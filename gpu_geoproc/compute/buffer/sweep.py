@@ -14,11 +14,9 @@ import shapely
 
 from ...runtime.errors import InputError
 from ...runtime.progress import checkpoint
-from ..arrays import Array, weighted_slices
-from ..geodesy import Frame
-from ..geodesy.curves import Curves
-from ..geometry import seam
-from ..geometry.polygons import (
+from .._arrays import Array, weighted_slices
+from .._geometry import seam
+from .._geometry.polygons import (
     EMPTY,
     POLYGON,
     collect,
@@ -27,6 +25,8 @@ from ..geometry.polygons import (
     union_of,
     without_cracks,
 )
+from ..geodesy import Frame
+from ..geodesy.curves import Curves
 from . import scribbles, stretches
 from .meshes import refuse_mesh, refuse_spikes
 from .outline import Paths, dot_outlines, in_short_runs, nearly_touch, outlines

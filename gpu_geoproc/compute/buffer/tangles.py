@@ -9,10 +9,10 @@ from __future__ import annotations
 import numpy as np
 import shapely
 
-from ..arrays import Array, as_keys
+from .._arrays import Array, as_keys
+from .._geometry.crossings import estimated_crossings
+from .._geometry.polygons import POLYGON, curves_of, simple_parts
 from ..geodesy.curves import Curves
-from ..geometry.crossings import estimated_crossings
-from ..geometry.polygons import POLYGON, curves_of, simple_parts
 from .pieces import Options
 
 # Each takes about a second over so many crossings. Real coasts and roads stay well below.

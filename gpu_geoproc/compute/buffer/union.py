@@ -15,8 +15,8 @@ from scipy.sparse.csgraph import connected_components
 
 from ...runtime.job import Job
 from ...runtime.work import Piece, Work
-from ..arrays import Array
-from ..geometry.polygons import collect, geos_failure_explained, polygon_parts, union_rows, z_order
+from .._arrays import Array
+from .._geometry.polygons import collect, geos_failure_explained, polygon_parts, union_rows, z_order
 from .meshes import refuse_mesh
 
 # A merge takes the GIL a hundred times whatever its size, so there should be few. But it cannot be
@@ -69,6 +69,14 @@ class Merge(Piece):
         return connected_components(touching, directed=False)
 
 
+class Unions:
+    def __init__(self, shared: None) -> None:
+        pass
+
+    def __call__(self, merge: Merge) -> tuple[Array, Array]:
+        return merge.union()
+
+
 def union_by_group(geometries: Array, groups: Array, count: int, job: Job) -> Array:
     polygons, rows = polygon_parts(geometries)
     with geos_failure_explained(_FAILURE):
@@ -77,7 +85,7 @@ def union_by_group(geometries: Array, groups: Array, count: int, job: Job) -> Ar
     order = order[np.argsort(groups[rows[order]], kind="stable")]
     polygons, groups = polygons[order], groups[rows[order]]
 
-    work: Work[Merge, tuple[Array, Array]] = Work(__package__, "Unions", has_kernel=False, queue=4)
+    work: Work[Merge, tuple[Array, Array]] = Work(None, Unions, queue=4)
     width = int(np.clip(-(-len(polygons) // _FIRST_MERGES), *_FIRST_POLYGONS))
     sources, done = np.arange(len(polygons)), 0.0
     finished = [(polygons[:0], groups[:0])]

@@ -18,16 +18,16 @@ from ...runtime.job import Job
 from ...runtime.progress import readable_time
 from ...runtime.runner import Resident
 from ...runtime.work import Work
-from ..arrays import Array, whole_raster
+from .._arguments.missing_codes import without_codes
+from .._arguments.public import public
+from .._arguments.skipped import Naming, by_position
+from .._arrays import Array, whole_raster
+from .._raster.ground import Ground
+from .._raster.placing import grid_and_ground
 from ..geodesy import Frame
 from ..geodesy.crs import CrsLike
 from ..grid import Grid, Window
-from ..missing_codes import without_codes
-from ..public import public
-from ..raster.ground import Ground
-from ..raster.placing import grid_and_ground
-from ..skipped import Naming, by_position
-from . import plan
+from . import compiled, cpu, launchers, plan
 from .medium import Assembler, Coefficient, Medium, Part, total_over
 from .pieces import ALIGNMENT, FREE, TABLES, VOID, Advance, Plate
 from .report import report
@@ -284,7 +284,9 @@ class Simulation(ExitStack):
     def run(self) -> Iterator[tuple[int, Window, Array]]:
         """The tiles of each snapshot in turn, with its number."""
         job, count = self._job, self._options.snapshots
-        work: Work[Advance, Array] = Work(__package__, "Stepper", when_compiled="compiled")
+        work: Work[Advance, Array] = Work(
+            None, numpy=cpu.Stepper, gpu=launchers.Stepper, compiled=compiled.Stepper
+        )
         # A card may have less room than the budget that the tables were made for.
         is_whole = isinstance(self._state, HeldTable) and self._fits()
         plate = self._plate(self._grid.window) if is_whole else None

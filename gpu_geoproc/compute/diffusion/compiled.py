@@ -6,8 +6,8 @@ import numpy as np
 
 from ...runtime.kernels import device
 from ...runtime.progress import checkpoint
-from ..arrays import Array
-from ..raster.structs import window_struct
+from .._arrays import Array
+from .._raster.structs import window_struct
 from .launchers import plate_struct
 from .pieces import Advance
 

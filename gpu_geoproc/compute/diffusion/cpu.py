@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...runtime.progress import checkpoint
-from ..arrays import Array
+from .._arrays import Array
 from ..grid import Window
 from .pieces import ALIGNMENT, FIXED, FREE, VOID, Advance, Plate
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from ...runtime.kernels import device
 from ...runtime.progress import checkpoint
-from ..arrays import Array, slices
-from ..raster.structs import window_struct
+from .._arrays import Array, slices
+from .._raster.structs import window_struct
 from .pieces import Advance, Plate
 
 _PROGRAM = device.Program(__file__)

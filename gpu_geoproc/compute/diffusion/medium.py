@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...runtime.errors import InputError
-from ..arrays import Array, as_columns, as_floats, as_values
+from .._arguments.public import public
+from .._arguments.records import or_default
+from .._arrays import Array, as_columns, as_floats, as_values
+from .._raster.ground import Ground
 from ..grid import Grid, Window
-from ..public import public
-from ..raster.ground import Ground
-from ..records import or_default
 from .pieces import FIXED, FREE, VOID
 
 Coefficient = ArrayLike | Callable[[Window], Array]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ...runtime.work import Piece
-from ..arrays import Array
+from .._arrays import Array
 from ..grid import Window
 
 FREE, VOID, FIXED = range(3)

@@ -1,5 +1,5 @@
 // The twin of `Plate` in pieces.py.
-#include "../raster/ground.cuh"
+#include "../_raster/ground.cuh"
 
 enum { FREE_CELL, VOID_CELL, FIXED_CELL };
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...runtime.errors import InputError
 from ...runtime.progress import Monitor
-from ..skipped import Naming
+from .._arguments.skipped import Naming
 from .medium import Assembler, Coefficient, Medium
 from .pieces import FIXED, VOID
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ...runtime.scratch import on_disk, scratch_file
-from ..arrays import Array
+from .._arrays import Array
 from ..grid import Window
 
 _WHAT = "The grid's tables"

@@ -8,10 +8,11 @@ from dataclasses import replace
 from numpy.typing import ArrayLike
 
 from ...runtime.job import Job
-from ..arrays import Array, weighted_slices
+from .._arguments.public import public
+from .._arrays import Array, weighted_slices
 from ..geodesy import PLANAR, Metric
 from ..geodesy.crs import CrsLike
-from ..public import public
+from . import cpu, launchers
 from .pairs import Options, Pairs
 from .plan import Plan
 
@@ -127,8 +128,12 @@ def summary(
     """
     plan = Plan(inputs, targets, options, job, crs)
     if plan.targets.neighbourhood.is_everything:
-        return plan.gather(plan.run("SummaryOfAll", plan.dense_blocks(0)), 4)
-    return plan.gather(plan.run("SummaryOfNear", plan.search_blocks(8)), 4)
+        return plan.gather(
+            plan.run(cpu.SummaryOfAll, launchers.SummaryOfAll, plan.dense_blocks(0)), 4
+        )
+    return plan.gather(
+        plan.run(cpu.SummaryOfNear, launchers.SummaryOfNear, plan.search_blocks(8)), 4
+    )
 
 
 @public
@@ -243,7 +248,11 @@ def iter_neighbours(
     else:
         counts = plan.counts() if counts is None else counts
         blocks = weighted_slices(counts + 1, min(plan.job.piece_memory / _BYTES_PER_PAIR, 2**17))
-    for rows, pairs in plan.run("AllPairs" if neighbourhood.is_everything else "NearPairs", blocks):
+    if neighbourhood.is_everything:
+        found = plan.run(cpu.AllPairs, launchers.AllPairs, blocks)
+    else:
+        found = plan.run(cpu.NearPairs, launchers.NearPairs, blocks)
+    for rows, pairs in found:
         if not plan.has_input[rows].all():
             wanted = plan.has_input[rows][pairs.inputs]
             counts = pairs.counts * plan.has_input[rows]

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from ...runtime.progress import checkpoint
-from ..arrays import Array, slices
-from ..neighbours.cpu import Index
-from ..stacks import distinct, has_stack
+from .._arrays import Array, slices
+from .._point_search.cpu import Index
+from .._point_search.stacks import distinct, has_stack
 from .pairs import Pairs, Rows, Search
 
 _BLOCK_PAIRS = 50_000

@@ -1,5 +1,5 @@
 // Distances between inputs and targets. Results are float64 throughout.
-#include "../neighbours/tree.cuh"
+#include "../_point_search/tree.cuh"
 
 // Sums are taken about one of the distances, so the variance does not cancel when they are all
 // large and alike.

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from ...runtime.kernels import device
-from ..arrays import Array, offsets_of
+from .._arrays import Array, offsets_of
+from .._point_search.launchers import build_tree, search_cost, search_struct, z_order
 from ..geodesy.launchers import metric_struct, pair_cost, upload_places
-from ..neighbours.launchers import build_tree, search_cost, search_struct, z_order
 from .pairs import Pairs, Rows, Search
 
 _PROGRAM = device.Program(__file__)

@@ -7,13 +7,13 @@ from numpy.typing import ArrayLike
 
 from ...runtime.errors import InputError
 from .. import wkb
-from ..arrays import Array, as_floats, offsets_of, owners_of
+from .._arguments.inputs import as_coordinates
+from .._arguments.public import public
+from .._arrays import Array, as_floats, offsets_of, owners_of
 from ..geodesy import LONLAT, PLANAR, Frame, Metric
 from ..geodesy.cpu import Geodesics
 from ..geodesy.crs import Crs, CrsLike
 from ..geodesy.curves import Curves, refine
-from ..inputs import as_coordinates
-from ..public import public
 
 _TOLERANCE = 5e-4  # Of a line's length.
 _LONGEST_STEP = 1e6  # Metres; short enough that a step never skips over the seam unseen.

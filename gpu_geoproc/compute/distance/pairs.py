@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...runtime.work import Piece
-from ..arrays import Array, halves, offsets_of, owners_of, ranges
+from .._arguments.public import public
+from .._arrays import Array, halves, offsets_of, owners_of, ranges
+from .._point_search import Neighbourhood
+from .._point_search.ties import with_ties_broken
 from ..geodesy import PLANAR, Metric
-from ..neighbours import Neighbourhood
-from ..neighbours.ties import with_ties_broken
-from ..public import public
 
 
 @public

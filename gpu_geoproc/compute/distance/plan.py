@@ -11,12 +11,13 @@ from numpy.typing import ArrayLike
 from ...runtime.backend import CallLength
 from ...runtime.errors import InputError
 from ...runtime.job import Job
-from ...runtime.work import Module, Work
-from ..arrays import Array, as_floats, masked_rows, slices, spread
+from ...runtime.work import Solver, Work
+from .._arguments.skipped import usable
+from .._arrays import Array, as_floats, masked_rows, slices, spread
+from .._point_search import Neighbourhood, kernel_cost, own_targets
+from .._point_search.stacks import spare_duplicates
 from ..geodesy.crs import Crs, CrsLike
-from ..neighbours import Neighbourhood, kernel_cost, own_targets
-from ..skipped import usable
-from ..stacks import spare_duplicates
+from . import cpu, launchers
 from .pairs import Options, Rows, Search
 
 _SECONDS_PER_SEARCH = 2e-6
@@ -71,7 +72,7 @@ class Plan:
         seconds = len(self.inputs) * self._row_seconds
         seconds += len(points) * _SECONDS_PER_INDEXED_TARGET * (not neighbourhood.is_everything)
         # SciPy finds the nearest targets faster than the kernels do on a CPU.
-        self._module: Module = "cpu" if neighbourhood.count else "launchers"
+        self._kernels_are_faster = not neighbourhood.count
         compiled = None if neighbourhood.count else seconds / (1.5 if metric.is_planar else 4)
         searches = 0 if neighbourhood.is_everything else len(self.inputs)
         pairs = searches * (neighbourhood.count or 16) or len(self.inputs) * len(points)
@@ -88,7 +89,9 @@ class Plan:
         return present[spared]
 
     def matrix_blocks(self, bytes_per_pair: int) -> Iterator[tuple[slice, Array]]:
-        for rows, block in self.run("Matrix", self.dense_blocks(bytes_per_pair)):
+        for rows, block in self.run(
+            cpu.Matrix, launchers.Matrix, self.dense_blocks(bytes_per_pair)
+        ):
             block[~self.has_input[rows]] = np.nan
             yield rows, spread(block.T, self.has_target).T
 
@@ -107,8 +110,12 @@ class Plan:
         seconds = self.job.profile.piece_seconds * (10 if self.job.is_remote else 1)
         return slices(count, min(rows, seconds / self._row_seconds))
 
-    def run(self, solver: str, blocks: Iterable[slice]) -> Iterator[tuple[slice, Any]]:
-        work: Work[Rows, Any] = Work(__package__, solver, self.targets, when_compiled=self._module)
+    def run(
+        self, numpy: Solver[Rows, Any], kernel: Solver[Rows, Any], blocks: Iterable[slice]
+    ) -> Iterator[tuple[slice, Any]]:
+        work = Work(
+            self.targets, numpy, gpu=kernel, compiled=kernel if self._kernels_are_faster else None
+        )
         everything = Rows(0, self.inputs, self.own)
         for piece, result in self.job.run(work, map(everything.part, blocks), len(self.inputs)):
             yield slice(piece.start, piece.start + len(piece.points)), result
@@ -124,7 +131,7 @@ class Plan:
         neighbourhood = self.targets.neighbourhood
         counts = np.full(len(self.inputs), len(self.targets.points), np.int64)
         if neighbourhood.limit < np.inf:
-            for rows, block in self.run("Counts", self.search_blocks(8)):
+            for rows, block in self.run(cpu.Counts, launchers.Counts, self.search_blocks(8)):
                 counts[rows] = block
         elif self.own is not None:
             counts -= self.own >= 0

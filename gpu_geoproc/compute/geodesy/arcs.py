@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..arrays import Array
+from .._arrays import Array
 from .metric import Metric
 
 

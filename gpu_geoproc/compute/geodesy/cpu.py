@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ..arrays import Array
+from .._arrays import Array
 from .ellipsoid import Ellipsoid
 
 

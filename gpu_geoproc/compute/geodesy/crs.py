@@ -12,8 +12,8 @@ import numpy as np
 
 from ...runtime.errors import InputError
 from ...runtime.progress import Monitor
-from ..arrays import Array, as_floats
-from ..inputs import as_coordinates, as_shapes, holds_geometries, unwrapped
+from .._arguments.inputs import as_coordinates, as_shapes, holds_geometries, unwrapped
+from .._arrays import Array, as_floats
 from ..wkb import Wkb
 from .ellipsoid import WGS84, Ellipsoid
 from .frame import LONLAT, Frame
@@ -276,7 +276,7 @@ def _bounds_of(given: Any) -> tuple[float, ...] | None:
     if hasattr(type(given), "total_bounds"):
         return tuple(given.total_bounds) if len(given) else None
     if isinstance(given, Wkb):
-        from ..geometry.polygons import from_wkb
+        from .._geometry.polygons import from_wkb
 
         given = from_wkb(given)
     array = unwrapped(given, "inputs")

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...runtime.errors import InputError
 from ...runtime.progress import checkpoint
-from ..arrays import Array, offsets_of, slices
+from .._arrays import Array, offsets_of, slices
 from .ellipsoid import Ellipsoid, wrap_longitude
 from .frame import Frame
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...runtime.errors import InputError
-from ..arrays import Array
+from .._arrays import Array
 
 
 @dataclass(frozen=True)

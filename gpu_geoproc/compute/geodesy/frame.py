@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array
-from ..public import public
+from .._arguments.public import public
+from .._arrays import Array
 from .ellipsoid import WGS84, Ellipsoid
 
 Transform = Callable[[Array], Array]

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...runtime.errors import InputError
-from ..arrays import Array, as_points
-from ..public import public
+from .._arguments.public import public
+from .._arrays import Array, as_points
 from .cpu import Geodesics
 from .ellipsoid import WGS84, Ellipsoid
 

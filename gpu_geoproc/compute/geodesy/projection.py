@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
+from .._arrays import Array
 from .ellipsoid import Ellipsoid, wrap_longitude
 from .frame import Frame, Transform
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..arrays import Array
+from .._arrays import Array
 from .frame import Frame
 
 MOST_STRETCH = 0.01

@@ -11,12 +11,12 @@ from numpy.typing import ArrayLike
 from ...runtime.costs import KernelCost
 from ...runtime.job import Job
 from ...runtime.work import Work
-from ..arrays import Array, whole_raster
+from .._arguments.public import public
+from .._arrays import Array, whole_raster
+from .._interpolation.targets import Tile, cell_length, grid_tiles, located, warn_if_astray
 from ..geodesy.crs import Crs, CrsLike
 from ..grid import Grid, Window
-from ..public import public
-from ..raster.targets import Tile, cell_length, grid_tiles, located, warn_if_astray
-from . import layout
+from . import compiled, cpu, launchers, layout
 from .problem import UNREACHED, Options, Problem, as_events
 from .radius import suitable_radius
 
@@ -113,7 +113,7 @@ def iter_tiles(
     layout.check_cell(grid, radii, options, job.monitor)
     _choose_backend(problem, job)
     work: Work[Tile, Array] = Work(
-        __package__, "Heat", problem, queue=job.profile.queue, when_compiled="compiled"
+        problem, numpy=cpu.Heat, gpu=launchers.Heat, compiled=compiled.Heat, queue=job.profile.queue
     )
     results = job.run(work, grid_tiles(grid, _BYTES_PER_CELL, job), grid.window.cells)
     return ((piece.window, _with_gaps(sums)) for piece, sums in results)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from ...runtime.progress import checkpoint
-from ..arrays import Array, slices
+from .._arrays import Array, slices
+from .._interpolation.targets import Tile
 from ..geodesy.arcs import squared_distances
 from ..grid import Window
-from ..raster.targets import Tile
 from .problem import RIM, TOLERANCE, UNREACHED, Discs, Problem
 
 _BLOCK_SIDE = 16

@@ -1,7 +1,7 @@
 // The kernels of a heat map. problem.py explains RIM and UNREACHED.
 #include "../geodesy/arcs.cuh"
-#include "../neighbours/tree.cuh"
-#include "../raster/lattice.cuh"
+#include "../_point_search/tree.cuh"
+#include "../_raster/lattice.cuh"
 
 #define RIM 1e-6
 #define UNREACHED (-0.0)

@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from ...runtime.kernels import device
-from ..arrays import Array, slices
+from .._arrays import Array, slices
+from .._interpolation.targets import Tile
+from .._point_search.launchers import build_tree
+from .._raster.structs import lattice
 from ..geodesy.launchers import arcs_struct, metric_struct
-from ..neighbours.launchers import build_tree
-from ..raster.structs import lattice
-from ..raster.targets import Tile
 from .problem import KERNELS, TOLERANCE, Discs, Options, Problem
 
 _PROGRAM = device.Program(__file__)

@@ -8,11 +8,11 @@ import numpy as np
 
 from ...runtime.errors import InputError
 from ...runtime.progress import Monitor
-from ..arrays import Array, bounds_of, paired
+from .._arrays import Array, bounds_of, paired
+from .._interpolation.targets import cell_length
+from .._raster.extents import Bounds, joint_bounds
 from ..geodesy.cpu import Geodesics
 from ..grid import Grid, round_size
-from ..raster.extents import Bounds, joint_bounds
-from ..raster.targets import cell_length
 from .problem import Options
 from .radius import CELLS_IN_RADIUS
 

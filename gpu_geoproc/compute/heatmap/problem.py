@@ -11,15 +11,15 @@ from numpy.typing import ArrayLike
 
 from ...runtime.errors import InputError
 from ...runtime.progress import Monitor
-from ..arrays import Array, as_floats, as_values
+from .._arguments.missing_codes import without_codes
+from .._arguments.public import public
+from .._arguments.skipped import usable
+from .._arrays import Array, as_floats, as_values
+from .._interpolation.samples import as_places
+from .._interpolation.targets import Sites, Tile, located, require_north_up
+from .._point_search.stacks import distinct, has_stack
 from ..geodesy import LONLAT, PLANAR, Frame, Metric
 from ..grid import Grid
-from ..missing_codes import without_codes
-from ..public import public
-from ..raster.samples import as_places
-from ..raster.targets import Sites, Tile, located, require_north_up
-from ..skipped import usable
-from ..stacks import distinct, has_stack
 from .radius import suitable_radius
 
 Kernel = Literal["quartic", "triangular", "uniform", "triweight", "epanechnikov"]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ...runtime.errors import InputError
-from ..arrays import Array
+from .._arrays import Array
 from ..geodesy import Metric
 from ..grid import round_size
 

@@ -12,13 +12,20 @@ from numpy.typing import ArrayLike
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ...runtime.work import Work
-from ..arrays import Array, as_keys, morton_order, paired, spread, whole_raster
+from .._arguments.public import public
+from .._arrays import Array, as_keys, morton_order, paired, spread, whole_raster
+from .._interpolation.samples import Errors, as_places, as_samples, doubt_about_layout, logarithms
+from .._interpolation.targets import (
+    PointBlock,
+    Tile,
+    located,
+    point_blocks,
+    warn_if_astray,
+    warn_of_gaps,
+)
+from .._point_search.stacks import unstacked
 from ..geodesy.crs import Crs, CrsLike
 from ..grid import Grid, Window
-from ..public import public
-from ..raster.samples import Errors, as_places, as_samples, doubt_about_layout, logarithms
-from ..raster.targets import PointBlock, Tile, located, point_blocks, warn_if_astray, warn_of_gaps
-from ..stacks import unstacked
 from . import plan
 from .problem import MOST_FIELDS, Options, Problem
 

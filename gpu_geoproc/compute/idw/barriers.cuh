@@ -1,5 +1,5 @@
 // The twin of barriers.py.
-#include "../neighbours/tree.cuh"
+#include "../_point_search/tree.cuh"
 
 // Rounded as NumPy rounds, so both back ends agree on a line through a vertex.
 DEVICE double side(double x1, double y1, double x2, double y2, double x, double y) {

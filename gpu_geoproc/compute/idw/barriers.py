@@ -14,9 +14,9 @@ import numpy as np
 import shapely
 
 from ...runtime.progress import checkpoint
-from ..arrays import Array, slices
-from ..edges.surfaces import Flat
-from ..edges.trees import children, hilbert_order, node_of, nodes_over, walk
+from .._arrays import Array, slices
+from .._edge_search.surfaces import Flat
+from .._edge_search.trees import children, hilbert_order, node_of, nodes_over, walk
 from .problem import Problem
 
 _BLOCK = 100_000

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...runtime.kernels import device
-from ..arrays import Array
+from .._arrays import Array
 from . import launchers
 from .far_field import Lists
 

@@ -6,9 +6,9 @@ import math
 
 import numpy as np
 
-from ..arrays import Array, paired
-from ..neighbours.cpu import Index
-from ..raster.targets import PointBlock, Tile
+from .._arrays import Array, paired
+from .._interpolation.targets import PointBlock, Tile
+from .._point_search.cpu import Index
 from .far_field_cpu import FarField
 from .problem import Problem
 from .weights import weighted_means

@@ -23,8 +23,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array, offsets_of, owners_of
-from ..raster.targets import Sites
+from .._arrays import Array, offsets_of, owners_of
+from .._interpolation.targets import Sites
 from .problem import Problem
 
 # Up to each power: the tile radii from which a sample is far, and the nodes on a side. These are

@@ -9,9 +9,9 @@ from dataclasses import replace
 import numpy as np
 
 from ...runtime.progress import checkpoint
-from ..arrays import Array, offsets_of, paired, ranges, slices, weighted_slices
+from .._arrays import Array, offsets_of, paired, ranges, slices, weighted_slices
+from .._interpolation.targets import PointBlock, Tile
 from ..geodesy.arcs import squared_embedded
-from ..raster.targets import PointBlock, Tile
 from .far_field import Level, Lists, build_tree, lagrange
 from .problem import Problem
 from .weights import inverse_power, tolerance, weighted_means

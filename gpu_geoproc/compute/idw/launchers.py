@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from ...runtime.kernels import device
-from ..arrays import Array, offsets_of
+from .._arrays import Array, offsets_of
+from .._interpolation.targets import PointBlock, Tile
+from .._point_search.launchers import build_tree as build_index
+from .._point_search.launchers import search_cost, search_struct
+from .._raster.structs import lattice
 from ..geodesy import PLANAR
 from ..geodesy.launchers import arcs_struct, metric_struct, upload_places
-from ..neighbours.launchers import build_tree as build_index
-from ..neighbours.launchers import search_cost, search_struct
-from ..raster.structs import lattice
-from ..raster.targets import PointBlock, Tile
 from .far_field import Level, Lists, build_tree, chebyshev_nodes
 from .problem import Problem
 from .weights import tolerance

@@ -10,12 +10,13 @@ import numpy as np
 from ...runtime.backend import CallLength
 from ...runtime.costs import KernelCost
 from ...runtime.job import Job
-from ...runtime.work import Module, Work
-from ..arrays import Array, thinned
+from ...runtime.work import Work
+from .._arrays import Array, thinned
+from .._interpolation.targets import Tile, grid_tiles
+from .._point_search import kernel_cost
+from .._raster.tiling import tiles
 from ..grid import Grid, Window
-from ..neighbours import kernel_cost
-from ..raster.targets import Tile, grid_tiles
-from ..raster.tiling import tiles
+from . import compiled, cpu, far_field_cpu, launchers
 from .problem import Problem
 
 _BYTES_PER_TARGET = 120
@@ -24,27 +25,31 @@ _DEGREES_OF_SHORT_ARCS = 10
 
 
 def choose_backend(job: Job, problem: Problem, targets: int, runs: int = 1) -> None:
-    is_far_field = problem.solver == "FarField"
+    is_far_field = problem.is_far_field
     seconds, cost = (_far_field_cost if is_far_field else _search_cost)(problem, targets, runs)
     calls: CallLength = "short" if is_far_field else "long"
     job.choose_backend(seconds, calls=calls, may_travel=True, cost=cost)
 
 
 def work_of(problem: Problem, job: Job) -> Work[Any, Array]:
+    queue = job.profile.queue
+    if problem.is_far_field:
+        return Work(
+            problem,
+            numpy=far_field_cpu.FarField,
+            gpu=launchers.FarField,
+            compiled=compiled.FarField,
+            queue=queue,
+        )
+    on_cpu = launchers.Neighbours if _kernels_are_faster(problem) else None
     return Work(
-        __package__,
-        problem.solver,
-        problem,
-        queue=job.profile.queue,
-        when_compiled=_module(problem),
+        problem, numpy=cpu.Neighbours, gpu=launchers.Neighbours, compiled=on_cpu, queue=queue
     )
 
 
-def _module(problem: Problem) -> Module:
-    """SciPy finds the nearest samples, and GEOS the barriers, faster than the kernels do."""
-    if problem.solver == "FarField":
-        return "compiled"
-    return "cpu" if problem.neighbourhood.count or len(problem.barriers) else "launchers"
+def _kernels_are_faster(problem: Problem) -> bool:
+    """On a CPU, SciPy finds the nearest samples, and GEOS the barriers, faster than the kernels."""
+    return not (problem.neighbourhood.count or len(problem.barriers))
 
 
 def _far_field_cost(problem: Problem, targets: int, runs: int) -> tuple[float, KernelCost]:
@@ -53,14 +58,14 @@ def _far_field_cost(problem: Problem, targets: int, runs: int) -> tuple[float, K
     pairs, targets = runs * samples * min(targets, 2e4), runs * targets
     # For each pair: nanoseconds in NumPy and compiled, and the GPU's instructions.
     if problem.options.metric.is_planar:
-        numpy, compiled, instructions = 1.8, 0.2, 20 if power <= 3 else 150
+        numpy, kernel, instructions = 1.8, 0.2, 20 if power <= 3 else 150
     elif np.ptp(problem.points[:: 1 + samples // 2000], axis=0).max() < _DEGREES_OF_SHORT_ARCS:
-        numpy, compiled, instructions = 45, 0.4, 80
+        numpy, kernel, instructions = 45, 0.4, 80
     else:
-        numpy, compiled, instructions = 45, 10, 800
+        numpy, kernel, instructions = 45, 10, 800
     numpy *= 1 if power == 2 else 6
-    compiled += 0 if power in (1, 2, 3) else 1.2
-    seconds = 2.5e-8 * targets + 1e-9 * compiled * pairs
+    kernel += 0 if power in (1, 2, 3) else 1.2
+    seconds = 2.5e-8 * targets + 1e-9 * kernel * pairs
     share = 0.05 if instructions == 20 else 0.46
     cost = KernelCost(seconds, instructions * pairs + 2000 * targets, share, is_vectorised=True)
     return 5e-8 * targets + 1e-9 * numpy * pairs, cost
@@ -71,8 +76,9 @@ def _search_cost(problem: Problem, targets: int, runs: int) -> tuple[float, Kern
     each = len(problem.points) if neighbourhood.is_everything else neighbourhood.count or 50
     pairs = targets * each
     seconds = 1e-6 * targets + pairs * (5e-8 + metric.seconds_per_pair)
-    compiled = None if _module(problem) == "cpu" else seconds / (1.5 if metric.is_planar else 5)
-    return seconds, kernel_cost(metric, targets, pairs, compiled)
+    speed_up = 1.5 if metric.is_planar else 5
+    by_kernel = seconds / speed_up if _kernels_are_faster(problem) else None
+    return seconds, kernel_cost(metric, targets, pairs, by_kernel)
 
 
 def bytes_per_target(problem: Problem, job: Job) -> int:
@@ -86,7 +92,7 @@ def tiles_of(problem: Problem, grid: Grid, job: Job) -> Iterator[Tile]:
     if job.profile.has_thread_per_item:
         return grid_tiles(grid, bytes_each, job)
     most_cells: float = job.profile.tile_side**2
-    if problem.solver != "FarField":
+    if not problem.is_far_field:
         return map(Tile, tiles(area, job.piece_memory, bytes_each, most_cells=most_cells))
     # Each piece visits every sample once, so there should be few.
     most_cells = max(most_cells, area.cells / (2 * job.workers))

@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...runtime.errors import InputError
-from ..arrays import (
+from .._arguments.inputs import as_shapes, holds_geometries, unwrapped
+from .._arguments.public import public
+from .._arrays import (
     Array,
     as_floats,
     bounds_of,
@@ -18,14 +20,12 @@ from ..arrays import (
     owners_of,
     require_finite,
 )
+from .._interpolation.samples import logarithms, require_samples
+from .._interpolation.targets import PointBlock, Sites, Tile, located, require_north_up
+from .._point_search import Neighbourhood
+from .._point_search.stacks import distinct, has_stack
 from ..geodesy import LONLAT, PLANAR, Frame, Metric
 from ..grid import Grid
-from ..inputs import as_shapes, holds_geometries, unwrapped
-from ..neighbours import Neighbourhood
-from ..public import public
-from ..raster.samples import logarithms, require_samples
-from ..raster.targets import PointBlock, Sites, Tile, located, require_north_up
-from ..stacks import distinct, has_stack
 from . import stacks
 
 HIGHEST_FAR_FIELD_POWER = 30
@@ -183,11 +183,12 @@ class Problem:
         return int(self.values.shape[1])
 
     @property
-    def solver(self) -> str:
+    def is_far_field(self) -> bool:
+        """Return whether every sample counts at every target, so that no search is needed."""
         uses_all = self.neighbourhood.is_everything and not len(self.barriers)
         enough = len(self.points) - self.leave_one_out >= self.options.min_points
         moderate = self.options.power <= HIGHEST_FAR_FIELD_POWER
-        return "FarField" if uses_all and enough and moderate else "Neighbours"
+        return uses_all and enough and moderate
 
     @property
     def period(self) -> float:
@@ -240,7 +241,7 @@ def _segments_of(shapes: Array) -> Array:
     """Of lines, and of the rings of polygons."""
     import shapely
 
-    from ..geometry.polygons import simple_paths
+    from .._geometry.polygons import simple_paths
 
     points, line = shapely.get_coordinates(simple_paths(shapes)[0], return_index=True)
     return np.stack([points[:-1], points[1:]], axis=1)[line[:-1] == line[1:]]

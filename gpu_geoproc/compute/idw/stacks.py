@@ -11,9 +11,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array
+from .._arrays import Array
+from .._point_search.stacks import has_stack
 from ..geodesy import Metric
-from ..stacks import has_stack
 
 _LEAST_WORTH_MERGING = 64
 

@@ -1,6 +1,6 @@
 // The twin of weights.py.
 #include "../geodesy/arcs.cuh"
-#include "../raster/lattice.cuh"
+#include "../_raster/lattice.cuh"
 
 // See `Problem` in problem.py.
 struct Weighting {

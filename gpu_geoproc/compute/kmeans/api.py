@@ -10,13 +10,14 @@ from numpy.typing import ArrayLike
 from ...runtime.costs import KernelCost
 from ...runtime.errors import InputError
 from ...runtime.job import Job
-from ...runtime.work import Module, Work
-from ..arrays import Array, as_floats, as_values, masked_rows, require_finite, spread
+from ...runtime.work import Work
+from .._arguments.inputs import holds_geometries, nan_masked, unwrapped
+from .._arguments.missing_codes import table_without_codes, without_codes
+from .._arguments.public import public
+from .._arrays import Array, as_floats, as_values, masked_rows, require_finite, spread
 from ..geodesy import GREAT_CIRCLE, PLANAR
 from ..geodesy.crs import Crs, CrsLike
-from ..inputs import holds_geometries, nan_masked, unwrapped
-from ..missing_codes import table_without_codes, without_codes
-from ..public import public
+from . import cpu, launchers
 from .lloyd import Clustering, Data, Options, Step
 
 # The kernel tries every centre. With more centres times dimensions, SciPy's tree is faster.
@@ -139,12 +140,17 @@ def cluster(
 def _best_of(data: Data, starts: int, job: Job) -> Clustering:
     """Iterates from all starts side by side. Among equal results, the first start's wins."""
     terms = data.clusters * data.points.shape[1]
-    module: Module = "launchers" if terms <= _MOST_COMPILED_TERMS else "cpu"
+    kernels_are_faster = terms <= _MOST_COMPILED_TERMS
     points = starts * len(data.points)
-    compiled = points * terms * 4e-8 if module == "launchers" else None
+    compiled = points * terms * 4e-8 if kernels_are_faster else None
     cost = KernelCost(compiled, 750 * points * terms, float64_share=0.16)
     job.choose_backend(points * 1e-5, calls="short", cost=cost)
-    work: Work[Step, Step | Clustering] = Work(__package__, "Solver", data, when_compiled=module)
+    work: Work[Step, Step | Clustering] = Work(
+        data,
+        numpy=cpu.Solver,
+        gpu=launchers.Solver,
+        compiled=launchers.Solver if kernels_are_faster else None,
+    )
     steps = [Step(start) for start in range(starts)]
     finished: dict[int, Clustering] = {}
     progress = 0.0

@@ -4,10 +4,9 @@ use up its lead over the second nearest (after Hamerly, 2010)."""
 from __future__ import annotations
 
 import numpy as np
-from scipy.spatial import cKDTree
 
 from ...runtime.progress import checkpoint
-from ..arrays import Array, slices
+from .._arrays import Array, slices
 from .lloyd import FIXED_POINT, Assignment, Data, Lloyd
 
 _BLOCK = 100_000
@@ -35,6 +34,9 @@ class _Assignment(Assignment):
             moves = np.linalg.norm(centres - self._centres, axis=1)
             self._drift[:-1] += moves + moves.max() + 1e-14
         self._centres = centres.copy()
+        # SciPy is slow to import, and the kernels do not need it.
+        from scipy.spatial import cKDTree
+
         tree = cKDTree(centres)
         doubtful = np.flatnonzero(self._safe_until <= self._drift[self._labels])
         changed = 0

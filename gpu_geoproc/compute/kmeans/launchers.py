@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ...runtime.kernels import device
-from ..arrays import Array
+from .._arrays import Array
 from .lloyd import FIXED_POINT, Assignment, Data, Lloyd
 
 _PROGRAM = device.Program(__file__)

@@ -16,8 +16,8 @@ import numpy as np
 from ...runtime.errors import InputError
 from ...runtime.progress import checkpoint
 from ...runtime.work import Piece
-from ..arrays import Array
-from ..public import public
+from .._arguments.public import public
+from .._arrays import Array
 
 FIXED_POINT = 2.0**51
 MOST_ITERATIONS = 1000

@@ -10,19 +10,19 @@ from numpy.typing import ArrayLike
 
 from ...runtime.errors import InputError
 from ...runtime.job import Job
-from ..arrays import Array, morton_order, spread, whole_raster
-from ..geodesy.crs import Crs, CrsLike
-from ..grid import Grid, Window
-from ..public import public
-from ..raster.samples import as_places
-from ..raster.targets import (
+from .._arguments.public import public
+from .._arrays import Array, morton_order, spread, whole_raster
+from .._interpolation.samples import as_places
+from .._interpolation.targets import (
     grid_tiles,
     point_blocks,
     require_north_up,
     warn_if_astray,
     warn_of_gaps,
 )
-from ..stacks import unstacked
+from .._point_search.stacks import unstacked
+from ..geodesy.crs import Crs, CrsLike
+from ..grid import Grid, Window
 from . import doubts, fitting, plan, whole
 from .fitting import Fit
 from .problem import Options, Problem, Samples

@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from ...runtime.progress import checkpoint
-from ..arrays import Array, paired, slices
-from ..neighbours.cpu import Index
-from ..raster.targets import PointBlock, Tile
+from .._arrays import Array, paired, slices
+from .._interpolation.targets import PointBlock, Tile
+from .._point_search.cpu import Index
 from .problem import CROWDED, LEAST_PIVOT, SINGULAR, Problem, Whole, solved
 
 _BLOCK_PAIRS = 200_000

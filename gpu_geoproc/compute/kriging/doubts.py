@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from ...runtime.progress import Monitor
-from ..arrays import Array
+from .._arrays import Array
+from .._interpolation.samples import doubt_about_layout
 from ..geodesy import Metric
-from ..raster.samples import doubt_about_layout
 from .fitting import Lags
 from .problem import Samples
 from .variogram import Variogram

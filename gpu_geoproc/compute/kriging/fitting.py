@@ -10,7 +10,7 @@ import numpy as np
 
 from ...runtime.errors import InputError
 from ...runtime.job import Job
-from ..arrays import Array, slices
+from .._arrays import Array, slices
 from ..geodesy import Metric
 from .cpu import krige
 from .problem import Options, Problem, Samples

@@ -1,6 +1,6 @@
 // Ordinary kriging. problem.py has the formulas, and the faults that a variance below 0 stands for.
-#include "../neighbours/tree.cuh"
-#include "../raster/lattice.cuh"
+#include "../_point_search/tree.cuh"
+#include "../_raster/lattice.cuh"
 #include "variogram.cuh"
 
 #define LOCAL_NEIGHBOURS 16

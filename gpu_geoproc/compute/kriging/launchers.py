@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 
 from ...runtime.kernels import device
-from ..arrays import Array
+from .._arrays import Array
+from .._interpolation.targets import PointBlock, Tile
+from .._point_search.launchers import build_tree
+from .._raster.structs import lattice
 from ..geodesy.launchers import arcs_struct, metric_struct, upload_places
-from ..neighbours.launchers import build_tree
-from ..raster.structs import lattice
-from ..raster.targets import PointBlock, Tile
 from .problem import Problem, Whole
 from .variogram import LAG_TOLERANCE, MODELS
 

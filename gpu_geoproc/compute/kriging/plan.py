@@ -7,8 +7,8 @@ from typing import Any
 from ...runtime.costs import KernelCost
 from ...runtime.job import Job
 from ...runtime.work import Work
-from ..arrays import Array
-from . import whole
+from .._arrays import Array
+from . import cpu, launchers, whole
 from .problem import Problem
 
 _BYTES_PER_TARGET = 140
@@ -24,7 +24,7 @@ def prepare(problem: Problem, targets: int, job: Job) -> tuple[Work[Any, Array],
         cost = KernelCost(None, targets * (80 * slowness * count + products), 0.5)
         seconds = targets * (1.5e-8 * slowness**3 * count + 5e-11 * products)
         job.choose_backend(seconds, calls="long", may_travel=True, cost=cost)
-        work: Work[Any, Array] = Work(__package__, "All", (problem, solved))
+        work: Work[Any, Array] = Work((problem, solved), numpy=cpu.All, gpu=launchers.All)
         scratch = count * problem.has_variance
     else:
         count = problem.neighbourhood.count or min(problem.room, 50)
@@ -32,7 +32,11 @@ def prepare(problem: Problem, targets: int, job: Job) -> tuple[Work[Any, Array],
         cost = KernelCost(seconds, targets * slowness * (4e4 + 100 * count**2 + count**3), 0.3)
         job.choose_backend(3 * slowness**2 * seconds, calls="long", may_travel=True, cost=cost)
         work = Work(
-            __package__, "Nearest", problem, queue=job.profile.queue, when_compiled="launchers"
+            problem,
+            numpy=cpu.Nearest,
+            gpu=launchers.Nearest,
+            compiled=launchers.Nearest,
+            queue=job.profile.queue,
         )
         scratch = problem.workspace
     return work, _BYTES_PER_TARGET + 8 * scratch * job.profile.has_thread_per_item

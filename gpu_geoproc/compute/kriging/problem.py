@@ -14,13 +14,13 @@ from numpy.typing import ArrayLike
 
 from ...runtime.errors import InputError
 from ...runtime.progress import Monitor
-from ..arrays import Array
+from .._arguments.public import public
+from .._arrays import Array
+from .._interpolation.samples import as_samples, logarithms, require_samples
+from .._interpolation.targets import PointBlock, Sites, Tile, located
+from .._point_search import Neighbourhood
 from ..geodesy import LONLAT, PLANAR, Frame, Metric
 from ..grid import Grid
-from ..neighbours import Neighbourhood
-from ..public import public
-from ..raster.samples import as_samples, logarithms, require_samples
-from ..raster.targets import PointBlock, Sites, Tile, located
 from .variogram import Variogram
 
 MOST_NEIGHBOURS = 256

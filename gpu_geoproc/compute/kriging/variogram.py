@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...runtime.errors import InputError
-from ..arrays import Array
+from .._arrays import Array
 from ..geodesy import Metric
 from ..geodesy.arcs import squared_distances
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...runtime.errors import InputError
 from ...runtime.job import Job
-from ..arrays import Array, slices
+from .._arrays import Array, slices
 from .problem import LEAST_PIVOT, Problem, Whole, singular
 
 MOST_SAMPLES = 5000

@@ -10,17 +10,17 @@ from numpy.typing import ArrayLike
 
 from ...runtime.errors import InputError
 from ...runtime.job import Job
-from ..arrays import Array, as_floats, whole_raster
-from ..edges.placement import Placement
-from ..edges.plan import as_geometries, plain_placement
-from ..edges.shapes import Shapes, Targets
+from .._arguments.missing_codes import table_without_codes, without_codes
+from .._arguments.public import public
+from .._arguments.skipped import usable
+from .._arrays import Array, as_floats, whole_raster
+from .._edge_search.placement import Placement
+from .._edge_search.plan import as_geometries, plain_placement
+from .._edge_search.shapes import Shapes, Targets
+from .._point_search import Neighbourhood, own_targets
 from ..geodesy import PLANAR, Frame, Metric
 from ..geodesy.crs import Crs, CrsLike
 from ..grid import Grid, Window
-from ..missing_codes import table_without_codes, without_codes
-from ..neighbours import Neighbourhood, own_targets
-from ..public import public
-from ..skipped import usable
 from ..wkb import Wkb
 from .raster import DistanceTile, Raster, iter_tiles
 from .search import Inputs, Matches, Search, Summary

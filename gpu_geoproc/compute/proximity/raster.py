@@ -9,16 +9,16 @@ import numpy as np
 
 from ...runtime.errors import InputError
 from ...runtime.job import Job
-from ..arrays import Array, paired
-from ..edges import bundles, plan
-from ..edges.links import Cells, Index, Question, Seekers
-from ..edges.placement import Placement
-from ..edges.shapes import Shapes, Targets
-from ..edges.surfaces import surface_of
+from .._arrays import Array, paired
+from .._edge_search import bundles, plan
+from .._edge_search.links import Cells, Index, Question, Seekers
+from .._edge_search.placement import Placement
+from .._edge_search.shapes import Shapes, Targets
+from .._edge_search.surfaces import surface_of
+from .._geometry.overlaps import sampled
+from .._raster.tiling import tiles
 from ..geodesy import LONLAT, Frame, Metric
-from ..geometry.overlaps import sampled
 from ..grid import Grid, Window
-from ..raster.tiling import tiles
 
 _BYTES_PER_CELL = 400
 # The CPU's tile search takes about this share of a search from each cell.

@@ -13,13 +13,13 @@ import numpy as np
 
 from ...runtime.errors import InputError
 from ...runtime.job import Job
-from ..arrays import Array, halves, owners_of, weighted_slices
-from ..edges import bundles, plan
-from ..edges.links import Index, Links, Question, Seekers
-from ..edges.placement import Placement
-from ..edges.shapes import Shapes, Targets
-from ..edges.surfaces import surface_of
-from ..geometry.overlaps import sampled
+from .._arrays import Array, halves, owners_of, weighted_slices
+from .._edge_search import bundles, plan
+from .._edge_search.links import Index, Links, Question, Seekers
+from .._edge_search.placement import Placement
+from .._edge_search.shapes import Shapes, Targets
+from .._edge_search.surfaces import surface_of
+from .._geometry.overlaps import sampled
 from ..wkb import Wkb
 from . import stacked_inputs
 
@@ -197,7 +197,7 @@ class Search:
         )
         work = plan.work_on(self._job, self.targets)
         if nearest > _MOST_KEPT_BY_KERNEL:
-            work = replace(work, when_compiled="cpu")
+            work = replace(work, compiled=None)
         for piece, found in self._job.run(work, self._pieces(batches, total, ask), total):
             counts = found.counts if isinstance(found, Matches) else found
             self._pairs_per_row = max(counts.mean(), self._pairs_per_row / 8, 1)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..arrays import Array, offsets_of, owners_of, ranges
-from ..edges.links import Index, Links, Seekers, Totals
-from ..stacks import distinct, has_stack
+from .._arrays import Array, offsets_of, owners_of, ranges
+from .._edge_search.links import Index, Links, Seekers, Totals
+from .._point_search.stacks import distinct, has_stack
 
 
 def nearest(index: Index, seekers: Seekers, count: int) -> tuple[Links, Array]:

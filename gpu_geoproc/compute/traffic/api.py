@@ -14,12 +14,13 @@ from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ...runtime.progress import readable_time
 from ...runtime.work import Work
-from ..arrays import Array, as_floats, as_values
+from .._arguments.missing_codes import without_codes
+from .._arguments.public import public
+from .._arguments.records import warn_of_defaults
+from .._arrays import Array, as_floats, as_values
 from ..geodesy import GEODESIC, PLANAR, Metric
 from ..geodesy.crs import Crs, CrsLike
-from ..missing_codes import without_codes
-from ..public import public
-from ..records import warn_of_defaults
+from . import compiled, cpu, launchers
 from .demand import Journeys, Routed, Trips, require_cells, scattered
 from .network import Network, Roads
 from .pieces import CELL_KMH, MOST_STEPS, Drive, Fleet, Scenario
@@ -322,7 +323,11 @@ class Simulation:
         job, options, frames = self._job, self._options, self.frames
         breaks = range(0, options.seconds, _STEPS_IN_PIECE) if self.routed else ()
         work: Work[Drive, Fleet] = Work(
-            __package__, "Driver", self.scenario, most_threads=1, when_compiled="compiled"
+            self.scenario,
+            numpy=cpu.Driver,
+            gpu=launchers.Driver,
+            compiled=compiled.Driver,
+            most_threads=1,
         )
         with job.stage(0.1, 1), job.resident(work) as driver:
             for second in sorted({options.warm_up, options.seconds, *frames, *breaks}):

@@ -16,7 +16,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...runtime.progress import checkpoint
-from ..arrays import Array
+from .._arrays import Array
 from .draws import draw, part
 from .pieces import ARRIVED, TICKS, WAITING, WHOLE_SPEED, Drive, Fleet, Scenario
 

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from ...runtime.errors import InputError
 from ...runtime.job import Job
-from ..arrays import Array, as_columns, as_floats, as_values, offsets_of, owners_of, ranges, slices
-from ..public import public
+from .._arguments.public import public
+from .._arrays import Array, as_columns, as_floats, as_values, offsets_of, owners_of, ranges, slices
 from .network import Network
 from .pieces import ARRIVED, MOST_VEHICLES, WAITING, Fleet, Scenario
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..arrays import Array
-from ..random_bits import split_mix
+from .._arrays import Array
+from .._random_bits import split_mix
 
 _U = np.uint64
 

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...runtime.errors import InputError
-from ..arrays import Array, as_floats, as_values, offsets_of
-from ..edges.paths import OPEN, Paths
-from ..edges.plan import as_geometries
+from .._arguments.inputs import nan_masked
+from .._arrays import Array, as_floats, as_values, offsets_of
+from .._edge_search.paths import OPEN, Paths
+from .._edge_search.plan import as_geometries
 from ..geodesy import Metric
-from ..inputs import nan_masked
 from .pieces import CELL_KMH, CELL_METRES, LINK, MOST_KMH, MOST_LANES, WHOLE_SPEED
 from .turns import Turns
 from .vertices import Vertices

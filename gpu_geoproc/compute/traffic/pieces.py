@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...runtime.work import Piece
-from ..arrays import Array
+from .._arrays import Array
 
 CELL_METRES = 7.5
 CELL_KMH = 3.6 * CELL_METRES

@@ -8,8 +8,8 @@ import numpy as np
 
 from ...runtime.errors import InputError
 from ...runtime.progress import Monitor
-from ..arrays import Array
-from ..skipped import Naming, by_position, listed
+from .._arguments.skipped import Naming, by_position, listed
+from .._arrays import Array
 from .demand import STATUSES, Journeys, Routed
 from .network import Network
 from .pieces import CELL_METRES

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array, owners_of, ranges
-from ..stacks import distinct
+from .._arrays import Array, owners_of, ranges
+from .._point_search.stacks import distinct
 from .cpu import Places, Rules
 from .network import BACKWARD, FORWARD, Network
 from .pieces import CELL_KMH, CELL_METRES, TICKS, WHOLE_SPEED, Fleet, Scenario

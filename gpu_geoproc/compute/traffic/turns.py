@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array, offsets_of, owners_of, ranges
+from .._arrays import Array, offsets_of, owners_of, ranges
 
 _MOST_LISTED = 16
 

@@ -7,11 +7,11 @@ from collections.abc import Callable
 import numpy as np
 
 from ...runtime.progress import checkpoint
-from ..arrays import Array, as_keys, owners_of, slices
-from ..edges.paths import Paths
+from .._arrays import Array, as_keys, owners_of, slices
+from .._edge_search.paths import Paths
+from .._point_search import kd_trees
+from .._point_search.stacks import distinct
 from ..geodesy import Metric
-from ..neighbours import kd_trees
-from ..stacks import distinct
 
 _PAIRS_AT_ONCE = 200_000
 _ENDS_AT_ONCE = 256

@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...runtime.job import Job
-from ..arrays import Array
-from ..edges.plan import as_geometries
+from .._arguments.inputs import as_groups
+from .._arguments.public import public
+from .._arguments.skipped import by_position, usable
+from .._arrays import Array
+from .._edge_search.plan import as_geometries
 from ..geodesy import PLANAR, Frame, Metric
 from ..geodesy.crs import Crs, CrsLike
-from ..inputs import as_groups
-from ..public import public
-from ..skipped import by_position, usable
 
 
 @public
@@ -69,7 +69,7 @@ def zones(
     >>> [round(x, 1) for x in west.bounds]
     [-8.0, -8.0, 5.0, 8.0]
     """
-    from ..geometry.polygons import from_wkb, to_multipolygon_wkb
+    from .._geometry.polygons import from_wkb, to_multipolygon_wkb
     from . import plan, report
 
     given, job = as_geometries(geometries, "geometries"), job or Job()

@@ -12,10 +12,10 @@ import numpy as np
 
 from ...runtime.job import Job
 from ...runtime.progress import checkpoint
-from ..arrays import Array, slices
-from ..edges import plan
-from ..edges.links import Index, Question
-from ..edges.shapes import Targets
+from .._arrays import Array, slices
+from .._edge_search import plan
+from .._edge_search.links import Index, Question
+from .._edge_search.shapes import Targets
 from .borders import Borders, Lattice, merged, segments_of
 from .cells import BANDED, CLEAR, SIMPLE, UNKNOWN, divided, greatest_scale, halved, judged
 from .ground import Ground

@@ -9,9 +9,9 @@ import numpy as np
 import shapely
 
 from ...runtime.progress import checkpoint
-from ..arrays import Array, as_keys, owners_of, ranges
-from ..edges.links import Index
-from ..edges.surfaces import squares, surface_of
+from .._arrays import Array, as_keys, owners_of, ranges
+from .._edge_search.links import Index
+from .._edge_search.surfaces import squares, surface_of
 from .ground import NO_ZONE, Ground, as_pairs, corners_of
 
 _LOCATED_SHARE = 1 / 32

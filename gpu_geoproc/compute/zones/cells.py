@@ -21,9 +21,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...runtime.errors import InputError
-from ..arrays import Array, as_keys, thinned
-from ..edges.links import Index
-from ..edges.surfaces import surface_of
+from .._arrays import Array, as_keys, thinned
+from .._edge_search.links import Index
+from .._edge_search.surfaces import surface_of
 from .covers import held_by
 from .ground import CORNERS, NO_ZONE, Ground, Nearest, corners_of
 from .straights import Bands, solved

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...runtime.job import Job
-from ..arrays import Array, slices
-from ..edges import plan
-from ..edges.links import Index, Question, Seekers
-from ..edges.paths import Paths
-from ..edges.placement import Placement
-from ..edges.shapes import NOT_ZERO, Shapes, Targets
+from .._arrays import Array, slices
+from .._edge_search import plan
+from .._edge_search.links import Index, Question, Seekers
+from .._edge_search.paths import Paths
+from .._edge_search.placement import Placement
+from .._edge_search.shapes import NOT_ZERO, Shapes, Targets
 from ..geodesy import PLANAR
 
 _POINTS_AT_ONCE = 20_000

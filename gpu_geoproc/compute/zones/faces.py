@@ -14,13 +14,13 @@ import shapely
 
 from ...runtime.errors import InputError
 from ...runtime.job import Job
-from ..arrays import Array, owners_of
-from ..edges.paths import SHELL, Paths
-from ..edges.shapes import ODD, Targets
-from ..edges.trees import point_boxes
-from ..geometry.crossings import self_crossings
-from ..geometry.overlaps import overlapping_pairs, roughly, sampled
-from ..geometry.polygons import EMPTY
+from .._arrays import Array, owners_of
+from .._edge_search.paths import SHELL, Paths
+from .._edge_search.shapes import ODD, Targets
+from .._edge_search.trees import point_boxes
+from .._geometry.crossings import self_crossings
+from .._geometry.overlaps import overlapping_pairs, roughly, sampled
+from .._geometry.polygons import EMPTY
 from .borders import Borders
 from .cells import scale_at
 from .covers import holders, indexed

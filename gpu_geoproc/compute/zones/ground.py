@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array
-from ..edges.links import Index, Seekers
-from ..edges.shapes import EdgeTrees, Shapes
-from ..edges.surfaces import Round, squares, surface_of
+from .._arrays import Array
+from .._edge_search.links import Index, Seekers
+from .._edge_search.shapes import EdgeTrees, Shapes
+from .._edge_search.surfaces import Round, squares, surface_of
 from ..geodesy import Frame, Metric
 
 NO_ZONE = -1

@@ -9,15 +9,15 @@ import numpy as np
 
 from ...runtime.errors import InputError
 from ...runtime.job import Job
-from ..arrays import Array, bounds_of, thinned
-from ..edges import bundles, plan
-from ..edges.paths import OPEN, Paths
-from ..edges.placement import Placement, straight_edges
-from ..edges.shapes import Shapes, Targets
+from .._arrays import Array, bounds_of, thinned
+from .._edge_search import bundles, plan
+from .._edge_search.paths import OPEN, Paths
+from .._edge_search.placement import Placement, straight_edges
+from .._edge_search.shapes import Shapes, Targets
+from .._geometry.crossings import crossings_between
+from .._geometry.overlaps import roughly
+from .._geometry.polygons import geos_failure_explained
 from ..geodesy import LONLAT, Frame, Metric
-from ..geometry.crossings import crossings_between
-from ..geometry.overlaps import roughly
-from ..geometry.polygons import geos_failure_explained
 from ..wkb import Wkb
 from .blocks import traced
 from .cells import OffMapError, scale_at

@@ -7,9 +7,9 @@ import shapely
 
 from ...runtime.errors import InputError
 from ...runtime.progress import Monitor
-from ..arrays import Array
-from ..edges.paths import OPEN, Paths
-from ..skipped import Naming
+from .._arguments.skipped import Naming
+from .._arrays import Array
+from .._edge_search.paths import OPEN, Paths
 
 
 def rings_to_erase(paths: Paths, monitor: Monitor) -> Paths | None:

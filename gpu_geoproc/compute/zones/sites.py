@@ -15,11 +15,11 @@ import shapely
 
 from ...runtime.errors import InputError
 from ...runtime.job import Job
-from ..arrays import Array, as_keys, offsets_of, paired, ranges, weighted_slices
-from ..edges.paths import OPEN, Paths
-from ..edges.placement import straight_edges
-from ..edges.trees import point_boxes
-from ..geometry.overlaps import boxes_of_edges, roughly, sampled, touching
+from .._arrays import Array, as_keys, offsets_of, paired, ranges, weighted_slices
+from .._edge_search.paths import OPEN, Paths
+from .._edge_search.placement import straight_edges
+from .._edge_search.trees import point_boxes
+from .._geometry.overlaps import boxes_of_edges, roughly, sampled, touching
 
 _PAIRS_AT_ONCE = 200_000
 # In one search. The count follows the pairs that the last search found.

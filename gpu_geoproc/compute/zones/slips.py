@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array
+from .._arrays import Array
 from .ground import Ground
 
 _SLIP_SHARE = 0.35  # Of the tolerance.

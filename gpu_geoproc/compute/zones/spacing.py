@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..arrays import as_keys, paired
-from ..edges.paths import Paths
+from .._arrays import as_keys, paired
+from .._edge_search.paths import Paths
+from .._geometry.overlaps import sampled
 from ..geodesy import Frame, Metric
-from ..geometry.overlaps import sampled
 
 _SAMPLED = 500
 

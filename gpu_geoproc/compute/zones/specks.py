@@ -8,8 +8,8 @@ import shapely
 from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 
-from ..arrays import Array, as_keys
-from ..geometry.polygons import curves_of
+from .._arrays import Array, as_keys
+from .._geometry.polygons import curves_of
 
 ERASED = -2
 # A speck's mean depth behind its neighbour, as a share of the tolerance.

@@ -10,10 +10,10 @@ import numpy as np
 import shapely
 
 from ...runtime.job import Job
-from ..arrays import Array, as_keys, slices, thinned
-from ..edges.paths import OPEN, SHELL, Paths
-from ..edges.placement import straight_edges
-from ..geometry.polygons import EMPTY, union_of
+from .._arrays import Array, as_keys, slices, thinned
+from .._edge_search.paths import OPEN, SHELL, Paths
+from .._edge_search.placement import straight_edges
+from .._geometry.polygons import EMPTY, union_of
 from .sites import joined
 
 # How many shells' boxes meet that of a shell in a stack. Neighbours on a map have about ten.

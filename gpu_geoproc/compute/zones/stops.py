@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..arrays import Array, ranges
+from .._arrays import Array, ranges
 from .ground import NO_ZONE, corners_of
 
 

@@ -17,11 +17,11 @@ from typing import cast
 import numpy as np
 
 from ...runtime.progress import checkpoint
-from ..arrays import Array, weighted_slices
-from ..edges.links import Index
-from ..edges.paths import OPEN, Paths
-from ..edges.placement import Placement, straight_edges
-from ..edges.shapes import Shapes, Targets
+from .._arrays import Array, weighted_slices
+from .._edge_search.links import Index
+from .._edge_search.paths import OPEN, Paths
+from .._edge_search.placement import Placement, straight_edges
+from .._edge_search.shapes import Shapes, Targets
 from .ground import NO_ZONE, Ground, corners_of, seekers_at
 from .sites import joined
 from .slips import Scales

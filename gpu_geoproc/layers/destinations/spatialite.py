@@ -16,7 +16,7 @@ from qgis.utils import spatialite_connect
 
 from ...runtime.errors import OutputError
 from ...runtime.job import Job
-from ..crs_cache import lasting_crs
+from ..crs.cache import lasting_crs
 from ..sqlite.sql import quoted, statement
 from . import disk
 from .commit import Commit

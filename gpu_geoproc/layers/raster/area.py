@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...compute.arrays import Array
+from ...compute._arrays import Array
+from ...compute._raster.extents import joint_bounds
 from ...compute.grid import Grid
-from ...compute.raster.extents import joint_bounds
 from ...runtime.job import Job
-from ..measure import Measure
-from ..reprojection import Bounds
+from ..crs.measure import Measure
+from ..crs.reprojection import Bounds
 from ..vector.source import VectorInput
 
 if TYPE_CHECKING:

@@ -6,17 +6,22 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...compute.arrays import Array
+from ...compute._arguments.missing_codes import (
+    blank_usual_voids,
+    is_code_among,
+    undeclared_void,
+    usual_codes,
+)
+from ...compute._arrays import Array
+from ...compute._raster.tiling import sample_windows
+from ...compute._visibility.terrain.dem import Terrain, mark_voids
+from ...compute._visibility.terrain.heights import require_earthly
 from ...compute.grid import Window
-from ...compute.missing_codes import blank_usual_voids, is_code_among, undeclared_void, usual_codes
-from ...compute.raster.heights import require_earthly
-from ...compute.raster.terrain import Terrain, mark_voids
-from ...compute.raster.tiling import sample_windows
 from ...runtime.job import Job
 from ...runtime.progress import Monitor
-from ..crs import Space
+from ..crs.coordinates import Space
+from ..crs.reprojection import Bounds
 from ..origin import RasterOrigin
-from ..reprojection import Bounds
 from . import height_units
 from .ground import ground_of
 from .source import Finish, Parts, RasterSource

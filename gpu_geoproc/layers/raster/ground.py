@@ -6,14 +6,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...compute.arrays import Array, paired
+from ...compute._arrays import Array, paired
+from ...compute._raster.ground import Ground
+from ...compute._raster.placing import geodetic_ground, planar_ground, projected_ground
 from ...compute.geodesy.mixups import refuse_degrees
 from ...compute.grid import Grid, Window
-from ...compute.raster.ground import Ground
-from ...compute.raster.placing import geodetic_ground, planar_ground, projected_ground
 from ...runtime.progress import Monitor
-from ..crs import Space
-from ..reprojection import nearest_lap
+from ..crs.coordinates import Space
+from ..crs.reprojection import nearest_lap
 
 
 def ground_of(

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from osgeo import osr
 
-from ...compute.raster.heights import check_z_factor, unknown_unit
+from ...compute._visibility.terrain.heights import check_z_factor, unknown_unit
 from ...runtime.errors import InputError
 from ...runtime.progress import Monitor
-from ..crs import Space, spatial_reference
+from ..crs.coordinates import Space, spatial_reference
 from ..origin import RasterOrigin
 from .source import RasterSource
 

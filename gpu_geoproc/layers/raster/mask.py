@@ -8,17 +8,17 @@ import numpy as np
 import shapely
 from qgis.core import Qgis
 
-from ...compute.arrays import Array, paired, slices, weighted_slices
-from ...compute.edges.trees import hilbert_keys
-from ...compute.geometry.polygons import curves_of, polygon_parts
-from ...compute.geometry.seam import fold
-from ...compute.geometry.validity import faults_of, mended
+from ...compute._arrays import Array, paired, slices, weighted_slices
+from ...compute._edge_search.trees import hilbert_keys
+from ...compute._geometry.polygons import curves_of, polygon_parts
+from ...compute._geometry.seam import fold
+from ...compute._geometry.validity import faults_of, mended
 from ...compute.grid import Grid, Window
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ...runtime.progress import checkpoint
-from ..crs import Space
-from ..reprojection import boxes_of, nearest_lap, paths_on
+from ..crs.coordinates import Space
+from ..crs.reprojection import boxes_of, nearest_lap, paths_on
 from ..vector.columns import objects
 from ..vector.geometry import to_shapely
 from ..vector.normalise import with_proofs

@@ -6,17 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...compute.arrays import Array
-from ...compute.edges.paths import Paths
+from ...compute._arrays import Array
+from ...compute._edge_search.paths import Paths
+from ...compute._visibility.terrain.dem import Terrain
+from ...compute._visibility.terrain.screens import Obstacles, Surface
+from ...compute._visibility.terrain.surface_model import SurfaceModel
 from ...compute.grid import Grid
-from ...compute.raster.screens import Obstacles, Surface
-from ...compute.raster.surface_model import SurfaceModel
-from ...compute.raster.terrain import Terrain
 from ...compute.wkb import Wkb
 from ...runtime.job import Job
-from ..crs import Space
+from ..crs.coordinates import Space
+from ..crs.reprojection import boxes_of, nearest_lap, paths_on
 from ..origin import RasterOrigin
-from ..reprojection import boxes_of, nearest_lap, paths_on
 from . import height_units
 from .dem import Heights
 from .ground import mapping_onto, middle_of

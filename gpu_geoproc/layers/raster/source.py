@@ -11,7 +11,7 @@ import numpy as np
 from osgeo import gdal, osr
 from qgis.core import QgsRasterRange
 
-from ...compute.arrays import Array
+from ...compute._arrays import Array
 from ...compute.grid import Grid, Window
 from ...runtime.errors import InputError
 from ...runtime.job import Job

@@ -6,13 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from ...compute.arrays import Array
+from ...compute._arrays import Array
+from ...compute._visibility.terrain.area import StudyArea
 from ...compute.grid import Grid, Window
-from ...compute.raster.area import StudyArea
 from ...runtime.errors import InputError
 from ...runtime.job import Job
-from ..crs import Space
-from ..reprojection import Bounds
+from ..crs.coordinates import Space
+from ..crs.reprojection import Bounds
 from ..vector.source import VectorInput
 
 _ROUNDING = 1e-3  # Of a cell. An extent that is copied from a raster has lost digits.

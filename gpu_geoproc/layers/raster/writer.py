@@ -12,11 +12,11 @@ import numpy as np
 from osgeo import gdal, gdal_array
 from qgis.core import QgsCoordinateReferenceSystem
 
-from ...compute.arrays import Array
+from ...compute._arrays import Array
 from ...compute.grid import Grid, Window
 from ...runtime.errors import OutputError
 from ...runtime.job import Job
-from ..crs import spatial_reference
+from ..crs.coordinates import spatial_reference
 from ..destinations.disk import free_bytes, readable_size, scratch_folder
 from ..destinations.target import Target
 from ..destinations.write_errors import UnplacedError

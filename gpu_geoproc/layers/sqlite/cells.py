@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ...compute.arrays import Array, spread
+from ...compute._arrays import Array, spread
 from ...compute.wkb import Wkb
 from ...runtime.kernels.device import host_address
 from .loader import Blobs, Column, Texts

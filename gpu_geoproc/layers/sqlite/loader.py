@@ -12,7 +12,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ...compute.arrays import Array
+from ...compute._arrays import Array
 from ...compute.wkb import Wkb, rows_as_bytes
 from . import sql
 

@@ -14,7 +14,7 @@ from functools import cache
 
 import numpy as np
 
-from ...compute.arrays import Array, slices
+from ...compute._arrays import Array, slices
 from ...compute.wkb import Wkb
 from .loader import Blobs, Loader
 

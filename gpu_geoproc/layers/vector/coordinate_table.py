@@ -18,9 +18,9 @@ from qgis.core import (
     QgsVectorLayerSelectedFeatureSource,
 )
 
-from ...compute.arrays import Array
+from ...compute._arrays import Array
 from ...runtime.errors import InputError
-from ..crs_cache import lasting_crs
+from ..crs.cache import lasting_crs
 
 _LONGITUDES, _LATITUDES = ("longitude", "long", "lon", "lng"), ("latitude", "lat")
 

@@ -18,11 +18,11 @@ from qgis.core import (
     QgsWkbTypes,
 )
 
-from ...compute.arrays import Array
+from ...compute._arrays import Array
 from ...compute.wkb import Wkb
 from ...runtime.errors import OutputError
 from ...runtime.job import Job
-from ..crs_cache import keep_cached
+from ..crs.cache import keep_cached
 from ..destinations.commit import Commit
 from ..destinations.handover import Handover
 from ..destinations.place import Place

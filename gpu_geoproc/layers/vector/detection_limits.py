@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 
-from ...compute.arrays import Array
+from ...compute._arrays import Array
 from ...runtime.errors import InputError
 from .columns import objects, to_numbers
 

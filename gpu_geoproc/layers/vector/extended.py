@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from qgis.core import QgsField
 
-from ...compute.arrays import Array
+from ...compute._arrays import Array
 from .columns import Batch, unique_fields
 from .destination import Destination
 from .source import VectorInput

@@ -19,7 +19,7 @@ from qgis.core import (
 )
 from qgis.PyQt.QtCore import QDate, QVariant
 
-from ...compute.arrays import Array
+from ...compute._arrays import Array
 from ...compute.wkb import Wkb
 from ...runtime.errors import InputError
 from .columns import BOOLEAN, DATE, INTEGER, LONG, REAL, TEXT, Batch, objects

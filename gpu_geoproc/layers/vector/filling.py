@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import numpy as np
 
-from ...compute.arrays import Array
+from ...compute._arrays import Array
 from ...compute.wkb import Wkb
 from ...runtime.errors import OutputError
 from ...runtime.job import Job

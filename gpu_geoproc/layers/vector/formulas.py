@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from qgis.core import QgsFields
 
-from ...compute.arrays import Array
+from ...compute._arrays import Array
 from .columns import TEXT, objects
 from .schema import Schema
 

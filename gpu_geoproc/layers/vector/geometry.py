@@ -6,14 +6,14 @@ from __future__ import annotations
 import numpy as np
 from qgis.core import QgsGeometry
 
-from ...compute.arrays import Array, offsets_of, owners_of
+from ...compute._arrays import Array, offsets_of, owners_of
 from ...compute.geodesy import Metric
 from ...compute.geodesy.curves import Curves
 from ...compute.geodesy.scale import MOST_STRETCH
 from ...compute.wkb import LINESTRING, MULTILINESTRING, MULTIPOLYGON, Wkb
 from ...runtime.errors import InputError
-from ..crs import Space
-from ..reprojection import paths_on
+from ..crs.coordinates import Space
+from ..crs.reprojection import paths_on
 from .columns import Batch, nullable, nulls
 
 
@@ -83,7 +83,7 @@ def _put_together(shape: Array, world_width: float) -> object:
     import shapely
     from shapely.affinity import translate
 
-    from ...compute.geometry.polygons import simple_parts
+    from ...compute._geometry.polygons import simple_parts
 
     parts, _ = simple_parts(shape)
     x = shapely.get_x(shapely.centroid(parts))
@@ -99,7 +99,7 @@ def vertices(batch: Batch) -> tuple[Array, Array]:
     if is_other.any():
         import shapely
 
-        from ...compute.geometry.tidy import stored_vertices
+        from ...compute._geometry.tidy import stored_vertices
 
         # An arc's vertices are its three points, not the many that would draw it, and a surface's
         # are those of its faces.
@@ -123,7 +123,7 @@ def vertices(batch: Batch) -> tuple[Array, Array]:
 
 def _paths(shapes: Array) -> tuple[Array, Array]:
     """Every point, line and ring, and its row."""
-    from ...compute.geometry.polygons import simple_paths
+    from ...compute._geometry.polygons import simple_paths
 
     return simple_paths(shapes)[:2]
 
@@ -189,7 +189,7 @@ def reversed_lines(geometries: Wkb) -> list[bytes | None]:
 
 
 def from_shapely(shapes: Array) -> Wkb:
-    from ...compute.geometry.polygons import to_multipolygon_wkb
+    from ...compute._geometry.polygons import to_multipolygon_wkb
 
     return to_multipolygon_wkb(shapes)
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 import numpy as np
 from qgis.core import QgsField
 
-from ...compute.arrays import Array
+from ...compute._arrays import Array
 from ...runtime.errors import OutputError
 from .columns import REAL, to_numbers
 from .schema import Schema

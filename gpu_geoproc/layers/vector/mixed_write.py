@@ -8,7 +8,7 @@ from pathlib import Path
 from osgeo import ogr
 from qgis.PyQt.QtCore import QByteArray
 
-from ...compute.arrays import Array
+from ...compute._arrays import Array
 from ...compute.wkb import Wkb
 from ..gdal_errors import close_written
 from .bulk.writer import create_layer

@@ -10,8 +10,8 @@ from itertools import chain
 import numpy as np
 from qgis.core import Qgis, QgsAbstractGeometry, QgsWkbTypes
 
-from ...compute.arrays import Array
-from ...compute.geometry.survey import survey
+from ...compute._arrays import Array
+from ...compute._geometry.survey import survey
 from ...compute.wkb import LINESTRING, MULTIPOLYGON, Wkb
 from ...runtime.job import Job
 from ...runtime.kernels import device
@@ -75,8 +75,8 @@ def normalised(geometries: Wkb, is_proved: Array) -> Normalised:
         return Normalised(geometries, is_empty, faults)
     import shapely
 
-    from ...compute.geometry.tidy import DamagedWkbError, tidied, untidy_rows
-    from ...compute.geometry.validity import faults_of
+    from ...compute._geometry.tidy import DamagedWkbError, tidied, untidy_rows
+    from ...compute._geometry.validity import faults_of
 
     shapes = np.full(len(geometries), None)
     shapes[is_other] = to_shapely(geometries[np.flatnonzero(is_other)])
@@ -104,7 +104,7 @@ def normalised(geometries: Wkb, is_proved: Array) -> Normalised:
 
 def safe_to_convert(geometries: Wkb) -> Wkb:
     """Return stored geometries without the empty parts on which QGIS's conversions crash."""
-    from ...compute.geometry.tidy import tidied
+    from ...compute._geometry.tidy import tidied
 
     blobs = geometries.to_bytes()
     for row in np.flatnonzero(np.isin(geometries.types(), range(LINESTRING, MULTIPOLYGON + 1))):

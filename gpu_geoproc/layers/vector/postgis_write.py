@@ -10,7 +10,7 @@ from qgis.core import Qgis, QgsDataSourceUri, QgsVectorLayerExporter
 from qgis.PyQt import sip
 from qgis.PyQt.QtCore import QByteArray, QDate, QDateTime, Qt, QTime, QVariant
 
-from ...compute.arrays import Array
+from ...compute._arrays import Array
 from ...compute.wkb import Wkb
 from ..postgres import Server, literal, path_of
 from ..sqlite.sql import quoted, statement

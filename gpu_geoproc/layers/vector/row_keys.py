@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 from qgis.core import Qgis, QgsFeatureRequest, QgsProcessingFeatureSource
 
-from ...compute.arrays import Array
+from ...compute._arrays import Array
 from ...runtime.job import Job
 from ..origin import Origin
 from .columns import INTEGER, LONG, Batch, join_columns, nulls

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ...compute.arrays import Array, slices, weighted_slices
+from ...compute._arrays import Array, slices, weighted_slices
 from ...compute.wkb import Wkb
 
 _BATCH_BYTES = 8 << 20

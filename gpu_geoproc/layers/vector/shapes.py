@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...compute.arrays import Array
-from ...compute.edges.paths import Paths
-from ...compute.edges.placement import Placement
-from ...compute.edges.shapes import Shapes, Targets
+from ...compute._arrays import Array
+from ...compute._edge_search.paths import Paths
+from ...compute._edge_search.placement import Placement
+from ...compute._edge_search.shapes import Shapes, Targets
 from ...compute.wkb import Wkb
 from ...runtime.errors import InputError
 from ...runtime.progress import Monitor
-from ..crs import Space
-from ..measure import Measure
-from ..reprojection import Bounds, boxes_of, paths_on
+from ..crs.coordinates import Space
+from ..crs.measure import Measure
+from ..crs.reprojection import Bounds, boxes_of, paths_on
 from .columns import Batch
 from .source import VectorInput
 

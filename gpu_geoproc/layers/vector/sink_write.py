@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from qgis.core import QgsFeature, QgsFeatureSink, QgsGeometry
 from qgis.PyQt import sip
 
-from ...compute.arrays import Array
+from ...compute._arrays import Array
 from ...compute.wkb import Wkb
 from .schema import Schema
 

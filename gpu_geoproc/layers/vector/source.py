@@ -23,12 +23,12 @@ from qgis.core import (
     QgsWkbTypes,
 )
 
-from ...compute.arrays import Array
+from ...compute._arguments.missing_codes import NO_CODE, without_codes
+from ...compute._arrays import Array
 from ...compute.geodesy.mixups import refuse_degrees
-from ...compute.missing_codes import NO_CODE, without_codes
 from ...runtime.errors import InputError
 from ...runtime.job import Job
-from ..crs import Space
+from ..crs.coordinates import Space
 from ..gdal_errors import gdal_warnings, reading
 from ..origin import Origin
 from .bulk.reader import read_columns

@@ -58,6 +58,6 @@ def stored_type(code: int) -> int:
 
 
 def _as_multipolygon(blob: bytes | None) -> bytes:
-    from ...compute.geometry.tidy import tidied
+    from ...compute._geometry.tidy import tidied
 
     return tidied(blob or b"")

@@ -9,7 +9,7 @@ from dataclasses import replace
 from qgis.core import QgsField, QgsFields
 from qgis.PyQt.QtCore import QDate, QDateTime, QMetaType, Qt, QTime, QVariant
 
-from ...compute.arrays import Array
+from ...compute._arrays import Array
 from .columns import DATE_TIME, TEXT, objects
 from .schema import Schema
 

@@ -6,7 +6,7 @@ import importlib.metadata
 import sys
 from contextlib import suppress
 
-from ..install import Python
+from ..packages.install import Python
 from .driver import Driver
 from .probe import GpuStatus
 

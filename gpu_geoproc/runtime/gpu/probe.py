@@ -7,7 +7,7 @@ import traceback
 from dataclasses import dataclass
 
 from ..errors import CancelledError
-from ..install import Python
+from ..packages.install import Python
 
 # Seconds before a first kernel runs: importing CuPy and creating a context, or a warm start.
 _COLD_START = 1.0

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..install import INSTALL_TOOL
+from ..packages.install import INSTALL_TOOL
 from ..progress import checkpoint
 from . import compilers, store
 from .builds import Build

@@ -13,7 +13,7 @@ import numpy as np
 from osgeo import ogr
 from qgis.PyQt.QtCore import QDate
 
-from ....compute.arrays import Array
+from ....compute._arrays import Array
 from ....compute.wkb import Wkb
 from ....runtime.kernels.device import host_address
 from ..columns import nullable, nulls, objects

@@ -11,7 +11,7 @@ import numpy as np
 from osgeo import gdal
 from qgis.PyQt.QtCore import Qt
 
-from ....compute.arrays import Array
+from ....compute._arrays import Array
 from ....compute.wkb import POINT, Wkb
 from ....runtime.job import Job
 from ...gdal_errors import close_written

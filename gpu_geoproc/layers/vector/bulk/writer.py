@@ -9,9 +9,9 @@ from osgeo import gdal, ogr
 from qgis.core import QgsField
 from qgis.PyQt.QtCore import QMetaType
 
-from ....compute.arrays import Array
+from ....compute._arrays import Array
 from ....compute.wkb import MULTIPOLYGON, POINT, Wkb
-from ...crs import spatial_reference
+from ...crs.coordinates import spatial_reference
 from ...gdal_errors import close_written
 from ..columns import BOOLEAN, DATE, DATE_TIME, INTEGER, LONG, REAL, TEXT
 from ..losses import MOST_TEXT_BYTES

@@ -1,0 +1,1 @@
+"""The checks and conversions that every public function gives its arguments."""

@@ -1,0 +1,361 @@
+"""The searches in NumPy. Where a kernel takes one input down the trees, this takes many together,
+a level at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from ...runtime.progress import checkpoint
+from .._arrays import Array, halves, offsets_of, owners_of, ranges, slices
+from .._point_search import kd_trees
+from ..grid import Grid, Window
+from . import capsules
+from .grid import nearest_on_grid
+from .links import Answerer, Cells, Links, Seekers, Totals, first_of_each_pair
+from .samples import MOST_WANTED, Samples
+from .shapes import Areas, EdgeTrees, Shapes, Targets
+from .surfaces import Surface, crosses, squares, surface_of
+from .trees import MOST_NODES, children, node_of, point_boxes, squared_gaps, walk
+
+_SEEKERS_AT_ONCE = 4096
+_CROWDED_NODES = 32
+_Settled = Callable[[Array, Array], Array]
+"""From nodes and their boxes, those that need not be opened."""
+
+
+def _lower(bounds: Array, groups: Array, values: Array) -> None:
+    """np.minimum.at for ascending groups, which is slow before NumPy 1.25."""
+    if len(groups):
+        starts = np.flatnonzero(np.diff(groups, prepend=-1))
+        at = groups[starts]
+        bounds[at] = np.minimum(bounds[at], np.minimum.reduceat(values, starts))
+
+
+def _windings(areas: Areas, rows: Array, points: Array) -> Array:
+    """See `winding_round` in search.cuh."""
+    trees, windings = areas.trees, np.zeros(len(rows), np.int64)
+
+    def rises(starts: Array, ends: Array, asked: Array) -> Array:
+        return (ends[:, 1] > points[asked, 1]).astype(np.int64) - (starts[:, 1] > points[asked, 1])
+
+    def step(nodes: Array) -> Array:
+        (x, y), box = points[nodes[0]].T, trees.box(nodes[1], nodes[2])
+        is_met = (y >= box[:, 1]) & (y < -box[:, 3]) & (x <= -box[:, 2])
+        asked, low, high = nodes = nodes[:, is_met]
+        first, last = trees.first(rows[asked], low), trees.first(rows[asked], high) - 1
+        is_east = (x < box[:, 0])[is_met] & (areas.paths[first] == areas.paths[last])
+        ends = trees.edges[first[is_east], 0], trees.edges[last[is_east], 1]
+        np.add.at(windings, asked[is_east], rises(*ends, asked[is_east]))
+
+        is_leaf = ~is_east & (high - low == 1)
+        sizes = (last + 1 - first)[is_leaf]
+        edges, asked = trees.edges[ranges(first[is_leaf], sizes)], asked[is_leaf].repeat(sizes)
+        rise = rises(edges[:, 0], edges[:, 1], asked)
+        is_crossed = rise * crosses(edges[:, 1] - edges[:, 0], points[asked] - edges[:, 0]) > 0
+        np.add.at(windings, asked[is_crossed], rise[is_crossed])
+        return children(nodes[:, ~is_east & ~is_leaf], 1)
+
+    walk(np.stack([np.arange(len(rows)), *trees.roots(rows)]), step)
+    return windings
+
+
+def _holds(areas: Areas, rows: Array, points: Array) -> Array:
+    box, holds = areas.trees.box(*areas.trees.roots(rows)), np.zeros(len(rows), bool)
+    if areas.lap:
+        points[:, 0] -= areas.lap * np.floor((points[:, 0] - box[:, 0]) / areas.lap)
+    while (is_asked := ~holds & (points[:, 0] >= box[:, 0]) & (points[:, 0] <= -box[:, 2])).any():
+        windings = _windings(areas, rows[is_asked], points[is_asked])
+        holds[is_asked] = windings & areas.winding_mask != 0
+        points[:, 0] += areas.lap or np.inf
+    return holds
+
+
+def _anchors_inside(
+    held: Shapes, rows: Array, holding: Shapes, holders: Array
+) -> tuple[Array, Array]:
+    """The pairs in which a part starts inside the area, and the first such place of each."""
+    if holding.areas is None:
+        return rows[:0], held.anchor_places[:0]
+    pairs = np.flatnonzero(holding.areas.has(holders))
+    anchors, counts = held.anchors_of(rows[pairs])
+    pairs = pairs.repeat(counts)
+    holds = _holds(holding.areas, holders[pairs], held.anchors[anchors])
+    pairs, firsts = np.unique(pairs[holds], return_index=True)
+    return pairs, held.anchor_places[anchors[holds][firsts]]
+
+
+class _Pairs:
+    """The shortest link of each pair of an input and a target, where it is within a limit."""
+
+    def __init__(self, seekers: Seekers, asked: Array, targets: Targets, rows: Array) -> None:
+        self._surface = surface_of(targets.metric)
+        self._sides = (seekers.shapes, seekers.rows[asked]), (targets.shapes, rows)
+        self._asked, self._limits = asked, seekers.limits[asked]
+        self._distances = np.full(len(rows), np.inf)
+        self._ends = np.full((len(rows), 2, self._surface.axes), np.inf)
+        self._reaches = self._surface.reach(self._limits)
+
+    def links(self) -> Links:
+        is_found = self.are_in_range()
+        return Links(self._asked, self._sides[1][1], self._distances, self._ends)[is_found]
+
+    def are_in_range(self) -> Array:
+        """Measure the pairs, and return which are within their limits."""
+        for held, holding in (self._sides[::-1], self._sides):
+            pairs, places = _anchors_inside(*held, *holding)
+            self._distances[pairs], self._ends[pairs] = 0, places[:, None]
+        pairs = np.flatnonzero(self._distances)
+        spans = (end for shapes, rows in self._sides for end in shapes.trees.roots(rows[pairs]))
+        walk(np.stack([pairs, *spans]), self._step)
+        return (self._distances <= self._limits) & (self._distances < np.inf)
+
+    def _trees(self, side: int) -> EdgeTrees:
+        return self._sides[side][0].trees
+
+    def _first(self, side: int, pairs: Array, leaves: Array) -> Array:
+        return self._trees(side).first(self._sides[side][1][pairs], leaves)
+
+    def _narrow(self, pairs: Array, separations: Array) -> None:
+        _lower(self._reaches, pairs, self._surface.reach(self._surface.longest(separations)))
+
+    def _step(self, nodes: Array) -> Array:
+        pairs, sides = nodes[0], range(2)
+        starts = [self._trees(s).start(self._first(s, pairs, nodes[1 + 2 * s])) for s in sides]
+        self._narrow(pairs, np.sqrt(squares(starts[0] - starts[1])))
+        boxes = [self._trees(s).box(*nodes[1 + 2 * s : 3 + 2 * s]) for s in sides]
+        is_open = squared_gaps(*boxes) <= self._reaches[pairs] ** 2
+        are_leaves = nodes[2::2] - nodes[1::2] == 1
+        self._measure(nodes[:, is_open & are_leaves.all(axis=0)])
+
+        is_open &= ~are_leaves.all(axis=0)
+        opens_input = are_leaves[1] | (~are_leaves[0] & (boxes[0].sum(1) < boxes[1].sum(1)))
+        return children(nodes[:, is_open], np.where(opens_input[is_open], 1, 3))
+
+    def _measure(self, leaves: Array) -> None:
+        if not leaves.shape[1]:
+            return
+        pairs, surface = leaves[0], self._surface
+        first, stop, other_first, other_stop = (
+            self._first(row // 2, pairs, leaves[1 + row]) for row in range(4)
+        )
+        width = other_stop - other_first
+        leaf = owners_of(sizes := (stop - first) * width)
+        mine, theirs = np.divmod(np.arange(len(leaf)) - offsets_of(sizes)[leaf], width[leaf])
+        e = self._trees(0).edge(first[leaf] + mine, surface)
+        f = self._trees(1).edge(other_first[leaf] + theirs, surface)
+        pairs = pairs[leaf]
+        is_near = squared_gaps(surface.boxes(e), surface.boxes(f)) <= self._reaches[pairs] ** 2
+
+        probes = surface.probes(e[is_near], f[is_near])
+        feet, chords = surface.feet(probes.points, probes.edges)
+        order = np.argsort(probes.pairs, kind="stable")
+        pairs = pairs[is_near][probes.pairs]
+        self._narrow(pairs[order], chords[order])
+        at = np.flatnonzero(chords <= self._reaches[pairs])
+        feet, lengths = surface.measure(probes.points[at], probes.edges[at], feet[at], chords[at])
+        ends = np.stack([probes.points[at], feet], axis=1)
+        self._take(
+            pairs[at], lengths, np.where(probes.is_back[at, None, None], ends[:, ::-1], ends)
+        )
+
+    def _take(self, pairs: Array, lengths: Array, ends: Array) -> None:
+        """Of equal links the one that ends farthest west wins."""
+        known = np.unique(pairs)
+        pairs, lengths = np.append(known, pairs), np.append(self._distances[known], lengths)
+        ends = np.concatenate([self._ends[known], ends])
+        order = np.lexsort((ends[:, 1, 1], ends[:, 1, 0], lengths, pairs))
+        best = order[np.searchsorted(pairs[order], known)]
+        self._distances[known], self._ends[known] = lengths[best], ends[best]
+
+
+class Index:
+    """See `links.Index`."""
+
+    def __init__(self, targets: Targets) -> None:
+        self.targets = targets
+        self._surface = surface_of(targets.metric)
+        self._vertex_trees: dict[int, Any] = {}
+
+    def nearest(self, seekers: Seekers, count: int, with_ends: bool) -> tuple[Links, Array]:
+        tie, is_tied = self.targets.metric.tie, np.zeros(len(seekers), bool)
+        wanted = count + (seekers.own is not None)  # One of the nearest may be the seeker itself.
+        limits = np.minimum(seekers.limits, self._enough(seekers, wanted) + 2 * tie)
+        bounded = Seekers(seekers.shapes, seekers.rows, limits, seekers.own)
+        tree = self
+        if self.targets.by_edge and seekers.suit_edge_tree(self.targets, count):
+            tree = Index(self.targets.by_edge)
+        kept = [self._nothing(with_ends)]
+
+        for block in slices(len(seekers), _SEEKERS_AT_ONCE / count):
+            size, links = block.stop - block.start, self._nothing(with_ends)
+            some = bounded[block]
+            for more in tree._links(some, with_ends, partial(tree._prune, some, wanted)):
+                links = Links.join([links, more])
+                links = (links if tree is self else links.distinct()).ranked(tie)
+                links = links.first(count + 1, size)
+            ranks = np.arange(len(links)) - np.searchsorted(links.seekers, links.seekers)
+            spare = np.flatnonzero(ranks == count)
+            spare = spare[links.distances[spare] <= links.distances[spare - 1] + tie]
+            is_tied[block.start + links.seekers[spare]] = True
+            kept.append(links[ranks < count].renumbered(np.arange(block.start, block.stop)))
+        return Links.join(kept), is_tied
+
+    def within(self, seekers: Seekers, counts: Array, with_ends: bool) -> Links:
+        return Links.join([self._nothing(with_ends), *self._links(seekers, with_ends)])
+
+    def totals(self, seekers: Seekers) -> Totals:
+        """A node that lies wholly in range is taken at once, so the cost follows the range's
+        rim."""
+        sums, leasts, leaves = self._node_totals
+        shape, axes = (len(seekers), sums.shape[1]), self._surface.axes
+        totals = Totals(np.zeros(len(seekers), np.int64), np.zeros(shape), np.full(shape, np.inf))
+        starts, own = point_boxes(seekers.shapes.start(seekers.rows)), np.full(len(seekers), -1)
+        if seekers.own is not None:
+            own = np.append(leaves, -1)[seekers.own]
+
+        def add(asked: Array, low: Array, high: Array) -> None:
+            firsts, nodes = np.flatnonzero(np.diff(asked, prepend=-1)), node_of(low, high)
+            if len(at := asked[firsts]):
+                totals.counts[at] += np.add.reduceat(high - low, firsts)
+                totals.sums[at] += np.add.reduceat(sums.take(nodes, 0), firsts)
+                least = np.minimum.reduceat(leasts.take(nodes, 0), firsts)
+                totals.leasts[at] = np.minimum(totals.leasts[at], least)
+
+        def settled(nodes: Array, boxes: Array) -> Array:
+            asked, low, high = nodes
+            spans = starts.take(asked, 0) - boxes
+            farthest = np.sqrt(squares(np.maximum(spans[:, :axes], spans[:, axes:])))
+            is_in: Array = self._surface.longest(farthest) <= seekers.limits[asked]
+            lacks_own = (own[asked] < low) | (own[asked] >= high)
+            is_in &= lacks_own
+            # One member of a stack is measured for all.
+            is_stack = self.targets.is_stacked(low, high) & lacks_own & ~is_in
+            if len(at := np.flatnonzero(is_stack)):
+                firsts = self.targets.order[low[at]]
+                is_in[at] = _Pairs(seekers, asked[at], self.targets, firsts).are_in_range()
+            add(*nodes[:, is_in])
+            return is_in | is_stack
+
+        for links in self._links(seekers, False, settled):
+            add(links.seekers, leaves[links.targets], leaves[links.targets] + 1)
+        return totals
+
+    def on_grid(self, grid: Grid, window: Window, limit: float, with_feet: bool) -> Cells | None:
+        return nearest_on_grid(self, grid, window, limit, with_feet)
+
+    @cached_property
+    def _node_totals(self) -> tuple[Array, Array, Array]:
+        return self.targets.node_totals()
+
+    @cached_property
+    def _samples(self) -> Samples:
+        return Samples(self.targets)
+
+    def _surface_for(self, seekers: Seekers) -> Surface:
+        sides = seekers.shapes, self.targets.shapes
+        return surface_of(self.targets.metric, any(side.trees.boxes is not None for side in sides))
+
+    def _nothing(self, with_ends: bool) -> Links:
+        none, ends = np.zeros(0, np.int64), np.zeros((0, 2, self._surface.axes))
+        return Links(none, none, np.zeros(0), ends if with_ends else None)
+
+    def _links(
+        self, seekers: Seekers, with_ends: bool, settled: _Settled | None = None
+    ) -> Iterator[Links]:
+        """All within the limits, in runs by seeker."""
+        for asked, rows in self._candidates(seekers, settled):
+            if self.targets.leaf_edges is not None:
+                at = first_of_each_pair(asked, rows)
+                asked, rows = asked[at], rows[at]
+            if seekers.own is not None:
+                asked, rows = (both[rows != seekers.own[asked]] for both in (asked, rows))
+            links = _Pairs(seekers, asked, self.targets, rows).links()
+            yield links if with_ends else Links(links.seekers, links.targets, links.distances)
+
+    def _candidates(
+        self, seekers: Seekers, settled: _Settled | None
+    ) -> Iterator[tuple[Array, Array]]:
+        targets, extents = self.targets, seekers.shapes.extent(seekers.rows)
+        reaches, every = (
+            self._surface_for(seekers).reach(seekers.limits) ** 2,
+            np.arange(len(seekers)),
+        )
+        root = np.stack([every, 0 * every, 0 * every + len(targets.order)])
+        waiting = [root] if len(targets.order) else []
+        while waiting:
+            checkpoint()
+            nodes = waiting.pop()
+            if nodes.shape[1] > 4 * MOST_NODES:
+                waiting += [nodes[:, half] for half in reversed(halves(nodes.shape[1]))]
+                continue
+            boxes = targets.boxes.take(node_of(*nodes[1:]), 0)
+            is_open = squared_gaps(extents.take(nodes[0], 0), boxes) <= reaches[nodes[0]]
+            if self._has_capsules(seekers):
+                is_open &= self._may_meet_capsules(seekers, nodes, boxes)
+                nodes, boxes, is_open = nodes[:, is_open], boxes[is_open], is_open[is_open]
+            nodes = nodes[:, is_open & ~settled(nodes, boxes) if settled else is_open]
+            if (nodes[2] - nodes[1] == 1).all():
+                yield nodes[0], targets.order[nodes[1]]
+            else:  # A leaf waits for the others, so that all stay in the seekers' order.
+                nodes = children(nodes, 1)
+                waiting.append(nodes[:, nodes[2] > nodes[1]])
+
+    def _has_capsules(self, seekers: Seekers) -> bool:
+        return self.targets.capsules is not None or seekers.shapes.capsules is not None
+
+    def _may_meet_capsules(self, seekers: Seekers, nodes: Array, boxes: Array) -> Array:
+        rows, gaps = seekers.rows[nodes[0]], np.zeros(len(boxes))
+        if (theirs := self.targets.capsules) is not None:
+            gaps = capsules.gaps(theirs.take(node_of(*nodes[1:]), 0), seekers.shapes.extent(rows))
+        if (own := seekers.shapes.capsules) is not None:
+            gaps = np.maximum(gaps, capsules.gaps(own.take(rows, 0), boxes))
+        return gaps <= self._surface.reach(seekers.limits[nodes[0]])
+
+    def _prune(self, seekers: Seekers, wanted: int, nodes: Array, _: Array) -> Array:
+        """Return the nodes that a stack's first members beat. One more than is wanted shows a tie.
+
+        A vertex says little of how near a long line is. So where there are capsules and a seeker
+        has many nodes open, one target of each is measured, and its limit is lowered in place.
+        """
+        asked, low, high = nodes
+        if self._has_capsules(seekers):
+            at = np.flatnonzero(np.bincount(asked)[asked] > _CROWDED_NODES)
+            middles = self.targets.order[(low[at] + high[at]) // 2]
+            links = _Pairs(seekers, asked[at], self.targets, middles).links().distinct()
+            links = links[np.lexsort((links.distances, links.seekers))]
+            links = links[
+                np.arange(len(links)) - np.searchsorted(links.seekers, links.seekers) == wanted - 1
+            ]
+            _lower(seekers.limits, links.seekers, links.distances + 2 * self.targets.metric.tie)
+        return self.targets.is_stacked(low, high, wanted + 1)
+
+    def _enough(self, seekers: Seekers, wanted: int) -> Array:
+        """A distance within which each seeker has `wanted` targets, from a vertex of each."""
+        if wanted > len(self.targets.order) or not len(seekers):
+            return np.full(len(seekers), np.inf)
+        starts = seekers.shapes.start(seekers.rows)
+        is_bundled = self.targets.capsules is not None or self.targets.by_edge is not None
+        if is_bundled and wanted <= MOST_WANTED:
+            return self._samples.enough(starts, wanted)
+        if wanted not in self._vertex_trees:
+            self._vertex_trees[wanted] = self._vertex_tree(wanted)
+        return self._surface_for(seekers).longest(
+            kd_trees.query(self._vertex_trees[wanted], starts, [wanted])[0][:, 0]
+        )
+
+    def _vertex_tree(self, wanted: int) -> Any:
+        """Index every vertex if one target is wanted, and otherwise the first of each target."""
+        shapes = self.targets.shapes
+        if wanted == 1 and shapes.trees.boxes is not None:
+            points = shapes.trees.edges[:, 0]
+        else:
+            points = shapes.start(self.targets.order)
+        return kd_trees.without_stacks(points, wanted)
+
+
+class Solver(Answerer):
+    INDEX = Index

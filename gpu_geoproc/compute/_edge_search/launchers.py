@@ -1,0 +1,175 @@
+"""The searches by kernel."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ...runtime.kernels import device
+from .._arrays import Array, morton_order, offsets_of, owners_of
+from ..grid import Grid, Window
+from .links import Answerer, Cells, Links, Seekers, Totals
+from .shapes import EdgeTrees, Shapes, Targets
+from .surfaces import surface_of
+
+_PROGRAM = device.Program(__file__)
+_CELLS = device.Program(__file__, "cells.cu")
+_POINT_COST, _ANY_COST = 20_000, 1e6
+
+
+def _upload(array: Array | None) -> device.Array:
+    return None if array is None else device.upload(array)
+
+
+def _trees_struct(trees: EdgeTrees | None) -> device.Struct:
+    names = ("edges", "boxes", "edge_starts", "leaf_starts")
+    return device.Struct(**{name: _upload(getattr(trees, name, None)) for name in names})
+
+
+def _shapes_struct(shapes: Shapes) -> device.Struct:
+    areas, trees = shapes.areas, _trees_struct(shapes.trees)
+    is_plain = shapes.anchor_places is shapes.trees.edges
+    places = trees.fields["edges"] if is_plain else _upload(shapes.anchor_places)
+    return device.Struct(
+        trees=trees,
+        extents=_upload(shapes.extents),
+        capsules=_upload(shapes.capsules),
+        areas=device.Struct(
+            trees=_trees_struct(areas.trees if areas else None),
+            paths=_upload(areas.paths if areas else None),
+            lap=areas.lap if areas else 0,
+            winding_mask=areas.winding_mask if areas else 0,
+        ),
+        anchor_starts=_upload(shapes.anchor_starts),
+        anchors=places if shapes.anchors is shapes.anchor_places else _upload(shapes.anchors),
+        anchor_places=places,
+    )
+
+
+def _index_struct(targets: Targets, shapes: device.Struct) -> device.Struct:
+    return device.Struct(
+        shapes=shapes,
+        order=device.upload(targets.order),
+        boxes=device.upload(targets.boxes),
+        capsules=_upload(targets.capsules),
+        stacks=_upload(targets.stacks),
+        leaf_edges=_upload(targets.leaf_edges),
+        count=len(targets.order),
+    )
+
+
+class Index:
+    """The twin of `cpu.Index`."""
+
+    def __init__(self, targets: Targets) -> None:
+        self.targets = targets
+        self._axes = surface_of(targets.metric).axes
+        shape = targets.metric.surface
+        self._ellipsoid = device.Struct(a=0 if targets.metric.is_planar else shape.a, f=shape.f)
+        shapes = _shapes_struct(targets.shapes)
+        self._index = _index_struct(targets, shapes)
+        self._finest = _index_struct(targets.by_edge, shapes) if targets.by_edge else self._index
+
+    def nearest(self, seekers: Seekers, count: int, with_ends: bool) -> tuple[Links, Array]:
+        out, is_tied = (
+            self._link_rows(count * len(seekers), with_ends),
+            device.empty(len(seekers), bool),
+        )
+        cost = _POINT_COST * count if seekers.shapes.extents is None else _ANY_COST
+        index = self._finest if seekers.suit_edge_tree(self.targets, count) else self._index
+        asked = {"index": index, "count": count, "tie": self.targets.metric.tie}
+        self._launch("nearest_shapes", seekers, cost, **asked, out=out, is_tied=is_tied)
+        return self._links(np.arange(len(seekers)).repeat(count), out), device.download(is_tied)
+
+    def within(self, seekers: Seekers, counts: Array, with_ends: bool) -> Links:
+        offsets = offsets_of(counts)
+        out = self._link_rows(int(offsets[-1]), with_ends)
+        self._launch("shapes_within", seekers, _ANY_COST, offsets=device.upload(offsets), out=out)
+        return self._links(owners_of(counts), out)
+
+    def totals(self, seekers: Seekers) -> Totals:
+        shape = len(seekers), 0 if self.targets.values is None else 2 * self.targets.values.shape[1]
+        found = {
+            "counts": device.empty(len(seekers), np.int64),
+            "sums": device.empty(shape),
+            "leasts": device.empty(shape),
+        }
+        self._launch("total_shapes", seekers, _ANY_COST / 8, totals=self._node_totals, **found)
+        return Totals(*map(device.download, found.values()))
+
+    def on_grid(self, grid: Grid, window: Window, limit: float, with_feet: bool) -> Cells:
+        x0, x_by_column, x_by_row, y0, y_by_column, y_by_row = grid.transform
+        distances, targets = device.empty(window.shape), device.empty(window.shape, np.int64)
+        rows, columns = window.shape
+        feet = device.zeros((rows, columns, 2)) if with_feet else None
+        tile = device.Struct(
+            x0=x0,
+            y0=y0,
+            x_by_column=x_by_column,
+            y_by_column=y_by_column,
+            x_by_row=x_by_row,
+            y_by_row=y_by_row,
+            top=window.top,
+            left=window.left,
+            rows=rows,
+            columns=columns,
+            limit=limit,
+            tie=self.targets.metric.tie,
+            distances=distances,
+            targets=targets,
+            feet=feet,
+        )
+        self._fill(tile, rows, columns)
+        found = device.download(distances), device.download(targets)
+        return Cells(*found, None if feet is None else device.download(feet))
+
+    def _fill(self, tile: device.Struct, rows: int, columns: int) -> None:
+        cells = -(-rows // 4) * -(-columns // 8) * 32
+        _CELLS.launch("nearest_to_cells", cells, index=self._finest, tile=tile, cost=_POINT_COST)
+
+    @cached_property
+    def _node_totals(self) -> device.Struct:
+        sums, leasts, places = self.targets.node_totals()
+        has_values = sums.shape[1] > 0
+        return device.Struct(
+            sums=_upload(sums if has_values else None),
+            leasts=_upload(leasts if has_values else None),
+            places=device.upload(places),
+            width=sums.shape[1],
+        )
+
+    def _launch(self, kernel: str, seekers: Seekers, cost: float, **arguments: Any) -> None:
+        if not len(seekers):
+            return
+        struct = device.Struct(
+            shapes=_shapes_struct(seekers.shapes),
+            rows=device.upload(seekers.rows),
+            order=device.upload(morton_order(seekers.shapes.start(seekers.rows))),
+            limits=device.upload(seekers.limits),
+            own=_upload(seekers.own),
+            scatter=device.scatter(len(seekers)),
+        )
+        arguments = {
+            "ellipsoid": self._ellipsoid,
+            "index": self._index,
+            "seekers": struct,
+        } | arguments
+        _PROGRAM.launch(kernel, len(seekers), cost=cost, block=64, **arguments)
+
+    def _link_rows(self, count: int, with_ends: bool) -> device.Struct:
+        return device.Struct(
+            targets=device.empty(count, np.int64),
+            distances=device.empty(count),
+            ends=device.empty((count, 2, self._axes)) if with_ends else None,
+        )
+
+    def _links(self, seekers: Array, out: device.Struct) -> Links:
+        arrays = (device.download(array) for array in out.fields.values() if array is not None)
+        links = Links(seekers, *arrays)
+        return links if links.targets.min(initial=0) >= 0 else links[links.targets >= 0]
+
+
+class Solver(Answerer):
+    INDEX = Index

@@ -1,0 +1,129 @@
+"""Geometries as runs of vertices: points, lines and rings."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .._arrays import Array, offsets_of, owners_of, ranges
+from ..geodesy.curves import Curves
+from ..wkb import LINESTRING, POINT, POLYGON, Wkb
+from .trees import hilbert_keys
+
+OPEN, SHELL, HOLE = range(3)
+
+
+@dataclass(frozen=True)
+class Paths:
+    """Path i has the next sizes[i] points, at least two: a point is given twice. The paths of a
+    geometry follow each other, and neighbours in that order lie close together."""
+
+    points: Array
+    sizes: Array
+    rows: Array
+    roles: Array
+    count: int
+    """Of rows, with those that have no path."""
+
+    @classmethod
+    def of(cls, geometries: Wkb) -> Paths:
+        """Shells run anticlockwise and holes clockwise."""
+        points, sizes, rows, roles = _parsed(geometries)
+        if (sizes < 2).any():
+            points = points.repeat(1 + (sizes == 1).repeat(sizes), axis=0)
+            rows, roles, sizes = rows[sizes > 0], roles[sizes > 0], sizes[sizes > 0].clip(2)
+        return cls(points, sizes, rows, roles, len(geometries)).in_order()._oriented()
+
+    @cached_property
+    def offsets(self) -> Array:
+        return offsets_of(self.sizes)
+
+    @property
+    def curves(self) -> Curves:
+        return Curves(self.points, owners_of(self.sizes))
+
+    @property
+    def edge_starts(self) -> Array:
+        """The points that have a next one."""
+        has_next = np.ones(len(self.points), bool)
+        has_next[self.offsets[1:] - 1] = False
+        return np.flatnonzero(has_next)
+
+    def __getitem__(self, paths: Array) -> Paths:
+        sizes = self.sizes[paths]
+        points = self.points.take(ranges(self.offsets[:-1][paths], sizes), axis=0)
+        return Paths(points, sizes, self.rows[paths], self.roles[paths], self.count)
+
+    def in_order(self) -> Paths:
+        if (np.diff(self.rows) > 0).all():
+            return self
+        firsts = np.nan_to_num(self.points[self.offsets[:-1]], posinf=0, neginf=0)
+        return self[np.lexsort((hilbert_keys(firsts), self.rows))]
+
+    def _oriented(self) -> Paths:
+        if not self.roles.any():
+            return self
+        starts, path = self.offsets[:-1], owners_of(self.sizes)
+        with np.errstate(invalid="ignore", over="ignore"):
+            x, y = (self.points - self.points[starts][path]).T
+            # Each path starts at 0, so the step from one to the next adds nothing.
+            areas = np.add.reduceat(np.append(x[:-1] * y[1:] - x[1:] * y[:-1], 0), starts)
+        is_backwards = np.where(self.roles == SHELL, areas < 0, (self.roles == HOLE) & (areas > 0))
+        order = np.arange(len(path))
+        order = np.where(is_backwards[path], (2 * starts + self.sizes - 1)[path] - order, order)
+        return Paths(self.points.take(order, axis=0), self.sizes, self.rows, self.roles, self.count)
+
+
+def _parsed(geometries: Wkb) -> tuple[Array, Array, Array, Array]:
+    """Every path's points, size, row and role. Rows of one plain path need no Shapely."""
+    rows, starts, sizes, roles = _single_paths(geometries)
+    # The coordinates of all rows, without the bytes between them.
+    bounds = np.stack([starts, starts + 16 * sizes], axis=1).ravel()
+    lengths = np.diff(bounds, prepend=0, append=len(geometries.data))
+    is_coordinate = (np.arange(len(lengths)) % 2 == 1).repeat(lengths)
+    plain = geometries.data[is_coordinate].view("<f8").reshape(-1, 2), sizes, rows, roles
+
+    is_other = geometries.sizes > 0
+    is_other[rows] = False
+    if not is_other.any():
+        return plain
+    others = np.flatnonzero(is_other)
+    points, sizes, rows, roles = _by_shapely(geometries[others])
+    rest = points, sizes, others[rows], roles
+    points, sizes, rows, roles = map(np.concatenate, zip(plain, rest, strict=True))
+    return points, sizes, rows, roles
+
+
+def _single_paths(geometries: Wkb) -> tuple[Array, Array, Array, Array]:
+    """The rows that are one two-dimensional point, line or ring, alone or as the only part; and
+    for each its first coordinate's byte, its vertices and its role."""
+    rows = np.flatnonzero(geometries.sizes >= 21)
+    data, starts, ends = geometries.data, geometries.offsets[rows], geometries.offsets[rows + 1]
+    words = np.ndarray(max(len(data) - 3, 0), "<u4", np.ascontiguousarray(data), 0, 1)
+    is_wrapped = (words[starts + 1] > POLYGON) & (words[starts + 1] <= 2 * POLYGON)
+    is_plain = (data[starts] == 1) & (~is_wrapped | (words[starts + 5] == 1))
+    starts = starts + 9 * is_wrapped
+    kinds = words[starts + 1]
+    is_plain &= (data[starts] == 1) & (kinds >= POINT) & (kinds <= POLYGON)
+    is_plain &= (kinds != POLYGON) | (words[starts + 5] == 1)
+    starts = starts + 5 + 4 * (kinds >= LINESTRING) + 4 * (kinds == POLYGON)
+    counts = np.where(kinds == POINT, 1, words[np.minimum(starts, ends) - 4].astype(np.int64))
+    is_plain &= (counts > 0) & (ends - starts == 16 * counts)
+    roles = np.where(kinds == POLYGON, SHELL, OPEN)
+    return rows[is_plain], starts[is_plain], (ends - starts)[is_plain] // 16, roles[is_plain]
+
+
+def _by_shapely(geometries: Wkb) -> tuple[Array, Array, Array, Array]:
+    import shapely
+
+    from .._geometry.polygons import simple_paths
+    from .._geometry.tidy import readable
+
+    with np.errstate(invalid="ignore"):
+        paths, rows, polygon = simple_paths(readable(geometries))
+    ring_roles = np.where(np.diff(polygon, prepend=-1) > 0, SHELL, HOLE)
+    roles = np.append(np.full(len(paths) - len(polygon), OPEN), ring_roles)
+    sizes = shapely.get_num_coordinates(paths).astype(np.int64)
+    return shapely.get_coordinates(paths), sizes, rows, roles

@@ -1,0 +1,83 @@
+"""What the families that search among edges share of their planning."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...runtime.job import Job
+from ...runtime.work import Work
+from .. import wkb
+from .._arguments.inputs import as_coordinates, as_shapes, holds_geometries, unwrapped
+from .._arrays import as_floats, as_points, masked_rows
+from .._point_search import kernel_cost
+from ..geodesy import Metric
+from . import compiled, cpu, launchers
+from .placement import Placement
+from .shapes import Targets
+
+_COMPILED_GAIN = 12
+
+
+def search_seconds(metric: Metric) -> float:
+    """About what one point's search takes on one core in NumPy."""
+    return 2e-5 if metric.is_planar else 6e-5
+
+
+def choose_backend(
+    job: Job,
+    metric: Metric,
+    searches: float,
+    writing_seconds: float = 0,
+    most_threads: int | None = None,
+) -> None:
+    seconds = searches * search_seconds(metric)
+    job.choose_backend(
+        seconds,
+        writing_seconds=writing_seconds,
+        most_threads=most_threads,
+        calls="short",
+        may_travel=True,
+        cost=kernel_cost(metric, searches, 0, seconds / _COMPILED_GAIN),
+    )
+
+
+def work_on(job: Job, *targets: Targets) -> Work[Any, Any]:
+    """Its pieces are `Question`s."""
+    # NumPy steps lie on both sides of each search, so a card's threads need pieces in waiting too.
+    queue = 2 if job.on_gpu else job.profile.queue
+    return Work(
+        targets, numpy=cpu.Solver, gpu=launchers.Solver, compiled=compiled.Solver, queue=queue
+    )
+
+
+def as_geometries(given: ArrayLike | wkb.Wkb, what: str) -> wkb.Wkb:
+    """From Shapely geometries or (n, 2) coordinates. A masked or NaN row has no geometry."""
+    if isinstance(given, wkb.Wkb):
+        return given
+    array = unwrapped(given, what)
+    if not holds_geometries(array):
+        points = as_coordinates(array, what)
+        is_present = ~masked_rows(len(points), points)
+        return wkb.from_points(as_points(as_floats(points, 0), what)[is_present]).spread(is_present)
+    import shapely
+
+    from .._geometry.polygons import to_wkb
+
+    shapes = as_shapes(array, what)
+    as_points(shapely.get_coordinates(shapes), what)
+    return to_wkb(shapes)
+
+
+def plain_placement(metric: Metric) -> Placement:
+    """For coordinates that are the metric's own."""
+    if metric.is_planar:
+        return Placement(unit=metric.unit)
+    return Placement(lambda points: _checked(points, metric), lap=360)
+
+
+def _checked(points: Any, metric: Metric) -> Any:
+    metric.points(points[~np.isnan(points[:, 0])], "geometries")
+    return points

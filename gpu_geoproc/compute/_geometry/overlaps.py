@@ -1,0 +1,56 @@
+"""Estimates from a sample how many boxes overlap, which is what GEOS and a tree search pay for.
+
+A box is its low corner followed by minus its high corner.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from .._arrays import Array
+from ..geodesy.curves import Curves
+
+_MOST_SAMPLED_EDGES = 4000
+
+
+def sampled(count: int, size: int) -> Array:
+    """Return the numbers of at most `size` of so many items. They are the same in every run."""
+    return np.random.default_rng(0).choice(count, min(count, size), replace=False)
+
+
+def touching(first: Array, second: Array) -> Array:
+    """Return for each of the first boxes which of the second ones it meets."""
+    axes, meets = first.shape[1] // 2, np.ones((len(first), len(second)), bool)
+    for side in range(2 * axes):
+        meets &= first[:, side, None] <= -second[:, side - axes]
+    return meets
+
+
+def overlapping_pairs(sample: Array, count: int, share: float = 1) -> float:
+    """Estimate the pairs among `count` boxes like these. With a `share` below 1, the boxes that
+    meet the most others are left out."""
+    meets = touching(sample, sample)
+    np.fill_diagonal(meets, False)
+    usual = np.argsort(meets.sum(axis=0))[: int(len(sample) * share)]
+    return float(meets[np.ix_(usual, usual)].mean()) * count**2 / 2
+
+
+def boxes_of_edges(edges: Array) -> Array:
+    return np.hstack([edges.min(axis=1), -edges.max(axis=1)])
+
+
+def overlapping_edges(curves: Curves) -> float:
+    """Estimate the pairs of edges whose boxes overlap. In a spiky polygon that is most pairs."""
+    edges = curves.edges
+    size = min(math.isqrt(len(edges)), _MOST_SAMPLED_EDGES)
+    if size < 2:
+        return 0
+    some = curves.points[edges[sampled(len(edges), size), None] + [0, 1]]
+    return overlapping_pairs(boxes_of_edges(some), len(edges))
+
+
+def roughly(estimate: float) -> str:
+    """Write an estimate with two significant digits, for a message."""
+    return f"{float(f'{estimate:.2g}'):,.0f}"

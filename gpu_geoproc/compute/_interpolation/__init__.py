@@ -1,0 +1,1 @@
+"""The samples and targets that IDW, kriging and the heat map share."""

@@ -1,0 +1,141 @@
+"""Where a surface is computed: the cells of a grid, or a list of points."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...runtime.errors import InputError
+from ...runtime.job import Job
+from ...runtime.work import Piece
+from .._arrays import Array, bounds_of, halves, slices
+from .._raster.tiling import tiles
+from ..geodesy import Frame, Metric
+from ..grid import Grid, Window
+from .samples import as_places
+
+
+@dataclass(frozen=True)
+class Tile(Piece):
+    window: Window
+
+    @property
+    def size(self) -> float:
+        return self.window.cells
+
+    def split(self) -> list[Tile]:
+        return list(map(Tile, self.window.quarters())) if self.window.cells > 32**2 else []
+
+
+@dataclass(frozen=True)
+class PointBlock(Piece):
+    numbers: Array
+    points: Array
+
+    @property
+    def size(self) -> float:
+        return len(self.points)
+
+    def split(self) -> list[PointBlock]:
+        return [
+            PointBlock(self.numbers[rows], self.points[rows]) for rows in halves(len(self.points))
+        ]
+
+
+@dataclass(frozen=True)
+class Sites:
+    """Where a piece's targets are. Each array broadcasts to `shape`; points are one row."""
+
+    map_x: Array
+    map_y: Array
+    x: Array
+    y: Array
+    """In the metric's coordinates, and NaN off the Earth."""
+    own: Array | None = None
+    """For points, the sample that each must not use."""
+
+    @classmethod
+    def at(cls, x: Array, y: Array, metric: Metric, frame: Frame) -> Sites:
+        if metric.is_planar:
+            return cls(x, y, x, y)
+        lon, lat = frame.locate(x, y)
+        return cls(x, y, lon, np.where(np.abs(lat) <= 90 + 1e-9, lat.clip(-90, 90), np.nan))
+
+    @classmethod
+    def of(cls, piece: Tile | PointBlock, grid: Grid | None, metric: Metric, frame: Frame) -> Sites:
+        if isinstance(piece, PointBlock):
+            x, y = np.ascontiguousarray(piece.points.T)[:, None]
+        elif grid is None:
+            raise InputError("Cells need a grid.")
+        else:
+            x, y = grid.centres(*piece.window.indexes())
+        return cls.at(x, y, metric, frame)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return np.broadcast_shapes(self.map_x.shape, self.map_y.shape)
+
+
+def located(on_map: Array, metric: Metric, frame: Frame, what: str) -> Array:
+    """Points of the map in the metric's coordinates."""
+    return on_map if metric.is_planar else metric.points(frame.to_lonlat(on_map), what)
+
+
+def cell_length(grid: Grid, metric: Metric, frame: Frame) -> float:
+    """About the side of the grid's middle cell, in the metric's units. NaN off the Earth."""
+    steps = np.array([-0.5, 0.5])
+    sites = Sites.at(
+        *grid.centres(grid.rows // 2 + steps, grid.columns // 2 + steps), metric, frame
+    )
+    with np.errstate(invalid="ignore"):
+        return (
+            float(metric.distance(sites.x[:1], sites.y[:1], sites.x[1:], sites.y[1:])[0]) / 2**0.5
+        )
+
+
+def require_north_up(grid: Grid | None) -> None:
+    if grid and grid.is_rotated:
+        raise InputError("The grid is rotated. Use a north-up raster as the reference.")
+
+
+def warn_if_astray(surface: Array, grid: Grid, points: ArrayLike, job: Job) -> None:
+    """A grid made from bare bounds has no CRS, so nothing else shows that it is on another map."""
+    if np.isnan(np.fmax.reduce(surface, None)):
+        job.monitor.warn(
+            "No cell has a value. Check that the grid is on the points' map, and any radius, which "
+            "is in metres if that map is in degrees."
+        )
+        return
+    places, is_placed = as_places(points, "points")
+    (low, high), (start, stop) = np.reshape([bounds_of(places[is_placed]), grid.bounds], (2, 2, 2))
+    gap, size = np.max([start - high, low - stop]), np.max([high - low, stop - start])
+    if gap > max(10 * size, 360):  # Longitudes may differ by a lap.
+        job.monitor.warn("The grid lies far from all the points. Check that it is on their map.")
+
+
+def warn_of_gaps(estimates: Array, job: Job) -> None:
+    """Count the targets that lack an estimate. `estimates` has a row for each."""
+    if missing := np.isnan(estimates).any(axis=tuple(range(1, estimates.ndim))).sum():
+        job.monitor.warn(
+            f"{missing:,} point(s) have no estimate: no place, or too few samples in reach."
+        )
+
+
+def grid_tiles(
+    grid: Grid, bytes_each: float, job: Job, most_cells: float = np.inf
+) -> Iterator[Tile]:
+    """That fit the budget, and leave no worker idle."""
+    most_cells = min(most_cells, job.profile.tile_side**2)
+    if job.profile.has_thread_per_item:
+        most_cells = min(most_cells, max(4 * job.share_of(grid.window.cells) - 1, 128**2))
+    windows = tiles(grid.window, job.piece_memory, bytes_each, most_cells=most_cells, least=1)
+    return map(Tile, windows)
+
+
+def point_blocks(places: Array, order: Array, bytes_each: float, job: Job) -> Iterator[PointBlock]:
+    """The places whose indexes are in `order`."""
+    most = min(job.piece_memory / bytes_each, max(256, job.share_of(len(order))))
+    return (PointBlock(order[rows], places[order[rows]]) for rows in slices(len(order), most))

@@ -1,0 +1,60 @@
+"""Exact neighbour searches in any metric, for the distance matrix and IDW.
+
+Both indexes search a Euclidean space (`Metric.embed`), in which `Metric.reach` bounds how far away
+a true neighbour can be. Candidates inside that bound are then measured in the real metric.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...runtime.costs import KernelCost
+from ...runtime.errors import InputError
+from .._arrays import Array
+from ..geodesy import Metric
+
+
+@dataclass(frozen=True)
+class Neighbourhood:
+    """The `count` nearest (0 for all) among those within `limit`, and any tied with the last."""
+
+    count: int = 0
+    limit: float = math.inf
+
+    @classmethod
+    def of(cls, count: int, limit: float | None, available: int) -> Neighbourhood:
+        if count < 0:
+            raise InputError(f"The number of neighbours is {count}. Give 1 or more, or 0 for all.")
+        if limit is not None and not limit >= 0:
+            raise InputError(f"The distance limit is {limit:g}. Give 0 or more, or leave it unset.")
+        return cls(
+            int(count) if count < available else 0, math.inf if limit is None else float(limit)
+        )
+
+    @property
+    def is_everything(self) -> bool:
+        return not self.count and self.limit == math.inf
+
+
+def own_targets(own: ArrayLike, inputs: int, targets: int) -> Array:
+    """For each input, the index of the target that is the input itself, or -1."""
+    indexes = np.asarray(own, np.int64)
+    if indexes.shape != (inputs,) or (indexes >= targets).any():
+        raise InputError(
+            f"`own` must hold one target index for each input: {inputs:,} numbers under "
+            f"{targets:,}, with -1 for none."
+        )
+    return indexes.clip(-1)
+
+
+def kernel_cost(
+    metric: Metric, searches: float, pairs: float, compiled: float | None
+) -> KernelCost:
+    """Of searches of the tree that measure so many pairs. `compiled` is their seconds on a CPU."""
+    each_search, each_pair = (6e4, 100) if metric.is_planar else (4e5, 2300)
+    share = 0.2 if metric.is_planar else 0.45
+    return KernelCost(compiled, each_search * searches + each_pair * pairs, share)

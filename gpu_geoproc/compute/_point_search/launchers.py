@@ -1,0 +1,66 @@
+"""A bounding-box tree on the device. Items are sorted along a Z curve and halved by count, so it
+stays balanced however they cluster."""
+
+from __future__ import annotations
+
+from ...runtime.kernels import device
+from .._arrays import Array, morton_scale
+from ..geodesy import Metric
+from ..geodesy.launchers import metric_struct, pair_cost
+from . import Neighbourhood
+
+_PROGRAM = device.Program(__file__)
+_LEAF_ITEMS = 8  # LEAF_ITEMS in tree.cuh
+_LOCAL_HEAP = 32  # LOCAL_HEAP in tree.cuh
+
+
+def z_order(points: Array, on_device: device.Array, stride: int = 1) -> device.Array:
+    """The twin of `arrays.morton_order`, for every `stride`-th point of `on_device`."""
+    codes = device.empty(len(points), "u8")
+    xmin, ymin, scale = morton_scale(points)
+    _PROGRAM.launch(
+        "morton_codes",
+        len(points),
+        points=on_device,
+        stride=stride,
+        xmin=xmin,
+        ymin=ymin,
+        scale=scale,
+        codes=codes,
+    )
+    return device.argsort(codes)
+
+
+def build_tree(metric: Metric, items: Array) -> device.Struct:
+    """Indexes (n, v, 2) items of v vertices each: points, or the ends of segments."""
+    count, vertices = items.shape[:2]
+    on_device = device.upload(items)
+    order = z_order(items[:, 0], on_device, vertices)
+    leaves = 1 << max(0, (-(-count // _LEAF_ITEMS) - 1).bit_length())
+    places, boxes = device.empty((count * vertices, 6)), device.empty((2 * leaves, 6))
+    tree = device.Struct(places=places, order=order, boxes=boxes, count=count, leaves=leaves)
+    _PROGRAM.launch(
+        "fill_leaves",
+        leaves,
+        tree=tree,
+        metric=metric_struct(metric),
+        items=on_device,
+        vertices=vertices,
+    )
+    level = leaves // 2
+    while level:
+        _PROGRAM.launch("join_boxes", level, boxes=boxes, level=level)
+        level //= 2
+    return tree
+
+
+def search_cost(metric: Metric, most_visited: int) -> float:
+    """Operations for one query. A radius may hold every point, and barriers may hide them all."""
+    return most_visited * (pair_cost(metric) + 500)
+
+
+def search_struct(neighbourhood: Neighbourhood, queries: int) -> device.Struct:
+    heaps = (
+        device.empty((queries, neighbourhood.count)) if neighbourhood.count > _LOCAL_HEAP else None
+    )
+    return device.Struct(count=neighbourhood.count, limit=neighbourhood.limit, heaps=heaps)

@@ -1,0 +1,131 @@
+"""Distances and directions between the cells of a DEM. The twin of ground.cuh."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._arrays import Array
+from ..geodesy import Ellipsoid, sincos_degrees
+from ..grid import Window
+
+Eyes = Any
+"""Records of `observers.EYE`: one, or an array that broadcasts against the cells."""
+
+
+class Gathered(dict[str, Array]):
+    """eyes[rows], fetching only the fields that are used."""
+
+    def __init__(self, eyes: Array, rows: Array) -> None:
+        self._eyes, self._rows = eyes, rows
+
+    def __missing__(self, field: str) -> Array:
+        return self.setdefault(field, self._eyes[field][self._rows])
+
+
+def lowered(heights: Array, ground: Ground, eye: Eyes, rows: Array, columns: Array) -> Array:
+    """Heights above the eye, after curvature."""
+    relative = np.subtract(heights, eye["elevation"], dtype=np.float64, order="C")
+    if np.any(eye["curvature"]):
+        drop = ground.squared_distances(eye, rows, columns)
+        drop *= eye["curvature"]
+        relative -= drop
+    return relative
+
+
+@dataclass(frozen=True)
+class Ground:
+    """Cells of a fixed size in metres; or, with `latitudes`, cells `width` degrees of longitude
+    wide whose rows lie at those latitudes."""
+
+    ellipsoid: Ellipsoid
+    width: float
+    height: float = 0.0
+    latitudes: Array | None = None
+
+    @cached_property
+    def meridian(self) -> Array:
+        """For each row, metres from the Earth's axis and above the equator's plane."""
+        sin, cos = self.ellipsoid.reduced(np.asarray(self.latitudes))
+        return np.stack([self.ellipsoid.a * cos, self.ellipsoid.b * sin])
+
+    def on_meridian(self, rows: Array) -> tuple[Array, Array]:
+        if rows.dtype.kind == "i":
+            return self.meridian[0, rows], self.meridian[1, rows]
+        numbers = np.arange(self.meridian.shape[1])
+        return np.interp(rows, numbers, self.meridian[0]), np.interp(
+            rows, numbers, self.meridian[1]
+        )
+
+    def rows_at(self, latitudes: Array) -> Array:
+        """Fractional row numbers, which run on beyond the first and the last row."""
+        known = np.asarray(self.latitudes)
+        if len(known) == 1:
+            return (known[0] - latitudes) / abs(self.width)
+        rows = np.r_[-1e6, np.arange(len(known)), len(known) - 1 + 1e6]
+        before, after = known[[0, -1]] + 1e6 * (known[[0, -1]] - known[[1, -2]])
+        known, sign = np.r_[before, known, after], np.sign(after - before)
+        return np.interp(sign * latitudes, sign * known, rows)
+
+    def cell_sizes(self, rows: Array) -> tuple[Array, Array]:
+        """Width and height in metres."""
+        if self.latitudes is None:
+            return np.full(rows.shape, self.width), np.full(rows.shape, self.height)
+        widths = self.meridian[0] * np.radians(abs(self.width))
+        if len(widths) == 1:
+            return widths[rows], widths[rows]
+        steps = np.abs(np.radians(np.gradient(self.latitudes)))
+        return widths[rows], (steps * self.ellipsoid.radii(self.latitudes)[0])[rows]
+
+    def cell_areas(self, window: Window) -> Array:
+        """Square metres, for each of the window's rows."""
+        return np.multiply(*self.cell_sizes(np.arange(window.top, window.bottom)))
+
+    def squared_distances(self, eye: Eyes, rows: Array, columns: Array) -> Array:
+        """On the ellipsoid this is the chord, bent by the curvature in its direction. That matches
+        the geodesic to 2 cm at 300 km, and takes a few multiplications."""
+        if self.latitudes is None:
+            return ((rows - eye["row"]) * self.height) ** 2 + (
+                (columns - eye["column"]) * self.width
+            ) ** 2
+        axis, z = self.on_meridian(rows)
+        along = (axis - eye["axis"]) ** 2 + (z - eye["z"]) ** 2
+        across = (
+            4
+            * axis
+            * eye["axis"]
+            * np.sin((columns - eye["column"]) * np.radians(self.width / 2)) ** 2
+        )
+        chord = along + across
+        bend = (along / eye["meridian_radius"] + across / eye["normal_radius"]) ** 2 / np.maximum(
+            chord, 1e-300
+        )
+        return chord * (1 + bend * (1 / 12 + bend * (1 / 90 + bend * (1 / 560))))
+
+    def azimuths(self, eye: Eyes, rows: Array, columns: Array) -> Array:
+        """Degrees clockwise from true north."""
+        across, down = columns - eye["column"], rows - eye["row"]
+        if self.latitudes is None:
+            east = across * eye["east_per_column"] + down * eye["east_per_row"]
+            north = across * eye["north_per_column"] + down * eye["north_per_row"]
+        else:
+            (axis, z), (sin, cos) = self.on_meridian(rows), sincos_degrees(across * self.width)
+            east = axis * sin
+            north = eye["cos_latitude"] * (z - eye["z"]) - eye["sin_latitude"] * (
+                axis * cos - eye["axis"]
+            )
+        return np.degrees(np.arctan2(east, north))
+
+    def straight_range(self, rows: Array) -> float:
+        """Metres up to which a line that is straight on the grid keeps within a cell of the
+        geodesic, for eyes in these rows."""
+        if self.latitudes is None:
+            return np.inf
+        cell = np.minimum(*self.cell_sizes(rows))
+        bend = 1.1 * np.tan(np.radians(np.abs(self.latitudes[rows]))) / self.ellipsoid.a
+        # Away from the eye the latitude changes too, which limits the range near the equator.
+        drift = np.cbrt(8 * cell * self.ellipsoid.a**2)
+        return float((1 / np.hypot(np.sqrt(bend / (8 * cell)), 1 / drift)).min())

@@ -1,0 +1,1 @@
+"""Observers, sight lines and the viewshed solver, which the other visibility folders build on."""

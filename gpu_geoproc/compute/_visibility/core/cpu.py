@@ -1,0 +1,169 @@
+"""The visibility solvers in NumPy."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ....runtime.progress import checkpoint
+from ..._arrays import Array, weighted_slices
+from ..._raster.ground import Eyes, Ground, lowered
+from ...grid import Window
+from ..terrain.patch import TOLERANCE, Patch
+from .bitmaps import packed, words_of
+from .crossings import HeldLines, crossings
+from .observers import range_of
+from .pieces import (
+    ANGLE_SLACK,
+    LIMIT_SLACK,
+    SWEPT_CELLS,
+    Question,
+    Tally,
+    Views,
+    cells_in_range,
+)
+from .sweep import sweep
+
+_BLOCK = 60_000
+
+Bitmap = tuple[Window, Array]
+"""A window and its table of words."""
+
+
+class Viewer:
+    def __init__(self, question: Question) -> None:
+        self._ground, self._output, self._wants_areas = (
+            question.ground,
+            question.output,
+            question.wants_areas,
+        )
+
+    def __call__(self, views: Views, seen: Sequence[Bitmap] = ()) -> tuple[Tally, Array]:
+        """`seen` has a bitmap for each eye, or none, which gains the cells that it sees."""
+        total, areas = Tally.empty(views.window, self._output), np.zeros(len(views.eyes))
+        cells = cells_in_range(views.eyes, views.window)
+        present, margin = np.flatnonzero(cells), int(self._output == "horizon")
+        for batch in weighted_slices(cells[present] + 10_000, SWEPT_CELLS):
+            eyes = views.eyes[present[batch]]
+            swept = [views.window.grown(margin, margin) & range_of(eye) for eye in eyes]
+            results = sweep(views.patch, self._ground, eyes, swept, self._output == "height")
+            for number, *view in zip(present[batch], eyes, swept, results, strict=True):
+                areas[number] = self._add(total, views, seen[number] if seen else None, *view)
+        return total, areas
+
+    def _add(
+        self,
+        total: Tally,
+        views: Views,
+        seen: Bitmap | None,
+        eye: Eyes,
+        swept: Window,
+        result: Array,
+    ) -> float:
+        """Adds one observer's view to the total, and returns its area."""
+        output, area, window, patch = self._output, 0.0, swept & total.window, views.patch
+        for strip in window.tiles(max(8, _BLOCK // window.shape[1]), window.shape[1]):
+            checkpoint()
+            around = strip.grown(1, 1) & swept if output == "horizon" else strip
+            found = result[around.within(swept)]
+            covered, visible, angles = self._judge(patch, eye, around, found)
+            is_hidden = covered
+            if output == "horizon":
+                is_hidden = covered & ~found & ~patch.is_void(*around.indexes())
+            if patch.masks:
+                covered = covered & patch.has_target(around, eye["target_height"])
+                visible &= covered
+            values = {"angle": angles, "height": found, "nearest": eye["number"]}.get(
+                output, visible
+            )
+            if output == "horizon":
+                values = visible & _outward(is_hidden, eye, around)
+                values, covered, visible = (
+                    a[strip.within(around)] for a in (values, covered, visible)
+                )
+            if views.inside is not None:
+                inside = views.inside[strip.within(views.window)]
+                covered, visible = covered & inside, visible & inside
+            if seen:
+                seen[1][words_of(strip, seen[0])] |= packed(visible, strip)
+
+            cells = np.full(strip.shape, np.nan, np.float32)
+            np.copyto(
+                cells,
+                values,
+                where=visible if output in ("angle", "nearest") else covered,
+                casting="unsafe",
+            )
+            squared = None
+            if output == "nearest":
+                squared = np.where(
+                    visible, self._ground.squared_distances(eye, *strip.indexes()), np.inf
+                )
+            total.add(Tally(strip, cells, squared), output)
+            if self._wants_areas:
+                widths, heights = self._ground.cell_sizes(np.arange(strip.top, strip.bottom))
+                area += float(visible.sum(axis=1) @ (widths * heights))
+        return area
+
+    def _judge(
+        self, patch: Patch, eye: Eyes, window: Window, found: Array
+    ) -> tuple[Array, Array, Array | None]:
+        """Which cells are in range, which are visible within the limits, and at what angle."""
+        ground, cells, heights = self._ground, window.indexes(), patch.ground.block(window)
+        covered = np.ones(window.shape, bool)
+        if eye["min_distance"] > 0 or eye["max_distance"] < np.inf:
+            squared = ground.squared_distances(eye, *cells)
+            covered &= squared <= eye["max_distance"] ** 2 * (1 + LIMIT_SLACK)
+            covered &= squared >= eye["min_distance"] ** 2 * (1 - LIMIT_SLACK)
+        is_own = (cells[0] == eye["row"], cells[1] == eye["column"])
+        if eye["azimuth_span"] < 360:
+            turn = (ground.azimuths(eye, *cells) - eye["azimuth_start"] + ANGLE_SLACK) % 360
+            covered &= (turn <= eye["azimuth_span"] + 2 * ANGLE_SLACK) | (is_own[0] & is_own[1])
+
+        visible, angles = (
+            covered & (found if found.dtype == bool else found <= eye["target_height"]),
+            None,
+        )
+        if self._output == "angle" or eye["angle_min"] > -90 or eye["angle_max"] < 90:
+            rise = lowered(heights, ground, eye, *cells) + eye["target_height"]
+            angles = np.degrees(np.arctan2(rise, np.sqrt(ground.squared_distances(eye, *cells))))
+            within = (angles >= eye["angle_min"] - ANGLE_SLACK) & (
+                angles <= eye["angle_max"] + ANGLE_SLACK
+            )
+            visible &= within | (is_own[0] & is_own[1])
+        return covered, visible, angles
+
+
+def _outward(mask: Array, eye: Eyes, window: Window) -> Array:
+    """The mask at each cell's next cell outward: in the next ring, the one nearest its sight
+    line."""
+    rows, columns = window.indexes()
+    down, across = rows - int(eye["row"]), columns - int(eye["column"])
+    ring = np.maximum(np.abs(down), np.abs(across))
+    rows = rows - window.top + 1 + np.sign(down) * (2 * np.abs(down) >= ring)
+    columns = columns - window.left + 1 + np.sign(across) * (2 * np.abs(across) >= ring)
+    return np.pad(mask, 1)[rows, columns]
+
+
+class Tracer:
+    def __init__(self, ground: Ground) -> None:
+        self._ground = ground
+
+    def __call__(self, held: HeldLines) -> Array:
+        """A line's numbers are its end's height above the eye, and the clearance that it should
+        have as a multiple of sqrt(t (1 - t)), where t is the share of the way.
+
+        Gives the least clearance and its t; the least clearance over sqrt(t (1 - t)); the first t
+        at which it is blocked and at which it crosses a void; and how far its end could be lowered.
+        Each is infinite where there is none."""
+        results = np.full((6, len(held.lines)), np.inf)
+        for found in crossings(held.patch, self._ground, held.lines):
+            (rises, margins), t = held.lines.numbers[found.lines].T, found.t
+            clearances, widths = t * rises - found.heights, np.sqrt(t * (1 - t))
+            found.keep_least(results[0], clearances, results[1])
+            found.keep_least(results[2], clearances / widths)
+            found.keep_least(results[3], np.where(clearances < -TOLERANCE, t, np.inf))
+            found.keep_least(results[4], np.where(found.over_void, t, np.inf))
+            found.keep_least(results[5], (clearances + TOLERANCE - margins * widths) / t)
+        return results.T

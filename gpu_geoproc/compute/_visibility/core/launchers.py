@@ -1,0 +1,249 @@
+"""The visibility solvers by kernel."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Callable
+from itertools import pairwise
+
+import numpy as np
+
+from ....runtime.kernels import device
+from ....runtime.progress import checkpoint
+from ..._arrays import Array, slices
+from ..._raster.ground import Ground
+from ..._raster.structs import window_struct
+from ...grid import Window
+from ..terrain.patch import Patch
+from .crossings import HeldLines
+from .observers import range_of
+from .pieces import NO_BYTE, OUTPUTS, Question, Tally, Views, cells_in_range, farthest_ring
+
+_VIEWSHED = device.Program(__file__, "viewshed.cu")
+_CROSSINGS = device.Program(__file__, "crossings.cu")
+# Neighbouring observers in one launch. With a range of few cells, launching takes longer than the
+# kernel, so there are more.
+_BATCH, _SHORT_RANGE_BATCH, _SHORT_RANGE = 32, 128, 200
+_STRIDES = (8, 64, 512)  # STRIDE in shortcuts.cuh
+_BANDS = 32  # BANDS in shortcuts.cuh
+
+Derivation = Callable[[Patch, device.Struct], device.Struct]
+
+
+def threads_for(window: Window) -> int:
+    """See `Window::place`."""
+    return -(-window.shape[0] // 4) * -(-window.shape[1] // 8) * 32
+
+
+def ground_struct(ground: Ground) -> device.Struct:
+    meridian = None if ground.latitudes is None else device.upload(ground.meridian.T)
+    return device.Struct(width=ground.width, height=ground.height, meridian=meridian)
+
+
+def patch_struct(patch: Patch) -> device.Struct:
+    return device.Struct(
+        heights=device.upload(patch.heights),
+        bare=None if patch.bare is None else device.upload(patch.bare),
+        voids=None if patch.voids is None else device.upload(patch.voids),
+        is_double=patch.heights.dtype == np.float64,
+        is_bare_double=patch.ground.heights.dtype == np.float64,
+        masks=patch.masks,
+        starts=device.upload(patch.starts),
+        top=patch.window.top,
+        left=patch.window.left,
+    )
+
+
+def max_pyramid(patch: Patch, on_device: device.Struct) -> device.Struct:
+    """Tables of the greatest height around each block, which let a sight line skip ahead."""
+    shapes = [tuple(-(-length // stride) for length in patch.window.shape) for stride in _STRIDES]
+    tables = [device.empty(shape, "f4") for shape in shapes]
+    spans = device.upload(patch.spans)
+    _VIEWSHED.launch(
+        "fill_pyramid",
+        tables[0].size,
+        patch=on_device,
+        spans=spans,
+        rows=len(spans),
+        columns=shapes[0][1],
+        table=tables[0],
+        cost=1000,
+    )
+    for finer, coarser in pairwise(tables):
+        _VIEWSHED.launch(
+            "coarsen_pyramid",
+            coarser.size,
+            finer=finer,
+            finer_rows=finer.shape[0],
+            finer_columns=finer.shape[1],
+            columns=coarser.shape[1],
+            table=coarser,
+            cost=1000,
+        )
+    return device.Struct(tables=tables, columns=[shape[1] for shape in shapes])
+
+
+def _crests(views: Views, batch: slice, patch: device.Struct, eyes: device.Array) -> device.Struct:
+    """Tables of the ring most likely to hide each cell, which a sight line tries first."""
+    own = views.eyes[batch]
+    reach = farthest_ring(own, views.window)
+    rays, band = int(np.clip(reach // 8, 1, 256)), reach // _BANDS + 1
+    table = device.empty((len(own) * 8 * rays, _BANDS), "i4")
+    crests = device.Struct(rings=table, rays=rays, band=band)
+    _VIEWSHED.launch(
+        "find_crests",
+        len(table),
+        patch=patch,
+        held=window_struct(views.patch.window),
+        eyes=eyes,
+        first_eye=batch.start,
+        crests=crests,
+        cost=20 * reach,
+        threads_per_item=device.warp(),
+    )
+    return crests
+
+
+class DevicePatch:
+    """A patch's struct, and the tables that are made from it once they are asked for."""
+
+    def __init__(self, struct: device.Struct) -> None:
+        self.struct = struct
+        self._derived: dict[Derivation, device.Struct] = {}
+        self._lock = threading.Lock()
+
+    def derived(self, make: Derivation, patch: Patch) -> device.Struct:
+        with self._lock:
+            if make not in self._derived:
+                self._derived[make] = make(patch, self.struct)
+            return self._derived[make]
+
+    def pyramid(self, patch: Patch) -> device.Struct:
+        return self.derived(max_pyramid, patch)
+
+
+class LatestPatch:
+    """Consecutive pieces share a patch, which is then uploaded once."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._held: tuple[weakref.ref[Patch], DevicePatch] | None = None
+
+    def on_device(self, patch: Patch) -> DevicePatch:
+        with self._lock:
+            if self._held is None or self._held[0]() is not patch:
+                self._held = None
+                device.trim_pool()
+                self._held = weakref.ref(patch), DevicePatch(patch_struct(patch))
+            return self._held[1]
+
+
+def bitmaps_struct(words: device.Array, origins: Array, strides: Array) -> device.Struct:
+    return device.Struct(
+        words=words, origins=device.upload(origins), strides=device.upload(strides)
+    )
+
+
+class DeviceTally:
+    """An empty tally for a piece, with the areas that its observers see."""
+
+    def __init__(self, question: Question, views: Views) -> None:
+        self._window = window = views.window
+        self._allows_bytes = question.allows_bytes
+        self.values = device.empty(window.shape, "f4")
+        self._squared = device.empty(window.shape) if question.output == "nearest" else None
+        self._areas = device.zeros(len(views.eyes))
+        widths, heights = question.ground.cell_sizes(np.arange(window.top, window.bottom))
+        self.struct = device.Struct(
+            output=OUTPUTS.index(question.output),
+            values=self.values,
+            squared=self._squared,
+            areas=self._areas if question.wants_areas else None,
+            cell_areas=device.upload(widths * heights),
+            inside=None if views.inside is None else device.upload(views.inside),
+            seen=device.Struct(words=None, origins=None, strides=None),
+            top=window.top,
+            left=window.left,
+            columns=window.shape[1],
+        )
+        _VIEWSHED.launch("clear", window.cells, tally=self.struct, cost=2)
+
+    def download(self) -> tuple[Tally, Array]:
+        squared = None if self._squared is None else device.download(self._squared)
+        values = self.values
+        if self._allows_bytes:  # Copying and converting floats takes longer than finding them.
+            values = device.empty(values.shape, np.uint8)
+            _VIEWSHED.launch(
+                "narrow_tally", values.size, values=self.values, none=NO_BYTE, bytes=values, cost=2
+            )
+        tally = Tally(self._window, device.download(values), squared)
+        return tally, device.download(self._areas)
+
+
+class Viewer:
+    def __init__(self, question: Question) -> None:
+        self.question, self.ground = question, ground_struct(question.ground)
+        self._patches = LatestPatch()
+
+    def __call__(self, views: Views) -> tuple[Tally, Array]:
+        held = self.on_device(views.patch)
+        tally = DeviceTally(self.question, views)
+        self.add(views, held, tally.struct)
+        return tally.download()
+
+    def on_device(self, patch: Patch) -> DevicePatch:
+        return self._patches.on_device(patch)
+
+    def add(self, views: Views, held: DevicePatch, tally: device.Struct) -> None:
+        """Adds what the eyes see of the terrain that is `held` to a tally."""
+        eyes, pyramid = device.upload_records(views.eyes), held.pyramid(views.patch)
+        is_short = len(views.eyes) and farthest_ring(views.eyes, views.window) <= _SHORT_RANGE
+        for batch in slices(len(views.eyes), _SHORT_RANGE_BATCH if is_short else _BATCH):
+            checkpoint(batch.start / len(views.eyes))
+            part = views.window & range_of(views.eyes[batch])
+            if not part.cells:
+                continue
+            depth = cells_in_range(views.eyes[batch], part).sum() / part.cells
+            steps = 20 * max(part.shape) if self.question.output == "height" else 300
+            _VIEWSHED.launch(
+                "look",
+                threads_for(part),
+                patch=held.struct,
+                pyramid=pyramid,
+                crests=_crests(views, batch, held.struct, eyes),
+                ground=self.ground,
+                eyes=eyes,
+                first_eye=batch.start,
+                last_eye=batch.stop,
+                window=window_struct(part),
+                tally=tally,
+                cost=depth * steps + batch.stop - batch.start,
+            )
+
+
+class Tracer:
+    KERNEL, RESULTS = "trace", 6
+
+    def __init__(self, ground: Ground) -> None:
+        self._ground = ground_struct(ground)
+
+    def __call__(self, held: HeldLines) -> Array:
+        lines = held.lines
+        results = device.empty((len(lines), self.RESULTS))
+        _CROSSINGS.launch(
+            self.KERNEL,
+            len(lines),
+            patch=patch_struct(held.patch),
+            ground=self._ground,
+            lines=device.Struct(
+                eyes=device.upload_records(lines.eyes),
+                observers=device.upload(lines.observers),
+                ends=device.upload(lines.ends),
+                numbers=device.upload(lines.numbers),
+            ),
+            results=results,
+            cost=100 * sum(held.patch.window.shape),
+            threads_per_item=device.warp(),
+        )
+        return device.download(results)

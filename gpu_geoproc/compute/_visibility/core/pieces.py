@@ -1,0 +1,122 @@
+"""A viewshed's pieces of work, and how their results combine."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Literal, TypeVar
+
+import numpy as np
+
+from ....runtime.work import Piece
+from ..._arrays import Array, halves
+from ..._raster.ground import Ground
+from ...grid import Window
+from ..terrain.patch import Patch
+from .observers import range_of
+
+Output = Literal["count", "angle", "height", "horizon", "nearest"]
+OUTPUTS: tuple[Output, ...] = ("count", "angle", "height", "horizon", "nearest")
+
+DIRECTION_BITS = 22
+"""The CPU tells directions apart to this many bits, which limits the cells along a sight line."""
+SWEPT_CELLS = 4e6
+"""NumPy sweeps observers together until their ranges add up to this."""
+LIMIT_SLACK = 1e-12  # Relative. Limits are inclusive, even after rounding.
+ANGLE_SLACK = 1e-7  # Degrees.
+NO_BYTE = 255
+"""In place of NaN, in a tally of bytes."""
+
+
+@dataclass(frozen=True)
+class Question:
+    ground: Ground
+    output: Output
+    wants_areas: bool
+    allows_bytes: bool = False
+    """Whether all values are whole and under `NO_BYTE`, so that a tally may come as bytes."""
+
+
+def cells_in_range(eyes: Array, window: Window) -> Array:
+    rows = np.minimum(eyes["bottom"], window.bottom) - np.maximum(eyes["top"], window.top)
+    columns = np.minimum(eyes["right"], window.right) - np.maximum(eyes["left"], window.left)
+    return rows.clip(0) * columns.clip(0)
+
+
+def farthest_ring(eyes: Array, window: Window) -> int:
+    """No cell of the window that is in an eye's range lies more rows or columns from it."""
+    return int(
+        max(
+            (np.minimum(eyes["bottom"], window.bottom) - eyes["row"]).max(),
+            (np.minimum(eyes["right"], window.right) - eyes["column"]).max(),
+            (eyes["row"] - np.maximum(eyes["top"], window.top)).max(),
+            (eyes["column"] - np.maximum(eyes["left"], window.left)).max(),
+        )
+    )
+
+
+@dataclass(frozen=True)
+class Views(Piece):
+    """What some observers see of `window`, a part of the output's `region`."""
+
+    SHARED = ("patch",)
+
+    patch: Patch
+    eyes: Array
+    window: Window
+    region: Window
+    inside: Array | None = None
+    """The cells of the window that have data and are in the study area. None if all are."""
+
+    @property
+    def size(self) -> float:
+        return float(cells_in_range(self.eyes, self.window).sum())
+
+    def of(self: ViewsT, rows: slice) -> ViewsT:
+        eyes = self.eyes[rows]
+        return replace(self, eyes=eyes).over(self.window & range_of(eyes))
+
+    def over(self: ViewsT, part: Window) -> ViewsT:
+        inside = None if self.inside is None else self.inside[part.within(self.window)]
+        return replace(self, window=part, inside=inside)
+
+    def split(self: ViewsT) -> list[ViewsT]:
+        if self.window.cells > 256**2:
+            return list(map(self.over, self.window.quarters()))
+        return [part for part in map(self.of, halves(len(self.eyes))) if part.window.cells]
+
+
+ViewsT = TypeVar("ViewsT", bound=Views)
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Values over a window, NaN where there are none yet. For `nearest` they are observers'
+    numbers, and `squared` holds their squared distances."""
+
+    window: Window
+    values: Array
+    squared: Array | None = None
+
+    @classmethod
+    def empty(cls, window: Window, output: Output) -> Tally:
+        squared = np.full(window.shape, np.inf) if output == "nearest" else None
+        return cls(window, np.full(window.shape, np.nan, np.float32), squared)
+
+    def as_floats(self) -> Tally:
+        if self.values.dtype != np.uint8:
+            return self
+        floats = np.append(np.arange(NO_BYTE), np.nan).astype(np.float32)
+        return replace(self, values=floats[self.values])
+
+    def add(self, part: Tally, output: Output) -> None:
+        where = part.window.within(self.window)
+        values = self.values[where]
+        if self.squared is not None and part.squared is not None:
+            squared = self.squared[where]
+            nearer = (part.squared < squared) | ((part.squared == squared) & (part.values < values))
+            np.copyto(values, part.values, where=nearer)
+            np.copyto(squared, part.squared, where=nearer)
+        elif output == "count":
+            np.fmax(values + part.values, np.fmax(values, part.values, out=values), out=values)
+        else:
+            (np.fmin if output == "height" else np.fmax)(values, part.values, out=values)

@@ -1,0 +1,156 @@
+"""Observers placed on a DEM: what every kind of viewshed starts from."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ....runtime.errors import InputError
+from ....runtime.job import Job
+from ..._arrays import Array, morton_order, paired
+from ...grid import Window
+from ..terrain.area import StudyArea, area_on
+from ..terrain.dem import Terrain
+from .observers import Observers, make_eyes, range_of, settings_of
+from .pieces import DIRECTION_BITS, cells_in_range
+from .plan import Planner
+
+_FARTHEST_NEEDED = 50_000  # Metres. Studies of wind farms and of masts seldom reach further.
+
+
+class UnplacedError(InputError):
+    """`chosen` is a mask of the points. A tool names their features in place of their indexes."""
+
+    def __init__(self, problem: str, chosen: Array, advice: str) -> None:
+        self.problem, self.chosen, self.advice = problem, chosen, advice
+        super().__init__(f"{problem}, such as the one at index {chosen.argmax()}. {advice}")
+
+
+class PlacedObservers:
+    """The mask `usable` is false for the observers that are `outside` the DEM or `on_void`."""
+
+    NOUN = "observer"
+    IS_RADIO = False
+    """Radio bends more than light, and an antenna needs true north even without a sector."""
+    ALL_ARE_NEEDED = False
+    """Whether one that cannot be placed is refused, since the map would be wrong without it."""
+
+    def __init__(self, terrain: Terrain, observers: Observers, area: StudyArea | None) -> None:
+        self.terrain, self.area = terrain, area_on(terrain.grid, area)
+        self._has_area = area is not None
+        self.eyes, inside = make_eyes(
+            observers, terrain, with_north=self.IS_RADIO, is_radio=self.IS_RADIO
+        )
+        self.usable = ~np.isnan(self.eyes["elevation"])
+        self.outside, self.on_void = ~inside, inside & ~self.usable
+        self.stands_on_ground = np.isnan(settings_of(observers)["elevation"])
+        if self.ALL_ARE_NEEDED:
+            self.require_placed(observers, np.ones(len(inside), bool), self.NOUN)
+        if not self.usable.any():
+            advice = (
+                "Over a void, set the void height"
+                + (", or give an observer elevation." if self.NOUN == "observer" else ".")
+                if self.on_void.any()
+                else "Check the positions and both CRSs."
+            )
+            raise InputError(
+                f"No {self.NOUN} stands on the DEM: {self.outside.sum()} outside it, "
+                f"{self.on_void.sum()} on cells without data. {advice}"
+            )
+        if (side := max(range_of(self.eyes[self.usable]).shape)) > 2**DIRECTION_BITS:
+            raise InputError(
+                f"The range spans {side:,} cells, and the limit is {2**DIRECTION_BITS:,}. Give a "
+                "maximum distance, or resample the DEM."
+            )
+        if not cells_in_range(self.eyes[self.usable], self.area.window).any():
+            raise InputError(
+                f"No {self.NOUN}'s range reaches the study area. Check its place, and the maximum "
+                "distance."
+            )
+
+    def require_placed(self, observers: Observers, needed: Array, noun: str) -> None:
+        """Refuse those that are needed, and stand on a void or in range beyond the DEM's edge."""
+        if (on_void := needed & self.on_void).any():
+            raise UnplacedError(
+                f"{on_void.sum():,} {noun}(s) stand on cells without data",
+                on_void,
+                "For a sea, set VOID_HEIGHT to 0, which is Terrain.with_void_height in Python. "
+                "Close a gap on land with Fill NoData cells.",
+            )
+        given, window = settings_of(observers), self.area.window
+        widths, heights = self.terrain.ground.cell_sizes(
+            np.array([(window.top + window.bottom) // 2])
+        )
+        down = given["row"] - given["row"].clip(window.top, window.bottom - 1)
+        across = given["column"] - given["column"].clip(window.left, window.right - 1)
+        reach = np.minimum(given["max_distance"], _FARTHEST_NEEDED)
+        is_near = needed & self.outside & (np.hypot(down * heights, across * widths) <= reach)
+        if is_near.any():
+            raise UnplacedError(
+                f"{is_near.sum():,} {noun}(s) stand outside the DEM, and in range of it",
+                is_near,
+                "Give a DEM that reaches them, or filter them out, or set a shorter MAX_DISTANCE.",
+            )
+
+    def window(self, only: int | None = None) -> Window:
+        """The study area's cells. Without one, those in range of any observer, or of one."""
+        return self.area.window if self._has_area else range_of(self.chosen(only))
+
+    def reaches_past_edge(self) -> Array:
+        """The observers with a limited range that takes in cells beyond the DEM."""
+        eyes, grid, ground = self.eyes, self.terrain.grid, self.terrain.ground
+        row, column = eyes["row"].astype(np.int64), eyes["column"].astype(np.int64)
+        width, height = ground.cell_sizes(row)
+        reaches = np.zeros(len(eyes), bool)
+        for touches, edge, step in (
+            (eyes["top"] == 0, (0 * row, column), height),
+            (eyes["bottom"] == grid.rows, (0 * row + grid.rows - 1, column), height),
+            (eyes["left"] == 0, (row, 0 * column), width),
+            (eyes["right"] == grid.columns, (row, 0 * column + grid.columns - 1), width),
+        ):
+            beyond = np.sqrt(ground.squared_distances(eyes, *edge)) + step
+            reaches |= touches & (beyond <= eyes["max_distance"])
+        return reaches & self.usable & np.isfinite(eyes["max_distance"])
+
+    def straight_range(self) -> float | None:
+        """If some sight lines stray over a cell from the geodesic, the range from which they
+        may."""
+        eyes, ground, window = self.chosen(None), self.terrain.ground, self.window()
+        limit = ground.straight_range(eyes["row"].astype(np.int64))
+        corners = (
+            np.array([[window.top], [window.bottom - 1]]),
+            np.array([window.left, window.right - 1]),
+        )
+        farthest = np.sqrt(ground.squared_distances(eyes[:, None, None], *corners)).max(axis=(1, 2))
+        return limit if (np.minimum(farthest, eyes["max_distance"]) > limit).any() else None
+
+    def chosen(self, only: int | None = None) -> Array:
+        """The usable eyes with neighbours together, or one."""
+        eyes = self.eyes[self.usable] if only is None else self.eyes[only : only + 1]
+        return eyes[morton_order(paired(eyes["column"], eyes["row"]))]
+
+    def planner(
+        self, job: Job, *, result_bytes: float, scratch_bytes: float = 0, tile: int | None = None
+    ) -> Planner:
+        """See `Planner`."""
+        return Planner(self.terrain, self.area, job, result_bytes, scratch_bytes, tile)
+
+    def assembled(
+        self, tiles: Iterable[tuple[Window, ArrayLike]], job: Job, bands: int = 0
+    ) -> Array:
+        """Tiles as one array with the DEM's shape, NaN where there is none."""
+        shape = (bands,) * bool(bands) + self.terrain.grid.window.shape
+        values = np.full(shape, np.nan, np.float32)
+        for window, tile in tiles:
+            values[(..., *window.within())] = tile
+        self.warn_of_gaps(job)
+        return values
+
+    def warn_of_gaps(self, job: Job) -> None:
+        """For the functions. The tools name the features that are skipped."""
+        if skipped := np.count_nonzero(~self.usable):
+            job.monitor.warn(
+                f"{skipped:,} {self.NOUN}(s) outside the DEM or on cells without data are skipped."
+            )

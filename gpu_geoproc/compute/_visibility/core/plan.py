@@ -1,0 +1,182 @@
+"""Cuts a region into views whose terrain and results fit the memory budget."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from itertools import groupby, pairwise, starmap
+from operator import itemgetter
+from typing import TypeVar
+
+import numpy as np
+
+from ....runtime.costs import KernelCost
+from ....runtime.job import Job
+from ..._arrays import Array, halves, weighted_slices
+from ..._raster.tiling import tile_side
+from ...grid import Window
+from ..terrain.area import StudyArea
+from ..terrain.dem import Terrain
+from ..terrain.patch import corridor
+from ..terrain.spares import Spares
+from .observers import range_of
+from .pieces import SWEPT_CELLS, Views, cells_in_range
+
+_SECONDS_PER_CELL = 7e-8
+# Near the eye, the CPU's time goes into NumPy's call overhead and not into the cells.
+_SHORT_RINGS, _SECONDS_PER_RING = 500, 1.5e-4
+_COMPILED_SECONDS_PER_CELL = 1e-8
+_GPU_INSTRUCTIONS_PER_CELL = 2700
+_CELLS_WORTH_SKIPPING = 1 << 20
+
+Group = tuple[Array, list[Window]]
+_Found = TypeVar("_Found")
+
+
+def choose_backend(
+    job: Job, eyes: Array, window: Window, *, passes: int = 1, measures_heights: bool = False
+) -> None:
+    """For `passes` viewsheds of each eye over the window. Passes can be solved side by side."""
+    each = cells_in_range(eyes, window)
+    cells, slowness = float(each.sum()) * passes, 10 if measures_heights else 1
+    seconds = cells * _SECONDS_PER_CELL * slowness
+    seconds += min(max(range_of(eyes[:1]).shape), _SHORT_RINGS) * _SECONDS_PER_RING * passes
+    compiled = cells * _COMPILED_SECONDS_PER_CELL * (3 if measures_heights else 1)
+    cost = KernelCost(compiled, cells * _GPU_INSTRUCTIONS_PER_CELL * slowness, float64_share=0.04)
+    # An observer's quadrants are solved side by side. But threads share the budget, and where a
+    # quadrant is then cut into tiles, each tile reads the terrain back to the observer again.
+    whole_quadrants = job.memory // (4 * int(each.max()) + 1) - 2
+    threads = max(min(4 * len(eyes), whole_quadrants), len(eyes), 4) * passes
+    job.choose_backend(seconds, most_threads=threads, calls="short", may_travel=True, cost=cost)
+
+
+class Planner:
+    """Views of one region follow each other, and together hold each eye that reaches it.
+
+    `result_bytes` is what a cell of a result takes, and `scratch_bytes` what a solver adds to each
+    cell of a patch. With `tile`, a large region's patch serves several tiles of up to that side.
+    """
+
+    def __init__(
+        self,
+        terrain: Terrain,
+        area: StudyArea,
+        job: Job,
+        result_bytes: float,
+        scratch_bytes: float,
+        tile: int | None,
+    ) -> None:
+        self._terrain, self._area, self._job, self._spares = terrain, area, job, Spares()
+        self._result_bytes, self._tile = result_bytes, tile
+        self._cell_bytes = terrain.cell_bytes + scratch_bytes
+        self._wanted: Array | None = None
+
+    def views(self, eyes: Array, wanted: Array | None = None) -> Iterator[Views]:
+        """With `wanted`, a tile that is in the range of none of those eyes is left out."""
+        self._wanted = wanted
+        region = self._area.window & range_of(eyes if wanted is None else wanted)
+        # A patch that serves the whole job is never held beside another.
+        devices = self._job.workers if self._job.profile.has_thread_per_item else 1
+        yield from self._views(region, eyes, 2 * devices)
+
+    def _eyes_for(self, region: Window, eyes: Array) -> Array:
+        if self._wanted is not None and not cells_in_range(self._wanted, region).any():
+            return eyes[:0]
+        return eyes[cells_in_range(eyes, region) > 0]
+
+    def _views(self, region: Window, eyes: Array, patches: int | None = None) -> Iterator[Views]:
+        job, eyes = self._job, self._eyes_for(region, eyes)
+        if not len(eyes):
+            return
+        # On a GPU there are two patches at a time, and the results. On the CPU every thread may
+        # have a patch and a result of its own.
+        results, patch = (
+            (job.memory / 4, job.memory / 4 / job.workers)
+            if job.profile.has_thread_per_item
+            else (job.piece_memory, job.piece_memory / 3)
+        )
+        tile_cells = max(results / self._result_bytes, 32**2)
+        # The terrain between observers that stand far apart is not needed.
+        is_filled = (region & range_of(eyes)).cells <= (
+            4 * cells_in_range(eyes, region).sum() + _CELLS_WORTH_SKIPPING
+        )
+        shared_cells = (job.memory / patches if patches else patch) / self._cell_bytes
+        if self._tile and is_filled and (bands := _corridor(region, eyes, shared_cells)):
+            # Small results need little pinned memory, and one is written while the next is
+            # computed. A tile is two squares side by side, and four tiles may be in flight.
+            side = tile_side(tile_cells / 8, 1, most_cells=self._tile**2, least=16)
+            held = self._terrain.patch(bands, self._spares)
+            for tile in region.tiles(side, 2 * side):
+                if len(near := self._eyes_for(tile, eyes)):
+                    yield from self._within_area(Views(held, near, tile & range_of(near), tile))
+            return
+        is_small = is_filled and region.cells <= tile_cells
+        groups = _groups(region, eyes, patch / self._cell_bytes) if is_small else None
+        if groups is None:
+            for quarter in region.quarters():
+                yield from self._views(quarter, eyes)
+            return
+        for members, bands in groups:
+            job.check_cancelled()
+            held = self._terrain.patch(bands, self._spares)
+            yield from self._within_area(Views(held, members, region & range_of(members), region))
+
+    def _within_area(self, views: Views) -> Iterator[Views]:
+        inside = views.patch.with_data(views.window, self._area.inside(views.window))
+        if inside is None or inside.any():
+            yield Views(views.patch, views.eyes, views.window, views.region, inside)
+
+
+def _corridor(region: Window, eyes: Array, most_cells: float) -> list[Window] | None:
+    # The horizon looks one cell beyond the region.
+    targets = region.grown(1, 1) & range_of(eyes)
+    is_least = len(eyes) == 1 and region.cells <= 32**2
+    stands = Window.around(eyes["row"], eyes["column"])
+    return corridor(stands, targets, np.inf if is_least else most_cells)
+
+
+def _groups(region: Window, eyes: Array, most_cells: float) -> list[Group] | None:
+    """Observers that can share a patch, or None if the region is too large even for one."""
+    if bands := _corridor(region, eyes, most_cells):
+        return [(eyes, bands)]
+    groups: list[Group] = []
+    for half in halves(len(eyes)):
+        if (found := _groups(region, eyes[half], most_cells)) is None:
+            return None
+        groups += found
+    return groups or None
+
+
+def tile_for_kernels(job: Job) -> int | None:
+    """A kernel's time does not depend on how the targets are cut, so it can take small tiles. A
+    sweep would have to start from the eye again for each."""
+    return job.profile.tile_side if job.profile.has_thread_per_item else None
+
+
+def shared_out(views: Views, job: Job, most_cells: float = np.inf) -> Iterator[Views]:
+    """Small observers in batches; a large one by halves or quadrants, which share no sight line."""
+    cells = cells_in_range(views.eyes, views.window) + 10_000
+    limit = min(job.share_of(cells.sum()), most_cells)
+    if job.profile.scratch_grows_with_work:
+        # A worker's result is sent back, so its piece is larger to make that worth while.
+        limit = min(limit, 8 * SWEPT_CELLS if job.is_remote else SWEPT_CELLS)
+    limit = max(limit, 250_000)
+    for rows in weighted_slices(cells, limit):
+        part = views.of(rows)
+        if len(part.eyes) > 1 or cells[rows.start] <= limit:
+            yield part
+            continue
+        window, row, column = part.window, int(part.eyes["row"][0]), int(part.eyes["column"][0])
+        # Two workers get halves, since NumPy gains more from long calls than from balance.
+        columns = (window.left, *[column] * (job.workers > 2), window.right)
+        for top, bottom in pairwise((window.top, row, window.bottom)):
+            for left, right in pairwise(columns):
+                if (side := window & Window(top, left, bottom, right)).cells:
+                    yield part.over(side)
+
+
+def by_region(results: Iterable[tuple[Views, _Found]]) -> Iterator[tuple[Window, Iterator[_Found]]]:
+    """Each region with the results of its pieces. The pieces themselves are let go first, since
+    they hold terrain and `groupby` keeps an item ahead."""
+    pairs = starmap(lambda views, found: (views.region, found), results)
+    for region, parts in groupby(pairs, itemgetter(0)):
+        yield region, map(itemgetter(1), parts)

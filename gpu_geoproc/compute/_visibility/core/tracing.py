@@ -1,0 +1,62 @@
+"""Runs sight lines between any two positions, with the terrain under them read in corridors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ....runtime.job import Job
+from ....runtime.work import Work
+from ..._arrays import Array, halves, morton_order, paired, weighted_slices
+from ...grid import Window
+from ..terrain.dem import Terrain
+from ..terrain.patch import corridor
+from . import cpu, launchers
+from .crossings import HeldLines, Lines
+
+SECONDS_PER_CROSSING = 5e-8
+
+
+def solve_lines(
+    work: Work[HeldLines, Array], width: int, lines: Lines, terrain: Terrain, job: Job
+) -> Array:
+    """The solver's `width` results for each line."""
+
+    def pieces(rows: Array) -> Iterator[HeldLines]:
+        ends = lines.ends[rows]
+        starts, stops = (Window.around(*ends[:, end].T) for end in (0, 1))
+        most_cells = job.memory / 6 / terrain.cell_bytes if len(rows) > 1 else np.inf
+        if bands := corridor(starts, stops, most_cells):
+            patch, counts = terrain.patch(bands), np.abs(ends[:, 1] - ends[:, 0]).sum(axis=1)
+            for run in weighted_slices(
+                counts, job.profile.piece_seconds / 2 / SECONDS_PER_CROSSING
+            ):
+                yield HeldLines(patch, rows[run], lines[rows[run]])
+            return
+        rows = rows[morton_order(ends[:, int(stops.cells > starts.cells)])]
+        for half in halves(len(rows)):
+            yield from pieces(rows[half])
+
+    found = np.empty((len(lines), width))
+    for piece, results in job.run(work, pieces(np.arange(len(lines))) if lines else (), len(lines)):
+        found[piece.rows] = results
+    return found
+
+
+def traced(lines: Lines, terrain: Terrain, job: Job) -> Array:
+    """Return the six results of `cpu.Tracer` for each line."""
+    work = Work(terrain.ground, numpy=cpu.Tracer, gpu=launchers.Tracer, compiled=launchers.Tracer)
+    return solve_lines(work, 6, lines, terrain, job)
+
+
+def crosses_voids(terrain: Terrain, eyes: Array, ends: Array, job: Job) -> Array:
+    """Return whether the line from each eye to its row and column in `ends` crosses a void. The
+    terrain under the lines must have been read before."""
+    if terrain.void_level.metres is None:
+        return np.zeros(len(eyes), bool)
+    both = np.stack([paired(eyes["row"], eyes["column"]), ends], axis=1)
+    lines = Lines(eyes, np.arange(len(eyes)), both, np.zeros((len(eyes), 2)))
+    bare = replace(terrain, screens=())
+    return np.isfinite(traced(lines, bare, job)[:, 4])

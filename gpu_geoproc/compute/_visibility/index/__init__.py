@@ -1,0 +1,1 @@
+"""The visibility index: the area that is visible from every cell."""

@@ -1,0 +1,44 @@
+"""The visibility index on a CPU, where a thread for each cell would be slower than NumPy."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ....runtime.kernels import device
+from ..._arrays import Array
+from ..._raster.structs import window_struct
+from .pieces import Rays
+
+_INDEX = device.Program(__file__, "kernels.cpp")
+_INDEX_RUN = 64  # INDEX_RUN in index.cpp
+
+
+class Indexer:
+    def __init__(self, eye_height: float) -> None:
+        self._eye_height = float(eye_height)
+
+    def __call__(self, rays: Rays) -> Array:
+        (rows, columns), directions = rays.window.shape, len(rays.offsets) - 1
+        runs = -(-columns // _INDEX_RUN)
+        totals = np.full((1 if rays.bare is None else 2, rows, runs * _INDEX_RUN), rays.own_area)
+        _INDEX.launch(
+            "add_visible_area",
+            directions * runs * rows,
+            heights=_padded(rays.heights),
+            bare=None if rays.bare is None else _padded(rays.bare),
+            most_depth=rays.most_depth,
+            rows=rays.held.shape[0],
+            columns=rays.held.shape[1],
+            window=window_struct(rays.window.shifted(-rays.held.top, -rays.held.left)),
+            steps=device.upload_records(rays.steps),
+            offsets=device.upload(rays.offsets),
+            eye_height=self._eye_height,
+            totals=totals,
+            cost=_INDEX_RUN * len(rays.steps) / directions,
+            reports_progress=True,
+        )
+        return totals[..., :columns].astype(np.float32)
+
+
+def _padded(heights: Array) -> Array:
+    return np.pad(heights, [(0, 0), (_INDEX_RUN, _INDEX_RUN)], constant_values=np.nan)

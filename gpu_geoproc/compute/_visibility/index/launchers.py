@@ -1,0 +1,39 @@
+"""The visibility index by kernel, with a thread for each cell."""
+
+from __future__ import annotations
+
+from ....runtime.kernels import device
+from ..._arrays import Array
+from ..._raster.structs import window_struct
+from .pieces import Rays
+
+_INDEX = device.Program(__file__, "kernels.cu")
+
+
+class Indexer:
+    def __init__(self, eye_height: float) -> None:
+        self._eye_height = float(eye_height)
+
+    def __call__(self, rays: Rays) -> Array:
+        areas = device.empty((1 if rays.bare is None else 2, *rays.window.shape), "f4")
+        heights = bare = device.upload(rays.heights)
+        if rays.bare is not rays.heights:
+            bare = None if rays.bare is None else device.upload(rays.bare)
+        _INDEX.launch(
+            "sum_visible_area",
+            rays.window.cells,
+            heights=heights,
+            bare=bare,
+            most_depth=rays.most_depth,
+            rows=rays.held.shape[0],
+            columns=rays.held.shape[1],
+            window=window_struct(rays.window.shifted(-rays.held.top, -rays.held.left)),
+            steps=device.upload_records(rays.steps),
+            offsets=device.upload(rays.offsets),
+            directions=len(rays.offsets) - 1,
+            eye_height=self._eye_height,
+            own_area=rays.own_area,
+            areas=areas,
+            cost=len(rays.steps),
+        )
+        return device.download(areas)

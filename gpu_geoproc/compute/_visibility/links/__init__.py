@@ -1,0 +1,1 @@
+"""Intervisibility: sight lines between two sets of points."""

@@ -1,0 +1,411 @@
+"""Sight lines between two sets of points."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ....runtime.costs import KernelCost
+from ....runtime.errors import InputError
+from ....runtime.job import Job
+from ..._arguments.public import public
+from ..._arguments.records import or_default, warn_of_defaults
+from ..._arrays import Array, as_columns, as_floats, as_values, paired, thinned, weighted_slices
+from ..._raster.ground import Eyes, Gathered
+from ..core.crossings import Lines
+from ..core.observers import Observers, make_eyes, settings_of
+from ..core.pieces import ANGLE_SLACK, LIMIT_SLACK
+from ..core.tracing import SECONDS_PER_CROSSING, traced
+from ..radio.model import Polarization, check_polarization, is_modelled
+from ..radio.paths import losses_along
+from ..terrain.area import StudyArea
+from ..terrain.dem import Terrain
+from .target_bands import TargetBands
+
+LIGHT_SPEED = 299.792458  # Metres times megahertz.
+_COMPILED_SECONDS_PER_CROSSING = 5e-9
+_BYTES_PER_PAIR = 1500
+_SAMPLED_LINES = 1000
+_SAMPLED_PAIRS = 100_000
+
+
+@dataclass(frozen=True)
+class Targets:
+    """The far ends of sight lines. Each field is one value, or one for each target.
+
+    Parameters
+    ----------
+    row, column : array_like
+        The place on the DEM's grid, where cell centres are whole numbers.
+    height : array_like, default 0
+        In metres above the ground.
+
+    Examples
+    --------
+    >>> Targets(row=0, column=[3, 4], height=2).height
+    2
+    """
+
+    row: ArrayLike
+    column: ArrayLike
+    height: ArrayLike = 0.0
+
+
+@dataclass(frozen=True)
+class Links:
+    """Sight lines, with an entry for each pair in range, by observer and then target.
+
+    Attributes
+    ----------
+    observers, targets : ndarray of int
+        The indexes of the pair.
+    distances : ndarray
+        In metres.
+    visible : ndarray of bool
+        Unobstructed, within the observer's vertical angles, and not masked by a screen.
+    angles : ndarray
+        The vertical angle in degrees, with 0 level.
+    clearances : ndarray
+        The least height of the line over terrain, in metres. NaN if it crosses none.
+    fresnel_shares : ndarray
+        The least clearance as a share of the first Fresnel radius. NaN without a frequency.
+    obstructions : ndarray
+        The share of the way at which terrain first blocks the line. NaN if it does not.
+    ends : (n, 2, 2) ndarray
+        The row and column of both ends, as used.
+    over_void : ndarray of bool
+        Whether the line crosses cells without data, which count as sea.
+    azimuths : ndarray
+        At the observer, in degrees clockwise from true north. NaN for a line of no length.
+    elevations : (n, 2) ndarray
+        Of the eye and of the target, in metres.
+    least_places : ndarray
+        The share of the way at which the clearance is least.
+    mutual : ndarray of bool
+        Whether the target is visible and also sees the observer. A target that is an observer too
+        looks back with its own settings. Any other has the observer's height, and looks for
+        something of its own height.
+    heights_needed : ndarray
+        The least height of the target above the ground that gives a clear line, and with a
+        frequency `LinkOptions.fresnel_share` of the first Fresnel zone.
+    free_space, diffraction : ndarray
+        The path's losses in dB, as in `radio.path_loss`. NaN without a frequency from 30 to 50,000
+        MHz.
+    """
+
+    observers: Array
+    targets: Array
+    distances: Array
+    visible: Array
+    angles: Array
+    clearances: Array
+    fresnel_shares: Array
+    obstructions: Array
+    ends: Array
+    over_void: Array
+    azimuths: Array
+    elevations: Array
+    least_places: Array
+    mutual: Array
+    heights_needed: Array
+    free_space: Array
+    diffraction: Array
+
+    def __getitem__(self, rows: Array | slice) -> Links:
+        return Links(*(column[rows] for column in vars(self).values()))
+
+
+@public
+@dataclass(frozen=True)
+class LinkOptions:
+    """How sight lines between points are traced.
+
+    Parameters
+    ----------
+    frequency_mhz : float or array_like, optional
+        In MHz, for the Fresnel clearance and the loss: one, or one for each observer with NaN for
+        none.
+    snap : bool, default True
+        Moves both ends to their cells' centres, as a viewshed does.
+    own : array_like of int, optional
+        For each observer, the index of the target that is the observer itself, or -1.
+    fresnel_share : float, default 0.6
+        The part of the first Fresnel radius that `Links.heights_needed` keeps clear.
+    polarization : {"vertical", "horizontal"}
+        For the diffraction.
+
+    Examples
+    --------
+    >>> flat, options = Terrain.from_array(np.zeros((1, 11)), 100), LinkOptions(5800)
+    >>> found = links(flat, Observers(0, 0, height=10), Targets(0, 10, height=10), options)
+    >>> found.fresnel_shares.round(1).tolist()
+    [2.8]
+    """
+
+    frequency_mhz: ArrayLike | None = None
+    snap: bool = True
+    own: ArrayLike | None = None
+    fresnel_share: float = 0.6
+    polarization: Polarization = "vertical"
+
+
+@public
+def links(
+    terrain: Terrain,
+    observers: Observers,
+    targets: Targets,
+    options: LinkOptions = LinkOptions(),
+    *,
+    area: StudyArea | None = None,
+    job: Job | None = None,
+) -> Links:
+    """The sight line from each observer to each target within its distances and azimuths.
+
+    Parameters
+    ----------
+    terrain : Terrain
+        The DEM, in metres.
+    observers : Observers
+        Their places, heights and limits.
+    targets : Targets
+        Their rows and columns, and their heights above the ground in metres.
+    options : LinkOptions, optional
+        The radio frequency, and how the ends are placed.
+    area : StudyArea, optional
+        Targets outside it are left out.
+    job : Job, optional
+        The back end, memory budget and monitor. By default they follow the environment.
+
+    Returns
+    -------
+    Links
+        An entry for each pair. A point outside the DEM or on a void has none.
+
+    Examples
+    --------
+    >>> terrain = Terrain.from_array([[0, 0, 5, 0, 20]], 10)
+    >>> found = links(terrain, Observers(0, 0, height=0, curvature=False), Targets(0, [3, 4]))
+    >>> found.visible.tolist(), found.clearances.tolist()
+    ([False, True], [-5.0, 5.0])
+    """
+    job, network = job or Job(), Network(terrain, observers, targets, options, area)
+    warn_of_defaults(job, observers, targets)
+    parts = list(network.blocks(job=job))
+    return Links(
+        *(
+            np.concatenate([getattr(part, column.name) for part in parts])
+            for column in fields(Links)
+        )
+    )
+
+
+class Network:
+    """Observers and targets placed on a DEM, with the arguments of `links`. The masks
+    `usable_observers` and `usable_targets` are false for those outside it or on a void. Of the
+    usable targets, some may be `outside_area`, and some `masked` by a screen above them."""
+
+    def __init__(
+        self,
+        terrain: Terrain,
+        observers: Observers,
+        targets: Targets,
+        options: LinkOptions,
+        area: StudyArea | None = None,
+    ) -> None:
+        self._terrain, self._options = terrain, options
+        frequencies = as_floats(np.nan if options.frequency_mhz is None else options.frequency_mhz)
+        if ((frequencies <= 0) | np.isinf(frequencies)).any():
+            raise InputError("The frequency must be above 0 MHz. Leave it unset for light.")
+        if frequencies.shape not in ((), settings_of(observers)["row"].shape):
+            raise InputError("Give one frequency, or one for each observer.")
+        self.eyes, _ = make_eyes(observers, terrain, options.snap, True, ~np.isnan(frequencies))
+        if not 0 <= options.fresnel_share <= 10:
+            raise InputError(
+                f"The Fresnel share is {options.fresnel_share:g}. Give 0.6 for 60%, and at most 10."
+            )
+        check_polarization(options.polarization)
+        self._megahertz = np.broadcast_to(frequencies, self.eyes.shape)
+        self.wavelengths = np.broadcast_to(LIGHT_SPEED / frequencies, self.eyes.shape)
+        given = as_columns("targets' rows and columns", targets.row, targets.column)
+        rows, columns, inside = terrain.grid.placed(given[0], given[1], options.snap)
+        heights = as_values(or_default(targets.height, 0), len(rows), "target heights")
+        self._ends = paired(rows, columns)
+        self._heights = heights
+        self._elevations = np.where(inside, terrain.surface_at(rows, columns) + heights, np.nan)
+        self.usable_observers = ~np.isnan(self.eyes["elevation"])
+        self.usable_targets = ~np.isnan(self._elevations)
+        for what, usable in (("observer", self.usable_observers), ("target", self.usable_targets)):
+            if not usable.any():
+                raise InputError(
+                    f"No {what} stands on the DEM's data. Check the positions and both CRSs."
+                )
+        self.straight_range = terrain.ground.straight_range(
+            self.eyes["row"][self.usable_observers].astype(np.int64)
+        )
+        """Metres beyond which a line may stray over a cell from the geodesic."""
+        cells = np.floor(self._ends.T + 0.5).astype(np.int64)
+        self.outside_area = self.usable_targets & (~area.contains(*cells) if area else False)
+        tested = self.usable_targets & ~self.outside_area
+        self.masked = tested.copy()
+        self.masked[tested] = terrain.is_masked(cells[0, tested], cells[1, tested], heights[tested])
+        self._own = np.full(len(self.eyes), -1) if options.own is None else np.asarray(options.own)
+        ground = terrain.ground
+        wraps = ground.latitudes is not None and abs(ground.width) * terrain.grid.columns > 180
+        self._near = TargetBands(self.eyes, cells, np.flatnonzero(tested), wraps)
+
+    def likely_count(self) -> float:
+        """Estimate the number of links from a sample of the observers."""
+        some = thinned(self.eyes, max(1, _SAMPLED_PAIRS // len(self._ends)))
+        return len(self._pairs_in_range(some)[0]) * len(self.eyes) / len(some)
+
+    def visible_share(self, job: Job) -> float:
+        """Estimate the share of the links that are visible, from a sample of them."""
+        some = thinned(self.eyes, max(1, _SAMPLED_PAIRS // len(self._ends)))
+        observers, targets, _ = self._pairs_in_range(some)
+        if not len(targets):
+            return 0
+        chosen = np.random.default_rng(0).integers(len(targets), size=_SAMPLED_LINES)
+        eye, targets = some[observers[chosen]], targets[chosen]
+        self._choose_backend(job)
+        ends, elevations = self._ends[targets], self._elevations[targets]
+        visible = self._trace(eye, ends, elevations, np.zeros(len(eye)), job)[2]
+        return float(np.mean(visible & ~self.masked[targets]))
+
+    def blocks(self, *, job: Job | None = None) -> Iterator[Links]:
+        """The links in blocks of observers that fit the memory budget.
+
+        Parameters
+        ----------
+        job : Job, optional
+            As in `links`.
+
+        Yields
+        ------
+        Links
+            Of consecutive observers.
+
+        Examples
+        --------
+        >>> flat = Terrain.from_array(np.zeros((1, 5)), 10)
+        >>> network = Network(flat, Observers(0, 0), Targets(0, [2, 4]), LinkOptions())
+        >>> [block.distances.tolist() for block in network.blocks()]
+        [[20.0, 40.0]]
+        """
+        job, count = job or Job(), len(self.eyes)
+        self._choose_backend(job)
+        for rows in weighted_slices(self._near.counts + 1, job.memory / 2 / _BYTES_PER_PAIR):
+            with job.stage(rows.start / count, rows.stop / count):
+                block = self._block(self.eyes[rows], job)
+            yield block
+
+    def _choose_backend(self, job: Job) -> None:
+        grid = self._terrain.grid
+        crossings = float(self._near.counts.sum()) * (grid.rows + grid.columns) / 3
+        cost = KernelCost(crossings * _COMPILED_SECONDS_PER_CROSSING, 200 * crossings, 0.36)
+        job.choose_backend(crossings * SECONDS_PER_CROSSING, calls="short", cost=cost)
+
+    def _pairs_in_range(self, eyes: Array) -> tuple[Array, Array, Array]:
+        observers, targets = self._near.pairs(eyes["number"])
+        is_wanted, squared = self._is_in_range(Gathered(eyes, observers), self._ends[targets])
+        kept = np.flatnonzero(is_wanted & (self._own[eyes["number"]][observers] != targets))
+        kept = kept[np.argsort(observers[kept] * len(self._ends) + targets[kept])]
+        return observers[kept], targets[kept], squared[kept]
+
+    def _is_in_range(self, eye: Eyes, ends: Array) -> tuple[Array, Array]:
+        """Also gives the squared distances."""
+        ground = self._terrain.ground
+        squared = ground.squared_distances(eye, *ends.T)
+        wanted = squared <= eye["max_distance"] ** 2 * (1 + LIMIT_SLACK)
+        wanted &= squared >= eye["min_distance"] ** 2 * (1 - LIMIT_SLACK)
+        if (eye["azimuth_span"] < 360).any():
+            turn = (ground.azimuths(eye, *ends.T) - eye["azimuth_start"] + ANGLE_SLACK) % 360
+            wanted &= (turn <= eye["azimuth_span"] + 2 * ANGLE_SLACK) | (squared == 0)
+        return wanted & ~np.isnan(eye["elevation"]), squared
+
+    def _trace(
+        self, eye: Array, ends: Array, elevations: Array, margins: Array, job: Job
+    ) -> tuple[Array, Array, Array]:
+        """With an eye for each line. Gives `Tracer`'s results with NaN for none, the vertical
+        angles, and whether the ends are visible."""
+        squared = self._terrain.ground.squared_distances(eye, *ends.T)
+        rises = elevations - eye["elevation"] - eye["curvature"] * squared
+        both = np.stack([paired(eye["row"], eye["column"]), ends], axis=1)
+        lines = Lines(eye, np.arange(len(eye)), both, paired(rises, margins))
+        found = traced(lines, self._terrain, job).T
+        angles = np.degrees(np.arctan2(rises, np.sqrt(squared)))
+        within = angles >= eye["angle_min"] - ANGLE_SLACK
+        within &= angles <= eye["angle_max"] + ANGLE_SLACK
+        visible = np.isinf(found[3]) & (within | (squared == 0))
+        return np.where(np.isinf(found), np.nan, found), angles, visible
+
+    def _block(self, eyes: Array, job: Job) -> Links:
+        observers, targets, squared = self._pairs_in_range(eyes)
+        eye, ends, distances = eyes[observers], self._ends[targets], np.sqrt(squared)
+        # The first Fresnel radius at the share t of the way is this times sqrt(t (1 - t)).
+        radii = np.sqrt(self.wavelengths[eye["number"]] * np.maximum(distances, 1e-300))
+        margins = np.nan_to_num(self._options.fresnel_share * radii)
+        with job.stage(0, 0.6):
+            found, angles, visible = self._trace(eye, ends, self._elevations[targets], margins, job)
+        clearances, least_places, narrowest, obstructions, voids, spare = found
+        visible &= ~self.masked[targets]
+        mutual = visible.copy()
+        with job.stage(0.6, 0.8):
+            mutual[visible] = self._see_back(eye[visible], targets[visible], job)
+        with job.stage(0.8, 1):
+            losses = self._losses(eye, targets, job)
+        azimuths = self._terrain.ground.azimuths(eye, *ends.T) % 360
+        return Links(
+            eye["number"],
+            targets,
+            distances,
+            visible,
+            angles,
+            clearances,
+            narrowest / radii,
+            obstructions,
+            np.stack([paired(eye["row"], eye["column"]), ends], axis=1),
+            ~np.isnan(voids),
+            np.where(squared > 0, azimuths % 360, np.nan),
+            paired(eye["elevation"], self._elevations[targets]),
+            least_places,
+            mutual,
+            np.fmax(self._heights[targets] - spare, 0),
+            *losses,
+        )
+
+    def _losses(self, eye: Array, targets: Array, job: Job) -> Array:
+        megahertz, losses = self._megahertz[eye["number"]], np.full((2, len(eye)), np.nan)
+        if (own := is_modelled(megahertz)).any():
+            ends = np.column_stack([self._ends[targets[own]], self._elevations[targets[own]]])
+            radio = megahertz[own] / 1000, self._options.polarization
+            losses[:, own] = losses_along(self._terrain, eye[own], ends, *radio, job)[:2]
+        return losses
+
+    @cached_property
+    def _turned_round(self) -> tuple[Array, Array, Array]:
+        """For each target an eye, and whether that is an observer's own. For each observer, the
+        elevation of its ground, or over a void of its eye."""
+        terrain, snap = self._terrain, self._options.snap
+        eyes, _ = make_eyes(Observers(self._ends[:, 0], self._ends[:, 1], height=0), terrain, snap)
+        twins = np.flatnonzero(self._own >= 0)
+        eyes[self._own[twins]] = self.eyes[twins]
+        is_observer = np.isin(np.arange(len(eyes)), self._own)
+        ground = terrain.surface_at(self.eyes["row"], self.eyes["column"])
+        return eyes, is_observer, np.where(np.isnan(ground), self.eyes["elevation"], ground)
+
+    def _see_back(self, eye: Array, targets: Array, job: Job) -> Array:
+        """See `Links.mutual`."""
+        eyes, is_observer, grounds = self._turned_round
+        back, ground, own = eyes[targets], grounds[eye["number"]], self._own[eye["number"]]
+        lends = ~is_observer[targets]
+        back["elevation"][lends] += (eye["elevation"] - ground)[lends]
+        back["curvature"][lends] = eye["curvature"][lends]
+        is_target = ~lends & (own >= 0) & self.usable_targets[own]
+        elevations = np.where(is_target, self._elevations[own], ground + self._heights[targets])
+        ends = paired(eye["row"], eye["column"])
+        visible = self._trace(back, ends, elevations, np.zeros(len(back)), job)[2]
+        return visible & self._is_in_range(back, ends)[0] & ~(is_target & self.masked[own])

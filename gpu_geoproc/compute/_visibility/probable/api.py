@@ -1,0 +1,156 @@
+"""The share of possible terrains in which a cell is seen, after P. F. Fisher, "First experiments in
+viewshed uncertainty: simulating fuzzy viewsheds", PE&RS 58, 1992."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby, starmap
+from operator import itemgetter
+
+import numpy as np
+
+from ....runtime.errors import InputError
+from ....runtime.job import Job
+from ....runtime.work import Work
+from ..._arguments.public import public
+from ..._arguments.records import warn_of_defaults
+from ..._arrays import Array, slices
+from ...grid import Window
+from ..core import plan
+from ..core.bitmaps import WORD, Bitmaps, unpacked, words_of
+from ..core.observers import Observers
+from ..core.pieces import cells_in_range
+from ..core.placed import PlacedObservers
+from ..terrain.area import StudyArea
+from ..terrain.dem import Terrain
+from . import compiled, cpu, launchers
+from .field import ErrorField
+from .pieces import Runs, Trials
+
+MOST_RUNS = 10_000
+
+
+@public
+@dataclass(frozen=True)
+class ErrorOptions:
+    """The DEM's error, as a Gaussian field whose correlation is exp(-(d / error_range)^2).
+
+    Parameters
+    ----------
+    deviation : float
+        The standard deviation, or RMSE, in metres.
+    error_range : float, default 0
+        In metres. With 0, every cell errs on its own.
+    runs : int, default 100
+        The number of terrains, up to 10,000.
+    seed : int, default 0
+        The same seed gives the same terrains on every back end.
+
+    Examples
+    --------
+    >>> ErrorOptions(deviation=2, error_range=100).runs
+    100
+    """
+
+    deviation: float
+    error_range: float = 0.0
+    runs: int = 100
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for what, metres in (("DEM error", self.deviation), ("error range", self.error_range)):
+            if not 0 <= metres < 1e9:
+                raise InputError(f"The {what} is {metres:g}. Give metres, 0 or more.")
+        if not 1 <= self.runs <= MOST_RUNS:
+            raise InputError(f"The number of runs is {self.runs}. Give from 1 to {MOST_RUNS:,}.")
+        if self.seed < 0:
+            raise InputError(f"The seed is {self.seed}. Give 0 or more.")
+
+
+@public
+def probable_viewshed(
+    terrain: Terrain,
+    observers: Observers,
+    options: ErrorOptions,
+    *,
+    area: StudyArea | None = None,
+    job: Job | None = None,
+) -> Array:
+    """How likely each cell is to be seen, given the DEM's error.
+
+    Parameters
+    ----------
+    terrain : Terrain
+        The DEM, in metres. Its screens move with the ground.
+    observers : Observers
+        Their eyes move with the ground too, unless they have an elevation.
+    options : ErrorOptions
+        The size and range of the error, and the number of terrains.
+    area : StudyArea, optional
+        The cells to analyse. By default all in range.
+    job : Job, optional
+        The back end, memory budget and monitor. By default they follow the environment.
+
+    Returns
+    -------
+    (rows, columns) ndarray of float32
+        The share of the terrains, from 0 to 1, in which any observer sees the cell. NaN where it
+        is not analysed.
+
+    Examples
+    --------
+    >>> terrain = Terrain.from_array([[0, 0, 50, 0, 500]], 10)
+    >>> probable_viewshed(terrain, Observers(0, 0, 10), ErrorOptions(1)).tolist()
+    [[1.0, 1.0, 1.0, 0.0, 1.0]]
+    """
+    job, placed = job or Job(), PlacedObservers(terrain, observers, area)
+    warn_of_defaults(job, observers)
+    return placed.assembled(probable_tiles(placed, options, job), job)
+
+
+def error_field(placed: PlacedObservers, options: ErrorOptions) -> ErrorField:
+    """In degrees, cells are measured at the whole degree of latitude nearest to the observers."""
+    ground, row = placed.terrain.ground, np.zeros(1, np.int64)
+    if ground.latitudes is not None:
+        rows = placed.eyes["row"][placed.usable].astype(np.int64)
+        row += np.abs(ground.latitudes - ground.latitudes[rows].mean().round()).argmin()
+    width, height = (max(float(size[0]), 1e-3) for size in ground.cell_sizes(row))
+    ranges = options.error_range / height, options.error_range / width
+    return ErrorField(options.deviation, ranges, options.seed)
+
+
+def probable_tiles(
+    placed: PlacedObservers, options: ErrorOptions, job: Job, only: int | None = None
+) -> Iterator[tuple[Window, Array]]:
+    """`probable_viewshed` in tiles that fit the memory budget, of all observers or of one."""
+    eyes, window, runs = placed.chosen(only), placed.window(only), options.runs
+    plan.choose_backend(job, eyes, window, passes=2 * runs)
+    trials = Trials(placed.terrain.ground, error_field(placed, options), placed.stands_on_ground)
+    work: Work[Runs, tuple[Array, Array]] = Work(
+        trials, numpy=cpu.Simulator, gpu=launchers.Simulator, compiled=compiled.Simulator
+    )
+    scratch = 24 if placed.terrain.screens else 16
+    planner = placed.planner(job, result_bytes=16 + runs / 4, scratch_bytes=scratch)
+    pieces = (
+        Runs(**vars(views), runs=range(runs)[part])
+        for views in planner.views(eyes)
+        for part in slices(runs, min(job.share_of(runs), 25))
+    )
+    results = job.run(work, pieces, runs * float(cells_in_range(eyes, window).sum()))
+    for region, parts in groupby(starmap(_without_patch, results), itemgetter(0)):
+        is_analysed = np.zeros(region.shape, bool)
+        tables = np.zeros((runs, region.shape[0], Bitmaps.alike(region, 1).strides[0]), WORD)
+        for _, part, own_runs, covered, seen in parts:
+            is_analysed[part.within(region)] |= covered
+            tables[(slice(own_runs.start, own_runs.stop), *words_of(part, region))] |= seen
+        counts = np.zeros(region.shape, np.min_scalar_type(runs))
+        for table in tables:
+            counts += unpacked(table, region).view(np.uint8)
+        yield region, np.where(is_analysed, counts / np.float32(runs), np.nan).astype(np.float32)
+
+
+def _without_patch(
+    piece: Runs, found: tuple[Array, Array]
+) -> tuple[Window, Window, range, Array, Array]:
+    return piece.region, piece.window, piece.runs, *found

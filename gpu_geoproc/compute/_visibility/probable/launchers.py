@@ -1,0 +1,90 @@
+"""The runs of a probable viewshed by kernel. Each terrain is made where it is used."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ....runtime.kernels import device
+from ..._arrays import Array
+from ..._raster.structs import window_struct
+from ...grid import Window
+from ..core import launchers
+from ..core.bitmaps import WORD, Bitmaps
+from ..core.launchers import DevicePatch, DeviceTally, bitmaps_struct
+from .field import ErrorField, Taps, strips
+from .pieces import Runs, Trials
+
+_FIELD = device.Program(__file__, "field.cu")
+
+
+class Simulator:
+    VIEWER = launchers.Viewer
+
+    def __init__(self, trials: Trials) -> None:
+        self._trials, self._viewer = trials, self.VIEWER(trials.question)
+
+    def __call__(self, piece: Runs) -> tuple[Array, Array]:
+        trials, patch, count = self._trials, piece.patch, len(piece.eyes)
+        given = self._viewer.on_device(patch).struct
+        heights = device.zeros(len(patch.heights))
+        bare = None if patch.bare is None else device.zeros(len(patch.heights))
+        made = given.but(heights=heights, bare=bare, is_double=True, is_bare_double=True)
+        parts = [_Strip(trials.field, strip, cells.start) for strip, cells in strips(patch)]
+        layout = Bitmaps.alike(piece.window, 1)
+        origins, strides = layout.origins.repeat(count), layout.strides.repeat(count)
+        tables, seen = (
+            device.zeros((len(piece.runs), layout.size), WORD),
+            bitmaps_struct(None, origins, strides),
+        )
+        tally = DeviceTally(trials.question, piece)
+        for run, table in zip(piece.runs, tables, strict=True):
+            for part in parts:
+                part.add_errors(trials.field.key(run), given, heights, bare)
+            moved = replace(piece, eyes=trials.eyes_in(run, piece.eyes))
+            self._viewer.add(moved, DevicePatch(made), tally.struct.but(seen=seen.but(words=table)))
+        shape = len(piece.runs), piece.window.shape[0], -1
+        return ~np.isnan(device.download(tally.values)), device.download(tables).reshape(shape)
+
+
+class _Strip:
+    def __init__(self, field: ErrorField, window: Window, start: int) -> None:
+        self._window, self._start = window, start
+        down, across = field.taps(*map(np.ravel, window.indexes()))
+        self._lattice = Window.around(down.lattice, across.lattice)
+        self._down, self._across = _taps_struct(down), _taps_struct(across)
+
+    def add_errors(
+        self, key: int, patch: device.Struct, heights: device.Array, bare: device.Array | None
+    ) -> None:
+        lattice, columns = self._lattice, self._window.shape[1]
+        noise, smooth = device.empty(lattice.shape), device.empty((lattice.shape[0], columns))
+        _FIELD.launch(
+            "draw_noise", noise.size, key=key, lattice=window_struct(lattice), noise=noise
+        )
+        _FIELD.launch(
+            "smooth_noise",
+            smooth.size,
+            noise=noise,
+            width=lattice.shape[1],
+            across=self._across,
+            columns=columns,
+            smooth=smooth,
+        )
+        _FIELD.launch(
+            "add_errors",
+            self._window.cells,
+            patch=patch,
+            strip=window_struct(self._window),
+            start=self._start,
+            smooth=smooth,
+            down=self._down,
+            heights=heights,
+            bare=bare,
+        )
+
+
+def _taps_struct(taps: Taps) -> device.Struct:
+    starts = device.upload(taps.firsts - taps.firsts[0])
+    return device.Struct(starts=starts, weights=device.upload(taps.weights))

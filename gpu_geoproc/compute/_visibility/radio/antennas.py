@@ -1,0 +1,124 @@
+"""What transmitters send, and in which directions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ....runtime.errors import InputError
+from ..._arguments.records import filled
+from ..._arrays import Array
+from .model import check_frequencies
+
+MOST_PATTERN_DB = 30
+MOST_DBM = 95
+"""Three megawatts, which no transmitter passes."""
+SECTOR_SLACK = 1e-9
+"""A sector must be this many dB stronger to beat an earlier one, so that rounding breaks no tie."""
+
+# The same fields, in the same order, as `Sector` in reception.cuh. The two sharpnesses are
+# 12 / beamwidth², or 0 without a pattern in that plane.
+SECTOR = np.dtype(
+    [(name, "f8") for name in ("budget", "azimuth", "tilt", "across", "upright")]
+    + [("number", "i8")]
+)
+LIMITS = {
+    "power_dbm": (-100, MOST_DBM),
+    "gain_dbi": (-100, 100),
+    "losses_db": (0, 300),
+    "azimuth": (-360, 720),
+    "beamwidth": (0.01, 360),
+    "tilt": (-90, 90),
+    "vertical_beamwidth": (0.01, 360),
+}
+_MAY_BE_UNSET = "azimuth", "vertical_beamwidth"
+
+
+@dataclass(frozen=True)
+class Antennas:
+    """Each field is one value, or one for each transmitter. Angles are degrees.
+
+    The pattern takes off 12 (angle / beamwidth)² dB in each plane, and at most 30 dB in all.
+    Behind a hill or a screen, the vertical angle is that of the horizon.
+
+    Parameters
+    ----------
+    frequency_mhz : array_like
+        From 30 to 50,000.
+    power_dbm : array_like
+        What the transmitter puts out: 30 for 1 W, and 43 for 20 W.
+    gain_dbi, losses_db : array_like, default 0
+        The antenna's greatest gain, and what cables and combiners lose.
+    azimuth, beamwidth : array_like, default NaN and 360
+        Clockwise from true north, and between the half-power points. Without an azimuth, or with
+        a beamwidth of 360, the antenna sends equally all round.
+    tilt, vertical_beamwidth : array_like, default 0 and NaN
+        Down is positive. Without a vertical beamwidth there is no vertical pattern.
+
+    Examples
+    --------
+    >>> Antennas(1800, 43, gain_dbi=17, azimuth=[0, 120, 240], beamwidth=65).beamwidth
+    65
+    """
+
+    frequency_mhz: ArrayLike
+    power_dbm: ArrayLike
+    gain_dbi: ArrayLike = 0.0
+    losses_db: ArrayLike = 0.0
+    azimuth: ArrayLike = np.nan
+    beamwidth: ArrayLike = 360.0
+    tilt: ArrayLike = 0.0
+    vertical_beamwidth: ArrayLike = np.nan
+
+    def settings(self) -> dict[str, Array]:
+        """Each field as numbers, with its default where it is missing."""
+        return filled(self)
+
+
+def make_sectors(antennas: Antennas, count: int, receiver_gain: float) -> tuple[Array, Array]:
+    """A record for each of `count` transmitters, and their frequencies in GHz."""
+    try:
+        given = {name: np.broadcast_to(v, count) for name, v in antennas.settings().items()}
+    except ValueError as error:
+        raise InputError(
+            "Each antenna setting must be one value, or one for each transmitter."
+        ) from error
+    check_frequencies(given["frequency_mhz"])
+    _check(given, receiver_gain)
+    sectors = np.zeros(count, SECTOR)
+    sectors["budget"] = given["power_dbm"] + given["gain_dbi"] - given["losses_db"] + receiver_gain
+    sectors["azimuth"], sectors["tilt"] = np.nan_to_num(given["azimuth"]), given["tilt"]
+    is_aimed = ~np.isnan(given["azimuth"]) & (given["beamwidth"] < 360)
+    sectors["across"] = is_aimed * 12 / given["beamwidth"] ** 2
+    sectors["upright"] = np.nan_to_num(12 / given["vertical_beamwidth"] ** 2)
+    sectors["number"] = np.arange(count)
+    return sectors, given["frequency_mhz"] / 1000
+
+
+def _check(given: dict[str, Array], receiver_gain: float) -> None:
+    if not abs(receiver_gain) <= 100:
+        raise InputError(f"The receiver's gain is {receiver_gain:g}. Give from -100 to 100 dBi.")
+    for name in LIMITS:
+        if (is_wrong := out_of_limits(name, given[name])).any():
+            value = given[name][is_wrong][0]
+            raise InputError(f"An antenna's {name} is {value:g}. {what_fits(name, value)}")
+
+
+def out_of_limits(name: str, values: Array) -> Array:
+    low, high = LIMITS[name]
+    return ~((low <= values) & (values <= high)) & ~(np.isnan(values) & (name in _MAY_BE_UNSET))
+
+
+def what_fits(name: str, value: float) -> str:
+    if name == "power_dbm" and MOST_DBM < value < np.inf:
+        return f"That is over 3 MW. If it is watts, give {30 + 10 * np.log10(value):.3g} dBm."
+    return "Give from {:g} to {:g}.".format(*LIMITS[name])
+
+
+def pattern(sectors: Array, azimuths: Array, angles: Array) -> Array:
+    """The dB lost towards these azimuths and vertical angles. A NaN azimuth is straight down."""
+    turn = np.nan_to_num((azimuths - sectors["azimuth"] + 180) % 360 - 180)
+    loss = sectors["across"] * turn**2 + sectors["upright"] * (angles + sectors["tilt"]) ** 2
+    return np.minimum(loss, MOST_PATTERN_DB)

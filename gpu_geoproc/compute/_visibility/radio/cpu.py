@@ -1,0 +1,120 @@
+"""The radio solvers in NumPy."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ....runtime.progress import checkpoint
+from ..._arrays import Array, paired
+from ..._raster.ground import Eyes, Ground
+from ...grid import Window
+from ..core.crossings import HeldLines
+from ..core.observers import range_of
+from ..core.pieces import LIMIT_SLACK, Views
+from ..terrain.patch import Patch
+from . import reaches
+from .antennas import SECTOR_SLACK, pattern
+from .model import Link, Polarization, free_space
+from .pieces import Reception, Scheme, radii_of
+from .profiles import diffraction_along
+
+_SIDE = 256
+
+
+class Receiver:
+    """With `needs_levels` false, a level under the threshold may be any other that is under it."""
+
+    def __init__(self, scheme: Scheme, needs_levels: bool = True) -> None:
+        self._scheme, self._floor = scheme, -np.inf if needs_levels else scheme.threshold
+
+    def __call__(self, views: Views) -> Reception:
+        total = Reception.empty(views.window)
+        for done, eye in enumerate(views.eyes):
+            checkpoint(done / len(views.eyes))
+            for part in (views.window & range_of(eye)).tiles(_SIDE, _SIDE):
+                best = total.levels[part.within(views.window)]
+                total.add(self._from_mast(views.patch, eye, part, views.over(part).inside, best))
+        return total
+
+    def _from_mast(
+        self, patch: Patch, eye: Eyes, window: Window, inside: Array | None, best: Array
+    ) -> Reception:
+        scheme, found = self._scheme, Reception.empty(window)
+        mast, ground = scheme.masts[eye["number"]], scheme.ground
+        squared = ground.squared_distances(eye, *window.indexes())
+        is_wanted = squared <= eye["max_distance"] ** 2 * (1 + LIMIT_SLACK)
+        is_wanted &= patch.has_target(window, eye["target_height"])
+        cells = np.nonzero(is_wanted if inside is None else is_wanted & inside)
+        rows, columns = cells[0] + window.top, cells[1] + window.left
+        bare, metres = patch.ground.at(rows, columns).astype(np.float64), np.sqrt(squared[cells])
+        elevations = bare + eye["target_height"]
+
+        rises = elevations - eye["elevation"]
+        sectors = scheme.sectors[mast["first_sector"] : mast["stop_sector"]]
+        slant = free_space(metres, rises, mast["f"])
+        azimuths = directions_of(ground, eye, rows, columns, rises)[0]
+        levels, servers = _best_sectors(sectors, azimuths, None)
+        levels -= slant
+
+        # Diffraction and the vertical pattern only lower a level, so one that already loses needs
+        # no profile.
+        paths = ~(levels.astype(np.float32) < np.fmax(best[cells], self._floor))
+        count, start = int(paths.sum()), np.array([[eye["row"], eye["column"]]])
+        ends = np.stack(np.broadcast_arrays(start, paired(rows[paths], columns[paths])), axis=1)
+        grounds = paired(patch.ground.at(*start.T.astype(np.int64)), bare[paths])
+        elevation, f, a = (np.full(count, n) for n in (eye["elevation"], mast["f"], mast["a"]))
+        link = Link(elevation, elevations[paths], f, a, scheme.polarization)
+        losses, horizons = diffraction_along(patch, ends, grounds, metres[paths], link)
+        if mast["upright"] > 0:
+            aimed = rows[paths], columns[paths], rises[paths] + horizons
+            sent, servers[paths] = _best_sectors(sectors, *directions_of(ground, eye, *aimed))
+            levels[paths] = sent - slant[paths]
+        levels[paths] -= losses
+        found.levels[cells], found.servers[cells] = levels, servers
+        return found
+
+
+def _best_sectors(sectors: Array, azimuths: Array, angles: Array | None) -> tuple[Array, Array]:
+    """Return the most dBm that a sector sends in each direction, and that sector's number. Without
+    `angles`, the vertical pattern is left out."""
+    levels, servers = np.full(len(azimuths), -np.inf), np.zeros(len(azimuths), np.int32)
+    for sector in sectors:
+        upright = -sector["tilt"] if angles is None else angles
+        sent = sector["budget"] - pattern(sector, azimuths, upright)
+        wins = sent > levels + SECTOR_SLACK
+        levels[wins], servers[wins] = sent[wins], sector["number"]
+    return levels, servers
+
+
+def directions_of(
+    ground: Ground, eye: Eyes, rows: Array, columns: Array, rises: Array
+) -> tuple[Array, Array]:
+    """The azimuths and vertical angles of receivers that are `rises` above the antenna."""
+    squared = ground.squared_distances(eye, rows, columns)
+    azimuths = np.where(squared > 0, ground.azimuths(eye, rows, columns), np.nan)
+    angles = np.arctan2(rises - squared / (2000 * radii_of(eye, ground)), np.sqrt(squared))
+    return azimuths, np.degrees(angles)
+
+
+class Recorder(reaches.Recorder):
+    RECEIVER = Receiver
+
+
+class Counter(reaches.Counter):
+    RECEIVER = Receiver
+
+
+class Diffractor:
+    """For the lines of `paths.losses_along`, gives the loss and the horizon's lift."""
+
+    def __init__(self, polarization: Polarization) -> None:
+        self._polarization = polarization
+
+    def __call__(self, held: HeldLines) -> Array:
+        lines = held.lines
+        start = lines.eyes["elevation"][lines.observers]
+        metres, end, f, a = lines.numbers[:, 2:6].T
+        link = Link(start, end, f, a, self._polarization)
+        return paired(
+            *diffraction_along(held.patch, lines.ends, lines.numbers[:, :2], metres, link)
+        )

@@ -1,0 +1,42 @@
+"""The loss of single paths between any two places on a DEM."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ....runtime.job import Job
+from ....runtime.work import Work
+from ..._arrays import Array, paired
+from ..core.crossings import HeldLines, Lines
+from ..core.tracing import solve_lines
+from ..terrain.dem import Terrain
+from . import cpu, launchers
+from .model import Polarization, admittance, free_space
+from .pieces import radii_of
+
+
+def losses_along(
+    terrain: Terrain,
+    eyes: Array,
+    targets: Array,
+    gigahertz: Array,
+    polarization: Polarization,
+    job: Job,
+) -> tuple[Array, Array, Array]:
+    """Return the free-space loss, the diffraction and the horizon's lift. Each path has an eye, a
+    frequency, and a row of `targets`: row, column and elevation."""
+    ends = np.stack([paired(eyes["row"], eyes["column"]), targets[:, :2]], axis=1)
+    grounds = terrain.surface_at(*ends.reshape(-1, 2).T).reshape(-1, 2)
+    if (is_void := np.isnan(grounds)).any():
+        grounds[is_void] = terrain.height_in_voids
+    metres = np.sqrt(terrain.ground.squared_distances(eyes, *targets.T[:2]))
+    # The same columns, in the same order, as `PathNumbers` in coverage.cu.
+    radio = gigahertz, radii_of(eyes, terrain.ground), admittance(gigahertz, polarization)
+    numbers = np.column_stack([grounds, metres, targets[:, 2], *radio])
+    lines = Lines(eyes, np.arange(len(eyes)), ends, numbers)
+    work: Work[HeldLines, Array] = Work(
+        polarization, numpy=cpu.Diffractor, gpu=launchers.Diffractor, compiled=launchers.Diffractor
+    )
+    found = solve_lines(work, 2, lines, terrain, job)
+    slant = free_space(metres, targets[:, 2] - eyes["elevation"], gigahertz)
+    return slant, found[:, 0], found[:, 1]

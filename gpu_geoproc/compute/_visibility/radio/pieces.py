@@ -1,0 +1,88 @@
+"""What the solvers are given, and what they find."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._arrays import Array, offsets_of
+from ..._raster.ground import Eyes, Ground
+from ...grid import Window
+from .model import Polarization, admittance, effective_radius
+
+# The same fields, in the same order, as `Mast` in reception.cuh.
+MAST = np.dtype(
+    [(name, "f8") for name in ("f", "a", "admittance", "best_budget", "upright")]
+    + [(name, "i8") for name in ("first_sector", "stop_sector", "is_aimed")]
+)
+NO_SERVER = -1
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """A mast is an eye, and has the sectors that share its place, height and frequency."""
+
+    ground: Ground
+    masts: Array
+    """By an eye's number."""
+    sectors: Array
+    """Mast by mast."""
+    polarization: Polarization
+    threshold: float = -np.inf
+    """Every back end puts a level on the same side of this."""
+
+    @classmethod
+    def of(
+        cls,
+        ground: Ground,
+        eyes: Array,
+        sectors: Array,
+        owners: Array,
+        gigahertz: Array,
+        polarization: Polarization,
+        threshold: float | None,
+    ) -> Scheme:
+        """Each sector has a frequency, and an eye's number in `owners`. Every eye has a sector."""
+        order = np.argsort(owners, kind="stable")
+        masts, sectors = np.zeros(len(eyes), MAST), sectors[order]
+        offsets = offsets_of(np.bincount(owners))
+        masts["first_sector"], masts["stop_sector"] = starts, _ = offsets[:-1], offsets[1:]
+        masts["f"], masts["a"] = gigahertz[order][starts], radii_of(eyes, ground)
+        masts["admittance"] = admittance(masts["f"], polarization)
+        masts["best_budget"] = np.maximum.reduceat(sectors["budget"], starts)
+        masts["is_aimed"] = np.maximum.reduceat(sectors["across"], starts) > 0
+        masts["upright"] = np.maximum.reduceat(sectors["upright"], starts)
+        if threshold is None:
+            return cls(ground, masts, sectors, polarization)
+        # Levels are stored in float32.
+        return cls(ground, masts, sectors, polarization, float(np.float32(threshold)))
+
+
+def radii_of(eyes: Eyes, ground: Ground) -> Array:
+    """The effective Earth radius in km. The model has its own Earth, whatever the ellipsoid."""
+    return effective_radius(1 - 2 * eyes["curvature"] * ground.ellipsoid.mean_radius)
+
+
+@dataclass(frozen=True)
+class Reception:
+    """The strongest level over a window, NaN where there is none, and the number of its sector."""
+
+    window: Window
+    levels: Array
+    servers: Array
+
+    @classmethod
+    def empty(cls, window: Window) -> Reception:
+        levels = np.full(window.shape, np.nan, np.float32)
+        servers = np.full(window.shape, NO_SERVER, np.int32)
+        return cls(window, levels, servers)
+
+    def add(self, part: Reception) -> None:
+        """The lowest number wins a tie."""
+        where = part.window.within(self.window)
+        levels, servers = self.levels[where], self.servers[where]
+        wins = (part.levels > levels) | ((part.levels == levels) & (part.servers < servers))
+        wins |= servers == NO_SERVER
+        np.copyto(levels, part.levels, where=wins)
+        np.copyto(servers, part.servers, where=wins)

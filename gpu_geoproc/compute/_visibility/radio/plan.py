@@ -1,0 +1,75 @@
+"""Chooses where masts' paths are marched, and cuts them into tiles."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ....runtime.costs import KernelCost
+from ....runtime.errors import InputError
+from ....runtime.job import Job
+from ..._arrays import Array
+from ...grid import Window
+from ..core.observers import range_of
+from ..core.pieces import Views, cells_in_range
+from ..core.placed import PlacedObservers
+
+# A vector of paths counts its places in float32, in steps of one over this.
+MOST_STEPS = 100_000
+# For each point of a profile, and for each path.
+_SECONDS, _COMPILED_SECONDS, _GPU_INSTRUCTIONS = (5e-8, 1e-6), (2e-10, 5e-8), (50, 1500)
+_RESULT_BYTES, _LAYER_BYTES = 8, 12
+
+
+def check_range(eyes: Array) -> None:
+    reaches = np.maximum(eyes["bottom"] - eyes["top"], eyes["right"] - eyes["left"])
+    if reaches.max() > MOST_STEPS:
+        raise InputError(
+            f"A transmitter's range spans {reaches.max():,} cells, and the limit is "
+            f"{MOST_STEPS:,}. Give a maximum distance, or resample the DEM."
+        )
+
+
+def choose_backend(job: Job, eyes: Array, window: Window) -> None:
+    paths = cells_in_range(eyes, window).astype(np.float64)
+    steps = np.maximum(eyes["bottom"] - eyes["top"], eyes["right"] - eyes["left"]) / 3
+    work = float(paths @ steps), float(paths.sum())
+    seconds, compiled, instructions = (
+        float(np.dot(work, each)) for each in (_SECONDS, _COMPILED_SECONDS, _GPU_INSTRUCTIONS)
+    )
+    cost = KernelCost(compiled, instructions, 250 * work[1] / instructions, is_vectorised=True)
+    job.choose_backend(seconds, calls="short", may_travel=True, cost=cost)
+
+
+def views(placed: PlacedObservers, eyes: Array, job: Job) -> Iterator[Views]:
+    """A path does not depend on its neighbours, so every back end takes tiles."""
+    cells = (placed.window() & range_of(eyes)).cells
+    side = job.profile.tile_side
+    if job.profile.has_thread_per_item:
+        # Several cards each need a tile.
+        side = (
+            side // 2
+            if job.workers == 1
+            else int(np.clip(job.share_of(cells) ** 0.5, 256, side // 2))
+        )
+    else:
+        side = int(np.clip((job.share_of(cells) / 8) ** 0.5, 64, side))
+    planner = placed.planner(
+        job, result_bytes=2 * _RESULT_BYTES, scratch_bytes=layer_bytes(placed, job), tile=side
+    )
+    return map(_nearest_first, planner.views(eyes))
+
+
+def layer_bytes(placed: PlacedObservers, job: Job) -> int:
+    """For each cell, what a GPU adds to terrain that is not one table of float32."""
+    return _LAYER_BYTES * (job.profile.has_thread_per_item and placed.terrain.cell_bytes > 4)
+
+
+def _nearest_first(views: Views) -> Views:
+    """The strong levels that near masts leave spare the paths of far ones."""
+    window, eyes = views.window, views.eyes
+    down = 2 * eyes["row"] - window.top - window.bottom
+    across = 2 * eyes["column"] - window.left - window.right
+    return replace(views, eyes=eyes[np.argsort(np.hypot(down, across), kind="stable")])

@@ -1,0 +1,59 @@
+"""Siting's solvers in NumPy."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+
+import numpy as np
+
+from ....runtime.progress import checkpoint
+from ..._arrays import Array
+from ...grid import Window
+from ..core import cpu
+from ..core.bitmaps import WORD, Bitmaps, words_of
+from ..core.pieces import Question, Views
+from .pieces import Board, Round
+
+
+class Recorder:
+    """Gives each eye's viewshed, laid out as `Bitmaps.of_ranges`."""
+
+    def __init__(self, question: Question) -> None:
+        self._viewer = cpu.Viewer(question)
+
+    def __call__(self, views: Views) -> Array:
+        layout = Bitmaps.of_ranges(views.eyes, views.window)
+        words = np.zeros(layout.size, WORD)
+        seen = [(layout.window(k), layout.table(words, k)) for k in range(len(views.eyes))]
+        self._viewer(views, seen)
+        return words
+
+
+class Scorer:
+    def __init__(self, board: Board) -> None:
+        self._viewsheds, self._demand = board.viewsheds, board.demand
+        self._unseen, self._taken, self._lock = board.demand.table.copy(), 0, threading.Lock()
+
+    def __call__(self, piece: Round) -> Array:
+        demand = self._demand
+        with self._lock:
+            for window, table in self._tables(piece.taken[self._taken :]):
+                self._unseen[words_of(window, demand.window)] &= ~table
+            self._taken = len(piece.taken)
+        if piece.asked is None:
+            return self._unseen.copy()
+        gains = (
+            demand.weigh(table & self._unseen[words_of(window, demand.window)], window)
+            for window, table in self._tables(piece.asked)
+        )
+        return np.fromiter(gains, np.int64)
+
+    def _tables(self, numbers: Array) -> Iterator[tuple[Window, Array]]:
+        layout = self._viewsheds.layout
+        for run, read, starts in self._viewsheds.batches(numbers):
+            words = np.asarray(self._viewsheds.words if read is None else read)
+            for number, start in zip(numbers[run].tolist(), starts.tolist(), strict=True):
+                checkpoint()
+                window, stride = layout.window(number), int(layout.strides[number])
+                yield window, words[start : start + window.shape[0] * stride].reshape(-1, stride)

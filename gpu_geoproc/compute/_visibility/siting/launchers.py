@@ -1,0 +1,75 @@
+"""Siting's solvers by kernel. The viewsheds and what is covered stay on the device."""
+
+from __future__ import annotations
+
+import threading
+
+import numpy as np
+
+from ....runtime.kernels import device
+from ..._arrays import Array
+from ..._raster.structs import window_struct
+from ..core import launchers
+from ..core.bitmaps import WORD, Bitmaps
+from ..core.launchers import DeviceTally, bitmaps_struct
+from ..core.pieces import Question, Views
+from .pieces import Board, Round
+
+_GAINS = device.Program(__file__, "gains.cu")
+
+
+class Recorder:
+    VIEWER = launchers.Viewer
+
+    def __init__(self, question: Question) -> None:
+        self._viewer = self.VIEWER(question)
+
+    def __call__(self, views: Views) -> Array:
+        layout, viewer = Bitmaps.of_ranges(views.eyes, views.window), self._viewer
+        words, tally = device.zeros(layout.size, WORD), DeviceTally(viewer.question, views)
+        seen = bitmaps_struct(words, layout.origins, layout.strides)
+        viewer.add(views, viewer.on_device(views.patch), tally.struct.but(seen=seen))
+        return device.download(words)
+
+
+class Scorer:
+    def __init__(self, board: Board) -> None:
+        viewsheds, demand = board.viewsheds, board.demand
+        self._viewsheds, self._demand = viewsheds, demand
+        self._taken, self._lock = 0, threading.Lock()
+        self._words = None if viewsheds.words is None else device.upload(viewsheds.words)
+        self._boxes = device.upload(viewsheds.layout.boxes)
+        self._cost = 20 * int(np.diff(viewsheds.layout.offsets).max())
+        self._covered = device.zeros(demand.table.shape, WORD)
+        self._board = device.Struct(
+            window=window_struct(demand.window),
+            stride=demand.table.shape[1],
+            demand=device.upload(demand.table),
+            covered=self._covered,
+            weights=device.upload(demand.weights),
+            ranks=None if demand.ranks is None else device.upload(demand.ranks),
+        )
+
+    def __call__(self, piece: Round) -> Array:
+        with self._lock:
+            self._launch(piece.taken[self._taken :], None)
+            self._taken = len(piece.taken)
+        if piece.asked is None:
+            return self._demand.table & ~device.download(self._covered)
+        self._launch(piece.asked, gains := device.empty(len(piece.asked), np.int64))
+        return device.download(gains)
+
+    def _launch(self, numbers: Array, gains: device.Array | None) -> None:
+        for run, read, starts in self._viewsheds.batches(numbers) if len(numbers) else ():
+            _GAINS.launch(
+                "score_or_take",
+                len(starts),
+                board=self._board,
+                words=self._words if read is None else device.upload(read),
+                boxes=self._boxes,
+                numbers=device.upload(numbers[run]),
+                starts=device.upload(starts),
+                gains=None if gains is None else gains[run],
+                cost=self._cost,
+                threads_per_item=device.warp(),
+            )

@@ -1,0 +1,1 @@
+"""The skyline round each observer."""

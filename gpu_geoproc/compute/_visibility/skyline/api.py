@@ -1,0 +1,213 @@
+"""The horizon round each observer: in each direction, the crossing with the greatest altitude."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from ....runtime.costs import KernelCost
+from ....runtime.errors import InputError
+from ....runtime.job import Job
+from ....runtime.work import Work
+from ..._arguments.public import public
+from ..._arguments.records import warn_of_defaults
+from ..._arrays import Array, slices
+from ...geodesy import sincos_degrees
+from ..core.crossings import Lines
+from ..core.observers import Observers, make_eyes
+from ..core.tracing import SECONDS_PER_CROSSING, solve_lines
+from ..terrain.dem import Terrain
+from . import cpu, launchers
+
+_LEG_CELLS = 512  # A ray is cut into legs, so that no piece needs all the terrain along it.
+_BYTES_PER_LEG = 400
+
+
+@dataclass(frozen=True)
+class Skylines:
+    """A row for each observer that stands on the DEM, and a column for each azimuth. The values are
+    NaN where a ray crosses no terrain.
+
+    Attributes
+    ----------
+    observers : (n,) ndarray of int
+        Their indexes.
+    azimuths : (n, directions) ndarray
+        Degrees clockwise from true north.
+    altitudes : ndarray
+        Degrees above level, as the horizon appears with curvature and refraction.
+    distances, elevations : ndarray
+        In metres.
+    rows, columns : ndarray
+        The horizon's place on the DEM's grid.
+    at_limit : ndarray of bool
+        Whether the range or the DEM ends too soon: at the horizon itself, or where ground of the
+        same elevation beyond would appear above it.
+    over_void : ndarray of bool
+        Whether the ray crosses cells without data, which count as sea.
+    """
+
+    observers: Array
+    azimuths: Array
+    altitudes: Array
+    distances: Array
+    elevations: Array
+    rows: Array
+    columns: Array
+    at_limit: Array
+    over_void: Array
+
+
+@public
+def skyline(
+    terrain: Terrain, observers: Observers, step: float = 1.0, *, job: Job | None = None
+) -> Skylines:
+    """The horizon that each observer sees, all the way round.
+
+    Parameters
+    ----------
+    terrain : Terrain
+        The DEM, in metres.
+    observers : Observers
+        Their places, eyes and maximum distances. Their other limits are not used.
+    step : float, default 1
+        Degrees from one azimuth to the next, starting at north.
+    job : Job, optional
+        The back end, memory budget and monitor. By default they follow the environment.
+
+    Returns
+    -------
+    Skylines
+        Altitudes, distances and places.
+
+    Examples
+    --------
+    >>> terrain = Terrain.from_array([[0, 0, 20, 25]], 10)
+    >>> found = skyline(terrain, Observers(0, 0, height=0, curvature=False), 90)
+    >>> found.altitudes.tolist(), float(found.distances[0, 1])
+    ([[nan, 45.0, nan, nan]], 20.0)
+    """
+    job, panoramas = job or Job(), Panoramas(terrain, observers, step)
+    warn_of_defaults(job, observers)
+    parts = list(panoramas.blocks(job))
+    return Skylines(*(np.concatenate([vars(p)[f.name] for p in parts]) for f in fields(Skylines)))
+
+
+class Panoramas:
+    """With the arguments of `skyline`. `usable` is false outside the DEM and on a void."""
+
+    def __init__(self, terrain: Terrain, observers: Observers, step: float) -> None:
+        if not 0.001 <= step <= 120:
+            raise InputError(f"The step is {step:g} degrees. Give from 0.001 to 120.")
+        self._terrain, self.azimuths = terrain, step * np.arange(np.ceil(360 / step - 1e-9))
+        self.eyes, _ = make_eyes(observers, terrain, with_north=True)
+        self.usable = ~np.isnan(self.eyes["elevation"])
+        if not self.usable.any():
+            raise InputError(
+                "No observer stands on the DEM's data. Check the positions and both CRSs."
+            )
+        grid, ground = terrain.grid, terrain.ground
+        rows = self.eyes["row"][self.usable].astype(np.int64)
+        widths, heights = ground.cell_sizes(np.arange(grid.rows))
+        self._cell = float(np.maximum(widths, heights)[rows].max())
+        # In degrees, a leg this short keeps within a hundredth of a cell of its geodesic.
+        self._leg = np.clip(ground.straight_range(rows) / 10, self._cell, _LEG_CELLS * self._cell)
+        across = min(grid.columns * widths.max() + heights.sum(), np.pi * ground.ellipsoid.b)
+        self._reach = across if ground.latitudes is not None else np.inf
+        self._legs = int(min(self.eyes["max_distance"].max(), across) / self._leg) + 1
+
+    def blocks(self, job: Job) -> Iterator[Skylines]:
+        """Of consecutive observers, within the memory budget."""
+        eyes, legs = self.eyes[self.usable], len(self.azimuths) * self._legs
+        count = len(eyes) * legs * self._leg / self._cell
+        cost = KernelCost(count * SECONDS_PER_CROSSING / 10, 200 * count, 0.36)
+        job.choose_backend(count * SECONDS_PER_CROSSING, calls="short", cost=cost)
+        most_rays = job.memory / 2 / _BYTES_PER_LEG / self._legs
+        for rows in slices(len(eyes), most_rays / len(self.azimuths)):
+            parts = []
+            for part in slices(len(self.azimuths), most_rays):
+                with (
+                    job.stage(rows.start / len(eyes), rows.stop / len(eyes)),
+                    job.stage(part.start / len(self.azimuths), part.stop / len(self.azimuths)),
+                ):
+                    parts.append(self._horizons(eyes[rows], self.azimuths[part], job))
+            yield Skylines(eyes["number"][rows], *map(np.hstack, zip(*parts, strict=True)))
+
+    def _horizons(self, eyes: Array, azimuths: Array, job: Job) -> list[Array]:
+        """The tables of `Skylines`."""
+        ends, reached, is_used = self._legs_of(eyes, azimuths)
+        lines = Lines(eyes, np.nonzero(is_used)[0], ends[is_used], reached[is_used])
+        found = np.full((*is_used.shape, 3), [np.inf, np.inf, 0])
+        work = Work(
+            self._terrain.ground,
+            numpy=cpu.HorizonFinder,
+            gpu=launchers.HorizonFinder,
+            compiled=launchers.HorizonFinder,
+        )
+        found[is_used] = solve_lines(work, 3, lines, self._terrain, job)
+
+        best = (*np.indices(is_used.shape[:2]), found[..., 0].argmin(axis=2))
+        dips, t = np.moveaxis(np.where(np.isinf(found[best]), np.nan, found[best])[..., :2], 2, 0)
+        places = ends[best][..., 0, :] + t[..., None] * np.diff(ends[best], axis=2)[..., 0, :]
+        distances = reached[best][..., 0] + t * np.diff(reached[best])[..., 0]
+        eye, lengths = eyes[:, None], (reached[..., 1] * is_used).max(axis=2)
+        rises = distances * (eye["curvature"] * distances - dips)
+        # Level ground under the eye appears highest where the Earth's curve takes it out of sight.
+        beyond = np.fmax(lengths, np.sqrt((-rises).clip(0) / eye["curvature"].clip(1e-30)))
+        is_cut = rises - eye["curvature"] * beyond**2 > 1e-3 - dips * beyond
+        return [
+            np.broadcast_to(azimuths, dips.shape),
+            np.degrees(np.arctan(-dips)),
+            distances,
+            eye["elevation"] + rises,
+            *np.moveaxis(places, 2, 0),
+            is_cut | (distances > lengths - 1.5 * self._cell),
+            found[..., 2].any(axis=2),
+        ]
+
+    def _legs_of(self, eyes: Array, azimuths: Array) -> tuple[Array, Array, Array]:
+        """By observer, azimuth and leg: both ends, both distances, and whether it is on the DEM."""
+        eye, limits = eyes[:, None, None], np.subtract(self._terrain.grid.window.shape, 1)
+        stops = self._leg * np.arange(self._legs + 1)
+        distances = np.minimum(stops, np.minimum(eye["max_distance"], self._reach))
+        origins = np.stack([eye["row"], eye["column"]], axis=-1)
+        places = origins + self._moves(eye, azimuths[:, None], distances)
+        places[:, :, 0] = origins[:, :, 0]
+        starts, steps = places[:, :, :-1], np.diff(places, axis=2)
+        # A ray ends where it first leaves the cell centres. One along the edge stays, whatever its
+        # rounding.
+        beyond = np.abs(places[:, :, 1:] - limits / 2) > limits / 2 + 1e-6
+        room = np.where(steps > 0, limits - starts, -starts)
+        shares = np.where(beyond, room / np.where(steps == 0, 1, steps), 1).min(axis=3).clip(0, 1)
+        lengths = np.diff(distances) * shares
+        is_used = (np.cumsum(shares < 1, axis=2) - (shares < 1) == 0) & (lengths > 0)
+        last = np.where(shares[..., None] < 1, starts + shares[..., None] * steps, places[:, :, 1:])
+        ends = np.stack([starts, last], axis=3)
+        ends = np.where(np.abs(ends - ends.round()) < 1e-9, ends.round(), ends).clip(0, limits)
+        near = np.broadcast_to(distances[..., :-1], lengths.shape)
+        return ends, np.stack([near, near + lengths], axis=3), is_used
+
+    def _moves(self, eye: Array, azimuths: Array, distances: Array) -> Array:
+        """The rows and columns from the eye to a place at this azimuth and distance."""
+        ground = self._terrain.ground
+        if ground.latitudes is None:
+            east, north = sincos_degrees(azimuths)
+            # The inverse of the eye's compass, times the size of its determinant.
+            (a, b), (c, d) = (
+                (eye[f"{n}_per_column"], eye[f"{n}_per_row"]) for n in ("east", "north")
+            )
+            sign = np.sign(a * d - b * c)
+            down, across = sign * (a * north - c * east), sign * (d * east - b * north)
+            scale = distances / np.hypot(down * ground.height, across * ground.width)
+            return np.stack([down * scale, across * scale], axis=-1)
+        from pyproj import Geod
+
+        own = ground.latitudes[eye["row"].astype(np.int64)]
+        given = np.broadcast_arrays(0 * own, own, azimuths, distances)
+        longitudes, latitudes, _ = Geod(a=ground.ellipsoid.a, b=ground.ellipsoid.b).fwd(*given)
+        longitudes = np.unwrap(longitudes, axis=2, period=360)
+        return np.stack(
+            [ground.rows_at(latitudes) - eye["row"], longitudes / ground.width], axis=-1
+        )

@@ -1,0 +1,1 @@
+"""The viewshed of one or many observers."""

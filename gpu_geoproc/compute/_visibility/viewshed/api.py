@@ -1,0 +1,161 @@
+"""Viewsheds of any number of observers, cut into parts that fit the memory budget."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import groupby, starmap
+from operator import itemgetter
+
+import numpy as np
+
+from ....runtime.errors import InputError
+from ....runtime.job import Job
+from ....runtime.work import Work
+from ..._arguments.public import public
+from ..._arguments.records import warn_of_defaults
+from ..._arrays import Array
+from ...grid import Window
+from ..core import compiled, cpu, launchers, plan
+from ..core.observers import Observers
+from ..core.pieces import NO_BYTE, OUTPUTS, Output, Question, Tally, Views, cells_in_range
+from ..core.placed import PlacedObservers
+from ..terrain.area import StudyArea
+from ..terrain.dem import Terrain
+
+
+@public
+def viewshed(
+    terrain: Terrain,
+    observers: Observers,
+    output: Output = "count",
+    *,
+    area: StudyArea | None = None,
+    job: Job | None = None,
+) -> Array:
+    """What observers see of each cell of a DEM.
+
+    Parameters
+    ----------
+    terrain : Terrain
+        The DEM, in metres.
+    observers : Observers
+        Their places, heights and limits.
+    output : {"count", "angle", "height", "horizon", "nearest"}
+        How many observers see the cell; the greatest vertical angle at which one does, in degrees;
+        the least height above ground at which one does, in metres; 1 where one sees the cell and
+        terrain hides the next one outward; or the index of the nearest who sees it.
+    area : StudyArea, optional
+        The cells to analyse. By default all in range.
+    job : Job, optional
+        The back end, memory budget and monitor. By default they follow the environment.
+
+    Returns
+    -------
+    (rows, columns) ndarray of float32
+        NaN on voids, out of range, and where the output has no value.
+
+    Examples
+    --------
+    >>> terrain = Terrain.from_array([[0, 0, 5, 0, 20]], 10)
+    >>> viewshed(terrain, Observers(row=0, column=0)).tolist()
+    [[1.0, 1.0, 1.0, 0.0, 1.0]]
+    """
+    job, coverage = job or Job(), Coverage(terrain, observers, area)
+    warn_of_defaults(job, observers)
+    return coverage.assembled(coverage.tiles(output, job=job), job)
+
+
+class Coverage(PlacedObservers):
+    """Observers placed on a DEM, with the arguments of `viewshed`."""
+
+    def __init__(
+        self, terrain: Terrain, observers: Observers, area: StudyArea | None = None
+    ) -> None:
+        super().__init__(terrain, observers, area)
+        self.areas = np.where(self.usable, 0.0, np.nan)
+        """Square metres that each observer sees, after `tiles(with_areas=True)`."""
+
+    def tiles(
+        self,
+        output: Output = "count",
+        *,
+        only: int | None = None,
+        with_areas: bool = False,
+        job: Job | None = None,
+    ) -> Iterator[tuple[Window, Array]]:
+        """`viewshed` in tiles that fit the memory budget.
+
+        Parameters
+        ----------
+        output, job
+            As in `viewshed`.
+        only : int, optional
+            The index of the one observer to use.
+        with_areas : bool, default False
+            Also fills `areas`, with the square metres that each observer sees.
+
+        Yields
+        ------
+        window : Window
+            Of the DEM. Each comes once, and those in nobody's range may be left out.
+        values : ndarray
+            Its finished values.
+
+        Examples
+        --------
+        >>> coverage = Coverage(Terrain.from_array([[0, 9, 0]], 10), Observers(0, 0))
+        >>> [values.tolist() for _, values in coverage.tiles()]
+        [[[1.0, 1.0, 0.0]]]
+        """
+        return solved_tiles(self, output, job or Job(), only, with_areas=with_areas)
+
+    def measure_areas(self, job: Job) -> Array:
+        """Fills `areas` and gives it, without keeping any tile."""
+        for _ in self.tiles(with_areas=True, job=job):
+            pass
+        return self.areas
+
+
+def solved_tiles(
+    coverage: Coverage,
+    output: Output,
+    job: Job,
+    only: int | None = None,
+    *,
+    with_areas: bool = False,
+    takes_bytes: bool = False,
+) -> Iterator[tuple[Window, Array]]:
+    """`Coverage.tiles`. With `takes_bytes`, a tile may be of bytes, with `NO_BYTE` for NaN."""
+    if output not in OUTPUTS:
+        raise InputError(f"The output is '{output}'. Choose one of {', '.join(OUTPUTS)}.")
+    eyes, window = coverage.chosen(only), coverage.window(only)
+    plan.choose_backend(job, eyes, window, measures_heights=output == "height")
+    if with_areas:
+        coverage.areas[eyes["number"]] = 0
+
+    is_small = output == "horizon" or (output == "count" and len(eyes) < NO_BYTE)
+    in_bytes = takes_bytes and is_small and job.profile.has_thread_per_item
+    question = Question(coverage.terrain.ground, output, with_areas, in_bytes)
+    queue = job.profile.queue if 32 * window.cells <= job.memory else 1
+    work: Work[Views, tuple[Tally, Array]] = Work(
+        question, numpy=cpu.Viewer, gpu=launchers.Viewer, compiled=compiled.Viewer, queue=queue
+    )
+    size = {"nearest": 48, "height": 24}.get(output, 16)
+    planner = coverage.planner(job, result_bytes=size, tile=plan.tile_for_kernels(job))
+    pieces = (part for views in planner.views(eyes) for part in plan.shared_out(views, job))
+    results = job.run(work, pieces, float(cells_in_range(eyes, window).sum()))
+    for region, parts in groupby(starmap(_without_patch, results), itemgetter(0)):
+        total = None
+        for _, numbers, tally, areas in parts:
+            coverage.areas[numbers] += areas
+            if total is None and tally.window == region:
+                total = tally
+                continue
+            total = total.as_floats() if total else Tally.empty(region, output)
+            total.add(tally.as_floats(), output)
+        if total:
+            yield region, total.values
+
+
+def _without_patch(views: Views, found: tuple[Tally, Array]) -> tuple[Window, Array, Tally, Array]:
+    return views.region, views.eyes["number"], *found

@@ -1,0 +1,67 @@
+"""Moves observers to the highest ground near them."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ....runtime.job import Job
+from ..._arguments.public import public
+from ..core.observers import Observers, make_eyes, range_of, settings_of
+from ..core.pieces import LIMIT_SLACK
+from ..terrain.dem import Terrain
+from ..terrain.patch import ANY_HEIGHT
+
+_SIDE_AT_ONCE = 512
+
+
+@public
+def relocated(
+    terrain: Terrain, observers: Observers, distance: ArrayLike, *, job: Job | None = None
+) -> Observers:
+    """Observers on the highest cell within a distance of their own, as for a mapped summit.
+
+    Parameters
+    ----------
+    terrain : Terrain
+        The DEM, in metres. Its screens are not climbed.
+    observers : Observers
+        One that is off the DEM, or finds nothing higher, stays where it is.
+    distance : array_like
+        In metres, between cell centres: one, or one for each observer.
+    job : Job, optional
+        For progress and cancelling.
+
+    Returns
+    -------
+    Observers
+        With new rows and columns. Of cells that are equally high, the nearest is taken.
+
+    Examples
+    --------
+    >>> relocated(Terrain.from_array([[0, 3, 5, 9]], 10), Observers(0, 0), 20).column.tolist()
+    [2.0]
+    """
+    job, bare, given = job or Job(), replace(terrain, screens=()), settings_of(observers)
+    rows, columns = given["row"].copy(), given["column"].copy()
+    eyes, inside = make_eyes(Observers(rows, columns, max_distance=distance), terrain)
+    for eye in eyes[inside & (eyes["max_distance"] > 0)]:
+        job.progress(eye["number"] / len(eyes))
+        best = ANY_HEIGHT, 0.0
+        for tile in range_of(eye).tiles(_SIDE_AT_ONCE, _SIDE_AT_ONCE):
+            squared = terrain.ground.squared_distances(eye, *tile.indexes())
+            is_near = squared <= eye["max_distance"] ** 2 * (1 + LIMIT_SLACK)
+            patch = bare.patch([tile])
+            has_data = ~patch.is_void(*tile.indexes())
+            heights = np.where(is_near & has_data, patch.block(tile), -np.inf)
+            cell = np.where(heights == heights.max(), squared, np.inf).argmin()
+            if (found := (heights.flat[cell], -squared.flat[cell])) > best:
+                best, place = (
+                    found,
+                    np.divmod(cell, tile.shape[1]) + np.array([tile.top, tile.left]),
+                )
+        if best[1]:
+            rows[eye["number"]], columns[eye["number"]] = place
+    return replace(observers, row=rows, column=columns)

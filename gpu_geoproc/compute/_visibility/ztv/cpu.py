@@ -1,0 +1,161 @@
+"""The zone of theoretical visibility in NumPy.
+
+A structure's lowest visible point is found by pivoting the sight line at the viewer. A crossing at
+the share t of the way from the structure, with height h, hides all below v + (h - v) / (1 - t),
+where v is the viewer's height.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ....runtime.progress import checkpoint
+from ..._arrays import Array, paired, slices
+from ..._raster.ground import Eyes, lowered
+from ...grid import Window
+from ..core import cpu
+from ..core.bitmaps import WORD, Bitmaps, unpacked
+from ..core.crossings import Lines, crossings
+from ..core.observers import range_of
+from ..core.pieces import LIMIT_SLACK, Views
+from ..terrain.patch import TOLERANCE, VOID, Patch
+from .arcs import least_arcs
+from .pieces import Sightings, Study
+
+_STRETCH = 16  # Rings that are bounded at once, and the side of the blocks that bound them.
+_LINES_AT_ONCE = 30_000
+
+
+class Sighter:
+    def __init__(self, study: Study) -> None:
+        self._study, self._viewer = study, cpu.Viewer(study.question)
+
+    def __call__(self, views: Views) -> Sightings:
+        study, window = self._study, views.window
+        views = replace(views, inside=self._in_study_area(views))
+        shape = 2, len(views.eyes), window.shape[0], int(Bitmaps.alike(window, 1).strides[0])
+        tip_bits, hub_bits = np.zeros(shape, WORD)
+        tips = self._viewer(views, [(window, table) for table in tip_bits])[0].values
+        from_hubs, chosen = study.from_hubs(views)
+        hubs = self._viewer(from_hubs, [(window, hub_bits[k]) for k in chosen])[0].values
+        angles = self._angles(views, tip_bits, hub_bits) + tips * 0
+        arcs = least_arcs(study.ground, views.eyes, tip_bits, window, tips)
+        return Sightings(window, views.eyes["number"], tips, hubs, angles, arcs, tip_bits)
+
+    def _in_study_area(self, views: Views) -> Array:
+        inside = np.zeros(views.window.shape, bool)
+        for eye in self._study.reaches:
+            checkpoint()
+            part = views.window & range_of(eye)
+            squared = self._study.ground.squared_distances(eye, *part.indexes())
+            inside[part.within(views.window)] |= squared <= eye["max_distance"] ** 2 * (
+                1 + LIMIT_SLACK
+            )
+        return inside if views.inside is None else inside & views.inside
+
+    def _angles(self, views: Views, tip_bits: Array, hub_bits: Array) -> Array:
+        """Each cell first measures the structure that could fill the most. Of the others, only
+        those that might still fill more are measured."""
+        window, study, summits = views.window, self._study, _Summits(views.patch)
+        angles, most = np.zeros((2, window.cells))
+        first = np.full(window.cells, -1)
+        for turn in ("choose", "first", "others"):
+            for k, eye in enumerate(views.eyes):
+                checkpoint()
+                cells = np.flatnonzero(unpacked(tip_bits[k], window))
+                if turn != "choose":
+                    cells = cells[(first[cells] == k) == (turn == "first")]
+                hub, base = study.hubs[eye["number"]], study.bases[eye["number"]]
+                sees_hub = unpacked(hub_bits[k], window).ravel()[cells] | np.isnan(hub)
+                sight = _Sight(
+                    study, views.patch, eye, window, cells, np.where(sees_hub, base, hub)
+                )
+                if turn == "choose":
+                    wins = (possible := sight.filled()) > most[cells]
+                    most[cells[wins]], first[cells[wins]] = possible[wins], k
+                else:
+                    sight.raise_over_terrain(summits, angles[cells])
+                    angles[cells] = np.maximum(angles[cells], sight.filled())
+        return np.degrees(angles).astype(np.float32).reshape(window.shape)
+
+
+class _Summits:
+    """For each block of a patch, the greatest height in it and in the eight round it."""
+
+    def __init__(self, patch: Patch) -> None:
+        self._top, self._left = patch.window.top // _STRETCH, patch.window.left // _STRETCH
+        table = np.full(np.add(patch.window.shape, 4 * _STRETCH) // _STRETCH + 1, VOID)
+        for band, run in patch.bands():
+            rows, columns = (np.ravel(numbers) // _STRETCH for numbers in band.indexes())
+            down, across = (np.flatnonzero(np.diff(n, prepend=-1)) for n in (rows, columns))
+            heights = np.maximum.reduceat(patch.heights[run].reshape(band.shape), down)
+            where = np.ix_(rows[down] - self._top + 1, columns[across] - self._left + 1)
+            table[where] = np.maximum(table[where], np.maximum.reduceat(heights, across, axis=1))
+        self._table = np.lib.stride_tricks.sliding_window_view(table, (3, 3)).max(axis=(2, 3))
+
+    def near(self, places: Array) -> Array:
+        rows, columns = places.T.astype(np.int64) // _STRETCH
+        return self._table[rows - self._top, columns - self._left]
+
+
+class _Sight:
+    """Lines from one structure to some cells of a window. Heights are above its tip, and `lowest`
+    has those under which it is known to be hidden."""
+
+    def __init__(
+        self, study: Study, patch: Patch, eye: Eyes, window: Window, cells: Array, lowest: Array
+    ) -> None:
+        self._ground, self._patch, self._eye, self._lowest = study.ground, patch, eye, lowest
+        down, across = np.divmod(cells, window.shape[1])
+        self._cells = down + window.top, across + window.left
+        squared = study.ground.squared_distances(eye, *self._cells)
+        self._rises = lowered(patch.ground.at(*self._cells), study.ground, eye, *self._cells)
+        self._rises += eye["target_height"]
+        self._distances = np.sqrt(squared)
+        # Above the viewer's eye, once the structure is lowered and not the viewer.
+        self._tips = -self._rises - 2 * eye["curvature"] * squared
+
+    def filled(self, lines: Array | slice = slice(None)) -> Array:
+        """In radians, between the tip and `lowest`."""
+        tips, distances = self._tips[lines], self._distances[lines]
+        angles = np.arctan2(tips, distances) - np.arctan2(tips + self._lowest[lines], distances)
+        return np.where(distances > 0, angles, np.pi)
+
+    def raise_over_terrain(self, summits: _Summits, to_beat: Array) -> None:
+        """Makes `lowest` exact, unless the structure fills no more than `to_beat`."""
+        wanted = np.flatnonzero((self.filled() > to_beat) & (self._distances > 0))
+        for batch in slices(len(wanted), _LINES_AT_ONCE):
+            lines, eye = wanted[batch], self._eye
+            start = np.array([eye["row"], eye["column"]])
+            moves = paired(*(axis[lines] for axis in self._cells)) - start
+            rings = np.abs(moves).max(axis=1)
+            # Lowering is convex, so a crossing is lowered by at least its own point's drop.
+            sizes = np.array([eye["least_height"], eye["least_width"]])
+            bulges = eye["curvature"] * ((moves * sizes) ** 2).sum(axis=1)
+            active = np.arange(len(lines))
+            for passed in range(0, int(rings.max()), _STRETCH):
+                checkpoint()
+                active = active[rings[active] > passed + 1]
+                if not len(active):
+                    break
+                spans = (1 - np.add([_STRETCH + 1, 1], passed) / rings[active, None]).clip(0)
+                highest = summits.near(start + moves[active] * spans.mean(axis=1, keepdims=True))
+                highest -= eye["elevation"] + bulges[active] * spans[:, 0] ** 2
+                rises = self._rises[lines[active]]
+                most = rises + ((highest - rises)[:, None] / (1 - spans)).max(axis=1)
+                may_hide = most > self._lowest[lines[active]]
+                these = active[may_hide]
+                self._cross(lines[these], start, moves[these], spans[may_hide])
+                may_hide[may_hide] = self.filled(lines[these]) <= to_beat[lines[these]]
+                active = active[~may_hide]
+
+    def _cross(self, lines: Array, start: Array, moves: Array, spans: Array) -> None:
+        ends = np.stack(np.broadcast_arrays(start, start + moves), axis=1)
+        drawn = Lines(self._eye[None], np.zeros(len(lines), np.int64), ends, spans)
+        depths = -self._lowest[lines]
+        for found in crossings(self._patch, self._ground, drawn, spans=spans):
+            rises = self._rises[lines[found.lines]]
+            found.keep_least(depths, (rises + TOLERANCE - found.heights) / (1 - found.t) - rises)
+        self._lowest[lines] = -depths

@@ -1,0 +1,114 @@
+"""Keeps CRSs usable after the threads that ran our tools have ended.
+
+QGIS caches every CRS for all threads, but destroys its definition when the thread that made it
+ends. If another thread has used it meanwhile, the empty shell stays in the cache and still calls
+itself valid, and transforms with it return their input. A task's thread ends after 30 idle seconds.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import cache
+from queue import SimpleQueue
+from threading import Thread
+
+from qgis.core import (
+    Qgis,
+    QgsCoordinateReferenceSystem,
+    QgsCoordinateTransform,
+    QgsMapLayer,
+)
+from qgis.PyQt.QtCore import QCoreApplication, QThread
+
+from ...runtime.errors import InputError
+
+_Requests = SimpleQueue[Callable[[], None]]
+
+
+def lasting_crs(definition: str) -> QgsCoordinateReferenceSystem:
+    """Make a CRS from a code or "WKT:...", on a thread that lives as long as QGIS does."""
+    return made_afresh(lambda: _made_on_lasting_thread(definition))
+
+
+def made_afresh(make: Callable[[], QgsCoordinateReferenceSystem]) -> QgsCoordinateReferenceSystem:
+    """Make a CRS, and make it again if the cache gave one that has expired."""
+    if _has_expired(crs := make()):
+        _clear_caches()
+        crs = make()
+    return crs
+
+
+def keep_cached(crs: QgsCoordinateReferenceSystem) -> None:
+    """Call this before QGIS makes the CRS again from its name, as it does for a temporary layer."""
+    if crs.isValid():
+        lasting_crs(crs.authid() or f"WKT:{crs.toWkt(Qgis.CrsWktVariant.Preferred)}")
+
+
+def repair(layer: QgsMapLayer) -> None:
+    """Give a layer its CRS back if the thread of a model or of another tool has taken it away."""
+    if not _has_expired(crs := layer.crs()):
+        return
+    _clear_caches()
+    if crs.authid():
+        renewed = lasting_crs(crs.authid())
+        renewed.setCoordinateEpoch(crs.coordinateEpoch())
+        layer.setCrs(renewed)
+    elif _has_expired(layer.dataProvider().crs()):
+        layer.setCrs(type(layer)(layer.source(), "", layer.providerType()).crs())
+
+
+def private_copy(crs: QgsCoordinateReferenceSystem, owner: str) -> QgsCoordinateReferenceSystem:
+    """Return the CRS with a definition of its own, which is in no cache and so cannot expire."""
+    copy, epoch = QgsCoordinateReferenceSystem(crs), crs.coordinateEpoch()
+    if _has_expired(crs):
+        copy = lasting_crs(crs.authid())
+    if crs.isValid():
+        copy.setCoordinateEpoch(-1)  # A change of epoch is the one thing that makes QGIS copy it.
+        copy.setCoordinateEpoch(epoch)
+    if _has_expired(copy) or copy.isValid() != crs.isValid():
+        raise InputError(f"{owner} has a CRS that QGIS has forgotten. Set it again.")
+    return copy
+
+
+def is_spoilt(transform: QgsCoordinateTransform) -> bool:
+    """Return whether the transform must be made again, since it may have returned its input.
+
+    A cached transform brings its own CRSs, which may have expired although ours cannot."""
+    if any(map(_has_expired, (transform.sourceCrs(), transform.destinationCrs()))):
+        _clear_caches()
+        return True
+    return False
+
+
+def _has_expired(crs: QgsCoordinateReferenceSystem) -> bool:
+    # QGIS works both of these out anew for each call. The first is quick, but a local CRS has none.
+    if not crs.isValid() or crs.celestialBodyName():
+        return False
+    return not crs.toWkt(Qgis.CrsWktVariant.Wkt2_2019Simplified)
+
+
+def _clear_caches() -> None:
+    QgsCoordinateTransform.invalidateCache()
+    QgsCoordinateReferenceSystem.invalidateCache()
+
+
+def _made_on_lasting_thread(definition: str) -> QgsCoordinateReferenceSystem:
+    if QThread.currentThread() == QCoreApplication.instance().thread():
+        return QgsCoordinateReferenceSystem(definition)
+    # The main thread cannot be asked, since it may be waiting for this one.
+    made: Future[QgsCoordinateReferenceSystem] = Future()
+    _keeper().put(lambda: made.set_result(QgsCoordinateReferenceSystem(definition)))
+    return made.result()
+
+
+@cache
+def _keeper() -> _Requests:
+    orders = _Requests()
+
+    def serve() -> None:
+        while True:
+            orders.get()()
+
+    Thread(target=serve, name="gpu_geoproc-crs", daemon=True).start()
+    return orders

@@ -1,0 +1,1 @@
+"""Finds and installs the optional Python packages, such as CuPy."""

@@ -1,0 +1,1 @@
+"""Independent answers, test data and drivers that several test files share."""
