@@ -8,7 +8,7 @@ from qgis.core import QgsCoordinateTransformContext, QgsRasterLayer
 
 from gpu_geoproc.compute import Job
 from gpu_geoproc.compute.grid import Window
-from gpu_geoproc.layers.crs.coordinates import Space
+from gpu_geoproc.layers.crs.coordinates import CoordinateSpace
 from gpu_geoproc.layers.origin import RasterOrigin
 from gpu_geoproc.layers.raster.dem import open_terrain
 from gpu_geoproc.runtime.errors import CancelledError, InputError
@@ -30,7 +30,7 @@ def dem(tmp_path, layout, name="dem.tif"):
 
 def terrain_of(path, monitor):
     origin = RasterOrigin.of(QgsRasterLayer(str(path)))
-    space = Space(origin.crs, QgsCoordinateTransformContext(), "The DEM")
+    space = CoordinateSpace(origin.crs, QgsCoordinateTransformContext(), "The DEM")
     return open_terrain(origin, space, 1, 3.0, Job("cpu", threads=4, monitor=monitor))
 
 

@@ -12,7 +12,7 @@ from gpu_geoproc.compute._edge_search.paths import Paths
 from gpu_geoproc.compute._edge_search.placement import Placement
 from gpu_geoproc.compute._edge_search.plan import as_geometries
 from gpu_geoproc.compute._edge_search.shapes import EdgeTrees
-from gpu_geoproc.compute._edge_search.surfaces import Flat, Round
+from gpu_geoproc.compute._edge_search.surfaces import EllipsoidSurface, PlanarSurface
 from gpu_geoproc.compute.geodesy import Ellipsoid
 from gpu_geoproc.compute.idw.cpu import Neighbours
 from gpu_geoproc.runtime.errors import InputError
@@ -32,10 +32,10 @@ def test_edges_that_pass_the_limit_of_vertices_are_refused_from_a_sample(monkeyp
     monkeypatch.setattr(
         "gpu_geoproc.compute._edge_search.placement._SAMPLED_EDGES", 16, raising=False
     )
-    placed = counted(monkeypatch, Round, "embed", few)
+    placed = counted(monkeypatch, EllipsoidSurface, "embed", few)
     with pytest.raises(InputError, match=r"about [\d,]{11} vertices"):
         Placement().edges(
-            Paths.of(as_geometries(lines, "lines")), Round(Ellipsoid(WGS84.a, WGS84.f))
+            Paths.of(as_geometries(lines, "lines")), EllipsoidSurface(Ellipsoid(WGS84.a, WGS84.f))
         )
 
 
@@ -43,7 +43,7 @@ def test_the_bounds_of_many_edges_take_less_memory_than_the_edges():
     edges = np.random.default_rng(0).random((600_000, 2, 2))
     sizes = np.array([100_001, 0, 499_999])
     rows = np.repeat([0, 1, 2], sizes)
-    trees, for_boxes = peak_megabytes(lambda: EdgeTrees.of(edges, rows, 3, Flat()))
+    trees, for_boxes = peak_megabytes(lambda: EdgeTrees.of(edges, rows, 3, PlanarSurface()))
     _, for_capsules = peak_megabytes(lambda: capsules.round_rows(edges, sizes))
     leaves = edges[:100_000].reshape(-1, 8, 2)
     np.testing.assert_array_equal(trees.boxes[:50_000:2, :2], leaves.min(axis=1))

@@ -9,8 +9,8 @@ import shapely
 from gpu_geoproc.compute import Job, distance, heatmap, idw, kriging, proximity, traffic, viewshed
 from gpu_geoproc.compute._edge_search import cpu as edge_search
 from gpu_geoproc.compute._edge_search.placement import Placement
-from gpu_geoproc.compute._edge_search.shapes import Targets
-from gpu_geoproc.compute._point_search.cpu import Index
+from gpu_geoproc.compute._edge_search.shapes import IndexedTargets
+from gpu_geoproc.compute._point_search.cpu import EdgeIndex
 from gpu_geoproc.compute._raster.ground import Ground
 from gpu_geoproc.compute.geodesy import GEODESIC, PLANAR
 from gpu_geoproc.compute.grid import Grid
@@ -166,15 +166,15 @@ def test_a_stack_joined_to_itself_keeps_every_tie_and_leaves_each_own_out(job):
 
 def test_kernels_never_look_under_the_top_of_a_stack(job, monkeypatch):
     """Once the tree is built, the lower members move onto the input. Measured, they would win."""
-    build = Targets.of
+    build = IndexedTargets.of
 
     def tampered(shapes, *others):
         targets = build(shapes, *others)
         shapes.trees.edges[8:] = 0.5
         return targets
 
-    monkeypatch.setattr(Targets, "of", tampered)
-    monkeypatch.setattr(edge_search.Index, "_enough", lambda _, seekers, __: seekers.limits)
+    monkeypatch.setattr(IndexedTargets, "of", tampered)
+    monkeypatch.setattr(edge_search.EdgeIndex, "_enough", lambda _, seekers, __: seekers.limits)
     found = proximity.nearest([(0.5, 0.5)], np.full((500, 2), 9.0), job=job)
     assert found.targets.tolist() == [0]
     cells = proximity.distance_raster(
@@ -208,7 +208,7 @@ def test_a_star_in_degrees_gives_the_least_of_all_distances(job):
 def test_a_stack_at_the_centre_of_a_circle_is_searched_from_once(monkeypatch):
     ring, hub, job = circle(300), np.zeros((300, 2)), Job("numpy", threads=1)
     values, variogram = 5 + ring[:, 0] / 100, kriging.Variogram("spherical", 1, 1, 50)
-    asked = counted(monkeypatch, Index, "search", lambda _, queries, *__: len(queries))
+    asked = counted(monkeypatch, EdgeIndex, "search", lambda _, queries, *__: len(queries))
     pairs = distance.neighbours(hub, ring, distance.Options(nearest=2), job=job)
     assert pairs.targets.tolist() == [0, 1] * 300
     np.testing.assert_allclose(
@@ -266,7 +266,7 @@ def test_sight_lines_are_sought_only_among_the_targets_near(snap, monkeypatch):
     found = viewshed.links(
         viewshed.Terrain.from_array(np.zeros((200, 200)), 10),
         viewshed.Observers(*eyes.T, max_distance=reaches),
-        viewshed.Targets(*ends.T),
+        viewshed.IndexedTargets(*ends.T),
         viewshed.LinkOptions(snap=snap),
         job=Job("cpu"),
     )

@@ -13,7 +13,7 @@ from gpu_geoproc.compute._edge_search import capsules, cpu
 from gpu_geoproc.compute._edge_search.paths import SHELL, Paths
 from gpu_geoproc.compute._edge_search.placement import Placement
 from gpu_geoproc.compute._edge_search.plan import as_geometries
-from gpu_geoproc.compute._edge_search.shapes import Shapes, Targets
+from gpu_geoproc.compute._edge_search.shapes import IndexedShapes, IndexedTargets
 from gpu_geoproc.compute.geodesy import GEODESIC, PLANAR
 from gpu_geoproc.compute.zones import blocks, faces, plan, sites, zones
 from gpu_geoproc.runtime.errors import InputError
@@ -104,7 +104,9 @@ def test_unequal_lines_from_a_hub_take_a_few_hundred_cells_each(allow):
 def assert_three_nearest(shapes, points):
     ground = plan.ground_of(PLANAR, None, 1e5, 100, None)
     paths = plan.paths_of(as_geometries(shapes, "lines"))
-    index = cpu.Index(Targets.of(Shapes.of_paths(paths, PLANAR, Placement()), PLANAR))
+    index = cpu.EdgeIndex(
+        IndexedTargets.of(IndexedShapes.of_paths(paths, PLANAR, Placement()), PLANAR)
+    )
     expected = np.sort(shapely.distance(shapely.points(points)[:, None], shapes))[:, :3]
     np.testing.assert_allclose(ground.nearest(index, points, 3, 1e5).distances, expected, atol=1e-6)
 
@@ -190,7 +192,7 @@ def test_islands_within_a_mainlands_box_count_as_few_pairs(monkeypatch):
 
 
 def test_a_heap_of_points_is_not_listed_for_every_cell(allow):
-    allow(cpu.Index, "within", 20_000, lambda _, __, counts, *___: counts.sum(), in_all=True)
+    allow(cpu.EdgeIndex, "within", 20_000, lambda _, __, counts, *___: counts.sum(), in_all=True)
     heap = shapely.points(ORIGIN + noise(3000, 1e-3))
     found = zones(heap, 200, job=Job("numpy"))
     assert shapely.area(found).sum() == pytest.approx(np.pi * 200**2, rel=2e-3)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from gpu_geoproc.compute._raster.resampling import Greatest
+from gpu_geoproc.compute._raster.resampling import MaximumResampler
 from gpu_geoproc.compute.grid import Grid, Window
 from gpu_geoproc.compute.viewshed import Observers, ScreenOptions, Terrain, screened, viewshed
 from gpu_geoproc.runtime.errors import InputError
@@ -143,7 +143,7 @@ def test_a_cell_takes_the_greatest_that_it_holds_or_lies_in(transform, is_reproj
     pairs = taken(1)[:, None, :, None] & taken(0)[None, :, None, :]
     expected = np.fmax.reduce(np.where(pairs, values[0], np.nan), axis=(2, 3))
     to_source = (lambda points: points) if is_reprojected else None
-    read = Greatest(
+    read = MaximumResampler(
         grid,
         source,
         lambda w: values[(..., *w.within())].copy(),

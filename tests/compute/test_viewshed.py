@@ -281,11 +281,11 @@ def test_a_dem_in_degrees_is_measured_on_the_ground(job, top, step, start, end):
 
 
 def test_ground_distances_match_the_geodesic_far_out():
-    from gpu_geoproc.compute._visibility.core.observers import make_eyes
+    from gpu_geoproc.compute._visibility.core.observers import make_viewpoints
 
     grid = Grid(61, 81, (0, 0.1, 0, 48, 0, -0.1))
     terrain = Terrain.from_array(np.zeros((61, 81)), grid, frame=LONLAT)
-    eye = make_eyes(Observers(30, 40), terrain)[0][0]
+    eye = make_viewpoints(Observers(30, 40), terrain)[0][0]
     found = np.sqrt(terrain.ground.squared_distances(eye, *grid.window.indexes()))
     lonlat = np.stack(np.broadcast_arrays(*grid.centres(*grid.window.indexes())), axis=-1)
     expected = answers.distances(lonlat[30, 40:41], lonlat.reshape(-1, 2), "geodesic")[0]

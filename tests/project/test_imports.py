@@ -23,7 +23,15 @@ FORBIDDEN = {
 
 SHARED_BY_FAMILIES = {
     "algorithms": {"base"},
-    "compute": {"edges", "geodesy", "geometry", "neighbours", "raster"},
+    "compute": {
+        "_arguments",
+        "_edge_search",
+        "_geometry",
+        "_interpolation",
+        "_point_search",
+        "_raster",
+        "geodesy",
+    },
 }
 
 
@@ -70,6 +78,14 @@ def test_no_family_imports_another(part):
         others = tuple(f"{part}.{family}." for family in families - {folder})
         for module, names in imports_under(f"{part}/{folder}").items():
             assert not [name for name in names if f"{name}.".startswith(others)], module
+
+
+def test_the_tree_shows_what_is_public():
+    from gpu_geoproc import compute
+
+    entries = {path.stem for path in (PACKAGE / "compute").iterdir()}
+    public = {name for name in entries if not name.startswith("_")}
+    assert public == set(compute.__all__) - {"Job", "Monitor"}
 
 
 def test_helpers_take_records_and_not_the_run():

@@ -19,9 +19,9 @@ from .run import Run
 
 if TYPE_CHECKING:
     from ...compute.grid import Grid
-    from ...layers.crs.coordinates import Space
+    from ...layers.crs.coordinates import CoordinateSpace
     from ...layers.crs.reprojection import Bounds
-    from ...layers.destinations.target import Target
+    from ...layers.destinations.target import TargetFile
     from ...layers.raster.writer import RasterLayout
 
 
@@ -52,7 +52,7 @@ def target_crs(title: str, help_text: str) -> p.Parameter:
     return p.advanced(p.described(parameter, help_text))
 
 
-def target_space(run: Run) -> Space | None:
+def target_space(run: Run) -> CoordinateSpace | None:
     return run.space(run.crs("TARGET_CRS"), "The output") if run.is_set("TARGET_CRS") else None
 
 
@@ -64,7 +64,7 @@ class GridRequest:
             map(run.is_set, ("EXTENT", "PIXEL_SIZE", "REFERENCE", "TARGET_CRS"))
         )
         self._reference = None
-        self.space: Space | None = None
+        self.space: CoordinateSpace | None = None
         """The output's, unless that is left to the input."""
         if run.is_set("REFERENCE"):
             self._reference, self.space = run.raster("REFERENCE")
@@ -72,7 +72,10 @@ class GridRequest:
             self.space = target_space(run)
 
     def grid(
-        self, space: Space, default_bounds: Callable[[], Bounds], cell: float | None = None
+        self,
+        space: CoordinateSpace,
+        default_bounds: Callable[[], Bounds],
+        cell: float | None = None,
     ) -> Grid:
         """`cell` is the default pixel size."""
         run = self._run
@@ -91,7 +94,7 @@ class GridRequest:
             compute.grid.require_cell_in_degrees(self._cell, longest)
         return grid
 
-    def settled(self, target: Target, layout: RasterLayout) -> RasterLayout:
+    def settled(self, target: TargetFile, layout: RasterLayout) -> RasterLayout:
         """With the record of the run. A raster that would not fit on the disk is refused, with a
         pixel size that would."""
         grid = layout.grid

@@ -15,10 +15,10 @@ from ...layers import main_thread
 from ...layers.destinations import loaded
 from ...layers.destinations.commit import Commit
 from ...layers.destinations.disk import require_writable_folder
-from ...layers.destinations.place import Place
+from ...layers.destinations.place import OutputPlace
 from ...layers.destinations.resolve import raster_target
-from ...layers.destinations.stored import Stored
-from ...layers.destinations.target import Target
+from ...layers.destinations.stored import StoredData
+from ...layers.destinations.target import TargetFile
 from ...layers.destinations.write_errors import UnplacedError
 from ...layers.gdal_errors import writing
 from ...layers.postgres import unread_part
@@ -44,7 +44,7 @@ _PARTLY_READ = (
 )
 
 
-def _about_edits(layer: Stored) -> str:
+def _about_edits(layer: StoredData) -> str:
     return (
         f"The layer '{layer.title}' has unsaved edits, and the output would replace it. Save or "
         "discard them, or give another name."
@@ -64,10 +64,10 @@ class Outputs:
         self._algorithm, self._parameters, self._context = algorithm, parameters, context
         self._job, self._prepared = job, prepared
         self.commit = Commit(job.monitor.cancelled)
-        self._targets: dict[str, Target] = {}
+        self._targets: dict[str, TargetFile] = {}
         self._sinks: dict[str, Destination] = {}
         self._folders: dict[str, Path] = {}
-        self._in_folders: list[Target] = []
+        self._in_folders: list[TargetFile] = []
         self.replaced_inputs: set[str] = set()
         for definition in algorithm.destinationParameterDefinitions():
             if is_set(name := definition.name()):
@@ -77,7 +77,7 @@ class Outputs:
             self._require_no_loss(name, [place])
 
     @property
-    def _places(self) -> dict[str, Place]:
+    def _places(self) -> dict[str, OutputPlace]:
         sinks = {name: sink.place for name, sink in self._sinks.items() if sink.place}
         return {**self._targets, **sinks}
 
@@ -99,7 +99,7 @@ class Outputs:
             require_writable_folder(self._folders[name] / "file")
         else:
             path = Path(algorithm.parameterAsFileOutput(*arguments))
-            self._targets[name] = Target(path, "report", "", self._job, self.commit)
+            self._targets[name] = TargetFile(path, "report", "", self._job, self.commit)
 
     def _require_distinct(self) -> None:
         for (one, first), (other, second) in combinations(self._places.items(), 2):
@@ -110,10 +110,10 @@ class Outputs:
                     "case."
                 )
 
-    def _require_no_loss(self, name: str, places: Sequence[Place]) -> None:
+    def _require_no_loss(self, name: str, places: Sequence[OutputPlace]) -> None:
         """Refuse an output that would replace unsaved edits, or an input that it does not hold."""
 
-        def taken(layers: Iterable[Stored]) -> Stored | None:
+        def taken(layers: Iterable[StoredData]) -> StoredData | None:
             return next((one for one in layers if any(place.takes(one) for place in places)), None)
 
         if edited := taken(self._prepared.edited):
@@ -155,7 +155,7 @@ class Outputs:
         places = [
             place
             for sink in self._sinks.values()
-            if (place := sink.place) and (not isinstance(place, Target) or place.file.exists())
+            if (place := sink.place) and (not isinstance(place, TargetFile) or place.file.exists())
         ]
         if not places or (project := self._context.project()) is None:
             return
@@ -180,11 +180,11 @@ class Outputs:
         return {before: place.result for before, place in places.items()}
 
     @property
-    def _all_places(self) -> list[Place]:
+    def _all_places(self) -> list[OutputPlace]:
         return [*self._places.values(), *self._in_folders]
 
     @property
-    def replaced(self) -> list[Place]:
+    def replaced(self) -> list[OutputPlace]:
         """Those that have changed a file or table that was there before."""
         return [place for place in self._all_places if place.has_replaced]
 
@@ -203,7 +203,7 @@ class Outputs:
             self._sinks[name] = Destination(self._algorithm, name, value, *run)
         return self._sinks[name]
 
-    def raster(self, name: str) -> Target:
+    def raster(self, name: str) -> TargetFile:
         if name not in self._targets:
             raise InputError(f"{name} is not set. Give a file, or TEMPORARY_OUTPUT.")
         return self._targets[name]
@@ -211,7 +211,7 @@ class Outputs:
     def folder(self, name: str) -> Path:
         return self._folders[name]
 
-    def rasters_in(self, name: str, files: Sequence[str]) -> list[Target]:
+    def rasters_in(self, name: str, files: Sequence[str]) -> list[TargetFile]:
         """Targets in a folder output."""
         paths = (str(self._folders[name] / file) for file in files)
         targets = [raster_target(path, self._job, self.commit) for path in paths]

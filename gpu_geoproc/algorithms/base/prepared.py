@@ -22,7 +22,7 @@ from ... import layers
 from .settings import stored_settings
 
 if TYPE_CHECKING:
-    from ...layers.destinations.stored import Stored
+    from ...layers.destinations.stored import StoredData
     from ...layers.vector.coordinate_table import PointTable
 
 _TABLE = int(Qgis.ProcessingSourceType.Vector)
@@ -30,8 +30,8 @@ _TABLE = int(Qgis.ProcessingSourceType.Vector)
 
 @dataclass(frozen=True)
 class Input:
-    stored: Stored
-    behind: list[Stored]
+    stored: StoredData
+    behind: list[StoredData]
     """What is joined to the layer, or what it selects from if it is virtual."""
     is_whole: bool
     """False if a filter, a selection or a limit leaves some of its rows out."""
@@ -39,7 +39,7 @@ class Input:
 
     @classmethod
     def of(cls, layer: QgsMapLayer, value: object) -> Input:
-        stored = layers.destinations.stored.Stored
+        stored = layers.destinations.stored.StoredData
         if not isinstance(layer, QgsVectorLayer):
             return cls(stored.of(layer), [], True)
         is_narrowed = layer.subsetString() or layers.origin.is_narrowed(value)
@@ -56,7 +56,7 @@ class Prepared:
     """The `Origin` or `RasterOrigin` of each layer to read, by its parameter."""
     inputs: dict[str, Input]
     """The same layers, and those that only lend their extent or CRS."""
-    edited: list[Stored]
+    edited: list[StoredData]
     settings: Mapping[str, object]
     point_tables: dict[str, PointTable]
     """By parameter, the points that take the place of a table of coordinates."""

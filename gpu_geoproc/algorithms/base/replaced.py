@@ -15,14 +15,14 @@ from qgis.PyQt.QtCore import Qt
 from ... import layers
 
 if TYPE_CHECKING:
-    from ...layers.destinations.place import Place
+    from ...layers.destinations.place import OutputPlace
     from ...layers.styles.loading import Styler
 
 
 class Replaced:
     def __init__(
         self,
-        places: Sequence[Place],
+        places: Sequence[OutputPlace],
         stylers: Mapping[str, Styler],
         context: QgsProcessingContext,
         feedback: QgsProcessingFeedback,

@@ -35,11 +35,11 @@ from .result_names import ResultNames
 from .translation import tr
 
 if TYPE_CHECKING:
-    from ...layers.crs.coordinates import Space
+    from ...layers.crs.coordinates import CoordinateSpace
     from ...layers.crs.measure import Measure
     from ...layers.origin import RasterOrigin
     from ...layers.styles.loading import Styler
-    from ...layers.vector.source import Setting, VectorInput
+    from ...layers.vector.source import DataDefinedNumber, VectorInput
 
 _MEASURED = ("INPUT", "INPUT_2", "INPUT_RASTER", "TARGET", "REFERENCE", "MASK")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
@@ -180,7 +180,7 @@ class Run:
         typed = " ".join(map(str, value)) if isinstance(value, list) else self.text(name)
         return parse_numbers(typed, self.title(name), advice, is_no_decimal=is_no_decimal)
 
-    def setting(self, name: str, unset: float = math.nan) -> Setting:
+    def setting(self, name: str, unset: float = math.nan) -> DataDefinedNumber:
         """A parameter that may be data-defined."""
         value, default = (
             self.parameters.get(name),
@@ -188,14 +188,14 @@ class Run:
         )
         default = unset if default is None or isinstance(default, QVariant) else float(default)
         if isinstance(value, QgsProperty) and value.propertyType() != Qgis.PropertyType.Static:
-            return layers.vector.source.Setting(
+            return layers.vector.source.DataDefinedNumber(
                 self.title(name), default, QgsProperty(value) if value.isActive() else None
             )
-        return layers.vector.source.Setting(
+        return layers.vector.source.DataDefinedNumber(
             self.title(name), self.number(name) if self.is_set(name) else default
         )
 
-    def extent(self, name: str, space: Space) -> tuple[float, float, float, float] | None:
+    def extent(self, name: str, space: CoordinateSpace) -> tuple[float, float, float, float] | None:
         if not self.is_set(name):
             return None
         box = self._get("Extent", name)
@@ -237,10 +237,10 @@ class Run:
             )
         return crs
 
-    def space(self, crs: QgsCoordinateReferenceSystem, owner: str) -> Space:
-        return layers.crs.coordinates.Space(crs, self.context.transformContext(), owner)
+    def space(self, crs: QgsCoordinateReferenceSystem, owner: str) -> CoordinateSpace:
+        return layers.crs.coordinates.CoordinateSpace(crs, self.context.transformContext(), owner)
 
-    def measure(self, space: Space) -> Measure:
+    def measure(self, space: CoordinateSpace) -> Measure:
         method, units = self.choice("METHOD"), self.choice("UNITS")
         if not method:
             for name in filter(self._origins.__contains__, _MEASURED):
@@ -262,8 +262,8 @@ class Run:
             refuse_degrees(origin.bounds, own.owner, advice)
 
     def extents(
-        self, space: Space, names: Sequence[str]
-    ) -> Iterator[tuple[Sequence[float], Space]]:
+        self, space: CoordinateSpace, names: Sequence[str]
+    ) -> Iterator[tuple[Sequence[float], CoordinateSpace]]:
         """Yield the bounds of those of these layers that are given, and `EXTENT`, each with its
         map."""
         for name in filter(self._origins.__contains__, names):
@@ -315,7 +315,7 @@ class Run:
         """None if it is unset, or not one of this tool's parameters."""
         return self.source(name) if self.declares(name) and self.is_set(name) else None
 
-    def raster(self, name: str) -> tuple[RasterOrigin, Space]:
+    def raster(self, name: str) -> tuple[RasterOrigin, CoordinateSpace]:
         if (origin := self._origins.get(name)) is None:
             raise self._not_loaded(name)
         return origin, self.space(origin.crs, f"The raster '{origin.name}'")

@@ -15,7 +15,7 @@ from ...compute.wkb import Wkb
 from ...compute.zones import plan, report
 from ...compute.zones.covers import in_all_laps
 from ...compute.zones.faces import Cover
-from ...layers.crs.coordinates import Space
+from ...layers.crs.coordinates import CoordinateSpace
 from ...layers.crs.measure import Measure
 from ...layers.crs.reprojection import paths_on
 from ...layers.vector.columns import Batch
@@ -86,11 +86,11 @@ class Zoning:
         )
 
 
-def _x_range(space: Space) -> tuple[float, float] | None:
+def _x_range(space: CoordinateSpace) -> tuple[float, float] | None:
     return space.frame.x_range if space.world_width else None
 
 
-def _drawn_on(space: Space, rings: Paths, own: Space, metres: float) -> Paths:
+def _drawn_on(space: CoordinateSpace, rings: Paths, own: CoordinateSpace, metres: float) -> Paths:
     """Without the vertices that have no place there."""
     curves = paths_on(space, rings.curves, own, metres)
     points: Array = curves.points

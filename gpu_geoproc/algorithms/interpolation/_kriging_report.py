@@ -7,7 +7,7 @@ from html import escape
 import numpy as np
 
 from ...compute import kriging
-from ...compute._interpolation.samples import Errors
+from ...compute._interpolation.samples import ErrorStatistics
 from ...compute.kriging.variogram import MODELS
 from ...runtime.job import Job
 from ..base.charts import COLOURS, Chart, page, scatter_plot, ticks
@@ -25,7 +25,7 @@ def report(kriger: Kriger, job: Job) -> str:
     )
     doubts = "".join(f"<p>{escape(doubt)}</p>" for doubt in kriger.fit.doubts)
     body = f"<p>{escape(kriger.description)}.</p>{doubts}{_variogram(kriger)}"
-    if errors := Errors.of(estimates, observed):
+    if errors := ErrorStatistics.of(estimates, observed):
         job.monitor.info(f"Leave-one-out errors: {errors}.")
         on_scale = np.log if kriger.options.logarithm else np.asarray
         squares = ((on_scale(estimates) - on_scale(observed)) ** 2)[variances > 0]
@@ -69,7 +69,7 @@ def _variogram(kriger: Kriger) -> str:
     )
 
 
-def _errors(errors: Errors, ratio: float) -> str:
+def _errors(errors: ErrorStatistics, ratio: float) -> str:
     return (
         "<h2>Leave-one-out errors</h2><p>Each sample was estimated from the others. An error is "
         "the estimate minus the value. The last column is near 1 if the variance is honest, and "

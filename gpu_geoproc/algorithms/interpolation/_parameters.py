@@ -11,7 +11,7 @@ from ..base import parameters as p
 from ..base.run import Run
 
 if TYPE_CHECKING:
-    from ...layers.crs.coordinates import Space
+    from ...layers.crs.coordinates import CoordinateSpace
     from ...layers.crs.measure import Measure
     from ...layers.vector.source import VectorInput
 
@@ -42,7 +42,7 @@ class Sampling:
     """Empty for the Z coordinate, or where `fields` name them all."""
     fields: list[str]
     logarithm: bool
-    measure: Callable[[Space], Measure]
+    measure: Callable[[CoordinateSpace], Measure]
     radius: float | None
     radius_title: str
     mask: VectorInput | None

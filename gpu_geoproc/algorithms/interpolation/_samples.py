@@ -12,7 +12,7 @@ from ...compute._arrays import Array
 from ...compute._interpolation.samples import logarithms
 from ...compute._point_search import kd_trees
 from ...compute.grid import Grid
-from ...layers.crs.coordinates import Space
+from ...layers.crs.coordinates import CoordinateSpace
 from ...layers.crs.reprojection import Bounds
 from ...layers.raster.area import bounds_with_mask, read_mask
 from ...layers.raster.writer import Band, CellType, RasterLayout
@@ -30,7 +30,12 @@ class Samples:
     with NaN for a gap, and `rows` has each sample's row of `batch`."""
 
     def __init__(
-        self, given: Sampling, job: Job, space: Space | None = None, *, keeps_all: bool = False
+        self,
+        given: Sampling,
+        job: Job,
+        space: CoordinateSpace | None = None,
+        *,
+        keeps_all: bool = False,
     ) -> None:
         source = given.source
         self.given, self._job = given, job

@@ -9,7 +9,7 @@ from qgis.core import QgsField
 
 from ...compute._arguments.skipped import usable
 from ...compute._arrays import Array, spread
-from ...compute._interpolation.samples import Errors
+from ...compute._interpolation.samples import ErrorStatistics
 from ...layers.vector import geometry
 from ...layers.vector.columns import REAL, nullable
 from ...layers.vector.destination import Destination
@@ -52,7 +52,7 @@ class Targets:
         """The tool's outputs for them. Empty if nothing was observed."""
         if not self._observed_name:
             return {}
-        if not (errors := Errors.of(estimates, self._observed)):
+        if not (errors := ErrorStatistics.of(estimates, self._observed)):
             raise InputError(
                 f"No point of {self._source.title} has both an estimate and a number in "
                 f"'{self._observed_name}'. Choose another field, or widen the radius or the mask."

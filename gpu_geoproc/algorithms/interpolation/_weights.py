@@ -8,7 +8,7 @@ from qgis.core import Qgis
 from ...compute import idw
 from ...compute._arguments.missing_codes import NO_CODE
 from ...compute._arrays import Array
-from ...layers.crs.coordinates import Space
+from ...layers.crs.coordinates import CoordinateSpace
 from ...layers.vector import geometry
 from ...layers.vector.source import VectorInput
 from ...runtime.errors import InputError
@@ -35,7 +35,7 @@ def idw_options(
     )
 
 
-def _segments(source: VectorInput, space: Space) -> Array:
+def _segments(source: VectorInput, space: CoordinateSpace) -> Array:
     source.require_kind(
         [Qgis.GeometryType.Line, Qgis.GeometryType.Polygon], "Barriers must be lines or polygons"
     )

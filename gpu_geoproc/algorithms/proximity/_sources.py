@@ -9,10 +9,10 @@ import numpy as np
 from ...compute._arguments.missing_codes import NO_CODE
 from ...compute._arrays import Array, paired, thinned
 from ...compute._edge_search.placement import Placement
-from ...compute._edge_search.shapes import Shapes, Targets
-from ...compute._raster.resampling import Nearest
+from ...compute._edge_search.shapes import IndexedShapes, IndexedTargets
+from ...compute._raster.resampling import NearestResampler
 from ...compute.grid import Grid, Window
-from ...layers.crs.coordinates import Space
+from ...layers.crs.coordinates import CoordinateSpace
 from ...layers.crs.measure import Measure
 from ...layers.crs.reprojection import Bounds, bounds_on, nearest_lap
 from ...layers.raster.area import bounds_with_mask
@@ -46,7 +46,7 @@ class Sources:
         """Rows of xmin, ymin, xmax and ymax on the output's map."""
         raise NotImplementedError
 
-    def indexed(self, bounds: Bounds) -> tuple[Targets, Placement | None]:
+    def indexed(self, bounds: Bounds) -> tuple[IndexedTargets, Placement | None]:
         """As `TargetLayer.indexed`."""
         raise NotImplementedError
 
@@ -81,7 +81,7 @@ class FeatureSources(Sources):
         layer = self._layer
         return shapes.boxes_on(self.measure.space, layer.batch.geometries, layer.source.space)
 
-    def indexed(self, bounds: Bounds) -> tuple[Targets, Placement | None]:
+    def indexed(self, bounds: Bounds) -> tuple[IndexedTargets, Placement | None]:
         return self._layer.indexed(bounds)
 
 
@@ -92,7 +92,12 @@ class CellSources(Sources):
     label_name = "cell value"
 
     def __init__(
-        self, raster: RasterSource, space: Space, values: list[float], measure: Measure, job: Job
+        self,
+        raster: RasterSource,
+        space: CoordinateSpace,
+        values: list[float],
+        measure: Measure,
+        job: Job,
     ) -> None:
         self.measure, self._raster, self._space, self._values = measure, raster, space, values
         self._is_on_own_map = space.crs == measure.space.crs
@@ -164,12 +169,16 @@ class CellSources(Sources):
             return np.array([bounds])
         return np.array([bounds_on(self.measure.space, bounds, self._space)])
 
-    def indexed(self, bounds: Bounds) -> tuple[Targets, Placement | None]:
+    def indexed(self, bounds: Bounds) -> tuple[IndexedTargets, Placement | None]:
         metric, placement = self.measure.metric, shapes.placement_of(self._space, self.measure)
-        return Targets.of(Shapes.of_points(self._points, metric, placement), metric), None
+        return IndexedTargets.of(
+            IndexedShapes.of_points(self._points, metric, placement), metric
+        ), None
 
     def under(self, grid: Grid, window: Window) -> Array:
         if self._is_on_own_map and grid == self._raster.grid:
             return self._read(window)
         own = self._raster.grid
-        return Nearest(grid, own, self._read, _CELLS_READ_AT_ONCE, self._on_own_map)(window)
+        return NearestResampler(grid, own, self._read, _CELLS_READ_AT_ONCE, self._on_own_map)(
+            window
+        )

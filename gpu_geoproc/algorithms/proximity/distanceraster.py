@@ -15,7 +15,7 @@ from ..base.run import Run
 from ..base.tool import Tool
 
 if TYPE_CHECKING:
-    from ...layers.crs.coordinates import Space
+    from ...layers.crs.coordinates import CoordinateSpace
     from ._sources import Sources
 
 _FOR_A_RANGE = "For a range, first make a raster of 0 and 1 in the Raster calculator."
@@ -131,7 +131,7 @@ class DistanceRaster(Tool):
         return {name: target.result for name, target in targets.items()}
 
 
-def _read_sources(run: Run, space: Space | None) -> Sources:
+def _read_sources(run: Run, space: CoordinateSpace | None) -> Sources:
     from ._sources import CellSources, FeatureSources
 
     if run.is_set("INPUT") == run.is_set("INPUT_RASTER"):

@@ -10,13 +10,13 @@ import numpy as np
 from ...compute._arguments.missing_codes import without_codes
 from ...compute._arrays import Array, paired
 from ...compute._raster.counts import CellCount
-from ...compute._raster.resampling import Greatest, Nearest
+from ...compute._raster.resampling import MaximumResampler, NearestResampler
 from ...compute.diffusion import DiffusionOptions, Medium, PointSources, Simulation
 from ...compute.diffusion.medium import Coefficient
 from ...compute.geodesy.mixups import are_degrees
 from ...compute.grid import Grid, Window
-from ...layers.crs.coordinates import Space
-from ...layers.destinations.target import Target
+from ...layers.crs.coordinates import CoordinateSpace
+from ...layers.destinations.target import TargetFile
 from ...layers.origin import RasterOrigin
 from ...layers.raster.ground import ground_of, mapping_onto, positions_on
 from ...layers.raster.source import RasterSource
@@ -34,7 +34,7 @@ class Plate:
     def __init__(
         self,
         origin: RasterOrigin,
-        space: Space,
+        space: CoordinateSpace,
         band: int | None,
         missing_value: float | None,
         job: Job,
@@ -60,7 +60,9 @@ class Plate:
         given, monitor = self._missing_value, self._job.monitor
         return lambda window: without_codes(source.read(window), owner, given, monitor)
 
-    def layer(self, origin: RasterOrigin, space: Space, *, keeps_narrow: bool = False) -> Reader:
+    def layer(
+        self, origin: RasterOrigin, space: CoordinateSpace, *, keeps_narrow: bool = False
+    ) -> Reader:
         """Return a reader of its first band, with NaN where it has none.
 
         With `keeps_narrow`, data that miss a cell's centre still give that cell a value.
@@ -74,10 +76,10 @@ class Plate:
             f"{space.owner} is on another grid. Each cell takes its value at the cell's centre."
         )
         most_cells = self._job.memory // 256
-        at_centres = Nearest(self._grid, source.grid, read, most_cells, to_source)
+        at_centres = NearestResampler(self._grid, source.grid, read, most_cells, to_source)
         if not (keeps_narrow and self._is_coarser_than(source.grid, to_source)):
             return at_centres
-        anywhere = Greatest(
+        anywhere = MaximumResampler(
             self._grid,
             source.grid,
             lambda window: read(window)[None],
@@ -106,7 +108,7 @@ class Plate:
         self,
         name: str,
         number: float | None,
-        raster: tuple[RasterOrigin, Space] | None,
+        raster: tuple[RasterOrigin, CoordinateSpace] | None,
         needed_by: Coefficient = 0.0,
     ) -> Coefficient:
         """The number stands in where the raster has no data.
@@ -164,7 +166,7 @@ class Plate:
             yield simulation
 
     def layout(
-        self, target: Target, names: list[str], is_double: bool, record: dict[str, str]
+        self, target: TargetFile, names: list[str], is_double: bool, record: dict[str, str]
     ) -> RasterLayout:
         bands, crs = [Band(name, self.unit) for name in names], self._space.crs
         layout = RasterLayout(self._grid, crs, CellType.real(is_double), bands, record)
@@ -173,7 +175,7 @@ class Plate:
         return layout
 
     def write(
-        self, target: Target, layout: RasterLayout, simulation: Simulation
+        self, target: TargetFile, layout: RasterLayout, simulation: Simulation
     ) -> tuple[float, float]:
         """Gives the least and the greatest value of all the snapshots."""
         low, high = np.inf, -np.inf

@@ -10,9 +10,9 @@ from qgis.core import Qgis
 from ...compute._arrays import Array
 from ...compute.traffic import BACKWARD, BOTH, FORWARD, Roads
 from ...compute.traffic.pieces import MOST_KMH, MOST_LANES
-from ...layers.crs.coordinates import Space
+from ...layers.crs.coordinates import CoordinateSpace
 from ...layers.crs.measure import Measure
-from ...layers.vector.source import Setting, VectorInput
+from ...layers.vector.source import DataDefinedNumber, VectorInput
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ..base.naming import as_texts, features_named, listed
@@ -38,7 +38,11 @@ class Directions:
 
 class RoadLayer:
     def __init__(
-        self, source: VectorInput, settings: dict[str, Setting], ways: Directions, job: Job
+        self,
+        source: VectorInput,
+        settings: dict[str, DataDefinedNumber],
+        ways: Directions,
+        job: Job,
     ) -> None:
         source.require_kind([Qgis.GeometryType.Line], "Roads are lines")
         self.source, self._job = source, job
@@ -61,7 +65,7 @@ class RoadLayer:
                 )
         self.roads = Roads(batch.geometries, **batch.settings, direction=self._directions(ways))
 
-    def located(self, points: Array, source: Space | None = None) -> Array:
+    def located(self, points: Array, source: CoordinateSpace | None = None) -> Array:
         """Map points, perhaps of another CRS, in the metric's coordinates."""
         if not self.metric.is_planar:
             return self._measure.located(points, source)

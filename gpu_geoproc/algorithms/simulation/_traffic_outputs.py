@@ -12,7 +12,7 @@ from ...compute import wkb
 from ...compute._arrays import Array, owners_of, ranges
 from ...compute.traffic import Flows, Journeys, Network, Simulation
 from ...compute.traffic.demand import STATUSES
-from ...compute.traffic.report import Report
+from ...compute.traffic.report import TrafficReport
 from ...layers.vector import geometry
 from ...layers.vector.columns import (
     DATE_TIME,
@@ -167,7 +167,7 @@ def write_positions(
 
 
 def summarise(
-    simulation: Simulation, flows: Flows, journeys: Journeys | None, report: Report
+    simulation: Simulation, flows: Flows, journeys: Journeys | None, report: TrafficReport
 ) -> list[float]:
     """Logs how the run ended, and gives the tool's values in their order."""
     counts = journeys.by_status() if journeys else dict.fromkeys(STATUSES, 0)

@@ -110,7 +110,7 @@ class Traffic(Tool):
 
     def execute(self, run: Run) -> dict[str, object]:
         from ...compute.traffic.api import prepared
-        from ...compute.traffic.report import Report
+        from ...compute.traffic.report import TrafficReport
         from . import _traffic_outputs as outputs
         from ._roads import Directions, RoadLayer
         from ._trips import TripTable
@@ -131,7 +131,7 @@ class Traffic(Tool):
             run.number("TOLERANCE"),
             roads.metric,
         )
-        report = Report(job.monitor, roads.named)
+        report = TrafficReport(job.monitor, roads.named)
         if run.is_set("DEMAND"):
             sources, fields = (
                 (run.table("DEMAND"), run.source("ZONES")),
@@ -139,7 +139,7 @@ class Traffic(Tool):
             )
             with job.stage(0.02, 0.03):
                 table = TripTable(*sources, [*fields], roads, run.optional("DEPARTURE_PERIOD"), job)
-            report = Report(job.monitor, roads.named, table.name_rows, table.name_zones)
+            report = TrafficReport(job.monitor, roads.named, table.name_rows, table.name_zones)
         with job.stage(0.03, 0.9):
             demand = table.trips if table else run.number("DENSITY")
             unit = roads.source.space.unit

@@ -9,7 +9,7 @@ import numpy as np
 from ...compute._arrays import Array
 from ...compute._visibility.radio import antennas, model
 from ...compute.radio import Antennas
-from ...layers.vector.source import Setting
+from ...layers.vector.source import DataDefinedNumber
 from ...runtime.errors import InputError
 from ...runtime.progress import Monitor
 from ._scene import ScenePoints
@@ -21,7 +21,7 @@ _USUAL_DBM, _USUAL_DBI = 60, 60
 
 
 def antennas_of(
-    placed: ScenePoints, settings: dict[str, Setting], noun: str, monitor: Monitor
+    placed: ScenePoints, settings: dict[str, DataDefinedNumber], noun: str, monitor: Monitor
 ) -> Antennas:
     """`placed` has been read with the `settings`, which hold a height too."""
     given = placed.features.settings
@@ -102,7 +102,7 @@ def check_receiver(height: float, threshold: float | None, monitor: Monitor) -> 
         )
 
 
-def _where(placed: ScenePoints, chosen: Array, setting: Setting) -> str:
+def _where(placed: ScenePoints, chosen: Array, setting: DataDefinedNumber) -> str:
     return f" in {placed.named(chosen)}" if setting.formula else ""
 
 

@@ -19,10 +19,10 @@ from ..base.run import Run
 
 if TYPE_CHECKING:
     from ...compute._visibility.radio.model import Polarization
-    from ...layers.crs.coordinates import Space
+    from ...layers.crs.coordinates import CoordinateSpace
     from ...layers.crs.reprojection import Bounds
     from ...layers.origin import RasterOrigin
-    from ...layers.vector.source import Setting, VectorInput
+    from ...layers.vector.source import DataDefinedNumber, VectorInput
 
 OBSERVER_FIELDS = {
     "height": "OBSERVER_HEIGHT",
@@ -68,14 +68,14 @@ class Dem:
     """The values of the parameters of `dem`, `screens` and `study_area`."""
 
     origin: RasterOrigin
-    space: Space
+    space: CoordinateSpace
     band: int
     z_factor: float | None
     curvature: bool
     void_height: float | None
-    surface: tuple[RasterOrigin, Space] | None
+    surface: tuple[RasterOrigin, CoordinateSpace] | None
     obstacles: VectorInput | None
-    obstacle_height: Setting
+    obstacle_height: DataDefinedNumber
     masks: bool
     extent: Bounds | None
     mask: VectorInput | None
@@ -106,7 +106,7 @@ class Dem:
         )
 
 
-def _focus(run: Run, space: Space) -> Bounds | None:
+def _focus(run: Run, space: CoordinateSpace) -> Bounds | None:
     """Return the bounds of all that may be looked at, or None for the whole DEM."""
     places = [
         place
@@ -123,7 +123,7 @@ def _focus(run: Run, space: Space) -> Bounds | None:
     return min(x) - margin, min(y) - margin, max(x) + margin, max(y) + margin
 
 
-def settings_of(run: Run) -> dict[str, Setting]:
+def settings_of(run: Run) -> dict[str, DataDefinedNumber]:
     """The values of those parameters of `observer_settings` that the tool has."""
     return {
         field: run.setting(name, math.inf if field == "max_distance" else math.nan)
@@ -205,9 +205,9 @@ def refraction() -> p.Parameter:
 
 
 def reach() -> list[p.Parameter]:
-    eye, target = FOR_SIGHT["height"], FOR_SIGHT["target_height"]
+    viewpoint, target = FOR_SIGHT["height"], FOR_SIGHT["target_height"]
     return [
-        p.number("OBSERVER_HEIGHT", "Observer height (m)", "Above the ground.", eye, 0),
+        p.number("OBSERVER_HEIGHT", "Observer height (m)", "Above the ground.", viewpoint, 0),
         p.number("TARGET_HEIGHT", "Target height (m)", "Above the ground.", target, 0),
         p.number("MAX_DISTANCE", "Maximum distance (m)", "Unset means no limit.", least=0),
         refraction(),
@@ -283,7 +283,7 @@ def antennas(layer: str) -> list[p.Parameter]:
     return [p.data_defined(setting, layer) for setting in settings]
 
 
-def antenna_settings(run: Run) -> dict[str, Setting]:
+def antenna_settings(run: Run) -> dict[str, DataDefinedNumber]:
     """By the fields of `compute.radio.Antennas`. A NULL without a default is judged by the tool."""
     settings = {name.lower(): run.setting(name) for name in _ANTENNA_FIELDS}
     return {

@@ -61,10 +61,10 @@ class Profiles:
     def _section(self, links: Links, row: int) -> str:
         observer, target = int(links.observers[row]), int(links.targets[row])
         facts = [self._verdict(links, row)[0]]
-        eye, far = links.elevations[row] - self._terrain.surface_at(*links.ends[row].T)
+        viewpoint, far = links.elevations[row] - self._terrain.surface_at(*links.ends[row].T)
         for words, value in (
             ("{:,.0f} m long", links.distances[row]),
-            ("from {:,.1f} m up", eye),
+            ("from {:,.1f} m up", viewpoint),
             ("to {:,.1f} m up", far),
             ("at {:,.6g} MHz", LIGHT_SPEED / self._network.wavelengths[observer]),
             ("azimuth {:.1f}°", links.azimuths[row]),
@@ -80,7 +80,9 @@ class Profiles:
 
     def _chart(self, links: Links, row: int) -> str:
         observer, length, ends = links.observers[row], links.distances[row], links.elevations[row]
-        found = profile(self._terrain, self._network.eyes[[observer]], links.ends[row], length)
+        found = profile(
+            self._terrain, self._network.viewpoints[[observer]], links.ends[row], length
+        )
         shown = _highest(found.distances / length, found.tops)
         along, ground, tops = found.distances[shown], found.ground[shown], found.tops[shown]
         t = np.linspace(0, 1, 61)

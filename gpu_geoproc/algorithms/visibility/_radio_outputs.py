@@ -12,7 +12,7 @@ from qgis.core import QgsField
 from ...compute._arrays import Array
 from ...compute._visibility.radio.api import RadioNetwork, Receivers
 from ...compute._visibility.radio.pieces import NO_SERVER, Reception
-from ...layers.destinations.target import Target
+from ...layers.destinations.target import TargetFile
 from ...layers.raster.writer import Band, CellType, open_raster
 from ...layers.vector import columns, geometry
 from ...layers.vector.destination import Destination
@@ -103,7 +103,9 @@ class RadioWriter:
         self._scene, self._network, self._labels, self._job = scene, network, labels, job
         self.analysed_km2 = self.served_km2 = 0.0
 
-    def write(self, target: Target, of_servers: Target | None, receivers: Receivers | None) -> None:
+    def write(
+        self, target: TargetFile, of_servers: TargetFile | None, receivers: Receivers | None
+    ) -> None:
         network, labels, job = self._network, self._labels, self._job
         layout = self._scene.layout(network.window(), CellType.real(), Band("Signal level", "dBm"))
         with ExitStack() as files:

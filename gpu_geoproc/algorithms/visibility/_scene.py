@@ -13,7 +13,7 @@ from qgis.core import Qgis
 from ...compute import wkb
 from ...compute._arrays import Array, paired
 from ...compute._visibility.core.observers import settings_of
-from ...compute._visibility.core.placed import PlacedObservers, UnplacedError
+from ...compute._visibility.core.placed import OffTerrainError, PlacedObservers
 from ...compute._visibility.terrain.screens import MaskCount
 from ...compute.grid import Window
 from ...compute.viewshed import Observers, relocated
@@ -22,7 +22,7 @@ from ...layers.raster.writer import Band, CellType, RasterLayout
 from ...layers.vector import geometry
 from ...layers.vector.columns import Batch
 from ...layers.vector.shapes import sample_of
-from ...layers.vector.source import Setting, VectorInput
+from ...layers.vector.source import DataDefinedNumber, VectorInput
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ..base.naming import as_texts, features_named
@@ -73,7 +73,7 @@ class ScenePoints:
         """Name the features in a refusal of the last points that were placed, which are these."""
         try:
             yield
-        except UnplacedError as error:
+        except OffTerrainError as error:
             named = self.named(error.chosen[-len(self.points) :])
             raise InputError(f"{error.problem}: {named}. {error.advice}") from None
 
@@ -90,11 +90,11 @@ class Scene:
         grid, crs = self.terrain.grid.crop(window), self.space.horizontal_crs
         return RasterLayout(grid, crs, cell_type, bands, self._record(), (window.top, window.left))
 
-    def require_plain(self, settings: dict[str, Setting], advice: str) -> None:
+    def require_plain(self, settings: dict[str, DataDefinedNumber], advice: str) -> None:
         if any(setting.formula for setting in settings.values()):
             raise InputError(f"Data-defined settings need a layer of observers. {advice}.")
 
-    def map_points(self, points: Array, settings: dict[str, Setting]) -> ScenePoints:
+    def map_points(self, points: Array, settings: dict[str, DataDefinedNumber]) -> ScenePoints:
         self.require_plain(settings, "Give plain numbers with a map point")
         values = {key: np.full(len(points), setting.value) for key, setting in settings.items()}
         features = Batch(np.arange(len(points)) + 1, wkb.from_points(points), [], values)
@@ -104,7 +104,7 @@ class Scene:
         self,
         source: VectorInput,
         names: list[str],
-        settings: dict[str, Setting],
+        settings: dict[str, DataDefinedNumber],
         spacing: float | None,
     ) -> ScenePoints:
         """Lines give a point every `spacing` metres, by default every cell."""

@@ -14,19 +14,19 @@ from ...compute._visibility.core.bitmaps import Bitmaps
 from ...compute._visibility.core.observers import picked, range_of
 from ...compute._visibility.core.pieces import cells_in_range
 from ...compute._visibility.radio.plan import check_range
-from ...compute._visibility.radio.service import Reaches
+from ...compute._visibility.radio.service import RadioService
 from ...compute._visibility.siting import store
 from ...compute._visibility.siting.demand import PlacedDemand, require_room
 from ...compute._visibility.siting.shortlist import likely_eyes
 from ...compute._visibility.terrain.area import area_on
 from ...compute.grid import Window
-from ...layers.destinations.target import Target
+from ...layers.destinations.target import TargetFile
 from ...layers.raster.study_area import polygon_area
 from ...layers.raster.writer import Band, CellType, open_raster
 from ...layers.vector.columns import INTEGER, measured
 from ...layers.vector.destination import Destination
 from ...layers.vector.shapes import in_id_order
-from ...layers.vector.source import Setting, VectorInput
+from ...layers.vector.source import DataDefinedNumber, VectorInput
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ._point_layers import write_points
@@ -76,8 +76,11 @@ class Study:
         self.points = sight.DemandPoints(*self._scene.cells(placed), np.nan_to_num(weights))
 
     def like_existing(
-        self, settings: dict[str, Setting], existing: ScenePoints, candidates: VectorInput | None
-    ) -> dict[str, Setting]:
+        self,
+        settings: dict[str, DataDefinedNumber],
+        existing: ScenePoints,
+        candidates: VectorInput | None,
+    ) -> dict[str, DataDefinedNumber]:
         """The candidates' settings. For fields that only the existing observers have, they take
         those observers' median, and send all round."""
         plain = {}
@@ -97,14 +100,18 @@ class Study:
         return settings | plain
 
     def read_candidates(
-        self, source: VectorInput, settings: dict[str, Setting], spacing: float | None
+        self, source: VectorInput, settings: dict[str, DataDefinedNumber], spacing: float | None
     ) -> ScenePoints:
         """In the order of their ids, since the first wins a tie."""
         placed = self._scene.read(source, source.fields.names(), settings, spacing)
         return placed[in_id_order(placed.features)]
 
     def shortlist(
-        self, settings: dict[str, Setting], count: int | None, by_signal: bool, on_top: bool
+        self,
+        settings: dict[str, DataDefinedNumber],
+        count: int | None,
+        by_signal: bool,
+        on_top: bool,
     ) -> ScenePoints:
         scene, values = self._scene, {key: setting.value for key, setting in settings.items()}
         scene.require_plain(settings, "Give candidates, or plain numbers")
@@ -116,10 +123,10 @@ class Study:
         )
         least = max(_SHORTLISTED, _SHORTLISTED_FOR_EACH_SITE * (count or 0))
         area = self._within_reach(options.max_distance)
-        eyes, each = likely_eyes(scene.terrain, options.max_distance, least, area)
-        if by_signal and len(eyes):
-            check_range(eyes)
-        words = each * Bitmaps.of_ranges(eyes, demand).size
+        viewpoints, each = likely_eyes(scene.terrain, options.max_distance, least, area)
+        if by_signal and len(viewpoints):
+            check_range(viewpoints)
+        words = each * Bitmaps.of_ranges(viewpoints, demand).size
         store.require_room(words, self._job.memory * store.SHARE_OF_BUDGET)
         cells = sight.shortlist(
             scene.terrain, options, least, target_on_top=on_top, area=area, job=self._job
@@ -190,24 +197,26 @@ class Study:
         chosen, scene = candidates[sites.candidates], self._scene
         if not chosen.source:  # A shortlisted cell has no attributes of its own.
             heights = chosen.features.settings["height"]
-            grounds = search.placed.eyes["elevation"][sites.candidates] - heights
+            grounds = search.placed.viewpoints["elevation"][sites.candidates] - heights
             own = *chosen.points.T, grounds.round(6), heights
             added += zip((measured(*field) for field in _CELL_FIELDS.items()), own, strict=True)
         return write_points(destination, chosen, scene.space.crs, added)[0]
 
-    def write_coverage(self, target: Target, search: sight.Search, sites: sight.Sites) -> None:
+    def write_coverage(self, target: TargetFile, search: sight.Search, sites: sight.Sites) -> None:
         """How many of the chosen and the existing observers cover each cell."""
-        scene, terrain, eyes = self._scene, search.placed.terrain, search.placed.eyes
+        scene, terrain, viewpoints = self._scene, search.placed.terrain, search.placed.viewpoints
         area = area_on(terrain.grid, scene.area)
-        used = np.append(sites.candidates, np.arange(search.count, len(eyes)))
-        used = used[search.placed.usable[used] & (cells_in_range(eyes[used], area.window) > 0)]
+        used = np.append(sites.candidates, np.arange(search.count, len(viewpoints)))
+        used = used[
+            search.placed.usable[used] & (cells_in_range(viewpoints[used], area.window) > 0)
+        ]
         window, name = search.placed.window(), "Sites in sight"
         tiles: Iterable[tuple[Window, Array]] = ()
         if search.signal:
             name = "Sites that serve"
             if len(used):
-                window = area.window if scene.area else range_of(eyes[used])
-                reaches = Reaches(terrain, search.observers, scene.area, search.signal)
+                window = area.window if scene.area else range_of(viewpoints[used])
+                reaches = RadioService(terrain, search.observers, scene.area, search.signal)
                 tiles = reaches.counts(used, self._job)
         elif len(used):
             coverage = sight.Coverage(terrain, picked(search.observers, used), scene.area)

@@ -16,7 +16,7 @@ from ...compute._visibility.probable.api import probable_tiles
 from ...compute._visibility.viewshed.api import solved_tiles
 from ...compute.grid import Window
 from ...compute.viewshed import Coverage, ErrorOptions, Output
-from ...layers.destinations.target import Target
+from ...layers.destinations.target import TargetFile
 from ...layers.raster.writer import Band, CellType, open_raster
 from ...layers.styles import legends, renderers
 from ...runtime.job import Job
@@ -70,7 +70,7 @@ class Results:
         return "Chance of being seen" if is_probable else _CAPTIONS[str(self._output)]
 
     def write_raster(
-        self, target: Target, only: int | None = None, with_areas: bool = False
+        self, target: TargetFile, only: int | None = None, with_areas: bool = False
     ) -> None:
         """Of all observers, or of only one."""
         band = Band(unit={"angle": "degree", "height": "m"}.get(str(self._output), ""))
@@ -127,7 +127,7 @@ class Results:
             )
         return files
 
-    def write_each(self, targets: dict[int, Target]) -> None:
+    def write_each(self, targets: dict[int, TargetFile]) -> None:
         for done, (observer, target) in enumerate(targets.items()):
             with self._job.stage(done / len(targets), (done + 1) / len(targets)):
                 self.write_raster(target, observer)

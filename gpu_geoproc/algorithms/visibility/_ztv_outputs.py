@@ -13,7 +13,7 @@ from qgis.core import Qgis, QgsCoordinateReferenceSystem, QgsField
 from ...compute._arrays import Array
 from ...compute._visibility.ztv.api import MOST_GROUPS, ZtvTile
 from ...compute.viewshed import VisibleZone
-from ...layers.destinations.target import Target
+from ...layers.destinations.target import TargetFile
 from ...layers.raster.writer import Band, CellType, open_raster
 from ...layers.vector.columns import LONG, REAL, TEXT, nullable, objects, unique_fields
 from ...layers.vector.destination import Destination, Schema
@@ -79,7 +79,7 @@ class ZtvWriter:
             measure: defaultdict(float) for measure in ("tips", "hubs", "groups")
         }
 
-    def write_rasters(self, target: Target, of_groups: Target | None) -> None:
+    def write_rasters(self, target: TargetFile, of_groups: TargetFile | None) -> None:
         groups, job, cell_type = self._groups, self._job, CellType.real(limits=(0, 360))
         layout = self._scene.layout(self._zone.window(), cell_type, *_BANDS)
         with ExitStack() as files:

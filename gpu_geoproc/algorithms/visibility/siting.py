@@ -13,7 +13,7 @@ from ..base.tool import Tool
 from . import _parameters as shared
 
 if TYPE_CHECKING:
-    from ...layers.vector.source import Setting
+    from ...layers.vector.source import DataDefinedNumber
 
 _RARELY_SET = "CURVATURE", "EXISTING", "SHARE", "TARGET_ON_TOP"
 _GREEDY = (
@@ -211,7 +211,9 @@ def _signal_parameters() -> list[p.Parameter]:
     ]
 
 
-def _signal_settings(run: Run, settings: dict[str, Setting]) -> dict[str, Setting]:
+def _signal_settings(
+    run: Run, settings: dict[str, DataDefinedNumber]
+) -> dict[str, DataDefinedNumber]:
     """What is left at its default for sight takes the default for radio."""
     if not (run.is_set("FREQUENCY_MHZ") and run.is_set("POWER_DBM")):
         raise InputError("To cover by signal level, set FREQUENCY_MHZ and POWER_DBM too.")

@@ -15,9 +15,9 @@ from ...runtime.job import Job
 from .._arrays import Array, owners_of
 from .._geometry.overlaps import roughly, sampled, touching
 from . import capsules
-from .cpu import Index
-from .links import Seekers
-from .shapes import EdgeTrees, Shapes, Targets
+from .cpu import EdgeIndex
+from .queries import QueryRows
+from .shapes import EdgeTrees, IndexedShapes, IndexedTargets
 from .surfaces import squares, surface_of
 from .trees import point_boxes
 
@@ -30,7 +30,7 @@ _MOST_PAIRS, _MOST_PAIRS_IN_NUMPY = 100_000_000_000, 1_000_000_000
 _FEWEST_EACH, _FEWEST_FOUND = 1000, 5
 
 
-def with_edge_tree(targets: Targets, searches: float) -> Targets:
+def with_edge_tree(targets: IndexedTargets, searches: float) -> IndexedTargets:
     """Add the tree over single edges, if the targets are lines that so many searches repay."""
     shapes, edges = targets.shapes, targets.shapes.trees.edges
     has_only_lines = shapes.trees.boxes is not None and shapes.areas is None
@@ -43,7 +43,7 @@ def with_edge_tree(targets: Targets, searches: float) -> Targets:
     if depth < _LEAST_DEPTH or searches * depth < _VISITS_FOR_AN_EDGE * len(edges):
         return targets
 
-    tree = Targets.of(_single_edges(targets), targets.metric)
+    tree = IndexedTargets.of(_single_edges(targets), targets.metric)
     owners = owners_of(shapes.sizes)[tree.order]
     stacks = tree.stacks
     if stacks is not None:
@@ -51,35 +51,39 @@ def with_edge_tree(targets: Targets, searches: float) -> Targets:
         leaves = np.arange(len(owners))
         is_repeat = (stacks < leaves) & (owners == np.roll(owners, 1))
         if is_repeat.any():
-            tree = Targets.of(_single_edges(targets, tree.order[is_repeat]), targets.metric)
+            tree = IndexedTargets.of(_single_edges(targets, tree.order[is_repeat]), targets.metric)
             owners = owners_of(shapes.sizes)[tree.order]
     return replace(
         targets, by_edge=replace(tree, shapes=shapes, order=owners, leaf_edges=tree.order)
     )
 
 
-def _single_edges(targets: Targets, left_out: Array | None = None) -> Shapes:
+def _single_edges(targets: IndexedTargets, left_out: Array | None = None) -> IndexedShapes:
     edges, surface = targets.shapes.trees.edges, surface_of(targets.metric)
     boxes, sizes = surface.boxes(edges), np.ones(len(edges), np.int8)
     bounding = capsules.round_rows(edges, sizes) if capsules.boxes_overlap(boxes) else None
     if left_out is not None:
         sizes[left_out] = 0
-    return Shapes(EdgeTrees(edges), sizes, edges[:, 0], edges[:, 0], None, boxes, capsules=bounding)
+    return IndexedShapes(
+        EdgeTrees(edges), sizes, edges[:, 0], edges[:, 0], None, boxes, capsules=bounding
+    )
 
 
-def may_be_too_many(targets: Targets, searches: float) -> bool:
+def may_be_too_many(targets: IndexedTargets, searches: float) -> bool:
     """Return whether `require_few_pairs` is worth asking."""
     return len(targets.order) >= _FEWEST_EACH and (
         searches * len(targets.order) > _MOST_PAIRS_IN_NUMPY
     )
 
 
-def require_few_pairs(targets: Targets, sample: Seekers, searches: float, job: Job) -> None:
+def require_few_pairs(
+    targets: IndexedTargets, sample: QueryRows, searches: float, job: Job
+) -> None:
     """Refuse so many searches like the sample's, if each must measure very many targets."""
     rows = targets.order[~targets.is_copy[targets.order]]
     some, sizes = rows[sampled(len(rows), _SAMPLED_TARGETS)], np.zeros_like(targets.shapes.sizes)
     sizes[some] = targets.shapes.sizes[some]
-    index = Index(Targets.of(replace(targets.shapes, sizes=sizes), targets.metric))
+    index = EdgeIndex(IndexedTargets.of(replace(targets.shapes, sizes=sizes), targets.metric))
     links = index.within(sample, sample.rows, False)
 
     # A target that lies wholly in range is counted with its neighbours, without being measured.

@@ -12,7 +12,7 @@ _BLOCK_CELLS = 64
 _SCRATCH_WORDS = 5 * (7 * 4136 + 1)  # Five lists of `Candidates`.
 
 
-class Index(launchers.Index):
+class EdgeIndex(launchers.EdgeIndex):
     def _fill(self, tile: device.Struct, rows: int, columns: int) -> None:
         _PROGRAM.launch(
             "nearest_on_grid",
@@ -25,4 +25,4 @@ class Index(launchers.Index):
 
 
 class Solver(launchers.Solver):
-    INDEX = Index
+    INDEX = EdgeIndex

@@ -15,9 +15,9 @@ from .._point_search import kd_trees
 from ..grid import Grid, Window
 from . import capsules
 from .grid import nearest_on_grid
-from .links import Answerer, Cells, Links, Seekers, Totals, first_of_each_pair
+from .queries import Answerer, Cells, Links, QueryRows, Totals, first_of_each_pair
 from .samples import MOST_WANTED, Samples
-from .shapes import Areas, EdgeTrees, Shapes, Targets
+from .shapes import Areas, EdgeTrees, IndexedShapes, IndexedTargets
 from .surfaces import Surface, crosses, squares, surface_of
 from .trees import MOST_NODES, children, node_of, point_boxes, squared_gaps, walk
 
@@ -75,7 +75,7 @@ def _holds(areas: Areas, rows: Array, points: Array) -> Array:
 
 
 def _anchors_inside(
-    held: Shapes, rows: Array, holding: Shapes, holders: Array
+    held: IndexedShapes, rows: Array, holding: IndexedShapes, holders: Array
 ) -> tuple[Array, Array]:
     """The pairs in which a part starts inside the area, and the first such place of each."""
     if holding.areas is None:
@@ -91,7 +91,9 @@ def _anchors_inside(
 class _Pairs:
     """The shortest link of each pair of an input and a target, where it is within a limit."""
 
-    def __init__(self, seekers: Seekers, asked: Array, targets: Targets, rows: Array) -> None:
+    def __init__(
+        self, seekers: QueryRows, asked: Array, targets: IndexedTargets, rows: Array
+    ) -> None:
         self._surface = surface_of(targets.metric)
         self._sides = (seekers.shapes, seekers.rows[asked]), (targets.shapes, rows)
         self._asked, self._limits = asked, seekers.limits[asked]
@@ -172,22 +174,22 @@ class _Pairs:
         self._distances[known], self._ends[known] = lengths[best], ends[best]
 
 
-class Index:
-    """See `links.Index`."""
+class EdgeIndex:
+    """See `links.EdgeIndex`."""
 
-    def __init__(self, targets: Targets) -> None:
+    def __init__(self, targets: IndexedTargets) -> None:
         self.targets = targets
         self._surface = surface_of(targets.metric)
         self._vertex_trees: dict[int, Any] = {}
 
-    def nearest(self, seekers: Seekers, count: int, with_ends: bool) -> tuple[Links, Array]:
+    def nearest(self, seekers: QueryRows, count: int, with_ends: bool) -> tuple[Links, Array]:
         tie, is_tied = self.targets.metric.tie, np.zeros(len(seekers), bool)
         wanted = count + (seekers.own is not None)  # One of the nearest may be the seeker itself.
         limits = np.minimum(seekers.limits, self._enough(seekers, wanted) + 2 * tie)
-        bounded = Seekers(seekers.shapes, seekers.rows, limits, seekers.own)
+        bounded = QueryRows(seekers.shapes, seekers.rows, limits, seekers.own)
         tree = self
         if self.targets.by_edge and seekers.suit_edge_tree(self.targets, count):
-            tree = Index(self.targets.by_edge)
+            tree = EdgeIndex(self.targets.by_edge)
         kept = [self._nothing(with_ends)]
 
         for block in slices(len(seekers), _SEEKERS_AT_ONCE / count):
@@ -204,10 +206,10 @@ class Index:
             kept.append(links[ranks < count].renumbered(np.arange(block.start, block.stop)))
         return Links.join(kept), is_tied
 
-    def within(self, seekers: Seekers, counts: Array, with_ends: bool) -> Links:
+    def within(self, seekers: QueryRows, counts: Array, with_ends: bool) -> Links:
         return Links.join([self._nothing(with_ends), *self._links(seekers, with_ends)])
 
-    def totals(self, seekers: Seekers) -> Totals:
+    def totals(self, seekers: QueryRows) -> Totals:
         """A node that lies wholly in range is taken at once, so the cost follows the range's
         rim."""
         sums, leasts, leaves = self._node_totals
@@ -255,7 +257,7 @@ class Index:
     def _samples(self) -> Samples:
         return Samples(self.targets)
 
-    def _surface_for(self, seekers: Seekers) -> Surface:
+    def _surface_for(self, seekers: QueryRows) -> Surface:
         sides = seekers.shapes, self.targets.shapes
         return surface_of(self.targets.metric, any(side.trees.boxes is not None for side in sides))
 
@@ -264,7 +266,7 @@ class Index:
         return Links(none, none, np.zeros(0), ends if with_ends else None)
 
     def _links(
-        self, seekers: Seekers, with_ends: bool, settled: _Settled | None = None
+        self, seekers: QueryRows, with_ends: bool, settled: _Settled | None = None
     ) -> Iterator[Links]:
         """All within the limits, in runs by seeker."""
         for asked, rows in self._candidates(seekers, settled):
@@ -277,7 +279,7 @@ class Index:
             yield links if with_ends else Links(links.seekers, links.targets, links.distances)
 
     def _candidates(
-        self, seekers: Seekers, settled: _Settled | None
+        self, seekers: QueryRows, settled: _Settled | None
     ) -> Iterator[tuple[Array, Array]]:
         targets, extents = self.targets, seekers.shapes.extent(seekers.rows)
         reaches, every = (
@@ -304,10 +306,10 @@ class Index:
                 nodes = children(nodes, 1)
                 waiting.append(nodes[:, nodes[2] > nodes[1]])
 
-    def _has_capsules(self, seekers: Seekers) -> bool:
+    def _has_capsules(self, seekers: QueryRows) -> bool:
         return self.targets.capsules is not None or seekers.shapes.capsules is not None
 
-    def _may_meet_capsules(self, seekers: Seekers, nodes: Array, boxes: Array) -> Array:
+    def _may_meet_capsules(self, seekers: QueryRows, nodes: Array, boxes: Array) -> Array:
         rows, gaps = seekers.rows[nodes[0]], np.zeros(len(boxes))
         if (theirs := self.targets.capsules) is not None:
             gaps = capsules.gaps(theirs.take(node_of(*nodes[1:]), 0), seekers.shapes.extent(rows))
@@ -315,7 +317,7 @@ class Index:
             gaps = np.maximum(gaps, capsules.gaps(own.take(rows, 0), boxes))
         return gaps <= self._surface.reach(seekers.limits[nodes[0]])
 
-    def _prune(self, seekers: Seekers, wanted: int, nodes: Array, _: Array) -> Array:
+    def _prune(self, seekers: QueryRows, wanted: int, nodes: Array, _: Array) -> Array:
         """Return the nodes that a stack's first members beat. One more than is wanted shows a tie.
 
         A vertex says little of how near a long line is. So where there are capsules and a seeker
@@ -333,7 +335,7 @@ class Index:
             _lower(seekers.limits, links.seekers, links.distances + 2 * self.targets.metric.tie)
         return self.targets.is_stacked(low, high, wanted + 1)
 
-    def _enough(self, seekers: Seekers, wanted: int) -> Array:
+    def _enough(self, seekers: QueryRows, wanted: int) -> Array:
         """A distance within which each seeker has `wanted` targets, from a vertex of each."""
         if wanted > len(self.targets.order) or not len(seekers):
             return np.full(len(seekers), np.inf)
@@ -358,4 +360,4 @@ class Index:
 
 
 class Solver(Answerer):
-    INDEX = Index
+    INDEX = EdgeIndex

@@ -11,10 +11,10 @@ import numpy as np
 from ...runtime.progress import checkpoint
 from .._arrays import Array, offsets_of, owners_of, paired, ranges
 from ..grid import Grid, Window
-from .links import Cells, Index, Seekers
 from .placement import Placement
-from .shapes import Shapes
-from .surfaces import Flat
+from .queries import Cells, EdgeIndex, QueryRows
+from .shapes import IndexedShapes
+from .surfaces import PlanarSurface
 from .trees import point_boxes, squared_gaps
 
 _PATCH_CELLS = 4
@@ -48,7 +48,7 @@ class _Blocks:
 
 
 class _Tile:
-    def __init__(self, index: Index, grid: Grid, window: Window, limit: float) -> None:
+    def __init__(self, index: EdgeIndex, grid: Grid, window: Window, limit: float) -> None:
         self._index, self._grid, self._window, self._limit = index, grid, window, limit
         self._tie = index.targets.metric.tie
         self._step = np.hypot(*np.abs(grid.transform).reshape(2, 3)[:, 1:].sum(axis=1))
@@ -63,9 +63,9 @@ class _Tile:
         w = self._window
         return self._at(np.array([[w.top], [w.bottom - 1]]), np.array([[w.left, w.right - 1]]))
 
-    def _seekers(self, points: Array, limit: float) -> Seekers:
-        return Seekers.all_of(
-            Shapes.of_points(points, self._index.targets.metric, Placement()), limit
+    def _seekers(self, points: Array, limit: float) -> QueryRows:
+        return QueryRows.all_of(
+            IndexedShapes.of_points(points, self._index.targets.metric, Placement()), limit
         )
 
     def _gathered(self) -> tuple[float, Array, Array]:
@@ -81,8 +81,11 @@ class _Tile:
         rows = rows[~index.targets.is_copy[rows]]
         counts = shapes.sizes[rows].astype(np.int64)
         firsts = rows if trees.edge_starts is None else trees.edge_starts[rows]
-        edges = trees.edge(ranges(firsts, counts), Flat())
-        is_near = squared_gaps(Flat().boxes(edges), box) <= Flat().reach(np.asarray(reach)) ** 2
+        edges = trees.edge(ranges(firsts, counts), PlanarSurface())
+        is_near = (
+            squared_gaps(PlanarSurface().boxes(edges), box)
+            <= PlanarSurface().reach(np.asarray(reach)) ** 2
+        )
         return reach - self._margin, edges[is_near], rows.repeat(counts)[is_near]
 
     def solved(self, with_feet: bool) -> Cells:
@@ -116,7 +119,7 @@ class _Tile:
                 yield blocks
 
     def _squared(self, edges: Array, x: Array, y: Array) -> Array:
-        """From a column of points for each edge, by the very steps of `Flat.feet`."""
+        """From a column of points for each edge, by the very steps of `PlanarSurface.feet`."""
         ax, ay, bx, by = np.ascontiguousarray(self.edges.take(edges, 0).reshape(-1, 4).T)
         dx, dy, px, py = bx - ax, by - ay, x - ax, y - ay
         whole, along, across = dx * dx + dy * dy, px * dx + py * dy, px * dy - py * dx
@@ -134,11 +137,11 @@ class _Tile:
         starts = offsets_of(blocks.counts)[:-1]
         is_best = apart[0] == np.minimum.reduceat(apart[0], starts)[block]
         best = np.maximum.reduceat(blocks.edges * is_best, starts)
-        feet, _ = Flat().feet(paired(x[0], y[0]), self.edges[best])
+        feet, _ = PlanarSurface().feet(paired(x[0], y[0]), self.edges[best])
         beaten = (
             np.hypot(x[1:] - feet[:, 0], y[1:] - feet[:, 1]) * (1 + 1e-12) + self._margin
         ) ** 2
-        in_range = Flat().reach(np.asarray(self._limit + self._step * blocks.side / 2))
+        in_range = PlanarSurface().reach(np.asarray(self._limit + self._step * blocks.side / 2))
         is_kept = (apart[1:] <= beaten.take(block, 1)).any(axis=0) & (apart[0] <= in_range**2)
         counts = np.bincount(block[is_kept], minlength=len(starts))
         at = counts > 0
@@ -166,7 +169,9 @@ class _Tile:
         if cells.feet is not None:
             cell, pair = np.nonzero(wins)
             of = cell, patch[pair]
-            feet, lengths = Flat().feet(paired(x[of], y[of]), self.edges[patches.edges[pair]])
+            feet, lengths = PlanarSurface().feet(
+                paired(x[of], y[of]), self.edges[patches.edges[pair]]
+            )
             # The nearest is written last, and of equal ones that farthest west.
             order = np.lexsort((feet[:, 1], feet[:, 0], lengths))[::-1]
             cells.feet[at[0][of][order], at[1][of][order]] = feet[order]
@@ -192,7 +197,7 @@ class _Tile:
 
 
 def nearest_on_grid(
-    index: Index, grid: Grid, window: Window, limit: float, with_feet: bool
+    index: EdgeIndex, grid: Grid, window: Window, limit: float, with_feet: bool
 ) -> Cells | None:
     tile = _Tile(index, grid, window, limit)
     is_worth_it = len(tile.edges) <= _MOST_EDGES_PER_CELL * window.cells

@@ -10,8 +10,8 @@ import numpy as np
 from ...runtime.kernels import device
 from .._arrays import Array, morton_order, offsets_of, owners_of
 from ..grid import Grid, Window
-from .links import Answerer, Cells, Links, Seekers, Totals
-from .shapes import EdgeTrees, Shapes, Targets
+from .queries import Answerer, Cells, Links, QueryRows, Totals
+from .shapes import EdgeTrees, IndexedShapes, IndexedTargets
 from .surfaces import surface_of
 
 _PROGRAM = device.Program(__file__)
@@ -28,7 +28,7 @@ def _trees_struct(trees: EdgeTrees | None) -> device.Struct:
     return device.Struct(**{name: _upload(getattr(trees, name, None)) for name in names})
 
 
-def _shapes_struct(shapes: Shapes) -> device.Struct:
+def _shapes_struct(shapes: IndexedShapes) -> device.Struct:
     areas, trees = shapes.areas, _trees_struct(shapes.trees)
     is_plain = shapes.anchor_places is shapes.trees.edges
     places = trees.fields["edges"] if is_plain else _upload(shapes.anchor_places)
@@ -48,7 +48,7 @@ def _shapes_struct(shapes: Shapes) -> device.Struct:
     )
 
 
-def _index_struct(targets: Targets, shapes: device.Struct) -> device.Struct:
+def _index_struct(targets: IndexedTargets, shapes: device.Struct) -> device.Struct:
     return device.Struct(
         shapes=shapes,
         order=device.upload(targets.order),
@@ -60,10 +60,10 @@ def _index_struct(targets: Targets, shapes: device.Struct) -> device.Struct:
     )
 
 
-class Index:
-    """The twin of `cpu.Index`."""
+class EdgeIndex:
+    """The twin of `cpu.EdgeIndex`."""
 
-    def __init__(self, targets: Targets) -> None:
+    def __init__(self, targets: IndexedTargets) -> None:
         self.targets = targets
         self._axes = surface_of(targets.metric).axes
         shape = targets.metric.surface
@@ -72,7 +72,7 @@ class Index:
         self._index = _index_struct(targets, shapes)
         self._finest = _index_struct(targets.by_edge, shapes) if targets.by_edge else self._index
 
-    def nearest(self, seekers: Seekers, count: int, with_ends: bool) -> tuple[Links, Array]:
+    def nearest(self, seekers: QueryRows, count: int, with_ends: bool) -> tuple[Links, Array]:
         out, is_tied = (
             self._link_rows(count * len(seekers), with_ends),
             device.empty(len(seekers), bool),
@@ -83,13 +83,13 @@ class Index:
         self._launch("nearest_shapes", seekers, cost, **asked, out=out, is_tied=is_tied)
         return self._links(np.arange(len(seekers)).repeat(count), out), device.download(is_tied)
 
-    def within(self, seekers: Seekers, counts: Array, with_ends: bool) -> Links:
+    def within(self, seekers: QueryRows, counts: Array, with_ends: bool) -> Links:
         offsets = offsets_of(counts)
         out = self._link_rows(int(offsets[-1]), with_ends)
         self._launch("shapes_within", seekers, _ANY_COST, offsets=device.upload(offsets), out=out)
         return self._links(owners_of(counts), out)
 
-    def totals(self, seekers: Seekers) -> Totals:
+    def totals(self, seekers: QueryRows) -> Totals:
         shape = len(seekers), 0 if self.targets.values is None else 2 * self.targets.values.shape[1]
         found = {
             "counts": device.empty(len(seekers), np.int64),
@@ -140,7 +140,7 @@ class Index:
             width=sums.shape[1],
         )
 
-    def _launch(self, kernel: str, seekers: Seekers, cost: float, **arguments: Any) -> None:
+    def _launch(self, kernel: str, seekers: QueryRows, cost: float, **arguments: Any) -> None:
         if not len(seekers):
             return
         struct = device.Struct(
@@ -172,4 +172,4 @@ class Index:
 
 
 class Solver(Answerer):
-    INDEX = Index
+    INDEX = EdgeIndex

@@ -9,10 +9,10 @@ import numpy as np
 from ...runtime.errors import InputError
 from ...runtime.progress import checkpoint
 from .._arrays import Array, owners_of, slices
-from ..geodesy.curves import MOST_VERTICES, PROBES, Curves, Edges, Traced, subdivide
+from ..geodesy.curves import MOST_VERTICES, PROBES, CurveEdges, Curves, TracedCurves, subdivide
 from ..geodesy.frame import Frame, Transform, unchanged
 from .paths import Paths
-from .surfaces import Flat, Surface, squares
+from .surfaces import PlanarSurface, Surface, squares
 
 _FOLLOWED_METRES = 1e-3
 # On another map an edge is followed to these metres, or this share of its distance from the inputs.
@@ -56,7 +56,7 @@ class Placement:
 
     def edges(self, paths: Paths, surface: Surface) -> tuple[Array, Array]:
         """The edges on the surface, with NaN for those that have no place, and their paths."""
-        if isinstance(surface, Flat) and self.forward is unchanged:
+        if isinstance(surface, PlanarSurface) and self.forward is unchanged:
             return straight_edges(paths)
         self._require_room(paths, surface)
         traced = self._traced(paths.curves, surface)
@@ -75,7 +75,7 @@ class Placement:
             edges[block][~is_whole] = np.nan
         return edges, traced.owners[starts]
 
-    def _traced(self, curves: Curves, surface: Surface) -> Traced:
+    def _traced(self, curves: Curves, surface: Surface) -> TracedCurves:
         return subdivide(
             curves,
             lambda points, _: self.places(points, surface),
@@ -98,13 +98,13 @@ class Placement:
                 f"the limit is {MOST_VERTICES:,}. Clip the layer, or use it in parts."
             )
 
-    def _strays(self, edges: Edges, surface: Surface) -> Array:
+    def _strays(self, edges: CurveEdges, surface: Surface) -> Array:
         a, b = edges.start_image, edges.end_image
         middle = self.places(edges.at(0.5), surface)
         probes = [self.places(edges.at(share), surface) for share in PROBES]
         is_lost = np.isnan([places[:, 0] for places in (a, b, middle, *probes)])
         is_wrong: Array = is_lost.any(axis=0) & ~is_lost.all(axis=0)
-        if isinstance(surface, Flat):
+        if isinstance(surface, PlanarSurface):
             step = b - a
             allowed = self._allowed(a, b) * np.sqrt(squares(step))
             for away in (places - a for places in (middle, *probes)):

@@ -16,7 +16,7 @@ from .._point_search import kernel_cost
 from ..geodesy import Metric
 from . import compiled, cpu, launchers
 from .placement import Placement
-from .shapes import Targets
+from .shapes import IndexedTargets
 
 _COMPILED_GAIN = 12
 
@@ -44,7 +44,7 @@ def choose_backend(
     )
 
 
-def work_on(job: Job, *targets: Targets) -> Work[Any, Any]:
+def work_on(job: Job, *targets: IndexedTargets) -> Work[Any, Any]:
     """Its pieces are `Question`s."""
     # NumPy steps lie on both sides of each search, so a card's threads need pieces in waiting too.
     queue = 2 if job.on_gpu else job.profile.queue

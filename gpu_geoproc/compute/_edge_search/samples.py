@@ -12,7 +12,7 @@ import numpy as np
 
 from .._arrays import Array, owners_of
 from .._point_search import kd_trees
-from .shapes import Targets
+from .shapes import IndexedTargets
 from .surfaces import squares, surface_of
 
 MOST_WANTED = 8
@@ -23,7 +23,7 @@ _ROUNDING = 1e-12  # Of the greatest coordinate.
 class Samples:
     """Points that are spread evenly along the targets' edges, and one of each target's own."""
 
-    def __init__(self, targets: Targets) -> None:
+    def __init__(self, targets: IndexedTargets) -> None:
         shapes, order = targets.shapes, targets.order
         self._surface, edges = surface_of(targets.metric), shapes.trees.edges
         passed = np.append(0, np.sqrt(squares(edges[:, 1] - edges[:, 0])).cumsum())

@@ -15,7 +15,7 @@ from . import capsules
 from .paths import HOLE, OPEN, Paths
 from .placement import Placement, straight_edges
 from .stacks import stacked
-from .surfaces import Flat, Round, Surface, surface_of
+from .surfaces import EllipsoidSurface, PlanarSurface, Surface, surface_of
 from .trees import hilbert_order, node_of, nodes_over, point_boxes
 
 LEAF_EDGES = 4
@@ -97,7 +97,10 @@ class Areas:
     def of(cls, rings: Paths, lap: float, winding_mask: int = NOT_ZERO) -> Areas:
         edges, path = straight_edges(rings)
         return cls(
-            EdgeTrees.of(edges, rings.rows[path], rings.count, Flat()), path, lap, winding_mask
+            EdgeTrees.of(edges, rings.rows[path], rings.count, PlanarSurface()),
+            path,
+            lap,
+            winding_mask,
         )
 
     def has(self, rows: Array) -> Array:
@@ -106,7 +109,7 @@ class Areas:
 
 
 @dataclass(frozen=True)
-class Shapes:
+class IndexedShapes:
     """Two geometries whose edges do not meet still have the distance 0 if a part of one starts
     inside the other. An anchor is such a start."""
 
@@ -126,14 +129,14 @@ class Shapes:
     """One for each row, if the rows' boxes overlap too much."""
 
     @classmethod
-    def of(cls, geometries: Wkb, metric: Metric, placement: Placement) -> Shapes:
+    def of(cls, geometries: Wkb, metric: Metric, placement: Placement) -> IndexedShapes:
         xyz, is_other = geometries.points()
         if not is_other.any():
             return cls.of_points(np.ascontiguousarray(xyz[:, :2]), metric, placement)
         return cls.of_paths(Paths.of(geometries), metric, placement)
 
     @classmethod
-    def of_points(cls, points: Array, metric: Metric, placement: Placement) -> Shapes:
+    def of_points(cls, points: Array, metric: Metric, placement: Placement) -> IndexedShapes:
         places = placement.places(points, surface_of(metric))
         is_placed = np.isfinite(places[:, 0]) & np.isfinite(places[:, 1])
         return cls(EdgeTrees(places), is_placed.view(np.int8), places, points)
@@ -141,7 +144,7 @@ class Shapes:
     @classmethod
     def of_paths(
         cls, paths: Paths, metric: Metric, placement: Placement, winding_mask: int = NOT_ZERO
-    ) -> Shapes:
+    ) -> IndexedShapes:
         surface = surface_of(metric)
         if not np.isfinite(paths.points).all():
             is_sound = np.isfinite(paths.points).all(axis=1)
@@ -162,7 +165,7 @@ class Shapes:
         if paths.roles.any():
             rings = paths if paths.roles.all() else paths[paths.roles != OPEN]
             areas = Areas.of(rings, placement.lap, winding_mask)
-            if isinstance(surface, Round):
+            if isinstance(surface, EllipsoidSurface):
                 _cover_bulges(extents, areas, placement, surface)
         bounding = None
         # On the ellipsoid an area bulges out of any capsule round its outline.
@@ -176,7 +179,7 @@ class Shapes:
             trees, sizes, places, anchors, anchor_starts, extents, areas, partly_lost, bounding
         )
 
-    def anchored_on(self, other: Placement, metric: Metric) -> Shapes:
+    def anchored_on(self, other: Placement, metric: Metric) -> IndexedShapes:
         """For a search against areas on another map."""
         return replace(self, anchors=other.on_map(self.anchor_places, surface_of(metric)))
 
@@ -221,7 +224,9 @@ def _without_repeats(edges: Array, path: Array, rows: Array) -> tuple[Array, Arr
     return np.delete(edges, at, 0), np.delete(path, at)
 
 
-def _cover_bulges(extents: Array, areas: Areas, placement: Placement, surface: Round) -> None:
+def _cover_bulges(
+    extents: Array, areas: Areas, placement: Placement, surface: EllipsoidSurface
+) -> None:
     """An area reaches beyond the box of its outline only where it holds the end of an axis."""
     ends = surface.embed(np.array([[0.0, 0], [90, 0], [180, 0], [-90, 0], [0, 90], [0, -90]]))
     rows = np.flatnonzero(areas.has(np.arange(len(extents))))
@@ -233,11 +238,11 @@ def _cover_bulges(extents: Array, areas: Areas, placement: Placement, surface: R
 
 
 @dataclass(frozen=True)
-class Targets:
+class IndexedTargets:
     """Shapes with a tree over those that have a place."""
 
     metric: Metric
-    shapes: Shapes
+    shapes: IndexedShapes
     order: Array
     """The row of each leaf."""
     boxes: Array
@@ -247,13 +252,15 @@ class Targets:
     """For each leaf, the first leaf with the same geometry. None if there is no stack."""
     capsules: Array | None = None
     """One for each node, where that is worth it."""
-    by_edge: Targets | None = None
+    by_edge: IndexedTargets | None = None
     """The same lines under a tree with a leaf for each edge, where bundles.py adds that."""
     leaf_edges: Array | None = None
     """In that tree, the edge of each leaf. `order` then has a row once for each of its edges."""
 
     @classmethod
-    def of(cls, shapes: Shapes, metric: Metric, values: Array | None = None) -> Targets:
+    def of(
+        cls, shapes: IndexedShapes, metric: Metric, values: Array | None = None
+    ) -> IndexedTargets:
         surface, rows = surface_of(metric), np.flatnonzero(shapes.sizes)
         extents = shapes.extent(rows)
         centres = (extents[:, : surface.axes] - extents[:, surface.axes :]) / 2
@@ -268,8 +275,8 @@ class Targets:
 
     @classmethod
     def _along(
-        cls, shapes: Shapes, metric: Metric, values: Array | None, rows: Array, points: Array
-    ) -> Targets:
+        cls, shapes: IndexedShapes, metric: Metric, values: Array | None, rows: Array, points: Array
+    ) -> IndexedTargets:
         """Build the tree with the rows in order along a curve through their points."""
         order, starts, sizes = hilbert_order(points)
         order = rows[order]

@@ -60,7 +60,7 @@ class Probes:
         return cls(*map(np.concatenate, zip(*parts, *more, strict=True)))
 
 
-class Flat:
+class PlanarSurface:
     """Edges are (n, 2, 2)."""
 
     axes = 2
@@ -124,7 +124,7 @@ class Flat:
         return feet, chords
 
 
-class Round:
+class EllipsoidSurface:
     """Edges are (n, 3, 3): both ends and the bulge."""
 
     axes = 3
@@ -256,11 +256,11 @@ class Round:
         return feet, least
 
 
-Surface = Flat | Round
+Surface = PlanarSurface | EllipsoidSurface
 
 
 def surface_of(metric: Metric, has_edges: bool = True) -> Surface:
-    return Flat() if metric.is_planar else Round(metric.surface, has_edges)
+    return PlanarSurface() if metric.is_planar else EllipsoidSurface(metric.surface, has_edges)
 
 
 def _at(edges: Array, shares: Array) -> Array:

@@ -75,7 +75,7 @@ def logarithms(values: Array, what: str = "value(s)") -> Array:
 
 
 @dataclass(frozen=True)
-class Errors:
+class ErrorStatistics:
     """An error is the estimate minus the value."""
 
     count: int
@@ -84,7 +84,7 @@ class Errors:
     bias: float
 
     @classmethod
-    def of(cls, estimates: Array, values: Array) -> Errors | None:
+    def of(cls, estimates: Array, values: Array) -> ErrorStatistics | None:
         """Over the places that have both. None if there are none."""
         errors = (estimates - values)[~np.isnan(estimates - values)]
         if not len(errors):

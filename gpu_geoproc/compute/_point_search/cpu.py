@@ -33,7 +33,7 @@ class Found:
     """(g, m, k): infinite where the candidate is not a neighbour."""
 
 
-class Index:
+class PointIndex:
     def __init__(self, metric: Metric, points: Array, neighbourhood: Neighbourhood) -> None:
         self._metric, self._points, self._neighbourhood = metric, points, neighbourhood
         self._x, self._y = np.ascontiguousarray(points.T)

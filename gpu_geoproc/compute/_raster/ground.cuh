@@ -21,7 +21,7 @@ struct Window {
     }
 };
 
-struct Eye {
+struct Viewpoint {
     double row, column, elevation, target_height, curvature, min_distance, max_distance;
     double azimuth_start, azimuth_span, angle_min, angle_max;
     double east_per_column, east_per_row, north_per_column, north_per_row;
@@ -65,54 +65,56 @@ struct Ground {
     double width, height;
     const double2* meridian;  // Null on a plane.
 
-    DEVICE double squared_distance(const Eye& eye, int row, int column) const {
+    DEVICE double squared_distance(const Viewpoint& viewpoint, int row, int column) const {
         if (!meridian) {
-            const double down = (row - eye.row) * height, across = (column - eye.column) * width;
+            const double down = (row - viewpoint.row) * height,
+                         across = (column - viewpoint.column) * width;
             return __dmul_rn(down, down) + __dmul_rn(across, across);
         }
-        const double sine = sinpi((column - eye.column) * width / 360);
-        return bent(eye, along_meridian(eye, row), 4 * meridian[row].x * eye.axis * sine * sine);
+        const double sine = sinpi((column - viewpoint.column) * width / 360);
+        return bent(viewpoint, along_meridian(viewpoint, row),
+                    4 * meridian[row].x * viewpoint.axis * sine * sine);
     }
 
     // The squared chord from the eye to this row, on the eye's meridian.
-    DEVICE double along_meridian(const Eye& eye, int row) const {
-        const double inward = meridian[row].x - eye.axis, up = meridian[row].y - eye.z;
+    DEVICE double along_meridian(const Viewpoint& viewpoint, int row) const {
+        const double inward = meridian[row].x - viewpoint.axis, up = meridian[row].y - viewpoint.z;
         return inward * inward + up * up;
     }
 
     // From the two parts of a squared chord to the squared distance over the ellipsoid.
-    DEVICE static double bent(const Eye& eye, double along, double across) {
+    DEVICE static double bent(const Viewpoint& viewpoint, double along, double across) {
         const double chord = along + across,
-                     turn = along / eye.meridian_radius + across / eye.normal_radius;
+                     turn = along / viewpoint.meridian_radius + across / viewpoint.normal_radius;
         const double bend = turn * turn / fmax(chord, 1e-300);
         return chord * (1 + bend * (1. / 12 + bend * (1. / 90 + bend * (1. / 560))));
     }
 
-    DEVICE double azimuth(const Eye& eye, int row, int column) const {
-        const double across = column - eye.column, down = row - eye.row;
-        double east = across * eye.east_per_column + down * eye.east_per_row;
-        double north = across * eye.north_per_column + down * eye.north_per_row;
+    DEVICE double azimuth(const Viewpoint& viewpoint, int row, int column) const {
+        const double across = column - viewpoint.column, down = row - viewpoint.row;
+        double east = across * viewpoint.east_per_column + down * viewpoint.east_per_row;
+        double north = across * viewpoint.north_per_column + down * viewpoint.north_per_row;
         if (meridian) {
             double sine, cosine;
             sincospi(across * width / 180, &sine, &cosine);
             east = meridian[row].x * sine;
-            north = eye.cos_latitude * (meridian[row].y - eye.z) -
-                    eye.sin_latitude * (meridian[row].x * cosine - eye.axis);
+            north = viewpoint.cos_latitude * (meridian[row].y - viewpoint.z) -
+                    viewpoint.sin_latitude * (meridian[row].x * cosine - viewpoint.axis);
         }
         return atan2(east, north) * (180 / PI);
     }
 };
 
 // A cell's height above the eye, after curvature.
-DEVICE double lowered(const Patch& patch, const Ground& ground, const Eye& eye, int row,
+DEVICE double lowered(const Patch& patch, const Ground& ground, const Viewpoint& viewpoint, int row,
                       int column) {
-    return patch.at<double>(row, column) - eye.elevation -
-           eye.curvature * ground.squared_distance(eye, row, column);
+    return patch.at<double>(row, column) - viewpoint.elevation -
+           viewpoint.curvature * ground.squared_distance(viewpoint, row, column);
 }
 
 // The same for the ground under its screens.
-DEVICE double lowered_ground(const Patch& patch, const Ground& ground, const Eye& eye, int row,
-                             int column) {
-    return patch.ground_at(row, column) - eye.elevation -
-           eye.curvature * ground.squared_distance(eye, row, column);
+DEVICE double lowered_ground(const Patch& patch, const Ground& ground, const Viewpoint& viewpoint,
+                             int row, int column) {
+    return patch.ground_at(row, column) - viewpoint.elevation -
+           viewpoint.curvature * ground.squared_distance(viewpoint, row, column);
 }

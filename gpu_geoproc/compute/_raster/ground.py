@@ -12,26 +12,28 @@ from .._arrays import Array
 from ..geodesy import Ellipsoid, sincos_degrees
 from ..grid import Window
 
-Eyes = Any
-"""Records of `observers.EYE`: one, or an array that broadcasts against the cells."""
+Viewpoints = Any
+"""Records of `observers.VIEWPOINT`: one, or an array that broadcasts against the cells."""
 
 
 class Gathered(dict[str, Array]):
     """eyes[rows], fetching only the fields that are used."""
 
-    def __init__(self, eyes: Array, rows: Array) -> None:
-        self._eyes, self._rows = eyes, rows
+    def __init__(self, viewpoints: Array, rows: Array) -> None:
+        self._eyes, self._rows = viewpoints, rows
 
     def __missing__(self, field: str) -> Array:
         return self.setdefault(field, self._eyes[field][self._rows])
 
 
-def lowered(heights: Array, ground: Ground, eye: Eyes, rows: Array, columns: Array) -> Array:
+def lowered(
+    heights: Array, ground: Ground, viewpoint: Viewpoints, rows: Array, columns: Array
+) -> Array:
     """Heights above the eye, after curvature."""
-    relative = np.subtract(heights, eye["elevation"], dtype=np.float64, order="C")
-    if np.any(eye["curvature"]):
-        drop = ground.squared_distances(eye, rows, columns)
-        drop *= eye["curvature"]
+    relative = np.subtract(heights, viewpoint["elevation"], dtype=np.float64, order="C")
+    if np.any(viewpoint["curvature"]):
+        drop = ground.squared_distances(viewpoint, rows, columns)
+        drop *= viewpoint["curvature"]
         relative -= drop
     return relative
 
@@ -84,38 +86,38 @@ class Ground:
         """Square metres, for each of the window's rows."""
         return np.multiply(*self.cell_sizes(np.arange(window.top, window.bottom)))
 
-    def squared_distances(self, eye: Eyes, rows: Array, columns: Array) -> Array:
+    def squared_distances(self, viewpoint: Viewpoints, rows: Array, columns: Array) -> Array:
         """On the ellipsoid this is the chord, bent by the curvature in its direction. That matches
         the geodesic to 2 cm at 300 km, and takes a few multiplications."""
         if self.latitudes is None:
-            return ((rows - eye["row"]) * self.height) ** 2 + (
-                (columns - eye["column"]) * self.width
+            return ((rows - viewpoint["row"]) * self.height) ** 2 + (
+                (columns - viewpoint["column"]) * self.width
             ) ** 2
         axis, z = self.on_meridian(rows)
-        along = (axis - eye["axis"]) ** 2 + (z - eye["z"]) ** 2
+        along = (axis - viewpoint["axis"]) ** 2 + (z - viewpoint["z"]) ** 2
         across = (
             4
             * axis
-            * eye["axis"]
-            * np.sin((columns - eye["column"]) * np.radians(self.width / 2)) ** 2
+            * viewpoint["axis"]
+            * np.sin((columns - viewpoint["column"]) * np.radians(self.width / 2)) ** 2
         )
         chord = along + across
-        bend = (along / eye["meridian_radius"] + across / eye["normal_radius"]) ** 2 / np.maximum(
-            chord, 1e-300
-        )
+        bend = (
+            along / viewpoint["meridian_radius"] + across / viewpoint["normal_radius"]
+        ) ** 2 / np.maximum(chord, 1e-300)
         return chord * (1 + bend * (1 / 12 + bend * (1 / 90 + bend * (1 / 560))))
 
-    def azimuths(self, eye: Eyes, rows: Array, columns: Array) -> Array:
+    def azimuths(self, viewpoint: Viewpoints, rows: Array, columns: Array) -> Array:
         """Degrees clockwise from true north."""
-        across, down = columns - eye["column"], rows - eye["row"]
+        across, down = columns - viewpoint["column"], rows - viewpoint["row"]
         if self.latitudes is None:
-            east = across * eye["east_per_column"] + down * eye["east_per_row"]
-            north = across * eye["north_per_column"] + down * eye["north_per_row"]
+            east = across * viewpoint["east_per_column"] + down * viewpoint["east_per_row"]
+            north = across * viewpoint["north_per_column"] + down * viewpoint["north_per_row"]
         else:
             (axis, z), (sin, cos) = self.on_meridian(rows), sincos_degrees(across * self.width)
             east = axis * sin
-            north = eye["cos_latitude"] * (z - eye["z"]) - eye["sin_latitude"] * (
-                axis * cos - eye["axis"]
+            north = viewpoint["cos_latitude"] * (z - viewpoint["z"]) - viewpoint["sin_latitude"] * (
+                axis * cos - viewpoint["axis"]
             )
         return np.degrees(np.arctan2(east, north))
 

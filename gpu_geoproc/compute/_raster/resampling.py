@@ -22,8 +22,8 @@ Mapping = Callable[[Array], Array] | None
 
 
 @dataclass(frozen=True)
-class Nearest:
-    """With the arguments of `Greatest`."""
+class NearestResampler:
+    """With the arguments of `MaximumResampler`."""
 
     grid: Grid
     source: Grid
@@ -49,7 +49,7 @@ class Nearest:
 
 
 @dataclass(frozen=True)
-class Greatest:
+class MaximumResampler:
     """Each cell takes the greatest of the source's cells whose centres it holds, or else the one
     under its own centre. Where the grids are turned against each other, a cell stands for the box
     round it.

@@ -13,7 +13,7 @@ import numpy as np
 
 from .._arrays import Array
 from ..geodesy import Frame
-from ..geodesy.curves import Edges, ground_gap, subdivide
+from ..geodesy.curves import CurveEdges, ground_gap, subdivide
 from .local_planes import distortion, local_planes
 from .outline import Paths
 from .pieces import Options
@@ -47,7 +47,7 @@ def among(paths: Paths, frame: Frame, options: Options) -> tuple[Paths, Array]:
         is_usable = holds & (a * d > b * c)  # A mirrored map would turn the outline over.
         return np.where(is_usable[:, None], planes[:, 2:], np.nan)
 
-    def changes(edges: Edges) -> Array:
+    def changes(edges: CurveEdges) -> Array:
         return distortion(edges.start_image[:, :4].T, edges.end_image[:, 4:].T) > _MOST_CHANGE
 
     traced = subdivide(paths.marked, scales, changes, not_a_corner)

@@ -10,7 +10,7 @@ import numpy as np
 from ...runtime.errors import InputError
 from .._arrays import Array, owners_of, ranges
 from ..geodesy import Frame
-from ..geodesy.curves import PROBED_SHARE, PROBES, Curves, Edges, ground_gap, subdivide
+from ..geodesy.curves import PROBED_SHARE, PROBES, CurveEdges, Curves, ground_gap, subdivide
 from .outline import MOST_EDGES, Paths
 from .pieces import Options
 from .planes import DISTORTION, INPUT_TOLERANCE, Planes, farthest_drawable
@@ -42,7 +42,7 @@ def short_edged(lines: Curves, distances: Array, frame: Frame) -> tuple[Curves, 
     them to each point."""
     longest = plane_radius(frame, distances) / 2
 
-    def is_long(edges: Edges) -> Array:
+    def is_long(edges: CurveEdges) -> Array:
         # An edge may go round the world and end where it began.
         stops = [
             edges.start_image,
@@ -112,7 +112,7 @@ def flatten(stretches: Paths, planes: Planes, frame: Frame) -> Paths:
     def image(points: Array, owners: Array) -> Array:
         return planes.project(on_ground(frame, points), owners)
 
-    def strays(edges: Edges) -> Array:
+    def strays(edges: CurveEdges) -> Array:
         chord = edges.end_image - edges.start_image
         error = np.zeros(len(chord))
         for share in PROBES:

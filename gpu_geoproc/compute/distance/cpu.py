@@ -10,7 +10,7 @@ import numpy as np
 
 from ...runtime.progress import checkpoint
 from .._arrays import Array, slices
-from .._point_search.cpu import Index
+from .._point_search.cpu import PointIndex
 from .._point_search.stacks import distinct, has_stack
 from .pairs import Pairs, Rows, Search
 
@@ -72,7 +72,7 @@ class SummaryOfAll(_Dense):
 class _Near:
     def __init__(self, targets: Search) -> None:
         self._targets = targets
-        self._index = Index(targets.metric, targets.points, targets.neighbourhood)
+        self._index = PointIndex(targets.metric, targets.points, targets.neighbourhood)
 
     def __call__(self, rows: Rows) -> Any:
         """Search once for each stack of inputs, unless each leaves out a target of its own."""

@@ -44,14 +44,14 @@ class Curves:
 
 
 @dataclass(frozen=True)
-class Traced(Curves):
+class TracedCurves(Curves):
     images: Array
     unsettled: Array
     """The owners of edges that halving did not mend."""
 
 
 @dataclass(frozen=True)
-class Edges:
+class CurveEdges:
     start: Array
     end: Array
     start_image: Array
@@ -62,10 +62,12 @@ class Edges:
         return self.start + share * (self.end - self.start)
 
 
-Test = Callable[[Edges], Array]
+Test = Callable[[CurveEdges], Array]
 
 
-def subdivide(curves: Curves, image: Locate, is_wrong: Test, snap: Locate | None = None) -> Traced:
+def subdivide(
+    curves: Curves, image: Locate, is_wrong: Test, snap: Locate | None = None
+) -> TracedCurves:
     """Halves edges, in their parameters, while `is_wrong` says so. `snap` may move each new
     point."""
     given, owners = curves.points, curves.owners
@@ -76,7 +78,9 @@ def subdivide(curves: Curves, image: Locate, is_wrong: Test, snap: Locate | None
             checkpoint()
             at = edge[part]
             wrong.append(
-                is_wrong(Edges(given[at], given[at + 1], images[at], images[at + 1], owners[at]))
+                is_wrong(
+                    CurveEdges(given[at], given[at + 1], images[at], images[at + 1], owners[at])
+                )
             )
         edge = edge[np.concatenate(wrong)]
         if not len(edge):
@@ -87,7 +91,7 @@ def subdivide(curves: Curves, image: Locate, is_wrong: Test, snap: Locate | None
         given, owners = np.insert(given, edge + 1, middle, 0), np.insert(owners, edge + 1, owner)
         images = np.insert(images, edge + 1, image(middle, owner), 0)
         edge = ((edge + np.arange(len(edge)))[:, None] + [0, 1]).ravel()
-    return Traced(given, owners, images, owners[edge])
+    return TracedCurves(given, owners, images, owners[edge])
 
 
 def refine(
@@ -115,7 +119,7 @@ def refine(
             on_map[~(gap <= tolerance[owners] / 2)] = np.nan
         return np.hstack([lonlat, on_map])
 
-    def is_wrong(edges: Edges) -> Array:
+    def is_wrong(edges: CurveEdges) -> Array:
         step = edges.end_image - edges.start_image
         lost = np.isnan(step[:, 2])
         failed[edges.owners[lost]] = True

@@ -14,7 +14,13 @@ from ...runtime.job import Job
 from ...runtime.work import Work
 from .._arguments.public import public
 from .._arrays import Array, as_keys, morton_order, paired, spread, whole_raster
-from .._interpolation.samples import Errors, as_places, as_samples, doubt_about_layout, logarithms
+from .._interpolation.samples import (
+    ErrorStatistics,
+    as_places,
+    as_samples,
+    doubt_about_layout,
+    logarithms,
+)
 from .._interpolation.targets import (
     PointBlock,
     Tile,
@@ -363,7 +369,7 @@ def cross_validate(
         with job.stage(number / len(candidates), (number + 1) / len(candidates)):
             estimates = _at_points(spots, means, None, candidate, job)[own_spots]
         estimates[np.isnan(table)] = np.nan
-        if not (errors := Errors.of(estimates, table)):
+        if not (errors := ErrorStatistics.of(estimates, table)):
             raise InputError(
                 "No sample has enough others in its neighbourhood to be estimated. "
                 "Add samples, widen the radius or lower the minimum count."

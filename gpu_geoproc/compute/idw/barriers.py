@@ -15,7 +15,7 @@ import shapely
 
 from ...runtime.progress import checkpoint
 from .._arrays import Array, slices
-from .._edge_search.surfaces import Flat
+from .._edge_search.surfaces import PlanarSurface
 from .._edge_search.trees import children, hilbert_order, node_of, nodes_over, walk
 from .problem import Problem
 
@@ -119,7 +119,9 @@ class _BoxTree:
     def __init__(self, segments: Array) -> None:
         segments = segments[hilbert_order(segments.mean(axis=1))[0]]
         self._segments, self._margin = segments.reshape(-1, 4), 1e-12 * np.abs(segments).max()
-        self._boxes = nodes_over(Flat().boxes(segments), np.array([0, len(segments)]), np.minimum)
+        self._boxes = nodes_over(
+            PlanarSurface().boxes(segments), np.array([0, len(segments)]), np.minimum
+        )
 
     def blocks(self, lines: Array) -> Array:
         """Return which lines are blocked. Each is a target's x and y, and then a sample's."""

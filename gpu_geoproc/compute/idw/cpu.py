@@ -8,7 +8,7 @@ import numpy as np
 
 from .._arrays import Array, paired
 from .._interpolation.targets import PointBlock, Tile
-from .._point_search.cpu import Index
+from .._point_search.cpu import PointIndex
 from .far_field_cpu import FarField
 from .problem import Problem
 from .weights import weighted_means
@@ -19,7 +19,7 @@ __all__ = ["FarField", "Neighbours"]
 class Neighbours:
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
-        self._index = Index(problem.options.metric, problem.points, problem.neighbourhood)
+        self._index = PointIndex(problem.options.metric, problem.points, problem.neighbourhood)
         self._barriers = None
         if len(problem.barriers):
             from .barriers import Barriers

@@ -9,7 +9,7 @@ import numpy as np
 from ...runtime.progress import checkpoint
 from .._arrays import Array, paired, slices
 from .._interpolation.targets import PointBlock, Tile
-from .._point_search.cpu import Index
+from .._point_search.cpu import PointIndex
 from .problem import CROWDED, LEAST_PIVOT, SINGULAR, Problem, Whole, solved
 
 _BLOCK_PAIRS = 200_000
@@ -34,7 +34,7 @@ class Nearest:
             problem.room < len(problem.points)
         )
         neighbourhood = replace(problem.neighbourhood, count=count * (count < len(problem.points)))
-        self._index = Index(problem.options.metric, problem.points, neighbourhood)
+        self._index = PointIndex(problem.options.metric, problem.points, neighbourhood)
 
     def __call__(self, piece: Tile | PointBlock) -> Array:
         problem = self._problem

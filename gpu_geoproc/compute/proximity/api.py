@@ -16,7 +16,7 @@ from .._arguments.skipped import usable
 from .._arrays import Array, as_floats, whole_raster
 from .._edge_search.placement import Placement
 from .._edge_search.plan import as_geometries, plain_placement
-from .._edge_search.shapes import Shapes, Targets
+from .._edge_search.shapes import IndexedShapes, IndexedTargets
 from .._point_search import Neighbourhood, own_targets
 from ..geodesy import PLANAR, Frame, Metric
 from ..geodesy.crs import Crs, CrsLike
@@ -299,10 +299,10 @@ def iter_distance_tiles(
     metric, frame = system.measuring(metric, frame)
     is_plain = frame is None or frame.is_lonlat or metric.is_planar
     placement = plain_placement(metric) if is_plain or not frame else Placement.of_frame(frame)
-    shapes = Shapes.of(as_geometries(geometries, "geometries"), metric, placement)
+    shapes = IndexedShapes.of(as_geometries(geometries, "geometries"), metric, placement)
     usable("target", job.monitor, place=shapes.sizes > 0)
     raster = Raster(grid, frame or Frame(), Neighbourhood.of(0, limit, 0).limit, directions)
-    return iter_tiles(Targets.of(shapes, metric), raster, job)
+    return iter_tiles(IndexedTargets.of(shapes, metric), raster, job)
 
 
 def _inputs_and_search(
@@ -327,11 +327,11 @@ def _inputs_and_search(
     given = as_geometries(inputs, "inputs")
     xyz, is_other = given.points()
     usable("input", job.monitor, place=is_other | ~np.isnan(xyz[:, 0]))
-    shapes = Shapes.of(as_geometries(targets, "targets"), metric, placement)
+    shapes = IndexedShapes.of(as_geometries(targets, "targets"), metric, placement)
     usable("target", job.monitor, place=shapes.sizes > 0)
     if table is not None and len(table) != len(shapes.sizes):
         raise InputError(f"The values must have a row for each of {len(shapes.sizes)} targets.")
-    return given, Search(Targets.of(shapes, metric, table), job, placement)
+    return given, Search(IndexedTargets.of(shapes, metric, table), job, placement)
 
 
 def _batch(given: Wkb, limits: Array | float, own: ArrayLike | None, search: Search) -> Inputs:

@@ -11,9 +11,9 @@ from ...runtime.errors import InputError
 from ...runtime.job import Job
 from .._arrays import Array, paired
 from .._edge_search import bundles, plan
-from .._edge_search.links import Cells, Index, Question, Seekers
 from .._edge_search.placement import Placement
-from .._edge_search.shapes import Shapes, Targets
+from .._edge_search.queries import Cells, EdgeIndex, QueryBatch, QueryRows
+from .._edge_search.shapes import IndexedShapes, IndexedTargets
 from .._edge_search.surfaces import surface_of
 from .._geometry.overlaps import sampled
 from .._raster.tiling import tiles
@@ -59,7 +59,7 @@ class Raster:
 
 
 @dataclass(frozen=True)
-class _Tile(Question):
+class _Tile(QueryBatch):
     raster: Raster
     window: Window
     anchors: Array | None
@@ -81,7 +81,7 @@ class _Tile(Question):
             for part in self.window.quarters()
         ]
 
-    def answer(self, *indexes: Index) -> DistanceTile:
+    def answer(self, *indexes: EdgeIndex) -> DistanceTile:
         (index,), raster = indexes, self.raster
         metric, cells = index.targets.metric, None
         if metric.is_planar and self.anchors is None:
@@ -99,7 +99,7 @@ class _Tile(Question):
         directions[is_apart] = metric.bearing(*starts.T, *ends.T)
         return DistanceTile(cells.distances, cells.targets, directions)
 
-    def _cell_by_cell(self, index: Index) -> Cells:
+    def _cell_by_cell(self, index: EdgeIndex) -> Cells:
         metric, shape = index.targets.metric, self.window.shape
         seekers, count = _seekers([self], metric, self.raster.limit), self.window.cells
         links, _ = index.nearest(seekers, 1, self.raster.has_directions)
@@ -112,19 +112,19 @@ class _Tile(Question):
         return Cells(distances.reshape(shape), targets.reshape(shape), feet)
 
 
-def _seekers(parts: list[_Tile], metric: Metric, limit: float) -> Seekers:
+def _seekers(parts: list[_Tile], metric: Metric, limit: float) -> QueryRows:
     """Return the centres of all the tiles' cells."""
     located, anchors = [], []
     for tile in parts:
         points, in_metric = tile.raster.centres(tile.window, metric)
         located.append(in_metric)
         anchors.append(points if tile.anchors is None else tile.anchors.reshape(-1, 2))
-    shapes = Shapes.of_points(np.vstack(located), metric, Placement())
-    return Seekers.all_of(replace(shapes, anchors=np.vstack(anchors)), limit)
+    shapes = IndexedShapes.of_points(np.vstack(located), metric, Placement())
+    return QueryRows.all_of(replace(shapes, anchors=np.vstack(anchors)), limit)
 
 
 def iter_tiles(
-    targets: Targets, raster: Raster, job: Job, targets_map: Placement | None = None
+    targets: IndexedTargets, raster: Raster, job: Job, targets_map: Placement | None = None
 ) -> Iterator[tuple[Window, DistanceTile]]:
     """`targets_map` is given if the targets are not on the grid's map."""
     if not len(targets.order):

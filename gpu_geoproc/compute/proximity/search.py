@@ -15,9 +15,9 @@ from ...runtime.errors import InputError
 from ...runtime.job import Job
 from .._arrays import Array, halves, owners_of, weighted_slices
 from .._edge_search import bundles, plan
-from .._edge_search.links import Index, Links, Question, Seekers
 from .._edge_search.placement import Placement
-from .._edge_search.shapes import Shapes, Targets
+from .._edge_search.queries import EdgeIndex, Links, QueryBatch, QueryRows
+from .._edge_search.shapes import IndexedShapes, IndexedTargets
 from .._edge_search.surfaces import surface_of
 from .._geometry.overlaps import sampled
 from ..wkb import Wkb
@@ -89,13 +89,13 @@ class Part:
 
 
 @dataclass(frozen=True)
-class _Rows(Question):
+class _Rows(QueryBatch):
     """Rows `first` up to `stop` of the seekers' shapes."""
 
     number: int
     first: int
     stop: int
-    seekers: Seekers
+    seekers: QueryRows
 
     @property
     def size(self) -> float:
@@ -122,7 +122,7 @@ class _Matching(_Rows):
     keeps_ties: bool
     most_pairs: float
 
-    def answer(self, *indexes: Index) -> Matches | Array:
+    def answer(self, *indexes: EdgeIndex) -> Matches | Array:
         """If there are too many pairs, only how many each row has."""
         (index,), seekers = indexes, self.seekers
         metric, found = index.targets.metric, []
@@ -152,7 +152,7 @@ class _Matching(_Rows):
 
 
 class _Totalling(_Rows):
-    def answer(self, *indexes: Index) -> Summary:
+    def answer(self, *indexes: EdgeIndex) -> Summary:
         totals = stacked_inputs.totals(indexes[0], self.seekers)
         known, sums = np.hsplit(totals.sums, 2)
         least, negated = (np.where(known, half, np.nan) for half in np.hsplit(totals.leasts, 2))
@@ -166,7 +166,7 @@ class Search:
 
     def __init__(
         self,
-        targets: Targets,
+        targets: IndexedTargets,
         job: Job,
         inputs_map: Placement,
         targets_map: Placement | None = None,
@@ -272,9 +272,9 @@ class Search:
                 yield ask(number, 0, stop - start, seekers)
                 start = stop
 
-    def _seekers(self, inputs: Inputs, rows: slice | Array) -> Seekers:
+    def _seekers(self, inputs: Inputs, rows: slice | Array) -> QueryRows:
         metric = self.targets.metric
-        shapes = Shapes.of(inputs.geometries[rows], metric, self.inputs_map)
+        shapes = IndexedShapes.of(inputs.geometries[rows], metric, self.inputs_map)
         if self._targets_map and self.targets.shapes.areas:
             shapes = shapes.anchored_on(self._targets_map, metric)
         limits = np.broadcast_to(np.asarray(inputs.limits, np.float64), len(inputs.geometries))[
@@ -282,7 +282,7 @@ class Search:
         ]
         asked = np.flatnonzero((shapes.sizes > 0) & (limits >= 0))
         own = None if inputs.own is None else inputs.own[rows][asked]
-        return Seekers(shapes, asked, limits[asked], own)
+        return QueryRows(shapes, asked, limits[asked], own)
 
     def _part_of(self, piece: _Rows) -> Part:
         self._parts.pop(piece.number - 1, None)

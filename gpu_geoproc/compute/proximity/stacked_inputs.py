@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from .._arrays import Array, offsets_of, owners_of, ranges
-from .._edge_search.links import Index, Links, Seekers, Totals
+from .._edge_search.queries import EdgeIndex, Links, QueryRows, Totals
 from .._point_search.stacks import distinct, has_stack
 
 
-def nearest(index: Index, seekers: Seekers, count: int) -> tuple[Links, Array]:
-    """Return what `Index.nearest` does, with the ends of the links."""
+def nearest(index: EdgeIndex, seekers: QueryRows, count: int) -> tuple[Links, Array]:
+    """Return what `EdgeIndex.nearest` does, with the ends of the links."""
     if (stacks := _stacks(seekers)) is None:
         return index.nearest(seekers, count, True)
     firsts, numbers = stacks
@@ -22,8 +22,8 @@ def nearest(index: Index, seekers: Seekers, count: int) -> tuple[Links, Array]:
     ]
 
 
-def totals(index: Index, seekers: Seekers) -> Totals:
-    """Return what `Index.totals` does."""
+def totals(index: EdgeIndex, seekers: QueryRows) -> Totals:
+    """Return what `EdgeIndex.totals` does."""
     if (stacks := _stacks(seekers)) is None:
         return index.totals(seekers)
     firsts, numbers = stacks
@@ -31,7 +31,7 @@ def totals(index: Index, seekers: Seekers) -> Totals:
     return Totals(found.counts[numbers], found.sums[numbers], found.leasts[numbers])
 
 
-def _stacks(seekers: Seekers) -> tuple[Array, Array] | None:
+def _stacks(seekers: QueryRows) -> tuple[Array, Array] | None:
     """Inputs that are targets too have different neighbours, since each leaves itself out."""
     if seekers.own is not None or not has_stack(seekers.shapes.start(seekers.rows), 3):
         return None

@@ -24,7 +24,7 @@ from . import compiled, cpu, launchers
 from .demand import Journeys, Routed, Trips, require_cells, scattered
 from .network import Network, Roads
 from .pieces import CELL_KMH, MOST_STEPS, Drive, Fleet, Scenario
-from .report import Report
+from .report import TrafficReport
 from .results import Flows, flows_between, gridlock
 
 # For one vehicle and step, and for a step however few they are, by back end.
@@ -186,7 +186,7 @@ def simulate(
     system, asked = replace(system, inputs=(roads.lines,)), options.metric
     if system.is_stretched and asked.is_planar:
         options = replace(options, metric=GEODESIC)
-    options, report = system.options(options), Report(job.monitor)
+    options, report = system.options(options), TrafficReport(job.monitor)
     roads = replace(
         roads,
         lines=system.geometries(roads.lines, options.metric, "roads"),
@@ -216,7 +216,7 @@ def prepared(
     roads: Roads,
     demand: Trips | float,
     options: TrafficOptions,
-    report: Report,
+    report: TrafficReport,
     job: Job,
     unit: float,
     locate: Callable[[Array], Array] | None = None,

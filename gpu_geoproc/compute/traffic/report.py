@@ -25,7 +25,7 @@ def _numbered(zones: Array) -> str:
 
 
 @dataclass(frozen=True)
-class Report:
+class TrafficReport:
     """A tool names the roads, the rows of trips and the zones by their ids."""
 
     monitor: Monitor

@@ -14,8 +14,8 @@ from ...runtime.job import Job
 from ...runtime.progress import checkpoint
 from .._arrays import Array, slices
 from .._edge_search import plan
-from .._edge_search.links import Index, Question
-from .._edge_search.shapes import Targets
+from .._edge_search.queries import EdgeIndex, QueryBatch
+from .._edge_search.shapes import IndexedTargets
 from .borders import Borders, Lattice, merged, segments_of
 from .cells import BANDED, CLEAR, SIMPLE, UNKNOWN, divided, greatest_scale, halved, judged
 from .ground import Ground
@@ -37,7 +37,7 @@ class _Traced:
 
 
 @dataclass(frozen=True)
-class _Block(Question):
+class _Block(QueryBatch):
     ground: Ground
     box: Array
     cells: Array
@@ -49,7 +49,7 @@ class _Block(Question):
     def size(self) -> float:
         return self.share
 
-    def answer(self, *indexes: Index) -> _Traced | list[_Block]:
+    def answer(self, *indexes: EdgeIndex) -> _Traced | list[_Block]:
         """Its borders, or smaller blocks if it has too many cells."""
         ground, cells, verdicts = self.ground, self.cells, self.verdicts.copy()
         lattice, bands = None, []
@@ -124,7 +124,7 @@ class _Block(Question):
         return _Traced(borders, stops[is_outer])
 
 
-def traced(ground: Ground, box: Array, targets: list[Targets], job: Job) -> Borders:
+def traced(ground: Ground, box: Array, targets: list[IndexedTargets], job: Job) -> Borders:
     """With the stretches along the box that close the zones. The targets are those of `judged`."""
     cells = box[None]
     for axis in (0, 1) * _FIRST_HALVINGS:

@@ -10,7 +10,7 @@ import shapely
 
 from ...runtime.progress import checkpoint
 from .._arrays import Array, as_keys, owners_of, ranges
-from .._edge_search.links import Index
+from .._edge_search.queries import EdgeIndex
 from .._edge_search.surfaces import squares, surface_of
 from .ground import NO_ZONE, Ground, as_pairs, corners_of
 
@@ -35,7 +35,9 @@ class Lattice:
     _points: Array
     _feet: Array
 
-    def __init__(self, cells: Array, ground: Ground, sites: Index, coarser: Lattice | None) -> None:
+    def __init__(
+        self, cells: Array, ground: Ground, sites: EdgeIndex, coarser: Lattice | None
+    ) -> None:
         """The corners of the coarser lattice are not searched from again."""
         self._ground, self._sites = ground, sites
         keys, corners = np.unique(as_keys(corners_of(cells)).ravel(), return_inverse=True)

@@ -22,7 +22,7 @@ import numpy as np
 
 from ...runtime.errors import InputError
 from .._arrays import Array, as_keys, thinned
-from .._edge_search.links import Index
+from .._edge_search.queries import EdgeIndex
 from .._edge_search.surfaces import surface_of
 from .covers import held_by
 from .ground import CORNERS, NO_ZONE, Ground, Nearest, corners_of
@@ -124,7 +124,7 @@ def _norms(a: Array) -> Array:
 
 
 def judged(
-    cells: Array, ground: Ground, indexes: Sequence[Index], least_side: float
+    cells: Array, ground: Ground, indexes: Sequence[EdgeIndex], least_side: float
 ) -> tuple[Array, Bands]:
     """What is known of each cell, and the borders in the banded ones. The indexes are of the sites,
     the polygons and any long edges. Along the edge of the map, cells are cut down to `least_side`.
@@ -191,7 +191,7 @@ def _are_worth_solving(places: Array, radii: Array, found: Nearest, ground: Grou
     return np.asarray(is_large | is_crowded | is_narrow)
 
 
-def _judged_on_map_edge(cells: Array, ground: Ground, sites: Index, least_side: float) -> Array:
+def _judged_on_map_edge(cells: Array, ground: Ground, sites: EdgeIndex, least_side: float) -> Array:
     outline = _Outline.of(cells, ground)
     is_small = (cells[:, 2:] - cells[:, :2]).max(axis=1) <= least_side
     places = outline.places[is_small]
@@ -203,7 +203,7 @@ def _judged_on_map_edge(cells: Array, ground: Ground, sites: Index, least_side: 
 
 
 def _corners_found(
-    cells: Array, places: Array, limits: Array, enough: Array, ground: Ground, sites: Index
+    cells: Array, places: Array, limits: Array, enough: Array, ground: Ground, sites: EdgeIndex
 ) -> Nearest:
     """A corner that several cells share is searched from once."""
     _, firsts, corner = np.unique(

@@ -9,10 +9,10 @@ import numpy as np
 from ...runtime.job import Job
 from .._arrays import Array, slices
 from .._edge_search import plan
-from .._edge_search.links import Index, Question, Seekers
 from .._edge_search.paths import Paths
 from .._edge_search.placement import Placement
-from .._edge_search.shapes import NOT_ZERO, Shapes, Targets
+from .._edge_search.queries import EdgeIndex, QueryBatch, QueryRows
+from .._edge_search.shapes import NOT_ZERO, IndexedShapes, IndexedTargets
 from ..geodesy import PLANAR
 
 _POINTS_AT_ONCE = 20_000
@@ -37,14 +37,16 @@ def in_all_laps(paths: Paths, x_range: tuple[float, float] | None) -> tuple[Path
     return Paths(moved.points, moved.sizes, rows, moved.roles, len(distinct)), distinct // len(laps)
 
 
-def indexed(rings: Paths, winding_mask: int = NOT_ZERO) -> Targets:
-    return Targets.of(Shapes.of_paths(rings, PLANAR, Placement(), winding_mask), PLANAR)
+def indexed(rings: Paths, winding_mask: int = NOT_ZERO) -> IndexedTargets:
+    return IndexedTargets.of(
+        IndexedShapes.of_paths(rings, PLANAR, Placement(), winding_mask), PLANAR
+    )
 
 
-def held_by(index: Index, points: Array) -> Array:
+def held_by(index: EdgeIndex, points: Array) -> Array:
     """The lowest row that holds each point, or -1."""
     seekers, rows = (
-        Seekers.all_of(Shapes.of_points(points, PLANAR, Placement()), 0),
+        QueryRows.all_of(IndexedShapes.of_points(points, PLANAR, Placement()), 0),
         np.full(len(points), -1),
     )
     links, _ = index.nearest(seekers, 1, False)
@@ -53,14 +55,14 @@ def held_by(index: Index, points: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class _Holding(Question):
+class _Holding(QueryBatch):
     points: Array
 
-    def answer(self, *indexes: Index) -> Array:
+    def answer(self, *indexes: EdgeIndex) -> Array:
         return held_by(indexes[0], self.points)
 
 
-def holders(areas: Targets, points: Array, job: Job) -> Array:
+def holders(areas: IndexedTargets, points: Array, job: Job) -> Array:
     if not len(areas.order) or not len(points):
         return np.full(len(points), -1)
     pieces = (_Holding(points[some]) for some in slices(len(points), _POINTS_AT_ONCE))

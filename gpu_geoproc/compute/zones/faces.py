@@ -16,7 +16,7 @@ from ...runtime.errors import InputError
 from ...runtime.job import Job
 from .._arrays import Array, owners_of
 from .._edge_search.paths import SHELL, Paths
-from .._edge_search.shapes import ODD, Targets
+from .._edge_search.shapes import ODD, IndexedTargets
 from .._edge_search.trees import point_boxes
 from .._geometry.crossings import self_crossings
 from .._geometry.overlaps import overlapping_pairs, roughly, sampled
@@ -105,7 +105,7 @@ def _lines(points: Array, sizes: Array) -> Array:
     return np.asarray(shapely.linestrings(points, indices=owners_of(sizes)))
 
 
-def _enclosed(borders: Borders, count: int) -> Targets:
+def _enclosed(borders: Borders, count: int) -> IndexedTargets:
     """A point is in a zone if a ray from it crosses that zone's borders an odd number of times."""
     line, side = np.nonzero(borders.sides != NO_ZONE)
     shells = np.full(len(borders.sizes), SHELL)

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._arrays import Array
-from .._edge_search.links import Index, Seekers
-from .._edge_search.shapes import EdgeTrees, Shapes
-from .._edge_search.surfaces import Round, squares, surface_of
+from .._edge_search.queries import EdgeIndex, QueryRows
+from .._edge_search.shapes import EdgeTrees, IndexedShapes
+from .._edge_search.surfaces import EllipsoidSurface, squares, surface_of
 from ..geodesy import Frame, Metric
 
 NO_ZONE = -1
@@ -74,7 +74,7 @@ class Ground:
             return chords
         is_apart = chords > 0
         p, q = (np.broadcast_to(places, steps.shape)[is_apart] for places in (first, second))
-        chords[is_apart] = Round(self.metric.surface).lengths(p, q, chords[is_apart])
+        chords[is_apart] = EllipsoidSurface(self.metric.surface).lengths(p, q, chords[is_apart])
         return chords
 
     def squared_chords(self, lengths: Array | float) -> Array:
@@ -84,7 +84,7 @@ class Ground:
         diameter = 2 * self.metric.surface.a
         return np.square(diameter * np.sin(np.minimum(np.divide(lengths, diameter), np.pi / 2)))
 
-    def nearest(self, index: Index, places: Array, count: int, limit: Array | float) -> Nearest:
+    def nearest(self, index: EdgeIndex, places: Array, count: int, limit: Array | float) -> Nearest:
         seekers = seekers_at(places, limit)
         links, _ = index.nearest(seekers, count, True)
         shape = len(places), count
@@ -101,9 +101,11 @@ class Ground:
         return found
 
 
-def seekers_at(places: Array, limit: Array | float) -> Seekers:
+def seekers_at(places: Array, limit: Array | float) -> QueryRows:
     is_placed = np.isfinite(squares(places))
-    return Seekers.all_of(Shapes(EdgeTrees(places), is_placed.view(np.int8), places, places), limit)
+    return QueryRows.all_of(
+        IndexedShapes(EdgeTrees(places), is_placed.view(np.int8), places, places), limit
+    )
 
 
 def corners_of(cells: Array) -> Array:

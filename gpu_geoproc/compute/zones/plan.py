@@ -13,7 +13,7 @@ from .._arrays import Array, bounds_of, thinned
 from .._edge_search import bundles, plan
 from .._edge_search.paths import OPEN, Paths
 from .._edge_search.placement import Placement, straight_edges
-from .._edge_search.shapes import Shapes, Targets
+from .._edge_search.shapes import IndexedShapes, IndexedTargets
 from .._geometry.crossings import crossings_between
 from .._geometry.overlaps import roughly
 from .._geometry.polygons import geos_failure_explained
@@ -89,7 +89,9 @@ def paths_of(geometries: Wkb) -> Paths:
     return paths[np.logical_and.reduceat(np.isfinite(paths.points).all(axis=1), paths.offsets[:-1])]
 
 
-def covering(rings: Paths, x_range: tuple[float, float] | None, job: Job) -> tuple[Cover, Targets]:
+def covering(
+    rings: Paths, x_range: tuple[float, float] | None, job: Job
+) -> tuple[Cover, IndexedTargets]:
     """The cover, whose labels are the rings' rows, and its index."""
     shown, rows = in_all_laps(rings, x_range)
     areas = indexed(shown)
@@ -121,10 +123,10 @@ def zones_of(
     edges = outer_edges(exposed, gap, job)
     if not len(features.rings.sizes):
         _require_few_parts(edges, ground)
-    shapes = Shapes.of_paths(edges, metric, placement)
+    shapes = IndexedShapes.of_paths(edges, metric, placement)
     if shapes.partly_lost:
         raise OffMapError
-    sites = bundles.with_edge_tree(Targets.of(shapes, metric), searches)
+    sites = bundles.with_edge_tree(IndexedTargets.of(shapes, metric), searches)
     targets = [sites, land, *long_edges(edges, ground, placement, scale)]
     job.progress(0.05)
 

@@ -18,10 +18,10 @@ import numpy as np
 
 from ...runtime.progress import checkpoint
 from .._arrays import Array, weighted_slices
-from .._edge_search.links import Index
 from .._edge_search.paths import OPEN, Paths
 from .._edge_search.placement import Placement, straight_edges
-from .._edge_search.shapes import Shapes, Targets
+from .._edge_search.queries import EdgeIndex
+from .._edge_search.shapes import IndexedShapes, IndexedTargets
 from .ground import NO_ZONE, Ground, corners_of, seekers_at
 from .sites import joined
 from .slips import Scales
@@ -35,7 +35,7 @@ _FEW_ENDS, _ENDS_IN_TOLERANCE = 32, 16
 
 
 @dataclass(frozen=True, kw_only=True)
-class LongEdges(Targets):
+class LongEdges(IndexedTargets):
     """Each long edge is a target of its own. Later targets have each zone's other edges."""
 
     edges: Array
@@ -61,7 +61,9 @@ def long_edges(sites: Paths, ground: Ground, placement: Placement, scale: float)
         np.full(count + len(short.rows), OPEN),
         count + sites.count,
     )
-    targets = Targets.of(Shapes.of_paths(paths, ground.metric, placement), ground.metric)
+    targets = IndexedTargets.of(
+        IndexedShapes.of_paths(paths, ground.metric, placement), ground.metric
+    )
     return [LongEdges(**vars(targets), edges=edges[is_long], zones=zones[is_long])]
 
 
@@ -106,7 +108,9 @@ class Bands:
         return border, side, points, zones
 
 
-def solved(cells: Array, radii: Array, ground: Ground, index: Index) -> tuple[Array, Bands, Array]:
+def solved(
+    cells: Array, radii: Array, ground: Ground, index: EdgeIndex
+) -> tuple[Array, Bands, Array]:
     """Return the numbers of the cells that are cut into bands, their borders, and the numbers of
     those that have one straight border which is yet to be located.
 

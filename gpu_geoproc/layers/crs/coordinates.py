@@ -101,7 +101,7 @@ class _Transform:
         return PyprojTransform, tuple(crs.toWkt(Qgis.CrsWktVariant.Preferred) for crs in self._ends)
 
 
-class Space:
+class CoordinateSpace:
     """The CRS of a layer or grid. `owner` names it in messages."""
 
     def __init__(
@@ -207,14 +207,14 @@ class Space:
         base = self._reference.CloneGeogCS()
         return private_copy(lasting_crs("WKT:" + base.ExportToWkt(["FORMAT=WKT2"])), self.owner)
 
-    def lonlat_of(self, source: Space) -> Projection:
+    def lonlat_of(self, source: CoordinateSpace) -> Projection:
         """Between another map and the longitudes and latitudes of this one's `frame`. The way does
         not lead over this map, which may not show all the world."""
-        base = Space(self._geographic_crs, self._context, self.owner)
+        base = CoordinateSpace(self._geographic_crs, self._context, self.owner)
         ways = partial(base.reproject, source=source), partial(source.reproject, source=base)
         return Projection(*ways, self._degrees, self._terms.central_meridian, 90)
 
-    def reproject(self, points: Array, source: Space) -> Array:
+    def reproject(self, points: Array, source: CoordinateSpace) -> Array:
         """Points of another CRS in this one; NaN where they have no place in it."""
         if source.crs == self.crs or not (source.crs.isValid() or self.crs.isValid()):
             return points
@@ -253,14 +253,14 @@ class Space:
         """The greatest share by which the map stretches or shrinks distances at these points."""
         return stretch_at(thinned(points, 50), self.frame, self.unit) if self.is_on_a_globe else 0.0
 
-    def places_over(self, bounds: Sequence[float], own: Space) -> Array:
+    def places_over(self, bounds: Sequence[float], own: CoordinateSpace) -> Array:
         """Return a lattice over another map's bounds, on this map. NaN where it has no place."""
         places = places_over(bounds)
         if own.is_geographic:  # A stored extent may be rounded past a pole.
             places = places.clip([-np.inf, -own.world_width / 4], [np.inf, own.world_width / 4])
         return self.reproject(places, own)
 
-    def is_stretched_over(self, extents: Iterable[tuple[Sequence[float], Space]]) -> bool:
+    def is_stretched_over(self, extents: Iterable[tuple[Sequence[float], CoordinateSpace]]) -> bool:
         """Return whether this map's lengths are not the ground's over these bounds, each of which
         is on a map of its own. The extents are not asked for where the CRS alone decides."""
         if self.is_curved or not self.is_on_a_globe:

@@ -11,7 +11,7 @@ from ...compute.geodesy.mixups import check_metres
 from ...compute.geodesy.scale import MOST_STRETCH
 from ...runtime.errors import InputError
 from ...runtime.progress import Monitor
-from .coordinates import Space
+from .coordinates import CoordinateSpace
 from .units import LENGTHS, distance_unit, length, symbol
 
 
@@ -21,11 +21,11 @@ class Measure:
 
     def __init__(
         self,
-        space: Space,
+        space: CoordinateSpace,
         method: int,
         units: int,
         monitor: Monitor,
-        extents: Iterable[tuple[Sequence[float], Space]],
+        extents: Iterable[tuple[Sequence[float], CoordinateSpace]],
     ) -> None:
         self.space, self._monitor, self._warned = space, monitor, False
         self._doubted, self._is_automatic = False, not method
@@ -70,7 +70,7 @@ class Measure:
     def scaled(self, distance: float | None) -> float | None:
         return None if distance is None else distance * self.factor
 
-    def located(self, points: Array, source: Space | None = None) -> Array:
+    def located(self, points: Array, source: CoordinateSpace | None = None) -> Array:
         """Map points, perhaps of another CRS, in the metric's coordinates."""
         points = self.space.reproject(points, source or self.space)
         self.check(points)

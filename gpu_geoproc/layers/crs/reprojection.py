@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from ...compute._arrays import Array
-from ...compute.geodesy.curves import PROBED_SHARE, PROBES, Curves, Edges, subdivide
+from ...compute.geodesy.curves import PROBED_SHARE, PROBES, CurveEdges, Curves, subdivide
 from ...runtime.errors import InputError
-from .coordinates import Space
+from .coordinates import CoordinateSpace
 
 Bounds = tuple[float, float, float, float]
 
@@ -16,7 +16,9 @@ _SHARE_OF_PATH = 1e-5
 _FINEST_METRES = 0.05
 
 
-def paths_on(space: Space, paths: Curves, source: Space, most_metres: float = np.inf) -> Curves:
+def paths_on(
+    space: CoordinateSpace, paths: Curves, source: CoordinateSpace, most_metres: float = np.inf
+) -> Curves:
     """Paths of `source` in `space`. An edge is straight in its own layer's CRS, so it gains the
     vertices that it needs to stray less than `most_metres`, or a share of the path's size. A path
     that crosses the map's seam runs on beyond it."""
@@ -30,7 +32,7 @@ def paths_on(space: Space, paths: Curves, source: Space, most_metres: float = np
     def step(start: Array, end: Array) -> Array:
         return nearest_lap(end - start, 0, width)
 
-    def strays(edges: Edges) -> Array:
+    def strays(edges: CurveEdges) -> Array:
         chord = step(edges.start_image, edges.end_image)
         allowed = PROBED_SHARE * metres[edges.owners] / space.unit
         # Over a quarter of the world, the short way round may not be the way that the edge goes.
@@ -67,7 +69,7 @@ def boxes_of(paths: Curves) -> Array:
     return np.hstack([edge.reduceat(paths.points, starts) for edge in (np.minimum, np.maximum)])
 
 
-def bounds_on(space: Space, bounds: Bounds, source: Space) -> Bounds:
+def bounds_on(space: CoordinateSpace, bounds: Bounds, source: CoordinateSpace) -> Bounds:
     """An extent of `source` on a map that wraps, where it may run on beyond the seam."""
     xmin, ymin, xmax, ymax = bounds
     ring = np.array([[xmin, ymin], [xmax, ymin], [xmax, ymax], [xmin, ymax], [xmin, ymin]])

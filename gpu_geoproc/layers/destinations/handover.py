@@ -13,20 +13,20 @@ from qgis.core import QgsDataSourceUri, QgsFeature, QgsVectorLayer
 
 from ...runtime.errors import OutputError
 from .commit import Cancelled, Change, Commit, Turn
-from .place import Place
-from .stored import Stored
+from .place import OutputPlace
+from .stored import StoredData
 from .write_errors import HalfDoneError, explained
 
 
-class Handover(Place):
+class Handover(OutputPlace):
     """`replaced` is what the output overwrites. Appending overwrites nothing."""
 
-    def __init__(self, text: str, commit: Commit, replaced: Stored = Stored("")) -> None:
+    def __init__(self, text: str, commit: Commit, replaced: StoredData = StoredData("")) -> None:
         self.result, self._commit = text, commit
         self.title = str(QgsDataSourceUri.removePassword(text))
         self.stored = replace(replaced, title=self.title)
 
-    def takes(self, other: Stored) -> bool:
+    def takes(self, other: StoredData) -> bool:
         own = self.stored
         if own.file and own.file == other.file:
             return str(own.layer).casefold() == str(other.layer_name()).casefold()

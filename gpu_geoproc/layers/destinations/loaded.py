@@ -13,8 +13,8 @@ from qgis.core import (
     QgsVectorLayer,
 )
 
-from .place import Place
-from .stored import Stored
+from .place import OutputPlace
+from .stored import StoredData
 
 
 def context_of(project: QgsProject) -> QgsProcessingContext:
@@ -24,15 +24,15 @@ def context_of(project: QgsProject) -> QgsProcessingContext:
     return context
 
 
-def with_unsaved_edits(context: QgsProcessingContext) -> list[Stored]:
-    return [Stored.of(layer) for layer in _layers(context) if layer.isModified()]
+def with_unsaved_edits(context: QgsProcessingContext) -> list[StoredData]:
+    return [StoredData.of(layer) for layer in _layers(context) if layer.isModified()]
 
 
 def replaced_by(
-    context: QgsProcessingContext, places: Sequence[Place]
-) -> Iterator[tuple[QgsMapLayer, Place]]:
+    context: QgsProcessingContext, places: Sequence[OutputPlace]
+) -> Iterator[tuple[QgsMapLayer, OutputPlace]]:
     for layer in _layers(context):
-        stored = Stored.of(layer)
+        stored = StoredData.of(layer)
         yield from ((layer, place) for place in places if place.takes(stored))
 
 
@@ -43,7 +43,7 @@ def reload(layer: QgsMapLayer) -> None:
         if layer.isEditable() or layer.providerType() != "postgres":
             layer.reload()
             layer.updateExtents()
-    elif file := Stored.of(layer).file:
+    elif file := StoredData.of(layer).file:
         _close_old_raster(layer, file.with_name(f"{file.name}.aux.xml"))
     if layer.isEditable():  # Its edit buffer points into the provider, which must stay.
         layer.setCrs(_crs_in_file(layer))

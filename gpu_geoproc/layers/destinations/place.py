@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from .stored import Stored
+from .stored import StoredData
 
 
-class Place:
+class OutputPlace:
     """A place is made before any work, and refuses then what it can foresee."""
 
     result: str
     """What opens the output. `settle` may change it."""
-    stored: Stored
+    stored: StoredData
     """Where the output will be."""
     has_replaced = False
 
-    def takes(self, other: Stored) -> bool:
+    def takes(self, other: StoredData) -> bool:
         """Return whether this output would replace that data."""
         return False
 
-    def collides_with(self, other: Place) -> bool:
+    def collides_with(self, other: OutputPlace) -> bool:
         return self.takes(other.stored) or other.takes(self.stored)
 
     def settle(self) -> None:

@@ -27,8 +27,8 @@ from .commit import (
     Turn,
 )
 from .keys import free_name
-from .place import Place
-from .stored import Stored
+from .place import OutputPlace
+from .stored import StoredData
 from .write_errors import explained
 
 _LONGEST_NAME = 63  # PostgreSQL cuts a name to this many bytes.
@@ -36,7 +36,7 @@ _SECONDS_IN_TURN = 0.5
 _WAIT_FOR_LOCKS = f"SET LOCAL lock_timeout = '{_SECONDS_IN_TURN}s'"
 
 
-class PostgisTable(Place):
+class PostgisTable(OutputPlace):
     def __init__(self, source: str, commit: Commit) -> None:
         self._uri = uri = QgsDataSourceUri(source)
         self._commit, self._server = commit, Server(uri)
@@ -50,7 +50,7 @@ class PostgisTable(Place):
             if not uri.schema():
                 uri.setSchema(self._server.value("SELECT current_schema()") or "public")
         self.title = f"the table {uri.schema()}.{uri.table()}"
-        self.stored = Stored(self.title, table=uri.uri(False), provider="postgres")
+        self.stored = StoredData(self.title, table=uri.uri(False), provider="postgres")
         self.result = f"postgres://{uri.uri(False)}"
         with explained(self.title):
             self._exists = self._has_table(uri.table())
@@ -58,7 +58,7 @@ class PostgisTable(Place):
             rehearsal = [f"CREATE TABLE {self._path(self._staging)} ()", *self.exchange]
             _begun(self._server, rehearsal, SECONDS_BEFORE_REFUSING, lambda: False).rollback()
 
-    def takes(self, other: Stored) -> bool:
+    def takes(self, other: StoredData) -> bool:
         if other.provider != "postgres":
             return False
         uri, name = QgsDataSourceUri(other.table), self._uri.table()

@@ -13,11 +13,11 @@ from ...runtime.job import Job
 from ..raster import formats
 from .commit import Commit
 from .handover import Handover
-from .place import Place
+from .place import OutputPlace
 from .postgis import PostgisTable
 from .spatialite import SpatialiteTable, is_spatialite
-from .stored import Stored
-from .target import Target
+from .stored import StoredData
+from .target import TargetFile
 from .write_errors import explained
 
 _driver_for = cache(QgsVectorFileWriter.driverForExtension)  # It asks every driver.
@@ -30,7 +30,7 @@ def split_provider(text: str) -> tuple[str, str]:
     return "", text
 
 
-def vector_place(text: str, job: Job, commit: Commit) -> Place | None:
+def vector_place(text: str, job: Job, commit: Commit) -> OutputPlace | None:
     """Return None for a temporary layer."""
     provider, path = split_provider(text)
     if provider == "memory":
@@ -41,7 +41,7 @@ def vector_place(text: str, job: Job, commit: Commit) -> Place | None:
     if provider in ("ogr", "spatialite") and uri.database():
         path, layer = uri.database(), uri.table() or None
     if provider not in ("", "ogr", "spatialite") or path.startswith("/vsi"):
-        return Handover(text, commit, Stored(text, table=path, provider=provider))
+        return Handover(text, commit, StoredData(text, table=path, provider=provider))
     if "|" in path:
         parts = QgsProviderRegistry.instance().decodeUri("ogr", path)
         path, layer = parts["path"], parts.get("layerName")
@@ -57,13 +57,13 @@ def vector_place(text: str, job: Job, commit: Commit) -> Place | None:
     if provider == "spatialite" or is_table:
         return SpatialiteTable(uri, job, commit)
     if layer and driver != "GPKG":
-        return Handover(text, commit, Stored(text, Path(path).resolve(), layer))
+        return Handover(text, commit, StoredData(text, Path(path).resolve(), layer))
     file = Path(path if driver else path + ".gpkg")
-    return Target(file, "vector", driver or "GPKG", job, commit, layer)
+    return TargetFile(file, "vector", driver or "GPKG", job, commit, layer)
 
 
-def raster_target(text: str, job: Job, commit: Commit, driver: str = "") -> Target:
+def raster_target(text: str, job: Job, commit: Commit, driver: str = "") -> TargetFile:
     """`driver` overrides the format that the extension names."""
     if "|" in text:
         raise OutputError(f"A raster cannot be a named layer, as in {text}. Give it its own file.")
-    return Target(Path(text), "raster", driver or formats.driver_for(Path(text)), job, commit)
+    return TargetFile(Path(text), "raster", driver or formats.driver_for(Path(text)), job, commit)

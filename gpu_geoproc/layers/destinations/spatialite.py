@@ -22,8 +22,8 @@ from . import disk
 from .commit import Commit
 from .keys import free_name
 from .sqlite_change import SqliteChange, alias, locked_for_a_moment
-from .stored import Stored
-from .target import Target
+from .stored import StoredData
+from .target import TargetFile
 
 _STAGED = "result"
 # QGIS tells the type of a SpatiaLite column by these names.
@@ -49,11 +49,11 @@ def _connect(path: str, **options: Any) -> sqlite3.Connection:
         raise sqlite3.OperationalError("database is locked") from None
 
 
-class SpatialiteTable(Target):
+class SpatialiteTable(TargetFile):
     def __init__(self, uri: QgsDataSourceUri, job: Job, commit: Commit) -> None:
         self._uri, self._name = uri, str(uri.table())
         super().__init__(Path(uri.database()), "vector", "GPKG", job, commit, self._name)
-        self.stored = Stored(self.result, self.file, self._name)
+        self.stored = StoredData(self.result, self.file, self._name)
 
     def _judge(self) -> None:
         disk.require_ordinary(self.file)
@@ -72,7 +72,7 @@ class SpatialiteTable(Target):
     def layer(self) -> str:
         return _STAGED
 
-    def takes(self, other: Stored) -> bool:
+    def takes(self, other: StoredData) -> bool:
         name = self._name.casefold()
         return self._has_file_of(other) and str(other.layer_name()).casefold() == name
 

@@ -27,7 +27,7 @@ SERVERS = ("postgres", "mssql", "oracle", "hana")
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredData:
     title: str
     file: Path | None = None
     layer: str | int | None = None
@@ -40,12 +40,12 @@ class Stored:
     """The SQL that selects the layer's rows from its file, if any."""
 
     @classmethod
-    def of(cls, layer: QgsMapLayer) -> Stored:
+    def of(cls, layer: QgsMapLayer) -> StoredData:
         """Layers belong to the main thread, and so does this call."""
         return cls.at(layer.providerType(), layer.source(), layer.name())
 
     @classmethod
-    def behind(cls, layer: QgsVectorLayer) -> Iterator[Stored]:
+    def behind(cls, layer: QgsVectorLayer) -> Iterator[StoredData]:
         """Yield what is joined to a layer, and what a virtual layer selects from."""
         others = [join.joinLayer() for join in layer.vectorJoins()]
         if layer.providerType() == "virtual":
@@ -63,7 +63,7 @@ class Stored:
                 yield from cls.behind(other)
 
     @classmethod
-    def at(cls, provider: str, source: str, title: str) -> Stored:
+    def at(cls, provider: str, source: str, title: str) -> StoredData:
         if provider in SERVERS:
             return cls(title, table=source, provider=provider)
         if provider == "spatialite":
@@ -88,7 +88,7 @@ class Stored:
                 return str(layer.GetName())
         return None
 
-    def with_sources(self, written: Container[Path | None]) -> Iterator[Stored]:
+    def with_sources(self, written: Container[Path | None]) -> Iterator[StoredData]:
         """Yield this dataset, and the files that a VRT or a folder of Shapefiles stands for. In a
         file that is `written` to, yield the tables behind a view too."""
         yield self

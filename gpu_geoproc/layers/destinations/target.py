@@ -1,6 +1,6 @@
 """A file as a destination: what its path may replace, and the scratch path that writers fill.
 
-A `Target` judges the destination before any work, and again when the result takes its place.
+A `TargetFile` judges the destination before any work, and again when the result takes its place.
 """
 
 from __future__ import annotations
@@ -18,8 +18,8 @@ from ...runtime.job import Job
 from ..gdal_errors import writing
 from . import disk, packages, sidecars, swap
 from .commit import Commit
-from .place import Place
-from .stored import Stored
+from .place import OutputPlace
+from .stored import StoredData
 from .write_errors import UnplacedError
 
 Kind = Literal["vector", "raster", "report"]
@@ -28,7 +28,7 @@ Kind = Literal["vector", "raster", "report"]
 _CONTAINERS = ("SQLite", "XLSX", "ODS", "LIBKML", "KML", "GML", "GPX")
 
 
-class Target(Place):
+class TargetFile(OutputPlace):
     """A file with its sidecars, or one layer of a GeoPackage."""
 
     def __init__(
@@ -53,7 +53,7 @@ class Target(Place):
             self._main_name = self.file.name
             disk.require_writable_folder(self.file)
             self._judge()
-        self.stored = Stored(self.result, self.file, self.layer)
+        self.stored = StoredData(self.result, self.file, self.layer)
 
     def _judge(self) -> None:
         if self.driver == "GPKG":
@@ -67,7 +67,7 @@ class Target(Place):
         """The name to give the layer inside the file."""
         return self._claim.layer if self._claim else self.path.stem
 
-    def takes(self, other: Stored) -> bool:
+    def takes(self, other: StoredData) -> bool:
         """Names that differ only in case count as one: they are on Windows and macOS, and in a
         GeoPackage."""
         if not self._has_file_of(other):
@@ -79,7 +79,7 @@ class Target(Place):
         names = filter(None, (self._claim.layer, self._claim.replaces))
         return str(other.layer_name()).casefold() in map(str.casefold, names)
 
-    def _has_file_of(self, other: Stored) -> bool:
+    def _has_file_of(self, other: StoredData) -> bool:
         if other.file is None:
             return False
         parts = (self.file.with_name(name) for name in sidecars.part_names(self.file))

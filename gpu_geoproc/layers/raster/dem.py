@@ -19,7 +19,7 @@ from ...compute._visibility.terrain.heights import require_earthly
 from ...compute.grid import Window
 from ...runtime.job import Job
 from ...runtime.progress import Monitor
-from ..crs.coordinates import Space
+from ..crs.coordinates import CoordinateSpace
 from ..crs.reprojection import Bounds
 from ..origin import RasterOrigin
 from . import height_units
@@ -32,7 +32,7 @@ _MOST_WARNINGS = 3
 
 def open_terrain(
     origin: RasterOrigin,
-    space: Space,
+    space: CoordinateSpace,
     band: int,
     z_factor: float | None,
     job: Job,
@@ -60,7 +60,7 @@ class Heights:
         source: RasterSource,
         factor: float | None,
         offset: float,
-        space: Space,
+        space: CoordinateSpace,
         monitor: Monitor,
         noun: str = "DEM",
     ) -> None:

@@ -12,12 +12,16 @@ from ...compute._raster.placing import geodetic_ground, planar_ground, projected
 from ...compute.geodesy.mixups import refuse_degrees
 from ...compute.grid import Grid, Window
 from ...runtime.progress import Monitor
-from ..crs.coordinates import Space
+from ..crs.coordinates import CoordinateSpace
 from ..crs.reprojection import nearest_lap
 
 
 def ground_of(
-    grid: Grid, space: Space, monitor: Monitor, noun: str = "DEM", used: Window | None = None
+    grid: Grid,
+    space: CoordinateSpace,
+    monitor: Monitor,
+    noun: str = "DEM",
+    used: Window | None = None,
 ) -> Ground:
     """`used` is the part of the grid that is measured on, and by default all of it."""
     monitor.info(f"The {noun} is measured in metres on the ground.")
@@ -36,7 +40,7 @@ def ground_of(
 
 
 def mapping_onto(
-    source: Grid, own: Space, grid: Grid, space: Space
+    source: Grid, own: CoordinateSpace, grid: Grid, space: CoordinateSpace
 ) -> Callable[[Array], Array] | None:
     """Takes points from the map of `grid` to that of `source`. None if they are one map."""
     middle = middle_of(grid)
@@ -51,7 +55,7 @@ def mapping_onto(
     return None if own.crs == space.crs and np.array_equal(lapped, middle) else to_source
 
 
-def positions_on(grid: Grid, space: Space, points: Array) -> tuple[Array, Array]:
+def positions_on(grid: Grid, space: CoordinateSpace, points: Array) -> tuple[Array, Array]:
     """The rows and columns of points of its map. A raster may count its longitudes from 0 to 360,
     or lie across the antimeridian."""
     return grid.position(*nearest_lap(points, sum(grid.bounds[::2]) / 2, space.world_width).T)

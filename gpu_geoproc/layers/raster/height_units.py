@@ -10,7 +10,7 @@ from osgeo import osr
 from ...compute._visibility.terrain.heights import check_z_factor, unknown_unit
 from ...runtime.errors import InputError
 from ...runtime.progress import Monitor
-from ..crs.coordinates import Space, spatial_reference
+from ..crs.coordinates import CoordinateSpace, spatial_reference
 from ..origin import RasterOrigin
 from .source import RasterSource
 
@@ -48,7 +48,7 @@ def z_factor(
     given: float | None,
     origin: RasterOrigin,
     raster: RasterSource,
-    space: Space,
+    space: CoordinateSpace,
     monitor: Monitor,
     noun: str = "DEM",
     assumed: float | None = None,

@@ -17,7 +17,7 @@ from ...compute.grid import Grid, Window
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ...runtime.progress import checkpoint
-from ..crs.coordinates import Space
+from ..crs.coordinates import CoordinateSpace
 from ..crs.reprojection import boxes_of, nearest_lap, paths_on
 from ..vector.columns import objects
 from ..vector.geometry import to_shapely
@@ -42,7 +42,7 @@ class Mask:
     """The union of polygons, which points of `space` are tested against. They are tested in the
     mask's own CRS, where its edges are straight and no seam or pole tears it."""
 
-    def __init__(self, source: VectorInput, space: Space, wraps: bool, job: Job) -> None:
+    def __init__(self, source: VectorInput, space: CoordinateSpace, wraps: bool, job: Job) -> None:
         source.require_kind([Qgis.GeometryType.Polygon], "The mask must be polygons")
         source.fate_of_invalid = "mended"
         [(batch, is_valid)], own = with_proofs(iter([source.read()]), job), source.space

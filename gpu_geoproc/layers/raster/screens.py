@@ -14,7 +14,7 @@ from ...compute._visibility.terrain.surface_model import SurfaceModel
 from ...compute.grid import Grid
 from ...compute.wkb import Wkb
 from ...runtime.job import Job
-from ..crs.coordinates import Space
+from ..crs.coordinates import CoordinateSpace
 from ..crs.reprojection import boxes_of, nearest_lap, paths_on
 from ..origin import RasterOrigin
 from . import height_units
@@ -27,9 +27,9 @@ _NOUN = "surface model"
 
 def open_surface(
     origin: RasterOrigin,
-    own: Space,
+    own: CoordinateSpace,
     terrain: Terrain,
-    space: Space,
+    space: CoordinateSpace,
     z_factor: float | None,
     job: Job,
 ) -> Surface:
@@ -50,7 +50,7 @@ def open_surface(
 
 
 def place_obstacles(
-    geometries: Wkb, heights: Array, own: Space, grid: Grid, space: Space
+    geometries: Wkb, heights: Array, own: CoordinateSpace, grid: Grid, space: CoordinateSpace
 ) -> Obstacles:
     """A feature with a vertex that has no place on the DEM's map is left out."""
     paths = Paths.of(geometries)

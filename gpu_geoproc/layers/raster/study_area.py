@@ -11,7 +11,7 @@ from ...compute._visibility.terrain.area import StudyArea
 from ...compute.grid import Grid, Window
 from ...runtime.errors import InputError
 from ...runtime.job import Job
-from ..crs.coordinates import Space
+from ..crs.coordinates import CoordinateSpace
 from ..crs.reprojection import Bounds
 from ..vector.source import VectorInput
 
@@ -31,7 +31,7 @@ def cells_under(boxes: Array | Bounds, grid: Grid, width: float) -> Window:
     return Window(*map(int, (*first, *stop)))
 
 
-def polygon_area(source: VectorInput, grid: Grid, space: Space, job: Job) -> StudyArea:
+def polygon_area(source: VectorInput, grid: Grid, space: CoordinateSpace, job: Job) -> StudyArea:
     """The cells whose centres the polygons hold. Its window is their box, and may pass the grid."""
     from .mask import Mask  # It loads Shapely, which plain points do not need.
 

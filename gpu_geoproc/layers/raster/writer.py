@@ -18,7 +18,7 @@ from ...runtime.errors import OutputError
 from ...runtime.job import Job
 from ..crs.coordinates import spatial_reference
 from ..destinations.disk import free_bytes, readable_size, scratch_folder
-from ..destinations.target import Target
+from ..destinations.target import TargetFile
 from ..destinations.write_errors import UnplacedError
 from ..gdal_errors import close_written, writing
 from . import formats
@@ -98,7 +98,7 @@ class RasterLayout:
     """For a part of a larger grid, whose tiles it takes: its first row and column there."""
 
 
-def room_problem(target: Target, layout: RasterLayout) -> str | None:
+def room_problem(target: TargetFile, layout: RasterLayout) -> str | None:
     """Why the raster may not fit, judged uncompressed."""
     grid, room = layout.grid, free_bytes(target.file)
     size = grid.window.cells * len(layout.bands) * np.dtype(layout.cell_type.dtype).itemsize
@@ -162,7 +162,7 @@ class RasterWriter:
 
 
 @contextmanager
-def open_raster(target: Target, layout: RasterLayout, job: Job) -> Iterator[RasterWriter]:
+def open_raster(target: TargetFile, layout: RasterLayout, job: Job) -> Iterator[RasterWriter]:
     """The file is finished when the block ends without an error. Several may be open."""
     if problem := room_problem(target, layout):
         raise OutputError(f"{problem}. Choose another folder or a smaller area.")
@@ -234,7 +234,7 @@ def _create(path: Path, layout: RasterLayout, job: Job) -> gdal.Dataset:
     return dataset
 
 
-def _convert(dataset: gdal.Dataset, path: Path, target: Target, job: Job) -> None:
+def _convert(dataset: gdal.Dataset, path: Path, target: TargetFile, job: Job) -> None:
     try:
         formats.convert(dataset, path, target.driver, job.monitor.cancelled, target.layer)
     finally:

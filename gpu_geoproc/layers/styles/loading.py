@@ -17,7 +17,7 @@ from qgis.core import (
 from qgis.PyQt.QtCore import QCoreApplication
 
 from ..destinations import loaded
-from ..destinations.place import Place
+from ..destinations.place import OutputPlace
 from ..vector.columns import unit_of
 from . import marks
 
@@ -91,7 +91,7 @@ class Styler(QgsProcessingLayerPostProcessorInterface):
 
 def refresh(
     context: QgsProcessingContext,
-    targets: Sequence[Place],
+    targets: Sequence[OutputPlace],
     stylers: Mapping[str, Styler],
     warn: Callable[[str], None],
 ) -> None:

@@ -10,10 +10,10 @@ from qgis.core import Qgis, QgsApplication, QgsWkbTypes
 from ...compute.wkb import MULTIPOLYGON, Wkb
 from ...runtime.errors import OutputError
 from ..destinations.disk import free_bytes, readable_size
-from ..destinations.place import Place
+from ..destinations.place import OutputPlace
 from ..destinations.postgis import PostgisTable
 from ..destinations.spatialite import SpatialiteTable
-from ..destinations.target import Target
+from ..destinations.target import TargetFile
 from . import geometry, row_types
 from .schema import Schema
 
@@ -41,7 +41,7 @@ def _room_in_memory() -> int:
 
 @dataclass(frozen=True)
 class Capacity:
-    place: Place | None
+    place: OutputPlace | None
     """None for a temporary layer."""
     format: str
     """GDAL's driver, or QGIS's provider."""
@@ -61,7 +61,7 @@ class Capacity:
     def require_room(self, size: float, advice: str) -> None:
         if isinstance(self.place, PostgisTable):
             return
-        if isinstance(self.place, Target):
+        if isinstance(self.place, TargetFile):
             room, where = free_bytes(self.place.file), "the disk has"
             if self.format == "ESRI Shapefile" and room > 2 * _MOST_SHAPEFILE_BYTES:
                 room, where = 2 * _MOST_SHAPEFILE_BYTES, "a Shapefile holds"

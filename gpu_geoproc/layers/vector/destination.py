@@ -25,11 +25,11 @@ from ...runtime.job import Job
 from ..crs.cache import keep_cached
 from ..destinations.commit import Commit
 from ..destinations.handover import Handover
-from ..destinations.place import Place
+from ..destinations.place import OutputPlace
 from ..destinations.postgis import PostgisTable
 from ..destinations.resolve import split_provider, vector_place
 from ..destinations.spatialite import SpatialiteTable
-from ..destinations.target import Target
+from ..destinations.target import TargetFile
 from ..gdal_errors import writing
 from . import provider_write, row_types, surfaces
 from .capacity import Capacity
@@ -73,7 +73,7 @@ class Destination:
         self.is_written = False
         self.likely_rows = 0
         """A tool that learns how many rows there will be as it writes them says so here."""
-        self.place: Place | None
+        self.place: OutputPlace | None
         """None for a temporary layer."""
         if self._definition.useRemapping() and split_provider(self._text)[0] != "memory":
             self.place = Handover(self._text, commit)
@@ -87,7 +87,7 @@ class Destination:
 
     @property
     def _capacity(self) -> Capacity:
-        if isinstance(self.place, Target):
+        if isinstance(self.place, TargetFile):
             return Capacity(self.place, self.place.driver)
         return Capacity(self.place, split_provider(self._text)[0])
 
@@ -127,7 +127,7 @@ class Destination:
         return replace(schema, wkb_type=wkb_type)
 
     def _opened(self, schema: Schema, total: int) -> AbstractContextManager[Write]:
-        if isinstance(self.place, Target):
+        if isinstance(self.place, TargetFile):
             return self._file(self.place, schema, total)
         if isinstance(self.place, PostgisTable):
             return self._table(self.place, schema, total)
@@ -155,7 +155,7 @@ class Destination:
             raise
 
     @contextmanager
-    def _file(self, target: Target, schema: Schema, total: int) -> Iterator[Write]:
+    def _file(self, target: TargetFile, schema: Schema, total: int) -> Iterator[Write]:
         if (code := surfaces.stored_type(schema.type_code)) != schema.type_code:
             schema = replace(schema, wkb_type=Qgis.WkbType(code))
         if isinstance(target, SpatialiteTable):

@@ -11,7 +11,7 @@ from qgis.core import Qgis, QgsFeatureSink, QgsProcessingContext, QgsVectorFileW
 
 from ...runtime.job import Job
 from ..destinations.keys import free_name
-from ..destinations.target import Target
+from ..destinations.target import TargetFile
 from ..sqlite import rtree
 from .bulk.geopackage import GeoPackageWriter
 from .bulk.writer import ArrowWriter, can_write
@@ -48,7 +48,7 @@ def encoding_for(driver: str, options: Mapping[str, Any], context: QgsProcessing
 
 def file_writer(
     path: Path,
-    target: Target,
+    target: TargetFile,
     schema: Schema,
     encoding: str,
     options: Mapping[str, Any],

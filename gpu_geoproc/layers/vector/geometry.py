@@ -12,7 +12,7 @@ from ...compute.geodesy.curves import Curves
 from ...compute.geodesy.scale import MOST_STRETCH
 from ...compute.wkb import LINESTRING, MULTILINESTRING, MULTIPOLYGON, Wkb
 from ...runtime.errors import InputError
-from ..crs.coordinates import Space
+from ..crs.coordinates import CoordinateSpace
 from ..crs.reprojection import paths_on
 from .columns import Batch, nullable, nulls
 
@@ -128,20 +128,20 @@ def _paths(shapes: Array) -> tuple[Array, Array]:
     return simple_paths(shapes)[:2]
 
 
-def _paths_on(space: Space, paths: Array, source: Space) -> Curves:
+def _paths_on(space: CoordinateSpace, paths: Array, source: CoordinateSpace) -> Curves:
     import shapely
 
     return paths_on(space, Curves(*shapely.get_coordinates(paths, return_index=True)), source)
 
 
-def segments(geometries: Wkb, source: Space, space: Space) -> Array:
+def segments(geometries: Wkb, source: CoordinateSpace, space: CoordinateSpace) -> Array:
     """The edges of the lines and polygons of `source`, in `space`, as (n, 2, 2)."""
     paths = _paths_on(space, _paths(to_shapely(geometries))[0], source)
     return paths.points[paths.edges[:, None] + [0, 1]]
 
 
 def spaced_points(
-    geometries: Wkb, source: Space, space: Space, spacing: float, most: int
+    geometries: Wkb, source: CoordinateSpace, space: CoordinateSpace, spacing: float, most: int
 ) -> tuple[Array, Array]:
     """In `space`: points as they are, and along each line its ends and a point every `spacing`
     metres; with their rows."""

@@ -7,11 +7,11 @@ import numpy as np
 from ...compute._arrays import Array
 from ...compute._edge_search.paths import Paths
 from ...compute._edge_search.placement import Placement
-from ...compute._edge_search.shapes import Shapes, Targets
+from ...compute._edge_search.shapes import IndexedShapes, IndexedTargets
 from ...compute.wkb import Wkb
 from ...runtime.errors import InputError
 from ...runtime.progress import Monitor
-from ..crs.coordinates import Space
+from ..crs.coordinates import CoordinateSpace
 from ..crs.measure import Measure
 from ..crs.reprojection import Bounds, boxes_of, paths_on
 from .columns import Batch
@@ -21,7 +21,9 @@ _SAMPLED_ROWS = 50
 _WHOLE_WORLD = "The geodesic method on layers in degrees takes all the world."
 
 
-def placement_of(source: Space, measure: Measure, bounds: Bounds | None = None) -> Placement:
+def placement_of(
+    source: CoordinateSpace, measure: Measure, bounds: Bounds | None = None
+) -> Placement:
     """`bounds` hold what is measured from, on the measure's map."""
     space, frame = measure.space, measure.frame
     if measure.metric.is_planar:
@@ -48,7 +50,7 @@ def sample_of(geometries: Wkb) -> Array:
     return points[np.isfinite(points).all(axis=1)]
 
 
-def boxes_on(space: Space, geometries: Wkb, source: Space) -> Array:
+def boxes_on(space: CoordinateSpace, geometries: Wkb, source: CoordinateSpace) -> Array:
     """A row of xmin, ymin, xmax and ymax for each point, line and ring that has a place."""
     xyz, is_other = geometries.points()
     if is_other.any():
@@ -86,12 +88,12 @@ class TargetLayer:
 
     def indexed(
         self, bounds: Bounds | None, values: Array | None = None, *, for_areas: bool = False
-    ) -> tuple[Targets, Placement | None]:
+    ) -> tuple[IndexedTargets, Placement | None]:
         """The targets, and their map if it is not the measure's. `bounds` hold what is measured
         from, and `for_areas` says that it may be polygons."""
         measure, title = self._measure, self.source.title
         placement = placement_of(self.source.space, measure, bounds)
-        shapes = Shapes.of(self.batch.geometries, measure.metric, placement)
+        shapes = IndexedShapes.of(self.batch.geometries, measure.metric, placement)
         if not shapes.sizes.any():
             raise InputError(
                 f"{title} has no geometry that can be measured to. Check that its features have "
@@ -107,7 +109,7 @@ class TargetLayer:
         warn_of_lost_parts(shapes.partly_lost, title, self._monitor)
         if self.is_on_other_map and for_areas:
             shapes = shapes.anchored_on(placement_of(measure.space, measure), measure.metric)
-        return Targets.of(
+        return IndexedTargets.of(
             shapes, measure.metric, values
         ), placement if self.is_on_other_map else None
 

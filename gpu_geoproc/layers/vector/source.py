@@ -28,7 +28,7 @@ from ...compute._arrays import Array
 from ...compute.geodesy.mixups import refuse_degrees
 from ...runtime.errors import InputError
 from ...runtime.job import Job
-from ..crs.coordinates import Space
+from ..crs.coordinates import CoordinateSpace
 from ..gdal_errors import gdal_warnings, reading
 from ..origin import Origin
 from .bulk.reader import read_columns
@@ -47,7 +47,7 @@ _SHAPES_IN_BATCH, _SHAPE_BYTES_IN_BATCH = (1024, 16_384), 3 << 20
 
 
 @dataclass(frozen=True)
-class Setting:
+class DataDefinedNumber:
     """A number for each feature: `value`, or what `formula` gives where that is not NULL."""
 
     title: str
@@ -62,7 +62,7 @@ class VectorInput:
         self,
         source: QgsProcessingFeatureSource,
         origin: Origin,
-        space: Space,
+        space: CoordinateSpace,
         expressions: Callable[[], QgsExpressionContext],
         job: Job,
         needs_geometry: bool = True,
@@ -114,7 +114,7 @@ class VectorInput:
         corners = box.xMinimum(), box.yMinimum(), box.xMaximum(), box.yMaximum()
         return None if box.isNull() else corners
 
-    def extents(self) -> Iterator[tuple[Sequence[float], Space]]:
+    def extents(self) -> Iterator[tuple[Sequence[float], CoordinateSpace]]:
         """Yield the bounds with their map, if there are any. A provider may read the whole layer
         to find them, so it is asked only once they are wanted."""
         if bounds := self.bounds:
@@ -132,12 +132,12 @@ class VectorInput:
     def require_points(self) -> None:
         self.require_kind([Qgis.GeometryType.Point], "Use Centroids to make points of them")
 
-    def check_crs_for(self, space: Space, points: Array) -> None:
+    def check_crs_for(self, space: CoordinateSpace, points: Array) -> None:
         """Warns if its points belie its CRS. Once they are on another map, that no longer shows."""
         if space.crs != self.space.crs and (doubt := self.space.doubt_about(points)):
             self._job.monitor.warn(doubt)
 
-    def points_on(self, space: Space, points: Array) -> Array:
+    def points_on(self, space: CoordinateSpace, points: Array) -> Array:
         """The x and y of its points on that map; NaN where they have no place."""
         points = np.ascontiguousarray(points[:, :2])
         self.check_crs_for(space, points)
@@ -153,7 +153,7 @@ class VectorInput:
             raise InputError(f"{self.title} has no field '{name}'. Its fields are: {known}.")
         return self.fields[index]
 
-    def has_fields_of(self, setting: Setting) -> bool:
+    def has_fields_of(self, setting: DataDefinedNumber) -> bool:
         text = setting.formula.asExpression() if setting.formula else ""
         names = QgsExpression(text).referencedColumns() - {QgsFeatureRequest.ALL_ATTRIBUTES}
         return all(self.fields.lookupField(name) >= 0 for name in names)
@@ -221,7 +221,7 @@ class VectorInput:
         return self._checked_batches([self.field("fid")], {})
 
     def read(
-        self, names: Sequence[str] = (), settings: Mapping[str, Setting] | None = None
+        self, names: Sequence[str] = (), settings: Mapping[str, DataDefinedNumber] | None = None
     ) -> Batch:
         """Every feature; there must be one."""
         batches = []
@@ -237,7 +237,7 @@ class VectorInput:
             return Batch.join(batches)
 
     def batches(
-        self, names: Sequence[str] = (), settings: Mapping[str, Setting] | None = None
+        self, names: Sequence[str] = (), settings: Mapping[str, DataDefinedNumber] | None = None
     ) -> Iterator[Batch]:
         """Features with the named columns and normalised geometry, under the user's choice for
         invalid geometry."""
@@ -347,7 +347,7 @@ class VectorInput:
             self.field(name)
         formula.prepare(self._expressions())
 
-    def _resolve(self, setting: Setting, column: Array | None, count: int) -> Array:
+    def _resolve(self, setting: DataDefinedNumber, column: Array | None, count: int) -> Array:
         if column is None or setting.formula is None:
             return np.full(count, setting.value)
         field, expression = setting.formula.field(), setting.formula.asExpression()

@@ -30,10 +30,10 @@ class Bitmaps:
         return cls(np.tile(box, (count, 1)))
 
     @classmethod
-    def of_ranges(cls, eyes: Array, window: Window) -> Bitmaps:
+    def of_ranges(cls, viewpoints: Array, window: Window) -> Bitmaps:
         """What each eye's range has of the window."""
-        tops, bottoms = (eyes[n].clip(window.top, window.bottom) for n in ("top", "bottom"))
-        lefts, rights = (eyes[n].clip(window.left, window.right) for n in ("left", "right"))
+        tops, bottoms = (viewpoints[n].clip(window.top, window.bottom) for n in ("top", "bottom"))
+        lefts, rights = (viewpoints[n].clip(window.left, window.right) for n in ("left", "right"))
         return cls(np.column_stack([tops, lefts, bottoms, rights]))
 
     def window(self, number: int) -> Window:

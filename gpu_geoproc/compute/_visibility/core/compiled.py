@@ -26,18 +26,18 @@ class Viewer(launchers.Viewer):
 
     def add(self, views: Views, held: DevicePatch, tally: device.Struct) -> None:
         swept = views.window.grown(1, 1)
-        cells = int(cells_in_range(views.eyes, swept).max())
-        rings = max(farthest_ring(views.eyes, swept), 1)
+        cells = int(cells_in_range(views.viewpoints, swept).max())
+        rings = max(farthest_ring(views.viewpoints, swept), 1)
         width = int(np.clip(_CELLS_IN_ITEM // rings, 8, _WEDGE_CELLS))
         wedges, strips = -(-rings // width), cells // _CELLS_IN_ITEM + 1
         room = int(_STRETCHES_FOR_EACH_CELL * (min(width, rings) + 32))
         is_curved = self.question.ground.latitudes is not None
         _VIEWSHED.launch(
             "sweep_observers",
-            len(views.eyes) * (1 + 8 * wedges + strips),
+            len(views.viewpoints) * (1 + 8 * wedges + strips),
             patch=held.struct,
             ground=self.ground,
-            eyes=device.upload_records(views.eyes),
+            viewpoints=device.upload_records(views.viewpoints),
             window=window_struct(views.window),
             wedges=wedges,
             strips=strips,

@@ -8,7 +8,7 @@ import numpy as np
 
 from ....runtime.progress import checkpoint
 from ..._arrays import Array, weighted_slices
-from ..._raster.ground import Eyes, Ground, lowered
+from ..._raster.ground import Ground, Viewpoints, lowered
 from ...grid import Window
 from ..terrain.patch import TOLERANCE, Patch
 from .bitmaps import packed, words_of
@@ -41,14 +41,16 @@ class Viewer:
 
     def __call__(self, views: Views, seen: Sequence[Bitmap] = ()) -> tuple[Tally, Array]:
         """`seen` has a bitmap for each eye, or none, which gains the cells that it sees."""
-        total, areas = Tally.empty(views.window, self._output), np.zeros(len(views.eyes))
-        cells = cells_in_range(views.eyes, views.window)
+        total, areas = Tally.empty(views.window, self._output), np.zeros(len(views.viewpoints))
+        cells = cells_in_range(views.viewpoints, views.window)
         present, margin = np.flatnonzero(cells), int(self._output == "horizon")
         for batch in weighted_slices(cells[present] + 10_000, SWEPT_CELLS):
-            eyes = views.eyes[present[batch]]
-            swept = [views.window.grown(margin, margin) & range_of(eye) for eye in eyes]
-            results = sweep(views.patch, self._ground, eyes, swept, self._output == "height")
-            for number, *view in zip(present[batch], eyes, swept, results, strict=True):
+            viewpoints = views.viewpoints[present[batch]]
+            swept = [
+                views.window.grown(margin, margin) & range_of(viewpoint) for viewpoint in viewpoints
+            ]
+            results = sweep(views.patch, self._ground, viewpoints, swept, self._output == "height")
+            for number, *view in zip(present[batch], viewpoints, swept, results, strict=True):
                 areas[number] = self._add(total, views, seen[number] if seen else None, *view)
         return total, areas
 
@@ -57,7 +59,7 @@ class Viewer:
         total: Tally,
         views: Views,
         seen: Bitmap | None,
-        eye: Eyes,
+        viewpoint: Viewpoints,
         swept: Window,
         result: Array,
     ) -> float:
@@ -67,18 +69,18 @@ class Viewer:
             checkpoint()
             around = strip.grown(1, 1) & swept if output == "horizon" else strip
             found = result[around.within(swept)]
-            covered, visible, angles = self._judge(patch, eye, around, found)
+            covered, visible, angles = self._judge(patch, viewpoint, around, found)
             is_hidden = covered
             if output == "horizon":
                 is_hidden = covered & ~found & ~patch.is_void(*around.indexes())
             if patch.masks:
-                covered = covered & patch.has_target(around, eye["target_height"])
+                covered = covered & patch.has_target(around, viewpoint["target_height"])
                 visible &= covered
-            values = {"angle": angles, "height": found, "nearest": eye["number"]}.get(
+            values = {"angle": angles, "height": found, "nearest": viewpoint["number"]}.get(
                 output, visible
             )
             if output == "horizon":
-                values = visible & _outward(is_hidden, eye, around)
+                values = visible & _outward(is_hidden, viewpoint, around)
                 values, covered, visible = (
                     a[strip.within(around)] for a in (values, covered, visible)
                 )
@@ -98,7 +100,7 @@ class Viewer:
             squared = None
             if output == "nearest":
                 squared = np.where(
-                    visible, self._ground.squared_distances(eye, *strip.indexes()), np.inf
+                    visible, self._ground.squared_distances(viewpoint, *strip.indexes()), np.inf
                 )
             total.add(Tally(strip, cells, squared), output)
             if self._wants_areas:
@@ -107,39 +109,45 @@ class Viewer:
         return area
 
     def _judge(
-        self, patch: Patch, eye: Eyes, window: Window, found: Array
+        self, patch: Patch, viewpoint: Viewpoints, window: Window, found: Array
     ) -> tuple[Array, Array, Array | None]:
         """Which cells are in range, which are visible within the limits, and at what angle."""
         ground, cells, heights = self._ground, window.indexes(), patch.ground.block(window)
         covered = np.ones(window.shape, bool)
-        if eye["min_distance"] > 0 or eye["max_distance"] < np.inf:
-            squared = ground.squared_distances(eye, *cells)
-            covered &= squared <= eye["max_distance"] ** 2 * (1 + LIMIT_SLACK)
-            covered &= squared >= eye["min_distance"] ** 2 * (1 - LIMIT_SLACK)
-        is_own = (cells[0] == eye["row"], cells[1] == eye["column"])
-        if eye["azimuth_span"] < 360:
-            turn = (ground.azimuths(eye, *cells) - eye["azimuth_start"] + ANGLE_SLACK) % 360
-            covered &= (turn <= eye["azimuth_span"] + 2 * ANGLE_SLACK) | (is_own[0] & is_own[1])
+        if viewpoint["min_distance"] > 0 or viewpoint["max_distance"] < np.inf:
+            squared = ground.squared_distances(viewpoint, *cells)
+            covered &= squared <= viewpoint["max_distance"] ** 2 * (1 + LIMIT_SLACK)
+            covered &= squared >= viewpoint["min_distance"] ** 2 * (1 - LIMIT_SLACK)
+        is_own = (cells[0] == viewpoint["row"], cells[1] == viewpoint["column"])
+        if viewpoint["azimuth_span"] < 360:
+            turn = (
+                ground.azimuths(viewpoint, *cells) - viewpoint["azimuth_start"] + ANGLE_SLACK
+            ) % 360
+            covered &= (turn <= viewpoint["azimuth_span"] + 2 * ANGLE_SLACK) | (
+                is_own[0] & is_own[1]
+            )
 
         visible, angles = (
-            covered & (found if found.dtype == bool else found <= eye["target_height"]),
+            covered & (found if found.dtype == bool else found <= viewpoint["target_height"]),
             None,
         )
-        if self._output == "angle" or eye["angle_min"] > -90 or eye["angle_max"] < 90:
-            rise = lowered(heights, ground, eye, *cells) + eye["target_height"]
-            angles = np.degrees(np.arctan2(rise, np.sqrt(ground.squared_distances(eye, *cells))))
-            within = (angles >= eye["angle_min"] - ANGLE_SLACK) & (
-                angles <= eye["angle_max"] + ANGLE_SLACK
+        if self._output == "angle" or viewpoint["angle_min"] > -90 or viewpoint["angle_max"] < 90:
+            rise = lowered(heights, ground, viewpoint, *cells) + viewpoint["target_height"]
+            angles = np.degrees(
+                np.arctan2(rise, np.sqrt(ground.squared_distances(viewpoint, *cells)))
+            )
+            within = (angles >= viewpoint["angle_min"] - ANGLE_SLACK) & (
+                angles <= viewpoint["angle_max"] + ANGLE_SLACK
             )
             visible &= within | (is_own[0] & is_own[1])
         return covered, visible, angles
 
 
-def _outward(mask: Array, eye: Eyes, window: Window) -> Array:
+def _outward(mask: Array, viewpoint: Viewpoints, window: Window) -> Array:
     """The mask at each cell's next cell outward: in the next ring, the one nearest its sight
     line."""
     rows, columns = window.indexes()
-    down, across = rows - int(eye["row"]), columns - int(eye["column"])
+    down, across = rows - int(viewpoint["row"]), columns - int(viewpoint["column"])
     ring = np.maximum(np.abs(down), np.abs(across))
     rows = rows - window.top + 1 + np.sign(down) * (2 * np.abs(down) >= ring)
     columns = columns - window.left + 1 + np.sign(across) * (2 * np.abs(across) >= ring)

@@ -4,7 +4,7 @@
 
 // See `Lines` in crossings.py.
 struct Lines {
-    const Eye* eyes;
+    const Viewpoint* viewpoints;
     const i64* observers;
     const double *ends, *numbers;
 };
@@ -14,14 +14,14 @@ struct Lines {
 template <bool WITH_END, class Visit>
 DEVICE void visit_crossings(const Patch& patch, const Ground& ground, const Lines& lines, i64 line,
                             Visit visit) {
-    const Eye& eye = lines.eyes[lines.observers[line]];
+    const Viewpoint& viewpoint = lines.viewpoints[lines.observers[line]];
     const double* ends = lines.ends + 4 * line;
 #pragma unroll
     for (int axis = 0; axis < 2; ++axis) {
         const double start = ends[axis], end = ends[2 + axis];
         const double side = ends[1 - axis], last_side = ends[3 - axis];
         const auto height = [&](int crossed, int other) {
-            return lowered(patch, ground, eye, axis == 0 ? crossed : other,
+            return lowered(patch, ground, viewpoint, axis == 0 ? crossed : other,
                            axis == 0 ? other : crossed);
         };
         const auto is_void = [&](int crossed, int other) {

@@ -19,10 +19,10 @@ _BLOCK = 60_000
 
 @dataclass(frozen=True)
 class Lines:
-    """Each has an index into `eyes`, the rows and columns of its two `ends`, and some `numbers`
-    whose meaning is the solver's."""
+    """Each has an index into `viewpoints`, the rows and columns of its two `ends`, and some
+    `numbers` whose meaning is the solver's."""
 
-    eyes: Array
+    viewpoints: Array
     observers: Array
     ends: Array
     numbers: Array
@@ -33,7 +33,7 @@ class Lines:
     def __getitem__(self, rows: Array | slice) -> Lines:
         # Only the eyes that are used, since there may be one for every line.
         used, observers = np.unique(self.observers[rows], return_inverse=True)
-        return Lines(self.eyes[used], observers, self.ends[rows], self.numbers[rows])
+        return Lines(self.viewpoints[used], observers, self.ends[rows], self.numbers[rows])
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ def _cross(
     start, end, side, last_side = (
         lines.ends[:, n, along].take(line) for along in (axis, 1 - axis) for n in (0, 1)
     )
-    gone, eye = crossed - start, Gathered(lines.eyes, lines.observers.take(line))
+    gone, viewpoint = crossed - start, Gathered(lines.viewpoints, lines.observers.take(line))
     along = side + gone * (last_side - side) / (end - start)
     # Rounding must not take a line past its end, which may be the DEM's edge.
     along = along.clip(np.minimum(side, last_side), np.maximum(side, last_side))
@@ -120,6 +120,6 @@ def _cross(
     share = along - before
 
     cells = [(crossed, n) if axis == 0 else (n, crossed) for n in (before, before + (share > 0))]
-    near, far = (lowered(patch.at(*cell), ground, eye, *cell) for cell in cells)
+    near, far = (lowered(patch.at(*cell), ground, viewpoint, *cell) for cell in cells)
     over_void = patch.is_void(*cells[0]) | patch.is_void(*cells[1])
     return Crossings(line, gone / (end - start), near + share * (far - near), over_void)

@@ -36,9 +36,9 @@ struct SweepScratch {
 struct Octant {
     int row_per_x, column_per_x, row_per_y, column_per_y, x0, x1, y0, y1;
 
-    DEVICE Octant(const Eye& eye, const Window& window, int number) {
+    DEVICE Octant(const Viewpoint& viewpoint, const Window& window, int number) {
         const int down = number & 1 ? -1 : 1, across = number & 2 ? -1 : 1;
-        const int row = (int)eye.row, column = (int)eye.column;
+        const int row = (int)viewpoint.row, column = (int)viewpoint.column;
         const int top = down * ((int)window.top - row),
                   bottom = down * ((int)window.bottom - 1 - row);
         const int left = across * ((int)window.left - column);
@@ -61,11 +61,11 @@ DEVICE double between_cells(double t) { return (2 * floor(t * 0x1p29) + 1) * 0x1
 struct Sweep {
     const Patch& patch;
     const Ground& ground;
-    const Eye& eye;
+    const Viewpoint& viewpoint;
     const Octant octant;
     const Findings& findings;
     const SweepScratch& scratch;
-    const int eye_row = (int)eye.row, eye_column = (int)eye.column;
+    const int eye_row = (int)viewpoint.row, eye_column = (int)viewpoint.column;
     int inner = 0, outer = 0, low = 0;  // The band's rings, and its first y.
 
     DEVICE int row(int x, int y) const {
@@ -75,7 +75,7 @@ struct Sweep {
         return eye_column + x * octant.column_per_x + y * octant.column_per_y;
     }
     DEVICE double height(int x, int y) const {
-        return lowered(patch, ground, eye, row(x, y), column(x, y));
+        return lowered(patch, ground, viewpoint, row(x, y), column(x, y));
     }
 
     // The cells in directions from `from` to `to`, which lie between cells.
@@ -106,7 +106,7 @@ struct Sweep {
 
     DEVICE void record(int x, int y, double needed) const {
         const i64 cell = findings.index(row(x, y), column(x, y));
-        findings.seen[cell] = needed <= eye.target_height;
+        findings.seen[cell] = needed <= viewpoint.target_height;
         if (findings.needed) findings.needed[cell] = (float)max(needed, 0.0);
     }
 
@@ -118,7 +118,7 @@ struct Sweep {
             needed += patch.at<double>(row(x, y), column(x, y)) - bare;
         }
         const double margin = 1e-8 + 2e-15 * x * size;
-        const bool ties = fabs(needed - eye.target_height) < margin || fabs(needed) < margin;
+        const bool ties = fabs(needed - viewpoint.target_height) < margin || fabs(needed) < margin;
         record(x, y, ties ? march(x, y) : needed);
     }
 
@@ -132,7 +132,7 @@ struct Sweep {
             if (rest > 0 && rest < m)
                 rise = max(rise, rise_to_clear(corner, height(x - 1, y), rest, m, y, m));
         }
-        return rise - lowered_ground(patch, ground, eye, row(n, m), column(n, m));
+        return rise - lowered_ground(patch, ground, viewpoint, row(n, m), column(n, m));
     }
 
     // False if a list ran out of room.
@@ -168,9 +168,9 @@ struct Sweep {
 
     // Beyond this direction, the rings after `inner` are outside the window or out of range.
     DEVICE double last_direction() const {
-        const double per_x = octant.row_per_x ? eye.least_height : eye.least_width;
-        const double per_y = octant.row_per_x ? eye.least_width : eye.least_height;
-        const double most = eye.max_distance * (1 + 1e-9) / (inner + 1);
+        const double per_x = octant.row_per_x ? viewpoint.least_height : viewpoint.least_width;
+        const double per_y = octant.row_per_x ? viewpoint.least_width : viewpoint.least_height;
+        const double most = viewpoint.max_distance * (1 + 1e-9) / (inner + 1);
         if (most < per_x) return 0;
         const double in_range = sqrt(most * most - per_x * per_x) / (per_y + 1e-300);
         return between_cells(min(1.0, min(in_range, (octant.y1 + 0.5) / (inner + 1))) + 0x1p-29);
@@ -218,14 +218,15 @@ struct Sweep {
     // column's part also has a factor for the row.
     DEVICE double2 row_terms(int row) const {
         if (ground.meridian)
-            return {ground.along_meridian(eye, row), 4 * ground.meridian[row].x * eye.axis};
-        const double down = (row - eye.row) * ground.height;
+            return {ground.along_meridian(viewpoint, row),
+                    4 * ground.meridian[row].x * viewpoint.axis};
+        const double down = (row - viewpoint.row) * ground.height;
         return {down * down, 0};
     }
 
     DEVICE double2 column_terms(int column) const {
         if (!ground.meridian) {
-            const double across = (column - eye.column) * ground.width;
+            const double across = (column - viewpoint.column) * ground.width;
             return {across * across, 0};
         }
         const double sine =
@@ -241,7 +242,7 @@ struct Sweep {
                 octant.row_per_x ? column_terms(column(0, y)) : row_terms(row(0, y));
             parts[y] = terms.x, factors[y] = terms.y;
         }
-        const Eye own = eye;
+        const Viewpoint own = viewpoint;
         for (int x = inner; x <= outer; ++x) {
             const double2 terms =
                 octant.row_per_x ? row_terms(row(x, 0)) : column_terms(column(x, 0));
@@ -276,7 +277,7 @@ struct Sweep {
         while (horizon[count - 1].end < to) ++count;
         Stretch floor = floor_under(horizon, from, to);
         bool is_floor_old = false;
-        const double lift = findings.needed ? -ANY_HEIGHT : eye.target_height + 2 * TOLERANCE;
+        const double lift = findings.needed ? -ANY_HEIGHT : viewpoint.target_height + 2 * TOLERANCE;
 
         int first = (int)(from * inner);
         unsigned above = inner ? reaching(inner, first, (int)(to * inner) + 1, floor, 0) : 0;

@@ -84,9 +84,11 @@ def max_pyramid(patch: Patch, on_device: device.Struct) -> device.Struct:
     return device.Struct(tables=tables, columns=[shape[1] for shape in shapes])
 
 
-def _crests(views: Views, batch: slice, patch: device.Struct, eyes: device.Array) -> device.Struct:
+def _crests(
+    views: Views, batch: slice, patch: device.Struct, viewpoints: device.Array
+) -> device.Struct:
     """Tables of the ring most likely to hide each cell, which a sight line tries first."""
-    own = views.eyes[batch]
+    own = views.viewpoints[batch]
     reach = farthest_ring(own, views.window)
     rays, band = int(np.clip(reach // 8, 1, 256)), reach // _BANDS + 1
     table = device.empty((len(own) * 8 * rays, _BANDS), "i4")
@@ -96,8 +98,8 @@ def _crests(views: Views, batch: slice, patch: device.Struct, eyes: device.Array
         len(table),
         patch=patch,
         held=window_struct(views.patch.window),
-        eyes=eyes,
-        first_eye=batch.start,
+        viewpoints=viewpoints,
+        first_viewpoint=batch.start,
         crests=crests,
         cost=20 * reach,
         threads_per_item=device.warp(),
@@ -153,7 +155,7 @@ class DeviceTally:
         self._allows_bytes = question.allows_bytes
         self.values = device.empty(window.shape, "f4")
         self._squared = device.empty(window.shape) if question.output == "nearest" else None
-        self._areas = device.zeros(len(views.eyes))
+        self._areas = device.zeros(len(views.viewpoints))
         widths, heights = question.ground.cell_sizes(np.arange(window.top, window.bottom))
         self.struct = device.Struct(
             output=OUTPUTS.index(question.output),
@@ -197,25 +199,27 @@ class Viewer:
 
     def add(self, views: Views, held: DevicePatch, tally: device.Struct) -> None:
         """Adds what the eyes see of the terrain that is `held` to a tally."""
-        eyes, pyramid = device.upload_records(views.eyes), held.pyramid(views.patch)
-        is_short = len(views.eyes) and farthest_ring(views.eyes, views.window) <= _SHORT_RANGE
-        for batch in slices(len(views.eyes), _SHORT_RANGE_BATCH if is_short else _BATCH):
-            checkpoint(batch.start / len(views.eyes))
-            part = views.window & range_of(views.eyes[batch])
+        viewpoints, pyramid = device.upload_records(views.viewpoints), held.pyramid(views.patch)
+        is_short = (
+            len(views.viewpoints) and farthest_ring(views.viewpoints, views.window) <= _SHORT_RANGE
+        )
+        for batch in slices(len(views.viewpoints), _SHORT_RANGE_BATCH if is_short else _BATCH):
+            checkpoint(batch.start / len(views.viewpoints))
+            part = views.window & range_of(views.viewpoints[batch])
             if not part.cells:
                 continue
-            depth = cells_in_range(views.eyes[batch], part).sum() / part.cells
+            depth = cells_in_range(views.viewpoints[batch], part).sum() / part.cells
             steps = 20 * max(part.shape) if self.question.output == "height" else 300
             _VIEWSHED.launch(
                 "look",
                 threads_for(part),
                 patch=held.struct,
                 pyramid=pyramid,
-                crests=_crests(views, batch, held.struct, eyes),
+                crests=_crests(views, batch, held.struct, viewpoints),
                 ground=self.ground,
-                eyes=eyes,
-                first_eye=batch.start,
-                last_eye=batch.stop,
+                viewpoints=viewpoints,
+                first_viewpoint=batch.start,
+                last_viewpoint=batch.stop,
                 window=window_struct(part),
                 tally=tally,
                 cost=depth * steps + batch.stop - batch.start,
@@ -237,7 +241,7 @@ class Tracer:
             patch=patch_struct(held.patch),
             ground=self._ground,
             lines=device.Struct(
-                eyes=device.upload_records(lines.eyes),
+                viewpoints=device.upload_records(lines.viewpoints),
                 observers=device.upload(lines.observers),
                 ends=device.upload(lines.ends),
                 numbers=device.upload(lines.numbers),

@@ -14,13 +14,13 @@ from ...geodesy import sincos_degrees
 from ...grid import Window
 from ..terrain.dem import Terrain
 
-# The same fields, in the same order, as `Eye` in ground.cuh.
+# The same fields, in the same order, as `Viewpoint` in ground.cuh.
 _REAL_FIELDS = """row column elevation target_height curvature min_distance max_distance
     azimuth_start azimuth_span angle_min angle_max
     east_per_column east_per_row north_per_column north_per_row
     axis z sin_latitude cos_latitude meridian_radius normal_radius least_width least_height"""
 _WHOLE_FIELDS = "top left bottom right number"
-EYE = np.dtype(
+VIEWPOINT = np.dtype(
     [(n, "f8") for n in _REAL_FIELDS.split()] + [(n, "i8") for n in _WHOLE_FIELDS.split()]
 )
 
@@ -104,7 +104,7 @@ def picked(observers: Observers, chosen: Array) -> Observers:
     return Observers(**{name: values[chosen] for name, values in settings_of(observers).items()})
 
 
-def make_eyes(
+def make_viewpoints(
     observers: Observers,
     terrain: Terrain,
     snap: bool = True,
@@ -120,24 +120,26 @@ def make_eyes(
     given["refraction"] = np.where(np.isnan(given["refraction"]), usual, given["refraction"])
     _check(given)
 
-    eyes = np.zeros(len(given["row"]), EYE)
-    for name in given.keys() & set(EYE.names or ()):
-        eyes[name] = given[name]
-    eyes["row"], eyes["column"], inside = terrain.grid.placed(given["row"], given["column"], snap)
-    standing = terrain.surface_at(eyes["row"], eyes["column"]) + given["height"]
-    eyes["elevation"] = np.where(np.isnan(given["elevation"]), standing, given["elevation"])
-    eyes["elevation"][~inside] = np.nan
-    eyes["number"] = np.arange(len(eyes))
-    eyes["curvature"] = (
+    viewpoints = np.zeros(len(given["row"]), VIEWPOINT)
+    for name in given.keys() & set(VIEWPOINT.names or ()):
+        viewpoints[name] = given[name]
+    viewpoints["row"], viewpoints["column"], inside = terrain.grid.placed(
+        given["row"], given["column"], snap
+    )
+    standing = terrain.surface_at(viewpoints["row"], viewpoints["column"]) + given["height"]
+    viewpoints["elevation"] = np.where(np.isnan(given["elevation"]), standing, given["elevation"])
+    viewpoints["elevation"][~inside] = np.nan
+    viewpoints["number"] = np.arange(len(viewpoints))
+    viewpoints["curvature"] = (
         given["curvature"] * (1 - given["refraction"]) / 2 / terrain.ground.ellipsoid.mean_radius
     )
     turn = given["azimuth_end"] - given["azimuth_start"]
-    eyes["azimuth_span"] = np.where(np.abs(turn) >= 360, 360, turn % 360)
+    viewpoints["azimuth_span"] = np.where(np.abs(turn) >= 360, 360, turn % 360)
     if terrain.ground.latitudes is None:
-        _orient_on_plane(eyes, terrain, with_north)
+        _orient_on_plane(viewpoints, terrain, with_north)
     else:
-        _orient_on_ellipsoid(eyes, terrain)
-    return eyes, inside
+        _orient_on_ellipsoid(viewpoints, terrain)
+    return viewpoints, inside
 
 
 def _check(given: dict[str, Array]) -> None:
@@ -171,27 +173,30 @@ def _check(given: dict[str, Array]) -> None:
             )
 
 
-def _orient_on_plane(eyes: Array, terrain: Terrain, with_north: bool) -> None:
+def _orient_on_plane(viewpoints: Array, terrain: Terrain, with_north: bool) -> None:
     grid, ground = terrain.grid, terrain.ground
     cell = np.reshape(grid.transform, (2, 3))[:, 1:]
-    compass = np.tile(cell, (len(eyes), 1, 1))
-    sectors = eyes["azimuth_span"] < 360
+    compass = np.tile(cell, (len(viewpoints), 1, 1))
+    sectors = viewpoints["azimuth_span"] < 360
     if terrain.frame and (turned := sectors | with_north).any():
-        centres = paired(*grid.centres(eyes["row"][turned], eyes["column"][turned]))
+        centres = paired(*grid.centres(viewpoints["row"][turned], viewpoints["column"][turned]))
         step = 10 * float(np.hypot(*cell[:, 0])) / ground.width
         compass[turned] = terrain.frame.metres_per_unit(centres, step) @ cell
     for name, values in zip(_REAL_FIELDS.split()[11:15], compass.reshape(-1, 4).T, strict=True):
-        eyes[name] = values
-    eyes["least_width"], eyes["least_height"] = ground.width, ground.height
+        viewpoints[name] = values
+    viewpoints["least_width"], viewpoints["least_height"] = ground.width, ground.height
 
     radius = np.minimum(
-        eyes["max_distance"], np.hypot(grid.rows * ground.height, grid.columns * ground.width)
+        viewpoints["max_distance"], np.hypot(grid.rows * ground.height, grid.columns * ground.width)
     )
-    steps = np.linalg.solve(compass, _sector_outline(eyes)) * [[ground.width], [ground.height]]
+    steps = np.linalg.solve(compass, _sector_outline(viewpoints)) * [
+        [ground.width],
+        [ground.height],
+    ]
     steps *= radius[:, None, None] / np.linalg.norm(steps, axis=1, keepdims=True)
     (left, top), (right, bottom) = _extremes(steps, radius, sectors)
     _set_windows(
-        eyes,
+        viewpoints,
         terrain,
         top / ground.height,
         left / ground.width,
@@ -200,40 +205,45 @@ def _orient_on_plane(eyes: Array, terrain: Terrain, with_north: bool) -> None:
     )
 
 
-def _orient_on_ellipsoid(eyes: Array, terrain: Terrain) -> None:
+def _orient_on_ellipsoid(viewpoints: Array, terrain: Terrain) -> None:
     grid, ground = terrain.grid, terrain.ground
     latitudes, numbers = np.asarray(ground.latitudes), np.arange(grid.rows)
-    latitude = np.interp(eyes["row"], numbers, latitudes)
-    eyes["axis"], eyes["z"] = ground.on_meridian(eyes["row"])
-    eyes["sin_latitude"], eyes["cos_latitude"] = sincos_degrees(latitude)
-    eyes["meridian_radius"], eyes["normal_radius"] = ground.ellipsoid.radii(latitude)
+    latitude = np.interp(viewpoints["row"], numbers, latitudes)
+    viewpoints["axis"], viewpoints["z"] = ground.on_meridian(viewpoints["row"])
+    viewpoints["sin_latitude"], viewpoints["cos_latitude"] = sincos_degrees(latitude)
+    viewpoints["meridian_radius"], viewpoints["normal_radius"] = ground.ellipsoid.radii(latitude)
 
     # Lower bounds of the metres in a step, chords being shorter than arcs.
     step, row_gaps = np.radians(abs(ground.width)), np.hypot(*np.diff(ground.meridian))
     shortening = np.sinc(min(1, abs(ground.width) * grid.columns / 360))
-    eyes["least_width"] = np.sqrt(eyes["axis"] * ground.meridian[0].min()) * step * shortening
-    eyes["least_height"] = row_gaps.min(initial=1e7) * np.sinc(np.ptp(latitudes) / 360) * 0.999
-
-    radius = np.minimum(eyes["max_distance"], np.pi * ground.ellipsoid.a)
-    sectors = eyes["azimuth_span"] < 360
-    (west, south), (east, north) = _extremes(
-        _sector_outline(eyes) * radius[:, None, None], radius, sectors
+    viewpoints["least_width"] = (
+        np.sqrt(viewpoints["axis"] * ground.meridian[0].min()) * step * shortening
     )
-    arc = radius / eyes["normal_radius"]
+    viewpoints["least_height"] = (
+        row_gaps.min(initial=1e7) * np.sinc(np.ptp(latitudes) / 360) * 0.999
+    )
+
+    radius = np.minimum(viewpoints["max_distance"], np.pi * ground.ellipsoid.a)
+    sectors = viewpoints["azimuth_span"] < 360
+    (west, south), (east, north) = _extremes(
+        _sector_outline(viewpoints) * radius[:, None, None], radius, sectors
+    )
+    arc = radius / viewpoints["normal_radius"]
     # A geodesic curves towards the equator, which widens a sector's reach to north and south.
     sweep = radius * arc * np.tan(np.minimum(np.radians(np.abs(latitude)) + arc, 1.57))
     north, south = np.minimum(north + sweep, radius), np.maximum(south - sweep, -radius)
     along = np.append(0, np.cumsum(row_gaps))
-    here = np.interp(eyes["row"], numbers, along)
+    here = np.interp(viewpoints["row"], numbers, along)
     up, down = (-north, -south) if latitudes[0] > latitudes[-1] else (south, north)
     top, bottom = (
-        np.interp(here + reach * (1 + 1e-7), along, numbers) - eyes["row"] for reach in (up, down)
+        np.interp(here + reach * (1 + 1e-7), along, numbers) - viewpoints["row"]
+        for reach in (up, down)
     )
 
     sine = (
         np.sin(np.minimum(arc, np.pi / 2))
         * (1 + arc * ground.ellipsoid.e2)
-        / np.maximum(eyes["cos_latitude"], 1e-12)
+        / np.maximum(viewpoints["cos_latitude"], 1e-12)
     )
     left, right = (
         np.where(
@@ -244,17 +254,17 @@ def _orient_on_ellipsoid(eyes: Array, terrain: Terrain) -> None:
         for reach, side in ((west, -1), (east, 1))
     )
     _set_windows(
-        eyes,
+        viewpoints,
         terrain,
         top,
         *((left, bottom, right) if ground.width > 0 else (-right, bottom, -left)),
     )
 
 
-def _sector_outline(eyes: Array) -> Array:
+def _sector_outline(viewpoints: Array) -> Array:
     """East and north of directions across each sector, as (observers, 2, directions)."""
-    shares = np.linspace(0, 1, 25 if (eyes["azimuth_span"] < 360).any() else 1)
-    azimuths = eyes["azimuth_start"][:, None] + eyes["azimuth_span"][:, None] * shares
+    shares = np.linspace(0, 1, 25 if (viewpoints["azimuth_span"] < 360).any() else 1)
+    azimuths = viewpoints["azimuth_start"][:, None] + viewpoints["azimuth_span"][:, None] * shares
     return np.stack(sincos_degrees(azimuths), axis=1)
 
 
@@ -271,21 +281,23 @@ def _extremes(outline: Array, radius: Array, sectors: Array) -> tuple[Array, Arr
 
 
 def _set_windows(
-    eyes: Array, terrain: Terrain, up: Array, left: Array, down: Array, right: Array
+    viewpoints: Array, terrain: Terrain, up: Array, left: Array, down: Array, right: Array
 ) -> None:
     """From how many cells each observer's range extends each way."""
     slack = 1e-6
-    eyes["top"] = np.ceil(eyes["row"] + up - slack).clip(0)
-    eyes["left"] = np.ceil(eyes["column"] + left - slack).clip(0)
-    eyes["bottom"] = np.floor(eyes["row"] + down + 1 + slack).clip(0, terrain.grid.rows)
-    eyes["right"] = np.floor(eyes["column"] + right + 1 + slack).clip(0, terrain.grid.columns)
+    viewpoints["top"] = np.ceil(viewpoints["row"] + up - slack).clip(0)
+    viewpoints["left"] = np.ceil(viewpoints["column"] + left - slack).clip(0)
+    viewpoints["bottom"] = np.floor(viewpoints["row"] + down + 1 + slack).clip(0, terrain.grid.rows)
+    viewpoints["right"] = np.floor(viewpoints["column"] + right + 1 + slack).clip(
+        0, terrain.grid.columns
+    )
 
 
-def range_of(eyes: Array) -> Window:
+def range_of(viewpoints: Array) -> Window:
     """The window that holds every cell in range of one record or of many."""
     return Window(
-        int(eyes["top"].min()),
-        int(eyes["left"].min()),
-        int(eyes["bottom"].max()),
-        int(eyes["right"].max()),
+        int(viewpoints["top"].min()),
+        int(viewpoints["left"].min()),
+        int(viewpoints["bottom"].max()),
+        int(viewpoints["right"].max()),
     )

@@ -28,12 +28,17 @@ _STEPS = np.array(
 class Octants:
     """Those that hold part of their observer's window. Arrays have an entry for each."""
 
-    def __init__(self, patch: Patch, ground: Ground, eyes: Array, windows: list[Window]) -> None:
+    def __init__(
+        self, patch: Patch, ground: Ground, viewpoints: Array, windows: list[Window]
+    ) -> None:
         self._patch, self._ground = patch, ground
         self.is_screened = patch.bare is not None
-        observer, steps = np.arange(len(eyes)).repeat(8), np.tile(_STEPS, (len(eyes), 1, 1))
+        observer, steps = (
+            np.arange(len(viewpoints)).repeat(8),
+            np.tile(_STEPS, (len(viewpoints), 1, 1)),
+        )
         corners = np.array([[(w.top, w.left), (w.bottom - 1, w.right - 1)] for w in windows])
-        origins = np.column_stack([eyes["row"], eyes["column"]]).astype(np.int64)
+        origins = np.column_stack([viewpoints["row"], viewpoints["column"]]).astype(np.int64)
         away = (corners - origins[:, None])[observer]
         ends = np.einsum("kac,kec->ake", steps, away)
         (x0, y0), (x1, y1) = ends.min(axis=2).clip(0), ends.max(axis=2)
@@ -42,7 +47,7 @@ class Octants:
         self.x0, self.x1, self.y0, self.y1 = x0[used], x1[used], y0[used], y1[used]
         """The first and last ring of the window's cells, and their first and last y."""
         observer, self.steps = observer[used], steps[used]
-        self.eyes, self._origins = eyes[observer], origins[observer]
+        self.viewpoints, self._origins = viewpoints[observer], origins[observer]
         self.window_starts = offsets_of([window.cells for window in windows])
         """With the windows laid end to end, where each begins."""
         strides = np.array([(window.shape[1], 1) for window in windows])[observer]
@@ -50,7 +55,7 @@ class Octants:
         self._x_strides, self._y_strides = np.einsum("kac,kc->ak", self.steps, strides)
 
     def __len__(self) -> int:
-        return len(self.eyes)
+        return len(self.viewpoints)
 
     def places(self, octant: Array, x: Array, y: Array) -> Array:
         """The cells' indexes in the observers' windows, laid end to end."""
@@ -58,13 +63,13 @@ class Octants:
 
     def step_lengths(self) -> Array:
         """At least this many metres lie in a step of x, and of y."""
-        sizes = np.column_stack([self.eyes["least_height"], self.eyes["least_width"]])
+        sizes = np.column_stack([self.viewpoints["least_height"], self.viewpoints["least_width"]])
         return np.einsum("kac,kc->ak", np.abs(self.steps), sizes)
 
     def heights(self, octant: Array, x: Array, y: Array, of_ground: bool = False) -> Array:
         """Heights above the eye, after curvature, in float64: of what blocks, or of the ground."""
         cells, patch = self._cells(octant, x, y), self._patch.ground if of_ground else self._patch
-        return lowered(patch.at(*cells), self._ground, Gathered(self.eyes, octant), *cells)
+        return lowered(patch.at(*cells), self._ground, Gathered(self.viewpoints, octant), *cells)
 
     def screen_heights(self, octant: Array, x: Array, y: Array) -> Array:
         cells = self._cells(octant, x, y)
@@ -82,20 +87,24 @@ class Octants:
     def load_slopes(self, octant: int, x: Array, y: Array, out: Array) -> float:
         """Fills a float32 table of rings by cells. Its rounding is relative to each slope plus
         the slope that is returned."""
-        eye, (per_x, per_y), ground = self.eyes[octant], self.steps[octant], self._ground
+        viewpoint, (per_x, per_y), ground = (
+            self.viewpoints[octant],
+            self.steps[octant],
+            self._ground,
+        )
         rings_are_rows, (row_sign, column_sign) = bool(per_x[0]), per_x + per_y
         down, across = (x[:, None], y[None]) if rings_are_rows else (y[None], x[:, None])
         rows = self._origins[octant, 0] + row_sign * down
         columns = self._origins[octant, 1] + column_sign * across
         heights = self._patch.block(Window.around(rows, columns))[::row_sign, ::column_sign]
-        heights, base = heights if rings_are_rows else heights.T, eye["elevation"] + TOLERANCE
+        heights, base = heights if rings_are_rows else heights.T, viewpoint["elevation"] + TOLERANCE
         if ground.latitudes is not None:
-            out[:] = lowered(heights, ground, eye, rows, columns) - TOLERANCE
+            out[:] = lowered(heights, ground, viewpoint, rows, columns) - TOLERANCE
             extra = 0.0
         else:
             # On a plane the drop is a term for the ring plus one for the cell, at a fifth the cost.
             sizes = (ground.height, ground.width)[:: 1 if rings_are_rows else -1]
-            x_drop, y_drop = (eye["curvature"] * size**2 for size in sizes)
+            x_drop, y_drop = (viewpoint["curvature"] * size**2 for size in sizes)
             rounded = heights.dtype.type(base)
             np.subtract(heights, rounded, out=out)
             out -= (x_drop * x**2 + (base - rounded)).astype(np.float32)[:, None]

@@ -36,20 +36,24 @@ class Question:
     """Whether all values are whole and under `NO_BYTE`, so that a tally may come as bytes."""
 
 
-def cells_in_range(eyes: Array, window: Window) -> Array:
-    rows = np.minimum(eyes["bottom"], window.bottom) - np.maximum(eyes["top"], window.top)
-    columns = np.minimum(eyes["right"], window.right) - np.maximum(eyes["left"], window.left)
+def cells_in_range(viewpoints: Array, window: Window) -> Array:
+    rows = np.minimum(viewpoints["bottom"], window.bottom) - np.maximum(
+        viewpoints["top"], window.top
+    )
+    columns = np.minimum(viewpoints["right"], window.right) - np.maximum(
+        viewpoints["left"], window.left
+    )
     return rows.clip(0) * columns.clip(0)
 
 
-def farthest_ring(eyes: Array, window: Window) -> int:
+def farthest_ring(viewpoints: Array, window: Window) -> int:
     """No cell of the window that is in an eye's range lies more rows or columns from it."""
     return int(
         max(
-            (np.minimum(eyes["bottom"], window.bottom) - eyes["row"]).max(),
-            (np.minimum(eyes["right"], window.right) - eyes["column"]).max(),
-            (eyes["row"] - np.maximum(eyes["top"], window.top)).max(),
-            (eyes["column"] - np.maximum(eyes["left"], window.left)).max(),
+            (np.minimum(viewpoints["bottom"], window.bottom) - viewpoints["row"]).max(),
+            (np.minimum(viewpoints["right"], window.right) - viewpoints["column"]).max(),
+            (viewpoints["row"] - np.maximum(viewpoints["top"], window.top)).max(),
+            (viewpoints["column"] - np.maximum(viewpoints["left"], window.left)).max(),
         )
     )
 
@@ -61,7 +65,7 @@ class Views(Piece):
     SHARED = ("patch",)
 
     patch: Patch
-    eyes: Array
+    viewpoints: Array
     window: Window
     region: Window
     inside: Array | None = None
@@ -69,11 +73,11 @@ class Views(Piece):
 
     @property
     def size(self) -> float:
-        return float(cells_in_range(self.eyes, self.window).sum())
+        return float(cells_in_range(self.viewpoints, self.window).sum())
 
     def of(self: ViewsT, rows: slice) -> ViewsT:
-        eyes = self.eyes[rows]
-        return replace(self, eyes=eyes).over(self.window & range_of(eyes))
+        viewpoints = self.viewpoints[rows]
+        return replace(self, viewpoints=viewpoints).over(self.window & range_of(viewpoints))
 
     def over(self: ViewsT, part: Window) -> ViewsT:
         inside = None if self.inside is None else self.inside[part.within(self.window)]
@@ -82,7 +86,7 @@ class Views(Piece):
     def split(self: ViewsT) -> list[ViewsT]:
         if self.window.cells > 256**2:
             return list(map(self.over, self.window.quarters()))
-        return [part for part in map(self.of, halves(len(self.eyes))) if part.window.cells]
+        return [part for part in map(self.of, halves(len(self.viewpoints))) if part.window.cells]
 
 
 ViewsT = TypeVar("ViewsT", bound=Views)

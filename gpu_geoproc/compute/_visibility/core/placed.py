@@ -13,14 +13,14 @@ from ..._arrays import Array, morton_order, paired
 from ...grid import Window
 from ..terrain.area import StudyArea, area_on
 from ..terrain.dem import Terrain
-from .observers import Observers, make_eyes, range_of, settings_of
+from .observers import Observers, make_viewpoints, range_of, settings_of
 from .pieces import DIRECTION_BITS, cells_in_range
 from .plan import Planner
 
 _FARTHEST_NEEDED = 50_000  # Metres. Studies of wind farms and of masts seldom reach further.
 
 
-class UnplacedError(InputError):
+class OffTerrainError(InputError):
     """`chosen` is a mask of the points. A tool names their features in place of their indexes."""
 
     def __init__(self, problem: str, chosen: Array, advice: str) -> None:
@@ -40,10 +40,10 @@ class PlacedObservers:
     def __init__(self, terrain: Terrain, observers: Observers, area: StudyArea | None) -> None:
         self.terrain, self.area = terrain, area_on(terrain.grid, area)
         self._has_area = area is not None
-        self.eyes, inside = make_eyes(
+        self.viewpoints, inside = make_viewpoints(
             observers, terrain, with_north=self.IS_RADIO, is_radio=self.IS_RADIO
         )
-        self.usable = ~np.isnan(self.eyes["elevation"])
+        self.usable = ~np.isnan(self.viewpoints["elevation"])
         self.outside, self.on_void = ~inside, inside & ~self.usable
         self.stands_on_ground = np.isnan(settings_of(observers)["elevation"])
         if self.ALL_ARE_NEEDED:
@@ -59,12 +59,12 @@ class PlacedObservers:
                 f"No {self.NOUN} stands on the DEM: {self.outside.sum()} outside it, "
                 f"{self.on_void.sum()} on cells without data. {advice}"
             )
-        if (side := max(range_of(self.eyes[self.usable]).shape)) > 2**DIRECTION_BITS:
+        if (side := max(range_of(self.viewpoints[self.usable]).shape)) > 2**DIRECTION_BITS:
             raise InputError(
                 f"The range spans {side:,} cells, and the limit is {2**DIRECTION_BITS:,}. Give a "
                 "maximum distance, or resample the DEM."
             )
-        if not cells_in_range(self.eyes[self.usable], self.area.window).any():
+        if not cells_in_range(self.viewpoints[self.usable], self.area.window).any():
             raise InputError(
                 f"No {self.NOUN}'s range reaches the study area. Check its place, and the maximum "
                 "distance."
@@ -73,7 +73,7 @@ class PlacedObservers:
     def require_placed(self, observers: Observers, needed: Array, noun: str) -> None:
         """Refuse those that are needed, and stand on a void or in range beyond the DEM's edge."""
         if (on_void := needed & self.on_void).any():
-            raise UnplacedError(
+            raise OffTerrainError(
                 f"{on_void.sum():,} {noun}(s) stand on cells without data",
                 on_void,
                 "For a sea, set VOID_HEIGHT to 0, which is Terrain.with_void_height in Python. "
@@ -88,7 +88,7 @@ class PlacedObservers:
         reach = np.minimum(given["max_distance"], _FARTHEST_NEEDED)
         is_near = needed & self.outside & (np.hypot(down * heights, across * widths) <= reach)
         if is_near.any():
-            raise UnplacedError(
+            raise OffTerrainError(
                 f"{is_near.sum():,} {noun}(s) stand outside the DEM, and in range of it",
                 is_near,
                 "Give a DEM that reaches them, or filter them out, or set a shorter MAX_DISTANCE.",
@@ -100,36 +100,40 @@ class PlacedObservers:
 
     def reaches_past_edge(self) -> Array:
         """The observers with a limited range that takes in cells beyond the DEM."""
-        eyes, grid, ground = self.eyes, self.terrain.grid, self.terrain.ground
-        row, column = eyes["row"].astype(np.int64), eyes["column"].astype(np.int64)
+        viewpoints, grid, ground = self.viewpoints, self.terrain.grid, self.terrain.ground
+        row, column = viewpoints["row"].astype(np.int64), viewpoints["column"].astype(np.int64)
         width, height = ground.cell_sizes(row)
-        reaches = np.zeros(len(eyes), bool)
+        reaches = np.zeros(len(viewpoints), bool)
         for touches, edge, step in (
-            (eyes["top"] == 0, (0 * row, column), height),
-            (eyes["bottom"] == grid.rows, (0 * row + grid.rows - 1, column), height),
-            (eyes["left"] == 0, (row, 0 * column), width),
-            (eyes["right"] == grid.columns, (row, 0 * column + grid.columns - 1), width),
+            (viewpoints["top"] == 0, (0 * row, column), height),
+            (viewpoints["bottom"] == grid.rows, (0 * row + grid.rows - 1, column), height),
+            (viewpoints["left"] == 0, (row, 0 * column), width),
+            (viewpoints["right"] == grid.columns, (row, 0 * column + grid.columns - 1), width),
         ):
-            beyond = np.sqrt(ground.squared_distances(eyes, *edge)) + step
-            reaches |= touches & (beyond <= eyes["max_distance"])
-        return reaches & self.usable & np.isfinite(eyes["max_distance"])
+            beyond = np.sqrt(ground.squared_distances(viewpoints, *edge)) + step
+            reaches |= touches & (beyond <= viewpoints["max_distance"])
+        return reaches & self.usable & np.isfinite(viewpoints["max_distance"])
 
     def straight_range(self) -> float | None:
         """If some sight lines stray over a cell from the geodesic, the range from which they
         may."""
-        eyes, ground, window = self.chosen(None), self.terrain.ground, self.window()
-        limit = ground.straight_range(eyes["row"].astype(np.int64))
+        viewpoints, ground, window = self.chosen(None), self.terrain.ground, self.window()
+        limit = ground.straight_range(viewpoints["row"].astype(np.int64))
         corners = (
             np.array([[window.top], [window.bottom - 1]]),
             np.array([window.left, window.right - 1]),
         )
-        farthest = np.sqrt(ground.squared_distances(eyes[:, None, None], *corners)).max(axis=(1, 2))
-        return limit if (np.minimum(farthest, eyes["max_distance"]) > limit).any() else None
+        farthest = np.sqrt(ground.squared_distances(viewpoints[:, None, None], *corners)).max(
+            axis=(1, 2)
+        )
+        return limit if (np.minimum(farthest, viewpoints["max_distance"]) > limit).any() else None
 
     def chosen(self, only: int | None = None) -> Array:
         """The usable eyes with neighbours together, or one."""
-        eyes = self.eyes[self.usable] if only is None else self.eyes[only : only + 1]
-        return eyes[morton_order(paired(eyes["column"], eyes["row"]))]
+        viewpoints = (
+            self.viewpoints[self.usable] if only is None else self.viewpoints[only : only + 1]
+        )
+        return viewpoints[morton_order(paired(viewpoints["column"], viewpoints["row"]))]
 
     def planner(
         self, job: Job, *, result_bytes: float, scratch_bytes: float = 0, tile: int | None = None

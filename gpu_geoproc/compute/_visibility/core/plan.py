@@ -33,19 +33,19 @@ _Found = TypeVar("_Found")
 
 
 def choose_backend(
-    job: Job, eyes: Array, window: Window, *, passes: int = 1, measures_heights: bool = False
+    job: Job, viewpoints: Array, window: Window, *, passes: int = 1, measures_heights: bool = False
 ) -> None:
     """For `passes` viewsheds of each eye over the window. Passes can be solved side by side."""
-    each = cells_in_range(eyes, window)
+    each = cells_in_range(viewpoints, window)
     cells, slowness = float(each.sum()) * passes, 10 if measures_heights else 1
     seconds = cells * _SECONDS_PER_CELL * slowness
-    seconds += min(max(range_of(eyes[:1]).shape), _SHORT_RINGS) * _SECONDS_PER_RING * passes
+    seconds += min(max(range_of(viewpoints[:1]).shape), _SHORT_RINGS) * _SECONDS_PER_RING * passes
     compiled = cells * _COMPILED_SECONDS_PER_CELL * (3 if measures_heights else 1)
     cost = KernelCost(compiled, cells * _GPU_INSTRUCTIONS_PER_CELL * slowness, float64_share=0.04)
     # An observer's quadrants are solved side by side. But threads share the budget, and where a
     # quadrant is then cut into tiles, each tile reads the terrain back to the observer again.
     whole_quadrants = job.memory // (4 * int(each.max()) + 1) - 2
-    threads = max(min(4 * len(eyes), whole_quadrants), len(eyes), 4) * passes
+    threads = max(min(4 * len(viewpoints), whole_quadrants), len(viewpoints), 4) * passes
     job.choose_backend(seconds, most_threads=threads, calls="short", may_travel=True, cost=cost)
 
 
@@ -70,22 +70,24 @@ class Planner:
         self._cell_bytes = terrain.cell_bytes + scratch_bytes
         self._wanted: Array | None = None
 
-    def views(self, eyes: Array, wanted: Array | None = None) -> Iterator[Views]:
+    def views(self, viewpoints: Array, wanted: Array | None = None) -> Iterator[Views]:
         """With `wanted`, a tile that is in the range of none of those eyes is left out."""
         self._wanted = wanted
-        region = self._area.window & range_of(eyes if wanted is None else wanted)
+        region = self._area.window & range_of(viewpoints if wanted is None else wanted)
         # A patch that serves the whole job is never held beside another.
         devices = self._job.workers if self._job.profile.has_thread_per_item else 1
-        yield from self._views(region, eyes, 2 * devices)
+        yield from self._views(region, viewpoints, 2 * devices)
 
-    def _eyes_for(self, region: Window, eyes: Array) -> Array:
+    def _eyes_for(self, region: Window, viewpoints: Array) -> Array:
         if self._wanted is not None and not cells_in_range(self._wanted, region).any():
-            return eyes[:0]
-        return eyes[cells_in_range(eyes, region) > 0]
+            return viewpoints[:0]
+        return viewpoints[cells_in_range(viewpoints, region) > 0]
 
-    def _views(self, region: Window, eyes: Array, patches: int | None = None) -> Iterator[Views]:
-        job, eyes = self._job, self._eyes_for(region, eyes)
-        if not len(eyes):
+    def _views(
+        self, region: Window, viewpoints: Array, patches: int | None = None
+    ) -> Iterator[Views]:
+        job, viewpoints = self._job, self._eyes_for(region, viewpoints)
+        if not len(viewpoints):
             return
         # On a GPU there are two patches at a time, and the results. On the CPU every thread may
         # have a patch and a result of its own.
@@ -96,24 +98,24 @@ class Planner:
         )
         tile_cells = max(results / self._result_bytes, 32**2)
         # The terrain between observers that stand far apart is not needed.
-        is_filled = (region & range_of(eyes)).cells <= (
-            4 * cells_in_range(eyes, region).sum() + _CELLS_WORTH_SKIPPING
+        is_filled = (region & range_of(viewpoints)).cells <= (
+            4 * cells_in_range(viewpoints, region).sum() + _CELLS_WORTH_SKIPPING
         )
         shared_cells = (job.memory / patches if patches else patch) / self._cell_bytes
-        if self._tile and is_filled and (bands := _corridor(region, eyes, shared_cells)):
+        if self._tile and is_filled and (bands := _corridor(region, viewpoints, shared_cells)):
             # Small results need little pinned memory, and one is written while the next is
             # computed. A tile is two squares side by side, and four tiles may be in flight.
             side = tile_side(tile_cells / 8, 1, most_cells=self._tile**2, least=16)
             held = self._terrain.patch(bands, self._spares)
             for tile in region.tiles(side, 2 * side):
-                if len(near := self._eyes_for(tile, eyes)):
+                if len(near := self._eyes_for(tile, viewpoints)):
                     yield from self._within_area(Views(held, near, tile & range_of(near), tile))
             return
         is_small = is_filled and region.cells <= tile_cells
-        groups = _groups(region, eyes, patch / self._cell_bytes) if is_small else None
+        groups = _groups(region, viewpoints, patch / self._cell_bytes) if is_small else None
         if groups is None:
             for quarter in region.quarters():
-                yield from self._views(quarter, eyes)
+                yield from self._views(quarter, viewpoints)
             return
         for members, bands in groups:
             job.check_cancelled()
@@ -123,24 +125,24 @@ class Planner:
     def _within_area(self, views: Views) -> Iterator[Views]:
         inside = views.patch.with_data(views.window, self._area.inside(views.window))
         if inside is None or inside.any():
-            yield Views(views.patch, views.eyes, views.window, views.region, inside)
+            yield Views(views.patch, views.viewpoints, views.window, views.region, inside)
 
 
-def _corridor(region: Window, eyes: Array, most_cells: float) -> list[Window] | None:
+def _corridor(region: Window, viewpoints: Array, most_cells: float) -> list[Window] | None:
     # The horizon looks one cell beyond the region.
-    targets = region.grown(1, 1) & range_of(eyes)
-    is_least = len(eyes) == 1 and region.cells <= 32**2
-    stands = Window.around(eyes["row"], eyes["column"])
+    targets = region.grown(1, 1) & range_of(viewpoints)
+    is_least = len(viewpoints) == 1 and region.cells <= 32**2
+    stands = Window.around(viewpoints["row"], viewpoints["column"])
     return corridor(stands, targets, np.inf if is_least else most_cells)
 
 
-def _groups(region: Window, eyes: Array, most_cells: float) -> list[Group] | None:
+def _groups(region: Window, viewpoints: Array, most_cells: float) -> list[Group] | None:
     """Observers that can share a patch, or None if the region is too large even for one."""
-    if bands := _corridor(region, eyes, most_cells):
-        return [(eyes, bands)]
+    if bands := _corridor(region, viewpoints, most_cells):
+        return [(viewpoints, bands)]
     groups: list[Group] = []
-    for half in halves(len(eyes)):
-        if (found := _groups(region, eyes[half], most_cells)) is None:
+    for half in halves(len(viewpoints)):
+        if (found := _groups(region, viewpoints[half], most_cells)) is None:
             return None
         groups += found
     return groups or None
@@ -154,7 +156,7 @@ def tile_for_kernels(job: Job) -> int | None:
 
 def shared_out(views: Views, job: Job, most_cells: float = np.inf) -> Iterator[Views]:
     """Small observers in batches; a large one by halves or quadrants, which share no sight line."""
-    cells = cells_in_range(views.eyes, views.window) + 10_000
+    cells = cells_in_range(views.viewpoints, views.window) + 10_000
     limit = min(job.share_of(cells.sum()), most_cells)
     if job.profile.scratch_grows_with_work:
         # A worker's result is sent back, so its piece is larger to make that worth while.
@@ -162,10 +164,14 @@ def shared_out(views: Views, job: Job, most_cells: float = np.inf) -> Iterator[V
     limit = max(limit, 250_000)
     for rows in weighted_slices(cells, limit):
         part = views.of(rows)
-        if len(part.eyes) > 1 or cells[rows.start] <= limit:
+        if len(part.viewpoints) > 1 or cells[rows.start] <= limit:
             yield part
             continue
-        window, row, column = part.window, int(part.eyes["row"][0]), int(part.eyes["column"][0])
+        window, row, column = (
+            part.window,
+            int(part.viewpoints["row"][0]),
+            int(part.viewpoints["column"][0]),
+        )
         # Two workers get halves, since NumPy gains more from long calls than from balance.
         columns = (window.left, *[column] * (job.workers > 2), window.right)
         for top, bottom in pairwise((window.top, row, window.bottom)):

@@ -45,25 +45,26 @@ struct Crests {
     int* rings;
     i64 rays, band;  // Rays in an octant, and rings in a band.
 
-    DEVICE int* of_ray(i64 eye, int octant, int ray) const {
-        return rings + ((eye * 8 + octant) * rays + ray) * BANDS;
+    DEVICE int* of_ray(i64 viewpoint, int octant, int ray) const {
+        return rings + ((viewpoint * 8 + octant) * rays + ray) * BANDS;
     }
 };
 
 // A warp for each ray, and a lane for each band. `held` is the patch's window. Octants are numbered
 // as in SightLine.
-KERNEL find_crests(i64 first, i64 last, Patch patch, Window held, const Eye* __restrict__ eyes,
-                   i64 first_eye, Crests crests) {
+KERNEL find_crests(i64 first, i64 last, Patch patch, Window held,
+                   const Viewpoint* __restrict__ viewpoints, i64 first_viewpoint, Crests crests) {
     const i64 i = first + thread_index() / WARP;
     if (i >= last) return;
     const int ray = i % crests.rays, octant = i / crests.rays % 8, number = i / crests.rays / 8;
-    const Eye& eye = eyes[first_eye + number];
-    const float t = (ray + 0.5f) / crests.rays, elevation = (float)eye.elevation;
+    const Viewpoint& viewpoint = viewpoints[first_viewpoint + number];
+    const float t = (ray + 0.5f) / crests.rays, elevation = (float)viewpoint.elevation;
     const float down = (octant & 1 ? -1 : 1) * (octant & 4 ? 1 : t);
     const float across = (octant & 2 ? -1 : 1) * (octant & 4 ? t : 1);
-    const float south = down * (float)eye.least_height, east = across * (float)eye.least_width;
-    const float bulge = (float)eye.curvature * (south * south + east * east);
-    const int eye_row = (int)eye.row, eye_column = (int)eye.column, rings = crests.band;
+    const float south = down * (float)viewpoint.least_height,
+                east = across * (float)viewpoint.least_width;
+    const float bulge = (float)viewpoint.curvature * (south * south + east * east);
+    const int eye_row = (int)viewpoint.row, eye_column = (int)viewpoint.column, rings = crests.band;
     const int top = held.top, bottom = held.bottom, left = held.left, right = held.right;
     float steepest = ANY_HEIGHT;
     int crest = 0;

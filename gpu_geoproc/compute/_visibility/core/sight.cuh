@@ -11,11 +11,11 @@ struct Bitmaps {
     unsigned* words;
     const i64 *origins, *strides;
 
-    DEVICE unsigned* word(i64 eye, int row, int column) const {
-        return words + origins[eye] + row * strides[eye] + (column >> 5);
+    DEVICE unsigned* word(i64 viewpoint, int row, int column) const {
+        return words + origins[viewpoint] + row * strides[viewpoint] + (column >> 5);
     }
-    DEVICE bool has(i64 eye, int row, int column) const {
-        return *word(eye, row, column) >> (column & 31) & 1;
+    DEVICE bool has(i64 viewpoint, int row, int column) const {
+        return *word(viewpoint, row, column) >> (column & 31) & 1;
     }
 };
 
@@ -38,29 +38,34 @@ KERNEL clear(i64 first, i64 last, Tally tally) {
     if (tally.squared) tally.squared[i] = INF;
 }
 
-DEVICE bool is_too_far(const Eye& eye, double squared) {
-    return squared > eye.max_distance * eye.max_distance * (1 + LIMIT_SLACK);
+DEVICE bool is_too_far(const Viewpoint& viewpoint, double squared) {
+    return squared > viewpoint.max_distance * viewpoint.max_distance * (1 + LIMIT_SLACK);
 }
 
-DEVICE bool is_too_near(const Eye& eye, double squared) {
-    return squared < eye.min_distance * eye.min_distance * (1 - LIMIT_SLACK);
+DEVICE bool is_too_near(const Viewpoint& viewpoint, double squared) {
+    return squared < viewpoint.min_distance * viewpoint.min_distance * (1 - LIMIT_SLACK);
 }
 
-DEVICE bool is_in_sector(const Ground& ground, const Eye& eye, int row, int column) {
-    if (eye.azimuth_span >= 360 || (row == (int)eye.row && column == (int)eye.column)) return true;
-    const double turn = ground.azimuth(eye, row, column) - eye.azimuth_start + ANGLE_SLACK;
-    return turn - 360 * floor(turn / 360) <= eye.azimuth_span + 2 * ANGLE_SLACK;
+DEVICE bool is_in_sector(const Ground& ground, const Viewpoint& viewpoint, int row, int column) {
+    if (viewpoint.azimuth_span >= 360 ||
+        (row == (int)viewpoint.row && column == (int)viewpoint.column))
+        return true;
+    const double turn =
+        ground.azimuth(viewpoint, row, column) - viewpoint.azimuth_start + ANGLE_SLACK;
+    return turn - 360 * floor(turn / 360) <= viewpoint.azimuth_span + 2 * ANGLE_SLACK;
 }
 
-DEVICE bool has_angle_limits(const Eye& eye) { return eye.angle_min > -90 || eye.angle_max < 90; }
+DEVICE bool has_angle_limits(const Viewpoint& viewpoint) {
+    return viewpoint.angle_min > -90 || viewpoint.angle_max < 90;
+}
 
 // In degrees, of a point this far above the eye.
 DEVICE double vertical_angle(double rise, double squared) {
     return atan2(rise, sqrt(squared)) * (180 / PI);
 }
 
-DEVICE bool is_within_angles(const Eye& eye, double angle) {
-    return angle >= eye.angle_min - ANGLE_SLACK && angle <= eye.angle_max + ANGLE_SLACK;
+DEVICE bool is_within_angles(const Viewpoint& viewpoint, double angle) {
+    return angle >= viewpoint.angle_min - ANGLE_SLACK && angle <= viewpoint.angle_max + ANGLE_SLACK;
 }
 
 // How far above the eye a line must end to clear one crossing. That lies part / whole of the way
@@ -70,8 +75,8 @@ DEVICE double rise_to_clear(double a, double b, int part, int whole, int along, 
 }
 
 // Moves to the cell in the next ring that is nearest to this one's sight line.
-DEVICE void step_outward(const Eye& eye, int& row, int& column) {
-    const int down = row - (int)eye.row, across = column - (int)eye.column;
+DEVICE void step_outward(const Viewpoint& viewpoint, int& row, int& column) {
+    const int down = row - (int)viewpoint.row, across = column - (int)viewpoint.column;
     const int ring = max(abs(down), abs(across));
     row += 2 * abs(down) >= ring ? (down > 0) - (down < 0) : 0;
     column += 2 * abs(across) >= ring ? (across > 0) - (across < 0) : 0;

@@ -13,20 +13,20 @@ struct SightLine {
     const Patch& patch;
     const MaxPyramid& pyramid;
     const Ground& ground;
-    const Eye& eye;
+    const Viewpoint& viewpoint;
     int eye_row, eye_column, row_per_x, column_per_x, row_per_y, column_per_y, n, m;
     double rise, fixed, give_up;      // The moving end and the other, above the eye's elevation.
     float per_n, base, climb, bulge;  // Terrain under base + t (climb + t bulge) cannot block.
 
     DEVICE SightLine(const Patch& patch, const MaxPyramid& pyramid, const Ground& ground,
-                     const Eye& eye, int row, int column, double rise, double give_up,
+                     const Viewpoint& viewpoint, int row, int column, double rise, double give_up,
                      double fixed = 0)
         : patch(patch),
           pyramid(pyramid),
           ground(ground),
-          eye(eye),
-          eye_row((int)eye.row),
-          eye_column((int)eye.column),
+          viewpoint(viewpoint),
+          eye_row((int)viewpoint.row),
+          eye_column((int)viewpoint.column),
           fixed(fixed),
           give_up(give_up) {
         const int down = row - eye_row, across = column - eye_column;
@@ -37,14 +37,15 @@ struct SightLine {
         column_per_y = rings_are_rows ? column_sign : 0, column_per_x = column_sign - column_per_y;
         per_n = 1.f / n;
         // Lowering is convex, so a crossing is lowered by at least its own point's drop.
-        const float south = down * (float)eye.least_height, east = across * (float)eye.least_width;
-        bulge = (float)eye.curvature * (south * south + east * east);
+        const float south = down * (float)viewpoint.least_height,
+                    east = across * (float)viewpoint.least_width;
+        bulge = (float)viewpoint.curvature * (south * south + east * east);
         aim(rise);
     }
 
     DEVICE void aim(double new_rise) {
         rise = new_rise, climb = (float)(RAISES_EYE ? fixed - rise : rise);
-        const float start = (float)(RAISES_EYE ? eye.elevation + rise : eye.elevation);
+        const float start = (float)(RAISES_EYE ? viewpoint.elevation + rise : viewpoint.elevation);
         base = start - 2e-6f * (fabsf(start) + fabsf(climb) + bulge);
     }
 
@@ -72,8 +73,8 @@ struct SightLine {
         if (terrain + 2e-6f * (fabsf(near) + fabsf(far)) < safe_height(__fdividef(along, total)))
             return true;
 
-        const double a = lowered(patch, ground, eye, row(x, y), column(x, y));
-        const double b = lowered(patch, ground, eye, row(x2, y2), column(x2, y2));
+        const double a = lowered(patch, ground, viewpoint, row(x, y), column(x, y));
+        const double b = lowered(patch, ground, viewpoint, row(x2, y2), column(x2, y2));
         const double needed = RAISES_EYE ? fixed + rise_to_clear(a - fixed, b - fixed, part, whole,
                                                                  total - along, total)
                                          : rise_to_clear(a, b, part, whole, along, total);

@@ -41,18 +41,18 @@ _ROUNDING = 3e-6  # Of the steepest slope; several times what the float32 steps 
 
 
 def sweep(
-    patch: Patch, ground: Ground, eyes: Array, windows: list[Window], measure: bool
+    patch: Patch, ground: Ground, viewpoints: Array, windows: list[Window], measure: bool
 ) -> list[Array]:
     """Over each observer's window: whether a target is visible, or with `measure` the least height
     above ground at which it is. Cells beyond the maximum distance may hold anything."""
-    octants = Octants(patch, ground, eyes, windows)
+    octants = Octants(patch, ground, viewpoints, windows)
     cells = np.zeros(octants.window_starts[-1], np.float64 if measure else bool)
     if len(octants):
         _Sweep(octants, cells).run()
     results = []
-    for eye, window, start in zip(eyes, windows, octants.window_starts, strict=False):
+    for viewpoint, window, start in zip(viewpoints, windows, octants.window_starts, strict=False):
         results.append(cells[start : start + window.cells].reshape(window.shape))
-        own = window & Window.around(eye["row"], eye["column"])
+        own = window & Window.around(viewpoint["row"], viewpoint["column"])
         results[-1][own.within(window)] = not measure
     return results
 
@@ -62,7 +62,7 @@ class _Sweep:
 
     def __init__(self, octants: Octants, cells: Array) -> None:
         self._octants, self._cells, self._measure = octants, cells, cells.dtype != bool
-        self._lifts = octants.eyes["target_height"] * (not self._measure)
+        self._lifts = octants.viewpoints["target_height"] * (not self._measure)
         width = _ONE // octants.x1
         first = octants.y0 * _ONE // (octants.x1 * width)
         last = -(-np.minimum(-(-octants.y1 * _ONE // octants.x0), _ONE) // width)
@@ -82,7 +82,9 @@ class _Sweep:
         """Where each bin leaves the window, or the observer's range."""
         octants, octant, t = self._octants, self._octant, self._left / _ONE
         x_step, y_step = octants.step_lengths()[:, octant]
-        in_range = octants.eyes["max_distance"][octant] / (np.hypot(x_step, t * y_step) + 1e-30)
+        in_range = octants.viewpoints["max_distance"][octant] / (
+            np.hypot(x_step, t * y_step) + 1e-30
+        )
         last = np.minimum(octants.y1[octant] / (t + 1e-30), in_range) + 1
         return np.minimum(np.where(t > 0, last, in_range + 1), octants.x1[octant]).astype(np.int64)
 

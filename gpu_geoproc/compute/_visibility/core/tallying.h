@@ -6,19 +6,19 @@
 struct Tallier {
     const Patch& patch;
     const Ground& ground;
-    const Eye& eye;
+    const Viewpoint& viewpoint;
     const Findings& findings;
     const double2* meridians;  // See SweepScratch.
     const Tally& tally;
     const i64 number;  // The eye's, in the launch.
-    const int eye_column = (int)eye.column;
+    const int eye_column = (int)viewpoint.column;
 
     // Gives the number of visible cells.
     i64 add_row(int row, int left, int right) const {
         // Along a row the distance grows away from the eye, up to half way round the world.
         const int widest = max(eye_column - left, right - 1 - eye_column);
         const bool wraps = ground.meridian && widest * fabs(ground.width) > 180;
-        if (!wraps && eye.max_distance < INF) {
+        if (!wraps && viewpoint.max_distance < INF) {
             const int reach = columns_within(row, widest);
             left = max(left, eye_column - reach), right = min(right, eye_column + reach + 1);
         }
@@ -28,10 +28,11 @@ struct Tallier {
             unsigned char covered[RUN_CELLS];
             mark_targets(row, start, count, covered);
             const int nearest = min(max(eye_column, start), start + count - 1);
-            if (wraps || (eye.min_distance > 0 && is_too_near(eye, squared(row, nearest))))
+            if (wraps ||
+                (viewpoint.min_distance > 0 && is_too_near(viewpoint, squared(row, nearest))))
                 for (int i = 0; i < count; ++i) covered[i] &= is_in_range(row, start + i);
-            if (eye.azimuth_span < 360) mark_sector(row, start, count, covered);
-            visible += tally.output == COUNT && !has_angle_limits(eye)
+            if (viewpoint.azimuth_span < 360) mark_sector(row, start, count, covered);
+            visible += tally.output == COUNT && !has_angle_limits(viewpoint)
                            ? add_counts(row, start, count, covered)
                            : add_values(row, start, count, covered);
         }
@@ -39,12 +40,12 @@ struct Tallier {
     }
 
     DEVICE double squared(int row, int column) const {
-        return ground.squared_distance(eye, row, column);
+        return ground.squared_distance(viewpoint, row, column);
     }
 
     DEVICE bool is_in_range(int row, int column) const {
         const double distance = squared(row, column);
-        return !is_too_far(eye, distance) && !is_too_near(eye, distance);
+        return !is_too_far(viewpoint, distance) && !is_too_near(viewpoint, distance);
     }
 
     // How many columns to each side of the eye's are not too far, or -1.
@@ -52,7 +53,7 @@ struct Tallier {
         int least = -1;
         while (least < most) {
             const int middle = (least + most + 1) / 2;
-            if (is_too_far(eye, squared(row, eye_column + middle)))
+            if (is_too_far(viewpoint, squared(row, eye_column + middle)))
                 most = middle - 1;
             else
                 least = middle;
@@ -63,7 +64,7 @@ struct Tallier {
     DEVICE void mark_targets(int row, int start, int count, unsigned char* __restrict__ out) const {
         if (patch.masks)
             for (int i = 0; i < count; ++i)
-                out[i] = patch.has_target(row, start + i, eye.target_height);
+                out[i] = patch.has_target(row, start + i, viewpoint.target_height);
         else
             for (int i = 0; i < count; ++i) out[i] = 1;
         if (!tally.inside) return;
@@ -75,27 +76,28 @@ struct Tallier {
     // azimuth must.
     DEVICE void mark_sector(int row, int start, int count, unsigned char* covered) const {
         double2 first, last;
-        sincospi(eye.azimuth_start / 180, &first.x, &first.y);
-        sincospi((eye.azimuth_start + eye.azimuth_span) / 180, &last.x, &last.y);
-        const bool is_wide = eye.azimuth_span > 180;
-        const double down = row - eye.row;
+        sincospi(viewpoint.azimuth_start / 180, &first.x, &first.y);
+        sincospi((viewpoint.azimuth_start + viewpoint.azimuth_span) / 180, &last.x, &last.y);
+        const bool is_wide = viewpoint.azimuth_span > 180;
+        const double down = row - viewpoint.row;
         const i64 origin = min((i64)eye_column, findings.window.left);
         for (int i = 0, column = start; i < count; ++i, ++column) {
             const double across = column - eye_column;
-            double east = across * eye.east_per_column + down * eye.east_per_row;
-            double north = across * eye.north_per_column + down * eye.north_per_row;
+            double east = across * viewpoint.east_per_column + down * viewpoint.east_per_row;
+            double north = across * viewpoint.north_per_column + down * viewpoint.north_per_row;
             if (ground.meridian) {
                 const double2 half = meridians[column - origin], place = ground.meridian[row];
                 east = place.x * 2 * half.x * half.y;
-                north = eye.cos_latitude * (place.y - eye.z) -
-                        eye.sin_latitude * (place.x * (1 - 2 * half.x * half.x) - eye.axis);
+                north =
+                    viewpoint.cos_latitude * (place.y - viewpoint.z) -
+                    viewpoint.sin_latitude * (place.x * (1 - 2 * half.x * half.x) - viewpoint.axis);
             }
             const double past = east * first.y - north * first.x;
             const double short_of = north * last.x - east * last.y;
             const bool is_close =
                 min(fabs(past), fabs(short_of)) <= 1e-7 * (fabs(east) + fabs(north)) + 1e-7;
             const double inside = is_wide ? max(past, short_of) : min(past, short_of);
-            covered[i] &= is_close ? is_in_sector(ground, eye, row, column) : inside > 0;
+            covered[i] &= is_close ? is_in_sector(ground, viewpoint, row, column) : inside > 0;
         }
     }
 
@@ -142,12 +144,12 @@ struct Tallier {
         const bool* seen = findings.seen + found;
         for (int i = 0, column = start; i < count; ++i, ++column) {
             if (!(seen[i] & covered[i])) continue;
-            if (output == ANGLE || has_angle_limits(eye)) {
+            if (output == ANGLE || has_angle_limits(viewpoint)) {
                 const double head =
-                    lowered_ground(patch, ground, eye, row, column) + eye.target_height;
+                    lowered_ground(patch, ground, viewpoint, row, column) + viewpoint.target_height;
                 const double angle = vertical_angle(head, squared(row, column));
-                const bool is_own = row == (int)eye.row && column == eye_column;
-                if (!is_own && !is_within_angles(eye, angle)) continue;
+                const bool is_own = row == (int)viewpoint.row && column == eye_column;
+                if (!is_own && !is_within_angles(viewpoint, angle)) continue;
                 if (output == ANGLE) values[i] = fmaxf(values[i], (float)angle);
             }
             ++visible;
@@ -156,17 +158,17 @@ struct Tallier {
             if (output == HORIZON && hides_next(row, column)) values[i] = 1;
             if (output == NEAREST) {
                 const double distance = squared(row, column), nearest = tally.squared[cell + i];
-                if (distance < nearest || (distance == nearest && eye.number < values[i]))
-                    values[i] = (float)eye.number, tally.squared[cell + i] = distance;
+                if (distance < nearest || (distance == nearest && viewpoint.number < values[i]))
+                    values[i] = (float)viewpoint.number, tally.squared[cell + i] = distance;
             }
         }
         return visible;
     }
 
     DEVICE bool hides_next(int row, int column) const {
-        step_outward(eye, row, column);
+        step_outward(viewpoint, row, column);
         return findings.window.holds(row, column) && !findings.seen[findings.index(row, column)] &&
                !patch.is_void(row, column) && is_in_range(row, column) &&
-               is_in_sector(ground, eye, row, column);
+               is_in_sector(ground, viewpoint, row, column);
     }
 };

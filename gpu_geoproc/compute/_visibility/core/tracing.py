@@ -51,12 +51,12 @@ def traced(lines: Lines, terrain: Terrain, job: Job) -> Array:
     return solve_lines(work, 6, lines, terrain, job)
 
 
-def crosses_voids(terrain: Terrain, eyes: Array, ends: Array, job: Job) -> Array:
+def crosses_voids(terrain: Terrain, viewpoints: Array, ends: Array, job: Job) -> Array:
     """Return whether the line from each eye to its row and column in `ends` crosses a void. The
     terrain under the lines must have been read before."""
     if terrain.void_level.metres is None:
-        return np.zeros(len(eyes), bool)
-    both = np.stack([paired(eyes["row"], eyes["column"]), ends], axis=1)
-    lines = Lines(eyes, np.arange(len(eyes)), both, np.zeros((len(eyes), 2)))
+        return np.zeros(len(viewpoints), bool)
+    both = np.stack([paired(viewpoints["row"], viewpoints["column"]), ends], axis=1)
+    lines = Lines(viewpoints, np.arange(len(viewpoints)), both, np.zeros((len(viewpoints), 2)))
     bare = replace(terrain, screens=())
     return np.isfinite(traced(lines, bare, job)[:, 4])

@@ -7,19 +7,19 @@ DEVICE Window overlap(const Window& a, const Window& b, i64 margin) {
             min(a.bottom + margin, b.bottom), min(a.right + margin, b.right)};
 }
 
-DEVICE void start_observer(const Ground& ground, const Eye& eye, const Findings& findings,
-                           double2* meridians) {
+DEVICE void start_observer(const Ground& ground, const Viewpoint& viewpoint,
+                           const Findings& findings, double2* meridians) {
     const Window& window = findings.window;
     __builtin_memset(findings.seen, 0, findings.index(window.bottom, window.left));
-    if (window.holds(eye.row, eye.column)) {
-        findings.seen[findings.index(eye.row, eye.column)] = true;
-        if (findings.needed) findings.needed[findings.index(eye.row, eye.column)] = 0;
+    if (window.holds(viewpoint.row, viewpoint.column)) {
+        findings.seen[findings.index(viewpoint.row, viewpoint.column)] = true;
+        if (findings.needed) findings.needed[findings.index(viewpoint.row, viewpoint.column)] = 0;
     }
     if (!ground.meridian) return;
-    const i64 left = min((i64)eye.column, window.left);
-    for (i64 column = left; column <= max((i64)eye.column, window.right - 1); ++column) {
+    const i64 left = min((i64)viewpoint.column, window.left);
+    for (i64 column = left; column <= max((i64)viewpoint.column, window.right - 1); ++column) {
         double2& half = meridians[column - left];
-        sincospi((column - eye.column) * ground.width / 360, &half.x, &half.y);
+        sincospi((column - viewpoint.column) * ground.width / 360, &half.x, &half.y);
     }
 }
 
@@ -36,22 +36,24 @@ DEVICE void sweep_part(Sweep sweep, int number, int wedges) {
 }
 
 // No wedge may be wider than WEDGE_CELLS, and `seen` and `needed` hold any observer's cells.
-KERNEL sweep_observers(i64 first, i64, Patch patch, Ground ground, const Eye* eyes, Window window,
-                       i64 wedges, i64 strips, SweepScratch scratch, bool* seen, float* needed,
-                       Tally tally) {
+KERNEL sweep_observers(i64 first, i64, Patch patch, Ground ground, const Viewpoint* viewpoints,
+                       Window window, i64 wedges, i64 strips, SweepScratch scratch, bool* seen,
+                       float* needed, Tally tally) {
     const i64 steps = 1 + 8 * wedges + strips, number = first / steps, step = first % steps - 1;
-    const Eye& eye = eyes[number];
-    const Window own = overlap(window, eye.range, 0);
+    const Viewpoint& viewpoint = viewpoints[number];
+    const Window own = overlap(window, viewpoint.range, 0);
     if (own.top >= own.bottom || own.left >= own.right) return;
     // The horizon output looks one cell beyond the window.
-    const Findings findings = {seen, needed, overlap(window, eye.range, tally.output == HORIZON)};
+    const Findings findings = {seen, needed,
+                               overlap(window, viewpoint.range, tally.output == HORIZON)};
     if (step < 0) {
-        start_observer(ground, eye, findings, scratch.meridians);
+        start_observer(ground, viewpoint, findings, scratch.meridians);
     } else if (step < 8 * wedges) {
-        const Octant octant(eye, findings.window, step / wedges);
-        sweep_part({patch, ground, eye, octant, findings, scratch}, step % wedges, wedges);
+        const Octant octant(viewpoint, findings.window, step / wedges);
+        sweep_part({patch, ground, viewpoint, octant, findings, scratch}, step % wedges, wedges);
     } else {
-        const Tallier tallier = {patch, ground, eye, findings, scratch.meridians, tally, number};
+        const Tallier tallier = {patch, ground, viewpoint, findings, scratch.meridians,
+                                 tally, number};
         const i64 strip = step - 8 * wedges, rows = own.bottom - own.top;
         const i64 stop = own.top + rows * (strip + 1) / strips;
         for (i64 row = own.top + rows * strip / strips; row < stop; ++row) {

@@ -9,29 +9,32 @@ struct View {
 // The march stops once more than `give_up` metres above ground would be needed. Without
 // `limits_angles`, only terrain hides the cell.
 DEVICE View view_of(const Patch& patch, const MaxPyramid& pyramid, const Crests& crests,
-                    const Ground& ground, const Eye& eye, i64 eye_in_batch, int row, int column,
-                    int output, double give_up, double farthest, bool limits_angles) {
+                    const Ground& ground, const Viewpoint& viewpoint, i64 eye_in_batch, int row,
+                    int column, int output, double give_up, double farthest, bool limits_angles) {
     View view = {};
-    if (!eye.range.holds(row, column)) return view;
-    view.squared = ground.squared_distance(eye, row, column);
-    if (view.squared > farthest || is_too_far(eye, view.squared) || is_too_near(eye, view.squared))
+    if (!viewpoint.range.holds(row, column)) return view;
+    view.squared = ground.squared_distance(viewpoint, row, column);
+    if (view.squared > farthest || is_too_far(viewpoint, view.squared) ||
+        is_too_near(viewpoint, view.squared))
         return view;
-    if (!is_in_sector(ground, eye, row, column)) return view;
-    const bool is_own = row == (int)eye.row && column == (int)eye.column;
+    if (!is_in_sector(ground, viewpoint, row, column)) return view;
+    const bool is_own = row == (int)viewpoint.row && column == (int)viewpoint.column;
     // The horizon asks only whether terrain hides the next cell, masked or not.
-    if (limits_angles ? !patch.has_target(row, column, eye.target_height)
+    if (limits_angles ? !patch.has_target(row, column, viewpoint.target_height)
                       : patch.is_void(row, column))
         return view;
     view.covered = view.visible = true;
 
-    const double foot = patch.ground_at(row, column) - eye.elevation - eye.curvature * view.squared,
-                 head = foot + eye.target_height;
-    if (limits_angles && (output == ANGLE || has_angle_limits(eye))) {
+    const double foot = patch.ground_at(row, column) - viewpoint.elevation -
+                        viewpoint.curvature * view.squared,
+                 head = foot + viewpoint.target_height;
+    if (limits_angles && (output == ANGLE || has_angle_limits(viewpoint))) {
         view.angle = vertical_angle(head, view.squared);
-        view.visible = is_own || is_within_angles(eye, view.angle);
+        view.visible = is_own || is_within_angles(viewpoint, view.angle);
     }
     if (is_own || (!view.visible && output != HEIGHT)) return view;
-    SightLine<false> line(patch, pyramid, ground, eye, row, column, output == HEIGHT ? foot : head,
+    SightLine<false> line(patch, pyramid, ground, viewpoint, row, column,
+                          output == HEIGHT ? foot : head,
                           output == HEIGHT ? fmax(head, foot + give_up) : head);
     const int crest = line.crest(crests, eye_in_batch);
     if (crest == 0 || line.march<-1>(crest - 1, crest)) line.march<LEVELS - 1>(0, line.n - 1);
@@ -42,8 +45,8 @@ DEVICE View view_of(const Patch& patch, const MaxPyramid& pyramid, const Crests&
 
 // A thread for each cell of the window.
 KERNEL ROOM_FOR(6) look(i64 first, i64 last, Patch patch, MaxPyramid pyramid, Crests crests,
-                        Ground ground, const Eye* __restrict__ eyes, i64 first_eye, i64 last_eye,
-                        Window window, Tally tally) {
+                        Ground ground, const Viewpoint* __restrict__ viewpoints,
+                        i64 first_viewpoint, i64 last_viewpoint, Window window, Tally tally) {
     const i64 i = first + thread_index();
     int row, column;
     if (i >= last || !window.place(i, row, column)) return;
@@ -53,13 +56,13 @@ KERNEL ROOM_FOR(6) look(i64 first, i64 last, Patch patch, MaxPyramid pyramid, Cr
     float value = tally.values[cell];
     double nearest = tally.squared ? tally.squared[cell] : INF;
 
-    for (i64 number = first_eye; number < last_eye; ++number) {
-        const Eye& eye = eyes[number];
+    for (i64 number = first_viewpoint; number < last_viewpoint; ++number) {
+        const Viewpoint& viewpoint = viewpoints[number];
         // For the horizon, a second round looks at the next cell outward.
         for (int round = 0, r = row, c = column; round < 2; ++round) {
-            const View view =
-                view_of(patch, pyramid, crests, ground, eye, number - first_eye, r, c, output,
-                        isnan(value) ? INF : value, tally.areas ? INF : nearest, round == 0);
+            const View view = view_of(
+                patch, pyramid, crests, ground, viewpoint, number - first_viewpoint, r, c, output,
+                isnan(value) ? INF : value, tally.areas ? INF : nearest, round == 0);
             if (round == 1) value = fmaxf(value, view.covered && !view.visible);
             if (round == 1 || !view.covered) break;
             if (view.visible && tally.areas)
@@ -72,10 +75,10 @@ KERNEL ROOM_FOR(6) look(i64 first, i64 last, Patch patch, MaxPyramid pyramid, Cr
                 atomicOr(tally.seen.word(number, row, column), 1u << (column & 31));
             if (output == ANGLE) value = fmaxf(value, (float)view.angle);
             if (output == NEAREST &&
-                (view.squared < nearest || (view.squared == nearest && eye.number < value)))
-                value = (float)eye.number, nearest = view.squared;
+                (view.squared < nearest || (view.squared == nearest && viewpoint.number < value)))
+                value = (float)viewpoint.number, nearest = view.squared;
             if (output != HORIZON || value == 1) break;
-            step_outward(eye, r, c);
+            step_outward(viewpoint, r, c);
         }
     }
     tally.values[cell] = value;

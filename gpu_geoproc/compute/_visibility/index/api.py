@@ -24,7 +24,7 @@ from ..._arrays import Array, offsets_of, owners_of
 from ..._raster.tiling import tile_side
 from ...geodesy import sincos_degrees
 from ...grid import Window
-from ..core.observers import Observers, make_eyes
+from ..core.observers import Observers, make_viewpoints
 from ..terrain.area import StudyArea, area_on
 from ..terrain.dem import Terrain
 from ..terrain.patch import ANY_HEIGHT, VOID, Patch
@@ -167,7 +167,7 @@ def iter_visibility_index(
         raise InputError(
             f"The number of directions is {options.directions}. Give from 4 to 10,000."
         )
-    curvature = float(make_eyes(options.observers(0, 0), terrain)[0]["curvature"][0])
+    curvature = float(make_viewpoints(options.observers(0, 0), terrain)[0]["curvature"][0])
 
     @lru_cache(maxsize=1)
     def rays_for(width: float, height: float) -> tuple[Array, Array, float]:

@@ -34,7 +34,7 @@ class Indexer:
 
     def __call__(self, rays: Rays) -> Array:
         window, heights, held, bare = rays.window, rays.heights, rays.held, rays.bare
-        eyes = (heights if bare is None else bare)[window.within(held)] + self._eye_height
+        viewpoints = (heights if bare is None else bare)[window.within(held)] + self._eye_height
         totals = np.full((1 if bare is None else 2, *window.shape), rays.own_area)
         for number, steps in enumerate(np.split(rays.steps, rays.offsets[1:-1])):
             checkpoint(number / len(rays.offsets))
@@ -48,9 +48,9 @@ class Indexer:
                 where = part.within(window)
                 area: Array = np.array(step.area, np.float32)
                 near, far = (part.shifted(*move).within(held) for move in moves)
-                slope = own = _slopes(heights[near], heights[far], eyes[where], step)
+                slope = own = _slopes(heights[near], heights[far], viewpoints[where], step)
                 if bare is not None:
-                    own = _slopes(bare[near], bare[far], eyes[where], step)
+                    own = _slopes(bare[near], bare[far], viewpoints[where], step)
                     cell = near if step.share < 0.5 else far
                     is_open = heights[cell] - bare[cell] <= np.float32(rays.most_depth)
                     area = (is_open & (own > ANY_HEIGHT)) * area
@@ -61,11 +61,11 @@ class Indexer:
         return totals.astype(np.float32)
 
 
-def _slopes(near: Array, far: Array, eyes: Array, step: _Step) -> Array:
+def _slopes(near: Array, far: Array, viewpoints: Array, step: _Step) -> Array:
     slope = far - near
     slope *= step.share
     slope += near
-    slope -= eyes
+    slope -= viewpoints
     slope -= step.drop
     slope *= step.nearness
     return slope

@@ -15,9 +15,9 @@ from ....runtime.job import Job
 from ..._arguments.public import public
 from ..._arguments.records import or_default, warn_of_defaults
 from ..._arrays import Array, as_columns, as_floats, as_values, paired, thinned, weighted_slices
-from ..._raster.ground import Eyes, Gathered
+from ..._raster.ground import Gathered, Viewpoints
 from ..core.crossings import Lines
-from ..core.observers import Observers, make_eyes, settings_of
+from ..core.observers import Observers, make_viewpoints, settings_of
 from ..core.pieces import ANGLE_SLACK, LIMIT_SLACK
 from ..core.tracing import SECONDS_PER_CROSSING, traced
 from ..radio.model import Polarization, check_polarization, is_modelled
@@ -222,21 +222,23 @@ class Network:
             raise InputError("The frequency must be above 0 MHz. Leave it unset for light.")
         if frequencies.shape not in ((), settings_of(observers)["row"].shape):
             raise InputError("Give one frequency, or one for each observer.")
-        self.eyes, _ = make_eyes(observers, terrain, options.snap, True, ~np.isnan(frequencies))
+        self.viewpoints, _ = make_viewpoints(
+            observers, terrain, options.snap, True, ~np.isnan(frequencies)
+        )
         if not 0 <= options.fresnel_share <= 10:
             raise InputError(
                 f"The Fresnel share is {options.fresnel_share:g}. Give 0.6 for 60%, and at most 10."
             )
         check_polarization(options.polarization)
-        self._megahertz = np.broadcast_to(frequencies, self.eyes.shape)
-        self.wavelengths = np.broadcast_to(LIGHT_SPEED / frequencies, self.eyes.shape)
+        self._megahertz = np.broadcast_to(frequencies, self.viewpoints.shape)
+        self.wavelengths = np.broadcast_to(LIGHT_SPEED / frequencies, self.viewpoints.shape)
         given = as_columns("targets' rows and columns", targets.row, targets.column)
         rows, columns, inside = terrain.grid.placed(given[0], given[1], options.snap)
         heights = as_values(or_default(targets.height, 0), len(rows), "target heights")
         self._ends = paired(rows, columns)
         self._heights = heights
         self._elevations = np.where(inside, terrain.surface_at(rows, columns) + heights, np.nan)
-        self.usable_observers = ~np.isnan(self.eyes["elevation"])
+        self.usable_observers = ~np.isnan(self.viewpoints["elevation"])
         self.usable_targets = ~np.isnan(self._elevations)
         for what, usable in (("observer", self.usable_observers), ("target", self.usable_targets)):
             if not usable.any():
@@ -244,7 +246,7 @@ class Network:
                     f"No {what} stands on the DEM's data. Check the positions and both CRSs."
                 )
         self.straight_range = terrain.ground.straight_range(
-            self.eyes["row"][self.usable_observers].astype(np.int64)
+            self.viewpoints["row"][self.usable_observers].astype(np.int64)
         )
         """Metres beyond which a line may stray over a cell from the geodesic."""
         cells = np.floor(self._ends.T + 0.5).astype(np.int64)
@@ -252,27 +254,29 @@ class Network:
         tested = self.usable_targets & ~self.outside_area
         self.masked = tested.copy()
         self.masked[tested] = terrain.is_masked(cells[0, tested], cells[1, tested], heights[tested])
-        self._own = np.full(len(self.eyes), -1) if options.own is None else np.asarray(options.own)
+        self._own = (
+            np.full(len(self.viewpoints), -1) if options.own is None else np.asarray(options.own)
+        )
         ground = terrain.ground
         wraps = ground.latitudes is not None and abs(ground.width) * terrain.grid.columns > 180
-        self._near = TargetBands(self.eyes, cells, np.flatnonzero(tested), wraps)
+        self._near = TargetBands(self.viewpoints, cells, np.flatnonzero(tested), wraps)
 
     def likely_count(self) -> float:
         """Estimate the number of links from a sample of the observers."""
-        some = thinned(self.eyes, max(1, _SAMPLED_PAIRS // len(self._ends)))
-        return len(self._pairs_in_range(some)[0]) * len(self.eyes) / len(some)
+        some = thinned(self.viewpoints, max(1, _SAMPLED_PAIRS // len(self._ends)))
+        return len(self._pairs_in_range(some)[0]) * len(self.viewpoints) / len(some)
 
     def visible_share(self, job: Job) -> float:
         """Estimate the share of the links that are visible, from a sample of them."""
-        some = thinned(self.eyes, max(1, _SAMPLED_PAIRS // len(self._ends)))
+        some = thinned(self.viewpoints, max(1, _SAMPLED_PAIRS // len(self._ends)))
         observers, targets, _ = self._pairs_in_range(some)
         if not len(targets):
             return 0
         chosen = np.random.default_rng(0).integers(len(targets), size=_SAMPLED_LINES)
-        eye, targets = some[observers[chosen]], targets[chosen]
+        viewpoint, targets = some[observers[chosen]], targets[chosen]
         self._choose_backend(job)
         ends, elevations = self._ends[targets], self._elevations[targets]
-        visible = self._trace(eye, ends, elevations, np.zeros(len(eye)), job)[2]
+        visible = self._trace(viewpoint, ends, elevations, np.zeros(len(viewpoint)), job)[2]
         return float(np.mean(visible & ~self.masked[targets]))
 
     def blocks(self, *, job: Job | None = None) -> Iterator[Links]:
@@ -295,11 +299,11 @@ class Network:
         >>> [block.distances.tolist() for block in network.blocks()]
         [[20.0, 40.0]]
         """
-        job, count = job or Job(), len(self.eyes)
+        job, count = job or Job(), len(self.viewpoints)
         self._choose_backend(job)
         for rows in weighted_slices(self._near.counts + 1, job.memory / 2 / _BYTES_PER_PAIR):
             with job.stage(rows.start / count, rows.stop / count):
-                block = self._block(self.eyes[rows], job)
+                block = self._block(self.viewpoints[rows], job)
             yield block
 
     def _choose_backend(self, job: Job) -> None:
@@ -308,58 +312,62 @@ class Network:
         cost = KernelCost(crossings * _COMPILED_SECONDS_PER_CROSSING, 200 * crossings, 0.36)
         job.choose_backend(crossings * SECONDS_PER_CROSSING, calls="short", cost=cost)
 
-    def _pairs_in_range(self, eyes: Array) -> tuple[Array, Array, Array]:
-        observers, targets = self._near.pairs(eyes["number"])
-        is_wanted, squared = self._is_in_range(Gathered(eyes, observers), self._ends[targets])
-        kept = np.flatnonzero(is_wanted & (self._own[eyes["number"]][observers] != targets))
+    def _pairs_in_range(self, viewpoints: Array) -> tuple[Array, Array, Array]:
+        observers, targets = self._near.pairs(viewpoints["number"])
+        is_wanted, squared = self._is_in_range(Gathered(viewpoints, observers), self._ends[targets])
+        kept = np.flatnonzero(is_wanted & (self._own[viewpoints["number"]][observers] != targets))
         kept = kept[np.argsort(observers[kept] * len(self._ends) + targets[kept])]
         return observers[kept], targets[kept], squared[kept]
 
-    def _is_in_range(self, eye: Eyes, ends: Array) -> tuple[Array, Array]:
+    def _is_in_range(self, viewpoint: Viewpoints, ends: Array) -> tuple[Array, Array]:
         """Also gives the squared distances."""
         ground = self._terrain.ground
-        squared = ground.squared_distances(eye, *ends.T)
-        wanted = squared <= eye["max_distance"] ** 2 * (1 + LIMIT_SLACK)
-        wanted &= squared >= eye["min_distance"] ** 2 * (1 - LIMIT_SLACK)
-        if (eye["azimuth_span"] < 360).any():
-            turn = (ground.azimuths(eye, *ends.T) - eye["azimuth_start"] + ANGLE_SLACK) % 360
-            wanted &= (turn <= eye["azimuth_span"] + 2 * ANGLE_SLACK) | (squared == 0)
-        return wanted & ~np.isnan(eye["elevation"]), squared
+        squared = ground.squared_distances(viewpoint, *ends.T)
+        wanted = squared <= viewpoint["max_distance"] ** 2 * (1 + LIMIT_SLACK)
+        wanted &= squared >= viewpoint["min_distance"] ** 2 * (1 - LIMIT_SLACK)
+        if (viewpoint["azimuth_span"] < 360).any():
+            turn = (
+                ground.azimuths(viewpoint, *ends.T) - viewpoint["azimuth_start"] + ANGLE_SLACK
+            ) % 360
+            wanted &= (turn <= viewpoint["azimuth_span"] + 2 * ANGLE_SLACK) | (squared == 0)
+        return wanted & ~np.isnan(viewpoint["elevation"]), squared
 
     def _trace(
-        self, eye: Array, ends: Array, elevations: Array, margins: Array, job: Job
+        self, viewpoint: Array, ends: Array, elevations: Array, margins: Array, job: Job
     ) -> tuple[Array, Array, Array]:
         """With an eye for each line. Gives `Tracer`'s results with NaN for none, the vertical
         angles, and whether the ends are visible."""
-        squared = self._terrain.ground.squared_distances(eye, *ends.T)
-        rises = elevations - eye["elevation"] - eye["curvature"] * squared
-        both = np.stack([paired(eye["row"], eye["column"]), ends], axis=1)
-        lines = Lines(eye, np.arange(len(eye)), both, paired(rises, margins))
+        squared = self._terrain.ground.squared_distances(viewpoint, *ends.T)
+        rises = elevations - viewpoint["elevation"] - viewpoint["curvature"] * squared
+        both = np.stack([paired(viewpoint["row"], viewpoint["column"]), ends], axis=1)
+        lines = Lines(viewpoint, np.arange(len(viewpoint)), both, paired(rises, margins))
         found = traced(lines, self._terrain, job).T
         angles = np.degrees(np.arctan2(rises, np.sqrt(squared)))
-        within = angles >= eye["angle_min"] - ANGLE_SLACK
-        within &= angles <= eye["angle_max"] + ANGLE_SLACK
+        within = angles >= viewpoint["angle_min"] - ANGLE_SLACK
+        within &= angles <= viewpoint["angle_max"] + ANGLE_SLACK
         visible = np.isinf(found[3]) & (within | (squared == 0))
         return np.where(np.isinf(found), np.nan, found), angles, visible
 
-    def _block(self, eyes: Array, job: Job) -> Links:
-        observers, targets, squared = self._pairs_in_range(eyes)
-        eye, ends, distances = eyes[observers], self._ends[targets], np.sqrt(squared)
+    def _block(self, viewpoints: Array, job: Job) -> Links:
+        observers, targets, squared = self._pairs_in_range(viewpoints)
+        viewpoint, ends, distances = viewpoints[observers], self._ends[targets], np.sqrt(squared)
         # The first Fresnel radius at the share t of the way is this times sqrt(t (1 - t)).
-        radii = np.sqrt(self.wavelengths[eye["number"]] * np.maximum(distances, 1e-300))
+        radii = np.sqrt(self.wavelengths[viewpoint["number"]] * np.maximum(distances, 1e-300))
         margins = np.nan_to_num(self._options.fresnel_share * radii)
         with job.stage(0, 0.6):
-            found, angles, visible = self._trace(eye, ends, self._elevations[targets], margins, job)
+            found, angles, visible = self._trace(
+                viewpoint, ends, self._elevations[targets], margins, job
+            )
         clearances, least_places, narrowest, obstructions, voids, spare = found
         visible &= ~self.masked[targets]
         mutual = visible.copy()
         with job.stage(0.6, 0.8):
-            mutual[visible] = self._see_back(eye[visible], targets[visible], job)
+            mutual[visible] = self._see_back(viewpoint[visible], targets[visible], job)
         with job.stage(0.8, 1):
-            losses = self._losses(eye, targets, job)
-        azimuths = self._terrain.ground.azimuths(eye, *ends.T) % 360
+            losses = self._losses(viewpoint, targets, job)
+        azimuths = self._terrain.ground.azimuths(viewpoint, *ends.T) % 360
         return Links(
-            eye["number"],
+            viewpoint["number"],
             targets,
             distances,
             visible,
@@ -367,22 +375,25 @@ class Network:
             clearances,
             narrowest / radii,
             obstructions,
-            np.stack([paired(eye["row"], eye["column"]), ends], axis=1),
+            np.stack([paired(viewpoint["row"], viewpoint["column"]), ends], axis=1),
             ~np.isnan(voids),
             np.where(squared > 0, azimuths % 360, np.nan),
-            paired(eye["elevation"], self._elevations[targets]),
+            paired(viewpoint["elevation"], self._elevations[targets]),
             least_places,
             mutual,
             np.fmax(self._heights[targets] - spare, 0),
             *losses,
         )
 
-    def _losses(self, eye: Array, targets: Array, job: Job) -> Array:
-        megahertz, losses = self._megahertz[eye["number"]], np.full((2, len(eye)), np.nan)
+    def _losses(self, viewpoint: Array, targets: Array, job: Job) -> Array:
+        megahertz, losses = (
+            self._megahertz[viewpoint["number"]],
+            np.full((2, len(viewpoint)), np.nan),
+        )
         if (own := is_modelled(megahertz)).any():
             ends = np.column_stack([self._ends[targets[own]], self._elevations[targets[own]]])
             radio = megahertz[own] / 1000, self._options.polarization
-            losses[:, own] = losses_along(self._terrain, eye[own], ends, *radio, job)[:2]
+            losses[:, own] = losses_along(self._terrain, viewpoint[own], ends, *radio, job)[:2]
         return losses
 
     @cached_property
@@ -390,22 +401,32 @@ class Network:
         """For each target an eye, and whether that is an observer's own. For each observer, the
         elevation of its ground, or over a void of its eye."""
         terrain, snap = self._terrain, self._options.snap
-        eyes, _ = make_eyes(Observers(self._ends[:, 0], self._ends[:, 1], height=0), terrain, snap)
+        viewpoints, _ = make_viewpoints(
+            Observers(self._ends[:, 0], self._ends[:, 1], height=0), terrain, snap
+        )
         twins = np.flatnonzero(self._own >= 0)
-        eyes[self._own[twins]] = self.eyes[twins]
-        is_observer = np.isin(np.arange(len(eyes)), self._own)
-        ground = terrain.surface_at(self.eyes["row"], self.eyes["column"])
-        return eyes, is_observer, np.where(np.isnan(ground), self.eyes["elevation"], ground)
+        viewpoints[self._own[twins]] = self.viewpoints[twins]
+        is_observer = np.isin(np.arange(len(viewpoints)), self._own)
+        ground = terrain.surface_at(self.viewpoints["row"], self.viewpoints["column"])
+        return (
+            viewpoints,
+            is_observer,
+            np.where(np.isnan(ground), self.viewpoints["elevation"], ground),
+        )
 
-    def _see_back(self, eye: Array, targets: Array, job: Job) -> Array:
+    def _see_back(self, viewpoint: Array, targets: Array, job: Job) -> Array:
         """See `Links.mutual`."""
-        eyes, is_observer, grounds = self._turned_round
-        back, ground, own = eyes[targets], grounds[eye["number"]], self._own[eye["number"]]
+        viewpoints, is_observer, grounds = self._turned_round
+        back, ground, own = (
+            viewpoints[targets],
+            grounds[viewpoint["number"]],
+            self._own[viewpoint["number"]],
+        )
         lends = ~is_observer[targets]
-        back["elevation"][lends] += (eye["elevation"] - ground)[lends]
-        back["curvature"][lends] = eye["curvature"][lends]
+        back["elevation"][lends] += (viewpoint["elevation"] - ground)[lends]
+        back["curvature"][lends] = viewpoint["curvature"][lends]
         is_target = ~lends & (own >= 0) & self.usable_targets[own]
         elevations = np.where(is_target, self._elevations[own], ground + self._heights[targets])
-        ends = paired(eye["row"], eye["column"])
+        ends = paired(viewpoint["row"], viewpoint["column"])
         visible = self._trace(back, ends, elevations, np.zeros(len(back)), job)[2]
         return visible & self._is_in_range(back, ends)[0] & ~(is_target & self.masked[own])

@@ -24,18 +24,18 @@ class Profile:
     """Of the screens, or else the ground."""
 
 
-def profile(terrain: Terrain, eye: Array, ends: Array, length: float) -> Profile:
-    """`eye` is an array of one record, and `ends` has the rows and columns of both ends."""
+def profile(terrain: Terrain, viewpoint: Array, ends: Array, length: float) -> Profile:
+    """`viewpoint` is an array of one record, and `ends` has the rows and columns of both ends."""
     start, stop = (Window.around(*end[:, None]) for end in ends)
     patch = terrain.patch(corridor(start, stop, np.inf) or [])
-    line = Lines(eye, np.zeros(1, np.int64), ends[None], np.zeros((1, 2)))
+    line = Lines(viewpoint, np.zeros(1, np.int64), ends[None], np.zeros((1, 2)))
     first, last = terrain.surface_at(*ends.T)
     heights = []
     for cells in (patch.ground, patch):
         found = list(crossings(cells, terrain.ground, line))
         t = np.concatenate([[0], *(part.t for part in found), [1]])
         levelled = (
-            part.heights + eye["elevation"] + eye["curvature"] * length**2 * part.t
+            part.heights + viewpoint["elevation"] + viewpoint["curvature"] * length**2 * part.t
             for part in found
         )
         heights.append(np.concatenate([[first], *levelled, [last]]))

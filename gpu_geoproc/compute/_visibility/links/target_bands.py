@@ -17,14 +17,16 @@ class TargetBands:
     `wraps` round the world, a target at its other edge may be near, so all columns are taken.
     """
 
-    def __init__(self, eyes: Array, cells: Array, numbers: Array, wraps: bool) -> None:
+    def __init__(self, viewpoints: Array, cells: Array, numbers: Array, wraps: bool) -> None:
         rows, columns = cells[:, numbers]
-        tops, bottoms = (eyes["top"] - _MARGIN).clip(0), eyes["bottom"] + _MARGIN
+        tops, bottoms = (viewpoints["top"] - _MARGIN).clip(0), viewpoints["bottom"] + _MARGIN
         height, width = max(int((bottoms - tops).max()), 1), int(columns.max(initial=0)) + 1
         keys = rows // height * width + columns
         order = np.argsort(keys, kind="stable")
         self._numbers = numbers[order]
-        sides = np.stack([eyes["left"] - _MARGIN, eyes["right"] + _MARGIN]).clip(0, width)
+        sides = np.stack([viewpoints["left"] - _MARGIN, viewpoints["right"] + _MARGIN]).clip(
+            0, width
+        )
         if wraps:
             sides[0], sides[1] = 0, width
         bands = (tops // height).astype(np.int64)[:, None] + [0, 1]

@@ -113,7 +113,7 @@ def error_field(placed: PlacedObservers, options: ErrorOptions) -> ErrorField:
     """In degrees, cells are measured at the whole degree of latitude nearest to the observers."""
     ground, row = placed.terrain.ground, np.zeros(1, np.int64)
     if ground.latitudes is not None:
-        rows = placed.eyes["row"][placed.usable].astype(np.int64)
+        rows = placed.viewpoints["row"][placed.usable].astype(np.int64)
         row += np.abs(ground.latitudes - ground.latitudes[rows].mean().round()).argmin()
     width, height = (max(float(size[0]), 1e-3) for size in ground.cell_sizes(row))
     ranges = options.error_range / height, options.error_range / width
@@ -124,8 +124,8 @@ def probable_tiles(
     placed: PlacedObservers, options: ErrorOptions, job: Job, only: int | None = None
 ) -> Iterator[tuple[Window, Array]]:
     """`probable_viewshed` in tiles that fit the memory budget, of all observers or of one."""
-    eyes, window, runs = placed.chosen(only), placed.window(only), options.runs
-    plan.choose_backend(job, eyes, window, passes=2 * runs)
+    viewpoints, window, runs = placed.chosen(only), placed.window(only), options.runs
+    plan.choose_backend(job, viewpoints, window, passes=2 * runs)
     trials = Trials(placed.terrain.ground, error_field(placed, options), placed.stands_on_ground)
     work: Work[Runs, tuple[Array, Array]] = Work(
         trials, numpy=cpu.Simulator, gpu=launchers.Simulator, compiled=compiled.Simulator
@@ -134,10 +134,10 @@ def probable_tiles(
     planner = placed.planner(job, result_bytes=16 + runs / 4, scratch_bytes=scratch)
     pieces = (
         Runs(**vars(views), runs=range(runs)[part])
-        for views in planner.views(eyes)
+        for views in planner.views(viewpoints)
         for part in slices(runs, min(job.share_of(runs), 25))
     )
-    results = job.run(work, pieces, runs * float(cells_in_range(eyes, window).sum()))
+    results = job.run(work, pieces, runs * float(cells_in_range(viewpoints, window).sum()))
     for region, parts in groupby(starmap(_without_patch, results), itemgetter(0)):
         is_analysed = np.zeros(region.shape, bool)
         tables = np.zeros((runs, region.shape[0], Bitmaps.alike(region, 1).strides[0]), WORD)

@@ -29,7 +29,9 @@ class Simulator:
                 heights[cells] += errors
                 if bare is not None:
                     bare[cells] += errors
-            eyes = self._trials.eyes_in(run, piece.eyes)
-            moved = replace(piece, patch=replace(patch, heights=heights, bare=bare), eyes=eyes)
-            tally, _ = self._viewer(moved, [(window, table)] * len(eyes))
+            viewpoints = self._trials.eyes_in(run, piece.viewpoints)
+            moved = replace(
+                piece, patch=replace(patch, heights=heights, bare=bare), viewpoints=viewpoints
+            )
+            tally, _ = self._viewer(moved, [(window, table)] * len(viewpoints))
         return ~np.isnan(tally.values), tables

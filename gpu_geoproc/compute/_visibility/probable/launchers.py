@@ -26,7 +26,7 @@ class Simulator:
         self._trials, self._viewer = trials, self.VIEWER(trials.question)
 
     def __call__(self, piece: Runs) -> tuple[Array, Array]:
-        trials, patch, count = self._trials, piece.patch, len(piece.eyes)
+        trials, patch, count = self._trials, piece.patch, len(piece.viewpoints)
         given = self._viewer.on_device(patch).struct
         heights = device.zeros(len(patch.heights))
         bare = None if patch.bare is None else device.zeros(len(patch.heights))
@@ -42,7 +42,7 @@ class Simulator:
         for run, table in zip(piece.runs, tables, strict=True):
             for part in parts:
                 part.add_errors(trials.field.key(run), given, heights, bare)
-            moved = replace(piece, eyes=trials.eyes_in(run, piece.eyes))
+            moved = replace(piece, viewpoints=trials.eyes_in(run, piece.viewpoints))
             self._viewer.add(moved, DevicePatch(made), tally.struct.but(seen=seen.but(words=table)))
         shape = len(piece.runs), piece.window.shape[0], -1
         return ~np.isnan(device.download(tally.values)), device.download(tables).reshape(shape)

@@ -21,9 +21,12 @@ class Trials:
     def question(self) -> Question:
         return Question(self.ground, "count", False)
 
-    def eyes_in(self, run: int, eyes: Array) -> Array:
-        moved, errors = eyes.copy(), self.field.at(eyes["row"], eyes["column"], run)
-        moved["elevation"] += errors * self.stands_on_ground[eyes["number"]]
+    def eyes_in(self, run: int, viewpoints: Array) -> Array:
+        moved, errors = (
+            viewpoints.copy(),
+            self.field.at(viewpoints["row"], viewpoints["column"], run),
+        )
+        moved["elevation"] += errors * self.stands_on_ground[viewpoints["number"]]
         return moved
 
 

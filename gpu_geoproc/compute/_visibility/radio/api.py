@@ -276,16 +276,18 @@ class RadioNetwork(PlacedObservers):
         if len(settings_of(observers)["row"]) == 1:
             observers = picked(observers, np.zeros(count, np.int64))
         super().__init__(terrain, observers, area)
-        plan.check_range(self.eyes[self.usable])
+        plan.check_range(self.viewpoints[self.usable])
         self._sectors, self._gigahertz = make_sectors(
-            transmitters.antennas, len(self.eyes), options.receiver_gain
+            transmitters.antennas, len(self.viewpoints), options.receiver_gain
         )
         usable = np.flatnonzero(self.usable)
-        keys = [self.eyes[name] for name in ("row", "column", "elevation")] + [self._gigahertz]
+        keys = [self.viewpoints[name] for name in ("row", "column", "elevation")] + [
+            self._gigahertz
+        ]
         _, firsts, owners = np.unique(
             np.column_stack(keys)[usable], return_index=True, return_inverse=True, axis=0
         )
-        self.masts = self.eyes[usable[firsts]]
+        self.masts = self.viewpoints[usable[firsts]]
         self.masts["number"] = np.arange(len(firsts))
         self._scheme = Scheme.of(
             terrain.ground,
@@ -299,8 +301,14 @@ class RadioNetwork(PlacedObservers):
 
     def twins(self) -> Array:
         """The transmitters that send exactly as an earlier one does, and so never serve."""
-        sectors, eyes = self._sectors, self.eyes
-        keys = [eyes["row"], eyes["column"], eyes["elevation"], self._gigahertz, sectors["budget"]]
+        sectors, viewpoints = self._sectors, self.viewpoints
+        keys = [
+            viewpoints["row"],
+            viewpoints["column"],
+            viewpoints["elevation"],
+            self._gigahertz,
+            sectors["budget"],
+        ]
         for angle, sharpness in (("azimuth", "across"), ("tilt", "upright")):
             keys += [sectors[sharpness], sectors[angle] % 360 * (sectors[sharpness] > 0)]
         is_twin = self.usable.copy()
@@ -345,18 +353,22 @@ class RadioNetwork(PlacedObservers):
 
     def _terms(self, servers: Array, cells: Array, job: Job) -> list[Array]:
         rows, columns = cells
-        terrain, eyes, sectors = self.terrain, self.eyes[servers], self._sectors[servers]
-        elevations = terrain.heights_at(rows, columns) + eyes["target_height"]
+        terrain, viewpoints, sectors = (
+            self.terrain,
+            self.viewpoints[servers],
+            self._sectors[servers],
+        )
+        elevations = terrain.heights_at(rows, columns) + viewpoints["target_height"]
         targets = np.column_stack([rows, columns, elevations])
         slant, bent, horizons = losses_along(
-            terrain, eyes, targets, self._gigahertz[servers], self._scheme.polarization, job
+            terrain, viewpoints, targets, self._gigahertz[servers], self._scheme.polarization, job
         )
-        rises = elevations - eyes["elevation"] + horizons
-        azimuths, angles = directions_of(terrain.ground, eyes, rows, columns, rises)
+        rises = elevations - viewpoints["elevation"] + horizons
+        azimuths, angles = directions_of(terrain.ground, viewpoints, rows, columns, rises)
         aside = pattern(sectors, azimuths, angles)
-        metres = np.sqrt(terrain.ground.squared_distances(eyes, rows, columns))
+        metres = np.sqrt(terrain.ground.squared_distances(viewpoints, rows, columns))
         levels = sectors["budget"] - aside - slant - bent
-        over_void = crosses_voids(terrain, eyes, cells.T, job)
+        over_void = crosses_voids(terrain, viewpoints, cells.T, job)
         return [levels, metres, azimuths % 360 % 360, aside, slant, bent, over_void]
 
 

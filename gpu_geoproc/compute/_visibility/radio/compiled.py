@@ -23,7 +23,7 @@ class Receiver(launchers.Receiver):
 
     def add(self, views: Views, held: DevicePatch, reception: device.Struct) -> None:
         lines, layers = (
-            farthest_ring(views.eyes, views.window) + 1,
+            farthest_ring(views.viewpoints, views.window) + 1,
             launchers.layer_count(views.patch),
         )
         side = int(np.clip((_POINTS_IN_ITEM / lines) ** 0.5, 16, _MOST_SIDE)) // 16 * 16
@@ -32,10 +32,10 @@ class Receiver(launchers.Receiver):
         room = lines * (min(rows, side) + min(columns, side) + 4) + 2 * _WIDEST_VECTOR
         _COVERAGE.launch(
             "receive_in_blocks",
-            len(views.eyes) * -(-rows // side) * -(-columns // side),
+            len(views.viewpoints) * -(-rows // side) * -(-columns // side),
             reception=reception,
-            eyes=device.upload_records(views.eyes),
-            count=len(views.eyes),
+            viewpoints=device.upload_records(views.viewpoints),
+            count=len(views.viewpoints),
             side=side,
             fan=device.Struct(
                 heights=device.zeros((layers, room), "f4"),

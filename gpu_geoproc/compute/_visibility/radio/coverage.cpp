@@ -47,22 +47,24 @@ struct FanPoints {
 // The cells of a block whose paths cross rows, or columns, on one side of the mast. A cell is n
 // lines out and m to the side.
 struct BlockSide {
-    const Eye& eye;
+    const Viewpoint& viewpoint;
     bool by_rows;
     int sign, least_n, most_n, least_m, most_m;
 
-    DEVICE BlockSide(const Eye& eye, const Window& block, int side)
-        : eye(eye), by_rows(side < 2), sign(side % 2 ? -1 : 1) {
-        const int top = block.top - eye.row, bottom = block.bottom - 1 - eye.row;
-        const int left = block.left - eye.column, right = block.right - 1 - eye.column;
+    DEVICE BlockSide(const Viewpoint& viewpoint, const Window& block, int side)
+        : viewpoint(viewpoint), by_rows(side < 2), sign(side % 2 ? -1 : 1) {
+        const int top = block.top - viewpoint.row, bottom = block.bottom - 1 - viewpoint.row;
+        const int left = block.left - viewpoint.column, right = block.right - 1 - viewpoint.column;
         const int near = sign * (by_rows ? top : left), far = sign * (by_rows ? bottom : right);
         least_n = max(min(near, far), side ? 1 : 0), most_n = max(near, far);
         least_m = max(by_rows ? left : top, -most_n),
         most_m = min(by_rows ? right : bottom, most_n);
     }
 
-    DEVICE int row(int n, int m) const { return (int)eye.row + (by_rows ? sign * n : m); }
-    DEVICE int column(int n, int m) const { return (int)eye.column + (by_rows ? m : sign * n); }
+    DEVICE int row(int n, int m) const { return (int)viewpoint.row + (by_rows ? sign * n : m); }
+    DEVICE int column(int n, int m) const {
+        return (int)viewpoint.column + (by_rows ? m : sign * n);
+    }
 
     void copy(const Patch& patch, const Fan& fan) const {
         const double near = max(least_n, 1), far = most_n;
@@ -86,8 +88,8 @@ struct BlockSide {
     }
 
     void receive(const Reception& reception, const Fan& fan) const {
-        const double ground = reception.patch.ground_at(eye.row, eye.column);
-        const Foot<float> foot = foot_of(ground, eye.elevation - ground);
+        const double ground = reception.patch.ground_at(viewpoint.row, viewpoint.column);
+        const Foot<float> foot = foot_of(ground, viewpoint.elevation - ground);
         const Foot<Floats> start = {splat(foot.base), splat(foot.lift), splat(foot.height)};
         bool is_copied = false;
         for (int n = least_n; n <= most_n; ++n) {
@@ -98,16 +100,17 @@ struct BlockSide {
                 Floats lengths = splat(1.f);
                 unsigned open = 0;
                 for (int lane = 0; lane < LANES<float> && m + lane <= last; ++lane) {
-                    if (!reception.open(eye, row(n, m + lane), column(n, m + lane), budgets[lane]))
+                    if (!reception.open(viewpoint, row(n, m + lane), column(n, m + lane),
+                                        budgets[lane]))
                         continue;
-                    const Foot<float> own = foot_of(budgets[lane].ground, eye.target_height);
+                    const Foot<float> own = foot_of(budgets[lane].ground, viewpoint.target_height);
                     end.base[lane] = own.base, end.lift[lane] = own.lift;
                     end.height[lane] = own.height, lengths[lane] = budgets[lane].length;
                     open |= 1u << lane;
                 }
                 if (!open) continue;
                 if (!is_copied) copy(reception.patch, fan), is_copied = true;
-                Diffraction<Floats, float> path(lengths, reception.masts[eye.number].radio);
+                Diffraction<Floats, float> path(lengths, reception.masts[viewpoint.number].radio);
                 const FanPoints points(fan, n, m);
                 const Floats losses =
                     fan.layers == 1   ? march_quickly<1>(path, points, n, start, end)
@@ -115,18 +118,19 @@ struct BlockSide {
                                       : march_quickly<3>(path, points, n, start, end);
                 for (int lane = 0; lane < LANES<float>; ++lane)
                     if (open >> lane & 1)
-                        reception.close(eye, row(n, m + lane), column(n, m + lane), budgets[lane],
-                                        losses[lane], path.certainty[lane], path.horizon[lane]);
+                        reception.close(viewpoint, row(n, m + lane), column(n, m + lane),
+                                        budgets[lane], losses[lane], path.certainty[lane],
+                                        path.horizon[lane]);
             }
         }
     }
 };
 
 // An item is one mast and one block of the window.
-KERNEL receive_in_blocks(i64 first, i64 last, Reception reception, const Eye* eyes, i64 count,
-                         i64 side, Fan fan) {
-    const Eye& eye = eyes[first % count];
-    const Window &window = reception.window, &range = eye.range;
+KERNEL receive_in_blocks(i64 first, i64 last, Reception reception, const Viewpoint* viewpoints,
+                         i64 count, i64 side, Fan fan) {
+    const Viewpoint& viewpoint = viewpoints[first % count];
+    const Window &window = reception.window, &range = viewpoint.range;
     const i64 across = (window.right - window.left + side - 1) / side, number = first / count;
     const i64 top = window.top + number / across * side,
               left = window.left + number % across * side;
@@ -134,5 +138,5 @@ KERNEL receive_in_blocks(i64 first, i64 last, Reception reception, const Eye* ey
                           min(top + side, min(window.bottom, range.bottom)),
                           min(left + side, min(window.right, range.right))};
     if (block.top >= block.bottom || block.left >= block.right) return;
-    for (int k = 0; k < 4; ++k) BlockSide(eye, block, k).receive(reception, fan);
+    for (int k = 0; k < 4; ++k) BlockSide(viewpoint, block, k).receive(reception, fan);
 }

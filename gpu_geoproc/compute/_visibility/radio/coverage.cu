@@ -21,10 +21,13 @@ struct PathPoints {
     float per_step, share;
     i64 near, far;
 
-    DEVICE PathPoints(const Patch& patch, const Layers& layers, const Eye& eye, int to_row,
-                      int to_column)
-        : layers(layers), starts(patch.starts), row(eye.row - patch.top), column(eye.column) {
-        const int down = to_row - (int)eye.row, across = to_column - column;
+    DEVICE PathPoints(const Patch& patch, const Layers& layers, const Viewpoint& viewpoint,
+                      int to_row, int to_column)
+        : layers(layers),
+          starts(patch.starts),
+          row(viewpoint.row - patch.top),
+          column(viewpoint.column) {
+        const int down = to_row - (int)viewpoint.row, across = to_column - column;
         const int row_sign = down > 0 ? 1 : -1, column_sign = across > 0 ? 1 : -1;
         const bool by_rows = abs(down) >= abs(across);
         n = max(abs(down), abs(across)), drift = min(abs(down), abs(across)), per_step = 1.f / n;
@@ -49,24 +52,25 @@ struct PathPoints {
 };
 
 KERNEL receive(i64 first, i64 last, Reception reception, Layers layers,
-               const Eye* __restrict__ eyes, i64 first_eye, i64 last_eye, Window window) {
+               const Viewpoint* __restrict__ viewpoints, i64 first_viewpoint, i64 last_viewpoint,
+               Window window) {
     const i64 i = first + thread_index();
     int row, column;
     if (i >= last || !window.place(i, row, column)) return;
-    for (i64 k = first_eye; k < last_eye; ++k) {
-        const Eye& eye = eyes[k];
+    for (i64 k = first_viewpoint; k < last_viewpoint; ++k) {
+        const Viewpoint& viewpoint = viewpoints[k];
         Budget budget;
-        if (!reception.open(eye, row, column, budget)) continue;
-        const double ground = reception.patch.ground_at(eye.row, eye.column);
-        const Foot<float> start = foot_of(ground, eye.elevation - ground);
-        const Foot<float> end = foot_of(budget.ground, eye.target_height);
-        const PathPoints points(reception.patch, layers, eye, row, column);
-        Diffraction<float, float> path(budget.length, reception.masts[eye.number].radio);
+        if (!reception.open(viewpoint, row, column, budget)) continue;
+        const double ground = reception.patch.ground_at(viewpoint.row, viewpoint.column);
+        const Foot<float> start = foot_of(ground, viewpoint.elevation - ground);
+        const Foot<float> end = foot_of(budget.ground, viewpoint.target_height);
+        const PathPoints points(reception.patch, layers, viewpoint, row, column);
+        Diffraction<float, float> path(budget.length, reception.masts[viewpoint.number].radio);
         const int count = layers.count(), n = points.n;
         const float loss = count == 1   ? march_quickly<1>(path, points, n, start, end)
                            : count == 2 ? march_quickly<2>(path, points, n, start, end)
                                         : march_quickly<3>(path, points, n, start, end);
-        reception.close(eye, row, column, budget, loss, path.certainty, path.horizon);
+        reception.close(viewpoint, row, column, budget, loss, path.certainty, path.horizon);
     }
 }
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ....runtime.progress import checkpoint
 from ..._arrays import Array, paired
-from ..._raster.ground import Eyes, Ground
+from ..._raster.ground import Ground, Viewpoints
 from ...grid import Window
 from ..core.crossings import HeldLines
 from ..core.observers import range_of
@@ -29,45 +29,49 @@ class Receiver:
 
     def __call__(self, views: Views) -> Reception:
         total = Reception.empty(views.window)
-        for done, eye in enumerate(views.eyes):
-            checkpoint(done / len(views.eyes))
-            for part in (views.window & range_of(eye)).tiles(_SIDE, _SIDE):
+        for done, viewpoint in enumerate(views.viewpoints):
+            checkpoint(done / len(views.viewpoints))
+            for part in (views.window & range_of(viewpoint)).tiles(_SIDE, _SIDE):
                 best = total.levels[part.within(views.window)]
-                total.add(self._from_mast(views.patch, eye, part, views.over(part).inside, best))
+                total.add(
+                    self._from_mast(views.patch, viewpoint, part, views.over(part).inside, best)
+                )
         return total
 
     def _from_mast(
-        self, patch: Patch, eye: Eyes, window: Window, inside: Array | None, best: Array
+        self, patch: Patch, viewpoint: Viewpoints, window: Window, inside: Array | None, best: Array
     ) -> Reception:
         scheme, found = self._scheme, Reception.empty(window)
-        mast, ground = scheme.masts[eye["number"]], scheme.ground
-        squared = ground.squared_distances(eye, *window.indexes())
-        is_wanted = squared <= eye["max_distance"] ** 2 * (1 + LIMIT_SLACK)
-        is_wanted &= patch.has_target(window, eye["target_height"])
+        mast, ground = scheme.masts[viewpoint["number"]], scheme.ground
+        squared = ground.squared_distances(viewpoint, *window.indexes())
+        is_wanted = squared <= viewpoint["max_distance"] ** 2 * (1 + LIMIT_SLACK)
+        is_wanted &= patch.has_target(window, viewpoint["target_height"])
         cells = np.nonzero(is_wanted if inside is None else is_wanted & inside)
         rows, columns = cells[0] + window.top, cells[1] + window.left
         bare, metres = patch.ground.at(rows, columns).astype(np.float64), np.sqrt(squared[cells])
-        elevations = bare + eye["target_height"]
+        elevations = bare + viewpoint["target_height"]
 
-        rises = elevations - eye["elevation"]
+        rises = elevations - viewpoint["elevation"]
         sectors = scheme.sectors[mast["first_sector"] : mast["stop_sector"]]
         slant = free_space(metres, rises, mast["f"])
-        azimuths = directions_of(ground, eye, rows, columns, rises)[0]
+        azimuths = directions_of(ground, viewpoint, rows, columns, rises)[0]
         levels, servers = _best_sectors(sectors, azimuths, None)
         levels -= slant
 
         # Diffraction and the vertical pattern only lower a level, so one that already loses needs
         # no profile.
         paths = ~(levels.astype(np.float32) < np.fmax(best[cells], self._floor))
-        count, start = int(paths.sum()), np.array([[eye["row"], eye["column"]]])
+        count, start = int(paths.sum()), np.array([[viewpoint["row"], viewpoint["column"]]])
         ends = np.stack(np.broadcast_arrays(start, paired(rows[paths], columns[paths])), axis=1)
         grounds = paired(patch.ground.at(*start.T.astype(np.int64)), bare[paths])
-        elevation, f, a = (np.full(count, n) for n in (eye["elevation"], mast["f"], mast["a"]))
+        elevation, f, a = (
+            np.full(count, n) for n in (viewpoint["elevation"], mast["f"], mast["a"])
+        )
         link = Link(elevation, elevations[paths], f, a, scheme.polarization)
         losses, horizons = diffraction_along(patch, ends, grounds, metres[paths], link)
         if mast["upright"] > 0:
             aimed = rows[paths], columns[paths], rises[paths] + horizons
-            sent, servers[paths] = _best_sectors(sectors, *directions_of(ground, eye, *aimed))
+            sent, servers[paths] = _best_sectors(sectors, *directions_of(ground, viewpoint, *aimed))
             levels[paths] = sent - slant[paths]
         levels[paths] -= losses
         found.levels[cells], found.servers[cells] = levels, servers
@@ -87,12 +91,12 @@ def _best_sectors(sectors: Array, azimuths: Array, angles: Array | None) -> tupl
 
 
 def directions_of(
-    ground: Ground, eye: Eyes, rows: Array, columns: Array, rises: Array
+    ground: Ground, viewpoint: Viewpoints, rows: Array, columns: Array, rises: Array
 ) -> tuple[Array, Array]:
     """The azimuths and vertical angles of receivers that are `rises` above the antenna."""
-    squared = ground.squared_distances(eye, rows, columns)
-    azimuths = np.where(squared > 0, ground.azimuths(eye, rows, columns), np.nan)
-    angles = np.arctan2(rises - squared / (2000 * radii_of(eye, ground)), np.sqrt(squared))
+    squared = ground.squared_distances(viewpoint, rows, columns)
+    azimuths = np.where(squared > 0, ground.azimuths(viewpoint, rows, columns), np.nan)
+    angles = np.arctan2(rises - squared / (2000 * radii_of(viewpoint, ground)), np.sqrt(squared))
     return azimuths, np.degrees(angles)
 
 
@@ -112,7 +116,7 @@ class Diffractor:
 
     def __call__(self, held: HeldLines) -> Array:
         lines = held.lines
-        start = lines.eyes["elevation"][lines.observers]
+        start = lines.viewpoints["elevation"][lines.observers]
         metres, end, f, a = lines.numbers[:, 2:6].T
         link = Link(start, end, f, a, self._polarization)
         return paired(

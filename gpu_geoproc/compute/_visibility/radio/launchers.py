@@ -72,19 +72,22 @@ class Receiver:
         return self._patches.on_device(patch)
 
     def add(self, views: Views, held: DevicePatch, reception: device.Struct) -> None:
-        eyes, layers = device.upload_records(views.eyes), held.derived(_layers, views.patch)
-        for batch in slices(len(views.eyes), _MASTS_IN_LAUNCH):
-            checkpoint(batch.start / len(views.eyes))
-            own = views.eyes[batch]
+        viewpoints, layers = (
+            device.upload_records(views.viewpoints),
+            held.derived(_layers, views.patch),
+        )
+        for batch in slices(len(views.viewpoints), _MASTS_IN_LAUNCH):
+            checkpoint(batch.start / len(views.viewpoints))
+            own = views.viewpoints[batch]
             if (part := views.window & range_of(own)).cells:
                 _COVERAGE.launch(
                     "receive",
                     threads_for(part),
                     reception=reception,
                     layers=layers,
-                    eyes=eyes,
-                    first_eye=batch.start,
-                    last_eye=batch.stop,
+                    viewpoints=viewpoints,
+                    first_viewpoint=batch.start,
+                    last_viewpoint=batch.stop,
                     window=window_struct(part),
                     cost=len(own) * (1000 + 50 * farthest_ring(own, part)),
                 )
@@ -108,7 +111,7 @@ class Diffractor:
             "diffract",
             len(lines),
             patch=patch_struct(held.patch),
-            elevations=device.upload(lines.eyes["elevation"][lines.observers]),
+            elevations=device.upload(lines.viewpoints["elevation"][lines.observers]),
             ends=device.upload(lines.ends),
             numbers=device.upload(lines.numbers),
             results=(results := device.empty((len(lines), 2))),

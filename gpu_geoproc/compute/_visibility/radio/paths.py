@@ -17,7 +17,7 @@ from .pieces import radii_of
 
 def losses_along(
     terrain: Terrain,
-    eyes: Array,
+    viewpoints: Array,
     targets: Array,
     gigahertz: Array,
     polarization: Polarization,
@@ -25,18 +25,18 @@ def losses_along(
 ) -> tuple[Array, Array, Array]:
     """Return the free-space loss, the diffraction and the horizon's lift. Each path has an eye, a
     frequency, and a row of `targets`: row, column and elevation."""
-    ends = np.stack([paired(eyes["row"], eyes["column"]), targets[:, :2]], axis=1)
+    ends = np.stack([paired(viewpoints["row"], viewpoints["column"]), targets[:, :2]], axis=1)
     grounds = terrain.surface_at(*ends.reshape(-1, 2).T).reshape(-1, 2)
     if (is_void := np.isnan(grounds)).any():
         grounds[is_void] = terrain.height_in_voids
-    metres = np.sqrt(terrain.ground.squared_distances(eyes, *targets.T[:2]))
+    metres = np.sqrt(terrain.ground.squared_distances(viewpoints, *targets.T[:2]))
     # The same columns, in the same order, as `PathNumbers` in coverage.cu.
-    radio = gigahertz, radii_of(eyes, terrain.ground), admittance(gigahertz, polarization)
+    radio = gigahertz, radii_of(viewpoints, terrain.ground), admittance(gigahertz, polarization)
     numbers = np.column_stack([grounds, metres, targets[:, 2], *radio])
-    lines = Lines(eyes, np.arange(len(eyes)), ends, numbers)
+    lines = Lines(viewpoints, np.arange(len(viewpoints)), ends, numbers)
     work: Work[HeldLines, Array] = Work(
         polarization, numpy=cpu.Diffractor, gpu=launchers.Diffractor, compiled=launchers.Diffractor
     )
     found = solve_lines(work, 2, lines, terrain, job)
-    slant = free_space(metres, targets[:, 2] - eyes["elevation"], gigahertz)
+    slant = free_space(metres, targets[:, 2] - viewpoints["elevation"], gigahertz)
     return slant, found[:, 0], found[:, 1]

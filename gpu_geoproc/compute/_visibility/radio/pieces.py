@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._arrays import Array, offsets_of
-from ..._raster.ground import Eyes, Ground
+from ..._raster.ground import Ground, Viewpoints
 from ...grid import Window
 from .model import Polarization, admittance, effective_radius
 
@@ -36,7 +36,7 @@ class Scheme:
     def of(
         cls,
         ground: Ground,
-        eyes: Array,
+        viewpoints: Array,
         sectors: Array,
         owners: Array,
         gigahertz: Array,
@@ -45,10 +45,10 @@ class Scheme:
     ) -> Scheme:
         """Each sector has a frequency, and an eye's number in `owners`. Every eye has a sector."""
         order = np.argsort(owners, kind="stable")
-        masts, sectors = np.zeros(len(eyes), MAST), sectors[order]
+        masts, sectors = np.zeros(len(viewpoints), MAST), sectors[order]
         offsets = offsets_of(np.bincount(owners))
         masts["first_sector"], masts["stop_sector"] = starts, _ = offsets[:-1], offsets[1:]
-        masts["f"], masts["a"] = gigahertz[order][starts], radii_of(eyes, ground)
+        masts["f"], masts["a"] = gigahertz[order][starts], radii_of(viewpoints, ground)
         masts["admittance"] = admittance(masts["f"], polarization)
         masts["best_budget"] = np.maximum.reduceat(sectors["budget"], starts)
         masts["is_aimed"] = np.maximum.reduceat(sectors["across"], starts) > 0
@@ -59,9 +59,9 @@ class Scheme:
         return cls(ground, masts, sectors, polarization, float(np.float32(threshold)))
 
 
-def radii_of(eyes: Eyes, ground: Ground) -> Array:
+def radii_of(viewpoints: Viewpoints, ground: Ground) -> Array:
     """The effective Earth radius in km. The model has its own Earth, whatever the ellipsoid."""
-    return effective_radius(1 - 2 * eyes["curvature"] * ground.ellipsoid.mean_radius)
+    return effective_radius(1 - 2 * viewpoints["curvature"] * ground.ellipsoid.mean_radius)
 
 
 @dataclass(frozen=True)

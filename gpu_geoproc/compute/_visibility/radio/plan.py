@@ -23,8 +23,10 @@ _SECONDS, _COMPILED_SECONDS, _GPU_INSTRUCTIONS = (5e-8, 1e-6), (2e-10, 5e-8), (5
 _RESULT_BYTES, _LAYER_BYTES = 8, 12
 
 
-def check_range(eyes: Array) -> None:
-    reaches = np.maximum(eyes["bottom"] - eyes["top"], eyes["right"] - eyes["left"])
+def check_range(viewpoints: Array) -> None:
+    reaches = np.maximum(
+        viewpoints["bottom"] - viewpoints["top"], viewpoints["right"] - viewpoints["left"]
+    )
     if reaches.max() > MOST_STEPS:
         raise InputError(
             f"A transmitter's range spans {reaches.max():,} cells, and the limit is "
@@ -32,9 +34,14 @@ def check_range(eyes: Array) -> None:
         )
 
 
-def choose_backend(job: Job, eyes: Array, window: Window) -> None:
-    paths = cells_in_range(eyes, window).astype(np.float64)
-    steps = np.maximum(eyes["bottom"] - eyes["top"], eyes["right"] - eyes["left"]) / 3
+def choose_backend(job: Job, viewpoints: Array, window: Window) -> None:
+    paths = cells_in_range(viewpoints, window).astype(np.float64)
+    steps = (
+        np.maximum(
+            viewpoints["bottom"] - viewpoints["top"], viewpoints["right"] - viewpoints["left"]
+        )
+        / 3
+    )
     work = float(paths @ steps), float(paths.sum())
     seconds, compiled, instructions = (
         float(np.dot(work, each)) for each in (_SECONDS, _COMPILED_SECONDS, _GPU_INSTRUCTIONS)
@@ -43,9 +50,9 @@ def choose_backend(job: Job, eyes: Array, window: Window) -> None:
     job.choose_backend(seconds, calls="short", may_travel=True, cost=cost)
 
 
-def views(placed: PlacedObservers, eyes: Array, job: Job) -> Iterator[Views]:
+def views(placed: PlacedObservers, viewpoints: Array, job: Job) -> Iterator[Views]:
     """A path does not depend on its neighbours, so every back end takes tiles."""
-    cells = (placed.window() & range_of(eyes)).cells
+    cells = (placed.window() & range_of(viewpoints)).cells
     side = job.profile.tile_side
     if job.profile.has_thread_per_item:
         # Several cards each need a tile.
@@ -59,7 +66,7 @@ def views(placed: PlacedObservers, eyes: Array, job: Job) -> Iterator[Views]:
     planner = placed.planner(
         job, result_bytes=2 * _RESULT_BYTES, scratch_bytes=layer_bytes(placed, job), tile=side
     )
-    return map(_nearest_first, planner.views(eyes))
+    return map(_nearest_first, planner.views(viewpoints))
 
 
 def layer_bytes(placed: PlacedObservers, job: Job) -> int:
@@ -69,7 +76,7 @@ def layer_bytes(placed: PlacedObservers, job: Job) -> int:
 
 def _nearest_first(views: Views) -> Views:
     """The strong levels that near masts leave spare the paths of far ones."""
-    window, eyes = views.window, views.eyes
-    down = 2 * eyes["row"] - window.top - window.bottom
-    across = 2 * eyes["column"] - window.left - window.right
-    return replace(views, eyes=eyes[np.argsort(np.hypot(down, across), kind="stable")])
+    window, viewpoints = views.window, views.viewpoints
+    down = 2 * viewpoints["row"] - window.top - window.bottom
+    across = 2 * viewpoints["column"] - window.left - window.right
+    return replace(views, viewpoints=viewpoints[np.argsort(np.hypot(down, across), kind="stable")])

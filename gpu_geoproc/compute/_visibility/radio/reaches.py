@@ -19,7 +19,7 @@ class _OneByOne:
         self._receiver, self._threshold = type(self).RECEIVER(scheme, False), scheme.threshold
 
     def _each(self, views: Views) -> Iterator[tuple[int, Reception]]:
-        for k in np.flatnonzero(cells_in_range(views.eyes, views.window)).tolist():
+        for k in np.flatnonzero(cells_in_range(views.viewpoints, views.window)).tolist():
             own = views.of(slice(k, k + 1))
             if own.inside is None or own.inside.any():
                 yield k, self._receiver(own)
@@ -29,7 +29,7 @@ class Recorder(_OneByOne):
     """Gives each mast's cells, laid out as `Bitmaps.of_ranges`."""
 
     def __call__(self, views: Views) -> Array:
-        layout = Bitmaps.of_ranges(views.eyes, views.window)
+        layout = Bitmaps.of_ranges(views.viewpoints, views.window)
         words = np.zeros(layout.size, WORD)
         for k, found in self._each(views):
             layout.table(words, k)[:] = packed(found.levels >= self._threshold, found.window)

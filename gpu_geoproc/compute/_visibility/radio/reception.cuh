@@ -67,21 +67,23 @@ struct Reception {
 
     // Whether the path needs its profile. Diffraction and the vertical pattern only lower a level,
     // so one that already loses does not.
-    DEVICE bool open(const Eye& eye, int row, int column, Budget& budget) const {
+    DEVICE bool open(const Viewpoint& viewpoint, int row, int column, Budget& budget) const {
         const i64 here = cell(row, column);
-        if (!eye.range.holds(row, column) || (inside && !inside[here])) return false;
-        const double squared = ground.squared_distance(eye, row, column);
-        if (is_too_far(eye, squared) || !patch.has_target(row, column, eye.target_height))
+        if (!viewpoint.range.holds(row, column) || (inside && !inside[here])) return false;
+        const double squared = ground.squared_distance(viewpoint, row, column);
+        if (is_too_far(viewpoint, squared) ||
+            !patch.has_target(row, column, viewpoint.target_height))
             return false;
-        const Mast& mast = masts[eye.number];
+        const Mast& mast = masts[viewpoint.number];
         budget.ground = patch.ground_at(row, column);
-        const double rise = budget.ground + eye.target_height - eye.elevation, f = mast.radio.f;
+        const double rise = budget.ground + viewpoint.target_height - viewpoint.elevation,
+                     f = mast.radio.f;
         const double free_space =
             32.45 + 3.010299956639812 * log2(f * f * higher(squared + rise * rise, 1.0));
         if ((float)(mast.best_budget - free_space) < levels[here]) return false;
 
         budget.length = sqrt(squared), budget.free_space = free_space;
-        budget.azimuth = mast.is_aimed && squared > 0 ? ground.azimuth(eye, row, column) : 0;
+        budget.azimuth = mast.is_aimed && squared > 0 ? ground.azimuth(viewpoint, row, column) : 0;
         budget.rise = rise - squared / (2000 * mast.radio.a);
         aim(mast, budget, squared == 0, 0);
         const float level = budget.level;
@@ -101,23 +103,25 @@ struct Reception {
     }
 
     // With the result of a quick march, which gives way to the exact one where it is in doubt.
-    DEVICE void close(const Eye& eye, int row, int column, Budget& budget, float loss,
+    DEVICE void close(const Viewpoint& viewpoint, int row, int column, Budget& budget, float loss,
                       float certainty, float horizon) const {
-        const Mast& mast = masts[eye.number];
+        const Mast& mast = masts[viewpoint.number];
         const bool is_upright = mast.upright > 0;
         double found = loss;
         bool is_sure = certainty > 0;
         if (is_upright) {
-            const int n = max(abs(row - (int)eye.row), abs(column - (int)eye.column));
-            const double antenna = eye.elevation - patch.ground_at(eye.row, eye.column);
+            const int n = max(abs(row - (int)viewpoint.row), abs(column - (int)viewpoint.column));
+            const double antenna =
+                viewpoint.elevation - patch.ground_at(viewpoint.row, viewpoint.column);
             is_sure &= is_horizon_sure(mast, budget, antenna, n, horizon);
             aim(mast, budget, true, horizon);
         }
         if (!(is_sure && fabs(budget.level - loss - threshold) > FLOAT32_DB)) {
-            const PathEnd start = {eye.row, eye.column, patch.ground_at(eye.row, eye.column),
-                                   eye.elevation};
+            const PathEnd start = {viewpoint.row, viewpoint.column,
+                                   patch.ground_at(viewpoint.row, viewpoint.column),
+                                   viewpoint.elevation};
             const PathEnd end = {(double)row, (double)column, budget.ground,
-                                 budget.ground + eye.target_height};
+                                 budget.ground + viewpoint.target_height};
             const PathResult path = march_exactly(patch, mast.radio, start, end, budget.length);
             found = path.loss;
             if (is_upright) aim(mast, budget, true, path.horizon);

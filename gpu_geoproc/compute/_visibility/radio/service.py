@@ -60,7 +60,7 @@ class SignalOptions:
         check_threshold(self.threshold_dbm)
 
 
-class Reaches(PlacedObservers):
+class RadioService(PlacedObservers):
     """Each observer is a mast with one sector."""
 
     IS_RADIO = True
@@ -69,21 +69,21 @@ class Reaches(PlacedObservers):
         self, terrain: Terrain, observers: Observers, area: StudyArea | None, signal: SignalOptions
     ) -> None:
         super().__init__(terrain, observers, area)
-        eyes = self.eyes
-        is_limited = (eyes["min_distance"] > 0) | (eyes["azimuth_span"] < 360)
-        is_limited |= (eyes["angle_min"] > -90) | (eyes["angle_max"] < 90)
+        viewpoints = self.viewpoints
+        is_limited = (viewpoints["min_distance"] > 0) | (viewpoints["azimuth_span"] < 360)
+        is_limited |= (viewpoints["angle_min"] > -90) | (viewpoints["angle_max"] < 90)
         if (is_limited | ~self.stands_on_ground).any():
             raise InputError(
                 "With a signal, observers take no elevation, minimum distance or angles. Give a "
                 "height, and aim their antennas."
             )
-        plan.check_range(eyes[self.usable])
-        sectors, gigahertz = make_sectors(signal.antennas, len(eyes), signal.receiver_gain)
+        plan.check_range(viewpoints[self.usable])
+        sectors, gigahertz = make_sectors(signal.antennas, len(viewpoints), signal.receiver_gain)
         self._scheme = Scheme.of(
             terrain.ground,
-            eyes,
+            viewpoints,
             sectors,
-            np.arange(len(eyes)),
+            np.arange(len(viewpoints)),
             gigahertz,
             signal.polarization,
             signal.threshold_dbm,
@@ -97,12 +97,14 @@ class Reaches(PlacedObservers):
 
     def counts(self, numbers: Array, job: Job) -> Iterator[tuple[Window, Array]]:
         """Tiles that say how many of these masts reach each cell."""
-        eyes, window = self.eyes[numbers], self.window()
-        plan.choose_backend(job, eyes, window)
+        viewpoints, window = self.viewpoints[numbers], self.window()
+        plan.choose_backend(job, viewpoints, window)
         work: Work[Views, Tally] = Work(
             self._scheme, numpy=cpu.Counter, gpu=launchers.Counter, compiled=compiled.Counter
         )
-        results = job.run(work, plan.views(self, eyes, job), cells_in_range(eyes, window).sum())
+        results = job.run(
+            work, plan.views(self, viewpoints, job), cells_in_range(viewpoints, window).sum()
+        )
         for region, parts in by_region(results):
             total = Tally.empty(region, "count")
             for part in parts:

@@ -20,7 +20,7 @@ from ..core.observers import Observers, joined, settings_of
 from ..core.pieces import Question, Views, cells_in_range
 from ..core.placed import PlacedObservers
 from ..radio import plan as radio_plan
-from ..radio.service import Reaches, SignalOptions
+from ..radio.service import RadioService, SignalOptions
 from ..terrain.area import StudyArea, area_on
 from ..terrain.dem import Terrain
 from . import compiled, cpu, greedy, launchers
@@ -183,8 +183,8 @@ class Search:
         holds = self._demand.holds if self.points or area.holds else None
         placing = terrain, self.observers, StudyArea(self._demand.window, holds)
         self.signal = signal = options.signal
-        self.placed = Reaches(*placing, signal) if signal else PlacedObservers(*placing)
-        is_existing = np.arange(len(self.placed.eyes)) >= self.count
+        self.placed = RadioService(*placing, signal) if signal else PlacedObservers(*placing)
+        is_existing = np.arange(len(self.placed.viewpoints)) >= self.count
         self.placed.require_placed(self.observers, is_existing, "existing observer")
         if not self.placed.usable[: self.count].any():
             raise InputError("No candidate stands on the DEM's data. Check their places and CRS.")
@@ -192,10 +192,12 @@ class Search:
     def run(self, job: Job) -> Sites:
         placed, demand = self.placed, self._demand
         # Only those who reach the demand get a viewshed, and a number among the stored ones.
-        reaching = np.flatnonzero(placed.usable & (cells_in_range(placed.eyes, demand.window) > 0))
+        reaching = np.flatnonzero(
+            placed.usable & (cells_in_range(placed.viewpoints, demand.window) > 0)
+        )
         planning = radio_plan if self.signal else plan
-        planning.choose_backend(job, placed.eyes[reaching], demand.window)
-        layout = Bitmaps.of_ranges(placed.eyes[reaching], demand.window)
+        planning.choose_backend(job, placed.viewpoints[reaching], demand.window)
+        layout = Bitmaps.of_ranges(placed.viewpoints[reaching], demand.window)
         with closing(Viewsheds(layout, job.memory * SHARE_OF_BUDGET)) as viewsheds:
             with job.stage(0, 0.85):
                 self._record(viewsheds, reaching, job)
@@ -203,7 +205,7 @@ class Search:
                 return self._choose(viewsheds, reaching, job)
 
     def _record(self, viewsheds: Viewsheds, numbers: Array, job: Job) -> None:
-        placed, eyes = self.placed, self.placed.chosen()
+        placed, viewpoints = self.placed, self.placed.chosen()
         question = Question(placed.terrain.ground, "count", False)
         work: Work[Views, Array] = Work(
             question, numpy=cpu.Recorder, gpu=launchers.Recorder, compiled=compiled.Recorder
@@ -211,19 +213,21 @@ class Search:
         # The stored viewsheds take part of the budget, so patches and results are planned smaller.
         # A kernel's tally stays on the device, and larger tiles cut fewer viewsheds in two.
         tile, scratch = plan.tile_for_kernels(job), placed.terrain.cell_bytes
-        if isinstance(placed, Reaches):
+        if isinstance(placed, RadioService):
             work, scratch = placed.recording, scratch + radio_plan.layer_bytes(placed, job)
         planner = placed.planner(
             job, result_bytes=8 if tile else 32, scratch_bytes=scratch, tile=tile
         )
         most_cells = min(job.piece_memory, 8 * job.profile.result_bytes)
         pieces = (
-            p for views in planner.views(eyes) for p in plan.shared_out(views, job, most_cells)
+            p
+            for views in planner.views(viewpoints)
+            for p in plan.shared_out(views, job, most_cells)
         )
-        total = float(cells_in_range(eyes, placed.window()).sum())
+        total = float(cells_in_range(viewpoints, placed.window()).sum())
         for views, words in job.run(work, pieces, total):
-            layout = Bitmaps.of_ranges(views.eyes, views.window)
-            viewsheds.add(np.searchsorted(numbers, views.eyes["number"]), layout, words)
+            layout = Bitmaps.of_ranges(views.viewpoints, views.window)
+            viewsheds.add(np.searchsorted(numbers, views.viewpoints["number"]), layout, words)
 
     def _choose(self, viewsheds: Viewsheds, numbers: Array, job: Job) -> Sites:
         demand, options = self._demand, self._options

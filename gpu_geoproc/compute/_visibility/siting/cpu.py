@@ -23,9 +23,9 @@ class Recorder:
         self._viewer = cpu.Viewer(question)
 
     def __call__(self, views: Views) -> Array:
-        layout = Bitmaps.of_ranges(views.eyes, views.window)
+        layout = Bitmaps.of_ranges(views.viewpoints, views.window)
         words = np.zeros(layout.size, WORD)
-        seen = [(layout.window(k), layout.table(words, k)) for k in range(len(views.eyes))]
+        seen = [(layout.window(k), layout.table(words, k)) for k in range(len(views.viewpoints))]
         self._viewer(views, seen)
         return words
 

@@ -25,7 +25,7 @@ class Recorder:
         self._viewer = self.VIEWER(question)
 
     def __call__(self, views: Views) -> Array:
-        layout, viewer = Bitmaps.of_ranges(views.eyes, views.window), self._viewer
+        layout, viewer = Bitmaps.of_ranges(views.viewpoints, views.window), self._viewer
         words, tally = device.zeros(layout.size, WORD), DeviceTally(viewer.question, views)
         seen = bitmaps_struct(words, layout.origins, layout.strides)
         viewer.add(views, viewer.on_device(views.patch), tally.struct.but(seen=seen))

@@ -12,7 +12,7 @@ from ....runtime.job import Job
 from ..._arguments.public import public
 from ..._arrays import Array
 from ...grid import Grid, Window
-from ..core.observers import Observers, make_eyes
+from ..core.observers import Observers, make_viewpoints
 from ..index.api import IndexOptions, iter_visibility_index
 from ..terrain.area import StudyArea, area_on
 from ..terrain.dem import Terrain
@@ -114,11 +114,11 @@ def likely_eyes(
     step, side = _blocks(terrain, window, max_distance, least)
     corners = (window.top, window.left), (window.bottom, window.right)
     rows, columns = np.random.default_rng(0).integers(*corners, (_LIKELY_EYES, 2)).T
-    eyes, _ = make_eyes(Observers(rows, columns, max_distance=max_distance), terrain)
-    is_usable = area.contains(rows, columns) & ~np.isnan(eyes["elevation"])
+    viewpoints, _ = make_viewpoints(Observers(rows, columns, max_distance=max_distance), terrain)
+    is_usable = area.contains(rows, columns) & ~np.isnan(viewpoints["elevation"])
     if is_usable.mean() < 0.25:  # So few would say little of how many there are.
-        return eyes[is_usable], 0
-    return eyes[is_usable], window.cells / (step * side) ** 2 / _LIKELY_EYES
+        return viewpoints[is_usable], 0
+    return viewpoints[is_usable], window.cells / (step * side) ** 2 / _LIKELY_EYES
 
 
 def _clear_of_screens(terrain: Terrain, height: float) -> StudyArea:

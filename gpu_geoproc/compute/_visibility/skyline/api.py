@@ -16,7 +16,7 @@ from ..._arguments.records import warn_of_defaults
 from ..._arrays import Array, slices
 from ...geodesy import sincos_degrees
 from ..core.crossings import Lines
-from ..core.observers import Observers, make_eyes
+from ..core.observers import Observers, make_viewpoints
 from ..core.tracing import SECONDS_PER_CROSSING, solve_lines
 from ..terrain.dem import Terrain
 from . import cpu, launchers
@@ -102,43 +102,43 @@ class Panoramas:
         if not 0.001 <= step <= 120:
             raise InputError(f"The step is {step:g} degrees. Give from 0.001 to 120.")
         self._terrain, self.azimuths = terrain, step * np.arange(np.ceil(360 / step - 1e-9))
-        self.eyes, _ = make_eyes(observers, terrain, with_north=True)
-        self.usable = ~np.isnan(self.eyes["elevation"])
+        self.viewpoints, _ = make_viewpoints(observers, terrain, with_north=True)
+        self.usable = ~np.isnan(self.viewpoints["elevation"])
         if not self.usable.any():
             raise InputError(
                 "No observer stands on the DEM's data. Check the positions and both CRSs."
             )
         grid, ground = terrain.grid, terrain.ground
-        rows = self.eyes["row"][self.usable].astype(np.int64)
+        rows = self.viewpoints["row"][self.usable].astype(np.int64)
         widths, heights = ground.cell_sizes(np.arange(grid.rows))
         self._cell = float(np.maximum(widths, heights)[rows].max())
         # In degrees, a leg this short keeps within a hundredth of a cell of its geodesic.
         self._leg = np.clip(ground.straight_range(rows) / 10, self._cell, _LEG_CELLS * self._cell)
         across = min(grid.columns * widths.max() + heights.sum(), np.pi * ground.ellipsoid.b)
         self._reach = across if ground.latitudes is not None else np.inf
-        self._legs = int(min(self.eyes["max_distance"].max(), across) / self._leg) + 1
+        self._legs = int(min(self.viewpoints["max_distance"].max(), across) / self._leg) + 1
 
     def blocks(self, job: Job) -> Iterator[Skylines]:
         """Of consecutive observers, within the memory budget."""
-        eyes, legs = self.eyes[self.usable], len(self.azimuths) * self._legs
-        count = len(eyes) * legs * self._leg / self._cell
+        viewpoints, legs = self.viewpoints[self.usable], len(self.azimuths) * self._legs
+        count = len(viewpoints) * legs * self._leg / self._cell
         cost = KernelCost(count * SECONDS_PER_CROSSING / 10, 200 * count, 0.36)
         job.choose_backend(count * SECONDS_PER_CROSSING, calls="short", cost=cost)
         most_rays = job.memory / 2 / _BYTES_PER_LEG / self._legs
-        for rows in slices(len(eyes), most_rays / len(self.azimuths)):
+        for rows in slices(len(viewpoints), most_rays / len(self.azimuths)):
             parts = []
             for part in slices(len(self.azimuths), most_rays):
                 with (
-                    job.stage(rows.start / len(eyes), rows.stop / len(eyes)),
+                    job.stage(rows.start / len(viewpoints), rows.stop / len(viewpoints)),
                     job.stage(part.start / len(self.azimuths), part.stop / len(self.azimuths)),
                 ):
-                    parts.append(self._horizons(eyes[rows], self.azimuths[part], job))
-            yield Skylines(eyes["number"][rows], *map(np.hstack, zip(*parts, strict=True)))
+                    parts.append(self._horizons(viewpoints[rows], self.azimuths[part], job))
+            yield Skylines(viewpoints["number"][rows], *map(np.hstack, zip(*parts, strict=True)))
 
-    def _horizons(self, eyes: Array, azimuths: Array, job: Job) -> list[Array]:
+    def _horizons(self, viewpoints: Array, azimuths: Array, job: Job) -> list[Array]:
         """The tables of `Skylines`."""
-        ends, reached, is_used = self._legs_of(eyes, azimuths)
-        lines = Lines(eyes, np.nonzero(is_used)[0], ends[is_used], reached[is_used])
+        ends, reached, is_used = self._legs_of(viewpoints, azimuths)
+        lines = Lines(viewpoints, np.nonzero(is_used)[0], ends[is_used], reached[is_used])
         found = np.full((*is_used.shape, 3), [np.inf, np.inf, 0])
         work = Work(
             self._terrain.ground,
@@ -152,28 +152,31 @@ class Panoramas:
         dips, t = np.moveaxis(np.where(np.isinf(found[best]), np.nan, found[best])[..., :2], 2, 0)
         places = ends[best][..., 0, :] + t[..., None] * np.diff(ends[best], axis=2)[..., 0, :]
         distances = reached[best][..., 0] + t * np.diff(reached[best])[..., 0]
-        eye, lengths = eyes[:, None], (reached[..., 1] * is_used).max(axis=2)
-        rises = distances * (eye["curvature"] * distances - dips)
+        viewpoint, lengths = viewpoints[:, None], (reached[..., 1] * is_used).max(axis=2)
+        rises = distances * (viewpoint["curvature"] * distances - dips)
         # Level ground under the eye appears highest where the Earth's curve takes it out of sight.
-        beyond = np.fmax(lengths, np.sqrt((-rises).clip(0) / eye["curvature"].clip(1e-30)))
-        is_cut = rises - eye["curvature"] * beyond**2 > 1e-3 - dips * beyond
+        beyond = np.fmax(lengths, np.sqrt((-rises).clip(0) / viewpoint["curvature"].clip(1e-30)))
+        is_cut = rises - viewpoint["curvature"] * beyond**2 > 1e-3 - dips * beyond
         return [
             np.broadcast_to(azimuths, dips.shape),
             np.degrees(np.arctan(-dips)),
             distances,
-            eye["elevation"] + rises,
+            viewpoint["elevation"] + rises,
             *np.moveaxis(places, 2, 0),
             is_cut | (distances > lengths - 1.5 * self._cell),
             found[..., 2].any(axis=2),
         ]
 
-    def _legs_of(self, eyes: Array, azimuths: Array) -> tuple[Array, Array, Array]:
+    def _legs_of(self, viewpoints: Array, azimuths: Array) -> tuple[Array, Array, Array]:
         """By observer, azimuth and leg: both ends, both distances, and whether it is on the DEM."""
-        eye, limits = eyes[:, None, None], np.subtract(self._terrain.grid.window.shape, 1)
+        viewpoint, limits = (
+            viewpoints[:, None, None],
+            np.subtract(self._terrain.grid.window.shape, 1),
+        )
         stops = self._leg * np.arange(self._legs + 1)
-        distances = np.minimum(stops, np.minimum(eye["max_distance"], self._reach))
-        origins = np.stack([eye["row"], eye["column"]], axis=-1)
-        places = origins + self._moves(eye, azimuths[:, None], distances)
+        distances = np.minimum(stops, np.minimum(viewpoint["max_distance"], self._reach))
+        origins = np.stack([viewpoint["row"], viewpoint["column"]], axis=-1)
+        places = origins + self._moves(viewpoint, azimuths[:, None], distances)
         places[:, :, 0] = origins[:, :, 0]
         starts, steps = places[:, :, :-1], np.diff(places, axis=2)
         # A ray ends where it first leaves the cell centres. One along the edge stays, whatever its
@@ -189,14 +192,14 @@ class Panoramas:
         near = np.broadcast_to(distances[..., :-1], lengths.shape)
         return ends, np.stack([near, near + lengths], axis=3), is_used
 
-    def _moves(self, eye: Array, azimuths: Array, distances: Array) -> Array:
+    def _moves(self, viewpoint: Array, azimuths: Array, distances: Array) -> Array:
         """The rows and columns from the eye to a place at this azimuth and distance."""
         ground = self._terrain.ground
         if ground.latitudes is None:
             east, north = sincos_degrees(azimuths)
             # The inverse of the eye's compass, times the size of its determinant.
             (a, b), (c, d) = (
-                (eye[f"{n}_per_column"], eye[f"{n}_per_row"]) for n in ("east", "north")
+                (viewpoint[f"{n}_per_column"], viewpoint[f"{n}_per_row"]) for n in ("east", "north")
             )
             sign = np.sign(a * d - b * c)
             down, across = sign * (a * north - c * east), sign * (d * east - b * north)
@@ -204,10 +207,10 @@ class Panoramas:
             return np.stack([down * scale, across * scale], axis=-1)
         from pyproj import Geod
 
-        own = ground.latitudes[eye["row"].astype(np.int64)]
+        own = ground.latitudes[viewpoint["row"].astype(np.int64)]
         given = np.broadcast_arrays(0 * own, own, azimuths, distances)
         longitudes, latitudes, _ = Geod(a=ground.ellipsoid.a, b=ground.ellipsoid.b).fwd(*given)
         longitudes = np.unwrap(longitudes, axis=2, period=360)
         return np.stack(
-            [ground.rows_at(latitudes) - eye["row"], longitudes / ground.width], axis=-1
+            [ground.rows_at(latitudes) - viewpoint["row"], longitudes / ground.width], axis=-1
         )

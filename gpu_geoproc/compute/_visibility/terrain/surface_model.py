@@ -14,7 +14,7 @@ import numpy as np
 
 from ....runtime.errors import InputError
 from ..._arrays import Array, paired
-from ..._raster.resampling import SLIVER, Greatest, Mapping, positions
+from ..._raster.resampling import SLIVER, Mapping, MaximumResampler, positions
 from ..._raster.tiling import sample_windows
 from ...geodesy.scale import places_over
 from ...grid import Grid, Window
@@ -64,9 +64,9 @@ class Regridded:
                 found[part.within(window)] = self._tile(tile)[part.within(tile)]
         return found
 
-    def _greatest(self, read: Callable[[Window], Array], bands: int) -> Greatest:
+    def _greatest(self, read: Callable[[Window], Array], bands: int) -> MaximumResampler:
         grid, surface = self._terrain.grid, self._surface
-        return Greatest(
+        return MaximumResampler(
             grid, surface.grid, read, bands, self.dtype, _MOST_CELLS_READ, surface.from_dem
         )
 

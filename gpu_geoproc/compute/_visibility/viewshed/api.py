@@ -128,12 +128,12 @@ def solved_tiles(
     """`Coverage.tiles`. With `takes_bytes`, a tile may be of bytes, with `NO_BYTE` for NaN."""
     if output not in OUTPUTS:
         raise InputError(f"The output is '{output}'. Choose one of {', '.join(OUTPUTS)}.")
-    eyes, window = coverage.chosen(only), coverage.window(only)
-    plan.choose_backend(job, eyes, window, measures_heights=output == "height")
+    viewpoints, window = coverage.chosen(only), coverage.window(only)
+    plan.choose_backend(job, viewpoints, window, measures_heights=output == "height")
     if with_areas:
-        coverage.areas[eyes["number"]] = 0
+        coverage.areas[viewpoints["number"]] = 0
 
-    is_small = output == "horizon" or (output == "count" and len(eyes) < NO_BYTE)
+    is_small = output == "horizon" or (output == "count" and len(viewpoints) < NO_BYTE)
     in_bytes = takes_bytes and is_small and job.profile.has_thread_per_item
     question = Question(coverage.terrain.ground, output, with_areas, in_bytes)
     queue = job.profile.queue if 32 * window.cells <= job.memory else 1
@@ -142,8 +142,8 @@ def solved_tiles(
     )
     size = {"nearest": 48, "height": 24}.get(output, 16)
     planner = coverage.planner(job, result_bytes=size, tile=plan.tile_for_kernels(job))
-    pieces = (part for views in planner.views(eyes) for part in plan.shared_out(views, job))
-    results = job.run(work, pieces, float(cells_in_range(eyes, window).sum()))
+    pieces = (part for views in planner.views(viewpoints) for part in plan.shared_out(views, job))
+    results = job.run(work, pieces, float(cells_in_range(viewpoints, window).sum()))
     for region, parts in groupby(starmap(_without_patch, results), itemgetter(0)):
         total = None
         for _, numbers, tally, areas in parts:
@@ -158,4 +158,4 @@ def solved_tiles(
 
 
 def _without_patch(views: Views, found: tuple[Tally, Array]) -> tuple[Window, Array, Tally, Array]:
-    return views.region, views.eyes["number"], *found
+    return views.region, views.viewpoints["number"], *found

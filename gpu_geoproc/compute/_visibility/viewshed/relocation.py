@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ....runtime.job import Job
 from ..._arguments.public import public
-from ..core.observers import Observers, make_eyes, range_of, settings_of
+from ..core.observers import Observers, make_viewpoints, range_of, settings_of
 from ..core.pieces import LIMIT_SLACK
 from ..terrain.dem import Terrain
 from ..terrain.patch import ANY_HEIGHT
@@ -46,13 +46,13 @@ def relocated(
     """
     job, bare, given = job or Job(), replace(terrain, screens=()), settings_of(observers)
     rows, columns = given["row"].copy(), given["column"].copy()
-    eyes, inside = make_eyes(Observers(rows, columns, max_distance=distance), terrain)
-    for eye in eyes[inside & (eyes["max_distance"] > 0)]:
-        job.progress(eye["number"] / len(eyes))
+    viewpoints, inside = make_viewpoints(Observers(rows, columns, max_distance=distance), terrain)
+    for viewpoint in viewpoints[inside & (viewpoints["max_distance"] > 0)]:
+        job.progress(viewpoint["number"] / len(viewpoints))
         best = ANY_HEIGHT, 0.0
-        for tile in range_of(eye).tiles(_SIDE_AT_ONCE, _SIDE_AT_ONCE):
-            squared = terrain.ground.squared_distances(eye, *tile.indexes())
-            is_near = squared <= eye["max_distance"] ** 2 * (1 + LIMIT_SLACK)
+        for tile in range_of(viewpoint).tiles(_SIDE_AT_ONCE, _SIDE_AT_ONCE):
+            squared = terrain.ground.squared_distances(viewpoint, *tile.indexes())
+            is_near = squared <= viewpoint["max_distance"] ** 2 * (1 + LIMIT_SLACK)
             patch = bare.patch([tile])
             has_data = ~patch.is_void(*tile.indexes())
             heights = np.where(is_near & has_data, patch.block(tile), -np.inf)
@@ -63,5 +63,5 @@ def relocated(
                     np.divmod(cell, tile.shape[1]) + np.array([tile.top, tile.left]),
                 )
         if best[1]:
-            rows[eye["number"]], columns[eye["number"]] = place
+            rows[viewpoint["number"]], columns[viewpoint["number"]] = place
     return replace(observers, row=rows, column=columns)

@@ -17,7 +17,7 @@ from ..._arrays import Array, as_columns, slices
 from ...grid import Window
 from ..core import plan
 from ..core.bitmaps import WORD, Bitmaps, unpacked, words_of
-from ..core.observers import Observers, make_eyes, range_of
+from ..core.observers import Observers, make_viewpoints, range_of
 from ..core.pieces import Views, cells_in_range
 from ..core.placed import PlacedObservers
 from ..terrain.area import StudyArea
@@ -165,9 +165,9 @@ class VisibleZone(PlacedObservers):
 
     def tiles(self, groups: Array | None = None, *, job: Job) -> Iterator[ZtvTile]:
         """Each cell comes once at most. `groups` has each structure's, from 0 to 51."""
-        reaches, eyes = self.chosen(), self._far_eyes()
+        reaches, viewpoints = self.chosen(), self._far_eyes()
         window = self.window() & range_of(reaches)
-        plan.choose_backend(job, eyes, window, passes=3 + self.has_hubs)
+        plan.choose_backend(job, viewpoints, window, passes=3 + self.has_hubs)
         study = Study(
             self.terrain.ground, reaches, self._hubs - self._tips, -self._tips, groups is not None
         )
@@ -178,25 +178,25 @@ class VisibleZone(PlacedObservers):
         side = plan.tile_for_kernels(job) or np.clip(
             (job.share_of(window.cells) / 2) ** 0.5, 64, 1024
         )
-        planner = self.planner(job, result_bytes=8 + len(eyes) / 16, tile=int(side))
-        pieces = planner.views(eyes, reaches)
-        results = job.run(work, pieces, float(cells_in_range(eyes, window).sum()))
+        planner = self.planner(job, result_bytes=8 + len(viewpoints) / 16, tile=int(side))
+        pieces = planner.views(viewpoints, reaches)
+        results = job.run(work, pieces, float(cells_in_range(viewpoints, window).sum()))
         for region, parts in plan.by_region(results):
-            found = self._merged(region, parts, len(eyes))
+            found = self._merged(region, parts, len(viewpoints))
             hubs = found.hubs if self.has_hubs else np.full_like(found.tips, np.nan)
             seen = None if groups is None else _groups_seen(found, groups)
             yield ZtvTile(found.window, [found.tips, hubs, found.angles, found.arcs], seen)
 
     def _far_eyes(self) -> Array:
         """Eyes whose ranges each take in the whole study area."""
-        eyes, ground = self.eyes[self.usable], self.terrain.ground
-        cells = eyes["row"].astype(np.int64), eyes["column"]
-        farthest = np.zeros(len(self.eyes))
-        for rows in slices(len(eyes), 100):
-            squared = ground.squared_distances(eyes[rows, None], *cells)
-            farthest[eyes["number"][rows]] = np.sqrt(squared.max(axis=1))
-        reach = 1.01 * (self.eyes["max_distance"] + farthest)
-        far, _ = make_eyes(replace(self._observers, max_distance=reach), self.terrain)
+        viewpoints, ground = self.viewpoints[self.usable], self.terrain.ground
+        cells = viewpoints["row"].astype(np.int64), viewpoints["column"]
+        farthest = np.zeros(len(self.viewpoints))
+        for rows in slices(len(viewpoints), 100):
+            squared = ground.squared_distances(viewpoints[rows, None], *cells)
+            farthest[viewpoints["number"][rows]] = np.sqrt(squared.max(axis=1))
+        reach = 1.01 * (self.viewpoints["max_distance"] + farthest)
+        far, _ = make_viewpoints(replace(self._observers, max_distance=reach), self.terrain)
         return far[self.chosen()["number"]]
 
     def _merged(self, region: Window, parts: Iterator[Sightings], count: int) -> Sightings:
@@ -218,7 +218,7 @@ class VisibleZone(PlacedObservers):
                 rows = np.searchsorted(numbers, part.numbers)
                 bitmaps[(rows, *words_of(part.window, region))] |= part.bitmaps
         arcs = np.fmax(
-            arcs, least_arcs(self.terrain.ground, self.eyes[numbers], bitmaps, region, tips)
+            arcs, least_arcs(self.terrain.ground, self.viewpoints[numbers], bitmaps, region, tips)
         )
         return Sightings(region, numbers, tips, hubs, angles, arcs, bitmaps)
 

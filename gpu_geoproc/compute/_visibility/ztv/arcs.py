@@ -18,18 +18,20 @@ def squash(ground: Ground) -> float:
     return (ground.ellipsoid.a / ground.ellipsoid.b) ** 2
 
 
-def least_arcs(ground: Ground, eyes: Array, bitmaps: Array, window: Window, tips: Array) -> Array:
+def least_arcs(
+    ground: Ground, viewpoints: Array, bitmaps: Array, window: Window, tips: Array
+) -> Array:
     """In degrees. `bitmaps` has a table of words for each eye, and `tips` the count in sight."""
     arcs = tips * np.float32(0)
     cells = np.flatnonzero(tips > 1)
-    for part in slices(len(cells), _AZIMUTHS_AT_ONCE / len(eyes)):
+    for part in slices(len(cells), _AZIMUTHS_AT_ONCE / len(viewpoints)):
         checkpoint()
         down, across = np.divmod(cells[part], window.shape[1])
         rows, columns = down + window.top, across + window.left
         words = bitmaps[:, down, columns // 32 - window.left // 32]
         is_seen = (words >> (columns % 32).astype(np.uint32) & 1).astype(bool)
-        is_seen &= (eyes["row"][:, None] != rows) | (eyes["column"][:, None] != columns)
-        azimuths = np.where(is_seen, _azimuths(ground, eyes[:, None], rows, columns), np.nan)
+        is_seen &= (viewpoints["row"][:, None] != rows) | (viewpoints["column"][:, None] != columns)
+        azimuths = np.where(is_seen, _azimuths(ground, viewpoints[:, None], rows, columns), np.nan)
         azimuths.sort(axis=0)
         spread = np.fmax.reduce(azimuths) - azimuths[0]
         widest = np.fmax.reduce(np.diff(azimuths, axis=0), initial=0)
@@ -37,12 +39,12 @@ def least_arcs(ground: Ground, eyes: Array, bitmaps: Array, window: Window, tips
     return arcs
 
 
-def _azimuths(ground: Ground, eye: Array, rows: Array, columns: Array) -> Array:
+def _azimuths(ground: Ground, viewpoint: Array, rows: Array, columns: Array) -> Array:
     """From the cells to the eye, on a plane from the grid's north."""
-    across = (eye["column"] - columns) * ground.width
+    across = (viewpoint["column"] - columns) * ground.width
     if ground.latitudes is None:
-        return np.degrees(np.arctan2(across, (rows - eye["row"]) * ground.height))
+        return np.degrees(np.arctan2(across, (rows - viewpoint["row"]) * ground.height))
     (axis, z), turn = ground.on_meridian(rows), np.radians(across)
     up = z * squash(ground)
-    north = axis * (eye["z"] - z) - up * (eye["axis"] * np.cos(turn) - axis)
-    return np.degrees(np.arctan2(eye["axis"] * np.sin(turn) * np.hypot(axis, up), north))
+    north = axis * (viewpoint["z"] - z) - up * (viewpoint["axis"] * np.cos(turn) - axis)
+    return np.degrees(np.arctan2(viewpoint["axis"] * np.sin(turn) * np.hypot(axis, up), north))

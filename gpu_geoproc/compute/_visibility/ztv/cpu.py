@@ -13,7 +13,7 @@ import numpy as np
 
 from ....runtime.progress import checkpoint
 from ..._arrays import Array, paired, slices
-from ..._raster.ground import Eyes, lowered
+from ..._raster.ground import Viewpoints, lowered
 from ...grid import Window
 from ..core import cpu
 from ..core.bitmaps import WORD, Bitmaps, unpacked
@@ -35,22 +35,22 @@ class Sighter:
     def __call__(self, views: Views) -> Sightings:
         study, window = self._study, views.window
         views = replace(views, inside=self._in_study_area(views))
-        shape = 2, len(views.eyes), window.shape[0], int(Bitmaps.alike(window, 1).strides[0])
+        shape = 2, len(views.viewpoints), window.shape[0], int(Bitmaps.alike(window, 1).strides[0])
         tip_bits, hub_bits = np.zeros(shape, WORD)
         tips = self._viewer(views, [(window, table) for table in tip_bits])[0].values
         from_hubs, chosen = study.from_hubs(views)
         hubs = self._viewer(from_hubs, [(window, hub_bits[k]) for k in chosen])[0].values
         angles = self._angles(views, tip_bits, hub_bits) + tips * 0
-        arcs = least_arcs(study.ground, views.eyes, tip_bits, window, tips)
-        return Sightings(window, views.eyes["number"], tips, hubs, angles, arcs, tip_bits)
+        arcs = least_arcs(study.ground, views.viewpoints, tip_bits, window, tips)
+        return Sightings(window, views.viewpoints["number"], tips, hubs, angles, arcs, tip_bits)
 
     def _in_study_area(self, views: Views) -> Array:
         inside = np.zeros(views.window.shape, bool)
-        for eye in self._study.reaches:
+        for viewpoint in self._study.reaches:
             checkpoint()
-            part = views.window & range_of(eye)
-            squared = self._study.ground.squared_distances(eye, *part.indexes())
-            inside[part.within(views.window)] |= squared <= eye["max_distance"] ** 2 * (
+            part = views.window & range_of(viewpoint)
+            squared = self._study.ground.squared_distances(viewpoint, *part.indexes())
+            inside[part.within(views.window)] |= squared <= viewpoint["max_distance"] ** 2 * (
                 1 + LIMIT_SLACK
             )
         return inside if views.inside is None else inside & views.inside
@@ -62,15 +62,15 @@ class Sighter:
         angles, most = np.zeros((2, window.cells))
         first = np.full(window.cells, -1)
         for turn in ("choose", "first", "others"):
-            for k, eye in enumerate(views.eyes):
+            for k, viewpoint in enumerate(views.viewpoints):
                 checkpoint()
                 cells = np.flatnonzero(unpacked(tip_bits[k], window))
                 if turn != "choose":
                     cells = cells[(first[cells] == k) == (turn == "first")]
-                hub, base = study.hubs[eye["number"]], study.bases[eye["number"]]
+                hub, base = study.hubs[viewpoint["number"]], study.bases[viewpoint["number"]]
                 sees_hub = unpacked(hub_bits[k], window).ravel()[cells] | np.isnan(hub)
                 sight = _Sight(
-                    study, views.patch, eye, window, cells, np.where(sees_hub, base, hub)
+                    study, views.patch, viewpoint, window, cells, np.where(sees_hub, base, hub)
                 )
                 if turn == "choose":
                     wins = (possible := sight.filled()) > most[cells]
@@ -105,17 +105,23 @@ class _Sight:
     has those under which it is known to be hidden."""
 
     def __init__(
-        self, study: Study, patch: Patch, eye: Eyes, window: Window, cells: Array, lowest: Array
+        self,
+        study: Study,
+        patch: Patch,
+        viewpoint: Viewpoints,
+        window: Window,
+        cells: Array,
+        lowest: Array,
     ) -> None:
-        self._ground, self._patch, self._eye, self._lowest = study.ground, patch, eye, lowest
+        self._ground, self._patch, self._eye, self._lowest = study.ground, patch, viewpoint, lowest
         down, across = np.divmod(cells, window.shape[1])
         self._cells = down + window.top, across + window.left
-        squared = study.ground.squared_distances(eye, *self._cells)
-        self._rises = lowered(patch.ground.at(*self._cells), study.ground, eye, *self._cells)
-        self._rises += eye["target_height"]
+        squared = study.ground.squared_distances(viewpoint, *self._cells)
+        self._rises = lowered(patch.ground.at(*self._cells), study.ground, viewpoint, *self._cells)
+        self._rises += viewpoint["target_height"]
         self._distances = np.sqrt(squared)
         # Above the viewer's eye, once the structure is lowered and not the viewer.
-        self._tips = -self._rises - 2 * eye["curvature"] * squared
+        self._tips = -self._rises - 2 * viewpoint["curvature"] * squared
 
     def filled(self, lines: Array | slice = slice(None)) -> Array:
         """In radians, between the tip and `lowest`."""
@@ -127,13 +133,13 @@ class _Sight:
         """Makes `lowest` exact, unless the structure fills no more than `to_beat`."""
         wanted = np.flatnonzero((self.filled() > to_beat) & (self._distances > 0))
         for batch in slices(len(wanted), _LINES_AT_ONCE):
-            lines, eye = wanted[batch], self._eye
-            start = np.array([eye["row"], eye["column"]])
+            lines, viewpoint = wanted[batch], self._eye
+            start = np.array([viewpoint["row"], viewpoint["column"]])
             moves = paired(*(axis[lines] for axis in self._cells)) - start
             rings = np.abs(moves).max(axis=1)
             # Lowering is convex, so a crossing is lowered by at least its own point's drop.
-            sizes = np.array([eye["least_height"], eye["least_width"]])
-            bulges = eye["curvature"] * ((moves * sizes) ** 2).sum(axis=1)
+            sizes = np.array([viewpoint["least_height"], viewpoint["least_width"]])
+            bulges = viewpoint["curvature"] * ((moves * sizes) ** 2).sum(axis=1)
             active = np.arange(len(lines))
             for passed in range(0, int(rings.max()), _STRETCH):
                 checkpoint()
@@ -142,7 +148,7 @@ class _Sight:
                     break
                 spans = (1 - np.add([_STRETCH + 1, 1], passed) / rings[active, None]).clip(0)
                 highest = summits.near(start + moves[active] * spans.mean(axis=1, keepdims=True))
-                highest -= eye["elevation"] + bulges[active] * spans[:, 0] ** 2
+                highest -= viewpoint["elevation"] + bulges[active] * spans[:, 0] ** 2
                 rises = self._rises[lines[active]]
                 most = rises + ((highest - rises)[:, None] / (1 - spans)).max(axis=1)
                 may_hide = most > self._lowest[lines[active]]

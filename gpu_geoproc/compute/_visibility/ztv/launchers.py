@@ -26,7 +26,7 @@ class Sighter:
 
     def __call__(self, views: Views) -> Sightings:
         study, window, held = self._study, views.window, self._patches.on_device(views.patch)
-        inside, layout = self._in_study_area(views), Bitmaps.alike(window, len(views.eyes))
+        inside, layout = self._in_study_area(views), Bitmaps.alike(window, len(views.viewpoints))
         tip_words, hub_words = device.zeros((2, layout.size), WORD)
         tips, hubs = DeviceTally(study.question, views), DeviceTally(study.question, views)
         tips_seen = bitmaps_struct(tip_words, layout.origins, layout.strides)
@@ -44,8 +44,8 @@ class Sighter:
             pyramid=held.pyramid(views.patch),
             ground=self._viewer.ground,
             structures=device.Struct(
-                eyes=device.upload_records(views.eyes),
-                count=len(views.eyes),
+                viewpoints=device.upload_records(views.viewpoints),
+                count=len(views.viewpoints),
                 depths=self._depths,
                 tips=tips_seen,
                 hubs=tips_seen.but(words=hub_words),
@@ -55,14 +55,14 @@ class Sighter:
             squash=squash(study.ground),
             angles=angles,
             arcs=arcs,
-            cost=len(views.eyes) * (100 + farthest_ring(views.eyes, window)),
+            cost=len(views.viewpoints) * (100 + farthest_ring(views.viewpoints, window)),
         )
         bitmaps = None
         if study.wants_bitmaps or not study.is_whole(views):
-            bitmaps = device.download(tip_words).reshape(len(views.eyes), window.shape[0], -1)
+            bitmaps = device.download(tip_words).reshape(len(views.viewpoints), window.shape[0], -1)
         counts = device.download(tips.values), device.download(hubs.values)
         measured = device.download(angles), device.download(arcs)
-        return Sightings(window, views.eyes["number"], *counts, *measured, bitmaps)
+        return Sightings(window, views.viewpoints["number"], *counts, *measured, bitmaps)
 
     def _in_study_area(self, views: Views) -> device.Array:
         inside = device.empty(views.window.shape, bool)
@@ -70,7 +70,7 @@ class Sighter:
             "mark_study_area",
             inside.size,
             ground=self._viewer.ground,
-            eyes=self._reaches,
+            viewpoints=self._reaches,
             count=len(self._study.reaches),
             window=window_struct(views.window),
             given=None if views.inside is None else device.upload(views.inside),

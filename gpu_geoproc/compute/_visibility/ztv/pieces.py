@@ -30,14 +30,14 @@ class Study:
         return Question(self.ground, "count", False)
 
     def is_whole(self, views: Views) -> bool:
-        return len(views.eyes) == len(self.reaches)
+        return len(views.viewpoints) == len(self.reaches)
 
     def from_hubs(self, views: Views) -> tuple[Views, Array]:
         """The same views from the hubs, and the indexes of the eyes that have one."""
-        chosen = np.flatnonzero(~np.isnan(self.hubs[views.eyes["number"]]))
-        eyes = views.eyes[chosen]
-        eyes["elevation"] += self.hubs[eyes["number"]]
-        return replace(views, eyes=eyes), chosen
+        chosen = np.flatnonzero(~np.isnan(self.hubs[views.viewpoints["number"]]))
+        viewpoints = views.viewpoints[chosen]
+        viewpoints["elevation"] += self.hubs[viewpoints["number"]]
+        return replace(views, viewpoints=viewpoints), chosen
 
 
 @dataclass(frozen=True)

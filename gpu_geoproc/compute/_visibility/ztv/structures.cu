@@ -3,21 +3,22 @@
 
 #define ARC_BUCKETS 32
 
-KERNEL mark_study_area(i64 first, i64 last, Ground ground, const Eye* __restrict__ eyes, i64 count,
-                       Window window, const bool* __restrict__ given, bool* __restrict__ inside) {
+KERNEL mark_study_area(i64 first, i64 last, Ground ground, const Viewpoint* __restrict__ viewpoints,
+                       i64 count, Window window, const bool* __restrict__ given,
+                       bool* __restrict__ inside) {
     const i64 i = first + thread_index(), width = window.right - window.left;
     if (i >= last) return;
     const int row = window.top + i / width, column = window.left + i % width;
     bool is_near = false;
     for (i64 k = 0; k < count && !is_near; ++k)
-        is_near = eyes[k].range.holds(row, column) &&
-                  !is_too_far(eyes[k], ground.squared_distance(eyes[k], row, column));
+        is_near = viewpoints[k].range.holds(row, column) &&
+                  !is_too_far(viewpoints[k], ground.squared_distance(viewpoints[k], row, column));
     inside[i] = is_near && (!given || given[i]);
 }
 
 // The eyes are at the tips. By an eye's number, `depths` has its hub's and its base's height.
 struct Structures {
-    const Eye* eyes;
+    const Viewpoint* viewpoints;
     i64 count;
     const double2* depths;
     Bitmaps tips, hubs;
@@ -30,13 +31,13 @@ struct Sighting {
 
     DEVICE Sighting(const Patch& patch, const Ground& ground, const Structures& all, i64 k, int row,
                     int column) {
-        const Eye& eye = all.eyes[k];
-        const double squared = ground.squared_distance(eye, row, column);
-        const double drop = eye.curvature * squared;
-        rise = patch.ground_at(row, column) - eye.elevation - drop + eye.target_height;
+        const Viewpoint& viewpoint = all.viewpoints[k];
+        const double squared = ground.squared_distance(viewpoint, row, column);
+        const double drop = viewpoint.curvature * squared;
+        rise = patch.ground_at(row, column) - viewpoint.elevation - drop + viewpoint.target_height;
         distance = sqrt(squared);
         tip = -rise - 2 * drop;  // Above the viewer's eye, once the structure is lowered instead.
-        const double2 depths = all.depths[eye.number];
+        const double2 depths = all.depths[viewpoint.number];
         lowest = isnan(depths.x) || all.hubs.has(k, row, column) ? depths.y : depths.x;
     }
 
@@ -71,7 +72,7 @@ DEVICE double greatest_angle(const Patch& patch, const MaxPyramid& pyramid, cons
         if (!all.tips.has(k, row, column)) continue;
         Sighting seen(patch, ground, all, k, row, column);
         if (!(seen.cotangent() < best)) continue;
-        SightLine<true> line(patch, pyramid, ground, all.eyes[k], row, column, seen.lowest,
+        SightLine<true> line(patch, pyramid, ground, all.viewpoints[k], row, column, seen.lowest,
                              seen.height_for(best), seen.rise);
         if (!line.march<LEVELS - 1>(0, line.n - 1)) continue;
         seen.lowest = line.rise;
@@ -85,15 +86,17 @@ template <class Visit>
 DEVICE void visit_azimuths(const Ground& ground, const Structures& all, double squash, int row,
                            int column, Visit visit) {
     for (i64 k = 0; k < all.count; ++k) {
-        const Eye& eye = all.eyes[k];
-        if (!all.tips.has(k, row, column) || (eye.row == row && eye.column == column)) continue;
-        double east = (eye.column - column) * ground.width, north = (row - eye.row) * ground.height;
+        const Viewpoint& viewpoint = all.viewpoints[k];
+        if (!all.tips.has(k, row, column) || (viewpoint.row == row && viewpoint.column == column))
+            continue;
+        double east = (viewpoint.column - column) * ground.width,
+               north = (row - viewpoint.row) * ground.height;
         if (ground.meridian) {
             double sine, cosine;
             sincospi(east / 180, &sine, &cosine);
             const double axis = ground.meridian[row].x, z = ground.meridian[row].y, up = z * squash;
-            east = eye.axis * sine * sqrt(axis * axis + up * up);
-            north = axis * (eye.z - z) - up * (eye.axis * cosine - axis);
+            east = viewpoint.axis * sine * sqrt(axis * axis + up * up);
+            north = axis * (viewpoint.z - z) - up * (viewpoint.axis * cosine - axis);
         }
         visit(0.5 + atan2(east, north) / (2 * PI));
     }

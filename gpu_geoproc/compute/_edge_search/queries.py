@@ -13,14 +13,14 @@ from .._arrays import Array, offsets_of, ranges
 from .._point_search.ties import with_ties_broken
 from ..grid import Grid, Window
 from .samples import MOST_WANTED
-from .shapes import Shapes, Targets
+from .shapes import IndexedShapes, IndexedTargets
 
 
 @dataclass(frozen=True)
-class Seekers:
+class QueryRows:
     """Rows of some shapes, each of which has a place."""
 
-    shapes: Shapes
+    shapes: IndexedShapes
     rows: Array
     limits: Array
     own: Array | None = None
@@ -29,18 +29,18 @@ class Seekers:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, some: Array | slice) -> Seekers:
+    def __getitem__(self, some: Array | slice) -> QueryRows:
         own = None if self.own is None else self.own[some]
-        return Seekers(self.shapes, self.rows[some], self.limits[some], own)
+        return QueryRows(self.shapes, self.rows[some], self.limits[some], own)
 
-    def suit_edge_tree(self, targets: Targets, count: int) -> bool:
+    def suit_edge_tree(self, targets: IndexedTargets, count: int) -> bool:
         """Return whether their nearest are best found in the targets' tree of single edges. A
         large shape, or a search for many, would meet each line there again and again."""
         are_points = self.shapes.trees.boxes is None
         return targets.by_edge is not None and are_points and count < MOST_WANTED
 
     @classmethod
-    def all_of(cls, shapes: Shapes, limit: Array | float) -> Seekers:
+    def all_of(cls, shapes: IndexedShapes, limit: Array | float) -> QueryRows:
         rows = np.flatnonzero(shapes.sizes)
         return cls(shapes, rows, np.broadcast_to(np.float64(limit), shapes.sizes.shape)[rows])
 
@@ -97,7 +97,7 @@ def first_of_each_pair(seekers: Array, targets: Array) -> Array:
 
 @dataclass(frozen=True)
 class Totals:
-    """A row for each seeker, with the columns of `Targets.node_totals`."""
+    """A row for each seeker, with the columns of `IndexedTargets.node_totals`."""
 
     counts: Array
     sums: Array
@@ -114,28 +114,28 @@ class Cells:
     """The nearest place on that target, where the distance is above 0."""
 
 
-class Index(Protocol):
+class EdgeIndex(Protocol):
     """The searches, which every back end has."""
 
-    targets: Targets
+    targets: IndexedTargets
 
-    def nearest(self, seekers: Seekers, count: int, with_ends: bool) -> tuple[Links, Array]:
+    def nearest(self, seekers: QueryRows, count: int, with_ends: bool) -> tuple[Links, Array]:
         """Up to `count` ranked links for each, and where one that ties was left out."""
 
-    def within(self, seekers: Seekers, counts: Array, with_ends: bool) -> Links:
+    def within(self, seekers: QueryRows, counts: Array, with_ends: bool) -> Links:
         """All within each one's limit, in any order. The counts are those of `totals`."""
 
-    def totals(self, seekers: Seekers) -> Totals: ...
+    def totals(self, seekers: QueryRows) -> Totals: ...
 
     def on_grid(self, grid: Grid, window: Window, limit: float, with_feet: bool) -> Cells | None:
         """On a plane that is the grid's and the areas' own map. None if this back end has no
         faster way than `nearest` here."""
 
 
-class Question(Piece):
+class QueryBatch(Piece):
     """A piece that knows what to ask, so that one solver serves all the families."""
 
-    def answer(self, *indexes: Index) -> Any:
+    def answer(self, *indexes: EdgeIndex) -> Any:
         raise NotImplementedError
 
 
@@ -144,8 +144,8 @@ class Answerer:
 
     INDEX: ClassVar[type]
 
-    def __init__(self, shared: Sequence[Targets]) -> None:
-        self._indexes: list[Index] = list(map(self.INDEX, shared))
+    def __init__(self, shared: Sequence[IndexedTargets]) -> None:
+        self._indexes: list[EdgeIndex] = list(map(self.INDEX, shared))
 
-    def __call__(self, question: Question) -> Any:
+    def __call__(self, question: QueryBatch) -> Any:
         return question.answer(*self._indexes)
