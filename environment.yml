@@ -20,6 +20,10 @@ dependencies:
       - pytest-xdist
       - ruff==0.16.9
       - mypy==2.3.0
+      - qgis-stubs==0.5.0
+      - PyQt5-stubs==5.15.6.0
+      - types-shapely==2.2.0.20261204
+      - scipy-stubs==1.18.1.1
       - bandit
       - hatchling
       - clang-format==23.1.5

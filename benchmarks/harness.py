@@ -124,7 +124,8 @@ class Bench:
 
     def tool(self, name, output, **parameters):
         """One of our tools from file to file. On a GPU an untimed run first compiles the
-        kernels."""
+        kernels.
+        """
         parameters = {"BACKEND": BACKENDS.index(self.backend)} | parameters
         parameters["OUTPUT"] = self.path(output)
 

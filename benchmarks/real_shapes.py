@@ -37,7 +37,8 @@ with_helsinki = with_data(HELSINKI)
 
 def repeated(bench, name, side, crs="EPSG:3067"):
     """The layer's valid features with all their fields, side by side as in a larger city. `side`
-    is the number of copies each way, or a pair for across and up."""
+    is the number of copies each way, or a pair for across and up.
+    """
     across, up = np.broadcast_to(side, 2)
     path = Path(bench.path(f"{name}_{across}x{up}_{crs[5:]}.gpkg"))
     if path.exists():

@@ -29,7 +29,8 @@ def is_seen(bare, tops, start, height, end, lift):
 
 def wind_farm(bench, rows=3, columns=4):
     """The turbines are 400 m apart round the highest cell near the middle. Woods 18 m tall cover a
-    tenth of the ground."""
+    tenth of the ground.
+    """
     count, side, random = rows * columns, 4240 + 40 * columns, np.random.default_rng(0)
     dem = bench.inputs.dem(side, side)
     bare = gdal.Open(dem).ReadAsArray()
@@ -88,7 +89,8 @@ def probable_viewshed(bench, runs=100):
 
 def siting(bench, scale=1):
     """From the DEM alone, so the shortlist is timed too. The CPU's DEM has as many sites for each
-    cell as the GPU's."""
+    cell as the GPU's.
+    """
     side, count = (16_385, 15_000) if bench.backend == "gpu" else (2000, 224)
     side, count = round(side * scale**0.5), count * scale
     dem = bench.inputs.dem(side, side, gdal.GDT_Int16)

@@ -1,5 +1,6 @@
 """Runs four tools through qgis_process on data that comes with QGIS and Matplotlib, and draws
-them."""
+them.
+"""
 
 from __future__ import annotations
 

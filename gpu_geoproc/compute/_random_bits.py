@@ -1,5 +1,6 @@
 """Random bits that depend only on a key and a counter, and so are the same on every back end,
-however the job is cut."""
+however the job is cut.
+"""
 
 from __future__ import annotations
 

@@ -28,7 +28,8 @@ class Window:
     @classmethod
     def around(cls, rows: Array, columns: Array) -> Window:
         """The smallest that holds these positions, and the cells on both sides of a fractional
-        one."""
+        one.
+        """
         top, left = math.floor(rows.min()), math.floor(columns.min())
         return cls(top, left, math.ceil(rows.max()) + 1, math.ceil(columns.max()) + 1)
 
@@ -257,7 +258,8 @@ class Grid:
 
     def centres(self, rows: Array, columns: Array) -> tuple[Array, Array]:
         """Map x and y of cell centres. Without rotation, x keeps the shape of `columns` and y
-        that of `rows`."""
+        that of `rows`.
+        """
         x0, xc, xr, y0, yc, yr = self.transform
         x, y = x0 + (columns + 0.5) * xc, y0 + (rows + 0.5) * yr
         if self.is_rotated:
@@ -274,7 +276,8 @@ class Grid:
 
     def placed(self, rows: Array, columns: Array, snap: bool = True) -> tuple[Array, Array, Array]:
         """Positions moved to their cells' centres, or else just to within the outer centres, and
-        whether each lies on the grid at all. Its edges count as on it."""
+        whether each lies on the grid at all. Its edges count as on it.
+        """
         inside = (np.abs(rows - (self.rows - 1) / 2) <= self.rows / 2) & (
             np.abs(columns - (self.columns - 1) / 2) <= self.columns / 2
         )

@@ -56,7 +56,8 @@ class Wkb:
     @classmethod
     def uniform(cls, headers: Sequence[tuple[int, ...]], coordinates: Array) -> Wkb:
         """Geometries of one layout: for each (type, counts...) in `headers` a WKB header, then that
-        row's coordinates."""
+        row's coordinates.
+        """
         prefix = np.frombuffer(b"".join(header(*words) for words in headers), np.uint8)
         width = int(np.prod(coordinates.shape[1:]))
         body = np.ascontiguousarray(coordinates, "<f8").reshape(len(coordinates), width)
@@ -135,7 +136,8 @@ class Wkb:
     @cached_property
     def plain_points(self) -> Array | None:
         """Records with `x` and `y`, if every row is a little-endian 2-D point. Millions of those
-        are the usual large input, and need none of the general decoding."""
+        are the usual large input, and need none of the general decoding.
+        """
         size = _PLAIN_POINT.itemsize
         if not len(self) or len(self.data) != size * len(self) or (self.sizes != size).any():
             return None
@@ -145,7 +147,8 @@ class Wkb:
 
     def points(self) -> tuple[Array, Array]:
         """x, y and z of rows that are one point, alone or in a multipoint (NaN where absent), and
-        a mask of the rows that hold some other geometry."""
+        a mask of the rows that hold some other geometry.
+        """
         xyz = np.full((len(self), 3), np.nan)
         if (records := self.plain_points) is not None:
             xyz[:, 0], xyz[:, 1] = records["x"], records["y"]
@@ -195,7 +198,8 @@ class Wkb:
 
     def boxes(self) -> Array | None:
         """The rows xmin, xmax, ymin and ymax, NaN where a geometry is empty. None unless the
-        geometries are of a few simple layouts, as points and circles are."""
+        geometries are of a few simple layouts, as points and circles are.
+        """
         if self.known_boxes is not None:
             return self.known_boxes
         if (records := self.plain_points) is not None:
@@ -237,7 +241,8 @@ class Wkb:
 
 def _layout(blob: bytes, size: int) -> tuple[list[int], list[tuple[int, int, int]]] | None:
     """Of a geometry of one part and ring, or of a few points: the bytes that are not coordinates,
-    and each run of vertices as start, stop and numbers in a vertex."""
+    and each run of vertices as start, stop and numbers in a vertex.
+    """
     marks: list[int] = []
     runs, at, geometries_left = [], 0, 1
     while geometries_left:

@@ -57,7 +57,8 @@ def writing(path: object) -> Iterator[None]:
 
 def close_written(dataset: gdal.Dataset) -> None:
     """If closing fails, as on a full disk, GDAL 3.10 has freed the dataset and would free it again
-    when Python does."""
+    when Python does.
+    """
     try:
         dataset.Close()
     except RuntimeError:

@@ -38,7 +38,8 @@ class KernelCost:
 
     def on_cpu(self, threads: int, check: Callable[[], None]) -> float | None:
         """Seconds with compiled kernels, or None if there are none to be had. It compiles nothing,
-        since the GPU may yet be chosen."""
+        since the GPU may yet be chosen.
+        """
         if self.compiled_seconds is None:
             return None
         host = library.load(check, may_compile=False).host

@@ -235,7 +235,8 @@ class Job:
         self, work: Work[PieceT, ResultT], pieces: Iterable[PieceT], total: float | None = None
     ) -> Iterator[tuple[PieceT, ResultT]]:
         """Yields each piece with its result, in order. `pieces` is read lazily on this thread, so
-        reading, computing and writing overlap. `total` is the sum of their sizes."""
+        reading, computing and writing overlap. `total` is the sum of their sizes.
+        """
         runner: Runner[PieceT, ResultT] = Runner(self, lambda: closing(self.executor(work)), total)
         results = runner.results(pieces)
         self._runs.add(results)
@@ -269,7 +270,8 @@ class Job:
 
     def close(self) -> None:
         """Ends runs that were not read to their end, frees their threads and device memory, closes
-        the files that they read, and leaves the cluster."""
+        the files that they read, and leaves the cluster.
+        """
         for held in [*self._runs, *self._files]:
             held.close()
         self._files.clear()

@@ -9,7 +9,8 @@ from collections.abc import Callable
 
 def submodules(package: str, **homes: str) -> Callable[[str], object]:
     """A module-level `__getattr__` that imports the package's submodules as they are named, and
-    each name in `homes` from its module."""
+    each name in `homes` from its module.
+    """
 
     def load(name: str) -> object:
         if name in homes:

@@ -25,7 +25,8 @@ def run(
     env: Mapping[str, str] | None = None,
 ) -> None:
     """`check` is called often, and may raise to stop the program. A failure raises OSError with
-    the end of what it printed."""
+    the end of what it printed.
+    """
     printed: list[str] = []
     lines: SimpleQueue[str] = SimpleQueue()
     process = subprocess.Popen(  # nosec B603

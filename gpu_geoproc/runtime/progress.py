@@ -24,7 +24,8 @@ running_piece: ContextVar[PieceState | None] = ContextVar("running_piece", defau
 
 def checkpoint(done: float = 0.0) -> None:
     """Long loops inside a piece call this, with the share they have done if they know it, so that
-    cancelling and the progress bar do not wait for the piece."""
+    cancelling and the progress bar do not wait for the piece.
+    """
     if state := running_piece.get():
         state.done = max(state.done, done)
         if state.should_stop():

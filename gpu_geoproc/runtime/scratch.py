@@ -23,7 +23,8 @@ def require_scratch(size: int, what: str, advice: str, margin: float = 1) -> Non
 
 def scratch_file(size: int, what: str, advice: str) -> BufferedRandom:
     """Of `size` zero bytes, and gone once it is closed. It is no memory map, on which a full disk
-    would end the process."""
+    would end the process.
+    """
     require_scratch(size, what, advice)
     with on_disk(what):
         file = tempfile.TemporaryFile(prefix="gpu_geoproc-")  # noqa: SIM115

@@ -20,7 +20,8 @@ class Piece:
 
     def split(self) -> Sequence[Any]:
         """Smaller pieces that give the same results, in order, to try when device memory runs
-        out. Empty if there are none."""
+        out. Empty if there are none.
+        """
         return ()
 
 

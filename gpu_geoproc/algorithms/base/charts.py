@@ -1,5 +1,6 @@
 """Reports as one HTML file with its plots inside. They are drawn as SVG here because not every QGIS
-install has a plotting library."""
+install has a plotting library.
+"""
 
 from __future__ import annotations
 

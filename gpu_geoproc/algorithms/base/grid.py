@@ -96,7 +96,8 @@ class GridRequest:
 
     def settled(self, target: TargetFile, layout: RasterLayout) -> RasterLayout:
         """With the record of the run. A raster that would not fit on the disk is refused, with a
-        pixel size that would."""
+        pixel size that would.
+        """
         grid = layout.grid
         if problem := layers.raster.writer.room_problem(target, layout):
             sensible = compute.grid.round_size(

@@ -1,5 +1,6 @@
 """The manual as web pages for the Help buttons. They are made from its Markdown when first asked
-for, so a checkout and a built plugin show the same pages, and neither needs a network."""
+for, so a checkout and a built plugin show the same pages, and neither needs a network.
+"""
 
 from __future__ import annotations
 

@@ -1,5 +1,6 @@
 """A run's outputs. All are resolved before any work, so that a refusal costs nothing, and all take
-their places together at the end."""
+their places together at the end.
+"""
 
 from __future__ import annotations
 

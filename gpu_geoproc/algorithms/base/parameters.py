@@ -151,7 +151,8 @@ def distance(
     name: str, title: str, help_text: str, default: float | None = None, least: float | None = 0
 ) -> Parameter:
     """Return a number that UNITS governs. QGIS's own distance widget would show the layer's unit,
-    which is not the one used on a layer in degrees."""
+    which is not the one used on a layer in degrees.
+    """
     return in_units(number(name, title, help_text, default, least))
 
 

@@ -31,7 +31,8 @@ _EMPTY_WKB_BYTES = 9
 class PolygonTool(Tool):
     """QGIS edits in place through `processFeature` if a tool has one. Otherwise it deletes every
     feature and adds new ones, which changes their ids and can lose invalid ones. So all the work is
-    done first, and `processFeature` hands it out."""
+    done first, and `processFeature` hands it out.
+    """
 
     CARRIES: ClassVar = {"OUTPUT": "INPUT"}
     likely_rows = 0

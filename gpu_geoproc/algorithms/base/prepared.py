@@ -116,7 +116,8 @@ def _layer_of(
 
 def _iterated_feature(layer: QgsVectorLayer, value: object, context: QgsProcessingContext) -> str:
     """Return a name for the feature, if the layer is one of those that "Iterate over this layer"
-    makes. QGIS calls them all "output"."""
+    makes. QGIS calls them all "output".
+    """
     is_temporary = isinstance(value, str) and context.temporaryLayerStore().mapLayer(value) is layer
     if not is_temporary or layer.providerType() != "memory" or layer.featureCount() != 1:
         return ""

@@ -265,7 +265,8 @@ class Run:
         self, space: CoordinateSpace, names: Sequence[str]
     ) -> Iterator[tuple[Sequence[float], CoordinateSpace]]:
         """Yield the bounds of those of these layers that are given, and `EXTENT`, each with its
-        map."""
+        map.
+        """
         for name in filter(self._origins.__contains__, names):
             if self.algorithm.parameterDefinition(name).type() == "raster":
                 origin, own = self.raster(name)
@@ -330,7 +331,8 @@ class Run:
 
     def record(self) -> dict[str, str]:
         """The tool, its version and its settings, for an output's metadata. A layer is given by
-        its name, since its source may hold a password."""
+        its name, since its source may hold a password.
+        """
         settings: dict[str, object] = {}
         for definition in self.algorithm.parameterDefinitions():
             name, kind = definition.name(), definition.type()
@@ -366,7 +368,8 @@ class Run:
         self, result: str, style: Callable[..., None], *settings: object, caption: str = ""
     ) -> None:
         """Has one of `layers.styles` applied to an output, if QGIS loads it or has it loaded. A
-        raster needs a `caption` to head its legend."""
+        raster needs a `caption` to head its legend.
+        """
         words = [setting for setting in settings if isinstance(setting, str)]
         self.stylers[result] = layers.styles.loading.Styler(
             lambda layer: style(layer, *settings), caption, words
@@ -374,7 +377,8 @@ class Run:
 
     def name(self, result: str, subject: str) -> None:
         """Adds to the name that an output loads with, as in "Kriged: zinc". A name that the user
-        or a model gave stays, and QGIS names a saved file after the file."""
+        or a model gave stays, and QGIS names a saved file after the file.
+        """
         self._subjects[result] = subject
 
     def commit(self, results: Mapping[str, object]) -> dict[str, object]:

@@ -52,7 +52,8 @@ class Buffering:
         self, shapes: Iterable[buffer.Shapes], count: int, options: buffer.Options, share: float = 1
     ) -> Iterator[Batch]:
         """The features of about `count` shapes, with their buffers. It takes this `share` of the
-        progress bar."""
+        progress bar.
+        """
         job = self._job
         held: list[Wkb] = []
         with job.stage(0, share):

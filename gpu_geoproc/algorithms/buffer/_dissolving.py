@@ -17,7 +17,8 @@ _MOST_HELD_BYTES = 100 << 20  # More would keep a cancel waiting while it is sor
 
 def dissolved(batches: Iterable[Batch], keys: list[int], share: float, job: Job) -> Iterator[Batch]:
     """A row for each combination of the key columns, with its first feature's attributes. The
-    batches take the first `share` of the progress bar."""
+    batches take the first `share` of the progress bar.
+    """
     from ...compute.buffer import dissolving
 
     numbers: dict[tuple[str, ...], int] = {}
@@ -61,7 +62,8 @@ def dissolved_rings(
 ) -> Iterator[Batch]:
     """The batches hold each ring with all that it surrounds, and end in the columns of its number,
     its distance and whether it is inward. The last is dropped. Rings that are alike in the keys
-    come out without overlap: a place belongs to the innermost that reaches it."""
+    come out without overlap: a place belongs to the innermost that reaches it.
+    """
     import shapely
 
     for batch in dissolved(batches, [*keys, -3, -1], share, job):

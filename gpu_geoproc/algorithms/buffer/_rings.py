@@ -27,7 +27,8 @@ class Rings:
         in QGIS, rings inward end with a ring 0 for what is left.
 
         For `dissolved_rings` there is only the outer edge. Ring 0 is then also the polygon inside
-        outward rings, if that is to be left out."""
+        outward rings, if that is to be left out.
+        """
         counts, steps = self._counts_and_steps(batch)
         is_inward = steps < 0
         has_core = is_inward & (not self.is_outside_only)

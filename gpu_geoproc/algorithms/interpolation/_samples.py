@@ -27,7 +27,8 @@ if TYPE_CHECKING:
 
 class Samples:
     """In the CRS of `space`, by default the layer's own. `values` has a column for each of `names`,
-    with NaN for a gap, and `rows` has each sample's row of `batch`."""
+    with NaN for a gap, and `rows` has each sample's row of `batch`.
+    """
 
     def __init__(
         self,

@@ -169,7 +169,8 @@ class MatrixWriter:
 
     def _over_all_inputs(self, blocks: Blocks[T]) -> Iterator[tuple[slice, Array, slice, T | None]]:
         """Before each block, the span of the layer's rows that it covers, and where its inputs lie
-        in that span. The other rows have no location."""
+        in that span. The other rows have no location.
+        """
         located, start = self._matrix.input_rows, 0
         for rows, block in blocks:
             stop = self._rows if rows.stop == len(located) else int(located[rows.stop])

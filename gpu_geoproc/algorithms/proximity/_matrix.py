@@ -81,7 +81,8 @@ class Matrix:
 
     def summary(self) -> tuple[Array, Array]:
         """For each input the mean, deviation, least and greatest of its distances; and their
-        number."""
+        number.
+        """
         raise NotImplementedError
 
     def pairs(self) -> tuple[Blocks[Pairs], int]:
@@ -93,7 +94,8 @@ class Matrix:
 
     def tables(self) -> Blocks[Array]:
         """The distance to every target, an input itself included. Those past the limit may be
-        left as NaN."""
+        left as NaN.
+        """
         raise NotImplementedError
 
     def links(self, rows: slice, pairs: Pairs) -> Links:

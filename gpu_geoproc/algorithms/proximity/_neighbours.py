@@ -71,7 +71,8 @@ class Neighbours:
 
 class _Places:
     """Brings places on some geometries back to the map. A point keeps its very coordinates, and
-    any other geometry its range of longitudes."""
+    any other geometry its range of longitudes.
+    """
 
     def __init__(
         self, geometries: wkb.Wkb, measure: Measure, is_on_other_map: bool = False
@@ -99,7 +100,8 @@ class _Places:
 
 def link_lines(ends: LinkEnds, distances: Array, measure: Measure) -> wkb.Wkb:
     """A link of no length is an empty line, since other tools refuse a line of one point. So is
-    one with an end that the map cannot show."""
+    one with an end that the map cannot show.
+    """
     is_drawn = (distances > 0) & np.isfinite(ends.starts + ends.ends).all(axis=1)
     lines = distance.connecting_lines(
         ends.starts[is_drawn], ends.ends[is_drawn], measure.metric, measure.frame

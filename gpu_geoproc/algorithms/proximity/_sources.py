@@ -87,7 +87,8 @@ class FeatureSources(Sources):
 
 class CellSources(Sources):
     """From outside the sources, the nearest is one on their rim. Only those are kept, in reading
-    order."""
+    order.
+    """
 
     label_name = "cell value"
 
@@ -121,7 +122,8 @@ class CellSources(Sources):
 
     def _read_rim(self) -> tuple[Array, Array]:
         """The labels end with the least and the greatest of all sources, and one that is not whole
-        if there is any, since cells within the rim may hold those."""
+        if there is any, since cells within the rim may hold those.
+        """
         grid, points, labels, others, count = self._raster.grid, [], [], [], 0
         rows = max(1, int(min(self._job.memory / _BYTES_PER_CELL, 1 << 23) // grid.columns))
         for strip in grid.window.tiles(rows, grid.columns):

@@ -1,5 +1,6 @@
 """The terrain that a visibility tool looks across: the DEM, what stands on it, and the part that is
-studied."""
+studied.
+"""
 
 from __future__ import annotations
 

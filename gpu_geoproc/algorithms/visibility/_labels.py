@@ -17,7 +17,8 @@ from ._scene import ScenePoints
 
 class Labels:
     """Each observer's number for a raster, and its name. Without an `id_field`, both are its
-    feature id. For a text, the number is the id of the first feature that has it."""
+    feature id. For a text, the number is the id of the first feature that has it.
+    """
 
     def __init__(self, observers: ScenePoints, usable: Array, id_field: str) -> None:
         self.ids = self.numbers = observers.features.ids

@@ -29,7 +29,8 @@ _LINES_WORTH_SAMPLING = 1_000_000
 
 def own_targets(observers: ScenePoints, targets: ScenePoints) -> list[int]:
     """For points from one layer: each observer's index among the targets, or -1. A line gives
-    many points, so both the feature and the place must match."""
+    many points, so both the feature and the place must match.
+    """
     keys = zip(targets.features.ids, *targets.points.T, strict=True)
     rows = {key: row for row, key in enumerate(keys)}
     wanted = zip(observers.features.ids, *observers.points.T, strict=True)
@@ -38,7 +39,8 @@ def own_targets(observers: ScenePoints, targets: ScenePoints) -> list[int]:
 
 class LinkWriter:
     """`sides` and `id_fields` are the observers' and the targets'. The totals are of the links that
-    it has been given."""
+    it has been given.
+    """
 
     def __init__(
         self,

@@ -267,7 +267,8 @@ def observer_details(id_help: str) -> list[p.Parameter]:
 
 def antennas(layer: str) -> list[p.Parameter]:
     """In the order of `_ANTENNA_FIELDS`. The tool's own messages refuse a wrong frequency or
-    power, since they can name the unit that was meant."""
+    power, since they can name the unit that was meant.
+    """
     settings = [
         p.number("FREQUENCY_MHZ", "Frequency (MHz)", "From 30 to 50,000."),
         p.number("POWER_DBM", "Transmitter power (dBm)", "Not watts: 1 W is 30, and 20 W is 43."),

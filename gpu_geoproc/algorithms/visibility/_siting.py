@@ -82,7 +82,8 @@ class Study:
         candidates: VectorInput | None,
     ) -> dict[str, DataDefinedNumber]:
         """The candidates' settings. For fields that only the existing observers have, they take
-        those observers' median, and send all round."""
+        those observers' median, and send all round.
+        """
         plain = {}
         for key, setting in settings.items():
             if not setting.formula or (candidates and candidates.has_fields_of(setting)):

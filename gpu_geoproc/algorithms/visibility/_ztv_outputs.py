@@ -34,7 +34,8 @@ _MOST_BINS = 1 << 16
 @dataclass(frozen=True)
 class Groups:
     """In the order of their values. Each structure has a number, and a cell's code is the sum of
-    2^number over the groups that it sees."""
+    2^number over the groups that it sees.
+    """
 
     names: list[str]
     numbers: Array

@@ -1,5 +1,6 @@
 """From what callers hold to plain arrays. GeoPandas and pandas are known by their attributes, so
-neither is imported."""
+neither is imported.
+"""
 
 from __future__ import annotations
 
@@ -96,7 +97,8 @@ def _coordinates_of(shapes: Array, what: str) -> Array:
 
 def as_groups(groups: ArrayLike, count: int) -> Array:
     """A number for each of `count` rows, or -1 if it has no group. Numbers stay as they are, and
-    other labels are numbered in sorted order, or in the order of their categories."""
+    other labels are numbered in sorted order, or in the order of their categories.
+    """
     # NumPy would turn a NaN in a list of names into the name "nan".
     is_list = isinstance(groups, list | tuple)
     array = np.array(groups, object) if is_list else unwrapped(groups, "groups")

@@ -40,7 +40,8 @@ NO_CODE = math.nan
 
 def likely_code(values: Array, extremes: tuple[float, float] | None = None) -> float | None:
     """The lowest or highest value, if it is a usual code and no other comes within half its size
-    of it. Real depths pass through -999, and a code stands alone. `extremes` saves finding them."""
+    of it. Real depths pass through -999, and a code stands alone. `extremes` saves finding them.
+    """
     return next(
         (c for c in usual_codes(extremes or _extremes(values)) if not _count_near(c, values)), None
     )
@@ -63,7 +64,8 @@ def _count_near(code: float, values: Array) -> int:
 
 def is_code_among(code: float, cells: Array) -> bool:
     """Return whether a usual code means no data in a sample of a raster. Resampling blends it with
-    its neighbours, so it need not stand alone if it fills whole regions."""
+    its neighbours, so it need not stand alone if it fills whole regions.
+    """
     near, own = _count_near(code, cells), int(np.count_nonzero(_is_code(cells, code)))
     return not near or (abs(code) >= 999 and own > max(cells.size / 20, 4 * near))
 
@@ -158,7 +160,8 @@ def _is_code(values: Array, code: float) -> Array:
 
 def _is_plain(code: float, values: Array) -> bool:
     """Return whether the code cannot be a value. A count may be 9999 and a level -99, and among
-    wells that pump 300 a day, one may pump 999."""
+    wells that pump 300 a day, one may pump 999.
+    """
     if code > _HIGHEST_PLAIN_CODE:
         return False
     others = values[(code < values) & (values < code / 10)]

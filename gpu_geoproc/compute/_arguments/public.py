@@ -81,7 +81,8 @@ def _checked(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _require_one_order(arguments: dict[str, Any]) -> None:
     """Rows are matched by position. A pandas column with the geometries' labels in another order
-    would give each geometry another row's value."""
+    would give each geometry another row's value.
+    """
     labelled = {n: value for n, value in arguments.items() if hasattr(type(value), "reindex")}
     frames = [value.index for value in labelled.values() if hasattr(type(value), "geometry")]
     for name, column in labelled.items():

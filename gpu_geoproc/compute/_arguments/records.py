@@ -14,7 +14,8 @@ from .._arrays import Array, as_floats
 
 def or_default(values: ArrayLike, default: float) -> Array:
     """Fills a column's gaps. One NaN for all rows is a mistake, and is left for the caller to
-    refuse."""
+    refuse.
+    """
     array = as_floats(values, default)
     return np.where(np.isnan(array), default, array) if array.ndim else array
 

@@ -53,7 +53,8 @@ def round_rows(edges: Array, sizes: Array) -> Array:
 
 def bearings(starts: Array, ends: Array) -> Array:
     """Return each segment's direction and offset, as a point. Segments that run side by side have
-    points close together, whatever their lengths."""
+    points close together, whatever their lengths.
+    """
     steps = ends - starts
     angles = np.arctan2(steps[:, 1], steps[:, 0])
     away = starts - np.median(starts, axis=0)
@@ -63,7 +64,8 @@ def bearings(starts: Array, ends: Array) -> Array:
 
 def over_nodes(leaves: Array) -> Array | None:
     """Return a capsule for each node of one tree. None if neighbouring leaves run in different
-    directions, so that their capsules would rule out no more than their boxes."""
+    directions, so that their capsules would rule out no more than their boxes.
+    """
     nodes = nodes_over(leaves, np.array([0, len(leaves)]), _joined)
     inner = nodes[1:-1:2]
     lengths = np.sqrt(squares(np.subtract(*np.hsplit(inner[:, :-1], 2))))
@@ -72,7 +74,8 @@ def over_nodes(leaves: Array) -> Array | None:
 
 def beat(capsules: Array, boxes: Array) -> bool:
     """Return whether one tree's capsules cover less ground than another's boxes, so that a
-    search opens fewer of them. Scattered lines with one bearing fill their capsule too sparsely."""
+    search opens fewer of them. Scattered lines with one bearing fill their capsule too sparsely.
+    """
     lengths = np.sqrt(squares(np.subtract(*np.hsplit(capsules[:, :-1], 2))))
     widths = 2 * capsules[:, -1]
     sides = np.sort(-np.add(*np.hsplit(boxes, 2)))
@@ -95,7 +98,8 @@ def _from_segments(points: Array, segments: Array) -> Array:
 
 def _joined(left: Array, right: Array, out: Array) -> Array:
     """Lay the new segment midway between the two, once they run the same way, and as far along
-    as either reaches."""
+    as either reaches.
+    """
     (a, b), (c, d) = np.hsplit(left[:, :-1], 2), np.hsplit(right[:, :-1], 2)
     is_against = dots(b - a, d - c)[:, None] < 0
     ends = np.hstack([a + np.where(is_against, d, c), b + np.where(is_against, c, d)]) / 2

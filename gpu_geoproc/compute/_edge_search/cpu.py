@@ -1,5 +1,6 @@
 """The searches in NumPy. Where a kernel takes one input down the trees, this takes many together,
-a level at a time."""
+a level at a time.
+"""
 
 from __future__ import annotations
 
@@ -211,7 +212,8 @@ class EdgeIndex:
 
     def totals(self, seekers: QueryRows) -> Totals:
         """A node that lies wholly in range is taken at once, so the cost follows the range's
-        rim."""
+        rim.
+        """
         sums, leasts, leaves = self._node_totals
         shape, axes = (len(seekers), sums.shape[1]), self._surface.axes
         totals = Totals(np.zeros(len(seekers), np.int64), np.zeros(shape), np.full(shape, np.inf))

@@ -1,5 +1,6 @@
 """The nearest edge to every cell of a tile, on the plane, in NumPy. It is the twin of grid.cpp:
-neighbouring cells share their candidates, and each block's quarters thin out its list."""
+neighbouring cells share their candidates, and each block's quarters thin out its list.
+"""
 
 from __future__ import annotations
 
@@ -129,7 +130,8 @@ class _Tile:
 
     def _thinned(self, blocks: _Blocks) -> _Blocks:
         """The places that are nearer to one point than to an edge are convex. So an edge that the
-        centre's nearest point beats at all four corners is beaten in the whole block."""
+        centre's nearest point beats at all four corners is beaten in the whole block.
+        """
         block, last = owners_of(blocks.counts), blocks.side - 1
         down, across = last * np.array([[0.5, 0, 0, 1, 1], [0.5, 0, 1, 0, 1]])[..., None]
         x, y = self._grid.centres(blocks.rows + down, blocks.columns + across)

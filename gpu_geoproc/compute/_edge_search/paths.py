@@ -18,7 +18,8 @@ OPEN, SHELL, HOLE = range(3)
 @dataclass(frozen=True)
 class Paths:
     """Path i has the next sizes[i] points, at least two: a point is given twice. The paths of a
-    geometry follow each other, and neighbours in that order lie close together."""
+    geometry follow each other, and neighbours in that order lie close together.
+    """
 
     points: Array
     sizes: Array
@@ -98,7 +99,8 @@ def _parsed(geometries: Wkb) -> tuple[Array, Array, Array, Array]:
 
 def _single_paths(geometries: Wkb) -> tuple[Array, Array, Array, Array]:
     """The rows that are one two-dimensional point, line or ring, alone or as the only part; and
-    for each its first coordinate's byte, its vertices and its role."""
+    for each its first coordinate's byte, its vertices and its role.
+    """
     rows = np.flatnonzero(geometries.sizes >= 21)
     data, starts, ends = geometries.data, geometries.offsets[rows], geometries.offsets[rows + 1]
     words = np.ndarray(max(len(data) - 3, 0), "<u4", np.ascontiguousarray(data), 0, 1)

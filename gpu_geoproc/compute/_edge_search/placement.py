@@ -47,7 +47,8 @@ class Placement:
 
     def on_map(self, places: Array, surface: Surface) -> Array:
         """NaN for a place that the map cannot show. Far from its area a projection may give a
-        point that stands for some other place."""
+        point that stands for some other place.
+        """
         points = self.backward(surface.located(places))
         if self.backward is not unchanged:
             miss = np.sqrt(squares(self.places(points, surface) - places)) * self.unit

@@ -35,7 +35,8 @@ class QueryRows:
 
     def suit_edge_tree(self, targets: IndexedTargets, count: int) -> bool:
         """Return whether their nearest are best found in the targets' tree of single edges. A
-        large shape, or a search for many, would meet each line there again and again."""
+        large shape, or a search for many, would meet each line there again and again.
+        """
         are_points = self.shapes.trees.boxes is None
         return targets.by_edge is not None and are_points and count < MOST_WANTED
 
@@ -129,7 +130,8 @@ class EdgeIndex(Protocol):
 
     def on_grid(self, grid: Grid, window: Window, limit: float, with_feet: bool) -> Cells | None:
         """On a plane that is the grid's and the areas' own map. None if this back end has no
-        faster way than `nearest` here."""
+        faster way than `nearest` here.
+        """
 
 
 class QueryBatch(Piece):

@@ -111,7 +111,8 @@ class Areas:
 @dataclass(frozen=True)
 class IndexedShapes:
     """Two geometries whose edges do not meet still have the distance 0 if a part of one starts
-    inside the other. An anchor is such a start."""
+    inside the other. An anchor is such a start.
+    """
 
     trees: EdgeTrees
     sizes: Array
@@ -215,7 +216,8 @@ class IndexedShapes:
 
 def _without_repeats(edges: Array, path: Array, rows: Array) -> tuple[Array, Array]:
     """Drop each edge that equals the last one of its row, as where a GPS track stands still. They
-    would all tie in a search."""
+    would all tie in a search.
+    """
     at = 1 + np.flatnonzero(edges[1:, 0, 0] == edges[:-1, 0, 0])
     at = at[edges[at, 1, 1] == edges[at - 1, 1, 1]]
     at = at[(edges[at] == edges[at - 1]).all(axis=(1, 2)) & (rows[path[at]] == rows[path[at - 1]])]
@@ -306,7 +308,8 @@ class IndexedTargets:
 
     def node_totals(self) -> tuple[Array, Array, Array]:
         """For each node, the sums of its counts and then of its values, and the leasts of its
-        values and then of their negatives. And the leaf of each row, or -1."""
+        values and then of their negatives. And the leaf of each row, or -1.
+        """
         order, whole = self.order, np.array([0, len(self.order)])
         values = np.zeros((len(order), 0)) if self.values is None else self.values[order]
         sums = np.hstack([~np.isnan(values), np.nan_to_num(values)])

@@ -167,7 +167,8 @@ class EllipsoidSurface:
 
     def probes(self, e: Array, f: Array) -> Probes:
         """Curved edges may also be nearest, or cross, between their ends. The shorter one's offset
-        from the longer is close to c0 + c1 t + c2 t^2, whose turn and roots are probed."""
+        from the longer is close to c0 + c1 t + c2 t^2, whose turn and roots are probed.
+        """
         lengths = [squares(edges[:, 1] - edges[:, 0]) for edges in (e, f)]
         pairs = np.flatnonzero(np.minimum(*lengths) > 0)
         is_back = (lengths[0] > lengths[1])[pairs]
@@ -228,7 +229,8 @@ class EllipsoidSurface:
 
     def _short_arcs(self, p: Array, q: Array, chords: Array) -> Array:
         """2 r asin(x) with x = chord / 2 r, where r is the radius of the normal section at the
-        middle. Up to 500 km it is the geodesic to a millimetre."""
+        middle. Up to 500 km it is the geodesic to a millimetre.
+        """
         middle, stretch = p + q, self._stretch
         around, up = squares(middle[:, :2]), stretch * middle[:, 2] ** 2
         bend = chords**2 + (stretch - 1) * (q[:, 2] - p[:, 2]) ** 2
@@ -274,7 +276,8 @@ def _headings(edges: Array, shares: Array) -> Array:
 
 def _foot_shares(points: Array, edges: Array, beyond: float) -> Array:
     """Where each edge is nearest in space, by Newton's method, up to `beyond` past its ends. Where
-    the distance has no minimum the step runs to an end."""
+    the distance has no minimum the step runs to an end.
+    """
     t = np.full(len(points), 0.5)
     for _ in range(3):
         away, heading = _at(edges, t) - points, _headings(edges, t)

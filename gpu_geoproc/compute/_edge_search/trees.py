@@ -43,7 +43,8 @@ def nodes_over(leaves: Array, starts: Array, combine: Callable[..., Array]) -> A
 
 def walk(start: Array, step: Callable[[Array], Array]) -> None:
     """Columns of whole numbers are nodes, and `step` gives those that follow them. A wide level is
-    taken in halves, which bounds the memory."""
+    taken in halves, which bounds the memory.
+    """
     waiting = [start]
     while waiting:
         checkpoint()
@@ -103,7 +104,8 @@ def hilbert_order(points: Array) -> tuple[Array, Array, Array]:
 
 def hilbert_keys(points: Array) -> Array:
     """Each (n, 2) point's place along a Hilbert curve. Unlike a Z curve it never jumps, so every
-    run of it has a compact box."""
+    run of it has a compact box.
+    """
     keys = np.zeros(len(points), np.int64)
     if not len(points):
         return keys
@@ -122,7 +124,8 @@ def hilbert_keys(points: Array) -> Array:
 @cache
 def _hilbert_steps() -> tuple[Array, Array]:
     """For each orientation of the curve and some bits of x and y: the key's next bits, and the
-    orientation after them. An orientation is whether it is mirrored, and whether transposed."""
+    orientation after them. An orientation is whether it is mirrored, and whether transposed.
+    """
     side = 2**_BITS_AT_ONCE
     is_mirrored, is_transposed, x, y = np.indices((2, 2, side, side), np.int32).reshape(4, -1)
     digits = np.zeros(len(x), np.int64)

@@ -73,7 +73,8 @@ def _side_by_side(polylines: Array, rows: Array) -> Array:
 
 def crossings_between(edges: Array, owners: Array, limit: float) -> float:
     """Estimate how often (n, 2, 2) edges of different owners cross. It is good to about a fifth
-    near the limit."""
+    near the limit.
+    """
     some = sampled(len(edges), int(len(edges) * np.sqrt(_HITS_AT_LIMIT / limit)))
     if len(some) < 2:
         return 0

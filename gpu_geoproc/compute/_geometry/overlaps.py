@@ -30,7 +30,8 @@ def touching(first: Array, second: Array) -> Array:
 
 def overlapping_pairs(sample: Array, count: int, share: float = 1) -> float:
     """Estimate the pairs among `count` boxes like these. With a `share` below 1, the boxes that
-    meet the most others are left out."""
+    meet the most others are left out.
+    """
     meets = touching(sample, sample)
     np.fill_diagonal(meets, False)
     usual = np.argsort(meets.sum(axis=0))[: int(len(sample) * share)]

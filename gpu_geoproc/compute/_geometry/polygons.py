@@ -77,7 +77,8 @@ def simple_parts(geometries: Array) -> tuple[Array, Array]:
 
 def simple_paths(geometries: Array) -> tuple[Array, Array, Array]:
     """Every point and line, and then every ring; the row of each; and a number for each ring's
-    polygon."""
+    polygon.
+    """
     parts, rows = simple_parts(geometries)
     is_polygon = shapely.get_type_id(parts) == POLYGON
     rings, polygon = shapely.get_rings(parts[is_polygon], return_index=True)

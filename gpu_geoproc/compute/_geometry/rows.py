@@ -53,7 +53,8 @@ def attempts(
     verdicts: Array, edges: Array, memory: float
 ) -> Iterator[tuple[Array, dict[str, Any]]]:
     """Items, and the arguments that give them room. It is for the caller to write their verdicts.
-    Those left at `NEEDS_ROOM` come again with more, as far as `memory` allows."""
+    Those left at `NEEDS_ROOM` come again with more, as far as `memory` allows.
+    """
     shares_scratch = device.warp() == 1
     most = max(1, int(memory - _BYTES_BESIDES) // _BYTES_FOR_EDGE)
     last_room = 0
@@ -80,7 +81,8 @@ def attempts(
 
 def polygons_by(launch: Launch, wanted: Array, edges: Array, memory: float) -> Partial:
     """The results that the kernel could prove among the `wanted` items. `edges` is a low guess
-    at the edges that each draws."""
+    at the edges that each draws.
+    """
     sizes = np.where(wanted, NEEDS_ROOM, IN_DOUBT).astype(np.int64)
     starts, boxes = np.zeros(len(sizes), np.int64), np.empty((len(sizes), 4))
     blocks: list[Array] = []

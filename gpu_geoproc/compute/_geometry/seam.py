@@ -21,7 +21,8 @@ _ROUNDED_DEGREES = 1e-4  # What a projection and its inverse may lose, near a po
 
 def enclosed(rings: Curves, polygon: Array, is_large: Array) -> Array:
     """Polygons in longitude and latitude, from rings that each have their own inside on the left.
-    A polygon's first ring is its shell."""
+    A polygon's first ring is its shell.
+    """
     lines = shapely.linearrings(rings.points, indices=rings.owners)
     edges = rings.edges
     jumps = np.abs(np.diff(rings.points[:, 0]))[edges] > 180
@@ -79,7 +80,8 @@ def _polygonal(shape: shapely.Geometry) -> shapely.Geometry:
 
 def true_boundaries(areas: Array, frame: Frame | None) -> tuple[Array, Array]:
     """The lines that bound multipolygons on the ground, and their rows. A polygon cut at the seam,
-    or closed along a pole, has edges there that bound nothing."""
+    or closed along a pole, has edges there that bound nothing.
+    """
     boundaries = shapely.boundary(areas)
     if frame and frame.x_range:
         width = frame.x_range[1] - frame.x_range[0]

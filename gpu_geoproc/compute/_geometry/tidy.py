@@ -43,7 +43,8 @@ def tidied(blob: bytes) -> bytes:
 
     Empty parts and rings go, and so do vertices that are not finite and holes without an area. Open
     rings are closed, and a line or shell with too few vertices repeats one. A surface becomes
-    a multipolygon of its faces. Curves must have been turned into segments."""
+    a multipolygon of its faces. Curves must have been turned into segments.
+    """
     kind, dimensions, parts = _Reader(blob).geometry()
     if kind > COLLECTION or any(part.kind == _ARC for part in parts):
         raise DamagedWkbError
@@ -67,7 +68,8 @@ def stored_vertices(blob: bytes) -> Array:
 
 def untidy_rows(shapes: Array) -> Array:
     """Return the rows of Shapely geometries that have an empty part, or holes and a ring without an
-    area. GEOS's test of validity misses the first."""
+    area. GEOS's test of validity misses the first.
+    """
     kinds = shapely.get_type_id(shapes)
     is_multi = kinds > shapely.GeometryType.POLYGON
     # One point or line that is wrapped as a multi-part geometry has nothing to hide.

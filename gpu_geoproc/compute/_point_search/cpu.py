@@ -53,7 +53,8 @@ class PointIndex:
         screen: Screen | None = None,
     ) -> Iterator[Found]:
         """`own` names for each query a point that it must not find. `groups` holds rows of close
-        queries, which share one descent of the tree."""
+        queries, which share one descent of the tree.
+        """
         count, total = self._neighbourhood.count, len(self._points)
         todo = morton_order(queries)[:, None] if groups is None else groups
         narrowest = count + 1 + (own is not None) if count else 16
@@ -109,7 +110,8 @@ class PointIndex:
 
     def _candidates(self, points: Array, width: int) -> tuple[Array, Array, Array]:
         """The points nearest to each group's middle, their separations from it (infinite for
-        padding), and the queries' own."""
+        padding), and the queries' own.
+        """
         shape = (len(points), width)
         if width == len(self._points):
             return np.broadcast_to(np.arange(width), shape), np.zeros(shape), np.zeros(0)

@@ -17,7 +17,8 @@ _LEAST_QUERIES = 512
 
 def without_stacks(points: Array, keep: int, leaf_size: int = 10) -> Any:
     """Build a tree for the distances of up to `keep` nearest points. SciPy cannot divide a stack,
-    so only that many points of each are indexed."""
+    so only that many points of each are indexed.
+    """
     from scipy.spatial import KDTree
 
     if has_stack(points) and (kept := spare_duplicates(points, keep)) is not None:
@@ -29,7 +30,8 @@ def query(
     tree: Any, points: Array, ranks: int | Sequence[int], limit: float = np.inf
 ) -> tuple[Array, Array]:
     """Call `tree.query` on a few points at a time. It cannot be interrupted, and from the centre
-    of a circle of points it measures them all."""
+    of a circle of points it measures them all.
+    """
     found = []
     for block in slices(max(len(points), 1), max(_PAIRS_BETWEEN_CHECKS / tree.n, _LEAST_QUERIES)):
         checkpoint()

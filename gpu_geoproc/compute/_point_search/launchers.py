@@ -1,5 +1,6 @@
 """A bounding-box tree on the device. Items are sorted along a Z curve and halved by count, so it
-stays balanced however they cluster."""
+stays balanced however they cluster.
+"""
 
 from __future__ import annotations
 

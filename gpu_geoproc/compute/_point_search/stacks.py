@@ -11,7 +11,8 @@ _SAMPLE_STEP = 17
 
 def has_stack(points: Array, least: int = 8) -> bool:
     """Return whether `least` points of a sample coincide. A stack that is large enough to cost
-    time shows in a sample, which is quick to sort."""
+    time shows in a sample, which is quick to sort.
+    """
     sample = points[::_SAMPLE_STEP]
     keys = np.sort(sample[:, 0] + np.pi * sample[:, 1])
     return bool((keys[least - 1 :] == keys[: 1 - least]).any())
@@ -19,7 +20,8 @@ def has_stack(points: Array, least: int = 8) -> bool:
 
 def distinct(rows: Array) -> tuple[Array, Array]:
     """Return the index of the first of each set of equal rows, in ascending order, and for every
-    row the number of its set."""
+    row the number of its set.
+    """
     order = np.lexsort(rows.T)
     is_first = np.append(True, (rows[order[1:]] != rows[order[:-1]]).any(axis=1))
     leaders = np.empty(len(rows), np.int64)
@@ -30,7 +32,8 @@ def distinct(rows: Array) -> tuple[Array, Array]:
 
 def unstacked(points: Array) -> tuple[Array, Array | slice]:
     """Return the points with one left of each stack, and the index that spreads their results over
-    all the points again."""
+    all the points again.
+    """
     if not has_stack(points):
         return points, slice(None)
     firsts, spots = distinct(points)
@@ -39,7 +42,8 @@ def unstacked(points: Array) -> tuple[Array, Array | slice]:
 
 def spare_duplicates(points: Array, keep: int) -> Array | None:
     """Return the indexes that are left when only the first `keep` points of each stack stay, or
-    None if all do. A whole stack would otherwise tie in every search."""
+    None if all do. A whole stack would otherwise tie in every search.
+    """
     x = np.sort(points[:, 0])
     if not (x[keep:] == x[:-keep]).any():
         return None

@@ -12,7 +12,8 @@ def with_ties_broken(
 ) -> Array:
     """`order` sorts pairs by their `owners`, which are already in that order, and then by distance.
     Distances that follow each other within the tie form a run, which is put in the targets' order.
-    `order` is changed in place."""
+    `order` is changed in place.
+    """
     tied = (np.diff(distances[order]) <= tie) & (np.diff(owners) == 0)
     if tied.any():
         members = np.flatnonzero(np.append(tied, False) | np.append(False, tied))

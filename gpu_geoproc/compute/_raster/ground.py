@@ -41,7 +41,8 @@ def lowered(
 @dataclass(frozen=True)
 class Ground:
     """Cells of a fixed size in metres; or, with `latitudes`, cells `width` degrees of longitude
-    wide whose rows lie at those latitudes."""
+    wide whose rows lie at those latitudes.
+    """
 
     ellipsoid: Ellipsoid
     width: float
@@ -88,7 +89,8 @@ class Ground:
 
     def squared_distances(self, viewpoint: Viewpoints, rows: Array, columns: Array) -> Array:
         """On the ellipsoid this is the chord, bent by the curvature in its direction. That matches
-        the geodesic to 2 cm at 300 km, and takes a few multiplications."""
+        the geodesic to 2 cm at 300 km, and takes a few multiplications.
+        """
         if self.latitudes is None:
             return ((rows - viewpoint["row"]) * self.height) ** 2 + (
                 (columns - viewpoint["column"]) * self.width
@@ -123,7 +125,8 @@ class Ground:
 
     def straight_range(self, rows: Array) -> float:
         """Metres up to which a line that is straight on the grid keeps within a cell of the
-        geodesic, for eyes in these rows."""
+        geodesic, for eyes in these rows.
+        """
         if self.latitudes is None:
             return np.inf
         cell = np.minimum(*self.cell_sizes(rows))

@@ -89,7 +89,8 @@ def projected_ground(grid: Grid, used: Window, frame: Frame, unit: float, noun: 
 
 def _along_meridians(grid: Grid, frame: Frame) -> Ground | None:
     """Return the exact ground if the columns are evenly spaced meridians and the rows parallels,
-    as in a cylindrical projection."""
+    as in a cylindrical projection.
+    """
     rows, columns = (np.linspace(-0.25, size - 0.75, 3) for size in grid.window.shape)
     places = paired(*grid.centres(rows[:, None], columns))
     longitudes, latitudes = frame.to_lonlat(places).T.reshape(2, 3, 3)

@@ -56,7 +56,8 @@ class MaximumResampler:
 
     `read` gives `bands` tables for a window of `source`, with NaN for no value, each of about
     `most_cells` at most. `to_source` takes points from the map of `grid` to that of `source`, if
-    they differ."""
+    they differ.
+    """
 
     grid: Grid
     source: Grid
@@ -121,7 +122,8 @@ def positions(
     grid: Grid, window: Window, other: Grid, to_other: Mapping, shift: float = 0
 ) -> tuple[Array, Array]:
     """Return the rows and columns of the other grid at the centres of the window's cells, or with a
-    `shift` of -0.5 at their first corners. They broadcast to the window's shape."""
+    `shift` of -0.5 at their first corners. They broadcast to the window's shape.
+    """
     if not to_other:
         return other.position(*grid.centres(*(index + shift for index in window.indexes())))
     # The lattice keeps its place on the grid, so no cell depends on the window that it is in.
@@ -140,7 +142,8 @@ def positions(
 
 def _held(corners: Array, count: int) -> tuple[Array, Array]:
     """Along one axis of the source, return the first and the last of its `count` cells that each
-    cell takes. The last is less than the first if there is none."""
+    cell takes. The last is less than the first if there is none.
+    """
     low = high = corners
     if corners.shape[0] > 1:
         low, high = np.minimum(low[:-1], low[1:]), np.maximum(high[:-1], high[1:])

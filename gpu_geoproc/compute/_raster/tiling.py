@@ -46,7 +46,8 @@ def tiles(
 
 def sample_windows(window: Window, side: int, count: int) -> list[Window]:
     """Return up to `count` by `count` squares that are spread evenly from edge to edge of the
-    window. Along an axis that they could fill, they cover all of it, once."""
+    window. Along an axis that they could fill, they cover all of it, once.
+    """
     spans = []
     for start, stop in ((window.top, window.bottom), (window.left, window.right)):
         if stop - start <= side * count:

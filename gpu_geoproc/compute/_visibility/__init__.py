@@ -1,2 +1,3 @@
 """Everything that follows lines over a DEM. `compute.viewshed` and `compute.radio` re-export its
-public names."""
+public names.
+"""

@@ -99,7 +99,8 @@ def _risks(
 
 def _are_roomy(polygons: Array, reach: Array, options: Options) -> Array:
     """Mark most of the polygons in which `_path_risks` would find nothing, without copying out
-    their rings."""
+    their rings.
+    """
     points, owners = shapely.get_coordinates(polygons, return_index=True)
     steps, owners = np.abs(np.diff(as_keys(points))), owners[1:]
     is_roomy = 2 * shapely.area(polygons) > reach * shapely.length(polygons)
@@ -109,7 +110,8 @@ def _are_roomy(polygons: Array, reach: Array, options: Options) -> Array:
 
 def _short_edges(reach: Array, options: Options) -> Array:
     """What a cut corner takes away is covered by the round parts nearby, unless thinning has moved
-    them. Without round parts, the strips of the corner's own edges must be long enough for that."""
+    them. Without round parts, the strips of the corner's own edges must be long enough for that.
+    """
     return reach if _has_cut_corners(options) else THINNED_SHARE * reach
 
 
@@ -117,7 +119,8 @@ def _path_risks(
     shapes: Array, rows: Array, distances: Array, options: Options
 ) -> tuple[Array, Array]:
     """Return the row and the risk of each line and ring of these rows. `risk_of` in outlines.cu is
-    the twin of this."""
+    the twin of this.
+    """
     paths, owners, polygon = simple_paths(shapes[rows])
     rows, count, curves = rows[owners], len(paths), curves_of(paths)
     reach, grows, lines = np.abs(distances[rows]), distances[rows] > 0, count - len(polygon)
@@ -158,7 +161,8 @@ def _has_cut_corners(options: Options) -> bool:
 
 def _sure_shares(distances: Array, options: Options) -> Array:
     """Return the share of each distance that a buffer reaches between its vertices. A corner's step
-    may be half as long again as a circle's."""
+    may be half as long again as a circle's.
+    """
     segments = options.geos_segments(distances, np.ones(len(distances), bool))
     return np.cos(1.5 * np.pi / 4 / segments) - _LEAST_FAULT
 
@@ -209,7 +213,8 @@ def _inspected(
 
 def _are_wrong(shapes: Array, distances: Array, buffers: Array, options: Options) -> Array:
     """Judge the buffers that come nearer to their features than the distance. That is a fault,
-    unless the style cuts corners or the polygons of a collection overlap."""
+    unless the style cuts corners or the polygons of a collection overlap.
+    """
     is_wrong = np.ones(len(shapes), bool)
     rows = np.flatnonzero(_has_cut_corners(options) | (shapely.get_type_id(shapes) == _COLLECTION))
     cores = _true_buffers(

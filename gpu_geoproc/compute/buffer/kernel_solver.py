@@ -41,7 +41,8 @@ class Buffers(solver.Buffers):
 
     def _planar_by_geos(self, shapes: Array, distances: Array, is_invalid: Array) -> Array:
         """These are mostly the shapes that were too close to call, of which GEOS makes an invalid
-        polygon now and then."""
+        polygon now and then.
+        """
         import shapely
 
         buffers = super()._planar_by_geos(shapes, distances, is_invalid)
@@ -120,7 +121,8 @@ class Buffers(solver.Buffers):
 
     def _are_tangled(self, features: Features, wanted: Array) -> Array:
         """The kernel gives up on a tangle, but on a long one only after seconds that no cancel can
-        cut short."""
+        cut short.
+        """
         import shapely
 
         from .._geometry.polygons import from_wkb
@@ -149,7 +151,8 @@ class Buffers(solver.Buffers):
 
 def _in_z_order(geometries: Wkb) -> Wkb:
     """The kernel indexes edges in their given order. With thousands of parts or holes that lie
-    scattered, it would compare nearly all pairs."""
+    scattered, it would compare nearly all pairs.
+    """
     is_long = geometries.sizes > _LONG_BYTES
     if not is_long.any():
         return geometries

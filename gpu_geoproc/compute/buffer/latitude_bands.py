@@ -1,5 +1,6 @@
 """Circles of one radius differ only by their latitude, and smoothly. So where a band of latitude
-holds many, a few are solved and a polynomial through those gives the rest."""
+holds many, a few are solved and a polynomial through those gives the rest.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +19,8 @@ _LAST_TERM = 5e-13  # Degrees, or 0.06 micrometres.
 
 def interpolated(solve: Callable[[Array], Array], latitudes: Array) -> Array:
     """What `solve` gives, a row of degrees for each latitude. Bands whose series has not died out,
-    as near a pole, are solved point by point."""
+    as near a pole, are solved point by point.
+    """
     numbers = np.floor(latitudes / _BAND).clip(None, 90 / _BAND - 1)
     order = np.argsort(numbers)
     bands, starts, counts = np.unique(numbers[order], return_index=True, return_counts=True)

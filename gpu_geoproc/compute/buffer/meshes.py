@@ -110,7 +110,8 @@ def _pairs_beside(edges: Array, owners: Array) -> int:
 
 def _sampled_crossings(edges: Array, owners: Array) -> tuple[Array, Array, float]:
     """Return some points where two polygons' edges cross, those two polygons for each, and the
-    share of the crossings that they are."""
+    share of the crossings that they are.
+    """
     lines = np.asarray(shapely.linestrings(edges)) if len(edges) else np.zeros(0, object)
     pairs = shapely.STRtree(lines.copy()).query(lines, "intersects").T
     pairs = pairs[owners[pairs[:, 0]] < owners[pairs[:, 1]]]

@@ -66,7 +66,8 @@ class Paths(Curves):
 
 def in_short_runs(paths: Paths, most_edges: int = MOST_EDGES) -> tuple[Paths, Array]:
     """Cut the paths that have many corners, and give the path of each run. Two runs share an edge
-    and end flat on it, so that every strip and every join is in one of them."""
+    and end flat on it, so that every strip and every join is in one of them.
+    """
     corners = np.flatnonzero(paths.is_corner)
     owners, offsets = paths.owners[corners], paths.offsets
     rank = np.arange(len(corners)) - np.searchsorted(owners, owners)
@@ -175,7 +176,8 @@ def outlines(paths: Paths, options: Options) -> Array:
 
 def nearly_touch(paths: Paths, rings: Array) -> Array:
     """Return the paths whose outline has a vertex within rounding of another edge, and that come
-    back on themselves. GEOS may take the wrong faces of those for the inside."""
+    back on themselves. GEOS may take the wrong faces of those for the inside.
+    """
     points, edges, offsets = as_keys(paths.points), paths.edges, paths.offsets
     path, chords = paths.owners[edges], points[offsets[1:] - 1] - points[offsets[:-1]]
     ahead = ((points[edges + 1] - points[edges]) * chords[path].conj()).real

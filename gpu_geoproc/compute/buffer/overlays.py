@@ -37,7 +37,8 @@ class Overlays:
 
     def snapped_unions(self, shapes: Array, rows: Array, count: int) -> Array:
         """As `unions`, for ascending rows of a few shapes whose edges nearly coincide. Without a
-        grid to snap to, GEOS loses a whole face of those now and then."""
+        grid to snap to, GEOS loses a whole face of those now and then.
+        """
         unions = np.full(count, None)
         for row, some in enumerate(np.split(shapes, np.searchsorted(rows, np.arange(1, count)))):
             checkpoint()
@@ -127,7 +128,8 @@ def merged_by_group(
     shapes: Wkb, groups: Array, merge: Callable[[Wkb, Array], Wkb]
 ) -> tuple[Wkb, Array]:
     """One shape for each of the sorted groups, and its group. `merge` unites runs of shapes, which
-    grow from round to round."""
+    grow from round to round.
+    """
     limit = float(_FIRST_RUN_BYTES)
     while not (np.diff(groups) > 0).all():
         runs = _runs_of(shapes, groups, limit)
@@ -139,7 +141,8 @@ def merged_by_group(
 
 def _runs_of(shapes: Wkb, groups: Array, limit: float) -> Array:
     """Offsets that cut the shapes into runs to be merged, each of one group. A large shape stands
-    alone until the others have grown as large, so that it is not walked in every round."""
+    alone until the others have grown as large, so that it is not walked in every round.
+    """
     rows, is_large = np.arange(len(groups)), shapes.sizes > limit
     starts = np.append(True, (np.diff(groups) != 0) | is_large[1:] | is_large[:-1])
     before = shapes.offsets[:-1] - shapes.offsets[np.maximum.accumulate(rows * starts)]

@@ -41,7 +41,8 @@ def outline_plan(
     first: Shapes, options: Options, threads: int, profile: BackendProfile
 ) -> tuple[int, int]:
     """The threads, and the bytes in a piece, for outlines by kernel. Measured on 16 cores: further
-    threads take the GIL from the one that reads and writes, and the whole gets slower."""
+    threads take the GIL from the one that reads and writes, and the whole gets slower.
+    """
     if options.frame and np.abs(first.distances).max() >= _PLANE_METRES:
         return min(threads, 4), PIECE_BYTES
     if profile.has_thread_per_item:  # A launch needs many features to fill the card.

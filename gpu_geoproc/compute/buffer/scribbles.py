@@ -21,7 +21,8 @@ _MOST_MENDED = 5000
 
 def among(polygons: Array, rows: Array, needs_area: Array) -> Array:
     """Mark the polygons of each row that has a scribble. A row that `needs_area`, because the
-    polygon's own edge is part of the result, is refused."""
+    polygon's own edge is part of the result, is refused.
+    """
     rings, polygon = shapely.get_rings(polygons, return_index=True)
     crossings = self_crossings(curves_of(rings), polygon, np.full(len(polygons), _MOST_MENDED))
     suspects = np.flatnonzero(crossings > _MOST_MENDED)
@@ -39,7 +40,8 @@ def area_beyond(
     band: shapely.Geometry, polygons: Array, x_range: tuple[float, float] | None
 ) -> shapely.Geometry:
     """The part of the polygons that the band round their rings leaves uncovered. A place is inside
-    a polygon if a ray from it crosses the rings an odd number of times, as after mending."""
+    a polygon if a ray from it crosses the rings an odd number of times, as after mending.
+    """
     gaps, _ = polygon_parts(np.array([shapely.envelope(band).difference(band)]))
     points = shapely.get_coordinates(shapely.point_on_surface(gaps))
     is_inside = np.zeros(len(gaps), bool)

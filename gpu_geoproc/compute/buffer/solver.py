@@ -1,5 +1,6 @@
 """Sends each row the cheapest way that is right: circles straight into WKB, outlines by kernel, and
-the rest to GEOS."""
+the rest to GEOS.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +25,8 @@ _RETRIED_PARTS = 16
 
 class Buffers:
     """Each back end supplies its circles and geodesics, and may add outlines. Shapely is imported
-    only where a row needs it, so that points can be buffered without it."""
+    only where a row needs it, so that points can be buffered without it.
+    """
 
     circles: Callable[[Ring], Callable[[Centres], Array]]
     geodesics: Callable[[Ellipsoid], GeodesicSolver]

@@ -21,7 +21,8 @@ _OVERLAP = 0.2  # Of a plane's radius; flat ends would leave slivers between str
 
 def plane_radius(frame: Frame, distances: Array) -> Array:
     """How far from a plane's centre a path may run. From a point at radius r, the plane misjudges a
-    distance d by up to r^2 (1 - t cot t) / 2 d, where t is d in radians."""
+    distance d by up to r^2 (1 - t cot t) / 2 d, where t is d in radians.
+    """
     arc = np.maximum(distances / frame.ellipsoid.a, 1e-3)
     radius = frame.ellipsoid.a * arc * np.sqrt(2 * DISTORTION / (1 - arc / np.tan(arc)))
     return np.minimum(radius, 0.6 * (farthest_drawable(frame) * 1.0002 - distances))
@@ -39,7 +40,8 @@ def on_ground(frame: Frame, points: Array) -> Array:
 
 def short_edged(lines: Curves, distances: Array, frame: Frame) -> tuple[Curves, Array]:
     """The lines as (x, y, is a corner) with no long edge and no repeated point, and metres along
-    them to each point."""
+    them to each point.
+    """
     longest = plane_radius(frame, distances) / 2
 
     def is_long(edges: CurveEdges) -> Array:
@@ -71,7 +73,8 @@ def cut(
     lines: Curves, along: Array, closed: Array, caps: Array, radii: Array, options: Options
 ) -> tuple[Curves, Array, Array, Array]:
     """Stretches of lines that have an edge, with each one's line, middle point and two cap
-    styles."""
+    styles.
+    """
     offsets, edge = lines.offsets, lines.edges
     edge = edge[along[edge + 1] > along[edge]]
     line = lines.owners[edge]

@@ -121,7 +121,8 @@ def _require_lines(geometries: Array) -> None:
 
 def _turn_rings(areas: Array, distances: Array, frame: Frame | None) -> Array:
     """In place, makes the side to which each area moves the right of its rings, and gives the rows
-    where it could. Without round joins, a band on the other side could show beyond a thin part."""
+    where it could. Without round joins, a band on the other side could show beyond a thin part.
+    """
     west, south, east, north = shapely.bounds(areas).T
     rows = np.flatnonzero(~shapely.is_empty(areas))
     if frame:
@@ -137,7 +138,8 @@ def _turn_rings(areas: Array, distances: Array, frame: Frame | None) -> Array:
 
 def mended_areas(polygons: Array, rows: Array, count: int) -> tuple[Array, Array]:
     """Each row's polygons as one valid multipolygon; and the lines and points to which parts of
-    them have collapsed, which grow as a boundary does."""
+    them have collapsed, which grow as a boundary does.
+    """
     areas, spikes = shapely.force_2d(collect(polygons, rows, count)), np.full(count, None)
     for row in np.flatnonzero(~shapely.is_valid(areas)):
         checkpoint()
@@ -157,7 +159,8 @@ class Sweep(ABC):
     @abstractmethod
     def _measured(self, lines: Curves, distances: Array) -> tuple[Curves, Array, Array]:
         """The lines without repeated points, the length along them to each point, and how far from
-        its middle a stretch of each line may run."""
+        its middle a stretch of each line may run.
+        """
 
     @abstractmethod
     def _around_dots(self, points: Array, distances: Array, cap: str) -> tuple[Array, Array]:
@@ -221,7 +224,8 @@ class Sweep(ABC):
 
     def _sides(self, runs: Paths, rings: Array) -> Array:
         """What the outlines of single sides wind round. One that does not touch itself is its own
-        answer, as that of nearly every road is."""
+        answer, as that of nearly every road is.
+        """
         shapes = np.asarray(shapely.polygons(shapely.reverse(rings)))
         crossed = np.flatnonzero(~shapely.is_simple(rings))
         if not len(crossed):

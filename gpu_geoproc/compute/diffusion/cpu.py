@@ -1,5 +1,6 @@
 """The steps in NumPy, one at a time. The kernels do the same sums in the same order, and so give
-the very same numbers."""
+the very same numbers.
+"""
 
 from __future__ import annotations
 

@@ -52,7 +52,8 @@ class Advance(Piece):
     shape. Where the plate is cut from a larger one, the region lies that many cells from the cut.
 
     The solver gives two sums over the region and the steps: of leak * u, and of what flows into
-    fixed cells."""
+    fixed cells.
+    """
 
     plate: Plate
     state: Array

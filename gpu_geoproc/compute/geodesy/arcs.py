@@ -10,14 +10,16 @@ from .metric import Metric
 
 def exact_below(metric: Metric, tolerance: float) -> float:
     """`squared_arcs` is off by f^3 / 8 over cos^2(arc / 2). Where that cosine's square is less than
-    this, the error would pass the relative tolerance, and the geodesic is solved instead."""
+    this, the error would pass the relative tolerance, and the geodesic is solved instead.
+    """
     return metric.surface.f**3 / 8 / tolerance
 
 
 def short_below(metric: Metric, tolerance: float) -> float:
     """The squared chord b of unit vectors up to which the kernels use `squared_short_arc`. That is
     off by under f^2 b + f b^2 / 40 + b^3 / 500, and each term is held to a tenth of the
-    tolerance."""
+    tolerance.
+    """
     f, allowed = max(metric.surface.f, 1e-9), tolerance / 10
     return float(min(allowed / f**2, (40 * allowed / f) ** 0.5, (500 * allowed) ** (1 / 3)))
 
@@ -48,7 +50,8 @@ def squared_embedded(
 
 def squared_arcs(squared_chords: Array, z1: Array, z2: Array, f: float) -> Array:
     """Squared geodesics, in equatorial radii, between unit vectors with heights z1 and z2, by the
-    second-order formula of P. D. Thomas (1970)."""
+    second-order formula of P. D. Thomas (1970).
+    """
     haversine = np.minimum(squared_chords / 4, 1)
     arc = 2 * np.arcsin(np.sqrt(haversine))
     if f:

@@ -59,7 +59,8 @@ def _whole(crs: CrsLike) -> Any:
 
 class Geometries(np.ndarray):
     """A result that remembers its CRS, so that the next call measures it in metres too. So does a
-    selection from it. What Shapely makes of it may lie on another map, and is a plain array."""
+    selection from it. What Shapely makes of it may lie on another map, and is a plain array.
+    """
 
     # GeoPandas would read an attribute `crs`, and refuse a frame whose own has a vertical part.
     definition: Any = None
@@ -204,7 +205,8 @@ class Crs:
 
     def returned(self, points: Array, metric: Metric) -> Array:
         """Put a result's points back on the map, if the caller's `metric` was planar and `points`
-        or `geometries` turned them into degrees."""
+        or `geometries` turned them into degrees.
+        """
         if not (metric.is_planar and self.is_stretched and points.size):
             return points
         back = Projection(*self._ways, self._degrees, 0, 90).from_lonlat

@@ -69,7 +69,8 @@ def subdivide(
     curves: Curves, image: Locate, is_wrong: Test, snap: Locate | None = None
 ) -> TracedCurves:
     """Halves edges, in their parameters, while `is_wrong` says so. `snap` may move each new
-    point."""
+    point.
+    """
     given, owners = curves.points, curves.owners
     images, edge = image(given, owners), curves.edges
     for _ in range(_MOST_HALVINGS):
@@ -107,7 +108,8 @@ def refine(
     """Subdivides until the frame draws each edge within its curve's `tolerance` in metres. Gives
     the curves in longitude and latitude, and a mask of those that the frame cannot draw. With
     `through_seam` an edge may cross the seam, to be cut there later. Curves that will be refined
-    again for the frame `shown_on` get the vertices that it needs already."""
+    again for the frame `shown_on` get the vertices that it needs already.
+    """
     failed = np.zeros(len(tolerance), bool)
 
     def image(given: Array, owners: Array) -> Array:

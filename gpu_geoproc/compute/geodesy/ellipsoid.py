@@ -57,7 +57,8 @@ class Ellipsoid:
 
     def radii(self, latitude: Array) -> tuple[Array, Array]:
         """Radii of curvature along the meridian, a (1 - e^2) / w^3, and across it, a / w, where
-        w^2 = 1 - e^2 sin^2(latitude)."""
+        w^2 = 1 - e^2 sin^2(latitude).
+        """
         w2 = 1 - self.e2 * np.sin(np.radians(latitude)) ** 2
         across = self.a / np.sqrt(w2)
         return across * (1 - self.e2) / w2, across
@@ -71,7 +72,8 @@ class Ellipsoid:
 
     def unit_vectors(self, longitude: Array, latitude: Array) -> Array:
         """Points on the auxiliary unit sphere, along a new last axis. An angle s between two of
-        them is a geodesic of between b s and a s."""
+        them is a geodesic of between b s and a s.
+        """
         sin, cos = self.reduced(latitude)
         east, north = sincos_degrees(longitude)
         return np.stack(np.broadcast_arrays(cos * north, cos * east, sin), axis=-1)

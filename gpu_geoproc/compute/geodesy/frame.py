@@ -56,7 +56,8 @@ class Frame:
 
     def locate(self, x: Array, y: Array) -> tuple[Array, Array]:
         """Longitude and latitude of broadcastable x and y. With upright meridians each keeps its
-        shape, so a grid costs one transform for each row and column."""
+        shape, so a grid costs one transform for each row and column.
+        """
         if self.is_lonlat:
             return x, y
         if self.x_range:
@@ -70,7 +71,8 @@ class Frame:
 
     def metres_per_unit(self, points: Array, step: float) -> Array:
         """For each map point the 2 x 2 matrix that turns a small (dx, dy) into metres east and
-        north, by central differences of `step` map units."""
+        north, by central differences of `step` map units.
+        """
         around = points[:, None] + step * np.array([[0, 0], [1, 0], [0, 1], [-1, 0], [0, -1]])
         lonlat = self.to_lonlat(around.reshape(-1, 2)).reshape(-1, 5, 2)
         space = self.ellipsoid.unit_vectors(lonlat[..., 0], lonlat[..., 1])

@@ -80,7 +80,8 @@ class Metric:
 
     def embed(self, x: Array, y: Array) -> Array:
         """Coordinates, along a new last axis, in the Euclidean space that neighbours are sought in:
-        the plane, or unit vectors."""
+        the plane, or unit vectors.
+        """
         if self.is_planar:
             return np.stack(np.broadcast_arrays(x, y), axis=-1)
         return self.surface.unit_vectors(x, y)
@@ -105,7 +106,8 @@ class Metric:
 
     def bearing(self, x1: Array, y1: Array, x2: Array, y2: Array) -> Array:
         """Degrees clockwise from north (grid north when planar) at the first point, from 0 up to
-        360. NaN where the points coincide."""
+        360. NaN where the points coincide.
+        """
         if self.is_planar:
             azimuth, apart = np.degrees(np.arctan2(x2 - x1, y2 - y1)), (x1 != x2) | (y1 != y2)
         else:

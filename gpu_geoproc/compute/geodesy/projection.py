@@ -98,7 +98,8 @@ class Projection:
 @dataclass(frozen=True)
 class PyprojTransform:
     """Stands in for QGIS's transform on a worker. Both CRSs have one datum, so there is no choice
-    of operation on which the two could differ."""
+    of operation on which the two could differ.
+    """
 
     source_wkt: str
     target_wkt: str

@@ -186,7 +186,8 @@ def _level(
 
 def _band_on_sphere(nodes: Array, centres: Array, separation: float, flattening: float) -> Array:
     """Distance has a second kink around a tile's antipode, so samples there are near as well. A
-    tile that the map bends too much for a polynomial has no far samples at all."""
+    tile that the map bends too much for a polynomial has no far samples at all.
+    """
     order = nodes.shape[1]
     radius = np.linalg.norm(nodes - centres[:, None, None], axis=-1).max(axis=(1, 2))
     # The Chebyshev coefficients of the map over the tile: c_m = 2 / order sum_i T_m(x_i) f(x_i).

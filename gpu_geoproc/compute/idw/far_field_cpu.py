@@ -87,7 +87,8 @@ class FarField:
 
     def _accumulate(self, lists: Lists, measure: Measure, own: Array | None, sums: Array) -> None:
         """Adds each tile's listed samples at its targets. Lists are cut into chunks of one length,
-        padded with weightless repeats, so that one call serves many tiles."""
+        padded with weightless repeats, so that one call serves many tiles.
+        """
         counts, size = np.diff(lists.offsets), math.prod(sums.shape[2:])
         if not counts.any():
             return
@@ -119,7 +120,8 @@ class FarField:
 
     def _to_nodes(self, level: Level) -> Measure:
         """On the plane, |t - s|^2 is one matrix product. About a tile's centre it cancels by no
-        more than a factor of 9, since far samples lie at least twice as far out as the nodes."""
+        more than a factor of 9, since far samples lie at least twice as far out as the nodes.
+        """
         if not self._metric.is_planar:
             return self._to_targets(level.nodes.x, level.nodes.y)
         length, centres = self._problem.length, level.centres.T[..., None]
@@ -161,7 +163,8 @@ class FarField:
 
     def _finish(self, near: Lists, x: Array, y: Array, own: Array | None, sums: Array) -> Array:
         """Divides the sums. Where a weight overflowed, the target is on or next to a sample, beside
-        which the far ones weigh nothing, and the near ones are summed again with care."""
+        which the far ones weigh nothing, and the near ones are summed again with care.
+        """
         problem, options = self._problem, replace(self._problem.options, min_points=1)
         means, is_lost = (sums[:, :-1] / sums[:, -1:]).swapaxes(0, 1), np.isnan(x + y)
         again = ~np.isfinite(sums).all(axis=1) & ~is_lost
@@ -194,7 +197,8 @@ def _at(array: Array, rows: Array, columns: Array) -> Array:
 
 def _inherit(boxes: Array, sums: Array, x: Array, y: Array) -> Array:
     """Each tile's polynomials at a lattice, x (t, 1, b) by y (t, a, 1), or at points (t, 1,
-    b)."""
+    b).
+    """
     order, (centre_x, centre_y, half_x, half_y) = sums.shape[2], boxes.T[..., None]
     across = lagrange(order, x[:, 0], centre_x, half_x)[:, None]
     rows = lagrange(order, y.reshape(len(y), -1), centre_y, half_y)[:, None] @ sums

@@ -33,7 +33,8 @@ def merged(
     on_map: Array, values: Array, keep: int, alone_in: tuple[Metric, Array] | None
 ) -> Stacks | None:
     """None if there is no stack. With `alone_in`, a metric and the samples in its coordinates, a
-    stack that ties with some other sample is left as it is."""
+    stack that ties with some other sample is left as it is.
+    """
     least = keep + _LEAST_WORTH_MERGING
     if not has_stack(on_map, 3):
         return None

@@ -27,7 +27,8 @@ def weighted_means(
 ) -> Array:
     """Means of (g, k, f) values over (g, m, k) distances, which are infinite for unused samples.
     Weights are relative to the nearest sample's, so that no power can overflow them. A mass is
-    the number of samples that a value stands for."""
+    the number of samples that a value stands for.
+    """
     squared = distances * distances
     if options.smoothing:
         squared += options.smoothing**2

@@ -1,5 +1,6 @@
 """Assignment in NumPy. A point is measured again only once the centres have moved far enough to
-use up its lead over the second nearest (after Hamerly, 2010)."""
+use up its lead over the second nearest (after Hamerly, 2010).
+"""
 
 from __future__ import annotations
 

@@ -101,7 +101,8 @@ class Data:
 @dataclass(frozen=True)
 class Step(Piece):
     """The next few iterations from one random start. The centres are all the state that matters,
-    so any solver can go on from them."""
+    so any solver can go on from them.
+    """
 
     start: int
     iterations_done: int = 0
@@ -125,7 +126,8 @@ class Assignment(ABC):
 
 class Lloyd(ABC):
     """A resident solver. Between steps it keeps each start's assignment, whose bounds spare most
-    points from being measured again."""
+    points from being measured again.
+    """
 
     def __init__(self, data: Data) -> None:
         self.data = data
@@ -160,7 +162,8 @@ class Lloyd(ABC):
 
     def _anneal(self, centres: Array, generator: np.random.Generator) -> Array:
         """Steps on fresh samples of growing size. They are cheap, and their noise shakes the
-        centres out of poor arrangements that plain iteration would settle in."""
+        centres out of poor arrangements that plain iteration would settle in.
+        """
         count, clusters = len(self.data.points), self.data.clusters
         if count < 400 * clusters or count < 5 * _SEEDING_SAMPLE:
             return centres

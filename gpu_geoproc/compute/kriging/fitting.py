@@ -136,7 +136,8 @@ def _all_pairs(members: Array) -> Iterator[tuple[Array, Array]]:
 
 def _near_pairs(points: Array, metric: Metric, threads: int) -> tuple[tuple[Array, Array], float]:
     """Some samples with their nearest, and the distance that typically holds those. Among so many
-    samples, lags of a third of the map would say nothing of the distances that kriging uses."""
+    samples, lags of a third of the map would say nothing of the distances that kriging uses.
+    """
     from scipy.spatial import cKDTree
 
     space = metric.embed(*points.T)
@@ -165,7 +166,8 @@ def fitted(
     lags: Lags, shape: Variogram, nugget: float | None, sill: float | None, length: float | None
 ) -> Variogram:
     """The model of `shape`, with the best of what is None. For any range the best nugget and sill
-    are a linear problem, so only the range is searched for."""
+    are a linear problem, so only the range is searched for.
+    """
     from scipy.optimize import minimize_scalar, nnls
 
     given, root = np.array([nugget or 0.0, sill or 0.0]), np.sqrt(lags.weights / lags.weights.sum())
@@ -201,7 +203,8 @@ def fitted(
 def best(errors: dict[Variogram, float], samples: Samples, options: Options) -> Variogram:
     """A Gaussian model may follow the lags and still be far too smooth below the first of them,
     where it then swings. So it must also estimate samples from their neighbours best, and stay near
-    the values in the gaps between them."""
+    the values in the gaps between them.
+    """
     from scipy.spatial import cKDTree
 
     ranked = sorted(errors, key=errors.__getitem__)

@@ -44,7 +44,8 @@ def factor(problem: Problem, job: Job) -> Whole:
 
 def left_out(problem: Problem, whole: Whole) -> Array:
     """Each sample's estimate and variance from all the others, without solving again (Dubrule,
-    "Cross validation of kriging in a unique neighborhood", Mathematical Geology 15, 1983)."""
+    "Cross validation of kriging in a unique neighborhood", Mathematical Geology 15, 1983).
+    """
     by_ones, by_values = whole.duals.T
     precision = np.einsum("ij,ij->j", whole.whitening, whole.whitening) - by_ones**2 / whole.ones
     errors = (by_values - by_ones * whole.z1 / whole.ones) / precision

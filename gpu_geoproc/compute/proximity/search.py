@@ -162,7 +162,8 @@ class _Totalling(_Rows):
 
 class Search:
     """`inputs_map` places the inputs. `targets_map` is given if the targets have another map, and
-    their anchors must then be on the inputs' if those have areas."""
+    their anchors must then be on the inputs' if those have areas.
+    """
 
     def __init__(
         self,
@@ -184,7 +185,8 @@ class Search:
         self, batches: Iterable[Inputs], total: int, nearest: int, keeps_ties: bool = False
     ) -> Iterator[tuple[Part, Matches]]:
         """The `nearest` targets of each input, or with 0 all, within its limit. `total` is about
-        how many inputs there are."""
+        how many inputs there are.
+        """
         available = len(self.targets.order)
         nearest = nearest if nearest < available else 0
         self._pairs_per_row = nearest or min(available, 1000)

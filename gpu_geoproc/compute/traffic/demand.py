@@ -214,7 +214,8 @@ def _departures(trips: Trips, pairs: int, seconds: int, job: Job) -> tuple[Array
 
 def _fastest_routes(network: Network, ends: Array, job: Job) -> tuple[Array, Array]:
     """The links between pairs of vertices, each route followed by ARRIVED; and where each
-    starts."""
+    starts.
+    """
     from scipy.sparse.csgraph import dijkstra
 
     matrix, links, nodes = network.graph()

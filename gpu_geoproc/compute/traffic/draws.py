@@ -1,5 +1,6 @@
 """Random bits that depend only on the seed, the step and the vehicle, and so are the same on every
-back end. The twin of `traffic_draw` in rules.cuh."""
+back end. The twin of `traffic_draw` in rules.cuh.
+"""
 
 from __future__ import annotations
 

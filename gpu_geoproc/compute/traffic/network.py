@@ -61,7 +61,8 @@ class Network:
     it.
 
     A piece is the part of a line between two nodes, and a link is one direction of a piece. Links
-    are in the order of their roads."""
+    are in the order of their roads.
+    """
 
     def __init__(
         self,
@@ -140,7 +141,8 @@ class Network:
 
     def _connect(self) -> None:
         """A vehicle turns back only where it cannot go on. Where it can do neither, it comes back
-        in on a road that nothing leads to, or failing that on any."""
+        in on a road that nothing leads to, or failing that on any.
+        """
         links, numbers, count = self.links, self.vertices.numbers, len(self.links)
         sign = 1 - 2 * self.is_backward
         turns = Turns.of(
@@ -161,7 +163,8 @@ class Network:
 
     def graph(self) -> tuple[Any, Array, Array]:
         """A sparse matrix of the seconds between nodes, the link behind each of its entries, and
-        the vertex of each node. Of parallel links it has the fastest."""
+        the vertex of each node. Of parallel links it has the fastest.
+        """
         from scipy.sparse import csr_matrix
 
         nodes, ends = np.unique([self.tails, self.heads], return_inverse=True)
@@ -175,7 +178,8 @@ class Network:
 
     def is_apart(self) -> Array:
         """The links outside the longest part in which every place can be reached from every
-        other."""
+        other.
+        """
         from scipy.sparse.csgraph import connected_components
 
         matrix, _, nodes = self.graph()
@@ -186,7 +190,8 @@ class Network:
 
     def places(self, links: Array, cells: Array) -> tuple[Array, Array]:
         """The middles of cells on the lines' own map, and for each the point that its edge starts
-        at, in the order of its line."""
+        at, in the order of its line.
+        """
         run, points = self.vertices.run, self.vertices.points
         start, stop = self.starts[links], self.ends[links]
         at = run[start] + (cells + 0.5) / self.links["cells"][links] * (run[stop] - run[start])

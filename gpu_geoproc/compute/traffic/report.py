@@ -160,7 +160,8 @@ class TrafficReport:
 
 def _zones_to_blame(unrouted: Array, driven: Array) -> tuple[list[int], int]:
     """From the trips' two ends: a few zones, each of which explains the most trips that those
-    before it do not, and how many trips are left. A tie goes to the zone with fewer driven."""
+    before it do not, and how many trips are left. A tie goes to the zone with fewer driven.
+    """
     zones: list[int] = []
     count = unrouted.max() + 1
     successes = np.bincount(driven.ravel(), minlength=count)[:count]

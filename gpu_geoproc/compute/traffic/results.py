@@ -80,7 +80,8 @@ def _totals(links: Array, fleet: Fleet) -> Array:
 def gridlock(scenario: Scenario, fleet: Fleet) -> tuple[int, Array]:
     """How many vehicles wait for each other in a circle or behind one, and the circles' links.
 
-    In the graph of who waits for whom, those are the vehicles with no path to a free cell."""
+    In the graph of who waits for whom, those are the vehicles with no path to a free cell.
+    """
     from scipy.sparse import csr_matrix
     from scipy.sparse.csgraph import breadth_first_order, connected_components
 
@@ -114,7 +115,8 @@ def _waits(rules: Rules, standing: Places) -> tuple[Array, Array]:
 
     A vehicle without a route takes any turn that comes free. Those with the same choice share its
     node, since every dead end may lead to every link. A wide choice, as at a hub, leads to its two
-    halves, which other choices share."""
+    halves, which other choices share.
+    """
     scenario, count = rules.scenario, len(standing.vehicles)
     links, cells = scenario.links, rules.cells(standing)
     order = np.argsort(cells)

@@ -19,7 +19,8 @@ _ENDS_AT_ONCE = 256
 
 class Vertices:
     """The lines' `points`, without repeats in a row. Each has the `numbers` of its vertex, its
-    `paths` and `roads`, the metres `along` its path, and those along all paths in a `run`."""
+    `paths` and `roads`, the metres `along` its path, and those along all paths in a `run`.
+    """
 
     def __init__(self, paths: Paths, located: Array, metric: Metric, tolerance: float) -> None:
         self._metric, owners = metric, owners_of(paths.sizes)
@@ -56,7 +57,8 @@ class Vertices:
 
     def _with_ends_joined(self, numbers: Array, owners: Array, tolerance: float) -> Array:
         """A line's end joins the vertices within the tolerance that are not next to it on a
-        line."""
+        line.
+        """
         from scipy.sparse import coo_matrix
         from scipy.sparse.csgraph import connected_components
 

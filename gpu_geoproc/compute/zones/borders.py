@@ -29,7 +29,8 @@ class Borders:
 
 class Lattice:
     """The corners of some cells with their zones, and the steps between neighbouring corners on
-    which the zone changes. Both cells beside such a step see it, whatever their sizes."""
+    which the zone changes. Both cells beside such a step see it, whatever their sizes.
+    """
 
     zones: Array
     _points: Array
@@ -71,7 +72,8 @@ class Lattice:
 
     def _look(self, points: Array, feet: Array | None = None) -> tuple[Array, Array]:
         """The nearest zone and its foot. Two known feet for each point narrow the search, which
-        matters where many zones are within the distance."""
+        matters where many zones are within the distance.
+        """
         ground = self._ground
         places, limits = ground.places(points), np.full(len(points), ground.distance)
         if feet is not None:
@@ -123,7 +125,8 @@ class Lattice:
 
     def _guesses(self, places: Array, feet: Array) -> Array:
         """The share of each step at which its two feet are equally far. No zone has no foot, and
-        is always at the distance."""
+        is always at the distance.
+        """
         ground = self._ground
         lengths = np.nan_to_num(
             ground.lengths(places[:, :, None], feet[:, None]), nan=ground.distance

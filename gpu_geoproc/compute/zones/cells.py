@@ -246,7 +246,8 @@ class _Samples:
 
     def errors(self) -> Array:
         """How far a straight border between the cell's sides may lie from the true one. NaN or
-        infinity if that is not known."""
+        infinity if that is not known.
+        """
         ground, found = self._ground, self._found
         first = _Zone(ground, self._places, found, found.zones[:, 0, 0])
         errors = self._rim_errors(first)
@@ -277,7 +278,8 @@ class _Samples:
     def _narrow_errors(self, a: _Zone, b: _Zone) -> Array:
         """The strip is wide where the feet are close together, as where neighbours meet. But a
         border halves the angle between its feet, so it turns only as far as they move. There is
-        one border if the samples all have the same zone on the left."""
+        one border if the samples all have the same zone on the left.
+        """
         centres, radii = self._places[:, 0], self._radii
         away = a.foot - centres
         across = away[:, ::-1] * [1, -1] if away.shape[1] == 2 else np.cross(centres, away)

@@ -20,7 +20,8 @@ _POINTS_AT_ONCE = 20_000
 
 def in_all_laps(paths: Paths, x_range: tuple[float, float] | None) -> tuple[Paths, Array]:
     """On a map that repeats sideways, a copy of each row for every lap in which it meets the
-    range. Also the row that each copy is of."""
+    range. Also the row that each copy is of.
+    """
     if not x_range or not len(paths.sizes):
         return paths, np.arange(paths.count)
     (west, east), starts = x_range, paths.offsets[:-1]

@@ -44,7 +44,8 @@ class Cover:
 
 def require_nodable(rings: Paths) -> None:
     """Noding compares each pair of rings whose boxes overlap, makes a vertex and a face for each
-    crossing, and cannot be cancelled."""
+    crossing, and cannot be cancelled.
+    """
     curves, count = rings.curves, len(rings.sizes)
     most = _MOST_CROSSINGS + len(curves.points)
     [crossings] = self_crossings(curves, np.zeros(count, int), np.array([most]))

@@ -20,7 +20,8 @@ _ROUND_TRIP_SHARE = 1e-6
 @dataclass(frozen=True)
 class Ruler(Metric):
     """A metric with a finer tie. Where two neighbours share a corner, a tie of t moves their
-    border by sqrt(2 t d) at the distance d."""
+    border by sqrt(2 t d) at the distance d.
+    """
 
     least_difference: float = 0.0
 
@@ -32,7 +33,8 @@ class Ruler(Metric):
 @dataclass(frozen=True)
 class Nearest:
     """The last axis of `zones` and `distances` runs over ranks. Unfilled ranks have NO_ZONE,
-    infinity, and NaN feet."""
+    infinity, and NaN feet.
+    """
 
     zones: Array
     distances: Array

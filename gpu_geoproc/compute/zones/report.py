@@ -26,7 +26,8 @@ def tell_of_empty(
     polygons: Array, paths: Paths, zones: Array, is_erased: bool, named: Naming, monitor: Monitor
 ) -> Array:
     """Count what got no area, and return which zones have a feature with a location. `zones` has
-    each feature's zone, or -1."""
+    each feature's zone, or -1.
+    """
     is_located = np.isin(np.arange(len(zones)), paths.rows)
     if lost := np.count_nonzero(~is_located & (zones >= 0)):
         monitor.warn(f"{lost:,} feature(s) have no location, and add no area.")

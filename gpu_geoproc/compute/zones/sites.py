@@ -32,7 +32,8 @@ _SAMPLED, _FEWEST_FOUND = 2000, 5
 
 def outer_edges(paths: Paths, gap: float, job: Job) -> Paths:
     """The rows of the paths are zones, and the result has no rings. Edges that run within `gap`
-    map units of each other count as one."""
+    map units of each other count as one.
+    """
     edges, path = straight_edges(paths)
     is_kept = _is_needed(edges, path, paths.roles[path] != OPEN)
     edges, source = _without_overlaps(edges[is_kept], gap, job)
@@ -42,7 +43,8 @@ def outer_edges(paths: Paths, gap: float, job: Job) -> Paths:
 
 def joined(edges: Array, path: Array, paths: Paths) -> Paths:
     """Lines from some edges of the paths, given in order with the path of each. Those that are
-    cut from rings keep that role, and have the inside on their left."""
+    cut from rings keep that role, and have the inside on their left.
+    """
     is_first = np.ones(len(edges), bool)
     is_first[1:] = (path[1:] != path[:-1]) | (edges[1:, 0] != edges[:-1, 1]).any(axis=1)
     firsts = np.flatnonzero(is_first)

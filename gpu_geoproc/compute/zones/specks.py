@@ -1,5 +1,6 @@
 """Where a zone is narrower than the tolerance, as at a sharp tip, it is traced as a row of specks.
-These go to their neighbours."""
+These go to their neighbours.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +21,8 @@ _LEAST_SHARE_OF_OUTLINE = 0.25
 
 def without_specks(faces: Array, zones: Array, is_fixed: Array, tolerance: float) -> Array:
     """The zone of each face. A zone keeps its largest part, and those with a fixed face. The
-    tolerance is in map units."""
+    tolerance is in map units.
+    """
     pairs, lengths = _shared_edges(faces)
     is_inner = zones[pairs[:, 0]] == zones[pairs[:, 1]]
     links = coo_matrix((lengths[is_inner], tuple(pairs[is_inner].T)), (len(faces), len(faces)))

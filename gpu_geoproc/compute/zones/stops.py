@@ -30,7 +30,8 @@ def are_on(stops: Array, box: Array) -> Array:
 
 def closing(stops: Array) -> tuple[Array, Array]:
     """The (n, 2, 2) segments along which an odd number of rectangles have a zone, and the zones on
-    the two sides of each."""
+    the two sides of each.
+    """
     pairs = stops[np.lexsort(stops.T[::-1])].reshape(-1, 2, 4)
     stops = pairs[pairs[:, 0, 3] != pairs[:, 1, 3]].reshape(-1, 4)
     # Stretches are cut at each other's ends, so that two neighbours share one segment.

@@ -87,7 +87,8 @@ class Bands:
 
     def crossings(self) -> tuple[Array, Array, Array, Array]:
         """Where the borders cross their cells' sides: the border, the side and the point. Last,
-        the zone at each corner of each cell."""
+        the zone at each corner of each cell.
+        """
         corners, starts = corners_of(self.cells), np.flatnonzero(self.is_first)
         cell = self.is_first.cumsum() - 1
         passed = np.zeros((len(starts), 4), np.int64)
@@ -205,7 +206,8 @@ class _Views:
 
 def _between_edges(views: _Views, ground: Ground) -> tuple[Array, ...]:
     """Return the cell, line and sides of each border, in the cells where the edges run side by
-    side. Then follow its greatest distance from its edges, and the sine of their angle."""
+    side. Then follow its greatest distance from its edges, and the sine of their angle.
+    """
     starts, steps = views.edges[:, 0], views.edges[:, 1] - views.edges[:, 0]
     steps = steps / np.sqrt(_dots(steps, _times(views.forms, steps)))[:, None]
     cosines = _dots(steps, _times(views.forms, steps[views.firsts]))
@@ -245,7 +247,8 @@ def _between_edges(views: _Views, ground: Ground) -> tuple[Array, ...]:
 
 def _between_ends(views: _Views) -> tuple[Array, Array, Array]:
     """Return the cell, line and sides of each border, in the cells that face a row of ends and lie
-    wholly within the distance."""
+    wholly within the distance.
+    """
     ends = np.where(views.shares[:, :1] <= 0, views.edges[:, 0], views.edges[:, 1])
     # The row runs about from any of its ends to the one that is farthest from that.
     away = ends - ends[views.firsts]

@@ -74,7 +74,8 @@ def private_copy(crs: QgsCoordinateReferenceSystem, owner: str) -> QgsCoordinate
 def is_spoilt(transform: QgsCoordinateTransform) -> bool:
     """Return whether the transform must be made again, since it may have returned its input.
 
-    A cached transform brings its own CRSs, which may have expired although ours cannot."""
+    A cached transform brings its own CRSs, which may have expired although ours cannot.
+    """
     if any(map(_has_expired, (transform.sourceCrs(), transform.destinationCrs()))):
         _clear_caches()
         return True

@@ -77,7 +77,8 @@ def transform_points(points: Array, transform: QgsCoordinateTransform) -> Array:
 class _Transform:
     """From one CRS to another. `problem` is the error if QGIS has no way between them.
 
-    Pickled, it needs no QGIS, which is right only between a CRS and its own geographic one."""
+    Pickled, it needs no QGIS, which is right only between a CRS and its own geographic one.
+    """
 
     def __init__(
         self,
@@ -154,7 +155,8 @@ class CoordinateSpace:
 
     def east_and_north(self, points: Array) -> Array:
         """Map points with x growing to grid east and y to grid north. Some CRSs count west and
-        south, and Krovak's gives south first. A polar CRS has no one north, and stays as it is."""
+        south, and Krovak's gives south first. A polar CRS has no one north, and stays as it is.
+        """
         if self._reference is None or not self._reference.IsProjected():
             return points
         order = self._reference.GetDataAxisToSRSAxisMapping()[:2]
@@ -209,7 +211,8 @@ class CoordinateSpace:
 
     def lonlat_of(self, source: CoordinateSpace) -> Projection:
         """Between another map and the longitudes and latitudes of this one's `frame`. The way does
-        not lead over this map, which may not show all the world."""
+        not lead over this map, which may not show all the world.
+        """
         base = CoordinateSpace(self._geographic_crs, self._context, self.owner)
         ways = partial(base.reproject, source=source), partial(source.reproject, source=base)
         return Projection(*ways, self._degrees, self._terms.central_meridian, 90)
@@ -262,7 +265,8 @@ class CoordinateSpace:
 
     def is_stretched_over(self, extents: Iterable[tuple[Sequence[float], CoordinateSpace]]) -> bool:
         """Return whether this map's lengths are not the ground's over these bounds, each of which
-        is on a map of its own. The extents are not asked for where the CRS alone decides."""
+        is on a map of its own. The extents are not asked for where the CRS alone decides.
+        """
         if self.is_curved or not self.is_on_a_globe:
             return self.is_curved
         for bounds, own in extents:

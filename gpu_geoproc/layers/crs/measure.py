@@ -17,7 +17,8 @@ from .units import LENGTHS, distance_unit, length, symbol
 
 class Measure:
     """`method` and `units` are the parameters' enum values, in which 0 is Automatic. That is
-    decided by the `extents` of the data, each on its own map."""
+    decided by the `extents` of the data, each on its own map.
+    """
 
     def __init__(
         self,

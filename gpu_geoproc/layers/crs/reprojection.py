@@ -21,7 +21,8 @@ def paths_on(
 ) -> Curves:
     """Paths of `source` in `space`. An edge is straight in its own layer's CRS, so it gains the
     vertices that it needs to stray less than `most_metres`, or a share of the path's size. A path
-    that crosses the map's seam runs on beyond it."""
+    that crosses the map's seam runs on beyond it.
+    """
     if source.crs == space.crs or not len(paths.points):
         return Curves(space.reproject(paths.points, source), paths.owners)
     width, starts = space.world_width, paths.offsets[:-1]

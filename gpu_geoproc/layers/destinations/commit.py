@@ -49,7 +49,8 @@ class Change:
 
     def growth(self) -> tuple[Path, int, int] | None:
         """Return the file that `commit` writes to, if any; the most bytes of room that it still
-        needs; and the size that the file will have."""
+        needs; and the size that the file will have.
+        """
         return None
 
     def commit(self) -> None:
@@ -149,7 +150,8 @@ def _undo(change: Change, committed: list[Change]) -> None:
 
 def _in_order_of_risk(changes: list[Change]) -> list[Change]:
     """Return the changes that cannot be undone, with the likeliest to fail first. A failure of the
-    first is harmless, so the room that the others need is checked now."""
+    first is harmless, so the room that the others need is checked now.
+    """
     final = [change for change in changes if not change.is_reversible]
     if len(final) < 2:
         return final

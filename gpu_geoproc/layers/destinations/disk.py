@@ -59,7 +59,8 @@ def require_uncut(folder: Path) -> None:
     """Raise OSError if a file in the folder may have been cut short.
 
     Many drivers ignore a failure of their last write. A file that ended because the disk was full,
-    or because it reached a limit on its size, cannot take one more byte, whatever its format."""
+    or because it reached a limit on its size, cannot take one more byte, whatever its format.
+    """
     for file in filter(Path.is_file, folder.rglob("*")):
         with file.open("ab", buffering=0) as opened:
             size = opened.tell()

@@ -56,7 +56,8 @@ def reload(layer: QgsMapLayer) -> None:
 
 def _close_old_raster(layer: QgsMapLayer, sidecar: Path) -> None:
     """As GDAL closes the old raster, it saves that one's statistics and band names in the sidecar,
-    which is now the new one's."""
+    which is now the new one's.
+    """
     own = sidecar.read_bytes() if sidecar.exists() else None
     layer.dataProvider().reloadData()
     if own is None:

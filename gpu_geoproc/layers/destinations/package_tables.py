@@ -39,7 +39,8 @@ Row = dict[str, Any]
 
 def replace_layer(database: sqlite3.Connection, new: str, old: str, name: str) -> None:
     """The new layer takes the old one's place in the lists. A path without a layer's name opens
-    the first, and must not come to mean another."""
+    the first, and must not come to mean another.
+    """
     places = {}
     for register in {"gpkg_contents", "gpkg_geometry_columns"} & _kinds(database, "main").keys():
         query = statement("SELECT rowid FROM", _table("main", register), _OF_LAYER)
@@ -126,7 +127,8 @@ def _keep_feature_counts(database: sqlite3.Connection, present: Mapping[str, str
 
 def _merge_systems(database: sqlite3.Connection, new: str) -> dict[int, int]:
     """Adds the CRSs that the destination lacks, and gives each one's id there. Two packages may
-    use one id for different custom CRSs."""
+    use one id for different custom CRSs.
+    """
     columns = _columns(database, "main", _SYSTEMS)
     for column, kind in (
         ("definition_12_063", "TEXT NOT NULL DEFAULT 'undefined'"),

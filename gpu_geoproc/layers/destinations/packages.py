@@ -81,7 +81,8 @@ def contents_of(package: Path) -> Contents | None:
 
 def claim(package: Path, contents: Contents, name: str | None, is_raster: bool) -> Claim:
     """A named layer replaces the layer of that name. A plain path names the package's only layer,
-    if that is of the same kind, and otherwise none."""
+    if that is of the same kind, and otherwise none.
+    """
     if name is not None:
         _require_vector_name(package, contents, name)
         return Claim(name, name)

@@ -73,7 +73,8 @@ class PostgisTable(OutputPlace):
         self, fields: Sequence[str], natural_key: str, has_geometry: bool
     ) -> Iterator[QgsDataSourceUri]:
         """Yield the source of a table for QGIS to create and fill. The key that the destination
-        names, or else `natural_key`, stays the key if its values turn out not to repeat."""
+        names, or else `natural_key`, stays the key if its values turn out not to repeat.
+        """
         wanted, uri = self._key or natural_key, QgsDataSourceUri(self._uri)
         self._key = free_name(wanted or "id", fields)
         if not has_geometry:
@@ -191,7 +192,8 @@ class _ServerChange(Change):
 
 def _begun(server: Server, steps: list[str], seconds: int, cancelled: Cancelled) -> QgsTransaction:
     """Return an open transaction that has taken these steps. It waits for locks in short turns,
-    since every other session queues behind one that waits to drop a table."""
+    since every other session queues behind one that waits to drop a table.
+    """
     deadline = time.monotonic() + seconds
     while True:
         transaction, started = server.transaction(), time.monotonic()

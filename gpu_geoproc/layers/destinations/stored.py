@@ -90,7 +90,8 @@ class StoredData:
 
     def with_sources(self, written: Container[Path | None]) -> Iterator[StoredData]:
         """Yield this dataset, and the files that a VRT or a folder of Shapefiles stands for. In a
-        file that is `written` to, yield the tables behind a view too."""
+        file that is `written` to, yield the tables behind a view too.
+        """
         yield self
         if self.file is None:
             return
@@ -109,7 +110,8 @@ class StoredData:
 
 def _tables_behind(file: Path, layer: str, selection: str) -> set[str]:
     """Return the tables and views of a SQLite file that a layer's view or query names, and those
-    that the views name in turn."""
+    that the views name in turn.
+    """
     known: dict[str, str] = {}
     query = (
         "SELECT name, CASE type WHEN 'view' THEN sql ELSE '' END FROM sqlite_master "

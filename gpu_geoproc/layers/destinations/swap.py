@@ -27,7 +27,8 @@ class Swap(Change):
     lists those once no other run can change them, and may refuse. The main file leads both lists.
 
     Windows neither moves nor deletes a file that QGIS has open, but lets it be written to. QGIS's
-    own tools overwrite it then, and so does this."""
+    own tools overwrite it then, and so does this.
+    """
 
     turn = Turn.FILES
 
@@ -137,7 +138,8 @@ def _overwrite(file: Path, source: Path) -> None:
 
 def move_if_absent(file: Path, destination: Path) -> bool:
     """False, with nothing changed, if the name is taken or the file system cannot promise that it
-    is free."""
+    is free.
+    """
     try:
         if os.name == "nt":
             file.rename(destination)

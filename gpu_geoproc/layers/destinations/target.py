@@ -69,7 +69,8 @@ class TargetFile(OutputPlace):
 
     def takes(self, other: StoredData) -> bool:
         """Names that differ only in case count as one: they are on Windows and macOS, and in a
-        GeoPackage."""
+        GeoPackage.
+        """
         if not self._has_file_of(other):
             return False
         if self._claim is None:
@@ -92,7 +93,8 @@ class TargetFile(OutputPlace):
     @contextmanager
     def staged(self) -> Iterator[Path]:
         """Yield a path in a scratch folder. All that is written there takes the output's place at
-        the run's commit."""
+        the run's commit.
+        """
         folder = disk.new_scratch_folder(self.file)
         try:
             yield (path := folder / self._scratch_name)

@@ -39,7 +39,8 @@ def open_terrain(
     focus: Callable[[], Bounds | None] = lambda: None,
 ) -> Terrain:
     """`focus` gives the part of the map that is studied. A continent's mosaic has no one scale, but
-    that part of it may."""
+    that part of it may.
+    """
     source = RasterSource(origin, band, job)
     space.require_crs()
     grid = source.grid

@@ -93,7 +93,8 @@ def convert(
 
 def is_faithful(original: gdal.Dataset, path: Path, check: Callable[[], None]) -> bool:
     """Whether the file gives each value back in its place, and no value where there was none.
-    `check` is called often, and may raise to cancel."""
+    `check` is called often, and may raise to cancel.
+    """
     rows, columns = original.RasterYSize, original.RasterXSize
     nodata = original.GetRasterBand(1).GetNoDataValue()
     with gdal.config_options(_READING_OPTIONS), gdal.OpenEx(str(path), gdal.OF_RASTER) as copy:

@@ -57,7 +57,8 @@ def mapping_onto(
 
 def positions_on(grid: Grid, space: CoordinateSpace, points: Array) -> tuple[Array, Array]:
     """The rows and columns of points of its map. A raster may count its longitudes from 0 to 360,
-    or lie across the antimeridian."""
+    or lie across the antimeridian.
+    """
     return grid.position(*nearest_lap(points, sum(grid.bounds[::2]) / 2, space.world_width).T)
 
 

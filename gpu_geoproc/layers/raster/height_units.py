@@ -54,7 +54,8 @@ def z_factor(
     assumed: float | None = None,
 ) -> float | None:
     """Return the metres up in one unit of the band, or None if nothing says. `given` is the user's
-    own Z factor, and `assumed` is one for a raster that declares no unit."""
+    own Z factor, and `assumed` is one for a raster that declares no unit.
+    """
     check_z_factor(given)
     in_file = _Axis.of(raster.crs_in_file)
     on_layer = _Axis.of(spatial_reference(origin.vertical_crs))

@@ -40,7 +40,8 @@ def _united_in_parts(polygons: Array) -> Iterator[shapely.Geometry]:
 
 class Mask:
     """The union of polygons, which points of `space` are tested against. They are tested in the
-    mask's own CRS, where its edges are straight and no seam or pole tears it."""
+    mask's own CRS, where its edges are straight and no seam or pole tears it.
+    """
 
     def __init__(self, source: VectorInput, space: CoordinateSpace, wraps: bool, job: Job) -> None:
         source.require_kind([Qgis.GeometryType.Polygon], "The mask must be polygons")
@@ -114,7 +115,8 @@ class Mask:
 
     def _holds_cells(self, grid: Grid, block: Window) -> Array:
         """A block lies inside its rim on any map. Where a seam or a pole tears the rim, a step
-        along it is long, and the margin makes the box too large to decide."""
+        along it is long, and the margin makes the box too large to decide.
+        """
         x, y = np.broadcast_arrays(*grid.centres(*block.indexes()))
         rim = np.column_stack([np.r_[a[0], a[:, -1], a[-1, ::-1], a[::-1, 0]] for a in (x, y)])
         rim = self._on_own_map(rim)

@@ -44,7 +44,8 @@ def grid_of(origin: RasterOrigin) -> Grid:
 
 class RasterSource:
     """Values come with the band's scale and offset, and as NaN where the layer has no data. No
-    other value is taken for missing."""
+    other value is taken for missing.
+    """
 
     def __init__(self, origin: RasterOrigin, band: int, job: Job) -> None:
         if origin.path is None:
@@ -102,7 +103,8 @@ class RasterSource:
 
     def fill(self, parts: Parts, finish: Finish = lambda _: None) -> None:
         """Sets each array to its window's values. `finish` is given each run of them as soon as it
-        is read, on the reading thread and while it is in the cache, and may change it."""
+        is read, on the reading thread and while it is in the cache, and may change it.
+        """
         with self._job.timing("reading"):
             chunks, threads = self._share_out(parts)
             if threads > 1:
@@ -112,7 +114,8 @@ class RasterSource:
 
     def _is_seekable(self) -> bool:
         """Other formats may have to be decoded from their start. So must a GeoTIFF of bytes in one
-        compressed strip, which GDAL presents as rows."""
+        compressed strip, which GDAL presents as rows.
+        """
         may_be_one_strip = (
             self._band.DataType == gdal.GDT_Byte
             and self._band.GetBlockSize()[1] == 1

@@ -20,7 +20,8 @@ _ROUNDING = 1e-3  # Of a cell. An extent that is copied from a raster has lost d
 
 def cells_under(boxes: Array | Bounds, grid: Grid, width: float) -> Window:
     """The window that holds these rows of xmin, ymin, xmax and ymax. It may pass the grid.
-    `width` is the world's, or 0 on a map that does not repeat."""
+    `width` is the world's, or 0 on a map that does not repeat.
+    """
     boxes = np.reshape(boxes, (-1, 4))
     x, y = boxes[:, [0, 0, 2, 2]], boxes[:, [1, 3, 1, 3]]
     if width:

@@ -113,7 +113,8 @@ def room_problem(target: TargetFile, layout: RasterLayout) -> str | None:
 class RasterWriter:
     """Takes tiles in any order. NaN, and cells in no tile, become nodata.
 
-    A tile is written on a thread of its own while the caller reads for the next one."""
+    A tile is written on a thread of its own while the caller reads for the next one.
+    """
 
     def __init__(self, dataset: gdal.Dataset, layout: RasterLayout, name: str, job: Job) -> None:
         self.has_data = False
@@ -129,7 +130,8 @@ class RasterWriter:
 
     def write(self, window: Window, *bands: Array, first_band: int = 1) -> None:
         """The window's values, with an array for each band from the first. They must not change
-        afterwards."""
+        afterwards.
+        """
         self.has_data = self.has_data or any(map(self._cell_type.has_data, bands))
         self.wait()
         self._storing = self._thread.submit(
@@ -195,7 +197,8 @@ def open_raster(target: TargetFile, layout: RasterLayout, job: Job) -> Iterator[
 
 def _block_side(cells: int) -> int:
     """A block's padding is compressed too, so a narrow raster gets narrow blocks. TIFF wants a
-    multiple of 16."""
+    multiple of 16.
+    """
     return min(_BLOCK, -(-cells // 16) * 16)
 
 

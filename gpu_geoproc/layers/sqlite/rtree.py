@@ -42,7 +42,8 @@ def is_available() -> bool:
 
 class PackedTree:
     """Fills an empty index. Boxes are packed `most_held` at a time, which bounds the memory.
-    `check` is called often, and may raise to cancel."""
+    `check` is called often, and may raise to cancel.
+    """
 
     def __init__(
         self, loader: Loader, name: str, most_held: int, check: Callable[[], None]
@@ -88,7 +89,8 @@ class PackedTree:
         self, ids: Array, boxes: Array, links: tuple[str, str, str], depth: int = 0
     ) -> tuple[Array, Array]:
         """Writes one level, and gives its nodes and their boxes. `links` names the table that
-        leads from an id to its node, and the two columns. Only the root records a depth."""
+        leads from an id to its node, and the two columns. Only the root records a depth.
+        """
         most, order = _node_cells(), _tile_order(boxes)
         self._check()
         starts, boxes = np.arange(0, len(ids), most), boxes.take(order, 1)

@@ -1,5 +1,6 @@
 """How results look when QGIS loads them in classes that a report can print. Hidden
-cells are clear, so that the map shows through, and those that were not analysed are grey."""
+cells are clear, so that the map shows through, and those that were not analysed are grey.
+"""
 
 from __future__ import annotations
 

@@ -97,7 +97,8 @@ def refresh(
 ) -> None:
     """Has loaded layers show the results that replaced them. A tool's own style is renewed, since
     its classes may mean something else now. A style that the user has changed is their work: it
-    stays in use, or is set aside if its legend would be false."""
+    stays in use, or is set aside if its legend would be false.
+    """
     for target in targets:
         file = target.stored.file
         if file and target.result in stylers and (saved := file.with_suffix(".qml")).exists():

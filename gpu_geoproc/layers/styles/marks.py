@@ -82,7 +82,8 @@ def is_users(layer: QgsMapLayer) -> bool:
 
 def given_name(layer: QgsMapLayer) -> str | None:
     """The name under which a tool gave the style in use, if it is unchanged. A duplicate of a layer
-    gets that style once more, as its default."""
+    gets that style once more, as its default.
+    """
     manager, given = layer.styleManager(), layer.customProperty(_GIVEN)
     own, symbology = manager.currentStyle(), _symbology(layer)
     names = manager.styles() if manager.isDefault(own) else [own]

@@ -209,7 +209,8 @@ def zones(layer: QgsVectorLayer) -> None:
 
 def rings(layer: QgsVectorLayer, field: str, unit: str) -> None:
     """Each distance has a class, if they are few and could have been typed. Rings inward have
-    distances below 0, and what is left inside them has 0."""
+    distances below 0, and what is left inside them has 0.
+    """
     if not _can_show(layer, field):
         return
     values = layer.uniqueValues(layer.fields().lookupField(field), _MOST_RINGS + 1)

@@ -1,5 +1,6 @@
 """Attribute columns. One is a plain or masked numeric array, or an object array with None for
-NULL; `tolist` gives Python values from all three."""
+NULL; `tolist` gives Python values from all three.
+"""
 
 from __future__ import annotations
 
@@ -179,7 +180,8 @@ def renamed(original: QgsField, name: str) -> QgsField:
 
 def unique_fields(*fields: QgsField) -> QgsFields:
     """Later fields whose names are taken, in any case, get a suffix as in QGIS: _2, _3 and so
-    on."""
+    on.
+    """
     result, taken = QgsFields(), set()
     last_suffix: dict[str, int] = {}
     for original in fields:

@@ -78,7 +78,8 @@ def read_features(
 
 def _column(field: QgsField, values: list[object], placeholder: str | None) -> Array:
     """Values of the field's type, or None. An edit buffer or a memory layer holds whatever it was
-    given, such as the text "7" in an integer field."""
+    given, such as the text "7" in an integer field.
+    """
     if placeholder:
         values = [None if type(v) is str and v == placeholder else v for v in values]
     expected = _PYTHON_TYPES.get(field.type())
@@ -108,6 +109,7 @@ def _converted(field: QgsField, value: object) -> object:
 
 def _plain(value: object) -> object:
     """NULL is a null QVariant with Qt 5 and None with Qt 6. From QGIS 3.42, a value that saving
-    will fill in has a type of its own."""
+    will fill in has a type of its own.
+    """
     is_null = isinstance(value, QVariant) or type(value).__name__ == "QgsUnsetAttributeValue"
     return None if is_null else value

@@ -31,7 +31,8 @@ def filling(
     start: Callable[[], Writer], schema: Schema, total: int | None, capacity: Capacity, job: Job
 ) -> Iterator[Write]:
     """With a `total` of rows, writing them moves the progress bar. None means that the run's commit
-    is under way, and it is too late to cancel."""
+    is under way, and it is too late to cancel.
+    """
     rows, warned = 0, set[str]()
 
     @contextmanager

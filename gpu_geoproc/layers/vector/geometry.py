@@ -1,5 +1,6 @@
 """From normalised WKB to what the tools compute on: points, vertices, paths and areas. Plain
-points never need Shapely."""
+points never need Shapely.
+"""
 
 from __future__ import annotations
 
@@ -144,7 +145,8 @@ def spaced_points(
     geometries: Wkb, source: CoordinateSpace, space: CoordinateSpace, spacing: float, most: int
 ) -> tuple[Array, Array]:
     """In `space`: points as they are, and along each line its ends and a point every `spacing`
-    metres; with their rows."""
+    metres; with their rows.
+    """
     xyz, is_other = geometries.points()
     if not is_other.any():
         rows = np.flatnonzero(~np.isnan(xyz[:, 0]))

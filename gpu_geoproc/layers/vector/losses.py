@@ -25,7 +25,8 @@ _USUAL_NUMBER_WIDTH = 24
 
 class LossGuard:
     """QGIS writes a question mark for a letter that the encoding lacks, and GDAL cuts whatever is
-    wider than its field."""
+    wider than its field.
+    """
 
     def __init__(self, driver: str, encoding: str, schema: Schema, title: str) -> None:
         self._fields, self._driver, self._title = list(schema.fields), driver, title

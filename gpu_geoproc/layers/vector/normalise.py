@@ -42,7 +42,8 @@ class Normalised:
 
 def with_proofs(batches: Iterator[Batch], job: Job) -> Iterator[tuple[Batch, Array]]:
     """Each batch with the rows that a kernel proves valid. Another thread proves the next one's
-    meanwhile."""
+    meanwhile.
+    """
     ahead: tuple[Batch, Future[Array]] | None = None
     for batch in chain(batches, [None]):
         with job.timing("reading"):

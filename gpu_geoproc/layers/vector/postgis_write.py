@@ -1,5 +1,6 @@
 """Fills a PostGIS table. QGIS creates it, but its own inserts turn JSON into NULL and cut binary
-values at their first zero byte."""
+values at their first zero byte.
+"""
 
 from __future__ import annotations
 

@@ -29,7 +29,8 @@ from .sink_write import SinkWriter
 class MemoryWriter(SinkWriter):
     """Saving a layer as a GeoPackage makes its field `fid` the key, and drops each row whose value
     is taken. So that field is renamed if its values turn out to repeat. So is another layer's `fid`
-    among the later fields, which QGIS would save with the columns before it shifted by one."""
+    among the later fields, which QGIS would save with the columns before it shifted by one.
+    """
 
     def __init__(
         self,

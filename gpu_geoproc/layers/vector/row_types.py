@@ -52,7 +52,8 @@ def have_same_dimensions(types: Iterable[Qgis.WkbType]) -> bool:
 
 def conformed(geometries: Wkb, schema: Schema) -> Wkb:
     """Give rows the layer's type where that loses nothing, as when a Shapefile's polygons become
-    multipolygons. Any other row stays as it is."""
+    multipolygons. Any other row stays as it is.
+    """
     wanted, codes = schema.type_code, geometries.codes()
     rows = np.flatnonzero((codes != wanted) & (codes > 0))
     if not len(rows) or not wanted % 1000:

@@ -41,7 +41,8 @@ class Schema:
     @property
     def key_column(self) -> str:
         """A GeoPackage's key is `fid`, unless a field of that name holds data that cannot be
-        one."""
+        one.
+        """
         return free_name("fid", self.fields.names()) if self.keeps_keys is False else "fid"
 
     @property

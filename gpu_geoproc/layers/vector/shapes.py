@@ -90,7 +90,8 @@ class TargetLayer:
         self, bounds: Bounds | None, values: Array | None = None, *, for_areas: bool = False
     ) -> tuple[IndexedTargets, Placement | None]:
         """The targets, and their map if it is not the measure's. `bounds` hold what is measured
-        from, and `for_areas` says that it may be polygons."""
+        from, and `for_areas` says that it may be polygons.
+        """
         measure, title = self._measure, self.source.title
         placement = placement_of(self.source.space, measure, bounds)
         shapes = IndexedShapes.of(self.batch.geometries, measure.metric, placement)

@@ -116,7 +116,8 @@ class VectorInput:
 
     def extents(self) -> Iterator[tuple[Sequence[float], CoordinateSpace]]:
         """Yield the bounds with their map, if there are any. A provider may read the whole layer
-        to find them, so it is asked only once they are wanted."""
+        to find them, so it is asked only once they are wanted.
+        """
         if bounds := self.bounds:
             yield bounds, self.space
 
@@ -240,7 +241,8 @@ class VectorInput:
         self, names: Sequence[str] = (), settings: Mapping[str, DataDefinedNumber] | None = None
     ) -> Iterator[Batch]:
         """Features with the named columns and normalised geometry, under the user's choice for
-        invalid geometry."""
+        invalid geometry.
+        """
         settings = settings or {}
         formulas = {key: setting.formula for key, setting in settings.items() if setting.formula}
         by_field = {

@@ -42,7 +42,8 @@ def can_have_library() -> bool:
 
 class Station:
     """A run's shared data. Dask sends it to each worker once and drops it when the run ends,
-    which frees the solvers that the worker built from it."""
+    which frees the solvers that the worker built from it.
+    """
 
     def __init__(self, work: Work[Any, Any], backend: Backend, signal: str) -> None:
         self._work, self._backend, self._signal = work, backend, signal

@@ -1,5 +1,6 @@
 """The thin layer over CuPy: compiling, launching, copying and releasing. Import it only once a
-GPU is wanted."""
+GPU is wanted.
+"""
 
 from __future__ import annotations
 
@@ -45,7 +46,8 @@ class _Card:
 
     def upload(self, array: NDArray[Any]) -> Array:
         """Through small pinned buffers; `cp.asarray` would pin a whole second copy. It
-        waits, so that another stream may use the result."""
+        waits, so that another stream may use the result.
+        """
         on_device = cp.empty(array.shape, array.dtype)
         if array.nbytes >= _SHARED_FROM_BYTES:
             _upload_in_threads(array.ravel(), on_device.ravel())

@@ -35,7 +35,8 @@ Address = Callable[[Any], int | None]
 class Struct:
     """A struct that is passed by value, with the C++ declaration's field names. A field is a
     number, a device array, None for a null pointer, a `Struct`, or a list of those for an array.
-    It does not change once made, so it is checked and packed only once."""
+    It does not change once made, so it is checked and packed only once.
+    """
 
     def __init__(self, **fields: object) -> None:
         self.fields = fields

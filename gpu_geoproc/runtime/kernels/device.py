@@ -1,5 +1,6 @@
 """What launchers are written against. Each call goes to the thread's current target: a GPU, or
-the CPU with compiled kernels."""
+the CPU with compiled kernels.
+"""
 
 from __future__ import annotations
 
@@ -159,7 +160,8 @@ def trim_pool() -> None:
 
 def scatter(items: int) -> Struct:
     """A `Scatter`, for work whose cost follows the data's density. Steps of the golden ratio
-    spread any consecutive slice evenly."""
+    spread any consecutive slice evenly.
+    """
     runs = items // _SCATTERED_RUN
     stride = next(s for s in count(int(0.618 * runs) + 1) if math.gcd(s, runs) == 1)
     return Struct(length=_SCATTERED_RUN, runs=runs, stride=stride)

@@ -11,7 +11,8 @@ _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 
 def kernel_source(*paths: Path) -> str:
     """Each include is pasted once. A cache then sees a changed header, and the compiler never has
-    to open a path, which NVRTC cannot on Windows if the path is not ASCII."""
+    to open a path, which NVRTC cannot on Windows if the path is not ASCII.
+    """
     seen: set[Path] = set()
 
     def expand(file: Path) -> str:

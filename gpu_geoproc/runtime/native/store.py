@@ -1,5 +1,6 @@
 """Where built libraries are kept. A file's name ends in a digest of its bytes, because loading a
-damaged library would crash the process."""
+damaged library would crash the process.
+"""
 
 from __future__ import annotations
 

@@ -56,7 +56,8 @@ class Python:
 
     def command(self, *packages: str) -> str:
         """Where to type what. Naming the installed NumPy stops pip from replacing it, which would
-        break GDAL's bindings."""
+        break GDAL's bindings.
+        """
         pinned = [*packages, *([f"numpy=={self.numpy}"] if self.numpy else [])]
         wanted, pip = " ".join(f'"{name}"' for name in pinned), f'"{self.program}" -m pip install'
         return {

@@ -1,5 +1,6 @@
 """A bit for each cell of several windows, in one array of words. The twin of `Bitmaps` in
-sight.cuh. A word holds 32 columns from a multiple of 32, so the words of two windows line up."""
+sight.cuh. A word holds 32 columns from a multiple of 32, so the words of two windows line up.
+"""
 
 from __future__ import annotations
 

@@ -1,5 +1,6 @@
 """The visibility solvers for a CPU with compiled kernels. The GPU's march of every cell, and its
-thread for each cell of the index, would be slower there than NumPy."""
+thread for each cell of the index, would be slower there than NumPy.
+"""
 
 from __future__ import annotations
 

@@ -145,7 +145,8 @@ class Viewer:
 
 def _outward(mask: Array, viewpoint: Viewpoints, window: Window) -> Array:
     """The mask at each cell's next cell outward: in the next ring, the one nearest its sight
-    line."""
+    line.
+    """
     rows, columns = window.indexes()
     down, across = rows - int(viewpoint["row"]), columns - int(viewpoint["column"])
     ring = np.maximum(np.abs(down), np.abs(across))
@@ -164,7 +165,8 @@ class Tracer:
 
         Gives the least clearance and its t; the least clearance over sqrt(t (1 - t)); the first t
         at which it is blocked and at which it crosses a void; and how far its end could be lowered.
-        Each is infinite where there is none."""
+        Each is infinite where there is none.
+        """
         results = np.full((6, len(held.lines)), np.inf)
         for found in crossings(held.patch, self._ground, held.lines):
             (rises, margins), t = held.lines.numbers[found.lines].T, found.t

@@ -1,5 +1,6 @@
 """Lines between any two positions on a grid, and where they cross its rows and columns. The twin
-of crossings.cu."""
+of crossings.cu.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +21,8 @@ _BLOCK = 60_000
 @dataclass(frozen=True)
 class Lines:
     """Each has an index into `viewpoints`, the rows and columns of its two `ends`, and some
-    `numbers` whose meaning is the solver's."""
+    `numbers` whose meaning is the solver's.
+    """
 
     viewpoints: Array
     observers: Array
@@ -58,7 +60,8 @@ class HeldLines(Piece):
 @dataclass(frozen=True)
 class Crossings:
     """Each one's line, in rising order; its share `t` of the way; the terrain's height there above
-    the eye, after curvature; and whether that comes from a void."""
+    the eye, after curvature; and whether that comes from a void.
+    """
 
     lines: Array
     t: Array
@@ -67,7 +70,8 @@ class Crossings:
 
     def keep_least(self, least: Array, values: Array, places: Array | None = None) -> None:
         """Lowers each line's `least` to that of its values that are not NaN. With `places`, also
-        notes the first `t` at which it has that."""
+        notes the first `t` at which it has that.
+        """
         heads = np.flatnonzero(np.diff(self.lines, prepend=-1))
         lines, found = self.lines[heads], np.fmin.reduceat(values, heads)
         if places is not None:
@@ -87,7 +91,8 @@ def crossings(
     spans: Array | None = None,
 ) -> Iterator[Crossings]:
     """Those strictly between the ends, or `with_end` also at the second. With `spans`, the first
-    and last `t` that are wanted of each line, it may leave out others."""
+    and last `t` that are wanted of each line, it may leave out others.
+    """
     for axis in (0, 1):
         start, end = lines.ends[:, :, axis].T
         first, stop = np.floor(np.minimum(start, end)) + 1, np.ceil(np.maximum(start, end))

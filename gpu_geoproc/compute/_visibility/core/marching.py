@@ -18,7 +18,8 @@ _BOUNDS_IN_BLOCK = 1_000_000
 @dataclass(frozen=True)
 class Ceilings:
     """For each bin of directions, slopes that no crossing exceeds: in each step of the sweep, and
-    in each group of `rings` rings within a step that was not skipped."""
+    in each group of `rings` rings within a step that was not skipped.
+    """
 
     steps: Array
     groups: Array
@@ -41,7 +42,8 @@ def shortfalls(
     octants: Octants, ceilings: Ceilings, lifts: Array, doubts: tuple[Array, ...]
 ) -> Array:
     """How many metres higher each target would have to be. `doubts` holds its octant, bin, x and y,
-    and a slope that its horizon is known to reach. Only rings that might matter are marched."""
+    and a slope that its horizon is known to reach. Only rings that might matter are marched.
+    """
     octant, bins, x, y, known = doubts
     slope = (octants.heights(octant, x, y, of_ground=True) + lifts[octant]) / x
     floor = np.maximum(slope - np.abs(slope) * 2e-7, known).astype(np.float32)

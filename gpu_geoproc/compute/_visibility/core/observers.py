@@ -113,7 +113,8 @@ def make_viewpoints(
 ) -> tuple[Array, Array]:
     """A record for each observer, and a mask of those on the DEM. The elevation is NaN for the
     others, and for those over a void. True north is found for those with a sector, or
-    `with_north` for all."""
+    `with_north` for all.
+    """
     given = settings_of(observers)
     usual = np.where(is_radio, _RADIO_REFRACTION, _SIGHT_REFRACTION)
     usual = usual if terrain.ground.ellipsoid.is_earth else np.zeros(())
@@ -270,7 +271,8 @@ def _sector_outline(viewpoints: Array) -> Array:
 
 def _extremes(outline: Array, radius: Array, sectors: Array) -> tuple[Array, Array]:
     """The least and the greatest of both coordinates. The margin covers the arc between
-    directions."""
+    directions.
+    """
     low, high = (
         outline.min(axis=2).clip(None, 0).T * 1.01,
         outline.max(axis=2).clip(0, None).T * 1.01,

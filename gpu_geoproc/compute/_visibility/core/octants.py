@@ -86,7 +86,8 @@ class Octants:
 
     def load_slopes(self, octant: int, x: Array, y: Array, out: Array) -> float:
         """Fills a float32 table of rings by cells. Its rounding is relative to each slope plus
-        the slope that is returned."""
+        the slope that is returned.
+        """
         viewpoint, (per_x, per_y), ground = (
             self.viewpoints[octant],
             self.steps[octant],

@@ -95,7 +95,8 @@ ViewsT = TypeVar("ViewsT", bound=Views)
 @dataclass(frozen=True)
 class Tally:
     """Values over a window, NaN where there are none yet. For `nearest` they are observers'
-    numbers, and `squared` holds their squared distances."""
+    numbers, and `squared` holds their squared distances.
+    """
 
     window: Window
     values: Array

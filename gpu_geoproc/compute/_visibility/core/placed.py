@@ -116,7 +116,8 @@ class PlacedObservers:
 
     def straight_range(self) -> float | None:
         """If some sight lines stray over a cell from the geodesic, the range from which they
-        may."""
+        may.
+        """
         viewpoints, ground, window = self.chosen(None), self.terrain.ground, self.window()
         limit = ground.straight_range(viewpoints["row"].astype(np.int64))
         corners = (

@@ -150,7 +150,8 @@ def _groups(region: Window, viewpoints: Array, most_cells: float) -> list[Group]
 
 def tile_for_kernels(job: Job) -> int | None:
     """A kernel's time does not depend on how the targets are cut, so it can take small tiles. A
-    sweep would have to start from the eye again for each."""
+    sweep would have to start from the eye again for each.
+    """
     return job.profile.tile_side if job.profile.has_thread_per_item else None
 
 
@@ -182,7 +183,8 @@ def shared_out(views: Views, job: Job, most_cells: float = np.inf) -> Iterator[V
 
 def by_region(results: Iterable[tuple[Views, _Found]]) -> Iterator[tuple[Window, Iterator[_Found]]]:
     """Each region with the results of its pieces. The pieces themselves are let go first, since
-    they hold terrain and `groupby` keeps an item ahead."""
+    they hold terrain and `groupby` keeps an item ahead.
+    """
     pairs = starmap(lambda views, found: (views.region, found), results)
     for region, parts in groupby(pairs, itemgetter(0)):
         yield region, map(itemgetter(1), parts)

@@ -44,7 +44,8 @@ def sweep(
     patch: Patch, ground: Ground, viewpoints: Array, windows: list[Window], measure: bool
 ) -> list[Array]:
     """Over each observer's window: whether a target is visible, or with `measure` the least height
-    above ground at which it is. Cells beyond the maximum distance may hold anything."""
+    above ground at which it is. Cells beyond the maximum distance may hold anything.
+    """
     octants = Octants(patch, ground, viewpoints, windows)
     cells = np.zeros(octants.window_starts[-1], np.float64 if measure else bool)
     if len(octants):
@@ -102,7 +103,8 @@ class _Sweep:
 
     def _load(self, inner: int) -> tuple[Array, Array, Array]:
         """Slopes from ring `inner` on, with the octants side by side and void beyond their cells.
-        Also gives each octant's column of y = 0, and its margin for rounding."""
+        Also gives each octant's column of y = 0, and its margin for rounding.
+        """
         octants, outer = self._octants, min(inner + _LOAD, -(-self._rings // _STEP) * _STEP)
         last_rings = np.maximum.reduceat(self._last_rings, self._firsts)
         is_alive = last_rings > inner
@@ -208,7 +210,8 @@ class _Sweep:
 
 def _positions(ring: int, edges: Array, origins: Array, width: int) -> tuple[Array, Array]:
     """Where each edge meets each ring of a step: the flat index, counted from the ring before, of
-    the cell on its near side, and the share of the way to the next cell."""
+    the cell on its near side, and the share of the way to the next cell.
+    """
     index = np.arange(_STEP)[:, None] * (edges + (width << DIRECTION_BITS))
     index += edges * (ring + 1) + (origins << DIRECTION_BITS)
     rest = index.astype(np.int32)
@@ -223,7 +226,8 @@ def _edge_slopes(
     slab: Array, index: Array, share: Array, x: Array, edges: Array
 ) -> tuple[Array, Array, Array]:
     """Three slopes where each edge meets each ring: the near cell's, the ring's own, and the higher
-    of the ring's and that of the line y just crossed. `share` is f above, and `weight` is g."""
+    of the ring's and that of the line y just crossed. `share` is f above, and `weight` is g.
+    """
     flat, width, t = slab.ravel(), slab.shape[1], (edges / _ONE).astype(np.float32)
     corner, on_ring, highest = (
         flat[shift:].take(index, mode="wrap") for shift in (width, width + 1, 0)
@@ -246,7 +250,8 @@ def _edge_slopes(
 
 def _far_beyond(first: Array, second: Array) -> Array:
     """Above any slope where `first` is the greater, and otherwise under any. A minimum with this
-    is a mask, and several times faster than `np.where`."""
+    is a mask, and several times faster than `np.where`.
+    """
     gap = np.subtract(first - np.float32(0.5 / _ONE), second)
     gap *= np.float32(1e32)
     return gap
@@ -254,7 +259,8 @@ def _far_beyond(first: Array, second: Array) -> Array:
 
 def _accumulate(bounds: Array) -> Array:
     """The running maximum down the rings of both tables, in place and in few calls. Gives the
-    upper table's maxima over each four rings."""
+    upper table's maxima over each four rings.
+    """
     fours = bounds[:, 1:].reshape(2, _STEP // 4, 4, -1)
     for ring in range(1, 4):
         np.maximum(fours[:, :, ring], fours[:, :, ring - 1], out=fours[:, :, ring])

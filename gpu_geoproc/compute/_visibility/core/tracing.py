@@ -53,7 +53,8 @@ def traced(lines: Lines, terrain: Terrain, job: Job) -> Array:
 
 def crosses_voids(terrain: Terrain, viewpoints: Array, ends: Array, job: Job) -> Array:
     """Return whether the line from each eye to its row and column in `ends` crosses a void. The
-    terrain under the lines must have been read before."""
+    terrain under the lines must have been read before.
+    """
     if terrain.void_level.metres is None:
         return np.zeros(len(viewpoints), bool)
     both = np.stack([paired(viewpoints["row"], viewpoints["column"]), ends], axis=1)

@@ -206,7 +206,8 @@ def links(
 class Network:
     """Observers and targets placed on a DEM, with the arguments of `links`. The masks
     `usable_observers` and `usable_targets` are false for those outside it or on a void. Of the
-    usable targets, some may be `outside_area`, and some `masked` by a screen above them."""
+    usable targets, some may be `outside_area`, and some `masked` by a screen above them.
+    """
 
     def __init__(
         self,
@@ -336,7 +337,8 @@ class Network:
         self, viewpoint: Array, ends: Array, elevations: Array, margins: Array, job: Job
     ) -> tuple[Array, Array, Array]:
         """With an eye for each line. Gives `Tracer`'s results with NaN for none, the vertical
-        angles, and whether the ends are visible."""
+        angles, and whether the ends are visible.
+        """
         squared = self._terrain.ground.squared_distances(viewpoint, *ends.T)
         rises = elevations - viewpoint["elevation"] - viewpoint["curvature"] * squared
         both = np.stack([paired(viewpoint["row"], viewpoint["column"]), ends], axis=1)
@@ -399,7 +401,8 @@ class Network:
     @cached_property
     def _turned_round(self) -> tuple[Array, Array, Array]:
         """For each target an eye, and whether that is an observer's own. For each observer, the
-        elevation of its ground, or over a void of its eye."""
+        elevation of its ground, or over a void of its eye.
+        """
         terrain, snap = self._terrain, self._options.snap
         viewpoints, _ = make_viewpoints(
             Observers(self._ends[:, 0], self._ends[:, 1], height=0), terrain, snap

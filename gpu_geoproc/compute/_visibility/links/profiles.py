@@ -16,7 +16,8 @@ from ..terrain.patch import corridor
 @dataclass(frozen=True)
 class Profile:
     """Both ends and every crossing, in metres. The heights are raised by the Earth's bulge, so that
-    the sight line is straight between the ends' true elevations."""
+    the sight line is straight between the ends' true elevations.
+    """
 
     distances: Array
     ground: Array

@@ -1,5 +1,6 @@
 """The share of possible terrains in which a cell is seen, after P. F. Fisher, "First experiments in
-viewshed uncertainty: simulating fuzzy viewsheds", PE&RS 58, 1992."""
+viewshed uncertainty: simulating fuzzy viewsheds", PE&RS 58, 1992.
+"""
 
 from __future__ import annotations
 

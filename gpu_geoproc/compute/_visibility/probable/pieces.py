@@ -33,7 +33,8 @@ class Trials:
 @dataclass(frozen=True)
 class Runs(Views):
     """Its result is the mask of analysed cells, and for each run a table of words with the cells
-    that any of its eyes sees."""
+    that any of its eyes sees.
+    """
 
     runs: range = range(0)
 

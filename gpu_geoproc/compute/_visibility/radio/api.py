@@ -249,7 +249,8 @@ class Receivers:
 
 class RadioNetwork(PlacedObservers):
     """Transmitters placed on a DEM, with the arguments of `coverage`. Each has an eye, and the
-    first of those that share a place, a height and a frequency stands for their mast."""
+    first of those that share a place, a height and a frequency stands for their mast.
+    """
 
     NOUN = "transmitter"
     IS_RADIO = ALL_ARE_NEEDED = True
@@ -329,7 +330,8 @@ class RadioNetwork(PlacedObservers):
 
     def serve(self, receivers: Receivers, chosen: Array, job: Job) -> None:
         """Find the servers of some receivers, from their own cells alone. No screen masks them,
-        since a receiver often stands inside the footprint of its house."""
+        since a receiver often stands inside the footprint of its house.
+        """
         area = StudyArea.of_cells(*receivers.cells[:, chosen])
         if area and cells_in_range(self.masts, area.window).any():
             terrain = replace(self.terrain, masks=False)

@@ -80,7 +80,8 @@ class Receiver:
 
 def _best_sectors(sectors: Array, azimuths: Array, angles: Array | None) -> tuple[Array, Array]:
     """Return the most dBm that a sector sends in each direction, and that sector's number. Without
-    `angles`, the vertical pattern is left out."""
+    `angles`, the vertical pattern is left out.
+    """
     levels, servers = np.full(len(azimuths), -np.inf), np.zeros(len(azimuths), np.int32)
     for sector in sectors:
         upright = -sector["tilt"] if angles is None else angles

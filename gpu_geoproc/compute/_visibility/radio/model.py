@@ -188,7 +188,8 @@ def diffraction(x: Array, h: Array, g: Array, link: Link) -> tuple[Array, ...]:
     the ground with clutter.
 
     The lift is the metres by which the ray that grazes the transmitter's horizon passes over the
-    receiver, or 0 if that is in sight. The signal leaves the antenna along that ray."""
+    receiver, or 0 if that is in sight. The signal leaves the antenna along that ray.
+    """
     first, last = _smooth_ground(x, h, link.start, link.end)
     t, r = np.maximum([link.start - first, link.end - last], _LEAST_HEIGHT)  # (37)
     actual, lift = _bullington(x, g[..., 1:-1], link.start, link.end, link)

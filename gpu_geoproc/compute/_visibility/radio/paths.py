@@ -24,7 +24,8 @@ def losses_along(
     job: Job,
 ) -> tuple[Array, Array, Array]:
     """Return the free-space loss, the diffraction and the horizon's lift. Each path has an eye, a
-    frequency, and a row of `targets`: row, column and elevation."""
+    frequency, and a row of `targets`: row, column and elevation.
+    """
     ends = np.stack([paired(viewpoints["row"], viewpoints["column"]), targets[:, :2]], axis=1)
     grounds = terrain.surface_at(*ends.reshape(-1, 2).T).reshape(-1, 2)
     if (is_void := np.isnan(grounds)).any():

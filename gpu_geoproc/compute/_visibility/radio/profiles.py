@@ -20,7 +20,8 @@ def diffraction_along(
     patch: Patch, ends: Array, grounds: Array, metres: Array, link: Link
 ) -> tuple[Array, Array]:
     """Return the loss of each path, and its horizon's lift. `ends` has the row and column of both
-    its ends, and `grounds` the ground there."""
+    its ends, and `grounds` the ground there.
+    """
     spans = np.abs(ends[:, 1] - ends[:, 0])
     is_by_rows = spans[:, 0] >= spans[:, 1]
     major = np.where(is_by_rows[:, None], ends[..., 0], ends[..., 1])

@@ -159,7 +159,8 @@ def siting(
 
 class Search:
     """With the arguments of `siting`. `placed` has the candidates and then the existing observers,
-    and `points` the demand points if there are any."""
+    and `points` the demand points if there are any.
+    """
 
     def __init__(
         self,

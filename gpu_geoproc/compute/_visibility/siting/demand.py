@@ -132,7 +132,8 @@ def ground_demand(terrain: Terrain, area: StudyArea, job: Job) -> Demand:
 
 class PlacedDemand:
     """`usable` is false for the points that are off the DEM's data or outside the study area, and
-    `masked` true for the usable ones under a screen, which count but cannot be seen."""
+    `masked` true for the usable ones under a screen, which count but cannot be seen.
+    """
 
     def __init__(
         self,

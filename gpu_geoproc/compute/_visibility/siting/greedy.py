@@ -23,7 +23,8 @@ def choose(
     boxes: Array, gains_of: Callable[[Array, Array], Array], count: int, needed: int, job: Job
 ) -> tuple[Array, Array]:
     """The candidates in order and their gains, until there are `count`, or the gains add up to
-    `needed`, or none adds any. `gains_of` is given all who are taken, and those to score."""
+    `needed`, or none adds any. `gains_of` is given all who are taken, and those to score.
+    """
     blocks = _Blocks(boxes)
     taken, gains = np.zeros((2, 0), np.int64)
     bounds = gains_of(taken, np.arange(len(boxes)))

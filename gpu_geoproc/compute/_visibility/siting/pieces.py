@@ -19,7 +19,8 @@ class Board:
 @dataclass(frozen=True)
 class Round(Piece):
     """Its result is the demand that each of `asked` would add to those `taken`. With none asked, it
-    is the table of the demand that is still unseen."""
+    is the table of the demand that is still unseen.
+    """
 
     taken: Array
     """All so far, in the order in which they were added."""

@@ -109,7 +109,8 @@ def likely_eyes(
     terrain: Terrain, max_distance: float, least: int, area: StudyArea
 ) -> tuple[Array, float]:
     """Return a few eyes like those of the shortlist, and how many of its cells each stands for.
-    They tell what the search will need before the shortlist, which is slow, is made."""
+    They tell what the search will need before the shortlist, which is slow, is made.
+    """
     window = area.window
     step, side = _blocks(terrain, window, max_distance, least)
     corners = (window.top, window.left), (window.bottom, window.right)

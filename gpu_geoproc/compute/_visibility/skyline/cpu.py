@@ -15,7 +15,8 @@ class HorizonFinder:
 
     def __call__(self, held: HeldLines) -> Array:
         """A line's numbers are its ends' distances from the eye. Gives the least slope down to a
-        crossing and its share of the way, both infinite if there is none, and 1 if it has voids."""
+        crossing and its share of the way, both infinite if there is none, and 1 if it has voids.
+        """
         results = np.full((3, len(held.lines)), [[np.inf], [np.inf], [0]])
         for found in crossings(held.patch, self._ground, held.lines, with_end=True):
             near, far = held.lines.numbers[found.lines].T

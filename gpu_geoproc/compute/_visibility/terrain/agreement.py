@@ -83,7 +83,8 @@ class Agreement:
 
 def _are_screens(cover: Array, doubt: Array) -> Array:
     """A cell among screens is likely to be one too, so a wood keeps its steep parts. The doubt is
-    gone once half of the cells round it are screens."""
+    gone once half of the cells round it are screens.
+    """
     from scipy.ndimage import correlate1d
 
     are_screens, run = cover - doubt >= LEAST_SCREEN, np.ones(MARGIN + 1, np.uint8)

@@ -57,7 +57,8 @@ class Footprints:
 
     def cells(self, window: Window, ranks: Array) -> Iterator[tuple[Array, Array]]:
         """Covered cells as flat indexes into the window, with their features. Where several cover
-        one cell, that with the greatest rank comes last."""
+        one cell, that with the greatest rank comes last.
+        """
         paths = self._paths[np.flatnonzero(self.near(window))]
         starts = paths.edge_starts
         path = owners_of(paths.sizes)[starts]

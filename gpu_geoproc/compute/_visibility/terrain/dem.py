@@ -46,7 +46,8 @@ class Screen(Protocol):
 
     def raise_tops(self, window: Window, bare: Array, tops: Array, voids: Array | None) -> None:
         """Raise `tops` in place to its own elevations. `bare` is the ground, which is at the void
-        level wherever the mask `voids` is true."""
+        level wherever the mask `voids` is true.
+        """
 
 
 @dataclass(frozen=True)

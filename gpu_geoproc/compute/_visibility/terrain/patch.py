@@ -21,7 +21,8 @@ TOLERANCE = 1e-6
 @dataclass(frozen=True)
 class Patch:
     """Heights within `window`, where each row holds only its span of columns. A look outside the
-    spans gives some other cell's height, never an error."""
+    spans gives some other cell's height, never an error.
+    """
 
     window: Window
     heights: Array
@@ -89,7 +90,8 @@ class Patch:
 
 def corridor(first: Window, second: Window, most_cells: float) -> list[Window] | None:
     """Bands of rows that hold every sight line between two windows, or None if that takes more
-    than `most_cells`. It is one rectangle where that is small enough and wastes little."""
+    than `most_cells`. It is one rectangle where that is small enough and wastes little.
+    """
     box = first | second
     # Tall bands are read in fewer calls, and short ones hold less that is not needed.
     rows = 256 if 2**24 < most_cells < np.inf and box.shape[0] > 2048 else 64

@@ -110,7 +110,8 @@ def _model_of(surface: ArrayLike | Terrain, terrain: Terrain) -> SurfaceModel:
 
 class Surface:
     """`read` gives a window's elevations, with NaN for none. Of the ground that has been read,
-    `uncovered` counts the cells without a surface, and `sunken` those where it lies lower."""
+    `uncovered` counts the cells without a surface, and `sunken` those where it lies lower.
+    """
 
     has_low_cover = True
 
@@ -150,7 +151,8 @@ class Surface:
 
 class MaskCount:
     """As a terrain's last screen, it counts the cells with ground that are `read`, and those that
-    are `masked` for a target of this height. It raises none."""
+    are `masked` for a target of this height. It raises none.
+    """
 
     dtype, has_low_cover = np.dtype(np.float32), False
 

@@ -39,7 +39,8 @@ class SurfaceModel:
 class Regridded:
     """Called with a window of the DEM, it gives the elevations of the cover there, or NaN.
 
-    It keeps up to `memory` bytes of them, since the same cells are read several times."""
+    It keeps up to `memory` bytes of them, since the same cells are read several times.
+    """
 
     def __init__(self, surface: SurfaceModel, terrain: Terrain, memory: int = 0) -> None:
         self._surface, self._terrain = surface, terrain
@@ -125,7 +126,8 @@ def _overlap(surface: SurfaceModel, grid: Grid) -> Window:
 
 def _cell_size(surface: SurfaceModel, grid: Grid, overlap: Window) -> tuple[float, bool]:
     """Return the side of the surface's cells in those of the DEM, and whether they are the same
-    cells."""
+    cells.
+    """
     row, column = (overlap.top + overlap.bottom) // 2, (overlap.left + overlap.right) // 2
     square = Window(row, column, row + 2, column + 2)
     places = np.array(np.broadcast_arrays(*positions(grid, square, surface.grid, surface.from_dem)))
@@ -163,7 +165,8 @@ def _ground_at(terrain: Terrain, rows: Array, columns: Array) -> Array:
 
 def _relief(heights: Array, span: int) -> list[Array]:
     """Return the metres by which the ground slopes and bends within `span` cells of each cell. The
-    heights have a margin of twice that."""
+    heights have a margin of twice that.
+    """
 
     def neighbours(table: Array) -> list[Array]:
         rows, columns = np.subtract(table.shape, 2 * span)

@@ -22,7 +22,8 @@ _BLOCKS_TO_JUDGE, _BLOCKS_FOR_LOWEST = 6, 16  # Along each side of the DEM.
 class VoidLevel:
     """Sea level, or the lowest ground where that would put walls into the DEM's gaps.
 
-    Finding it takes a look at the whole DEM, so that waits until a void is met."""
+    Finding it takes a look at the whole DEM, so that waits until a void is met.
+    """
 
     def __init__(self) -> None:
         self.metres: float | None = None

@@ -1,5 +1,6 @@
 """The least horizontal arc that holds the tips in sight: 360 degrees less the widest gap between
-their azimuths. A structure on the viewer's own cell has none."""
+their azimuths. A structure on the viewer's own cell has none.
+"""
 
 from __future__ import annotations
 

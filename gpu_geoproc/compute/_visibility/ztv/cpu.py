@@ -57,7 +57,8 @@ class Sighter:
 
     def _angles(self, views: Views, tip_bits: Array, hub_bits: Array) -> Array:
         """Each cell first measures the structure that could fill the most. Of the others, only
-        those that might still fill more are measured."""
+        those that might still fill more are measured.
+        """
         window, study, summits = views.window, self._study, _Summits(views.patch)
         angles, most = np.zeros((2, window.cells))
         first = np.full(window.cells, -1)
@@ -102,7 +103,8 @@ class _Summits:
 
 class _Sight:
     """Lines from one structure to some cells of a window. Heights are above its tip, and `lowest`
-    has those under which it is known to be hidden."""
+    has those under which it is known to be hidden.
+    """
 
     def __init__(
         self,

@@ -1,5 +1,6 @@
 """The zone of theoretical visibility by kernel: viewsheds from the tips and the hubs, and then the
-angles that they fill."""
+angles that they fill.
+"""
 
 from __future__ import annotations
 

@@ -1,5 +1,6 @@
 """Columns to and from Arrow's C data interface, which GDAL speaks. pyarrow would do this, but some
-QGIS installs lack it."""
+QGIS installs lack it.
+"""
 
 from __future__ import annotations
 
@@ -60,7 +61,8 @@ _RELEASE_SCHEMA, _RELEASE_ARRAY = _releaser(_Schema), _releaser(_Array)
 
 def formats(schema: ogr.ArrowSchema) -> dict[str, str]:
     """Each column's name and Arrow format, or none if names repeat. A coded column's format is
-    that of its codes."""
+    that of its codes.
+    """
     root = _Schema.from_address(schema._getPtr())
     children = (root.children[i].contents for i in range(root.n_children))
     found = {child.name.decode(errors="replace"): child.format.decode() for child in children}

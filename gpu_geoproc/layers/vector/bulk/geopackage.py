@@ -1,5 +1,6 @@
 """Writes a GeoPackage layer. GDAL lays out the empty file, and the rows and their index go
-straight into SQLite, which is faster than GDAL's Arrow writer: see the benchmark S5."""
+straight into SQLite, which is faster than GDAL's Arrow writer: see the benchmark S5.
+"""
 
 from __future__ import annotations
 

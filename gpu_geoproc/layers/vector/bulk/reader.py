@@ -124,7 +124,8 @@ def _are_known_columns(
     file: PlainFile, layer: ogr.Layer, kinds: dict[str, str], fields: Sequence[QgsField], key: str
 ) -> bool:
     """The stream must hold the key, the fields as the types that QGIS has, and then the
-    geometry."""
+    geometry.
+    """
     *columns, geometry = kinds or [""]
     if kinds.get(geometry) not in ("z", "Z") or (key and kinds.get(key) != "l"):
         return False
@@ -149,7 +150,8 @@ def _has_empty_points(geometries: Wkb) -> bool:
 
 def _as_qgis_gives(geometries: Wkb, wkb_type: Qgis.WkbType) -> Wkb | None:
     """None unless every row is little-endian ISO WKB of a type from point to multipolygon. A
-    GeoPackage's rows come as they were stored, in any dialect."""
+    GeoPackage's rows come as they were stored, in any dialect.
+    """
     if geometries.plain_points is not None and not QgsWkbTypes.isMultiType(wkb_type):
         return geometries
     sizes = geometries.sizes
