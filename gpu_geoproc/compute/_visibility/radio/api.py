@@ -218,33 +218,41 @@ def at_points(
     job, receivers = job or Job(), Receivers(terrain, rows, columns)
     network = RadioNetwork(terrain, transmitters, options)
     with job.stage(0, 0.8):
-        network.serve(receivers, receivers.on_dem, job)
+        servers = network.servers_at(receivers, receivers.on_dem, job)
     with job.stage(0.8, 1):
-        signals = network.signals(receivers, job)
+        signals = network.signals_at(receivers, servers, job)
     network.warn_of_gaps(job)
     warn_of_defaults(job, transmitters, transmitters.antennas)
     return signals
 
 
 class Receivers:
-    """Points that take their levels and servers from the tiles that they lie in."""
+    """Receiver points, placed on cells and sorted by row to find those in a tile quickly."""
 
     def __init__(self, terrain: Terrain, rows: ArrayLike, columns: ArrayLike) -> None:
         given = as_columns("receivers' rows and columns", rows, columns)
         *cells, self.on_dem = terrain.grid.placed(given[0], given[1])
         self.cells = np.array(cells, np.int64)
-        self.servers = np.full(len(self.on_dem), NO_SERVER, np.int64)
+        self.servers = self.no_servers()
         self._by_row = np.flatnonzero(self.on_dem)[np.argsort(self.cells[0, self.on_dem])]
         self._rows = self.cells[0, self._by_row]
 
-    def note(self, tile: Reception, chosen: Array | None = None) -> None:
+    def note(self, tile: Reception) -> None:
+        """Fill `servers` from a tile."""
+        indexes, servers = self.servers_in(tile)
+        self.servers[indexes] = servers
+
+    def no_servers(self) -> Array:
+        """Return `NO_SERVER` for each receiver, to be filled from `servers_in`."""
+        return np.full(len(self.on_dem), NO_SERVER, np.int64)
+
+    def servers_in(self, tile: Reception) -> tuple[Array, Array]:
+        """Return the indexes of the receivers that lie in a tile, and the best server of each."""
         window = tile.window
         near = self._by_row[slice(*np.searchsorted(self._rows, [window.top, window.bottom]))]
         near = near[window.holds(*self.cells[:, near])]
-        if chosen is not None:
-            near = near[chosen[near]]
         rows, columns = self.cells[:, near]
-        self.servers[near] = tile.servers[rows - window.top, columns - window.left]
+        return near, tile.servers[rows - window.top, columns - window.left]
 
 
 class RadioNetwork(PlacedObservers):
@@ -329,29 +337,42 @@ class RadioNetwork(PlacedObservers):
             yield _merged(region, parts)
 
     def serve(self, receivers: Receivers, chosen: Array, job: Job) -> None:
-        """Find the servers of some receivers, from their own cells alone. No screen masks them,
-        since a receiver often stands inside the footprint of its house.
+        """Fill `receivers.servers` from `servers_at`."""
+        np.copyto(receivers.servers, self.servers_at(receivers, chosen, job), where=chosen)
+
+    def signals(self, receivers: Receivers, job: Job) -> Signals:
+        """Return `signals_at` for `receivers.servers`."""
+        return self.signals_at(receivers, receivers.servers, job)
+
+    def servers_at(self, receivers: Receivers, chosen: Array, job: Job) -> Array:
+        """Return the best server of each receiver in the mask `chosen`, and else `NO_SERVER`.
+
+        Only their own cells are computed. No screen masks them, since a receiver often stands
+        inside the footprint of its house.
         """
+        servers = receivers.no_servers()
         area = StudyArea.of_cells(*receivers.cells[:, chosen])
         if area and cells_in_range(self.masts, area.window).any():
             terrain = replace(self.terrain, masks=False)
             for tile in RadioNetwork(terrain, *self._given, area).tiles(job=job):
-                receivers.note(tile, chosen)
+                indexes, found = receivers.servers_in(tile)
+                servers[indexes] = found
+        return np.where(chosen, servers, NO_SERVER)
 
     def served(self, tile: Reception) -> Array:
         """Its servers, with none under the threshold."""
         return np.where(tile.levels >= self._scheme.threshold, tile.servers, NO_SERVER)
 
-    def signals(self, receivers: Receivers, job: Job) -> Signals:
-        """Once the receivers have noted every tile."""
-        served = np.flatnonzero(receivers.servers != NO_SERVER)
-        terms = np.full((7, len(receivers.servers)), np.nan)
+    def signals_at(self, receivers: Receivers, servers: Array, job: Job) -> Signals:
+        """Return the level at each receiver from its given server, with the terms of the loss."""
+        served = np.flatnonzero(servers != NO_SERVER)
+        terms = np.full((7, len(servers)), np.nan)
         for part in slices(len(served), job.memory / 2 / _BYTES_PER_PATH):
             own = served[part]
             with job.stage(part.start / len(served), part.stop / len(served)):
-                terms[:, own] = self._terms(receivers.servers[own], receivers.cells[:, own], job)
+                terms[:, own] = self._terms(servers[own], receivers.cells[:, own], job)
         levels, metres, azimuths, aside, slant, bent, voids = terms
-        return Signals(levels, receivers.servers, metres, azimuths, aside, slant, bent, voids > 0)
+        return Signals(levels, servers, metres, azimuths, aside, slant, bent, voids > 0)
 
     def _terms(self, servers: Array, cells: Array, job: Job) -> list[Array]:
         rows, columns = cells

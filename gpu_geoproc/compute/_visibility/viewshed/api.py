@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import groupby, starmap
 from operator import itemgetter
 
@@ -72,7 +73,7 @@ class Coverage(PlacedObservers):
         self, terrain: Terrain, observers: Observers, area: StudyArea | None = None
     ) -> None:
         super().__init__(terrain, observers, area)
-        self.areas = np.where(self.usable, 0.0, np.nan)
+        self.areas = zero_areas(self)
         """Square metres that each observer sees, after `tiles(with_areas=True)`."""
 
     def tiles(
@@ -110,9 +111,8 @@ class Coverage(PlacedObservers):
         return solved_tiles(self, output, job or Job(), only, with_areas=with_areas)
 
     def measure_areas(self, job: Job) -> Array:
-        """Fills `areas` and gives it, without keeping any tile."""
-        for _ in self.tiles(with_areas=True, job=job):
-            pass
+        """Fill `areas` and return it, without keeping any tile."""
+        self.areas = visible_areas(self, job)
         return self.areas
 
 
@@ -125,37 +125,86 @@ def solved_tiles(
     with_areas: bool = False,
     takes_bytes: bool = False,
 ) -> Iterator[tuple[Window, Array]]:
-    """`Coverage.tiles`. With `takes_bytes`, a tile may be of bytes, with `NO_BYTE` for NaN."""
+    """Yield the windows and values of `viewshed_tiles`, and fill `coverage.areas`."""
+    if with_areas:
+        coverage.areas[coverage.chosen(only)["number"]] = 0
+    for tile in viewshed_tiles(
+        coverage, output, job, only, with_areas=with_areas, takes_bytes=takes_bytes
+    ):
+        np.add.at(coverage.areas, tile.observers, tile.areas)
+        yield tile.window, tile.values
+
+
+@dataclass(frozen=True)
+class ViewshedTile:
+    """A finished tile of a viewshed, with the area that each observer sees in it."""
+
+    window: Window
+    values: Array
+    observers: Array
+    """The indexes of the observers that reach the tile. One may repeat, so sum with `np.add.at`."""
+    areas: Array
+    """The square metres that each entry of `observers` sees, or zeros without `with_areas`."""
+
+
+def zero_areas(placed: PlacedObservers) -> Array:
+    """Return the start of a sum of visible areas: 0 for each usable observer, and else NaN."""
+    return np.where(placed.usable, 0.0, np.nan)
+
+
+def visible_areas(placed: PlacedObservers, job: Job) -> Array:
+    """Return the square metres that each observer sees, or NaN for one that is not usable."""
+    areas = zero_areas(placed)
+    for tile in viewshed_tiles(placed, "count", job, with_areas=True):
+        np.add.at(areas, tile.observers, tile.areas)
+    return areas
+
+
+def viewshed_tiles(
+    placed: PlacedObservers,
+    output: Output,
+    job: Job,
+    only: int | None = None,
+    *,
+    with_areas: bool = False,
+    takes_bytes: bool = False,
+) -> Iterator[ViewshedTile]:
+    """Yield the viewshed of all observers, or of the `only` one, in tiles that fit the budget.
+
+    With `takes_bytes`, a tile's values may be bytes, with `NO_BYTE` in place of NaN.
+    """
     if output not in OUTPUTS:
         raise InputError(f"The output is '{output}'. Choose one of {', '.join(OUTPUTS)}.")
-    viewpoints, window = coverage.chosen(only), coverage.window(only)
+    viewpoints = placed.chosen(only)
+    window = placed.window(only)
     plan.choose_backend(job, viewpoints, window, measures_heights=output == "height")
-    if with_areas:
-        coverage.areas[viewpoints["number"]] = 0
 
     is_small = output == "horizon" or (output == "count" and len(viewpoints) < NO_BYTE)
     in_bytes = takes_bytes and is_small and job.profile.has_thread_per_item
-    question = Question(coverage.terrain.ground, output, with_areas, in_bytes)
+    question = Question(placed.terrain.ground, output, with_areas, in_bytes)
     queue = job.profile.queue if 32 * window.cells <= job.memory else 1
     work: Work[Views, tuple[Tally, Array]] = Work(
         question, numpy=cpu.Viewer, gpu=launchers.Viewer, compiled=compiled.Viewer, queue=queue
     )
     size = {"nearest": 48, "height": 24}.get(output, 16)
-    planner = coverage.planner(job, result_bytes=size, tile=plan.tile_for_kernels(job))
+    planner = placed.planner(job, result_bytes=size, tile=plan.tile_for_kernels(job))
     pieces = (part for views in planner.views(viewpoints) for part in plan.shared_out(views, job))
     results = job.run(work, pieces, float(cells_in_range(viewpoints, window).sum()))
     for region, parts in groupby(starmap(_without_patch, results), itemgetter(0)):
-        total = None
-        for _, numbers, tally, areas in parts:
-            coverage.areas[numbers] += areas
+        total: Tally | None = None
+        observers, areas = [], []
+        for _, numbers, tally, seen in parts:
+            observers.append(numbers)
+            areas.append(seen)
             if total is None and tally.window == region:
                 total = tally
                 continue
             total = total.as_floats() if total else Tally.empty(region, output)
             total.add(tally.as_floats(), output)
         if total:
-            yield region, total.values
+            yield ViewshedTile(region, total.values, np.hstack(observers), np.hstack(areas))
 
 
 def _without_patch(views: Views, found: tuple[Tally, Array]) -> tuple[Window, Array, Tally, Array]:
-    return views.region, views.viewpoints["number"], *found
+    """Keep only what merging needs of a piece, so that its terrain can be freed."""
+    return views.region, views.viewpoints["number"].copy(), *found
