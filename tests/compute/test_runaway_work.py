@@ -10,7 +10,7 @@ from gpu_geoproc.compute import Job, distance, heatmap, idw, kriging, proximity,
 from gpu_geoproc.compute._edge_search import cpu as edge_search
 from gpu_geoproc.compute._edge_search.placement import Placement
 from gpu_geoproc.compute._edge_search.shapes import IndexedTargets
-from gpu_geoproc.compute._point_search.cpu import EdgeIndex
+from gpu_geoproc.compute._point_search.cpu import PointIndex
 from gpu_geoproc.compute._raster.ground import Ground
 from gpu_geoproc.compute.geodesy import GEODESIC, PLANAR
 from gpu_geoproc.compute.grid import Grid
@@ -208,7 +208,7 @@ def test_a_star_in_degrees_gives_the_least_of_all_distances(job):
 def test_a_stack_at_the_centre_of_a_circle_is_searched_from_once(monkeypatch):
     ring, hub, job = circle(300), np.zeros((300, 2)), Job("numpy", threads=1)
     values, variogram = 5 + ring[:, 0] / 100, kriging.Variogram("spherical", 1, 1, 50)
-    asked = counted(monkeypatch, EdgeIndex, "search", lambda _, queries, *__: len(queries))
+    asked = counted(monkeypatch, PointIndex, "search", lambda _, queries, *__: len(queries))
     pairs = distance.neighbours(hub, ring, distance.Options(nearest=2), job=job)
     assert pairs.targets.tolist() == [0, 1] * 300
     np.testing.assert_allclose(

@@ -9,11 +9,14 @@ import numpy as np
 from qgis.core import Qgis, QgsField
 from qgis.PyQt.QtCore import Qt
 
-from ...compute import distance, wkb
-from ...compute._arrays import Array, offsets_of, owners_of, slices, spread
+from ...compute import wkb
+from ...compute._arrays import Array, owners_of, spread
+from ...compute._edge_search.matches import Matches
+from ...compute.distance.table import Blocks, DistanceTable, dense_blocks
 from ...layers.vector.columns import LONG, measured, nullable, picked, renamed, unique_fields
 from ...layers.vector.destination import Destination, Schema
-from ._matrix import Blocks, Links, Matrix, Pairs
+from ._matrix import MatrixLayers
+from ._neighbours import LinkEnds, link_lines
 
 T = TypeVar("T")
 # QGIS copies all of a layer's fields for each alias that it is given.
@@ -25,23 +28,26 @@ _FEWER = "Set a number of nearest targets or a maximum distance, or choose the s
 class MatrixWriter:
     """`geometry` is "points", "lines" or "none"."""
 
-    def __init__(self, destination: Destination, matrix: Matrix, geometry: str) -> None:
+    def __init__(
+        self, destination: Destination, layers: MatrixLayers, table: DistanceTable, geometry: str
+    ) -> None:
         self._destination = destination
-        self._matrix = matrix
+        self._layers = layers
+        self._input_rows, self._target_rows = table.input_rows, table.target_rows
         self._geometry = geometry
-        self._job = matrix.job
-        self._unit = matrix.measure.unit_symbol
+        self._job = layers.job
+        self._unit = layers.measure.unit_symbol
         self._sample: list[Array] = []
         self._low, self._high, self._has_null = np.inf, -np.inf, False
-        self._rows = len(matrix.inputs.batch)
-        sides = matrix.inputs, matrix.targets
-        self._has_z = all(side.source.has_z and side.has_only_points for side in sides)
+        self._rows = len(layers.inputs.batch)
+        has_z = layers.inputs.source.has_z and layers.targets.source.has_z
+        self._has_z = has_z and layers.has_only_points
 
     def write_summary(self, statistics: Array, counts: Array) -> None:
         table, all_counts = np.full((self._rows, 4), np.nan), np.zeros(self._rows, np.int64)
-        table[self._matrix.input_rows], all_counts[self._matrix.input_rows] = statistics, counts
+        table[self._input_rows], all_counts[self._input_rows] = statistics, counts
         self._report_alone(int((counts == 0).sum()))
-        self._note(table[:, 0] / self._matrix.measure.factor, self._rows)
+        self._note(table[:, 0] / self._layers.measure.factor, self._rows)
         fields = [measured(name, self._unit) for name in ("MEAN", "STDDEV", "MIN", "MAX")]
         blocks = [(slice(0, self._rows), [*self._columns(table), all_counts])]
         self._write_table("InputID", [*fields, QgsField("COUNT", LONG)], blocks, self._rows)
@@ -53,20 +59,14 @@ class MatrixWriter:
         """A standard matrix with a column for every target. Distances past `limit` are NULL."""
         if limit is not None:
             blocks = ((rows, np.where(block <= limit, block, np.nan)) for rows, block in blocks)
-        self._write_columns(np.arange(len(self._matrix.target_rows)), blocks)
+        self._write_columns(np.arange(len(self._target_rows)), blocks)
 
-    def write_nearest_columns(self, pairs: Pairs) -> None:
+    def write_nearest_columns(self, pairs: Matches) -> None:
         """A standard matrix with a column for every target that is some input's neighbour."""
         shown, column = np.unique(pairs.targets, return_inverse=True)
-        offsets = offsets_of(pairs.counts)
 
         def blocks() -> Iterator[tuple[slice, Array]]:
-            for rows in slices(
-                len(pairs.counts), self._job.piece_memory / 100 / max(len(shown), 1)
-            ):
-                block = np.full((rows.stop - rows.start, len(shown)), np.nan)
-                entries = slice(offsets[rows.start], offsets[rows.stop])
-                block[owners_of(pairs.counts[rows]), column[entries]] = pairs.distances[entries]
+            for rows, block in dense_blocks(pairs, column, len(shown), self._job):
                 self._job.progress(rows.stop / len(pairs.counts))
                 yield rows, block
 
@@ -77,13 +77,13 @@ class MatrixWriter:
         self._require_room(self._rows, 60 + 9 * len(shown), 1 + len(shown))
 
         def tables() -> Iterator[tuple[slice, list[Array]]]:
-            for span, places, _, block in self._over_all_inputs(blocks):
+            for span, places, block in self._over_all_inputs(blocks):
                 table = np.full((span.stop - span.start, len(shown)), np.nan)
                 if block is not None:
                     table[places] = block
                 yield span, self._columns(table)
 
-        labels = self._matrix.targets.labels[self._matrix.target_rows[shown]].tolist()
+        labels = self._layers.targets.labels[self._target_rows[shown]].tolist()
         fields = [
             measured(_column_name(label), self._unit if number < _COLUMNS_WITH_UNIT else "")
             for number, label in enumerate(labels)
@@ -91,12 +91,12 @@ class MatrixWriter:
         self._write_table("ID", fields, tables())
 
     def _columns(self, distances: Array) -> list[Array]:
-        return list(map(nullable, distances.T / self._matrix.measure.factor))
+        return list(map(nullable, distances.T / self._layers.measure.factor))
 
-    def write_linear(self, blocks: Blocks[Pairs], total: int, has_bearing: bool) -> None:
+    def write_linear(self, blocks: Blocks[Matches], total: int, has_bearing: bool) -> None:
         """A row for each pair, at most `total`, and one for each input without a location."""
-        inputs, targets = self._matrix.inputs, self._matrix.targets
-        total += self._rows - len(self._matrix.input_rows)
+        inputs, targets = self._layers.inputs, self._layers.targets
+        total += self._rows - len(self._input_rows)
         self._require_room(total, 40 if self._geometry == "none" else 180, 3 + has_bearing)
         kind = {
             "points": Qgis.WkbType.MultiPointZ if self._has_z else Qgis.WkbType.MultiPoint,
@@ -111,10 +111,10 @@ class MatrixWriter:
         )
         alone = 0
         with self._destination.open(Schema(fields, kind, inputs.source.space.crs), total) as write:
-            for span, places, rows, pairs in self._over_all_inputs(blocks):
-                pairs = pairs or distance.Pairs.join([])
+            for span, places, pairs in self._over_all_inputs(blocks):
+                pairs = pairs or Matches.join([])
                 alone += int((pairs.counts == 0).sum())
-                shapes, columns = self._linear_rows(span, places, rows, pairs, has_bearing)
+                shapes, columns = self._linear_rows(span, places, pairs, has_bearing)
                 write(shapes, columns)
                 if shapes is not None:
                     self._note(np.ma.filled(columns[2], np.nan), total)
@@ -137,52 +137,59 @@ class MatrixWriter:
         return limits, "No target" if self._has_null else None, self._unit
 
     def _linear_rows(
-        self, span: slice, places: Array, rows: slice, pairs: Pairs, has_bearing: bool
+        self, span: slice, places: Array, pairs: Matches, has_bearing: bool
     ) -> tuple[wkb.Wkb | None, list[Array]]:
-        matrix, shapes = self._matrix, None
+        """Return the geometries and columns for the rows of the input layer in `span`."""
+        layers = self._layers
         counts = np.zeros(span.stop - span.start, np.int64)
         counts[places] = pairs.counts
         row = owners_of(counts.clip(1))
         is_pair = counts[row] > 0
         row = row + span.start
-        target = spread(matrix.target_rows[pairs.targets], is_pair, -1)
-        values = [pairs.distances / matrix.measure.factor]
-        if has_bearing or self._geometry != "none":
-            links = matrix.links(rows, pairs)
-            if has_bearing:
-                values.append(matrix.measure.bearings(links.located_starts, links.located_ends))
+        target_rows = self._target_rows[pairs.targets]
+        values = [pairs.distances / layers.measure.factor]
+        if has_bearing:
+            values.append(layers.measure.bearings(pairs.starts, pairs.ends))
+        shapes = None
+        if self._geometry != "none":
+            ends = layers.link_ends(row[is_pair], target_rows, pairs)
             if self._geometry == "lines":
-                shapes = matrix.lines(links, pairs.distances).spread(is_pair)
-            elif self._geometry == "points":
-                shapes = self._both_ends(row, is_pair, links)
-        columns = [matrix.inputs.labels[row], picked(matrix.targets.labels, target)]
-        return shapes, [*columns, *(nullable(spread(column, is_pair)) for column in values)]
+                shapes = link_lines(ends, pairs.distances, layers.measure).spread(is_pair)
+            else:
+                shapes = self._point_pairs(row, is_pair, target_rows, ends)
+        target_labels = picked(layers.targets.labels, spread(target_rows, is_pair, -1))
+        numbers = [nullable(spread(column, is_pair)) for column in values]
+        return shapes, [layers.inputs.labels[row], target_labels, *numbers]
 
-    def _both_ends(self, row: Array, is_pair: Array, links: Links) -> wkb.Wkb:
-        """A point without a target stands alone."""
-        axes = 2 + self._has_z
-        starts = self._matrix.inputs.xyz[row, :axes]
+    def _point_pairs(
+        self, row: Array, is_pair: Array, target_rows: Array, ends: LinkEnds
+    ) -> wkb.Wkb:
+        """Return both ends of each link as a multipoint. A point without a target is both ends."""
+        starts = self._layers.inputs.xyz[row, : 3 if self._has_z else 2]
         stops = starts.copy()
-        starts[is_pair], stops[is_pair] = links.starts[:, :axes], links.ends[:, :axes]
+        starts[is_pair, :2], stops[is_pair, :2] = ends.starts, ends.ends
+        if self._has_z:
+            stops[is_pair, 2] = self._layers.targets.xyz[target_rows, 2]
         placed = ~np.isnan(starts[:, 0] + stops[:, 0])
         return wkb.from_point_pairs(starts[placed], stops[placed]).spread(placed)
 
-    def _over_all_inputs(self, blocks: Blocks[T]) -> Iterator[tuple[slice, Array, slice, T | None]]:
-        """Before each block, the span of the layer's rows that it covers, and where its inputs lie
-        in that span. The other rows have no location.
+    def _over_all_inputs(self, blocks: Blocks[T]) -> Iterator[tuple[slice, Array, T | None]]:
+        """Yield each block after its span of the layer's rows and its inputs' places in that span.
+
+        The other rows of a span have no location. If no row has one, the only block is None.
         """
-        located, start = self._matrix.input_rows, 0
+        located, start = self._input_rows, 0
         for rows, block in blocks:
             stop = self._rows if rows.stop == len(located) else int(located[rows.stop])
-            yield slice(start, stop), located[rows] - start, rows, block
+            yield slice(start, stop), located[rows] - start, block
             start = stop
         if start < self._rows:
-            yield slice(start, self._rows), located, slice(0, 0), None
+            yield slice(start, self._rows), located, None
 
     def _write_table(
         self, id_name: str, added: list[QgsField], blocks: Blocks[list[Array]], total: int = 0
     ) -> None:
-        inputs = self._matrix.inputs
+        inputs = self._layers.inputs
         fields = unique_fields(renamed(inputs.label_field, id_name), *added)
         if fields.names()[1:] != [field.name() for field in added]:
             self._job.monitor.warn(

@@ -1,41 +1,39 @@
-"""The two layers of a distance matrix, and what its layouts ask of them."""
+"""Reads the two layers of a distance matrix, and converts between their CRSs and the metric's."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from qgis.core import QgsField
 
+from ...compute._arguments.skipped import usable
 from ...compute._arrays import Array
-from ...compute.wkb import Wkb
+from ...compute._edge_search.matches import Inputs, Matches, Search
+from ...compute.distance.table import LocatedPoints
 from ...layers.crs.measure import Measure
 from ...layers.vector.columns import Batch
+from ...layers.vector.shapes import TargetLayer, in_id_order, ranks_among
 from ...layers.vector.source import VectorInput
+from ...runtime.errors import InputError
 from ...runtime.job import Job
-
-T = TypeVar("T")
-Blocks = Iterable[tuple[slice, T]]
-"""Results for consecutive runs of a matrix's `input_rows`."""
-Pairs = Any
-"""`distance.Pairs` or `proximity.Matches`, whose counts, targets and distances are alike."""
+from ._neighbours import LinkEnds, MapPositions, Neighbours
 
 
 @dataclass(frozen=True)
-class Side:
-    """Every feature of a layer."""
+class MatrixLayer:
+    """All the features of the input or the target layer."""
 
     source: VectorInput
     label_field: QgsField
     batch: Batch
     xyz: Array
-    """In the layer's own CRS, with NaN where a feature is not one point."""
+    """The points in the layer's own CRS, with NaN where a feature is not a single point."""
     has_only_points: bool
 
     @classmethod
-    def read(cls, source: VectorInput, field: str) -> Side:
+    def read(cls, source: VectorInput, field: str) -> MatrixLayer:
         label_field = source.field(field)
         batch = source.read([field] if field else [])
         xyz, is_other = batch.geometries.points()
@@ -44,62 +42,67 @@ class Side:
 
     @property
     def labels(self) -> Array:
-        """Without a field, the feature ids."""
+        """The values of the ID field, or the feature ids if none was chosen."""
         return self.batch.columns[0] if self.batch.columns else self.batch.ids
 
 
 @dataclass(frozen=True)
-class Links:
-    """The shortest link of each pair."""
+class MatrixLayers:
+    """Both layers, as the `LayerPair` that `distance_table` takes."""
 
-    starts: Array
-    ends: Array
-    """Both are on the inputs' map, and have a third column if both layers are points."""
-    located_starts: Array
-    located_ends: Array
-    """In the metric's coordinates."""
-
-
-@dataclass
-class Matrix:
-    """Keeps the `nearest` targets of each input, or with 0 all, within the `limit`."""
-
-    inputs: Side
-    targets: Side
+    inputs: MatrixLayer
+    targets: MatrixLayer
     measure: Measure
-    nearest: int
-    limit: float | None
     job: Job
-    input_rows: Array = field(init=False)
-    """The rows of the layer that are measured from."""
-    target_rows: Array = field(init=False)
-    """The row of the layer for each target's index."""
 
-    def locate(self) -> None:
-        """Comes first, and sets the rows."""
-        raise NotImplementedError
+    @property
+    def has_only_points(self) -> bool:
+        return self.inputs.has_only_points and self.targets.has_only_points
 
-    def summary(self) -> tuple[Array, Array]:
-        """For each input the mean, deviation, least and greatest of its distances; and their
-        number.
-        """
-        raise NotImplementedError
+    def as_points(self) -> tuple[LocatedPoints, LocatedPoints, Array | None]:
+        inputs, targets, monitor = self.inputs, self.targets, self.job.monitor
+        targets_on_map = self._target_points_on_map
+        starts = self.measure.located(inputs.xyz[:, :2])
+        ends = self.measure.located(targets_on_map)
+        rows = np.flatnonzero(usable("input", monitor, place=np.isfinite(starts[:, 1])))
+        placed = np.flatnonzero(usable("target", monitor, place=np.isfinite(ends[:, 1])))
+        if not len(placed):
+            raise InputError(
+                f"{targets.source.title} has no point with a place in the input's CRS. Check both "
+                "CRSs."
+            )
+        by_id = placed[np.argsort(targets.batch.ids[placed], kind="stable")]
+        own = None
+        if target_ids_of := inputs.source.keys.ids_in(targets.source.keys):
+            own = ranks_among(target_ids_of(inputs.batch.ids[rows]), targets.batch.ids[placed])
+        return LocatedPoints(starts[rows], rows), LocatedPoints(ends[by_id], by_id), own
 
-    def pairs(self) -> tuple[Blocks[Pairs], int]:
-        """With about how many there are, which may take the first tenth of the progress."""
-        raise NotImplementedError
+    def as_shapes(self) -> tuple[Inputs, Search, Array]:
+        targets = self.targets
+        layer = TargetLayer(targets.source, targets.batch, self.measure, self.job.monitor)
+        neighbours = Neighbours(self.inputs.source, layer, self.measure, self.job)
+        inputs = neighbours.asked(self.inputs.batch, None)
+        return inputs, neighbours.search, in_id_order(targets.batch)
 
-    def nearest_pairs(self) -> Pairs:
-        raise NotImplementedError
+    def link_ends(self, input_rows: Array, target_rows: Array, matches: Matches) -> LinkEnds:
+        """Return the ends of the links on the inputs' map, given each pair's row of both layers."""
+        if self.has_only_points:  # Points keep their exact coordinates, without a round trip.
+            return LinkEnds(
+                self.inputs.xyz[input_rows, :2], self._target_points_on_map[target_rows]
+            )
+        inputs, targets = self._positions
+        return LinkEnds(
+            inputs.on_map(input_rows, matches.starts), targets.on_map(target_rows, matches.ends)
+        )
 
-    def tables(self) -> Blocks[Array]:
-        """The distance to every target, an input itself included. Those past the limit may be
-        left as NaN.
-        """
-        raise NotImplementedError
+    @cached_property
+    def _target_points_on_map(self) -> Array:
+        return self.targets.source.points_on(self.measure.space, self.targets.xyz)
 
-    def links(self, rows: slice, pairs: Pairs) -> Links:
-        raise NotImplementedError
-
-    def lines(self, links: Links, distances: Array) -> Wkb:
-        raise NotImplementedError
+    @cached_property
+    def _positions(self) -> tuple[MapPositions, MapPositions]:
+        is_on_other_map = self.targets.source.space.crs != self.measure.space.crs
+        return (
+            MapPositions(self.inputs.batch.geometries, self.measure),
+            MapPositions(self.targets.batch.geometries, self.measure, is_on_other_map),
+        )

@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from ...compute import distance, wkb
 from ...compute._arrays import Array
-from ...compute.proximity.search import Inputs, Matches, Search
+from ...compute._edge_search.matches import Inputs, Matches, Search
 from ...layers.crs.measure import Measure
 from ...layers.crs.reprojection import nearest_lap
 from ...layers.vector import geometry, shapes
@@ -45,14 +46,16 @@ class Neighbours:
         bounds = inputs.bounds if targets.is_on_other_map else None
         indexed, targets_map = targets.indexed(bounds, values, for_areas=True)
         self.search = Search(indexed, job, shapes.placement_of(inputs.space, measure), targets_map)
-        self._target_places = _Places(targets.batch.geometries, measure, targets.is_on_other_map)
 
-    def asked(
-        self, batch: Batch, limits: Array | float | None, *, skips_itself: bool = True
-    ) -> Inputs:
+    @cached_property
+    def _target_positions(self) -> MapPositions:
+        targets = self.targets
+        return MapPositions(targets.batch.geometries, self._measure, targets.is_on_other_map)
+
+    def asked(self, batch: Batch, limits: Array | float | None) -> Inputs:
         self._measure.check(shapes.sample_of(batch.geometries))
         own = None
-        if self._target_ids_of and skips_itself:
+        if self._target_ids_of:
             own = shapes.ranks_among(self._target_ids_of(batch.ids), self.targets.batch.ids)
         return Inputs(batch.geometries, math.inf if limits is None else limits, own, batch)
 
@@ -61,15 +64,15 @@ class Neighbours:
 
     def link_ends(self, geometries: wkb.Wkb, matches: Matches) -> LinkEnds:
         """`geometries` are those that the matches are of."""
-        starts = _Places(geometries, self._measure).on_map(matches.inputs, matches.starts)
-        ends = self._target_places.on_map(matches.targets, matches.ends)
+        starts = MapPositions(geometries, self._measure).on_map(matches.inputs, matches.starts)
+        ends = self._target_positions.on_map(matches.targets, matches.ends)
         return LinkEnds(starts, ends)
 
     def report(self) -> None:
         shapes.warn_of_lost_parts(self.search.partly_lost, self._inputs.title, self._job.monitor)
 
 
-class _Places:
+class MapPositions:
     """Brings places on some geometries back to the map. A point keeps its very coordinates, and
     any other geometry its range of longitudes.
     """

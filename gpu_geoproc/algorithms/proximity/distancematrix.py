@@ -94,44 +94,43 @@ class DistanceMatrix(Tool):
         ]
 
     def execute(self, run: Run) -> dict[str, object]:
+        from ...compute.distance.table import distance_table
         from ._layouts import MatrixWriter
-        from ._matrix import Side
-        from ._points import PointMatrix
-        from ._shapes import ShapeMatrix
+        from ._matrix import MatrixLayer, MatrixLayers
 
         job, choices = run.job, _Choices.of(run)
         with job.stage(0, 0.05):
-            inputs = Side.read(run.source("INPUT"), run.text("INPUT_FIELD"))
+            inputs = MatrixLayer.read(run.source("INPUT"), run.text("INPUT_FIELD"))
         with job.stage(0.05, 0.1):
-            targets = Side.read(run.source("TARGET"), run.text("TARGET_FIELD"))
+            targets = MatrixLayer.read(run.source("TARGET"), run.text("TARGET_FIELD"))
         measure = run.measure(inputs.source.space)
         limit = run.distance("MAX_DISTANCE", measure)
-        kind = PointMatrix if inputs.has_only_points and targets.has_only_points else ShapeMatrix
-        matrix = kind(inputs, targets, measure, choices.nearest, limit, job)
-        matrix.locate()
+        both = MatrixLayers(inputs, targets, measure, job)
+        table = distance_table(both, measure.metric, choices.nearest, limit, job)
 
         output = run.outputs.vector("OUTPUT")
-        writer = MatrixWriter(output, matrix, choices.geometry)
+        writer = MatrixWriter(output, both, table, choices.geometry)
         if choices.layout == "summary":
             with job.stage(0.1, 0.8):
-                summary = matrix.summary()
+                summary = table.summary()
             with job.stage(0.8, 1):
                 writer.write_summary(*summary)
         elif choices.layout == "linear":
             with job.stage(0.1, 1):
-                blocks, total = matrix.pairs()
+                blocks, total = table.iter_pairs()
             with job.stage(0.2, 1):
                 writer.write_linear(blocks, total, choices.has_bearing)
-        elif 0 < choices.nearest < len(matrix.target_rows):
+        elif 0 < choices.nearest < len(table.target_rows):
             writer.require_columns(choices.nearest)
             with job.stage(0.1, 0.4):
-                pairs = matrix.nearest_pairs()
+                pairs = table.all_pairs()
             with job.stage(0.4, 1):
                 writer.write_nearest_columns(pairs)
         else:
-            writer.require_columns(len(matrix.target_rows))
+            writer.require_columns(len(table.target_rows))
             with job.stage(0.1, 1):
-                writer.write_all_columns(matrix.tables(), limit)
+                writer.write_all_columns(table.iter_dense(), limit)
+        layers.vector.shapes.warn_of_lost_parts(table.partly_lost, inputs.source.title, job.monitor)
         if field := {"linear": "Distance", "summary": "MEAN"}.get(choices.layout):
             run.style(output.result, layers.styles.renderers.classed, field, *writer.legend())
         run.name(output.result, f"{run.layer_name('INPUT')} to {run.layer_name('TARGET')}")

@@ -5,9 +5,9 @@ or one holds the other. An edge is straight in the coordinates that it is given 
 empty or masked geometry has no neighbours and is nobody's neighbour.
 """
 
+from .._edge_search.matches import Matches, Summary
 from .api import Options, distance_raster, iter_distance_tiles, matrix, nearest, totals
 from .raster import DistanceTile
-from .search import Matches, Summary
 
 __all__ = [
     "DistanceTile",

@@ -14,6 +14,7 @@ from .._arguments.missing_codes import table_without_codes, without_codes
 from .._arguments.public import public
 from .._arguments.skipped import usable
 from .._arrays import Array, as_floats, whole_raster
+from .._edge_search.matches import Inputs, Matches, Search, Summary
 from .._edge_search.placement import Placement
 from .._edge_search.plan import as_geometries, plain_placement
 from .._edge_search.shapes import IndexedShapes, IndexedTargets
@@ -23,7 +24,6 @@ from ..geodesy.crs import Crs, CrsLike
 from ..grid import Grid, Window
 from ..wkb import Wkb
 from .raster import DistanceTile, Raster, iter_tiles
-from .search import Inputs, Matches, Search, Summary
 
 
 @public

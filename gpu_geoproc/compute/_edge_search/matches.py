@@ -14,14 +14,13 @@ import numpy as np
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from .._arrays import Array, halves, owners_of, weighted_slices
-from .._edge_search import bundles, plan
-from .._edge_search.placement import Placement
-from .._edge_search.queries import EdgeIndex, Links, QueryBatch, QueryRows
-from .._edge_search.shapes import IndexedShapes, IndexedTargets
-from .._edge_search.surfaces import surface_of
 from .._geometry.overlaps import sampled
 from ..wkb import Wkb
-from . import stacked_inputs
+from . import bundles, plan, stacked_inputs
+from .placement import Placement
+from .queries import EdgeIndex, Links, QueryBatch, QueryRows
+from .shapes import IndexedShapes, IndexedTargets
+from .surfaces import surface_of
 
 _BYTES_PER_PAIR = 600  # With its share of a batch of output rows.
 _BYTES_PER_EDGE = 500

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from .._arrays import Array, offsets_of, owners_of, ranges
-from .._edge_search.queries import EdgeIndex, Links, QueryRows, Totals
 from .._point_search.stacks import distinct, has_stack
+from .queries import EdgeIndex, Links, QueryRows, Totals
 
 
 def nearest(index: EdgeIndex, seekers: QueryRows, count: int) -> tuple[Links, Array]:
