@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from ...layers.crs.reprojection import Bounds
     from ...layers.destinations.target import TargetFile
     from ...layers.raster.writer import RasterLayout
+    from .outputs import RasterOutput
 
 
 def cells() -> list[p.Parameter]:
@@ -93,6 +94,15 @@ class GridRequest:
             longest = max(bounds[2] - bounds[0], bounds[3] - bounds[1])
             compute.grid.require_cell_in_degrees(self._cell, longest)
         return grid
+
+    def output(self, name: str, layout: RasterLayout) -> RasterOutput:
+        """Return a raster output. If it would not fit on the disk, suggest a pixel size instead."""
+        output, grid = self._run.raster_output(name), layout.grid
+        if problem := layers.raster.writer.room_problem(output.target, layout):
+            longest_side = max(grid.window.shape) * abs(grid.transform[1])
+            sensible = compute.grid.round_size(longest_side / 5000)
+            raise OutputError(f"{problem}. The pixel size is in the CRS's units: try {sensible:g}.")
+        return output
 
     def settled(self, target: TargetFile, layout: RasterLayout) -> RasterLayout:
         """With the record of the run. A raster that would not fit on the disk is refused, with a

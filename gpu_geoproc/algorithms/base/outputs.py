@@ -6,6 +6,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import wait
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -23,6 +25,7 @@ from ...layers.destinations.target import TargetFile
 from ...layers.destinations.write_errors import UnplacedError
 from ...layers.gdal_errors import writing
 from ...layers.postgres import unread_part
+from ...layers.raster.writer import RasterLayout, RasterWriter, open_raster, room_problem
 from ...layers.vector.destination import Destination
 from ...runtime.errors import InputError, OutputError
 from ...runtime.job import Job
@@ -52,6 +55,26 @@ def _about_edits(layer: StoredData) -> str:
     )
 
 
+@dataclass(frozen=True)
+class RasterOutput:
+    """A raster file that a tool writes. Its metadata says which run made it."""
+
+    target: TargetFile
+    provenance: Mapping[str, str]
+    """The tool, its version and its settings, as metadata items."""
+    job: Job
+
+    def require_room(self, layout: RasterLayout, advice: str) -> None:
+        """Refuse a raster that may not fit on the disk, with advice on making it smaller."""
+        if problem := room_problem(self.target, layout):
+            raise OutputError(f"{problem}. {advice}.")
+
+    def open(self, layout: RasterLayout, **metadata: str) -> AbstractContextManager[RasterWriter]:
+        """Open the raster for writing tiles. The keywords are further metadata items."""
+        layout = replace(layout, metadata={**self.provenance, **metadata})
+        return open_raster(self.target, layout, self.job)
+
+
 class Outputs:
     def __init__(
         self,
@@ -69,6 +92,7 @@ class Outputs:
         self._sinks: dict[str, Destination] = {}
         self._folders: dict[str, Path] = {}
         self._in_folders: list[TargetFile] = []
+        self._written_files: set[str] = set()
         self.replaced_inputs: set[str] = set()
         for definition in algorithm.destinationParameterDefinitions():
             if is_set(name := definition.name()):
@@ -167,18 +191,24 @@ class Outputs:
             if any(place.takes(edited) for place in places):
                 raise UnplacedError(_about_edits(edited))
 
-    def take_places(self) -> dict[str, str]:
-        """Apply the commit. Return the final text of each result, by the one that it had before."""
-        places = {place.result: place for place in self._all_places}
+    def take_places(self) -> None:
+        """Apply the commit, which moves every output to its destination."""
         self._require_no_new_edits()
         with self._job.timing("writing"):
             self.commit.apply()
-        for place in places.values():
+        for place in self._all_places:
             place.settle()
         for sink in self._sinks.values():
             if sink.is_written:
                 sink.announce()
-        return {before: place.result for before, place in places.items()}
+
+    @property
+    def results(self) -> dict[str, str]:
+        """The path or layer id of each output that was written, by its parameter's name."""
+        results = {name: sink.result for name, sink in self._sinks.items() if sink.is_written}
+        files = {name: target.result for name, target in self._targets.items()}
+        files |= {name: str(folder) for name, folder in self._folders.items()}
+        return results | {name: path for name, path in files.items() if name in self._written_files}
 
     @property
     def _all_places(self) -> list[OutputPlace]:
@@ -189,12 +219,12 @@ class Outputs:
         """Those that have changed a file or table that was there before."""
         return [place for place in self._all_places if place.has_replaced]
 
-    def order_layers(self, results: Mapping[str, object]) -> None:
+    def order_layers(self, results: Mapping[str, str]) -> None:
         """Vectors load above rasters, and the first raster above those that would hide it."""
         definitions = self._algorithm.destinationParameterDefinitions()
         for number, definition in enumerate(definitions, 1):
             result = results.get(definition.name())
-            if isinstance(result, str) and self._context.willLoadLayerOnCompletion(result):
+            if result and self._context.willLoadLayerOnCompletion(result):
                 details = self._context.layerToLoadOnCompletionDetails(result)
                 details.layerSortKey = number if definition.type() == "sink" else -number
 
@@ -207,6 +237,7 @@ class Outputs:
     def raster(self, name: str) -> TargetFile:
         if name not in self._targets:
             raise InputError(f"{name} is not set. Give a file, or TEMPORARY_OUTPUT.")
+        self._written_files.add(name)
         return self._targets[name]
 
     def folder(self, name: str) -> Path:
@@ -223,10 +254,12 @@ class Outputs:
                 )
         self._require_no_loss(name, [target for target in targets if target.file.exists()])
         self._in_folders += targets
+        self._written_files.add(name)
         return targets
 
     def write_text(self, name: str, text: str) -> str:
         target = self._targets[name]
         with target.staged() as file, writing(target.result):
             file.write_text(text, encoding="utf-8")
+        self._written_files.add(name)
         return target.result

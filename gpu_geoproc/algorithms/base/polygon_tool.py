@@ -42,28 +42,23 @@ class PolygonTool(Tool):
         """The output's rows, each with the id of the feature that it comes from."""
         raise NotImplementedError
 
-    def subject(self, run: Run) -> str:
-        """Return what the result's name says of it, such as "500 m round wells"."""
+    def present(self, run: Run, schema: Schema) -> None:
+        """Style and name the output, through `run.present`."""
         raise NotImplementedError
 
-    def style(self, run: Run, result: str, schema: Schema) -> None:
-        run.style(result, layers.styles.renderers.zones)
-
-    def execute(self, run: Run) -> dict[str, object]:
+    def execute(self, run: Run) -> None:
         schema, batches = self.polygons(run)
         if self._is_in_place:
             for batch in batches:
                 for row, blob in zip(batch.ids.tolist(), batch.geometries.to_bytes(), strict=True):
                     self._made[row].append(blob)
-            return {}
-        output = run.outputs.vector("OUTPUT")
+            return
+        output = run.vector_output("OUTPUT")
         output.likely_rows = self.likely_rows
         with output.open(schema) as write:
             for batch in batches:
                 write(batch.geometries, batch.columns)
-        self.style(run, output.result, schema)
-        run.name(output.result, self.subject(run))
-        return {"OUTPUT": output.result}
+        self.present(run, schema)
 
     def initAlgorithm(self, config: dict[str, Any] | None = None) -> None:
         super().initAlgorithm(config)

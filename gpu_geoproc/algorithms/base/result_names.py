@@ -76,21 +76,21 @@ class ResultNames:
 
     def give(
         self,
-        results: Mapping[str, object],
+        results: Mapping[str, str],
         subjects: Mapping[str, str],
         unit: str,
         replaced: Collection[str],
     ) -> None:
-        """Name the results that will load. `subjects` and `replaced` go by result."""
+        """Name the results that will load. `results` and `subjects` go by output."""
         context = self._context
         for output, result in results.items():
-            if not (isinstance(result, str) and context.willLoadLayerOnCompletion(result)):
+            if not context.willLoadLayerOnCompletion(result):
                 continue
             pending = context.layersToLoadOnCompletion()
             taken = {other.name for key, other in pending.items() if key != result}
             details = context.layerToLoadOnCompletionDetails(result)
             if not getattr(self._parameters.get(output), "destinationName", ""):
-                parts = [subjects[result]] if result in subjects else []
+                parts = [subjects[output]] if output in subjects else []
                 parts += self._settings(unit)
                 features = map(self.shown, self._prepared.iterated)
                 parts += [feature for feature in features if feature not in " ".join(parts)]

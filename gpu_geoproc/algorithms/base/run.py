@@ -5,8 +5,9 @@ from __future__ import annotations
 import json
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qgis.core import (
@@ -39,7 +40,9 @@ if TYPE_CHECKING:
     from ...layers.crs.measure import Measure
     from ...layers.origin import RasterOrigin
     from ...layers.styles.loading import Styler
+    from ...layers.vector.destination import Destination
     from ...layers.vector.source import DataDefinedNumber, VectorInput
+    from .outputs import RasterOutput
 
 _MEASURED = ("INPUT", "INPUT_2", "INPUT_RASTER", "TARGET", "REFERENCE", "MASK")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
@@ -89,7 +92,7 @@ class Run:
         backend = BACKENDS[self.choice("BACKEND") if self.declares("BACKEND") else 0]
         self.job = compute.Job(backend, monitor=monitor, settings=Settings.load(prepared.settings))
         self.outputs = Outputs(algorithm, parameters, context, self.job, self.is_set, prepared)
-        self.stylers: dict[str, Styler] = {}
+        self._stylers: dict[str, Styler] = {}
         self._subjects: dict[str, str] = {}
         given = {name: value for name, value in parameters.items() if self.is_set(name)}
         self._names = ResultNames(algorithm, given, context, prepared)
@@ -364,35 +367,75 @@ class Run:
             "TOOL_SETTINGS": json.dumps(settings, ensure_ascii=False),
         }
 
+    def vector_output(self, name: str) -> Destination:
+        return self.outputs.vector(name)
+
+    def raster_output(self, name: str) -> RasterOutput:
+        from .outputs import RasterOutput
+
+        return RasterOutput(self.outputs.raster(name), self.record(), self.job)
+
+    def output_folder(self, name: str) -> Path:
+        return self.outputs.folder(name)
+
+    def raster_outputs_in(self, name: str, files: Sequence[str]) -> list[RasterOutput]:
+        """Return a raster output for each of these file names in a folder output."""
+        from .outputs import RasterOutput
+
+        provenance = self.record()
+        targets = self.outputs.rasters_in(name, files)
+        return [RasterOutput(target, provenance, self.job) for target in targets]
+
+    def write_report(self, name: str, html: str) -> None:
+        self.outputs.write_text(name, html)
+
+    def present(
+        self,
+        name: str,
+        style: Callable[..., None] | None = None,
+        *settings: object,
+        subject: str | None = None,
+        caption: str = "",
+    ) -> None:
+        """Say how an output is styled and named, if it was written and QGIS shows it.
+
+        `style` is a function of `layers.styles`, and is called with the layer and the `settings`.
+        A raster needs a `caption` to head its legend. `subject` is added to the layer's name, as in
+        "Kriged: zinc", unless the user or a model gave a name. QGIS names a saved file after the
+        file.
+        """
+        if subject is not None:
+            self._subjects[name] = subject
+        if style:
+            words = [setting for setting in settings if isinstance(setting, str)]
+            self._stylers[name] = layers.styles.loading.Styler(
+                lambda layer: style(layer, *settings), caption, words
+            )
+
     def style(
         self, result: str, style: Callable[..., None], *settings: object, caption: str = ""
     ) -> None:
-        """Has one of `layers.styles` applied to an output, if QGIS loads it or has it loaded. A
-        raster needs a `caption` to head its legend.
-        """
-        words = [setting for setting in settings if isinstance(setting, str)]
-        self.stylers[result] = layers.styles.loading.Styler(
-            lambda layer: style(layer, *settings), caption, words
-        )
+        self.present(self._output_of(result), style, *settings, caption=caption)
 
     def name(self, result: str, subject: str) -> None:
-        """Adds to the name that an output loads with, as in "Kriged: zinc". A name that the user
-        or a model gave stays, and QGIS names a saved file after the file.
-        """
-        self._subjects[result] = subject
+        self.present(self._output_of(result), subject=subject)
 
-    def commit(self, results: Mapping[str, object]) -> dict[str, object]:
-        """Put all the outputs in their places, and return the results as they then open."""
-        final = self.outputs.take_places()
-        self.stylers = {final.get(key, key): styler for key, styler in self.stylers.items()}
+    def _output_of(self, result: str) -> str:
+        return next(name for name, own in self.outputs.results.items() if own == result)
+
+    @property
+    def stylers(self) -> dict[str, Styler]:
+        """The styler of each output that was written, by its path or layer id."""
+        results = self.outputs.results
+        return {results[name]: styler for name, styler in self._stylers.items() if name in results}
+
+    def commit(self) -> dict[str, str]:
+        """Move the outputs to their destinations, and return their paths or layer ids by name."""
+        self.outputs.take_places()
         for result, styler in self.stylers.items():
             styler.await_loading(self.context, result)
-        placed = {
-            name: final.get(value, value) if isinstance(value, str) else value
-            for name, value in results.items()
-        }
-        subjects = {final.get(key, key): subject for key, subject in self._subjects.items()}
+        results = self.outputs.results
         replaced = [place.result for place in self.outputs.replaced]
-        self._names.give(placed, subjects, self.unit, replaced)
-        self.outputs.order_layers(placed)
-        return placed
+        self._names.give(results, self._subjects, self.unit, replaced)
+        self.outputs.order_layers(results)
+        return results

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from typing import Any, ClassVar
 
@@ -85,7 +85,11 @@ class Tool(QgsProcessingAlgorithm):
         """The parameters, in the dialog's order."""
         raise NotImplementedError
 
-    def execute(self, run: Run) -> dict[str, object]:
+    def execute(self, run: Run) -> Mapping[str, object] | None:
+        """Read, compute and write, and return the values of `VALUES`, if the tool has any.
+
+        The outputs that were written are added to the tool's results by the run.
+        """
         raise NotImplementedError
 
     def name(self) -> str:
@@ -194,8 +198,8 @@ class Tool(QgsProcessingAlgorithm):
             with run.outputs.commit:
                 # The inputs are closed first, since an output may replace one.
                 with closing(run.job), cancellable(run.job.monitor.cancelled):
-                    results = self.execute(run)
-                results = run.commit(results)
+                    values = self.execute(run) or {}
+                results = {**values, **run.commit()}
         if run.outputs.replaced:
             self._replaced = Replaced(run.outputs.replaced, run.stylers, context, feedback)
 

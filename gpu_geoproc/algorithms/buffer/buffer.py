@@ -77,11 +77,13 @@ class Buffer(PolygonTool):
             p.sink("OUTPUT", "Buffered", "Multipolygons with the input's fields.", p.POLYGONS),
         ]
 
-    def subject(self, run: Run) -> str:
+    def present(self, run: Run, schema: Schema) -> None:
         distance, layer = run.shown("DISTANCE"), run.layer_name("INPUT")
         if re.fullmatch(r"-[\d,.]+", distance) and not run.choice("SIDE"):
-            return f"{layer} shrunk by {distance[1:]} {run.unit}"
-        return f"{distance} {run.unit} {_SIDES[run.choice('SIDE')]} {layer}"
+            subject = f"{layer} shrunk by {distance[1:]} {run.unit}"
+        else:
+            subject = f"{distance} {run.unit} {_SIDES[run.choice('SIDE')]} {layer}"
+        run.present("OUTPUT", layers.styles.renderers.zones, subject=subject)
 
     def polygons(self, run: Run) -> tuple[Schema, Iterable[Batch]]:
         from ._buffering import Buffering

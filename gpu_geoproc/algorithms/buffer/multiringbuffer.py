@@ -62,13 +62,12 @@ class MultiRingBuffer(PolygonTool):
             p.sink("OUTPUT", "Multi-ring buffer", "A row for each ring.", p.POLYGONS),
         ]
 
-    def style(self, run: Run, result: str, schema: Schema) -> None:
-        run.style(result, layers.styles.renderers.rings, schema.fields.names()[-1], run.unit)
-
-    def subject(self, run: Run) -> str:
+    def present(self, run: Run, schema: Schema) -> None:
         steps = shortened(" / ".join(map(number_text, self._listed)))
         steps = steps or f"{run.shown('RINGS')} x {run.shown('DISTANCE')}"
-        return f"{steps} {run.unit} round {run.layer_name('INPUT')}"
+        subject = f"{steps} {run.unit} round {run.layer_name('INPUT')}"
+        field = schema.fields.names()[-1]
+        run.present("OUTPUT", layers.styles.renderers.rings, field, run.unit, subject=subject)
 
     def polygons(self, run: Run) -> tuple[Schema, Iterable[Batch]]:
         from ._buffering import Buffering

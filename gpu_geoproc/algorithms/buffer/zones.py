@@ -42,14 +42,14 @@ class Zones(Tool):
             p.sink("OUTPUT", "Zones", "Each with its first feature's fields.", p.POLYGONS),
         ]
 
-    def execute(self, run: Run) -> dict[str, object]:
+    def execute(self, run: Run) -> None:
         from ._zoning import Zoning
 
         job, source = run.job, run.source("INPUT")
         measure, field = run.measure(source.space), run.text("FIELD")
         keys = [source.fields.indexOf(source.field(field).name())] if field else []
         measure.check_units(run.title("DISTANCE"), run.number("DISTANCE"))
-        output = run.outputs.vector("OUTPUT")
+        output = run.vector_output("OUTPUT")
         with job.stage(0, 0.05):
             features = source.read(source.fields.names())
             zoning = Zoning(
@@ -63,7 +63,5 @@ class Zones(Tool):
 
         with output.open(source.schema_with(source.fields, Qgis.WkbType.MultiPolygon)) as write:
             write(zones.geometries, zones.columns)
-        run.style(output.result, layers.styles.renderers.patchwork)
-        reach = f"{run.shown('DISTANCE')} {run.unit}"
-        run.name(output.result, f"{reach} round {run.layer_name('INPUT')}")
-        return {"OUTPUT": output.result}
+        subject = f"{run.shown('DISTANCE')} {run.unit} round {run.layer_name('INPUT')}"
+        run.present("OUTPUT", layers.styles.renderers.patchwork, subject=subject)

@@ -76,16 +76,12 @@ class KMeans(Tool):
             )
         count = len(found.centres)
 
-        output = run.outputs.vector("OUTPUT")
+        style = layers.styles.renderers.clusters
+        subject = f"{count:,} of {run.layer_name('INPUT')}"
         with run.job.stage(0.65, 1):
-            field = table.write_features(output, found)
-        run.style(output.result, layers.styles.renderers.clusters, field, count)
-        run.name(output.result, subject := f"{count:,} of {run.layer_name('INPUT')}")
-        results: dict[str, object] = {"OUTPUT": output.result, "INERTIA": found.inertia}
+            field = table.write_features(run.vector_output("OUTPUT"), found)
+        run.present("OUTPUT", style, field, count, subject=subject)
         if run.is_set("OUTPUT_CENTERS"):
-            centres = run.outputs.vector("OUTPUT_CENTERS")
-            field = table.write_centres(centres, found)
-            run.style(centres.result, layers.styles.renderers.clusters, field, count, 2)
-            run.name(centres.result, subject)
-            results["OUTPUT_CENTERS"] = centres.result
-        return results
+            field = table.write_centres(run.vector_output("OUTPUT_CENTERS"), found)
+            run.present("OUTPUT_CENTERS", style, field, count, 2, subject=subject)
+        return {"INERTIA": found.inertia}

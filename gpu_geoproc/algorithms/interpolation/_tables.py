@@ -37,8 +37,7 @@ def write_residuals(destination: Destination, samples: Samples, estimates: Array
     return next(name for name in values if name.endswith("residual"))
 
 
-def write_trials(destination: Destination, trials: list[idw.Trial]) -> str:
-    """Gives what opens the table."""
+def write_trials(destination: Destination, trials: list[idw.Trial]) -> None:
     fields = unique_fields(
         QgsField("power", REAL),
         QgsField("neighbors", INTEGER),
@@ -48,4 +47,3 @@ def write_trials(destination: Destination, trials: list[idw.Trial]) -> str:
     schema = Schema(fields, Qgis.WkbType.NoGeometry, QgsCoordinateReferenceSystem())
     with destination.open(schema) as write:
         write(None, [np.array(column) for column in zip(*map(astuple, trials), strict=True)])
-    return destination.result

@@ -71,7 +71,7 @@ class Heatmap(Tool):
             p.raster_output("OUTPUT", "Heatmap", "The sum of the kernels."),
         ]
 
-    def execute(self, run: Run) -> dict[str, object]:
+    def execute(self, run: Run) -> None:
         from ...compute._arguments.missing_codes import NO_CODE
         from ...compute.heatmap.problem import KERNELS
         from ._events import Events
@@ -102,17 +102,15 @@ class Heatmap(Tool):
         is_positive = events.weights.min() >= 0 and (kernel != "triangular" or decay >= 0)
         cell_type = writer.CellType.real(request.is_double, (0, 0) if is_positive else None)
         band = writer.Band(f"{'Density' if area else 'Heat'} of {weight or 'points'}", unit)
-        output = run.outputs.raster("OUTPUT")
-        layout = request.settled(
-            output, writer.RasterLayout(grid, measure.space.horizontal_crs, cell_type, [band])
-        )
+        layout = writer.RasterLayout(grid, measure.space.horizontal_crs, cell_type, [band])
+        output = request.output("OUTPUT", layout)
         request.announce(grid)
 
         with job.stage(0.2, 1):
             tiles = compute.heatmap.iter_tiles(
                 events.points, grid, events.radii, events.weights, options, job=job
             )
-            with writer.open_raster(output, layout, job) as raster:
+            with output.open(layout) as raster:
                 for window, values in tiles:
                     if mask:
                         mask.blank(grid, window, values)
@@ -120,16 +118,15 @@ class Heatmap(Tool):
 
         if not raster.has_data:
             run.warn("No kernel reaches a cell. Check the radius, the extent and the mask.")
-        run.style(
-            output.result,
-            layers.styles.renderers.heat,
-            f" {unit}" if unit else "",
-            caption=band.name,
-        )
         field = run.text("RADIUS_FIELD")
         radius = f"[{field}]" if field else number_text(events.radii[0] / measure.factor)
-        run.name(output.result, f"{run.layer_name('INPUT')}, radius {radius} {run.unit}")
-        return {"OUTPUT": output.result}
+        run.present(
+            "OUTPUT",
+            layers.styles.renderers.heat,
+            f" {unit}" if unit else "",
+            subject=f"{run.layer_name('INPUT')}, radius {radius} {run.unit}",
+            caption=band.name,
+        )
 
 
 def _density(scaling: int, measure: Measure) -> tuple[float | None, str]:

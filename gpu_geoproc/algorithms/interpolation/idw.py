@@ -34,7 +34,7 @@ class Idw(Tool):
             p.raster_output("OUTPUT", "Interpolated", "The surface, with a band for each field."),
         ]
 
-    def execute(self, run: Run) -> dict[str, object]:
+    def execute(self, run: Run) -> None:
         from ._samples import Samples
         from ._weights import idw_options
 
@@ -42,8 +42,8 @@ class Idw(Tool):
         samples = Samples(shared.Sampling.of(run), run.job, request.space)
         mask = samples.mask()
         grid = request.grid(samples.space, lambda: samples.bounds(mask))
-        output = run.outputs.raster("OUTPUT")
-        layout = request.settled(output, samples.layout(grid, is_double=request.is_double))
+        layout = samples.layout(grid, is_double=request.is_double)
+        output = request.output("OUTPUT", layout)
         request.announce(grid)
 
         options = idw_options(
@@ -56,7 +56,7 @@ class Idw(Tool):
             tiles = compute.idw.iter_bands(
                 samples.points, samples.values, grid, options, job=run.job
             )
-            with layers.raster.writer.open_raster(output, layout, run.job) as raster:
+            with output.open(layout) as raster:
                 for fields, window, bands in tiles:
                     if mask:
                         mask.blank(grid, window, *bands)
@@ -68,11 +68,10 @@ class Idw(Tool):
                 "No cell has an estimate. Check the radius, the minimum number of samples, the "
                 "extent and the mask."
             )
-        if len(names := samples.names) > 1:
-            run.style(output.result, layers.styles.renderers.surfaces, names, caption="Estimate")
-        else:
-            run.style(
-                output.result, layers.styles.renderers.surface, caption=f"Estimate of {names[0]}"
+        styles, subject = layers.styles.renderers, ", ".join(samples.names)
+        if len(samples.names) > 1:
+            run.present(
+                "OUTPUT", styles.surfaces, samples.names, subject=subject, caption="Estimate"
             )
-        run.name(output.result, ", ".join(samples.names))
-        return {"OUTPUT": output.result}
+        else:
+            run.present("OUTPUT", styles.surface, subject=subject, caption=f"Estimate of {subject}")

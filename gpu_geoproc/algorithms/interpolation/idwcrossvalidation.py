@@ -81,17 +81,13 @@ class IdwCrossValidation(Tool):
             f"{best.rmse:.6g}."
         )
 
-        results: dict[str, object] = dict(
-            zip(_SCORES, (best.power, best.neighbours, best.rmse, best.mae, best.bias), strict=True)
-        )
-        output = run.outputs.vector("OUTPUT")
-        field = write_residuals(output, samples, estimates)
-        run.style(output.result, layers.styles.renderers.residuals, field)
-        run.name(output.result, ", ".join(samples.names))
-        results["OUTPUT"] = output.result
+        field = write_residuals(run.vector_output("OUTPUT"), samples, estimates)
+        subject = ", ".join(samples.names)
+        run.present("OUTPUT", layers.styles.renderers.residuals, field, subject=subject)
         if run.is_set("OUTPUT_TABLE"):
-            results["OUTPUT_TABLE"] = write_trials(run.outputs.vector("OUTPUT_TABLE"), trials)
+            write_trials(run.vector_output("OUTPUT_TABLE"), trials)
         if run.is_set("OUTPUT_HTML"):
             page = report(samples.title, trials, best, samples.values.ravel(), estimates.ravel())
-            results["OUTPUT_HTML"] = run.outputs.write_text("OUTPUT_HTML", page)
-        return results
+            run.write_report("OUTPUT_HTML", page)
+        scores = best.power, best.neighbours, best.rmse, best.mae, best.bias
+        return dict(zip(self.VALUES, scores, strict=True))

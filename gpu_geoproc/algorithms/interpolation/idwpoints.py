@@ -38,7 +38,7 @@ class IdwPoints(Tool):
             p.sink("OUTPUT", "Estimated", "The target points with a field idw.", p.POINTS),
         ]
 
-    def execute(self, run: Run) -> dict[str, object]:
+    def execute(self, run: Run) -> dict[str, float]:
         from ._samples import Samples
         from ._targets import Targets
         from ._weights import idw_options
@@ -59,9 +59,10 @@ class IdwPoints(Tool):
         if given.field or not given.fields:
             names[0] = "idw"
         errors = targets.errors(found[:, 0], samples.names[0])
-        output = run.outputs.vector("OUTPUT")
         with run.job.stage(0.7, 1):
-            field = targets.write(output, dict(zip(names, found.T, strict=True)))
-        run.style(output.result, layers.styles.renderers.graduated, field, "No estimate")
-        run.name(output.result, ", ".join(samples.names))
-        return {"OUTPUT": output.result, **errors}
+            field = targets.write(
+                run.vector_output("OUTPUT"), dict(zip(names, found.T, strict=True))
+            )
+        style = layers.styles.renderers.graduated
+        run.present("OUTPUT", style, field, "No estimate", subject=", ".join(samples.names))
+        return errors

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from contextlib import ExitStack
-from dataclasses import replace
 from typing import ClassVar
 
 from ... import compute, layers
@@ -55,27 +54,18 @@ class Kriging(Tool):
         request.announce(grid)
         kriger = Kriger(samples, shared.Modelling.of(run), job)
 
-        layouts = {
-            "OUTPUT": samples.layout(grid, is_double=request.is_double, overshoot=MOST_OVERSHOOT)
-        }
+        field = samples.names[0]
+        variance_title = f"Variance of {f'ln({field})' if samples.given.logarithm else field}"
+        layout = samples.layout(grid, is_double=request.is_double, overshoot=MOST_OVERSHOOT)
+        layouts = {"OUTPUT": layout}
         if has_variance := run.is_set("OUTPUT_VARIANCE"):
-            name = samples.names[0]
-            layouts["OUTPUT_VARIANCE"] = replace(
-                layouts["OUTPUT"],
-                crs=samples.space.horizontal_crs,
-                cell_type=writer.CellType.real(
-                    request.is_double, (0, 2 * kriger.variogram.total_sill)
-                ),
-                bands=[
-                    writer.Band(f"Variance of {f'ln({name})' if samples.given.logarithm else name}")
-                ],
+            cell_type = writer.CellType.real(
+                request.is_double, (0, 2 * kriger.variogram.total_sill)
             )
-        outputs = {name: run.outputs.raster(name) for name in layouts}
-        layouts = {name: request.settled(outputs[name], layouts[name]) for name in layouts}
-        used = {"VARIOGRAM": kriger.description}
-        layouts = {
-            name: replace(one, metadata={**one.metadata, **used}) for name, one in layouts.items()
-        }
+            layouts["OUTPUT_VARIANCE"] = writer.RasterLayout(
+                grid, samples.space.horizontal_crs, cell_type, [writer.Band(variance_title)]
+            )
+        outputs = {name: request.output(name, layout) for name, layout in layouts.items()}
         with job.stage(0.1, 0.2):
             page = report(kriger, job) if run.is_set("OUTPUT_HTML") else None
 
@@ -90,8 +80,8 @@ class Kriging(Tool):
                 job=job,
             )
             rasters = [
-                stack.enter_context(writer.open_raster(outputs[name], layouts[name], job))
-                for name in layouts
+                stack.enter_context(outputs[name].open(layout, VARIOGRAM=kriger.description))
+                for name, layout in layouts.items()
             ]
             for window, *surfaces in tiles:
                 surfaces = surfaces[: len(rasters)]
@@ -104,21 +94,9 @@ class Kriging(Tool):
         kriger.check_swings()
         if not rasters[0].has_data:
             run.warn("No cell has an estimate. Check the radius, the extent and the mask.")
-        run.style(
-            outputs["OUTPUT"].result,
-            layers.styles.renderers.surface,
-            caption=f"Estimate of {samples.names[0]}",
-        )
-        for output in outputs.values():
-            run.name(output.result, samples.names[0])
-        if has_variance:
-            caption = layouts["OUTPUT_VARIANCE"].bands[0].name
-            run.style(
-                outputs["OUTPUT_VARIANCE"].result,
-                layers.styles.renderers.uncertainty,
-                caption=caption,
-            )
-        results = kriger.values() | {name: output.result for name, output in outputs.items()}
+        styles = layers.styles.renderers
+        run.present("OUTPUT", styles.surface, subject=field, caption=f"Estimate of {field}")
+        run.present("OUTPUT_VARIANCE", styles.uncertainty, subject=field, caption=variance_title)
         if page:
-            results["OUTPUT_HTML"] = run.outputs.write_text("OUTPUT_HTML", page)
-        return results
+            run.write_report("OUTPUT_HTML", page)
+        return kriger.values()

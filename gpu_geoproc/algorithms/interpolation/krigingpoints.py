@@ -61,13 +61,12 @@ class KrigingPoints(Tool):
                 job=job,
             )
 
-        results = kriger.values() | targets.errors(estimates, samples.names[0])
-        output = run.outputs.vector("OUTPUT")
+        errors = targets.errors(estimates, samples.names[0])
         with job.stage(0.8, 1):
-            field = targets.write(output, {"kriging": estimates, "variance": variances})
-        run.style(output.result, layers.styles.renderers.graduated, field, "No estimate")
-        run.name(output.result, samples.names[0])
-        results["OUTPUT"] = output.result
+            columns = {"kriging": estimates, "variance": variances}
+            field = targets.write(run.vector_output("OUTPUT"), columns)
+        style = layers.styles.renderers.graduated
+        run.present("OUTPUT", style, field, "No estimate", subject=samples.names[0])
         if page:
-            results["OUTPUT_HTML"] = run.outputs.write_text("OUTPUT_HTML", page)
-        return results
+            run.write_report("OUTPUT_HTML", page)
+        return {**kriger.values(), **errors}

@@ -39,11 +39,10 @@ class Diagnostics(Tool):
             run.info(f"{topic}: {finding}")
         for step in diagnosis.advice:
             run.warn(step)
-        results: dict[str, object] = {
+        if run.is_set("OUTPUT"):
+            run.write_report("OUTPUT", diagnosis.html())
+        return {
             "GPU_USABLE": diagnosis.status.usable,
             "SELF_TEST_PASSED": diagnosis.passed,
             "ADVICE": "\n".join(diagnosis.advice),
         }
-        if run.is_set("OUTPUT"):
-            results["OUTPUT"] = run.outputs.write_text("OUTPUT", diagnosis.html())
-        return results

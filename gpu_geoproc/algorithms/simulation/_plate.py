@@ -16,16 +16,16 @@ from ...compute.diffusion.medium import Coefficient
 from ...compute.geodesy.mixups import are_degrees
 from ...compute.grid import Grid, Window
 from ...layers.crs.coordinates import CoordinateSpace
-from ...layers.destinations.target import TargetFile
 from ...layers.origin import RasterOrigin
 from ...layers.raster.ground import ground_of, mapping_onto, positions_on
 from ...layers.raster.source import RasterSource
-from ...layers.raster.writer import Band, CellType, RasterLayout, open_raster, room_problem
+from ...layers.raster.writer import Band, CellType, RasterLayout
 from ...layers.vector import geometry
 from ...layers.vector.source import VectorInput
-from ...runtime.errors import InputError, OutputError
+from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ..base.naming import features_named
+from ..base.outputs import RasterOutput
 
 Reader = Callable[[Window], Array]
 
@@ -165,21 +165,16 @@ class Plate:
                     )
             yield simulation
 
-    def layout(
-        self, target: TargetFile, names: list[str], is_double: bool, record: dict[str, str]
-    ) -> RasterLayout:
-        bands, crs = [Band(name, self.unit) for name in names], self._space.crs
-        layout = RasterLayout(self._grid, crs, CellType.real(is_double), bands, record)
-        if problem := room_problem(target, layout):
-            raise OutputError(f"{problem}. Give fewer snapshots, or choose another folder.")
-        return layout
+    def layout(self, names: list[str], is_double: bool) -> RasterLayout:
+        bands = [Band(name, self.unit) for name in names]
+        return RasterLayout(self._grid, self._space.crs, CellType.real(is_double), bands)
 
     def write(
-        self, target: TargetFile, layout: RasterLayout, simulation: Simulation
+        self, output: RasterOutput, layout: RasterLayout, simulation: Simulation
     ) -> tuple[float, float]:
         """Gives the least and the greatest value of all the snapshots."""
         low, high = np.inf, -np.inf
-        with open_raster(target, layout, self._job) as raster:
+        with output.open(layout) as raster:
             for number, window, values in simulation.run():
                 low, high = (
                     np.fmin.reduce(values, None, initial=low),

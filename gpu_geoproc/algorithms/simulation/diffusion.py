@@ -127,10 +127,12 @@ class Diffusion(Tool):
 
         unit, seconds = [*_UNITS.items()][run.choice("TIME_UNIT")]
         names = [f"After {_readable(time)} {unit.lower()}" for time in options.times]
-        target, start = run.outputs.raster("OUTPUT"), shared.start_of(run)
-        layout = plate.layout(target, names, run.choice("DATA_TYPE") == 1, run.record())
+        start = shared.start_of(run)
+        output = run.raster_output("OUTPUT")
+        layout = plate.layout(names, is_double=run.choice("DATA_TYPE") == 1)
+        output.require_room(layout, "Give fewer snapshots, or choose another folder")
         with plate.simulation(medium, options) as steps:
-            limits = plate.write(target, layout, steps)
+            limits = plate.write(output, layout, steps)
         budget = steps.budget
         run.info(
             f"Budget: stored {budget.stored:.10g} = added {budget.added:.10g} - lost "
@@ -139,13 +141,10 @@ class Diffusion(Tool):
         interval = options.times[0] * seconds
         caption = names[-1] + (", or as the temporal controller is set" if snapshots > 1 else "")
         legend = limits, start, interval, plate.unit
-        run.style(target.result, layers.styles.animations.snapshots, *legend, caption=caption)
-        run.name(
-            target.result,
-            f"{run.layer_name('INPUT')}, {_readable(options.times[-1])} {unit.lower()}",
-        )
+        subject = f"{run.layer_name('INPUT')}, {_readable(options.times[-1])} {unit.lower()}"
+        style = layers.styles.animations.snapshots
+        run.present("OUTPUT", style, *legend, subject=subject, caption=caption)
         return {
-            "OUTPUT": target.result,
             "STORED": budget.stored,
             "ADDED": budget.added,
             "LOST": budget.lost,

@@ -144,38 +144,25 @@ class Traffic(Tool):
             demand = table.trips if table else run.number("DENSITY")
             unit = roads.source.space.unit
             simulation = prepared(roads.roads, demand, options, report, job, unit, roads.located)
-            results: dict[str, object] = {}
             if wants_positions:
-                positions, start = run.outputs.vector("OUTPUT_POSITIONS"), shared.start_of(run)
-                outputs.write_positions(positions, simulation, roads, start)
-                run.style(positions.result, layers.styles.animations.vehicles, options.interval)
-                results["OUTPUT_POSITIONS"] = positions.result
+                positions = run.vector_output("OUTPUT_POSITIONS")
+                outputs.write_positions(positions, simulation, roads, shared.start_of(run))
             else:
                 next(simulation.run(), None)
 
-        flows, journeys, output = (
-            simulation.flows(),
-            simulation.journeys(),
-            run.outputs.vector("OUTPUT"),
-        )
+        flows, journeys = simulation.flows(), simulation.journeys()
         with job.stage(0.9, 1):
-            outputs.write_flows(output, flows, simulation.network, roads, job)
-            run.style(output.result, layers.styles.legends.congestion)
-            run.name(output.result, run.layer_name("INPUT"))
+            outputs.write_flows(run.vector_output("OUTPUT"), flows, simulation.network, roads, job)
             if table and journeys and run.is_set("OUTPUT_TRIPS"):
-                trips = run.outputs.vector("OUTPUT_TRIPS")
+                trips = run.vector_output("OUTPUT_TRIPS")
                 outputs.write_trips(trips, journeys, simulation, table, roads)
-                run.style(
-                    trips.result,
-                    layers.styles.renderers.graduated,
-                    "delay",
-                    "Not arrived",
-                    "s of delay",
-                )
-                run.name(trips.result, run.layer_name("INPUT"))
-                results["OUTPUT_TRIPS"] = trips.result
+        styles, subject = layers.styles, run.layer_name("INPUT")
+        run.present("OUTPUT", styles.legends.congestion, subject=subject)
+        legend = "delay", "Not arrived", "s of delay"
+        run.present("OUTPUT_TRIPS", styles.renderers.graduated, *legend, subject=subject)
+        run.present("OUTPUT_POSITIONS", styles.animations.vehicles, options.interval)
         totals = outputs.summarise(simulation, flows, journeys, report)
-        return {"OUTPUT": output.result, **results, **dict(zip(self.VALUES, totals, strict=True))}
+        return dict(zip(self.VALUES, totals, strict=True))
 
 
 def _require_one_demand(run: Run) -> None:
