@@ -16,7 +16,7 @@ from gpu_geoproc.compute.buffer import (
     Options,
     buffer,
     dissolve,
-    kernel_solver,
+    kernel_buffers,
     meshes,
     overlays,
     planes,
@@ -220,7 +220,7 @@ def test_the_kernel_is_not_given_a_long_tangle(allow):
     def vertices(features, wanted, *_):
         return features.geometries.sizes[wanted].sum() / 16
 
-    allow(kernel_solver, "outlines", 200, vertices)
+    allow(kernel_buffers, "outlines", 200, vertices)
     line = LineString(noise(5000))
     assert_round_buffer(buffer(line, 50, job=Job("cpu")), line, 50)
 

@@ -262,9 +262,9 @@ def iter_buffers(
     limit = min(piece_bytes, job.memory // threads // 24)
     work: Work[Shapes, Buffered] = Work(
         Task(options, job.memory / 2 / threads),
-        numpy=cpu.Buffers,
-        gpu=launchers.Buffers,
-        compiled=None if are_circles and first.inner is None else compiled.Buffers,
+        numpy=cpu.buffer_solver,
+        gpu=launchers.buffer_solver,
+        compiled=None if are_circles and first.inner is None else compiled.buffer_solver,
         host_bound=True,
         queue=4,
         most_threads=threads,

@@ -1,12 +1,14 @@
-"""The buffer solvers on a CPU with compiled kernels."""
+"""The buffer solver on a CPU with compiled kernels."""
 
 from __future__ import annotations
 
 from ..geodesy.launchers import Geodesics
-from . import kernel_solver
 from .cpu import Circles
+from .kernel_buffers import KernelBuffers
+from .pieces import Task
+from .solver import BufferSolver
 
 
-class Buffers(kernel_solver.Buffers):
-    circles = Circles  # NumPy's are mirrored, and shared between latitudes.
-    geodesics = Geodesics
+def buffer_solver(task: Task) -> BufferSolver:
+    # NumPy's circles are faster on a CPU: they are mirrored, and shared between latitudes.
+    return BufferSolver(task.options, Circles, Geodesics, KernelBuffers(task))

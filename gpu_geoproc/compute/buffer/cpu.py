@@ -7,9 +7,9 @@ import numpy as np
 from .._arrays import Array
 from ..geodesy import sincos_degrees
 from ..geodesy.cpu import Geodesics
-from . import solver
 from .latitude_bands import interpolated
-from .pieces import Centres, Ring
+from .pieces import Centres, Ring, Task
+from .solver import BufferSolver
 
 
 class Circles:
@@ -42,6 +42,5 @@ class Circles:
         return rings
 
 
-class Buffers(solver.Buffers):
-    circles = Circles
-    geodesics = Geodesics
+def buffer_solver(task: Task) -> BufferSolver:
+    return BufferSolver(task.options, Circles, Geodesics)

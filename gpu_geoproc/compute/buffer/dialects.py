@@ -12,7 +12,7 @@ import numpy as np
 import shapely
 
 from .._geometry import polygons
-from . import planar
+from . import geos_buffers
 from .outlines import Dialect, Features, outlines
 from .overlays import Overlays
 from .pieces import CAPS, JOINS, Options
@@ -54,7 +54,7 @@ def of_this_geos() -> Dialect | None:
         Options(segments, cap=cap, join=join)
         for segments, cap, join in zip((5, 8, 3), CAPS, JOINS, strict=True)
     ]
-    expected = [planar.buffers(shapes, distances, options, Overlays()) for options in styles]
+    expected = [geos_buffers.buffers(shapes, distances, options, Overlays()) for options in styles]
 
     def agrees(dialect: Dialect) -> bool:
         for options, buffers in zip(styles, expected, strict=True):

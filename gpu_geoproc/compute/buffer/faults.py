@@ -21,7 +21,7 @@ from .._geometry.polygons import (
     simple_paths,
     union_rows,
 )
-from . import planar, scribbles, sweep
+from . import geos_buffers, scribbles, sweep
 from .overlays import Overlays
 from .pieces import Options
 from .tangles import THINNED_SHARE
@@ -65,7 +65,7 @@ def _of_mended(shapes: Array, distances: Array, options: Options) -> Array:
     parts, rows = polygon_parts(shapes)
     is_scribble = scribbles.among(parts, rows, distances == 0)
     areas, _ = sweep.mended_areas(parts[~is_scribble], rows[~is_scribble], len(shapes))
-    buffers = planar.buffers(areas, distances, options, Overlays())
+    buffers = geos_buffers.buffers(areas, distances, options, Overlays())
     buffers = corrected(areas, distances, np.zeros(len(areas), bool), buffers, options)
     rows = np.unique(rows[is_scribble])
     buffers[rows] = _true_buffers(shapes[rows], distances[rows], options)

@@ -11,7 +11,7 @@ from ..geodesy import Frame
 from ..geodesy.cpu import GeodesicSolver
 from ..geodesy.curves import Curves
 from . import hairlines, stretches
-from .outline import Paths, dot_outlines
+from .offset_curves import Paths, dot_outlines
 from .overlays import Overlays
 from .pieces import Options
 from .planes import Planes, draw, farthest_drawable

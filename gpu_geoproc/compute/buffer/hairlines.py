@@ -15,7 +15,7 @@ from .._arrays import Array
 from ..geodesy import Frame
 from ..geodesy.curves import CurveEdges, ground_gap, subdivide
 from .local_planes import distortion, local_planes
-from .outline import Paths
+from .offset_curves import Paths
 from .pieces import Options
 from .planes import INPUT_TOLERANCE
 from .stretches import not_a_corner, on_ground

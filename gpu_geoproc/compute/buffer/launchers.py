@@ -8,8 +8,9 @@ from ...runtime.kernels import device
 from .._arrays import Array
 from ..geodesy import sincos_degrees
 from ..geodesy.launchers import Geodesics, ellipsoid_struct
-from . import kernel_solver
-from .pieces import Centres, Ring
+from .kernel_buffers import KernelBuffers
+from .pieces import Centres, Ring, Task
+from .solver import BufferSolver
 
 _PROGRAM = device.Program(__file__)
 
@@ -38,6 +39,5 @@ class Circles:
         return device.download(rings)
 
 
-class Buffers(kernel_solver.Buffers):
-    circles = Circles
-    geodesics = Geodesics
+def buffer_solver(task: Task) -> BufferSolver:
+    return BufferSolver(task.options, Circles, Geodesics, KernelBuffers(task))

@@ -15,24 +15,32 @@ from .._arrays import Array
 from ..geodesy import Ellipsoid, Frame, wrap_longitude
 from ..geodesy.cpu import GeodesicSolver
 from ..wkb import Wkb
-from .pieces import Buffered, Centres, Options, Ring, Shapes, Task
+from .pieces import Buffered, Centres, Options, Ring, Shapes
 
 if TYPE_CHECKING:
+    from .kernel_buffers import KernelBuffers
     from .overlays import Overlays
 
 _RETRIED_PARTS = 16
 
 
-class Buffers:
-    """Each back end supplies its circles and geodesics, and may add outlines. Shapely is imported
-    only where a row needs it, so that points can be buffered without it.
+class BufferSolver:
+    """Buffers a piece of `Shapes` with the circles, geodesics and kernels that a back end gives it.
+
+    Shapely is imported only where a row needs it, so that points can be buffered without it.
     """
 
-    circles: Callable[[Ring], Callable[[Centres], Array]]
-    geodesics: Callable[[Ellipsoid], GeodesicSolver]
-
-    def __init__(self, task: Task) -> None:
-        self._options, self._memory = task.options, task.memory
+    def __init__(
+        self,
+        options: Options,
+        circle_solver: Callable[[Ring], Callable[[Centres], Array]],
+        geodesic_solver: Callable[[Ellipsoid], GeodesicSolver],
+        kernels: KernelBuffers | None = None,
+    ) -> None:
+        self._options = options
+        self._circle_solver = circle_solver
+        self._geodesic_solver = geodesic_solver
+        self._kernels = kernels
 
     def __call__(self, shapes: Shapes) -> Buffered:
         is_invalid, found = shapes.is_invalid, 0
@@ -46,7 +54,10 @@ class Buffers:
     def _screened(self, shapes: Shapes) -> tuple[Shapes, Array]:
         """Mark the invalid geometries, and take from them what GEOS cannot compute on."""
         geometries, is_invalid = shapes.geometries, np.zeros(len(shapes.distances), bool)
-        if not len(rows := np.flatnonzero(self._may_be_invalid(geometries))):
+        _, may_be_invalid = geometries.points()
+        if self._kernels and may_be_invalid.any():
+            may_be_invalid = may_be_invalid & ~self._kernels.prove_valid(geometries, may_be_invalid)
+        if not len(rows := np.flatnonzero(may_be_invalid)):
             return shapes, is_invalid
         from .._geometry import tidy, validity
 
@@ -60,19 +71,10 @@ class Buffers:
             blobs[row] = tidy.tidied(blobs[row] or b"")
         return replace(shapes, geometries=Wkb.from_bytes(blobs)), is_invalid
 
-    def _may_be_invalid(self, geometries: Wkb) -> Array:
-        return geometries.points()[1]
-
-    def _outlines(
-        self, shapes: Shapes, remaining: Array, is_invalid: Array
-    ) -> Iterator[tuple[Array, Wkb]]:
-        """Rows among the remaining ones, which the caller keeps up to date, and their buffers."""
-        return iter(())
-
     def _overlays(self) -> Overlays:
         from .overlays import Overlays
 
-        return Overlays()
+        return self._kernels.overlays() if self._kernels else Overlays()
 
     def _buffers(self, shapes: Shapes, is_invalid: Array) -> Buffered:
         groups = list(self._circles(shapes))
@@ -80,9 +82,10 @@ class Buffers:
         for rows, _ in groups:
             remaining[rows] = False
         others = int(remaining.sum())
-        for rows, outlines in self._outlines(shapes, remaining, is_invalid):
-            groups.append((rows, outlines))
-            remaining[rows] = False
+        if self._kernels:
+            for rows, outlines in self._kernels.buffers(shapes, remaining, is_invalid):
+                groups.append((rows, outlines))
+                remaining[rows] = False
         if len(rows := np.flatnonzero(remaining)):
             made = self._by_geos(shapes.geometries[rows], shapes.distances[rows], is_invalid[rows])
             groups.append((rows, made))
@@ -103,7 +106,7 @@ class Buffers:
         for count in np.unique(segments[segments > 0]).tolist():
             these = segments == count
             ring = Ring(count, frame.ellipsoid if frame else None)
-            rings = self.circles(ring)(Centres(0, centres[these], radii[these]))
+            rings = self._circle_solver(ring)(Centres(0, centres[these], radii[these]))
             if frame:
                 rings = frame.from_lonlat(rings.reshape(-1, 2)).reshape(rings.shape)
             yield rows[these], wkb.from_rings(rings)
@@ -117,7 +120,7 @@ class Buffers:
         with polygons.geos_failure_explained("The geometries cannot be buffered"):
             if options.frame is None:
                 return polygons.to_multipolygon_wkb(self._on_plane(shapes, distances, is_invalid))
-            geodesics = self.geodesics(options.frame.ellipsoid)
+            geodesics = self._geodesic_solver(options.frame.ellipsoid)
             on_ground = geodesic.GeodesicSweep(options, self._overlays(), options.frame, geodesics)
             return polygons.to_multipolygon_wkb(sweep.buffers(shapes, distances, on_ground))
 
@@ -152,10 +155,10 @@ class Buffers:
     def _planar_by_geos(self, shapes: Array, distances: Array, is_invalid: Array) -> Array:
         import shapely
 
-        from . import faults, planar
+        from . import faults, geos_buffers
 
         def buffers(rows: Array | slice, reach: Array, options: Options) -> Array:
-            drawn = planar.buffers(shapes[rows], reach, options, self._overlays())
+            drawn = geos_buffers.buffers(shapes[rows], reach, options, self._overlays())
             return faults.corrected(shapes[rows], reach, is_invalid[rows], drawn, options)
 
         results = buffers(slice(None), distances, self._options)
@@ -166,6 +169,11 @@ class Buffers:
                 distances[rows] > 0,
             )
             results[rows] = shapely.difference(np.where(grows, *pair), np.where(~grows, *pair))
+        if self._kernels:
+            # The kernel leaves mostly the shapes that were too close to call, and GEOS makes an
+            # invalid polygon of those now and then.
+            invalid = ~shapely.is_valid(results)
+            results[invalid] = shapely.make_valid(results[invalid])
         return results
 
     def _bands(self, shapes: Shapes, inner: Array, is_invalid: Array) -> Buffered:

@@ -11,7 +11,7 @@ from ...runtime.errors import InputError
 from .._arrays import Array, owners_of, ranges
 from ..geodesy import Frame
 from ..geodesy.curves import PROBED_SHARE, PROBES, CurveEdges, Curves, ground_gap, subdivide
-from .outline import MOST_EDGES, Paths
+from .offset_curves import MOST_EDGES, Paths
 from .pieces import Options
 from .planes import DISTORTION, INPUT_TOLERANCE, Planes, farthest_drawable
 

@@ -29,7 +29,7 @@ from ..geodesy import Frame
 from ..geodesy.curves import Curves
 from . import scribbles, stretches
 from .meshes import refuse_mesh, refuse_spikes
-from .outline import Paths, dot_outlines, in_short_runs, nearly_touch, outlines
+from .offset_curves import Paths, dot_outlines, in_short_runs, nearly_touch, offset_curves
 from .overlays import Overlays
 from .pieces import Options
 from .planes import farthest_drawable, whole_world
@@ -213,7 +213,7 @@ class Sweep(ABC):
     def _covered(self, paths: Paths) -> Array:
         """The buffer of each path, in the paths' own coordinates."""
         runs, path = in_short_runs(paths)
-        rings = outlines(runs, self.options)
+        rings = offset_curves(runs, self.options)
         shapes = (
             self._sides(runs, rings) if self.options.is_planar_side else self.overlays.wound(rings)
         )
@@ -233,7 +233,7 @@ class Sweep(ABC):
         if len(touching := crossed[nearly_touch(runs[crossed], rings[crossed])]):
             # A union is robust where finding what a ring winds round is not.
             corners, run = in_short_runs(runs[touching], most_edges=2)
-            pieces = self.overlays.wound(outlines(corners, self.options))
+            pieces = self.overlays.wound(offset_curves(corners, self.options))
             shapes[touching] = self.overlays.snapped_unions(pieces, run, len(touching))
         others = np.setdiff1d(crossed, touching)
         shapes[others] = self.overlays.wound(rings[others])

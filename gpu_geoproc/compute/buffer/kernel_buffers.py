@@ -14,10 +14,9 @@ from .._arrays import Array
 from .._geometry.rows import Partial
 from .._geometry.survey import survey
 from ..wkb import LINESTRING, MULTIPOINT, MULTIPOLYGON, POINT, POLYGON, Wkb, scatter
-from . import solver
 from .local_planes import farthest_reach, local_planes
 from .outlines import TRUE_CURVES, Features, Outlines, outlines
-from .pieces import Shapes
+from .pieces import Shapes, Task
 
 if TYPE_CHECKING:
     from .overlays import Overlays
@@ -26,33 +25,32 @@ if TYPE_CHECKING:
 _LONG_BYTES = 64_000
 
 
-class Buffers(solver.Buffers):
-    def _overlays(self) -> Overlays:
-        from .overlays import KernelOverlays
+class KernelBuffers:
+    """The part of a `BufferSolver` that uses the outline, validity and overlay kernels."""
+
+    def __init__(self, task: Task) -> None:
+        self._options = task.options
+        self._memory = task.memory
+
+    def overlays(self) -> Overlays:
+        """Return the kernel's overlays if the CPU has the compiled library, or else GEOS's."""
+        from .overlays import KernelOverlays, Overlays
 
         host = library.load().host
-        return KernelOverlays(host, self._memory) if host else super()._overlays()
+        return KernelOverlays(host, self._memory) if host else Overlays()
 
-    def _may_be_invalid(self, geometries: Wkb) -> Array:
-        wanted = super()._may_be_invalid(geometries)
-        if not wanted.any():
-            return wanted
-        return np.asarray(wanted & (survey(geometries, wanted, self._memory).kinds == 0))
+    def prove_valid(self, geometries: Wkb, wanted: Array) -> Array:
+        """Return a mask of the wanted rows that are certainly valid."""
+        return survey(geometries, wanted, self._memory).kinds != 0
 
-    def _planar_by_geos(self, shapes: Array, distances: Array, is_invalid: Array) -> Array:
-        """These are mostly the shapes that were too close to call, of which GEOS makes an invalid
-        polygon now and then.
-        """
-        import shapely
-
-        buffers = super()._planar_by_geos(shapes, distances, is_invalid)
-        invalid = ~shapely.is_valid(buffers)
-        buffers[invalid] = shapely.make_valid(buffers[invalid])
-        return buffers
-
-    def _outlines(
+    def buffers(
         self, shapes: Shapes, remaining: Array, is_invalid: Array
     ) -> Iterator[tuple[Array, Wkb]]:
+        """Yield the rows that the kernel could buffer, with their buffers, target by target.
+
+        `remaining` masks the rows to try. The caller clears the yielded rows in it before it asks
+        for more.
+        """
         options = self._options
         if options.is_one_sided or options.mitre_limit < 1 or not remaining.any():
             return
@@ -145,7 +143,7 @@ class Buffers(solver.Buffers):
         both = Wkb.join([made.polygons[areas], shapes.geometries[made.rows[areas]]])
         grows, first = shapes.distances[made.rows[areas]] > 0, np.arange(len(areas))
         larger, smaller = (both[first + len(areas) * way] for way in (~grows, grows))
-        bands = self._overlays().differences(larger, smaller)
+        bands = self.overlays().differences(larger, smaller)
         return scatter(len(has_area), [(areas, bands), (lines, made.polygons[lines])])
 
 

@@ -93,7 +93,7 @@ def dot_outlines(distances: Array, cap: str, options: Options) -> Array:
     return np.asarray(shapely.polygons(shapely.linearrings(ring, indices=dot)))
 
 
-def outlines(paths: Paths, options: Options) -> Array:
+def offset_curves(paths: Paths, options: Options) -> Array:
     """Rings that wind round the buffers of the paths; with one side only, on their right."""
     # Each path is walked there and back, with the offset on the right hand.
     offsets = paths.offsets
