@@ -12,9 +12,9 @@ from ...compute._arrays import Array
 from ...compute._edge_search.paths import Paths
 from ...compute._geometry.polygons import to_multipolygon_wkb
 from ...compute.wkb import Wkb
-from ...compute.zones import plan, report
 from ...compute.zones.covers import in_all_laps
 from ...compute.zones.faces import Cover
+from ...compute.zones.plan import ZoneBuilder, covering, paths_of
 from ...layers.crs.coordinates import CoordinateSpace
 from ...layers.crs.measure import Measure
 from ...layers.crs.reprojection import paths_on
@@ -27,60 +27,59 @@ from ._dissolving import group_numbers
 
 
 class Zoning:
-    """The distance and the tolerance are in the user's units."""
+    """Adapts a `ZoneBuilder` to layers. The distance and the tolerance are in the user's units."""
 
     def __init__(
         self, features: Batch, measure: Measure, distance: float, tolerance: float | None, job: Job
     ) -> None:
-        self._measure, self._job = measure, job
-        self._features = features = features[in_id_order(features)]
-        measure.check(sample_of(features.geometries))
-        self._paths = paths = plan.paths_of(features.geometries)
+        self._measure = measure
+        self._job = job
+        self._features = features[in_id_order(features)]
+        measure.check(sample_of(self._features.geometries))
+        paths = paths_of(self._features.geometries)
+        self._has_geometry = len(paths.sizes) > 0
         if not measure.metric.is_planar:
             measure.space.checked(paths.points)
-        distance, tolerance = distance * measure.factor, measure.scaled(tolerance)
-        self._ground = plan.ground_of(measure.metric, measure.frame, distance, tolerance, paths)
-        self._eraser: Cover | None = None
-        job.monitor.info(
-            f"Borders are true to {self._ground.tolerance / measure.factor:g} {measure.unit_name}."
-        )
+        distance *= measure.factor
+        tolerance = measure.scaled(tolerance)
+        self._builder = ZoneBuilder(paths, measure.metric, measure.frame, distance, tolerance, job)
+        accuracy = self._builder.ground.tolerance / measure.factor
+        job.monitor.info(f"Borders are true to {accuracy:g} {measure.unit_name}.")
 
     def erase(self, source: VectorInput) -> None:
+        """Leave the source's polygons out of all zones. They may be in another CRS."""
         source.require_kind([Qgis.GeometryType.Polygon], "What is erased must be polygons")
-        job, own, space = self._job, source.space, self._measure.space
+        own, space = source.space, self._measure.space
         geometries = Wkb.join([batch.geometries for batch in source.batches()])
-        if not (rings := report.rings_to_erase(plan.paths_of(geometries), job.monitor)):
-            return
-        if own.crs == space.crs:
-            self._eraser = plan.covering(rings, self._ground.x_range, job)[0]
-            return
-        if doubt := own.doubt_about(sample_of(geometries)):
-            job.monitor.warn(doubt)
-        # Whether they hold a point is asked on their own map, where no seam or pole tears them.
-        on_own_map = plan.covering(rings, _x_range(own), job)[0]
-        finest = self._ground.tolerance * self._measure.metric.unit**self._measure.metric.is_planar
-        self._eraser = Cover(
-            _drawn_on(space, rings, own, finest / 4),
-            lambda points: on_own_map.labels(own.reproject(points, space)),
-        )
+
+        def reproject(rings: Paths) -> Cover:
+            if doubt := own.doubt_about(sample_of(geometries)):
+                self._job.monitor.warn(doubt)
+            # Point-in-polygon tests run on the rings' own map, where no seam or pole tears them.
+            on_own_map, _ = covering(rings, _x_range(own), self._job)
+            metres = self._builder.ground.tolerance
+            if self._measure.metric.is_planar:
+                metres *= self._measure.metric.unit
+            return Cover(
+                _drawn_on(space, rings, own, metres / 4),
+                lambda points: on_own_map.labels(own.reproject(points, space)),
+            )
+
+        self._builder.erase(geometries, None if own.crs == space.crs else reproject)
 
     def zones(self, keys: list[int], title: str) -> Batch:
-        """Features that are alike in the key columns make one zone."""
-        features, paths, monitor = self._features, self._paths, self._job.monitor
-        numbers = group_numbers(features, keys, {}) if keys else np.arange(len(features))
-        firsts = np.unique(numbers, return_index=True)[1]
-        if not len(paths.sizes):
-            raise InputError(f"{title} has no geometry. Check that its features have a location.")
-        polygons = plan.zones_of(paths, numbers, len(firsts), self._ground, self._eraser, self._job)
+        """Return a row for each zone. Features that are equal in the key columns share one.
 
-        is_placed = report.tell_of_empty(
-            polygons,
-            paths,
-            numbers,
-            bool(self._eraser),
-            lambda rows: f"feature {listed(features.ids[rows].tolist())}",
-            monitor,
+        `title` names the input in an error.
+        """
+        if not self._has_geometry:
+            raise InputError(f"{title} has no geometry. Check that its features have a location.")
+        features = self._features
+        numbers = group_numbers(features, keys, {}) if keys else np.arange(len(features))
+        polygons, is_placed = self._builder.build(
+            numbers, lambda rows: f"feature {listed(features.ids[rows].tolist())}"
         )
+        _, firsts = np.unique(numbers, return_index=True)
         return features[firsts].with_geometries(
             to_multipolygon_wkb(polygons[is_placed]).spread(is_placed)
         )

@@ -70,7 +70,7 @@ def zones(
     [-8.0, -8.0, 5.0, 8.0]
     """
     from .._geometry.polygons import from_wkb, to_multipolygon_wkb
-    from . import plan, report
+    from .plan import ZoneBuilder, paths_of
 
     given, job = as_geometries(geometries, "geometries"), job or Job()
     numbers = np.arange(len(given)) if groups is None else as_groups(groups, len(given))
@@ -80,13 +80,8 @@ def zones(
     system = replace(Crs.of(crs, geometries, erase), inputs=(geometries,))
     system.check_distances(metric, job.monitor, distance=distance)
     metric, frame = system.measuring(metric, frame)
-    paths = plan.paths_of(given)
-    ground, eraser = plan.ground_of(metric, frame, distance, tolerance, paths), None
+    builder = ZoneBuilder(paths_of(given), metric, frame, distance, tolerance, job)
     if erase is not None:
-        erased = plan.paths_of(as_geometries(erase, "polygons to erase"))
-        if rings := report.rings_to_erase(erased, job.monitor):
-            eraser = plan.covering(rings, ground.x_range, job)[0]
-    count = int(numbers.max(initial=-1)) + 1
-    polygons = plan.zones_of(paths, numbers.clip(0).astype(np.int64), count, ground, eraser, job)
-    report.tell_of_empty(polygons, paths, numbers, bool(eraser), by_position, job.monitor)
+        builder.erase(as_geometries(erase, "polygons to erase"))
+    polygons, _ = builder.build(numbers, by_position)
     return system.remembered_by(from_wkb(to_multipolygon_wkb(polygons)))

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
+import shapely
 
 from ...runtime.errors import InputError
 from ...runtime.job import Job
+from .._arguments.skipped import Naming
 from .._arrays import Array, bounds_of, thinned
 from .._edge_search import bundles, plan
 from .._edge_search.paths import OPEN, Paths
@@ -44,6 +46,71 @@ _SEARCHES_PER_ZONE = 2000
 _MOST_CROSSINGS = 100_000  # These take about two minutes and 2 GB.
 # Short NumPy steps lie between the searches, so more threads queue for the GIL and get slower.
 _MOST_THREADS = 4
+
+
+class ZoneBuilder:
+    """Runs the steps of a zoning, for the tool and the Python function alike.
+
+    Make one, call `erase` if there are polygons to leave out, and then call `build`. The distance
+    and the tolerance are in the metric's units, and a tolerance of None asks for the default.
+    """
+
+    def __init__(
+        self,
+        paths: Paths,
+        metric: Metric,
+        frame: Frame | None,
+        distance: float,
+        tolerance: float | None,
+        job: Job,
+    ) -> None:
+        self.ground = ground_of(metric, frame, distance, tolerance, paths)
+        self._paths = paths
+        self._job = job
+        self._eraser: Cover | None = None
+
+    def erase(self, geometries: Wkb, reproject: Callable[[Paths], Cover] | None = None) -> None:
+        """Leave these polygons out of all zones. Points and lines among them are ignored.
+
+        If they are in another CRS, `reproject` must turn their rings into a cover on the zones'
+        map.
+        """
+        paths = paths_of(geometries)
+        if not len(paths.sizes):
+            self._job.monitor.warn("There are no polygons to erase, so nothing is erased.")
+            return
+        if (paths.roles == OPEN).all():
+            raise InputError("What is erased must be polygons. Buffer points or lines first.")
+        rings = paths[paths.roles != OPEN]
+        if reproject:
+            self._eraser = reproject(rings)
+        else:
+            self._eraser, _ = covering(rings, self.ground.x_range, self._job)
+
+    def build(self, zones: Array, named: Naming) -> tuple[Array, Array]:
+        """Return each zone's polygon, and a mask of the zones that have a located feature.
+
+        `zones` has each feature's zone number, or -1. Features and zones that get no area are
+        reported, and `named` names a feature for that.
+        """
+        paths, monitor = self._paths, self._job.monitor
+        count = int(zones.max(initial=-1)) + 1
+        numbers = zones.clip(0).astype(np.int64)
+        polygons = _zone_polygons(paths, numbers, count, self.ground, self._eraser, self._job)
+
+        is_located = np.isin(np.arange(len(zones)), paths.rows)
+        if lost := np.count_nonzero(~is_located & (zones >= 0)):
+            monitor.warn(f"{lost:,} feature(s) have no location, and add no area.")
+        is_placed = np.isin(np.arange(count), zones[is_located])
+        if len(empty := np.flatnonzero(is_placed & shapely.is_empty(polygons))):
+            first = named(np.flatnonzero(np.isin(zones, empty))[:1])
+            causes = "erased or narrower" if self._eraser else "narrower"
+            monitor.warn(
+                f"{len(empty):,} zone(s) are empty, such as that of {first}. Their features lie on "
+                f"or inside others, or their areas are {causes} than the tolerance. Their rows are "
+                "kept."
+            )
+        return polygons, is_placed
 
 
 def ground_of(
@@ -99,7 +166,7 @@ def covering(
     return Cover(lines, lambda points: np.append(rows, -1)[holders(areas, points, job)]), areas
 
 
-def zones_of(
+def _zone_polygons(
     paths: Paths, zones: Array, count: int, ground: Ground, eraser: Cover | None, job: Job
 ) -> Array:
     """A polygonal Shapely geometry for each of `count` zones. `zones` has each row's."""
