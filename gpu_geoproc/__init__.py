@@ -6,11 +6,11 @@ import sys
 
 
 def classFactory(iface: object) -> object:
-    """The entry point that QGIS calls."""
+    """Create the plugin. This is the entry point that QGIS calls."""
     if sys.version_info < (3, 10):  # noqa: UP036
-        from .old_python import Refusal
+        from .old_python import UnsupportedPython
 
-        return Refusal(iface)
+        return UnsupportedPython(iface)
     from .plugin import Plugin
 
     return Plugin()

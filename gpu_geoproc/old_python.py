@@ -1,4 +1,4 @@
-"""Stands in for the plugin under a Python that cannot import it, and says so."""
+"""A stand-in for the plugin, which tells the user that their Python is too old for it."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from qgis.core import Qgis, QgsMessageLog
 _TITLE = "GPU Geoprocessing"
 
 
-class Refusal:
+class UnsupportedPython:
     def __init__(self, iface: Any) -> None:
         self._iface = iface
         self._message = (

@@ -1,4 +1,4 @@
-"""Registers the provider with QGIS."""
+"""The QGIS plugin, whose only job is to register the Processing provider."""
 
 from __future__ import annotations
 
@@ -15,10 +15,11 @@ class Plugin:
         self._translator: object = None
 
     def initProcessing(self) -> None:
-        """qgis_process calls this, and never initGui."""
+        """Register the provider. qgis_process calls this, and never `initGui`."""
         if self._provider is None:
             OwnPackages(QgsApplication.qgisSettingsDirPath()).activate()
-            self._translator, self._provider = translation.install(), Provider()
+            self._translator = translation.install()
+            self._provider = Provider()
             QgsApplication.processingRegistry().addProvider(self._provider)
 
     def initGui(self) -> None:

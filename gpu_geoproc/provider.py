@@ -1,4 +1,4 @@
-"""The Processing provider."""
+"""The Processing provider, which lists the tools and their raster formats."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from .algorithms.proximity.nearbysummary import NearbySummary
 from .algorithms.setup.diagnostics import Diagnostics
 from .algorithms.setup.install import Install
 from .algorithms.simulation.diffusion import Diffusion
-from .algorithms.simulation.traffic import Traffic
+from .algorithms.simulation.traffic import TrafficTool
 from .algorithms.visibility.intervisibility import Intervisibility
 from .algorithms.visibility.radiocoverage import RadioCoverage
 from .algorithms.visibility.siting import Siting
@@ -56,7 +56,7 @@ TOOLS = (
     DistanceRaster,
     KMeans,
     Diffusion,
-    Traffic,
+    TrafficTool,
     Diagnostics,
     Install,
 )
@@ -88,15 +88,18 @@ class Provider(QgsProcessingProvider):
             self.addAlgorithm(tool())
 
     def supportedOutputRasterLayerExtensions(self) -> list[str]:
-        """Formats that can only be copied into are fine, since tiles go to a GeoTIFF first."""
+        """List GeoTIFF first, and add two formats that GDAL can only copy into.
+
+        Those work here because tiles go to a GeoTIFF first.
+        """
         return list(
             dict.fromkeys(["tif", *super().supportedOutputRasterLayerExtensions(), "asc", "gpkg"])
         )
 
     def supportedOutputRasterLayerFormatAndExtensions(self) -> list[object]:
-        """QGIS 4 asks this instead."""
+        """List the same formats for QGIS 4, which asks for each driver with its extension."""
         import qgis.core
 
         pair = getattr(qgis.core, "QgsProcessingFormatExtensionPair", lambda *both: both)
-        inherited = super().supportedOutputRasterLayerFormatAndExtensions()
+        inherited = super().supportedOutputRasterLayerFormatAndExtensions()  # type: ignore[misc]
         return [pair("GTiff", "tif"), *inherited, pair("AAIGrid", "asc"), pair("GPKG", "gpkg")]

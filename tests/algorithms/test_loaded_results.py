@@ -28,7 +28,7 @@ from tests.support.tool_jobs import SITES, TOOLS
 
 
 def loaded(name, given, output="OUTPUT"):
-    """The output as the desktop loads it."""
+    """Run a tool, and return its output as the desktop loads it."""
     context, feedback = QgsProcessingContext(), QgsProcessingFeedback()
     given = given | {
         output: QgsProcessingOutputLayerDefinition("TEMPORARY_OUTPUT", QgsProject.instance())
@@ -157,7 +157,7 @@ def test_only_features_without_a_cluster_add_a_class(provider):
 
 
 def drawn(layer, during=None):
-    """Red, green, blue and alpha for each cell."""
+    """Return the red, green, blue and alpha that each cell is drawn in."""
     settings = QgsMapSettings()
     settings.setLayers([layer])
     if during:
@@ -238,7 +238,7 @@ def test_servers_load_by_name_and_receivers_by_level(jobs):
 
 
 def frame(start, seconds):
-    """As the temporal controller makes it."""
+    """Return a frame's time range as the temporal controller makes it."""
     moment = QDateTime.fromString(start, Qt.DateFormat.ISODate)
     return QgsDateTimeRange(moment, moment.addSecs(seconds), True, False)
 

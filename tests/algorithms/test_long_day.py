@@ -60,7 +60,7 @@ def ways_for(tool, layer, setting):
 
 
 def done(way, tool, job, folder, fresh, backend, random):
-    """What the way gives in this QGIS, and what a plain call gives in a fresh process."""
+    """Return what this way of running gives here, and what a plain call gives in a new process."""
     name, setting, given = job
     given, plain, only, from_field = (
         given | {"BACKEND": 1 if backend == "gpu" else 2},
@@ -99,7 +99,7 @@ def done(way, tool, job, folder, fresh, backend, random):
 
 
 def assert_transforms_work(crs, origin):
-    """In QGIS itself, to the geographic CRS that the tools have been making."""
+    """Check that QGIS itself still transforms to the geographic CRS that the tools have made."""
     reference = CRS.from_user_input(crs.removeprefix("PROJ:"))
     geographic = reference.geodetic_crs
     expected = Transformer.from_crs(reference, geographic, always_xy=True).transform(*origin)

@@ -20,7 +20,7 @@ from qgis.core import (
     QgsVectorLayer,
 )
 
-from gpu_geoproc.algorithms.base.feedback import Feedback
+from gpu_geoproc.algorithms.base.run import FeedbackMonitor
 from tests.support.faults import file_size_limit
 from tests.support.qgis_helpers import algorithm, column, points, read_raster, rows, saved
 from tests.support.tool_jobs import SITES
@@ -82,7 +82,7 @@ def every_output(tool, folder):
 def test_a_cancel_at_any_check_leaves_all_outputs_old(cpu, several, out, monkeypatch):
     for tool, given in several.items():
         outputs, checks = every_output(tool, out / tool), itertools.count()
-        monkeypatch.setattr(Feedback, "cancelled", lambda _: next(checks) < 0)  # noqa: B023
+        monkeypatch.setattr(FeedbackMonitor, "cancelled", lambda _: next(checks) < 0)  # noqa: B023
         cpu(tool, **given, **outputs)
         assert len(outputs) > 1, tool
         # Marks at their ends show whether files were replaced, and do no harm to their formats.
@@ -91,7 +91,7 @@ def test_a_cancel_at_any_check_leaves_all_outputs_old(cpu, several, out, monkeyp
         total, before, cancelled = next(checks), contents(out), 0
         for moment in sorted({*range(0, total, 1 + total // 4), *range(max(total - 4, 0), total)}):
             checks = itertools.count()
-            monkeypatch.setattr(Feedback, "cancelled", lambda _: next(checks) >= moment)  # noqa: B023
+            monkeypatch.setattr(FeedbackMonitor, "cancelled", lambda _: next(checks) >= moment)  # noqa: B023
             try:
                 cpu(tool, **given, **outputs)
             except QgsProcessingException as error:

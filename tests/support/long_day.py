@@ -52,7 +52,7 @@ def make_data(folder, crs):
 
 
 def jobs_on(data):
-    """By tool: the layer to select from or iterate over, a setting that varies, and the values."""
+    """Return, by tool, the layer to select from, a setting that varies, and the parameters."""
     dem, sites, plots = data["dem"], data["sites"], data["plots"]
     ground, terrain = {"METHOD": 2}, {"INPUT": dem}
     samples, grid = ground | {"INPUT": sites, "FIELD": "z"}, {"PIXEL_SIZE": 15}

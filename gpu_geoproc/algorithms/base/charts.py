@@ -1,5 +1,6 @@
-"""Reports as one HTML file with its plots inside. They are drawn as SVG here because not every QGIS
-install has a plotting library.
+"""HTML reports with inline SVG charts.
+
+The charts are drawn here because not every QGIS install has a plotting library.
 """
 
 from __future__ import annotations
@@ -25,7 +26,7 @@ _STYLE = (
 
 
 def page(title: str, body: str) -> str:
-    """`title` is plain text, and `body` is HTML."""
+    """Return a whole HTML page. `title` is plain text, and `body` is HTML."""
     title = escape(title)
     return (
         f"<!doctype html><meta charset=utf-8><title>{title}</title><style>{_STYLE}</style>"
@@ -34,16 +35,17 @@ def page(title: str, body: str) -> str:
 
 
 def ticks(values: ArrayLike, count: int = 5) -> Array:
-    """About `count` round steps that span the values."""
+    """Return axis ticks that span the values in about `count` round steps."""
     values = np.asarray(values, float)
     low, high = float(np.nanmin(values)), float(np.nanmax(values))
     step = round_size((high - low or 1) / count)
     first = np.floor(low / step)
+    # Adding 0.0 turns -0.0 into 0.0, which would otherwise be labelled "-0".
     return np.arange(first, max(np.ceil(high / step), first + 1) + 1) * step + 0.0
 
 
 class Chart:
-    """Marks are drawn in the order in which they are added, over a grid."""
+    """An SVG chart with a grid. Marks are drawn over it in the order in which they are added."""
 
     def __init__(
         self,
@@ -56,15 +58,16 @@ class Chart:
         self._limits = x_ticks[[0, -1]], y_ticks[[0, -1]]
         self._width, self._height = width, height = size
         self._keys = 0
-        bottom, middle = _TOP + height, 'text-anchor="middle"'
+        bottom = _TOP + height
+        middle = 'text-anchor="middle"'
         self._marks = []
         labels = x_labels or [f"{tick:.8g}" for tick in x_ticks]
-        for (x, _), label in zip(self._places(x_ticks, 0), labels, strict=True):
+        for (x, _), label in zip(self._pixels(x_ticks, 0), labels, strict=True):
             self._marks.append(
                 f'<path d="M{x} {_TOP}v{height}" stroke="#ddd"/>'
                 f'<text x="{x}" y="{bottom + 16}" {middle}>{label}</text>'
             )
-        for (_, y), tick in zip(self._places(0, y_ticks), y_ticks, strict=True):
+        for (_, y), tick in zip(self._pixels(0, y_ticks), y_ticks, strict=True):
             self._marks.append(
                 f'<path d="M{_LEFT} {y}h{width}" stroke="#ddd"/>'
                 f'<text x="{_LEFT - 6}" y="{y + 4:g}" text-anchor="end">{tick:.8g}</text>'
@@ -75,17 +78,17 @@ class Chart:
             f"{titles[1]}</text>"
         )
 
-    def _places(self, xs: ArrayLike, ys: ArrayLike) -> list[list[float]]:
+    def _pixels(self, xs: ArrayLike, ys: ArrayLike) -> list[list[float]]:
         across = np.interp(np.atleast_1d(xs), self._limits[0], [_LEFT, _LEFT + self._width])
         down = np.interp(np.atleast_1d(ys), self._limits[1], [_TOP + self._height, _TOP])
         return list(np.column_stack(np.broadcast_arrays(across, down)).round(1).tolist())
 
     def _points(self, xs: ArrayLike, ys: ArrayLike) -> str:
-        return " ".join(f"{x:g},{y:g}" for x, y in self._places(xs, ys))
+        return " ".join(f"{x:g},{y:g}" for x, y in self._pixels(xs, ys))
 
     def line(self, xs: ArrayLike, ys: ArrayLike, colour: str, *, dashed: bool = False) -> None:
-        """It breaks at NaN."""
-        dashes = ' stroke-dasharray="5 4"' * dashed
+        """Draw a line through the points, with a gap wherever y is NaN."""
+        dashes = ' stroke-dasharray="5 4"' if dashed else ""
         for run in _runs(np.asarray(xs, float), np.asarray(ys, float)):
             points = self._points(*run)
             self._marks.append(
@@ -93,7 +96,7 @@ class Chart:
             )
 
     def area(self, xs: Array, ys: Array, colour: str) -> None:
-        """From the bottom of the chart up to the values, and not at NaN."""
+        """Fill from the bottom of the chart up to the values, with a gap wherever y is NaN."""
         floor = self._limits[1][0]
         for x, y in _runs(xs, ys):
             points = self._points(np.r_[x[0], x, x[-1]], np.r_[floor, y, floor])
@@ -102,11 +105,11 @@ class Chart:
     def dots(self, xs: ArrayLike, ys: ArrayLike, colour: str, opacity: float = 1) -> None:
         self._marks += [
             f'<circle cx="{x:g}" cy="{y:g}" r="3" fill="{colour}" opacity="{opacity:g}"/>'
-            for x, y in self._places(xs, ys)
+            for x, y in self._pixels(xs, ys)
         ]
 
     def key(self, label: str, colour: str) -> None:
-        """The next entry of the legend."""
+        """Add an entry to the legend."""
         x, y = _LEFT + self._width + 10, _TOP + 18 * self._keys
         self._keys += 1
         self._marks.append(
@@ -115,7 +118,8 @@ class Chart:
         )
 
     def svg(self) -> str:
-        width, height = _LEFT + self._width + (170 if self._keys else 30), _TOP + self._height + 55
+        width = _LEFT + self._width + (170 if self._keys else 30)
+        height = _TOP + self._height + 55
         return (
             f'<svg width="{width}" height="{height}" viewBox="0 0 {width} {height}" '
             f'font-size="12">{"".join(self._marks)}</svg>'
@@ -123,12 +127,13 @@ class Chart:
 
 
 def _runs(xs: Array, ys: Array) -> list[tuple[Array, Array]]:
-    """The stretches without NaN."""
+    """Split the points into the runs whose y is not NaN."""
     edges = np.flatnonzero(np.diff(np.isnan(ys), prepend=True, append=True)).reshape(-1, 2)
     return [(xs[start:stop], ys[start:stop]) for start, stop in edges]
 
 
 def scatter_plot(observed: Array, estimated: Array, title: str) -> str:
+    """Plot estimates against observed values, with the 1:1 line. Many points are thinned."""
     limits = [float(np.nanmin([observed, estimated])), float(np.nanmax([observed, estimated]))]
     chart = Chart(ticks(limits), ticks(limits), ("Value", title))
     shown = np.flatnonzero(~np.isnan(estimated))[:: 1 + len(observed) // _MOST_DOTS]

@@ -1,4 +1,4 @@
-"""Has a tool's dialog name the unit of each length, for the layer and the units that are chosen.
+"""Labels in a tool's dialog that name the unit of each length, for the chosen layer and units.
 
 QGIS's own distance widget would say degrees where metres are measured, and a dialog of our own
 would lose editing in place. So QGIS builds its usual dialog, and only its labels are reworded.
@@ -35,10 +35,13 @@ def follow(tool: QgsProcessingAlgorithm) -> None:
         if isinstance(window, QDialog):
             for panel in window.findChildren(QgsProcessingParametersWidget):
                 if panel.algorithm() is tool:
-                    _Labels(panel, panel.wrappers)
+                    # Processing's Python subclass of the panel has the wrappers.
+                    _UnitLabels(panel, panel.wrappers)  # type: ignore[attr-defined]
 
 
-class _Labels(QObject):
+class _UnitLabels(QObject):
+    """Rewords a panel's labels whenever its CRS, method or units change. The panel owns it."""
+
     def __init__(self, panel: QObject, wrappers: Mapping[str, Wrapper]) -> None:
         super().__init__(panel)
         self._wrappers = wrappers
@@ -50,7 +53,9 @@ class _Labels(QObject):
 
     def _reword(self) -> None:
         method, chosen = (self._wrappers[name].parameterValue() for name in ("METHOD", "UNITS"))
-        crs, automatic, endings = self._crs(), tr("Automatic"), {}
+        crs = self._crs()
+        automatic = tr("Automatic")
+        endings = {}
         if crs.isValid() or chosen:
             endings[p.IN_UNITS] = f" ({units.plain(units.distance_unit(crs, method, chosen))})"
         if crs.isValid():

@@ -1,4 +1,4 @@
-"""The parameters of a tool that lays out its own raster, and the layout that they give."""
+"""The parameters of a tool that lays out its own raster, and the grid that they give."""
 
 from __future__ import annotations
 
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 
 def cells() -> list[p.Parameter]:
+    """Declare the extent and the pixel size."""
     extent = QgsProcessingParameterExtent("EXTENT", "Extent", optional=True)
     size = p.number("PIXEL_SIZE", "Pixel size", "By default about 1,000 cells across.", least=0)
     return [
@@ -36,6 +37,7 @@ def cells() -> list[p.Parameter]:
 
 
 def rarely_set() -> list[p.Parameter]:
+    """Declare the advanced parameters: reference raster, mask, data type and CRS."""
     reference = QgsProcessingParameterRasterLayer("REFERENCE", "Reference raster", optional=True)
     parameters = [
         p.described(reference, "Gives the CRS, the extent and the cells."),
@@ -54,19 +56,24 @@ def target_crs(title: str, help_text: str) -> p.Parameter:
 
 
 def target_space(run: Run) -> CoordinateSpace | None:
+    """Return the coordinate space of `TARGET_CRS`, or None if that is unset."""
     return run.space(run.crs("TARGET_CRS"), "The output") if run.is_set("TARGET_CRS") else None
 
 
 class GridRequest:
+    """What the user asked of an output raster: its CRS, extent, pixel size and data type."""
+
     def __init__(self, run: Run) -> None:
-        self._run, self._cell = run, run.optional("PIXEL_SIZE")
+        self._run = run
+        self._cell = run.optional("PIXEL_SIZE")
         self.is_double = run.choice("DATA_TYPE") == 1
         self.is_default = not any(
             map(run.is_set, ("EXTENT", "PIXEL_SIZE", "REFERENCE", "TARGET_CRS"))
         )
+        """Whether the whole grid is left to the tool."""
         self._reference = None
         self.space: CoordinateSpace | None = None
-        """The output's, unless that is left to the input."""
+        """The output's coordinate space, or None if it is to be the input's."""
         if run.is_set("REFERENCE"):
             self._reference, self.space = run.raster("REFERENCE")
         else:
@@ -78,7 +85,7 @@ class GridRequest:
         default_bounds: Callable[[], Bounds],
         cell: float | None = None,
     ) -> Grid:
-        """`cell` is the default pixel size."""
+        """Return the output grid. `default_bounds` and `cell` stand in for unset parameters."""
         run = self._run
         if self._reference:
             grid = layers.raster.source.grid_of(self._reference)
@@ -105,9 +112,7 @@ class GridRequest:
         return output
 
     def settled(self, target: TargetFile, layout: RasterLayout) -> RasterLayout:
-        """With the record of the run. A raster that would not fit on the disk is refused, with a
-        pixel size that would.
-        """
+        """Add the run's metadata to a layout, and refuse a raster too large for the disk."""
         grid = layout.grid
         if problem := layers.raster.writer.room_problem(target, layout):
             sensible = compute.grid.round_size(
@@ -117,6 +122,7 @@ class GridRequest:
         return replace(layout, metadata=self._run.record())
 
     def announce(self, grid: Grid) -> None:
+        """Log the grid's size."""
         self._run.info(
             f"Grid: {grid.columns:,} x {grid.rows:,} cells of {abs(grid.transform[1]):g}."
         )

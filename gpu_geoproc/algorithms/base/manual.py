@@ -1,5 +1,7 @@
-"""The manual as web pages for the Help buttons. They are made from its Markdown when first asked
-for, so a checkout and a built plugin show the same pages, and neither needs a network.
+"""The manual as web pages for the Help buttons.
+
+They are made from its Markdown when first asked for, so a checkout and a built plugin show the same
+pages, and neither needs a network.
 """
 
 from __future__ import annotations
@@ -26,7 +28,7 @@ td p { margin: 0; }
 
 
 def url(page: str) -> str:
-    """`page` is a name in the docs folder, without its ending."""
+    """Return the URL of a page, given the name of its file in the docs folder without ".md"."""
     target = Path(QgsProcessingUtils.tempFolder(), "gpu_geoproc_manual", f"{page}.html")
     try:
         if not target.exists():
@@ -37,7 +39,7 @@ def url(page: str) -> str:
 
 
 def _write_pages(folder: Path) -> None:
-    """All of them, since they link to each other."""
+    """Convert all the pages at once, since they link to each other."""
     folder.mkdir(parents=True, exist_ok=True)
     for source in SOURCES.glob("*.md"):
         page = _as_html(source.read_text(encoding="utf-8"))
@@ -67,7 +69,7 @@ def _as_html(markdown: str) -> str:
 
 
 def _mark_code_blocks(document: QTextDocument) -> None:
-    """Qt 5 would write them as ordinary paragraphs."""
+    """Mark fenced code as preformatted, since Qt 5 would write it as ordinary paragraphs."""
     block = document.begin()
     while block.isValid():
         if (layout := block.blockFormat()).hasProperty(QTextFormat.Property.BlockCodeFence):
@@ -77,8 +79,9 @@ def _mark_code_blocks(document: QTextDocument) -> None:
 
 
 def _anchored(heading: re.Match[str]) -> str:
-    """Qt gives headings no anchors. These are GitHub's, which the manual's links use."""
-    tag, text = heading[1], re.sub(r"<[^>]+>", "", heading[2])
+    """Give a heading the anchor that GitHub would. The manual's links use it, and Qt makes none."""
+    tag = heading[1]
+    text = re.sub(r"<[^>]+>", "", heading[2])
     anchor = re.sub(r"[^\w -]", "", html.unescape(text).lower()).replace(" ", "-")
     return f'<{tag} id="{anchor}">{text}</{tag}>'
 

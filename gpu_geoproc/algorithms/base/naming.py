@@ -15,11 +15,12 @@ _LONGEST_IN_FILE_NAME = 50
 
 
 def features_named(ids: Array) -> str:
+    """Name features by their ids, for a message."""
     return f"feature {listed(np.unique(ids).tolist())}"
 
 
 def as_texts(column: Array) -> list[str]:
-    """Without spaces at the ends, and empty for NULL."""
+    """Return a column's values as text without spaces at the ends. NULL becomes empty text."""
     values = column.tolist()
     # The points of a line share one value, which stripping would copy for each.
     texts = {key: _as_text(value) for key, value in {id(v): v for v in values}.items()}
@@ -35,9 +36,14 @@ def _as_text(value: object) -> str:
 
 
 def file_stems(labels: Sequence[str]) -> list[str]:
-    """Safe on any file system, and distinct in any case. Repeats are numbered: 7, 7_2."""
+    """Turn labels into file names that are safe on any file system, and differ in more than case.
+
+    Repeats are numbered: 7, 7_2.
+    """
     stems = [re.sub(r"[^\w-]+", "_", label)[:_LONGEST_IN_FILE_NAME] for label in labels]
-    reserved, last, found = {stem.casefold() for stem in stems}, dict[str, int](), []
+    reserved = {stem.casefold() for stem in stems}
+    last: dict[str, int] = {}
+    found = []
     for stem in stems:
         key = stem.casefold()
         number = last.get(key, 0) + 1

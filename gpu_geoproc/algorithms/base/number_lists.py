@@ -1,4 +1,4 @@
-"""Lists of numbers as people type them."""
+"""A parser for typed lists of numbers, which refuses those that could be read in two ways."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from ...runtime.errors import InputError
 
 _ONE_NUMBER = re.compile(r"[+-]?(\d+,\d+|\d{1,3}(,\d{3})+(\.\d+)?)")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
-# Nobody pads a decimal so, but those who separate with semicolons write thousands so.
+# Nobody pads a decimal to 1.500, but those who separate with semicolons write thousands that way.
 _POINTED_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}\.\d\d0")
 # Nobody lists 000 or 05, so these digits belong to the number before them.
 _LEADING_ZERO = re.compile(r"\d[,\s]0\d")
@@ -26,7 +26,12 @@ def _may_be_one_number(typed: str) -> bool:
 def parse_numbers(
     typed: str, title: str, advice: str = "", *, is_no_decimal: bool = False
 ) -> list[float]:
-    """Commas, semicolons or spaces separate them. Beside semicolons, a comma is a decimal mark."""
+    """Parse numbers that are separated by commas, semicolons or spaces.
+
+    Beside semicolons, a comma is a decimal mark. `is_no_decimal` says that a lone 1,5 can only be
+    two numbers. An error names the parameter by its `title`, and `advice` ends the one for text
+    that is no number.
+    """
     words = [word.strip(",") for word in re.split(r"[\s;]+", typed) if word.strip(",")]
     with_commas = [word for word in words if "," in word]
     if ";" in typed:

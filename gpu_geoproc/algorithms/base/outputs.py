@@ -1,10 +1,12 @@
-"""A run's outputs. All are resolved before any work, so that a refusal costs nothing, and all take
-their places together at the end.
+"""A run's outputs.
+
+All are resolved before any work, so that a refusal costs nothing, and all are moved to their
+destinations together at the end.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from concurrent.futures import wait
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
@@ -29,9 +31,10 @@ from ...layers.raster.writer import RasterLayout, RasterWriter, open_raster, roo
 from ...layers.vector.destination import Destination
 from ...runtime.errors import InputError, OutputError
 from ...runtime.job import Job
-from .prepared import Input, Prepared
+from .prepared import PreparedInputs, StoredInput
 
 _SECONDS_FOR_THE_MAIN_THREAD = 1
+# A file of these formats may hold more than QGIS reads from it.
 _PARTLY_READ = (
     ".csv",
     ".tsv",
@@ -48,7 +51,7 @@ _PARTLY_READ = (
 )
 
 
-def _about_edits(layer: StoredData) -> str:
+def _unsaved_edits_message(layer: StoredData) -> str:
     return (
         f"The layer '{layer.title}' has unsaved edits, and the output would replace it. Save or "
         "discard them, or give another name."
@@ -71,22 +74,30 @@ class RasterOutput:
 
     def open(self, layout: RasterLayout, **metadata: str) -> AbstractContextManager[RasterWriter]:
         """Open the raster for writing tiles. The keywords are further metadata items."""
-        layout = replace(layout, metadata={**self.provenance, **metadata})
+        layout = replace(layout, metadata={**self.provenance, **layout.metadata, **metadata})
         return open_raster(self.target, layout, self.job)
 
 
 class Outputs:
+    """The destinations of one run, by parameter, checked against each other and the inputs.
+
+    `given` names the parameters that are set, and `carries` is the tool's `CARRIES`.
+    """
+
     def __init__(
         self,
         algorithm: QgsProcessingAlgorithm,
         parameters: dict[str, Any],
         context: QgsProcessingContext,
         job: Job,
-        is_set: Callable[[str], bool],
-        prepared: Prepared,
+        given: Container[str],
+        prepared: PreparedInputs,
+        carries: Mapping[str, str],
     ) -> None:
         self._algorithm, self._parameters, self._context = algorithm, parameters, context
-        self._job, self._prepared = job, prepared
+        self._job = job
+        self._prepared = prepared
+        self._carries = carries
         self.commit = Commit(job.monitor.cancelled)
         self._targets: dict[str, TargetFile] = {}
         self._sinks: dict[str, Destination] = {}
@@ -94,8 +105,9 @@ class Outputs:
         self._in_folders: list[TargetFile] = []
         self._written_files: set[str] = set()
         self.replaced_inputs: set[str] = set()
+        """The input parameters whose data an output will replace."""
         for definition in algorithm.destinationParameterDefinitions():
-            if is_set(name := definition.name()):
+            if (name := definition.name()) in given:
                 self._resolve(name, definition.type())
         self._require_distinct()
         for name, place in self._places.items():
@@ -110,21 +122,22 @@ class Outputs:
         return str(self._algorithm.parameterDefinition(name).description())
 
     def _resolve(self, name: str, kind: str) -> None:
-        algorithm, arguments = self._algorithm, (self._parameters, name, self._context)
+        algorithm = self._algorithm
+        arguments = (self._parameters, name, self._context)
         if kind == "sink":
             self.vector(name)
         elif kind == "rasterDestination":
             # From QGIS 4 the user may choose among the formats that share an extension.
-            has_format = hasattr(algorithm, "parameterAsOutputRasterFormat")
-            driver = algorithm.parameterAsOutputRasterFormat(*arguments) if has_format else ""
+            read_format = getattr(algorithm, "parameterAsOutputRasterFormat", None)
+            driver = read_format(*arguments) if read_format else ""
             path = algorithm.parameterAsOutputLayer(*arguments)
             self._targets[name] = raster_target(path, self._job, self.commit, driver)
         elif kind == "folderDestination":
             self._folders[name] = Path(algorithm.parameterAsFileOutput(*arguments))
             require_writable_folder(self._folders[name] / "file")
         else:
-            path = Path(algorithm.parameterAsFileOutput(*arguments))
-            self._targets[name] = TargetFile(path, "report", "", self._job, self.commit)
+            file = Path(algorithm.parameterAsFileOutput(*arguments))
+            self._targets[name] = TargetFile(file, "report", "", self._job, self.commit)
 
     def _require_distinct(self) -> None:
         for (one, first), (other, second) in combinations(self._places.items(), 2):
@@ -142,8 +155,9 @@ class Outputs:
             return next((one for one in layers if any(place.takes(one) for place in places)), None)
 
         if edited := taken(self._prepared.edited):
-            raise OutputError(_about_edits(edited))
-        inputs, carried = self._prepared.inputs, self._algorithm.CARRIES.get(name)
+            raise OutputError(_unsaved_edits_message(edited))
+        inputs = self._prepared.inputs
+        carried = self._carries.get(name, "")
         if (own := inputs.get(carried)) and taken([own.stored]):
             self._require_whole(name, own)
             self.replaced_inputs.add(carried)
@@ -157,7 +171,8 @@ class Outputs:
                     f"'{self._title(parameter)}'. Give the output another name."
                 )
 
-    def _require_whole(self, name: str, given: Input) -> None:
+    def _require_whole(self, name: str, given: StoredInput) -> None:
+        """Refuse to replace an input of which the run reads only a part."""
         replacing = f"'{self._title(name)}' would replace '{given.stored.title}'"
         if not given.is_whole:
             raise OutputError(
@@ -176,7 +191,10 @@ class Outputs:
                 raise OutputError(f"{replacing}, and {part} would be lost. Give another name.")
 
     def _require_no_new_edits(self) -> None:
-        """Edits begun during the run would be saved to whichever new rows have their ids."""
+        """Refuse to replace a layer that has been edited during the run.
+
+        The edits would be saved to whichever new rows have their ids.
+        """
         places = [
             place
             for sink in self._sinks.values()
@@ -187,11 +205,13 @@ class Outputs:
         answer = main_thread.ask(lambda: loaded.with_unsaved_edits(loaded.context_of(project)))
         # A script may keep the main thread waiting for this task, and then nobody is editing.
         wait([answer], _SECONDS_FOR_THE_MAIN_THREAD)
-        for edited in () if answer.cancel() else answer.result():
+        if answer.cancel():
+            return
+        for edited in answer.result():
             if any(place.takes(edited) for place in places):
-                raise UnplacedError(_about_edits(edited))
+                raise UnplacedError(_unsaved_edits_message(edited))
 
-    def take_places(self) -> None:
+    def apply_commit(self) -> None:
         """Apply the commit, which moves every output to its destination."""
         self._require_no_new_edits()
         with self._job.timing("writing"):
@@ -216,11 +236,11 @@ class Outputs:
 
     @property
     def replaced(self) -> list[OutputPlace]:
-        """Those that have changed a file or table that was there before."""
+        """The outputs that have changed a file or table that was there before."""
         return [place for place in self._all_places if place.has_replaced]
 
     def order_layers(self, results: Mapping[str, str]) -> None:
-        """Vectors load above rasters, and the first raster above those that would hide it."""
+        """Have vectors load above rasters, and the first raster above those that would hide it."""
         definitions = self._algorithm.destinationParameterDefinitions()
         for number, definition in enumerate(definitions, 1):
             result = results.get(definition.name())
@@ -230,8 +250,10 @@ class Outputs:
 
     def vector(self, name: str) -> Destination:
         if name not in self._sinks:
-            value, run = self._parameters.get(name), (self._context, self._job, self.commit)
-            self._sinks[name] = Destination(self._algorithm, name, value, *run)
+            value = self._parameters.get(name)
+            self._sinks[name] = Destination(
+                self._algorithm, name, value, self._context, self._job, self.commit
+            )
         return self._sinks[name]
 
     def raster(self, name: str) -> TargetFile:
@@ -244,7 +266,7 @@ class Outputs:
         return self._folders[name]
 
     def rasters_in(self, name: str, files: Sequence[str]) -> list[TargetFile]:
-        """Targets in a folder output."""
+        """Return a raster target for each of these file names in a folder output."""
         paths = (str(self._folders[name] / file) for file in files)
         targets = [raster_target(path, self._job, self.commit) for path in paths]
         for other in self._places.values():

@@ -32,11 +32,11 @@ DATA_TYPE_HELP = "Float32 keeps 7 digits. Float64 keeps 15, in a file twice the 
 BACKEND_TITLES = ["Automatic", "GPU", "CPU", "CPU, NumPy only"]
 IN_UNITS, IN_CRS_UNITS = "(in the distance units)", "(in the CRS's units)"
 AUTOMATIC_UNITS = "(Automatic: the CRS's own; metres on lon/lat, or if you choose Geodesic)"
-"""These three end titles. A dialog that knows the layer names the unit in their place."""
+"""The endings of titles that speak of units. A dialog that knows the layer names the unit."""
 
 
 def described(parameter: Parameter, help_text: str) -> Parameter:
-    """Every parameter passes through here, and is translated."""
+    """Give a parameter its help, and translate both texts. Every parameter passes through here."""
     parameter.setDescription(tr(parameter.description()))
     parameter.setHelp(tr(help_text))
     return parameter
@@ -48,7 +48,7 @@ def advanced(parameter: Parameter) -> Parameter:
 
 
 def required(parameter: Parameter) -> Parameter:
-    parameter.setFlags(parameter.flags() & ~Qgis.ProcessingParameterFlag.Optional)
+    parameter.setFlags(parameter.flags() & ~Qgis.ProcessingParameterFlag.Optional)  # type: ignore[operator]
     return parameter
 
 
@@ -59,6 +59,7 @@ def in_units(parameter: Parameter, ending: str = IN_UNITS) -> Parameter:
 
 
 def data_defined(parameter: Parameter, layer: str) -> Parameter:
+    """Let a number vary by feature of the layer parameter that `layer` names."""
     template = QgsPropertyDefinition.StandardPropertyTemplate.Double
     parameter.setIsDynamic(True)
     parameter.setDynamicPropertyDefinition(
@@ -69,7 +70,7 @@ def data_defined(parameter: Parameter, layer: str) -> Parameter:
 
 
 def what_fits(parameter: Parameter) -> str:
-    """For a refusal, the values that a number or a choice takes."""
+    """Say which values a number or a choice accepts, for an error message."""
     if isinstance(parameter, QgsProcessingParameterEnum):
         options = (f"{number} ({title})" for number, title in enumerate(parameter.options()))
         return f"Give {', '.join(options)}."
@@ -95,9 +96,11 @@ def sink(
     kind: Qgis.ProcessingSourceType = ANY,
     *,
     optional: bool = False,
+    by_default: bool = False,
 ) -> Parameter:
+    """Declare a vector output. An optional one is skipped, unless it is made `by_default`."""
     parameter = QgsProcessingParameterFeatureSink(
-        name, title, kind, optional=optional, createByDefault=not optional
+        name, title, kind, optional=optional, createByDefault=by_default or not optional
     )
     return described(parameter, help_text)
 
@@ -119,7 +122,7 @@ def report(
 def field(
     name: str, title: str, help_text: str, layer: str = "INPUT", *, many: bool = False
 ) -> Parameter:
-    """Optional, and of any type, since CSV layers hold their numbers as text."""
+    """Declare an optional field. It may have any type, since CSV layers hold numbers as text."""
     parameter = QgsProcessingParameterField(
         name, title, None, layer, allowMultiple=many, optional=True
     )
@@ -136,7 +139,7 @@ def number(
     *,
     whole: bool = False,
 ) -> Parameter:
-    """Whole if the default is an int, and optional if there is none."""
+    """Declare a number: an integer if the default is an int, and optional if there is none."""
     kinds = Qgis.ProcessingNumberParameterType
     kind = kinds.Integer if whole or isinstance(default, int) else kinds.Double
     parameter = QgsProcessingParameterNumber(name, title, kind, default, optional=default is None)
@@ -150,8 +153,10 @@ def number(
 def distance(
     name: str, title: str, help_text: str, default: float | None = None, least: float | None = 0
 ) -> Parameter:
-    """Return a number that UNITS governs. QGIS's own distance widget would show the layer's unit,
-    which is not the one used on a layer in degrees.
+    """Declare a distance in the units that `UNITS` chooses.
+
+    It is a plain number, because QGIS's own distance widget would show the layer's unit, which is
+    not the one used on a layer in degrees.
     """
     return in_units(number(name, title, help_text, default, least))
 
@@ -197,7 +202,8 @@ def missing_value() -> Parameter:
 
 
 def measure(*, great_circle: bool = True) -> list[Parameter]:
-    methods = ["Automatic", "Planar", "Geodesic", "Great circle"][: 3 + great_circle]
+    """Declare `UNITS` and `METHOD`, which `Run.measure` reads."""
+    methods = ["Automatic", "Planar", "Geodesic"]
     units = ["Automatic", "Metres", "Kilometres", "Feet", "Miles", "Nautical miles"]
     method_help = (
         "Planar measures in the layer's coordinates, as QGIS's own tools do. Geodesic measures "
@@ -205,6 +211,7 @@ def measure(*, great_circle: bool = True) -> list[Parameter]:
         "data is off by more than 1%."
     )
     if great_circle:
+        methods.append("Great circle")
         method_help += " Great circle measures on a sphere, within about 0.5% of geodesic."
     units_help = (
         "Of distances given and reported. Automatic is the CRS's own unit. It is metres on a CRS "

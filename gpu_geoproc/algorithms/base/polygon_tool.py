@@ -29,17 +29,19 @@ _EMPTY_WKB_BYTES = 9
 
 
 class PolygonTool(Tool):
-    """QGIS edits in place through `processFeature` if a tool has one. Otherwise it deletes every
+    """The base of the tools that turn features into polygons, and support editing in place.
+
+    QGIS edits in place through `processFeature` if a tool has one. Otherwise it deletes every
     feature and adds new ones, which changes their ids and can lose invalid ones. So all the work is
-    done first, and `processFeature` hands it out.
+    done first, in `prepareAlgorithm`, and `processFeature` hands out the results.
     """
 
     CARRIES: ClassVar = {"OUTPUT": "INPUT"}
     likely_rows = 0
-    """`polygons` sets this where it can tell."""
+    """The expected number of output rows. `polygons` sets it where it can tell."""
 
     def polygons(self, run: Run) -> tuple[Schema, Iterable[Batch]]:
-        """The output's rows, each with the id of the feature that it comes from."""
+        """Return the output's schema and rows. Each row has the id of its input feature."""
         raise NotImplementedError
 
     def present(self, run: Run, schema: Schema) -> None:
@@ -51,7 +53,7 @@ class PolygonTool(Tool):
         if self._is_in_place:
             for batch in batches:
                 for row, blob in zip(batch.ids.tolist(), batch.geometries.to_bytes(), strict=True):
-                    self._made[row].append(blob)
+                    self._wkb_by_id[row].append(blob)
             return
         output = run.vector_output("OUTPUT")
         output.likely_rows = self.likely_rows
@@ -64,12 +66,13 @@ class PolygonTool(Tool):
         super().initAlgorithm(config)
         self._is_in_place = bool(config and config.get("IN_PLACE"))
 
-    def flags(self) -> Qgis.ProcessingAlgorithmFlag:
+    def flags(self) -> Qgis.ProcessingAlgorithmFlags:
         return super().flags() | Qgis.ProcessingAlgorithmFlag.SupportsInPlaceEdits
 
-    def supportInPlaceEdit(self, layer: QgsMapLayer) -> bool:
-        is_vector = isinstance(layer, QgsVectorLayer)
-        return is_vector and layer.geometryType() == Qgis.GeometryType.Polygon
+    def supportInPlaceEdit(self, layer: QgsMapLayer | None) -> bool:
+        return (
+            isinstance(layer, QgsVectorLayer) and layer.geometryType() == Qgis.GeometryType.Polygon
+        )
 
     def sourceFlags(self) -> Qgis.ProcessingFeatureSourceFlag:
         return Qgis.ProcessingFeatureSourceFlag.SkipGeometryValidityChecks
@@ -82,7 +85,7 @@ class PolygonTool(Tool):
     ) -> bool:
         super().prepareAlgorithm(parameters, context, feedback)
         if self._is_in_place:
-            self._made: dict[int, list[bytes | None]] = defaultdict(list)
+            self._wkb_by_id: dict[int, list[bytes | None]] = defaultdict(list)
             self._has_failed = False
             try:
                 self.processAlgorithm(parameters, context, feedback)
@@ -97,10 +100,10 @@ class PolygonTool(Tool):
     def processFeature(
         self, feature: QgsFeature, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> list[QgsFeature]:
-        """None are left of a feature that was dissolved into another."""
+        """Return the features that replace this one: none if it was dissolved into another."""
         if self._has_failed:
             return [feature]
-        blobs = self._made.pop(feature.id(), [])
+        blobs = self._wkb_by_id.pop(feature.id(), [])
         features = [QgsFeature(feature) for _ in blobs]
         for made, blob in zip(features, blobs, strict=True):
             # QGIS would delete a feature whose empty multipolygon does not suit a plain layer.

@@ -14,6 +14,8 @@ from qgis.core import (
     QgsProcessingAlgorithm,
     QgsProcessingContext,
     QgsProcessingFeatureSourceDefinition,
+    QgsProcessingParameterFeatureSource,
+    QgsRasterLayer,
     QgsVectorLayer,
     QgsVectorLayerUtils,
 )
@@ -29,16 +31,18 @@ _TABLE = int(Qgis.ProcessingSourceType.Vector)
 
 
 @dataclass(frozen=True)
-class Input:
+class StoredInput:
+    """Where an input layer is stored, so that an output does not replace it by mistake."""
+
     stored: StoredData
     behind: list[StoredData]
-    """What is joined to the layer, or what it selects from if it is virtual."""
+    """The data that is joined to the layer, or that it selects from if it is virtual."""
     is_whole: bool
     """False if a filter, a selection or a limit leaves some of its rows out."""
     has_edits: bool = False
 
     @classmethod
-    def of(cls, layer: QgsMapLayer, value: object) -> Input:
+    def of(cls, layer: QgsMapLayer, value: object) -> StoredInput:
         stored = layers.destinations.stored.StoredData
         if not isinstance(layer, QgsVectorLayer):
             return cls(stored.of(layer), [], True)
@@ -51,24 +55,27 @@ class Input:
 
 
 @dataclass(frozen=True)
-class Prepared:
+class PreparedInputs:
+    """What `prepareAlgorithm` has noted of a run's layers, of the project and of the settings."""
+
     origins: dict[str, Any]
     """The `Origin` or `RasterOrigin` of each layer to read, by its parameter."""
-    inputs: dict[str, Input]
-    """The same layers, and those that only lend their extent or CRS."""
+    inputs: dict[str, StoredInput]
+    """The layers to read, and those that only lend their extent or CRS, by parameter."""
     edited: list[StoredData]
+    """The data of the loaded layers that have unsaved edits."""
     settings: Mapping[str, object]
     point_tables: dict[str, PointTable]
-    """By parameter, the points that take the place of a table of coordinates."""
+    """The points that are read in place of a table of coordinates, by parameter."""
     iterated: dict[str, str]
-    """By parameter, the name of the feature that this step of an iteration is given."""
+    """The name of the one feature that "Iterate over this layer" gives this run, by parameter."""
     layer_names: set[str]
     """The names that the project's layers have."""
 
     @classmethod
     def of(
         cls, tool: QgsProcessingAlgorithm, parameters: dict[str, Any], context: QgsProcessingContext
-    ) -> Prepared:
+    ) -> PreparedInputs:
         from ...layers.vector.coordinate_table import PointTable
 
         origins: dict[str, Any] = {}
@@ -77,22 +84,27 @@ class Prepared:
             name, kind = definition.name(), definition.type()
             value = parameters.get(name)
             layer = _layer_of(tool, name, kind, value, context)
-            needs_points = kind == "source" and _TABLE not in definition.dataTypes()
+            needs_points = (
+                isinstance(definition, QgsProcessingParameterFeatureSource)
+                and _TABLE not in definition.dataTypes()
+            )
             if needs_points and (points := PointTable.of(layer, value)):
-                layer, point_tables[name] = points.layer, points
+                point_tables[name] = points
+                layer = points.layer
             if layer is not None and layer.isValid():
                 layers.crs.cache.repair(layer)
-                inputs[name] = Input.of(layer, value)
-                if kind == "source":
+                inputs[name] = StoredInput.of(layer, value)
+                if kind == "source" and isinstance(layer, QgsVectorLayer):
                     origins[name] = layers.origin.Origin.of(layer, value)
                     if feature := _iterated_feature(layer, value, context):
                         iterated[name] = feature
-                elif kind == "raster":
+                elif kind == "raster" and isinstance(layer, QgsRasterLayer):
                     origins[name] = layers.origin.RasterOrigin.of(layer)
             elif isinstance(value, str) and value:
                 _cache_crs(tool, name, kind, value, context)
         edited = layers.destinations.loaded.with_unsaved_edits(context)
-        shown = context.project().mapLayers().values() if context.project() is not None else ()
+        project = context.project()
+        shown = project.mapLayers().values() if project is not None else ()
         names = {layer.name() for layer in shown}
         return cls(origins, inputs, edited, stored_settings(), point_tables, iterated, names)
 
@@ -100,6 +112,7 @@ class Prepared:
 def _layer_of(
     tool: QgsProcessingAlgorithm, name: str, kind: str, value: Any, context: QgsProcessingContext
 ) -> QgsMapLayer | None:
+    """Return the layer that a parameter names, if any."""
     if kind == "source" and value:
         named = value.source if isinstance(value, QgsProcessingFeatureSourceDefinition) else value
         return tool.parameterAsVectorLayer({name: named}, name, context)
@@ -115,8 +128,9 @@ def _layer_of(
 
 
 def _iterated_feature(layer: QgsVectorLayer, value: object, context: QgsProcessingContext) -> str:
-    """Return a name for the feature, if the layer is one of those that "Iterate over this layer"
-    makes. QGIS calls them all "output".
+    """Name the feature of a layer that "Iterate over this layer" has made, or return "".
+
+    QGIS calls all those layers "output".
     """
     is_temporary = isinstance(value, str) and context.temporaryLayerStore().mapLayer(value) is layer
     if not is_temporary or layer.providerType() != "memory" or layer.featureCount() != 1:
@@ -131,7 +145,7 @@ def _iterated_feature(layer: QgsVectorLayer, value: object, context: QgsProcessi
 def _cache_crs(
     tool: QgsProcessingAlgorithm, name: str, kind: str, text: str, context: QgsProcessingContext
 ) -> None:
-    """Have the main thread make the CRS that a parameter names, for the reason in crs_cache.py."""
+    """Have the main thread make the CRS that a parameter names. `layers.crs.cache` says why."""
     # Given bare numbers for an extent, QGIS would try them as a layer's name and print errors.
     if kind == "crs" or (kind in ("point", "extent") and "[" in text):
         getter = {"crs": "Crs", "point": "PointCrs", "extent": "ExtentCrs"}[kind]

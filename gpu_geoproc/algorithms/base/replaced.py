@@ -1,4 +1,4 @@
-"""Has loaded layers show the outputs that replaced their data, even if a cancel came too late.
+"""The refresh of loaded layers whose data a run has replaced, even if a cancel came too late.
 
 QGIS calls a task failed if it is cancelled at any moment before it ends, and then skips the tool's
 last step on the main thread. So the task asks for that step itself.
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from ...layers.styles.loading import Styler
 
 
-class Replaced:
+class ReplacedLayers:
     def __init__(
         self,
         places: Sequence[OutputPlace],
@@ -27,14 +27,17 @@ class Replaced:
         context: QgsProcessingContext,
         feedback: QgsProcessingFeedback,
     ) -> None:
-        self._places, self._stylers, self._feedback = places, stylers, feedback
-        self._project, self._is_shown = context.project(), False
-        feedback.canceled.connect(self._after_cancel, Qt.ConnectionType.DirectConnection)
+        self._places = places
+        self._stylers = stylers
+        self._feedback = feedback
+        self._project = context.project()
+        self._is_shown = False
+        feedback.canceled.connect(self._after_cancel, Qt.ConnectionType.DirectConnection)  # type: ignore[call-arg]
         if feedback.isCanceled():
             self._after_cancel()
 
     def show(self, context: QgsProcessingContext) -> None:
-        """This belongs to the main thread."""
+        """Reload and restyle the layers, once. Call it on the main thread only."""
         if not self._is_shown:
             self._is_shown = True
             layers.styles.loading.refresh(
@@ -46,5 +49,9 @@ class Replaced:
             return
         titles = " and ".join(place.stored.title for place in self._places)
         self._feedback.reportError(f"The cancel came too late: {titles} took the new result.")
-        context_of = layers.destinations.loaded.context_of
-        layers.main_thread.ask(lambda: self.show(context_of(self._project)))
+        layers.main_thread.ask(self._show_in_project)
+
+    def _show_in_project(self) -> None:
+        context = QgsProcessingContext()  # The task may still hold its own.
+        context.setProject(self._project)
+        self.show(context)

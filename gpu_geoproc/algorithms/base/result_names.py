@@ -6,9 +6,15 @@ from collections.abc import Collection, Container, Mapping
 from itertools import count
 from typing import Any
 
-from qgis.core import Qgis, QgsProcessingAlgorithm, QgsProcessingContext, QgsProperty
+from qgis.core import (
+    Qgis,
+    QgsProcessingAlgorithm,
+    QgsProcessingContext,
+    QgsProcessingParameterEnum,
+    QgsProperty,
+)
 
-from .prepared import Prepared
+from .prepared import PreparedInputs
 
 _LONGEST_PART = 40
 
@@ -18,25 +24,31 @@ def number_text(value: float) -> str:
 
 
 def shortened(text: str) -> str:
+    """Put text on one line, and cut it to a length that suits a layer name."""
     text = " ".join(text.split())
     return text if len(text) <= _LONGEST_PART else f"{text[: _LONGEST_PART - 1]}…"
 
 
 class ResultNames:
-    """The `parameters` are those that are set."""
+    """Builds the names of a run's output layers from its inputs and settings.
+
+    `parameters` holds only those that are set, and `named_by` is the tool's `NAMED_BY`.
+    """
 
     def __init__(
         self,
         algorithm: QgsProcessingAlgorithm,
         parameters: dict[str, Any],
         context: QgsProcessingContext,
-        prepared: Prepared,
+        prepared: PreparedInputs,
+        named_by: Mapping[str, str],
     ) -> None:
         self._algorithm, self._parameters, self._context = algorithm, parameters, context
         self._prepared = prepared
+        self._named_by = named_by
 
     def shown(self, name: str) -> str:
-        """Return a parameter's value as a name gives it. What varies by feature is in brackets."""
+        """Return a parameter's value for a layer name. A field or expression is in brackets."""
         if name in self._prepared.iterated:
             return shortened(self._prepared.iterated[name])
         if name in self._prepared.origins:
@@ -51,11 +63,12 @@ class ResultNames:
         return self._constant(name, self._parameters)
 
     def _constant(self, name: str, parameters: dict[str, Any]) -> str:
-        algorithm, given = self._algorithm, (parameters, name, self._context)
+        algorithm = self._algorithm
+        given = (parameters, name, self._context)
         definition = algorithm.parameterDefinition(name)
         if definition.type() == "number":
             return number_text(algorithm.parameterAsDouble(*given))
-        if definition.type() == "enum":
+        if isinstance(definition, QgsProcessingParameterEnum):
             return str(definition.options()[algorithm.parameterAsEnum(*given)].lower())
         if definition.type() == "boolean":
             return str(algorithm.parameterAsBoolean(*given))
@@ -64,7 +77,7 @@ class ResultNames:
     def _settings(self, unit: str) -> list[str]:
         """Return the words of the tool's `NAMED_BY` for the parameters that were changed."""
         words = []
-        for name, wording in self._algorithm.NAMED_BY.items():
+        for name, wording in self._named_by.items():
             definition = self._algorithm.parameterDefinition(name)
             if definition is None or name not in self._parameters:
                 continue
@@ -81,7 +94,10 @@ class ResultNames:
         unit: str,
         replaced: Collection[str],
     ) -> None:
-        """Name the results that will load. `results` and `subjects` go by output."""
+        """Name the outputs that QGIS will load.
+
+        `results` and `subjects` go by parameter. `replaced` holds the results that replaced data.
+        """
         context = self._context
         for output, result in results.items():
             if not context.willLoadLayerOnCompletion(result):
@@ -99,9 +115,10 @@ class ResultNames:
                 # A result that replaces a layer's data may keep that layer's name.
                 if result not in replaced:
                     taken |= self._prepared.layer_names
-            details.name = _numbered(details.name, taken)
+            details.name = _numbered(details.name or "", taken)
 
 
-def _numbered(name: str, taken: Container[str]) -> str:
+def _numbered(name: str, taken: Container[str | None]) -> str:
+    """Return the name, or if that is taken the first free one of "name (2)", "name (3)"..."""
     names = (name if number == 1 else f"{name} ({number})" for number in count(1))
     return next(one for one in names if one not in taken)

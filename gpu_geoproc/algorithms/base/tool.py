@@ -28,15 +28,18 @@ from ...runtime.progress import cancellable
 from ...runtime.version import HOME
 from . import manual
 from . import parameters as p
-from .prepared import Prepared
-from .replaced import Replaced
+from .prepared import PreparedInputs
+from .replaced import ReplacedLayers
 from .run import Run
 from .translation import tr
 
 
 @contextmanager
 def _nothing_loaded_on_failure(context: QgsProcessingContext) -> Iterator[None]:
-    """The dialog would load the old file at an output's path as if it were the result."""
+    """Withdraw a failed run's outputs from loading.
+
+    The dialog would otherwise load the old file at an output's path as if it were the result.
+    """
     before = set(context.layersToLoadOnCompletion())
     try:
         yield
@@ -46,7 +49,7 @@ def _nothing_loaded_on_failure(context: QgsProcessingContext) -> Iterator[None]:
         raise
 
 
-def _explained(error: Exception) -> str:
+def _error_message(error: Exception) -> str:
     """Return what the user is told. A fault of our own keeps its traceback, for a bug report."""
     if isinstance(error, GeoprocError | QgsProcessingException):
         return str(error)
@@ -66,23 +69,27 @@ def _explained(error: Exception) -> str:
 
 
 class Tool(QgsProcessingAlgorithm):
+    """The base of every tool. A subclass sets the attributes below, `declare` and `execute`."""
+
     NAME: str
     TITLE: str
     GROUP: str
     PAGE: str
-    """Its page of the manual, which the Help button opens."""
+    """The tool's page of the manual, which the Help button opens."""
     TAGS: str
     HELP: str
     VALUES: ClassVar[dict[str, str]] = {}
-    """Numbers that it returns, with their titles."""
+    """The titles of the numbers that the tool returns, by output name."""
     CARRIES: ClassVar[dict[str, str]] = {}
-    """By output, the input whose rows or state it carries on. It may replace that one alone."""
+    """The input whose rows or state each output carries on. It may replace no other input."""
     NAMED_BY: ClassVar[dict[str, str]] = {}
-    """By parameter, what it adds to the results' names unless it has its default, such as
-    "within {} {unit}". The tool need not have them all."""
+    """The words that each parameter adds to the output layers' names, unless it has its default.
+
+    An example is "within {} {unit}". The tool need not have all the parameters listed.
+    """
 
     def declare(self) -> list[QgsProcessingParameterDefinition]:
-        """The parameters, in the dialog's order."""
+        """Return the parameters, in the dialog's order."""
         raise NotImplementedError
 
     def execute(self, run: Run) -> Mapping[str, object] | None:
@@ -142,14 +149,15 @@ class Tool(QgsProcessingAlgorithm):
 
     def checkParameterValues(
         self, parameters: dict[str, Any], context: QgsProcessingContext
-    ) -> tuple[bool, str]:
-        """QGIS says only that a value is incorrect."""
+    ) -> tuple[bool, str | None]:
+        """Add the acceptable values to QGIS's message, which says only that one is incorrect."""
         is_valid, message = super().checkParameterValues(parameters, context)
-        for definition in () if is_valid else self.parameterDefinitions():
-            value = parameters.get(definition.name())
-            if not definition.checkValueIsAcceptable(value, context):
-                return False, " ".join([message.rstrip(".") + ".", p.what_fits(definition)]).strip()
-        return is_valid, message
+        if is_valid:
+            return True, message
+        for definition in self.parameterDefinitions():
+            if not definition.checkValueIsAcceptable(parameters.get(definition.name()), context):
+                return False, f"{(message or '').rstrip('.')}. {p.what_fits(definition)}".strip()
+        return False, message
 
     def prepareAlgorithm(
         self,
@@ -157,15 +165,15 @@ class Tool(QgsProcessingAlgorithm):
         context: QgsProcessingContext,
         feedback: QgsProcessingFeedback | None,
     ) -> bool:
-        """Runs on the main thread, the only one that may look at layers and settings."""
-        self._prepared = Prepared.of(self, parameters, context)
-        self._replaced: Replaced | None = None
+        """Note the layers and settings. This runs on the main thread, the only one that may."""
+        self._prepared = PreparedInputs.of(self, parameters, context)
+        self._replaced: ReplacedLayers | None = None
         return True
 
     def postProcessAlgorithm(
         self, context: QgsProcessingContext, feedback: QgsProcessingFeedback | None
     ) -> dict[str, object]:
-        """Runs on the main thread again. An empty result leaves the run's as it is."""
+        """Refresh replaced layers on the main thread. The empty result keeps the run's own."""
         if self._replaced:
             self._replaced.show(context)
         return {}
@@ -179,7 +187,7 @@ class Tool(QgsProcessingAlgorithm):
         try:
             return self._process(parameters, context, feedback or QgsProcessingFeedback())
         except Exception as error:
-            message = _explained(error)
+            message = _error_message(error)
         # QGIS never frees the exception that it is given. So this one is raised away from the
         # first, whose traceback holds the run's arrays, and from a frame that holds no layers.
         del self, parameters, context, feedback
@@ -194,14 +202,16 @@ class Tool(QgsProcessingAlgorithm):
     ) -> dict[str, object]:
         started = time.perf_counter()
         with _nothing_loaded_on_failure(context):
-            run = Run(self, parameters, context, feedback, self._prepared)
+            run = Run(
+                self, parameters, context, feedback, self._prepared, self.CARRIES, self.NAMED_BY
+            )
             with run.outputs.commit:
                 # The inputs are closed first, since an output may replace one.
                 with closing(run.job), cancellable(run.job.monitor.cancelled):
                     values = self.execute(run) or {}
                 results = {**values, **run.commit()}
         if run.outputs.replaced:
-            self._replaced = Replaced(run.outputs.replaced, run.stylers, context, feedback)
+            self._replaced = ReplacedLayers(run.outputs.replaced, run.stylers, context, feedback)
 
         reading, writing = run.job.seconds["reading"], run.job.seconds["writing"]
         computing = time.perf_counter() - started - reading - writing

@@ -10,7 +10,7 @@ from ...runtime.version import HOME
 CONTEXT = "gpu_geoproc"
 FOLDER = HOME / "resources/i18n"
 asked: dict[str, None] = {}
-"""Every text that was looked up, in order: the list for translators."""
+"""Every text that was looked up, in order. The template for translators is made from it."""
 
 
 def tr(text: str) -> str:
@@ -19,7 +19,7 @@ def tr(text: str) -> str:
 
 
 def install() -> QTranslator:
-    """It is removed when it is deleted."""
+    """Install the translator. Keep the result: Qt uninstalls it when it is garbage-collected."""
     translator = QTranslator()
     if translator.load(QLocale(QgsApplication.locale()), CONTEXT, "_", str(FOLDER)):
         QCoreApplication.installTranslator(translator)

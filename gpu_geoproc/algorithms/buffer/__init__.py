@@ -1,1 +1,1 @@
-"""Buffers and multi-ring buffers."""
+"""The tools for buffers, multi-ring buffers and zones."""

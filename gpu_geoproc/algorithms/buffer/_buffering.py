@@ -19,8 +19,12 @@ from ...runtime.job import Job
 _BYTES_WORTH_A_WRITE = 2 << 20
 
 
-class Buffering:
-    """`distance_title` names the distance in warnings."""
+class BufferStream:
+    """Buffers batches of features, and pairs the buffers with the features' attributes again.
+
+    Pass every batch through `shapes`, and those lazily to `buffered`. `distance_title` names the
+    distance in warnings.
+    """
 
     def __init__(self, measure: Measure, distance_title: str, job: Job) -> None:
         self.frame = None if measure.metric.is_planar else measure.frame
@@ -32,7 +36,9 @@ class Buffering:
         self._waiting: deque[Batch] = deque()
 
     def shapes(self, batch: Batch, distances: Array, inner: Array | None = None) -> buffer.Shapes:
-        geometries, factor = batch.geometries, self._measure.factor
+        """Check a batch, and return it as shapes to buffer. Distances are in the user's units."""
+        geometries = batch.geometries
+        factor = self._measure.factor
         if len(batch):
             self._waiting.append(batch)
             self._measure.check(
@@ -51,18 +57,21 @@ class Buffering:
     def buffered(
         self, shapes: Iterable[buffer.Shapes], count: int, options: buffer.Options, share: float = 1
     ) -> Iterator[Batch]:
-        """The features of about `count` shapes, with their buffers. It takes this `share` of the
-        progress bar.
+        """Yield the features with their buffers as geometry.
+
+        There are about `count` shapes, and they take this `share` of the progress bar.
         """
         job = self._job
         held: list[Wkb] = []
         with job.stage(0, share):
             for part, buffers in buffer.iter_buffers(shapes, count, options, job=job):
                 held.append(buffers)
-                stop, size = part.rows.stop, sum(rows.data.nbytes for rows in held)
+                stop = part.rows.stop
+                size = sum(rows.data.nbytes for rows in held)
                 batch = self._waiting[0]
                 if is_last := stop == len(batch):
                     self._waiting.popleft()
                 if is_last or size >= _BYTES_WORTH_A_WRITE:
-                    joined, held = Wkb.join(held), []
+                    joined = Wkb.join(held)
+                    held.clear()
                     yield batch[stop - len(joined) : stop].with_geometries(joined)

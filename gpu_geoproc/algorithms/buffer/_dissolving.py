@@ -1,4 +1,4 @@
-"""Dissolves a stream of buffered features, by fields or by ring."""
+"""Dissolving a stream of buffered features, by fields or by ring."""
 
 from __future__ import annotations
 
@@ -16,15 +16,18 @@ _MOST_HELD_BYTES = 100 << 20  # More would keep a cancel waiting while it is sor
 
 
 def dissolved(batches: Iterable[Batch], keys: list[int], share: float, job: Job) -> Iterator[Batch]:
-    """A row for each combination of the key columns, with its first feature's attributes. The
-    batches take the first `share` of the progress bar.
+    """Yield the union of each group of rows that are alike in the key columns.
+
+    It has the attributes of the group's first feature. The batches take the first `share` of the
+    progress bar.
     """
     from ...compute.buffer import dissolving
 
     numbers: dict[tuple[str, ...], int] = {}
     firsts: list[Batch] = []
     held: list[tuple[Wkb, Array]] = []
-    held_bytes, most_bytes = 0, min(job.memory / 8, _MOST_HELD_BYTES)
+    held_bytes = 0
+    most_bytes = min(job.memory / 8, _MOST_HELD_BYTES)
 
     def merge() -> Wkb:
         shapes, groups = zip(*held, strict=True)
@@ -42,7 +45,8 @@ def dissolved(batches: Iterable[Batch], keys: list[int], share: float, job: Job)
             with job.stage(0, 0):
                 held.append((merge(), np.arange(len(numbers))))
             # Merging again is worth it only once as much has come as is left.
-            most_bytes, held_bytes = max(most_bytes, held[0][0].data.nbytes), 0
+            most_bytes = max(most_bytes, held[0][0].data.nbytes)
+            held_bytes = 0
     if held:
         with job.stage(share, 1):
             unions = merge()
@@ -50,7 +54,7 @@ def dissolved(batches: Iterable[Batch], keys: list[int], share: float, job: Job)
 
 
 def group_numbers(batch: Batch, keys: list[int], numbers: dict[tuple[str, ...], int]) -> Array:
-    """New combinations are added to `numbers`."""
+    """Return each row's group, by its values in the key columns. New groups join `numbers`."""
     if not keys:
         return np.full(len(batch), numbers.setdefault((), 0))
     rows = zip(*(map(repr, batch.columns[key].tolist()) for key in keys), strict=True)
@@ -60,9 +64,11 @@ def group_numbers(batch: Batch, keys: list[int], numbers: dict[tuple[str, ...], 
 def dissolved_rings(
     batches: Iterable[Batch], keys: list[int], share: float, job: Job
 ) -> Iterator[Batch]:
-    """The batches hold each ring with all that it surrounds, and end in the columns of its number,
-    its distance and whether it is inward. The last is dropped. Rings that are alike in the keys
-    come out without overlap: a place belongs to the innermost that reaches it.
+    """Dissolve rings that are alike in the keys, and remove their overlaps.
+
+    A place belongs to the innermost ring that reaches it. The batches hold each ring with all that
+    it surrounds. Their last three columns are its number, its distance and whether it is inward,
+    and the last of those is dropped.
     """
     import shapely
 

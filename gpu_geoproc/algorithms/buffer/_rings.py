@@ -16,43 +16,48 @@ _RINGS_IN_BATCH = 4096
 
 
 @dataclass(frozen=True)
-class Rings:
+class RingLayout:
+    """Which rings a multi-ring buffer draws round each feature."""
+
     listed: list[float]
-    """If empty, each feature's settings give its rings and step."""
+    """The distances of the rings. If there are none, each feature gives its count and step."""
     is_outside_only: bool
     will_dissolve: bool
 
-    def of(self, batch: Batch) -> Iterator[tuple[Batch, Array, Array | None]]:
-        """Rows with each ring's number and distance added, and the distances of its two edges. As
-        in QGIS, rings inward end with a ring 0 for what is left.
+    def rows(self, batch: Batch) -> Iterator[tuple[Batch, Array, Array | None]]:
+        """Yield a row for each ring, with the distances of its far and near edges.
 
-        For `dissolved_rings` there is only the outer edge. Ring 0 is then also the polygon inside
-        outward rings, if that is to be left out.
+        The ring's number and distance are added as columns. As in QGIS, inward rings end with a
+        ring 0 for the core that is left. A near edge of NaN means that there is none.
+
+        Rings that will be dissolved have only their outer edge, and a further column that says
+        whether they are inward. Ring 0 is then also the polygon inside outward rings, if that is to
+        be left out.
         """
         counts, steps = self._counts_and_steps(batch)
         is_inward = steps < 0
-        has_core = is_inward & (not self.is_outside_only)
         if self.will_dissolve:
             has_core = is_inward | self.is_outside_only
+        else:
+            has_core = is_inward & (not self.is_outside_only)
         for part in weighted_slices(counts + 1, _RINGS_IN_BATCH):
             rows_each = counts[part] + has_core[part]
             row = owners_of(rows_each)
             number = np.arange(len(row)) - offsets_of(rows_each)[row] + 1
             row += part.start
-            is_core, edges = number > counts[row], np.array([0, *self.listed, 0])
+            is_core = number > counts[row]
+            edges = np.array([0, *self.listed, 0])
             far, near = (edges[n] if self.listed else n * steps[row] for n in (number, number - 1))
             added = [np.where(is_core, 0, values) for values in (number, far)]
-            added += [is_inward[row]] * self.will_dissolve
-            rings = replace(batch[row], columns=[*batch[row].columns, *added])
             if self.will_dissolve:
-                yield rings, np.where(is_inward[row], near, far * ~is_core), None
+                added.append(is_inward[row])
+                outer, inner = np.where(is_inward[row], near, far * ~is_core), None
             else:
                 is_first = (number == 1) & ~is_inward[row] & (not self.is_outside_only)
-                yield (
-                    rings,
-                    np.where(is_core, near, far),
-                    np.where(is_core | is_first, np.nan, near),
-                )
+                outer = np.where(is_core, near, far)
+                inner = np.where(is_core | is_first, np.nan, near)
+            rings = batch[row]
+            yield replace(rings, columns=[*rings.columns, *added]), outer, inner
 
     def _counts_and_steps(self, batch: Batch) -> tuple[Array, Array]:
         if self.listed:

@@ -1,4 +1,4 @@
-"""From features to a row for each zone."""
+"""The zones tool's steps from features to a row for each zone."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ from ...runtime.job import Job
 from ._dissolving import group_numbers
 
 
-class Zoning:
+class LayerZoneBuilder:
     """Adapts a `ZoneBuilder` to layers. The distance and the tolerance are in the user's units."""
 
     def __init__(
@@ -61,7 +61,7 @@ class Zoning:
             if self._measure.metric.is_planar:
                 metres *= self._measure.metric.unit
             return Cover(
-                _drawn_on(space, rings, own, metres / 4),
+                _reprojected(space, rings, own, metres / 4),
                 lambda points: on_own_map.labels(own.reproject(points, space)),
             )
 
@@ -89,11 +89,11 @@ def _x_range(space: CoordinateSpace) -> tuple[float, float] | None:
     return space.frame.x_range if space.world_width else None
 
 
-def _drawn_on(space: CoordinateSpace, rings: Paths, own: CoordinateSpace, metres: float) -> Paths:
-    """Without the vertices that have no place there."""
+def _reprojected(space: CoordinateSpace, rings: Paths, own: CoordinateSpace, metres: float) -> Paths:
+    """Reproject rings from `own` to `space`, true to `metres`, dropping vertices that fail."""
     curves = paths_on(space, rings.curves, own, metres)
     points: Array = curves.points
-    if space.is_geographic:  # A ring round a pole must meet its own copy, a lap on, exactly.
+    if space.is_geographic:  # A ring round a pole must meet its copy 360° on exactly.
         points = np.round(points * 2**30) / 2**30
     is_placed = np.isfinite(points).all(axis=1)
     sizes = np.bincount(curves.owners[is_placed], minlength=len(rings.sizes))

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ...layers.vector.columns import Batch
     from ...layers.vector.schema import Schema
 
+# How a layer name words each choice of SIDE.
 _SIDES = "round", "left of", "right of", "outside"
 
 
@@ -86,12 +87,12 @@ class Buffer(PolygonTool):
         run.present("OUTPUT", layers.styles.renderers.zones, subject=subject)
 
     def polygons(self, run: Run) -> tuple[Schema, Iterable[Batch]]:
-        from ._buffering import Buffering
+        from ._buffering import BufferStream
         from ._dissolving import dissolved
 
         source = run.source("INPUT")
         measure = run.measure(source.space)
-        buffering = Buffering(measure, run.title("DISTANCE"), run.job)
+        stream = BufferStream(measure, run.title("DISTANCE"), run.job)
         source.fate_of_invalid = "mended first"
         styles = compute.buffer.pieces
         options = compute.buffer.Options(
@@ -101,18 +102,18 @@ class Buffer(PolygonTool):
             join=styles.JOINS[run.choice("JOIN_STYLE")],
             mitre_limit=run.number("MITER_LIMIT"),
             side=styles.SIDES[run.choice("SIDE")],
-            frame=buffering.frame,
+            frame=stream.frame,
         )
         keys = [source.fields.indexOf(source.field(n).name()) for n in run.names("DISSOLVE_FIELDS")]
         dissolves = run.flag("DISSOLVE") or bool(keys)
         separates = run.flag("SEPARATE_DISJOINT")
 
         batches = source.batches(source.fields.names(), {"distance": run.setting("DISTANCE")})
-        shapes = (buffering.shapes(batch, batch.settings["distance"]) for batch in batches)
+        shapes = (stream.shapes(batch, batch.settings["distance"]) for batch in batches)
 
         self.likely_rows = 0 if dissolves else source.count
         share = 0.3 if dissolves else 1
-        results = buffering.buffered(shapes, source.count, options, share)
+        results = stream.buffered(shapes, source.count, options, share)
         if dissolves:
             results = dissolved(results, keys, share, run.job)
         if separates:

@@ -70,13 +70,13 @@ class MultiRingBuffer(PolygonTool):
         run.present("OUTPUT", layers.styles.renderers.rings, field, run.unit, subject=subject)
 
     def polygons(self, run: Run) -> tuple[Schema, Iterable[Batch]]:
-        from ._buffering import Buffering
+        from ._buffering import BufferStream
         from ._dissolving import dissolved_rings
-        from ._rings import Rings
+        from ._rings import RingLayout
 
         source = run.source("INPUT")
         measure = run.measure(source.space)
-        buffering = Buffering(measure, run.title("DISTANCE"), run.job)
+        stream = BufferStream(measure, run.title("DISTANCE"), run.job)
         source.fate_of_invalid = "mended first"
         self._listed = listed = sorted(set(run.numbers("DISTANCES")), key=abs)
         if listed and not (min(listed) > 0 or max(listed) < 0):
@@ -89,23 +89,23 @@ class MultiRingBuffer(PolygonTool):
             {} if listed else {"rings": run.setting("RINGS"), "step": run.setting("DISTANCE")}
         )
         keys = [source.fields.indexOf(source.field(n).name()) for n in run.names("DISSOLVE_FIELDS")]
-        rings = Rings(listed, run.flag("OUTSIDE_ONLY"), run.flag("DISSOLVE") or bool(keys))
+        rings = RingLayout(listed, run.flag("OUTSIDE_ONLY"), run.flag("DISSOLVE") or bool(keys))
         batches = source.batches(source.fields.names(), settings)
-        shapes = (buffering.shapes(*rows) for batch in batches for rows in rings.of(batch))
+        shapes = (stream.shapes(*rows) for batch in batches for rows in rings.rows(batch))
 
         count = source.count * (len(listed) or int(settings["rings"].value))
         options = compute.buffer.Options(
             segments=run.integer("SEGMENTS"),
             tolerance=measure.scaled(run.optional("TOLERANCE")),
-            frame=buffering.frame,
+            frame=stream.frame,
         )
         self.likely_rows = 0 if rings.will_dissolve else count
         share = 0.3 if rings.will_dissolve else 1
-        results = buffering.buffered(shapes, count, options, share)
+        results = stream.buffered(shapes, count, options, share)
         if rings.will_dissolve:
             results = dissolved_rings(results, keys, share, run.job)
-        if rings.will_dissolve and rings.is_outside_only:
-            results = (batch[batch.columns[-2].nonzero()[0]] for batch in results)
+            if rings.is_outside_only:  # Ring 0 was needed only to be cut out of the others.
+                results = (batch[batch.columns[-2].nonzero()[0]] for batch in results)
 
         columns = layers.vector.columns
         added = (

@@ -43,25 +43,26 @@ class Zones(Tool):
         ]
 
     def execute(self, run: Run) -> None:
-        from ._zoning import Zoning
+        from ._zoning import LayerZoneBuilder
 
-        job, source = run.job, run.source("INPUT")
-        measure, field = run.measure(source.space), run.text("FIELD")
+        job = run.job
+        source = run.source("INPUT")
+        measure = run.measure(source.space)
+        field = run.text("FIELD")
         keys = [source.fields.indexOf(source.field(field).name())] if field else []
-        measure.check_units(run.title("DISTANCE"), run.number("DISTANCE"))
-        output = run.vector_output("OUTPUT")
+        distance = run.number("DISTANCE")
+        measure.check_units(run.title("DISTANCE"), distance)
         with job.stage(0, 0.05):
             features = source.read(source.fields.names())
-            zoning = Zoning(
-                features, measure, run.number("DISTANCE"), run.optional("TOLERANCE"), job
-            )
+            builder = LayerZoneBuilder(features, measure, distance, run.optional("TOLERANCE"), job)
             if erase := run.optional_source("ERASE"):
-                zoning.erase(erase)
+                builder.erase(erase)
 
         with job.stage(0.05, 0.97):
-            zones = zoning.zones(keys, source.title)
+            zones = builder.zones(keys, source.title)
 
-        with output.open(source.schema_with(source.fields, Qgis.WkbType.MultiPolygon)) as write:
+        schema = source.schema_with(source.fields, Qgis.WkbType.MultiPolygon)
+        with run.vector_output("OUTPUT").open(schema) as write:
             write(zones.geometries, zones.columns)
         subject = f"{run.shown('DISTANCE')} {run.unit} round {run.layer_name('INPUT')}"
         run.present("OUTPUT", layers.styles.renderers.patchwork, subject=subject)

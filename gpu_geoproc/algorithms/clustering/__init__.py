@@ -1,1 +1,1 @@
-"""Groups of features."""
+"""The tools that divide features into groups."""

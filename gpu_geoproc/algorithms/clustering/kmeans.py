@@ -51,16 +51,16 @@ class KMeans(Tool):
 
     def execute(self, run: Run) -> dict[str, object]:
         from ...compute._arguments.missing_codes import NO_CODE
-        from ._table import Columns, Table
+        from ._table import ClusterFields, FeatureTable
 
-        columns = Columns(
+        columns = ClusterFields(
             run.names("FIELDS"),
             run.text("WEIGHT_FIELD"),
             run.text("FIELD_NAME"),
             run.text("SIZE_FIELD_NAME"),
         )
         with run.job.stage(0, 0.1):
-            table = Table(run.source("INPUT"), columns, run.job)
+            table = FeatureTable(run.source("INPUT"), columns, run.job)
 
         wanted = run.integer("CLUSTERS")
         options = compute.kmeans.Options(

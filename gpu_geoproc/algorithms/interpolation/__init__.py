@@ -1,1 +1,1 @@
-"""Surfaces and estimates from samples."""
+"""The tools that make surfaces and estimates from samples: IDW, kriging and the heat map."""

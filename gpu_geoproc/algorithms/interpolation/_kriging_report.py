@@ -11,23 +11,25 @@ from ...compute._interpolation.samples import ErrorStatistics
 from ...compute.kriging.variogram import MODELS
 from ...runtime.job import Job
 from ..base.charts import COLOURS, Chart, page, scatter_plot, ticks
-from ._kriger import Kriger
+from ._kriging_model import KrigingModel
 from ._parameters import MODEL_TITLES
 
+# A warning is given if the squared errors and the kriging variance differ by this factor.
 _MOST_MISJUDGED = 4
 
 
-def report(kriger: Kriger, job: Job) -> str:
-    """Estimates each sample from the others on the way, and logs the errors."""
-    samples, observed = kriger.samples, kriger.samples.values[:, 0]
+def report(model: KrigingModel, job: Job) -> str:
+    """Cross-validate the model, log its leave-one-out errors, and return the report's HTML."""
+    samples = model.samples
+    observed = model.samples.values[:, 0]
     estimates, variances = kriging.at_points(
-        samples.points, observed, None, kriger.variogram, kriger.options, job=job
+        samples.points, observed, None, model.variogram, model.options, job=job
     )
-    doubts = "".join(f"<p>{escape(doubt)}</p>" for doubt in kriger.fit.doubts)
-    body = f"<p>{escape(kriger.description)}.</p>{doubts}{_variogram(kriger)}"
+    doubts = "".join(f"<p>{escape(doubt)}</p>" for doubt in model.fit.doubts)
+    body = f"<p>{escape(model.description)}.</p>{doubts}{_variogram_section(model)}"
     if errors := ErrorStatistics.of(estimates, observed):
         job.monitor.info(f"Leave-one-out errors: {errors}.")
-        on_scale = np.log if kriger.options.logarithm else np.asarray
+        on_scale = np.log if model.options.logarithm else np.asarray
         squares = ((on_scale(estimates) - on_scale(observed)) ** 2)[variances > 0]
         ratio = float(np.sum(squares / variances[variances > 0])) / max(len(squares), 1)
         if not 1 / _MOST_MISJUDGED < ratio < _MOST_MISJUDGED:
@@ -35,24 +37,27 @@ def report(kriger: Kriger, job: Job) -> str:
                 f"The squared errors are {ratio:.3g} times the variance, so do not rely on it. "
                 "Check that the variogram suits these values and the transform."
             )
-        body += _errors(errors, ratio)
+        body += _errors_section(errors, ratio)
         body += scatter_plot(observed, estimates, "Estimate from the others")
     return page(f"Kriging of {samples.title}", body)
 
 
-def _variogram(kriger: Kriger) -> str:
-    fit, measure = kriger.fit, kriger.samples.measure
+def _variogram_section(model: KrigingModel) -> str:
+    fit = model.fit
+    measure = model.samples.measure
     if not len(fit.lags.pairs):
         return "<p>No two samples lie within the cutoff, so they have no variogram to show.</p>"
-    lags, along = fit.lags, np.linspace(1e-6, 1, 200) * fit.lags.cutoff
+    lags = fit.lags
+    along = np.linspace(1e-6, 1, 200) * fit.lags.cutoff
     highest = max(lags.semivariances.max(), fit.variogram(along).max())
     titles = f"Distance ({escape(measure.unit_name)})", "Semivariance"
     chart = Chart(ticks([0, lags.cutoff / measure.factor]), ticks([0, highest]), titles, (480, 300))
     models = ""
     for tried, error in fit.errors.items():
-        number, is_used = MODELS.index(tried.model), tried is fit.variogram
+        number = MODELS.index(tried.model)
+        is_used = tried is fit.variogram
         chart.line(along / measure.factor, tried(along), COLOURS[number], dashed=not is_used)
-        chart.key(MODEL_TITLES[number + 1] + " (used)" * is_used, COLOURS[number])
+        chart.key(MODEL_TITLES[number + 1] + (" (used)" if is_used else ""), COLOURS[number])
         models += (
             f"<tr class={'best' if is_used else 'other'}><td>{MODEL_TITLES[number + 1]}"
             f"<td>{tried.nugget:.6g}<td>{tried.sill:.6g}<td>{tried.range / measure.factor:.6g}"
@@ -69,7 +74,7 @@ def _variogram(kriger: Kriger) -> str:
     )
 
 
-def _errors(errors: ErrorStatistics, ratio: float) -> str:
+def _errors_section(errors: ErrorStatistics, ratio: float) -> str:
     return (
         "<h2>Leave-one-out errors</h2><p>Each sample was estimated from the others. An error is "
         "the estimate minus the value. The last column is near 1 if the variance is honest, and "

@@ -30,16 +30,16 @@ NAMED_BY = {
     "NEIGHBORS": "nearest {}",
     "RADIUS": "within {} {unit}",
 }
-"""See `Tool.NAMED_BY`."""
+"""The `Tool.NAMED_BY` of all the IDW and kriging tools."""
 
 
 @dataclass(frozen=True)
-class Sampling:
-    """What IDW and kriging are both given. Distances are in the user's units."""
+class SampleParameters:
+    """The parameters that IDW and kriging share. Distances are in the user's units."""
 
     source: VectorInput
     field: str
-    """Empty for the Z coordinate, or where `fields` name them all."""
+    """The value field. It is empty if the Z coordinate is used, or if `fields` names them all."""
     fields: list[str]
     logarithm: bool
     measure: Callable[[CoordinateSpace], Measure]
@@ -48,7 +48,7 @@ class Sampling:
     mask: VectorInput | None
 
     @classmethod
-    def of(cls, run: Run) -> Sampling:
+    def of(cls, run: Run) -> SampleParameters:
         return cls(
             run.source("INPUT"),
             run.text("FIELD"),
@@ -62,25 +62,29 @@ class Sampling:
 
 
 @dataclass(frozen=True)
-class Weighting:
-    """What only IDW is given."""
+class IdwParameters:
+    """The parameters that only IDW has."""
 
     min_points: int
     smoothing: float
     barriers: VectorInput | None
 
     @classmethod
-    def of(cls, run: Run) -> Weighting:
+    def of(cls, run: Run) -> IdwParameters:
         return cls(
             run.integer("MIN_POINTS"), run.number("SMOOTHING"), run.optional_source("BARRIERS")
         )
 
 
 @dataclass(frozen=True)
-class Modelling:
-    """What only kriging is given. None is to be fitted, and distances are in the user's units."""
+class KrigingParameters:
+    """The parameters that only kriging has.
+
+    A value of None is fitted, and distances are in the user's units.
+    """
 
     model: int
+    """The position in `MODEL_TITLES`, where 0 is the best fit."""
     nugget: float | None
     sill: float | None
     range: float | None
@@ -90,7 +94,7 @@ class Modelling:
     neighbours: int
 
     @classmethod
-    def of(cls, run: Run) -> Modelling:
+    def of(cls, run: Run) -> KrigingParameters:
         return cls(
             run.choice("MODEL"),
             run.optional("NUGGET"),
@@ -118,6 +122,7 @@ def more_fields() -> p.Parameter:
 
 
 def values() -> list[p.Parameter]:
+    """Declare how sample values are read: missing value, detection limits and transform."""
     transform_help = (
         "The logarithm suits skewed values above 0, such as concentrations. The result is raised "
         "again, and so is in the values' units: a typical value, which is below the mean."
@@ -149,6 +154,7 @@ def radius() -> p.Parameter:
 
 
 def weights() -> list[p.Parameter]:
+    """Declare IDW's power and number of nearest samples."""
     return [
         p.number("DISTANCE_COEFFICIENT", "Power", "Higher powers favour nearer samples.", 2.0, 0),
         p.number(
@@ -162,6 +168,7 @@ def weights() -> list[p.Parameter]:
 
 
 def neighbourhood() -> list[p.Parameter]:
+    """Declare the search radius, the units, and the advanced parameters of all IDW tools."""
     units, method = p.measure()
     rare = [
         method,
@@ -198,6 +205,7 @@ def mask() -> p.Parameter:
 
 
 def variogram() -> list[p.Parameter]:
+    """Declare kriging's common parameters."""
     model_help = (
         "How differences grow with distance. Spherical levels off at its range, exponential suits "
         "rough surfaces, and Gaussian very smooth ones. Best fit tries all three."
@@ -211,6 +219,7 @@ def variogram() -> list[p.Parameter]:
 
 
 def variogram_details() -> list[p.Parameter]:
+    """Declare kriging's advanced parameters."""
     range_help = (
         "As gstat has it: an exponential model reaches 95% of its sill at 3 "
         "times this, and a Gaussian at 1.73 times. Unset, it is fitted."

@@ -1,4 +1,4 @@
-"""Reads what the interpolation tools share: the samples and the mask."""
+"""The samples and the mask that the IDW and kriging tools read."""
 
 from __future__ import annotations
 
@@ -19,32 +19,36 @@ from ...layers.raster.writer import Band, CellType, RasterLayout
 from ...layers.vector import geometry
 from ...runtime.errors import InputError
 from ...runtime.job import Job
-from ._parameters import Sampling
+from ._parameters import SampleParameters
 
 if TYPE_CHECKING:
     from ...layers.raster.mask import Mask
 
 
-class Samples:
-    """In the CRS of `space`, by default the layer's own. `values` has a column for each of `names`,
-    with NaN for a gap, and `rows` has each sample's row of `batch`.
+class SampleLayer:
+    """The usable samples of a layer, in the CRS of `space`, which by default is the layer's own.
+
+    Each vertex is a sample. `values` has a column for each of `names`, with NaN for a gap, and
+    `rows` has each sample's row of `batch`. With `keeps_all`, `batch` has all the layer's fields.
     """
 
     def __init__(
         self,
-        given: Sampling,
+        given: SampleParameters,
         job: Job,
         space: CoordinateSpace | None = None,
         *,
         keeps_all: bool = False,
     ) -> None:
         source = given.source
-        self.given, self._job = given, job
+        self.given = given
+        self._job = job
         self.space = space or source.space
         self.measure = given.measure(self.space)
         named = (source.field(name).name() for name in [given.field, *given.fields] if name)
         fields = list(dict.fromkeys(named))
-        self.names, self._is_z = fields or ["Z"], not fields
+        self.names = fields or ["Z"]
+        self._is_z = not fields
         if not fields and not source.has_z and source.kind != Qgis.GeometryType.Unknown:
             raise InputError(
                 f"{source.title} has no Z coordinates. Choose the field that holds the values."
@@ -54,10 +58,11 @@ class Samples:
             self.batch = batch = source.read(wanted)
 
         xyz, rows = geometry.vertices(batch)
-        values = np.column_stack(
-            [source.numbers(batch.columns[wanted.index(n)], n)[rows] for n in fields]
-            or [source.without_codes(xyz[:, 2], "The Z coordinate")]
-        )
+        if fields:
+            columns = [source.numbers(batch.columns[wanted.index(n)], n)[rows] for n in fields]
+        else:
+            columns = [source.without_codes(xyz[:, 2], "The Z coordinate")]
+        values = np.column_stack(columns)
         points = source.points_on(self.space, xyz)
         if not self.measure.metric.is_planar:
             points = self.space.checked(points)
@@ -86,7 +91,7 @@ class Samples:
 
     @property
     def radius(self) -> float | None:
-        """Of the search, in the metric's units."""
+        """The search radius in the metric's units, or None for no limit."""
         self.measure.check_units(self.given.radius_title, self.given.radius)
         return self.measure.scaled(self.given.radius)
 
@@ -94,7 +99,7 @@ class Samples:
         return self.measure.metric.embed(*self.measure.located(points).T)
 
     def count_on_samples(self, points: Array) -> int:
-        """How many of these points of the map lie on a sample."""
+        """Count how many of these points, which are in the samples' CRS, lie on a sample."""
         reach = float(self.measure.metric.reach(self.measure.metric.tie))
         tree = kd_trees.without_stacks(self._embedded(self.points), 1, leaf_size=64)
         apart, _ = kd_trees.query(tree, self._embedded(points), 1, reach)
@@ -105,11 +110,14 @@ class Samples:
         return f"{', '.join(self.names)} in {self.given.source.origin.name}"
 
     def bounds(self, mask: Mask | None) -> Bounds:
-        """Of the samples and the mask, the short way round the world."""
+        """Return the bounds of the samples and the mask, the short way round the world."""
         return bounds_with_mask(self._placed, self._placed, mask, self.measure.world_width)
 
     def layout(self, grid: Grid, *, is_double: bool, overshoot: float = 0) -> RasterLayout:
-        """An estimate may lie beyond the values by `overshoot` times their range."""
+        """Return the layout of a raster of estimates, with a band for each field.
+
+        Its nodata value allows for estimates that pass the values by `overshoot` times their range.
+        """
         # A vertical CRS would label the values as heights, which only the samples' Z are.
         has_heights = self._is_z and self.space.crs == self.given.source.space.crs
         low, high = np.nanmin(self.values), np.nanmax(self.values)

@@ -18,15 +18,21 @@ from ...layers.vector.source import VectorInput
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ._parameters import ERRORS
-from ._samples import Samples
+from ._samples import SampleLayer
 
 
-class Targets:
-    """`points` are those that have a place on the samples' map, inside the mask."""
+class TargetPoints:
+    """A layer of points to estimate at.
 
-    def __init__(self, source: VectorInput, observed: str, samples: Samples, job: Job) -> None:
+    `points` holds those that have a place in the samples' CRS and lie inside the mask. `observed`
+    names the field of measured values, or is empty.
+    """
+
+    def __init__(self, source: VectorInput, observed: str, samples: SampleLayer, job: Job) -> None:
         source.require_points()
-        self._source, self._monitor, self._observed_name = source, job.monitor, observed
+        self._source = source
+        self._monitor = job.monitor
+        self._observed_name = observed
         names = source.fields.names()
         self._batch = batch = source.read(names)
         xyz = geometry.single_points(batch.geometries, batch.ids, source.title)
@@ -49,7 +55,7 @@ class Targets:
                 )
 
     def errors(self, estimates: Array, name: str) -> dict[str, float]:
-        """The tool's outputs for them. Empty if nothing was observed."""
+        """Log the estimates' errors and return them as output values, if any were observed."""
         if not self._observed_name:
             return {}
         if not (errors := ErrorStatistics.of(estimates, self._observed)):
@@ -61,7 +67,10 @@ class Targets:
         return dict(zip(ERRORS, (errors.rmse, errors.mae, errors.bias), strict=True))
 
     def write(self, destination: Destination, values: Mapping[str, Array]) -> str:
-        """With a field for each of the values at `points`. Gives the first one's name."""
+        """Write the layer with a new field for each array of values at `points`.
+
+        Return the name that the first of those fields was given.
+        """
         columns = [spread(column, self._is_wanted) for column in values.values()]
         added = [
             (QgsField(name, REAL), nullable(c)) for name, c in zip(values, columns, strict=True)

@@ -74,10 +74,14 @@ class Heatmap(Tool):
     def execute(self, run: Run) -> None:
         from ...compute._arguments.missing_codes import NO_CODE
         from ...compute.heatmap.problem import KERNELS
-        from ._events import Events
+        from ._heatmap_points import HeatmapPoints
 
-        job, request, source = run.job, grids.GridRequest(run), run.source("INPUT")
-        measure, weight = run.measure(request.space or source.space), run.text("WEIGHT_FIELD")
+        job = run.job
+        request = grids.GridRequest(run)
+        source = run.source("INPUT")
+        measure = run.measure(request.space or source.space)
+        radius_field = run.text("RADIUS_FIELD")
+        weight = run.text("WEIGHT_FIELD")
         kernel, decay = KERNELS[run.choice("KERNEL")], run.number("DECAY")
         scaling = run.choice("OUTPUT_VALUE")
         if scaling == _SCALED and kernel == "triangular" and decay < 0:
@@ -88,18 +92,16 @@ class Heatmap(Tool):
             kernel, decay, area, measure.metric, measure.frame, NO_CODE
         )
         with job.stage(0, 0.2):
-            events = Events(
-                source, measure, run.text("RADIUS_FIELD") or run.number("RADIUS"), weight, job
+            inputs = HeatmapPoints(
+                source, measure, radius_field or run.number("RADIUS"), weight, job
             )
         mask = layers.raster.area.read_mask(run.optional_source("MASK"), measure, job)
 
-        grid, writer = (
-            request.grid(measure.space, lambda: events.bounds(mask, options)),
-            layers.raster.writer,
-        )
+        writer = layers.raster.writer
+        grid = request.grid(measure.space, lambda: inputs.bounds(mask, options))
         if not (run.is_set("PIXEL_SIZE") or run.is_set("REFERENCE")):
-            grid = events.resolving(grid, options)
-        is_positive = events.weights.min() >= 0 and (kernel != "triangular" or decay >= 0)
+            grid = inputs.refined(grid, options)
+        is_positive = inputs.weights.min() >= 0 and (kernel != "triangular" or decay >= 0)
         cell_type = writer.CellType.real(request.is_double, (0, 0) if is_positive else None)
         band = writer.Band(f"{'Density' if area else 'Heat'} of {weight or 'points'}", unit)
         layout = writer.RasterLayout(grid, measure.space.horizontal_crs, cell_type, [band])
@@ -108,7 +110,7 @@ class Heatmap(Tool):
 
         with job.stage(0.2, 1):
             tiles = compute.heatmap.iter_tiles(
-                events.points, grid, events.radii, events.weights, options, job=job
+                inputs.points, grid, inputs.radii, inputs.weights, options, job=job
             )
             with output.open(layout) as raster:
                 for window, values in tiles:
@@ -118,8 +120,9 @@ class Heatmap(Tool):
 
         if not raster.has_data:
             run.warn("No kernel reaches a cell. Check the radius, the extent and the mask.")
-        field = run.text("RADIUS_FIELD")
-        radius = f"[{field}]" if field else number_text(events.radii[0] / measure.factor)
+        radius = (
+            f"[{radius_field}]" if radius_field else number_text(inputs.radii[0] / measure.factor)
+        )
         run.present(
             "OUTPUT",
             layers.styles.renderers.heat,
@@ -130,13 +133,12 @@ class Heatmap(Tool):
 
 
 def _density(scaling: int, measure: Measure) -> tuple[float | None, str]:
-    """The area that a density is given for, in the metric's units squared, and its name."""
+    """Return the area that a density is per, in the metric's units squared, and the unit's name."""
     if scaling == _RAW:
         return None, ""
     if scaling == _SCALED:
-        return measure.factor**2, f"per square {measure.unit_name}".replace(
-            "feet", "foot"
-        ).removesuffix("s")
+        singular = measure.unit_name.replace("feet", "foot").removesuffix("s")
+        return measure.factor**2, f"per square {singular}"
     measure.space.require_crs(", or choose raw or scaled values")
     if not measure.metric.is_planar:
         return 1e6, "per km²"

@@ -35,11 +35,11 @@ class Idw(Tool):
         ]
 
     def execute(self, run: Run) -> None:
-        from ._samples import Samples
-        from ._weights import idw_options
+        from ._idw_options import idw_options
+        from ._samples import SampleLayer
 
         request = grids.GridRequest(run)
-        samples = Samples(shared.Sampling.of(run), run.job, request.space)
+        samples = SampleLayer(shared.SampleParameters.of(run), run.job, request.space)
         mask = samples.mask()
         grid = request.grid(samples.space, lambda: samples.bounds(mask))
         layout = samples.layout(grid, is_double=request.is_double)
@@ -48,7 +48,7 @@ class Idw(Tool):
 
         options = idw_options(
             samples,
-            shared.Weighting.of(run),
+            shared.IdwParameters.of(run),
             run.number("DISTANCE_COEFFICIENT"),
             run.integer("NEIGHBORS"),
         )
@@ -68,7 +68,8 @@ class Idw(Tool):
                 "No cell has an estimate. Check the radius, the minimum number of samples, the "
                 "extent and the mask."
             )
-        styles, subject = layers.styles.renderers, ", ".join(samples.names)
+        styles = layers.styles.renderers
+        subject = ", ".join(samples.names)
         if len(samples.names) > 1:
             run.present(
                 "OUTPUT", styles.surfaces, samples.names, subject=subject, caption="Estimate"

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import ClassVar
+
 from ... import compute, layers
 from ...runtime.errors import InputError
 from ..base import grid as grids
@@ -9,12 +11,6 @@ from ..base import parameters as p
 from ..base.run import Run
 from ..base.tool import Tool
 from . import _parameters as shared
-
-_SCORES = {
-    "BEST_POWER": "Best power",
-    "BEST_NEIGHBORS": "Best number of nearest samples",
-    **shared.ERRORS,
-}
 
 
 class IdwCrossValidation(Tool):
@@ -27,13 +23,13 @@ class IdwCrossValidation(Tool):
 
     A residual is the estimate minus the sample's value. The errors of several fields are
     pooled, so they should share a unit."""
-    VALUES = _SCORES
+    VALUES: ClassVar = {
+        "BEST_POWER": "Best power",
+        "BEST_NEIGHBORS": "Best number of nearest samples",
+        **shared.ERRORS,
+    }
 
     def declare(self) -> list[p.Parameter]:
-        table = p.sink(
-            "OUTPUT_TABLE", "Errors", "A row for each pair tried.", p.TABLE, optional=True
-        )
-        table.setCreateByDefault(True)
         return [
             *shared.samples(),
             shared.more_fields(),
@@ -52,20 +48,28 @@ class IdwCrossValidation(Tool):
                 "Each sample with the best pair's estimate and residual, and its own fields.",
                 p.POINTS,
             ),
-            table,
+            p.sink(
+                "OUTPUT_TABLE",
+                "Errors",
+                "A row for each pair tried.",
+                p.TABLE,
+                optional=True,
+                by_default=True,
+            ),
             p.report("OUTPUT_HTML", "The table, with plots.", "Cross-validation report"),
         ]
 
     def execute(self, run: Run) -> dict[str, object]:
-        from ._report import report
-        from ._samples import Samples
-        from ._tables import write_residuals, write_trials
-        from ._weights import idw_options
+        from ._cross_validation import report, write_residuals, write_trials
+        from ._idw_options import idw_options
+        from ._samples import SampleLayer
 
         powers, counts = (run.numbers(n, is_no_decimal=True) for n in ("POWERS", "NEIGHBORS"))
         if any(count % 1 for count in counts):
             raise InputError("The numbers of nearest samples must be whole, such as 0, 6, 12.")
-        samples = Samples(shared.Sampling.of(run), run.job, grids.target_space(run), keeps_all=True)
+        samples = SampleLayer(
+            shared.SampleParameters.of(run), run.job, grids.target_space(run), keeps_all=True
+        )
 
         with run.job.stage(0.1, 0.9):
             trials, best, estimates = compute.idw.cross_validate(
@@ -73,7 +77,7 @@ class IdwCrossValidation(Tool):
                 samples.values,
                 powers,
                 list(map(int, counts)),
-                idw_options(samples, shared.Weighting.of(run)),
+                idw_options(samples, shared.IdwParameters.of(run)),
                 job=run.job,
             )
         run.info(

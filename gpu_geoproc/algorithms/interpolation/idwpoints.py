@@ -39,17 +39,19 @@ class IdwPoints(Tool):
         ]
 
     def execute(self, run: Run) -> dict[str, float]:
-        from ._samples import Samples
-        from ._targets import Targets
-        from ._weights import idw_options
+        from ._idw_options import idw_options
+        from ._samples import SampleLayer
+        from ._targets import TargetPoints
 
-        given = shared.Sampling.of(run)
-        samples = Samples(given, run.job, grids.target_space(run))
+        given = shared.SampleParameters.of(run)
+        samples = SampleLayer(given, run.job, grids.target_space(run))
         with run.job.stage(0.1, 0.2):
-            targets = Targets(run.source("TARGET"), run.text("OBSERVED_FIELD"), samples, run.job)
+            targets = TargetPoints(
+                run.source("TARGET"), run.text("OBSERVED_FIELD"), samples, run.job
+            )
 
         weights = run.number("DISTANCE_COEFFICIENT"), run.integer("NEIGHBORS")
-        options = idw_options(samples, shared.Weighting.of(run), *weights)
+        options = idw_options(samples, shared.IdwParameters.of(run), *weights)
         with run.job.stage(0.2, 0.7):
             found = compute.idw.at_points(
                 samples.points, samples.values, targets.points, options, job=run.job

@@ -43,44 +43,44 @@ class Kriging(Tool):
 
     def execute(self, run: Run) -> dict[str, object]:
         from ...compute.kriging.problem import MOST_OVERSHOOT
-        from ._kriger import Kriger
+        from ._kriging_model import KrigingModel
         from ._kriging_report import report
-        from ._samples import Samples
+        from ._samples import SampleLayer
 
-        job, request, writer = run.job, grids.GridRequest(run), layers.raster.writer
-        samples = Samples(shared.Sampling.of(run), job, request.space)
+        job = run.job
+        request = grids.GridRequest(run)
+        writer = layers.raster.writer
+        samples = SampleLayer(shared.SampleParameters.of(run), job, request.space)
         mask = samples.mask()
         grid = request.grid(samples.space, lambda: samples.bounds(mask))
         request.announce(grid)
-        kriger = Kriger(samples, shared.Modelling.of(run), job)
+        model = KrigingModel(samples, shared.KrigingParameters.of(run), job)
 
         field = samples.names[0]
         variance_title = f"Variance of {f'ln({field})' if samples.given.logarithm else field}"
         layout = samples.layout(grid, is_double=request.is_double, overshoot=MOST_OVERSHOOT)
         layouts = {"OUTPUT": layout}
         if has_variance := run.is_set("OUTPUT_VARIANCE"):
-            cell_type = writer.CellType.real(
-                request.is_double, (0, 2 * kriger.variogram.total_sill)
-            )
+            cell_type = writer.CellType.real(request.is_double, (0, 2 * model.variogram.total_sill))
             layouts["OUTPUT_VARIANCE"] = writer.RasterLayout(
                 grid, samples.space.horizontal_crs, cell_type, [writer.Band(variance_title)]
             )
         outputs = {name: request.output(name, layout) for name, layout in layouts.items()}
         with job.stage(0.1, 0.2):
-            page = report(kriger, job) if run.is_set("OUTPUT_HTML") else None
+            page = report(model, job) if run.is_set("OUTPUT_HTML") else None
 
         with job.stage(0.2, 1), ExitStack() as stack:
             tiles = compute.kriging.iter_tiles(
                 samples.points,
                 samples.values,
                 grid,
-                kriger.variogram,
-                kriger.options,
+                model.variogram,
+                model.options,
                 variance=has_variance,
                 job=job,
             )
             rasters = [
-                stack.enter_context(outputs[name].open(layout, VARIOGRAM=kriger.description))
+                stack.enter_context(outputs[name].open(layout, VARIOGRAM=model.description))
                 for name, layout in layouts.items()
             ]
             for window, *surfaces in tiles:
@@ -89,9 +89,9 @@ class Kriging(Tool):
                     mask.blank(grid, window, *surfaces)
                 for raster, values in zip(rasters, surfaces, strict=True):
                     raster.write(window, values)
-                kriger.note(surfaces[0])
+                model.track_range(surfaces[0])
 
-        kriger.check_swings()
+        model.check_swings()
         if not rasters[0].has_data:
             run.warn("No cell has an estimate. Check the radius, the extent and the mask.")
         styles = layers.styles.renderers
@@ -99,4 +99,4 @@ class Kriging(Tool):
         run.present("OUTPUT_VARIANCE", styles.uncertainty, subject=field, caption=variance_title)
         if page:
             run.write_report("OUTPUT_HTML", page)
-        return kriger.values()
+        return model.values()

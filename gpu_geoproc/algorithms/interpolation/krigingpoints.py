@@ -38,26 +38,26 @@ class KrigingPoints(Tool):
         ]
 
     def execute(self, run: Run) -> dict[str, object]:
-        from ._kriger import Kriger
+        from ._kriging_model import KrigingModel
         from ._kriging_report import report
-        from ._samples import Samples
-        from ._targets import Targets
+        from ._samples import SampleLayer
+        from ._targets import TargetPoints
 
         job = run.job
-        samples = Samples(shared.Sampling.of(run), job, grids.target_space(run))
+        samples = SampleLayer(shared.SampleParameters.of(run), job, grids.target_space(run))
         with job.stage(0.1, 0.2):
-            targets = Targets(run.source("TARGET"), run.text("OBSERVED_FIELD"), samples, job)
+            targets = TargetPoints(run.source("TARGET"), run.text("OBSERVED_FIELD"), samples, job)
 
-        kriger = Kriger(samples, shared.Modelling.of(run), job)
+        model = KrigingModel(samples, shared.KrigingParameters.of(run), job)
         with job.stage(0.2, 0.4):
-            page = report(kriger, job) if run.is_set("OUTPUT_HTML") else None
+            page = report(model, job) if run.is_set("OUTPUT_HTML") else None
         with job.stage(0.4, 0.8):
             estimates, variances = compute.kriging.at_points(
                 samples.points,
                 samples.values,
                 targets.points,
-                kriger.variogram,
-                kriger.options,
+                model.variogram,
+                model.options,
                 job=job,
             )
 
@@ -69,4 +69,4 @@ class KrigingPoints(Tool):
         run.present("OUTPUT", style, field, "No estimate", subject=samples.names[0])
         if page:
             run.write_report("OUTPUT_HTML", page)
-        return {**kriger.values(), **errors}
+        return {**model.values(), **errors}

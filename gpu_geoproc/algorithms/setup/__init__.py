@@ -1,1 +1,1 @@
-"""Checks of the installation."""
+"""The tools that check the installation and fetch what it lacks."""

@@ -1,4 +1,4 @@
-"""Gathers what the diagnostics tool reports."""
+"""The checks and self-tests behind the diagnostics tool."""
 
 from __future__ import annotations
 
@@ -28,9 +28,14 @@ from ...runtime.version import build
 
 
 class Diagnosis:
+    """The findings about this computer, and the advice that follows. Making it runs the checks."""
+
     def __init__(self, job: Job) -> None:
-        self._job, self._python = job, Python.running()
-        self.status, driver, builds = probe_gpu(job.devices), read_driver(), advice.cupy_builds()
+        self._job = job
+        self._python = Python.running()
+        self.status = probe_gpu(job.devices)
+        driver = read_driver()
+        builds = advice.cupy_builds()
         self.findings = {
             "GPU Geoprocessing": build(),
             "System": platform.platform(),
@@ -54,7 +59,8 @@ class Diagnosis:
         self.findings["GPU"] = (
             f"{self.status.description} works" if self.status.usable else "not usable"
         )
-        self.advice += filter(None, [advice.next_step(self.status, driver, self._python, builds)])
+        if step := advice.next_step(self.status, driver, self._python, builds):
+            self.advice.append(step)
         self.passed = self._test_back_ends()
 
     def _check_libraries(self) -> None:
@@ -81,12 +87,14 @@ class Diagnosis:
             self.advice.append(str(error))
 
     def _test_back_ends(self) -> bool:
-        passed, usable = True, self.status.usable
+        """Compare each usable back end with NumPy, and return whether all the checks passed."""
+        passed = True
+        usable = self.status.usable
         for number, (name, check) in enumerate(CHECKS.items()):
             self._job.progress(number / len(CHECKS))
-            others = (
-                {"the compiled kernels": Job("cpu", scheduler="")} if self._kernels.host else {}
-            )
+            others = {}
+            if self._kernels.host:
+                others["the compiled kernels"] = Job("cpu", scheduler="")
             if usable:
                 others["the GPU"] = Job("gpu", devices=self._job.devices, scheduler="")
             try:

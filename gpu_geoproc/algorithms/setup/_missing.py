@@ -1,4 +1,4 @@
-"""Finds what the install tool would fetch, without using the network."""
+"""What the install tool would fetch, found without using the network."""
 
 from __future__ import annotations
 
@@ -12,18 +12,17 @@ from ...runtime.packages.install import LIBRARIES, Python, is_lacking, library_v
 
 
 def missing_packages(job: Job) -> Iterator[tuple[str, str]]:
-    """What to ask pip for, and why."""
+    """Yield each requirement to ask pip for, with the reason."""
     for module, version in library_versions(with_dask=bool(job.scheduler)).items():
         if is_lacking(module, version):
             title, requirement = LIBRARIES[module]
-            yield (
-                requirement,
-                f"{title} is {'' if version.startswith('missing') else 'only '}{version}",
-            )
+            state = version if version.startswith("missing") else f"only {version}"
+            yield requirement, f"{title} is {state}"
     has_kernels = library.load(job.check_cancelled, job.monitor.info).host
     if not (has_kernels or compilers.zig() or compilers.named_by_user()):
         yield compilers.ZIG, "a compiler for the CPU's kernels, about 400 MB on disk"
-    driver, python = read_driver(), Python.running()
+    driver = read_driver()
+    python = Python.running()
     if driver and not advice.obstacle(driver) and not advice.cupy_builds():
         rest = (
             "You must also install NVIDIA's CUDA Toolkit 12.8 or 12.9"

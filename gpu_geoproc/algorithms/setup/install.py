@@ -43,12 +43,16 @@ class Install(Tool):
         self.addOutput(QgsProcessingOutputString("PACKAGES", tr("Missing, or just installed")))
         self.addOutput(QgsProcessingOutputString("FOLDER", tr("Where packages are kept")))
 
-    def flags(self) -> Qgis.ProcessingAlgorithmFlag:
-        """It is not hidden from the modeler, since qgis_process would then call it deprecated."""
+    def flags(self) -> Qgis.ProcessingAlgorithmFlags:
+        """Mark the tool as a security risk.
+
+        It is not hidden from the modeler, since qgis_process would then call it deprecated.
+        """
         return super().flags() | Qgis.ProcessingAlgorithmFlag.SecurityRisk
 
     def execute(self, run: Run) -> dict[str, object]:
-        own, action = OwnPackages(QgsApplication.qgisSettingsDirPath()), run.choice("ACTION")
+        own = OwnPackages(QgsApplication.qgisSettingsDirPath())
+        action = run.choice("ACTION")
         if action != _SHOW and run.context.expressionContext().hasVariable("model_name"):
             raise InputError(
                 f"A model may not install or remove packages. Run '{self.TITLE}' yourself."
@@ -58,27 +62,26 @@ class Install(Tool):
             is_gone = own.remove()
             run.info(f"{own.folder} is {'gone' if is_gone else 'emptied when QGIS next starts'}.")
         else:
-            packages = _listed(run, own)
+            packages = _list_missing(run, own)
             if packages and action == _INSTALL:
-                packages = _installed(run, own, packages)
+                packages = _install(run, own, packages)
             elif packages:
                 run.info(f"Nothing was fetched. To go on, choose '{ACTIONS[_INSTALL]}' (ACTION=1).")
         return {"PACKAGES": " ".join(packages), "FOLDER": str(own.folder)}
 
 
-def _listed(run: Run, own: OwnPackages) -> list[str]:
+def _list_missing(run: Run, own: OwnPackages) -> list[str]:
+    """Log what would be fetched, and return its requirements."""
     from ._missing import missing_packages
 
     missing = dict(missing_packages(run.job))
-    run.info(
-        f"To be fetched into {own.folder}, with what they need:"
-        if missing
-        else "Nothing is missing that can be fetched."
-    )
+    if not missing:
+        run.info("Nothing is missing that can be fetched.")
+        _report_kernels(run)
+        return []
+    run.info(f"To be fetched into {own.folder}, with what they need:")
     for requirement, why in missing.items():
         run.info(f"  {requirement}: {why}.")
-    if not missing:
-        _report_kernels(run)
     return list(missing)
 
 
@@ -87,10 +90,12 @@ def _report_kernels(run: Run) -> None:
 
     status = library.load(run.job.check_cancelled, run.info)
     run.job.compiled = status.host is not None  # Loading them runs their self-test.
-    (run.info if status.host else run.warn)(f"Compiled kernels: {status.description}.")
+    log = run.info if status.host else run.warn
+    log(f"Compiled kernels: {status.description}.")
 
 
-def _installed(run: Run, own: OwnPackages, wanted: list[str]) -> list[str]:
+def _install(run: Run, own: OwnPackages, wanted: list[str]) -> list[str]:
+    """Fetch and install the requirements, and return each new package as name==version."""
     from ...runtime.packages import pip
 
     wheels = Path(run.text("WHEELS")).absolute() if run.is_set("WHEELS") else None

@@ -16,7 +16,10 @@ def start() -> p.Parameter:
 
 
 def start_of(run: Run) -> QDateTime:
-    """The temporal controller shows UTC, so the clock's reading is kept and its zone is not."""
+    """Return the start time, as UTC.
+
+    The temporal controller shows UTC, so the clock's reading is kept and its time zone is not.
+    """
     given = run.moment("START") if run.is_set("START") else None
     text = given.toString("yyyy-MM-ddTHH:mm:ss") if given else "2000-01-01T00:00:00"
     return QDateTime.fromString(f"{text}Z", Qt.DateFormat.ISODate)

@@ -1,4 +1,4 @@
-"""Reads a road layer, and tells what is odd about the network that it makes."""
+"""A road layer, with its lanes, speed limits and one-way directions read and checked."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from ..base.naming import as_texts, features_named, listed
 _AUTOMATIC, _METRES = 0, 1
 _DIRECTIONS = FORWARD, BACKWARD, BOTH  # In the order of the tool's choices.
 _VALUE_NAMES = "VALUE_FORWARD", "VALUE_BACKWARD", "VALUE_BOTH"
-# As OpenStreetMap's `oneway`, GMNS's `dir_flag` and Python's `Roads` have them.
+# These are the values of OpenStreetMap's `oneway`, GMNS's `dir_flag` and `compute.traffic.Roads`.
 _USUAL_VALUES = {
     **dict.fromkeys(("yes", "true", "1"), FORWARD),
     **dict.fromkeys(("-1", "reverse"), BACKWARD),
@@ -29,11 +29,14 @@ _USUAL_VALUES = {
 
 
 @dataclass(frozen=True)
-class Directions:
+class DirectionParameters:
+    """The parameters that say which way each road may be driven."""
+
     field: str
     values: list[str]
-    """For forward, backward and both."""
+    """The field's values that mean forward, backward and both. All empty takes the usual ones."""
     default: int
+    """The direction of a road with another value, as a position in the same order."""
 
 
 class RoadLayer:
@@ -41,11 +44,12 @@ class RoadLayer:
         self,
         source: VectorInput,
         settings: dict[str, DataDefinedNumber],
-        ways: Directions,
+        ways: DirectionParameters,
         job: Job,
     ) -> None:
         source.require_kind([Qgis.GeometryType.Line], "Roads are lines")
-        self.source, self._job = source, job
+        self.source = source
+        self._job = job
         source.space.require_crs()
         source.refuse_mislabelled_degrees()
         source.field(ways.field)
@@ -58,7 +62,7 @@ class RoadLayer:
         ):
             values = batch.settings[key]
             if (is_wrong := (values < 0) | (values > most)).any():
-                where = f" in {features_named(batch.ids[is_wrong])}" * bool(settings[key].formula)
+                where = f" in {self.named(is_wrong)}" if settings[key].formula else ""
                 raise InputError(
                     f"'{settings[key].title}' is {values[is_wrong][0]:g}{where}. {advice}, from 0 "
                     f"to {most}."
@@ -66,15 +70,16 @@ class RoadLayer:
         self.roads = Roads(batch.geometries, **batch.settings, direction=self._directions(ways))
 
     def located(self, points: Array, source: CoordinateSpace | None = None) -> Array:
-        """Map points, perhaps of another CRS, in the metric's coordinates."""
+        """Convert points, perhaps of another CRS, to the metric's coordinates."""
         if not self.metric.is_planar:
             return self._measure.located(points, source)
-        # The roads have settled the method, so the map's stretch at a far zone is no matter.
+        # The roads have settled the method, so the map's scale at a far zone does not matter.
         points = self.source.space.reproject(points, source or self.source.space)
         self._measure.check_coordinates(points)
         return points
 
-    def _directions(self, ways: Directions) -> Array:
+    def _directions(self, ways: DirectionParameters) -> Array:
+        """Return each road's direction. Refuse unexplained values that may mean one-way."""
         directions = np.full(len(self.batch), _DIRECTIONS[ways.default])
         values = [value.strip().casefold() for value in ways.values]
         if not ways.field:
@@ -107,4 +112,5 @@ class RoadLayer:
         return directions
 
     def named(self, roads: Array) -> str:
+        """Name these rows of the layer, for a message."""
         return features_named(self.batch.ids[roads])

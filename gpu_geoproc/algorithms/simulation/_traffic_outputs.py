@@ -1,4 +1,4 @@
-"""Writes what the traffic did: on each road, on each trip, and at each moment."""
+"""The traffic tool's outputs: flows on each road, trips, and vehicles' positions over time."""
 
 from __future__ import annotations
 
@@ -48,8 +48,9 @@ _BYTES_PER_VERTEX = 16
 def write_flows(
     destination: Destination, flows: Flows, network: Network, roads: RoadLayer, job: Job
 ) -> None:
-    """Each line runs the way that it is driven."""
-    source, batch = roads.source, roads.batch[flows.roads]
+    """Write a row for each road and direction. Each line runs the way that it is driven."""
+    source = roads.source
+    batch = roads.batch[flows.roads]
     added = [QgsField("road_id", LONG), QgsField("direction", TEXT)]
     added += [measured(name, unit) for name, unit in _MEASURES.items()]
     # A road layer often has a field `speed`. Styles and models need the results under their names.
@@ -59,7 +60,8 @@ def write_flows(
     ]
     if clashes:
         job.monitor.info(f"The roads' own {', '.join(sorted(clashes))} get the ending _input.")
-    shapes, backward = batch.geometries.to_bytes(), np.flatnonzero(flows.is_backward)
+    shapes = batch.geometries.to_bytes()
+    backward = np.flatnonzero(flows.is_backward)
     for row, shape in zip(
         backward, geometry.reversed_lines(batch.geometries[backward]), strict=True
     ):
@@ -85,6 +87,7 @@ def write_trips(
     table: TripTable,
     roads: RoadLayer,
 ) -> None:
+    """Write a row for each trip, with its route as the geometry."""
     took = journeys.arrived - journeys.departed
     measures = {
         "departed": journeys.departed,
@@ -111,6 +114,7 @@ def write_trips(
 
 
 def _routes(simulation: Simulation, trips: slice) -> wkb.Wkb:
+    """Return the line along which each of these trips is routed."""
     import shapely
 
     network, routed = simulation.network, simulation.routed
@@ -120,7 +124,7 @@ def _routes(simulation: Simulation, trips: slice) -> wkb.Wkb:
     sizes = routed.offsets[routes + 1] - routed.offsets[routes] - 1
     links, owners = routed.ways[ranges(routed.offsets[routes], sizes)], owners_of(sizes)
     starts, ends = network.starts[links], network.ends[links]
-    # A link's first point is the last one's end, but for a route's first link.
+    # Each link but a route's first starts where the one before ends, so that point is skipped.
     skips = (np.diff(owners, prepend=-1) == 0).astype(np.int64)
     counts = np.abs(ends - starts) + 1 - skips
     points = starts.repeat(counts) + np.sign(ends - starts).repeat(counts) * ranges(skips, counts)
@@ -135,7 +139,7 @@ def _routes(simulation: Simulation, trips: slice) -> wkb.Wkb:
 def write_positions(
     destination: Destination, simulation: Simulation, roads: RoadLayer, start: QDateTime
 ) -> None:
-    """Runs the simulation."""
+    """Run the simulation, and write a point for each vehicle at each interval."""
     destination.require_room(
         _BYTES_PER_POSITION * simulation.likely_positions, "Give a longer interval"
     )
@@ -169,7 +173,7 @@ def write_positions(
 def summarise(
     simulation: Simulation, flows: Flows, journeys: Journeys | None, report: TrafficReport
 ) -> list[float]:
-    """Logs how the run ended, and gives the tool's values in their order."""
+    """Log how the run ended, and return the tool's `VALUES` in their order."""
     counts = journeys.by_status() if journeys else dict.fromkeys(STATUSES, 0)
     locked, where = simulation.gridlock()
     report.ending(flows, journeys, locked, where)

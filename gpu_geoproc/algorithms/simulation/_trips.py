@@ -1,4 +1,4 @@
-"""Reads a table of trips and the zones that place them."""
+"""An origin-destination table of trips, and the zones that give their ends a location."""
 
 from __future__ import annotations
 
@@ -20,24 +20,33 @@ from ._roads import RoadLayer
 
 
 class TripTable:
-    """`fields` name the origin, the destination, the number of trips and the zones' id."""
+    """The trips of a demand table, with their zones matched by id.
+
+    `trips_field` holds the number of trips. Without it each row is one trip, and without
+    `zone_field` the zones go by their feature ids.
+    """
 
     def __init__(
         self,
         demand: VectorInput,
         zones: VectorInput,
-        fields: list[str],
         roads: RoadLayer,
         period: float | None,
         job: Job,
+        *,
+        origin_field: str,
+        destination_field: str,
+        trips_field: str,
+        zone_field: str,
     ) -> None:
-        *of_demand, id_field = fields
-        self.fields = [demand.field(name) for name in fields[:2]]
+        end_fields = [origin_field, destination_field]
+        self.fields = [demand.field(name) for name in end_fields]
         # A GeoPackage's own key is no number of trips.
         taken = {"fid", *(field.name().lower() for field in self.fields)}
         others = [name for name in demand.fields.names() if name.lower() not in taken]
-        batch = demand.read(of_demand if fields[2] else [*fields[:2], *others])
-        self.columns, self._ids = batch.columns[:2], batch.ids
+        batch = demand.read(end_fields + ([trips_field] if trips_field else others))
+        self.columns = batch.columns[:2]
+        self._ids = batch.ids
 
         # An array of strings would give every row the room of the longest.
         named = [text for own in self.columns for text in as_texts(own)]
@@ -45,13 +54,13 @@ class TripTable:
         self._names = objects(numbers)
         ends = np.array([numbers[text] for text in named], np.int64).reshape(2, -1)
 
-        counts = np.ones(len(batch))
-        if fields[2]:
-            counts = demand.required_numbers(batch.columns[2], fields[2])
+        if trips_field:
+            counts = demand.required_numbers(batch.columns[2], trips_field)
         else:
+            counts = np.ones(len(batch))
             _check_single_trips(dict(zip(others, batch.columns[2:], strict=True)), ends, job)
         keys = [_key(text) for text in self._names.tolist()]
-        points = self._zone_points(zones, id_field, keys, roads)
+        points = self._zone_points(zones, zone_field, keys, roads)
         if np.isnan(points[:, 0]).all():
             raise InputError(
                 f"No zone of the trips, such as '{self._names[0]}', is in {zones.title.lower()}. "
@@ -68,7 +77,7 @@ class TripTable:
     def _zone_points(
         self, zones: VectorInput, field: str, wanted: list[object], roads: RoadLayer
     ) -> Array:
-        """In the metric's coordinates, and NaN for none."""
+        """Return the centre of each wanted zone in the metric's coordinates, or NaN if missing."""
         batch = zones.read([field] if field else zones.fields.names())
         keys = _keys(batch.columns[0] if field else batch.ids)
         if not field:
@@ -93,7 +102,7 @@ def _check_single_trips(others: dict[str, Array], ends: Array, job: Job) -> None
     A list of single trips repeats its pairs of zones. A table that does not is a matrix.
     """
     counted = {name: column for name, column in others.items() if _holds_numbers(column)}
-    if not (names := [name for name, column in counted.items() if not _numbers_rows(column)]):
+    if not (names := [name for name, column in counted.items() if not _is_row_number(column)]):
         return
     advice = f"If one of these fields holds the number of trips, choose it: {listed(names)}."
     if np.unique(ends, axis=1).shape == ends.shape:
@@ -117,14 +126,14 @@ def _refuse_other_ids(
             )
 
 
-def _numbers_rows(column: Array) -> bool:
-    """Return whether it counts up from 0 or 1, as an id does."""
+def _is_row_number(column: Array) -> bool:
+    """Return whether a column counts up from 0 or 1, as an id does."""
     keys = _keys(column[:100])
     return keys in (list(range(len(keys))), list(range(1, len(keys) + 1)))
 
 
 def _holds_numbers(column: Array) -> bool:
-    """Its first values decide, since a CSV file's fields are all text."""
+    """Return whether a column's first values read as numbers. A CSV file's fields are all text."""
     with suppress(ValueError):
         return bool([float(text.replace(",", ".")) for text in as_texts(column[:100]) if text])
     return False
@@ -135,7 +144,7 @@ def _keys(column: Array) -> list[object]:
 
 
 def _key(text: str) -> object:
-    """A table may hold as 007 or 7.0 what the zones hold as 7."""
+    """Return the key by which a zone id is matched. A table may have 007 or 7.0 for zone 7."""
     with suppress(ValueError):
         return int(text.removesuffix(".0"))
     return text

@@ -15,9 +15,9 @@ from . import _parameters as shared
 
 if TYPE_CHECKING:
     from ...compute.diffusion.medium import Coefficient
-    from ._plate import Plate
+    from ._diffusion_grid import DiffusionGrid
 
-# The title, the help and the default.
+# Each coefficient has its title, its help and its default.
 _COEFFICIENTS = {
     "CONDUCTIVITY": (
         "Conductivity k (lengths in m)",
@@ -33,7 +33,8 @@ _COEFFICIENTS = {
     ),
     "AMBIENT": ("Ambient value", "What the loss draws cells towards.", 0.0),
 }
-_UNITS = {"Seconds": 1, "Minutes": 60, "Hours": 3600, "Days": 86_400, "Years": 31_557_600}
+_SECONDS_IN = {"Seconds": 1, "Minutes": 60, "Hours": 3600, "Days": 86_400, "Years": 31_557_600}
+# All other parameters are advanced.
 _COMMON = "INPUT DURATION TIME_UNIT CONDUCTIVITY CAPACITY SOURCE_POINTS SOURCE_FIELD SNAPSHOTS"
 
 
@@ -74,7 +75,10 @@ class Diffusion(Tool):
                 )
             ),
             p.choice(
-                "TIME_UNIT", "Unit of time", "It names the bands, and converts nothing.", [*_UNITS]
+                "TIME_UNIT",
+                "Unit of time",
+                "It names the bands, and converts nothing.",
+                [*_SECONDS_IN],
             ),
             *(p.number(name, *details) for name, details in _COEFFICIENTS.items()),
             p.source(
@@ -105,9 +109,10 @@ class Diffusion(Tool):
 
     def execute(self, run: Run) -> dict[str, object]:
         from ...compute._arguments.missing_codes import NO_CODE
-        from ._plate import Plate
+        from ._diffusion_grid import DiffusionGrid
 
-        job, snapshots = run.job, run.integer("SNAPSHOTS")
+        job = run.job
+        snapshots = run.integer("SNAPSHOTS")
         options = compute.diffusion.DiffusionOptions(
             run.number("DURATION"), run.optional("TIME_STEP"), snapshots, NO_CODE
         )
@@ -116,31 +121,31 @@ class Diffusion(Tool):
         if run.is_set("SOURCE_POINTS") != bool(run.text("SOURCE_FIELD")):
             raise InputError("Point sources need both their layer and the field with their rates.")
         band = run.integer("BAND") if run.is_set("BAND") else None
-        plate = Plate(*run.raster("INPUT"), band, run.optional("MISSING_VALUE"), job)
-        given = _coefficients(run, plate)
+        grid = DiffusionGrid(*run.raster("INPUT"), band, run.optional("MISSING_VALUE"), job)
+        given = _coefficients(run, grid)
         fixed = None
         if run.is_set("FIXED_RASTER"):
-            fixed = plate.layer(*run.raster("FIXED_RASTER"), keeps_narrow=True)
+            fixed = grid.resampled(*run.raster("FIXED_RASTER"), keeps_narrow=True)
         source = run.optional_source("SOURCE_POINTS")
-        points = plate.points(source, run.text("SOURCE_FIELD")) if source else None
+        points = grid.points(source, run.text("SOURCE_FIELD")) if source else None
         medium = compute.diffusion.Medium(**given, fixed=fixed, points=points)
 
-        unit, seconds = [*_UNITS.items()][run.choice("TIME_UNIT")]
+        unit, seconds = [*_SECONDS_IN.items()][run.choice("TIME_UNIT")]
         names = [f"After {_readable(time)} {unit.lower()}" for time in options.times]
         start = shared.start_of(run)
         output = run.raster_output("OUTPUT")
-        layout = plate.layout(names, is_double=run.choice("DATA_TYPE") == 1)
+        layout = grid.layout(names, is_double=run.choice("DATA_TYPE") == 1)
         output.require_room(layout, "Give fewer snapshots, or choose another folder")
-        with plate.simulation(medium, options) as steps:
-            limits = plate.write(output, layout, steps)
-        budget = steps.budget
+        with grid.simulation(medium, options) as simulation:
+            limits = grid.write(output, layout, simulation)
+        budget = simulation.budget
         run.info(
             f"Budget: stored {budget.stored:.10g} = added {budget.added:.10g} - lost "
             f"{budget.lost:.10g}, of which {budget.to_fixed:.10g} to fixed cells."
         )
         interval = options.times[0] * seconds
         caption = names[-1] + (", or as the temporal controller is set" if snapshots > 1 else "")
-        legend = limits, start, interval, plate.unit
+        legend = limits, start, interval, grid.unit
         subject = f"{run.layer_name('INPUT')}, {_readable(options.times[-1])} {unit.lower()}"
         style = layers.styles.animations.snapshots
         run.present("OUTPUT", style, *legend, subject=subject, caption=caption)
@@ -149,20 +154,21 @@ class Diffusion(Tool):
             "ADDED": budget.added,
             "LOST": budget.lost,
             "LOST_TO_FIXED": budget.to_fixed,
-            "STEPS": steps.steps,
+            "STEPS": simulation.steps,
         }
 
 
-def _coefficients(run: Run, plate: Plate) -> dict[str, Coefficient]:
-    """No default capacity or ambient value suits the gaps of a raster, so those are refused."""
+def _coefficients(run: Run, grid: DiffusionGrid) -> dict[str, Coefficient]:
+    """Return the medium's coefficients by name.
+
+    No default capacity or ambient value suits the gaps of a raster, so such gaps are refused.
+    """
 
     def of(name: str, needed_by: Coefficient = 0.0) -> Coefficient:
         raster = run.raster(f"{name}_RASTER") if run.is_set(f"{name}_RASTER") else None
         default = _COEFFICIENTS[name][2]
         number = run.optional(name) if default is None else run.number(name)
-        return plate.coefficient(
-            name.lower(), number, raster, needed_by if number == default else 0
-        )
+        return grid.coefficient(name.lower(), number, raster, needed_by if number == default else 0)
 
     loss = of("LOSS")
     return {
@@ -175,5 +181,5 @@ def _coefficients(run: Run, plate: Plate) -> dict[str, Coefficient]:
 
 
 def _readable(time: float) -> str:
-    """Without an exponent for any likely duration, such as 31,557,600 seconds."""
+    """Format a time without an exponent for any likely duration, such as 31,557,600 seconds."""
     return f"{time:,.0f}" if 1e5 <= time < 1e18 else f"{time:,.6g}"

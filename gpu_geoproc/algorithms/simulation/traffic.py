@@ -15,7 +15,7 @@ _WAYS = "Forward", "Backward", "Both"
 _DEMAND_FIELDS = "ORIGIN_FIELD", "DESTINATION_FIELD", "TRIPS_FIELD", "ZONE_FIELD"
 
 
-class Traffic(Tool):
+class TrafficTool(Tool):
     NAME, TITLE, GROUP = "traffic", "Traffic", "Simulation"
     PAGE = "traffic"
     TAGS = "traffic simulation road network vehicle queue congestion lane od trips cellular"
@@ -112,16 +112,19 @@ class Traffic(Tool):
         from ...compute.traffic.api import prepared
         from ...compute.traffic.report import TrafficReport
         from . import _traffic_outputs as outputs
-        from ._roads import Directions, RoadLayer
+        from ._roads import DirectionParameters, RoadLayer
         from ._trips import TripTable
 
         _require_one_demand(run)
-        job, wants_positions = run.job, run.is_set("OUTPUT_POSITIONS")
+        job = run.job
+        wants_positions = run.is_set("OUTPUT_POSITIONS")
         values = [run.text(f"VALUE_{way.upper()}") for way in _WAYS]
-        ways = Directions(run.text("DIRECTION_FIELD"), values, run.choice("DEFAULT_DIRECTION"))
+        ways = DirectionParameters(
+            run.text("DIRECTION_FIELD"), values, run.choice("DEFAULT_DIRECTION")
+        )
         settings = {"lanes": run.setting("LANES"), "speed": run.setting("SPEED")}
         with job.stage(0, 0.02):
-            roads, table = RoadLayer(run.source("INPUT"), settings, ways, job), None
+            roads = RoadLayer(run.source("INPUT"), settings, ways, job)
         options = compute.traffic.TrafficOptions(
             run.integer("DURATION"),
             run.integer("WARM_UP"),
@@ -132,13 +135,13 @@ class Traffic(Tool):
             roads.metric,
         )
         report = TrafficReport(job.monitor, roads.named)
+        table = None
         if run.is_set("DEMAND"):
-            sources, fields = (
-                (run.table("DEMAND"), run.source("ZONES")),
-                map(run.text, _DEMAND_FIELDS),
-            )
+            rows, zones = run.table("DEMAND"), run.source("ZONES")
+            fields = {name.lower(): run.text(name) for name in _DEMAND_FIELDS}
+            period = run.optional("DEPARTURE_PERIOD")
             with job.stage(0.02, 0.03):
-                table = TripTable(*sources, [*fields], roads, run.optional("DEPARTURE_PERIOD"), job)
+                table = TripTable(rows, zones, roads, period, job, **fields)
             report = TrafficReport(job.monitor, roads.named, table.name_rows, table.name_zones)
         with job.stage(0.03, 0.9):
             demand = table.trips if table else run.number("DENSITY")
@@ -156,7 +159,8 @@ class Traffic(Tool):
             if table and journeys and run.is_set("OUTPUT_TRIPS"):
                 trips = run.vector_output("OUTPUT_TRIPS")
                 outputs.write_trips(trips, journeys, simulation, table, roads)
-        styles, subject = layers.styles, run.layer_name("INPUT")
+        styles = layers.styles
+        subject = run.layer_name("INPUT")
         run.present("OUTPUT", styles.legends.congestion, subject=subject)
         legend = "delay", "Not arrived", "s of delay"
         run.present("OUTPUT_TRIPS", styles.renderers.graduated, *legend, subject=subject)
@@ -166,6 +170,7 @@ class Traffic(Tool):
 
 
 def _require_one_demand(run: Run) -> None:
+    """Require either a density, or a table of trips with all that it needs."""
     if not (run.is_set("DEMAND") or run.is_set("DENSITY")):
         raise InputError("There are no vehicles. Give a table of trips in DEMAND, or a DENSITY.")
     if run.is_set("DEMAND") and run.is_set("DENSITY"):

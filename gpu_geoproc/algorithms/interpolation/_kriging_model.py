@@ -1,4 +1,4 @@
-"""Fits the variogram of a run, and tells of it."""
+"""The variogram that a kriging tool fits to its samples."""
 
 from __future__ import annotations
 
@@ -10,13 +10,16 @@ from ...compute._arrays import Array
 from ...compute.kriging.doubts import check_swings
 from ...compute.kriging.variogram import MODELS
 from ...runtime.job import Job
-from ._parameters import MODEL_TITLES, VARIOGRAM_VALUES, Modelling
-from ._samples import Samples
+from ._parameters import MODEL_TITLES, VARIOGRAM_VALUES, KrigingParameters
+from ._samples import SampleLayer
 
 
-class Kriger:
-    def __init__(self, samples: Samples, given: Modelling, job: Job) -> None:
-        self.samples, measure = samples, samples.measure
+class KrigingModel:
+    """The samples, options and fitted variogram of one run. Making it fits the variogram."""
+
+    def __init__(self, samples: SampleLayer, given: KrigingParameters, job: Job) -> None:
+        self.samples = samples
+        measure = samples.measure
         self.options = kriging.Options(
             given.neighbours,
             samples.radius,
@@ -39,29 +42,38 @@ class Kriger:
             cutoff=measure.scaled(given.cutoff),
             job=job,
         )
-        self._monitor, self._low, self._high = job.monitor, np.nan, np.nan
+        self._monitor = job.monitor
+        self._low = self._high = np.nan
         self.variogram = self.fit.variogram
         job.monitor.info(f"Variogram: {self.description}.")
 
-    def note(self, estimates: Array) -> None:
+    def track_range(self, estimates: Array) -> None:
+        """Note the least and greatest of these estimates, for `check_swings`."""
         self._low = np.fmin.reduce(estimates, None, initial=self._low)
         self._high = np.fmax.reduce(estimates, None, initial=self._high)
 
     def check_swings(self) -> None:
-        """Check the estimates that were noted, which leaves out the cells that are masked."""
+        """Warn if the tracked estimates run far beyond the samples' values.
+
+        Masked cells were blanked before they were tracked, so they do not count.
+        """
         check_swings(np.array([self._low, self._high]), self.samples.values, self._monitor)
 
     def values(self) -> dict[str, object]:
-        found, factor = self.variogram, self.samples.measure.factor
+        """Return the variogram as the tool's output values."""
+        found = self.variogram
+        factor = self.samples.measure.factor
         numbers = MODELS.index(found.model) + 1, found.nugget, found.sill, found.range / factor
         return dict(zip(VARIOGRAM_VALUES, numbers, strict=True))
 
     @property
     def description(self) -> str:
-        found, measure = self.variogram, self.samples.measure
-        shape = f" along {found.angle:g}°, and {found.ratio:g} of that across" * (found.ratio < 1)
-        return (
+        found = self.variogram
+        measure = self.samples.measure
+        text = (
             f"{MODEL_TITLES[MODELS.index(found.model) + 1]}, nugget {found.nugget:.6g}, partial "
             f"sill {found.sill:.6g}, range {found.range / measure.factor:.6g} {measure.unit_name}"
-            f"{shape}{', of the logarithms' * self.options.logarithm}"
         )
+        if found.ratio < 1:
+            text += f" along {found.angle:g}°, and {found.ratio:g} of that across"
+        return f"{text}, of the logarithms" if self.options.logarithm else text

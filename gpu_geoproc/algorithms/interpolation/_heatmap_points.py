@@ -1,4 +1,4 @@
-"""Reads the points of a heat map, with their radii and weights."""
+"""The points of a heat map, with their radii and weights."""
 
 from __future__ import annotations
 
@@ -23,15 +23,20 @@ if TYPE_CHECKING:
     from ...layers.raster.mask import Mask
 
 
-class Events:
-    """On the measure's map, with radii in the metric's units. Each part of a multipoint counts."""
+class HeatmapPoints:
+    """The usable points of a layer, in the measure's CRS, with radii in the metric's units.
+
+    Each part of a multipoint counts. `radius` is a field's name, a distance, or 0 for one that
+    suits the points. `weight` is a field's name, or empty.
+    """
 
     def __init__(
         self, source: VectorInput, measure: Measure, radius: float | str, weight: str, job: Job
     ) -> None:
-        """`radius` is a field, a distance, or 0 for one that suits. `weight` may be empty."""
         source.require_points()
-        self._measure, self._monitor, space = measure, job.monitor, measure.space
+        self._measure = measure
+        self._monitor = job.monitor
+        space = measure.space
         names = list(dict.fromkeys(n for n in (radius, weight) if n and isinstance(n, str)))
         batch = source.read(names)
         xyz, rows = geometry.vertices(batch)
@@ -46,7 +51,8 @@ class Events:
             points = space.checked(points)
 
         located = measure.located(points)
-        self._located = located[is_placed := np.isfinite(located[:, 1])]
+        is_placed = np.isfinite(located[:, 1])
+        self._located = located[is_placed]
         if radius == 0:
             radii = np.full(len(rows), self._suitable_radius)
             job.monitor.info(f"The radius is {self._suitable_radius:,.4g} {measure.unit_name}.")
@@ -66,16 +72,18 @@ class Events:
 
     @cached_property
     def _suitable_radius(self) -> float:
-        """In the user's units."""
+        """The radius that suits the points, in the user's units."""
         return suitable_radius(self._located, self._measure.metric) / self._measure.factor
 
-    def resolving(self, grid: Grid, options: Options) -> Grid:
+    def refined(self, grid: Grid, options: Options) -> Grid:
+        """Return the default grid, with finer cells if the narrowest kernel could miss them."""
         least = float(self.radii.min())
         return layout.resolving(grid, least, options, lambda: self._suitable_radius)
 
     def bounds(self, mask: Mask | None, options: Options) -> Bounds:
-        """Return those of the mask, and of all that the widest kernel could reach."""
-        radius, is_geographic = float(self.radii.max()), self._measure.space.is_geographic
+        """Return the bounds of the mask and of all that the widest kernel could reach."""
+        radius = float(self.radii.max())
+        is_geographic = self._measure.space.is_geographic
         box = np.array(
             [layout.reach_of(self.points, radius, options, is_geographic, self._monitor)]
         )

@@ -1,4 +1,4 @@
-"""Turns IDW's parameters and barriers into its options."""
+"""The options for `compute.idw`, made from a tool's parameters and barriers."""
 
 from __future__ import annotations
 
@@ -12,12 +12,12 @@ from ...layers.crs.coordinates import CoordinateSpace
 from ...layers.vector import geometry
 from ...layers.vector.source import VectorInput
 from ...runtime.errors import InputError
-from ._parameters import Weighting
-from ._samples import Samples
+from ._parameters import IdwParameters
+from ._samples import SampleLayer
 
 
 def idw_options(
-    samples: Samples, given: Weighting, power: float = 2, neighbours: int = 0
+    samples: SampleLayer, given: IdwParameters, power: float = 2, neighbours: int = 0
 ) -> idw.Options:
     measure = samples.measure
     measure.check_units("Smoothing", given.smoothing)
@@ -36,6 +36,7 @@ def idw_options(
 
 
 def _segments(source: VectorInput, space: CoordinateSpace) -> Array:
+    """Read the barriers as line segments in `space`."""
     source.require_kind(
         [Qgis.GeometryType.Line, Qgis.GeometryType.Polygon], "Barriers must be lines or polygons"
     )

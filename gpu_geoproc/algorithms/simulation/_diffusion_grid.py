@@ -1,4 +1,4 @@
-"""Reads a diffusion's rasters and points onto one grid, and writes its snapshots."""
+"""A diffusion's rasters and point sources, read onto one grid, and its snapshots."""
 
 from __future__ import annotations
 
@@ -30,7 +30,9 @@ from ..base.outputs import RasterOutput
 Reader = Callable[[Window], Array]
 
 
-class Plate:
+class DiffusionGrid:
+    """The raster of starting values, onto whose grid the other inputs are brought."""
+
     def __init__(
         self,
         origin: RasterOrigin,
@@ -39,31 +41,35 @@ class Plate:
         missing_value: float | None,
         job: Job,
     ) -> None:
-        self._space, self._missing_value, self._job = space, missing_value, job
+        self._space = space
+        self._missing_value = missing_value
+        self._job = job
         if band is None and (last := len(origin.uses_nodata)) > 1:
             raise InputError(
                 f"{space.owner} has {last:,} bands. Set BAND to the one to start from: {last} to "
                 "run on from the last snapshot of a result."
             )
         source = RasterSource(origin, 1 if band is None else band, job)
-        self._grid, self.unit = source.grid, source.unit
+        self._grid = source.grid
+        self.unit = source.unit
         if not space.crs.isValid():
             if are_degrees(source.grid.bounds):
                 space.require_crs(": its coordinates look like degrees")
             job.monitor.warn(f"{space.owner} has no CRS, so its map units are taken as metres.")
-        self.place = source.grid, ground_of(source.grid, space, job.monitor, "raster")
+        self._place = source.grid, ground_of(source.grid, space, job.monitor, "raster")
         self._gaps: dict[str, tuple[CellCount, float]] = {}
         self._point_ids = np.zeros(0, np.int64)
-        self.start = self._reader(source, space.owner)
+        self._start = self._reader(source, space.owner)
 
     def _reader(self, source: RasterSource, owner: str) -> Reader:
-        given, monitor = self._missing_value, self._job.monitor
+        given = self._missing_value
+        monitor = self._job.monitor
         return lambda window: without_codes(source.read(window), owner, given, monitor)
 
-    def layer(
+    def resampled(
         self, origin: RasterOrigin, space: CoordinateSpace, *, keeps_narrow: bool = False
     ) -> Reader:
-        """Return a reader of its first band, with NaN where it has none.
+        """Return a reader of a raster's first band on this grid, with NaN where it has no data.
 
         With `keeps_narrow`, data that miss a cell's centre still give that cell a value.
         """
@@ -111,22 +117,24 @@ class Plate:
         raster: tuple[RasterOrigin, CoordinateSpace] | None,
         needed_by: Coefficient = 0.0,
     ) -> Coefficient:
-        """The number stands in where the raster has no data.
+        """Return a coefficient: the raster if there is one, with the number where it has no data.
 
-        If it is only a default, `needed_by` is above 0 where it would count, and is refused.
+        If the number is only a default, it may not fill a gap where `needed_by` is above 0, and
+        such a gap is refused.
         """
         if raster is None:
             return np.nan if number is None else number
-        read = self.layer(*raster)
+        read = self.resampled(*raster)
         if number is None:
             return read
-        self._gaps[name] = (gaps := CellCount()), number
+        gaps = CellCount()
+        self._gaps[name] = gaps, number
 
         def filled(window: Window) -> Array:
             values = read(window)
             if not (is_gap := np.isnan(values)).any():
                 return values
-            is_used = is_gap & ~np.isnan(self.start(window))
+            is_used = is_gap & ~np.isnan(self._start(window))
             need = needed_by(window) if callable(needed_by) else np.asarray(needed_by)
             if (is_used & (need > 0)).any():
                 raise InputError(
@@ -140,6 +148,7 @@ class Plate:
         return filled
 
     def points(self, source: VectorInput, field: str) -> PointSources:
+        """Read the point sources, with their rates from `field`."""
         source.require_points()
         with self._job.stage(0, 0):
             batch = source.read([field])
@@ -151,12 +160,12 @@ class Plate:
 
     @contextmanager
     def simulation(self, medium: Medium, options: DiffusionOptions) -> Iterator[Simulation]:
-        """Read the rasters, and give the simulation ready to run."""
+        """Read the rasters, and yield the simulation ready to run."""
 
         def named(rows: Array) -> str:
             return features_named(self._point_ids[rows])
 
-        with Simulation(self.start, medium, options, self.place, self._job, named) as simulation:
+        with Simulation(self._start, medium, options, self._place, self._job, named) as simulation:
             for name, (gaps, number) in self._gaps.items():
                 if gaps.count:
                     self._job.monitor.warn(
@@ -172,13 +181,11 @@ class Plate:
     def write(
         self, output: RasterOutput, layout: RasterLayout, simulation: Simulation
     ) -> tuple[float, float]:
-        """Gives the least and the greatest value of all the snapshots."""
+        """Run the simulation into the raster, and return the least and greatest value written."""
         low, high = np.inf, -np.inf
         with output.open(layout) as raster:
             for number, window, values in simulation.run():
-                low, high = (
-                    np.fmin.reduce(values, None, initial=low),
-                    np.fmax.reduce(values, None, initial=high),
-                )
+                low = np.fmin.reduce(values, None, initial=low)
+                high = np.fmax.reduce(values, None, initial=high)
                 raster.write(window, values, first_band=number + 1)
         return float(low), float(high)
