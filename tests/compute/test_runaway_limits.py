@@ -44,7 +44,7 @@ def test_the_bounds_of_many_edges_take_less_memory_than_the_edges():
     sizes = np.array([100_001, 0, 499_999])
     rows = np.repeat([0, 1, 2], sizes)
     trees, for_boxes = peak_megabytes(lambda: EdgeTrees.of(edges, rows, 3, PlanarSurface()))
-    _, for_capsules = peak_megabytes(lambda: capsules.round_rows(edges, sizes))
+    _, for_capsules = peak_megabytes(lambda: capsules.around_rows(edges, sizes))
     leaves = edges[:100_000].reshape(-1, 8, 2)
     np.testing.assert_array_equal(trees.boxes[:50_000:2, :2], leaves.min(axis=1))
     np.testing.assert_array_equal(

@@ -106,7 +106,9 @@ def first_few(table, count):
 
 
 def edges_measured(monkeypatch):
-    return counted(monkeypatch, edge_search._Pairs, "_measure", lambda _, pairs: pairs.shape[1])
+    return counted(
+        monkeypatch, edge_search._PairDistances, "_measure", lambda _, pairs: pairs.shape[1]
+    )
 
 
 SHAPES = {
@@ -174,7 +176,9 @@ def test_kernels_never_look_under_the_top_of_a_stack(job, monkeypatch):
         return targets
 
     monkeypatch.setattr(IndexedTargets, "of", tampered)
-    monkeypatch.setattr(edge_search.EdgeIndex, "_enough", lambda _, seekers, __: seekers.limits)
+    monkeypatch.setattr(
+        edge_search.EdgeIndex, "_search_radii", lambda _, queries, __: queries.limits
+    )
     found = proximity.nearest([(0.5, 0.5)], np.full((500, 2), 9.0), job=job)
     assert found.targets.tolist() == [0]
     cells = proximity.distance_raster(

@@ -24,7 +24,7 @@ from ...layers.vector.columns import (
 from ...layers.vector.destination import Destination, Write
 from ...layers.vector.row_sizes import batches
 from ...layers.vector.source import VectorInput
-from ._neighbours import LinkEnds, Neighbours, link_lines
+from ._layer_search import LayerSearch, LinkEnds, link_lines
 
 _ENDS = ("feature_x", "feature_y", "nearest_x", "nearest_y")
 _LEAST_ROW_BYTES = 80
@@ -32,7 +32,7 @@ _ROWS_WORTH_COUNTING = 1e8
 
 
 @dataclass(frozen=True)
-class Join:
+class JoinOptions:
     copied: list[QgsField]
     prefix: str
     nearest: int
@@ -43,14 +43,12 @@ class Join:
 
 class JoinWriter:
     def __init__(
-        self, join: Join, inputs: VectorInput, neighbours: Neighbours, measure: Measure
+        self, join: JoinOptions, inputs: VectorInput, layer_search: LayerSearch, measure: Measure
     ) -> None:
-        self._join, self._inputs, self._neighbours, self._measure = (
-            join,
-            inputs,
-            neighbours,
-            measure,
-        )
+        self._join = join
+        self._inputs = inputs
+        self._layer_search = layer_search
+        self._measure = measure
         self._fields = unique_fields(
             *inputs.fields,
             *(renamed(field, join.prefix + field.name()) for field in join.copied),
@@ -75,6 +73,7 @@ class JoinWriter:
         *,
         limit: float | None,
     ) -> None:
+        """Check that the outputs have room, and open those that are given until `files` closes."""
         inputs, join = self._inputs, self._join
         rows, advice = self._least_rows(limit) if pairs or lines else (0, "")
         self._outputs = list(filter(None, (pairs, lines)))
@@ -92,34 +91,34 @@ class JoinWriter:
 
     def _least_rows(self, limit: float | None) -> tuple[int, str]:
         """Return how many rows are certain, and how to have fewer."""
-        inputs, join, search = self._inputs, self._join, self._neighbours.search
+        inputs, join, search = self._inputs, self._join, self._layer_search.search
         if join.keeps_ties and inputs.count * search.targets.deepest_stack > _ROWS_WORTH_COUNTING:
-            asked = self._neighbours.all_asked(inputs.batches(), limit)
-            return search.count_with_ties(asked, inputs.count, join.nearest), (
+            input_batches = self._layer_search.input_batches(inputs.batches(), limit)
+            return search.count_with_ties(input_batches, inputs.count, join.nearest), (
                 f"Up to {search.targets.deepest_stack:,} features of layer 2 have the same "
                 "geometry, and all tie. Set TIES to keep exactly as many as asked for"
             )
-        each = min(join.nearest, len(self._neighbours.targets.batch)) if limit is None else 0
+        each = min(join.nearest, len(self._layer_search.targets.batch)) if limit is None else 0
         return inputs.count * each, "Ask for fewer neighbours, or set a maximum distance"
 
     def write(self, batch: Batch, matches: Matches) -> None:
         counts = matches.counts
-        alone = np.flatnonzero(counts == 0)
-        self.unjoined += len(alone)
-        self.joined += len(counts) - len(alone)
+        unmatched = np.flatnonzero(counts == 0)
+        self.unjoined += len(unmatched)
+        self.joined += len(counts) - len(unmatched)
         self.tied += int(np.count_nonzero(counts > self._join.nearest))
         self._links += len(matches.targets)
         for output in self._outputs:
             output.likely_rows = self._links * self._inputs.count // (self.joined + self.unjoined)
-        if self._rest and len(alone):
-            rest = batch[alone]
+        if self._rest and len(unmatched):
+            rest = batch[unmatched]
             self._rest(rest.as_stored, rest.columns)
         if not (self._pairs or self._lines):
             return
-        ends = self._neighbours.link_ends(batch.geometries, matches)
+        ends = self._layer_search.link_ends(batch.geometries, matches)
         if self._pairs:
             rows = owners_of(counts.clip(1) if self._join.keeps_unjoined else counts)
-            added = self._added(matches, ends, counts[rows] > 0)
+            added = self._added_columns(matches, ends, counts[rows] > 0)
             if (counts == 1).all():
                 self._pairs(batch.as_stored, batch.columns + added)
             else:
@@ -128,13 +127,14 @@ class JoinWriter:
                     self._pairs(batch.as_stored[rows[part]], own + [c[part] for c in added])
         if self._lines:
             rows = matches.inputs
-            added = self._added(matches, ends, np.ones(len(rows), bool))
+            added = self._added_columns(matches, ends, np.ones(len(rows), bool))
             lines = link_lines(ends, matches.distances, self._measure)
             self._lines(lines, [column[rows] for column in batch.columns] + added)
 
-    def _added(self, matches: Matches, ends: LinkEnds, is_pair: Array) -> list[Array]:
+    def _added_columns(self, matches: Matches, ends: LinkEnds, is_pair: Array) -> list[Array]:
+        """Return the copied fields and the link's numbers, with NULL in rows that are no pair."""
         targets = spread(matches.targets, is_pair, -1)
-        copied = [picked(column, targets) for column in self._neighbours.targets.batch.columns]
+        copied = [picked(column, targets) for column in self._layer_search.targets.batch.columns]
         ranks = np.arange(1, len(matches.targets) + 1) - offsets_of(matches.counts)[matches.inputs]
         values = [matches.distances / self._measure.factor, *ends.starts.T, *ends.ends.T]
         if self._join.has_bearing:

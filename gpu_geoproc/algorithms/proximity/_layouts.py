@@ -15,18 +15,18 @@ from ...compute._edge_search.matches import Matches
 from ...compute.distance.table import Blocks, DistanceTable, dense_blocks
 from ...layers.vector.columns import LONG, measured, nullable, picked, renamed, unique_fields
 from ...layers.vector.destination import Destination, Schema
+from ._layer_search import LinkEnds, link_lines
 from ._matrix import MatrixLayers
-from ._neighbours import LinkEnds, link_lines
 
 T = TypeVar("T")
-# QGIS copies all of a layer's fields for each alias that it is given.
+# Only the first columns get a unit, since QGIS copies all of a layer's fields for each alias.
 _COLUMNS_WITH_UNIT = 20
 _SAMPLED = 10_000
 _FEWER = "Set a number of nearest targets or a maximum distance, or choose the summary"
 
 
 class MatrixWriter:
-    """`geometry` is "points", "lines" or "none"."""
+    """Writes a matrix in any layout. Its `geometry` is "points", "lines" or "none"."""
 
     def __init__(
         self, destination: Destination, layers: MatrixLayers, table: DistanceTable, geometry: str
@@ -38,7 +38,8 @@ class MatrixWriter:
         self._job = layers.job
         self._unit = layers.measure.unit_symbol
         self._sample: list[Array] = []
-        self._low, self._high, self._has_null = np.inf, -np.inf, False
+        self._low, self._high = np.inf, -np.inf
+        self._has_null = False
         self._rows = len(layers.inputs.batch)
         has_z = layers.inputs.source.has_z and layers.targets.source.has_z
         self._has_z = has_z and layers.has_only_points
@@ -46,8 +47,8 @@ class MatrixWriter:
     def write_summary(self, statistics: Array, counts: Array) -> None:
         table, all_counts = np.full((self._rows, 4), np.nan), np.zeros(self._rows, np.int64)
         table[self._input_rows], all_counts[self._input_rows] = statistics, counts
-        self._report_alone(int((counts == 0).sum()))
-        self._note(table[:, 0] / self._layers.measure.factor, self._rows)
+        self._report_unmatched(int((counts == 0).sum()))
+        self._sample_for_legend(table[:, 0] / self._layers.measure.factor, self._rows)
         fields = [measured(name, self._unit) for name in ("MEAN", "STDDEV", "MIN", "MAX")]
         blocks = [(slice(0, self._rows), [*self._columns(table), all_counts])]
         self._write_table("InputID", [*fields, QgsField("COUNT", LONG)], blocks, self._rows)
@@ -56,13 +57,13 @@ class MatrixWriter:
         self._destination.require_columns(1 + targets, f"{_FEWER} or the linear layout")
 
     def write_all_columns(self, blocks: Blocks[Array], limit: float | None) -> None:
-        """A standard matrix with a column for every target. Distances past `limit` are NULL."""
+        """Write a standard matrix with a column for every target, and NULL past the `limit`."""
         if limit is not None:
             blocks = ((rows, np.where(block <= limit, block, np.nan)) for rows, block in blocks)
         self._write_columns(np.arange(len(self._target_rows)), blocks)
 
     def write_nearest_columns(self, pairs: Matches) -> None:
-        """A standard matrix with a column for every target that is some input's neighbour."""
+        """Write a standard matrix with a column for every target that is some input's neighbour."""
         shown, column = np.unique(pairs.targets, return_inverse=True)
 
         def blocks() -> Iterator[tuple[slice, Array]]:
@@ -94,10 +95,10 @@ class MatrixWriter:
         return list(map(nullable, distances.T / self._layers.measure.factor))
 
     def write_linear(self, blocks: Blocks[Matches], total: int, has_bearing: bool) -> None:
-        """A row for each pair, at most `total`, and one for each input without a location."""
+        """Write a row for each pair, at most `total`, and for each input without a location."""
         inputs, targets = self._layers.inputs, self._layers.targets
         total += self._rows - len(self._input_rows)
-        self._require_room(total, 40 if self._geometry == "none" else 180, 3 + has_bearing)
+        self._require_room(total, 40 if self._geometry == "none" else 180, 4 if has_bearing else 3)
         kind = {
             "points": Qgis.WkbType.MultiPointZ if self._has_z else Qgis.WkbType.MultiPoint,
             "lines": Qgis.WkbType.MultiLineString,
@@ -109,18 +110,18 @@ class MatrixWriter:
             measured("Distance", self._unit),
             *([measured("Bearing", "°")] if has_bearing else []),
         )
-        alone = 0
+        unmatched = 0
         with self._destination.open(Schema(fields, kind, inputs.source.space.crs), total) as write:
             for span, places, pairs in self._over_all_inputs(blocks):
                 pairs = pairs or Matches.join([])
-                alone += int((pairs.counts == 0).sum())
+                unmatched += int((pairs.counts == 0).sum())
                 shapes, columns = self._linear_rows(span, places, pairs, has_bearing)
                 write(shapes, columns)
                 if shapes is not None:
-                    self._note(np.ma.filled(columns[2], np.nan), total)
-        self._report_alone(alone)
+                    self._sample_for_legend(np.ma.filled(columns[2], np.nan), total)
+        self._report_unmatched(unmatched)
 
-    def _note(self, distances: Array, total: int) -> None:
+    def _sample_for_legend(self, distances: Array, total: int) -> None:
         """Keep what a legend needs of some of `total` rows, since a matrix is too large to scan."""
         self._has_null |= bool(np.isnan(distances).any())
         self._low = np.fmin.reduce(distances, initial=self._low)
@@ -130,7 +131,7 @@ class MatrixWriter:
         self._sample.append(np.random.default_rng(0).choice(distances, count, replace=False))
 
     def legend(self) -> tuple[list[float], str | None, str]:
-        """Return the limits, the label for NULL and the unit, for `styles.classed`."""
+        """Return the class limits, the label for NULL and the unit, for `renderers.classed`."""
         sample = np.concatenate([[self._low, self._high], *self._sample])
         sample = sample[np.isfinite(sample)]
         limits = np.quantile(sample, np.linspace(0, 1, 6)).tolist() if len(sample) else []
@@ -206,7 +207,7 @@ class MatrixWriter:
         self._job.monitor.info(f"The matrix has up to {rows:,} rows of {columns:,} columns.")
         self._destination.require_room(rows * bytes_each, f"It has {rows:,} rows. {_FEWER}")
 
-    def _report_alone(self, count: int) -> None:
+    def _report_unmatched(self, count: int) -> None:
         if count:
             self._job.monitor.info(
                 f"{count:,} input(s) have no target in range, and get a row of NULLs."

@@ -10,7 +10,7 @@ from qgis.core import QgsField
 
 from ...compute._arguments.skipped import usable
 from ...compute._arrays import Array
-from ...compute._edge_search.matches import Inputs, Matches, Search
+from ...compute._edge_search.matches import InputBatch, Matches, ProximitySearch
 from ...compute.distance.table import LocatedPoints
 from ...layers.crs.measure import Measure
 from ...layers.vector.columns import Batch
@@ -18,7 +18,7 @@ from ...layers.vector.shapes import TargetLayer, in_id_order, ranks_among
 from ...layers.vector.source import VectorInput
 from ...runtime.errors import InputError
 from ...runtime.job import Job
-from ._neighbours import LinkEnds, MapPositions, Neighbours
+from ._layer_search import LayerSearch, LinkEnds, MapPositions
 
 
 @dataclass(frozen=True)
@@ -77,12 +77,12 @@ class MatrixLayers:
             own = ranks_among(target_ids_of(inputs.batch.ids[rows]), targets.batch.ids[placed])
         return LocatedPoints(starts[rows], rows), LocatedPoints(ends[by_id], by_id), own
 
-    def as_shapes(self) -> tuple[Inputs, Search, Array]:
+    def as_shapes(self) -> tuple[InputBatch, ProximitySearch, Array]:
         targets = self.targets
         layer = TargetLayer(targets.source, targets.batch, self.measure, self.job.monitor)
-        neighbours = Neighbours(self.inputs.source, layer, self.measure, self.job)
-        inputs = neighbours.asked(self.inputs.batch, None)
-        return inputs, neighbours.search, in_id_order(targets.batch)
+        layer_search = LayerSearch(self.inputs.source, layer, self.measure, self.job)
+        inputs = layer_search.input_batch(self.inputs.batch, None)
+        return inputs, layer_search.search, in_id_order(targets.batch)
 
     def link_ends(self, input_rows: Array, target_rows: Array, matches: Matches) -> LinkEnds:
         """Return the ends of the links on the inputs' map, given each pair's row of both layers."""

@@ -31,27 +31,31 @@ _BYTES_PER_CELL = 40
 _CELLS_READ_AT_ONCE = 1 << 22
 
 
-class Sources:
+class DistanceSources:
     measure: Measure
     labels: Array
-    """What the allocation holds for each target, and perhaps further values that it may hold."""
+    """The allocation's value for each target, and perhaps further values that it may hold."""
     label_name: str
     cell: float | None = None
     """The default pixel size."""
 
     def own_grid(self, mask: Mask | None) -> Grid | None:
+        """Return the grid to use if the user asks for none, or None if the sources have none."""
         return None
 
     def boxes(self) -> Array:
-        """Rows of xmin, ymin, xmax and ymax on the output's map."""
+        """Return rows of xmin, ymin, xmax and ymax on the output's map."""
         raise NotImplementedError
 
     def indexed(self, bounds: Bounds) -> tuple[IndexedTargets, Placement | None]:
-        """As `TargetLayer.indexed`."""
+        """Return the sources as targets, and their map if it is not the output's."""
         raise NotImplementedError
 
-    def under(self, grid: Grid, window: Window) -> Array | None:
-        """The label of the source that each cell lies on, or NaN. None if the search finds that."""
+    def labels_under(self, grid: Grid, window: Window) -> Array | None:
+        """Return the label of the source that each cell lies on, or NaN.
+
+        Return None if the search itself finds those cells.
+        """
         return None
 
     def bounds(self, mask: Mask | None) -> Bounds:
@@ -61,9 +65,10 @@ class Sources:
         return bounds_with_mask(boxes[:, :2], boxes[:, 2:], mask, measure.world_width)
 
 
-class FeatureSources(Sources):
+class FeatureSources(DistanceSources):
     def __init__(self, source: VectorInput, field: str, measure: Measure, job: Job) -> None:
-        self.measure, self.label_name = measure, field or "feature id"
+        self.measure = measure
+        self.label_name = field or "feature id"
         read = source.read([field] if field else [])
         self._layer = shapes.TargetLayer(source, read, measure, job.monitor)
         batch = self._layer.batch
@@ -85,8 +90,10 @@ class FeatureSources(Sources):
         return self._layer.indexed(bounds)
 
 
-class CellSources(Sources):
-    """From outside the sources, the nearest is one on their rim. Only those are kept, in reading
+class CellSources(DistanceSources):
+    """The source cells of a raster.
+
+    From outside the sources, the nearest is one on their rim. Only those are indexed, in reading
     order.
     """
 
@@ -100,31 +107,36 @@ class CellSources(Sources):
         measure: Measure,
         job: Job,
     ) -> None:
-        self.measure, self._raster, self._space, self._values = measure, raster, space, values
+        self.measure = measure
+        self._raster, self._space = raster, space
+        self._values = values
+        self._job = job
         self._is_on_own_map = space.crs == measure.space.crs
-        self._job, grid = job, raster.grid
         if self._is_on_own_map:
-            self.cell = float(np.hypot(grid.transform[1], grid.transform[4]))
+            self.cell = float(np.hypot(raster.grid.transform[1], raster.grid.transform[4]))
         self._points, self.labels = self._read_rim()
         sample = thinned(self._points, 50)
         measure.check_coordinates(measure.space.reproject(sample, space))
 
     def _read(self, window: Window) -> Array:
-        """NaN for a cell that is no source, or beyond the raster."""
+        """Read the cells' values, with NaN for one that is no source or lies beyond the raster."""
         values = np.full(window.shape, np.nan, self._raster.dtype)
         if (inside := window & self._raster.grid.window).cells:
             values[inside.within(window)] = self._raster.read(inside)
         wanted = np.array(self._values, values.dtype)
-        values[~np.isin(values, wanted) if self._values else (values == 0) | np.isinf(values)] = (
-            np.nan
-        )
+        is_other = ~np.isin(values, wanted) if self._values else (values == 0) | np.isinf(values)
+        values[is_other] = np.nan
         return values
 
     def _read_rim(self) -> tuple[Array, Array]:
-        """The labels end with the least and the greatest of all sources, and one that is not whole
-        if there is any, since cells within the rim may hold those.
+        """Return the centres and the values of the source cells that border other cells.
+
+        The values end with the least and the greatest of all sources, and one that is not whole if
+        there is any, since cells within the rim may hold those.
         """
-        grid, points, labels, others, count = self._raster.grid, [], [], [], 0
+        grid = self._raster.grid
+        points, labels, others = [], [], []
+        count = 0
         rows = max(1, int(min(self._job.memory / _BYTES_PER_CELL, 1 << 23) // grid.columns))
         for strip in grid.window.tiles(rows, grid.columns):
             self._job.progress(strip.top / grid.rows)
@@ -133,7 +145,8 @@ class CellSources(Sources):
             is_inner = is_source[:-2] & is_source[1:-1] & is_source[2:]
             is_inner = is_inner[:, :-2] & is_inner[:, 1:-1] & is_inner[:, 2:]
             row, column = np.nonzero(is_source[1:-1, 1:-1] & ~is_inner)
-            if (count := count + len(row)) > _MOST_RIM_CELLS:
+            count += len(row)
+            if count > _MOST_RIM_CELLS:
                 raise InputError(
                     f"{self._space.owner} has over {_MOST_RIM_CELLS:,} source cells that border "
                     "other cells. Clip or sieve it, or choose fewer source values."
@@ -151,15 +164,16 @@ class CellSources(Sources):
         return np.concatenate(points), np.concatenate([*labels, *others]).astype(np.float64)
 
     def own_grid(self, mask: Mask | None) -> Grid | None:
-        """The raster's own cells, with more of them where the mask reaches beyond."""
+        """Return the raster's own grid, with more cells where the mask reaches beyond it."""
         grid = self._raster.grid
         if not mask:
             return grid
         return grid.crop(grid.window | cells_under(mask.boxes(), grid, self.measure.world_width))
 
     def _on_own_map(self, points: Array) -> Array:
-        """Points of the output's map, in the raster's own range of longitudes."""
-        space, (west, _, east, _) = self.measure.space, self._raster.grid.bounds
+        """Bring points of the output's map onto the raster's, in its own range of longitudes."""
+        space = self.measure.space
+        west, _, east, _ = self._raster.grid.bounds
         if space.is_geographic and not self._is_on_own_map:
             points = np.where(np.abs(points[:, 1:]) > space.world_width / 4, np.nan, points)
         width = self.measure.world_width if self._is_on_own_map else self._space.world_width
@@ -172,15 +186,14 @@ class CellSources(Sources):
         return np.array([bounds_on(self.measure.space, bounds, self._space)])
 
     def indexed(self, bounds: Bounds) -> tuple[IndexedTargets, Placement | None]:
-        metric, placement = self.measure.metric, shapes.placement_of(self._space, self.measure)
-        return IndexedTargets.of(
-            IndexedShapes.of_points(self._points, metric, placement), metric
-        ), None
+        metric = self.measure.metric
+        placement = shapes.placement_of(self._space, self.measure)
+        centres = IndexedShapes.of_points(self._points, metric, placement)
+        return IndexedTargets.of(centres, metric), None
 
-    def under(self, grid: Grid, window: Window) -> Array:
+    def labels_under(self, grid: Grid, window: Window) -> Array:
         if self._is_on_own_map and grid == self._raster.grid:
             return self._read(window)
         own = self._raster.grid
-        return NearestResampler(grid, own, self._read, _CELLS_READ_AT_ONCE, self._on_own_map)(
-            window
-        )
+        resample = NearestResampler(grid, own, self._read, _CELLS_READ_AT_ONCE, self._on_own_map)
+        return resample(window)

@@ -20,6 +20,7 @@ _STATISTICS = ("sum", "mean", "min", "max")
 
 
 def values_of(targets: TargetLayer, names: list[str], monitor: Monitor) -> Array | None:
+    """Return the targets' numbers with a column for each field, or None if there is no field."""
     columns = [
         targets.source.required_numbers(column, name)
         for column, name in zip(targets.batch.columns, names, strict=True)
@@ -55,6 +56,7 @@ def fields_of(inputs: VectorInput, names: list[str], prefix: str) -> QgsFields:
 
 
 def columns_of(summary: Summary, is_searched: Array) -> list[Array]:
+    """Return the count, and each field's statistics, in the order of `fields_of`."""
     tables = summary.sums, summary.means, summary.minima, summary.maxima
     totals = (table[:, field].copy() for field in range(tables[0].shape[1]) for table in tables)
     return [nullable(summary.counts, ~is_searched), *map(nullable, totals)]

@@ -16,7 +16,7 @@ from ..base.tool import Tool
 
 if TYPE_CHECKING:
     from ...layers.crs.coordinates import CoordinateSpace
-    from ._sources import Sources
+    from ._sources import DistanceSources
 
 _FOR_A_RANGE = "For a range, first make a raster of 0 and 1 in the Raster calculator."
 
@@ -66,7 +66,7 @@ class DistanceRaster(Tool):
         ]
 
     def execute(self, run: Run) -> dict[str, object]:
-        from ._distances import DistanceRasters
+        from ._rasters import DistanceRasters
 
         job, request = run.job, grids.GridRequest(run)
         with job.stage(0, 0.1):
@@ -131,7 +131,7 @@ class DistanceRaster(Tool):
         return {name: target.result for name, target in targets.items()}
 
 
-def _read_sources(run: Run, space: CoordinateSpace | None) -> Sources:
+def _read_sources(run: Run, space: CoordinateSpace | None) -> DistanceSources:
     from ._sources import CellSources, FeatureSources
 
     if run.is_set("INPUT") == run.is_set("INPUT_RASTER"):

@@ -79,8 +79,8 @@ class JoinByNearest(Tool):
         ]
 
     def execute(self, run: Run) -> dict[str, object]:
-        from ._joining import Join, JoinWriter
-        from ._neighbours import Neighbours
+        from ._joining import JoinOptions, JoinWriter
+        from ._layer_search import LayerSearch
 
         job, inputs, others = run.job, run.source("INPUT"), run.source("INPUT_2")
         outputs = {name: run.outputs.vector(name) for name in _OUTPUTS if run.is_set(name)}
@@ -88,7 +88,7 @@ class JoinByNearest(Tool):
             run.warn("No output is named, so the features are only counted. Give OUTPUT.")
         measure = run.measure(inputs.space)
         limit = run.distance("MAX_DISTANCE", measure)
-        join = Join(
+        join = JoinOptions(
             list(map(others.field, run.names("FIELDS_TO_COPY"))) or list(others.fields),
             run.text("PREFIX"),
             run.integer("NEIGHBORS"),
@@ -101,19 +101,19 @@ class JoinByNearest(Tool):
         with job.stage(0, 0.1):
             batch = others.read([field.name() for field in join.copied])
         targets = layers.vector.shapes.TargetLayer(others, batch, measure, job.monitor)
-        neighbours = Neighbours(inputs, targets, measure, job)
+        layer_search = LayerSearch(inputs, targets, measure, job)
 
-        asked = neighbours.all_asked(inputs.batches(inputs.fields.names()), limit)
+        input_batches = layer_search.input_batches(inputs.batches(inputs.fields.names()), limit)
         with job.stage(0.1, 1), ExitStack() as files:
-            writer = JoinWriter(join, inputs, neighbours, measure)
+            writer = JoinWriter(join, inputs, layer_search, measure)
             with job.stage(0, 0):
                 writer.open(files, *map(outputs.get, _OUTPUTS), limit=limit)
-            for part, matches in neighbours.search.matches(
-                asked, inputs.count, join.nearest, join.keeps_ties
+            for part, matches in layer_search.search.matches(
+                input_batches, inputs.count, join.nearest, join.keeps_ties
             ):
                 writer.write(part.inputs.batch[part.rows], matches)
 
-        neighbours.report()
+        layer_search.warn_of_lost_parts()
         run.info(f"{writer.joined:,} feature(s) were joined, and {writer.unjoined:,} were not.")
         if writer.tied:
             run.info(

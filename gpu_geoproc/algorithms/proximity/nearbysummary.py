@@ -42,38 +42,40 @@ class NearbySummary(Tool):
 
     def execute(self, run: Run) -> dict[str, object]:
         from . import _totals
-        from ._neighbours import Neighbours
+        from ._layer_search import LayerSearch
 
         job, inputs, others = run.job, run.source("INPUT"), run.source("TARGET")
         names = list(dict.fromkeys(others.field(name).name() for name in run.names("FIELDS")))
-        measure, distance = run.measure(inputs.space), run.setting("DISTANCE")
+        measure = run.measure(inputs.space)
+        distance = run.setting("DISTANCE")
         if distance.formula:  # A count within some other distance would pass for the row's own.
             distance = replace(distance, value=math.nan)
         with job.stage(0, 0.1):
             targets = layers.vector.shapes.TargetLayer(
                 others, others.read(names), measure, job.monitor
             )
-        neighbours = Neighbours(
+        layer_search = LayerSearch(
             inputs, targets, measure, job, _totals.values_of(targets, names, job.monitor)
         )
 
         batches = inputs.batches(inputs.fields.names(), {"distance": distance})
-        asked = (
-            neighbours.asked(*pair)
+        input_batches = (
+            layer_search.input_batch(*pair)
             for pair in _totals.with_distances(batches, inputs.title, distance.title, measure)
         )
         output = run.outputs.vector("OUTPUT")
         fields = _totals.fields_of(inputs, names, run.text("PREFIX"))
         output.require_columns(len(fields), "Choose fewer fields")
         with job.stage(0.1, 1), output.open(inputs.schema_with(fields)) as write:
-            for part, summary in neighbours.search.totals(asked, inputs.count):
+            for part, summary in layer_search.search.totals(input_batches, inputs.count):
                 batch = part.inputs.batch[part.rows]
                 write(
                     batch.as_stored, batch.columns + _totals.columns_of(summary, part.is_searched)
                 )
 
-        neighbours.report()
-        shown = fields[len(inputs.fields) + bool(names)].name()
+        layer_search.warn_of_lost_parts()
+        # The legend shows the first field's sum, or with no fields the count that comes before it.
+        shown = fields[len(inputs.fields) + (1 if names else 0)].name()
         run.style(output.result, layers.styles.renderers.graduated, shown, "Not measured")
         reach = f"within {run.shown('DISTANCE')} {run.unit} of {run.layer_name('INPUT')}"
         run.name(output.result, f"{shown} of {run.layer_name('TARGET')} {reach}")

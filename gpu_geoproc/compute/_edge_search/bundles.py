@@ -21,11 +21,11 @@ from .shapes import EdgeTrees, IndexedShapes, IndexedTargets
 from .surfaces import squares, surface_of
 from .trees import point_boxes
 
-SAMPLED_SEEKERS = 32
+SAMPLED_QUERIES = 32
 _SAMPLED_PLACES, _SAMPLED_BOXES, _SAMPLED_TARGETS = 128, 4000, 1000
 _LEAST_DEPTH = 100
 _VISITS_FOR_AN_EDGE = 30  # Putting an edge in the tree costs as much as measuring so many targets.
-# Either takes about an hour on one core.
+# Each limit is the work of about an hour on one core.
 _MOST_PAIRS, _MOST_PAIRS_IN_NUMPY = 100_000_000_000, 1_000_000_000
 _FEWEST_EACH, _FEWEST_FOUND = 1000, 5
 
@@ -59,9 +59,10 @@ def with_edge_tree(targets: IndexedTargets, searches: float) -> IndexedTargets:
 
 
 def _single_edges(targets: IndexedTargets, left_out: Array | None = None) -> IndexedShapes:
+    """Return the targets' edges as shapes of their own, without those that are `left_out`."""
     edges, surface = targets.shapes.trees.edges, surface_of(targets.metric)
     boxes, sizes = surface.boxes(edges), np.ones(len(edges), np.int8)
-    bounding = capsules.round_rows(edges, sizes) if capsules.boxes_overlap(boxes) else None
+    bounding = capsules.around_rows(edges, sizes) if capsules.boxes_overlap(boxes) else None
     if left_out is not None:
         sizes[left_out] = 0
     return IndexedShapes(
@@ -70,7 +71,7 @@ def _single_edges(targets: IndexedTargets, left_out: Array | None = None) -> Ind
 
 
 def may_be_too_many(targets: IndexedTargets, searches: float) -> bool:
-    """Return whether `require_few_pairs` is worth asking."""
+    """Return whether there are enough targets and searches for `require_few_pairs` to refuse."""
     return len(targets.order) >= _FEWEST_EACH and (
         searches * len(targets.order) > _MOST_PAIRS_IN_NUMPY
     )
@@ -81,10 +82,11 @@ def require_few_pairs(
 ) -> None:
     """Refuse so many searches like the sample's, if each must measure very many targets."""
     rows = targets.order[~targets.is_copy[targets.order]]
-    some, sizes = rows[sampled(len(rows), _SAMPLED_TARGETS)], np.zeros_like(targets.shapes.sizes)
+    some = rows[sampled(len(rows), _SAMPLED_TARGETS)]
+    sizes = np.zeros_like(targets.shapes.sizes)
     sizes[some] = targets.shapes.sizes[some]
     index = EdgeIndex(IndexedTargets.of(replace(targets.shapes, sizes=sizes), targets.metric))
-    links = index.within(sample, sample.rows, False)
+    links = index.within(sample, sample.rows, False)  # The NumPy index ignores the counts.
 
     # A target that lies wholly in range is counted with its neighbours, without being measured.
     starts = point_boxes(sample.shapes.start(sample.rows[links.seekers]))

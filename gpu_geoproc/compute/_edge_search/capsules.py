@@ -16,8 +16,8 @@ from .trees import nodes_over
 _EDGES_AT_ONCE = 1 << 16
 _LEAST_OVERLAP = 6
 _FEWEST_BOXES = 32
-_SLENDER = 0.05  # The radius over the length.
-_ROUNDING = 1e-12  # Of the greatest coordinate.
+_SLENDER = 0.05  # A slender capsule has a radius under this share of its length.
+_ROUNDING = 1e-12  # The margin for rounding, as a share of the greatest coordinate.
 
 
 def boxes_overlap(boxes: Array) -> bool:
@@ -33,16 +33,19 @@ def boxes_overlap(boxes: Array) -> bool:
     )
 
 
-def round_rows(edges: Array, sizes: Array) -> Array:
-    """Return a capsule for each row, which has the next `sizes` edges."""
+def around_rows(edges: Array, sizes: Array) -> Array:
+    """Return a bounding capsule for each row, which has the next `sizes` edges."""
     rows = np.flatnonzero(sizes)
     starts, owners = offsets_of(sizes)[rows], owners_of(sizes[rows])
     ends = np.hstack([edges[starts, 0], edges[starts + sizes[rows] - 1, 1]])
-    radii, greatest = np.empty(len(edges)), max(edges.max(), -edges.min())
+    greatest = max(edges.max(), -edges.min())
+    radii = np.empty(len(edges))
     for block in slices(len(edges), _EDGES_AT_ONCE):
         checkpoint()
         some, segments = edges[block], ends[owners[block]]
-        radii[block] = np.maximum(*(_from_segments(some[:, end], segments) for end in (0, 1)))
+        radii[block] = np.maximum(
+            *(_distances_to_segments(some[:, end], segments) for end in (0, 1))
+        )
         if edges.shape[1] > 2:  # On the ellipsoid an edge bulges from its chord.
             radii[block] += np.sqrt(squares(some[:, 2]))
     capsules = np.zeros((len(sizes), ends.shape[1] + 1))
@@ -51,9 +54,10 @@ def round_rows(edges: Array, sizes: Array) -> Array:
     return capsules
 
 
-def bearings(starts: Array, ends: Array) -> Array:
-    """Return each segment's direction and offset, as a point. Segments that run side by side have
-    points close together, whatever their lengths.
+def directions_and_offsets(starts: Array, ends: Array) -> Array:
+    """Return each segment's direction and sideways offset, as a point to sort it by.
+
+    Segments that run side by side have points close together, whatever their lengths.
     """
     steps = ends - starts
     angles = np.arctan2(steps[:, 1], steps[:, 0])
@@ -62,19 +66,23 @@ def bearings(starts: Array, ends: Array) -> Array:
     return np.column_stack([angles * np.sqrt(squares(steps)).mean(), offsets])
 
 
-def over_nodes(leaves: Array) -> Array | None:
-    """Return a capsule for each node of one tree. None if neighbouring leaves run in different
-    directions, so that their capsules would rule out no more than their boxes.
+def around_nodes(leaves: Array) -> Array | None:
+    """Return a capsule for each node of one tree, from those of its leaves.
+
+    Return None if neighbouring leaves run in different directions, so that their capsules would
+    rule out no more than their boxes.
     """
-    nodes = nodes_over(leaves, np.array([0, len(leaves)]), _joined)
+    nodes = nodes_over(leaves, np.array([0, len(leaves)]), _enclosing)
     inner = nodes[1:-1:2]
     lengths = np.sqrt(squares(np.subtract(*np.hsplit(inner[:, :-1], 2))))
     return nodes if np.mean(inner[:, -1] < _SLENDER * lengths) > 0.5 else None
 
 
-def beat(capsules: Array, boxes: Array) -> bool:
-    """Return whether one tree's capsules cover less ground than another's boxes, so that a
-    search opens fewer of them. Scattered lines with one bearing fill their capsule too sparsely.
+def are_tighter(capsules: Array, boxes: Array) -> bool:
+    """Return whether one tree's capsules cover less ground than another's boxes.
+
+    A search then opens fewer of them. Scattered lines with one bearing fill their capsule too
+    sparsely.
     """
     lengths = np.sqrt(squares(np.subtract(*np.hsplit(capsules[:, :-1], 2))))
     widths = 2 * capsules[:, -1]
@@ -86,19 +94,25 @@ def gaps(capsules: Array, boxes: Array) -> Array:
     """Return a lower bound of the distance between each capsule and its box."""
     low, negated_high = np.hsplit(boxes, 2)
     half_diagonals = np.sqrt(squares(low + negated_high)) / 2
-    return _from_segments((low - negated_high) / 2, capsules) - capsules[:, -1] - half_diagonals
+    return (
+        _distances_to_segments((low - negated_high) / 2, capsules)
+        - capsules[:, -1]
+        - half_diagonals
+    )
 
 
-def _from_segments(points: Array, segments: Array) -> Array:
+def _distances_to_segments(points: Array, segments: Array) -> Array:
     axes = points.shape[1]
     step, away = segments[:, axes : 2 * axes] - segments[:, :axes], points - segments[:, :axes]
     shares = (dots(away, step) / np.maximum(squares(step), 1e-200)).clip(0, 1)
     return np.sqrt(squares(away - shares[:, None] * step))
 
 
-def _joined(left: Array, right: Array, out: Array) -> Array:
-    """Lay the new segment midway between the two, once they run the same way, and as far along
-    as either reaches.
+def _enclosing(left: Array, right: Array, out: Array) -> Array:
+    """Write to `out` the capsule that holds each pair of capsules.
+
+    Its segment lies midway between the two, once they run the same way, and as far along as either
+    reaches.
     """
     (a, b), (c, d) = np.hsplit(left[:, :-1], 2), np.hsplit(right[:, :-1], 2)
     is_against = dots(b - a, d - c)[:, None] < 0
@@ -109,7 +123,7 @@ def _joined(left: Array, right: Array, out: Array) -> Array:
     shares = shares[..., None] / np.maximum(squares(step), 1e-200)[:, None]
     ends = np.hstack([start + shares.min(axis=0) * step, start + shares.max(axis=0) * step])
     radii = [
-        _from_segments(end, ends) + child[:, -1]
+        _distances_to_segments(end, ends) + child[:, -1]
         for child, end in ((left, a), (left, b), (right, c), (right, d))
     ]
     out[:, :-1], out[:, -1] = ends, np.max(radii, axis=0)

@@ -7,7 +7,7 @@ struct CellTile {
     double limit, tie;
     double* distances;
     i64* targets;
-    double2* feet;  // The nearest place on the target. It may be null.
+    double2* feet;  // The nearest place on each target, or null if that is not wanted.
 
     DEVICE double2 centre(double row, double column) const {
         const double across = left + column + 0.5, down = top + row + 0.5;

@@ -1,4 +1,4 @@
-"""The searches on a CPU with compiled kernels, where a raster has a method of its own."""
+"""The edge search on a CPU with compiled kernels, where grid.cpp takes the distance rasters."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from . import launchers
 
 _PROGRAM = device.Program(__file__, "grid.cpp")
 _BLOCK_CELLS = 64
-_SCRATCH_WORDS = 5 * (7 * 4136 + 1)  # Five lists of `Candidates`.
+_SCRATCH_WORDS = 5 * (7 * 4136 + 1)  # This is room for five of grid.cpp's `Candidates`.
 
 
 class EdgeIndex(launchers.EdgeIndex):
@@ -24,5 +24,5 @@ class EdgeIndex(launchers.EdgeIndex):
         )
 
 
-class Solver(launchers.Solver):
+class EdgeSolver(launchers.EdgeSolver):
     INDEX = EdgeIndex

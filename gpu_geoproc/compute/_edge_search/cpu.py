@@ -1,5 +1,7 @@
-"""The searches in NumPy. Where a kernel takes one input down the trees, this takes many together,
-a level at a time.
+"""The edge search in NumPy.
+
+Where a kernel takes one query down the trees, this takes many together, a level at a time. The open
+nodes are the columns of an array, whose rows are the query and the span of leaves.
 """
 
 from __future__ import annotations
@@ -16,29 +18,37 @@ from .._point_search import kd_trees
 from ..grid import Grid, Window
 from . import capsules
 from .grid import nearest_on_grid
-from .queries import Answerer, Cells, Links, QueryRows, Totals, first_of_each_pair
-from .samples import MOST_WANTED, Samples
-from .shapes import Areas, EdgeTrees, IndexedShapes, IndexedTargets
+from .queries import (
+    NearestCells,
+    QueryRows,
+    QuerySolver,
+    RangeTotals,
+    ShortestLinks,
+    first_of_each_pair,
+)
+from .samples import MOST_WANTED, EdgeSamples
+from .shapes import AreaTrees, EdgeTrees, IndexedShapes, IndexedTargets
 from .surfaces import Surface, crosses, squares, surface_of
 from .trees import MOST_NODES, children, node_of, point_boxes, squared_gaps, walk
 
-_SEEKERS_AT_ONCE = 4096
+_QUERIES_AT_ONCE = 4096
 _CROWDED_NODES = 32
-_Settled = Callable[[Array, Array], Array]
-"""From nodes and their boxes, those that need not be opened."""
+_NodeFilter = Callable[[Array, Array], Array]
+"""A function that is given nodes and their boxes, and returns which need not be opened."""
 
 
-def _lower(bounds: Array, groups: Array, values: Array) -> None:
-    """np.minimum.at for ascending groups, which is slow before NumPy 1.25."""
+def _minimum_at(bounds: Array, groups: Array, values: Array) -> None:
+    """Do what np.minimum.at does, for ascending groups. That is slow before NumPy 1.25."""
     if len(groups):
         starts = np.flatnonzero(np.diff(groups, prepend=-1))
         at = groups[starts]
         bounds[at] = np.minimum(bounds[at], np.minimum.reduceat(values, starts))
 
 
-def _windings(areas: Areas, rows: Array, points: Array) -> Array:
-    """See `winding_round` in search.cuh."""
-    trees, windings = areas.trees, np.zeros(len(rows), np.int64)
+def _windings(areas: AreaTrees, rows: Array, points: Array) -> Array:
+    """Return the winding number of each row's rings round its point, as search.cuh does."""
+    trees = areas.trees
+    windings = np.zeros(len(rows), np.int64)
 
     def rises(starts: Array, ends: Array, asked: Array) -> Array:
         return (ends[:, 1] > points[asked, 1]).astype(np.int64) - (starts[:, 1] > points[asked, 1])
@@ -64,8 +74,10 @@ def _windings(areas: Areas, rows: Array, points: Array) -> Array:
     return windings
 
 
-def _holds(areas: Areas, rows: Array, points: Array) -> Array:
-    box, holds = areas.trees.box(*areas.trees.roots(rows)), np.zeros(len(rows), bool)
+def _holds(areas: AreaTrees, rows: Array, points: Array) -> Array:
+    """Return whether each row's area holds its point, in any lap of the world. `points` changes."""
+    box = areas.trees.box(*areas.trees.roots(rows))
+    holds = np.zeros(len(rows), bool)
     if areas.lap:
         points[:, 0] -= areas.lap * np.floor((points[:, 0] - box[:, 0]) / areas.lap)
     while (is_asked := ~holds & (points[:, 0] >= box[:, 0]) & (points[:, 0] <= -box[:, 2])).any():
@@ -78,7 +90,7 @@ def _holds(areas: Areas, rows: Array, points: Array) -> Array:
 def _anchors_inside(
     held: IndexedShapes, rows: Array, holding: IndexedShapes, holders: Array
 ) -> tuple[Array, Array]:
-    """The pairs in which a part starts inside the area, and the first such place of each."""
+    """Return the pairs in which a part starts inside the area, and the first such place of each."""
     if holding.areas is None:
         return rows[:0], held.anchor_places[:0]
     pairs = np.flatnonzero(holding.areas.has(holders))
@@ -89,22 +101,25 @@ def _anchors_inside(
     return pairs, held.anchor_places[anchors[holds][firsts]]
 
 
-class _Pairs:
-    """The shortest link of each pair of an input and a target, where it is within a limit."""
+class _PairDistances:
+    """Finds the shortest link of each pair of a query and a target, by dual-tree traversal.
+
+    Only links within the query's limit are found. Side 0 is the query, and side 1 the target.
+    """
 
     def __init__(
-        self, seekers: QueryRows, asked: Array, targets: IndexedTargets, rows: Array
+        self, queries: QueryRows, asked: Array, targets: IndexedTargets, rows: Array
     ) -> None:
         self._surface = surface_of(targets.metric)
-        self._sides = (seekers.shapes, seekers.rows[asked]), (targets.shapes, rows)
-        self._asked, self._limits = asked, seekers.limits[asked]
+        self._sides = (queries.shapes, queries.rows[asked]), (targets.shapes, rows)
+        self._asked, self._limits = asked, queries.limits[asked]
         self._distances = np.full(len(rows), np.inf)
         self._ends = np.full((len(rows), 2, self._surface.axes), np.inf)
         self._reaches = self._surface.reach(self._limits)
 
-    def links(self) -> Links:
+    def links(self) -> ShortestLinks:
         is_found = self.are_in_range()
-        return Links(self._asked, self._sides[1][1], self._distances, self._ends)[is_found]
+        return ShortestLinks(self._asked, self._sides[1][1], self._distances, self._ends)[is_found]
 
     def are_in_range(self) -> Array:
         """Measure the pairs, and return which are within their limits."""
@@ -122,23 +137,26 @@ class _Pairs:
     def _first(self, side: int, pairs: Array, leaves: Array) -> Array:
         return self._trees(side).first(self._sides[side][1][pairs], leaves)
 
-    def _narrow(self, pairs: Array, separations: Array) -> None:
-        _lower(self._reaches, pairs, self._surface.reach(self._surface.longest(separations)))
+    def _lower_reaches(self, pairs: Array, separations: Array) -> None:
+        _minimum_at(self._reaches, pairs, self._surface.reach(self._surface.longest(separations)))
 
     def _step(self, nodes: Array) -> Array:
+        """Measure the pairs of leaves that are within reach, and return the others' children."""
         pairs, sides = nodes[0], range(2)
         starts = [self._trees(s).start(self._first(s, pairs, nodes[1 + 2 * s])) for s in sides]
-        self._narrow(pairs, np.sqrt(squares(starts[0] - starts[1])))
+        self._lower_reaches(pairs, np.sqrt(squares(starts[0] - starts[1])))
         boxes = [self._trees(s).box(*nodes[1 + 2 * s : 3 + 2 * s]) for s in sides]
         is_open = squared_gaps(*boxes) <= self._reaches[pairs] ** 2
         are_leaves = nodes[2::2] - nodes[1::2] == 1
         self._measure(nodes[:, is_open & are_leaves.all(axis=0)])
 
         is_open &= ~are_leaves.all(axis=0)
+        # The larger box is opened first. Its corners, the high one negated, have the lower sum.
         opens_input = are_leaves[1] | (~are_leaves[0] & (boxes[0].sum(1) < boxes[1].sum(1)))
         return children(nodes[:, is_open], np.where(opens_input[is_open], 1, 3))
 
     def _measure(self, leaves: Array) -> None:
+        """Measure every edge of each query's leaf against every edge of the target's leaf."""
         if not leaves.shape[1]:
             return
         pairs, surface = leaves[0], self._surface
@@ -146,7 +164,8 @@ class _Pairs:
             self._first(row // 2, pairs, leaves[1 + row]) for row in range(4)
         )
         width = other_stop - other_first
-        leaf = owners_of(sizes := (stop - first) * width)
+        sizes = (stop - first) * width
+        leaf = owners_of(sizes)
         mine, theirs = np.divmod(np.arange(len(leaf)) - offsets_of(sizes)[leaf], width[leaf])
         e = self._trees(0).edge(first[leaf] + mine, surface)
         f = self._trees(1).edge(other_first[leaf] + theirs, surface)
@@ -157,16 +176,16 @@ class _Pairs:
         feet, chords = surface.feet(probes.points, probes.edges)
         order = np.argsort(probes.pairs, kind="stable")
         pairs = pairs[is_near][probes.pairs]
-        self._narrow(pairs[order], chords[order])
+        self._lower_reaches(pairs[order], chords[order])
         at = np.flatnonzero(chords <= self._reaches[pairs])
         feet, lengths = surface.measure(probes.points[at], probes.edges[at], feet[at], chords[at])
         ends = np.stack([probes.points[at], feet], axis=1)
-        self._take(
+        self._keep_shortest(
             pairs[at], lengths, np.where(probes.is_back[at, None, None], ends[:, ::-1], ends)
         )
 
-    def _take(self, pairs: Array, lengths: Array, ends: Array) -> None:
-        """Of equal links the one that ends farthest west wins."""
+    def _keep_shortest(self, pairs: Array, lengths: Array, ends: Array) -> None:
+        """Keep each pair's shortest link. Of equal ones, that which ends farthest west wins."""
         known = np.unique(pairs)
         pairs, lengths = np.append(known, pairs), np.append(self._distances[known], lengths)
         ends = np.concatenate([self._ends[known], ends])
@@ -176,50 +195,55 @@ class _Pairs:
 
 
 class EdgeIndex:
-    """See `links.EdgeIndex`."""
+    """The NumPy form of `queries.EdgeIndex`, which describes the searches."""
 
     def __init__(self, targets: IndexedTargets) -> None:
         self.targets = targets
         self._surface = surface_of(targets.metric)
         self._vertex_trees: dict[int, Any] = {}
 
-    def nearest(self, seekers: QueryRows, count: int, with_ends: bool) -> tuple[Links, Array]:
-        tie, is_tied = self.targets.metric.tie, np.zeros(len(seekers), bool)
-        wanted = count + (seekers.own is not None)  # One of the nearest may be the seeker itself.
-        limits = np.minimum(seekers.limits, self._enough(seekers, wanted) + 2 * tie)
-        bounded = QueryRows(seekers.shapes, seekers.rows, limits, seekers.own)
+    def nearest(
+        self, queries: QueryRows, count: int, with_ends: bool
+    ) -> tuple[ShortestLinks, Array]:
+        tie = self.targets.metric.tie
+        is_tied = np.zeros(len(queries), bool)
+        wanted = count if queries.own is None else count + 1  # One may be the query itself.
+        limits = np.minimum(queries.limits, self._search_radii(queries, wanted) + 2 * tie)
+        bounded = QueryRows(queries.shapes, queries.rows, limits, queries.own)
         tree = self
-        if self.targets.by_edge and seekers.suit_edge_tree(self.targets, count):
+        if self.targets.by_edge and queries.suit_edge_tree(self.targets, count):
             tree = EdgeIndex(self.targets.by_edge)
-        kept = [self._nothing(with_ends)]
+        kept = [self._no_links(with_ends)]
 
-        for block in slices(len(seekers), _SEEKERS_AT_ONCE / count):
-            size, links = block.stop - block.start, self._nothing(with_ends)
+        for block in slices(len(queries), _QUERIES_AT_ONCE / count):
             some = bounded[block]
+            links = self._no_links(with_ends)
             for more in tree._links(some, with_ends, partial(tree._prune, some, wanted)):
-                links = Links.join([links, more])
+                links = ShortestLinks.join([links, more])
                 links = (links if tree is self else links.distinct()).ranked(tie)
-                links = links.first(count + 1, size)
-            ranks = np.arange(len(links)) - np.searchsorted(links.seekers, links.seekers)
+                links = links.first(count + 1, len(some))  # The spare link shows a tie.
+            ranks = links.ranks
             spare = np.flatnonzero(ranks == count)
             spare = spare[links.distances[spare] <= links.distances[spare - 1] + tie]
             is_tied[block.start + links.seekers[spare]] = True
             kept.append(links[ranks < count].renumbered(np.arange(block.start, block.stop)))
-        return Links.join(kept), is_tied
+        return ShortestLinks.join(kept), is_tied
 
-    def within(self, seekers: QueryRows, counts: Array, with_ends: bool) -> Links:
-        return Links.join([self._nothing(with_ends), *self._links(seekers, with_ends)])
+    def within(self, queries: QueryRows, counts: Array, with_ends: bool) -> ShortestLinks:
+        return ShortestLinks.join([self._no_links(with_ends), *self._links(queries, with_ends)])
 
-    def totals(self, seekers: QueryRows) -> Totals:
-        """A node that lies wholly in range is taken at once, so the cost follows the range's
-        rim.
-        """
+    def totals(self, queries: QueryRows) -> RangeTotals:
+        """Take each node that lies wholly in range at once, so the cost follows the range's rim."""
         sums, leasts, leaves = self._node_totals
-        shape, axes = (len(seekers), sums.shape[1]), self._surface.axes
-        totals = Totals(np.zeros(len(seekers), np.int64), np.zeros(shape), np.full(shape, np.inf))
-        starts, own = point_boxes(seekers.shapes.start(seekers.rows)), np.full(len(seekers), -1)
-        if seekers.own is not None:
-            own = np.append(leaves, -1)[seekers.own]
+        axes = self._surface.axes
+        shape = len(queries), sums.shape[1]
+        totals = RangeTotals(
+            np.zeros(len(queries), np.int64), np.zeros(shape), np.full(shape, np.inf)
+        )
+        starts = point_boxes(queries.shapes.start(queries.rows))
+        own = np.full(len(queries), -1)
+        if queries.own is not None:
+            own = np.append(leaves, -1)[queries.own]
 
         def add(asked: Array, low: Array, high: Array) -> None:
             firsts, nodes = np.flatnonzero(np.diff(asked, prepend=-1)), node_of(low, high)
@@ -233,22 +257,24 @@ class EdgeIndex:
             asked, low, high = nodes
             spans = starts.take(asked, 0) - boxes
             farthest = np.sqrt(squares(np.maximum(spans[:, :axes], spans[:, axes:])))
-            is_in: Array = self._surface.longest(farthest) <= seekers.limits[asked]
+            is_in: Array = self._surface.longest(farthest) <= queries.limits[asked]
             lacks_own = (own[asked] < low) | (own[asked] >= high)
             is_in &= lacks_own
             # One member of a stack is measured for all.
             is_stack = self.targets.is_stacked(low, high) & lacks_own & ~is_in
             if len(at := np.flatnonzero(is_stack)):
                 firsts = self.targets.order[low[at]]
-                is_in[at] = _Pairs(seekers, asked[at], self.targets, firsts).are_in_range()
+                is_in[at] = _PairDistances(queries, asked[at], self.targets, firsts).are_in_range()
             add(*nodes[:, is_in])
             return is_in | is_stack
 
-        for links in self._links(seekers, False, settled):
+        for links in self._links(queries, False, settled):
             add(links.seekers, leaves[links.targets], leaves[links.targets] + 1)
         return totals
 
-    def on_grid(self, grid: Grid, window: Window, limit: float, with_feet: bool) -> Cells | None:
+    def on_grid(
+        self, grid: Grid, window: Window, limit: float, with_feet: bool
+    ) -> NearestCells | None:
         return nearest_on_grid(self, grid, window, limit, with_feet)
 
     @cached_property
@@ -256,39 +282,41 @@ class EdgeIndex:
         return self.targets.node_totals()
 
     @cached_property
-    def _samples(self) -> Samples:
-        return Samples(self.targets)
+    def _samples(self) -> EdgeSamples:
+        return EdgeSamples(self.targets)
 
-    def _surface_for(self, seekers: QueryRows) -> Surface:
-        sides = seekers.shapes, self.targets.shapes
+    def _surface_for(self, queries: QueryRows) -> Surface:
+        sides = queries.shapes, self.targets.shapes
         return surface_of(self.targets.metric, any(side.trees.boxes is not None for side in sides))
 
-    def _nothing(self, with_ends: bool) -> Links:
+    def _no_links(self, with_ends: bool) -> ShortestLinks:
         none, ends = np.zeros(0, np.int64), np.zeros((0, 2, self._surface.axes))
-        return Links(none, none, np.zeros(0), ends if with_ends else None)
+        return ShortestLinks(none, none, np.zeros(0), ends if with_ends else None)
 
     def _links(
-        self, seekers: QueryRows, with_ends: bool, settled: _Settled | None = None
-    ) -> Iterator[Links]:
-        """All within the limits, in runs by seeker."""
-        for asked, rows in self._candidates(seekers, settled):
+        self, queries: QueryRows, with_ends: bool, settled: _NodeFilter | None = None
+    ) -> Iterator[ShortestLinks]:
+        """Yield all the links within the limits, in runs that are sorted by query."""
+        for asked, rows in self._candidates(queries, settled):
             if self.targets.leaf_edges is not None:
                 at = first_of_each_pair(asked, rows)
                 asked, rows = asked[at], rows[at]
-            if seekers.own is not None:
-                asked, rows = (both[rows != seekers.own[asked]] for both in (asked, rows))
-            links = _Pairs(seekers, asked, self.targets, rows).links()
-            yield links if with_ends else Links(links.seekers, links.targets, links.distances)
+            if queries.own is not None:
+                asked, rows = (both[rows != queries.own[asked]] for both in (asked, rows))
+            links = _PairDistances(queries, asked, self.targets, rows).links()
+            yield (
+                links if with_ends else ShortestLinks(links.seekers, links.targets, links.distances)
+            )
 
     def _candidates(
-        self, seekers: QueryRows, settled: _Settled | None
+        self, queries: QueryRows, settled: _NodeFilter | None
     ) -> Iterator[tuple[Array, Array]]:
-        targets, extents = self.targets, seekers.shapes.extent(seekers.rows)
-        reaches, every = (
-            self._surface_for(seekers).reach(seekers.limits) ** 2,
-            np.arange(len(seekers)),
-        )
-        root = np.stack([every, 0 * every, 0 * every + len(targets.order)])
+        """Walk the targets' tree, and yield the queries and targets whose boxes are in reach."""
+        targets = self.targets
+        extents = queries.shapes.extent(queries.rows)
+        reaches = self._surface_for(queries).reach(queries.limits) ** 2
+        every = np.arange(len(queries))
+        root = np.stack([every, np.zeros_like(every), np.full_like(every, len(targets.order))])
         waiting = [root] if len(targets.order) else []
         while waiting:
             checkpoint()
@@ -298,56 +326,57 @@ class EdgeIndex:
                 continue
             boxes = targets.boxes.take(node_of(*nodes[1:]), 0)
             is_open = squared_gaps(extents.take(nodes[0], 0), boxes) <= reaches[nodes[0]]
-            if self._has_capsules(seekers):
-                is_open &= self._may_meet_capsules(seekers, nodes, boxes)
+            if self._has_capsules(queries):
+                is_open &= self._may_meet_capsules(queries, nodes, boxes)
                 nodes, boxes, is_open = nodes[:, is_open], boxes[is_open], is_open[is_open]
             nodes = nodes[:, is_open & ~settled(nodes, boxes) if settled else is_open]
             if (nodes[2] - nodes[1] == 1).all():
                 yield nodes[0], targets.order[nodes[1]]
-            else:  # A leaf waits for the others, so that all stay in the seekers' order.
+            else:  # A leaf waits for the others, so that all stay in the queries' order.
                 nodes = children(nodes, 1)
                 waiting.append(nodes[:, nodes[2] > nodes[1]])
 
-    def _has_capsules(self, seekers: QueryRows) -> bool:
-        return self.targets.capsules is not None or seekers.shapes.capsules is not None
+    def _has_capsules(self, queries: QueryRows) -> bool:
+        return self.targets.capsules is not None or queries.shapes.capsules is not None
 
-    def _may_meet_capsules(self, seekers: QueryRows, nodes: Array, boxes: Array) -> Array:
-        rows, gaps = seekers.rows[nodes[0]], np.zeros(len(boxes))
+    def _may_meet_capsules(self, queries: QueryRows, nodes: Array, boxes: Array) -> Array:
+        rows = queries.rows[nodes[0]]
+        gaps = np.zeros(len(boxes))
         if (theirs := self.targets.capsules) is not None:
-            gaps = capsules.gaps(theirs.take(node_of(*nodes[1:]), 0), seekers.shapes.extent(rows))
-        if (own := seekers.shapes.capsules) is not None:
+            gaps = capsules.gaps(theirs.take(node_of(*nodes[1:]), 0), queries.shapes.extent(rows))
+        if (own := queries.shapes.capsules) is not None:
             gaps = np.maximum(gaps, capsules.gaps(own.take(rows, 0), boxes))
-        return gaps <= self._surface.reach(seekers.limits[nodes[0]])
+        return gaps <= self._surface.reach(queries.limits[nodes[0]])
 
-    def _prune(self, seekers: QueryRows, wanted: int, nodes: Array, _: Array) -> Array:
+    def _prune(self, queries: QueryRows, wanted: int, nodes: Array, _: Array) -> Array:
         """Return the nodes that a stack's first members beat. One more than is wanted shows a tie.
 
-        A vertex says little of how near a long line is. So where there are capsules and a seeker
-        has many nodes open, one target of each is measured, and its limit is lowered in place.
+        A vertex says little of how near a long line is. So where there are capsules and a query has
+        many nodes open, one target of each is measured, and its limit is lowered in place.
         """
         asked, low, high = nodes
-        if self._has_capsules(seekers):
+        if self._has_capsules(queries):
             at = np.flatnonzero(np.bincount(asked)[asked] > _CROWDED_NODES)
             middles = self.targets.order[(low[at] + high[at]) // 2]
-            links = _Pairs(seekers, asked[at], self.targets, middles).links().distinct()
+            links = _PairDistances(queries, asked[at], self.targets, middles).links().distinct()
             links = links[np.lexsort((links.distances, links.seekers))]
-            links = links[
-                np.arange(len(links)) - np.searchsorted(links.seekers, links.seekers) == wanted - 1
-            ]
-            _lower(seekers.limits, links.seekers, links.distances + 2 * self.targets.metric.tie)
+            links = links[links.ranks == wanted - 1]
+            _minimum_at(
+                queries.limits, links.seekers, links.distances + 2 * self.targets.metric.tie
+            )
         return self.targets.is_stacked(low, high, wanted + 1)
 
-    def _enough(self, seekers: QueryRows, wanted: int) -> Array:
-        """A distance within which each seeker has `wanted` targets, from a vertex of each."""
-        if wanted > len(self.targets.order) or not len(seekers):
-            return np.full(len(seekers), np.inf)
-        starts = seekers.shapes.start(seekers.rows)
+    def _search_radii(self, queries: QueryRows, wanted: int) -> Array:
+        """Return a distance within which each query has `wanted` targets, by their vertices."""
+        if wanted > len(self.targets.order) or not len(queries):
+            return np.full(len(queries), np.inf)
+        starts = queries.shapes.start(queries.rows)
         is_bundled = self.targets.capsules is not None or self.targets.by_edge is not None
         if is_bundled and wanted <= MOST_WANTED:
-            return self._samples.enough(starts, wanted)
+            return self._samples.search_radii(starts, wanted)
         if wanted not in self._vertex_trees:
             self._vertex_trees[wanted] = self._vertex_tree(wanted)
-        return self._surface_for(seekers).longest(
+        return self._surface_for(queries).longest(
             kd_trees.query(self._vertex_trees[wanted], starts, [wanted])[0][:, 0]
         )
 
@@ -361,5 +390,5 @@ class EdgeIndex:
         return kd_trees.without_stacks(points, wanted)
 
 
-class Solver(Answerer):
+class EdgeSolver(QuerySolver):
     INDEX = EdgeIndex

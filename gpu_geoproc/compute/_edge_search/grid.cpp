@@ -7,7 +7,7 @@
 // With a power of two, all the columns of `Candidates` would fall in one set of the cache.
 #define MOST_CANDIDATES 4136
 
-// Edges in columns, which lets the compiler take several at once.
+// A list of edges as a structure of arrays, so that the compiler can vectorise its loops.
 class Candidates {
    public:
     double ax[MOST_CANDIDATES], ay[MOST_CANDIDATES], bx[MOST_CANDIDATES], by[MOST_CANDIDATES];
@@ -15,9 +15,9 @@ class Candidates {
     double apart[MOST_CANDIDATES];
     i64 count;
 
-    DEVICE Flat::Edge edge(int i) const { return {{ax[i], ay[i]}, {bx[i], by[i]}}; }
+    DEVICE PlanarSurface::Edge edge(int i) const { return {{ax[i], ay[i]}, {bx[i], by[i]}}; }
 
-    // Squared, and by the very steps of `Flat::offer`.
+    // The squared distance to edge i, by exactly the steps of `PlanarSurface::offer`.
     DEVICE double to(int i, double x, double y) const {
         const double dx = bx[i] - ax[i], dy = by[i] - ay[i], px = x - ax[i], py = y - ay[i];
         const double qx = x - bx[i], qy = y - by[i];
@@ -29,9 +29,9 @@ class Candidates {
 };
 
 class TileSearch {
-    const ShapeIndex& index;
+    const IndexedTargets& index;
     const CellTile& tile;
-    const Flat flat = {};
+    const PlanarSurface plane = {};
 
     struct Block {
         i64 row, column, side;
@@ -69,25 +69,27 @@ class TileSearch {
         bool goes_on = true;
         near_leaves(p, reach, [&](int found) {
             const i64 target = index.order[found];
-            const Chain<Flat> chain(index.shapes.trees, target);
-            if (index.leaf_edges) return visit(target, chain.edge(index.leaf_edges[found]));
+            const EdgeTree<PlanarSurface> tree(index.shapes.trees, target);
+            if (index.leaf_edges) return visit(target, tree.edge(index.leaf_edges[found]));
             descend(
-                chain.root, [&](LeafSpan span) { return box.gap(chain.box(span)); }, reach,
+                tree.root, [&](LeafSpan span) { return box.gap(tree.box(span)); }, reach,
                 [&](int leaf) {
-                    for (i64 i = chain.first(leaf); goes_on && i < chain.first(leaf + 1); ++i)
-                        goes_on = visit(target, chain.edge(i));
+                    for (i64 i = tree.first(leaf); goes_on && i < tree.first(leaf + 1); ++i)
+                        goes_on = visit(target, tree.edge(i));
                     return goes_on;
                 });
             return goes_on;
         });
     }
 
-    DEVICE Link<double2> open_link(double limit) const { return {limit, flat.reach(limit)}; }
+    DEVICE ShortestLink<double2> open_link(double limit) const {
+        return {limit, plane.reach(limit)};
+    }
 
-    DEVICE Link<double2> nearest_edge(double2 p, double limit) const {
-        Link<double2> link = open_link(limit);
-        near_edges(p, link.reach, [&](i64, const Flat::Edge& edge) {
-            return flat.offer(link, p, edge, false), true;
+    DEVICE ShortestLink<double2> nearest_edge(double2 p, double limit) const {
+        ShortestLink<double2> link = open_link(limit);
+        near_edges(p, link.reach, [&](i64, const PlanarSurface::Edge& edge) {
+            return plane.offer(link, p, edge, false), true;
         });
         return link;
     }
@@ -106,14 +108,14 @@ class TileSearch {
         return holder;
     }
 
-    // False if there are too many.
+    // Lists the edges that may be nearest to a cell of the block. Returns false if they do not fit.
     DEVICE bool gather(Block block, Candidates& list) const {
         const double2 middle = centre(block);
         const double half = radius(block),
                      nearest = nearest_edge(middle, tile.limit + half).distance;
-        const double reach = flat.reach(min(nearest + half, tile.limit) + half + 2 * tile.tie);
+        const double reach = plane.reach(min(nearest + half, tile.limit) + half + 2 * tile.tie);
         list.count = 0;
-        near_edges(middle, reach, [&](i64 target, const Flat::Edge& edge) {
+        near_edges(middle, reach, [&](i64 target, const PlanarSurface::Edge& edge) {
             const int i = list.count++;
             const double whole = squared(edge.b - edge.a);
             list.ax[i] = edge.a.x, list.ay[i] = edge.a.y, list.bx[i] = edge.b.x,
@@ -125,7 +127,7 @@ class TileSearch {
     }
 
     // The places that are nearer to one point than to an edge are convex. So an edge that the
-    // centre's nearest point beats at all four corners is beaten in the whole block. It gives
+    // centre's nearest point beats at all four corners is beaten in the whole block. Returns
     // whether an edge passes through the block.
     DEVICE bool thin_out(Block block, Candidates& __restrict__ given,
                          Candidates& __restrict__ kept) const {
@@ -138,15 +140,15 @@ class TileSearch {
         double least = INF;
         for (int i = 0; i < count; ++i)
             if (given.apart[i] < least) least = given.apart[i], best = i;
-        Link<double2> link = open_link(INF);
-        flat.offer(link, middle, given.edge(best), false);
+        ShortestLink<double2> link = open_link(INF);
+        plane.offer(link, middle, given.edge(best), false);
 
-        const double half = radius(block), in_range = flat.reach(tile.limit + half);
+        const double half = radius(block), in_range = plane.reach(tile.limit + half);
         double x[4], y[4], beaten[4];
         for (int k = 0; k < 4; ++k) {
             const double2 p = corner(block, k);
             const double margin = 2 * tile.tie + 1e-14 * (fabs(p.x) + fabs(p.y));
-            const double length = flat.reach(length_of(p - link.to) + margin);
+            const double length = plane.reach(length_of(p - link.to) + margin);
             x[k] = p.x, y[k] = p.y, beaten[k] = length * length;
         }
         for (int i = 0; i < count; ++i) {
@@ -227,24 +229,25 @@ class TileSearch {
             const i64 holder = may_be_held ? holder_of({x[k], y[k]}) : -1;
             write(row, column, least[k], list.count ? (i64)first[k] : -1, holder);
             if (!tile.feet) return;
-            Link<double2> link = open_link(INF);
+            ShortestLink<double2> link = open_link(INF);
             for (int i = 0; i < list.count; ++i)
-                if (list.target[i] == first[k]) flat.offer(link, {x[k], y[k]}, list.edge(i), false);
+                if (list.target[i] == first[k])
+                    plane.offer(link, {x[k], y[k]}, list.edge(i), false);
             if (link.is_found) tile.feet[row * tile.columns + column] = link.to;
         });
     }
 
     DEVICE void solve_cell(i64 row, i64 column) const {
         const double2 p = at(row, column);
-        const Link<double2> nearest = nearest_edge(p, tile.limit);
+        const ShortestLink<double2> nearest = nearest_edge(p, tile.limit);
         const double bound = min(nearest.distance + tile.tie, tile.limit);
         i64 first = -1;
-        Link<double2> chosen = nearest;
+        ShortestLink<double2> chosen = nearest;
         if (nearest.is_found)
-            near_edges(p, flat.reach(bound), [&](i64 target, const Flat::Edge& edge) {
+            near_edges(p, plane.reach(bound), [&](i64 target, const PlanarSurface::Edge& edge) {
                 if (first >= 0 && target > first) return true;
-                Link<double2> link = target == first ? chosen : open_link(bound);
-                flat.offer(link, p, edge, false);
+                ShortestLink<double2> link = target == first ? chosen : open_link(bound);
+                plane.offer(link, p, edge, false);
                 if (link.is_found) first = target, chosen = link;
                 return true;
             });
@@ -253,7 +256,7 @@ class TileSearch {
     }
 
    public:
-    DEVICE TileSearch(const ShapeIndex& targets, const CellTile& cells)
+    DEVICE TileSearch(const IndexedTargets& targets, const CellTile& cells)
         : index(targets), tile(cells) {}
 
     // lists[0] holds the block's candidates if `is_listed`, and the later ones are free.
@@ -279,7 +282,7 @@ class TileSearch {
 };
 
 // `scratch` holds a list for each size of block, and one more.
-KERNEL nearest_on_grid(i64 first, i64, ShapeIndex index, CellTile tile, void* scratch) {
+KERNEL nearest_on_grid(i64 first, i64, IndexedTargets index, CellTile tile, void* scratch) {
     const i64 across = (tile.columns + BLOCK_CELLS - 1) / BLOCK_CELLS;
     TileSearch(index, tile)
         .solve({first / across * BLOCK_CELLS, first % across * BLOCK_CELLS, BLOCK_CELLS},

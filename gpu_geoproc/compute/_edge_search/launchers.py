@@ -1,4 +1,4 @@
-"""The searches by kernel."""
+"""The edge search by kernel, on a GPU or a CPU."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 from ...runtime.kernels import device
 from .._arrays import Array, morton_order, offsets_of, owners_of
 from ..grid import Grid, Window
-from .queries import Answerer, Cells, Links, QueryRows, Totals
+from .queries import NearestCells, QueryRows, QuerySolver, RangeTotals, ShortestLinks
 from .shapes import EdgeTrees, IndexedShapes, IndexedTargets
 from .surfaces import surface_of
 
@@ -61,7 +61,7 @@ def _index_struct(targets: IndexedTargets, shapes: device.Struct) -> device.Stru
 
 
 class EdgeIndex:
-    """The twin of `cpu.EdgeIndex`."""
+    """The kernels' form of `queries.EdgeIndex`, which describes the searches."""
 
     def __init__(self, targets: IndexedTargets) -> None:
         self.targets = targets
@@ -72,34 +72,34 @@ class EdgeIndex:
         self._index = _index_struct(targets, shapes)
         self._finest = _index_struct(targets.by_edge, shapes) if targets.by_edge else self._index
 
-    def nearest(self, seekers: QueryRows, count: int, with_ends: bool) -> tuple[Links, Array]:
-        out, is_tied = (
-            self._link_rows(count * len(seekers), with_ends),
-            device.empty(len(seekers), bool),
-        )
-        cost = _POINT_COST * count if seekers.shapes.extents is None else _ANY_COST
-        index = self._finest if seekers.suit_edge_tree(self.targets, count) else self._index
+    def nearest(
+        self, queries: QueryRows, count: int, with_ends: bool
+    ) -> tuple[ShortestLinks, Array]:
+        out = self._link_rows(count * len(queries), with_ends)
+        is_tied = device.empty(len(queries), bool)
+        cost = _POINT_COST * count if queries.shapes.extents is None else _ANY_COST
+        index = self._finest if queries.suit_edge_tree(self.targets, count) else self._index
         asked = {"index": index, "count": count, "tie": self.targets.metric.tie}
-        self._launch("nearest_shapes", seekers, cost, **asked, out=out, is_tied=is_tied)
-        return self._links(np.arange(len(seekers)).repeat(count), out), device.download(is_tied)
+        self._launch("nearest_shapes", queries, cost, **asked, out=out, is_tied=is_tied)
+        return self._links(np.arange(len(queries)).repeat(count), out), device.download(is_tied)
 
-    def within(self, seekers: QueryRows, counts: Array, with_ends: bool) -> Links:
+    def within(self, queries: QueryRows, counts: Array, with_ends: bool) -> ShortestLinks:
         offsets = offsets_of(counts)
         out = self._link_rows(int(offsets[-1]), with_ends)
-        self._launch("shapes_within", seekers, _ANY_COST, offsets=device.upload(offsets), out=out)
+        self._launch("shapes_within", queries, _ANY_COST, offsets=device.upload(offsets), out=out)
         return self._links(owners_of(counts), out)
 
-    def totals(self, seekers: QueryRows) -> Totals:
-        shape = len(seekers), 0 if self.targets.values is None else 2 * self.targets.values.shape[1]
+    def totals(self, queries: QueryRows) -> RangeTotals:
+        shape = len(queries), 0 if self.targets.values is None else 2 * self.targets.values.shape[1]
         found = {
-            "counts": device.empty(len(seekers), np.int64),
+            "counts": device.empty(len(queries), np.int64),
             "sums": device.empty(shape),
             "leasts": device.empty(shape),
         }
-        self._launch("total_shapes", seekers, _ANY_COST / 8, totals=self._node_totals, **found)
-        return Totals(*map(device.download, found.values()))
+        self._launch("total_shapes", queries, _ANY_COST / 8, totals=self._node_totals, **found)
+        return RangeTotals(*map(device.download, found.values()))
 
-    def on_grid(self, grid: Grid, window: Window, limit: float, with_feet: bool) -> Cells:
+    def on_grid(self, grid: Grid, window: Window, limit: float, with_feet: bool) -> NearestCells:
         x0, x_by_column, x_by_row, y0, y_by_column, y_by_row = grid.transform
         distances, targets = device.empty(window.shape), device.empty(window.shape, np.int64)
         rows, columns = window.shape
@@ -123,9 +123,10 @@ class EdgeIndex:
         )
         self._fill(tile, rows, columns)
         found = device.download(distances), device.download(targets)
-        return Cells(*found, None if feet is None else device.download(feet))
+        return NearestCells(*found, None if feet is None else device.download(feet))
 
     def _fill(self, tile: device.Struct, rows: int, columns: int) -> None:
+        # A warp of 32 threads takes 4 rows of 8 cells.
         cells = -(-rows // 4) * -(-columns // 8) * 32
         _CELLS.launch("nearest_to_cells", cells, index=self._finest, tile=tile, cost=_POINT_COST)
 
@@ -140,23 +141,19 @@ class EdgeIndex:
             width=sums.shape[1],
         )
 
-    def _launch(self, kernel: str, seekers: QueryRows, cost: float, **arguments: Any) -> None:
-        if not len(seekers):
+    def _launch(self, kernel: str, queries: QueryRows, cost: float, **arguments: Any) -> None:
+        if not len(queries):
             return
         struct = device.Struct(
-            shapes=_shapes_struct(seekers.shapes),
-            rows=device.upload(seekers.rows),
-            order=device.upload(morton_order(seekers.shapes.start(seekers.rows))),
-            limits=device.upload(seekers.limits),
-            own=_upload(seekers.own),
-            scatter=device.scatter(len(seekers)),
+            shapes=_shapes_struct(queries.shapes),
+            rows=device.upload(queries.rows),
+            order=device.upload(morton_order(queries.shapes.start(queries.rows))),
+            limits=device.upload(queries.limits),
+            own=_upload(queries.own),
+            scatter=device.scatter(len(queries)),
         )
-        arguments = {
-            "ellipsoid": self._ellipsoid,
-            "index": self._index,
-            "seekers": struct,
-        } | arguments
-        _PROGRAM.launch(kernel, len(seekers), cost=cost, block=64, **arguments)
+        defaults = {"ellipsoid": self._ellipsoid, "index": self._index, "queries": struct}
+        _PROGRAM.launch(kernel, len(queries), cost=cost, block=64, **(defaults | arguments))
 
     def _link_rows(self, count: int, with_ends: bool) -> device.Struct:
         return device.Struct(
@@ -165,11 +162,12 @@ class EdgeIndex:
             ends=device.empty((count, 2, self._axes)) if with_ends else None,
         )
 
-    def _links(self, seekers: Array, out: device.Struct) -> Links:
+    def _links(self, queries: Array, out: device.Struct) -> ShortestLinks:
+        """Download the links, without the rows that the kernel left unused."""
         arrays = (device.download(array) for array in out.fields.values() if array is not None)
-        links = Links(seekers, *arrays)
+        links = ShortestLinks(queries, *arrays)
         return links if links.targets.min(initial=0) >= 0 else links[links.targets >= 0]
 
 
-class Solver(Answerer):
+class EdgeSolver(QuerySolver):
     INDEX = EdgeIndex

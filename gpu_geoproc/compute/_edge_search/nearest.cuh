@@ -1,15 +1,15 @@
 // Keeps the shortest links from one input.
 #include "search.cuh"
 
-// Each has a row for every link. `ends` may be null.
-struct LinkRows {
+// Each array has a row for every link. `ends` may be null.
+struct ShortestLinks {
     i64* targets;
     double *distances, *ends;
 };
 
 template <class Surface>
-DEVICE void store_link(const LinkRows& out, i64 at, i64 target,
-                       const Link<typename Surface::Point>& link) {
+DEVICE void store_link(const ShortestLinks& out, i64 at, i64 target,
+                       const ShortestLink<typename Surface::Point>& link) {
     out.targets[at] = target, out.distances[at] = link.distance;
     if (!out.ends) return;
     Surface::store(link.from, out.ends + 2 * Surface::AXES * at);
@@ -18,10 +18,10 @@ DEVICE void store_link(const LinkRows& out, i64 at, i64 target,
 
 // Keeps `count` links in order, and says whether one that ties with the last was left out.
 template <class Surface>
-DEVICE bool keep_nearest(const Seeker<Surface>& seeker, double limit, i64 own, double tie,
-                         const LinkRows& out, i64 base, i64 count) {
+DEVICE bool keep_nearest(const ShapeQuery<Surface>& query, double limit, i64 own, double tie,
+                         const ShortestLinks& out, i64 base, i64 count) {
     i64 kept = 0;
-    double reach = seeker.surface.reach(limit), bound = limit, left_out = INF;
+    double reach = query.surface.reach(limit), bound = limit, left_out = INF;
     const auto visit = [&](i64 target) {
         if (target == own) return;
         // Once the last one kept touches the input and a tie is known, only a lower id matters.
@@ -30,9 +30,9 @@ DEVICE bool keep_nearest(const Seeker<Surface>& seeker, double limit, i64 own, d
             target > out.targets[last])
             return;
         // In a tree of single edges a target comes again, and it was measured whole the first time.
-        for (i64 i = 0; seeker.index.leaf_edges && i < kept; ++i)
+        for (i64 i = 0; query.index.leaf_edges && i < kept; ++i)
             if (out.targets[base + i] == target) return;
-        const auto link = seeker.link_to(target, bound, -1);
+        const auto link = query.link_to(target, bound, -1);
         if (!link.is_found) return;
         i64 at = base + kept;
         for (; at > base; --at) {
@@ -53,10 +53,10 @@ DEVICE bool keep_nearest(const Seeker<Surface>& seeker, double limit, i64 own, d
         kept += kept < count;
         if (kept < count) return;
         bound = min(limit, out.distances[base + count - 1] + tie);
-        reach = seeker.surface.reach(bound);
+        reach = query.surface.reach(bound);
     };
     // Of a stack, one more than `count` shows the tie, and another may be the input itself.
-    seeker.for_each_target(reach, [](LeafSpan) { return false; }, visit, count + 2);
+    query.for_each_target(reach, [](LeafSpan) { return false; }, visit, count + 2);
     for (i64 at = base + kept; at < base + count; ++at)
         out.targets[at] = -1, out.distances[at] = INF;
     return left_out <= bound && left_out < INF;

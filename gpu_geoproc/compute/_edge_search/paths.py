@@ -17,20 +17,24 @@ OPEN, SHELL, HOLE = range(3)
 
 @dataclass(frozen=True)
 class Paths:
-    """Path i has the next sizes[i] points, at least two: a point is given twice. The paths of a
+    """The points, lines and rings of some geometries.
+
+    Path i has the next sizes[i] points, at least two: a point is given twice. The paths of a
     geometry follow each other, and neighbours in that order lie close together.
     """
 
     points: Array
     sizes: Array
     rows: Array
+    """The row of the geometry that each path belongs to."""
     roles: Array
+    """Whether each path is a SHELL, a HOLE, or an OPEN line or point."""
     count: int
-    """Of rows, with those that have no path."""
+    """The number of rows, including those that have no path."""
 
     @classmethod
     def of(cls, geometries: Wkb) -> Paths:
-        """Shells run anticlockwise and holes clockwise."""
+        """Read WKB, and turn shells anticlockwise and holes clockwise."""
         points, sizes, rows, roles = _parsed(geometries)
         if (sizes < 2).any():
             points = points.repeat(1 + (sizes == 1).repeat(sizes), axis=0)
@@ -47,7 +51,7 @@ class Paths:
 
     @property
     def edge_starts(self) -> Array:
-        """The points that have a next one."""
+        """The indexes of the points at which an edge starts: all but the last of each path."""
         has_next = np.ones(len(self.points), bool)
         has_next[self.offsets[1:] - 1] = False
         return np.flatnonzero(has_next)
@@ -58,6 +62,7 @@ class Paths:
         return Paths(points, sizes, self.rows[paths], self.roles[paths], self.count)
 
     def in_order(self) -> Paths:
+        """Sort the paths by row, and within a row along a Hilbert curve."""
         if (np.diff(self.rows) > 0).all():
             return self
         firsts = np.nan_to_num(self.points[self.offsets[:-1]], posinf=0, neginf=0)
@@ -78,7 +83,7 @@ class Paths:
 
 
 def _parsed(geometries: Wkb) -> tuple[Array, Array, Array, Array]:
-    """Every path's points, size, row and role. Rows of one plain path need no Shapely."""
+    """Return every path's points, size, row and role. Rows of one plain path need no Shapely."""
     rows, starts, sizes, roles = _single_paths(geometries)
     # The coordinates of all rows, without the bytes between them.
     bounds = np.stack([starts, starts + 16 * sizes], axis=1).ravel()
@@ -98,15 +103,16 @@ def _parsed(geometries: Wkb) -> tuple[Array, Array, Array, Array]:
 
 
 def _single_paths(geometries: Wkb) -> tuple[Array, Array, Array, Array]:
-    """The rows that are one two-dimensional point, line or ring, alone or as the only part; and
-    for each its first coordinate's byte, its vertices and its role.
+    """Find the rows that are one two-dimensional point, line or ring, alone or as the only part.
+
+    Return them, and for each the byte of its first coordinate, its number of vertices and its role.
     """
     rows = np.flatnonzero(geometries.sizes >= 21)
     data, starts, ends = geometries.data, geometries.offsets[rows], geometries.offsets[rows + 1]
     words = np.ndarray(max(len(data) - 3, 0), "<u4", np.ascontiguousarray(data), 0, 1)
     is_wrapped = (words[starts + 1] > POLYGON) & (words[starts + 1] <= 2 * POLYGON)
     is_plain = (data[starts] == 1) & (~is_wrapped | (words[starts + 5] == 1))
-    starts = starts + 9 * is_wrapped
+    starts = starts + 9 * is_wrapped  # Pass over the header of a multipart geometry.
     kinds = words[starts + 1]
     is_plain &= (data[starts] == 1) & (kinds >= POINT) & (kinds <= POLYGON)
     is_plain &= (kinds != POLYGON) | (words[starts + 5] == 1)

@@ -1,4 +1,4 @@
-"""Where a layer's map lies in a metric's coordinates, and its edges as they are drawn on it."""
+"""Brings a layer's points and edges from its own map onto the surface that is searched."""
 
 from __future__ import annotations
 
@@ -24,17 +24,20 @@ _SAMPLED_EDGES = 64
 
 @dataclass(frozen=True)
 class Placement:
-    """The transforms take and give (n, 2) arrays, with NaN where a point has no image."""
+    """The transforms between a layer's map and a metric's coordinates.
+
+    They take and give (n, 2) arrays, with NaN where a point has no image.
+    """
 
     forward: Transform = unchanged
-    """From the layer's map to the metric's: the plane, or longitude and latitude."""
+    """The transform from the layer's map to the plane, or to longitude and latitude."""
     backward: Transform = unchanged
     lap: float = 0.0
     """The width of the world on the layer's map, if that repeats sideways."""
     unit: float = 1.0
-    """Metres in a unit of the plane."""
+    """The metres in one unit of the plane."""
     inputs_bounds: tuple[float, float, float, float] | None = None
-    """On the plane, if they are known. Edges far from them need fewer vertices."""
+    """The inputs' bounds on the plane, if known. Edges far from them need fewer vertices."""
 
     @classmethod
     def of_frame(cls, frame: Frame) -> Placement:
@@ -42,12 +45,15 @@ class Placement:
         return cls(frame.to_lonlat, frame.from_lonlat, east - west)
 
     def places(self, points: Array, surface: Surface) -> Array:
+        """Return the places on the surface of points on the layer's map."""
         with np.errstate(invalid="ignore"):
             return surface.embed(self.forward(points))
 
     def on_map(self, places: Array, surface: Surface) -> Array:
-        """NaN for a place that the map cannot show. Far from its area a projection may give a
-        point that stands for some other place.
+        """Return places on the layer's map, with NaN for those that it cannot show.
+
+        Far from its area a projection may give a point that stands for some other place, so each is
+        checked by a round trip.
         """
         points = self.backward(surface.located(places))
         if self.backward is not unchanged:
@@ -56,7 +62,10 @@ class Placement:
         return points
 
     def edges(self, paths: Paths, surface: Surface) -> tuple[Array, Array]:
-        """The edges on the surface, with NaN for those that have no place, and their paths."""
+        """Return the edges on the surface, with NaN for those with no place, and their paths.
+
+        They are densified until they follow the straight edges of the layer's map.
+        """
         if isinstance(surface, PlanarSurface) and self.forward is unchanged:
             return straight_edges(paths)
         self._require_room(paths, surface)
@@ -100,6 +109,7 @@ class Placement:
             )
 
     def _strays(self, edges: CurveEdges, surface: Surface) -> Array:
+        """Return which edges must be halved, since they stray or have partly no place."""
         a, b = edges.start_image, edges.end_image
         middle = self.places(edges.at(0.5), surface)
         probes = [self.places(edges.at(share), surface) for share in PROBES]
@@ -119,6 +129,7 @@ class Placement:
         return is_wrong
 
     def _allowed(self, a: Array, b: Array) -> Array | float:
+        """Return how far each reprojected edge from a to b may stray, in the plane's units."""
         least = _REPROJECTED_METRES / self.unit
         if self.inputs_bounds is None:
             return least
@@ -128,7 +139,7 @@ class Placement:
 
 
 def straight_edges(paths: Paths) -> tuple[Array, Array]:
-    """(n, 2, 2) edges on the paths' own map, and the path of each."""
+    """Return the (n, 2, 2) edges on the paths' own map, and the path of each."""
     starts = paths.edge_starts
     edges = paths.points.take(np.column_stack([starts, starts + 1]), 0)
     return edges, owners_of(paths.sizes - 1)

@@ -1,4 +1,4 @@
-"""What the families that search among edges share of their planning."""
+"""The planning that all users of the edge search share: inputs, back end and work."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ...runtime.job import Job
 from ...runtime.work import Work
 from .. import wkb
 from .._arguments.inputs import as_coordinates, as_shapes, holds_geometries, unwrapped
-from .._arrays import as_floats, as_points, masked_rows
+from .._arrays import Array, as_floats, as_points, masked_rows
 from .._point_search import kernel_cost
 from ..geodesy import Metric
 from . import compiled, cpu, launchers
@@ -22,7 +22,7 @@ _COMPILED_GAIN = 12
 
 
 def search_seconds(metric: Metric) -> float:
-    """About what one point's search takes on one core in NumPy."""
+    """Estimate how long one point's search takes on one core in NumPy."""
     return 2e-5 if metric.is_planar else 6e-5
 
 
@@ -33,6 +33,7 @@ def choose_backend(
     writing_seconds: float = 0,
     most_threads: int | None = None,
 ) -> None:
+    """Choose the job's back end for work that equals so many searches from a point."""
     seconds = searches * search_seconds(metric)
     job.choose_backend(
         seconds,
@@ -45,16 +46,20 @@ def choose_backend(
 
 
 def work_on(job: Job, *targets: IndexedTargets) -> Work[Any, Any]:
-    """Its pieces are `Question`s."""
+    """Return the work that runs `QueryBatch` pieces against these sets of targets."""
     # NumPy steps lie on both sides of each search, so a card's threads need pieces in waiting too.
     queue = 2 if job.on_gpu else job.profile.queue
     return Work(
-        targets, numpy=cpu.Solver, gpu=launchers.Solver, compiled=compiled.Solver, queue=queue
+        targets,
+        numpy=cpu.EdgeSolver,
+        gpu=launchers.EdgeSolver,
+        compiled=compiled.EdgeSolver,
+        queue=queue,
     )
 
 
 def as_geometries(given: ArrayLike | wkb.Wkb, what: str) -> wkb.Wkb:
-    """From Shapely geometries or (n, 2) coordinates. A masked or NaN row has no geometry."""
+    """Convert Shapely geometries or (n, 2) coordinates. A masked or NaN row has no geometry."""
     if isinstance(given, wkb.Wkb):
         return given
     array = unwrapped(given, what)
@@ -72,12 +77,12 @@ def as_geometries(given: ArrayLike | wkb.Wkb, what: str) -> wkb.Wkb:
 
 
 def plain_placement(metric: Metric) -> Placement:
-    """For coordinates that are the metric's own."""
+    """Return the placement for coordinates that are already the metric's own."""
     if metric.is_planar:
         return Placement(unit=metric.unit)
     return Placement(lambda points: _checked(points, metric), lap=360)
 
 
-def _checked(points: Any, metric: Metric) -> Any:
+def _checked(points: Array, metric: Metric) -> Array:
     metric.points(points[~np.isnan(points[:, 0])], "geometries")
     return points

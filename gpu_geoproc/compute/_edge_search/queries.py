@@ -1,4 +1,4 @@
-"""What a search is asked, and what it finds."""
+"""The queries that the edge search takes, its results, and the interface of its back ends."""
 
 from __future__ import annotations
 
@@ -18,13 +18,13 @@ from .shapes import IndexedShapes, IndexedTargets
 
 @dataclass(frozen=True)
 class QueryRows:
-    """Rows of some shapes, each of which has a place."""
+    """The rows of some shapes to search from, each with its distance limit. All have a place."""
 
     shapes: IndexedShapes
     rows: Array
     limits: Array
     own: Array | None = None
-    """The target that each is itself, or -1."""
+    """For each query, the target that is the query itself, or -1."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -34,37 +34,40 @@ class QueryRows:
         return QueryRows(self.shapes, self.rows[some], self.limits[some], own)
 
     def suit_edge_tree(self, targets: IndexedTargets, count: int) -> bool:
-        """Return whether their nearest are best found in the targets' tree of single edges. A
-        large shape, or a search for many, would meet each line there again and again.
+        """Return whether the nearest targets are best found in the tree of single edges.
+
+        A large shape, or a search for many, would meet each line there again and again.
         """
         are_points = self.shapes.trees.boxes is None
         return targets.by_edge is not None and are_points and count < MOST_WANTED
 
     @classmethod
     def all_of(cls, shapes: IndexedShapes, limit: Array | float) -> QueryRows:
+        """Make a query of every row that has a place."""
         rows = np.flatnonzero(shapes.sizes)
         return cls(shapes, rows, np.broadcast_to(np.float64(limit), shapes.sizes.shape)[rows])
 
 
 @dataclass(frozen=True)
-class Links:
-    """The shortest links from seekers to targets."""
+class ShortestLinks:
+    """Pairs of a query and a target, with the shortest line between each."""
 
     seekers: Array
+    """The index of each link's query in its `QueryRows`."""
     targets: Array
     distances: Array
     ends: Array | None = None
-    """(n, 2, axes): the place on the seeker, and that on the target."""
+    """The place on the query and that on the target, as (n, 2, axes), if they were asked for."""
 
     def __len__(self) -> int:
         return len(self.seekers)
 
-    def __getitem__(self, some: Array) -> Links:
+    def __getitem__(self, some: Array) -> ShortestLinks:
         ends = None if self.ends is None else self.ends[some]
-        return Links(self.seekers[some], self.targets[some], self.distances[some], ends)
+        return ShortestLinks(self.seekers[some], self.targets[some], self.distances[some], ends)
 
     @classmethod
-    def join(cls, parts: Sequence[Links]) -> Links:
+    def join(cls, parts: Sequence[ShortestLinks]) -> ShortestLinks:
         ends = [part.ends for part in parts if part.ends is not None]
         return cls(
             np.concatenate([part.seekers for part in parts]),
@@ -73,32 +76,38 @@ class Links:
             np.concatenate(ends) if ends else None,
         )
 
-    def distinct(self) -> Links:
+    @property
+    def ranks(self) -> Array:
+        """Each link's position among those of its query, if the links are sorted by query."""
+        return np.arange(len(self)) - np.searchsorted(self.seekers, self.seekers)
+
+    def distinct(self) -> ShortestLinks:
         """Keep one link of each pair."""
         return self[first_of_each_pair(self.seekers, self.targets)]
 
-    def renumbered(self, seekers: Array) -> Links:
-        return Links(seekers[self.seekers], self.targets, self.distances, self.ends)
+    def renumbered(self, numbers: Array) -> ShortestLinks:
+        """Replace each query's index by its entry in `numbers`."""
+        return ShortestLinks(numbers[self.seekers], self.targets, self.distances, self.ends)
 
-    def ranked(self, tie: float) -> Links:
-        """By seeker, then nearest first."""
+    def ranked(self, tie: float) -> ShortestLinks:
+        """Sort by query and then nearest first. Within the `tie`, the lower target comes first."""
         order = np.lexsort((self.distances, self.seekers))
         return self[with_ties_broken(order, self.seekers[order], self.distances, self.targets, tie)]
 
-    def first(self, count: int, seekers: int) -> Links:
-        """Of ranked links, each seeker's first few."""
-        counts = np.bincount(self.seekers, minlength=seekers)
+    def first(self, count: int, query_count: int) -> ShortestLinks:
+        """Keep the first `count` links of each query. The links must be ranked."""
+        counts = np.bincount(self.seekers, minlength=query_count)
         return self[ranges(offsets_of(counts)[:-1], np.minimum(counts, count))]
 
 
-def first_of_each_pair(seekers: Array, targets: Array) -> Array:
-    """Return where each pair first stands, in the order of the seekers."""
-    return np.unique(seekers << 32 | targets, return_index=True)[1]
+def first_of_each_pair(queries: Array, targets: Array) -> Array:
+    """Return the index of each pair's first occurrence, in the order of the queries."""
+    return np.unique(queries << 32 | targets, return_index=True)[1]
 
 
 @dataclass(frozen=True)
-class Totals:
-    """A row for each seeker, with the columns of `IndexedTargets.node_totals`."""
+class RangeTotals:
+    """The count of each query's targets in range, and totals as in `IndexedTargets.node_totals`."""
 
     counts: Array
     sums: Array
@@ -106,8 +115,8 @@ class Totals:
 
 
 @dataclass(frozen=True)
-class Cells:
-    """For each cell of a window: the distance or NaN, and the nearest target or -1."""
+class NearestCells:
+    """For each cell of a window, the distance or NaN, and the nearest target or -1."""
 
     distances: Array
     targets: Array
@@ -116,38 +125,47 @@ class Cells:
 
 
 class EdgeIndex(Protocol):
-    """The searches, which every back end has."""
+    """The searches among one set of targets, which every back end implements."""
 
     targets: IndexedTargets
 
-    def nearest(self, seekers: QueryRows, count: int, with_ends: bool) -> tuple[Links, Array]:
-        """Up to `count` ranked links for each, and where one that ties was left out."""
+    def nearest(
+        self, queries: QueryRows, count: int, with_ends: bool
+    ) -> tuple[ShortestLinks, Array]:
+        """Return up to `count` ranked links for each query, and which queries left out a tie."""
 
-    def within(self, seekers: QueryRows, counts: Array, with_ends: bool) -> Links:
-        """All within each one's limit, in any order. The counts are those of `totals`."""
+    def within(self, queries: QueryRows, counts: Array, with_ends: bool) -> ShortestLinks:
+        """Return all the links within each query's limit, in any order.
 
-    def totals(self, seekers: QueryRows) -> Totals: ...
+        `counts` must be those that `totals` gives, since a kernel cannot grow its output.
+        """
 
-    def on_grid(self, grid: Grid, window: Window, limit: float, with_feet: bool) -> Cells | None:
-        """On a plane that is the grid's and the areas' own map. None if this back end has no
-        faster way than `nearest` here.
+    def totals(self, queries: QueryRows) -> RangeTotals: ...
+
+    def on_grid(
+        self, grid: Grid, window: Window, limit: float, with_feet: bool
+    ) -> NearestCells | None:
+        """Find the nearest target to each cell, on a plane that is the grid's and the areas' map.
+
+        Return None if this back end has no faster way than `nearest` here.
         """
 
 
 class QueryBatch(Piece):
-    """A piece that knows what to ask, so that one solver serves all the families."""
+    """A batch of spatial queries. Subclasses run them, so one solver serves every family."""
 
     def answer(self, *indexes: EdgeIndex) -> Any:
+        """Run the queries, given an index for each set of targets that `work_on` was given."""
         raise NotImplementedError
 
 
-class Answerer:
-    """The solver of questions. Each back end names its index."""
+class QuerySolver:
+    """The solver of `QueryBatch` pieces. Each back end's subclass names its `EdgeIndex`."""
 
     INDEX: ClassVar[type]
 
     def __init__(self, shared: Sequence[IndexedTargets]) -> None:
         self._indexes: list[EdgeIndex] = list(map(self.INDEX, shared))
 
-    def __call__(self, question: QueryBatch) -> Any:
-        return question.answer(*self._indexes)
+    def __call__(self, batch: QueryBatch) -> Any:
+        return batch.answer(*self._indexes)

@@ -16,18 +16,19 @@ from .shapes import IndexedTargets
 from .surfaces import squares, surface_of
 
 MOST_WANTED = 8
-_FOR_TARGET, _MOST_SAMPLES = 128, 500_000
-_ROUNDING = 1e-12  # Of the greatest coordinate.
+_SAMPLES_PER_TARGET, _MOST_SAMPLES = 128, 500_000
+_ROUNDING = 1e-12  # The margin for rounding, as a share of the greatest coordinate.
 
 
-class Samples:
-    """Points that are spread evenly along the targets' edges, and one of each target's own."""
+class EdgeSamples:
+    """Points that are spread evenly along the targets' edges, and a vertex of each target."""
 
     def __init__(self, targets: IndexedTargets) -> None:
         shapes, order = targets.shapes, targets.order
-        self._surface, edges = surface_of(targets.metric), shapes.trees.edges
+        self._surface = surface_of(targets.metric)
+        edges = shapes.trees.edges
         passed = np.append(0, np.sqrt(squares(edges[:, 1] - edges[:, 0])).cumsum())
-        count = min(_FOR_TARGET * len(order), _MOST_SAMPLES)
+        count = min(_SAMPLES_PER_TARGET * len(order), _MOST_SAMPLES)
         # Equal steps would put the samples of equal lines abreast, with wide gaps between them.
         shares = (np.arange(count) + np.random.default_rng(0).random(count)) / count
         edge, along = np.divmod(np.interp(shares * passed[-1], passed, np.arange(len(passed))), 1)
@@ -42,7 +43,7 @@ class Samples:
         self._margin = _ROUNDING * np.abs(self._points).max()
         self._trees: dict[int, list[Any]] = {}
 
-    def enough(self, places: Array, wanted: int) -> Array:
+    def search_radii(self, places: Array, wanted: int) -> Array:
         """Return a distance within which each place has `wanted` targets.
 
         The targets are dealt in turn into that many trees, so that each tree gives a different one.

@@ -11,13 +11,13 @@ struct EdgeTrees {
 };
 
 struct AreaTrees {
-    EdgeTrees trees;  // On the polygons' own map.
+    EdgeTrees trees;  // These are on the polygons' own map.
     const i64* paths;
     double lap;
     i64 winding_mask;
 };
 
-struct ShapeSet {
+struct IndexedShapes {
     EdgeTrees trees;
     const double *extents, *capsules;  // See capsules.py. Either may be null.
     AreaTrees areas;
@@ -25,8 +25,8 @@ struct ShapeSet {
     const double *anchors, *anchor_places;
 };
 
-struct ShapeIndex {
-    ShapeSet shapes;
+struct IndexedTargets {
+    IndexedShapes shapes;
     const i64* order;
     const double *boxes, *capsules;
     const i64* stacks;      // For each leaf the first with the same geometry, or null.
@@ -34,7 +34,7 @@ struct ShapeIndex {
     i64 count;
 };
 
-// A run of leaves, and so a node.
+// A node of a tree, given as the run of leaves under it.
 struct LeafSpan {
     int low, high;
 
@@ -46,7 +46,7 @@ struct LeafSpan {
 };
 
 // Whether a node lies in one stack of equal targets, under at least `depth` of its members.
-DEVICE bool is_stacked(const ShapeIndex& index, LeafSpan span, i64 depth) {
+DEVICE bool is_stacked(const IndexedTargets& index, LeafSpan span, i64 depth) {
     return index.stacks && index.stacks[span.high - 1] <= span.low - depth;
 }
 
@@ -67,7 +67,7 @@ class Extent {
         return box;
     }
 
-    // Both are squared.
+    // `gap` and `farthest` give the least and the greatest squared distance between two boxes.
     DEVICE double gap(const Extent& other) const {
         double sum = 0;
         for (int i = 0; i < AXES; ++i) {
@@ -85,7 +85,7 @@ class Extent {
         return sum;
     }
 
-    // A lower bound of the squared gap to one of some capsules.
+    // A lower bound of the squared gap to the capsule in that row of `capsules`.
     DEVICE double capsule_gap(const double* capsules, i64 row) const {
         const double *a = capsules + (2 * AXES + 1) * row, *b = a + AXES;
         double away[AXES], along = 0, whole = 0, apart = 0;
@@ -126,9 +126,9 @@ DEVICE void descend(LeafSpan span, Gap gap, const double& reach, Visit visit) {
     }
 }
 
-// The edges of one geometry.
+// One geometry's edges, and the tree of boxes over them.
 template <class Surface>
-class Chain {
+class EdgeTree {
     const EdgeTrees& trees;
     i64 shift, end;
 
@@ -136,7 +136,7 @@ class Chain {
     typedef Extent<Surface::AXES> Box;
     LeafSpan root;
 
-    DEVICE Chain(const EdgeTrees& all, i64 row) : trees(all) {
+    DEVICE EdgeTree(const EdgeTrees& all, i64 row) : trees(all) {
         const bool is_plain = !all.edge_starts;
         root.low = is_plain ? row : all.leaf_starts[row];
         root.high = is_plain ? row + 1 : all.leaf_starts[row + 1];
@@ -158,9 +158,9 @@ class Chain {
     }
 };
 
-// How often the rings go round a point: their signed crossings of a ray to the east. A stretch of
+// Counts the signed crossings of the rings with a ray from the point to the east. A stretch of
 // one ring that lies wholly east of the point crosses as the line between its ends does.
-DEVICE i64 winding_round(const Chain<Flat>& rings, const i64* paths, double2 p) {
+DEVICE i64 winding_number(const EdgeTree<PlanarSurface>& rings, const i64* paths, double2 p) {
     LeafSpan waiting[MOST_DEPTH + 1];
     int depth = 0;
     i64 winding = 0;
@@ -176,7 +176,7 @@ DEVICE i64 winding_round(const Chain<Flat>& rings, const i64* paths, double2 p) 
             waiting[depth++] = span.left(), waiting[depth++] = span.right();
         } else {
             for (i64 i = first; i <= last; ++i) {
-                const Flat::Edge edge = rings.edge(i);
+                const PlanarSurface::Edge edge = rings.edge(i);
                 const int rise = (edge.b.y > p.y) - (edge.a.y > p.y);
                 if (rise * cross(edge.b - edge.a, p - edge.a) > 0) winding += rise;
             }
@@ -186,51 +186,52 @@ DEVICE i64 winding_round(const Chain<Flat>& rings, const i64* paths, double2 p) 
 }
 
 __device__ __noinline__ bool area_holds(const AreaTrees& areas, i64 row, double2 p) {
-    const Chain<Flat> rings(areas.trees, row);
+    const EdgeTree<PlanarSurface> rings(areas.trees, row);
     const Extent<2> box = rings.box(rings.root);
     if (areas.lap) p.x -= areas.lap * floor((p.x - box.low[0]) / areas.lap);
     for (; p.x >= box.low[0] && p.x <= box.high[0]; p.x += areas.lap ? areas.lap : INF)
-        if (winding_round(rings, areas.paths, p) & areas.winding_mask) return true;
+        if (winding_number(rings, areas.paths, p) & areas.winding_mask) return true;
     return false;
 }
 
-DEVICE bool has_area(const ShapeSet& shapes, i64 row) {
+DEVICE bool has_area(const IndexedShapes& shapes, i64 row) {
     const i64* starts = shapes.areas.trees.edge_starts;
     return starts && starts[row + 1] > starts[row];
 }
 
 // The place of the first part of a geometry that starts inside an area, or null.
-DEVICE const double* anchor_inside(const ShapeSet& held, i64 row, const ShapeSet& holding,
+DEVICE const double* anchor_inside(const IndexedShapes& held, i64 row, const IndexedShapes& holding,
                                    i64 holder, int axes) {
     if (!has_area(holding, holder)) return nullptr;
     const i64* starts = held.anchor_starts;
     for (i64 i = starts ? starts[row] : row; i < (starts ? starts[row + 1] : row + 1); ++i)
-        if (area_holds(holding.areas, holder, Flat::point(held.anchors + 2 * i)))
+        if (area_holds(holding.areas, holder, PlanarSurface::point(held.anchors + 2 * i)))
             return held.anchor_places + axes * i;
     return nullptr;
 }
 
 // One input, and its searches among the targets.
 template <class Surface>
-class Seeker {
+class ShapeQuery {
    public:
     typedef typename Surface::Point Point;
     typedef Extent<Surface::AXES> Box;
 
     const Surface& surface;
-    const ShapeIndex& index;
+    const IndexedTargets& index;
 
    private:
-    const ShapeSet& inputs;
+    const IndexedShapes& inputs;
     i64 row;
-    Chain<Surface> own;
+    EdgeTree<Surface> own;
     bool is_point;
 
    public:
     Point start;
     Box extent, start_box;
 
-    DEVICE Seeker(const Surface& on, const ShapeIndex& targets, const ShapeSet& all, i64 number)
+    DEVICE ShapeQuery(const Surface& on, const IndexedTargets& targets, const IndexedShapes& all,
+                      i64 number)
         : surface(on), index(targets), inputs(all), row(number), own(all.trees, number) {
         const typename Surface::Edge edge = own.edge(own.first(own.root.low));
         start = edge.a, is_point = own.size() == 1 && edge.a == edge.b;
@@ -259,14 +260,15 @@ class Seeker {
     }
 
     // The shortest link to a target, if it is within `limit`. It may stop at any within `enough`.
-    __device__ __noinline__ Link<Point> link_to(i64 target, double limit, double enough) const {
-        Link<Point> link = {limit, surface.reach(limit)};
+    __device__ __noinline__ ShortestLink<Point> link_to(i64 target, double limit,
+                                                        double enough) const {
+        ShortestLink<Point> link = {limit, surface.reach(limit)};
         const double* inside = anchor_inside(inputs, row, index.shapes, target, Surface::AXES);
         if (!inside) inside = anchor_inside(index.shapes, target, inputs, row, Surface::AXES);
         if (inside) return link.take(0, Surface::point(inside), Surface::point(inside)), link;
 
         // Geodesics are dear, so a first pass finds how near the nearest edge is, to a few metres.
-        const Chain<Surface> other(index.shapes.trees, target);
+        const EdgeTree<Surface> other(index.shapes.trees, target);
         link.may_be_rough = own.size() + other.size() > 2;
         for (;; link.may_be_rough = link.is_rough = link.is_found = false) {
             if (is_point)
@@ -284,7 +286,8 @@ class Seeker {
         return Box::of_point(coordinates);
     }
 
-    // Kept out of line, so that the usual search stays small.
+    // The squared gap to a node, tightened by the line itself and by capsules. It is kept out of
+    // line, so that the usual search stays small.
     __device__ __noinline__ double refined_gap(LeafSpan span, bool is_long, i64 depth,
                                                double reach) const {
         if (depth && is_stacked(index, span, depth)) return INF;
@@ -310,8 +313,9 @@ class Seeker {
     }
 
     // The squared gap between a node of each tree, or infinity if they hold no shorter link.
-    DEVICE double gap_between(Link<Point>& link, LeafSpan a, const Box& box,
-                              const Chain<Surface>& other, LeafSpan b, const Box& other_box) const {
+    DEVICE double gap_between(ShortestLink<Point>& link, LeafSpan a, const Box& box,
+                              const EdgeTree<Surface>& other, LeafSpan b,
+                              const Box& other_box) const {
         const double gap = box.gap(other_box);
         if (!surface.is_far_side(gap) || gap > link.reach * link.reach) return gap;
         const Point p = own.edge(own.first(a.middle())).a,
@@ -322,7 +326,8 @@ class Seeker {
                    : gap;
     }
 
-    DEVICE void from_point(Link<Point>& link, const Chain<Surface>& other, double enough) const {
+    DEVICE void from_point(ShortestLink<Point>& link, const EdgeTree<Surface>& other,
+                           double enough) const {
         const auto gap = [&](LeafSpan span) {
             return gap_between(link, own.root, start_box, other, span, other.box(span));
         };
@@ -333,8 +338,9 @@ class Seeker {
         });
     }
 
-    // Both trees are walked together, and the larger box is opened first.
-    DEVICE void from_edges(Link<Point>& link, const Chain<Surface>& other, double enough) const {
+    // Dual-tree traversal: both trees are walked together, and the larger box is opened first.
+    DEVICE void from_edges(ShortestLink<Point>& link, const EdgeTree<Surface>& other,
+                           double enough) const {
         LeafSpan mine[2 * MOST_DEPTH], theirs[2 * MOST_DEPTH];
         int depth = 0;
         mine[0] = own.root, theirs[depth++] = other.root;

@@ -1,4 +1,4 @@
-"""Geometries as the searches take them. search.cuh has the same records."""
+"""Geometries in the indexed form that the searches take. search.cuh has the same records."""
 
 from __future__ import annotations
 
@@ -14,14 +14,13 @@ from ..wkb import Wkb
 from . import capsules
 from .paths import HOLE, OPEN, Paths
 from .placement import Placement, straight_edges
-from .stacks import stacked
 from .surfaces import EllipsoidSurface, PlanarSurface, Surface, surface_of
 from .trees import hilbert_order, node_of, nodes_over, point_boxes
 
 LEAF_EDGES = 4
 _LEAVES_AT_ONCE = 1 << 14
 NOT_ZERO, ODD = -1, 1
-"""Masks of a winding number, which say when a point is inside."""
+"""Masks of a winding number, for the non-zero and the even-odd rule of what lies inside."""
 
 
 @dataclass(frozen=True)
@@ -35,13 +34,13 @@ class EdgeTrees:
 
     @classmethod
     def of(cls, edges: Array, rows: Array, count: int, surface: Surface) -> EdgeTrees:
+        """Build the trees of `count` rows, given the edges and the ascending row of each."""
         sizes = np.bincount(rows, minlength=count)
         leaves = -(-sizes // LEAF_EDGES)
         edge_starts, leaf_starts = offsets_of(sizes), offsets_of(leaves)
         owners = owners_of(leaves)
-        firsts = (edge_starts - LEAF_EDGES * leaf_starts)[owners] + LEAF_EDGES * np.arange(
-            len(owners)
-        )
+        shifts = edge_starts - LEAF_EDGES * leaf_starts
+        firsts = shifts[owners] + LEAF_EDGES * np.arange(len(owners))
         lasts = np.minimum(firsts + LEAF_EDGES, edge_starts[owners + 1]) - 1
         boxes = np.empty((len(firsts), 2 * surface.axes))
         for block in slices(len(firsts), _LEAVES_AT_ONCE):
@@ -56,16 +55,18 @@ class EdgeTrees:
         return cls(edges, nodes_over(boxes, leaf_starts, np.minimum), edge_starts, leaf_starts)
 
     def roots(self, rows: Array) -> tuple[Array, Array]:
+        """Return the span of leaves under each row's root."""
         starts = self.leaf_starts
         return (rows, rows + 1) if starts is None else (starts[rows], starts[rows + 1])
 
     def box(self, low: Array, high: Array) -> Array:
+        """Return the boxes of the nodes that have these spans of leaves."""
         if self.boxes is None:
             return point_boxes(self.edges.take(low, 0))
         return self.boxes.take(node_of(low, high), 0)
 
     def first(self, rows: Array, leaves: Array) -> Array:
-        """The first edge of each leaf, or the end of the row's edges."""
+        """Return the first edge of each leaf, or for a leaf past the last, the end of the row's."""
         if self.edge_starts is None or self.leaf_starts is None:
             return leaves
         first = self.edge_starts[rows] + LEAF_EDGES * (leaves - self.leaf_starts[rows])
@@ -80,54 +81,55 @@ class EdgeTrees:
         return self.edges[starts[row] : starts[row + 1]].tobytes()
 
     def start(self, numbers: Array) -> Array:
+        """Return the first vertex of each of these edges."""
         return self.edges.take(numbers, 0) if self.boxes is None else self.edges[numbers, 0]
 
 
 @dataclass(frozen=True)
-class Areas:
-    """The rings of each row, on their own map."""
+class AreaTrees:
+    """The rings of each row on their own map, for point-in-polygon tests."""
 
     trees: EdgeTrees
     paths: Array
-    """The path of each edge."""
+    """The index of the ring that each edge belongs to."""
     lap: float
+    """The width of the world on that map, or 0 if it does not repeat sideways."""
     winding_mask: int = NOT_ZERO
 
     @classmethod
-    def of(cls, rings: Paths, lap: float, winding_mask: int = NOT_ZERO) -> Areas:
+    def of(cls, rings: Paths, lap: float, winding_mask: int = NOT_ZERO) -> AreaTrees:
         edges, path = straight_edges(rings)
-        return cls(
-            EdgeTrees.of(edges, rings.rows[path], rings.count, PlanarSurface()),
-            path,
-            lap,
-            winding_mask,
-        )
+        trees = EdgeTrees.of(edges, rings.rows[path], rings.count, PlanarSurface())
+        return cls(trees, path, lap, winding_mask)
 
     def has(self, rows: Array) -> Array:
+        """Return which of these rows have an area."""
         low, high = self.trees.roots(rows)
         return high > low
 
 
 @dataclass(frozen=True)
 class IndexedShapes:
-    """Two geometries whose edges do not meet still have the distance 0 if a part of one starts
-    inside the other. An anchor is such a start.
+    """Geometries with a tree over the edges of each.
+
+    Two geometries whose edges do not meet still have the distance 0 if a part of one starts inside
+    the other. So the first vertex of each part is kept, as its anchor.
     """
 
     trees: EdgeTrees
     sizes: Array
-    """The edges of each row. 0 where it has no place."""
+    """The number of edges in each row, which is 0 where it has no place."""
     anchor_places: Array
     anchors: Array
-    """On the map of the areas that they are tested against."""
+    """The anchors on the map of the areas that they are tested against."""
     anchor_starts: Array | None = None
     extents: Array | None = None
-    """The box of each row, with all that it holds."""
-    areas: Areas | None = None
+    """The bounding box of each row, with its interior. Plain points have none."""
+    areas: AreaTrees | None = None
     partly_lost: int = 0
     """How many rows have an edge with no place."""
     capsules: Array | None = None
-    """One for each row, if the rows' boxes overlap too much."""
+    """A bounding capsule for each row, if the rows' boxes overlap too much."""
 
     @classmethod
     def of(cls, geometries: Wkb, metric: Metric, placement: Placement) -> IndexedShapes:
@@ -165,13 +167,13 @@ class IndexedShapes:
         areas = None
         if paths.roles.any():
             rings = paths if paths.roles.all() else paths[paths.roles != OPEN]
-            areas = Areas.of(rings, placement.lap, winding_mask)
+            areas = AreaTrees.of(rings, placement.lap, winding_mask)
             if isinstance(surface, EllipsoidSurface):
                 _cover_bulges(extents, areas, placement, surface)
         bounding = None
         # On the ellipsoid an area bulges out of any capsule round its outline.
         if (areas is None or metric.is_planar) and capsules.boxes_overlap(extents[sizes > 0]):
-            bounding = capsules.round_rows(edges, sizes)
+            bounding = capsules.around_rows(edges, sizes)
         parts = np.flatnonzero(paths.roles != HOLE)
         anchors = paths.points.take(paths.offsets[parts], 0)
         anchor_starts = offsets_of(np.bincount(paths.rows[parts], minlength=paths.count))
@@ -181,7 +183,7 @@ class IndexedShapes:
         )
 
     def anchored_on(self, other: Placement, metric: Metric) -> IndexedShapes:
-        """For a search against areas on another map."""
+        """Move the anchors to another map, for a search against areas on that map."""
         return replace(self, anchors=other.on_map(self.anchor_places, surface_of(metric)))
 
     def extent(self, rows: Array) -> Array:
@@ -190,7 +192,7 @@ class IndexedShapes:
         return self.extents.take(rows, 0)
 
     def start(self, rows: Array) -> Array:
-        """A point of each row."""
+        """Return the place of each row's first vertex."""
         return self.trees.start(self.trees.first(rows, self.trees.roots(rows)[0]))
 
     def keys(self, rows: Array) -> Array:
@@ -207,7 +209,7 @@ class IndexedShapes:
         return keys
 
     def anchors_of(self, rows: Array) -> tuple[Array, Array]:
-        """The numbers of these rows' anchors, and how many each has."""
+        """Return the indexes of these rows' anchors, and how many each row has."""
         if self.anchor_starts is None:
             return rows, np.ones(len(rows), np.int64)
         counts = self.anchor_starts[rows + 1] - self.anchor_starts[rows]
@@ -215,8 +217,9 @@ class IndexedShapes:
 
 
 def _without_repeats(edges: Array, path: Array, rows: Array) -> tuple[Array, Array]:
-    """Drop each edge that equals the last one of its row, as where a GPS track stands still. They
-    would all tie in a search.
+    """Drop each edge that equals the one before it in its row, since all would tie in a search.
+
+    A GPS track has such edges where it stands still.
     """
     at = 1 + np.flatnonzero(edges[1:, 0, 0] == edges[:-1, 0, 0])
     at = at[edges[at, 1, 1] == edges[at - 1, 1, 1]]
@@ -227,9 +230,12 @@ def _without_repeats(edges: Array, path: Array, rows: Array) -> tuple[Array, Arr
 
 
 def _cover_bulges(
-    extents: Array, areas: Areas, placement: Placement, surface: EllipsoidSurface
+    extents: Array, areas: AreaTrees, placement: Placement, surface: EllipsoidSurface
 ) -> None:
-    """An area reaches beyond the box of its outline only where it holds the end of an axis."""
+    """Grow `extents` in place to cover the bulge of each area on the ellipsoid.
+
+    An area reaches beyond the box of its outline only where it holds the end of an axis.
+    """
     ends = surface.embed(np.array([[0.0, 0], [90, 0], [180, 0], [-90, 0], [0, 90], [0, -90]]))
     rows = np.flatnonzero(areas.has(np.arange(len(extents))))
     west, south, east, north = (areas.trees.box(*areas.trees.roots(rows)) * [1, 1, -1, -1]).T
@@ -241,7 +247,7 @@ def _cover_bulges(
 
 @dataclass(frozen=True)
 class IndexedTargets:
-    """Shapes with a tree over those that have a place."""
+    """Shapes with a packed Hilbert tree over those that have a place."""
 
     metric: Metric
     shapes: IndexedShapes
@@ -249,47 +255,54 @@ class IndexedTargets:
     """The row of each leaf."""
     boxes: Array
     values: Array | None = None
-    """A row of numbers for each row, to be totalled. NaN is left out."""
+    """The numbers to be totalled, with a row for each row of the shapes. NaN is left out."""
     stacks: Array | None = None
     """For each leaf, the first leaf with the same geometry. None if there is no stack."""
     capsules: Array | None = None
-    """One for each node, where that is worth it."""
+    """A bounding capsule for each node, if those rule out more than the boxes."""
     by_edge: IndexedTargets | None = None
-    """The same lines under a tree with a leaf for each edge, where bundles.py adds that."""
+    """The same lines under a tree with a leaf for each edge, if bundles.py has added it."""
     leaf_edges: Array | None = None
-    """In that tree, the edge of each leaf. `order` then has a row once for each of its edges."""
+    """The edge of each leaf, in a `by_edge` tree. `order` then has a row once for each edge."""
 
     @classmethod
     def of(
         cls, shapes: IndexedShapes, metric: Metric, values: Array | None = None
     ) -> IndexedTargets:
-        surface, rows = surface_of(metric), np.flatnonzero(shapes.sizes)
+        surface = surface_of(metric)
+        rows = np.flatnonzero(shapes.sizes)
         extents = shapes.extent(rows)
         centres = (extents[:, : surface.axes] - extents[:, surface.axes :]) / 2
-        by_place = cls._along(shapes, metric, values, rows, surface.located(centres))
+        by_place = cls._in_hilbert_order(shapes, metric, values, rows, surface.located(centres))
         if shapes.capsules is None:
             return by_place
         ends = map(surface.located, np.hsplit(shapes.capsules[rows, :-1], 2))
-        by_bearing = cls._along(shapes, metric, values, rows, capsules.bearings(*ends))
-        if by_bearing.capsules is not None and capsules.beat(by_bearing.capsules, by_place.boxes):
+        by_bearing = cls._in_hilbert_order(
+            shapes, metric, values, rows, capsules.directions_and_offsets(*ends)
+        )
+        if by_bearing.capsules is not None and capsules.are_tighter(
+            by_bearing.capsules, by_place.boxes
+        ):
             return by_bearing
         return by_place
 
     @classmethod
-    def _along(
+    def _in_hilbert_order(
         cls, shapes: IndexedShapes, metric: Metric, values: Array | None, rows: Array, points: Array
     ) -> IndexedTargets:
-        """Build the tree with the rows in order along a curve through their points."""
+        """Build the tree with the rows in order along a Hilbert curve through their points."""
         order, starts, sizes = hilbert_order(points)
         order = rows[order]
-        stacks = stacked(order, starts, sizes, shapes.keys)
+        stacks = _group_stacks(order, starts, sizes, shapes)
         boxes = nodes_over(shapes.extent(order), np.array([0, len(rows)]), np.minimum)
-        bounding = None if shapes.capsules is None else capsules.over_nodes(shapes.capsules[order])
+        bounding = (
+            None if shapes.capsules is None else capsules.around_nodes(shapes.capsules[order])
+        )
         return cls(metric, shapes, order, boxes, values, stacks, bounding)
 
     @cached_property
     def deepest_stack(self) -> int:
-        """The most targets that have one geometry."""
+        """The greatest number of targets that have the same geometry."""
         return 1 if self.stacks is None else int(np.bincount(self.stacks).max())
 
     def is_stacked(self, low: Array, high: Array, depth: int = 0) -> Array:
@@ -307,13 +320,40 @@ class IndexedTargets:
         return found
 
     def node_totals(self) -> tuple[Array, Array, Array]:
-        """For each node, the sums of its counts and then of its values, and the leasts of its
-        values and then of their negatives. And the leaf of each row, or -1.
+        """Return the sums and the minima under each node, and the leaf of each row or -1.
+
+        The sums' columns count each value that is not NaN, and then add each up. The minima's are
+        of the values and then of their negatives.
         """
-        order, whole = self.order, np.array([0, len(self.order)])
+        order = self.order
+        whole = np.array([0, len(order)])
         values = np.zeros((len(order), 0)) if self.values is None else self.values[order]
         sums = np.hstack([~np.isnan(values), np.nan_to_num(values)])
         leasts = np.fmin(np.hstack([values, -values]), np.inf)
         leaves = np.full(len(self.shapes.sizes), -1, np.int64)
         leaves[order] = np.arange(len(order))
         return nodes_over(sums, whole, np.add), nodes_over(leasts, whole, np.minimum), leaves
+
+
+def _group_stacks(order: Array, starts: Array, sizes: Array, shapes: IndexedShapes) -> Array | None:
+    """Sort some runs of `order` in place, so that equal geometries follow each other by row.
+
+    Return for each position that of its stack's first member, or None if there is no stack.
+
+    A stack is a set of equal geometries, such as addresses that were geocoded to a town's centre.
+    They all tie, so a search would measure every one. With them side by side in the tree, it
+    measures the first few and passes over the rest.
+    """
+    if not len(starts):
+        return None
+    at, runs = ranges(starts, sizes), owners_of(sizes)
+    rows = order[at]
+    keys = shapes.keys(rows)
+    by_key = np.lexsort((rows, *keys.T, runs))
+    order[at], keys = rows[by_key], keys[by_key]
+    is_copy = (keys[1:] == keys[:-1]).all(axis=1) & (runs[1:] == runs[:-1])
+    if not is_copy.any():
+        return None
+    firsts = np.arange(len(order))
+    firsts[at[1:][is_copy]] = 0
+    return np.maximum.accumulate(firsts)

@@ -11,7 +11,7 @@
 
 // The shortest link found so far, from the input to the target.
 template <class Point>
-class Link {
+class ShortestLink {
    public:
     double distance;
     double reach;  // No shorter link has its ends farther apart than this in space.
@@ -29,7 +29,7 @@ class Link {
     }
 };
 
-class Flat {
+class PlanarSurface {
    public:
     typedef double2 Point;
     enum { AXES = 2 };
@@ -48,10 +48,13 @@ class Flat {
     DEVICE double sure_reach(double distance) const { return distance * (1 - 1e-12); }
 
     DEVICE bool is_far_side(double) const { return false; }
-    DEVICE bool rules_out(Link<Point>&, Point, double, Point, double) const { return false; }
+    DEVICE bool rules_out(ShortestLink<Point>&, Point, double, Point, double) const {
+        return false;
+    }
 
+    // Shortens the link if the point is nearer to the edge.
     // With `is_back` the point is the target's, and the edge the input's.
-    DEVICE void offer(Link<Point>& link, Point p, const Edge& edge, bool is_back) const {
+    DEVICE void offer(ShortestLink<Point>& link, Point p, const Edge& edge, bool is_back) const {
         const Point step = edge.b - edge.a, away = p - edge.a;
         const double along = dot(away, step), whole = squared(step);
         Point foot = along <= 0 ? edge.a : edge.b;
@@ -68,7 +71,7 @@ class Flat {
             link.reach = reach(link.distance);
     }
 
-    DEVICE void offer(Link<Point>& link, const Edge& e, const Edge& f) const {
+    DEVICE void offer(ShortestLink<Point>& link, const Edge& e, const Edge& f) const {
         offer(link, e.a, f, false), offer(link, e.b, f, false);
         offer(link, f.a, e, true), offer(link, f.b, e, true);
         const Point u = e.b - e.a, v = f.b - f.a;
@@ -105,8 +108,8 @@ DEVICE Point3 cross(Point3 a, Point3 b) {
     return {a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x};
 }
 
-// Points are metres from the ellipsoid's centre.
-class Round {
+// Points are x, y and z in metres from the ellipsoid's centre.
+class EllipsoidSurface {
     Ellipsoid shape;
     double flattest, roundest;  // The greatest and least diameters of curvature.
     double stretch;             // (a / b)^2
@@ -121,10 +124,10 @@ class Round {
         DEVICE Point at(double t) const {
             return t == 1 ? b : a + t * (b - a) + (4 * t * (1 - t)) * bulge;
         }
-        DEVICE Point heading(double t) const { return (b - a) + (4 - 8 * t) * bulge; }
+        DEVICE Point tangent(double t) const { return (b - a) + (4 - 8 * t) * bulge; }
     };
 
-    DEVICE Round(Ellipsoid e, bool has_edges)
+    DEVICE EllipsoidSurface(Ellipsoid e, bool has_edges)
         : shape(e),
           flattest(2 * e.a / (1 - e.f)),
           roundest(2 * e.a * (1 - e.f) * (1 - e.f)),
@@ -136,7 +139,9 @@ class Round {
     static DEVICE Edge edge(const double* at) { return {point(at), point(at + 3), point(at + 6)}; }
     static DEVICE Edge edge(Point p) { return {p, p, {0, 0, 0}}; }
 
-    // The sine's series is above the sine after three terms, and below it after two.
+    // `reach` is a chord that no pair within the distance exceeds, and `sure_reach` one under which
+    // every pair is within it. The sine's series is above the sine after three terms, and below it
+    // after two.
     DEVICE double reach(double distance) const {
         const double x = distance / flattest, x2 = x * x;
         if (x > 1.5) return ANY_REACH;
@@ -153,17 +158,17 @@ class Round {
         return squared_chord > 3 * shape.a * shape.a;
     }
 
-    // By the triangle inequality: whether all within these chords of two points, one on each
-    // geometry, is farther apart than the link.
-    __device__ __noinline__ bool rules_out(Link<Point>& link, Point p, double round_p, Point q,
-                                           double round_q) const {
+    // Whether all that lies within these chords of two points, one on each geometry, is farther
+    // apart than the link, by the triangle inequality.
+    __device__ __noinline__ bool rules_out(ShortestLink<Point>& link, Point p, double radius_p,
+                                           Point q, double radius_q) const {
         const double length = geodesic(p, q);
         if (link.may_be_rough && link.take(length + 0.1, p, q))
             link.is_rough = true, link.reach = reach(link.distance);
-        return length - longest_arc(round_p) - longest_arc(round_q) > link.distance;
+        return length - longest_arc(radius_p) - longest_arc(radius_q) > link.distance;
     }
 
-    DEVICE void offer(Link<Point>& link, Point p, const Edge& edge, bool is_back) const {
+    DEVICE void offer(ShortestLink<Point>& link, Point p, const Edge& edge, bool is_back) const {
         const Point step = edge.b - edge.a, away = p - edge.a;
         const double whole = squared(step);
         const double share = whole > 0 ? min(max(dot(away, step) / whole, 0.0), 1.0) : 0;
@@ -171,7 +176,8 @@ class Round {
         if (squared(away - share * step) <= loose * loose) measure(link, p, edge, is_back);
     }
 
-    __device__ __noinline__ void offer(Link<Point>& link, const Edge& e, const Edge& f) const {
+    __device__ __noinline__ void offer(ShortestLink<Point>& link, const Edge& e,
+                                       const Edge& f) const {
         if (is_far_side(squared(e.a - f.a)) &&
             rules_out(link, e.at(0.5), half_span(e), f.at(0.5), half_span(f)))
             return;
@@ -209,29 +215,29 @@ class Round {
     }
 
     // Where the edge is nearest to p in space, by Newton's method, up to `beyond` past its ends.
-    static DEVICE double foot_of(Point p, const Edge& edge, double beyond) {
+    static DEVICE double foot_parameter(Point p, const Edge& edge, double beyond) {
         double t = 0.5;
         for (int step = 0; step < 3; ++step) {
-            const Point away = edge.at(t) - p, heading = edge.heading(t);
-            const double speed = squared(heading);
+            const Point away = edge.at(t) - p, tangent = edge.tangent(t);
+            const double speed = squared(tangent);
             const double curve = max(speed - 8 * dot(away, edge.bulge), 1e-3 * speed + 1e-200);
-            t = min(max(t - dot(away, heading) / curve, -beyond), 1 + beyond);
+            t = min(max(t - dot(away, tangent) / curve, -beyond), 1 + beyond);
         }
         return t;
     }
 
     static __device__ __noinline__ double offset(Point p, const Edge& edge) {
-        const double t = foot_of(p, edge, 1);
-        const Point foot = edge.at(t), side = cross(edge.heading(t), foot);
+        const double t = foot_parameter(p, edge, 1);
+        const Point foot = edge.at(t), side = cross(edge.tangent(t), foot);
         return dot(p - foot, side) / sqrt(squared(side));
     }
 
-    __device__ __noinline__ void measure(Link<Point>& link, Point p, const Edge& edge,
+    __device__ __noinline__ void measure(ShortestLink<Point>& link, Point p, const Edge& edge,
                                          bool is_back) const {
         const bool is_point = edge.a == edge.b;
         Point foot = edge.a;
         if (!is_point) {
-            const Point inner = edge.at(foot_of(p, edge, 0));
+            const Point inner = edge.at(foot_parameter(p, edge, 0));
             if (squared(edge.b - p) < squared(foot - p)) foot = edge.b;
             if (squared(inner - p) < squared(foot - p)) foot = inner;
         }
@@ -273,7 +279,7 @@ class Round {
         return geodesic_inverse<false>(shape, reduced(p), reduced(q), east, nullptr);
     }
 
-    // From afar the distance along a short edge is a parabola.
+    // From afar the distance along a short edge is a parabola, so this measures to its vertex.
     DEVICE double far_foot(Point p, const Edge& edge, Point& foot) const {
         const double start = geodesic(p, edge.a), end = geodesic(p, edge.b);
         const double c2 = 2 * (start + end) - 4 * geodesic(p, edge.at(0.5));

@@ -42,16 +42,17 @@ def crosses(a: Array, b: Array) -> Array:
 
 @dataclass(frozen=True)
 class Probes:
-    """Points to measure to edges from. The least of a pair's probes is the pair's distance."""
+    """Point-to-edge distances to measure. The least of a pair of edges' probes is its distance."""
 
     pairs: Array
     points: Array
     edges: Array
     is_back: Array
-    """Where the point is the target's, and the edge the input's."""
+    """Whether the point is the target's and the edge the input's, rather than the reverse."""
 
     @classmethod
     def of_ends(cls, e: Array, f: Array, *more: tuple[Array, Array, Array, Array]) -> Probes:
+        """Probe from the ends of each pair of edges to the other edge, and add `more` probes."""
         every, no = np.arange(len(e)), np.zeros(len(e), bool)
         long = np.flatnonzero((e[:, 0] != e[:, 1]).any(axis=1))
         e_long, f_long = e[long], f[long]
@@ -61,14 +62,16 @@ class Probes:
 
 
 class PlanarSurface:
-    """Edges are (n, 2, 2)."""
+    """The plane. Its edges are (n, 2, 2) arrays of both ends."""
 
     axes = 2
 
     def embed(self, points: Array) -> Array:
+        """Return the places in space of points in the metric's coordinates."""
         return points
 
     def located(self, places: Array) -> Array:
+        """Return the metric's coordinates of places in space."""
         return places
 
     def point_edges(self, points: Array) -> Array:
@@ -84,14 +87,15 @@ class PlanarSurface:
         return boxes
 
     def reach(self, distances: Array) -> Array:
-        """A separation in space which no pair within the distance exceeds."""
+        """Return a separation in space which no pair within the distance exceeds."""
         return np.minimum(distances * (1 + 1e-12) + 1e-150, _ANY_REACH)
 
     def longest(self, separations: Array) -> Array:
-        """A distance which no pair with that separation exceeds."""
+        """Return a distance which no pair with that separation in space exceeds."""
         return separations * (1 + 1e-12)
 
     def probes(self, e: Array, f: Array) -> Probes:
+        """Return the probes for pairs of edges: their ends, and any point where they cross."""
         u, v = e[:, 1] - e[:, 0], f[:, 1] - f[:, 0]
         first, second = crosses(v, e[:, 0] - f[:, 0]), crosses(v, e[:, 1] - f[:, 0])
         third, fourth = crosses(u, f[:, 0] - e[:, 0]), crosses(u, f[:, 1] - e[:, 0])
@@ -102,10 +106,11 @@ class PlanarSurface:
         low, high = np.maximum(e[at].min(1), f[at].min(1)), np.minimum(e[at].max(1), f[at].max(1))
         at = at[(low <= high).all(axis=1)]
         crossing = e[at, 0] + (first[at] / (first[at] - second[at]))[:, None] * u[at]
-        return Probes.of_ends(e, f, (at, crossing, self.point_edges(crossing), at < 0))
+        is_back = np.zeros(len(at), bool)
+        return Probes.of_ends(e, f, (at, crossing, self.point_edges(crossing), is_back))
 
     def feet(self, points: Array, edges: Array) -> tuple[Array, Array]:
-        """The place on each edge that is nearest in space, and how far that is."""
+        """Return the place on each edge that is nearest in space, and how far that is."""
         a, b = edges[:, 0], edges[:, 1]
         step, away = b - a, points - a
         along, whole = dots(away, step), squares(step)
@@ -120,18 +125,19 @@ class PlanarSurface:
     def measure(
         self, points: Array, edges: Array, feet: Array, chords: Array
     ) -> tuple[Array, Array]:
-        """From what `feet` gave: the nearest place over the surface, and its distance."""
+        """Return the nearest place over the surface and its distance, from what `feet` gave."""
         return feet, chords
 
 
 class EllipsoidSurface:
-    """Edges are (n, 3, 3): both ends and the bulge."""
+    """The ellipsoid, with the methods of `PlanarSurface`. Edges are (n, 3, 3): ends and bulge."""
 
     axes = 3
 
     def __init__(self, ellipsoid: Ellipsoid, has_edges: bool = True) -> None:
         self.ellipsoid = ellipsoid
         self._margin = TOUCHING_METRES if has_edges else _ROUNDING_METRES
+        # These are the greatest and the least diameter of curvature, and (a / b)^2.
         self._flattest = 2 * ellipsoid.a / (1 - ellipsoid.f)
         self._roundest = 2 * ellipsoid.a * (1 - ellipsoid.f) ** 2
         self._stretch = 1 / (1 - ellipsoid.f) ** 2
@@ -149,7 +155,7 @@ class EllipsoidSurface:
         return np.stack([points, points, np.zeros_like(points)], axis=1)
 
     def boxes(self, edges: Array) -> Array:
-        """A parabola lies within the triangle of its ends and its control point."""
+        """Bound each parabola by the triangle of its ends and its Bezier control point."""
         a, b = edges[:, 0], edges[:, 1]
         control = (a + b) / 2 + 2 * edges[:, 2]
         low, high = np.minimum(np.minimum(a, b), control), np.maximum(np.maximum(a, b), control)
@@ -166,8 +172,10 @@ class EllipsoidSurface:
         return np.where(sine < 0.99, arc, 4 * self.ellipsoid.a)
 
     def probes(self, e: Array, f: Array) -> Probes:
-        """Curved edges may also be nearest, or cross, between their ends. The shorter one's offset
-        from the longer is close to c0 + c1 t + c2 t^2, whose turn and roots are probed.
+        """Probe the ends, and where curved edges may be nearest, or cross, between their ends.
+
+        The shorter one's offset from the longer is close to c0 + c1 t + c2 t^2, whose turn and
+        roots are probed.
         """
         lengths = [squares(edges[:, 1] - edges[:, 0]) for edges in (e, f)]
         pairs = np.flatnonzero(np.minimum(*lengths) > 0)
@@ -176,7 +184,7 @@ class EllipsoidSurface:
             is_back[:, None, None], [f[pairs], e[pairs]], [e[pairs], f[pairs]]
         )
         c0, middle, end = (
-            _offsets(_at(shorter, np.full(len(pairs), t)), longer) for t in (0, 0.5, 1)
+            _offsets(_points_along(shorter, np.full(len(pairs), t)), longer) for t in (0, 0.5, 1)
         )
         c2 = 2 * (c0 + end) - 4 * middle
         c1 = end - c0 - c2
@@ -191,17 +199,18 @@ class EllipsoidSurface:
                 t = root[at]
                 slope = c1[at] + 2 * c2[at] * t
                 for _ in range(3):
-                    t = np.fmin(
-                        np.fmax(t - _offsets(_at(shorter[at], t), longer[at]) / slope, 0), 1
-                    )
+                    step = _offsets(_points_along(shorter[at], t), longer[at]) / slope
+                    t = np.fmin(np.fmax(t - step, 0), 1)
                 inner.append((at, t))
-        more = ((pairs[at], _at(shorter[at], t), longer[at], is_back[at]) for at, t in inner)
+        more = (
+            (pairs[at], _points_along(shorter[at], t), longer[at], is_back[at]) for at, t in inner
+        )
         return Probes.of_ends(e, f, *more)
 
     def feet(self, points: Array, edges: Array) -> tuple[Array, Array]:
         feet = edges[:, 0].copy()
         apart = squares(feet - points)
-        for other in (edges[:, 1], _at(edges, _foot_shares(points, edges, 0))):
+        for other in (edges[:, 1], _points_along(edges, _foot_parameters(points, edges, 0))):
             is_nearer = (others := squares(other - points)) < apart
             feet[is_nearer], apart = other[is_nearer], np.minimum(apart, others)
         return feet, np.sqrt(apart)
@@ -220,7 +229,7 @@ class EllipsoidSurface:
         return feet, lengths
 
     def lengths(self, p: Array, q: Array, chords: Array) -> Array:
-        """The geodesics between different places that are these chords apart."""
+        """Return the geodesic distances between different places that are these chords apart."""
         with np.errstate(invalid="ignore"):  # Antipodes have no middle, and are far.
             lengths = self._short_arcs(p, q, chords)
         is_far = chords >= _NEAR_SHARE_OF_RADIUS * self.ellipsoid.a
@@ -228,8 +237,10 @@ class EllipsoidSurface:
         return lengths
 
     def _short_arcs(self, p: Array, q: Array, chords: Array) -> Array:
-        """2 r asin(x) with x = chord / 2 r, where r is the radius of the normal section at the
-        middle. Up to 500 km it is the geodesic to a millimetre.
+        """Return the arcs over these chords, which are geodesics to a millimetre up to 500 km.
+
+        An arc is 2 r asin(x) with x = chord / 2 r, where r is the radius of the normal section at
+        the middle.
         """
         middle, stretch = p + q, self._stretch
         around, up = squares(middle[:, :2]), stretch * middle[:, 2] ** 2
@@ -243,15 +254,18 @@ class EllipsoidSurface:
         return Geodesics(self.ellipsoid).inverse(*self.located(p).T, *self.located(q).T)[1]
 
     def _far_feet(self, points: Array, edges: Array) -> tuple[Array, Array]:
-        """From afar the distance along a short edge is a parabola."""
+        """Return the nearest place on each far edge, and its geodesic distance.
+
+        From afar the distance along a short edge is a parabola, which three geodesics give.
+        """
         start, end = (self._geodesics(points, edges[:, end]) for end in (0, 1))
-        c2 = 2 * (start + end) - 4 * self._geodesics(points, _at(edges, np.full(len(points), 0.5)))
-        feet, least = (
-            np.where((end < start)[:, None], edges[:, 1], edges[:, 0]),
-            np.minimum(start, end),
+        c2 = 2 * (start + end) - 4 * self._geodesics(
+            points, _points_along(edges, np.full(len(points), 0.5))
         )
+        feet = np.where((end < start)[:, None], edges[:, 1], edges[:, 0])
+        least = np.minimum(start, end)
         at = np.flatnonzero(np.abs(start - end) < c2)
-        inner = _at(edges[at], (start - end + c2)[at] / (2 * c2[at]))
+        inner = _points_along(edges[at], (start - end + c2)[at] / (2 * c2[at]))
         lengths = self._geodesics(points[at], inner)
         is_nearer = lengths < least[at]
         feet[at[is_nearer]], least[at[is_nearer]] = inner[is_nearer], lengths[is_nearer]
@@ -262,35 +276,39 @@ Surface = PlanarSurface | EllipsoidSurface
 
 
 def surface_of(metric: Metric, has_edges: bool = True) -> Surface:
+    """Return the metric's surface. Without `has_edges`, the ellipsoid's margins are narrower."""
     return PlanarSurface() if metric.is_planar else EllipsoidSurface(metric.surface, has_edges)
 
 
-def _at(edges: Array, shares: Array) -> Array:
-    t, (a, b, bulge) = shares[:, None], edges.swapaxes(0, 1)
+def _points_along(edges: Array, shares: Array) -> Array:
+    t = shares[:, None]
+    a, b, bulge = edges.swapaxes(0, 1)
     return np.where(t == 1, b, a + t * (b - a) + (4 * t * (1 - t)) * bulge)
 
 
-def _headings(edges: Array, shares: Array) -> Array:
+def _tangents(edges: Array, shares: Array) -> Array:
     return (edges[:, 1] - edges[:, 0]) + (4 - 8 * shares)[:, None] * edges[:, 2]
 
 
-def _foot_shares(points: Array, edges: Array, beyond: float) -> Array:
-    """Where each edge is nearest in space, by Newton's method, up to `beyond` past its ends. Where
-    the distance has no minimum the step runs to an end.
+def _foot_parameters(points: Array, edges: Array, beyond: float) -> Array:
+    """Return the t at which each edge is nearest in space, up to `beyond` past its ends.
+
+    This takes three steps of Newton's method. Where the distance has no minimum, they run to an
+    end.
     """
     t = np.full(len(points), 0.5)
     for _ in range(3):
-        away, heading = _at(edges, t) - points, _headings(edges, t)
-        speed = squares(heading)
+        away, tangent = _points_along(edges, t) - points, _tangents(edges, t)
+        speed = squares(tangent)
         curve = np.maximum(speed - 8 * dots(away, edges[:, 2]), 1e-3 * speed + 1e-200)
-        t = (t - dots(away, heading) / curve).clip(-beyond, 1 + beyond)
+        t = (t - dots(away, tangent) / curve).clip(-beyond, 1 + beyond)
     return t
 
 
 def _offsets(points: Array, edges: Array) -> Array:
-    """How far each point lies to the right of its edge."""
-    t = _foot_shares(points, edges, 1)
-    feet = _at(edges, t)
-    side = np.cross(_headings(edges, t), feet)
+    """Return how far each point lies to the right of its edge."""
+    t = _foot_parameters(points, edges, 1)
+    feet = _points_along(edges, t)
+    side = np.cross(_tangents(edges, t), feet)
     with np.errstate(invalid="ignore"):
         return dots(points - feet, side) / np.sqrt(squares(side))

@@ -21,11 +21,12 @@ MOST_NODES = 16_384
 
 
 def node_of(low: Array, high: Array) -> Array:
+    """Return the row of the node that spans the leaves from `low` up to `high`."""
     return np.where(high - low == 1, 2 * low, (low + high) // 2 * 2 - 1)
 
 
 def nodes_over(leaves: Array, starts: Array, combine: Callable[..., Array]) -> Array:
-    """A row for each node, from those of its leaves. Tree t has the leaves from starts[t]."""
+    """Combine the leaves' rows into a row for each node. Tree t has the leaves from starts[t]."""
     nodes = np.zeros((2 * len(leaves), leaves.shape[1]))
     if not nodes.size:
         return nodes
@@ -33,7 +34,8 @@ def nodes_over(leaves: Array, starts: Array, combine: Callable[..., Array]) -> A
     low, high, levels = starts[:-1], starts[1:], []
     while (is_inner := high - low > 1).any():
         low, high = low[is_inner], high[is_inner]
-        levels.append((low, middle := (low + high) // 2, high))
+        middle = (low + high) // 2
+        levels.append((low, middle, high))
         low, high = np.stack([low, middle], 1).ravel(), np.stack([middle, high], 1).ravel()
     for low, middle, high in reversed(levels):
         left, right = nodes.take(node_of(low, middle), 0), nodes.take(node_of(middle, high), 0)
@@ -42,8 +44,10 @@ def nodes_over(leaves: Array, starts: Array, combine: Callable[..., Array]) -> A
 
 
 def walk(start: Array, step: Callable[[Array], Array]) -> None:
-    """Columns of whole numbers are nodes, and `step` gives those that follow them. A wide level is
-    taken in halves, which bounds the memory.
+    """Traverse trees from the nodes in `start`, until `step` returns no more to follow them.
+
+    Each node is a column of whole numbers. A wide level is taken in halves, which bounds the
+    memory.
     """
     waiting = [start]
     while waiting:
@@ -56,9 +60,10 @@ def walk(start: Array, step: Callable[[Array], Array]) -> None:
 
 
 def children(nodes: Array, low: int | Array) -> Array:
-    """Each node twice, with the halves of the span that stands in the rows `low` and `low` + 1."""
+    """Return each node twice, with the halves of the span in its rows `low` and `low` + 1."""
     columns = np.arange(nodes.shape[1])
-    middle, both = (nodes[low, columns] + nodes[low + 1, columns]) // 2, nodes.repeat(2, axis=1)
+    middle = (nodes[low, columns] + nodes[low + 1, columns]) // 2
+    both = nodes.repeat(2, axis=1)
     both[low + 1, 2 * columns] = both[low, 2 * columns + 1] = middle
     return both
 
@@ -68,6 +73,7 @@ def point_boxes(points: Array) -> Array:
 
 
 def squared_gaps(first: Array, second: Array) -> Array:
+    """Return the squared distance between each pair of boxes, or 0 where they meet."""
     axes = first.shape[1] // 2
     apart = np.maximum(first[:, :axes] + second[:, axes:], second[:, :axes] + first[:, axes:])
     np.maximum(apart, 0, out=apart)
@@ -75,8 +81,9 @@ def squared_gaps(first: Array, second: Array) -> Array:
 
 
 def hilbert_order(points: Array) -> tuple[Array, Array, Array]:
-    """Return the order along a Hilbert curve, and the starts and sizes of its runs of many equal
-    points.
+    """Return the order along a Hilbert curve, and the starts and sizes of its crowded runs.
+
+    Those are the runs of many equal points.
 
     One far outlier puts all the other points in a few cells of the curve. So the points of each
     crowded cell are ordered again, along a curve over their own bounds.
@@ -103,8 +110,9 @@ def hilbert_order(points: Array) -> tuple[Array, Array, Array]:
 
 
 def hilbert_keys(points: Array) -> Array:
-    """Each (n, 2) point's place along a Hilbert curve. Unlike a Z curve it never jumps, so every
-    run of it has a compact box.
+    """Return the position of each of (n, 2) points along a Hilbert curve.
+
+    Unlike a Z curve it never jumps, so every run of it has a compact box.
     """
     keys = np.zeros(len(points), np.int64)
     if not len(points):
@@ -114,7 +122,8 @@ def hilbert_keys(points: Array) -> Array:
     x = ((points[:, 0] - xmin) * scale).astype(np.int32)
     y = ((points[:, 1] - ymin) * scale).astype(np.int32)
     digits, turns = _hilbert_steps()
-    turn, mask = np.zeros(len(points), np.int32), 2**_BITS_AT_ONCE - 1
+    mask = 2**_BITS_AT_ONCE - 1
+    turn = np.zeros(len(points), np.int32)
     for shift in range(_BITS - _BITS_AT_ONCE, -1, -_BITS_AT_ONCE):
         entry = (turn << _BITS_AT_ONCE | x >> shift & mask) << _BITS_AT_ONCE | y >> shift & mask
         keys, turn = keys << 2 * _BITS_AT_ONCE | digits.take(entry), turns.take(entry)
@@ -123,8 +132,10 @@ def hilbert_keys(points: Array) -> Array:
 
 @cache
 def _hilbert_steps() -> tuple[Array, Array]:
-    """For each orientation of the curve and some bits of x and y: the key's next bits, and the
-    orientation after them. An orientation is whether it is mirrored, and whether transposed.
+    """Return look-up tables of a key's next bits, and of the curve's orientation after them.
+
+    Both are indexed by the orientation and some bits of x and y. An orientation is whether the
+    curve is mirrored, and whether it is transposed.
     """
     side = 2**_BITS_AT_ONCE
     is_mirrored, is_transposed, x, y = np.indices((2, 2, side, side), np.int32).reshape(4, -1)

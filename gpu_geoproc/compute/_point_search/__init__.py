@@ -1,7 +1,8 @@
-"""Exact neighbour searches in any metric, for the distance matrix and IDW.
+"""Exact neighbour searches among points in any metric, for distances and interpolation.
 
-Both indexes search a Euclidean space (`Metric.embed`), in which `Metric.reach` bounds how far away
-a true neighbour can be. Candidates inside that bound are then measured in the real metric.
+`cpu` has a k-d tree, and `launchers` a tree of boxes for kernels. Both search a Euclidean space
+(`Metric.embed`), in which `Metric.reach` bounds how far away a true neighbour can be. Candidates
+inside that bound are then measured in the real metric.
 """
 
 from __future__ import annotations
@@ -27,6 +28,7 @@ class Neighbourhood:
 
     @classmethod
     def of(cls, count: int, limit: float | None, available: int) -> Neighbourhood:
+        """Check a user's count and limit. A count that takes all `available` points becomes 0."""
         if count < 0:
             raise InputError(f"The number of neighbours is {count}. Give 1 or more, or 0 for all.")
         if limit is not None and not limit >= 0:
@@ -41,7 +43,7 @@ class Neighbourhood:
 
 
 def own_targets(own: ArrayLike, inputs: int, targets: int) -> Array:
-    """For each input, the index of the target that is the input itself, or -1."""
+    """Check and return, for each input, the index of the target that is the input itself, or -1."""
     indexes = np.asarray(own, np.int64)
     if indexes.shape != (inputs,) or (indexes >= targets).any():
         raise InputError(
@@ -54,7 +56,10 @@ def own_targets(own: ArrayLike, inputs: int, targets: int) -> Array:
 def kernel_cost(
     metric: Metric, searches: float, pairs: float, compiled: float | None
 ) -> KernelCost:
-    """Of searches of the tree that measure so many pairs. `compiled` is their seconds on a CPU."""
+    """Estimate the cost of tree searches that measure so many pairs in all.
+
+    `compiled` is their seconds on a CPU with compiled kernels, or None if it would use NumPy.
+    """
     each_search, each_pair = (6e4, 100) if metric.is_planar else (4e5, 2300)
     share = 0.2 if metric.is_planar else 0.45
     return KernelCost(compiled, each_search * searches + each_pair * pairs, share)

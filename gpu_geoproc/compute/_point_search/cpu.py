@@ -1,4 +1,4 @@
-"""Neighbours through SciPy's k-d tree: fetch some, and fetch more until none can be missing."""
+"""Finds neighbours with SciPy's k-d tree, fetching more candidates until none can be missing."""
 
 from __future__ import annotations
 
@@ -12,25 +12,25 @@ from .._arrays import Array, morton_order, slices
 from ..geodesy import Metric
 from . import Neighbourhood, kd_trees
 
-# Pairs in one block: large enough to hide NumPy's overhead, small enough to stay in cache.
+# A block of so many pairs hides NumPy's overhead, and still stays in the cache.
 _BLOCK_PAIRS = 200_000
 
 Screen = Callable[[Array, Array], Array]
-"""From queries' indexes (g, m) and their groups' candidates (g, k): the pairs to leave out."""
+"""A function from queries (g, m) and their groups' candidates (g, k) to the pairs to leave out."""
 
 
 @dataclass(frozen=True)
-class Found:
+class CandidateBlock:
     """A block of g groups of m queries, each group with k candidates."""
 
     queries: Array
-    """(g, m): indexes into the queries."""
+    """The indexes of the queries, as (g, m)."""
     settled: Array
-    """(g, m): whose neighbours are all here. The others come again in a later block."""
+    """Whether all of a query's neighbours are here, as (g, m). If not, it is in a later block."""
     candidates: Array
-    """(g, k): indexes into the points."""
+    """The indexes of each group's candidate points, as (g, k)."""
     distances: Array
-    """(g, m, k): infinite where the candidate is not a neighbour."""
+    """The (g, m, k) distances, which are infinite where the candidate is not a neighbour."""
 
 
 class PointIndex:
@@ -51,17 +51,19 @@ class PointIndex:
         own: Array | None = None,
         groups: Array | None = None,
         screen: Screen | None = None,
-    ) -> Iterator[Found]:
-        """`own` names for each query a point that it must not find. `groups` holds rows of close
+    ) -> Iterator[CandidateBlock]:
+        """Yield blocks of candidates until every query is settled.
+
+        `own` names for each query a point that it must not find. `groups` holds rows of close
         queries, which share one descent of the tree.
         """
         count, total = self._neighbourhood.count, len(self._points)
         todo = morton_order(queries)[:, None] if groups is None else groups
-        narrowest = count + 1 + (own is not None) if count else 16
+        narrowest = count + (1 if own is None else 2) if count else 16
         width = narrowest if todo.shape[1] == 1 else 3 * narrowest
         while len(todo):
             width = total if self._neighbourhood.is_everything else min(width, total)
-            todo = _divided(todo, _BLOCK_PAIRS // width)
+            todo = _split_groups(todo, _BLOCK_PAIRS // width)
             # Dense samples favour single queries, unless barriers are tested for each group.
             disband = bool(count) and todo.shape[1] > 1 and screen is None and width < total
             unsettled = []
@@ -79,7 +81,8 @@ class PointIndex:
 
     def _attempt(
         self, queries: Array, rows: Array, width: int, own: Array | None, screen: Screen | None
-    ) -> Found:
+    ) -> CandidateBlock:
+        """Measure `width` candidates for each group, and find which queries that settles."""
         neighbourhood, metric = self._neighbourhood, self._metric
         points = queries[rows]
         candidates, separations, offsets = self._candidates(points, width)
@@ -106,11 +109,13 @@ class PointIndex:
         if width < len(self._points):
             unseen = separations[:, -1:] - offsets
             settled = np.isinf(unseen) | (unseen > metric.reach(bound))
-        return Found(rows, settled, candidates, distances)
+        return CandidateBlock(rows, settled, candidates, distances)
 
     def _candidates(self, points: Array, width: int) -> tuple[Array, Array, Array]:
-        """The points nearest to each group's middle, their separations from it (infinite for
-        padding), and the queries' own.
+        """Return the points nearest to each group's middle.
+
+        With them come their separations from it, which are infinite for padding, and the queries'
+        own.
         """
         shape = (len(points), width)
         if width == len(self._points):
@@ -124,14 +129,14 @@ class PointIndex:
         return self._order.take(candidates, mode="clip"), separations, offsets
 
     def _bound(self, distances: Array, tie: float) -> Array:
-        """How far each query's neighbourhood extends."""
+        """Return how far each query's neighbourhood extends, with ties."""
         count, limit = self._neighbourhood.count, self._neighbourhood.limit
         if not count:
             return np.full(distances.shape[:2], limit)
         return np.minimum(np.partition(distances, count - 1)[..., count - 1] + tie, limit)
 
     def _geodesics(self, points: Array, candidates: Array, left_out: Array) -> Array:
-        """Geodesics are slow, so only pairs that may be neighbours are measured."""
+        """Measure only the pairs whose chords allow them to be neighbours: geodesics are slow."""
         metric = self._metric
         x, y = self._x[candidates], self._y[candidates]
         away = metric.embed(points[..., :1], points[..., 1:]) - metric.embed(x, y)[:, None]
@@ -145,9 +150,8 @@ class PointIndex:
         return distances
 
 
-def _divided(groups: Array, most: int) -> Array:
-    """Equal parts of each group, with at most this many queries, or one."""
+def _split_groups(groups: Array, most: int) -> Array:
+    """Split each group into equal parts of at most `most` queries, and at least one."""
     size = groups.shape[1]
-    return groups.reshape(
-        -1, next(n for n in range(min(size, max(most, 1)), 0, -1) if not size % n)
-    )
+    part = next(n for n in range(min(size, max(most, 1)), 0, -1) if size % n == 0)
+    return groups.reshape(-1, part)

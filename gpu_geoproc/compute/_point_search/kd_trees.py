@@ -1,4 +1,4 @@
-"""SciPy's k-d tree, kept from the cases in which a query measures every point."""
+"""Guards for SciPy's k-d tree, against the cases in which a query measures every point."""
 
 from __future__ import annotations
 
@@ -9,19 +9,20 @@ import numpy as np
 
 from ...runtime.progress import checkpoint
 from .._arrays import Array, slices
-from .stacks import has_stack, spare_duplicates
+from .stacks import has_stack, without_surplus
 
 _PAIRS_BETWEEN_CHECKS = 1e8
 _LEAST_QUERIES = 512
 
 
 def without_stacks(points: Array, keep: int, leaf_size: int = 10) -> Any:
-    """Build a tree for the distances of up to `keep` nearest points. SciPy cannot divide a stack,
-    so only that many points of each are indexed.
+    """Build a tree for the distances of up to `keep` nearest points.
+
+    SciPy cannot divide a stack of equal points, so only that many of each are indexed.
     """
     from scipy.spatial import KDTree
 
-    if has_stack(points) and (kept := spare_duplicates(points, keep)) is not None:
+    if has_stack(points) and (kept := without_surplus(points, keep)) is not None:
         points = points[kept]
     return KDTree(points, leaf_size, balanced_tree=False, compact_nodes=False)
 
@@ -29,14 +30,15 @@ def without_stacks(points: Array, keep: int, leaf_size: int = 10) -> Any:
 def query(
     tree: Any, points: Array, ranks: int | Sequence[int], limit: float = np.inf
 ) -> tuple[Array, Array]:
-    """Call `tree.query` on a few points at a time. It cannot be interrupted, and from the centre
-    of a circle of points it measures them all.
+    """Call `tree.query` on a few points at a time, so that a cancel is noticed.
+
+    It cannot be interrupted, and from the centre of a circle of points it measures them all.
     """
     found = []
     for block in slices(max(len(points), 1), max(_PAIRS_BETWEEN_CHECKS / tree.n, _LEAST_QUERIES)):
         checkpoint()
         found.append(tree.query(points[block], ranks, distance_upper_bound=limit))
-    distances, indexes = (
-        found[0] if len(found) == 1 else map(np.concatenate, zip(*found, strict=True))
-    )
+    if len(found) == 1:
+        return found[0]
+    distances, indexes = map(np.concatenate, zip(*found, strict=True))
     return distances, indexes

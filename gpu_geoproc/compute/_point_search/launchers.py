@@ -1,5 +1,6 @@
-"""A bounding-box tree on the device. Items are sorted along a Z curve and halved by count, so it
-stays balanced however they cluster.
+"""Builds a bounding-box tree on the device, for kernels that include tree.cuh.
+
+Items are sorted along a Z curve and halved by count, so it stays balanced however they cluster.
 """
 
 from __future__ import annotations
@@ -11,12 +12,15 @@ from ..geodesy.launchers import metric_struct, pair_cost
 from . import Neighbourhood
 
 _PROGRAM = device.Program(__file__)
-_LEAF_ITEMS = 8  # LEAF_ITEMS in tree.cuh
-_LOCAL_HEAP = 32  # LOCAL_HEAP in tree.cuh
+_LEAF_ITEMS = 8  # This must equal LEAF_ITEMS in tree.cuh.
+_LOCAL_HEAP = 32  # This must equal LOCAL_HEAP in tree.cuh.
 
 
-def z_order(points: Array, on_device: device.Array, stride: int = 1) -> device.Array:
-    """The twin of `arrays.morton_order`, for every `stride`-th point of `on_device`."""
+def device_morton_order(points: Array, on_device: device.Array, stride: int = 1) -> device.Array:
+    """Return the order of `points` along a Z curve, as `_arrays.morton_order` does.
+
+    The kernel reads them as every `stride`-th point of `on_device`.
+    """
     codes = device.empty(len(points), "u8")
     xmin, ymin, scale = morton_scale(points)
     _PROGRAM.launch(
@@ -33,10 +37,10 @@ def z_order(points: Array, on_device: device.Array, stride: int = 1) -> device.A
 
 
 def build_tree(metric: Metric, items: Array) -> device.Struct:
-    """Indexes (n, v, 2) items of v vertices each: points, or the ends of segments."""
+    """Index (n, v, 2) items of v vertices each: points, or the ends of segments."""
     count, vertices = items.shape[:2]
     on_device = device.upload(items)
-    order = z_order(items[:, 0], on_device, vertices)
+    order = device_morton_order(items[:, 0], on_device, vertices)
     leaves = 1 << max(0, (-(-count // _LEAF_ITEMS) - 1).bit_length())
     places, boxes = device.empty((count * vertices, 6)), device.empty((2 * leaves, 6))
     tree = device.Struct(places=places, order=order, boxes=boxes, count=count, leaves=leaves)
@@ -56,7 +60,10 @@ def build_tree(metric: Metric, items: Array) -> device.Struct:
 
 
 def search_cost(metric: Metric, most_visited: int) -> float:
-    """Operations for one query. A radius may hold every point, and barriers may hide them all."""
+    """Return the most operations that one query can take, for timing a launch.
+
+    A radius may hold every point, and barriers may hide them all.
+    """
     return most_visited * (pair_cost(metric) + 500)
 
 

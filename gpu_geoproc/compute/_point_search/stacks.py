@@ -10,8 +10,9 @@ _SAMPLE_STEP = 17
 
 
 def has_stack(points: Array, least: int = 8) -> bool:
-    """Return whether `least` points of a sample coincide. A stack that is large enough to cost
-    time shows in a sample, which is quick to sort.
+    """Return whether `least` points of a sample coincide.
+
+    A stack that is large enough to cost time shows in a sample, which is quick to sort.
     """
     sample = points[::_SAMPLE_STEP]
     keys = np.sort(sample[:, 0] + np.pi * sample[:, 1])
@@ -19,8 +20,9 @@ def has_stack(points: Array, least: int = 8) -> bool:
 
 
 def distinct(rows: Array) -> tuple[Array, Array]:
-    """Return the index of the first of each set of equal rows, in ascending order, and for every
-    row the number of its set.
+    """Group equal rows, and return each group's first row and each row's group.
+
+    The first rows are in ascending order.
     """
     order = np.lexsort(rows.T)
     is_first = np.append(True, (rows[order[1:]] != rows[order[:-1]]).any(axis=1))
@@ -31,18 +33,17 @@ def distinct(rows: Array) -> tuple[Array, Array]:
 
 
 def unstacked(points: Array) -> tuple[Array, Array | slice]:
-    """Return the points with one left of each stack, and the index that spreads their results over
-    all the points again.
-    """
+    """Return one point of each stack, and the index that spreads their results over all again."""
     if not has_stack(points):
         return points, slice(None)
     firsts, spots = distinct(points)
     return points[firsts], spots
 
 
-def spare_duplicates(points: Array, keep: int) -> Array | None:
-    """Return the indexes that are left when only the first `keep` points of each stack stay, or
-    None if all do. A whole stack would otherwise tie in every search.
+def without_surplus(points: Array, keep: int) -> Array | None:
+    """Return the indexes of the first `keep` points of each stack, or None if that is all points.
+
+    A whole stack would otherwise tie in every search.
     """
     x = np.sort(points[:, 0])
     if not (x[keep:] == x[:-keep]).any():

@@ -10,9 +10,10 @@ from .._arrays import Array, offsets_of
 def with_ties_broken(
     order: Array, owners: Array, distances: Array, targets: Array, tie: float
 ) -> Array:
-    """`order` sorts pairs by their `owners`, which are already in that order, and then by distance.
-    Distances that follow each other within the tie form a run, which is put in the targets' order.
-    `order` is changed in place.
+    """Put each run of tied pairs in the order of their targets, changing `order` in place.
+
+    `order` sorts pairs by their `owners`, which are already in that order, and then by distance.
+    Distances that follow each other within the `tie` form a run.
     """
     tied = (np.diff(distances[order]) <= tie) & (np.diff(owners) == 0)
     if tied.any():

@@ -9,14 +9,14 @@ struct alignas(16) Box {
 };
 
 struct Tree {
-    Place* places;     // In the tree's order.
+    Place* places;     // These are in the tree's order.
     const i64* order;  // Each item's index as given.
     Box* boxes;
     i64 count, leaves;
 };
 
 struct Search {
-    i64 count;  // 0 for no limit on the count.
+    i64 count;  // The number of neighbours, or 0 for all.
     double limit;
     double* heaps;  // A row of `count` for each query, where that exceeds LOCAL_HEAP.
 };
@@ -69,7 +69,7 @@ DEVICE void for_each_within(const Tree& tree, Metric metric, const Place& query,
     });
 }
 
-// The smallest distances so far, the largest of them on top.
+// A max-heap of the smallest distances so far.
 struct Heap {
     double* values;
     i64 size;

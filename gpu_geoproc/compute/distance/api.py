@@ -1,4 +1,4 @@
-"""The public functions."""
+"""The public functions for distances between points."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def matrix(
     crs: CrsLike = None,
     job: Job | None = None,
 ) -> Array:
-    """Every distance from the inputs to the targets.
+    """Return every distance from the inputs to the targets.
 
     Parameters
     ----------
@@ -67,7 +67,7 @@ def iter_matrix(
     crs: CrsLike = None,
     job: Job | None = None,
 ) -> Iterator[tuple[slice, Array]]:
-    """`matrix` in blocks of rows that fit the memory budget.
+    """Yield the result of `matrix` in blocks of rows that fit the memory budget.
 
     Parameters
     ----------
@@ -77,7 +77,7 @@ def iter_matrix(
     Yields
     ------
     rows : slice
-        Of the inputs.
+        The inputs that the block covers.
     block : ndarray
         Their distances to all targets.
 
@@ -99,7 +99,7 @@ def summary(
     crs: CrsLike = None,
     job: Job | None = None,
 ) -> Array:
-    """Statistics of each input's distances to its neighbours.
+    """Return statistics of each input's distances to its neighbours.
 
     Parameters
     ----------
@@ -128,12 +128,12 @@ def summary(
     """
     plan = Plan(inputs, targets, options, job, crs)
     if plan.targets.neighbourhood.is_everything:
-        return plan.gather(
-            plan.run(cpu.SummaryOfAll, launchers.SummaryOfAll, plan.dense_blocks(0)), 4
+        results = plan.run(cpu.AllSummarySolver, launchers.AllSummarySolver, plan.dense_blocks(0))
+    else:
+        results = plan.run(
+            cpu.NearSummarySolver, launchers.NearSummarySolver, plan.search_blocks(8)
         )
-    return plan.gather(
-        plan.run(cpu.SummaryOfNear, launchers.SummaryOfNear, plan.search_blocks(8)), 4
-    )
+    return plan.gather(results, 4)
 
 
 @public
@@ -145,7 +145,7 @@ def count_neighbours(
     crs: CrsLike = None,
     job: Job | None = None,
 ) -> Array:
-    """How many neighbours each input has.
+    """Count each input's neighbours.
 
     Parameters
     ----------
@@ -174,7 +174,7 @@ def neighbours(
     crs: CrsLike = None,
     job: Job | None = None,
 ) -> Pairs:
-    """Each input's neighbours, nearest first. Among tied distances the lowest index comes first.
+    """Find each input's neighbours, nearest first. Of tied ones the lowest index comes first.
 
     Parameters
     ----------
@@ -217,7 +217,7 @@ def iter_neighbours(
     crs: CrsLike = None,
     job: Job | None = None,
 ) -> Iterator[tuple[slice, Pairs]]:
-    """`neighbours` in blocks of inputs that fit the memory budget.
+    """Yield the result of `neighbours` in blocks of inputs that fit the memory budget.
 
     Parameters
     ----------
@@ -230,7 +230,7 @@ def iter_neighbours(
     Yields
     ------
     rows : slice
-        Of the inputs.
+        The inputs that the block covers.
     pairs : Pairs
         Their neighbours.
 
@@ -242,16 +242,17 @@ def iter_neighbours(
     plan = Plan(inputs, targets, options, job, crs)
     neighbourhood = plan.targets.neighbourhood
     if neighbourhood.is_everything:
-        blocks = plan.dense_blocks(_BYTES_PER_PAIR)
+        found = plan.run(
+            cpu.AllPairsSolver, launchers.AllPairsSolver, plan.dense_blocks(_BYTES_PER_PAIR)
+        )
     elif neighbourhood.count:
-        blocks = plan.search_blocks(_BYTES_PER_PAIR)
+        found = plan.run(
+            cpu.NearPairsSolver, launchers.NearPairsSolver, plan.search_blocks(_BYTES_PER_PAIR)
+        )
     else:
         counts = plan.counts() if counts is None else counts
         blocks = weighted_slices(counts + 1, min(plan.job.piece_memory / _BYTES_PER_PAIR, 2**17))
-    if neighbourhood.is_everything:
-        found = plan.run(cpu.AllPairs, launchers.AllPairs, blocks)
-    else:
-        found = plan.run(cpu.NearPairs, launchers.NearPairs, blocks)
+        found = plan.run(cpu.NearPairsSolver, launchers.NearPairsSolver, blocks)
     for rows, pairs in found:
         if not plan.has_input[rows].all():
             wanted = plan.has_input[rows][pairs.inputs]

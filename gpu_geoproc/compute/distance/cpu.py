@@ -12,14 +12,14 @@ from ...runtime.progress import checkpoint
 from .._arrays import Array, slices
 from .._point_search.cpu import PointIndex
 from .._point_search.stacks import distinct, has_stack
-from .pairs import Pairs, Rows, Search
+from .pairs import InputRows, Pairs, PointTargets
 
 _BLOCK_PAIRS = 50_000
 
 
 @contextmanager
 def _unbuffered_rows() -> Iterator[None]:
-    """NumPy copies broadcast rows that are shorter than its buffer, which doubles their cost."""
+    """Shrink NumPy's buffer: it copies broadcast rows that are shorter, at twice the cost."""
     before = np.setbufsize(1024)
     try:
         yield
@@ -27,12 +27,14 @@ def _unbuffered_rows() -> Iterator[None]:
         np.setbufsize(before)
 
 
-class _Dense:
-    def __init__(self, targets: Search) -> None:
+class _DenseSolver:
+    """The base of the solvers that measure every pair."""
+
+    def __init__(self, targets: PointTargets) -> None:
         self._targets = targets
         self._x, self._y = np.ascontiguousarray(targets.points.T)
 
-    def _blocks(self, rows: Rows) -> Iterator[tuple[slice, Array]]:
+    def _blocks(self, rows: InputRows) -> Iterator[tuple[slice, Array]]:
         measure, total = self._targets.metric.distance, len(self._x)
         for block in slices(len(rows.points), _BLOCK_PAIRS / total):
             x, y = rows.points[block, :1], rows.points[block, 1:]
@@ -43,23 +45,23 @@ class _Dense:
             yield block, parts[0] if len(parts) == 1 else np.hstack(parts)
 
     @_unbuffered_rows()
-    def _matrix(self, rows: Rows) -> Array:
+    def _matrix(self, rows: InputRows) -> Array:
         return np.vstack([distances for _, distances in self._blocks(rows)])
 
 
-class Matrix(_Dense):
-    def __call__(self, rows: Rows) -> Array:
+class MatrixSolver(_DenseSolver):
+    def __call__(self, rows: InputRows) -> Array:
         return self._matrix(rows)
 
 
-class AllPairs(_Dense):
-    def __call__(self, rows: Rows) -> Pairs:
+class AllPairsSolver(_DenseSolver):
+    def __call__(self, rows: InputRows) -> Pairs:
         return Pairs.of_matrix(self._matrix(rows), rows.own).ranked(self._targets)
 
 
-class SummaryOfAll(_Dense):
+class AllSummarySolver(_DenseSolver):
     @_unbuffered_rows()
-    def __call__(self, rows: Rows) -> Array:
+    def __call__(self, rows: InputRows) -> Array:
         table = np.empty((len(rows.points), 4))
         for block, distances in self._blocks(rows):
             if rows.own is not None:
@@ -69,38 +71,40 @@ class SummaryOfAll(_Dense):
         return table
 
 
-class _Near:
-    def __init__(self, targets: Search) -> None:
+class _TreeSolver:
+    """The base of the solvers that find neighbours in a k-d tree."""
+
+    def __init__(self, targets: PointTargets) -> None:
         self._targets = targets
         self._index = PointIndex(targets.metric, targets.points, targets.neighbourhood)
 
-    def __call__(self, rows: Rows) -> Any:
+    def __call__(self, rows: InputRows) -> Any:
         """Search once for each stack of inputs, unless each leaves out a target of its own."""
         if rows.own is not None or not has_stack(rows.points):
             return self._solve(rows)
         firsts, spots = distinct(rows.points)
-        return self._solve(Rows(rows.start, rows.points[firsts], None))[spots]
+        return self._solve(InputRows(rows.start, rows.points[firsts], None))[spots]
 
-    def _solve(self, rows: Rows) -> Any:
+    def _solve(self, rows: InputRows) -> Any:
         raise NotImplementedError
 
-    def _blocks(self, rows: Rows) -> Iterator[tuple[Array, Array, Array]]:
-        """Inputs, their candidates, and distances that are finite for neighbours."""
+    def _blocks(self, rows: InputRows) -> Iterator[tuple[Array, Array, Array]]:
+        """Yield inputs, their candidates, and distances that are finite for neighbours."""
         for found in self._index.search(rows.points, rows.own):
             done = found.settled[:, 0]
             yield found.queries[done, 0], found.candidates[done], found.distances[done, 0]
 
 
-class Counts(_Near):
-    def _solve(self, rows: Rows) -> Array:
+class CountSolver(_TreeSolver):
+    def _solve(self, rows: InputRows) -> Array:
         counts = np.empty(len(rows.points), np.int64)
         for inputs, _, distances in self._blocks(rows):
             counts[inputs] = np.isfinite(distances).sum(axis=1)
         return counts
 
 
-class NearPairs(_Near):
-    def _solve(self, rows: Rows) -> Pairs:
+class NearPairsSolver(_TreeSolver):
+    def _solve(self, rows: InputRows) -> Pairs:
         numbers, parts = [], []
         for inputs, candidates, distances in self._blocks(rows):
             near = np.isfinite(distances)
@@ -111,9 +115,10 @@ class NearPairs(_Near):
         return Pairs.join(parts)[np.argsort(np.concatenate(numbers), kind="stable")]
 
 
-class SummaryOfNear(_Near):
-    def _solve(self, rows: Rows) -> Array:
-        table, count = np.empty((len(rows.points), 4)), self._targets.neighbourhood.count
+class NearSummarySolver(_TreeSolver):
+    def _solve(self, rows: InputRows) -> Array:
+        count = self._targets.neighbourhood.count
+        table = np.empty((len(rows.points), 4))
         for inputs, _, distances in self._blocks(rows):
             nearest = np.partition(distances, count - 1)[:, :count] if count else distances
             table[inputs] = _summarise(nearest)
@@ -121,9 +126,13 @@ class SummaryOfNear(_Near):
 
 
 def _summarise(distances: Array) -> Array:
-    """Of each row's finite entries. The deviation takes a second pass, for stability."""
+    """Return the mean, standard deviation, minimum and maximum of each row's finite entries.
+
+    The deviation takes a second pass, for stability. `distances` is overwritten.
+    """
     least, greatest = distances.min(axis=1), distances.max(axis=1)
-    counts, absent = np.full(len(least), distances.shape[1]), None
+    counts = np.full(len(least), distances.shape[1])
+    absent = None
     if np.isinf(greatest).any():
         absent = np.isinf(distances)
         counts -= np.count_nonzero(absent, axis=1)

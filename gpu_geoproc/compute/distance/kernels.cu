@@ -3,7 +3,7 @@
 
 // Sums are taken about one of the distances, so the variance does not cancel when they are all
 // large and alike.
-struct Summary {
+struct DistanceStatistics {
     double shift = 0, count = 0, sum = 0, squares = 0, least = INF, greatest = 0;
 
     DEVICE void add(double distance) {
@@ -27,7 +27,7 @@ KERNEL fill_matrix(i64 first, i64 last, Metric metric, const Place* __restrict__
     if (i < last) out[i] = distance_between(metric, inputs[i / count], targets[i % count]);
 }
 
-// A warp for each input.
+// A warp takes each input, and its lanes share the targets.
 KERNEL ROOM_FOR(4) summarise_all(i64 first, i64 last, Metric metric,
                                  const Place* __restrict__ inputs,
                                  const Place* __restrict__ targets, i64 count,
@@ -36,7 +36,7 @@ KERNEL ROOM_FOR(4) summarise_all(i64 first, i64 last, Metric metric,
     if (row >= last) return;
     const Place input = inputs[row];
     const i64 itself = own ? own[row] : -1;
-    Summary summary;
+    DistanceStatistics summary;
     summary.shift = distance_between(metric, input, targets[itself == 0 ? count - 1 : 0]);
     for (i64 target = lane(); target < count; target += WARP)
         if (target != itself) summary.add(distance_between(metric, input, targets[target]));
@@ -49,19 +49,19 @@ KERNEL ROOM_FOR(4) summarise_all(i64 first, i64 last, Metric metric,
     if (lane() == 0) summary.write(table + 4 * row);
 }
 
-struct Queries {
+struct PointQueries {
     const double* points;
-    const i64* order;  // Along a Z curve, so that a warp walks one part of the tree.
+    const i64* order;  // A Z curve, so that a warp walks one part of the tree.
     const i64* own;
     Scatter scatter;
 };
 
-struct Query {
+struct PointQuery {
     i64 row, own;
     Place place;
     const i64* target_order;
 
-    DEVICE Query(const Queries& queries, i64 i, const Tree& tree, Metric metric)
+    DEVICE PointQuery(const PointQueries& queries, i64 i, const Tree& tree, Metric metric)
         : row(queries.order[queries.scatter.item(i)]),
           own(queries.own ? queries.own[row] : -1),
           place(make_place(metric, queries.points[2 * row], queries.points[2 * row + 1])),
@@ -72,11 +72,11 @@ struct Query {
 };
 
 KERNEL ROOM_FOR(4) count_near(i64 first, i64 last, Tree tree, Metric metric, Search search,
-                              Queries queries, double* __restrict__ bounds,
+                              PointQueries queries, double* __restrict__ bounds,
                               i64* __restrict__ counts) {
     const i64 i = first + thread_index();
     if (i >= last) return;
-    const Query query(queries, i, tree, metric);
+    const PointQuery query(queries, i, tree, metric);
     const double bound = neighbourhood_bound(tree, metric, query.place, search, query.row, query);
     i64 count = 0;
     for_each_within(tree, metric, query.place, bound, query, [&](i64, double) { ++count; });
@@ -84,12 +84,12 @@ KERNEL ROOM_FOR(4) count_near(i64 first, i64 last, Tree tree, Metric metric, Sea
     counts[query.row] = count;
 }
 
-KERNEL list_near(i64 first, i64 last, Tree tree, Metric metric, Search search, Queries queries,
+KERNEL list_near(i64 first, i64 last, Tree tree, Metric metric, Search search, PointQueries queries,
                  const double* __restrict__ bounds, const i64* __restrict__ offsets,
                  i64* __restrict__ targets, double* __restrict__ distances) {
     const i64 i = first + thread_index();
     if (i >= last) return;
-    const Query query(queries, i, tree, metric);
+    const PointQuery query(queries, i, tree, metric);
     i64 at = offsets[query.row];
     for_each_within(tree, metric, query.place, bounds[query.row], query,
                     [&](i64 item, double distance) {
@@ -99,12 +99,12 @@ KERNEL list_near(i64 first, i64 last, Tree tree, Metric metric, Search search, Q
                     });
 }
 
-KERNEL summarise_near(i64 first, i64 last, Tree tree, Metric metric, Search search, Queries queries,
-                      double* __restrict__ table) {
+KERNEL summarise_near(i64 first, i64 last, Tree tree, Metric metric, Search search,
+                      PointQueries queries, double* __restrict__ table) {
     const i64 i = first + thread_index();
     if (i >= last) return;
-    const Query query(queries, i, tree, metric);
-    Summary summary;
+    const PointQuery query(queries, i, tree, metric);
+    DistanceStatistics summary;
     const auto add = [&](i64, double distance) {
         if (summary.count == 0) summary.shift = distance;
         summary.add(distance);

@@ -1,4 +1,4 @@
-"""The distance solvers by kernel."""
+"""The distance solvers that launch kernels.cu. Each has a twin in cpu.py."""
 
 from __future__ import annotations
 
@@ -6,24 +6,26 @@ from typing import Any
 
 from ...runtime.kernels import device
 from .._arrays import Array, offsets_of
-from .._point_search.launchers import build_tree, search_cost, search_struct, z_order
+from .._point_search.launchers import build_tree, device_morton_order, search_cost, search_struct
 from ..geodesy.launchers import metric_struct, pair_cost, upload_places
-from .pairs import Pairs, Rows, Search
+from .pairs import InputRows, Pairs, PointTargets
 
 _PROGRAM = device.Program(__file__)
 
 
-def _upload_own(rows: Rows) -> device.Array | None:
+def _upload_own(rows: InputRows) -> device.Array | None:
     return None if rows.own is None else device.upload(rows.own)
 
 
-class _Dense:
-    def __init__(self, targets: Search) -> None:
+class _DenseSolver:
+    """The base of the solvers that measure every pair."""
+
+    def __init__(self, targets: PointTargets) -> None:
         self._targets = targets
         self._metric = targets.metric
         self._places = upload_places(targets.metric, targets.points)
 
-    def _arguments(self, rows: Rows) -> dict[str, Any]:
+    def _arguments(self, rows: InputRows) -> dict[str, Any]:
         return {
             "metric": metric_struct(self._metric),
             "inputs": upload_places(self._metric, rows.points),
@@ -31,25 +33,25 @@ class _Dense:
             "count": len(self._places),
         }
 
-    def _matrix(self, rows: Rows) -> Array:
+    def _matrix(self, rows: InputRows) -> Array:
         out = device.empty((len(rows.points), len(self._places)))
         cost = pair_cost(self._metric)
         _PROGRAM.launch("fill_matrix", out.size, **self._arguments(rows), out=out, cost=cost)
         return device.download(out)
 
 
-class Matrix(_Dense):
-    def __call__(self, rows: Rows) -> Array:
+class MatrixSolver(_DenseSolver):
+    def __call__(self, rows: InputRows) -> Array:
         return self._matrix(rows)
 
 
-class AllPairs(_Dense):
-    def __call__(self, rows: Rows) -> Pairs:
+class AllPairsSolver(_DenseSolver):
+    def __call__(self, rows: InputRows) -> Pairs:
         return Pairs.of_matrix(self._matrix(rows), rows.own).ranked(self._targets)
 
 
-class SummaryOfAll(_Dense):
-    def __call__(self, rows: Rows) -> Array:
+class AllSummarySolver(_DenseSolver):
+    def __call__(self, rows: InputRows) -> Array:
         table = device.empty((len(rows.points), 4))
         _PROGRAM.launch(
             "summarise_all",
@@ -63,17 +65,19 @@ class SummaryOfAll(_Dense):
         return device.download(table)
 
 
-class _Near:
-    def __init__(self, targets: Search) -> None:
+class _TreeSolver:
+    """The base of the solvers that find neighbours in a tree of boxes."""
+
+    def __init__(self, targets: PointTargets) -> None:
         self._targets = targets
         self._tree = build_tree(targets.metric, targets.points[:, None])
         self._cost = search_cost(targets.metric, targets.neighbourhood.count or len(targets.points))
 
-    def _queries(self, rows: Rows) -> dict[str, Any]:
+    def _queries(self, rows: InputRows) -> dict[str, Any]:
         points = device.upload(rows.points)
         queries = device.Struct(
             points=points,
-            order=z_order(rows.points, points),
+            order=device_morton_order(rows.points, points),
             own=_upload_own(rows),
             scatter=device.scatter(len(points)),
         )
@@ -86,6 +90,7 @@ class _Near:
         }
 
     def _count(self, queries: dict[str, Any], rows: int) -> tuple[Array, device.Array]:
+        """Return each input's count of neighbours with ties, and how far they extend."""
         counts, bounds = device.empty(rows, "i8"), device.empty(rows)
         _PROGRAM.launch(
             "count_near", rows, **queries, bounds=bounds, counts=counts, cost=self._cost
@@ -93,13 +98,13 @@ class _Near:
         return device.download(counts), bounds
 
 
-class Counts(_Near):
-    def __call__(self, rows: Rows) -> Array:
+class CountSolver(_TreeSolver):
+    def __call__(self, rows: InputRows) -> Array:
         return self._count(self._queries(rows), len(rows.points))[0]
 
 
-class NearPairs(_Near):
-    def __call__(self, rows: Rows) -> Pairs:
+class NearPairsSolver(_TreeSolver):
+    def __call__(self, rows: InputRows) -> Pairs:
         queries = self._queries(rows)
         counts, bounds = self._count(queries, len(rows.points))
         offsets = offsets_of(counts)
@@ -115,13 +120,12 @@ class NearPairs(_Near):
             distances=distances,
             cost=self._cost,
         )
-        return Pairs(counts, device.download(targets), device.download(distances)).ranked(
-            self._targets
-        )
+        pairs = Pairs(counts, device.download(targets), device.download(distances))
+        return pairs.ranked(self._targets)
 
 
-class SummaryOfNear(_Near):
-    def __call__(self, rows: Rows) -> Array:
+class NearSummarySolver(_TreeSolver):
+    def __call__(self, rows: InputRows) -> Array:
         table = device.empty((len(rows.points), 4))
         _PROGRAM.launch(
             "summarise_near", len(table), **self._queries(rows), table=table, cost=self._cost

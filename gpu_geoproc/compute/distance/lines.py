@@ -15,8 +15,8 @@ from ..geodesy.cpu import Geodesics
 from ..geodesy.crs import Crs, CrsLike
 from ..geodesy.curves import Curves, refine
 
-_TOLERANCE = 5e-4  # Of a line's length.
-_LONGEST_STEP = 1e6  # Metres; short enough that a step never skips over the seam unseen.
+_TOLERANCE = 5e-4  # A drawn line may stray from its geodesic by this share of its length.
+_LONGEST_STEP = 1e6  # A step of at most these metres never skips over the seam unseen.
 
 
 @public
@@ -28,7 +28,7 @@ def connecting_lines(
     *,
     crs: CrsLike = None,
 ) -> wkb.Wkb:
-    """The shortest line between each pair of map points.
+    """Return the shortest line between each pair of map points.
 
     Geodesics are densified until they are right as drawn, and cut where the map is cut. A part that
     the map cannot show is left out.
@@ -111,7 +111,10 @@ def _geodesic_lines(starts: Array, ends: Array, metric: Metric, frame: Frame) ->
 def _cut_at_seam(
     lonlat: Array, on_map: Array, line: Array, frame: Frame
 ) -> tuple[Array, Array, Array]:
-    """Adds a vertex on each side of every crossing. Also gives the edges that end a part."""
+    """Add a vertex on each side of every crossing of the antimeridian.
+
+    Return the map points, the line of each, and which edges end a part.
+    """
     breaks = np.diff(line) != 0
     edge = np.flatnonzero(~breaks & (np.abs(np.diff(lonlat[:, 0])) > 180))
     (lon, lat), (next_lon, next_lat) = lonlat[edge].T, lonlat[edge + 1].T

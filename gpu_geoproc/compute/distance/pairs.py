@@ -1,4 +1,4 @@
-"""What the distance solvers take and give."""
+"""The options, pieces and results of the distance solvers."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Search:
+class PointTargets:
     """The targets, and which of them count as an input's neighbours."""
 
     metric: Metric
@@ -56,8 +56,8 @@ class Search:
 
 
 @dataclass(frozen=True)
-class Rows(Piece):
-    """Consecutive inputs, from number `start`."""
+class InputRows(Piece):
+    """A piece of consecutive inputs, the first of which has the index `start`."""
 
     start: int
     points: Array
@@ -67,17 +67,17 @@ class Rows(Piece):
     def size(self) -> float:
         return len(self.points)
 
-    def part(self, rows: slice) -> Rows:
+    def part(self, rows: slice) -> InputRows:
         own = None if self.own is None else self.own[rows]
-        return Rows(self.start + rows.start, self.points[rows], own)
+        return InputRows(self.start + rows.start, self.points[rows], own)
 
-    def split(self) -> list[Rows]:
+    def split(self) -> list[InputRows]:
         return [self.part(rows) for rows in halves(len(self.points))]
 
 
 @dataclass(frozen=True)
 class Pairs:
-    """Input i has the next counts[i] entries of `targets` and `distances`."""
+    """Pairs of an input and a target. Input i has the next counts[i] targets and distances."""
 
     counts: Array
     targets: Array
@@ -85,6 +85,7 @@ class Pairs:
 
     @property
     def inputs(self) -> Array:
+        """The index of each pair's input."""
         return owners_of(self.counts)
 
     def __getitem__(self, inputs: Array) -> Pairs:
@@ -102,13 +103,14 @@ class Pairs:
 
     @classmethod
     def of_matrix(cls, distances: Array, own: Array | None) -> Pairs:
+        """List every entry of a matrix as a pair, except for each input's `own` target."""
         wanted = np.ones(distances.shape, bool)
         if own is not None:
             wanted[own >= 0, own[own >= 0]] = False
         return cls(wanted.sum(axis=1), np.nonzero(wanted)[1], distances[wanted])
 
-    def ranked(self, targets: Search) -> Pairs:
-        """Nearest first, cut to the count."""
+    def ranked(self, targets: PointTargets) -> Pairs:
+        """Sort each input's pairs nearest first, and keep as many as the neighbourhood counts."""
         counts, widest = self.counts, int(self.counts.max(initial=0))
         if widest <= 1:
             return self

@@ -15,10 +15,10 @@ from ...runtime.work import Solver, Work
 from .._arguments.skipped import usable
 from .._arrays import Array, as_floats, masked_rows, slices, spread
 from .._point_search import Neighbourhood, kernel_cost, own_targets
-from .._point_search.stacks import spare_duplicates
+from .._point_search.stacks import without_surplus
 from ..geodesy.crs import Crs, CrsLike
 from . import cpu, launchers
-from .pairs import Options, Rows, Search
+from .pairs import InputRows, Options, PointTargets
 
 _SECONDS_PER_SEARCH = 2e-6
 _SECONDS_PER_INDEXED_TARGET = 5e-7
@@ -26,7 +26,7 @@ _SECONDS_WORTH_A_THREAD = 0.005
 
 
 class Plan:
-    """Checks the arguments, chooses the back end and cuts the inputs into blocks."""
+    """The checked points of a distance job, and the ways to run solvers over them."""
 
     def __init__(
         self,
@@ -60,45 +60,54 @@ class Plan:
             renumbered[self.kept] = np.arange(len(self.kept))
             points = points[self.kept]
             self.own = None if self.own is None else renumbered[self.own]
-        self.targets = Search(metric, points, neighbourhood)
+        self.targets = PointTargets(metric, points, neighbourhood)
 
-        self._row_seconds = len(points) * metric.seconds_per_pair
-        if not neighbourhood.is_everything:
-            each = metric.seconds_per_pair + _SECONDS_PER_SEARCH / 8
-            self._row_seconds = _SECONDS_PER_SEARCH + (neighbourhood.count or 16) * each
-        calls: CallLength | None = "long"
+        self._choose_backend()
+
+    def _choose_backend(self) -> None:
+        metric, neighbourhood = self.targets.metric, self.targets.neighbourhood
+        inputs, targets = len(self.inputs), len(self.targets.points)
+        calls: CallLength | None
         if neighbourhood.is_everything:
+            searches, pairs = 0, inputs * targets
+            self._row_seconds = targets * metric.seconds_per_pair
+            seconds = inputs * self._row_seconds
             calls = None if metric.kind == "geodesic" else "short"
-        seconds = len(self.inputs) * self._row_seconds
-        seconds += len(points) * _SECONDS_PER_INDEXED_TARGET * (not neighbourhood.is_everything)
+        else:
+            neighbours = neighbourhood.count or 16
+            searches, pairs = inputs, inputs * neighbours
+            each = metric.seconds_per_pair + _SECONDS_PER_SEARCH / 8
+            self._row_seconds = _SECONDS_PER_SEARCH + neighbours * each
+            seconds = inputs * self._row_seconds + targets * _SECONDS_PER_INDEXED_TARGET
+            calls = "long"
         # SciPy finds the nearest targets faster than the kernels do on a CPU.
         self._kernels_are_faster = not neighbourhood.count
         compiled = None if neighbourhood.count else seconds / (1.5 if metric.is_planar else 4)
-        searches = 0 if neighbourhood.is_everything else len(self.inputs)
-        pairs = searches * (neighbourhood.count or 16) or len(self.inputs) * len(points)
         cost = kernel_cost(metric, searches, pairs, compiled)
         self.job.choose_backend(seconds, calls=calls, may_travel=True, cost=cost)
 
     def _targets_needed(self, points: Array, neighbourhood: Neighbourhood) -> Array | None:
-        """The indexes of the targets that can be neighbours, or None if all can."""
+        """Return the indexes of the targets that can be neighbours, or None if all can."""
         present = None if self.has_target.all() else np.flatnonzero(self.has_target)
         points = points if present is None else points[present]
-        spared = spare_duplicates(points, neighbourhood.count + 1) if neighbourhood.count else None
-        if present is None or spared is None:
-            return spared if present is None else present
-        return present[spared]
+        needed = without_surplus(points, neighbourhood.count + 1) if neighbourhood.count else None
+        if needed is None:
+            return present
+        return needed if present is None else present[needed]
 
     def matrix_blocks(self, bytes_per_pair: int) -> Iterator[tuple[slice, Array]]:
-        for rows, block in self.run(
-            cpu.Matrix, launchers.Matrix, self.dense_blocks(bytes_per_pair)
-        ):
+        """Yield blocks of rows of the whole matrix, with NaN for missing points."""
+        blocks = self.dense_blocks(bytes_per_pair)
+        for rows, block in self.run(cpu.MatrixSolver, launchers.MatrixSolver, blocks):
             block[~self.has_input[rows]] = np.nan
             yield rows, spread(block.T, self.has_target).T
 
     def dense_blocks(self, bytes_per_pair: int) -> Iterator[slice]:
+        """Cut the inputs into blocks, for a solver that measures every pair."""
         return self._blocks(bytes_per_pair * len(self.targets.points))
 
     def search_blocks(self, bytes_per_pair: int) -> Iterator[slice]:
+        """Cut the inputs into blocks, for a solver that searches a tree."""
         return self._blocks(bytes_per_pair * self.targets.neighbourhood.count)
 
     def _blocks(self, bytes_per_row: int) -> Iterator[slice]:
@@ -111,16 +120,17 @@ class Plan:
         return slices(count, min(rows, seconds / self._row_seconds))
 
     def run(
-        self, numpy: Solver[Rows, Any], kernel: Solver[Rows, Any], blocks: Iterable[slice]
+        self, numpy: Solver[InputRows, Any], kernel: Solver[InputRows, Any], blocks: Iterable[slice]
     ) -> Iterator[tuple[slice, Any]]:
         work = Work(
             self.targets, numpy, gpu=kernel, compiled=kernel if self._kernels_are_faster else None
         )
-        everything = Rows(0, self.inputs, self.own)
+        everything = InputRows(0, self.inputs, self.own)
         for piece, result in self.job.run(work, map(everything.part, blocks), len(self.inputs)):
             yield slice(piece.start, piece.start + len(piece.points)), result
 
     def gather(self, results: Iterable[tuple[slice, Array]], columns: int) -> Array:
+        """Join blocks of rows into one table, with NaN for missing inputs."""
         table = np.empty((len(self.inputs), columns))
         for rows, block in results:
             table[rows] = block
@@ -128,10 +138,13 @@ class Plan:
         return table
 
     def counts(self) -> Array:
+        """Count each input's neighbours. Only a distance limit makes a search necessary."""
         neighbourhood = self.targets.neighbourhood
         counts = np.full(len(self.inputs), len(self.targets.points), np.int64)
         if neighbourhood.limit < np.inf:
-            for rows, block in self.run(cpu.Counts, launchers.Counts, self.search_blocks(8)):
+            for rows, block in self.run(
+                cpu.CountSolver, launchers.CountSolver, self.search_blocks(8)
+            ):
                 counts[rows] = block
         elif self.own is not None:
             counts -= self.own >= 0

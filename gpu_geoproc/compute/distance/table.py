@@ -14,7 +14,7 @@ import numpy as np
 
 from ...runtime.job import Job
 from .._arrays import Array, offsets_of, owners_of, slices
-from .._edge_search.matches import Inputs, Matches, Search
+from .._edge_search.matches import InputBatch, Matches, ProximitySearch
 from ..geodesy import Metric
 from . import api
 from .pairs import Options, Pairs
@@ -45,7 +45,7 @@ class LayerPair(Protocol):
     def as_points(self) -> tuple[LocatedPoints, LocatedPoints, Array | None]:
         """Return the inputs, the targets, and the `Options.own` that goes with them."""
 
-    def as_shapes(self) -> tuple[Inputs, Search, Array]:
+    def as_shapes(self) -> tuple[InputBatch, ProximitySearch, Array]:
         """Return all the inputs, a search among the targets, and each target's row of its layer."""
 
 
@@ -182,7 +182,7 @@ class _ShapeTable:
             for some, block in blocks:
                 yield slice(rows.start + some.start, rows.start + some.stop), block
 
-    def _matches(self, inputs: Inputs, nearest: int) -> Iterator[tuple[slice, Matches]]:
+    def _matches(self, inputs: InputBatch, nearest: int) -> Iterator[tuple[slice, Matches]]:
         for part, matches in self._search.matches([inputs], len(self.input_rows), nearest):
             targets = np.searchsorted(self._placed, matches.targets)
             yield part.rows, replace(matches, targets=targets)

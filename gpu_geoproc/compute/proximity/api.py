@@ -1,4 +1,4 @@
-"""The public functions."""
+"""The public functions for proximity between geometries of any kind."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from .._arguments.missing_codes import table_without_codes, without_codes
 from .._arguments.public import public
 from .._arguments.skipped import usable
 from .._arrays import Array, as_floats, whole_raster
-from .._edge_search.matches import Inputs, Matches, Search, Summary
+from .._edge_search.matches import InputBatch, Matches, ProximitySearch, Summary
 from .._edge_search.placement import Placement
 from .._edge_search.plan import as_geometries, plain_placement
 from .._edge_search.shapes import IndexedShapes, IndexedTargets
@@ -23,7 +23,7 @@ from ..geodesy import PLANAR, Frame, Metric
 from ..geodesy.crs import Crs, CrsLike
 from ..grid import Grid, Window
 from ..wkb import Wkb
-from .raster import DistanceTile, Raster, iter_tiles
+from .raster import DistanceGrid, DistanceTile, iter_tiles
 
 
 @public
@@ -67,7 +67,7 @@ def nearest(
     crs: CrsLike = None,
     job: Job | None = None,
 ) -> Matches:
-    """Each input's nearest targets, and the shortest link to each.
+    """Find each input's nearest targets, and the shortest link to each.
 
     Parameters
     ----------
@@ -99,9 +99,10 @@ def nearest(
         inputs, targets, options.metric, crs, job, limit=options.limit
     )
     wanted = Neighbourhood.of(options.nearest, options.limit, len(search.targets.order))
-    batch = _batch(given, wanted.limit, options.own, search)
+    batch = _input_batch(given, wanted.limit, options.own, search)
     parts = search.matches([batch], len(batch.geometries), wanted.count, options.keeps_ties)
-    found, on_map = Matches.join([matches for _, matches in parts]), search.inputs_map.backward
+    found = Matches.join([matches for _, matches in parts])
+    on_map = search.inputs_map.backward
     return replace(found, starts=on_map(found.starts), ends=on_map(found.ends))
 
 
@@ -114,7 +115,7 @@ def matrix(
     crs: CrsLike = None,
     job: Job | None = None,
 ) -> Array:
-    """Every distance from the inputs to the targets. `distance.matrix` is faster for points.
+    """Return every distance from the inputs to the targets. `distance.matrix` is faster for points.
 
     Parameters
     ----------
@@ -136,7 +137,7 @@ def matrix(
     """
     given, search = _inputs_and_search(inputs, targets, metric, crs, job)
     table = np.full((len(given), len(search.targets.shapes.sizes)), np.nan)
-    for part, matches in search.matches([Inputs(given)], len(given), 0):
+    for part, matches in search.matches([InputBatch(given)], len(given), 0):
         table[part.rows][matches.inputs, matches.targets] = matches.distances
     return table
 
@@ -154,7 +155,7 @@ def totals(
     crs: CrsLike = None,
     job: Job | None = None,
 ) -> Summary:
-    """Counts the targets within a distance of each input, and totals their values.
+    """Count the targets within a distance of each input, and total their values.
 
     Parameters
     ----------
@@ -183,9 +184,11 @@ def totals(
     >>> found.counts.tolist(), found.sums.tolist(), found.means.tolist()
     ([2], [[40.0]], [[20.0]])
     """
-    job, limits, table = job or Job(), as_floats(distances), None
+    job = job or Job()
+    limits = as_floats(distances)
     if limits.ndim:
         limits = without_codes(limits, "`distances`", None, job.monitor, may_ask=False)
+    table = None
     if values is not None:
         table = as_floats(values)
         table = table[:, None] if table.ndim == 1 else table
@@ -195,7 +198,9 @@ def totals(
     given, search = _inputs_and_search(inputs, targets, metric, crs, job, table, distances=limits)
     if limits.shape not in ((), (len(given),)) or (limits < 0).any():
         raise InputError(f"The distances must be one number or {len(given)}, and 0 or more.")
-    parts = [part for _, part in search.totals([_batch(given, limits, own, search)], len(given))]
+    parts = [
+        part for _, part in search.totals([_input_batch(given, limits, own, search)], len(given))
+    ]
     none = np.zeros((0, 0 if search.targets.values is None else search.targets.values.shape[1]))
     parts.append(Summary(np.zeros(0, np.int64), none, none, none, none))
     return Summary(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(Summary)))
@@ -213,7 +218,7 @@ def distance_raster(
     crs: CrsLike = None,
     job: Job | None = None,
 ) -> DistanceTile:
-    """The distance from each cell's centre to the nearest geometry.
+    """Return the distance from each cell's centre to the nearest geometry.
 
     Parameters
     ----------
@@ -245,7 +250,8 @@ def distance_raster(
     >>> found.distances.tolist(), found.directions.tolist()
     ([[0.0, 1.0, 2.0]], [[nan, 270.0, 270.0]])
     """
-    job, shape = job or Job(), grid.window.shape
+    job = job or Job()
+    shape = grid.window.shape
     whole = DistanceTile(
         whole_raster(shape),
         whole_raster(shape, np.int64),
@@ -274,7 +280,7 @@ def iter_distance_tiles(
     crs: CrsLike = None,
     job: Job | None = None,
 ) -> Iterator[tuple[Window, DistanceTile]]:
-    """`distance_raster` in tiles that fit the memory budget.
+    """Yield the result of `distance_raster` in tiles that fit the memory budget.
 
     Parameters
     ----------
@@ -284,9 +290,9 @@ def iter_distance_tiles(
     Yields
     ------
     window : Window
-        Of the grid.
+        The part of the grid that the tile covers.
     tile : DistanceTile
-        Its cells.
+        The results for the cells of that window.
 
     Examples
     --------
@@ -294,14 +300,17 @@ def iter_distance_tiles(
     >>> [tile.distances.shape for _, tile in tiles]
     [(2, 3)]
     """
-    job, system = job or Job(), Crs.of(crs, geometries, grid)
+    job = job or Job()
+    system = Crs.of(crs, geometries, grid)
     system.check_distances(metric, job.monitor, limit=limit)
     metric, frame = system.measuring(metric, frame)
-    is_plain = frame is None or frame.is_lonlat or metric.is_planar
-    placement = plain_placement(metric) if is_plain or not frame else Placement.of_frame(frame)
+    if frame is None or frame.is_lonlat or metric.is_planar:
+        placement = plain_placement(metric)
+    else:
+        placement = Placement.of_frame(frame)
     shapes = IndexedShapes.of(as_geometries(geometries, "geometries"), metric, placement)
     usable("target", job.monitor, place=shapes.sizes > 0)
-    raster = Raster(grid, frame or Frame(), Neighbourhood.of(0, limit, 0).limit, directions)
+    raster = DistanceGrid(grid, frame or Frame(), Neighbourhood.of(0, limit, 0).limit, directions)
     return iter_tiles(IndexedTargets.of(shapes, metric), raster, job)
 
 
@@ -313,8 +322,10 @@ def _inputs_and_search(
     job: Job | None,
     table: Array | None = None,
     **distances: ArrayLike | None,
-) -> tuple[Wkb, Search]:
-    job, system = job or Job(), Crs.of(crs, inputs, targets)
+) -> tuple[Wkb, ProximitySearch]:
+    """Check the arguments, and return the inputs as WKB and a search among the targets."""
+    job = job or Job()
+    system = Crs.of(crs, inputs, targets)
     system.check_distances(metric, job.monitor, **distances)
     is_on_the_map = metric.is_planar and system.is_stretched
     metric = system.metric(metric)
@@ -331,10 +342,12 @@ def _inputs_and_search(
     usable("target", job.monitor, place=shapes.sizes > 0)
     if table is not None and len(table) != len(shapes.sizes):
         raise InputError(f"The values must have a row for each of {len(shapes.sizes)} targets.")
-    return given, Search(IndexedTargets.of(shapes, metric, table), job, placement)
+    return given, ProximitySearch(IndexedTargets.of(shapes, metric, table), job, placement)
 
 
-def _batch(given: Wkb, limits: Array | float, own: ArrayLike | None, search: Search) -> Inputs:
+def _input_batch(
+    given: Wkb, limits: Array | float, own: ArrayLike | None, search: ProximitySearch
+) -> InputBatch:
     if own is None:
-        return Inputs(given, limits)
-    return Inputs(given, limits, own_targets(own, len(given), len(search.targets.shapes.sizes)))
+        return InputBatch(given, limits)
+    return InputBatch(given, limits, own_targets(own, len(given), len(search.targets.shapes.sizes)))

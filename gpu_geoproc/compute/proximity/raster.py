@@ -12,7 +12,7 @@ from ...runtime.job import Job
 from .._arrays import Array, paired
 from .._edge_search import bundles, plan
 from .._edge_search.placement import Placement
-from .._edge_search.queries import Cells, EdgeIndex, QueryBatch, QueryRows
+from .._edge_search.queries import EdgeIndex, NearestCells, QueryBatch, QueryRows
 from .._edge_search.shapes import IndexedShapes, IndexedTargets
 from .._edge_search.surfaces import surface_of
 from .._geometry.overlaps import sampled
@@ -27,18 +27,18 @@ _TILED_SHARE = 0.05
 
 @dataclass(frozen=True)
 class DistanceTile:
-    """Arrays of the window's shape. Beyond the limit they are NaN, and `nearest` is -1."""
+    """The results for a window's cells. Beyond the limit they are NaN, and `nearest` is -1."""
 
     distances: Array
     nearest: Array
     """The index of the nearest geometry."""
     directions: Array | None
-    """From the cell towards it, in degrees clockwise from north. NaN where the distance is 0."""
+    """The bearing to that geometry, in degrees clockwise from north. NaN at the distance 0."""
 
 
 @dataclass(frozen=True)
-class Raster:
-    """What all the tiles share."""
+class DistanceGrid:
+    """The grid of a distance raster, and the settings that all its tiles share."""
 
     grid: Grid
     frame: Frame = LONLAT
@@ -48,7 +48,7 @@ class Raster:
     """The matrix that turns planar x and y into east and north."""
 
     def centres(self, window: Window, metric: Metric) -> tuple[Array, Array]:
-        """On the map, and in the metric's coordinates."""
+        """Return the centres of the window's cells on the map, and in the metric's coordinates."""
         x, y = self.grid.centres(*window.indexes())
         points = paired(x, y)
         if metric.is_planar:
@@ -59,21 +59,21 @@ class Raster:
 
 
 @dataclass(frozen=True)
-class _Tile(QueryBatch):
-    raster: Raster
+class _TileQuery(QueryBatch):
+    raster: DistanceGrid
     window: Window
     anchors: Array | None
-    """The centres on the areas' map, if that is not the grid's."""
+    """The cells' centres on the map of the targets' areas, if that is not the grid's."""
 
     @property
     def size(self) -> float:
         return self.window.cells
 
-    def split(self) -> list[_Tile]:
+    def split(self) -> list[_TileQuery]:
         if self.window.cells == 1:
             return []
         return [
-            _Tile(
+            _TileQuery(
                 self.raster,
                 part,
                 None if self.anchors is None else self.anchors[part.within(self.window)],
@@ -82,38 +82,40 @@ class _Tile(QueryBatch):
         ]
 
     def answer(self, *indexes: EdgeIndex) -> DistanceTile:
-        (index,), raster = indexes, self.raster
-        metric, cells = index.targets.metric, None
+        (index,) = indexes
+        raster, metric = self.raster, index.targets.metric
+        cells = None
         if metric.is_planar and self.anchors is None:
             cells = index.on_grid(raster.grid, self.window, raster.limit, raster.has_directions)
         cells = cells or self._cell_by_cell(index)
         if cells.feet is None:
             return DistanceTile(cells.distances, cells.targets, None)
-        is_apart, directions = cells.distances > 0, np.full(self.window.shape, np.nan)
+        is_apart = cells.distances > 0
+        directions = np.full(self.window.shape, np.nan)
         starts = raster.centres(self.window, metric)[1][is_apart.ravel()]
         ends = surface_of(metric).located(cells.feet[is_apart])
         if metric.is_planar:
-            starts, ends = (
-                points @ np.reshape(raster.compass, (2, 2)) for points in (starts, ends)
-            )
+            compass = np.reshape(raster.compass, (2, 2))
+            starts, ends = starts @ compass, ends @ compass
         directions[is_apart] = metric.bearing(*starts.T, *ends.T)
         return DistanceTile(cells.distances, cells.targets, directions)
 
-    def _cell_by_cell(self, index: EdgeIndex) -> Cells:
-        metric, shape = index.targets.metric, self.window.shape
-        seekers, count = _seekers([self], metric, self.raster.limit), self.window.cells
-        links, _ = index.nearest(seekers, 1, self.raster.has_directions)
-        at = seekers.rows[links.seekers]
-        distances, targets, feet = np.full(count, np.nan), np.full(count, -1), None
+    def _cell_by_cell(self, index: EdgeIndex) -> NearestCells:
+        shape, count = self.window.shape, self.window.cells
+        queries = _queries([self], index.targets.metric, self.raster.limit)
+        links, _ = index.nearest(queries, 1, self.raster.has_directions)
+        at = queries.rows[links.seekers]
+        distances, targets = np.full(count, np.nan), np.full(count, -1)
         distances[at], targets[at] = links.distances, links.targets
+        feet = None
         if links.ends is not None:
             feet = np.zeros((*shape, links.ends.shape[2]))
             feet.reshape(count, -1)[at] = links.ends[:, 1]
-        return Cells(distances.reshape(shape), targets.reshape(shape), feet)
+        return NearestCells(distances.reshape(shape), targets.reshape(shape), feet)
 
 
-def _seekers(parts: list[_Tile], metric: Metric, limit: float) -> QueryRows:
-    """Return the centres of all the tiles' cells."""
+def _queries(parts: list[_TileQuery], metric: Metric, limit: float) -> QueryRows:
+    """Return a query from the centre of each of the tiles' cells."""
     located, anchors = [], []
     for tile in parts:
         points, in_metric = tile.raster.centres(tile.window, metric)
@@ -124,9 +126,12 @@ def _seekers(parts: list[_Tile], metric: Metric, limit: float) -> QueryRows:
 
 
 def iter_tiles(
-    targets: IndexedTargets, raster: Raster, job: Job, targets_map: Placement | None = None
+    targets: IndexedTargets, raster: DistanceGrid, job: Job, targets_map: Placement | None = None
 ) -> Iterator[tuple[Window, DistanceTile]]:
-    """`targets_map` is given if the targets are not on the grid's map."""
+    """Yield each window of the grid with its results.
+
+    `targets_map` is given if the targets are not on the grid's map.
+    """
     if not len(targets.order):
         raise InputError("There is nothing to measure to. Give a geometry that is not empty.")
     metric, area = targets.metric, raster.grid.window
@@ -134,18 +139,20 @@ def iter_tiles(
     share = _TILED_SHARE if metric.is_planar and not areas_map else 1
     plan.choose_backend(job, metric, area.cells * share, area.cells * 3e-8)
 
-    def tile_at(window: Window) -> _Tile:
+    def tile_at(window: Window) -> _TileQuery:
         if not areas_map:
-            return _Tile(raster, window, None)
+            return _TileQuery(raster, window, None)
         surface = surface_of(metric)
         places = Placement().places(raster.centres(window, metric)[1], surface)
-        return _Tile(raster, window, areas_map.on_map(places, surface).reshape(*window.shape, 2))
+        return _TileQuery(
+            raster, window, areas_map.on_map(places, surface).reshape(*window.shape, 2)
+        )
 
     targets = bundles.with_edge_tree(targets, area.cells * share)
     if targets.shapes.areas and bundles.may_be_too_many(targets, area.cells):
-        rows, columns = np.divmod(sampled(area.cells, bundles.SAMPLED_SEEKERS), area.shape[1])
+        rows, columns = np.divmod(sampled(area.cells, bundles.SAMPLED_QUERIES), area.shape[1])
         cells = [tile_at(Window(r, c, r + 1, c + 1)) for r, c in zip(rows, columns, strict=True)]
-        bundles.require_few_pairs(targets, _seekers(cells, metric, 0), area.cells, job)
+        bundles.require_few_pairs(targets, _queries(cells, metric, 0), area.cells, job)
 
     # By kernel, the tile search is so quick that handing a usual tile over takes a fifth as long.
     is_quick = share < 1 and not job.profile.scratch_grows_with_work

@@ -9,10 +9,10 @@ import numpy as np
 
 from ...compute._arrays import paired
 from ...compute.grid import Grid
-from ...compute.proximity.raster import Raster, iter_tiles
+from ...compute.proximity.raster import DistanceGrid, iter_tiles
 from ...layers.raster.writer import Band, CellType, RasterLayout, RasterWriter
 from ...runtime.job import Job
-from ._sources import Sources
+from ._sources import DistanceSources
 
 if TYPE_CHECKING:
     from ...layers.raster.mask import Mask
@@ -22,8 +22,10 @@ _ALMOST_NORTH = 360 - 2e-5
 
 
 class DistanceRasters:
-    def __init__(self, sources: Sources, grid: Grid, limit: float | None, job: Job) -> None:
-        self._sources, self._grid, self._job = sources, grid, job
+    def __init__(self, sources: DistanceSources, grid: Grid, limit: float | None, job: Job) -> None:
+        self._sources = sources
+        self._grid = grid
+        self._job = job
         self._limit = math.inf if limit is None else limit
         self._measure = sources.measure
         shares = np.linspace(0, 1, 5)
@@ -58,23 +60,28 @@ class DistanceRasters:
         directions: RasterWriter | None,
         mask: Mask | None,
     ) -> None:
+        """Compute the tiles, and write each to the rasters that were asked for."""
         sources, grid, measure = self._sources, self._grid, self._measure
         targets, targets_map = sources.indexed(grid.bounds)
         compass = tuple(measure.space.east_and_north(np.eye(2)).ravel().tolist())
-        raster = Raster(grid, measure.frame, self._limit, directions is not None, compass)
+        raster = DistanceGrid(grid, measure.frame, self._limit, directions is not None, compass)
         # The nearest of a cell that has none is -1.
         labels = np.append(sources.labels, np.nan)
         for window, tile in iter_tiles(targets, raster, self._job, targets_map):
             found = tile.distances if measure.factor == 1 else tile.distances / measure.factor
-            under = sources.under(grid, window)
-            if under is not None:
-                found = np.where(np.isnan(under), found, 0)
+            labels_under = sources.labels_under(grid, window)
+            if labels_under is not None:
+                found = np.where(np.isnan(labels_under), found, 0)
             if mask:
                 mask.blank(grid, window, found)
             distances.write(window, found)
             if allocation:
                 nearest = labels[tile.nearest]
-                nearest = nearest if under is None else np.where(np.isnan(under), nearest, under)
+                nearest = (
+                    nearest
+                    if labels_under is None
+                    else np.where(np.isnan(labels_under), nearest, labels_under)
+                )
                 allocation.write(window, np.where(np.isnan(found), np.nan, nearest))
             if directions and tile.directions is not None:
                 angles = np.where(tile.directions > _ALMOST_NORTH, 0, tile.directions)
