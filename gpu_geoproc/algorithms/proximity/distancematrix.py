@@ -82,23 +82,17 @@ class DistanceMatrix(Tool):
                     "BEARING", "Add bearings", "Degrees clockwise from north, in a linear matrix."
                 )
             ),
-            p.advanced(
-                p.choice(
-                    "OUTPUT_GEOMETRY",
-                    "Output geometry",
-                    geometry_help,
-                    geometries,
-                )
-            ),
+            p.advanced(p.choice("OUTPUT_GEOMETRY", "Output geometry", geometry_help, geometries)),
             p.sink("OUTPUT", "Distance matrix", "In the input's CRS."),
         ]
 
-    def execute(self, run: Run) -> dict[str, object]:
+    def execute(self, run: Run) -> None:
         from ...compute.distance.table import distance_table
         from ._layouts import MatrixWriter
         from ._matrix import MatrixLayer, MatrixLayers
 
-        job, choices = run.job, _Choices.of(run)
+        job = run.job
+        choices = _Choices.of(run)
         with job.stage(0, 0.05):
             inputs = MatrixLayer.read(run.source("INPUT"), run.text("INPUT_FIELD"))
         with job.stage(0.05, 0.1):
@@ -108,8 +102,7 @@ class DistanceMatrix(Tool):
         both = MatrixLayers(inputs, targets, measure, job)
         table = distance_table(both, measure.metric, choices.nearest, limit, job)
 
-        output = run.outputs.vector("OUTPUT")
-        writer = MatrixWriter(output, both, table, choices.geometry)
+        writer = MatrixWriter(run.vector_output("OUTPUT"), both, table, choices.geometry)
         if choices.layout == "summary":
             with job.stage(0.1, 0.8):
                 summary = table.summary()
@@ -130,8 +123,8 @@ class DistanceMatrix(Tool):
             writer.require_columns(len(table.target_rows))
             with job.stage(0.1, 1):
                 writer.write_all_columns(table.iter_dense(), limit)
+
         layers.vector.shapes.warn_of_lost_parts(table.partly_lost, inputs.source.title, job.monitor)
         if field := {"linear": "Distance", "summary": "MEAN"}.get(choices.layout):
-            run.style(output.result, layers.styles.renderers.classed, field, *writer.legend())
-        run.name(output.result, f"{run.layer_name('INPUT')} to {run.layer_name('TARGET')}")
-        return {"OUTPUT": output.result}
+            run.present("OUTPUT", layers.styles.renderers.classed, field, *writer.legend())
+        run.present("OUTPUT", subject=f"{run.layer_name('INPUT')} to {run.layer_name('TARGET')}")

@@ -65,10 +65,11 @@ class DistanceRaster(Tool):
             ),
         ]
 
-    def execute(self, run: Run) -> dict[str, object]:
+    def execute(self, run: Run) -> None:
         from ._rasters import DistanceRasters
 
-        job, request = run.job, grids.GridRequest(run)
+        job = run.job
+        request = grids.GridRequest(run)
         with job.stage(0, 0.1):
             sources = _read_sources(run, request.space)
         measure = sources.measure
@@ -88,15 +89,12 @@ class DistanceRaster(Tool):
             layouts["OUTPUT_ALLOCATION"] = rasters.allocation_layout()
         if run.is_set("OUTPUT_DIRECTION"):
             layouts["OUTPUT_DIRECTION"] = rasters.direction_layout(request.is_double)
-        targets = {name: run.outputs.raster(name) for name in layouts}
-        layouts = {name: request.settled(targets[name], layouts[name]) for name in layouts}
+        outputs = {name: request.output(name, layout) for name, layout in layouts.items()}
 
         with job.stage(0.1, 1), ExitStack() as files:
             writers = {
-                name: files.enter_context(
-                    layers.raster.writer.open_raster(target, layouts[name], job)
-                )
-                for name, target in targets.items()
+                name: files.enter_context(output.open(layouts[name]))
+                for name, output in outputs.items()
             }
             rasters.write(
                 writers["OUTPUT"],
@@ -107,28 +105,24 @@ class DistanceRaster(Tool):
 
         if not writers["OUTPUT"].has_data:
             run.warn("No cell has a distance. Check the maximum distance, the extent and the mask.")
-        run.style(
-            targets["OUTPUT"].result,
-            layers.styles.renderers.surface,
-            f" {measure.unit_symbol}",
-            caption="To the nearest source",
-        )
-        for target in targets.values():
-            run.name(
-                target.result, run.layer_name("INPUT" if run.is_set("INPUT") else "INPUT_RASTER")
-            )
-        if allocation := targets.get("OUTPUT_ALLOCATION"):
-            run.style(
-                allocation.result,
-                layers.styles.renderers.allocation,
-                sources.labels,
-                caption=f"Nearest source's {sources.label_name}",
-            )
-        if direction := targets.get("OUTPUT_DIRECTION"):
-            run.style(
-                direction.result, layers.styles.renderers.compass, caption="Clockwise from north"
-            )
-        return {name: target.result for name, target in targets.items()}
+        _present(run, sources)
+
+
+def _present(run: Run, sources: DistanceSources) -> None:
+    renderers = layers.styles.renderers
+    subject = run.layer_name("INPUT" if run.is_set("INPUT") else "INPUT_RASTER")
+    unit = f" {sources.measure.unit_symbol}"
+    run.present("OUTPUT", renderers.surface, unit, subject=subject, caption="To the nearest source")
+    run.present(
+        "OUTPUT_ALLOCATION",
+        renderers.allocation,
+        sources.labels,
+        subject=subject,
+        caption=f"Nearest source's {sources.label_name}",
+    )
+    run.present(
+        "OUTPUT_DIRECTION", renderers.compass, subject=subject, caption="Clockwise from north"
+    )
 
 
 def _read_sources(run: Run, space: CoordinateSpace | None) -> DistanceSources:

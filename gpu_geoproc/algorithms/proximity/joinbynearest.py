@@ -83,7 +83,7 @@ class JoinByNearest(Tool):
         from ._layer_search import LayerSearch
 
         job, inputs, others = run.job, run.source("INPUT"), run.source("INPUT_2")
-        outputs = {name: run.outputs.vector(name) for name in _OUTPUTS if run.is_set(name)}
+        outputs = {name: run.vector_output(name) for name in _OUTPUTS if run.is_set(name)}
         if not outputs:
             run.warn("No output is named, so the features are only counted. Give OUTPUT.")
         measure = run.measure(inputs.space)
@@ -120,9 +120,8 @@ class JoinByNearest(Tool):
                 f"{writer.tied:,} feature(s) have further rows for neighbours that are equally "
                 f"near. '{run.title('TIES')}' (TIES) can leave those out."
             )
-        results = {name: output.result for name, output in outputs.items()}
         legend = writer.distance_field, "Not joined", measure.unit_symbol
-        for name in results.keys() - {"NON_MATCHING"}:
-            run.style(results[name], layers.styles.renderers.graduated, *legend)
-            run.name(results[name], f"{run.layer_name('INPUT')} to {run.layer_name('INPUT_2')}")
-        return {**results, "JOINED_COUNT": writer.joined, "UNJOINABLE_COUNT": writer.unjoined}
+        subject = f"{run.layer_name('INPUT')} to {run.layer_name('INPUT_2')}"
+        for name in ("OUTPUT", "OUTPUT_LINES"):
+            run.present(name, layers.styles.renderers.graduated, *legend, subject=subject)
+        return {"JOINED_COUNT": writer.joined, "UNJOINABLE_COUNT": writer.unjoined}

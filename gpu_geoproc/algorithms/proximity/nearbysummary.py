@@ -40,7 +40,7 @@ class NearbySummary(Tool):
             p.sink("OUTPUT", "Summary", "The input, with the count and the totals."),
         ]
 
-    def execute(self, run: Run) -> dict[str, object]:
+    def execute(self, run: Run) -> None:
         from . import _totals
         from ._layer_search import LayerSearch
 
@@ -63,7 +63,7 @@ class NearbySummary(Tool):
             layer_search.input_batch(*pair)
             for pair in _totals.with_distances(batches, inputs.title, distance.title, measure)
         )
-        output = run.outputs.vector("OUTPUT")
+        output = run.vector_output("OUTPUT")
         fields = _totals.fields_of(inputs, names, run.text("PREFIX"))
         output.require_columns(len(fields), "Choose fewer fields")
         with job.stage(0.1, 1), output.open(inputs.schema_with(fields)) as write:
@@ -76,7 +76,7 @@ class NearbySummary(Tool):
         layer_search.warn_of_lost_parts()
         # The legend shows the first field's sum, or with no fields the count that comes before it.
         shown = fields[len(inputs.fields) + (1 if names else 0)].name()
-        run.style(output.result, layers.styles.renderers.graduated, shown, "Not measured")
         reach = f"within {run.shown('DISTANCE')} {run.unit} of {run.layer_name('INPUT')}"
-        run.name(output.result, f"{shown} of {run.layer_name('TARGET')} {reach}")
-        return {"OUTPUT": output.result}
+        subject = f"{shown} of {run.layer_name('TARGET')} {reach}"
+        graduated = layers.styles.renderers.graduated
+        run.present("OUTPUT", graduated, shown, "Not measured", subject=subject)
