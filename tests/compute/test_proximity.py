@@ -9,6 +9,7 @@ import shapely
 from shapely import LineString, Point, box
 
 from gpu_geoproc.compute import Job, proximity
+from gpu_geoproc.compute._edge_search.matches import InputBatch
 from gpu_geoproc.compute.geodesy import GEODESIC, GREAT_CIRCLE
 from gpu_geoproc.compute.grid import Grid
 from gpu_geoproc.compute.proximity import Options
@@ -199,7 +200,7 @@ def test_many_pairs_are_found_in_pieces_within_the_budget(backend):
     inputs = np.vstack([targets + 9, targets[:200]])
     job = Job(backend, memory_mb=48, threads=2)
     given, search = proximity.api._inputs_and_search(inputs, targets, Options().metric, None, job)
-    batch = proximity.search.Inputs(given, 2)
+    batch = InputBatch(given, 2)
     tracemalloc.start()
     counts = [found.counts for _, found in search.matches([batch], len(inputs), 0)]
     peak = tracemalloc.get_traced_memory()[1]

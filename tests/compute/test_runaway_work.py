@@ -270,7 +270,7 @@ def test_sight_lines_are_sought_only_among_the_targets_near(snap, monkeypatch):
     found = viewshed.links(
         viewshed.Terrain.from_array(np.zeros((200, 200)), 10),
         viewshed.Observers(*eyes.T, max_distance=reaches),
-        viewshed.IndexedTargets(*ends.T),
+        viewshed.Targets(*ends.T),
         viewshed.LinkOptions(snap=snap),
         job=Job("cpu"),
     )
