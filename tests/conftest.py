@@ -56,7 +56,9 @@ def postgis():
 
     with tempfile.TemporaryDirectory() as folder:
         # PostgreSQL refuses to run as root, and needs only to believe that it does not.
-        as_user = ["unshare", "--user", "--map-user=1", "--map-group=1"] * (os.geteuid() == 0)
+        as_user = (
+            ["unshare", "--user", "--map-user=1", "--map-group=1"] if os.geteuid() == 0 else []
+        )
 
         def control(*arguments):
             command = [*as_user, "pg_ctl", "--silent", "-D", f"{folder}/data", *arguments]

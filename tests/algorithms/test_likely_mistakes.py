@@ -246,10 +246,8 @@ def test_an_angle_limit_makes_no_horizon(tools, plain):
 
 
 def test_a_frequency_for_each_observer(tools, plain):
-    masts, house = (
-        points([(500_005, 5_000_205)] * 3, f=[900.0, 3600.0, None]),
-        points([(500_405, 5_000_205)]),
-    )
+    masts = points([(500_005, 5_000_205)] * 3, f=[900.0, 3600.0, None])
+    house = points([(500_405, 5_000_205)])
     given = {"INPUT": plain, "OBSERVERS": masts, "TARGETS": house, "TARGET_HEIGHT": 2}
     (fixed, *_) = column(tools("intervisibility", **given, FREQUENCY_MHZ=900), "fresnel")
     links = tools("intervisibility", **given, FREQUENCY_MHZ=QgsProperty.fromField("f"))

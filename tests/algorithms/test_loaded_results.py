@@ -49,7 +49,7 @@ def without_a_window(monkeypatch):
 
 
 def legends(name, given, title=""):
-    """Has Processing load every output into a project, and gives each layer's legend by name."""
+    """Have Processing load every output into a project, and return each layer's legend by name."""
     project, context, tool = QgsProject(), QgsProcessingContext(), algorithm(name)
     context.setProject(project)
     for output in tool.destinationParameterDefinitions():

@@ -62,12 +62,9 @@ def ways_for(tool, layer, setting):
 def done(way, tool, job, folder, fresh, backend, random):
     """Return what this way of running gives here, and what a plain call gives in a new process."""
     name, setting, given = job
-    given, plain, only, from_field = (
-        given | {"BACKEND": 1 if backend == "gpu" else 2},
-        given,
-        None,
-        None,
-    )
+    plain = given
+    given = plain | {"BACKEND": 1 if backend == "gpu" else 2}
+    only = from_field = None
     definition = (held := algorithm(tool)).parameterDefinition("OUTPUT")
     output = folder / ("result.gpkg" if definition.type() == "sink" else "result.tif")
     del held
@@ -152,7 +149,7 @@ def test_a_task_then_the_main_thread_then_a_pause(crs, origin):
 
 
 def expire(*codes):
-    """Does what another tool's task and a redrawn map do together. Gives the first CRS."""
+    """Make CRSs expire, as another tool's task and a redrawn map do together. Return the first."""
     QgsCoordinateReferenceSystem.invalidateCache()
     made, used, crss = threading.Event(), threading.Event(), []
 
@@ -210,10 +207,8 @@ def test_a_batch_row_skips_the_outputs_that_are_left_blank(tmp_path):
 
 
 def test_a_refusal_in_place_keeps_the_unsaved_edits():
-    layer, feedback = (
-        vector("Polygon", ["POLYGON ((0 0, 9 0, 9 9, 0 0))"], n=[1]),
-        QgsProcessingFeedback(),
-    )
+    layer = vector("Polygon", ["POLYGON ((0 0, 9 0, 9 9, 0 0))"], n=[1])
+    feedback = QgsProcessingFeedback()
     with pytest.raises(QgsProcessingException):
         desktop.in_place("buffer", {"SIDE": 1}, layer)
     assert layer.startEditing() and layer.changeAttributeValue(1, 0, 5)

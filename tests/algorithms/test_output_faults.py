@@ -140,10 +140,8 @@ def test_names_that_look_like_code_stay_text(cpu, tmp_path, named):
     result = cpu("buffer", INPUT=points([(0, 0)], **{name: [name]}), OUTPUT=output)
     assert column(result, name) == [name] and layer_of(result).featureCount() == 1
 
-    samples, feedback = (
-        points(SPREAD[:5], **{name: ["1", "2", "3", "4", "<script>"]}),
-        QgsProcessingFeedback(),
-    )
+    samples = points(SPREAD[:5], **{name: ["1", "2", "3", "4", "<script>"]})
+    feedback = QgsProcessingFeedback()
     samples.setName("<script>")
     cpu(
         "idwcrossvalidation",

@@ -110,7 +110,7 @@ def values_of(output):
 
 
 def _do(tool, given, backend, only, from_field):
-    """`only` is a parameter and the id of the one feature to take, as iterating does."""
+    """Run one job. `only` is a parameter and the id of its one feature to take, as in iterating."""
     if only:
         name, number = only
         layer = QgsVectorLayer(given[name])
