@@ -22,7 +22,7 @@ _BUNCHED = 8
 def as_samples(
     points: ArrayLike, values: ArrayLike, missing_value: float | None, monitor: Monitor
 ) -> tuple[Array, Array]:
-    """(n, 2) places, and (n, m) values that are NaN where they or their place are missing."""
+    """Return (n, 2) sample places and (n, m) values, with NaN where value or place is missing."""
     places, is_placed = as_places(points, "samples")
     table = as_floats(values)
     known = np.where(np.isfinite(table), table, 0)
@@ -37,7 +37,7 @@ def as_samples(
 
 
 def as_places(points: ArrayLike, what: str) -> tuple[Array, Array]:
-    """(n, 2) points, with zeros for the missing ones, and a mask of the others."""
+    """Return (n, 2) points, with zeros for the missing ones, and a mask of those present."""
     given = as_coordinates(points, what)
     return as_points(as_floats(given, 0), what), ~masked_rows(len(given), given)
 
@@ -47,8 +47,12 @@ def require_samples(count: int) -> None:
         raise InputError("There are no samples. Give at least one point with a value.")
 
 
-def doubt_about_layout(embedded: Array) -> str | None:
-    """Compare the way to the nearest sample from samples, and from midway between two."""
+def clustering_warning(embedded: Array) -> str | None:
+    """Return a warning if the samples are bunched in clusters or along lines, or else None.
+
+    The test compares two distances to the nearest sample: from another sample, and from midway
+    between two random ones. `embedded` is what `Metric.embed` gives.
+    """
     tree = kd_trees.without_stacks(embedded, 2, leaf_size=64)
     some, others = embedded[np.random.default_rng(0).integers(0, len(embedded), (2, _PROBES))]
     steps = tree.query(some, [2])[0]
@@ -66,6 +70,7 @@ def doubt_about_layout(embedded: Array) -> str | None:
 
 
 def logarithms(values: Array, what: str = "value(s)") -> Array:
+    """Return the natural logarithms, or refuse values that are 0 or less."""
     if count := np.count_nonzero(values <= 0):
         raise InputError(
             f"{count:,} {what} are 0 or less, and have no logarithm. Turn the logarithm off, add "
@@ -76,7 +81,7 @@ def logarithms(values: Array, what: str = "value(s)") -> Array:
 
 @dataclass(frozen=True)
 class ErrorStatistics:
-    """An error is the estimate minus the value."""
+    """The statistics of estimation errors, where an error is the estimate minus the value."""
 
     count: int
     rmse: float
@@ -85,7 +90,7 @@ class ErrorStatistics:
 
     @classmethod
     def of(cls, estimates: Array, values: Array) -> ErrorStatistics | None:
-        """Over the places that have both. None if there are none."""
+        """Summarise the errors where there is both an estimate and a value, or return None."""
         errors = (estimates - values)[~np.isnan(estimates - values)]
         if not len(errors):
             return None

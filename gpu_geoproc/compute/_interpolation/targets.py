@@ -1,4 +1,4 @@
-"""Where a surface is computed: the cells of a grid, or a list of points."""
+"""The targets at which a surface is computed: the cells of a grid, or a list of points."""
 
 from __future__ import annotations
 
@@ -20,6 +20,8 @@ from .samples import as_places
 
 @dataclass(frozen=True)
 class Tile(Piece):
+    """A piece of work whose targets are a window of the grid's cells."""
+
     window: Window
 
     @property
@@ -32,7 +34,10 @@ class Tile(Piece):
 
 @dataclass(frozen=True)
 class PointBlock(Piece):
+    """A piece of work whose targets are points on the map."""
+
     numbers: Array
+    """The points' indexes among all the targets."""
     points: Array
 
     @property
@@ -46,26 +51,31 @@ class PointBlock(Piece):
 
 
 @dataclass(frozen=True)
-class Sites:
-    """Where a piece's targets are. Each array broadcasts to `shape`; points are one row."""
+class TargetSites:
+    """The coordinates of a piece's targets, on the map and in the metric.
+
+    Each array broadcasts to `shape`. A block of points forms a single row.
+    """
 
     map_x: Array
     map_y: Array
     x: Array
     y: Array
-    """In the metric's coordinates, and NaN off the Earth."""
+    """`x` and `y` are in the metric's coordinates, and NaN off the Earth."""
     own: Array | None = None
-    """For points, the sample that each must not use."""
+    """In leave-one-out validation, the index of the sample that each target must not use."""
 
     @classmethod
-    def at(cls, x: Array, y: Array, metric: Metric, frame: Frame) -> Sites:
+    def at(cls, x: Array, y: Array, metric: Metric, frame: Frame) -> TargetSites:
         if metric.is_planar:
             return cls(x, y, x, y)
         lon, lat = frame.locate(x, y)
         return cls(x, y, lon, np.where(np.abs(lat) <= 90 + 1e-9, lat.clip(-90, 90), np.nan))
 
     @classmethod
-    def of(cls, piece: Tile | PointBlock, grid: Grid | None, metric: Metric, frame: Frame) -> Sites:
+    def of(
+        cls, piece: Tile | PointBlock, grid: Grid | None, metric: Metric, frame: Frame
+    ) -> TargetSites:
         if isinstance(piece, PointBlock):
             x, y = np.ascontiguousarray(piece.points.T)[:, None]
         elif grid is None:
@@ -79,15 +89,15 @@ class Sites:
         return np.broadcast_shapes(self.map_x.shape, self.map_y.shape)
 
 
-def located(on_map: Array, metric: Metric, frame: Frame, what: str) -> Array:
-    """Points of the map in the metric's coordinates."""
+def in_metric_coordinates(on_map: Array, metric: Metric, frame: Frame, what: str) -> Array:
+    """Convert points from the map to the metric's coordinates."""
     return on_map if metric.is_planar else metric.points(frame.to_lonlat(on_map), what)
 
 
 def cell_length(grid: Grid, metric: Metric, frame: Frame) -> float:
-    """About the side of the grid's middle cell, in the metric's units. NaN off the Earth."""
+    """Estimate the side of the grid's middle cell in the metric's units, or NaN off the Earth."""
     steps = np.array([-0.5, 0.5])
-    sites = Sites.at(
+    sites = TargetSites.at(
         *grid.centres(grid.rows // 2 + steps, grid.columns // 2 + steps), metric, frame
     )
     with np.errstate(invalid="ignore"):
@@ -101,8 +111,11 @@ def require_north_up(grid: Grid | None) -> None:
         raise InputError("The grid is rotated. Use a north-up raster as the reference.")
 
 
-def warn_if_astray(surface: Array, grid: Grid, points: ArrayLike, job: Job) -> None:
-    """A grid made from bare bounds has no CRS, so nothing else shows that it is on another map."""
+def warn_if_grid_misses_points(surface: Array, grid: Grid, points: ArrayLike, job: Job) -> None:
+    """Warn if no cell has a value, or if the grid lies far from all the points.
+
+    A grid made from bare bounds has no CRS, so nothing else shows that it is on another map.
+    """
     if np.isnan(np.fmax.reduce(surface, None)):
         job.monitor.warn(
             "No cell has a value. Check that the grid is on the points' map, and any radius, which "
@@ -110,14 +123,16 @@ def warn_if_astray(surface: Array, grid: Grid, points: ArrayLike, job: Job) -> N
         )
         return
     places, is_placed = as_places(points, "points")
-    (low, high), (start, stop) = np.reshape([bounds_of(places[is_placed]), grid.bounds], (2, 2, 2))
-    gap, size = np.max([start - high, low - stop]), np.max([high - low, stop - start])
-    if gap > max(10 * size, 360):  # Longitudes may differ by a lap.
+    low, high = np.reshape(bounds_of(places[is_placed]), (2, 2))
+    start, stop = np.reshape(grid.bounds, (2, 2))
+    gap = np.max([start - high, low - stop])
+    size = np.max([high - low, stop - start])
+    if gap > max(10 * size, 360):  # Longitudes may differ by a whole turn.
         job.monitor.warn("The grid lies far from all the points. Check that it is on their map.")
 
 
 def warn_of_gaps(estimates: Array, job: Job) -> None:
-    """Count the targets that lack an estimate. `estimates` has a row for each."""
+    """Warn of the targets that lack an estimate. `estimates` has a row for each target."""
     if missing := np.isnan(estimates).any(axis=tuple(range(1, estimates.ndim))).sum():
         job.monitor.warn(
             f"{missing:,} point(s) have no estimate: no place, or too few samples in reach."
@@ -127,7 +142,7 @@ def warn_of_gaps(estimates: Array, job: Job) -> None:
 def grid_tiles(
     grid: Grid, bytes_each: float, job: Job, most_cells: float = np.inf
 ) -> Iterator[Tile]:
-    """That fit the budget, and leave no worker idle."""
+    """Split the grid into tiles that fit the memory budget, with enough for all workers."""
     most_cells = min(most_cells, job.profile.tile_side**2)
     if job.profile.has_thread_per_item:
         most_cells = min(most_cells, max(4 * job.share_of(grid.window.cells) - 1, 128**2))
@@ -136,6 +151,6 @@ def grid_tiles(
 
 
 def point_blocks(places: Array, order: Array, bytes_each: float, job: Job) -> Iterator[PointBlock]:
-    """The places whose indexes are in `order`."""
+    """Split the places indexed by `order` into blocks that fit the memory budget."""
     most = min(job.piece_memory / bytes_each, max(256, job.share_of(len(order))))
     return (PointBlock(order[rows], places[order[rows]]) for rows in slices(len(order), most))

@@ -1,4 +1,4 @@
-"""Heat maps: the sum, at each cell's centre, of a kernel around every point.
+"""Heat maps by kernel density estimation: each cell sums a kernel around every point.
 
 Every kernel is evaluated at its true distance in float64. Nothing is binned or convolved.
 """

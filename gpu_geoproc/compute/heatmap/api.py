@@ -1,4 +1,4 @@
-"""The public functions."""
+"""The public functions of heat maps."""
 
 from __future__ import annotations
 
@@ -13,11 +13,17 @@ from ...runtime.job import Job
 from ...runtime.work import Work
 from .._arguments.public import public
 from .._arrays import Array, whole_raster
-from .._interpolation.targets import Tile, cell_length, grid_tiles, located, warn_if_astray
+from .._interpolation.targets import (
+    Tile,
+    cell_length,
+    grid_tiles,
+    in_metric_coordinates,
+    warn_if_grid_misses_points,
+)
 from ..geodesy.crs import Crs, CrsLike
 from ..grid import Grid, Window
 from . import compiled, cpu, launchers, layout
-from .problem import UNREACHED, Options, Problem, as_events
+from .problem import UNREACHED, HeatmapProblem, Options, as_events
 from .radius import suitable_radius
 
 _BYTES_PER_CELL = 100
@@ -34,14 +40,14 @@ def on_grid(
     crs: CrsLike = None,
     job: Job | None = None,
 ) -> Array:
-    """The sum of the points' kernels at the centre of each cell.
+    """Sum the points' kernels at the centre of each cell.
 
     Parameters
     ----------
     points : (n, 2) array_like
         Places on the map. One that is missing, or has no radius or weight, is left out.
     grid : Grid
-        On the same map. `default_grid` gives the tool's.
+        The cells, on the same map. `default_grid` gives the grid that the tool would use.
     radius : float or (n,) array_like
         How far a kernel reaches, its rim included, in the metric's units. One 0 for all takes a
         radius that suits the points.
@@ -58,7 +64,7 @@ def on_grid(
     Returns
     -------
     (rows, columns) ndarray
-        NaN where no kernel reaches.
+        The sums, with NaN where no kernel reaches.
 
     Examples
     --------
@@ -66,10 +72,11 @@ def on_grid(
     >>> on_grid([[0.5, 0.5]], Grid.covering((0, 0, 4, 1), 1), 2).round(4).tolist()
     [[1.0, 0.5625, 0.0, nan]]
     """
-    job, heat = job or Job(), whole_raster(grid.shape)
+    job = job or Job()
+    heat = whole_raster(grid.shape)
     for window, tile in iter_tiles(points, grid, radius, weights, options, crs=crs, job=job):
         heat[window.within()] = tile
-    warn_if_astray(heat, grid, points, job)
+    warn_if_grid_misses_points(heat, grid, points, job)
     return heat
 
 
@@ -84,7 +91,7 @@ def iter_tiles(
     crs: CrsLike = None,
     job: Job | None = None,
 ) -> Iterator[tuple[Window, Array]]:
-    """`on_grid` in tiles that fit the memory budget.
+    """Yield the result of `on_grid` in tiles that fit the memory budget.
 
     Parameters
     ----------
@@ -94,9 +101,9 @@ def iter_tiles(
     Yields
     ------
     window : Window
-        Of the grid. Each cell comes once.
+        The tile's place on the grid. Each cell comes once.
     tile : ndarray
-        Its values.
+        The sums in that window.
 
     Examples
     --------
@@ -109,11 +116,15 @@ def iter_tiles(
     system.check_distances(options.metric, job.monitor, radius=radius)
     options = system.options(options)
     on_map, radii, heights = as_events(points, radius, weights, options, job.monitor)
-    problem = Problem.of(on_map, grid, radii, heights, options)
+    problem = HeatmapProblem.of(on_map, grid, radii, heights, options)
     layout.check_cell(grid, radii, options, job.monitor)
     _choose_backend(problem, job)
     work: Work[Tile, Array] = Work(
-        problem, numpy=cpu.Heat, gpu=launchers.Heat, compiled=compiled.Heat, queue=job.profile.queue
+        problem,
+        numpy=cpu.HeatmapSolver,
+        gpu=launchers.HeatmapSolver,
+        compiled=compiled.HeatmapSolver,
+        queue=job.profile.queue,
     )
     results = job.run(work, grid_tiles(grid, _BYTES_PER_CELL, job), grid.window.cells)
     return ((piece.window, _with_gaps(sums)) for piece, sums in results)
@@ -128,7 +139,7 @@ def default_grid(
     crs: CrsLike = None,
     job: Job | None = None,
 ) -> Grid:
-    """The grid that the tool lays out: all that the kernels reach, in cells that show each one.
+    """Lay out the tool's grid: all that the kernels reach, in cells that show each one.
 
     Parameters
     ----------
@@ -145,7 +156,8 @@ def default_grid(
     >>> default_grid([[0, 0], [9_800, 0]], 100).shape
     (20, 1000)
     """
-    monitor, system = (job or Job()).monitor, Crs.of(crs, points)
+    monitor = (job or Job()).monitor
+    system = Crs.of(crs, points)
     system.check_distances(options.metric, monitor, radius=radius)
     options = system.options(options)
     on_map, radii, _ = as_events(points, radius, 1.0, options, monitor)
@@ -153,7 +165,7 @@ def default_grid(
     bounds = layout.reach_of(on_map, float(radii.max()), options, is_geographic, monitor)
 
     def suitable() -> float:
-        places = located(on_map, options.metric, options.frame, "points")
+        places = in_metric_coordinates(on_map, options.metric, options.frame, "points")
         return suitable_radius(places, options.metric)
 
     grid = layout.resolving(Grid.covering(bounds), float(radii.min()), options, suitable)
@@ -161,11 +173,12 @@ def default_grid(
 
 
 def _with_gaps(sums: Array) -> Array:
+    """Set the cells that no kernel reached to NaN. Only the bits tell -0.0 from 0.0."""
     sums[sums.view(np.int64) == np.array(UNREACHED).view(np.int64)] = np.nan
     return sums
 
 
-def _choose_backend(problem: Problem, job: Job) -> None:
+def _choose_backend(problem: HeatmapProblem, job: Job) -> None:
     grid, metric = problem.grid, problem.options.metric
     cell = float(np.fmax(cell_length(grid, metric, problem.options.frame), 1e-9))
     pairs = sum(
@@ -173,7 +186,8 @@ def _choose_backend(problem: Problem, job: Job) -> None:
         * min(np.pi * (discs.radii[::100].mean() / cell + 8) ** 2, grid.window.cells)
         for discs in problem.classes
     )
-    slowness, cells = 1 if metric.is_planar else 4, grid.window.cells
+    slowness = 1 if metric.is_planar else 4
+    cells = grid.window.cells
     seconds = 1.2e-10 * slowness * pairs + 1e-8 * slowness * cells
     cost = KernelCost(seconds, 25 * slowness * pairs + 1000 * cells, 0.5, is_vectorised=True)
     job.choose_backend(

@@ -1,4 +1,4 @@
-"""The heat map for a CPU with compiled kernels."""
+"""The launcher of kernels.cpp: the heat map on a CPU with compiled kernels."""
 
 from __future__ import annotations
 
@@ -11,13 +11,16 @@ _PROGRAM = device.Program(__file__, "kernels.cpp")
 _BLOCK_SIDE = 16  # BLOCK_SIDE in kernels.cpp
 
 
-class Heat(launchers.Heat):
+class HeatmapSolver(launchers.HeatmapSolver):
+    """Adds discs with SIMD, but leaves radii too long for its series to the GPU's kernel."""
+
     _most_discs = 1 << 24
 
     def _add(
         self, discs: Discs, on_device: device.Struct, located: device.Struct, sums: device.Array
     ) -> None:
-        metric, (rows, columns) = self._problem.options.metric, sums.shape
+        metric = self._problem.options.metric
+        rows, columns = sums.shape
         is_long = metric.reach(discs.radii.max()) ** 2 > short_below(metric, TOLERANCE)
         if is_long and not metric.is_planar:
             super()._add(discs, on_device, located, sums)

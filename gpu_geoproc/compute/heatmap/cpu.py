@@ -9,17 +9,20 @@ from .._arrays import Array, slices
 from .._interpolation.targets import Tile
 from ..geodesy.arcs import squared_distances
 from ..grid import Window
-from .problem import RIM, TOLERANCE, UNREACHED, Discs, Problem
+from .problem import RIM, TOLERANCE, UNREACHED, Discs, HeatmapProblem
 
 _BLOCK_SIDE = 16
 _BLOCK_POINTS = 400
 
 
-class Heat:
-    def __init__(self, problem: Problem) -> None:
+class HeatmapSolver:
+    """Sums, for each block of cells, the discs that a k-d tree finds near it."""
+
+    def __init__(self, problem: HeatmapProblem) -> None:
         from scipy.spatial import cKDTree
 
-        self._problem, self._metric = problem, problem.options.metric
+        self._problem = problem
+        self._metric = problem.options.metric
         spaces = (self._metric.embed(*discs.points.T) for discs in problem.classes)
         self._trees = [cKDTree(space, balanced_tree=False) for space in spaces]
         self._reaches = [self._metric.reach(discs.radii.max()) for discs in problem.classes]
@@ -50,8 +53,11 @@ class Heat:
         return sums
 
     def _add(self, discs: Discs, near: Array, x: Array, y: Array, sums: Array) -> None:
+        """Add the kernels of the discs `near` to the sums of the cells at x and y."""
         metric, options = self._metric, self._problem.options
-        ends, inverse = (x, y, *discs.points[near].T), 1 / discs.radii[near] ** 2
+        ends = x, y, *discs.points[near].T
+        inverse = 1 / discs.radii[near] ** 2
+        # This is 1 - (distance / radius)^2, of which every kernel is a function.
         rest = 1 - squared_distances(metric, TOLERANCE, *ends) * inverse
         if metric.kind == "geodesic" and (rim := np.abs(rest) < RIM).any():
             *pairs, factors = (np.broadcast_to(a, rest.shape)[rim] for a in (*ends, inverse))
@@ -62,7 +68,11 @@ class Heat:
             values = (1 - (1 - options.decay) * np.sqrt(1 - rest)) * is_inside
         elif options.kernel == "uniform":
             values = is_inside.astype(np.float64)
+        elif options.kernel == "epanechnikov":
+            values = rest
+        elif options.kernel == "quartic":
+            values = rest * rest
         else:
-            values = rest if options.kernel == "epanechnikov" else rest * rest
-            values = values * rest if options.kernel == "triweight" else values
+            values = rest * rest * rest
+        # Adding 0.0 turns a sum of -0.0, which would read as UNREACHED, into 0.0.
         np.add(sums, values @ discs.heights[near] + 0.0, out=sums, where=is_inside.any(axis=-1))

@@ -1,4 +1,4 @@
-// The kernels of a heat map. problem.py explains RIM and UNREACHED.
+// The discs and kernel functions of a heat map. problem.py explains RIM and UNREACHED.
 #include "../geodesy/arcs.cuh"
 #include "../_point_search/tree.cuh"
 #include "../_raster/lattice.cuh"
@@ -11,7 +11,7 @@ enum { QUARTIC, TRIANGULAR, UNIFORM, TRIWEIGHT, EPANECHNIKOV };
 struct Discs {
     Tree tree;
     const double2* sizes;  // In the tree's order: the height, and 1 / radius^2.
-    double squared_reach;  // Of the widest, in the tree's space.
+    double squared_reach;  // That of the widest disc, in the tree's space.
     Metric metric;
     Arcs arcs;
     i64 shape;
@@ -39,14 +39,14 @@ struct Discs {
         walk(runs, gap, squared_reach, [&](i64 run) { visit(run * RUN); });
     }
 
-    // 1 - (distance / radius)^2, from the geodesic itself.
+    // Returns 1 - (distance / radius)^2, from the exact geodesic.
     DEVICE double exact_rest(const Place& cell, i64 item) const {
         const double distance = distance_between(metric, cell, tree.places[item]);
         return 1 - distance * distance * sizes[item].y;
     }
 };
 
-// The kernel at rest = 1 - (distance / radius)^2, for a number or a vector.
+// Returns the kernel function at rest = 1 - (distance / radius)^2, for a number or a vector.
 template <class Value>
 DEVICE Value kernel_at(i64 shape, double decay, Value rest) {
     if (shape == QUARTIC) return rest * rest;

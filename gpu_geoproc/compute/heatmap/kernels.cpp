@@ -1,5 +1,5 @@
-// kernels.cu for the CPU, with a cell in each lane of a vector. On the Earth it is for radii within
-// which `squared_short_arc` holds.
+// The heat map on a CPU, with a cell in each lane of a vector. On the Earth it serves only radii
+// within which `squared_short_arc` holds, and kernels.cu serves the rest.
 #include "../../runtime/native/simd.h"
 #include "discs.cuh"
 
@@ -105,7 +105,7 @@ struct CellBlock {
     }
 };
 
-// An item is a block of cells.
+// Adds the discs that reach a block of cells to its sums. An item is a block.
 KERNEL add_discs_in_vectors(i64 item, i64, Discs discs, Lattice located, i64 rows, i64 columns,
                             i64 is_first, double* sums) {
     const i64 across = (columns + BLOCK_SIDE - 1) / BLOCK_SIDE;

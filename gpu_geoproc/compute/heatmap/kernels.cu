@@ -1,3 +1,4 @@
+// The heat map on a GPU. Each cell gathers the discs that reach it, so no sum is atomic.
 #include "discs.cuh"
 
 // Adds a whole run without a branch, so that its discs overlap in the pipeline. The few warps on a
@@ -24,8 +25,8 @@ DEVICE double add_disc(const Discs& discs, i64 item, const Place& cell, double s
     return rest >= 0 ? sum + size.x * kernel_at(discs.shape, discs.decay, rest) : sum;
 }
 
-// A thread for each cell. A warp takes a block of cells `width` across and walks the tree as one,
-// so that its threads read the same points at the same time.
+// Adds the discs, with a thread for each cell. A warp takes a block of cells `width` across and
+// walks the tree as one, so that its threads read the same points at the same time.
 KERNEL add_discs(i64 first, i64 last, Scatter scatter, Discs discs, Lattice located, i64 rows,
                  i64 columns, i64 width, i64 is_first, double* __restrict__ sums) {
     if (first + thread_index() / WARP >= last) return;
@@ -35,13 +36,13 @@ KERNEL add_discs(i64 first, i64 last, Scatter scatter, Discs discs, Lattice loca
     const i64 column = block % across * width + lane() % width;
     const i64 r = min(row, rows - 1), c = min(column, columns - 1);
     const double x = located.x.at(0, r, c), y = located.y.at(0, r, c);
-    const bool is_lost = isnan(x + y);
-    const Place cell = make_place(discs.metric, is_lost ? 0.0 : x, is_lost ? 0.0 : y);
+    const bool is_off_earth = isnan(x + y);
+    const Place cell = make_place(discs.metric, is_off_earth ? 0.0 : x, is_off_earth ? 0.0 : y);
     const double place[] = {cell.x, cell.y, cell.z};
     Box cells;
     for (int axis = 0; axis < 3; ++axis) {
-        cells.low[axis] = -warp_max(is_lost ? -INF : -place[axis]);
-        cells.high[axis] = warp_max(is_lost ? -INF : place[axis]);
+        cells.low[axis] = -warp_max(is_off_earth ? -INF : -place[axis]);
+        cells.high[axis] = warp_max(is_off_earth ? -INF : place[axis]);
     }
 
     double sum = is_first ? UNREACHED : sums[r * columns + c];
@@ -56,5 +57,6 @@ KERNEL add_discs(i64 first, i64 last, Scatter scatter, Discs discs, Lattice loca
         else
             sum = WITH_SHAPE(discs.shape, add_planar_run, discs, start, cell, sum);
     });
-    if (row < rows && column < columns) sums[row * columns + column] = is_lost ? UNREACHED : sum;
+    if (row < rows && column < columns)
+        sums[row * columns + column] = is_off_earth ? UNREACHED : sum;
 }

@@ -1,4 +1,4 @@
-"""The heat map by kernel."""
+"""The heat map's solver that launches kernels.cu."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from .._interpolation.targets import Tile
 from .._point_search.launchers import build_tree
 from .._raster.structs import lattice
 from ..geodesy.launchers import arcs_struct, metric_struct
-from .problem import KERNELS, TOLERANCE, Discs, Options, Problem
+from .problem import KERNELS, TOLERANCE, Discs, HeatmapProblem, Options
 
 _PROGRAM = device.Program(__file__)
 
@@ -33,11 +33,12 @@ def _upload(discs: Discs, options: Options) -> device.Struct:
     )
 
 
-class Heat:
-    # In one launch. A warp on a cluster meets them all, and must end well within a timed slice.
+class HeatmapSolver:
+    # The discs in one launch. A warp over a cluster of points meets them all, and must end well
+    # within a timed slice.
     _most_discs = 1 << 18
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: HeatmapProblem) -> None:
         self._problem = problem
         self._parts = [
             Discs(discs.points[rows], discs.heights[rows], discs.radii[rows])
@@ -48,7 +49,8 @@ class Heat:
 
     def __call__(self, tile: Tile) -> Array:
         sites = self._problem.sites(tile)
-        sums, located = device.empty(sites.shape), lattice(sites.x, sites.y)
+        sums = device.empty(sites.shape)
+        located = lattice(sites.x, sites.y)
         for discs, on_device in zip(self._parts, self._on_device, strict=True):
             self._add(discs, on_device, located, sums)
         return device.download(sums)
@@ -56,7 +58,8 @@ class Heat:
     def _add(
         self, discs: Discs, on_device: device.Struct, located: device.Struct, sums: device.Array
     ) -> None:
-        (rows, columns), width = sums.shape, min(8, device.warp())
+        rows, columns = sums.shape
+        width = min(8, device.warp())
         blocks = -(-rows // (device.warp() // width)) * -(-columns // width)
         _PROGRAM.launch(
             "add_discs",

@@ -41,6 +41,7 @@ def reach_of(
     reached = (rim[:, None] + 1.001 * moves).reshape(-1, 2)
     grown = np.array(bounds_of(np.vstack([rim, reached[np.isfinite(reached).all(axis=1)]])))
     if is_geographic:
+        # A disc that holds a pole reaches every longitude.
         for side, pole in ((1, -1), (3, 1)):
             to_pole = metric.distance(lon, lat, lon, np.full(lat.shape, 90.0 * pole))
             if to_pole.min() <= radius or abs(grown[side]) > width / 4:
@@ -74,6 +75,7 @@ def resolving(grid: Grid, radius: float, options: Options, suitable: Callable[[]
 
 
 def check_cell(grid: Grid, radii: Array, options: Options, monitor: Monitor) -> None:
+    """Refuse cells that are much wider than every radius, and warn if they are wider than some."""
     cell = cell_length(grid, options.metric, options.frame)
     if len(radii) and (ratio := cell / radii.max()) > _MOST_RADII_IN_CELL:
         raise InputError(

@@ -1,4 +1,4 @@
-"""What a heat map is asked, checked and in the form that all back ends take."""
+"""The options and kernel functions of a heat map, and the problem that every back end solves."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from .._arguments.public import public
 from .._arguments.skipped import usable
 from .._arrays import Array, as_floats, as_values
 from .._interpolation.samples import as_places
-from .._interpolation.targets import Sites, Tile, located, require_north_up
+from .._interpolation.targets import TargetSites, Tile, in_metric_coordinates, require_north_up
 from .._point_search.stacks import distinct, has_stack
 from ..geodesy import LONLAT, PLANAR, Frame, Metric
 from ..grid import Grid
@@ -25,11 +25,11 @@ from .radius import suitable_radius
 Kernel = Literal["quartic", "triangular", "uniform", "triweight", "epanechnikov"]
 KERNELS: tuple[Kernel, ...] = ("quartic", "triangular", "uniform", "triweight", "epanechnikov")
 TOLERANCE = 1e-7
-"""Of a distance on the Earth."""
+"""The relative error allowed in a distance on the Earth."""
 RIM = 1e-6
-"""Where 1 - (distance / radius)^2 is this near to 0, the geodesic is solved."""
+"""Where 1 - (distance / radius)^2 is this near to 0, the exact geodesic decides."""
 UNREACHED = -0.0
-"""What a cell starts with. Adding any kernel's value, even 0, takes the sign away."""
+"""The sum that a cell starts with. Adding any kernel's value, even 0, takes the sign away."""
 _LEAST_RADIUS = 1e-100
 
 
@@ -85,7 +85,7 @@ class Options:
 
     @property
     def peak_over_mean(self) -> float:
-        """Of the kernel, over its disc."""
+        """The kernel's peak, divided by its mean over its disc."""
         if self.kernel == "triangular":
             return 3 / (1 + 2 * self.decay)
         return {"quartic": 3.0, "uniform": 1.0, "triweight": 4.0, "epanechnikov": 2.0}[self.kernel]
@@ -93,16 +93,19 @@ class Options:
 
 @dataclass(frozen=True)
 class Discs:
-    """Points whose radii are alike, so that one search finds few that do not reach."""
+    """Points of similar radius, so that a search with the widest finds few that do not reach."""
 
     points: Array
-    """In the metric's coordinates."""
+    """The discs' centres, in the metric's coordinates."""
     heights: Array
+    """Each kernel's value at its centre."""
     radii: Array
 
 
 @dataclass(frozen=True)
-class Problem:
+class HeatmapProblem:
+    """The grid, and the discs in classes of radius, as every solver takes them."""
+
     options: Options
     grid: Grid
     classes: list[Discs]
@@ -110,27 +113,30 @@ class Problem:
     @classmethod
     def of(
         cls, on_map: Array, grid: Grid, radii: Array, heights: Array, options: Options
-    ) -> Problem:
-        """From what `as_events` gives."""
+    ) -> HeatmapProblem:
+        """Build the problem from what `as_events` gives."""
         require_north_up(grid)
         if has_stack(on_map):  # Equal discs add up to one, which each cell then measures once.
             firsts, discs = distinct(np.column_stack([on_map, radii]))
             on_map, radii, heights = on_map[firsts], radii[firsts], np.bincount(discs, heights)
-        metric, is_even = options.metric, radii.min() == radii.max()
-        radii = radii[:1] if is_even else radii
+        metric = options.metric
+        is_even = radii.min() == radii.max()
+        if is_even:
+            radii = radii[:1]
         if options.density_area:
             heights = heights * (options.peak_over_mean * options.density_area / np.pi / radii**2)
         # A centre on the rim is reached, whatever the rounding of its coordinates.
         radii = radii + np.minimum(metric.tie, 1e-7 * radii)
-        places = located(on_map, metric, options.frame, "points")
+        places = in_metric_coordinates(on_map, metric, options.frame, "points")
         if is_even:
             return cls(options, grid, [Discs(places, heights, np.broadcast_to(radii, len(places)))])
+        # Radii in one class are within a factor of two, but for the smallest class.
         sizes = np.minimum(np.log2(radii.max() / radii), 12).astype(np.int64)
         rows = (sizes == size for size in np.flatnonzero(np.bincount(sizes)))
         return cls(options, grid, [Discs(places[r], heights[r], radii[r]) for r in rows])
 
-    def sites(self, tile: Tile) -> Sites:
-        return Sites.of(tile, self.grid, self.options.metric, self.options.frame)
+    def sites(self, tile: Tile) -> TargetSites:
+        return TargetSites.of(tile, self.grid, self.options.metric, self.options.frame)
 
 
 def as_events(
@@ -139,7 +145,7 @@ def as_events(
     """Return the places, radii and weights of the points that have all three."""
     on_map, is_placed = as_places(points, "points")
     if np.ndim(radius) == 0 and radius == 0:
-        places = located(on_map[is_placed], options.metric, options.frame, "points")
+        places = in_metric_coordinates(on_map[is_placed], options.metric, options.frame, "points")
         radius = suitable_radius(places, options.metric)
 
     def numbers(given: ArrayLike, name: str, what: str) -> Array:
@@ -161,5 +167,6 @@ def as_events(
 
 
 def usable_events(is_placed: Array, radii: Array, weights: Array, monitor: Monitor) -> Array:
+    """Return a mask of the points that have a place, a radius and a weight. Warn of the rest."""
     has = {"place": is_placed, "radius above 0": radii >= _LEAST_RADIUS}
     return usable("point", monitor, **has, weight=~np.isnan(weights))

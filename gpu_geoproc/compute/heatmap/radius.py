@@ -1,4 +1,4 @@
-"""A radius that suits a set of points, and a cell that shows it."""
+"""The default radius (bandwidth) for a set of points, and a cell size that shows it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The public functions."""
+"""The public functions of inverse distance weighting."""
 
 from __future__ import annotations
 
@@ -18,22 +18,22 @@ from .._interpolation.samples import (
     ErrorStatistics,
     as_places,
     as_samples,
-    doubt_about_layout,
+    clustering_warning,
     logarithms,
 )
 from .._interpolation.targets import (
     PointBlock,
     Tile,
-    located,
+    in_metric_coordinates,
     point_blocks,
-    warn_if_astray,
+    warn_if_grid_misses_points,
     warn_of_gaps,
 )
 from .._point_search.stacks import unstacked
 from ..geodesy.crs import Crs, CrsLike
 from ..grid import Grid, Window
 from . import plan
-from .problem import MOST_FIELDS, Options, Problem
+from .problem import MOST_FIELDS, IdwProblem, Options
 
 
 @public
@@ -46,7 +46,7 @@ def on_grid(
     crs: CrsLike = None,
     job: Job | None = None,
 ) -> Array:
-    """The estimate at the centre of each cell.
+    """Interpolate at the centre of each cell, by inverse distance weighting.
 
     Parameters
     ----------
@@ -55,7 +55,7 @@ def on_grid(
     values : (n,) or (n, f) array_like
         Their values, with a column for each field. NaN and masked entries are left out.
     grid : Grid
-        On the same map.
+        The cells, on the same map as the samples.
     options : Options, optional
         The power and the neighbourhood. By default all samples, with power 2, on the plane.
     crs : str, int or CRS, optional
@@ -67,7 +67,7 @@ def on_grid(
     Returns
     -------
     (rows, columns) or (f, rows, columns) ndarray
-        In the values' units. NaN where too few samples are in reach.
+        Estimates in the values' units, and NaN where too few samples are in reach.
 
     Examples
     --------
@@ -81,7 +81,7 @@ def on_grid(
     bands = whole_raster((table.shape[1], *grid.shape))
     for fields, window, tile in _bands(places, table, grid, options, job):
         bands[(fields, *window.within())] = tile
-    warn_if_astray(bands, grid, points, job)
+    warn_if_grid_misses_points(bands, grid, points, job)
     return bands if np.ndim(values) == 2 else bands[0]
 
 
@@ -95,7 +95,7 @@ def iter_tiles(
     crs: CrsLike = None,
     job: Job | None = None,
 ) -> Iterator[tuple[Window, Array]]:
-    """`on_grid` in tiles that fit the memory budget.
+    """Yield the result of `on_grid` in tiles that fit the memory budget.
 
     Parameters
     ----------
@@ -105,9 +105,9 @@ def iter_tiles(
     Yields
     ------
     window : Window
-        Of the grid. Each cell comes once.
+        The tile's place on the grid. Each cell comes once.
     tile : ndarray
-        Its estimates.
+        The estimates in that window.
 
     Examples
     --------
@@ -132,7 +132,7 @@ def iter_bands(
     crs: CrsLike = None,
     job: Job | None = None,
 ) -> Iterator[tuple[list[int], Window, Array]]:
-    """`iter_tiles` for several fields. Those with the same gaps share their weights.
+    """Yield tiles for several fields at once. Fields with the same gaps share their weights.
 
     Parameters
     ----------
@@ -142,9 +142,9 @@ def iter_bands(
     Yields
     ------
     fields : list of int
-        Columns of `values`.
+        The columns of `values` that the tile holds.
     window : Window
-        Of the grid. Each cell comes once for each field.
+        The tile's place on the grid. Each cell comes once for each field.
     tile : ndarray
         A band of estimates for each of those fields.
 
@@ -175,16 +175,20 @@ def _checked(
 def _bands(
     points: Array, table: Array, grid: Grid, options: Options, job: Job
 ) -> Iterator[tuple[list[int], Window, Array]]:
+    """Check the first pass and choose the back end now, and compute the tiles lazily."""
     corners = grid.centres(np.array([0, grid.rows - 1]), np.array([0, grid.columns - 1]))
     passes = _passes(table)
 
-    def problem_of(fields: list[int], rows: Array) -> Problem:
+    def problem_of(fields: list[int], rows: Array) -> IdwProblem:
         samples = _samples(points, table, fields, rows)
-        return Problem.of(*samples, options, np.column_stack(corners), grid).with_stacks_merged()[0]
+        return IdwProblem.of(
+            *samples, options, np.column_stack(corners), grid
+        ).with_stacks_merged()[0]
 
-    def bands(problem: Problem) -> Iterator[tuple[list[int], Window, Array]]:
+    def bands(problem: IdwProblem) -> Iterator[tuple[list[int], Window, Array]]:
         for number, (fields, rows) in enumerate(passes):
-            problem = problem_of(fields, rows) if number else problem
+            if number:
+                problem = problem_of(fields, rows)
             work: Work[Tile, Array] = plan.work_of(problem, job)
             pieces = plan.tiles_of(problem, grid, job)
             with job.stage(number / len(passes), (number + 1) / len(passes)):
@@ -197,7 +201,7 @@ def _bands(
 
 
 def _passes(table: Array) -> list[tuple[list[int], Array]]:
-    """Fields that have values in the same rows, and a mask of those rows."""
+    """Group the fields that have values in the same rows, and give each group's mask of rows."""
     alike: dict[bytes, list[int]] = {}
     for field, column in enumerate(table.T):
         alike.setdefault(np.packbits(np.isnan(column)).tobytes(), []).append(field)
@@ -223,7 +227,7 @@ def at_points(
     crs: CrsLike = None,
     job: Job | None = None,
 ) -> Array:
-    """The estimate at each of some points.
+    """Interpolate at points, by inverse distance weighting.
 
     Parameters
     ----------
@@ -232,7 +236,7 @@ def at_points(
     values : (n,) or (n, f) array_like
         Their values, with a column for each field. NaN and masked entries are left out.
     targets : (m, 2) array_like or None
-        On the same map. None estimates each sample from all the others.
+        Points on the same map. None estimates each sample from all the others.
     options : Options, optional
         The power and the neighbourhood. By default all samples, with power 2, on the plane.
     crs : str, int or CRS, optional
@@ -244,7 +248,7 @@ def at_points(
     Returns
     -------
     (m,) or (m, f) ndarray
-        In the values' units. NaN where the target is missing, or too few samples are in reach.
+        Estimates in the values' units. NaN marks a missing target, or too few samples in reach.
 
     Examples
     --------
@@ -263,18 +267,20 @@ def _at_points(
     points: Array, table: Array, targets: ArrayLike | None, options: Options, job: Job
 ) -> Array:
     places, is_placed = (points, None) if targets is None else as_places(targets, "targets")
-    estimates, passes = np.empty((len(places), table.shape[1])), _passes(table)
+    estimates = np.empty((len(places), table.shape[1]))
+    passes = _passes(table)
     for number, (fields, rows) in enumerate(passes):
         is_wanted = rows if is_placed is None else is_placed
         wanted = places if is_wanted.all() else places[is_wanted]
         samples = _samples(points, table, fields, rows)
-        problem = Problem.of(*samples, options, wanted, leave_one_out=targets is None)
+        problem = IdwProblem.of(*samples, options, wanted, leave_one_out=targets is None)
         with job.stage(number / len(passes), (number + 1) / len(passes)):
             estimates[:, fields] = spread(_estimates(problem, wanted, job).T, is_wanted)
     return np.exp(estimates) if options.logarithm else estimates
 
 
-def _estimates(problem: Problem, places: Array, job: Job) -> Array:
+def _estimates(problem: IdwProblem, places: Array, job: Job) -> Array:
+    """Return a row of estimates for each field. Coincident targets are computed once."""
     spots: Array | slice = slice(None)
     if not problem.leave_one_out:
         places, spots = unstacked(places)
@@ -293,7 +299,10 @@ def _estimates(problem: Problem, places: Array, job: Job) -> Array:
 @public
 @dataclass(frozen=True)
 class Trial:
-    """Errors are the estimate minus the value, over the samples that have an estimate."""
+    """The leave-one-out errors of one power and number of neighbours.
+
+    An error is the estimate minus the value. `count` is the samples that have an estimate.
+    """
 
     power: float
     neighbours: int
@@ -314,7 +323,7 @@ def cross_validate(
     crs: CrsLike = None,
     job: Job | None = None,
 ) -> tuple[list[Trial], Trial, Array]:
-    """Leave-one-out errors for every combination of a power and a number of neighbours.
+    """Find the leave-one-out errors of every combination of a power and a neighbour count.
 
     Samples at one spot are left out together, and count as one, with their mean, for the others.
 
@@ -341,9 +350,9 @@ def cross_validate(
     trials : list of Trial
         The errors of each combination, in the values' units, over all fields.
     best : Trial
-        The one with the least RMSE.
+        The trial with the least RMSE.
     estimates : (n,) or (n, f) ndarray
-        Its estimate of each sample.
+        The best trial's estimate of each sample.
 
     Examples
     --------
@@ -361,7 +370,7 @@ def cross_validate(
         )
     spots, means, own_spots = _by_spot(points, table, options.logarithm)
     passes = _passes(means)
-    first = Problem.of(*_samples(spots, means, *passes[0]), candidates[0], spots)
+    first = IdwProblem.of(*_samples(spots, means, *passes[0]), candidates[0], spots)
     plan.choose_backend(job, first, len(spots), len(candidates) * len(passes))
 
     trials: list[Trial] = []
@@ -383,8 +392,10 @@ def cross_validate(
         job.monitor.warn(
             f"{missing:,} sample(s) have too few others in reach, and are not in the errors."
         )
-    used = located(spots[~np.isnan(means).all(axis=1)], options.metric, options.frame, "samples")
-    if doubt := doubt_about_layout(options.metric.embed(*used.T)):
+    used = in_metric_coordinates(
+        spots[~np.isnan(means).all(axis=1)], options.metric, options.frame, "samples"
+    )
+    if doubt := clustering_warning(options.metric.embed(*used.T)):
         job.monitor.warn(doubt)
     return trials, best, best_estimates if np.ndim(values) == 2 else best_estimates[:, 0]
 

@@ -1,19 +1,21 @@
-// The twin of barriers.py.
+// Which samples a barrier hides from a target. This is the twin of barriers.py.
 #include "../_point_search/tree.cuh"
 
-// Rounded as NumPy rounds, so both back ends agree on a line through a vertex.
+// The orientation test: positive if (x, y) lies left of the line. It is rounded as NumPy rounds, so
+// that both back ends agree on a line through a vertex.
 DEVICE double side(double x1, double y1, double x2, double y2, double x, double y) {
     return __dmul_rn(x2 - x1, y - y1) - __dmul_rn(y2 - y1, x - x1);
 }
 
-// Whether a segment of the tree, whose places are its ends in pairs, parts target from sample.
+// Returns whether a barrier segment separates the target from the sample. The tree's places are the
+// segments' ends, in pairs.
 __device__ __noinline__ bool is_hidden(const Tree& segments, double tx, double ty, double sx,
                                        double sy) {
     const auto gap = [&](const Box& box) {
         if (fmax(tx, sx) < box.low[0] || fmin(tx, sx) > box.high[0] || fmax(ty, sy) < box.low[1] ||
             fmin(ty, sy) > box.high[1])
             return 1.0;
-        // The two corners that lie farthest to the left and to the right of the line.
+        // The line meets the box if its leftmost and rightmost corners lie on opposite sides.
         const bool rises = sy > ty, advances = sx > tx;
         const double left = side(tx, ty, sx, sy, rises ? box.low[0] : box.high[0],
                                  advances ? box.high[1] : box.low[1]);

@@ -1,4 +1,4 @@
-"""Which samples a barrier hides, on the CPU. The twin of barriers.cuh.
+"""Which samples a barrier hides from a target, in NumPy. This is the twin of barriers.cuh.
 
 A segment blocks when target and sample lie strictly on its two sides and the line between them
 meets it, its ends included. So nothing leaks through a vertex, and a sample on a barrier serves
@@ -17,37 +17,43 @@ from ...runtime.progress import checkpoint
 from .._arrays import Array, slices
 from .._edge_search.surfaces import PlanarSurface
 from .._edge_search.trees import children, hilbert_order, node_of, nodes_over, walk
-from .problem import Problem
+from .problem import IdwProblem
 
 _BLOCK = 100_000
 _SAMPLE_STEP = 61
-# With more segments near a group, it is quicker to take its lines down a tree one by one.
+# With more segments near a group of targets, it is quicker to take its lines down a tree one by
+# one.
 _MOST_NEAR, _MOST_NEAR_TARGET = 1500, 400
 
 
 class Barriers:
-    def __init__(self, problem: Problem) -> None:
-        self._segments, self._samples, self._period = (
-            problem.barriers,
-            problem.on_map,
-            problem.period,
-        )
+    """A spatial index of the barrier segments, which tests sight lines to samples."""
+
+    def __init__(self, problem: IdwProblem) -> None:
+        self._segments = problem.barriers
+        self._samples = problem.on_map
+        self._period = problem.period
         lines = shapely.linestrings(self._segments)
-        self._tree, self._sampled = shapely.STRtree(lines), shapely.STRtree(lines[::_SAMPLE_STEP])
+        self._tree = shapely.STRtree(lines)
+        self._sampled = shapely.STRtree(lines[::_SAMPLE_STEP])
 
     def hidden(self, targets: Array, candidates: Array) -> Array:
-        """For groups of close map points (g, m, 2) and their candidates (g, k): (g, m, k)."""
+        """Return a (g, m, k) mask of the samples that are hidden from each target.
+
+        `targets` is (g, m, 2): g groups of m close points on the map. `candidates` is (g, k): the
+        indexes of each group's samples.
+        """
         hidden = np.zeros((*targets.shape[:2], candidates.shape[1]), bool)
         samples = self._samples[candidates]
+        undecided = np.zeros(candidates.shape, bool)
         if self._period:
-            # Each is taken the short way round the world, which may differ within a group.
-            first, last = (
-                self._laps(edge(targets[..., :1], axis=1), samples) for edge in (np.min, np.max)
-            )
+            # A line takes the short way round the world, which may differ within a group.
+            first = self._laps(targets[..., :1].min(axis=1), samples)
+            last = self._laps(targets[..., :1].max(axis=1), samples)
             samples[..., 0] += first * self._period
+            undecided = first != last
         spans = np.concatenate([targets, samples], axis=1)
         low, high = spans.min(axis=1), spans.max(axis=1)
-        undecided = first != last if self._period else np.zeros(candidates.shape, bool)
         high[:, 0] += undecided.any(axis=1) * self._period
 
         boxes = shapely.box(*low.T, *high.T)
@@ -76,8 +82,9 @@ class Barriers:
         return hidden
 
     def _are_crowded(self, boxes: Array, targets_each: int) -> Array:
-        """Return the groups with too many segments near to test each, judged by a sample."""
-        counts, most = np.zeros(len(boxes), np.int64), _MOST_NEAR + _MOST_NEAR_TARGET * targets_each
+        """Mask the groups with too many segments near to test each, judged by a sample of them."""
+        counts = np.zeros(len(boxes), np.int64)
+        most = _MOST_NEAR + _MOST_NEAR_TARGET * targets_each
         if len(self._segments) > most:
             for part in slices(len(boxes), 10 * _BLOCK / len(self._sampled)):
                 checkpoint()
@@ -97,11 +104,13 @@ class Barriers:
         return _BoxTree(self._segments)
 
     def _laps(self, target_x: Array, samples: Array) -> Array:
+        """Return the turns round the world that bring each sample nearest to its target."""
         return np.rint((target_x - samples[..., 0]) / self._period)
 
     def _mark(
         self, hidden: Array, targets: Array, samples: Array, sample: Array, ends: Array
     ) -> None:
+        """Test pairs of a sample and a segment at every target, and mark the hits in `hidden`."""
         tx, ty = targets.T
         for pairs in slices(len(sample), _BLOCK / len(targets)):
             which = sample[pairs]
@@ -114,11 +123,12 @@ class Barriers:
 
 
 class _BoxTree:
-    """Takes each line down a tree of the segments, until one blocks it."""
+    """A bounding-box tree of the segments. Each line descends it until a segment blocks it."""
 
     def __init__(self, segments: Array) -> None:
         segments = segments[hilbert_order(segments.mean(axis=1))[0]]
-        self._segments, self._margin = segments.reshape(-1, 4), 1e-12 * np.abs(segments).max()
+        self._segments = segments.reshape(-1, 4)
+        self._margin = 1e-12 * np.abs(segments).max()
         self._boxes = nodes_over(
             PlanarSurface().boxes(segments), np.array([0, len(segments)]), np.minimum
         )
@@ -136,12 +146,15 @@ class _BoxTree:
             return children(nodes[:, (nodes[2] - nodes[1] > 1) & ~is_blocked[nodes[0]]], 1)
 
         every = np.arange(len(lines))
-        walk(np.stack([every, 0 * every, 0 * every + len(self._segments)]), step)
+        walk(
+            np.stack([every, np.zeros_like(every), np.full_like(every, len(self._segments))]), step
+        )
         return is_blocked
 
     def _may_meet(self, lines: Array, nodes: Array) -> Array:
-        """A line misses a box if an axis, or its own normal, separates them."""
-        boxes, (x1, y1, x2, y2) = self._boxes.take(nodes, 0), lines.T
+        """Return which lines may meet their node's box, by the separating axis test."""
+        boxes = self._boxes.take(nodes, 0)
+        x1, y1, x2, y2 = lines.T
         x, y = (boxes[:, :2] - boxes[:, 2:]).T / 2
         width, height = self._margin - (boxes[:, :2] + boxes[:, 2:]).T / 2
         across, up = np.abs(x2 - x1), np.abs(y2 - y1)
@@ -151,17 +164,19 @@ class _BoxTree:
 
 
 def _is_blocked(lines: Iterable[Array], segments: Iterable[Array]) -> Array:
-    (tx, ty, sx, sy), (ax, ay, bx, by) = lines, segments
+    tx, ty, sx, sy = lines
+    ax, ay, bx, by = segments
     apart = _side(ax, ay, bx, by, tx, ty) * _side(ax, ay, bx, by, sx, sy) < 0
     return apart & (_side(tx, ty, sx, sy, ax, ay) * _side(tx, ty, sx, sy, bx, by) <= 0)
 
 
 def _side(x1: Array, y1: Array, x2: Array, y2: Array, x: Array, y: Array) -> Array:
+    """Return the orientation of (x, y), which is positive to the left of the line."""
     return (x2 - x1) * (y - y1) - (y2 - y1) * (x - x1)
 
 
 def _may_block(targets: Array, samples: Array, ends: Array) -> Array:
-    """(samples, segments): whether the segment enters the strip from the group to the sample."""
+    """Return a (samples, segments) mask of the segments in the strip from targets to sample."""
     middle = targets.mean(axis=0)
     radius = np.hypot(*(targets - middle).T).max() + 1e-9 * np.abs(ends).max()
     away = samples - middle

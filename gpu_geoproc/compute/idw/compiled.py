@@ -1,4 +1,4 @@
-"""All-points IDW for a CPU with compiled kernels."""
+"""The launchers of far_field.cpp: IDW over all samples, on a CPU with compiled kernels."""
 
 from __future__ import annotations
 
@@ -9,19 +9,19 @@ import numpy as np
 from ...runtime.kernels import device
 from .._arrays import Array
 from . import launchers
-from .far_field import Lists
+from .far_field import SampleLists
 
 _PROGRAM = device.Program(__file__, "far_field.cpp")
 _CHUNK = 2048  # CHUNK_SAMPLES in far_field.cpp
 _PAIRS_IN_ITEM = 1 << 22  # Cancelling waits for one item.
 
 
-class FarField(launchers.FarField):
-    """The GPU's descent, with its costly steps in an order that suits a CPU."""
+class FarFieldSolver(launchers.FarFieldSolver):
+    """The GPU's solver, with its three costly steps replaced by SIMD kernels for a CPU."""
 
     _separated_chunk = 1 << 16
 
-    def _divide(self, samples: Array, chunks: Array, zones: Array) -> tuple[Array, Array, Array]:
+    def _divide(self, samples: Array, chunks: Array, bands: Array) -> tuple[Array, Array, Array]:
         room = int((chunks[:, 2] - chunks[:, 1]).sum()) + 1
         near, far = np.empty(room, np.int32), np.empty(room, np.int32)
         starts = np.zeros((len(chunks) + 1, 2), np.int64)
@@ -31,8 +31,8 @@ class FarField(launchers.FarField):
             places=self._places,
             samples=samples,
             chunks=device.upload(chunks),
-            zones=zones,
-            places_in_lists=starts,
+            bands=bands,
+            list_offsets=starts,
             near=near,
             far=far,
             cost=10 * self._separated_chunk,
@@ -49,9 +49,10 @@ class FarField(launchers.FarField):
         )
 
     def _accumulate(
-        self, lists: Lists, targets: device.Struct, located: device.Struct, sums: device.Array
+        self, lists: SampleLists, targets: device.Struct, located: device.Struct, sums: device.Array
     ) -> None:
-        problem, size = self._problem, sums.shape[2]
+        problem = self._problem
+        size = sums.shape[2]
         length = min(_CHUNK, _PAIRS_IN_ITEM // size)
         chunks = lists.chunks(np.arange(sums.shape[1]), length)
         is_many = len(problem.points) >= launchers.FEWEST_FLOAT32_SAMPLES

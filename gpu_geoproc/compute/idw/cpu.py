@@ -1,4 +1,4 @@
-"""The IDW solvers in NumPy."""
+"""IDW over a search neighbourhood, in NumPy. far_field_cpu.py has IDW over all samples."""
 
 from __future__ import annotations
 
@@ -9,15 +9,14 @@ import numpy as np
 from .._arrays import Array, paired
 from .._interpolation.targets import PointBlock, Tile
 from .._point_search.cpu import PointIndex
-from .far_field_cpu import FarField
-from .problem import Problem
+from .problem import IdwProblem
 from .weights import weighted_means
 
-__all__ = ["FarField", "Neighbours"]
 
+class NeighbourhoodIdwSolver:
+    """Estimates each target from the samples that a k-d tree finds in its neighbourhood."""
 
-class Neighbours:
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: IdwProblem) -> None:
         self._problem = problem
         self._index = PointIndex(problem.options.metric, problem.points, problem.neighbourhood)
         self._barriers = None
@@ -46,18 +45,23 @@ class Neighbours:
         return problem.restore(means.T).reshape(-1, *sites.shape)
 
     def _group_side(self) -> int:
-        """Close cells share their candidates, as long as few samples lie among the cells."""
+        """Return the side of the squares of cells that share one search for candidates.
+
+        Sharing pays as long as few samples lie among the cells.
+        """
         problem = self._problem
         cells_each = (problem.grid.window.cells if problem.grid else 0) / len(problem.points)
         side = math.sqrt(cells_each * (problem.neighbourhood.count or 16) / 3)
-        largest = (
-            math.sqrt(1e6 / len(problem.points)) if problem.neighbourhood.is_everything else 16
-        )
-        return max(1, int(min(max(side, 4 if self._barriers else 1), 16, largest)))
+        if problem.neighbourhood.is_everything:
+            largest = min(16, math.sqrt(1e6 / len(problem.points)))
+        else:
+            largest = 16
+        smallest = 4 if self._barriers else 1
+        return max(1, int(min(max(side, smallest), largest)))
 
 
 def _squares(shape: tuple[int, ...], side: int) -> Array:
-    """Flat indexes of the cells in each square. Those at the far edges repeat some."""
+    """Return the flat indexes of the cells in each square. Those at the far edges repeat some."""
     rows, columns = (
         np.minimum(np.arange(0, n, side)[:, None] + np.arange(side), n - 1) for n in shape
     )

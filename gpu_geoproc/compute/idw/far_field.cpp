@@ -4,27 +4,28 @@
 
 #define CHUNK_SAMPLES 2048
 #define FLOAT32_TERMS 256
-#define MOST_PLANES 9  // For `MOST_FIELDS` in problem.py.
+#define MOST_PLANES 9  // Enough for `MOST_FIELDS` in problem.py.
 
-// An item is a chunk. They come in order, so each goes on where the last one ended. Both lists have
-// room for all the samples and one more. A sample is written to both, which avoids a branch.
+// Divides a chunk's samples into near and far. Chunks come in order, so each goes on where the last
+// one ended. Both lists have room for all the samples and one more. A sample is written to both,
+// which avoids a branch.
 KERNEL separate_in_order(i64 item, i64, const Place* places, const int* samples,
-                         const Chunk* chunks, const Zone* zones, i64* places_in_lists, int* near,
+                         const Chunk* chunks, const FarBand* bands, i64* list_offsets, int* near,
                          int* far) {
     const Chunk chunk = chunks[item];
-    const Zone zone = zones[chunk.tile];
-    i64 near_end = places_in_lists[2 * item], far_end = places_in_lists[2 * item + 1];
+    const FarBand band = bands[chunk.tile];
+    i64 near_end = list_offsets[2 * item], far_end = list_offsets[2 * item + 1];
     for (i64 i = chunk.start; i < chunk.stop; ++i) {
         __builtin_prefetch(places + samples[min(i + 32, chunk.stop - 1)]);
         const int sample = samples[i];
-        const bool is_far = zone.is_far(places[sample]);
+        const bool is_far = band.is_far(places[sample]);
         near[near_end] = far[far_end] = sample;
         near_end += !is_far, far_end += is_far;
     }
-    places_in_lists[2 * item + 2] = near_end, places_in_lists[2 * item + 3] = far_end;
+    list_offsets[2 * item + 2] = near_end, list_offsets[2 * item + 3] = far_end;
 }
 
-// Each node's Lagrange polynomial, as `lagrange` in far_field.py.
+// Sets each node's Lagrange polynomial, as `lagrange` in far_field.py does.
 DEVICE void lagrange(const double* basis, int order, Doubles coordinate, double centre, double half,
                      Doubles (&terms)[MOST_NODES]) {
     Doubles position = (coordinate - centre) / fmax(half, 1e-300), total = {};
@@ -37,10 +38,10 @@ DEVICE void lagrange(const double* basis, int order, Doubles coordinate, double 
     for (int node = 0; node < order; ++node) terms[node] *= scale;
 }
 
-// An item is a tile.
-KERNEL inherit_in_vectors(i64 tile, i64, Targets targets, Lattice on_map, const i64* parents,
+// Evaluates a parent's polynomials at the targets of its child. An item is a child tile.
+KERNEL inherit_in_vectors(i64 tile, i64, TileTargets targets, Lattice on_map, const i64* parents,
                           const double* boxes, const double2* parent_sums, const double* basis,
-                          i64 order, Planes above, Planes planes, double2* sums) {
+                          i64 order, SumPlanes above, SumPlanes planes, double2* sums) {
     const double* box = boxes + 4 * parents[tile];
     const int size = targets.size();
     Doubles across[MOST_NODES], down[MOST_NODES], lines[MOST_PLANES][MOST_NODES][2];
@@ -103,8 +104,8 @@ struct ChunkSums {
     static constexpr int WIDTH = LANES<Real>;
     static constexpr bool IS_SPLIT = sizeof(Real) == sizeof(float);
 
-    // From the origin, in the weighting's unit of length. In float32, `low` has what rounding took
-    // off, so that a difference keeps its precision next to a sample.
+    // A sample's offset from the origin, in the weighting's unit of length. In float32, `low` has
+    // what rounding took off, so that a difference keeps its precision next to a sample.
     struct Sample {
         Real high[3], low[3], value;
     };
@@ -114,7 +115,7 @@ struct ChunkSums {
     const Place* places;
     const int* numbers;
     const int count;
-    const Planes planes;
+    const SumPlanes planes;
     const double scale = (metric.kind == PLANAR ? 1 : metric.surface.a) / weighting.length;
     const double smoothing = weighting.smoothing / weighting.length;
 
@@ -124,7 +125,8 @@ struct ChunkSums {
     Place lanes[WIDTH];
     int left_out[WIDTH];
 
-    DEVICE void add_to(const Targets& targets, const Lattice& located, i64 tile, double2* sums) {
+    DEVICE void add_to(const TileTargets& targets, const Lattice& located, i64 tile,
+                       double2* sums) {
         bool is_gathered = false;
         for (int start = 0, size = targets.size(); start < size; start += WIDTH) {
             const int used = min(WIDTH, size - start);
@@ -189,7 +191,7 @@ struct ChunkSums {
                 sum = fused(weight, splat((Number)samples[k].value), sum), total += weight;
             }
             for (int k = start; k < stop && plane; ++k) {
-                const double2 values = Planes::values(weighting, numbers[k], plane);
+                const double2 values = SumPlanes::values(weighting, numbers[k], plane);
                 sum = fused(weights[k - start], splat((Number)values.x), sum);
                 total = fused(weights[k - start], splat((Number)values.y), total);
             }
@@ -198,7 +200,7 @@ struct ChunkSums {
         }
     }
 
-    // On the plane, with two axes, or along short geodesics.
+    // Adds the samples on the plane (two axes), or along short geodesics (three).
     template <int AXES>
     void add_near(bool leaves_out, double2* sums, int used) const {
         Real highs[AXES][WIDTH], lows[AXES][WIDTH];
@@ -236,7 +238,7 @@ struct ChunkSums {
         });
     }
 
-    // As `squared_distance` has them, in float64.
+    // Adds the samples along long geodesics, by the formulas of `squared_distance`, in float64.
     void add_long_arcs(int first, double2* sums, int used) const {
         Doubles x, y, z, own;
         for (int lane = 0; lane < LANES<double>; ++lane) {
@@ -274,7 +276,7 @@ struct ChunkSums {
 
     // The arrays are left unset, since clearing them would cost more than a short chunk does.
     ChunkSums(const Metric& metric, const Weighting& weighting, const Place* places,
-              const int* numbers, int count, Planes planes)
+              const int* numbers, int count, SumPlanes planes)
         : metric(metric),
           weighting(weighting),
           places(places),
@@ -283,10 +285,10 @@ struct ChunkSums {
           planes(planes) {}
 };
 
-// An item is a chunk of at most CHUNK_SAMPLES.
+// Adds a chunk of at most CHUNK_SAMPLES to the sums of its tile's targets. An item is a chunk.
 KERNEL accumulate_in_vectors(i64 item, i64, Metric metric, Weighting weighting, const Place* places,
-                             const int* samples, const Chunk* chunks, Targets targets,
-                             Lattice located, i64 in_float32, Planes planes, double2* sums) {
+                             const int* samples, const Chunk* chunks, TileTargets targets,
+                             Lattice located, i64 in_float32, SumPlanes planes, double2* sums) {
     const Chunk chunk = chunks[item];
     const int count = (int)min(chunk.stop - chunk.start, (i64)CHUNK_SAMPLES);
     samples += chunk.start, sums += chunk.tile * targets.size();

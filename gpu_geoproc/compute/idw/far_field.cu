@@ -1,34 +1,36 @@
-// The steps down the tree of far_field.py. `sums` holds the `Planes` of each tile's targets.
+// The steps down the tree of far_field.py, which has the method. `sums` holds the `SumPlanes` of
+// each tile's targets.
 #include "tiles.cuh"
 
 #define BATCH 256
 
-// A warp for each chunk. Without lists it counts the far samples into `places_in_lists`; with them,
-// that holds where each chunk's near and far samples go.
+// Divides samples into near and far, with a warp for each chunk. A first launch without lists
+// counts the far samples into `list_offsets`. In the second, that array says where each chunk's
+// near and far samples go.
 KERNEL separate(i64 first, i64 last, const Place* __restrict__ places,
                 const int* __restrict__ samples, const Chunk* __restrict__ chunks,
-                const Zone* __restrict__ zones, i64* places_in_lists, int* __restrict__ near,
+                const FarBand* __restrict__ bands, i64* list_offsets, int* __restrict__ near,
                 int* __restrict__ far) {
     const i64 item = first + thread_index() / WARP;
     if (item >= last) return;
     const Chunk chunk = chunks[item];
-    const Zone zone = zones[chunk.tile];
+    const FarBand band = bands[chunk.tile];
     i64 far_count = 0;
     for (i64 i = chunk.start + lane(); i - lane() < chunk.stop; i += WARP) {
         const int sample = samples[min(i, chunk.stop - 1)];
-        const bool is_far = zone.is_far(places[sample]) && i < chunk.stop;
+        const bool is_far = band.is_far(places[sample]) && i < chunk.stop;
         const unsigned votes = __ballot_sync(WHOLE_WARP, is_far);
         const i64 far_before = far_count + __popc(votes & ((1u << lane()) - 1));
         if (far && is_far)
-            far[places_in_lists[2 * item + 1] + far_before] = sample;
+            far[list_offsets[2 * item + 1] + far_before] = sample;
         else if (far && i < chunk.stop)
-            near[places_in_lists[2 * item] + i - chunk.start - far_before] = sample;
+            near[list_offsets[2 * item] + i - chunk.start - far_before] = sample;
         far_count += __popc(votes);
     }
-    if (!far && lane() == 0) places_in_lists[item] = far_count;
+    if (!far && lane() == 0) list_offsets[item] = far_count;
 }
 
-// The barycentric terms of the nodes in `basis` at a coordinate. Returns their sum.
+// Sets the barycentric terms of the nodes in `basis` at a coordinate, and returns their sum.
 DEVICE double lagrange(const double* basis, int order, double coordinate, double centre,
                        double half, double (&terms)[MOST_NODES]) {
     const double position = fmin(fmax((coordinate - centre) / fmax(half, 1e-300), -1.0), 1.0);
@@ -41,10 +43,10 @@ DEVICE double lagrange(const double* basis, int order, double coordinate, double
 }
 
 // Evaluates each parent's polynomials at its child's targets.
-KERNEL inherit(i64 first, i64 last, Targets targets, Lattice on_map,
+KERNEL inherit(i64 first, i64 last, TileTargets targets, Lattice on_map,
                const i64* __restrict__ parents, const double* __restrict__ boxes,
                const double2* __restrict__ parent_sums, const double* __restrict__ basis, i64 order,
-               Planes above, Planes planes, double2* __restrict__ sums) {
+               SumPlanes above, SumPlanes planes, double2* __restrict__ sums) {
     const i64 i = first + thread_index(), tile = i / targets.size();
     if (i >= last) return;
     const double2 target = targets.at(on_map, tile, i % targets.size());
@@ -66,10 +68,11 @@ KERNEL inherit(i64 first, i64 last, Targets targets, Lattice on_map,
     }
 }
 
-// A block for each chunk, a thread for each target. `sums` is one plane.
+// Adds a chunk of samples to its tile's sums, with a block for each chunk and a thread for each
+// target. `sums` is one plane.
 KERNEL accumulate_float64(i64 first, i64, Metric metric, Weighting weighting,
                           const Place* __restrict__ places, const int* __restrict__ samples,
-                          const Chunk* __restrict__ chunks, Targets targets, Lattice located,
+                          const Chunk* __restrict__ chunks, TileTargets targets, Lattice located,
                           i64 plane, double* sums) {
     const Chunk chunk = chunks[first + blockIdx.x];
     const double scale = 1 / (weighting.length * weighting.length);
@@ -85,7 +88,7 @@ KERNEL accumulate_float64(i64 first, i64, Metric metric, Weighting weighting,
             if (sample == itself) continue;
             const double squared = squared_distance(metric, weighting.arcs, target, places[sample]);
             const double weight = inverse_power((squared + smoothing) * scale, weighting.power);
-            const double2 values = Planes::values(weighting, sample, plane);
+            const double2 values = SumPlanes::values(weighting, sample, plane);
             sum += weight * values.x, total += weight * values.y;
         }
         atomicAdd(sums + 2 * (chunk.tile * targets.size() + t), sum);
@@ -93,7 +96,8 @@ KERNEL accumulate_float64(i64 first, i64, Metric metric, Weighting weighting,
     }
 }
 
-// Coordinates as two floats each, so that their difference keeps its precision next to a sample.
+// Splits each coordinate into two floats, so that a difference keeps its precision next to a
+// sample.
 DEVICE float4 split(double x, double y) {
     const float high_x = (float)x, high_y = (float)y;
     return {high_x, (float)(x - high_x), high_y, (float)(y - high_y)};
@@ -115,10 +119,11 @@ DEVICE float2 sum_batch(const float4* positions, const float2* values, const int
     return sums;
 }
 
-// The same on the plane at low powers, where float32 adds under 2e-6 to a weight's error.
+// The float32 form of `accumulate_float64`, for the plane at low powers, where it adds under 2e-6
+// to a weight's error.
 KERNEL accumulate_float32(i64 first, i64, Metric metric, Weighting weighting,
                           const Place* __restrict__ places, const int* __restrict__ samples,
-                          const Chunk* __restrict__ chunks, Targets targets, Lattice located,
+                          const Chunk* __restrict__ chunks, TileTargets targets, Lattice located,
                           i64 plane, double* sums) {
     __shared__ float4 positions[BATCH];
     __shared__ float2 values[BATCH];
@@ -136,7 +141,7 @@ KERNEL accumulate_float32(i64 first, i64, Metric metric, Weighting weighting,
             const int sample = numbers[k] = samples[start + k];
             positions[k] =
                 split((places[sample].x - origin.x) * scale, (places[sample].y - origin.y) * scale);
-            const double2 pair = Planes::values(weighting, sample, plane);
+            const double2 pair = SumPlanes::values(weighting, sample, plane);
             values[k] = {(float)pair.x, (float)pair.y};
         }
         __syncthreads();
@@ -158,12 +163,13 @@ KERNEL accumulate_float32(i64 first, i64, Metric metric, Weighting weighting,
     }
 }
 
-// Divides the sums. Where a weight overflowed, the target is on or next to a sample, beside which
-// the far ones weigh nothing, and the near ones are summed again with care.
+// Divides sum(w z) by sum(w). Where a weight overflowed, the target is on or next to a sample. The
+// far ones then weigh nothing, and the near ones are summed again with relative weights.
 KERNEL finish(i64 first, i64 last, Metric metric, Weighting weighting,
               const Place* __restrict__ places, const int* __restrict__ near,
-              const i64* __restrict__ offsets, Targets targets, Lattice located, Planes planes,
-              const double2* __restrict__ sums, i64 columns, i64 size, double* __restrict__ out) {
+              const i64* __restrict__ offsets, TileTargets targets, Lattice located,
+              SumPlanes planes, const double2* __restrict__ sums, i64 columns, i64 size,
+              double* __restrict__ out) {
     const i64 i = first + thread_index(), tile = i / targets.size();
     if (i >= last) return;
     const int t = i % targets.size();

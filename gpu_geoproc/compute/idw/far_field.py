@@ -24,8 +24,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._arrays import Array, offsets_of, owners_of
-from .._interpolation.targets import Sites
-from .problem import Problem
+from .._interpolation.targets import TargetSites
+from .problem import IdwProblem
 
 # Up to each power: the tile radii from which a sample is far, and the nodes on a side. These are
 # the cheapest pairs that keep the error above; the tests measure it again.
@@ -46,37 +46,44 @@ _DIRECT_UP_TO_SAMPLES = 24
 
 
 @dataclass(frozen=True)
-class Level:
-    """Tiles of one size. Arrays have a first axis of tiles."""
+class TileLevel:
+    """One level of the tree: tiles of one size. Each array has a first axis of tiles."""
 
     parents: Array
+    """Each tile's index in the level above."""
     boxes: Array
-    """Centre x and y, half width and half height, on the map."""
-    nodes: Sites
+    """Each tile's centre x and y, half width and half height, on the map."""
+    nodes: TargetSites
+    """Each tile's lattice of Chebyshev nodes."""
     centres: Array
-    """In the space of `Metric.embed`."""
+    """The tiles' centres, in the space of `Metric.embed`."""
     far_band: Array
     """A sample is far if its squared separation from the centre lies strictly between these two."""
 
 
 @dataclass(frozen=True)
-class Tree:
+class TileTree:
+    """The tiles over a piece's targets, from the root down, with `order` nodes on a side."""
+
     order: int
-    levels: list[Level]
+    levels: list[TileLevel]
     rows: Array
     columns: Array
-    """For each tile of the last level, its targets' indexes into the sites. Some may repeat."""
+    """`rows` and `columns` index each leaf's targets among the sites. Some may repeat."""
 
 
 @dataclass(frozen=True)
-class Lists:
-    """A list of samples for each tile, end to end."""
+class SampleLists:
+    """A list of sample indexes for each tile, stored end to end."""
 
     samples: Array
     offsets: Array
 
     def chunks(self, lists: Array, length: int) -> Array:
-        """Rows of (i, start, stop) that cover the list numbered lists[i], for each i."""
+        """Cut the lists into chunks of at most `length`, as rows of (i, start, stop).
+
+        The chunks with the number i cover the list lists[i].
+        """
         starts, stops = self.offsets[lists], self.offsets[lists + 1]
         counts = -(-(stops - starts) // length)
         tile = owners_of(counts)
@@ -85,12 +92,14 @@ class Lists:
 
 
 def chebyshev_nodes(order: int) -> Array:
-    """x_i = cos(pi (i + 1/2) / order), in -1..1."""
+    """Return the Chebyshev nodes x_i = cos(pi (i + 1/2) / order), in -1..1."""
     return np.cos(np.pi * (np.arange(order) + 0.5) / order)
 
 
 def lagrange(order: int, coordinates: Array, centre: Array, half: Array) -> Array:
-    """Each node's Lagrange polynomial, along a new last axis, by the barycentric formula:
+    """Evaluate each node's Lagrange polynomial, along a new last axis.
+
+    This is the barycentric formula:
 
         L_i(x) = (b_i / (x - x_i)) / sum over k of b_k / (x - x_k),  b_i = (-1)^i sqrt(1 - x_i^2)
 
@@ -103,14 +112,13 @@ def lagrange(order: int, coordinates: Array, centre: Array, half: Array) -> Arra
     return terms / terms.sum(axis=-1, keepdims=True)
 
 
-def build_tree(problem: Problem, sites: Sites) -> Tree:
+def build_tree(problem: IdwProblem, sites: TargetSites) -> TileTree:
     separation, order = next(SCHEMES[top] for top in SCHEMES if problem.options.power <= top)
     if problem.grid:
         # Where samples are sparse, larger leaves have less overhead and few more near samples.
         cells_each = problem.grid.window.cells / len(problem.points)
-        rows, columns, parents = _grid_leaves(
-            sites.shape, 32 << int(np.digitize(cells_each, (600, 1e4)))
-        )
+        side = (32, 64, 128)[np.digitize(cells_each, (600, 1e4))]
+        rows, columns, parents = _grid_leaves(sites.shape, side)
         x, y = sites.map_x[0, columns], sites.map_y[rows, 0]
     else:
         rows, columns, parents = _point_leaves(sites)
@@ -120,21 +128,19 @@ def build_tree(problem: Problem, sites: Sites) -> Tree:
 
     if len(problem.points) <= _DIRECT_UP_TO_SAMPLES or math.prod(sites.shape) <= 2 * order**2:
         level = _level(problem, np.zeros(len(low), np.int64), low, high, 1, math.inf)
-        return Tree(1, [level], rows, columns)
+        return TileTree(1, [level], rows, columns)
     levels = []
     for parent in parents:
         levels.append(_level(problem, parent, low, high, order, separation))
         by_parent = np.argsort(parent, kind="stable")
         starts = np.flatnonzero(np.diff(parent[by_parent], prepend=-1))
-        low, high = (
-            np.minimum.reduceat(low[by_parent], starts),
-            np.maximum.reduceat(high[by_parent], starts),
-        )
-    return Tree(order, levels[::-1], rows, columns)
+        low = np.minimum.reduceat(low[by_parent], starts)
+        high = np.maximum.reduceat(high[by_parent], starts)
+    return TileTree(order, levels[::-1], rows, columns)
 
 
 def _grid_leaves(shape: tuple[int, ...], side: int) -> tuple[Array, Array, list[Array]]:
-    """The rows and columns of each square leaf, and each level's parents from the leaves up."""
+    """Return each square leaf's rows and columns, and each level's parents from the leaves up."""
     down, across = (-(-length // side) for length in shape)
     i, j = np.divmod(np.arange(down * across), across)
     rows = np.minimum(i[:, None] * side + np.arange(min(side, shape[0])), shape[0] - 1)
@@ -148,8 +154,8 @@ def _grid_leaves(shape: tuple[int, ...], side: int) -> tuple[Array, Array, list[
             return rows, columns, parents
 
 
-def _point_leaves(sites: Sites) -> tuple[Array, Array, list[Array]]:
-    """Halves the points again and again across their longer side."""
+def _point_leaves(sites: TargetSites) -> tuple[Array, Array, list[Array]]:
+    """Return what `_grid_leaves` does, by median splits of points across their longer side."""
     count = sites.shape[1]
     depth = max(0, math.ceil(math.log2(count / _POINTS_IN_LEAF)))
     members = np.minimum(np.arange(-(-count >> depth) << depth), count - 1)[None]
@@ -163,14 +169,15 @@ def _point_leaves(sites: Sites) -> tuple[Array, Array, list[Array]]:
 
 
 def _level(
-    problem: Problem, parents: Array, low: Array, high: Array, order: int, separation: float
-) -> Level:
-    metric, nodes = problem.options.metric, chebyshev_nodes(order)
+    problem: IdwProblem, parents: Array, low: Array, high: Array, order: int, separation: float
+) -> TileLevel:
+    metric = problem.options.metric
+    nodes = chebyshev_nodes(order)
     middle, half = (low + high) / 2, (high - low) / 2
     map_x = middle[:, 0, None, None] + half[:, 0, None, None] * nodes
     map_y = middle[:, 1, None, None] + half[:, 1, None, None] * nodes[:, None]
-    sites = Sites.at(map_x, map_y, metric, problem.options.frame)
-    middles = Sites.at(middle[:, 0], middle[:, 1], metric, problem.options.frame)
+    sites = TargetSites.at(map_x, map_y, metric, problem.options.frame)
+    middles = TargetSites.at(middle[:, 0], middle[:, 1], metric, problem.options.frame)
     centres = metric.embed(middles.x, middles.y)
 
     band = np.full((len(low), 2), np.inf)
@@ -181,12 +188,14 @@ def _level(
         band = _band_on_sphere(
             metric.embed(sites.x, sites.y), centres, separation, metric.surface.f
         )
-    return Level(parents, np.hstack([middle, half]), sites, centres, band)
+    return TileLevel(parents, np.hstack([middle, half]), sites, centres, band)
 
 
 def _band_on_sphere(nodes: Array, centres: Array, separation: float, flattening: float) -> Array:
-    """Distance has a second kink around a tile's antipode, so samples there are near as well. A
-    tile that the map bends too much for a polynomial has no far samples at all.
+    """Return the band of squared chords in which a sample is far from each tile on the Earth.
+
+    Distance has a second kink around a tile's antipode, so samples there count as near too. A tile
+    that the map bends too much for a polynomial has no far samples at all.
     """
     order = nodes.shape[1]
     radius = np.linalg.norm(nodes - centres[:, None, None], axis=-1).max(axis=(1, 2))

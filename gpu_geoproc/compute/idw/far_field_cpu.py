@@ -1,4 +1,4 @@
-"""Descends the tree of `far_field` in NumPy, a level at a time. The twin of far_field.cu."""
+"""IDW over all samples in NumPy, by the method of far_field.py. It is the twin of far_field.cu."""
 
 from __future__ import annotations
 
@@ -12,33 +12,40 @@ from ...runtime.progress import checkpoint
 from .._arrays import Array, offsets_of, paired, ranges, slices, weighted_slices
 from .._interpolation.targets import PointBlock, Tile
 from ..geodesy.arcs import squared_embedded
-from .far_field import Level, Lists, build_tree, lagrange
-from .problem import Problem
+from .far_field import SampleLists, TileLevel, build_tree, lagrange
+from .problem import IdwProblem
 from .weights import inverse_power, tolerance, weighted_means
 
-# Pairs in one call to NumPy. With fewer, threads spend their time waiting for the GIL.
+# The pairs in one call to NumPy. With fewer, threads spend their time waiting for the GIL.
 _BLOCK_PAIRS = 400_000
 _SEPARATED_PAIRS = 100_000
 
 Measure = Callable[[Array, Array], Callable[[slice], Array]]
-"""Takes tiles, and a row of samples for each. Its result gives, for a run of those, the smoothed
-squared distances to the tiles' targets, in the problem's unit of length."""
+"""A function that takes tiles and a row of samples for each, and returns another. That one takes a
+slice of those tiles, and gives the smoothed squared distances from their targets to their samples,
+in the problem's unit of length.
+"""
 
 
-class FarField:
-    def __init__(self, problem: Problem) -> None:
-        self._problem, self._metric = problem, problem.options.metric
+class FarFieldSolver:
+    """Descends the tree of tiles, a level at a time."""
+
+    def __init__(self, problem: IdwProblem) -> None:
+        self._problem = problem
+        self._metric = problem.options.metric
         self._space = np.ascontiguousarray(self._metric.embed(*problem.points.T).T)
         is_simple = self._metric.is_planar and problem.options.power in (1, 2, 3)
         self._real = np.float32 if is_simple else np.float64
         self._smoothing = (problem.options.smoothing / problem.length) ** 2
 
     def __call__(self, piece: Tile | PointBlock) -> Array:
-        sites, count = self._problem.sites(piece), len(self._problem.points)
+        sites = self._problem.sites(piece)
+        count = len(self._problem.points)
         tree = build_tree(self._problem, sites)
-        near, above = Lists(np.arange(count, dtype=np.int32), np.array([0, count])), None
+        near = SampleLists(np.arange(count, dtype=np.int32), np.array([0, count]))
+        above = None
         fields = self._problem.fields
-        # For each tile, sum(w z) of each field, and then sum(w).
+        # Each tile's nodes hold sum(w z) of each field, and then sum(w).
         sums = np.zeros((len(tree.levels[0].parents), fields + 1, tree.order, tree.order))
         rows, columns = tree.rows[:, :, None], tree.columns[:, None]
         with np.errstate(all="ignore"):
@@ -60,8 +67,10 @@ class FarField:
             means[:, rows, columns] = self._finish(near, x, y, own, sums)
         return self._problem.restore(means)
 
-    def _separate(self, level: Level, inherited: Lists) -> tuple[Lists, Lists]:
-        """Divides each tile's parent's near samples into near and far."""
+    def _separate(
+        self, level: TileLevel, inherited: SampleLists
+    ) -> tuple[SampleLists, SampleLists]:
+        """Divide the samples that are near each tile's parent into near and far for the tile."""
         chunks = inherited.chunks(level.parents, _SEPARATED_PAIRS)
         tiles, starts, counts = chunks[:, 0], chunks[:, 1], chunks[:, 2] - chunks[:, 1]
         near, far = [inherited.samples[:0]], [inherited.samples[:0]]
@@ -69,8 +78,8 @@ class FarField:
         for block in weighted_slices(counts, _SEPARATED_PAIRS):
             checkpoint()
             samples = inherited.samples.take(ranges(starts[block], counts[block]))
-            zones = (*level.centres[tiles[block]].T, *level.far_band[tiles[block]].T)
-            *centre, far_from, far_to = (np.repeat(values, counts[block]) for values in zones)
+            bands = (*level.centres[tiles[block]].T, *level.far_band[tiles[block]].T)
+            *centre, far_from, far_to = (np.repeat(values, counts[block]) for values in bands)
             squared = sum(
                 (a.take(samples) - c) ** 2 for a, c in zip(self._space, centre, strict=True)
             )
@@ -79,17 +88,22 @@ class FarField:
             far.append(samples.compress(is_far))
             far_counts[block] = np.add.reduceat(is_far, offsets_of(counts[block])[:-1], dtype=int)
 
-        def lists(parts: list[Array], each: Array) -> Lists:
+        def lists(parts: list[Array], each: Array) -> SampleLists:
             totals = np.bincount(tiles, each, len(level.parents)).astype(np.int64)
-            return Lists(np.concatenate(parts), offsets_of(totals))
+            return SampleLists(np.concatenate(parts), offsets_of(totals))
 
         return lists(near, counts - far_counts), lists(far, far_counts)
 
-    def _accumulate(self, lists: Lists, measure: Measure, own: Array | None, sums: Array) -> None:
-        """Adds each tile's listed samples at its targets. Lists are cut into chunks of one length,
-        padded with weightless repeats, so that one call serves many tiles.
+    def _accumulate(
+        self, lists: SampleLists, measure: Measure, own: Array | None, sums: Array
+    ) -> None:
+        """Add each tile's listed samples to the sums at its targets.
+
+        Lists are cut into chunks of one length, padded with weightless repeats, so that one NumPy
+        call serves many tiles.
         """
-        counts, size = np.diff(lists.offsets), math.prod(sums.shape[2:])
+        counts = np.diff(lists.offsets)
+        size = math.prod(sums.shape[2:])
         if not counts.any():
             return
         pairs = _BLOCK_PAIRS if self._metric.is_planar else _BLOCK_PAIRS // 10
@@ -105,7 +119,8 @@ class FarField:
             factors = np.ones((len(tile), sums.shape[1], length), self._real)
             factors[:, :-1] = self._problem.values[samples].swapaxes(1, 2)
             factors *= (places < stop[:, None])[:, None]
-            added, squared = np.empty((len(tile), sums.shape[1], size, 1)), measure(tile, samples)
+            added = np.empty((len(tile), sums.shape[1], size, 1))
+            squared = measure(tile, samples)
             for part in slices(len(tile), step):
                 checkpoint()
                 weights = inverse_power(squared(part), self._problem.options.power)
@@ -118,13 +133,16 @@ class FarField:
                 added = np.stack([part.sum(axis=0) for part in np.split(added, firsts[1:])])
             sums[tile[firsts]] += added.reshape(-1, *sums.shape[1:])
 
-    def _to_nodes(self, level: Level) -> Measure:
-        """On the plane, |t - s|^2 is one matrix product. About a tile's centre it cancels by no
-        more than a factor of 9, since far samples lie at least twice as far out as the nodes.
+    def _to_nodes(self, level: TileLevel) -> Measure:
+        """Return the `Measure` of distances to a level's Chebyshev nodes.
+
+        On the plane, |t - s|^2 is one matrix product. About a tile's centre it cancels by no more
+        than a factor of 9, since far samples lie at least twice as far out as the nodes.
         """
         if not self._metric.is_planar:
             return self._to_targets(level.nodes.x, level.nodes.y)
-        length, centres = self._problem.length, level.centres.T[..., None]
+        length = self._problem.length
+        centres = level.centres.T[..., None]
         x, y = (
             (axis.reshape(len(axis), -1) - centre) / length
             for axis, centre in zip(
@@ -142,11 +160,14 @@ class FarField:
         return measure
 
     def _to_targets(self, x: Array, y: Array) -> Measure:
-        return lambda tile, samples: (
-            lambda part: self._squared(
+        """Return the `Measure` of distances to targets, given each tile's x and y."""
+
+        def measure(tile: Array, samples: Array) -> Callable[[slice], Array]:
+            return lambda part: self._squared(
                 x[tile[part], ..., None], y[tile[part], ..., None], samples[part, None, None]
             )
-        )
+
+        return measure
 
     def _squared(self, x: Array, y: Array, samples: Array) -> Array:
         problem, metric = self._problem, self._metric
@@ -161,16 +182,23 @@ class FarField:
         squared = squared_embedded(metric, tolerance(problem.options), targets, others, degrees)
         return squared / problem.length**2 + self._smoothing
 
-    def _finish(self, near: Lists, x: Array, y: Array, own: Array | None, sums: Array) -> Array:
-        """Divides the sums. Where a weight overflowed, the target is on or next to a sample, beside
-        which the far ones weigh nothing, and the near ones are summed again with care.
+    def _finish(
+        self, near: SampleLists, x: Array, y: Array, own: Array | None, sums: Array
+    ) -> Array:
+        """Divide sum(w z) by sum(w).
+
+        Where a weight overflowed, the target is on or next to a sample. The far ones then weigh
+        nothing, and the near ones are summed again with relative weights.
         """
-        problem, options = self._problem, replace(self._problem.options, min_points=1)
-        means, is_lost = (sums[:, :-1] / sums[:, -1:]).swapaxes(0, 1), np.isnan(x + y)
-        again = ~np.isfinite(sums).all(axis=1) & ~is_lost
+        problem = self._problem
+        options = replace(problem.options, min_points=1)
+        means = (sums[:, :-1] / sums[:, -1:]).swapaxes(0, 1)
+        is_off_earth = np.isnan(x + y)
+        again = ~np.isfinite(sums).all(axis=1) & ~is_off_earth
         for tile in np.flatnonzero(again.any(axis=(1, 2))):
             samples = near.samples[near.offsets[tile] : near.offsets[tile + 1]]
-            targets, spots = paired(x[tile], y[tile]), np.flatnonzero(again[tile])
+            targets = paired(x[tile], y[tile])
+            spots = np.flatnonzero(again[tile])
             for block in slices(len(spots), _SEPARATED_PAIRS / len(samples)):
                 checkpoint()
                 these = spots[block]
@@ -183,23 +211,27 @@ class FarField:
                 means[:, tile, row, column] = weighted_means(
                     distances[None], problem.values[samples][None], options
                 )[0].T
-        means[:, np.broadcast_to(is_lost, means.shape[1:])] = np.nan
+        means[:, np.broadcast_to(is_off_earth, means.shape[1:])] = np.nan
         return means
 
 
 def _at(array: Array, rows: Array, columns: Array) -> Array:
-    """array[rows, columns], keeping an axis of one where the array has one."""
-    down, across = array.shape
-    return array[
-        rows if down > 1 else 0 * rows[:, :1], columns if across > 1 else 0 * columns[..., :1]
-    ]
+    """Return array[rows, columns], without expanding an axis whose length is 1."""
+    if array.shape[0] == 1:
+        rows = np.zeros_like(rows[:, :1])
+    if array.shape[1] == 1:
+        columns = np.zeros_like(columns[..., :1])
+    return array[rows, columns]
 
 
 def _inherit(boxes: Array, sums: Array, x: Array, y: Array) -> Array:
-    """Each tile's polynomials at a lattice, x (t, 1, b) by y (t, a, 1), or at points (t, 1,
-    b).
+    """Interpolate the sums at each tile's nodes to its targets.
+
+    The targets are a lattice, with x of shape (t, 1, b) and y of (t, a, 1), or points, with both of
+    shape (t, 1, b).
     """
-    order, (centre_x, centre_y, half_x, half_y) = sums.shape[2], boxes.T[..., None]
+    order = sums.shape[2]
+    centre_x, centre_y, half_x, half_y = boxes.T[..., None]
     across = lagrange(order, x[:, 0], centre_x, half_x)[:, None]
     rows = lagrange(order, y.reshape(len(y), -1), centre_y, half_y)[:, None] @ sums
     if y.shape[2] == 1:

@@ -1,4 +1,4 @@
-"""The IDW solvers by kernel."""
+"""The IDW solvers that launch neighbours.cu and far_field.cu."""
 
 from __future__ import annotations
 
@@ -15,8 +15,8 @@ from .._point_search.launchers import search_cost, search_struct
 from .._raster.structs import lattice
 from ..geodesy import PLANAR
 from ..geodesy.launchers import arcs_struct, metric_struct, upload_places
-from .far_field import Level, Lists, build_tree, chebyshev_nodes
-from .problem import Problem
+from .far_field import SampleLists, TileLevel, build_tree, chebyshev_nodes
+from .problem import IdwProblem
 from .weights import tolerance
 
 _NEIGHBOURS = device.Program(__file__, "neighbours.cu")
@@ -27,7 +27,7 @@ _HIGHEST_FLOAT32_POWER = 3
 FEWEST_FLOAT32_SAMPLES = 250  # With fewer, float64's further digits cost next to nothing.
 
 
-def _weighting(problem: Problem) -> device.Struct:
+def _weighting(problem: IdwProblem) -> device.Struct:
     options = problem.options
     return device.Struct(
         values=device.upload(problem.values),
@@ -41,12 +41,14 @@ def _weighting(problem: Problem) -> device.Struct:
 
 
 def planes_of(sums: device.Array) -> device.Struct:
-    """Sums are by plane, tile and target, in pairs."""
+    """Return the `SumPlanes` struct of sums whose shape is (planes, tiles, targets, 2)."""
     return device.Struct(count=len(sums), stride=sums[0].size // 2)
 
 
-class Neighbours:
-    def __init__(self, problem: Problem) -> None:
+class NeighbourhoodIdwSolver:
+    """Estimates each target from its search neighbourhood, with a thread for each target."""
+
+    def __init__(self, problem: IdwProblem) -> None:
         self._problem = problem
         self._weighting = _weighting(problem)
         self._masses = None if problem.masses is None else device.upload(problem.masses)
@@ -60,7 +62,8 @@ class Neighbours:
     def __call__(self, piece: Tile | PointBlock) -> Array:
         problem, neighbourhood = self._problem, self._problem.neighbourhood
         sites = problem.sites(piece)
-        out, size = device.empty((problem.fields, *sites.shape)), int(piece.size)
+        out = device.empty((problem.fields, *sites.shape))
+        size = int(piece.size)
         is_bounded = neighbourhood.count and not len(problem.barriers)
         visited = neighbourhood.count if is_bounded else len(problem.points)
         _NEIGHBOURS.launch(
@@ -87,19 +90,23 @@ class Neighbours:
         return device.download(out)
 
 
-class FarField:
-    """Descends the tree of `far_field`, a whole level at a time."""
+class FarFieldSolver:
+    """Estimates from all samples, by descending the tree of far_field.py a level at a time."""
 
     _separated_chunk = _CHUNK
 
-    def __init__(self, problem: Problem) -> None:
-        self._problem, metric = problem, problem.options.metric
-        self._metric, self._weighting = metric_struct(metric), _weighting(problem)
+    def __init__(self, problem: IdwProblem) -> None:
+        self._problem = problem
+        metric = problem.options.metric
+        self._metric = metric_struct(metric)
+        self._weighting = _weighting(problem)
         self._places = upload_places(metric, problem.points)
         count = len(problem.points)
-        self._everything = Lists(device.upload(np.arange(count), np.int32), np.array([0, count]))
+        self._everything = SampleLists(
+            device.upload(np.arange(count), np.int32), np.array([0, count])
+        )
         is_simple = metric.is_planar and problem.options.power <= _HIGHEST_FLOAT32_POWER
-        self._single = is_simple and count >= FEWEST_FLOAT32_SAMPLES
+        self._in_float32 = is_simple and count >= FEWEST_FLOAT32_SAMPLES
 
     def __call__(self, piece: Tile | PointBlock) -> Array:
         sites = self._problem.sites(piece)
@@ -128,14 +135,17 @@ class FarField:
                 )
             return fresh
 
-        near, above, sums = self._everything, None, None
+        near = self._everything
+        above: TileLevel | None = None
+        sums: device.Array = None
         at_nodes = device.Struct(
             height=tree.order, width=tree.order, rows=None, columns=None, own=None
         )
         for level in tree.levels:
             near, far = self._separate(level, near)
             on_map = lattice(level.nodes.map_x, level.nodes.map_y)
-            sums, above = inherited(at_nodes, on_map, level.parents, tree.order**2), level
+            sums = inherited(at_nodes, on_map, level.parents, tree.order**2)
+            above = level
             self._accumulate(far, at_nodes, lattice(level.nodes.x, level.nodes.y), sums)
 
         at_leaves = device.Struct(
@@ -145,7 +155,8 @@ class FarField:
             columns=device.upload(tree.columns),
             own=None if sites.own is None else device.upload(sites.own),
         )
-        size, located = tree.rows.shape[1] * tree.columns.shape[1], lattice(sites.x, sites.y)
+        size = tree.rows.shape[1] * tree.columns.shape[1]
+        located = lattice(sites.x, sites.y)
         sums = inherited(
             at_leaves, lattice(sites.map_x, sites.map_y), np.arange(len(tree.rows)), size
         )
@@ -175,19 +186,22 @@ class FarField:
             "inherit", sums[0].size // 2, sums=sums, cost=2000 * len(sums), **arguments
         )
 
-    def _separate(self, level: Level, inherited: Lists) -> tuple[Lists, Lists]:
-        """Divides each tile's parent's near samples into near and far, keeping their order."""
-        chunks, tiles = inherited.chunks(level.parents, self._separated_chunk), len(level.parents)
-        zones = np.zeros((tiles, 5))
-        zones[:, : level.centres.shape[1]], zones[:, 3:] = level.centres, level.far_band
-        near, far, starts = self._divide(inherited.samples, chunks, zones)
+    def _separate(
+        self, level: TileLevel, inherited: SampleLists
+    ) -> tuple[SampleLists, SampleLists]:
+        """Divide the samples that are near each tile's parent into near and far, in order."""
+        chunks = inherited.chunks(level.parents, self._separated_chunk)
+        tiles = len(level.parents)
+        bands = np.zeros((tiles, 5))
+        bands[:, : level.centres.shape[1]], bands[:, 3:] = level.centres, level.far_band
+        near, far, starts = self._divide(inherited.samples, chunks, bands)
         offsets = starts[:, np.searchsorted(chunks[:, 0], np.arange(tiles + 1))]
-        return Lists(near, offsets[0]), Lists(far, offsets[1])
+        return SampleLists(near, offsets[0]), SampleLists(far, offsets[1])
 
     def _divide(
-        self, samples: device.Array, chunks: Array, zones: Array
+        self, samples: device.Array, chunks: Array, bands: Array
     ) -> tuple[device.Array, device.Array, Array]:
-        """The near samples, the far ones, and the offsets of each chunk in both."""
+        """Return the near samples, the far ones, and the offsets of each chunk in both lists."""
         launch = partial(
             _FAR_FIELD.launch,
             "separate",
@@ -195,28 +209,29 @@ class FarField:
             places=self._places,
             samples=samples,
             chunks=device.upload(chunks),
-            zones=device.upload(zones),
+            bands=device.upload(bands),
             cost=20 * _CHUNK,
             threads_per_item=device.warp(),
         )
         counts = device.empty(len(chunks), "i8")
-        launch(places_in_lists=counts, near=None, far=None)
+        launch(list_offsets=counts, near=None, far=None)
         far_counts = device.download(counts)
         starts = np.stack(
             [offsets_of(chunks[:, 2] - chunks[:, 1] - far_counts), offsets_of(far_counts)]
         )
         near, far = (device.empty(int(total) + 1, "i4") for total in starts[:, -1])
-        launch(places_in_lists=device.upload(starts.T), near=near, far=far)
+        launch(list_offsets=device.upload(starts.T), near=near, far=far)
         return near, far, starts
 
     def _accumulate(
-        self, lists: Lists, targets: device.Struct, located: device.Struct, sums: device.Array
+        self, lists: SampleLists, targets: device.Struct, located: device.Struct, sums: device.Array
     ) -> None:
-        chunks, size = lists.chunks(np.arange(sums.shape[1]), _CHUNK), sums.shape[2]
+        chunks = lists.chunks(np.arange(sums.shape[1]), _CHUNK)
+        size = sums.shape[2]
         block = min(_BLOCK, -(-size // device.warp()) * device.warp())
         launch = partial(
             _FAR_FIELD.launch,
-            "accumulate_float32" if self._single else "accumulate_float64",
+            "accumulate_float32" if self._in_float32 else "accumulate_float64",
             len(chunks),
             metric=self._metric,
             weighting=self._weighting,
@@ -225,7 +240,7 @@ class FarField:
             chunks=device.upload(chunks),
             targets=targets,
             located=located,
-            cost=size * _CHUNK * (1 if self._single else 200),
+            cost=size * _CHUNK * (1 if self._in_float32 else 200),
             threads_per_item=block,
             block=block,
         )

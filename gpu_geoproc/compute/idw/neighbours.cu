@@ -13,10 +13,10 @@ KERNEL ROOM_FOR(4) estimate(i64 first, i64 last, Scatter scatter, Tree tree, Met
     if (first + thread_index() >= last) return;
     const i64 i = scatter.item(first + thread_index()), row = i / columns, column = i % columns;
     const double x = located.x.at(0, row, column), y = located.y.at(0, row, column);
-    const bool is_lost = isnan(x + y);
+    const bool is_off_earth = isnan(x + y);
     for (i64 field = 0; field < weighting.fields; ++field)
-        out[field * size + i] = is_lost ? NOT_A_NUMBER : 0.0;
-    if (is_lost) return;
+        out[field * size + i] = is_off_earth ? NOT_A_NUMBER : 0.0;
+    if (is_off_earth) return;
 
     const Place target = make_place(metric, x, y);
     const double map_x = on_map.x.at(0, row, column), map_y = on_map.y.at(0, row, column);

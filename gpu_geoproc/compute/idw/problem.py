@@ -1,4 +1,4 @@
-"""What an interpolation is asked, checked and in the form that both back ends take."""
+"""The options of IDW, and the checked problem that every back end solves."""
 
 from __future__ import annotations
 
@@ -21,7 +21,13 @@ from .._arrays import (
     require_finite,
 )
 from .._interpolation.samples import logarithms, require_samples
-from .._interpolation.targets import PointBlock, Sites, Tile, located, require_north_up
+from .._interpolation.targets import (
+    PointBlock,
+    TargetSites,
+    Tile,
+    in_metric_coordinates,
+    require_north_up,
+)
 from .._point_search import Neighbourhood
 from .._point_search.stacks import distinct, has_stack
 from ..geodesy import LONLAT, PLANAR, Frame, Metric
@@ -30,7 +36,7 @@ from . import stacks
 
 HIGHEST_FAR_FIELD_POWER = 30
 MOST_FIELDS = 16
-"""In one pass. Each has its own sums at every target, so more would only make tiles small."""
+"""The fields in one pass. Each has its own sums at every target, so more would shrink tiles."""
 
 
 @public
@@ -93,26 +99,31 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Problem:
+class IdwProblem:
+    """The samples and settings of one IDW pass, as every solver takes them."""
+
     options: Options
     neighbourhood: Neighbourhood
     on_map: Array
+    """The samples' places on the map."""
     points: Array
     """The samples in the metric's coordinates."""
     values: Array
-    """A column for each field, less its middle and over its spread: within -1..1, so that errors
-    scale with the differences."""
+    """A column for each field, centred and scaled to -1..1, so that rounding errors are in
+    proportion to the values' differences.
+    """
     scales: Array
     """Four rows, with each field's middle, spread, least value and greatest."""
     length: float
-    """A thousandth of the maximum distance. In this unit, weights neither vanish nor overflow."""
+    """The unit in which weights neither vanish nor overflow: 1/1000 of the longest distance."""
     barriers: Array
+    """The barriers, as (k, 2, 2) segments on the map."""
     grid: Grid | None
     leave_one_out: bool
     masses: Array | None = None
-    """How many of the given samples each stands for, if some were merged."""
+    """If stacks were merged, how many of the given samples each one here stands for."""
     numbers: Array | None = None
-    """Then, for each given sample, its index here."""
+    """If stacks were merged, each given sample's index here."""
 
     @classmethod
     def of(
@@ -123,10 +134,11 @@ class Problem:
         targets: Array,
         grid: Grid | None = None,
         leave_one_out: bool = False,
-    ) -> Problem:
+    ) -> IdwProblem:
         require_samples(len(on_map))
         require_north_up(grid)
-        metric, z = options.metric, logarithms(values) if options.logarithm else values
+        metric = options.metric
+        z = logarithms(values) if options.logarithm else values
         middle, low, high = np.array([(np.median(c), c.min(), c.max()) for c in z.T]).T
         spread = np.where(low < high, np.maximum(high - middle, middle - low), 1.0)
 
@@ -136,14 +148,14 @@ class Problem:
         longest = math.hypot(xmax - xmin, ymax - ymin) if metric.is_planar else 2 * metric.surface.a
         barriers = _barriers(options, xmin, xmax)
         neighbourhood = Neighbourhood.of(options.neighbours, options.radius, len(on_map))
-        # A radius that holds every sample is none, and then the far field can sum them.
+        # A radius that holds every sample is dropped, so that the far field can sum them.
         if neighbourhood.limit > 1.01 * _farthest(options, xmax - xmin, ymax - ymin):
             neighbourhood = replace(neighbourhood, limit=math.inf)
         return cls(
             options,
             neighbourhood,
             on_map,
-            located(on_map, metric, options.frame, "samples"),
+            in_metric_coordinates(on_map, metric, options.frame, "samples"),
             (z - middle) / spread,
             np.stack([middle, spread, low, high]),
             (max(longest, options.smoothing) or 1.0) / 1000,
@@ -152,8 +164,12 @@ class Problem:
             leave_one_out,
         )
 
-    def with_stacks_merged(self) -> tuple[Problem, Array | None]:
-        """And, to leave one out, the estimates of the samples in stacks; NaN for the others."""
+    def with_stacks_merged(self) -> tuple[IdwProblem, Array | None]:
+        """Return the problem with coincident samples merged, and any estimates that this settles.
+
+        In leave-one-out validation, a sample of a stack is estimated from the others there. The
+        other samples' estimates are NaN. Otherwise the estimates are None.
+        """
         options, neighbourhood = self.options, self.neighbourhood
         # A sample of a stack is estimated from that stack alone, unless smoothing lets in a radius.
         looks_further = self.leave_one_out and options.smoothing and not neighbourhood.count
@@ -184,9 +200,10 @@ class Problem:
 
     @property
     def is_far_field(self) -> bool:
-        """Return whether every sample counts at every target, so that no search is needed."""
+        """Whether every sample counts at every target, so that no search is needed."""
         uses_all = self.neighbourhood.is_everything and not len(self.barriers)
-        enough = len(self.points) - self.leave_one_out >= self.options.min_points
+        usable = len(self.points) - 1 if self.leave_one_out else len(self.points)
+        enough = usable >= self.options.min_points
         moderate = self.options.power <= HIGHEST_FAR_FIELD_POWER
         return uses_all and enough and moderate
 
@@ -195,15 +212,15 @@ class Problem:
         """The width of a map that wraps round the world, or 0."""
         return _period(self.options)
 
-    def sites(self, piece: Tile | PointBlock) -> Sites:
-        sites = Sites.of(piece, self.grid, self.options.metric, self.options.frame)
+    def sites(self, piece: Tile | PointBlock) -> TargetSites:
+        sites = TargetSites.of(piece, self.grid, self.options.metric, self.options.frame)
         if not (self.leave_one_out and isinstance(piece, PointBlock)):
             return sites
         own = piece.numbers if self.numbers is None else self.numbers[piece.numbers]
         return replace(sites, own=own)
 
     def restore(self, means: Array) -> Array:
-        """From weighted means of `values`, with a first axis of fields, to estimates."""
+        """Scale weighted means of `values`, with a first axis of fields, back to estimates."""
         middle, spread, low, high = self.scales.reshape(4, -1, *[1] * (means.ndim - 1))
         return np.clip(middle + spread * means, low, high)
 
@@ -218,7 +235,11 @@ def _farthest(options: Options, width: float, height: float) -> float:
 
 
 def _barriers(options: Options, xmin: float, xmax: float) -> Array:
-    """On a map that wraps, a copy in every lap that a line to a sample may enter."""
+    """Return the distinct barrier segments, as (k, 2, 2) coordinates.
+
+    On a map that wraps round the world, they are repeated in every turn that a line to a sample may
+    enter.
+    """
     given = unwrapped([] if options.barriers is None else options.barriers, "barriers")
     given = _segments_of(as_shapes(given, "barriers")) if holds_geometries(given) else given
     if given.size % 4:
@@ -238,7 +259,7 @@ def _barriers(options: Options, xmin: float, xmax: float) -> Array:
 
 
 def _segments_of(shapes: Array) -> Array:
-    """Of lines, and of the rings of polygons."""
+    """Return the segments of lines, and of the rings of polygons."""
     import shapely
 
     from .._geometry.polygons import simple_paths

@@ -1,4 +1,4 @@
-"""Many samples at one spot, such as addresses that were geocoded to a town's centre.
+"""Merging of stacks: many samples at one spot, such as addresses geocoded to a town's centre.
 
 They all tie, so every cell near them would visit them all. A few of each stack are kept, enough to
 fill a neighbourhood, and the first of those stands for the rest: it has their number as its mass,
@@ -19,29 +19,34 @@ _LEAST_WORTH_MERGING = 64
 
 
 @dataclass(frozen=True)
-class Stacks:
+class MergedStacks:
     kept: Array
-    """The samples that stay, in their order."""
+    """The indexes of the samples that stay, in their order."""
     values: Array
+    """The values of the samples that stay."""
     masses: Array
-    """Of those that stay."""
+    """The number of samples that each of those stands for."""
     means_of_others: Array
-    """For each sample of a stack, the mean of the stack's other values. NaN for the rest."""
+    """The mean of the other values in each sample's stack, or NaN for a sample in none."""
 
 
 def merged(
     on_map: Array, values: Array, keep: int, alone_in: tuple[Metric, Array] | None
-) -> Stacks | None:
-    """None if there is no stack. With `alone_in`, a metric and the samples in its coordinates, a
-    stack that ties with some other sample is left as it is.
+) -> MergedStacks | None:
+    """Cut each stack down to `keep` samples, or return None if no stack is worth merging.
+
+    `alone_in` is a metric and the samples in its coordinates. With it, a stack that ties in
+    distance with some other sample is left as it is.
     """
     least = keep + _LEAST_WORTH_MERGING
     if not has_stack(on_map, 3):
         return None
     order = np.lexsort(on_map.T)
     is_first = np.append(True, (on_map[order[1:]] != on_map[order[:-1]]).any(axis=1))
-    starts, spot = np.flatnonzero(is_first), np.cumsum(is_first) - 1
-    sizes, rank = np.diff(starts, append=len(order)), np.arange(len(order)) - starts[spot]
+    starts = np.flatnonzero(is_first)
+    spot = np.cumsum(is_first) - 1
+    sizes = np.diff(starts, append=len(order))
+    rank = np.arange(len(order)) - starts[spot]
     is_stack = sizes > least
     if alone_in and is_stack.any():
         is_stack[is_stack] = _are_alone(*alone_in, order[starts], is_stack)
@@ -60,7 +65,7 @@ def merged(
     totals = np.add.reduceat(values[order], starts)[spot[members]]
     others[order[members]] = (totals - values[order[members]]) / (sizes[spot[members], None] - 1)
     kept = np.sort(order[~is_surplus])
-    return Stacks(kept, means[kept], masses[kept], others)
+    return MergedStacks(kept, means[kept], masses[kept], others)
 
 
 def _are_alone(metric: Metric, points: Array, spots: Array, chosen: Array) -> Array:

@@ -1,11 +1,11 @@
-// What the kernels of the far field are told of a level of tiles.
+// The structs that describe one level of tiles to the far field's kernels.
 #include "weights.cuh"
 
 #define MOST_NODES 24
 
 // The sums at targets come in pairs, with a plane of the array for each pair. The first holds the
 // first field's sum(w z) and sum(w), and the others hold two more fields each.
-struct Planes {
+struct SumPlanes {
     i64 count, stride;
 
     DEVICE static i64 first_field(i64 plane) { return plane ? 2 * plane - 1 : 0; }
@@ -21,7 +21,7 @@ struct Chunk {
 };
 
 // Each tile has height x width targets: its own nodes, or with `rows` and `columns` a leaf's sites.
-struct Targets {
+struct TileTargets {
     i64 height, width;
     const i64 *rows, *columns, *own;
 
@@ -39,8 +39,9 @@ struct Targets {
     }
 };
 
-// A tile's `centres` and `far_band` in far_field.py.
-struct Zone {
+// A tile's centre, and the band of squared separations in which a sample is far. These are
+// `centres` and `far_band` in far_field.py.
+struct FarBand {
     double x, y, z, far_from, far_to;
 
     DEVICE bool is_far(const Place& place) const {

@@ -1,8 +1,8 @@
-// The twin of weights.py.
+// The weights of IDW. This is the twin of weights.py.
 #include "../geodesy/arcs.cuh"
 #include "../_raster/lattice.cuh"
 
-// See `Problem` in problem.py.
+// The samples' values and the weights' settings. See `IdwProblem` in problem.py.
 struct Weighting {
     const double* values;  // A row of `fields` for each sample.
     const double* scales;  // For each field: middle, spread, low and high.
@@ -17,7 +17,7 @@ struct Weighting {
     }
 };
 
-// squared^(-power / 2). Zero gives infinity or NaN at every power, 0 included.
+// Returns squared^(-power / 2). Zero gives infinity or NaN at every power, 0 included.
 DEVICE double inverse_power(double squared, double power) {
     if (power == 2) return 1 / squared;
     if (power == 1) return rsqrt(squared);

@@ -1,4 +1,4 @@
-"""The weights in NumPy: the twin of weights.cuh."""
+"""The weights of IDW in NumPy. This is the twin of weights.cuh."""
 
 from __future__ import annotations
 
@@ -9,12 +9,17 @@ from .problem import Options
 
 
 def inverse_power(squared: Array, power: float) -> Array:
-    """squared^(-power / 2), in place. Zero gives infinity or NaN at every power, 0 included."""
+    """Raise `squared` to -power / 2, in place.
+
+    Zero gives infinity or NaN at every power, 0 included.
+    """
     if power in (1, 2, 4):
         np.divide(1, squared, out=squared)
-        return (
-            squared if power == 2 else (np.sqrt if power == 1 else np.square)(squared, out=squared)
-        )
+        if power == 1:
+            np.sqrt(squared, out=squared)
+        elif power == 4:
+            np.square(squared, out=squared)
+        return squared
     if power == 3:
         return np.divide(1, squared * np.sqrt(squared), out=squared)
     np.log(squared, out=squared)
@@ -25,14 +30,17 @@ def inverse_power(squared: Array, power: float) -> Array:
 def weighted_means(
     distances: Array, values: Array, options: Options, masses: Array | None = None
 ) -> Array:
-    """Means of (g, k, f) values over (g, m, k) distances, which are infinite for unused samples.
-    Weights are relative to the nearest sample's, so that no power can overflow them. A mass is
-    the number of samples that a value stands for.
+    """Return the (g, m, f) IDW means of (g, k, f) values at (g, m, k) distances.
+
+    Each of g groups has m targets and k samples with f fields. An unused sample is infinitely far.
+    Weights are relative to the nearest sample's, so that no power can overflow them. A mass is the
+    number of samples that a value stands for.
     """
     squared = distances * distances
     if options.smoothing:
         squared += options.smoothing**2
-    used, least = np.isfinite(squared), squared.min(axis=-1)
+    used = np.isfinite(squared)
+    least = squared.min(axis=-1)
     on_sample = least == 0
     coincident = squared[on_sample] == 0
     squared /= least[..., None]
@@ -47,5 +55,5 @@ def weighted_means(
 
 
 def tolerance(options: Options) -> float:
-    """Of a distance, so that a weight is off by no more than 2e-6."""
+    """Return the relative error allowed in a distance, which keeps a weight within 2e-6."""
     return 2e-6 / max(options.power, 1)

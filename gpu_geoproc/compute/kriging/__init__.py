@@ -1,5 +1,7 @@
-"""Ordinary kriging: the weighted mean of the samples that has the least expected squared error
-under a variogram, with that error as its variance.
+"""Ordinary kriging.
+
+The estimate is the weighted mean of the samples that has the least expected squared error under a
+variogram, and that error is its variance. problem.py has the formulas.
 
 Results are within 1e-6 of the values' range of a float64 solve. Samples at one spot are averaged,
 and one whose place or value is masked, or whose value is NaN, is left out.

@@ -1,4 +1,4 @@
-"""The public functions."""
+"""The public functions of kriging."""
 
 from __future__ import annotations
 
@@ -17,18 +17,18 @@ from .._interpolation.targets import (
     grid_tiles,
     point_blocks,
     require_north_up,
-    warn_if_astray,
+    warn_if_grid_misses_points,
     warn_of_gaps,
 )
 from .._point_search.stacks import unstacked
 from ..geodesy.crs import Crs, CrsLike
 from ..grid import Grid, Window
-from . import doubts, fitting, plan, whole
+from . import doubts, fitting, global_system, plan
 from .fitting import Fit
-from .problem import Options, Problem, Samples
+from .problem import KrigingProblem, KrigingSamples, Options
 from .variogram import MODELS, Model, Variogram
 
-# These fill a card, and one tile is then written while the next is solved.
+# So many cells fill a GPU, and one tile is then written while the next is solved.
 _TILE_CELLS = 1024**2
 
 
@@ -48,7 +48,7 @@ def fit(
     crs: CrsLike = None,
     job: Job | None = None,
 ) -> Fit:
-    """Measures the samples' variogram, and fits what is not given by weighted least squares.
+    """Fit a variogram to the samples, by weighted least squares on their empirical one.
 
     Parameters
     ----------
@@ -59,7 +59,7 @@ def fit(
     options : Options, optional
         The metric, and whether to take logarithms.
     model, nugget, sill, range, angle, ratio
-        As in `Variogram`. What is None is fitted.
+        These are as in `Variogram`. Any that is None is fitted.
     cutoff : float, optional
         The longest lag. By default a third of the samples' diagonal, or of one survey's if they lie
         in several far apart. Past 5,000 samples, no more than the distance that holds about 1,000.
@@ -67,7 +67,7 @@ def fit(
         By default the inputs' own. Distances are then true on the ground, in its unit, or in
         metres if that is degrees.
     job : Job, optional
-        Its monitor can cancel.
+        The job whose monitor takes warnings, and can cancel.
 
     Returns
     -------
@@ -83,7 +83,8 @@ def fit(
     """
     if cutoff is not None and not 0 < cutoff < np.inf:
         raise InputError(f"The cutoff is {cutoff:g}. Give a distance above 0, or leave it unset.")
-    job, system = job or Job(), Crs.of(crs, points)
+    job = job or Job()
+    system = Crs.of(crs, points)
     system.check_distances(options.metric, job.monitor, range=range)
     given = [1.0 if value is None else value for value in (nugget, sill, range)]
     shapes = [
@@ -91,28 +92,31 @@ def fit(
         for name in ([model] if model else MODELS)
     ]
     options = system.options(options)
-    samples = Samples.of(points, values, options, job.monitor)
+    samples = KrigingSamples.of(points, values, options, job.monitor)
     return _fit(samples, shapes, options, job, (nugget, sill, range), cutoff)
 
 
 def _fit(
-    samples: Samples,
+    samples: KrigingSamples,
     shapes: list[Variogram],
     options: Options,
     job: Job,
     held: tuple[float | None, float | None, float | None] = (None, None, None),
     cutoff: float | None = None,
 ) -> Fit:
-    """Return the best of the shapes. `held` has the nugget, sill and range that are given."""
-    lags = fitting.measure(samples, shapes[0], options.metric, cutoff, job)
+    """Fit each candidate model, and choose the best.
+
+    `held` has the nugget, the sill and the range, each either fixed or None to be fitted.
+    """
+    lags = fitting.empirical_variogram(samples, shapes[0], options.metric, cutoff, job)
     if None in held:
         fitting.require_enough(samples, lags)
-        shapes = [fitting.fitted(lags, shape, *held) for shape in shapes]
+        shapes = [fitting.fit_model(lags, shape, *held) for shape in shapes]
     errors = {shape: lags.error(shape) for shape in shapes}
-    best = fitting.best(errors, samples, options)
-    warnings = doubts.about_inputs(samples, best, options.metric)
+    best = fitting.best_model(errors, samples, options)
+    warnings = doubts.input_warnings(samples, best, options.metric)
     if None in held:
-        warnings += doubts.about_fit(samples, best, lags)
+        warnings += doubts.fit_warnings(samples, best, lags)
     for warning in warnings:
         job.monitor.warn(warning)
     return Fit(best, errors, lags, samples.averaged, tuple(warnings))
@@ -129,7 +133,7 @@ def on_grid(
     crs: CrsLike = None,
     job: Job | None = None,
 ) -> tuple[Array, Array]:
-    """The estimate and its variance at the centre of each cell.
+    """Krige the estimate and its variance at the centre of each cell.
 
     Parameters
     ----------
@@ -138,7 +142,7 @@ def on_grid(
     values : (n,) array_like
         Their values. NaN and masked entries are left out.
     grid : Grid
-        On the same map.
+        The cells, on the same map as the samples.
     variogram : Variogram, optional
         By default the one that `fit` finds.
     options : Options, optional
@@ -161,12 +165,13 @@ def on_grid(
     >>> on_grid([[0.5, 0.5], [2.5, 0.5]], [10, 20], grid, model)[0].round(9).tolist()
     [[10.0, 15.0, 20.0]]
     """
-    job, surfaces = job or Job(), whole_raster((2, *grid.shape))
+    job = job or Job()
+    surfaces = whole_raster((2, *grid.shape))
     samples, problem = _problem(points, values, grid, variogram, options, crs, job)
     for window, *tiles in _tiles(problem, grid, True, job):
         surfaces[(slice(None), *window.within())] = tiles
     doubts.check_swings(surfaces[0], samples.given, job.monitor)
-    warn_if_astray(surfaces[0], grid, points, job)
+    warn_if_grid_misses_points(surfaces[0], grid, points, job)
     return surfaces[0], surfaces[1]
 
 
@@ -182,7 +187,7 @@ def iter_tiles(
     crs: CrsLike = None,
     job: Job | None = None,
 ) -> Iterator[tuple[Window, Array, Array]]:
-    """`on_grid` in tiles that fit the memory budget.
+    """Yield the result of `on_grid` in tiles that fit the memory budget.
 
     Parameters
     ----------
@@ -194,9 +199,9 @@ def iter_tiles(
     Yields
     ------
     window : Window
-        Of the grid. Each cell comes once.
+        The tile's place on the grid. Each cell comes once.
     estimates, variances : ndarray
-        Its values.
+        The results in that window.
 
     Examples
     --------
@@ -211,7 +216,7 @@ def iter_tiles(
 
 
 def _tiles(
-    problem: Problem, grid: Grid, variance: bool, job: Job
+    problem: KrigingProblem, grid: Grid, variance: bool, job: Job
 ) -> Iterator[tuple[Window, Array, Array]]:
     require_north_up(grid)
     problem = replace(problem, grid=grid, has_variance=variance)
@@ -236,14 +241,14 @@ def at_points(
     crs: CrsLike = None,
     job: Job | None = None,
 ) -> tuple[Array, Array]:
-    """The estimate and its variance at each of some points.
+    """Krige the estimate and its variance at points.
 
     Parameters
     ----------
     points, values, variogram, options, crs, job
         As in `on_grid`.
     targets : (m, 2) array_like or None
-        On the same map. None estimates each sample from those at all other spots.
+        Points on the same map. None estimates each sample from those at all other spots.
 
     Returns
     -------
@@ -264,7 +269,7 @@ def at_points(
         found = _estimates(problem, places, job)[:, spots]
     else:
         if problem.neighbourhood.is_everything:
-            found = whole.left_out(problem, whole.factor(problem, job))
+            found = global_system.leave_one_out(problem, global_system.factor(problem, job))
         else:
             found = _estimates(replace(problem, leave_one_out=True), samples.on_map, job)
         is_wanted = samples.spots >= 0
@@ -284,36 +289,37 @@ def _problem(
     options: Options,
     crs: CrsLike,
     job: Job,
-) -> tuple[Samples, Problem]:
-    """Every function that takes a variogram starts here, so that all follow its logarithm."""
+) -> tuple[KrigingSamples, KrigingProblem]:
+    """Check the samples and the variogram, and fit a variogram if none is given.
+
+    Every function that takes a variogram starts here, so that all follow its `logarithm`.
+    """
     if variogram and variogram.logarithm is False and options.logarithm:
         raise InputError(
             "The variogram was fitted to the values themselves. Fit it with logarithm=True too."
         )
     if variogram and variogram.logarithm:
         options = replace(options, logarithm=True)
-    # What `fit` made records its scale, and has had its warnings there.
+    # A variogram from `fit` has its `logarithm` set, and has had its warnings there.
     unfitted = variogram if variogram and variogram.logarithm is None else None
     system = Crs.of(crs, points, targets)
     distances = {"radius": options.radius, "range": unfitted and unfitted.range}
     system.check_distances(options.metric, job.monitor, **distances)
     options = system.options(options)
-    samples = Samples.of(points, values, options, job.monitor)
+    samples = KrigingSamples.of(points, values, options, job.monitor)
     if unfitted:
-        for warning in doubts.about_inputs(samples, unfitted, options.metric):
+        for warning in doubts.input_warnings(samples, unfitted, options.metric):
             job.monitor.warn(warning)
     if not variogram:
         shapes = [Variogram(model, 1, 1, 1, logarithm=options.logarithm) for model in MODELS]
         variogram = _fit(samples, shapes, options, job).variogram
-    return samples, Problem.of(samples, variogram, options)
+    return samples, KrigingProblem.of(samples, variogram, options)
 
 
-def _estimates(problem: Problem, places: Array, job: Job) -> Array:
+def _estimates(problem: KrigingProblem, places: Array, job: Job) -> Array:
     work, bytes_each = plan.prepare(problem, len(places), job)
-    found, pieces = (
-        np.empty((2, len(places))),
-        point_blocks(places, morton_order(places), bytes_each, job),
-    )
+    found = np.empty((2, len(places)))
+    pieces = point_blocks(places, morton_order(places), bytes_each, job)
     for piece, block in job.run(work, pieces, len(places)):
         found[:, piece.numbers] = block[:, 0]
     return found

@@ -1,4 +1,4 @@
-"""What makes a kriging less sure than it looks, in the words of its warnings."""
+"""Warnings about samples, fits and estimates that make a kriging less sure than it looks."""
 
 from __future__ import annotations
 
@@ -6,10 +6,10 @@ import numpy as np
 
 from ...runtime.progress import Monitor
 from .._arrays import Array
-from .._interpolation.samples import doubt_about_layout
+from .._interpolation.samples import clustering_warning
 from ..geodesy import Metric
 from .fitting import Lags
-from .problem import Samples
+from .problem import KrigingSamples
 from .variogram import Variogram
 
 _FEW_SAMPLES = 50
@@ -17,21 +17,21 @@ _MOSTLY_NUGGET = 0.9
 _USUAL_OVERSHOOT = 0.2
 
 
-def about_inputs(samples: Samples, variogram: Variogram, metric: Metric) -> list[str]:
+def input_warnings(samples: KrigingSamples, variogram: Variogram, metric: Metric) -> list[str]:
     doubts = []
     if samples.averaged:
         doubts.append(
             f"{samples.averaged:,} samples share their spot with another. The values at each "
             "spot are averaged."
         )
-    if doubt := doubt_about_layout(metric.embed(*samples.points.T)):
+    if doubt := clustering_warning(metric.embed(*samples.points.T)):
         doubts.append(doubt)
     if variogram.angle and variogram.ratio == 1:
         doubts.append("The direction has no effect while the ratio of the ranges is 1.")
     return doubts
 
 
-def about_fit(samples: Samples, variogram: Variogram, lags: Lags) -> list[str]:
+def fit_warnings(samples: KrigingSamples, variogram: Variogram, lags: Lags) -> list[str]:
     doubts = []
     if len(samples.values) < _FEW_SAMPLES:
         doubts.append(
@@ -47,7 +47,10 @@ def about_fit(samples: Samples, variogram: Variogram, lags: Lags) -> list[str]:
 
 
 def check_swings(estimates: Array, values: Array, monitor: Monitor) -> None:
-    """Warn of estimates far beyond the samples' values. Their two extremes are enough."""
+    """Warn of estimates that overshoot the samples' values by far.
+
+    Only the extremes of `estimates` matter, so a caller may pass just those.
+    """
     low, high = np.nanmin(values), np.nanmax(values)
     lowest = np.fmin.reduce(estimates, None, initial=np.inf)
     highest = np.fmax.reduce(estimates, None, initial=-np.inf)

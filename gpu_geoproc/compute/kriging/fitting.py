@@ -1,4 +1,4 @@
-"""The samples' own variogram, and the model that follows it best."""
+"""The empirical variogram of the samples, and the fitting of a model to it."""
 
 from __future__ import annotations
 
@@ -13,24 +13,24 @@ from ...runtime.job import Job
 from .._arrays import Array, slices
 from ..geodesy import Metric
 from .cpu import krige
-from .problem import Options, Problem, Samples
+from .problem import KrigingProblem, KrigingSamples, Options
 from .variogram import Model, Variogram
 
 LAGS = 15
 FEWEST_SAMPLES = 10
 _FEWEST_LAGS = 3
-_MOST_SWING = 0.05  # Of the values' range.
-_MOST_PAIRED = 5000
+_MOST_SWING = 0.05  # A Gaussian model may overshoot by this share of the values' range.
+_MOST_PAIRED = 5000  # With more samples, only some of their pairs are measured.
 _SURVEY_ANCHORS, _FEWEST_IN_SURVEY = 15, 30
 _ANCHORS, _PARTNERS, _SPREAD_OUT = 500, 1000, 2000
-# Of the sill. It keeps samples that nearly coincide from making the system singular, and a Gaussian
-# model from swinging.
+# A fitted nugget is at least this share of the sill. That keeps samples that nearly coincide from
+# making the system singular, and a Gaussian model from overshooting.
 _LEAST_NUGGET: dict[Model, float] = {"spherical": 1e-8, "exponential": 1e-8, "gaussian": 1e-3}
 
 
 @dataclass(frozen=True)
 class Lags:
-    """The classes of distance that hold a pair."""
+    """An empirical variogram, with an entry for each class of distance that holds a pair."""
 
     pairs: Array
     distances: Array
@@ -42,6 +42,7 @@ class Lags:
         return self.pairs / self.distances**2
 
     def error(self, variogram: Variogram) -> float:
+        """Return a model's squared error, weighted by pairs over distance squared."""
         return float(self.weights @ (variogram(self.distances) - self.semivariances) ** 2)
 
 
@@ -60,7 +61,7 @@ class Fit:
     averaged : int
         How many samples shared their spot with another.
     doubts : tuple of str
-        The warnings that were given of the samples and the fit.
+        The warnings that were given about the samples and the fit.
     """
 
     variogram: Variogram
@@ -70,26 +71,29 @@ class Fit:
     doubts: tuple[str, ...] = ()
 
 
-def measure(
-    samples: Samples, shape: Variogram, metric: Metric, cutoff: float | None, job: Job
+def empirical_variogram(
+    samples: KrigingSamples, shape: Variogram, metric: Metric, cutoff: float | None, job: Job
 ) -> Lags:
-    """`shape` gives the anisotropy."""
+    """Compute the empirical variogram by Matheron's estimator, with the anisotropy of `shape`."""
     points, z = samples.points, samples.values
     usual = _survey_diagonal(points, metric) / 3
     if len(z) <= _MOST_PAIRED:
         blocks = _all_pairs(np.arange(len(z)))
     else:
         near, within = _near_pairs(points, metric, job.threads)
-        usual, blocks = min(usual, within), iter([near])
+        usual = min(usual, within)
+        blocks = iter([near])
         if cutoff and cutoff > within:
             some = np.random.default_rng(0).choice(len(z), _SPREAD_OUT, replace=False)
             blocks = (pairs for part in (blocks, _all_pairs(some)) for pairs in part)
-    cutoff, sums = cutoff or usual, np.zeros((3, LAGS))
+    cutoff = cutoff or usual
+    sums = np.zeros((3, LAGS))
     for i, j in blocks:
         job.check_cancelled()
         lags = shape.lags(metric, points.take(i, axis=0), points.take(j, axis=0))
         used = (lags > 0) & (lags <= cutoff)
-        lags, halves = lags[used], (z[i[used]] - z[j[used]]) ** 2 / 2
+        lags = lags[used]
+        halves = (z[i[used]] - z[j[used]]) ** 2 / 2
         classes = np.minimum(np.ceil(lags * (LAGS / cutoff)), LAGS).astype(np.int64) - 1
         sums += [np.bincount(classes, terms, LAGS) for terms in (None, lags, halves)]
     pairs, distances, halves = sums[:, sums[0] > 0]
@@ -102,8 +106,9 @@ def _survey_diagonal(points: Array, metric: Metric) -> float:
     Seen from a sample, its survey ends where the next sample is over twice as far as the last.
     Lags that spanned such a gap would put all the pairs that matter into the first class.
     """
-    generator, diagonals = np.random.default_rng(0), []
-    whole = _diagonal(points, metric)
+    generator = np.random.default_rng(0)
+    diagonals = []
+    overall = _diagonal(points, metric)
     if len(points) > _MOST_PAIRED:
         points = points[generator.choice(len(points), _MOST_PAIRED, replace=False)]
     space = metric.embed(*points.T)
@@ -112,13 +117,16 @@ def _survey_diagonal(points: Array, metric: Metric) -> float:
         ranked = np.sort(apart)[_FEWEST_IN_SURVEY - 1 :]
         gaps = np.flatnonzero(ranked[1:] > 2 * ranked[:-1])
         diagonals.append(
-            _diagonal(points[apart <= ranked[gaps[0]]], metric) if len(gaps) else whole
+            _diagonal(points[apart <= ranked[gaps[0]]], metric) if len(gaps) else overall
         )
     return float(np.median(diagonals))
 
 
 def _diagonal(points: Array, metric: Metric) -> float:
-    """Of the samples' box; on the Earth, of that in east, north and up at their middle."""
+    """Return the diagonal of the samples' bounding box.
+
+    On the Earth, the box's axes are east, north and up at the samples' middle.
+    """
     if metric.is_planar:
         return math.hypot(*map(np.ptp, points.T))
     space = metric.embed(*points.T)
@@ -135,8 +143,10 @@ def _all_pairs(members: Array) -> Iterator[tuple[Array, Array]]:
 
 
 def _near_pairs(points: Array, metric: Metric, threads: int) -> tuple[tuple[Array, Array], float]:
-    """Some samples with their nearest, and the distance that typically holds those. Among so many
-    samples, lags of a third of the map would say nothing of the distances that kriging uses.
+    """Pair some samples with their nearest, and return the distance that typically holds those.
+
+    Among so many samples, lags of a third of the map would say nothing of the distances that
+    kriging uses.
     """
     from scipy.spatial import cKDTree
 
@@ -148,7 +158,7 @@ def _near_pairs(points: Array, metric: Metric, threads: int) -> tuple[tuple[Arra
     return (anchors.repeat(_PARTNERS), partners.ravel()), float(within)
 
 
-def require_enough(samples: Samples, lags: Lags) -> None:
+def require_enough(samples: KrigingSamples, lags: Lags) -> None:
     advice = "Give the nugget, the sill and the range, or use IDW."
     if len(samples.values) < FEWEST_SAMPLES:
         raise InputError(
@@ -162,21 +172,26 @@ def require_enough(samples: Samples, lags: Lags) -> None:
         )
 
 
-def fitted(
+def fit_model(
     lags: Lags, shape: Variogram, nugget: float | None, sill: float | None, length: float | None
 ) -> Variogram:
-    """The model of `shape`, with the best of what is None. For any range the best nugget and sill
-    are a linear problem, so only the range is searched for.
+    """Fit the model of `shape`, finding whichever of nugget, sill and range `length` is None.
+
+    For a given range, the nugget and the sill are a non-negative least-squares problem. So only the
+    range is searched for: on a logarithmic grid, and then by Brent's method.
     """
     from scipy.optimize import minimize_scalar, nnls
 
-    given, root = np.array([nugget or 0.0, sill or 0.0]), np.sqrt(lags.weights / lags.weights.sum())
-    is_free, unit = np.array([nugget is None, sill is None]), lags.semivariances.max()
+    given = np.array([nugget or 0.0, sill or 0.0])
+    is_free = np.array([nugget is None, sill is None])
+    root = np.sqrt(lags.weights / lags.weights.sum())
+    unit = lags.semivariances.max()
 
     def best_at(length: float) -> tuple[float, Array]:
         rise = replace(shape, nugget=0, sill=1, range=length)(lags.distances)
         design = root[:, None] * np.column_stack([np.ones(len(rise)), rise])
-        rest, found = (root * lags.semivariances - design @ given) / unit, given.copy()
+        rest = (root * lags.semivariances - design @ given) / unit
+        found = given.copy()
         if not is_free.any():
             return float(np.linalg.norm(rest)), found
         solution, error = nnls(design[:, is_free], rest, maxiter=100)
@@ -200,9 +215,13 @@ def fitted(
     return replace(shape, nugget=best_nugget, sill=best_sill, range=length)
 
 
-def best(errors: dict[Variogram, float], samples: Samples, options: Options) -> Variogram:
-    """A Gaussian model may follow the lags and still be far too smooth below the first of them,
-    where it then swings. So it must also estimate samples from their neighbours best, and stay near
+def best_model(
+    errors: dict[Variogram, float], samples: KrigingSamples, options: Options
+) -> Variogram:
+    """Choose the model with the least error, unless it is a Gaussian one that behaves badly.
+
+    A Gaussian model may follow the lags and still be far too smooth below the first of them, where
+    it then overshoots. So it must also estimate samples from their neighbours best, and stay near
     the values in the gaps between them.
     """
     from scipy.spatial import cKDTree
@@ -210,18 +229,19 @@ def best(errors: dict[Variogram, float], samples: Samples, options: Options) -> 
     ranked = sorted(errors, key=errors.__getitem__)
     if ranked[0].model != "gaussian" or len(ranked) == 1:
         return ranked[0]
-    count, space = len(samples.values), options.metric.embed(*samples.points.T)
+    count = len(samples.values)
+    space = options.metric.embed(*samples.points.T)
     some = np.random.default_rng(0).choice(count, min(count, _ANCHORS), replace=False)
     tree = cKDTree(space, leafsize=64, balanced_tree=False, compact_nodes=False)
     others = tree.query(space[some], min(count, 17))[1][:, 1:]
 
     def error_of(variogram: Variogram) -> float:
-        problem = Problem.of(samples, variogram, Options(metric=options.metric))
+        problem = KrigingProblem.of(samples, variogram, Options(metric=options.metric))
         misses = krige(problem, samples.points[some], others)[0] - problem.values[some]
         return float(np.nan_to_num(np.mean(misses**2), nan=np.inf))
 
     probes = (samples.points[some] + samples.points[np.roll(some, 1)]) / 2
     around = tree.query(options.metric.embed(*probes.T), min(count, 16))[1]
-    smooth = Problem.of(samples, ranked[0], Options(metric=options.metric))
+    smooth = KrigingProblem.of(samples, ranked[0], Options(metric=options.metric))
     is_steady = np.abs(krige(smooth, probes, around)[0]).max() < (0.5 + _MOST_SWING) * smooth.span
     return ranked[0] if is_steady and error_of(ranked[0]) < error_of(ranked[1]) else ranked[1]

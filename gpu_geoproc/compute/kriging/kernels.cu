@@ -8,11 +8,11 @@
 #define SINGULAR (-1.0)
 #define CROWDED (-2.0)
 
-// The doubles that a target with so many neighbours works in.
+// The doubles of workspace that a target with `count` neighbours needs.
 #define WORKSPACE(count) ((count) * ((count) + 13) / 2)
 
 // The products of the whitened correlations to the target (c), ones (1) and values (z).
-struct Products {
+struct WhitenedProducts {
     double cc, c1, cz, ones, z1;
 
     DEVICE void write(double* estimate, double* variance) const {
@@ -21,25 +21,26 @@ struct Products {
     }
 };
 
-// The nearest samples in order. A key is the distance in whole ties, so that equal distances stay
-// equal whatever their rounding, and then the sample that comes first wins.
-struct Nearest {
+// The nearest samples, in order. A key is the distance in whole multiples of the metric's tie, so
+// that equal distances stay equal whatever their rounding. The sample that comes first then wins.
+struct NearestSamples {
     double *keys, *items;
-    int room, count;
+    int capacity, count;
 
     DEVICE bool is_before(double key, i64 item, int at, const Tree& tree) const {
         return key < keys[at] || (key == keys[at] && tree.order[item] < tree.order[(i64)items[at]]);
     }
 
     DEVICE void insert(double key, i64 item, const Tree& tree) {
-        if (count == room && !is_before(key, item, count - 1, tree)) return;
-        int at = count < room ? count++ : count - 1;
+        if (count == capacity && !is_before(key, item, count - 1, tree)) return;
+        int at = count < capacity ? count++ : count - 1;
         for (; at > 0 && is_before(key, item, at - 1, tree); --at)
             keys[at] = keys[at - 1], items[at] = items[at - 1];
         keys[at] = key, items[at] = (double)item;
     }
 
-    // They are known to lie `within` some distance. Returns how many were offered.
+    // Searches the tree for the neighbours, which are known to lie `within` some distance. Returns
+    // how many samples were offered.
     DEVICE i64 find(const Tree& tree, const Variogram& variogram, const Place& target, double limit,
                     double within, bool takes_all, i64 own) {
         const Metric& metric = variogram.metric;
@@ -58,8 +59,9 @@ struct Nearest {
             const double distance = sqrt(squared);
             if (distance > limit || (own >= 0 && tree.order[item] == own)) return;
             insert(rint(distance * ties), item, tree);
-            if (++offered > room && takes_all) bound = -1;
-            if (count == room && !takes_all) bound = squared_reach(keys[room - 1] * metric.tie);
+            if (++offered > capacity && takes_all) bound = -1;
+            if (count == capacity && !takes_all)
+                bound = squared_reach(keys[capacity - 1] * metric.tie);
         });
         return offered;
     }
@@ -67,7 +69,8 @@ struct Nearest {
 
 // Factors the neighbours' correlations as L D L' row by row, and substitutes as it goes.
 DEVICE bool solve(const Tree& tree, const Variogram& variogram, const double* values,
-                  const Place& target, const Nearest& nearest, double* work, Products& products) {
+                  const Place& target, const NearestSamples& nearest, double* work,
+                  WhitenedProducts& products) {
     const int count = nearest.count;
     double *inverse = work, *c = work + count, *ones = c + count, *z = ones + count;
     double* row = z + count;
@@ -101,16 +104,17 @@ DEVICE bool solve(const Tree& tree, const Variogram& variogram, const double* va
     return true;
 }
 
-// A thread for each `run` of targets. Past LOCAL_NEIGHBOURS, each has its part of `workspaces`.
+// Kriges from the nearest samples, with a thread for each `run` of targets. Past LOCAL_NEIGHBOURS,
+// each thread has its part of `workspaces`.
 KERNEL krige_nearest(i64 first, i64 last, Scatter scatter, Tree tree, Variogram variogram,
-                     const double* __restrict__ values, i64 room, i64 takes_all, double limit,
+                     const double* __restrict__ values, i64 capacity, i64 takes_all, double limit,
                      Lattice located, const i64* __restrict__ own, i64 columns, i64 size, i64 run,
                      double* workspaces, i64 workspace_stride, double* __restrict__ estimates,
                      double* __restrict__ variances) {
     if (first + thread_index() >= last) return;
     const i64 item = scatter.item(first + thread_index());
     const auto krige = [&](double* work) {
-        Nearest nearest = {work, work + room, (int)room, 0};
+        NearestSamples nearest = {work, work + capacity, (int)capacity, 0};
         Place before = {};
         for (i64 i = item * run; i < min((item + 1) * run, size); ++i) {
             const i64 row = i / columns, column = i % columns;
@@ -120,16 +124,17 @@ KERNEL krige_nearest(i64 first, i64 last, Scatter scatter, Tree tree, Variogram 
             const Place target = make_place(variogram.metric, x, y);
             // The last target's neighbours are no farther from this one than by the step between.
             double within = INF;
-            if (nearest.count == room && !takes_all)
-                within = nearest.keys[room - 1] * variogram.metric.tie +
+            if (nearest.count == capacity && !takes_all)
+                within = nearest.keys[capacity - 1] * variogram.metric.tie +
                          sqrt(squared_distance(variogram.metric, variogram.arcs, before, target));
             before = target, nearest.count = 0;
             const i64 offered =
                 nearest.find(tree, variogram, target, limit, within, takes_all, own ? own[i] : -1);
-            Products products;
-            if (takes_all && offered > room)
+            WhitenedProducts products;
+            if (takes_all && offered > capacity)
                 variances[i] = CROWDED;
-            else if (!solve(tree, variogram, values, target, nearest, work + 2 * room, products))
+            else if (!solve(tree, variogram, values, target, nearest, work + 2 * capacity,
+                            products))
                 variances[i] = SINGULAR;
             else if (nearest.count)
                 products.write(estimates + i, variances + i);
@@ -142,7 +147,7 @@ KERNEL krige_nearest(i64 first, i64 last, Scatter scatter, Tree tree, Variogram 
         krige(local);
 }
 
-// With all samples. `whitening` is the inverse of L, and `duals` holds the inverse of the
+// Kriges from all samples. `whitening` is the inverse of L, and `duals` holds the inverse of the
 // correlations times the ones and the values, for each sample. `correlations` has a column for each
 // target. It and `whitening` are null where no variance is wanted.
 KERNEL krige_all(i64 first, i64 last, Variogram variogram, const Place* __restrict__ places,
@@ -157,7 +162,7 @@ KERNEL krige_all(i64 first, i64 last, Variogram variogram, const Place* __restri
     if (isnan(x + y)) return;
 
     const Place target = make_place(variogram.metric, x, y);
-    Products products = {0, 0, 0, ones, z1};
+    WhitenedProducts products = {0, 0, 0, ones, z1};
     for (i64 sample = 0; sample < count; ++sample) {
         const double c = variogram.to_target(target, places[sample]);
         products.c1 += c * duals[sample].x, products.cz += c * duals[sample].y;

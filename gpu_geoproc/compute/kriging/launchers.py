@@ -1,4 +1,4 @@
-"""The kriging solvers by kernel."""
+"""The kriging solvers that launch kernels.cu. They are the twins of those in cpu.py."""
 
 from __future__ import annotations
 
@@ -10,13 +10,13 @@ from .._interpolation.targets import PointBlock, Tile
 from .._point_search.launchers import build_tree
 from .._raster.structs import lattice
 from ..geodesy.launchers import arcs_struct, metric_struct, upload_places
-from .problem import Problem, Whole
+from .problem import GlobalSystem, KrigingProblem
 from .variogram import LAG_TOLERANCE, MODELS
 
 _PROGRAM = device.Program(__file__)
 
 
-def _variogram(problem: Problem) -> device.Struct:
+def _variogram(problem: KrigingProblem) -> device.Struct:
     variogram, metric = problem.variogram, problem.options.metric
     return device.Struct(
         metric=metric_struct(metric),
@@ -30,15 +30,18 @@ def _variogram(problem: Problem) -> device.Struct:
     )
 
 
-class Nearest:
-    def __init__(self, problem: Problem) -> None:
-        self._problem, self._variogram = problem, _variogram(problem)
+class LocalKrigingSolver:
+    def __init__(self, problem: KrigingProblem) -> None:
+        self._problem = problem
+        self._variogram = _variogram(problem)
         self._tree = build_tree(problem.options.metric, problem.points[:, None])
         self._values = device.upload(problem.values)
 
     def __call__(self, piece: Tile | PointBlock) -> Array:
-        problem, size = self._problem, int(piece.size)
-        sites, each, room = problem.sites(piece), problem.workspace, problem.room
+        problem = self._problem
+        size = int(piece.size)
+        sites = problem.sites(piece)
+        each, capacity = problem.workspace, problem.capacity
         out = device.empty((2, *sites.shape))
         # A CPU takes the targets one after another, so one workspace serves them all.
         stride, run = (each, 1) if device.warp() > 1 else (0, 32)
@@ -52,7 +55,7 @@ class Nearest:
             tree=self._tree,
             variogram=self._variogram,
             values=self._values,
-            room=room,
+            capacity=capacity,
             takes_all=not problem.neighbourhood.count,
             limit=problem.neighbourhood.limit,
             located=lattice(sites.x, sites.y),
@@ -62,22 +65,25 @@ class Nearest:
             workspace_stride=stride,
             estimates=out[0],
             variances=out[1],
-            cost=run * (room**3 + 300 * room**2),
+            cost=run * (capacity**3 + 300 * capacity**2),
         )
         return device.download(out)
 
 
-class All:
-    def __init__(self, shared: tuple[Problem, Whole]) -> None:
-        self._problem, self._whole = problem, whole = shared
+class GlobalKrigingSolver:
+    def __init__(self, shared: tuple[KrigingProblem, GlobalSystem]) -> None:
+        problem, system = shared
+        self._problem, self._system = problem, system
         self._variogram = _variogram(problem)
         self._places = upload_places(problem.options.metric, problem.points)
-        self._duals = device.upload(whole.duals)
-        self._whitening = device.upload(whole.whitening) if problem.has_variance else None
+        self._duals = device.upload(system.duals)
+        self._whitening = device.upload(system.whitening) if problem.has_variance else None
 
     def __call__(self, piece: Tile | PointBlock) -> Array:
-        problem, size = self._problem, int(piece.size)
-        sites, count = problem.sites(piece), len(problem.points)
+        problem = self._problem
+        size = int(piece.size)
+        sites = problem.sites(piece)
+        count = len(problem.points)
         out = device.empty((2, *sites.shape))
         _PROGRAM.launch(
             "krige_all",
@@ -86,8 +92,8 @@ class All:
             places=self._places,
             count=count,
             duals=self._duals,
-            ones=self._whole.ones,
-            z1=self._whole.z1,
+            ones=self._system.ones,
+            z1=self._system.z1,
             whitening=self._whitening,
             located=lattice(sites.x, sites.y),
             columns=sites.shape[1],
@@ -95,6 +101,6 @@ class All:
             correlations=device.empty((count, size)) if problem.has_variance else None,
             estimates=out[0],
             variances=out[1],
-            cost=count * (300 + count * problem.has_variance),
+            cost=count * (300 + count if problem.has_variance else 300),
         )
         return device.download(out)

@@ -1,8 +1,13 @@
-"""What a kriging is asked, checked and in the form that all back ends take.
+"""The formulas and options of ordinary kriging, and the problem that every back end solves.
 
-With the samples' correlations C = L L', their correlations c to the target and their values z,
-write a.b for (L^-1 a) . (L^-1 b). The weights sum to 1 when the share r = (1 - c.1) / 1.1 goes to
-the local mean. The estimate is then c.z + r z.1, and its variance 1 - c.c + r (1 - c.1) sills.
+Let C = L L' be the Cholesky factorisation of the samples' correlations, c their correlations to the
+target, z their values and 1 a vector of ones. Write a.b for (L^-1 a) . (L^-1 b). Then
+
+    r = (1 - c.1) / 1.1                the share of weight that goes to the local mean
+    estimate = c.z + r z.1
+    variance = 1 - c.c + r (1 - c.1)   in total sills
+
+The share r is what makes the weights sum to 1.
 """
 
 from __future__ import annotations
@@ -17,7 +22,7 @@ from ...runtime.progress import Monitor
 from .._arguments.public import public
 from .._arrays import Array
 from .._interpolation.samples import as_samples, logarithms, require_samples
-from .._interpolation.targets import PointBlock, Sites, Tile, located
+from .._interpolation.targets import PointBlock, TargetSites, Tile, in_metric_coordinates
 from .._point_search import Neighbourhood
 from ..geodesy import LONLAT, PLANAR, Frame, Metric
 from ..grid import Grid
@@ -26,11 +31,11 @@ from .variogram import Variogram
 MOST_NEIGHBOURS = 256
 LEAST_PIVOT = 1e-9
 SINGULAR, CROWDED = -1.0, -2.0
-"""In place of a variance."""
+"""The faults that a solver reports in place of a variance: see `KrigingProblem.restore`."""
 _LOCAL_NEIGHBOURS = 16  # LOCAL_NEIGHBOURS in kernels.cu
 MOST_OVERSHOOT = 2
 """How far an estimate may lie beyond the values, in multiples of their range."""
-_STEADY_IT = "Give a larger nugget, or choose the spherical or the exponential model."
+_STABILITY_ADVICE = "Give a larger nugget, or choose the spherical or the exponential model."
 
 
 @public
@@ -70,36 +75,40 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Samples:
-    """One for each spot, from west to east, so that the order of the rows does not matter."""
+class KrigingSamples:
+    """The samples, with those at one spot averaged.
+
+    They are sorted from west to east, so that the order of the input's rows does not matter.
+    """
 
     on_map: Array
     points: Array
-    """In the metric's coordinates."""
+    """The samples' places in the metric's coordinates."""
     values: Array
-    """Their logarithms, if that is asked."""
+    """The mean value at each spot, or the mean logarithm if that is asked for."""
     spots: Array
-    """For each given row its index here, or -1 if it was left out."""
+    """Each given row's index here, or -1 if it was left out."""
     given: Array
-    """The values of the rows that were not."""
+    """The values as they were given, of the rows that were not left out."""
 
     @property
     def averaged(self) -> int:
-        """How many rows share their spot with another."""
+        """The number of rows that share their spot with another."""
         counts = np.bincount(self.spots[self.spots >= 0])
         return int(counts[counts > 1].sum())
 
     @classmethod
     def of(
         cls, points: ArrayLike, values: ArrayLike, options: Options, monitor: Monitor
-    ) -> Samples:
+    ) -> KrigingSamples:
         on_map, table = as_samples(points, values, options.missing_value, monitor)
         if table.shape[1] > 1:
             raise InputError(f"The values have the shape {table.shape}. Krige one field at a time.")
         rows = np.flatnonzero(~np.isnan(table[:, 0]))
         require_samples(len(rows))
-        places = located(on_map[rows], options.metric, options.frame, "samples")
+        places = in_metric_coordinates(on_map[rows], options.metric, options.frame, "samples")
         x, y = places.T
+        # A pole, and the two sides of the antimeridian, are each one spot.
         if not options.metric.is_planar:
             x = np.where(
                 np.abs(y) == 90, 0, np.where((x < -180) | (x >= 180), (x + 180) % 360 - 180, x)
@@ -121,25 +130,28 @@ class Samples:
 
 
 @dataclass(frozen=True)
-class Whole:
-    """The system of all the samples, solved once."""
+class GlobalSystem:
+    """The kriging system of all the samples (a global neighbourhood), factored once."""
 
     whitening: Array
-    """The inverse of L."""
+    """The inverse of the Cholesky factor L."""
     duals: Array
-    """The inverse of C times the ones, and times the values."""
+    """Two columns: the inverse of C times the ones, and times the values."""
     ones: float
     z1: float
+    """`ones` and `z1` are the products 1.1 and z.1."""
 
 
 @dataclass(frozen=True)
-class Problem:
+class KrigingProblem:
+    """The samples, the variogram and the settings, as every solver takes them."""
+
     options: Options
     variogram: Variogram
     neighbourhood: Neighbourhood
     points: Array
     values: Array
-    """Less `middle`."""
+    """The samples' values less `middle`, the middle of their range. `span` is that range."""
     middle: float
     span: float
     grid: Grid | None = None
@@ -147,7 +159,7 @@ class Problem:
     has_variance: bool = True
 
     @classmethod
-    def of(cls, samples: Samples, variogram: Variogram, options: Options) -> Problem:
+    def of(cls, samples: KrigingSamples, variogram: Variogram, options: Options) -> KrigingProblem:
         z = samples.values
         neighbourhood = Neighbourhood.of(options.neighbours, options.radius, len(z))
         if neighbourhood.count > MOST_NEIGHBOURS:
@@ -160,44 +172,49 @@ class Problem:
         return cls(options, variogram, neighbourhood, samples.points, z - middle, middle, span)
 
     @property
-    def room(self) -> int:
-        """The most neighbours of one target."""
+    def capacity(self) -> int:
+        """The greatest number of neighbours that one target can use."""
         return self.neighbourhood.count or min(len(self.points), MOST_NEIGHBOURS)
 
     @property
     def workspace(self) -> int:
-        """The doubles that a kernel needs for one target, where its own memory is too small."""
-        return self.room * (self.room + 13) // 2 * (self.room > _LOCAL_NEIGHBOURS)
+        """The doubles of workspace for one target, or 0 if the kernel's local array is enough."""
+        return self.capacity * (self.capacity + 13) // 2 if self.capacity > _LOCAL_NEIGHBOURS else 0
 
-    def sites(self, piece: Tile | PointBlock) -> Sites:
-        sites = Sites.of(piece, self.grid, self.options.metric, self.options.frame)
+    def sites(self, piece: Tile | PointBlock) -> TargetSites:
+        sites = TargetSites.of(piece, self.grid, self.options.metric, self.options.frame)
         if self.leave_one_out and isinstance(piece, PointBlock):
             return replace(sites, own=piece.numbers)
         return sites
 
     def correlations_to(self, targets: Array, samples: Array) -> Array:
-        """A target on a sample shares its nugget, and so takes its value."""
+        """Return the correlations between targets and samples.
+
+        A target on a sample shares its nugget, and so takes its value.
+        """
         metric = self.options.metric
         lags = self.variogram.lags(metric, targets, samples)
         return np.where(lags <= metric.tie, 1, self.variogram.correlation(lags))
 
     def restore(self, estimates: Array, variances: Array) -> tuple[Array, Array]:
-        """From what a solver gives to the values' units, in place. Its faults are raised."""
+        """Convert a solver's results to the values' units in place, and raise its faults."""
         if np.fmin.reduce(variances, None, initial=0) < 0:
             raise singular() if (variances == SINGULAR).any() else _crowded()
         lowest, highest = (f.reduce(estimates, None, initial=0) for f in (np.fmin, np.fmax))
         if max(-lowest, highest) > (0.5 + MOST_OVERSHOOT) * self.span:
             raise InputError(
                 "The estimates swing far beyond the samples' values: the variogram is too smooth "
-                f"for samples that differ so much at short distances. {_STEADY_IT}"
+                f"for samples that differ so much at short distances. {_STABILITY_ADVICE}"
             )
         estimates += self.middle
         variances *= self.variogram.total_sill
         return np.exp(estimates) if self.options.logarithm else estimates, variances
 
 
-def solved(cc: Array, c1: Array, cz: Array, ones: Array | float, z1: Array | float) -> Array:
-    """Estimates and variances, along a new first axis, from the products above."""
+def estimate_and_variance(
+    cc: Array, c1: Array, cz: Array, ones: Array | float, z1: Array | float
+) -> Array:
+    """Return estimates and variances along a new first axis, by the module's formulas."""
     rest = (1 - c1) / ones
     return np.stack([cz + rest * z1, np.maximum(1 - cc + rest * (1 - c1), 0)])
 
@@ -205,7 +222,7 @@ def solved(cc: Array, c1: Array, cz: Array, ones: Array | float, z1: Array | flo
 def singular() -> InputError:
     return InputError(
         "The kriging system is singular: under this variogram some samples are too close to be "
-        f"told apart. {_STEADY_IT}"
+        f"told apart. {_STABILITY_ADVICE}"
     )
 
 

@@ -1,4 +1,4 @@
-// The twin of variogram.py.
+// Variogram models, and their anisotropic lags. This is the twin of variogram.py.
 #include "../geodesy/arcs.cuh"
 
 enum { SPHERICAL, EXPONENTIAL, GAUSSIAN };
@@ -9,7 +9,7 @@ struct Variogram {
     i64 model;
     double share;  // The partial sill over the total.
     double inverse_range;
-    double sine, cosine;  // Of the angle.
+    double sine, cosine;  // These give the direction of the longest range.
     double stretch;       // 1 / ratio^2 - 1
 
     DEVICE double squared_lag(const Place& p, const Place& q) const {

@@ -1,4 +1,4 @@
-"""Variogram models, and the lags that they are functions of. The twin of variogram.cuh."""
+"""Variogram models, and their anisotropic lags. This is the twin of variogram.cuh."""
 
 from __future__ import annotations
 
@@ -80,7 +80,7 @@ class Variogram:
         return np.where(lags > 0, self.total_sill * (1 - self.correlation(lags)), 0)
 
     def correlation(self, lags: Array) -> Array:
-        """Of two different samples."""
+        """Return the correlation of two different samples that are these lags apart."""
         t = lags / self.range
         if self.model == "spherical":
             t = np.minimum(t, 1)
@@ -88,7 +88,7 @@ class Variogram:
         return self.sill / self.total_sill * np.exp(-t if self.model == "exponential" else -t * t)
 
     def lags(self, metric: Metric, starts: Array, ends: Array) -> Array:
-        """Distances between (..., 2) points, stretched across the direction of `angle`."""
+        """Return distances between (..., 2) points, stretched across the direction of `angle`."""
         x1, y1, x2, y2 = starts[..., 0], starts[..., 1], ends[..., 0], ends[..., 1]
         squared = squared_distances(metric, LAG_TOLERANCE, x1, y1, x2, y2)
         if self.ratio < 1:
@@ -101,9 +101,14 @@ class Variogram:
 
 
 def _heading(metric: Metric, x1: Array, y1: Array, x2: Array, y2: Array) -> tuple[Array, Array]:
-    """East and north, to any scale. On the Earth it is taken halfway, so that both ends agree."""
+    """Return the east and north parts of the direction between points, to any scale.
+
+    On the Earth it is taken halfway between them, so that both ends agree.
+    """
     if metric.is_planar:
         return x2 - x1, y2 - y1
-    start, end, f = metric.embed(x1, y1), metric.embed(x2, y2), metric.surface.f
-    (mx, my, mz), (dx, dy, dz) = np.moveaxis(start + end, -1, 0), np.moveaxis(end - start, -1, 0)
+    start, end = metric.embed(x1, y1), metric.embed(x2, y2)
+    f = metric.surface.f
+    mx, my, mz = np.moveaxis(start + end, -1, 0)
+    dx, dy, dz = np.moveaxis(end - start, -1, 0)
     return mx * dy - my * dx, dz * np.sqrt((mx * mx + my * my) * (1 - f) ** 2 + mz * mz)

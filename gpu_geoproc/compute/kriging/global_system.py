@@ -1,4 +1,4 @@
-"""Kriging with all samples, whose one system is solved here for every back end."""
+"""Kriging with all samples (a global neighbourhood), whose one system serves every back end."""
 
 from __future__ import annotations
 
@@ -7,12 +7,13 @@ import numpy as np
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from .._arrays import Array, slices
-from .problem import LEAST_PIVOT, Problem, Whole, singular
+from .problem import LEAST_PIVOT, GlobalSystem, KrigingProblem, singular
 
 MOST_SAMPLES = 5000
 
 
-def factor(problem: Problem, job: Job) -> Whole:
+def factor(problem: KrigingProblem, job: Job) -> GlobalSystem:
+    """Factor the correlations of all the samples, by LAPACK's Cholesky routine."""
     from scipy.linalg import lapack
 
     points, count = problem.points, len(problem.points)
@@ -39,14 +40,16 @@ def factor(problem: Problem, job: Job) -> Whole:
     whitening = lapack.dtrtri(upper, overwrite_c=True)[0].T
     whitened = whitening @ np.column_stack([np.ones(count), problem.values])
     ones, z1 = whitened[:, 0] @ whitened
-    return Whole(whitening, whitening.T @ whitened, float(ones), float(z1))
+    return GlobalSystem(whitening, whitening.T @ whitened, float(ones), float(z1))
 
 
-def left_out(problem: Problem, whole: Whole) -> Array:
-    """Each sample's estimate and variance from all the others, without solving again (Dubrule,
-    "Cross validation of kriging in a unique neighborhood", Mathematical Geology 15, 1983).
+def leave_one_out(problem: KrigingProblem, system: GlobalSystem) -> Array:
+    """Return each sample's estimate and variance from all the others, without solving again.
+
+    See Dubrule, "Cross validation of kriging in a unique neighborhood", Mathematical Geology 15,
+    1983.
     """
-    by_ones, by_values = whole.duals.T
-    precision = np.einsum("ij,ij->j", whole.whitening, whole.whitening) - by_ones**2 / whole.ones
-    errors = (by_values - by_ones * whole.z1 / whole.ones) / precision
+    by_ones, by_values = system.duals.T
+    precision = np.einsum("ij,ij->j", system.whitening, system.whitening) - by_ones**2 / system.ones
+    errors = (by_values - by_ones * system.z1 / system.ones) / precision
     return np.stack([problem.values - errors, 1 / precision])
