@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from gpu_geoproc.compute import Job, kmeans
-from gpu_geoproc.compute.kmeans.lloyd import Data, Step
+from gpu_geoproc.compute.kmeans.lloyd import KMeansProblem, LloydStep
 from gpu_geoproc.runtime.errors import InputError
 from gpu_geoproc.runtime.work import Work
 
@@ -63,18 +63,18 @@ def test_a_resident_solver_is_built_once_and_another_can_take_over(job, monkeypa
         return lambda data: built.append(solver) or solver(data)
 
     points = np.random.default_rng(0).uniform(-1, 1, (2000, 2))
-    data = Data(points, np.full(2000, 1 / 2000), 9, kmeans.Options())
-    work = Work(data, counted(kmeans.cpu.Solver), counted(kmeans.launchers.Solver))
+    data = KMeansProblem(points, np.full(2000, 1 / 2000), 9, kmeans.Options())
+    work = Work(data, counted(kmeans.cpu.KMeansSolver), counted(kmeans.launchers.KMeansSolver))
     job.choose_backend(1)
-    steps = [Step(0)]
+    steps = [LloydStep(0)]
     with job.resident(work) as solver:
-        while isinstance(steps[-1], Step):
+        while isinstance(steps[-1], LloydStep):
             steps.append(solver.run(steps[-1:])[0][1])
     assert len(built) == 1 and len(steps) > 4 and steps[-1].converged
 
     step = steps[2]
-    while isinstance(step, Step):
-        step = kmeans.cpu.Solver(data)(step)
+    while isinstance(step, LloydStep):
+        step = kmeans.cpu.KMeansSolver(data)(step)
     np.testing.assert_array_equal(step.labels, steps[-1].labels)
 
 

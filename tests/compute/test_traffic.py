@@ -11,7 +11,7 @@ from geographiclib.geodesic import Geodesic
 from gpu_geoproc.compute import Job, geodesy, traffic
 from gpu_geoproc.compute.traffic import BACKWARD, BOTH, FORWARD, Roads, TrafficOptions, Trips
 from gpu_geoproc.compute.traffic.demand import STATUSES
-from gpu_geoproc.compute.traffic.pieces import Drive
+from gpu_geoproc.compute.traffic.pieces import TrafficSteps
 from gpu_geoproc.compute.traffic.results import gridlock
 from gpu_geoproc.runtime.errors import CancelledError, InputError
 from tests.runtime.jobs import Recorder
@@ -150,7 +150,7 @@ def test_a_seed_gives_the_very_same_run_on_every_back_end(job, seed):
 def test_threads_that_share_a_fleet_give_the_run_of_one(monkeypatch, seed):
     monkeypatch.setattr("gpu_geoproc.compute.traffic.compiled._VEHICLES_WORTH_A_THREAD", 5)
     monkeypatch.setattr(
-        "gpu_geoproc.compute.traffic.api.Drive", lambda *given: Drive(*given[:2], 3)
+        "gpu_geoproc.compute.traffic.api.TrafficSteps", lambda *given: TrafficSteps(*given[:2], 3)
     )
     roads, trips = town(seed)
     given = roads, trips if seed % 2 else 0.3, TrafficOptions(80)

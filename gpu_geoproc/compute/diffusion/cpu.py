@@ -1,5 +1,6 @@
-"""The steps in NumPy, one at a time. The kernels do the same sums in the same order, and so give
-the very same numbers.
+"""The time steps of diffusion in NumPy, one at a time.
+
+The kernels do the same sums in the same order, and so give the very same numbers.
 """
 
 from __future__ import annotations
@@ -11,17 +12,19 @@ import numpy as np
 from ...runtime.progress import checkpoint
 from .._arrays import Array
 from ..grid import Window
-from .pieces import ALIGNMENT, FIXED, FREE, VOID, Advance, Plate
+from .pieces import ALIGNMENT, FIXED, FREE, VOID, Domain, TimeSteps
 
-_BLOCK = 128, 256  # Its tables stay in the cache.
+_BLOCK = 128, 256  # The tables of a block of this shape stay in the cache.
 
 
-class Stepper:
+class DiffusionSolver:
     def __init__(self, _: None) -> None:
         pass
 
-    def __call__(self, piece: Advance) -> Array:
-        sums, state, whole = np.zeros(2), piece.state, piece.plate.window
+    def __call__(self, piece: TimeSteps) -> Array:
+        sums = np.zeros(2)
+        state = piece.state
+        whole = piece.domain.window
         at_once = piece.steps if whole.cells <= 2 * np.prod(_BLOCK) else ALIGNMENT
         for done in range(0, piece.steps, at_once):
             steps = min(at_once, piece.steps - done)
@@ -33,7 +36,7 @@ class Stepper:
                 u = state[held.within()].copy()
                 counted = (block & piece.region).within(held)
                 for number, own in enumerate(
-                    _steps(piece.plate, held, u, counted, piece.step, steps)
+                    _steps(piece.domain, held, u, counted, piece.step, steps)
                 ):
                     checkpoint((done + number) / piece.steps)
                     sums += own
@@ -43,12 +46,12 @@ class Stepper:
 
 
 def _steps(
-    plate: Plate, held: Window, u: Array, counted: tuple[slice, slice], step: float, count: int
+    domain: Domain, held: Window, u: Array, counted: tuple[slice, slice], step: float, count: int
 ) -> Iterator[tuple[float, float]]:
-    """Changes `u` in place, and yields each step's two sums."""
-    kinds = np.zeros(u.shape, np.uint8) if plate.kinds is None else plate.kinds[held.within()]
+    """Step `u` in place, and yield the two sums that `TimeSteps` describes for each step."""
+    kinds = np.zeros(u.shape, np.uint8) if domain.kinds is None else domain.kinds[held.within()]
     response, east, south, gain, leak = (
-        np.broadcast_to(table, plate.shape)[held.within()] for table in plate.tables.values()
+        np.broadcast_to(table, domain.shape)[held.within()] for table in domain.tables.values()
     )
     is_free, is_there = kinds == FREE, kinds != VOID
     response, gain, leak = response * step * is_free, gain * is_free, leak * is_free

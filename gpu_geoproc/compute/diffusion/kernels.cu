@@ -1,11 +1,12 @@
-// Several steps of a tile at once, with a halo that goes stale by a cell in each: the pyramid of
-// Che and others, "A performance study of general-purpose applications on graphics processors".
+// Diffusion on a GPU, by temporal blocking. A tile takes several steps at once, with a halo that
+// goes stale by a cell in each: the pyramid of Che and others, "A performance study of
+// general-purpose applications on graphics processors".
 //
 // Their tile lies in shared memory, where its loads and its arithmetic cannot overlap. Here a warp
 // sweeps a tile from the top, and each step follows one row behind the last. So the few rows under
 // way stay on the chip while the next is fetched. No product is fused, so the numbers are those of
 // cpu.py.
-#include "plate.cuh"
+#include "domain.cuh"
 
 #define PYRAMID_STEPS 4
 #define OWN_COLUMNS 2
@@ -19,7 +20,8 @@
 #define PLAYED 1
 #define OF_LANE(shift, field) __shfl_sync(WHOLE_WARP, lanes[k].field, lane() + shift)
 #endif
-// So few warps fit on the chip that their loads alone cannot keep the memory busy.
+// Prefetches into L2. So few warps fit on the chip that their loads alone cannot keep the memory
+// busy.
 DEVICE void warm_cache(const double* place) {
 #ifndef ON_CPU
     asm volatile("prefetch.global.L2 [%0];" ::"l"(place));
@@ -49,38 +51,39 @@ struct SweepLane {
                                                                                 held = 0;
     int kinds[OWN_COLUMNS + 1], kinds_under[OWN_COLUMNS];
 
-    // A row's coefficients, and the state of the row under it. Nothing here waits for a load.
+    // Fetches a row's coefficients, and the state of the row under it. Nothing here waits for a
+    // load.
     template <bool HAS_KINDS, bool IS_INNER>
-    DEVICE void fetch(const Plate& plate, const double* state, int row) {
-        const int rows = plate.rows, columns = plate.columns;
+    DEVICE void fetch(const Domain& domain, const double* state, int row) {
+        const int rows = domain.rows, columns = domain.columns;
         const auto within = [](int i, int count) {
             return IS_INNER ? i : min(max(i, 0), count - 1);
         };
         const int y = within(row, rows), below = within(row + 1, rows);
         const auto inside = [&](int x) { return within(column + x, columns); };
         EACH_COLUMN {
-            fetched.response[x] = plate.response.at(y, inside(x));
-            fetched_faces.east[x] = plate.east.at(y, inside(x));
-            fetched_faces.south[x] = plate.south.at(y, inside(x));
-            fetched.gain[x] = plate.gain.at(y, inside(x));
-            fetched.leak[x] = plate.leak.at(y, inside(x));
-            fetched_under[x] = state[below * plate.columns + inside(x)];
-            kinds[x] = HAS_KINDS ? plate.kinds[y * plate.columns + inside(x)] : 0;
-            kinds_under[x] = HAS_KINDS ? plate.kinds[below * plate.columns + inside(x)] : 0;
+            fetched.response[x] = domain.response.at(y, inside(x));
+            fetched_faces.east[x] = domain.east.at(y, inside(x));
+            fetched_faces.south[x] = domain.south.at(y, inside(x));
+            fetched.gain[x] = domain.gain.at(y, inside(x));
+            fetched.leak[x] = domain.leak.at(y, inside(x));
+            fetched_under[x] = state[below * domain.columns + inside(x)];
+            kinds[x] = HAS_KINDS ? domain.kinds[y * domain.columns + inside(x)] : 0;
+            kinds_under[x] = HAS_KINDS ? domain.kinds[below * domain.columns + inside(x)] : 0;
         }
-        const i64 ahead = min(max(row + ROWS_AHEAD, 0), rows - 1) * plate.columns + inside(0);
+        const i64 ahead = min(max(row + ROWS_AHEAD, 0), rows - 1) * domain.columns + inside(0);
         warm_cache(state + ahead);
-        if (plate.gain.stride) warm_cache(plate.gain.values + ahead);
-        kinds[OWN_COLUMNS] = HAS_KINDS ? plate.kinds[y * plate.columns + inside(OWN_COLUMNS)] : 0;
+        if (domain.gain.stride) warm_cache(domain.gain.values + ahead);
+        kinds[OWN_COLUMNS] = HAS_KINDS ? domain.kinds[y * domain.columns + inside(OWN_COLUMNS)] : 0;
     }
 
     // Closes the faces of voids and edges in what was fetched.
     template <bool IS_INNER>
-    DEVICE void take(const Plate& plate, int row, double step, OwnFaces& faces, OwnCells& cells) {
+    DEVICE void take(const Domain& domain, int row, double step, OwnFaces& faces, OwnCells& cells) {
         const auto is_there = [&](int kind, int down, int x) {
             return kind != VOID_CELL &&
-                   (IS_INNER || ((unsigned)(row + down) < (unsigned)plate.rows &&
-                                 (unsigned)(column + x) < (unsigned)plate.columns));
+                   (IS_INNER || ((unsigned)(row + down) < (unsigned)domain.rows &&
+                                 (unsigned)(column + x) < (unsigned)domain.columns));
         };
         fixed <<= OWN_COLUMNS;
         EACH_COLUMN {
@@ -122,8 +125,9 @@ struct SweepLane {
 
 // `IS_FULL` says that all the pyramid's steps are taken, and `IS_INNER` that no edge is near.
 template <bool HAS_KINDS, bool IS_FULL, bool IS_INNER>
-DEVICE void sweep_tile(const Plate& plate, const double* state, double* result, const Window& tile,
-                       const Window& counted, int steps, double step, double* sums, Stash& stash) {
+DEVICE void sweep_tile(const Domain& domain, const double* state, double* result,
+                       const Window& tile, const Window& counted, int steps, double step,
+                       double* sums, Stash& stash) {
     SweepLane lanes[PLAYED];
     const int top = tile.top, bottom = tile.bottom, start = top - PYRAMID_STEPS - 1;
     const int first_counted = max(tile.top, counted.top),
@@ -131,9 +135,10 @@ DEVICE void sweep_tile(const Plate& plate, const double* state, double* result, 
     EACH_LANE {
         lanes[k].column = tile.left - PYRAMID_STEPS + (lane() + k) * OWN_COLUMNS;
         for (int slot = 0; slot < PYRAMID_STEPS; ++slot) stash[slot][threadIdx.x + k] = {};
-        lanes[k].fetch<HAS_KINDS, IS_INNER>(plate, state, start);
+        lanes[k].fetch<HAS_KINDS, IS_INNER>(domain, state, start);
     }
-    // It is this thread. If the compiler could tell, it would keep the stash in registers.
+    // `reader` always equals threadIdx.x. If the compiler could tell, it would keep the stash in
+    // registers.
     const int reader = threadIdx.x + (steps > PYRAMID_STEPS);
     // Unrolled this far, each row keeps its registers.
     for (int round = start; round < bottom + PYRAMID_STEPS - 1; round += PYRAMID_STEPS) {
@@ -141,9 +146,9 @@ DEVICE void sweep_tile(const Plate& plate, const double* state, double* result, 
         for (int slot = 0; slot < PYRAMID_STEPS; ++slot) {
             const int lead = round + slot, finished = lead - PYRAMID_STEPS + 1;
             EACH_LANE {
-                lanes[k].take<IS_INNER>(plate, lead, step, lanes[k].rows[slot],
+                lanes[k].take<IS_INNER>(domain, lead, step, lanes[k].rows[slot],
                                         stash[slot][threadIdx.x + k]);
-                lanes[k].fetch<HAS_KINDS, IS_INNER>(plate, state, lead + 1);
+                lanes[k].fetch<HAS_KINDS, IS_INNER>(domain, state, lead + 1);
             }
 #pragma unroll
             for (int level = 0; level < PYRAMID_STEPS; ++level) {
@@ -159,7 +164,7 @@ DEVICE void sweep_tile(const Plate& plate, const double* state, double* result, 
                 const int column = lanes[k].column + x;
                 if (finished >= top && finished < bottom && column >= (int)tile.left &&
                     column < (int)tile.right)
-                    result[finished * plate.columns + column] = lanes[k].under[x];
+                    result[finished * domain.columns + column] = lanes[k].under[x];
             }
         }
     }
@@ -173,24 +178,25 @@ DEVICE void sweep_tile(const Plate& plate, const double* state, double* result, 
     }
 }
 
-// A warp for each tile, which is `tall` rows high and has two `sums` over its `counted` cells.
-KERNEL step_pyramids(i64 first, i64 last, Plate plate, const double* __restrict__ state,
+// Steps the domain, with a warp for each tile. A tile is `tall` rows high, and has two `sums` over
+// its `counted` cells.
+KERNEL step_pyramids(i64 first, i64 last, Domain domain, const double* __restrict__ state,
                      double* __restrict__ result, Window counted, i64 tall, i64 steps, double step,
                      double* __restrict__ sums) {
     const i64 i = first + thread_index() / WARP, wide = 32 * OWN_COLUMNS - 2 * PYRAMID_STEPS;
     if (i >= last) return;
-    const i64 across = (plate.columns + wide - 1) / wide, top = i / across * tall,
+    const i64 across = (domain.columns + wide - 1) / wide, top = i / across * tall,
               left = i % across * wide;
-    const Window tile = {top, left, min(top + tall, plate.rows), min(left + wide, plate.columns)};
+    const Window tile = {top, left, min(top + tall, domain.rows), min(left + wide, domain.columns)};
     __shared__ Stash stash;
 #define SWEEP(...) \
-    sweep_tile<__VA_ARGS__>(plate, state, result, tile, counted, steps, step, sums + 2 * i, stash)
+    sweep_tile<__VA_ARGS__>(domain, state, result, tile, counted, steps, step, sums + 2 * i, stash)
     // The sweep reads up to twice its steps past the bottom, to finish a round.
-    const bool is_inner = top > PYRAMID_STEPS && tile.bottom + 2 * PYRAMID_STEPS < plate.rows &&
-                          left >= PYRAMID_STEPS && left + wide + PYRAMID_STEPS < plate.columns;
+    const bool is_inner = top > PYRAMID_STEPS && tile.bottom + 2 * PYRAMID_STEPS < domain.rows &&
+                          left >= PYRAMID_STEPS && left + wide + PYRAMID_STEPS < domain.columns;
     if (steps < PYRAMID_STEPS)
-        plate.kinds ? SWEEP(true, false, false) : SWEEP(false, false, false);
-    else if (plate.kinds)
+        domain.kinds ? SWEEP(true, false, false) : SWEEP(false, false, false);
+    else if (domain.kinds)
         SWEEP(true, true, false);
     else
         is_inner ? SWEEP(false, true, true) : SWEEP(false, true, false);

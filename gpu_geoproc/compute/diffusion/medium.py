@@ -18,7 +18,7 @@ from .pieces import FIXED, FREE, VOID
 
 Coefficient = ArrayLike | Callable[[Window], Array]
 Cleaner = Callable[[Array, str], Array]
-"""Takes values and their name, and gives them with NaN for codes that mean no data."""
+"""A function from values and their name to the values with NaN for codes that mean no data."""
 _MOST = 1e100
 
 
@@ -84,23 +84,25 @@ class Medium:
 
 
 @dataclass(frozen=True)
-class Part:
-    """A window's tables, as in `Plate`, with what the budget and the time step need."""
+class AssembledWindow:
+    """One window's state and tables, as in `Domain`, with what the budget and time step need."""
 
     state: Array
     kinds: Array
     tables: dict[str, Array]
     added: float
+    """What the sources add in a unit of time."""
     from_ambient: float
     """The sum of h ambient area, which is a part of the gain."""
     limit: float
     limiting_cell: tuple[int, int]
+    """`limit` is the longest stable time step, and this is the cell that sets it."""
     counts: dict[str, int]
-    """Of the cells that are free, fixed, and `lost` for want of a coefficient."""
+    """The numbers of cells that are `free`, `fixed`, and `lost` for want of a coefficient."""
 
 
 class Assembler:
-    """Turns a medium into a plate's tables, window by window."""
+    """Turns a medium into the tables of a `Domain`, window by window."""
 
     def __init__(
         self, start: Coefficient, medium: Medium, place: tuple[Grid, Ground], clean: Cleaner
@@ -126,31 +128,37 @@ class Assembler:
         self._rates = as_values(or_default(rates, 0), cells.shape[1], "points' rates")
         self.has_rate = np.broadcast_to(~np.isnan(rates), self._rates.shape)
         self.point_kinds = np.full(len(self._rates), VOID)
-        """Of each point's cell, so far. Only those in free cells count."""
+        """The kind of each point's cell, once its window is assembled. Only points in free cells
+        add anything.
+        """
 
     def varies(self, table: str) -> bool:
-        """Whether one of a plate's tables needs a value for each cell."""
+        """Return whether one of a domain's tables needs a value for each cell."""
         needs = {"response": ["capacity"], "leak": ["loss"], "gain": ["source", "loss", "ambient"]}
         is_read = any(callable(self._given[name]) for name in needs.get(table, ["conductivity"]))
         return is_read or (table == "gain" and len(self._rates) > 0)
 
     def read(self, window: Window) -> dict[str, Array]:
-        """With the cells all round, which its faces need."""
+        """Read the coefficients of a window, with the border of cells that its faces need."""
         wide = window.grown(1, 1) & self._grid.window
         return {name: v(wide) if callable(v) else v for name, v in self._given.items()}
 
-    def part(self, window: Window, given: dict[str, Array]) -> Part:
-        """From what was `read`. Several threads may call it."""
+    def part(self, window: Window, given: dict[str, Array]) -> AssembledWindow:
+        """Assemble a window's tables from the result of `read`. Several threads may call this."""
         wide = window.grown(1, 1) & self._grid.window
-        own, rows = window.within(wide), slice(wide.top, wide.bottom)
+        own = window.within(wide)
+        rows = slice(wide.top, wide.bottom)
         kinds, state, counts = self._kinds(given, wide, own)
         names = "conductivity", "capacity", "loss", "source", "ambient"
         k, c, h, q, ambient = (_known(given[name], kinds) for name in names)
 
         widths, heights = self._widths[rows], self._heights[rows]
         areas = widths * heights
-        east = _between(k, 1) * (heights / widths)
-        south = _between(k, 0) * ((widths + _next(widths, 0)) / (heights + _next(heights, 0)))
+        # A face's conductance is its conductivity times its length, over the distance across it.
+        east = _harmonic_means(k, 1) * (heights / widths)
+        south = _harmonic_means(k, 0) * (
+            (widths + _next(widths, 0)) / (heights + _next(heights, 0))
+        )
         leak, capacity = h * areas, c * areas
         is_free = kinds[own] == FREE
         limit, cell = _step_limit(kinds, east, south, leak, capacity, own)
@@ -158,21 +166,24 @@ class Assembler:
         def cut(table: Array) -> Array:
             return table[own] if table.shape[1] == wide.shape[1] > 1 else table[own[0]]
 
-        added, back = cut(q * areas), cut(leak * ambient)
-        totals = [total_over(table, is_free) for table in (added, back)]
-        gain = added + back
+        source, from_ambient = cut(q * areas), cut(leak * ambient)
+        added = total_over(source, is_free)
+        ambient_total = total_over(from_ambient, is_free)
+        gain = source + from_ambient
         if len(self._rates):
             gain = np.array(np.broadcast_to(gain, window.shape))
-            totals[0] += self._add_points(gain, kinds[own], window)
+            added += self._add_points(gain, kinds[own], window)
         tables = {"response": 1 / cut(capacity), "east": cut(east), "south": cut(south)}
         tables |= {"gain": gain, "leak": cut(leak)}
         place = window.top + cell[0], window.left + cell[1]
-        return Part(state[own], kinds[own], tables, totals[0], totals[1], limit, place, counts)
+        return AssembledWindow(
+            state[own], kinds[own], tables, added, ambient_total, limit, place, counts
+        )
 
     def _kinds(
         self, given: dict[str, Array], wide: Window, own: tuple[slice, slice]
     ) -> tuple[Array, Array, dict[str, int]]:
-        """Also gives the starting values, with 0 in voids, and the counts."""
+        """Return each cell's kind, the starting values with 0 in voids, and the counts of kinds."""
         state = np.array(np.broadcast_to(given["start"], wide.shape), np.float64)
         if "fixed" in given:  # A lake or a river is often cut out of the starting values.
             has_value = np.broadcast_to(~np.isnan(given["fixed"]), wide.shape)
@@ -182,7 +193,7 @@ class Assembler:
         for name in given.keys() - {"fixed", "start"}:
             if np.ndim(given[name]):
                 is_void |= np.isnan(given[name])
-        kinds = is_void.view(np.uint8).copy()
+        kinds = is_void.view(np.uint8).copy()  # FREE is 0, and VOID is 1.
         if "fixed" in given:
             kinds[has_value & ~is_void] = FIXED
         for name, values in given.items():
@@ -241,29 +252,31 @@ def _refusal(name: str, value: Array, where: str) -> InputError:
         "conductivity": "Give 0 for a barrier, or more",
         "loss": "Give 0 or more. To add or take away a set amount, use the source",
     }.get(name, "Give a finite number")
-    fix += ". If that value means no data, declare it so" * bool(where)
+    if where:
+        fix += ". If that value means no data, declare it so"
     noun = {"start": "starting value", "fixed": "fixed value"}.get(name, name)
     return InputError(f"The {noun} is {value:g}{where}. {fix}.")
 
 
 def _known(values: Array, kinds: Array) -> Array:
-    """As a table. A void may hold anything, so it is given a value that does no harm."""
+    """Return a coefficient as a float64 table, with a harmless 1 in voids."""
     table = np.atleast_2d(values).astype(np.float64, copy=False)
     return np.where(kinds == VOID, 1, table) if np.ndim(values) and kinds.any() else table
 
 
 def _next(table: Array, axis: int) -> Array:
-    """The last row or column stands for the one beyond it."""
+    """Return each cell's next neighbour along an axis. The last row or column is repeated."""
     return table.take(np.arange(1, table.shape[axis] + 1), axis, mode="clip")
 
 
-def _between(k: Array, axis: int) -> Array:
-    """The harmonic mean of each cell and the next."""
+def _harmonic_means(k: Array, axis: int) -> Array:
+    """Return the harmonic mean of each cell and the next along an axis."""
     other = _next(k, axis)
     return k * (2 * other / np.maximum(k + other, 1e-300))
 
 
 def total_over(table: Array, cells: Array) -> float:
+    """Sum a table over a mask of cells. The table may be one column that serves each row."""
     if table.shape != cells.shape:
         return float(table[:, 0] @ np.count_nonzero(cells, axis=1))
     return float((table if cells.all() else table * cells).sum())
@@ -272,7 +285,10 @@ def total_over(table: Array, cells: Array) -> float:
 def _step_limit(
     kinds: Array, east: Array, south: Array, leak: Array, capacity: Array, own: tuple[slice, slice]
 ) -> tuple[float, tuple[int, int]]:
-    """The longest step in which no cell gives away more than it holds, and the first such cell."""
+    """Return the stable time step, and the first cell that sets it.
+
+    That is the longest step in which no cell gives away more than it holds.
+    """
     if not kinds.any() and max(table.shape[1] for table in (east, leak, capacity)) == 1:
         # All the cells of a row are alike, but for those at the edge.
         kinds, own = kinds[:, :3], (own[0], slice(None))

@@ -1,4 +1,4 @@
-"""What the solvers are given, and the steps that they all share."""
+"""The formula of one time step, and the pieces of work that the diffusion solvers take."""
 
 from __future__ import annotations
 
@@ -14,25 +14,27 @@ ALIGNMENT = 16
 
 
 @dataclass(frozen=True, eq=False)
-class Plate:
-    """A rectangle of cells that is insulated all round. A table has a value for each cell, or one
-    column with a value for each row. In one step, a free cell at u gains
+class Domain:
+    """A rectangle of cells that is insulated all round, with its coefficients as tables.
+
+    A table has a value for each cell, or one column with a value for each row. In one step, a free
+    cell at u gains
 
         step * response * (what flows in through its faces + gain - leak * u).
     """
 
     shape: tuple[int, int]
     kinds: Array | None
-    """None if all cells are free."""
+    """Whether each cell is FREE, VOID or FIXED, or None if all are free."""
     response: Array
-    """1 / (c area)."""
+    """The change in u for a unit that is added: 1 / (c area)."""
     east: Array
     south: Array
-    """What flows through these faces for a difference of 1."""
+    """The conductance of each cell's east and south face: its flow for a difference of 1."""
     gain: Array
-    """(q + h ambient) area, and the point sources."""
+    """The inflow that does not depend on u: (q + h ambient) area, plus the point sources."""
     leak: Array
-    """h area."""
+    """The outflow for each unit of u: h area."""
 
     @property
     def window(self) -> Window:
@@ -47,24 +49,26 @@ TABLES = "response", "east", "south", "gain", "leak"
 
 
 @dataclass(frozen=True)
-class Advance(Piece):
-    """Takes `state` on by some steps, and sets the `region` of `result`; both have the plate's
-    shape. Where the plate is cut from a larger one, the region lies that many cells from the cut.
+class TimeSteps(Piece):
+    """Some time steps that start from `state`, and fill the `region` of `result`.
+
+    Both arrays have the domain's shape. Where the domain is cut from a larger one, the region lies
+    at least `steps` cells from the cut.
 
     The solver gives two sums over the region and the steps: of leak * u, and of what flows into
     fixed cells.
     """
 
-    plate: Plate
+    domain: Domain
     state: Array
     result: Array
     region: Window
     steps: int
     step: float
     place: Window | None = None
-    """Where the region lies on the whole grid, if the plate is a part of that."""
+    """Where the region lies on the whole grid, if the domain is only a part of that."""
     number: int = 0
-    """Counts the pieces of a whole grid, so that a solver knows if it still holds this state."""
+    """The piece's turn on a whole grid, by which a solver knows if it still holds `state`."""
 
     @property
     def size(self) -> float:

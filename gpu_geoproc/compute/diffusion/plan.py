@@ -15,7 +15,7 @@ _SHARE_OF_LIMIT = 2 / 3
 _LEAST_STEPS = 200
 LONG_SECONDS = 600
 _TYPING = 1e-6  # A step that is typed to seven digits still divides the duration.
-# For one cell and step, and for one step however small the grid, by back end.
+# Each back end's seconds for one cell and step, and for one step however small the grid.
 _SECONDS = {"numpy": (8e-9, 2e-5), "compiled": (6e-10, 2e-6), "cuda": (1e-10, 8e-6)}
 _GPU_INSTRUCTIONS = 40
 
@@ -24,13 +24,16 @@ _GPU_INSTRUCTIONS = 40
 class Schedule:
     step: float
     steps: int
-    """Between two snapshots."""
+    """The number of steps between two snapshots."""
 
 
 def schedule(
     duration: float, snapshots: int, wanted: float | None, limit: float, where: str
 ) -> Schedule:
-    """`where` says which cell sets the `limit`."""
+    """Divide the time between snapshots into equal steps, and refuse an unstable `wanted` one.
+
+    `limit` is the stable step, and `where` names the cell that sets it, for the message.
+    """
     if wanted is not None and wanted > limit * (1 + 1e-9):
         raise InputError(
             f"The time step {wanted:g} is unstable. The limit is {_rounded_down(limit):.6g}, "
@@ -48,13 +51,13 @@ def _rounded_down(value: float) -> float:
 
 
 def choose_backend(job: Job, cells: int, steps: int, advice: str) -> float:
-    """Gives the seconds that the steps may take."""
+    """Choose the back end, and return the seconds that the steps may take."""
     work = float(cells) * steps
     numpy, compiled = (work * _SECONDS[name][0] for name in ("numpy", "compiled"))
     cost = KernelCost(compiled, work * _GPU_INSTRUCTIONS + steps * 1e8, 0.6, is_vectorised=True)
     job.choose_backend(numpy, calls="short", cost=cost)
     for_cell, for_step = _SECONDS[job.profile.name]
-    threads = 1 if job.on_gpu or not is_shared_out(cells) else job.workers**0.7
+    threads = 1 if job.on_gpu or not is_worth_threads(cells) else job.workers**0.7
     if (seconds := work * for_cell / threads + steps * for_step) > LONGEST_RUN_SECONDS:
         raise InputError(
             f"The run would take {steps:.3g} steps of {cells:,} cells, and about "
@@ -63,6 +66,6 @@ def choose_backend(job: Job, cells: int, steps: int, advice: str) -> float:
     return seconds
 
 
-def is_shared_out(cells: int) -> bool:
-    """On a smaller grid, threads would spend their time waiting for each other."""
+def is_worth_threads(cells: int) -> bool:
+    """Return whether threads should share the grid. On a small one they would mostly wait."""
     return cells >= 100_000

@@ -15,20 +15,22 @@ from ..grid import Window
 _WHAT = "The grid's tables"
 
 
-class HeldTable:
+class MemoryTable:
+    """A table in memory."""
+
     def __init__(self, shape: tuple[int, int], dtype: DTypeLike = np.float64) -> None:
         self.values = np.empty(shape, dtype)
 
     def read(self, window: Window) -> Array:
-        """A view."""
+        """Return a view of the window, so that writing to it changes the table."""
         return self.values[window.within()]
 
     def write(self, window: Window, values: Array) -> None:
         self.values[window.within()] = values
 
 
-class RowTable(HeldTable):
-    """One value for each row."""
+class RowTable(MemoryTable):
+    """A table in memory that has one value for each row."""
 
     def __init__(self, rows: int) -> None:
         super().__init__((rows, 1))
@@ -41,8 +43,11 @@ class RowTable(HeldTable):
 
 
 class FileTable:
+    """A table in a temporary file, which is read and written row by row."""
+
     def __init__(self, shape: tuple[int, int], dtype: DTypeLike, files: ExitStack) -> None:
-        self._columns, self._dtype = shape[1], np.dtype(dtype)
+        self._columns = shape[1]
+        self._dtype = np.dtype(dtype)
         size = shape[0] * shape[1] * self._dtype.itemsize
         advice = "Make room there, or raise GPU_GEOPROC_MEMORY_MB."
         self._file = files.enter_context(scratch_file(size, _WHAT, advice))
@@ -67,4 +72,4 @@ class FileTable:
             yield row
 
 
-Table = HeldTable | FileTable
+Table = MemoryTable | FileTable

@@ -1,4 +1,4 @@
-"""The public functions."""
+"""The public functions of k-means."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from .._arrays import Array, as_floats, as_values, masked_rows, require_finite, 
 from ..geodesy import GREAT_CIRCLE, PLANAR
 from ..geodesy.crs import Crs, CrsLike
 from . import cpu, launchers
-from .lloyd import Clustering, Data, Options, Step
+from .lloyd import Clustering, KMeansProblem, LloydStep, Options
 
 # The kernel tries every centre. With more centres times dimensions, SciPy's tree is faster.
 _MOST_COMPILED_TERMS = 128
@@ -36,7 +36,7 @@ def cluster(
     crs: CrsLike = None,
     job: Job | None = None,
 ) -> Clustering:
-    """Divides points into compact groups, by Lloyd's iteration.
+    """Divide points into compact groups by k-means (Lloyd's iteration).
 
     Parameters
     ----------
@@ -48,7 +48,7 @@ def cluster(
     options : Options, optional
         The seed and the way to start.
     weights : (n,) array_like, optional
-        Of 0 or more.
+        Each point's weight, which is 0 or more.
     crs : str, int or CRS, optional
         By default the inputs' own. Degrees, and a map that is stretched there, are clustered on the
         sphere.
@@ -68,7 +68,8 @@ def cluster(
     ([0, 1, 0, 1], [[0.0, 1.0], [9.0, 8.0]])
     """
     job = job or Job()
-    system, points = Crs.of(crs, points), unwrapped(points, "points")
+    system = Crs.of(crs, points)
+    points = unwrapped(points, "points")
     asked = GREAT_CIRCLE if options.on_sphere else PLANAR
     if system.is_geographic or system.is_stretched:
         options = replace(options, on_sphere=True)
@@ -80,7 +81,8 @@ def cluster(
         )
     if weights is not None and np.ndim(weights):
         weights = without_codes(as_floats(weights), "`weights`", options.missing_value, job.monitor)
-    points, weights = nan_masked(points), None if weights is None else nan_masked(weights)
+    points = nan_masked(points)
+    weights = None if weights is None else nan_masked(weights)
     values = require_finite(as_floats(points, 0), "points")
     if values.ndim == 1 and values.size:
         raise InputError("The points must be a table. For one column, give values.reshape(-1, 1).")
@@ -110,24 +112,29 @@ def cluster(
             values = values / spreads
         origin = values.mean(axis=0)
         scale = float(np.abs(values - origin).max()) or 1.0
-    # Shuffled once, so that any run of rows is a random sample.
+    # The rows are shuffled once, so that any run of them is a random sample.
     order = np.random.default_rng(options.seed).permutation(len(values))
-    wanted, clusters = clusters, min(clusters, len(values))
-    data = Data((values[order] - origin) / scale, mass[order] / mass.sum(), clusters, options)
+    wanted = clusters
+    clusters = min(clusters, len(values))
+    problem = KMeansProblem(
+        (values[order] - origin) / scale, mass[order] / mass.sum(), clusters, options
+    )
 
     starts = int(np.clip(_DISTANCES_FOR_STARTS / (len(values) * (clusters + 20)), 1, _MOST_STARTS))
-    data = replace(data, threads=max(1, job.threads // starts))
-    best = _best_of(data, starts, job)
+    problem = replace(problem, threads=max(1, job.threads // starts))
+    best = _best_of(problem, starts, job)
 
     labels = np.empty_like(best.labels)
     labels[order] = best.labels
+    # Clusters are numbered by their first row, and empty ones are dropped.
     first_rows = np.full(clusters, len(labels))
     first_rows[labels[::-1]] = np.arange(len(labels))[::-1]
     by_first_row = np.argsort(first_rows, kind="stable")
     centres = best.centres[by_first_row[: np.count_nonzero(first_rows < len(labels))]]
     centres = (centres * scale + origin) * spreads
     if options.on_sphere:
-        centres, scale = system.returned(lonlat_of(centres), asked), GREAT_CIRCLE.surface.a
+        centres = system.returned(lonlat_of(centres), asked)
+        scale = GREAT_CIRCLE.surface.a
     inertia = best.inertia * scale**2 * float(mass.sum())
     labels = spread(np.argsort(by_first_row)[labels], is_whole, -1)
     if len(centres) < wanted:
@@ -137,21 +144,24 @@ def cluster(
     return Clustering(labels, centres, inertia, best.converged)
 
 
-def _best_of(data: Data, starts: int, job: Job) -> Clustering:
-    """Iterates from all starts side by side. Among equal results, the first start's wins."""
-    terms = data.clusters * data.points.shape[1]
+def _best_of(problem: KMeansProblem, starts: int, job: Job) -> Clustering:
+    """Iterate from all random starts side by side, and return the least inertia's result.
+
+    Among equal results, the first start's wins.
+    """
+    terms = problem.clusters * problem.points.shape[1]
     kernels_are_faster = terms <= _MOST_COMPILED_TERMS
-    points = starts * len(data.points)
+    points = starts * len(problem.points)
     compiled = points * terms * 4e-8 if kernels_are_faster else None
     cost = KernelCost(compiled, 750 * points * terms, float64_share=0.16)
     job.choose_backend(points * 1e-5, calls="short", cost=cost)
-    work: Work[Step, Step | Clustering] = Work(
-        data,
-        numpy=cpu.Solver,
-        gpu=launchers.Solver,
-        compiled=launchers.Solver if kernels_are_faster else None,
+    work: Work[LloydStep, LloydStep | Clustering] = Work(
+        problem,
+        numpy=cpu.KMeansSolver,
+        gpu=launchers.KMeansSolver,
+        compiled=launchers.KMeansSolver if kernels_are_faster else None,
     )
-    steps = [Step(start) for start in range(starts)]
+    steps = [LloydStep(start) for start in range(starts)]
     finished: dict[int, Clustering] = {}
     progress = 0.0
     with job.resident(work) as solver:
@@ -160,19 +170,19 @@ def _best_of(data: Data, starts: int, job: Job) -> Clustering:
             before, progress = progress, progress + 0.4 * (1 - progress)
             with job.stage(before, progress):
                 results = solver.run(steps, len(steps))
-            steps = [found for _, found in results if isinstance(found, Step)]
+            steps = [found for _, found in results if isinstance(found, LloydStep)]
             finished |= {s.start: found for s, found in results if isinstance(found, Clustering)}
     job.progress(1)
     return min((finished[start] for start in range(starts)), key=lambda found: found.inertia)
 
 
 def lonlat_of(directions: Array) -> Array:
-    """Where vectors from a sphere's centre point.
+    """Convert vectors from a sphere's centre to longitude and latitude.
 
     Parameters
     ----------
     directions : (n, 3) ndarray
-        Of any length. z points north, and x to longitude 0.
+        Vectors of any length. z points north, and x to longitude 0.
 
     Returns
     -------

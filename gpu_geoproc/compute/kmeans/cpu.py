@@ -1,5 +1,7 @@
-"""Assignment in NumPy. A point is measured again only once the centres have moved far enough to
-use up its lead over the second nearest (after Hamerly, 2010).
+"""The assignment step of k-means in NumPy.
+
+A point is measured again only once the centres have moved far enough to use up its lead over the
+second nearest (after Hamerly, 2010).
 """
 
 from __future__ import annotations
@@ -8,25 +10,25 @@ import numpy as np
 
 from ...runtime.progress import checkpoint
 from .._arrays import Array, slices
-from .lloyd import FIXED_POINT, Assignment, Data, Lloyd
+from .lloyd import FIXED_POINT, Assignment, KMeansProblem, LloydSolver
 
 _BLOCK = 100_000
 _THREADED_FROM = 4000
 
 
-class Solver(Lloyd):
+class KMeansSolver(LloydSolver):
     def assignment(self, rows: slice) -> Assignment:
-        return _Assignment(self.data, rows)
+        return _Assignment(self.problem, rows)
 
 
 class _Assignment(Assignment):
-    def __init__(self, data: Data, rows: slice) -> None:
-        self._points, self._weights = data.points[rows], data.weights[rows]
-        self._threads = data.threads
+    def __init__(self, problem: KMeansProblem, rows: slice) -> None:
+        self._points, self._weights = problem.points[rows], problem.weights[rows]
+        self._threads = problem.threads
         # The extra, last cluster holds the points not yet assigned.
-        self._labels = np.full(len(self._points), data.clusters)
-        self._sums = np.zeros((data.clusters + 1, data.points.shape[1] + 1))
-        self._drift = np.zeros(data.clusters + 1)
+        self._labels = np.full(len(self._points), problem.clusters)
+        self._sums = np.zeros((problem.clusters + 1, problem.points.shape[1] + 1))
+        self._drift = np.zeros(problem.clusters + 1)
         self._safe_until = np.zeros(len(self._points))
         self._centres: Array | None = None
 
@@ -56,7 +58,9 @@ class _Assignment(Assignment):
         return changed
 
     def _transfer(self, rows: Array, labels: Array) -> None:
-        weights, size = self._weights[rows] * FIXED_POINT, len(self._sums)
+        """Move points to new clusters, with their shares of the fixed-point sums."""
+        weights = self._weights[rows] * FIXED_POINT
+        size = len(self._sums)
         for column, values in enumerate([*self._points[rows].T, 1.0]):
             amounts = np.rint(values * weights)
             self._sums[:, column] += np.bincount(labels, amounts, size)

@@ -1,8 +1,8 @@
-// One step of Lloyd's iteration. See lloyd.py for the fixed-point sums, and cpu.py for the
-// skipping.
+// One step of Lloyd's iteration. lloyd.py explains the fixed-point sums, and cpu.py the bounds by
+// which points are skipped.
 #include "../../runtime/kernels/common.cuh"
 
-struct State {
+struct KMeansState {
     const double* points;
     const double* weights;  // Already times FIXED_POINT.
     int* labels_plus_one;   // 0 until assigned.
@@ -11,8 +11,8 @@ struct State {
     i64 dimensions, clusters;
 };
 
-KERNEL assign(i64 first, i64 last, State state, const double* __restrict__ centres, double drift,
-              unsigned long long* changed) {
+KERNEL assign(i64 first, i64 last, KMeansState state, const double* __restrict__ centres,
+              double drift, unsigned long long* changed) {
     const i64 i = first + thread_index(), dimensions = state.dimensions;
     if (i >= last || state.safe_until[i] > drift) return;
     const double* point = state.points + i * dimensions;
@@ -41,7 +41,7 @@ KERNEL assign(i64 first, i64 last, State state, const double* __restrict__ centr
     }
 }
 
-KERNEL average(i64 first, i64 last, State state, double* __restrict__ means) {
+KERNEL average(i64 first, i64 last, KMeansState state, double* __restrict__ means) {
     const i64 cluster = first + thread_index(), width = state.dimensions + 1;
     if (cluster >= last) return;
     const i64* sums = (const i64*)state.sums + cluster * width;

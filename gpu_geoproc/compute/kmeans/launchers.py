@@ -1,4 +1,4 @@
-"""Assignment and the centre update by kernel. Points stay on the device."""
+"""The k-means solver that launches kernels.cu. The points stay on the device."""
 
 from __future__ import annotations
 
@@ -6,19 +6,19 @@ import numpy as np
 
 from ...runtime.kernels import device
 from .._arrays import Array
-from .lloyd import FIXED_POINT, Assignment, Data, Lloyd
+from .lloyd import FIXED_POINT, Assignment, KMeansProblem, LloydSolver
 
 _PROGRAM = device.Program(__file__)
 
 
-class Solver(Lloyd):
-    def __init__(self, data: Data) -> None:
-        super().__init__(data)
-        self._points = device.upload(data.points)
-        self._weights = device.upload(data.weights * FIXED_POINT)
+class KMeansSolver(LloydSolver):
+    def __init__(self, problem: KMeansProblem) -> None:
+        super().__init__(problem)
+        self._points = device.upload(problem.points)
+        self._weights = device.upload(problem.weights * FIXED_POINT)
 
     def assignment(self, rows: slice) -> Assignment:
-        return _Assignment(self._points[rows], self._weights[rows], self.data.clusters)
+        return _Assignment(self._points[rows], self._weights[rows], self.problem.clusters)
 
 
 class _Assignment(Assignment):

@@ -1,4 +1,4 @@
-"""Lloyd's iteration, as both back ends run it.
+"""Lloyd's iteration for k-means, and its seeding, as every back end runs them.
 
 Sums are kept as whole multiples of 1 / FIXED_POINT. Adding whole numbers is exact in any order, so
 a point can leave a cluster without a trace, and threads give the same centres on every run.
@@ -88,8 +88,11 @@ class Clustering:
 
 
 @dataclass(frozen=True)
-class Data:
-    """Coordinates lie in -1..1 and weights sum to 1, so fixed-point sums cannot overflow."""
+class KMeansProblem:
+    """The points to cluster, as every solver takes them.
+
+    Coordinates lie in -1..1 and weights sum to 1, so that fixed-point sums cannot overflow.
+    """
 
     points: Array
     weights: Array
@@ -99,9 +102,10 @@ class Data:
 
 
 @dataclass(frozen=True)
-class Step(Piece):
-    """The next few iterations from one random start. The centres are all the state that matters,
-    so any solver can go on from them.
+class LloydStep(Piece):
+    """The next few iterations from one random start.
+
+    The centres are all the state that matters, so any solver can go on from them.
     """
 
     start: int
@@ -114,36 +118,38 @@ class Assignment(ABC):
 
     @abstractmethod
     def update(self, centres: Array) -> int:
-        """Gives each point to its nearest centre, and returns how many changed."""
+        """Give each point to its nearest centre, and return how many changed."""
 
     @abstractmethod
     def means(self) -> tuple[Array, Array]:
-        """Each cluster's weighted mean, and whether it has any weight."""
+        """Return each cluster's weighted mean, and whether it has any weight."""
 
     @abstractmethod
     def labels(self) -> Array: ...
 
 
-class Lloyd(ABC):
-    """A resident solver. Between steps it keeps each start's assignment, whose bounds spare most
-    points from being measured again.
+class LloydSolver(ABC):
+    """The resident solver of k-means. Each back end supplies its `Assignment`.
+
+    Between steps it keeps each start's assignment, whose bounds spare most points from being
+    measured again.
     """
 
-    def __init__(self, data: Data) -> None:
-        self.data = data
+    def __init__(self, problem: KMeansProblem) -> None:
+        self.problem = problem
         self._kept: dict[tuple[int, int], Assignment] = {}
 
     @abstractmethod
     def assignment(self, rows: slice) -> Assignment: ...
 
-    def __call__(self, step: Step) -> Step | Clustering:
-        """The next step, or the result if there is none."""
-        data, centres = self.data, step.centres
+    def __call__(self, step: LloydStep) -> LloydStep | Clustering:
+        """Run a step, and return the next one, or the clustering once it has ended."""
+        problem, centres = self.problem, step.centres
         if centres is None:
-            generator = np.random.default_rng([data.options.seed, step.start])
-            centres = self._anneal(_seed(data, generator), generator)
+            generator = np.random.default_rng([problem.options.seed, step.start])
+            centres = self._anneal(_seed(problem, generator), generator)
         assignment = self._kept.pop((step.start, step.iterations_done), None)
-        assignment = assignment or self.assignment(slice(0, len(data.points)))
+        assignment = assignment or self.assignment(slice(0, len(problem.points)))
         converged = False
         for iteration in range(_ITERATIONS_IN_STEP):
             checkpoint(iteration / _ITERATIONS_IN_STEP)
@@ -156,15 +162,17 @@ class Lloyd(ABC):
         done = step.iterations_done + _ITERATIONS_IN_STEP
         if not converged and done < MOST_ITERATIONS:
             self._kept[step.start, done] = assignment
-            return Step(step.start, done, centres)
+            return LloydStep(step.start, done, centres)
         labels = assignment.labels()
         return Clustering(labels, centres, float(self._costs(centres, labels).sum()), converged)
 
     def _anneal(self, centres: Array, generator: np.random.Generator) -> Array:
-        """Steps on fresh samples of growing size. They are cheap, and their noise shakes the
-        centres out of poor arrangements that plain iteration would settle in.
+        """Improve the centres by iterating on fresh samples of growing size (mini-batches).
+
+        They are cheap, and their noise shakes the centres out of poor arrangements that plain
+        iteration would settle in.
         """
-        count, clusters = len(self.data.points), self.data.clusters
+        count, clusters = len(self.problem.points), self.problem.clusters
         if count < 400 * clusters or count < 5 * _SEEDING_SAMPLE:
             return centres
         steps = min(6 * clusters, _MOST_ANNEALING_STEPS)
@@ -177,35 +185,40 @@ class Lloyd(ABC):
         return centres
 
     def _move(self, assignment: Assignment, centres: Array) -> tuple[Array, Array]:
+        """Return the centres moved to their clusters' means, and a mask of the non-empty ones."""
         means, filled = assignment.means()
-        if self.data.options.on_sphere:
+        if self.problem.options.on_sphere:
             lengths = np.linalg.norm(means, axis=1, keepdims=True)
             means = np.divide(means, lengths, out=centres.copy(), where=lengths > 0)
         return np.where(filled[:, None], means, centres), filled
 
     def _costs(self, centres: Array, labels: Array) -> Array:
-        return self.data.weights * _squared_distances(self.data.points, centres[labels])
+        return self.problem.weights * _squared_distances(self.problem.points, centres[labels])
 
     def _reseed(self, centres: Array, filled: Array, labels: Array) -> bool:
-        """Moves empty clusters to the points that are served worst, if any is off its centre."""
-        costs, points = self._costs(centres, labels), self.data.points
+        """Move empty clusters' centres to the worst-served points, and return whether any moved."""
+        costs = self._costs(centres, labels)
+        points = self.problem.points
         # A mean of equal points is off by the fixed point's rounding, which is no reason to move.
-        costs[costs * self.data.weights < (4 * points.shape[1] / FIXED_POINT) ** 2] = 0
+        costs[costs * self.problem.weights < (4 * points.shape[1] / FIXED_POINT) ** 2] = 0
         moved = False
         for empty in np.flatnonzero(~filled):
             checkpoint()
             worst = int(costs.argmax())
             if costs[worst] == 0:
                 break
-            centres[empty], moved = points[worst], True
-            costs = np.minimum(costs, self.data.weights * _squared_distances(points, points[worst]))
+            centres[empty] = points[worst]
+            moved = True
+            costs = np.minimum(
+                costs, self.problem.weights * _squared_distances(points, points[worst])
+            )
         return moved
 
 
-def _seed(data: Data, generator: np.random.Generator) -> Array:
-    """Greedy k-means++ (Arthur and Vassilvitskii, 2007), or farthest point first."""
-    points, weights = data.points, data.weights
-    size = max(_SEEDING_SAMPLE, 10 * data.clusters)
+def _seed(problem: KMeansProblem, generator: np.random.Generator) -> Array:
+    """Seed the centres by greedy k-means++ (Arthur and Vassilvitskii, 2007) or farthest first."""
+    points, weights = problem.points, problem.weights
+    size = max(_SEEDING_SAMPLE, 10 * problem.clusters)
     if len(points) > size:
         # Remote points are drawn more often and weigh less, so small far groups are not missed.
         remoteness = weights * _squared_distances(points, weights @ points)
@@ -214,22 +227,24 @@ def _seed(data: Data, generator: np.random.Generator) -> Array:
         points, weights = points[drawn], weights[drawn] / chance[drawn]
 
     columns = np.ascontiguousarray(points.T)
-    chosen, nearest = [], np.full(len(points), np.inf)
+    chosen = []
+    nearest = np.full(len(points), np.inf)
     trials = _draw(weights, 1, generator)
-    for _ in range(data.clusters):
+    for _ in range(problem.clusters):
         checkpoint()
         outcomes = np.minimum(nearest, sum((axis - axis[trials, None]) ** 2 for axis in columns))
         best = int((outcomes * weights).sum(axis=1).argmin())
         chosen.append(trials[best])
         nearest = outcomes[best]
-        if data.options.start == "farthest":
+        if problem.options.start == "farthest":
             trials = np.array([(nearest * (weights > 0)).argmax()])
         else:
-            trials = _draw(weights * nearest, 2 + int(math.log(data.clusters)), generator)
+            trials = _draw(weights * nearest, 2 + int(math.log(problem.clusters)), generator)
     return points[chosen]
 
 
 def _draw(chance: Array, count: int, generator: np.random.Generator) -> Array:
+    """Draw indexes with replacement, in proportion to `chance`."""
     totals = np.cumsum(chance)
     return np.searchsorted(totals[:-1], generator.random(count) * totals[-1], "right")
 

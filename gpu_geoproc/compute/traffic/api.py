@@ -1,4 +1,4 @@
-"""Runs the traffic, and stops to look at it where a result needs that."""
+"""The public traffic simulation: its options, its run and its results."""
 
 from __future__ import annotations
 
@@ -21,13 +21,13 @@ from .._arrays import Array, as_floats, as_values
 from ..geodesy import GEODESIC, PLANAR, Metric
 from ..geodesy.crs import Crs, CrsLike
 from . import compiled, cpu, launchers
-from .demand import Journeys, Routed, Trips, require_cells, scattered
+from .demand import Journeys, RoutedTrips, Trips, require_cells, scattered
 from .network import Network, Roads
-from .pieces import CELL_KMH, MOST_STEPS, Drive, Fleet, Scenario
+from .pieces import CELL_KMH, MOST_STEPS, Fleet, Scenario, TrafficSteps
 from .report import TrafficReport
 from .results import Flows, flows_between, gridlock
 
-# For one vehicle and step, and for a step however few they are, by back end.
+# Each back end's seconds for one vehicle and step, and for a step however few they are.
 _SECONDS = {"numpy": (1e-6, 1e-3), "compiled": (3.3e-8, 5e-5), "cuda": (5e-10, 2e-4)}
 _MOST_THREADS = 8  # More would spend their time merging their tables.
 _STEPS_IN_PIECE = 900  # Between pieces, trips that have arrived are left out.
@@ -87,6 +87,7 @@ class TrafficOptions:
 
     @property
     def seconds(self) -> int:
+        """The length of the whole run, with the warm-up."""
         return self.warm_up + self.duration
 
 
@@ -97,15 +98,15 @@ class Positions:
     Attributes
     ----------
     second : int
-        From the start of the warm-up.
+        The time since the start of the warm-up.
     vehicles : ndarray of int
-        Their numbers. With trips, those are indexes into `Journeys`.
+        The vehicles' numbers. With trips, those are indexes into `Journeys`.
     points : (n, 2) ndarray
         The middles of their cells, on the roads' lines.
     roads, is_backward : ndarray
-        As in `Flows`.
+        Each vehicle's road and direction, as in `Flows`.
     lanes : ndarray of int
-        From 1 at the kerb.
+        Each vehicle's lane, from 1 at the kerb.
     speeds, azimuths : ndarray
         In km/h over the last second, and in degrees clockwise from north.
     """
@@ -122,16 +123,16 @@ class Positions:
 
 @dataclass(frozen=True)
 class Traffic:
-    """What a run gives.
+    """The result of `simulate`.
 
     Attributes
     ----------
     flows : Flows
-        On each road and direction.
+        The flow on each road and direction.
     journeys : Journeys or None
-        With trips.
+        What became of each trip, or None if the demand was a density.
     positions : list of Positions
-        With an interval.
+        The vehicles at each moment, if the options have an `interval`.
     gridlocked : int
         The vehicles that, in the end, wait for each other in a circle or behind one.
     """
@@ -151,7 +152,7 @@ def simulate(
     crs: CrsLike = None,
     job: Job | None = None,
 ) -> Traffic:
-    """Moves vehicles over roads, cell by cell.
+    """Simulate vehicles on roads, by the Nagel-Schreckenberg cellular automaton.
 
     Parameters
     ----------
@@ -183,10 +184,12 @@ def simulate(
     """
     job = job or Job()
     system = Crs.of(crs, roads.lines, demand.places if isinstance(demand, Trips) else None)
-    system, asked = replace(system, inputs=(roads.lines,)), options.metric
+    system = replace(system, inputs=(roads.lines,))
+    asked = options.metric
     if system.is_stretched and asked.is_planar:
         options = replace(options, metric=GEODESIC)
-    options, report = system.options(options), TrafficReport(job.monitor)
+    options = system.options(options)
+    report = TrafficReport(job.monitor)
     roads = replace(
         roads,
         lines=system.geometries(roads.lines, options.metric, "roads"),
@@ -233,11 +236,13 @@ def prepared(
         return simulation
 
     places, counts = as_floats(demand.places), as_floats(demand.counts)
-    ends, is_placed = demand.ends(len(places)), ~np.isnan(places).any(axis=1)
+    ends = demand.ends(len(places))
+    is_placed = ~np.isnan(places).any(axis=1)
     if counts.ndim:
         counts = report.counts(without_codes(counts, "`counts`", demand.missing_value, job.monitor))
     report.unplaced(is_placed, ends, as_values(counts, ends.shape[1], "numbers of trips"))
     zones = np.flatnonzero(is_placed)
+    # The ends are renumbered among the zones that have a place. -1 stays -1.
     ends = np.append(np.where(is_placed, np.cumsum(is_placed) - 1, -1), -1)[ends]
     stops = options.metric.points(places[zones], "places")
     if not len(stops):
@@ -253,18 +258,24 @@ def prepared(
 
 
 class Simulation:
-    """With trips, the network's stops are their places."""
+    """A traffic run on a built network, which can be looked at as it goes.
+
+    With trips, the network's stops must be the trips' places.
+    """
 
     def __init__(
         self, network: Network, demand: Trips | float, options: TrafficOptions, job: Job
     ) -> None:
-        self.network, self._options, self._job = network, options, job
+        self.network = network
+        self._options = options
+        self._job = job
         key = int(np.random.SeedSequence(options.seed).generate_state(1, np.uint64)[0]) >> 2
         require_cells(network, job)
-        chance, self.routed = round(options.slowdown * 2**24), None
+        chance = round(options.slowdown * 2**24)
+        self.routed: RoutedTrips | None = None
         if isinstance(demand, Trips):
             with job.stage(0, 0.1):
-                self.routed = routed = Routed(demand, network, options.seconds, job)
+                self.routed = routed = RoutedTrips(demand, network, options.seconds, job)
             lanes, leaders = routed.queues()
             departures = routed.departures[routed.driven]
             self.scenario = Scenario(network.links, routed.ways, departures, leaders, chance, key)
@@ -284,15 +295,13 @@ class Simulation:
     def frames(self) -> range:
         """The seconds at which positions are kept."""
         options = self._options
-        return (
-            range(options.warm_up, options.seconds + 1, options.interval)
-            if options.interval
-            else range(0)
-        )
+        if not options.interval:
+            return range(0)
+        return range(options.warm_up, options.seconds + 1, options.interval)
 
     @property
     def likely_positions(self) -> float:
-        """How many there will be in all frames. With trips, if nobody is held up."""
+        """The expected number of positions in all frames, supposing that no trip is held up."""
         if journeys := self.journeys():
             seconds = np.nansum(journeys.free_seconds.clip(0, self._options.duration))
             return float(seconds) * len(self.frames) / self._options.seconds
@@ -319,36 +328,40 @@ class Simulation:
         )
 
     def run(self) -> Iterator[Fleet]:
-        """Yields the fleet at each of the `frames`."""
+        """Run the traffic, and yield the fleet at each of the `frames`."""
         job, options, frames = self._job, self._options, self.frames
         breaks = range(0, options.seconds, _STEPS_IN_PIECE) if self.routed else ()
-        work: Work[Drive, Fleet] = Work(
+        work: Work[TrafficSteps, Fleet] = Work(
             self.scenario,
-            numpy=cpu.Driver,
-            gpu=launchers.Driver,
-            compiled=compiled.Driver,
+            numpy=cpu.TrafficSolver,
+            gpu=launchers.TrafficSolver,
+            compiled=compiled.TrafficSolver,
             most_threads=1,
         )
-        with job.stage(0.1, 1), job.resident(work) as driver:
+        with job.stage(0.1, 1), job.resident(work) as solver:
             for second in sorted({options.warm_up, options.seconds, *frames, *breaks}):
                 if second:
-                    drive = Drive(self.fleet, second, job.useful_threads)
+                    piece = TrafficSteps(self.fleet, second, job.useful_threads)
                     span = self.fleet.second / options.seconds, second / options.seconds
                     with job.stage(*span), job.timing("stepping"):
-                        [(_, self.fleet)] = driver.run([drive], drive.size)
+                        [(_, self.fleet)] = solver.run([piece], piece.size)
                 if second == options.warm_up:
                     self._at_start = self.fleet
                 if second in frames:
                     yield self.fleet
 
     def positions(self, fleet: Fleet) -> Positions:
-        network, vehicles = self.network, np.flatnonzero(fleet.link >= 0)
+        """Return where the vehicles of a fleet from `run` are."""
+        network = self.network
+        vehicles = np.flatnonzero(fleet.link >= 0)
         links = fleet.link[vehicles]
         points, edges = network.places(
             links, network.links["cells"][links] - 1 - fleet.left[vehicles]
         )
-        is_backward, located = network.is_backward[links], network.vertices.located
-        ends = located[edges + is_backward], located[edges + ~is_backward]
+        is_backward = network.is_backward[links]
+        located = network.vertices.located
+        tails = located[np.where(is_backward, edges + 1, edges)]
+        heads = located[np.where(is_backward, edges, edges + 1)]
         return Positions(
             fleet.second,
             self.routed.driven[vehicles] if self.routed else vehicles,
@@ -357,16 +370,18 @@ class Simulation:
             is_backward,
             fleet.lane[vehicles] + np.int64(1),
             fleet.speed[vehicles].astype(np.float64) * CELL_KMH,
-            self._options.metric.bearing(*ends[0].T, *ends[1].T),
+            self._options.metric.bearing(*tails.T, *heads.T),
         )
 
     def flows(self) -> Flows:
+        """Return the flows on the roads since the end of the warm-up."""
         return flows_between(self.network, self._at_start, self.fleet)
 
     def journeys(self) -> Journeys | None:
+        """Return what has become of each trip, or None if the demand was a density."""
         return self.routed.journeys(self.fleet) if self.routed else None
 
     def gridlock(self) -> tuple[int, Array]:
-        """How many vehicles it holds, and the roads that form it."""
+        """Return how many vehicles are in a gridlock, and the roads that form it."""
         count, links = gridlock(self.scenario, self.fleet)
         return count, np.unique(self.network.roads[links])

@@ -1,4 +1,4 @@
-"""On a CPU the vehicles are taken in convoys, and a large fleet is shared out among threads.
+"""The launcher of convoys.cpp: traffic on a CPU, where threads share a large fleet.
 
 Within a phase, vehicles only add to what they share: cells, claims and the links' sums. So every
 thread but the first adds to a table of its own, which is merged after the phase.
@@ -15,32 +15,41 @@ import numpy as np
 
 from ...runtime.kernels import device
 from . import launchers
-from .pieces import Drive, Fleet
+from .pieces import Fleet, TrafficSteps
 
 _PROGRAM = device.Program(__file__, "convoys.cpp")
-_PHASES = "change_convoy_lanes", "choose_convoy_speeds", "move_convoys"
+_CONVOY_KERNELS = {
+    "change_lanes": "change_convoy_lanes",
+    "choose_speeds": "choose_convoy_speeds",
+    "move_vehicles": "move_convoys",
+}
 _CONVOY = 1024  # As in convoys.cpp.
 _VEHICLES_WORTH_A_THREAD = 50_000
 
 
-class Driver(launchers.Driver):
-    def __call__(self, drive: Drive) -> Fleet:
-        self._threads = drive.threads
-        with ThreadPoolExecutor(drive.threads, "gpu_geoproc-traffic") as self._pool:
-            return super().__call__(drive)
+class TrafficSolver(launchers.TrafficSolver):
+    def __call__(self, piece: TrafficSteps) -> Fleet:
+        self._threads = piece.threads
+        with ThreadPoolExecutor(piece.threads, "gpu_geoproc-traffic") as self._pool:
+            return super().__call__(piece)
 
-    def launch(self, phase: int, skipped: int, due: int, **arguments: Any) -> None:
+    def launch(self, phase: str, skipped: int, due: int, **arguments: Any) -> None:
         def run(first: int, stop: int, given: dict[str, Any]) -> None:
             convoys = -(-(stop - first) // _CONVOY)
-            _PROGRAM.launch(_PHASES[phase], convoys, skipped=first, due=stop, cost=3e4, **given)
+            _PROGRAM.launch(
+                _CONVOY_KERNELS[phase], convoys, skipped=first, due=stop, cost=3e4, **given
+            )
 
         count = min(self._threads, (due - skipped) // _VEHICLES_WORTH_A_THREAD)
         if count < 2:
             run(skipped, due, arguments)
             return
-        name, merge = ("claims", np.maximum) if phase == 1 else ("taken", np.bitwise_xor)
-        fleet, shares = arguments["fleet"], [arguments]
-        sums = ["exits", "clock"] * (phase == 2)
+        name, merge = (
+            ("claims", np.maximum) if phase == "choose_speeds" else ("taken", np.bitwise_xor)
+        )
+        sums = ["exits", "clock"] if phase == "move_vehicles" else []
+        fleet = arguments["fleet"]
+        shares = [arguments]
         for _ in range(1, count):
             own = fleet.but(**{key: np.zeros_like(fleet.fields[key]) for key in sums})
             shares.append(arguments | {name: np.zeros_like(arguments[name]), "fleet": own})

@@ -1,6 +1,6 @@
-// The three phases on a CPU, where branches that cannot be predicted would take most of the time.
-// An item is a convoy of vehicles. A loop without branches settles those that stay within their
-// link, and lists the few others for the full rules.
+// The three phases of a step on a CPU, where branches that cannot be predicted would take most of
+// the time. An item is a convoy: a block of consecutive vehicles. A loop without branches settles
+// those that stay within their link, and lists the few others for the full rules.
 #include "rules.cuh"
 
 #define CONVOY 1024
@@ -11,7 +11,8 @@ struct Convoy {
     DEVICE Convoy(i64 number, i64 skipped, i64 due)
         : first(skipped + number * CONVOY), stop(min(skipped + (number + 1) * CONVOY, due)) {}
 
-    // Keeps those for whom `is_kept` holds: of the listed, or at first of all.
+    // Lists the vehicles for which `is_kept` holds: among all with OF_ALL, or else among those
+    // listed.
     template <bool OF_ALL, class Test>
     DEVICE void sift(Test is_kept) {
         const int all = OF_ALL ? stop - first : count, start = first;

@@ -1,4 +1,6 @@
-"""The rules of the road in NumPy. In each step, all vehicles do each of these at once:
+"""The rules of the Nagel-Schreckenberg model in NumPy. This is the twin of rules.cuh.
+
+In each step, all vehicles do each of these at once:
 
 1. Change lane if the own lane is blocked, and the other is free ahead, beside and behind: to the
    left in even steps, and to the right in odd ones.
@@ -17,13 +19,23 @@ import numpy as np
 
 from ...runtime.progress import checkpoint
 from .._arrays import Array
-from .draws import draw, part
-from .pieces import ARRIVED, TICKS, WAITING, WHOLE_SPEED, Drive, Fleet, Scenario
+from .._random_bits import split_mix
+from .pieces import ARRIVED, TICKS, WAITING, WHOLE_SPEED, Fleet, Scenario, TrafficSteps
+
+
+def _random_bits(key: int, vehicles: Array, counts: Array | int) -> Array:
+    """Hash each vehicle and its count, such as the step, as `traffic_draw` in rules.cuh does."""
+    high = np.asarray(counts).astype(np.uint64) << np.uint64(32)
+    return split_mix(key, high + vehicles.astype(np.uint64))
+
+
+def _bit_field(bits: Array, start: int, count: int) -> Array:
+    return (bits >> np.uint64(start) & np.uint64(2**count - 1)).astype(np.int64)
 
 
 @dataclass
-class Places:
-    """Of some vehicles, or of where they would be further along their ways."""
+class VehiclePlaces:
+    """Where some vehicles are, or would be further on. The fields are those of `Fleet`."""
 
     vehicles: Array
     link: Array
@@ -32,56 +44,58 @@ class Places:
     lane: Array
 
     @classmethod
-    def of(cls, fleet: Fleet, vehicles: Array) -> Places:
+    def of(cls, fleet: Fleet, vehicles: Array) -> VehiclePlaces:
         own = (fleet.link, fleet.left, fleet.leg, fleet.lane)
         return cls(vehicles, *(values[vehicles].astype(np.int64) for values in own))
 
-    def __getitem__(self, chosen: Array) -> Places:
-        return Places(*(values[chosen] for values in vars(self).values()))
+    def __getitem__(self, chosen: Array) -> VehiclePlaces:
+        return VehiclePlaces(*(values[chosen] for values in vars(self).values()))
 
 
-class Rules:
+class TrafficRules:
+    """The rules that move vehicles, on one scenario."""
+
     def __init__(self, scenario: Scenario) -> None:
         self.scenario = scenario
         self._links = {
             n: scenario.links[n].astype(np.int64) for n in scenario.links.dtype.names or ()
         }
 
-    def cells(self, places: Places) -> Array:
-        """One that is not on the roads is in a last cell, which stays empty."""
+    def cells(self, places: VehiclePlaces) -> Array:
+        """Return each vehicle's cell. Those off the roads get an extra one, which stays empty."""
         links, link = self._links, places.link.clip(0)
         cells = links["first"][link] + links["cells"][link] * (places.lane + 1) - 1 - places.left
         return np.where(places.link < 0, self.scenario.cell_count, cells)
 
-    def occupancy(self, places: Places) -> Array:
+    def occupancy(self, places: VehiclePlaces) -> Array:
         occupied = np.zeros(self.scenario.cell_count + 1, bool)
         occupied[self.cells(places)] = True
         occupied[-1] = False
         return occupied
 
-    def one_further(self, places: Places) -> Places:
+    def one_further(self, places: VehiclePlaces) -> VehiclePlaces:
+        """Return where the vehicles would be one cell on, along their routes or random turns."""
         links, scenario = self._links, self.scenario
-        link, left, leg, lane = (
-            places.link.copy(),
-            places.left - 1,
-            places.leg.copy(),
-            places.lane.copy(),
-        )
+        link, leg, lane = places.link.copy(), places.leg.copy(), places.lane.copy()
+        left = places.left - 1
         ends = np.flatnonzero((left < 0) & (link != ARRIVED))
         leg[ends] += 1
         choices = leg[ends]
         if scenario.departures is None:
-            lots = part(draw(scenario.key + 1, places.vehicles[ends], choices), 32, 32)
+            lots = _bit_field(
+                _random_bits(scenario.key + 1, places.vehicles[ends], choices), 32, 32
+            )
             choices = links["turn"][link[ends]] + (lots * links["turns"][link[ends]] >> 32)
         link[ends] = scenario.ways[choices]
         ends = ends[link[ends] >= 0]
         left[ends] = links["cells"][link[ends]] - 1
         lane[ends] = np.minimum(lane[ends], links["lanes"][link[ends]] - 1)
-        return Places(places.vehicles, link, left, leg, lane)
+        return VehiclePlaces(places.vehicles, link, left, leg, lane)
 
-    def gaps(self, places: Places, most: Array, occupied: Array) -> Array:
-        """The free cells ahead, up to `most`."""
-        gaps, rows = np.zeros(len(most), np.int64), np.flatnonzero(most > 0)
+    def gaps(self, places: VehiclePlaces, most: Array, occupied: Array) -> Array:
+        """Count the free cells ahead of each vehicle, up to `most`."""
+        gaps = np.zeros(len(most), np.int64)
+        rows = np.flatnonzero(most > 0)
         places = places[rows]
         while len(rows):
             places = self.one_further(places)
@@ -91,9 +105,12 @@ class Rules:
             rows, places = rows[goes_on], places[goes_on]
         return gaps
 
-    def lane_changers(self, places: Places, speeds: Array, side: int, occupied: Array) -> Array:
-        """The indexes of those who move to the lane that is `side` higher."""
-        links, other = self._links, places.lane + side
+    def lane_changers(
+        self, places: VehiclePlaces, speeds: Array, side: int, occupied: Array
+    ) -> Array:
+        """Return the indexes of the vehicles that change lane, by `side`, which is 1 or -1."""
+        links = self._links
+        other = places.lane + side
         rows = np.flatnonzero(
             (places.link >= 0) & (other >= 0) & (other < links["lanes"][places.link.clip(0)])
         )
@@ -105,9 +122,13 @@ class Rules:
         is_free = ~occupied[self.cells(beside)] & (self.gaps(beside, wishes, occupied) == wishes)
         return rows[is_free & self._is_free_behind(beside, tops, occupied)]
 
-    def _is_free_behind(self, places: Places, reaches: Array, occupied: Array) -> Array:
-        """Nobody looks back past a junction where several roads come in."""
-        links, is_free = self._links, np.ones(len(reaches), bool)
+    def _is_free_behind(self, places: VehiclePlaces, reaches: Array, occupied: Array) -> Array:
+        """Return whether the `reaches` cells behind each place are free.
+
+        Nobody looks back past a junction where several roads come in.
+        """
+        links = self._links
+        is_free = np.ones(len(reaches), bool)
         link, left = places.link.copy(), places.left.copy()
         for distance in range(int(reaches.max(initial=0))):
             left += 1
@@ -119,28 +140,30 @@ class Rules:
         return is_free
 
     def step(self, fleet: Fleet, second: int) -> None:
-        """In place."""
-        places = Places.of(fleet, self._active(fleet, second))
-        vehicles, speeds = places.vehicles, fleet.speed[places.vehicles].astype(np.int64)
+        """Advance the fleet by one second, in place."""
+        places = VehiclePlaces.of(fleet, self._active(fleet, second))
+        vehicles = places.vehicles
+        speeds = fleet.speed[vehicles].astype(np.int64)
         side = -1 if second % 2 else 1
         places.lane[self.lane_changers(places, speeds, side, self.occupancy(places))] += side
         fleet.lane[vehicles] = places.lane
 
-        bits = draw(self.scenario.key, vehicles, second)
+        bits = _random_bits(self.scenario.key, vehicles, second)
         limits = np.where(places.link < 0, WHOLE_SPEED, self._links["limit"][places.link.clip(0)])
-        wishes = np.minimum(speeds + 1, (limits + part(bits, 0, 16)) // WHOLE_SPEED)
+        # A limit between two whole speeds is rounded up or down at random.
+        wishes = np.minimum(speeds + 1, (limits + _bit_field(bits, 0, 16)) // WHOLE_SPEED)
         speeds = self.gaps(places, wishes, self.occupancy(places))
         if self.scenario.departures is None:
             fleet.leg[vehicles[(wishes > 0) & (speeds == 0) & (places.left == 0)]] += 1
-        speeds -= (speeds > 0) & (part(bits, 16, 24) < self.scenario.slowdown)
+        speeds -= (speeds > 0) & (_bit_field(bits, 16, 24) < self.scenario.slowdown)
 
-        tickets, claims = (
-            part(bits, 50, 14) << 28 | vehicles,
-            np.zeros(self.scenario.lane_count, np.int64),
-        )
+        # The highest ticket wins a lane's first cell. The vehicle's number breaks ties.
+        tickets = _bit_field(bits, 50, 14) << 28 | vehicles
+        claims = np.zeros(self.scenario.lane_count, np.int64)
         for rows, _, _, lanes in self._paths(places, speeds):
             np.maximum.at(claims, lanes[lanes >= 0], tickets[rows[lanes >= 0]])
-        fleet.speed[vehicles], is_stopped = 0, np.zeros(len(vehicles), bool)
+        fleet.speed[vehicles] = 0
+        is_stopped = np.zeros(len(vehicles), bool)
         for moved, (rows, here, there, lanes) in enumerate(self._paths(places, speeds), 1):
             is_stopped[rows] |= (lanes >= 0) & (claims[lanes] != tickets[rows])
             goes = ~is_stopped[rows]
@@ -148,7 +171,7 @@ class Rules:
             self._move(fleet, here[goes], there[goes], ticks, second)
 
     def _active(self, fleet: Fleet, second: int) -> Array:
-        """Those on the roads, and those who are next to enter."""
+        """Return the vehicles that are on the roads, or are next to enter them."""
         departures, leaders = self.scenario.departures, self.scenario.leaders
         if departures is None or leaders is None:
             return np.arange(len(fleet.link))
@@ -157,9 +180,13 @@ class Rules:
         return due[~is_queued]
 
     def _paths(
-        self, places: Places, speeds: Array
-    ) -> Iterator[tuple[Array, Places, Places, Array]]:
-        """Cell by cell: who goes on, from where, to where, and the lane that it enters or -1."""
+        self, places: VehiclePlaces, speeds: Array
+    ) -> Iterator[tuple[Array, VehiclePlaces, VehiclePlaces, Array]]:
+        """Follow the vehicles' moves, one cell at a time.
+
+        Each item has the indexes of those that go on, their places before and after, and the lane
+        that each enters at a junction, or -1.
+        """
         rows = np.arange(len(speeds))
         for moved in range(int(speeds.max(initial=0))):
             goes_on = (speeds[rows] > moved) & (places.link != ARRIVED)
@@ -168,9 +195,12 @@ class Rules:
             lanes = self._links["entry"][places.link.clip(0)] + places.lane
             yield rows, here, places, np.where((here.left == 0) & (places.link >= 0), lanes, -1)
 
-    def _move(self, fleet: Fleet, here: Places, there: Places, ticks: Array, second: int) -> None:
-        """By one cell."""
-        vehicles, crosses = here.vehicles, here.left == 0
+    def _move(
+        self, fleet: Fleet, here: VehiclePlaces, there: VehiclePlaces, ticks: Array, second: int
+    ) -> None:
+        """Move vehicles by one cell, and record the times at which they cross between links."""
+        vehicles = here.vehicles
+        crosses = here.left == 0
         leaves, enters = crosses & (here.link >= 0), crosses & (there.link >= 0)
         np.add.at(fleet.exits, here.link[leaves], 1)
         np.add.at(fleet.clock, here.link[leaves], ticks[leaves])
@@ -182,10 +212,10 @@ class Rules:
         fleet.speed[vehicles] += 1
 
 
-class Driver(Rules):
-    def __call__(self, drive: Drive) -> Fleet:
-        fleet = drive.fleet.copy()
-        for second in range(fleet.second, drive.until):
-            checkpoint((second - fleet.second) / drive.size)
+class TrafficSolver(TrafficRules):
+    def __call__(self, piece: TrafficSteps) -> Fleet:
+        fleet = piece.fleet.copy()
+        for second in range(fleet.second, piece.until):
+            checkpoint((second - fleet.second) / piece.size)
             self.step(fleet, second)
-        return replace(fleet, second=drive.until)
+        return replace(fleet, second=piece.until)

@@ -1,4 +1,4 @@
-"""Vehicles from trips, each on the fastest free route; or spread over the cells."""
+"""The demand: vehicles on their trips' fastest free routes, or scattered over the cells."""
 
 from __future__ import annotations
 
@@ -16,9 +16,9 @@ from .pieces import ARRIVED, MOST_VEHICLES, WAITING, Fleet, Scenario
 
 STATUSES = "arrived", "driving", "waiting", "not due", "no route", "same place"
 _BYTES_PER_VEHICLE = 200
-_NODES_AT_ONCE = 1 << 21  # Cancelling waits for SciPy's search of these.
+_NODES_AT_ONCE = 1 << 21  # Cancelling waits for SciPy's search of this many nodes.
 _BYTES_PER_LEG = 20
-_SOURCES_THAT_TELL = 32
+_SOURCES_FOR_ESTIMATE = 32
 _GOLDEN = 0.6180339887498949
 
 
@@ -30,7 +30,7 @@ class Trips:
     Parameters
     ----------
     places : (n, 2) array_like
-        In the coordinates of the roads. A trip from or to a missing one has no route.
+        The trips' ends, in the roads' coordinates. A trip from or to a missing one has no route.
     origins, destinations : array_like of int
         Indexes of places. A trip from or to -1 has no route. For zones with ids, give
         `zones.index.get_indexer(ids)`.
@@ -99,17 +99,17 @@ class Journeys:
 
 def require_room(vehicles: float, job: Job) -> None:
     if vehicles > min(MOST_VEHICLES, job.memory / _BYTES_PER_VEHICLE):
-        more = (
-            f", or raise GPU_GEOPROC_MEMORY_MB to {vehicles * _BYTES_PER_VEHICLE / 2**20 + 1:.0f}"
-        )
+        advice = "Give fewer"
+        if vehicles <= MOST_VEHICLES:
+            needed = vehicles * _BYTES_PER_VEHICLE / 2**20 + 1
+            advice += f", or raise GPU_GEOPROC_MEMORY_MB to {needed:.0f}"
         raise InputError(
-            f"There would be {vehicles:,.0f} vehicles, which pass the memory budget. Give fewer"
-            f"{more * (vehicles <= MOST_VEHICLES)}."
+            f"There would be {vehicles:,.0f} vehicles, which pass the memory budget. {advice}."
         )
 
 
 def require_cells(network: Network, job: Job) -> None:
-    """A solver keeps a byte for each cell, however few the vehicles are."""
+    """Refuse a network whose cells pass the memory budget. A solver keeps a byte for each."""
     cells = int(network.links["cells"].astype(np.int64) @ network.links["lanes"])
     if cells > job.memory:
         raise InputError(
@@ -119,7 +119,7 @@ def require_cells(network: Network, job: Job) -> None:
 
 
 def scattered(scenario: Scenario, density: float, seed: int, job: Job) -> Fleet:
-    """At rest, on that share of the cells."""
+    """Place vehicles at rest on a random share `density` of the cells."""
     links, total = scenario.links, scenario.cell_count
     require_room(count := round(density * total), job)
     if not count:
@@ -127,20 +127,25 @@ def scattered(scenario: Scenario, density: float, seed: int, job: Job) -> Fleet:
     cells = np.sort(np.random.default_rng(seed).choice(total, count, replace=False, shuffle=False))
     link = np.searchsorted(links["first"], cells, "right") - 1
     lane, place = np.divmod(cells - links["first"][link], links["cells"][link])
-    return Fleet.at_start(scenario, link, links["cells"][link] - 1 - place, 0 * link, lane)
+    return Fleet.at_start(
+        scenario, link, links["cells"][link] - 1 - place, np.zeros_like(link), lane
+    )
 
 
-class Routed:
-    """Trips on a network whose stops are their places. Those that are `driven` become vehicles."""
+class RoutedTrips:
+    """The trips with their routes, on a network whose stops are their places.
+
+    `driven` indexes the trips that have a route to drive, and so become vehicles.
+    """
 
     def __init__(self, trips: Trips, network: Network, seconds: int, job: Job) -> None:
         self._network = network
         ends = trips.ends(len(network.stops))
         self.pairs, self.departures = _departures(trips, ends.shape[1], seconds, job)
         used, self.routes = np.unique(self.pairs, return_inverse=True)
-        """Each trip's, among `offsets`."""
+        """Each trip's route number. Route r is ways[offsets[r]:offsets[r + 1]]."""
         is_placed = (ends[:, used] >= 0).all(axis=0)
-        nodes = network.stops[ends[:, used] * is_placed]
+        nodes = network.stops[np.where(is_placed, ends[:, used], 0)]
         self.ways, self.offsets = _fastest_routes(network, nodes, job)
         self.is_local = (is_placed & (nodes[0] == nodes[1]))[self.routes]
         self.driven = np.flatnonzero(np.diff(self.offsets)[self.routes] > 1)
@@ -152,25 +157,32 @@ class Routed:
             )
 
     def queues(self) -> tuple[Array, Array]:
-        """Each vehicle's lane to enter by, in turn, and the vehicle before it there."""
+        """Return the lane by which each vehicle enters, and the vehicle before it there, or -1.
+
+        The vehicles that enter by one link take its lanes in turn.
+        """
         links = self._network.links
         first = self.ways[self.offsets[self.routes[self.driven]]]
         order = np.argsort(first, kind="stable")
         turn = np.arange(len(order)) - np.searchsorted(first[order], first[order])
-        width, lanes, leaders = links["lanes"][first[order]], 0 * order, 0 * order
+        width = links["lanes"][first[order]]
+        lanes, leaders = np.zeros_like(order), np.zeros_like(order)
         lanes[order] = turn % width
         leaders[order] = np.where(turn < width, -1, order[(np.arange(len(order)) - width).clip(0)])
         return lanes, leaders
 
     def fleet(self, scenario: Scenario, lanes: Array) -> Fleet:
         legs = self.offsets[self.routes[self.driven]] - 1
-        return Fleet.at_start(scenario, np.full(len(legs), WAITING), 0 * legs, legs, lanes)
+        links = np.full(len(legs), WAITING)
+        return Fleet.at_start(scenario, links, np.zeros_like(legs), legs, lanes)
 
     def journeys(self, fleet: Fleet) -> Journeys:
-        statuses, times = 4 + self.is_local.astype(np.int64), np.full((2, len(self.pairs)), np.nan)
+        arrived, driving, waiting, not_due, no_route, same_place = range(len(STATUSES))
+        statuses = np.where(self.is_local, same_place, no_route).astype(np.int64)
+        times = np.full((2, len(self.pairs)), np.nan)
         is_due = self.departures[self.driven] < fleet.second
         statuses[self.driven] = np.select(
-            [fleet.link == ARRIVED, fleet.link >= 0, is_due], [0, 1, 2], 3
+            [fleet.link == ARRIVED, fleet.link >= 0, is_due], [arrived, driving, waiting], not_due
         )
         times[:, self.driven] = [
             np.where(own > 0, own, np.nan) for own in (fleet.entered, fleet.arrived)
@@ -178,7 +190,7 @@ class Routed:
         metres, seconds = map(
             self._along_routes, (self._network.metres, self._network.free_seconds)
         )
-        metres[statuses > 3] = seconds[statuses > 3] = np.nan
+        metres[statuses >= no_route] = seconds[statuses >= no_route] = np.nan
         departed = self.departures.astype(np.float64)
         return Journeys(self.pairs, statuses, departed, times[0], times[1], metres, seconds)
 
@@ -193,7 +205,7 @@ class Routed:
 
 
 def _departures(trips: Trips, pairs: int, seconds: int, job: Job) -> tuple[Array, Array]:
-    """Each trip's pair and second, in order."""
+    """Return each trip's origin-destination pair and second of departure, in order of time."""
     counts = as_values(as_floats(trips.counts, 0), pairs, "numbers of trips")
     period = seconds if trips.period is None else trips.period
     if (counts < 0).any():
@@ -207,14 +219,17 @@ def _departures(trips: Trips, pairs: int, seconds: int, job: Job) -> tuple[Array
     owners = owners_of(whole)
     # Each pair starts at a phase of its own, so that single trips are spread evenly too.
     phases = (np.cumsum(whole > 0) - 1) * _GOLDEN % 1
-    times = ((ranges(0 * whole, whole) + phases[owners]) * period / whole[owners]).astype(np.int64)
+    times = (
+        (ranges(np.zeros_like(whole), whole) + phases[owners]) * period / whole[owners]
+    ).astype(np.int64)
     order = np.argsort(times, kind="stable")
     return owners[order], times[order]
 
 
 def _fastest_routes(network: Network, ends: Array, job: Job) -> tuple[Array, Array]:
-    """The links between pairs of vertices, each route followed by ARRIVED; and where each
-    starts.
+    """Find the fastest route between each pair of vertices, by Dijkstra's algorithm.
+
+    The result is the routes' links end to end, each route followed by ARRIVED, and their offsets.
     """
     from scipy.sparse.csgraph import dijkstra
 
@@ -225,13 +240,16 @@ def _fastest_routes(network: Network, ends: Array, job: Job) -> tuple[Array, Arr
     # In a random order the first sources tell how long all the routes will be.
     order = np.random.default_rng(0).permutation(len(sources))
     sources, rows = sources[order], np.argsort(order)[rows]
-    sizes, found, total = np.ones(len(rows), np.int64), [], 0
+    sizes = np.ones(len(rows), np.int64)
+    found = []
+    total = 0
     for batch in slices(len(sources), min(_NODES_AT_ONCE, job.memory / 50) / len(nodes)):
         job.progress(batch.start / len(sources))
         before = dijkstra(matrix, indices=sources[batch], return_predecessors=True)[1]
         pairs = np.flatnonzero((batch.start <= rows) & (rows < batch.stop))
-        at, done = destinations[pairs], 1.0
-        if batch.stop >= _SOURCES_THAT_TELL:
+        at = destinations[pairs]
+        done = 1.0
+        if batch.stop >= _SOURCES_FOR_ESTIMATE:
             # The margin keeps a run that would just fit from being refused by chance.
             done = min(1, 1.5 * max(batch.stop / len(sources), np.mean(rows < batch.stop)))
         # All routes are walked back from their destinations together.
@@ -241,7 +259,8 @@ def _fastest_routes(network: Network, ends: Array, job: Job) -> tuple[Array, Arr
             sizes[pairs] += 1
             own = links[np.searchsorted(keys, previous * len(nodes) + at)]
             found.append(np.array([pairs, sizes[pairs], own], np.int32))
-            at, total = previous, total + len(pairs)
+            at = previous
+            total += len(pairs)
             if total / done > (most := min(job.memory // _BYTES_PER_LEG, 2**30)):
                 raise InputError(
                     f"The routes between {len(rows):,} pairs of places pass the memory budget, "

@@ -1,4 +1,5 @@
-// A thread for each vehicle, in three launches for each step. The first `skipped` have arrived.
+// Traffic on a GPU, with a thread for each vehicle and three launches for each step. The first
+// `skipped` vehicles have arrived.
 #include "rules.cuh"
 
 KERNEL change_lanes(i64 first, i64 last, Scenario scenario, Fleet fleet, i64 skipped, i64 side,

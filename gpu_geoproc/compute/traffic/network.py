@@ -1,4 +1,4 @@
-"""From lines to links: where roads join, and the cells and turns between those places."""
+"""The road graph: where lines join, and the links, cells and turns between those places."""
 
 from __future__ import annotations
 
@@ -11,17 +11,17 @@ from numpy.typing import ArrayLike
 
 from ...runtime.errors import InputError
 from .._arguments.inputs import nan_masked
-from .._arrays import Array, as_floats, as_values, offsets_of
+from .._arrays import Array, as_floats, as_values, offsets_of, owners_of, ranges
 from .._edge_search.paths import OPEN, Paths
 from .._edge_search.plan import as_geometries
 from ..geodesy import Metric
 from .pieces import CELL_KMH, CELL_METRES, LINK, MOST_KMH, MOST_LANES, WHOLE_SPEED
-from .turns import Turns
-from .vertices import Vertices
+from .vertices import RoadVertices
 
-# As in OpenStreetMap's `oneway` and GMNS's `dir_flag`.
+# The directions have the values of OpenStreetMap's `oneway` and GMNS's `dir_flag`.
 FORWARD, BACKWARD, BOTH = 1, -1, 0
 _MOST_CELLS = 2**31 - 256
+_MOST_LISTED_TURNS = 16
 
 
 @dataclass(frozen=True)
@@ -33,9 +33,9 @@ class Roads:
     Parameters
     ----------
     lines : sequence of Shapely geometries
-        In the coordinates of the options' metric.
+        The roads, in the coordinates of the options' metric.
     lanes : array_like, default 1
-        In each direction that is open. 0 closes the road.
+        The lanes in each direction that is open. 0 closes the road.
     speed : array_like, default 50
         The limit in km/h, up to 270. 0 closes the road.
     direction : array_like, default BOTH
@@ -56,12 +56,14 @@ class Roads:
 
 
 class Network:
-    """`locate` takes the lines' points to the metric's coordinates. The vertices nearest to the
-    `stops`, which are in those too, become nodes. Ends within `tolerance` metres of a vertex join
-    it.
+    """The roads as a directed graph, whose links are divided into lanes and cells.
 
     A piece is the part of a line between two nodes, and a link is one direction of a piece. Links
     are in the order of their roads.
+
+    `locate` takes the lines' points to the metric's coordinates. The vertices nearest to the
+    `stops`, which are in those coordinates too, become nodes. An end within `tolerance` metres of a
+    vertex joins it.
     """
 
     def __init__(
@@ -78,7 +80,7 @@ class Network:
         self.road_count = paths.count
         self._read_settings(roads)
         located = metric.points(locate(paths.points) if locate else paths.points, "roads")
-        self.vertices = vertices = Vertices(paths, located, metric, tolerance)
+        self.vertices = vertices = RoadVertices(paths, located, metric, tolerance)
         is_open = ((self.lanes > 0) & (self.speeds > 0))[vertices.roads]
         if not is_open.any():
             raise InputError("No road has a length, a lane and a speed. Check the lines' settings.")
@@ -107,13 +109,15 @@ class Network:
         self.lanes = np.ceil(lanes).astype(np.int64)
 
     def _cut(self, is_open: Array) -> None:
+        """Cut the open lines into pieces at their nodes, and make a link for each direction."""
         vertices = self.vertices
         is_node = vertices.is_junction.copy()
         is_node[self.stops] = True
         nodes = np.flatnonzero(is_node[vertices.numbers])
         is_piece = (np.diff(vertices.paths[nodes]) == 0) & is_open[nodes[:-1]]
         starts, stops = nodes[:-1][is_piece], nodes[1:][is_piece]
-        along, roads = vertices.along, vertices.roads[starts]
+        along = vertices.along
+        roads = vertices.roads[starts]
         # Rounding along the whole line keeps its length, however often it is cut.
         cells = np.rint(along[stops] / CELL_METRES) - np.rint(along[starts] / CELL_METRES)
         self.short_roads = roads[along[stops] - along[starts] < CELL_METRES * (1 - 1e-9)]
@@ -123,7 +127,7 @@ class Network:
         self.roads, self.is_backward = roads[pieces], backward.astype(bool)
         self.starts = np.where(self.is_backward, stops[pieces], starts[pieces])
         self.ends = np.where(self.is_backward, starts[pieces], stops[pieces])
-        """With `starts`, each link's ends among the points of `vertices`."""
+        """`starts` and `ends` index each link's two ends among the points of `vertices`."""
         self.tails, self.heads = vertices.numbers[self.starts], vertices.numbers[self.ends]
         self.metres = np.abs(along[self.ends] - along[self.starts])
 
@@ -140,17 +144,19 @@ class Network:
         links["limit"] = np.rint(self.speeds[self.roads] / CELL_KMH * WHOLE_SPEED).clip(1)
 
     def _connect(self) -> None:
-        """A vehicle turns back only where it cannot go on. Where it can do neither, it comes back
-        in on a road that nothing leads to, or failing that on any.
+        """List the turns that a vehicle without a route may take from each link.
+
+        It turns back only where it cannot go on. Where it can do neither, it comes back in on a
+        road that nothing leads to, or failing that on any.
         """
         links, numbers, count = self.links, self.vertices.numbers, len(self.links)
-        sign = 1 - 2 * self.is_backward
-        turns = Turns.of(
+        sign = np.where(self.is_backward, -1, 1)
+        turns = TurnTable.of(
             self.tails, numbers[self.starts + sign], self.heads, numbers[self.ends - sign]
         )
         feeders = turns.totals(np.ones(count))
         self.is_dead_end, self.turns_back = turns.counts == 0, turns.are_back
-        entries = np.flatnonzero((feeders == 0) | (feeders > 0).all())
+        entries = np.arange(count) if feeders.all() else np.flatnonzero(feeders == 0)
         self.turns = np.append(turns.links, entries)
         links["turn"] = np.where(self.is_dead_end, len(turns.links), turns.starts)
         links["turns"] = np.where(self.is_dead_end, len(entries), turns.counts)
@@ -158,12 +164,14 @@ class Network:
 
     @property
     def free_seconds(self) -> Array:
-        """Of each link, at its limit."""
+        """The time that each link takes at its speed limit."""
         return self.links["cells"] * (WHOLE_SPEED / self.links["limit"])
 
     def graph(self) -> tuple[Any, Array, Array]:
-        """A sparse matrix of the seconds between nodes, the link behind each of its entries, and
-        the vertex of each node. Of parallel links it has the fastest.
+        """Return a sparse matrix of the seconds between nodes, with its links and its vertices.
+
+        The links are those behind each entry, and the vertices those of each node. Of parallel
+        links, the matrix has the fastest.
         """
         from scipy.sparse import csr_matrix
 
@@ -177,9 +185,7 @@ class Network:
         return csr_matrix(parts, (len(nodes), len(nodes))), order, nodes
 
     def is_apart(self) -> Array:
-        """The links outside the longest part in which every place can be reached from every
-        other.
-        """
+        """Return a mask of the links outside the longest strongly connected component."""
         from scipy.sparse.csgraph import connected_components
 
         matrix, _, nodes = self.graph()
@@ -189,8 +195,9 @@ class Network:
         return (tails != longest) | (heads != longest)
 
     def places(self, links: Array, cells: Array) -> tuple[Array, Array]:
-        """The middles of cells on the lines' own map, and for each the point that its edge starts
-        at, in the order of its line.
+        """Return the middles of cells on the lines' own map, and the edge that each lies on.
+
+        An edge is the index of its first point, in the order of its line.
         """
         run, points = self.vertices.run, self.vertices.points
         start, stop = self.starts[links], self.ends[links]
@@ -200,3 +207,51 @@ class Network:
         )
         shares = (at - run[edges]) / np.maximum(run[edges + 1] - run[edges], 1e-300)
         return points[edges] + shares[:, None] * (points[edges + 1] - points[edges]), edges
+
+
+@dataclass(frozen=True)
+class TurnTable:
+    """The links that a vehicle may turn into after each link.
+
+    Link i leads to the counts[i] entries of `links` from starts[i].
+    """
+
+    links: Array
+    starts: Array
+    counts: Array
+    are_back: Array
+    """A mask of the links that lead only back the way that they came."""
+
+    @classmethod
+    def of(cls, tails: Array, seconds: Array, heads: Array, second_lasts: Array) -> TurnTable:
+        """List the turns, given each link's first two and last two vertices.
+
+        A hub of n roads has n squared turns. So its exits are listed twice over, by their second
+        vertex, and each link takes the run that starts after its own ways back.
+        """
+        size = np.int64(max(tails.max(), seconds.max(), heads.max(), second_lasts.max())) + 1
+        exits = np.argsort(tails * size + seconds, kind="stable")
+        keys = (tails * size + seconds)[exits]
+        back = heads * size + second_lasts
+        degrees = np.bincount(tails, minlength=size)
+        firsts = offsets_of(degrees)[:-1]
+        after_back = np.searchsorted(keys, back, "right")
+        onward = degrees[heads] - (after_back - np.searchsorted(keys, back))
+        counts = np.where(onward > 0, onward, degrees[heads])
+        twice = exits[ranges(firsts.repeat(2), degrees.repeat(2))]
+        starts = firsts[heads] + after_back
+        # At a usual junction a seed picks among the exits in the order of their numbers.
+        few = np.flatnonzero(counts <= _MOST_LISTED_TURNS)
+        listed = twice[ranges(starts[few], counts[few])]
+        listed = np.sort(owners_of(counts[few]) * len(tails) + listed) % len(tails)
+        starts += len(listed)
+        starts[few] = offsets_of(counts[few])[:-1]
+        links = listed if len(few) == len(counts) else np.append(listed, twice)
+        return cls(links, starts, counts, (onward == 0) & (counts > 0))
+
+    def totals(self, values: Array) -> Array:
+        """Sum, for each link, the values of the links that lead to it."""
+        size = len(self.links) + 1
+        changes = np.bincount(self.starts, values, size)
+        changes -= np.bincount(self.starts + self.counts, values, size)
+        return np.bincount(self.links, np.cumsum(changes)[:-1], len(values))

@@ -1,8 +1,8 @@
-"""What the solvers are given, and the state that they change."""
+"""The scenario that the traffic solvers are given, and the fleet that they change."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,19 +11,20 @@ from .._arrays import Array
 
 CELL_METRES = 7.5
 CELL_KMH = 3.6 * CELL_METRES
-"""The speed of one cell in a step."""
+"""The speed of a vehicle that moves one cell in a step."""
 WHOLE_SPEED = 1 << 16
-"""Limits are held in these parts of a cell."""
+"""A speed of one cell a step, in the fixed point in which limits are held."""
 TICKS = 2520
-"""In a second. Every speed up to ten cells divides it, so crossing times are whole numbers."""
+"""The ticks in a second. Every speed up to ten cells divides it, so crossing times are whole."""
 WAITING, ARRIVED = -1, -2
 # A claim on a cell holds the step, a random draw and the vehicle in 64 bits.
 MOST_STEPS, MOST_VEHICLES = 2**22 - 2, 2**28
 MOST_KMH, MOST_LANES = 270, 20
 
-# The same fields, in the same order, as `RoadLink` in rules.cuh. A link is one direction of a road
-# between two junctions. Its cells are numbered lane by lane from `first`, and its lanes from
-# `entry`. `previous` is the only link that leads to it, or -1.
+# A link is one direction of a road between two junctions. Its cells are numbered lane by lane from
+# `first`, and its lanes from `entry`. It leads to the `turns` entries of `Scenario.ways` from
+# `turn` on. `previous` is the only link that leads to it, or -1. `RoadLink` in rules.cuh has the
+# same fields in the same order.
 LINK = np.dtype(
     [
         (name, "i4")
@@ -34,17 +35,20 @@ LINK = np.dtype(
 
 @dataclass(frozen=True)
 class Scenario:
+    """All that stays the same during a run."""
+
     links: Array
     ways: Array
-    """With trips, their routes as links, each followed by ARRIVED. Without, the links that each
-    link can turn into, from its `turn` on."""
+    """The links that vehicles go on to. With trips, these are the routes, each followed by ARRIVED.
+    Without, they are the links that each link can turn into, from its `turn` on."""
     departures: Array | None
-    """With trips, the step from which each vehicle tries to enter. They rise."""
+    """With trips, the step from which each vehicle tries to enter, in ascending order."""
     leaders: Array | None
     """The vehicle before each in its queue to enter, or -1."""
     slowdown: int
-    """The chance, in 2^24ths."""
+    """The chance of slowing at random, in units of 2^-24."""
     key: int
+    """The key of the random numbers, which follows from the seed."""
 
     @property
     def cell_count(self) -> int:
@@ -58,56 +62,66 @@ class Scenario:
 
 @dataclass(frozen=True)
 class Fleet:
-    """All that changes, after `second` steps."""
+    """The vehicles and the links' counters, after `second` steps."""
 
     second: int
     link: Array
-    """Each vehicle's, or WAITING or ARRIVED."""
+    """Each vehicle's link, or WAITING or ARRIVED."""
     left: Array
-    """The cells between it and the end of its link."""
+    """The cells between each vehicle and the end of its link."""
     leg: Array
-    """Its link's index among the routes, or the turns that it has drawn."""
+    """Each vehicle's index in `Scenario.ways`, or without trips the turns that it has drawn."""
     lane: Array
     speed: Array
     entered: Array
     arrived: Array
-    """With trips, the seconds by which it did so, or 0."""
+    """With trips, the seconds by which each vehicle had entered and arrived, or 0 if it has not."""
     exits: Array
-    """For each link, the vehicles that have left it."""
+    """The number of vehicles that have left each link."""
     clock: Array
-    """For each link, the ticks at which they left, less those at which vehicles entered."""
+    """Each link's sum of the ticks at which vehicles left, less those at which they entered."""
 
     @classmethod
     def at_start(
         cls, scenario: Scenario, link: Array, left: Array, leg: Array, lane: Array
     ) -> Fleet:
-        times = np.zeros((2, 0 if scenario.departures is None else len(link)), np.int32)
-        sums = np.zeros((2, len(scenario.links)), np.int64)
-        whole = (values.astype(np.int32) for values in (link, left, leg))
-        return cls(0, *whole, lane.astype(np.uint8), np.zeros(len(link), np.uint8), *times, *sums)  # type: ignore[call-arg]
+        """Create a fleet at rest. Only one with trips records when vehicles enter and arrive."""
+        trips = 0 if scenario.departures is None else len(link)
+        return cls(
+            second=0,
+            link=link.astype(np.int32),
+            left=left.astype(np.int32),
+            leg=leg.astype(np.int32),
+            lane=lane.astype(np.uint8),
+            speed=np.zeros(len(link), np.uint8),
+            entered=np.zeros(trips, np.int32),
+            arrived=np.zeros(trips, np.int32),
+            exits=np.zeros(len(scenario.links), np.int64),
+            clock=np.zeros(len(scenario.links), np.int64),
+        )
 
     @property
     def arrays(self) -> dict[str, Array]:
         return {name: value for name, value in vars(self).items() if name != "second"}
 
     def copy(self) -> Fleet:
-        return replace(self, **{name: a.copy() for name, a in self.arrays.items()})  # type: ignore[arg-type]
+        return Fleet(self.second, **{name: array.copy() for name, array in self.arrays.items()})
 
     def cells(self, links: Array) -> Array:
-        """Each vehicle's cell, or WAITING or ARRIVED."""
+        """Return each vehicle's cell, or WAITING or ARRIVED."""
         on_link = self.link.clip(0)
         first, cells = links["first"][on_link], links["cells"][on_link]
         return np.where(self.link < 0, self.link, first + cells * (self.lane + 1) - 1 - self.left)
 
 
 @dataclass(frozen=True)
-class Drive(Piece):
-    """Its result is the fleet at the second `until`."""
+class TrafficSteps(Piece):
+    """The steps that take a fleet on to the second `until`. The solver returns the new fleet."""
 
     fleet: Fleet
     until: int
     threads: int = 1
-    """That compiled kernels may use."""
+    """The threads that compiled kernels may use."""
 
     @property
     def size(self) -> float:

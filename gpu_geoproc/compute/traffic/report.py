@@ -1,4 +1,4 @@
-"""Tells what is odd about a network, its trips and the end of their run."""
+"""The messages and warnings about a network, its trips and the end of their run."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from ...runtime.errors import InputError
 from ...runtime.progress import Monitor
 from .._arguments.skipped import Naming, by_position, listed
 from .._arrays import Array
-from .demand import STATUSES, Journeys, Routed
+from .demand import STATUSES, Journeys, RoutedTrips
 from .network import Network
 from .pieces import CELL_METRES
 from .results import Flows
@@ -26,7 +26,7 @@ def _numbered(zones: Array) -> str:
 
 @dataclass(frozen=True)
 class TrafficReport:
-    """A tool names the roads, the rows of trips and the zones by their ids."""
+    """Reports on a run to a monitor. Tools pass functions that name things by their ids."""
 
     monitor: Monitor
     name_roads: Naming = by_position
@@ -55,7 +55,9 @@ class TrafficReport:
             )
 
     def zones(self, network: Network, zones: Array, ends: Array) -> None:
-        """Call this before routing, which refuses far zones without knowing why.
+        """Report how far the zones lie from the roads.
+
+        Call this before routing, which would refuse far zones without knowing why.
 
         `zones` are those that the network's stops stand for, and `ends` index the stops.
         """
@@ -77,7 +79,7 @@ class TrafficReport:
         self.monitor.warn(problem)
 
     def network(self, network: Network, unit: float, turns_at_random: bool) -> None:
-        """`unit` is about the metres in a unit of the lines' coordinates."""
+        """Report the network's size and flaws. `unit` is about the metres in a unit of its map."""
         info, warn, vertices = self.monitor.info, self.monitor.warn, network.vertices
         model = network.links["cells"].sum() * CELL_METRES / 1000
         info(
@@ -117,8 +119,8 @@ class TrafficReport:
                 f"it: {self.name_roads(apart)}."
             )
 
-    def routes(self, routed: Routed, zones: Array, ends: Array) -> None:
-        """With the arguments of `zones`."""
+    def routes(self, routed: RoutedTrips, zones: Array, ends: Array) -> None:
+        """Warn of trips that are not driven. `zones` and `ends` are as in the method `zones`."""
         if local := int(routed.is_local.sum()):
             self.monitor.warn(
                 f"{local:,} trip(s) start and end at the same vertex, and are not driven."
@@ -134,7 +136,7 @@ class TrafficReport:
             )
 
     def ending(self, flows: Flows, journeys: Journeys | None, locked: int, where: Array) -> None:
-        """`locked` vehicles wait for each other on the roads `where`."""
+        """Report how the run ended. `locked` vehicles wait for each other on the roads `where`."""
         if journeys:
             counts = journeys.by_status()
             ends = ", ".join(f"{counts[name]:,} {name}" for name in STATUSES if counts[name])
@@ -159,8 +161,10 @@ class TrafficReport:
 
 
 def _zones_to_blame(unrouted: Array, driven: Array) -> tuple[list[int], int]:
-    """From the trips' two ends: a few zones, each of which explains the most trips that those
-    before it do not, and how many trips are left. A tie goes to the zone with fewer driven.
+    """Return a few zones that explain most unrouted trips, and how many trips they leave over.
+
+    The arguments hold the trips' two ends. Zones are chosen greedily, and a tie goes to the one
+    with fewer driven trips.
     """
     zones: list[int] = []
     count = unrouted.max() + 1

@@ -1,4 +1,4 @@
-"""What the vehicles did on each road, and whether they have locked each other in."""
+"""The flows on the roads, and the detection of gridlock."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from .._arrays import Array, owners_of, ranges
 from .._point_search.stacks import distinct
-from .cpu import Places, Rules
+from .cpu import TrafficRules, VehiclePlaces
 from .network import BACKWARD, FORWARD, Network
 from .pieces import CELL_KMH, CELL_METRES, TICKS, WHOLE_SPEED, Fleet, Scenario
 
@@ -17,8 +17,10 @@ _MOST_TURNS_IN_NODE = 16
 
 @dataclass(frozen=True)
 class Flows:
-    """An entry for each road and open direction. They are means over its length and the duration,
-    so flow = speed x density x lanes. A road that is closed or has no length has NaN.
+    """The flow, speed and density on each road, in each open direction.
+
+    They are means over the road's length and the duration, so flow = speed x density x lanes. A
+    road that is closed or has no length has NaN.
 
     Attributes
     ----------
@@ -29,7 +31,7 @@ class Flows:
     flow, density : ndarray
         Vehicles an hour; and vehicles a km and lane.
     speed : ndarray
-        In km/h. NaN without vehicles.
+        The mean speed in km/h, or NaN without vehicles.
     delay : ndarray
         The seconds that a vehicle takes beyond those at the limit. NaN if none moved.
     lost_hours : ndarray
@@ -46,8 +48,9 @@ class Flows:
 
 
 def flows_between(network: Network, start: Fleet, end: Fleet) -> Flows:
-    """By Edie's definitions, from the cells moved and the time spent on each road."""
-    links, seconds = network.links, end.second - start.second
+    """Measure the flows by Edie's definitions, from the cells moved and time spent on each road."""
+    links = network.links
+    seconds = end.second - start.second
     roads, backward = np.nonzero(network.directions[:, None] != [BACKWARD, FORWARD])
     rows = np.searchsorted(2 * roads + backward, 2 * network.roads + network.is_backward)
     moved, ticks = _totals(links, end) - _totals(links, start)
@@ -56,7 +59,8 @@ def flows_between(network: Network, start: Fleet, end: Fleet) -> Flows:
     )
     limits = np.full(len(roads), np.nan)
     limits[rows] = links["limit"] / WHOLE_SPEED
-    cells, lost = np.where(cells > 0, cells, np.nan), time - moved / limits
+    cells = np.where(cells > 0, cells, np.nan)
+    lost = time - moved / limits
     return Flows(
         roads,
         backward.astype(bool),
@@ -69,7 +73,7 @@ def flows_between(network: Network, start: Fleet, end: Fleet) -> Flows:
 
 
 def _totals(links: Array, fleet: Fleet) -> Array:
-    """For each link, the cells moved and the ticks spent on it, but for a constant."""
+    """Return the cells moved and the ticks spent on each link, up to a constant."""
     link, left = fleet.link[fleet.link >= 0], fleet.left[fleet.link >= 0]
     present = np.bincount(link, minlength=len(links)).astype(np.int64)
     ahead = np.bincount(link, left + 1, len(links)).astype(np.int64)
@@ -78,21 +82,23 @@ def _totals(links: Array, fleet: Fleet) -> Array:
 
 
 def gridlock(scenario: Scenario, fleet: Fleet) -> tuple[int, Array]:
-    """How many vehicles wait for each other in a circle or behind one, and the circles' links.
+    """Count the vehicles that wait in a circle or behind one, and return the circles' links.
 
     In the graph of who waits for whom, those are the vehicles with no path to a free cell.
     """
     from scipy.sparse import csr_matrix
     from scipy.sparse.csgraph import breadth_first_order, connected_components
 
-    rules = Rules(scenario)
-    everyone = Places.of(fleet, np.flatnonzero(fleet.link >= 0))
-    occupied, standing = rules.occupancy(everyone), everyone[fleet.speed[everyone.vehicles] == 0]
+    rules = TrafficRules(scenario)
+    everyone = VehiclePlaces.of(fleet, np.flatnonzero(fleet.link >= 0))
+    occupied = rules.occupancy(everyone)
+    standing = everyone[fleet.speed[everyone.vehicles] == 0]
     count = len(standing.vehicles)
     waiting, awaited = _waits(rules, standing)
     size = int(waiting.max(initial=count)) + 1
 
     def held(changers: Array) -> tuple[Array, csr_matrix]:
+        """Return the stuck vehicles and the graph, given those that can leave by changing lane."""
         ends = np.append(awaited, np.full(len(changers), count)), np.append(waiting, changers)
         graph = csr_matrix((np.ones(len(ends[0])), ends), (size, size))
         is_held = np.ones(size, bool)
@@ -102,23 +108,29 @@ def gridlock(scenario: Scenario, fleet: Fleet) -> tuple[int, Array]:
     stuck, _ = held(np.zeros(0, np.int64))
     if not len(stuck):
         return 0, stuck
-    changers = [rules.lane_changers(standing[stuck], 0 * stuck, side, occupied) for side in (1, -1)]
+    changers = [
+        rules.lane_changers(standing[stuck], np.zeros_like(stuck), side, occupied)
+        for side in (1, -1)
+    ]
     stuck, graph = held(stuck[np.concatenate(changers)])
     circles = connected_components(graph, connection="strong")[1]
     is_in_circle = np.bincount(circles)[circles[stuck]] > 1
     return len(stuck), np.unique(standing.link[stuck[is_in_circle]])
 
 
-def _waits(rules: Rules, standing: Places) -> tuple[Array, Array]:
-    """Pairs of nodes, in which the first can move once the second has. The nodes are the standing
-    vehicles, then one for any other cell, and then the choices of turns.
+def _waits(rules: TrafficRules, standing: VehiclePlaces) -> tuple[Array, Array]:
+    """Return the edges of the wait-for graph: a first node can move once its second has.
+
+    The nodes are the standing vehicles, then one for any other cell, and then the choices of turns.
 
     A vehicle without a route takes any turn that comes free. Those with the same choice share its
     node, since every dead end may lead to every link. A wide choice, as at a hub, leads to its two
     halves, which other choices share.
     """
-    scenario, count = rules.scenario, len(standing.vehicles)
-    links, cells = scenario.links, rules.cells(standing)
+    scenario = rules.scenario
+    links = scenario.links
+    count = len(standing.vehicles)
+    cells = rules.cells(standing)
     order = np.argsort(cells)
 
     def standing_in(wanted: Array) -> Array:
@@ -132,7 +144,9 @@ def _waits(rules: Rules, standing: Places) -> tuple[Array, Array]:
     own, lanes = links[standing.link[choosers]], standing.lane[choosers]
     first = own["turn"].astype(np.int64)
     choices = np.column_stack([first, first + own["turns"], lanes])
-    tails, heads, choosing, known = [np.arange(count)], [ahead], None, count + 1
+    tails, heads = [np.arange(count)], [ahead]
+    choosing = None
+    known = count + 1
     while len(choices):
         firsts, numbers = distinct(choices)
         if choosing is None:
@@ -144,7 +158,8 @@ def _waits(rules: Rules, standing: Places) -> tuple[Array, Array]:
         known += len(firsts)
         is_few = choices[:, 1] - choices[:, 0] <= _MOST_TURNS_IN_NODE
         first, stop, lanes = choices[is_few].T
-        owners, onto = owners_of(stop - first), links[scenario.ways[ranges(first, stop - first)]]
+        owners = owners_of(stop - first)
+        onto = links[scenario.ways[ranges(first, stop - first)]]
         entries = onto["first"] + onto["cells"] * np.minimum(lanes[owners], onto["lanes"] - 1)
         tails.append(nodes[is_few][owners])
         heads.append(standing_in(entries))

@@ -24,6 +24,7 @@ struct Fleet {
     unsigned long long *exits, *clock;
 };
 
+// Hashes a vehicle and a count by SplitMix64, as `_random_bits` in cpu.py does.
 DEVICE unsigned long long traffic_draw(i64 key, i64 vehicle, i64 count) {
     unsigned long long bits = ((count << 32) + vehicle) * 0x9E3779B97F4A7C15ull + key;
     bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9ull;
@@ -41,18 +42,19 @@ DEVICE int slowed(int speed, int slowdown, unsigned long long bits) {
     return speed - ((speed > 0) & ((int)(bits >> 16 & 0xffffff) < slowdown));
 }
 
-// It beats every ticket of an earlier step, so claims are never cleared.
+// Returns a vehicle's ticket for a claim. It beats every ticket of an earlier step, so claims are
+// never cleared.
 DEVICE unsigned long long ticket_of(unsigned long long bits, i64 vehicle, i64 second) {
     return (unsigned long long)(second + 1) << 42 | bits >> 50 << 28 | vehicle;
 }
 
-// Those of 32 cells from this one on.
+// Returns the occupancy bits of 32 cells, from this one on.
 DEVICE unsigned bits_from(const unsigned* taken, int cell) {
     const unsigned* word = taken + (cell >> 5);
     return ((unsigned long long)word[1] << 32 | word[0]) >> (cell & 31);
 }
 
-// The free cells from this one on, up to `most`, which is under 32.
+// Counts the free cells from this one on, up to `most`, which is under 32.
 DEVICE int free_cells(const unsigned* taken, int cell, int most) {
     return __ffs(bits_from(taken, cell) | 1u << most) - 1;
 }
@@ -61,13 +63,13 @@ DEVICE void toggle_cell(unsigned* taken, int cell) {
     atomicXor(taken + (cell >> 5), 1u << (cell & 31));
 }
 
-// A vehicle's way from the end of its link on.
+// Follows a vehicle's route, or its random turns, from the end of its link on.
 struct WayAhead {
     const Scenario& scenario;
     i64 vehicle;
     int link, leg, lane;
 
-    // Moves to the next link. False at the destination.
+    // Moves to the next link, or returns false at the destination.
     DEVICE bool next() {
         int choice = ++leg;
         if (!scenario.departures) {
@@ -85,7 +87,8 @@ struct WayAhead {
     DEVICE int first_cell() const { return own().first + lane * own().cells; }
 };
 
-// The free cells ahead of a vehicle that stood in `cell`, `side` lanes from its own, up to `most`.
+// Counts the free cells, up to `most`, ahead of a vehicle that would stand in `cell`, `side` lanes
+// from its own.
 DEVICE int gap_ahead(const Scenario& scenario, const Fleet& fleet, const unsigned* taken, i64 i,
                      int cell, int side, int most) {
     const int left = fleet.left[i];
@@ -112,7 +115,8 @@ DEVICE bool is_free_behind(const RoadLink* links, const unsigned* taken, int lin
     }
 }
 
-// Whether there is such a lane, and its cells within the link are free. One look tells.
+// Returns whether the lane exists, and its cells beside the vehicle are free within the link. One
+// read of the occupancy bits tells.
 DEVICE bool has_room_beside(const RoadLink& link, const unsigned* taken, int cell, int left,
                             int lane, int side, int top, int wish) {
     const bool has_lane = (unsigned)lane < (unsigned)link.lanes;
@@ -150,7 +154,8 @@ DEVICE void choose_speed(const Scenario& scenario, const Fleet& fleet, i64 i, i6
     const int gap = gap_ahead(scenario, fleet, taken, i, cell, 0, wish);
     const int speed = slowed(gap, scenario.slowdown, bits);
     fleet.speed[i] = speed;
-    // A wanderer whose turn is blocked draws again, or full blocks would lock each other for good.
+    // A vehicle without a route whose turn is blocked draws again, or full blocks would lock each
+    // other for good.
     if (!scenario.departures && wish && !gap && !fleet.left[i]) ++fleet.leg[i];
     int beyond = speed - fleet.left[i];
     if (beyond <= 0) return;

@@ -17,18 +17,22 @@ _PAIRS_AT_ONCE = 200_000
 _ENDS_AT_ONCE = 256
 
 
-class Vertices:
-    """The lines' `points`, without repeats in a row. Each has the `numbers` of its vertex, its
-    `paths` and `roads`, the metres `along` its path, and those along all paths in a `run`.
+class RoadVertices:
+    """The points of the road lines, and the shared vertices at which lines join.
+
+    `points` has no repeats in a row. For each point, `numbers` has its vertex, `paths` and `roads`
+    its path and road, `along` the metres along its path, and `run` those along all paths laid end
+    to end. `neighbours` and `is_junction` have an entry for each vertex.
     """
 
     def __init__(self, paths: Paths, located: Array, metric: Metric, tolerance: float) -> None:
-        self._metric, owners = metric, owners_of(paths.sizes)
-        places = as_keys(paths.points + 0.0)
+        self._metric = metric
+        owners = owners_of(paths.sizes)
+        places = as_keys(paths.points + 0.0)  # Adding 0.0 turns -0.0 into 0.0.
         _, firsts, numbers = np.unique(places, return_index=True, return_inverse=True)
         self._in_metres = self._embedded(located[firsts])
         self.joined = 0
-        """The ends that the tolerance has joined to a vertex."""
+        """The number of ends that the tolerance has joined to a vertex."""
         if tolerance:
             numbers = self._with_ends_joined(numbers, owners, tolerance)
 
@@ -49,23 +53,26 @@ class Vertices:
         self.is_junction[self.numbers[is_first | np.roll(is_first, -1)]] = True
 
     def _embedded(self, located: Array) -> Array:
-        """Where short distances are metres."""
+        """Return Cartesian coordinates in which short distances are metres."""
         metric = self._metric
         if metric.is_planar:
             return located * metric.unit
         return metric.embed(*located.T) * [metric.surface.a, metric.surface.a, metric.surface.b]
 
     def _with_ends_joined(self, numbers: Array, owners: Array, tolerance: float) -> Array:
-        """A line's end joins the vertices within the tolerance that are not next to it on a
-        line.
+        """Renumber the vertices so that each end joins the nearest vertex within the tolerance.
+
+        An end does not join its own line, unless that closes a ring.
         """
         from scipy.sparse import coo_matrix
         from scipy.sparse.csgraph import connected_components
 
-        count, is_first = len(self._in_metres), np.diff(owners, prepend=-1) != 0
+        count = len(self._in_metres)
+        is_first = np.diff(owners, prepend=-1) != 0
         is_end = is_first | np.roll(is_first, -1)
         ends, paths = numbers[is_end], owners[is_end]
-        own, sizes = np.sort(owners * count + numbers), np.bincount(owners)
+        own = np.sort(owners * count + numbers)
+        sizes = np.bincount(owners)
 
         def may_join(rows: Array, others: Array) -> Array:
             is_own = _is_among(paths[rows] * count + others, own)
@@ -81,7 +88,10 @@ class Vertices:
         return leaders[groups][numbers]
 
     def nearest(self, located: Array, among: Array) -> tuple[Array, Array]:
-        """The nearest vertices of the chosen points, and the metres to them."""
+        """Return the vertex nearest to each place, and the metres to it.
+
+        Only the points in the mask `among` count.
+        """
         if not len(located):
             return np.zeros(0, np.int64), np.zeros(0)
         from scipy.spatial import KDTree
@@ -91,7 +101,10 @@ class Vertices:
         return numbers[rows], metres
 
     def near_misses(self, metres: float, map_units: float) -> Array:
-        """The points at which a line ends, joining nothing, within that distance of another."""
+        """Return the points at which a line ends, joining nothing, close to another line.
+
+        `metres` and `map_units` are the same distance, on the ground and on the map.
+        """
         import shapely
 
         lengths = np.zeros(self.paths[-1] + 1)
@@ -106,7 +119,8 @@ class Vertices:
         lines = shapely.linestrings(self.points, indices=indices)
         boxes = shapely.box(*(ends - map_units).T, *(ends + map_units).T)
         count = len(self.neighbours)
-        tree, own = shapely.STRtree(lines), np.sort(indices.astype(np.int64) * count + self.numbers)
+        tree = shapely.STRtree(lines)
+        own = np.sort(indices.astype(np.int64) * count + self.numbers)
 
         def is_apart(rows: Array, others: Array) -> Array:
             return ~_is_among(others.astype(np.int64) * count + numbers[rows], own)
@@ -128,7 +142,7 @@ class Vertices:
         return loose[is_near[spots] & ~is_stub]
 
     def _to_junction(self, points: Array) -> Array:
-        """The metres from lines' ends to the next junction on them."""
+        """Return the metres from lines' ends to the next junction on them."""
         nodes = np.flatnonzero(self.is_junction[self.numbers])
         at = np.searchsorted(nodes, points).clip(0, len(nodes) - 1)
         others = nodes[np.where(self.along[points] == 0, at + 1, at - 1).clip(0, len(nodes) - 1)]
@@ -136,23 +150,27 @@ class Vertices:
 
 
 def _is_among(keys: Array, ordered: Array) -> Array:
-    """Do as np.isin, which would sort `ordered` again at every call."""
+    """Test keys for membership of a sorted array. `np.isin` would sort it again at every call."""
     return ordered.take(np.searchsorted(ordered, keys), mode="clip") == keys
 
 
 def _nearest_allowed(
     points: Array, asked: Array, limit: float, is_allowed: Callable[[Array, Array], Array]
 ) -> Array:
-    """For each of the `asked` points, find the nearest point within the limit that is allowed, or
-    give len(points). The lowest index wins a tie.
+    """Find the nearest allowed point within the limit, for each of the `asked` points.
+
+    The result is len(points) where there is none. The lowest index wins a tie.
 
     A few neighbours are fetched, and more only where those do not settle it. Listing all within the
     limit would take the square of their number where they crowd.
     """
     from scipy.spatial import KDTree
 
-    tree, none = KDTree(points), len(points)
-    nearest, todo, width = np.full(len(asked), none), np.arange(len(asked)), 3
+    tree = KDTree(points)
+    none = len(points)
+    nearest = np.full(len(asked), none)
+    todo = np.arange(len(asked))
+    width = 3
     while len(todo):
         unsettled = []
         for block in slices(len(todo), _PAIRS_AT_ONCE / width):
@@ -163,12 +181,13 @@ def _nearest_allowed(
             wins = np.isfinite(allowed) & (allowed == least[:, None])
             nearest[rows] = np.where(wins, others, none).min(axis=1)
             unsettled.append(rows[apart[:, -1] <= np.minimum(least, limit)])
-        todo, width = np.concatenate(unsettled), 4 * width
+        todo = np.concatenate(unsettled)
+        width *= 4
     return nearest
 
 
 def _neighbours(numbers: Array, paths: Array, count: int) -> Array:
-    """For each vertex, how many others an edge joins it to."""
+    """Count, for each vertex, the others that an edge joins it to."""
     pairs = np.sort([numbers[:-1], numbers[1:]], axis=0)[:, np.diff(paths) == 0].astype(np.int64)
     edges = np.unique(pairs[0] * count + pairs[1])
     return np.bincount(np.concatenate(np.divmod(edges, max(count, 1))), minlength=count)
