@@ -1,6 +1,6 @@
-"""Array types, argument checks and small helpers for ragged data.
+"""The array type, checks of numeric arguments, and helpers for ragged data.
 
-The families share these. They are not part of the public API.
+Ragged data is a flat array that is divided into consecutive runs, by counts or by offsets.
 """
 
 from __future__ import annotations
@@ -23,7 +23,10 @@ _CACHED_BYTES = 1 << 20
 
 
 def as_floats(values: ArrayLike, missing: float = np.nan) -> Array:
-    """float64, with `missing` for masked entries. np.asarray would give what lies under them."""
+    """Convert to float64, with `missing` for masked entries.
+
+    `np.asarray` would expose the values that lie under the mask.
+    """
     try:
         if np.ma.isMaskedArray(values):
             return np.ma.filled(np.ma.asarray(values, np.float64), missing)
@@ -47,7 +50,7 @@ def is_missing(value: object) -> bool:
 
 
 def masked_rows(count: int, *arrays: ArrayLike | None) -> Array:
-    """Which of `count` rows have a masked entry in any of the arrays."""
+    """Return a mask of the `count` rows that have a masked entry in any of the arrays."""
     is_masked = np.zeros(count, bool)
     for array in filter(np.ma.is_masked, arrays):
         mask = np.ma.getmaskarray(np.ma.asarray(array))
@@ -57,7 +60,7 @@ def masked_rows(count: int, *arrays: ArrayLike | None) -> Array:
 
 
 def spread(rows: Array, present: Array, missing: float = np.nan) -> Array:
-    """These rows where `present` is true, and `missing` elsewhere."""
+    """Expand the rows to the positions where `present` is true, with `missing` elsewhere."""
     if present.all():
         return rows
     whole = np.full((len(present), *rows.shape[1:]), missing, rows.dtype)
@@ -66,7 +69,7 @@ def spread(rows: Array, present: Array, missing: float = np.nan) -> Array:
 
 
 def whole_raster(shape: tuple[int, ...], dtype: type = np.float64) -> Array:
-    """An empty array for a result that is returned in one piece."""
+    """Allocate a result that is returned in one piece, or refuse it if it does not fit."""
     try:
         return np.empty(shape, dtype)
     except (MemoryError, ValueError) as error:
@@ -77,6 +80,7 @@ def whole_raster(shape: tuple[int, ...], dtype: type = np.float64) -> Array:
 
 
 def as_points(points: ArrayLike, what: str) -> Array:
+    """Convert to a contiguous (n, 2) array of finite coordinates."""
     array = np.ascontiguousarray(as_floats(points))
     if array.size == 0:
         return array.reshape(0, 2)
@@ -86,7 +90,7 @@ def as_points(points: ArrayLike, what: str) -> Array:
 
 
 def as_values(values: ArrayLike, count: int, what: str) -> Array:
-    """One finite number for each of `count` rows; a single number serves them all."""
+    """Convert to one finite number for each of `count` rows. A single number serves them all."""
     array = as_floats(values)
     if array.shape not in ((), (count,)):
         raise InputError(f"The {what} must be one number or {count}, not the shape {array.shape}.")
@@ -94,7 +98,7 @@ def as_values(values: ArrayLike, count: int, what: str) -> Array:
 
 
 def as_columns(what: str, *values: ArrayLike) -> list[Array]:
-    """float64 columns of one length, from some that may be one number. Masked entries are NaN."""
+    """Broadcast numbers and lists to float64 columns of one length, with NaN where masked."""
     columns = [np.atleast_1d(as_floats(column)) for column in values]
     lengths = {len(column) for column in columns} - {1}
     if len(lengths) > 1 or any(column.ndim > 1 for column in columns):
@@ -106,7 +110,7 @@ def as_columns(what: str, *values: ArrayLike) -> list[Array]:
 
 
 def require_finite(array: Array, what: str) -> Array:
-    """Refuses NaN, infinity and numbers too large to be squared and summed."""
+    """Return the array, or refuse NaN, infinity and numbers too large to square and sum."""
     if not max(array.max(initial=0), -array.min(initial=0)) < 1e100:
         raise InputError(
             f"The {what} must be finite, and under 1e100 in size. Fill in any that are missing, "
@@ -116,46 +120,48 @@ def require_finite(array: Array, what: str) -> Array:
 
 
 def paired(x: Array, y: Array) -> Array:
-    """Broadcastable x and y as (n, 2) points."""
+    """Broadcast x and y, and return them as (n, 2) points."""
     return np.stack(np.broadcast_arrays(x, y), axis=-1).reshape(-1, 2)
 
 
 def as_keys(points: Array) -> Array:
-    """(..., 2) points as complex numbers, which sort by x and then by y."""
+    """View (..., 2) points as complex numbers, which sort by x and then by y."""
     return np.ascontiguousarray(points).view(np.complex128)[..., 0]
 
 
 def thinned(rows: Array, most: int) -> Array:
-    """At most this many, evenly spaced."""
+    """Return an evenly spaced sample of at most `most` rows."""
     return rows[:: 1 + len(rows) // most]
 
 
 def offsets_of(counts: ArrayLike) -> Array:
-    """Where each run starts, followed by where the last one ends."""
+    """Return the offset at which each run starts, followed by the end of the last."""
     offsets = np.zeros(np.size(counts) + 1, np.int64)
     np.cumsum(np.asarray(counts), dtype=np.int64, out=offsets[1:])
     return offsets
 
 
 def owners_of(counts: Array) -> Array:
-    """For each element of consecutive runs, the index of its run."""
+    """Return, for each element of consecutive runs, the index of its run."""
     # Callers multiply these into keys, and NumPy 1 counts in 32 bits on Windows.
     return np.repeat(np.arange(len(counts), dtype=np.int64), counts)
 
 
 def ranges(starts: Array, counts: Array) -> Array:
-    """The concatenation of arange(start, start + count) for each run."""
+    """Concatenate arange(start, start + count) for every run."""
     offsets = offsets_of(counts)
     return np.repeat(starts - offsets[:-1], counts) + np.arange(offsets[-1])
 
 
 def end_to_end(data: Array, starts: Array, offsets: Array) -> Array:
-    """Runs of bytes from `starts`, laid out at `offsets`.
+    """Copy the runs of bytes that begin at `starts` to a new array, where they lie at `offsets`.
 
-    Many move as blocks, with no loop in Python. A run's last block is moved back to end with it,
-    so where two blocks overlap they hold the same bytes.
+    When there are many runs, they are copied in blocks of a fixed size, with no loop over them in
+    Python. A run's last block is moved back to end with the run, so where two blocks overlap they
+    hold the same bytes.
     """
-    data, sizes = np.ascontiguousarray(data), np.diff(offsets)
+    data = np.ascontiguousarray(data)
+    sizes = np.diff(offsets)
     if len(sizes) < _RUNS_WORTH_BLOCKS:
         bounds = zip(starts.tolist(), (starts + sizes).tolist(), strict=True)
         # NumPy would give up the GIL for each run, and then wait for it behind other threads.
@@ -166,6 +172,7 @@ def end_to_end(data: Array, starts: Array, offsets: Array) -> Array:
         runs = np.flatnonzero((block <= sizes) & (sizes < most))
         if not len(runs):
             continue
+        # Element i of these overlapping views is the block that starts at byte i.
         source, target = (
             np.ndarray(len(whole) - block + 1, f"V{block}", whole, 0, (1,))
             for whole in (data, result)
@@ -179,17 +186,18 @@ def end_to_end(data: Array, starts: Array, offsets: Array) -> Array:
 
 
 def slices(count: int, step: float) -> Iterator[slice]:
+    """Divide `count` rows into consecutive slices of `step` rows, and at least one."""
     step = max(1, int(step))
     return (slice(start, min(start + step, count)) for start in range(0, count, step))
 
 
 def halves(count: int) -> list[slice]:
-    """Two slices that divide `count` rows, or none if there are fewer than two."""
+    """Return two slices that divide `count` rows, or none if there are fewer than two."""
     return list(slices(count, (count + 1) // 2)) if count > 1 else []
 
 
 def weighted_slices(weights: Array, limit: float) -> Iterator[slice]:
-    """Consecutive runs whose weights sum to at most `limit`, or that hold one element."""
+    """Yield consecutive slices whose weights sum to at most `limit`, or that hold one element."""
     totals = np.cumsum(weights, dtype=np.float64)  # NumPy 1 sums in 32 bits on Windows.
     start = 0
     while start < len(totals):
@@ -200,22 +208,23 @@ def weighted_slices(weights: Array, limit: float) -> Iterator[slice]:
 
 
 def bounds_of(points: Array) -> tuple[float, float, float, float]:
-    """xmin, ymin, xmax, ymax. Column by column is several times faster than along an axis."""
+    """Return xmin, ymin, xmax and ymax of (n, 2) points."""
     if points.nbytes > 4 * _CACHED_BYTES:  # Each part is then read from memory once.
         parts = slices(len(points), _CACHED_BYTES / points[0].nbytes)
         points = np.reshape([bounds_of(points[part]) for part in parts], (-1, 2))
+    # Reducing each column is several times faster than reducing along an axis.
     x, y = points[:, 0], points[:, 1]
     return float(x.min()), float(y.min()), float(x.max()), float(y.max())
 
 
 def morton_scale(points: Array) -> tuple[float, float, float]:
-    """The origin and the factor that bring the points into 31 bits on each axis."""
+    """Return the x and y origin and the factor that bring the points into 31 bits an axis."""
     xmin, ymin, xmax, ymax = bounds_of(points)
     return xmin, ymin, (2**31 - 1) / (max(xmax - xmin, ymax - ymin) or 1.0)
 
 
 def morton_order(points: Array) -> Array:
-    """An order along a Z curve, in which close points tend to be close."""
+    """Return the order of the points along a Morton (Z) curve, which keeps near ones together."""
     if len(points) == 0:
         return np.arange(0)
     xmin, ymin, scale = morton_scale(points)
@@ -232,7 +241,7 @@ def morton_order(points: Array) -> Array:
 
 @cache
 def _spread_bits() -> Array:
-    """Each 16-bit number with a zero between its bits."""
+    """Return a table of every 16-bit number with zeros interleaved between its bits."""
     bits = np.arange(2**16, dtype=np.uint64)
     for shift in (8, 4, 2, 1):
         alternate_runs = (2**64 - 1) // (2**shift + 1)

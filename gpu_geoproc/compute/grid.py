@@ -18,7 +18,7 @@ from .geodesy.crs import Crs, CrsLike, metres_up, parsed
 
 @dataclass(frozen=True)
 class Window:
-    """Rows top..bottom and columns left..right, the ends excluded."""
+    """A rectangle of cells: rows top..bottom and columns left..right, with the ends excluded."""
 
     top: int
     left: int
@@ -27,8 +27,9 @@ class Window:
 
     @classmethod
     def around(cls, rows: Array, columns: Array) -> Window:
-        """The smallest that holds these positions, and the cells on both sides of a fractional
-        one.
+        """Return the smallest window that holds these positions.
+
+        A fractional position takes the cells on both sides of it.
         """
         top, left = math.floor(rows.min()), math.floor(columns.min())
         return cls(top, left, math.ceil(rows.max()) + 1, math.ceil(columns.max()) + 1)
@@ -65,16 +66,17 @@ class Window:
         )
 
     def holds(self, rows: Array, columns: Array) -> Array:
-        is_level = (self.top <= rows) & (rows < self.bottom)
-        return is_level & (self.left <= columns) & (columns < self.right)
+        """Return a mask of the positions that lie in the window."""
+        is_in_rows = (self.top <= rows) & (rows < self.bottom)
+        return is_in_rows & (self.left <= columns) & (columns < self.right)
 
     def indexes(self) -> tuple[Array, Array]:
-        """Row numbers as a column and column numbers as a row."""
+        """Return the row numbers as a column and the column numbers as a row, to be broadcast."""
         rows = np.arange(self.top, self.bottom, dtype=np.int64)
         return rows[:, None], np.arange(self.left, self.right, dtype=np.int64)[None]
 
     def within(self, outer: Window | None = None) -> tuple[slice, slice]:
-        """Indexes this window in an array that holds `outer`, or the whole grid."""
+        """Return the slices of this window in an array that holds `outer`, or the whole grid."""
         top, left = (outer.top, outer.left) if outer else (0, 0)
         return slice(self.top - top, self.bottom - top), slice(self.left - left, self.right - left)
 
@@ -84,7 +86,7 @@ class Window:
                 yield self & Window(top, left, top + rows, left + columns)
 
     def quarters(self) -> list[Window]:
-        """Cut at a power of two, which keeps the parts in line with a raster file's blocks."""
+        """Split into up to four windows, at a power of two to line up with a file's blocks."""
         side = 1 << max(0, (max(self.shape) - 1).bit_length() - 1)
         return list(self.tiles(side, side))
 
@@ -134,7 +136,7 @@ class Grid:
 
     @classmethod
     def of_raster(cls, dataset: Any) -> Grid:
-        """The cells and the CRS of an open raster.
+        """Return the grid of an open raster, with its CRS.
 
         Parameters
         ----------
@@ -160,7 +162,9 @@ class Grid:
     @classmethod
     @public
     def covering(cls, bounds: Any, cell: float | None = None, *, crs: CrsLike = None) -> Grid:
-        """Square cells from the top-left corner of an extent, which grows to hold whole ones.
+        """Cover an extent with square cells, from its top-left corner.
+
+        The extent grows to hold whole cells.
 
         Parameters
         ----------
@@ -175,7 +179,7 @@ class Grid:
         Returns
         -------
         Grid
-            North up.
+            A north-up grid.
 
         Examples
         --------
@@ -212,9 +216,12 @@ class Grid:
         return cls(count(ymax - ymin), count(xmax - xmin), transform, system.definition)
 
     @classmethod
-    def of_array(cls, values: object, cell: Any, what: str) -> Grid:
-        """North-up cells of this width and height, or those of an Affine, for a table's values."""
-        shape = np.shape(values)  # type: ignore[call-overload]
+    def of_array(cls, values: Any, cell: Any, what: str) -> Grid:
+        """Return the grid of a table of values, given the cells' size or an Affine.
+
+        A size is one number or a width and a height, and gives north-up cells.
+        """
+        shape = np.shape(values)
         if len(shape) != 2 or 0 in shape:
             raise InputError(f"The {what} must be a table of numbers, not the shape {shape}.")
         if hasattr(cell, "to_gdal"):
@@ -234,7 +241,7 @@ class Grid:
 
     @property
     def bounds(self) -> tuple[float, float, float, float]:
-        """xmin, ymin, xmax and ymax."""
+        """The extent, as xmin, ymin, xmax and ymax."""
         x, y = self.centres(
             np.array([[-0.5], [self.rows - 0.5]]), np.array([[-0.5, self.columns - 0.5]])
         )
@@ -257,8 +264,9 @@ class Grid:
         return Grid(*window.shape, (x, xc, xr, y, yc, yr), self.crs)
 
     def centres(self, rows: Array, columns: Array) -> tuple[Array, Array]:
-        """Map x and y of cell centres. Without rotation, x keeps the shape of `columns` and y
-        that of `rows`.
+        """Return the map x and y of cell centres.
+
+        Unless the grid is rotated, x keeps the shape of `columns` and y that of `rows`.
         """
         x0, xc, xr, y0, yc, yr = self.transform
         x, y = x0 + (columns + 0.5) * xc, y0 + (rows + 0.5) * yr
@@ -267,16 +275,19 @@ class Grid:
         return x, y
 
     def position(self, x: Array, y: Array) -> tuple[Array, Array]:
-        """Fractional row and column of map points; cell centres are whole numbers."""
+        """Return the fractional row and column of map points. Cell centres are whole numbers."""
         x0, xc, xr, y0, yc, yr = self.transform
         if not self.is_rotated:
             return (y - y0) / yr - 0.5, (x - x0) / xc - 0.5
-        dx, dy, area = x - x0, y - y0, xc * yr - xr * yc
+        dx, dy = x - x0, y - y0
+        area = xc * yr - xr * yc
         return (dy * xc - dx * yc) / area - 0.5, (dx * yr - dy * xr) / area - 0.5
 
     def placed(self, rows: Array, columns: Array, snap: bool = True) -> tuple[Array, Array, Array]:
-        """Positions moved to their cells' centres, or else just to within the outer centres, and
-        whether each lies on the grid at all. Its edges count as on it.
+        """Return rows and columns moved onto the grid, and a mask of those that lay on it.
+
+        With `snap` a position moves to its cell's centre. Without, it is only clamped to the
+        outermost centres. The grid's edges count as on it.
         """
         inside = (np.abs(rows - (self.rows - 1) / 2) <= self.rows / 2) & (
             np.abs(columns - (self.columns - 1) / 2) <= self.columns / 2
@@ -287,7 +298,7 @@ class Grid:
         return rows.clip(0, self.rows - 1), columns.clip(0, self.columns - 1), inside
 
     def position_of(self, points: Any) -> tuple[Array, Array]:
-        """Where points lie among the cells, as observers, transmitters and sources take it.
+        """Return the rows and columns of points, as observers, transmitters and sources take them.
 
         Parameters
         ----------
@@ -308,12 +319,12 @@ class Grid:
         return self.position(*as_coordinates(points, "points").T)
 
     def values_at(self, raster: Array, points: Any) -> Array:
-        """The values of the cells that hold some points.
+        """Read a raster at the cells that hold some points.
 
         Parameters
         ----------
         raster : (rows, columns) or (bands, rows, columns) ndarray
-            On this grid.
+            Values on this grid.
         points : point or (n, 2) array_like
             As in `position_of`.
 
@@ -349,7 +360,7 @@ def require_cell_in_degrees(cell: float, extent: float) -> None:
 
 
 def round_size(size: float) -> float:
-    """The closest of 1, 2 or 5 times a power of ten."""
+    """Round to the closest of 1, 2 or 5 times a power of ten."""
     exponent = math.floor(math.log10(size))
     choices = (float(f"{digit}e{exponent}") for digit in (1, 2, 5, 10))
     return min(choices, key=lambda choice: abs(math.log(choice / size)))

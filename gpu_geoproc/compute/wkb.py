@@ -1,6 +1,6 @@
 """A column of geometries as well-known binary in one buffer, built and read without a loop.
 
-Of these, only `Wkb` is public, as what `buffer.iter_buffers` takes and gives.
+Only the class `Wkb` is public. It is what `buffer.iter_buffers` takes and gives.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ POINT, LINESTRING, POLYGON, MULTIPOINT, MULTILINESTRING, MULTIPOLYGON, COLLECTIO
 _LITTLE_ENDIAN = 1
 _OLD_Z_FLAG, _OLD_M_FLAG = 0x80000000, 0x40000000
 _OLD_FLAGS = np.uint32(_OLD_Z_FLAG | _OLD_M_FLAG)
-# By a point's size in bytes, its type codes with Z and M in either notation.
+# For each size of a point in bytes, its type codes, with Z and M in ISO or in the old notation.
 _POINT_CODES = {
     21: [POINT],
     29: [1000 + POINT, 2000 + POINT, _OLD_Z_FLAG + POINT, _OLD_M_FLAG + POINT],
@@ -28,17 +28,20 @@ _POINT_CODES = {
 }
 _PLAIN_POINT = np.dtype([("order", "u1"), ("type", "<u4"), ("x", "<f8"), ("y", "<f8")])
 _HEADER_WITH_COUNT = np.dtype([("order", "u1"), ("type", "<u4"), ("count", "<u4")])
-_LONGEST_LAYOUT = 128  # Bytes in which every header must lie.
+_LONGEST_LAYOUT = 128  # `_layout` reads headers only within this many bytes.
 
 
 @dataclass(frozen=True)
 class Wkb:
-    """Row i is data[offsets[i]:offsets[i + 1]]. A row of no bytes has no geometry."""
+    """A column of WKB geometries in one buffer.
+
+    Row i is data[offsets[i]:offsets[i + 1]]. A row of no bytes has no geometry.
+    """
 
     offsets: Array
     data: Array
     known_boxes: Array | None = None
-    """What `boxes` gives, where the maker had it at hand."""
+    """The result of `boxes`, if whoever made the column already had it."""
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -55,8 +58,10 @@ class Wkb:
 
     @classmethod
     def uniform(cls, headers: Sequence[tuple[int, ...]], coordinates: Array) -> Wkb:
-        """Geometries of one layout: for each (type, counts...) in `headers` a WKB header, then that
-        row's coordinates.
+        """Build geometries that all have one layout.
+
+        Each row has a WKB header for every (type, counts...) in `headers`, and then its
+        coordinates.
         """
         prefix = np.frombuffer(b"".join(header(*words) for words in headers), np.uint8)
         width = int(np.prod(coordinates.shape[1:]))
@@ -78,18 +83,22 @@ class Wkb:
 
     @classmethod
     def gathered(cls, data: Array, starts: Array, sizes: Array) -> Wkb:
-        """Rows that lie anywhere in `data`. Those that follow one another are copied together."""
+        """Build a column from rows that lie anywhere in `data`.
+
+        Rows that follow one another are copied together.
+        """
         breaks = np.flatnonzero(starts[1:] != (starts + sizes)[:-1]) + 1
         offsets = offsets_of(sizes)
         if not len(breaks):
-            return cls(offsets, data[starts[0] if len(starts) else 0 :][: offsets[-1]])
+            first = starts[0] if len(starts) else 0
+            return cls(offsets, data[first : first + offsets[-1]])
         firsts = np.append(0, breaks)
         return cls(
             offsets, end_to_end(data, starts[firsts], offsets[np.append(firsts, len(sizes))])
         )
 
     def as_table(self) -> Array | None:
-        """The bytes with a row for each geometry, if all have one size."""
+        """Return the bytes with a row for each geometry, or None if the sizes differ."""
         sizes = self.sizes
         is_even = len(sizes) and sizes[0] > 0 and (sizes == sizes[0]).all()
         return self.data.reshape(len(sizes), -1) if is_even else None
@@ -116,7 +125,7 @@ class Wkb:
         return Wkb(chosen.offsets, chosen.data.copy() if is_view else chosen.data, boxes)
 
     def spread(self, present: Array) -> Wkb:
-        """These rows where `present` is true, and rows without geometry elsewhere."""
+        """Expand the rows to where `present` is true, with rows without geometry elsewhere."""
         if present.all():
             return self
         sizes = np.zeros(len(present), np.int64)
@@ -124,7 +133,7 @@ class Wkb:
         return Wkb(offsets_of(sizes), self.data)
 
     def as_multi(self, rows: Array) -> Wkb:
-        """These rows, each a point, line or polygon, wrapped as multi-part ones of one part."""
+        """Return the column with these rows, which are single geometries, as multi-part ones."""
         heads = np.empty(len(rows), _HEADER_WITH_COUNT)
         heads["order"], heads["count"] = _LITTLE_ENDIAN, 1
         heads["type"] = self.codes()[rows] + (MULTIPOINT - POINT)
@@ -135,8 +144,9 @@ class Wkb:
 
     @cached_property
     def plain_points(self) -> Array | None:
-        """Records with `x` and `y`, if every row is a little-endian 2-D point. Millions of those
-        are the usual large input, and need none of the general decoding.
+        """The rows as records with `x` and `y`, if all are little-endian 2-D points, or else None.
+
+        Millions of those are the usual large input, and need none of the general decoding.
         """
         size = _PLAIN_POINT.itemsize
         if not len(self) or len(self.data) != size * len(self) or (self.sizes != size).any():
@@ -146,8 +156,9 @@ class Wkb:
         return records if is_plain else None
 
     def points(self) -> tuple[Array, Array]:
-        """x, y and z of rows that are one point, alone or in a multipoint (NaN where absent), and
-        a mask of the rows that hold some other geometry.
+        """Return each row's x, y and z, and a mask of the rows that hold some other geometry.
+
+        A row may be one point, alone or in a multipoint. Absent coordinates are NaN.
         """
         xyz = np.full((len(self), 3), np.nan)
         if (records := self.plain_points) is not None:
@@ -163,7 +174,7 @@ class Wkb:
             whole = len(rows) == len(self)
             raw = self.data.reshape(-1, size) if whole else self._fixed(self.offsets[rows], size)
             is_point = raw[:, 0] == _LITTLE_ENDIAN
-            if size % 2 == 0:
+            if size % 2 == 0:  # The point is inside a multipoint or a collection.
                 outer, count = raw[:, 1:9].view("<u4").T
                 is_point &= np.isin((outer & ~_OLD_FLAGS) % 1000, (MULTIPOINT, COLLECTION))
                 raw = raw[:, 9:]
@@ -182,7 +193,7 @@ class Wkb:
         return xyz, other & (sizes != 9)  # Nine bytes are an empty geometry of any type.
 
     def codes(self) -> Array:
-        """Each row's geometry type; 0 where there is none. Little-endian only."""
+        """Return each row's WKB type code, or 0 without a geometry. Rows must be little-endian."""
         if self.plain_points is not None:
             return np.full(len(self), POINT)
         if len(self.data) < 5:
@@ -193,18 +204,21 @@ class Wkb:
         return np.where(self.sizes > 0, found, np.int64(0)).astype(np.int64, copy=False)
 
     def types(self) -> Array:
-        """`codes` without Z and M."""
+        """Return each row's geometry type, without the flags for Z and M."""
         return (self.codes() & 0xFFFF) % 1000
 
     def boxes(self) -> Array | None:
-        """The rows xmin, xmax, ymin and ymax, NaN where a geometry is empty. None unless the
-        geometries are of a few simple layouts, as points and circles are.
+        """Return the bounding boxes as four rows: xmin, xmax, ymin and ymax.
+
+        An empty geometry has NaN. The result is None unless the geometries have a few simple
+        layouts, as points and circles do.
         """
         if self.known_boxes is not None:
             return self.known_boxes
         if (records := self.plain_points) is not None:
             return np.stack([records[axis] for axis in "xxyy"])
-        boxes, sizes = np.full((4, len(self)), np.nan), self.sizes
+        boxes = np.full((4, len(self)), np.nan)
+        sizes = self.sizes
         left = np.flatnonzero(sizes)
         most = 4 + len(self) // 100
         if len(np.unique(sizes[: 10 * most])) > most:
@@ -222,7 +236,7 @@ class Wkb:
             is_alike = (table[:, marks] == table[0, marks]).all(axis=1)
             if not is_alike.all():
                 rows, table = rows[is_alike], table[is_alike]
-            for axis in range(2 * bool(runs)):
+            for axis in (0, 1) if runs else ():
                 values = np.concatenate(
                     [
                         table[:, start:stop].view("<f8")[:, axis::step].T
@@ -235,33 +249,46 @@ class Wkb:
         return None if len(left) else boxes
 
     def _fixed(self, starts: Array, size: int) -> Array:
+        """Copy `size` bytes from each start into the rows of a table."""
         data = np.ascontiguousarray(self.data)
         return np.ndarray((max(len(data) - size + 1, 0), size), np.uint8, data, 0, (1, 1))[starts]
 
 
 def _layout(blob: bytes, size: int) -> tuple[list[int], list[tuple[int, int, int]]] | None:
-    """Of a geometry of one part and ring, or of a few points: the bytes that are not coordinates,
-    and each run of vertices as start, stop and numbers in a vertex.
+    """Parse the layout of a geometry of one part and ring, or of a few points.
+
+    The result is the offsets of the bytes that are not coordinates, and each run of vertices as
+    (start, stop, numbers in a vertex). Other geometries give None.
     """
     marks: list[int] = []
-    runs, at, geometries_left = [], 0, 1
+    runs = []
+    at = 0
+    geometries_left = 1
     while geometries_left:
         if at + 9 > len(blob) or blob[at] != _LITTLE_ENDIAN:
             return None
         code, count = struct.unpack_from("<II", blob, at + 1)
-        kind, width, start = code % 1000, 2 + (code // 1000 + 1) // 2, at + 9
+        kind = code % 1000
+        width = 2 + (code // 1000 + 1) // 2  # 1000 adds Z, 2000 adds M, and 3000 both.
+        start = at + 9
         if code > 3000 + MULTIPOLYGON or kind > MULTIPOLYGON or (kind == POLYGON and count > 1):
             return None
         if kind == POINT:
-            count, start = 1, at + 5
+            count = 1
+            start = at + 5
         elif kind == POLYGON and count:
             if start + 4 > len(blob):
                 return None
-            (count,), start = struct.unpack_from("<I", blob, start), start + 4
-        geometries_left += count - 1 if kind >= MULTIPOINT else -1
+            (count,) = struct.unpack_from("<I", blob, start)
+            start += 4
         marks += range(at, start)
-        at = start + 8 * width * count * (kind < MULTIPOINT)
-        runs += [(start, at, width)] * (at > start)
+        geometries_left -= 1
+        at = start
+        if kind >= MULTIPOINT:
+            geometries_left += count
+        elif count:
+            at += 8 * width * count
+            runs.append((start, at, width))
     return (marks, runs) if at == size else None
 
 
@@ -271,17 +298,19 @@ def rows_as_bytes(table: Array) -> list[Any]:
 
 
 def header(*words: int) -> bytes:
+    """Return a little-endian WKB header, given the type code and any counts."""
     return bytes([_LITTLE_ENDIAN]) + np.array(words, "<u4").tobytes()
 
 
 def from_points(points: Array) -> Wkb:
-    """Points from (n, 2) or (n, 3) coordinates."""
-    return Wkb.uniform([(POINT + 1000 * (points.shape[1] == 3),)], points)
+    """Build points from (n, 2) or (n, 3) coordinates."""
+    z = 1000 if points.shape[1] == 3 else 0
+    return Wkb.uniform([(POINT + z,)], points)
 
 
 def from_point_pairs(first: Array, second: Array) -> Wkb:
-    """Multipoints of two points each, or of one where the two coincide."""
-    z = 1000 * (first.shape[1] == 3)
+    """Build multipoints of two points each, or of one where the two coincide."""
+    z = 1000 if first.shape[1] == 3 else 0
     head = Wkb.uniform([(MULTIPOINT + z, 2), (POINT + z,)], first)
     tail = from_points(second)
     head_size, tail_size = 14 + 8 * first.shape[1], 5 + 8 * first.shape[1]
@@ -289,26 +318,27 @@ def from_point_pairs(first: Array, second: Array) -> Wkb:
     single = (first[:, :2] == second[:, :2]).all(axis=1)
     if not single.any():
         return Wkb(np.arange(len(data) + 1, dtype=np.int64) * data.shape[1], data.ravel())
-    data[single, 5] = 1
+    data[single, 5] = 1  # This byte is the count of points.
     sizes = np.where(single, head_size, data.shape[1])
     return Wkb(offsets_of(sizes), data[np.arange(data.shape[1]) < sizes[:, None]])
 
 
 def from_lines(vertices: Array) -> Wkb:
-    """One-part multilines from (n, vertices, 2) coordinates."""
+    """Build one-part multilines from (n, vertices, 2) coordinates."""
     return Wkb.uniform([(MULTILINESTRING, 1), (LINESTRING, vertices.shape[1])], vertices)
 
 
 def from_rings(rings: Array) -> Wkb:
-    """One-part multipolygons from (n, vertices, 2) closed rings."""
+    """Build one-part multipolygons from (n, vertices, 2) closed rings."""
     polygons = Wkb.uniform([(MULTIPOLYGON, 1), (POLYGON, 1, rings.shape[1])], rings)
-    starts, axes = np.arange(len(rings)) * rings.shape[1], rings.reshape(-1, 2).T
+    starts = np.arange(len(rings)) * rings.shape[1]
+    axes = rings.reshape(-1, 2).T
     boxes = [edge.reduceat(axis, starts) for axis in axes for edge in (np.minimum, np.maximum)]
     return replace(polygons, known_boxes=np.stack(boxes))
 
 
 def scatter(count: int, groups: Sequence[tuple[Array, Wkb]]) -> Wkb:
-    """A column of `count` rows from groups of (ascending row numbers, their geometries)."""
+    """Build a column of `count` rows from groups of (ascending row numbers, their geometries)."""
     groups = [group for group in groups if len(group[0])]
     if len(groups) == 1 and len(groups[0][0]) == count:
         return groups[0][1]

@@ -1,5 +1,6 @@
-"""From what callers hold to plain arrays. GeoPandas and pandas are known by their attributes, so
-neither is imported.
+"""Conversions from what callers pass to plain arrays.
+
+GeoPandas and pandas objects are recognised by their attributes, so neither is imported.
 """
 
 from __future__ import annotations
@@ -16,7 +17,7 @@ _MOST_GROUPS = 10**8
 
 
 def nan_masked(values: ArrayLike) -> Array:
-    """float64, and a masked array only if some entry is NaN or masked."""
+    """Convert to float64, as a masked array only if some entry is NaN or masked."""
     array = as_floats(values)
     if np.isnan(array.min(initial=0)):
         return np.ma.masked_array(array, np.isnan(array))
@@ -24,7 +25,7 @@ def nan_masked(values: ArrayLike) -> Array:
 
 
 def unwrapped(given: Any, what: str) -> Array:
-    """An array of at least one dimension. Of a GeoDataFrame, it holds the geometries."""
+    """Convert to an array of at least one dimension. A GeoDataFrame gives its geometries."""
     if hasattr(type(given), "geometry"):
         given = given.geometry
     try:
@@ -34,12 +35,15 @@ def unwrapped(given: Any, what: str) -> Array:
 
 
 def holds_geometries(array: Array) -> bool:
-    """Whether it is meant as a list of geometries, and not as a table of numbers."""
+    """Return whether the array is meant as a list of geometries, not as a table of numbers."""
     return array.ndim == 1 and array.dtype.kind in "OSU"
 
 
 def as_shapes(given: Any, what: str) -> Array:
-    """A new list of Shapely geometries, with None for the missing. Coordinates become points."""
+    """Convert to a new array of Shapely geometries, with None for the missing ones.
+
+    Coordinates become points.
+    """
     import shapely
 
     from .._geometry.tidy import tidy_shapes
@@ -67,7 +71,7 @@ def as_shapes(given: Any, what: str) -> Array:
 
 
 def as_coordinates(given: Any, what: str) -> Array:
-    """(n, 2) x and y of one point or many. The missing ones are masked."""
+    """Convert one point or many to (n, 2) x and y, with the missing ones masked."""
     array = unwrapped(given, what)
     if holds_geometries(array):
         array = _coordinates_of(as_shapes(array, what), what)
@@ -96,19 +100,22 @@ def _coordinates_of(shapes: Array, what: str) -> Array:
 
 
 def as_groups(groups: ArrayLike, count: int) -> Array:
-    """A number for each of `count` rows, or -1 if it has no group. Numbers stay as they are, and
-    other labels are numbered in sorted order, or in the order of their categories.
+    """Return the group number of each of `count` rows, or -1 for a row without a group.
+
+    Numbers stay as they are. Other labels are numbered in sorted order, or in the order of their
+    pandas categories.
     """
     # NumPy would turn a NaN in a list of names into the name "nan".
     is_list = isinstance(groups, list | tuple)
     array = np.array(groups, object) if is_list else unwrapped(groups, "groups")
     if array.shape != (count,):
         raise InputError(f"The groups have the shape {array.shape}. Give {count} numbers or names.")
-    is_known, labels = ~masked_rows(count, array), np.asarray(array)
+    is_known = ~masked_rows(count, array)
+    labels = np.asarray(array)
     if labels.dtype.kind == "O":
         is_known &= ~np.array([is_missing(label) for label in labels], bool)
     else:
-        is_known &= labels == labels
+        is_known &= labels == labels  # NaN and NaT differ from themselves.
     labels = labels[is_known]
     numbers = np.full(count, -1, np.int64)
     if (categories := getattr(getattr(groups, "dtype", None), "categories", None)) is not None:

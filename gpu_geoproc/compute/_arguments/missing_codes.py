@@ -1,4 +1,4 @@
-"""Finds numbers such as -999 that were meant as "no data" and never declared so."""
+"""Detection of numbers such as -999 that were meant as "no data" and never declared so."""
 
 from __future__ import annotations
 
@@ -33,22 +33,21 @@ _HIGH_CODES = (9999, 32767, 65535, 99999)
 _USUAL_VOIDS = (-9999, -32767, -32768, -99999)
 _GREATEST_HEIGHT = 1e9
 _SIDE_OF_SAMPLE = 1000
-_HIGHEST_PLAIN_CODE = -999
+_HIGHEST_CERTAIN_CODE = -999
 NO_CODE = math.nan
-"""As a missing value, this says that every number is meant, as once the codes have been removed."""
+"""The `missing_value` that takes every number as it is, as when the codes are already removed."""
 
 
-def likely_code(values: Array, extremes: tuple[float, float] | None = None) -> float | None:
-    """The lowest or highest value, if it is a usual code and no other comes within half its size
-    of it. Real depths pass through -999, and a code stands alone. `extremes` saves finding them.
+def _isolated_code(values: Array, extremes: tuple[float, float]) -> float | None:
+    """Return the lowest or highest value, if it is a usual code that stands apart from the rest.
+
+    Real depths pass through -999, whereas no other value comes within half a code's size of it.
     """
-    return next(
-        (c for c in usual_codes(extremes or _extremes(values)) if not _count_near(c, values)), None
-    )
+    return next((code for code in usual_codes(extremes) if not _count_near(code, values)), None)
 
 
 def usual_codes(extremes: tuple[float, float]) -> list[float]:
-    """Return those of the lowest and the highest value that are usual codes."""
+    """Return whichever of the lowest and the highest value are usual codes for no data."""
     return [
         float(extreme)
         for extreme, codes in zip(extremes, (_LOW_CODES, _HIGH_CODES), strict=True)
@@ -63,10 +62,13 @@ def _count_near(code: float, values: Array) -> int:
 
 
 def is_code_among(code: float, cells: Array) -> bool:
-    """Return whether a usual code means no data in a sample of a raster. Resampling blends it with
-    its neighbours, so it need not stand alone if it fills whole regions.
+    """Return whether a usual code means no data in a sample of a raster's cells.
+
+    Resampling blends a code with its neighbours, so it need not stand apart if it fills whole
+    regions.
     """
-    near, own = _count_near(code, cells), int(np.count_nonzero(_is_code(cells, code)))
+    near = _count_near(code, cells)
+    own = int(np.count_nonzero(_is_code(cells, code)))
     return not near or (abs(code) >= 999 and own > max(cells.size / 20, 4 * near))
 
 
@@ -80,7 +82,7 @@ def code_in_raster(table: Array) -> float | None:
 
 
 def blank_usual_voids(heights: Array, extremes: tuple[float, float] | None = None) -> float | None:
-    """Set the values to NaN that no DEM means as heights, and return one of them, if any."""
+    """Replace impossible heights with NaN in place, and return one of them, if there was any."""
     lowest, highest = extremes or _extremes(heights)
     if not (lowest <= max(_USUAL_VOIDS) or highest > _GREATEST_HEIGHT):
         return None
@@ -91,6 +93,7 @@ def blank_usual_voids(heights: Array, extremes: tuple[float, float] | None = Non
 
 
 def undeclared_void(noun: str, code: float) -> str:
+    """Return the warning that a raster holds a code for no data that it does not declare."""
     return (
         f"The {noun} holds {code:g} without declaring it as no data. Such cells are taken as voids."
     )
@@ -117,8 +120,8 @@ def without_codes(
             return values
         values = np.where(is_missing, np.nan, values)
         extremes = _extremes(values)
-    while code := likely_code(values, extremes):
-        if _is_plain(code, values):
+    while code := _isolated_code(values, extremes):
+        if _is_certain_code(code, values):
             monitor.warn(f"{what} holds {code:g}, a usual code for no data. It counts as missing.")
             values = np.where(_is_code(values, code), np.nan, values)
             extremes = _extremes(values)
@@ -140,7 +143,7 @@ def without_codes(
 
 
 def table_without_codes(table: Array, what: str, given: float | None, monitor: Monitor) -> Array:
-    """Do as `without_codes` for each column, since each has values of its own size."""
+    """Apply `without_codes` to each column, since each has values of its own magnitude."""
     columns = list(table.T)
     titles = [what] if len(columns) == 1 else [f"Column {n} of {what}" for n in range(len(columns))]
     cleaned = [without_codes(*own, given, monitor) for own in zip(columns, titles, strict=True)]
@@ -154,15 +157,19 @@ def _extremes(values: Array) -> tuple[float, float]:
 
 
 def _is_code(values: Array, code: float) -> Array:
-    """Return where the code stands. Single precision holds -9999.9 as -9999.900390625."""
+    """Return a mask of the values that equal the code, to single precision.
+
+    A float32 raster holds -9999.9 as -9999.900390625.
+    """
     return np.abs(values - np.float64(code)) <= 1e-7 * abs(code)
 
 
-def _is_plain(code: float, values: Array) -> bool:
-    """Return whether the code cannot be a value. A count may be 9999 and a level -99, and among
-    wells that pump 300 a day, one may pump 999.
+def _is_certain_code(code: float, values: Array) -> bool:
+    """Return whether the code cannot be a real value.
+
+    A count may be 9999 and a level -99, and among wells that pump 300 a day, one may pump 999.
     """
-    if code > _HIGHEST_PLAIN_CODE:
+    if code > _HIGHEST_CERTAIN_CODE:
         return False
     others = values[(code < values) & (values < code / 10)]
     return bool(np.any([_is_code(others, other) for other in _LOW_CODES], axis=0).all())

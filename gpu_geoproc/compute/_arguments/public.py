@@ -1,4 +1,4 @@
-"""What every public function and record does with its arguments before they are used."""
+"""The `public` decorator, which checks the arguments of public functions and records."""
 
 from __future__ import annotations
 
@@ -31,10 +31,10 @@ _HOW_TO_MAKE = {
 
 
 def public(target: _Public) -> _Public:
-    """Lets a function or dataclass take American spellings, and refuse the wrong kind of record
-    or number.
+    """Make a function or dataclass take American spellings, and check its arguments' types.
 
-    These follow from the names and annotations, so a new argument needs nothing more.
+    It then refuses the wrong kind of record or number. The checks follow from the names and
+    annotations, so a new argument needs nothing more.
     """
     if not isinstance(target, type):
         return cast(_Public, _checked(target))
@@ -42,7 +42,8 @@ def public(target: _Public) -> _Public:
     record.__init__ = _checked(record.__init__)
     for name in [*record.__dataclass_fields__, *vars(record)]:
         if _american(name) != name:
-            setattr(record, _american(name), property(attrgetter(name), doc=f"As `{name}`."))
+            alias = property(attrgetter(name), doc=f"The American spelling of `{name}`.")
+            setattr(record, _american(name), alias)
     return cast(_Public, record)
 
 
@@ -53,6 +54,7 @@ def _american(name: str) -> str:
 
 
 def _checked(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a function so that its arguments are checked, and its job's monitor can cancel it."""
     names = list(inspect.signature(function).parameters)
     spellings = {_american(name): name for name in names if _american(name) != name}
 
@@ -80,8 +82,9 @@ def _checked(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _require_one_order(arguments: dict[str, Any]) -> None:
-    """Rows are matched by position. A pandas column with the geometries' labels in another order
-    would give each geometry another row's value.
+    """Refuse a pandas column that has the geometries' index in another order.
+
+    Rows are matched by position, so each geometry would get another row's value.
     """
     labelled = {n: value for n, value in arguments.items() if hasattr(type(value), "reindex")}
     frames = [value.index for value in labelled.values() if hasattr(type(value), "geometry")]
@@ -110,7 +113,7 @@ def _as_number(name: str, value: Any, annotation: str) -> Any:
 
 @cache
 def _records_of(function: Any) -> dict[str, tuple[type, ...]]:
-    """The arguments that are annotated with one of our records, alone or with None."""
+    """Return the types accepted by each argument that is annotated with one of our records."""
     found: dict[str, tuple[type, ...]] = {}
     for name, annotation in function.__annotations__.items():
         word = str(annotation).removesuffix(" | None")
@@ -123,6 +126,7 @@ def _records_of(function: Any) -> dict[str, tuple[type, ...]]:
 
 
 def _mistake(name: str, value: object, kind: type) -> str:
+    """Return the message for an argument of the wrong kind, with an example of the right one."""
     given, wanted = type(value), _name_of(kind)
     example = _HOW_TO_MAKE.get(kind.__name__, f"{wanted}(...)")
     fields = getattr(kind, "__dataclass_fields__", {})
@@ -134,7 +138,7 @@ def _mistake(name: str, value: object, kind: type) -> str:
 
 
 def _name_of(kind: type) -> str:
-    """Most families have an `Options`, so those are named with their family."""
+    """Return a class's name for a message. Most families have an `Options`, so those say whose."""
     if kind.__name__ == "Options" and kind.__module__.startswith(f"{__package__}."):
         return f"{kind.__module__.removeprefix(f'{__package__}.').split('.')[0]}.Options"
     return kind.__name__

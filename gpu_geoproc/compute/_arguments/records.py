@@ -1,4 +1,4 @@
-"""Settings that are missing from a record of columns, such as observers from a table with gaps."""
+"""Defaults for the gaps in a record of columns, such as observers from an incomplete table."""
 
 from __future__ import annotations
 
@@ -13,15 +13,16 @@ from .._arrays import Array, as_floats
 
 
 def or_default(values: ArrayLike, default: float) -> Array:
-    """Fills a column's gaps. One NaN for all rows is a mistake, and is left for the caller to
-    refuse.
+    """Fill the gaps in a column with the default.
+
+    A single NaN for all rows is a mistake, and is left for the caller to refuse.
     """
     array = as_floats(values, default)
     return np.where(np.isnan(array), default, array) if array.ndim else array
 
 
 def filled(record: Any) -> dict[str, Array]:
-    """Each field as numbers, with its default for what is missing, or NaN if it has none."""
+    """Return each field of a record as floats, with gaps set to its default, or else to NaN."""
     return {
         f.name: or_default(getattr(record, f.name), np.nan if f.default is MISSING else f.default)
         for f in fields(record)
@@ -29,7 +30,10 @@ def filled(record: Any) -> dict[str, Array]:
 
 
 def warn_of_defaults(job: Job, *records: Any) -> None:
-    """A gap in a column is easily overlooked, and a mast of 1.6 m is seldom meant."""
+    """Warn of the missing values that take their field's default.
+
+    A gap in a column is easily overlooked, and a mast of the default 1.6 m is seldom meant.
+    """
     for record in filter(None, records):
         for field in fields(record):
             if not isinstance(field.default, float | bool) or np.isnan(field.default):

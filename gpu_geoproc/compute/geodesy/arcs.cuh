@@ -1,11 +1,13 @@
-// The twin of arcs.py.
+// Squared distances to a stated tolerance. This is the twin of arcs.py.
 #include "metric.cuh"
 
-// The next two take numbers or vectors, and measure between unit vectors in equatorial radii.
+// The next two functions take numbers or SIMD vectors. They measure between points on the unit
+// sphere, in equatorial radii.
 
-// The squared length of a short geodesic. With c its chord through the ellipsoid and R the radius
-// of curvature along it, that is c^2 (1 + b / 12 + b^2 / 90), where b = (c / R)^2. `rise` and
-// `middle` are the difference and the mean of the two z. `short_below` in arcs.py has the limit.
+// Returns the squared length of a short geodesic. With c its chord through the ellipsoid and R the
+// radius of curvature along it, that is c^2 (1 + b / 12 + b^2 / 90), where b = (c / R)^2. `rise`
+// and `middle` are the difference and the mean of the two z. `short_below` in arcs.py has the
+// limit.
 template <class Value, class Real>
 DEVICE Value squared_short_arc(Value squared_chord, Value rise, Value middle, Real e2) {
     const Value flattened = e2 * rise * rise;
@@ -14,7 +16,8 @@ DEVICE Value squared_short_arc(Value squared_chord, Value rise, Value middle, Re
            ((Real)1 + bend * ((Real)(1.0 / 12) + bend * (Real)(1.0 / 90)));
 }
 
-// What Thomas's second-order formula adds to an arc on the sphere.
+// Returns the correction for flattening that Thomas's (1970) second-order formula adds to an arc on
+// the sphere.
 template <class Value>
 DEVICE Value flattening_term(Value arc, Value sine, Value haversine, Value z1, Value z2, double f) {
     const Value twice_cos = 2.0 - 4.0 * haversine;
@@ -26,7 +29,7 @@ DEVICE Value flattening_term(Value arc, Value sine, Value haversine, Value z1, V
     return sine * (f * f / 64 * second - f / 4 * (t * x - y));
 }
 
-// Where each formula holds to the tolerance that `arcs_struct` was given.
+// The limits within which each formula keeps the tolerance that `arcs_struct` was given.
 struct Arcs {
     double short_below, exact_below;
 };

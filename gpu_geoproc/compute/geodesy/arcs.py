@@ -9,25 +9,29 @@ from .metric import Metric
 
 
 def exact_below(metric: Metric, tolerance: float) -> float:
-    """`squared_arcs` is off by f^3 / 8 over cos^2(arc / 2). Where that cosine's square is less than
-    this, the error would pass the relative tolerance, and the geodesic is solved instead.
+    """Return the value of cos^2(arc / 2) below which the geodesic must be solved exactly.
+
+    The relative error of `squared_arcs` is f^3 / 8 over cos^2(arc / 2), so it passes the tolerance
+    for nearly antipodal points.
     """
     return metric.surface.f**3 / 8 / tolerance
 
 
 def short_below(metric: Metric, tolerance: float) -> float:
-    """The squared chord b of unit vectors up to which the kernels use `squared_short_arc`. That is
-    off by under f^2 b + f b^2 / 40 + b^3 / 500, and each term is held to a tenth of the
-    tolerance.
+    """Return the squared chord of unit vectors up to which kernels use `squared_short_arc`.
+
+    For a squared chord b, that series is off by under f^2 b + f b^2 / 40 + b^3 / 500. Each term is
+    held to a tenth of the tolerance.
     """
-    f, allowed = max(metric.surface.f, 1e-9), tolerance / 10
+    f = max(metric.surface.f, 1e-9)
+    allowed = tolerance / 10
     return float(min(allowed / f**2, (40 * allowed / f) ** 0.5, (500 * allowed) ** (1 / 3)))
 
 
 def squared_distances(
     metric: Metric, tolerance: float, x1: Array, y1: Array, x2: Array, y2: Array
 ) -> Array:
-    """Between points in the metric's coordinates, which are broadcast."""
+    """Return squared distances between points in the metric's coordinates, which are broadcast."""
     if metric.is_planar:
         return (x2 - x1) ** 2 + (y2 - y1) ** 2
     starts, ends = (np.moveaxis(metric.embed(*point), -1, 0) for point in ((x1, y1), (x2, y2)))
@@ -37,7 +41,11 @@ def squared_distances(
 def squared_embedded(
     metric: Metric, tolerance: float, starts: Array, ends: Array, degrees: tuple[Array, ...]
 ) -> Array:
-    """The same on the Earth, for points whose unit vectors are at hand, along the first axis."""
+    """Return squared distances on the Earth, between points whose unit vectors are known.
+
+    `starts` and `ends` have x, y and z along their first axis. `degrees` holds both ends'
+    longitudes and latitudes, for the nearly antipodal pairs.
+    """
     chords = np.asarray(sum((s - e) ** 2 for s, e in zip(starts, ends, strict=True)))
     with np.errstate(all="ignore"):
         squared = squared_arcs(chords, ends[2], starts[2], metric.surface.f) * metric.surface.a**2
@@ -49,8 +57,9 @@ def squared_embedded(
 
 
 def squared_arcs(squared_chords: Array, z1: Array, z2: Array, f: float) -> Array:
-    """Squared geodesics, in equatorial radii, between unit vectors with heights z1 and z2, by the
-    second-order formula of P. D. Thomas (1970).
+    """Return squared geodesic lengths by the second-order formula of P. D. Thomas (1970).
+
+    The ends are unit vectors with the heights z1 and z2, and lengths are in equatorial radii.
     """
     haversine = np.minimum(squared_chords / 4, 1)
     arc = 2 * np.arcsin(np.sqrt(haversine))

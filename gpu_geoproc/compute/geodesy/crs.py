@@ -23,29 +23,29 @@ from .projection import Projection, ProjTerms, PyprojTransform, geographic_frame
 from .scale import MOST_STRETCH, places_over, stretch_at
 
 CrsLike = Any
-"""Whatever `pyproj.CRS` takes: "EPSG:4326", 4326, WKT, or the CRS of GeoPandas or rasterio."""
+"""Anything that `pyproj.CRS` takes: "EPSG:4326", 4326, WKT, or a CRS of GeoPandas or rasterio."""
 
 _Options = TypeVar("_Options")
 
 
 def parsed(crs: CrsLike) -> Any:
-    """The horizontal part as a `pyproj.CRS`, or None. rasterio's empty CRS is false."""
+    """Return the horizontal part as a `pyproj.CRS`, or None for no CRS or rasterio's empty one."""
     if not crs:
         return None
-    found = _whole(crs)
+    found = _full_crs(crs)
     found = found.sub_crs_list[0] if found.is_compound else found
     return found.source_crs if found.is_bound else found
 
 
 def metres_up(crs: CrsLike) -> float | None:
     """Return the metres up in one unit of the CRS's vertical part, if it has one."""
-    if not crs or not (found := _whole(crs)).is_compound:
+    if not crs or not (found := _full_crs(crs)).is_compound:
         return None
     axis = found.axis_info[-1]
     return float(axis.unit_conversion_factor) * (-1 if axis.direction == "down" else 1)
 
 
-def _whole(crs: CrsLike) -> Any:
+def _full_crs(crs: CrsLike) -> Any:
     import pyproj
 
     try:
@@ -57,9 +57,11 @@ def _whole(crs: CrsLike) -> Any:
         ) from error
 
 
-class Geometries(np.ndarray):
-    """A result that remembers its CRS, so that the next call measures it in metres too. So does a
-    selection from it. What Shapely makes of it may lie on another map, and is a plain array.
+class GeometriesWithCrs(np.ndarray):
+    """An array of geometries that remembers its CRS, so that the next call measures in metres too.
+
+    A selection from it keeps the CRS. What Shapely makes of it may lie on another map, and is a
+    plain array.
     """
 
     # GeoPandas would read an attribute `crs`, and refuse a frame whose own has a vertical part.
@@ -67,7 +69,7 @@ class Geometries(np.ndarray):
 
     def __getitem__(self, key: Any) -> Any:
         part = super().__getitem__(key)
-        if isinstance(part, Geometries):
+        if isinstance(part, GeometriesWithCrs):
             part.definition = self.definition
         return part
 
@@ -77,18 +79,21 @@ class Geometries(np.ndarray):
 
 @dataclass(frozen=True)
 class Crs:
-    """The one CRS of a call. Without a definition, every method leaves its argument as it is."""
+    """The CRS that a call's inputs share, and how it changes their metric and coordinates.
+
+    Without a definition, every method returns its argument unchanged.
+    """
 
     definition: Any = None
     inputs: tuple[object, ...] = ()
-    """What lies on the map, which decides whether its lengths are the ground's."""
+    """The call's inputs. Their extents decide whether map lengths can stand for ground lengths."""
 
     @classmethod
     def of(cls, crs: CrsLike, *inputs: object) -> Crs:
-        """From the `crs` argument and from the inputs that carry one. They must agree."""
+        """Find the CRS from the `crs` argument and the inputs that carry one, which must agree."""
         # A DataFrame gives a column as an attribute, so the class is asked.
         carried = [getattr(given, "crs", None) for given in inputs if hasattr(type(given), "crs")]
-        carried += [given.definition for given in inputs if isinstance(given, Geometries)]
+        carried += [given.definition for given in inputs if isinstance(given, GeometriesWithCrs)]
         found = [each for each in map(parsed, [crs, *carried]) if each is not None]
         for other in found[1:]:
             if not _are_same(found[0], other):
@@ -120,7 +125,7 @@ class Crs:
 
     @cached_property
     def is_stretched(self) -> bool:
-        """Whether it is projected, and its lengths over the inputs are not the ground's."""
+        """Whether the CRS is projected, and distorts lengths too much where the inputs lie."""
         if not self.is_projected or self.is_world_mercator:
             return self.is_projected
         places = np.vstack([np.zeros((0, 2)), *map(places_over, self._extents)])
@@ -128,7 +133,7 @@ class Crs:
 
     @property
     def unit(self) -> float:
-        """Metres in a unit of a map that is not geographic."""
+        """The metres in one unit of a map that is not geographic."""
         if self.definition is None:
             return 1.0
         return float(self.definition.axis_info[0].unit_conversion_factor)
@@ -162,7 +167,7 @@ class Crs:
             check_metres(f"`{name}`", longest, advice, monitor)
 
     def frame(self, frame: Frame | None = None) -> Frame:
-        """The map's own, unless the caller made one."""
+        """Return the CRS's own frame, unless the caller gave a custom one."""
         if self.definition is None or frame not in (None, LONLAT):
             return frame or LONLAT
         if self.is_geographic:
@@ -179,7 +184,7 @@ class Crs:
         return chosen, self.frame(frame)
 
     def options(self, options: _Options) -> _Options:
-        """A record with its `metric`, and its `frame` if it has one, set for this CRS."""
+        """Return an options record with its `metric`, and any `frame`, set for this CRS."""
         if self.definition is None:
             return options
         record: Any = options
@@ -189,14 +194,14 @@ class Crs:
         return replace(record, metric=metric, frame=frame)
 
     def points(self, given: Any, metric: Metric, what: str) -> Array:
-        """In the metric's coordinates, for the functions that take no frame."""
+        """Convert points to the metric's coordinates, for the functions that take no frame."""
         points = as_coordinates(given, what)
         if not self._must_convert(metric):
             return points
         return np.ma.masked_array(self._to_degrees(as_floats(points)), np.ma.getmask(points))
 
     def geometries(self, given: Any, metric: Metric, what: str) -> Any:
-        """As `points`. Only the vertices move."""
+        """Convert geometries to the metric's coordinates. Edges are not densified."""
         if not self._must_convert(metric):
             return given
         import shapely
@@ -204,18 +209,20 @@ class Crs:
         return shapely.transform(as_shapes(given, what), self._to_degrees)
 
     def returned(self, points: Array, metric: Metric) -> Array:
-        """Put a result's points back on the map, if the caller's `metric` was planar and `points`
-        or `geometries` turned them into degrees.
+        """Convert a result's points back to the map, if they were turned into degrees unasked.
+
+        That is so when the caller's `metric` was planar and the map is stretched.
         """
         if not (metric.is_planar and self.is_stretched and points.size):
             return points
-        back = Projection(*self._ways, self._degrees, 0, 90).from_lonlat
+        back = Projection(*self._transform_pair, self._degrees, 0, 90).from_lonlat
         return back(points.reshape(-1, 2)).reshape(points.shape)
 
     def remembered_by(self, geometries: Array) -> Array:
+        """Return a view of the geometries that carries this CRS to the next call."""
         if self.definition is None:
             return geometries
-        result = geometries.view(Geometries)
+        result = geometries.view(GeometriesWithCrs)
         result.definition = self.definition
         return result
 
@@ -227,11 +234,11 @@ class Crs:
     def _to_degrees(self, points: Array) -> Array:
         if self.is_geographic:
             return points * self._degrees
-        return Projection(*self._ways, self._degrees, 0, 90).to_lonlat(points)
+        return Projection(*self._transform_pair, self._degrees, 0, 90).to_lonlat(points)
 
     @property
-    def _ways(self) -> tuple[PyprojTransform, PyprojTransform]:
-        """To the CRS's own angles, and back."""
+    def _transform_pair(self) -> tuple[PyprojTransform, PyprojTransform]:
+        """The transforms from the map to the CRS's own angles, and back."""
         return _transforms(self.definition.to_wkt(), self._base.to_wkt())
 
     @property
@@ -244,7 +251,7 @@ class Crs:
 
     @property
     def _degrees(self) -> float:
-        """In the CRS's unit of angle."""
+        """The degrees in the CRS's unit of angle."""
         return round(math.degrees(self._base.axis_info[0].unit_conversion_factor), 12)
 
     @cached_property
@@ -259,14 +266,14 @@ class Crs:
 
 @lru_cache(maxsize=16)
 def _transforms(own: str, base: str) -> tuple[PyprojTransform, PyprojTransform]:
-    """They are kept, since making them takes far longer than a small call."""
+    """Return the transforms both ways. Making them takes far longer than a small call."""
     return PyprojTransform(own, base), PyprojTransform(base, own)
 
 
 @lru_cache(maxsize=16)
 def _projected_frame(definition: Any) -> Frame:
     crs = Crs(definition)
-    return projected_frame(crs.ellipsoid, *crs._ways, crs._degrees, crs._terms, crs.unit)
+    return projected_frame(crs.ellipsoid, *crs._transform_pair, crs._degrees, crs._terms, crs.unit)
 
 
 def _bounds_of(given: Any) -> tuple[float, ...] | None:
@@ -296,7 +303,10 @@ def _bounds_of(given: Any) -> tuple[float, ...] | None:
 
 
 def _are_same(first: Any, second: Any) -> bool:
-    """A file's WKT may differ from the registry's in ways that move no point."""
+    """Return whether two CRSs are the same, or have the same authority code.
+
+    A file's WKT may differ from the registry's in ways that move no point.
+    """
     if first.equals(second, ignore_axis_order=True):
         return True
     return (code := first.to_authority()) is not None and code == second.to_authority()

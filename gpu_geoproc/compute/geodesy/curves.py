@@ -14,7 +14,7 @@ from .ellipsoid import Ellipsoid, wrap_longitude
 from .frame import Frame
 
 Locate = Callable[[Array, Array], Array]
-"""From parameters (n, d) and the numbers of their curves: where those points lie."""
+"""A function from (n, d) curve parameters, and the number of each one's curve, to points."""
 
 MOST_VERTICES = 30_000_000
 _MOST_HALVINGS = 40
@@ -39,19 +39,24 @@ class Curves:
 
     @property
     def edges(self) -> Array:
-        """The points that have a next one."""
+        """The indexes of the points at which an edge starts."""
         return np.flatnonzero(self.owners[1:] == self.owners[:-1])
 
 
 @dataclass(frozen=True)
 class TracedCurves(Curves):
+    """Curves in their parameters, after `subdivide`."""
+
     images: Array
+    """The point that each parameter maps to."""
     unsettled: Array
-    """The owners of edges that halving did not mend."""
+    """The curve number of each edge that was still wrong after the last halving."""
 
 
 @dataclass(frozen=True)
 class CurveEdges:
+    """A batch of edges, with both ends as parameters and as the points that those map to."""
+
     start: Array
     end: Array
     start_image: Array
@@ -62,17 +67,19 @@ class CurveEdges:
         return self.start + share * (self.end - self.start)
 
 
-Test = Callable[[CurveEdges], Array]
+EdgeTest = Callable[[CurveEdges], Array]
 
 
 def subdivide(
-    curves: Curves, image: Locate, is_wrong: Test, snap: Locate | None = None
+    curves: Curves, image: Locate, is_wrong: EdgeTest, snap: Locate | None = None
 ) -> TracedCurves:
-    """Halves edges, in their parameters, while `is_wrong` says so. `snap` may move each new
-    point.
+    """Halve edges, in their parameters, until `is_wrong` accepts them all.
+
+    `image` maps parameters to points, and `snap` may move each new parameter.
     """
     given, owners = curves.points, curves.owners
-    images, edge = image(given, owners), curves.edges
+    images = image(given, owners)
+    edge = curves.edges
     for _ in range(_MOST_HALVINGS):
         wrong = [np.zeros(0, bool)]
         for part in slices(len(edge), _BLOCK):
@@ -87,10 +94,12 @@ def subdivide(
         if not len(edge):
             break
         require_vertices(len(given) + len(edge))
-        middle, owner = (given[edge] + given[edge + 1]) / 2, owners[edge]
+        middle = (given[edge] + given[edge + 1]) / 2
+        owner = owners[edge]
         middle = snap(middle, owner) if snap else middle
         given, owners = np.insert(given, edge + 1, middle, 0), np.insert(owners, edge + 1, owner)
         images = np.insert(images, edge + 1, image(middle, owner), 0)
+        # Only the two halves of each wrong edge are tested again.
         edge = ((edge + np.arange(len(edge)))[:, None] + [0, 1]).ravel()
     return TracedCurves(given, owners, images, owners[edge])
 
@@ -105,10 +114,11 @@ def refine(
     snap: Locate | None = None,
     shown_on: Frame | None = None,
 ) -> tuple[Curves, Array]:
-    """Subdivides until the frame draws each edge within its curve's `tolerance` in metres. Gives
-    the curves in longitude and latitude, and a mask of those that the frame cannot draw. With
-    `through_seam` an edge may cross the seam, to be cut there later. Curves that will be refined
-    again for the frame `shown_on` get the vertices that it needs already.
+    """Subdivide until the frame draws each edge within its curve's `tolerance` in metres.
+
+    The result is the curves in longitude and latitude, and a mask of those that the frame cannot
+    draw. With `through_seam` an edge may cross the seam, to be cut there later. Curves that will be
+    refined again for the frame `shown_on` get the vertices that it needs already.
     """
     failed = np.zeros(len(tolerance), bool)
 
@@ -150,7 +160,7 @@ def refine(
 
 
 def ground_gap(ellipsoid: Ellipsoid, first: Array, second: Array) -> Array:
-    """Metres between close (n, 2) longitudes and latitudes, never much under the truth."""
+    """Estimate the metres between close (n, 2) longitudes and latitudes, never much too low."""
     lat1, lat2 = np.radians(first[:, 1]), np.radians(second[:, 1])
     east = 2 * np.sin(np.radians(first[:, 0] - second[:, 0]) / 2)
     return ellipsoid.a * np.sqrt((lat1 - lat2) ** 2 + np.abs(np.cos(lat1) * np.cos(lat2)) * east**2)

@@ -40,15 +40,17 @@ class Ellipsoid:
 
     @property
     def b(self) -> float:
+        """The polar radius, in metres."""
         return self.a * (1 - self.f)
 
     @property
     def e2(self) -> float:
+        """The square of the first eccentricity."""
         return self.f * (2 - self.f)
 
     @property
     def is_earth(self) -> bool:
-        """Venus, the next in size, is 5% smaller."""
+        """Whether the body is the Earth, judged by its size. Venus, the next, is 5% smaller."""
         return abs(self.a / 6_378_137 - 1) < 0.02
 
     @property
@@ -56,23 +58,25 @@ class Ellipsoid:
         return (2 * self.a + self.b) / 3
 
     def radii(self, latitude: Array) -> tuple[Array, Array]:
-        """Radii of curvature along the meridian, a (1 - e^2) / w^3, and across it, a / w, where
-        w^2 = 1 - e^2 sin^2(latitude).
+        """Return the radii of curvature along the meridian and across it (the prime vertical).
+
+        They are a (1 - e^2) / w^3 and a / w, where w^2 = 1 - e^2 sin^2(latitude).
         """
         w2 = 1 - self.e2 * np.sin(np.radians(latitude)) ** 2
         across = self.a / np.sqrt(w2)
         return across * (1 - self.e2) / w2, across
 
     def reduced(self, latitude: Array) -> tuple[Array, Array]:
-        """Sine and cosine of the reduced latitude: tan(reduced) = (1 - f) tan(latitude)."""
+        """Return the sine and cosine of the reduced latitude: tan(beta) = (1 - f) tan(latitude)."""
         sin, cos = sincos_degrees(latitude)
         sin = sin * (1 - self.f)
         length = np.sqrt(sin * sin + cos * cos)
         return sin / length, cos / length
 
     def unit_vectors(self, longitude: Array, latitude: Array) -> Array:
-        """Points on the auxiliary unit sphere, along a new last axis. An angle s between two of
-        them is a geodesic of between b s and a s.
+        """Return points on the auxiliary unit sphere, with x, y and z along a new last axis.
+
+        If two of them are an angle s apart, the geodesic's length is between b s and a s.
         """
         sin, cos = self.reduced(latitude)
         east, north = sincos_degrees(longitude)
@@ -83,8 +87,10 @@ WGS84 = Ellipsoid(6378137.0, 1 / 298.257223563)
 
 
 def sincos_degrees(angle: Array) -> tuple[Array, Array]:
-    """The sine and cosine. They are exact at multiples of 90 degrees, so that the poles and both
-    sides of the antimeridian coincide.
+    """Return the sine and cosine of angles in degrees.
+
+    They are exact at multiples of 90 degrees, so that the poles and both sides of the antimeridian
+    coincide.
 
     Parameters
     ----------
@@ -107,7 +113,7 @@ def sincos_degrees(angle: Array) -> tuple[Array, Array]:
 
 
 def wrap_longitude(longitude: Array) -> Array:
-    """Brings longitudes into -180..180.
+    """Bring longitudes into -180..180.
 
     Parameters
     ----------

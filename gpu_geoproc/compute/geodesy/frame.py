@@ -26,7 +26,7 @@ class Frame:
     Parameters
     ----------
     ellipsoid : Ellipsoid, default WGS84
-        Of the map's CRS.
+        The ellipsoid of the map's CRS.
     to_lonlat, from_lonlat : callable, optional
         They take and give (n, 2) arrays, with NaN where a point has no image. Longitudes are
         degrees from the map's central meridian, so a map that is cut open is cut at 180.
@@ -55,8 +55,10 @@ class Frame:
         return self.to_lonlat is unchanged
 
     def locate(self, x: Array, y: Array) -> tuple[Array, Array]:
-        """Longitude and latitude of broadcastable x and y. With upright meridians each keeps its
-        shape, so a grid costs one transform for each row and column.
+        """Return the longitude and latitude of broadcastable map x and y.
+
+        With upright meridians each keeps its shape, so a grid costs one transform for each row and
+        column.
         """
         if self.is_lonlat:
             return x, y
@@ -70,8 +72,9 @@ class Frame:
         return lonlat[:, 0].reshape(x.shape), lonlat[:, 1].reshape(x.shape)
 
     def metres_per_unit(self, points: Array, step: float) -> Array:
-        """For each map point the 2 x 2 matrix that turns a small (dx, dy) into metres east and
-        north, by central differences of `step` map units.
+        """Return the map's 2 x 2 Jacobian at each point, by central differences of `step` units.
+
+        It turns a small (dx, dy) on the map into metres east and north.
         """
         around = points[:, None] + step * np.array([[0, 0], [1, 0], [0, 1], [-1, 0], [0, -1]])
         lonlat = self.to_lonlat(around.reshape(-1, 2)).reshape(-1, 5, 2)

@@ -35,7 +35,7 @@ DEVICE Angle unit(double s, double c) {
 DEVICE Angle plus(Angle x, Angle y) { return {x.s * y.c + x.c * y.s, x.c * y.c - x.s * y.s}; }
 DEVICE Angle minus(Angle x, Angle y) { return {x.s * y.c - x.c * y.s, x.c * y.c + x.s * y.s}; }
 
-// For a difference known to lie in 0..pi, which rounding may have pushed just outside.
+// Clamps an angle that is known to lie in 0..pi, where rounding may have pushed it just outside.
 DEVICE Angle not_negative(Angle x) { return {x.s > 0 ? x.s : 0.0, x.c}; }
 
 DEVICE double wrap_longitude(double degrees) { return degrees - 360 * rint(degrees / 360); }
@@ -45,7 +45,7 @@ DEVICE Angle reduced_latitude(Ellipsoid e, double latitude) {
     return unit((1 - e.f) * phi.s, fmax(phi.c, TINY));  // At a pole, azimuths keep their meaning.
 }
 
-// The sum of c[l] sin(2 (l + 1) x), by Clenshaw's recurrence.
+// Returns the sum of c[l] sin(2 (l + 1) x), by Clenshaw's recurrence.
 DEVICE double sine_series(const double (&c)[5], Angle x) {
     const double twice_cos = 2 * (x.c - x.s) * (x.c + x.s);
     double next = 0, current = 0;
@@ -58,18 +58,19 @@ DEVICE double sine_series(const double (&c)[5], Angle x) {
     return 2 * x.s * x.c * current;
 }
 
+// Returns Karney's small parameter epsilon, in which all the series are expanded.
 DEVICE double expansion_parameter(Ellipsoid e, double cos2_alpha0) {
     const double k2 = cos2_alpha0 * e.f * (2 - e.f) / ((1 - e.f) * (1 - e.f));
     return k2 / (2 * (1 + sqrt(1 + k2)) + k2);
 }
 
-// Distance along a geodesic is distance_scale * (sigma + distance_wobble(sigma)).
+// Distance along a geodesic is distance_scale * (sigma + distance_series(sigma)).
 DEVICE double distance_scale(Ellipsoid e, double eps) {
     const double e2 = eps * eps;
     return e.a * (1 - e.f) * (1 + e2 * (1. / 4 + e2 * (1. / 64))) / (1 - eps);
 }
 
-DEVICE double distance_wobble(double eps, Angle sigma) {
+DEVICE double distance_series(double eps, Angle sigma) {
     const double e2 = eps * eps;
     const double c[5] = {eps * (-1. / 2 + e2 * (3. / 16 - e2 * (1. / 32))),
                          e2 * (-1. / 16 + e2 * (1. / 32)), eps * e2 * (-1. / 48 + e2 * (3. / 256)),
@@ -77,8 +78,8 @@ DEVICE double distance_wobble(double eps, Angle sigma) {
     return sine_series(c, sigma);
 }
 
-// The reverse: sigma is tau + arc_wobble(tau), where tau is distance over distance_scale.
-DEVICE double arc_wobble(double eps, Angle tau) {
+// The reverted series: sigma is tau + arc_series(tau), where tau is distance over distance_scale.
+DEVICE double arc_series(double eps, Angle tau) {
     const double e2 = eps * eps;
     const double c[5] = {eps * (1. / 2 + e2 * (-9. / 32 + e2 * (205. / 1536))),
                          e2 * (5. / 16 - e2 * (37. / 96)), eps * e2 * (29. / 96 - e2 * (75. / 128)),
@@ -86,7 +87,7 @@ DEVICE double arc_wobble(double eps, Angle tau) {
     return sine_series(c, tau);
 }
 
-// omega12 - lambda12: how far the longitude falls behind the auxiliary sphere's.
+// Returns omega12 - lambda12, by which the longitude falls behind the auxiliary sphere's.
 DEVICE double longitude_lag(Ellipsoid e, double eps, double sin_alpha0, double sigma12,
                             Angle sigma1, Angle sigma2) {
     const double n = e.f / (2 - e.f), e2 = eps * eps;
@@ -99,7 +100,8 @@ DEVICE double longitude_lag(Ellipsoid e, double eps, double sin_alpha0, double s
     return e.f * sin_alpha0 * a3 * (sigma12 + sine_series(c, sigma2) - sine_series(c, sigma1));
 }
 
-// Travels from reduced latitude beta1. Gives the change in longitude and the latitude, in degrees.
+// Solves the direct problem from the reduced latitude beta1. It sets the change in longitude and
+// the latitude reached, in degrees.
 DEVICE void geodesic_direct(Ellipsoid e, Angle beta1, Angle alpha1, double metres, double& east,
                             double& latitude) {
     const double sin_alpha0 = alpha1.s * beta1.c;
@@ -108,8 +110,8 @@ DEVICE void geodesic_direct(Ellipsoid e, Angle beta1, Angle alpha1, double metre
     const double north = beta1.s != 0 || alpha1.c != 0 ? beta1.c * alpha1.c : 1.0;
     const Angle sigma1 = unit(beta1.s, north), omega1 = {sin_alpha0 * beta1.s, north};
 
-    const double tau = distance_wobble(eps, sigma1) + metres / distance_scale(e, eps);
-    const double sigma12 = tau + arc_wobble(eps, plus(sigma1, from_radians(tau)));
+    const double tau = distance_series(eps, sigma1) + metres / distance_scale(e, eps);
+    const double sigma12 = tau + arc_series(eps, plus(sigma1, from_radians(tau)));
     const Angle sigma2 = plus(sigma1, from_radians(sigma12));
     const Angle omega12 = minus({sin_alpha0 * sigma2.s, sigma2.c}, omega1);
 
@@ -119,8 +121,8 @@ DEVICE void geodesic_direct(Ellipsoid e, Angle beta1, Angle alpha1, double metre
     latitude = atan2(cos_alpha0 * sigma2.s, (1 - e.f) * cos_beta2) * (180 / PI);
 }
 
-// Metres between two points whose longitudes differ by `east` degrees. With AZIMUTH, the search
-// goes on until the azimuth at the first point has converged too.
+// Solves the inverse problem: the metres between two points whose longitudes differ by `east`
+// degrees. With AZIMUTH, the search goes on until the azimuth at the first point has converged too.
 template <bool AZIMUTH>
 __device__ double geodesic_inverse(Ellipsoid e, Angle beta1, Angle beta2, double east,
                                    double* azimuth) {
@@ -196,7 +198,7 @@ __device__ double geodesic_inverse(Ellipsoid e, Angle beta1, Angle beta2, double
                 *azimuth = atan2(east_sign * heading.s, north_sign * heading.c) * (180 / PI);
             }
             const double tau12 =
-                sigma12 + distance_wobble(eps, sigma2) - distance_wobble(eps, sigma1);
+                sigma12 + distance_series(eps, sigma2) - distance_series(eps, sigma1);
             return fmax(0.0, distance_scale(e, eps) * tau12 - e.a * sin_alpha0 * miss);
         }
 

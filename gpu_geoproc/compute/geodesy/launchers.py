@@ -1,4 +1,4 @@
-"""Geodesics by kernel."""
+"""The launchers of the geodesic kernels, and the structs that describe a metric to kernels."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ GEODESIC_COST = 3000
 
 
 class Geodesics:
-    """The twin of `cpu.Geodesics`."""
+    """The `GeodesicSolver` that runs on kernels. It is the twin of `cpu.Geodesics`."""
 
     def __init__(self, ellipsoid: Ellipsoid) -> None:
         self._ellipsoid = ellipsoid_struct(ellipsoid)
@@ -62,11 +62,12 @@ def arcs_struct(metric: Metric, tolerance: float) -> device.Struct:
 
 
 def pair_cost(metric: Metric) -> int:
+    """Return the launch cost of measuring one distance."""
     return {"planar": 30, "great_circle": 200, "geodesic": GEODESIC_COST}[metric.kind]
 
 
 def upload_places(metric: Metric, points: Array) -> device.Array:
-    """The points as `Place` records, which hold what a distance needs from either end."""
+    """Upload points as `Place` structs, which hold what a distance needs from either end."""
     places = device.empty((len(points), 6))
     _PROGRAM.launch(
         "make_places",

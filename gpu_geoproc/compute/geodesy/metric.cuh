@@ -1,4 +1,4 @@
-// The twin of metric.py.
+// Distances on the plane, the sphere and the ellipsoid. This is the twin of metric.py.
 #include "geodesic.cuh"
 
 enum { PLANAR, GEODESIC, GREAT_CIRCLE };
@@ -9,8 +9,9 @@ struct Metric {
     double tie;
 };
 
+// A point, with all that is needed to measure from it.
 struct alignas(16) Place {
-    double x, y, z;  // Where neighbours are sought: the plane (z = 0), or a unit vector.
+    double x, y, z;  // As `Metric.embed` gives them: on the plane (z = 0), or a unit vector.
     double cos_beta, longitude, latitude;
 };
 
@@ -30,7 +31,7 @@ DEVICE double squared_separation(const Place& p, const Place& q) {
     return squared_length(p.x - q.x, p.y - q.y, p.z - q.z);
 }
 
-// A separation which no pair within `distance` exceeds.
+// Returns a separation in x, y and z that no pair within `distance` exceeds.
 DEVICE double reach(Metric metric, double distance) {
     if (metric.kind != PLANAR) {
         const double b = metric.surface.a * (1 - metric.surface.f);
@@ -39,7 +40,7 @@ DEVICE double reach(Metric metric, double distance) {
     return distance * (1 + 1e-12);
 }
 
-// One compiled copy, so that a pair gives the very same distance in every pass over it.
+// This is never inlined, so that a pair gives the very same distance in every pass over it.
 __device__ __noinline__ double geodesic_distance(Ellipsoid e, Angle beta1, Angle beta2,
                                                  double east) {
     return geodesic_inverse<false>(e, beta1, beta2, east, nullptr);

@@ -57,44 +57,46 @@ class Metric:
 
     @property
     def surface(self) -> Ellipsoid:
-        """What distances are measured on."""
+        """The ellipsoid that distances are measured on, which is a sphere for great circles."""
         if self.kind == "great_circle":
             return Ellipsoid(self.ellipsoid.mean_radius, 0.0)
         return self.ellipsoid
 
     @property
     def tie(self) -> float:
-        """Distances closer than this, a micrometre, count as equal."""
+        """The difference within which distances count as equal: a micrometre, in their unit."""
         return 1e-6 / self.unit if self.is_planar else 1e-6
 
     @property
     def seconds_per_pair(self) -> float:
-        """About the time that one distance takes on one CPU core."""
+        """The approximate time that one distance takes on one CPU core."""
         return {"planar": 5e-9, "great_circle": 3e-8, "geodesic": 1.2e-6}[self.kind]
 
     def points(self, points: ArrayLike, what: str) -> Array:
+        """Convert to (n, 2) finite points, and refuse latitudes beyond the poles."""
         array = as_points(points, what)
         if not self.is_planar and len(array) and np.abs(array[:, 1]).max() > 90:
             raise InputError(f"The {what} have latitudes beyond 90. Give longitude, then latitude.")
         return array
 
     def embed(self, x: Array, y: Array) -> Array:
-        """Coordinates, along a new last axis, in the Euclidean space that neighbours are sought in:
-        the plane, or unit vectors.
+        """Return coordinates in the Euclidean space in which neighbours are searched for.
+
+        That is the plane itself, or unit vectors on the Earth. They lie along a new last axis.
         """
         if self.is_planar:
             return np.stack(np.broadcast_arrays(x, y), axis=-1)
         return self.surface.unit_vectors(x, y)
 
     def reach(self, distance: Array | float) -> Array:
-        """A separation in that space which no pair within `distance` exceeds."""
+        """Return a separation in the space of `embed` that no pair within `distance` exceeds."""
         if not self.is_planar:
             distance = 2 * np.sin(np.minimum(distance / self.surface.b, np.pi) / 2) + 2e-15
         # The last term stays above zero when squared, so that a limit of 0 finds coincident points.
         return np.asarray(distance * (1 + 1e-12) + 1e-150)
 
     def distance(self, x1: Array, y1: Array, x2: Array, y2: Array) -> Array:
-        """The arguments are broadcast."""
+        """Return the distances between points, whose coordinates are broadcast."""
         if self.kind == "geodesic":
             return Geodesics(self.ellipsoid).inverse(x1, y1, x2, y2)[1]
         if self.is_planar:
@@ -105,11 +107,14 @@ class Metric:
         return 2 * self.surface.a * np.arctan2(chord, rest)
 
     def bearing(self, x1: Array, y1: Array, x2: Array, y2: Array) -> Array:
-        """Degrees clockwise from north (grid north when planar) at the first point, from 0 up to
-        360. NaN where the points coincide.
+        """Return the azimuth at the first point, in degrees from 0 up to 360.
+
+        It runs clockwise from north, or from grid north on the plane. It is NaN where the points
+        coincide.
         """
         if self.is_planar:
-            azimuth, apart = np.degrees(np.arctan2(x2 - x1, y2 - y1)), (x1 != x2) | (y1 != y2)
+            azimuth = np.degrees(np.arctan2(x2 - x1, y2 - y1))
+            apart = (x1 != x2) | (y1 != y2)
         else:
             azimuth, apart = Geodesics(self.surface).inverse(x1, y1, x2, y2)
         # A tiny negative angle first rounds to 360.

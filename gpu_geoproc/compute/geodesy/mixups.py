@@ -1,4 +1,4 @@
-"""Degrees that were taken for metres. The tools and the Python functions refuse the same ones."""
+"""Checks for degrees that were taken for metres, shared by the tools and the Python functions."""
 
 from __future__ import annotations
 

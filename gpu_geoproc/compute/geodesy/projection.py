@@ -34,14 +34,14 @@ class ProjTerms:
 
     @property
     def is_world_mercator(self) -> bool:
-        """As Web Mercator is, and a Mercator that is fitted to a region is not."""
+        """Whether the map is an unshifted Mercator like Web Mercator, not one for a region."""
         return self.is_mercator and all(
             float(self.terms.get(key, value)) == value for key, value in _WORLD_MERCATOR.items()
         )
 
 
 def geographic_frame(ellipsoid: Ellipsoid, degrees: float) -> Frame:
-    """For a CRS whose unit of angle is `degrees`."""
+    """Return the frame of a geographic CRS whose unit of angle is `degrees` degrees."""
     if degrees == 1:
         return Frame(ellipsoid)
     x_range = -180 / degrees, 180 / degrees
@@ -56,7 +56,10 @@ def projected_frame(
     terms: ProjTerms,
     unit: float,
 ) -> Frame:
-    """The transforms and `degrees` are as in `Projection`. `unit` is the metres in a map unit."""
+    """Return the frame of a projected CRS.
+
+    `inverse`, `forward` and `degrees` are as in `Projection`. `unit` is the metres in a map unit.
+    """
     highest = _LAST_MERCATOR_LATITUDE if terms.is_mercator else 90
     projection = Projection(inverse, forward, degrees, terms.central_meridian, highest)
     to_lonlat, from_lonlat = projection.to_lonlat, projection.from_lonlat
@@ -76,7 +79,11 @@ class Scaling:
 
 @dataclass(frozen=True)
 class Projection:
-    """`inverse` and `forward` go to and from the CRS's own angles, of `degrees` each."""
+    """A map projection, with longitudes in degrees from its central meridian.
+
+    `inverse` and `forward` convert to and from the CRS's own angles, whose unit is `degrees`
+    degrees.
+    """
 
     inverse: Transform
     forward: Transform
@@ -97,8 +104,10 @@ class Projection:
 
 @dataclass(frozen=True)
 class PyprojTransform:
-    """Stands in for QGIS's transform on a worker. Both CRSs have one datum, so there is no choice
-    of operation on which the two could differ.
+    """A picklable transform, which stands in for QGIS's on a worker.
+
+    Both CRSs have one datum, so there is no choice of operation on which QGIS and pyproj could
+    differ.
     """
 
     source_wkt: str

@@ -10,7 +10,7 @@ from .._arrays import Array
 from .frame import Frame
 
 MOST_STRETCH = 0.01
-"""The share by which they may differ, anywhere over the data and in any direction."""
+"""The share by which map and ground lengths may differ, anywhere and in any direction."""
 
 _STEP_METRES = 10
 _PLACES_ON_A_SIDE = 7
