@@ -139,6 +139,7 @@ def _mistake(name: str, value: object, kind: type) -> str:
 
 def _name_of(kind: type) -> str:
     """Return a class's name for a message. Most families have an `Options`, so those say whose."""
-    if kind.__name__ == "Options" and kind.__module__.startswith(f"{__package__}."):
-        return f"{kind.__module__.removeprefix(f'{__package__}.').split('.')[0]}.Options"
+    _, in_compute, module = kind.__module__.rpartition(".compute.")
+    if kind.__name__ == "Options" and in_compute:
+        return f"{module.split('.')[0]}.Options"
     return kind.__name__
