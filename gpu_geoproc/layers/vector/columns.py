@@ -25,6 +25,9 @@ _WITH_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _GROUPED = re.compile(r"[+-]?\d{1,3}([,. '\u00a0\u202f]\d{3})+([.,]\d+)?")
 
+_BELOW = re.compile(r"\s*(?:<=?|≤)\s*([\d.,].*)")
+_WITHOUT_A_VALUE = re.compile(r"[<>≤≥].*\w|n\.?d\.?|bdl|bql|lo[dq]|not? detect(ed)?", re.IGNORECASE)
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -133,6 +136,28 @@ def to_numbers(column: Array, what: str) -> tuple[Array, list[str]]:
             if _GROUPED.fullmatch(text):
                 raise _ambiguous(text, what) from None
             rejected.append(text)
+    return numbers, rejected
+
+
+def with_limits(column: Array, what: str, share: float | None) -> tuple[Array, list[str]]:
+    """Return what `to_numbers` does, with a value below a limit as this share of the limit."""
+    numbers, rejected = to_numbers(column, what)
+    if below := next(filter(_BELOW.fullmatch, rejected), None):
+        if share is None:
+            raise InputError(
+                f"{what} holds values below a detection limit, such as '{below}'. Set BELOW_LIMIT "
+                "to the share of the limit to use, such as 0.5, or replace them with numbers."
+            )
+        found = [_BELOW.fullmatch(str(value)) for value in column]
+        # A laboratory may write its limits with another decimal mark than its values.
+        limits, unread = to_numbers(objects(match and match[1] for match in found), what)
+        numbers = np.where(np.isnan(limits), numbers, limits * share)
+        rejected = [text for text in rejected if not _BELOW.fullmatch(text)] + unread
+    if beyond := next(filter(_WITHOUT_A_VALUE.fullmatch, rejected), None):
+        raise InputError(
+            f"{what} holds '{beyond}', which may stand for a value beyond a laboratory's limit. "
+            "Replace it with a number, or with NULL if nothing was measured."
+        )
     return numbers, rejected
 
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 from qgis.core import (
     Qgis,
     QgsFeatureSink,
@@ -30,26 +31,27 @@ from ..destinations.postgis import PostgisTable
 from ..destinations.resolve import split_provider, vector_place
 from ..destinations.spatialite import SpatialiteTable
 from ..destinations.target import TargetFile
-from ..gdal_errors import writing
-from . import provider_write, row_types, surfaces
+from ..gdal_errors import gdal_warnings, writing
+from . import row_types, surfaces
 from .capacity import Capacity
 from .columns import unique_fields
-from .file_write import drop_added_ending, encoding_for, file_writer
-from .filling import Write, Writer, filling
-from .formulas import FormulaGuard
-from .losses import LossGuard
+from .file_write import FileWriter, drop_added_ending, encoding_for, file_writer, require_rows
+from .format_guards import FormulaGuard, LossGuard, Textual
 from .normalise import straightened
 from .postgis_write import PostgisWriter
-from .read_back import require_rows
-from .row_sizes import bytes_in_memory
+from .row_sizes import batches, bytes_in_memory
 from .schema import Schema
-from .sink_write import SinkWriter
-from .textual import Textual
+from .sink_write import MemoryWriter, RemappingWriter, SinkWriter, layer_to_append_to
 
 __all__ = ["Destination", "Schema", "Write"]
 
 _WITH_CASE_IN_NAMES = ("GeoJSON", "GeoJSONSeq")
 _Rows = list[tuple[Wkb | None, Sequence[Array]]]
+
+Writer = FileWriter | PostgisWriter
+Write = Callable[[Wkb | None, Sequence[Array]], None]
+
+_MOST_WARNINGS = 10
 
 
 class Destination:
@@ -195,7 +197,7 @@ class Destination:
 
     @contextmanager
     def _table(self, table: PostgisTable, schema: Schema, total: int) -> Iterator[Write]:
-        key = provider_write.natural_key(schema)
+        key = schema.natural_key
         with table.staged(schema.fields.names(), key, schema.has_geometry) as uri:
             start = partial(PostgisWriter, uri, schema)
             with self._filling(start, schema, total) as write:
@@ -205,13 +207,13 @@ class Destination:
         # QGIS would warn of each alias that it drops, and the writer puts them back.
         sink, self._layer_id = self._sink(schema.without_aliases())
         layer = self._context.getMapLayer(self._layer_id)
-        return provider_write.MemoryWriter(sink, schema, layer, self._job.monitor.info)
+        return MemoryWriter(sink, schema, layer, self._job.monitor.info)
 
     def _hand_over(self, place: Handover, schema: Schema, rows: _Rows) -> None:
         appends = self._definition.useRemapping()
-        if appends and (layer := provider_write.layer_to_append_to(self._text, self._context)):
+        if appends and (layer := layer_to_append_to(self._text, self._context)):
             mapping = self._definition.remappingDefinition()
-            writer = provider_write.RemappingWriter(mapping, layer, schema, self._context)
+            writer = RemappingWriter(mapping, layer, schema, self._context)
             _replay(rows, self._filling(lambda: writer, schema, 0))
             place.append_later(layer, writer.features)
             return
@@ -263,3 +265,56 @@ def _replay(rows: _Rows, opening: AbstractContextManager[Write]) -> None:
     with opening as write:
         for geometries, columns in rows:
             write(geometries, columns)
+
+
+@contextmanager
+def filling(
+    start: Callable[[], Writer], schema: Schema, total: int | None, capacity: Capacity, job: Job
+) -> Iterator[Write]:
+    """With a `total` of rows, writing them moves the progress bar. None means that the run's commit
+    is under way, and it is too late to cancel.
+    """
+    rows, warned = 0, set[str]()
+
+    @contextmanager
+    def checked() -> Iterator[None]:
+        # QGIS's writer and GDAL's drivers shorten values, and even fail, with only a message.
+        with job.timing("writing"), writing(capacity.title), gdal_warnings() as warnings:
+            yield
+        for warning in warnings:
+            if warning not in warned and len(warned) < _MOST_WARNINGS:
+                warned.add(warning)
+                job.monitor.warn(f"Writing {capacity.format}: {warning}")
+
+    def write(geometries: Wkb | None, columns: Sequence[Array]) -> None:
+        nonlocal rows
+        count = len(columns[0] if geometries is None else geometries)
+        shapes = geometries if schema.has_geometry else None
+        if shapes:
+            capacity.require_storable(shapes, schema)
+        sizes = shapes.sizes if shapes else np.zeros(count)
+        for part in batches(sizes, columns, writer.cells_between_checks / (len(columns) + 2)):
+            if total is not None:
+                job.progress((rows + part.start) / total if total else 0)
+            with checked():
+                fitted = shapes and row_types.conformed(shapes[part], schema)
+                writer.write(fitted, [column[part] for column in columns])
+        rows += count
+
+    with ExitStack() as holding:
+        with checked():
+            writer = start()
+            holding.callback(_abandon, writer)
+        yield write
+        with checked():
+            writer.finish()
+            holding.pop_all()
+            writer.close()
+    how = "feature by feature" if isinstance(writer, SinkWriter) else "in bulk"
+    job.monitor.info(f"Wrote {rows:,} row(s) {how}.")
+
+
+def _abandon(writer: Writer) -> None:
+    """Let go of the file, so that its folder can be removed. Only the first error matters."""
+    with suppress(OutputError), writing(""), gdal_warnings():
+        writer.close()

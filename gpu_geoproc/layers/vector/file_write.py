@@ -3,23 +3,29 @@
 from __future__ import annotations
 
 import locale
-from collections.abc import Mapping
+import os
+import struct
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from osgeo import gdal, ogr
 from qgis.core import Qgis, QgsFeatureSink, QgsProcessingContext, QgsVectorFileWriter
+from qgis.PyQt.QtCore import QByteArray
 
+from ...compute._arrays import Array
+from ...compute.wkb import Wkb
+from ...runtime.errors import OutputError
 from ...runtime.job import Job
 from ..destinations.keys import free_name
 from ..destinations.target import TargetFile
+from ..gdal_errors import close_written, writing
 from ..sqlite import rtree
 from .bulk.geopackage import GeoPackageWriter
-from .bulk.writer import ArrowWriter, can_write
-from .mixed_write import MixedWriter
+from .bulk.writer import ArrowWriter, can_write, create_layer
+from .format_guards import as_text
 from .schema import Schema
 from .sink_write import SinkWriter
-
-Writer = SinkWriter | GeoPackageWriter | ArrowWriter | MixedWriter
 
 _WITHOUT_GEOMETRY = ("CSV", "XLSX", "ODS")
 _BEST_IN_UTF8 = ("ESRI Shapefile", "CSV")
@@ -33,6 +39,48 @@ _OF_ANY_GEOMETRY = (
     "GML",
     "LIBKML",
 )
+
+
+class MixedWriter:
+    cells_between_checks = 50_000
+
+    def __init__(
+        self, path: Path, driver: str, name: str, schema: Schema, options: list[str]
+    ) -> None:
+        self._dataset, self._layer = create_layer(path, driver, name, schema, options)
+        self._keeps_keys = schema.keeps_keys
+        self._key = schema.fields.lookupField(schema.key_column) if driver == "GPKG" else -1
+        self._is_in_transaction = self._dataset.TestCapability(ogr.ODsCTransactions)
+        if self._is_in_transaction:
+            self._dataset.StartTransaction()
+
+    def write(self, geometries: Wkb | None, columns: Sequence[Array]) -> None:
+        blobs = geometries.to_bytes() if geometries else []
+        for blob, *values in zip(blobs, *(column.tolist() for column in columns), strict=True):
+            feature = ogr.Feature(self._layer.GetLayerDefn())
+            if self._key >= 0:
+                key = values.pop(self._key)
+                feature.SetFID(key if self._keeps_keys else ogr.NullFID)
+            for number, value in enumerate(values):
+                feature.SetField(number, _for_gdal(value))
+            if blob:
+                feature.SetGeometryDirectly(ogr.CreateGeometryFromWkb(blob))
+            self._layer.CreateFeature(feature)
+
+    def finish(self) -> None:
+        if self._is_in_transaction:
+            self._dataset.CommitTransaction()
+        self._dataset.FlushCache()
+
+    def close(self) -> None:
+        close_written(self._dataset)
+
+
+def _for_gdal(value: object) -> object:
+    return value.data() if isinstance(value, QByteArray) else as_text(value)
+
+
+FileWriter = SinkWriter | GeoPackageWriter | ArrowWriter | MixedWriter
 
 
 def _chosen_encoding(options: Mapping[str, Any], context: QgsProcessingContext) -> str | None:
@@ -54,7 +102,7 @@ def file_writer(
     options: Mapping[str, Any],
     context: QgsProcessingContext,
     job: Job,
-) -> Writer:
+) -> FileWriter:
     """`path` is the target's scratch path, and `options` are the output's in Processing."""
     driver = target.driver
     if driver in ("Parquet", "MapInfo File"):
@@ -116,3 +164,55 @@ def drop_added_ending(path: Path) -> None:
 
 def _is_utf8(encoding: str) -> bool:
     return encoding.lower().replace("-", "") == "utf8"
+
+
+def require_rows(path: Path, driver_name: str, rows: int, title: str) -> None:
+    driver = gdal.GetDriverByName(driver_name.replace("MapInfo MIF", "MapInfo File"))
+    # SQLite reports every failed write, so a GeoPackage needs no check.
+    if (
+        not rows
+        or driver_name == "GPKG"
+        or not driver
+        or not driver.GetMetadataItem(gdal.DCAP_OPEN)
+    ):
+        return
+    with writing(title):
+        # GDAL writes A.SHP as A.shp, and a Shapefile without geometry as A.dbf.
+        names = path, path.with_suffix(path.suffix.lower()), path.with_suffix(".dbf")
+        file = next(filter(Path.exists, names), path)
+        with gdal.OpenEx(str(file), gdal.OF_VECTOR) as dataset:
+            count = _streamed if driver_name == "FlatGeobuf" else ogr.Layer.GetFeatureCount
+            found = sum(count(dataset.GetLayer(n)) for n in range(dataset.GetLayerCount()))
+        if driver_name in ("CSV", "GeoJSONSeq") and not _ends_a_line(file):
+            found -= 1
+        found = min(found, _rows_of_attributes(file, driver_name, found))
+    if found < rows:
+        raise OutputError(
+            f"Cannot write {title}: only {found:,} of {rows:,} rows arrived. Check that the disk "
+            "has room, or choose a format that holds any row, such as GeoPackage."
+        )
+
+
+def _streamed(layer: ogr.Layer) -> int:
+    """The header's count says what was meant to be written."""
+    layer.SetIgnoredFields(["OGR_GEOMETRY", *(field.name for field in layer.schema)])
+    stream = layer.GetArrowStream()
+    return sum(batch.GetLength() for batch in iter(stream.GetNextRecordBatch, None))
+
+
+def _rows_of_attributes(file: Path, driver_name: str, geometries: int) -> int:
+    """Two formats count their geometries, and keep the attributes in another file."""
+    if driver_name == "MapInfo MIF" and (table := file.with_suffix(".mid")).exists():
+        with table.open("rb") as lines:
+            return sum(line.endswith(b"\n") for line in lines)
+    if driver_name == "ESRI Shapefile" and (table := file.with_suffix(".dbf")).exists():
+        with table.open("rb") as opened:
+            header, record = struct.unpack("<8xHH", opened.read(12).ljust(12, b"\0"))
+        return int(max(table.stat().st_size - header, 0) // record) if record else 0
+    return geometries
+
+
+def _ends_a_line(path: Path) -> bool:
+    with path.open("rb") as file:
+        file.seek(-1, os.SEEK_END)
+        return file.read() == b"\n"

@@ -4,7 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from qgis.core import Qgis, QgsCoordinateReferenceSystem, QgsFields, QgsWkbTypes
+from qgis.core import (
+    Qgis,
+    QgsCoordinateReferenceSystem,
+    QgsFieldConstraints,
+    QgsFields,
+    QgsWkbTypes,
+)
 
 from ..destinations.keys import free_name
 
@@ -44,6 +50,16 @@ class Schema:
         one.
         """
         return free_name("fid", self.fields.names()) if self.keeps_keys is False else "fid"
+
+    @property
+    def natural_key(self) -> str:
+        """The numeric, unique and non-null field that QGIS would make a table's key, or ""."""
+        constraint = QgsFieldConstraints.Constraint
+        both = constraint.ConstraintUnique | constraint.ConstraintNotNull
+        for field in self.fields:
+            if field.isNumeric() and field.constraints().constraints() & both == both:
+                return field.name()
+        return ""
 
     @property
     def geometry_column(self) -> str:

@@ -32,9 +32,8 @@ from ..crs.coordinates import CoordinateSpace
 from ..gdal_errors import gdal_warnings, reading
 from ..origin import Origin
 from .bulk.reader import read_columns
-from .columns import LONG, Batch, nulls
+from .columns import LONG, Batch, nulls, with_limits
 from .coordinate_table import PointTable
-from .detection_limits import with_limits
 from .feature_read import fields_as_read, read_features
 from .normalise import DamagedRowError, normalised, with_proofs
 from .row_keys import RowKeys

@@ -14,7 +14,7 @@ from ....compute.wkb import MULTIPOLYGON, POINT, Wkb
 from ...crs.coordinates import spatial_reference
 from ...gdal_errors import close_written
 from ..columns import BOOLEAN, DATE, DATE_TIME, INTEGER, LONG, REAL, TEXT
-from ..losses import MOST_TEXT_BYTES
+from ..format_guards import MOST_TEXT_BYTES
 from ..schema import Schema
 from . import arrow
 

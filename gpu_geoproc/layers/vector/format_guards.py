@@ -1,0 +1,171 @@
+"""Refuses values that a file format would change, where its driver would go on without an error."""
+
+from __future__ import annotations
+
+import codecs
+import json
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+from qgis.core import QgsField, QgsFields
+from qgis.PyQt.QtCore import QDate, QDateTime, QMetaType, Qt, QTime, QVariant
+
+from ...compute._arrays import Array
+from ...runtime.errors import OutputError
+from .columns import DATE_TIME, REAL, TEXT, objects, to_numbers
+from .schema import Schema
+
+MOST_TEXT_BYTES = 254
+"""The longest text in a Shapefile or a MapInfo table."""
+
+_SHAPEFILE = "ESRI Shapefile"
+_OF_FIXED_WIDTH = (_SHAPEFILE, "MapInfo File")
+_ENCODED = (*_OF_FIXED_WIDTH, "MapInfo MIF", "CSV")
+_USUAL_NUMBER_WIDTH = 24
+
+_NUMBER = r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?"
+# A spreadsheet takes a number or a lone sign for what it is. GDAL itself stores the text that
+# starts with of:= as a formula in an ODS file. Other formats mark their text as text.
+_FORMULAS = {
+    "CSV": re.compile(rf"(?!\s*({_NUMBER}|[+-])\s*\Z)\s*[=+\-@]", re.IGNORECASE | re.ASCII),
+    "ODS": re.compile("of:="),
+}
+
+_TIME, _MAP = QMetaType.Type.QTime, QMetaType.Type.QVariantMap
+_NESTED = (_MAP, QMetaType.Type.QVariantList, QMetaType.Type.QStringList)
+# Left to QGIS, a map fails, a list loses its quotes, a time of day becomes NULL or a moment in
+# 1969, and a moment loses its time zone.
+_AS_TEXT = {
+    "ESRI Shapefile": (*_NESTED, DATE_TIME),
+    "FlatGeobuf": (*_NESTED, _TIME),
+    "OpenFileGDB": (*_NESTED, _TIME),
+    **dict.fromkeys(("MapInfo File", "MapInfo MIF", "LIBKML", "KML", "XLSX", "ODS"), _NESTED),
+    **dict.fromkeys(("GeoJSON", "GeoJSONSeq", "CSV", "GML", "SQLite", "Parquet"), (_MAP,)),
+}
+
+
+class LossGuard:
+    """QGIS writes a question mark for a letter that the encoding lacks, and GDAL cuts whatever is
+    wider than its field.
+    """
+
+    def __init__(self, driver: str, encoding: str, schema: Schema, title: str) -> None:
+        self._fields, self._driver, self._title = list(schema.fields), driver, title
+        self._encoding = "utf-8"
+        if driver in _ENCODED:
+            with suppress(LookupError):  # Qt knows a few encodings that Python does not.
+                self._encoding = codecs.lookup(encoding).name
+
+    def check(self, columns: Sequence[Array]) -> None:
+        if self._encoding == "utf-8" and self._driver not in _OF_FIXED_WIDTH:
+            return
+        for field, column in zip(self._fields, columns, strict=True):
+            self._require_text(field.name(), field)
+            if field.type() == REAL and self._driver == _SHAPEFILE:
+                self._require_digits(to_numbers(column, field.name())[0], field)
+            elif column.dtype.kind in "OU":
+                for value in column.tolist():
+                    if isinstance(value, str):
+                        self._require_text(value, field)
+
+    def _require_text(self, text: str, field: QgsField) -> None:
+        try:
+            size = len(text) if text.isascii() else len(text.encode(self._encoding))
+        except UnicodeEncodeError as error:
+            raise OutputError(
+                f"The field '{field.name()}' holds '{text[error.start]}', which the encoding "
+                f"{self._encoding} lacks. Choose UTF-8 under the output's Change File Encoding, or "
+                "write to a GeoPackage."
+            ) from None
+        if size > MOST_TEXT_BYTES and self._driver in _OF_FIXED_WIDTH:
+            raise OutputError(
+                f"The field '{field.name()}' holds text of {size:,} bytes, and {self._title} holds "
+                f"{MOST_TEXT_BYTES}. Write to a GeoPackage, or leave the field out."
+            )
+
+    def _require_digits(self, values: Array, field: QgsField) -> None:
+        """Decimals beyond the field's width are dropped, but no digit before the point may be."""
+        width = field.length() + (field.precision() > 0)
+        width = width if field.length() > 0 else _USUAL_NUMBER_WIDTH
+        finite = values[np.isfinite(values)]
+        for value in (finite.min(initial=0), finite.max(initial=0)):
+            if len(f"{value:.0f}") > width:
+                raise OutputError(
+                    f"The field '{field.name()}' is too narrow for {value:.15g}, so {self._title} "
+                    "would hold another number. Write to a GeoPackage, or widen the field with "
+                    "Refactor fields."
+                )
+
+
+class FormulaGuard:
+    def __init__(self, driver: str) -> None:
+        self.count = 0
+        """How many texts have been given an apostrophe."""
+        self._formula = _FORMULAS.get(driver)
+
+    def schema(self, schema: Schema) -> Schema:
+        """A matrix has its targets' ids in the header."""
+        if self._formula is None:
+            return schema
+        fields = QgsFields()
+        for field in schema.fields:
+            field.setName(self._guarded(field.name()))
+            if field.length() > 0 and field.type() == TEXT:
+                field.setLength(field.length() + 1)
+            fields.append(field)
+        return replace(schema, fields=fields)
+
+    def columns(self, columns: Sequence[Array]) -> Sequence[Array]:
+        if self._formula is None:
+            return columns
+        return [self._column(column) if column.dtype.kind in "OU" else column for column in columns]
+
+    def _column(self, column: Array) -> Array:
+        values = column.tolist()
+        # Ids repeat in a matrix, so each distinct text is tested once.
+        texts = {value for value in values if isinstance(value, str)}
+        if not (self._formula and any(map(self._formula.match, texts))):
+            return column
+        return objects(map(self._guarded, values))
+
+    def _guarded(self, value: object) -> object:
+        if isinstance(value, str) and self._formula and self._formula.match(value):
+            self.count += 1
+            return f"'{value}"
+        return value
+
+
+def as_text(value: object) -> object:
+    """Return dates and times in ISO 8601, lists and maps as JSON, and anything else as it is."""
+    if isinstance(value, QDate | QDateTime | QTime):
+        return value.toString(Qt.DateFormat.ISODateWithMs) or None
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False, default=_member)
+    return value
+
+
+def _member(value: object) -> object:
+    return None if isinstance(value, QVariant) else str(as_text(value))
+
+
+class Textual:
+    def __init__(self, driver: str, schema: Schema) -> None:
+        self._is_changed = [field.type() in _AS_TEXT.get(driver, ()) for field in schema.fields]
+        fields = QgsFields()
+        for field, is_changed in zip(schema.fields, self._is_changed, strict=True):
+            fields.append(QgsField(field.name(), TEXT) if is_changed else field)
+        self.schema = replace(schema, fields=fields) if any(self._is_changed) else schema
+
+    def columns(self, columns: Sequence[Array]) -> list[Array]:
+        return [
+            objects(map(_cell, column.tolist())) if is_changed else column
+            for column, is_changed in zip(columns, self._is_changed, strict=True)
+        ]
+
+
+def _cell(value: object) -> str | None:
+    text = as_text(value)
+    return None if text is None else str(text)
