@@ -12,7 +12,7 @@ from qgis.PyQt.QtCore import QCoreApplication, QObject, pyqtSignal, pyqtSlot
 Answer = TypeVar("Answer")
 
 
-class _Courier(QObject):
+class _Dispatcher(QObject):
     asked = pyqtSignal(object, object)
 
     def __init__(self) -> None:
@@ -29,11 +29,11 @@ class _Courier(QObject):
                 future.set_exception(error)
 
 
-_courier = cache(_Courier)
+_dispatcher = cache(_Dispatcher)
 
 
 def ask(call: Callable[[], Answer]) -> Future[Answer]:
     """The main thread makes the call when it next handles events, or at once if it is asking."""
     future: Future[Answer] = Future()
-    _courier().asked.emit(call, future)
+    _dispatcher().asked.emit(call, future)
     return future

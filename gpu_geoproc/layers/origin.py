@@ -50,7 +50,7 @@ class PlainFile:
 
 
 @dataclass(frozen=True)
-class Identity:
+class SourceIdentity:
     """Where a layer's features come from, however its source is spelt and filtered."""
 
     source: tuple[object, ...]
@@ -60,7 +60,7 @@ class Identity:
     key_fields: tuple[str, ...] = ()
     """For a database, the fields that tell rows apart, since its feature ids may not."""
 
-    def matches(self, other: Identity) -> bool:
+    def matches(self, other: SourceIdentity) -> bool:
         """Whether the two sources hold the same features, but for their filters."""
         if self.source == other.source and self.source[0] == "postgres":
             return is_same_table(QgsDataSourceUri(self.dataset), QgsDataSourceUri(other.dataset))
@@ -71,7 +71,7 @@ class Identity:
             return None not in layers and layers[0].GetName() == layers[1].GetName()
 
     @classmethod
-    def of(cls, layer: QgsVectorLayer) -> Identity:
+    def of(cls, layer: QgsVectorLayer) -> SourceIdentity:
         provider, source = layer.providerType(), layer.source()
         if provider == "memory":
             return cls((layer.id(),))
@@ -109,7 +109,7 @@ def _file_identity(path: str) -> str:
 @dataclass(frozen=True)
 class Origin:
     name: str
-    identity: Identity
+    identity: SourceIdentity
     key: str | None
     """The field that is the primary key, if any."""
     has_sound_keys: bool
@@ -151,7 +151,7 @@ class Origin:
             )
             text_table += "&geomType=none"
         # Processing names a layer that it loads after its file, which may hold many.
-        name, identity = layer.name(), Identity.of(layer)
+        name, identity = layer.name(), SourceIdentity.of(layer)
         if isinstance(identity.layer, str) and name == Path(identity.dataset).stem:
             name = identity.layer
         return cls(

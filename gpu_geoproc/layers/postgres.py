@@ -24,7 +24,7 @@ def path_of(uri: QgsDataSourceUri) -> str:
     return ".".join(quoted(name) for name in (uri.schema(), uri.table()) if name)
 
 
-class Server:
+class PostgresDatabase:
     """One database. A failure is a RuntimeError, whose text holds no password."""
 
     def __init__(self, uri: QgsDataSourceUri) -> None:
@@ -77,7 +77,7 @@ def is_same_table(first: QgsDataSourceUri, second: QgsDataSourceUri) -> bool:
     ):
         return True
     with suppress(RuntimeError):
-        return _identity(first) == _identity(second)
+        return _table_identity(first) == _table_identity(second)
     return False
 
 
@@ -87,7 +87,7 @@ def unread_part(source: str) -> str:
     if uri.table().startswith("("):
         return "the rows and columns that its query leaves out"
     uri.setUseEstimatedMetadata(False)
-    server, table = Server(uri), path_of(uri)
+    server, table = PostgresDatabase(uri), path_of(uri)
     layer = QgsVectorLayer(uri.uri(False), "", "postgres")
     if server.value(statement("SELECT count(*) FROM", table)) != layer.featureCount():
         return "the rows of other geometry types or CRSs"
@@ -100,7 +100,9 @@ def unread_part(source: str) -> str:
     return ""
 
 
-def _identity(uri: QgsDataSourceUri) -> list[Any]:
+def _table_identity(uri: QgsDataSourceUri) -> list[Any]:
     path = literal(path_of(uri))
     started = "extract(epoch FROM pg_postmaster_start_time())::text"
-    return Server(uri).rows(f"SELECT {started}, current_database(), {path}::regclass::oid::text")[0]
+    return PostgresDatabase(uri).rows(
+        f"SELECT {started}, current_database(), {path}::regclass::oid::text"
+    )[0]

@@ -137,19 +137,19 @@ from qgis.core import QgsApplication
 application = QgsApplication([], False)
 application.initQgis()
 import gpu_geoproc
-from gpu_geoproc.layers.destinations import commit, package_tables
+from gpu_geoproc.layers.destinations import commit, geopackage_tables
 from tests.algorithms.test_destinations import samples, write
 from tests.qgis_helpers import Tools
 
 plugin = gpu_geoproc.classFactory(None)
 plugin.initProcessing()
-layer, copy = samples(2500), package_tables.copy_layer
+layer, copy = samples(2500), geopackage_tables.copy_layer
 for moment, output in zip(sys.argv[1::2], sys.argv[2::2]):
     if not (child := os.fork()):
         if moment == "staged":
             commit.Commit.apply = lambda *_: os._exit(9)
         else:
-            package_tables.copy_layer = lambda *given: (copy(*given), os._exit(9))
+            geopackage_tables.copy_layer = lambda *given: (copy(*given), os._exit(9))
         write(Tools("cpu", None), output, layer)
         os._exit(0)
     print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)

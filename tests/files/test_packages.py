@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from gpu_geoproc.layers.destinations import packages
+from gpu_geoproc.layers.destinations import geopackage
 from gpu_geoproc.layers.destinations.commit import Commit
 from gpu_geoproc.runtime.errors import CancelledError, OutputError
 
@@ -41,13 +41,13 @@ def held(path):
 
 
 def claimed(path, name):
-    return packages.claim(path, packages.contents_of(path), name, False)
+    return geopackage.claim(path, geopackage.contents_of(path), name, False)
 
 
 def commit(path, claim, rows=1, cancelled=lambda: False):
     finished = package(path.with_name(f"{claim.layer}.new"), rows, **{claim.layer: "new"})
     run = Commit(cancelled)
-    run.add(path, packages.PackageChange(path)).add(finished, claim)
+    run.add(path, geopackage.GeoPackageChange(path)).add(finished, claim)
     run.apply()
 
 
@@ -113,12 +113,12 @@ def test_cancelling_at_any_check_leaves_it_whole_or_untouched(tmp_path):
 KILLED = """
 import os, sys
 from pathlib import Path
-from gpu_geoproc.layers.destinations import package_tables, packages
+from gpu_geoproc.layers.destinations import geopackage, geopackage_tables
 
-copy = package_tables.copy_layer
-package_tables.copy_layer = lambda *given: (copy(*given), os._exit(9))
-change = packages.PackageChange(Path(sys.argv[2]))
-change.add(Path(sys.argv[1]), packages.Claim("a", "a"))
+copy = geopackage_tables.copy_layer
+geopackage_tables.copy_layer = lambda *given: (copy(*given), os._exit(9))
+change = geopackage.GeoPackageChange(Path(sys.argv[2]))
+change.add(Path(sys.argv[1]), geopackage.LayerClaim("a", "a"))
 change.prepare(lambda: False, is_alone=True)
 """
 

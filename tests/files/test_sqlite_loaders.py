@@ -8,7 +8,7 @@ import pytest
 
 from gpu_geoproc.compute.wkb import Wkb
 from gpu_geoproc.layers.sqlite.compiled_loader import CompiledLoader, find_sqlite
-from gpu_geoproc.layers.sqlite.loader import Blobs, PlainLoader, Texts
+from gpu_geoproc.layers.sqlite.loader import BlobColumn, PythonLoader, TextColumn
 from gpu_geoproc.runtime.native import library
 
 TEXTS = ["", "a", "Åland 東京 🌍", "it's; --", "nul\0inside", "\0", " 12 ", None]
@@ -43,14 +43,14 @@ def columns_of(random, count):
         "real": masked(np.where(random.random(count) < 0.1, np.nan, random.normal(size=count))),
         "single": random.random(count, np.float32),
         "mixed": some(MIXED),
-        "text": Texts(some(TEXTS)),
-        "plain": Texts(some(TEXTS[:4])),
-        "none": Texts(some([None])),
-        "as_text": Texts(some([1, 2.5, None, "x"])),
-        "numbers_as_text": Texts(masked(random.integers(0, 99, count))),
-        "blob": Blobs(blobs([0, 1, 700])),
-        "headed": Blobs(blobs([0, 9, 3000]), heads, random.choice([8, 40], count)),
-        "even": Blobs(blobs([21]), heads, np.full(count, 8)),
+        "text": TextColumn(some(TEXTS)),
+        "plain": TextColumn(some(TEXTS[:4])),
+        "none": TextColumn(some([None])),
+        "as_text": TextColumn(some([1, 2.5, None, "x"])),
+        "numbers_as_text": TextColumn(masked(random.integers(0, 99, count))),
+        "blob": BlobColumn(blobs([0, 1, 700])),
+        "headed": BlobColumn(blobs([0, 9, 3000]), heads, random.choice([8, 40], count)),
+        "even": BlobColumn(blobs([21]), heads, np.full(count, 8)),
     }
 
 
@@ -58,7 +58,7 @@ def test_both_loaders_store_the_same_values_and_types(tmp_path):
     random = np.random.default_rng(0)
     batches = [columns_of(random, count) for count in (1, 63, 64, 65, 1000, 2, 128)]
     stored = []
-    for name, make in (("plain", PlainLoader), ("compilé ü", compiled)):
+    for name, make in (("plain", PythonLoader), ("compilé ü", compiled)):
         path = new_file(tmp_path / name, ",".join(batches[0]))
         with closing(make(path)) as loader:
             for columns in batches:
@@ -69,7 +69,7 @@ def test_both_loaders_store_the_same_values_and_types(tmp_path):
     assert len(stored[0]) == 1323 and stored[0] == stored[1]
 
 
-@pytest.mark.parametrize("make", [PlainLoader, compiled])
+@pytest.mark.parametrize("make", [PythonLoader, compiled])
 @pytest.mark.parametrize("repeated", [0, 1999])
 def test_a_refused_row_fails_the_load(tmp_path, make, repeated):
     keys = np.arange(2000)

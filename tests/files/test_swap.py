@@ -31,7 +31,7 @@ def replace(main, endings, text):
     commit = Commit(lambda: False)
     with disk.scratch_folder(main) as folder:
         written = make(folder / main.name, endings, text)
-        commit.add(main, swap.Swap(written, main, lambda: sidecars.existing_parts(main)))
+        commit.add(main, swap.FileSwap(written, main, lambda: sidecars.existing_parts(main)))
         commit.apply()
 
 

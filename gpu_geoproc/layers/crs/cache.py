@@ -71,7 +71,7 @@ def private_copy(crs: QgsCoordinateReferenceSystem, owner: str) -> QgsCoordinate
     return copy
 
 
-def is_spoilt(transform: QgsCoordinateTransform) -> bool:
+def discard_if_expired(transform: QgsCoordinateTransform) -> bool:
     """Return whether the transform must be made again, since it may have returned its input.
 
     A cached transform brings its own CRSs, which may have expired although ours cannot.
@@ -99,12 +99,12 @@ def _made_on_lasting_thread(definition: str) -> QgsCoordinateReferenceSystem:
         return QgsCoordinateReferenceSystem(definition)
     # The main thread cannot be asked, since it may be waiting for this one.
     made: Future[QgsCoordinateReferenceSystem] = Future()
-    _keeper().put(lambda: made.set_result(QgsCoordinateReferenceSystem(definition)))
+    _crs_thread_queue().put(lambda: made.set_result(QgsCoordinateReferenceSystem(definition)))
     return made.result()
 
 
 @cache
-def _keeper() -> _Requests:
+def _crs_thread_queue() -> _Requests:
     orders = _Requests()
 
     def serve() -> None:

@@ -31,7 +31,7 @@ from ...compute.geodesy.projection import (
 from ...compute.geodesy.scale import MOST_STRETCH, places_over, stretch_at
 from ...runtime.errors import InputError
 from ..gdal_errors import raising
-from .cache import is_spoilt, lasting_crs, private_copy
+from .cache import discard_if_expired, lasting_crs, private_copy
 
 _COMPASS = {
     osr.OAO_East: (1, 0),
@@ -93,7 +93,7 @@ class _Transform:
         for _ in range(2):
             transform = self._transform
             moved = transform_points(points, transform)
-            if transform.isValid() and not is_spoilt(transform):
+            if transform.isValid() and not discard_if_expired(transform):
                 return moved
             self._transform = QgsCoordinateTransform(*self._ends, self._context)
         raise InputError(self._problem)

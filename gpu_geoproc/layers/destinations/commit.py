@@ -25,7 +25,7 @@ SECONDS_BEFORE_REFUSING = 2
 SECONDS_TO_WAIT_WITH_A_RESULT = 60
 
 
-class Turn(IntEnum):
+class ChangeOrder(IntEnum):
     """The order of changes. What may have to wait for a lock comes before any file moves."""
 
     APPEND = 0
@@ -38,7 +38,7 @@ class Turn(IntEnum):
 class Change:
     """What one run does to one dataset or database."""
 
-    turn: Turn
+    order: ChangeOrder
     title: str
     """The destination, as messages name it."""
     is_reversible = True
@@ -47,7 +47,7 @@ class Change:
     def prepare(self, cancelled: Cancelled, is_alone: bool) -> None:
         """Do all that can be undone. A run's only change need not be ready to undo a success."""
 
-    def growth(self) -> tuple[Path, int, int] | None:
+    def file_growth(self) -> tuple[Path, int, int] | None:
         """Return the file that `commit` writes to, if any; the most bytes of room that it still
         needs; and the size that the file will have.
         """
@@ -102,7 +102,7 @@ class Commit:
 
     def apply(self) -> None:
         # Runs that want the same locks take them in the same order, so none waits for ever.
-        changes = sorted(self._changes.values(), key=lambda change: (change.turn, change.title))
+        changes = sorted(self._changes.values(), key=lambda change: (change.order, change.title))
         committed: list[Change] = []
         try:
             with ExitStack() as undoing:
@@ -114,7 +114,7 @@ class Commit:
                 # A lone change to files may be final already, and then a cancel has come too late.
                 if len(changes) > 1 or any(not change.is_reversible for change in changes):
                     self._check_cancelled()
-                for change in _in_order_of_risk(changes):
+                for change in _irreversible_by_risk(changes):
                     with explained(change.title):
                         change.commit()
                     committed.append(change)
@@ -148,14 +148,14 @@ def _undo(change: Change, committed: list[Change]) -> None:
         change.undo()
 
 
-def _in_order_of_risk(changes: list[Change]) -> list[Change]:
+def _irreversible_by_risk(changes: list[Change]) -> list[Change]:
     """Return the changes that cannot be undone, with the likeliest to fail first. A failure of the
     first is harmless, so the room that the others need is checked now.
     """
     final = [change for change in changes if not change.is_reversible]
     if len(final) < 2:
         return final
-    growths = {change: growth for change in final if (growth := change.growth())}
+    growths = {change: file_growth for change in final if (file_growth := change.file_growth())}
     needed = sum(unwritten for _, unwritten, _ in growths.values())
     for file, _, _ in growths.values():
         if disk.free_bytes(file) < needed:

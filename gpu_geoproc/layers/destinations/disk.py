@@ -38,7 +38,7 @@ def require_writable_folder(destination: Path) -> None:
         pass
 
 
-def require_ordinary(file: Path) -> None:
+def require_writable_file(file: Path) -> None:
     if file.is_dir():
         raise OutputError(f"{file} is a folder, and is not replaced. Give another name.")
     if file.exists() and not file.is_file():
@@ -49,13 +49,13 @@ def require_ordinary(file: Path) -> None:
 
 def require_replaceable(file: Path) -> None:
     """On Windows, a program such as Excel lets nobody else write to a file that it has open."""
-    require_ordinary(file)
+    require_writable_file(file)
     if os.name == "nt" and file.exists():
         with explained(file):
             file.open("r+b").close()
 
 
-def require_uncut(folder: Path) -> None:
+def require_not_truncated(folder: Path) -> None:
     """Raise OSError if a file in the folder may have been cut short.
 
     Many drivers ignore a failure of their last write. A file that ended because the disk was full,

@@ -16,30 +16,30 @@ from itertools import count
 from qgis.core import QgsDataSourceUri, QgsTransaction
 
 from ...runtime.errors import CancelledError, OutputError
-from ..postgres import Server, is_same_table, literal
+from ..postgres import PostgresDatabase, is_same_table, literal
 from ..sqlite.sql import quoted, statement
+from .column_names import free_name
 from .commit import (
     SECONDS_BEFORE_REFUSING,
     SECONDS_TO_WAIT_WITH_A_RESULT,
     Cancelled,
     Change,
+    ChangeOrder,
     Commit,
-    Turn,
 )
-from .keys import free_name
 from .place import OutputPlace
 from .stored import StoredData
 from .write_errors import explained
 
 _LONGEST_NAME = 63  # PostgreSQL cuts a name to this many bytes.
-_SECONDS_IN_TURN = 0.5
-_WAIT_FOR_LOCKS = f"SET LOCAL lock_timeout = '{_SECONDS_IN_TURN}s'"
+_LOCK_TIMEOUT_SECONDS = 0.5
+_WAIT_FOR_LOCKS = f"SET LOCAL lock_timeout = '{_LOCK_TIMEOUT_SECONDS}s'"
 
 
 class PostgisTable(OutputPlace):
     def __init__(self, source: str, commit: Commit) -> None:
         self._uri = uri = QgsDataSourceUri(source)
-        self._commit, self._server = commit, Server(uri)
+        self._commit, self._server = commit, PostgresDatabase(uri)
         self._staging = f"gpu_geoproc_writing_{secrets.token_hex(4)}"
         self._key = uri.keyColumn().strip('"')
         if not 0 < len(uri.table().encode()) <= _LONGEST_NAME:
@@ -55,8 +55,10 @@ class PostgisTable(OutputPlace):
         with explained(self.title):
             self._exists = self._has_table(uri.table())
             # A rehearsal shows up missing rights, locks, and views that depend on the old table.
-            rehearsal = [f"CREATE TABLE {self._path(self._staging)} ()", *self.exchange]
-            _begun(self._server, rehearsal, SECONDS_BEFORE_REFUSING, lambda: False).rollback()
+            rehearsal = [f"CREATE TABLE {self._path(self._staging)} ()", *self.swap_statements]
+            _begin_transaction(
+                self._server, rehearsal, SECONDS_BEFORE_REFUSING, lambda: False
+            ).rollback()
 
     def takes(self, other: StoredData) -> bool:
         if other.provider != "postgres":
@@ -84,7 +86,7 @@ class PostgisTable(OutputPlace):
         uri.setGeometryColumn(self._uri.geometryColumn())
         uri.setTable(self._staging)
         uri.setKeyColumn(self._key)
-        change = self._commit.add(self._server.address, _ServerChange(self._server))
+        change = self._commit.add(self._server.address, _PostgisChange(self._server))
         change.tables.append(self)
         yield uri
         if wanted in fields:
@@ -109,11 +111,11 @@ class PostgisTable(OutputPlace):
                     self._server.rows(f"ALTER TABLE {table} ALTER {column} ADD {identity}")
 
     @property
-    def exchange(self) -> list[str]:
+    def swap_statements(self) -> list[str]:
         name = self._uri.table()
         return [f"DROP TABLE IF EXISTS {self._path(name)}", self._renaming(self._staging, name)]
 
-    def rename_parts(self) -> None:
+    def rename_index_and_sequence(self) -> None:
         """Name the key's index and sequence after the table, where those names are free."""
         parts = statement(
             "SELECT relname::text FROM pg_class", f"WHERE relname ~ {literal('^' + self._staging)}"
@@ -152,12 +154,12 @@ class PostgisTable(OutputPlace):
         return f"{quoted(self._uri.schema())}.{quoted(name)}"
 
 
-class _ServerChange(Change):
+class _PostgisChange(Change):
     """All the tables that a run writes to one database, in one transaction."""
 
-    turn, is_reversible = Turn.SERVER, False
+    order, is_reversible = ChangeOrder.SERVER, False
 
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: PostgresDatabase) -> None:
         self.tables: list[PostgisTable] = []
         self._server = server
         self._transaction: QgsTransaction = None
@@ -167,8 +169,10 @@ class _ServerChange(Change):
         return " and ".join(table.title for table in self.tables)
 
     def prepare(self, cancelled: Cancelled, is_alone: bool) -> None:
-        steps = [step for table in self.tables for step in table.exchange]
-        self._transaction = _begun(self._server, steps, SECONDS_TO_WAIT_WITH_A_RESULT, cancelled)
+        steps = [step for table in self.tables for step in table.swap_statements]
+        self._transaction = _begin_transaction(
+            self._server, steps, SECONDS_TO_WAIT_WITH_A_RESULT, cancelled
+        )
 
     def commit(self) -> None:
         self._server.require(self._transaction.commit())
@@ -179,7 +183,7 @@ class _ServerChange(Change):
 
     def finish(self) -> None:
         for table in self.tables:
-            table.rename_parts()
+            table.rename_index_and_sequence()
         self.tables.clear()
 
     def keep(self) -> list[str]:
@@ -190,7 +194,9 @@ class _ServerChange(Change):
             table.discard()
 
 
-def _begun(server: Server, steps: list[str], seconds: int, cancelled: Cancelled) -> QgsTransaction:
+def _begin_transaction(
+    server: PostgresDatabase, steps: list[str], seconds: int, cancelled: Cancelled
+) -> QgsTransaction:
     """Return an open transaction that has taken these steps. It waits for locks in short turns,
     since every other session queues behind one that waits to drop a table.
     """
@@ -202,7 +208,7 @@ def _begun(server: Server, steps: list[str], seconds: int, cancelled: Cancelled)
         except RuntimeError as error:
             transaction.rollback()
             # The server's messages are in its own language, so only the wait shows a lock.
-            if time.monotonic() - started < _SECONDS_IN_TURN:
+            if time.monotonic() - started < _LOCK_TIMEOUT_SECONDS:
                 raise
             if cancelled():
                 raise CancelledError from None

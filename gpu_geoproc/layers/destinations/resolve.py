@@ -12,9 +12,9 @@ from ...runtime.errors import OutputError
 from ...runtime.job import Job
 from ..raster import formats
 from .commit import Commit
-from .handover import Handover
 from .place import OutputPlace
 from .postgis import PostgisTable
+from .provider_output import ProviderOutput
 from .spatialite import SpatialiteTable, is_spatialite
 from .stored import StoredData
 from .target import TargetFile
@@ -41,7 +41,7 @@ def vector_place(text: str, job: Job, commit: Commit) -> OutputPlace | None:
     if provider in ("ogr", "spatialite") and uri.database():
         path, layer = uri.database(), uri.table() or None
     if provider not in ("", "ogr", "spatialite") or path.startswith("/vsi"):
-        return Handover(text, commit, StoredData(text, table=path, provider=provider))
+        return ProviderOutput(text, commit, StoredData(text, table=path, provider=provider))
     if "|" in path:
         parts = QgsProviderRegistry.instance().decodeUri("ogr", path)
         path, layer = parts["path"], parts.get("layerName")
@@ -57,7 +57,7 @@ def vector_place(text: str, job: Job, commit: Commit) -> OutputPlace | None:
     if provider == "spatialite" or is_table:
         return SpatialiteTable(uri, job, commit)
     if layer and driver != "GPKG":
-        return Handover(text, commit, StoredData(text, Path(path).resolve(), layer))
+        return ProviderOutput(text, commit, StoredData(text, Path(path).resolve(), layer))
     file = Path(path if driver else path + ".gpkg")
     return TargetFile(file, "vector", driver or "GPKG", job, commit, layer)
 

@@ -19,9 +19,9 @@ from ...runtime.job import Job
 from ..crs.cache import lasting_crs
 from ..sqlite.sql import quoted, statement
 from . import disk
+from .column_names import free_name
 from .commit import Commit
-from .keys import free_name
-from .sqlite_change import SqliteChange, alias, locked_for_a_moment
+from .sqlite_change import SqliteChange, alias, trial_transaction
 from .stored import StoredData
 from .target import TargetFile
 
@@ -55,8 +55,8 @@ class SpatialiteTable(TargetFile):
         super().__init__(Path(uri.database()), "vector", "GPKG", job, commit, self._name)
         self.stored = StoredData(self.result, self.file, self._name)
 
-    def _judge(self) -> None:
-        disk.require_ordinary(self.file)
+    def _check_destination(self) -> None:
+        disk.require_writable_file(self.file)
         if not is_spatialite(self.file):
             raise OutputError(
                 f"{self.path} is not a SpatiaLite database. Create one in QGIS's Browser, or write "
@@ -64,7 +64,7 @@ class SpatialiteTable(TargetFile):
             )
         if not self._name or set(self._name) & set("'\""):
             raise OutputError("A SpatiaLite table needs a name, without quotes in it. Give one.")
-        with locked_for_a_moment(self.file, _connect) as database:
+        with trial_transaction(self.file, _connect) as database:
             # A rehearsal shows whether the name is that of a view, or one of SpatiaLite's own.
             self._exists = self._drop(database)
 
@@ -80,8 +80,8 @@ class SpatialiteTable(TargetFile):
     def _scratch_name(self) -> str:
         return f"{self.file.stem}.gpkg"
 
-    def _hand_over(self, path: Path) -> None:
-        self._commit.add(self.file, _DatabaseChange(self.file)).add(path, self)
+    def _add_to_commit(self, path: Path) -> None:
+        self._commit.add(self.file, _SpatialiteChange(self.file)).add(path, self)
 
     def settle(self) -> None:
         self.has_replaced, self.result = self._exists, f"spatialite://{self._uri.uri()}"
@@ -145,7 +145,7 @@ class SpatialiteTable(TargetFile):
             _require(database, "CreateSpatialIndex(?, ?)", self._name, column)
 
 
-class _DatabaseChange(SqliteChange):
+class _SpatialiteChange(SqliteChange):
     def __init__(self, file: Path) -> None:
         super().__init__(file, _connect)
         self._tables: list[SpatialiteTable] = []

@@ -15,7 +15,13 @@ from pathlib import Path
 
 from ...runtime.errors import CancelledError
 from . import disk
-from .commit import SECONDS_BEFORE_REFUSING, SECONDS_TO_WAIT_WITH_A_RESULT, Cancelled, Change, Turn
+from .commit import (
+    SECONDS_BEFORE_REFUSING,
+    SECONDS_TO_WAIT_WITH_A_RESULT,
+    Cancelled,
+    Change,
+    ChangeOrder,
+)
 
 _STEPS_BETWEEN_CHECKS = 20_000
 
@@ -28,7 +34,7 @@ def alias(number: int) -> str:
 
 
 class SqliteChange(Change):
-    turn, is_reversible = Turn.SQLITE, False
+    order, is_reversible = ChangeOrder.SQLITE, False
 
     def __init__(self, file: Path, connect: Connect = sqlite3.connect) -> None:
         self.file, self.title, self._connect = file, str(file), connect
@@ -43,7 +49,7 @@ class SqliteChange(Change):
         raise NotImplementedError
 
     def prepare(self, cancelled: Cancelled, is_alone: bool) -> None:
-        disk.require_ordinary(self.file)
+        disk.require_writable_file(self.file)
         waiting = SECONDS_TO_WAIT_WITH_A_RESULT, cancelled
         try:
             self._database = database = self._lock.enter_context(
@@ -57,7 +63,7 @@ class SqliteChange(Change):
                 raise CancelledError from None
             raise
 
-    def growth(self) -> tuple[Path, int, int] | None:
+    def file_growth(self) -> tuple[Path, int, int] | None:
         if self._database is None:
             return None
         pages, size = (
@@ -79,7 +85,7 @@ class SqliteChange(Change):
         self._lock.close()
 
 
-def locked_for_a_moment(
+def trial_transaction(
     file: Path, connect: Connect = sqlite3.connect
 ) -> AbstractContextManager[sqlite3.Connection]:
     """Return a transaction that will be rolled back. It fails if another program keeps writing."""

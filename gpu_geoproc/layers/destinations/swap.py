@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 
 from ...runtime.errors import OutputError
-from .commit import Cancelled, Change, Turn
+from .commit import Cancelled, Change, ChangeOrder
 from .write_errors import HalfDoneError
 
 _SWAP_PREFIX = ".replacing-"
@@ -22,21 +22,28 @@ _SECONDS_FOR_A_SWAP = 5.0
 _HEADER_BYTES = 512
 
 
-class Swap(Change):
-    """The `written` files go into the destination's folder, and the old ones there go away. `judge`
+class FileSwap(Change):
+    """The `written` files go into the destination's folder, and the old ones there go away. `check_old_files`
     lists those once no other run can change them, and may refuse. The main file leads both lists.
 
     Windows neither moves nor deletes a file that QGIS has open, but lets it be written to. QGIS's
     own tools overwrite it then, and so does this.
     """
 
-    turn = Turn.FILES
+    order = ChangeOrder.FILES
 
     def __init__(
-        self, written: Sequence[Path], destination: Path, judge: Callable[[], Sequence[Path]]
+        self,
+        written: Sequence[Path],
+        destination: Path,
+        check_old_files: Callable[[], Sequence[Path]],
     ) -> None:
         self.title = str(destination)
-        self._written, self._destination, self._judge = written, destination, judge
+        self._written, self._destination, self._check_old_files = (
+            written,
+            destination,
+            check_old_files,
+        )
         self._new_names = {file.name.lower() for file in written}
         self._backups = _swap_folder(destination)
         self._has_lock = False
@@ -45,7 +52,7 @@ class Swap(Change):
     def prepare(self, cancelled: Cancelled, is_alone: bool) -> None:
         _claim_swap_folder(self._destination)
         self._has_lock = True
-        old = self._judge()
+        old = self._check_old_files()
         written = [file for file in self._written if file.exists()]
         places = [self._destination.with_name(file.name) for file in written]
         # One rename is whole even if QGIS is killed, but it leaves nothing to put back.

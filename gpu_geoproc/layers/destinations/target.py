@@ -16,7 +16,7 @@ from osgeo import gdal, osr
 from ...runtime.errors import OutputError
 from ...runtime.job import Job
 from ..gdal_errors import writing
-from . import disk, packages, sidecars, swap
+from . import disk, geopackage, sidecars, swap
 from .commit import Commit
 from .place import OutputPlace
 from .stored import StoredData
@@ -45,17 +45,17 @@ class TargetFile(OutputPlace):
         self.path, self.driver = path, driver
         self.result = f"{path}|layername={layer}" if layer else str(path)
         self._kind, self._job, self._commit, self._named_layer = kind, job, commit, layer
-        self._claim: packages.Claim | None = None
-        self._package: packages.PackageChange | None = None
+        self._claim: geopackage.LayerClaim | None = None
+        self._package: geopackage.GeoPackageChange | None = None
         with writing(self.result):
             self.file = path.resolve()
             """The path with its links followed."""
             self._main_name = self.file.name
             disk.require_writable_folder(self.file)
-            self._judge()
+            self._check_destination()
         self.stored = StoredData(self.result, self.file, self.layer)
 
-    def _judge(self) -> None:
+    def _check_destination(self) -> None:
         if self.driver == "GPKG":
             self._claim = self._claim_layer()
         else:
@@ -99,8 +99,8 @@ class TargetFile(OutputPlace):
         try:
             yield (path := folder / self._scratch_name)
             with self._job.timing("writing"), writing(self.result):
-                disk.require_uncut(folder)
-                self._hand_over(path)
+                disk.require_not_truncated(folder)
+                self._add_to_commit(path)
         except UnplacedError:
             self._commit.hold(folder, self.file)
             raise
@@ -115,11 +115,11 @@ class TargetFile(OutputPlace):
         has_ending = self.file.suffix.lower() == self.path.suffix.lower()
         return self.file.name if has_ending else self.path.name
 
-    def _hand_over(self, path: Path) -> None:
+    def _add_to_commit(self, path: Path) -> None:
         if path.name != self.file.name and path.exists():
             path = path.rename(path.with_name(self.file.name))
         if self._claim:
-            self._package = self._commit.add(self.file, packages.PackageChange(self.file))
+            self._package = self._commit.add(self.file, geopackage.GeoPackageChange(self.file))
             self._package.add(path, self._claim)
             return
         folder = path.parent
@@ -131,13 +131,13 @@ class TargetFile(OutputPlace):
         self._main_name = main.name
         written = sorted(folder.iterdir(), key=lambda file: file != main)
 
-        def judge() -> list[Path]:
+        def check_old_files() -> list[Path]:
             with writing(self.result):
                 old = self._parts_to_replace(written)
             self.has_replaced = bool(old)
             return old
 
-        self._commit.add(self.file, swap.Swap(written, self.file, judge))
+        self._commit.add(self.file, swap.FileSwap(written, self.file, check_old_files))
 
     def settle(self) -> None:
         if self._package:
@@ -154,16 +154,16 @@ class TargetFile(OutputPlace):
             named = self.file if self.path.is_symlink() else self.path
             self.result = str(named.with_name(self._main_name))
 
-    def _claim_layer(self) -> packages.Claim | None:
+    def _claim_layer(self) -> geopackage.LayerClaim | None:
         """None if the file is no database, and so is replaced like any other."""
-        disk.require_ordinary(self.file)
-        contents = packages.contents_of(self.file)
+        disk.require_writable_file(self.file)
+        contents = geopackage.contents_of(self.file)
         if contents is None:
             if self._named_layer:
                 raise OutputError(f"{self.path} is not a GeoPackage. Give another name.")
             self._parts_to_replace([])
             return None
-        claim = packages.claim(self.path, contents, self._named_layer, self._kind == "raster")
+        claim = geopackage.claim(self.path, contents, self._named_layer, self._kind == "raster")
         if contents.layers and not claim.replaces:
             held = "several layers, which are" if contents.layers[1:] else "a raster, which is"
             self._job.monitor.warn(
@@ -179,7 +179,7 @@ class TargetFile(OutputPlace):
 
     def _parts_to_replace(self, written: list[Path]) -> list[Path]:
         """The old dataset's files, the main one first. It fails if any is not ours to replace."""
-        disk.require_ordinary(self.file)
+        disk.require_writable_file(self.file)
         if self._kind == "vector" and self.driver in _CONTAINERS and self.file.exists():
             self._require_one_layer()
         new = {file.name: file for file in written}

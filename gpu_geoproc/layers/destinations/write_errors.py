@@ -10,9 +10,11 @@ from contextlib import contextmanager
 from ...runtime.errors import OutputError
 
 SCRATCH_PREFIX = ".writing-"
-_OF_THE_DISK = re.compile(r"disk|space|permission|read-?only|i/o|file too large|writ|seek", re.I)
-_OF_A_GEOMETRY = re.compile(r"geometry not imp|writing geometry|translate feature|non-finite", re.I)
-_OF_A_SERVER = re.compile(r"connection|denied for|must be owner|schema .* exist|not a table", re.I)
+_DISK_FAULT = re.compile(r"disk|space|permission|read-?only|i/o|file too large|writ|seek", re.I)
+_GEOMETRY_FAULT = re.compile(
+    r"geometry not imp|writing geometry|translate feature|non-finite", re.I
+)
+_SERVER_FAULT = re.compile(r"connection|denied for|must be owner|schema .* exist|not a table", re.I)
 
 
 class UnplacedError(OutputError):
@@ -29,21 +31,21 @@ def explained(path: object) -> Iterator[None]:
     try:
         yield
     except (RuntimeError, OSError, sqlite3.Error) as error:
-        cause = without_scratch_folder(str(error)).strip().rstrip(".")
+        cause = _without_scratch_folder(str(error)).strip().rstrip(".")
         if "Could not store attribute" in cause:
             advice = (
                 "A temporary layer is strict about field sizes and types, so write to a GeoPackage"
             )
         elif "is locked" in cause:
             advice = "Save or discard the edits to its layers, in QGIS or in another program"
-        elif _OF_A_GEOMETRY.search(cause):
+        elif _GEOMETRY_FAULT.search(cause):
             cause = cause.partition("\n")[0]  # GDAL goes on to print the whole feature.
             advice = "This format cannot hold one of the geometries. Run Fix geometries first"
         elif "depend on it" in cause:
             advice = "Give another name, or first drop what depends on the table"
-        elif _OF_A_SERVER.search(cause):
+        elif _SERVER_FAULT.search(cause):
             advice = "Check the connection, the name, and your rights in the database"
-        elif isinstance(error, OSError) or _OF_THE_DISK.search(cause):
+        elif isinstance(error, OSError) or _DISK_FAULT.search(cause):
             advice = (
                 "Check that the folder is writable and has room, and that the file is not open in "
                 "another program"
@@ -56,5 +58,5 @@ def explained(path: object) -> Iterator[None]:
         raise OutputError(f"Cannot write {path}: {cause}. {advice}.") from error
 
 
-def without_scratch_folder(message: str) -> str:
+def _without_scratch_folder(message: str) -> str:
     return re.sub(rf"{re.escape(SCRATCH_PREFIX)}\w+[/\\]+", "", message)

@@ -28,7 +28,7 @@ from ...compute.wkb import Wkb
 from ...runtime.kernels import device
 from ...runtime.kernels.device import host_address
 from . import sql
-from .loader import UNGUARDED, Blobs, Column, Texts
+from .loader import BEGIN_WITHOUT_JOURNAL, BlobColumn, Column, TextColumn
 
 _PROGRAM = device.Program(__file__, "insert.cpp")
 _READ_WRITE, _NO_MUTEX = 0x2, 0x8000
@@ -53,7 +53,7 @@ _KINDS: dict[type, np.uint8] = {
 }
 
 
-class Sqlite:
+class SqliteLibrary:
     """The functions of the library that Python's own module uses."""
 
     def __init__(self) -> None:
@@ -74,10 +74,10 @@ class Sqlite:
 
 
 @cache
-def find_sqlite() -> Sqlite | None:
+def find_sqlite() -> SqliteLibrary | None:
     """None where Python keeps its SQLite to itself, or that cannot serve a second thread."""
     try:
-        found = Sqlite()
+        found = SqliteLibrary()
     except (OSError, AttributeError):
         return None
     is_same = found.call["libversion"]().decode() == sqlite3.sqlite_version
@@ -85,7 +85,7 @@ def find_sqlite() -> Sqlite | None:
 
 
 class CompiledLoader:
-    def __init__(self, path: Path, sqlite: Sqlite, host: device.Target) -> None:
+    def __init__(self, path: Path, sqlite: SqliteLibrary, host: device.Target) -> None:
         self._call, self._addresses = sqlite.call, sqlite.addresses
         self._host = host
         self._database = c_void_p()
@@ -96,13 +96,13 @@ class CompiledLoader:
         try:
             flags = _READ_WRITE | _NO_MUTEX
             self._check(self._call["open_v2"](os.fsencode(path), self._database, flags, None))
-            self._execute(UNGUARDED)
+            self._execute(BEGIN_WITHOUT_JOURNAL)
         except sqlite3.Error:
             self.close()
             raise
 
     def insert(self, table: str, columns: Mapping[str, Column], verb: str = "INSERT") -> None:
-        cells = {name: cells_of(column) for name, column in columns.items()}
+        cells = {name: _sqlite_column(column) for name, column in columns.items()}
         # The kernel would read past the end of a short one.
         if len({len(column.kinds) for column in cells.values()}) != 1:
             raise ValueError("The columns differ in length.")
@@ -124,7 +124,7 @@ class CompiledLoader:
         while len(self._waiting) > most_left:
             self._waiting.popleft().result()
 
-    def _insert(self, table: str, cells: dict[str, Cells], verb: str) -> None:
+    def _insert(self, table: str, cells: dict[str, SqliteColumn], verb: str) -> None:
         # Without a journal, a statement that failed may have left the file's pages in any state.
         if self._has_failed:
             return
@@ -170,7 +170,7 @@ class CompiledLoader:
 
 
 @dataclass(frozen=True)
-class Cells:
+class SqliteColumn:
     """A `SqliteColumn`. Its arrays are contiguous."""
 
     kinds: Array
@@ -194,38 +194,38 @@ class Cells:
         return 0 if self.head_sizes is None else self.sizes + self.head_sizes
 
 
-def cells_of(column: Column) -> Cells:
-    if isinstance(column, Blobs):
+def _sqlite_column(column: Column) -> SqliteColumn:
+    if isinstance(column, BlobColumn):
         return _of_blobs(column)
-    if isinstance(column, Texts):
+    if isinstance(column, TextColumn):
         values = column.values
         is_object = values.dtype == object
         is_text = np.not_equal(values, np.array(None)) if is_object else ~np.ma.getmaskarray(values)
-        return _with_texts(Cells(np.where(is_text, _TEXT, _NULL)), values)
+        return _with_texts(SqliteColumn(np.where(is_text, _TEXT, _NULL)), values)
     if column.dtype == object:
         return _of_objects(column)
     is_real = column.dtype.kind == "f"
     kinds = np.where(np.ma.getmaskarray(column), _NULL, _REAL if is_real else _INTEGER)
-    return Cells(kinds, np.ascontiguousarray(column, np.float64 if is_real else np.int64))
+    return SqliteColumn(kinds, np.ascontiguousarray(column, np.float64 if is_real else np.int64))
 
 
-def _of_blobs(blobs: Blobs) -> Cells:
+def _of_blobs(blobs: BlobColumn) -> SqliteColumn:
     starts = np.ascontiguousarray(blobs.bodies.offsets, np.int64)
     sizes = np.diff(starts)
     data = np.ascontiguousarray(blobs.bodies.data)
-    cells = Cells(np.where(sizes > 0, _BLOB, _NULL), None, starts, sizes, data)
+    cells = SqliteColumn(np.where(sizes > 0, _BLOB, _NULL), None, starts, sizes, data)
     if blobs.heads is None:
         return cells
     heads = np.ascontiguousarray(blobs.heads)
     return replace(cells, heads=heads, head_sizes=np.ascontiguousarray(blobs.head_sizes, np.int64))
 
 
-def _of_objects(values: Array) -> Cells:
+def _of_objects(values: Array) -> SqliteColumn:
     kinds = np.fromiter(map(_kind_of, map(type, values)), np.uint8, len(values))
     words = np.zeros(len(values), np.int64)
     words[kinds == _INTEGER] = values[kinds == _INTEGER]
     words.view(np.float64)[kinds == _REAL] = values[kinds == _REAL]
-    return _with_texts(Cells(kinds, words), values)
+    return _with_texts(SqliteColumn(kinds, words), values)
 
 
 @cache
@@ -236,7 +236,7 @@ def _kind_of(kind: type) -> int:
     raise sqlite3.ProgrammingError(f"a value of type '{kind.__name__}' cannot be stored")
 
 
-def _with_texts(cells: Cells, values: Array) -> Cells:
+def _with_texts(cells: SqliteColumn, values: Array) -> SqliteColumn:
     is_text = cells.kinds == _TEXT
     texts: list[Any] = values[is_text].tolist()
     if not texts:

@@ -17,18 +17,18 @@ from ...compute.wkb import Wkb, rows_as_bytes
 from . import sql
 
 # The file is in a scratch folder until it is whole, so a journal would protect nothing.
-UNGUARDED = "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN"
+BEGIN_WITHOUT_JOURNAL = "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN"
 
 
 @dataclass(frozen=True)
-class Texts:
+class TextColumn:
     """Values that are stored as text, whatever their types."""
 
     values: Array
 
 
 @dataclass(frozen=True)
-class Blobs:
+class BlobColumn:
     """A row of no bytes is NULL."""
 
     bodies: Wkb
@@ -37,7 +37,7 @@ class Blobs:
     head_sizes: Array | None = None
 
 
-Column = Array | Texts | Blobs
+Column = Array | TextColumn | BlobColumn
 """An array holds numbers, which may be masked, or Python's values with None for NULL."""
 
 
@@ -55,11 +55,11 @@ class Loader(Protocol):
 def connect(path: Path) -> sqlite3.Connection:
     """In a transaction."""
     database = sqlite3.connect(path, isolation_level=None)
-    database.executescript(UNGUARDED)
+    database.executescript(BEGIN_WITHOUT_JOURNAL)
     return database
 
 
-class PlainLoader:
+class PythonLoader:
     def __init__(self, path: Path) -> None:
         self._database = connect(path)
 
@@ -75,9 +75,9 @@ class PlainLoader:
 
 
 def _values(column: Column) -> list[Any]:
-    if isinstance(column, Blobs):
+    if isinstance(column, BlobColumn):
         return _joined(column)
-    if isinstance(column, Texts):
+    if isinstance(column, TextColumn):
         # SQLite stores NaN as NULL, and Python binds it without first looking for an adapter.
         texts = column.values.tolist()
         return [t if type(t) is str else math.nan if t is None else str(t) for t in texts]
@@ -85,7 +85,7 @@ def _values(column: Column) -> list[Any]:
     return values
 
 
-def _joined(blobs: Blobs) -> list[bytes | None]:
+def _joined(blobs: BlobColumn) -> list[bytes | None]:
     bodies, sizes = blobs.bodies, blobs.head_sizes
     if blobs.heads is None or sizes is None:
         return bodies.to_bytes()

@@ -16,7 +16,7 @@ import numpy as np
 
 from ...compute._arrays import Array, slices
 from ...compute.wkb import Wkb
-from .loader import Blobs, Loader
+from .loader import BlobColumn, Loader
 
 _ROOT = 1
 _CELL = np.dtype([("id", ">i8"), ("box", ">f4", 4)])
@@ -40,7 +40,7 @@ def is_available() -> bool:
     return _node_cells() > 0
 
 
-class PackedTree:
+class PackedRTree:
     """Fills an empty index. Boxes are packed `most_held` at a time, which bounds the memory.
     `check` is called often, and may raise to cancel.
     """
@@ -105,7 +105,7 @@ class PackedTree:
         )
         nodes["depth"], nodes["count"] = depth, np.diff(starts, append=len(ids))
         nodes["cells"] = raw
-        blobs = Blobs(Wkb(np.arange(len(nodes) + 1) * nodes.itemsize, nodes.view(np.uint8)))
+        blobs = BlobColumn(Wkb(np.arange(len(nodes) + 1) * nodes.itemsize, nodes.view(np.uint8)))
         self._loader.insert(f"{self._name}_node", {"nodeno": numbers, "data": blobs}, "REPLACE")
         self._check()
         owners, (table, child, parent) = np.empty(len(ids), np.int64), links

@@ -29,7 +29,7 @@ _HIDDEN = QColor(255, 255, 255, 0)  # A layout's legend draws it opaque.
 _NOT_ANALYSED = QColor(90, 90, 90, 140)
 _WARM = ("#ffd23f", "#f0542d", "#7a0c8c")
 _SIGNAL = ("#3b4cc0", "#2a9fd6", "#35b779", "#e5e029", "#f98e09", "#d7191c")
-_NO_SERVICE, _WEAK_DBM, _DB_IN_BAND = "#2b1a3d", -110, 10
+_NO_SERVICE, _WEAK_DBM, _DB_IN_CLASS = "#2b1a3d", -110, 10
 _NO_LEVEL = -1e30
 _CONGESTION = (
     ("#7f0000", "Under 25% of the speed limit"),
@@ -37,7 +37,7 @@ _CONGESTION = (
     ("#f4a236", "50 to 75%"),
     ("#1a9850", "75% or more"),
 )
-_MOST_BANDS = 8
+_MOST_CLASSES = 8
 _HEIGHTS = (2, 10, 30, 100)
 _VERTICAL_ANGLES, _HORIZONTAL_ANGLES = (0.25, 0.5, 1, 3, 10), (5, 15, 30, 60, 180)
 _PERCENTAGES = (5, 25, 50, 75, 95)
@@ -48,13 +48,13 @@ def counts(
 ) -> None:
     """By default `most` is the first band's greatest value."""
     most = max(int(most or renderers.value_range(layer)[1]), 1)
-    step = int(breaks.step_from(max(most / _MOST_BANDS, 1)))
-    bands = {}
+    step = int(breaks.step_from(max(most / _MOST_CLASSES, 1)))
+    classes = {}
     for low in range(1, most + 1, step):
         high = min(low + step - 1, most)
         span = f"{low:,}" if low == high else f"{low:,} to {high:,}"
-        bands[high + 0.5] = f"{span} {noun}{'s' * (high > 1)}"
-    _banded(layer, bands, zero, band)
+        classes[high + 0.5] = f"{span} {noun}{'s' * (high > 1)}"
+    _draw_warm_classes(layer, classes, zero, band)
 
 
 def sites(layer: QgsRasterLayer, by_signal: bool) -> None:
@@ -66,30 +66,30 @@ def ztv(layer: QgsRasterLayer, structures: int, has_hubs: bool) -> None:
     if has_hubs:
         counts(layer, "hub", structures, 2)
         renderers.name_style(layer, "Hubs")
-    _banded(layer, _spans(_VERTICAL_ANGLES, "°"), band=3)
+    _draw_warm_classes(layer, _range_labels(_VERTICAL_ANGLES, "°"), band=3)
     renderers.name_style(layer, "Vertical angle")
-    _banded(layer, _spans(_HORIZONTAL_ANGLES, "°"), "Hidden, or one tip", 4)
+    _draw_warm_classes(layer, _range_labels(_HORIZONTAL_ANGLES, "°"), "Hidden, or one tip", 4)
     renderers.name_style(layer, "Horizontal angle")
     counts(layer, "tip", structures)
     renderers.name_style(layer, "Tips", is_in_use=True)
 
 
 def horizon(layer: QgsRasterLayer) -> None:
-    _banded(layer, {1: "Horizon"}, "Other ground")
+    _draw_warm_classes(layer, {1: "Horizon"}, "Other ground")
 
 
 def probabilities(layer: QgsRasterLayer) -> None:
     lows, highs = (0, *_PERCENTAGES), (*_PERCENTAGES, 100)
     # A share of exactly 5% is a little more than 0.05 in Float32.
-    bands = {
+    classes = {
         high / 100 + 1e-6: f"{low} to {high}% of runs"
         for low, high in zip(lows, highs, strict=True)
     }
-    _banded(layer, bands, "Hidden in every run")
+    _draw_warm_classes(layer, classes, "Hidden in every run")
 
 
 def heights(layer: QgsRasterLayer) -> None:
-    _banded(layer, {0: "Seen on the ground", **_spans(_HEIGHTS, " m up")}, None)
+    _draw_warm_classes(layer, {0: "Seen on the ground", **_range_labels(_HEIGHTS, " m up")}, None)
 
 
 def angles(layer: QgsRasterLayer) -> None:
@@ -107,31 +107,33 @@ def angles(layer: QgsRasterLayer) -> None:
 
 def combinations(layer: QgsRasterLayer, names: Mapping[int, str]) -> None:
     """`names` has the codes above 0 that occur."""
-    colours = [renderers.distinct(number) for number in range(len(names))]
-    _classes(layer, [(0, _HIDDEN, "Hidden"), *zip(names, colours, names.values(), strict=True)])
+    colours = [renderers.distinct_colour(number) for number in range(len(names))]
+    _draw_classes(
+        layer, [(0, _HIDDEN, "Hidden"), *zip(names, colours, names.values(), strict=True)]
+    )
 
 
 def signal_levels(layer: QgsRasterLayer, threshold: float | None) -> None:
     """Clear under the threshold. QGIS's classes end with their limit, and these start with it."""
-    lows, colours, labels = zip(*_signal_bands(threshold), strict=True)
+    lows, colours, labels = zip(*_signal_classes(threshold), strict=True)
     highs = [low - 1e-6 for low in lows[1:]] + [math.inf]
     shown = [_HIDDEN if threshold is not None else colours[0], *colours[1:]]
-    _classes(layer, list(zip(highs, shown, labels, strict=True)), nothing=_NO_LEVEL)
+    _draw_classes(layer, list(zip(highs, shown, labels, strict=True)), nothing=_NO_LEVEL)
 
 
 def receivers(layer: QgsVectorLayer, field: str, threshold: float | None) -> None:
-    bands, name = _signal_bands(threshold), QgsExpression.quotedColumnRef(field)
-    rank = " + ".join(f"to_int({name} >= {low!r})" for low, *_ in bands[1:])
-    kinds = [(number, colour, label) for number, (_, colour, label) in enumerate(bands)]
+    classes, name = _signal_classes(threshold), QgsExpression.quotedColumnRef(field)
+    rank = " + ".join(f"to_int({name} >= {low!r})" for low, *_ in classes[1:])
+    kinds = [(number, colour, label) for number, (_, colour, label) in enumerate(classes)]
     renderers.categories(layer, rank, kinds, 1.2, "No level")
 
 
-def _signal_bands(threshold: float | None) -> list[tuple[float, QColor, str]]:
+def _signal_classes(threshold: float | None) -> list[tuple[float, QColor, str]]:
     """The least level, the colour and the label of each."""
     first = _WEAK_DBM if threshold is None else threshold
     # Only the threshold itself, which the user chose, need not be a multiple of 5.
     base = 5 * round(first / 5)
-    lows = [first, *(base + _DB_IN_BAND * number for number in range(1, len(_SIGNAL)))]
+    lows = [first, *(base + _DB_IN_CLASS * number for number in range(1, len(_SIGNAL)))]
     labels = [f"{low:g} to {high:g} dBm" for low, high in pairwise(lows)]
     colours = map(QColor, _SIGNAL)
     return [
@@ -177,22 +179,22 @@ def ranks(layer: QgsVectorLayer, field: str) -> None:
     layer.setLabelsEnabled(True)
 
 
-def _spans(limits: Sequence[float], unit: str) -> dict[float, str]:
+def _range_labels(limits: Sequence[float], unit: str) -> dict[float, str]:
     spans = {high: f"{low} to {high}{unit}" for low, high in pairwise([0, *limits])}
     return {**spans, math.inf: f"Over {limits[-1]}{unit}"}
 
 
-def _banded(
-    layer: QgsRasterLayer, bands: Mapping[float, str], zero: str | None = "Hidden", band: int = 1
+def _draw_warm_classes(
+    layer: QgsRasterLayer, classes: Mapping[float, str], zero: str | None = "Hidden", band: int = 1
 ) -> None:
-    """`bands` gives each one's label by its greatest value."""
+    """`classes` gives each one's label by its greatest value."""
     ramp = renderers.gradient(_WARM)
-    colours = [ramp.color(place) for place in np.linspace(0, 1, len(bands)).tolist()]
+    colours = [ramp.color(place) for place in np.linspace(0, 1, len(classes)).tolist()]
     hidden = [(0.0, _HIDDEN, zero)] if zero else []
-    _classes(layer, [*hidden, *zip(bands, colours, bands.values(), strict=True)], band)
+    _draw_classes(layer, [*hidden, *zip(classes, colours, classes.values(), strict=True)], band)
 
 
-def _classes(
+def _draw_classes(
     layer: QgsRasterLayer,
     classes: Sequence[tuple[float, QColor, str]],
     band: int = 1,

@@ -19,7 +19,7 @@ from qgis.PyQt.QtCore import QCoreApplication
 from ..destinations import loaded
 from ..destinations.place import OutputPlace
 from ..vector.columns import unit_of
-from . import marks
+from . import fingerprints
 
 _HAS_TIMES, _GIVEN_NAME = "gpu_geoproc/times", "gpu_geoproc/name"
 
@@ -62,7 +62,7 @@ class Styler(QgsProcessingLayerPostProcessorInterface):
         has_our_times = layer.temporalProperties().isActive() and not had_times
         layer.setCustomProperty(_HAS_TIMES, "yes" if has_our_times else "no")
         _renew_units(layer)
-        marks.mark(layer, self._subject(layer))
+        fingerprints.mark(layer, self._subject(layer))
         if self._caption:
             _head_legend(layer, self._caption)
         layer.triggerRepaint()
@@ -75,18 +75,18 @@ class Styler(QgsProcessingLayerPostProcessorInterface):
 
     def outdates(self, layer: QgsMapLayer) -> bool:
         """Return whether the style that the user has worked on would misstate this result."""
-        if (given := marks.given_legend(layer)) is None:
+        if (given := fingerprints.given_legend(layer)) is None:
             return False
         subject, labels = given
         if subject != self._subject(layer):
             return True
         # Classes that are mostly the user's own make no claim of ours.
-        if not labels or 2 * len(labels & marks.class_labels(layer)) < len(labels):
+        if not labels or 2 * len(labels & fingerprints.class_labels(layer)) < len(labels):
             return False
         trial = layer.clone()
         trial.styleManager().reset()
         self._style(trial)
-        return marks.class_labels(trial) != labels
+        return fingerprints.class_labels(trial) != labels
 
 
 def refresh(
@@ -104,7 +104,7 @@ def refresh(
         if file and target.result in stylers and (saved := file.with_suffix(".qml")).exists():
             warn(f"{saved.name} styled the old result. Check that it suits the new one.")
     for layer, target in loaded.replaced_by(context, targets):
-        is_users = marks.is_users(layer)
+        is_styled_by_user = fingerprints.is_styled_by_user(layer)
         is_raster = isinstance(layer, QgsRasterLayer) and layer.renderer()
         last_band = max(layer.renderer().usesBands(), default=0) if is_raster else 0
         units = _units_drawn(layer)
@@ -113,7 +113,7 @@ def refresh(
         if (styler := stylers.get(target.result)) is None or layer.project() is None:
             continue
         styler.settled[layer.id()] = layer.name()
-        if not is_users:
+        if not is_styled_by_user:
             _renew(layer, styler)
         elif is_raster and last_band > layer.bandCount():
             _renew(layer, styler)
@@ -137,9 +137,9 @@ def refresh(
 
 def _renew(layer: QgsMapLayer, styler: Styler) -> None:
     manager = layer.styleManager()
-    chosen = marks.given_name(layer) or manager.currentStyle()
-    set_aside = marks.styles_to_set_aside(layer)
-    opacities = marks.users_opacities(layer)
+    chosen = fingerprints.given_name(layer) or manager.currentStyle()
+    set_aside = fingerprints.styles_to_set_aside(layer)
+    opacities = fingerprints.users_opacities(layer)
     opacity = opacities.get(manager.currentStyle())
     opacities.pop(chosen, None)
     if layer.customProperty(_HAS_TIMES) == "yes":
@@ -149,7 +149,7 @@ def _renew(layer: QgsMapLayer, styler: Styler) -> None:
     for name in set(manager.styles()) - {manager.currentStyle()}:
         manager.removeStyle(name)
     styler.apply(layer)
-    for name in marks.each_style(layer):
+    for name in fingerprints.each_style(layer):
         layer.setOpacity(opacities.get(name, layer.opacity()))
     manager.setCurrentStyle(chosen)
     # If the chosen style is gone, another takes its place.
@@ -187,7 +187,7 @@ def _renewed_name(old: str, given: str | None, new: str) -> str:
 
 
 def _note_name(layer: QgsMapLayer, name: str) -> None:
-    for _ in marks.each_style(layer):
+    for _ in fingerprints.each_style(layer):
         layer.setCustomProperty(_GIVEN_NAME, name)
 
 

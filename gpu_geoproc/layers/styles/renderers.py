@@ -46,7 +46,7 @@ from . import breaks
 _VIRIDIS = ("#440154", "#3b528b", "#21918c", "#5ec962", "#fde725")
 _HEAT = ("#fff3b8", "#fcb44f", "#e8552d", "#9c1a5b", "#2c0a4f")
 _DIVERGING = ("#2166ac", "#92c5de", "#f7f7f7", "#f4a582", "#b2182b")
-_AROUND = ("#d55e00", "#f0e442", "#009e73", "#0072b2", "#d55e00")
+_CYCLIC = ("#d55e00", "#f0e442", "#009e73", "#0072b2", "#d55e00")
 BLUE, RED, _GREY = "#0072b2", "#d55e00", "#bbbbbb"
 OVERLAY_OPACITY = 0.75
 _MOST_CLASSES, _MOST_RINGS = 2000, 12
@@ -92,7 +92,7 @@ def labels(layer: QgsRasterLayer, values: list[int], names: Sequence[str] = ()) 
     else:
         texts = names or map(str, values)
         classes = [
-            QgsPalettedRasterRenderer.Class(value, distinct(number), text)
+            QgsPalettedRasterRenderer.Class(value, distinct_colour(number), text)
             for number, (value, text) in enumerate(zip(values, texts, strict=True))
         ]
         layer.setRenderer(QgsPalettedRasterRenderer(layer.dataProvider(), 1, classes))
@@ -109,7 +109,7 @@ def allocation(layer: QgsRasterLayer, values: Array) -> None:
 
 def compass(layer: QgsRasterLayer) -> None:
     """0 and 360 are one direction, and have one colour."""
-    _ramp(layer, _AROUND, range(0, 361, 90), "°")
+    _ramp_through(layer, _CYCLIC, range(0, 361, 90), "°")
 
 
 def residuals(layer: QgsVectorLayer, field: str) -> None:
@@ -119,7 +119,7 @@ def residuals(layer: QgsVectorLayer, field: str) -> None:
     limits = breaks.rounded([0, sizes[1], sizes[3], sizes[-1]])
     limits = sorted({sign * limit for limit in limits if limit for sign in (-1, 1)}) or [0, 0]
     missing = "No estimate" if _has_null(layer, field) else None
-    _ranges(layer, field, limits, "", missing, _DIVERGING)
+    _draw_ranges(layer, field, limits, "", missing, _DIVERGING)
 
 
 def graduated(layer: QgsVectorLayer, field: str, missing: str, unit: str = "") -> None:
@@ -138,7 +138,9 @@ def classed(
     """Classes break at round numbers near these limits, whose ends span all the values."""
     if limits and _can_show(layer, field):
         are_whole = layer.fields().field(field).type() != QMetaType.Type.Double
-        _ranges(layer, field, breaks.rounded(limits, are_whole), unit, missing, _VIRIDIS, are_whole)
+        _draw_ranges(
+            layer, field, breaks.rounded(limits, are_whole), unit, missing, _VIRIDIS, are_whole
+        )
 
 
 def _can_show(layer: QgsVectorLayer, field: str) -> bool:
@@ -156,7 +158,7 @@ def _quintiles(layer: QgsVectorLayer, field: str, formula: str) -> list[float]:
     return [spans[0].lowerBound(), *(span.upperBound() for span in spans)] if spans else []
 
 
-def _ranges(
+def _draw_ranges(
     layer: QgsVectorLayer,
     values: str,
     limits: Sequence[float],
@@ -194,7 +196,7 @@ def _has_null(layer: QgsVectorLayer, field: str) -> bool:
 
 def clusters(layer: QgsVectorLayer, field: str, count: int, scale: float = 1) -> None:
     if count <= _MOST_CLASSES:
-        kinds = [(n, distinct(n), f"Cluster {n}") for n in range(count)]
+        kinds = [(n, distinct_colour(n), f"Cluster {n}") for n in range(count)]
         categories(layer, field, kinds, scale, "Not clustered" if _has_null(layer, field) else None)
 
 
@@ -226,12 +228,12 @@ def rings(layer: QgsVectorLayer, field: str, unit: str) -> None:
         graduated(layer, field, "No distance", unit)
     elif sizes := _quintiles(layer, field, size := "abs(nullif({}, 0))"):
         sized = size.format(QgsExpression.quotedColumnRef(field))
-        _ranges(layer, sized, breaks.rounded(sizes), unit, _INSIDE_RINGS, _VIRIDIS)
+        _draw_ranges(layer, sized, breaks.rounded(sizes), unit, _INSIDE_RINGS, _VIRIDIS)
     layer.setOpacity(0.6)
 
 
 def patchwork(layer: QgsVectorLayer) -> None:
-    """A pale colour for each polygon, in the hues of `distinct`."""
+    """A pale colour for each polygon, in the hues of `distinct_colour`."""
     zones(layer)
     if layer.renderer():
         colour = QgsProperty.fromExpression("color_hsv((205 + 137.508 * abs($id)) % 360, 60, 90)")
@@ -277,10 +279,10 @@ def ramp(
     """The ramp runs between round numbers that span the two values."""
     is_one_value = high - low <= 1e-12 * abs(low)
     limits = breaks.even(low, low + max(abs(low), 1) if is_one_value else high)
-    _ramp(layer, colours, limits, unit, band)
+    _ramp_through(layer, colours, limits, unit, band)
 
 
-def _ramp(
+def _ramp_through(
     layer: QgsRasterLayer,
     colours: tuple[str, ...],
     limits: Sequence[float],
@@ -310,7 +312,7 @@ def _ramp(
     layer.setRenderer(renderer)
 
 
-def distinct(number: int) -> QColor:
+def distinct_colour(number: int) -> QColor:
     """Hues a golden angle apart never repeat, and neighbours differ the most."""
     return QColor.fromHsv(int(205 + 137.508 * number) % 360, 190, 235 - 45 * (number % 3))
 

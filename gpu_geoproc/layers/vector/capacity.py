@@ -31,7 +31,7 @@ _MOST_COLUMNS = {
 _MOST_COLUMNS_ELSEWHERE = 20_000
 _MOST_SHAPEFILE_BYTES = 2**31
 # A layer of these formats holds only points, only lines or only polygons.
-_OF_ONE_KIND = ("memory", "ESRI Shapefile", "OpenFileGDB")
+_SINGLE_KIND_FORMATS = ("memory", "ESRI Shapefile", "OpenFileGDB")
 
 
 def _room_in_memory() -> int:
@@ -95,7 +95,7 @@ class Capacity:
             self.place, PostgisTable | SpatialiteTable
         )
         has_z_or_m = any(QgsWkbTypes.coordDimensions(kind) > 2 for kind in types)
-        needs_type = self.format in _OF_ONE_KIND or (is_flat and has_z_or_m)
+        needs_type = self.format in _SINGLE_KIND_FORMATS or (is_flat and has_z_or_m)
         is_one_kind = len(row_types.kinds_of(types)) == 1
         if is_one_kind and (needs_type or row_types.have_same_dimensions(types)):
             return row_types.widest_type(types)
@@ -111,7 +111,7 @@ class Capacity:
 
     def require_storable(self, shapes: Wkb, schema: Schema) -> None:
         """A file may hold rows of other kinds than the one that it declares."""
-        if self.format in _OF_ONE_KIND:
+        if self.format in _SINGLE_KIND_FORMATS:
             types = {schema.wkb_type, *row_types.types_in([shapes])}
             if len(row_types.kinds_of(types)) > 1:
                 raise self.refusal_of(types)

@@ -139,7 +139,9 @@ def to_numbers(column: Array, what: str) -> tuple[Array, list[str]]:
     return numbers, rejected
 
 
-def with_limits(column: Array, what: str, share: float | None) -> tuple[Array, list[str]]:
+def to_numbers_with_limits(
+    column: Array, what: str, share: float | None
+) -> tuple[Array, list[str]]:
     """Return what `to_numbers` does, with a value below a limit as this share of the limit."""
     numbers, rejected = to_numbers(column, what)
     if below := next(filter(_BELOW.fullmatch, rejected), None):

@@ -25,9 +25,9 @@ from ...runtime.errors import OutputError
 from ...runtime.job import Job
 from ..crs.cache import keep_cached
 from ..destinations.commit import Commit
-from ..destinations.handover import Handover
 from ..destinations.place import OutputPlace
 from ..destinations.postgis import PostgisTable
+from ..destinations.provider_output import ProviderOutput
 from ..destinations.resolve import split_provider, vector_place
 from ..destinations.spatialite import SpatialiteTable
 from ..destinations.target import TargetFile
@@ -36,7 +36,7 @@ from . import row_types, surfaces
 from .capacity import Capacity
 from .columns import unique_fields
 from .file_write import FileWriter, drop_added_ending, encoding_for, file_writer, require_rows
-from .format_guards import FormulaGuard, LossGuard, Textual
+from .format_guards import FormulaGuard, LossGuard, TextFallback
 from .normalise import straightened
 from .postgis_write import PostgisWriter
 from .row_sizes import batches, bytes_in_memory
@@ -78,7 +78,7 @@ class Destination:
         self.place: OutputPlace | None
         """None for a temporary layer."""
         if self._definition.useRemapping() and split_provider(self._text)[0] != "memory":
-            self.place = Handover(self._text, commit)
+            self.place = ProviderOutput(self._text, commit)
         else:
             self.place = vector_place(self._text, job, commit)
 
@@ -103,20 +103,20 @@ class Destination:
     def open(self, schema: Schema, total: int = 0) -> Iterator[Write]:
         """With the `total` of rows, writing them moves the progress bar."""
         self.is_written = True
-        if not (schema.may_vary or isinstance(self.place, Handover)):
-            with self._opened(schema, total) as write:
+        if not (schema.may_vary or isinstance(self.place, ProviderOutput)):
+            with self._open_place(schema, total) as write:
                 yield write
             return
         rows: _Rows = []
         yield lambda geometries, columns: rows.append((geometries, columns))
         if schema.may_vary and schema.has_geometry:
-            schema = self._fitted(schema, [shapes for shapes, _ in rows if shapes])
-        if isinstance(self.place, Handover):
-            self._hand_over(self.place, schema, rows)
+            schema = self._with_fitted_type(schema, [shapes for shapes, _ in rows if shapes])
+        if isinstance(self.place, ProviderOutput):
+            self._add_to_commit(self.place, schema, rows)
         else:
-            _replay(rows, self._opened(schema, total))
+            _replay(rows, self._open_place(schema, total))
 
-    def _fitted(self, schema: Schema, geometries: list[Wkb]) -> Schema:
+    def _with_fitted_type(self, schema: Schema, geometries: list[Wkb]) -> Schema:
         """Return the schema with a geometry type that holds every row as it is."""
         types = row_types.types_in(geometries) or {schema.wkb_type}
         if self.place is None and self._capacity.type_for(types) is None:
@@ -128,15 +128,15 @@ class Destination:
             raise self._capacity.refusal_of(types)
         return replace(schema, wkb_type=wkb_type)
 
-    def _opened(self, schema: Schema, total: int) -> AbstractContextManager[Write]:
+    def _open_place(self, schema: Schema, total: int) -> AbstractContextManager[Write]:
         if isinstance(self.place, TargetFile):
-            return self._file(self.place, schema, total)
+            return self._open_file(self.place, schema, total)
         if isinstance(self.place, PostgisTable):
-            return self._table(self.place, schema, total)
-        return self._temporary(schema, total)
+            return self._open_postgis(self.place, schema, total)
+        return self._open_temporary(schema, total)
 
     @contextmanager
-    def _temporary(self, schema: Schema, total: int) -> Iterator[Write]:
+    def _open_temporary(self, schema: Schema, total: int) -> Iterator[Write]:
         """QGIS dies when its memory runs out, so what the rows take is counted as they come."""
         rows, size = 0, 0.0
         try:
@@ -157,7 +157,7 @@ class Destination:
             raise
 
     @contextmanager
-    def _file(self, target: TargetFile, schema: Schema, total: int) -> Iterator[Write]:
+    def _open_file(self, target: TargetFile, schema: Schema, total: int) -> Iterator[Write]:
         if (code := surfaces.stored_type(schema.type_code)) != schema.type_code:
             schema = replace(schema, wkb_type=Qgis.WkbType(code))
         if isinstance(target, SpatialiteTable):
@@ -166,7 +166,7 @@ class Destination:
             schema = replace(schema, wkb_type=QgsWkbTypes.linearType(schema.wkb_type))
         if target.driver not in _WITH_CASE_IN_NAMES:
             schema = replace(schema, fields=unique_fields(*schema.fields))
-        guard, textual, rows = FormulaGuard(target.driver), Textual(target.driver, schema), 0
+        guard, textual, rows = FormulaGuard(target.driver), TextFallback(target.driver, schema), 0
         schema, options = guard.schema(textual.schema), self._definition.createOptions
         encoding = encoding_for(target.driver, options, self._context)
         losses = LossGuard(target.driver, encoding, schema, self._capacity.title)
@@ -196,7 +196,7 @@ class Destination:
             )
 
     @contextmanager
-    def _table(self, table: PostgisTable, schema: Schema, total: int) -> Iterator[Write]:
+    def _open_postgis(self, table: PostgisTable, schema: Schema, total: int) -> Iterator[Write]:
         key = schema.natural_key
         with table.staged(schema.fields.names(), key, schema.has_geometry) as uri:
             start = partial(PostgisWriter, uri, schema)
@@ -205,11 +205,11 @@ class Destination:
 
     def _memory_writer(self, schema: Schema) -> Writer:
         # QGIS would warn of each alias that it drops, and the writer puts them back.
-        sink, self._layer_id = self._sink(schema.without_aliases())
+        sink, self._layer_id = self._create_sink(schema.without_aliases())
         layer = self._context.getMapLayer(self._layer_id)
         return MemoryWriter(sink, schema, layer, self._job.monitor.info)
 
-    def _hand_over(self, place: Handover, schema: Schema, rows: _Rows) -> None:
+    def _add_to_commit(self, place: ProviderOutput, schema: Schema, rows: _Rows) -> None:
         appends = self._definition.useRemapping()
         if appends and (layer := layer_to_append_to(self._text, self._context)):
             mapping = self._definition.remappingDefinition()
@@ -219,13 +219,13 @@ class Destination:
             return
 
         def write() -> str:
-            sink, result = self._sink(schema)
+            sink, result = self._create_sink(schema)
             _replay(rows, self._filling(lambda: SinkWriter(sink, schema), schema, None))
             return result
 
         place.write_later(write)
 
-    def _sink(self, schema: Schema) -> tuple[QgsFeatureSink, str]:
+    def _create_sink(self, schema: Schema) -> tuple[QgsFeatureSink, str]:
         """Have QGIS create the output, which also arranges for it to be loaded."""
         flags = QgsFeatureSink.SinkFlags()
         if not schema.keeps_keys:
@@ -293,7 +293,7 @@ def filling(
         if shapes:
             capacity.require_storable(shapes, schema)
         sizes = shapes.sizes if shapes else np.zeros(count)
-        for part in batches(sizes, columns, writer.cells_between_checks / (len(columns) + 2)):
+        for part in batches(sizes, columns, writer.values_between_checks / (len(columns) + 2)):
             if total is not None:
                 job.progress((rows + part.start) / total if total else 0)
             with checked():

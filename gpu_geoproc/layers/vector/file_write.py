@@ -17,7 +17,7 @@ from ...compute._arrays import Array
 from ...compute.wkb import Wkb
 from ...runtime.errors import OutputError
 from ...runtime.job import Job
-from ..destinations.keys import free_name
+from ..destinations.column_names import free_name
 from ..destinations.target import TargetFile
 from ..gdal_errors import close_written, writing
 from ..sqlite import rtree
@@ -29,7 +29,7 @@ from .sink_write import SinkWriter
 
 _WITHOUT_GEOMETRY = ("CSV", "XLSX", "ODS")
 _BEST_IN_UTF8 = ("ESRI Shapefile", "CSV")
-_OF_ANY_GEOMETRY = (
+_MIXED_GEOMETRY_FORMATS = (
     "GPKG",
     "SQLite",
     "GeoJSON",
@@ -42,7 +42,7 @@ _OF_ANY_GEOMETRY = (
 
 
 class MixedWriter:
-    cells_between_checks = 50_000
+    values_between_checks = 50_000
 
     def __init__(
         self, path: Path, driver: str, name: str, schema: Schema, options: list[str]
@@ -118,7 +118,7 @@ def file_writer(
     if driver == "CSV" and not is_chosen and not _is_utf8(locale.getpreferredencoding()):
         # Without the mark, a spreadsheet would read the file in the system's encoding.
         layer_options.insert(0, "WRITE_BOM=YES")
-    if schema.wkb_type == Qgis.WkbType.Unknown and driver in _OF_ANY_GEOMETRY:
+    if schema.wkb_type == Qgis.WkbType.Unknown and driver in _MIXED_GEOMETRY_FORMATS:
         return MixedWriter(path, driver, target.layer, schema, layer_options)
     # Under another ending, GDAL's CSV driver would make a folder.
     is_usual = driver != "CSV" or path.suffix.lower() == ".csv"

@@ -22,8 +22,8 @@ MOST_TEXT_BYTES = 254
 """The longest text in a Shapefile or a MapInfo table."""
 
 _SHAPEFILE = "ESRI Shapefile"
-_OF_FIXED_WIDTH = (_SHAPEFILE, "MapInfo File")
-_ENCODED = (*_OF_FIXED_WIDTH, "MapInfo MIF", "CSV")
+_FIXED_WIDTH_FORMATS = (_SHAPEFILE, "MapInfo File")
+_ENCODED = (*_FIXED_WIDTH_FORMATS, "MapInfo MIF", "CSV")
 _USUAL_NUMBER_WIDTH = 24
 
 _NUMBER = r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?"
@@ -60,7 +60,7 @@ class LossGuard:
                 self._encoding = codecs.lookup(encoding).name
 
     def check(self, columns: Sequence[Array]) -> None:
-        if self._encoding == "utf-8" and self._driver not in _OF_FIXED_WIDTH:
+        if self._encoding == "utf-8" and self._driver not in _FIXED_WIDTH_FORMATS:
             return
         for field, column in zip(self._fields, columns, strict=True):
             self._require_text(field.name(), field)
@@ -80,7 +80,7 @@ class LossGuard:
                 f"{self._encoding} lacks. Choose UTF-8 under the output's Change File Encoding, or "
                 "write to a GeoPackage."
             ) from None
-        if size > MOST_TEXT_BYTES and self._driver in _OF_FIXED_WIDTH:
+        if size > MOST_TEXT_BYTES and self._driver in _FIXED_WIDTH_FORMATS:
             raise OutputError(
                 f"The field '{field.name()}' holds text of {size:,} bytes, and {self._title} holds "
                 f"{MOST_TEXT_BYTES}. Write to a GeoPackage, or leave the field out."
@@ -151,7 +151,7 @@ def _member(value: object) -> object:
     return None if isinstance(value, QVariant) else str(as_text(value))
 
 
-class Textual:
+class TextFallback:
     def __init__(self, driver: str, schema: Schema) -> None:
         self._is_changed = [field.type() in _AS_TEXT.get(driver, ()) for field in schema.fields]
         fields = QgsFields()

@@ -28,7 +28,7 @@ class DamagedRowError(Exception):
 
 
 @dataclass(frozen=True)
-class Normalised:
+class NormalisedGeometries:
     geometries: Wkb
     """Points, lines, polygons and collections of them, without empty parts or rings. It is the
     very column that was given, if no row had to change."""
@@ -57,13 +57,13 @@ def with_proofs(batches: Iterator[Batch], job: Job) -> Iterator[tuple[Batch, Arr
             yield proved
 
 
-def normalised(geometries: Wkb, is_proved: Array) -> Normalised:
+def normalised(geometries: Wkb, is_proved: Array) -> NormalisedGeometries:
     """Plain points, and rows that are proved valid, never need Shapely."""
     if is_proved.all():
-        return Normalised(geometries, ~is_proved, {})
+        return NormalisedGeometries(geometries, ~is_proved, {})
     records = geometries.plain_points
     if records is not None and np.isfinite(records["x"]).all() and np.isfinite(records["y"]).all():
-        return Normalised(geometries, np.zeros(len(records), bool), {})
+        return NormalisedGeometries(geometries, np.zeros(len(records), bool), {})
     geometries = straightened(geometries)
     xyz, is_other = geometries.points()
     is_empty = np.isnan(xyz[:, 0]) & np.isnan(xyz[:, 1]) & ~is_other
@@ -73,7 +73,7 @@ def normalised(geometries: Wkb, is_proved: Array) -> Normalised:
         geometries = geometries[np.flatnonzero(~is_lost)].spread(~is_lost)
     is_other = is_other & ~is_proved
     if not is_other.any():
-        return Normalised(geometries, is_empty, faults)
+        return NormalisedGeometries(geometries, is_empty, faults)
     import shapely
 
     from ...compute._geometry.tidy import DamagedWkbError, tidied, untidy_rows
@@ -88,7 +88,7 @@ def normalised(geometries: Wkb, is_proved: Array) -> Normalised:
     is_doubtful[list(reasons)] = True
     doubtful = np.union1d(untidy_rows(shapes), np.flatnonzero(is_doubtful))
     if not len(doubtful):
-        return Normalised(geometries, is_empty, faults)
+        return NormalisedGeometries(geometries, is_empty, faults)
     blobs, collapsed = geometries.to_bytes(), 0
     for row in doubtful.tolist():
         try:
@@ -100,10 +100,12 @@ def normalised(geometries: Wkb, is_proved: Array) -> Normalised:
         elif row in reasons:
             faults[row] = reasons[row]
             collapsed += tidy.is_empty
-    return Normalised(Wkb.from_bytes(blobs), is_empty, dict(sorted(faults.items())), collapsed)
+    return NormalisedGeometries(
+        Wkb.from_bytes(blobs), is_empty, dict(sorted(faults.items())), collapsed
+    )
 
 
-def safe_to_convert(geometries: Wkb) -> Wkb:
+def without_empty_parts(geometries: Wkb) -> Wkb:
     """Return stored geometries without the empty parts on which QGIS's conversions crash."""
     from ...compute._geometry.tidy import tidied
 

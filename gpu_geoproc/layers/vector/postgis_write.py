@@ -13,16 +13,16 @@ from qgis.PyQt.QtCore import QByteArray, QDate, QDateTime, Qt, QTime, QVariant
 
 from ...compute._arrays import Array
 from ...compute.wkb import Wkb
-from ..postgres import Server, literal, path_of
+from ..postgres import PostgresDatabase, literal, path_of
 from ..sqlite.sql import quoted, statement
 from .schema import Schema
 
 
 class PostgisWriter:
-    cells_between_checks = 20_000
+    values_between_checks = 20_000
 
     def __init__(self, uri: QgsDataSourceUri, schema: Schema) -> None:
-        self._server, self._table, self._srid = Server(uri), path_of(uri), 0
+        self._server, self._table, self._srid = PostgresDatabase(uri), path_of(uri), 0
         self._create(uri, schema)
         types = self._server.column_types(self._table)
         # The table starts with its own key, and the fields follow in their order.

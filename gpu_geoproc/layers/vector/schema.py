@@ -12,7 +12,7 @@ from qgis.core import (
     QgsWkbTypes,
 )
 
-from ..destinations.keys import free_name
+from ..destinations.column_names import free_name
 
 SOURCE_FID = "source_fid"
 

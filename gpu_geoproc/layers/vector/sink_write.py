@@ -20,14 +20,14 @@ from qgis.PyQt import sip
 
 from ...compute._arrays import Array
 from ...compute.wkb import Wkb
-from ..destinations.keys import free_name
+from ..destinations.column_names import free_name
 from ..destinations.resolve import split_provider
-from .normalise import safe_to_convert
+from .normalise import without_empty_parts
 from .schema import SOURCE_FID, Schema
 
 
 class SinkWriter:
-    cells_between_checks = 100_000
+    values_between_checks = 100_000
 
     def __init__(self, sink: QgsFeatureSink, schema: Schema, problem: str = "") -> None:
         """`problem` is why the sink could not be created, if it could not."""
@@ -140,7 +140,7 @@ class RemappingWriter(SinkWriter):
         super().__init__(sink, schema)
 
     def write(self, geometries: Wkb | None, columns: Sequence[Array]) -> None:
-        super().write(geometries and safe_to_convert(geometries), columns)
+        super().write(geometries and without_empty_parts(geometries), columns)
 
     @property
     def features(self) -> list[QgsFeature]:

@@ -32,7 +32,7 @@ from ..crs.coordinates import CoordinateSpace
 from ..gdal_errors import gdal_warnings, reading
 from ..origin import Origin
 from .bulk.reader import read_columns
-from .columns import LONG, Batch, nulls, with_limits
+from .columns import LONG, Batch, nulls, to_numbers_with_limits
 from .coordinate_table import PointTable
 from .feature_read import fields_as_read, read_features
 from .normalise import DamagedRowError, normalised, with_proofs
@@ -165,7 +165,7 @@ class VectorInput:
         return self.without_codes(self._parsed(column, what, advice), what)
 
     def _parsed(self, column: Array, what: str, advice: str) -> Array:
-        numbers, rejected = with_limits(column, what, self.below_limit)
+        numbers, rejected = to_numbers_with_limits(column, what, self.below_limit)
         if annotated := next(filter(_STARTS_AS_A_NUMBER.match, rejected), None):
             raise InputError(f"{what} holds '{annotated}', which is not one plain number. {advice}")
         if rejected:
@@ -218,7 +218,7 @@ class VectorInput:
         return not self.origin.declares_type()
 
     def _read_fids(self) -> Iterator[Batch]:
-        return self._checked_batches([self.field("fid")], {})
+        return self._guarded_batches([self.field("fid")], {})
 
     def read(
         self, names: Sequence[str] = (), settings: Mapping[str, DataDefinedNumber] | None = None
@@ -252,7 +252,7 @@ class VectorInput:
         expressions = {key: formula for key, formula in formulas.items() if key not in by_field}
         known = {field.name(): field for field in self.fields}
         wanted = [known[n] if n in known else self.field(n) for n in (*names, *by_field.values())]
-        raw, found = self._checked_batches(wanted, expressions), 0
+        raw, found = self._guarded_batches(wanted, expressions), 0
         raw = self.keys.completed(raw, names, self._read_fids)
         for batch, is_proved in with_proofs(raw, self._job):
             with self._job.timing("reading"):
@@ -264,18 +264,18 @@ class VectorInput:
                     key: self._resolve(setting, given.get(key), len(batch))
                     for key, setting in settings.items()
                 }
-                screened = self._screened(
+                screened = self._with_checked_geometry(
                     replace(batch, columns=batch.columns[: len(names)], settings=values), is_proved
                 )
             yield screened
         self._job.monitor.info(f"{self.title} was read {self._way_read}.")
-        self._account_for(found)
+        self._check_row_count(found)
         for note, count in self._notes.items():
             if count:
                 self._job.monitor.warn(f"{self.title}: {count:,} feature(s) {note}.")
         self._notes.clear()
 
-    def _account_for(self, found: int) -> None:
+    def _check_row_count(self, found: int) -> None:
         if self.origin.is_counted and found < self.count:
             raise InputError(
                 f"{self.title} should have {self.count:,} features, but only {found:,} could be "
@@ -300,7 +300,7 @@ class VectorInput:
         size = (self.origin.file and self.origin.file.size) or np.inf
         return int(np.clip(_SHAPE_BYTES_IN_BATCH * self.count / size, fewest, most))
 
-    def _checked_batches(
+    def _guarded_batches(
         self, fields: list[QgsField], expressions: dict[str, QgsProperty]
     ) -> Iterator[Batch]:
         raw = self._raw_batches(fields, expressions)
@@ -382,7 +382,7 @@ class VectorInput:
         results = [assistant.transform(self._expressions(), value) for value in given]
         return np.array([v if isinstance(v, int | float) else np.nan for v in results], float)[rows]
 
-    def _screened(self, batch: Batch, is_proved: Array) -> Batch:
+    def _with_checked_geometry(self, batch: Batch, is_proved: Array) -> Batch:
         """QGIS's own check is skipped, so that both ways of reading share this one."""
         if not self._needs_geometry:
             return batch

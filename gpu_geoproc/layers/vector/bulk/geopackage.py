@@ -18,7 +18,7 @@ from ....runtime.job import Job
 from ...gdal_errors import close_written
 from ...sqlite import rtree, sql
 from ...sqlite.compiled_loader import CompiledLoader, find_sqlite
-from ...sqlite.loader import Blobs, Column, Loader, PlainLoader, Texts, connect
+from ...sqlite.loader import BlobColumn, Column, Loader, PythonLoader, TextColumn, connect
 from .. import geometry
 from ..columns import DATE, DATE_TIME, TEXT, objects
 from ..schema import Schema
@@ -36,7 +36,7 @@ _LAYING_OUT["OGR_SQLITE_PRAGMA"] = "page_size=16384"
 
 
 class GeoPackageWriter:
-    cells_between_checks = 400_000
+    values_between_checks = 400_000
 
     def __init__(self, path: Path, name: str, schema: Schema, job: Job) -> None:
         self._name, self._schema, self._count = name, schema, 0
@@ -56,7 +56,7 @@ class GeoPackageWriter:
         self._loader = _loader_for(path, job)
         index = f"rtree_{name}_{schema.geometry_column}"
         most_held = job.memory // 4 // _BYTES_PER_BOX
-        self._index = rtree.PackedTree(self._loader, index, most_held, job.check_cancelled)
+        self._index = rtree.PackedRTree(self._loader, index, most_held, job.check_cancelled)
 
     def write(self, geometries: Wkb | None, columns: Sequence[Array]) -> None:
         schema, count = self._schema, len(columns[0] if geometries is None else geometries)
@@ -76,7 +76,7 @@ class GeoPackageWriter:
         self._loader.insert(self._name, rows)
         self._count += count
 
-    def _blobs(self, geometries: Wkb, keys: Array) -> Blobs:
+    def _blobs(self, geometries: Wkb, keys: Array) -> BlobColumn:
         boxes = geometry.boxes(geometries)
         is_empty = np.isnan(boxes).any(axis=0)
         self._index.add(keys[~is_empty], boxes[:, ~is_empty] if is_empty.any() else boxes)
@@ -87,7 +87,7 @@ class GeoPackageWriter:
         headers["magic"], headers["srs"], headers["box"] = b"GP", self._srs, boxes.T
         headers["flags"] = _LITTLE_ENDIAN + np.where(is_empty, _EMPTY, _HAS_BOX * has_box)
         sizes = np.where(is_empty | (not has_box), _SHORT_HEADER, _HEADER.itemsize)
-        return Blobs(geometries, headers.view(np.uint8).reshape(len(keys), -1), sizes)
+        return BlobColumn(geometries, headers.view(np.uint8).reshape(len(keys), -1), sizes)
 
     def finish(self) -> None:
         self._index.finish()
@@ -110,7 +110,7 @@ class GeoPackageWriter:
 def _loader_for(path: Path, job: Job) -> Loader:
     if (host := job.kernels_at_hand()) and (sqlite := find_sqlite()):
         return CompiledLoader(path, sqlite, host)
-    return PlainLoader(path)
+    return PythonLoader(path)
 
 
 def _as_stored(column: Array, kind: object) -> Column:
@@ -119,5 +119,5 @@ def _as_stored(column: Array, kind: object) -> Column:
     if kind == DATE_TIME:  # Many rows share one object.
         moments = {id(moment): moment for moment in column}
         texts = {key: m.toString(Qt.DateFormat.ISODateWithMs) for key, m in moments.items()}
-        return Texts(objects(map(texts.get, map(id, column))))
-    return Texts(column) if kind == TEXT else column
+        return TextColumn(objects(map(texts.get, map(id, column))))
+    return TextColumn(column) if kind == TEXT else column

@@ -89,7 +89,7 @@ def _definition(field: QgsField, driver: str) -> ogr.FieldDefn:
 
 
 class ArrowWriter:
-    cells_between_checks = 100_000
+    values_between_checks = 100_000
 
     def __init__(self, path: Path, driver: str, schema: Schema, options: list[str]) -> None:
         self._dataset, self._layer = create_layer(path, driver, path.stem, schema, options)

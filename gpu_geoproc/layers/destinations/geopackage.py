@@ -13,24 +13,24 @@ from itertools import chain, count
 from pathlib import Path
 
 from ...runtime.errors import OutputError
-from . import package_tables, swap
+from . import geopackage_tables, swap
 from .commit import Cancelled
-from .sqlite_change import SqliteChange, alias, locked_for_a_moment
+from .sqlite_change import SqliteChange, alias, trial_transaction
 
 _VECTOR_TYPES = ("features", "attributes", "aspatial")
-_OF_QGIS = ("layer_styles", "qgis_projects")
-_OF_THE_FORMAT = ("gpkg_", "rtree_", "sqlite_")
+_QGIS_TABLES = ("layer_styles", "qgis_projects")
+_RESERVED_PREFIXES = ("gpkg_", "rtree_", "sqlite_")
 
 
 @dataclass(frozen=True)
-class Contents:
+class GeoPackageContents:
     vectors: list[str]
     rasters: list[str]
     others: list[str]
     """Saved projects and styles, and tables and views that are not registered as layers."""
 
     @classmethod
-    def of(cls, database: sqlite3.Connection) -> Contents:
+    def of(cls, database: sqlite3.Connection) -> GeoPackageContents:
         query = "SELECT name FROM main.sqlite_master WHERE type IN ('table', 'view')"
         tables = [name for (name,) in database.execute(query)]
         kinds = {}
@@ -38,11 +38,15 @@ class Contents:
             kinds = dict(database.execute("SELECT table_name, data_type FROM main.gpkg_contents"))
         elif tables:
             raise sqlite3.DatabaseError("it is a database, but not a GeoPackage")
-        layers = {name: kind for name, kind in kinds.items() if name not in _OF_QGIS}
+        layers = {name: kind for name, kind in kinds.items() if name not in _QGIS_TABLES}
         return cls(
             [name for name, kind in layers.items() if kind in _VECTOR_TYPES],
             [name for name, kind in layers.items() if kind not in _VECTOR_TYPES],
-            [name for name in tables if name not in layers and not name.startswith(_OF_THE_FORMAT)],
+            [
+                name
+                for name in tables
+                if name not in layers and not name.startswith(_RESERVED_PREFIXES)
+            ],
         )
 
     @property
@@ -56,7 +60,7 @@ class Contents:
 
 
 @dataclass(frozen=True)
-class Claim:
+class LayerClaim:
     """What a destination meant when the run began."""
 
     layer: str
@@ -66,56 +70,58 @@ class Claim:
     is_raster: bool = False
 
 
-def contents_of(package: Path) -> Contents | None:
+def contents_of(package: Path) -> GeoPackageContents | None:
     """None if the file is not a database. It fails if another program keeps writing to it."""
     if not package.exists():
-        return Contents([], [], [])
+        return GeoPackageContents([], [], [])
     try:
-        with locked_for_a_moment(package) as database:
-            return Contents.of(database)
+        with trial_transaction(package) as database:
+            return GeoPackageContents.of(database)
     except sqlite3.DatabaseError as error:
         if "file is not a database" in str(error):
             return None
         raise
 
 
-def claim(package: Path, contents: Contents, name: str | None, is_raster: bool) -> Claim:
+def claim(
+    package: Path, contents: GeoPackageContents, name: str | None, is_raster: bool
+) -> LayerClaim:
     """A named layer replaces the layer of that name. A plain path names the package's only layer,
     if that is of the same kind, and otherwise none.
     """
     if name is not None:
         _require_vector_name(package, contents, name)
-        return Claim(name, name)
+        return LayerClaim(name, name)
     alike = contents.rasters if is_raster else contents.vectors
     if len(contents.layers) == len(alike) == 1:
         # A saved project, style or view finds the layer by its name.
-        return Claim(alike[0] if contents.others else package.stem, alike[0], is_raster)
+        return LayerClaim(alike[0] if contents.others else package.stem, alike[0], is_raster)
     if is_raster and contents.layers:
         held = "several layers" if len(contents.layers) > 1 else "a vector layer"
         raise OutputError(f"{package} holds {held}, which would be lost. Give another name.")
     names = chain([package.stem], (f"{package.stem}_{number}" for number in count(2)))
-    return Claim(next(name for name in names if not contents.find(name)), None, is_raster)
+    return LayerClaim(next(name for name in names if not contents.find(name)), None, is_raster)
 
 
-def _require_vector_name(package: Path, contents: Contents, name: str) -> None:
-    if name.lower() in _OF_QGIS or name.lower().startswith(_OF_THE_FORMAT):
+def _require_vector_name(package: Path, contents: GeoPackageContents, name: str) -> None:
+    if name.lower() in _QGIS_TABLES or name.lower().startswith(_RESERVED_PREFIXES):
         raise OutputError(f"The name '{name}' is reserved in a GeoPackage. Give another.")
     if contents.find(name) in contents.rasters:
         raise OutputError(f"'{name}' is a raster in {package}. Give the layer another name.")
 
 
-class PackageChange(SqliteChange):
+class GeoPackageChange(SqliteChange):
     """All the layers that a run writes to one package."""
 
     def __init__(self, package: Path) -> None:
         super().__init__(package)
-        self.contents = Contents([], [], [])
+        self.contents = GeoPackageContents([], [], [])
         """What the package holds afterwards."""
         self.has_existed = False
-        self._claims: list[Claim] = []
+        self._claims: list[LayerClaim] = []
         self._moved_at: int | None = None
 
-    def add(self, finished: Path, claimed: Claim) -> None:
+    def add(self, finished: Path, claimed: LayerClaim) -> None:
         """`finished` is a package of the one new layer."""
         self.attach(finished)
         self._claims.append(claimed)
@@ -130,12 +136,14 @@ class PackageChange(SqliteChange):
             return
         self._moved_at, self.is_reversible = self.file.stat().st_mtime_ns, True
         names, is_raster = [self._claims[0].layer], self._claims[0].is_raster
-        self.contents = Contents([], names, []) if is_raster else Contents(names, [], [])
+        self.contents = (
+            GeoPackageContents([], names, []) if is_raster else GeoPackageContents(names, [], [])
+        )
 
     def change(self, database: sqlite3.Connection) -> None:
         for number, claimed in enumerate(self._claims):
             _replace_layer(database, alias(number), self.file, claimed)
-        self.contents = Contents.of(database)
+        self.contents = GeoPackageContents.of(database)
 
     def undo(self) -> None:
         super().undo()
@@ -155,9 +163,11 @@ class PackageChange(SqliteChange):
         super().finish()
 
 
-def _replace_layer(database: sqlite3.Connection, new: str, package: Path, claimed: Claim) -> None:
+def _replace_layer(
+    database: sqlite3.Connection, new: str, package: Path, claimed: LayerClaim
+) -> None:
     """The package may have changed since the run began, so it is judged again under the lock."""
-    contents = Contents.of(database)
+    contents = GeoPackageContents.of(database)
     old = claimed.replaces and contents.find(claimed.replaces)
     is_other_kind = old in (contents.vectors if claimed.is_raster else contents.rasters)
     if is_other_kind or contents.find(claimed.layer) not in (None, old):
@@ -166,9 +176,9 @@ def _replace_layer(database: sqlite3.Connection, new: str, package: Path, claime
             "replaced."
         )
     if old:
-        package_tables.replace_layer(database, new, old, claimed.layer)
+        geopackage_tables.replace_layer(database, new, old, claimed.layer)
     else:
-        package_tables.copy_layer(database, new, claimed.layer)
+        geopackage_tables.copy_layer(database, new, claimed.layer)
 
 
 def _shrink(database: sqlite3.Connection) -> None:

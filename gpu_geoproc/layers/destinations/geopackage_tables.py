@@ -17,7 +17,7 @@ from ..sqlite.sql import statement
 
 # The tables that describe layers, each with the column that names the layer. A table comes after
 # those that it refers to.
-_REGISTERS = {
+_METADATA_TABLES = {
     "gpkg_contents": "table_name",
     "gpkg_ogr_contents": "table_name",
     "gpkg_geometry_columns": "table_name",
@@ -29,9 +29,9 @@ _REGISTERS = {
     "gpkg_metadata_reference": "table_name",
     "gpkg_extensions": "table_name",
 }
-_SYSTEMS = "gpkg_spatial_ref_sys"
-_OF_LAYER = "WHERE lower(table_name) = lower(?)"
-_INDEX_PARTS = ("_node", "_parent", "_rowid")
+_SRS_TABLE = "gpkg_spatial_ref_sys"
+_WHERE_LAYER = "WHERE lower(table_name) = lower(?)"
+_RTREE_SHADOW_TABLES = ("_node", "_parent", "_rowid")
 _FIRST_CUSTOM_SRS = 100_000
 
 Row = dict[str, Any]
@@ -41,22 +41,24 @@ def replace_layer(database: sqlite3.Connection, new: str, old: str, name: str) -
     """The new layer takes the old one's place in the lists. A path without a layer's name opens
     the first, and must not come to mean another.
     """
-    places = {}
-    for register in {"gpkg_contents", "gpkg_geometry_columns"} & _kinds(database, "main").keys():
-        query = statement("SELECT rowid FROM", _table("main", register), _OF_LAYER)
+    rowids = {}
+    for metadata in {"gpkg_contents", "gpkg_geometry_columns"} & _table_types(
+        database, "main"
+    ).keys():
+        query = statement("SELECT rowid FROM", _table("main", metadata), _WHERE_LAYER)
         if found := database.execute(query, [old]).fetchone():
-            places[register] = found[0]
+            rowids[metadata] = found[0]
     _drop_layer(database, old)
     copy_layer(database, new, name)
-    for register, place in places.items():
-        update = statement("UPDATE", _table("main", register), "SET rowid = ?", _OF_LAYER)
-        database.execute(update, [place, name])
+    for metadata, rowid in rowids.items():
+        update = statement("UPDATE", _table("main", metadata), "SET rowid = ?", _WHERE_LAYER)
+        database.execute(update, [rowid, name])
 
 
 def _drop_layer(database: sqlite3.Connection, name: str) -> None:
-    kinds = _kinds(database, "main")
+    kinds = _table_types(database, "main")
     if "gpkg_geometry_columns" in kinds:
-        query = statement("SELECT column_name FROM main.gpkg_geometry_columns", _OF_LAYER)
+        query = statement("SELECT column_name FROM main.gpkg_geometry_columns", _WHERE_LAYER)
         for (column,) in database.execute(query, [name]).fetchall():
             database.execute(
                 statement("DROP TABLE IF EXISTS", _table("main", f"rtree_{name}_{column}"))
@@ -64,16 +66,16 @@ def _drop_layer(database: sqlite3.Connection, name: str) -> None:
     if "gpkg_metadata_reference" in kinds:
         documents = "SELECT md_file_id FROM main.gpkg_metadata_reference"
         of_others = "WHERE lower(table_name) IS NOT lower(?)"
-        only_its_own = statement(documents, _OF_LAYER, "EXCEPT", documents, of_others)
+        only_its_own = statement(documents, _WHERE_LAYER, "EXCEPT", documents, of_others)
         database.execute(
             statement("DELETE FROM main.gpkg_metadata WHERE id IN (", only_its_own, ")"),
             [name, name],
         )
-    for register, column in reversed(_REGISTERS.items()):
-        if register in kinds:
+    for metadata, column in reversed(_METADATA_TABLES.items()):
+        if metadata in kinds:
             database.execute(
                 statement(
-                    "DELETE FROM", _table("main", register), f"WHERE lower({column}) = lower(?)"
+                    "DELETE FROM", _table("main", metadata), f"WHERE lower({column}) = lower(?)"
                 ),
                 [name],
             )
@@ -82,16 +84,16 @@ def _drop_layer(database: sqlite3.Connection, name: str) -> None:
 
 
 def copy_layer(database: sqlite3.Connection, new: str, name: str) -> None:
-    present = _kinds(database, "main")
+    present = _table_types(database, "main")
     if not present:
         for pragma in ("application_id", "user_version"):
             (value,) = database.execute(f"PRAGMA {new}.{pragma}").fetchone()
             database.execute(f"PRAGMA main.{pragma} = {int(value)}")
     shadows = {
         table + part
-        for table in _kinds(database, new)
+        for table in _table_types(database, new)
         if table.startswith("rtree_")
-        for part in _INDEX_PARTS
+        for part in _RTREE_SHADOW_TABLES
     }
     missing = [
         entry
@@ -104,8 +106,8 @@ def copy_layer(database: sqlite3.Connection, new: str, name: str) -> None:
         if entry["type"] == "table":
             database.execute(entry["sql"])
     _keep_feature_counts(database, present)
-    srs_ids = _merge_systems(database, new)
-    _copy_registers(database, new, srs_ids)
+    srs_ids = _merge_srs_tables(database, new)
+    _copy_metadata(database, new, srs_ids)
     _copy_rows(database, new, name, srs_ids)
     # The triggers call GDAL's functions, so they are made after the rows are in.
     for entry in missing:
@@ -117,7 +119,7 @@ def _keep_feature_counts(database: sqlite3.Connection, present: Mapping[str, str
     """In a package from another program, GDAL's table of counts is new. NULL means unknown."""
     if (
         "gpkg_contents" in present
-        and "gpkg_ogr_contents" in _kinds(database, "main") - present.keys()
+        and "gpkg_ogr_contents" in _table_types(database, "main") - present.keys()
     ):
         database.execute(
             "INSERT INTO main.gpkg_ogr_contents (table_name) SELECT table_name "
@@ -125,26 +127,26 @@ def _keep_feature_counts(database: sqlite3.Connection, present: Mapping[str, str
         )
 
 
-def _merge_systems(database: sqlite3.Connection, new: str) -> dict[int, int]:
+def _merge_srs_tables(database: sqlite3.Connection, new: str) -> dict[int, int]:
     """Adds the CRSs that the destination lacks, and gives each one's id there. Two packages may
     use one id for different custom CRSs.
     """
-    columns = _columns(database, "main", _SYSTEMS)
+    columns = _columns(database, "main", _SRS_TABLE)
     for column, kind in (
         ("definition_12_063", "TEXT NOT NULL DEFAULT 'undefined'"),
         ("epoch", "DOUBLE"),
     ):
-        if column in _columns(database, new, _SYSTEMS) and column not in columns:
+        if column in _columns(database, new, _SRS_TABLE) and column not in columns:
             database.execute(
-                statement("ALTER TABLE", _table("main", _SYSTEMS), "ADD", column, kind)
+                statement("ALTER TABLE", _table("main", _SRS_TABLE), "ADD", column, kind)
             )
             columns.append(column)
-    known = {_identity(row): row["srs_id"] for row in _rows(database, "main", _SYSTEMS)}
-    taken = {row["srs_id"] for row in _rows(database, "main", _SYSTEMS)}
+    known = {_srs_identity(row): row["srs_id"] for row in _rows(database, "main", _SRS_TABLE)}
+    taken = {row["srs_id"] for row in _rows(database, "main", _SRS_TABLE)}
     ids = {}
-    for row in _rows(database, new, _SYSTEMS):
+    for row in _rows(database, new, _SRS_TABLE):
         own = row["srs_id"]
-        if (found := known.get(_identity(row))) is None:
+        if (found := known.get(_srs_identity(row))) is None:
             found = max(*taken, _FIRST_CUSTOM_SRS) + 1 if own in taken else own
             taken.add(found)
             row["srs_id"] = found
@@ -152,12 +154,12 @@ def _merge_systems(database: sqlite3.Connection, new: str) -> dict[int, int]:
                 row["organization_coordsys_id"] = found
             if "definition_12_063" in columns:
                 row.setdefault("definition_12_063", "undefined")
-            _insert(database, _SYSTEMS, [row])
+            _insert(database, _SRS_TABLE, [row])
         ids[own] = found
     return ids
 
 
-def _identity(system: Row) -> tuple[object, ...]:
+def _srs_identity(system: Row) -> tuple[object, ...]:
     authority = system["organization"].upper()
     if authority != "NONE" or system["srs_id"] <= 0:
         return authority, system["organization_coordsys_id"], system.get("epoch")
@@ -167,36 +169,36 @@ def _identity(system: Row) -> tuple[object, ...]:
     return definition, system.get("epoch")
 
 
-def _copy_registers(database: sqlite3.Connection, new: str, srs_ids: Mapping[int, int]) -> None:
-    tables = _kinds(database, new)
+def _copy_metadata(database: sqlite3.Connection, new: str, srs_ids: Mapping[int, int]) -> None:
+    tables = _table_types(database, new)
     documents = {}
     for row in _rows(database, new, "gpkg_metadata") if "gpkg_metadata" in tables else ():
         own = row.pop("id")
         _insert(database, "gpkg_metadata", [row])
         (documents[own],) = database.execute("SELECT last_insert_rowid()").fetchone()
-    for register in filter(tables.__contains__, _REGISTERS):
-        rows = _rows(database, new, register)
+    for metadata in filter(tables.__contains__, _METADATA_TABLES):
+        rows = _rows(database, new, metadata)
         for row in rows:
             row.pop("id", None)
             for column, ids in (("srs_id", srs_ids), ("md_file_id", documents)):
                 if row.get(column) is not None:
                     row[column] = ids[row[column]]
-        if register == "gpkg_extensions":
-            declared = set(map(_extension, _rows(database, "main", register)))
-            rows = [row for row in rows if _extension(row) not in declared]
+        if metadata == "gpkg_extensions":
+            declared = set(map(_extension_key, _rows(database, "main", metadata)))
+            rows = [row for row in rows if _extension_key(row) not in declared]
         # Before version 1.3.1, two layers could not have a field alias in common.
-        verb = "INSERT OR IGNORE" if register == "gpkg_data_columns" else "INSERT"
-        _insert(database, register, rows, verb)
+        verb = "INSERT OR IGNORE" if metadata == "gpkg_data_columns" else "INSERT"
+        _insert(database, metadata, rows, verb)
 
 
-def _extension(row: Row) -> tuple[object, ...]:
+def _extension_key(row: Row) -> tuple[object, ...]:
     return row["table_name"], row["column_name"], row["extension_name"]
 
 
 def _copy_rows(
     database: sqlite3.Connection, new: str, name: str, srs_ids: Mapping[int, int]
 ) -> None:
-    tables, values, bound = _kinds(database, new), "*", []
+    tables, values, bound = _table_types(database, new), "*", []
     has_geometry = "gpkg_geometry_columns" in tables
     for geometry in _rows(database, new, "gpkg_geometry_columns") if has_geometry else ():
         column, srs = geometry["column_name"], srs_ids[geometry["srs_id"]]
@@ -208,13 +210,13 @@ def _copy_rows(
             values = ",".join(patched if own == column else sql.quoted(own) for own in names)
             bound = [struct.pack("<i", srs)]
         if (index := f"rtree_{name}_{column}") in tables:
-            for part in _INDEX_PARTS if rtree.is_available() else ("",):
+            for part in _RTREE_SHADOW_TABLES if rtree.is_available() else ("",):
                 database.execute(statement("DELETE FROM", _table("main", index + part)))
-                database.execute(_copying(new, index + part, "*"))
-    database.execute(_copying(new, name, values), bound)
+                database.execute(_copy_statement(new, index + part, "*"))
+    database.execute(_copy_statement(new, name, values), bound)
 
 
-def _copying(new: str, table: str, values: str) -> str:
+def _copy_statement(new: str, table: str, values: str) -> str:
     return statement(
         "INSERT INTO", _table("main", table), "SELECT", values, "FROM", _table(new, table)
     )
@@ -228,7 +230,7 @@ def _insert(
         sql.insert(database, table, {name: [row[name] for row in rows] for name in shared}, verb)
 
 
-def _kinds(database: sqlite3.Connection, schema: str) -> dict[str, str]:
+def _table_types(database: sqlite3.Connection, schema: str) -> dict[str, str]:
     """Each table's or view's name, and which of the two it is."""
     entries = _rows(database, schema, "sqlite_master")
     return {row["name"]: row["type"] for row in entries if row["type"] in ("table", "view")}

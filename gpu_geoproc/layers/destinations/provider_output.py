@@ -12,13 +12,13 @@ from dataclasses import replace
 from qgis.core import QgsDataSourceUri, QgsFeature, QgsVectorLayer
 
 from ...runtime.errors import OutputError
-from .commit import Cancelled, Change, Commit, Turn
+from .commit import Cancelled, Change, ChangeOrder, Commit
 from .place import OutputPlace
 from .stored import StoredData
 from .write_errors import HalfDoneError, explained
 
 
-class Handover(OutputPlace):
+class ProviderOutput(OutputPlace):
     """`replaced` is what the output overwrites. Appending overwrites nothing."""
 
     def __init__(self, text: str, commit: Commit, replaced: StoredData = StoredData("")) -> None:
@@ -44,14 +44,14 @@ class Handover(OutputPlace):
         def write_and_note() -> None:
             self.result = write()
 
-        self._commit.add(self, _Writing(self.title, write_and_note))
+        self._commit.add(self, _ProviderWrite(self.title, write_and_note))
 
     def append_later(self, layer: QgsVectorLayer, features: list[QgsFeature]) -> None:
-        self._commit.add(self, _Appending(self.title, layer, features))
+        self._commit.add(self, _ProviderAppend(self.title, layer, features))
 
 
-class _Writing(Change):
-    turn, is_reversible = Turn.OTHER_PROVIDER, False
+class _ProviderWrite(Change):
+    order, is_reversible = ChangeOrder.OTHER_PROVIDER, False
 
     def __init__(self, title: str, write: Callable[[], None]) -> None:
         self.title, self._write = title, write
@@ -64,8 +64,8 @@ class _Writing(Change):
             raise HalfDoneError(f"{error} It may be incomplete now.") from error
 
 
-class _Appending(Change):
-    turn = Turn.APPEND
+class _ProviderAppend(Change):
+    order = ChangeOrder.APPEND
 
     def __init__(self, title: str, layer: QgsVectorLayer, features: list[QgsFeature]) -> None:
         self.title, self._layer, self._features = title, layer, features

@@ -67,13 +67,13 @@ def styles_to_set_aside(layer: QgsMapLayer) -> dict[str, QgsMapLayerStyle]:
     manager = layer.styleManager()
     kept = {name: manager.style(name) for name in manager.styles() if name.endswith(_SET_ASIDE)}
     changed = [name for name in each_style(layer) if given_name(layer) is None]
-    for name in set(changed) - kept.keys() if is_users(layer) else ():
+    for name in set(changed) - kept.keys() if is_styled_by_user(layer) else ():
         names = (f"{name}{f' {n}' if n > 1 else ''}{_SET_ASIDE}" for n in count(1))
         kept[next(one for one in names if one not in kept)] = manager.style(name)
     return kept
 
 
-def is_users(layer: QgsMapLayer) -> bool:
+def is_styled_by_user(layer: QgsMapLayer) -> bool:
     """Opacity aside. A raster that was added by hand, and left as QGIS drew it, is not."""
     if len(layer.styleManager().styles()) == 1 and _has_qgis_default(layer):
         return False
