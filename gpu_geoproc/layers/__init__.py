@@ -1,4 +1,4 @@
-"""QGIS layers to arrays and back. Submodules load on first use."""
+"""Converts QGIS layers to arrays and back. Submodules load on first use."""
 
 from typing import TYPE_CHECKING
 

@@ -24,7 +24,7 @@ def _with_exceptions() -> Iterator[None]:
 
 @contextmanager
 def raising(kind: type[GeoprocError], message: str) -> Iterator[None]:
-    """`message` may hold {cause}."""
+    """Turn a failure of GDAL or the system into `kind`. `message` may hold {cause}."""
     with _with_exceptions():
         try:
             yield
@@ -34,7 +34,7 @@ def raising(kind: type[GeoprocError], message: str) -> Iterator[None]:
 
 @contextmanager
 def gdal_warnings() -> Iterator[list[str]]:
-    """Collects GDAL's warnings on this thread, and raises a failure that was only reported."""
+    """Collect GDAL's warnings on this thread, and raise a failure that was only reported."""
     messages: dict[int, list[str]] = {gdal.CE_Warning: [], gdal.CE_Failure: []}
     gdal.PushErrorHandler(lambda kind, _, text: messages.get(kind, []).append(text))
     try:
@@ -46,17 +46,21 @@ def gdal_warnings() -> Iterator[list[str]]:
 
 
 def reading(path: str, check: str = "the file is whole") -> AbstractContextManager[None]:
+    """Turn a failed read into an `InputError`. `check` completes the advice "Check that ..."."""
     return raising(InputError, f"Cannot read {path}: {{cause}}. Check that {check}.")
 
 
 @contextmanager
 def writing(path: object) -> Iterator[None]:
+    """Turn a failed write, by GDAL too, into an `OutputError` with advice."""
     with explained(path), _with_exceptions():
         yield
 
 
 def close_written(dataset: gdal.Dataset) -> None:
-    """If closing fails, as on a full disk, GDAL 3.10 has freed the dataset and would free it again
+    """Close a written dataset, without a double free if that fails.
+
+    If closing fails, as on a full disk, GDAL 3.10 has freed the dataset and would free it again
     when Python does.
     """
     try:

@@ -1,4 +1,4 @@
-"""Lets a task ask something of the main thread, the only one that may look at layers."""
+"""Lets a task run a call on the main thread, the only one that may look at layers."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ Answer = TypeVar("Answer")
 
 
 class _Dispatcher(QObject):
+    """An object on the main thread, to which Qt queues the signals that other threads emit."""
+
     asked = pyqtSignal(object, object)
 
     def __init__(self) -> None:
@@ -20,7 +22,7 @@ class _Dispatcher(QObject):
         self.moveToThread(QCoreApplication.instance().thread())
         self.asked.connect(self._answer)
 
-    @pyqtSlot(object, object)  # type: ignore[untyped-decorator]
+    @pyqtSlot(object, object)
     def _answer(self, call: Callable[[], Any], future: Future[Any]) -> None:
         if future.set_running_or_notify_cancel():
             try:
@@ -33,7 +35,10 @@ _dispatcher = cache(_Dispatcher)
 
 
 def ask(call: Callable[[], Answer]) -> Future[Answer]:
-    """The main thread makes the call when it next handles events, or at once if it is asking."""
+    """Have the main thread make a call when it next handles events.
+
+    The call is made at once if this is the main thread.
+    """
     future: Future[Answer] = Future()
     _dispatcher().asked.emit(call, future)
     return future

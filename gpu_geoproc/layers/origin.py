@@ -1,4 +1,4 @@
-"""What QGIS knows of an input. Layers belong to the main thread, so this is noted there."""
+"""What QGIS knows about an input layer, noted on the main thread so that a task can use it."""
 
 from __future__ import annotations
 
@@ -35,6 +35,8 @@ _TEXT_VIEW_OPTIONS = ("subset", "subsetIndex", "spatialIndex", "watchFile", "qui
 
 @dataclass(frozen=True)
 class PlainFile:
+    """A layer of a file that GDAL can read in bulk, with the same result as QGIS."""
+
     path: str
     layer: str | int
     format: str
@@ -42,7 +44,7 @@ class PlainFile:
 
     @property
     def size(self) -> int:
-        """0 for a folder, or a path that only GDAL understands."""
+        """The file's size in bytes, or 0 for a folder or a path that only GDAL understands."""
         with suppress(OSError):
             if (file := Path(self.path)).is_file():
                 return file.stat().st_size
@@ -55,24 +57,29 @@ class SourceIdentity:
 
     source: tuple[object, ...]
     dataset: str = ""
+    """The path of a GDAL dataset, or the source of a database layer."""
     layer: str | int = 0
-    """For a dataset of GDAL's, the layer's name or number in it."""
+    """The layer's name or number in a GDAL dataset."""
     key_fields: tuple[str, ...] = ()
-    """For a database, the fields that tell rows apart, since its feature ids may not."""
+    """The primary key of a database layer, whose feature ids may not tell its rows apart."""
 
     def matches(self, other: SourceIdentity) -> bool:
-        """Whether the two sources hold the same features, but for their filters."""
+        """Return whether the two sources hold the same features, but for their filters."""
         if self.source == other.source and self.source[0] == "postgres":
             return is_same_table(QgsDataSourceUri(self.dataset), QgsDataSourceUri(other.dataset))
-        if self.source != other.source or self.layer == other.layer:
-            return self.source == other.source
+        if self.source != other.source:
+            return False
+        if self.layer == other.layer:
+            return True
+        # One of the two may give the layer's name, and the other its number.
         with reading(self.dataset), gdal.OpenEx(self.dataset, gdal.OF_VECTOR) as dataset:
             layers = [dataset.GetLayer(which) for which in (self.layer, other.layer)]
             return None not in layers and layers[0].GetName() == layers[1].GetName()
 
     @classmethod
     def of(cls, layer: QgsVectorLayer) -> SourceIdentity:
-        provider, source = layer.providerType(), layer.source()
+        provider = layer.providerType()
+        source = layer.source()
         if provider == "memory":
             return cls((layer.id(),))
         if provider == "delimitedtext":
@@ -84,7 +91,7 @@ class SourceIdentity:
             keys = tuple(layer.fields()[index].name() for index in layer.primaryKeyAttributes())
             place = table.connectionInfo(False), table.schema()
             if provider == "postgres":
-                place = "", ""  # The server is asked.
+                place = "", ""  # `matches` asks the server instead.
             elif provider == "spatialite":
                 place = _file_identity(table.database()), ""
             return cls((provider, *place, table.table(), table.geometryColumn()), source, 0, keys)
@@ -92,7 +99,8 @@ class SourceIdentity:
             return cls((source,))
         uri = QgsProviderRegistry.instance().decodeUri("ogr", source)
         # A filter keeps the ids, but a query makes its own.
-        query = subset if re.match(r"(?i)\s*SELECT\s", subset := layer.subsetString()) else ""
+        subset = layer.subsetString()
+        query = subset if re.match(r"(?i)\s*SELECT\s", subset) else ""
         prefix, suffix = uri.get("vsiPrefix") or "", uri.get("vsiSuffix") or ""
         options = frozenset(uri.get("openOptions") or ())
         return cls(
@@ -108,24 +116,28 @@ def _file_identity(path: str) -> str:
 
 @dataclass(frozen=True)
 class Origin:
+    """The facts about a vector input that its feature source does not give."""
+
     name: str
     identity: SourceIdentity
     key: str | None
     """The field that is the primary key, if any."""
     has_sound_keys: bool
-    """False where the key may repeat or be unset: in a view, or among unsaved edits."""
+    """Whether the key is surely unique and set, which it is not in a view or among unsaved
+    edits."""
     placeholders: dict[str, str] = field(default_factory=dict)
-    """By field, the text that stands in an unsaved feature for a value that saving will give."""
+    """The text, by field, that an unsaved feature holds in place of a value that saving will
+    give."""
     file: PlainFile | None = None
-    """Set if reading this file gives just what the source gives."""
+    """The file to read in bulk, if that gives just what the source gives."""
     is_counted: bool = False
     """Whether the source's count of features is exact, so that a short read shows."""
     text_table: str | None = None
-    """For a whole delimited text layer, the source that gives its rows without geometry."""
+    """The source that gives a whole delimited text layer's rows without geometry, to count them."""
     has_own_check: bool = False
     """Whether what to do with invalid geometry was set on this input, and not for all tools."""
     provider_crs: QgsCoordinateReferenceSystem | None = None
-    """Set for a layer of geometry collections, which QGIS takes for a table without a CRS."""
+    """The CRS of a layer of geometry collections, which QGIS takes for a table without a CRS."""
     format: str = ""
     """The name of GDAL's driver, if GDAL provides the layer."""
 
@@ -140,7 +152,9 @@ class Origin:
 
     @classmethod
     def of(cls, layer: QgsVectorLayer, parameter: object) -> Origin:
-        keys, provider = layer.primaryKeyAttributes(), layer.dataProvider()
+        """Note the facts about a layer, given the value of its Processing `parameter`."""
+        keys = layer.primaryKeyAttributes()
+        provider = layer.dataProvider()
         is_whole = not (layer.isEditable() or layer.subsetString() or is_narrowed(parameter))
         is_table = provider.capabilities() & Qgis.VectorProviderCapability.AddFeatures
         file = _plain_file(layer) if is_whole and layer.providerType() == "ogr" else None
@@ -151,21 +165,22 @@ class Origin:
             )
             text_table += "&geomType=none"
         # Processing names a layer that it loads after its file, which may hold many.
-        name, identity = layer.name(), SourceIdentity.of(layer)
+        name = layer.name()
+        identity = SourceIdentity.of(layer)
         if isinstance(identity.layer, str) and name == Path(identity.dataset).stem:
             name = identity.layer
         return cls(
             name,
             identity,
-            layer.fields()[keys[0]].name() if len(keys) == 1 else None,
-            bool(is_table) and not layer.isEditable(),
-            _placeholders(layer) if layer.isEditable() else {},
-            file,
-            file is not None and file.format in ("FlatGeobuf", "Parquet"),
-            text_table,
-            _overrides_check(parameter),
-            None if layer.isSpatial() or layer.crs().isValid() else provider.crs(),
-            provider.storageType() if layer.providerType() == "ogr" else "",
+            key=layer.fields()[keys[0]].name() if len(keys) == 1 else None,
+            has_sound_keys=bool(is_table) and not layer.isEditable(),
+            placeholders=_placeholders(layer) if layer.isEditable() else {},
+            file=file,
+            is_counted=file is not None and file.format in ("FlatGeobuf", "Parquet"),
+            text_table=text_table,
+            has_own_check=_overrides_check(parameter),
+            provider_crs=None if layer.isSpatial() or layer.crs().isValid() else provider.crs(),
+            format=provider.storageType() if layer.providerType() == "ogr" else "",
         )
 
 
@@ -196,6 +211,7 @@ def _overrides_check(parameter: object) -> bool:
 
 
 def is_narrowed(parameter: object) -> bool:
+    """Return whether an input is limited to a selection, a number of features or a filter."""
     return isinstance(parameter, QgsProcessingFeatureSourceDefinition) and bool(
         parameter.selectedFeaturesOnly or parameter.featureLimit >= 0 or parameter.filterExpression
     )
@@ -203,20 +219,24 @@ def is_narrowed(parameter: object) -> bool:
 
 @dataclass(frozen=True)
 class RasterOrigin:
+    """A raster input as QGIS has it open, with the settings that override its file's."""
+
     name: str
     path: str | None
-    """None unless GDAL provides the layer."""
+    """What GDAL opens, or None if another provider gives the layer."""
     open_options: list[str]
     crs: QgsCoordinateReferenceSystem
     vertical_crs: QgsCoordinateReferenceSystem
     z_scale: float
     z_offset: float
-    """Both are from the layer's Elevation properties, if it is marked as an elevation surface."""
+    """The scale and offset come from the layer's Elevation properties, if it is marked as an
+    elevation surface."""
     shape: tuple[int, int]
     transform: tuple[float, float, float, float, float, float]
     uses_nodata: list[bool]
+    """Whether each band's own no-data value is in force. The user can turn it off."""
     user_voids: list[list[QgsRasterRange]]
-    """For each band, the ranges that the layer's properties add to no data."""
+    """The ranges that the layer's properties add to each band's no data."""
 
     @property
     def bounds(self) -> tuple[float, float, float, float]:
@@ -224,12 +244,13 @@ class RasterOrigin:
         return west, north + rows * height, west + columns * width, north
 
     def open(self) -> gdal.Dataset:
-        """The dataset as the layer has it open. Each thread needs its own."""
+        """Open the dataset with the layer's open options. Each thread needs its own."""
         return gdal.OpenEx(self.path, gdal.OF_RASTER, open_options=self.open_options)
 
     @classmethod
     def of(cls, layer: QgsRasterLayer) -> RasterOrigin:
-        provider, extent = layer.dataProvider(), layer.extent()
+        provider = layer.dataProvider()
+        extent = layer.extent()
         bands = range(1, layer.bandCount() + 1)
         width, height = layer.rasterUnitsPerPixelX(), layer.rasterUnitsPerPixelY()
         path = None

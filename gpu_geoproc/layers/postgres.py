@@ -17,21 +17,25 @@ from .sqlite.sql import quoted, statement
 
 
 def literal(text: str) -> str:
+    """Return text as an SQL string constant, which is safe whatever the server's settings."""
     return "E'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
 
 
 def path_of(uri: QgsDataSourceUri) -> str:
+    """Return a table's quoted name, with its schema if the source gives one."""
     return ".".join(quoted(name) for name in (uri.schema(), uri.table()) if name)
 
 
 class PostgresDatabase:
-    """One database. A failure is a RuntimeError, whose text holds no password."""
+    """A connection to one database. A failure is a RuntimeError whose text holds no password."""
 
     def __init__(self, uri: QgsDataSourceUri) -> None:
-        self.address, self._password = str(uri.connectionInfo(False)), uri.password()
+        self.address = uri.connectionInfo(False)
+        self._password = uri.password()
         self._provider = QgsProviderRegistry.instance().providerMetadata("postgres")
 
     def rows(self, statement: str) -> list[list[Any]]:
+        """Run a statement outside any transaction of ours, and return its rows."""
         try:
             return list(self._provider.createConnection(self.address, {}).executeSql(statement))
         except QgsProviderConnectionException as error:
@@ -51,10 +55,13 @@ class PostgresDatabase:
 
     def transaction(self) -> QgsTransaction:
         transaction = self._provider.createTransaction(self.address)
+        if transaction is None:
+            raise self.failure("QGIS could not begin a transaction")
         self.require(transaction.begin())
         return transaction
 
     def require(self, outcome: tuple[bool, str]) -> None:
+        """Raise if the (success, message) that a `QgsTransaction` returned tells of a failure."""
         has_worked, message = outcome
         if not has_worked:
             raise self.failure(message)
@@ -68,13 +75,15 @@ class PostgresDatabase:
 
 
 def is_same_table(first: QgsDataSourceUri, second: QgsDataSourceUri) -> bool:
-    """One database has many spellings, such as a service or a host's alias, so it is asked."""
+    """Return whether two sources name one table.
+
+    One database has many spellings, such as a service or a host's alias, so the server is asked
+    where they differ. If it cannot answer, the tables count as different.
+    """
     if first.table() != second.table():
         return False
-    if (first.connectionInfo(False), first.schema()) == (
-        second.connectionInfo(False),
-        second.schema(),
-    ):
+    is_same_connection = first.connectionInfo(False) == second.connectionInfo(False)
+    if is_same_connection and first.schema() == second.schema():
         return True
     with suppress(RuntimeError):
         return _table_identity(first) == _table_identity(second)
@@ -82,12 +91,16 @@ def is_same_table(first: QgsDataSourceUri, second: QgsDataSourceUri) -> bool:
 
 
 def unread_part(source: str) -> str:
-    """Say what a layer does not show of its table, if anything."""
+    """Describe the part of a PostGIS table that its layer does not show, or return "".
+
+    That part would be lost if an output replaced the table.
+    """
     uri = QgsDataSourceUri(source)
     if uri.table().startswith("("):
         return "the rows and columns that its query leaves out"
     uri.setUseEstimatedMetadata(False)
-    server, table = PostgresDatabase(uri), path_of(uri)
+    server = PostgresDatabase(uri)
+    table = path_of(uri)
     layer = QgsVectorLayer(uri.uri(False), "", "postgres")
     if server.value(statement("SELECT count(*) FROM", table)) != layer.featureCount():
         return "the rows of other geometry types or CRSs"
@@ -101,6 +114,7 @@ def unread_part(source: str) -> str:
 
 
 def _table_identity(uri: QgsDataSourceUri) -> list[Any]:
+    """Return the server's start time, the database's name and the table's OID."""
     path = literal(path_of(uri))
     started = "extract(epoch FROM pg_postmaster_start_time())::text"
     return PostgresDatabase(uri).rows(

@@ -40,13 +40,16 @@ def made_afresh(make: Callable[[], QgsCoordinateReferenceSystem]) -> QgsCoordina
 
 
 def keep_cached(crs: QgsCoordinateReferenceSystem) -> None:
-    """Call this before QGIS makes the CRS again from its name, as it does for a temporary layer."""
+    """Put a CRS in QGIS's cache from a thread that lasts.
+
+    Call this before QGIS makes the CRS again from its name, as it does for a temporary layer.
+    """
     if crs.isValid():
         lasting_crs(crs.authid() or f"WKT:{crs.toWkt(Qgis.CrsWktVariant.Preferred)}")
 
 
 def repair(layer: QgsMapLayer) -> None:
-    """Give a layer its CRS back if the thread of a model or of another tool has taken it away."""
+    """Give a layer its CRS back if that expired with the thread of a model or another tool."""
     if not _has_expired(crs := layer.crs()):
         return
     _clear_caches()
@@ -55,12 +58,14 @@ def repair(layer: QgsMapLayer) -> None:
         renewed.setCoordinateEpoch(crs.coordinateEpoch())
         layer.setCrs(renewed)
     elif _has_expired(layer.dataProvider().crs()):
-        layer.setCrs(type(layer)(layer.source(), "", layer.providerType()).crs())
+        reopen: Callable[[str, str, str], QgsMapLayer] = type(layer)
+        layer.setCrs(reopen(layer.source(), "", layer.providerType()).crs())
 
 
 def private_copy(crs: QgsCoordinateReferenceSystem, owner: str) -> QgsCoordinateReferenceSystem:
     """Return the CRS with a definition of its own, which is in no cache and so cannot expire."""
-    copy, epoch = QgsCoordinateReferenceSystem(crs), crs.coordinateEpoch()
+    copy = QgsCoordinateReferenceSystem(crs)
+    epoch = crs.coordinateEpoch()
     if _has_expired(crs):
         copy = lasting_crs(crs.authid())
     if crs.isValid():
@@ -72,9 +77,10 @@ def private_copy(crs: QgsCoordinateReferenceSystem, owner: str) -> QgsCoordinate
 
 
 def discard_if_expired(transform: QgsCoordinateTransform) -> bool:
-    """Return whether the transform must be made again, since it may have returned its input.
+    """Clear QGIS's caches if a transform's CRS has expired, and return whether one had.
 
-    A cached transform brings its own CRSs, which may have expired although ours cannot.
+    The transform may then have returned its input, and must be made again. A cached transform
+    brings its own CRSs, which may have expired although ours cannot.
     """
     if any(map(_has_expired, (transform.sourceCrs(), transform.destinationCrs()))):
         _clear_caches()
@@ -105,6 +111,7 @@ def _made_on_lasting_thread(definition: str) -> QgsCoordinateReferenceSystem:
 
 @cache
 def _crs_thread_queue() -> _Requests:
+    """Start a thread that never ends, and return the queue of calls that it makes."""
     orders = _Requests()
 
     def serve() -> None:

@@ -42,6 +42,7 @@ _COMPASS = {
 
 
 def spatial_reference(crs: QgsCoordinateReferenceSystem) -> osr.SpatialReference | None:
+    """Return GDAL's form of a CRS, with x before y, or None if there is no CRS."""
     if not crs.isValid():
         return None
     with raising(InputError, "GDAL does not understand the CRS: {cause}. Assign a standard one."):
@@ -54,7 +55,10 @@ def spatial_reference(crs: QgsCoordinateReferenceSystem) -> osr.SpatialReference
 
 
 def transform_points(points: Array, transform: QgsCoordinateTransform) -> Array:
-    """NaN where a point cannot be transformed. They travel as one line, which is one call."""
+    """Transform (n, 2) points, with NaN where one cannot be transformed.
+
+    They go to QGIS as one line, which takes one call. If that fails, each half is tried.
+    """
     usable = np.isfinite(points).all(axis=1)
     result = np.full(points.shape, np.nan)
     if not usable.any():
@@ -75,9 +79,10 @@ def transform_points(points: Array, transform: QgsCoordinateTransform) -> Array:
 
 
 class _Transform:
-    """From one CRS to another. `problem` is the error if QGIS has no way between them.
+    """A transform of arrays from one CRS to another.
 
-    Pickled, it needs no QGIS, which is right only between a CRS and its own geographic one.
+    `problem` is the error's message if QGIS has no way between them. Pickled, it becomes pyproj's
+    and needs no QGIS, which is right only between a CRS and its own geographic one.
     """
 
     def __init__(
@@ -86,7 +91,9 @@ class _Transform:
         context: QgsCoordinateTransformContext,
         problem: str,
     ) -> None:
-        self._ends, self._context, self._problem = ends, context, problem
+        self._ends = ends
+        self._context = context
+        self._problem = problem
         self._transform = QgsCoordinateTransform(*ends, context)
 
     def __call__(self, points: Array) -> Array:
@@ -109,7 +116,8 @@ class CoordinateSpace:
         self, crs: QgsCoordinateReferenceSystem, context: QgsCoordinateTransformContext, owner: str
     ) -> None:
         self.crs = crs = private_copy(crs, owner)
-        self.owner, self._context = owner, context
+        self.owner = owner
+        self._context = context
         self._reference = spatial_reference(crs)
         terms = [] if self.is_geographic else re.findall(r"\+(\w+)=(\S+)", crs.toProj())
         self._terms = ProjTerms(dict(terms))
@@ -123,17 +131,17 @@ class CoordinateSpace:
 
     @property
     def horizontal_crs(self) -> QgsCoordinateReferenceSystem:
-        """For a raster whose cells are not elevations, which a vertical CRS would mislabel."""
+        """The CRS without its vertical part, which would mislabel cells that are not elevations."""
         return self.crs.horizontalCrs() if self.crs.type() == Qgis.CrsType.Compound else self.crs
 
     @property
     def is_geographic(self) -> bool:
-        # Not QGIS's isGeographic, which denies it of a CRS made from a PROJ string.
+        # QGIS's isGeographic is false for a geographic CRS that was made from a PROJ string.
         return self._reference is not None and bool(self._reference.IsGeographic())
 
     @property
     def is_on_a_globe(self) -> bool:
-        """False for a local engineering CRS, and for none."""
+        """Whether there is a geographic or projected CRS, and not a local engineering one."""
         return self._reference is not None and bool(
             self.is_geographic or self._reference.IsProjected()
         )
@@ -154,8 +162,10 @@ class CoordinateSpace:
         return x_range[1] - x_range[0] if x_range else 0.0
 
     def east_and_north(self, points: Array) -> Array:
-        """Map points with x growing to grid east and y to grid north. Some CRSs count west and
-        south, and Krovak's gives south first. A polar CRS has no one north, and stays as it is.
+        """Return map points with x growing to grid east and y to grid north.
+
+        Some CRSs count west and south, and Krovak's gives south first. A polar CRS has no one
+        north, and its points stay as they are.
         """
         if self._reference is None or not self._reference.IsProjected():
             return points
@@ -166,7 +176,7 @@ class CoordinateSpace:
 
     @property
     def unit(self) -> float:
-        """Metres in a map unit; for angles, along the equator."""
+        """The metres in a map unit. A unit of angle is measured along the equator."""
         if self._reference is None:
             return 1.0
         if self.is_geographic:
@@ -182,6 +192,7 @@ class CoordinateSpace:
 
     @cached_property
     def frame(self) -> Frame:
+        """The transforms between this map and longitude and latitude, as `compute` takes them."""
         self.require_crs()
         if self._reference is None or not self.is_on_a_globe:
             raise InputError(
@@ -198,27 +209,28 @@ class CoordinateSpace:
 
     @property
     def _degrees(self) -> float:
-        """In the CRS's unit of angle."""
+        """The degrees in the CRS's unit of angle."""
         return round(math.degrees(self._reference.GetAngularUnits()), 12) if self._reference else 1
 
     @cached_property
     def _geographic_crs(self) -> QgsCoordinateReferenceSystem:
-        # Not QGIS's toGeographicCrs, which gives nothing for some world projections.
+        # QGIS's toGeographicCrs gives nothing for some world projections.
         if self._reference is None or self.is_geographic:
             return self.crs
         base = self._reference.CloneGeogCS()
         return private_copy(lasting_crs("WKT:" + base.ExportToWkt(["FORMAT=WKT2"])), self.owner)
 
     def lonlat_of(self, source: CoordinateSpace) -> Projection:
-        """Between another map and the longitudes and latitudes of this one's `frame`. The way does
-        not lead over this map, which may not show all the world.
+        """Return the transforms between another map and the longitudes and latitudes of `frame`.
+
+        They do not pass through this map, which may not show all the world.
         """
         base = CoordinateSpace(self._geographic_crs, self._context, self.owner)
         ways = partial(base.reproject, source=source), partial(source.reproject, source=base)
         return Projection(*ways, self._degrees, self._terms.central_meridian, 90)
 
     def reproject(self, points: Array, source: CoordinateSpace) -> Array:
-        """Points of another CRS in this one; NaN where they have no place in it."""
+        """Reproject points from `source` to this CRS, with NaN where it cannot show one."""
         if source.crs == self.crs or not (source.crs.isValid() or self.crs.isValid()):
             return points
         for space in (source, self):
@@ -227,7 +239,7 @@ class CoordinateSpace:
         return _Transform((source.crs, self.crs), self._context, problem)(source.checked(points))
 
     def checked(self, points: Array) -> Array:
-        """Refuses degrees that cannot be degrees, and mends rounding just past a pole."""
+        """Refuse points whose degrees cannot be degrees, and clip those just past a pole."""
         if not self.is_geographic or not len(points):
             return points
         pole = np.pi / 2 * self.ellipsoid.a / self.unit
@@ -242,7 +254,7 @@ class CoordinateSpace:
         return points.clip([-np.inf, -round(pole, 9)], [np.inf, round(pole, 9)])
 
     def doubt_about(self, points: Array) -> str | None:
-        """A warning if projected coordinates look like degrees."""
+        """Return a warning if projected coordinates look like degrees, or else None."""
         sample = np.abs(_finite_sample(points))
         fractions = (sample != np.floor(sample)).any()
         if self.is_projected and fractions and (sample <= [360, 90]).all():
@@ -253,19 +265,23 @@ class CoordinateSpace:
         return None
 
     def scale_error(self, points: Array) -> float:
-        """The greatest share by which the map stretches or shrinks distances at these points."""
+        """Return the greatest share by which the map stretches or shrinks distances at points."""
         return stretch_at(thinned(points, 50), self.frame, self.unit) if self.is_on_a_globe else 0.0
 
     def places_over(self, bounds: Sequence[float], own: CoordinateSpace) -> Array:
-        """Return a lattice over another map's bounds, on this map. NaN where it has no place."""
+        """Return a lattice over bounds on the map `own`, reprojected to this map.
+
+        A point that this map cannot show is NaN.
+        """
         places = places_over(bounds)
         if own.is_geographic:  # A stored extent may be rounded past a pole.
             places = places.clip([-np.inf, -own.world_width / 4], [np.inf, own.world_width / 4])
         return self.reproject(places, own)
 
     def is_stretched_over(self, extents: Iterable[tuple[Sequence[float], CoordinateSpace]]) -> bool:
-        """Return whether this map's lengths are not the ground's over these bounds, each of which
-        is on a map of its own. The extents are not asked for where the CRS alone decides.
+        """Return whether this map's lengths differ from the ground's over any of these bounds.
+
+        Each comes with its own map. The extents are not asked for where the CRS alone decides.
         """
         if self.is_curved or not self.is_on_a_globe:
             return self.is_curved

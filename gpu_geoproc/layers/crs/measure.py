@@ -12,12 +12,14 @@ from ...compute.geodesy.scale import MOST_STRETCH
 from ...runtime.errors import InputError
 from ...runtime.progress import Monitor
 from .coordinates import CoordinateSpace
-from .units import LENGTHS, distance_unit, length, symbol
+from .units import AUTOMATIC, LENGTHS, PLANAR, distance_unit, length, symbol
 
 
 class Measure:
-    """`method` and `units` are the parameters' enum values, in which 0 is Automatic. That is
-    decided by the `extents` of the data, each on its own map.
+    """How a run measures distances: its metric and its unit.
+
+    `method` and `units` are the parameters' enum values, in which 0 is Automatic. The automatic
+    method is decided by the `extents` of the data, each on its own map.
     """
 
     def __init__(
@@ -28,16 +30,19 @@ class Measure:
         monitor: Monitor,
         extents: Iterable[tuple[Sequence[float], CoordinateSpace]],
     ) -> None:
-        self.space, self._monitor, self._warned = space, monitor, False
-        self._doubted, self._is_automatic = False, not method
-        self._may_mean_degrees = space.is_geographic and not (method or units)
-        if method:
+        self.space = space
+        self._monitor = monitor
+        self._has_warned_of_scale = False
+        self._has_warned_of_crs = False
+        self._is_automatic = method == AUTOMATIC
+        self._may_mean_degrees = space.is_geographic and method == units == AUTOMATIC
+        if method != AUTOMATIC:
             kind = KINDS[method - 1]
         else:
             kind = "geodesic" if space.is_stretched_over(extents) else "planar"
-        if method != 1 or units:
+        if method != PLANAR or units != AUTOMATIC:
             space.require_crs(", or choose the planar method with automatic units")
-        if kind == "planar" and units and space.is_geographic:
+        if kind == "planar" and units != AUTOMATIC and space.is_geographic:
             raise InputError(
                 f"Planar distances on {space.crs.authid() or 'this CRS'} are degrees, not "
                 f"{LENGTHS[units - 1][0]}. Choose the geodesic method, or automatic units."
@@ -47,19 +52,19 @@ class Measure:
 
         _, metres = length(space.crs, method, units) or (None, space.unit)
         self.factor = metres / space.unit if self.metric.is_planar else metres
-        """Turns a distance as given into the metric's."""
+        """The factor that turns a distance in the user's unit into the metric's."""
         where = "in the layer's coordinates" if self.metric.is_planar else "on the ground"
         self.unit_name = distance_unit(space.crs, method, units)
         monitor.info(f"Method: {kind.replace('_', ' ')}. Distances are {self.unit_name} {where}.")
 
     @property
     def unit_symbol(self) -> str:
-        """For legends."""
+        """The unit's short name, such as km, for legends."""
         return symbol(self.unit_name)
 
     @property
     def world_width(self) -> float:
-        """In map units, if distances lead round the world; else 0."""
+        """The world's width in map units if distances can cross the antimeridian, or else 0."""
         return 0 if self.metric.is_planar else self.space.world_width
 
     def check_units(self, title: str, distance: float | None) -> None:
@@ -69,16 +74,17 @@ class Measure:
             check_metres(f"'{title}'", distance, advice, self._monitor)
 
     def scaled(self, distance: float | None) -> float | None:
+        """Convert a distance from the user's unit to the metric's."""
         return None if distance is None else distance * self.factor
 
     def located(self, points: Array, source: CoordinateSpace | None = None) -> Array:
-        """Map points, perhaps of another CRS, in the metric's coordinates."""
+        """Check map points, perhaps of another CRS, and return them in the metric's coordinates."""
         points = self.space.reproject(points, source or self.space)
         self.check(points)
         return points if self.metric.is_planar else self.frame.to_lonlat(self.space.checked(points))
 
     def bearings(self, starts: Array, ends: Array) -> Array:
-        """Between points in the metric's coordinates."""
+        """Return the bearings between points that are in the metric's coordinates."""
         if self.metric.is_planar:
             starts, ends = map(self.space.east_and_north, (starts, ends))
         return self.metric.bearing(*starts.T, *ends.T)
@@ -88,16 +94,22 @@ class Measure:
         self.check_scale(points)
 
     def check_coordinates(self, points: Array) -> None:
-        """Warns once of points that seem to be in another CRS."""
-        if not self._doubted and (doubt := self.space.doubt_about(points)):
-            self._doubted = True
+        """Warn once of points that seem to be in another CRS, and refuse impossible degrees.
+
+        Planar distances accept any degrees.
+        """
+        if not self._has_warned_of_crs and (doubt := self.space.doubt_about(points)):
+            self._has_warned_of_crs = True
             self._monitor.warn(doubt)
         if not self.metric.is_planar:
             self.space.checked(points)
 
     def check_scale(self, points: Array) -> None:
-        """Warn once where the planar distances that the user chose are not those on the ground."""
-        if not self.metric.is_planar or self._warned:
+        """Warn once where planar distances are not those on the ground.
+
+        If Automatic chose the planar method, the layer's extent was wrong, and that is an error.
+        """
+        if not self.metric.is_planar or self._has_warned_of_scale:
             return
         if self._is_automatic:
             # The margin is for places between those of the extents' lattice.
@@ -107,7 +119,7 @@ class Measure:
                     "METHOD, or update the layer's extent."
                 )
         elif problem := self._distortion(points, MOST_STRETCH):
-            self._warned = True
+            self._has_warned_of_scale = True
             self._monitor.warn(f"{problem}. For true metres choose the geodesic method.")
 
     def _distortion(self, points: Array, allowed: float) -> str | None:

@@ -1,4 +1,4 @@
-"""Lines and extents on another layer's map, whatever longitudes either of them uses."""
+"""Reprojects lines and extents to another layer's map, across the antimeridian too."""
 
 from __future__ import annotations
 
@@ -19,13 +19,16 @@ _FINEST_METRES = 0.05
 def paths_on(
     space: CoordinateSpace, paths: Curves, source: CoordinateSpace, most_metres: float = np.inf
 ) -> Curves:
-    """Paths of `source` in `space`. An edge is straight in its own layer's CRS, so it gains the
-    vertices that it needs to stray less than `most_metres`, or a share of the path's size. A path
-    that crosses the map's seam runs on beyond it.
+    """Reproject paths from `source` to `space`, adding vertices where their edges bend.
+
+    An edge is straight in its own layer's CRS, so it gains the vertices that it needs to stray less
+    than `most_metres`, or a share of the path's size. A path that crosses the map's seam runs on
+    beyond it.
     """
     if source.crs == space.crs or not len(paths.points):
         return Curves(space.reproject(paths.points, source), paths.owners)
-    width, starts = space.world_width, paths.offsets[:-1]
+    width = space.world_width
+    starts = paths.offsets[:-1]
     spans = np.maximum.reduceat(paths.points, starts) - np.minimum.reduceat(paths.points, starts)
     metres = np.minimum(_SHARE_OF_PATH * np.hypot(*spans.T) * source.unit, most_metres)
     metres = np.maximum(metres, _FINEST_METRES)
@@ -54,7 +57,7 @@ def paths_on(
 
 
 def nearest_lap(points: Array, x: Array | float, width: float) -> Array:
-    """The points moved by whole worlds of this width to lie nearest to x. 0 moves none."""
+    """Move points by whole world widths to lie nearest to `x`. A `width` of 0 moves none."""
     if not width:
         return points
     return np.column_stack(
@@ -63,7 +66,7 @@ def nearest_lap(points: Array, x: Array | float, width: float) -> Array:
 
 
 def boxes_of(paths: Curves) -> Array:
-    """A row of xmin, ymin, xmax and ymax for each path; NaN if a vertex has no place."""
+    """Return xmin, ymin, xmax and ymax for each path, with NaN if any vertex is NaN."""
     starts = paths.offsets[:-1]
     if not len(starts):
         return np.zeros((0, 4))
@@ -71,7 +74,7 @@ def boxes_of(paths: Curves) -> Array:
 
 
 def bounds_on(space: CoordinateSpace, bounds: Bounds, source: CoordinateSpace) -> Bounds:
-    """An extent of `source` on a map that wraps, where it may run on beyond the seam."""
+    """Reproject an extent of `source` to a map that wraps, where it may run on past the seam."""
     xmin, ymin, xmax, ymax = bounds
     ring = np.array([[xmin, ymin], [xmax, ymin], [xmax, ymax], [xmin, ymax], [xmin, ymin]])
     west, south, east, north = boxes_of(paths_on(space, Curves(ring, np.zeros(5, int)), source))[0]
@@ -84,7 +87,10 @@ def bounds_on(space: CoordinateSpace, bounds: Bounds, source: CoordinateSpace) -
         pole = space.world_width / 4
         x, y = source.reproject(np.array([[0, -pole], [0, pole]]), space).T
         holds_south, holds_north = (xmin < x) & (x < xmax) & (ymin < y) & (y < ymax)
-        south, north = -pole if holds_south else south, pole if holds_north else north
+        if holds_south:
+            south = -pole
+        if holds_north:
+            north = pole
         if holds_south or holds_north:
             west, east = -2 * pole, 2 * pole
     return float(west), float(south), float(east), float(north)

@@ -13,17 +13,18 @@ LENGTHS = (
 )
 """The name and the metres of each choice of UNITS after Automatic."""
 _SYMBOLS = {"metres": "m", "kilometres": "km", "feet": "ft", "miles": "mi", "nautical miles": "NM"}
-_AUTOMATIC, _PLANAR = 0, 1
+# These are the values of METHOD's first two choices. UNITS starts with Automatic too.
+AUTOMATIC, PLANAR = 0, 1
 
 
 def length(crs: QgsCoordinateReferenceSystem, method: int, units: int) -> tuple[str, float] | None:
     """Return one of `LENGTHS`, or None where distances are in the CRS's own unit."""
-    if units:
+    if units != AUTOMATIC:
         return LENGTHS[units - 1]
     # QGIS denies that a CRS made from a PROJ string is geographic.
     is_geographic = crs.isGeographic() or "+proj=longlat" in crs.toProj()
     # A number must not change its unit with the place where the data happen to lie.
-    if method == _PLANAR or (method == _AUTOMATIC and not is_geographic):
+    if method == PLANAR or (method == AUTOMATIC and not is_geographic):
         return None
     return LENGTHS[0]
 

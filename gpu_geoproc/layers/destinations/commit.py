@@ -1,8 +1,9 @@
 """Puts all of a run's outputs in their places together, or none of them.
 
-Finished outputs wait until the run ends. Every change is then made in a way that can be undone:
-old files are set aside, and a database holds its transaction open. Only when all have got that far
-are the transactions committed and the old files removed. This module needs neither QGIS nor GDAL.
+Finished outputs wait until the run ends. Every change is then made in a way that can be undone: old
+files are set aside, and a database holds its transaction open. Only when all have got that far are
+the transactions committed and the old files removed. If one commit fails after another has
+succeeded, the error names the outputs that were changed. This module needs neither QGIS nor GDAL.
 """
 
 from __future__ import annotations
@@ -26,7 +27,7 @@ SECONDS_TO_WAIT_WITH_A_RESULT = 60
 
 
 class ChangeOrder(IntEnum):
-    """The order of changes. What may have to wait for a lock comes before any file moves."""
+    """The order in which changes are prepared. Waits for locks come before any file moves."""
 
     APPEND = 0
     OTHER_PROVIDER = 1
@@ -36,20 +37,26 @@ class ChangeOrder(IntEnum):
 
 
 class Change:
-    """What one run does to one dataset or database."""
+    """What one run does to one dataset or database, as a participant in a two-phase commit."""
 
     order: ChangeOrder
     title: str
     """The destination, as messages name it."""
     is_reversible = True
-    """False if `undo` can do nothing once `commit` has been called."""
+    """Whether `prepare` makes the whole change. If not, `commit` is called, and cannot be
+    undone."""
 
     def prepare(self, cancelled: Cancelled, is_alone: bool) -> None:
-        """Do all that can be undone. A run's only change need not be ready to undo a success."""
+        """Do all that can be undone.
+
+        If this is the run's only change (`is_alone`), it need not be ready to undo a success.
+        """
 
     def file_growth(self) -> tuple[Path, int, int] | None:
-        """Return the file that `commit` writes to, if any; the most bytes of room that it still
-        needs; and the size that the file will have.
+        """Say how a file will grow at `commit`, or return None if that writes to no file.
+
+        The three values are the file, the most bytes of disk that it still needs, and its final
+        size.
         """
         return None
 
@@ -74,7 +81,11 @@ ChangeT = TypeVar("ChangeT", bound=Change)
 
 
 class Commit:
-    """As a context manager, it removes at the end whatever has not taken its place."""
+    """The changes of one run, which `apply` makes together.
+
+    As a context manager, it removes at the end whatever has not taken its place. After an
+    `UnplacedError` it keeps the finished results instead, and says where they are.
+    """
 
     def __init__(self, cancelled: Cancelled) -> None:
         self._cancelled = cancelled
@@ -86,7 +97,7 @@ class Commit:
         return cast(ChangeT, self._changes.setdefault(key, change))
 
     def hold(self, folder: Path, destination: Path) -> None:
-        """Take over a scratch folder with a finished result."""
+        """Take over a scratch folder with a finished result, to remove or keep it at the end."""
         self._waiting[folder] = destination
 
     def __enter__(self) -> Commit:
@@ -101,6 +112,10 @@ class Commit:
             shutil.rmtree(folder, ignore_errors=True)
 
     def apply(self) -> None:
+        """Prepare every change and then commit them, or undo them on a failure or a cancel.
+
+        A failure is raised as `UnplacedError`, so that the finished results are kept.
+        """
         # Runs that want the same locks take them in the same order, so none waits for ever.
         changes = sorted(self._changes.values(), key=lambda change: (change.order, change.title))
         committed: list[Change] = []
@@ -131,7 +146,10 @@ class Commit:
             raise CancelledError
 
     def _keep(self) -> str:
-        """Give the waiting results plain names. Those for one folder are gathered in one."""
+        """Give the waiting results visible names, and return where they are.
+
+        Results for one folder are gathered in one subfolder, unless their files' names clash.
+        """
         gathered: dict[Path, Path] = {}
         places = [place for change in self._changes.values() for place in change.keep()]
         for folder, destination in self._waiting.items():
@@ -149,8 +167,9 @@ def _undo(change: Change, committed: list[Change]) -> None:
 
 
 def _irreversible_by_risk(changes: list[Change]) -> list[Change]:
-    """Return the changes that cannot be undone, with the likeliest to fail first. A failure of the
-    first is harmless, so the room that the others need is checked now.
+    """Return the changes that cannot be undone, with the likeliest to fail first.
+
+    A failure of the first is harmless, so the disk space that the others need is checked now.
     """
     final = [change for change in changes if not change.is_reversible]
     if len(final) < 2:
@@ -166,13 +185,17 @@ def _irreversible_by_risk(changes: list[Change]) -> list[Change]:
 
 
 def _outcome(changes: list[Change], committed: list[Change]) -> str:
+    """Return the sentence that tells the user which outputs a failed commit has changed."""
     if committed:
         return f" Only {' and '.join(change.title for change in committed)} took the new result."
     return " No output was changed." if len(changes) > 1 else ""
 
 
 def _merged(folder: Path, other: Path) -> bool:
-    """Move a folder's files into the other and remove it, unless a name is taken there."""
+    """Move a folder's files into the other, and return whether the folder is now gone.
+
+    Nothing moves if any of the names is taken there.
+    """
     try:
         files = list(folder.iterdir())
         if any((other / file.name).exists() for file in files):
@@ -186,6 +209,7 @@ def _merged(folder: Path, other: Path) -> bool:
 
 
 def _made_visible(folder: Path, destination: Path) -> Path:
+    """Rename a hidden scratch folder to NAME-result-N if possible, and return its path."""
     names = (destination.with_name(f"{destination.stem}-result-{n}") for n in count(1))
     try:
         return folder.rename(next(name for name in names if not name.exists()))

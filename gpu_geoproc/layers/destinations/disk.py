@@ -1,4 +1,4 @@
-"""Scratch folders, and what a disk can take. This module needs neither QGIS nor GDAL."""
+"""Scratch folders, and checks that a file can be written. This needs neither QGIS nor GDAL."""
 
 from __future__ import annotations
 
@@ -33,12 +33,16 @@ def scratch_folder(destination: Path) -> Iterator[Path]:
 
 
 def require_writable_folder(destination: Path) -> None:
-    """Only trying tells, on a network share or under Windows's access lists."""
+    """Refuse a folder in which nothing can be created.
+
+    Only trying tells, on a network share or under Windows's access lists.
+    """
     with scratch_folder(_nearest_folder(destination) / destination.name):
         pass
 
 
 def require_writable_file(file: Path) -> None:
+    """Refuse a folder, a special file or a read-only file. A missing file is accepted."""
     if file.is_dir():
         raise OutputError(f"{file} is a folder, and is not replaced. Give another name.")
     if file.exists() and not file.is_file():
@@ -48,7 +52,10 @@ def require_writable_file(file: Path) -> None:
 
 
 def require_replaceable(file: Path) -> None:
-    """On Windows, a program such as Excel lets nobody else write to a file that it has open."""
+    """Refuse what `require_writable_file` does, and a file that another program has locked.
+
+    On Windows, a program such as Excel lets nobody else write to a file that it has open.
+    """
     require_writable_file(file)
     if os.name == "nt" and file.exists():
         with explained(file):
@@ -69,6 +76,7 @@ def require_not_truncated(folder: Path) -> None:
 
 
 def _nearest_folder(destination: Path) -> Path:
+    """Return the closest folder above the destination that already exists."""
     folders = destination.absolute().parents
     return next((folder for folder in folders if folder.exists()), folders[-1])
 

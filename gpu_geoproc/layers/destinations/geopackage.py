@@ -24,6 +24,8 @@ _RESERVED_PREFIXES = ("gpkg_", "rtree_", "sqlite_")
 
 @dataclass(frozen=True)
 class GeoPackageContents:
+    """The names of a GeoPackage's vector layers, raster layers and other tables."""
+
     vectors: list[str]
     rasters: list[str]
     others: list[str]
@@ -54,14 +56,14 @@ class GeoPackageContents:
         return self.vectors + self.rasters
 
     def find(self, name: str) -> str | None:
-        """The table of this name, in any case."""
+        """Return the stored name of the table that has this name, ignoring case, or None."""
         names = self.layers + self.others
         return next((other for other in names if other.lower() == name.lower()), None)
 
 
 @dataclass(frozen=True)
 class LayerClaim:
-    """What a destination meant when the run began."""
+    """Which layer of a GeoPackage an output may write and replace, as decided before the run."""
 
     layer: str
     """The name that the result gets."""
@@ -71,7 +73,11 @@ class LayerClaim:
 
 
 def contents_of(package: Path) -> GeoPackageContents | None:
-    """None if the file is not a database. It fails if another program keeps writing to it."""
+    """Read what a GeoPackage holds, or return None if the file is not a database.
+
+    A missing file is empty. This fails if another program keeps writing to the file, or if it is a
+    database of another kind.
+    """
     if not package.exists():
         return GeoPackageContents([], [], [])
     try:
@@ -86,8 +92,11 @@ def contents_of(package: Path) -> GeoPackageContents | None:
 def claim(
     package: Path, contents: GeoPackageContents, name: str | None, is_raster: bool
 ) -> LayerClaim:
-    """A named layer replaces the layer of that name. A plain path names the package's only layer,
-    if that is of the same kind, and otherwise none.
+    """Decide the name of the result's layer, and which layer it replaces.
+
+    A layer with a `name` replaces the layer of that name. A plain path replaces the package's only
+    layer, if that is of the same kind (vector or raster). Otherwise a vector layer is added under a
+    free name, and a raster is refused unless the package has no layers.
     """
     if name is not None:
         _require_vector_name(package, contents, name)
@@ -111,7 +120,11 @@ def _require_vector_name(package: Path, contents: GeoPackageContents, name: str)
 
 
 class GeoPackageChange(SqliteChange):
-    """All the layers that a run writes to one package."""
+    """All the layers that a run writes to one GeoPackage.
+
+    If there is only one and the package does not exist, the finished file is moved into place
+    instead of being copied by a transaction.
+    """
 
     def __init__(self, package: Path) -> None:
         super().__init__(package)
@@ -122,7 +135,7 @@ class GeoPackageChange(SqliteChange):
         self._moved_at: int | None = None
 
     def add(self, finished: Path, claimed: LayerClaim) -> None:
-        """`finished` is a package of the one new layer."""
+        """Queue the layer of `finished`, a package that holds only the new layer."""
         self.attach(finished)
         self._claims.append(claimed)
 
@@ -134,11 +147,13 @@ class GeoPackageChange(SqliteChange):
         if not (may_move and swap.move_if_absent(self._finished[0], self.file)):
             super().prepare(cancelled, is_alone)
             return
-        self._moved_at, self.is_reversible = self.file.stat().st_mtime_ns, True
-        names, is_raster = [self._claims[0].layer], self._claims[0].is_raster
-        self.contents = (
-            GeoPackageContents([], names, []) if is_raster else GeoPackageContents(names, [], [])
-        )
+        self._moved_at = self.file.stat().st_mtime_ns
+        self.is_reversible = True
+        (claimed,) = self._claims
+        if claimed.is_raster:
+            self.contents = GeoPackageContents([], [claimed.layer], [])
+        else:
+            self.contents = GeoPackageContents([claimed.layer], [], [])
 
     def change(self, database: sqlite3.Connection) -> None:
         for number, claimed in enumerate(self._claims):
@@ -166,7 +181,10 @@ class GeoPackageChange(SqliteChange):
 def _replace_layer(
     database: sqlite3.Connection, new: str, package: Path, claimed: LayerClaim
 ) -> None:
-    """The package may have changed since the run began, so it is judged again under the lock."""
+    """Copy a layer in, after checking its claim again under the lock.
+
+    Another program may have changed the package since the run began.
+    """
     contents = GeoPackageContents.of(database)
     old = claimed.replaces and contents.find(claimed.replaces)
     is_other_kind = old in (contents.vectors if claimed.is_raster else contents.rasters)
@@ -182,7 +200,7 @@ def _replace_layer(
 
 
 def _shrink(database: sqlite3.Connection) -> None:
-    """Gives back the room of a much larger layer. The result is whole even if this fails."""
+    """Vacuum a package that is more than half empty. The result is whole even if this fails."""
     with suppress(sqlite3.Error):
         (free,) = database.execute("PRAGMA main.freelist_count").fetchone()
         (pages,) = database.execute("PRAGMA main.page_count").fetchone()

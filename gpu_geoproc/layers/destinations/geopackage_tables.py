@@ -38,24 +38,24 @@ Row = dict[str, Any]
 
 
 def replace_layer(database: sqlite3.Connection, new: str, old: str, name: str) -> None:
-    """The new layer takes the old one's place in the lists. A path without a layer's name opens
-    the first, and must not come to mean another.
+    """Drop the layer `old`, and copy the layer `name` into its position among the layers.
+
+    A path without a layer's name opens the first layer, and must not come to mean another.
     """
     rowids = {}
-    for metadata in {"gpkg_contents", "gpkg_geometry_columns"} & _table_types(
-        database, "main"
-    ).keys():
-        query = statement("SELECT rowid FROM", _table("main", metadata), _WHERE_LAYER)
+    for table in {"gpkg_contents", "gpkg_geometry_columns"} & _table_types(database, "main").keys():
+        query = statement("SELECT rowid FROM", _table("main", table), _WHERE_LAYER)
         if found := database.execute(query, [old]).fetchone():
-            rowids[metadata] = found[0]
+            rowids[table] = found[0]
     _drop_layer(database, old)
     copy_layer(database, new, name)
-    for metadata, rowid in rowids.items():
-        update = statement("UPDATE", _table("main", metadata), "SET rowid = ?", _WHERE_LAYER)
+    for table, rowid in rowids.items():
+        update = statement("UPDATE", _table("main", table), "SET rowid = ?", _WHERE_LAYER)
         database.execute(update, [rowid, name])
 
 
 def _drop_layer(database: sqlite3.Connection, name: str) -> None:
+    """Drop a layer's table or view, its spatial index, and the metadata that only it uses."""
     kinds = _table_types(database, "main")
     if "gpkg_geometry_columns" in kinds:
         query = statement("SELECT column_name FROM main.gpkg_geometry_columns", _WHERE_LAYER)
@@ -84,11 +84,13 @@ def _drop_layer(database: sqlite3.Connection, name: str) -> None:
 
 
 def copy_layer(database: sqlite3.Connection, new: str, name: str) -> None:
+    """Copy the layer `name` from the attached package, with its index, CRS and metadata."""
     present = _table_types(database, "main")
     if not present:
         for pragma in ("application_id", "user_version"):
             (value,) = database.execute(f"PRAGMA {new}.{pragma}").fetchone()
             database.execute(f"PRAGMA main.{pragma} = {int(value)}")
+    # SQLite creates an R*Tree's shadow tables itself, along with the virtual table.
     shadows = {
         table + part
         for table in _table_types(database, new)
@@ -116,7 +118,10 @@ def copy_layer(database: sqlite3.Connection, new: str, name: str) -> None:
 
 
 def _keep_feature_counts(database: sqlite3.Connection, present: Mapping[str, str]) -> None:
-    """In a package from another program, GDAL's table of counts is new. NULL means unknown."""
+    """List the older layers in GDAL's table of counts, if that has only just been created.
+
+    A package from another program lacks the table. Their counts stay NULL, which means unknown.
+    """
     if (
         "gpkg_contents" in present
         and "gpkg_ogr_contents" in _table_types(database, "main") - present.keys()
@@ -128,8 +133,9 @@ def _keep_feature_counts(database: sqlite3.Connection, present: Mapping[str, str
 
 
 def _merge_srs_tables(database: sqlite3.Connection, new: str) -> dict[int, int]:
-    """Adds the CRSs that the destination lacks, and gives each one's id there. Two packages may
-    use one id for different custom CRSs.
+    """Add the CRSs that the destination lacks, and map each `srs_id` to its id there.
+
+    Two packages may use one id for different custom CRSs.
     """
     columns = _columns(database, "main", _SRS_TABLE)
     for column, kind in (
@@ -160,6 +166,7 @@ def _merge_srs_tables(database: sqlite3.Connection, new: str) -> dict[int, int]:
 
 
 def _srs_identity(system: Row) -> tuple[object, ...]:
+    """Return what identifies a CRS in any package: its code or its definition, and its epoch."""
     authority = system["organization"].upper()
     if authority != "NONE" or system["srs_id"] <= 0:
         return authority, system["organization_coordsys_id"], system.get("epoch")
@@ -198,10 +205,13 @@ def _extension_key(row: Row) -> tuple[object, ...]:
 def _copy_rows(
     database: sqlite3.Connection, new: str, name: str, srs_ids: Mapping[int, int]
 ) -> None:
-    tables, values, bound = _table_types(database, new), "*", []
+    tables = _table_types(database, new)
+    values = "*"
+    bound = []
     has_geometry = "gpkg_geometry_columns" in tables
     for geometry in _rows(database, new, "gpkg_geometry_columns") if has_geometry else ():
-        column, srs = geometry["column_name"], srs_ids[geometry["srs_id"]]
+        column = geometry["column_name"]
+        srs = srs_ids[geometry["srs_id"]]
         if srs != geometry["srs_id"]:
             # Bytes 5 to 8 of each geometry repeat the CRS's id.
             blob = sql.quoted(column)
@@ -210,6 +220,7 @@ def _copy_rows(
             values = ",".join(patched if own == column else sql.quoted(own) for own in names)
             bound = [struct.pack("<i", srs)]
         if (index := f"rtree_{name}_{column}") in tables:
+            # Copying the shadow tables keeps the tree as it is. Otherwise SQLite rebuilds it.
             for part in _RTREE_SHADOW_TABLES if rtree.is_available() else ("",):
                 database.execute(statement("DELETE FROM", _table("main", index + part)))
                 database.execute(_copy_statement(new, index + part, "*"))
@@ -231,7 +242,7 @@ def _insert(
 
 
 def _table_types(database: sqlite3.Connection, schema: str) -> dict[str, str]:
-    """Each table's or view's name, and which of the two it is."""
+    """Return "table" or "view" for the name of each one in a database."""
     entries = _rows(database, schema, "sqlite_master")
     return {row["name"]: row["type"] for row in entries if row["type"] in ("table", "view")}
 

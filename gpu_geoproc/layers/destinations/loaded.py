@@ -1,4 +1,4 @@
-"""Layers that QGIS has open. They belong to the main thread, and so do these calls."""
+"""Finds and reloads the layers that QGIS has open. Call this only on the main thread."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from qgis.core import (
     QgsMapLayer,
     QgsProcessingContext,
     QgsProject,
+    QgsRasterLayer,
     QgsVectorLayer,
 )
 
@@ -30,14 +31,19 @@ def with_unsaved_edits(context: QgsProcessingContext) -> list[StoredData]:
 
 def replaced_by(
     context: QgsProcessingContext, places: Sequence[OutputPlace]
-) -> Iterator[tuple[QgsMapLayer, OutputPlace]]:
+) -> Iterator[tuple[QgsVectorLayer | QgsRasterLayer, OutputPlace]]:
+    """Yield each loaded layer whose data an output replaces, with that output."""
     for layer in _layers(context):
-        stored = StoredData.of(layer)
-        yield from ((layer, place) for place in places if place.takes(stored))
+        if isinstance(layer, QgsVectorLayer | QgsRasterLayer):
+            stored = StoredData.of(layer)
+            yield from ((layer, place) for place in places if place.takes(stored))
 
 
 def reload(layer: QgsMapLayer) -> None:
-    """Layers keep their old CRS, type, fields, counts and open handles until they are told."""
+    """Make a layer show the data that replaced its own.
+
+    Layers keep their old CRS, type, fields, counts and open handles until they are told.
+    """
     if isinstance(layer, QgsVectorLayer):
         # A server's layer has no file to let go of, and would ask it for the old columns.
         if layer.isEditable() or layer.providerType() != "postgres":
@@ -55,8 +61,10 @@ def reload(layer: QgsMapLayer) -> None:
 
 
 def _close_old_raster(layer: QgsMapLayer, sidecar: Path) -> None:
-    """As GDAL closes the old raster, it saves that one's statistics and band names in the sidecar,
-    which is now the new one's.
+    """Close a replaced raster, and then restore the new one's .aux.xml sidecar.
+
+    As GDAL closes the old raster, it saves that one's statistics and band names in the sidecar,
+    which now belongs to the new one.
     """
     own = sidecar.read_bytes() if sidecar.exists() else None
     layer.dataProvider().reloadData()
@@ -66,7 +74,7 @@ def _close_old_raster(layer: QgsMapLayer, sidecar: Path) -> None:
         sidecar.write_bytes(own)
 
 
-def _crs_in_file(layer: QgsVectorLayer) -> QgsCoordinateReferenceSystem:
+def _crs_in_file(layer: QgsMapLayer) -> QgsCoordinateReferenceSystem:
     return QgsVectorLayer(layer.source(), "", layer.providerType()).crs()
 
 

@@ -6,19 +6,24 @@ from .stored import StoredData
 
 
 class OutputPlace:
-    """A place is made before any work, and refuses then what it can foresee."""
+    """The destination of one output.
+
+    It is made before any work, and refuses then whatever failures it can foresee.
+    """
 
     result: str
-    """What opens the output. `settle` may change it."""
+    """The path or source that opens the output. `settle` may change it."""
     stored: StoredData
     """Where the output will be."""
     has_replaced = False
+    """Whether the output's file or table existed before. This is known after `settle`."""
 
     def takes(self, other: StoredData) -> bool:
         """Return whether this output would replace that data."""
         return False
 
     def collides_with(self, other: OutputPlace) -> bool:
+        """Return whether either of two outputs would replace the other."""
         return self.takes(other.stored) or other.takes(self.stored)
 
     def settle(self) -> None:

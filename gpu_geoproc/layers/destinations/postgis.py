@@ -1,7 +1,7 @@
 """A PostGIS table as a destination.
 
-The rows go to a table of another name. At the run's commit, one transaction drops the old table and
-renames the new one, so other sessions see either of them whole.
+The rows go to a staging table. At the run's commit, one transaction drops the old table and renames
+the new one, so other sessions see either of them whole.
 """
 
 from __future__ import annotations
@@ -39,7 +39,8 @@ _WAIT_FOR_LOCKS = f"SET LOCAL lock_timeout = '{_LOCK_TIMEOUT_SECONDS}s'"
 class PostgisTable(OutputPlace):
     def __init__(self, source: str, commit: Commit) -> None:
         self._uri = uri = QgsDataSourceUri(source)
-        self._commit, self._server = commit, PostgresDatabase(uri)
+        self._commit = commit
+        self._server = PostgresDatabase(uri)
         self._staging = f"gpu_geoproc_writing_{secrets.token_hex(4)}"
         self._key = uri.keyColumn().strip('"')
         if not 0 < len(uri.table().encode()) <= _LONGEST_NAME:
@@ -63,7 +64,8 @@ class PostgisTable(OutputPlace):
     def takes(self, other: StoredData) -> bool:
         if other.provider != "postgres":
             return False
-        uri, name = QgsDataSourceUri(other.table), self._uri.table()
+        uri = QgsDataSourceUri(other.table)
+        name = self._uri.table()
         # A layer may be a query, and then any table that it names counts as its own.
         if uri.table().startswith("(") and re.search(rf"\b{re.escape(name)}\b", uri.table(), re.I):
             uri.setSchema(self._uri.schema())
@@ -74,10 +76,14 @@ class PostgisTable(OutputPlace):
     def staged(
         self, fields: Sequence[str], natural_key: str, has_geometry: bool
     ) -> Iterator[QgsDataSourceUri]:
-        """Yield the source of a table for QGIS to create and fill. The key that the destination
-        names, or else `natural_key`, stays the key if its values turn out not to repeat.
+        """Yield the source of the staging table, for QGIS to create and the caller to fill.
+
+        The table starts with a new key column. The field that the destination names as its key, or
+        else `natural_key`, becomes the key instead if its values turn out to be unique and not
+        NULL.
         """
-        wanted, uri = self._key or natural_key, QgsDataSourceUri(self._uri)
+        wanted = self._key or natural_key
+        uri = QgsDataSourceUri(self._uri)
         self._key = free_name(wanted or "id", fields)
         if not has_geometry:
             self._uri.setGeometryColumn("")
@@ -86,8 +92,7 @@ class PostgisTable(OutputPlace):
         uri.setGeometryColumn(self._uri.geometryColumn())
         uri.setTable(self._staging)
         uri.setKeyColumn(self._key)
-        change = self._commit.add(self._server.address, _PostgisChange(self._server))
-        change.tables.append(self)
+        self._commit.add(self._server.address, _PostgisChange(self._server)).add(self)
         yield uri
         if wanted in fields:
             with explained(self.title):
@@ -112,6 +117,7 @@ class PostgisTable(OutputPlace):
 
     @property
     def swap_statements(self) -> list[str]:
+        """The SQL that drops the old table and gives its name to the staging table."""
         name = self._uri.table()
         return [f"DROP TABLE IF EXISTS {self._path(name)}", self._renaming(self._staging, name)]
 
@@ -127,6 +133,7 @@ class PostgisTable(OutputPlace):
                     self._server.rows(self._renaming(name, renamed))
 
     def keep(self) -> list[str]:
+        """Rename the staging table to NAME_result_N, and return where the result is kept."""
         with suppress(RuntimeError):
             if self._has_table(self._staging):
                 names = (f"{self._uri.table()[:24]}_result_{number}" for number in count(1))
@@ -141,7 +148,8 @@ class PostgisTable(OutputPlace):
 
     def settle(self) -> None:
         self._uri.setKeyColumn(self._key)
-        self.result, self.has_replaced = f"postgres://{self._uri.uri(False)}", self._exists
+        self.result = f"postgres://{self._uri.uri(False)}"
+        self.has_replaced = self._exists
 
     def _has_table(self, name: str) -> bool:
         found = f"SELECT to_regclass({literal(self._path(name))}) IS NOT NULL"
@@ -157,52 +165,57 @@ class PostgisTable(OutputPlace):
 class _PostgisChange(Change):
     """All the tables that a run writes to one database, in one transaction."""
 
-    order, is_reversible = ChangeOrder.SERVER, False
+    order = ChangeOrder.SERVER
+    is_reversible = False
 
     def __init__(self, server: PostgresDatabase) -> None:
-        self.tables: list[PostgisTable] = []
+        self._tables: list[PostgisTable] = []
         self._server = server
-        self._transaction: QgsTransaction = None
+        self._transaction: QgsTransaction | None = None
 
-    @property
-    def title(self) -> str:  # type: ignore[override]
-        return " and ".join(table.title for table in self.tables)
+    def add(self, table: PostgisTable) -> None:
+        self._tables.append(table)
+        self.title = " and ".join(table.title for table in self._tables)
 
     def prepare(self, cancelled: Cancelled, is_alone: bool) -> None:
-        steps = [step for table in self.tables for step in table.swap_statements]
+        steps = [step for table in self._tables for step in table.swap_statements]
         self._transaction = _begin_transaction(
             self._server, steps, SECONDS_TO_WAIT_WITH_A_RESULT, cancelled
         )
 
     def commit(self) -> None:
-        self._server.require(self._transaction.commit())
+        if self._transaction:
+            self._server.require(self._transaction.commit())
 
     def undo(self) -> None:
         if self._transaction:
             self._transaction.rollback()
 
     def finish(self) -> None:
-        for table in self.tables:
+        for table in self._tables:
             table.rename_index_and_sequence()
-        self.tables.clear()
+        self._tables.clear()
 
     def keep(self) -> list[str]:
-        return [place for table in self.tables for place in table.keep()]
+        return [place for table in self._tables for place in table.keep()]
 
     def discard(self) -> None:
-        for table in self.tables:
+        for table in self._tables:
             table.discard()
 
 
 def _begin_transaction(
     server: PostgresDatabase, steps: list[str], seconds: int, cancelled: Cancelled
 ) -> QgsTransaction:
-    """Return an open transaction that has taken these steps. It waits for locks in short turns,
-    since every other session queues behind one that waits to drop a table.
+    """Return an open transaction that has run these statements, waiting up to `seconds` for locks.
+
+    It waits in many short tries, since every other session queues behind one that waits to drop a
+    table.
     """
     deadline = time.monotonic() + seconds
     while True:
-        transaction, started = server.transaction(), time.monotonic()
+        transaction = server.transaction()
+        started = time.monotonic()
         try:
             server.require(transaction.executeSql("; ".join([_WAIT_FOR_LOCKS, *steps])))
         except RuntimeError as error:

@@ -19,11 +19,15 @@ from .write_errors import HalfDoneError, explained
 
 
 class ProviderOutput(OutputPlace):
-    """`replaced` is what the output overwrites. Appending overwrites nothing."""
+    """An output that one of QGIS's data providers writes or appends to at the run's commit.
+
+    `replaced` is the data that the output overwrites. Appending overwrites nothing.
+    """
 
     def __init__(self, text: str, commit: Commit, replaced: StoredData = StoredData("")) -> None:
-        self.result, self._commit = text, commit
-        self.title = str(QgsDataSourceUri.removePassword(text))
+        self.result = text
+        self._commit = commit
+        self.title = QgsDataSourceUri.removePassword(text)
         self.stored = replace(replaced, title=self.title)
 
     def takes(self, other: StoredData) -> bool:
@@ -39,7 +43,7 @@ class ProviderOutput(OutputPlace):
         return first == second
 
     def write_later(self, write: Callable[[], str]) -> None:
-        """`write` returns what opens the output."""
+        """Have the run's commit call `write`, which returns the source that opens the output."""
 
         def write_and_note() -> None:
             self.result = write()
@@ -51,10 +55,12 @@ class ProviderOutput(OutputPlace):
 
 
 class _ProviderWrite(Change):
-    order, is_reversible = ChangeOrder.OTHER_PROVIDER, False
+    order = ChangeOrder.OTHER_PROVIDER
+    is_reversible = False
 
     def __init__(self, title: str, write: Callable[[], None]) -> None:
-        self.title, self._write = title, write
+        self.title = title
+        self._write = write
 
     def commit(self) -> None:
         try:
@@ -68,11 +74,14 @@ class _ProviderAppend(Change):
     order = ChangeOrder.APPEND
 
     def __init__(self, title: str, layer: QgsVectorLayer, features: list[QgsFeature]) -> None:
-        self.title, self._layer, self._features = title, layer, features
+        self.title = title
+        self._layer = layer
+        self._features = features
         self._added: set[int] = set()
 
     def prepare(self, cancelled: Cancelled, is_alone: bool) -> None:
-        provider, before = self._layer.dataProvider(), set(self._layer.allFeatureIds())
+        provider = self._layer.dataProvider()
+        before = set(self._layer.allFeatureIds())
         has_worked, added = provider.addFeatures(self._features)
         self._added = {feature.id() for feature in added} - before
         if not has_worked:

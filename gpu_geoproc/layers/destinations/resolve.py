@@ -1,4 +1,4 @@
-"""The one place that decides what an output's text means."""
+"""Parses an output parameter's text into its destination. No other module decides that."""
 
 from __future__ import annotations
 
@@ -31,13 +31,14 @@ def split_provider(text: str) -> tuple[str, str]:
 
 
 def vector_place(text: str, job: Job, commit: Commit) -> OutputPlace | None:
-    """Return None for a temporary layer."""
+    """Return the destination that a vector output's text names, or None for a temporary layer."""
     provider, path = split_provider(text)
     if provider == "memory":
         return None
     if provider == "postgres":
         return PostgisTable(path, commit)
-    uri, layer = QgsDataSourceUri(path if provider else ""), None
+    uri = QgsDataSourceUri(path if provider else "")
+    layer = None
     if provider in ("ogr", "spatialite") and uri.database():
         path, layer = uri.database(), uri.table() or None
     if provider not in ("", "ogr", "spatialite") or path.startswith("/vsi"):
@@ -63,7 +64,7 @@ def vector_place(text: str, job: Job, commit: Commit) -> OutputPlace | None:
 
 
 def raster_target(text: str, job: Job, commit: Commit, driver: str = "") -> TargetFile:
-    """`driver` overrides the format that the extension names."""
+    """Return a raster output's file. `driver` overrides the format that its extension names."""
     if "|" in text:
         raise OutputError(f"A raster cannot be a named layer, as in {text}. Give it its own file.")
     return TargetFile(Path(text), "raster", driver or formats.driver_for(Path(text)), job, commit)

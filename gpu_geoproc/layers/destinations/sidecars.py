@@ -38,14 +38,17 @@ _MAY_STAND_ALONE = ("", ".dat", ".map")
 
 
 def part_names(main: Path) -> set[str]:
-    """The names that the dataset's files may have. Endings come in either case."""
+    """Return the names that a dataset's files may have, with their extensions in either case."""
     endings = _AFTER_THE_STEM.get(main.suffix.lower(), ())
     names = {main.name, *(main.name + ending for ending in _AFTER_THE_NAME)}
     return names | {main.stem + form for ending in endings for form in (ending, ending.upper())}
 
 
 def existing_parts(main: Path) -> list[Path]:
-    """The dataset's files that are on the disk, each once where case does not matter."""
+    """Return a dataset's files that exist, the main one first.
+
+    Each is listed once, even on a file system that ignores case.
+    """
     found: list[Path] = []
     for name in sorted(part_names(main), key=lambda name: (name != main.name, name.swapcase())):
         part = main.with_name(name)
@@ -56,13 +59,18 @@ def existing_parts(main: Path) -> list[Path]:
 
 
 def other_owner(part: Path, main: Path) -> Path | None:
-    """Another dataset that needs this existing file, which `main` would take as its own."""
-    own_ending, ending = main.suffix.lower(), part.suffix.lower()
+    """Return another dataset that needs an existing file which `main` would take as its own.
+
+    The answer is `part` itself if it seems to be a file in its own right, and None if it belongs to
+    `main` alone.
+    """
+    own_ending = main.suffix.lower()
+    ending = part.suffix.lower()
     if part != main and ending in _MAY_STAND_ALONE and not main.exists():
         return part
     for other_ending, endings in _AFTER_THE_STEM.items():
         # A Shapefile's table is not a dataset beside it.
-        if other_ending != own_ending and other_ending != ".dbf" and ending in endings:
+        if other_ending not in (own_ending, ".dbf") and ending in endings:
             for other in map(main.with_suffix, (other_ending, other_ending.upper())):
                 if other.is_file() and other.name not in part_names(main):
                     return other

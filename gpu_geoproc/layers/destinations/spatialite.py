@@ -27,8 +27,13 @@ from .target import TargetFile
 
 _STAGED = "result"
 # QGIS tells the type of a SpatiaLite column by these names.
-_TYPES = {"INTEGER": "BIGINT", "MEDIUMINT": "INTEGER", "BOOLEAN": "INTEGER", "REAL": "FLOAT"}
-_TYPES |= {"DATETIME": "TIMESTAMP"}
+_TYPES = {
+    "INTEGER": "BIGINT",
+    "MEDIUMINT": "INTEGER",
+    "BOOLEAN": "INTEGER",
+    "REAL": "FLOAT",
+    "DATETIME": "TIMESTAMP",
+}
 _FIRST_CUSTOM_SRID = 1_000_000
 
 
@@ -51,7 +56,8 @@ def _connect(path: str, **options: Any) -> sqlite3.Connection:
 
 class SpatialiteTable(TargetFile):
     def __init__(self, uri: QgsDataSourceUri, job: Job, commit: Commit) -> None:
-        self._uri, self._name = uri, str(uri.table())
+        self._uri = uri
+        self._name = uri.table()
         super().__init__(Path(uri.database()), "vector", "GPKG", job, commit, self._name)
         self.stored = StoredData(self.result, self.file, self._name)
 
@@ -84,10 +90,11 @@ class SpatialiteTable(TargetFile):
         self._commit.add(self.file, _SpatialiteChange(self.file)).add(path, self)
 
     def settle(self) -> None:
-        self.has_replaced, self.result = self._exists, f"spatialite://{self._uri.uri()}"
+        self.has_replaced = self._exists
+        self.result = f"spatialite://{self._uri.uri()}"
 
     def _drop(self, database: sqlite3.Connection) -> bool:
-        """Return whether there was a table to drop."""
+        """Drop the table, and return whether it existed. Refuse a view or a reserved table."""
         query = "SELECT type FROM main.sqlite_master WHERE name = ? COLLATE NOCASE"
         if (found := database.execute(query, [self._name]).fetchone()) is None:
             return False
@@ -121,7 +128,8 @@ class SpatialiteTable(TargetFile):
         columns = ", ".join([f"{quoted(key)} INTEGER PRIMARY KEY AUTOINCREMENT", *fields])
         database.execute(f"CREATE TABLE {table} ({columns})")
 
-        names, values = list(map(quoted, types)), list(map(quoted, types))
+        names = list(map(quoted, types))
+        values = names.copy()
         column = free_name(self._uri.geometryColumn() or "geom", [key, *types]) if geometry else ""
         self._uri.setGeometryColumn(column)
         if geometry:
@@ -164,38 +172,35 @@ def _value(database: sqlite3.Connection, query: str, *values: object) -> object:
 
 
 def _require(database: sqlite3.Connection, call: str, *values: object) -> None:
-    """SpatiaLite's functions return 0 when they fail."""
+    """Call one of SpatiaLite's functions, and raise if it returns 0, which means failure."""
     if not _value(database, f"SELECT {call}", *values):
         raise sqlite3.OperationalError(f"SpatiaLite's {call.partition('(')[0]} failed")
 
 
 def _can_be_key(database: sqlite3.Connection, table: str, field: str) -> bool:
+    """Return whether a column holds only integers, of which none repeats or is NULL."""
     whole = f"CASE typeof({quoted(field)}) WHEN 'integer' THEN {quoted(field)} END"
     query = statement(f"SELECT count(DISTINCT {whole}) = count(*)", "FROM", table)
     return bool(_value(database, query))
 
 
 def _srid(database: sqlite3.Connection, new: str, srs: int) -> int:
-    """Return the database's number for a CRS of the GeoPackage, which is added if it is missing."""
+    """Return the database's SRID for a CRS of the GeoPackage, adding the CRS if it is missing."""
     if srs <= 0:
         return -1
     columns = "organization, organization_coordsys_id, srs_name, definition"
     query = statement("SELECT", columns, "FROM", f"{new}.gpkg_spatial_ref_sys WHERE srs_id = ?")
     authority, code, name, wkt = database.execute(query, [srs]).fetchone()
-    known = "SELECT srid FROM main.spatial_ref_sys WHERE srtext = ?"
-    if authority.upper() == "NONE":
-        found = _value(database, known, wkt)
+    is_custom = authority.upper() == "NONE"
+    if is_custom:
+        found = _value(database, "SELECT srid FROM main.spatial_ref_sys WHERE srtext = ?", wkt)
     else:
         known = "SELECT srid FROM main.spatial_ref_sys WHERE auth_name LIKE ? AND auth_srid = ?"
         found = _value(database, known, authority, code)
     if found is None:
         last = "SELECT max(max(srid), ?) + 1 FROM main.spatial_ref_sys"
         is_taken = _value(database, "SELECT 1 FROM main.spatial_ref_sys WHERE srid = ?", code)
-        found = (
-            _value(database, last, _FIRST_CUSTOM_SRID)
-            if is_taken or authority.upper() == "NONE"
-            else code
-        )
+        found = _value(database, last, _FIRST_CUSTOM_SRID) if is_taken or is_custom else code
         terms = lasting_crs(f"WKT:{wkt}").toProj()
         database.execute(
             "INSERT INTO main.spatial_ref_sys VALUES (?, ?, ?, ?, ?, ?)",

@@ -34,18 +34,25 @@ def alias(number: int) -> str:
 
 
 class SqliteChange(Change):
-    order, is_reversible = ChangeOrder.SQLITE, False
+    """A change that holds an exclusive transaction open from `prepare` until `commit`."""
+
+    order = ChangeOrder.SQLITE
+    is_reversible = False
 
     def __init__(self, file: Path, connect: Connect = sqlite3.connect) -> None:
-        self.file, self.title, self._connect = file, str(file), connect
+        self.file = file
+        self.title = str(file)
+        self._connect = connect
         self._finished: list[Path] = []
         self._lock = ExitStack()
         self._database: sqlite3.Connection | None = None
 
     def attach(self, finished: Path) -> None:
+        """Have a finished GeoPackage attached to the transaction, under the next `alias`."""
         self._finished.append(finished)
 
     def change(self, database: sqlite3.Connection) -> None:
+        """Run the subclass's statements, inside the transaction."""
         raise NotImplementedError
 
     def prepare(self, cancelled: Cancelled, is_alone: bool) -> None:
@@ -88,7 +95,10 @@ class SqliteChange(Change):
 def trial_transaction(
     file: Path, connect: Connect = sqlite3.connect
 ) -> AbstractContextManager[sqlite3.Connection]:
-    """Return a transaction that will be rolled back. It fails if another program keeps writing."""
+    """Return a write transaction that will be rolled back.
+
+    It fails if another program keeps the file locked for `SECONDS_BEFORE_REFUSING`.
+    """
     return _locked(file, connect, "IMMEDIATE", SECONDS_BEFORE_REFUSING, lambda: False)
 
 
@@ -108,7 +118,10 @@ def _locked(
     cancelled: Cancelled,
     attached: Sequence[Path] = (),
 ) -> Iterator[sqlite3.Connection]:
-    """An open transaction, which is rolled back unless the caller commits it."""
+    """Yield an open transaction, which is rolled back unless the caller commits it.
+
+    While the file is busy, try again for so many `seconds`.
+    """
     deadline = time.monotonic() + seconds
     while True:
         with ExitStack() as holding:

@@ -28,26 +28,31 @@ SERVERS = ("postgres", "mssql", "oracle", "hana")
 
 @dataclass(frozen=True)
 class StoredData:
+    """The file or database table that holds a layer's data. A temporary layer has neither."""
+
     title: str
     file: Path | None = None
     layer: str | int | None = None
-    """The layer's name in the file, or a vector layer's number. None is the file's raster."""
+    """The layer's name in the file, or a vector layer's number. None means the file's raster."""
     table: str | None = None
     """The source of a layer on a database server."""
     provider: str = ""
-    """QGIS's name for that kind of server."""
+    """QGIS's provider for that `table`, such as "postgres"."""
     query: str = ""
     """The SQL that selects the layer's rows from its file, if any."""
 
     @classmethod
     def of(cls, layer: QgsMapLayer) -> StoredData:
-        """Layers belong to the main thread, and so does this call."""
+        """Return where a layer's data is kept. Call this only on the main thread."""
         return cls.at(layer.providerType(), layer.source(), layer.name())
 
     @classmethod
     def behind(cls, layer: QgsVectorLayer) -> Iterator[StoredData]:
-        """Yield what is joined to a layer, and what a virtual layer selects from."""
-        others = [join.joinLayer() for join in layer.vectorJoins()]
+        """Yield the data of the layers that are joined to a layer, or that it selects from.
+
+        Only a virtual layer selects from others.
+        """
+        others: list[QgsMapLayer | None] = [join.joinLayer() for join in layer.vectorJoins()]
         if layer.providerType() == "virtual":
             definition = QgsVirtualLayerDefinition.fromUrl(
                 QUrl.fromEncoded(layer.source().encode())
@@ -59,11 +64,12 @@ class StoredData:
             others += [QgsProject.instance().mapLayer(one.layerId()) for one in needed]
         for other in (other for other in others if other is not None):
             yield cls.of(other)
-            if other.providerType() == "virtual":
+            if isinstance(other, QgsVectorLayer) and other.providerType() == "virtual":
                 yield from cls.behind(other)
 
     @classmethod
     def at(cls, provider: str, source: str, title: str) -> StoredData:
+        """Return where the data is kept that a provider opens from this source."""
         if provider in SERVERS:
             return cls(title, table=source, provider=provider)
         if provider == "spatialite":
@@ -76,10 +82,11 @@ class StoredData:
         if not uri.get("path") or "://" in uri["path"]:
             return cls(title)
         number = None if provider == "gdal" else uri.get("layerId") or 0
-        file, query = Path(uri["path"]).resolve(), uri.get("subset") or ""
-        return cls(title, file, uri.get("layerName") or number, query=query)
+        file = Path(uri["path"]).resolve()
+        return cls(title, file, uri.get("layerName") or number, query=uri.get("subset") or "")
 
     def layer_name(self) -> str | None:
+        """Return the layer's name, opening the file if only its number is known."""
         if not isinstance(self.layer, int):
             return self.layer
         file = str(self.file)
@@ -89,8 +96,9 @@ class StoredData:
         return None
 
     def with_sources(self, written: Container[Path | None]) -> Iterator[StoredData]:
-        """Yield this dataset, and the files that a VRT or a folder of Shapefiles stands for. In a
-        file that is `written` to, yield the tables behind a view too.
+        """Yield this dataset, and the files that a VRT or a folder of Shapefiles stands for.
+
+        In a file that is `written` to, yield the tables behind a view or query too.
         """
         yield self
         if self.file is None:
@@ -109,8 +117,9 @@ class StoredData:
 
 
 def _tables_behind(file: Path, layer: str, selection: str) -> set[str]:
-    """Return the tables and views of a SQLite file that a layer's view or query names, and those
-    that the views name in turn.
+    """Return the tables and views of a SQLite file that a layer's view or query names.
+
+    Those that the views name in turn are included.
     """
     known: dict[str, str] = {}
     query = (

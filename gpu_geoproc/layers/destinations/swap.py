@@ -23,8 +23,10 @@ _HEADER_BYTES = 512
 
 
 class FileSwap(Change):
-    """The `written` files go into the destination's folder, and the old ones there go away. `check_old_files`
-    lists those once no other run can change them, and may refuse. The main file leads both lists.
+    """Replaces a dataset's old files by the `written` ones, and keeps backups until the end.
+
+    `check_old_files` is called once no other run can change the old files. It lists them, or raises
+    if they may not be replaced. The main file comes first in both lists.
 
     Windows neither moves nor deletes a file that QGIS has open, but lets it be written to. QGIS's
     own tools overwrite it then, and so does this.
@@ -39,11 +41,9 @@ class FileSwap(Change):
         check_old_files: Callable[[], Sequence[Path]],
     ) -> None:
         self.title = str(destination)
-        self._written, self._destination, self._check_old_files = (
-            written,
-            destination,
-            check_old_files,
-        )
+        self._written = written
+        self._destination = destination
+        self._check_old_files = check_old_files
         self._new_names = {file.name.lower() for file in written}
         self._backups = _swap_folder(destination)
         self._has_lock = False
@@ -55,7 +55,7 @@ class FileSwap(Change):
         old = self._check_old_files()
         written = [file for file in self._written if file.exists()]
         places = [self._destination.with_name(file.name) for file in written]
-        # One rename is whole even if QGIS is killed, but it leaves nothing to put back.
+        # One rename is atomic even if QGIS is killed, but it leaves nothing to put back.
         if is_alone and len(written) == 1 and set(old) <= set(places):
             with suppress(PermissionError):
                 written[0].replace(places[0])
@@ -104,19 +104,19 @@ class FileSwap(Change):
 
 
 def require_no_swap(destination: Path) -> None:
-    """Waits for another run to finish moving its files in."""
+    """Wait a few seconds for another run to finish moving its files in, and then refuse."""
     folder = _swap_folder(destination)
     deadline = time.monotonic() + _SECONDS_FOR_A_SWAP
     while folder.exists():
         if time.monotonic() > deadline:
             with suppress(OSError):
-                return folder.rmdir()  # It is empty, so its run was killed with nothing half done.
+                folder.rmdir()  # It is empty, so its run was killed with nothing half done.
+                return
             raise OutputError(
                 f"Another run is replacing {destination}, or was killed while it did. The old "
                 f"files are in {folder}. Move them back or delete them, and remove that folder."
             )
         time.sleep(0.02)
-    return None
 
 
 def _swap_folder(destination: Path) -> Path:
@@ -133,7 +133,7 @@ def _claim_swap_folder(destination: Path) -> None:
 
 
 def _overwrite(file: Path, source: Path) -> None:
-    """The header goes last, so that a file that is cut short does not open."""
+    """Copy `source` into an existing file, header last, so that a partial copy does not open."""
     with source.open("rb") as new, file.open("r+b") as old:
         header = new.read(_HEADER_BYTES)
         old.truncate()
@@ -144,13 +144,15 @@ def _overwrite(file: Path, source: Path) -> None:
 
 
 def move_if_absent(file: Path, destination: Path) -> bool:
-    """False, with nothing changed, if the name is taken or the file system cannot promise that it
-    is free.
+    """Put a file at a destination that does not exist, atomically, and return whether it worked.
+
+    Nothing changes if the name is taken, or if the file system cannot promise that it is free.
+    Except on Windows this makes a hard link, so the old name stays too.
     """
     try:
         if os.name == "nt":
             file.rename(destination)
-        else:  # There a rename would replace the destination.
+        else:  # On POSIX a rename would replace the destination.
             destination.hardlink_to(file)
     except OSError:
         return False

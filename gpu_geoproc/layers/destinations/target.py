@@ -1,6 +1,6 @@
 """A file as a destination: what its path may replace, and the scratch path that writers fill.
 
-A `TargetFile` judges the destination before any work, and again when the result takes its place.
+A `TargetFile` checks the destination before any work, and again when the result takes its place.
 """
 
 from __future__ import annotations
@@ -42,9 +42,13 @@ class TargetFile(OutputPlace):
     ) -> None:
         if path.as_posix().startswith("/vsi"):
             raise OutputError(f"{path} is not on a disk. Give an ordinary path.")
-        self.path, self.driver = path, driver
+        self.path = path
+        self.driver = driver
         self.result = f"{path}|layername={layer}" if layer else str(path)
-        self._kind, self._job, self._commit, self._named_layer = kind, job, commit, layer
+        self._kind = kind
+        self._job = job
+        self._commit = commit
+        self._named_layer = layer
         self._claim: geopackage.LayerClaim | None = None
         self._package: geopackage.GeoPackageChange | None = None
         with writing(self.result):
@@ -68,7 +72,9 @@ class TargetFile(OutputPlace):
         return self._claim.layer if self._claim else self.path.stem
 
     def takes(self, other: StoredData) -> bool:
-        """Names that differ only in case count as one: they are on Windows and macOS, and in a
+        """Return whether this output would replace that data.
+
+        Names that differ only in case count as one, as they do on Windows and macOS, and in a
         GeoPackage.
         """
         if not self._has_file_of(other):
@@ -81,6 +87,7 @@ class TargetFile(OutputPlace):
         return str(other.layer_name()).casefold() in map(str.casefold, names)
 
     def _has_file_of(self, other: StoredData) -> bool:
+        """Return whether the other's file is this file, one of its sidecars, or a link to it."""
         if other.file is None:
             return False
         parts = (self.file.with_name(name) for name in sidecars.part_names(self.file))
@@ -92,8 +99,10 @@ class TargetFile(OutputPlace):
 
     @contextmanager
     def staged(self) -> Iterator[Path]:
-        """Yield a path in a scratch folder. All that is written there takes the output's place at
-        the run's commit.
+        """Yield a path in a scratch folder, for a writer to fill.
+
+        All that is written in the folder takes the output's place at the run's commit. On an error
+        the folder is removed, unless that is an `UnplacedError`.
         """
         folder = disk.new_scratch_folder(self.file)
         try:
@@ -141,7 +150,8 @@ class TargetFile(OutputPlace):
 
     def settle(self) -> None:
         if self._package:
-            contents, self.has_replaced = self._package.contents, self._package.has_existed
+            contents = self._package.contents
+            self.has_replaced = self._package.has_existed
             # GDAL lists an unregistered table as a layer too, but after the registered ones.
             if self._kind == "vector" and contents.layers != [self.layer]:
                 self.result = f"{self.path}|layername={self.layer}"
@@ -155,7 +165,10 @@ class TargetFile(OutputPlace):
             self.result = str(named.with_name(self._main_name))
 
     def _claim_layer(self) -> geopackage.LayerClaim | None:
-        """None if the file is no database, and so is replaced like any other."""
+        """Decide which layer of the GeoPackage to write, and warn if that may be a surprise.
+
+        Return None if the file is not a database, and so is replaced like any other.
+        """
         disk.require_writable_file(self.file)
         contents = geopackage.contents_of(self.file)
         if contents is None:
@@ -165,7 +178,7 @@ class TargetFile(OutputPlace):
             return None
         claim = geopackage.claim(self.path, contents, self._named_layer, self._kind == "raster")
         if contents.layers and not claim.replaces:
-            held = "several layers, which are" if contents.layers[1:] else "a raster, which is"
+            held = "several layers, which are" if len(contents.layers) > 1 else "a raster, which is"
             self._job.monitor.warn(
                 f"{self.path} holds {held} kept. The result is added as '{claim.layer}'. To "
                 f"replace it next time, name it: {self.path.name}|layername={claim.layer}"
@@ -178,7 +191,11 @@ class TargetFile(OutputPlace):
         return claim
 
     def _parts_to_replace(self, written: list[Path]) -> list[Path]:
-        """The old dataset's files, the main one first. It fails if any is not ours to replace."""
+        """Return the old dataset's files, the main one first, or refuse if any must not be lost.
+
+        A .prj that another dataset shares is left in place. The `written` one is then deleted if it
+        holds the same CRS, and refused if it does not.
+        """
         disk.require_writable_file(self.file)
         if self._kind == "vector" and self.driver in _CONTAINERS and self.file.exists():
             self._require_one_layer()

@@ -27,7 +27,7 @@ class HalfDoneError(OutputError):
 
 @contextmanager
 def explained(path: object) -> Iterator[None]:
-    """Turns a failure of the system, SQLite or GDAL into an error with advice."""
+    """Turn a failure of the system, SQLite or GDAL into an `OutputError` with advice."""
     try:
         yield
     except (RuntimeError, OSError, sqlite3.Error) as error:

@@ -1,1 +1,1 @@
-"""SQL statements and R-trees, for writing GeoPackages. It needs neither QGIS nor GDAL."""
+"""Writes GeoPackage rows and R-trees straight into SQLite, without QGIS or GDAL."""

@@ -44,6 +44,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "close": (c_int, c_void_p),
 }
 
+# These are SQLite's codes for its storage classes.
 _INTEGER, _REAL, _TEXT, _BLOB, _NULL = np.arange(1, 6, dtype=np.uint8)
 _KINDS: dict[type, np.uint8] = {
     type(None): _NULL,
@@ -54,7 +55,7 @@ _KINDS: dict[type, np.uint8] = {
 
 
 class SqliteLibrary:
-    """The functions of the library that Python's own module uses."""
+    """The C functions of the SQLite library that Python's own module uses."""
 
     def __init__(self) -> None:
         # Windows finds a loaded library by its name, and other systems through what links to it.
@@ -75,7 +76,7 @@ class SqliteLibrary:
 
 @cache
 def find_sqlite() -> SqliteLibrary | None:
-    """None where Python keeps its SQLite to itself, or that cannot serve a second thread."""
+    """Return Python's SQLite library, or None if it is hidden or not thread-safe."""
     try:
         found = SqliteLibrary()
     except (OSError, AttributeError):
@@ -85,8 +86,11 @@ def find_sqlite() -> SqliteLibrary | None:
 
 
 class CompiledLoader:
+    """A `Loader` that queues its inserts for a thread, which runs them by `insert.cpp`."""
+
     def __init__(self, path: Path, sqlite: SqliteLibrary, host: device.Target) -> None:
-        self._call, self._addresses = sqlite.call, sqlite.addresses
+        self._call = sqlite.call
+        self._addresses = sqlite.addresses
         self._host = host
         self._database = c_void_p()
         self._statements: dict[str, c_void_p] = {}
@@ -103,7 +107,7 @@ class CompiledLoader:
 
     def insert(self, table: str, columns: Mapping[str, Column], verb: str = "INSERT") -> None:
         cells = {name: _sqlite_column(column) for name, column in columns.items()}
-        # The kernel would read past the end of a short one.
+        # The kernel would read past the end of a short column.
         if len({len(column.kinds) for column in cells.values()}) != 1:
             raise ValueError("The columns differ in length.")
         self._wait(_MOST_WAITING)
@@ -129,18 +133,20 @@ class CompiledLoader:
         if self._has_failed:
             return
         self._has_failed = True
-        columns, step = list(cells.values()), sql.rows_in_statement(len(cells))
+        columns = list(cells.values())
+        step = sql.rows_in_statement(len(columns))
         count = len(columns[0].kinds)
         joined = sum((column.joined_sizes for column in columns), np.zeros(count, np.int64))
         most_joined = np.add.reduceat(joined, np.arange(0, count, step)).max(initial=0)
         failure = np.zeros(1, np.int32)
-        arguments = {
+        arguments: dict[str, Any] = {
             "sqlite": self._addresses,
             "columns": np.array([column.words for column in columns], np.uint64).view(np.uint8),
             "width": len(columns),
             "scratch": np.empty(most_joined, np.uint8),
             "failure": failure,
         }
+        # Most rows go `step` to a statement, and the remainder one at a time.
         for start, rows, runs in (
             (0, step, count // step),
             (count - count % step, 1, count % step),
@@ -149,7 +155,7 @@ class CompiledLoader:
                 statement = self._prepared(sql.insertion(table, list(cells), rows, verb))
                 arguments |= {"statement": statement, "first_row": start, "rows_each": rows}
                 with device.using(self._host):
-                    _PROGRAM.launch("insert_rows", runs, cost=1e5, **arguments)  # type: ignore[arg-type]
+                    _PROGRAM.launch("insert_rows", runs, cost=1e5, **arguments)
                 self._check(failure[0])
         self._has_failed = False
 
@@ -171,7 +177,7 @@ class CompiledLoader:
 
 @dataclass(frozen=True)
 class SqliteColumn:
-    """A `SqliteColumn`. Its arrays are contiguous."""
+    """One column as contiguous arrays, laid out as the struct of this name in `insert.cpp`."""
 
     kinds: Array
     numbers: Array | None = None
@@ -183,14 +189,22 @@ class SqliteColumn:
 
     @property
     def words(self) -> list[int]:
-        arrays = (self.kinds, self.numbers, self.starts, self.sizes, self.data)
-        arrays += (self.heads, self.head_sizes)  # type: ignore[assignment]
+        """The struct's 64-bit words: each array's address or 0, and then `head_stride`."""
+        arrays = (
+            self.kinds,
+            self.numbers,
+            self.starts,
+            self.sizes,
+            self.data,
+            self.heads,
+            self.head_sizes,
+        )
         stride = 0 if self.heads is None else self.heads.shape[1]
         return [*(0 if array is None else host_address(array) for array in arrays), stride]
 
     @property
     def joined_sizes(self) -> Array | int:
-        """The scratch memory that each row takes."""
+        """The bytes of scratch memory in which each row's head is joined to its blob."""
         return 0 if self.head_sizes is None else self.sizes + self.head_sizes
 
 
@@ -199,8 +213,10 @@ def _sqlite_column(column: Column) -> SqliteColumn:
         return _of_blobs(column)
     if isinstance(column, TextColumn):
         values = column.values
-        is_object = values.dtype == object
-        is_text = np.not_equal(values, np.array(None)) if is_object else ~np.ma.getmaskarray(values)
+        if values.dtype == object:
+            is_text = np.not_equal(values, np.array(None))
+        else:
+            is_text = ~np.ma.getmaskarray(values)
         return _with_texts(SqliteColumn(np.where(is_text, _TEXT, _NULL)), values)
     if column.dtype == object:
         return _of_objects(column)
@@ -237,6 +253,7 @@ def _kind_of(kind: type) -> int:
 
 
 def _with_texts(cells: SqliteColumn, values: Array) -> SqliteColumn:
+    """Add the UTF-8 bytes of the rows whose kind is text, each followed by a NUL."""
     is_text = cells.kinds == _TEXT
     texts: list[Any] = values[is_text].tolist()
     if not texts:
@@ -244,7 +261,8 @@ def _with_texts(cells: SqliteColumn, values: Array) -> SqliteColumn:
     try:
         joined = "\0".join(texts)
     except TypeError:
-        joined = "\0".join(texts := list(map(str, texts)))
+        texts = list(map(str, texts))
+        joined = "\0".join(texts)
     # The byte at the end also gives an empty text an address, without which it would be NULL.
     data = np.frombuffer(f"{joined}\0".encode(), np.uint8)
     stops = np.flatnonzero(data == 0)

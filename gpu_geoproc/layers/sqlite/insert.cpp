@@ -2,12 +2,12 @@
 // run of the statement. See compiled_loader.py.
 #include "../../runtime/kernels/common.cuh"
 
-// The addresses of the sqlite3_ functions of these names.
+// Holds the addresses of the sqlite3_ functions of these names.
 struct SqliteFunctions {
     i64 bind_int64, bind_double, bind_text64, bind_blob64, bind_null, step, reset;
 };
 
-// Each array has an entry for every row. Those that no row needs are null.
+// One column of values. Each array has an entry for every row, or is null if no row needs it.
 struct SqliteColumn {
     const char* kinds;   // SQLite's codes for its storage classes.
     const i64* numbers;  // Integers, or the bits of doubles.
@@ -18,7 +18,8 @@ struct SqliteColumn {
     i64 head_stride;
 };
 
-// Gives 0, or SQLite's error code. A blob with a head is put together at `scratch`, which moves on.
+// Binds one row's value of a column, and returns 0 or SQLite's error code. A blob with a head is
+// put together at `scratch`, which is then advanced past it.
 DEVICE int bind_cell(const SqliteFunctions& sqlite, void* statement, int place,
                      const SqliteColumn& column, i64 row, char*& scratch) {
     typedef unsigned long long Size;
@@ -52,8 +53,8 @@ DEVICE int bind_cell(const SqliteFunctions& sqlite, void* statement, int place,
     }
 }
 
-// Item i takes `rows_each` rows, from `first_row + i * rows_each`. After the first error, which is
-// left in `failure`, nothing more is done.
+// Inserts rows. Item i takes `rows_each` of them, from `first_row + i * rows_each`. After the first
+// error, whose code is left in `failure`, nothing more is done.
 KERNEL insert_rows(i64 first, i64 last, SqliteFunctions sqlite, i64 statement,
                    const SqliteColumn* columns, i64 width, i64 first_row, i64 rows_each,
                    void* scratch, int* failure) {

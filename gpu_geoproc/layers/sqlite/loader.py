@@ -22,30 +22,33 @@ BEGIN_WITHOUT_JOURNAL = "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BE
 
 @dataclass(frozen=True)
 class TextColumn:
-    """Values that are stored as text, whatever their types."""
+    """A column whose values are stored as text, whatever their types."""
 
     values: Array
 
 
 @dataclass(frozen=True)
 class BlobColumn:
-    """A row of no bytes is NULL."""
+    """A column of BLOBs, each with an optional header. A row with an empty body is NULL."""
 
     bodies: Wkb
     heads: Array | None = None
-    """A row of bytes for each, of which the first `head_sizes` go before its body."""
+    """A table with a row of bytes for each blob. The first `head_sizes` go before its body."""
     head_sizes: Array | None = None
 
 
 Column = Array | TextColumn | BlobColumn
-"""An array holds numbers, which may be masked, or Python's values with None for NULL."""
+"""A bare array holds numbers, which may be masked, or Python's values with None for NULL."""
 
 
 class Loader(Protocol):
-    """Has the file to itself until it is closed. A failure may show only at a later call."""
+    """Inserts columns into a SQLite file, which it has to itself until it is closed.
+
+    A failure may show only at a later call.
+    """
 
     def insert(self, table: str, columns: Mapping[str, Column], verb: str = "INSERT") -> None:
-        """The columns must not change afterwards."""
+        """Add rows to a table. They may be written later, so the columns must not change."""
 
     def commit(self) -> None: ...
 
@@ -53,13 +56,15 @@ class Loader(Protocol):
 
 
 def connect(path: Path) -> sqlite3.Connection:
-    """In a transaction."""
+    """Open a file that is still in a scratch folder, and begin a transaction with no journal."""
     database = sqlite3.connect(path, isolation_level=None)
     database.executescript(BEGIN_WITHOUT_JOURNAL)
     return database
 
 
 class PythonLoader:
+    """A `Loader` that needs only Python's `sqlite3` module."""
+
     def __init__(self, path: Path) -> None:
         self._database = connect(path)
 
@@ -86,6 +91,7 @@ def _values(column: Column) -> list[Any]:
 
 
 def _joined(blobs: BlobColumn) -> list[bytes | None]:
+    """Return each blob's bytes, after those of its head."""
     bodies, sizes = blobs.bodies, blobs.head_sizes
     if blobs.heads is None or sizes is None:
         return bodies.to_bytes()

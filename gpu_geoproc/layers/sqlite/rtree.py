@@ -21,11 +21,18 @@ from .loader import BlobColumn, Loader
 _ROOT = 1
 _CELL = np.dtype([("id", ">i8"), ("box", ">f4", 4)])
 _ROWS_IN_CALL = 100_000
+# The shadow tables that lead from a row to its leaf and from a node to its parent, each with its
+# two columns.
+_ROW_LINKS = "rowid", "rowid", "nodeno"
+_PARENT_LINKS = "parent", "nodeno", "parentnode"
 
 
 @cache
 def _node_cells() -> int:
-    """For pages of 4 kB and more. 0 if this SQLite does not let its index tables be written."""
+    """Return how many entries fit in a node, with pages of 4 kB or more.
+
+    Return 0 if this SQLite does not let an R*Tree's shadow tables be written.
+    """
     try:
         with closing(sqlite3.connect(":memory:")) as database:
             database.execute("CREATE VIRTUAL TABLE trial USING rtree(id, a, b, c, d)")
@@ -37,19 +44,23 @@ def _node_cells() -> int:
 
 
 def is_available() -> bool:
+    """Return whether this SQLite lets an R*Tree's shadow tables be written directly."""
     return _node_cells() > 0
 
 
 class PackedRTree:
-    """Fills an empty index. Boxes are packed `most_held` at a time, which bounds the memory.
-    `check` is called often, and may raise to cancel.
+    """Fills an empty R*Tree index.
+
+    Boxes are packed `most_held` at a time, which bounds the memory. `check` is called often, and
+    may raise to cancel.
     """
 
     def __init__(
         self, loader: Loader, name: str, most_held: int, check: Callable[[], None]
     ) -> None:
         self._check = check
-        self._loader, self._name = loader, name
+        self._loader = loader
+        self._name = name
         self._most_held = max(most_held, 2 * _node_cells())
         self._held: list[tuple[Array, Array]] = []
         self._held_count = 0
@@ -57,7 +68,7 @@ class PackedRTree:
         self._next_node = _ROOT + 1
 
     def add(self, ids: Array, boxes: Array) -> None:
-        """`boxes` has the rows xmin, xmax, ymin and ymax, which are rounded outward."""
+        """Add boxes, as the four rows xmin, xmax, ymin and ymax. They are rounded outward."""
         outward = np.array([-np.inf, np.inf] * 2, np.float32)[:, None]
         self._held.append((ids, np.nextafter(boxes.clip(-3e38, 3e38).astype(np.float32), outward)))
         self._held_count += len(ids)
@@ -71,44 +82,49 @@ class PackedRTree:
             self._pack_held()
             return
         self._pack_held()
-        (ids, boxes), depth = _joined(self._leaves), 1
+        ids, boxes = _joined(self._leaves)
+        depth = 1
         while len(ids) > _node_cells():
-            (ids, boxes), depth = (
-                self._pack(ids, boxes, ("parent", "nodeno", "parentnode")),
-                depth + 1,
-            )
+            ids, boxes = self._pack(ids, boxes, _PARENT_LINKS)
+            depth += 1
         self._next_node = _ROOT
-        self._pack(ids, boxes, ("parent", "nodeno", "parentnode"), depth)
+        self._pack(ids, boxes, _PARENT_LINKS, depth)
 
     def _pack_held(self) -> None:
         if self._held_count:
-            self._leaves.append(self._pack(*_joined(self._held), ("rowid", "rowid", "nodeno")))
+            self._leaves.append(self._pack(*_joined(self._held), _ROW_LINKS))
         self._held, self._held_count = [], 0
 
     def _pack(
         self, ids: Array, boxes: Array, links: tuple[str, str, str], depth: int = 0
     ) -> tuple[Array, Array]:
-        """Writes one level, and gives its nodes and their boxes. `links` names the table that
-        leads from an id to its node, and the two columns. Only the root records a depth.
+        """Write one level of the tree, and return its nodes' numbers and boxes.
+
+        `links` names the table that leads from an id to its node. Only the root records a `depth`.
         """
-        most, order = _node_cells(), _tile_order(boxes)
+        most = _node_cells()
+        order = _tile_order(boxes)
         self._check()
-        starts, boxes = np.arange(0, len(ids), most), boxes.take(order, 1)
+        starts = np.arange(0, len(ids), most)
+        boxes = boxes.take(order, 1)
         numbers = self._next_node + np.arange(len(starts))
         self._next_node += len(starts)
         cells = np.zeros(len(starts) * most, _CELL)
-        cells["id"][: len(ids)], cells["box"][: len(ids)] = ids.take(order), boxes.T
-        # As bytes the cells are copied at once, and as records one by one.
+        cells["id"][: len(ids)] = ids.take(order)
+        cells["box"][: len(ids)] = boxes.T
+        # NumPy copies bytes all at once, but records one by one.
         raw = cells.view(np.uint8).reshape(len(starts), -1)
         nodes = np.empty(
             len(starts), [("depth", ">u2"), ("count", ">u2"), ("cells", "u1", raw.shape[1])]
         )
-        nodes["depth"], nodes["count"] = depth, np.diff(starts, append=len(ids))
+        nodes["depth"] = depth
+        nodes["count"] = np.diff(starts, append=len(ids))
         nodes["cells"] = raw
         blobs = BlobColumn(Wkb(np.arange(len(nodes) + 1) * nodes.itemsize, nodes.view(np.uint8)))
         self._loader.insert(f"{self._name}_node", {"nodeno": numbers, "data": blobs}, "REPLACE")
         self._check()
-        owners, (table, child, parent) = np.empty(len(ids), np.int64), links
+        table, child, parent = links
+        owners = np.empty(len(ids), np.int64)
         owners[order] = numbers.repeat(most)[: len(ids)]
         for part in slices(len(ids), _ROWS_IN_CALL):
             self._check()
@@ -122,8 +138,12 @@ def _joined(parts: list[tuple[Array, Array]]) -> tuple[Array, Array]:
 
 
 def _tile_order(boxes: Array) -> Array:
-    """By x into strips that each fill about the square root of the nodes, and then by y."""
-    order, y = np.argsort(boxes[0] / 2 + boxes[1] / 2), boxes[2] / 2 + boxes[3] / 2
+    """Return the sort-tile-recursive order of boxes: by x into strips, and by y within each.
+
+    A strip fills about the square root of the number of nodes.
+    """
+    order = np.argsort(boxes[0] / 2 + boxes[1] / 2)
+    y = boxes[2] / 2 + boxes[3] / 2
     strip = _node_cells() * math.ceil(math.sqrt(len(order) / _node_cells()))
     for part in slices(len(order), strip):
         members = order[part]

@@ -1,4 +1,4 @@
-"""Statements for SQLite. Names are always quoted and values always bound."""
+"""Builds SQL statements. Names are always quoted, and values always bound."""
 
 from __future__ import annotations
 
@@ -19,12 +19,15 @@ def statement(*words: str) -> str:
 
 
 def rows_in_statement(width: int) -> int:
-    """Many rows go in each statement, which is three times faster than one."""
+    """Return how many rows of `width` columns to put in one INSERT.
+
+    Many rows in each statement are three times faster than one.
+    """
     return max(1, _VALUES_IN_STATEMENT // width)
 
 
 def insertion(table: str, names: Sequence[str], rows: int, verb: str) -> str:
-    """A statement with a place for each value of so many rows."""
+    """Return an INSERT statement with a placeholder for each value of so many rows."""
     places = ",".join([f"({','.join('?' * len(names))})"] * rows)
     return " ".join(
         [verb, "INTO", quoted(table), f"({','.join(map(quoted, names))})", "VALUES", places]
@@ -37,7 +40,8 @@ def insert(
     columns: Mapping[str, Sequence[Any]],
     verb: str = "INSERT",
 ) -> None:
-    width, count = len(columns), len(next(iter(columns.values())))
+    width = len(columns)
+    count = len(next(iter(columns.values())))
     values: list[Any] = [None] * (width * count)
     for number, column in enumerate(columns.values()):
         values[number::width] = column

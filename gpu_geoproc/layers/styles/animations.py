@@ -16,7 +16,10 @@ _SPEEDS = (("#b2182b", "Standing"), ("#f4a236", "27 km/h"), ("#1a9850", "54 km/h
 def snapshots(
     layer: QgsRasterLayer, limits: tuple[float, float], start: QDateTime, seconds: float, unit: str
 ) -> None:
-    """One ramp serves all the bands, and the last is shown. Each band holds from its own time."""
+    """Animate a raster whose bands are `seconds` apart, with one ramp for them all.
+
+    The last band is shown, and each holds from its own time until the next one's.
+    """
     count = layer.bandCount()
     renderers.ramp(layer, _HEAT, *limits, unit=f" {unit}".rstrip(), band=count)
     if count == 1:
@@ -35,7 +38,7 @@ def snapshots(
 
 
 def vehicles(layer: QgsVectorLayer, seconds: int) -> None:
-    """Each is drawn to the right of its road, in its lane."""
+    """Animate vehicles by speed, each drawn to the right of its road, in its lane."""
     if not layer.isSpatial():
         return
     kinds = [(n, QColor(colour), label) for n, (colour, label) in enumerate(_SPEEDS)]

@@ -13,14 +13,14 @@ _SLACK = 1e-4
 
 
 def step_from(least: float) -> float:
-    """Return the first of 1, 2 or 5 times a power of ten that is no less."""
+    """Return the smallest of 1, 2 or 5 times a power of ten that is at least `least`."""
     exponent = math.floor(math.log10(least))
     steps = (float(f"{digit}e{exponent}") for digit in (1, 2, 5, 10))
     return next(step for step in steps if step >= least * (1 - _SLACK))
 
 
 def even(low: float, high: float) -> list[float]:
-    """Return limits at a round step, which span the two values."""
+    """Return evenly spaced round limits that span the two values."""
     step = step_from((high - low) / _MOST_STEPS)
     first, last = math.floor(low / step + _SLACK), math.ceil(high / step - _SLACK)
     return [float(number * Decimal(str(step))) for number in range(first, last + 1)]

@@ -1,4 +1,4 @@
-"""Tells a style that a tool gave from one that the user has worked on."""
+"""Tells a style that a tool gave from one that the user has changed, by its fingerprint."""
 
 from __future__ import annotations
 
@@ -11,23 +11,34 @@ from xml.etree.ElementTree import canonicalize  # nosec B405
 
 from qgis.core import (
     Qgis,
+    QgsColorRampShader,
     QgsMapLayer,
     QgsMapLayerStyle,
     QgsRasterLayer,
     QgsRasterMinMaxOrigin,
     QgsRasterRenderer,
     QgsReadWriteContext,
+    QgsSingleBandPseudoColorRenderer,
+    QgsVectorLayer,
 )
 from qgis.PyQt.QtXml import QDomDocument
 
-_GIVEN, _GIVEN_OPACITY = "gpu_geoproc/style", "gpu_geoproc/opacity"
-_GIVEN_LEGEND, _SET_ASIDE = "gpu_geoproc/legend", " (old result)"
+StyledLayer = QgsVectorLayer | QgsRasterLayer
+
+# These are the keys of the custom properties in which a layer remembers what a tool gave it.
+_GIVEN = "gpu_geoproc/style"
+_GIVEN_OPACITY = "gpu_geoproc/opacity"
+_GIVEN_LEGEND = "gpu_geoproc/legend"
+_SET_ASIDE = " (old result)"
 _RASTER_CLASSES = "item", "paletteEntry", "pixelListEntry"
 _QGIS_DEFAULTS = "singlebandgray", "multibandcolor"
 
 
-def mark(layer: QgsMapLayer, subject: str) -> None:
-    """Each named style has custom properties of its own."""
+def record_style(layer: StyledLayer, subject: str) -> None:
+    """Store the fingerprint, legend and opacity of a tool's styles in the layer.
+
+    Each named style has custom properties of its own.
+    """
     legend = json.dumps([subject, sorted(class_labels(layer))])
     for name in each_style(layer):
         layer.setCustomProperty(_GIVEN_LEGEND, legend)
@@ -43,7 +54,7 @@ def given_legend(layer: QgsMapLayer) -> tuple[str, set[str]] | None:
     return subject, set(labels)
 
 
-def class_labels(layer: QgsMapLayer) -> set[str]:
+def class_labels(layer: StyledLayer) -> set[str]:
     """Return the labels of the classes in all the layer's styles. A smooth ramp has none."""
     labels: set[str] = set()
     for _ in each_style(layer):
@@ -57,12 +68,15 @@ def class_labels(layer: QgsMapLayer) -> set[str]:
 
 
 def _has_steps(renderer: QgsRasterRenderer) -> bool:
-    shader = renderer.shader() if renderer.type() == "singlebandpseudocolor" else None
+    shader = renderer.shader() if isinstance(renderer, QgsSingleBandPseudoColorRenderer) else None
     function = shader.rasterShaderFunction() if shader else None
-    return bool(function and function.colorRampType() != Qgis.ShaderInterpolationMethod.Linear)
+    return (
+        isinstance(function, QgsColorRampShader)
+        and function.colorRampType() != Qgis.ShaderInterpolationMethod.Linear
+    )
 
 
-def styles_to_set_aside(layer: QgsMapLayer) -> dict[str, QgsMapLayerStyle]:
+def styles_to_set_aside(layer: StyledLayer) -> dict[str, QgsMapLayerStyle]:
     """Return the user's styles, under names that `each_style` passes over from then on."""
     manager = layer.styleManager()
     kept = {name: manager.style(name) for name in manager.styles() if name.endswith(_SET_ASIDE)}
@@ -73,25 +87,31 @@ def styles_to_set_aside(layer: QgsMapLayer) -> dict[str, QgsMapLayerStyle]:
     return kept
 
 
-def is_styled_by_user(layer: QgsMapLayer) -> bool:
-    """Opacity aside. A raster that was added by hand, and left as QGIS drew it, is not."""
+def is_styled_by_user(layer: StyledLayer) -> bool:
+    """Return whether the user has changed or added any of a layer's styles, opacity aside.
+
+    A raster that was added by hand, and left as QGIS drew it, does not count.
+    """
     if len(layer.styleManager().styles()) == 1 and _has_qgis_default(layer):
         return False
     return None in {given_name(layer) for _ in each_style(layer)}
 
 
-def given_name(layer: QgsMapLayer) -> str | None:
-    """The name under which a tool gave the style in use, if it is unchanged. A duplicate of a layer
-    gets that style once more, as its default.
+def given_name(layer: StyledLayer) -> str | None:
+    """Return the name under which a tool gave the style in use, or None if it was changed.
+
+    A duplicate of a layer gets that style once more, as its default.
     """
-    manager, given = layer.styleManager(), layer.customProperty(_GIVEN)
-    own, symbology = manager.currentStyle(), _symbology(layer)
+    manager = layer.styleManager()
+    given = layer.customProperty(_GIVEN)
+    own = manager.currentStyle()
+    symbology = _symbology(layer)
     names = manager.styles() if manager.isDefault(own) else [own]
     return next((name for name in names if _fingerprint(name, symbology) == given), None)
 
 
 def users_opacities(layer: QgsMapLayer) -> dict[str, float]:
-    """By the style's name."""
+    """Return the opacities that the user has changed, by the name of their style."""
     return {
         name: layer.opacity()
         for name in each_style(layer)
@@ -100,7 +120,10 @@ def users_opacities(layer: QgsMapLayer) -> dict[str, float]:
 
 
 def each_style(layer: QgsMapLayer) -> Iterator[str]:
-    """The name of each style in turn, which is in use meanwhile. The last step switches back."""
+    """Switch to each of a layer's styles in turn and yield its name, and then switch back.
+
+    Styles that were set aside are skipped, unless one is in use.
+    """
     manager = layer.styleManager()
     chosen = manager.currentStyle()
     for name in manager.styles():
@@ -118,8 +141,11 @@ def _has_qgis_default(layer: QgsMapLayer) -> bool:
     return bool(renderer.minMaxOrigin().limits() != QgsRasterMinMaxOrigin().limits())
 
 
-def _symbology(layer: QgsMapLayer) -> str:
-    document, renderer, text = QDomDocument(), layer.renderer(), ""
+def _symbology(layer: StyledLayer) -> str:
+    """Return a canonical text of a layer's renderer, which changes only if its look does."""
+    document = QDomDocument()
+    renderer = layer.renderer()
+    text = ""
     document.appendChild(root := document.createElement("style"))
     if renderer and isinstance(layer, QgsRasterLayer):
         # OK in the layer's properties rewrites much else, though the user has changed nothing.

@@ -1,5 +1,6 @@
-"""How results look when QGIS loads them in classes that a report can print. Hidden
-cells are clear, so that the map shows through, and those that were not analysed are grey.
+"""Legends for visibility, radio and traffic results, in classes that a report can print.
+
+Hidden cells are clear, so that the map shows through, and those that were not analysed are grey.
 """
 
 from __future__ import annotations
@@ -29,7 +30,9 @@ _HIDDEN = QColor(255, 255, 255, 0)  # A layout's legend draws it opaque.
 _NOT_ANALYSED = QColor(90, 90, 90, 140)
 _WARM = ("#ffd23f", "#f0542d", "#7a0c8c")
 _SIGNAL = ("#3b4cc0", "#2a9fd6", "#35b779", "#e5e029", "#f98e09", "#d7191c")
-_NO_SERVICE, _WEAK_DBM, _DB_IN_CLASS = "#2b1a3d", -110, 10
+_NO_SERVICE = "#2b1a3d"
+_WEAK_DBM = -110
+_DB_IN_CLASS = 10
 _NO_LEVEL = -1e30
 _CONGESTION = (
     ("#7f0000", "Under 25% of the speed limit"),
@@ -46,14 +49,14 @@ _PERCENTAGES = (5, 25, 50, 75, 95)
 def counts(
     layer: QgsRasterLayer, noun: str, most: int | None = None, band: int = 1, zero: str = "Hidden"
 ) -> None:
-    """By default `most` is the first band's greatest value."""
+    """Class a raster of counts up to `most`, which by default is the first band's greatest."""
     most = max(int(most or renderers.value_range(layer)[1]), 1)
     step = int(breaks.step_from(max(most / _MOST_CLASSES, 1)))
     classes = {}
     for low in range(1, most + 1, step):
         high = min(low + step - 1, most)
         span = f"{low:,}" if low == high else f"{low:,} to {high:,}"
-        classes[high + 0.5] = f"{span} {noun}{'s' * (high > 1)}"
+        classes[high + 0.5] = f"{span} {noun}s" if high > 1 else f"{span} {noun}"
     _draw_warm_classes(layer, classes, zero, band)
 
 
@@ -62,7 +65,7 @@ def sites(layer: QgsRasterLayer, by_signal: bool) -> None:
 
 
 def ztv(layer: QgsRasterLayer, structures: int, has_hubs: bool) -> None:
-    """A named style for each band, with the tips' in use."""
+    """Give each band of a ZTV a named style, and leave that of the tips in use."""
     if has_hubs:
         counts(layer, "hub", structures, 2)
         renderers.name_style(layer, "Hubs")
@@ -93,7 +96,10 @@ def heights(layer: QgsRasterLayer) -> None:
 
 
 def angles(layer: QgsRasterLayer) -> None:
-    """The few cells at an observer's feet lie at up to -90°, and would take the whole ramp."""
+    """Draw viewing angles with a ramp that leaves out the extremes.
+
+    The few cells at an observer's feet lie at up to -90°, and would take the whole ramp.
+    """
     low, high = renderers.usual_range(layer)
     renderers.ramp(layer, _WARM, low, high, unit="°")
     if high > low:
@@ -106,7 +112,7 @@ def angles(layer: QgsRasterLayer) -> None:
 
 
 def combinations(layer: QgsRasterLayer, names: Mapping[int, str]) -> None:
-    """`names` has the codes above 0 that occur."""
+    """Give each combination of groups a colour. `names` labels the codes above 0 that occur."""
     colours = [renderers.distinct_colour(number) for number in range(len(names))]
     _draw_classes(
         layer, [(0, _HIDDEN, "Hidden"), *zip(names, colours, names.values(), strict=True)]
@@ -114,22 +120,24 @@ def combinations(layer: QgsRasterLayer, names: Mapping[int, str]) -> None:
 
 
 def signal_levels(layer: QgsRasterLayer, threshold: float | None) -> None:
-    """Clear under the threshold. QGIS's classes end with their limit, and these start with it."""
+    """Class a raster of signal levels in dBm, and leave it clear under the threshold."""
     lows, colours, labels = zip(*_signal_classes(threshold), strict=True)
+    # QGIS's classes include their upper limit, and these include their lower one.
     highs = [low - 1e-6 for low in lows[1:]] + [math.inf]
     shown = [_HIDDEN if threshold is not None else colours[0], *colours[1:]]
     _draw_classes(layer, list(zip(highs, shown, labels, strict=True)), nothing=_NO_LEVEL)
 
 
 def receivers(layer: QgsVectorLayer, field: str, threshold: float | None) -> None:
-    classes, name = _signal_classes(threshold), QgsExpression.quotedColumnRef(field)
+    classes = _signal_classes(threshold)
+    name = QgsExpression.quotedColumnRef(field)
     rank = " + ".join(f"to_int({name} >= {low!r})" for low, *_ in classes[1:])
     kinds = [(number, colour, label) for number, (_, colour, label) in enumerate(classes)]
     renderers.categories(layer, rank, kinds, 1.2, "No level")
 
 
 def _signal_classes(threshold: float | None) -> list[tuple[float, QColor, str]]:
-    """The least level, the colour and the label of each."""
+    """Return the lowest level, the colour and the label of each class of signal."""
     first = _WEAK_DBM if threshold is None else threshold
     # Only the threshold itself, which the user chose, need not be a multiple of 5.
     base = 5 * round(first / 5)
@@ -143,7 +151,7 @@ def _signal_classes(threshold: float | None) -> list[tuple[float, QColor, str]]:
 
 
 def congestion(layer: QgsVectorLayer) -> None:
-    """Each direction is drawn to the right of its line."""
+    """Class roads by their share of the speed limit, with each direction drawn on its right."""
     if not layer.isSpatial():
         return
     # A Shapefile shortens the name.
@@ -170,8 +178,10 @@ def skyline_points(layer: QgsVectorLayer) -> None:
 
 
 def ranks(layer: QgsVectorLayer, field: str) -> None:
+    """Label each site with its rank."""
     settings = QgsPalLayerSettings()
-    settings.fieldName, settings.dist = field, 1
+    settings.fieldName = field
+    settings.dist = 1
     text = settings.format()
     text.buffer().setEnabled(True)
     settings.setFormat(text)
@@ -187,7 +197,7 @@ def _range_labels(limits: Sequence[float], unit: str) -> dict[float, str]:
 def _draw_warm_classes(
     layer: QgsRasterLayer, classes: Mapping[float, str], zero: str | None = "Hidden", band: int = 1
 ) -> None:
-    """`classes` gives each one's label by its greatest value."""
+    """Draw `classes`, which map upper limits to labels, and a clear class labelled `zero`."""
     ramp = renderers.gradient(_WARM)
     colours = [ramp.color(place) for place in np.linspace(0, 1, len(classes)).tolist()]
     hidden = [(0.0, _HIDDEN, zero)] if zero else []
@@ -200,7 +210,10 @@ def _draw_classes(
     band: int = 1,
     nothing: float = -1,
 ) -> None:
-    """No cell has the value `nothing`, whose class is there for the legend to explain no data."""
+    """Draw a raster in discrete classes, each an (upper limit, colour, label).
+
+    No cell has the value `nothing`, whose class is there for the legend to explain no data.
+    """
     items = [
         QgsColorRampShader.ColorRampItem(*c)
         for c in ((nothing, _NOT_ANALYSED, "Not analysed"), *classes)

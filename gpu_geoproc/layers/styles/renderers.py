@@ -1,4 +1,4 @@
-"""How results look when QGIS loads them."""
+"""Renderers that results are loaded with: colour ramps, graduated classes and categories."""
 
 from __future__ import annotations
 
@@ -59,14 +59,14 @@ def surface(layer: QgsRasterLayer, unit: str = "") -> None:
 
 
 def surfaces(layer: QgsRasterLayer, names: Sequence[str]) -> None:
-    """A named style for each band, with the first in use."""
+    """Give each band a named style with its own ramp, and leave the first in use."""
     for band, name in reversed(list(enumerate(names, 1))):
         ramp(layer, _VIRIDIS, *value_range(layer, band), unit=f" ({name})", band=band)
         name_style(layer, name, is_in_use=band == 1)
 
 
 def name_style(layer: QgsMapLayer, name: str, is_in_use: bool = False) -> None:
-    """Keeps the layer's present look under a name, in place of any that has it."""
+    """Save a layer's present look as a named style, in place of any that has that name."""
     manager = layer.styleManager()
     if manager.currentStyle() == name:
         manager.renameStyle(name, f"{name} (in use)")
@@ -87,6 +87,7 @@ def heat(layer: QgsRasterLayer, unit: str) -> None:
 
 
 def labels(layer: QgsRasterLayer, values: list[int], names: Sequence[str] = ()) -> None:
+    """Give each value of a raster its own colour, or use a ramp if there are too many."""
     if len(values) > _MOST_CLASSES:
         ramp(layer, _VIRIDIS, min(values), max(values))
     else:
@@ -100,6 +101,7 @@ def labels(layer: QgsRasterLayer, values: list[int], names: Sequence[str] = ()) 
 
 
 def allocation(layer: QgsRasterLayer, values: Array) -> None:
+    """Draw the nearest source's value: as categories if all are whole, or else as a surface."""
     found = np.unique(values[~np.isnan(values)])
     if len(found) and (found == np.floor(found)).all():
         labels(layer, found.astype(np.int64).tolist())
@@ -108,12 +110,12 @@ def allocation(layer: QgsRasterLayer, values: Array) -> None:
 
 
 def compass(layer: QgsRasterLayer) -> None:
-    """0 and 360 are one direction, and have one colour."""
+    """Draw directions with a cyclic ramp, in which 0 and 360 have one colour."""
     _ramp_through(layer, _CYCLIC, range(0, 361, 90), "°")
 
 
 def residuals(layer: QgsVectorLayer, field: str) -> None:
-    """Classes are mirrored round 0, from the quintiles of the residuals' sizes."""
+    """Draw residuals in classes that are mirrored round 0, from the quintiles of their sizes."""
     if not (sizes := _quintiles(layer, field, "abs({})")):
         return
     limits = breaks.rounded([0, sizes[1], sizes[3], sizes[-1]])
@@ -123,7 +125,7 @@ def residuals(layer: QgsVectorLayer, field: str) -> None:
 
 
 def graduated(layer: QgsVectorLayer, field: str, missing: str, unit: str = "") -> None:
-    """Five classes have about equal counts. Features with NULL are labelled `missing`."""
+    """Draw a field in five classes of about equal counts, and label its NULLs `missing`."""
     if not _can_show(layer, field):
         return
     has_null = _has_null(layer, field)
@@ -135,7 +137,10 @@ def graduated(layer: QgsVectorLayer, field: str, missing: str, unit: str = "") -
 def classed(
     layer: QgsVectorLayer, field: str, limits: Sequence[float], missing: str | None, unit: str
 ) -> None:
-    """Classes break at round numbers near these limits, whose ends span all the values."""
+    """Draw a field in classes that break at round numbers near these limits.
+
+    The first and last limits must span all the values.
+    """
     if limits and _can_show(layer, field):
         are_whole = layer.fields().field(field).type() != QMetaType.Type.Double
         _draw_ranges(
@@ -167,7 +172,10 @@ def _draw_ranges(
     colours: tuple[str, ...],
     are_whole: bool = False,
 ) -> None:
-    """With a label for `missing`, features with NULL are drawn grey, beneath the others."""
+    """Draw a field or an expression in graduated classes between these limits.
+
+    With a label for `missing`, features with NULL are drawn grey, beneath the others.
+    """
     symbol = QgsSymbol.defaultSymbol(layer.geometryType())
     spans: list[QgsRendererRange] = []
     for low, high in pairwise(limits):
@@ -179,14 +187,15 @@ def _draw_ranges(
     renderer.setSourceSymbol(symbol.clone())
     renderer.setClassificationMethod(QgsClassificationQuantile())
     renderer.updateColorRamp(gradient(colours))
-    if missing:
-        rules = QgsRuleBasedRenderer.convertFromRenderer(renderer)
-        for rule in rules.rootRule().children():
-            rule.symbol().symbolLayer(0).setRenderingPass(1)
-        symbol.setColor(QColor(_GREY))
-        rules.rootRule().appendChild(QgsRuleBasedRenderer.Rule(symbol, 0, 0, "ELSE", missing))
-        renderer = rules
-    layer.setRenderer(renderer)
+    rules = QgsRuleBasedRenderer.convertFromRenderer(renderer) if missing else None
+    if rules is None:
+        layer.setRenderer(renderer)
+        return
+    for rule in rules.rootRule().children():
+        rule.symbol().symbolLayer(0).setRenderingPass(1)
+    symbol.setColor(QColor(_GREY))
+    rules.rootRule().appendChild(QgsRuleBasedRenderer.Rule(symbol, 0, 0, "ELSE", missing))
+    layer.setRenderer(rules)
 
 
 def _has_null(layer: QgsVectorLayer, field: str) -> bool:
@@ -201,17 +210,19 @@ def clusters(layer: QgsVectorLayer, field: str, count: int, scale: float = 1) ->
 
 
 def zones(layer: QgsVectorLayer) -> None:
+    """Draw polygons half transparent, in a single symbol."""
     if not layer.renderer():
         return
-    if layer.renderer().type() != "singleSymbol":  # It is that of a result which this replaces.
+    if layer.renderer().type() != "singleSymbol":  # The result that this replaces left it.
         layer.setRenderer(QgsFeatureRenderer.defaultRenderer(layer.geometryType()))
         layer.setOpacity(1)
     layer.renderer().symbol().setOpacity(0.5)
 
 
 def rings(layer: QgsVectorLayer, field: str, unit: str) -> None:
-    """Each distance has a class, if they are few and could have been typed. Rings inward have
-    distances below 0, and what is left inside them has 0.
+    """Draw a multi-ring buffer, with a class for each distance if they are few and round.
+
+    Inward rings have distances below 0, and what is left inside them has 0.
     """
     if not _can_show(layer, field):
         return
@@ -233,7 +244,7 @@ def rings(layer: QgsVectorLayer, field: str, unit: str) -> None:
 
 
 def patchwork(layer: QgsVectorLayer) -> None:
-    """A pale colour for each polygon, in the hues of `distinct_colour`."""
+    """Give each polygon a pale colour, in the hues of `distinct_colour`."""
     zones(layer)
     if layer.renderer():
         colour = QgsProperty.fromExpression("color_hsv((205 + 137.508 * abs($id)) % 360, 60, 90)")
@@ -242,7 +253,10 @@ def patchwork(layer: QgsVectorLayer) -> None:
 
 
 def value_range(layer: QgsRasterLayer, band: int = 1) -> tuple[float, float]:
-    """Not QGIS's statistics, which leave a file of them beside the raster."""
+    """Return a band's least and greatest values, which are estimates for a large raster.
+
+    QGIS's statistics are not used, since they leave a file beside the raster.
+    """
     try:
         with reading(layer.source()), gdal.Open(layer.source()) as dataset:
             is_large = dataset.RasterXSize * dataset.RasterYSize > _MOST_SCANNED_CELLS
@@ -253,7 +267,7 @@ def value_range(layer: QgsRasterLayer, band: int = 1) -> tuple[float, float]:
 
 
 def usual_range(layer: QgsRasterLayer) -> tuple[float, float]:
-    """Without the least and the greatest 2% of the cells, by a sample of up to a million."""
+    """Return the 2nd and 98th percentiles of the first band, from up to a million cells."""
     with reading(layer.source()), gdal.Open(layer.source()) as dataset:
         band = dataset.GetRasterBand(1)
         cells = band.ReadAsArray(buf_xsize=min(band.XSize, 1000), buf_ysize=min(band.YSize, 1000))
@@ -276,7 +290,7 @@ def ramp(
     unit: str = "",
     band: int = 1,
 ) -> None:
-    """The ramp runs between round numbers that span the two values."""
+    """Draw a band with a colour ramp, between round numbers that span `low` and `high`."""
     is_one_value = high - low <= 1e-12 * abs(low)
     limits = breaks.even(low, low + max(abs(low), 1) if is_one_value else high)
     _ramp_through(layer, colours, limits, unit, band)
@@ -290,7 +304,7 @@ def _ramp_through(
     band: int = 1,
 ) -> None:
     low, high = limits[0], limits[-1]
-    function, shader = QgsColorRampShader(low, high, gradient(colours)), QgsRasterShader(low, high)
+    function = QgsColorRampShader(low, high, gradient(colours))
     decimals = max(0, -math.floor(math.log10((limits[1] - low) * 1.01)))
     function.setLabelPrecision(decimals)
     shades = map(gradient(colours).color, np.linspace(0, 1, len(limits)).tolist())
@@ -300,11 +314,13 @@ def _ramp_through(
             for limit, shade in zip(limits, shades, strict=True)
         ]
     )
-    legend, numbers = QgsColorRampLegendNodeSettings(), QgsBasicNumericFormat()
+    numbers = QgsBasicNumericFormat()
     numbers.setNumberDecimalPlaces(decimals)
+    legend = QgsColorRampLegendNodeSettings()
     legend.setNumericFormat(numbers)
     legend.setSuffix(unit)
     function.setLegendSettings(legend)
+    shader = QgsRasterShader(low, high)
     shader.setRasterShaderFunction(function)
     renderer = QgsSingleBandPseudoColorRenderer(layer.dataProvider(), band, shader)
     renderer.setClassificationMin(low)
@@ -313,7 +329,10 @@ def _ramp_through(
 
 
 def distinct_colour(number: int) -> QColor:
-    """Hues a golden angle apart never repeat, and neighbours differ the most."""
+    """Return the colour of a numbered category.
+
+    Hues a golden angle apart never repeat, and neighbours differ the most.
+    """
     return QColor.fromHsv(int(205 + 137.508 * number) % 360, 190, 235 - 45 * (number % 3))
 
 
@@ -324,11 +343,16 @@ def categories(
     scale: float,
     others: str | None = None,
 ) -> None:
-    """With a label for `others`, features of no listed kind are drawn grey."""
+    """Draw an expression's values in `kinds`, each a (value, colour, label).
+
+    `scale` multiplies a point's size or a line's width. With a label for `others`, features of no
+    listed kind are drawn grey.
+    """
     if not layer.isSpatial():
         return
+    rest = [(None, QColor(_GREY), others)] if others else []
     listed = []
-    for value, colour, label in [*kinds, *([(None, QColor(_GREY), others)] if others else [])]:
+    for value, colour, label in [*kinds, *rest]:
         symbol = QgsSymbol.defaultSymbol(layer.geometryType())
         symbol.setColor(colour)
         if layer.geometryType() == Qgis.GeometryType.Point:

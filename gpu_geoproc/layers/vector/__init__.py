@@ -1,4 +1,4 @@
-"""Vector layers to batches of arrays, and back."""
+"""Converts vector layers to batches of arrays, and back."""
 
 from typing import TYPE_CHECKING
 

@@ -35,16 +35,21 @@ _SINGLE_KIND_FORMATS = ("memory", "ESRI Shapefile", "OpenFileGDB")
 
 
 def _room_in_memory() -> int:
-    """Half is left for QGIS, its other layers and the rest of the computer."""
+    """Return the bytes that a temporary layer may take: half the computer's memory.
+
+    The rest is left for QGIS, its other layers and other programs.
+    """
     return int(QgsApplication.systemMemorySizeMb()) * 2**20 // 2
 
 
 @dataclass(frozen=True)
 class Capacity:
+    """The limits of one output, with checks that refuse a result which would pass them."""
+
     place: OutputPlace | None
-    """None for a temporary layer."""
+    """The destination, or None for a temporary layer."""
     format: str
-    """GDAL's driver, or QGIS's provider."""
+    """The name of GDAL's driver, or of QGIS's provider."""
 
     @property
     def title(self) -> str:
@@ -59,6 +64,7 @@ class Capacity:
             )
 
     def require_room(self, size: float, advice: str) -> None:
+        """Refuse a result of `size` bytes that would not fit on the disk or in memory."""
         if isinstance(self.place, PostgisTable):
             return
         if isinstance(self.place, TargetFile):
@@ -75,7 +81,10 @@ class Capacity:
             )
 
     def require_memory(self, size: float, rows: int, total: int) -> None:
-        """Judge a temporary layer whose first `rows` of about `total` take this many bytes."""
+        """Refuse a temporary layer that is set to outgrow the memory.
+
+        Its first `rows`, of about `total`, take `size` bytes.
+        """
         room = _room_in_memory()
         # The first few rows may be far larger than the rest.
         likely = size * max(total / max(rows, 1), 1) if size > room / 20 else size
@@ -90,7 +99,7 @@ class Capacity:
         """Return a layer type that holds rows of all these types, or None if there is none."""
         if len(types) == 1:
             return next(iter(types))
-        # These hold any kinds together, but then only without Z and M.
+        # These formats hold any kinds together, but then only without Z and M.
         is_flat = self.format == "FlatGeobuf" or isinstance(
             self.place, PostgisTable | SpatialiteTable
         )
@@ -110,7 +119,10 @@ class Capacity:
         )
 
     def require_storable(self, shapes: Wkb, schema: Schema) -> None:
-        """A file may hold rows of other kinds than the one that it declares."""
+        """Refuse geometries that the format cannot store.
+
+        An input file may hold rows of other kinds than the one that it declares.
+        """
         if self.format in _SINGLE_KIND_FORMATS:
             types = {schema.wkb_type, *row_types.types_in([shapes])}
             if len(row_types.kinds_of(types)) > 1:

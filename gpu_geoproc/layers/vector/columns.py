@@ -1,5 +1,7 @@
-"""Attribute columns. One is a plain or masked numeric array, or an object array with None for
-NULL; `tolist` gives Python values from all three.
+"""Attribute columns, their fields, and numbers that are stored as text.
+
+A column is a plain or masked numeric array, or an object array with None for NULL. `tolist` gives
+Python values from all three.
 """
 
 from __future__ import annotations
@@ -25,28 +27,29 @@ _WITH_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _GROUPED = re.compile(r"[+-]?\d{1,3}([,. '\u00a0\u202f]\d{3})+([.,]\d+)?")
 
+# These match laboratory results below a detection limit, and those that give no usable number.
 _BELOW = re.compile(r"\s*(?:<=?|≤)\s*([\d.,].*)")
 _WITHOUT_A_VALUE = re.compile(r"[<>≤≥].*\w|n\.?d\.?|bdl|bql|lo[dq]|not? detect(ed)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Consecutive features."""
+    """Consecutive features of a layer, as arrays with one row for each."""
 
     ids: Array
     geometries: Wkb
-    """From a `VectorInput` they are normalised, and ready to compute on."""
+    """The features' WKB. A `VectorInput` gives it normalised, and ready to compute on."""
     columns: list[Array]
     settings: dict[str, Array] = field(default_factory=dict)
     """The values of data-defined parameters."""
     originals: Wkb | None = None
     """The geometries as the layer has them, if normalising changed any."""
     is_invalid: Array | None = None
-    """Which geometries are invalid, in a batch that is just as a `VectorInput` gave it."""
+    """A mask of the invalid geometries. Joining batches or replacing geometries drops it."""
 
     @property
     def as_stored(self) -> Wkb:
-        """For an output that repeats the input's geometry, arcs and all."""
+        """The geometries as the layer has them, arcs and all, for an output that repeats them."""
         return self.geometries if self.originals is None else self.originals
 
     def with_geometries(self, geometries: Wkb) -> Batch:
@@ -83,7 +86,7 @@ class Batch:
 
 
 def objects(values: Iterable[object]) -> Array:
-    """Unlike np.array, this keeps a list-valued attribute as one cell."""
+    """Return an object column. Unlike `np.array`, this keeps a list as one cell."""
     return np.fromiter(values, object)
 
 
@@ -96,7 +99,7 @@ def join_columns(parts: Sequence[Array]) -> Array:
 
 
 def nullable(values: Array, is_null: Array | None = None) -> Array:
-    """By default, NULL for NaN."""
+    """Return the column with NULL where `is_null` is set, or by default where it is NaN."""
     is_null = np.isnan(values) if is_null is None else is_null
     if not is_null.any():
         return values
@@ -108,17 +111,21 @@ def nullable(values: Array, is_null: Array | None = None) -> Array:
 
 
 def nulls(column: Array) -> Array:
+    """Return a mask of the rows that are NULL."""
     return np.equal(column, _NULL) if column.dtype == object else np.ma.getmaskarray(column)
 
 
 def picked(column: Array, rows: Array) -> Array:
-    """The values of these rows, and NULL for a row of -1."""
+    """Return the values of these rows, with NULL for a row of -1."""
     values = column[rows]
     return values if rows.min(initial=0) >= 0 else nullable(values, nulls(values) | (rows < 0))
 
 
 def to_numbers(column: Array, what: str) -> tuple[Array, list[str]]:
-    """float64, NaN for NULL and blanks; and the texts that are not numbers, which are NaN too."""
+    """Return a column as float64, and a list of its texts that are not numbers.
+
+    Those texts, NULL and blanks become NaN. `what` names the column in errors.
+    """
     if column.dtype != object:
         return np.ma.filled(column.astype(np.float64), np.nan), []
     try:
@@ -128,7 +135,8 @@ def to_numbers(column: Array, what: str) -> tuple[Array, list[str]]:
             "" if value is None else str(value).strip().replace("\u2212", "-") for value in column
         ]
     texts = _without_decimal_commas(texts, what)
-    numbers, rejected = np.full(len(texts), np.nan), []
+    numbers = np.full(len(texts), np.nan)
+    rejected = []
     for row, text in enumerate(texts):
         try:
             numbers[row] = float(text or "nan")
@@ -142,7 +150,11 @@ def to_numbers(column: Array, what: str) -> tuple[Array, list[str]]:
 def to_numbers_with_limits(
     column: Array, what: str, share: float | None
 ) -> tuple[Array, list[str]]:
-    """Return what `to_numbers` does, with a value below a limit as this share of the limit."""
+    """Return what `to_numbers` does, reading a value such as <0.5 as a `share` of that limit.
+
+    These are laboratory results below a detection limit. Leaving them out would map clean ground as
+    polluted, so they are refused if no share is given.
+    """
     numbers, rejected = to_numbers(column, what)
     if below := next(filter(_BELOW.fullmatch, rejected), None):
         if share is None:
@@ -164,6 +176,7 @@ def to_numbers_with_limits(
 
 
 def _without_decimal_commas(texts: list[str], what: str) -> list[str]:
+    """Turn decimal commas into points, and refuse commas that may separate thousands."""
     commas = [text for text in texts if _WITH_COMMA.fullmatch(text)]
     if not commas:
         return texts
@@ -181,9 +194,11 @@ def _ambiguous(text: str, what: str) -> InputError:
     )
 
 
-def measured(name: str, unit: str, kind: QMetaType.Type = REAL, **size: int) -> QgsField:
+def measured(
+    name: str, unit: str, kind: QMetaType.Type = REAL, *, len: int = 0, prec: int = 0
+) -> QgsField:
     """Return a field whose alias, which heads its column in QGIS, also has its unit."""
-    made = QgsField(name, kind, **size)
+    made = QgsField(name, kind, len=len, prec=prec)
     if unit:
         made.setAlias(f"{name} ({unit})")
     return made
@@ -191,7 +206,8 @@ def measured(name: str, unit: str, kind: QMetaType.Type = REAL, **size: int) -> 
 
 def unit_of(given: QgsField) -> str:
     """Return the unit that `measured` gave a field, or nothing."""
-    start, alias = f"{given.name()} (", str(given.alias())
+    start = f"{given.name()} ("
+    alias = given.alias()
     return alias[len(start) : -1] if alias.startswith(start) and alias.endswith(")") else ""
 
 
@@ -206,10 +222,12 @@ def renamed(original: QgsField, name: str) -> QgsField:
 
 
 def unique_fields(*fields: QgsField) -> QgsFields:
-    """Later fields whose names are taken, in any case, get a suffix as in QGIS: _2, _3 and so
-    on.
+    """Return the fields with names that differ, ignoring case.
+
+    A later field whose name is taken gets a suffix as in QGIS: _2, _3 and so on.
     """
-    result, taken = QgsFields(), set()
+    result = QgsFields()
+    taken = set()
     last_suffix: dict[str, int] = {}
     for original in fields:
         name = base = original.name()

@@ -1,4 +1,4 @@
-"""A CSV of longitudes and latitudes, which QGIS opens as a table without geometry."""
+"""Reads a CSV of longitudes and latitudes as points. QGIS opens it as a plain table."""
 
 from __future__ import annotations
 
@@ -22,12 +22,13 @@ from ...compute._arrays import Array
 from ...runtime.errors import InputError
 from ..crs.cache import lasting_crs
 
-_LONGITUDES, _LATITUDES = ("longitude", "long", "lon", "lng"), ("latitude", "lat")
+_LONGITUDES = ("longitude", "long", "lon", "lng")
+_LATITUDES = ("latitude", "lat")
 
 
 @dataclass(frozen=True)
 class PointTable:
-    """The table as points, with the selection, limit and filter that were chosen for it."""
+    """A CSV table as a point layer, with the selection, limit and filter chosen for it."""
 
     layer: QgsVectorLayer
     rows: QgsFeatureSource
@@ -39,8 +40,8 @@ class PointTable:
 
     @classmethod
     def of(cls, table: QgsMapLayer | None, parameter: object) -> PointTable | None:
-        """Return None unless it is a CSV with one column for each coordinate."""
-        if table is None or not (columns := _coordinate_columns(table)):
+        """Return a table as points, or None unless it is a CSV with one column for each axis."""
+        if not isinstance(table, QgsVectorLayer) or not (columns := _coordinate_columns(table)):
             return None
         if not (points := _as_points(table, *columns)).isSpatial():
             return None
@@ -50,13 +51,15 @@ class PointTable:
         if parameter.selectedFeaturesOnly:
             points.selectByIds(table.selectedFeatureIds())
             whole = replace(whole, rows=QgsVectorLayerSelectedFeatureSource(points))
-        return replace(whole, limit=parameter.featureLimit, expression=parameter.filterExpression)
+        return replace(
+            whole, limit=parameter.featureLimit, expression=parameter.filterExpression or ""
+        )
 
     def source(self, context: QgsProcessingContext) -> QgsProcessingFeatureSource:
         return QgsProcessingFeatureSource(self.rows, context, False, self.limit, self.expression)
 
     def refuse_unread(self, title: str, ids: Array) -> None:
-        """Refuse those of these rows without a point that do have coordinates, such as 1.5 W."""
+        """Refuse any of these rows, which got no point, if it has coordinates such as 1.5 W."""
         for row in self.texts.getFeatures(QgsFeatureRequest().setFilterFids(ids.tolist())):
             x, y = (str(row[name]) for name in self.columns)
             if re.search(r"\d", x) and re.search(r"\d", y):
@@ -66,8 +69,8 @@ class PointTable:
                 )
 
 
-def _coordinate_columns(table: QgsMapLayer) -> tuple[str, str] | None:
-    is_table = isinstance(table, QgsVectorLayer) and table.isValid() and not table.isSpatial()
+def _coordinate_columns(table: QgsVectorLayer) -> tuple[str, str] | None:
+    is_table = table.isValid() and not table.isSpatial()
     if not is_table or table.storageType() != "CSV" or table.isModified():
         return None
     x, y = (

@@ -1,4 +1,4 @@
-"""Batches of arrays to a Processing feature sink."""
+"""Writes batches of arrays to a vector output: a file, a table or a temporary layer."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from qgis.core import (
     QgsProcessingException,
     QgsProcessingOutputLayerDefinition,
     QgsProcessingUtils,
+    QgsVectorLayer,
     QgsWkbTypes,
 )
 
@@ -48,14 +49,15 @@ __all__ = ["Destination", "Schema", "Write"]
 _WITH_CASE_IN_NAMES = ("GeoJSON", "GeoJSONSeq")
 _Rows = list[tuple[Wkb | None, Sequence[Array]]]
 
-Writer = FileWriter | PostgisWriter
+_Writer = FileWriter | PostgisWriter
 Write = Callable[[Wkb | None, Sequence[Array]], None]
+"""A function that appends rows, given their geometries (or None) and their columns."""
 
 _MOST_WARNINGS = 10
 
 
 class Destination:
-    """Writes a sink parameter's rows. They take their place at the run's commit."""
+    """One vector output of a run. What is written takes its place at the run's commit."""
 
     def __init__(
         self,
@@ -66,17 +68,24 @@ class Destination:
         job: Job,
         commit: Commit,
     ) -> None:
-        self._algorithm, self._name, self._value = algorithm, name, value
-        self._context, self._job, self._commit = context, job, commit
-        is_definition = isinstance(value, QgsProcessingOutputLayerDefinition)
-        self._definition = QgsProcessingOutputLayerDefinition(value if is_definition else "")
+        self._algorithm = algorithm
+        self._name = name
+        self._value = value
+        self._context = context
+        self._job = job
+        self._commit = commit
+        if isinstance(value, QgsProcessingOutputLayerDefinition):
+            self._definition = QgsProcessingOutputLayerDefinition(value)
+        else:
+            self._definition = QgsProcessingOutputLayerDefinition("")
         self._text = str(algorithm.parameterAsFileOutput({name: value}, name, context) or "memory:")
-        self._layer_id, self._is_announced = "", False
+        self._layer_id = ""
+        self._is_announced = False
         self.is_written = False
         self.likely_rows = 0
-        """A tool that learns how many rows there will be as it writes them says so here."""
+        """The expected number of rows, which a tool may set if it learns that as it writes."""
         self.place: OutputPlace | None
-        """None for a temporary layer."""
+        """Where the output goes, or None for a temporary layer."""
         if self._definition.useRemapping() and split_provider(self._text)[0] != "memory":
             self.place = ProviderOutput(self._text, commit)
         else:
@@ -84,7 +93,7 @@ class Destination:
 
     @property
     def result(self) -> str:
-        """What the tool returns, once written. The run's commit may still make it more exact."""
+        """The source or layer id that the tool returns. The run's commit may still refine it."""
         return self.place.result if self.place else self._layer_id
 
     @property
@@ -101,7 +110,11 @@ class Destination:
 
     @contextmanager
     def open(self, schema: Schema, total: int = 0) -> Iterator[Write]:
-        """With the `total` of rows, writing them moves the progress bar."""
+        """Yield a function that writes rows.
+
+        Given their `total`, it moves the progress bar. The rows are held in memory until the block
+        ends if their geometry type is not yet known, or if QGIS must write them.
+        """
         self.is_written = True
         if not (schema.may_vary or isinstance(self.place, ProviderOutput)):
             with self._open_place(schema, total) as write:
@@ -137,22 +150,24 @@ class Destination:
 
     @contextmanager
     def _open_temporary(self, schema: Schema, total: int) -> Iterator[Write]:
-        """QGIS dies when its memory runs out, so what the rows take is counted as they come."""
-        rows, size = 0, 0.0
+        """Open a temporary layer, and count its bytes, since QGIS dies when memory runs out."""
+        rows = 0
+        size = 0.0
         try:
             with self._filling(partial(self._memory_writer, schema), schema, total) as fill:
 
                 def write(geometries: Wkb | None, columns: Sequence[Array]) -> None:
                     nonlocal rows, size
                     sizes = bytes_in_memory(geometries if schema.has_geometry else None, columns)
-                    rows, size = rows + len(sizes), size + float(sizes.sum())
+                    rows += len(sizes)
+                    size += float(sizes.sum())
                     self._capacity.require_memory(size, rows, max(total, self.likely_rows))
                     fill(geometries, columns)
 
                 yield write
         except Exception:
             # Otherwise the main thread would free the rows, with the window frozen.
-            if (layer := self._context.getMapLayer(self._layer_id)) is not None:
+            if isinstance(layer := self._context.getMapLayer(self._layer_id), QgsVectorLayer):
                 layer.dataProvider().truncate()
             raise
 
@@ -162,17 +177,21 @@ class Destination:
             schema = replace(schema, wkb_type=Qgis.WkbType(code))
         if isinstance(target, SpatialiteTable):
             # The table gets its key as it is copied, and it holds no arcs.
-            schema = replace(schema, keeps_keys=False)
-            schema = replace(schema, wkb_type=QgsWkbTypes.linearType(schema.wkb_type))
+            linear = QgsWkbTypes.linearType(schema.wkb_type)
+            schema = replace(schema, keeps_keys=False, wkb_type=linear)
         if target.driver not in _WITH_CASE_IN_NAMES:
             schema = replace(schema, fields=unique_fields(*schema.fields))
-        guard, textual, rows = FormulaGuard(target.driver), TextFallback(target.driver, schema), 0
-        schema, options = guard.schema(textual.schema), self._definition.createOptions
+        fallback = TextFallback(target.driver, schema)
+        formulas = FormulaGuard(target.driver)
+        schema = formulas.schema(fallback.schema)
+        options = self._definition.createOptions
         encoding = encoding_for(target.driver, options, self._context)
         losses = LossGuard(target.driver, encoding, schema, self._capacity.title)
+        rows = 0
         with target.staged() as path:
-            layout = path, target, schema, encoding, options
-            start = partial(file_writer, *layout, self._context, self._job)
+            start = partial(
+                file_writer, path, target, schema, encoding, options, self._context, self._job
+            )
             with self._filling(start, schema, total) as fill:
 
                 def write(geometries: Wkb | None, columns: Sequence[Array]) -> None:
@@ -182,34 +201,37 @@ class Destination:
                         geometries = surfaces.as_multipolygons(geometries)
                         if isinstance(target, SpatialiteTable):
                             geometries = straightened(geometries)
-                    losses.check(columns := textual.columns(columns))
-                    fill(geometries, guard.columns(columns))
+                    columns = fallback.columns(columns)
+                    losses.check(columns)
+                    fill(geometries, formulas.columns(columns))
 
                 yield write
             with self._job.timing("writing"), writing(self._capacity.title):
                 drop_added_ending(path)
                 require_rows(path, target.driver, rows, self._capacity.title)
-        if guard.count:
+        if formulas.count:
             self._job.monitor.warn(
-                f"{guard.count:,} text(s) in {target.path.name} start with an added apostrophe, "
+                f"{formulas.count:,} text(s) in {target.path.name} start with an added apostrophe, "
                 "since a spreadsheet would run them as formulas."
             )
 
     @contextmanager
     def _open_postgis(self, table: PostgisTable, schema: Schema, total: int) -> Iterator[Write]:
-        key = schema.natural_key
-        with table.staged(schema.fields.names(), key, schema.has_geometry) as uri:
+        with table.staged(schema.fields.names(), schema.natural_key, schema.has_geometry) as uri:
             start = partial(PostgisWriter, uri, schema)
             with self._filling(start, schema, total) as write:
                 yield write
 
-    def _memory_writer(self, schema: Schema) -> Writer:
+    def _memory_writer(self, schema: Schema) -> MemoryWriter:
         # QGIS would warn of each alias that it drops, and the writer puts them back.
         sink, self._layer_id = self._create_sink(schema.without_aliases())
         layer = self._context.getMapLayer(self._layer_id)
+        if not isinstance(layer, QgsVectorLayer):
+            raise RuntimeError("QGIS made no layer")
         return MemoryWriter(sink, schema, layer, self._job.monitor.info)
 
     def _add_to_commit(self, place: ProviderOutput, schema: Schema, rows: _Rows) -> None:
+        """Have the run's commit append these rows to a layer, or write them through QGIS."""
         appends = self._definition.useRemapping()
         if appends and (layer := layer_to_append_to(self._text, self._context)):
             mapping = self._definition.remappingDefinition()
@@ -230,11 +252,18 @@ class Destination:
         flags = QgsFeatureSink.SinkFlags()
         if not schema.keeps_keys:
             flags |= QgsFeatureSink.SinkFlag.RegeneratePrimaryKey
-        layout = schema.fields, schema.wkb_type, schema.crs, flags
-        given = {self._name: self._value}, self._name, self._context
+        parameters = {self._name: self._value}
         keep_cached(schema.crs)
         try:
-            sink, identifier = self._algorithm.parameterAsSink(*given, *layout)
+            sink, identifier = self._algorithm.parameterAsSink(
+                parameters,
+                self._name,
+                self._context,
+                schema.fields,
+                schema.wkb_type,
+                schema.crs,
+                flags,
+            )
         except QgsProcessingException as error:
             raise RuntimeError(str(error).replace(self._text, self._capacity.title)) from None
         if sink is None:
@@ -244,20 +273,66 @@ class Destination:
         self._is_announced = True
         return sink, identifier
 
+    @contextmanager
     def _filling(
-        self, start: Callable[[], Writer], schema: Schema, total: int | None
-    ) -> AbstractContextManager[Write]:
-        return filling(start, schema, total, self._capacity, self._job)
+        self, start: Callable[[], _Writer], schema: Schema, total: int | None
+    ) -> Iterator[Write]:
+        """Start a writer, and yield a function that hands it rows in slices.
+
+        Between slices, a cancel is noticed and the progress bar moves towards the `total` of rows,
+        unless that is 0. None means that the run's commit is under way, and it is too late to
+        cancel.
+        """
+        job = self._job
+        capacity = self._capacity
+        rows = 0
+        warned: set[str] = set()
+
+        @contextmanager
+        def checked() -> Iterator[None]:
+            # QGIS's writer and GDAL's drivers shorten values, and even fail, with only a message.
+            with job.timing("writing"), writing(capacity.title), gdal_warnings() as warnings:
+                yield
+            for warning in warnings:
+                if warning not in warned and len(warned) < _MOST_WARNINGS:
+                    warned.add(warning)
+                    job.monitor.warn(f"Writing {capacity.format}: {warning}")
+
+        def write(geometries: Wkb | None, columns: Sequence[Array]) -> None:
+            nonlocal rows
+            count = len(columns[0] if geometries is None else geometries)
+            shapes = geometries if schema.has_geometry else None
+            if shapes:
+                capacity.require_storable(shapes, schema)
+            sizes = shapes.sizes if shapes else np.zeros(count)
+            for part in batches(sizes, columns, writer.values_between_checks / (len(columns) + 2)):
+                if total is not None:
+                    job.progress((rows + part.start) / total if total else 0)
+                with checked():
+                    fitted = shapes and row_types.conformed(shapes[part], schema)
+                    writer.write(fitted, [column[part] for column in columns])
+            rows += count
+
+        with ExitStack() as holding:
+            with checked():
+                writer = start()
+                holding.callback(_abandon, writer)
+            yield write
+            with checked():
+                writer.finish()
+                holding.pop_all()
+                writer.close()
+        how = "feature by feature" if isinstance(writer, SinkWriter) else "in bulk"
+        job.monitor.info(f"Wrote {rows:,} row(s) {how}.")
 
     def announce(self) -> None:
         """Have QGIS load the output, if it was asked to. This follows the run's commit."""
         project = self._definition.destinationProject
         if project and not self._is_announced:
             description = self._algorithm.parameterDefinition(self._name).description()
-            title, hint = self._definition.destinationName, QgsProcessingUtils.LayerHint.Vector
-            details = QgsProcessingContext.LayerDetails(
-                title or description, project, self._name, hint
-            )
+            title = self._definition.destinationName or description
+            hint = QgsProcessingUtils.LayerHint.Vector
+            details = QgsProcessingContext.LayerDetails(title, project, self._name, hint)
             self._context.addLayerToLoadOnCompletion(self.result, details)
 
 
@@ -267,54 +342,10 @@ def _replay(rows: _Rows, opening: AbstractContextManager[Write]) -> None:
             write(geometries, columns)
 
 
-@contextmanager
-def filling(
-    start: Callable[[], Writer], schema: Schema, total: int | None, capacity: Capacity, job: Job
-) -> Iterator[Write]:
-    """With a `total` of rows, writing them moves the progress bar. None means that the run's commit
-    is under way, and it is too late to cancel.
+def _abandon(writer: _Writer) -> None:
+    """Close a writer after a failure, so that its folder can be removed.
+
+    Any new error is dropped, since only the first one matters.
     """
-    rows, warned = 0, set[str]()
-
-    @contextmanager
-    def checked() -> Iterator[None]:
-        # QGIS's writer and GDAL's drivers shorten values, and even fail, with only a message.
-        with job.timing("writing"), writing(capacity.title), gdal_warnings() as warnings:
-            yield
-        for warning in warnings:
-            if warning not in warned and len(warned) < _MOST_WARNINGS:
-                warned.add(warning)
-                job.monitor.warn(f"Writing {capacity.format}: {warning}")
-
-    def write(geometries: Wkb | None, columns: Sequence[Array]) -> None:
-        nonlocal rows
-        count = len(columns[0] if geometries is None else geometries)
-        shapes = geometries if schema.has_geometry else None
-        if shapes:
-            capacity.require_storable(shapes, schema)
-        sizes = shapes.sizes if shapes else np.zeros(count)
-        for part in batches(sizes, columns, writer.values_between_checks / (len(columns) + 2)):
-            if total is not None:
-                job.progress((rows + part.start) / total if total else 0)
-            with checked():
-                fitted = shapes and row_types.conformed(shapes[part], schema)
-                writer.write(fitted, [column[part] for column in columns])
-        rows += count
-
-    with ExitStack() as holding:
-        with checked():
-            writer = start()
-            holding.callback(_abandon, writer)
-        yield write
-        with checked():
-            writer.finish()
-            holding.pop_all()
-            writer.close()
-    how = "feature by feature" if isinstance(writer, SinkWriter) else "in bulk"
-    job.monitor.info(f"Wrote {rows:,} row(s) {how}.")
-
-
-def _abandon(writer: Writer) -> None:
-    """Let go of the file, so that its folder can be removed. Only the first error matters."""
     with suppress(OutputError), writing(""), gdal_warnings():
         writer.close()

@@ -18,7 +18,10 @@ def write_extended(
     batch: Batch,
     added: Sequence[tuple[QgsField, Array]],
 ) -> list[str]:
-    """`batch` has all the source's fields. Gives the names that the added ones took."""
+    """Write a layer's features with added columns, and return the names that those took.
+
+    `batch` must have all the source's fields.
+    """
     fields = unique_fields(*source.fields, *(field for field, _ in added))
     with destination.open(source.schema_with(fields), len(batch)) as write:
         write(batch.as_stored, [*batch.columns, *(column for _, column in added)])

@@ -29,7 +29,10 @@ _PYTHON_TYPES = {INTEGER: int, LONG: int, REAL: float, BOOLEAN: bool, TEXT: str,
 
 
 def fields_as_read(fields: QgsFields) -> QgsFields:
-    """A text field of the type JSON is read as plain text, which QGIS's writers would refuse."""
+    """Return the fields with JSON text fields retyped as plain text.
+
+    Their values are read as plain text, which QGIS's writers would refuse for a JSON field.
+    """
     plain = QgsFields()
     for field in fields:
         if field.type() == TEXT and field.typeName().lower() == "json":
@@ -47,7 +50,10 @@ def read_features(
     rows: int,
     skip: int = 0,
 ) -> Iterator[Batch]:
-    """All but the first `skip` features, with the expressions' values as their settings."""
+    """Yield all but the first `skip` features, in batches of at most `rows`.
+
+    The expressions' values are the batches' `settings`.
+    """
     indexes = [source.fields().names().index(field.name()) for field in fields]
     request = QgsFeatureRequest()
     if not expressions:
@@ -77,8 +83,10 @@ def read_features(
 
 
 def _column(field: QgsField, values: list[object], placeholder: str | None) -> Array:
-    """Values of the field's type, or None. An edit buffer or a memory layer holds whatever it was
-    given, such as the text "7" in an integer field.
+    """Return a column whose values have the field's type, or are None.
+
+    An edit buffer or a memory layer holds whatever it was given, such as the text "7" in an integer
+    field.
     """
     if placeholder:
         values = [None if type(v) is str and v == placeholder else v for v in values]
@@ -108,8 +116,10 @@ def _converted(field: QgsField, value: object) -> object:
 
 
 def _plain(value: object) -> object:
-    """NULL is a null QVariant with Qt 5 and None with Qt 6. From QGIS 3.42, a value that saving
-    will fill in has a type of its own.
+    """Return a value as it is, or None for any of QGIS's forms of NULL.
+
+    NULL is a null QVariant with Qt 5 and None with Qt 6. From QGIS 3.42, a value that saving will
+    fill in has a type of its own.
     """
     is_null = isinstance(value, QVariant) or type(value).__name__ == "QgsUnsetAttributeValue"
     return None if is_null else value

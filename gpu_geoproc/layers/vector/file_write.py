@@ -1,4 +1,4 @@
-"""Chooses the fastest writer that can write a file as QGIS's own would."""
+"""Chooses the fastest writer that writes a file as QGIS's own would, and checks the result."""
 
 from __future__ import annotations
 
@@ -42,6 +42,8 @@ _MIXED_GEOMETRY_FORMATS = (
 
 
 class MixedWriter:
+    """Writes rows of mixed geometry types through GDAL, since QGIS's writer drops Z and M."""
+
     values_between_checks = 50_000
 
     def __init__(
@@ -89,7 +91,10 @@ def _chosen_encoding(options: Mapping[str, Any], context: QgsProcessingContext) 
 
 
 def encoding_for(driver: str, options: Mapping[str, Any], context: QgsProcessingContext) -> str:
-    """QGIS's default is the system's encoding, which on Windows lacks most letters."""
+    """Return the encoding that the user chose, or else the usual one for this format.
+
+    QGIS's default is the system's encoding, which on Windows lacks most letters.
+    """
     usual = "UTF-8" if driver in _BEST_IN_UTF8 else locale.getpreferredencoding()
     return _chosen_encoding(options, context) or usual
 
@@ -103,7 +108,10 @@ def file_writer(
     context: QgsProcessingContext,
     job: Job,
 ) -> FileWriter:
-    """`path` is the target's scratch path, and `options` are the output's in Processing."""
+    """Create the file at the target's scratch `path`, and return the writer that fills it.
+
+    `options` are the output's `createOptions` in Processing.
+    """
     driver = target.driver
     if driver in ("Parquet", "MapInfo File"):
         # In Parquet a field with a width would be a decimal, and a value too wide for it hangs
@@ -116,7 +124,7 @@ def file_writer(
     layer_options = _layer_options(path, driver, schema)
     is_chosen = _chosen_encoding(options, context) is not None
     if driver == "CSV" and not is_chosen and not _is_utf8(locale.getpreferredencoding()):
-        # Without the mark, a spreadsheet would read the file in the system's encoding.
+        # Without a byte order mark, a spreadsheet would read the file in the system's encoding.
         layer_options.insert(0, "WRITE_BOM=YES")
     if schema.wkb_type == Qgis.WkbType.Unknown and driver in _MIXED_GEOMETRY_FORMATS:
         return MixedWriter(path, driver, target.layer, schema, layer_options)
@@ -139,8 +147,15 @@ def file_writer(
     flags = QgsFeatureSink.SinkFlags()
     if not schema.keeps_keys and (schema.keeps_keys is None or driver != "GPKG"):
         flags |= QgsFeatureSink.SinkFlag.RegeneratePrimaryKey
-    layout = schema.fields, schema.wkb_type, schema.crs, context.transformContext()
-    sink = QgsVectorFileWriter.create(str(path), *layout, saving, flags)
+    sink = QgsVectorFileWriter.create(
+        str(path),
+        schema.fields,
+        schema.wkb_type,
+        schema.crs,
+        context.transformContext(),
+        saving,
+        flags,
+    )
     return SinkWriter(sink, schema, sink.errorMessage() if sink.hasError() else "")
 
 
@@ -155,7 +170,10 @@ def _layer_options(path: Path, driver: str, schema: Schema) -> list[str]:
 
 
 def drop_added_ending(path: Path) -> None:
-    """QGIS adds .geojson to a name that ends in .json, and .shp to one that ends in .dbf."""
+    """Rename the files to whose names QGIS has added an extension.
+
+    It adds .geojson to a name that ends in .json, and .shp to one that ends in .dbf.
+    """
     for file in list(path.parent.iterdir()):
         if file.stem == path.name:
             is_shapefile = path.suffix.lower() == ".dbf"
@@ -167,6 +185,10 @@ def _is_utf8(encoding: str) -> bool:
 
 
 def require_rows(path: Path, driver_name: str, rows: int, title: str) -> None:
+    """Read a written file back, and refuse it if it has too few rows.
+
+    Some drivers overlook a full disk, or leave rows out.
+    """
     driver = gdal.GetDriverByName(driver_name.replace("MapInfo MIF", "MapInfo File"))
     # SQLite reports every failed write, so a GeoPackage needs no check.
     if (
@@ -194,14 +216,17 @@ def require_rows(path: Path, driver_name: str, rows: int, title: str) -> None:
 
 
 def _streamed(layer: ogr.Layer) -> int:
-    """The header's count says what was meant to be written."""
+    """Count a FlatGeobuf's rows by reading them. Its header says only what was intended."""
     layer.SetIgnoredFields(["OGR_GEOMETRY", *(field.name for field in layer.schema)])
     stream = layer.GetArrowStream()
     return sum(batch.GetLength() for batch in iter(stream.GetNextRecordBatch, None))
 
 
 def _rows_of_attributes(file: Path, driver_name: str, geometries: int) -> int:
-    """Two formats count their geometries, and keep the attributes in another file."""
+    """Count the rows in a Shapefile's .dbf or a MIF's .mid, or else return `geometries`.
+
+    GDAL counts only the geometries of these two formats, whose attributes are in another file.
+    """
     if driver_name == "MapInfo MIF" and (table := file.with_suffix(".mid")).exists():
         with table.open("rb") as lines:
             return sum(line.endswith(b"\n") for line in lines)

@@ -1,4 +1,4 @@
-"""Refuses values that a file format would change, where its driver would go on without an error."""
+"""Guards attribute values against what a file format would do to them without an error."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from .columns import DATE_TIME, REAL, TEXT, objects, to_numbers
 from .schema import Schema
 
 MOST_TEXT_BYTES = 254
-"""The longest text in a Shapefile or a MapInfo table."""
+"""The bytes in the longest text that a Shapefile or a MapInfo table holds."""
 
 _SHAPEFILE = "ESRI Shapefile"
 _FIXED_WIDTH_FORMATS = (_SHAPEFILE, "MapInfo File")
@@ -48,12 +48,16 @@ _AS_TEXT = {
 
 
 class LossGuard:
-    """QGIS writes a question mark for a letter that the encoding lacks, and GDAL cuts whatever is
+    """Refuses values that the format would change.
+
+    QGIS writes a question mark for a letter that the encoding lacks, and GDAL cuts whatever is
     wider than its field.
     """
 
     def __init__(self, driver: str, encoding: str, schema: Schema, title: str) -> None:
-        self._fields, self._driver, self._title = list(schema.fields), driver, title
+        self._fields = list(schema.fields)
+        self._driver = driver
+        self._title = title
         self._encoding = "utf-8"
         if driver in _ENCODED:
             with suppress(LookupError):  # Qt knows a few encodings that Python does not.
@@ -87,9 +91,11 @@ class LossGuard:
             )
 
     def _require_digits(self, values: Array, field: QgsField) -> None:
-        """Decimals beyond the field's width are dropped, but no digit before the point may be."""
-        width = field.length() + (field.precision() > 0)
-        width = width if field.length() > 0 else _USUAL_NUMBER_WIDTH
+        """Refuse a number that would lose a digit before the point. Decimals may be dropped."""
+        width = _USUAL_NUMBER_WIDTH
+        if field.length() > 0:
+            # GDAL's width counts the decimal point, and QGIS's length does not.
+            width = field.length() + 1 if field.precision() > 0 else field.length()
         finite = values[np.isfinite(values)]
         for value in (finite.min(initial=0), finite.max(initial=0)):
             if len(f"{value:.0f}") > width:
@@ -101,18 +107,23 @@ class LossGuard:
 
 
 class FormulaGuard:
+    """Prevents formula injection: text that a spreadsheet would run gets a leading apostrophe."""
+
     def __init__(self, driver: str) -> None:
         self.count = 0
-        """How many texts have been given an apostrophe."""
+        """The number of texts that have been given an apostrophe."""
         self._formula = _FORMULAS.get(driver)
 
     def schema(self, schema: Schema) -> Schema:
-        """A matrix has its targets' ids in the header."""
+        """Guard the fields' names, and widen text fields to take the apostrophe.
+
+        Names can come from the data, as a distance matrix has its targets' ids in the header.
+        """
         if self._formula is None:
             return schema
         fields = QgsFields()
         for field in schema.fields:
-            field.setName(self._guarded(field.name()))
+            field.setName(str(self._guarded(field.name())))
             if field.length() > 0 and field.type() == TEXT:
                 field.setLength(field.length() + 1)
             fields.append(field)
@@ -148,10 +159,13 @@ def as_text(value: object) -> object:
 
 
 def _member(value: object) -> object:
+    """Return a JSON form for a member of a list or map that `json` cannot encode."""
     return None if isinstance(value, QVariant) else str(as_text(value))
 
 
 class TextFallback:
+    """Turns values into text where a format has no type that holds them whole."""
+
     def __init__(self, driver: str, schema: Schema) -> None:
         self._is_changed = [field.type() in _AS_TEXT.get(driver, ()) for field in schema.fields]
         fields = QgsFields()

@@ -1,5 +1,6 @@
-"""From normalised WKB to what the tools compute on: points, vertices, paths and areas. Plain
-points never need Shapely.
+"""Converts normalised WKB to what the tools compute on: points, vertices, paths and areas.
+
+Plain points never need Shapely.
 """
 
 from __future__ import annotations
@@ -25,7 +26,7 @@ def to_qgis(blob: bytes | None) -> QgsGeometry:
 
 
 def to_shapely(geometries: Wkb) -> Array:
-    """None for a geometry so broken that GEOS cannot hold it."""
+    """Return Shapely geometries, with None for one so broken that GEOS cannot hold it."""
     return _parsed(np.array(geometries.to_bytes(), object))
 
 
@@ -37,12 +38,13 @@ def _parsed(blobs: Array) -> Array:
 
 
 def boxes(geometries: Wkb) -> Array:
-    """The rows xmin, xmax, ymin and ymax; NaN where a geometry is empty."""
+    """Return bounding boxes as the rows xmin, xmax, ymin and ymax, with NaN for empty geometry."""
     if (found := geometries.boxes()) is not None:
         return found
     import shapely
 
-    blobs, is_simple = np.array(geometries.to_bytes(), object), geometries.types() <= MULTIPOLYGON
+    blobs = np.array(geometries.to_bytes(), object)
+    is_simple = geometries.types() <= MULTIPOLYGON
     shapes = _parsed(nullable(blobs, ~is_simple))
     found = shapely.bounds(shapes).T[[0, 2, 1, 3]]
     for row in np.flatnonzero(nulls(shapes) & (geometries.sizes > 0)):
@@ -53,7 +55,7 @@ def boxes(geometries: Wkb) -> Array:
 
 
 def single_points(geometries: Wkb, ids: Array, title: str) -> Array:
-    """x, y and z; NaN where a row has no location."""
+    """Return each row's x, y and z, or NaN if it has no location. Refuse other geometry."""
     xyz, is_other = geometries.points()
     if is_other.any():
         raise InputError(
@@ -65,7 +67,11 @@ def single_points(geometries: Wkb, ids: Array, title: str) -> Array:
 
 
 def centroids(geometries: Wkb, world_width: float = 0) -> Array:
-    """With the width of a map that wraps, a feature that its seam cuts is first put together."""
+    """Return the x and y of each row's centroid.
+
+    Given the `world_width` of a map that wraps, a feature that the antimeridian cuts is first put
+    together.
+    """
     xyz, is_other = geometries.points()
     if is_other.any():
         import shapely
@@ -80,7 +86,7 @@ def centroids(geometries: Wkb, world_width: float = 0) -> Array:
 
 
 def _put_together(shape: Array, world_width: float) -> object:
-    """Each part moves by whole worlds to lie nearest to the largest."""
+    """Move each part by whole world widths, to lie nearest to the longest part."""
     import shapely
     from shapely.affinity import translate
 
@@ -93,7 +99,10 @@ def _put_together(shape: Array, world_width: float) -> object:
 
 
 def vertices(batch: Batch) -> tuple[Array, Array]:
-    """x, y and z of every vertex, and its row. A ring's closing vertex is not counted twice."""
+    """Return the x, y and z of every vertex, and its row.
+
+    A ring's closing vertex is not counted twice.
+    """
     geometries, stored = batch.geometries, batch.as_stored
     xyz, is_other = geometries.points()
     rows = np.arange(len(xyz))
@@ -105,14 +114,12 @@ def vertices(batch: Batch) -> tuple[Array, Array]:
         # An arc's vertices are its three points, not the many that would draw it, and a surface's
         # are those of its faces.
         is_curved = (stored.types() > MULTIPOLYGON) & is_other
-        lines, line_rows = _paths(to_shapely(geometries[np.flatnonzero(is_other & ~is_curved)]))
+        straight = np.flatnonzero(is_other & ~is_curved)
+        lines, line_rows = _paths(to_shapely(geometries[straight]))
         found, line = shapely.get_coordinates(lines, include_z=True, return_index=True)
         is_last = np.append(np.diff(line) != 0, True)[: len(line)]
         keep = ~(is_last & shapely.is_closed(lines)[line])
-        parts = [
-            (xyz, rows),
-            (found[keep], np.flatnonzero(is_other & ~is_curved)[line_rows[line[keep]]]),
-        ]
+        parts = [(xyz, rows), (found[keep], straight[line_rows[line[keep]]])]
         curved = np.flatnonzero(is_curved)
         for row, blob in zip(curved, stored[curved].to_bytes(), strict=True):
             corners = stored_vertices(blob or b"")
@@ -123,7 +130,7 @@ def vertices(batch: Batch) -> tuple[Array, Array]:
 
 
 def _paths(shapes: Array) -> tuple[Array, Array]:
-    """Every point, line and ring, and its row."""
+    """Return every point, line and ring of the shapes, and the row that each belongs to."""
     from ...compute._geometry.polygons import simple_paths
 
     return simple_paths(shapes)[:2]
@@ -136,7 +143,7 @@ def _paths_on(space: CoordinateSpace, paths: Array, source: CoordinateSpace) -> 
 
 
 def segments(geometries: Wkb, source: CoordinateSpace, space: CoordinateSpace) -> Array:
-    """The edges of the lines and polygons of `source`, in `space`, as (n, 2, 2)."""
+    """Return the edges of lines and polygons, reprojected from `source`, as (n, 2, 2)."""
     paths = _paths_on(space, _paths(to_shapely(geometries))[0], source)
     return paths.points[paths.edges[:, None] + [0, 1]]
 
@@ -144,8 +151,10 @@ def segments(geometries: Wkb, source: CoordinateSpace, space: CoordinateSpace) -
 def spaced_points(
     geometries: Wkb, source: CoordinateSpace, space: CoordinateSpace, spacing: float, most: int
 ) -> tuple[Array, Array]:
-    """In `space`: points as they are, and along each line its ends and a point every `spacing`
-    metres; with their rows.
+    """Return points along the geometries, reprojected from `source`, and the row of each.
+
+    A point stays as it is. A line or ring gives its ends and a point every `spacing` metres. Too
+    many points are refused: more than `most`, unless the input had as many vertices.
     """
     xyz, is_other = geometries.points()
     if not is_other.any():
@@ -165,7 +174,7 @@ def spaced_points(
     ends = offsets_of(np.bincount(path))
     first, last = along[ends[:-1]], along[ends[1:] - 1]
     counts = np.ceil((last - first) / spacing - 1e-6).clip(None, 2**40).astype(np.int64) + 1
-    counts -= shapely.is_closed(paths) & (counts > 1)
+    counts[shapely.is_closed(paths) & (counts > 1)] -= 1  # A ring's two ends are one point.
     if counts.sum() > max(min(most, 2**24), len(points)):
         raise InputError(
             f"A spacing of {spacing:g} m gives {counts.sum():,} observers, and the memory budget "
@@ -181,7 +190,7 @@ def spaced_points(
 
 
 def reversed_lines(geometries: Wkb) -> list[bytes | None]:
-    """With their Z and M. A row of another kind stays as it is."""
+    """Return each row's WKB with its lines reversed, Z and M included. Other rows are unchanged."""
     blobs = geometries.to_bytes()
     for row in np.flatnonzero(np.isin(geometries.types(), (LINESTRING, MULTILINESTRING))):
         shape = to_qgis(blobs[row])  # It owns what constGet gives.
@@ -191,13 +200,14 @@ def reversed_lines(geometries: Wkb) -> list[bytes | None]:
 
 
 def from_shapely(shapes: Array) -> Wkb:
+    """Return the polygons of each shape as a multipolygon's WKB."""
     from ...compute._geometry.polygons import to_multipolygon_wkb
 
     return to_multipolygon_wkb(shapes)
 
 
 def separated(batch: Batch) -> Batch:
-    """A row for each part. A row without parts stays."""
+    """Split multipolygons into a row for each part. A row without parts stays."""
     import shapely
 
     shapes = to_shapely(batch.geometries)

@@ -1,4 +1,4 @@
-"""The door for geometry: every type that QGIS holds becomes one that GEOS and the kernels take."""
+"""Turns every geometry type that QGIS holds into one that GEOS and the kernels can take."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
-from qgis.core import Qgis, QgsAbstractGeometry, QgsWkbTypes
+from qgis.core import Qgis, QgsAbstractGeometry, QgsGeometryCollection, QgsWkbTypes
 
 from ...compute._arrays import Array
 from ...compute._geometry.survey import survey
@@ -24,30 +24,31 @@ _LONGEST_POINT = 37  # Bytes, with Z and M.
 
 
 class DamagedRowError(Exception):
-    """The row of this number holds bytes that are no geometry."""
+    """A row's WKB cannot be parsed. The argument is the row's number in its batch."""
 
 
 @dataclass(frozen=True)
 class NormalisedGeometries:
     geometries: Wkb
-    """Points, lines, polygons and collections of them, without empty parts or rings. It is the
-    very column that was given, if no row had to change."""
+    """Points, lines, polygons and collections of them, without empty parts or rings. This is the
+    same object that was given, if no row had to change."""
     is_empty: Array
-    """The rows that have no geometry, or an empty one."""
+    """A mask of the rows that have no geometry, or an empty one."""
     faults: dict[int, str]
-    """What is wrong with each invalid row."""
+    """The reason why each invalid row is invalid, by its number."""
     collapsed: int = 0
-    """How many of the invalid rows have nothing left that can be used."""
+    """The number of invalid rows that have nothing left that can be used."""
 
 
 def with_proofs(batches: Iterator[Batch], job: Job) -> Iterator[tuple[Batch, Array]]:
-    """Each batch with the rows that a kernel proves valid. Another thread proves the next one's
-    meanwhile.
+    """Yield each batch with a mask of the rows that a kernel proves valid.
+
+    Another thread checks the next batch meanwhile.
     """
     ahead: tuple[Batch, Future[Array]] | None = None
     for batch in chain(batches, [None]):
         with job.timing("reading"):
-            proved = ahead and (ahead[0], ahead[1].result())
+            proved = (ahead[0], ahead[1].result()) if ahead else None
         if batch is not None:
             # The thread ends by itself, since a caller who fails leaves this generator suspended.
             thread = ThreadPoolExecutor(1, "gpu_geoproc-checking")
@@ -58,7 +59,10 @@ def with_proofs(batches: Iterator[Batch], job: Job) -> Iterator[tuple[Batch, Arr
 
 
 def normalised(geometries: Wkb, is_proved: Array) -> NormalisedGeometries:
-    """Plain points, and rows that are proved valid, never need Shapely."""
+    """Straighten curves, drop empty parts, and find the rows that are empty or invalid.
+
+    Plain points, and rows that are already proved valid, never need Shapely.
+    """
     if is_proved.all():
         return NormalisedGeometries(geometries, ~is_proved, {})
     records = geometries.plain_points
@@ -89,7 +93,8 @@ def normalised(geometries: Wkb, is_proved: Array) -> NormalisedGeometries:
     doubtful = np.union1d(untidy_rows(shapes), np.flatnonzero(is_doubtful))
     if not len(doubtful):
         return NormalisedGeometries(geometries, is_empty, faults)
-    blobs, collapsed = geometries.to_bytes(), 0
+    blobs = geometries.to_bytes()
+    collapsed = 0
     for row in doubtful.tolist():
         try:
             blobs[row] = blob = tidied(blobs[row] or b"")
@@ -99,7 +104,8 @@ def normalised(geometries: Wkb, is_proved: Array) -> NormalisedGeometries:
             blobs[row] = surfaces.footprint(blob)
         elif row in reasons:
             faults[row] = reasons[row]
-            collapsed += tidy.is_empty
+            if tidy.is_empty:
+                collapsed += 1
     return NormalisedGeometries(
         Wkb.from_bytes(blobs), is_empty, dict(sorted(faults.items())), collapsed
     )
@@ -116,14 +122,17 @@ def without_empty_parts(geometries: Wkb) -> Wkb:
 
 
 def _is_plainly_valid(geometries: Wkb, job: Job) -> Array:
+    """Return a mask of the lines and polygons that the compiled kernel, if any, proves valid."""
     wanted = geometries.sizes > _LONGEST_POINT
-    if not (host := wanted.any() and job.kernels_at_hand()):
+    host = job.kernels_at_hand() if wanted.any() else None
+    if not host:
         return np.zeros(len(wanted), bool)
     with device.using(host):
         return survey(geometries, wanted, min(job.memory / 8, _MOST_SCRATCH)).kinds > 0
 
 
 def straightened(geometries: Wkb) -> Wkb:
+    """Return the geometries with arcs as segments, and 3-D surfaces as their footprints."""
     rows = np.flatnonzero(geometries.types() > MULTIPOLYGON)
     if not len(rows):
         return geometries
@@ -135,9 +144,13 @@ def straightened(geometries: Wkb) -> Wkb:
 
 
 def _linear(shape: QgsAbstractGeometry) -> bytes:
-    """Arcs become segments as in QGIS's own GEOS calls, and a surface the ground that it covers."""
+    """Return WKB in which arcs are segments, as in QGIS's own GEOS calls.
+
+    A surface becomes the ground that it covers.
+    """
     kind = QgsWkbTypes.flatType(shape.wkbType())
-    if kind == Qgis.WkbType.GeometryCollection:
+    # Multipolygons and the like are subclasses, and need no recursion.
+    if isinstance(shape, QgsGeometryCollection) and kind == Qgis.WkbType.GeometryCollection:
         parts = [_linear(shape.geometryN(n)) for n in range(shape.numGeometries())]
         return b"".join([shape.asWkb().data()[:9], *parts])
     if int(kind) in surfaces.TYPES:

@@ -1,5 +1,7 @@
-"""Fills a PostGIS table. QGIS creates it, but its own inserts turn JSON into NULL and cut binary
-values at their first zero byte.
+"""Fills a PostGIS table with SQL of our own.
+
+QGIS creates the table, but its inserts turn JSON into NULL and cut binary values at their first
+zero byte.
 """
 
 from __future__ import annotations
@@ -22,7 +24,9 @@ class PostgisWriter:
     values_between_checks = 20_000
 
     def __init__(self, uri: QgsDataSourceUri, schema: Schema) -> None:
-        self._server, self._table, self._srid = PostgresDatabase(uri), path_of(uri), 0
+        self._server = PostgresDatabase(uri)
+        self._table = path_of(uri)
+        self._srid = 0
         self._create(uri, schema)
         types = self._server.column_types(self._table)
         # The table starts with its own key, and the fields follow in their order.
@@ -37,8 +41,10 @@ class PostgisWriter:
     def _create(self, uri: QgsDataSourceUri, schema: Schema) -> None:
         # QGIS cannot create a table of mixed geometry, so it is widened afterwards.
         is_mixed = schema.wkb_type == Qgis.WkbType.Unknown
-        layout = schema.fields, Qgis.WkbType.Point if is_mixed else schema.wkb_type, schema.crs
-        creator = QgsVectorLayerExporter(uri.uri(False), "postgres", *layout)
+        wkb_type = Qgis.WkbType.Point if is_mixed else schema.wkb_type
+        creator = QgsVectorLayerExporter(
+            uri.uri(False), "postgres", schema.fields, wkb_type, schema.crs
+        )
         code, message = creator.errorCode(), creator.errorMessage()
         sip.delete(creator)
         if code != Qgis.VectorExportResult.Success:
@@ -77,10 +83,10 @@ class PostgisWriter:
             self._server.rows(statement("INSERT INTO", self._table, f"({names})", "VALUES", rows))
 
     def finish(self) -> None:
-        """Each batch is whole once it is written."""
+        """Do nothing, since each batch is stored as it is written."""
 
     def close(self) -> None:
-        """The connection goes back to QGIS's pool after each statement."""
+        """Do nothing, since the connection goes back to QGIS's pool after each statement."""
 
 
 def _has_zone(value: object) -> bool:

@@ -15,18 +15,22 @@ from .columns import INTEGER, LONG, Batch, join_columns, nulls
 _NO_ID = np.iinfo(np.int64).min
 
 ReadFids = Callable[[], Iterator[Batch]]
-"""Yields every row with the column `fid` alone."""
+"""A function that yields every row of the input, with only the column `fid`."""
 
 
 class RowKeys:
+    """The keys of one vector input. It reads them only when they are needed."""
+
     def __init__(self, source: QgsProcessingFeatureSource, origin: Origin, job: Job) -> None:
-        self._source, self._origin, self._job = source, origin, job
+        self._source = source
+        self._origin = origin
+        self._job = job
         self._fields = source.fields()
         self._has_own_fid = origin.key is not None and origin.key.lower() == "fid"
         self._known_fids: tuple[Array, bool] | None = None
 
     def ids_in(self, other: RowKeys) -> Callable[[Array], Array] | None:
-        """If both are one layer, return what turns this one's feature ids into the other's."""
+        """Return a function from this input's feature ids to the other's, if both are one layer."""
         if not self._origin.identity.matches(other._origin.identity):
             return None
         if not (names := self._origin.identity.key_fields):
@@ -47,7 +51,7 @@ class RowKeys:
             yield number, number if number < 0 else repr([feature[name] for name in names])
 
     def are_kept(self, repeats_rows: bool, read: ReadFids) -> bool | None:
-        """Return the `keeps_keys` of a schema for these rows."""
+        """Return the `Schema.keeps_keys` of an output that holds these rows."""
         if (index := self._fields.lookupField("fid")) < 0:
             return True
         if repeats_rows:
@@ -63,7 +67,7 @@ class RowKeys:
     def completed(
         self, batches: Iterator[Batch], names: Sequence[str], read: ReadFids
     ) -> Iterator[Batch]:
-        """Features that are not saved yet have no key. They are numbered after all the others."""
+        """Yield the batches with a `fid` for unsaved features, numbered after all the others."""
         key = str(self._origin.key)
         if not (self._has_own_fid and key in self._origin.placeholders and key in names):
             yield from batches
@@ -80,8 +84,6 @@ class RowKeys:
         """Return the values of the whole-number field `fid`, and whether any is NULL."""
         if self._known_fids is None:
             column = join_columns([np.zeros(0, np.int64), *(batch.columns[0] for batch in read())])
-            self._known_fids = (
-                np.asarray(column[~nulls(column)], np.int64),
-                bool(nulls(column).any()),
-            )
+            is_null = nulls(column)
+            self._known_fids = np.asarray(column[~is_null], np.int64), bool(is_null.any())
         return self._known_fids

@@ -12,12 +12,12 @@ from ...compute.wkb import Wkb
 _BATCH_BYTES = 8 << 20
 # A text that repeats often enough to matter shows in a sample. A prime step misses few cycles.
 _SAMPLE_STEP = 29
-# Measured on QGIS's memory layers. A letter takes two bytes.
+# These were measured on QGIS's memory layers, where a letter takes two bytes.
 _FEATURE_BYTES, _GEOMETRY_BYTES, _VALUE_BYTES, _OBJECT_BYTES = 200, 300, 16, 40
 
 
 def bytes_in_memory(geometries: Wkb | None, columns: Sequence[Array]) -> Array:
-    """Estimate what each row takes in a temporary layer."""
+    """Estimate the bytes that each row takes in a temporary layer."""
     count = len(columns[0] if geometries is None else geometries)
     values = sum(_VALUE_BYTES + (_OBJECT_BYTES if c.dtype == object else 0) for c in columns)
     sizes = _FEATURE_BYTES + values + 2 * _letters(columns, count)
@@ -25,6 +25,7 @@ def bytes_in_memory(geometries: Wkb | None, columns: Sequence[Array]) -> Array:
 
 
 def _letters(columns: Sequence[Array], count: int) -> Array:
+    """Estimate the letters of text in each row, from a sample."""
     letters = np.zeros(count, np.int64)
     for column in columns:
         if column.dtype == object:

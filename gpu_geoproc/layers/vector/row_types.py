@@ -15,31 +15,34 @@ from ...compute.wkb import MULTIPOINT, MULTIPOLYGON, POINT, Wkb
 from .geometry import to_qgis
 from .schema import Schema
 
-_Types = QgsWkbTypes
-
 
 def types_in(columns: Iterable[Wkb]) -> set[Qgis.WkbType]:
+    """Return the geometry types that occur in these columns."""
     codes = {code for column in columns for code in np.unique(column.codes()).tolist()}
     return {_as_type(code) for code in codes - {0}}
 
 
 def _as_type(code: int) -> Qgis.WkbType:
-    """QGIS marks a 2.5D type with the highest bit, which makes its own number negative."""
+    """Return QGIS's type for a WKB code, with 2.5D types as their ISO Z types.
+
+    QGIS marks a 2.5D type with the highest bit, which makes its own number negative.
+    """
     return Qgis.WkbType(1000 + (code & 0xFFFF) if code >> 31 else code)
 
 
 def kinds_of(types: Iterable[Qgis.WkbType]) -> set[Qgis.GeometryType]:
-    return set(map(_Types.geometryType, types))
+    """Return the kinds, such as point, line and polygon, to which these types belong."""
+    return set(map(QgsWkbTypes.geometryType, types))
 
 
 def widest_type(types: set[Qgis.WkbType]) -> Qgis.WkbType:
     """Return the type that holds all of these, which must be of one kind."""
-    widest = min(map(_Types.flatType, types), key=int)
+    widest = min(map(QgsWkbTypes.flatType, types), key=int)
     for test, widen in (
-        (_Types.isCurvedType, _Types.curveType),
-        (_Types.isMultiType, _Types.multiType),
-        (_Types.hasZ, _Types.addZ),
-        (_Types.hasM, _Types.addM),
+        (QgsWkbTypes.isCurvedType, QgsWkbTypes.curveType),
+        (QgsWkbTypes.isMultiType, QgsWkbTypes.multiType),
+        (QgsWkbTypes.hasZ, QgsWkbTypes.addZ),
+        (QgsWkbTypes.hasM, QgsWkbTypes.addM),
     ):
         if any(map(test, types)):
             widest = widen(widest)
@@ -47,21 +50,24 @@ def widest_type(types: set[Qgis.WkbType]) -> Qgis.WkbType:
 
 
 def have_same_dimensions(types: Iterable[Qgis.WkbType]) -> bool:
-    return len({(_Types.hasZ(kind), _Types.hasM(kind)) for kind in types}) <= 1
+    return len({(QgsWkbTypes.hasZ(kind), QgsWkbTypes.hasM(kind)) for kind in types}) <= 1
 
 
 def conformed(geometries: Wkb, schema: Schema) -> Wkb:
-    """Give rows the layer's type where that loses nothing, as when a Shapefile's polygons become
-    multipolygons. Any other row stays as it is.
+    """Give rows the layer's geometry type where that loses nothing.
+
+    For example, a Shapefile's polygons become multipolygons. Any other row stays as it is.
     """
-    wanted, codes = schema.type_code, geometries.codes()
+    wanted = schema.type_code
+    codes = geometries.codes()
     rows = np.flatnonzero((codes != wanted) & (codes > 0))
     if not len(rows) or not wanted % 1000:
         return geometries
     is_multi = MULTIPOINT <= wanted % 1000 <= MULTIPOLYGON
     if is_multi and (codes[rows] + (MULTIPOINT - POINT) == wanted).all():
         return geometries.as_multi(rows)
-    blobs, layer_type = geometries.to_bytes(), Qgis.WkbType(wanted)
+    blobs = geometries.to_bytes()
+    layer_type = Qgis.WkbType(wanted)
     for row in rows:
         shape = to_qgis(blobs[row])
         # QGIS crashes as it turns a polygon with an empty part into another kind.
@@ -73,9 +79,9 @@ def conformed(geometries: Wkb, schema: Schema) -> Wkb:
 
 
 def _holds(layer: Qgis.WkbType, row: Qgis.WkbType, parts: int) -> bool:
-    lost = (_Types.hasZ, _Types.hasM, _Types.isCurvedType)
+    lost = (QgsWkbTypes.hasZ, QgsWkbTypes.hasM, QgsWkbTypes.isCurvedType)
     return (
         len(kinds_of([layer, row])) == 1
         and not any(test(row) and not test(layer) for test in lost)
-        and (parts <= 1 or _Types.isMultiType(layer))
+        and (parts <= 1 or QgsWkbTypes.isMultiType(layer))
     )

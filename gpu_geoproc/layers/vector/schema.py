@@ -1,4 +1,4 @@
-"""The layout of a vector output."""
+"""The fields, geometry type, CRS and key of a vector output."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class Schema:
     may_vary: bool = False
     """Whether `wkb_type` is only a guess, so that the rows must all be seen before it is fixed."""
     unique_field: str = ""
-    """The input's key, if no row repeats it."""
+    """The name of the input's key, if no row of the output repeats it."""
     has_foreign_fid: bool = False
     """Whether a field `fid` comes from another layer than the rows."""
 
@@ -42,22 +42,22 @@ class Schema:
     def type_code(self) -> int:
         """The geometry type as ISO WKB has it, with thousands for Z and M."""
         has_z, has_m = QgsWkbTypes.hasZ(self.wkb_type), QgsWkbTypes.hasM(self.wkb_type)
-        return int(QgsWkbTypes.flatType(self.wkb_type)) + 1000 * int(has_z) + 2000 * int(has_m)
+        flat = int(QgsWkbTypes.flatType(self.wkb_type))
+        return flat + (1000 if has_z else 0) + (2000 if has_m else 0)
 
     @property
     def key_column(self) -> str:
-        """A GeoPackage's key is `fid`, unless a field of that name holds data that cannot be
-        one.
-        """
+        """The name of a GeoPackage's key: `fid`, unless a field of that name holds other data."""
         return free_name("fid", self.fields.names()) if self.keeps_keys is False else "fid"
 
     @property
     def natural_key(self) -> str:
         """The numeric, unique and non-null field that QGIS would make a table's key, or ""."""
         constraint = QgsFieldConstraints.Constraint
-        both = constraint.ConstraintUnique | constraint.ConstraintNotNull
         for field in self.fields:
-            if field.isNumeric() and field.constraints().constraints() & both == both:
+            held = field.constraints().constraints()
+            is_key = held & constraint.ConstraintUnique and held & constraint.ConstraintNotNull
+            if is_key and field.isNumeric():
                 return field.name()
         return ""
 
@@ -67,7 +67,7 @@ class Schema:
 
     @property
     def layer_options(self) -> list[str]:
-        """For a GeoPackage."""
+        """GDAL's layer creation options for a GeoPackage."""
         return [
             f"FID={self.key_column}",
             f"GEOMETRY_NAME={self.geometry_column}",

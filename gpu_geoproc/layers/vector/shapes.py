@@ -1,4 +1,4 @@
-"""Features of any geometry and any CRS, made ready for the searches among edges."""
+"""Prepares features of any geometry type and CRS for the edge search."""
 
 from __future__ import annotations
 
@@ -24,8 +24,11 @@ _WHOLE_WORLD = "The geodesic method on layers in degrees takes all the world."
 def placement_of(
     source: CoordinateSpace, measure: Measure, bounds: Bounds | None = None
 ) -> Placement:
-    """`bounds` hold what is measured from, on the measure's map."""
-    space, frame = measure.space, measure.frame
+    """Return the transforms from a layer's map to the coordinates that a run measures in.
+
+    `bounds` enclose the features that are measured from, on the measure's map.
+    """
+    space = measure.space
     if measure.metric.is_planar:
         if source.crs == space.crs:
             return Placement(unit=space.unit)
@@ -36,14 +39,14 @@ def placement_of(
             space.unit,
             bounds,
         )
-    ways = frame if source.crs == space.crs else space.lonlat_of(source)
+    ways = measure.frame if source.crs == space.crs else space.lonlat_of(source)
     return Placement(
         lambda points: ways.to_lonlat(source.checked(points)), ways.from_lonlat, source.world_width
     )
 
 
 def sample_of(geometries: Wkb) -> Array:
-    """Some vertices, for the checks of a CRS."""
+    """Return the vertices of a few rows, for the checks of a CRS."""
     some = geometries[np.arange(0, len(geometries), 1 + len(geometries) // _SAMPLED_ROWS)]
     xyz, is_other = some.points()
     points = Paths.of(some).points if is_other.any() else xyz[:, :2]
@@ -51,7 +54,7 @@ def sample_of(geometries: Wkb) -> Array:
 
 
 def boxes_on(space: CoordinateSpace, geometries: Wkb, source: CoordinateSpace) -> Array:
-    """A row of xmin, ymin, xmax and ymax for each point, line and ring that has a place."""
+    """Return xmin, ymin, xmax and ymax for each point, line and ring that `space` can show."""
     xyz, is_other = geometries.points()
     if is_other.any():
         boxes = boxes_of(paths_on(space, Paths.of(geometries).curves, source))
@@ -61,12 +64,15 @@ def boxes_on(space: CoordinateSpace, geometries: Wkb, source: CoordinateSpace) -
 
 
 def in_id_order(batch: Batch) -> Array:
-    """Ties go to the lowest index, so targets are put in the order of their ids."""
+    """Return the order that sorts a batch by feature id.
+
+    Ties in distance go to the lowest index, so sorted targets give them to the lowest id.
+    """
     return np.argsort(batch.ids, kind="stable")
 
 
 def ranks_among(wanted: Array, ids: Array) -> Array:
-    """Where each wanted id stands among the sorted `ids`, or -1."""
+    """Return the position of each wanted id among the sorted `ids`, or -1 if it is missing."""
     if np.array_equal(wanted, ids):  # A view's ids may repeat, and each row must find itself.
         return np.argsort(np.argsort(wanted, kind="stable"))
     ids = np.sort(ids)
@@ -75,12 +81,14 @@ def ranks_among(wanted: Array, ids: Array) -> Array:
 
 
 class TargetLayer:
-    """A layer that is measured to. Its `batch` is in the order of the ids, as are the targets."""
+    """A layer that is measured to. Its `batch` and its indexed targets are sorted by id."""
 
     def __init__(
         self, source: VectorInput, batch: Batch, measure: Measure, monitor: Monitor
     ) -> None:
-        self.source, self._measure, self._monitor = source, measure, monitor
+        self.source = source
+        self._measure = measure
+        self._monitor = monitor
         self.batch = batch if (np.diff(batch.ids) >= 0).all() else batch[in_id_order(batch)]
         self.is_on_other_map = source.space.crs != measure.space.crs
         if self.is_on_other_map:
@@ -89,10 +97,13 @@ class TargetLayer:
     def indexed(
         self, bounds: Bounds | None, values: Array | None = None, *, for_areas: bool = False
     ) -> tuple[IndexedTargets, Placement | None]:
-        """The targets, and their map if it is not the measure's. `bounds` hold what is measured
-        from, and `for_areas` says that it may be polygons.
+        """Return the indexed targets, and their placement if they are not on the measure's map.
+
+        `bounds` enclose the features that are measured from, and `for_areas` says that those may be
+        polygons.
         """
-        measure, title = self._measure, self.source.title
+        measure = self._measure
+        title = self.source.title
         placement = placement_of(self.source.space, measure, bounds)
         shapes = IndexedShapes.of(self.batch.geometries, measure.metric, placement)
         if not shapes.sizes.any():
@@ -100,7 +111,7 @@ class TargetLayer:
                 f"{title} has no geometry that can be measured to. Check that its features have "
                 "a location, and check the CRSs."
             )
-        # Those without geometry were counted when they were read.
+        # Features without geometry were counted when they were read.
         unplaced = self.batch.geometries[np.flatnonzero(shapes.sizes == 0)]
         if len(unplaced) and (lost := len(np.unique(Paths.of(unplaced).rows))):
             self._monitor.warn(
@@ -110,9 +121,8 @@ class TargetLayer:
         warn_of_lost_parts(shapes.partly_lost, title, self._monitor)
         if self.is_on_other_map and for_areas:
             shapes = shapes.anchored_on(placement_of(measure.space, measure), measure.metric)
-        return IndexedTargets.of(
-            shapes, measure.metric, values
-        ), placement if self.is_on_other_map else None
+        targets = IndexedTargets.of(shapes, measure.metric, values)
+        return targets, placement if self.is_on_other_map else None
 
 
 def warn_of_lost_parts(count: int, title: str, monitor: Monitor) -> None:

@@ -27,22 +27,27 @@ from .schema import SOURCE_FID, Schema
 
 
 class SinkWriter:
+    """Writes to any `QgsFeatureSink`.
+
+    It is the reference that the bulk writers must match. `problem` is the reason why the sink could
+    not be created, if it could not.
+    """
+
     values_between_checks = 100_000
 
     def __init__(self, sink: QgsFeatureSink, schema: Schema, problem: str = "") -> None:
-        """`problem` is why the sink could not be created, if it could not."""
-        self._sink, self._feature = sink, QgsFeature(schema.fields)
+        self._sink = sink
+        self._feature = QgsFeature(schema.fields)
         if problem:
             self.close()
             raise RuntimeError(problem)
 
-    def _cause(self, message: str) -> str:
-        return message
-
     def write(self, geometries: Wkb | None, columns: Sequence[Array]) -> None:
         blobs = [None] * len(columns[0]) if geometries is None else geometries.to_bytes()
         table = zip(*(c.tolist() for c in columns), strict=True) if columns else [()] * len(blobs)
-        feature, shape, fast = self._feature, QgsGeometry(), QgsFeatureSink.Flag.FastInsert
+        feature = self._feature
+        shape = QgsGeometry()
+        fast = QgsFeatureSink.Flag.FastInsert
         # Looking a method up on one of QGIS's objects costs a tenth of the loop.
         parse, set_geometry = shape.fromWkb, feature.setGeometry
         set_attributes, add = feature.setAttributes, self._sink.addFeature
@@ -54,11 +59,11 @@ class SinkWriter:
                 feature.clearGeometry()
             set_attributes(values)
             if not add(feature, fast):
-                raise RuntimeError(self._cause(self._sink.lastError()) or "a row was refused")
+                raise RuntimeError(self._sink.lastError() or "a row was refused")
 
     def finish(self) -> None:
         if not self._sink.flushBuffer():
-            raise RuntimeError(self._cause(self._sink.lastError()) or "the last rows were refused")
+            raise RuntimeError(self._sink.lastError() or "the last rows were refused")
         if hasattr(self._sink, "finalize"):  # From QGIS 3.42.
             self._sink.finalize()
 
@@ -67,8 +72,10 @@ class SinkWriter:
 
 
 class MemoryWriter(SinkWriter):
-    """Saving a layer as a GeoPackage makes its field `fid` the key, and drops each row whose value
-    is taken. So that field is renamed if its values turn out to repeat. So is another layer's `fid`
+    """Fills a temporary layer, and renames a field `fid` that could not be a GeoPackage's key.
+
+    Saving a layer as a GeoPackage makes its field `fid` the key, and drops each row whose value is
+    taken. So that field is renamed if its values turn out to repeat. So is another layer's `fid`
     among the later fields, which QGIS would save with the columns before it shifted by one.
     """
 
@@ -80,7 +87,8 @@ class MemoryWriter(SinkWriter):
         tell: Callable[[str], None],
     ) -> None:
         super().__init__(sink, schema)
-        self._layer, self._tell = layer, tell
+        self._layer = layer
+        self._tell = tell
         # QGIS makes a temporary layer without its fields' aliases, which hold their units.
         for index, field in enumerate(schema.fields):
             if field.alias():
@@ -88,7 +96,7 @@ class MemoryWriter(SinkWriter):
         names = [name.lower() for name in schema.fields.names()]
         self._fid = names.index("fid") if "fid" in names else None
         self._keys: set[object] = set()
-        self._is_unfit = bool(self._fid) and schema.has_foreign_fid
+        self._is_unfit = self._fid not in (None, 0) and schema.has_foreign_fid
 
     def write(self, geometries: Wkb | None, columns: Sequence[Array]) -> None:
         super().write(geometries, columns)
@@ -100,7 +108,7 @@ class MemoryWriter(SinkWriter):
 
     def finish(self) -> None:
         super().finish()
-        if self._is_unfit:
+        if self._fid is not None and self._is_unfit:
             name = free_name(SOURCE_FID, self._layer.fields().names())
             self._layer.dataProvider().renameAttributes({self._fid: name})
             self._layer.updateFields()
@@ -108,7 +116,7 @@ class MemoryWriter(SinkWriter):
 
 
 def layer_to_append_to(text: str, context: QgsProcessingContext) -> QgsVectorLayer | None:
-    """Return None if there is no such layer yet."""
+    """Open the layer that an output's text names, or return None if there is none yet."""
     provider, source = split_provider(text)
     if provider == "ogr" and (uri := QgsDataSourceUri(source)).database():
         source = uri.database() + (f"|layername={uri.table()}" if uri.table() else "")
@@ -118,7 +126,7 @@ def layer_to_append_to(text: str, context: QgsProcessingContext) -> QgsVectorLay
 
 
 class RemappingWriter(SinkWriter):
-    """Gathers the rows as features with the fields, type and CRS of another layer."""
+    """Gathers rows to append, as features with the fields, type and CRS of another layer."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""A Processing feature source as batches of arrays."""
+"""Reads a Processing feature source as batches of arrays."""
 
 from __future__ import annotations
 
@@ -42,7 +42,8 @@ from .schema import Schema
 # Text such as "30 mph", "10-20" or "~5" holds a value, which would be lost as NULL.
 _STARTS_AS_A_NUMBER = re.compile(r"(?:[~≈$€£±(]|ca?\.|approx\.?)? ?[+-]?[.,]?\d")
 _POINTS_IN_BATCH = 65_536
-_SHAPES_IN_BATCH, _SHAPE_BYTES_IN_BATCH = (1024, 16_384), 3 << 20
+_SHAPES_IN_BATCH = (1024, 16_384)  # The fewest and the most.
+_SHAPE_BYTES_IN_BATCH = 3 << 20
 
 
 @dataclass(frozen=True)
@@ -53,10 +54,12 @@ class DataDefinedNumber:
     value: float
     formula: QgsProperty | None = None
     is_named_later: bool = False
-    """Whether the caller reports the features with NULL."""
+    """Whether the caller reports the features with NULL, so that the input need not warn."""
 
 
 class VectorInput:
+    """One vector input of a run, which reads features, checks them and warns of what it skips."""
+
     def __init__(
         self,
         source: QgsProcessingFeatureSource,
@@ -73,21 +76,26 @@ class VectorInput:
         """The share of a detection limit that stands for a value such as <0.5."""
         self.missing_value: float | None = None
         self.takes_missing_value = False
-        """Whether the tool has that parameter, so that a doubtful code can be refused."""
+        """Whether the tool has MISSING_VALUE, so that a likely code for no data can be refused."""
         self.point_table: PointTable | None = None
-        self.origin, self.space, self.title = origin, space, space.owner
-        self.fields, self.wkb_type = fields_as_read(source.fields()), source.wkbType()
+        self.origin = origin
+        self.space = space
+        self.title = space.owner
+        self.fields = fields_as_read(source.fields())
+        self.wkb_type = source.wkbType()
         self.count = max(0, source.featureCount())
-        """May be an estimate."""
+        """The number of features, which may be an estimate."""
         self._invalid_policy = source.invalidGeometryCheck()
         # Processing's default for all tools is to stop, but ours give a result for such geometry.
         stops = self._invalid_policy == Qgis.InvalidGeometryCheck.AbortOnInvalid
         if stops and not origin.has_own_check:
             self._invalid_policy = Qgis.InvalidGeometryCheck.NoCheck
-        self._source, self._expressions, self._job = source, cache(expressions), job
+        self._source = source
+        self._expressions = cache(expressions)
+        self._job = job
         self._way_read = ""
         self.fate_of_invalid = "used as they are"
-        """This ends the warning that such features "were"."""
+        """The end of the warning that some features "have invalid geometry and were ..."."""
         self._notes: Counter[str] = Counter()
         self.keys = RowKeys(source, origin, job)
         if needs_geometry and self.kind == Qgis.GeometryType.Null:
@@ -108,14 +116,16 @@ class VectorInput:
 
     @property
     def bounds(self) -> tuple[float, float, float, float] | None:
-        """May be an estimate."""
+        """The layer's xmin, ymin, xmax and ymax, which may be an estimate, or None."""
         box = self._source.sourceExtent()
         corners = box.xMinimum(), box.yMinimum(), box.xMaximum(), box.yMaximum()
         return None if box.isNull() else corners
 
     def extents(self) -> Iterator[tuple[Sequence[float], CoordinateSpace]]:
-        """Yield the bounds with their map, if there are any. A provider may read the whole layer
-        to find them, so it is asked only once they are wanted.
+        """Yield the layer's bounds with its map, if it has any.
+
+        A provider may read the whole layer to find them, so this is a generator, which asks only
+        once they are wanted.
         """
         if bounds := self.bounds:
             yield bounds, self.space
@@ -133,18 +143,21 @@ class VectorInput:
         self.require_kind([Qgis.GeometryType.Point], "Use Centroids to make points of them")
 
     def check_crs_for(self, space: CoordinateSpace, points: Array) -> None:
-        """Warns if its points belie its CRS. Once they are on another map, that no longer shows."""
+        """Warn if these points, which are about to be reprojected, do not fit the layer's CRS.
+
+        Once they are on the other map, that no longer shows.
+        """
         if space.crs != self.space.crs and (doubt := self.space.doubt_about(points)):
             self._job.monitor.warn(doubt)
 
     def points_on(self, space: CoordinateSpace, points: Array) -> Array:
-        """The x and y of its points on that map; NaN where they have no place."""
+        """Reproject the x and y of this layer's points, with NaN where `space` cannot show one."""
         points = np.ascontiguousarray(points[:, :2])
         self.check_crs_for(space, points)
         return space.reproject(points, self.space)
 
     def field(self, name: str) -> QgsField:
-        """With no name, a field for the feature ids."""
+        """Return the field of this name, or for an empty name a field for the feature ids."""
         if not name:
             return QgsField("id", LONG)
         index = self.fields.lookupField(name)
@@ -154,12 +167,13 @@ class VectorInput:
         return self.fields[index]
 
     def has_fields_of(self, setting: DataDefinedNumber) -> bool:
+        """Return whether this layer has all the fields that a data-defined number refers to."""
         text = setting.formula.asExpression() if setting.formula else ""
         names = QgsExpression(text).referencedColumns() - {QgsFeatureRequest.ALL_ATTRIBUTES}
         return all(self.fields.lookupField(name) >= 0 for name in names)
 
     def numbers(self, column: Array, name: str) -> Array:
-        """Return NaN for NULL, infinity, codes for no data, and words such as n/a."""
+        """Return a column as float64, with NaN for NULL, infinity, no-data codes and words."""
         what = f"The field '{name}'"
         advice = "Make plain numbers of such values, or NULL, with the Field calculator."
         return self.without_codes(self._parsed(column, what, advice), what)
@@ -181,7 +195,7 @@ class VectorInput:
         )
 
     def required_numbers(self, column: Array, name: str) -> Array:
-        """Refuses a field that has values, none of which is a number."""
+        """Return `numbers`, but refuse a field that has values, none of which is a number."""
         numbers = self.numbers(column, name)
         if np.isnan(numbers).all() and not nulls(column).all():
             raise InputError(
@@ -193,7 +207,10 @@ class VectorInput:
     def schema_with(
         self, fields: QgsFields, wkb_type: Qgis.WkbType | None = None, *, repeats_rows: bool = False
     ) -> Schema:
-        """For an output whose rows are this layer's."""
+        """Return the schema of an output whose rows are this layer's, with these `fields`.
+
+        Warn of each added field that was renamed because this layer has its name.
+        """
         for name in fields.names()[len(self.fields) :]:
             taken, _, suffix = name.rpartition("_")
             if suffix.isdigit() and self.fields.lookupField(taken) >= 0:
@@ -206,7 +223,7 @@ class VectorInput:
             fields,
             self.wkb_type if wkb_type is None else wkb_type,
             self.space.crs,
-            not has_foreign_fid and self.keys.are_kept(repeats_rows, self._read_fids),
+            keeps_keys=not has_foreign_fid and self.keys.are_kept(repeats_rows, self._read_fids),
             may_vary=wkb_type is None and self.may_vary,
             unique_field="" if repeats_rows else self.origin.key or "",
             has_foreign_fid=has_foreign_fid,
@@ -223,7 +240,7 @@ class VectorInput:
     def read(
         self, names: Sequence[str] = (), settings: Mapping[str, DataDefinedNumber] | None = None
     ) -> Batch:
-        """Every feature; there must be one."""
+        """Read every feature into one batch, and refuse a layer that has none."""
         batches = []
         for batch in self.batches(names, settings):
             batches.append(batch)
@@ -239,8 +256,9 @@ class VectorInput:
     def batches(
         self, names: Sequence[str] = (), settings: Mapping[str, DataDefinedNumber] | None = None
     ) -> Iterator[Batch]:
-        """Features with the named columns and normalised geometry, under the user's choice for
-        invalid geometry.
+        """Yield the features with the named columns, the settings and normalised geometry.
+
+        Invalid geometry is kept, skipped or refused as the user chose.
         """
         settings = settings or {}
         formulas = {key: setting.formula for key, setting in settings.items() if setting.formula}
@@ -252,7 +270,8 @@ class VectorInput:
         expressions = {key: formula for key, formula in formulas.items() if key not in by_field}
         known = {field.name(): field for field in self.fields}
         wanted = [known[n] if n in known else self.field(n) for n in (*names, *by_field.values())]
-        raw, found = self._guarded_batches(wanted, expressions), 0
+        found = 0
+        raw = self._guarded_batches(wanted, expressions)
         raw = self.keys.completed(raw, names, self._read_fids)
         for batch, is_proved in with_proofs(raw, self._job):
             with self._job.timing("reading"):
@@ -276,6 +295,7 @@ class VectorInput:
         self._notes.clear()
 
     def _check_row_count(self, found: int) -> None:
+        """Refuse or warn if fewer features were `found` than the file has rows."""
         if self.origin.is_counted and found < self.count:
             raise InputError(
                 f"{self.title} should have {self.count:,} features, but only {found:,} could be "
@@ -295,7 +315,7 @@ class VectorInput:
                 )
 
     def _shapes_in_batch(self) -> int:
-        """More where the file's size shows them to be small."""
+        """Return the lines or polygons in a batch: more where the file shows them to be small."""
         fewest, most = _SHAPES_IN_BATCH
         size = (self.origin.file and self.origin.file.size) or np.inf
         return int(np.clip(_SHAPE_BYTES_IN_BATCH * self.count / size, fewest, most))
@@ -303,6 +323,7 @@ class VectorInput:
     def _guarded_batches(
         self, fields: list[QgsField], expressions: dict[str, QgsProperty]
     ) -> Iterator[Batch]:
+        """Yield the raw batches, checking for a cancel and turning GDAL's messages into errors."""
         raw = self._raw_batches(fields, expressions)
         check = "any filter on it is right, and that the file is whole"
         while True:
@@ -318,8 +339,10 @@ class VectorInput:
     def _raw_batches(
         self, fields: list[QgsField], expressions: dict[str, QgsProperty]
     ) -> Iterator[Batch]:
+        """Read in bulk for as long as that is safe, and then feature by feature."""
         rows = _POINTS_IN_BATCH if self.kind == Qgis.GeometryType.Point else self._shapes_in_batch()
-        rows, done = max(64, min(rows, self._job.memory // (2000 * (len(fields) + 2)))), 0
+        rows = max(64, min(rows, self._job.memory // (2000 * (len(fields) + 2))))
+        done = 0
         if self.origin.file and not expressions:
             for batch in read_columns(self.origin.file, fields, self.wkb_type, rows):
                 if batch is None:
@@ -349,9 +372,11 @@ class VectorInput:
         formula.prepare(self._expressions())
 
     def _resolve(self, setting: DataDefinedNumber, column: Array | None, count: int) -> Array:
+        """Return a data-defined number for each row, with its default where `column` has none."""
         if column is None or setting.formula is None:
             return np.full(count, setting.value)
-        field, expression = setting.formula.field(), setting.formula.asExpression()
+        field = setting.formula.field()
+        expression = setting.formula.asExpression()
         what = f"The field '{field}'" if field else f"The expression for '{setting.title}'"
         values = self._parsed(
             column,
@@ -360,7 +385,8 @@ class VectorInput:
             f"to_real(nullif(regexp_substr({expression}, '[0-9.]+'), '')) to drop a unit. "
             "Values in another unit than the parameter's, such as mph, must be converted too.",
         )
-        # What an expression gives is meant. MISSING_VALUE is for the fields of values.
+        # An expression's results are never taken for no-data codes. MISSING_VALUE does not apply
+        # here either, since it is for the fields of values that a tool analyses.
         code = None if field else NO_CODE
         values = without_codes(values, what, code, self._job.monitor, may_ask=False)
         if field and (assistant := setting.formula.transformer()):
@@ -383,7 +409,10 @@ class VectorInput:
         return np.array([v if isinstance(v, int | float) else np.nan for v in results], float)[rows]
 
     def _with_checked_geometry(self, batch: Batch, is_proved: Array) -> Batch:
-        """QGIS's own check is skipped, so that both ways of reading share this one."""
+        """Normalise a batch's geometry, and apply the user's choice for invalid features.
+
+        QGIS's own check is skipped, so that both ways of reading share this one.
+        """
         if not self._needs_geometry:
             return batch
         policy = self._invalid_policy

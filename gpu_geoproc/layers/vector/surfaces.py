@@ -17,7 +17,10 @@ TYPES = (ogr.wkbPolyhedralSurface, ogr.wkbTIN)
 
 
 def is_made_of_faces(shape: Any) -> bool:
-    """QGIS hands a multipatch over as a 3-D multipolygon, whose parts share whole edges."""
+    """Return whether a shape is a 3-D multipolygon whose parts share whole edges.
+
+    That is how QGIS hands over a multipatch.
+    """
     import shapely
 
     if not (isinstance(shape, shapely.MultiPolygon) and shape.has_z):
@@ -33,7 +36,7 @@ def is_made_of_faces(shape: Any) -> bool:
 
 
 def footprint(blob: bytes | None) -> bytes:
-    """The ground that a surface covers."""
+    """Return the WKB of the ground that a surface covers, seen from above."""
     import shapely
 
     faces = shapely.get_parts(shapely.from_wkb(_as_multipolygon(blob)))
@@ -42,7 +45,7 @@ def footprint(blob: bytes | None) -> bytes:
 
 
 def as_multipolygons(geometries: Wkb) -> Wkb:
-    """QGIS can write a surface to a file only as a multipolygon of its faces."""
+    """Turn surfaces into multipolygons of their faces, the only form that QGIS writes to files."""
     rows = np.flatnonzero(np.isin(geometries.types(), TYPES))
     if not len(rows):
         return geometries
@@ -53,7 +56,7 @@ def as_multipolygons(geometries: Wkb) -> Wkb:
 
 
 def stored_type(code: int) -> int:
-    """The ISO code of the layer that `as_multipolygons` fills."""
+    """Return the ISO type code of a layer once its rows have been through `as_multipolygons`."""
     return code - code % 1000 + MULTIPOLYGON if code % 1000 in TYPES else code
 
 

@@ -1,1 +1,1 @@
-"""Shortcuts that read and write plain files column by column."""
+"""Fast paths that read and write plain files column by column."""

@@ -1,5 +1,6 @@
-"""Columns to and from Arrow's C data interface, which GDAL speaks. pyarrow would do this, but some
-QGIS installs lack it.
+"""Converts columns to and from Arrow's C data interface, which GDAL speaks.
+
+pyarrow would do this, but some QGIS installs lack it.
 """
 
 from __future__ import annotations
@@ -26,7 +27,7 @@ _NULLABLE = 2
 
 
 class UnusualDataError(Exception):
-    """QGIS may read this layer or value otherwise."""
+    """QGIS may read this layer or value differently, so the bulk reader must stop."""
 
 
 class _Schema(ctypes.Structure):
@@ -52,7 +53,10 @@ _Array._fields_ = [
 
 
 def _releaser(kind: type[_Schema | _Array]) -> Any:
-    """Ours own nothing that Python does not, but must mark themselves released when asked."""
+    """Return a release callback that only marks a struct as released, as Arrow requires.
+
+    Python owns all the memory of the structs that we export.
+    """
     return ctypes.CFUNCTYPE(None, POINTER(kind))(lambda own: setattr(own[0], "release", None))
 
 
@@ -60,8 +64,9 @@ _RELEASE_SCHEMA, _RELEASE_ARRAY = _releaser(_Schema), _releaser(_Array)
 
 
 def formats(schema: ogr.ArrowSchema) -> dict[str, str]:
-    """Each column's name and Arrow format, or none if names repeat. A coded column's format is
-    that of its codes.
+    """Return the Arrow format of each column by name, or nothing if names repeat.
+
+    A dictionary-encoded column has the format of its codes.
     """
     root = _Schema.from_address(schema._getPtr())
     children = (root.children[i].contents for i in range(root.n_children))
@@ -70,7 +75,7 @@ def formats(schema: ogr.ArrowSchema) -> dict[str, str]:
 
 
 def read_batch(batch: ogr.ArrowArray, kinds: dict[str, str]) -> dict[str, Any]:
-    """Copies of the columns. Binary ones are taken for geometry."""
+    """Return copies of a batch's columns, by name. Binary columns are taken for geometry."""
     root = _Array.from_address(batch._getPtr())
     return {
         name: _read(root.children[i].contents, kind) for i, (name, kind) in enumerate(kinds.items())
@@ -119,8 +124,9 @@ def _read(array: _Array, kind: str) -> Array | Wkb:
 def write_batch(
     layer: ogr.Layer, columns: Sequence[tuple[str, str, Array | Wkb]], options: list[str]
 ) -> None:
-    """Appends (name, format, values) columns."""
-    count, length = len(columns), len(columns[0][2])
+    """Append rows to a layer, given a (name, Arrow format, values) for each column."""
+    count = len(columns)
+    length = len(columns[0][2])
     release_schema, release = (ctypes.cast(f, c_void_p) for f in (_RELEASE_SCHEMA, _RELEASE_ARRAY))
     buffers = [_buffers(values, kind) for _, kind, values in columns]
     schemas = [
@@ -140,10 +146,16 @@ def write_batch(
         for missing, own in buffers
     ]
     schema, array = ogr.ArrowSchema(), ogr.ArrowArray()
-    root_schema, root = _Schema.from_address(schema._getPtr()), _Array.from_address(array._getPtr())
-    root_schema.format, root_schema.name, root_schema.n_children = b"+s", b"", count
+    root_schema = _Schema.from_address(schema._getPtr())
+    root_schema.format = b"+s"  # A batch is a struct whose children are the columns.
+    root_schema.name = b""
+    root_schema.n_children = count
     root_schema.children = (POINTER(_Schema) * count)(*map(ctypes.pointer, schemas))
-    root.length, root.n_buffers, root.buffers, root.n_children = length, 1, (c_void_p * 1)(), count
+    root = _Array.from_address(array._getPtr())
+    root.length = length
+    root.n_buffers = 1
+    root.buffers = (c_void_p * 1)()
+    root.n_children = count
     root.children = (POINTER(_Array) * count)(*map(ctypes.pointer, arrays))
     root_schema.release, root.release = release_schema, release
     try:
@@ -159,14 +171,16 @@ def _ragged(values: Wkb) -> list[Array]:
 
 
 def _buffers(values: Array | Wkb, kind: str) -> tuple[int, list[Array]]:
-    """The count of NULLs, and the validity bits followed by the data."""
+    """Return a column's count of NULLs, and its Arrow buffers: validity bits, then data."""
     if isinstance(values, Wkb):
-        is_null, data = values.sizes == 0, _ragged(values)
+        is_null = values.sizes == 0
+        data = _ragged(values)
     elif kind == "u":
         texts = Wkb.from_bytes(
             None if text is None else str(text).encode() for text in values.tolist()
         )
-        is_null, data = nulls(values), _ragged(texts)
+        is_null = nulls(values)
+        data = _ragged(texts)
     else:
         if kind == "tdD":
             days = (d.toJulianDay() - _JULIAN_DAY_OF_1970 if d else None for d in values.tolist())

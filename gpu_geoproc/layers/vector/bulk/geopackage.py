@@ -1,5 +1,7 @@
-"""Writes a GeoPackage layer. GDAL lays out the empty file, and the rows and their index go
-straight into SQLite, which is faster than GDAL's Arrow writer: see the benchmark S5.
+"""Writes a GeoPackage layer straight into SQLite.
+
+GDAL lays out the empty file, and the rows and their index then bypass it. That is faster than
+GDAL's Arrow writer, as `benchmarks/writers.py` shows.
 """
 
 from __future__ import annotations
@@ -28,7 +30,7 @@ from .writer import create_layer
 _HEADER = np.dtype([("magic", "S3"), ("flags", "u1"), ("srs", "<i4"), ("box", "<f8", 4)])
 _LITTLE_ENDIAN, _HAS_BOX, _EMPTY = 1, 2, 16
 _SHORT_HEADER = 8
-_BYTES_PER_BOX = 200  # While it is packed.
+_BYTES_PER_BOX = 200  # The memory that a box takes while the index is packed.
 # The file is in a scratch folder until it is whole, so a journal would protect nothing.
 _LAYING_OUT = {"OGR_SQLITE_SYNCHRONOUS": "OFF", "OGR_SQLITE_JOURNAL": "MEMORY"}
 # Pages four times the usual size take a quarter off the time of writing polygons.
@@ -39,12 +41,16 @@ class GeoPackageWriter:
     values_between_checks = 400_000
 
     def __init__(self, path: Path, name: str, schema: Schema, job: Job) -> None:
-        self._name, self._schema, self._count = name, schema, 0
-        self._extent, self._is_numbered_in_order = np.full(4, np.nan), True
+        self._name = name
+        self._schema = schema
+        self._count = 0
+        self._extent = np.full(4, np.nan)
+        self._is_numbered_in_order = True
         with gdal.config_options(_LAYING_OUT):
             close_written(create_layer(path, "GPKG", name, schema, schema.layer_options)[0])
         self._path = path
         with closing(connect(path)) as database:
+            # GDAL's triggers keep the index and the count row by row. `finish` puts them back.
             self._triggers = database.execute(
                 "SELECT name, sql FROM sqlite_master WHERE type = 'trigger' AND tbl_name = ?",
                 [name],
@@ -59,7 +65,8 @@ class GeoPackageWriter:
         self._index = rtree.PackedRTree(self._loader, index, most_held, job.check_cancelled)
 
     def write(self, geometries: Wkb | None, columns: Sequence[Array]) -> None:
-        schema, count = self._schema, len(columns[0] if geometries is None else geometries)
+        schema = self._schema
+        count = len(columns[0] if geometries is None else geometries)
         keys = numbers = np.arange(self._count + 1, self._count + count + 1)
         rows: dict[str, Column] = {}
         for field, column in zip(schema.fields, columns, strict=True):
@@ -70,13 +77,15 @@ class GeoPackageWriter:
         if geometries is not None:
             rows[schema.geometry_column] = self._blobs(geometries, keys)
         # SQLite appends a row that it numbers itself, and searches for the place of any other.
-        self._is_numbered_in_order &= bool(rows) and np.array_equal(keys, numbers)
+        if not rows or not np.array_equal(keys, numbers):
+            self._is_numbered_in_order = False
         if not self._is_numbered_in_order:
             rows[schema.key_column] = keys
         self._loader.insert(self._name, rows)
         self._count += count
 
     def _blobs(self, geometries: Wkb, keys: Array) -> BlobColumn:
+        """Return the geometries with their headers, and add them to the index and the extent."""
         boxes = geometry.boxes(geometries)
         is_empty = np.isnan(boxes).any(axis=0)
         self._index.add(keys[~is_empty], boxes[:, ~is_empty] if is_empty.any() else boxes)
@@ -84,9 +93,11 @@ class GeoPackageWriter:
         self._extent[1::2] = np.fmax(self._extent[1::2], np.fmax.reduce(boxes[1::2], axis=1))
         has_box = self._schema.type_code % 1000 != POINT
         headers = np.empty(len(keys), _HEADER)
-        headers["magic"], headers["srs"], headers["box"] = b"GP", self._srs, boxes.T
-        headers["flags"] = _LITTLE_ENDIAN + np.where(is_empty, _EMPTY, _HAS_BOX * has_box)
-        sizes = np.where(is_empty | (not has_box), _SHORT_HEADER, _HEADER.itemsize)
+        headers["magic"] = b"GP"
+        headers["srs"] = self._srs
+        headers["box"] = boxes.T
+        headers["flags"] = _LITTLE_ENDIAN + np.where(is_empty, _EMPTY, _HAS_BOX if has_box else 0)
+        sizes = np.where(is_empty, _SHORT_HEADER, _HEADER.itemsize if has_box else _SHORT_HEADER)
         return BlobColumn(geometries, headers.view(np.uint8).reshape(len(keys), -1), sizes)
 
     def finish(self) -> None:

@@ -42,7 +42,7 @@ _POINT_SIZES = np.array([21, 29, 29, 37])
 def read_columns(
     file: PlainFile, fields: Sequence[QgsField], wkb_type: Qgis.WkbType, rows: int
 ) -> Iterator[Batch | None]:
-    """The layer's features, in QGIS's order. None says that QGIS must read the rest."""
+    """Yield a layer's features in QGIS's order. A final None says that QGIS must read the rest."""
     with suppress(arrow.UnusualDataError):
         yield from _batches(file, fields, wkb_type, rows)
         return
@@ -57,7 +57,7 @@ def _batches(
     try:
         with reading(file.path), gdal.config_options(_stream_options()):
             # QGIS decodes a Shapefile's text itself, with the layer's encoding.
-            options = ["ENCODING="] * (file.format == "ESRI Shapefile")
+            options = ["ENCODING="] if file.format == "ESRI Shapefile" else []
             dataset = gdal.OpenEx(file.path, gdal.OF_VECTOR, open_options=options)
             layer = dataset.GetLayer(file.layer)
             if layer is None or not _is_known_layer(dataset, layer, file, names):
@@ -69,7 +69,8 @@ def _batches(
         key = layer.GetFIDColumn() or ("" if file.format == "Parquet" else "OGC_FID")
         if not _are_known_columns(file, layer, kinds, fields, key):
             raise arrow.UnusualDataError
-        start, geometry = 0, next(reversed(kinds))
+        geometry = next(reversed(kinds))
+        start = 0
         while True:
             with reading(file.path), gdal.config_options(_stream_options()):
                 batch = stream.GetNextRecordBatch()
@@ -96,6 +97,7 @@ def _stream_options() -> dict[str, str]:
 def _is_known_layer(
     dataset: gdal.Dataset, layer: ogr.Layer, file: PlainFile, names: list[str]
 ) -> bool:
+    """Return whether GDAL's Arrow stream gives this layer's rows and dates as QGIS would."""
     if layer.GetLayerDefn().GetGeomFieldCount() != 1:
         return False
     dates = [f.name for f in layer.schema if f.name in names and f.type == ogr.OFTDate]
@@ -108,13 +110,13 @@ def _is_known_layer(
     doubts = [f"sqlite_master WHERE type = 'view' AND name = {literal} COLLATE NOCASE"]
     stored = layer.GetFeatureCount()
     doubts.append(
-        " ".join(["(SELECT count(*) AS n FROM", sql.quoted(table), f") WHERE n <> {stored}"])
+        sql.statement("(SELECT count(*) AS n FROM", sql.quoted(table), f") WHERE n <> {stored}")
     )
     for column in map(sql.quoted, dates):
         is_odd = f"date({column}, '+0 days') IS NOT {column} OR {column} < '0001'"
         doubts.append(f"{sql.quoted(table)} WHERE {is_odd}")
     for doubt in doubts:
-        with dataset.ExecuteSQL(" ".join(["SELECT 1 FROM", doubt, "LIMIT 1"])) as found:
+        with dataset.ExecuteSQL(sql.statement("SELECT 1 FROM", doubt, "LIMIT 1")) as found:
             if found.GetNextFeature() is not None:
                 return False
     return bool(layer.GetFIDColumn())
@@ -123,9 +125,7 @@ def _is_known_layer(
 def _are_known_columns(
     file: PlainFile, layer: ogr.Layer, kinds: dict[str, str], fields: Sequence[QgsField], key: str
 ) -> bool:
-    """The stream must hold the key, the fields as the types that QGIS has, and then the
-    geometry.
-    """
+    """Return whether the stream holds the key, the fields in QGIS's types, and then geometry."""
     *columns, geometry = kinds or [""]
     if kinds.get(geometry) not in ("z", "Z") or (key and kinds.get(key) != "l"):
         return False
@@ -144,13 +144,15 @@ def _are_known_columns(
 
 
 def _has_empty_points(geometries: Wkb) -> bool:
-    """QGIS puts a CSV file's POINT EMPTY at 0, 0."""
+    """Return whether any row is POINT EMPTY, which QGIS puts at 0, 0 in a CSV file."""
     return bool((np.isnan(geometries.points()[0][:, 0]) & (geometries.types() == POINT)).any())
 
 
 def _as_qgis_gives(geometries: Wkb, wkb_type: Qgis.WkbType) -> Wkb | None:
-    """None unless every row is little-endian ISO WKB of a type from point to multipolygon. A
-    GeoPackage's rows come as they were stored, in any dialect.
+    """Return the geometries as QGIS gives them, or None if that is in doubt.
+
+    Every row must be little-endian ISO WKB of a type from point to multipolygon. A GeoPackage's
+    rows come as they were stored, in any dialect.
     """
     if geometries.plain_points is not None and not QgsWkbTypes.isMultiType(wkb_type):
         return geometries

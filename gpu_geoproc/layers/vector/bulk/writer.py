@@ -34,13 +34,16 @@ _WIDEST = {INTEGER: 10, LONG: 20, BOOLEAN: 1}
 
 
 def can_write(schema: Schema, driver: str) -> bool:
+    """Return whether a bulk writer supports this format, geometry type and fields."""
     names = {name.lower() for name in schema.fields.names()}
     # GDAL matches a batch's columns by name, in any case.
     has_clear_names = len(names) == len(schema.fields) and "" not in names
-    if driver != "GPKG":
-        has_clear_names &= bool(names) and "geometry" not in names
+    if driver != "GPKG" and (not names or "geometry" in names):
+        has_clear_names = False
     is_plain = POINT <= schema.type_code % 1000 <= MULTIPOLYGON or not schema.has_geometry
-    types = _TYPES.keys() - ({DATE_TIME} if driver != "GPKG" or not schema.has_utc_times else set())
+    types = set(_TYPES)
+    if driver != "GPKG" or not schema.has_utc_times:
+        types.remove(DATE_TIME)
     return (
         driver in FORMATS
         and has_clear_names
@@ -64,15 +67,16 @@ def create_layer(
 
 
 def _definition(field: QgsField, driver: str) -> ogr.FieldDefn:
-    kind, width, precision = field.type(), max(field.length(), 0), max(field.precision(), 0)
+    kind = field.type()
+    width, precision = max(field.length(), 0), max(field.precision(), 0)
     stored = _TYPES[kind][1] if kind in _TYPES else _OTHER_TYPES.get(kind, ogr.OFTString)
     definition = ogr.FieldDefn(field.name(), stored)
-    widest = _WIDEST.get(kind, MOST_TEXT_BYTES * (kind == TEXT and "Shapefile" in driver))
+    widest = MOST_TEXT_BYTES if kind == TEXT and "Shapefile" in driver else _WIDEST.get(kind)
     if widest:
         definition.SetWidth(width if 0 < width <= widest else widest)
     elif kind not in (DATE, DATE_TIME):
-        definition.SetWidth(width + (precision > 0))
-        definition.SetPrecision(precision * (kind == REAL))
+        definition.SetWidth(width + 1 if precision > 0 else width)  # GDAL counts the point.
+        definition.SetPrecision(precision if kind == REAL else 0)
     if kind in (
         QMetaType.Type.QVariantMap,
         QMetaType.Type.QVariantList,
@@ -98,7 +102,8 @@ class ArrowWriter:
             (made.name, _TYPES[field.type()][0])
             for made, field in zip(self._layer.schema, schema.fields, strict=True)
         ]
-        self._driver, self._schema = driver, schema
+        self._driver = driver
+        self._schema = schema
         self._geometry = self._layer.GetGeometryColumn() or schema.geometry_column
         self._holds_geometry = self._layer.GetLayerDefn().GetGeomFieldCount() > 0
 
@@ -116,8 +121,11 @@ class ArrowWriter:
             arrow.write_batch(self._layer, batch, options)
 
     def _write_copy(self, batch: list[tuple[str, str, Array | Wkb]], options: list[str]) -> None:
-        """Parquet's driver takes the buffers over, so it is given GDAL's own and not Python's."""
-        # GDAL 3.11 merged the two drivers.
+        """Write a batch by way of a memory layer, whose buffers are GDAL's own.
+
+        Parquet's driver takes the buffers over, so it must not be given Python's.
+        """
+        # GDAL 3.11 merged the vector driver Memory into MEM.
         driver = (
             "MEM" if gdal.GetDriverByName("MEM").GetMetadataItem(gdal.DCAP_VECTOR) else "Memory"
         )
