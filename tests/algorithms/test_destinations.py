@@ -139,7 +139,7 @@ application.initQgis()
 import gpu_geoproc
 from gpu_geoproc.layers.destinations import commit, geopackage_tables
 from tests.algorithms.test_destinations import samples, write
-from tests.qgis_helpers import Tools
+from tests.support.qgis_helpers import Tools
 
 plugin = gpu_geoproc.classFactory(None)
 plugin.initProcessing()
