@@ -82,8 +82,8 @@ NOT_HELD = {
 
 
 def random_layer(path, kind, names, random, is_tidy):
-    """With NULLs, and gaps in its ids where the format can have them. Unless it is tidy, some
-    geometries are missing or empty."""
+    """Write a layer with NULLs, and with gaps in its ids where the format can have them. Unless it
+    is tidy, some geometries are missing or empty."""
     wkts = [wkt for wkt in [*GEOMETRIES[kind] * 3, ""] if not is_tidy or wkt.endswith(")")]
     ending, reference = path.suffix[1:], osr.SpatialReference()
     reference.ImportFromEPSG(32633)
@@ -176,7 +176,7 @@ def test_every_field_type(both_ways, path):
 
 
 def altered(path, *statements):
-    """Through GDAL's connection, whose functions the package's triggers call."""
+    """Run SQL through GDAL's connection, whose functions the package's triggers call."""
     with gdal.OpenEx(path, gdal.OF_UPDATE) as dataset:
         for statement in statements:
             dataset.ExecuteSQL(statement)

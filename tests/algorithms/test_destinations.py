@@ -63,7 +63,7 @@ def state(folder):
 
 
 def prepare(cpu, folder, name, content):
-    """Gives the output, and the parts of `state` that are somebody else's."""
+    """Return the output, and the parts of `state` that are somebody else's."""
     path = folder / name.partition("|")[0]
     (folder / "a.qml").write_text("my style")
     if content == "junk":
@@ -74,7 +74,8 @@ def prepare(cpu, folder, name, content):
     if content == "more layers":
         write(cpu, f"{path}|layername=roads", samples(4))
         others += [(path.name, "roads"), (path.name, "rtree_roads_geom_node")]
-        others += [(path.name, "a")] * ("|" not in name)
+        if "|" not in name:
+            others.append((path.name, "a"))
     elif content == "a table":
         sql(path, "CREATE TABLE notes AS SELECT 'mine' AS note")
         others.append((path.name, "notes"))

@@ -81,7 +81,7 @@ def cpu(request, cpu, monkeypatch):
 
 
 def stored(layer, path):
-    """In its own order, and with geometry in a CSV file too."""
+    """Save a layer with its rows in their own order, and with geometry in a CSV file too."""
     options = {".csv": "GEOMETRY=AS_WKT;CREATE_CSVT=YES", ".fgb": "SPATIAL_INDEX=NO"}
     given = {"INPUT": layer, "OUTPUT": str(path), "LAYER_OPTIONS": options.get(path.suffix, "")}
     return processing.run("native:savefeatures", given)["OUTPUT"]
@@ -100,7 +100,8 @@ def test_attributes_come_through_as_in_qgis_own_buffer(cpu, tmp_path, source, ta
     if source == "fgb" and "moment" not in columns:  # It would turn a date into a moment.
         columns = {n: entry for n, entry in columns.items() if n != "day"}
     # QGIS's own tool loses a time of day in the one, and a moment's time zone in the other.
-    lost = {"fgb": ["clock"], "shp": ["moment", *["day"] * (source == "fgb")]}.get(target, [])
+    moments = ["moment", "day"] if source == "fgb" else ["moment"]
+    lost = {"fgb": ["clock"], "shp": moments}.get(target, [])
     layer = typed_layer({n: entry for n, entry in columns.items() if n not in lost})
     layer = stored(layer, tmp_path / f"in.{source}") if source else layer
     ours, theirs = (str(tmp_path / f"{n}.{target}") if target else "memory:" for n in ("a", "b"))

@@ -34,7 +34,7 @@ def project(provider, monkeypatch):
 
 
 def run(project, name, given, path, opens=True):
-    """As the dialog does. Gives the project's one layer that is no copy, and the log."""
+    """Run a tool as its dialog does. Return the one layer that is not a copy, and the log."""
     context, feedback = QgsProcessingContext(), QgsProcessingFeedback()
     context.setProject(project)
     tool = algorithm(name)

@@ -16,7 +16,7 @@ LONG_TEXT = " x" * 25_000
 
 
 def track(vertices, **columns):
-    """It is 1 km long, and runs along the middle of the first row of cells."""
+    """Return a line 1 km long, which runs along the middle of the first row of cells."""
     along = np.linspace([5, 5], [1005, 5], vertices)
     return vector("LineString", [shapely.LineString(CORNER + along).wkt], **columns)
 
@@ -26,7 +26,7 @@ def scattered(count, **columns):
 
 
 def peak_of(tools, name, **parameters):
-    """The first run loads what the tool imports."""
+    """Return a tool's result and peak megabytes, after a first run has loaded its imports."""
     tools(name, **parameters)
     return peak_megabytes(lambda: tools(name, **parameters))
 

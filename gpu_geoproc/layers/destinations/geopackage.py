@@ -1,6 +1,6 @@
 """Puts a finished layer into a GeoPackage, and leaves all else in it as it is.
 
-A package that exists is never replaced as a file. It is changed by one SQLite transaction.
+A GeoPackage that exists is never replaced as a file. It is changed by one SQLite transaction.
 This module needs neither QGIS nor GDAL.
 """
 
