@@ -111,7 +111,7 @@ def test_the_zones_of_a_bundle(job):
 
 @pytest.mark.numpy
 def test_a_place_is_measured_to_few_tracks_of_thousands(allow):
-    allow(cpu, "_Pairs", 100 * 2000, lambda _, asked, *__: len(asked), in_all=True)
+    allow(cpu, "_PairDistances", 100 * 2000, lambda _, asked, *__: len(asked), in_all=True)
     assert len(proximity.nearest(places(2000), tracks(3000), job=Job("numpy")).targets) == 2000
 
 
