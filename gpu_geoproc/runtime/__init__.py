@@ -1,1 +1,1 @@
-"""What every tool runs on: the choice of back end, the memory budget, the runner, progress."""
+"""Runs computations: chooses the back end, keeps to the memory budget and reports progress."""

@@ -1,4 +1,4 @@
-"""What planners need to know of a back end. They ask this record, and never which one it is."""
+"""The traits of each back end. Planners read these, and never test which back end is in use."""
 
 from __future__ import annotations
 
@@ -8,11 +8,13 @@ from dataclasses import dataclass
 from typing import Literal
 
 CallLength = Literal["tiny", "short", "long"]
-"""How long a solver stays in a library between two lines of Python, which need the GIL."""
+"""The time that a solver spends in one library call before it needs the GIL again."""
 
 
 @dataclass(frozen=True)
 class BackendProfile:
+    """The traits of a back end that decide how a job is best cut into pieces."""
+
     name: str
     has_thread_per_item: bool
     """Whether all the cells or points of a piece are solved side by side. Each then needs its own
@@ -27,16 +29,17 @@ class BackendProfile:
     """The most work in one piece, in seconds of one CPU core, so that progress and cancelling stay
     prompt."""
     thread_limits: Mapping[CallLength, int]
-    """More host threads than this only queue for the GIL, and get slower."""
+    """The most host threads worth using for each length of call. More only queue for the GIL."""
     queue: int = 1
-    """Pieces in flight for each thread, where memory allows. Results are taken in order, so with
-    only one, a slow piece leaves the other threads idle."""
+    """The number of pieces in flight for each thread, where memory allows. Results are taken in
+    order, so with only one, a slow piece leaves the other threads idle."""
 
     def useful_threads(self, threads: int, calls: CallLength | None) -> int:
+        """Return how many of `threads` can work at once, given the length of the solver's calls."""
         return min(threads, self.thread_limits.get(calls, threads) if calls else threads)
 
 
-# Measured on 16 cores.
+# These limits were measured on 16 cores.
 _GIL_LIMITS: dict[CallLength, int] = {"tiny": 3, "short": 4, "long": 8}
 
 NUMPY = BackendProfile(

@@ -11,25 +11,33 @@ from .settings import Backend
 
 
 @dataclass(frozen=True)
-class Choice:
+class BackendChoice:
+    """Whether to compute on the GPU, with the reason for the log."""
+
     on_gpu: bool
     reason: str
     depends_on_work: bool = False
-    """Whether another call might get another answer."""
+    """Whether the size of the work decided, so that another call might get another answer."""
 
 
-def choose(
+def choose_gpu_or_cpu(
     backend: Backend,
     devices: tuple[int, ...],
     cpu_seconds: float,
     writing_seconds: float,
     cost: KernelCost | None,
-) -> Choice:
-    """`cpu_seconds` is the time on all the CPU's threads."""
+) -> BackendChoice:
+    """Choose the GPU if it was asked for, or if under "auto" it is usable and would save time.
+
+    `cpu_seconds` is the estimated time on all the CPU's threads. `writing_seconds` is the time that
+    writing takes meanwhile, which a GPU cannot save.
+    """
     if backend in ("cpu", "numpy"):
-        return Choice(False, f"{'The CPU' if backend == 'cpu' else 'NumPy'} was asked for")
+        name = "The CPU" if backend == "cpu" else "NumPy"
+        return BackendChoice(False, f"{name} was asked for")
     if backend == "auto" and cpu_seconds - writing_seconds < probe.start_up_seconds():
-        return Choice(False, "This job is too short to look for a GPU and start it", True)
+        reason = "This job is too short to look for a GPU and start it"
+        return BackendChoice(False, reason, depends_on_work=True)
     status = probe.probe_gpu(devices)
     if not status.usable:
         if backend == "gpu":
@@ -37,14 +45,15 @@ def choose(
                 f"The GPU was asked for, but there is no usable one. {status.description}. "
                 "Or set the back end to Automatic or CPU."
             )
-        return Choice(False, f"No usable GPU: {status.description}")
+        return BackendChoice(False, f"No usable GPU: {status.description}")
     if backend == "auto" and cost and (seconds := _card_seconds(devices, cost)) > cpu_seconds:
         slower = f"would take about {seconds:.2g} s for this job, and the CPU {cpu_seconds:.2g} s"
-        return Choice(False, f"The {status.description} {slower}", True)
-    return Choice(True, f"Running on {status.description}")
+        return BackendChoice(False, f"The {status.description} {slower}", depends_on_work=True)
+    return BackendChoice(True, f"Running on {status.description}")
 
 
 def _card_seconds(devices: tuple[int, ...], cost: KernelCost) -> float:
+    """Estimate the time with the work shared among the cards, or 0 if one cannot be timed."""
     from .gpu import cuda
 
     try:

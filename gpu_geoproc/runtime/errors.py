@@ -4,7 +4,7 @@ from __future__ import annotations
 
 
 class GeoprocError(Exception):
-    """Shown to the user as it is, without a traceback."""
+    """The base of all errors whose message is shown to the user as it is, without a traceback."""
 
 
 class InputError(GeoprocError, ValueError):
@@ -20,5 +20,7 @@ class BackendError(GeoprocError):
 
 
 class CancelledError(GeoprocError):
+    """The run was stopped because its monitor's `cancelled` returned true."""
+
     def __init__(self, message: str = "Cancelled. Unfinished files were discarded.") -> None:
         super().__init__(message)

@@ -1,4 +1,4 @@
-"""Where pieces are solved: the interface, and this computer's threads. A cluster is the other."""
+"""The interface for solving pieces, and its form for local threads. `cluster` has the other."""
 
 from __future__ import annotations
 
@@ -17,20 +17,26 @@ _CLOSING_SECONDS = 0.6
 
 
 class Executor(Protocol):
-    in_flight: int
-    """How many pieces keep it busy."""
+    """Solves the pieces of one run in the background."""
 
-    def submit(self, piece: Piece, state: PieceState) -> Future[Outcome]: ...
+    in_flight: int
+    """The number of submitted pieces that keeps all its workers busy."""
+
+    def submit(self, piece: Piece, state: PieceState) -> Future[Outcome]:
+        """Start solving a piece. `state` carries its progress, and the request to stop."""
 
     def outcome(self, future: Future[Outcome], seconds: float) -> Outcome | None:
-        """None if it has not come within that time."""
+        """Wait up to `seconds` for a submitted piece, and return None if it is not done."""
 
     def close(self) -> None:
-        """Stops what still runs, and frees what the run holds."""
+        """Stop the pieces that still run, and free what the run holds."""
 
 
 class LocalExecutor:
-    """With no `devices` it uses the CPU, on `useful_threads` of the user's `threads`."""
+    """An executor with a thread pool on this computer.
+
+    With no `devices` it uses the CPU, on `useful_threads` of the user's `threads`.
+    """
 
     def __init__(
         self,
@@ -45,7 +51,7 @@ class LocalExecutor:
         is_device_bound = bool(devices) and work.gpu is not None and not work.host_bound
         count = len(devices) * STREAMS_IN_SLOT if is_device_bound else useful_threads
         count = min(count, work.most_threads or count)
-        self.in_flight = count * work.queue + (not is_device_bound)
+        self.in_flight = count * work.queue + (0 if is_device_bound else 1)
         self._pool = ThreadPoolExecutor(count, "gpu_geoproc")
 
     def submit(self, piece: Piece, state: PieceState) -> Future[Outcome]:

@@ -7,6 +7,9 @@ import platform
 
 
 def trim() -> None:
-    """glibc keeps what a thread has freed for that thread alone, and the next run gets another."""
+    """Release glibc's free heap memory to the system.
+
+    glibc keeps what a thread has freed for that thread alone, and the next run has another thread.
+    """
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)

@@ -1,4 +1,4 @@
-"""One run of a tool: its back end, memory budget, progress and timings."""
+"""`Job` holds the back end, memory budget, progress and timings of one run of a tool."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
 from .backend import COMPILED, CUDA, NUMPY, BackendProfile, CallLength
-from .choice import choose
+from .choice import choose_gpu_or_cpu
 from .costs import KernelCost, numpy_seconds
 from .errors import CancelledError, InputError
 from .executor import Executor, LocalExecutor
@@ -28,9 +28,10 @@ if TYPE_CHECKING:
 
 
 class Job:
-    """Where and how compute functions run. Each takes one as `job=`, and one can serve many calls.
+    """The back end, threads, memory budget and monitor with which compute functions run.
 
-    What is not given follows the `GPU_GEOPROC_*` environment variables.
+    Each function takes a job as `job=`, and one job can serve many calls. Arguments that are not
+    given follow the `GPU_GEOPROC_*` environment variables.
 
     Parameters
     ----------
@@ -38,15 +39,15 @@ class Job:
         Automatic takes a GPU where that saves time, and goes on with the CPU after a fault. The CPU
         runs compiled kernels where it can have them, except with "numpy".
     threads : int, optional
-        CPU threads. By default all cores.
+        The number of CPU threads. By default there is one for each core.
     memory_mb : float, optional
         The working memory in megabytes, on the host and on the device. By default 2,048.
     devices : sequence of int, optional
         The GPUs to use. By default the first.
     scheduler : str, optional
-        A Dask scheduler's address. An empty one computes here.
+        A Dask scheduler's address. With an empty one, the job runs on this computer.
     monitor : Monitor, optional
-        Hears of progress and messages, and can cancel. By default messages are logged.
+        Receives progress and messages, and can cancel. By default messages are logged.
     settings : Settings, optional
         The defaults for the above, in place of the environment's.
 
@@ -82,7 +83,7 @@ class Job:
         self.compiled = False
         """Whether compiled kernels have run on the CPU."""
         self._plans_compiled = False
-        self._told: set[str] = set()
+        self._logged_fallbacks: set[str] = set()
         self._chosen = False
         self._may_choose_again = False
         self._cluster: Cluster | None = None
@@ -95,23 +96,29 @@ class Job:
 
     @property
     def backend_used(self) -> str:
-        """`cuda`, `numpy` for the CPU, or `mixed` if both have computed, as after a fallback."""
+        """The back end that has computed: `cuda`, `numpy` for the CPU, or `mixed` for both.
+
+        A job is `mixed` after a fallback from the GPU, for example.
+        """
         return "mixed" if len(self._used) > 1 else next(iter(self._used), "numpy")
 
     @property
     def profile(self) -> BackendProfile:
-        """Of the back end that the next pieces will run on."""
-        return CUDA if self.on_gpu else COMPILED if self._plans_compiled else NUMPY
+        """The traits of the back end that the next pieces will run on."""
+        if self.on_gpu:
+            return CUDA
+        return COMPILED if self._plans_compiled else NUMPY
 
     @property
     def workers(self) -> int:
-        """How many cores or device slots take pieces. A plan needs at least as many pieces."""
+        """The number of cores or device slots that take pieces. A plan needs at least as many."""
         if self._cluster:
             return self._cluster.workers
         return len(self.devices) if self.on_gpu else self.useful_threads
 
     @property
     def is_remote(self) -> bool:
+        """Whether the job has joined a Dask cluster."""
         return self._cluster is not None
 
     @property
@@ -122,7 +129,7 @@ class Job:
         return self.memory // (self.workers + 2)
 
     def share_of(self, total: float) -> float:
-        """The most of `total` that one piece should hold, so that no worker is left idle."""
+        """Return the most of `total` that one piece should hold, so that no worker is left idle."""
         return total / (1 if self.workers == 1 else 2 * self.workers)
 
     def choose_backend(
@@ -135,7 +142,7 @@ class Job:
         calls: CallLength | None = None,
         cost: KernelCost | None = None,
     ) -> None:
-        """Chooses where a call runs. Every compute function calls this before it plans.
+        """Choose where a call runs. Every compute function calls this before it plans.
 
         A job that has taken the GPU or a cluster keeps it. One that took the CPU because its work
         was small chooses again for each call, unless an earlier call is still under way.
@@ -153,7 +160,7 @@ class Job:
         calls
             The length of the solver's library calls, from which the back end limits the threads.
         cost
-            What the kernels take. Without it the CPU is planned for NumPy, and any card is faster.
+            The kernels' cost. Without it, the CPU uses NumPy and any GPU is taken to be faster.
         """
         threads = min(self.threads, most_threads or self.threads)
         is_busy = any(run.gi_frame for run in self._runs)
@@ -168,63 +175,73 @@ class Job:
                 seconds = numpy_seconds(cpu_seconds, NUMPY.useful_threads(threads, calls))
                 if cost and self.backend == "auto":
                     seconds = cost.on_cpu(threads, self.check_cancelled) or seconds
-                reason = self._choose_here(seconds, writing_seconds, cost)
-        gains = cost is not None and cost.compiled_seconds is not None
-        may_compile = gains and not self.on_gpu and self.backend != "numpy"
-        self._plans_compiled = may_compile and self._has_library()
+                reason = self._choose_locally(seconds, writing_seconds, cost)
+        has_cpu_kernels = cost is not None and cost.compiled_seconds is not None
+        self._plans_compiled = has_cpu_kernels and not self.on_gpu and self.has_kernels()
         self.useful_threads = self.profile.useful_threads(threads, calls)
         if reason:
-            on_cpu = "compiled kernels" if self._plans_compiled else "numpy"
-            where = "cuda" if self.on_gpu else f"{on_cpu} on {self.useful_threads} thread(s)"
-            where = self._cluster.description if self._cluster else where
-            if not (gains or self.on_gpu or self._cluster or self.backend == "numpy"):
+            if not (has_cpu_kernels or self.on_gpu or self._cluster or self.backend == "numpy"):
                 reason += ". The CPU has no faster kernels for this work"
-            self.monitor.info(f"Back end: {where}. {reason}.")
+            self.monitor.info(f"Back end: {self._describe_backend()}. {reason}.")
+
+    def _describe_backend(self) -> str:
+        if self._cluster:
+            return self._cluster.description
+        if self.on_gpu:
+            return "cuda"
+        method = "compiled kernels" if self._plans_compiled else "numpy"
+        return f"{method} on {self.useful_threads} thread(s)"
 
     def _join_cluster(self) -> str:
+        """Connect to the Dask scheduler, and return the reason for the log."""
         from .cluster.client import Cluster
 
         self._cluster = Cluster(self.scheduler, self.backend)
         self.on_gpu = self._cluster.gpus > 0
-        self._chosen, self._may_choose_again = True, False
+        self._chosen = True
+        self._may_choose_again = False
         return "A scheduler is set"
 
-    def _choose_here(self, seconds: float, writing: float, cost: KernelCost | None) -> str | None:
-        """The reason, unless it only repeats the last."""
-        choice = choose(self.backend, self.devices, seconds, writing, cost)
+    def _choose_locally(
+        self, seconds: float, writing: float, cost: KernelCost | None
+    ) -> str | None:
+        """Choose this computer's GPU or CPU. Return the reason, unless the log already has it."""
+        choice = choose_gpu_or_cpu(self.backend, self.devices, seconds, writing, cost)
         repeats = self._chosen and choice.depends_on_work
         self.on_gpu = choice.on_gpu
-        self._chosen, self._may_choose_again = True, choice.depends_on_work
+        self._chosen = True
+        self._may_choose_again = choice.depends_on_work
         if self.on_gpu:
-            self._fit_devices()
+            self._limit_memory_to_devices()
         if repeats:
             return None
-        return choice.reason + ". This tool does not use the cluster" * bool(self.scheduler)
+        if self.scheduler:
+            return f"{choice.reason}. This tool does not use the cluster"
+        return choice.reason
 
     def has_kernels(self) -> bool:
-        """Whether this job may use compiled kernels on the CPU, and can have them."""
-        return self.backend != "numpy" and self._has_library()
-
-    def kernels_at_hand(self) -> Host | None:
-        """The compiled kernels on this computer, for work that is not worth compiling them for."""
+        """Return whether the CPU can use compiled kernels for this job. It may compile them."""
         if self.backend == "numpy":
-            return None
-        return library.load(self.check_cancelled, may_compile=False).host
-
-    def _has_library(self) -> bool:
+            return False
         if self._cluster:
             return self._cluster.has_library
         status = library.load(self.check_cancelled, self.monitor.info)
         if not status.host:
-            self._tell_why_numpy(status.description)
+            self._log_numpy_fallback(status.description)
         return status.host is not None
 
-    def _tell_why_numpy(self, why: str) -> None:
-        if why not in self._told:
-            self._told.add(why)
+    def kernels_at_hand(self) -> Host | None:
+        """Return the CPU's kernels if they are already built, for work too small to compile for."""
+        if self.backend == "numpy":
+            return None
+        return library.load(self.check_cancelled, may_compile=False).host
+
+    def _log_numpy_fallback(self, why: str) -> None:
+        if why not in self._logged_fallbacks:
+            self._logged_fallbacks.add(why)
             self.monitor.info(f"Using NumPy, which is slower than compiled kernels. {why}.")
 
-    def _fit_devices(self) -> None:
+    def _limit_memory_to_devices(self) -> None:
         from .gpu import cuda
 
         room = min(map(cuda.free_bytes, self.devices)) * len(set(self.devices))
@@ -234,8 +251,10 @@ class Job:
     def run(
         self, work: Work[PieceT, ResultT], pieces: Iterable[PieceT], total: float | None = None
     ) -> Iterator[tuple[PieceT, ResultT]]:
-        """Yields each piece with its result, in order. `pieces` is read lazily on this thread, so
-        reading, computing and writing overlap. `total` is the sum of their sizes.
+        """Solve the pieces, and yield each with its result, in order.
+
+        `pieces` is read lazily on this thread, so reading, computing and writing overlap. `total`
+        is the sum of their sizes, for the progress bar.
         """
         runner: Runner[PieceT, ResultT] = Runner(self, lambda: closing(self.executor(work)), total)
         results = runner.results(pieces)
@@ -244,16 +263,16 @@ class Job:
 
     @contextmanager
     def resident(self, work: Work[PieceT, ResultT]) -> Iterator[Resident[PieceT, ResultT]]:
-        """For work in steps. The solver is built once, so its data and state stay on the device.
+        """Keep one solver for work in steps, so that its data and state stay on the device.
 
-        After a GPU fault, or with several devices, a piece may reach a solver that has not seen
-        the steps before. So a piece must hold enough to rebuild the state from.
+        After a GPU fault, or with several devices, a piece may reach a solver that has not seen the
+        steps before. So a piece must hold enough to rebuild the state from.
         """
         with closing(self.executor(work)) as executor:
             yield Resident(self, executor)
 
     def executor(self, work: Work[Any, Any]) -> Executor:
-        """What will solve the pieces of one run."""
+        """Start the executor for one run: on the cluster if possible, or else on local threads."""
         if self._cluster and not work.stays_here:
             return self._cluster.executor(work)
         return LocalExecutor(
@@ -265,26 +284,29 @@ class Job:
         )
 
     def close_at_end(self, file: Any) -> None:
-        """Has `close` close it, if a traceback or a reference cycle has kept it until then."""
+        """Close a file with the job, in case a traceback or a reference cycle keeps it alive."""
         self._files.add(file)
 
     def close(self) -> None:
-        """Ends runs that were not read to their end, frees their threads and device memory, closes
-        the files that they read, and leaves the cluster.
+        """Free all that the job holds, and leave the cluster.
+
+        Runs that were not read to their end are stopped. Their threads and device memory are freed,
+        and the files that they read are closed.
         """
         for held in [*self._runs, *self._files]:
             held.close()
         self._files.clear()
         if self._cluster:
             self._cluster.close()
-            self._cluster, self._chosen = None, False
+            self._cluster = None
+            self._chosen = False
 
     def note(self, outcome: Outcome) -> None:
-        """Records where a piece was solved, and warns of the first GPU fault."""
+        """Record where a piece was solved, and warn of the first GPU fault."""
         self._used |= outcome.backends
         self.compiled |= outcome.compiled
         if outcome.why_numpy:
-            self._tell_why_numpy(outcome.why_numpy)
+            self._log_numpy_fallback(outcome.why_numpy)
         if outcome.fault and not self._fell_back:
             self._fell_back = True
             self.on_gpu = self.on_gpu and self.is_remote
@@ -295,7 +317,7 @@ class Job:
             raise CancelledError
 
     def progress(self, fraction: float) -> None:
-        """Reports the share done of the current stage."""
+        """Report the share of the current stage that is done, and raise if cancelled."""
         self.check_cancelled()
         start, stop = self._span
         overall = start + min(fraction, 1.0) * (stop - start)
@@ -305,7 +327,7 @@ class Job:
 
     @contextmanager
     def stage(self, start: float, stop: float) -> Iterator[None]:
-        """Maps progress inside the block to a part of the enclosing stage."""
+        """Map progress inside the block to the part `start` to `stop` of the enclosing stage."""
         outer = low, high = self._span
         self._span = (low + start * (high - low), low + stop * (high - low))
         try:
@@ -315,7 +337,7 @@ class Job:
 
     @contextmanager
     def timing(self, phase: str) -> Iterator[None]:
-        """Adds the time that the block takes to `seconds[phase]`."""
+        """Add the time that the block takes to `seconds[phase]`."""
         started = time.perf_counter()
         try:
             yield

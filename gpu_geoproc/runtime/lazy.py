@@ -8,8 +8,9 @@ from collections.abc import Callable
 
 
 def submodules(package: str, **homes: str) -> Callable[[str], object]:
-    """A module-level `__getattr__` that imports the package's submodules as they are named, and
-    each name in `homes` from its module.
+    """Return a module-level `__getattr__` that imports a package's submodules on first use.
+
+    `homes` maps further names to the modules that define them.
     """
 
     def load(name: str) -> object:

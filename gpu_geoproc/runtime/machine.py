@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic
 
 from .errors import BackendError, GeoprocError
-from .gpu.devices import STREAMS_IN_SLOT, Slots
+from .gpu.devices import STREAMS_IN_SLOT, StreamPool
 from .gpu.probe import explain_solver_failure
 from .kernels.device import using
 from .native import library
@@ -22,32 +22,39 @@ _CPU = -1
 
 @dataclass
 class Outcome:
-    """What became of a piece. It does not hold the piece, which would have to travel back."""
+    """The results of one piece, and the back ends that gave them.
+
+    It does not hold the piece, which would have to travel back from a cluster.
+    """
 
     results: list[tuple[tuple[int, ...], Any]] = field(default_factory=list)
-    """Each with the indexes that lead to its part through `Piece.split`."""
+    """Pairs of a path and a result. The path is the indexes that lead to the result's part through
+    `Piece.split`, and is empty if the piece was solved whole."""
     backends: set[str] = field(default_factory=set)
     fault: str | None = None
-    """Why the GPU was given up."""
+    """The reason why the GPU was given up, if it was."""
     compiled: bool = False
     why_numpy: str | None = None
-    """Why compiled kernels were wanted and did not run."""
+    """The reason why NumPy ran where compiled kernels were wanted."""
 
 
 class Machine(Generic[PieceT, ResultT]):
-    """One run's solvers. With no devices it uses the CPU. `solve` is called from many threads."""
+    """The solvers of one run on one computer, each built when it is first needed.
+
+    With no devices it uses the CPU. `solve` is called from many threads.
+    """
 
     def __init__(
         self, work: Work[PieceT, ResultT], devices: tuple[int, ...], threads: int, backend: Backend
     ) -> None:
         self._work = work
-        self._strict = backend == "gpu"
+        self._must_use_gpu = backend == "gpu"
         self._compiled = None if backend == "numpy" else work.compiled
         self._devices = devices if work.gpu else ()
         self._gpu = work.gpu if devices else None
-        self._slots = Slots(devices, threads if work.host_bound else STREAMS_IN_SLOT)
+        self._streams = StreamPool(devices, threads if work.host_bound else STREAMS_IN_SLOT)
         self._solvers: dict[tuple[int, Solver[PieceT, ResultT]], Callable[[PieceT], ResultT]] = {}
-        self._building = {place: threading.Lock() for place in (_CPU, *devices)}
+        self._building = {device: threading.Lock() for device in (_CPU, *devices)}
 
     def solve(self, piece: PieceT) -> Outcome:
         outcome = Outcome()
@@ -79,11 +86,16 @@ class Machine(Generic[PieceT, ResultT]):
     def _solve_on_gpu(
         self, gpu: Solver[PieceT, ResultT], piece: PieceT, path: tuple[int, ...], outcome: Outcome
     ) -> bool:
+        """Try a piece on the GPU, and return False if the CPU must take it.
+
+        When device memory runs out, the piece's parts are tried. After any other fault, or if the
+        piece cannot be split, the rest of the run goes to the CPU, unless the GPU was asked for.
+        """
         from .gpu import cuda
 
-        with self._slots.lane() as (device, lane):
+        with self._streams.acquire() as (device, stream):
             try:
-                with cuda.using(device, lane):
+                with cuda.using(device, stream):
                     result = self._solver(device, gpu)(piece)
             except GeoprocError:
                 raise
@@ -101,17 +113,18 @@ class Machine(Generic[PieceT, ResultT]):
         for number, part in enumerate(parts):
             self._solve(part, (*path, number), outcome)
         if not parts:
-            if self._strict:
+            if self._must_use_gpu:
                 raise BackendError(f"{fault}. Or set the back end to Automatic or CPU.")
             self._gpu = None
             outcome.fault = fault
         return bool(parts)
 
-    def _solver(self, place: int, solver: Solver[PieceT, ResultT]) -> Callable[[PieceT], ResultT]:
-        with self._building[place]:
-            if (place, solver) not in self._solvers:
-                self._solvers[place, solver] = solver(self._work.shared)
-            return self._solvers[place, solver]
+    def _solver(self, device: int, solver: Solver[PieceT, ResultT]) -> Callable[[PieceT], ResultT]:
+        """Return the solver for a device, or for `_CPU`, and build it on first use."""
+        with self._building[device]:
+            if (device, solver) not in self._solvers:
+                self._solvers[device, solver] = solver(self._work.shared)
+            return self._solvers[device, solver]
 
     def _release_devices(self) -> None:
         for device in set(self._devices):

@@ -24,8 +24,10 @@ def run(
     cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
 ) -> None:
-    """`check` is called often, and may raise to stop the program. A failure raises OSError with
-    the end of what it printed.
+    """Run a program to its end, and pass each line that it prints to `on_line`.
+
+    `check` is called often, and may raise to kill the program. If the program fails, OSError is
+    raised with the end of what it printed.
     """
     printed: list[str] = []
     lines: SimpleQueue[str] = SimpleQueue()

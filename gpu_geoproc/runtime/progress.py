@@ -1,4 +1,4 @@
-"""How a job talks to whoever started it: messages, progress and cancelling."""
+"""Carries messages, progress and cancelling between a job and whoever started it."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ _log = logging.getLogger("gpu_geoproc")
 
 @dataclass
 class PieceState:
+    """The link between a running piece and its runner: whether to stop, and the share done."""
+
     should_stop: Callable[[], bool]
     done: float = 0.0
 
@@ -23,8 +25,9 @@ running_piece: ContextVar[PieceState | None] = ContextVar("running_piece", defau
 
 
 def checkpoint(done: float = 0.0) -> None:
-    """Long loops inside a piece call this, with the share they have done if they know it, so that
-    cancelling and the progress bar do not wait for the piece.
+    """Raise CancelledError if the run should stop, and record the piece's share done, if known.
+
+    Long loops call this, so that cancelling and the progress bar do not wait for a whole piece.
     """
     if state := running_piece.get():
         state.done = max(state.done, done)
@@ -43,23 +46,29 @@ def cancellable(should_stop: Callable[[], bool]) -> Iterator[None]:
 
 
 class Monitor:
-    """Logs to the `gpu_geoproc` logger. Subclass it to show progress or to cancel."""
+    """Receives a job's messages and progress, and can cancel it.
+
+    This class logs to the `gpu_geoproc` logger. Subclass it to show progress or to cancel.
+    """
 
     def info(self, message: str) -> None:
+        """Report a fact about the run, such as the back end that was chosen."""
         _log.info(message)
 
     def warn(self, message: str) -> None:
+        """Report something that the user should check, such as skipped features."""
         _log.warning(message)
 
     def progress(self, fraction: float) -> None:
-        """Called with a share from 0 to 1 that never falls."""
+        """Report the share of the work that is done. It rises from 0 to 1, and never falls."""
 
     def cancelled(self) -> bool:
+        """Return True to stop the job with `CancelledError`. Several threads may call this."""
         return False
 
 
 def readable_time(seconds: float) -> str:
-    """For an estimate."""
+    """Format an estimated duration roughly, as in "3 hours"."""
     for unit, length in (("years", 31_557_600), ("days", 86_400), ("hours", 3600), ("minutes", 60)):
         if seconds >= 2 * length:
             return f"{float(f'{seconds / length:.2g}'):,.0f} {unit}"

@@ -16,8 +16,8 @@ from .work import PieceT, ResultT
 _POLL_SECONDS = 0.05
 
 
-class Listener(Protocol):
-    """What a run reports to. `Job` is one."""
+class RunListener(Protocol):
+    """The part of a `Job` that a run reports to."""
 
     monitor: Monitor
 
@@ -27,9 +27,11 @@ class Listener(Protocol):
 
 
 class Runner(Generic[PieceT, ResultT]):
+    """One run of pieces. `start` opens the executor, and `total` is the sum of their sizes."""
+
     def __init__(
         self,
-        listener: Listener,
+        listener: RunListener,
         start: Callable[[], AbstractContextManager[Executor]],
         total: float | None,
     ) -> None:
@@ -41,6 +43,7 @@ class Runner(Generic[PieceT, ResultT]):
         self._abandoned = False
 
     def results(self, pieces: Iterable[PieceT]) -> Generator[tuple[PieceT, ResultT], None, None]:
+        """Yield each piece with its result. A piece that had to be split is yielded in parts."""
         monitor = self._listener.monitor
         pending = self._pending
         with self._start() as executor:
@@ -57,6 +60,7 @@ class Runner(Generic[PieceT, ResultT]):
                 pending.clear()
 
     def _collect(self, executor: Executor) -> Iterator[tuple[PieceT, ResultT]]:
+        """Wait for the oldest piece while reporting progress, and yield its results."""
         piece, future, _ = self._pending[0]
         while (outcome := executor.outcome(future, _POLL_SECONDS)) is None:
             self._report(sum(state.done * begun.size for begun, _, state in self._pending))
@@ -77,20 +81,20 @@ class Runner(Generic[PieceT, ResultT]):
 class Resident(Generic[PieceT, ResultT]):
     """A solver that outlives its runs, with whatever it holds on the device. See `Job.resident`."""
 
-    def __init__(self, listener: Listener, executor: Executor) -> None:
+    def __init__(self, listener: RunListener, executor: Executor) -> None:
         self._listener = listener
         self._executor = executor
 
     def run(
         self, pieces: Iterable[PieceT], total: float | None = None
     ) -> list[tuple[PieceT, ResultT]]:
-        """One step: each piece with its result, in order, once all are done."""
+        """Solve one step, and return each piece with its result, in order."""
         return list(self.results(pieces, total))
 
     def results(
         self, pieces: Iterable[PieceT], total: float | None = None
     ) -> Iterator[tuple[PieceT, ResultT]]:
-        """The same as they come, for a step whose pieces do not fit in memory together."""
+        """Yield a step's pieces and results in order, for when they do not all fit in memory."""
         runner: Runner[PieceT, ResultT] = Runner(
             self._listener, lambda: nullcontext(self._executor), total
         )

@@ -1,4 +1,4 @@
-"""Temporary files for what passes the memory budget."""
+"""Temporary files for data that exceeds the memory budget."""
 
 from __future__ import annotations
 
@@ -12,7 +12,10 @@ from .errors import InputError, OutputError
 
 
 def require_scratch(size: int, what: str, advice: str, margin: float = 1) -> None:
-    """Refuse a size over `margin` times the temporary folder's free space."""
+    """Refuse `size` bytes if that is over `margin` times the temporary folder's free space.
+
+    `what` names the data in the plural, and `advice` ends the message.
+    """
     with on_disk(what):
         if size / margin > (free := shutil.disk_usage(tempfile.gettempdir()).free):
             raise InputError(
@@ -22,8 +25,9 @@ def require_scratch(size: int, what: str, advice: str, margin: float = 1) -> Non
 
 
 def scratch_file(size: int, what: str, advice: str) -> BufferedRandom:
-    """Of `size` zero bytes, and gone once it is closed. It is no memory map, on which a full disk
-    would end the process.
+    """Open a temporary file of `size` zero bytes, which is deleted when it is closed.
+
+    It is not a memory map, because a full disk would then end the process.
     """
     require_scratch(size, what, advice)
     with on_disk(what):
@@ -34,7 +38,7 @@ def scratch_file(size: int, what: str, advice: str) -> BufferedRandom:
 
 @contextmanager
 def on_disk(what: str) -> Iterator[None]:
-    """Goes round every use of such a file, since the disk may fill later."""
+    """Turn an OSError from a scratch file into advice. Wrap every use: the disk may fill later."""
     try:
         yield
     except OSError as error:

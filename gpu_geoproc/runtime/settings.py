@@ -1,4 +1,4 @@
-"""Where and with how much to compute, from the environment or stored settings."""
+"""Reads the back end, threads, memory and devices from the environment or stored settings."""
 
 from __future__ import annotations
 
@@ -23,6 +23,8 @@ _BACKEND_NAMES: dict[str, Backend] = {
 
 @dataclass(frozen=True)
 class Settings:
+    """The defaults of a `Job`. Each field has the meaning of `Job`'s parameter of that name."""
+
     backend: Backend
     threads: int
     memory_mb: int
@@ -31,7 +33,7 @@ class Settings:
 
     @classmethod
     def load(cls, stored: Mapping[str, object] | None = None) -> Settings:
-        """The environment wins over `stored`; both are keyed by the variables' names."""
+        """Read each `GPU_GEOPROC_*` variable, or where it is unset, that key of `stored`."""
 
         def text(name: str) -> str:
             return str(os.environ.get(name) or (stored or {}).get(name) or "").strip()

@@ -1,4 +1,4 @@
-"""Where the package's own files are, and which build this is."""
+"""Locates the package's own files, and identifies its version and build."""
 
 from __future__ import annotations
 
@@ -8,10 +8,11 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parent.parent
 HOME = PACKAGE if (PACKAGE / "metadata.txt").exists() else PACKAGE.parent
-"""Holds metadata.txt and resources: the package once built, and its parent in a checkout."""
+"""The folder of metadata.txt and resources: the package once built, or its parent in a checkout."""
 
 
 def release() -> str:
+    """Return the version number in metadata.txt."""
     metadata = configparser.ConfigParser()
     metadata.read(HOME / "metadata.txt", encoding="utf-8")
     return metadata["general"]["version"]
@@ -19,7 +20,7 @@ def release() -> str:
 
 @cache
 def build() -> str:
-    """The version, and a digest of the code that computes, which tells unreleased builds apart."""
+    """Return the version with a digest of the computing code, to tell unreleased builds apart."""
     import hashlib  # It loads OpenSSL, which QGIS's start need not wait for.
 
     digest = hashlib.sha256()

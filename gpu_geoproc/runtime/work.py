@@ -1,4 +1,4 @@
-"""The description of a job as independent pieces. It is all plain, picklable data."""
+"""Describes a computation as solvers and independent pieces, all of which can be pickled."""
 
 from __future__ import annotations
 
@@ -11,16 +11,18 @@ class Piece:
     """A part of a job that can be computed alone."""
 
     SHARED: ClassVar[tuple[str, ...]] = ()
-    """Large fields that consecutive pieces have in common, and that a cluster is sent once."""
+    """The names of large fields that consecutive pieces share, and that are sent to a cluster
+    once."""
 
     @property
     def size(self) -> float:
-        """Its share of the work, in any unit, for the progress bar."""
+        """The amount of work in this piece, in any unit, for the progress bar."""
         return 1.0
 
     def split(self) -> Sequence[Any]:
-        """Smaller pieces that give the same results, in order, to try when device memory runs
-        out. Empty if there are none.
+        """Return smaller pieces that give the same results, in order, or none if there are none.
+
+        They are tried when device memory runs out.
         """
         return ()
 

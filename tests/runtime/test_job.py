@@ -10,7 +10,7 @@ import pytest
 from gpu_geoproc.compute import Job, distance
 from gpu_geoproc.runtime.errors import BackendError, CancelledError, InputError
 from gpu_geoproc.runtime.gpu import probe
-from gpu_geoproc.runtime.gpu.devices import Slots
+from gpu_geoproc.runtime.gpu.devices import StreamPool
 from gpu_geoproc.runtime.settings import Settings
 from tests.runtime.jobs import JOBS, POINTS, Recorder, assert_same
 
@@ -141,14 +141,14 @@ def test_two_jobs_at_once(backend):
 
 
 def test_slots_share_out_devices_and_keep_other_runs_waiting():
-    slots, other = Slots((7, 8, 8), 1), Slots((8,), 1)
+    slots, other = StreamPool((7, 8, 8), 1), StreamPool((8,), 1)
 
     def take():
-        with other.lane() as lane:
+        with other.acquire() as lane:
             return lane
 
     with ThreadPoolExecutor(1) as pool, ExitStack() as held:
-        assert [held.enter_context(slots.lane()) for _ in range(3)] == [(7, 0), (8, 0), (8, 1)]
+        assert [held.enter_context(slots.acquire()) for _ in range(3)] == [(7, 0), (8, 0), (8, 1)]
         waiting = pool.submit(take)
         assert not wait([waiting], 0.2).done
         held.close()

@@ -27,16 +27,19 @@ from . import worker
 _CONNECT_SECONDS = 3
 _FETCHES_AT_ONCE = 4
 _SECONDS_WITHOUT_WORKERS = 60  # Long enough for a killed worker to be restarted.
-_SECONDS_BETWEEN_ROLL_CALLS = 2
+_SECONDS_BETWEEN_WORKER_CHECKS = 2
 _INSTALL = "Install the same wheel and Dask version on the scheduler and every worker"
 
 
 class Cluster:
+    """A connection to a Dask cluster whose members all run this computer's versions."""
+
     def __init__(self, address: str, backend: Backend) -> None:
-        self.address, self.backend = address, backend
+        self.address = address
+        self.backend = backend
         # Dask deadlocks if an earlier client is collected while a new one starts its loop.
         gc.collect()
-        with self.talking(), warnings.catch_warnings():
+        with self.explaining_errors(), warnings.catch_warnings():
             # Versions that matter are checked below, and the others may differ.
             warnings.simplefilter("ignore", distributed.versions.VersionMismatchWarning)
             self.client = distributed.Client(
@@ -44,11 +47,12 @@ class Cluster:
             )
         self.close = weakref.finalize(self, _disconnect, self.client)
         try:
-            with self.talking():
+            with self.explaining_errors():
                 self._check_versions()
-                threads, surveys = self.client.nthreads(), self.client.run(worker.survey, backend)
+                threads = self.client.nthreads()
+                devices_by_worker = self.client.run(worker.usable_devices, backend)
                 self.has_library = all(self.client.run(worker.can_have_library).values())
-            self._count(threads, surveys)
+            self._count_workers(threads, devices_by_worker)
         except BaseException:
             self.close()
             raise
@@ -56,7 +60,9 @@ class Cluster:
     def _check_versions(self) -> None:
         versions = self.client.get_versions()
         for name, found in {"the scheduler": versions["scheduler"], **versions["workers"]}.items():
-            self._require(name, "Dask", found["packages"]["distributed"], distributed.__version__)
+            self._require_version(
+                name, "Dask", found["packages"]["distributed"], distributed.__version__
+            )
         try:
             builds = {
                 "the scheduler": self.client.run_on_scheduler(build),
@@ -69,24 +75,25 @@ class Cluster:
                 f"Part of the cluster lacks gpu_geoproc {build()} ({error}). {_INSTALL}."
             ) from None
         for name, found in builds.items():
-            self._require(name, "gpu_geoproc", found, build())
+            self._require_version(name, "gpu_geoproc", found, build())
 
     @staticmethod
-    def _require(member: str, package: str, found: str, own: str) -> None:
+    def _require_version(member: str, package: str, found: str, own: str) -> None:
         if found != own:
             raise BackendError(
                 f"In the cluster, {member} has {package} {found}, and this computer has {own}. "
                 f"{_INSTALL}."
             )
 
-    def _count(self, threads: dict[str, int], surveys: dict[str, Any]) -> None:
-        if not surveys:
+    def _count_workers(self, threads: dict[str, int], devices_by_worker: dict[str, Any]) -> None:
+        """Count the GPUs, and as workers each GPU and each thread of a Dask worker without one."""
+        if not devices_by_worker:
             raise BackendError(
                 f"The cluster at {self.address} has no workers. Start one with: dask worker "
                 f"{self.address}"
             )
         self.workers = self.gpus = 0
-        for name, (devices, description) in surveys.items():
+        for name, (devices, description) in devices_by_worker.items():
             if self.backend == "gpu" and not devices:
                 raise BackendError(
                     f"The GPU was asked for, but the worker {name} has no usable one. "
@@ -94,13 +101,15 @@ class Cluster:
                 )
             self.workers += len(devices) or threads.get(name, 1)
             self.gpus += len(devices)
-        self.description = f"{len(surveys)} Dask worker(s) at {self.address}, {self.gpus} GPU(s)"
+        count = len(devices_by_worker)
+        self.description = f"{count} Dask worker(s) at {self.address}, {self.gpus} GPU(s)"
 
     def executor(self, work: Work[Any, Any]) -> ClusterExecutor:
         return ClusterExecutor(self, work)
 
     @contextmanager
-    def talking(self) -> Iterator[None]:
+    def explaining_errors(self) -> Iterator[None]:
+        """Turn Dask's errors inside the block into a `BackendError` that names the fix."""
         try:
             yield
         except GeoprocError:
@@ -123,18 +132,23 @@ def _disconnect(client: distributed.Client) -> None:
 
 
 class ClusterExecutor:
+    """An executor that submits each piece as a Dask task, and fetches results on threads."""
+
     def __init__(self, cluster: Cluster, work: Work[Any, Any]) -> None:
-        self._cluster, self._client = cluster, cluster.client
+        self._cluster = cluster
+        self._client = cluster.client
         # Each worker has a piece waiting, so that it does not idle while a result travels.
         self.in_flight = 2 * cluster.workers
         self._tasks: dict[Future[Outcome], distributed.Future] = {}
         self._fetchers = ThreadPoolExecutor(_FETCHES_AT_ONCE, "gpu_geoproc")
         self._sent: dict[str, tuple[object, distributed.Future]] = {}
-        self._workers_seen = self._roll_called = time.monotonic()
-        with cluster.talking():
-            self._signal = distributed.Event(f"gpu_geoproc-{uuid.uuid4().hex}", self._client)
-            self._signal.set()
-            self._station = self._send(worker.Station(work, cluster.backend, self._signal.name))
+        self._workers_seen = self._workers_checked = time.monotonic()
+        with cluster.explaining_errors():
+            self._is_running = distributed.Event(f"gpu_geoproc-{uuid.uuid4().hex}", self._client)
+            self._is_running.set()
+            self._shared_run = self._send(
+                worker.SharedRun(work, cluster.backend, self._is_running.name)
+            )
 
     def _task(self, function: object, *arguments: object, **named: object) -> distributed.Future:
         with warnings.catch_warnings():
@@ -142,31 +156,35 @@ class ClusterExecutor:
             return self._client.submit(function, *arguments, pure=False, **named)
 
     def _send(self, content: object) -> distributed.Future:
-        return self._task(worker.hold, worker.Parcel(content))
+        """Store data on the cluster, as the result of a task."""
+        return self._task(worker.hold, worker.Opaque(content))
 
     def submit(self, piece: Any, state: PieceState) -> Future[Outcome]:
-        with self._cluster.talking():
+        with self._cluster.explaining_errors():
             for name in piece.SHARED:
-                if self._sent.get(name, [None])[0] is not (value := getattr(piece, name)):
+                value = getattr(piece, name)
+                last_sent, _ = self._sent.get(name, (None, None))
+                if last_sent is not value:
                     self._sent[name] = value, self._send(value)
-            bare = worker.Parcel(replace(piece, **dict.fromkeys(piece.SHARED)))
+            bare = worker.Opaque(replace(piece, **dict.fromkeys(piece.SHARED)))
             shared = {name: self._sent[name][1] for name in piece.SHARED}
-            task = self._task(worker.solve, build(), self._station, bare, **shared)
-        self._tasks[future := self._fetchers.submit(task.result)] = task
+            task = self._task(worker.solve, build(), self._shared_run, bare, **shared)
+        future = self._fetchers.submit(task.result)
+        self._tasks[future] = task
         return future
 
     def outcome(self, future: Future[Outcome], seconds: float) -> Outcome | None:
-        with self._cluster.talking():
+        with self._cluster.explaining_errors():
             if not wait([future], seconds).done:
-                self._call_roll()
+                self._require_workers()
                 return None
             self._tasks.pop(future).release()
             return future.result()
 
-    def _call_roll(self) -> None:
-        """Dask waits for ever for workers to come back."""
-        if (now := time.monotonic()) > self._roll_called + _SECONDS_BETWEEN_ROLL_CALLS:
-            self._roll_called = now
+    def _require_workers(self) -> None:
+        """Give up on a cluster that stays without workers, for which Dask would wait for ever."""
+        if (now := time.monotonic()) > self._workers_checked + _SECONDS_BETWEEN_WORKER_CHECKS:
+            self._workers_checked = now
             if self._client.nthreads():
                 self._workers_seen = now
             elif now > self._workers_seen + _SECONDS_WITHOUT_WORKERS:
@@ -176,7 +194,7 @@ class ClusterExecutor:
         # If the scheduler is gone nothing can be cancelled, and its error is already raised.
         if self._client.status == "running":
             with suppress(Exception):
-                self._signal.clear()
-                held = [self._station, *(future for _, future in self._sent.values())]
+                self._is_running.clear()
+                held = [self._shared_run, *(future for _, future in self._sent.values())]
                 self._client.cancel([*self._tasks.values(), *held])
         self._fetchers.shutdown(wait=False, cancel_futures=True)

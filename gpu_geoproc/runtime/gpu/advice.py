@@ -1,4 +1,4 @@
-"""From what is on this computer to the next step towards a working GPU."""
+"""Advises on the next step towards a working GPU, from what this computer has installed."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ _CUPY_BUILDS = ("cupy", "cupy-cuda11x", "cupy-cuda12x", "cupy-cuda13x")
 
 
 def cupy_builds() -> dict[str, str]:
+    """Return the version of each installed CuPy package, by its name."""
     versions = {}
     for name in _CUPY_BUILDS:
         with suppress(importlib.metadata.PackageNotFoundError):
@@ -24,7 +25,7 @@ def cupy_builds() -> dict[str, str]:
 
 
 def obstacle(driver: Driver, install: str = "install CuPy") -> str:
-    """Why no CuPy would work with this driver and its cards, or nothing."""
+    """Return why no CuPy would work with this driver and its cards, or "" if one would."""
     if not driver.cards:
         return "The driver finds no card. Check CUDA_VISIBLE_DEVICES, or restart the computer."
     if max(card.capability for card in driver.cards) < _OLDEST_CARD:
@@ -37,7 +38,7 @@ def obstacle(driver: Driver, install: str = "install CuPy") -> str:
 def next_step(
     status: GpuStatus, driver: Driver | None, python: Python, builds: dict[str, str]
 ) -> str:
-    """Empty if the GPU works."""
+    """Return what the user should do to get the GPU working, or "" if it works."""
     if status.usable:
         return ""
     if sys.platform == "darwin":

@@ -1,5 +1,6 @@
-"""The thin layer over CuPy: compiling, launching, copying and releasing. Import it only once a
-GPU is wanted.
+"""A thin layer over CuPy, which compiles, launches, copies and releases memory.
+
+Import it only once a GPU is wanted.
 """
 
 from __future__ import annotations
@@ -24,13 +25,15 @@ from ..progress import checkpoint
 
 # A display driver kills a launch after about 2 s, and cancelling is checked between launches.
 _SLICE_SECONDS = 0.1
-# Operations in a first, untimed slice: about that long on a small card in float64.
+# The first slice is untimed. This many float64 operations take about as long on a small card.
 _FIRST_SLICE_OPERATIONS = 1e10
 _PINNED_FROM_BYTES = 1 << 20
 _IDLE_POOL_BYTES = 32 << 20
 # One thread copies into pinned memory at a tenth of the bus's speed. Pinning costs 0.5 ms a
 # megabyte, so only large uploads gain from more.
-_SHARED_FROM_BYTES, _STAGE_BYTES, _UPLOADERS = 96 << 20, 2 << 20, 4
+_THREADED_FROM_BYTES = 96 << 20
+_STAGE_BYTES = 2 << 20
+_UPLOADERS = 4
 
 
 @cache
@@ -38,18 +41,19 @@ def _module(program: Program) -> Any:
     return cp.RawModule(code=program.source, options=CUDA_OPTIONS)
 
 
-class _Card:
+class _CudaTarget:
     """The thread's current CUDA device, as a `device.Target`."""
 
     arrays = cp
     warp = 32
 
     def upload(self, array: NDArray[Any]) -> Array:
-        """Through small pinned buffers; `cp.asarray` would pin a whole second copy. It
-        waits, so that another stream may use the result.
+        """Copy an array to the device, and wait so that another stream may use the result.
+
+        The copy passes through small pinned buffers. `cp.asarray` would pin a whole second copy.
         """
         on_device = cp.empty(array.shape, array.dtype)
-        if array.nbytes >= _SHARED_FROM_BYTES:
+        if array.nbytes >= _THREADED_FROM_BYTES:
             _upload_in_threads(array.ravel(), on_device.ravel())
         elif array.size:
             on_device.set(array)
@@ -57,7 +61,10 @@ class _Card:
         return on_device
 
     def download(self, array: Array) -> NDArray[Any]:
-        """Large results land in pooled pinned memory: many times faster once a buffer is reused."""
+        """Copy an array to the host.
+
+        A large one lands in pooled pinned memory, which is many times faster once it is reused.
+        """
         allocate = cupyx.empty_pinned if array.nbytes >= _PINNED_FROM_BYTES else np.empty
         host: NDArray[Any] = allocate(array.shape, array.dtype)
         array.get(out=host)
@@ -67,11 +74,13 @@ class _Card:
         return getattr(getattr(array, "data", None), "ptr", None)
 
     def run(self, program: Program, launch: Launch) -> None:
+        """Launch a kernel in slices, each sized from the time that the one before it took."""
         kernel = _module(program).get_function(launch.name)
         in_block = max(1, launch.block // launch.threads_per_item)
-        first, step = 0, _FIRST_SLICE_OPERATIONS / max(launch.cost, 1)
+        first = 0
+        step = _FIRST_SLICE_OPERATIONS / max(launch.cost, 1)
         while first < launch.items:
-            checkpoint(launch.reports_progress * first / launch.items)
+            checkpoint(first / launch.items if launch.reports_progress else 0.0)
             step = max(1, int(step) // in_block) * in_block
             last = min(launch.items, first + step)
             blocks = -(-(last - first) * launch.threads_per_item // launch.block)
@@ -79,17 +88,22 @@ class _Card:
             kernel((blocks,), (launch.block,), (np.int64(first), np.int64(last), *launch.values))
             cp.cuda.get_current_stream().synchronize()
             growth = _SLICE_SECONDS / max(time.perf_counter() - started, 1e-6)
-            first, step = last, step * min(growth, 8)
+            first = last
+            step *= min(growth, 8)
 
     def trim_pool(self) -> None:
-        """Freed blocks serve only requests that fit them, so large ones of uneven size pile up."""
+        """Release the memory pool's free blocks if they add up to much.
+
+        A freed block serves only requests that fit it, so large ones of uneven size pile up.
+        """
         pool = cp.get_default_memory_pool()
         if pool.free_bytes() > _IDLE_POOL_BYTES:
             pool.free_all_blocks()
 
 
 def _upload_in_threads(array: NDArray[Any], on_device: Array) -> None:
-    stream, step = cp.cuda.get_current_stream(), _STAGE_BYTES // array.itemsize
+    stream = cp.cuda.get_current_stream()
+    step = _STAGE_BYTES // array.itemsize
     starts = range(0, len(array), step)
 
     def copy(thread: int) -> None:
@@ -106,14 +120,15 @@ def _upload_in_threads(array: NDArray[Any], on_device: Array) -> None:
 
 
 @cache
-def _stream(device: int, lane: int) -> Any:
+def _stream(device: int, stream: int) -> Any:
+    """Create a stream on the current device. The arguments are only the cache's key."""
     return cp.cuda.Stream(non_blocking=True)
 
 
 @contextmanager
-def using(device: int, lane: int) -> Iterator[None]:
-    """CUDA's current device and stream are per thread."""
-    with cp.cuda.Device(device), _stream(device, lane), using_target(_Card()):
+def using(device: int, stream: int) -> Iterator[None]:
+    """Make this device, and its stream of this number, the calling thread's kernel target."""
+    with cp.cuda.Device(device), _stream(device, stream), using_target(_CudaTarget()):
         yield
 
 
@@ -133,7 +148,7 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 def self_test(device: int) -> str:
-    """Returns the card's name, or raises."""
+    """Run the test kernels on a device, and return its name. A fault raises."""
     with using(device, 0):
         checks.self_test()
     release_memory(device)
@@ -142,6 +157,7 @@ def self_test(device: int) -> str:
 
 @cache
 def rates(device: int) -> checks.Rates:
+    """Measure a device's rates of multiply-adds, once."""
     with using(device, 0):
         measured = checks.measure_rates()
     release_memory(device)

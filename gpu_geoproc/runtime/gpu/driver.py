@@ -18,12 +18,15 @@ class Card:
 
 @dataclass(frozen=True)
 class Driver:
+    """The installed NVIDIA driver, and the cards that it finds."""
+
     cuda: tuple[int, int]
-    """The newest CUDA that it can run."""
+    """The newest CUDA version that the driver can run."""
     cards: list[Card]
 
 
 def read_driver() -> Driver | None:
+    """Query the CUDA driver API, or return None if no NVIDIA driver is installed."""
     try:
         library = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError:
@@ -35,8 +38,10 @@ def read_driver() -> Driver | None:
         return value.value
 
     cards = []
-    for ordinal in range(0 if library.cuInit(0) else number("cuDeviceGetCount")):
-        device, name = number("cuDeviceGet", ordinal), ctypes.create_string_buffer(256)
+    has_started = library.cuInit(0) == 0
+    for ordinal in range(number("cuDeviceGetCount") if has_started else 0):
+        device = number("cuDeviceGet", ordinal)
+        name = ctypes.create_string_buffer(256)
         size = ctypes.c_size_t()
         library.cuDeviceGetName(name, len(name), device)
         library.cuDeviceTotalMem_v2(ctypes.byref(size), device)

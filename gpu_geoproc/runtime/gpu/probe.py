@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from ..errors import CancelledError
 from ..packages.install import Python
 
-# Seconds before a first kernel runs: importing CuPy and creating a context, or a warm start.
+# The seconds before a first kernel runs. A cold start imports CuPy and creates a context.
 _COLD_START = 1.0
 _WARM_START = 0.004
 _RESTART = "Restart QGIS, or your Python program, to use the GPU again"
@@ -40,6 +40,7 @@ def start_up_seconds() -> float:
 
 
 def probe_gpu(devices: tuple[int, ...] = (0,)) -> GpuStatus:
+    """Return whether all these devices work. A device that has not yet passed the test takes it."""
     for device in set(devices) & _working.keys():
         from . import cuda
 
@@ -50,7 +51,9 @@ def probe_gpu(devices: tuple[int, ...] = (0,)) -> GpuStatus:
     for device in set(devices) - _working.keys():
         try:
             if importlib.util.find_spec("cupy") is None:
-                return GpuStatus(False, f"CuPy is not installed. With an NVIDIA card, {_install()}")
+                return GpuStatus(
+                    False, f"CuPy is not installed. With an NVIDIA card, {_cupy_advice()}"
+                )
             from . import cuda
 
             _working[device] = cuda.self_test(device)
@@ -61,7 +64,7 @@ def probe_gpu(devices: tuple[int, ...] = (0,)) -> GpuStatus:
     return GpuStatus(True, ", ".join(_working[device] for device in devices))
 
 
-def _install() -> str:
+def _cupy_advice() -> str:
     return Python.running().cupy_advice()
 
 
@@ -70,7 +73,10 @@ def _cause(error: BaseException) -> str:
 
 
 def explain_solver_failure(error: BaseException) -> str:
-    """A test kernel has run by now, so an error that is not CUDA's is in our own code."""
+    """Explain an error from a GPU solver.
+
+    A test kernel has run by now, so an error that is not CUDA's is a bug in our own code.
+    """
     is_of_cuda = isinstance(error, (RuntimeError, MemoryError, OSError, ImportError))
     if is_of_cuda or type(error).__module__.startswith("cupy"):
         return explain_failure(error)
@@ -82,6 +88,7 @@ def explain_solver_failure(error: BaseException) -> str:
 
 
 def explain_failure(error: BaseException) -> str:
+    """Return a CUDA error's cause, with the fix that the words in its message suggest."""
     cause = _cause(error)
     fixes = {
         **dict.fromkeys(_FATAL_SIGNS, _RESTART),
@@ -91,8 +98,8 @@ def explain_failure(error: BaseException) -> str:
         "gpu-architecture": "This CUDA version does not support the card: use cupy-cuda12x",
         "no_binary_for_gpu": "This CUDA version does not support the card: use cupy-cuda12x",
         "invaliddevice": "Check that GPU_GEOPROC_DEVICES lists only cards that exist, from 0",
-        "numpy": f"Install the CuPy that suits this NumPy: {_install()}",
-        "nvrtc": f"Install the CUDA compiler: {_install()}",
+        "numpy": f"Install the CuPy that suits this NumPy: {_cupy_advice()}",
+        "nvrtc": f"Install the CUDA compiler: {_cupy_advice()}",
         "memory": "Close other programs that use the card, or lower GPU_GEOPROC_MEMORY_MB",
     }
     fix = next(

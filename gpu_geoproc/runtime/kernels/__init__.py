@@ -1,1 +1,1 @@
-"""What the two targets of the kernels share: CUDA in `gpu`, and the CPU in `native`."""
+"""The code that both targets of the kernels share: CUDA in `gpu`, and the CPU in `native`."""

@@ -1,4 +1,4 @@
-"""Whether the current target computes rightly, and how fast."""
+"""Tests that the current target computes correctly, and measures its speed."""
 
 from __future__ import annotations
 
@@ -12,20 +12,22 @@ from . import device
 
 _PROGRAM = device.Program(__file__, "probe.cu")
 _STEPS = 4096
-_CHAINS = 4  # In `spin`.
+_CHAINS = 4  # The independent chains of multiply-adds in `spin`, in probe.cu.
 _LEAST_SECONDS = 1e-3
 
 
 @dataclass(frozen=True)
 class Rates:
-    """Multiply-adds in a second, of a whole card or of one CPU core."""
+    """The multiply-adds per second of a whole card, or of one CPU core."""
 
     float32: float
     float64: float
 
 
 def self_test() -> None:
-    squares, found, x = device.empty(8), device.empty(3), 1 + 2**-30
+    """Run the test kernels, and raise RuntimeError if one gives a wrong answer."""
+    squares, found = device.empty(8), device.empty(3)
+    x = 1 + 2**-30
     _PROGRAM.launch("squares", 8, out=squares)
     _PROGRAM.launch("check_arithmetic", 1, x=x, out=found)
     is_right = np.array_equal(device.download(squares), np.arange(8) ** 2)
@@ -36,7 +38,7 @@ def self_test() -> None:
 
 
 def measure_rates() -> Rates:
-    """It takes about a hundredth of a second."""
+    """Time the current target's multiply-adds, which takes about a hundredth of a second."""
     return Rates(_rate(is_double=False), _rate(is_double=True))
 
 
@@ -48,6 +50,7 @@ def _rate(is_double: bool) -> float:
         _PROGRAM.launch("measure_rate", items, steps=_STEPS, is_double=is_double, out=out)
         return time.perf_counter() - started
 
+    # Grow the launch until it is long enough to time, twice in a row: one delay may be chance.
     items = 8 * device.warp() ** 2
     while items < 1 << 24 and (seconds(items) < _LEAST_SECONDS or seconds(items) < _LEAST_SECONDS):
         items *= 4

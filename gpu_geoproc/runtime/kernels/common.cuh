@@ -7,7 +7,8 @@
 
 #ifndef ON_CPU
 #define KERNEL extern "C" __global__ void
-// Holds registers down so that this many blocks of 128 fit a multiprocessor. Each is measured.
+// Limits a kernel's registers so that this many blocks of 128 threads fit a multiprocessor. Choose
+// the number by measuring.
 #define ROOM_FOR(blocks) __launch_bounds__(128, blocks)
 #define DEVICE __device__ __forceinline__
 #define WARP 32
@@ -34,7 +35,7 @@ struct Scatter {
     }
 };
 
-// The sum over a warp, in every lane. Its order is fixed, so it is repeatable.
+// Returns the sum over a warp to every lane. The order is fixed, so the result is repeatable.
 DEVICE double warp_sum(double value) {
     for (int step = WARP / 2; step > 0; step /= 2)
         value += __shfl_xor_sync(WHOLE_WARP, value, step);

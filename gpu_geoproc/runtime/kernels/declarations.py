@@ -29,30 +29,34 @@ _STRUCT = re.compile(r"(?<!>\n)^struct (?:alignas\(\d+\) )?(\w+) \{((?:[^(){};]+
 _TYPE = re.compile(r"\s*(unsigned long long|\w+)(.*)", re.DOTALL)
 _DECLARATOR = re.compile(r"\s*([*&]?)\s*(\w+)(?:\[(\w+)\])?")
 
-Address = Callable[[Any], int | None]
+AddressOf = Callable[[Any], int | None]
 
 
 class Struct:
-    """A struct that is passed by value, with the C++ declaration's field names. A field is a
-    number, a device array, None for a null pointer, a `Struct`, or a list of those for an array.
-    It does not change once made, so it is checked and packed only once.
+    """A C++ struct that is passed to a kernel by value, with the declaration's field names.
+
+    A field is a number, a device array, None for a null pointer, a `Struct`, or a list of those for
+    an array. A struct does not change once made, so it is checked and packed only once.
     """
 
     def __init__(self, **fields: object) -> None:
         self.fields = fields
         self.packed: dict[str, Any] = {}
-        """By the C++ type that it has been passed as."""
+        """The packed form for each C++ type that the struct has been passed as."""
 
     def but(self, **changed: object) -> Struct:
+        """Return a copy with some fields replaced."""
         return Struct(**self.fields | changed)
 
 
 @dataclass(frozen=True)
 class Variable:
+    """The declared type of a kernel's parameter, or of a struct's member."""
+
     type: str
     is_pointer: bool
     length: int | None
-    """Set for a member that is an array."""
+    """The number of elements if the member is an array, or else None."""
 
 
 class Declarations:
@@ -70,7 +74,7 @@ class Declarations:
             name: self._variables(parameters.split(",")[2:])
             for name, parameters in _KERNEL.findall(source)
         }
-        """Their parameters, after the range of work items that each starts with."""
+        """Each kernel's parameters, without the first two, which are its range of work items."""
 
     def _variables(self, declarations: Sequence[str]) -> dict[str, Variable]:
         variables = {}
@@ -84,8 +88,11 @@ class Declarations:
                 variables[name] = Variable(kind, bool(mark), count)
         return variables
 
-    def pack(self, kernel: str, arguments: Mapping[str, object], address: Address) -> list[Any]:
-        """NumPy values in the kernel's order. The caller must keep the device arrays alive."""
+    def pack(self, kernel: str, arguments: Mapping[str, object], address: AddressOf) -> list[Any]:
+        """Check a kernel's arguments, and return them as NumPy values in the declared order.
+
+        The caller must keep the device arrays alive.
+        """
         declared = self.kernels[kernel]
         _require_names(kernel, declared, arguments)
         return [
@@ -93,7 +100,7 @@ class Declarations:
             for name, variable in declared.items()
         ]
 
-    def _value(self, where: str, variable: Variable, value: object, address: Address) -> Any:
+    def _value(self, where: str, variable: Variable, value: object, address: AddressOf) -> Any:
         if not isinstance(value, Struct) or variable.is_pointer:
             return next(self._words(where, variable, value, address))
         if variable.type not in value.packed:
@@ -102,9 +109,9 @@ class Declarations:
         return value.packed[variable.type]
 
     def _words(
-        self, where: str, variable: Variable, value: Any, address: Address
+        self, where: str, variable: Variable, value: Any, address: AddressOf
     ) -> Iterator[np.generic]:
-        """Every word has eight bytes, so a struct of them has no padding."""
+        """Yield a value as words of eight bytes each, so that a struct of them has no padding."""
         if variable.length is not None:
             if not isinstance(value, list) or len(value) != variable.length:
                 raise TypeError(f"{where} must be a list of {variable.length}.")
@@ -126,7 +133,7 @@ class Declarations:
         else:
             raise TypeError(f"{where} is declared {variable.type}, and is given {value!r}.")
 
-    def _pointer(self, where: str, pointee: str, array: Any, address: Address) -> np.uint64:
+    def _pointer(self, where: str, pointee: str, array: Any, address: AddressOf) -> np.uint64:
         if array is None:
             return np.uint64(0)
         if (start := address(array)) is None or not array.flags.c_contiguous:
@@ -137,7 +144,7 @@ class Declarations:
         return np.uint64(start)
 
     def _elements(self, kind: str) -> set[np.dtype[Any]]:
-        """The NumPy types that make up a C++ type."""
+        """Return the NumPy types that make up a C++ type."""
         if kind not in self._dtypes:
             members = self._structs.get(kind, {}).values()
             inner = {dtype for member in members for dtype in self._elements(member.type)}

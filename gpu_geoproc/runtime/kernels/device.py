@@ -1,5 +1,6 @@
-"""What launchers are written against. Each call goes to the thread's current target: a GPU, or
-the CPU with compiled kernels.
+"""The interface that launchers use to allocate, copy and launch kernels.
+
+Each call goes to the thread's current target: a GPU, or the CPU with compiled kernels.
 """
 
 from __future__ import annotations
@@ -23,7 +24,7 @@ from .declarations import Struct as Struct
 from .source import kernel_source
 
 Array = Any
-"""In the target's memory: CuPy's on a GPU, and NumPy's on the CPU."""
+"""An array in the target's memory: CuPy's on a GPU, and NumPy's on the CPU."""
 Shape = int | Sequence[int]
 
 _SCATTERED_RUN = 128
@@ -31,7 +32,7 @@ _SCATTERED_RUN = 128
 
 @dataclass(frozen=True)
 class Launch:
-    """See `Program.launch`."""
+    """One call of a kernel, with its packed `values`. `Program.launch` explains the rest."""
 
     name: str
     items: int
@@ -43,16 +44,18 @@ class Launch:
 
 
 class Target(Protocol):
+    """A processor that runs kernels. This module's functions of the same names call it."""
+
     arrays: ModuleType
     warp: int
 
     def upload(self, array: NDArray[Any]) -> Array:
-        """The array is contiguous."""
+        """Put a contiguous host array in this target's memory."""
 
     def download(self, array: Array) -> NDArray[Any]: ...
 
     def address(self, array: Array) -> int | None:
-        """None if it is not in this target's memory."""
+        """Return an array's address, or None if it is not in this target's memory."""
 
     def run(self, program: Program, launch: Launch) -> None: ...
 
@@ -64,6 +67,7 @@ _current: ContextVar[Target] = ContextVar("target")
 
 @contextmanager
 def using(target: Target) -> Iterator[None]:
+    """Make `target` the calling thread's current target inside the block."""
     token = _current.set(target)
     try:
         yield
@@ -97,7 +101,7 @@ class Program:
         reports_progress: bool = False,
         **arguments: object,
     ) -> None:
-        """Runs a kernel over `items` work items, and waits. The CPU takes them in order.
+        """Run a kernel over `items` work items, and wait. The CPU takes them in order.
 
         The `arguments` are named as in its declaration. `cost` is the operations that one item may
         take, whatever the data: it says how many can run before the first look at the clock. With
@@ -110,7 +114,10 @@ class Program:
 
 
 def host_address(array: NDArray[Any]) -> int:
-    """`array.ctypes` imports a module each time, which QGIS's import hook makes slow."""
+    """Return a NumPy array's address.
+
+    `array.ctypes` would import a module each time, which QGIS's import hook makes slow.
+    """
     return int(array.__array_interface__["data"][0])
 
 
@@ -119,7 +126,7 @@ def current() -> Target:
 
 
 def warp() -> int:
-    """The threads that work on one item in step. `WARP` in the kernels."""
+    """Return the number of threads that work on one item in step, which kernels call `WARP`."""
     return _current.get().warp
 
 
@@ -136,31 +143,35 @@ def argsort(array: Array) -> Array:
 
 
 def upload(array: NDArray[Any], dtype: DTypeLike | None = None) -> Array:
-    """On the CPU it may be the same array, so kernels must not write to it."""
+    """Put an array in the target's memory.
+
+    On the CPU the result may be the same array, so kernels must not write to it.
+    """
     if dtype is None and array.dtype.kind == "i":
         dtype = np.int64  # Kernels index in 64 bits, and NumPy 1 on Windows defaults to 32.
     return _current.get().upload(np.ascontiguousarray(array, dtype))
 
 
 def upload_records(records: NDArray[Any]) -> Array:
-    """For a pointer to a struct whose fields are those of the records."""
+    """Upload a structured array as aligned bytes, for a pointer to a struct with its fields."""
     raw = np.ascontiguousarray(records).view(np.uint8)
     return upload(raw.copy() if host_address(raw) % 8 else raw)
 
 
 def download(array: Array) -> NDArray[Any]:
-    """On the CPU it is the same array."""
+    """Return a target's array as a NumPy array. On the CPU it is the same array."""
     return _current.get().download(array)
 
 
 def trim_pool() -> None:
-    """Gives back the memory of large arrays that are no longer used."""
+    """Give back the memory of large arrays that are no longer used."""
     _current.get().trim_pool()
 
 
 def scatter(items: int) -> Struct:
-    """A `Scatter`, for work whose cost follows the data's density. Steps of the golden ratio
-    spread any consecutive slice evenly.
+    """Return a `Scatter` struct, which shuffles work items whose cost follows the data's density.
+
+    Its stride is the golden ratio of the runs, which spreads any consecutive slice evenly.
     """
     runs = items // _SCATTERED_RUN
     stride = next(s for s in count(int(0.618 * runs) + 1) if math.gcd(s, runs) == 1)

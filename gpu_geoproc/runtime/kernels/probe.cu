@@ -1,4 +1,4 @@
-// The smallest proof that the compiler and the processor work together, and their speed.
+// Small kernels that test that the compiler and the processor work together, and time them.
 #include "common.cuh"
 
 KERNEL squares(i64 first, i64 last, double* out) {
@@ -14,7 +14,7 @@ KERNEL check_arithmetic(i64 first, i64 last, double x, double* out) {
     out[2] = 4 * atan2(x, x) + sinpi(x - x + 0.5);
 }
 
-// Four chains of `steps` multiplications and additions.
+// Runs four independent chains of `steps` multiply-adds.
 template <class Real>
 DEVICE double spin(i64 item, int steps) {
     Real a = (Real)item, b = a + 1, c = a + 2, d = a + 3;
@@ -29,5 +29,5 @@ KERNEL measure_rate(i64 first, i64 last, i64 steps, i64 is_double, double* out) 
     const i64 i = first + thread_index();
     if (i >= last) return;
     const double result = is_double ? spin<double>(i, (int)steps) : spin<float>(i, (int)steps);
-    if (result < 0) *out = result;  // Never, but the compiler cannot know.
+    if (result < 0) *out = result;  // This never holds, but keeps the loop from being removed.
 }

@@ -10,8 +10,10 @@ _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 
 
 def kernel_source(*paths: Path) -> str:
-    """Each include is pasted once. A cache then sees a changed header, and the compiler never has
-    to open a path, which NVRTC cannot on Windows if the path is not ASCII.
+    """Return the files' text, with each included file pasted in once.
+
+    A cache then sees a changed header. The compiler also never has to open a path, which NVRTC
+    cannot do on Windows if the path is not ASCII.
     """
     seen: set[Path] = set()
 

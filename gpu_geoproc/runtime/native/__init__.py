@@ -1,1 +1,1 @@
-"""The kernels as one C library for the CPU: building it, keeping it and calling it."""
+"""Builds, caches and calls the kernels as one C library for the CPU."""

@@ -1,4 +1,4 @@
-"""The kinds of library that there are: one for each system and set of CPU instructions."""
+"""The variants of the library: one for each platform and set of CPU instructions."""
 
 from __future__ import annotations
 
@@ -20,16 +20,18 @@ INSTRUCTIONS = {
     "avx2": ("AVX2", "FMA3"),
     "baseline": (),
 }
-"""The features that each needs, by NumPy's names, from the fastest down."""
+"""The CPU features that each instruction set needs, by NumPy's names, from the fastest down."""
 
 
 @dataclass(frozen=True)
 class Build:
+    """One variant of the library, which decides the compiler's flags and the file's name."""
+
     platform: str
-    """As `sysconfig.get_platform` gives it."""
+    """The platform's name, as `sysconfig.get_platform` gives it."""
     instructions: str
     compiler: str = ""
-    """Set only if the user has named one, whose options may change the code."""
+    """The compiler's command if the user has named one, since its options may change the code."""
 
     @classmethod
     def for_this_computer(cls, compiler: str = "") -> Build:
@@ -46,10 +48,12 @@ class Build:
     @property
     def flags(self) -> list[str]:
         features = INSTRUCTIONS[self.instructions]
+        # NumPy's FMA3 is the compiler's -mfma.
         return [*_FLAGS.split(), *(f"-m{name.lower().rstrip('3')}" for name in features)]
 
     @property
     def stem(self) -> str:
+        """The start of the library's file name, with a digest of the source and the flags."""
         return f"{self.platform}-{self.instructions}-{bundle.digest(self.compiler, *self.flags)}"
 
     @property

@@ -1,4 +1,4 @@
-"""All kernel files as one C++ source, with a C entry point for each kernel."""
+"""Joins all kernel files into one C++ source, with a C entry point for each kernel."""
 
 from __future__ import annotations
 
@@ -34,14 +34,15 @@ def source() -> str:
 
 
 def digest(*settings: str) -> str:
-    """Of the source, and of whatever else makes one library differ from another."""
+    """Return a digest of the source, and of the `settings` that make libraries differ."""
     return hashlib.sha256("\n".join([source(), *settings]).encode()).hexdigest()[:12]
 
 
 def _entry(name: str, parameters: dict[str, Variable]) -> str:
-    unpacking = [
-        f"    const auto _{key} = arguments.next<{variable.type}{'*' * variable.is_pointer}>();"
-        for key, variable in parameters.items()
-    ]
+    """Return the exported function that unpacks a kernel's arguments and runs its items."""
+    unpacking = []
+    for key, variable in parameters.items():
+        kind = f"{variable.type}*" if variable.is_pointer else variable.type
+        unpacking.append(f"    const auto _{key} = arguments.next<{kind}>();")
     values = ", ".join(f"_{key}" for key in parameters)
     return _ENTRY.format(name=name, unpacking="\n".join(unpacking), values=values)

@@ -19,7 +19,7 @@ _OPERATIONS_BETWEEN_CLOCKS = 1e6
 
 
 class Host:
-    """A `device.Target`. Making one loads the library and tests it, or raises."""
+    """The CPU as a `device.Target`. Making one loads the library and tests it, or raises."""
 
     arrays: ModuleType = np
     warp = 1
@@ -48,6 +48,7 @@ class Host:
         return device.host_address(array) if isinstance(array, np.ndarray) else None
 
     def run(self, program: device.Program, launch: device.Launch) -> None:
+        """Call a kernel until all items are done. It returns every 50 ms, to allow cancelling."""
         if launch.name not in self._entries:
             self._entries[launch.name] = _ENTRY((f"run_{launch.name}", self._library))
         entry = self._entries[launch.name]
@@ -55,8 +56,8 @@ class Host:
         stride = max(1, int(_OPERATIONS_BETWEEN_CLOCKS / max(launch.cost, 1)))
         first = 0
         while first < launch.items:
-            checkpoint(launch.reports_progress * first / launch.items)
+            checkpoint(first / launch.items if launch.reports_progress else 0.0)
             first = entry(first, launch.items, stride, arguments)
 
     def trim_pool(self) -> None:
-        """NumPy keeps no pool."""
+        """Do nothing, since NumPy keeps no pool."""

@@ -21,6 +21,8 @@ _FIX = f"For a compiler, run {INSTALL_TOOL}, or pip install ziglang"
 
 @dataclass(frozen=True)
 class Status:
+    """The loaded library as `host`, or None there if it cannot be had."""
+
     host: Host | None
     description: str
     """Where the library came from, or why there is none and what to do about it."""
@@ -34,10 +36,14 @@ _failures: dict[tuple[compilers.Command, ...], Status] = {}
 
 def load(
     check: Callable[[], None] = checkpoint,
-    tell: Callable[[str], None] = lambda message: None,
+    log: Callable[[str], None] = lambda message: None,
     may_compile: bool = True,
 ) -> Status:
-    """`check` is called while it waits, and may raise to cancel. `tell` hears of a long wait."""
+    """Return the process's library of compiled kernels, which is loaded or compiled on first use.
+
+    `check` is called during any wait, and may raise to cancel. `log` receives messages for the
+    user, such as that compiling has begun.
+    """
     global _loaded
     while not _loading.acquire(timeout=_POLL_SECONDS):
         check()
@@ -45,26 +51,29 @@ def load(
         if _loaded:
             return _loaded
         commands = tuple(compilers.find())
-        status = _failures.get(commands) or _Search(commands * may_compile, check, tell).run()
+        allowed = commands if may_compile else ()
+        status = _failures.get(commands) or _Loader(allowed, check, log).run()
         if status.host:
             _loaded = status
-        elif commands and may_compile:
+        elif allowed:
             _failures[commands] = status
         return status
     finally:
         _loading.release()
 
 
-class _Search:
+class _Loader:
+    """One attempt to load a library, which gathers the problems that it meets for the user."""
+
     def __init__(
         self,
         commands: tuple[compilers.Command, ...],
         check: Callable[[], None],
-        tell: Callable[[str], None],
+        log: Callable[[str], None],
     ) -> None:
         self._commands = commands
         self._check = check
-        self._tell = tell
+        self._log = log
         self._build = Build.for_this_computer(compilers.named_by_user())
         self._caches = list(store.caches())
         self._problems: list[str] = []
@@ -81,10 +90,11 @@ class _Search:
         return Status(None, f"{'. '.join(dict.fromkeys(self._problems))}. {fix}")
 
     def _candidates(self) -> Iterator[tuple[Path, str]]:
+        """Yield the libraries to try, each with its origin: prebuilt, cached, then compiled."""
         for path in store.find(store.PREBUILT, self._build):
             yield self._unlocked(path), "prebuilt"
         if (named := store.named_cache()) and named not in self._caches:
-            self._tell(
+            self._log(
                 f"GPU_GEOPROC_CACHE is not used. {named} must be a folder that you, and nobody "
                 "else, can write to."
             )
@@ -93,23 +103,27 @@ class _Search:
                 yield path, f"kept in {cache}"
         if not self._caches:
             self._problems.append("No private folder can be written to; set GPU_GEOPROC_CACHE")
-        elif not self._commands:
+            return
+        if not self._commands:
             self._problems.append("No C++ compiler was found")
-        for command in self._commands if self._caches else ():
+        for command in self._commands:
             name = Path(command[0]).name
-            self._tell(
+            self._log(
                 f"Compiling the kernels for this CPU with {name}. They are kept for later runs."
             )
             try:
                 code = compilers.compile_library(command, self._build, self._caches[0], self._check)
-                # The first may be on a disk from which no program is allowed to run.
+                # The first cache may be on a disk from which no program is allowed to run.
                 for cache in self._caches:
                     yield store.keep(cache, self._build, code), f"kept in {cache}"
             except OSError as error:
                 self._problems.append(f"The kernels could not be compiled ({error})")
 
     def _unlocked(self, prebuilt: Path) -> Path:
-        """Windows locks a loaded library, and QGIS could then not upgrade or remove the plugin."""
+        """Return the path from which to load a prebuilt library: on Windows, a cached copy.
+
+        Windows locks a loaded library, and QGIS could then not upgrade or remove the plugin.
+        """
         for cache in self._caches if sys.platform == "win32" else ():
             with suppress(OSError):
                 content = prebuilt.read_bytes()

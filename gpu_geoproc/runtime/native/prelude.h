@@ -1,4 +1,4 @@
-// What CUDA gives a kernel, for a C++ compiler: GCC, Clang or Zig. It uses no C++ library, so the
+// Defines CUDA's built-ins for a C++ compiler: GCC, Clang or Zig. It uses no C++ library, so the
 // result needs only the C runtime. Kernels allocate nothing; their callers pass all memory in.
 #if defined(__SSE2__)
 #include <immintrin.h>
@@ -87,7 +87,8 @@ DEVICE void sincos(double x, double* sine, double* cosine) {
     *sine = __builtin_sin(x), *cosine = __builtin_cos(x);
 }
 
-// Of x half turns. Whole quarter turns are taken off first, so they give exactly 0 and 1.
+// Computes the sine and cosine of pi x. Whole quarter turns are taken off first, so that they give
+// exactly 0 and 1.
 inline void sincospi(double x, double* sine, double* cosine) {
     const double quarters = rint(2 * x), quadrant = quarters - 4 * floor(quarters / 4);
     double s, c;
@@ -154,8 +155,8 @@ struct Arguments {
     }
 };
 
-// Runs items until 50 ms have passed, so that the caller can cancel, and gives the next one. It
-// looks at the clock after every `stride` items.
+// Runs items until 50 ms have passed, so that the caller can cancel, and returns the first that is
+// left. It looks at the clock after every `stride` items.
 template <class Item>
 DEVICE long long run_items(long long first, long long last, long long stride, Item item) {
     const long long deadline = milliseconds() + 50;

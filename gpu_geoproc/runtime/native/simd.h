@@ -39,7 +39,7 @@ DEVICE void store(Real* to, Vector<Real> values) {
     __builtin_memcpy(to, &values, sizeof values);
 }
 
-// from[lanes[0]], from[lanes[1]] and so on, from among the first vector's worth.
+// Returns from[lanes[0]], from[lanes[1]] and so on. Each index must be under LANES<float>.
 DEVICE Floats picked(const float* from, Ints lanes) {
 #if defined(__AVX512F__)
     return _mm512_permutexvar_ps((__m512i)lanes, load(from));
@@ -50,7 +50,7 @@ DEVICE Floats picked(const float* from, Ints lanes) {
 #endif
 }
 
-// The last lane of `before`, and then all but the last of `x`.
+// Returns the last lane of `before`, followed by all but the last lane of `x`.
 DEVICE Doubles shifted_in(Doubles before, Doubles x) {
 #if defined(__AVX512F__)
     return (Doubles)_mm512_alignr_epi64((__m512i)x, (__m512i)before, 7);
@@ -61,13 +61,14 @@ DEVICE Doubles shifted_in(Doubles before, Doubles x) {
 #endif
 }
 
-// 0, 1, 2 and so on.
+// Returns the vector 0, 1, 2 and so on.
 DEVICE Doubles lane_numbers() {
     const double numbers[] = {0, 1, 2, 3, 4, 5, 6, 7};
     return load(numbers);
 }
 
-// a b + c, rounded once where the CPU can. So it is only for results that have a tolerance.
+// Returns a b + c, rounded once if the CPU has FMA and twice if not. So use it only for results
+// that have a tolerance.
 #ifdef __FMA__
 DEVICE Floats fused(Floats a, Floats b, Floats c) { return INTRINSIC(fmadd_ps)(a, b, c); }
 DEVICE Doubles fused(Doubles a, Doubles b, Doubles c) { return INTRINSIC(fmadd_pd)(a, b, c); }
@@ -89,7 +90,7 @@ DEVICE Floats sqrt(Floats x) {
 DEVICE Doubles sqrt(Doubles x) { return Doubles{sqrt(x[0]), sqrt(x[1])}; }
 #endif
 
-// NaN gives 0.
+// Returns max(x, 0) in each lane, and 0 for NaN.
 DEVICE Doubles at_least_zero(Doubles x) {
 #ifdef __SSE2__
     return INTRINSIC(max_pd)(x, Doubles{});
@@ -98,7 +99,7 @@ DEVICE Doubles at_least_zero(Doubles x) {
 #endif
 }
 
-// A bit for each lane in which a >= b.
+// Returns a bit mask of the lanes in which a >= b.
 DEVICE unsigned lanes_at_least(Doubles a, Doubles b) {
 #if defined(__AVX512F__)
     return _mm512_cmp_pd_mask(a, b, _CMP_GE_OQ);

@@ -2,10 +2,10 @@
 // has them only for single numbers.
 #include "simd.h"
 
-// Under 2^22 in size.
+// Rounds to the nearest whole number, for |x| under 2^22.
 DEVICE Floats rint(Floats x) { return x + 0x1.8p23f - 0x1.8p23f; }
 
-// Of numbers above 0. See `pow`.
+// Returns the base-2 logarithm of numbers above 0, by the method that `pow` explains.
 DEVICE Floats log2(Floats x) {
     const Ints bits = (Ints)x & 0x7fffffff, k = (bits - 0x3f3504f3) >> 23;
     const Floats m = (Floats)(((bits - 0x3f3504f3) & 0x7fffff) + 0x3f3504f3), s = (m - 1) / (m + 1);
@@ -24,7 +24,7 @@ DEVICE Floats exp2(Floats x) {
     return exponential * (Floats)((__builtin_convertvector(whole, Ints) + 127) << 23);
 }
 
-// x^y = 2^(y log2 x). It is infinite where x is 0, whatever y, and where it would pass 2^1000.
+// Returns x^y as 2^(y log2 x). It is infinite where x is 0, whatever y, and above 2^1000.
 DEVICE Doubles pow(Doubles x, double y) {
     // x = 2^k m with m between sqrt(1/2) and sqrt(2). The exponent's bits are read as the low bits
     // of 2^52, which needs no conversion from integers.
@@ -48,7 +48,7 @@ DEVICE Doubles pow(Doubles x, double y) {
     return z > 1000.0 || x < 0x1p-1022 ? splat(INF) : result;
 }
 
-// The angle from 0 to pi / 2 that has this sine and cosine.
+// Returns the angle from 0 to pi / 2 that has this sine and cosine.
 DEVICE Doubles angle_of(Doubles sine, Doubles cosine) {
     // The tangent of a quarter of it is at most 0.42, where the series of atan converges quickly.
     const Doubles sum = 1.0 + cosine, t = sine / (sum + sqrt(sum + sum));

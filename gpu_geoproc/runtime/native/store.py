@@ -1,5 +1,7 @@
-"""Where built libraries are kept. A file's name ends in a digest of its bytes, because loading a
-damaged library would crash the process.
+"""Caches built libraries on disk.
+
+A file's name ends in a digest of its bytes, because loading a damaged library would crash the
+process.
 """
 
 from __future__ import annotations
@@ -23,13 +25,13 @@ def name_of(build: Build, content: bytes) -> str:
 
 
 def find(folder: Path, build: Build) -> Iterator[Path]:
-    """The whole files of this build."""
+    """Yield the undamaged libraries of this build in a folder."""
     for path in sorted(folder.glob(f"{build.stem}-*{build.suffix}")):
-        if _is_whole(path, build):
+        if _is_intact(path, build):
             yield path
 
 
-def _is_whole(path: Path, build: Build) -> bool:
+def _is_intact(path: Path, build: Build) -> bool:
     try:
         return path.name == name_of(build, path.read_bytes())
     except OSError:
@@ -37,7 +39,10 @@ def _is_whole(path: Path, build: Build) -> bool:
 
 
 def keep(folder: Path, build: Build, content: bytes) -> Path:
-    """The file appears whole or not at all, so other processes may do the same at once."""
+    """Save a library in a cache, delete the oldest ones there, and return its path.
+
+    The file appears whole or not at all, so other processes may do the same at once.
+    """
     path = folder / name_of(build, content)
     handle, draft = tempfile.mkstemp(".part", dir=folder)
     try:
@@ -47,7 +52,7 @@ def keep(folder: Path, build: Build, content: bytes) -> Path:
     except OSError:
         Path(draft).unlink()
         # Windows does not replace a library that another process has loaded.
-        if not _is_whole(path, build):
+        if not _is_intact(path, build):
             raise
     with suppress(OSError):
         kept = folder.glob(f"{build.platform}-*{build.suffix}")
@@ -57,7 +62,10 @@ def keep(folder: Path, build: Build, content: bytes) -> Path:
 
 
 def caches() -> Iterator[Path]:
-    """Folders that this user, and nobody else, can write to. The second serves a read-only home."""
+    """Yield the cache folders that this user, and nobody else, can write to.
+
+    The second is in the temporary folder, for users whose home is read-only.
+    """
     user = "" if sys.platform == "win32" else f"-{os.getuid()}"
     for place in (_user_cache, lambda: Path(tempfile.gettempdir(), f"gpu_geoproc{user}")):
         try:
@@ -85,7 +93,7 @@ def _user_cache() -> Path:
 
 
 def _is_private(folder: Path) -> bool:
-    """Whoever can put a library here can run code as this user."""
+    """Return whether only this user can write here. Anyone who can may run code as this user."""
     if sys.platform == "win32":
         return True
     owners = {folder.lstat().st_uid, folder.stat().st_uid}

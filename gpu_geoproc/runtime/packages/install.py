@@ -1,4 +1,4 @@
-"""The command that adds a package to this very Python. Nothing here installs anything."""
+"""Finds missing libraries, and words the command that would add them. It installs nothing."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ LIBRARIES = {
     "pyproj": ("pyproj", "pyproj>=3.4"),
     "distributed": ("Dask", "distributed>=2024.1"),
 }
-"""Modules that some QGIS installs lack: their names, and what to ask pip for."""
+"""The modules that some QGIS installs lack, each with its title and its pip requirement."""
 
 INSTALL_TOOL = "the tool 'Install what is missing' (gpu_geoproc:install)"
 _FLATPAK_PIP = "flatpak run --command=pip3 org.qgis.qgis"
@@ -25,14 +25,18 @@ Kind = Literal["environment", "osgeo4w", "flatpak", "managed", "system"]
 
 @dataclass(frozen=True)
 class Python:
+    """A Python installation: how it takes packages, its interpreter, and its NumPy's version."""
+
     kind: Kind
     program: str
     numpy: str | None
 
     @classmethod
     def running(cls) -> Python:
+        """Describe the installation that runs this code."""
         # sys.executable may be QGIS itself.
-        prefix, name = Path(sys.prefix), "python{}.{}".format(*sys.version_info)
+        prefix = Path(sys.prefix)
+        name = "python{}.{}".format(*sys.version_info)
         places = (f"bin/{name}", "python.exe", "Scripts/python.exe", "bin/python3")
         candidates = [prefix / place for place in places]
         # In a macOS bundle, only the launcher beside QGIS sets up the interpreter's paths.
@@ -55,11 +59,13 @@ class Python:
         return cls(kind, program, np.__version__)
 
     def command(self, *packages: str) -> str:
-        """Where to type what. Naming the installed NumPy stops pip from replacing it, which would
-        break GDAL's bindings.
+        """Return where and what to type to install packages, as in "in a terminal: ...".
+
+        The command pins the installed NumPy, since replacing that would break GDAL's bindings.
         """
         pinned = [*packages, *([f"numpy=={self.numpy}"] if self.numpy else [])]
-        wanted, pip = " ".join(f'"{name}"' for name in pinned), f'"{self.program}" -m pip install'
+        wanted = " ".join(f'"{name}"' for name in pinned)
+        pip = f'"{self.program}" -m pip install'
         return {
             "environment": f"in a terminal: {pip} {wanted}",
             "osgeo4w": f"in the OSGeo4W Shell: python -m pip install {wanted}",
@@ -70,21 +76,26 @@ class Python:
 
     @property
     def needs_cuda_toolkit(self) -> bool:
-        """CuPy 14 brings its own compiler, but needs NumPy 2."""
+        """Whether NumPy 1 rules out CuPy 14, the first to bring its own CUDA compiler."""
         return (self.numpy or "").startswith("1.")
 
     @property
     def cupy(self) -> str:
-        """The build for CUDA 12 reaches more cards than that for 13, and runs on newer drivers."""
+        """The pip requirement for the CuPy that suits this NumPy.
+
+        The build for CUDA 12 reaches more cards than that for 13, and also runs on newer drivers.
+        """
         return "cupy-cuda12x<14" if self.needs_cuda_toolkit else "cupy-cuda12x[ctk]"
 
     def cupy_advice(self) -> str:
-        toolkit = "install NVIDIA's CUDA Toolkit 12.8 or 12.9, and " * self.needs_cuda_toolkit
-        return f"{toolkit}run {INSTALL_TOOL}, or {self.command(self.cupy)}"
+        advice = f"run {INSTALL_TOOL}, or {self.command(self.cupy)}"
+        if self.needs_cuda_toolkit:
+            return f"install NVIDIA's CUDA Toolkit 12.8 or 12.9, and {advice}"
+        return advice
 
 
 def library_versions(with_dask: bool) -> dict[str, str]:
-    """By module: its version, or that it is missing and why."""
+    """Return each library's version by module, or "missing" with the import's error."""
     versions = {}
     for module in (name for name in LIBRARIES if with_dask or name != "distributed"):
         try:
@@ -95,6 +106,7 @@ def library_versions(with_dask: bool) -> dict[str, str]:
 
 
 def is_lacking(module: str, version: str) -> bool:
+    """Return whether a version from `library_versions` is missing or too old."""
     return version.startswith("missing") or is_too_old(module, version)
 
 
@@ -115,7 +127,7 @@ def is_too_old(module: str, version: str) -> bool:
 
 
 def old_library_message() -> str | None:
-    """For the first loaded library that is older than we need, if any."""
+    """Return advice on the first loaded library that is too old, or None if none is."""
     for module, (_, requirement) in LIBRARIES.items():
         version = getattr(sys.modules.get(module), "__version__", None)
         if version and is_too_old(module, version):

@@ -1,7 +1,7 @@
 """The plugin's own folder of Python packages, in the QGIS profile.
 
 Each installation is a batch in a new subfolder, so no file that is in use is ever replaced. A batch
-counts only once it is marked as whole.
+counts only once it is marked as complete.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from pathlib import Path
 
 from .wheels import bind_to_own_libraries
 
-_WHOLE, _REMOVED = "whole", "removed"
+_COMPLETE, _REMOVED = "whole", "removed"
 
 
 class OwnPackages:
@@ -24,7 +24,10 @@ class OwnPackages:
         self.folder = Path(profile, "gpu_geoproc_packages").absolute()
 
     def activate(self) -> None:
-        """Makes them importable, ahead of older copies that QGIS has. NumPy is never among them."""
+        """Put the packages on `sys.path`, ahead of older copies that QGIS has.
+
+        NumPy is never among them. Batches that an earlier removal left behind are deleted first.
+        """
         for marker in list(self.folder.glob(f"*/{_REMOVED}")):
             _delete(marker.parent)
         for batch in self.batches():
@@ -37,23 +40,29 @@ class OwnPackages:
         bind_to_own_libraries()
 
     def batches(self) -> list[Path]:
-        """Those that suit this Python, from the oldest."""
+        """Return the folders of the complete batches that suit this Python, oldest first."""
         if not self.folder.is_dir():
             return []
-        return sorted(marker.parent for marker in self.folder.glob(f"{_kind()}-*/{_WHOLE}"))
+        return sorted(
+            marker.parent for marker in self.folder.glob(f"{_python_tag()}-*/{_COMPLETE}")
+        )
 
     def new_batch(self) -> Path:
-        names = (self.folder / f"{_kind()}-{number:03}" for number in count(1))
+        names = (self.folder / f"{_python_tag()}-{number:03}" for number in count(1))
         batch = next(name for name in names if not name.exists())
         batch.mkdir(parents=True)
         return batch
 
     def accept(self, batch: Path) -> None:
-        (batch / _WHOLE).touch()
+        """Mark a batch as complete, and make it importable."""
+        (batch / _COMPLETE).touch()
         self.activate()
 
     def remove(self) -> bool:
-        """Whether all is gone. Windows keeps loaded libraries until the next `activate`."""
+        """Delete all batches, and return whether all are gone.
+
+        Windows locks loaded libraries, so those stay until the next `activate`.
+        """
         for batch in list(self.folder.glob("*")):
             sys.path[:] = [entry for entry in sys.path if entry != str(site_packages(batch))]
             site.PREFIXES[:] = [prefix for prefix in site.PREFIXES if prefix != str(batch)]
@@ -67,8 +76,11 @@ def site_packages(batch: Path) -> Path:
     return Path(site.getsitepackages([str(batch)])[-1])
 
 
-def _kind() -> str:
-    """One profile may serve several QGIS versions, whose compiled packages do not mix."""
+def _python_tag() -> str:
+    """Return the versions of Python and NumPy, with which a batch's name starts.
+
+    One profile may serve several QGIS versions, whose compiled packages do not mix.
+    """
     import numpy as np
 
     return "py{}{}-numpy{}".format(*sys.version_info[:2], np.__version__.partition(".")[0])
@@ -76,7 +88,7 @@ def _kind() -> str:
 
 def _delete(batch: Path) -> None:
     with suppress(OSError):
-        (batch / _WHOLE).unlink(missing_ok=True)
+        (batch / _COMPLETE).unlink(missing_ok=True)
         shutil.rmtree(batch, ignore_errors=True)
         if batch.is_dir():
             (batch / _REMOVED).touch()

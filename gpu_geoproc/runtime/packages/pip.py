@@ -26,7 +26,10 @@ _FIXES = {
 
 
 def fetch(wanted: Sequence[str], own: OwnPackages, wheels: Path | None, job: Job) -> list[str]:
-    """Installs all that `wanted` needs and QGIS lacks, or nothing. Gives each as name==version."""
+    """Install what `wanted` needs and QGIS lacks, and return each package as name==version.
+
+    Either all are installed or none. `wheels` is a folder to take them from in place of PyPI.
+    """
     if wheels and not any(wheels.glob("*.whl")):
         raise InputError(f"There is no .whl file in {wheels}. Name the folder that holds them.")
     try:
@@ -50,13 +53,18 @@ def fetch(wanted: Sequence[str], own: OwnPackages, wheels: Path | None, job: Job
 class _Pip:
     def __init__(self, scratch: Path, own: OwnPackages, wheels: Path | None, job: Job) -> None:
         scratch.mkdir()
-        self._scratch, self._wheels, self._job = scratch, wheels, job
+        self._scratch = scratch
+        self._wheels = wheels
+        self._job = job
         self._python = Python.running()
         earlier = [str(site_packages(batch)) for batch in reversed(own.batches())]
         self._path = os.pathsep.join(filter(None, [*earlier, os.environ.get("PYTHONPATH")]))
 
     def resolve(self, wanted: Sequence[str]) -> list[str]:
-        """Naming QGIS's NumPy makes pip choose versions that suit it."""
+        """Return the packages that pip would install, each as name==version.
+
+        Pinning QGIS's NumPy makes pip choose versions that suit it.
+        """
         report = self._scratch / "report.json"
         with self._job.stage(0, 0.3):
             numpy = f"numpy=={self._python.numpy}"
@@ -74,19 +82,23 @@ class _Pip:
             )
 
     def _run(self, arguments: Sequence[str], packages: int) -> None:
-        """Downloads and temporary files stay in the scratch folder, so cancelling leaves none."""
-        begun, scratch = 0, str(self._scratch)
+        """Run `pip install`, and report progress against the expected number of `packages`.
+
+        Downloads and temporary files stay in the scratch folder, so cancelling leaves none.
+        """
+        begun = 0
 
         def on_line(line: str) -> None:
             nonlocal begun
-            begun += line.startswith(("Collecting", "Processing"))
+            if line.startswith(("Collecting", "Processing")):
+                begun += 1
             if not line.startswith("Requirement already"):
                 self._job.monitor.info(line)
             self._job.progress(begun / (packages + 1))
 
         source = ["--no-index", f"--find-links={self._wheels.as_uri()}"] if self._wheels else []
         command = [self._python.program, "-m", "pip", "install", *_OPTIONS.split(), *source]
-        variables = os.environ | dict.fromkeys(("TMPDIR", "PIP_CACHE_DIR"), scratch)
+        variables = os.environ | dict.fromkeys(("TMPDIR", "PIP_CACHE_DIR"), str(self._scratch))
         variables |= {
             "PYTHONPATH": self._path,
             "PYTHONIOENCODING": "utf-8",

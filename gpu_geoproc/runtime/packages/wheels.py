@@ -15,8 +15,9 @@ from pathlib import Path
 
 
 def bind_to_own_libraries() -> None:
-    """Loads the wheels' compiled modules so that they prefer their own symbols. A later import
-    finds them loaded.
+    """Load the wheels' compiled modules so that they prefer their own symbols.
+
+    A later import finds them already loaded.
     """
     if not (deep_binding := getattr(os, "RTLD_DEEPBIND", 0)):
         return
