@@ -1,4 +1,4 @@
-"""Raster layers to grids and tiles, and back."""
+"""Reads raster layers into grids and arrays, and writes tiles to raster files."""
 
 from typing import TYPE_CHECKING
 

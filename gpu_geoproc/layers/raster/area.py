@@ -1,4 +1,4 @@
-"""The area of a raster that a tool lays out: its mask, and its default extent."""
+"""The mask and the default extent of a raster for which a tool lays out its own grid."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 
 def read_mask(source: VectorInput | None, measure: Measure, job: Job) -> Mask | None:
+    """Read a layer of polygons as a mask on the measure's map, or return None without a layer."""
     if source is None:
         return None
     from .mask import Mask  # It loads Shapely, which plain points do not need.
@@ -28,13 +29,18 @@ def read_mask(source: VectorInput | None, measure: Measure, job: Job) -> Mask | 
 
 
 def is_speck(mask: Mask, grid: Grid) -> bool:
-    boxes, (west, south, east, north) = mask.boxes(), grid.bounds
+    """Return whether the boxes of the mask's polygons cover under 1% of the grid."""
+    boxes = mask.boxes()
+    west, south, east, north = grid.bounds
     covered = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1).sum()
     return bool(covered < 0.01 * (east - west) * (north - south))
 
 
 def bounds_with_mask(lows: Array, highs: Array, mask: Mask | None, width: float) -> Bounds:
-    """Of boxes with these corners and the mask, the short way round a world of this width."""
+    """Return the joint bounds of the mask and of the boxes with the corners `lows` and `highs`.
+
+    On a map that repeats every `width` units, the bounds take the short way round the world.
+    """
     if mask:
         boxes = mask.boxes()
         lows, highs = np.vstack([lows, boxes[:, :2]]), np.vstack([highs, boxes[:, 2:]])

@@ -1,4 +1,4 @@
-"""A raster source as terrain: heights in metres, with voids."""
+"""Opens a raster layer as terrain, with heights in metres and NaN for voids."""
 
 from __future__ import annotations
 
@@ -38,14 +38,16 @@ def open_terrain(
     job: Job,
     focus: Callable[[], Bounds | None] = lambda: None,
 ) -> Terrain:
-    """`focus` gives the part of the map that is studied. A continent's mosaic has no one scale, but
-    that part of it may.
+    """Open a band of a DEM, to be read window by window.
+
+    `focus` returns the bounds of the part of the map that is studied. A continent's mosaic has no
+    one scale, but that part of it may.
     """
     source = RasterSource(origin, band, job)
     space.require_crs()
     grid = source.grid
     factor = height_units.z_factor(z_factor, origin, source, space, job.monitor)
-    reader = Heights(source, factor, origin.z_offset, space, job.monitor)
+    reader = HeightReader(source, factor, origin.z_offset, space, job.monitor)
     bounds = None if space.is_curved else focus()
     used = cells_under(bounds, grid, 0) & grid.window if bounds else grid.window
     ground = ground_of(grid, space, job.monitor, used=used if used.cells else None)
@@ -53,8 +55,12 @@ def open_terrain(
     return Terrain(grid, ground, reader.read, reader.dtype, frame, reader.fill)
 
 
-class Heights:
-    """A `factor` of None means that the raster declares no unit, and metres are assumed."""
+class HeightReader:
+    """Reads heights in metres, and blanks the nodata codes that the raster does not declare.
+
+    A height is the raster's value times `factor`, plus `offset`. A `factor` of None means that the
+    raster declares no unit, and metres are assumed.
+    """
 
     def __init__(
         self,
@@ -72,21 +78,24 @@ class Heights:
         self._monitor = monitor
         self._noun = noun
         self.dtype = source.dtype if (abs(factor), offset) == (1, 0) else np.dtype(np.float64)
-        self._codes: list[float] = []
+        self._void_codes: list[float] = []
         # Reading threads add to these, and the caller's thread acts on them.
-        self._voids: set[float] = set()
+        self._found_codes: set[float] = set()
         self._suspects: set[float] = set()
         self._reported: set[float] = set()
         self._judged: set[float] = set()
 
     def read(self, window: Window) -> Array:
-        """NaN for voids."""
+        """Return a window's heights in metres, with NaN for voids."""
         heights = np.empty(window.shape, self.dtype)
         self._read([(window, heights)], self._to_metres)
         return heights
 
     def fill(self, parts: Parts) -> bool:
-        """See `Terrain.fill`."""
+        """Fill each array with its window's heights, and return whether any has a void.
+
+        Voids are marked as `mark_voids` leaves them. This serves as `Terrain.fill`.
+        """
         marked: list[bool] = []
 
         def finish(heights: Array) -> None:
@@ -96,33 +105,40 @@ class Heights:
         return any(marked)
 
     def _read(self, parts: Parts, finish: Finish) -> None:
+        """Fill the arrays, and do so again whenever a suspect value proves to be a nodata code."""
         self._source.fill(parts, finish)
         while suspects := self._suspects - self._judged:
             self._judged |= suspects
-            if codes := [code for code in suspects if self._is_code(code)]:
-                self._codes += codes
-                self._voids.update(codes)
+            if codes := [code for code in suspects if self._is_void_code(code)]:
+                self._void_codes += codes
+                self._found_codes.update(codes)
                 self._source.fill(parts, finish)
-        for code in sorted(self._voids - self._reported)[: _MOST_WARNINGS - len(self._reported)]:
+        for code in sorted(self._found_codes - self._reported)[
+            : _MOST_WARNINGS - len(self._reported)
+        ]:
             self._reported.add(code)
             self._monitor.warn(undeclared_void(self._noun, code))
 
-    def _is_code(self, code: float) -> bool:
-        """A few cells cannot tell a code from a real depth, so a sample of all is asked."""
+    def _is_void_code(self, code: float) -> bool:
+        """Return whether a value marks voids, judged from a sample of the whole raster.
+
+        A few cells cannot tell a nodata code from a real depth.
+        """
         blocks = map(self._source.read, sample_windows(self._source.grid.window, 256, 6))
         return is_code_among(code, np.concatenate([block.ravel() for block in blocks]))
 
     def _to_metres(self, heights: Array) -> bool:
-        """In place. True if there is certainly no void."""
-        for known in self._codes:
+        """Convert values to metres in place, and return True if there is certainly no void."""
+        for known in self._void_codes:
             heights[heights == known] = np.nan
         lowest = heights.min()
-        is_whole = not np.isnan(lowest)
-        lowest = lowest if is_whole else np.fmin.reduce(heights, axis=None)
+        has_no_void = not np.isnan(lowest)
+        if not has_no_void:
+            lowest = np.fmin.reduce(heights, axis=None)
         highest = np.fmax.reduce(heights, axis=None)
         if void := blank_usual_voids(heights, (lowest, highest)):
-            is_whole = False
-            self._voids.add(void)
+            has_no_void = False
+            self._found_codes.add(void)
             lowest, highest = (edge.reduce(heights, axis=None) for edge in (np.fmin, np.fmax))
         for code in set(usual_codes((lowest, highest))) - self._judged:
             self._suspects.add(code)
@@ -133,4 +149,4 @@ class Heights:
             heights *= self._factor
         if self._offset:
             heights += self._offset
-        return is_whole and (self._factor, self._offset) == (1, 0)
+        return has_no_void and (self._factor, self._offset) == (1, 0)

@@ -1,4 +1,4 @@
-"""Raster formats other than GeoTIFF. Each is converted from one, and must give every value back."""
+"""Converts a GeoTIFF to other raster formats, and checks that they give every value back."""
 
 from __future__ import annotations
 
@@ -25,6 +25,7 @@ _TRIAL_SIDE = 32
 
 
 def driver_for(path: Path) -> str:
+    """Return the name of the GDAL driver that writes a raster with this path's extension."""
     suffix = path.suffix.lower()
     name = _BY_EXTENSION.get(suffix) or QgsRasterFileWriter.driverForExtension(suffix[1:])
     if not name or name == "VRT":
@@ -33,7 +34,10 @@ def driver_for(path: Path) -> str:
 
 
 def require_lossless(like: gdal.Dataset, driver: str, suffix: str, folder: Path) -> None:
-    """Tries the format on a little noise of this dataset's type, before any work is done."""
+    """Refuse a format that cannot hold the cells of `like`, before any work is done.
+
+    The format is tried on a small raster of noise, which is written in `folder`.
+    """
     band = like.GetRasterBand(1)
     dtype = np.dtype(gdal_array.GDALTypeCodeToNumericTypeCode(band.DataType))
     if _stored_type(driver, band.DataType) is None:
@@ -42,12 +46,12 @@ def require_lossless(like: gdal.Dataset, driver: str, suffix: str, folder: Path)
         raise OutputError("A VRT holds no cells of its own. Name the output .tif.")
     if driver == "GPKG" and like.RasterCount > 1:
         raise OutputError("A GeoPackage holds only one band of numbers. Name the output .tif.")
-    if not _holds_noise(like, 1, driver, suffix, folder):
+    if not _survives_round_trip(like, 1, driver, suffix, folder):
         raise OutputError(f"{suffix} would change the cells' values. Name the output .tif.")
     if like.RasterCount > 1:
         # One band has worked, so a driver that fails now does so because there are several.
         with suppress(RuntimeError):
-            if _holds_noise(like, like.RasterCount, driver, suffix, folder):
+            if _survives_round_trip(like, like.RasterCount, driver, suffix, folder):
                 return
         raise OutputError(
             f"{suffix} holds only one band of this result, which has {like.RasterCount:,}. Name "
@@ -55,7 +59,10 @@ def require_lossless(like: gdal.Dataset, driver: str, suffix: str, folder: Path)
         )
 
 
-def _holds_noise(like: gdal.Dataset, bands: int, driver: str, suffix: str, folder: Path) -> bool:
+def _survives_round_trip(
+    like: gdal.Dataset, bands: int, driver: str, suffix: str, folder: Path
+) -> bool:
+    """Return whether random cells of the type of `like` read back unchanged from the format."""
     band = like.GetRasterBand(1)
     dtype = gdal_array.GDALTypeCodeToNumericTypeCode(band.DataType)
     shape = bands, _TRIAL_SIDE, _TRIAL_SIDE
@@ -72,6 +79,7 @@ def _holds_noise(like: gdal.Dataset, bands: int, driver: str, suffix: str, folde
 def convert(
     dataset: gdal.Dataset, path: Path, driver: str, cancelled: Callable[[], bool], layer: str = ""
 ) -> None:
+    """Copy a dataset into another format. `layer` names the table in a GeoPackage."""
     options = _LOSSLESS_OPTIONS.get(driver, [])
     if driver == "GPKG" and layer:
         options = [f"RASTER_TABLE={layer}"]
@@ -92,16 +100,15 @@ def convert(
 
 
 def is_faithful(original: gdal.Dataset, path: Path, check: Callable[[], None]) -> bool:
-    """Whether the file gives each value back in its place, and no value where there was none.
+    """Return whether the file gives each value back in its place, and none where there was none.
+
     `check` is called often, and may raise to cancel.
     """
     rows, columns = original.RasterYSize, original.RasterXSize
     nodata = original.GetRasterBand(1).GetNoDataValue()
     with gdal.config_options(_READING_OPTIONS), gdal.OpenEx(str(path), gdal.OF_RASTER) as copy:
-        if (copy.RasterYSize, copy.RasterXSize) != (
-            rows,
-            columns,
-        ) or copy.RasterCount < original.RasterCount:
+        has_shape = (copy.RasterYSize, copy.RasterXSize) == (rows, columns)
+        if not has_shape or copy.RasterCount < original.RasterCount:
             return False
         # Some formats store a south-up grid north-up.
         transform = copy.GetGeoTransform(can_return_null=True)
@@ -126,16 +133,17 @@ def is_faithful(original: gdal.Dataset, path: Path, check: Callable[[], None]) -
     return True
 
 
-def not_kept(original: gdal.Dataset, path: Path) -> str:
-    """What the file does not say about its cells, if anything."""
+def lost_metadata(original: gdal.Dataset, path: Path) -> str:
+    """Return words for the CRS and the nodata value if the file has lost them, or else ""."""
     with gdal.OpenEx(str(path), gdal.OF_RASTER) as copy:
-        lost = ["its CRS"] * bool(original.GetProjection() and not copy.GetProjection())
+        lost = ["its CRS"] if original.GetProjection() and not copy.GetProjection() else []
         if copy.GetRasterBand(1).GetMaskFlags() & gdal.GMF_ALL_VALID:
             lost.append(f"that {original.GetRasterBand(1).GetNoDataValue():g} means no data")
     return ", or ".join(lost)
 
 
 def _stored_type(driver: str, code: int) -> int | None:
+    """Return the GDAL type in which a format stores cells of this type, or None if it cannot."""
     # A GeoPackage turns bytes into a picture, which has no nodata.
     if driver == "GPKG" and code == gdal.GDT_Byte:
         return int(gdal.GDT_Int16)

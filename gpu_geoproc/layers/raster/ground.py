@@ -1,4 +1,4 @@
-"""How a raster's cells lie on the ground, and on another raster's map."""
+"""Relates a raster's cells to metres on the ground, and to other layers' maps."""
 
 from __future__ import annotations
 
@@ -23,7 +23,10 @@ def ground_of(
     noun: str = "DEM",
     used: Window | None = None,
 ) -> Ground:
-    """`used` is the part of the grid that is measured on, and by default all of it."""
+    """Return the model that measures a grid's cells in metres, as suits its CRS.
+
+    `used` is the part of the grid that is measured on, and by default all of it.
+    """
     monitor.info(f"The {noun} is measured in metres on the ground.")
     if space.is_projected:
         refuse_degrees(grid.bounds, space.owner, "")
@@ -42,10 +45,13 @@ def ground_of(
 def mapping_onto(
     source: Grid, own: CoordinateSpace, grid: Grid, space: CoordinateSpace
 ) -> Callable[[Array], Array] | None:
-    """Takes points from the map of `grid` to that of `source`. None if they are one map."""
+    """Return a function that takes points from the map of `grid` to that of `source`.
+
+    `space` is the map of `grid`, and `own` that of `source`. If they are one map, None is returned.
+    """
     middle = middle_of(grid)
     there = own.reproject(middle, space)
-    # One of them may count its longitudes from 0 to 360.
+    # One of the rasters may count its longitudes from 0 to 360.
     lapped = nearest_lap(there, middle_of(source)[0, 0], own.world_width)
 
     def to_source(points: Array) -> Array:
@@ -56,11 +62,13 @@ def mapping_onto(
 
 
 def positions_on(grid: Grid, space: CoordinateSpace, points: Array) -> tuple[Array, Array]:
-    """The rows and columns of points of its map. A raster may count its longitudes from 0 to 360,
-    or lie across the antimeridian.
+    """Return the fractional rows and columns of points on the grid's map.
+
+    The raster may count its longitudes from 0 to 360, or lie across the antimeridian.
     """
     return grid.position(*nearest_lap(points, sum(grid.bounds[::2]) / 2, space.world_width).T)
 
 
 def middle_of(grid: Grid) -> Array:
+    """Return the centre of the grid's middle cell, as an array of one point."""
     return paired(*grid.centres(np.array([grid.rows // 2]), np.array([grid.columns // 2])))

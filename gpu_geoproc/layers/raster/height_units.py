@@ -1,4 +1,4 @@
-"""How a DEM's values become heights in metres. What the layer says wins over its file."""
+"""Finds the factor from a DEM's values to metres. What the layer says wins over its file."""
 
 from __future__ import annotations
 
@@ -30,14 +30,14 @@ _DATUM = re.compile(r"\s*(\(|\babove\b|a\.?m?\.?s\.?l|\bmsl\b).*")
 
 
 @dataclass(frozen=True)
-class _Axis:
-    """A vertical CRS's."""
+class _VerticalAxis:
+    """The axis of a vertical CRS: the metres in its unit, and whether it measures depth."""
 
     metres: float
     points_down: bool
 
     @classmethod
-    def of(cls, reference: osr.SpatialReference | None) -> _Axis | None:
+    def of(cls, reference: osr.SpatialReference | None) -> _VerticalAxis | None:
         if reference is None or not reference.IsVertical():
             return None
         is_down = reference.GetAxisOrientation("VERT_CS", 0) == osr.OAO_Down
@@ -53,17 +53,19 @@ def z_factor(
     noun: str = "DEM",
     assumed: float | None = None,
 ) -> float | None:
-    """Return the metres up in one unit of the band, or None if nothing says. `given` is the user's
-    own Z factor, and `assumed` is one for a raster that declares no unit.
+    """Return the metres upward in one unit of the band, or None if nothing declares them.
+
+    `given` is the user's own Z factor, and `assumed` is one for a raster that declares no unit.
     """
     check_z_factor(given)
-    in_file = _Axis.of(raster.crs_in_file)
-    on_layer = _Axis.of(spatial_reference(origin.vertical_crs))
+    in_file = _VerticalAxis.of(raster.crs_in_file)
+    on_layer = _VerticalAxis.of(spatial_reference(origin.vertical_crs))
     axis = on_layer or in_file
     unit = _DATUM.sub("", raster.unit.lower())
-    factor: float | None
+    factor: float | None = None
+    source = ""
     if given is not None:
-        factor, source = given, ""
+        factor = given
         if not 1e-4 <= abs(given) <= 1000:
             monitor.warn(
                 f"A Z factor of {given:g} turns no usual unit into metres. A DEM in degrees needs "
@@ -84,8 +86,6 @@ def z_factor(
         )
     elif space.unit != 1 and not space.is_geographic:
         raise unknown_unit(noun, "Z_FACTOR")
-    else:
-        factor, source = None, ""
     if source and factor != 1:
         monitor.info(f"The {noun}'s heights are {source}: Z factor {factor:.7g}.")
     if origin.z_offset:

@@ -25,11 +25,12 @@ from ..vector.normalise import with_proofs
 from ..vector.source import VectorInput
 
 _BLOCK = 64
-_CROSSINGS_AT_ONCE, _LEAST_POINTS = 2e7, 256
+_CROSSINGS_AT_ONCE = 2e7
+_LEAST_POINTS = 256
 _VERTICES_AT_ONCE = 40_000
 
 
-def _united_in_parts(polygons: Array) -> Iterator[shapely.Geometry]:
+def _partial_unions(polygons: Array) -> Iterator[shapely.Geometry]:
     """Yield unions of neighbours, since one union of them all could not be cancelled."""
     polygons = polygons[np.argsort(hilbert_keys(shapely.bounds(polygons)[:, :2]))]
     for part in weighted_slices(shapely.get_num_coordinates(polygons), _VERTICES_AT_ONCE):
@@ -39,15 +40,18 @@ def _united_in_parts(polygons: Array) -> Iterator[shapely.Geometry]:
 
 
 class Mask:
-    """The union of polygons, which points of `space` are tested against. They are tested in the
-    mask's own CRS, where its edges are straight and no seam or pole tears it.
+    """The union of a layer's polygons, against which points and cells of `space` are tested.
+
+    They are tested in the mask's own CRS, where its edges are straight and no seam or pole tears
+    it. With `wraps`, points that lie a whole world apart count as the same.
     """
 
     def __init__(self, source: VectorInput, space: CoordinateSpace, wraps: bool, job: Job) -> None:
         source.require_kind([Qgis.GeometryType.Polygon], "The mask must be polygons")
         source.fate_of_invalid = "mended"
-        [(batch, is_valid)], own = with_proofs(iter([source.read()]), job), source.space
-        self._own, self._space = own, space
+        [(batch, is_valid)] = with_proofs(iter([source.read()]), job)
+        self._mask_space = own = source.space
+        self._space = space
         self._is_reprojected = own.crs != space.crs
         self._width = own.world_width if wraps or self._is_reprojected else 0
         # Mended together, parts that overlap would cancel, and a collapsed one would stop GEOS.
@@ -61,17 +65,19 @@ class Mask:
             raise InputError(f"{own.owner} has no polygon with an area. Choose another layer.")
         if self._width or self._is_reprojected:
             own.checked(shapely.get_coordinates(self._polygons))
-        areas, self._middle = _united_in_parts(self._polygons), 0.0
+        areas = _partial_unions(self._polygons)
+        self._middle = 0.0
         if self._width and (x_range := own.frame.x_range):
-            areas, self._middle = (fold(area, x_range) for area in areas), sum(x_range) / 2
+            areas = (fold(area, x_range) for area in areas)
+            self._middle = sum(x_range) / 2
         self._areas = objects(areas)
         self._tree = shapely.STRtree(self._areas)
         shapely.prepare(self._areas)
 
     def boxes(self) -> Array:
-        """A row of xmin, ymin, xmax and ymax for each polygon, in the output's CRS."""
+        """Return a row of xmin, ymin, xmax and ymax for each polygon, in the output's CRS."""
         shells = curves_of(shapely.get_exterior_ring(self._polygons))
-        boxes = boxes_of(paths_on(self._space, shells, self._own))
+        boxes = boxes_of(paths_on(self._space, shells, self._mask_space))
         if not np.isfinite(boxes).all():
             raise InputError(
                 "Part of the mask has no place in the output's CRS. Give an extent, or clip the "
@@ -85,10 +91,11 @@ class Mask:
         return boxes
 
     def holds(self, points: Array) -> Array:
-        return self._are_in(self._areas, points)
+        """Return which points lie inside the mask or on its edge."""
+        return self._points_in(self._areas, points)
 
-    def _are_in(self, areas: Array, points: Array) -> Array:
-        x, y = self._on_own_map(points).T
+    def _points_in(self, areas: Array, points: Array) -> Array:
+        x, y = self._to_mask_crs(points).T
         inside = np.zeros(len(points), bool)
         for area in areas:
             west, south, east, north = area.bounds
@@ -101,26 +108,29 @@ class Mask:
         return inside
 
     def blank(self, grid: Grid, window: Window, *tiles: Array) -> None:
-        """Sets NaN where a cell's centre is outside."""
+        """Set NaN in the window's `tiles` wherever a cell's centre is outside the mask."""
         is_outside = ~self.cells(grid, window)
         for tile in tiles:
             tile[is_outside] = np.nan
 
     def cells(self, grid: Grid, window: Window) -> Array:
-        """A mask of those whose centres are inside."""
+        """Return which cells of a window have their centres inside the mask."""
         inside = np.empty(window.shape, bool)
         for block in window.tiles(_BLOCK, _BLOCK):
-            inside[block.within(window)] = self._holds_cells(grid, block)
+            inside[block.within(window)] = self._block_mask(grid, block)
         return inside
 
-    def _holds_cells(self, grid: Grid, block: Window) -> Array:
-        """A block lies inside its rim on any map. Where a seam or a pole tears the rim, a step
-        along it is long, and the margin makes the box too large to decide.
+    def _block_mask(self, grid: Grid, block: Window) -> Array:
+        """Return which cells of a block are inside, from the box round its rim where that decides.
+
+        A block lies inside its rim on any map. Where a seam or a pole tears the rim, a step along
+        it is long, and the margin makes the box too large to decide.
         """
         x, y = np.broadcast_arrays(*grid.centres(*block.indexes()))
         rim = np.column_stack([np.r_[a[0], a[:, -1], a[-1, ::-1], a[::-1, 0]] for a in (x, y)])
-        rim = self._on_own_map(rim)
-        margin, areas = np.abs(np.diff(rim, axis=0)).max(), self._areas
+        rim = self._to_mask_crs(rim)
+        margin = np.abs(np.diff(rim, axis=0)).max()
+        areas = self._areas
         if np.isfinite(margin):
             box = shapely.box(*(rim.min(axis=0) - margin), *(rim.max(axis=0) + margin))
             areas = areas[self._tree.query(box)]
@@ -128,11 +138,13 @@ class Mask:
                 return np.ones(block.shape, bool)
             if not len(areas := areas[shapely.intersects(areas, box)]):
                 return np.zeros(block.shape, bool)
-        return self._are_in(areas, paired(x, y)).reshape(block.shape)
+        return self._points_in(areas, paired(x, y)).reshape(block.shape)
 
-    def _on_own_map(self, points: Array) -> Array:
+    def _to_mask_crs(self, points: Array) -> Array:
         if self._is_reprojected and self._space.is_geographic:
             # A grid that has grown to whole cells may pass a pole.
             pole = self._space.world_width / 4
             points = points.clip([-np.inf, -pole], [np.inf, pole])
-        return nearest_lap(self._own.reproject(points, self._space), self._middle, self._width)
+        return nearest_lap(
+            self._mask_space.reproject(points, self._space), self._middle, self._width
+        )

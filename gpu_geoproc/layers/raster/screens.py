@@ -1,4 +1,4 @@
-"""A surface model or a layer of obstacles, as screens on a DEM's grid."""
+"""Places a surface model or a layer of obstacles on a DEM's grid, to block sight lines."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from ..crs.coordinates import CoordinateSpace
 from ..crs.reprojection import boxes_of, nearest_lap, paths_on
 from ..origin import RasterOrigin
 from . import height_units
-from .dem import Heights
+from .dem import HeightReader
 from .ground import mapping_onto, middle_of
 from .source import RasterSource
 
@@ -33,10 +33,14 @@ def open_surface(
     z_factor: float | None,
     job: Job,
 ) -> Surface:
-    """`space` is the terrain's map. `z_factor` is for a surface that declares no unit."""
+    """Open a surface model, to be resampled onto the terrain's grid as it is read.
+
+    `own` is the surface's map, and `space` the terrain's. `z_factor` is used if the surface
+    declares no unit.
+    """
     source = RasterSource(origin, 1, job)
     factor = height_units.z_factor(None, origin, source, own, job.monitor, _NOUN, z_factor)
-    heights = Heights(source, factor, origin.z_offset, own, job.monitor, _NOUN)
+    heights = HeightReader(source, factor, origin.z_offset, own, job.monitor, _NOUN)
     middle = middle_of(terrain.grid)[0, 0]
 
     def to_dem(points: Array) -> Array:
@@ -52,15 +56,18 @@ def open_surface(
 def place_obstacles(
     geometries: Wkb, heights: Array, own: CoordinateSpace, grid: Grid, space: CoordinateSpace
 ) -> Obstacles:
-    """A feature with a vertex that has no place on the DEM's map is left out."""
+    """Reproject obstacles from their `own` map onto the DEM's, to within a hundredth of a cell.
+
+    A feature with a vertex that has no place on the DEM's map is left out.
+    """
     paths = Paths.of(geometries)
     cell = float(np.hypot(grid.transform[1], grid.transform[4])) * space.unit
     traced = paths_on(space, paths.curves, own, cell / 100)
-    boxes, sizes = boxes_of(traced), np.bincount(traced.owners)
+    boxes = boxes_of(traced)
     points = traced.points
-    if width := space.world_width:
+    if width := space.world_width:  # Move each path by whole worlds, to lie nearest to the DEM.
         laps = np.rint((boxes[:, ::2].mean(axis=1) - middle_of(grid)[0, 0]) / width)
         points = points - [width, 0] * laps[traced.owners, None]
     is_lost = np.isin(paths.rows, paths.rows[~np.isfinite(boxes).all(axis=1)])
-    placed = replace(paths, points=points, sizes=sizes)[np.flatnonzero(~is_lost)]
-    return Obstacles(placed, heights, grid)
+    placed = replace(paths, points=points, sizes=np.bincount(traced.owners))
+    return Obstacles(placed[np.flatnonzero(~is_lost)], heights, grid)

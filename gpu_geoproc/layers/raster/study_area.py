@@ -1,4 +1,4 @@
-"""An extent or polygons as cells of a DEM."""
+"""Turns an extent or a layer of polygons into cells of a DEM."""
 
 from __future__ import annotations
 
@@ -15,12 +15,14 @@ from ..crs.coordinates import CoordinateSpace
 from ..crs.reprojection import Bounds
 from ..vector.source import VectorInput
 
-_ROUNDING = 1e-3  # Of a cell. An extent that is copied from a raster has lost digits.
+_ROUNDING = 1e-3  # This share of a cell allows for the digits that a copied extent has lost.
 
 
 def cells_under(boxes: Array | Bounds, grid: Grid, width: float) -> Window:
-    """The window that holds these rows of xmin, ymin, xmax and ymax. It may pass the grid.
-    `width` is the world's, or 0 on a map that does not repeat.
+    """Return the window that holds all the boxes, which may reach beyond the grid.
+
+    `boxes` are rows of xmin, ymin, xmax and ymax. `width` is the world's width in map units, or 0
+    on a map that does not repeat.
     """
     boxes = np.reshape(boxes, (-1, 4))
     x, y = boxes[:, [0, 0, 2, 2]], boxes[:, [1, 3, 1, 3]]
@@ -33,7 +35,10 @@ def cells_under(boxes: Array | Bounds, grid: Grid, width: float) -> Window:
 
 
 def polygon_area(source: VectorInput, grid: Grid, space: CoordinateSpace, job: Job) -> StudyArea:
-    """The cells whose centres the polygons hold. Its window is their box, and may pass the grid."""
+    """Return the cells whose centres lie in a layer's polygons.
+
+    The area's window is the polygons' bounding box, and may reach beyond the grid.
+    """
     from .mask import Mask  # It loads Shapely, which plain points do not need.
 
     mask = Mask(source, space, space.is_curved, job)

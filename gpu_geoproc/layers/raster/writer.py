@@ -38,6 +38,7 @@ class CellType:
 
     @classmethod
     def whole(cls, low: int, high: int) -> CellType:
+        """Return the smallest type that holds the integers from `low` to `high`, and a nodata."""
         for dtype in (np.uint8, np.uint16, np.int32):
             if np.iinfo(dtype).min <= low and high < np.iinfo(dtype).max:
                 return cls(dtype, np.iinfo(dtype).max)
@@ -49,22 +50,27 @@ class CellType:
 
     @classmethod
     def real(cls, is_double: bool = False, limits: tuple[float, float] | None = None) -> CellType:
-        """Nodata is -9999 if the values' limits are known to spare it, else the type's lowest."""
+        """Return Float32 or Float64, with -9999 for nodata if the values' `limits` lie above that.
+
+        Otherwise nodata is the type's lowest value.
+        """
         if limits and not is_double and max(map(abs, limits)) > 3e38:
             raise OutputError(_TOO_LARGE)
         dtype = np.float64 if is_double else np.float32
         return cls(dtype, -9999.0 if limits and limits[0] > -9998 else float(np.finfo(dtype).min))
 
     def is_encoded(self, values: Array) -> bool:
-        """Bytes come with their nodata, since they have no NaN."""
+        """Return whether the values are bytes, which have no NaN and so already hold nodata."""
         return bool(values.dtype == self.dtype == np.uint8)
 
     def has_data(self, values: Array) -> bool:
         return not (values == self.nodata if self.is_encoded(values) else np.isnan(values)).all()
 
     def encode(self, values: Array) -> Array:
+        """Convert values to this type, with nodata in place of NaN."""
         if self.is_encoded(values):
             return values
+        # Nodata lies beyond all values, so fmin or fmax puts it in place of NaN only.
         fill = np.fmin if self.nodata > 0 else np.fmax
         # float32 would round a large nodata value.
         wide = (
@@ -89,18 +95,22 @@ class Band:
 
 @dataclass(frozen=True)
 class RasterLayout:
+    """All that is needed to create a raster file, apart from its values."""
+
     grid: Grid
     crs: QgsCoordinateReferenceSystem
     cell_type: CellType
     bands: Sequence[Band] = (Band(),)
     metadata: Mapping[str, str] = field(default_factory=dict)
     corner: tuple[int, int] = (0, 0)
-    """For a part of a larger grid, whose tiles it takes: its first row and column there."""
+    """The row and column at which the raster starts in a larger grid, in whose terms its tiles
+    come."""
 
 
 def room_problem(target: TargetFile, layout: RasterLayout) -> str | None:
-    """Why the raster may not fit, judged uncompressed."""
-    grid, room = layout.grid, free_bytes(target.file)
+    """Return why the raster may not fit on its disk if it does not compress, or else None."""
+    grid = layout.grid
+    room = free_bytes(target.file)
     size = grid.window.cells * len(layout.bands) * np.dtype(layout.cell_type.dtype).itemsize
     if size <= room and max(grid.window.shape) <= _MOST_CELLS_ON_A_SIDE:
         return None
@@ -111,7 +121,7 @@ def room_problem(target: TargetFile, layout: RasterLayout) -> str | None:
 
 
 class RasterWriter:
-    """Takes tiles in any order. NaN, and cells in no tile, become nodata.
+    """An open raster that takes tiles in any order. NaN, and cells in no tile, become nodata.
 
     A tile is written on a thread of its own while the caller reads for the next one.
     """
@@ -124,13 +134,14 @@ class RasterWriter:
         self._top, self._left = layout.corner
         self._name = name
         self._job = job
-        self._cached = 0
+        self._cached_cells = 0
         self._thread = ThreadPoolExecutor(1, "gpu_geoproc-writing")
         self._storing: Future[None] | None = None
 
     def write(self, window: Window, *bands: Array, first_band: int = 1) -> None:
-        """The window's values, with an array for each band from the first. They must not change
-        afterwards.
+        """Start writing a window's values, with an array for each band from `first_band` on.
+
+        The arrays must not change afterwards.
         """
         self.has_data = self.has_data or any(map(self._cell_type.has_data, bands))
         self.wait()
@@ -139,7 +150,7 @@ class RasterWriter:
         )
 
     def wait(self) -> None:
-        """Until the last tile is written, or raises why it was not."""
+        """Wait until the last tile is written, and raise its error if it failed."""
         storing, self._storing = self._storing, None
         if storing:
             with self._job.timing("writing"):
@@ -149,7 +160,8 @@ class RasterWriter:
         self._thread.shutdown()
 
     def _store(self, window: Window, bands: Sequence[Array], first_band: int) -> None:
-        dataset, width = self._dataset, window.shape[1]
+        dataset = self._dataset
+        width = window.shape[1]
         with writing(self._name):
             for strip in window.tiles(_BLOCK * max(1, 2**14 // width), width):
                 self._job.check_cancelled()
@@ -157,15 +169,18 @@ class RasterWriter:
                     encoded = self._cell_type.encode(values[strip.within(window)])
                     dataset.GetRasterBand(number).WriteArray(encoded, strip.left, strip.top)
             # GDAL's block cache would otherwise hold the raster, outside the budget.
-            self._cached += window.cells * len(bands)
-            if self._cached > _MOST_CACHED_CELLS:
-                self._cached = 0
+            self._cached_cells += window.cells * len(bands)
+            if self._cached_cells > _MOST_CACHED_CELLS:
+                self._cached_cells = 0
                 dataset.FlushCache()
 
 
 @contextmanager
 def open_raster(target: TargetFile, layout: RasterLayout, job: Job) -> Iterator[RasterWriter]:
-    """The file is finished when the block ends without an error. Several may be open."""
+    """Create a raster and yield its writer. Several may be open at once.
+
+    The file is finished, and converted to its format, when the block ends without an error.
+    """
     if problem := room_problem(target, layout):
         raise OutputError(f"{problem}. Choose another folder or a smaller area.")
     with target.staged() as path:
@@ -196,8 +211,9 @@ def open_raster(target: TargetFile, layout: RasterLayout, job: Job) -> Iterator[
 
 
 def _block_side(cells: int) -> int:
-    """A block's padding is compressed too, so a narrow raster gets narrow blocks. TIFF wants a
-    multiple of 16.
+    """Return the side of a TIFF block, which must be a multiple of 16, for a raster's side.
+
+    A block's padding is compressed too, so a narrow raster gets narrow blocks.
     """
     return min(_BLOCK, -(-cells // 16) * 16)
 
@@ -238,6 +254,7 @@ def _create(path: Path, layout: RasterLayout, job: Job) -> gdal.Dataset:
 
 
 def _convert(dataset: gdal.Dataset, path: Path, target: TargetFile, job: Job) -> None:
+    """Convert the finished GeoTIFF to the target's format, and check that it reads back."""
     try:
         formats.convert(dataset, path, target.driver, job.monitor.cancelled, target.layer)
     finally:
@@ -251,5 +268,5 @@ def _convert(dataset: gdal.Dataset, path: Path, target: TargetFile, job: Job) ->
             f"Cannot write {target.result}: its cells do not read back as they were written. "
             "Check that the disk has room, or name the output .tif."
         )
-    if lost := formats.not_kept(dataset, path):
+    if lost := formats.lost_metadata(dataset, path):
         job.monitor.warn(f"{path.name} does not hold {lost}. To keep it, name the output .tif.")
