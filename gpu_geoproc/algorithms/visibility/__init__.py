@@ -1,1 +1,1 @@
-"""What can be seen across a DEM."""
+"""The tools that find what can be seen, or reached by radio, across a DEM."""

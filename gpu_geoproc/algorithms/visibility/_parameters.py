@@ -1,11 +1,11 @@
-"""The parameters that the visibility tools share."""
+"""Declares and reads the parameters that the visibility tools share."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from typing import TYPE_CHECKING
 
 from qgis.core import (
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from ...layers.origin import RasterOrigin
     from ...layers.vector.source import DataDefinedNumber, VectorInput
 
+PointSettings = dict[str, "DataDefinedNumber"]
+"""The numbers that each point takes, such as its height, by the name of the field they fill."""
 OBSERVER_FIELDS = {
     "height": "OBSERVER_HEIGHT",
     "target_height": "TARGET_HEIGHT",
@@ -37,9 +39,8 @@ OBSERVER_FIELDS = {
     "refraction": "REFRACTION",
 }
 """The parameter behind each field of `compute.viewshed.Observers`."""
-FOR_SIGHT = {"height": 1.6, "target_height": 0.0, "refraction": 0.13}
-FOR_RADIO = {"height": 30.0, "target_height": 1.5, "refraction": 0.25}
-"""The defaults of three of those fields."""
+SIGHT_DEFAULTS = {"height": 1.6, "target_height": 0.0, "refraction": 0.13}
+RADIO_DEFAULTS = {"height": 30.0, "target_height": 1.5, "refraction": 0.25}
 NAMED_BY = {
     "OBSERVER_HEIGHT": "from {} m up",
     "TARGET_HEIGHT": "to {} m up",
@@ -48,10 +49,10 @@ NAMED_BY = {
     "SURFACE": "screened by {}",
     "OBSTACLES": "screened by {}",
 }
-"""See `Tool.NAMED_BY`."""
+"""The words with which each parameter tells results apart in their names. See `Tool.NAMED_BY`."""
 _POINT_LAYERS = ("OBSERVERS", "TARGETS", "STRUCTURES", "TRANSMITTERS", "CANDIDATES", "EXISTING")
-_FARTHEST_SIGHT = 300_000
-_ANTENNA_FIELDS = (
+_FARTHEST_SIGHT_METRES = 300_000
+_ANTENNA_PARAMETERS = (
     "FREQUENCY_MHZ",
     "POWER_DBM",
     "GAIN_DBI",
@@ -64,8 +65,8 @@ _ANTENNA_FIELDS = (
 
 
 @dataclass(frozen=True)
-class Dem:
-    """The values of the parameters of `dem`, `screens` and `study_area`."""
+class SceneParameters:
+    """The values of the parameters that `dem`, `screens` and `study_area` declare."""
 
     origin: RasterOrigin
     space: CoordinateSpace
@@ -76,37 +77,36 @@ class Dem:
     surface: tuple[RasterOrigin, CoordinateSpace] | None
     obstacles: VectorInput | None
     obstacle_height: DataDefinedNumber
-    masks: bool
+    masks_screened: bool
+    """Whether cells are left out where a screen rises above the target."""
     extent: Bounds | None
     mask: VectorInput | None
-    record: Callable[[], dict[str, str]]
-    """Of the run, for the rasters that are made on this DEM."""
     focus: Callable[[], Bounds | None]
+    """A function that returns the bounds of what may be looked at, for `open_terrain`."""
 
     @classmethod
-    def of(cls, run: Run) -> Dem:
+    def of(cls, run: Run) -> SceneParameters:
         origin, space = run.raster("INPUT")
         if run.is_set("OBSTACLE_HEIGHT") and not run.is_set("OBSTACLES"):
             run.warn("The obstacle height is not used, since there is no layer of obstacles.")
         return cls(
-            origin,
-            space,
-            run.integer("BAND"),
-            run.optional("Z_FACTOR"),
-            not run.declares("CURVATURE") or run.flag("CURVATURE"),
-            run.optional("VOID_HEIGHT"),
-            run.raster("SURFACE") if run.is_set("SURFACE") else None,
-            run.optional_source("OBSTACLES"),
-            run.setting("OBSTACLE_HEIGHT"),
-            run.declares("MASK_OBSTACLES") and run.flag("MASK_OBSTACLES"),
-            run.extent("EXTENT", space),
-            run.optional_source("MASK"),
-            cache(run.record),
-            partial(_focus, run, space),
+            origin=origin,
+            space=space,
+            band=run.integer("BAND"),
+            z_factor=run.optional("Z_FACTOR"),
+            curvature=not run.declares("CURVATURE") or run.flag("CURVATURE"),
+            void_height=run.optional("VOID_HEIGHT"),
+            surface=run.raster("SURFACE") if run.is_set("SURFACE") else None,
+            obstacles=run.optional_source("OBSTACLES"),
+            obstacle_height=run.setting("OBSTACLE_HEIGHT"),
+            masks_screened=run.declares("MASK_OBSTACLES") and run.flag("MASK_OBSTACLES"),
+            extent=run.extent("EXTENT", space),
+            mask=run.optional_source("MASK"),
+            focus=partial(_studied_bounds, run, space),
         )
 
 
-def _focus(run: Run, space: CoordinateSpace) -> Bounds | None:
+def _studied_bounds(run: Run, space: CoordinateSpace) -> Bounds | None:
     """Return the bounds of all that may be looked at, or None for the whole DEM."""
     places = [
         place
@@ -117,14 +117,20 @@ def _focus(run: Run, space: CoordinateSpace) -> Bounds | None:
         places.append(run.point("OBSERVER", space.crs))
     if not places or not all(math.isfinite(x + y) for x, y in places):
         return None
-    reach = run.setting("MAX_DISTANCE", _FARTHEST_SIGHT)
-    margin = (_FARTHEST_SIGHT if reach.formula else reach.value) / space.unit
+    reach = run.setting("MAX_DISTANCE", _FARTHEST_SIGHT_METRES)
+    margin = (_FARTHEST_SIGHT_METRES if reach.formula else reach.value) / space.unit
     x, y = zip(*places, strict=True)
     return min(x) - margin, min(y) - margin, max(x) + margin, max(y) + margin
 
 
-def settings_of(run: Run) -> dict[str, DataDefinedNumber]:
-    """The values of those parameters of `observer_settings` that the tool has."""
+def read_max_distance(run: Run) -> float:
+    """Return the maximum distance in metres, which is infinite if it is unset."""
+    distance = run.optional("MAX_DISTANCE")
+    return math.inf if distance is None else distance
+
+
+def read_observer_settings(run: Run) -> PointSettings:
+    """Return the values of those parameters of `observer_settings` that the tool declares."""
     return {
         field: run.setting(name, math.inf if field == "max_distance" else math.nan)
         for field, name in OBSERVER_FIELDS.items()
@@ -133,7 +139,7 @@ def settings_of(run: Run) -> dict[str, DataDefinedNumber]:
 
 
 def dem(*, curvature: bool = True) -> list[p.Parameter]:
-    bends = p.flag(
+    earth_curvature = p.flag(
         "CURVATURE", "Earth curvature", "Lowers far terrain as the Earth curves away.", True
     )
     return [
@@ -152,11 +158,12 @@ def dem(*, curvature: bool = True) -> list[p.Parameter]:
                 "on a CRS in feet needs one or the other.",
             )
         ),
-        *[p.advanced(bends)] * curvature,
+        *([p.advanced(earth_curvature)] if curvature else []),
     ]
 
 
 def screens(*, masks: bool = True) -> list[p.Parameter]:
+    """Declare the surface model, the obstacles and the height of voids."""
     surface = QgsProcessingParameterRasterLayer("SURFACE", "Surface model", optional=True)
     height = p.number("OBSTACLE_HEIGHT", "Obstacle height (m)", "Above the ground.", least=0)
     masking = p.flag(
@@ -184,13 +191,14 @@ def screens(*, masks: bool = True) -> list[p.Parameter]:
             optional=True,
         ),
         p.data_defined(height, "OBSTACLES"),
-        *[masking] * masks,
+        *([masking] if masks else []),
         void,
     ]
     return list(map(p.advanced, parameters))
 
 
 def study_area(effect: str = "Results with the same one share a grid.") -> list[p.Parameter]:
+    """Declare the extent and the mask. `effect` opens their help."""
     extent = QgsProcessingParameterExtent("EXTENT", "Extent of the study area", optional=True)
     help_text = f"{effect} Terrain outside it still blocks."
     return [
@@ -204,10 +212,10 @@ def refraction() -> p.Parameter:
     return p.advanced(p.number("REFRACTION", "Refraction", help_text))
 
 
-def reach() -> list[p.Parameter]:
-    viewpoint, target = FOR_SIGHT["height"], FOR_SIGHT["target_height"]
+def heights_and_range() -> list[p.Parameter]:
+    eye, target = SIGHT_DEFAULTS["height"], SIGHT_DEFAULTS["target_height"]
     return [
-        p.number("OBSERVER_HEIGHT", "Observer height (m)", "Above the ground.", viewpoint, 0),
+        p.number("OBSERVER_HEIGHT", "Observer height (m)", "Above the ground.", eye, 0),
         p.number("TARGET_HEIGHT", "Target height (m)", "Above the ground.", target, 0),
         p.number("MAX_DISTANCE", "Maximum distance (m)", "Unset means no limit.", least=0),
         refraction(),
@@ -215,6 +223,10 @@ def reach() -> list[p.Parameter]:
 
 
 def observer_settings(target_layer: str = "OBSERVERS") -> list[p.Parameter]:
+    """Declare the settings that each observer may take from its fields.
+
+    The target height alone takes its fields from `target_layer`.
+    """
     rare = [
         p.number(
             "OBSERVER_ELEVATION",
@@ -244,7 +256,7 @@ def observer_settings(target_layer: str = "OBSERVERS") -> list[p.Parameter]:
     ]
     return [
         p.data_defined(setting, target_layer if setting.name() == "TARGET_HEIGHT" else "OBSERVERS")
-        for setting in (*reach(), *map(p.advanced, rare))
+        for setting in (*heights_and_range(), *map(p.advanced, rare))
     ]
 
 
@@ -266,8 +278,10 @@ def observer_details(id_help: str) -> list[p.Parameter]:
 
 
 def antennas(layer: str) -> list[p.Parameter]:
-    """In the order of `_ANTENNA_FIELDS`. The tool's own messages refuse a wrong frequency or
-    power, since they can name the unit that was meant.
+    """Declare the antenna's settings, in the order of `_ANTENNA_PARAMETERS`.
+
+    The frequency and the power have no limits here. The tool's own messages refuse a wrong one,
+    since they can name the unit that was meant.
     """
     settings = [
         p.number("FREQUENCY_MHZ", "Frequency (MHz)", "From 30 to 50,000."),
@@ -284,9 +298,12 @@ def antennas(layer: str) -> list[p.Parameter]:
     return [p.data_defined(setting, layer) for setting in settings]
 
 
-def antenna_settings(run: Run) -> dict[str, DataDefinedNumber]:
-    """By the fields of `compute.radio.Antennas`. A NULL without a default is judged by the tool."""
-    settings = {name.lower(): run.setting(name) for name in _ANTENNA_FIELDS}
+def read_antenna_settings(run: Run) -> PointSettings:
+    """Return the antenna's settings, by the fields of `compute.radio.Antennas`.
+
+    A NULL in a setting that has no default is left for `checked_antennas` to judge.
+    """
+    settings = {name.lower(): run.setting(name) for name in _ANTENNA_PARAMETERS}
     return {
         key: replace(setting, is_named_later=math.isnan(setting.value))
         for key, setting in settings.items()
@@ -307,5 +324,5 @@ def polarization() -> p.Parameter:
     return p.choice("POLARIZATION", "Polarization", help_text, ["Vertical", "Horizontal"])
 
 
-def polarization_of(run: Run) -> Polarization:
+def read_polarization(run: Run) -> Polarization:
     return "horizontal" if run.choice("POLARIZATION") else "vertical"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from contextlib import ExitStack
+from dataclasses import dataclass
 from html import escape
 
 import numpy as np
@@ -15,71 +16,84 @@ from ...compute.viewshed import Skylines
 from ...layers.vector.columns import BOOLEAN, measured, nullable, renamed, unique_fields
 from ...layers.vector.destination import Destination, Schema
 from ..base.charts import COLOURS, Chart, page, ticks
-from ._point_layers import located
-from ._scene import Scene, ScenePoints
+from ._points import ScenePoints, points_as_wkb
+from ._scene import Scene
 
 MOST_PANORAMAS = 100
+_MOST_AZIMUTHS_DRAWN = 4000
 _COMPASS = ["N", "NE", "E", "SE", "S", "SW", "W", "NW", "N"]
 _MEASURES = {"azimuth": "°", "altitude": "°", "distance": "m", "elevation": "m"}
 
 
-class SkylineWriter:
-    """The observers' labels are of `id_field`. The counts are of what has been written."""
+@dataclass(frozen=True)
+class SkylineSummary:
+    """The totals of the skylines that were written."""
 
-    def __init__(
-        self, scene: Scene, id_field: QgsField, observers: ScenePoints, has_report: bool
-    ) -> None:
-        self._scene, self._labels, self._has_report = scene, observers.labels, has_report
-        self._names = observers.names if has_report else []
-        self._id_field = renamed(id_field, "observer")
-        self._panoramas: list[str] = []
-        self.observers = self.at_limit = self.missing = 0
-
-    def write(
-        self, blocks: Iterable[Skylines], points: Destination, lines: Destination | None
-    ) -> None:
-        grid, crs = self._scene.terrain.grid, self._scene.space.crs
-        fields = unique_fields(
-            self._id_field,
-            *(measured(name, unit) for name, unit in _MEASURES.items()),
-            *(QgsField(name, BOOLEAN) for name in ("at_limit", "over_void")),
-        )
-        outline = Schema(unique_fields(self._id_field), Qgis.WkbType.MultiLineString, crs)
-        with ExitStack() as files:
-            write = files.enter_context(points.open(Schema(fields, Qgis.WkbType.Point, crs)))
-            write_line = lines and files.enter_context(lines.open(outline))
-            for found in blocks:
-                places = np.stack(grid.centres(found.rows, found.columns), axis=-1)
-                ids = self._labels[found.observers.repeat(places.shape[1])]
-                measures = found.azimuths, found.altitudes, found.distances, found.elevations
-                flags = found.at_limit.ravel(), found.over_void.ravel()
-                columns = [ids, *(nullable(table.ravel()) for table in measures), *flags]
-                write(located(places.reshape(-1, 2)), columns)
-                if write_line:
-                    outlines = wkb.Wkb.from_bytes(map(_outline, places))
-                    write_line(outlines, [self._labels[found.observers]])
-                self._note(found)
-
-    def _note(self, found: Skylines) -> None:
-        room = self._has_report * MOST_PANORAMAS - len(self._panoramas)
-        for row, observer in enumerate(found.observers[:room]):
-            self._panoramas.append(_panorama(self._names[observer], found, row))
-        self.observers += len(found.observers)
-        self.at_limit += int(found.at_limit.sum())
-        self.missing += int(np.isnan(found.altitudes).sum())
+    observers: int
+    rays_at_limit: int
+    rays_without_terrain: int
+    panoramas: list[str]
+    """The report's section for each of the first `MOST_PANORAMAS` observers, in HTML."""
 
     def html(self) -> str:
         return page(
             "Skylines",
-            f"<p>{len(self._panoramas):,} of {self.observers:,} observer(s). Altitudes are above "
+            f"<p>{len(self.panoramas):,} of {self.observers:,} observer(s). Altitudes are above "
             "level, and azimuths are from true north. Terrain beyond the range or the DEM is not "
             "known. At the limit, it is likely to raise the horizon.</p>"
-            f"{''.join(self._panoramas)}",
+            f"{''.join(self.panoramas)}",
         )
 
 
-def _outline(places: Array) -> bytes | None:
-    """A closed ring, or a part for each run of azimuths that have a horizon."""
+def write_skylines(
+    points: Destination,
+    lines: Destination | None,
+    blocks: Iterable[Skylines],
+    scene: Scene,
+    observers: ScenePoints,
+    id_field: QgsField,
+    *,
+    with_panoramas: bool,
+) -> SkylineSummary:
+    """Write a point for each observer and azimuth, and optionally a line for each observer.
+
+    `id_field` is the field that the observers' labels were read from.
+    """
+    id_field = renamed(id_field, "observer")
+    fields = unique_fields(
+        id_field,
+        *(measured(name, unit) for name, unit in _MEASURES.items()),
+        *(QgsField(name, BOOLEAN) for name in ("at_limit", "over_void")),
+    )
+    point_schema = Schema(fields, Qgis.WkbType.Point, scene.space.crs)
+    line_schema = Schema(unique_fields(id_field), Qgis.WkbType.MultiLineString, scene.space.crs)
+    names = observers.names if with_panoramas else []
+    panoramas: list[str] = []
+    count = at_limit = without_terrain = 0
+    with ExitStack() as files:
+        write = files.enter_context(points.open(point_schema))
+        write_lines = files.enter_context(lines.open(line_schema)) if lines else None
+        for found in blocks:
+            places = np.stack(scene.terrain.grid.centres(found.rows, found.columns), axis=-1)
+            ids = observers.labels[found.observers.repeat(places.shape[1])]
+            measures = found.azimuths, found.altitudes, found.distances, found.elevations
+            flags = found.at_limit.ravel(), found.over_void.ravel()
+            columns = [ids, *(nullable(table.ravel()) for table in measures), *flags]
+            write(points_as_wkb(places.reshape(-1, 2)), columns)
+            if write_lines:
+                outlines = wkb.Wkb.from_bytes(map(_horizon_line, places))
+                write_lines(outlines, [observers.labels[found.observers]])
+            if with_panoramas:
+                for row, observer in enumerate(found.observers[: MOST_PANORAMAS - len(panoramas)]):
+                    panoramas.append(_panorama(names[observer], found, row))
+            count += len(found.observers)
+            at_limit += int(found.at_limit.sum())
+            without_terrain += int(np.isnan(found.altitudes).sum())
+    return SkylineSummary(count, at_limit, without_terrain, panoramas)
+
+
+def _horizon_line(places: Array) -> bytes | None:
+    """Return the WKB of a closed horizon, or of a part for each run of azimuths that have one."""
     is_missing = np.isnan(places[:, 0])
     places = np.roll(places, -is_missing.argmax(), axis=0)
     places = np.vstack([places, places[:1]])
@@ -90,14 +104,15 @@ def _outline(places: Array) -> bytes | None:
 
 
 def _panorama(name: str, found: Skylines, row: int) -> str:
+    """Return the report's section on one observer, with a chart of altitude against azimuth."""
     heading = f"<section><h2>Observer {escape(name)}</h2>"
     if np.isnan(found.altitudes[row]).all():
         return f"{heading}<p>No terrain is in range.</p></section>"
-    shown = np.append(np.arange(0, found.azimuths.shape[1], 1 + found.azimuths.shape[1] // 4000), 0)
-    azimuths, altitudes = (
-        np.append(found.azimuths[row, shown[:-1]], 360),
-        found.altitudes[row, shown],
-    )
+    count = found.azimuths.shape[1]
+    # The first azimuth is drawn again at 360 degrees.
+    shown = np.append(np.arange(0, count, 1 + count // _MOST_AZIMUTHS_DRAWN), 0)
+    azimuths = np.append(found.azimuths[row, shown[:-1]], 360)
+    altitudes = found.altitudes[row, shown]
     margin = max(float(np.nanmax(altitudes) - np.nanmin(altitudes)) / 10, 0.05)
     heights = ticks(np.r_[altitudes, np.nanmin(altitudes) - margin, 0])
     turns = np.arange(0, 361, 45)

@@ -1,28 +1,33 @@
-"""Writes a viewshed's rasters."""
+"""Writes a viewshed's rasters, and its observers with their visible areas."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+from qgis.core import QgsField
 
 from ...compute._arrays import Array
 from ...compute._visibility.core.pieces import NO_BYTE
 from ...compute._visibility.probable.api import probable_tiles
-from ...compute._visibility.viewshed.api import solved_tiles
-from ...compute.grid import Window
+from ...compute._visibility.viewshed.api import viewshed_tiles, visible_areas, zero_areas
 from ...compute.viewshed import Coverage, ErrorOptions, Output
-from ...layers.destinations.target import TargetFile
-from ...layers.raster.writer import Band, CellType, open_raster
+from ...layers.raster.writer import Band, CellType
 from ...layers.styles import legends, renderers
+from ...layers.vector.columns import LONG, REAL, nullable
+from ...layers.vector.destination import Destination
 from ...runtime.job import Job
+from ...runtime.progress import Monitor
 from ..base.naming import file_stems, listed
-from ._labels import Labels
+from ..base.outputs import RasterOutput
+from ._labels import ObserverLabels
+from ._points import ScenePoints, write_points
 from ._scene import Scene
+from ._warnings import warn_of_empty_result
 
 _CAPTIONS = {
     "count": "Seen by",
@@ -31,103 +36,129 @@ _CAPTIONS = {
     "horizon": "Horizon",
     "nearest": "Nearest observer in sight",
 }
+_UNITS = {"angle": "degree", "height": "m"}
 
 
-class Results:
-    """For a probable viewshed, `output` is the DEM's error."""
+@dataclass(frozen=True)
+class ViewshedMap:
+    """What a viewshed's rasters show, and how their cells are stored and styled."""
 
-    def __init__(
-        self,
-        scene: Scene,
-        coverage: Coverage,
-        output: Output | ErrorOptions,
-        labels: Labels,
-        job: Job,
-    ) -> None:
-        self._scene = scene
-        self._coverage = coverage
-        self._output = output
-        self._labels = labels
-        self._job = job
+    scene: Scene
+    observers: ScenePoints
+    coverage: Coverage
+    output: Output | ErrorOptions
+    """The kind of value in a cell. For the probability of being seen, it is the DEM's error."""
+    labels: ObserverLabels
 
     @property
     def style(self) -> Callable[..., None]:
-        """For the rasters."""
-        if isinstance(self._output, ErrorOptions):
+        if isinstance(self.output, ErrorOptions):
             return legends.probabilities
-        if self._output == "nearest":
-            key = self._labels.key
-            return partial(renderers.labels, values=[*key], names=[*key.values()])
-        if self._output == "count":
+        if self.output == "nearest":
+            legend = self.labels.legend
+            return partial(renderers.labels, values=[*legend], names=[*legend.values()])
+        if self.output == "count":
             return partial(legends.counts, noun="observer")
-        return {"angle": legends.angles, "height": legends.heights}.get(
-            self._output, legends.horizon
-        )
+        styles = {"angle": legends.angles, "height": legends.heights, "horizon": legends.horizon}
+        return styles[self.output]
 
     @property
     def caption(self) -> str:
-        is_probable = isinstance(self._output, ErrorOptions)
-        return "Chance of being seen" if is_probable else _CAPTIONS[str(self._output)]
+        if isinstance(self.output, ErrorOptions):
+            return "Chance of being seen"
+        return _CAPTIONS[self.output]
 
-    def write_raster(
-        self, target: TargetFile, only: int | None = None, with_areas: bool = False
-    ) -> None:
-        """Of all observers, or of only one."""
-        band = Band(unit={"angle": "degree", "height": "m"}.get(str(self._output), ""))
-        layout = self._scene.layout(self._coverage.window(only), self._cell_type(only), band)
-        if self._output == "nearest" and self._labels.texts:
-            key = json.dumps(self._labels.key, ensure_ascii=False)
-            layout = replace(layout, metadata={**layout.metadata, "OBSERVER_IDS": key})
-        with open_raster(target, layout, self._job) as raster:
-            for window, values in self._tiles(only, with_areas):
-                raster.write(window, self._labelled(values))
-        if only is None and not raster.has_data:
-            self._scene.report_empty()
-
-    def _tiles(self, only: int | None, with_areas: bool) -> Iterator[tuple[Window, Array]]:
-        coverage, job = self._coverage, self._job
-        if not isinstance(self._output, ErrorOptions):
-            takes_bytes = self._cell_type(only) == CellType(np.uint8, NO_BYTE)
-            return solved_tiles(
-                coverage, self._output, job, only, with_areas=with_areas, takes_bytes=takes_bytes
-            )
-        if with_areas:
-            with job.stage(0, 0):
-                coverage.measure_areas(job)
-        return probable_tiles(coverage, self._output, job, only)
-
-    def _labelled(self, values: Array) -> Array:
-        if self._output != "nearest":
-            return values
-        ids = self._labels.numbers
-        return np.append(ids, np.nan)[np.fmin(values, len(ids)).astype(np.int32)]
-
-    def _cell_type(self, only: int | None) -> CellType:
-        ids = self._labels.numbers
-        if self._output == "nearest":
-            return CellType.whole(int(ids.min()), int(ids.max()))
-        if self._output not in ("count", "horizon"):
+    def cell_type(self, only: int | None) -> CellType:
+        """Return the cell type for the raster of all observers, or of the `only` one."""
+        numbers = self.labels.numbers
+        if self.output == "nearest":
+            return CellType.whole(int(numbers.min()), int(numbers.max()))
+        if self.output not in ("count", "horizon"):
             return CellType.real(limits=(-90, 90))
-        return CellType.whole(0, len(ids) if self._output == "count" and only is None else 1)
+        return CellType.whole(0, len(numbers) if self.output == "count" and only is None else 1)
 
-    def file_names(self, folder: Path) -> dict[int, str]:
-        """A raster for each observer."""
-        observers, names = np.flatnonzero(self._coverage.usable).tolist(), self._labels.names
-        stems = file_stems([names[observer] for observer in observers])
-        files = {n: f"viewshed_{stem}.tif" for n, stem in zip(observers, stems, strict=True)}
-        pairs = zip(observers, stems, strict=True)
-        if changed := [n for n, stem in pairs if self._labels.texts and stem != names[n]]:
-            key = listed([f"{files[n]} is feature {self._labels.ids[n]}" for n in changed])
-            self._job.monitor.info(f"Some ids repeat, or do not suit a file name: {key}.")
-        present = {file.name for file in folder.glob("viewshed_*.tif")}
-        if stale := sorted(present - set(files.values())):
-            self._job.monitor.warn(
-                f"{folder} also holds {len(stale):,} raster(s) that this run does not write: "
-                f"{listed(stale)}. Remove them, or use an empty folder."
-            )
-        return files
+    def labelled(self, values: Array) -> Array:
+        """Return a tile with the nearest observers' numbers in place of their indexes."""
+        if self.output != "nearest":
+            return values
+        numbers = self.labels.numbers
+        # fmin turns NaN into the index of the NaN that is appended.
+        return np.append(numbers, np.nan)[np.fmin(values, len(numbers)).astype(np.int32)]
 
-    def write_each(self, targets: dict[int, TargetFile]) -> None:
-        for done, (observer, target) in enumerate(targets.items()):
-            with self._job.stage(done / len(targets), (done + 1) / len(targets)):
-                self.write_raster(target, observer)
+
+def write_viewshed(
+    target: RasterOutput,
+    shown: ViewshedMap,
+    job: Job,
+    *,
+    only: int | None = None,
+    with_areas: bool = False,
+) -> Array:
+    """Compute and write the viewshed of all observers, or of the one with the index `only`.
+
+    Return the square metres that each observer sees. They are measured only `with_areas`.
+    """
+    coverage = shown.coverage
+    cell_type = shown.cell_type(only)
+    band = Band(unit=_UNITS.get(str(shown.output), ""))
+    layout = shown.scene.layout(coverage.window(only), cell_type, band)
+    metadata = {}
+    if shown.output == "nearest" and shown.labels.texts:
+        metadata["OBSERVER_IDS"] = json.dumps(shown.labels.legend, ensure_ascii=False)
+    areas = zero_areas(coverage)
+    with target.open(layout, **metadata) as raster:
+        if isinstance(shown.output, ErrorOptions):
+            if with_areas:
+                with job.stage(0, 0):
+                    areas = visible_areas(coverage, job)
+            for window, values in probable_tiles(coverage, shown.output, job, only):
+                raster.write(window, values)
+        else:
+            takes_bytes = cell_type == CellType(np.uint8, NO_BYTE)
+            for tile in viewshed_tiles(
+                coverage, shown.output, job, only, with_areas=with_areas, takes_bytes=takes_bytes
+            ):
+                raster.write(tile.window, shown.labelled(tile.values))
+                np.add.at(areas, tile.observers, tile.areas)
+    if only is None and not raster.has_data:
+        warn_of_empty_result(shown.scene, job.monitor)
+    return areas
+
+
+def write_each_viewshed(targets: dict[int, RasterOutput], shown: ViewshedMap, job: Job) -> None:
+    """Write a raster for each observer. `targets` are keyed by the observers' indexes."""
+    for done, (observer, target) in enumerate(targets.items()):
+        with job.stage(done / len(targets), (done + 1) / len(targets)):
+            write_viewshed(target, shown, job, only=observer)
+
+
+def file_names(shown: ViewshedMap, folder: Path, monitor: Monitor) -> dict[int, str]:
+    """Return a file name for each usable observer, by index. Warn of other viewsheds there."""
+    usable = np.flatnonzero(shown.coverage.usable).tolist()
+    names = shown.labels.names
+    stems = dict(zip(usable, file_stems([names[n] for n in usable]), strict=True))
+    files = {n: f"viewshed_{stem}.tif" for n, stem in stems.items()}
+    if shown.labels.texts and (changed := [n for n in usable if stems[n] != names[n]]):
+        key = listed([f"{files[n]} is feature {shown.observers.features.ids[n]}" for n in changed])
+        monitor.info(f"Some ids repeat, or do not suit a file name: {key}.")
+    present = {file.name for file in folder.glob("viewshed_*.tif")}
+    if stale := sorted(present - set(files.values())):
+        monitor.warn(
+            f"{folder} also holds {len(stale):,} raster(s) that this run does not write: "
+            f"{listed(stale)}. Remove them, or use an empty folder."
+        )
+    return files
+
+
+def write_observers(
+    destination: Destination, shown: ViewshedMap, areas: Array, *, by_feature_id: bool
+) -> None:
+    """Write the observers with their visible areas.
+
+    The output numbers its features anew. So where a raster goes by feature ids, a field holds those
+    for a join. `by_feature_id` says that one does for lack of an id field.
+    """
+    added = [(QgsField("visible_m2", REAL), nullable(areas))]
+    if by_feature_id or (shown.output == "nearest" and shown.labels.texts):
+        added.append((QgsField("observer", LONG), shown.labels.numbers))
+    write_points(destination, shown.observers, shown.scene.space.crs, added)

@@ -1,4 +1,4 @@
-"""The intervisibility tool."""
+"""The tool Intervisibility, which tests the sight lines between observers and targets."""
 
 from __future__ import annotations
 
@@ -71,95 +71,68 @@ class Intervisibility(Tool):
             p.report("OUTPUT_HTML", "Of the first 100 lines.", "Path profiles", by_default=False),
         ]
 
-    def execute(self, run: Run) -> dict[str, object]:
-        from ...compute._visibility.radio.model import is_modelled
-        from ._links import LinkWriter, own_targets
-        from ._profiles import MOST_PROFILES, Profiles
-        from ._scene import Scene
+    def execute(self, run: Run) -> None:
+        from . import _links
+        from ._points import as_observers, read_points
+        from ._profiles import MOST_PROFILES, ProfileCharts, profile_page
+        from ._scene import read_scene, report_terrain
+        from ._warnings import warn_of_blind_observers, warn_of_long_sight_lines
 
-        scene, settings = Scene(shared.Dem.of(run), run.job), shared.settings_of(run)
-        settings["frequency"] = run.setting("FREQUENCY_MHZ")
+        job = run.job
+        scene = read_scene(shared.SceneParameters.of(run), job)
+        settings = shared.read_observer_settings(run) | {"frequency": run.setting("FREQUENCY_MHZ")}
         heights = {"height": settings.pop("target_height")}
         spacing = run.optional("OBSERVER_SPACING")
         first, second = run.source("OBSERVERS"), run.source("TARGETS")
-        observers = scene.read(first, run.names("OBSERVER_ID"), settings, spacing)
-        targets = scene.read(second, run.names("TARGET_ID"), heights, spacing)
-        megahertz = observers.features.settings["frequency"]
-        scene.report(
-            observers,
-            (megahertz > 0) & ~is_modelled(megahertz),
-            "have a frequency outside 30 to 50,000 MHz, and their lines get no loss",
-            "It is in MHz, so 5.8 GHz is 5800.",
-        )
-
-        is_low = targets.features.settings["height"] < 1
-        if is_modelled(megahertz).any() and is_low.any():
-            run.warn(
-                f"{is_low.sum():,} target(s) are under 1 m above the ground, where the radio model "
-                f"begins: {targets.named(is_low)}. Give their antennas' height in TARGET_HEIGHT."
-            )
-
-        sight = compute.viewshed
-        is_one_layer = first.origin.identity.matches(second.origin.identity)
-        own = own_targets(observers, targets) if is_one_layer else None
+        observers = read_points(scene, first, run.names("OBSERVER_ID"), settings, job, spacing)
+        targets = read_points(scene, second, run.names("TARGET_ID"), heights, job, spacing)
+        ends = _links.SightLineEnds(observers, targets)
+        _links.warn_of_radio_limits(ends, job.monitor)
         share = run.number("FRESNEL_SHARE")
-        network = sight.Network(
+        warn_of_blind_observers(scene, observers, job.monitor)
+
+        is_one_layer = first.origin.identity.matches(second.origin.identity)
+        network = compute.viewshed.Network(
             scene.terrain,
-            scene.observers(observers),
-            sight.Targets(*scene.cells(targets), **targets.features.settings),
-            sight.LinkOptions(
-                megahertz, run.flag("SNAP_TO_CELLS"), own, share, shared.polarization_of(run)
+            as_observers(scene, observers),
+            compute.viewshed.Targets(*scene.positions(targets.xy), **targets.settings),
+            compute.viewshed.LinkOptions(
+                frequency_mhz=observers.settings["frequency"],
+                snap=run.flag("SNAP_TO_CELLS"),
+                own=ends.own_targets() if is_one_layer else None,
+                fresnel_share=share,
+                polarization=shared.read_polarization(run),
             ),
             scene.area,
         )
-        scene.report_skipped(
-            observers,
-            ~network.usable_observers,
-            "observer(s) outside the DEM or on cells without data",
-        )
-        scene.report_skipped(
-            targets, ~network.usable_targets, "target(s) outside the DEM or on cells without data"
-        )
-        scene.report_skipped(targets, network.outside_area, "target(s) outside the study area")
-        if network.masked.any():
-            run.warn(
-                f"{network.masked.sum():,} target(s) lie under a screen that rises above them, and "
-                f"count as blocked: {targets.named(network.masked)}. Their height is above the "
-                "ground, so for one on a roof add the building's."
-            )
+        _links.warn_of_unusable_ends(ends, network, job.monitor)
 
-        output, profiles = run.outputs.vector("OUTPUT"), None
-        if run.is_set("OUTPUT_HTML"):
-            names = observers.names, targets.names
-            profiles = Profiles(scene.terrain, network, names, share, run.job)
-        id_fields = first.field(run.text("OBSERVER_ID")), second.field(run.text("TARGET_ID"))
-        writer = LinkWriter(
-            scene, (observers, targets), id_fields, share if run.is_set("FREQUENCY_MHZ") else None
+        output = run.vector_output("OUTPUT")
+        table = _links.LinkTable(
+            first.field(run.text("OBSERVER_ID")),
+            second.field(run.text("TARGET_ID")),
+            share if run.is_set("FREQUENCY_MHZ") else None,
+            run.flag("VISIBLE_ONLY"),
         )
-        with run.job.stage(0.05, 0.05):
-            writer.require_room(output, network, run.flag("VISIBLE_ONLY"), run.job)
-        with run.job.stage(0.05, 1):
-            writer.write(output, network.blocks(job=run.job), run.flag("VISIBLE_ONLY"), profiles)
-        left_out = len(observers.points) * len(targets.points) - writer.count
-        run.info(f"{left_out:,} pair(s) were out of range, skipped, or a point with itself.")
-        fate = " and left out" * run.flag("VISIBLE_ONLY")
-        run.info(f"Of {writer.count:,} line(s), {writer.blocked:,} are blocked{fate}.")
-        if writer.tight:
-            run.warn(
-                f"{writer.tight:,} visible line(s) clear less than {share:g} of the first Fresnel "
-                "radius. See the fields fresnel and height_needed."
-            )
-        if writer.longest > network.straight_range:
-            scene.report_straying(network.straight_range)
-        scene.report_terrain()
-        run.style(output.result, layers.styles.legends.sight_lines)
-        run.name(output.result, f"{run.layer_name('OBSERVERS')} to {run.layer_name('TARGETS')}")
-        results: dict[str, object] = {"OUTPUT": output.result}
-        if profiles:
-            results["OUTPUT_HTML"] = run.outputs.write_text("OUTPUT_HTML", profiles.html())
-            if profiles.count > MOST_PROFILES:
+        charts = None
+        if run.is_set("OUTPUT_HTML"):
+            charts = ProfileCharts(scene.terrain, network, observers.names, targets.names, share)
+        with job.stage(0.05, 0.05):
+            _links.require_room(output, network, table, job)
+        with job.stage(0.05, 1):
+            blocks = network.blocks(job=job)
+            summary = _links.write_links(output, blocks, scene, ends, table, charts)
+        _links.report_links(summary, ends, table, job.monitor)
+        if summary.longest > network.straight_range:
+            warn_of_long_sight_lines(network.straight_range, job.monitor)
+        report_terrain(scene.terrain, job.monitor)
+        subject = f"{run.layer_name('OBSERVERS')} to {run.layer_name('TARGETS')}"
+        run.present("OUTPUT", layers.styles.legends.sight_lines, subject=subject)
+        if charts:
+            written = summary.count - summary.blocked if table.visible_only else summary.count
+            run.write_report("OUTPUT_HTML", profile_page(summary.profiles, written))
+            if written > MOST_PROFILES:
                 run.warn(
-                    f"The report shows the first {MOST_PROFILES} of {profiles.count:,} lines. For "
+                    f"The report shows the first {MOST_PROFILES} of {written:,} lines. For "
                     "others, run the tool on a selection."
                 )
-        return results

@@ -1,8 +1,7 @@
-"""The radio coverage tool."""
+"""The tool Radio coverage, which maps the strongest signal level and its transmitter."""
 
 from __future__ import annotations
 
-import math
 from typing import ClassVar
 
 from ... import compute, layers
@@ -34,7 +33,8 @@ class RadioCoverage(Tool):
     NAMED_BY: ClassVar = {"ANTENNA_HEIGHT": "from {} m up", **shared.NAMED_BY}
 
     def declare(self) -> list[p.Parameter]:
-        mast, handset = shared.FOR_RADIO["height"], shared.FOR_RADIO["target_height"]
+        mast = shared.RADIO_DEFAULTS["height"]
+        handset = shared.RADIO_DEFAULTS["target_height"]
         height = p.number("ANTENNA_HEIGHT", "Antenna height (m)", "Above the ground.", mast, 0)
         frequency, power, gain, *aim = shared.antennas("TRANSMITTERS")
         rare = [
@@ -79,100 +79,72 @@ class RadioCoverage(Tool):
         ]
 
     def execute(self, run: Run) -> dict[str, object]:
-        from ...compute._visibility.radio.api import RadioNetwork
-        from ...layers.vector.shapes import in_id_order
-        from ..base.naming import as_texts
-        from ._antennas import antennas_of, check_receiver
-        from ._labels import Labels
-        from ._radio_outputs import RadioWriter, ReceiverLayer
-        from ._scene import Scene
+        from . import _antennas
+        from . import _radio_outputs as outputs
+        from ._scene import read_scene, report_terrain
+        from ._warnings import warn_of_short_range
 
-        job, options, wants_points = run.job, _options(run), run.is_set("OUTPUT_RECEIVERS")
-        if wants_points and not run.is_set("RECEIVERS"):
+        job = run.job
+        options = _options(run)
+        threshold = options.threshold_dbm
+        wants_receivers = run.is_set("OUTPUT_RECEIVERS")
+        if wants_receivers and not run.is_set("RECEIVERS"):
             raise InputError("The receivers' levels need a layer in RECEIVERS. Give one.")
-        if run.is_set("RECEIVERS") and not wants_points:
+        if run.is_set("RECEIVERS") and not wants_receivers:
             run.warn("The receivers are not used, since OUTPUT_RECEIVERS is not set.")
-        check_receiver(options.receiver_height, options.threshold_dbm, job.monitor)
-        scene, source = Scene(shared.Dem.of(run), job), run.source("TRANSMITTERS")
-        scene.check_radius(options.max_distance)
-        scene.watch_masking(options.receiver_height)
-        source.require_points()
-        settings = shared.antenna_settings(run) | {"height": run.setting("ANTENNA_HEIGHT")}
+        _antennas.warn_of_receiver_settings(options.receiver_height, threshold, job.monitor)
+        scene = read_scene(shared.SceneParameters.of(run), job)
+        source = run.source("TRANSMITTERS")
+        warn_of_short_range(scene, options.max_distance, job.monitor)
+        scene = scene.with_mask_count(options.receiver_height)
+        settings = shared.read_antenna_settings(run) | {"height": run.setting("ANTENNA_HEIGHT")}
         id_field = run.text("TRANSMITTER_ID")
-        name_field = id_field or "name" * (source.fields.lookupField("name") >= 0)
-        placed = scene.read(source, [name_field] * bool(name_field), settings, None)
-        placed = placed[in_id_order(placed.features)]
-        antennas = antennas_of(placed, settings, "transmitter", job.monitor)
-        heights = placed.features.settings["height"]
-        transmitters = compute.radio.Transmitters(*scene.cells(placed), antennas, heights)
+        transmitters = _antennas.read_transmitters(scene, source, id_field, settings, job)
 
-        with placed.naming_unplaced():
-            network = RadioNetwork(scene.terrain, transmitters, options, scene.area)
-        scene.report_placing(placed, network)
-        scene.report_eyes_in_screens(placed, heights, network.NOUN)
-        run.info(f"They have {len(network.masts):,} combination(s) of place, height and frequency.")
-        if (twins := network.twins()).any():
-            run.warn(
-                f"{twins.sum():,} transmitter(s) send exactly as an earlier one in the same cell, "
-                f"and serve nothing: {placed.named(twins)}. For sectors, set AZIMUTH and BEAMWIDTH."
-            )
-        labels = Labels(placed, network.usable, id_field)
-        if name_field:
-            labels.texts = as_texts(placed.labels) if id_field else placed.names
-        if (count := len(labels.key)) < len(set(placed.features.ids[network.usable].tolist())):
-            run.warn(
-                f"The transmitters share {count:,} value(s) of '{id_field}', and those with the "
-                "same one count as one server. To tell them apart, choose a field that is unique."
-            )
-        receivers = ReceiverLayer(run.source("RECEIVERS"), scene, job) if wants_points else None
+        network = _antennas.place_transmitters(scene, transmitters, settings, options, job.monitor)
+        labels = _antennas.label_transmitters(transmitters, network.usable, id_field, job.monitor)
+        receivers = None
+        if wants_receivers:
+            receivers = outputs.read_receivers(run.source("RECEIVERS"), scene, job)
 
-        writer = RadioWriter(scene, network, labels, job)
-        target = run.outputs.raster("OUTPUT")
-        of_servers = run.outputs.raster("OUTPUT_SERVER") if run.is_set("OUTPUT_SERVER") else None
+        levels = run.raster_output("OUTPUT")
+        servers = run.raster_output("OUTPUT_SERVER") if run.is_set("OUTPUT_SERVER") else None
         with job.stage(0.05, 0.95 if receivers else 1):
-            writer.write(target, of_servers, receivers.points if receivers else None)
-        scene.report_terrain()
-        served, threshold = writer.served_km2, options.threshold_dbm
-        share = served / (writer.analysed_km2 or 1)
+            summary = outputs.write_rasters(levels, servers, scene, network, labels, receivers, job)
+        report_terrain(scene.terrain, job.monitor)
+        served = summary.served_km2
+        share = served / (summary.analysed_km2 or 1)
         if threshold is not None:
             run.info(
                 f"{served:,.6g} km² reach {threshold:g} dBm: {share:.1%} of what was analysed."
             )
-        run.style(
-            target.result,
-            layers.styles.legends.signal_levels,
-            threshold,
-            caption="Strongest signal",
+        legends = layers.styles.legends
+        subject = run.layer_name("TRANSMITTERS")
+        run.present(
+            "OUTPUT", legends.signal_levels, threshold, subject=subject, caption="Strongest signal"
         )
-        run.name(target.result, run.layer_name("TRANSMITTERS"))
-        results: dict[str, object] = {"OUTPUT": target.result}
-        if of_servers:
-            run.style(
-                of_servers.result,
-                layers.styles.renderers.labels,
-                [*labels.key],
-                [*labels.key.values()],
-                caption="Transmitter",
-            )
-            run.name(of_servers.result, run.layer_name("TRANSMITTERS"))
-            results["OUTPUT_SERVER"] = of_servers.result
+        if servers:
+            style = layers.styles.renderers.labels
+            legend = [*labels.legend], [*labels.legend.values()]
+            run.present("OUTPUT_SERVER", style, *legend, subject=subject, caption="Transmitter")
         if receivers:
-            output = run.outputs.vector("OUTPUT_RECEIVERS")
+            output = run.vector_output("OUTPUT_RECEIVERS")
             with job.stage(0.95, 1):
-                field = receivers.write(output, network, labels, threshold)
-            run.style(output.result, layers.styles.legends.receivers, field, threshold)
-            run.name(output.result, run.layer_name("RECEIVERS"))
-            results["OUTPUT_RECEIVERS"] = output.result
-        return results | {"SERVED_KM2": served, "SHARE_SERVED": share}
+                signals = outputs.receiver_signals(receivers, summary.servers, network, job)
+                field = outputs.write_receivers(
+                    output, receivers, signals, labels, threshold, job.monitor
+                )
+            subject = run.layer_name("RECEIVERS")
+            run.present("OUTPUT_RECEIVERS", legends.receivers, field, threshold, subject=subject)
+        return {"SERVED_KM2": served, "SHARE_SERVED": share}
 
 
 def _options(run: Run) -> compute.radio.RadioOptions:
-    reach = run.optional("MAX_DISTANCE")
     return compute.radio.RadioOptions(
         run.number("RECEIVER_HEIGHT"),
         run.number("RECEIVER_GAIN"),
-        math.inf if reach is None else reach,
+        shared.read_max_distance(run),
         run.number_or_nan("REFRACTION"),
-        shared.polarization_of(run),
+        shared.read_polarization(run),
         run.optional("THRESHOLD_DBM"),
     )

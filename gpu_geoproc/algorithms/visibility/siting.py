@@ -1,4 +1,4 @@
-"""The siting tool."""
+"""The tool Site observers, which chooses the few candidates that together cover the most."""
 
 from __future__ import annotations
 
@@ -13,13 +13,10 @@ from ..base.tool import Tool
 from . import _parameters as shared
 
 if TYPE_CHECKING:
-    from ...layers.vector.source import DataDefinedNumber
+    from ._scene import Scene
+    from ._siting_inputs import SitingDemand, Stations
 
 _RARELY_SET = "CURVATURE", "EXISTING", "SHARE", "TARGET_ON_TOP"
-_GREEDY = (
-    "Each site is the one that adds the most to those before it. That greedy choice is not always "
-    "the optimum: another set of the same size may see more."
-)
 
 
 class Siting(Tool):
@@ -79,7 +76,7 @@ class Siting(Tool):
                 setting
                 if setting.name() == "TARGET_HEIGHT"
                 else p.data_defined(setting, "CANDIDATES")
-                for setting in shared.reach()
+                for setting in shared.heights_and_range()
             ),
             p.advanced(p.data_defined(existing, "EXISTING")),
             shared.spacing(),
@@ -99,94 +96,133 @@ class Siting(Tool):
         return [p.advanced(one) if one.name() in _RARELY_SET else one for one in parameters]
 
     def execute(self, run: Run) -> dict[str, object]:
-        from ._antennas import antennas_of, check_receiver, joined
-        from ._scene import Scene
-        from ._siting import Study
+        from . import _siting_outputs as outputs
+        from ._points import as_observers
+        from ._scene import read_scene, report_terrain
+        from ._siting_inputs import read_demand
 
-        sight, job = compute.viewshed, run.job
-        scene, settings = Scene(shared.Dem.of(run), job), shared.settings_of(run)
-        if (threshold := run.optional("THRESHOLD_DBM")) is not None:
-            settings = _signal_settings(run, settings)
-            check_receiver(settings["target_height"].value, threshold, job.monitor)
-        elif run.is_set("FREQUENCY_MHZ") or run.is_set("POWER_DBM"):
-            raise InputError("To cover by signal level, set THRESHOLD_DBM too, such as to -95.")
-        run.number("TARGET_HEIGHT")  # It refuses one that varies by feature.
+        job = run.job
+        scene = read_scene(shared.SceneParameters.of(run), job)
+        settings = _read_settings(run)
         if not (on_top := run.flag("TARGET_ON_TOP")):
-            scene.watch_masking(settings["target_height"].value)
+            scene = scene.with_mask_count(settings["target_height"].value)
         count = run.integer("COUNT") if run.is_set("COUNT") else None
-        share, spacing = run.optional("SHARE"), run.optional("OBSERVER_SPACING")
-        study = Study(scene, run.optional_source("DEMAND"), run.text("WEIGHT_FIELD"), job)
-        existing, antennas = None, []
-        if source := run.optional_source("EXISTING"):
-            own = dict(settings)
-            if run.is_set("EXISTING_HEIGHT"):
-                own["height"] = run.setting("EXISTING_HEIGHT", settings["height"].value)
-            existing = scene.read(source, [], own, spacing)
-            if threshold is not None:
-                antennas = [antennas_of(existing, own, "existing transmitter", job.monitor)]
-            settings = study.like_existing(settings, existing, run.optional_source("CANDIDATES"))
-        options = sight.SitingOptions(
+        share = run.optional("SHARE")
+        demand = read_demand(scene, run.optional_source("DEMAND"), run.text("WEIGHT_FIELD"), job)
+        existing, settings = _read_existing(run, scene, settings)
+        options = compute.viewshed.SitingOptions(
             count,
             1 if share is None else share,
-            study.points,
-            scene.observers(existing) if existing else None,
+            demand.points,
+            as_observers(scene, existing.points) if existing else None,
             target_on_top=on_top,
         )
-        with job.stage(0, start := 0.02 if run.is_set("CANDIDATES") else 0.3):
-            if source := run.optional_source("CANDIDATES"):
-                candidates = study.read_candidates(source, settings, spacing)
-            else:
-                candidates = study.shortlist(settings, count, threshold is not None, on_top)
+        start = 0.02 if run.is_set("CANDIDATES") else 0.3
+        with job.stage(0, start):
+            candidates = _read_candidates(run, scene, demand, settings, options)
+        options = replace(options, signal=_signal_options(run, candidates, existing))
 
-        if threshold is not None:
-            antennas.insert(0, antennas_of(candidates, settings, "candidate", job.monitor))
-            signal = compute.radio.SignalOptions(
-                threshold,
-                joined(antennas),
-                run.number("RECEIVER_GAIN"),
-                shared.polarization_of(run),
-            )
-            options = replace(options, signal=signal)
-        observers = scene.observers(candidates, are_checked=candidates.source is not None)
-        with job.stage(start, start + 0.03), (existing or candidates).naming_unplaced():
-            search = sight.Search(scene.terrain, observers, options, study.area, job)
-        lost, off = ~search.placed.usable, "outside the DEM or on cells without data"
-        scene.report_skipped(candidates, lost[: search.count], f"candidate(s) {off}")
-        if existing:
-            scene.report_skipped(existing, lost[search.count :], f"existing observer(s) {off}")
-        scene.report_straying(search.placed.straight_range())
+        observers = as_observers(scene, candidates.points)
+        with job.stage(start, start + 0.03), (existing or candidates).points.naming_unplaced():
+            search = compute.viewshed.Search(scene.terrain, observers, options, demand.area, job)
+        outputs.warn_of_unusable_observers(search, candidates, existing, job.monitor)
         with job.stage(start + 0.03, 0.9):
             sites = search.run(job)
+        outputs.report_sites(sites, search, count, share, job.monitor)
+        outputs.warn_of_uncovered_demand(demand, sites, search, job.monitor)
+        report_terrain(scene.terrain, job.monitor)
 
-        chosen, seen = len(sites.added), sites.share
-        see, covered = ("see", "in sight") if threshold is None else ("serve", "served")
-        if existing:
-            run.info(
-                f"The existing observers {see} {sites.at_start / sites.total:.2%} of the demand."
-            )
-        run.info(f"With {chosen:,} site(s), {seen:.2%} of the demand is {covered}. {_GREEDY}")
-        if not chosen and sites.reaches(options.share):
-            run.warn(f"The existing observers already {see} the share that was asked for.")
-        if not sites.reaches(options.share) and chosen != count and (count or share):
-            run.warn(f"Stopped at {chosen:,} site(s), since no other candidate adds any demand.")
-        study.report(search, sites, see)
-        scene.report_terrain()
-
-        output = run.outputs.vector("OUTPUT")
-        results: dict[str, object] = {"SITE_COUNT": chosen, "SHARE_SEEN": seen}
+        output = run.vector_output("OUTPUT")
+        legends = layers.styles.legends
+        by_signal = options.signal is not None
+        subject = f"{sites.share:.0%} {'served' if by_signal else 'in sight'}"
         if run.is_set("OUTPUT_COVERAGE"):
+            target = run.raster_output("OUTPUT_COVERAGE")
             with job.stage(0.9, 1):
-                study.write_coverage(target := run.outputs.raster("OUTPUT_COVERAGE"), search, sites)
-            caption = "Seen by" if threshold is None else "Served by"
-            run.style(
-                target.result, layers.styles.legends.sites, threshold is not None, caption=caption
+                outputs.write_coverage(target, scene, search, sites, job)
+            caption = "Served by" if by_signal else "Seen by"
+            run.present(
+                "OUTPUT_COVERAGE", legends.sites, by_signal, subject=subject, caption=caption
             )
-            run.name(target.result, f"{seen:.0%} {covered}")
-            results["OUTPUT_COVERAGE"] = target.result
-        ranks = study.write_sites(output, candidates, search, sites)
-        run.style(output.result, layers.styles.legends.ranks, ranks)
-        run.name(output.result, f"{seen:.0%} {covered}")
-        return {"OUTPUT": output.result, **results}
+        rank_field = outputs.write_sites(output, scene, candidates.points, search, sites)
+        run.present("OUTPUT", legends.ranks, rank_field, subject=subject)
+        return {"SITE_COUNT": len(sites.added), "SHARE_SEEN": sites.share}
+
+
+def _read_settings(run: Run) -> shared.PointSettings:
+    """Return the candidates' settings: for sight, or with a threshold for radio."""
+    from ._antennas import warn_of_receiver_settings
+
+    settings = shared.read_observer_settings(run)
+    if (threshold := run.optional("THRESHOLD_DBM")) is not None:
+        settings = _signal_settings(run, settings)
+        warn_of_receiver_settings(settings["target_height"].value, threshold, run.job.monitor)
+    elif run.is_set("FREQUENCY_MHZ") or run.is_set("POWER_DBM"):
+        raise InputError("To cover by signal level, set THRESHOLD_DBM too, such as to -95.")
+    run.number("TARGET_HEIGHT")  # This refuses a target height that varies by feature.
+    return settings
+
+
+def _read_existing(
+    run: Run, scene: Scene, settings: shared.PointSettings
+) -> tuple[Stations | None, shared.PointSettings]:
+    """Return any existing observers, and the candidates' settings with the gaps that those fill."""
+    from ._antennas import checked_antennas
+    from ._points import read_points
+    from ._siting_inputs import Stations, fill_from_existing
+    from ._warnings import warn_of_blind_observers
+
+    if not (source := run.optional_source("EXISTING")):
+        return None, settings
+    monitor = run.job.monitor
+    own = dict(settings)
+    if run.is_set("EXISTING_HEIGHT"):
+        own["height"] = run.setting("EXISTING_HEIGHT", settings["height"].value)
+    points = read_points(scene, source, [], own, run.job, run.optional("OBSERVER_SPACING"))
+    antennas = None
+    if run.is_set("THRESHOLD_DBM"):
+        antennas = checked_antennas(points, own, "existing transmitter", monitor)
+    settings = fill_from_existing(settings, points, run.optional_source("CANDIDATES"), monitor)
+    warn_of_blind_observers(scene, points, monitor)
+    return Stations(points, antennas), settings
+
+
+def _read_candidates(
+    run: Run,
+    scene: Scene,
+    demand: SitingDemand,
+    settings: shared.PointSettings,
+    options: compute.viewshed.SitingOptions,
+) -> Stations:
+    """Read and check the layer of candidates, or without one make a shortlist."""
+    from ._antennas import checked_antennas
+    from ._siting_inputs import Stations, read_candidates, shortlist_candidates
+    from ._warnings import warn_of_blind_observers
+
+    job = run.job
+    by_signal = run.is_set("THRESHOLD_DBM")
+    spacing = run.optional("OBSERVER_SPACING")
+    if source := run.optional_source("CANDIDATES"):
+        points = read_candidates(scene, source, settings, spacing, job)
+    else:
+        points = shortlist_candidates(scene, demand, settings, options, job, by_signal=by_signal)
+    antennas = checked_antennas(points, settings, "candidate", job.monitor) if by_signal else None
+    if source:
+        warn_of_blind_observers(scene, points, job.monitor)
+    return Stations(points, antennas)
+
+
+def _signal_options(
+    run: Run, candidates: Stations, existing: Stations | None
+) -> compute.radio.SignalOptions | None:
+    from ._antennas import join_antennas
+
+    if (threshold := run.optional("THRESHOLD_DBM")) is None:
+        return None
+    antennas = [part.antennas for part in (candidates, existing) if part and part.antennas]
+    gain = run.number("RECEIVER_GAIN")
+    polarization = shared.read_polarization(run)
+    return compute.radio.SignalOptions(threshold, join_antennas(antennas), gain, polarization)
 
 
 def _signal_parameters() -> list[p.Parameter]:
@@ -211,18 +247,16 @@ def _signal_parameters() -> list[p.Parameter]:
     ]
 
 
-def _signal_settings(
-    run: Run, settings: dict[str, DataDefinedNumber]
-) -> dict[str, DataDefinedNumber]:
-    """What is left at its default for sight takes the default for radio."""
+def _signal_settings(run: Run, settings: shared.PointSettings) -> shared.PointSettings:
+    """Return the settings with the antennas', and radio's defaults in place of those for sight."""
     if not (run.is_set("FREQUENCY_MHZ") and run.is_set("POWER_DBM")):
         raise InputError("To cover by signal level, set FREQUENCY_MHZ and POWER_DBM too.")
-    settings = settings | shared.antenna_settings(run)
-    for key, default in shared.FOR_SIGHT.items():
+    settings = settings | shared.read_antenna_settings(run)
+    for key, default in shared.SIGHT_DEFAULTS.items():
         if settings[key].value == default:
-            settings[key] = replace(settings[key], value=shared.FOR_RADIO[key])
+            settings[key] = replace(settings[key], value=shared.RADIO_DEFAULTS[key])
     if run.is_set("ANTENNA_HEIGHT"):
-        settings["height"] = run.setting("ANTENNA_HEIGHT", shared.FOR_RADIO["height"])
+        settings["height"] = run.setting("ANTENNA_HEIGHT", shared.RADIO_DEFAULTS["height"])
     if run.is_set("RECEIVER_HEIGHT"):
         height = run.number("RECEIVER_HEIGHT")
         settings["target_height"] = replace(settings["target_height"], value=height)

@@ -1,4 +1,4 @@
-"""The skyline tool."""
+"""The tool Skyline, which finds the horizon all round each observer."""
 
 from __future__ import annotations
 
@@ -42,45 +42,48 @@ class Skyline(Tool):
             p.report("OUTPUT_HTML", "Of the first 100 observers.", "Panoramas"),
         ]
 
-    def execute(self, run: Run) -> dict[str, object]:
-        from ._scene import Scene
-        from ._skyline_outputs import MOST_PANORAMAS, SkylineWriter
+    def execute(self, run: Run) -> None:
+        from ._points import as_observers, read_points, within_study_area
+        from ._scene import read_scene, report_terrain
+        from ._skyline_outputs import MOST_PANORAMAS, write_skylines
+        from ._warnings import OFF_TERRAIN, warn_of_blind_observers
 
-        scene, source = Scene(shared.Dem.of(run), run.job), run.source("OBSERVERS")
+        job = run.job
+        scene = read_scene(shared.SceneParameters.of(run), job)
+        source = run.source("OBSERVERS")
         spacing = run.optional("OBSERVER_SPACING")
-        placed = scene.read(source, run.names("OBSERVER_ID"), shared.settings_of(run), spacing)
-        placed = scene.within_area(placed)
+        settings = shared.read_observer_settings(run)
+        observers = read_points(scene, source, run.names("OBSERVER_ID"), settings, job, spacing)
+        observers = within_study_area(scene, observers, job.monitor)
+        warn_of_blind_observers(scene, observers, job.monitor)
+
         panoramas = compute.viewshed.Panoramas(
-            scene.terrain, scene.observers(placed), run.number("STEP")
+            scene.terrain, as_observers(scene, observers), run.number("STEP")
         )
-        scene.report_skipped(
-            placed, ~panoramas.usable, "observer(s) outside the DEM or on cells without data"
-        )
+        observers.warn_skipped(job.monitor, ~panoramas.usable, f"observer(s) {OFF_TERRAIN}")
 
-        output = run.outputs.vector("OUTPUT")
-        lines = run.outputs.vector("OUTPUT_LINES") if run.is_set("OUTPUT_LINES") else None
-        rows = int(panoramas.usable.sum()) * len(panoramas.azimuths)
-        output.require_room(100 * rows, f"It has {rows:,} rows. Give a larger step")
+        points = run.vector_output("OUTPUT")
+        lines = run.vector_output("OUTPUT_LINES") if run.is_set("OUTPUT_LINES") else None
+        rays = int(panoramas.usable.sum()) * len(panoramas.azimuths)
+        points.require_room(100 * rays, f"It has {rays:,} rows. Give a larger step")
         id_field = source.field(run.text("OBSERVER_ID"))
-        writer = SkylineWriter(scene, id_field, placed, run.is_set("OUTPUT_HTML"))
-        with run.job.stage(0.05, 1):
-            writer.write(panoramas.blocks(run.job), output, lines)
-
-        if writer.at_limit:
+        has_report = run.is_set("OUTPUT_HTML")
+        with job.stage(0.05, 1):
+            blocks = panoramas.blocks(job)
+            summary = write_skylines(
+                points, lines, blocks, scene, observers, id_field, with_panoramas=has_report
+            )
+        if cut := summary.rays_at_limit:
             run.warn(
-                f"{writer.at_limit:,} of {rows:,} ray(s) are cut short by the range or the DEM's "
+                f"{cut:,} of {rays:,} ray(s) are cut short by the range or the DEM's "
                 "edge, so the true horizon is probably higher. The field at_limit marks them."
             )
-        if writer.missing:
-            run.warn(f"{writer.missing:,} ray(s) cross no terrain. Their rows have no geometry.")
-        scene.report_terrain()
-        run.style(output.result, layers.styles.legends.skyline_points)
-        run.name(output.result, run.layer_name("OBSERVERS"))
-        results: dict[str, object] = {"OUTPUT": output.result}
-        if lines:
-            results["OUTPUT_LINES"] = lines.result
-        if run.is_set("OUTPUT_HTML"):
-            results["OUTPUT_HTML"] = run.outputs.write_text("OUTPUT_HTML", writer.html())
-            if writer.observers > MOST_PANORAMAS:
+        if empty := summary.rays_without_terrain:
+            run.warn(f"{empty:,} ray(s) cross no terrain. Their rows have no geometry.")
+        report_terrain(scene.terrain, job.monitor)
+        style = layers.styles.legends.skyline_points
+        run.present("OUTPUT", style, subject=run.layer_name("OBSERVERS"))
+        if has_report:
+            run.write_report("OUTPUT_HTML", summary.html())
+            if summary.observers > MOST_PANORAMAS:
                 run.warn(f"The report shows the first {MOST_PANORAMAS} observers only.")
-        return results

@@ -1,22 +1,26 @@
-"""The viewshed tool."""
+"""The tool Viewshed, which maps what observers can see."""
 
 from __future__ import annotations
 
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from qgis.core import (
-    QgsField,
     QgsProcessingParameterFolderDestination,
     QgsProcessingParameterPoint,
     QgsProcessingParameterRasterDestination,
 )
 
-from ... import compute, layers
+from ... import compute
 from ...runtime.errors import InputError
 from ..base import parameters as p
 from ..base.run import Run
 from ..base.tool import Tool
 from . import _parameters as shared
+
+if TYPE_CHECKING:
+    from ._points import ScenePoints
+    from ._scene import Scene
+    from ._viewshed_outputs import ViewshedMap
 
 _OUTPUT_TYPES = [
     "Number of observers who see the cell",
@@ -84,66 +88,74 @@ class Viewshed(Tool):
             ),
         ]
 
-    def execute(self, run: Run) -> dict[str, object]:
-        import numpy as np
+    def execute(self, run: Run) -> None:
+        from . import _viewshed_outputs as outputs
+        from ._labels import label_observers
+        from ._points import as_observers, move_to_summits
+        from ._scene import read_scene, report_terrain
+        from ._warnings import report_placement, warn_of_blind_observers
 
-        from ._labels import Labels
-        from ._point_layers import write_points
-        from ._scene import Scene
-        from ._viewshed_outputs import Results
-
+        job = run.job
         if run.is_set("OBSERVERS") == run.is_set("OBSERVER"):
             raise InputError("Give either a layer of observers or one observer point.")
-        output = _output_of(run)
-        scene, settings = Scene(shared.Dem.of(run), run.job), shared.settings_of(run)
-        settings["relocation"] = run.setting("RELOCATE_DISTANCE", 0)
-        if run.is_set("OBSERVER"):
-            point = np.array([run.point("OBSERVER", scene.space.crs)])
-            observers = scene.map_points(point, settings)
-        else:
-            source = run.source("OBSERVERS")
-            names = source.fields.names() if run.is_set("OUTPUT_OBSERVERS") else []
-            names += run.names("OBSERVER_ID")
-            observers = scene.read(source, names, settings, run.optional("OBSERVER_SPACING"))
-        observers = scene.relocated(observers, observers.features.settings["relocation"])
-        scene.watch_masking(observers.features.settings["target_height"].max())
+        output = _output_type(run)
+        scene = read_scene(shared.SceneParameters.of(run), job)
+        observers = _read_observers(run, scene)
+        observers = move_to_summits(scene, observers, observers.settings["relocation"], job)
+        scene = scene.with_mask_count(observers.settings["target_height"].max())
+        warn_of_blind_observers(scene, observers, job.monitor)
 
-        coverage = compute.viewshed.Coverage(scene.terrain, scene.observers(observers), scene.area)
-        scene.report_placing(observers, coverage)
+        coverage = compute.viewshed.Coverage(
+            scene.terrain, as_observers(scene, observers), scene.area
+        )
+        report_placement(scene, observers, coverage, job.monitor)
         needs_ids = output == "nearest" or run.is_set("OUTPUT_FOLDER")
-        labels = Labels(observers, coverage.usable, run.text("OBSERVER_ID") if needs_ids else "")
-        writer = Results(scene, coverage, output, labels, run.job)
-        target, each = run.outputs.raster("OUTPUT"), {}
+        id_field = run.text("OBSERVER_ID") if needs_ids else ""
+        labels = label_observers(observers, coverage.usable, id_field)
+        shown = outputs.ViewshedMap(scene, observers, coverage, output, labels)
+
+        target = run.raster_output("OUTPUT")
+        each = {}
         if run.is_set("OUTPUT_FOLDER"):
-            files = writer.file_names(run.outputs.folder("OUTPUT_FOLDER"))
-            targets = run.outputs.rasters_in("OUTPUT_FOLDER", [*files.values()])
+            files = outputs.file_names(shown, run.output_folder("OUTPUT_FOLDER"), job.monitor)
+            targets = run.raster_outputs_in("OUTPUT_FOLDER", [*files.values()])
             each = dict(zip(files, targets, strict=True))
-        middle = 0.5 if each else 1.0
-        with run.job.stage(0.05, middle):
-            writer.write_raster(target, with_areas=run.is_set("OUTPUT_OBSERVERS"))
-        run.style(target.result, writer.style, caption=writer.caption)
-        subjects = [run.layer_name("OBSERVERS")] if run.is_set("OBSERVERS") else []
-        if not coverage.usable.all():
-            subjects.append(f"{coverage.usable.sum():,} of {len(coverage.usable):,} observers")
-        if subjects := subjects + [writer.caption.lower()] * bool(run.choice("OUTPUT_TYPE")):
-            run.name(target.result, ", ".join(subjects))
-        scene.report_terrain()
-        results: dict[str, object] = {"OUTPUT": target.result}
-        if each:
-            results["OUTPUT_FOLDER"] = str(run.outputs.folder("OUTPUT_FOLDER"))
-            with run.job.stage(middle, 1):
-                writer.write_each(each)
-        if run.is_set("OUTPUT_OBSERVERS"):
-            destination, columns = run.outputs.vector("OUTPUT_OBSERVERS"), layers.vector.columns
-            areas = QgsField("visible_m2", columns.REAL), columns.nullable(coverage.areas)
-            # The output numbers its features anew, so it could not be joined to the rasters.
-            ids = [(QgsField("observer", columns.LONG), labels.numbers)]
-            has_no_key = (
-                output == "nearest" if labels.texts else needs_ids and not run.text("OBSERVER_ID")
-            )
-            write_points(destination, observers, scene.space.crs, [areas, *ids * has_no_key])
-            results["OUTPUT_OBSERVERS"] = destination.result
-        return results
+        with_areas = run.is_set("OUTPUT_OBSERVERS")
+        with job.stage(0.05, 0.5 if each else 1):
+            areas = outputs.write_viewshed(target, shown, job, with_areas=with_areas)
+        report_terrain(scene.terrain, job.monitor)
+        with job.stage(0.5, 1):
+            outputs.write_each_viewshed(each, shown, job)
+        if with_areas:
+            destination = run.vector_output("OUTPUT_OBSERVERS")
+            by_feature_id = needs_ids and not id_field
+            outputs.write_observers(destination, shown, areas, by_feature_id=by_feature_id)
+        run.present("OUTPUT", shown.style, subject=_subject(run, shown), caption=shown.caption)
+
+
+def _read_observers(run: Run, scene: Scene) -> ScenePoints:
+    import numpy as np
+
+    from ._points import map_points, read_points
+
+    settings = shared.read_observer_settings(run)
+    settings["relocation"] = run.setting("RELOCATE_DISTANCE", 0)
+    if run.is_set("OBSERVER"):
+        return map_points(np.array([run.point("OBSERVER", scene.space.crs)]), settings)
+    source = run.source("OBSERVERS")
+    fields = source.fields.names() if run.is_set("OUTPUT_OBSERVERS") else []
+    fields += run.names("OBSERVER_ID")
+    return read_points(scene, source, fields, settings, run.job, run.optional("OBSERVER_SPACING"))
+
+
+def _subject(run: Run, shown: ViewshedMap) -> str | None:
+    """Return the words that tell this viewshed from others in its layer's name, if any."""
+    words = [run.layer_name("OBSERVERS")] if run.is_set("OBSERVERS") else []
+    if not (usable := shown.coverage.usable).all():
+        words.append(f"{usable.sum():,} of {len(usable):,} observers")
+    if shown.output != "count":
+        words.append(shown.caption.lower())
+    return ", ".join(words) if words else None
 
 
 def _error_parameters() -> list[p.Parameter]:
@@ -162,12 +174,13 @@ def _error_parameters() -> list[p.Parameter]:
     ]
 
 
-def _output_of(run: Run) -> compute.viewshed.Output | compute.viewshed.ErrorOptions:
-    sight, deviation = compute.viewshed, run.optional("DEM_ERROR")
-    if (choice := run.choice("OUTPUT_TYPE")) < len(sight.OUTPUTS):
+def _output_type(run: Run) -> compute.viewshed.Output | compute.viewshed.ErrorOptions:
+    """Return the kind of output, which for the probability is the DEM's error."""
+    deviation = run.optional("DEM_ERROR")
+    if (choice := run.choice("OUTPUT_TYPE")) < len(compute.viewshed.OUTPUTS):
         if deviation:
             run.warn("The DEM error is not used. For the probability, choose output type 5.")
-        return sight.OUTPUTS[choice]
+        return compute.viewshed.OUTPUTS[choice]
     if deviation is None:
         raise InputError("The probability needs the DEM's error. Set DEM_ERROR to its RMSE.")
     if deviation and not run.is_set("ERROR_RANGE"):
@@ -176,4 +189,6 @@ def _output_of(run: Run) -> compute.viewshed.Output | compute.viewshed.ErrorOpti
             "more than real error does. Set ERROR_RANGE, usually to several cells."
         )
     error_range = run.optional("ERROR_RANGE") or 0
-    return sight.ErrorOptions(deviation, error_range, run.integer("RUNS"), run.integer("SEED"))
+    return compute.viewshed.ErrorOptions(
+        deviation, error_range, run.integer("RUNS"), run.integer("SEED")
+    )

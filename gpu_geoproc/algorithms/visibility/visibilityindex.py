@@ -1,4 +1,4 @@
-"""The visibility index tool."""
+"""The tool Visibility index, which estimates the area that is visible from every cell."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class VisibilityIndex(Tool):
     def declare(self) -> list[p.Parameter]:
         return [
             *shared.dem(),
-            *shared.reach(),
+            *shared.heights_and_range(),
             p.number(
                 "DIRECTIONS",
                 "Directions",
@@ -46,45 +46,47 @@ class VisibilityIndex(Tool):
             p.raster_output("OUTPUT", "Visibility index", "Square metres, or shares."),
         ]
 
-    def execute(self, run: Run) -> dict[str, object]:
-        from ._scene import Scene
+    def execute(self, run: Run) -> None:
+        from ._scene import read_scene, report_terrain
+        from ._warnings import warn_of_empty_result, warn_of_short_range
 
-        sight, rasters = compute.viewshed, layers.raster.writer
-        dem = shared.Dem.of(run)
-        scene = Scene(dem, run.job)
-        reach = run.optional("MAX_DISTANCE")
-        options = sight.IndexOptions(
+        job = run.job
+        scene = read_scene(shared.SceneParameters.of(run), job)
+        options = compute.viewshed.IndexOptions(
             directions=run.integer("DIRECTIONS"),
-            max_distance=float("inf") if reach is None else reach,
+            max_distance=shared.read_max_distance(run),
             height=run.number("OBSERVER_HEIGHT"),
             target_height=run.number("TARGET_HEIGHT"),
             refraction=run.number_or_nan("REFRACTION"),
-            curvature=dem.curvature,
+            curvature=scene.curvature,
             sees_cell=run.choice("DIRECTION") == 1,
             as_share=run.flag("AS_SHARE"),
         )
-        scene.check_radius(options.max_distance)
-        scene.watch_masking(min(options.heights))
+        warn_of_short_range(scene, options.max_distance, job.monitor)
+        scene = scene.with_mask_count(min(options.heights))
 
-        target = run.outputs.raster("OUTPUT")
-        terrain, area = scene.terrain, scene.area
+        target = run.raster_output("OUTPUT")
         layout = scene.layout(
-            area.window if area else terrain.grid.window,
-            rasters.CellType.real(limits=(0, 1)),
-            rasters.Band(unit="" if options.as_share else "m2"),
+            scene.area.window if scene.area else scene.terrain.grid.window,
+            layers.raster.writer.CellType.real(limits=(0, 1)),
+            layers.raster.writer.Band(unit="" if options.as_share else "m2"),
         )
-        check = sight.SamplingCheck(terrain, options, area=area)
-        with run.job.stage(0, 0.95):
-            tiles = sight.iter_visibility_index(terrain, options, area=area, job=run.job)
-            with rasters.open_raster(target, layout, run.job) as raster:
-                for window, areas in check.watching(tiles):
-                    raster.write(window, areas)
+        check = compute.viewshed.SamplingCheck(scene.terrain, options, area=scene.area)
+        samples = []
+        with job.stage(0, 0.95):
+            tiles = compute.viewshed.iter_visibility_index(
+                scene.terrain, options, area=scene.area, job=job
+            )
+            with target.open(layout) as raster:
+                for window, values in tiles:
+                    samples.append(check.samples_in(window, values))
+                    raster.write(window, values)
         if not raster.has_data:
-            scene.report_empty()
-        scene.report_terrain()
+            warn_of_empty_result(scene, job.monitor)
+        report_terrain(scene.terrain, job.monitor)
 
-        with run.job.stage(0.95, 1):
-            error, count = check.measure(run.job)
+        with job.stage(0.95, 1):
+            error, count = check.measure_error(samples, job)
         if count:
             run.info(
                 f"Sampling error: {error:.1%} of the visible area, against exact viewsheds from "
@@ -92,6 +94,5 @@ class VisibilityIndex(Tool):
             )
         what, unit = ("Share", "") if options.as_share else ("Area", " m²")
         caption = f"{what} that sees the cell" if options.sees_cell else f"{what} in sight"
-        run.style(target.result, layers.styles.renderers.surface, unit, caption=caption)
-        run.name(target.result, run.layer_name("INPUT"))
-        return {"OUTPUT": target.result}
+        style = layers.styles.renderers.surface
+        run.present("OUTPUT", style, unit, subject=run.layer_name("INPUT"), caption=caption)

@@ -1,10 +1,9 @@
-"""The tool for zones of theoretical visibility."""
+"""The tool Zone of theoretical visibility, which maps from where tall structures are seen."""
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from ... import compute, layers
 from ...runtime.errors import InputError
@@ -12,6 +11,10 @@ from ..base import parameters as p
 from ..base.run import Run
 from ..base.tool import Tool
 from . import _parameters as shared
+
+if TYPE_CHECKING:
+    from ._points import ScenePoints
+    from ._scene import Scene
 
 
 class Ztv(Tool):
@@ -56,78 +59,90 @@ class Ztv(Tool):
             ),
         ]
 
-    def execute(self, run: Run) -> dict[str, object]:
-        from ._scene import Scene
-        from ._ztv_outputs import Groups, ZtvWriter
+    def execute(self, run: Run) -> None:
+        from . import _ztv_outputs as outputs
+        from ._scene import read_scene, report_terrain
+        from ._warnings import report_placement, warn_if_inside_screens, warn_of_short_range
 
-        sight, dem, field = compute.viewshed, shared.Dem.of(run), run.text("GROUP_FIELD")
-        if run.is_set("OUTPUT_GROUPS") and not field:
-            raise InputError("The raster of groups needs a group field. Choose one, or skip it.")
-        if field and not (run.is_set("OUTPUT_GROUPS") or run.is_set("OUTPUT_TABLE")):
-            run.warn(
-                "The group field has no effect, since Groups in sight and the table are skipped."
-            )
-        scene, source = Scene(dem, run.job), run.source("STRUCTURES")
-        source.require_points()
-        tip = replace(run.setting("TIP_HEIGHT"), is_named_later=True)
-        heights = {"tip_height": tip, "hub_height": run.setting("HUB_HEIGHT")}
-        placed = scene.read(source, run.names("GROUP_FIELD"), heights, None)
-        tips, hubs = (placed.features.settings[name] for name in heights)
-        if (is_unknown := ~(tips > 0)).any():
-            raise InputError(
-                f"{is_unknown.sum():,} structure(s) have no tip height above 0: "
-                f"{placed.named(is_unknown)}. Give metres above the ground."
-            )
-        if (is_swapped := hubs > tips).any():
-            raise InputError(
-                f"{is_swapped.sum():,} structure(s) have a hub above their tip: "
-                f"{placed.named(is_swapped)}. The tip height is from the ground, with the blade."
-            )
-        reach = run.optional("MAX_DISTANCE")
-        options = sight.ZtvOptions(
+        job = run.job
+        given = shared.SceneParameters.of(run)
+        field = _group_field(run)
+        scene = read_scene(given, job)
+        points = _read_structures(run, scene)
+        options = compute.viewshed.ZtvOptions(
             run.number("VIEWER_HEIGHT"),
-            math.inf if reach is None else reach,
+            shared.read_max_distance(run),
             run.number_or_nan("REFRACTION"),
-            dem.curvature,
+            scene.curvature,
         )
-        scene.check_radius(options.max_distance)
-        scene.watch_masking(options.viewer_height)
-        structures = sight.Structures(*scene.cells(placed), tips, hubs)
-        with placed.naming_unplaced():
-            zone = sight.VisibleZone(scene.terrain, structures, options, scene.area)
-        scene.report_placing(placed, zone)
-        scene.report_eyes_in_screens(placed, tips, zone.NOUN)
+        warn_of_short_range(scene, options.max_distance, job.monitor)
+        scene = scene.with_mask_count(options.viewer_height)
 
-        groups = Groups.of(placed.labels, field) if field else None
-        if groups and (alike := groups.alike):
+        tips, hubs = points.settings["tip_height"], points.settings["hub_height"]
+        structures = compute.viewshed.Structures(*scene.positions(points.xy), tips, hubs)
+        with points.naming_unplaced():
+            zone = compute.viewshed.VisibleZone(scene.terrain, structures, options, scene.area)
+        report_placement(scene, points, zone, job.monitor)
+        warn_if_inside_screens(scene, points, tips, zone.NOUN, job.monitor)
+        groups = outputs.StructureGroups.of(points.labels, field) if field else None
+        if groups and (alike := groups.differing_in_case):
             run.warn(f"These groups differ only in case, and are kept apart: {', '.join(alike)}.")
-        writer = ZtvWriter(scene, zone, groups, run.is_set("OUTPUT_TABLE"), run.job)
-        target = run.outputs.raster("OUTPUT")
-        of_groups = run.outputs.raster("OUTPUT_GROUPS") if run.is_set("OUTPUT_GROUPS") else None
-        with run.job.stage(0.05, 1):
-            writer.write_rasters(target, of_groups)
-        scene.report_terrain()
-        run.style(
-            target.result,
-            layers.styles.legends.ztv,
-            int(zone.usable.sum()),
-            zone.has_hubs,
-            caption="In sight",
-        )
-        run.name(target.result, run.layer_name("STRUCTURES"))
-        results: dict[str, object] = {"OUTPUT": target.result}
-        if groups and of_groups:
-            key = ", ".join(f"{2**number} for {name}" for number, name in enumerate(groups.names))
-            run.info(f"A cell of the groups' raster holds the sum of: {key}.")
-            run.style(
-                of_groups.result,
-                layers.styles.legends.combinations,
-                writer.combinations,
-                caption=f"By {field}",
+
+        target = run.raster_output("OUTPUT")
+        by_group = run.raster_output("OUTPUT_GROUPS") if run.is_set("OUTPUT_GROUPS") else None
+        with_table = run.is_set("OUTPUT_TABLE")
+        with job.stage(0.05, 1):
+            areas = outputs.write_rasters(
+                target, by_group, scene, zone, groups, job, with_table=with_table
             )
-            run.name(of_groups.result, run.layer_name("STRUCTURES"))
-            results["OUTPUT_GROUPS"] = of_groups.result
-        if run.is_set("OUTPUT_TABLE"):
-            writer.write_table(table := run.outputs.vector("OUTPUT_TABLE"))
-            results["OUTPUT_TABLE"] = table.result
-        return results
+        report_terrain(scene.terrain, job.monitor)
+        legends = layers.styles.legends
+        subject = run.layer_name("STRUCTURES")
+        count = int(zone.usable.sum())
+        run.present(
+            "OUTPUT", legends.ztv, count, zone.has_hubs, subject=subject, caption="In sight"
+        )
+        if groups and by_group:
+            key = ", ".join(f"{code} for {name}" for code, name in groups.legend.items())
+            run.info(f"A cell of the groups' raster holds the sum of: {key}.")
+            seen = {code: groups.named(code) for code in sorted(areas["groups"]) if code}
+            run.present(
+                "OUTPUT_GROUPS", legends.combinations, seen, subject=subject, caption=f"By {field}"
+            )
+        if with_table:
+            outputs.write_table(run.vector_output("OUTPUT_TABLE"), areas, zone, groups)
+
+
+def _group_field(run: Run) -> str:
+    """Return the group field's name, or "", once it is checked against the outputs."""
+    field = run.text("GROUP_FIELD")
+    if run.is_set("OUTPUT_GROUPS") and not field:
+        raise InputError("The raster of groups needs a group field. Choose one, or skip it.")
+    if field and not (run.is_set("OUTPUT_GROUPS") or run.is_set("OUTPUT_TABLE")):
+        run.warn("The group field has no effect, since Groups in sight and the table are skipped.")
+    return field
+
+
+def _read_structures(run: Run, scene: Scene) -> ScenePoints:
+    """Read the structures, and refuse those without a tip height or with a hub above it."""
+    from ._points import read_points
+
+    source = run.source("STRUCTURES")
+    source.require_points()
+    settings = {
+        "tip_height": replace(run.setting("TIP_HEIGHT"), is_named_later=True),
+        "hub_height": run.setting("HUB_HEIGHT"),
+    }
+    points = read_points(scene, source, run.names("GROUP_FIELD"), settings, run.job)
+    tips, hubs = points.settings["tip_height"], points.settings["hub_height"]
+    if (is_unknown := ~(tips > 0)).any():
+        raise InputError(
+            f"{is_unknown.sum():,} structure(s) have no tip height above 0: "
+            f"{points.named(is_unknown)}. Give metres above the ground."
+        )
+    if (is_swapped := hubs > tips).any():
+        raise InputError(
+            f"{is_swapped.sum():,} structure(s) have a hub above their tip: "
+            f"{points.named(is_swapped)}. The tip height is from the ground, with the blade."
+        )
+    return points
