@@ -1,6 +1,6 @@
 import numpy as np
 
-from gpu_geoproc.compute._visibility.terrain.spares import Spares
+from gpu_geoproc.compute._visibility.terrain.patch import Spares
 
 
 def test_an_array_is_used_again_only_when_no_view_of_it_is_left():

@@ -46,6 +46,10 @@ class Bitmaps:
         return words[start:stop].reshape(-1, max(int(self.strides[number]), 1))
 
 
+def words_per_row(window: Window) -> int:
+    return (window.right + 31) // 32 - window.left // 32
+
+
 def packed(cells: Array, window: Window) -> Array:
     """The table of words for a mask of the window's cells."""
     padded = np.pad(cells, [(0, 0), (window.left % 32, -window.right % 32)])

@@ -251,3 +251,7 @@ class Tracer:
             threads_per_item=device.warp(),
         )
         return device.download(results)
+
+
+class HorizonFinder(Tracer):
+    KERNEL, RESULTS = "find_horizons", 3

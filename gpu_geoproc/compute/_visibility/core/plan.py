@@ -16,8 +16,7 @@ from ..._raster.tiling import tile_side
 from ...grid import Window
 from ..terrain.area import StudyArea
 from ..terrain.dem import Terrain
-from ..terrain.patch import corridor
-from ..terrain.spares import Spares
+from ..terrain.patch import Spares, corridor
 from .observers import range_of
 from .pieces import SWEPT_CELLS, Views, cells_in_range
 

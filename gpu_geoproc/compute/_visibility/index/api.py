@@ -29,7 +29,7 @@ from ..terrain.area import StudyArea, area_on
 from ..terrain.dem import Terrain
 from ..terrain.patch import ANY_HEIGHT, VOID, Patch
 from . import compiled, cpu, launchers
-from .pieces import STEP, Rays
+from .cpu import STEP, Rays
 
 _GRAZING = 1e-3  # Metres; above float32's rounding of any height on Earth.
 _BAND_ROWS = 64  # On a DEM in degrees, the rows that share one cell size.

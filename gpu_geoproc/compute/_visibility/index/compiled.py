@@ -7,7 +7,7 @@ import numpy as np
 from ....runtime.kernels import device
 from ..._arrays import Array
 from ..._raster.structs import window_struct
-from .pieces import Rays
+from .cpu import Rays
 
 _INDEX = device.Program(__file__, "kernels.cpp")
 _INDEX_RUN = 64  # INDEX_RUN in index.cpp

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ....runtime.kernels import device
 from ..._arrays import Array
 from ..._raster.structs import window_struct
-from .pieces import Rays
+from .cpu import Rays
 
 _INDEX = device.Program(__file__, "kernels.cu")
 

@@ -14,7 +14,17 @@ from ....runtime.errors import InputError
 from ....runtime.job import Job
 from ..._arguments.public import public
 from ..._arguments.records import or_default, warn_of_defaults
-from ..._arrays import Array, as_columns, as_floats, as_values, paired, thinned, weighted_slices
+from ..._arrays import (
+    Array,
+    as_columns,
+    as_floats,
+    as_values,
+    owners_of,
+    paired,
+    ranges,
+    thinned,
+    weighted_slices,
+)
 from ..._raster.ground import Gathered, Viewpoints
 from ..core.crossings import Lines
 from ..core.observers import Observers, make_viewpoints, settings_of
@@ -24,8 +34,8 @@ from ..radio.model import Polarization, check_polarization, is_modelled
 from ..radio.paths import losses_along
 from ..terrain.area import StudyArea
 from ..terrain.dem import Terrain
-from .target_bands import TargetBands
 
+_MARGIN = 2  # Cells, since a target need not stand on a cell's centre.
 LIGHT_SPEED = 299.792458  # Metres times megahertz.
 _COMPILED_SECONDS_PER_CROSSING = 5e-9
 _BYTES_PER_PAIR = 1500
@@ -433,3 +443,35 @@ class Network:
         ends = paired(viewpoint["row"], viewpoint["column"])
         visible = self._trace(back, ends, elevations, np.zeros(len(back)), job)[2]
         return visible & self._is_in_range(back, ends)[0] & ~(is_target & self.masked[own])
+
+
+class TargetBands:
+    """Targets sorted by band of rows, and then by column.
+
+    A band is as high as the tallest window, so each window holds one run of each of two bands.
+    `cells` has the targets' rows and columns, and `numbers` says which are wanted. Where the DEM
+    `wraps` round the world, a target at its other edge may be near, so all columns are taken.
+    """
+
+    def __init__(self, viewpoints: Array, cells: Array, numbers: Array, wraps: bool) -> None:
+        rows, columns = cells[:, numbers]
+        tops, bottoms = (viewpoints["top"] - _MARGIN).clip(0), viewpoints["bottom"] + _MARGIN
+        height, width = max(int((bottoms - tops).max()), 1), int(columns.max(initial=0)) + 1
+        keys = rows // height * width + columns
+        order = np.argsort(keys, kind="stable")
+        self._numbers = numbers[order]
+        sides = np.stack([viewpoints["left"] - _MARGIN, viewpoints["right"] + _MARGIN]).clip(
+            0, width
+        )
+        if wraps:
+            sides[0], sides[1] = 0, width
+        bands = (tops // height).astype(np.int64)[:, None] + [0, 1]
+        self._starts, stops = np.searchsorted(keys[order], bands * width + sides[..., None])
+        self._sizes = (stops - self._starts).clip(0)
+        self.counts = self._sizes.sum(axis=1)
+        """How many targets each observer is paired with."""
+
+    def pairs(self, observers: Array) -> tuple[Array, Array]:
+        """Return indexes into `observers` in ascending order, and a target for each."""
+        at = ranges(self._starts[observers].ravel(), self._sizes[observers].ravel())
+        return owners_of(self.counts[observers]), self._numbers[at]

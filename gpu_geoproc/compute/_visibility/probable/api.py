@@ -6,6 +6,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby, starmap
 from operator import itemgetter
 
@@ -18,16 +19,16 @@ from ..._arguments.public import public
 from ..._arguments.records import warn_of_defaults
 from ..._arrays import Array, slices
 from ...grid import Window
-from ..core import plan
-from ..core.bitmaps import WORD, Bitmaps, unpacked, words_of
+from ..core import compiled, plan
+from ..core.bitmaps import WORD, unpacked, words_of, words_per_row
 from ..core.observers import Observers
 from ..core.pieces import cells_in_range
 from ..core.placed import PlacedObservers
 from ..terrain.area import StudyArea
 from ..terrain.dem import Terrain
-from . import compiled, cpu, launchers
+from . import cpu, launchers
+from .cpu import Runs, Trials
 from .field import ErrorField
-from .pieces import Runs, Trials
 
 MOST_RUNS = 10_000
 
@@ -129,7 +130,10 @@ def probable_tiles(
     plan.choose_backend(job, viewpoints, window, passes=2 * runs)
     trials = Trials(placed.terrain.ground, error_field(placed, options), placed.stands_on_ground)
     work: Work[Runs, tuple[Array, Array]] = Work(
-        trials, numpy=cpu.Simulator, gpu=launchers.Simulator, compiled=compiled.Simulator
+        trials,
+        numpy=cpu.Simulator,
+        gpu=launchers.Simulator,
+        compiled=partial(launchers.Simulator, viewer=compiled.Viewer),
     )
     scratch = 24 if placed.terrain.screens else 16
     planner = placed.planner(job, result_bytes=16 + runs / 4, scratch_bytes=scratch)
@@ -141,7 +145,7 @@ def probable_tiles(
     results = job.run(work, pieces, runs * float(cells_in_range(viewpoints, window).sum()))
     for region, parts in groupby(starmap(_without_patch, results), itemgetter(0)):
         is_analysed = np.zeros(region.shape, bool)
-        tables = np.zeros((runs, region.shape[0], Bitmaps.alike(region, 1).strides[0]), WORD)
+        tables = np.zeros((runs, region.shape[0], words_per_row(region)), WORD)
         for _, part, own_runs, covered, seen in parts:
             is_analysed[part.within(region)] |= covered
             tables[(slice(own_runs.start, own_runs.stop), *words_of(part, region))] |= seen

@@ -2,15 +2,49 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..._arrays import Array
+from ..._raster.ground import Ground
 from ..core import cpu
-from ..core.bitmaps import WORD, Bitmaps
-from .field import strips
-from .pieces import Runs, Trials
+from ..core.bitmaps import WORD, words_per_row
+from ..core.pieces import Question, Views
+from .field import ErrorField, strips
+
+
+@dataclass(frozen=True)
+class Trials:
+    ground: Ground
+    field: ErrorField
+    stands_on_ground: Array
+    """By an eye's number. One with an absolute elevation does not move with the terrain."""
+
+    @property
+    def question(self) -> Question:
+        return Question(self.ground, "count", False)
+
+    def eyes_in(self, run: int, viewpoints: Array) -> Array:
+        moved, errors = (
+            viewpoints.copy(),
+            self.field.at(viewpoints["row"], viewpoints["column"], run),
+        )
+        moved["elevation"] += errors * self.stands_on_ground[viewpoints["number"]]
+        return moved
+
+
+@dataclass(frozen=True)
+class Runs(Views):
+    """Its result is the mask of analysed cells, and for each run a table of words with the cells
+    that any of its eyes sees.
+    """
+
+    runs: range = range(0)
+
+    @property
+    def size(self) -> float:
+        return super().size * len(self.runs)
 
 
 class Simulator:
@@ -19,8 +53,7 @@ class Simulator:
 
     def __call__(self, piece: Runs) -> tuple[Array, Array]:
         patch, window = piece.patch, piece.window
-        words = np.zeros(Bitmaps.alike(window, len(piece.runs)).size, WORD)
-        tables: Array = words.reshape(len(piece.runs), window.shape[0], -1)
+        tables = np.zeros((len(piece.runs), window.shape[0], words_per_row(window)), WORD)
         for run, table in zip(piece.runs, tables, strict=True):
             heights = patch.heights.astype(np.float64)
             bare = None if patch.bare is None else patch.bare.astype(np.float64)

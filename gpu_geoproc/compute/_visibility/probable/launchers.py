@@ -10,20 +10,17 @@ from ....runtime.kernels import device
 from ..._arrays import Array
 from ..._raster.structs import window_struct
 from ...grid import Window
-from ..core import launchers
 from ..core.bitmaps import WORD, Bitmaps
-from ..core.launchers import DevicePatch, DeviceTally, bitmaps_struct
+from ..core.launchers import DevicePatch, DeviceTally, Viewer, bitmaps_struct
+from .cpu import Runs, Trials
 from .field import ErrorField, Taps, strips
-from .pieces import Runs, Trials
 
 _FIELD = device.Program(__file__, "field.cu")
 
 
 class Simulator:
-    VIEWER = launchers.Viewer
-
-    def __init__(self, trials: Trials) -> None:
-        self._trials, self._viewer = trials, self.VIEWER(trials.question)
+    def __init__(self, trials: Trials, viewer: type[Viewer] = Viewer) -> None:
+        self._trials, self._viewer = trials, viewer(trials.question)
 
     def __call__(self, piece: Runs) -> tuple[Array, Array]:
         trials, patch, count = self._trials, piece.patch, len(piece.viewpoints)

@@ -8,7 +8,7 @@ from ....runtime.kernels import device
 from ..core.launchers import DevicePatch, patch_struct
 from ..core.pieces import Views, farthest_ring
 from ..terrain.patch import Patch
-from . import launchers, reaches
+from . import launchers
 
 _COVERAGE = device.Program(__file__, "coverage.cpp")
 _MOST_SIDE = 64
@@ -48,11 +48,3 @@ class Receiver(launchers.Receiver):
             cost=side**2 * (100 + lines),
             reports_progress=True,
         )
-
-
-class Recorder(reaches.Recorder):
-    RECEIVER = Receiver
-
-
-class Counter(reaches.Counter):
-    RECEIVER = Receiver

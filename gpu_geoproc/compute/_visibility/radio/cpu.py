@@ -12,7 +12,6 @@ from ..core.crossings import HeldLines
 from ..core.observers import range_of
 from ..core.pieces import LIMIT_SLACK, Views
 from ..terrain.patch import Patch
-from . import reaches
 from .antennas import SECTOR_SLACK, pattern
 from .model import Link, Polarization, free_space
 from .pieces import Reception, Scheme, radii_of
@@ -99,14 +98,6 @@ def directions_of(
     azimuths = np.where(squared > 0, ground.azimuths(viewpoint, rows, columns), np.nan)
     angles = np.arctan2(rises - squared / (2000 * radii_of(viewpoint, ground)), np.sqrt(squared))
     return azimuths, np.degrees(angles)
-
-
-class Recorder(reaches.Recorder):
-    RECEIVER = Receiver
-
-
-class Counter(reaches.Counter):
-    RECEIVER = Receiver
 
 
 class Diffractor:

@@ -13,7 +13,6 @@ from ..core.launchers import DevicePatch, LatestPatch, ground_struct, patch_stru
 from ..core.observers import range_of
 from ..core.pieces import Views, farthest_ring
 from ..terrain.patch import Patch
-from . import reaches
 from .model import Polarization
 from .pieces import NO_SERVER, Reception, Scheme
 
@@ -91,14 +90,6 @@ class Receiver:
                     window=window_struct(part),
                     cost=len(own) * (1000 + 50 * farthest_ring(own, part)),
                 )
-
-
-class Recorder(reaches.Recorder):
-    RECEIVER = Receiver
-
-
-class Counter(reaches.Counter):
-    RECEIVER = Receiver
 
 
 class Diffractor:

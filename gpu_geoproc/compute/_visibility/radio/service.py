@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from ....runtime.work import Work
 from ..._arguments.public import public
 from ..._arrays import Array
 from ...grid import Window
+from ..core.bitmaps import WORD, Bitmaps, packed
 from ..core.observers import Observers
 from ..core.pieces import Tally, Views, cells_in_range
 from ..core.placed import PlacedObservers
@@ -23,7 +26,9 @@ from . import compiled, cpu, launchers, plan
 from .antennas import Antennas, make_sectors
 from .api import check_threshold
 from .model import Polarization, check_polarization
-from .pieces import Scheme
+from .pieces import Reception, Scheme
+
+_Result = TypeVar("_Result")
 
 
 @public
@@ -91,22 +96,60 @@ class RadioService(PlacedObservers):
 
     @property
     def recording(self) -> Work[Views, Array]:
+        return self._work(Recorder)
+
+    def _work(self, solver: Callable[..., Callable[[Views], _Result]]) -> Work[Views, _Result]:
         return Work(
-            self._scheme, numpy=cpu.Recorder, gpu=launchers.Recorder, compiled=compiled.Recorder
+            self._scheme,
+            numpy=partial(solver, cpu.Receiver),
+            gpu=partial(solver, launchers.Receiver),
+            compiled=partial(solver, compiled.Receiver),
         )
 
     def counts(self, numbers: Array, job: Job) -> Iterator[tuple[Window, Array]]:
         """Tiles that say how many of these masts reach each cell."""
         viewpoints, window = self.viewpoints[numbers], self.window()
         plan.choose_backend(job, viewpoints, window)
-        work: Work[Views, Tally] = Work(
-            self._scheme, numpy=cpu.Counter, gpu=launchers.Counter, compiled=compiled.Counter
-        )
-        results = job.run(
-            work, plan.views(self, viewpoints, job), cells_in_range(viewpoints, window).sum()
-        )
+        pieces = plan.views(self, viewpoints, job)
+        results = job.run(self._work(Counter), pieces, cells_in_range(viewpoints, window).sum())
         for region, parts in by_region(results):
             total = Tally.empty(region, "count")
             for part in parts:
                 total.add(part, "count")
             yield region, total.values
+
+
+class _OneByOne:
+    def __init__(
+        self, signal_solver: type[cpu.Receiver | launchers.Receiver], scheme: Scheme
+    ) -> None:
+        self._receiver = signal_solver(scheme, needs_levels=False)
+        self._threshold = scheme.threshold
+
+    def _each(self, views: Views) -> Iterator[tuple[int, Reception]]:
+        for k in np.flatnonzero(cells_in_range(views.viewpoints, views.window)).tolist():
+            own = views.of(slice(k, k + 1))
+            if own.inside is None or own.inside.any():
+                yield k, self._receiver(own)
+
+
+class Recorder(_OneByOne):
+    """Gives each mast's cells, laid out as `Bitmaps.of_ranges`."""
+
+    def __call__(self, views: Views) -> Array:
+        layout = Bitmaps.of_ranges(views.viewpoints, views.window)
+        words = np.zeros(layout.size, WORD)
+        for k, found in self._each(views):
+            layout.table(words, k)[:] = packed(found.levels >= self._threshold, found.window)
+        return words
+
+
+class Counter(_OneByOne):
+    """Gives the number of masts that reach each cell."""
+
+    def __call__(self, views: Views) -> Tally:
+        total = Tally.empty(views.window, "count")
+        for _, found in self._each(views):
+            counts = 0 * found.levels + (found.levels >= self._threshold)
+            total.add(Tally(found.window, counts), "count")
+        return total

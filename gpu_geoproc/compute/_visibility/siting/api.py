@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from ....runtime.work import Work
 from ..._arguments.public import public
 from ..._arguments.records import warn_of_defaults
 from ..._arrays import Array, slices
-from ..core import plan
+from ..core import compiled, plan
 from ..core.bitmaps import Bitmaps
 from ..core.observers import Observers, joined, settings_of
 from ..core.pieces import Question, Views, cells_in_range
@@ -23,9 +24,9 @@ from ..radio import plan as radio_plan
 from ..radio.service import RadioService, SignalOptions
 from ..terrain.area import StudyArea, area_on
 from ..terrain.dem import Terrain
-from . import compiled, cpu, greedy, launchers
+from . import cpu, greedy, launchers
+from .cpu import Board, Round
 from .demand import Demand, DemandPoints, PlacedDemand, ground_demand
-from .pieces import Board, Round
 from .store import SHARE_OF_BUDGET, Viewsheds
 
 _ROUNDING = 1e-12  # A share such as 0.1 is a little more than a tenth.
@@ -209,7 +210,10 @@ class Search:
         placed, viewpoints = self.placed, self.placed.chosen()
         question = Question(placed.terrain.ground, "count", False)
         work: Work[Views, Array] = Work(
-            question, numpy=cpu.Recorder, gpu=launchers.Recorder, compiled=compiled.Recorder
+            question,
+            numpy=cpu.Recorder,
+            gpu=launchers.Recorder,
+            compiled=partial(launchers.Recorder, viewer=compiled.Viewer),
         )
         # The stored viewsheds take part of the budget, so patches and results are planned smaller.
         # A kernel's tally stays on the device, and larger tiles cut fewer viewsheds in two.

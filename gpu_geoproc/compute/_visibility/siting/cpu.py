@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from ....runtime.progress import checkpoint
+from ....runtime.work import Piece
 from ..._arrays import Array
 from ...grid import Window
 from ..core import cpu
 from ..core.bitmaps import WORD, Bitmaps, words_of
 from ..core.pieces import Question, Views
-from .pieces import Board, Round
+from .demand import Demand
+from .store import Viewsheds
 
 
 class Recorder:
@@ -28,6 +31,23 @@ class Recorder:
         seen = [(layout.window(k), layout.table(words, k)) for k in range(len(views.viewpoints))]
         self._viewer(views, seen)
         return words
+
+
+@dataclass(frozen=True)
+class Board:
+    viewsheds: Viewsheds
+    demand: Demand
+
+
+@dataclass(frozen=True)
+class Round(Piece):
+    """Its result is the demand that each of `asked` would add to those `taken`. With none asked, it
+    is the table of the demand that is still unseen.
+    """
+
+    taken: Array
+    """All so far, in the order in which they were added."""
+    asked: Array | None
 
 
 class Scorer:

@@ -14,10 +14,10 @@ from ....runtime.errors import InputError
 from ....runtime.job import Job
 from ..._arrays import Array, as_columns, as_floats, as_values, offsets_of, slices
 from ...grid import Window
-from ..core.bitmaps import WORD, Bitmaps, packed, unpacked, words_of
+from ..core.bitmaps import WORD, packed, unpacked, words_of, words_per_row
 from ..terrain.area import StudyArea
 from ..terrain.dem import Terrain
-from ..terrain.spares import Spares
+from ..terrain.patch import Spares
 
 _BITS_IN_BYTE = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).sum(1, np.uint8)
 
@@ -90,18 +90,18 @@ class Demand:
 
 def require_room(window: Window, job: Job) -> None:
     """Refuse a demand whose window passes the memory budget."""
-    layout = Bitmaps.alike(window, 1)
-    if 32 * layout.size > job.memory:
+    size = 32 * window.shape[0] * words_per_row(window)
+    if size > job.memory:
         raise InputError(
             f"The demand spans {window.cells:,} cells, which take over the memory budget. Give a "
             f"smaller extent (EXTENT), or raise GPU_GEOPROC_MEMORY_MB to "
-            f"{(32 * layout.size >> 20) + 1}."
+            f"{(size >> 20) + 1}."
         )
 
 
 def _empty_table(window: Window, job: Job) -> Array:
     require_room(window, job)
-    return np.zeros((window.shape[0], Bitmaps.alike(window, 1).strides[0]), WORD)
+    return np.zeros((window.shape[0], words_per_row(window)), WORD)
 
 
 def _as_whole(weights: Array, total: float) -> tuple[Array, float]:

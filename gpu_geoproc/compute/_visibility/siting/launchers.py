@@ -9,20 +9,17 @@ import numpy as np
 from ....runtime.kernels import device
 from ..._arrays import Array
 from ..._raster.structs import window_struct
-from ..core import launchers
 from ..core.bitmaps import WORD, Bitmaps
-from ..core.launchers import DeviceTally, bitmaps_struct
+from ..core.launchers import DeviceTally, Viewer, bitmaps_struct
 from ..core.pieces import Question, Views
-from .pieces import Board, Round
+from .cpu import Board, Round
 
 _GAINS = device.Program(__file__, "gains.cu")
 
 
 class Recorder:
-    VIEWER = launchers.Viewer
-
-    def __init__(self, question: Question) -> None:
-        self._viewer = self.VIEWER(question)
+    def __init__(self, question: Question, viewer: type[Viewer] = Viewer) -> None:
+        self._viewer = viewer(question)
 
     def __call__(self, views: Views) -> Array:
         layout, viewer = Bitmaps.of_ranges(views.viewpoints, views.window), self._viewer

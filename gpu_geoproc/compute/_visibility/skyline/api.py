@@ -15,11 +15,11 @@ from ..._arguments.public import public
 from ..._arguments.records import warn_of_defaults
 from ..._arrays import Array, slices
 from ...geodesy import sincos_degrees
+from ..core import cpu, launchers
 from ..core.crossings import Lines
 from ..core.observers import Observers, make_viewpoints
 from ..core.tracing import SECONDS_PER_CROSSING, solve_lines
 from ..terrain.dem import Terrain
-from . import cpu, launchers
 
 _LEG_CELLS = 512  # A ray is cut into legs, so that no piece needs all the terrain along it.
 _BYTES_PER_LEG = 400

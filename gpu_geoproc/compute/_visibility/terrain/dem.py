@@ -20,8 +20,7 @@ from ...geodesy.crs import Crs, CrsLike, metres_up
 from ...grid import Grid, Window
 from .area import by_block
 from .heights import check_z_factor, require_earthly, unknown_unit
-from .patch import ANY_HEIGHT, TOLERANCE, VOID, Patch
-from .spares import Spares
+from .patch import ANY_HEIGHT, TOLERANCE, VOID, Patch, Spares
 from .voids import VoidLevel
 
 LEAST_SCREEN = 2 - 1e-3

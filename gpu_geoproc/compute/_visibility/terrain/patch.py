@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import weakref
+from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..._arrays import Array
 from ...grid import Window
@@ -118,3 +122,22 @@ def corridor(first: Window, second: Window, most_cells: float) -> list[Window] |
     if box.cells <= min(most_cells, 2 * cells):
         return [box]
     return bands if cells <= most_cells else None
+
+
+class Spares:
+    """It never holds more arrays than were once in use together."""
+
+    def __init__(self) -> None:
+        self._free: deque[Array] = deque()
+
+    def empty(self, count: int, dtype: DTypeLike) -> Array:
+        size, block = count * np.dtype(dtype).itemsize, np.zeros(0, np.uint8)
+        with suppress(IndexError):
+            block = self._free.pop()
+        if len(block) < size:
+            del block
+            block = np.empty(size, np.uint8)
+        # Through a memoryview, every view of the result keeps the result itself alive.
+        array = np.frombuffer(block.data, dtype, count)
+        weakref.finalize(array, self._free.append, block)
+        return array

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -15,16 +16,15 @@ from ....runtime.work import Work
 from ..._arguments.public import public
 from ..._arrays import Array, as_columns, slices
 from ...grid import Window
-from ..core import plan
-from ..core.bitmaps import WORD, Bitmaps, unpacked, words_of
+from ..core import compiled, plan
+from ..core.bitmaps import WORD, unpacked, words_of, words_per_row
 from ..core.observers import Observers, make_viewpoints, range_of
 from ..core.pieces import Views, cells_in_range
 from ..core.placed import PlacedObservers
 from ..terrain.area import StudyArea
 from ..terrain.dem import Terrain
-from . import compiled, cpu, launchers
-from .arcs import least_arcs
-from .pieces import Sightings, Study
+from . import cpu, launchers
+from .cpu import Sightings, Study, least_arcs
 
 MOST_STRUCTURES = 10_000
 MOST_GROUPS = 52  # Their bits must fit a float64.
@@ -172,7 +172,10 @@ class VisibleZone(PlacedObservers):
             self.terrain.ground, reaches, self._hubs - self._tips, -self._tips, groups is not None
         )
         work: Work[Views, Sightings] = Work(
-            study, numpy=cpu.Sighter, gpu=launchers.Sighter, compiled=compiled.Sighter
+            study,
+            numpy=cpu.Sighter,
+            gpu=launchers.Sighter,
+            compiled=partial(launchers.Sighter, viewer=compiled.Viewer),
         )
         # Each tile is swept from the structures again, so on a CPU there are few and large ones.
         side = plan.tile_for_kernels(job) or np.clip(
@@ -206,7 +209,7 @@ class VisibleZone(PlacedObservers):
             return first
         tips, hubs, angles = np.full((3, *region.shape), np.nan, np.float32)
         numbers = np.flatnonzero(self.usable)
-        shape = region.shape[0], int(Bitmaps.alike(region, 1).strides[0])
+        shape = region.shape[0], words_per_row(region)
         bitmaps, arcs = np.zeros((count, *shape), WORD), np.full_like(tips, np.nan)
         for part in chain([first], parts):
             where = part.window.within(region)

@@ -7,25 +7,67 @@ where v is the viewer's height.
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ....runtime.progress import checkpoint
 from ..._arrays import Array, paired, slices
-from ..._raster.ground import Viewpoints, lowered
+from ..._raster.ground import Ground, Viewpoints, lowered
 from ...grid import Window
 from ..core import cpu
-from ..core.bitmaps import WORD, Bitmaps, unpacked
+from ..core.bitmaps import WORD, unpacked, words_per_row
 from ..core.crossings import Lines, crossings
 from ..core.observers import range_of
-from ..core.pieces import LIMIT_SLACK, Views
+from ..core.pieces import LIMIT_SLACK, Question, Views
 from ..terrain.patch import TOLERANCE, VOID, Patch
-from .arcs import least_arcs
-from .pieces import Sightings, Study
 
+_AZIMUTHS_AT_ONCE = 200_000
 _STRETCH = 16  # Rings that are bounded at once, and the side of the blocks that bound them.
 _LINES_AT_ONCE = 30_000
+
+
+@dataclass(frozen=True)
+class Study:
+    """A sight line is the same from either end, so each tip is an eye and each viewer a target."""
+
+    ground: Ground
+    reaches: Array
+    """An eye for every structure, whose range is its part of the study area."""
+    hubs: Array
+    """By an eye's number, its hub's height above it: negative, or NaN for none."""
+    bases: Array
+    """Likewise for the ground under it."""
+    wants_bitmaps: bool
+
+    @property
+    def question(self) -> Question:
+        return Question(self.ground, "count", False)
+
+    def is_whole(self, views: Views) -> bool:
+        return len(views.viewpoints) == len(self.reaches)
+
+    def from_hubs(self, views: Views) -> tuple[Views, Array]:
+        """The same views from the hubs, and the indexes of the eyes that have one."""
+        chosen = np.flatnonzero(~np.isnan(self.hubs[views.viewpoints["number"]]))
+        viewpoints = views.viewpoints[chosen]
+        viewpoints["elevation"] += self.hubs[viewpoints["number"]]
+        return replace(views, viewpoints=viewpoints), chosen
+
+
+@dataclass(frozen=True)
+class Sightings:
+    """Of some structures over a window. The four tables are NaN where a cell is not analysed."""
+
+    window: Window
+    numbers: Array
+    tips: Array
+    hubs: Array
+    angles: Array
+    arcs: Array
+    bitmaps: Array | None
+    """For each structure, the table of words that says where its tip is seen. It is there if it is
+    wanted, or if other structures are yet to be added."""
 
 
 class Sighter:
@@ -35,7 +77,7 @@ class Sighter:
     def __call__(self, views: Views) -> Sightings:
         study, window = self._study, views.window
         views = replace(views, inside=self._in_study_area(views))
-        shape = 2, len(views.viewpoints), window.shape[0], int(Bitmaps.alike(window, 1).strides[0])
+        shape = 2, len(views.viewpoints), window.shape[0], words_per_row(window)
         tip_bits, hub_bits = np.zeros(shape, WORD)
         tips = self._viewer(views, [(window, table) for table in tip_bits])[0].values
         from_hubs, chosen = study.from_hubs(views)
@@ -167,3 +209,42 @@ class _Sight:
             rises = self._rises[lines[found.lines]]
             found.keep_least(depths, (rises + TOLERANCE - found.heights) / (1 - found.t) - rises)
         self._lowest[lines] = -depths
+
+
+def squash(ground: Ground) -> float:
+    """a^2 / b^2, which turns a place on the meridian into the direction of its vertical."""
+    return (ground.ellipsoid.a / ground.ellipsoid.b) ** 2
+
+
+def least_arcs(
+    ground: Ground, viewpoints: Array, bitmaps: Array, window: Window, tips: Array
+) -> Array:
+    """In degrees. `bitmaps` has a table of words for each eye, and `tips` the count in sight."""
+    arcs = tips * np.float32(0)
+    cells = np.flatnonzero(tips > 1)
+    for part in slices(len(cells), _AZIMUTHS_AT_ONCE / len(viewpoints)):
+        checkpoint()
+        down, across = np.divmod(cells[part], window.shape[1])
+        rows, columns = down + window.top, across + window.left
+        words = bitmaps[:, down, columns // 32 - window.left // 32]
+        is_seen = (words >> (columns % 32).astype(np.uint32) & 1).astype(bool)
+        is_seen &= (viewpoints["row"][:, None] != rows) | (viewpoints["column"][:, None] != columns)
+        azimuths = np.where(
+            is_seen, _azimuths_to(ground, viewpoints[:, None], rows, columns), np.nan
+        )
+        azimuths.sort(axis=0)
+        spread = np.fmax.reduce(azimuths) - azimuths[0]
+        widest = np.fmax.reduce(np.diff(azimuths, axis=0), initial=0)
+        arcs.flat[cells[part]] = np.nan_to_num(np.minimum(spread, 360 - widest))
+    return arcs
+
+
+def _azimuths_to(ground: Ground, viewpoint: Array, rows: Array, columns: Array) -> Array:
+    """From the cells to the eye, on a plane from the grid's north."""
+    across = (viewpoint["column"] - columns) * ground.width
+    if ground.latitudes is None:
+        return np.degrees(np.arctan2(across, (rows - viewpoint["row"]) * ground.height))
+    (axis, z), turn = ground.on_meridian(rows), np.radians(across)
+    up = z * squash(ground)
+    north = axis * (viewpoint["z"] - z) - up * (viewpoint["axis"] * np.cos(turn) - axis)
+    return np.degrees(np.arctan2(viewpoint["axis"] * np.sin(turn) * np.hypot(axis, up), north))

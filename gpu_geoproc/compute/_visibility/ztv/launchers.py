@@ -7,21 +7,17 @@ from __future__ import annotations
 from ....runtime.kernels import device
 from ..._arrays import paired
 from ..._raster.structs import window_struct
-from ..core import launchers
 from ..core.bitmaps import WORD, Bitmaps
-from ..core.launchers import DeviceTally, LatestPatch, bitmaps_struct, threads_for
+from ..core.launchers import DeviceTally, LatestPatch, Viewer, bitmaps_struct, threads_for
 from ..core.pieces import Views, farthest_ring
-from .arcs import squash
-from .pieces import Sightings, Study
+from .cpu import Sightings, Study, squash
 
 _STRUCTURES = device.Program(__file__, "structures.cu")
 
 
 class Sighter:
-    VIEWER = launchers.Viewer
-
-    def __init__(self, study: Study) -> None:
-        self._study, self._viewer, self._patches = study, self.VIEWER(study.question), LatestPatch()
+    def __init__(self, study: Study, viewer: type[Viewer] = Viewer) -> None:
+        self._study, self._viewer, self._patches = study, viewer(study.question), LatestPatch()
         self._reaches = device.upload_records(study.reaches)
         self._depths = device.upload(paired(study.hubs, study.bases))
 
