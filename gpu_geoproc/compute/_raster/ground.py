@@ -16,14 +16,14 @@ Viewpoints = Any
 """Records of `observers.VIEWPOINT`: one, or an array that broadcasts against the cells."""
 
 
-class Gathered(dict[str, Array]):
+class GatheredViewpoints(dict[str, Array]):
     """eyes[rows], fetching only the fields that are used."""
 
     def __init__(self, viewpoints: Array, rows: Array) -> None:
-        self._eyes, self._rows = viewpoints, rows
+        self._viewpoints, self._rows = viewpoints, rows
 
     def __missing__(self, field: str) -> Array:
-        return self.setdefault(field, self._eyes[field][self._rows])
+        return self.setdefault(field, self._viewpoints[field][self._rows])
 
 
 def lowered(

@@ -17,7 +17,7 @@ SLIVER = 1e-3  # Of a cell. Grids that are meant to line up differ by their roun
 _LATTICE = 8  # Only every so many places are reprojected.
 _CELLS_AT_ONCE = 1 << 16
 
-Mapping = Callable[[Array], Array] | None
+PointTransform = Callable[[Array], Array] | None
 """Takes points from one raster's map to another's. It is None if they are one map."""
 
 
@@ -29,7 +29,7 @@ class NearestResampler:
     source: Grid
     read: Callable[[Window], Array]
     most_cells: int
-    to_source: Mapping = None
+    to_source: PointTransform = None
 
     def __call__(self, window: Window) -> Array:
         centres = paired(*self.grid.centres(*window.indexes()))
@@ -65,11 +65,11 @@ class MaximumResampler:
     bands: int
     dtype: np.dtype[Any]
     most_cells: int
-    to_source: Mapping = None
+    to_source: PointTransform = None
 
     def __call__(self, window: Window) -> Array:
         if self._are_parallel:
-            return self._of(window)
+            return self._resample(window)
         return self._joined(window, window.tiles(256, _CELLS_AT_ONCE // 256))
 
     @property
@@ -79,13 +79,13 @@ class MaximumResampler:
     def _joined(self, window: Window, parts: Iterable[Window]) -> Array:
         values = np.empty((self.bands, *window.shape), self.dtype)
         for part in parts:
-            values[(..., *part.within(window))] = self._of(part)
+            values[(..., *part.within(window))] = self._resample(part)
         return values
 
-    def _of(self, window: Window) -> Array:
+    def _resample(self, window: Window) -> Array:
         with_last = replace(window, bottom=window.bottom + 1, right=window.right + 1)
         corners = positions(self.grid, with_last, self.source, self.to_source, -0.5)
-        (top, bottom), (left, right) = map(_held, corners, self.source.shape)
+        (top, bottom), (left, right) = map(_source_spans, corners, self.source.shape)
         has_rows, has_columns = top <= bottom, left <= right
         if not self._are_parallel:
             has_rows = has_columns = has_rows & has_columns
@@ -119,7 +119,7 @@ class MaximumResampler:
 
 
 def positions(
-    grid: Grid, window: Window, other: Grid, to_other: Mapping, shift: float = 0
+    grid: Grid, window: Window, other: Grid, to_other: PointTransform, shift: float = 0
 ) -> tuple[Array, Array]:
     """Return the rows and columns of the other grid at the centres of the window's cells, or with a
     `shift` of -0.5 at their first corners. They broadcast to the window's shape.
@@ -140,7 +140,7 @@ def positions(
     return places[0], places[1]
 
 
-def _held(corners: Array, count: int) -> tuple[Array, Array]:
+def _source_spans(corners: Array, count: int) -> tuple[Array, Array]:
     """Along one axis of the source, return the first and the last of its `count` cells that each
     cell takes. The last is less than the first if there is none.
     """

@@ -26,7 +26,7 @@ class Bitmaps:
         """A cell's word is at origin + row * stride + column // 32."""
 
     @classmethod
-    def alike(cls, window: Window, count: int) -> Bitmaps:
+    def repeated(cls, window: Window, count: int) -> Bitmaps:
         box = np.array([window.top, window.left, window.bottom, window.right], np.int64)
         return cls(np.tile(box, (count, 1)))
 
@@ -50,18 +50,18 @@ def words_per_row(window: Window) -> int:
     return (window.right + 31) // 32 - window.left // 32
 
 
-def packed(cells: Array, window: Window) -> Array:
+def pack_bits(cells: Array, window: Window) -> Array:
     """The table of words for a mask of the window's cells."""
     padded = np.pad(cells, [(0, 0), (window.left % 32, -window.right % 32)])
     return np.packbits(padded, axis=1, bitorder="little").view(WORD)
 
 
-def unpacked(table: Array, window: Window) -> Array:
+def unpack_bits(table: Array, window: Window) -> Array:
     cells = np.unpackbits(np.ascontiguousarray(table).view(np.uint8), axis=1, bitorder="little")
     return cells[:, window.left % 32 :][:, : window.shape[1]].view(bool)
 
 
-def words_of(part: Window, whole: Window) -> tuple[slice, slice]:
+def word_slices(part: Window, whole: Window) -> tuple[slice, slice]:
     """Indexes a part's table in that of a window that holds it."""
     first = whole.left // 32
     columns = slice(part.left // 32 - first, (part.right + 31) // 32 - first)

@@ -11,16 +11,16 @@ from ..._arrays import Array, weighted_slices
 from ..._raster.ground import Ground, Viewpoints, lowered
 from ...grid import Window
 from ..terrain.patch import TOLERANCE, Patch
-from .bitmaps import packed, words_of
-from .crossings import HeldLines, crossings
+from .bitmaps import pack_bits, word_slices
+from .crossings import LinesPiece, crossings
 from .observers import range_of
 from .pieces import (
     ANGLE_SLACK,
     LIMIT_SLACK,
     SWEPT_CELLS,
-    Question,
     Tally,
-    Views,
+    ViewshedPiece,
+    ViewshedSetup,
     cells_in_range,
 )
 from .sweep import sweep
@@ -31,45 +31,45 @@ Bitmap = tuple[Window, Array]
 """A window and its table of words."""
 
 
-class Viewer:
-    def __init__(self, question: Question) -> None:
+class ViewshedSolver:
+    def __init__(self, setup: ViewshedSetup) -> None:
         self._ground, self._output, self._wants_areas = (
-            question.ground,
-            question.output,
-            question.wants_areas,
+            setup.ground,
+            setup.output,
+            setup.wants_areas,
         )
 
-    def __call__(self, views: Views, seen: Sequence[Bitmap] = ()) -> tuple[Tally, Array]:
+    def __call__(self, piece: ViewshedPiece, seen: Sequence[Bitmap] = ()) -> tuple[Tally, Array]:
         """`seen` has a bitmap for each eye, or none, which gains the cells that it sees."""
-        total, areas = Tally.empty(views.window, self._output), np.zeros(len(views.viewpoints))
-        cells = cells_in_range(views.viewpoints, views.window)
+        total, areas = Tally.empty(piece.window, self._output), np.zeros(len(piece.viewpoints))
+        cells = cells_in_range(piece.viewpoints, piece.window)
         present, margin = np.flatnonzero(cells), int(self._output == "horizon")
         for batch in weighted_slices(cells[present] + 10_000, SWEPT_CELLS):
-            viewpoints = views.viewpoints[present[batch]]
+            viewpoints = piece.viewpoints[present[batch]]
             swept = [
-                views.window.grown(margin, margin) & range_of(viewpoint) for viewpoint in viewpoints
+                piece.window.grown(margin, margin) & range_of(viewpoint) for viewpoint in viewpoints
             ]
-            results = sweep(views.patch, self._ground, viewpoints, swept, self._output == "height")
+            results = sweep(piece.patch, self._ground, viewpoints, swept, self._output == "height")
             for number, *view in zip(present[batch], viewpoints, swept, results, strict=True):
-                areas[number] = self._add(total, views, seen[number] if seen else None, *view)
+                areas[number] = self._add(total, piece, seen[number] if seen else None, *view)
         return total, areas
 
     def _add(
         self,
         total: Tally,
-        views: Views,
+        piece: ViewshedPiece,
         seen: Bitmap | None,
         viewpoint: Viewpoints,
         swept: Window,
         result: Array,
     ) -> float:
         """Adds one observer's view to the total, and returns its area."""
-        output, area, window, patch = self._output, 0.0, swept & total.window, views.patch
+        output, area, window, patch = self._output, 0.0, swept & total.window, piece.patch
         for strip in window.tiles(max(8, _BLOCK // window.shape[1]), window.shape[1]):
             checkpoint()
             around = strip.grown(1, 1) & swept if output == "horizon" else strip
             found = result[around.within(swept)]
-            covered, visible, angles = self._judge(patch, viewpoint, around, found)
+            covered, visible, angles = self._apply_limits(patch, viewpoint, around, found)
             is_hidden = covered
             if output == "horizon":
                 is_hidden = covered & ~found & ~patch.is_void(*around.indexes())
@@ -84,11 +84,11 @@ class Viewer:
                 values, covered, visible = (
                     a[strip.within(around)] for a in (values, covered, visible)
                 )
-            if views.inside is not None:
-                inside = views.inside[strip.within(views.window)]
+            if piece.inside is not None:
+                inside = piece.inside[strip.within(piece.window)]
                 covered, visible = covered & inside, visible & inside
             if seen:
-                seen[1][words_of(strip, seen[0])] |= packed(visible, strip)
+                seen[1][word_slices(strip, seen[0])] |= pack_bits(visible, strip)
 
             cells = np.full(strip.shape, np.nan, np.float32)
             np.copyto(
@@ -108,7 +108,7 @@ class Viewer:
                 area += float(visible.sum(axis=1) @ (widths * heights))
         return area
 
-    def _judge(
+    def _apply_limits(
         self, patch: Patch, viewpoint: Viewpoints, window: Window, found: Array
     ) -> tuple[Array, Array, Array | None]:
         """Which cells are in range, which are visible within the limits, and at what angle."""
@@ -155,11 +155,11 @@ def _outward(mask: Array, viewpoint: Viewpoints, window: Window) -> Array:
     return np.pad(mask, 1)[rows, columns]
 
 
-class Tracer:
+class SightLineSolver:
     def __init__(self, ground: Ground) -> None:
         self._ground = ground
 
-    def __call__(self, held: HeldLines) -> Array:
+    def __call__(self, piece: LinesPiece) -> Array:
         """A line's numbers are its end's height above the eye, and the clearance that it should
         have as a multiple of sqrt(t (1 - t)), where t is the share of the way.
 
@@ -167,9 +167,9 @@ class Tracer:
         at which it is blocked and at which it crosses a void; and how far its end could be lowered.
         Each is infinite where there is none.
         """
-        results = np.full((6, len(held.lines)), np.inf)
-        for found in crossings(held.patch, self._ground, held.lines):
-            (rises, margins), t = held.lines.numbers[found.lines].T, found.t
+        results = np.full((6, len(piece.lines)), np.inf)
+        for found in crossings(piece.patch, self._ground, piece.lines):
+            (rises, margins), t = piece.lines.numbers[found.lines].T, found.t
             clearances, widths = t * rises - found.heights, np.sqrt(t * (1 - t))
             found.keep_least(results[0], clearances, results[1])
             found.keep_least(results[2], clearances / widths)
@@ -179,17 +179,17 @@ class Tracer:
         return results.T
 
 
-class HorizonFinder:
+class HorizonSolver:
     def __init__(self, ground: Ground) -> None:
         self._ground = ground
 
-    def __call__(self, held: HeldLines) -> Array:
+    def __call__(self, piece: LinesPiece) -> Array:
         """A line's numbers are its ends' distances from the eye. Gives the least slope down to a
         crossing and its share of the way, both infinite if there is none, and 1 if it has voids.
         """
-        results = np.full((3, len(held.lines)), [[np.inf], [np.inf], [0]])
-        for found in crossings(held.patch, self._ground, held.lines, with_end=True):
-            near, far = held.lines.numbers[found.lines].T
+        results = np.full((3, len(piece.lines)), [[np.inf], [np.inf], [0]])
+        for found in crossings(piece.patch, self._ground, piece.lines, with_end=True):
+            near, far = piece.lines.numbers[found.lines].T
             found.keep_least(
                 results[0], -found.heights / (near + found.t * (far - near)), results[1]
             )

@@ -2,8 +2,8 @@
 // in float64.
 #include "../../_raster/ground.cuh"
 
-// See `Lines` in crossings.py.
-struct Lines {
+// See `LineBatch` in crossings.py.
+struct LineBatch {
     const Viewpoint* viewpoints;
     const i64* observers;
     const double *ends, *numbers;
@@ -12,7 +12,7 @@ struct Lines {
 // Gives this lane's crossings to `visit`: the share of the way, the height above the eye, and
 // whether that comes from a void.
 template <bool WITH_END, class Visit>
-DEVICE void visit_crossings(const Patch& patch, const Ground& ground, const Lines& lines, i64 line,
+DEVICE void visit_crossings(const Patch& patch, const Ground& ground, const LineBatch& lines, i64 line,
                             Visit visit) {
     const Viewpoint& viewpoint = lines.viewpoints[lines.observers[line]];
     const double* ends = lines.ends + 4 * line;
@@ -56,7 +56,7 @@ struct Least {
     }
 };
 
-KERNEL trace(i64 first, i64 last, Patch patch, Ground ground, Lines lines,
+KERNEL trace_sight_lines(i64 first, i64 last, Patch patch, Ground ground, LineBatch lines,
              double* __restrict__ results) {
     const i64 line = first + thread_index() / WARP;
     if (line >= last) return;
@@ -78,7 +78,7 @@ KERNEL trace(i64 first, i64 last, Patch patch, Ground ground, Lines lines,
     }
 }
 
-KERNEL find_horizons(i64 first, i64 last, Patch patch, Ground ground, Lines lines,
+KERNEL find_horizons(i64 first, i64 last, Patch patch, Ground ground, LineBatch lines,
                      double* __restrict__ results) {
     const i64 line = first + thread_index() / WARP;
     if (line >= last) return;

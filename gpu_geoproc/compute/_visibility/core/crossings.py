@@ -12,14 +12,14 @@ import numpy as np
 from ....runtime.progress import checkpoint
 from ....runtime.work import Piece
 from ..._arrays import Array, halves, owners_of, ranges, weighted_slices
-from ..._raster.ground import Gathered, Ground, lowered
+from ..._raster.ground import GatheredViewpoints, Ground, lowered
 from ..terrain.patch import Patch
 
 _BLOCK = 60_000
 
 
 @dataclass(frozen=True)
-class Lines:
+class LineBatch:
     """Each has an index into `viewpoints`, the rows and columns of its two `ends`, and some
     `numbers` whose meaning is the solver's.
     """
@@ -32,28 +32,28 @@ class Lines:
     def __len__(self) -> int:
         return len(self.observers)
 
-    def __getitem__(self, rows: Array | slice) -> Lines:
+    def __getitem__(self, rows: Array | slice) -> LineBatch:
         # Only the eyes that are used, since there may be one for every line.
         used, observers = np.unique(self.observers[rows], return_inverse=True)
-        return Lines(self.viewpoints[used], observers, self.ends[rows], self.numbers[rows])
+        return LineBatch(self.viewpoints[used], observers, self.ends[rows], self.numbers[rows])
 
 
 @dataclass(frozen=True)
-class HeldLines(Piece):
+class LinesPiece(Piece):
     """Some `rows` of a job's lines, with their terrain."""
 
     patch: Patch
     rows: Array
-    lines: Lines
+    lines: LineBatch
 
     @property
     def size(self) -> float:
         return len(self.rows)
 
-    def part(self, rows: slice) -> HeldLines:
+    def part(self, rows: slice) -> LinesPiece:
         return replace(self, rows=self.rows[rows], lines=self.lines[rows])
 
-    def split(self) -> list[HeldLines]:
+    def split(self) -> list[LinesPiece]:
         return [self.part(rows) for rows in halves(len(self.rows))]
 
 
@@ -85,7 +85,7 @@ class Crossings:
 def crossings(
     patch: Patch,
     ground: Ground,
-    lines: Lines,
+    lines: LineBatch,
     *,
     with_end: bool = False,
     spans: Array | None = None,
@@ -112,12 +112,15 @@ def crossings(
 
 
 def _cross(
-    patch: Patch, ground: Ground, lines: Lines, line: Array, axis: int, crossed: Array
+    patch: Patch, ground: Ground, lines: LineBatch, line: Array, axis: int, crossed: Array
 ) -> Crossings:
     start, end, side, last_side = (
         lines.ends[:, n, along].take(line) for along in (axis, 1 - axis) for n in (0, 1)
     )
-    gone, viewpoint = crossed - start, Gathered(lines.viewpoints, lines.observers.take(line))
+    gone, viewpoint = (
+        crossed - start,
+        GatheredViewpoints(lines.viewpoints, lines.observers.take(line)),
+    )
     along = side + gone * (last_side - side) / (end - start)
     # Rounding must not take a line past its end, which may be the DEM's edge.
     along = along.clip(np.minimum(side, last_side), np.maximum(side, last_side))

@@ -14,7 +14,7 @@
 #define RING_STRETCHES (3 * (SECTOR_CELLS + 4) + 2)
 
 // What a sweep finds, over a window: whether a target is seen, and the least height at which it is.
-struct Findings {
+struct SweepResult {
     bool* seen;
     float* needed;  // Null unless heights are wanted.
     Window window;
@@ -27,7 +27,7 @@ struct Findings {
 // One thread's working memory.
 struct SweepScratch {
     double* band;        // BAND_RINGS + 3 rows of BAND_PITCH.
-    Stretch* stretches;  // Four lists of `room`.
+    HorizonSegment* stretches;  // Four lists of `room`.
     double2* meridians;  // For each column of the findings, half its longitude from the eye.
     i64 room;
 };
@@ -63,7 +63,7 @@ struct Sweep {
     const Ground& ground;
     const Viewpoint& viewpoint;
     const Octant octant;
-    const Findings& findings;
+    const SweepResult& result;
     const SweepScratch& scratch;
     const int eye_row = (int)viewpoint.row, eye_column = (int)viewpoint.column;
     int inner = 0, outer = 0, low = 0;  // The band's rings, and its first y.
@@ -105,9 +105,9 @@ struct Sweep {
     }
 
     DEVICE void record(int x, int y, double needed) const {
-        const i64 cell = findings.index(row(x, y), column(x, y));
-        findings.seen[cell] = needed <= viewpoint.target_height;
-        if (findings.needed) findings.needed[cell] = (float)max(needed, 0.0);
+        const i64 cell = result.index(row(x, y), column(x, y));
+        result.seen[cell] = needed <= viewpoint.target_height;
+        if (result.needed) result.needed[cell] = (float)max(needed, 0.0);
     }
 
     // `size` is that of the terms of the horizon's slope, which its rounding is relative to.
@@ -137,7 +137,7 @@ struct Sweep {
 
     // False if a list ran out of room.
     bool sweep_bands(double from, double to) {
-        Stretch *before = scratch.stretches, *after = before + scratch.room;
+        HorizonSegment *before = scratch.stretches, *after = before + scratch.room;
         *before = open_sky(to);
         for (inner = 0; inner < octant.x1; inner = outer) {
             to = min(to, last_direction());
@@ -145,13 +145,13 @@ struct Sweep {
             outer = min(inner + BAND_RINGS, octant.x1);
             load_band(from, to);
             const int sectors = (int)((to - from) * outer / SECTOR_CELLS) + 1;
-            const Stretch* old = before;
+            const HorizonSegment* old = before;
             int count = 0;
             double start = from, end;
             for (int number = 1; number <= sectors; ++number, start = end) {
                 end = number < sectors ? between_cells(from + (to - from) * number / sectors) : to;
                 while (old->end <= start) ++old;
-                const Stretch* raised = sweep_sector(old, start, end);
+                const HorizonSegment* raised = sweep_sector(old, start, end);
                 if (!raised) return false;
                 do {
                     if (count == scratch.room) return false;
@@ -160,7 +160,7 @@ struct Sweep {
                     after[count - 1] = {min(raised->end, end), raised->base, raised->tilt};
                 } while (raised++->end < end);
             }
-            Stretch* const spare = before;
+            HorizonSegment* const spare = before;
             before = after, after = spare;
         }
         return true;
@@ -230,7 +230,7 @@ struct Sweep {
             return {across * across, 0};
         }
         const double sine =
-            scratch.meridians[column - min((i64)eye_column, findings.window.left)].x;
+            scratch.meridians[column - min((i64)eye_column, result.window.left)].x;
         return {0, sine * sine};
     }
 
@@ -262,7 +262,7 @@ struct Sweep {
     }
 
     // A bit for each cell of ring x from `first` to `last` that reaches the floor if lifted.
-    DEVICE unsigned reaching(int x, int first, int last, const Stretch& floor, double lift) const {
+    DEVICE unsigned reaching(int x, int first, int last, const HorizonSegment& floor, double lift) const {
         const Doubles start = floor.base * x - lift + floor.tilt * (lane_numbers() + (double)first);
         unsigned bits = 0;
         for (int cell = 0; cell <= last - first; cell += LANES<double>)
@@ -271,13 +271,13 @@ struct Sweep {
     }
 
     // Takes a sector through the band. Gives its new horizon, or null if that has no room.
-    DEVICE const Stretch* sweep_sector(const Stretch* horizon, double from, double to) const {
-        Stretch *spare = scratch.stretches + 2 * scratch.room, *other = spare + scratch.room;
+    DEVICE const HorizonSegment* sweep_sector(const HorizonSegment* horizon, double from, double to) const {
+        HorizonSegment *spare = scratch.stretches + 2 * scratch.room, *other = spare + scratch.room;
         int count = 1;
         while (horizon[count - 1].end < to) ++count;
-        Stretch floor = floor_under(horizon, from, to);
+        HorizonSegment floor = floor_under(horizon, from, to);
         bool is_floor_old = false;
-        const double lift = findings.needed ? -ANY_HEIGHT : viewpoint.target_height + 2 * TOLERANCE;
+        const double lift = result.needed ? -ANY_HEIGHT : viewpoint.target_height + 2 * TOLERANCE;
 
         int first = (int)(from * inner);
         unsigned above = inner ? reaching(inner, first, (int)(to * inner) + 1, floor, 0) : 0;
@@ -291,13 +291,13 @@ struct Sweep {
 
             const unsigned may_hide = above | above_before;
             if (!may_hide) continue;
-            Stretch added[RING_STRETCHES];
+            HorizonSegment added[RING_STRETCHES];
             const int start = max(first + __builtin_ctz(may_hide) - 1, first);
             const int stop = min(first + 32 - __builtin_clz(may_hide), last);
             const int more = ring_stretches(ring(x - 1), ring(x), x, start, stop, added) - added;
             if (2 * (count + more) > scratch.room) return nullptr;
             if (const int merged = upper_envelope(horizon, added, from, to, spare)) {
-                Stretch* const full = spare;
+                HorizonSegment* const full = spare;
                 horizon = full, count = merged, spare = other, other = full;
                 is_floor_old = true;
             } else if (is_floor_old) {
@@ -308,7 +308,7 @@ struct Sweep {
     }
 
     // The ring's first and last cell lie outside the sector.
-    DEVICE void judge_ring(const Stretch* horizon, int x, int first, int last,
+    DEVICE void judge_ring(const HorizonSegment* horizon, int x, int first, int last,
                            unsigned bits) const {
         for (bits &= (1u << (last - first)) - 2; bits; bits &= bits - 1) {
             const int y = first + __builtin_ctz(bits);

@@ -6,17 +6,17 @@
 #include "../../_raster/ground.cuh"
 
 // A horizon is a list of these. Each holds the directions after the last one's end, up to its own.
-struct Stretch {
+struct HorizonSegment {
     double end, base, tilt;
 
     DEVICE double slope_at(double t) const { return base + tilt * t; }
 };
 
-DEVICE Stretch open_sky(double end) { return {end, VOID, 0}; }
+DEVICE HorizonSegment open_sky(double end) { return {end, VOID, 0}; }
 
 // A line that nowhere rises above a horizon between two directions.
-DEVICE Stretch floor_under(const Stretch* horizon, double from, double to) {
-    const Stretch* last = horizon;
+DEVICE HorizonSegment floor_under(const HorizonSegment* horizon, double from, double to) {
+    const HorizonSegment* last = horizon;
     while (last->end < to) ++last;
     const double left = horizon->slope_at(from), right = last->slope_at(to);
     const double tilt = (right - left) / (to - from), base = left - tilt * from;
@@ -27,7 +27,7 @@ DEVICE Stretch floor_under(const Stretch* horizon, double from, double to) {
     }
     if (lowest < ANY_HEIGHT) return {to, ANY_HEIGHT, 0};
     const double rounding = 1e-15 * (fabs(base) + fabs(tilt));
-    const Stretch tilted = {to, base - deficit - rounding, tilt}, level = {to, lowest, 0};
+    const HorizonSegment tilted = {to, base - deficit - rounding, tilt}, level = {to, lowest, 0};
     return tilted.slope_at((from + to) / 2) > lowest ? tilted : level;
 }
 
@@ -35,8 +35,8 @@ DEVICE Stretch floor_under(const Stretch* horizon, double from, double to) {
 // before wherever that stands higher. `near` and `far` are the two rings' heights, by y. A
 // direction y / x is always this very quotient, so that a cell in line with another meets it
 // exactly, even beside a void. It writes at most 3 (last - first) + 2.
-DEVICE Stretch* ring_stretches(const double* near, const double* far, int x, int first, int last,
-                               Stretch* out) {
+DEVICE HorizonSegment* ring_stretches(const double* near, const double* far, int x, int first, int last,
+                               HorizonSegment* out) {
     *out++ = open_sky((double)first / x);
     for (int y = first; y < last; ++y) {
         const double here = far[y], next = far[y + 1], rise = next - here;
@@ -53,7 +53,7 @@ DEVICE Stretch* ring_stretches(const double* near, const double* far, int x, int
             *out++ = {end, (here - y * rise) / x, rise};
         } else {
             *out++ = open_sky(end * (1 - 0x1p-50));
-            *out++ = next > ANY_HEIGHT ? Stretch{end, next / x, 0} : open_sky(end);
+            *out++ = next > ANY_HEIGHT ? HorizonSegment{end, next / x, 0} : open_sky(end);
         }
     }
     *out++ = open_sky(2);
@@ -62,12 +62,12 @@ DEVICE Stretch* ring_stretches(const double* near, const double* far, int x, int
 
 // Writes the higher of two horizons between two directions, and gives how many stretches that
 // took: at most twice as many as both have. Gives 0 if `added` is nowhere higher.
-DEVICE int upper_envelope(const Stretch* old, const Stretch* added, double from, double to,
-                          Stretch* out) {
-    const Stretch* written = nullptr;
+DEVICE int upper_envelope(const HorizonSegment* old, const HorizonSegment* added, double from, double to,
+                          HorizonSegment* out) {
+    const HorizonSegment* written = nullptr;
     int count = 0;
     bool is_changed = false;
-    const auto write = [&](const Stretch* line, double end) {
+    const auto write = [&](const HorizonSegment* line, double end) {
         count += line != written;
         out[count - 1] = {end, line->base, line->tilt};
         written = line;

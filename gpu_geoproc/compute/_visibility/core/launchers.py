@@ -16,9 +16,17 @@ from ..._raster.ground import Ground
 from ..._raster.structs import window_struct
 from ...grid import Window
 from ..terrain.patch import Patch
-from .crossings import HeldLines
+from .crossings import LinesPiece
 from .observers import range_of
-from .pieces import NO_BYTE, OUTPUTS, Question, Tally, Views, cells_in_range, farthest_ring
+from .pieces import (
+    NO_BYTE,
+    OUTPUTS,
+    Tally,
+    ViewshedPiece,
+    ViewshedSetup,
+    cells_in_range,
+    farthest_ring,
+)
 
 _VIEWSHED = device.Program(__file__, "viewshed.cu")
 _CROSSINGS = device.Program(__file__, "crossings.cu")
@@ -85,11 +93,11 @@ def max_pyramid(patch: Patch, on_device: device.Struct) -> device.Struct:
 
 
 def _crests(
-    views: Views, batch: slice, patch: device.Struct, viewpoints: device.Array
+    piece: ViewshedPiece, batch: slice, patch: device.Struct, viewpoints: device.Array
 ) -> device.Struct:
     """Tables of the ring most likely to hide each cell, which a sight line tries first."""
-    own = views.viewpoints[batch]
-    reach = farthest_ring(own, views.window)
+    own = piece.viewpoints[batch]
+    reach = farthest_ring(own, piece.window)
     rays, band = int(np.clip(reach // 8, 1, 256)), reach // _BANDS + 1
     table = device.empty((len(own) * 8 * rays, _BANDS), "i4")
     crests = device.Struct(rings=table, rays=rays, band=band)
@@ -97,7 +105,7 @@ def _crests(
         "find_crests",
         len(table),
         patch=patch,
-        held=window_struct(views.patch.window),
+        held=window_struct(piece.patch.window),
         viewpoints=viewpoints,
         first_viewpoint=batch.start,
         crests=crests,
@@ -125,20 +133,20 @@ class DevicePatch:
         return self.derived(max_pyramid, patch)
 
 
-class LatestPatch:
+class PatchCache:
     """Consecutive pieces share a patch, which is then uploaded once."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._held: tuple[weakref.ref[Patch], DevicePatch] | None = None
+        self._cached: tuple[weakref.ref[Patch], DevicePatch] | None = None
 
     def on_device(self, patch: Patch) -> DevicePatch:
         with self._lock:
-            if self._held is None or self._held[0]() is not patch:
-                self._held = None
+            if self._cached is None or self._cached[0]() is not patch:
+                self._cached = None
                 device.trim_pool()
-                self._held = weakref.ref(patch), DevicePatch(patch_struct(patch))
-            return self._held[1]
+                self._cached = weakref.ref(patch), DevicePatch(patch_struct(patch))
+            return self._cached[1]
 
 
 def bitmaps_struct(words: device.Array, origins: Array, strides: Array) -> device.Struct:
@@ -150,26 +158,26 @@ def bitmaps_struct(words: device.Array, origins: Array, strides: Array) -> devic
 class DeviceTally:
     """An empty tally for a piece, with the areas that its observers see."""
 
-    def __init__(self, question: Question, views: Views) -> None:
-        self._window = window = views.window
-        self._allows_bytes = question.allows_bytes
+    def __init__(self, setup: ViewshedSetup, piece: ViewshedPiece) -> None:
+        self._window = window = piece.window
+        self._allows_bytes = setup.allows_bytes
         self.values = device.empty(window.shape, "f4")
-        self._squared = device.empty(window.shape) if question.output == "nearest" else None
-        self._areas = device.zeros(len(views.viewpoints))
-        widths, heights = question.ground.cell_sizes(np.arange(window.top, window.bottom))
+        self._squared = device.empty(window.shape) if setup.output == "nearest" else None
+        self._areas = device.zeros(len(piece.viewpoints))
+        widths, heights = setup.ground.cell_sizes(np.arange(window.top, window.bottom))
         self.struct = device.Struct(
-            output=OUTPUTS.index(question.output),
+            output=OUTPUTS.index(setup.output),
             values=self.values,
             squared=self._squared,
-            areas=self._areas if question.wants_areas else None,
+            areas=self._areas if setup.wants_areas else None,
             cell_areas=device.upload(widths * heights),
-            inside=None if views.inside is None else device.upload(views.inside),
+            inside=None if piece.inside is None else device.upload(piece.inside),
             seen=device.Struct(words=None, origins=None, strides=None),
             top=window.top,
             left=window.left,
             columns=window.shape[1],
         )
-        _VIEWSHED.launch("clear", window.cells, tally=self.struct, cost=2)
+        _VIEWSHED.launch("clear_tally", window.cells, tally=self.struct, cost=2)
 
     def download(self) -> tuple[Tally, Array]:
         squared = None if self._squared is None else device.download(self._squared)
@@ -183,39 +191,42 @@ class DeviceTally:
         return tally, device.download(self._areas)
 
 
-class Viewer:
-    def __init__(self, question: Question) -> None:
-        self.question, self.ground = question, ground_struct(question.ground)
-        self._patches = LatestPatch()
+class ViewshedSolver:
+    def __init__(self, setup: ViewshedSetup) -> None:
+        self.setup, self.ground = setup, ground_struct(setup.ground)
+        self._patches = PatchCache()
 
-    def __call__(self, views: Views) -> tuple[Tally, Array]:
-        held = self.on_device(views.patch)
-        tally = DeviceTally(self.question, views)
-        self.add(views, held, tally.struct)
+    def __call__(self, piece: ViewshedPiece) -> tuple[Tally, Array]:
+        device_patch = self.on_device(piece.patch)
+        tally = DeviceTally(self.setup, piece)
+        self.add(piece, device_patch, tally.struct)
         return tally.download()
 
     def on_device(self, patch: Patch) -> DevicePatch:
         return self._patches.on_device(patch)
 
-    def add(self, views: Views, held: DevicePatch, tally: device.Struct) -> None:
-        """Adds what the eyes see of the terrain that is `held` to a tally."""
-        viewpoints, pyramid = device.upload_records(views.viewpoints), held.pyramid(views.patch)
-        is_short = (
-            len(views.viewpoints) and farthest_ring(views.viewpoints, views.window) <= _SHORT_RANGE
+    def add(self, piece: ViewshedPiece, device_patch: DevicePatch, tally: device.Struct) -> None:
+        """Adds what the eyes see of the terrain that is `device_patch` to a tally."""
+        viewpoints, pyramid = (
+            device.upload_records(piece.viewpoints),
+            device_patch.pyramid(piece.patch),
         )
-        for batch in slices(len(views.viewpoints), _SHORT_RANGE_BATCH if is_short else _BATCH):
-            checkpoint(batch.start / len(views.viewpoints))
-            part = views.window & range_of(views.viewpoints[batch])
+        is_short = (
+            len(piece.viewpoints) and farthest_ring(piece.viewpoints, piece.window) <= _SHORT_RANGE
+        )
+        for batch in slices(len(piece.viewpoints), _SHORT_RANGE_BATCH if is_short else _BATCH):
+            checkpoint(batch.start / len(piece.viewpoints))
+            part = piece.window & range_of(piece.viewpoints[batch])
             if not part.cells:
                 continue
-            depth = cells_in_range(views.viewpoints[batch], part).sum() / part.cells
-            steps = 20 * max(part.shape) if self.question.output == "height" else 300
+            depth = cells_in_range(piece.viewpoints[batch], part).sum() / part.cells
+            steps = 20 * max(part.shape) if self.setup.output == "height" else 300
             _VIEWSHED.launch(
-                "look",
+                "march_viewsheds",
                 threads_for(part),
-                patch=held.struct,
+                patch=device_patch.struct,
                 pyramid=pyramid,
-                crests=_crests(views, batch, held.struct, viewpoints),
+                crests=_crests(piece, batch, device_patch.struct, viewpoints),
                 ground=self.ground,
                 viewpoints=viewpoints,
                 first_viewpoint=batch.start,
@@ -226,19 +237,19 @@ class Viewer:
             )
 
 
-class Tracer:
-    KERNEL, RESULTS = "trace", 6
+class SightLineSolver:
+    KERNEL, RESULTS = "trace_sight_lines", 6
 
     def __init__(self, ground: Ground) -> None:
         self._ground = ground_struct(ground)
 
-    def __call__(self, held: HeldLines) -> Array:
-        lines = held.lines
+    def __call__(self, piece: LinesPiece) -> Array:
+        lines = piece.lines
         results = device.empty((len(lines), self.RESULTS))
         _CROSSINGS.launch(
             self.KERNEL,
             len(lines),
-            patch=patch_struct(held.patch),
+            patch=patch_struct(piece.patch),
             ground=self._ground,
             lines=device.Struct(
                 viewpoints=device.upload_records(lines.viewpoints),
@@ -247,11 +258,11 @@ class Tracer:
                 numbers=device.upload(lines.numbers),
             ),
             results=results,
-            cost=100 * sum(held.patch.window.shape),
+            cost=100 * sum(piece.patch.window.shape),
             threads_per_item=device.warp(),
         )
         return device.download(results)
 
 
-class HorizonFinder(Tracer):
+class HorizonSolver(SightLineSolver):
     KERNEL, RESULTS = "find_horizons", 3

@@ -11,7 +11,7 @@ from itertools import product
 import numpy as np
 
 from ..._arrays import Array, offsets_of
-from ..._raster.ground import Gathered, Ground, lowered
+from ..._raster.ground import GatheredViewpoints, Ground, lowered
 from ...grid import Window
 from ..terrain.patch import TOLERANCE, Patch
 
@@ -69,7 +69,9 @@ class Octants:
     def heights(self, octant: Array, x: Array, y: Array, of_ground: bool = False) -> Array:
         """Heights above the eye, after curvature, in float64: of what blocks, or of the ground."""
         cells, patch = self._cells(octant, x, y), self._patch.ground if of_ground else self._patch
-        return lowered(patch.at(*cells), self._ground, Gathered(self.viewpoints, octant), *cells)
+        return lowered(
+            patch.at(*cells), self._ground, GatheredViewpoints(self.viewpoints, octant), *cells
+        )
 
     def screen_heights(self, octant: Array, x: Array, y: Array) -> Array:
         cells = self._cells(octant, x, y)

@@ -28,7 +28,7 @@ NO_BYTE = 255
 
 
 @dataclass(frozen=True)
-class Question:
+class ViewshedSetup:
     ground: Ground
     output: Output
     wants_areas: bool
@@ -59,7 +59,7 @@ def farthest_ring(viewpoints: Array, window: Window) -> int:
 
 
 @dataclass(frozen=True)
-class Views(Piece):
+class ViewshedPiece(Piece):
     """What some observers see of `window`, a part of the output's `region`."""
 
     SHARED = ("patch",)
@@ -75,21 +75,25 @@ class Views(Piece):
     def size(self) -> float:
         return float(cells_in_range(self.viewpoints, self.window).sum())
 
-    def of(self: ViewsT, rows: slice) -> ViewsT:
+    def with_viewpoints(self: _PieceT, rows: slice) -> _PieceT:
         viewpoints = self.viewpoints[rows]
-        return replace(self, viewpoints=viewpoints).over(self.window & range_of(viewpoints))
+        return replace(self, viewpoints=viewpoints).cropped(self.window & range_of(viewpoints))
 
-    def over(self: ViewsT, part: Window) -> ViewsT:
+    def cropped(self: _PieceT, part: Window) -> _PieceT:
         inside = None if self.inside is None else self.inside[part.within(self.window)]
         return replace(self, window=part, inside=inside)
 
-    def split(self: ViewsT) -> list[ViewsT]:
+    def split(self: _PieceT) -> list[_PieceT]:
         if self.window.cells > 256**2:
-            return list(map(self.over, self.window.quarters()))
-        return [part for part in map(self.of, halves(len(self.viewpoints))) if part.window.cells]
+            return list(map(self.cropped, self.window.quarters()))
+        return [
+            part
+            for part in map(self.with_viewpoints, halves(len(self.viewpoints)))
+            if part.window.cells
+        ]
 
 
-ViewsT = TypeVar("ViewsT", bound=Views)
+_PieceT = TypeVar("ViewsT", bound=ViewshedPiece)
 
 
 @dataclass(frozen=True)

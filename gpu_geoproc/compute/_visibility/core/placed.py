@@ -15,7 +15,7 @@ from ..terrain.area import StudyArea, area_on
 from ..terrain.dem import Terrain
 from .observers import Observers, make_viewpoints, range_of, settings_of
 from .pieces import DIRECTION_BITS, cells_in_range
-from .plan import Planner
+from .plan import ViewshedPlanner
 
 _FARTHEST_NEEDED = 50_000  # Metres. Studies of wind farms and of masts seldom reach further.
 
@@ -138,9 +138,9 @@ class PlacedObservers:
 
     def planner(
         self, job: Job, *, result_bytes: float, scratch_bytes: float = 0, tile: int | None = None
-    ) -> Planner:
-        """See `Planner`."""
-        return Planner(self.terrain, self.area, job, result_bytes, scratch_bytes, tile)
+    ) -> ViewshedPlanner:
+        """See `ViewshedPlanner`."""
+        return ViewshedPlanner(self.terrain, self.area, job, result_bytes, scratch_bytes, tile)
 
     def assembled(
         self, tiles: Iterable[tuple[Window, ArrayLike]], job: Job, bands: int = 0

@@ -16,9 +16,9 @@ from ..._raster.tiling import tile_side
 from ...grid import Window
 from ..terrain.area import StudyArea
 from ..terrain.dem import Terrain
-from ..terrain.patch import Spares, corridor
+from ..terrain.patch import ArrayPool, corridor
 from .observers import range_of
-from .pieces import SWEPT_CELLS, Views, cells_in_range
+from .pieces import SWEPT_CELLS, ViewshedPiece, cells_in_range
 
 _SECONDS_PER_CELL = 7e-8
 # Near the eye, the CPU's time goes into NumPy's call overhead and not into the cells.
@@ -48,7 +48,7 @@ def choose_backend(
     job.choose_backend(seconds, most_threads=threads, calls="short", may_travel=True, cost=cost)
 
 
-class Planner:
+class ViewshedPlanner:
     """Views of one region follow each other, and together hold each eye that reaches it.
 
     `result_bytes` is what a cell of a result takes, and `scratch_bytes` what a solver adds to each
@@ -64,28 +64,28 @@ class Planner:
         scratch_bytes: float,
         tile: int | None,
     ) -> None:
-        self._terrain, self._area, self._job, self._spares = terrain, area, job, Spares()
+        self._terrain, self._area, self._job, self._pool = terrain, area, job, ArrayPool()
         self._result_bytes, self._tile = result_bytes, tile
         self._cell_bytes = terrain.cell_bytes + scratch_bytes
         self._wanted: Array | None = None
 
-    def views(self, viewpoints: Array, wanted: Array | None = None) -> Iterator[Views]:
+    def pieces(self, viewpoints: Array, wanted: Array | None = None) -> Iterator[ViewshedPiece]:
         """With `wanted`, a tile that is in the range of none of those eyes is left out."""
         self._wanted = wanted
         region = self._area.window & range_of(viewpoints if wanted is None else wanted)
         # A patch that serves the whole job is never held beside another.
         devices = self._job.workers if self._job.profile.has_thread_per_item else 1
-        yield from self._views(region, viewpoints, 2 * devices)
+        yield from self._pieces(region, viewpoints, 2 * devices)
 
-    def _eyes_for(self, region: Window, viewpoints: Array) -> Array:
+    def _viewpoints_for(self, region: Window, viewpoints: Array) -> Array:
         if self._wanted is not None and not cells_in_range(self._wanted, region).any():
             return viewpoints[:0]
         return viewpoints[cells_in_range(viewpoints, region) > 0]
 
-    def _views(
+    def _pieces(
         self, region: Window, viewpoints: Array, patches: int | None = None
-    ) -> Iterator[Views]:
-        job, viewpoints = self._job, self._eyes_for(region, viewpoints)
+    ) -> Iterator[ViewshedPiece]:
+        job, viewpoints = self._job, self._viewpoints_for(region, viewpoints)
         if not len(viewpoints):
             return
         # On a GPU there are two patches at a time, and the results. On the CPU every thread may
@@ -105,26 +105,30 @@ class Planner:
             # Small results need little pinned memory, and one is written while the next is
             # computed. A tile is two squares side by side, and four tiles may be in flight.
             side = tile_side(tile_cells / 8, 1, most_cells=self._tile**2, least=16)
-            held = self._terrain.patch(bands, self._spares)
+            held = self._terrain.patch(bands, self._pool)
             for tile in region.tiles(side, 2 * side):
-                if len(near := self._eyes_for(tile, viewpoints)):
-                    yield from self._within_area(Views(held, near, tile & range_of(near), tile))
+                if len(near := self._viewpoints_for(tile, viewpoints)):
+                    yield from self._within_area(
+                        ViewshedPiece(held, near, tile & range_of(near), tile)
+                    )
             return
         is_small = is_filled and region.cells <= tile_cells
         groups = _groups(region, viewpoints, patch / self._cell_bytes) if is_small else None
         if groups is None:
             for quarter in region.quarters():
-                yield from self._views(quarter, viewpoints)
+                yield from self._pieces(quarter, viewpoints)
             return
         for members, bands in groups:
             job.check_cancelled()
-            held = self._terrain.patch(bands, self._spares)
-            yield from self._within_area(Views(held, members, region & range_of(members), region))
+            held = self._terrain.patch(bands, self._pool)
+            yield from self._within_area(
+                ViewshedPiece(held, members, region & range_of(members), region)
+            )
 
-    def _within_area(self, views: Views) -> Iterator[Views]:
-        inside = views.patch.with_data(views.window, self._area.inside(views.window))
+    def _within_area(self, piece: ViewshedPiece) -> Iterator[ViewshedPiece]:
+        inside = piece.patch.with_data(piece.window, self._area.inside(piece.window))
         if inside is None or inside.any():
-            yield Views(views.patch, views.viewpoints, views.window, views.region, inside)
+            yield ViewshedPiece(piece.patch, piece.viewpoints, piece.window, piece.region, inside)
 
 
 def _corridor(region: Window, viewpoints: Array, most_cells: float) -> list[Window] | None:
@@ -154,16 +158,18 @@ def tile_for_kernels(job: Job) -> int | None:
     return job.profile.tile_side if job.profile.has_thread_per_item else None
 
 
-def shared_out(views: Views, job: Job, most_cells: float = np.inf) -> Iterator[Views]:
+def split_for_workers(
+    piece: ViewshedPiece, job: Job, most_cells: float = np.inf
+) -> Iterator[ViewshedPiece]:
     """Small observers in batches; a large one by halves or quadrants, which share no sight line."""
-    cells = cells_in_range(views.viewpoints, views.window) + 10_000
+    cells = cells_in_range(piece.viewpoints, piece.window) + 10_000
     limit = min(job.share_of(cells.sum()), most_cells)
     if job.profile.scratch_grows_with_work:
         # A worker's result is sent back, so its piece is larger to make that worth while.
         limit = min(limit, 8 * SWEPT_CELLS if job.is_remote else SWEPT_CELLS)
     limit = max(limit, 250_000)
     for rows in weighted_slices(cells, limit):
-        part = views.of(rows)
+        part = piece.with_viewpoints(rows)
         if len(part.viewpoints) > 1 or cells[rows.start] <= limit:
             yield part
             continue
@@ -177,13 +183,15 @@ def shared_out(views: Views, job: Job, most_cells: float = np.inf) -> Iterator[V
         for top, bottom in pairwise((window.top, row, window.bottom)):
             for left, right in pairwise(columns):
                 if (side := window & Window(top, left, bottom, right)).cells:
-                    yield part.over(side)
+                    yield part.cropped(side)
 
 
-def by_region(results: Iterable[tuple[Views, _Found]]) -> Iterator[tuple[Window, Iterator[_Found]]]:
+def by_region(
+    results: Iterable[tuple[ViewshedPiece, _Found]],
+) -> Iterator[tuple[Window, Iterator[_Found]]]:
     """Each region with the results of its pieces. The pieces themselves are let go first, since
     they hold terrain and `groupby` keeps an item ahead.
     """
-    pairs = starmap(lambda views, found: (views.region, found), results)
+    pairs = starmap(lambda piece, found: (piece.region, found), results)
     for region, parts in groupby(pairs, itemgetter(0)):
         yield region, map(itemgetter(1), parts)

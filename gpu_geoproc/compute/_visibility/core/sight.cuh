@@ -31,7 +31,7 @@ struct Tally {
     i64 top, left, columns;
 };
 
-KERNEL clear(i64 first, i64 last, Tally tally) {
+KERNEL clear_tally(i64 first, i64 last, Tally tally) {
     const i64 i = first + thread_index();
     if (i >= last) return;
     tally.values[i] = (float)NOT_A_NUMBER;

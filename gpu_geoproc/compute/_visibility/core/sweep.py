@@ -62,7 +62,7 @@ def sweep(
 
 
 @dataclass(frozen=True)
-class Ceilings:
+class _SlopeBounds:
     """For each bin of directions, slopes that no crossing exceeds: in each step of the sweep, and
     in each group of `rings` rings within a step that was not skipped.
     """
@@ -84,8 +84,8 @@ class Ceilings:
         return line[before], first_rings[before]
 
 
-def shortfalls(
-    octants: Octants, ceilings: Ceilings, lifts: Array, doubts: tuple[Array, ...]
+def _shortfalls(
+    octants: Octants, ceilings: _SlopeBounds, lifts: Array, doubts: tuple[Array, ...]
 ) -> Array:
     """How many metres higher each target would have to be. `doubts` holds its octant, bin, x and y,
     and a slope that its horizon is known to reach. Only rings that might matter are marched.
@@ -147,7 +147,7 @@ class _Sweep:
         size = len(octant) * self._rings
         group = next((rings for rings in (4, 8, 16) if size / rings <= _MOST_CEILINGS), _STEP)
         shape = len(octant), -(-self._rings // _STEP), _STEP // group
-        self._ceilings = Ceilings(np.full(shape[:2], VOID, "f4"), np.empty(shape, "f4"), group)
+        self._ceilings = _SlopeBounds(np.full(shape[:2], VOID, "f4"), np.empty(shape, "f4"), group)
 
     def _find_last_rings(self) -> Array:
         """Where each bin leaves the window, or the observer's range."""
@@ -228,7 +228,7 @@ class _Sweep:
 
         # A bin holds a cell if its right edge has passed one by less than the bin's width there.
         widths = ((self._right[bins] - self._left[bins]).clip(1) / _ONE).astype(np.float32)
-        presence = _far_beyond(x * widths, share[:, 1:])
+        presence = _sign_mask(x * widths, share[:, 1:])
         cell = np.minimum(corner[:, 1:], presence)
         cell_or_sky = np.maximum(corner[:, 1:], np.negative(presence, out=presence), out=presence)
         bounds = np.empty((2, _STEP + 1, len(bins)), np.float32)
@@ -271,7 +271,7 @@ class _Sweep:
 
     def _settle(self, doubts: tuple[Array, ...]) -> None:
         if doubts and len(doubts[0]):
-            metres = shortfalls(self._octants, self._ceilings, self._lifts, doubts)
+            metres = _shortfalls(self._octants, self._ceilings, self._lifts, doubts)
             octant, _, x, y, _ = doubts
             self._cells[self._octants.places(octant, x, y)] = (
                 metres if self._measure else metres == 0
@@ -311,14 +311,14 @@ def _edge_slopes(
     highest -= corner
     highest *= weight
     # Since the last ring, an edge has crossed line y if it is now less than t past it.
-    np.minimum(highest, _far_beyond(t, share), out=highest)
+    np.minimum(highest, _sign_mask(t, share), out=highest)
     np.maximum(highest, on_ring, out=highest)
     highest += corner
     on_ring += corner
     return corner, on_ring, highest
 
 
-def _far_beyond(first: Array, second: Array) -> Array:
+def _sign_mask(first: Array, second: Array) -> Array:
     """Above any slope where `first` is the greater, and otherwise under any. A minimum with this
     is a mask, and several times faster than `np.where`.
     """

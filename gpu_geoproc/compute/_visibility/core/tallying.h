@@ -3,11 +3,11 @@
 
 #define RUN_CELLS 512
 
-struct Tallier {
+struct TallyWriter {
     const Patch& patch;
     const Ground& ground;
     const Viewpoint& viewpoint;
-    const Findings& findings;
+    const SweepResult& result;
     const double2* meridians;  // See SweepScratch.
     const Tally& tally;
     const i64 number;  // The eye's, in the launch.
@@ -80,7 +80,7 @@ struct Tallier {
         sincospi((viewpoint.azimuth_start + viewpoint.azimuth_span) / 180, &last.x, &last.y);
         const bool is_wide = viewpoint.azimuth_span > 180;
         const double down = row - viewpoint.row;
-        const i64 origin = min((i64)eye_column, findings.window.left);
+        const i64 origin = min((i64)eye_column, result.window.left);
         for (int i = 0, column = start; i < count; ++i, ++column) {
             const double across = column - eye_column;
             double east = across * viewpoint.east_per_column + down * viewpoint.east_per_row;
@@ -106,7 +106,7 @@ struct Tallier {
     }
 
     DEVICE int add_counts(int row, int start, int count, const unsigned char* covered) const {
-        const auto* seen = (const unsigned char*)findings.seen + findings.index(row, start);
+        const auto* seen = (const unsigned char*)result.seen + result.index(row, start);
         float* __restrict__ values = tally.values + cell_of(row, start);
         int visible = 0;
         for (int i = 0; i < count; ++i) {
@@ -128,11 +128,11 @@ struct Tallier {
     }
 
     DEVICE int add_values(int row, int start, int count, const unsigned char* covered) const {
-        const i64 found = findings.index(row, start), cell = cell_of(row, start);
+        const i64 found = result.index(row, start), cell = cell_of(row, start);
         float* __restrict__ values = tally.values + cell;
         const int output = tally.output;
         if (output == HEIGHT) {
-            const float* needed = findings.needed + found;
+            const float* needed = result.needed + found;
             for (int i = 0; i < count; ++i)
                 values[i] = covered[i] ? fminf(values[i], needed[i]) : values[i];
         } else if (output == COUNT || output == HORIZON) {
@@ -141,7 +141,7 @@ struct Tallier {
         }
 
         int visible = 0;
-        const bool* seen = findings.seen + found;
+        const bool* seen = result.seen + found;
         for (int i = 0, column = start; i < count; ++i, ++column) {
             if (!(seen[i] & covered[i])) continue;
             if (output == ANGLE || has_angle_limits(viewpoint)) {
@@ -167,7 +167,7 @@ struct Tallier {
 
     DEVICE bool hides_next(int row, int column) const {
         step_outward(viewpoint, row, column);
-        return findings.window.holds(row, column) && !findings.seen[findings.index(row, column)] &&
+        return result.window.holds(row, column) && !result.seen[result.index(row, column)] &&
                !patch.is_void(row, column) && is_in_range(row, column) &&
                is_in_sector(ground, viewpoint, row, column);
     }

@@ -14,17 +14,17 @@ from ...grid import Window
 from ..terrain.dem import Terrain
 from ..terrain.patch import corridor
 from . import cpu, launchers
-from .crossings import HeldLines, Lines
+from .crossings import LineBatch, LinesPiece
 
 SECONDS_PER_CROSSING = 5e-8
 
 
 def solve_lines(
-    work: Work[HeldLines, Array], width: int, lines: Lines, terrain: Terrain, job: Job
+    work: Work[LinesPiece, Array], width: int, lines: LineBatch, terrain: Terrain, job: Job
 ) -> Array:
     """The solver's `width` results for each line."""
 
-    def pieces(rows: Array) -> Iterator[HeldLines]:
+    def pieces(rows: Array) -> Iterator[LinesPiece]:
         ends = lines.ends[rows]
         starts, stops = (Window.around(*ends[:, end].T) for end in (0, 1))
         most_cells = job.memory / 6 / terrain.cell_bytes if len(rows) > 1 else np.inf
@@ -33,7 +33,7 @@ def solve_lines(
             for run in weighted_slices(
                 counts, job.profile.piece_seconds / 2 / SECONDS_PER_CROSSING
             ):
-                yield HeldLines(patch, rows[run], lines[rows[run]])
+                yield LinesPiece(patch, rows[run], lines[rows[run]])
             return
         rows = rows[morton_order(ends[:, int(stops.cells > starts.cells)])]
         for half in halves(len(rows)):
@@ -45,9 +45,14 @@ def solve_lines(
     return found
 
 
-def traced(lines: Lines, terrain: Terrain, job: Job) -> Array:
-    """Return the six results of `cpu.Tracer` for each line."""
-    work = Work(terrain.ground, numpy=cpu.Tracer, gpu=launchers.Tracer, compiled=launchers.Tracer)
+def trace_lines(lines: LineBatch, terrain: Terrain, job: Job) -> Array:
+    """Return the six results of `cpu.SightLineSolver` for each line."""
+    work = Work(
+        terrain.ground,
+        numpy=cpu.SightLineSolver,
+        gpu=launchers.SightLineSolver,
+        compiled=launchers.SightLineSolver,
+    )
     return solve_lines(work, 6, lines, terrain, job)
 
 
@@ -58,6 +63,6 @@ def crosses_voids(terrain: Terrain, viewpoints: Array, ends: Array, job: Job) ->
     if terrain.void_level.metres is None:
         return np.zeros(len(viewpoints), bool)
     both = np.stack([paired(viewpoints["row"], viewpoints["column"]), ends], axis=1)
-    lines = Lines(viewpoints, np.arange(len(viewpoints)), both, np.zeros((len(viewpoints), 2)))
+    lines = LineBatch(viewpoints, np.arange(len(viewpoints)), both, np.zeros((len(viewpoints), 2)))
     bare = replace(terrain, screens=())
-    return np.isfinite(traced(lines, bare, job)[:, 4])
+    return np.isfinite(trace_lines(lines, bare, job)[:, 4])

@@ -8,12 +8,12 @@ DEVICE Window overlap(const Window& a, const Window& b, i64 margin) {
 }
 
 DEVICE void start_observer(const Ground& ground, const Viewpoint& viewpoint,
-                           const Findings& findings, double2* meridians) {
-    const Window& window = findings.window;
-    __builtin_memset(findings.seen, 0, findings.index(window.bottom, window.left));
+                           const SweepResult& result, double2* meridians) {
+    const Window& window = result.window;
+    __builtin_memset(result.seen, 0, result.index(window.bottom, window.left));
     if (window.holds(viewpoint.row, viewpoint.column)) {
-        findings.seen[findings.index(viewpoint.row, viewpoint.column)] = true;
-        if (findings.needed) findings.needed[findings.index(viewpoint.row, viewpoint.column)] = 0;
+        result.seen[result.index(viewpoint.row, viewpoint.column)] = true;
+        if (result.needed) result.needed[result.index(viewpoint.row, viewpoint.column)] = 0;
     }
     if (!ground.meridian) return;
     const i64 left = min((i64)viewpoint.column, window.left);
@@ -44,20 +44,20 @@ KERNEL sweep_observers(i64 first, i64, Patch patch, Ground ground, const Viewpoi
     const Window own = overlap(window, viewpoint.range, 0);
     if (own.top >= own.bottom || own.left >= own.right) return;
     // The horizon output looks one cell beyond the window.
-    const Findings findings = {seen, needed,
+    const SweepResult result = {seen, needed,
                                overlap(window, viewpoint.range, tally.output == HORIZON)};
     if (step < 0) {
-        start_observer(ground, viewpoint, findings, scratch.meridians);
+        start_observer(ground, viewpoint, result, scratch.meridians);
     } else if (step < 8 * wedges) {
-        const Octant octant(viewpoint, findings.window, step / wedges);
-        sweep_part({patch, ground, viewpoint, octant, findings, scratch}, step % wedges, wedges);
+        const Octant octant(viewpoint, result.window, step / wedges);
+        sweep_part({patch, ground, viewpoint, octant, result, scratch}, step % wedges, wedges);
     } else {
-        const Tallier tallier = {patch, ground, viewpoint, findings, scratch.meridians,
+        const TallyWriter writer = {patch, ground, viewpoint, result, scratch.meridians,
                                  tally, number};
         const i64 strip = step - 8 * wedges, rows = own.bottom - own.top;
         const i64 stop = own.top + rows * (strip + 1) / strips;
         for (i64 row = own.top + rows * strip / strips; row < stop; ++row) {
-            const i64 visible = tallier.add_row(row, own.left, own.right);
+            const i64 visible = writer.add_row(row, own.left, own.right);
             if (tally.areas) tally.areas[number] += visible * tally.cell_areas[row - tally.top];
         }
     }

@@ -9,7 +9,7 @@ struct View {
 // The march stops once more than `give_up` metres above ground would be needed. Without
 // `limits_angles`, only terrain hides the cell.
 DEVICE View view_of(const Patch& patch, const MaxPyramid& pyramid, const Crests& crests,
-                    const Ground& ground, const Viewpoint& viewpoint, i64 eye_in_batch, int row,
+                    const Ground& ground, const Viewpoint& viewpoint, i64 viewpoint_in_batch, int row,
                     int column, int output, double give_up, double farthest, bool limits_angles) {
     View view = {};
     if (!viewpoint.range.holds(row, column)) return view;
@@ -36,7 +36,7 @@ DEVICE View view_of(const Patch& patch, const MaxPyramid& pyramid, const Crests&
     SightLine<false> line(patch, pyramid, ground, viewpoint, row, column,
                           output == HEIGHT ? foot : head,
                           output == HEIGHT ? fmax(head, foot + give_up) : head);
-    const int crest = line.crest(crests, eye_in_batch);
+    const int crest = line.crest(crests, viewpoint_in_batch);
     if (crest == 0 || line.march<-1>(crest - 1, crest)) line.march<LEVELS - 1>(0, line.n - 1);
     view.visible &= line.rise <= head;
     view.needed = line.rise - foot;
@@ -44,7 +44,7 @@ DEVICE View view_of(const Patch& patch, const MaxPyramid& pyramid, const Crests&
 }
 
 // A thread for each cell of the window.
-KERNEL ROOM_FOR(6) look(i64 first, i64 last, Patch patch, MaxPyramid pyramid, Crests crests,
+KERNEL ROOM_FOR(6) march_viewsheds(i64 first, i64 last, Patch patch, MaxPyramid pyramid, Crests crests,
                         Ground ground, const Viewpoint* __restrict__ viewpoints,
                         i64 first_viewpoint, i64 last_viewpoint, Window window, Tally tally) {
     const i64 i = first + thread_index();

@@ -29,7 +29,7 @@ from ..terrain.area import StudyArea, area_on
 from ..terrain.dem import Terrain
 from ..terrain.patch import ANY_HEIGHT, VOID, Patch
 from . import compiled, cpu, launchers
-from .cpu import STEP, Rays
+from .cpu import STEP, RayTile
 
 _GRAZING = 1e-3  # Metres; above float32's rounding of any height on Earth.
 _BAND_ROWS = 64  # On a DEM in degrees, the rows that share one cell size.
@@ -161,7 +161,7 @@ def iter_visibility_index(
     [(3, 4)]
     """
     job, grid, ground = job or Job(), terrain.grid, terrain.ground
-    study, (own_height, far_height) = area_on(grid, area), options.heights
+    study_area, (own_height, far_height) = area_on(grid, area), options.heights
     has_ground = bool(terrain.screens) or options.as_share
     if not 4 <= options.directions <= 10_000:
         raise InputError(
@@ -179,11 +179,11 @@ def iter_visibility_index(
         width, height = ground.cell_sizes(np.array([middle]))
         return rays_for(max(float(width[0]), 1e-3), float(height[0]))
 
-    def pieces() -> Iterator[Rays]:
+    def pieces() -> Iterator[RayTile]:
         # Tiles keep their places on the DEM, since in degrees their rows share a cell size.
-        top = study.window.top // shape[0] * shape[0]
-        for tile in replace(study.window, top=top).tiles(*shape):
-            window = tile & study.window
+        top = study_area.window.top // shape[0] * shape[0]
+        for tile in replace(study_area.window, top=top).tiles(*shape):
+            window = tile & study_area.window
             steps, offsets, own_area = rays_at(window)
             reach = _reach(steps)
             held = window.grown(*reach) & grid.window
@@ -197,24 +197,24 @@ def iter_visibility_index(
             bulge = float(steps["drop"].max(initial=0)) / 4
             heights, bare = _tables(terrain.patch([held]), has_ground, bulge)
             most_depth = far_height + _GRAZING if terrain.masks else np.inf
-            yield Rays(window, held, heights, steps, offsets, own_area, bare, most_depth)
+            yield RayTile(window, held, heights, steps, offsets, own_area, bare, most_depth)
 
-    def finished(rays: Rays, totals: Array) -> tuple[Window, Array]:
+    def finished(rays: RayTile, totals: Array) -> tuple[Window, Array]:
         own = rays.window.within(rays.held)
         bare = (rays.heights if rays.bare is None else rays.bare)[own]
         is_wanted = bare > ANY_HEIGHT
         if terrain.masks:
             is_wanted &= rays.heights[own] - bare <= own_height + _GRAZING
-        if (inside := study.inside(rays.window)) is not None:
+        if (inside := study_area.inside(rays.window)) is not None:
             is_wanted &= inside
         values = totals[0] / totals[1] if options.as_share else totals[0]
         return rays.window, np.where(is_wanted, values, np.float32(np.nan))
 
     held_bytes = 8 + 16 * has_ground
-    steps = study.window.cells * (1 + has_ground) * len(rays_at(grid.window)[0])
+    steps = study_area.window.cells * (1 + has_ground) * len(rays_at(grid.window)[0])
     cost = KernelCost(steps * _COMPILED_SECONDS_PER_STEP, 47.0 * steps, 0, is_vectorised=True)
     job.choose_backend(steps * _SECONDS_PER_STEP, calls="short", may_travel=True, cost=cost)
-    most_cells = min(job.profile.tile_side**2, 2 * job.share_of(study.window.cells))
+    most_cells = min(job.profile.tile_side**2, 2 * job.share_of(study_area.window.cells))
     side = tile_side(job.piece_memory, _BYTES_PER_CELL, most_cells=most_cells, least=64)
     shape = (side, side) if ground.latitudes is None else (_BAND_ROWS, side * side // _BAND_ROWS)
     # Each piece holds all the heights in its reach, which limits how many can be under way.
@@ -223,19 +223,19 @@ def iter_visibility_index(
     # A solver takes a padded copy of them, and its sums.
     piece_bytes = (10 * held_cells + _BYTES_PER_CELL * math.prod(shape)) * (1 + has_ground)
     room = max(job.memory // piece_bytes - 1, 1)
-    work: Work[Rays, Array] = Work(
+    work: Work[RayTile, Array] = Work(
         own_height,
-        numpy=cpu.Indexer,
-        gpu=launchers.Indexer,
-        compiled=compiled.Indexer,
+        numpy=cpu.VisibilityIndexSolver,
+        gpu=launchers.VisibilityIndexSolver,
+        compiled=compiled.VisibilityIndexSolver,
         queue=job.profile.queue if room >= 2 * job.workers else 1,
         most_threads=room,
     )
-    return starmap(finished, job.run(work, pieces(), study.window.cells))
+    return starmap(finished, job.run(work, pieces(), study_area.window.cells))
 
 
 def _tables(patch: Patch, wants_ground: bool, bulge: float) -> tuple[Array, Array | None]:
-    """Return `Rays.heights` and `Rays.bare`. A void has no target, so its ground is `VOID`."""
+    """Return `RayTile.heights` and `RayTile.bare`. A void has no target, so its ground is `VOID`."""
     shape = patch.window.shape
     heights = bare = patch.heights.astype(np.float32, copy=False).reshape(shape)
     if patch.bare is not None:

@@ -7,17 +7,17 @@ import numpy as np
 from ....runtime.kernels import device
 from ..._arrays import Array
 from ..._raster.structs import window_struct
-from .cpu import Rays
+from .cpu import RayTile
 
 _INDEX = device.Program(__file__, "kernels.cpp")
 _INDEX_RUN = 64  # INDEX_RUN in index.cpp
 
 
-class Indexer:
+class VisibilityIndexSolver:
     def __init__(self, eye_height: float) -> None:
         self._eye_height = float(eye_height)
 
-    def __call__(self, rays: Rays) -> Array:
+    def __call__(self, rays: RayTile) -> Array:
         (rows, columns), directions = rays.window.shape, len(rays.offsets) - 1
         runs = -(-columns // _INDEX_RUN)
         totals = np.full((1 if rays.bare is None else 2, rows, runs * _INDEX_RUN), rays.own_area)

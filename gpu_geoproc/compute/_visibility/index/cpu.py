@@ -21,7 +21,7 @@ STEP = np.dtype(
 
 
 @dataclass(frozen=True)
-class Rays(Piece):
+class RayTile(Piece):
     """Its result is the area in sight, and with `bare` also the area that has targets."""
 
     SHARED = ("steps",)
@@ -42,7 +42,7 @@ class Rays(Piece):
     def size(self) -> float:
         return self.window.cells
 
-    def split(self) -> list[Rays]:
+    def split(self) -> list[RayTile]:
         return [
             replace(self, window=part) for part in self.window.quarters() if self.window.cells > 1
         ]
@@ -62,15 +62,15 @@ class _Step(NamedTuple):
     area: float
 
 
-class Indexer:
+class VisibilityIndexSolver:
     """All cells of a tile take the same step at once, so a step is arithmetic on shifted slices."""
 
     def __init__(self, eye_height: float) -> None:
         self._eye_height = np.float32(eye_height)
 
-    def __call__(self, rays: Rays) -> Array:
+    def __call__(self, rays: RayTile) -> Array:
         window, heights, held, bare = rays.window, rays.heights, rays.held, rays.bare
-        viewpoints = (heights if bare is None else bare)[window.within(held)] + self._eye_height
+        eye_elevations = (heights if bare is None else bare)[window.within(held)] + self._eye_height
         totals = np.full((1 if bare is None else 2, *window.shape), rays.own_area)
         for number, steps in enumerate(np.split(rays.steps, rays.offsets[1:-1])):
             checkpoint(number / len(rays.offsets))
@@ -84,9 +84,9 @@ class Indexer:
                 where = part.within(window)
                 area: Array = np.array(step.area, np.float32)
                 near, far = (part.shifted(*move).within(held) for move in moves)
-                slope = own = _slopes(heights[near], heights[far], viewpoints[where], step)
+                slope = own = _slopes(heights[near], heights[far], eye_elevations[where], step)
                 if bare is not None:
-                    own = _slopes(bare[near], bare[far], viewpoints[where], step)
+                    own = _slopes(bare[near], bare[far], eye_elevations[where], step)
                     cell = near if step.share < 0.5 else far
                     is_open = heights[cell] - bare[cell] <= np.float32(rays.most_depth)
                     area = (is_open & (own > ANY_HEIGHT)) * area
@@ -97,11 +97,11 @@ class Indexer:
         return totals.astype(np.float32)
 
 
-def _slopes(near: Array, far: Array, viewpoints: Array, step: _Step) -> Array:
+def _slopes(near: Array, far: Array, eye_elevations: Array, step: _Step) -> Array:
     slope = far - near
     slope *= step.share
     slope += near
-    slope -= viewpoints
+    slope -= eye_elevations
     slope -= step.drop
     slope *= step.nearness
     return slope

@@ -6,8 +6,8 @@
 
 #define INDEX_RUN 64
 
-DEVICE Floats slopes_of(Floats near, Floats far, Floats viewpoints, const Step& step) {
-    return ((far - near) * step.share + near - viewpoints - step.drop) * step.nearness;
+DEVICE Floats slopes_of(Floats near, Floats far, Floats eye_elevations, const Step& step) {
+    return ((far - near) * step.share + near - eye_elevations - step.drop) * step.nearness;
 }
 
 template <bool WITH_GROUND>
@@ -23,9 +23,9 @@ DEVICE void add_run(i64 item, const float* heights, const float* bare, float mos
     for (i64 cell = run * INDEX_RUN; cell < (run + 1) * INDEX_RUN; cell += WIDTH) {
         const i64 column = window.left + cell, own = row * pitch + INDEX_RUN + column;
         if (column >= window.right) break;
-        Floats viewpoints[VECTORS], horizons[VECTORS], sums[2][VECTORS] = {};
+        Floats eye_elevations[VECTORS], horizons[VECTORS], sums[2][VECTORS] = {};
         for (int k = 0; k < VECTORS; ++k) {
-            viewpoints[k] =
+            eye_elevations[k] =
                 load((WITH_GROUND ? bare : heights) + own + k * LANES<float>) + eye_height;
             horizons[k] = splat(ANY_HEIGHT);
         }
@@ -38,11 +38,11 @@ DEVICE void add_run(i64 item, const float* heights, const float* bare, float mos
             i64 far = own + step->next_row * pitch + step->next_column;
             for (int k = 0; k < VECTORS; ++k, near += LANES<float>, far += LANES<float>) {
                 const Floats slope =
-                    slopes_of(load(heights + near), load(heights + far), viewpoints[k], *step);
+                    slopes_of(load(heights + near), load(heights + far), eye_elevations[k], *step);
                 Floats target = slope, area = splat(step->area);
                 if constexpr (WITH_GROUND) {
                     const i64 nearest = step->share < 0.5f ? near : far;
-                    target = slopes_of(load(bare + near), load(bare + far), viewpoints[k], *step);
+                    target = slopes_of(load(bare + near), load(bare + far), eye_elevations[k], *step);
                     area = load(heights + nearest) - load(bare + nearest) <= most_depth ? area
                                                                                         : Floats{};
                     area = target > ANY_HEIGHT ? area : Floats{};

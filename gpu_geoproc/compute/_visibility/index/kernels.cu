@@ -2,15 +2,15 @@
 // cell; neighbouring threads take the same step, so their reads are side by side.
 #include "step.cuh"
 
-DEVICE float slope_of(float near, float far, float viewpoint, const Step& step) {
-    return __fmul_rn(__fmul_rn(far - near, step.share) + near - viewpoint - step.drop,
+DEVICE float slope_of(float near, float far, float eye_elevation, const Step& step) {
+    return __fmul_rn(__fmul_rn(far - near, step.share) + near - eye_elevation - step.drop,
                      step.nearness);
 }
 
 // Adds the area in sight along one ray to x, and WITH_GROUND the area that has targets to y.
 template <bool WITH_GROUND>
 DEVICE void follow_ray(const float* own, const float* bare, float most_depth, int rows, int columns,
-                       int row, int column, float viewpoint, const Step* step, const Step* end,
+                       int row, int column, float eye_elevation, const Step* step, const Step* end,
                        double2& totals) {
     float horizon = ANY_HEIGHT, seen = 0, open = 0;
     for (; step < end; ++step) {
@@ -20,9 +20,9 @@ DEVICE void follow_ray(const float* own, const float* bare, float most_depth, in
             break;
         const i64 near = (i64)step->row * columns + step->column;
         const i64 far = (i64)step->next_row * columns + step->next_column;
-        const float slope = slope_of(own[near], own[far], viewpoint, *step);
+        const float slope = slope_of(own[near], own[far], eye_elevation, *step);
         if constexpr (WITH_GROUND) {
-            const float target = slope_of(bare[near], bare[far], viewpoint, *step);
+            const float target = slope_of(bare[near], bare[far], eye_elevation, *step);
             const i64 cell = step->share < 0.5f ? near : far;
             if (own[cell] - bare[cell] <= most_depth && target > ANY_HEIGHT) {
                 open += step->area;
@@ -46,15 +46,15 @@ KERNEL sum_visible_area(i64 first, i64 last, const float* __restrict__ heights,
     if (i >= last) return;
     const int row = window.top + i / width, column = window.left + i % width;
     const i64 own = row * columns + column;
-    const float viewpoint = (bare ? bare : heights)[own] + (float)eye_height;
+    const float eye_elevation = (bare ? bare : heights)[own] + (float)eye_height;
     double2 totals = {own_area, own_area};
-    for (int ray = 0; ray < directions && viewpoint > ANY_HEIGHT; ++ray) {
+    for (int ray = 0; ray < directions && eye_elevation > ANY_HEIGHT; ++ray) {
         const Step *step = steps + offsets[ray], *end = steps + offsets[ray + 1];
         if (bare)
             follow_ray<true>(heights + own, bare + own, most_depth, rows, columns, row, column,
-                             viewpoint, step, end, totals);
+                             eye_elevation, step, end, totals);
         else
-            follow_ray<false>(heights + own, nullptr, 0, rows, columns, row, column, viewpoint,
+            follow_ray<false>(heights + own, nullptr, 0, rows, columns, row, column, eye_elevation,
                               step, end, totals);
     }
     areas[i] = (float)totals.x;

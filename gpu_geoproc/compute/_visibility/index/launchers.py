@@ -5,16 +5,16 @@ from __future__ import annotations
 from ....runtime.kernels import device
 from ..._arrays import Array
 from ..._raster.structs import window_struct
-from .cpu import Rays
+from .cpu import RayTile
 
 _INDEX = device.Program(__file__, "kernels.cu")
 
 
-class Indexer:
+class VisibilityIndexSolver:
     def __init__(self, eye_height: float) -> None:
         self._eye_height = float(eye_height)
 
-    def __call__(self, rays: Rays) -> Array:
+    def __call__(self, rays: RayTile) -> Array:
         areas = device.empty((1 if rays.bare is None else 2, *rays.window.shape), "f4")
         heights = bare = device.upload(rays.heights)
         if rays.bare is not rays.heights:

@@ -25,11 +25,11 @@ from ..._arrays import (
     thinned,
     weighted_slices,
 )
-from ..._raster.ground import Gathered, Viewpoints
-from ..core.crossings import Lines
+from ..._raster.ground import GatheredViewpoints, Viewpoints
+from ..core.crossings import LineBatch
 from ..core.observers import Observers, make_viewpoints, settings_of
 from ..core.pieces import ANGLE_SLACK, LIMIT_SLACK
-from ..core.tracing import SECONDS_PER_CROSSING, traced
+from ..core.tracing import SECONDS_PER_CROSSING, trace_lines
 from ..radio.model import Polarization, check_polarization, is_modelled
 from ..radio.paths import losses_along
 from ..terrain.area import StudyArea
@@ -325,7 +325,9 @@ class Network:
 
     def _pairs_in_range(self, viewpoints: Array) -> tuple[Array, Array, Array]:
         observers, targets = self._near.pairs(viewpoints["number"])
-        is_wanted, squared = self._is_in_range(Gathered(viewpoints, observers), self._ends[targets])
+        is_wanted, squared = self._is_in_range(
+            GatheredViewpoints(viewpoints, observers), self._ends[targets]
+        )
         kept = np.flatnonzero(is_wanted & (self._own[viewpoints["number"]][observers] != targets))
         kept = kept[np.argsort(observers[kept] * len(self._ends) + targets[kept])]
         return observers[kept], targets[kept], squared[kept]
@@ -346,14 +348,14 @@ class Network:
     def _trace(
         self, viewpoint: Array, ends: Array, elevations: Array, margins: Array, job: Job
     ) -> tuple[Array, Array, Array]:
-        """With an eye for each line. Gives `Tracer`'s results with NaN for none, the vertical
+        """With an eye for each line. Gives `SightLineSolver`'s results with NaN for none, the vertical
         angles, and whether the ends are visible.
         """
         squared = self._terrain.ground.squared_distances(viewpoint, *ends.T)
         rises = elevations - viewpoint["elevation"] - viewpoint["curvature"] * squared
         both = np.stack([paired(viewpoint["row"], viewpoint["column"]), ends], axis=1)
-        lines = Lines(viewpoint, np.arange(len(viewpoint)), both, paired(rises, margins))
-        found = traced(lines, self._terrain, job).T
+        lines = LineBatch(viewpoint, np.arange(len(viewpoint)), both, paired(rises, margins))
+        found = trace_lines(lines, self._terrain, job).T
         angles = np.degrees(np.arctan2(rises, np.sqrt(squared)))
         within = angles >= viewpoint["angle_min"] - ANGLE_SLACK
         within &= angles <= viewpoint["angle_max"] + ANGLE_SLACK
@@ -409,7 +411,7 @@ class Network:
         return losses
 
     @cached_property
-    def _turned_round(self) -> tuple[Array, Array, Array]:
+    def _reverse_viewpoints(self) -> tuple[Array, Array, Array]:
         """For each target an eye, and whether that is an observer's own. For each observer, the
         elevation of its ground, or over a void of its eye.
         """
@@ -429,7 +431,7 @@ class Network:
 
     def _see_back(self, viewpoint: Array, targets: Array, job: Job) -> Array:
         """See `Links.mutual`."""
-        viewpoints, is_observer, grounds = self._turned_round
+        viewpoints, is_observer, grounds = self._reverse_viewpoints
         back, ground, own = (
             viewpoints[targets],
             grounds[viewpoint["number"]],

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._arrays import Array
 from ...grid import Window
-from ..core.crossings import Lines, crossings
+from ..core.crossings import LineBatch, crossings
 from ..terrain.dem import Terrain
 from ..terrain.patch import corridor
 
@@ -29,7 +29,7 @@ def profile(terrain: Terrain, viewpoint: Array, ends: Array, length: float) -> P
     """`viewpoint` is an array of one record, and `ends` has the rows and columns of both ends."""
     start, stop = (Window.around(*end[:, None]) for end in ends)
     patch = terrain.patch(corridor(start, stop, np.inf) or [])
-    line = Lines(viewpoint, np.zeros(1, np.int64), ends[None], np.zeros((1, 2)))
+    line = LineBatch(viewpoint, np.zeros(1, np.int64), ends[None], np.zeros((1, 2)))
     first, last = terrain.surface_at(*ends.T)
     heights = []
     for cells in (patch.ground, patch):

@@ -20,14 +20,14 @@ from ..._arguments.records import warn_of_defaults
 from ..._arrays import Array, slices
 from ...grid import Window
 from ..core import compiled, plan
-from ..core.bitmaps import WORD, unpacked, words_of, words_per_row
+from ..core.bitmaps import WORD, unpack_bits, word_slices, words_per_row
 from ..core.observers import Observers
 from ..core.pieces import cells_in_range
 from ..core.placed import PlacedObservers
 from ..terrain.area import StudyArea
 from ..terrain.dem import Terrain
 from . import cpu, launchers
-from .cpu import Runs, Trials
+from .cpu import MonteCarloPiece, MonteCarloSetup
 from .field import ErrorField
 
 MOST_RUNS = 10_000
@@ -128,18 +128,20 @@ def probable_tiles(
     """`probable_viewshed` in tiles that fit the memory budget, of all observers or of one."""
     viewpoints, window, runs = placed.chosen(only), placed.window(only), options.runs
     plan.choose_backend(job, viewpoints, window, passes=2 * runs)
-    trials = Trials(placed.terrain.ground, error_field(placed, options), placed.stands_on_ground)
-    work: Work[Runs, tuple[Array, Array]] = Work(
-        trials,
-        numpy=cpu.Simulator,
-        gpu=launchers.Simulator,
-        compiled=partial(launchers.Simulator, viewer=compiled.Viewer),
+    setup = MonteCarloSetup(
+        placed.terrain.ground, error_field(placed, options), placed.stands_on_ground
+    )
+    work: Work[MonteCarloPiece, tuple[Array, Array]] = Work(
+        setup,
+        numpy=cpu.MonteCarloSolver,
+        gpu=launchers.MonteCarloSolver,
+        compiled=partial(launchers.MonteCarloSolver, viewshed_solver=compiled.ViewshedSolver),
     )
     scratch = 24 if placed.terrain.screens else 16
     planner = placed.planner(job, result_bytes=16 + runs / 4, scratch_bytes=scratch)
     pieces = (
-        Runs(**vars(views), runs=range(runs)[part])
-        for views in planner.views(viewpoints)
+        MonteCarloPiece(**vars(piece), runs=range(runs)[part])
+        for piece in planner.pieces(viewpoints)
         for part in slices(runs, min(job.share_of(runs), 25))
     )
     results = job.run(work, pieces, runs * float(cells_in_range(viewpoints, window).sum()))
@@ -148,14 +150,14 @@ def probable_tiles(
         tables = np.zeros((runs, region.shape[0], words_per_row(region)), WORD)
         for _, part, own_runs, covered, seen in parts:
             is_analysed[part.within(region)] |= covered
-            tables[(slice(own_runs.start, own_runs.stop), *words_of(part, region))] |= seen
+            tables[(slice(own_runs.start, own_runs.stop), *word_slices(part, region))] |= seen
         counts = np.zeros(region.shape, np.min_scalar_type(runs))
         for table in tables:
-            counts += unpacked(table, region).view(np.uint8)
+            counts += unpack_bits(table, region).view(np.uint8)
         yield region, np.where(is_analysed, counts / np.float32(runs), np.nan).astype(np.float32)
 
 
 def _without_patch(
-    piece: Runs, found: tuple[Array, Array]
+    piece: MonteCarloPiece, found: tuple[Array, Array]
 ) -> tuple[Window, Window, range, Array, Array]:
     return piece.region, piece.window, piece.runs, *found

@@ -10,22 +10,22 @@ from ..._arrays import Array
 from ..._raster.ground import Ground
 from ..core import cpu
 from ..core.bitmaps import WORD, words_per_row
-from ..core.pieces import Question, Views
+from ..core.pieces import ViewshedPiece, ViewshedSetup
 from .field import ErrorField, strips
 
 
 @dataclass(frozen=True)
-class Trials:
+class MonteCarloSetup:
     ground: Ground
     field: ErrorField
     stands_on_ground: Array
     """By an eye's number. One with an absolute elevation does not move with the terrain."""
 
     @property
-    def question(self) -> Question:
-        return Question(self.ground, "count", False)
+    def viewshed_setup(self) -> ViewshedSetup:
+        return ViewshedSetup(self.ground, "count", False)
 
-    def eyes_in(self, run: int, viewpoints: Array) -> Array:
+    def viewpoints_in(self, run: int, viewpoints: Array) -> Array:
         moved, errors = (
             viewpoints.copy(),
             self.field.at(viewpoints["row"], viewpoints["column"], run),
@@ -35,7 +35,7 @@ class Trials:
 
 
 @dataclass(frozen=True)
-class Runs(Views):
+class MonteCarloPiece(ViewshedPiece):
     """Its result is the mask of analysed cells, and for each run a table of words with the cells
     that any of its eyes sees.
     """
@@ -47,24 +47,24 @@ class Runs(Views):
         return super().size * len(self.runs)
 
 
-class Simulator:
-    def __init__(self, trials: Trials) -> None:
-        self._trials, self._viewer = trials, cpu.Viewer(trials.question)
+class MonteCarloSolver:
+    def __init__(self, setup: MonteCarloSetup) -> None:
+        self._setup, self._viewshed_solver = setup, cpu.ViewshedSolver(setup.viewshed_setup)
 
-    def __call__(self, piece: Runs) -> tuple[Array, Array]:
+    def __call__(self, piece: MonteCarloPiece) -> tuple[Array, Array]:
         patch, window = piece.patch, piece.window
         tables = np.zeros((len(piece.runs), window.shape[0], words_per_row(window)), WORD)
         for run, table in zip(piece.runs, tables, strict=True):
             heights = patch.heights.astype(np.float64)
             bare = None if patch.bare is None else patch.bare.astype(np.float64)
             for strip, cells in strips(patch):
-                errors = self._trials.field.over(strip, run).ravel()
+                errors = self._setup.field.over(strip, run).ravel()
                 heights[cells] += errors
                 if bare is not None:
                     bare[cells] += errors
-            viewpoints = self._trials.eyes_in(run, piece.viewpoints)
+            viewpoints = self._setup.viewpoints_in(run, piece.viewpoints)
             moved = replace(
                 piece, patch=replace(patch, heights=heights, bare=bare), viewpoints=viewpoints
             )
-            tally, _ = self._viewer(moved, [(window, table)] * len(viewpoints))
+            tally, _ = self._viewshed_solver(moved, [(window, table)] * len(viewpoints))
         return ~np.isnan(tally.values), tables

@@ -11,36 +11,40 @@ from ..._arrays import Array
 from ..._raster.structs import window_struct
 from ...grid import Window
 from ..core.bitmaps import WORD, Bitmaps
-from ..core.launchers import DevicePatch, DeviceTally, Viewer, bitmaps_struct
-from .cpu import Runs, Trials
+from ..core.launchers import DevicePatch, DeviceTally, ViewshedSolver, bitmaps_struct
+from .cpu import MonteCarloPiece, MonteCarloSetup
 from .field import ErrorField, Taps, strips
 
 _FIELD = device.Program(__file__, "field.cu")
 
 
-class Simulator:
-    def __init__(self, trials: Trials, viewer: type[Viewer] = Viewer) -> None:
-        self._trials, self._viewer = trials, viewer(trials.question)
+class MonteCarloSolver:
+    def __init__(
+        self, setup: MonteCarloSetup, viewshed_solver: type[ViewshedSolver] = ViewshedSolver
+    ) -> None:
+        self._setup, self._viewshed_solver = setup, viewshed_solver(setup.viewshed_setup)
 
-    def __call__(self, piece: Runs) -> tuple[Array, Array]:
-        trials, patch, count = self._trials, piece.patch, len(piece.viewpoints)
-        given = self._viewer.on_device(patch).struct
+    def __call__(self, piece: MonteCarloPiece) -> tuple[Array, Array]:
+        setup, patch, count = self._setup, piece.patch, len(piece.viewpoints)
+        given = self._viewshed_solver.on_device(patch).struct
         heights = device.zeros(len(patch.heights))
         bare = None if patch.bare is None else device.zeros(len(patch.heights))
         made = given.but(heights=heights, bare=bare, is_double=True, is_bare_double=True)
-        parts = [_Strip(trials.field, strip, cells.start) for strip, cells in strips(patch)]
-        layout = Bitmaps.alike(piece.window, 1)
+        parts = [_Strip(setup.field, strip, cells.start) for strip, cells in strips(patch)]
+        layout = Bitmaps.repeated(piece.window, 1)
         origins, strides = layout.origins.repeat(count), layout.strides.repeat(count)
         tables, seen = (
             device.zeros((len(piece.runs), layout.size), WORD),
             bitmaps_struct(None, origins, strides),
         )
-        tally = DeviceTally(trials.question, piece)
+        tally = DeviceTally(setup.viewshed_setup, piece)
         for run, table in zip(piece.runs, tables, strict=True):
             for part in parts:
-                part.add_errors(trials.field.key(run), given, heights, bare)
-            moved = replace(piece, viewpoints=trials.eyes_in(run, piece.viewpoints))
-            self._viewer.add(moved, DevicePatch(made), tally.struct.but(seen=seen.but(words=table)))
+                part.add_errors(setup.field.key(run), given, heights, bare)
+            moved = replace(piece, viewpoints=setup.viewpoints_in(run, piece.viewpoints))
+            self._viewshed_solver.add(
+                moved, DevicePatch(made), tally.struct.but(seen=seen.but(words=table))
+            )
         shape = len(piece.runs), piece.window.shape[0], -1
         return ~np.isnan(device.download(tally.values)), device.download(tables).reshape(shape)
 

@@ -16,7 +16,7 @@ from ..._arguments.records import or_default, warn_of_defaults
 from ..._arrays import Array, as_columns, slices
 from ...grid import Window
 from ..core.observers import Observers, picked, settings_of
-from ..core.pieces import Views, cells_in_range
+from ..core.pieces import ViewshedPiece, cells_in_range
 from ..core.placed import PlacedObservers
 from ..core.plan import by_region
 from ..core.tracing import crosses_voids
@@ -27,7 +27,7 @@ from .antennas import Antennas, make_sectors, pattern
 from .cpu import directions_of
 from .model import Polarization, check_polarization
 from .paths import losses_along
-from .pieces import NO_SERVER, Reception, Scheme
+from .pieces import NO_SERVER, RadioSetup, Reception
 
 _ANTENNA_HEIGHT = 30.0
 _BYTES_PER_PATH = 1500
@@ -298,7 +298,7 @@ class RadioNetwork(PlacedObservers):
         )
         self.masts = self.viewpoints[usable[firsts]]
         self.masts["number"] = np.arange(len(firsts))
-        self._scheme = Scheme.of(
+        self._setup = RadioSetup.of(
             terrain.ground,
             self.masts,
             self._sectors[usable],
@@ -328,10 +328,13 @@ class RadioNetwork(PlacedObservers):
         """Each cell comes once at most. A server is there even under the threshold."""
         window = self.window()
         plan.choose_backend(job, self.masts, window)
-        work: Work[Views, Reception] = Work(
-            self._scheme, numpy=cpu.Receiver, gpu=launchers.Receiver, compiled=compiled.Receiver
+        work: Work[ViewshedPiece, Reception] = Work(
+            self._setup,
+            numpy=cpu.SignalSolver,
+            gpu=launchers.SignalSolver,
+            compiled=compiled.SignalSolver,
         )
-        pieces = plan.views(self, self.masts, job)
+        pieces = plan.pieces(self, self.masts, job)
         results = job.run(work, pieces, float(cells_in_range(self.masts, window).sum()))
         for region, parts in by_region(results):
             yield _merged(region, parts)
@@ -361,7 +364,7 @@ class RadioNetwork(PlacedObservers):
 
     def served(self, tile: Reception) -> Array:
         """Its servers, with none under the threshold."""
-        return np.where(tile.levels >= self._scheme.threshold, tile.servers, NO_SERVER)
+        return np.where(tile.levels >= self._setup.threshold, tile.servers, NO_SERVER)
 
     def signals_at(self, receivers: Receivers, servers: Array, job: Job) -> Signals:
         """Return the level at each receiver from its given server, with the terms of the loss."""
@@ -371,8 +374,10 @@ class RadioNetwork(PlacedObservers):
             own = served[part]
             with job.stage(part.start / len(served), part.stop / len(served)):
                 terms[:, own] = self._terms(servers[own], receivers.cells[:, own], job)
-        levels, metres, azimuths, aside, slant, bent, voids = terms
-        return Signals(levels, servers, metres, azimuths, aside, slant, bent, voids > 0)
+        levels, metres, azimuths, pattern_db, free_space_db, diffraction_db, voids = terms
+        return Signals(
+            levels, servers, metres, azimuths, pattern_db, free_space_db, diffraction_db, voids > 0
+        )
 
     def _terms(self, servers: Array, cells: Array, job: Job) -> list[Array]:
         rows, columns = cells
@@ -383,16 +388,24 @@ class RadioNetwork(PlacedObservers):
         )
         elevations = terrain.heights_at(rows, columns) + viewpoints["target_height"]
         targets = np.column_stack([rows, columns, elevations])
-        slant, bent, horizons = losses_along(
-            terrain, viewpoints, targets, self._gigahertz[servers], self._scheme.polarization, job
+        free_space_db, diffraction_db, horizons = losses_along(
+            terrain, viewpoints, targets, self._gigahertz[servers], self._setup.polarization, job
         )
         rises = elevations - viewpoints["elevation"] + horizons
         azimuths, angles = directions_of(terrain.ground, viewpoints, rows, columns, rises)
-        aside = pattern(sectors, azimuths, angles)
+        pattern_db = pattern(sectors, azimuths, angles)
         metres = np.sqrt(terrain.ground.squared_distances(viewpoints, rows, columns))
-        levels = sectors["budget"] - aside - slant - bent
+        levels = sectors["budget"] - pattern_db - free_space_db - diffraction_db
         over_void = crosses_voids(terrain, viewpoints, cells.T, job)
-        return [levels, metres, azimuths % 360 % 360, aside, slant, bent, over_void]
+        return [
+            levels,
+            metres,
+            azimuths % 360 % 360,
+            pattern_db,
+            free_space_db,
+            diffraction_db,
+            over_void,
+        ]
 
 
 def _merged(region: Window, parts: Iterator[Reception]) -> Reception:

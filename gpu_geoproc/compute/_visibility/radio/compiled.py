@@ -6,7 +6,7 @@ import numpy as np
 
 from ....runtime.kernels import device
 from ..core.launchers import DevicePatch, patch_struct
-from ..core.pieces import Views, farthest_ring
+from ..core.pieces import ViewshedPiece, farthest_ring
 from ..terrain.patch import Patch
 from . import launchers
 
@@ -16,26 +16,28 @@ _POINTS_IN_ITEM = 2e7  # Cancelling waits for one item, whose paths may all need
 _WIDEST_VECTOR = 16
 
 
-class Receiver(launchers.Receiver):
+class SignalSolver(launchers.SignalSolver):
     def on_device(self, patch: Patch) -> DevicePatch:
         """Nothing is copied, so there is no reason to keep a patch beyond its pieces."""
         return DevicePatch(patch_struct(patch))
 
-    def add(self, views: Views, held: DevicePatch, reception: device.Struct) -> None:
+    def add(
+        self, piece: ViewshedPiece, device_patch: DevicePatch, reception: device.Struct
+    ) -> None:
         lines, layers = (
-            farthest_ring(views.viewpoints, views.window) + 1,
-            launchers.layer_count(views.patch),
+            farthest_ring(piece.viewpoints, piece.window) + 1,
+            launchers.layer_count(piece.patch),
         )
         side = int(np.clip((_POINTS_IN_ITEM / lines) ** 0.5, 16, _MOST_SIDE)) // 16 * 16
-        rows, columns = views.window.shape
+        rows, columns = piece.window.shape
         # A fan is widest at its block: the block's own width, and its depth on a diagonal.
         room = lines * (min(rows, side) + min(columns, side) + 4) + 2 * _WIDEST_VECTOR
         _COVERAGE.launch(
-            "receive_in_blocks",
-            len(views.viewpoints) * -(-rows // side) * -(-columns // side),
+            "find_signal_levels_in_blocks",
+            len(piece.viewpoints) * -(-rows // side) * -(-columns // side),
             reception=reception,
-            viewpoints=device.upload_records(views.viewpoints),
-            count=len(views.viewpoints),
+            viewpoints=device.upload_records(piece.viewpoints),
+            count=len(piece.viewpoints),
             side=side,
             fan=device.Struct(
                 heights=device.zeros((layers, room), "f4"),

@@ -127,7 +127,7 @@ struct BlockSide {
 };
 
 // An item is one mast and one block of the window.
-KERNEL receive_in_blocks(i64 first, i64 last, Reception reception, const Viewpoint* viewpoints,
+KERNEL find_signal_levels_in_blocks(i64 first, i64 last, Reception reception, const Viewpoint* viewpoints,
                          i64 count, i64 side, Fan fan) {
     const Viewpoint& viewpoint = viewpoints[first % count];
     const Window &window = reception.window, &range = viewpoint.range;

@@ -51,7 +51,7 @@ struct PathPoints {
     DEVICE static float inverse(int i) { return __fdividef(1, i); }
 };
 
-KERNEL receive(i64 first, i64 last, Reception reception, Layers layers,
+KERNEL find_signal_levels(i64 first, i64 last, Reception reception, Layers layers,
                const Viewpoint* __restrict__ viewpoints, i64 first_viewpoint, i64 last_viewpoint,
                Window window) {
     const i64 i = first + thread_index();
@@ -80,7 +80,7 @@ struct PathNumbers {
     Radio radio;
 };
 
-KERNEL diffract(i64 first, i64 last, Patch patch, const double* __restrict__ elevations,
+KERNEL find_diffraction(i64 first, i64 last, Patch patch, const double* __restrict__ elevations,
                 const double* __restrict__ ends, const PathNumbers* __restrict__ numbers,
                 double* __restrict__ results) {
     const i64 i = first + thread_index();

@@ -8,40 +8,40 @@ from ....runtime.progress import checkpoint
 from ..._arrays import Array, paired
 from ..._raster.ground import Ground, Viewpoints
 from ...grid import Window
-from ..core.crossings import HeldLines
+from ..core.crossings import LinesPiece
 from ..core.observers import range_of
-from ..core.pieces import LIMIT_SLACK, Views
+from ..core.pieces import LIMIT_SLACK, ViewshedPiece
 from ..terrain.patch import Patch
 from .antennas import SECTOR_SLACK, pattern
-from .model import Link, Polarization, free_space
-from .pieces import Reception, Scheme, radii_of
+from .model import Polarization, RadioLink, free_space
+from .pieces import RadioSetup, Reception, radii_of
 from .profiles import diffraction_along
 
 _SIDE = 256
 
 
-class Receiver:
+class SignalSolver:
     """With `needs_levels` false, a level under the threshold may be any other that is under it."""
 
-    def __init__(self, scheme: Scheme, needs_levels: bool = True) -> None:
-        self._scheme, self._floor = scheme, -np.inf if needs_levels else scheme.threshold
+    def __init__(self, setup: RadioSetup, needs_levels: bool = True) -> None:
+        self._setup, self._floor = setup, -np.inf if needs_levels else setup.threshold
 
-    def __call__(self, views: Views) -> Reception:
-        total = Reception.empty(views.window)
-        for done, viewpoint in enumerate(views.viewpoints):
-            checkpoint(done / len(views.viewpoints))
-            for part in (views.window & range_of(viewpoint)).tiles(_SIDE, _SIDE):
-                best = total.levels[part.within(views.window)]
+    def __call__(self, piece: ViewshedPiece) -> Reception:
+        total = Reception.empty(piece.window)
+        for done, viewpoint in enumerate(piece.viewpoints):
+            checkpoint(done / len(piece.viewpoints))
+            for part in (piece.window & range_of(viewpoint)).tiles(_SIDE, _SIDE):
+                best = total.levels[part.within(piece.window)]
                 total.add(
-                    self._from_mast(views.patch, viewpoint, part, views.over(part).inside, best)
+                    self._from_mast(piece.patch, viewpoint, part, piece.cropped(part).inside, best)
                 )
         return total
 
     def _from_mast(
         self, patch: Patch, viewpoint: Viewpoints, window: Window, inside: Array | None, best: Array
     ) -> Reception:
-        scheme, found = self._scheme, Reception.empty(window)
-        mast, ground = scheme.masts[viewpoint["number"]], scheme.ground
+        setup, found = self._setup, Reception.empty(window)
+        mast, ground = setup.masts[viewpoint["number"]], setup.ground
         squared = ground.squared_distances(viewpoint, *window.indexes())
         is_wanted = squared <= viewpoint["max_distance"] ** 2 * (1 + LIMIT_SLACK)
         is_wanted &= patch.has_target(window, viewpoint["target_height"])
@@ -51,11 +51,11 @@ class Receiver:
         elevations = bare + viewpoint["target_height"]
 
         rises = elevations - viewpoint["elevation"]
-        sectors = scheme.sectors[mast["first_sector"] : mast["stop_sector"]]
-        slant = free_space(metres, rises, mast["f"])
+        sectors = setup.sectors[mast["first_sector"] : mast["stop_sector"]]
+        free_space_db = free_space(metres, rises, mast["f"])
         azimuths = directions_of(ground, viewpoint, rows, columns, rises)[0]
         levels, servers = _best_sectors(sectors, azimuths, None)
-        levels -= slant
+        levels -= free_space_db
 
         # Diffraction and the vertical pattern only lower a level, so one that already loses needs
         # no profile.
@@ -66,12 +66,12 @@ class Receiver:
         elevation, f, a = (
             np.full(count, n) for n in (viewpoint["elevation"], mast["f"], mast["a"])
         )
-        link = Link(elevation, elevations[paths], f, a, scheme.polarization)
+        link = RadioLink(elevation, elevations[paths], f, a, setup.polarization)
         losses, horizons = diffraction_along(patch, ends, grounds, metres[paths], link)
         if mast["upright"] > 0:
             aimed = rows[paths], columns[paths], rises[paths] + horizons
             sent, servers[paths] = _best_sectors(sectors, *directions_of(ground, viewpoint, *aimed))
-            levels[paths] = sent - slant[paths]
+            levels[paths] = sent - free_space_db[paths]
         levels[paths] -= losses
         found.levels[cells], found.servers[cells] = levels, servers
         return found
@@ -100,17 +100,17 @@ def directions_of(
     return azimuths, np.degrees(angles)
 
 
-class Diffractor:
+class DiffractionSolver:
     """For the lines of `paths.losses_along`, gives the loss and the horizon's lift."""
 
     def __init__(self, polarization: Polarization) -> None:
         self._polarization = polarization
 
-    def __call__(self, held: HeldLines) -> Array:
-        lines = held.lines
+    def __call__(self, piece: LinesPiece) -> Array:
+        lines = piece.lines
         start = lines.viewpoints["elevation"][lines.observers]
         metres, end, f, a = lines.numbers[:, 2:6].T
-        link = Link(start, end, f, a, self._polarization)
+        link = RadioLink(start, end, f, a, self._polarization)
         return paired(
-            *diffraction_along(held.patch, lines.ends, lines.numbers[:, :2], metres, link)
+            *diffraction_along(piece.patch, lines.ends, lines.numbers[:, :2], metres, link)
         )

@@ -8,13 +8,13 @@ from ....runtime.kernels import device
 from ....runtime.progress import checkpoint
 from ..._arrays import Array, slices
 from ..._raster.structs import window_struct
-from ..core.crossings import HeldLines
-from ..core.launchers import DevicePatch, LatestPatch, ground_struct, patch_struct, threads_for
+from ..core.crossings import LinesPiece
+from ..core.launchers import DevicePatch, PatchCache, ground_struct, patch_struct, threads_for
 from ..core.observers import range_of
-from ..core.pieces import Views, farthest_ring
+from ..core.pieces import ViewshedPiece, farthest_ring
 from ..terrain.patch import Patch
 from .model import Polarization
-from .pieces import NO_SERVER, Reception, Scheme
+from .pieces import NO_SERVER, RadioSetup, Reception
 
 _COVERAGE = device.Program(__file__, "coverage.cu")
 _MASTS_IN_LAUNCH = 8
@@ -39,48 +39,50 @@ def _layers(patch: Patch, on_device: device.Struct) -> device.Struct:
     return device.Struct(tables=[base, clutter, rest])
 
 
-class Receiver:
-    """See `cpu.Receiver`."""
+class SignalSolver:
+    """See `cpu.SignalSolver`."""
 
-    def __init__(self, scheme: Scheme, needs_levels: bool = True) -> None:
-        self._patches = LatestPatch()
+    def __init__(self, setup: RadioSetup, needs_levels: bool = True) -> None:
+        self._patches = PatchCache()
         self._shared = device.Struct(
-            ground=ground_struct(scheme.ground),
-            masts=device.upload_records(scheme.masts),
-            sectors=device.upload_records(scheme.sectors),
-            threshold=scheme.threshold,
-            least_wanted=-np.inf if needs_levels else scheme.threshold,
+            ground=ground_struct(setup.ground),
+            masts=device.upload_records(setup.masts),
+            sectors=device.upload_records(setup.sectors),
+            threshold=setup.threshold,
+            least_wanted=-np.inf if needs_levels else setup.threshold,
         )
 
-    def __call__(self, views: Views) -> Reception:
-        window, held = views.window, self.on_device(views.patch)
+    def __call__(self, piece: ViewshedPiece) -> Reception:
+        window, device_patch = piece.window, self.on_device(piece.patch)
         levels, servers = device.empty(window.shape, "f4"), device.empty(window.shape, "i4")
         levels.fill(np.nan)
         servers.fill(NO_SERVER)
         reception = self._shared.but(
-            patch=held.struct,
+            patch=device_patch.struct,
             window=window_struct(window),
-            inside=None if views.inside is None else device.upload(views.inside),
+            inside=None if piece.inside is None else device.upload(piece.inside),
             levels=levels,
             servers=servers,
         )
-        self.add(views, held, reception)
+        self.add(piece, device_patch, reception)
         return Reception(window, device.download(levels), device.download(servers))
 
     def on_device(self, patch: Patch) -> DevicePatch:
         return self._patches.on_device(patch)
 
-    def add(self, views: Views, held: DevicePatch, reception: device.Struct) -> None:
+    def add(
+        self, piece: ViewshedPiece, device_patch: DevicePatch, reception: device.Struct
+    ) -> None:
         viewpoints, layers = (
-            device.upload_records(views.viewpoints),
-            held.derived(_layers, views.patch),
+            device.upload_records(piece.viewpoints),
+            device_patch.derived(_layers, piece.patch),
         )
-        for batch in slices(len(views.viewpoints), _MASTS_IN_LAUNCH):
-            checkpoint(batch.start / len(views.viewpoints))
-            own = views.viewpoints[batch]
-            if (part := views.window & range_of(own)).cells:
+        for batch in slices(len(piece.viewpoints), _MASTS_IN_LAUNCH):
+            checkpoint(batch.start / len(piece.viewpoints))
+            own = piece.viewpoints[batch]
+            if (part := piece.window & range_of(own)).cells:
                 _COVERAGE.launch(
-                    "receive",
+                    "find_signal_levels",
                     threads_for(part),
                     reception=reception,
                     layers=layers,
@@ -92,20 +94,20 @@ class Receiver:
                 )
 
 
-class Diffractor:
+class DiffractionSolver:
     def __init__(self, polarization: Polarization) -> None:
         """The polarization is already in each line's admittance."""
 
-    def __call__(self, held: HeldLines) -> Array:
-        lines = held.lines
+    def __call__(self, piece: LinesPiece) -> Array:
+        lines = piece.lines
         _COVERAGE.launch(
-            "diffract",
+            "find_diffraction",
             len(lines),
-            patch=patch_struct(held.patch),
+            patch=patch_struct(piece.patch),
             elevations=device.upload(lines.viewpoints["elevation"][lines.observers]),
             ends=device.upload(lines.ends),
             numbers=device.upload(lines.numbers),
             results=(results := device.empty((len(lines), 2))),
-            cost=1000 + 100 * max(held.patch.window.shape),
+            cost=1000 + 100 * max(piece.patch.window.shape),
         )
         return device.download(results)

@@ -131,7 +131,7 @@ def path_loss(
     h = as_values(ground, len(metres), "elevations")
     if ((cover := as_values(clutter, len(h), "clutter heights")) < 0).any():
         raise InputError(f"A clutter height is {cover.min():g}. Give metres above the ground.")
-    link = Link(
+    link = RadioLink(
         np.array(h[0] + options.antenna_height),
         np.array(h[-1] + options.receiver_height),
         np.array(options.frequency_mhz / 1000),
@@ -140,8 +140,8 @@ def path_loss(
         options.sea_share,
     )
     *terms, _ = diffraction((metres - metres[0]) / 1000, h, h + cover, link)
-    slant = free_space(metres[-1] - metres[0], link.end - link.start, link.f)
-    return PathLoss(float(slant), *map(float, terms))
+    free_space_db = free_space(metres[-1] - metres[0], link.end - link.start, link.f)
+    return PathLoss(float(free_space_db), *map(float, terms))
 
 
 def is_modelled(megahertz: Array) -> Array:
@@ -167,7 +167,7 @@ def effective_radius(refraction: ArrayLike) -> Array:
 
 
 @dataclass(frozen=True)
-class Link:
+class RadioLink:
     """One value for each profile. `start` and `end` are the antennas' elevations."""
 
     start: Array
@@ -183,7 +183,7 @@ def free_space(metres: Array, rise: Array, f: Array) -> Array:
     return 92.45 + 20 * np.log10(f * np.maximum(np.hypot(metres, rise) / 1000, _LEAST_KM))
 
 
-def diffraction(x: Array, h: Array, g: Array, link: Link) -> tuple[Array, ...]:
+def diffraction(x: Array, h: Array, g: Array, link: RadioLink) -> tuple[Array, ...]:
     """Return Ld50 (39), Lbulla, Lbulls, Ldsph and the horizon's lift. `h` is the ground, and `g`
     the ground with clutter.
 
@@ -198,13 +198,13 @@ def diffraction(x: Array, h: Array, g: Array, link: Link) -> tuple[Array, ...]:
     return actual + np.maximum(sphere - smooth, 0), actual, smooth, sphere, lift
 
 
-def _greatest(values: Array) -> Array:
+def _path_maximum(values: Array) -> Array:
     """A path between neighbouring cells has no inner point, and so nothing in its way."""
     return values.max(axis=-1, initial=-np.inf)
 
 
 def _bullington(
-    x: Array, inner: Array, start: Array, end: Array, link: Link
+    x: Array, inner: Array, start: Array, end: Array, link: RadioLink
 ) -> tuple[Array, Array]:
     """Return the loss and the horizon's lift."""
     d, wavelength = x[..., -1], 0.2998 / link.f
@@ -212,8 +212,8 @@ def _bullington(
     product, slope = gone * left, (end - start) / d  # (14)
     # Heights above the straight line. So the slopes of (13) and (17) are against that line too.
     above = inner + product * (500 / link.a[..., None]) - start[..., None] - slope[..., None] * gone
-    from_start, from_end = _greatest(above / gone), _greatest(above / left)
-    clear = _greatest(above / np.sqrt(product))  # (15)
+    from_start, from_end = _path_maximum(above / gone), _path_maximum(above / left)
+    clear = _path_maximum(above / np.sqrt(product))  # (15)
     # (19), with the Bullington point of (18) put in.
     blocked = np.sqrt(np.maximum(from_start, 0) * np.maximum(from_end, 0))
     v = np.where(from_start < 0, clear, blocked) * np.sqrt(0.002 * d / wavelength)
@@ -233,7 +233,7 @@ def _smooth_ground(x: Array, h: Array, start: Array, end: Array) -> tuple[Array,
     gone = x[..., 1:-1]
     above = h[..., 1:-1] - start[..., None] - ((end - start) / d)[..., None] * gone  # (87d)
     highest, from_start, from_end = (
-        np.maximum(_greatest(values), 0)
+        np.maximum(_path_maximum(values), 0)
         for values in (above, above / gone, above / (x[..., -1:] - gone))
     )  # (87a) to (87c)
     lowering = highest / np.maximum(from_start + from_end, 1e-300)  # (88)
@@ -241,7 +241,7 @@ def _smooth_ground(x: Array, h: Array, start: Array, end: Array) -> tuple[Array,
     return np.minimum(first, h[..., 0]), np.minimum(last, h[..., -1])  # (89)
 
 
-def _spherical_earth(d: Array, t: Array, r: Array, link: Link) -> Array:
+def _spherical_earth(d: Array, t: Array, r: Array, link: RadioLink) -> Array:
     a = link.a
     is_beyond_horizon = d >= np.sqrt(2 * a) * (np.sqrt(0.001 * t) + np.sqrt(0.001 * r))  # (22)
     c, m = (t - r) / (t + r), 250 * d**2 / (a * (t + r))  # (24d), (24e)

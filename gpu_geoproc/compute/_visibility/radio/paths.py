@@ -7,7 +7,7 @@ import numpy as np
 from ....runtime.job import Job
 from ....runtime.work import Work
 from ..._arrays import Array, paired
-from ..core.crossings import HeldLines, Lines
+from ..core.crossings import LineBatch, LinesPiece
 from ..core.tracing import solve_lines
 from ..terrain.dem import Terrain
 from . import cpu, launchers
@@ -34,10 +34,13 @@ def losses_along(
     # The same columns, in the same order, as `PathNumbers` in coverage.cu.
     radio = gigahertz, radii_of(viewpoints, terrain.ground), admittance(gigahertz, polarization)
     numbers = np.column_stack([grounds, metres, targets[:, 2], *radio])
-    lines = Lines(viewpoints, np.arange(len(viewpoints)), ends, numbers)
-    work: Work[HeldLines, Array] = Work(
-        polarization, numpy=cpu.Diffractor, gpu=launchers.Diffractor, compiled=launchers.Diffractor
+    lines = LineBatch(viewpoints, np.arange(len(viewpoints)), ends, numbers)
+    work: Work[LinesPiece, Array] = Work(
+        polarization,
+        numpy=cpu.DiffractionSolver,
+        gpu=launchers.DiffractionSolver,
+        compiled=launchers.DiffractionSolver,
     )
     found = solve_lines(work, 2, lines, terrain, job)
-    slant = free_space(metres, targets[:, 2] - viewpoints["elevation"], gigahertz)
-    return slant, found[:, 0], found[:, 1]
+    free_space_db = free_space(metres, targets[:, 2] - viewpoints["elevation"], gigahertz)
+    return free_space_db, found[:, 0], found[:, 1]

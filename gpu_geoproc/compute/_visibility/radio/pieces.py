@@ -20,7 +20,7 @@ NO_SERVER = -1
 
 
 @dataclass(frozen=True)
-class Scheme:
+class RadioSetup:
     """A mast is an eye, and has the sectors that share its place, height and frequency."""
 
     ground: Ground
@@ -42,7 +42,7 @@ class Scheme:
         gigahertz: Array,
         polarization: Polarization,
         threshold: float | None,
-    ) -> Scheme:
+    ) -> RadioSetup:
         """Each sector has a frequency, and an eye's number in `owners`. Every eye has a sector."""
         order = np.argsort(owners, kind="stable")
         masts, sectors = np.zeros(len(viewpoints), MAST), sectors[order]

@@ -13,7 +13,7 @@ from ....runtime.job import Job
 from ..._arrays import Array
 from ...grid import Window
 from ..core.observers import range_of
-from ..core.pieces import Views, cells_in_range
+from ..core.pieces import ViewshedPiece, cells_in_range
 from ..core.placed import PlacedObservers
 
 # A vector of paths counts its places in float32, in steps of one over this.
@@ -50,7 +50,7 @@ def choose_backend(job: Job, viewpoints: Array, window: Window) -> None:
     job.choose_backend(seconds, calls="short", may_travel=True, cost=cost)
 
 
-def views(placed: PlacedObservers, viewpoints: Array, job: Job) -> Iterator[Views]:
+def pieces(placed: PlacedObservers, viewpoints: Array, job: Job) -> Iterator[ViewshedPiece]:
     """A path does not depend on its neighbours, so every back end takes tiles."""
     cells = (placed.window() & range_of(viewpoints)).cells
     side = job.profile.tile_side
@@ -66,7 +66,7 @@ def views(placed: PlacedObservers, viewpoints: Array, job: Job) -> Iterator[View
     planner = placed.planner(
         job, result_bytes=2 * _RESULT_BYTES, scratch_bytes=layer_bytes(placed, job), tile=side
     )
-    return map(_nearest_first, planner.views(viewpoints))
+    return map(_nearest_first, planner.pieces(viewpoints))
 
 
 def layer_bytes(placed: PlacedObservers, job: Job) -> int:
@@ -74,9 +74,9 @@ def layer_bytes(placed: PlacedObservers, job: Job) -> int:
     return _LAYER_BYTES * (job.profile.has_thread_per_item and placed.terrain.cell_bytes > 4)
 
 
-def _nearest_first(views: Views) -> Views:
+def _nearest_first(piece: ViewshedPiece) -> ViewshedPiece:
     """The strong levels that near masts leave spare the paths of far ones."""
-    window, viewpoints = views.window, views.viewpoints
+    window, viewpoints = piece.window, piece.viewpoints
     down = 2 * viewpoints["row"] - window.top - window.bottom
     across = 2 * viewpoints["column"] - window.left - window.right
-    return replace(views, viewpoints=viewpoints[np.argsort(np.hypot(down, across), kind="stable")])
+    return replace(piece, viewpoints=viewpoints[np.argsort(np.hypot(down, across), kind="stable")])

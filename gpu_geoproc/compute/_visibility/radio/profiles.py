@@ -11,13 +11,13 @@ import numpy as np
 from ....runtime.progress import checkpoint
 from ..._arrays import Array, slices
 from ..terrain.patch import Patch
-from .model import Link, diffraction
+from .model import RadioLink, diffraction
 
 _POINTS_AT_ONCE = 30_000
 
 
 def diffraction_along(
-    patch: Patch, ends: Array, grounds: Array, metres: Array, link: Link
+    patch: Patch, ends: Array, grounds: Array, metres: Array, link: RadioLink
 ) -> tuple[Array, Array]:
     """Return the loss of each path, and its horizon's lift. `ends` has the row and column of both
     its ends, and `grounds` the ground there.
@@ -38,7 +38,7 @@ def diffraction_along(
             checkpoint()
             paths = alike[part]
             t, h, g = _points(patch, ends[paths], grounds[paths], count, bool(by_rows))
-            own = Link(
+            own = RadioLink(
                 link.start[paths], link.end[paths], link.f[paths], link.a[paths], link.polarization
             )
             x = t * (metres[paths, None] / 1000)

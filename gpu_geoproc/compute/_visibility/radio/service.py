@@ -15,9 +15,9 @@ from ....runtime.work import Work
 from ..._arguments.public import public
 from ..._arrays import Array
 from ...grid import Window
-from ..core.bitmaps import WORD, Bitmaps, packed
+from ..core.bitmaps import WORD, Bitmaps, pack_bits
 from ..core.observers import Observers
-from ..core.pieces import Tally, Views, cells_in_range
+from ..core.pieces import Tally, ViewshedPiece, cells_in_range
 from ..core.placed import PlacedObservers
 from ..core.plan import by_region
 from ..terrain.area import StudyArea
@@ -26,7 +26,7 @@ from . import compiled, cpu, launchers, plan
 from .antennas import Antennas, make_sectors
 from .api import check_threshold
 from .model import Polarization, check_polarization
-from .pieces import Reception, Scheme
+from .pieces import RadioSetup, Reception
 
 _Result = TypeVar("_Result")
 
@@ -84,7 +84,7 @@ class RadioService(PlacedObservers):
             )
         plan.check_range(viewpoints[self.usable])
         sectors, gigahertz = make_sectors(signal.antennas, len(viewpoints), signal.receiver_gain)
-        self._scheme = Scheme.of(
+        self._setup = RadioSetup.of(
             terrain.ground,
             viewpoints,
             sectors,
@@ -95,23 +95,27 @@ class RadioService(PlacedObservers):
         )
 
     @property
-    def recording(self) -> Work[Views, Array]:
-        return self._work(Recorder)
+    def recording(self) -> Work[ViewshedPiece, Array]:
+        return self._work(ReachBitmapSolver)
 
-    def _work(self, solver: Callable[..., Callable[[Views], _Result]]) -> Work[Views, _Result]:
+    def _work(
+        self, solver: Callable[..., Callable[[ViewshedPiece], _Result]]
+    ) -> Work[ViewshedPiece, _Result]:
         return Work(
-            self._scheme,
-            numpy=partial(solver, cpu.Receiver),
-            gpu=partial(solver, launchers.Receiver),
-            compiled=partial(solver, compiled.Receiver),
+            self._setup,
+            numpy=partial(solver, cpu.SignalSolver),
+            gpu=partial(solver, launchers.SignalSolver),
+            compiled=partial(solver, compiled.SignalSolver),
         )
 
     def counts(self, numbers: Array, job: Job) -> Iterator[tuple[Window, Array]]:
         """Tiles that say how many of these masts reach each cell."""
         viewpoints, window = self.viewpoints[numbers], self.window()
         plan.choose_backend(job, viewpoints, window)
-        pieces = plan.views(self, viewpoints, job)
-        results = job.run(self._work(Counter), pieces, cells_in_range(viewpoints, window).sum())
+        pieces = plan.pieces(self, viewpoints, job)
+        results = job.run(
+            self._work(ReachCountSolver), pieces, cells_in_range(viewpoints, window).sum()
+        )
         for region, parts in by_region(results):
             total = Tally.empty(region, "count")
             for part in parts:
@@ -119,37 +123,37 @@ class RadioService(PlacedObservers):
             yield region, total.values
 
 
-class _OneByOne:
+class _PerMastSolver:
     def __init__(
-        self, signal_solver: type[cpu.Receiver | launchers.Receiver], scheme: Scheme
+        self, signal_solver: type[cpu.SignalSolver | launchers.SignalSolver], setup: RadioSetup
     ) -> None:
-        self._receiver = signal_solver(scheme, needs_levels=False)
-        self._threshold = scheme.threshold
+        self._signal_solver = signal_solver(setup, needs_levels=False)
+        self._threshold = setup.threshold
 
-    def _each(self, views: Views) -> Iterator[tuple[int, Reception]]:
-        for k in np.flatnonzero(cells_in_range(views.viewpoints, views.window)).tolist():
-            own = views.of(slice(k, k + 1))
+    def _receptions(self, piece: ViewshedPiece) -> Iterator[tuple[int, Reception]]:
+        for k in np.flatnonzero(cells_in_range(piece.viewpoints, piece.window)).tolist():
+            own = piece.with_viewpoints(slice(k, k + 1))
             if own.inside is None or own.inside.any():
-                yield k, self._receiver(own)
+                yield k, self._signal_solver(own)
 
 
-class Recorder(_OneByOne):
+class ReachBitmapSolver(_PerMastSolver):
     """Gives each mast's cells, laid out as `Bitmaps.of_ranges`."""
 
-    def __call__(self, views: Views) -> Array:
-        layout = Bitmaps.of_ranges(views.viewpoints, views.window)
+    def __call__(self, piece: ViewshedPiece) -> Array:
+        layout = Bitmaps.of_ranges(piece.viewpoints, piece.window)
         words = np.zeros(layout.size, WORD)
-        for k, found in self._each(views):
-            layout.table(words, k)[:] = packed(found.levels >= self._threshold, found.window)
+        for k, found in self._receptions(piece):
+            layout.table(words, k)[:] = pack_bits(found.levels >= self._threshold, found.window)
         return words
 
 
-class Counter(_OneByOne):
+class ReachCountSolver(_PerMastSolver):
     """Gives the number of masts that reach each cell."""
 
-    def __call__(self, views: Views) -> Tally:
-        total = Tally.empty(views.window, "count")
-        for _, found in self._each(views):
+    def __call__(self, piece: ViewshedPiece) -> Tally:
+        total = Tally.empty(piece.window, "count")
+        for _, found in self._receptions(piece):
             counts = 0 * found.levels + (found.levels >= self._threshold)
             total.add(Tally(found.window, counts), "count")
         return total

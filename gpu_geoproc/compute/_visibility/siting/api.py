@@ -18,16 +18,16 @@ from ..._arrays import Array, slices
 from ..core import compiled, plan
 from ..core.bitmaps import Bitmaps
 from ..core.observers import Observers, joined, settings_of
-from ..core.pieces import Question, Views, cells_in_range
+from ..core.pieces import ViewshedPiece, ViewshedSetup, cells_in_range
 from ..core.placed import PlacedObservers
 from ..radio import plan as radio_plan
 from ..radio.service import RadioService, SignalOptions
 from ..terrain.area import StudyArea, area_on
 from ..terrain.dem import Terrain
 from . import cpu, greedy, launchers
-from .cpu import Board, Round
+from .cpu import GainQuery, GainSetup
 from .demand import Demand, DemandPoints, PlacedDemand, ground_demand
-from .store import SHARE_OF_BUDGET, Viewsheds
+from .store import SHARE_OF_BUDGET, ViewshedStore
 
 _ROUNDING = 1e-12  # A share such as 0.1 is a little more than a tenth.
 
@@ -200,20 +200,22 @@ class Search:
         planning = radio_plan if self.signal else plan
         planning.choose_backend(job, placed.viewpoints[reaching], demand.window)
         layout = Bitmaps.of_ranges(placed.viewpoints[reaching], demand.window)
-        with closing(Viewsheds(layout, job.memory * SHARE_OF_BUDGET)) as viewsheds:
+        with closing(ViewshedStore(layout, job.memory * SHARE_OF_BUDGET)) as viewsheds:
             with job.stage(0, 0.85):
                 self._record(viewsheds, reaching, job)
             with job.stage(0.85, 1):
                 return self._choose(viewsheds, reaching, job)
 
-    def _record(self, viewsheds: Viewsheds, numbers: Array, job: Job) -> None:
+    def _record(self, viewsheds: ViewshedStore, numbers: Array, job: Job) -> None:
         placed, viewpoints = self.placed, self.placed.chosen()
-        question = Question(placed.terrain.ground, "count", False)
-        work: Work[Views, Array] = Work(
-            question,
-            numpy=cpu.Recorder,
-            gpu=launchers.Recorder,
-            compiled=partial(launchers.Recorder, viewer=compiled.Viewer),
+        setup = ViewshedSetup(placed.terrain.ground, "count", False)
+        work: Work[ViewshedPiece, Array] = Work(
+            setup,
+            numpy=cpu.ViewshedBitmapSolver,
+            gpu=launchers.ViewshedBitmapSolver,
+            compiled=partial(
+                launchers.ViewshedBitmapSolver, viewshed_solver=compiled.ViewshedSolver
+            ),
         )
         # The stored viewsheds take part of the budget, so patches and results are planned smaller.
         # A kernel's tally stays on the device, and larger tiles cut fewer viewsheds in two.
@@ -226,35 +228,35 @@ class Search:
         most_cells = min(job.piece_memory, 8 * job.profile.result_bytes)
         pieces = (
             p
-            for views in planner.views(viewpoints)
-            for p in plan.shared_out(views, job, most_cells)
+            for piece in planner.pieces(viewpoints)
+            for p in plan.split_for_workers(piece, job, most_cells)
         )
         total = float(cells_in_range(viewpoints, placed.window()).sum())
-        for views, words in job.run(work, pieces, total):
-            layout = Bitmaps.of_ranges(views.viewpoints, views.window)
-            viewsheds.add(np.searchsorted(numbers, views.viewpoints["number"]), layout, words)
+        for piece, words in job.run(work, pieces, total):
+            layout = Bitmaps.of_ranges(piece.viewpoints, piece.window)
+            viewsheds.add(np.searchsorted(numbers, piece.viewpoints["number"]), layout, words)
 
-    def _choose(self, viewsheds: Viewsheds, numbers: Array, job: Job) -> Sites:
+    def _choose(self, viewsheds: ViewshedStore, numbers: Array, job: Job) -> Sites:
         demand, options = self._demand, self._options
         count = int(np.searchsorted(numbers, self.count))
         existing = so_far = np.arange(count, len(numbers))
-        work: Work[Round, Array] = Work(
-            Board(viewsheds, demand),
-            numpy=cpu.Scorer,
-            gpu=launchers.Scorer,
-            compiled=launchers.Scorer,
+        work: Work[GainQuery, Array] = Work(
+            GainSetup(viewsheds, demand),
+            numpy=cpu.GainSolver,
+            gpu=launchers.GainSolver,
+            compiled=launchers.GainSolver,
             stays_here=True,
         )
-        with job.resident(work) as scorer:
+        with job.resident(work) as solver:
 
             def gains_of(taken: Array, asked: Array) -> Array:
                 nonlocal so_far
                 so_far, step = np.append(existing, taken), max(job.share_of(len(asked)), 256)
-                pieces = [Round(so_far, asked[part]) for part in slices(len(asked), step)]
-                return np.concatenate([gains for _, gains in scorer.run(pieces)])
+                pieces = [GainQuery(so_far, asked[part]) for part in slices(len(asked), step)]
+                return np.concatenate([gains for _, gains in solver.run(pieces)])
 
             def unseen(taken: Array) -> Array:
-                return scorer.run([Round(taken, None)])[0][1]
+                return solver.run([GainQuery(taken, None)])[0][1]
 
             total = demand.weigh(demand.table, demand.window)
             at_start = total - demand.weigh(unseen(existing), demand.window) if len(existing) else 0

@@ -13,34 +13,34 @@ from ....runtime.work import Piece
 from ..._arrays import Array
 from ...grid import Window
 from ..core import cpu
-from ..core.bitmaps import WORD, Bitmaps, words_of
-from ..core.pieces import Question, Views
+from ..core.bitmaps import WORD, Bitmaps, word_slices
+from ..core.pieces import ViewshedPiece, ViewshedSetup
 from .demand import Demand
-from .store import Viewsheds
+from .store import ViewshedStore
 
 
-class Recorder:
+class ViewshedBitmapSolver:
     """Gives each eye's viewshed, laid out as `Bitmaps.of_ranges`."""
 
-    def __init__(self, question: Question) -> None:
-        self._viewer = cpu.Viewer(question)
+    def __init__(self, setup: ViewshedSetup) -> None:
+        self._viewshed_solver = cpu.ViewshedSolver(setup)
 
-    def __call__(self, views: Views) -> Array:
-        layout = Bitmaps.of_ranges(views.viewpoints, views.window)
+    def __call__(self, piece: ViewshedPiece) -> Array:
+        layout = Bitmaps.of_ranges(piece.viewpoints, piece.window)
         words = np.zeros(layout.size, WORD)
-        seen = [(layout.window(k), layout.table(words, k)) for k in range(len(views.viewpoints))]
-        self._viewer(views, seen)
+        seen = [(layout.window(k), layout.table(words, k)) for k in range(len(piece.viewpoints))]
+        self._viewshed_solver(piece, seen)
         return words
 
 
 @dataclass(frozen=True)
-class Board:
-    viewsheds: Viewsheds
+class GainSetup:
+    viewsheds: ViewshedStore
     demand: Demand
 
 
 @dataclass(frozen=True)
-class Round(Piece):
+class GainQuery(Piece):
     """Its result is the demand that each of `asked` would add to those `taken`. With none asked, it
     is the table of the demand that is still unseen.
     """
@@ -50,21 +50,21 @@ class Round(Piece):
     asked: Array | None
 
 
-class Scorer:
-    def __init__(self, board: Board) -> None:
-        self._viewsheds, self._demand = board.viewsheds, board.demand
-        self._unseen, self._taken, self._lock = board.demand.table.copy(), 0, threading.Lock()
+class GainSolver:
+    def __init__(self, setup: GainSetup) -> None:
+        self._viewsheds, self._demand = setup.viewsheds, setup.demand
+        self._unseen, self._taken, self._lock = setup.demand.table.copy(), 0, threading.Lock()
 
-    def __call__(self, piece: Round) -> Array:
+    def __call__(self, piece: GainQuery) -> Array:
         demand = self._demand
         with self._lock:
             for window, table in self._tables(piece.taken[self._taken :]):
-                self._unseen[words_of(window, demand.window)] &= ~table
+                self._unseen[word_slices(window, demand.window)] &= ~table
             self._taken = len(piece.taken)
         if piece.asked is None:
             return self._unseen.copy()
         gains = (
-            demand.weigh(table & self._unseen[words_of(window, demand.window)], window)
+            demand.weigh(table & self._unseen[word_slices(window, demand.window)], window)
             for window, table in self._tables(piece.asked)
         )
         return np.fromiter(gains, np.int64)

@@ -14,10 +14,10 @@ from ....runtime.errors import InputError
 from ....runtime.job import Job
 from ..._arrays import Array, as_columns, as_floats, as_values, offsets_of, slices
 from ...grid import Window
-from ..core.bitmaps import WORD, packed, unpacked, words_of, words_per_row
+from ..core.bitmaps import WORD, pack_bits, unpack_bits, word_slices, words_per_row
 from ..terrain.area import StudyArea
 from ..terrain.dem import Terrain
-from ..terrain.patch import Spares
+from ..terrain.patch import ArrayPool
 
 _BITS_IN_BYTE = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).sum(1, np.uint8)
 
@@ -64,7 +64,7 @@ class Demand:
 
     def weigh(self, table: Array, part: Window) -> int:
         """The weight of some of the cells with demand, as the words of a part of the window."""
-        where = words_of(part, self.window)
+        where = word_slices(part, self.window)
         if self.ranks is None:
             weights = self.weights[where[0]]
             return sum(
@@ -80,7 +80,7 @@ class Demand:
         return int(self.weights[ranks[chosen.view(bool)]].sum())
 
     def holds(self, window: Window) -> Array:
-        return unpacked(self.table[words_of(window, self.window)], window)
+        return unpack_bits(self.table[word_slices(window, self.window)], window)
 
     def is_set(self, table: Array, rows: Array, columns: Array) -> Array:
         """In a table over the same window."""
@@ -113,14 +113,14 @@ def _as_whole(weights: Array, total: float) -> tuple[Array, float]:
 def ground_demand(terrain: Terrain, area: StudyArea, job: Job) -> Demand:
     """Return the square metres of every cell that has data, masked or not."""
     terrain = replace(terrain, screens=())
-    window, table, spares = area.window, _empty_table(area.window, job), Spares()
+    window, table, pool = area.window, _empty_table(area.window, job), ArrayPool()
     rows = max(job.memory // 8 // terrain.cell_bytes // window.shape[1], 1)
     for strip in window.tiles(min(rows, 2048), window.shape[1]):
         job.progress((strip.top - window.top) / window.shape[0])
         if (inside := area.inside(strip)) is None or inside.any():
-            cells = terrain.patch([strip], spares).with_data(strip, inside)
+            cells = terrain.patch([strip], pool).with_data(strip, inside)
             cells = np.ones(strip.shape, bool) if cells is None else cells
-            table[words_of(strip, window)] = packed(cells, strip)
+            table[word_slices(strip, window)] = pack_bits(cells, strip)
     if not table.any():
         raise InputError(
             "The demand covers no cell of the DEM that has data. Check its place and both CRSs."

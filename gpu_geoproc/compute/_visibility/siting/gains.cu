@@ -2,7 +2,7 @@
 #include "../../_raster/ground.cuh"
 
 // See `Demand` in demand.py. `covered` has the cells that are seen so far.
-struct SitingBoard {
+struct DemandState {
     Window window;
     i64 stride;
     const unsigned* demand;
@@ -21,7 +21,7 @@ struct SitingBoard {
 };
 
 // With `gains`, finds what each candidate would add. Without, adds it.
-KERNEL score_or_take(i64 first, i64 last, SitingBoard board, const unsigned* __restrict__ words,
+KERNEL score_or_take(i64 first, i64 last, DemandState state, const unsigned* __restrict__ words,
                      const Window* __restrict__ boxes, const i64* __restrict__ numbers,
                      const i64* __restrict__ starts, i64* __restrict__ gains) {
     const i64 i = first + thread_index() / WARP;
@@ -33,12 +33,12 @@ KERNEL score_or_take(i64 first, i64 last, SitingBoard board, const unsigned* __r
     for (unsigned k = lane(); k < count; k += WARP) {
         const unsigned seen = words[starts[i] + k];
         if (!seen) continue;
-        const i64 row = box.top - board.window.top + k / stride;
-        const i64 word = row * board.stride + box.left / 32 - board.window.left / 32 + k % stride;
+        const i64 row = box.top - state.window.top + k / stride;
+        const i64 word = row * state.stride + box.left / 32 - state.window.left / 32 + k % stride;
         if (gains)
-            gain += board.weigh(seen, row, word);
+            gain += state.weigh(seen, row, word);
         else
-            atomicOr(board.covered + word, seen);
+            atomicOr(state.covered + word, seen);
     }
     for (int step = WARP / 2; step > 0; step /= 2) gain += __shfl_xor_sync(WHOLE_WARP, gain, step);
     if (gains && lane() == 0) gains[i] = gain;

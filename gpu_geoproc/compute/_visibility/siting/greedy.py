@@ -25,7 +25,7 @@ def choose(
     """The candidates in order and their gains, until there are `count`, or the gains add up to
     `needed`, or none adds any. `gains_of` is given all who are taken, and those to score.
     """
-    blocks = _Blocks(boxes)
+    blocks = _OverlapGrid(boxes)
     taken, gains = np.zeros((2, 0), np.int64)
     bounds = gains_of(taken, np.arange(len(boxes)))
     is_stale = np.zeros(len(boxes), bool)
@@ -43,7 +43,7 @@ def choose(
         leaders = leaders[
             (bounds[leaders] > least) | ((bounds[leaders] == least) & (leaders <= last))
         ]
-        winners = blocks.unrivalled(leaders[np.lexsort((leaders, -bounds[leaders]))])
+        winners = blocks.local_winners(leaders[np.lexsort((leaders, -bounds[leaders]))])
         taken, gains = np.append(taken, winners), np.append(gains, bounds[winners])
         bounds[winners] = 0
         is_stale |= blocks.near(winners)
@@ -60,7 +60,7 @@ def _leaders(bounds: Array) -> Array:
     return leaders[np.argsort(-bounds[leaders], kind="stable")[:count]]
 
 
-class _Blocks:
+class _OverlapGrid:
     """Boxes can overlap only if their corners lie in the same block, or in neighbouring ones."""
 
     def __init__(self, boxes: Array) -> None:
@@ -71,7 +71,7 @@ class _Blocks:
         self._places = (corners // sides + 1).T
         self._shape = tuple(self._places.max(axis=1) + 2)
 
-    def unrivalled(self, ranked: Array) -> Array:
+    def local_winners(self, ranked: Array) -> Array:
         """Those who come before all the others that they may overlap."""
         ranks, firsts = np.arange(len(ranked)), np.full(self._shape, len(ranked))
         np.minimum.at(firsts, tuple(self._places[:, ranked]), ranks)

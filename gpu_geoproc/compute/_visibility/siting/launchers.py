@@ -10,35 +10,42 @@ from ....runtime.kernels import device
 from ..._arrays import Array
 from ..._raster.structs import window_struct
 from ..core.bitmaps import WORD, Bitmaps
-from ..core.launchers import DeviceTally, Viewer, bitmaps_struct
-from ..core.pieces import Question, Views
-from .cpu import Board, Round
+from ..core.launchers import DeviceTally, ViewshedSolver, bitmaps_struct
+from ..core.pieces import ViewshedPiece, ViewshedSetup
+from .cpu import GainQuery, GainSetup
 
 _GAINS = device.Program(__file__, "gains.cu")
 
 
-class Recorder:
-    def __init__(self, question: Question, viewer: type[Viewer] = Viewer) -> None:
-        self._viewer = viewer(question)
+class ViewshedBitmapSolver:
+    def __init__(
+        self, setup: ViewshedSetup, viewshed_solver: type[ViewshedSolver] = ViewshedSolver
+    ) -> None:
+        self._viewshed_solver = viewshed_solver(setup)
 
-    def __call__(self, views: Views) -> Array:
-        layout, viewer = Bitmaps.of_ranges(views.viewpoints, views.window), self._viewer
-        words, tally = device.zeros(layout.size, WORD), DeviceTally(viewer.question, views)
+    def __call__(self, piece: ViewshedPiece) -> Array:
+        layout, viewshed_solver = (
+            Bitmaps.of_ranges(piece.viewpoints, piece.window),
+            self._viewshed_solver,
+        )
+        words, tally = device.zeros(layout.size, WORD), DeviceTally(viewshed_solver.setup, piece)
         seen = bitmaps_struct(words, layout.origins, layout.strides)
-        viewer.add(views, viewer.on_device(views.patch), tally.struct.but(seen=seen))
+        viewshed_solver.add(
+            piece, viewshed_solver.on_device(piece.patch), tally.struct.but(seen=seen)
+        )
         return device.download(words)
 
 
-class Scorer:
-    def __init__(self, board: Board) -> None:
-        viewsheds, demand = board.viewsheds, board.demand
+class GainSolver:
+    def __init__(self, setup: GainSetup) -> None:
+        viewsheds, demand = setup.viewsheds, setup.demand
         self._viewsheds, self._demand = viewsheds, demand
         self._taken, self._lock = 0, threading.Lock()
         self._words = None if viewsheds.words is None else device.upload(viewsheds.words)
         self._boxes = device.upload(viewsheds.layout.boxes)
         self._cost = 20 * int(np.diff(viewsheds.layout.offsets).max())
         self._covered = device.zeros(demand.table.shape, WORD)
-        self._board = device.Struct(
+        self._state = device.Struct(
             window=window_struct(demand.window),
             stride=demand.table.shape[1],
             demand=device.upload(demand.table),
@@ -47,7 +54,7 @@ class Scorer:
             ranks=None if demand.ranks is None else device.upload(demand.ranks),
         )
 
-    def __call__(self, piece: Round) -> Array:
+    def __call__(self, piece: GainQuery) -> Array:
         with self._lock:
             self._launch(piece.taken[self._taken :], None)
             self._taken = len(piece.taken)
@@ -61,7 +68,7 @@ class Scorer:
             _GAINS.launch(
                 "score_or_take",
                 len(starts),
-                board=self._board,
+                state=self._state,
                 words=self._words if read is None else device.upload(read),
                 boxes=self._boxes,
                 numbers=device.upload(numbers[run]),

@@ -20,7 +20,7 @@ from ..terrain.screens import Surface
 
 _STEPS_IN_RANGE = 32
 _STEPS_IN_BLOCK = 8
-_LIKELY_EYES = 64
+_SAMPLED_VIEWPOINTS = 64
 
 
 @public
@@ -69,7 +69,7 @@ def shortlist(
         # The index then puts the eyes on top too, which is far off only where they are buried.
         area &= _clear_of_screens(terrain, options.height)
         terrain = terrain.with_targets_on_top()
-    step, side = _blocks(terrain, area.window, options.max_distance, least)
+    step, side = _block_layout(terrain, area.window, options.max_distance, least)
     sampled, within = _sampled(terrain, step, job), _sampled_area(area, step)
 
     first = np.array([within.window.top, within.window.left])
@@ -112,14 +112,14 @@ def likely_eyes(
     They tell what the search will need before the shortlist, which is slow, is made.
     """
     window = area.window
-    step, side = _blocks(terrain, window, max_distance, least)
+    step, side = _block_layout(terrain, window, max_distance, least)
     corners = (window.top, window.left), (window.bottom, window.right)
-    rows, columns = np.random.default_rng(0).integers(*corners, (_LIKELY_EYES, 2)).T
+    rows, columns = np.random.default_rng(0).integers(*corners, (_SAMPLED_VIEWPOINTS, 2)).T
     viewpoints, _ = make_viewpoints(Observers(rows, columns, max_distance=max_distance), terrain)
     is_usable = area.contains(rows, columns) & ~np.isnan(viewpoints["elevation"])
     if is_usable.mean() < 0.25:  # So few would say little of how many there are.
         return viewpoints[is_usable], 0
-    return viewpoints[is_usable], window.cells / (step * side) ** 2 / _LIKELY_EYES
+    return viewpoints[is_usable], window.cells / (step * side) ** 2 / _SAMPLED_VIEWPOINTS
 
 
 def _clear_of_screens(terrain: Terrain, height: float) -> StudyArea:
@@ -127,7 +127,9 @@ def _clear_of_screens(terrain: Terrain, height: float) -> StudyArea:
     return StudyArea(terrain.grid.window, lambda w: masking.patch([w]).has_target(w, height))
 
 
-def _blocks(terrain: Terrain, window: Window, max_distance: float, least: int) -> tuple[int, int]:
+def _block_layout(
+    terrain: Terrain, window: Window, max_distance: float, least: int
+) -> tuple[int, int]:
     """Return the cells between samples, and the samples on a block's side."""
     middle = np.array([(window.top + window.bottom) // 2])
     reach = max_distance / float(np.max(terrain.ground.cell_sizes(middle)))
@@ -136,14 +138,16 @@ def _blocks(terrain: Terrain, window: Window, max_distance: float, least: int) -
     return step, max(int(block / step), 1)
 
 
-def _fine(window: Window, step: int) -> Window:
+def _fine_window(window: Window, step: int) -> Window:
     top, left, bottom, right = (step * n for n in vars(window).values())
     return Window(top, left, bottom - step + 1, right - step + 1)
 
 
 def _sampled_area(area: StudyArea, step: int) -> StudyArea:
     window, holds = Window(*(-(-n // step) for n in vars(area.window).values())), area.holds
-    return StudyArea(window, holds and (lambda part: holds(_fine(part, step))[::step, ::step]))
+    return StudyArea(
+        window, holds and (lambda part: holds(_fine_window(part, step))[::step, ::step])
+    )
 
 
 def _sampled(terrain: Terrain, step: int, job: Job) -> Terrain:
@@ -155,7 +159,7 @@ def _sampled(terrain: Terrain, step: int, job: Job) -> Terrain:
         heights = np.empty(window.shape, np.float32)
         rows = job.memory // 16 // terrain.cell_bytes // (window.shape[1] * step**2)
         for strip in window.tiles(max(rows, 1), window.shape[1]):
-            fine = _fine(strip, step)
+            fine = _fine_window(strip, step)
             patch = (terrain if of_tops else replace(terrain, screens=())).patch([fine])
             cells = heights[strip.within(window)]
             cells[:] = patch.block(fine)[::step, ::step]

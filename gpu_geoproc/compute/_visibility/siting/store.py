@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from ....runtime.scratch import on_disk, require_scratch, scratch_file
 from ..._arrays import Array, offsets_of, weighted_slices
 from ...grid import Window
-from ..core.bitmaps import WORD, Bitmaps, words_of
+from ..core.bitmaps import WORD, Bitmaps, word_slices
 
 _WHAT = "The candidates' viewsheds"
 _ADVICE = "Give fewer candidates or a shorter maximum distance."
@@ -26,7 +26,7 @@ def require_room(likely_words: float, memory: float) -> None:
         require_scratch(size, _WHAT, _ADVICE, _MARGIN)
 
 
-class Viewsheds:
+class ViewshedStore:
     def __init__(self, layout: Bitmaps, memory: float) -> None:
         self.layout, self._batch_words = layout, memory / 8 / WORD.itemsize
         size = layout.size * WORD.itemsize
@@ -56,7 +56,7 @@ class Viewsheds:
                 self._add_part(int(numbers[k]), part, parts.table(words, k))
 
     def _add_part(self, number: int, part: Window, table: Array) -> None:
-        rows, columns = words_of(part, self.layout.window(number))
+        rows, columns = word_slices(part, self.layout.window(number))
         if self.words is not None:
             self.layout.table(self.words, number)[rows, columns] |= table
             return

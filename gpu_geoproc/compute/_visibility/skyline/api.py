@@ -16,7 +16,7 @@ from ..._arguments.records import warn_of_defaults
 from ..._arrays import Array, slices
 from ...geodesy import sincos_degrees
 from ..core import cpu, launchers
-from ..core.crossings import Lines
+from ..core.crossings import LineBatch
 from ..core.observers import Observers, make_viewpoints
 from ..core.tracing import SECONDS_PER_CROSSING, solve_lines
 from ..terrain.dem import Terrain
@@ -138,13 +138,13 @@ class Panoramas:
     def _horizons(self, viewpoints: Array, azimuths: Array, job: Job) -> list[Array]:
         """The tables of `Skylines`."""
         ends, reached, is_used = self._legs_of(viewpoints, azimuths)
-        lines = Lines(viewpoints, np.nonzero(is_used)[0], ends[is_used], reached[is_used])
+        lines = LineBatch(viewpoints, np.nonzero(is_used)[0], ends[is_used], reached[is_used])
         found = np.full((*is_used.shape, 3), [np.inf, np.inf, 0])
         work = Work(
             self._terrain.ground,
-            numpy=cpu.HorizonFinder,
-            gpu=launchers.HorizonFinder,
-            compiled=launchers.HorizonFinder,
+            numpy=cpu.HorizonSolver,
+            gpu=launchers.HorizonSolver,
+            compiled=launchers.HorizonSolver,
         )
         found[is_used] = solve_lines(work, 3, lines, self._terrain, job)
 

@@ -19,7 +19,7 @@ from .dem import LEAST_SCREEN
 ROUNDING_METRES = 0.011
 """Models of one place differ by their rounding, such as to whole centimetres."""
 MARGIN = 6
-"""The cells on each side that `Agreement.tops` needs, and leaves unfinished."""
+"""The cells on each side that `SurfaceAgreement.tops` needs, and leaves unfinished."""
 # The doubt covers this share of the dips, but for what is left to `LEAST_SCREEN`. The factor is for
 # the rest, since one false screen beside an observer can hide much.
 _DIP_QUANTILE, _DIP_ALLOWED, _DIP_FACTOR = 0.99, 1.0, 1.4
@@ -29,7 +29,7 @@ _MIXES = np.array([(1, 0.1), (1, 1), (0.2, 1), (0.03, 1)])
 _SUNKEN_METRES, _FOOT = 5, 0.3048
 
 
-class Comparison(NamedTuple):
+class SurfaceComparison(NamedTuple):
     """Metres, for each of some cells of the DEM."""
 
     ground: Array
@@ -44,7 +44,7 @@ class Comparison(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Agreement:
+class SurfaceAgreement:
     per_slope: float = 0.0
     per_bend: float = 0.0
     noise: float = 0.0
@@ -53,7 +53,7 @@ class Agreement:
     """The median metres by which cover that stands alone must pass `LEAST_SCREEN`."""
 
     @classmethod
-    def of(cls, sample: Comparison) -> Agreement:
+    def of(cls, sample: SurfaceComparison) -> SurfaceAgreement:
         _require_elevations(sample)
         # No resampling errs by more than the relief. A deeper dip is a fault, such as the border of
         # zeros that a warp leaves.
@@ -69,7 +69,7 @@ class Agreement:
         usual = float(np.median(per_slope * sample.slope + per_bend * sample.bend))
         return cls(per_slope, per_bend, min(noise, LEAST_SCREEN), usual)
 
-    def tops(self, cells: Comparison) -> Array:
+    def tops(self, cells: SurfaceComparison) -> Array:
         """Return the elevations of the cover in a table of cells, or NaN without a surface."""
         ground, highest, least, most, slope, bend = cells
         doubt = self.per_slope * slope + self.per_bend * bend
@@ -95,7 +95,7 @@ def _are_screens(cover: Array, doubt: Array) -> Array:
     return are_screens
 
 
-def _require_elevations(sample: Comparison) -> None:
+def _require_elevations(sample: SurfaceComparison) -> None:
     """Refuse a surface that holds heights above the ground, or has another datum or unit."""
     ground, highest, _, most, slope, _ = sample
     # Zeros are either the open land of a canopy model, or a border that was not declared.

@@ -20,7 +20,7 @@ from ...geodesy.crs import Crs, CrsLike, metres_up
 from ...grid import Grid, Window
 from .area import by_block
 from .heights import check_z_factor, require_earthly, unknown_unit
-from .patch import ANY_HEIGHT, TOLERANCE, VOID, Patch, Spares
+from .patch import ANY_HEIGHT, TOLERANCE, VOID, ArrayPool, Patch
 from .voids import VoidLevel
 
 LEAST_SCREEN = 2 - 1e-3
@@ -245,13 +245,13 @@ class Terrain:
                 )
         return np.where(np.isnan(blend), own, blend)
 
-    def patch(self, bands: list[Window], spares: Spares | None = None) -> Patch:
+    def patch(self, bands: list[Window], pool: ArrayPool | None = None) -> Patch:
         window = Window(
             bands[0].top, min(b.left for b in bands), bands[-1].bottom, max(b.right for b in bands)
         )
         padding = window.shape[1] * (len(bands) > 1)
         offsets = offsets_of([band.cells for band in bands]) + padding
-        heights = (spares or np).empty(offsets[-1] + padding, self.dtype)
+        heights = (pool or np).empty(offsets[-1] + padding, self.dtype)
         heights[:padding] = heights[offsets[-1] :] = VOID
 
         def parts_of(cells: Array) -> Parts:

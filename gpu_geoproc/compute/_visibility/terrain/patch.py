@@ -124,7 +124,7 @@ def corridor(first: Window, second: Window, most_cells: float) -> list[Window] |
     return bands if cells <= most_cells else None
 
 
-class Spares:
+class ArrayPool:
     """It never holds more arrays than were once in use together."""
 
     def __init__(self) -> None:

@@ -22,7 +22,7 @@ from .agreement import ROUNDING_METRES
 from .burning import Footprints
 from .dem import LEAST_SCREEN, Screen, Terrain
 from .patch import TOLERANCE
-from .surface_model import Regridded, SurfaceModel
+from .surface_model import RegriddedSurface, SurfaceModel
 
 _CELLS_AT_ONCE = 1 << 21
 _KEPT_BYTES = 1 << 27
@@ -125,7 +125,7 @@ class Surface:
     def of(
         cls, model: SurfaceModel, terrain: Terrain, monitor: Monitor, memory: int = _KEPT_BYTES
     ) -> Surface:
-        regridded = Regridded(model, terrain, min(memory, _KEPT_BYTES))
+        regridded = RegriddedSurface(model, terrain, min(memory, _KEPT_BYTES))
         if (doubt := regridded.agreement.usual_doubt) > LEAST_SCREEN:
             monitor.warn(
                 f"On bare slopes the surface model and the DEM disagree by about {doubt:.2g} m, so "

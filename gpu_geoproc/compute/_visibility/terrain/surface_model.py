@@ -14,11 +14,11 @@ import numpy as np
 
 from ....runtime.errors import InputError
 from ..._arrays import Array, paired
-from ..._raster.resampling import SLIVER, Mapping, MaximumResampler, positions
+from ..._raster.resampling import SLIVER, MaximumResampler, PointTransform, positions
 from ..._raster.tiling import sample_windows
 from ...geodesy.scale import places_over
 from ...grid import Grid, Window
-from .agreement import MARGIN, Agreement, Comparison
+from .agreement import MARGIN, SurfaceAgreement, SurfaceComparison
 from .dem import Terrain
 
 _MOST_CELLS_READ = 1 << 18  # So few stay in the cache through all the steps.
@@ -32,11 +32,11 @@ class SurfaceModel:
     grid: Grid
     read: Callable[[Window], Array]
     dtype: np.dtype[Any]
-    from_dem: Mapping = None
-    to_dem: Mapping = None
+    from_dem: PointTransform = None
+    to_dem: PointTransform = None
 
 
-class Regridded:
+class RegriddedSurface:
     """Called with a window of the DEM, it gives the elevations of the cover there, or NaN.
 
     It keeps up to `memory` bytes of them, since the same cells are read several times.
@@ -52,7 +52,9 @@ class Regridded:
         self._tile = lru_cache(memory // self.dtype.itemsize // self._side**2)(self._elevations)
         blocks = sample_windows(overlap, int(np.clip(256 * size, 8, 64)), _SAMPLED_BLOCKS)
         sample = np.hstack([np.reshape(self._compared(block), (6, -1)) for block in blocks])
-        self.agreement = Agreement.of(Comparison(*sample[:, ~np.isnan(sample).any(axis=0)]))
+        self.agreement = SurfaceAgreement.of(
+            SurfaceComparison(*sample[:, ~np.isnan(sample).any(axis=0)])
+        )
 
     def __call__(self, window: Window) -> Array:
         if self._is_aligned:
@@ -75,7 +77,7 @@ class Regridded:
         held = window.grown(MARGIN, MARGIN) & self._terrain.grid.window
         return self.agreement.tops(self._compared(held))[window.within(held)]
 
-    def _compared(self, window: Window) -> Comparison:
+    def _compared(self, window: Window) -> SurfaceComparison:
         span, whole = self._span, self._terrain.grid.window
         around = window.grown(2 * span, 2 * span)
         near = np.full(around.shape, np.nan, self.dtype)
@@ -83,12 +85,12 @@ class Regridded:
         ground = near[window.within(around)]
         if self._is_aligned:
             added = (highest := self(window)) - ground
-            return Comparison(ground, highest, added, added, *np.zeros((2, *window.shape)))
+            return SurfaceComparison(ground, highest, added, added, *np.zeros((2, *window.shape)))
         highest, most, deepest = self._greatest(self._with_added, 3)(window)
         # Among voids there is no ground to interpolate.
         is_unknown, plain = np.isnan(most), highest - ground
         least, most = np.where(is_unknown, plain, -deepest), np.where(is_unknown, plain, most)
-        return Comparison(ground, highest, least, most, *_relief(near, span))
+        return SurfaceComparison(ground, highest, least, most, *_relief(near, span))
 
     def _with_added(self, window: Window) -> Array:
         """Return a window of the surface, what it adds to the ground, and the negative of that."""

@@ -18,7 +18,15 @@ from ..._arrays import Array
 from ...grid import Window
 from ..core import compiled, cpu, launchers, plan
 from ..core.observers import Observers
-from ..core.pieces import NO_BYTE, OUTPUTS, Output, Question, Tally, Views, cells_in_range
+from ..core.pieces import (
+    NO_BYTE,
+    OUTPUTS,
+    Output,
+    Tally,
+    ViewshedPiece,
+    ViewshedSetup,
+    cells_in_range,
+)
 from ..core.placed import PlacedObservers
 from ..terrain.area import StudyArea
 from ..terrain.dem import Terrain
@@ -181,14 +189,20 @@ def viewshed_tiles(
 
     is_small = output == "horizon" or (output == "count" and len(viewpoints) < NO_BYTE)
     in_bytes = takes_bytes and is_small and job.profile.has_thread_per_item
-    question = Question(placed.terrain.ground, output, with_areas, in_bytes)
+    setup = ViewshedSetup(placed.terrain.ground, output, with_areas, in_bytes)
     queue = job.profile.queue if 32 * window.cells <= job.memory else 1
-    work: Work[Views, tuple[Tally, Array]] = Work(
-        question, numpy=cpu.Viewer, gpu=launchers.Viewer, compiled=compiled.Viewer, queue=queue
+    work: Work[ViewshedPiece, tuple[Tally, Array]] = Work(
+        setup,
+        numpy=cpu.ViewshedSolver,
+        gpu=launchers.ViewshedSolver,
+        compiled=compiled.ViewshedSolver,
+        queue=queue,
     )
     size = {"nearest": 48, "height": 24}.get(output, 16)
     planner = placed.planner(job, result_bytes=size, tile=plan.tile_for_kernels(job))
-    pieces = (part for views in planner.views(viewpoints) for part in plan.shared_out(views, job))
+    pieces = (
+        part for piece in planner.pieces(viewpoints) for part in plan.split_for_workers(piece, job)
+    )
     results = job.run(work, pieces, float(cells_in_range(viewpoints, window).sum()))
     for region, parts in groupby(starmap(_without_patch, results), itemgetter(0)):
         total: Tally | None = None
@@ -205,6 +219,8 @@ def viewshed_tiles(
             yield ViewshedTile(region, total.values, np.hstack(observers), np.hstack(areas))
 
 
-def _without_patch(views: Views, found: tuple[Tally, Array]) -> tuple[Window, Array, Tally, Array]:
+def _without_patch(
+    piece: ViewshedPiece, found: tuple[Tally, Array]
+) -> tuple[Window, Array, Tally, Array]:
     """Keep only what merging needs of a piece, so that its terrain can be freed."""
-    return views.region, views.viewpoints["number"].copy(), *found
+    return piece.region, piece.viewpoints["number"].copy(), *found

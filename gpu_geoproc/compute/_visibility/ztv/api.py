@@ -17,14 +17,14 @@ from ..._arguments.public import public
 from ..._arrays import Array, as_columns, slices
 from ...grid import Window
 from ..core import compiled, plan
-from ..core.bitmaps import WORD, unpacked, words_of, words_per_row
+from ..core.bitmaps import WORD, unpack_bits, word_slices, words_per_row
 from ..core.observers import Observers, make_viewpoints, range_of
-from ..core.pieces import Views, cells_in_range
+from ..core.pieces import ViewshedPiece, cells_in_range
 from ..core.placed import PlacedObservers
 from ..terrain.area import StudyArea
 from ..terrain.dem import Terrain
 from . import cpu, launchers
-from .cpu import Sightings, Study, least_arcs
+from .cpu import ZtvResult, ZtvSetup, least_arcs
 
 MOST_STRUCTURES = 10_000
 MOST_GROUPS = 52  # Their bits must fit a float64.
@@ -165,24 +165,24 @@ class VisibleZone(PlacedObservers):
 
     def tiles(self, groups: Array | None = None, *, job: Job) -> Iterator[ZtvTile]:
         """Each cell comes once at most. `groups` has each structure's, from 0 to 51."""
-        reaches, viewpoints = self.chosen(), self._far_eyes()
+        reaches, viewpoints = self.chosen(), self._far_viewpoints()
         window = self.window() & range_of(reaches)
         plan.choose_backend(job, viewpoints, window, passes=3 + self.has_hubs)
-        study = Study(
+        setup = ZtvSetup(
             self.terrain.ground, reaches, self._hubs - self._tips, -self._tips, groups is not None
         )
-        work: Work[Views, Sightings] = Work(
-            study,
-            numpy=cpu.Sighter,
-            gpu=launchers.Sighter,
-            compiled=partial(launchers.Sighter, viewer=compiled.Viewer),
+        work: Work[ViewshedPiece, ZtvResult] = Work(
+            setup,
+            numpy=cpu.ZtvSolver,
+            gpu=launchers.ZtvSolver,
+            compiled=partial(launchers.ZtvSolver, viewshed_solver=compiled.ViewshedSolver),
         )
         # Each tile is swept from the structures again, so on a CPU there are few and large ones.
         side = plan.tile_for_kernels(job) or np.clip(
             (job.share_of(window.cells) / 2) ** 0.5, 64, 1024
         )
         planner = self.planner(job, result_bytes=8 + len(viewpoints) / 16, tile=int(side))
-        pieces = planner.views(viewpoints, reaches)
+        pieces = planner.pieces(viewpoints, reaches)
         results = job.run(work, pieces, float(cells_in_range(viewpoints, window).sum()))
         for region, parts in plan.by_region(results):
             found = self._merged(region, parts, len(viewpoints))
@@ -190,7 +190,7 @@ class VisibleZone(PlacedObservers):
             seen = None if groups is None else _groups_seen(found, groups)
             yield ZtvTile(found.window, [found.tips, hubs, found.angles, found.arcs], seen)
 
-    def _far_eyes(self) -> Array:
+    def _far_viewpoints(self) -> Array:
         """Eyes whose ranges each take in the whole study area."""
         viewpoints, ground = self.viewpoints[self.usable], self.terrain.ground
         cells = viewpoints["row"].astype(np.int64), viewpoints["column"]
@@ -202,7 +202,7 @@ class VisibleZone(PlacedObservers):
         far, _ = make_viewpoints(replace(self._observers, max_distance=reach), self.terrain)
         return far[self.chosen()["number"]]
 
-    def _merged(self, region: Window, parts: Iterator[Sightings], count: int) -> Sightings:
+    def _merged(self, region: Window, parts: Iterator[ZtvResult], count: int) -> ZtvResult:
         """Over the memory budget, a region's structures come in several parts."""
         first = next(parts)
         if len(first.numbers) == count and first.window == region:
@@ -219,11 +219,11 @@ class VisibleZone(PlacedObservers):
             arcs[where] = np.fmax(arcs[where], part.arcs)
             if part.bitmaps is not None:
                 rows = np.searchsorted(numbers, part.numbers)
-                bitmaps[(rows, *words_of(part.window, region))] |= part.bitmaps
+                bitmaps[(rows, *word_slices(part.window, region))] |= part.bitmaps
         arcs = np.fmax(
             arcs, least_arcs(self.terrain.ground, self.viewpoints[numbers], bitmaps, region, tips)
         )
-        return Sightings(region, numbers, tips, hubs, angles, arcs, bitmaps)
+        return ZtvResult(region, numbers, tips, hubs, angles, arcs, bitmaps)
 
 
 def _check(tips: Array, hubs: Array) -> None:
@@ -243,11 +243,11 @@ def _check(tips: Array, hubs: Array) -> None:
         )
 
 
-def _groups_seen(found: Sightings, groups: Array) -> Array:
+def _groups_seen(found: ZtvResult, groups: Array) -> Array:
     own, bitmaps = groups[found.numbers], np.asarray(found.bitmaps)
     kind = np.min_scalar_type(2 ** (int(groups.max()) + 1) - 1)
     codes = np.zeros(found.window.shape, kind)
     for group in np.unique(own).tolist():
-        is_seen = unpacked(np.bitwise_or.reduce(bitmaps[own == group]), found.window)
+        is_seen = unpack_bits(np.bitwise_or.reduce(bitmaps[own == group]), found.window)
         codes |= is_seen * kind.type(2**group)
     return np.where(np.isnan(found.tips), np.nan, codes.astype(np.result_type(kind, np.float32)))

@@ -16,10 +16,10 @@ from ..._arrays import Array, paired, slices
 from ..._raster.ground import Ground, Viewpoints, lowered
 from ...grid import Window
 from ..core import cpu
-from ..core.bitmaps import WORD, unpacked, words_per_row
-from ..core.crossings import Lines, crossings
+from ..core.bitmaps import WORD, unpack_bits, words_per_row
+from ..core.crossings import LineBatch, crossings
 from ..core.observers import range_of
-from ..core.pieces import LIMIT_SLACK, Question, Views
+from ..core.pieces import LIMIT_SLACK, ViewshedPiece, ViewshedSetup
 from ..terrain.patch import TOLERANCE, VOID, Patch
 
 _AZIMUTHS_AT_ONCE = 200_000
@@ -28,7 +28,7 @@ _LINES_AT_ONCE = 30_000
 
 
 @dataclass(frozen=True)
-class Study:
+class ZtvSetup:
     """A sight line is the same from either end, so each tip is an eye and each viewer a target."""
 
     ground: Ground
@@ -41,22 +41,22 @@ class Study:
     wants_bitmaps: bool
 
     @property
-    def question(self) -> Question:
-        return Question(self.ground, "count", False)
+    def viewshed_setup(self) -> ViewshedSetup:
+        return ViewshedSetup(self.ground, "count", False)
 
-    def is_whole(self, views: Views) -> bool:
-        return len(views.viewpoints) == len(self.reaches)
+    def is_whole(self, piece: ViewshedPiece) -> bool:
+        return len(piece.viewpoints) == len(self.reaches)
 
-    def from_hubs(self, views: Views) -> tuple[Views, Array]:
+    def from_hubs(self, piece: ViewshedPiece) -> tuple[ViewshedPiece, Array]:
         """The same views from the hubs, and the indexes of the eyes that have one."""
-        chosen = np.flatnonzero(~np.isnan(self.hubs[views.viewpoints["number"]]))
-        viewpoints = views.viewpoints[chosen]
+        chosen = np.flatnonzero(~np.isnan(self.hubs[piece.viewpoints["number"]]))
+        viewpoints = piece.viewpoints[chosen]
         viewpoints["elevation"] += self.hubs[viewpoints["number"]]
-        return replace(views, viewpoints=viewpoints), chosen
+        return replace(piece, viewpoints=viewpoints), chosen
 
 
 @dataclass(frozen=True)
-class Sightings:
+class ZtvResult:
     """Of some structures over a window. The four tables are NaN where a cell is not analysed."""
 
     window: Window
@@ -70,61 +70,61 @@ class Sightings:
     wanted, or if other structures are yet to be added."""
 
 
-class Sighter:
-    def __init__(self, study: Study) -> None:
-        self._study, self._viewer = study, cpu.Viewer(study.question)
+class ZtvSolver:
+    def __init__(self, setup: ZtvSetup) -> None:
+        self._setup, self._viewshed_solver = setup, cpu.ViewshedSolver(setup.viewshed_setup)
 
-    def __call__(self, views: Views) -> Sightings:
-        study, window = self._study, views.window
-        views = replace(views, inside=self._in_study_area(views))
-        shape = 2, len(views.viewpoints), window.shape[0], words_per_row(window)
+    def __call__(self, piece: ViewshedPiece) -> ZtvResult:
+        setup, window = self._setup, piece.window
+        piece = replace(piece, inside=self._in_study_area(piece))
+        shape = 2, len(piece.viewpoints), window.shape[0], words_per_row(window)
         tip_bits, hub_bits = np.zeros(shape, WORD)
-        tips = self._viewer(views, [(window, table) for table in tip_bits])[0].values
-        from_hubs, chosen = study.from_hubs(views)
-        hubs = self._viewer(from_hubs, [(window, hub_bits[k]) for k in chosen])[0].values
-        angles = self._angles(views, tip_bits, hub_bits) + tips * 0
-        arcs = least_arcs(study.ground, views.viewpoints, tip_bits, window, tips)
-        return Sightings(window, views.viewpoints["number"], tips, hubs, angles, arcs, tip_bits)
+        tips = self._viewshed_solver(piece, [(window, table) for table in tip_bits])[0].values
+        from_hubs, chosen = setup.from_hubs(piece)
+        hubs = self._viewshed_solver(from_hubs, [(window, hub_bits[k]) for k in chosen])[0].values
+        angles = self._angles(piece, tip_bits, hub_bits) + tips * 0
+        arcs = least_arcs(setup.ground, piece.viewpoints, tip_bits, window, tips)
+        return ZtvResult(window, piece.viewpoints["number"], tips, hubs, angles, arcs, tip_bits)
 
-    def _in_study_area(self, views: Views) -> Array:
-        inside = np.zeros(views.window.shape, bool)
-        for viewpoint in self._study.reaches:
+    def _in_study_area(self, piece: ViewshedPiece) -> Array:
+        inside = np.zeros(piece.window.shape, bool)
+        for viewpoint in self._setup.reaches:
             checkpoint()
-            part = views.window & range_of(viewpoint)
-            squared = self._study.ground.squared_distances(viewpoint, *part.indexes())
-            inside[part.within(views.window)] |= squared <= viewpoint["max_distance"] ** 2 * (
+            part = piece.window & range_of(viewpoint)
+            squared = self._setup.ground.squared_distances(viewpoint, *part.indexes())
+            inside[part.within(piece.window)] |= squared <= viewpoint["max_distance"] ** 2 * (
                 1 + LIMIT_SLACK
             )
-        return inside if views.inside is None else inside & views.inside
+        return inside if piece.inside is None else inside & piece.inside
 
-    def _angles(self, views: Views, tip_bits: Array, hub_bits: Array) -> Array:
+    def _angles(self, piece: ViewshedPiece, tip_bits: Array, hub_bits: Array) -> Array:
         """Each cell first measures the structure that could fill the most. Of the others, only
         those that might still fill more are measured.
         """
-        window, study, summits = views.window, self._study, _Summits(views.patch)
+        window, setup, maxima = piece.window, self._setup, _BlockMaxima(piece.patch)
         angles, most = np.zeros((2, window.cells))
         first = np.full(window.cells, -1)
         for turn in ("choose", "first", "others"):
-            for k, viewpoint in enumerate(views.viewpoints):
+            for k, viewpoint in enumerate(piece.viewpoints):
                 checkpoint()
-                cells = np.flatnonzero(unpacked(tip_bits[k], window))
+                cells = np.flatnonzero(unpack_bits(tip_bits[k], window))
                 if turn != "choose":
                     cells = cells[(first[cells] == k) == (turn == "first")]
-                hub, base = study.hubs[viewpoint["number"]], study.bases[viewpoint["number"]]
-                sees_hub = unpacked(hub_bits[k], window).ravel()[cells] | np.isnan(hub)
-                sight = _Sight(
-                    study, views.patch, viewpoint, window, cells, np.where(sees_hub, base, hub)
+                hub, base = setup.hubs[viewpoint["number"]], setup.bases[viewpoint["number"]]
+                sees_hub = unpack_bits(hub_bits[k], window).ravel()[cells] | np.isnan(hub)
+                sight = _StructureLines(
+                    setup, piece.patch, viewpoint, window, cells, np.where(sees_hub, base, hub)
                 )
                 if turn == "choose":
-                    wins = (possible := sight.filled()) > most[cells]
+                    wins = (possible := sight.subtended()) > most[cells]
                     most[cells[wins]], first[cells[wins]] = possible[wins], k
                 else:
-                    sight.raise_over_terrain(summits, angles[cells])
-                    angles[cells] = np.maximum(angles[cells], sight.filled())
+                    sight.raise_over_terrain(maxima, angles[cells])
+                    angles[cells] = np.maximum(angles[cells], sight.subtended())
         return np.degrees(angles).astype(np.float32).reshape(window.shape)
 
 
-class _Summits:
+class _BlockMaxima:
     """For each block of a patch, the greatest height in it and in the eight round it."""
 
     def __init__(self, patch: Patch) -> None:
@@ -143,41 +143,46 @@ class _Summits:
         return self._table[rows - self._top, columns - self._left]
 
 
-class _Sight:
+class _StructureLines:
     """Lines from one structure to some cells of a window. Heights are above its tip, and `lowest`
     has those under which it is known to be hidden.
     """
 
     def __init__(
         self,
-        study: Study,
+        setup: ZtvSetup,
         patch: Patch,
         viewpoint: Viewpoints,
         window: Window,
         cells: Array,
         lowest: Array,
     ) -> None:
-        self._ground, self._patch, self._eye, self._lowest = study.ground, patch, viewpoint, lowest
+        self._ground, self._patch, self._viewpoint, self._lowest = (
+            setup.ground,
+            patch,
+            viewpoint,
+            lowest,
+        )
         down, across = np.divmod(cells, window.shape[1])
         self._cells = down + window.top, across + window.left
-        squared = study.ground.squared_distances(viewpoint, *self._cells)
-        self._rises = lowered(patch.ground.at(*self._cells), study.ground, viewpoint, *self._cells)
+        squared = setup.ground.squared_distances(viewpoint, *self._cells)
+        self._rises = lowered(patch.ground.at(*self._cells), setup.ground, viewpoint, *self._cells)
         self._rises += viewpoint["target_height"]
         self._distances = np.sqrt(squared)
         # Above the viewer's eye, once the structure is lowered and not the viewer.
         self._tips = -self._rises - 2 * viewpoint["curvature"] * squared
 
-    def filled(self, lines: Array | slice = slice(None)) -> Array:
+    def subtended(self, lines: Array | slice = slice(None)) -> Array:
         """In radians, between the tip and `lowest`."""
         tips, distances = self._tips[lines], self._distances[lines]
         angles = np.arctan2(tips, distances) - np.arctan2(tips + self._lowest[lines], distances)
         return np.where(distances > 0, angles, np.pi)
 
-    def raise_over_terrain(self, summits: _Summits, to_beat: Array) -> None:
+    def raise_over_terrain(self, maxima: _BlockMaxima, to_beat: Array) -> None:
         """Makes `lowest` exact, unless the structure fills no more than `to_beat`."""
-        wanted = np.flatnonzero((self.filled() > to_beat) & (self._distances > 0))
+        wanted = np.flatnonzero((self.subtended() > to_beat) & (self._distances > 0))
         for batch in slices(len(wanted), _LINES_AT_ONCE):
-            lines, viewpoint = wanted[batch], self._eye
+            lines, viewpoint = wanted[batch], self._viewpoint
             start = np.array([viewpoint["row"], viewpoint["column"]])
             moves = paired(*(axis[lines] for axis in self._cells)) - start
             rings = np.abs(moves).max(axis=1)
@@ -191,19 +196,19 @@ class _Sight:
                 if not len(active):
                     break
                 spans = (1 - np.add([_STRETCH + 1, 1], passed) / rings[active, None]).clip(0)
-                highest = summits.near(start + moves[active] * spans.mean(axis=1, keepdims=True))
+                highest = maxima.near(start + moves[active] * spans.mean(axis=1, keepdims=True))
                 highest -= viewpoint["elevation"] + bulges[active] * spans[:, 0] ** 2
                 rises = self._rises[lines[active]]
                 most = rises + ((highest - rises)[:, None] / (1 - spans)).max(axis=1)
                 may_hide = most > self._lowest[lines[active]]
                 these = active[may_hide]
                 self._cross(lines[these], start, moves[these], spans[may_hide])
-                may_hide[may_hide] = self.filled(lines[these]) <= to_beat[lines[these]]
+                may_hide[may_hide] = self.subtended(lines[these]) <= to_beat[lines[these]]
                 active = active[~may_hide]
 
     def _cross(self, lines: Array, start: Array, moves: Array, spans: Array) -> None:
         ends = np.stack(np.broadcast_arrays(start, start + moves), axis=1)
-        drawn = Lines(self._eye[None], np.zeros(len(lines), np.int64), ends, spans)
+        drawn = LineBatch(self._viewpoint[None], np.zeros(len(lines), np.int64), ends, spans)
         depths = -self._lowest[lines]
         for found in crossings(self._patch, self._ground, drawn, spans=spans):
             rises = self._rises[lines[found.lines]]
@@ -211,7 +216,7 @@ class _Sight:
         self._lowest[lines] = -depths
 
 
-def squash(ground: Ground) -> float:
+def axis_ratio_squared(ground: Ground) -> float:
     """a^2 / b^2, which turns a place on the meridian into the direction of its vertical."""
     return (ground.ellipsoid.a / ground.ellipsoid.b) ** 2
 
@@ -245,6 +250,6 @@ def _azimuths_to(ground: Ground, viewpoint: Array, rows: Array, columns: Array) 
     if ground.latitudes is None:
         return np.degrees(np.arctan2(across, (rows - viewpoint["row"]) * ground.height))
     (axis, z), turn = ground.on_meridian(rows), np.radians(across)
-    up = z * squash(ground)
+    up = z * axis_ratio_squared(ground)
     north = axis * (viewpoint["z"] - z) - up * (viewpoint["axis"] * np.cos(turn) - axis)
     return np.degrees(np.arctan2(viewpoint["axis"] * np.sin(turn) * np.hypot(axis, up), north))

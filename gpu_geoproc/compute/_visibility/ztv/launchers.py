@@ -8,70 +8,87 @@ from ....runtime.kernels import device
 from ..._arrays import paired
 from ..._raster.structs import window_struct
 from ..core.bitmaps import WORD, Bitmaps
-from ..core.launchers import DeviceTally, LatestPatch, Viewer, bitmaps_struct, threads_for
-from ..core.pieces import Views, farthest_ring
-from .cpu import Sightings, Study, squash
+from ..core.launchers import DeviceTally, PatchCache, ViewshedSolver, bitmaps_struct, threads_for
+from ..core.pieces import ViewshedPiece, farthest_ring
+from .cpu import ZtvResult, ZtvSetup, axis_ratio_squared
 
 _STRUCTURES = device.Program(__file__, "structures.cu")
 
 
-class Sighter:
-    def __init__(self, study: Study, viewer: type[Viewer] = Viewer) -> None:
-        self._study, self._viewer, self._patches = study, viewer(study.question), LatestPatch()
-        self._reaches = device.upload_records(study.reaches)
-        self._depths = device.upload(paired(study.hubs, study.bases))
+class ZtvSolver:
+    def __init__(
+        self, setup: ZtvSetup, viewshed_solver: type[ViewshedSolver] = ViewshedSolver
+    ) -> None:
+        self._setup, self._viewshed_solver, self._patches = (
+            setup,
+            viewshed_solver(setup.viewshed_setup),
+            PatchCache(),
+        )
+        self._reaches = device.upload_records(setup.reaches)
+        self._depths = device.upload(paired(setup.hubs, setup.bases))
 
-    def __call__(self, views: Views) -> Sightings:
-        study, window, held = self._study, views.window, self._patches.on_device(views.patch)
-        inside, layout = self._in_study_area(views), Bitmaps.alike(window, len(views.viewpoints))
+    def __call__(self, piece: ViewshedPiece) -> ZtvResult:
+        setup, window, device_patch = (
+            self._setup,
+            piece.window,
+            self._patches.on_device(piece.patch),
+        )
+        inside, layout = self._in_study_area(piece), Bitmaps.repeated(window, len(piece.viewpoints))
         tip_words, hub_words = device.zeros((2, layout.size), WORD)
-        tips, hubs = DeviceTally(study.question, views), DeviceTally(study.question, views)
+        tips, hubs = (
+            DeviceTally(setup.viewshed_setup, piece),
+            DeviceTally(setup.viewshed_setup, piece),
+        )
         tips_seen = bitmaps_struct(tip_words, layout.origins, layout.strides)
-        self._viewer.add(views, held, tips.struct.but(inside=inside, seen=tips_seen))
-        from_hubs, chosen = study.from_hubs(views)
+        self._viewshed_solver.add(
+            piece, device_patch, tips.struct.but(inside=inside, seen=tips_seen)
+        )
+        from_hubs, chosen = setup.from_hubs(piece)
         if len(chosen):
             seen = bitmaps_struct(hub_words, layout.origins[chosen], layout.strides[chosen])
-            self._viewer.add(from_hubs, held, hubs.struct.but(inside=inside, seen=seen))
+            self._viewshed_solver.add(
+                from_hubs, device_patch, hubs.struct.but(inside=inside, seen=seen)
+            )
 
         angles, arcs = device.empty(window.shape, "f4"), device.empty(window.shape, "f4")
         _STRUCTURES.launch(
             "measure_structures",
             threads_for(window),
-            patch=held.struct,
-            pyramid=held.pyramid(views.patch),
-            ground=self._viewer.ground,
+            patch=device_patch.struct,
+            pyramid=device_patch.pyramid(piece.patch),
+            ground=self._viewshed_solver.ground,
             structures=device.Struct(
-                viewpoints=device.upload_records(views.viewpoints),
-                count=len(views.viewpoints),
+                viewpoints=device.upload_records(piece.viewpoints),
+                count=len(piece.viewpoints),
                 depths=self._depths,
                 tips=tips_seen,
                 hubs=tips_seen.but(words=hub_words),
             ),
             window=window_struct(window),
             counts=tips.values,
-            squash=squash(study.ground),
+            axis_ratio_squared=axis_ratio_squared(setup.ground),
             angles=angles,
             arcs=arcs,
-            cost=len(views.viewpoints) * (100 + farthest_ring(views.viewpoints, window)),
+            cost=len(piece.viewpoints) * (100 + farthest_ring(piece.viewpoints, window)),
         )
         bitmaps = None
-        if study.wants_bitmaps or not study.is_whole(views):
-            bitmaps = device.download(tip_words).reshape(len(views.viewpoints), window.shape[0], -1)
+        if setup.wants_bitmaps or not setup.is_whole(piece):
+            bitmaps = device.download(tip_words).reshape(len(piece.viewpoints), window.shape[0], -1)
         counts = device.download(tips.values), device.download(hubs.values)
         measured = device.download(angles), device.download(arcs)
-        return Sightings(window, views.viewpoints["number"], *counts, *measured, bitmaps)
+        return ZtvResult(window, piece.viewpoints["number"], *counts, *measured, bitmaps)
 
-    def _in_study_area(self, views: Views) -> device.Array:
-        inside = device.empty(views.window.shape, bool)
+    def _in_study_area(self, piece: ViewshedPiece) -> device.Array:
+        inside = device.empty(piece.window.shape, bool)
         _STRUCTURES.launch(
             "mark_study_area",
             inside.size,
-            ground=self._viewer.ground,
+            ground=self._viewshed_solver.ground,
             viewpoints=self._reaches,
-            count=len(self._study.reaches),
-            window=window_struct(views.window),
-            given=None if views.inside is None else device.upload(views.inside),
+            count=len(self._setup.reaches),
+            window=window_struct(piece.window),
+            given=None if piece.inside is None else device.upload(piece.inside),
             inside=inside,
-            cost=20 * len(self._study.reaches),
+            cost=20 * len(self._setup.reaches),
         )
         return inside

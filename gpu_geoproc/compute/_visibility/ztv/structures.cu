@@ -26,10 +26,10 @@ struct Structures {
 
 // One structure from one cell. Heights are above its tip. An angle is held as its cotangent, which
 // falls as the angle grows from 0 to 180 degrees, and takes no arctangent to compare.
-struct Sighting {
+struct StructureAngle {
     double rise, distance, tip, lowest;
 
-    DEVICE Sighting(const Patch& patch, const Ground& ground, const Structures& all, i64 k, int row,
+    DEVICE StructureAngle(const Patch& patch, const Ground& ground, const Structures& all, i64 k, int row,
                     int column) {
         const Viewpoint& viewpoint = all.viewpoints[k];
         const double squared = ground.squared_distance(viewpoint, row, column);
@@ -62,7 +62,7 @@ DEVICE double greatest_angle(const Patch& patch, const MaxPyramid& pyramid, cons
     double best = INF;
     for (i64 k = 0; k < all.count; ++k) {
         if (!all.tips.has(k, row, column)) continue;
-        const double possible = Sighting(patch, ground, all, k, row, column).cotangent();
+        const double possible = StructureAngle(patch, ground, all, k, row, column).cotangent();
         if (possible < best) best = possible, likely = k;
     }
     if (best == -INF) return 180;
@@ -70,7 +70,7 @@ DEVICE double greatest_angle(const Patch& patch, const MaxPyramid& pyramid, cons
     for (i64 turn = 0; turn < all.count; ++turn) {
         const i64 k = turn == 0 ? likely : turn - (turn <= likely);
         if (!all.tips.has(k, row, column)) continue;
-        Sighting seen(patch, ground, all, k, row, column);
+        StructureAngle seen(patch, ground, all, k, row, column);
         if (!(seen.cotangent() < best)) continue;
         SightLine<true> line(patch, pyramid, ground, all.viewpoints[k], row, column, seen.lowest,
                              seen.height_for(best), seen.rise);
@@ -83,7 +83,7 @@ DEVICE double greatest_angle(const Patch& patch, const MaxPyramid& pyramid, cons
 
 // Gives `visit` the azimuth of each tip in sight, in turns from 0 to 1.
 template <class Visit>
-DEVICE void visit_azimuths(const Ground& ground, const Structures& all, double squash, int row,
+DEVICE void visit_azimuths(const Ground& ground, const Structures& all, double axis_ratio_squared, int row,
                            int column, Visit visit) {
     for (i64 k = 0; k < all.count; ++k) {
         const Viewpoint& viewpoint = all.viewpoints[k];
@@ -94,7 +94,7 @@ DEVICE void visit_azimuths(const Ground& ground, const Structures& all, double s
         if (ground.meridian) {
             double sine, cosine;
             sincospi(east / 180, &sine, &cosine);
-            const double axis = ground.meridian[row].x, z = ground.meridian[row].y, up = z * squash;
+            const double axis = ground.meridian[row].x, z = ground.meridian[row].y, up = z * axis_ratio_squared;
             east = viewpoint.axis * sine * sqrt(axis * axis + up * up);
             north = axis * (viewpoint.z - z) - up * (viewpoint.axis * cosine - axis);
         }
@@ -104,13 +104,13 @@ DEVICE void visit_azimuths(const Ground& ground, const Structures& all, double s
 
 // The widest gap between azimuths that fall in different buckets. It is the widest of all if it is
 // as wide as a bucket.
-DEVICE double widest_gap(const Ground& ground, const Structures& all, double squash, int row,
+DEVICE double widest_gap(const Ground& ground, const Structures& all, double axis_ratio_squared, int row,
                          int column, int rounds) {
     double widest = 0, least = INF, before = INF;
     for (int round = 0; round < rounds; ++round) {
         double lows[ARC_BUCKETS], highs[ARC_BUCKETS];
         for (int b = 0; b < ARC_BUCKETS; ++b) lows[b] = INF, highs[b] = -INF;
-        visit_azimuths(ground, all, squash, row, column, [&](double turn) {
+        visit_azimuths(ground, all, axis_ratio_squared, row, column, [&](double turn) {
             const int buckets = rounds * ARC_BUCKETS;
             const int b = min((int)(turn * buckets), buckets - 1) - round * ARC_BUCKETS;
             if (b < 0 || b >= ARC_BUCKETS) return;
@@ -125,10 +125,10 @@ DEVICE double widest_gap(const Ground& ground, const Structures& all, double squ
     return fmax(widest, least + 1 - before);
 }
 
-DEVICE double least_arc(const Ground& ground, const Structures& all, double squash, int row,
+DEVICE double least_arc(const Ground& ground, const Structures& all, double axis_ratio_squared, int row,
                         int column, int in_sight) {
     double start = INF, left = 0, right = 0;
-    visit_azimuths(ground, all, squash, row, column, [&](double turn) {
+    visit_azimuths(ground, all, axis_ratio_squared, row, column, [&](double turn) {
         if (start == INF) start = turn;
         const double away = turn - start - rint(turn - start);
         left = fmin(left, away), right = fmax(right, away);
@@ -136,7 +136,7 @@ DEVICE double least_arc(const Ground& ground, const Structures& all, double squa
     if (right - left <= 0.5) return 360 * (right - left);
     // Among n azimuths, some gap is at least a turn over n.
     for (int rounds = 1;; rounds = in_sight / ARC_BUCKETS + 2) {
-        const double gap = widest_gap(ground, all, squash, row, column, rounds);
+        const double gap = widest_gap(ground, all, axis_ratio_squared, row, column, rounds);
         if (rounds > 1 || gap * ARC_BUCKETS >= 1) return 360 * (1 - gap);
     }
 }
@@ -144,7 +144,7 @@ DEVICE double least_arc(const Ground& ground, const Structures& all, double squa
 // A thread for each cell. `counts` has the tips in sight.
 KERNEL measure_structures(i64 first, i64 last, Patch patch, MaxPyramid pyramid, Ground ground,
                           Structures structures, Window window, const float* __restrict__ counts,
-                          double squash, float* __restrict__ angles, float* __restrict__ arcs) {
+                          double axis_ratio_squared, float* __restrict__ angles, float* __restrict__ arcs) {
     const i64 i = first + thread_index();
     int row, column;
     if (i >= last || !window.place(i, row, column)) return;
@@ -152,5 +152,5 @@ KERNEL measure_structures(i64 first, i64 last, Patch patch, MaxPyramid pyramid, 
     const float count = counts[cell];
     angles[cell] =
         count > 0 ? greatest_angle(patch, pyramid, ground, structures, row, column) : count;
-    arcs[cell] = count > 1 ? least_arc(ground, structures, squash, row, column, count) : 0 * count;
+    arcs[cell] = count > 1 ? least_arc(ground, structures, axis_ratio_squared, row, column, count) : 0 * count;
 }
