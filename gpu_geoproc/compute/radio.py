@@ -1,8 +1,10 @@
-"""Radio coverage over a DEM: free-space loss, ITU-R P.1812's median diffraction, and antenna
-patterns. It leaves out scatter, ducting, gases, rain, reflections and buildings' walls, and has not
-been compared with field measurements.
+"""Radio coverage over a DEM.
 
-It runs on the terrain, screens and tiles of `viewshed`, so its code is in `viewshed/radio`.
+The model is free-space loss, ITU-R P.1812's median diffraction, and antenna patterns. It leaves out
+scatter, ducting, gases, rain, reflections and buildings' walls, and has not been compared with
+field measurements.
+
+It runs on the terrain, screens and tiles of `viewshed`. Its code is in `_visibility/radio`.
 """
 
 from ._visibility.radio.antennas import Antennas

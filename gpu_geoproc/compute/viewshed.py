@@ -1,10 +1,10 @@
 """Exact visibility over a DEM.
 
-The eye is over the centre of its cell. Each cell is lowered by (1 - refraction) d^2 / 2R, and
-terrain is linear along the row and column lines that join cell centres. A target is visible unless
-terrain rises over a micrometre above its sight line where that crosses such a line. Voids block
-as ground at sea level, and get no result. With screens, the crossings use their tops, and eyes and
-targets stand on the ground, or on cover under 2 m.
+An observer's eye is over the centre of its cell. Each cell is lowered by (1 - refraction) d^2 / 2R,
+and terrain is linear along the row and column lines that join cell centres. A target is visible
+unless terrain rises over a micrometre above its sight line where that crosses such a line. Voids
+block as ground at sea level, and get no result. With screens, the crossings use their tops, and
+eyes and targets stand on the ground, or on cover under 2 m.
 """
 
 from ._visibility.core.observers import Observers

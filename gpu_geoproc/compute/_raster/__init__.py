@@ -1,1 +1,1 @@
-"""What the raster families share: tiling, and terrain that is read window by window."""
+"""What the raster families share: cell sizes on the ground, resampling and tiling."""

@@ -12,13 +12,13 @@ BLOCK = 256
 
 
 class CellCount:
-    """Counts cells once, however often their windows are read."""
+    """A count of cells that takes each once, however often its window is read."""
 
     def __init__(self) -> None:
         self.count = 0
         self.first: tuple[int, int] | None = None
-        """The row and column of one of them."""
-        self._counted: dict[Window, Array] = {}  # Bits, by block.
+        """The row and column of the first cell that was counted."""
+        self._counted: dict[Window, Array] = {}  # Each block has a bit for each cell.
         self._full = np.packbits(np.ones((BLOCK, BLOCK), bool))
 
     def add(self, window: Window, chosen: Array) -> None:

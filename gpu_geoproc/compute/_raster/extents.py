@@ -13,8 +13,9 @@ _SAVING_WORTH_CROSSING = 0.1
 
 
 def joint_bounds(wests: Array, easts: Array, ys: Array, width: float) -> Bounds:
-    """The bounds of some spans of x, the short way round a world of this width. They start in the
-    range of longitudes that the westernmost span uses.
+    """Return the bounds of some spans of x, the short way round a world of this width.
+
+    The bounds start in the range of longitudes that the westernmost span uses.
     """
     west, east = float(wests.min()), float(easts.max())
     if width and east - west > width / 2:

@@ -1,4 +1,5 @@
-// The twins of ground.py, patch.py's Patch and observers.py's EYE.
+// Windows, viewpoints, patches of terrain and distances. These are the twins of `Window` in
+// grid.py, `VIEWPOINT` and `Patch` in _visibility, and ground.py.
 #include "../../runtime/kernels/common.cuh"
 
 #define TOLERANCE 1e-6
@@ -12,7 +13,8 @@ struct Window {
         return row >= top && row < bottom && column >= left && column < right;
     }
 
-    // Thread i's cell, if it has one. Each 32 take 4 x 8 cells, whose lines run close together.
+    // Finds thread i's cell, and returns whether it has one. Each 32 threads take 4 x 8 cells,
+    // whose sight lines run close together.
     DEVICE bool place(i64 i, int& row, int& column) const {
         const i64 tile = i / 32, tiles_across = (right - left + 7) / 8;
         row = top + tile / tiles_across * 4 + i % 32 / 8;
@@ -21,6 +23,10 @@ struct Window {
     }
 };
 
+// An observer placed on the DEM. `elevation` is its eye's, and `curvature` times a squared distance
+// is how far terrain is lowered. The four east and north terms orient a planar grid, and those from
+// `axis` to `normal_radius` place it on the ellipsoid. `range` holds all its cells, and `number` is
+// its index among the observers.
 struct Viewpoint {
     double row, column, elevation, target_height, curvature, min_distance, max_distance;
     double azimuth_start, azimuth_span, angle_min, angle_max;
@@ -33,7 +39,7 @@ struct Viewpoint {
 
 struct Patch {
     const void *heights, *bare;  // `bare` is null without screens.
-    const bool* voids;           // Null without any.
+    const bool* voids;           // `voids` is null without any.
     i64 is_double, is_bare_double, masks;
     const i64* starts;
     i64 top, left;
@@ -48,7 +54,7 @@ struct Patch {
 
     DEVICE bool is_void(int row, int column) const { return voids && voids[index(row, column)]; }
 
-    // What eyes and targets stand on.
+    // Returns the elevation that eyes and targets stand on.
     DEVICE double ground_at(int row, int column) const {
         if (!bare) return at<double>(row, column);
         const i64 i = index(row, column);
@@ -63,7 +69,7 @@ struct Patch {
 
 struct Ground {
     double width, height;
-    const double2* meridian;  // Null on a plane.
+    const double2* meridian;  // `meridian` is null on a plane.
 
     DEVICE double squared_distance(const Viewpoint& viewpoint, int row, int column) const {
         if (!meridian) {
@@ -76,13 +82,13 @@ struct Ground {
                     4 * meridian[row].x * viewpoint.axis * sine * sine);
     }
 
-    // The squared chord from the eye to this row, on the eye's meridian.
+    // Returns the squared chord from the viewpoint to this row, on the viewpoint's meridian.
     DEVICE double along_meridian(const Viewpoint& viewpoint, int row) const {
         const double inward = meridian[row].x - viewpoint.axis, up = meridian[row].y - viewpoint.z;
         return inward * inward + up * up;
     }
 
-    // From the two parts of a squared chord to the squared distance over the ellipsoid.
+    // Turns the two parts of a squared chord into the squared distance over the ellipsoid.
     DEVICE static double bent(const Viewpoint& viewpoint, double along, double across) {
         const double chord = along + across,
                      turn = along / viewpoint.meridian_radius + across / viewpoint.normal_radius;
@@ -105,14 +111,14 @@ struct Ground {
     }
 };
 
-// A cell's height above the eye, after curvature.
+// Returns a cell's height above the eye, after curvature.
 DEVICE double lowered(const Patch& patch, const Ground& ground, const Viewpoint& viewpoint, int row,
                       int column) {
     return patch.at<double>(row, column) - viewpoint.elevation -
            viewpoint.curvature * ground.squared_distance(viewpoint, row, column);
 }
 
-// The same for the ground under its screens.
+// Returns the height of the ground under a cell's screens above the eye, after curvature.
 DEVICE double lowered_ground(const Patch& patch, const Ground& ground, const Viewpoint& viewpoint,
                              int row, int column) {
     return patch.ground_at(row, column) - viewpoint.elevation -

@@ -13,11 +13,12 @@ from ..geodesy import Ellipsoid, sincos_degrees
 from ..grid import Window
 
 Viewpoints = Any
-"""Records of `observers.VIEWPOINT`: one, or an array that broadcasts against the cells."""
+"""Records of `VIEWPOINT` in _visibility/core/observers.py: one, or an array that broadcasts against
+the cells."""
 
 
 class GatheredViewpoints(dict[str, Array]):
-    """eyes[rows], fetching only the fields that are used."""
+    """A lazy `viewpoints[rows]`, which gathers only the fields that are used."""
 
     def __init__(self, viewpoints: Array, rows: Array) -> None:
         self._viewpoints, self._rows = viewpoints, rows
@@ -29,7 +30,7 @@ class GatheredViewpoints(dict[str, Array]):
 def lowered(
     heights: Array, ground: Ground, viewpoint: Viewpoints, rows: Array, columns: Array
 ) -> Array:
-    """Heights above the eye, after curvature."""
+    """Return the cells' heights above the viewpoint's eye, lowered by the Earth's curvature."""
     relative = np.subtract(heights, viewpoint["elevation"], dtype=np.float64, order="C")
     if np.any(viewpoint["curvature"]):
         drop = ground.squared_distances(viewpoint, rows, columns)
@@ -40,8 +41,10 @@ def lowered(
 
 @dataclass(frozen=True)
 class Ground:
-    """Cells of a fixed size in metres; or, with `latitudes`, cells `width` degrees of longitude
-    wide whose rows lie at those latitudes.
+    """The size of a raster's cells on the ground.
+
+    Cells are `width` by `height` metres. With `latitudes`, they are instead `width` degrees of
+    longitude wide, and their rows lie at those latitudes.
     """
 
     ellipsoid: Ellipsoid
@@ -51,11 +54,12 @@ class Ground:
 
     @cached_property
     def meridian(self) -> Array:
-        """For each row, metres from the Earth's axis and above the equator's plane."""
+        """Each row's metres from the Earth's axis, and above the equator's plane."""
         sin, cos = self.ellipsoid.reduced(np.asarray(self.latitudes))
         return np.stack([self.ellipsoid.a * cos, self.ellipsoid.b * sin])
 
     def on_meridian(self, rows: Array) -> tuple[Array, Array]:
+        """Return the two coordinates of `meridian` at these rows, which may be fractional."""
         if rows.dtype.kind == "i":
             return self.meridian[0, rows], self.meridian[1, rows]
         numbers = np.arange(self.meridian.shape[1])
@@ -64,7 +68,7 @@ class Ground:
         )
 
     def rows_at(self, latitudes: Array) -> Array:
-        """Fractional row numbers, which run on beyond the first and the last row."""
+        """Return the fractional rows of latitudes, extrapolated beyond the first and last row."""
         known = np.asarray(self.latitudes)
         if len(known) == 1:
             return (known[0] - latitudes) / abs(self.width)
@@ -74,7 +78,7 @@ class Ground:
         return np.interp(sign * latitudes, sign * known, rows)
 
     def cell_sizes(self, rows: Array) -> tuple[Array, Array]:
-        """Width and height in metres."""
+        """Return the width and the height of a cell in each of these rows, in metres."""
         if self.latitudes is None:
             return np.full(rows.shape, self.width), np.full(rows.shape, self.height)
         widths = self.meridian[0] * np.radians(abs(self.width))
@@ -84,12 +88,14 @@ class Ground:
         return widths[rows], (steps * self.ellipsoid.radii(self.latitudes)[0])[rows]
 
     def cell_areas(self, window: Window) -> Array:
-        """Square metres, for each of the window's rows."""
+        """Return the square metres of a cell in each of the window's rows."""
         return np.multiply(*self.cell_sizes(np.arange(window.top, window.bottom)))
 
     def squared_distances(self, viewpoint: Viewpoints, rows: Array, columns: Array) -> Array:
-        """On the ellipsoid this is the chord, bent by the curvature in its direction. That matches
-        the geodesic to 2 cm at 300 km, and takes a few multiplications.
+        """Return the squared metres from a viewpoint to the cells.
+
+        On the ellipsoid this is the chord, bent by the curvature in its direction. That matches the
+        geodesic to 2 cm at 300 km, and takes a few multiplications.
         """
         if self.latitudes is None:
             return ((rows - viewpoint["row"]) * self.height) ** 2 + (
@@ -110,7 +116,7 @@ class Ground:
         return chord * (1 + bend * (1 / 12 + bend * (1 / 90 + bend * (1 / 560))))
 
     def azimuths(self, viewpoint: Viewpoints, rows: Array, columns: Array) -> Array:
-        """Degrees clockwise from true north."""
+        """Return the directions from a viewpoint to cells, in degrees clockwise from true north."""
         across, down = columns - viewpoint["column"], rows - viewpoint["row"]
         if self.latitudes is None:
             east = across * viewpoint["east_per_column"] + down * viewpoint["east_per_row"]
@@ -124,13 +130,14 @@ class Ground:
         return np.degrees(np.arctan2(east, north))
 
     def straight_range(self, rows: Array) -> float:
-        """Metres up to which a line that is straight on the grid keeps within a cell of the
-        geodesic, for eyes in these rows.
+        """Return the metres up to which a straight grid line keeps within a cell of the geodesic.
+
+        The result holds for lines that start in any of these rows.
         """
         if self.latitudes is None:
             return np.inf
         cell = np.minimum(*self.cell_sizes(rows))
         bend = 1.1 * np.tan(np.radians(np.abs(self.latitudes[rows]))) / self.ellipsoid.a
-        # Away from the eye the latitude changes too, which limits the range near the equator.
+        # Along the line the latitude changes too, which limits the range near the equator.
         drift = np.cbrt(8 * cell * self.ellipsoid.a**2)
         return float((1 / np.hypot(np.sqrt(bend / (8 * cell)), 1 / drift)).min())

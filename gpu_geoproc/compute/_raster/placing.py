@@ -1,4 +1,4 @@
-"""From a raster's grid and CRS to its cells' size on the ground."""
+"""The size of a raster's cells on the ground, found from its grid and CRS."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from .ground import Ground
 def grid_and_ground(
     values: object, cell: Any, frame: Frame | None, crs: CrsLike, noun: str
 ) -> tuple[Grid, Ground]:
-    """Where a caller's table lies, and its cells' size on the ground."""
+    """Return the grid that a caller's table lies on, and its cells' size on the ground."""
     system = Crs.of(crs, cell)
     grid = cell if isinstance(cell, Grid) else Grid.of_array(values, cell, noun)
     if system.definition is not None:
@@ -52,7 +52,7 @@ def _looks_like_degrees(grid: Grid) -> bool:
 
 
 def planar_ground(grid: Grid, unit: float, ellipsoid: Ellipsoid, noun: str = "DEM") -> Ground:
-    """`unit` is metres in one map unit."""
+    """Return the cells' size on a plane, where one map unit is `unit` metres."""
     _, xc, xr, _, yc, yr = grid.transform
     width, height = float(np.hypot(xc, yc)), float(np.hypot(xr, yr))
     if not width * height > 0 or abs(xc * xr + yc * yr) > 1e-9 * width * height:
@@ -88,8 +88,9 @@ def projected_ground(grid: Grid, used: Window, frame: Frame, unit: float, noun: 
 
 
 def _along_meridians(grid: Grid, frame: Frame) -> Ground | None:
-    """Return the exact ground if the columns are evenly spaced meridians and the rows parallels,
-    as in a cylindrical projection.
+    """Return the exact ground for a cylindrical projection, or None for any other.
+
+    There the columns are evenly spaced meridians, and the rows are parallels.
     """
     rows, columns = (np.linspace(-0.25, size - 0.75, 3) for size in grid.window.shape)
     places = paired(*grid.centres(rows[:, None], columns))
@@ -103,6 +104,7 @@ def _along_meridians(grid: Grid, frame: Frame) -> Ground | None:
 
 
 def geodetic_ground(grid: Grid, frame: Frame, noun: str = "DEM") -> Ground:
+    """Return the ground of a grid whose columns are meridians and whose rows are parallels."""
     if grid.is_rotated or not frame.x_range:
         raise InputError(
             f"The {noun}'s grid is rotated against the meridians. Resample it with Warp "

@@ -13,17 +13,22 @@ import numpy as np
 from .._arrays import Array, paired
 from ..grid import Grid, Window
 
-SLIVER = 1e-3  # Of a cell. Grids that are meant to line up differ by their rounding.
-_LATTICE = 8  # Only every so many places are reprojected.
+# Grids that are meant to line up may differ by this share of a cell, through rounding.
+SLIVER = 1e-3
+_LATTICE = 8  # Only every eighth row and column is reprojected, and the rest interpolated.
 _CELLS_AT_ONCE = 1 << 16
 
 PointTransform = Callable[[Array], Array] | None
-"""Takes points from one raster's map to another's. It is None if they are one map."""
+"""A function that takes points from one raster's map to another's, or None if they are one map."""
 
 
 @dataclass(frozen=True)
 class NearestResampler:
-    """With the arguments of `MaximumResampler`."""
+    """Nearest-neighbour resampling from `source` onto windows of `grid`.
+
+    `read` gives a window of `source`, of `most_cells` at most. `to_source` takes points from the
+    map of `grid` to that of `source`, if they differ. Cells outside the source are NaN.
+    """
 
     grid: Grid
     source: Grid
@@ -50,9 +55,11 @@ class NearestResampler:
 
 @dataclass(frozen=True)
 class MaximumResampler:
-    """Each cell takes the greatest of the source's cells whose centres it holds, or else the one
-    under its own centre. Where the grids are turned against each other, a cell stands for the box
-    round it.
+    """Resampling by maximum from `source` onto windows of `grid`.
+
+    Each cell takes the greatest of the source's cells whose centres it holds, or else the one under
+    its own centre. Where the grids are turned against each other, a cell stands for the box round
+    it.
 
     `read` gives `bands` tables for a window of `source`, with NaN for no value, each of about
     `most_cells` at most. `to_source` takes points from the map of `grid` to that of `source`, if
@@ -121,8 +128,10 @@ class MaximumResampler:
 def positions(
     grid: Grid, window: Window, other: Grid, to_other: PointTransform, shift: float = 0
 ) -> tuple[Array, Array]:
-    """Return the rows and columns of the other grid at the centres of the window's cells, or with a
-    `shift` of -0.5 at their first corners. They broadcast to the window's shape.
+    """Return the rows and columns of the other grid at the centres of the window's cells.
+
+    A `shift` of -0.5 gives their first corners instead. Both arrays broadcast to the window's
+    shape.
     """
     if not to_other:
         return other.position(*grid.centres(*(index + shift for index in window.indexes())))
@@ -141,8 +150,9 @@ def positions(
 
 
 def _source_spans(corners: Array, count: int) -> tuple[Array, Array]:
-    """Along one axis of the source, return the first and the last of its `count` cells that each
-    cell takes. The last is less than the first if there is none.
+    """Return the first and last of the source's `count` cells that each cell takes on one axis.
+
+    The last is less than the first if there is none.
     """
     low = high = corners
     if corners.shape[0] > 1:
@@ -157,6 +167,6 @@ def _source_spans(corners: Array, count: int) -> tuple[Array, Array]:
 
 
 def _steps(first: Array, last: Array, count: int) -> list[Array]:
-    """Indexes that run from first to last, and stay there until the longest run has ended."""
+    """Return indexes that run from first to last, and stay there until the longest run ends."""
     first, last = first.clip(0, count - 1), last.clip(0, count - 1)
     return [np.minimum(first + step, last) for step in range(int((last - first).max()) + 1)]

@@ -1,4 +1,4 @@
-"""What kernels are given of a grid."""
+"""The kernel structs that describe a grid: `Window` in ground.cuh, and lattice.cuh's `Lattice`."""
 
 from __future__ import annotations
 
@@ -12,11 +12,12 @@ def window_struct(window: Window) -> device.Struct:
 
 
 def lattice(x: Array, y: Array) -> device.Struct:
+    """Upload the x and y coordinates of targets, each indexed by tile, row and column."""
     return device.Struct(x=_axis(x), y=_axis(y))
 
 
 def _axis(values: Array) -> device.Struct:
-    """Coordinates by tile, row and column, with a stride of 0 along an axis they do not vary on."""
+    """Upload one coordinate, with a stride of 0 along each axis on which it does not vary."""
     tiles, rows, columns = (1, 1, *values.shape)[-3:]
     return device.Struct(
         values=device.upload(values),

@@ -1,4 +1,4 @@
-"""Cuts a raster into tiles that fit a memory budget."""
+"""Tiles of a raster that fit a memory budget, and windows that sample it."""
 
 from __future__ import annotations
 
@@ -17,8 +17,9 @@ def tile_side(
     most_cells: float = math.inf,
     least: int = 32,
 ) -> int:
-    """The side of the largest square tile that fits `memory` and has at most `most_cells`. It is a
-    power of two, so that tiles line up with a file's blocks, and never under `least`.
+    """Return the side of the largest square tile that fits `memory` and `most_cells`.
+
+    It is a power of two, so that tiles line up with a file's blocks, and never under `least`.
 
     >>> tile_side(8 * 300**2, 8), tile_side(8 * 300**2, 8, most_cells=200**2)
     (256, 128)
@@ -35,7 +36,7 @@ def tiles(
     most_cells: float = math.inf,
     least: int = 32,
 ) -> Iterator[Window]:
-    """Square tiles of `tile_side` that cover the area, row by row.
+    """Yield square tiles of `tile_side` that cover the area, row by row.
 
     >>> [tile.shape for tile in tiles(Window(0, 0, 100, 70), 8 * 64**2, 8)]
     [(64, 64), (64, 6), (36, 64), (36, 6)]
@@ -45,8 +46,9 @@ def tiles(
 
 
 def sample_windows(window: Window, side: int, count: int) -> list[Window]:
-    """Return up to `count` by `count` squares that are spread evenly from edge to edge of the
-    window. Along an axis that they could fill, they cover all of it, once.
+    """Return up to `count` by `count` squares, spread evenly from edge to edge of the window.
+
+    Along an axis that they could fill, they cover all of it, once.
     """
     spans = []
     for start, stop in ((window.top, window.bottom), (window.left, window.right)):

@@ -1,5 +1,8 @@
-"""A bit for each cell of several windows, in one array of words. The twin of `Bitmaps` in
-sight.cuh. A word holds 32 columns from a multiple of 32, so the words of two windows line up.
+"""Bitmaps with a bit for each cell of a window.
+
+The twin of `Bitmaps` in sight.cuh.
+
+A word holds 32 columns from a multiple of 32, so the words of two windows line up.
 """
 
 from __future__ import annotations
@@ -13,7 +16,10 @@ WORD = np.dtype("<u4")
 
 
 class Bitmaps:
-    """The layout. `boxes` has a row of top, left, bottom and right for each window."""
+    """The layout of several windows' bitmaps in one array of words.
+
+    `boxes` has a row of top, left, bottom and right for each window.
+    """
 
     def __init__(self, boxes: Array) -> None:
         self.boxes = boxes
@@ -21,18 +27,19 @@ class Bitmaps:
         self.strides = (rights + 31) // 32 - lefts // 32
         self.offsets = offsets_of((bottoms - tops) * self.strides)
         self.size = int(self.offsets[-1])
-        """In words."""
+        """The total number of words."""
         self.origins = self.offsets[:-1] - tops * self.strides - lefts // 32
         """A cell's word is at origin + row * stride + column // 32."""
 
     @classmethod
     def repeated(cls, window: Window, count: int) -> Bitmaps:
+        """Lay out `count` bitmaps of the same window."""
         box = np.array([window.top, window.left, window.bottom, window.right], np.int64)
         return cls(np.tile(box, (count, 1)))
 
     @classmethod
     def of_ranges(cls, viewpoints: Array, window: Window) -> Bitmaps:
-        """What each eye's range has of the window."""
+        """Lay out a bitmap for each viewpoint, over the part of the window that is in its range."""
         tops, bottoms = (viewpoints[n].clip(window.top, window.bottom) for n in ("top", "bottom"))
         lefts, rights = (viewpoints[n].clip(window.left, window.right) for n in ("left", "right"))
         return cls(np.column_stack([tops, lefts, bottoms, rights]))
@@ -41,7 +48,7 @@ class Bitmaps:
         return Window(*self.boxes[number].tolist())
 
     def table(self, words: Array, number: int) -> Array:
-        """One window's words, as a view with a row for each of its rows."""
+        """Return one window's words, as a view with a row for each of its rows."""
         start, stop = self.offsets[number : number + 2].tolist()
         return words[start:stop].reshape(-1, max(int(self.strides[number]), 1))
 
@@ -51,18 +58,19 @@ def words_per_row(window: Window) -> int:
 
 
 def pack_bits(cells: Array, window: Window) -> Array:
-    """The table of words for a mask of the window's cells."""
+    """Pack a mask of the window's cells into a table of words."""
     padded = np.pad(cells, [(0, 0), (window.left % 32, -window.right % 32)])
     return np.packbits(padded, axis=1, bitorder="little").view(WORD)
 
 
 def unpack_bits(table: Array, window: Window) -> Array:
+    """Unpack a table of words into a mask of the window's cells."""
     cells = np.unpackbits(np.ascontiguousarray(table).view(np.uint8), axis=1, bitorder="little")
     return cells[:, window.left % 32 :][:, : window.shape[1]].view(bool)
 
 
 def word_slices(part: Window, whole: Window) -> tuple[slice, slice]:
-    """Indexes a part's table in that of a window that holds it."""
+    """Return the slices that pick a part's words from the table of a window that holds it."""
     first = whole.left // 32
     columns = slice(part.left // 32 - first, (part.right + 31) // 32 - first)
     return part.within(whole)[0], columns

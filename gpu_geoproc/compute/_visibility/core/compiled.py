@@ -1,6 +1,4 @@
-"""The visibility solvers for a CPU with compiled kernels. The GPU's march of every cell, and its
-thread for each cell of the index, would be slower there than NumPy.
-"""
+"""The viewshed solver for a CPU with compiled kernels, which launches viewshed.cpp."""
 
 from __future__ import annotations
 
@@ -14,15 +12,22 @@ from .launchers import DevicePatch, patch_struct
 from .pieces import ViewshedPiece, cells_in_range, farthest_ring
 
 _VIEWSHED = device.Program(__file__, "viewshed.cpp")
-_WEDGE_CELLS = 512  # WEDGE_CELLS in envelope.h
-_BAND_SHAPE = (16 + 3, _WEDGE_CELLS + 16 + 24)  # BAND_RINGS + 3 and BAND_PITCH there
+_WEDGE_CELLS = 512  # This must equal WEDGE_CELLS in envelope.h.
+# This must equal BAND_RINGS + 3 and BAND_PITCH in envelope.h.
+_BAND_SHAPE = (16 + 3, _WEDGE_CELLS + 16 + 24)
 _CELLS_IN_ITEM = 1 << 21  # Cancelling waits for one item.
-_STRETCHES_FOR_EACH_CELL = 8  # Along a wedge's last ring. Real terrain has about two.
+# Room in a horizon for each cell of a wedge's last ring. Real terrain needs about two segments.
+_STRETCHES_FOR_EACH_CELL = 8
 
 
 class ViewshedSolver(launchers.ViewshedSolver):
+    """Solves viewsheds by a horizon sweep.
+
+    The GPU's method, which marches every cell's sight line, would be slower on a CPU than NumPy.
+    """
+
     def on_device(self, patch: Patch) -> DevicePatch:
-        """Nothing is copied, so there is no reason to keep a patch beyond its pieces."""
+        """Wrap a patch without caching it, since nothing is copied on a CPU."""
         return DevicePatch(patch_struct(patch))
 
     def add(self, piece: ViewshedPiece, device_patch: DevicePatch, tally: device.Struct) -> None:

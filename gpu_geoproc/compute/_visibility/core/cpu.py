@@ -1,4 +1,4 @@
-"""The visibility solvers in NumPy."""
+"""The viewshed, sight-line and horizon solvers in NumPy."""
 
 from __future__ import annotations
 
@@ -28,10 +28,12 @@ from .sweep import sweep
 _BLOCK = 60_000
 
 Bitmap = tuple[Window, Array]
-"""A window and its table of words."""
+"""A window, and the table of words that has a bit for each of its cells."""
 
 
 class ViewshedSolver:
+    """Sweeps each viewpoint's viewshed, applies its limits, and tallies the results."""
+
     def __init__(self, setup: ViewshedSetup) -> None:
         self._ground, self._output, self._wants_areas = (
             setup.ground,
@@ -40,7 +42,10 @@ class ViewshedSolver:
         )
 
     def __call__(self, piece: ViewshedPiece, seen: Sequence[Bitmap] = ()) -> tuple[Tally, Array]:
-        """`seen` has a bitmap for each eye, or none, which gains the cells that it sees."""
+        """Return the piece's tally, and the square metres that each viewpoint sees.
+
+        If `seen` has a bitmap for each viewpoint, the cells that it sees are set there too.
+        """
         total, areas = Tally.empty(piece.window, self._output), np.zeros(len(piece.viewpoints))
         cells = cells_in_range(piece.viewpoints, piece.window)
         present, margin = np.flatnonzero(cells), int(self._output == "horizon")
@@ -63,7 +68,7 @@ class ViewshedSolver:
         swept: Window,
         result: Array,
     ) -> float:
-        """Adds one observer's view to the total, and returns its area."""
+        """Add one viewpoint's sweep to the total, and return its visible area if that is wanted."""
         output, area, window, patch = self._output, 0.0, swept & total.window, piece.patch
         for strip in window.tiles(max(8, _BLOCK // window.shape[1]), window.shape[1]):
             checkpoint()
@@ -111,7 +116,11 @@ class ViewshedSolver:
     def _apply_limits(
         self, patch: Patch, viewpoint: Viewpoints, window: Window, found: Array
     ) -> tuple[Array, Array, Array | None]:
-        """Which cells are in range, which are visible within the limits, and at what angle."""
+        """Apply a viewpoint's limits of distance, azimuth and vertical angle to a sweep's result.
+
+        Return masks of the cells in range and of those visible, and their vertical angles if these
+        had to be computed.
+        """
         ground, cells, heights = self._ground, window.indexes(), patch.ground.block(window)
         covered = np.ones(window.shape, bool)
         if viewpoint["min_distance"] > 0 or viewpoint["max_distance"] < np.inf:
@@ -144,8 +153,9 @@ class ViewshedSolver:
 
 
 def _outward(mask: Array, viewpoint: Viewpoints, window: Window) -> Array:
-    """The mask at each cell's next cell outward: in the next ring, the one nearest its sight
-    line.
+    """Return the mask's value at each cell's next cell outward.
+
+    That is the cell of the next ring that lies nearest to its sight line.
     """
     rows, columns = window.indexes()
     down, across = rows - int(viewpoint["row"]), columns - int(viewpoint["column"])
@@ -156,16 +166,20 @@ def _outward(mask: Array, viewpoint: Viewpoints, window: Window) -> Array:
 
 
 class SightLineSolver:
+    """Measures how far lines clear the terrain. The twin of `trace_sight_lines` in crossings.cu."""
+
     def __init__(self, ground: Ground) -> None:
         self._ground = ground
 
     def __call__(self, piece: LinesPiece) -> Array:
-        """A line's numbers are its end's height above the eye, and the clearance that it should
-        have as a multiple of sqrt(t (1 - t)), where t is the share of the way.
+        """Return six measures of each line, where t is the share of the way along it.
 
-        Gives the least clearance and its t; the least clearance over sqrt(t (1 - t)); the first t
-        at which it is blocked and at which it crosses a void; and how far its end could be lowered.
-        Each is infinite where there is none.
+        A line's `numbers` are its end's height above the eye, and the clearance that it should have
+        as a multiple of sqrt(t (1 - t)).
+
+        The measures are the least clearance and its t; the least clearance over sqrt(t (1 - t));
+        the first t at which the line is blocked, and at which it crosses a void; and how far its
+        end could be lowered. Each is infinite where there is none.
         """
         results = np.full((6, len(piece.lines)), np.inf)
         for found in crossings(piece.patch, self._ground, piece.lines):
@@ -180,12 +194,16 @@ class SightLineSolver:
 
 
 class HorizonSolver:
+    """Finds the horizon along lines. The twin of `find_horizons` in crossings.cu."""
+
     def __init__(self, ground: Ground) -> None:
         self._ground = ground
 
     def __call__(self, piece: LinesPiece) -> Array:
-        """A line's numbers are its ends' distances from the eye. Gives the least slope down to a
-        crossing and its share of the way, both infinite if there is none, and 1 if it has voids.
+        """Return each line's least downward slope to a crossing, its t, and 1 if it has voids.
+
+        A line's `numbers` are its ends' distances from the eye, and t is the share of the way. The
+        slope and t are infinite for a line without crossings.
         """
         results = np.full((3, len(piece.lines)), [[np.inf], [np.inf], [0]])
         for found in crossings(piece.patch, self._ground, piece.lines, with_end=True):

@@ -1,8 +1,8 @@
-// The twins of cpu.Tracer and cpu.HorizonFinder: a warp for each line evaluates all its crossings
-// in float64.
+// The twins of `SightLineSolver` and `HorizonSolver` in cpu.py. A warp for each line evaluates all
+// its crossings in float64.
 #include "../../_raster/ground.cuh"
 
-// See `LineBatch` in crossings.py.
+// The twin of `LineBatch` in crossings.py.
 struct LineBatch {
     const Viewpoint* viewpoints;
     const i64* observers;

@@ -1,5 +1,6 @@
-"""Lines between any two positions on a grid, and where they cross its rows and columns. The twin
-of crossings.cu.
+"""Where lines between any two positions cross a grid's rows and columns.
+
+This is the NumPy twin of `visit_crossings` in crossings.cu.
 """
 
 from __future__ import annotations
@@ -20,27 +21,28 @@ _BLOCK = 60_000
 
 @dataclass(frozen=True)
 class LineBatch:
-    """Each has an index into `viewpoints`, the rows and columns of its two `ends`, and some
-    `numbers` whose meaning is the solver's.
-    """
+    """Lines over the DEM, each seen from a viewpoint."""
 
     viewpoints: Array
     observers: Array
+    """Each line's index into `viewpoints`."""
     ends: Array
+    """The row and column of each line's two ends, with the shape (lines, 2, 2)."""
     numbers: Array
+    """A row of further inputs for each line, whose meaning the solver defines."""
 
     def __len__(self) -> int:
         return len(self.observers)
 
     def __getitem__(self, rows: Array | slice) -> LineBatch:
-        # Only the eyes that are used, since there may be one for every line.
+        # Keep only the viewpoints that are used, since there may be one for every line.
         used, observers = np.unique(self.observers[rows], return_inverse=True)
         return LineBatch(self.viewpoints[used], observers, self.ends[rows], self.numbers[rows])
 
 
 @dataclass(frozen=True)
 class LinesPiece(Piece):
-    """Some `rows` of a job's lines, with their terrain."""
+    """Some of a job's lines, with the terrain under them. `rows` are their indexes in the job."""
 
     patch: Patch
     rows: Array
@@ -59,18 +61,21 @@ class LinesPiece(Piece):
 
 @dataclass(frozen=True)
 class Crossings:
-    """Each one's line, in rising order; its share `t` of the way; the terrain's height there above
-    the eye, after curvature; and whether that comes from a void.
-    """
+    """The points where some lines cross the grid's rows, or its columns."""
 
     lines: Array
+    """The index of each crossing's line, in ascending order."""
     t: Array
+    """The share of the way along that line."""
     heights: Array
+    """The terrain's height above the eye, after curvature."""
     over_void: Array
+    """Whether that height is interpolated from a void."""
 
     def keep_least(self, least: Array, values: Array, places: Array | None = None) -> None:
-        """Lowers each line's `least` to that of its values that are not NaN. With `places`, also
-        notes the first `t` at which it has that.
+        """Lower each line's entry of `least` to the minimum of its `values`, ignoring NaN.
+
+        With `places`, also record there the first `t` at which the line has that minimum.
         """
         heads = np.flatnonzero(np.diff(self.lines, prepend=-1))
         lines, found = self.lines[heads], np.fmin.reduceat(values, heads)
@@ -90,8 +95,10 @@ def crossings(
     with_end: bool = False,
     spans: Array | None = None,
 ) -> Iterator[Crossings]:
-    """Those strictly between the ends, or `with_end` also at the second. With `spans`, the first
-    and last `t` that are wanted of each line, it may leave out others.
+    """Yield, in blocks, the crossings that lie strictly between each line's ends.
+
+    `with_end` includes one at the second end. `spans` has the first and last `t` that are wanted of
+    each line, and crossings outside them may be left out.
     """
     for axis in (0, 1):
         start, end = lines.ends[:, :, axis].T
@@ -114,6 +121,7 @@ def crossings(
 def _cross(
     patch: Patch, ground: Ground, lines: LineBatch, line: Array, axis: int, crossed: Array
 ) -> Crossings:
+    """Interpolate the terrain where each `line` meets the `crossed` row (axis 0) or column."""
     start, end, side, last_side = (
         lines.ends[:, n, along].take(line) for along in (axis, 1 - axis) for n in (0, 1)
     )

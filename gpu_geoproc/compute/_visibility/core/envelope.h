@@ -1,4 +1,5 @@
-// Sweeps a wedge of directions outward from an eye, and marks the cells that reach its horizon.
+// Sweeps a wedge of directions outward from a viewpoint, and marks the cells that reach its
+// horizon.
 //
 // Rings are taken in bands, and each band in narrow sectors. A straight floor under a sector's
 // horizon shows at once that most of its rings are hidden and change nothing. A cell that ties with
@@ -28,11 +29,12 @@ struct SweepResult {
 struct SweepScratch {
     double* band;        // BAND_RINGS + 3 rows of BAND_PITCH.
     HorizonSegment* stretches;  // Four lists of `room`.
-    double2* meridians;  // For each column of the findings, half its longitude from the eye.
+    // Each column of the result has the sine and cosine of half its longitude from the viewpoint.
+    double2* meridians;
     i64 room;
 };
 
-// An eighth of an eye's surroundings, and the rings and cells along them that lie in a window.
+// An eighth of a viewpoint's surroundings, and the rings and cells along them that lie in a window.
 struct Octant {
     int row_per_x, column_per_x, row_per_y, column_per_y, x0, x1, y0, y1;
 
@@ -55,7 +57,7 @@ struct Octant {
     DEVICE bool is_empty() const { return x0 > x1 || y0 > y1; }
 };
 
-// The direction just above t that no cell lies on, since no ring is a multiple of 2^30.
+// Returns the direction just above t that no cell lies on, since no ring is a multiple of 2^30.
 DEVICE double between_cells(double t) { return (2 * floor(t * 0x1p29) + 1) * 0x1p-30; }
 
 struct Sweep {
@@ -78,7 +80,7 @@ struct Sweep {
         return lowered(patch, ground, viewpoint, row(x, y), column(x, y));
     }
 
-    // The cells in directions from `from` to `to`, which lie between cells.
+    // Solves the cells in directions from `from` to `to`, both of which lie between cells.
     void wedge(double from, double to) {
         if (sweep_bands(from, to)) return;
         // The horizon has outgrown its lists. A narrower one is shorter, and a march needs none.
@@ -93,7 +95,7 @@ struct Sweep {
                 record(x, y, march(x, y));
     }
 
-    // The axis, with y = 0, or the diagonal, with y = x. They cross nothing but cells.
+    // Solves the axis, with y = 0, or the diagonal, with y = x. They cross nothing but cells.
     void edge(int y_per_x) {
         double horizon = VOID;
         for (int x = 1; x <= (y_per_x ? octant.y1 : octant.x1); ++x) {
@@ -110,7 +112,8 @@ struct Sweep {
         if (result.needed) result.needed[cell] = (float)max(needed, 0.0);
     }
 
-    // `size` is that of the terms of the horizon's slope, which its rounding is relative to.
+    // Records a cell, or marches it if it ties with the horizon. `size` is that of the terms of the
+    // horizon's slope, which its rounding is relative to.
     DEVICE void judge(int x, int y, double needed, double size) const {
         if (patch.bare) {
             // The target stands on the ground, under the top that was measured.
@@ -122,7 +125,7 @@ struct Sweep {
         record(x, y, ties ? march(x, y) : needed);
     }
 
-    // The least height at which the cell at ring n, m along it, is seen, by the definition.
+    // Returns the least height at which the cell at ring n, m along it, is seen, by the definition.
     __noinline__ double march(int n, int m) const {
         double rise = VOID;
         for (int x = 1; x < n; ++x) {
@@ -135,7 +138,7 @@ struct Sweep {
         return rise - lowered_ground(patch, ground, viewpoint, row(n, m), column(n, m));
     }
 
-    // False if a list ran out of room.
+    // Sweeps a wedge band by band. Returns false if a list ran out of room.
     bool sweep_bands(double from, double to) {
         HorizonSegment *before = scratch.stretches, *after = before + scratch.room;
         *before = open_sky(to);
@@ -176,7 +179,7 @@ struct Sweep {
         return between_cells(min(1.0, min(in_range, (octant.y1 + 0.5) / (inner + 1))) + 0x1p-29);
     }
 
-    // A ring of the band, by y: lowered heights, less the tolerance.
+    // Returns a ring of the band, indexed by y: its lowered heights, less the tolerance.
     DEVICE double* ring(int x) const { return scratch.band + (x - inner) * BAND_PITCH - low; }
 
     void load_band(double from, double to) {
@@ -261,7 +264,8 @@ struct Sweep {
         }
     }
 
-    // A bit for each cell of ring x from `first` to `last` that reaches the floor if lifted.
+    // Returns a bit for each cell of ring x from `first` to `last` that reaches the floor if
+    // lifted.
     DEVICE unsigned reaching(int x, int first, int last, const HorizonSegment& floor, double lift) const {
         const Doubles start = floor.base * x - lift + floor.tilt * (lane_numbers() + (double)first);
         unsigned bits = 0;
@@ -270,7 +274,7 @@ struct Sweep {
         return bits & ((2u << (last - first)) - 1);
     }
 
-    // Takes a sector through the band. Gives its new horizon, or null if that has no room.
+    // Takes a sector through the band. Returns its new horizon, or null if that has no room.
     DEVICE const HorizonSegment* sweep_sector(const HorizonSegment* horizon, double from, double to) const {
         HorizonSegment *spare = scratch.stretches + 2 * scratch.room, *other = spare + scratch.room;
         int count = 1;
@@ -307,7 +311,7 @@ struct Sweep {
         return horizon;
     }
 
-    // The ring's first and last cell lie outside the sector.
+    // Judges the cells of a ring whose bits are set. Its first and last lie outside the sector.
     DEVICE void judge_ring(const HorizonSegment* horizon, int x, int first, int last,
                            unsigned bits) const {
         for (bits &= (1u << (last - first)) - 2; bits; bits &= bits - 1) {

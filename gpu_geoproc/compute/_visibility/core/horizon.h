@@ -5,7 +5,8 @@
 // viewshed algorithms and their accuracy", SIGSPATIAL 2013.
 #include "../../_raster/ground.cuh"
 
-// A horizon is a list of these. Each holds the directions after the last one's end, up to its own.
+// A horizon is a list of these straight segments. Each holds the directions after the last one's
+// end, up to its own.
 struct HorizonSegment {
     double end, base, tilt;
 
@@ -14,7 +15,7 @@ struct HorizonSegment {
 
 DEVICE HorizonSegment open_sky(double end) { return {end, VOID, 0}; }
 
-// A line that nowhere rises above a horizon between two directions.
+// Returns a line that nowhere rises above a horizon between two directions.
 DEVICE HorizonSegment floor_under(const HorizonSegment* horizon, double from, double to) {
     const HorizonSegment* last = horizon;
     while (last->end < to) ++last;
@@ -31,7 +32,7 @@ DEVICE HorizonSegment floor_under(const HorizonSegment* horizon, double from, do
     return tilted.slope_at((from + to) / 2) > lowest ? tilted : level;
 }
 
-// Writes the stretches of ring x from cell `first` to cell `last`, with the line y back to the ring
+// Writes the segments of ring x from cell `first` to cell `last`, with the line y back to the ring
 // before wherever that stands higher. `near` and `far` are the two rings' heights, by y. A
 // direction y / x is always this very quotient, so that a cell in line with another meets it
 // exactly, even beside a void. It writes at most 3 (last - first) + 2.
@@ -60,8 +61,8 @@ DEVICE HorizonSegment* ring_stretches(const double* near, const double* far, int
     return out;
 }
 
-// Writes the higher of two horizons between two directions, and gives how many stretches that
-// took: at most twice as many as both have. Gives 0 if `added` is nowhere higher.
+// Writes the higher of two horizons between two directions, and returns how many segments that
+// took: at most twice as many as both have. Returns 0 if `added` is nowhere higher.
 DEVICE int upper_envelope(const HorizonSegment* old, const HorizonSegment* added, double from, double to,
                           HorizonSegment* out) {
     const HorizonSegment* written = nullptr;

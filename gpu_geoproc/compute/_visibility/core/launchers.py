@@ -1,4 +1,4 @@
-"""The visibility solvers by kernel."""
+"""The viewshed, sight-line and horizon solvers that launch viewshed.cu and crossings.cu."""
 
 from __future__ import annotations
 
@@ -30,17 +30,17 @@ from .pieces import (
 
 _VIEWSHED = device.Program(__file__, "viewshed.cu")
 _CROSSINGS = device.Program(__file__, "crossings.cu")
-# Neighbouring observers in one launch. With a range of few cells, launching takes longer than the
-# kernel, so there are more.
+# This many neighbouring viewpoints share a launch. With a range of few cells, launching takes
+# longer than the kernel, so more share one.
 _BATCH, _SHORT_RANGE_BATCH, _SHORT_RANGE = 32, 128, 200
-_STRIDES = (8, 64, 512)  # STRIDE in shortcuts.cuh
-_BANDS = 32  # BANDS in shortcuts.cuh
+_STRIDES = (8, 64, 512)  # These must equal STRIDE in shortcuts.cuh.
+_BANDS = 32  # This must equal BANDS in shortcuts.cuh.
 
 Derivation = Callable[[Patch, device.Struct], device.Struct]
 
 
 def threads_for(window: Window) -> int:
-    """See `Window::place`."""
+    """Return the threads that cover a window in the 4 x 8 blocks of `Window::place`."""
     return -(-window.shape[0] // 4) * -(-window.shape[1] // 8) * 32
 
 
@@ -64,7 +64,7 @@ def patch_struct(patch: Patch) -> device.Struct:
 
 
 def max_pyramid(patch: Patch, on_device: device.Struct) -> device.Struct:
-    """Tables of the greatest height around each block, which let a sight line skip ahead."""
+    """Build tables of the greatest height around each block, which let a sight line skip ahead."""
     shapes = [tuple(-(-length // stride) for length in patch.window.shape) for stride in _STRIDES]
     tables = [device.empty(shape, "f4") for shape in shapes]
     spans = device.upload(patch.spans)
@@ -95,7 +95,7 @@ def max_pyramid(patch: Patch, on_device: device.Struct) -> device.Struct:
 def _crests(
     piece: ViewshedPiece, batch: slice, patch: device.Struct, viewpoints: device.Array
 ) -> device.Struct:
-    """Tables of the ring most likely to hide each cell, which a sight line tries first."""
+    """Build tables of the ring most likely to hide each cell, which a sight line tries first."""
     own = piece.viewpoints[batch]
     reach = farthest_ring(own, piece.window)
     rays, band = int(np.clip(reach // 8, 1, 256)), reach // _BANDS + 1
@@ -116,7 +116,7 @@ def _crests(
 
 
 class DevicePatch:
-    """A patch's struct, and the tables that are made from it once they are asked for."""
+    """A patch on the device, with a cache of the tables that are derived from it."""
 
     def __init__(self, struct: device.Struct) -> None:
         self.struct = struct
@@ -124,6 +124,7 @@ class DevicePatch:
         self._lock = threading.Lock()
 
     def derived(self, make: Derivation, patch: Patch) -> device.Struct:
+        """Return the tables that `make` builds from this patch, building them on the first call."""
         with self._lock:
             if make not in self._derived:
                 self._derived[make] = make(patch, self.struct)
@@ -134,7 +135,7 @@ class DevicePatch:
 
 
 class PatchCache:
-    """Consecutive pieces share a patch, which is then uploaded once."""
+    """Keeps the latest patch on the device, so that consecutive pieces upload it only once."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -156,7 +157,7 @@ def bitmaps_struct(words: device.Array, origins: Array, strides: Array) -> devic
 
 
 class DeviceTally:
-    """An empty tally for a piece, with the areas that its observers see."""
+    """A piece's tally on the device, with the area that each viewpoint sees. It starts empty."""
 
     def __init__(self, setup: ViewshedSetup, piece: ViewshedPiece) -> None:
         self._window = window = piece.window
@@ -192,6 +193,8 @@ class DeviceTally:
 
 
 class ViewshedSolver:
+    """Solves viewsheds with a thread for each cell, which marches its own sight lines."""
+
     def __init__(self, setup: ViewshedSetup) -> None:
         self.setup, self.ground = setup, ground_struct(setup.ground)
         self._patches = PatchCache()
@@ -206,7 +209,7 @@ class ViewshedSolver:
         return self._patches.on_device(patch)
 
     def add(self, piece: ViewshedPiece, device_patch: DevicePatch, tally: device.Struct) -> None:
-        """Adds what the eyes see of the terrain that is `device_patch` to a tally."""
+        """Add what the piece's viewpoints see of `device_patch` to a tally."""
         viewpoints, pyramid = (
             device.upload_records(piece.viewpoints),
             device_patch.pyramid(piece.patch),
@@ -238,6 +241,8 @@ class ViewshedSolver:
 
 
 class SightLineSolver:
+    """The kernel twin of `cpu.SightLineSolver`, with a warp for each line."""
+
     KERNEL, RESULTS = "trace_sight_lines", 6
 
     def __init__(self, ground: Ground) -> None:
@@ -265,4 +270,6 @@ class SightLineSolver:
 
 
 class HorizonSolver(SightLineSolver):
+    """The kernel twin of `cpu.HorizonSolver`, with a warp for each line."""
+
     KERNEL, RESULTS = "find_horizons", 3

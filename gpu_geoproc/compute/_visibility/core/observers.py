@@ -1,4 +1,4 @@
-"""Observers as callers give them, and as the records that both back ends work from."""
+"""Observers as callers give them, and as viewpoints: the records that all solvers work from."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from ...geodesy import sincos_degrees
 from ...grid import Window
 from ..terrain.dem import Terrain
 
-# The same fields, in the same order, as `Viewpoint` in ground.cuh.
+# These fields must match `Viewpoint` in _raster/ground.cuh, which explains them, in name and order.
 _REAL_FIELDS = """row column elevation target_height curvature min_distance max_distance
     azimuth_start azimuth_span angle_min angle_max
     east_per_column east_per_row north_per_column north_per_row
@@ -51,7 +51,7 @@ class Observers:
     row, column : array_like
         The place on the DEM's grid, where cell centres are whole numbers. See `Grid.position`.
     height, target_height : array_like, default 1.6 and 0
-        Of the eye and of the targets, above the ground.
+        The heights of the eye and of the targets, above the ground.
     elevation : array_like, default NaN
         Where not NaN, the eye's absolute elevation, in place of the ground plus `height`.
     min_distance, max_distance : array_like, default 0 and inf
@@ -89,18 +89,20 @@ class Observers:
 
 
 def settings_of(observers: Observers) -> dict[str, Array]:
-    """Each field with a value for every observer."""
+    """Return each field of the observers by name, as an array with a value for each of them."""
     given = filled(observers)
     arrays = as_columns("observers' places and settings", *given.values())
     return dict(zip(given, arrays, strict=True))
 
 
 def joined(first: Observers, second: Observers) -> Observers:
+    """Concatenate two sets of observers."""
     others = settings_of(second)
     return Observers(**{n: np.append(own, others[n]) for n, own in settings_of(first).items()})
 
 
 def picked(observers: Observers, chosen: Array) -> Observers:
+    """Select observers by a mask or by their indexes."""
     return Observers(**{name: values[chosen] for name, values in settings_of(observers).items()})
 
 
@@ -111,9 +113,10 @@ def make_viewpoints(
     with_north: bool = False,
     is_radio: Array | bool = False,
 ) -> tuple[Array, Array]:
-    """A record for each observer, and a mask of those on the DEM. The elevation is NaN for the
-    others, and for those over a void. True north is found for those with a sector, or
-    `with_north` for all.
+    """Return a `VIEWPOINT` record for each observer, and a mask of those on the DEM.
+
+    The elevation is NaN for the others, and for those over a void. True north is found for
+    observers with a sector, or for all if `with_north` is set.
     """
     given = settings_of(observers)
     usual = np.where(is_radio, _RADIO_REFRACTION, _SIGHT_REFRACTION)
@@ -175,6 +178,7 @@ def _check(given: dict[str, Array]) -> None:
 
 
 def _orient_on_plane(viewpoints: Array, terrain: Terrain, with_north: bool) -> None:
+    """Fill in the viewpoints' compass directions and range windows, on a planar grid."""
     grid, ground = terrain.grid, terrain.ground
     cell = np.reshape(grid.transform, (2, 3))[:, 1:]
     compass = np.tile(cell, (len(viewpoints), 1, 1))
@@ -207,6 +211,7 @@ def _orient_on_plane(viewpoints: Array, terrain: Terrain, with_north: bool) -> N
 
 
 def _orient_on_ellipsoid(viewpoints: Array, terrain: Terrain) -> None:
+    """Fill in the viewpoints' geodetic terms and range windows, on a grid in degrees."""
     grid, ground = terrain.grid, terrain.ground
     latitudes, numbers = np.asarray(ground.latitudes), np.arange(grid.rows)
     latitude = np.interp(viewpoints["row"], numbers, latitudes)
@@ -214,7 +219,7 @@ def _orient_on_ellipsoid(viewpoints: Array, terrain: Terrain) -> None:
     viewpoints["sin_latitude"], viewpoints["cos_latitude"] = sincos_degrees(latitude)
     viewpoints["meridian_radius"], viewpoints["normal_radius"] = ground.ellipsoid.radii(latitude)
 
-    # Lower bounds of the metres in a step, chords being shorter than arcs.
+    # Find lower bounds on the metres in a step of one cell. Chords are shorter than arcs.
     step, row_gaps = np.radians(abs(ground.width)), np.hypot(*np.diff(ground.meridian))
     shortening = np.sinc(min(1, abs(ground.width) * grid.columns / 360))
     viewpoints["least_width"] = (
@@ -263,15 +268,16 @@ def _orient_on_ellipsoid(viewpoints: Array, terrain: Terrain) -> None:
 
 
 def _sector_outline(viewpoints: Array) -> Array:
-    """East and north of directions across each sector, as (observers, 2, directions)."""
+    """Return east and north of unit vectors across each sector, as (observers, 2, directions)."""
     shares = np.linspace(0, 1, 25 if (viewpoints["azimuth_span"] < 360).any() else 1)
     azimuths = viewpoints["azimuth_start"][:, None] + viewpoints["azimuth_span"][:, None] * shares
     return np.stack(sincos_degrees(azimuths), axis=1)
 
 
 def _extremes(outline: Array, radius: Array, sectors: Array) -> tuple[Array, Array]:
-    """The least and the greatest of both coordinates. The margin covers the arc between
-    directions.
+    """Return the least and the greatest of both coordinates of each sector, or of a full circle.
+
+    A margin of 1% covers the arc between the outline's directions.
     """
     low, high = (
         outline.min(axis=2).clip(None, 0).T * 1.01,
@@ -285,7 +291,7 @@ def _extremes(outline: Array, radius: Array, sectors: Array) -> tuple[Array, Arr
 def _set_windows(
     viewpoints: Array, terrain: Terrain, up: Array, left: Array, down: Array, right: Array
 ) -> None:
-    """From how many cells each observer's range extends each way."""
+    """Set each viewpoint's range window from its signed extent each way, in cells."""
     slack = 1e-6
     viewpoints["top"] = np.ceil(viewpoints["row"] + up - slack).clip(0)
     viewpoints["left"] = np.ceil(viewpoints["column"] + left - slack).clip(0)
@@ -296,7 +302,7 @@ def _set_windows(
 
 
 def range_of(viewpoints: Array) -> Window:
-    """The window that holds every cell in range of one record or of many."""
+    """Return the window that holds every cell in range of one viewpoint, or of many."""
     return Window(
         int(viewpoints["top"].min()),
         int(viewpoints["left"].min()),

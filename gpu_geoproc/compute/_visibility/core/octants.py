@@ -1,4 +1,4 @@
-"""The eighths of several observers' surroundings, which the CPU handles side by side.
+"""The octants round several viewpoints, which sweep.py handles side by side.
 
 Within an octant, x counts rings outward and y cells along a ring, so a direction is t = y / x in
 0..1. Terrain at a crossing is seen at the slope (height - tolerance) / x.
@@ -15,7 +15,7 @@ from ..._raster.ground import GatheredViewpoints, Ground, lowered
 from ...grid import Window
 from ..terrain.patch import TOLERANCE, Patch
 
-# The rows and columns in a step of x, and in a step of y.
+# Each octant has the rows and columns in a step of x, and those in a step of y.
 _STEPS = np.array(
     [
         steps
@@ -26,7 +26,7 @@ _STEPS = np.array(
 
 
 class Octants:
-    """Those that hold part of their observer's window. Arrays have an entry for each."""
+    """The octants that hold part of their viewpoint's window. Arrays have an entry for each."""
 
     def __init__(
         self, patch: Patch, ground: Ground, viewpoints: Array, windows: list[Window]
@@ -42,6 +42,8 @@ class Octants:
         away = (corners - origins[:, None])[observer]
         ends = np.einsum("kac,kec->ake", steps, away)
         (x0, y0), (x1, y1) = ends.min(axis=2).clip(0), ends.max(axis=2)
+        """The first and last ring that hold cells of the window, and those cells' first and last y.
+        """
         x0, y1 = np.maximum(x0, y0).clip(1), np.minimum(y1, x1)
         used = (x0 <= x1) & (y0 <= y1)
         self.x0, self.x1, self.y0, self.y1 = x0[used], x1[used], y0[used], y1[used]
@@ -49,7 +51,7 @@ class Octants:
         observer, self.steps = observer[used], steps[used]
         self.viewpoints, self._origins = viewpoints[observer], origins[observer]
         self.window_starts = offsets_of([window.cells for window in windows])
-        """With the windows laid end to end, where each begins."""
+        """The index at which each window begins, when they are laid end to end."""
         strides = np.array([(window.shape[1], 1) for window in windows])[observer]
         self._eye_places = self.window_starts[observer] - (away[used, 0] * strides).sum(axis=1)
         self._x_strides, self._y_strides = np.einsum("kac,kc->ak", self.steps, strides)
@@ -58,22 +60,23 @@ class Octants:
         return len(self.viewpoints)
 
     def places(self, octant: Array, x: Array, y: Array) -> Array:
-        """The cells' indexes in the observers' windows, laid end to end."""
+        """Return the cells' indexes in the viewpoints' windows, laid end to end."""
         return self._eye_places[octant] + x * self._x_strides[octant] + y * self._y_strides[octant]
 
     def step_lengths(self) -> Array:
-        """At least this many metres lie in a step of x, and of y."""
+        """Return lower bounds on the metres in a step of x, and in a step of y."""
         sizes = np.column_stack([self.viewpoints["least_height"], self.viewpoints["least_width"]])
         return np.einsum("kac,kc->ak", np.abs(self.steps), sizes)
 
     def heights(self, octant: Array, x: Array, y: Array, of_ground: bool = False) -> Array:
-        """Heights above the eye, after curvature, in float64: of what blocks, or of the ground."""
+        """Return float64 heights above the eye, after curvature, of the tops or `of_ground`."""
         cells, patch = self._cells(octant, x, y), self._patch.ground if of_ground else self._patch
         return lowered(
             patch.at(*cells), self._ground, GatheredViewpoints(self.viewpoints, octant), *cells
         )
 
     def screen_heights(self, octant: Array, x: Array, y: Array) -> Array:
+        """Return how far the screens rise above the ground in these cells."""
         cells = self._cells(octant, x, y)
         return np.subtract(self._patch.at(*cells), self._patch.ground.at(*cells), dtype=np.float64)
 
@@ -87,8 +90,9 @@ class Octants:
         return rows, columns
 
     def load_slopes(self, octant: int, x: Array, y: Array, out: Array) -> float:
-        """Fills a float32 table of rings by cells. Its rounding is relative to each slope plus
-        the slope that is returned.
+        """Fill `out`, a float32 table of rings by cells, with one octant's slopes.
+
+        Each entry's rounding is relative to its own slope plus the slope that is returned.
         """
         viewpoint, (per_x, per_y), ground = (
             self.viewpoints[octant],

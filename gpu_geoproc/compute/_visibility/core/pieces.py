@@ -18,17 +18,19 @@ Output = Literal["count", "angle", "height", "horizon", "nearest"]
 OUTPUTS: tuple[Output, ...] = ("count", "angle", "height", "horizon", "nearest")
 
 DIRECTION_BITS = 22
-"""The CPU tells directions apart to this many bits, which limits the cells along a sight line."""
+"""The NumPy sweep resolves directions to this many bits, which limits the cells along a line."""
 SWEPT_CELLS = 4e6
-"""NumPy sweeps observers together until their ranges add up to this."""
-LIMIT_SLACK = 1e-12  # Relative. Limits are inclusive, even after rounding.
-ANGLE_SLACK = 1e-7  # Degrees.
+"""NumPy sweeps viewpoints together until their ranges add up to this many cells."""
+LIMIT_SLACK = 1e-12  # This relative slack keeps distance limits inclusive after rounding.
+ANGLE_SLACK = 1e-7  # This slack, in degrees, does the same for angles.
 NO_BYTE = 255
-"""In place of NaN, in a tally of bytes."""
+"""The value that stands for NaN in a tally of bytes."""
 
 
 @dataclass(frozen=True)
 class ViewshedSetup:
+    """What a viewshed solver is built from: the grid's geometry, and the output to compute."""
+
     ground: Ground
     output: Output
     wants_areas: bool
@@ -37,6 +39,7 @@ class ViewshedSetup:
 
 
 def cells_in_range(viewpoints: Array, window: Window) -> Array:
+    """Count the cells of the window that lie in each viewpoint's range window."""
     rows = np.minimum(viewpoints["bottom"], window.bottom) - np.maximum(
         viewpoints["top"], window.top
     )
@@ -47,7 +50,7 @@ def cells_in_range(viewpoints: Array, window: Window) -> Array:
 
 
 def farthest_ring(viewpoints: Array, window: Window) -> int:
-    """No cell of the window that is in an eye's range lies more rows or columns from it."""
+    """Return a bound on the rows or columns from any viewpoint to a window cell in its range."""
     return int(
         max(
             (np.minimum(viewpoints["bottom"], window.bottom) - viewpoints["row"]).max(),
@@ -60,7 +63,7 @@ def farthest_ring(viewpoints: Array, window: Window) -> int:
 
 @dataclass(frozen=True)
 class ViewshedPiece(Piece):
-    """What some observers see of `window`, a part of the output's `region`."""
+    """Some viewpoints to be solved over `window`, which is a part of the output tile `region`."""
 
     SHARED = ("patch",)
 
@@ -69,13 +72,14 @@ class ViewshedPiece(Piece):
     window: Window
     region: Window
     inside: Array | None = None
-    """The cells of the window that have data and are in the study area. None if all are."""
+    """A mask of the window's cells that have data and are in the study area, or None for all."""
 
     @property
     def size(self) -> float:
         return float(cells_in_range(self.viewpoints, self.window).sum())
 
     def with_viewpoints(self: _PieceT, rows: slice) -> _PieceT:
+        """Return the piece for some of its viewpoints, cropped to their range."""
         viewpoints = self.viewpoints[rows]
         return replace(self, viewpoints=viewpoints).cropped(self.window & range_of(viewpoints))
 
@@ -98,8 +102,9 @@ _PieceT = TypeVar("ViewsT", bound=ViewshedPiece)
 
 @dataclass(frozen=True)
 class Tally:
-    """Values over a window, NaN where there are none yet. For `nearest` they are observers'
-    numbers, and `squared` holds their squared distances.
+    """The combined output of some viewpoints over a window, with NaN where there is none yet.
+
+    For `nearest` the values are observers' numbers, and `squared` holds their squared distances.
     """
 
     window: Window
@@ -118,6 +123,7 @@ class Tally:
         return replace(self, values=floats[self.values])
 
     def add(self, part: Tally, output: Output) -> None:
+        """Merge in, in place, a tally of other viewpoints over a part of this window."""
         where = part.window.within(self.window)
         values = self.values[where]
         if self.squared is not None and part.squared is not None:

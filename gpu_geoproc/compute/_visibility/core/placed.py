@@ -21,7 +21,10 @@ _FARTHEST_NEEDED = 50_000  # Metres. Studies of wind farms and of masts seldom r
 
 
 class OffTerrainError(InputError):
-    """`chosen` is a mask of the points. A tool names their features in place of their indexes."""
+    """Points that the result needs do not stand on the DEM's data.
+
+    `chosen` is a mask of those points. A tool names their features in place of their indexes.
+    """
 
     def __init__(self, problem: str, chosen: Array, advice: str) -> None:
         self.problem, self.chosen, self.advice = problem, chosen, advice
@@ -29,13 +32,16 @@ class OffTerrainError(InputError):
 
 
 class PlacedObservers:
-    """The mask `usable` is false for the observers that are `outside` the DEM or `on_void`."""
+    """Observers as viewpoints on a DEM, with the study area that they are solved over.
+
+    The mask `usable` is false for the observers that are `outside` the DEM or `on_void`.
+    """
 
     NOUN = "observer"
     IS_RADIO = False
-    """Radio bends more than light, and an antenna needs true north even without a sector."""
+    """Whether they are antennas, which refract more and need true north even without a sector."""
     ALL_ARE_NEEDED = False
-    """Whether one that cannot be placed is refused, since the map would be wrong without it."""
+    """Whether to refuse one that cannot be placed, since the map would be wrong without it."""
 
     def __init__(self, terrain: Terrain, observers: Observers, area: StudyArea | None) -> None:
         self.terrain, self.area = terrain, area_on(terrain.grid, area)
@@ -71,7 +77,7 @@ class PlacedObservers:
             )
 
     def require_placed(self, observers: Observers, needed: Array, noun: str) -> None:
-        """Refuse those that are needed, and stand on a void or in range beyond the DEM's edge."""
+        """Refuse `needed` observers that stand on a void, or in range beyond the DEM's edge."""
         if (on_void := needed & self.on_void).any():
             raise OffTerrainError(
                 f"{on_void.sum():,} {noun}(s) stand on cells without data",
@@ -95,11 +101,14 @@ class PlacedObservers:
             )
 
     def window(self, only: int | None = None) -> Window:
-        """The study area's cells. Without one, those in range of any observer, or of one."""
+        """Return the window of the result.
+
+        That is the study area's, or without one the range of all observers, or of the `only` one.
+        """
         return self.area.window if self._has_area else range_of(self.chosen(only))
 
     def reaches_past_edge(self) -> Array:
-        """The observers with a limited range that takes in cells beyond the DEM."""
+        """Return a mask of the observers whose limited range takes in cells beyond the DEM."""
         viewpoints, grid, ground = self.viewpoints, self.terrain.grid, self.terrain.ground
         row, column = viewpoints["row"].astype(np.int64), viewpoints["column"].astype(np.int64)
         width, height = ground.cell_sizes(row)
@@ -115,8 +124,9 @@ class PlacedObservers:
         return reaches & self.usable & np.isfinite(viewpoints["max_distance"])
 
     def straight_range(self) -> float | None:
-        """If some sight lines stray over a cell from the geodesic, the range from which they
-        may.
+        """Return the metres beyond which lines may stray over a cell from the geodesic.
+
+        Return None if no sight line is that long.
         """
         viewpoints, ground, window = self.chosen(None), self.terrain.ground, self.window()
         limit = ground.straight_range(viewpoints["row"].astype(np.int64))
@@ -130,7 +140,10 @@ class PlacedObservers:
         return limit if (np.minimum(farthest, viewpoints["max_distance"]) > limit).any() else None
 
     def chosen(self, only: int | None = None) -> Array:
-        """The usable eyes with neighbours together, or one."""
+        """Return the usable viewpoints in Morton order, or the `only` one.
+
+        That order keeps neighbours together, so that they can share a patch.
+        """
         viewpoints = (
             self.viewpoints[self.usable] if only is None else self.viewpoints[only : only + 1]
         )
@@ -139,13 +152,15 @@ class PlacedObservers:
     def planner(
         self, job: Job, *, result_bytes: float, scratch_bytes: float = 0, tile: int | None = None
     ) -> ViewshedPlanner:
-        """See `ViewshedPlanner`."""
         return ViewshedPlanner(self.terrain, self.area, job, result_bytes, scratch_bytes, tile)
 
     def assembled(
         self, tiles: Iterable[tuple[Window, ArrayLike]], job: Job, bands: int = 0
     ) -> Array:
-        """Tiles as one array with the DEM's shape, NaN where there is none."""
+        """Join tiles into an array of the DEM's shape, and warn of skipped observers.
+
+        Cells that no tile covers are NaN.
+        """
         shape = (bands,) * bool(bands) + self.terrain.grid.window.shape
         values = np.full(shape, np.nan, np.float32)
         for window, tile in tiles:
@@ -154,7 +169,10 @@ class PlacedObservers:
         return values
 
     def warn_of_gaps(self, job: Job) -> None:
-        """For the functions. The tools name the features that are skipped."""
+        """Warn a Python caller of skipped observers.
+
+        The tools name the features themselves.
+        """
         if skipped := np.count_nonzero(~self.usable):
             job.monitor.warn(
                 f"{skipped:,} {self.NOUN}(s) outside the DEM or on cells without data are skipped."

@@ -1,4 +1,4 @@
-"""Cuts a region into views whose terrain and results fit the memory budget."""
+"""Planning of viewsheds: the choice of back end, and pieces that fit the memory budget."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from .observers import range_of
 from .pieces import SWEPT_CELLS, ViewshedPiece, cells_in_range
 
 _SECONDS_PER_CELL = 7e-8
-# Near the eye, the CPU's time goes into NumPy's call overhead and not into the cells.
+# Near a viewpoint, NumPy's time goes into the overhead of calls and not into the cells.
 _SHORT_RINGS, _SECONDS_PER_RING = 500, 1.5e-4
 _COMPILED_SECONDS_PER_CELL = 1e-8
 _GPU_INSTRUCTIONS_PER_CELL = 2700
@@ -34,7 +34,10 @@ _Found = TypeVar("_Found")
 def choose_backend(
     job: Job, viewpoints: Array, window: Window, *, passes: int = 1, measures_heights: bool = False
 ) -> None:
-    """For `passes` viewsheds of each eye over the window. Passes can be solved side by side."""
+    """Choose the back end for `passes` viewsheds of each viewpoint over the window.
+
+    The passes can be solved side by side.
+    """
     each = cells_in_range(viewpoints, window)
     cells, slowness = float(each.sum()) * passes, 10 if measures_heights else 1
     seconds = cells * _SECONDS_PER_CELL * slowness
@@ -49,7 +52,9 @@ def choose_backend(
 
 
 class ViewshedPlanner:
-    """Views of one region follow each other, and together hold each eye that reaches it.
+    """Cuts a viewshed into regions of the output, and reads a patch of terrain for each piece.
+
+    A region's pieces follow each other, and together hold each viewpoint that reaches it.
 
     `result_bytes` is what a cell of a result takes, and `scratch_bytes` what a solver adds to each
     cell of a patch. With `tile`, a large region's patch serves several tiles of up to that side.
@@ -70,7 +75,10 @@ class ViewshedPlanner:
         self._wanted: Array | None = None
 
     def pieces(self, viewpoints: Array, wanted: Array | None = None) -> Iterator[ViewshedPiece]:
-        """With `wanted`, a tile that is in the range of none of those eyes is left out."""
+        """Yield the pieces for these viewpoints, region by region.
+
+        With `wanted`, a tile that is in range of none of those viewpoints is left out.
+        """
         self._wanted = wanted
         region = self._area.window & range_of(viewpoints if wanted is None else wanted)
         # A patch that serves the whole job is never held beside another.
@@ -85,6 +93,7 @@ class ViewshedPlanner:
     def _pieces(
         self, region: Window, viewpoints: Array, patches: int | None = None
     ) -> Iterator[ViewshedPiece]:
+        """Yield a region's pieces, quartering it until its terrain and results fit the budget."""
         job, viewpoints = self._job, self._viewpoints_for(region, viewpoints)
         if not len(viewpoints):
             return
@@ -132,6 +141,7 @@ class ViewshedPlanner:
 
 
 def _corridor(region: Window, viewpoints: Array, most_cells: float) -> list[Window] | None:
+    """Return the bands of terrain between the viewpoints and a region, or None if too large."""
     # The horizon looks one cell beyond the region.
     targets = region.grown(1, 1) & range_of(viewpoints)
     is_least = len(viewpoints) == 1 and region.cells <= 32**2
@@ -140,7 +150,10 @@ def _corridor(region: Window, viewpoints: Array, most_cells: float) -> list[Wind
 
 
 def _groups(region: Window, viewpoints: Array, most_cells: float) -> list[Group] | None:
-    """Observers that can share a patch, or None if the region is too large even for one."""
+    """Group the viewpoints that can share a patch.
+
+    Return None if the region is too large even for one viewpoint.
+    """
     if bands := _corridor(region, viewpoints, most_cells):
         return [(viewpoints, bands)]
     groups: list[Group] = []
@@ -152,8 +165,10 @@ def _groups(region: Window, viewpoints: Array, most_cells: float) -> list[Group]
 
 
 def tile_for_kernels(job: Job) -> int | None:
-    """A kernel's time does not depend on how the targets are cut, so it can take small tiles. A
-    sweep would have to start from the eye again for each.
+    """Return the side of a GPU's tiles, or None for a back end that sweeps.
+
+    A march's time does not depend on how the targets are cut, so it can take small tiles. A sweep
+    would have to start from the viewpoint again for each.
     """
     return job.profile.tile_side if job.profile.has_thread_per_item else None
 
@@ -161,7 +176,11 @@ def tile_for_kernels(job: Job) -> int | None:
 def split_for_workers(
     piece: ViewshedPiece, job: Job, most_cells: float = np.inf
 ) -> Iterator[ViewshedPiece]:
-    """Small observers in batches; a large one by halves or quadrants, which share no sight line."""
+    """Split a piece so that all workers are kept busy.
+
+    Viewpoints with a short range go in batches. One with a long range is cut into halves or
+    quadrants, which share no sight line.
+    """
     cells = cells_in_range(piece.viewpoints, piece.window) + 10_000
     limit = min(job.share_of(cells.sum()), most_cells)
     if job.profile.scratch_grows_with_work:
@@ -189,8 +208,10 @@ def split_for_workers(
 def by_region(
     results: Iterable[tuple[ViewshedPiece, _Found]],
 ) -> Iterator[tuple[Window, Iterator[_Found]]]:
-    """Each region with the results of its pieces. The pieces themselves are let go first, since
-    they hold terrain and `groupby` keeps an item ahead.
+    """Yield each region with the results of its pieces.
+
+    The pieces themselves are let go first, since they hold terrain and `groupby` keeps an item
+    ahead.
     """
     pairs = starmap(lambda piece, found: (piece.region, found), results)
     for region, parts in groupby(pairs, itemgetter(0)):

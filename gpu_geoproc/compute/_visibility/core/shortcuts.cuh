@@ -4,8 +4,8 @@
 #define LEVELS 3
 #define STRIDE(level) (8 << 3 * (level))
 
-// At each level, the greatest height over the 2 STRIDE + 2 cells from each block's corner, down and
-// across: enough to hold any stretch of STRIDE rings that starts in the block.
+// Each level holds the greatest height over the 2 STRIDE + 2 cells from each block's corner, down
+// and across. That is enough to hold any stretch of STRIDE rings that starts in the block.
 struct MaxPyramid {
     const float* tables[LEVELS];
     i64 columns[LEVELS];
@@ -37,21 +37,21 @@ KERNEL coarsen_pyramid(i64 first, i64 last, const float* __restrict__ finer, i64
     table[i] = summit;
 }
 
-// Crests: for rays from each eye and bands of rings, the ring that is steepest before that band.
-// Most hidden cells are behind it, so one crossing there settles them.
+// For each ray from a viewpoint and each band of rings, the crest is the steepest ring before that
+// band. Most hidden cells are behind it, so one crossing there settles them.
 #define BANDS 32
 
 struct Crests {
     int* rings;
-    i64 rays, band;  // Rays in an octant, and rings in a band.
+    i64 rays, band;  // These count an octant's rays, and a band's rings.
 
     DEVICE int* of_ray(i64 viewpoint, int octant, int ray) const {
         return rings + ((viewpoint * 8 + octant) * rays + ray) * BANDS;
     }
 };
 
-// A warp for each ray, and a lane for each band. `held` is the patch's window. Octants are numbered
-// as in SightLine.
+// Finds the crests with a warp for each ray, and a lane for each band. `held` is the patch's
+// window. Octants are numbered as in SightLine.
 KERNEL find_crests(i64 first, i64 last, Patch patch, Window held,
                    const Viewpoint* __restrict__ viewpoints, i64 first_viewpoint, Crests crests) {
     const i64 i = first + thread_index() / WARP;

@@ -6,7 +6,8 @@ enum { COUNT, ANGLE, HEIGHT, HORIZON, NEAREST };
 #define LIMIT_SLACK 1e-12
 #define ANGLE_SLACK 1e-7
 
-// See bitmaps.py. Each eye of a launch has an origin and a stride, and several may share theirs.
+// The twin of bitmaps.py. Each viewpoint of a launch has an origin and a stride, and several may
+// share theirs.
 struct Bitmaps {
     unsigned* words;
     const i64 *origins, *strides;
@@ -19,8 +20,8 @@ struct Bitmaps {
     }
 };
 
-// See `Tally` in pieces.py. What is not wanted is null: `areas` has the square metres that each
-// observer sees, `inside` the study area, and `seen` the cells that each observer counts in.
+// The twin of `Tally` in pieces.py. What is not wanted is null: `areas` has the square metres that
+// each observer sees, `inside` the study area, and `seen` the cells that each observer counts in.
 struct Tally {
     i64 output;
     float* values;
@@ -59,7 +60,7 @@ DEVICE bool has_angle_limits(const Viewpoint& viewpoint) {
     return viewpoint.angle_min > -90 || viewpoint.angle_max < 90;
 }
 
-// In degrees, of a point this far above the eye.
+// Returns the vertical angle in degrees of a point that is `rise` above the eye.
 DEVICE double vertical_angle(double rise, double squared) {
     return atan2(rise, sqrt(squared)) * (180 / PI);
 }
@@ -68,8 +69,8 @@ DEVICE bool is_within_angles(const Viewpoint& viewpoint, double angle) {
     return angle >= viewpoint.angle_min - ANGLE_SLACK && angle <= viewpoint.angle_max + ANGLE_SLACK;
 }
 
-// How far above the eye a line must end to clear one crossing. That lies part / whole of the way
-// between two cells whose lowered heights are a and b, and at along / total of the line.
+// Returns how far above the eye a line must end to clear one crossing. That lies part / whole of
+// the way between two cells whose lowered heights are a and b, and at along / total of the line.
 DEVICE double rise_to_clear(double a, double b, int part, int whole, int along, int total) {
     return (a + (double)part / whole * (b - a) - TOLERANCE) * total / along;
 }

@@ -15,7 +15,8 @@ struct SightLine {
     const Ground& ground;
     const Viewpoint& viewpoint;
     int eye_row, eye_column, row_per_x, column_per_x, row_per_y, column_per_y, n, m;
-    double rise, fixed, give_up;      // The moving end and the other, above the eye's elevation.
+    // `rise` is the moving end's height above the eye's elevation, and `fixed` the other end's.
+    double rise, fixed, give_up;
     float per_n, base, climb, bulge;  // Terrain under base + t (climb + t bulge) cannot block.
 
     DEVICE SightLine(const Patch& patch, const MaxPyramid& pyramid, const Ground& ground,
@@ -55,7 +56,8 @@ struct SightLine {
     }
     DEVICE float safe_height(float t) const { return base + t * (climb + t * bulge); }
 
-    // floor(x m / n) and its remainder. The products may wrap; their small difference does not.
+    // Returns floor(x m / n) and its remainder. The products may wrap; their small difference does
+    // not.
     DEVICE int line_at(int x, int& rest) const {
         int y = (int)(x * per_n * m);
         rest = (int)((unsigned)x * m - (unsigned)y * n);
@@ -64,8 +66,8 @@ struct SightLine {
         return y;
     }
 
-    // The crossing part / whole of the way from cell (x, y) to (x2, y2), at along / total of the
-    // line. Returns false to give up.
+    // Tests the crossing part / whole of the way from cell (x, y) to (x2, y2), at along / total of
+    // the line. Returns false to give up.
     DEVICE bool cross(int x, int y, int x2, int y2, int part, int whole, int along, int total) {
         const float near = patch.at<float>(row(x, y), column(x, y));
         const float far = patch.at<float>(row(x2, y2), column(x2, y2));
@@ -82,7 +84,7 @@ struct SightLine {
         return rise <= give_up;
     }
 
-    // The ring most likely to block, or 0.
+    // Returns the ring most likely to block, or 0.
     DEVICE int crest(const Crests& crests, i64 viewpoint_in_batch) const {
         const int octant = (row_per_x + row_per_y < 0) + 2 * (column_per_x + column_per_y < 0) +
                            4 * (row_per_x != 0);

@@ -1,8 +1,8 @@
-"""Exact visibility in NumPy, without marching most sight lines. See `octants` for x, y and t.
+"""Exact visibility in NumPy, without marching most sight lines. See octants.py for x, y and t.
 
 With h a cell's height above the eye, its slope is s = h / x, and it is visible if s is at least the
 horizon: the greatest slope of any nearer crossing in its direction t = y / x. That horizon follows
-from the definition in this package's docstring. A ray of direction t meets
+from the definition in `compute.viewshed`. A ray of direction t meets
 
 - ring x at y + f = t x, with slope (1 - f) s(x, y) + f s(x, y + 1);
 - the line y between rings x - 1 and x, with slope s(x, y) + g (s(x - 1, y) - s(x, y)), where
@@ -36,18 +36,22 @@ from .pieces import DIRECTION_BITS
 _CROSSINGS_IN_BLOCK = 50_000
 _BOUNDS_IN_BLOCK = 1_000_000
 _ONE = 1 << DIRECTION_BITS  # Directions are whole multiples of 1 / _ONE, so positions are exact.
-_STEP = 32  # Rings that are bounded at once.
-_LOAD = 4 * _STEP  # Rings that are held at once.
-_BINS = 4096  # Bins in one block of a step.
+_STEP = 32  # This many rings are bounded at once.
+_LOAD = 4 * _STEP  # This many rings are held at once.
+_BINS = 4096  # One block of a step has about this many bins.
 _MOST_CEILINGS = 6e6
-_ROUNDING = 3e-6  # Of the steepest slope; several times what the float32 steps can add up to.
+# The margin for rounding, as a share of the steepest slope. It is several times what the float32
+# steps can add up to.
+_ROUNDING = 3e-6
 
 
 def sweep(
     patch: Patch, ground: Ground, viewpoints: Array, windows: list[Window], measure: bool
 ) -> list[Array]:
-    """Over each observer's window: whether a target is visible, or with `measure` the least height
-    above ground at which it is. Cells beyond the maximum distance may hold anything.
+    """Return, over each viewpoint's window, a mask of the cells whose target is visible.
+
+    With `measure`, return instead the least height above ground that is visible. Cells beyond the
+    maximum distance may hold anything.
     """
     octants = Octants(patch, ground, viewpoints, windows)
     cells = np.zeros(octants.window_starts[-1], np.float64 if measure else bool)
@@ -63,8 +67,10 @@ def sweep(
 
 @dataclass(frozen=True)
 class _SlopeBounds:
-    """For each bin of directions, slopes that no crossing exceeds: in each step of the sweep, and
-    in each group of `rings` rings within a step that was not skipped.
+    """Upper bounds on the slopes of the crossings in each bin of directions.
+
+    `steps` has one for each step of the sweep, and `groups` one for each group of `rings` rings
+    within a step that was not skipped.
     """
 
     steps: Array
@@ -72,7 +78,7 @@ class _SlopeBounds:
     rings: int
 
     def reaching(self, bins: Array, floors: Array, last_rings: Array) -> tuple[Array, Array]:
-        """Pairs of a line, and the first ring of a group that may reach the line's floor."""
+        """Return pairs of a line, and the first ring of a group that may reach the line's floor."""
         steps, groups = self.groups.shape[1:]
         wanted = min(int(last_rings.max()) // (groups * self.rings) + 1, steps)
         found = np.flatnonzero(self.steps[bins, :wanted] >= floors[:, None])
@@ -87,8 +93,10 @@ class _SlopeBounds:
 def _shortfalls(
     octants: Octants, ceilings: _SlopeBounds, lifts: Array, doubts: tuple[Array, ...]
 ) -> Array:
-    """How many metres higher each target would have to be. `doubts` holds its octant, bin, x and y,
-    and a slope that its horizon is known to reach. Only rings that might matter are marched.
+    """Return how many metres higher each doubtful target would have to be to be seen.
+
+    This marches by the definition, in float64, over only the rings that might matter. `doubts`
+    holds each target's octant, bin, x and y, and a slope that its horizon is known to reach.
     """
     octant, bins, x, y, known = doubts
     slope = (octants.heights(octant, x, y, of_ground=True) + lifts[octant]) / x
@@ -110,7 +118,7 @@ def _shortfalls(
 
 
 def _steepest(octants: Octants, octant: Array, x: Array, y: Array, rings: Array) -> Array:
-    """Of each line's crossings on these rings, and between each and the ring before."""
+    """Return the slope of each line's steepest crossing, on these rings or just inside each."""
     ring = np.minimum(rings, x - 1)
     position = ring * y / x
     line = position.astype(np.int64)
@@ -129,7 +137,10 @@ def _steepest(octants: Octants, octant: Array, x: Array, y: Array, rings: Array)
 
 
 class _Sweep:
-    """A bin holds the directions above its left edge and up to its right. The axis has its own."""
+    """One outward sweep of all octants, which writes its results into `cells`.
+
+    A bin holds the directions above its left edge and up to its right. The axis has its own bin.
+    """
 
     def __init__(self, octants: Octants, cells: Array) -> None:
         self._octants, self._cells, self._measure = octants, cells, cells.dtype != bool
@@ -150,7 +161,7 @@ class _Sweep:
         self._ceilings = _SlopeBounds(np.full(shape[:2], VOID, "f4"), np.empty(shape, "f4"), group)
 
     def _find_last_rings(self) -> Array:
-        """Where each bin leaves the window, or the observer's range."""
+        """Return the ring at which each bin leaves the window, or the viewpoint's range."""
         octants, octant, t = self._octants, self._octant, self._left / _ONE
         x_step, y_step = octants.step_lengths()[:, octant]
         in_range = octants.viewpoints["max_distance"][octant] / (
@@ -172,8 +183,10 @@ class _Sweep:
             self._settle(tuple(map(np.concatenate, zip(*doubts, strict=True))))
 
     def _load(self, inner: int) -> tuple[Array, Array, Array]:
-        """Slopes from ring `inner` on, with the octants side by side and void beyond their cells.
-        Also gives each octant's column of y = 0, and its margin for rounding.
+        """Load the slopes from ring `inner` on, with the octants side by side.
+
+        The table is void beyond their cells. Also return each octant's column of y = 0, and its
+        margin for rounding.
         """
         octants, outer = self._octants, min(inner + _LOAD, -(-self._rings // _STEP) * _STEP)
         last_rings = np.maximum.reduceat(self._last_rings, self._firsts)
@@ -199,7 +212,7 @@ class _Sweep:
         return slopes, starts[:-1] - low, margins
 
     def _active(self, ring: int, slab: Array, origins: Array) -> Array:
-        """The bins in which the rings after this one may show, or raise the horizon."""
+        """Return the bins in which the rings after this one may show, or raise the horizon."""
         alive = np.flatnonzero(self._last_rings > ring)
         if self._measure:
             return alive
@@ -214,7 +227,7 @@ class _Sweep:
     def _step(
         self, ring: int, slab: Array, origins: Array, margins: Array, active: Array
     ) -> tuple[Array, ...]:
-        """Advances the bounds of some bins, marks the visible cells, and gives those in doubt."""
+        """Advance the bounds of some bins, mark the visible cells, and return those in doubt."""
         # A run of bins shares its edges. The pair of edges between two runs is no bin.
         octant = self._octant[active]
         opens = np.append(True, (np.diff(active) > 1) | (np.diff(octant) > 0))
@@ -270,6 +283,7 @@ class _Sweep:
         return octant[doubt], bins[doubt], xs[doubt], ys[doubt], bounds[0].take(found[doubt])
 
     def _settle(self, doubts: tuple[Array, ...]) -> None:
+        """Decide the cells that the bounds left in doubt, by marching their sight lines."""
         if doubts and len(doubts[0]):
             metres = _shortfalls(self._octants, self._ceilings, self._lifts, doubts)
             octant, _, x, y, _ = doubts
@@ -279,8 +293,10 @@ class _Sweep:
 
 
 def _positions(ring: int, edges: Array, origins: Array, width: int) -> tuple[Array, Array]:
-    """Where each edge meets each ring of a step: the flat index, counted from the ring before, of
-    the cell on its near side, and the share of the way to the next cell.
+    """Find where each bin edge meets each ring of a step.
+
+    Return the flat index, counted from the ring before, of the cell on its near side, and the share
+    of the way to the next cell.
     """
     index = np.arange(_STEP)[:, None] * (edges + (width << DIRECTION_BITS))
     index += edges * (ring + 1) + (origins << DIRECTION_BITS)
@@ -295,8 +311,10 @@ def _positions(ring: int, edges: Array, origins: Array, width: int) -> tuple[Arr
 def _edge_slopes(
     slab: Array, index: Array, share: Array, x: Array, edges: Array
 ) -> tuple[Array, Array, Array]:
-    """Three slopes where each edge meets each ring: the near cell's, the ring's own, and the higher
-    of the ring's and that of the line y just crossed. `share` is f above, and `weight` is g.
+    """Return three slopes where each bin edge meets each ring.
+
+    They are the near cell's, the ring's own, and the higher of the ring's and that of the line y
+    just crossed. `share` is f in the module's docstring, and `weight` is g.
     """
     flat, width, t = slab.ravel(), slab.shape[1], (edges / _ONE).astype(np.float32)
     corner, on_ring, highest = (
@@ -319,8 +337,9 @@ def _edge_slopes(
 
 
 def _sign_mask(first: Array, second: Array) -> Array:
-    """Above any slope where `first` is the greater, and otherwise under any. A minimum with this
-    is a mask, and several times faster than `np.where`.
+    """Return values above any slope where `first` is the greater, and otherwise under any.
+
+    Taking a minimum with them masks an array several times faster than `np.where` does.
     """
     gap = np.subtract(first - np.float32(0.5 / _ONE), second)
     gap *= np.float32(1e32)
@@ -328,8 +347,9 @@ def _sign_mask(first: Array, second: Array) -> Array:
 
 
 def _accumulate(bounds: Array) -> Array:
-    """The running maximum down the rings of both tables, in place and in few calls. Gives the
-    upper table's maxima over each four rings.
+    """Take the running maximum down the rings of both tables, in place and in few calls.
+
+    Return the upper table's maxima over each four rings.
     """
     fours = bounds[:, 1:].reshape(2, _STEP // 4, 4, -1)
     for ring in range(1, 4):

@@ -1,4 +1,4 @@
-// Adds one observer's findings to a tally, a run of a row at a time, with the observer's limits.
+// Adds one viewpoint's sweep to a tally within its limits, a run of a row at a time.
 #include "envelope.h"
 
 #define RUN_CELLS 512
@@ -10,12 +10,12 @@ struct TallyWriter {
     const SweepResult& result;
     const double2* meridians;  // See SweepScratch.
     const Tally& tally;
-    const i64 number;  // The eye's, in the launch.
+    const i64 number;  // This is the viewpoint's index in the launch.
     const int eye_column = (int)viewpoint.column;
 
-    // Gives the number of visible cells.
+    // Adds a part of a row, and returns the number of its visible cells.
     i64 add_row(int row, int left, int right) const {
-        // Along a row the distance grows away from the eye, up to half way round the world.
+        // Along a row the distance grows away from the viewpoint, up to half way round the world.
         const int widest = max(eye_column - left, right - 1 - eye_column);
         const bool wraps = ground.meridian && widest * fabs(ground.width) > 180;
         if (!wraps && viewpoint.max_distance < INF) {
@@ -48,7 +48,7 @@ struct TallyWriter {
         return !is_too_far(viewpoint, distance) && !is_too_near(viewpoint, distance);
     }
 
-    // How many columns to each side of the eye's are not too far, or -1.
+    // Returns how many columns to each side of the viewpoint's are not too far, or -1.
     DEVICE int columns_within(int row, int most) const {
         int least = -1;
         while (least < most) {

@@ -1,4 +1,4 @@
-"""Runs sight lines between any two positions, with the terrain under them read in corridors."""
+"""Running a solver over lines between any two positions, with their terrain read in corridors."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ SECONDS_PER_CROSSING = 5e-8
 def solve_lines(
     work: Work[LinesPiece, Array], width: int, lines: LineBatch, terrain: Terrain, job: Job
 ) -> Array:
-    """The solver's `width` results for each line."""
+    """Run a line solver within the memory budget, and return its `width` results for each line."""
 
     def pieces(rows: Array) -> Iterator[LinesPiece]:
         ends = lines.ends[rows]
@@ -46,7 +46,7 @@ def solve_lines(
 
 
 def trace_lines(lines: LineBatch, terrain: Terrain, job: Job) -> Array:
-    """Return the six results of `cpu.SightLineSolver` for each line."""
+    """Return the six measures of `cpu.SightLineSolver` for each line."""
     work = Work(
         terrain.ground,
         numpy=cpu.SightLineSolver,
@@ -57,8 +57,9 @@ def trace_lines(lines: LineBatch, terrain: Terrain, job: Job) -> Array:
 
 
 def crosses_voids(terrain: Terrain, viewpoints: Array, ends: Array, job: Job) -> Array:
-    """Return whether the line from each eye to its row and column in `ends` crosses a void. The
-    terrain under the lines must have been read before.
+    """Return whether the line from each viewpoint to its row and column in `ends` crosses a void.
+
+    The terrain under the lines must have been read before, so that any void has been met.
     """
     if terrain.void_level.metres is None:
         return np.zeros(len(viewpoints), bool)

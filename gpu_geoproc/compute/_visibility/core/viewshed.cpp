@@ -23,7 +23,7 @@ DEVICE void start_observer(const Ground& ground, const Viewpoint& viewpoint,
     }
 }
 
-// One of `wedges` equal parts of the directions that meet the window.
+// Sweeps one of `wedges` equal parts of the directions that meet the window.
 DEVICE void sweep_part(Sweep sweep, int number, int wedges) {
     const Octant& octant = sweep.octant;
     if (octant.is_empty()) return;

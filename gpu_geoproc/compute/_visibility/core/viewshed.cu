@@ -6,8 +6,8 @@ struct View {
     double squared, angle, needed;  // `needed` is the least height above ground that is seen.
 };
 
-// The march stops once more than `give_up` metres above ground would be needed. Without
-// `limits_angles`, only terrain hides the cell.
+// Tests one cell from one viewpoint. The march stops once more than `give_up` metres above ground
+// would be needed. Without `limits_angles`, only terrain hides the cell.
 DEVICE View view_of(const Patch& patch, const MaxPyramid& pyramid, const Crests& crests,
                     const Ground& ground, const Viewpoint& viewpoint, i64 viewpoint_in_batch, int row,
                     int column, int output, double give_up, double farthest, bool limits_angles) {
@@ -43,7 +43,7 @@ DEVICE View view_of(const Patch& patch, const MaxPyramid& pyramid, const Crests&
     return view;
 }
 
-// A thread for each cell of the window.
+// Adds a batch of viewpoints to the tally, with a thread for each cell of the window.
 KERNEL ROOM_FOR(6) march_viewsheds(i64 first, i64 last, Patch patch, MaxPyramid pyramid, Crests crests,
                         Ground ground, const Viewpoint* __restrict__ viewpoints,
                         i64 first_viewpoint, i64 last_viewpoint, Window window, Tally tally) {

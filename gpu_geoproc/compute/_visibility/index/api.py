@@ -31,8 +31,10 @@ from ..terrain.patch import ANY_HEIGHT, VOID, Patch
 from . import compiled, cpu, launchers
 from .cpu import STEP, RayTile
 
-_GRAZING = 1e-3  # Metres; above float32's rounding of any height on Earth.
-_BAND_ROWS = 64  # On a DEM in degrees, the rows that share one cell size.
+# Terrain must rise this many metres above a ray to block it, which is more than float32's rounding
+# of any height on Earth.
+_GRAZING = 1e-3
+_BAND_ROWS = 64  # On a DEM in degrees, this many rows share one cell size.
 _BYTES_PER_CELL = 30
 _SECONDS_PER_STEP = 2e-9
 _COMPILED_SECONDS_PER_STEP = 9e-11
@@ -48,18 +50,20 @@ class IndexOptions:
     directions : int, default 64
         The number of rays, from 4 to 10,000.
     max_distance : float, default inf
-        Their length.
+        The rays' length.
     height, target_height : float, default 1.6 and 0
-        Of the eye and of the targets, above the ground.
+        The heights of the eye and of the targets, above the ground.
     refraction : float, optional
         1 - 1/k, for an Earth of k times the true radius. 0.25 suits radio.
         By default 0.13, and 0 off the Earth.
     curvature : bool, default True
         Whether far terrain is lowered as the Earth curves away.
     sees_cell : bool, default False
-        Measures the area from which a target on the cell is seen, not that seen from the cell.
+        Whether to measure the area from which a target on the cell is seen, not that seen from the
+        cell.
     as_share : bool, default False
-        Gives a share from 0 to 1 of the area in range that has targets, in place of square metres.
+        Whether to give a share from 0 to 1 of the area in range that has targets, in place of
+        square metres.
 
     Examples
     --------
@@ -77,7 +81,7 @@ class IndexOptions:
     as_share: bool = False
 
     def observers(self, rows: ArrayLike, columns: ArrayLike) -> Observers:
-        """The observers whose exact viewsheds the index estimates at these cells."""
+        """Return the observers whose exact viewsheds the index estimates at these cells."""
         return Observers(
             rows,
             columns,
@@ -89,7 +93,10 @@ class IndexOptions:
 
     @property
     def heights(self) -> tuple[float, float]:
-        """On the cell, and at the far end. A sight line is the same from either."""
+        """The heights on the cell and at a ray's far end.
+
+        `sees_cell` swaps them, since a sight line is the same from either end.
+        """
         pair = self.height, self.target_height
         return (pair[1], pair[0]) if self.sees_cell else pair
 
@@ -102,7 +109,7 @@ def visibility_index(
     area: StudyArea | None = None,
     job: Job | None = None,
 ) -> Array:
-    """The area that is visible from each cell, estimated along evenly spread rays.
+    """Estimate the area that is visible from each cell, along evenly spread rays.
 
     Parameters
     ----------
@@ -140,7 +147,7 @@ def iter_visibility_index(
     area: StudyArea | None = None,
     job: Job | None = None,
 ) -> Iterator[tuple[Window, Array]]:
-    """`visibility_index` in tiles that fit the memory budget.
+    """Yield the result of `visibility_index` in tiles that fit the memory budget.
 
     Parameters
     ----------
@@ -150,9 +157,9 @@ def iter_visibility_index(
     Yields
     ------
     window : Window
-        Of the DEM. Each cell of the study area's window comes once.
+        A window of the DEM. Each cell of the study area's window comes once.
     areas : ndarray
-        Square metres.
+        The square metres, or shares, in that window.
 
     Examples
     --------
@@ -217,10 +224,11 @@ def iter_visibility_index(
     most_cells = min(job.profile.tile_side**2, 2 * job.share_of(study_area.window.cells))
     side = tile_side(job.piece_memory, _BYTES_PER_CELL, most_cells=most_cells, least=64)
     shape = (side, side) if ground.latitudes is None else (_BAND_ROWS, side * side // _BAND_ROWS)
-    # Each piece holds all the heights in its reach, which limits how many can be under way.
+    # Each piece holds all the heights within its rays' reach, which limits how many can be under
+    # way.
     reach = np.array(_reach(rays_at(grid.window)[0]))
     held_cells = math.prod(np.minimum(shape + 2 * reach, grid.window.shape).tolist())
-    # A solver takes a padded copy of them, and its sums.
+    # A solver adds a padded copy of those heights, and its sums.
     piece_bytes = (10 * held_cells + _BYTES_PER_CELL * math.prod(shape)) * (1 + has_ground)
     room = max(job.memory // piece_bytes - 1, 1)
     work: Work[RayTile, Array] = Work(
@@ -235,7 +243,10 @@ def iter_visibility_index(
 
 
 def _tables(patch: Patch, wants_ground: bool, bulge: float) -> tuple[Array, Array | None]:
-    """Return `RayTile.heights` and `RayTile.bare`. A void has no target, so its ground is `VOID`."""
+    """Return `RayTile.heights` and `RayTile.bare`.
+
+    A void has no target, so its ground is `VOID`.
+    """
     shape = patch.window.shape
     heights = bare = patch.heights.astype(np.float32, copy=False).reshape(shape)
     if patch.bare is not None:
@@ -251,16 +262,20 @@ def _tables(patch: Patch, wants_ground: bool, bulge: float) -> tuple[Array, Arra
 
 
 def _reach(steps: Array) -> list[int]:
-    """In rows and columns."""
+    """Return how many rows and how many columns the rays reach."""
     return [int(np.abs(steps[f"next_{axis}"]).max(initial=0)) for axis in ("row", "column")]
 
 
 def _rays(
     options: IndexOptions, curvature: float, width: float, height: float, most: int
 ) -> tuple[Array, Array, float]:
+    """Return all rays' `STEP` records, the offset of each ray's first, and a cell's area.
+
+    `width` and `height` are a cell's metres, and no ray has over `most` steps.
+    """
     east, north = sincos_degrees((np.arange(options.directions) + 0.5) * 360 / options.directions)
     pace = np.stack([north / height, east / width])
-    stride = 1 / np.abs(pace).max(axis=0)  # Metres from ring to ring.
+    stride = 1 / np.abs(pace).max(axis=0)  # This is the metres from ring to ring.
     counts = np.minimum(options.max_distance / stride + 1e-9, most).astype(np.int64)
     ray, offsets = owners_of(counts), offsets_of(counts)
     ring = np.arange(len(ray)) - offsets[ray] + 1

@@ -1,4 +1,4 @@
-"""The visibility index on a CPU, where a thread for each cell would be slower than NumPy."""
+"""The visibility index solver for a CPU with compiled kernels, which launches kernels.cpp."""
 
 from __future__ import annotations
 
@@ -10,10 +10,12 @@ from ..._raster.structs import window_struct
 from .cpu import RayTile
 
 _INDEX = device.Program(__file__, "kernels.cpp")
-_INDEX_RUN = 64  # INDEX_RUN in index.cpp
+_INDEX_RUN = 64  # This must equal INDEX_RUN in kernels.cpp.
 
 
 class VisibilityIndexSolver:
+    """Steps a run of cells at once, since a thread for each cell would be slower than NumPy."""
+
     def __init__(self, eye_height: float) -> None:
         self._eye_height = float(eye_height)
 

@@ -1,4 +1,4 @@
-"""The visibility index in NumPy."""
+"""The visibility index in NumPy. The twin of kernels.cu and kernels.cpp."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from ..._arrays import Array
 from ...grid import Window
 from ..terrain.patch import ANY_HEIGHT
 
-# The same fields, in the same order, as `Step` in step.cuh.
+# These fields must match `Step` in step.cuh, in name and order.
 STEP = np.dtype(
     [(name, "i4") for name in ("row", "column", "next_row", "next_column")]
     + [(name, "f4") for name in ("share", "drop", "nearness", "lift", "area")]
@@ -22,7 +22,10 @@ STEP = np.dtype(
 
 @dataclass(frozen=True)
 class RayTile(Piece):
-    """Its result is the area in sight, and with `bare` also the area that has targets."""
+    """A `window` of the index, with the rays' steps and the heights of the `held` window round it.
+
+    Its result is the area in sight of each cell, and with `bare` also the area that has targets.
+    """
 
     SHARED = ("steps",)
 
@@ -31,12 +34,12 @@ class RayTile(Piece):
     heights: Array
     steps: Array
     offsets: Array
-    """Where each ray's steps start."""
+    """The index in `steps` at which each ray starts, and lastly their number."""
     own_area: float
     bare: Array | None
     """The ground under `heights`, if there are screens or a share is wanted."""
     most_depth: float
-    """A screen that is taller than this masks its cell."""
+    """The most metres that a screen may rise without masking its cell."""
 
     @property
     def size(self) -> float:
@@ -49,7 +52,12 @@ class RayTile(Piece):
 
 
 class _Step(NamedTuple):
-    """A record of `index.STEP`, as Python's numbers, which leave arrays in float32."""
+    """A `STEP` record as Python's numbers, which leave arrays in float32.
+
+    The sample lies `share` of the way from the cell at (`row`, `column`) from the observer to the
+    next one. `drop` is the curvature's metres there, `nearness` is 1 / distance, `lift` is the
+    slope that the target's height adds, and `area` is the square metres that it stands for.
+    """
 
     row: int
     column: int
@@ -63,7 +71,7 @@ class _Step(NamedTuple):
 
 
 class VisibilityIndexSolver:
-    """All cells of a tile take the same step at once, so a step is arithmetic on shifted slices."""
+    """Steps all cells of a tile at once, so that a step is arithmetic on shifted slices."""
 
     def __init__(self, eye_height: float) -> None:
         self._eye_height = np.float32(eye_height)

@@ -1,4 +1,4 @@
-// The visibility index on the CPU, with index.cu's float32 operations in the same order. A run of
+// The visibility index on the CPU, with kernels.cu's float32 operations in the same order. A run of
 // cells side by side takes each step at once, and one ray is taken down all rows before the next,
 // which finds its heights in the cache.
 #include "../../../runtime/native/simd.h"

@@ -1,5 +1,6 @@
-// The twin of cpu.Indexer, with the same float32 operations in the same order. A thread for each
-// cell; neighbouring threads take the same step, so their reads are side by side.
+// The twin of `VisibilityIndexSolver` in cpu.py, with the same float32 operations in the same
+// order. Each cell has a thread. Neighbouring threads take the same step, so their reads are side
+// by side.
 #include "step.cuh"
 
 DEVICE float slope_of(float near, float far, float eye_elevation, const Step& step) {
@@ -14,7 +15,7 @@ DEVICE void follow_ray(const float* own, const float* bare, float most_depth, in
                        double2& totals) {
     float horizon = ANY_HEIGHT, seen = 0, open = 0;
     for (; step < end; ++step) {
-        // The next cell is the farther from the eye on both axes.
+        // The next cell is the farther from the observer on both axes.
         if ((unsigned)(row + step->next_row) >= (unsigned)rows ||
             (unsigned)(column + step->next_column) >= (unsigned)columns)
             break;
@@ -36,7 +37,8 @@ DEVICE void follow_ray(const float* own, const float* bare, float most_depth, in
     totals.x += seen, totals.y += open;
 }
 
-// With `bare`, `areas` has a second table.
+// Writes the area in sight of each cell. With `bare`, `areas` has a second table, for the area that
+// has targets.
 KERNEL sum_visible_area(i64 first, i64 last, const float* __restrict__ heights,
                         const float* __restrict__ bare, double most_depth, i64 rows, i64 columns,
                         Window window, const Step* __restrict__ steps,

@@ -1,4 +1,4 @@
-"""The visibility index by kernel, with a thread for each cell."""
+"""The visibility index solver that launches kernels.cu, with a thread for each cell."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Measures a visibility index against exact viewsheds from some of its cells."""
+"""The sampling error of a visibility index, measured against exact viewsheds from some cells."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from ..terrain.dem import Terrain
 from ..viewshed.api import Coverage, visible_areas
 from .api import IndexOptions
 
-_SEEING_ALL = 1e10  # Metres above the ground, from which nothing is hidden.
+_SEEING_ALL = 1e10  # Nothing is hidden from this many metres above the ground.
 
 
 class SamplingCheck:

@@ -1,4 +1,4 @@
-// The twin of `STEP` in index.py.
+// The twin of `STEP` in cpu.py, where `_Step` explains the fields.
 #include "../../_raster/ground.cuh"
 
 struct Step {

@@ -1,1 +1,1 @@
-"""Intervisibility: sight lines between two sets of points."""
+"""Intervisibility: sight lines between two sets of points, by `core`'s `SightLineSolver`."""

@@ -35,8 +35,8 @@ from ..radio.paths import losses_along
 from ..terrain.area import StudyArea
 from ..terrain.dem import Terrain
 
-_MARGIN = 2  # Cells, since a target need not stand on a cell's centre.
-LIGHT_SPEED = 299.792458  # Metres times megahertz.
+_MARGIN = 2  # Windows grow by this many cells, since a target need not stand on a cell's centre.
+LIGHT_SPEED = 299.792458  # This is in metres times megahertz.
 _COMPILED_SECONDS_PER_CROSSING = 5e-9
 _BYTES_PER_PAIR = 1500
 _SAMPLED_LINES = 1000
@@ -52,7 +52,7 @@ class Targets:
     row, column : array_like
         The place on the DEM's grid, where cell centres are whole numbers.
     height : array_like, default 0
-        In metres above the ground.
+        The target's height, in metres above the ground.
 
     Examples
     --------
@@ -74,9 +74,10 @@ class Links:
     observers, targets : ndarray of int
         The indexes of the pair.
     distances : ndarray
-        In metres.
+        The length of the line, in metres.
     visible : ndarray of bool
-        Unobstructed, within the observer's vertical angles, and not masked by a screen.
+        Whether the line is unobstructed, within the observer's vertical angles, and not masked by a
+        screen.
     angles : ndarray
         The vertical angle in degrees, with 0 level.
     clearances : ndarray
@@ -90,9 +91,10 @@ class Links:
     over_void : ndarray of bool
         Whether the line crosses cells without data, which count as sea.
     azimuths : ndarray
-        At the observer, in degrees clockwise from true north. NaN for a line of no length.
+        The line's direction at the observer, in degrees clockwise from true north. NaN for a line
+        of no length.
     elevations : (n, 2) ndarray
-        Of the eye and of the target, in metres.
+        The elevations of the eye and of the target, in metres.
     least_places : ndarray
         The share of the way at which the clearance is least.
     mutual : ndarray of bool
@@ -137,16 +139,16 @@ class LinkOptions:
     Parameters
     ----------
     frequency_mhz : float or array_like, optional
-        In MHz, for the Fresnel clearance and the loss: one, or one for each observer with NaN for
-        none.
+        The frequency in MHz, for the Fresnel clearance and the loss: one, or one for each observer
+        with NaN for none.
     snap : bool, default True
-        Moves both ends to their cells' centres, as a viewshed does.
+        Whether to move both ends to their cells' centres, as a viewshed does.
     own : array_like of int, optional
-        For each observer, the index of the target that is the observer itself, or -1.
+        The index of the target that is each observer itself, or -1 for none.
     fresnel_share : float, default 0.6
         The part of the first Fresnel radius that `Links.heights_needed` keeps clear.
     polarization : {"vertical", "horizontal"}
-        For the diffraction.
+        The polarization that the diffraction is computed for.
 
     Examples
     --------
@@ -173,16 +175,16 @@ def links(
     area: StudyArea | None = None,
     job: Job | None = None,
 ) -> Links:
-    """The sight line from each observer to each target within its distances and azimuths.
+    """Trace the sight line from each observer to each target within its distances and azimuths.
 
     Parameters
     ----------
     terrain : Terrain
         The DEM, in metres.
     observers : Observers
-        Their places, heights and limits.
+        The observers' places, heights and limits.
     targets : Targets
-        Their rows and columns, and their heights above the ground in metres.
+        The targets' rows and columns, and their heights above the ground in metres.
     options : LinkOptions, optional
         The radio frequency, and how the ends are placed.
     area : StudyArea, optional
@@ -214,9 +216,11 @@ def links(
 
 
 class Network:
-    """Observers and targets placed on a DEM, with the arguments of `links`. The masks
-    `usable_observers` and `usable_targets` are false for those outside it or on a void. Of the
-    usable targets, some may be `outside_area`, and some `masked` by a screen above them.
+    """Observers and targets placed on a DEM, whose sight lines can be read in blocks.
+
+    The arguments are as in `links`. The masks `usable_observers` and `usable_targets` are false for
+    points outside the DEM or on a void. Among the usable targets, some may be `outside_area`, and
+    some `masked` by a screen above them.
     """
 
     def __init__(
@@ -259,7 +263,7 @@ class Network:
         self.straight_range = terrain.ground.straight_range(
             self.viewpoints["row"][self.usable_observers].astype(np.int64)
         )
-        """Metres beyond which a line may stray over a cell from the geodesic."""
+        """The metres beyond which a line may stray over a cell from the geodesic."""
         cells = np.floor(self._ends.T + 0.5).astype(np.int64)
         self.outside_area = self.usable_targets & (~area.contains(*cells) if area else False)
         tested = self.usable_targets & ~self.outside_area
@@ -291,7 +295,7 @@ class Network:
         return float(np.mean(visible & ~self.masked[targets]))
 
     def blocks(self, *, job: Job | None = None) -> Iterator[Links]:
-        """The links in blocks of observers that fit the memory budget.
+        """Yield the links in blocks of observers that fit the memory budget.
 
         Parameters
         ----------
@@ -301,7 +305,7 @@ class Network:
         Yields
         ------
         Links
-            Of consecutive observers.
+            The links of some consecutive observers.
 
         Examples
         --------
@@ -324,6 +328,7 @@ class Network:
         job.choose_backend(crossings * SECONDS_PER_CROSSING, calls="short", cost=cost)
 
     def _pairs_in_range(self, viewpoints: Array) -> tuple[Array, Array, Array]:
+        """Return each pair's index into `viewpoints`, its target, and its squared distance."""
         observers, targets = self._near.pairs(viewpoints["number"])
         is_wanted, squared = self._is_in_range(
             GatheredViewpoints(viewpoints, observers), self._ends[targets]
@@ -333,7 +338,7 @@ class Network:
         return observers[kept], targets[kept], squared[kept]
 
     def _is_in_range(self, viewpoint: Viewpoints, ends: Array) -> tuple[Array, Array]:
-        """Also gives the squared distances."""
+        """Return which ends are within the distances and azimuths, and their squared metres."""
         ground = self._terrain.ground
         squared = ground.squared_distances(viewpoint, *ends.T)
         wanted = squared <= viewpoint["max_distance"] ** 2 * (1 + LIMIT_SLACK)
@@ -348,8 +353,10 @@ class Network:
     def _trace(
         self, viewpoint: Array, ends: Array, elevations: Array, margins: Array, job: Job
     ) -> tuple[Array, Array, Array]:
-        """With an eye for each line. Gives `SightLineSolver`'s results with NaN for none, the vertical
-        angles, and whether the ends are visible.
+        """Trace a line from each viewpoint to its own end.
+
+        Return the measures of `SightLineSolver` with NaN for none, the vertical angles, and whether
+        the ends are visible.
         """
         squared = self._terrain.ground.squared_distances(viewpoint, *ends.T)
         rises = elevations - viewpoint["elevation"] - viewpoint["curvature"] * squared
@@ -400,6 +407,7 @@ class Network:
         )
 
     def _losses(self, viewpoint: Array, targets: Array, job: Job) -> Array:
+        """Return each line's free-space and diffraction loss, or NaN outside the model's band."""
         megahertz, losses = (
             self._megahertz[viewpoint["number"]],
             np.full((2, len(viewpoint)), np.nan),
@@ -412,8 +420,10 @@ class Network:
 
     @cached_property
     def _reverse_viewpoints(self) -> tuple[Array, Array, Array]:
-        """For each target an eye, and whether that is an observer's own. For each observer, the
-        elevation of its ground, or over a void of its eye.
+        """What is needed to look back from the targets to the observers.
+
+        That is a viewpoint for each target, whether it is an observer's own, and the elevation of
+        each observer's ground, or over a void of its eye.
         """
         terrain, snap = self._terrain, self._options.snap
         viewpoints, _ = make_viewpoints(
@@ -430,7 +440,7 @@ class Network:
         )
 
     def _see_back(self, viewpoint: Array, targets: Array, job: Job) -> Array:
-        """See `Links.mutual`."""
+        """Return whether each target sees its observer, by the rule in `Links.mutual`."""
         viewpoints, is_observer, grounds = self._reverse_viewpoints
         back, ground, own = (
             viewpoints[targets],
@@ -448,7 +458,9 @@ class Network:
 
 
 class TargetBands:
-    """Targets sorted by band of rows, and then by column.
+    """An index that finds the targets in each viewpoint's window without testing every pair.
+
+    The targets are sorted by band of rows, and then by column.
 
     A band is as high as the tallest window, so each window holds one run of each of two bands.
     `cells` has the targets' rows and columns, and `numbers` says which are wanted. Where the DEM
@@ -471,7 +483,7 @@ class TargetBands:
         self._starts, stops = np.searchsorted(keys[order], bands * width + sides[..., None])
         self._sizes = (stops - self._starts).clip(0)
         self.counts = self._sizes.sum(axis=1)
-        """How many targets each observer is paired with."""
+        """The number of targets that each observer is paired with."""
 
     def pairs(self, observers: Array) -> tuple[Array, Array]:
         """Return indexes into `observers` in ascending order, and a target for each."""

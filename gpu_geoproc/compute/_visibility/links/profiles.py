@@ -15,18 +15,23 @@ from ..terrain.patch import corridor
 
 @dataclass(frozen=True)
 class Profile:
-    """Both ends and every crossing, in metres. The heights are raised by the Earth's bulge, so that
-    the sight line is straight between the ends' true elevations.
+    """The terrain at both ends of a line and at every crossing, in metres.
+
+    The heights are raised by the Earth's bulge, so that the sight line is straight between the
+    ends' true elevations.
     """
 
     distances: Array
     ground: Array
     tops: Array
-    """Of the screens, or else the ground."""
+    """The elevations of the screens' tops, or of the ground where there are none."""
 
 
 def profile(terrain: Terrain, viewpoint: Array, ends: Array, length: float) -> Profile:
-    """`viewpoint` is an array of one record, and `ends` has the rows and columns of both ends."""
+    """Return the terrain profile under a line that is `length` metres long.
+
+    `viewpoint` is an array of one record, and `ends` has the rows and columns of both ends.
+    """
     start, stop = (Window.around(*end[:, None]) for end in ends)
     patch = terrain.patch(corridor(start, stop, np.inf) or [])
     line = LineBatch(viewpoint, np.zeros(1, np.int64), ends[None], np.zeros((1, 2)))

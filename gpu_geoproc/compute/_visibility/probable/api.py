@@ -1,5 +1,7 @@
-"""The share of possible terrains in which a cell is seen, after P. F. Fisher, "First experiments in
-viewshed uncertainty: simulating fuzzy viewsheds", PE&RS 58, 1992.
+"""The probable viewshed: the share of possible terrains in which a cell is seen.
+
+It is the Monte Carlo method of P. F. Fisher, "First experiments in viewshed uncertainty: simulating
+fuzzy viewsheds", PE&RS 58, 1992.
 """
 
 from __future__ import annotations
@@ -43,7 +45,7 @@ class ErrorOptions:
     deviation : float
         The standard deviation, or RMSE, in metres.
     error_range : float, default 0
-        In metres. With 0, every cell errs on its own.
+        The correlation length, in metres. With 0, every cell errs on its own.
     runs : int, default 100
         The number of terrains, up to 10,000.
     seed : int, default 0
@@ -79,14 +81,14 @@ def probable_viewshed(
     area: StudyArea | None = None,
     job: Job | None = None,
 ) -> Array:
-    """How likely each cell is to be seen, given the DEM's error.
+    """Estimate how likely each cell is to be seen, given the DEM's error.
 
     Parameters
     ----------
     terrain : Terrain
         The DEM, in metres. Its screens move with the ground.
     observers : Observers
-        Their eyes move with the ground too, unless they have an elevation.
+        The observers, whose eyes move with the ground too, unless they have an elevation.
     options : ErrorOptions
         The size and range of the error, and the number of terrains.
     area : StudyArea, optional
@@ -112,7 +114,11 @@ def probable_viewshed(
 
 
 def error_field(placed: PlacedObservers, options: ErrorOptions) -> ErrorField:
-    """In degrees, cells are measured at the whole degree of latitude nearest to the observers."""
+    """Return the error field, with its range converted from metres to rows and columns.
+
+    On a grid in degrees, cells are measured at the whole degree of latitude nearest to the
+    observers.
+    """
     ground, row = placed.terrain.ground, np.zeros(1, np.int64)
     if ground.latitudes is not None:
         rows = placed.viewpoints["row"][placed.usable].astype(np.int64)
@@ -125,7 +131,7 @@ def error_field(placed: PlacedObservers, options: ErrorOptions) -> ErrorField:
 def probable_tiles(
     placed: PlacedObservers, options: ErrorOptions, job: Job, only: int | None = None
 ) -> Iterator[tuple[Window, Array]]:
-    """`probable_viewshed` in tiles that fit the memory budget, of all observers or of one."""
+    """Yield the probable viewshed of all observers, or of the `only` one, in tiles."""
     viewpoints, window, runs = placed.chosen(only), placed.window(only), options.runs
     plan.choose_backend(job, viewpoints, window, passes=2 * runs)
     setup = MonteCarloSetup(
@@ -160,4 +166,5 @@ def probable_tiles(
 def _without_patch(
     piece: MonteCarloPiece, found: tuple[Array, Array]
 ) -> tuple[Window, Window, range, Array, Array]:
+    """Keep only what merging needs of a piece, so that its terrain can be freed."""
     return piece.region, piece.window, piece.runs, *found

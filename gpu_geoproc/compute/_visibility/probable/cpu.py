@@ -1,4 +1,4 @@
-"""The runs of a probable viewshed in NumPy."""
+"""The Monte Carlo runs of a probable viewshed in NumPy."""
 
 from __future__ import annotations
 
@@ -16,16 +16,20 @@ from .field import ErrorField, strips
 
 @dataclass(frozen=True)
 class MonteCarloSetup:
+    """What a Monte Carlo solver is built from."""
+
     ground: Ground
     field: ErrorField
     stands_on_ground: Array
-    """By an eye's number. One with an absolute elevation does not move with the terrain."""
+    """Whether each viewpoint, by number, moves with the terrain. One with an absolute elevation
+    does not."""
 
     @property
     def viewshed_setup(self) -> ViewshedSetup:
         return ViewshedSetup(self.ground, "count", False)
 
     def viewpoints_in(self, run: int, viewpoints: Array) -> Array:
+        """Return the viewpoints with their elevations moved by one run's errors."""
         moved, errors = (
             viewpoints.copy(),
             self.field.at(viewpoints["row"], viewpoints["column"], run),
@@ -36,8 +40,10 @@ class MonteCarloSetup:
 
 @dataclass(frozen=True)
 class MonteCarloPiece(ViewshedPiece):
-    """Its result is the mask of analysed cells, and for each run a table of words with the cells
-    that any of its eyes sees.
+    """A viewshed piece that is solved once for each of some `runs`.
+
+    Its result is a mask of the analysed cells, and for each run a bitmap of the cells that any of
+    its viewpoints sees.
     """
 
     runs: range = range(0)
@@ -48,6 +54,8 @@ class MonteCarloPiece(ViewshedPiece):
 
 
 class MonteCarloSolver:
+    """Adds each run's errors to the terrain, and solves the viewshed on that."""
+
     def __init__(self, setup: MonteCarloSetup) -> None:
         self._setup, self._viewshed_solver = setup, cpu.ViewshedSolver(setup.viewshed_setup)
 

@@ -1,9 +1,9 @@
-// Makes one run's terrain. See field.py.
+// The twin of field.py: adds a Gaussian field of errors to one run's terrain.
 #include "../../_raster/ground.cuh"
 
 #define TAPS 9
 
-// `starts` count from the first point of the lattice.
+// The twin of `Taps` in field.py. `starts` count from the first point of the lattice.
 struct Taps {
     const i64* starts;
     const double* weights;
@@ -28,7 +28,7 @@ KERNEL draw_noise(i64 first, i64 last, i64 key, Window lattice, double* __restri
     noise[i] = radius * sinpi((bits & 0xFFFFFFFF) * 0x1p-31);
 }
 
-// For each row of the lattice and column of the grid.
+// Smooths the noise along its rows, with a thread for each lattice row and grid column.
 KERNEL smooth_noise(i64 first, i64 last, const double* __restrict__ noise, i64 width, Taps across,
                     i64 columns, double* __restrict__ smooth) {
     const i64 i = first + thread_index();
@@ -37,7 +37,8 @@ KERNEL smooth_noise(i64 first, i64 last, const double* __restrict__ noise, i64 w
     smooth[i] = across.smoothed(i - row * columns, noise + row * width, 1);
 }
 
-// Screens stand on the ground, so they move with it. `start` is the strip's index in the patch.
+// Smooths the noise down its columns, and adds it to the terrain. Screens stand on the ground, so
+// they move with it. `start` is the strip's index in the patch.
 KERNEL add_errors(i64 first, i64 last, Patch patch, Window strip, i64 start,
                   const double* __restrict__ smooth, Taps down, double* __restrict__ heights,
                   double* __restrict__ bare) {

@@ -1,5 +1,9 @@
-"""A Gaussian field of DEM errors, whose value in a cell depends only on the seed, the run and the
-cell. So it is the same however a job is cut. The twin of field.cu.
+"""A Gaussian random field of DEM errors.
+
+The twin of field.cu.
+
+Its value in a cell depends only on the seed, the run and the cell, so it is the same however a job
+is cut.
 
 White noise on a lattice is smoothed along each axis with g(x) = exp(-2 x^2 / L^2), which gives the
 correlation exp(-d^2 / L^2): a process convolution, as in D. Higdon, "Space and space-time modeling
@@ -27,13 +31,17 @@ _CELLS_IN_STRIP = 1 << 20
 
 @dataclass(frozen=True)
 class Taps:
-    """For each row or column, its first lattice point and the weights from there on."""
+    """The smoothing filter along one axis.
+
+    Each row or column has its first lattice point, and the weights from there on.
+    """
 
     firsts: Array
     weights: Array
 
     @classmethod
     def of(cls, numbers: Array, cells_in_range: float) -> Taps:
+        """Return the taps of these rows or columns, for a correlation length in cells."""
         if cells_in_range >= 2:
             places = numbers / (cells_in_range / 2)
             middles = np.rint(places).astype(np.int64)
@@ -46,7 +54,7 @@ class Taps:
 
     @property
     def lattice(self) -> Array:
-        """The points that any of them needs, if they are in order."""
+        """All the lattice points that the taps use, provided that their rows or columns ascend."""
         return np.arange(self.firsts[0], self.firsts[-1] + TAPS)
 
 
@@ -54,11 +62,11 @@ class Taps:
 class ErrorField:
     deviation: float
     ranges: tuple[float, float]
-    """L, in rows and in columns."""
+    """The correlation length L, in rows and in columns."""
     seed: int
 
     def key(self, run: int) -> int:
-        """Sets one run's noise apart from every other's. It has 63 bits."""
+        """Return the 63-bit key that sets one run's noise apart from every other's."""
         return int(np.random.SeedSequence([self.seed, run]).generate_state(1, np.uint64)[0]) >> 1
 
     def taps(self, rows: Array, columns: Array) -> tuple[Taps, Taps]:
@@ -66,6 +74,7 @@ class ErrorField:
         return Taps(down.firsts, down.weights * self.deviation), across
 
     def over(self, window: Window, run: int) -> Array:
+        """Return one run's errors in metres over a window."""
         down, across = self.taps(*map(np.ravel, window.indexes()))
         noise = _noise(self.key(run), down.lattice[:, None], across.lattice[None])
         for taps in (across, down):
@@ -76,7 +85,7 @@ class ErrorField:
         return noise
 
     def at(self, rows: Array, columns: Array, run: int) -> Array:
-        """In single cells."""
+        """Return one run's errors in metres at scattered cells."""
         down, across = self.taps(rows.astype(np.int64), columns.astype(np.int64))
         lattice = (np.add.outer(taps.firsts, np.arange(TAPS)) for taps in (down, across))
         noise = _noise(self.key(run), next(lattice)[:, :, None], next(lattice)[:, None])
@@ -84,7 +93,7 @@ class ErrorField:
 
 
 def strips(patch: Patch) -> Iterator[tuple[Window, slice]]:
-    """A patch's cells in rectangles that need little scratch memory, with their runs."""
+    """Yield a patch in rectangles that need little scratch, each with its slice of `heights`."""
     for band, run in patch.bands():
         width = band.shape[1]
         for strip in band.tiles(_CELLS_IN_STRIP // width + 1, width):
@@ -93,7 +102,7 @@ def strips(patch: Patch) -> Iterator[tuple[Window, slice]]:
 
 
 def _noise(key: int, rows: Array, columns: Array) -> Array:
-    """Standard normal values: SplitMix64's hash of each place, then Box and Muller's transform."""
+    """Return standard normal values, by Box-Muller from SplitMix64's hash of each place."""
     u = np.uint64
     bits = split_mix(key, (rows.astype(np.int64) << 32) + columns)
     radii = np.sqrt(-2 * np.log(((bits >> u(32)) + 0.5) * 2.0**-32))

@@ -1,4 +1,4 @@
-"""The runs of a probable viewshed by kernel. Each terrain is made where it is used."""
+"""The Monte Carlo solver that launches field.cu."""
 
 from __future__ import annotations
 
@@ -19,6 +19,13 @@ _FIELD = device.Program(__file__, "field.cu")
 
 
 class MonteCarloSolver:
+    """The kernel twin of `cpu.MonteCarloSolver`.
+
+    Each terrain is made on the device that uses it.
+
+    A CPU gives it the `viewshed_solver` that sweeps, and makes the terrains with the GPU's kernels.
+    """
+
     def __init__(
         self, setup: MonteCarloSetup, viewshed_solver: type[ViewshedSolver] = ViewshedSolver
     ) -> None:
@@ -50,6 +57,8 @@ class MonteCarloSolver:
 
 
 class _Strip:
+    """A rectangle of a patch, with its filter taps kept on the device for all runs."""
+
     def __init__(self, field: ErrorField, window: Window, start: int) -> None:
         self._window, self._start = window, start
         down, across = field.taps(*map(np.ravel, window.indexes()))

@@ -1,4 +1,4 @@
-"""What transmitters send, and in which directions."""
+"""Antennas: their power, their radiation pattern, and the limits on their settings."""
 
 from __future__ import annotations
 
@@ -14,12 +14,13 @@ from .model import check_frequencies
 
 MOST_PATTERN_DB = 30
 MOST_DBM = 95
-"""Three megawatts, which no transmitter passes."""
+"""The greatest power that is accepted. It is three megawatts, which no transmitter passes."""
 SECTOR_SLACK = 1e-9
 """A sector must be this many dB stronger to beat an earlier one, so that rounding breaks no tie."""
 
-# The same fields, in the same order, as `Sector` in reception.cuh. The two sharpnesses are
-# 12 / beamwidth², or 0 without a pattern in that plane.
+# These fields must match `Sector` in reception.cuh, in name and order. `budget` is the power plus
+# gains less losses, in dBm. `across` and `upright` are the horizontal and the vertical pattern's 12
+# / beamwidth², or 0 without a pattern in that plane.
 SECTOR = np.dtype(
     [(name, "f8") for name in ("budget", "azimuth", "tilt", "across", "upright")]
     + [("number", "i8")]
@@ -38,7 +39,9 @@ _MAY_BE_UNSET = "azimuth", "vertical_beamwidth"
 
 @dataclass(frozen=True)
 class Antennas:
-    """Each field is one value, or one for each transmitter. Angles are degrees.
+    """The frequencies, powers and patterns of transmitters.
+
+    Each field is one value, or one for each transmitter. Angles are degrees.
 
     The pattern takes off 12 (angle / beamwidth)² dB in each plane, and at most 30 dB in all.
     Behind a hill or a screen, the vertical angle is that of the horizon.
@@ -46,16 +49,17 @@ class Antennas:
     Parameters
     ----------
     frequency_mhz : array_like
-        From 30 to 50,000.
+        The frequency, from 30 to 50,000.
     power_dbm : array_like
         What the transmitter puts out: 30 for 1 W, and 43 for 20 W.
     gain_dbi, losses_db : array_like, default 0
         The antenna's greatest gain, and what cables and combiners lose.
     azimuth, beamwidth : array_like, default NaN and 360
-        Clockwise from true north, and between the half-power points. Without an azimuth, or with
-        a beamwidth of 360, the antenna sends equally all round.
+        The beam's direction clockwise from true north, and its width between the half-power points.
+        Without an azimuth, or with a beamwidth of 360, the antenna sends equally all round.
     tilt, vertical_beamwidth : array_like, default 0 and NaN
-        Down is positive. Without a vertical beamwidth there is no vertical pattern.
+        The beam's tilt, with down positive, and its vertical width. Without a vertical beamwidth
+        there is no vertical pattern.
 
     Examples
     --------
@@ -73,12 +77,12 @@ class Antennas:
     vertical_beamwidth: ArrayLike = np.nan
 
     def settings(self) -> dict[str, Array]:
-        """Each field as numbers, with its default where it is missing."""
+        """Return each field by name, as numbers, with its default where a value is missing."""
         return filled(self)
 
 
 def make_sectors(antennas: Antennas, count: int, receiver_gain: float) -> tuple[Array, Array]:
-    """A record for each of `count` transmitters, and their frequencies in GHz."""
+    """Return a `SECTOR` record for each of `count` transmitters, and their frequencies in GHz."""
     try:
         given = {name: np.broadcast_to(v, count) for name, v in antennas.settings().items()}
     except ValueError as error:
@@ -107,18 +111,23 @@ def _check(given: dict[str, Array], receiver_gain: float) -> None:
 
 
 def out_of_limits(name: str, values: Array) -> Array:
+    """Return a mask of the values that the setting `name` does not allow."""
     low, high = LIMITS[name]
     return ~((low <= values) & (values <= high)) & ~(np.isnan(values) & (name in _MAY_BE_UNSET))
 
 
 def what_fits(name: str, value: float) -> str:
+    """Return the advice that ends a refusal of this value for the setting `name`."""
     if name == "power_dbm" and MOST_DBM < value < np.inf:
         return f"That is over 3 MW. If it is watts, give {30 + 10 * np.log10(value):.3g} dBm."
     return "Give from {:g} to {:g}.".format(*LIMITS[name])
 
 
 def pattern(sectors: Array, azimuths: Array, angles: Array) -> Array:
-    """The dB lost towards these azimuths and vertical angles. A NaN azimuth is straight down."""
+    """Return the dB that the antenna pattern loses towards these azimuths and vertical angles.
+
+    A NaN azimuth stands for straight down.
+    """
     turn = np.nan_to_num((azimuths - sectors["azimuth"] + 180) % 360 - 180)
     loss = sectors["across"] * turn**2 + sectors["upright"] * (angles + sectors["tilt"]) ** 2
     return np.minimum(loss, MOST_PATTERN_DB)

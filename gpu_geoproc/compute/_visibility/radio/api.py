@@ -36,16 +36,18 @@ _BYTES_PER_PATH = 1500
 @public
 @dataclass(frozen=True)
 class Transmitters:
-    """One for each sector. Each field is one value, or one for each transmitter.
+    """Transmitters on a DEM, with one for each sector.
+
+    Each field is one value, or one for each transmitter.
 
     Parameters
     ----------
     row, column : array_like
         The place on the DEM's grid, where cell centres are whole numbers. See `Grid.position`.
     antennas : Antennas
-        Their frequencies, powers and patterns.
+        The transmitters' frequencies, powers and patterns.
     height : array_like, default 30
-        Of the antenna, in metres above the ground.
+        The antenna's height, in metres above the ground.
 
     Examples
     --------
@@ -62,20 +64,22 @@ class Transmitters:
 @public
 @dataclass(frozen=True)
 class RadioOptions:
-    """The receiver, and what all paths share. Lengths are metres.
+    """The receiver, and the settings that all radio paths share.
+
+    Lengths are metres.
 
     Parameters
     ----------
     receiver_height : float, default 1.5
-        Above the ground.
+        The receiving antenna's height above the ground.
     receiver_gain : float, default 0
-        In dBi.
+        The receiving antenna's gain, in dBi.
     max_distance : float, default inf
         A transmitter does not count beyond this.
     refraction : float, optional
         1 - 1/k, for an Earth of k times 6,371 km. By default 0.25, and 0 off the Earth.
     polarization : {"vertical", "horizontal"}
-        It matters near the ground, at low frequencies.
+        The polarization matters near the ground, at low frequencies.
     threshold_dbm : float, optional
         The least level that gives service. A cell under it keeps its level, and has no server.
 
@@ -109,11 +113,12 @@ class Signals:
     Attributes
     ----------
     levels : ndarray
-        In dBm.
+        The received level, in dBm.
     servers : ndarray of int
         The index of the transmitter, even under the threshold.
     distances, azimuths : ndarray
-        From that transmitter, in metres and in degrees clockwise from true north.
+        The distance and direction from that transmitter, in metres and in degrees clockwise from
+        true north.
     pattern, free_space, diffraction : ndarray
         The losses, in dB.
     over_void : ndarray of bool
@@ -139,7 +144,7 @@ def coverage(
     area: StudyArea | None = None,
     job: Job | None = None,
 ) -> tuple[Array, Array]:
-    """The strongest signal on every cell of a DEM, and whose it is.
+    """Find the strongest signal on every cell of a DEM, and whose it is.
 
     Parameters
     ----------
@@ -150,14 +155,14 @@ def coverage(
     options : RadioOptions, optional
         The receiver, the range and the threshold.
     area : StudyArea, optional
-        Limits the cells that get a result.
+        The cells to analyse. By default all in range.
     job : Job, optional
         The back end, memory budget and monitor. By default they follow the environment.
 
     Returns
     -------
     levels : (rows, columns) ndarray of float32
-        In dBm. NaN where a cell is not analysed.
+        The strongest level in dBm, or NaN where a cell is not analysed.
     servers : (rows, columns) ndarray of int32
         The index of the transmitter, or -1 for none. The first wins a tie.
 
@@ -188,7 +193,7 @@ def at_points(
     *,
     job: Job | None = None,
 ) -> Signals:
-    """The strongest signal at some receivers, with the terms of its loss.
+    """Find the strongest signal at some receivers, with the terms of its loss.
 
     Parameters
     ----------
@@ -256,8 +261,10 @@ class Receivers:
 
 
 class RadioNetwork(PlacedObservers):
-    """Transmitters placed on a DEM, with the arguments of `coverage`. Each has an eye, and the
-    first of those that share a place, a height and a frequency stands for their mast.
+    """Transmitters placed on a DEM, from which `coverage` and `at_points` are computed.
+
+    Each transmitter has a viewpoint. Those that share a place, a height and a frequency form a
+    mast, whose paths are solved once. `masts` has the first viewpoint of each.
     """
 
     NOUN = "transmitter"
@@ -309,7 +316,7 @@ class RadioNetwork(PlacedObservers):
         )
 
     def twins(self) -> Array:
-        """The transmitters that send exactly as an earlier one does, and so never serve."""
+        """Return a mask of the transmitters that duplicate an earlier one, and so never serve."""
         sectors, viewpoints = self._sectors, self.viewpoints
         keys = [
             viewpoints["row"],
@@ -325,7 +332,10 @@ class RadioNetwork(PlacedObservers):
         return is_twin
 
     def tiles(self, *, job: Job) -> Iterator[Reception]:
-        """Each cell comes once at most. A server is there even under the threshold."""
+        """Yield the strongest levels and their servers in tiles, with each cell once at most.
+
+        A cell has its server even under the threshold.
+        """
         window = self.window()
         plan.choose_backend(job, self.masts, window)
         work: Work[ViewshedPiece, Reception] = Work(
@@ -363,7 +373,7 @@ class RadioNetwork(PlacedObservers):
         return np.where(chosen, servers, NO_SERVER)
 
     def served(self, tile: Reception) -> Array:
-        """Its servers, with none under the threshold."""
+        """Return a tile's servers, with `NO_SERVER` where the level is under the threshold."""
         return np.where(tile.levels >= self._setup.threshold, tile.servers, NO_SERVER)
 
     def signals_at(self, receivers: Receivers, servers: Array, job: Job) -> Signals:
@@ -380,6 +390,7 @@ class RadioNetwork(PlacedObservers):
         )
 
     def _terms(self, servers: Array, cells: Array, job: Job) -> list[Array]:
+        """Return the arrays of `Signals`, apart from `servers`, for one path to each cell."""
         rows, columns = cells
         terrain, viewpoints, sectors = (
             self.terrain,
@@ -409,7 +420,10 @@ class RadioNetwork(PlacedObservers):
 
 
 def _merged(region: Window, parts: Iterator[Reception]) -> Reception:
-    """Over the memory budget, a region's masts come in several parts."""
+    """Merge a region's results.
+
+    Over the memory budget, its masts come in several parts.
+    """
     found = next(parts)
     for part in parts:
         if found.window != region:

@@ -1,4 +1,4 @@
-"""On a CPU, a vector of neighbouring paths is marched at once."""
+"""The signal solver for a CPU with compiled kernels, which launches coverage.cpp."""
 
 from __future__ import annotations
 
@@ -17,8 +17,10 @@ _WIDEST_VECTOR = 16
 
 
 class SignalSolver(launchers.SignalSolver):
+    """Finds signal levels by marching a SIMD vector of neighbouring paths at once."""
+
     def on_device(self, patch: Patch) -> DevicePatch:
-        """Nothing is copied, so there is no reason to keep a patch beyond its pieces."""
+        """Wrap a patch without caching it, since nothing is copied on a CPU."""
         return DevicePatch(patch_struct(patch))
 
     def add(

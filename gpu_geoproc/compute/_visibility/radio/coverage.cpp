@@ -3,8 +3,8 @@
 // is copied line by line, and a vector of paths then takes its points with a load and a shuffle.
 #include "reception.cuh"
 
-// The heights on line i, from `first[i]` across, start at `heights + offsets[i]`. Each of the
-// layers has `room` of them.
+// A copy of the terrain between a mast and a block. The heights on line i, from `firsts[i]` across,
+// start at `heights + offsets[i]`. Each of the layers has `room` of them.
 struct Fan {
     float* heights;
     int *offsets, *firsts;

@@ -74,7 +74,7 @@ KERNEL find_signal_levels(i64 first, i64 last, Reception reception, Layers layer
     }
 }
 
-// See paths.py.
+// One path's row of the table that `losses_along` builds in paths.py.
 struct PathNumbers {
     double start_ground, end_ground, length, end_elevation;
     Radio radio;

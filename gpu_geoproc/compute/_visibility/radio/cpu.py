@@ -21,7 +21,10 @@ _SIDE = 256
 
 
 class SignalSolver:
-    """With `needs_levels` false, a level under the threshold may be any other that is under it."""
+    """Finds the strongest level and its sector on each cell of a piece.
+
+    With `needs_levels` false, a level under the threshold may be any other that is under it.
+    """
 
     def __init__(self, setup: RadioSetup, needs_levels: bool = True) -> None:
         self._setup, self._floor = setup, -np.inf if needs_levels else setup.threshold
@@ -40,6 +43,10 @@ class SignalSolver:
     def _from_mast(
         self, patch: Patch, viewpoint: Viewpoints, window: Window, inside: Array | None, best: Array
     ) -> Reception:
+        """Return one mast's levels over a window.
+
+        Those that lose to `best` are left unfinished.
+        """
         setup, found = self._setup, Reception.empty(window)
         mast, ground = setup.masts[viewpoint["number"]], setup.ground
         squared = ground.squared_distances(viewpoint, *window.indexes())
@@ -78,8 +85,9 @@ class SignalSolver:
 
 
 def _best_sectors(sectors: Array, azimuths: Array, angles: Array | None) -> tuple[Array, Array]:
-    """Return the most dBm that a sector sends in each direction, and that sector's number. Without
-    `angles`, the vertical pattern is left out.
+    """Return the most dBm that a sector sends in each direction, and that sector's number.
+
+    Without `angles`, the vertical pattern is left out.
     """
     levels, servers = np.full(len(azimuths), -np.inf), np.zeros(len(azimuths), np.int32)
     for sector in sectors:
@@ -93,7 +101,7 @@ def _best_sectors(sectors: Array, azimuths: Array, angles: Array | None) -> tupl
 def directions_of(
     ground: Ground, viewpoint: Viewpoints, rows: Array, columns: Array, rises: Array
 ) -> tuple[Array, Array]:
-    """The azimuths and vertical angles of receivers that are `rises` above the antenna."""
+    """Return the azimuths and vertical angles of receivers that are `rises` above the antenna."""
     squared = ground.squared_distances(viewpoint, rows, columns)
     azimuths = np.where(squared > 0, ground.azimuths(viewpoint, rows, columns), np.nan)
     angles = np.arctan2(rises - squared / (2000 * radii_of(viewpoint, ground)), np.sqrt(squared))
@@ -101,7 +109,7 @@ def directions_of(
 
 
 class DiffractionSolver:
-    """For the lines of `paths.losses_along`, gives the loss and the horizon's lift."""
+    """Finds the diffraction loss and the horizon's lift for the lines of `paths.losses_along`."""
 
     def __init__(self, polarization: Polarization) -> None:
         self._polarization = polarization

@@ -29,8 +29,8 @@ DEVICE V magnitude(V x) {
     return higher(x, -x);
 }
 
-// Over some points at heights u above the line between the antennas: the greatest u / t and
-// u / (1 - t), and the least product of the two.
+// For points at heights u above the line between the antennas, this holds the greatest u / t and u
+// / (1 - t), and the least product of the two.
 template <class V>
 struct Slopes {
     V from_start, from_end, product;
@@ -43,14 +43,16 @@ struct Slopes {
     }
 };
 
-// Of the heights above that line. The tops have the Earth's bulge, and the ground has not.
+// The sums and maxima of a profile's heights above the line between the antennas. The tops have the
+// Earth's bulge, and the ground has not.
 template <class V>
 struct Relief {
     Slopes<V> tops, ground;
     V highest = {}, area = {}, moment = {};  // The ground's integrals of 1 and of t.
 };
 
-// Of a mast. `admittance` is K for a radius of 1 km, and `a` the effective radius in km.
+// A mast's radio terms. `f` is in GHz, `a` is the effective Earth radius in km, and `admittance` is
+// K for a radius of 1 km.
 struct Radio {
     double f, a, admittance;
 };
@@ -72,7 +74,7 @@ struct Diffraction {
 
     DEVICE static V decibels(V x) { return Real(6.020599913279624) * log2(x); }
 
-    // `error` bounds what rounding has done to v near -0.78.
+    // Returns the Bullington loss in dB. `error` bounds what rounding has done to v near -0.78.
     DEVICE V bullington(const Slopes<V>& slopes, V error) {
         const V v = scale * (slopes.from_start < 0 ? -sqrt(slopes.product)
                                                    : sqrt(slopes.from_start * slopes.from_end));
@@ -83,8 +85,9 @@ struct Diffraction {
         return v > Real(-0.78) ? loss : zero;
     }
 
-    // The share of the way from the lower antenna to where the path is nearest the smooth Earth, in
-    // Fresnel radii. Newton's method on the Recommendation's cubic keeps its digits near an end.
+    // Returns the share of the way from the lower antenna to where the path is nearest the smooth
+    // Earth, in Fresnel radii. Newton's method on the Recommendation's cubic keeps its digits near
+    // an end.
     DEVICE V reflection(V high, V low) const {
         const V m = bulge / (2 * (high + low)), ratio = low / (high + low), b = 1 - 2 * m;
         V s = 2 * ratio / higher(b + sqrt(b * b + 16 * m * ratio), 4 * ratio);
@@ -95,7 +98,7 @@ struct Diffraction {
         return s;
     }
 
-    // `error` is the height's, as a share of it.
+    // Returns an antenna's height gain in dB. `error` is the relative error of its height.
     DEVICE V height_gain(V b, V least, V error) {
         certainty = lower(certainty, magnitude(b - 2) - 2 * error);
         const V over = higher(b, zero + 2) - Real(1.1);
@@ -138,7 +141,8 @@ struct Diffraction {
         return slopes;
     }
 
-    // `antenna` and `receiver` are above the ground, and `rise` is from one to the other.
+    // Returns the delta-Bullington loss in dB. `antenna` and `receiver` are heights above the
+    // ground, and `rise` is from one to the other.
     DEVICE V loss(const Relief<V>& relief, V antenna, V receiver, V rise, Real lead, Real steps,
                   Real count) {
         horizon = higher(relief.tops.from_start, zero);
@@ -151,7 +155,7 @@ struct Diffraction {
         const V t = higher(higher(fitted_t, antenna), least);
         const V r = higher(higher(fitted_r, receiver), least);
 
-        // What float32 may have done to the fit, in metres and as a share of t and r.
+        // Bound what float32 may have done to the fit, in metres and as a share of t and r.
         const V size = magnitude(relief.area) + highest + magnitude(rise) / 4;
         const V metres = size * (Real(2e-6) + steps * Real(2e-10));
         const V error = Real(4e-6) + (fitted_t + metres > antenna ? metres / t : zero) +

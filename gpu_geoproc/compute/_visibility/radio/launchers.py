@@ -1,4 +1,4 @@
-"""The radio solvers by kernel."""
+"""The radio solvers that launch coverage.cu."""
 
 from __future__ import annotations
 
@@ -21,11 +21,12 @@ _MASTS_IN_LAUNCH = 8
 
 
 def layer_count(patch: Patch) -> int:
-    """See `Layers` in profile.cuh."""
+    """Return how many float32 tables profile.cuh's `Layers` needs to hold this patch."""
     return 3 if patch.ground.heights.dtype == np.float64 else 1 if patch.bare is None else 2
 
 
 def _layers(patch: Patch, on_device: device.Struct) -> device.Struct:
+    """Split a patch on the device into the float32 tables of `Layers`."""
     count, cells = layer_count(patch), len(patch.heights)
     base = on_device.fields["heights" if patch.bare is None else "bare"]
     clutter = device.empty(cells, "f4") if count > 1 else None
@@ -40,7 +41,7 @@ def _layers(patch: Patch, on_device: device.Struct) -> device.Struct:
 
 
 class SignalSolver:
-    """See `cpu.SignalSolver`."""
+    """The kernel twin of `cpu.SignalSolver`, with a thread for each cell."""
 
     def __init__(self, setup: RadioSetup, needs_levels: bool = True) -> None:
         self._patches = PatchCache()
@@ -95,8 +96,10 @@ class SignalSolver:
 
 
 class DiffractionSolver:
+    """The kernel twin of `cpu.DiffractionSolver`, with a thread for each path."""
+
     def __init__(self, polarization: Polarization) -> None:
-        """The polarization is already in each line's admittance."""
+        """Ignore the polarization, which is already in each line's admittance."""
 
     def __call__(self, piece: LinesPiece) -> Array:
         lines = piece.lines

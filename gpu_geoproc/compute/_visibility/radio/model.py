@@ -22,7 +22,7 @@ POLARIZATIONS: tuple[Polarization, ...] = ("vertical", "horizontal")
 LEAST_MHZ, MOST_MHZ = 30, 50_000
 
 _EARTH_KM, _FLAT_EARTH_KM = 6371, 1e12
-# Relative permittivity, and conductivity in S/m.
+# Each kind of ground has a relative permittivity, and a conductivity in S/m.
 _LAND, _SEA = (22, 0.003), (80, 5)
 # The equations divide by an antenna's height, and take the logarithm of the distance.
 _LEAST_HEIGHT, _LEAST_KM = 1e-6, 1e-3
@@ -36,13 +36,13 @@ class PathOptions:
     Parameters
     ----------
     frequency_mhz : float
-        From 30 to 50,000.
+        The frequency, from 30 to 50,000.
     antenna_height, receiver_height : float, default 30 and 1.5
-        In metres above the ground at the profile's first and last point.
+        The heights in metres above the ground, at the profile's first and last point.
     refraction : float, default 0.25
         1 - 1/k, for an Earth of k times 6,371 km.
     polarization : {"vertical", "horizontal"}
-        It matters near the ground, at low frequencies.
+        The polarization matters near the ground, at low frequencies.
     sea_share : float, default 0
         The part of the path that lies over sea, from 0 to 1.
 
@@ -79,11 +79,11 @@ class PathLoss:
     Attributes
     ----------
     free_space : float
-        Over the straight line between the antennas.
+        The loss over the straight line between the antennas.
     diffraction : float
         P.1812's Ld50: `bullington`, plus any excess of `spherical_earth` over `smooth_bullington`.
     bullington, smooth_bullington, spherical_earth : float
-        Its Lbulla, Lbulls and Ldsph.
+        P.1812's Lbulla, Lbulls and Ldsph.
     """
 
     free_space: float
@@ -101,14 +101,15 @@ class PathLoss:
 def path_loss(
     distances: ArrayLike, ground: ArrayLike, options: PathOptions, clutter: ArrayLike = 0.0
 ) -> PathLoss:
-    """The median loss over one terrain profile, by free space and ITU-R P.1812's diffraction.
+    """Compute the median loss over one terrain profile: free space and P.1812's diffraction.
 
     Parameters
     ----------
     distances : array_like
-        Of two or more points along the path, in metres, rising from the transmitter's.
+        The distances of two or more points along the path, in metres, rising from the
+        transmitter's.
     ground : array_like
-        Their elevations in metres.
+        The points' elevations in metres.
     options : PathOptions
         The frequency and the antennas' heights.
     clutter : array_like, default 0
@@ -162,13 +163,17 @@ def check_polarization(polarization: str) -> None:
 
 
 def effective_radius(refraction: ArrayLike) -> Array:
-    """In km."""
+    """Return the effective Earth radius in km, for a refraction of 1 - 1/k."""
     return _EARTH_KM / np.maximum(1 - as_floats(refraction), _EARTH_KM / _FLAT_EARTH_KM)
 
 
 @dataclass(frozen=True)
 class RadioLink:
-    """One value for each profile. `start` and `end` are the antennas' elevations."""
+    """The antennas and the radio settings of some profiles, with a value for each profile.
+
+    `start` and `end` are the antennas' elevations, `f` is in GHz, and `a` is the effective Earth
+    radius in km.
+    """
 
     start: Array
     end: Array
@@ -179,13 +184,14 @@ class RadioLink:
 
 
 def free_space(metres: Array, rise: Array, f: Array) -> Array:
-    """(8), whose constant of 92.4 is rounded."""
+    """Return the free-space loss in dB by (8), with 92.45 for its rounded constant of 92.4."""
     return 92.45 + 20 * np.log10(f * np.maximum(np.hypot(metres, rise) / 1000, _LEAST_KM))
 
 
 def diffraction(x: Array, h: Array, g: Array, link: RadioLink) -> tuple[Array, ...]:
-    """Return Ld50 (39), Lbulla, Lbulls, Ldsph and the horizon's lift. `h` is the ground, and `g`
-    the ground with clutter.
+    """Return Ld50 (39), Lbulla, Lbulls, Ldsph and the horizon's lift.
+
+    `h` is the ground, and `g` the ground with clutter.
 
     The lift is the metres by which the ray that grazes the transmitter's horizon passes over the
     receiver, or 0 if that is in sight. The signal leaves the antenna along that ray.
@@ -199,22 +205,26 @@ def diffraction(x: Array, h: Array, g: Array, link: RadioLink) -> tuple[Array, .
 
 
 def _path_maximum(values: Array) -> Array:
-    """A path between neighbouring cells has no inner point, and so nothing in its way."""
+    """Return each profile's maximum, or -inf for a path between neighbouring cells.
+
+    Such a path has no inner point, and so nothing in its way.
+    """
     return values.max(axis=-1, initial=-np.inf)
 
 
 def _bullington(
     x: Array, inner: Array, start: Array, end: Array, link: RadioLink
 ) -> tuple[Array, Array]:
-    """Return the loss and the horizon's lift."""
+    """Return the Bullington loss over the `inner` points' heights, and the horizon's lift."""
     d, wavelength = x[..., -1], 0.2998 / link.f
     gone, left = x[..., 1:-1], x[..., -1:] - x[..., 1:-1]
     product, slope = gone * left, (end - start) / d  # (14)
-    # Heights above the straight line. So the slopes of (13) and (17) are against that line too.
+    # Heights are taken above the straight line between the antennas, so the slopes of (13) and (17)
+    # are against that line too.
     above = inner + product * (500 / link.a[..., None]) - start[..., None] - slope[..., None] * gone
     from_start, from_end = _path_maximum(above / gone), _path_maximum(above / left)
     clear = _path_maximum(above / np.sqrt(product))  # (15)
-    # (19), with the Bullington point of (18) put in.
+    # This is (19), with the Bullington point of (18) put in.
     blocked = np.sqrt(np.maximum(from_start, 0) * np.maximum(from_end, 0))
     v = np.where(from_start < 0, clear, blocked) * np.sqrt(0.002 * d / wavelength)
     edge = np.maximum(v, -0.78) - 0.1
@@ -223,7 +233,7 @@ def _bullington(
 
 
 def _smooth_ground(x: Array, h: Array, start: Array, end: Array) -> tuple[Array, Array]:
-    """The elevations of the smooth surface at both ends."""
+    """Fit a straight surface to the ground, and return its elevations at both ends."""
     d, before, after = x[..., -1], x[..., :-1], x[..., 1:]
     low, high, step = h[..., :-1], h[..., 1:], after - before
     v1 = (step * (high + low)).sum(axis=-1)  # (83)
@@ -242,6 +252,7 @@ def _smooth_ground(x: Array, h: Array, start: Array, end: Array) -> tuple[Array,
 
 
 def _spherical_earth(d: Array, t: Array, r: Array, link: RadioLink) -> Array:
+    """Return the spherical-Earth loss Ldsph, for antennas `t` and `r` metres above that surface."""
     a = link.a
     is_beyond_horizon = d >= np.sqrt(2 * a) * (np.sqrt(0.001 * t) + np.sqrt(0.001 * r))  # (22)
     c, m = (t - r) / (t + r), 250 * d**2 / (a * (t + r))  # (24d), (24e)
@@ -261,13 +272,14 @@ def _spherical_earth(d: Array, t: Array, r: Array, link: RadioLink) -> Array:
 
 
 def admittance(f: Array, polarization: Polarization, soil: tuple[float, float] = _LAND) -> Array:
-    """The factor K of (29), for a radius of 1 km."""
+    """Return the surface admittance factor K of (29), for a radius of 1 km."""
     permittivity, loss = soil[0], 18 * soil[1] / f
     horizontal = 0.036 / np.cbrt(f) / np.sqrt(np.hypot(permittivity - 1, loss))
     return horizontal * (np.hypot(permittivity, loss) if polarization == "vertical" else 1)
 
 
 def _first_term(d: Array, t: Array, r: Array, a: Array, f: Array, factor: Array) -> Array:
+    """Return the first-term spherical-Earth diffraction loss, by (30) to (36)."""
     k = factor / np.cbrt(a)
     beta = (1 + 1.6 * k**2 + 0.67 * k**4) / (1 + 4.5 * k**2 + 1.53 * k**4)  # (30)
     x = 21.88 * beta * np.cbrt(f / a**2) * d  # (31)

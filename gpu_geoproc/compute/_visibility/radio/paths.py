@@ -23,15 +23,17 @@ def losses_along(
     polarization: Polarization,
     job: Job,
 ) -> tuple[Array, Array, Array]:
-    """Return the free-space loss, the diffraction and the horizon's lift. Each path has an eye, a
-    frequency, and a row of `targets`: row, column and elevation.
+    """Return each path's free-space loss, its diffraction loss and its horizon's lift.
+
+    A path has a viewpoint, a frequency, and a row of `targets`: row, column and elevation.
+    `model.diffraction` defines the lift.
     """
     ends = np.stack([paired(viewpoints["row"], viewpoints["column"]), targets[:, :2]], axis=1)
     grounds = terrain.surface_at(*ends.reshape(-1, 2).T).reshape(-1, 2)
     if (is_void := np.isnan(grounds)).any():
         grounds[is_void] = terrain.height_in_voids
     metres = np.sqrt(terrain.ground.squared_distances(viewpoints, *targets.T[:2]))
-    # The same columns, in the same order, as `PathNumbers` in coverage.cu.
+    # These columns must match `PathNumbers` in coverage.cu, in order.
     radio = gigahertz, radii_of(viewpoints, terrain.ground), admittance(gigahertz, polarization)
     numbers = np.column_stack([grounds, metres, targets[:, 2], *radio])
     lines = LineBatch(viewpoints, np.arange(len(viewpoints)), ends, numbers)

@@ -1,4 +1,4 @@
-"""What the solvers are given, and what they find."""
+"""The masts that the signal solvers are built from, and the levels that they return."""
 
 from __future__ import annotations
 
@@ -11,7 +11,8 @@ from ..._raster.ground import Ground, Viewpoints
 from ...grid import Window
 from .model import Polarization, admittance, effective_radius
 
-# The same fields, in the same order, as `Mast` in reception.cuh.
+# These fields must match `Mast` in reception.cuh, in order. `f`, `a` and `admittance` are as in
+# model.py. `best_budget`, `upright` and `is_aimed` are the greatest among its sectors.
 MAST = np.dtype(
     [(name, "f8") for name in ("f", "a", "admittance", "best_budget", "upright")]
     + [(name, "i8") for name in ("first_sector", "stop_sector", "is_aimed")]
@@ -21,16 +22,19 @@ NO_SERVER = -1
 
 @dataclass(frozen=True)
 class RadioSetup:
-    """A mast is an eye, and has the sectors that share its place, height and frequency."""
+    """What a signal solver is built from: the masts and their sectors.
+
+    A mast is a viewpoint, and has the sectors that share its place, height and frequency.
+    """
 
     ground: Ground
     masts: Array
-    """By an eye's number."""
+    """The `MAST` records, indexed by a viewpoint's number."""
     sectors: Array
-    """Mast by mast."""
+    """The `SECTOR` records, grouped by mast."""
     polarization: Polarization
     threshold: float = -np.inf
-    """Every back end puts a level on the same side of this."""
+    """The least dBm that give service. Every back end puts a level on the same side of it."""
 
     @classmethod
     def of(
@@ -43,7 +47,11 @@ class RadioSetup:
         polarization: Polarization,
         threshold: float | None,
     ) -> RadioSetup:
-        """Each sector has a frequency, and an eye's number in `owners`. Every eye has a sector."""
+        """Group sectors into masts.
+
+        Each sector has a frequency, and its viewpoint's number in `owners`. Every viewpoint must
+        have a sector.
+        """
         order = np.argsort(owners, kind="stable")
         masts, sectors = np.zeros(len(viewpoints), MAST), sectors[order]
         offsets = offsets_of(np.bincount(owners))
@@ -60,7 +68,10 @@ class RadioSetup:
 
 
 def radii_of(viewpoints: Viewpoints, ground: Ground) -> Array:
-    """The effective Earth radius in km. The model has its own Earth, whatever the ellipsoid."""
+    """Return each viewpoint's effective Earth radius in km.
+
+    The model has its own Earth, whatever the ellipsoid.
+    """
     return effective_radius(1 - 2 * viewpoints["curvature"] * ground.ellipsoid.mean_radius)
 
 
@@ -79,7 +90,10 @@ class Reception:
         return cls(window, levels, servers)
 
     def add(self, part: Reception) -> None:
-        """The lowest number wins a tie."""
+        """Keep, in place, the stronger of this and a part's levels.
+
+        The lowest server wins a tie.
+        """
         where = part.window.within(self.window)
         levels, servers = self.levels[where], self.servers[where]
         wins = (part.levels > levels) | ((part.levels == levels) & (part.servers < servers))

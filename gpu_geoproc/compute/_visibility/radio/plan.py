@@ -1,4 +1,4 @@
-"""Chooses where masts' paths are marched, and cuts them into tiles."""
+"""Planning of radio coverage: the choice of back end, and tiles that fit the memory budget."""
 
 from __future__ import annotations
 
@@ -18,12 +18,13 @@ from ..core.placed import PlacedObservers
 
 # A vector of paths counts its places in float32, in steps of one over this.
 MOST_STEPS = 100_000
-# For each point of a profile, and for each path.
+# Each pair is the cost of one point of a profile, and that of one path.
 _SECONDS, _COMPILED_SECONDS, _GPU_INSTRUCTIONS = (5e-8, 1e-6), (2e-10, 5e-8), (50, 1500)
 _RESULT_BYTES, _LAYER_BYTES = 8, 12
 
 
 def check_range(viewpoints: Array) -> None:
+    """Refuse a transmitter whose range spans more than `MOST_STEPS` cells."""
     reaches = np.maximum(
         viewpoints["bottom"] - viewpoints["top"], viewpoints["right"] - viewpoints["left"]
     )
@@ -51,7 +52,10 @@ def choose_backend(job: Job, viewpoints: Array, window: Window) -> None:
 
 
 def pieces(placed: PlacedObservers, viewpoints: Array, job: Job) -> Iterator[ViewshedPiece]:
-    """A path does not depend on its neighbours, so every back end takes tiles."""
+    """Cut the masts' coverage into tiles.
+
+    A path does not depend on its neighbours, so every back end takes tiles.
+    """
     cells = (placed.window() & range_of(viewpoints)).cells
     side = job.profile.tile_side
     if job.profile.has_thread_per_item:
@@ -70,12 +74,12 @@ def pieces(placed: PlacedObservers, viewpoints: Array, job: Job) -> Iterator[Vie
 
 
 def layer_bytes(placed: PlacedObservers, job: Job) -> int:
-    """For each cell, what a GPU adds to terrain that is not one table of float32."""
+    """Return the bytes that a GPU adds to each cell of terrain that is not one float32 table."""
     return _LAYER_BYTES * (job.profile.has_thread_per_item and placed.terrain.cell_bytes > 4)
 
 
 def _nearest_first(piece: ViewshedPiece) -> ViewshedPiece:
-    """The strong levels that near masts leave spare the paths of far ones."""
+    """Sort a piece's masts by distance, since near ones' strong levels spare far ones' paths."""
     window, viewpoints = piece.window, piece.viewpoints
     down = 2 * viewpoints["row"] - window.top - window.bottom
     across = 2 * viewpoints["column"] - window.left - window.right

@@ -1,4 +1,4 @@
-// Two marches along a profile. The twin of profiles.py.
+// An exact and a quick march along a path's profile. The twin of profiles.py.
 #include "../../_raster/ground.cuh"
 #include "diffraction.cuh"
 
@@ -10,7 +10,7 @@ struct PathResult {
     double loss, horizon;  // The horizon's lift: see `diffraction` in model.py.
 };
 
-// The definition, in float64 and between any two places.
+// Marches a path by the definition, in float64 and between any two places.
 __device__ __noinline__ PathResult march_exactly(const Patch& patch, const Radio& radio,
                                                  PathEnd start, PathEnd end, double length) {
     if (length == 0) return {0, 0};
@@ -21,7 +21,7 @@ __device__ __noinline__ PathResult march_exactly(const Patch& patch, const Radio
     const int count = max((int)-floor(-sign * to) - sign * line - 1, 0);
     const double lead = sign * (from - line), steps = fabs(to - from);
 
-    // Of point i, with or without the screens.
+    // Returns the elevation of point i, with or without the screens.
     const auto height = [&](int i, bool is_bare) {
         if (i > count) return end.ground;
         double along = side + (i - lead) * (last - side) / steps;
@@ -68,7 +68,8 @@ struct Layers {
     DEVICE int count() const { return tables[2] ? 3 : tables[1] ? 2 : 1; }
 };
 
-// `base` is from the first of the layers, and `lift` is the antenna's height above that.
+// One end of a path. `base` is its ground in the first of the layers, `lift` is the antenna's
+// height above that, and `height` is its height above the true ground.
 template <class V>
 struct Foot {
     V base, lift, height;
@@ -76,8 +77,8 @@ struct Foot {
 
 #define SUMMED_STEPS 32
 
-// In float32, between the centres of cells that lie n steps apart. Each half of the path is
-// measured from its own end, since a millimetre counts most beside an antenna.
+// Marches a path in float32, between the centres of cells that lie n steps apart. Each half of the
+// path is measured from its own end, since a millimetre counts most beside an antenna.
 //
 // `points.next()` moves to the next point. There `points.at(layer, origin)` is a layer's height
 // less an origin, and `points.inverse(i)` is 1 / i.

@@ -19,15 +19,16 @@ _POINTS_AT_ONCE = 30_000
 def diffraction_along(
     patch: Patch, ends: Array, grounds: Array, metres: Array, link: RadioLink
 ) -> tuple[Array, Array]:
-    """Return the loss of each path, and its horizon's lift. `ends` has the row and column of both
-    its ends, and `grounds` the ground there.
+    """Return the diffraction loss of each path, and its horizon's lift.
+
+    `ends` has the row and column of both its ends, and `grounds` the ground's elevation there.
     """
     spans = np.abs(ends[:, 1] - ends[:, 0])
     is_by_rows = spans[:, 0] >= spans[:, 1]
     major = np.where(is_by_rows[:, None], ends[..., 0], ends[..., 1])
     counts = (np.ceil(major.max(axis=1)) - np.floor(major.min(axis=1)) - 1).clip(0).astype(np.int64)
     losses, horizons = np.zeros((2, len(ends)))
-    # Paths with as many points, along the same axis, make one table.
+    # Paths with the same number of points, along the same axis, make one table.
     kinds = np.where(metres > 0, 2 * counts + is_by_rows, -1)
     order = np.argsort(kinds, kind="stable")
     for alike in np.split(order, np.flatnonzero(np.diff(kinds[order])) + 1):
@@ -49,7 +50,7 @@ def diffraction_along(
 def _points(
     patch: Patch, ends: Array, grounds: Array, count: int, by_rows: bool
 ) -> tuple[Array, Array, Array]:
-    """Their shares of the way, the ground, and the tops of the screens."""
+    """Return the profile points' shares of the way, their ground, and their screens' tops."""
     (start, end), (side, last_side) = (ends if by_rows else ends[..., ::-1]).T[..., None]
     sign = np.sign(end - start)
     crossed = sign * (np.floor(sign * start) + np.arange(1, count + 1))

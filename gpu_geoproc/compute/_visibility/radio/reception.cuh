@@ -4,10 +4,10 @@
 
 #define MOST_PATTERN_DB 30
 #define SECTOR_SLACK 1e-9
-#define FLOAT32_DB 0.01   // A quick march errs by less.
-#define PATTERN_DB 0.004  // Its horizon may take this part of that.
+#define FLOAT32_DB 0.01   // A quick march errs by less than this.
+#define PATTERN_DB 0.004  // The error of its horizon may take this part of that.
 
-// See antennas.py and pieces.py.
+// The twins of `SECTOR` in antennas.py and `MAST` in pieces.py.
 struct Sector {
     double budget, azimuth, tilt, across, upright;
     i64 number;
@@ -18,14 +18,15 @@ struct Mast {
     i64 first_sector, stop_sector, is_aimed;
 };
 
-// `level` is that of the mast's best sector, before diffraction. `rise` is the receiver's height
-// above the antenna, after curvature.
+// The link budget of one path. `level` is that of the mast's best sector, before diffraction.
+// `rise` is the receiver's height above the antenna, after curvature.
 struct Budget {
     double length, level, ground, free_space, azimuth, rise;
     int sector;
 };
 
-// A level under `least_wanted` is not worked out, and is left at any value under that.
+// The strongest levels and their servers over a window. A level under `least_wanted` is not worked
+// out, and is left at any value under that.
 struct Reception {
     Patch patch;
     Ground ground;
@@ -65,8 +66,8 @@ struct Reception {
         budget.level = best - budget.free_space;
     }
 
-    // Whether the path needs its profile. Diffraction and the vertical pattern only lower a level,
-    // so one that already loses does not.
+    // Starts a path's budget, and returns whether it needs its profile. Diffraction and the
+    // vertical pattern only lower a level, so one that already loses does not.
     DEVICE bool open(const Viewpoint& viewpoint, int row, int column, Budget& budget) const {
         const i64 here = cell(row, column);
         if (!viewpoint.range.holds(row, column) || (inside && !inside[here])) return false;
@@ -92,8 +93,8 @@ struct Reception {
         return false;
     }
 
-    // Whether float32 finds the horizon of a path of n steps well enough for the mast's narrowest
-    // beam. The pattern is steepest just before it reaches its limit.
+    // Returns whether float32 finds the horizon of a path of n steps well enough for the mast's
+    // narrowest beam. The pattern is steepest just before it reaches its limit.
     DEVICE static bool is_horizon_sure(const Mast& mast, const Budget& budget, double antenna,
                                        int n, float horizon) {
         const float metres = 6e-7f * ((float)antenna * n + 2 * (fabsf(budget.rise) + horizon));
@@ -102,7 +103,7 @@ struct Reception {
                (float)(PATTERN_DB * PATTERN_DB);
     }
 
-    // With the result of a quick march, which gives way to the exact one where it is in doubt.
+    // Finishes a path's budget from a quick march, or from an exact one where that is in doubt.
     DEVICE void close(const Viewpoint& viewpoint, int row, int column, Budget& budget, float loss,
                       float certainty, float horizon) const {
         const Mast& mast = masts[viewpoint.number];

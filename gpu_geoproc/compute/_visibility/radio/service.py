@@ -1,4 +1,4 @@
-"""Siting's test of a cell by its signal level, in place of sight."""
+"""The cells that each mast serves alone, for siting by signal level in place of sight."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ _Result = TypeVar("_Result")
 @public
 @dataclass(frozen=True)
 class SignalOptions:
-    """Makes `siting` cover the cells where a candidate's level reaches a threshold.
+    """Settings that make `siting` cover the cells where a candidate's level reaches a threshold.
 
     The observers give the antennas' and the receivers' heights, the range and the refraction.
 
@@ -43,11 +43,11 @@ class SignalOptions:
     threshold_dbm : float
         The least level that gives service.
     antennas : Antennas
-        One for all, or one for each candidate and then each existing observer.
+        One antenna for all, or one for each candidate and then each existing observer.
     receiver_gain : float, default 0
-        In dBi.
+        The receiving antenna's gain, in dBi.
     polarization : {"vertical", "horizontal"}
-        It matters near the ground, at low frequencies.
+        The polarization matters near the ground, at low frequencies.
 
     Examples
     --------
@@ -66,7 +66,7 @@ class SignalOptions:
 
 
 class RadioService(PlacedObservers):
-    """Each observer is a mast with one sector."""
+    """Siting's candidates as transmitters. Each observer is a mast with one sector."""
 
     IS_RADIO = True
 
@@ -96,11 +96,13 @@ class RadioService(PlacedObservers):
 
     @property
     def recording(self) -> Work[ViewshedPiece, Array]:
+        """The work that records, as a bitmap, the cells that each mast serves."""
         return self._work(ReachBitmapSolver)
 
     def _work(
         self, solver: Callable[..., Callable[[ViewshedPiece], _Result]]
     ) -> Work[ViewshedPiece, _Result]:
+        """Return the work of a per-mast solver, built on each back end's signal solver."""
         return Work(
             self._setup,
             numpy=partial(solver, cpu.SignalSolver),
@@ -109,7 +111,7 @@ class RadioService(PlacedObservers):
         )
 
     def counts(self, numbers: Array, job: Job) -> Iterator[tuple[Window, Array]]:
-        """Tiles that say how many of these masts reach each cell."""
+        """Yield tiles that count how many of these masts reach the threshold on each cell."""
         viewpoints, window = self.viewpoints[numbers], self.window()
         plan.choose_backend(job, viewpoints, window)
         pieces = plan.pieces(self, viewpoints, job)
@@ -124,6 +126,8 @@ class RadioService(PlacedObservers):
 
 
 class _PerMastSolver:
+    """A base for solvers that run any back end's signal solver on one mast at a time."""
+
     def __init__(
         self, signal_solver: type[cpu.SignalSolver | launchers.SignalSolver], setup: RadioSetup
     ) -> None:
@@ -138,7 +142,7 @@ class _PerMastSolver:
 
 
 class ReachBitmapSolver(_PerMastSolver):
-    """Gives each mast's cells, laid out as `Bitmaps.of_ranges`."""
+    """Returns the cells where each mast reaches the threshold, laid out as `Bitmaps.of_ranges`."""
 
     def __call__(self, piece: ViewshedPiece) -> Array:
         layout = Bitmaps.of_ranges(piece.viewpoints, piece.window)
@@ -149,7 +153,7 @@ class ReachBitmapSolver(_PerMastSolver):
 
 
 class ReachCountSolver(_PerMastSolver):
-    """Gives the number of masts that reach each cell."""
+    """Returns the number of masts that reach the threshold on each cell."""
 
     def __call__(self, piece: ViewshedPiece) -> Tally:
         total = Tally.empty(piece.window, "count")

@@ -1,4 +1,4 @@
-"""Chooses observers one at a time, each adding the most demand in sight."""
+"""Greedy siting: observers are chosen one at a time, each adding the most demand in sight."""
 
 from __future__ import annotations
 
@@ -42,16 +42,16 @@ class SitingOptions:
     count : int, optional
         The most sites to choose. By default there is no limit.
     share : float, default 1
-        Stops once this share of the demand, from 0 to 1, is in sight.
+        The share of the demand, from 0 to 1, that must be in sight for the choice to stop.
     demand : DemandPoints, optional
         By default the demand is the ground of the study area, in square metres.
     existing : Observers, optional
-        What they see is covered from the start.
+        Observers that are already there. What they see is covered from the start.
     signal : radio.SignalOptions, optional
-        Covers by signal level in place of sight.
+        The settings for covering by signal level in place of sight.
     target_on_top : bool, default False
-        Puts the targets on the screens, as for fires in a forest. Otherwise the demand that a
-        screen masks counts as unseen.
+        Whether the targets stand on the screens, as for fires in a forest. Otherwise the demand
+        that a screen masks counts as unseen.
 
     Examples
     --------
@@ -80,7 +80,7 @@ class Sites:
     Attributes
     ----------
     candidates : ndarray of int
-        Their indexes.
+        The indexes of the chosen candidates.
     added : ndarray
         The demand that each is the first to see.
     shares : ndarray
@@ -102,10 +102,11 @@ class Sites:
 
     @property
     def share(self) -> float:
-        """Of the demand that is in sight in the end."""
+        """The share of the demand that is in sight once all the sites are added."""
         return float(self.shares[-1]) if len(self.shares) else self.at_start / self.total
 
     def reaches(self, share: float) -> bool:
+        """Return whether the sites see this share of the demand, allowing for rounding."""
         return self.share >= share * (1 - _ROUNDING)
 
 
@@ -118,7 +119,7 @@ def siting(
     area: StudyArea | None = None,
     job: Job | None = None,
 ) -> Sites:
-    """The candidates who together see much of the demand, by greedy choice.
+    """Choose, greedily, the candidates who together see much of the demand.
 
     Each step takes the one who adds the most, and the first wins a tie. That is not always the best
     set of its size, but it adds at least 63% of what the best does.
@@ -128,7 +129,7 @@ def siting(
     terrain : Terrain
         The DEM, in metres.
     candidates : Observers
-        Their places, heights and limits. `shortlist` gives some places.
+        The candidates' places, heights and limits. `shortlist` gives some places.
     options : SitingOptions, optional
         The demand, the existing observers, and when to stop.
     area : StudyArea, optional
@@ -139,7 +140,7 @@ def siting(
     Returns
     -------
     Sites
-        It has fewer than were asked for if no other candidate adds any demand.
+        The chosen sites. There are fewer than were asked for if no other candidate adds any demand.
 
     Examples
     --------
@@ -159,8 +160,10 @@ def siting(
 
 
 class Search:
-    """With the arguments of `siting`. `placed` has the candidates and then the existing observers,
-    and `points` the demand points if there are any.
+    """A siting with its observers and demand placed on the DEM, ready to run.
+
+    The arguments are as in `siting`. `placed` has the candidates and then the existing observers,
+    and `points` has the demand points if there are any.
     """
 
     def __init__(
@@ -207,6 +210,7 @@ class Search:
                 return self._choose(viewsheds, reaching, job)
 
     def _record(self, viewsheds: ViewshedStore, numbers: Array, job: Job) -> None:
+        """Solve the viewshed of each viewpoint in `numbers`, and store it as a bitmap."""
         placed, viewpoints = self.placed, self.placed.chosen()
         setup = ViewshedSetup(placed.terrain.ground, "count", False)
         work: Work[ViewshedPiece, Array] = Work(
@@ -237,6 +241,7 @@ class Search:
             viewsheds.add(np.searchsorted(numbers, piece.viewpoints["number"]), layout, words)
 
     def _choose(self, viewsheds: ViewshedStore, numbers: Array, job: Job) -> Sites:
+        """Run the greedy choice over the stored viewsheds."""
         demand, options = self._demand, self._options
         count = int(np.searchsorted(numbers, self.count))
         existing = so_far = np.arange(count, len(numbers))

@@ -20,7 +20,7 @@ from .store import ViewshedStore
 
 
 class ViewshedBitmapSolver:
-    """Gives each eye's viewshed, laid out as `Bitmaps.of_ranges`."""
+    """Returns each viewpoint's viewshed as a bitmap, laid out as `Bitmaps.of_ranges`."""
 
     def __init__(self, setup: ViewshedSetup) -> None:
         self._viewshed_solver = cpu.ViewshedSolver(setup)
@@ -35,22 +35,30 @@ class ViewshedBitmapSolver:
 
 @dataclass(frozen=True)
 class GainSetup:
+    """What a gain solver is built from: the stored viewsheds, and the demand."""
+
     viewsheds: ViewshedStore
     demand: Demand
 
 
 @dataclass(frozen=True)
 class GainQuery(Piece):
-    """Its result is the demand that each of `asked` would add to those `taken`. With none asked, it
-    is the table of the demand that is still unseen.
+    """A request for the demand that each candidate in `asked` would add to those `taken`.
+
+    If `asked` is None, the result is instead the bitmap of the demand that is still unseen.
     """
 
     taken: Array
-    """All so far, in the order in which they were added."""
+    """All the viewsheds that have been taken so far, in the order in which they were added."""
     asked: Array | None
 
 
 class GainSolver:
+    """Scores candidates against the unseen demand, which it keeps between queries.
+
+    This is the twin of gains.cu.
+    """
+
     def __init__(self, setup: GainSetup) -> None:
         self._viewsheds, self._demand = setup.viewsheds, setup.demand
         self._unseen, self._taken, self._lock = setup.demand.table.copy(), 0, threading.Lock()

@@ -29,9 +29,9 @@ class DemandPoints:
     Parameters
     ----------
     row, column : array_like
-        On the DEM's grid, where cell centres are whole numbers.
+        The place on the DEM's grid, where cell centres are whole numbers.
     weight : array_like, default 1
-        Such as the people who live there; 0 or more.
+        The place's importance, 0 or more, such as the number of people who live there.
 
     Examples
     --------
@@ -45,25 +45,27 @@ class DemandPoints:
 
 
 def count_bits(words: Array) -> Array:
-    """Of each word."""
+    """Count the set bits of each word."""
     counts = _BITS_IN_BYTE[np.ascontiguousarray(words).view(np.uint8)].view(WORD)
     return counts * np.uint32(0x01010101) >> np.uint32(24)
 
 
 @dataclass(frozen=True)
 class Demand:
+    """The cells that should be seen, with their weights."""
+
     window: Window
     table: Array
-    """The words of the cells that have demand."""
+    """The bitmap of the cells that have demand."""
     weights: Array
-    """Of one cell in each row. With `ranks`, of each cell that has demand, in order."""
+    """The weight of one cell in each row or, with `ranks`, of each cell with demand, in order."""
     ranks: Array | None
-    """For each word, how many cells with demand come before it."""
+    """The number of cells with demand that come before each word. It is None for ground demand."""
     unit: float
-    """What a weight of 1 stands for."""
+    """The square metres, or the points' weight, that a weight of 1 stands for."""
 
     def weigh(self, table: Array, part: Window) -> int:
-        """The weight of some of the cells with demand, as the words of a part of the window."""
+        """Sum the weights of the cells in a bitmap of `part`, all of which must have demand."""
         where = word_slices(part, self.window)
         if self.ranks is None:
             weights = self.weights[where[0]]
@@ -80,10 +82,11 @@ class Demand:
         return int(self.weights[ranks[chosen.view(bool)]].sum())
 
     def holds(self, window: Window) -> Array:
+        """Return a mask of the window's cells that have demand."""
         return unpack_bits(self.table[word_slices(window, self.window)], window)
 
     def is_set(self, table: Array, rows: Array, columns: Array) -> Array:
-        """In a table over the same window."""
+        """Return whether each of these cells is set in a bitmap of the demand's window."""
         words = table[rows - self.window.top, columns // 32 - self.window.left // 32]
         return (words >> (columns % 32).astype(np.uint32) & 1).astype(bool)
 
@@ -105,13 +108,16 @@ def _empty_table(window: Window, job: Job) -> Array:
 
 
 def _as_whole(weights: Array, total: float) -> tuple[Array, float]:
-    """The unit is a power of two, so weights that were whole numbers stay exact."""
+    """Return the weights as whole numbers, and their unit.
+
+    The unit is a power of two, so weights that were whole numbers stay exact.
+    """
     unit = 2.0 ** (np.ceil(np.log2(total)) - 60)
     return np.rint(weights / unit).astype(np.int64), float(unit)
 
 
 def ground_demand(terrain: Terrain, area: StudyArea, job: Job) -> Demand:
-    """Return the square metres of every cell that has data, masked or not."""
+    """Return a demand for the square metres of every cell that has data, masked or not."""
     terrain = replace(terrain, screens=())
     window, table, pool = area.window, _empty_table(area.window, job), ArrayPool()
     rows = max(job.memory // 8 // terrain.cell_bytes // window.shape[1], 1)
@@ -131,8 +137,10 @@ def ground_demand(terrain: Terrain, area: StudyArea, job: Job) -> Demand:
 
 
 class PlacedDemand:
-    """`usable` is false for the points that are off the DEM's data or outside the study area, and
-    `masked` true for the usable ones under a screen, which count but cannot be seen.
+    """Demand points placed on a DEM, and the `demand` that they make.
+
+    `usable` is false for the points that are off the DEM's data or outside the study area. `masked`
+    is true for the usable ones under a screen, which count but cannot be seen.
     """
 
     def __init__(
@@ -170,7 +178,7 @@ class PlacedDemand:
         self.demand = Demand(window, table, sums, ranks, unit)
 
     def within(self, table: Array) -> Array:
-        """The points whose cells are set in a table like the demand's."""
+        """Return a mask of the points whose cells are set in a bitmap of the demand's window."""
         found = self.usable.copy()
         found[self.usable] = self.demand.is_set(table, *self._cells)
         return found

@@ -1,7 +1,8 @@
-// The twin of cpu.Scorer. A warp takes one candidate's viewshed, and each lane some of its words.
+// The twin of `GainSolver` in cpu.py. A warp takes one candidate's viewshed, and each lane some of
+// its words.
 #include "../../_raster/ground.cuh"
 
-// See `Demand` in demand.py. `covered` has the cells that are seen so far.
+// The twin of `Demand` in demand.py. `covered` has the cells that are seen so far.
 struct DemandState {
     Window window;
     i64 stride;

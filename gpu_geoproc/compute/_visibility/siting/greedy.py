@@ -1,4 +1,4 @@
-"""The greedy choice, with few gains computed.
+"""Lazy greedy selection: only the best-ranked candidates are scored again.
 
 A gain can only fall, so an old one is a bound, and only the leaders need a new one (M. Minoux,
 "Accelerated greedy algorithms for maximizing submodular set functions", 1978). A leader who beats
@@ -15,15 +15,17 @@ import numpy as np
 from ....runtime.job import Job
 from ..._arrays import Array
 
-_MOST_BLOCKS = 512  # On a side.
+_MOST_BLOCKS = 512  # The overlap grid has at most about this many blocks on a side.
 _AROUND = np.indices((3, 3)).reshape(2, 9, 1) - 1
 
 
 def choose(
     boxes: Array, gains_of: Callable[[Array, Array], Array], count: int, needed: int, job: Job
 ) -> tuple[Array, Array]:
-    """The candidates in order and their gains, until there are `count`, or the gains add up to
-    `needed`, or none adds any. `gains_of` is given all who are taken, and those to score.
+    """Return the chosen candidates in order, and their gains.
+
+    The choice stops at `count`, or when the gains add up to `needed`, or when no candidate adds
+    any. `boxes` bound the viewsheds. `gains_of` is given all who are taken, and those to score.
     """
     blocks = _OverlapGrid(boxes)
     taken, gains = np.zeros((2, 0), np.int64)
@@ -54,14 +56,20 @@ def choose(
 
 
 def _leaders(bounds: Array) -> Array:
-    """The candidates with the highest bounds above 0, the best first. The lowest wins a tie."""
+    """Return the candidates with the highest bounds above 0, the best first.
+
+    The lowest index wins a tie.
+    """
     count = min(max(64, len(bounds) // 16), len(bounds))
     leaders = np.flatnonzero(bounds >= max(np.partition(bounds, -count)[-count], 1))
     return leaders[np.argsort(-bounds[leaders], kind="stable")[:count]]
 
 
 class _OverlapGrid:
-    """Boxes can overlap only if their corners lie in the same block, or in neighbouring ones."""
+    """A grid of blocks that tells which candidates' viewsheds may overlap.
+
+    Two boxes can overlap only if their corners lie in the same block, or in neighbouring ones.
+    """
 
     def __init__(self, boxes: Array) -> None:
         corners = boxes[:, :2] - boxes[:, :2].min(axis=0)
@@ -72,13 +80,13 @@ class _OverlapGrid:
         self._shape = tuple(self._places.max(axis=1) + 2)
 
     def local_winners(self, ranked: Array) -> Array:
-        """Those who come before all the others that they may overlap."""
+        """Return the candidates that outrank every candidate whose viewshed may overlap theirs."""
         ranks, firsts = np.arange(len(ranked)), np.full(self._shape, len(ranked))
         np.minimum.at(firsts, tuple(self._places[:, ranked]), ranks)
         return ranked[firsts[self._around(ranked)].min(axis=0) == ranks]
 
     def near(self, chosen: Array) -> Array:
-        """A mask of the candidates that may overlap these."""
+        """Return a mask of the candidates whose viewsheds may overlap those of the chosen ones."""
         is_near = np.zeros(self._shape, bool)
         is_near[self._around(chosen)] = True
         return is_near[tuple(self._places)]

@@ -1,4 +1,4 @@
-"""Siting's solvers by kernel. The viewsheds and what is covered stay on the device."""
+"""Siting's solvers that launch kernels."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ _GAINS = device.Program(__file__, "gains.cu")
 
 
 class ViewshedBitmapSolver:
+    """The kernel twin of `cpu.ViewshedBitmapSolver`. A CPU gives it the solver that sweeps."""
+
     def __init__(
         self, setup: ViewshedSetup, viewshed_solver: type[ViewshedSolver] = ViewshedSolver
     ) -> None:
@@ -37,6 +39,8 @@ class ViewshedBitmapSolver:
 
 
 class GainSolver:
+    """The kernel twin of `cpu.GainSolver`. The viewsheds and what is covered stay on the device."""
+
     def __init__(self, setup: GainSetup) -> None:
         viewsheds, demand = setup.viewsheds, setup.demand
         self._viewsheds, self._demand = viewsheds, demand
@@ -64,6 +68,7 @@ class GainSolver:
         return device.download(gains)
 
     def _launch(self, numbers: Array, gains: device.Array | None) -> None:
+        """Write these viewsheds' gains or, without `gains`, mark their cells as covered."""
         for run, read, starts in self._viewsheds.batches(numbers) if len(numbers) else ():
             _GAINS.launch(
                 "score_or_take",

@@ -33,7 +33,7 @@ def shortlist(
     area: StudyArea | None = None,
     job: Job | None = None,
 ) -> tuple[Array, Array]:
-    """Cells that see much and are spread evenly, as candidates for `siting`.
+    """Find cells that see much and are spread evenly, as candidates for `siting`.
 
     The DEM is cut into square blocks of at most half the range. Each gives the cell with the
     greatest visibility index, which for a long range is estimated on every few rows and columns.
@@ -56,7 +56,7 @@ def shortlist(
     Returns
     -------
     rows, columns : ndarray of int
-        In the order of the blocks.
+        The cell from each block, in the order of the blocks.
 
     Examples
     --------
@@ -108,7 +108,8 @@ def shortlist(
 def likely_eyes(
     terrain: Terrain, max_distance: float, least: int, area: StudyArea
 ) -> tuple[Array, float]:
-    """Return a few eyes like those of the shortlist, and how many of its cells each stands for.
+    """Return a few viewpoints like the shortlist's, and how many of its cells each stands for.
+
     They tell what the search will need before the shortlist, which is slow, is made.
     """
     window = area.window
@@ -123,6 +124,7 @@ def likely_eyes(
 
 
 def _clear_of_screens(terrain: Terrain, height: float) -> StudyArea:
+    """Return the cells in which no screen rises above an eye at this height."""
     masking = replace(terrain, masks=True)
     return StudyArea(terrain.grid.window, lambda w: masking.patch([w]).has_target(w, height))
 
@@ -139,6 +141,7 @@ def _block_layout(
 
 
 def _fine_window(window: Window, step: int) -> Window:
+    """Return the window of the full DEM that a window of the sampled DEM spans."""
     top, left, bottom, right = (step * n for n in vars(window).values())
     return Window(top, left, bottom - step + 1, right - step + 1)
 
@@ -151,7 +154,7 @@ def _sampled_area(area: StudyArea, step: int) -> StudyArea:
 
 
 def _sampled(terrain: Terrain, step: int, job: Job) -> Terrain:
-    """Every `step`th row and column."""
+    """Return a terrain made of every `step`th row and column."""
     if step == 1:
         return terrain
 

@@ -15,7 +15,7 @@ from ..core.bitmaps import WORD, Bitmaps, word_slices
 
 _WHAT = "The candidates' viewsheds"
 _ADVICE = "Give fewer candidates or a shorter maximum distance."
-_MARGIN = 1.4  # For the error of an estimate.
+_MARGIN = 1.4  # This factor allows for the error of an estimated size.
 SHARE_OF_BUDGET = 0.4
 
 
@@ -27,11 +27,13 @@ def require_room(likely_words: float, memory: float) -> None:
 
 
 class ViewshedStore:
+    """The bitmaps of many viewsheds, kept in a temporary file if they pass `memory` bytes."""
+
     def __init__(self, layout: Bitmaps, memory: float) -> None:
         self.layout, self._batch_words = layout, memory / 8 / WORD.itemsize
         size = layout.size * WORD.itemsize
         self.words = np.zeros(layout.size, WORD) if size <= memory else None
-        """All of them, unless they are in the file."""
+        """The words of all the bitmaps, or None if they are in the file."""
         if self.words is None:
             self._file = scratch_file(size, _WHAT, _ADVICE)
             self._lock = threading.Lock()
@@ -41,7 +43,7 @@ class ViewshedStore:
             self._file.close()
 
     def add(self, numbers: Array, parts: Bitmaps, words: Array) -> None:
-        """Sets the bits of a part of each of these viewsheds."""
+        """Set the bits of a part of each of these viewsheds."""
         is_copied = np.zeros(len(numbers), bool)
         if self.words is not None:
             is_copied = (parts.boxes == self.layout.boxes[numbers]).all(axis=1)
@@ -70,7 +72,11 @@ class ViewshedStore:
             self._file.flush()
 
     def batches(self, numbers: Array) -> Iterator[tuple[slice, Array | None, Array]]:
-        """Runs of the numbers, each with its words, or None for `words`, and where each starts."""
+        """Yield the viewsheds with these numbers, in batches that fit the memory.
+
+        Each batch is a slice of `numbers`, the words that were read from the file or None for
+        `self.words`, and the word at which each viewshed starts.
+        """
         starts = self.layout.offsets[numbers]
         if self.words is not None:
             yield slice(len(numbers)), None, starts

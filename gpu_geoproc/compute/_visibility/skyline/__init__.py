@@ -1,1 +1,1 @@
-"""The skyline round each observer."""
+"""The skyline round each observer, from rays that `core`'s `HorizonSolver` follows."""

@@ -27,19 +27,21 @@ _BYTES_PER_LEG = 400
 
 @dataclass(frozen=True)
 class Skylines:
-    """A row for each observer that stands on the DEM, and a column for each azimuth. The values are
-    NaN where a ray crosses no terrain.
+    """The horizons of some observers.
+
+    Each table has a row for each observer that stands on the DEM, and a column for each azimuth.
+    The values are NaN where a ray crosses no terrain.
 
     Attributes
     ----------
     observers : (n,) ndarray of int
-        Their indexes.
+        The indexes of the observers.
     azimuths : (n, directions) ndarray
         Degrees clockwise from true north.
     altitudes : ndarray
         Degrees above level, as the horizon appears with curvature and refraction.
     distances, elevations : ndarray
-        In metres.
+        The horizon's distance and elevation, in metres.
     rows, columns : ndarray
         The horizon's place on the DEM's grid.
     at_limit : ndarray of bool
@@ -64,14 +66,14 @@ class Skylines:
 def skyline(
     terrain: Terrain, observers: Observers, step: float = 1.0, *, job: Job | None = None
 ) -> Skylines:
-    """The horizon that each observer sees, all the way round.
+    """Find the horizon that each observer sees, all the way round.
 
     Parameters
     ----------
     terrain : Terrain
         The DEM, in metres.
     observers : Observers
-        Their places, eyes and maximum distances. Their other limits are not used.
+        The observers' places, eye heights and maximum distances. Their other limits are not used.
     step : float, default 1
         Degrees from one azimuth to the next, starting at north.
     job : Job, optional
@@ -96,7 +98,11 @@ def skyline(
 
 
 class Panoramas:
-    """With the arguments of `skyline`. `usable` is false outside the DEM and on a void."""
+    """Observers placed on a DEM, whose skylines can be read in blocks.
+
+    The arguments are as in `skyline`. The mask `usable` is false for the observers outside the DEM
+    or on a void.
+    """
 
     def __init__(self, terrain: Terrain, observers: Observers, step: float) -> None:
         if not 0.001 <= step <= 120:
@@ -119,7 +125,7 @@ class Panoramas:
         self._legs = int(min(self.viewpoints["max_distance"].max(), across) / self._leg) + 1
 
     def blocks(self, job: Job) -> Iterator[Skylines]:
-        """Of consecutive observers, within the memory budget."""
+        """Yield the skylines of consecutive observers, in blocks that fit the memory budget."""
         viewpoints, legs = self.viewpoints[self.usable], len(self.azimuths) * self._legs
         count = len(viewpoints) * legs * self._leg / self._cell
         cost = KernelCost(count * SECONDS_PER_CROSSING / 10, 200 * count, 0.36)
@@ -136,7 +142,7 @@ class Panoramas:
             yield Skylines(viewpoints["number"][rows], *map(np.hstack, zip(*parts, strict=True)))
 
     def _horizons(self, viewpoints: Array, azimuths: Array, job: Job) -> list[Array]:
-        """The tables of `Skylines`."""
+        """Return the tables of `Skylines`, from `azimuths` on, for these viewpoints."""
         ends, reached, is_used = self._legs_of(viewpoints, azimuths)
         lines = LineBatch(viewpoints, np.nonzero(is_used)[0], ends[is_used], reached[is_used])
         found = np.full((*is_used.shape, 3), [np.inf, np.inf, 0])
@@ -168,7 +174,11 @@ class Panoramas:
         ]
 
     def _legs_of(self, viewpoints: Array, azimuths: Array) -> tuple[Array, Array, Array]:
-        """By observer, azimuth and leg: both ends, both distances, and whether it is on the DEM."""
+        """Cut the rays into straight legs.
+
+        Return, by observer, azimuth and leg, both ends, both distances, and whether the leg is on
+        the DEM.
+        """
         viewpoint, limits = (
             viewpoints[:, None, None],
             np.subtract(self._terrain.grid.window.shape, 1),
@@ -193,11 +203,12 @@ class Panoramas:
         return ends, np.stack([near, near + lengths], axis=3), is_used
 
     def _moves(self, viewpoint: Array, azimuths: Array, distances: Array) -> Array:
-        """The rows and columns from the eye to a place at this azimuth and distance."""
+        """Return the rows and columns from a viewpoint to a place by azimuth and distance."""
         ground = self._terrain.ground
         if ground.latitudes is None:
             east, north = sincos_degrees(azimuths)
-            # The inverse of the eye's compass, times the size of its determinant.
+            # Apply the inverse of the viewpoint's compass matrix, up to a factor that `scale`
+            # removes.
             (a, b), (c, d) = (
                 (viewpoint[f"{n}_per_column"], viewpoint[f"{n}_per_row"]) for n in ("east", "north")
             )

@@ -17,7 +17,7 @@ from ..._arrays import Array
 from .dem import LEAST_SCREEN
 
 ROUNDING_METRES = 0.011
-"""Models of one place differ by their rounding, such as to whole centimetres."""
+"""The most by which models of one place differ through rounding, such as to whole centimetres."""
 MARGIN = 6
 """The cells on each side that `SurfaceAgreement.tops` needs, and leaves unfinished."""
 # The doubt covers this share of the dips, but for what is left to `LEAST_SCREEN`. The factor is for
@@ -30,14 +30,14 @@ _SUNKEN_METRES, _FOOT = 5, 0.3048
 
 
 class SurfaceComparison(NamedTuple):
-    """Metres, for each of some cells of the DEM."""
+    """A surface model against the DEM, in metres, for each of some cells of the DEM."""
 
     ground: Array
     highest: Array
     """The surface's greatest elevation in the cell."""
     least: Array
     most: Array
-    """The least and the most that it adds to the ground there."""
+    """The least and the most that the surface adds to the ground in the cell."""
     slope: Array
     bend: Array
     """How far the ground rises, and how far it bends, from cell to cell nearby."""
@@ -45,15 +45,21 @@ class SurfaceComparison(NamedTuple):
 
 @dataclass(frozen=True)
 class SurfaceAgreement:
+    """A model of the error between a surface and a DEM.
+
+    A cell's doubt is `per_slope` times its slope plus `per_bend` times its bend.
+    """
+
     per_slope: float = 0.0
     per_bend: float = 0.0
     noise: float = 0.0
-    """Cover that is lower than this is not believed."""
+    """The metres of cover, or of a dip, that are put down to error."""
     usual_doubt: float = 0.0
     """The median metres by which cover that stands alone must pass `LEAST_SCREEN`."""
 
     @classmethod
     def of(cls, sample: SurfaceComparison) -> SurfaceAgreement:
+        """Fit the model to the dips of the surface below the ground in a sample of cells."""
         _require_elevations(sample)
         # No resampling errs by more than the relief. A deeper dip is a fault, such as the border of
         # zeros that a warp leaves.
@@ -82,8 +88,10 @@ class SurfaceAgreement:
 
 
 def _are_screens(cover: Array, doubt: Array) -> Array:
-    """A cell among screens is likely to be one too, so a wood keeps its steep parts. The doubt is
-    gone once half of the cells round it are screens.
+    """Return a mask of the cells whose cover, less its doubt, is high enough to be a screen.
+
+    A cell among screens is likely to be one too, so a wood keeps its steep parts. The doubt is gone
+    once half of the cells round it are screens.
     """
     from scipy.ndimage import correlate1d
 

@@ -23,16 +23,19 @@ from .burning import Footprints
 @public
 @dataclass(frozen=True)
 class StudyArea:
-    """Limits a result to some cells. Terrain outside them still blocks sight lines.
+    """The cells that a result is limited to.
+
+    Terrain outside them still blocks sight lines.
 
     Parameters
     ----------
     window : Window
-        Of the DEM.
+        The window of the DEM that holds the cells.
     holds : callable, optional
-        Given a part of that window, a mask of its cells that belong. By default all do.
+        A function that takes a part of that window, and returns a mask of its cells that belong. By
+        default all do.
     shape : (int, int), optional
-        Of the DEM that it was made for. Any other is refused.
+        The shape of the DEM that it was made for. Any other is refused.
 
     Examples
     --------
@@ -46,7 +49,10 @@ class StudyArea:
 
     @classmethod
     def from_array(cls, mask: ArrayLike) -> StudyArea:
-        """From a mask with the DEM's shape. NaN and masked cells are outside."""
+        """Make a study area from a mask with the DEM's shape.
+
+        NaN and masked cells are outside.
+        """
         given = unwrapped(mask, "study area's cells")
         if holds_geometries(given):
             raise InputError("For geometries, give StudyArea.of_polygons(polygons, terrain.grid).")
@@ -59,7 +65,9 @@ class StudyArea:
 
     @classmethod
     def of_polygons(cls, polygons: Any, grid: Grid) -> StudyArea:
-        """The cells whose centres lie in Shapely polygons, or a GeoSeries, on the grid's map.
+        """Make a study area of the cells whose centres lie in some polygons.
+
+        They are Shapely polygons, or a GeoSeries, on the grid's map.
 
         >>> import shapely
         >>> grid = Grid.covering((0, 0, 30, 10), 10)
@@ -81,7 +89,7 @@ class StudyArea:
 
     @classmethod
     def of_cells(cls, rows: Array, columns: Array) -> StudyArea | None:
-        """None if there are no cells."""
+        """Make a study area of scattered cells, or return None if there are none."""
         order = np.argsort(rows)
         rows, columns = rows[order], columns[order]
 
@@ -99,14 +107,14 @@ class StudyArea:
         return StudyArea(self.window & other.window, both or first or second)
 
     def inside(self, window: Window) -> Array | None:
-        """A mask for a part of `window`, or None if all its cells belong."""
+        """Return a mask of the cells that belong in a part of the area, or None if all do."""
         if self.holds is None:
             return None
         cells = self.holds(window)
         return None if cells.all() else cells
 
     def contains(self, rows: Array, columns: Array) -> Array:
-        """Of single cells."""
+        """Return whether each of some scattered cells belongs to the area."""
         found = self.window.holds(rows, columns)
         for group in by_block(rows, columns) if self.holds else ():
             if len(group := group[found[group]]):
@@ -117,7 +125,10 @@ class StudyArea:
 
 
 def area_on(grid: Grid, area: StudyArea | None) -> StudyArea:
-    """What a caller gave, within the grid. By default all of it."""
+    """Check a caller's study area and clip it to the grid.
+
+    By default it is the whole grid.
+    """
     if area is None:
         return StudyArea(grid.window)
     if area.shape not in (None, grid.shape):
@@ -131,7 +142,7 @@ def area_on(grid: Grid, area: StudyArea | None) -> StudyArea:
 
 
 def by_block(rows: Array, columns: Array, width: int = 256) -> list[Array]:
-    """The indexes of the cells in each block of 256 rows that has any."""
+    """Group the cells' indexes by block of 256 rows and `width` columns, without empty groups."""
     blocks = (rows.astype(np.int64) // 256 << 32) + columns // width
     order = np.argsort(blocks, kind="stable")
     return np.split(order, np.flatnonzero(np.diff(blocks[order])) + 1) if len(rows) else []

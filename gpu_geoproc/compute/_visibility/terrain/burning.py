@@ -1,4 +1,4 @@
-"""The cells that lines and polygons cover, as spans of columns in rows.
+"""Scanline rasterisation: the cells that lines and polygons cover, as spans of columns in rows.
 
 Positions are on the grid, where cell centres are whole numbers. A polygon covers the cells whose
 centres it holds. A line covers every cell that it passes, and consecutive ones share a side, since
@@ -17,12 +17,12 @@ from ..._arrays import Array, offsets_of, owners_of, ranges, weighted_slices
 from ..._edge_search.paths import OPEN, Paths
 from ...grid import Window
 
-_AT_ONCE = 1 << 18  # Crossings of rows, or covered cells.
+_AT_ONCE = 1 << 18  # This many crossings of rows, or covered cells, are handled at once.
 
 
 @dataclass(frozen=True)
 class _Spans:
-    """Each covers the columns from `left` up to `right`, which is excluded."""
+    """Runs of covered cells in a row, each from column `left` up to `right`, which is excluded."""
 
     features: Array
     rows: Array
@@ -31,7 +31,7 @@ class _Spans:
 
 
 class Footprints:
-    """`paths` holds each vertex's column and row."""
+    """Lines and polygons to be rasterised. `paths` holds each vertex's column and row."""
 
     def __init__(self, paths: Paths) -> None:
         self._paths = paths
@@ -42,7 +42,7 @@ class Footprints:
         )
 
     def areas(self) -> Array:
-        """Of each feature, in cells. A line has none."""
+        """Return each feature's area in cells, which is 0 for a line."""
         paths = self._paths
         path = owners_of(paths.sizes)
         x, y = (paths.points - paths.points[paths.offsets[:-1]][path]).T
@@ -50,14 +50,15 @@ class Footprints:
         return np.abs(np.bincount(paths.rows[path[1:]], twice, paths.count)) / 2
 
     def near(self, window: Window) -> Array:
-        """A mask of the paths whose boxes reach the window."""
+        """Return a mask of the paths whose bounding boxes reach the window."""
         (west, north), (east, south) = self._lows.T, self._highs.T
         is_near = (east >= window.left - 0.5) & (west < window.right - 0.5)
         return is_near & (south >= window.top - 0.5) & (north < window.bottom - 0.5)
 
     def cells(self, window: Window, ranks: Array) -> Iterator[tuple[Array, Array]]:
-        """Covered cells as flat indexes into the window, with their features. Where several cover
-        one cell, that with the greatest rank comes last.
+        """Yield the covered cells as flat indexes into the window, with their features.
+
+        Where several features cover one cell, that with the greatest rank comes last.
         """
         paths = self._paths[np.flatnonzero(self.near(window))]
         starts = paths.edge_starts
@@ -89,19 +90,20 @@ class Footprints:
 
 
 def _column_at(edges: Array, y: Array) -> Array:
+    """Return the column at which each edge meets row `y`, or its nearer end if it does not."""
     x0, y0, x1, y1 = edges.T
     return x0 + (x1 - x0) * ((y - y0) / np.where(y1 == y0, 1, y1 - y0)).clip(0, 1)
 
 
 def _along_lines(edges: Array, features: Array, rows: Array) -> _Spans:
-    """From where an edge enters each row to where it leaves."""
+    """Return the span from where each line's edge enters a row to where it leaves."""
     ends = np.array([_column_at(edges, rows + side) for side in (-0.5, 0.5)])
     ends = np.floor(np.where(edges[:, 1] == edges[:, 3], edges[:, ::2].T, ends) + 0.5)
     return _Spans(features, rows, ends.min(axis=0), ends.max(axis=0) + 1)
 
 
 def _within_rings(edges: Array, features: Array, rows: Array) -> _Spans:
-    """Between the crossings of each row, where the winding number is not 0."""
+    """Return the spans between the crossings of each row where the winding number is not 0."""
     x = _column_at(edges, rows)
     order = np.lexsort((x, rows, features))
     windings = offsets_of(np.where(edges[order, 3] > edges[order, 1], 1, -1))[1:]
@@ -111,6 +113,7 @@ def _within_rings(edges: Array, features: Array, rows: Array) -> _Spans:
 
 
 def _filled(spans: _Spans, window: Window, ranks: Array) -> Iterator[tuple[Array, Array]]:
+    """Yield the spans' cells and features, in ascending order of rank."""
     order = np.argsort(ranks[spans.features], kind="stable")
     left, right = (
         side[order].clip(window.left, window.right).astype(np.int64)

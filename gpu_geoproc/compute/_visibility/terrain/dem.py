@@ -24,7 +24,8 @@ from .patch import ANY_HEIGHT, TOLERANCE, VOID, ArrayPool, Patch
 from .voids import VoidLevel
 
 LEAST_SCREEN = 2 - 1e-3
-"""Cover under 2 m, such as crops, is ground. The rest allows for the rounding of float32."""
+"""The least metres of cover that make a screen. Cover under 2 m, such as crops, is ground, and the
+millimetre allows for the rounding of float32."""
 _BEYOND_ANY_HEIGHT = 1e12
 _CELLS_READ_AT_ONCE = 1 << 18
 _BLOCKS_READ_AT_ONCE, _BLOCKS_IN_RUN = 256, 32
@@ -33,7 +34,7 @@ Parts = list[tuple[Window, Array]]
 
 
 class Screen(Protocol):
-    """What stands on the ground and blocks sight lines. See screens.py."""
+    """Something that stands on the ground and blocks sight lines. screens.py has the kinds."""
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -44,8 +45,9 @@ class Screen(Protocol):
         """Whether it may rise above the ground by less than `LEAST_SCREEN`."""
 
     def raise_tops(self, window: Window, bare: Array, tops: Array, voids: Array | None) -> None:
-        """Raise `tops` in place to its own elevations. `bare` is the ground, which is at the void
-        level wherever the mask `voids` is true.
+        """Raise `tops` in place to the screen's own elevations.
+
+        `bare` is the ground, which is at the void level wherever the mask `voids` is true.
         """
 
 
@@ -56,15 +58,15 @@ class Terrain:
     grid: Grid
     ground: Ground
     read: Callable[[Window], Array]
-    """A new array of metres, with NaN for voids."""
+    """A function that returns a window's heights as a new array of metres, with NaN for voids."""
     dtype: np.dtype[Any]
     frame: Frame | None = None
-    """Gives true north on a projected grid. Without it, north is up the map."""
+    """The frame that gives true north on a projected grid. Without it, north is up the map."""
     fill: Callable[[Parts], bool | None] | None = None
-    """A faster way to read much: sets each array to its window's heights, as `mark_voids` leaves
-    them. It returns False if it knows that none is a void."""
+    """A faster way to read much. It sets each array to its window's heights, as `mark_voids` leaves
+    them, and returns False if it knows that none is a void."""
     screens: tuple[Screen, ...] = ()
-    """Sight lines must clear these too. Eyes and targets still stand on the DEM."""
+    """What sight lines must clear besides the DEM. Eyes and targets still stand on the DEM."""
     masks: bool = False
     """Whether a target is left out where a screen rises above it."""
     targets_on_top: bool = False
@@ -81,7 +83,7 @@ class Terrain:
         crs: CrsLike = None,
         z_factor: float | None = None,
     ) -> Terrain:
-        """A DEM that is held in memory.
+        """Make a terrain from a DEM that is held in memory.
 
         Parameters
         ----------
@@ -92,8 +94,8 @@ class Terrain:
         frame : Frame, optional
             With one, such as `geodesy.LONLAT`, the grid is measured on the ellipsoid.
         crs : str, int or CRS, optional
-            Of that map, and by default the grid's. It gives the cells' size on the ground, and
-            true north.
+            The CRS of that map, and by default the grid's. It gives the cells' size on the ground,
+            and true north.
         z_factor : float, optional
             The metres in one unit of `heights`. By default it comes from a vertical CRS, or is 1.
             On a CRS in feet it needs one or the other.
@@ -101,7 +103,7 @@ class Terrain:
         Returns
         -------
         Terrain
-            It reads from `heights`, without a copy.
+            A terrain that reads from `heights`, without a copy.
 
         Examples
         --------
@@ -138,7 +140,7 @@ class Terrain:
         return cls(grid, ground, read, dtype, compass)
 
     def with_void_height(self, height: float) -> Terrain:
-        """The same DEM with ground at `height` metres in its voids, which are then analysed.
+        """Return the same DEM with ground at `height` metres in its voids, which are then analysed.
 
         >>> sea = Terrain.from_array([[3, np.nan]]).with_void_height(0)
         >>> sea.read(sea.grid.window).tolist()
@@ -163,7 +165,7 @@ class Terrain:
 
     @property
     def cell_bytes(self) -> int:
-        """What one cell of a patch takes."""
+        """The bytes that one cell of a patch takes."""
         return self.dtype.itemsize + (self._top_dtype.itemsize if self.screens else 0)
 
     @property
@@ -189,7 +191,7 @@ class Terrain:
         return replace(self, masks=False, targets_on_top=bool(self.screens))
 
     def screen_heights(self, rows: Array, columns: Array) -> Array:
-        """How far the screens rise above the ground in single cells; 0 on a void."""
+        """Return how far the screens rise above the ground in scattered cells, with 0 on a void."""
         if not self.screens:
             return np.zeros(len(rows))
         bare, tops = self._ground_and_tops(rows, columns)
@@ -205,13 +207,16 @@ class Terrain:
         return found
 
     def is_masked(self, rows: Array, columns: Array, heights: Array | float) -> Array:
-        """Whether targets this high in single cells are left out, since a screen is higher."""
+        """Return whether targets this high in scattered cells lie under a masking screen."""
         if not self.masks:
             return np.zeros(len(rows), bool)
         return self.screen_heights(rows, columns) > heights + TOLERANCE
 
     def heights_at(self, rows: Array, columns: Array) -> Array:
-        """The ground in single cells, or NaN. It reads only the blocks that hold them."""
+        """Return the ground's elevation in scattered cells, or NaN on a void.
+
+        Only the blocks that hold them are read.
+        """
         if self._has_low_cover:
             return self._ground_and_tops(rows, columns)[0]
         heights = np.empty(len(rows))
@@ -228,7 +233,10 @@ class Terrain:
         return np.where(np.abs(heights) < _BEYOND_ANY_HEIGHT, heights, np.nan)
 
     def surface_at(self, rows: Array, columns: Array) -> Array:
-        """Bilinear between cell centres; beside a void, the height of the point's own cell."""
+        """Interpolate the ground bilinearly between cell centres.
+
+        Beside a void, a point takes the height of its own cell.
+        """
         own = self.heights_at(*(np.floor(axis + 0.5).astype(np.int64) for axis in (rows, columns)))
         if not (rows % 1).any() and not (columns % 1).any():
             return own
@@ -246,6 +254,7 @@ class Terrain:
         return np.where(np.isnan(blend), own, blend)
 
     def patch(self, bands: list[Window], pool: ArrayPool | None = None) -> Patch:
+        """Read consecutive bands of rows into a patch, with voids levelled and screens on."""
         window = Window(
             bands[0].top, min(b.left for b in bands), bands[-1].bottom, max(b.right for b in bands)
         )
@@ -294,6 +303,7 @@ class Terrain:
 
 
 def _stand_on_low_cover(bare: Array, tops: Array) -> None:
+    """Raise the ground, in place, onto any cover that is lower than `LEAST_SCREEN`."""
     for run in slices(len(bare), 1 << 16):
         cover = tops[run] - bare[run]
         if (is_low := (cover > 0) & (cover < LEAST_SCREEN)).any():
@@ -303,7 +313,7 @@ def _stand_on_low_cover(bare: Array, tops: Array) -> None:
 
 
 def mark_voids(heights: Array) -> bool:
-    """In place, NaN and absurd heights become `VOID`. Returns whether there were any."""
+    """Replace NaN and absurd heights by `VOID` in place, and return whether there were any."""
     if max(heights.max(), -heights.min()) < _BEYOND_ANY_HEIGHT:
         return False
     heights[~(np.abs(heights) < _BEYOND_ANY_HEIGHT)] = VOID

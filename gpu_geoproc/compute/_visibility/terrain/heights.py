@@ -1,4 +1,7 @@
-"""Refuses a DEM whose heights may not be metres. `setting` is the name of its Z factor."""
+"""Refusals of a DEM whose heights may not be metres.
+
+`setting` is the name by which the caller knows the Z factor.
+"""
 
 from __future__ import annotations
 

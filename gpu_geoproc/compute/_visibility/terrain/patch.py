@@ -19,13 +19,14 @@ from ...grid import Window
 VOID = -1e30
 ANY_HEIGHT = -1e20  # A height above this was not interpolated from a void.
 TOLERANCE = 1e-6
-"""Metres that terrain must rise above a sight line to block it."""
+"""The metres that terrain must rise above a sight line to block it."""
 
 
 @dataclass(frozen=True)
 class Patch:
-    """Heights within `window`, where each row holds only its span of columns. A look outside the
-    spans gives some other cell's height, never an error.
+    """The heights within `window`, where each row holds only its own span of columns.
+
+    A look outside the spans gives some other cell's height, never an error.
     """
 
     window: Window
@@ -33,17 +34,19 @@ class Patch:
     starts: Array
     """The cell at (row, column) is heights[starts[row - window.top] + column]."""
     spans: Array
+    """Each row's first column, and the column after its last."""
     voids: Array | None = None
     """A mask of the cells without data, laid out as `heights`, or None if there are none. Their
     heights are the terrain's void level."""
     bare: Array | None = None
-    """With screens, the ground under them, laid out as `heights`, which then holds their tops."""
+    """The ground under the screens, or None without any. It is laid out as `heights`, which then
+    holds their tops."""
     masks: bool = False
-    """See `Terrain.masks`."""
+    """Whether a target is left out where a screen rises above it."""
 
     @property
     def ground(self) -> Patch:
-        """What eyes and targets stand on."""
+        """The patch without its screens, which is what eyes and targets stand on."""
         return self if self.bare is None else replace(self, heights=self.bare, bare=None)
 
     def has_target(self, window: Window, target_height: float) -> Array:
@@ -54,7 +57,7 @@ class Patch:
         return depths <= target_height + TOLERANCE
 
     def with_data(self, window: Window, inside: Array | None = None) -> Array | None:
-        """Take the voids out of a mask of the window's cells. None stands for all of them."""
+        """Take the voids out of a mask of the window's cells, where None stands for all of them."""
         if self.voids is None:
             return inside
         has_data = ~replace(self, heights=self.voids).block(window)
@@ -68,7 +71,7 @@ class Patch:
         return self.voids.take(self._indexes(rows, columns))
 
     def bands(self) -> list[tuple[Window, slice]]:
-        """The rectangles that it holds, each with its run of `heights`."""
+        """Return the rectangles that the patch holds, each with its slice of `heights`."""
         edges = np.flatnonzero(np.diff(self.spans, axis=0).any(axis=1)) + 1
         bands = []
         for top, bottom in pairwise([0, *edges.tolist(), len(self.spans)]):
@@ -85,16 +88,18 @@ class Patch:
         return self.starts.take(rows - self.window.top) + columns
 
     def block(self, window: Window) -> Array:
-        """The window's heights. It may be a view, so it must not be written to."""
-        if self.starts[0] == -self.window.left:  # One rectangle, without padding.
+        """Return the window's heights, which may be a view and so must not be written to."""
+        if self.starts[0] == -self.window.left:  # The patch is one rectangle, without padding.
             return self.heights.reshape(self.window.shape)[window.within(self.window)]
         starts = self.starts[window.within(self.window)[0]] + window.left
         return np.lib.stride_tricks.sliding_window_view(self.heights, window.shape[1])[starts]
 
 
 def corridor(first: Window, second: Window, most_cells: float) -> list[Window] | None:
-    """Bands of rows that hold every sight line between two windows, or None if that takes more
-    than `most_cells`. It is one rectangle where that is small enough and wastes little.
+    """Return bands of rows that hold every sight line between two windows.
+
+    Return None if that takes more than `most_cells`. The result is one rectangle where that is
+    small enough and wastes little.
     """
     box = first | second
     # Tall bands are read in fewer calls, and short ones hold less that is not needed.
@@ -125,7 +130,11 @@ def corridor(first: Window, second: Window, most_cells: float) -> list[Window] |
 
 
 class ArrayPool:
-    """It never holds more arrays than were once in use together."""
+    """A pool of large arrays, each of which is used again once nothing refers to it.
+
+    The system clears each fresh page, which takes about as long as reading a DEM into it. The pool
+    never holds more arrays than were once in use together.
+    """
 
     def __init__(self) -> None:
         self._free: deque[Array] = deque()

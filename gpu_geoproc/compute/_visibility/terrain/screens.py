@@ -44,9 +44,9 @@ class ScreenOptions:
         Polygons and lines on the DEM's map. A polygon covers the cells whose centres it holds, and
         a line an unbroken chain of cells.
     obstacle_heights : array_like, default 0
-        In metres above the ground: one, or one for each obstacle.
+        The heights in metres above the ground: one, or one for each obstacle.
     mask_obstacles : bool, default True
-        Leaves out the cells whose screen rises above the target.
+        Whether to leave out the cells whose screen rises above the target.
 
     Examples
     --------
@@ -62,7 +62,9 @@ class ScreenOptions:
 
 @public
 def screened(terrain: Terrain, options: ScreenOptions) -> Terrain:
-    """A DEM with woods, buildings or walls on it. Eyes and targets still stand on the ground.
+    """Put woods, buildings or walls on a DEM.
+
+    Eyes and targets still stand on the ground.
 
     Parameters
     ----------
@@ -74,7 +76,7 @@ def screened(terrain: Terrain, options: ScreenOptions) -> Terrain:
     Returns
     -------
     Terrain
-        For any of the visibility functions.
+        The screened terrain, which any of the visibility functions takes.
 
     Examples
     --------
@@ -109,7 +111,9 @@ def _model_of(surface: ArrayLike | Terrain, terrain: Terrain) -> SurfaceModel:
 
 
 class Surface:
-    """`read` gives a window's elevations, with NaN for none. Of the ground that has been read,
+    """A surface model as a screen.
+
+    `read` gives a window's elevations, with NaN for none. Among the ground that has been read,
     `uncovered` counts the cells without a surface, and `sunken` those where it lies lower.
     """
 
@@ -119,12 +123,13 @@ class Surface:
         self._read, self.dtype = read, dtype
         self.uncovered, self.sunken = CellCount(), CellCount()
         self.deepest = 0.0
-        """The most metres by which it lies below the ground."""
+        """The most metres by which the surface lies below the ground."""
 
     @classmethod
     def of(
         cls, model: SurfaceModel, terrain: Terrain, monitor: Monitor, memory: int = _KEPT_BYTES
     ) -> Surface:
+        """Bring a surface model onto the DEM's grid, and warn if the two agree poorly."""
         regridded = RegriddedSurface(model, terrain, min(memory, _KEPT_BYTES))
         if (doubt := regridded.agreement.usual_doubt) > LEAST_SCREEN:
             monitor.warn(
@@ -150,8 +155,10 @@ class Surface:
 
 
 class MaskCount:
-    """As a terrain's last screen, it counts the cells with ground that are `read`, and those that
-    are `masked` for a target of this height. It raises none.
+    """A counter of masked cells, which goes last among a terrain's screens and raises nothing.
+
+    It counts the cells with ground that are `read`, and those that are `masked` for a target of
+    this height.
     """
 
     dtype, has_low_cover = np.dtype(np.float32), False
@@ -169,7 +176,10 @@ class MaskCount:
 
 
 class Obstacles:
-    """`paths` are on the DEM's map, and `heights` are metres above the ground."""
+    """Polygons and lines as a screen.
+
+    `paths` are on the DEM's map, and `heights` are metres above the ground.
+    """
 
     dtype = np.dtype(np.float64)
 
@@ -184,11 +194,11 @@ class Obstacles:
         rows, columns = grid.position(*require_finite(paths.points, "obstacles' coordinates").T)
         self._footprints = Footprints(replace(paths, points=paired(columns, rows)))
         self.on_grid = np.zeros(paths.count, bool)
-        """Which obstacles reach the DEM."""
+        """A mask of the obstacles that reach the DEM."""
         self.on_grid[paths.rows[self._footprints.near(grid.window)]] = True
         areas = self._footprints.areas()
         self.are_small = self.on_grid & (areas > 0) & (areas < 1 - 1e-6)
-        """Which are polygons under one cell in area, and so may cover none."""
+        """A mask of the polygons that are under one cell in area, and so may cover none."""
 
     def raise_tops(self, window: Window, bare: Array, tops: Array, voids: Array | None) -> None:
         ground, top = bare.reshape(-1), tops.reshape(-1)

@@ -1,4 +1,4 @@
-"""Brings a surface model onto a DEM's grid by what it adds to the ground.
+"""Resampling of a surface model onto a DEM's grid, by what it adds to the ground.
 
 The ground is taken off on the surface's own grid, so a slope leaves nothing.
 """
@@ -22,12 +22,15 @@ from .agreement import MARGIN, SurfaceAgreement, SurfaceComparison
 from .dem import Terrain
 
 _MOST_CELLS_READ = 1 << 18  # So few stay in the cache through all the steps.
-_SAMPLED_BLOCKS = 6  # Along each side.
+_SAMPLED_BLOCKS = 6  # The agreement is fitted on this many blocks along each side.
 
 
 @dataclass(frozen=True)
 class SurfaceModel:
-    """`read` gives metres for a window of `grid`, with NaN for none."""
+    """A surface model on its own grid, with the transforms between its map and the DEM's.
+
+    `read` gives metres for a window of `grid`, with NaN for none.
+    """
 
     grid: Grid
     read: Callable[[Window], Array]
@@ -37,9 +40,10 @@ class SurfaceModel:
 
 
 class RegriddedSurface:
-    """Called with a window of the DEM, it gives the elevations of the cover there, or NaN.
+    """A surface model on the DEM's grid.
 
-    It keeps up to `memory` bytes of them, since the same cells are read several times.
+    Called with a window of the DEM, it returns the elevations of the cover there, or NaN. It keeps
+    up to `memory` bytes of them, since the same cells are read several times.
     """
 
     def __init__(self, surface: SurfaceModel, terrain: Terrain, memory: int = 0) -> None:
@@ -127,9 +131,7 @@ def _overlap(surface: SurfaceModel, grid: Grid) -> Window:
 
 
 def _cell_size(surface: SurfaceModel, grid: Grid, overlap: Window) -> tuple[float, bool]:
-    """Return the side of the surface's cells in those of the DEM, and whether they are the same
-    cells.
-    """
+    """Return the side of the surface's cells in those of the DEM, and whether they coincide."""
     row, column = (overlap.top + overlap.bottom) // 2, (overlap.left + overlap.right) // 2
     square = Window(row, column, row + 2, column + 2)
     places = np.array(np.broadcast_arrays(*positions(grid, square, surface.grid, surface.from_dem)))
@@ -142,7 +144,10 @@ def _cell_size(surface: SurfaceModel, grid: Grid, overlap: Window) -> tuple[floa
 
 
 def _ground_at(terrain: Terrain, rows: Array, columns: Array) -> Array:
-    """Interpolate bilinearly. Beyond the outer centres of the DEM, its slope runs on."""
+    """Interpolate the DEM bilinearly.
+
+    Beyond its outer cell centres, its slope runs on.
+    """
     starts, shares = [], []
     for places, count in zip((rows, columns), terrain.grid.shape, strict=True):
         start = np.fmin(np.fmax(places, 0), max(count - 2, 0)).astype(np.intp)
@@ -166,8 +171,9 @@ def _ground_at(terrain: Terrain, rows: Array, columns: Array) -> Array:
 
 
 def _relief(heights: Array, span: int) -> list[Array]:
-    """Return the metres by which the ground slopes and bends within `span` cells of each cell. The
-    heights have a margin of twice that.
+    """Return the metres by which the ground slopes and bends within `span` cells of each cell.
+
+    The heights have a margin of twice that.
     """
 
     def neighbours(table: Array) -> list[Array]:

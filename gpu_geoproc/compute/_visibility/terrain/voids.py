@@ -13,14 +13,17 @@ from ...grid import Window
 # A DEM lies below sea level if a flood up to that would average this depth over all its ground.
 # Polders and rifts do, but neither a coast's noise nor a single pit does.
 _FLOOD_METRES = 0.25
-_DEEPEST_POLDER = 10  # Metres, on average. Dikes hold back no more, so a rift has no sea beside it.
+# A polder averages at most this many metres below the sea. Dikes hold back no more, so a rift has
+# no sea beside it.
+_DEEPEST_POLDER = 10
 _WIDEST_GAP, _BLENDED_CELLS = 33, 7  # Both are the sides of squares of cells.
 _SIDE = 256
-_BLOCKS_TO_JUDGE, _BLOCKS_FOR_LOWEST = 6, 16  # Along each side of the DEM.
+# These count the sampled blocks along each side of the DEM.
+_BLOCKS_TO_JUDGE, _BLOCKS_FOR_LOWEST = 6, 16
 
 
 class VoidLevel:
-    """Sea level, or the lowest ground where that would put walls into the DEM's gaps.
+    """The elevation of voids: sea level, or the lowest ground where the sea would make walls.
 
     Finding it takes a look at the whole DEM, so that waits until a void is met.
     """
@@ -29,7 +32,10 @@ class VoidLevel:
         self.metres: float | None = None
 
     def find(self, window: Window, read: Callable[[Window], Array], has_sea: bool) -> float:
-        """`read` gives a part of the DEM's `window`, with NaN for voids."""
+        """Return the level in metres, finding it on the first call.
+
+        `read` gives a part of the DEM's `window`, with NaN for voids.
+        """
         if self.metres is None:
             blocks = [read(block) for block in sample_windows(window, _SIDE, _BLOCKS_TO_JUDGE)]
             level = _level_by_the_sea(blocks) if has_sea else None

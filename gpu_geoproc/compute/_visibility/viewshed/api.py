@@ -1,4 +1,4 @@
-"""Viewsheds of any number of observers, cut into parts that fit the memory budget."""
+"""Viewsheds of any number of observers, in tiles that fit the memory budget."""
 
 from __future__ import annotations
 
@@ -41,14 +41,14 @@ def viewshed(
     area: StudyArea | None = None,
     job: Job | None = None,
 ) -> Array:
-    """What observers see of each cell of a DEM.
+    """Compute what observers see of each cell of a DEM.
 
     Parameters
     ----------
     terrain : Terrain
         The DEM, in metres.
     observers : Observers
-        Their places, heights and limits.
+        The observers' places, heights and limits.
     output : {"count", "angle", "height", "horizon", "nearest"}
         How many observers see the cell; the greatest vertical angle at which one does, in degrees;
         the least height above ground at which one does, in metres; 1 where one sees the cell and
@@ -75,14 +75,17 @@ def viewshed(
 
 
 class Coverage(PlacedObservers):
-    """Observers placed on a DEM, with the arguments of `viewshed`."""
+    """Observers placed on a DEM, whose viewshed can be read in tiles.
+
+    `terrain`, `observers` and `area` are as in `viewshed`.
+    """
 
     def __init__(
         self, terrain: Terrain, observers: Observers, area: StudyArea | None = None
     ) -> None:
         super().__init__(terrain, observers, area)
         self.areas = zero_areas(self)
-        """Square metres that each observer sees, after `tiles(with_areas=True)`."""
+        """The square metres that each observer sees, once `tiles(with_areas=True)` has ended."""
 
     def tiles(
         self,
@@ -92,7 +95,7 @@ class Coverage(PlacedObservers):
         with_areas: bool = False,
         job: Job | None = None,
     ) -> Iterator[tuple[Window, Array]]:
-        """`viewshed` in tiles that fit the memory budget.
+        """Yield the result of `viewshed` in tiles that fit the memory budget.
 
         Parameters
         ----------
@@ -101,14 +104,14 @@ class Coverage(PlacedObservers):
         only : int, optional
             The index of the one observer to use.
         with_areas : bool, default False
-            Also fills `areas`, with the square metres that each observer sees.
+            Whether also to fill `areas`, with the square metres that each observer sees.
 
         Yields
         ------
         window : Window
-            Of the DEM. Each comes once, and those in nobody's range may be left out.
+            A window of the DEM. Each comes once, and those in nobody's range may be left out.
         values : ndarray
-            Its finished values.
+            The finished values in that window.
 
         Examples
         --------

@@ -1,4 +1,4 @@
-"""Moves observers to the highest ground near them."""
+"""Relocation of observers to the highest ground near them."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _SIDE_AT_ONCE = 512
 def relocated(
     terrain: Terrain, observers: Observers, distance: ArrayLike, *, job: Job | None = None
 ) -> Observers:
-    """Observers on the highest cell within a distance of their own, as for a mapped summit.
+    """Move each observer to the highest cell within a distance, as for a mapped summit.
 
     Parameters
     ----------
@@ -30,14 +30,15 @@ def relocated(
     observers : Observers
         One that is off the DEM, or finds nothing higher, stays where it is.
     distance : array_like
-        In metres, between cell centres: one, or one for each observer.
+        The search radius in metres, between cell centres: one, or one for each observer.
     job : Job, optional
-        For progress and cancelling.
+        The job that takes the progress, and can cancel.
 
     Returns
     -------
     Observers
-        With new rows and columns. Of cells that are equally high, the nearest is taken.
+        The same observers with new rows and columns. Among cells that are equally high, the nearest
+        is taken.
 
     Examples
     --------

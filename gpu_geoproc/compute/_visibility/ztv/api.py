@@ -32,16 +32,18 @@ MOST_GROUPS = 52  # Their bits must fit a float64.
 
 @dataclass(frozen=True)
 class Structures:
-    """Each field is one value, or one for each structure.
+    """Tall structures on a DEM, such as turbines.
+
+    Each field is one value, or one for each structure.
 
     Parameters
     ----------
     row, column : array_like
         The place on the DEM's grid, where cell centres are whole numbers.
     tip_height : array_like
-        In metres above the ground.
+        The tip's height, in metres above the ground.
     hub_height : array_like, default NaN
-        Likewise. NaN for a structure without a hub.
+        The hub's height above the ground, or NaN for a structure without a hub.
 
     Examples
     --------
@@ -63,7 +65,7 @@ class ZtvOptions:
     Parameters
     ----------
     viewer_height : float, default 2
-        Of the eye, above the ground.
+        The height of the eye, above the ground.
     max_distance : float, default inf
         The study area is all within this of any structure. Every structure counts in all of it.
     refraction : float, optional
@@ -92,18 +94,18 @@ def ztv(
     area: StudyArea | None = None,
     job: Job | None = None,
 ) -> Array:
-    """What a viewer on each cell of a DEM sees of some structures.
+    """Compute the zone of theoretical visibility: what each cell sees of some structures.
 
     Parameters
     ----------
     terrain : Terrain
         The DEM, in metres.
     structures : Structures
-        Their places and heights.
+        The structures' places and heights.
     options : ZtvOptions, optional
         The viewer's height, and the size of the study area.
     area : StudyArea, optional
-        Limits the study area further.
+        A further limit on the cells to analyse.
     job : Job, optional
         The back end, memory budget and monitor. By default they follow the environment.
 
@@ -128,7 +130,10 @@ def ztv(
 
 @dataclass(frozen=True)
 class ZtvTile:
-    """`bands` are those of `ztv`. `groups` has the sum of 2^group over the groups in sight."""
+    """A finished tile of a zone of theoretical visibility.
+
+    `bands` are those of `ztv`. `groups` has the sum of 2^group over the groups in sight.
+    """
 
     window: Window
     bands: list[Array]
@@ -136,7 +141,10 @@ class ZtvTile:
 
 
 class VisibleZone(PlacedObservers):
-    """Structures placed on a DEM, with the arguments of `ztv`."""
+    """Structures placed on a DEM, whose zone of theoretical visibility can be read in tiles.
+
+    `terrain`, `structures`, `options` and `area` are as in `ztv`.
+    """
 
     NOUN = "structure"
     ALL_ARE_NEEDED = True
@@ -164,7 +172,10 @@ class VisibleZone(PlacedObservers):
         self.has_hubs = not np.isnan(self._hubs[self.usable]).all()
 
     def tiles(self, groups: Array | None = None, *, job: Job) -> Iterator[ZtvTile]:
-        """Each cell comes once at most. `groups` has each structure's, from 0 to 51."""
+        """Yield the result of `ztv` in tiles, with each cell once at most.
+
+        `groups` has each structure's group, from 0 to 51.
+        """
         reaches, viewpoints = self.chosen(), self._far_viewpoints()
         window = self.window() & range_of(reaches)
         plan.choose_backend(job, viewpoints, window, passes=3 + self.has_hubs)
@@ -191,7 +202,7 @@ class VisibleZone(PlacedObservers):
             yield ZtvTile(found.window, [found.tips, hubs, found.angles, found.arcs], seen)
 
     def _far_viewpoints(self) -> Array:
-        """Eyes whose ranges each take in the whole study area."""
+        """Return the structures' viewpoints, with ranges that each take in the whole study area."""
         viewpoints, ground = self.viewpoints[self.usable], self.terrain.ground
         cells = viewpoints["row"].astype(np.int64), viewpoints["column"]
         farthest = np.zeros(len(self.viewpoints))
@@ -203,7 +214,10 @@ class VisibleZone(PlacedObservers):
         return far[self.chosen()["number"]]
 
     def _merged(self, region: Window, parts: Iterator[ZtvResult], count: int) -> ZtvResult:
-        """Over the memory budget, a region's structures come in several parts."""
+        """Merge a region's results.
+
+        Over the memory budget, its structures come in several parts.
+        """
         first = next(parts)
         if len(first.numbers) == count and first.window == region:
             return first
@@ -244,6 +258,7 @@ def _check(tips: Array, hubs: Array) -> None:
 
 
 def _groups_seen(found: ZtvResult, groups: Array) -> Array:
+    """Return each cell's sum of 2^group over the groups with a tip in sight."""
     own, bitmaps = groups[found.numbers], np.asarray(found.bitmaps)
     kind = np.min_scalar_type(2 ** (int(groups.max()) + 1) - 1)
     codes = np.zeros(found.window.shape, kind)

@@ -1,5 +1,7 @@
 """The zone of theoretical visibility in NumPy.
 
+The twin of structures.cu.
+
 A structure's lowest visible point is found by pivoting the sight line at the viewer. A crossing at
 the share t of the way from the structure, with height h, hides all below v + (h - v) / (1 - t),
 where v is the viewer's height.
@@ -23,21 +25,24 @@ from ..core.pieces import LIMIT_SLACK, ViewshedPiece, ViewshedSetup
 from ..terrain.patch import TOLERANCE, VOID, Patch
 
 _AZIMUTHS_AT_ONCE = 200_000
-_STRETCH = 16  # Rings that are bounded at once, and the side of the blocks that bound them.
+_STRETCH = 16  # This many rings are bounded at once, by blocks of cells with this side.
 _LINES_AT_ONCE = 30_000
 
 
 @dataclass(frozen=True)
 class ZtvSetup:
-    """A sight line is the same from either end, so each tip is an eye and each viewer a target."""
+    """What a ZTV solver is built from.
+
+    A sight line is the same from either end, so each tip is a viewpoint and each viewer a target.
+    """
 
     ground: Ground
     reaches: Array
-    """An eye for every structure, whose range is its part of the study area."""
+    """A viewpoint for every structure, whose range is its part of the study area."""
     hubs: Array
-    """By an eye's number, its hub's height above it: negative, or NaN for none."""
+    """Each hub's height above its tip, by viewpoint number. It is negative, or NaN for none."""
     bases: Array
-    """Likewise for the ground under it."""
+    """The ground's height above each tip, by viewpoint number. It is negative too."""
     wants_bitmaps: bool
 
     @property
@@ -45,10 +50,11 @@ class ZtvSetup:
         return ViewshedSetup(self.ground, "count", False)
 
     def is_whole(self, piece: ViewshedPiece) -> bool:
+        """Return whether a piece holds all the structures, so that its result needs no merging."""
         return len(piece.viewpoints) == len(self.reaches)
 
     def from_hubs(self, piece: ViewshedPiece) -> tuple[ViewshedPiece, Array]:
-        """The same views from the hubs, and the indexes of the eyes that have one."""
+        """Return the piece with its viewpoints at the hubs, and the indexes of those with a hub."""
         chosen = np.flatnonzero(~np.isnan(self.hubs[piece.viewpoints["number"]]))
         viewpoints = piece.viewpoints[chosen]
         viewpoints["elevation"] += self.hubs[viewpoints["number"]]
@@ -57,7 +63,10 @@ class ZtvSetup:
 
 @dataclass(frozen=True)
 class ZtvResult:
-    """Of some structures over a window. The four tables are NaN where a cell is not analysed."""
+    """What a window sees of the structures with these `numbers`.
+
+    The four tables are the bands of `ztv`, and are NaN where a cell is not analysed.
+    """
 
     window: Window
     numbers: Array
@@ -66,11 +75,13 @@ class ZtvResult:
     angles: Array
     arcs: Array
     bitmaps: Array | None
-    """For each structure, the table of words that says where its tip is seen. It is there if it is
-    wanted, or if other structures are yet to be added."""
+    """Each structure's bitmap of the cells that see its tip. It may be None unless it is wanted, or
+    other structures are yet to be merged in."""
 
 
 class ZtvSolver:
+    """Solves viewsheds from the tips and the hubs, and then the angles that structures subtend."""
+
     def __init__(self, setup: ZtvSetup) -> None:
         self._setup, self._viewshed_solver = setup, cpu.ViewshedSolver(setup.viewshed_setup)
 
@@ -98,8 +109,10 @@ class ZtvSolver:
         return inside if piece.inside is None else inside & piece.inside
 
     def _angles(self, piece: ViewshedPiece, tip_bits: Array, hub_bits: Array) -> Array:
-        """Each cell first measures the structure that could fill the most. Of the others, only
-        those that might still fill more are measured.
+        """Return the greatest vertical angle that a structure subtends at each cell, in degrees.
+
+        Each cell first measures the structure that could subtend the most. Of the others, only
+        those that might still subtend more are measured.
         """
         window, setup, maxima = piece.window, self._setup, _BlockMaxima(piece.patch)
         angles, most = np.zeros((2, window.cells))
@@ -125,7 +138,7 @@ class ZtvSolver:
 
 
 class _BlockMaxima:
-    """For each block of a patch, the greatest height in it and in the eight round it."""
+    """The greatest height in each block of a patch and in the eight blocks round it."""
 
     def __init__(self, patch: Patch) -> None:
         self._top, self._left = patch.window.top // _STRETCH, patch.window.left // _STRETCH
@@ -144,8 +157,10 @@ class _BlockMaxima:
 
 
 class _StructureLines:
-    """Lines from one structure to some cells of a window. Heights are above its tip, and `lowest`
-    has those under which it is known to be hidden.
+    """Sight lines from one structure to some cells of a window.
+
+    Heights are above its tip, and `lowest` has the height under which each cell is known not to see
+    it.
     """
 
     def __init__(
@@ -169,17 +184,18 @@ class _StructureLines:
         self._rises = lowered(patch.ground.at(*self._cells), setup.ground, viewpoint, *self._cells)
         self._rises += viewpoint["target_height"]
         self._distances = np.sqrt(squared)
-        # Above the viewer's eye, once the structure is lowered and not the viewer.
+        # This is the tip's height above the viewer's eye, once curvature lowers the structure and
+        # not the viewer.
         self._tips = -self._rises - 2 * viewpoint["curvature"] * squared
 
     def subtended(self, lines: Array | slice = slice(None)) -> Array:
-        """In radians, between the tip and `lowest`."""
+        """Return the vertical angle between the tip and `lowest`, in radians."""
         tips, distances = self._tips[lines], self._distances[lines]
         angles = np.arctan2(tips, distances) - np.arctan2(tips + self._lowest[lines], distances)
         return np.where(distances > 0, angles, np.pi)
 
     def raise_over_terrain(self, maxima: _BlockMaxima, to_beat: Array) -> None:
-        """Makes `lowest` exact, unless the structure fills no more than `to_beat`."""
+        """Make `lowest` exact, except where the structure subtends no more than `to_beat`."""
         wanted = np.flatnonzero((self.subtended() > to_beat) & (self._distances > 0))
         for batch in slices(len(wanted), _LINES_AT_ONCE):
             lines, viewpoint = wanted[batch], self._viewpoint
@@ -207,6 +223,7 @@ class _StructureLines:
                 active = active[~may_hide]
 
     def _cross(self, lines: Array, start: Array, moves: Array, spans: Array) -> None:
+        """Raise `lowest` over the crossings within a span of each of these lines."""
         ends = np.stack(np.broadcast_arrays(start, start + moves), axis=1)
         drawn = LineBatch(self._viewpoint[None], np.zeros(len(lines), np.int64), ends, spans)
         depths = -self._lowest[lines]
@@ -217,14 +234,18 @@ class _StructureLines:
 
 
 def axis_ratio_squared(ground: Ground) -> float:
-    """a^2 / b^2, which turns a place on the meridian into the direction of its vertical."""
+    """Return a^2 / b^2, which turns a place on the meridian into the direction of its vertical."""
     return (ground.ellipsoid.a / ground.ellipsoid.b) ** 2
 
 
 def least_arcs(
     ground: Ground, viewpoints: Array, bitmaps: Array, window: Window, tips: Array
 ) -> Array:
-    """In degrees. `bitmaps` has a table of words for each eye, and `tips` the count in sight."""
+    """Return the least horizontal arc that holds the tips in sight of each cell, in degrees.
+
+    That is 360 less the widest gap between their azimuths. A structure on the viewer's own cell has
+    no azimuth. `bitmaps` has a table of words for each viewpoint, and `tips` the count in sight.
+    """
     arcs = tips * np.float32(0)
     cells = np.flatnonzero(tips > 1)
     for part in slices(len(cells), _AZIMUTHS_AT_ONCE / len(viewpoints)):
@@ -245,7 +266,10 @@ def least_arcs(
 
 
 def _azimuths_to(ground: Ground, viewpoint: Array, rows: Array, columns: Array) -> Array:
-    """From the cells to the eye, on a plane from the grid's north."""
+    """Return the azimuths from the cells to a viewpoint.
+
+    On a plane they are from grid north.
+    """
     across = (viewpoint["column"] - columns) * ground.width
     if ground.latitudes is None:
         return np.degrees(np.arctan2(across, (rows - viewpoint["row"]) * ground.height))

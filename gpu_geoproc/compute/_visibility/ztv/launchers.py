@@ -1,6 +1,4 @@
-"""The zone of theoretical visibility by kernel: viewsheds from the tips and the hubs, and then the
-angles that they fill.
-"""
+"""The ZTV solver that launches structures.cu."""
 
 from __future__ import annotations
 
@@ -16,6 +14,11 @@ _STRUCTURES = device.Program(__file__, "structures.cu")
 
 
 class ZtvSolver:
+    """The kernel twin of `cpu.ZtvSolver`.
+
+    A CPU gives it the `viewshed_solver` that sweeps, and measures the angles with the GPU's kernel.
+    """
+
     def __init__(
         self, setup: ZtvSetup, viewshed_solver: type[ViewshedSolver] = ViewshedSolver
     ) -> None:

@@ -1,4 +1,4 @@
-// The angles that structures fill, once their viewsheds are known. See cpu.py and arcs.py.
+// The angles that structures subtend, once their viewsheds are known. The twin of cpu.py.
 #include "../core/sight_line.cuh"
 
 #define ARC_BUCKETS 32
@@ -16,7 +16,8 @@ KERNEL mark_study_area(i64 first, i64 last, Ground ground, const Viewpoint* __re
     inside[i] = is_near && (!given || given[i]);
 }
 
-// The eyes are at the tips. By an eye's number, `depths` has its hub's and its base's height.
+// The viewpoints are at the tips. By a viewpoint's number, `depths` has the heights of its hub and
+// its base above the tip.
 struct Structures {
     const Viewpoint* viewpoints;
     i64 count;
@@ -24,8 +25,9 @@ struct Structures {
     Bitmaps tips, hubs;
 };
 
-// One structure from one cell. Heights are above its tip. An angle is held as its cotangent, which
-// falls as the angle grows from 0 to 180 degrees, and takes no arctangent to compare.
+// The vertical angle of one structure from one cell. Heights are above its tip. An angle is held as
+// its cotangent, which falls as the angle grows from 0 to 180 degrees, and takes no arctangent to
+// compare.
 struct StructureAngle {
     double rise, distance, tip, lowest;
 
@@ -36,26 +38,28 @@ struct StructureAngle {
         const double drop = viewpoint.curvature * squared;
         rise = patch.ground_at(row, column) - viewpoint.elevation - drop + viewpoint.target_height;
         distance = sqrt(squared);
-        tip = -rise - 2 * drop;  // Above the viewer's eye, once the structure is lowered instead.
+        // This is above the viewer's eye, once the structure is lowered instead.
+        tip = -rise - 2 * drop;
         const double2 depths = all.depths[viewpoint.number];
         lowest = isnan(depths.x) || all.hubs.has(k, row, column) ? depths.y : depths.x;
     }
 
-    // Of the angle between the tip and `lowest`.
+    // Returns the cotangent of the angle between the tip and `lowest`.
     DEVICE double cotangent() const {
         if (distance == 0) return -INF;
         if (lowest >= 0) return INF;
         return (distance * distance + tip * (tip + lowest)) / (distance * -lowest);
     }
 
-    // The height from which it would fill an angle with this cotangent.
+    // Returns the height from which the structure would subtend an angle with this cotangent.
     DEVICE double height_for(double cotangent) const {
         if (cotangent == INF) return 0;
         return -(distance * distance + tip * tip) / (tip + cotangent * distance);
     }
 };
 
-// The structure that could fill the most is measured first, so that most others need no march.
+// Returns the greatest vertical angle in degrees. The structure that could subtend the most is
+// measured first, so that most others need no march.
 DEVICE double greatest_angle(const Patch& patch, const MaxPyramid& pyramid, const Ground& ground,
                              const Structures& all, int row, int column) {
     i64 likely = 0;
@@ -102,8 +106,8 @@ DEVICE void visit_azimuths(const Ground& ground, const Structures& all, double a
     }
 }
 
-// The widest gap between azimuths that fall in different buckets. It is the widest of all if it is
-// as wide as a bucket.
+// Returns the widest gap between azimuths that fall in different buckets. It is the widest of all
+// if it is as wide as a bucket.
 DEVICE double widest_gap(const Ground& ground, const Structures& all, double axis_ratio_squared, int row,
                          int column, int rounds) {
     double widest = 0, least = INF, before = INF;
@@ -141,7 +145,7 @@ DEVICE double least_arc(const Ground& ground, const Structures& all, double axis
     }
 }
 
-// A thread for each cell. `counts` has the tips in sight.
+// Writes both angles, with a thread for each cell. `counts` has the tips in sight.
 KERNEL measure_structures(i64 first, i64 last, Patch patch, MaxPyramid pyramid, Ground ground,
                           Structures structures, Window window, const float* __restrict__ counts,
                           double axis_ratio_squared, float* __restrict__ angles, float* __restrict__ arcs) {
