@@ -30,11 +30,13 @@ class CellCount:
         top, left = window.top // BLOCK * BLOCK, window.left // BLOCK * BLOCK
         for corner in Window(top, left, window.bottom, window.right).tiles(BLOCK, BLOCK):
             block = Window(corner.top, corner.left, corner.top + BLOCK, corner.left + BLOCK)
-            part, before = block & window, self._counted.get(block)
+            part = block & window
+            before = self._counted.get(block)
             if before is self._full or not (new := chosen[part.within(window)]).any():
                 continue
             if before is None and part == block and new.all():
-                self.count, self._counted[block] = self.count + block.cells, self._full
+                self.count = self.count + block.cells
+                self._counted[block] = self._full
                 continue
             cells = np.zeros(block.shape, bool)
             if before is not None:

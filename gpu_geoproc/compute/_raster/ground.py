@@ -63,9 +63,8 @@ class Ground:
         if rows.dtype.kind == "i":
             return self.meridian[0, rows], self.meridian[1, rows]
         numbers = np.arange(self.meridian.shape[1])
-        return np.interp(rows, numbers, self.meridian[0]), np.interp(
-            rows, numbers, self.meridian[1]
-        )
+        axis, z = self.meridian
+        return np.interp(rows, numbers, axis), np.interp(rows, numbers, z)
 
     def rows_at(self, latitudes: Array) -> Array:
         """Return the fractional rows of latitudes, extrapolated beyond the first and last row."""
@@ -74,7 +73,8 @@ class Ground:
             return (known[0] - latitudes) / abs(self.width)
         rows = np.r_[-1e6, np.arange(len(known)), len(known) - 1 + 1e6]
         before, after = known[[0, -1]] + 1e6 * (known[[0, -1]] - known[[1, -2]])
-        known, sign = np.r_[before, known, after], np.sign(after - before)
+        known = np.r_[before, known, after]
+        sign = np.sign(after - before)
         return np.interp(sign * latitudes, sign * known, rows)
 
     def cell_sizes(self, rows: Array) -> tuple[Array, Array]:
@@ -122,7 +122,8 @@ class Ground:
             east = across * viewpoint["east_per_column"] + down * viewpoint["east_per_row"]
             north = across * viewpoint["north_per_column"] + down * viewpoint["north_per_row"]
         else:
-            (axis, z), (sin, cos) = self.on_meridian(rows), sincos_degrees(across * self.width)
+            axis, z = self.on_meridian(rows)
+            sin, cos = sincos_degrees(across * self.width)
             east = axis * sin
             north = viewpoint["cos_latitude"] * (z - viewpoint["z"]) - viewpoint["sin_latitude"] * (
                 axis * cos - viewpoint["axis"]

@@ -41,7 +41,8 @@ class NearestResampler:
         places = self.source.position(*(self.to_source(centres) if self.to_source else centres).T)
         # A centre on the line between two cells takes the same one, whatever the rounding.
         rows, columns = np.floor(np.array(places) + 0.5 + 1e-6)
-        is_there, values = self.source.window.holds(rows, columns), np.full(window.shape, np.nan)
+        is_there = self.source.window.holds(rows, columns)
+        values = np.full(window.shape, np.nan)
         if not is_there.any():
             return values
         rows, columns = rows[is_there].astype(np.int64), columns[is_there].astype(np.int64)
@@ -105,7 +106,8 @@ class MaximumResampler:
         if held.cells > self.most_cells and window.cells > 1:
             return self._joined(window, window.quarters())
 
-        values, (height, width) = self.read(held), held.shape
+        values = self.read(held)
+        height, width = held.shape
         rows = _steps(top - held.top, bottom - held.top, height)
         columns = _steps(left - held.left, right - held.left, width)
         if self._are_parallel:
@@ -115,10 +117,8 @@ class MaximumResampler:
                 ):
                     values = reduce(np.fmax, (values.take(step.ravel(), axis) for step in steps))
         else:
-            cells, flat = (
-                product([row * width for row in rows], columns),
-                values.reshape(-1, held.cells),
-            )
+            cells = product([row * width for row in rows], columns)
+            flat = values.reshape(-1, held.cells)
             values = reduce(np.fmax, (flat.take(start + column, 1) for start, column in cells))
         if not (has_rows.all() and has_columns.all()):
             values[:, ~(has_rows & has_columns)] = np.nan

@@ -13,16 +13,8 @@ from ...grid import Window
 from ..terrain.patch import TOLERANCE, Patch
 from .bitmaps import pack_bits, word_slices
 from .crossings import LinesPiece, crossings
-from .observers import range_of
-from .pieces import (
-    ANGLE_SLACK,
-    LIMIT_SLACK,
-    SWEPT_CELLS,
-    Tally,
-    ViewshedPiece,
-    ViewshedSetup,
-    cells_in_range,
-)
+from .observers import is_in_range, is_in_sector, is_within_angles, range_of
+from .pieces import SWEPT_CELLS, Tally, ViewshedPiece, ViewshedSetup, cells_in_range
 from .sweep import sweep
 
 _BLOCK = 60_000
@@ -35,20 +27,20 @@ class ViewshedSolver:
     """Sweeps each viewpoint's viewshed, applies its limits, and tallies the results."""
 
     def __init__(self, setup: ViewshedSetup) -> None:
-        self._ground, self._output, self._wants_areas = (
-            setup.ground,
-            setup.output,
-            setup.wants_areas,
-        )
+        self._ground = setup.ground
+        self._output = setup.output
+        self._wants_areas = setup.wants_areas
 
     def __call__(self, piece: ViewshedPiece, seen: Sequence[Bitmap] = ()) -> tuple[Tally, Array]:
         """Return the piece's tally, and the square metres that each viewpoint sees.
 
         If `seen` has a bitmap for each viewpoint, the cells that it sees are set there too.
         """
-        total, areas = Tally.empty(piece.window, self._output), np.zeros(len(piece.viewpoints))
+        total = Tally.empty(piece.window, self._output)
+        areas = np.zeros(len(piece.viewpoints))
         cells = cells_in_range(piece.viewpoints, piece.window)
-        present, margin = np.flatnonzero(cells), int(self._output == "horizon")
+        present = np.flatnonzero(cells)
+        margin = 1 if self._output == "horizon" else 0  # The horizon looks one cell further.
         for batch in weighted_slices(cells[present] + 10_000, SWEPT_CELLS):
             viewpoints = piece.viewpoints[present[batch]]
             swept = [
@@ -69,7 +61,10 @@ class ViewshedSolver:
         result: Array,
     ) -> float:
         """Add one viewpoint's sweep to the total, and return its visible area if that is wanted."""
-        output, area, window, patch = self._output, 0.0, swept & total.window, piece.patch
+        output = self._output
+        area = 0.0
+        window = swept & total.window
+        patch = piece.patch
         for strip in window.tiles(max(8, _BLOCK // window.shape[1]), window.shape[1]):
             checkpoint()
             around = strip.grown(1, 1) & swept if output == "horizon" else strip
@@ -91,7 +86,8 @@ class ViewshedSolver:
                 )
             if piece.inside is not None:
                 inside = piece.inside[strip.within(piece.window)]
-                covered, visible = covered & inside, visible & inside
+                covered = covered & inside
+                visible = visible & inside
             if seen:
                 seen[1][word_slices(strip, seen[0])] |= pack_bits(visible, strip)
 
@@ -109,8 +105,7 @@ class ViewshedSolver:
                 )
             total.add(Tally(strip, cells, squared), output)
             if self._wants_areas:
-                widths, heights = self._ground.cell_sizes(np.arange(strip.top, strip.bottom))
-                area += float(visible.sum(axis=1) @ (widths * heights))
+                area += float(visible.sum(axis=1) @ self._ground.cell_areas(strip))
         return area
 
     def _apply_limits(
@@ -121,34 +116,25 @@ class ViewshedSolver:
         Return masks of the cells in range and of those visible, and their vertical angles if these
         had to be computed.
         """
-        ground, cells, heights = self._ground, window.indexes(), patch.ground.block(window)
+        ground = self._ground
+        cells = window.indexes()
+        heights = patch.ground.block(window)
         covered = np.ones(window.shape, bool)
         if viewpoint["min_distance"] > 0 or viewpoint["max_distance"] < np.inf:
-            squared = ground.squared_distances(viewpoint, *cells)
-            covered &= squared <= viewpoint["max_distance"] ** 2 * (1 + LIMIT_SLACK)
-            covered &= squared >= viewpoint["min_distance"] ** 2 * (1 - LIMIT_SLACK)
-        is_own = (cells[0] == viewpoint["row"], cells[1] == viewpoint["column"])
+            covered = is_in_range(viewpoint, ground.squared_distances(viewpoint, *cells))
+        own_row = cells[0] == viewpoint["row"]
+        own_column = cells[1] == viewpoint["column"]
         if viewpoint["azimuth_span"] < 360:
-            turn = (
-                ground.azimuths(viewpoint, *cells) - viewpoint["azimuth_start"] + ANGLE_SLACK
-            ) % 360
-            covered &= (turn <= viewpoint["azimuth_span"] + 2 * ANGLE_SLACK) | (
-                is_own[0] & is_own[1]
-            )
+            covered &= is_in_sector(ground, viewpoint, *cells) | (own_row & own_column)
 
-        visible, angles = (
-            covered & (found if found.dtype == bool else found <= viewpoint["target_height"]),
-            None,
-        )
+        is_clear = found if found.dtype == bool else found <= viewpoint["target_height"]
+        visible = covered & is_clear
+        angles = None
         if self._output == "angle" or viewpoint["angle_min"] > -90 or viewpoint["angle_max"] < 90:
             rise = lowered(heights, ground, viewpoint, *cells) + viewpoint["target_height"]
-            angles = np.degrees(
-                np.arctan2(rise, np.sqrt(ground.squared_distances(viewpoint, *cells)))
-            )
-            within = (angles >= viewpoint["angle_min"] - ANGLE_SLACK) & (
-                angles <= viewpoint["angle_max"] + ANGLE_SLACK
-            )
-            visible &= within | (is_own[0] & is_own[1])
+            distances = np.sqrt(ground.squared_distances(viewpoint, *cells))
+            angles = np.degrees(np.arctan2(rise, distances))
+            visible &= is_within_angles(viewpoint, angles) | (own_row & own_column)
         return covered, visible, angles
 
 
@@ -183,8 +169,10 @@ class SightLineSolver:
         """
         results = np.full((6, len(piece.lines)), np.inf)
         for found in crossings(piece.patch, self._ground, piece.lines):
-            (rises, margins), t = piece.lines.numbers[found.lines].T, found.t
-            clearances, widths = t * rises - found.heights, np.sqrt(t * (1 - t))
+            rises, margins = piece.lines.numbers[found.lines].T
+            t = found.t
+            clearances = t * rises - found.heights
+            widths = np.sqrt(t * (1 - t))
             found.keep_least(results[0], clearances, results[1])
             found.keep_least(results[2], clearances / widths)
             found.keep_least(results[3], np.where(clearances < -TOLERANCE, t, np.inf))

@@ -78,7 +78,8 @@ class Crossings:
         With `places`, also record there the first `t` at which the line has that minimum.
         """
         heads = np.flatnonzero(np.diff(self.lines, prepend=-1))
-        lines, found = self.lines[heads], np.fmin.reduceat(values, heads)
+        lines = self.lines[heads]
+        found = np.fmin.reduceat(values, heads)
         if places is not None:
             is_least = values == found.repeat(np.diff(heads, append=len(values)))
             t = np.minimum.reduceat(np.where(is_least, self.t, np.inf), heads)
@@ -125,10 +126,8 @@ def _cross(
     start, end, side, last_side = (
         lines.ends[:, n, along].take(line) for along in (axis, 1 - axis) for n in (0, 1)
     )
-    gone, viewpoint = (
-        crossed - start,
-        GatheredViewpoints(lines.viewpoints, lines.observers.take(line)),
-    )
+    gone = crossed - start
+    viewpoint = GatheredViewpoints(lines.viewpoints, lines.observers.take(line))
     along = side + gone * (last_side - side) / (end - start)
     # Rounding must not take a line past its end, which may be the DEM's edge.
     along = along.clip(np.minimum(side, last_side), np.maximum(side, last_side))

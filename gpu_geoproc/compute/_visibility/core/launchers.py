@@ -32,7 +32,9 @@ _VIEWSHED = device.Program(__file__, "viewshed.cu")
 _CROSSINGS = device.Program(__file__, "crossings.cu")
 # This many neighbouring viewpoints share a launch. With a range of few cells, launching takes
 # longer than the kernel, so more share one.
-_BATCH, _SHORT_RANGE_BATCH, _SHORT_RANGE = 32, 128, 200
+_BATCH = 32
+_SHORT_RANGE_BATCH = 128
+_SHORT_RANGE = 200
 _STRIDES = (8, 64, 512)  # These must equal STRIDE in shortcuts.cuh.
 _BANDS = 32  # This must equal BANDS in shortcuts.cuh.
 
@@ -165,13 +167,12 @@ class DeviceTally:
         self.values = device.empty(window.shape, "f4")
         self._squared = device.empty(window.shape) if setup.output == "nearest" else None
         self._areas = device.zeros(len(piece.viewpoints))
-        widths, heights = setup.ground.cell_sizes(np.arange(window.top, window.bottom))
         self.struct = device.Struct(
             output=OUTPUTS.index(setup.output),
             values=self.values,
             squared=self._squared,
             areas=self._areas if setup.wants_areas else None,
-            cell_areas=device.upload(widths * heights),
+            cell_areas=device.upload(setup.ground.cell_areas(window)),
             inside=None if piece.inside is None else device.upload(piece.inside),
             seen=device.Struct(words=None, origins=None, strides=None),
             top=window.top,
@@ -196,7 +197,8 @@ class ViewshedSolver:
     """Solves viewsheds with a thread for each cell, which marches its own sight lines."""
 
     def __init__(self, setup: ViewshedSetup) -> None:
-        self.setup, self.ground = setup, ground_struct(setup.ground)
+        self.setup = setup
+        self.ground = ground_struct(setup.ground)
         self._patches = PatchCache()
 
     def __call__(self, piece: ViewshedPiece) -> tuple[Tally, Array]:
@@ -210,15 +212,12 @@ class ViewshedSolver:
 
     def add(self, piece: ViewshedPiece, device_patch: DevicePatch, tally: device.Struct) -> None:
         """Add what the piece's viewpoints see of `device_patch` to a tally."""
-        viewpoints, pyramid = (
-            device.upload_records(piece.viewpoints),
-            device_patch.pyramid(piece.patch),
-        )
-        is_short = (
-            len(piece.viewpoints) and farthest_ring(piece.viewpoints, piece.window) <= _SHORT_RANGE
-        )
-        for batch in slices(len(piece.viewpoints), _SHORT_RANGE_BATCH if is_short else _BATCH):
-            checkpoint(batch.start / len(piece.viewpoints))
+        viewpoints = device.upload_records(piece.viewpoints)
+        pyramid = device_patch.pyramid(piece.patch)
+        count = len(piece.viewpoints)
+        is_short = count > 0 and farthest_ring(piece.viewpoints, piece.window) <= _SHORT_RANGE
+        for batch in slices(count, _SHORT_RANGE_BATCH if is_short else _BATCH):
+            checkpoint(batch.start / count)
             part = piece.window & range_of(piece.viewpoints[batch])
             if not part.cells:
                 continue
@@ -243,7 +242,8 @@ class ViewshedSolver:
 class SightLineSolver:
     """The kernel twin of `cpu.SightLineSolver`, with a warp for each line."""
 
-    KERNEL, RESULTS = "trace_sight_lines", 6
+    KERNEL = "trace_sight_lines"
+    RESULTS = 6
 
     def __init__(self, ground: Ground) -> None:
         self._ground = ground_struct(ground)
@@ -272,4 +272,5 @@ class SightLineSolver:
 class HorizonSolver(SightLineSolver):
     """The kernel twin of `cpu.HorizonSolver`, with a warp for each line."""
 
-    KERNEL, RESULTS = "find_horizons", 3
+    KERNEL = "find_horizons"
+    RESULTS = 3

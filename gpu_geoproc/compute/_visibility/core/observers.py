@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from ....runtime.errors import InputError
 from ..._arguments.records import filled
 from ..._arrays import Array, as_columns, paired
+from ..._raster.ground import Ground, Viewpoints
 from ...geodesy import sincos_degrees
 from ...grid import Window
 from ..terrain.dem import Terrain
@@ -19,6 +20,7 @@ _REAL_FIELDS = """row column elevation target_height curvature min_distance max_
     azimuth_start azimuth_span angle_min angle_max
     east_per_column east_per_row north_per_column north_per_row
     axis z sin_latitude cos_latitude meridian_radius normal_radius least_width least_height"""
+_COMPASS_FIELDS = "east_per_column", "east_per_row", "north_per_column", "north_per_row"
 _WHOLE_FIELDS = "top left bottom right number"
 VIEWPOINT = np.dtype(
     [(n, "f8") for n in _REAL_FIELDS.split()] + [(n, "i8") for n in _WHOLE_FIELDS.split()]
@@ -26,6 +28,8 @@ VIEWPOINT = np.dtype(
 
 MOST_OBSERVERS = 2**24  # Counts are kept in float32.
 _SIGHT_REFRACTION, _RADIO_REFRACTION = 0.13, 0.25
+_LIMIT_SLACK = 1e-12  # This relative slack keeps distance limits inclusive after rounding.
+_ANGLE_SLACK = 1e-7  # This slack, in degrees, does the same for angles.
 _LIMITS = {
     "height": (0, 10**12),
     "target_height": (0, 10**12),
@@ -159,7 +163,8 @@ def _check(given: dict[str, Array]) -> None:
         )
     for name, (low, high) in _LIMITS.items():
         wrong = ~((low <= given[name]) & (given[name] <= high))
-        wrong |= np.isinf(given[name]) & (name != "max_distance")
+        if name != "max_distance":
+            wrong |= np.isinf(given[name])
         if wrong.any():
             allowed = f"{low} or more" if high == np.inf else f"from {low} to {high:g}"
             raise InputError(
@@ -168,11 +173,13 @@ def _check(given: dict[str, Array]) -> None:
             )
     if (np.abs(given["elevation"]) > 10**12).any():
         raise InputError("An observer's elevation is beyond 1e12. Give it in metres, or none.")
-    for what in ("{}_distance", "angle_{}"):
-        least, most = given[what.format("min")], given[what.format("max")]
+    for what, least, most in (
+        ("distance", given["min_distance"], given["max_distance"]),
+        ("angle", given["angle_min"], given["angle_max"]),
+    ):
         if (wrong := least > most).any():
             raise InputError(
-                f"An observer's least {what.strip('{}_')}, {least[wrong][0]:g}, is above its "
+                f"An observer's least {what}, {least[wrong][0]:g}, is above its "
                 f"greatest, {most[wrong][0]:g}. Swap or correct them."
             )
 
@@ -187,17 +194,15 @@ def _orient_on_plane(viewpoints: Array, terrain: Terrain, with_north: bool) -> N
         centres = paired(*grid.centres(viewpoints["row"][turned], viewpoints["column"][turned]))
         step = 10 * float(np.hypot(*cell[:, 0])) / ground.width
         compass[turned] = terrain.frame.metres_per_unit(centres, step) @ cell
-    for name, values in zip(_REAL_FIELDS.split()[11:15], compass.reshape(-1, 4).T, strict=True):
+    for name, values in zip(_COMPASS_FIELDS, compass.reshape(-1, 4).T, strict=True):
         viewpoints[name] = values
     viewpoints["least_width"], viewpoints["least_height"] = ground.width, ground.height
 
     radius = np.minimum(
         viewpoints["max_distance"], np.hypot(grid.rows * ground.height, grid.columns * ground.width)
     )
-    steps = np.linalg.solve(compass, _sector_outline(viewpoints)) * [
-        [ground.width],
-        [ground.height],
-    ]
+    steps = np.linalg.solve(compass, _sector_outline(viewpoints))
+    steps *= [[ground.width], [ground.height]]
     steps *= radius[:, None, None] / np.linalg.norm(steps, axis=1, keepdims=True)
     (left, top), (right, bottom) = _extremes(steps, radius, sectors)
     _set_windows(
@@ -220,7 +225,8 @@ def _orient_on_ellipsoid(viewpoints: Array, terrain: Terrain) -> None:
     viewpoints["meridian_radius"], viewpoints["normal_radius"] = ground.ellipsoid.radii(latitude)
 
     # Find lower bounds on the metres in a step of one cell. Chords are shorter than arcs.
-    step, row_gaps = np.radians(abs(ground.width)), np.hypot(*np.diff(ground.meridian))
+    step = np.radians(abs(ground.width))
+    row_gaps = np.hypot(*np.diff(ground.meridian))
     shortening = np.sinc(min(1, abs(ground.width) * grid.columns / 360))
     viewpoints["least_width"] = (
         np.sqrt(viewpoints["axis"] * ground.meridian[0].min()) * step * shortening
@@ -259,12 +265,9 @@ def _orient_on_ellipsoid(viewpoints: Array, terrain: Terrain) -> None:
         )
         for reach, side in ((west, -1), (east, 1))
     )
-    _set_windows(
-        viewpoints,
-        terrain,
-        top,
-        *((left, bottom, right) if ground.width > 0 else (-right, bottom, -left)),
-    )
+    if ground.width < 0:  # The columns run from east to west.
+        left, right = -right, -left
+    _set_windows(viewpoints, terrain, top, left, bottom, right)
 
 
 def _sector_outline(viewpoints: Array) -> Array:
@@ -279,13 +282,9 @@ def _extremes(outline: Array, radius: Array, sectors: Array) -> tuple[Array, Arr
 
     A margin of 1% covers the arc between the outline's directions.
     """
-    low, high = (
-        outline.min(axis=2).clip(None, 0).T * 1.01,
-        outline.max(axis=2).clip(0, None).T * 1.01,
-    )
-    return np.where(sectors, low.clip(-radius, None), -radius), np.where(
-        sectors, high.clip(None, radius), radius
-    )
+    low = (outline.min(axis=2).clip(None, 0).T * 1.01).clip(-radius, None)
+    high = (outline.max(axis=2).clip(0, None).T * 1.01).clip(None, radius)
+    return np.where(sectors, low, -radius), np.where(sectors, high, radius)
 
 
 def _set_windows(
@@ -309,3 +308,26 @@ def range_of(viewpoints: Array) -> Window:
         int(viewpoints["bottom"].max()),
         int(viewpoints["right"].max()),
     )
+
+
+def is_within_reach(viewpoint: Viewpoints, squared: Array) -> Array:
+    """Return which squared distances are within the viewpoint's maximum distance."""
+    return squared <= viewpoint["max_distance"] ** 2 * (1 + _LIMIT_SLACK)
+
+
+def is_in_range(viewpoint: Viewpoints, squared: Array) -> Array:
+    """Return which squared distances lie between the viewpoint's minimum and maximum distance."""
+    is_far_enough = squared >= viewpoint["min_distance"] ** 2 * (1 - _LIMIT_SLACK)
+    return is_far_enough & is_within_reach(viewpoint, squared)
+
+
+def is_in_sector(ground: Ground, viewpoint: Viewpoints, rows: Array, columns: Array) -> Array:
+    """Return which cells lie between the viewpoint's azimuths. Its own cell may or may not."""
+    turn = ground.azimuths(viewpoint, rows, columns) - viewpoint["azimuth_start"] + _ANGLE_SLACK
+    return turn % 360 <= viewpoint["azimuth_span"] + 2 * _ANGLE_SLACK
+
+
+def is_within_angles(viewpoint: Viewpoints, angles: Array) -> Array:
+    """Return which vertical angles, in degrees, lie within the viewpoint's limits."""
+    is_high_enough = angles >= viewpoint["angle_min"] - _ANGLE_SLACK
+    return is_high_enough & (angles <= viewpoint["angle_max"] + _ANGLE_SLACK)

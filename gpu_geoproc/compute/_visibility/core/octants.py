@@ -33,10 +33,8 @@ class Octants:
     ) -> None:
         self._patch, self._ground = patch, ground
         self.is_screened = patch.bare is not None
-        observer, steps = (
-            np.arange(len(viewpoints)).repeat(8),
-            np.tile(_STEPS, (len(viewpoints), 1, 1)),
-        )
+        observer = np.arange(len(viewpoints)).repeat(8)
+        steps = np.tile(_STEPS, (len(viewpoints), 1, 1))
         corners = np.array([[(w.top, w.left), (w.bottom - 1, w.right - 1)] for w in windows])
         origins = np.column_stack([viewpoints["row"], viewpoints["column"]]).astype(np.int64)
         away = (corners - origins[:, None])[observer]
@@ -70,7 +68,8 @@ class Octants:
 
     def heights(self, octant: Array, x: Array, y: Array, of_ground: bool = False) -> Array:
         """Return float64 heights above the eye, after curvature, of the tops or `of_ground`."""
-        cells, patch = self._cells(octant, x, y), self._patch.ground if of_ground else self._patch
+        cells = self._cells(octant, x, y)
+        patch = self._patch.ground if of_ground else self._patch
         return lowered(
             patch.at(*cells), self._ground, GatheredViewpoints(self.viewpoints, octant), *cells
         )
@@ -94,23 +93,25 @@ class Octants:
 
         Each entry's rounding is relative to its own slope plus the slope that is returned.
         """
-        viewpoint, (per_x, per_y), ground = (
-            self.viewpoints[octant],
-            self.steps[octant],
-            self._ground,
-        )
-        rings_are_rows, (row_sign, column_sign) = bool(per_x[0]), per_x + per_y
+        viewpoint = self.viewpoints[octant]
+        per_x, per_y = self.steps[octant]
+        ground = self._ground
+        rings_are_rows = bool(per_x[0])
+        row_sign, column_sign = per_x + per_y
         down, across = (x[:, None], y[None]) if rings_are_rows else (y[None], x[:, None])
         rows = self._origins[octant, 0] + row_sign * down
         columns = self._origins[octant, 1] + column_sign * across
         heights = self._patch.block(Window.around(rows, columns))[::row_sign, ::column_sign]
-        heights, base = heights if rings_are_rows else heights.T, viewpoint["elevation"] + TOLERANCE
+        heights = heights if rings_are_rows else heights.T
+        base = viewpoint["elevation"] + TOLERANCE
         if ground.latitudes is not None:
             out[:] = lowered(heights, ground, viewpoint, rows, columns) - TOLERANCE
             extra = 0.0
         else:
             # On a plane the drop is a term for the ring plus one for the cell, at a fifth the cost.
-            sizes = (ground.height, ground.width)[:: 1 if rings_are_rows else -1]
+            sizes = (
+                (ground.height, ground.width) if rings_are_rows else (ground.width, ground.height)
+            )
             x_drop, y_drop = (viewpoint["curvature"] * size**2 for size in sizes)
             rounded = heights.dtype.type(base)
             np.subtract(heights, rounded, out=out)

@@ -21,8 +21,6 @@ DIRECTION_BITS = 22
 """The NumPy sweep resolves directions to this many bits, which limits the cells along a line."""
 SWEPT_CELLS = 4e6
 """NumPy sweeps viewpoints together until their ranges add up to this many cells."""
-LIMIT_SLACK = 1e-12  # This relative slack keeps distance limits inclusive after rounding.
-ANGLE_SLACK = 1e-7  # This slack, in degrees, does the same for angles.
 NO_BYTE = 255
 """The value that stands for NaN in a tally of bytes."""
 

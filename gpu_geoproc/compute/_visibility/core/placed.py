@@ -44,7 +44,8 @@ class PlacedObservers:
     """Whether to refuse one that cannot be placed, since the map would be wrong without it."""
 
     def __init__(self, terrain: Terrain, observers: Observers, area: StudyArea | None) -> None:
-        self.terrain, self.area = terrain, area_on(terrain.grid, area)
+        self.terrain = terrain
+        self.area = area_on(terrain.grid, area)
         self._has_area = area is not None
         self.viewpoints, inside = make_viewpoints(
             observers, terrain, with_north=self.IS_RADIO, is_radio=self.IS_RADIO
@@ -55,12 +56,12 @@ class PlacedObservers:
         if self.ALL_ARE_NEEDED:
             self.require_placed(observers, np.ones(len(inside), bool), self.NOUN)
         if not self.usable.any():
-            advice = (
-                "Over a void, set the void height"
-                + (", or give an observer elevation." if self.NOUN == "observer" else ".")
-                if self.on_void.any()
-                else "Check the positions and both CRSs."
-            )
+            if not self.on_void.any():
+                advice = "Check the positions and both CRSs."
+            elif self.NOUN == "observer":
+                advice = "Over a void, set the void height, or give an observer elevation."
+            else:
+                advice = "Over a void, set the void height."
             raise InputError(
                 f"No {self.NOUN} stands on the DEM: {self.outside.sum()} outside it, "
                 f"{self.on_void.sum()} on cells without data. {advice}"
@@ -85,7 +86,8 @@ class PlacedObservers:
                 "For a sea, set VOID_HEIGHT to 0, which is Terrain.with_void_height in Python. "
                 "Close a gap on land with Fill NoData cells.",
             )
-        given, window = settings_of(observers), self.area.window
+        given = settings_of(observers)
+        window = self.area.window
         widths, heights = self.terrain.ground.cell_sizes(
             np.array([(window.top + window.bottom) // 2])
         )
@@ -109,15 +111,21 @@ class PlacedObservers:
 
     def reaches_past_edge(self) -> Array:
         """Return a mask of the observers whose limited range takes in cells beyond the DEM."""
-        viewpoints, grid, ground = self.viewpoints, self.terrain.grid, self.terrain.ground
+        viewpoints = self.viewpoints
+        grid = self.terrain.grid
+        ground = self.terrain.ground
         row, column = viewpoints["row"].astype(np.int64), viewpoints["column"].astype(np.int64)
         width, height = ground.cell_sizes(row)
         reaches = np.zeros(len(viewpoints), bool)
         for touches, edge, step in (
-            (viewpoints["top"] == 0, (0 * row, column), height),
-            (viewpoints["bottom"] == grid.rows, (0 * row + grid.rows - 1, column), height),
-            (viewpoints["left"] == 0, (row, 0 * column), width),
-            (viewpoints["right"] == grid.columns, (row, 0 * column + grid.columns - 1), width),
+            (viewpoints["top"] == 0, (np.zeros_like(row), column), height),
+            (viewpoints["bottom"] == grid.rows, (np.full_like(row, grid.rows - 1), column), height),
+            (viewpoints["left"] == 0, (row, np.zeros_like(column)), width),
+            (
+                viewpoints["right"] == grid.columns,
+                (row, np.full_like(column, grid.columns - 1)),
+                width,
+            ),
         ):
             beyond = np.sqrt(ground.squared_distances(viewpoints, *edge)) + step
             reaches |= touches & (beyond <= viewpoints["max_distance"])
@@ -128,7 +136,9 @@ class PlacedObservers:
 
         Return None if no sight line is that long.
         """
-        viewpoints, ground, window = self.chosen(None), self.terrain.ground, self.window()
+        viewpoints = self.chosen(None)
+        ground = self.terrain.ground
+        window = self.window()
         limit = ground.straight_range(viewpoints["row"].astype(np.int64))
         corners = (
             np.array([[window.top], [window.bottom - 1]]),
@@ -161,8 +171,8 @@ class PlacedObservers:
 
         Cells that no tile covers are NaN.
         """
-        shape = (bands,) * bool(bands) + self.terrain.grid.window.shape
-        values = np.full(shape, np.nan, np.float32)
+        shape = self.terrain.grid.window.shape
+        values = np.full((bands, *shape) if bands else shape, np.nan, np.float32)
         for window, tile in tiles:
             values[(..., *window.within())] = tile
         self.warn_of_gaps(job)

@@ -39,7 +39,8 @@ def choose_backend(
     The passes can be solved side by side.
     """
     each = cells_in_range(viewpoints, window)
-    cells, slowness = float(each.sum()) * passes, 10 if measures_heights else 1
+    cells = float(each.sum()) * passes
+    slowness = 10 if measures_heights else 1
     seconds = cells * _SECONDS_PER_CELL * slowness
     seconds += min(max(range_of(viewpoints[:1]).shape), _SHORT_RINGS) * _SECONDS_PER_RING * passes
     compiled = cells * _COMPILED_SECONDS_PER_CELL * (3 if measures_heights else 1)
@@ -69,8 +70,12 @@ class ViewshedPlanner:
         scratch_bytes: float,
         tile: int | None,
     ) -> None:
-        self._terrain, self._area, self._job, self._pool = terrain, area, job, ArrayPool()
-        self._result_bytes, self._tile = result_bytes, tile
+        self._terrain = terrain
+        self._area = area
+        self._job = job
+        self._pool = ArrayPool()
+        self._result_bytes = result_bytes
+        self._tile = tile
         self._cell_bytes = terrain.cell_bytes + scratch_bytes
         self._wanted: Array | None = None
 
@@ -94,22 +99,24 @@ class ViewshedPlanner:
         self, region: Window, viewpoints: Array, patches: int | None = None
     ) -> Iterator[ViewshedPiece]:
         """Yield a region's pieces, quartering it until its terrain and results fit the budget."""
-        job, viewpoints = self._job, self._viewpoints_for(region, viewpoints)
+        job = self._job
+        viewpoints = self._viewpoints_for(region, viewpoints)
         if not len(viewpoints):
             return
         # On a GPU there are two patches at a time, and the results. On the CPU every thread may
         # have a patch and a result of its own.
-        results, patch = (
-            (job.memory / 4, job.memory / 4 / job.workers)
-            if job.profile.has_thread_per_item
-            else (job.piece_memory, job.piece_memory / 3)
-        )
-        tile_cells = max(results / self._result_bytes, 32**2)
+        if job.profile.has_thread_per_item:
+            result_memory = job.memory / 4
+            patch_memory = job.memory / 4 / job.workers
+        else:
+            result_memory = job.piece_memory
+            patch_memory = job.piece_memory / 3
+        tile_cells = max(result_memory / self._result_bytes, 32**2)
         # The terrain between observers that stand far apart is not needed.
         is_filled = (region & range_of(viewpoints)).cells <= (
             4 * cells_in_range(viewpoints, region).sum() + _CELLS_WORTH_SKIPPING
         )
-        shared_cells = (job.memory / patches if patches else patch) / self._cell_bytes
+        shared_cells = (job.memory / patches if patches else patch_memory) / self._cell_bytes
         if self._tile and is_filled and (bands := _corridor(region, viewpoints, shared_cells)):
             # Small results need little pinned memory, and one is written while the next is
             # computed. A tile is two squares side by side, and four tiles may be in flight.
@@ -122,7 +129,7 @@ class ViewshedPlanner:
                     )
             return
         is_small = is_filled and region.cells <= tile_cells
-        groups = _groups(region, viewpoints, patch / self._cell_bytes) if is_small else None
+        groups = _groups(region, viewpoints, patch_memory / self._cell_bytes) if is_small else None
         if groups is None:
             for quarter in region.quarters():
                 yield from self._pieces(quarter, viewpoints)
@@ -192,13 +199,13 @@ def split_for_workers(
         if len(part.viewpoints) > 1 or cells[rows.start] <= limit:
             yield part
             continue
-        window, row, column = (
-            part.window,
-            int(part.viewpoints["row"][0]),
-            int(part.viewpoints["column"][0]),
-        )
+        window = part.window
+        row = int(part.viewpoints["row"][0])
+        column = int(part.viewpoints["column"][0])
         # Two workers get halves, since NumPy gains more from long calls than from balance.
-        columns = (window.left, *[column] * (job.workers > 2), window.right)
+        columns = (
+            [window.left, column, window.right] if job.workers > 2 else [window.left, window.right]
+        )
         for top, bottom in pairwise((window.top, row, window.bottom)):
             for left, right in pairwise(columns):
                 if (side := window & Window(top, left, bottom, right)).cells:

@@ -61,7 +61,7 @@ def sweep(
     for viewpoint, window, start in zip(viewpoints, windows, octants.window_starts, strict=False):
         results.append(cells[start : start + window.cells].reshape(window.shape))
         own = window & Window.around(viewpoint["row"], viewpoint["column"])
-        results[-1][own.within(window)] = not measure
+        results[-1][own.within(window)] = 0.0 if measure else True  # It sees its own cell.
     return results
 
 
@@ -143,8 +143,12 @@ class _Sweep:
     """
 
     def __init__(self, octants: Octants, cells: Array) -> None:
-        self._octants, self._cells, self._measure = octants, cells, cells.dtype != bool
-        self._lifts = octants.viewpoints["target_height"] * (not self._measure)
+        self._octants = octants
+        self._cells = cells
+        self._measure = cells.dtype != bool
+        self._lifts = (
+            np.zeros(len(octants)) if self._measure else octants.viewpoints["target_height"]
+        )
         width = _ONE // octants.x1
         first = octants.y0 * _ONE // (octants.x1 * width)
         last = -(-np.minimum(-(-octants.y1 * _ONE // octants.x0), _ONE) // width)
@@ -162,7 +166,9 @@ class _Sweep:
 
     def _find_last_rings(self) -> Array:
         """Return the ring at which each bin leaves the window, or the viewpoint's range."""
-        octants, octant, t = self._octants, self._octant, self._left / _ONE
+        octants = self._octants
+        octant = self._octant
+        t = self._left / _ONE
         x_step, y_step = octants.step_lengths()[:, octant]
         in_range = octants.viewpoints["max_distance"][octant] / (
             np.hypot(x_step, t * y_step) + 1e-30
@@ -188,7 +194,8 @@ class _Sweep:
         The table is void beyond their cells. Also return each octant's column of y = 0, and its
         margin for rounding.
         """
-        octants, outer = self._octants, min(inner + _LOAD, -(-self._rings // _STEP) * _STEP)
+        octants = self._octants
+        outer = min(inner + _LOAD, -(-self._rings // _STEP) * _STEP)
         last_rings = np.maximum.reduceat(self._last_rings, self._firsts)
         is_alive = last_rings > inner
         low = self._left[self._firsts] * inner >> DIRECTION_BITS
@@ -233,9 +240,11 @@ class _Sweep:
         opens = np.append(True, (np.diff(active) > 1) | (np.diff(octant) > 0))
         real = np.arange(len(active)) + np.cumsum(opens) - 1
         bins = np.repeat(active, 1 + opens)
-        edges, octant = self._right[bins], self._octant[bins]
+        edges = self._right[bins]
+        octant = self._octant[bins]
         edges[real[opens]] = self._left[active[opens]]
-        bins, x = bins[1:], np.arange(ring + 1, ring + _STEP + 1, dtype=np.float32)[:, None]
+        bins = bins[1:]
+        x = np.arange(ring + 1, ring + _STEP + 1, dtype=np.float32)[:, None]
         index, share = _positions(ring, edges, origins[octant], slab.shape[1])
         corner, on_ring, highest = _edge_slopes(slab, index, share, x, edges)
 
@@ -266,7 +275,8 @@ class _Sweep:
         found = np.flatnonzero(cell >= floor)
         row = found // len(bins)
         bins = bins.take(found - row * len(bins))
-        octant, xs = self._octant.take(bins), row + (ring + 1)
+        octant = self._octant.take(bins)
+        xs = row + (ring + 1)
         ys = self._right.take(bins) * xs >> DIRECTION_BITS
         wanted = (xs >= self._octants.x0.take(octant)) & (ys >= self._octants.y0.take(octant))
         slopes = cell.take(found)
@@ -274,7 +284,8 @@ class _Sweep:
             # The target stands on the ground, under the top whose slope this is.
             wanted &= (xs <= self._octants.x1.take(octant)) & (ys <= self._octants.y1.take(octant))
             drops = self._octants.screen_heights(octant, xs * wanted, ys * wanted) / xs
-            wanted &= self._measure | (slopes - drops * (1 - _ROUNDING) >= bounds[0].take(found))
+            if not self._measure:
+                wanted &= slopes - drops * (1 - _ROUNDING) >= bounds[0].take(found)
             slopes = slopes - drops * (1 + _ROUNDING)
         is_clear = slopes >= bounds[1].take(found)
         if not self._measure:
@@ -316,7 +327,9 @@ def _edge_slopes(
     They are the near cell's, the ring's own, and the higher of the ring's and that of the line y
     just crossed. `share` is f in the module's docstring, and `weight` is g.
     """
-    flat, width, t = slab.ravel(), slab.shape[1], (edges / _ONE).astype(np.float32)
+    flat = slab.ravel()
+    width = slab.shape[1]
+    t = (edges / _ONE).astype(np.float32)
     corner, on_ring, highest = (
         flat[shift:].take(index, mode="wrap") for shift in (width, width + 1, 0)
     )

@@ -29,13 +29,16 @@ def solve_lines(
         starts, stops = (Window.around(*ends[:, end].T) for end in (0, 1))
         most_cells = job.memory / 6 / terrain.cell_bytes if len(rows) > 1 else np.inf
         if bands := corridor(starts, stops, most_cells):
-            patch, counts = terrain.patch(bands), np.abs(ends[:, 1] - ends[:, 0]).sum(axis=1)
+            patch = terrain.patch(bands)
+            counts = np.abs(ends[:, 1] - ends[:, 0]).sum(axis=1)
             for run in weighted_slices(
                 counts, job.profile.piece_seconds / 2 / SECONDS_PER_CROSSING
             ):
                 yield LinesPiece(patch, rows[run], lines[rows[run]])
             return
-        rows = rows[morton_order(ends[:, int(stops.cells > starts.cells)])]
+        # Halve the lines by whichever of their ends are spread wider.
+        spread = ends[:, 1] if stops.cells > starts.cells else ends[:, 0]
+        rows = rows[morton_order(spread)]
         for half in halves(len(rows)):
             yield from pieces(rows[half])
 
@@ -66,4 +69,5 @@ def crosses_voids(terrain: Terrain, viewpoints: Array, ends: Array, job: Job) ->
     both = np.stack([paired(viewpoints["row"], viewpoints["column"]), ends], axis=1)
     lines = LineBatch(viewpoints, np.arange(len(viewpoints)), both, np.zeros((len(viewpoints), 2)))
     bare = replace(terrain, screens=())
-    return np.isfinite(trace_lines(lines, bare, job)[:, 4])
+    *_, first_voids, _ = trace_lines(lines, bare, job).T
+    return np.isfinite(first_voids)

@@ -97,8 +97,9 @@ class IndexOptions:
 
         `sees_cell` swaps them, since a sight line is the same from either end.
         """
-        pair = self.height, self.target_height
-        return (pair[1], pair[0]) if self.sees_cell else pair
+        if self.sees_cell:
+            return self.target_height, self.height
+        return self.height, self.target_height
 
 
 @public
@@ -167,8 +168,11 @@ def iter_visibility_index(
     >>> [areas.shape for _, areas in iter_visibility_index(flat)]
     [(3, 4)]
     """
-    job, grid, ground = job or Job(), terrain.grid, terrain.ground
-    study_area, (own_height, far_height) = area_on(grid, area), options.heights
+    job = job or Job()
+    grid = terrain.grid
+    ground = terrain.ground
+    study_area = area_on(grid, area)
+    own_height, far_height = options.heights
     has_ground = bool(terrain.screens) or options.as_share
     if not 4 <= options.directions <= 10_000:
         raise InputError(
@@ -217,8 +221,9 @@ def iter_visibility_index(
         values = totals[0] / totals[1] if options.as_share else totals[0]
         return rays.window, np.where(is_wanted, values, np.float32(np.nan))
 
-    held_bytes = 8 + 16 * has_ground
-    steps = study_area.window.cells * (1 + has_ground) * len(rays_at(grid.window)[0])
+    tables = 2 if has_ground else 1
+    held_bytes = 24 if has_ground else 8
+    steps = study_area.window.cells * tables * len(rays_at(grid.window)[0])
     cost = KernelCost(steps * _COMPILED_SECONDS_PER_STEP, 47.0 * steps, 0, is_vectorised=True)
     job.choose_backend(steps * _SECONDS_PER_STEP, calls="short", may_travel=True, cost=cost)
     most_cells = min(job.profile.tile_side**2, 2 * job.share_of(study_area.window.cells))
@@ -229,7 +234,7 @@ def iter_visibility_index(
     reach = np.array(_reach(rays_at(grid.window)[0]))
     held_cells = math.prod(np.minimum(shape + 2 * reach, grid.window.shape).tolist())
     # A solver adds a padded copy of those heights, and its sums.
-    piece_bytes = (10 * held_cells + _BYTES_PER_CELL * math.prod(shape)) * (1 + has_ground)
+    piece_bytes = (10 * held_cells + _BYTES_PER_CELL * math.prod(shape)) * tables
     room = max(job.memory // piece_bytes - 1, 1)
     work: Work[RayTile, Array] = Work(
         own_height,

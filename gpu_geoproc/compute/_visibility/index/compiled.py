@@ -20,7 +20,8 @@ class VisibilityIndexSolver:
         self._eye_height = float(eye_height)
 
     def __call__(self, rays: RayTile) -> Array:
-        (rows, columns), directions = rays.window.shape, len(rays.offsets) - 1
+        rows, columns = rays.window.shape
+        directions = len(rays.offsets) - 1
         runs = -(-columns // _INDEX_RUN)
         totals = np.full((1 if rays.bare is None else 2, rows, runs * _INDEX_RUN), rays.own_area)
         _INDEX.launch(

@@ -77,7 +77,10 @@ class VisibilityIndexSolver:
         self._eye_height = np.float32(eye_height)
 
     def __call__(self, rays: RayTile) -> Array:
-        window, heights, held, bare = rays.window, rays.heights, rays.held, rays.bare
+        window = rays.window
+        heights = rays.heights
+        held = rays.held
+        bare = rays.bare
         eye_elevations = (heights if bare is None else bare)[window.within(held)] + self._eye_height
         totals = np.full((1 if bare is None else 2, *window.shape), rays.own_area)
         for number, steps in enumerate(np.split(rays.steps, rays.offsets[1:-1])):

@@ -27,8 +27,14 @@ from ..._arrays import (
 )
 from ..._raster.ground import GatheredViewpoints, Viewpoints
 from ..core.crossings import LineBatch
-from ..core.observers import Observers, make_viewpoints, settings_of
-from ..core.pieces import ANGLE_SLACK, LIMIT_SLACK
+from ..core.observers import (
+    Observers,
+    is_in_range,
+    is_in_sector,
+    is_within_angles,
+    make_viewpoints,
+    settings_of,
+)
 from ..core.tracing import SECONDS_PER_CROSSING, trace_lines
 from ..radio.model import Polarization, check_polarization, is_modelled
 from ..radio.paths import losses_along
@@ -204,7 +210,8 @@ def links(
     >>> found.visible.tolist(), found.clearances.tolist()
     ([False, True], [-5.0, 5.0])
     """
-    job, network = job or Job(), Network(terrain, observers, targets, options, area)
+    job = job or Job()
+    network = Network(terrain, observers, targets, options, area)
     warn_of_defaults(job, observers, targets)
     parts = list(network.blocks(job=job))
     return Links(
@@ -231,14 +238,15 @@ class Network:
         options: LinkOptions,
         area: StudyArea | None = None,
     ) -> None:
-        self._terrain, self._options = terrain, options
+        self._terrain = terrain
+        self._options = options
         frequencies = as_floats(np.nan if options.frequency_mhz is None else options.frequency_mhz)
         if ((frequencies <= 0) | np.isinf(frequencies)).any():
             raise InputError("The frequency must be above 0 MHz. Leave it unset for light.")
         if frequencies.shape not in ((), settings_of(observers)["row"].shape):
             raise InputError("Give one frequency, or one for each observer.")
         self.viewpoints, _ = make_viewpoints(
-            observers, terrain, options.snap, True, ~np.isnan(frequencies)
+            observers, terrain, options.snap, with_north=True, is_radio=~np.isnan(frequencies)
         )
         if not 0 <= options.fresnel_share <= 10:
             raise InputError(
@@ -265,8 +273,8 @@ class Network:
         )
         """The metres beyond which a line may stray over a cell from the geodesic."""
         cells = np.floor(self._ends.T + 0.5).astype(np.int64)
-        self.outside_area = self.usable_targets & (~area.contains(*cells) if area else False)
-        tested = self.usable_targets & ~self.outside_area
+        tested = self.usable_targets & area.contains(*cells) if area else self.usable_targets
+        self.outside_area = self.usable_targets & ~tested
         self.masked = tested.copy()
         self.masked[tested] = terrain.is_masked(cells[0, tested], cells[1, tested], heights[tested])
         self._own = (
@@ -314,7 +322,8 @@ class Network:
         >>> [block.distances.tolist() for block in network.blocks()]
         [[20.0, 40.0]]
         """
-        job, count = job or Job(), len(self.viewpoints)
+        job = job or Job()
+        count = len(self.viewpoints)
         self._choose_backend(job)
         for rows in weighted_slices(self._near.counts + 1, job.memory / 2 / _BYTES_PER_PAIR):
             with job.stage(rows.start / count, rows.stop / count):
@@ -341,13 +350,9 @@ class Network:
         """Return which ends are within the distances and azimuths, and their squared metres."""
         ground = self._terrain.ground
         squared = ground.squared_distances(viewpoint, *ends.T)
-        wanted = squared <= viewpoint["max_distance"] ** 2 * (1 + LIMIT_SLACK)
-        wanted &= squared >= viewpoint["min_distance"] ** 2 * (1 - LIMIT_SLACK)
+        wanted = is_in_range(viewpoint, squared)
         if (viewpoint["azimuth_span"] < 360).any():
-            turn = (
-                ground.azimuths(viewpoint, *ends.T) - viewpoint["azimuth_start"] + ANGLE_SLACK
-            ) % 360
-            wanted &= (turn <= viewpoint["azimuth_span"] + 2 * ANGLE_SLACK) | (squared == 0)
+            wanted &= is_in_sector(ground, viewpoint, *ends.T) | (squared == 0)
         return wanted & ~np.isnan(viewpoint["elevation"]), squared
 
     def _trace(
@@ -364,14 +369,15 @@ class Network:
         lines = LineBatch(viewpoint, np.arange(len(viewpoint)), both, paired(rises, margins))
         found = trace_lines(lines, self._terrain, job).T
         angles = np.degrees(np.arctan2(rises, np.sqrt(squared)))
-        within = angles >= viewpoint["angle_min"] - ANGLE_SLACK
-        within &= angles <= viewpoint["angle_max"] + ANGLE_SLACK
-        visible = np.isinf(found[3]) & (within | (squared == 0))
+        is_clear = np.isinf(found[3])  # That measure is where the line is first blocked.
+        visible = is_clear & (is_within_angles(viewpoint, angles) | (squared == 0))
         return np.where(np.isinf(found), np.nan, found), angles, visible
 
     def _block(self, viewpoints: Array, job: Job) -> Links:
         observers, targets, squared = self._pairs_in_range(viewpoints)
-        viewpoint, ends, distances = viewpoints[observers], self._ends[targets], np.sqrt(squared)
+        viewpoint = viewpoints[observers]
+        ends = self._ends[targets]
+        distances = np.sqrt(squared)
         # The first Fresnel radius at the share t of the way is this times sqrt(t (1 - t)).
         radii = np.sqrt(self.wavelengths[viewpoint["number"]] * np.maximum(distances, 1e-300))
         margins = np.nan_to_num(self._options.fresnel_share * radii)
@@ -386,7 +392,8 @@ class Network:
             mutual[visible] = self._see_back(viewpoint[visible], targets[visible], job)
         with job.stage(0.8, 1):
             losses = self._losses(viewpoint, targets, job)
-        azimuths = self._terrain.ground.azimuths(viewpoint, *ends.T) % 360
+        # The first remainder of a tiny negative azimuth rounds to 360, and the second makes that 0.
+        azimuths = self._terrain.ground.azimuths(viewpoint, *ends.T) % 360 % 360
         return Links(
             viewpoint["number"],
             targets,
@@ -398,7 +405,7 @@ class Network:
             obstructions,
             np.stack([paired(viewpoint["row"], viewpoint["column"]), ends], axis=1),
             ~np.isnan(voids),
-            np.where(squared > 0, azimuths % 360, np.nan),
+            np.where(squared > 0, azimuths, np.nan),
             paired(viewpoint["elevation"], self._elevations[targets]),
             least_places,
             mutual,
@@ -408,10 +415,8 @@ class Network:
 
     def _losses(self, viewpoint: Array, targets: Array, job: Job) -> Array:
         """Return each line's free-space and diffraction loss, or NaN outside the model's band."""
-        megahertz, losses = (
-            self._megahertz[viewpoint["number"]],
-            np.full((2, len(viewpoint)), np.nan),
-        )
+        megahertz = self._megahertz[viewpoint["number"]]
+        losses = np.full((2, len(viewpoint)), np.nan)
         if (own := is_modelled(megahertz)).any():
             ends = np.column_stack([self._ends[targets[own]], self._elevations[targets[own]]])
             radio = megahertz[own] / 1000, self._options.polarization
@@ -425,7 +430,8 @@ class Network:
         That is a viewpoint for each target, whether it is an observer's own, and the elevation of
         each observer's ground, or over a void of its eye.
         """
-        terrain, snap = self._terrain, self._options.snap
+        terrain = self._terrain
+        snap = self._options.snap
         viewpoints, _ = make_viewpoints(
             Observers(self._ends[:, 0], self._ends[:, 1], height=0), terrain, snap
         )
@@ -442,11 +448,10 @@ class Network:
     def _see_back(self, viewpoint: Array, targets: Array, job: Job) -> Array:
         """Return whether each target sees its observer, by the rule in `Links.mutual`."""
         viewpoints, is_observer, grounds = self._reverse_viewpoints
-        back, ground, own = (
-            viewpoints[targets],
-            grounds[viewpoint["number"]],
-            self._own[viewpoint["number"]],
-        )
+        back = viewpoints[targets]
+        ground = grounds[viewpoint["number"]]
+        own = self._own[viewpoint["number"]]
+        # A target that is no observer borrows the height and the curvature of the one who sees it.
         lends = ~is_observer[targets]
         back["elevation"][lends] += (viewpoint["elevation"] - ground)[lends]
         back["curvature"][lends] = viewpoint["curvature"][lends]

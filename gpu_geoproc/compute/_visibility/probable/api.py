@@ -108,7 +108,8 @@ def probable_viewshed(
     >>> probable_viewshed(terrain, Observers(0, 0, 10), ErrorOptions(1)).tolist()
     [[1.0, 1.0, 1.0, 0.0, 1.0]]
     """
-    job, placed = job or Job(), PlacedObservers(terrain, observers, area)
+    job = job or Job()
+    placed = PlacedObservers(terrain, observers, area)
     warn_of_defaults(job, observers)
     return placed.assembled(probable_tiles(placed, options, job), job)
 
@@ -119,7 +120,8 @@ def error_field(placed: PlacedObservers, options: ErrorOptions) -> ErrorField:
     On a grid in degrees, cells are measured at the whole degree of latitude nearest to the
     observers.
     """
-    ground, row = placed.terrain.ground, np.zeros(1, np.int64)
+    ground = placed.terrain.ground
+    row = np.zeros(1, np.int64)
     if ground.latitudes is not None:
         rows = placed.viewpoints["row"][placed.usable].astype(np.int64)
         row += np.abs(ground.latitudes - ground.latitudes[rows].mean().round()).argmin()
@@ -132,7 +134,9 @@ def probable_tiles(
     placed: PlacedObservers, options: ErrorOptions, job: Job, only: int | None = None
 ) -> Iterator[tuple[Window, Array]]:
     """Yield the probable viewshed of all observers, or of the `only` one, in tiles."""
-    viewpoints, window, runs = placed.chosen(only), placed.window(only), options.runs
+    viewpoints = placed.chosen(only)
+    window = placed.window(only)
+    runs = options.runs
     plan.choose_backend(job, viewpoints, window, passes=2 * runs)
     setup = MonteCarloSetup(
         placed.terrain.ground, error_field(placed, options), placed.stands_on_ground

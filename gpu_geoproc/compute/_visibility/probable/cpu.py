@@ -30,10 +30,8 @@ class MonteCarloSetup:
 
     def viewpoints_in(self, run: int, viewpoints: Array) -> Array:
         """Return the viewpoints with their elevations moved by one run's errors."""
-        moved, errors = (
-            viewpoints.copy(),
-            self.field.at(viewpoints["row"], viewpoints["column"], run),
-        )
+        moved = viewpoints.copy()
+        errors = self.field.at(viewpoints["row"], viewpoints["column"], run)
         moved["elevation"] += errors * self.stands_on_ground[viewpoints["number"]]
         return moved
 
@@ -57,10 +55,12 @@ class MonteCarloSolver:
     """Adds each run's errors to the terrain, and solves the viewshed on that."""
 
     def __init__(self, setup: MonteCarloSetup) -> None:
-        self._setup, self._viewshed_solver = setup, cpu.ViewshedSolver(setup.viewshed_setup)
+        self._setup = setup
+        self._viewshed_solver = cpu.ViewshedSolver(setup.viewshed_setup)
 
     def __call__(self, piece: MonteCarloPiece) -> tuple[Array, Array]:
-        patch, window = piece.patch, piece.window
+        patch = piece.patch
+        window = piece.window
         tables = np.zeros((len(piece.runs), window.shape[0], words_per_row(window)), WORD)
         for run, table in zip(piece.runs, tables, strict=True):
             heights = patch.heights.astype(np.float64)

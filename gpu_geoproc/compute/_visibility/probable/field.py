@@ -49,7 +49,8 @@ class Taps:
         else:
             lags = np.fft.fftfreq(64, 1 / 64) / max(cells_in_range, 0.01)
             root = np.fft.irfft(np.sqrt(np.fft.rfft(np.exp(-(lags**2))).real.clip(0)))
-            middles, weights = numbers, np.tile(root[_OFFSETS], (len(numbers), 1))
+            middles = numbers
+            weights = np.tile(root[_OFFSETS], (len(numbers), 1))
         return cls(middles + _OFFSETS[0], weights / np.linalg.norm(weights, axis=1, keepdims=True))
 
     @property
@@ -78,7 +79,8 @@ class ErrorField:
         down, across = self.taps(*map(np.ravel, window.indexes()))
         noise = _noise(self.key(run), down.lattice[:, None], across.lattice[None])
         for taps in (across, down):
-            points, starts = np.ascontiguousarray(noise.T), taps.firsts - taps.firsts[0]
+            points = np.ascontiguousarray(noise.T)
+            starts = taps.firsts - taps.firsts[0]
             noise = np.zeros((len(starts), points.shape[1]))
             for tap in range(TAPS):
                 noise += taps.weights[:, tap, None] * points[starts + tap]
@@ -87,8 +89,8 @@ class ErrorField:
     def at(self, rows: Array, columns: Array, run: int) -> Array:
         """Return one run's errors in metres at scattered cells."""
         down, across = self.taps(rows.astype(np.int64), columns.astype(np.int64))
-        lattice = (np.add.outer(taps.firsts, np.arange(TAPS)) for taps in (down, across))
-        noise = _noise(self.key(run), next(lattice)[:, :, None], next(lattice)[:, None])
+        rows, columns = (np.add.outer(taps.firsts, np.arange(TAPS)) for taps in (down, across))
+        noise = _noise(self.key(run), rows[:, :, None], columns[:, None])
         return np.einsum("ni,nij,nj->n", down.weights, noise, across.weights)
 
 

@@ -29,10 +29,13 @@ class MonteCarloSolver:
     def __init__(
         self, setup: MonteCarloSetup, viewshed_solver: type[ViewshedSolver] = ViewshedSolver
     ) -> None:
-        self._setup, self._viewshed_solver = setup, viewshed_solver(setup.viewshed_setup)
+        self._setup = setup
+        self._viewshed_solver = viewshed_solver(setup.viewshed_setup)
 
     def __call__(self, piece: MonteCarloPiece) -> tuple[Array, Array]:
-        setup, patch, count = self._setup, piece.patch, len(piece.viewpoints)
+        setup = self._setup
+        patch = piece.patch
+        count = len(piece.viewpoints)
         given = self._viewshed_solver.on_device(patch).struct
         heights = device.zeros(len(patch.heights))
         bare = None if patch.bare is None else device.zeros(len(patch.heights))
@@ -40,10 +43,8 @@ class MonteCarloSolver:
         parts = [_Strip(setup.field, strip, cells.start) for strip, cells in strips(patch)]
         layout = Bitmaps.repeated(piece.window, 1)
         origins, strides = layout.origins.repeat(count), layout.strides.repeat(count)
-        tables, seen = (
-            device.zeros((len(piece.runs), layout.size), WORD),
-            bitmaps_struct(None, origins, strides),
-        )
+        tables = device.zeros((len(piece.runs), layout.size), WORD)
+        seen = bitmaps_struct(None, origins, strides)
         tally = DeviceTally(setup.viewshed_setup, piece)
         for run, table in zip(piece.runs, tables, strict=True):
             for part in parts:
@@ -68,7 +69,8 @@ class _Strip:
     def add_errors(
         self, key: int, patch: device.Struct, heights: device.Array, bare: device.Array | None
     ) -> None:
-        lattice, columns = self._lattice, self._window.shape[1]
+        lattice = self._lattice
+        columns = self._window.shape[1]
         noise, smooth = device.empty(lattice.shape), device.empty((lattice.shape[0], columns))
         _FIELD.launch(
             "draw_noise", noise.size, key=key, lattice=window_struct(lattice), noise=noise

@@ -113,7 +113,8 @@ def _check(given: dict[str, Array], receiver_gain: float) -> None:
 def out_of_limits(name: str, values: Array) -> Array:
     """Return a mask of the values that the setting `name` does not allow."""
     low, high = LIMITS[name]
-    return ~((low <= values) & (values <= high)) & ~(np.isnan(values) & (name in _MAY_BE_UNSET))
+    is_wrong = ~((low <= values) & (values <= high))
+    return is_wrong & ~np.isnan(values) if name in _MAY_BE_UNSET else is_wrong
 
 
 def what_fits(name: str, value: float) -> str:

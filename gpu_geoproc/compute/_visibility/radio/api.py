@@ -173,7 +173,8 @@ def coverage(
     >>> levels.round().tolist(), servers.tolist()
     ([[-18.0, -49.0, -56.0, -55.0, -49.0, -18.0]], [[0, 0, 0, 1, 1, 1]])
     """
-    job, network = job or Job(), RadioNetwork(terrain, transmitters, options, area)
+    job = job or Job()
+    network = RadioNetwork(terrain, transmitters, options, area)
     whole = Reception.empty(terrain.grid.window)
     for tile in network.tiles(job=job):
         whole.levels[tile.window.within()] = tile.levels
@@ -220,7 +221,8 @@ def at_points(
     >>> found.levels.round().tolist(), found.diffraction.round().tolist()
     ([-56.0, -101.0], [1.0, 40.0])
     """
-    job, receivers = job or Job(), Receivers(terrain, rows, columns)
+    job = job or Job()
+    receivers = Receivers(terrain, rows, columns)
     network = RadioNetwork(terrain, transmitters, options)
     with job.stage(0, 0.8):
         servers = network.servers_at(receivers, receivers.on_dem, job)
@@ -297,9 +299,8 @@ class RadioNetwork(PlacedObservers):
             transmitters.antennas, len(self.viewpoints), options.receiver_gain
         )
         usable = np.flatnonzero(self.usable)
-        keys = [self.viewpoints[name] for name in ("row", "column", "elevation")] + [
-            self._gigahertz
-        ]
+        places = (self.viewpoints[name] for name in ("row", "column", "elevation"))
+        keys = [*places, self._gigahertz]
         _, firsts, owners = np.unique(
             np.column_stack(keys)[usable], return_index=True, return_inverse=True, axis=0
         )
@@ -317,7 +318,8 @@ class RadioNetwork(PlacedObservers):
 
     def twins(self) -> Array:
         """Return a mask of the transmitters that duplicate an earlier one, and so never serve."""
-        sectors, viewpoints = self._sectors, self.viewpoints
+        sectors = self._sectors
+        viewpoints = self.viewpoints
         keys = [
             viewpoints["row"],
             viewpoints["column"],
@@ -392,11 +394,9 @@ class RadioNetwork(PlacedObservers):
     def _terms(self, servers: Array, cells: Array, job: Job) -> list[Array]:
         """Return the arrays of `Signals`, apart from `servers`, for one path to each cell."""
         rows, columns = cells
-        terrain, viewpoints, sectors = (
-            self.terrain,
-            self.viewpoints[servers],
-            self._sectors[servers],
-        )
+        terrain = self.terrain
+        viewpoints = self.viewpoints[servers]
+        sectors = self._sectors[servers]
         elevations = terrain.heights_at(rows, columns) + viewpoints["target_height"]
         targets = np.column_stack([rows, columns, elevations])
         free_space_db, diffraction_db, horizons = losses_along(
@@ -408,6 +408,7 @@ class RadioNetwork(PlacedObservers):
         metres = np.sqrt(terrain.ground.squared_distances(viewpoints, rows, columns))
         levels = sectors["budget"] - pattern_db - free_space_db - diffraction_db
         over_void = crosses_voids(terrain, viewpoints, cells.T, job)
+        # The first remainder of a tiny negative azimuth rounds to 360, and the second makes that 0.
         return [
             levels,
             metres,

@@ -26,10 +26,8 @@ class SignalSolver(launchers.SignalSolver):
     def add(
         self, piece: ViewshedPiece, device_patch: DevicePatch, reception: device.Struct
     ) -> None:
-        lines, layers = (
-            farthest_ring(piece.viewpoints, piece.window) + 1,
-            launchers.layer_count(piece.patch),
-        )
+        lines = farthest_ring(piece.viewpoints, piece.window) + 1
+        layers = launchers.layer_count(piece.patch)
         side = int(np.clip((_POINTS_IN_ITEM / lines) ** 0.5, 16, _MOST_SIDE)) // 16 * 16
         rows, columns = piece.window.shape
         # A fan is widest at its block: the block's own width, and its depth on a diagonal.

@@ -9,8 +9,8 @@ from ..._arrays import Array, paired
 from ..._raster.ground import Ground, Viewpoints
 from ...grid import Window
 from ..core.crossings import LinesPiece
-from ..core.observers import range_of
-from ..core.pieces import LIMIT_SLACK, ViewshedPiece
+from ..core.observers import is_within_reach, range_of
+from ..core.pieces import ViewshedPiece
 from ..terrain.patch import Patch
 from .antennas import SECTOR_SLACK, pattern
 from .model import Polarization, RadioLink, free_space
@@ -27,7 +27,8 @@ class SignalSolver:
     """
 
     def __init__(self, setup: RadioSetup, needs_levels: bool = True) -> None:
-        self._setup, self._floor = setup, -np.inf if needs_levels else setup.threshold
+        self._setup = setup
+        self._floor = -np.inf if needs_levels else setup.threshold
 
     def __call__(self, piece: ViewshedPiece) -> Reception:
         total = Reception.empty(piece.window)
@@ -47,14 +48,17 @@ class SignalSolver:
 
         Those that lose to `best` are left unfinished.
         """
-        setup, found = self._setup, Reception.empty(window)
-        mast, ground = setup.masts[viewpoint["number"]], setup.ground
+        setup = self._setup
+        found = Reception.empty(window)
+        mast = setup.masts[viewpoint["number"]]
+        ground = setup.ground
         squared = ground.squared_distances(viewpoint, *window.indexes())
-        is_wanted = squared <= viewpoint["max_distance"] ** 2 * (1 + LIMIT_SLACK)
+        is_wanted = is_within_reach(viewpoint, squared)
         is_wanted &= patch.has_target(window, viewpoint["target_height"])
         cells = np.nonzero(is_wanted if inside is None else is_wanted & inside)
         rows, columns = cells[0] + window.top, cells[1] + window.left
-        bare, metres = patch.ground.at(rows, columns).astype(np.float64), np.sqrt(squared[cells])
+        bare = patch.ground.at(rows, columns).astype(np.float64)
+        metres = np.sqrt(squared[cells])
         elevations = bare + viewpoint["target_height"]
 
         rises = elevations - viewpoint["elevation"]
@@ -67,7 +71,8 @@ class SignalSolver:
         # Diffraction and the vertical pattern only lower a level, so one that already loses needs
         # no profile.
         paths = ~(levels.astype(np.float32) < np.fmax(best[cells], self._floor))
-        count, start = int(paths.sum()), np.array([[viewpoint["row"], viewpoint["column"]]])
+        count = int(paths.sum())
+        start = np.array([[viewpoint["row"], viewpoint["column"]]])
         ends = np.stack(np.broadcast_arrays(start, paired(rows[paths], columns[paths])), axis=1)
         grounds = paired(patch.ground.at(*start.T.astype(np.int64)), bare[paths])
         elevation, f, a = (

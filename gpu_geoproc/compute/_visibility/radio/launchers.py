@@ -22,12 +22,15 @@ _MASTS_IN_LAUNCH = 8
 
 def layer_count(patch: Patch) -> int:
     """Return how many float32 tables profile.cuh's `Layers` needs to hold this patch."""
-    return 3 if patch.ground.heights.dtype == np.float64 else 1 if patch.bare is None else 2
+    if patch.ground.heights.dtype == np.float64:
+        return 3
+    return 1 if patch.bare is None else 2
 
 
 def _layers(patch: Patch, on_device: device.Struct) -> device.Struct:
     """Split a patch on the device into the float32 tables of `Layers`."""
-    count, cells = layer_count(patch), len(patch.heights)
+    count = layer_count(patch)
+    cells = len(patch.heights)
     base = on_device.fields["heights" if patch.bare is None else "bare"]
     clutter = device.empty(cells, "f4") if count > 1 else None
     rest = None
@@ -54,7 +57,8 @@ class SignalSolver:
         )
 
     def __call__(self, piece: ViewshedPiece) -> Reception:
-        window, device_patch = piece.window, self.on_device(piece.patch)
+        window = piece.window
+        device_patch = self.on_device(piece.patch)
         levels, servers = device.empty(window.shape, "f4"), device.empty(window.shape, "i4")
         levels.fill(np.nan)
         servers.fill(NO_SERVER)
@@ -74,10 +78,8 @@ class SignalSolver:
     def add(
         self, piece: ViewshedPiece, device_patch: DevicePatch, reception: device.Struct
     ) -> None:
-        viewpoints, layers = (
-            device.upload_records(piece.viewpoints),
-            device_patch.derived(_layers, piece.patch),
-        )
+        viewpoints = device.upload_records(piece.viewpoints)
+        layers = device_patch.derived(_layers, piece.patch)
         for batch in slices(len(piece.viewpoints), _MASTS_IN_LAUNCH):
             checkpoint(batch.start / len(piece.viewpoints))
             own = piece.viewpoints[batch]
@@ -103,6 +105,7 @@ class DiffractionSolver:
 
     def __call__(self, piece: LinesPiece) -> Array:
         lines = piece.lines
+        results = device.empty((len(lines), 2))
         _COVERAGE.launch(
             "find_diffraction",
             len(lines),
@@ -110,7 +113,7 @@ class DiffractionSolver:
             elevations=device.upload(lines.viewpoints["elevation"][lines.observers]),
             ends=device.upload(lines.ends),
             numbers=device.upload(lines.numbers),
-            results=(results := device.empty((len(lines), 2))),
+            results=results,
             cost=1000 + 100 * max(piece.patch.window.shape),
         )
         return device.download(results)

@@ -216,7 +216,8 @@ def _bullington(
     x: Array, inner: Array, start: Array, end: Array, link: RadioLink
 ) -> tuple[Array, Array]:
     """Return the Bullington loss over the `inner` points' heights, and the horizon's lift."""
-    d, wavelength = x[..., -1], 0.2998 / link.f
+    d = x[..., -1]
+    wavelength = 0.2998 / link.f
     gone, left = x[..., 1:-1], x[..., -1:] - x[..., 1:-1]
     product, slope = gone * left, (end - start) / d  # (14)
     # Heights are taken above the straight line between the antennas, so the slopes of (13) and (17)
@@ -235,7 +236,9 @@ def _bullington(
 def _smooth_ground(x: Array, h: Array, start: Array, end: Array) -> tuple[Array, Array]:
     """Fit a straight surface to the ground, and return its elevations at both ends."""
     d, before, after = x[..., -1], x[..., :-1], x[..., 1:]
-    low, high, step = h[..., :-1], h[..., 1:], after - before
+    low = h[..., :-1]
+    high = h[..., 1:]
+    step = after - before
     v1 = (step * (high + low)).sum(axis=-1)  # (83)
     v2 = (step * (high * (2 * after + before) + low * (after + 2 * before))).sum(axis=-1)  # (84)
     first, last = (2 * v1 * d - v2) / d**2, (v2 - v1 * d) / d**2  # (85), (86)

@@ -53,9 +53,11 @@ class RadioSetup:
         have a sector.
         """
         order = np.argsort(owners, kind="stable")
-        masts, sectors = np.zeros(len(viewpoints), MAST), sectors[order]
+        masts = np.zeros(len(viewpoints), MAST)
+        sectors = sectors[order]
         offsets = offsets_of(np.bincount(owners))
-        masts["first_sector"], masts["stop_sector"] = starts, _ = offsets[:-1], offsets[1:]
+        masts["first_sector"] = starts = offsets[:-1]
+        masts["stop_sector"] = offsets[1:]
         masts["f"], masts["a"] = gigahertz[order][starts], radii_of(viewpoints, ground)
         masts["admittance"] = admittance(masts["f"], polarization)
         masts["best_budget"] = np.maximum.reduceat(sectors["budget"], starts)

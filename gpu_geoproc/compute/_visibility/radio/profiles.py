@@ -68,6 +68,6 @@ def _points(
         inner = near + share * np.subtract(far, near, dtype=np.float64)
         return np.hstack([grounds[:, :1], inner, grounds[:, 1:]])
 
-    t = np.hstack([0 * start, (crossed - start) / (end - start), 0 * start + 1])
+    t = np.hstack([np.zeros_like(start), (crossed - start) / (end - start), np.ones_like(start)])
     ground = heights(patch.ground)
     return t, ground, ground if patch.bare is None else heights(patch)

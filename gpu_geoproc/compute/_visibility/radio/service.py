@@ -112,7 +112,8 @@ class RadioService(PlacedObservers):
 
     def counts(self, numbers: Array, job: Job) -> Iterator[tuple[Window, Array]]:
         """Yield tiles that count how many of these masts reach the threshold on each cell."""
-        viewpoints, window = self.viewpoints[numbers], self.window()
+        viewpoints = self.viewpoints[numbers]
+        window = self.window()
         plan.choose_backend(job, viewpoints, window)
         pieces = plan.pieces(self, viewpoints, job)
         results = job.run(
@@ -158,6 +159,6 @@ class ReachCountSolver(_PerMastSolver):
     def __call__(self, piece: ViewshedPiece) -> Tally:
         total = Tally.empty(piece.window, "count")
         for _, found in self._receptions(piece):
-            counts = 0 * found.levels + (found.levels >= self._threshold)
+            counts = 0 * found.levels + (found.levels >= self._threshold)  # NaN stays NaN.
             total.add(Tally(found.window, counts), "count")
         return total

@@ -174,7 +174,8 @@ class Search:
         area: StudyArea | None,
         job: Job,
     ) -> None:
-        self._options, self.count = options, len(settings_of(candidates)["row"])
+        self._options = options
+        self.count = len(settings_of(candidates)["row"])
         self.observers = joined(candidates, options.existing) if options.existing else candidates
         if options.target_on_top:
             terrain = terrain.with_targets_on_top()
@@ -195,7 +196,8 @@ class Search:
             raise InputError("No candidate stands on the DEM's data. Check their places and CRS.")
 
     def run(self, job: Job) -> Sites:
-        placed, demand = self.placed, self._demand
+        placed = self.placed
+        demand = self._demand
         # Only those who reach the demand get a viewshed, and a number among the stored ones.
         reaching = np.flatnonzero(
             placed.usable & (cells_in_range(placed.viewpoints, demand.window) > 0)
@@ -211,7 +213,8 @@ class Search:
 
     def _record(self, viewsheds: ViewshedStore, numbers: Array, job: Job) -> None:
         """Solve the viewshed of each viewpoint in `numbers`, and store it as a bitmap."""
-        placed, viewpoints = self.placed, self.placed.chosen()
+        placed = self.placed
+        viewpoints = self.placed.chosen()
         setup = ViewshedSetup(placed.terrain.ground, "count", False)
         work: Work[ViewshedPiece, Array] = Work(
             setup,
@@ -223,9 +226,11 @@ class Search:
         )
         # The stored viewsheds take part of the budget, so patches and results are planned smaller.
         # A kernel's tally stays on the device, and larger tiles cut fewer viewsheds in two.
-        tile, scratch = plan.tile_for_kernels(job), placed.terrain.cell_bytes
+        tile = plan.tile_for_kernels(job)
+        scratch = placed.terrain.cell_bytes
         if isinstance(placed, RadioService):
-            work, scratch = placed.recording, scratch + radio_plan.layer_bytes(placed, job)
+            work = placed.recording
+            scratch = scratch + radio_plan.layer_bytes(placed, job)
         planner = placed.planner(
             job, result_bytes=8 if tile else 32, scratch_bytes=scratch, tile=tile
         )
@@ -242,7 +247,8 @@ class Search:
 
     def _choose(self, viewsheds: ViewshedStore, numbers: Array, job: Job) -> Sites:
         """Run the greedy choice over the stored viewsheds."""
-        demand, options = self._demand, self._options
+        demand = self._demand
+        options = self._options
         count = int(np.searchsorted(numbers, self.count))
         existing = so_far = np.arange(count, len(numbers))
         work: Work[GainQuery, Array] = Work(
@@ -256,7 +262,8 @@ class Search:
 
             def gains_of(taken: Array, asked: Array) -> Array:
                 nonlocal so_far
-                so_far, step = np.append(existing, taken), max(job.share_of(len(asked)), 256)
+                so_far = np.append(existing, taken)
+                step = max(job.share_of(len(asked)), 256)
                 pieces = [GainQuery(so_far, asked[part]) for part in slices(len(asked), step)]
                 return np.concatenate([gains for _, gains in solver.run(pieces)])
 
@@ -270,7 +277,8 @@ class Search:
             )
             chosen, gains = np.zeros((2, 0), np.int64)
             if count:
-                boxes, most = viewsheds.layout.boxes[:count], options.count or count
+                boxes = viewsheds.layout.boxes[:count]
+                most = options.count or count
                 chosen, gains = greedy.choose(boxes, gains_of, most, wanted - at_start, job)
             hidden = unseen(np.append(so_far, np.arange(count)))
         out_of_sight = demand.weigh(hidden, demand.window)

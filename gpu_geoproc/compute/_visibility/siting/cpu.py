@@ -61,7 +61,9 @@ class GainSolver:
 
     def __init__(self, setup: GainSetup) -> None:
         self._viewsheds, self._demand = setup.viewsheds, setup.demand
-        self._unseen, self._taken, self._lock = setup.demand.table.copy(), 0, threading.Lock()
+        self._unseen = setup.demand.table.copy()
+        self._taken = 0
+        self._lock = threading.Lock()
 
     def __call__(self, piece: GainQuery) -> Array:
         demand = self._demand
@@ -83,5 +85,6 @@ class GainSolver:
             words = np.asarray(self._viewsheds.words if read is None else read)
             for number, start in zip(numbers[run].tolist(), starts.tolist(), strict=True):
                 checkpoint()
-                window, stride = layout.window(number), int(layout.strides[number])
+                window = layout.window(number)
+                stride = int(layout.strides[number])
                 yield window, words[start : start + window.shape[0] * stride].reshape(-1, stride)

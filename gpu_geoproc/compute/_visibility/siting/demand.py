@@ -119,7 +119,9 @@ def _as_whole(weights: Array, total: float) -> tuple[Array, float]:
 def ground_demand(terrain: Terrain, area: StudyArea, job: Job) -> Demand:
     """Return a demand for the square metres of every cell that has data, masked or not."""
     terrain = replace(terrain, screens=())
-    window, table, pool = area.window, _empty_table(area.window, job), ArrayPool()
+    window = area.window
+    table = _empty_table(area.window, job)
+    pool = ArrayPool()
     rows = max(job.memory // 8 // terrain.cell_bytes // window.shape[1], 1)
     for strip in window.tiles(min(rows, 2048), window.shape[1]):
         job.progress((strip.top - window.top) / window.shape[0])

@@ -41,7 +41,8 @@ def choose(
         leaders = _leaders(bounds)
         last, least = leaders[-1], bounds[leaders[-1]]
         if len(asked := leaders[is_stale[leaders]]):
-            bounds[asked], is_stale[asked] = gains_of(taken, asked), False
+            bounds[asked] = gains_of(taken, asked)
+            is_stale[asked] = False
         leaders = leaders[
             (bounds[leaders] > least) | ((bounds[leaders] == least) & (leaders <= last))
         ]
@@ -81,7 +82,8 @@ class _OverlapGrid:
 
     def local_winners(self, ranked: Array) -> Array:
         """Return the candidates that outrank every candidate whose viewshed may overlap theirs."""
-        ranks, firsts = np.arange(len(ranked)), np.full(self._shape, len(ranked))
+        ranks = np.arange(len(ranked))
+        firsts = np.full(self._shape, len(ranked))
         np.minimum.at(firsts, tuple(self._places[:, ranked]), ranks)
         return ranked[firsts[self._around(ranked)].min(axis=0) == ranks]
 

@@ -26,11 +26,10 @@ class ViewshedBitmapSolver:
         self._viewshed_solver = viewshed_solver(setup)
 
     def __call__(self, piece: ViewshedPiece) -> Array:
-        layout, viewshed_solver = (
-            Bitmaps.of_ranges(piece.viewpoints, piece.window),
-            self._viewshed_solver,
-        )
-        words, tally = device.zeros(layout.size, WORD), DeviceTally(viewshed_solver.setup, piece)
+        layout = Bitmaps.of_ranges(piece.viewpoints, piece.window)
+        viewshed_solver = self._viewshed_solver
+        words = device.zeros(layout.size, WORD)
+        tally = DeviceTally(viewshed_solver.setup, piece)
         seen = bitmaps_struct(words, layout.origins, layout.strides)
         viewshed_solver.add(
             piece, viewshed_solver.on_device(piece.patch), tally.struct.but(seen=seen)
@@ -44,7 +43,8 @@ class GainSolver:
     def __init__(self, setup: GainSetup) -> None:
         viewsheds, demand = setup.viewsheds, setup.demand
         self._viewsheds, self._demand = viewsheds, demand
-        self._taken, self._lock = 0, threading.Lock()
+        self._taken = 0
+        self._lock = threading.Lock()
         self._words = None if viewsheds.words is None else device.upload(viewsheds.words)
         self._boxes = device.upload(viewsheds.layout.boxes)
         self._cost = 20 * int(np.diff(viewsheds.layout.offsets).max())

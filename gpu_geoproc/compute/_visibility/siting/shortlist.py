@@ -64,7 +64,8 @@ def shortlist(
     >>> [axis.tolist() for axis in shortlist(hill, IndexOptions(8), least=1)]
     [[1], [1]]
     """
-    job, area = job or Job(), area_on(terrain.grid, area)
+    job = job or Job()
+    area = area_on(terrain.grid, area)
     if target_on_top and terrain.screens:
         # The index then puts the eyes on top too, which is far off only where they are buried.
         area &= _clear_of_screens(terrain, options.height)
@@ -87,10 +88,8 @@ def shortlist(
             .reshape(*shape, -1)
         )
         where = Window(*start // side, *start // side + shape)
-        wins, cells = (
-            table.max(axis=2) > best[where.within()],
-            np.divmod(table.argmax(axis=2), side),
-        )
+        wins = table.max(axis=2) > best[where.within()]
+        cells = np.divmod(table.argmax(axis=2), side)
         np.copyto(best[where.within()], table.max(axis=2), where=wins)
         for axis, blocks in enumerate(where.indexes()):
             np.copyto(
@@ -147,10 +146,10 @@ def _fine_window(window: Window, step: int) -> Window:
 
 
 def _sampled_area(area: StudyArea, step: int) -> StudyArea:
-    window, holds = Window(*(-(-n // step) for n in vars(area.window).values())), area.holds
-    return StudyArea(
-        window, holds and (lambda part: holds(_fine_window(part, step))[::step, ::step])
-    )
+    window = Window(*(-(-n // step) for n in vars(area.window).values()))
+    if (holds := area.holds) is None:
+        return StudyArea(window)
+    return StudyArea(window, lambda part: holds(_fine_window(part, step))[::step, ::step])
 
 
 def _sampled(terrain: Terrain, step: int, job: Job) -> Terrain:
@@ -170,7 +169,8 @@ def _sampled(terrain: Terrain, step: int, job: Job) -> Terrain:
                 cells[~has_data[::step, ::step]] = np.nan
         return heights
 
-    ground, kind = terrain.ground, np.dtype(np.float32)
+    ground = terrain.ground
+    kind = np.dtype(np.float32)
     latitudes = None if ground.latitudes is None else ground.latitudes[::step]
     ground = replace(
         ground, width=ground.width * step, height=ground.height * step, latitudes=latitudes

@@ -30,7 +30,8 @@ class ViewshedStore:
     """The bitmaps of many viewsheds, kept in a temporary file if they pass `memory` bytes."""
 
     def __init__(self, layout: Bitmaps, memory: float) -> None:
-        self.layout, self._batch_words = layout, memory / 8 / WORD.itemsize
+        self.layout = layout
+        self._batch_words = memory / 8 / WORD.itemsize
         size = layout.size * WORD.itemsize
         self.words = np.zeros(layout.size, WORD) if size <= memory else None
         """The words of all the bitmaps, or None if they are in the file."""

@@ -91,7 +91,8 @@ def skyline(
     >>> found.altitudes.tolist(), float(found.distances[0, 1])
     ([[nan, 45.0, nan, nan]], 20.0)
     """
-    job, panoramas = job or Job(), Panoramas(terrain, observers, step)
+    job = job or Job()
+    panoramas = Panoramas(terrain, observers, step)
     warn_of_defaults(job, observers)
     parts = list(panoramas.blocks(job))
     return Skylines(*(np.concatenate([vars(p)[f.name] for p in parts]) for f in fields(Skylines)))
@@ -107,7 +108,8 @@ class Panoramas:
     def __init__(self, terrain: Terrain, observers: Observers, step: float) -> None:
         if not 0.001 <= step <= 120:
             raise InputError(f"The step is {step:g} degrees. Give from 0.001 to 120.")
-        self._terrain, self.azimuths = terrain, step * np.arange(np.ceil(360 / step - 1e-9))
+        self._terrain = terrain
+        self.azimuths = step * np.arange(np.ceil(360 / step - 1e-9))
         self.viewpoints, _ = make_viewpoints(observers, terrain, with_north=True)
         self.usable = ~np.isnan(self.viewpoints["elevation"])
         if not self.usable.any():
@@ -126,7 +128,8 @@ class Panoramas:
 
     def blocks(self, job: Job) -> Iterator[Skylines]:
         """Yield the skylines of consecutive observers, in blocks that fit the memory budget."""
-        viewpoints, legs = self.viewpoints[self.usable], len(self.azimuths) * self._legs
+        viewpoints = self.viewpoints[self.usable]
+        legs = len(self.azimuths) * self._legs
         count = len(viewpoints) * legs * self._leg / self._cell
         cost = KernelCost(count * SECONDS_PER_CROSSING / 10, 200 * count, 0.36)
         job.choose_backend(count * SECONDS_PER_CROSSING, calls="short", cost=cost)
@@ -158,7 +161,8 @@ class Panoramas:
         dips, t = np.moveaxis(np.where(np.isinf(found[best]), np.nan, found[best])[..., :2], 2, 0)
         places = ends[best][..., 0, :] + t[..., None] * np.diff(ends[best], axis=2)[..., 0, :]
         distances = reached[best][..., 0] + t * np.diff(reached[best])[..., 0]
-        viewpoint, lengths = viewpoints[:, None], (reached[..., 1] * is_used).max(axis=2)
+        viewpoint = viewpoints[:, None]
+        lengths = (reached[..., 1] * is_used).max(axis=2)
         rises = distances * (viewpoint["curvature"] * distances - dips)
         # Level ground under the eye appears highest where the Earth's curve takes it out of sight.
         beyond = np.fmax(lengths, np.sqrt((-rises).clip(0) / viewpoint["curvature"].clip(1e-30)))
@@ -179,10 +183,8 @@ class Panoramas:
         Return, by observer, azimuth and leg, both ends, both distances, and whether the leg is on
         the DEM.
         """
-        viewpoint, limits = (
-            viewpoints[:, None, None],
-            np.subtract(self._terrain.grid.window.shape, 1),
-        )
+        viewpoint = viewpoints[:, None, None]
+        limits = np.subtract(self._terrain.grid.window.shape, 1)
         stops = self._leg * np.arange(self._legs + 1)
         distances = np.minimum(stops, np.minimum(viewpoint["max_distance"], self._reach))
         origins = np.stack([viewpoint["row"], viewpoint["column"]], axis=-1)
@@ -219,8 +221,9 @@ class Panoramas:
         from pyproj import Geod
 
         own = ground.latitudes[viewpoint["row"].astype(np.int64)]
-        given = np.broadcast_arrays(0 * own, own, azimuths, distances)
-        longitudes, latitudes, _ = Geod(a=ground.ellipsoid.a, b=ground.ellipsoid.b).fwd(*given)
+        own, azimuths, distances = np.broadcast_arrays(own, azimuths, distances)
+        geod = Geod(a=ground.ellipsoid.a, b=ground.ellipsoid.b)
+        longitudes, latitudes, _ = geod.fwd(0 * own, own, azimuths, distances)
         longitudes = np.unwrap(longitudes, axis=2, period=360)
         return np.stack(
             [ground.rows_at(latitudes) - viewpoint["row"], longitudes / ground.width], axis=-1

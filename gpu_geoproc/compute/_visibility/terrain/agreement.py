@@ -26,7 +26,8 @@ _DIP_QUANTILE, _DIP_ALLOWED, _DIP_FACTOR = 0.99, 1.0, 1.4
 # A model that was resampled by nearest neighbour errs with the slope, and a smooth one with the
 # bend. Of these mixes of the two, the one that explains the dips with the least doubt is taken.
 _MIXES = np.array([(1, 0.1), (1, 1), (0.2, 1), (0.03, 1)])
-_SUNKEN_METRES, _FOOT = 5, 0.3048
+_SUNKEN_METRES = 5
+_FOOT = 0.3048
 
 
 class SurfaceComparison(NamedTuple):
@@ -95,7 +96,8 @@ def _are_screens(cover: Array, doubt: Array) -> Array:
     """
     from scipy.ndimage import correlate1d
 
-    are_screens, run = cover - doubt >= LEAST_SCREEN, np.ones(MARGIN + 1, np.uint8)
+    are_screens = cover - doubt >= LEAST_SCREEN
+    run = np.ones(MARGIN + 1, np.uint8)
     for _ in range(2):
         around = correlate1d(correlate1d(are_screens.view(np.uint8), run, 0), run, 1)
         left = np.maximum(1 - around * np.float32(2 / len(run) ** 2), 0)

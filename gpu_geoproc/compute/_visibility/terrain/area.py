@@ -95,7 +95,8 @@ class StudyArea:
 
         def holds(window: Window) -> Array:
             near = slice(*np.searchsorted(rows, [window.top, window.bottom]))
-            own, cells = window.holds(rows[near], columns[near]), np.zeros(window.shape, bool)
+            own = window.holds(rows[near], columns[near])
+            cells = np.zeros(window.shape, bool)
             cells[rows[near][own] - window.top, columns[near][own] - window.left] = True
             return cells
 
@@ -103,8 +104,10 @@ class StudyArea:
 
     def __and__(self, other: StudyArea) -> StudyArea:
         first, second = self.holds, other.holds
-        both = first and second and (lambda window: first(window) & second(window))
-        return StudyArea(self.window & other.window, both or first or second)
+        window = self.window & other.window
+        if first and second:
+            return StudyArea(window, lambda part: first(part) & second(part))
+        return StudyArea(window, first or second)
 
     def inside(self, window: Window) -> Array | None:
         """Return a mask of the cells that belong in a part of the area, or None if all do."""

@@ -78,7 +78,8 @@ class Footprints:
             top = tops.clip(window.top + strip.start, None)
             counts = (bottoms.clip(None, window.top + strip.stop) - top).clip(0)
             edge, rows = owners_of(counts), ranges(top, counts)
-            features, line = paths.rows[path[edge]], is_line[edge]
+            features = paths.rows[path[edge]]
+            line = is_line[edge]
             both = (
                 _along_lines(edges[edge[line]], features[line], rows[line]),
                 _within_rings(edges[edge[~line]], features[~line], rows[~line]),

@@ -121,7 +121,8 @@ class Terrain:
             array = np.ma.masked_values(array, code, 1e-7, copy=False)
         grid, ground = grid_and_ground(array, cell, frame, crs, "DEM")
         check_z_factor(z_factor)
-        system, known = Crs(grid.crs), z_factor or metres_up(crs) or grid.z_factor
+        system = Crs(grid.crs)
+        known = z_factor or metres_up(crs) or grid.z_factor
         if not known and system.is_projected and system.unit != 1:
             raise unknown_unit("DEM", "`z_factor`")
         must_be_earthly = not known and grid.crs is not None and ground.ellipsoid.is_earth
@@ -152,7 +153,7 @@ class Terrain:
         dtype = self.dtype if is_exact else np.dtype(np.float64)
 
         def fill(parts: Parts) -> bool:
-            if (self.fill or self._fill)(parts) is not False:
+            if self._fill(parts) is not False:
                 for _, heights in parts:
                     heights[heights < ANY_HEIGHT] = height
             return False
@@ -181,7 +182,7 @@ class Terrain:
         """The elevation at which voids block."""
 
         def read(window: Window) -> Array:
-            (self.fill or self._fill)([(window, heights := np.empty(window.shape, self.dtype))])
+            self._fill([(window, heights := np.empty(window.shape, self.dtype))])
             return np.where(heights > ANY_HEIGHT, heights, np.nan)
 
         return self.void_level.find(self.grid.window, read, self.ground.ellipsoid.is_earth)
@@ -198,7 +199,8 @@ class Terrain:
         return np.nan_to_num(tops - bare)
 
     def _ground_and_tops(self, rows: Array, columns: Array) -> Array:
-        found, screened = np.empty((2, len(rows))), replace(self, targets_on_top=False)
+        found = np.empty((2, len(rows)))
+        screened = replace(self, targets_on_top=False)
         for group in by_block(rows, columns):
             cells = rows[group], columns[group]
             patch = screened.patch([Window.around(*cells)])
@@ -227,7 +229,7 @@ class Terrain:
         for batch in slices(len(groups), _BLOCKS_READ_AT_ONCE // joined):
             windows = [Window.around(rows[group], columns[group]) for group in groups[batch]]
             parts = [(window, np.empty(window.shape, self.dtype)) for window in windows]
-            (self.fill or self._fill)(parts)
+            self._fill(parts)
             for group, (window, held) in zip(groups[batch], parts, strict=True):
                 heights[group] = held[rows[group] - window.top, columns[group] - window.left]
         return np.where(np.abs(heights) < _BEYOND_ANY_HEIGHT, heights, np.nan)
@@ -258,9 +260,11 @@ class Terrain:
         window = Window(
             bands[0].top, min(b.left for b in bands), bands[-1].bottom, max(b.right for b in bands)
         )
-        padding = window.shape[1] * (len(bands) > 1)
+        # With a row of padding at each end, a look outside the spans stays inside the array.
+        padding = window.shape[1] if len(bands) > 1 else 0
         offsets = offsets_of([band.cells for band in bands]) + padding
-        heights = (pool or np).empty(offsets[-1] + padding, self.dtype)
+        size = offsets[-1] + padding
+        heights = pool.empty(size, self.dtype) if pool else np.empty(size, self.dtype)
         heights[:padding] = heights[offsets[-1] :] = VOID
 
         def parts_of(cells: Array) -> Parts:
@@ -268,7 +272,7 @@ class Terrain:
             return [(band, array.reshape(band.shape)) for band, array in arrays]
 
         voids = None
-        if (self.fill or self._fill)(parts_of(heights)) is not False:
+        if self._fill(parts_of(heights)) is not False:
             voids = heights < ANY_HEIGHT
             voids[:padding] = voids[offsets[-1] :] = False
             if voids.any():
@@ -292,7 +296,10 @@ class Terrain:
             _stand_on_low_cover(heights, tops)
         return Patch(window, tops, starts, spans, voids, heights, self.masks)
 
-    def _fill(self, parts: Parts) -> bool:
+    def _fill(self, parts: Parts) -> bool | None:
+        """Fill the parts by `fill` if there is one, and otherwise by `read`."""
+        if self.fill:
+            return self.fill(parts)
         has_voids = False
         for band, heights in parts:
             width = band.shape[1]

@@ -140,7 +140,8 @@ class ArrayPool:
         self._free: deque[Array] = deque()
 
     def empty(self, count: int, dtype: DTypeLike) -> Array:
-        size, block = count * np.dtype(dtype).itemsize, np.zeros(0, np.uint8)
+        size = count * np.dtype(dtype).itemsize
+        block = np.zeros(0, np.uint8)
         with suppress(IndexError):
             block = self._free.pop()
         if len(block) < size:

@@ -120,7 +120,8 @@ class Surface:
     has_low_cover = True
 
     def __init__(self, read: Callable[[Window], Array], dtype: np.dtype[Any]) -> None:
-        self._read, self.dtype = read, dtype
+        self._read = read
+        self.dtype = dtype
         self.uncovered, self.sunken = CellCount(), CellCount()
         self.deepest = 0.0
         """The most metres by which the surface lies below the ground."""
@@ -142,7 +143,8 @@ class Surface:
     def raise_tops(self, window: Window, bare: Array, tops: Array, voids: Array | None) -> None:
         width = window.shape[1]
         for strip in window.tiles(max(_CELLS_AT_ONCE // width // BLOCK, 1) * BLOCK, 1 << 13):
-            elevations, where = self._read(strip), strip.within(window)
+            elevations = self._read(strip)
+            where = strip.within(window)
             depths = bare[where] - elevations
             if voids is not None:
                 depths[voids[where]] = 0
@@ -161,7 +163,8 @@ class MaskCount:
     this height.
     """
 
-    dtype, has_low_cover = np.dtype(np.float32), False
+    dtype = np.dtype(np.float32)
+    has_low_cover = False
 
     def __init__(self, target_height: float) -> None:
         self._most_cover = max(target_height + TOLERANCE, LEAST_SCREEN)

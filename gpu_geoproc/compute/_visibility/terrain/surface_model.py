@@ -47,7 +47,8 @@ class RegriddedSurface:
     """
 
     def __init__(self, surface: SurfaceModel, terrain: Terrain, memory: int = 0) -> None:
-        self._surface, self._terrain = surface, terrain
+        self._surface = surface
+        self._terrain = terrain
         self.dtype = np.result_type(surface.dtype, terrain.dtype)
         overlap = _overlap(surface, terrain.grid)
         size, self._is_aligned = _cell_size(surface, terrain.grid, overlap)
@@ -63,7 +64,8 @@ class RegriddedSurface:
     def __call__(self, window: Window) -> Array:
         if self._is_aligned:
             return self._greatest(lambda part: self._surface.read(part)[None], 1)(window)[0]
-        found, side = np.empty(window.shape, self.dtype), self._side
+        found = np.empty(window.shape, self.dtype)
+        side = self._side
         for row, column in np.ndindex(*(np.subtract(window.shape, 1) // side + 2)):
             top, left = (window.top // side + row) * side, (window.left // side + column) * side
             tile = Window(top, left, top + side, left + side) & self._terrain.grid.window
@@ -72,7 +74,8 @@ class RegriddedSurface:
         return found
 
     def _greatest(self, read: Callable[[Window], Array], bands: int) -> MaximumResampler:
-        grid, surface = self._terrain.grid, self._surface
+        grid = self._terrain.grid
+        surface = self._surface
         return MaximumResampler(
             grid, surface.grid, read, bands, self.dtype, _MOST_CELLS_READ, surface.from_dem
         )
@@ -82,7 +85,8 @@ class RegriddedSurface:
         return self.agreement.tops(self._compared(held))[window.within(held)]
 
     def _compared(self, window: Window) -> SurfaceComparison:
-        span, whole = self._span, self._terrain.grid.window
+        span = self._span
+        whole = self._terrain.grid.window
         around = window.grown(2 * span, 2 * span)
         near = np.full(around.shape, np.nan, self.dtype)
         near[(around & whole).within(around)] = self._terrain.read(around & whole)
@@ -92,13 +96,15 @@ class RegriddedSurface:
             return SurfaceComparison(ground, highest, added, added, *np.zeros((2, *window.shape)))
         highest, most, deepest = self._greatest(self._with_added, 3)(window)
         # Among voids there is no ground to interpolate.
-        is_unknown, plain = np.isnan(most), highest - ground
+        is_unknown = np.isnan(most)
+        plain = highest - ground
         least, most = np.where(is_unknown, plain, -deepest), np.where(is_unknown, plain, most)
         return SurfaceComparison(ground, highest, least, most, *_relief(near, span))
 
     def _with_added(self, window: Window) -> Array:
         """Return a window of the surface, what it adds to the ground, and the negative of that."""
-        surface, bands = self._surface, np.empty((3, *window.shape), self.dtype)
+        surface = self._surface
+        bands = np.empty((3, *window.shape), self.dtype)
         bands[0] = surface.read(window)
         places = positions(surface.grid, window, self._terrain.grid, surface.to_dem)
         np.subtract(bands[0], _ground_at(self._terrain, *places), out=bands[1])

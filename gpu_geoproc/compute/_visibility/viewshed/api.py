@@ -69,7 +69,8 @@ def viewshed(
     >>> viewshed(terrain, Observers(row=0, column=0)).tolist()
     [[1.0, 1.0, 1.0, 0.0, 1.0]]
     """
-    job, coverage = job or Job(), Coverage(terrain, observers, area)
+    job = job or Job()
+    coverage = Coverage(terrain, observers, area)
     warn_of_defaults(job, observers)
     return coverage.assembled(coverage.tiles(output, job=job), job)
 

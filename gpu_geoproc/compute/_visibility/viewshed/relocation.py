@@ -9,8 +9,7 @@ from numpy.typing import ArrayLike
 
 from ....runtime.job import Job
 from ..._arguments.public import public
-from ..core.observers import Observers, make_viewpoints, range_of, settings_of
-from ..core.pieces import LIMIT_SLACK
+from ..core.observers import Observers, is_within_reach, make_viewpoints, range_of, settings_of
 from ..terrain.dem import Terrain
 from ..terrain.patch import ANY_HEIGHT
 
@@ -45,24 +44,24 @@ def relocated(
     >>> relocated(Terrain.from_array([[0, 3, 5, 9]], 10), Observers(0, 0), 20).column.tolist()
     [2.0]
     """
-    job, bare, given = job or Job(), replace(terrain, screens=()), settings_of(observers)
+    job = job or Job()
+    bare = replace(terrain, screens=())
+    given = settings_of(observers)
     rows, columns = given["row"].copy(), given["column"].copy()
     viewpoints, inside = make_viewpoints(Observers(rows, columns, max_distance=distance), terrain)
     for viewpoint in viewpoints[inside & (viewpoints["max_distance"] > 0)]:
         job.progress(viewpoint["number"] / len(viewpoints))
-        best = ANY_HEIGHT, 0.0
+        best = ANY_HEIGHT, 0.0  # The greatest height wins, and then the least squared distance.
         for tile in range_of(viewpoint).tiles(_SIDE_AT_ONCE, _SIDE_AT_ONCE):
             squared = terrain.ground.squared_distances(viewpoint, *tile.indexes())
-            is_near = squared <= viewpoint["max_distance"] ** 2 * (1 + LIMIT_SLACK)
+            is_near = is_within_reach(viewpoint, squared)
             patch = bare.patch([tile])
             has_data = ~patch.is_void(*tile.indexes())
             heights = np.where(is_near & has_data, patch.block(tile), -np.inf)
             cell = np.where(heights == heights.max(), squared, np.inf).argmin()
             if (found := (heights.flat[cell], -squared.flat[cell])) > best:
-                best, place = (
-                    found,
-                    np.divmod(cell, tile.shape[1]) + np.array([tile.top, tile.left]),
-                )
-        if best[1]:
+                best = found
+                place = np.divmod(cell, tile.shape[1]) + np.array([tile.top, tile.left])
+        if best[1] != 0:
             rows[viewpoint["number"]], columns[viewpoint["number"]] = place
     return replace(observers, row=rows, column=columns)

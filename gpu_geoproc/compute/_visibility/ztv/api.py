@@ -123,7 +123,8 @@ def ztv(
     >>> found[:, 0, 10].round(3).tolist()
     [1.0, 1.0, 45.0, 0.0]
     """
-    job, zone = job or Job(), VisibleZone(terrain, structures, options, area)
+    job = job or Job()
+    zone = VisibleZone(terrain, structures, options, area)
     tiles = ((tile.window, tile.bands) for tile in zone.tiles(job=job))
     return zone.assembled(tiles, job, bands=4)
 
@@ -176,9 +177,10 @@ class VisibleZone(PlacedObservers):
 
         `groups` has each structure's group, from 0 to 51.
         """
-        reaches, viewpoints = self.chosen(), self._far_viewpoints()
+        reaches = self.chosen()
+        viewpoints = self._far_viewpoints()
         window = self.window() & range_of(reaches)
-        plan.choose_backend(job, viewpoints, window, passes=3 + self.has_hubs)
+        plan.choose_backend(job, viewpoints, window, passes=4 if self.has_hubs else 3)
         setup = ZtvSetup(
             self.terrain.ground, reaches, self._hubs - self._tips, -self._tips, groups is not None
         )
@@ -203,7 +205,8 @@ class VisibleZone(PlacedObservers):
 
     def _far_viewpoints(self) -> Array:
         """Return the structures' viewpoints, with ranges that each take in the whole study area."""
-        viewpoints, ground = self.viewpoints[self.usable], self.terrain.ground
+        viewpoints = self.viewpoints[self.usable]
+        ground = self.terrain.ground
         cells = viewpoints["row"].astype(np.int64), viewpoints["column"]
         farthest = np.zeros(len(self.viewpoints))
         for rows in slices(len(viewpoints), 100):
@@ -224,7 +227,8 @@ class VisibleZone(PlacedObservers):
         tips, hubs, angles = np.full((3, *region.shape), np.nan, np.float32)
         numbers = np.flatnonzero(self.usable)
         shape = region.shape[0], words_per_row(region)
-        bitmaps, arcs = np.zeros((count, *shape), WORD), np.full_like(tips, np.nan)
+        bitmaps = np.zeros((count, *shape), WORD)
+        arcs = np.full_like(tips, np.nan)
         for part in chain([first], parts):
             where = part.window.within(region)
             for total, counts in ((tips, part.tips), (hubs, part.hubs)):
@@ -259,7 +263,8 @@ def _check(tips: Array, hubs: Array) -> None:
 
 def _groups_seen(found: ZtvResult, groups: Array) -> Array:
     """Return each cell's sum of 2^group over the groups with a tip in sight."""
-    own, bitmaps = groups[found.numbers], np.asarray(found.bitmaps)
+    own = groups[found.numbers]
+    bitmaps = np.asarray(found.bitmaps)
     kind = np.min_scalar_type(2 ** (int(groups.max()) + 1) - 1)
     codes = np.zeros(found.window.shape, kind)
     for group in np.unique(own).tolist():

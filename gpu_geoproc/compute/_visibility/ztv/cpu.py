@@ -20,8 +20,8 @@ from ...grid import Window
 from ..core import cpu
 from ..core.bitmaps import WORD, unpack_bits, words_per_row
 from ..core.crossings import LineBatch, crossings
-from ..core.observers import range_of
-from ..core.pieces import LIMIT_SLACK, ViewshedPiece, ViewshedSetup
+from ..core.observers import is_within_reach, range_of
+from ..core.pieces import ViewshedPiece, ViewshedSetup
 from ..terrain.patch import TOLERANCE, VOID, Patch
 
 _AZIMUTHS_AT_ONCE = 200_000
@@ -83,17 +83,19 @@ class ZtvSolver:
     """Solves viewsheds from the tips and the hubs, and then the angles that structures subtend."""
 
     def __init__(self, setup: ZtvSetup) -> None:
-        self._setup, self._viewshed_solver = setup, cpu.ViewshedSolver(setup.viewshed_setup)
+        self._setup = setup
+        self._viewshed_solver = cpu.ViewshedSolver(setup.viewshed_setup)
 
     def __call__(self, piece: ViewshedPiece) -> ZtvResult:
-        setup, window = self._setup, piece.window
+        setup = self._setup
+        window = piece.window
         piece = replace(piece, inside=self._in_study_area(piece))
         shape = 2, len(piece.viewpoints), window.shape[0], words_per_row(window)
         tip_bits, hub_bits = np.zeros(shape, WORD)
         tips = self._viewshed_solver(piece, [(window, table) for table in tip_bits])[0].values
         from_hubs, chosen = setup.from_hubs(piece)
         hubs = self._viewshed_solver(from_hubs, [(window, hub_bits[k]) for k in chosen])[0].values
-        angles = self._angles(piece, tip_bits, hub_bits) + tips * 0
+        angles = self._angles(piece, tip_bits, hub_bits) + tips * 0  # NaN where `tips` is.
         arcs = least_arcs(setup.ground, piece.viewpoints, tip_bits, window, tips)
         return ZtvResult(window, piece.viewpoints["number"], tips, hubs, angles, arcs, tip_bits)
 
@@ -103,9 +105,7 @@ class ZtvSolver:
             checkpoint()
             part = piece.window & range_of(viewpoint)
             squared = self._setup.ground.squared_distances(viewpoint, *part.indexes())
-            inside[part.within(piece.window)] |= squared <= viewpoint["max_distance"] ** 2 * (
-                1 + LIMIT_SLACK
-            )
+            inside[part.within(piece.window)] |= is_within_reach(viewpoint, squared)
         return inside if piece.inside is None else inside & piece.inside
 
     def _angles(self, piece: ViewshedPiece, tip_bits: Array, hub_bits: Array) -> Array:
@@ -114,15 +114,19 @@ class ZtvSolver:
         Each cell first measures the structure that could subtend the most. Of the others, only
         those that might still subtend more are measured.
         """
-        window, setup, maxima = piece.window, self._setup, _BlockMaxima(piece.patch)
+        window = piece.window
+        setup = self._setup
+        maxima = _BlockMaxima(piece.patch)
         angles, most = np.zeros((2, window.cells))
         first = np.full(window.cells, -1)
         for turn in ("choose", "first", "others"):
             for k, viewpoint in enumerate(piece.viewpoints):
                 checkpoint()
                 cells = np.flatnonzero(unpack_bits(tip_bits[k], window))
-                if turn != "choose":
-                    cells = cells[(first[cells] == k) == (turn == "first")]
+                if turn == "first":
+                    cells = cells[first[cells] == k]
+                elif turn == "others":
+                    cells = cells[first[cells] != k]
                 hub, base = setup.hubs[viewpoint["number"]], setup.bases[viewpoint["number"]]
                 sees_hub = unpack_bits(hub_bits[k], window).ravel()[cells] | np.isnan(hub)
                 sight = _StructureLines(
@@ -172,12 +176,10 @@ class _StructureLines:
         cells: Array,
         lowest: Array,
     ) -> None:
-        self._ground, self._patch, self._viewpoint, self._lowest = (
-            setup.ground,
-            patch,
-            viewpoint,
-            lowest,
-        )
+        self._ground = setup.ground
+        self._patch = patch
+        self._viewpoint = viewpoint
+        self._lowest = lowest
         down, across = np.divmod(cells, window.shape[1])
         self._cells = down + window.top, across + window.left
         squared = setup.ground.squared_distances(viewpoint, *self._cells)
@@ -198,7 +200,8 @@ class _StructureLines:
         """Make `lowest` exact, except where the structure subtends no more than `to_beat`."""
         wanted = np.flatnonzero((self.subtended() > to_beat) & (self._distances > 0))
         for batch in slices(len(wanted), _LINES_AT_ONCE):
-            lines, viewpoint = wanted[batch], self._viewpoint
+            lines = wanted[batch]
+            viewpoint = self._viewpoint
             start = np.array([viewpoint["row"], viewpoint["column"]])
             moves = paired(*(axis[lines] for axis in self._cells)) - start
             rings = np.abs(moves).max(axis=1)
@@ -246,7 +249,7 @@ def least_arcs(
     That is 360 less the widest gap between their azimuths. A structure on the viewer's own cell has
     no azimuth. `bitmaps` has a table of words for each viewpoint, and `tips` the count in sight.
     """
-    arcs = tips * np.float32(0)
+    arcs = tips * np.float32(0)  # NaN stays NaN.
     cells = np.flatnonzero(tips > 1)
     for part in slices(len(cells), _AZIMUTHS_AT_ONCE / len(viewpoints)):
         checkpoint()
@@ -273,7 +276,8 @@ def _azimuths_to(ground: Ground, viewpoint: Array, rows: Array, columns: Array) 
     across = (viewpoint["column"] - columns) * ground.width
     if ground.latitudes is None:
         return np.degrees(np.arctan2(across, (rows - viewpoint["row"]) * ground.height))
-    (axis, z), turn = ground.on_meridian(rows), np.radians(across)
+    axis, z = ground.on_meridian(rows)
+    turn = np.radians(across)
     up = z * axis_ratio_squared(ground)
     north = axis * (viewpoint["z"] - z) - up * (viewpoint["axis"] * np.cos(turn) - axis)
     return np.degrees(np.arctan2(viewpoint["axis"] * np.sin(turn) * np.hypot(axis, up), north))

@@ -22,26 +22,21 @@ class ZtvSolver:
     def __init__(
         self, setup: ZtvSetup, viewshed_solver: type[ViewshedSolver] = ViewshedSolver
     ) -> None:
-        self._setup, self._viewshed_solver, self._patches = (
-            setup,
-            viewshed_solver(setup.viewshed_setup),
-            PatchCache(),
-        )
+        self._setup = setup
+        self._viewshed_solver = viewshed_solver(setup.viewshed_setup)
+        self._patches = PatchCache()
         self._reaches = device.upload_records(setup.reaches)
         self._depths = device.upload(paired(setup.hubs, setup.bases))
 
     def __call__(self, piece: ViewshedPiece) -> ZtvResult:
-        setup, window, device_patch = (
-            self._setup,
-            piece.window,
-            self._patches.on_device(piece.patch),
-        )
-        inside, layout = self._in_study_area(piece), Bitmaps.repeated(window, len(piece.viewpoints))
+        setup = self._setup
+        window = piece.window
+        device_patch = self._patches.on_device(piece.patch)
+        inside = self._in_study_area(piece)
+        layout = Bitmaps.repeated(window, len(piece.viewpoints))
         tip_words, hub_words = device.zeros((2, layout.size), WORD)
-        tips, hubs = (
-            DeviceTally(setup.viewshed_setup, piece),
-            DeviceTally(setup.viewshed_setup, piece),
-        )
+        tips = DeviceTally(setup.viewshed_setup, piece)
+        hubs = DeviceTally(setup.viewshed_setup, piece)
         tips_seen = bitmaps_struct(tip_words, layout.origins, layout.strides)
         self._viewshed_solver.add(
             piece, device_patch, tips.struct.but(inside=inside, seen=tips_seen)
