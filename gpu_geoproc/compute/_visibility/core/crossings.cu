@@ -12,8 +12,8 @@ struct LineBatch {
 // Gives this lane's crossings to `visit`: the share of the way, the height above the eye, and
 // whether that comes from a void.
 template <bool WITH_END, class Visit>
-DEVICE void visit_crossings(const Patch& patch, const Ground& ground, const LineBatch& lines, i64 line,
-                            Visit visit) {
+DEVICE void visit_crossings(const Patch& patch, const Ground& ground, const LineBatch& lines,
+                            i64 line, Visit visit) {
     const Viewpoint& viewpoint = lines.viewpoints[lines.observers[line]];
     const double* ends = lines.ends + 4 * line;
 #pragma unroll
@@ -57,7 +57,7 @@ struct Least {
 };
 
 KERNEL trace_sight_lines(i64 first, i64 last, Patch patch, Ground ground, LineBatch lines,
-             double* __restrict__ results) {
+                         double* __restrict__ results) {
     const i64 line = first + thread_index() / WARP;
     if (line >= last) return;
     const double rise = lines.numbers[2 * line], margin = lines.numbers[2 * line + 1];

@@ -27,7 +27,7 @@ struct SweepResult {
 
 // One thread's working memory.
 struct SweepScratch {
-    double* band;        // BAND_RINGS + 3 rows of BAND_PITCH.
+    double* band;               // BAND_RINGS + 3 rows of BAND_PITCH.
     HorizonSegment* stretches;  // Four lists of `room`.
     // Each column of the result has the sine and cosine of half its longitude from the viewpoint.
     double2* meridians;
@@ -232,8 +232,7 @@ struct Sweep {
             const double across = (column - viewpoint.column) * ground.width;
             return {across * across, 0};
         }
-        const double sine =
-            scratch.meridians[column - min((i64)eye_column, result.window.left)].x;
+        const double sine = scratch.meridians[column - min((i64)eye_column, result.window.left)].x;
         return {0, sine * sine};
     }
 
@@ -266,7 +265,8 @@ struct Sweep {
 
     // Returns a bit for each cell of ring x from `first` to `last` that reaches the floor if
     // lifted.
-    DEVICE unsigned reaching(int x, int first, int last, const HorizonSegment& floor, double lift) const {
+    DEVICE unsigned reaching(int x, int first, int last, const HorizonSegment& floor,
+                             double lift) const {
         const Doubles start = floor.base * x - lift + floor.tilt * (lane_numbers() + (double)first);
         unsigned bits = 0;
         for (int cell = 0; cell <= last - first; cell += LANES<double>)
@@ -275,7 +275,8 @@ struct Sweep {
     }
 
     // Takes a sector through the band. Returns its new horizon, or null if that has no room.
-    DEVICE const HorizonSegment* sweep_sector(const HorizonSegment* horizon, double from, double to) const {
+    DEVICE const HorizonSegment* sweep_sector(const HorizonSegment* horizon, double from,
+                                              double to) const {
         HorizonSegment *spare = scratch.stretches + 2 * scratch.room, *other = spare + scratch.room;
         int count = 1;
         while (horizon[count - 1].end < to) ++count;

@@ -36,8 +36,8 @@ DEVICE HorizonSegment floor_under(const HorizonSegment* horizon, double from, do
 // before wherever that stands higher. `near` and `far` are the two rings' heights, by y. A
 // direction y / x is always this very quotient, so that a cell in line with another meets it
 // exactly, even beside a void. It writes at most 3 (last - first) + 2.
-DEVICE HorizonSegment* ring_stretches(const double* near, const double* far, int x, int first, int last,
-                               HorizonSegment* out) {
+DEVICE HorizonSegment* ring_stretches(const double* near, const double* far, int x, int first,
+                                      int last, HorizonSegment* out) {
     *out++ = open_sky((double)first / x);
     for (int y = first; y < last; ++y) {
         const double here = far[y], next = far[y + 1], rise = next - here;
@@ -63,8 +63,8 @@ DEVICE HorizonSegment* ring_stretches(const double* near, const double* far, int
 
 // Writes the higher of two horizons between two directions, and returns how many segments that
 // took: at most twice as many as both have. Returns 0 if `added` is nowhere higher.
-DEVICE int upper_envelope(const HorizonSegment* old, const HorizonSegment* added, double from, double to,
-                          HorizonSegment* out) {
+DEVICE int upper_envelope(const HorizonSegment* old, const HorizonSegment* added, double from,
+                          double to, HorizonSegment* out) {
     const HorizonSegment* written = nullptr;
     int count = 0;
     bool is_changed = false;

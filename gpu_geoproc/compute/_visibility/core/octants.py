@@ -51,7 +51,7 @@ class Octants:
         self.window_starts = offsets_of([window.cells for window in windows])
         """The index at which each window begins, when they are laid end to end."""
         strides = np.array([(window.shape[1], 1) for window in windows])[observer]
-        self._eye_places = self.window_starts[observer] - (away[used, 0] * strides).sum(axis=1)
+        self._origin_places = self.window_starts[observer] - (away[used, 0] * strides).sum(axis=1)
         self._x_strides, self._y_strides = np.einsum("kac,kc->ak", self.steps, strides)
 
     def __len__(self) -> int:
@@ -59,7 +59,7 @@ class Octants:
 
     def places(self, octant: Array, x: Array, y: Array) -> Array:
         """Return the cells' indexes in the viewpoints' windows, laid end to end."""
-        return self._eye_places[octant] + x * self._x_strides[octant] + y * self._y_strides[octant]
+        return self._origin_places[octant] + x * self._x_strides[octant] + y * self._y_strides[octant]
 
     def step_lengths(self) -> Array:
         """Return lower bounds on the metres in a step of x, and in a step of y."""

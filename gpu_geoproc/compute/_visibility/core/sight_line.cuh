@@ -89,7 +89,8 @@ struct SightLine {
         const int octant = (row_per_x + row_per_y < 0) + 2 * (column_per_x + column_per_y < 0) +
                            4 * (row_per_x != 0);
         const int ray = min((int)(m * per_n * (int)crests.rays), (int)crests.rays - 1);
-        return crests.of_ray(viewpoint_in_batch, octant, ray)[min((n - 1) / (int)crests.band, BANDS - 1)];
+        return crests.of_ray(viewpoint_in_batch, octant,
+                             ray)[min((n - 1) / (int)crests.band, BANDS - 1)];
     }
 
     // Marches inward over the crossings beyond ring `inner`, up to ring `outer`.

@@ -45,7 +45,7 @@ KERNEL sweep_observers(i64 first, i64, Patch patch, Ground ground, const Viewpoi
     if (own.top >= own.bottom || own.left >= own.right) return;
     // The horizon output looks one cell beyond the window.
     const SweepResult result = {seen, needed,
-                               overlap(window, viewpoint.range, tally.output == HORIZON)};
+                                overlap(window, viewpoint.range, tally.output == HORIZON)};
     if (step < 0) {
         start_observer(ground, viewpoint, result, scratch.meridians);
     } else if (step < 8 * wedges) {
@@ -53,7 +53,7 @@ KERNEL sweep_observers(i64 first, i64, Patch patch, Ground ground, const Viewpoi
         sweep_part({patch, ground, viewpoint, octant, result, scratch}, step % wedges, wedges);
     } else {
         const TallyWriter writer = {patch, ground, viewpoint, result, scratch.meridians,
-                                 tally, number};
+                                    tally, number};
         const i64 strip = step - 8 * wedges, rows = own.bottom - own.top;
         const i64 stop = own.top + rows * (strip + 1) / strips;
         for (i64 row = own.top + rows * strip / strips; row < stop; ++row) {

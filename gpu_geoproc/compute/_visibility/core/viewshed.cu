@@ -9,8 +9,9 @@ struct View {
 // Tests one cell from one viewpoint. The march stops once more than `give_up` metres above ground
 // would be needed. Without `limits_angles`, only terrain hides the cell.
 DEVICE View view_of(const Patch& patch, const MaxPyramid& pyramid, const Crests& crests,
-                    const Ground& ground, const Viewpoint& viewpoint, i64 viewpoint_in_batch, int row,
-                    int column, int output, double give_up, double farthest, bool limits_angles) {
+                    const Ground& ground, const Viewpoint& viewpoint, i64 viewpoint_in_batch,
+                    int row, int column, int output, double give_up, double farthest,
+                    bool limits_angles) {
     View view = {};
     if (!viewpoint.range.holds(row, column)) return view;
     view.squared = ground.squared_distance(viewpoint, row, column);
@@ -44,9 +45,10 @@ DEVICE View view_of(const Patch& patch, const MaxPyramid& pyramid, const Crests&
 }
 
 // Adds a batch of viewpoints to the tally, with a thread for each cell of the window.
-KERNEL ROOM_FOR(6) march_viewsheds(i64 first, i64 last, Patch patch, MaxPyramid pyramid, Crests crests,
-                        Ground ground, const Viewpoint* __restrict__ viewpoints,
-                        i64 first_viewpoint, i64 last_viewpoint, Window window, Tally tally) {
+KERNEL ROOM_FOR(6) march_viewsheds(i64 first, i64 last, Patch patch, MaxPyramid pyramid,
+                                   Crests crests, Ground ground,
+                                   const Viewpoint* __restrict__ viewpoints, i64 first_viewpoint,
+                                   i64 last_viewpoint, Window window, Tally tally) {
     const i64 i = first + thread_index();
     int row, column;
     if (i >= last || !window.place(i, row, column)) return;

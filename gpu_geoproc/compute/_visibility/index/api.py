@@ -291,7 +291,8 @@ def _rays(
     steps["row"], steps["column"] = np.trunc(position)
     steps["next_row"], steps["next_column"] = np.sign(position) * np.ceil(np.abs(position))
     steps["share"] = (np.abs(position) % 1).max(axis=0)
-    steps["drop"], steps["nearness"] = curvature * distance**2, 1 / distance
+    steps["drop"] = curvature * distance**2
+    steps["nearness"] = 1 / distance
     steps["lift"] = (options.heights[1] + _GRAZING) / distance
     # A sample stands for its part of the sector: pi (outer^2 - inner^2) / directions. The first
     # starts at the circle that has the area of the observer's own cell.

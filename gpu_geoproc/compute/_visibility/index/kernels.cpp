@@ -42,7 +42,8 @@ DEVICE void add_run(i64 item, const float* heights, const float* bare, float mos
                 Floats target = slope, area = splat(step->area);
                 if constexpr (WITH_GROUND) {
                     const i64 nearest = step->share < 0.5f ? near : far;
-                    target = slopes_of(load(bare + near), load(bare + far), eye_elevations[k], *step);
+                    target =
+                        slopes_of(load(bare + near), load(bare + far), eye_elevations[k], *step);
                     area = load(heights + nearest) - load(bare + nearest) <= most_depth ? area
                                                                                         : Floats{};
                     area = target > ANY_HEIGHT ? area : Floats{};

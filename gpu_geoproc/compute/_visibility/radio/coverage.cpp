@@ -127,8 +127,8 @@ struct BlockSide {
 };
 
 // An item is one mast and one block of the window.
-KERNEL find_signal_levels_in_blocks(i64 first, i64 last, Reception reception, const Viewpoint* viewpoints,
-                         i64 count, i64 side, Fan fan) {
+KERNEL find_signal_levels_in_blocks(i64 first, i64 last, Reception reception,
+                                    const Viewpoint* viewpoints, i64 count, i64 side, Fan fan) {
     const Viewpoint& viewpoint = viewpoints[first % count];
     const Window &window = reception.window, &range = viewpoint.range;
     const i64 across = (window.right - window.left + side - 1) / side, number = first / count;

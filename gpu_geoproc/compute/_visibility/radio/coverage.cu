@@ -52,8 +52,8 @@ struct PathPoints {
 };
 
 KERNEL find_signal_levels(i64 first, i64 last, Reception reception, Layers layers,
-               const Viewpoint* __restrict__ viewpoints, i64 first_viewpoint, i64 last_viewpoint,
-               Window window) {
+                          const Viewpoint* __restrict__ viewpoints, i64 first_viewpoint,
+                          i64 last_viewpoint, Window window) {
     const i64 i = first + thread_index();
     int row, column;
     if (i >= last || !window.place(i, row, column)) return;
@@ -81,8 +81,8 @@ struct PathNumbers {
 };
 
 KERNEL find_diffraction(i64 first, i64 last, Patch patch, const double* __restrict__ elevations,
-                const double* __restrict__ ends, const PathNumbers* __restrict__ numbers,
-                double* __restrict__ results) {
+                        const double* __restrict__ ends, const PathNumbers* __restrict__ numbers,
+                        double* __restrict__ results) {
     const i64 i = first + thread_index();
     if (i >= last) return;
     const PathNumbers& own = numbers[i];

@@ -29,8 +29,8 @@ DEVICE V magnitude(V x) {
     return higher(x, -x);
 }
 
-// For points at heights u above the line between the antennas, this holds the greatest u / t and u
-// / (1 - t), and the least product of the two.
+// For points at heights u above the line between the antennas, this holds the greatest u / t and
+// u / (1 - t), and the least product of the two.
 template <class V>
 struct Slopes {
     V from_start, from_end, product;

@@ -219,7 +219,8 @@ def _bullington(
     d = x[..., -1]
     wavelength = 0.2998 / link.f
     gone, left = x[..., 1:-1], x[..., -1:] - x[..., 1:-1]
-    product, slope = gone * left, (end - start) / d  # (14)
+    product = gone * left
+    slope = (end - start) / d  # (14)
     # Heights are taken above the straight line between the antennas, so the slopes of (13) and (17)
     # are against that line too.
     above = inner + product * (500 / link.a[..., None]) - start[..., None] - slope[..., None] * gone

@@ -31,8 +31,8 @@ struct Structures {
 struct StructureAngle {
     double rise, distance, tip, lowest;
 
-    DEVICE StructureAngle(const Patch& patch, const Ground& ground, const Structures& all, i64 k, int row,
-                    int column) {
+    DEVICE StructureAngle(const Patch& patch, const Ground& ground, const Structures& all, i64 k,
+                          int row, int column) {
         const Viewpoint& viewpoint = all.viewpoints[k];
         const double squared = ground.squared_distance(viewpoint, row, column);
         const double drop = viewpoint.curvature * squared;
@@ -87,8 +87,8 @@ DEVICE double greatest_angle(const Patch& patch, const MaxPyramid& pyramid, cons
 
 // Gives `visit` the azimuth of each tip in sight, in turns from 0 to 1.
 template <class Visit>
-DEVICE void visit_azimuths(const Ground& ground, const Structures& all, double axis_ratio_squared, int row,
-                           int column, Visit visit) {
+DEVICE void visit_azimuths(const Ground& ground, const Structures& all, double axis_ratio_squared,
+                           int row, int column, Visit visit) {
     for (i64 k = 0; k < all.count; ++k) {
         const Viewpoint& viewpoint = all.viewpoints[k];
         if (!all.tips.has(k, row, column) || (viewpoint.row == row && viewpoint.column == column))
@@ -98,7 +98,8 @@ DEVICE void visit_azimuths(const Ground& ground, const Structures& all, double a
         if (ground.meridian) {
             double sine, cosine;
             sincospi(east / 180, &sine, &cosine);
-            const double axis = ground.meridian[row].x, z = ground.meridian[row].y, up = z * axis_ratio_squared;
+            const double axis = ground.meridian[row].x, z = ground.meridian[row].y,
+                         up = z * axis_ratio_squared;
             east = viewpoint.axis * sine * sqrt(axis * axis + up * up);
             north = axis * (viewpoint.z - z) - up * (viewpoint.axis * cosine - axis);
         }
@@ -108,8 +109,8 @@ DEVICE void visit_azimuths(const Ground& ground, const Structures& all, double a
 
 // Returns the widest gap between azimuths that fall in different buckets. It is the widest of all
 // if it is as wide as a bucket.
-DEVICE double widest_gap(const Ground& ground, const Structures& all, double axis_ratio_squared, int row,
-                         int column, int rounds) {
+DEVICE double widest_gap(const Ground& ground, const Structures& all, double axis_ratio_squared,
+                         int row, int column, int rounds) {
     double widest = 0, least = INF, before = INF;
     for (int round = 0; round < rounds; ++round) {
         double lows[ARC_BUCKETS], highs[ARC_BUCKETS];
@@ -129,8 +130,8 @@ DEVICE double widest_gap(const Ground& ground, const Structures& all, double axi
     return fmax(widest, least + 1 - before);
 }
 
-DEVICE double least_arc(const Ground& ground, const Structures& all, double axis_ratio_squared, int row,
-                        int column, int in_sight) {
+DEVICE double least_arc(const Ground& ground, const Structures& all, double axis_ratio_squared,
+                        int row, int column, int in_sight) {
     double start = INF, left = 0, right = 0;
     visit_azimuths(ground, all, axis_ratio_squared, row, column, [&](double turn) {
         if (start == INF) start = turn;
@@ -148,7 +149,8 @@ DEVICE double least_arc(const Ground& ground, const Structures& all, double axis
 // Writes both angles, with a thread for each cell. `counts` has the tips in sight.
 KERNEL measure_structures(i64 first, i64 last, Patch patch, MaxPyramid pyramid, Ground ground,
                           Structures structures, Window window, const float* __restrict__ counts,
-                          double axis_ratio_squared, float* __restrict__ angles, float* __restrict__ arcs) {
+                          double axis_ratio_squared, float* __restrict__ angles,
+                          float* __restrict__ arcs) {
     const i64 i = first + thread_index();
     int row, column;
     if (i >= last || !window.place(i, row, column)) return;
@@ -156,5 +158,6 @@ KERNEL measure_structures(i64 first, i64 last, Patch patch, MaxPyramid pyramid, 
     const float count = counts[cell];
     angles[cell] =
         count > 0 ? greatest_angle(patch, pyramid, ground, structures, row, column) : count;
-    arcs[cell] = count > 1 ? least_arc(ground, structures, axis_ratio_squared, row, column, count) : 0 * count;
+    arcs[cell] = count > 1 ? least_arc(ground, structures, axis_ratio_squared, row, column, count)
+                           : 0 * count;
 }
