@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from gpu_geoproc.compute import Job
-from gpu_geoproc.compute._visibility.links import api as links
 from gpu_geoproc.compute.geodesy import LONLAT
 from gpu_geoproc.compute.grid import Grid
 from gpu_geoproc.compute.viewshed import (
@@ -12,6 +11,7 @@ from gpu_geoproc.compute.viewshed import (
     Observers,
     Targets,
     Terrain,
+    links,
     viewshed,
     visibility_index,
 )

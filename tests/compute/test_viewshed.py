@@ -7,7 +7,7 @@ import pytest
 
 from gpu_geoproc.compute import Job
 from gpu_geoproc.compute._visibility.terrain.patch import corridor
-from gpu_geoproc.compute._visibility.viewshed.api import solved_tiles
+from gpu_geoproc.compute._visibility.viewshed.api import viewshed_tiles, visible_areas
 from gpu_geoproc.compute.geodesy import LONLAT
 from gpu_geoproc.compute.grid import Grid, Window
 from gpu_geoproc.compute.viewshed import OUTPUTS, Coverage, Observers, Terrain, viewshed
@@ -178,6 +178,7 @@ def test_every_output_of_many_observers_with_their_own_limits(backend, crowd, ou
     coverage = Coverage(terrain, observers)
     list(coverage.tiles(output, with_areas=True, job=Job(backend, memory_mb=memory_mb)))
     np.testing.assert_allclose(coverage.areas, areas)
+    np.testing.assert_allclose(visible_areas(coverage, Job(backend, memory_mb=memory_mb)), areas)
 
 
 @pytest.mark.parametrize("output", ["count", "horizon"])
@@ -339,7 +340,8 @@ def test_tiles_of_bytes_hold_what_those_of_floats_do(backend, output, count, dev
     expected = viewshed(terrain, observers, output, job=Job("numpy"))
     assert output != "count" or np.nanmax(expected) == count
     job = Job(backend, devices=devices, threads=len(devices))
-    [(_, found)] = solved_tiles(Coverage(terrain, observers), output, job, takes_bytes=True)
+    [tile] = viewshed_tiles(Coverage(terrain, observers), output, job, takes_bytes=True)
+    found = tile.values
     assert found.dtype == dtype
     np.testing.assert_allclose(
         found, np.nan_to_num(expected, nan=255) if dtype == "u1" else expected, 1e-6

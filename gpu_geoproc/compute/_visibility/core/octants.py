@@ -59,7 +59,9 @@ class Octants:
 
     def places(self, octant: Array, x: Array, y: Array) -> Array:
         """Return the cells' indexes in the viewpoints' windows, laid end to end."""
-        return self._origin_places[octant] + x * self._x_strides[octant] + y * self._y_strides[octant]
+        return (
+            self._origin_places[octant] + x * self._x_strides[octant] + y * self._y_strides[octant]
+        )
 
     def step_lengths(self) -> Array:
         """Return lower bounds on the metres in a step of x, and in a step of y."""

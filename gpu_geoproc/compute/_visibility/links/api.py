@@ -41,12 +41,12 @@ from ..radio.paths import losses_along
 from ..terrain.area import StudyArea
 from ..terrain.dem import Terrain
 
-_MARGIN = 2  # Windows grow by this many cells, since a target need not stand on a cell's centre.
 LIGHT_SPEED = 299.792458  # This is in metres times megahertz.
 _COMPILED_SECONDS_PER_CROSSING = 5e-9
 _BYTES_PER_PAIR = 1500
 _SAMPLED_LINES = 1000
 _SAMPLED_PAIRS = 100_000
+_MARGIN = 2  # Windows grow by this many cells, since a target need not stand on a cell's centre.
 
 
 @dataclass(frozen=True)

@@ -27,13 +27,11 @@ class ViewshedBitmapSolver:
 
     def __call__(self, piece: ViewshedPiece) -> Array:
         layout = Bitmaps.of_ranges(piece.viewpoints, piece.window)
-        viewshed_solver = self._viewshed_solver
+        solver = self._viewshed_solver
         words = device.zeros(layout.size, WORD)
-        tally = DeviceTally(viewshed_solver.setup, piece)
+        tally = DeviceTally(solver.setup, piece)
         seen = bitmaps_struct(words, layout.origins, layout.strides)
-        viewshed_solver.add(
-            piece, viewshed_solver.on_device(piece.patch), tally.struct.but(seen=seen)
-        )
+        solver.add(piece, solver.on_device(piece.patch), tally.struct.but(seen=seen))
         return device.download(words)
 
 
