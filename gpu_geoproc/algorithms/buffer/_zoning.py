@@ -86,6 +86,7 @@ class LayerZoneBuilder:
 
 
 def _x_range(space: CoordinateSpace) -> tuple[float, float] | None:
+    """Return the world's range of x if the map repeats sideways, or else None."""
     return space.frame.x_range if space.world_width else None
 
 

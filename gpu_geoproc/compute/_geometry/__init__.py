@@ -1,5 +1,6 @@
-"""Kernels that read geometries as WKB, and turn closed curves into valid polygons.
+"""Geometry that the families share: kernels on WKB, and helpers round GEOS.
 
-Their twin is GEOS. It takes every row that they leave, and all rows where there are no kernels.
-`polygons` and `seam` hold what the families share of that side.
+The kernels prove geometries valid (`survey.py`) and turn closed curves into valid polygons
+(`unions.py`). GEOS is their twin. It takes every row that they leave, and all rows where there are
+no kernels.
 """

@@ -22,7 +22,7 @@ struct EightBoxes {
         return box;
     }
 
-    // A bit for each that meets the box.
+    // Returns a bit for each of the eight boxes that meets this one.
     DEVICE unsigned meeting(FloatBox box) const {
         unsigned bits = 0;
 #if defined(ON_CPU) && defined(__SSE2__)
@@ -54,7 +54,7 @@ class BoxTree {
     double scale;
 
    public:
-    // The box of a segment, grown by more than float32 and the noder's tolerance can lose.
+    // Returns the box of a segment, grown by more than float32 and the noder's tolerance can lose.
     DEVICE FloatBox box_of(double2 a, double2 b) const {
         const float ax = (a.x - origin.x) * scale, ay = (a.y - origin.y) * scale;
         const float bx = (b.x - origin.x) * scale, by = (b.y - origin.y) * scale;
@@ -68,7 +68,7 @@ class BoxTree {
         return {node.west[i], node.east[i], node.south[i], node.north[i]};
     }
 
-    // Makes room for so many items. False if the arena is too small.
+    // Makes room for `count` items. Returns false if the arena is too small.
     DEVICE bool reserve(Arena& arena, int count, Bounds bounds, double tolerance) {
         origin = {bounds.west, bounds.south};
         scale = 1 / max(bounds.span(), tolerance);
@@ -81,7 +81,7 @@ class BoxTree {
         }
     }
 
-    // `box(i)` gives each item's.
+    // Builds the tree, unless that has been done. `box(i)` returns the box of item i.
     template <class BoxOf>
     DEVICE void fill(BoxOf box) {
         for (int level = 0, count = items; level <= top && !is_filled; ++level) {
@@ -94,7 +94,8 @@ class BoxTree {
         is_filled = true;
     }
 
-    // Calls `visit` with each item from `first` on whose box meets this one. Gives the work done.
+    // Calls `visit` with each item from `first` on whose box meets this one. Returns the number of
+    // steps taken.
     template <class Visit>
     DEVICE int search(FloatBox box, int first, Visit visit) const {
         unsigned waiting[MOST_TREE_LEVELS];

@@ -33,14 +33,15 @@ def estimated_crossings(counts: Array, limits: Array, draw: Callable[[Array], Ar
     if not sizes.any():
         return np.zeros(len(counts))
     rows = owners_of(sizes)
-    places = np.random.default_rng(0).random(sizes.max())[ranges(0 * sizes, sizes)]
+    places = np.random.default_rng(0).random(sizes.max())[ranges(np.zeros_like(sizes), sizes)]
     pieces = offsets_of(counts)[rows] + (places * counts[rows]).astype(np.int64)
     pieces, firsts = np.unique(pieces, return_index=True)
     rows = rows[firsts]
     sizes = np.bincount(rows, minlength=len(counts))
 
     lines = shapely.linestrings(_side_by_side(draw(pieces), rows))
-    tree, hits = shapely.STRtree(lines), np.zeros(len(counts))
+    tree = shapely.STRtree(lines)
+    hits = np.zeros(len(counts))
     for some in weighted_slices(sizes[rows], _PAIRS_AT_ONCE):
         checkpoint()
         one, other = tree.query(lines[some])
@@ -72,13 +73,16 @@ def _side_by_side(polylines: Array, rows: Array) -> Array:
 
 
 def crossings_between(edges: Array, owners: Array, limit: float) -> float:
-    """Estimate how often (n, 2, 2) edges of different owners cross. It is good to about a fifth
-    near the limit.
+    """Estimate how often (n, 2, 2) edges of different owners cross.
+
+    The estimate is good to about a fifth near the limit.
     """
     some = sampled(len(edges), int(len(edges) * np.sqrt(_HITS_AT_LIMIT / limit)))
     if len(some) < 2:
         return 0
-    lines, owners, hits = np.asarray(shapely.linestrings(edges[some])), owners[some], 0
+    lines = np.asarray(shapely.linestrings(edges[some]))
+    owners = owners[some]
+    hits = 0
     tree = shapely.STRtree(lines.copy())
     for part in slices(len(lines), 10 * _PAIRS_AT_ONCE / len(lines)):
         checkpoint()

@@ -7,18 +7,21 @@
 // written. That is the proof that the polygons are valid.
 #include "box_tree.cuh"
 
-// The winding number on its right is that on its left plus `weight`. With 0 it is not there.
+// The winding number on an edge's right is that on its left plus `weight`. An edge with a weight of
+// 0 has been removed.
 struct DrawnEdge {
     int from, to, weight;
-    bool is_new;  // Not yet compared with the others.
+    bool is_new;  // Whether it is yet to be compared with the others.
 };
 
 #define MOST_NODING_PASSES 12
-#define STEPS_FOR_EACH_EDGE 64  // Of the room. It bounds a thread's time, whatever the shape.
+// A thread may take this many steps for each edge of its room. That bounds its time, whatever the
+// shape.
+#define STEPS_FOR_EACH_EDGE 64
 
 class Drawing {
     struct Cut {
-        double along;  // As a share of the edge.
+        double along;  // The cut's position, as a share of the edge.
         double slack;  // How far either way the edge stays near what cuts it.
         int vertex, next;
     };
@@ -52,8 +55,9 @@ class Drawing {
         has_changed = true;
     }
 
-    // How far left of the edge's line the vertex is, times the edge's length. It is 0 where that
-    // cannot be trusted, and where the vertex is on the edge, which is then dealt with.
+    // Returns how far left of the edge's line the vertex is, times the edge's length. It returns 0
+    // where that cannot be trusted. It also does where the vertex is on the edge, which it then
+    // cuts or merges there.
     DEVICE double side_of(int edge, int vertex, bool& is_far) {
         const DrawnEdge line = edges[edge];
         if (vertex == line.from || vertex == line.to) return 0;
@@ -124,8 +128,9 @@ class Drawing {
         spare_edges = edges, edges = done, edge_count = count;
     }
 
-    // The direction of a ring that goes once round its middle and never turns back, or else 0. Such
-    // a ring is simple, and most buildings and the buffers of short roads are such.
+    // Returns the direction of a star-shaped ring, which goes once round its middle and never turns
+    // back, or else 0. Such a ring is simple. Most buildings and the buffers of short roads are
+    // star-shaped.
     DEVICE int star_direction() const {
         const double2 middle = {(bounds.west + bounds.east) / 2, (bounds.south + bounds.north) / 2};
         double2 before = points[point_count - 1] - middle;
@@ -149,7 +154,8 @@ class Drawing {
     int point_count = 0, edge_count = 0;
     Bounds bounds;
     double tolerance = 0;
-    int lone_ring = 0;  // 1 or -1 if all is one simple ring, by its direction. 1 is clockwise.
+    // If the drawing is one simple ring, this is 1 for clockwise and -1 for anticlockwise.
+    int lone_ring = 0;
     i64 steps_left;
     int failure = 0;
     bool has_contact = false;  // Whether the curves cross or touch.
@@ -190,16 +196,17 @@ class Drawing {
         ring_start = point_count;
     }
 
-    // Over the edges, once they are noded.
+    // Returns the tree of the edges' boxes. `node` must have reserved it.
     DEVICE const BoxTree& tree() {
         boxes.fill([&](int i) { return boxes.box_of(points[edges[i].from], points[edges[i].to]); });
         return boxes;
     }
 
-    // With `stops_at_contact` it only finds whether there is anything to cut.
+    // Nodes the curves. With `stops_at_contact` it only finds whether there is anything to cut.
     __device__ __noinline__ void node(bool stops_at_contact = false) {
         if (!edge_count || failure) return;
-        // A few units in the last place, and four times what a cross product can lose.
+        // The tolerance is a few units in the last place, and four times what a cross product can
+        // lose.
         span = bounds.span();
         tolerance = 0x1p-51 * bounds.farthest() + 0x1p-49 * span;
         if (tolerance < 1e-70) return fail(IN_DOUBT);  // Its fourth power would vanish.

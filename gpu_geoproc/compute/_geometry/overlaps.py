@@ -16,21 +16,24 @@ _MOST_SAMPLED_EDGES = 4000
 
 
 def sampled(count: int, size: int) -> Array:
-    """Return the numbers of at most `size` of so many items. They are the same in every run."""
+    """Return at most `size` random indices below `count`. They are the same in every run."""
     return np.random.default_rng(0).choice(count, min(count, size), replace=False)
 
 
 def touching(first: Array, second: Array) -> Array:
-    """Return for each of the first boxes which of the second ones it meets."""
-    axes, meets = first.shape[1] // 2, np.ones((len(first), len(second)), bool)
+    """Return a matrix that says whether each of the first boxes meets each of the second."""
+    axes = first.shape[1] // 2
+    meets = np.ones((len(first), len(second)), bool)
     for side in range(2 * axes):
         meets &= first[:, side, None] <= -second[:, side - axes]
     return meets
 
 
 def overlapping_pairs(sample: Array, count: int, share: float = 1) -> float:
-    """Estimate the pairs among `count` boxes like these. With a `share` below 1, the boxes that
-    meet the most others are left out.
+    """Estimate the overlapping pairs among `count` boxes, from a sample of them.
+
+    With a `share` below 1, only that share of the sample is used, without the boxes that meet the
+    most others.
     """
     meets = touching(sample, sample)
     np.fill_diagonal(meets, False)

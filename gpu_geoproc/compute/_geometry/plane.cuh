@@ -12,7 +12,7 @@ DEVICE double cross(double2 a, double2 b) { return __dmul_rn(a.x, b.y) - __dmul_
 DEVICE double squared(double2 a) { return dot(a, a); }
 DEVICE double length_of(double2 a) { return sqrt(squared(a)); }
 
-// What rounding takes from a - b (Knuth) and from a * b (Dekker, 1971).
+// These return the rounding errors of a - b (Knuth's two-sum) and of a * b (Dekker, 1971).
 DEVICE double lost_in_difference(double a, double b) {
     const double difference = a - b, taken = a - difference;
     return (a - (difference + taken)) + (taken - b);
@@ -24,8 +24,9 @@ DEVICE double lost_in_product(double a, double b) {
     return high_a * high_b - __dmul_rn(a, b) + high_a * low_b + low_a * high_b + low_a * low_b;
 }
 
-// Twice the area of a triangle, above 0 if it turns left. Where its terms nearly cancel they are
-// taken to twice the precision, so that points on one line give exactly 0.
+// The orientation test: returns twice the area of a triangle, above 0 if it turns left. Where its
+// terms nearly cancel they are taken to twice the precision, so that points on one line give
+// exactly 0.
 DEVICE double turn_of(double2 a, double2 b, double2 c) {
     const double2 u = b - a, v = c - a;
     const double area = cross(u, v);
@@ -36,7 +37,7 @@ DEVICE double turn_of(double2 a, double2 b, double2 c) {
                    (cross(lost_u, v) + cross(u, lost_v)));
 }
 
-// The place on the line from a to b where a quantity that is linear along it passes 0.
+// Returns the place on the line from a to b where a quantity that is linear along it passes 0.
 DEVICE double2 zero_between(double2 a, double2 b, double at_a, double at_b) {
     const double share = at_a / (at_a - at_b);
     return {a.x + __dmul_rn(share, b.x - a.x), a.y + __dmul_rn(share, b.y - a.y)};
@@ -53,14 +54,15 @@ struct Bounds {
     DEVICE double farthest() const { return max(max(-west, east), max(-south, north)); }
 };
 
-// Twice the area inside the points, above 0 if they run anticlockwise.
+// Returns twice the area inside the points, above 0 if they run anticlockwise.
 DEVICE double signed_area(const double2* ring, int count) {
     double sum = 0;
     for (int i = 2; i < count; ++i) sum += cross(ring[i - 1] - ring[0], ring[i] - ring[0]);
     return sum;
 }
 
-// Of a simple ring: 1 is clockwise. The turn at an outermost corner tells, even of a sliver.
+// Returns 1 if a simple ring runs clockwise, and otherwise -1. The turn at an outermost corner
+// shows that, even in a sliver.
 template <class PointAt>
 DEVICE int direction_of(int count, PointAt point_at) {
     int corner = 0;

@@ -1,4 +1,4 @@
-// Polygons from WKB into a drawing.
+// Reads polygons from WKB into a drawing.
 #include "drawing.cuh"
 #include "wkb.cuh"
 

@@ -1,13 +1,15 @@
-"""Small conversions between Shapely arrays, WKB and coordinate runs."""
+"""Conversions between Shapely arrays, WKB and coordinates, and unions that can be cancelled."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import shapely
+from shapely.geometry.base import BaseGeometry
 
 from ...runtime.errors import InputError
 from ...runtime.progress import checkpoint
@@ -18,10 +20,10 @@ from ..wkb import MULTIPOLYGON, Wkb, header
 EMPTY = shapely.MultiPolygon()
 POLYGON = shapely.GeometryType.POLYGON
 _ONE_PART = header(MULTIPOLYGON, 1)
-# GEOS cannot be interrupted, so one call gets only so many pairs of vertices that might cross.
+# GEOS cannot be interrupted, so one call gets at most this many pairs of vertices that might cross.
 _PAIRS_IN_CALL = 200_000
 _VERTICES_IN_UNION = 20_000
-_COLLECTORS = {
+_COLLECTORS: dict[str, Callable[..., Any]] = {
     "MultiPoint": shapely.multipoints,
     "MultiLineString": shapely.multilinestrings,
     "MultiPolygon": shapely.multipolygons,
@@ -49,11 +51,11 @@ def to_wkb(geometries: Array) -> Wkb:
 
 
 def to_multipolygon_wkb(geometries: Array) -> Wkb:
-    """Lines and points that an overlay leaves behind are dropped."""
-    geometries = np.where(shapely.is_empty(geometries), EMPTY, geometries)
+    """Return each geometry as a multipolygon, without the lines and points that overlays leave."""
+    geometries = np.where(shapely.is_empty(geometries), np.array(EMPTY), geometries)
     kinds = shapely.get_type_id(geometries)
     for row in np.flatnonzero(~np.isin(kinds, (-1, POLYGON, shapely.GeometryType.MULTIPOLYGON))):
-        geometries[row] = shapely.MultiPolygon(list(polygon_parts(geometries[row : row + 1])[0]))
+        geometries[row] = as_multipolygon(geometries[row])
     blobs = shapely.to_wkb(geometries, output_dimension=2, byte_order=1)
     # Wrapping the bytes spares GEOS a copy of every polygon.
     blobs[kinds == POLYGON] = [_ONE_PART + blob for blob in blobs[kinds == POLYGON]]
@@ -61,12 +63,12 @@ def to_multipolygon_wkb(geometries: Array) -> Wkb:
 
 
 def boxes_of(geometries: Array) -> Array:
-    """As `Wkb.boxes` gives them."""
+    """Return the (4, n) west, east, south and north bounds, as `Wkb.boxes` gives them."""
     return np.asarray(shapely.bounds(geometries).T[[0, 2, 1, 3]])
 
 
 def simple_parts(geometries: Array) -> tuple[Array, Array]:
-    """Every point, line and polygon that is not empty, however nested, and the row it came from."""
+    """Return every point, line and polygon that is not empty, however nested, and its row."""
     parts, rows = geometries, np.arange(len(geometries))
     while (shapely.get_type_id(parts) > POLYGON).any():
         parts, within = shapely.get_parts(parts, return_index=True)
@@ -76,7 +78,9 @@ def simple_parts(geometries: Array) -> tuple[Array, Array]:
 
 
 def simple_paths(geometries: Array) -> tuple[Array, Array, Array]:
-    """Every point and line, and then every ring; the row of each; and a number for each ring's
+    """Break the geometries into points, lines and rings.
+
+    Return the paths, with all rings last; the row of each path; and a number for each ring's
     polygon.
     """
     parts, rows = simple_parts(geometries)
@@ -87,35 +91,42 @@ def simple_paths(geometries: Array) -> tuple[Array, Array, Array]:
 
 
 def polygon_parts(geometries: Array) -> tuple[Array, Array]:
+    """Return every polygon that is not empty, however nested, and its row."""
     parts, rows = simple_parts(geometries)
     is_polygon = shapely.get_type_id(parts) == POLYGON
     return parts[is_polygon], rows[is_polygon]
 
 
+def as_multipolygon(shape: BaseGeometry) -> shapely.MultiPolygon:
+    """Return the polygons of any geometry, without its lines and points."""
+    return shapely.MultiPolygon(list(polygon_parts(np.array([shape]))[0]))
+
+
 def collect(parts: Array, rows: Array, count: int) -> Array:
-    """A multipolygon for each of `count` rows, from polygons that do not overlap."""
-    order, collected = np.argsort(rows, kind="stable"), np.full(count, EMPTY)
+    """Return a multipolygon for each of `count` rows, from polygons that do not overlap."""
+    order = np.argsort(rows, kind="stable")
+    collected = np.full(count, EMPTY)
     if len(parts):
         shapely.multipolygons(parts[order], indices=rows[order], out=collected)
     return collected
 
 
 def short_calls(geometries: Array) -> Iterator[slice]:
-    """Runs of geometries for one call to GEOS each. A cancel is heeded between them."""
+    """Yield slices of the geometries for one GEOS call each, and check for a cancel between."""
     for some in weighted_slices(shapely.get_num_coordinates(geometries) ** 2.0, _PAIRS_IN_CALL):
         checkpoint()
         yield some
 
 
 def z_order(shapes: Array) -> Array:
-    """An order of the shapes in which neighbours tend to follow each other."""
+    """Return the shapes' order along a Z-order (Morton) curve, which keeps neighbours close."""
     bounds = np.nan_to_num(shapely.bounds(shapes), posinf=0, neginf=0).reshape(-1, 4)
     return morton_order(bounds[:, :2] + bounds[:, 2:])
 
 
-def with_parts_in_z_order(shape: shapely.Geometry) -> shapely.Geometry:
-    """The same geometry, with its parts and holes sorted."""
-    if shape.geom_type == "Polygon":
+def with_parts_in_z_order(shape: BaseGeometry) -> BaseGeometry:
+    """Return the same geometry with its parts and holes sorted along a Z-order curve."""
+    if isinstance(shape, shapely.Polygon):
         rings = shapely.get_rings(shape)
         return shapely.Polygon(shape.exterior, list(rings[1:][z_order(rings[1:])]))
     if shape.geom_type not in _COLLECTORS:
@@ -126,8 +137,8 @@ def with_parts_in_z_order(shape: shapely.Geometry) -> shapely.Geometry:
     return _COLLECTORS[shape.geom_type](parts[z_order(parts)])
 
 
-def union_of(shapes: Array) -> shapely.Geometry:
-    """The union of valid polygons. Many are merged by halves, and a cancel is heeded between."""
+def union_of(shapes: Array) -> BaseGeometry:
+    """Return the union of valid polygons. Many are merged by halves, so that it can be cancelled."""
     if shapely.get_num_coordinates(shapes).sum() <= _VERTICES_IN_UNION:
         return shapely.union_all(shapes)
     parts = _disjoint_parts(shapes[z_order(shapes)])
@@ -135,6 +146,7 @@ def union_of(shapes: Array) -> shapely.Geometry:
 
 
 def _disjoint_parts(shapes: Array) -> Array:
+    """Return the union of shapes that are in Z order, as an array of disjoint polygons."""
     checkpoint()
     if len(shapes) == 1:
         return polygon_parts(shapes)[0]
@@ -152,7 +164,7 @@ def _disjoint_parts(shapes: Array) -> Array:
 
 
 def union_rows(shapes: Array, rows: Array, count: int) -> Array:
-    """The union of each row's shapes. A shape that is alone in its row stays as it is."""
+    """Return the union of each row's shapes. A shape that is alone in its row stays as it is."""
     unions = np.full(count, EMPTY)
     alone = np.bincount(rows, minlength=count)[rows] == 1
     unions[rows[alone]] = shapes[alone]
@@ -171,7 +183,7 @@ def union_rows(shapes: Array, rows: Array, count: int) -> Array:
 
 
 def are_hairlines(polygons: Array) -> Array:
-    """Whether each is no wider than the rounding of its coordinates."""
+    """Return a mask of the polygons that are no wider than the rounding of their coordinates."""
     last_place = np.spacing(np.abs(shapely.bounds(polygons)).max(axis=1, initial=0))
     return np.asarray(shapely.area(polygons) <= 4 * last_place * shapely.length(polygons))
 
@@ -201,7 +213,10 @@ def curves_of(lines: Array) -> Curves:
 
 
 def repaired(polygons: Array) -> Array:
-    """Approximate edges may cross where a shape is thinner than their tolerance."""
+    """Repair the invalid polygons in place with a buffer of 0, and return them all.
+
+    Approximate edges may cross where a shape is thinner than their tolerance.
+    """
     invalid = ~shapely.is_valid(polygons)
     polygons[invalid] = shapely.buffer(polygons[invalid], 0)
     return polygons

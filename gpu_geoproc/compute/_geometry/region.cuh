@@ -3,11 +3,11 @@
 #include "windings.cuh"
 #include "wkb.cuh"
 
-// Threads take their bytes of `data` in whatever order they finish.
+// The output's WKB. Threads take their bytes of `data` in whatever order they finish.
 struct Polygons {
     void* data;
     i64 capacity;
-    unsigned long long* used;  // It goes on counting past the capacity.
+    unsigned long long* used;  // The bytes taken so far, which may pass the capacity.
     i64 *starts, *sizes;
     double* boxes;  // West, east, south and north for each item.
 };
@@ -23,8 +23,8 @@ class Region {
     Drawing& drawing;
     Windings windings;
     Loop* loops;
-    int *loop_of, *halves;  // By edge, and in the loops' order.
-    int* shells;            // In the order in which they are written.
+    int *loop_of, *halves;  // Each edge's loop, and the half-edges in the loops' order.
+    int* shells;            // The shells, in the order in which they are written.
     int loop_count = 0, half_count = 0;
 
     DEVICE bool is_border(int half) const {
@@ -92,7 +92,7 @@ class Region {
         }
     }
 
-    // The smallest shell that a ray from the hole crosses an odd number of times.
+    // Returns the smallest shell that a ray from the hole crosses an odd number of times.
     DEVICE int shell_round(const Loop& hole) {
         const double2 a = point_at(halves[hole.start]), b = point_at(halves[hole.start + 1]);
         int best = -1;
@@ -108,8 +108,8 @@ class Region {
         return best;
     }
 
-    // Another ring of the hole's polygon, which reaches farther east, or its shell. The polygon's
-    // inside begins just east of the hole, and ends at such a ring.
+    // Returns another ring of the hole's polygon, which reaches farther east, or its shell. The
+    // polygon's inside begins just east of the hole, and ends at such a ring.
     DEVICE int ring_beyond(const Loop& hole) {
         const int* half = halves + hole.start;
         while (point_at(*half).x != hole.east) ++half;
@@ -154,7 +154,8 @@ class Region {
         if (!drawing.failure) place_holes();
     }
 
-    // GEOS gives a buffer's parts in this order, which shows once each has a row of its own.
+    // Sorts the shells from east to west (Shell sort). GEOS gives a buffer's parts in this order,
+    // which shows once each has a row of its own.
     DEVICE void sort_from_the_east() {
         for (int gap = shell_count; gap > 1;) {
             gap = (gap + 2) / 3;

@@ -1,4 +1,8 @@
-"""Runs a kernel whose items need unequal, and unknown, amounts of memory."""
+"""Runs a kernel whose items need unequal, and unknown, amounts of scratch memory.
+
+An item's "room" is the number of edges that its thread can hold. One that runs out is tried again
+with more.
+"""
 
 from __future__ import annotations
 
@@ -13,34 +17,35 @@ from .._arrays import Array, slices
 from ..wkb import Wkb
 
 NEEDS_ROOM, IN_DOUBT = -1, -2
-"""As in scratch.cuh."""
-# The arrays of drawing.cuh and region.cuh at their fullest.
+"""The reasons why an item has no result, as in scratch.cuh."""
+# These bytes hold the arrays of drawing.cuh and region.cuh at their fullest.
 _BYTES_FOR_EDGE, _BYTES_BESIDES = 128, 4096
-# The edges that a thread has room for, in turn. One GPU thread is slow, so a long outline would
-# hold up its launch. They are odd so that the arrays do not fall on the same cache lines.
+# The rooms that are tried in turn. One GPU thread is slow, so a long outline would hold up its
+# launch. They are odd so that the arrays do not fall on the same cache lines.
 _GPU_ROOMS = (131, 521, 2053)
 _CPU_ROOMS = (4099, 65_537, 1_048_583, 16_777_259, 134_217_757)
-_MOST_GROWTH = 64  # Of the edges, from the first guess to the room.
+_MOST_GROWTH = 64  # A large room is at most this many times the first guess at an item's edges.
 _OPERATIONS_FOR_EDGE = 1000
 
 Launch = Callable[..., None]
-"""Takes a count of items, and `items`, `scratch`, `cost` and the kernel's output by name."""
+"""A launcher that takes the count of items, and `items`, `scratch`, `cost` and `out` by name."""
 
 
 @dataclass(frozen=True)
 class Partial:
-    """Results for some of a column's rows."""
+    """The polygons that a kernel made, and the rows of its input that they belong to."""
 
     rows: Array
     polygons: Wkb
 
 
 def scratch_for(edges: float) -> float:
-    """The bytes that give room for so many."""
+    """Return the bytes of scratch memory that give room for this many edges."""
     return _BYTES_FOR_EDGE * edges + _BYTES_BESIDES
 
 
 def wkb_rows(geometries: Wkb, order: Array | None = None) -> device.Struct:
+    """Upload geometries as a `WkbRows` struct, with its rows in the given order."""
     rows = slice(None) if order is None else order
     return device.Struct(
         data=device.upload(geometries.data),
@@ -52,15 +57,16 @@ def wkb_rows(geometries: Wkb, order: Array | None = None) -> device.Struct:
 def attempts(
     verdicts: Array, edges: Array, memory: float
 ) -> Iterator[tuple[Array, dict[str, Any]]]:
-    """Items, and the arguments that give them room. It is for the caller to write their verdicts.
-    Those left at `NEEDS_ROOM` come again with more, as far as `memory` allows.
+    """Yield the items of each launch, with the kernel arguments that give them room.
+
+    The caller must write their outcomes into `verdicts`. Those left at `NEEDS_ROOM` come again with
+    more room, as far as `memory` allows.
     """
     shares_scratch = device.warp() == 1
     most = max(1, int(memory - _BYTES_BESIDES) // _BYTES_FOR_EDGE)
     last_room = 0
-    for room in sorted(
-        {min(room, most) for room in (_CPU_ROOMS if shares_scratch else _GPU_ROOMS)}
-    ):
+    rooms = _CPU_ROOMS if shares_scratch else _GPU_ROOMS
+    for room in sorted({min(room, most) for room in rooms}):
         is_waiting = (verdicts == NEEDS_ROOM) & (edges <= room)
         if last_room >= _CPU_ROOMS[1]:
             # The room also bounds an item's time, so one that has had its share is left to GEOS.
@@ -80,8 +86,9 @@ def attempts(
 
 
 def polygons_by(launch: Launch, wanted: Array, edges: Array, memory: float) -> Partial:
-    """The results that the kernel could prove among the `wanted` items. `edges` is a low guess
-    at the edges that each draws.
+    """Launch a kernel on the `wanted` items, and return the polygons that it could prove valid.
+
+    `edges` is a low guess at the number of edges that each item draws.
     """
     sizes = np.where(wanted, NEEDS_ROOM, IN_DOUBT).astype(np.int64)
     starts, boxes = np.zeros(len(sizes), np.int64), np.empty((len(sizes), 4))
@@ -94,7 +101,8 @@ def polygons_by(launch: Launch, wanted: Array, edges: Array, memory: float) -> P
             )
             starts[items] = at + sum(map(len, blocks))
             blocks.append(data)
-            # Those that did not fit have told their size.
+            # Items that did not fit into the output have reported their size, so they fit next
+            # time.
             items = items[(sizes[items] > 0) & (at + sizes[items] > capacity)]
             capacity = int(sizes[items].sum())
             arguments = arguments | {"items": device.upload(items)}
@@ -107,16 +115,19 @@ def polygons_by(launch: Launch, wanted: Array, edges: Array, memory: float) -> P
 def _launched(
     launch: Launch, count: int, capacity: int, arguments: dict[str, object]
 ) -> tuple[Array, Array, Array, Array]:
+    """Launch once, and return the output's bytes and each item's start, size and box."""
     data, used = device.empty(capacity, np.uint8), device.zeros(1, np.uint64)
-    starts, sizes, boxes = (
-        device.zeros(count, np.int64),
-        device.empty(count, np.int64),
-        device.empty((count, 4)),
-    )
+    starts = device.zeros(count, np.int64)
+    sizes = device.empty(count, np.int64)
+    boxes = device.empty((count, 4))
     out = device.Struct(
         data=data, capacity=capacity, used=used, starts=starts, sizes=sizes, boxes=boxes
     )
     launch(count, out=out, **arguments)
     filled = data[: int(device.download(used)[0])]
-    download = device.download
-    return download(filled), download(starts), download(sizes), download(boxes)
+    return (
+        device.download(filled),
+        device.download(starts),
+        device.download(sizes),
+        device.download(boxes),
+    )

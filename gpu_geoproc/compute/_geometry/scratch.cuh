@@ -1,4 +1,4 @@
-// The memory in which one thread works on one geometry. See rows.py, which lays it out.
+// The memory in which one thread works on one geometry. scratch.py lays it out.
 #include "../../runtime/kernels/common.cuh"
 
 // A geometry that needs more edges than `room` is tried again with more.
@@ -7,7 +7,8 @@ struct Scratch {
     i64 room, bytes_each, slots;
 };
 
-// Hands out arrays from the front. Copying it keeps a place to come back to.
+// A bump allocator, which hands out arrays from the front. A copy of it keeps a place to come back
+// to.
 class Arena {
     char *at, *end;
 
@@ -16,7 +17,7 @@ class Arena {
         : at((char*)scratch.bytes + item % scratch.slots * scratch.bytes_each),
           end(at + scratch.bytes_each) {}
 
-    // Null once the memory has run out, and for all later calls.
+    // Returns null once the memory has run out, and in all later calls.
     template <class T>
     DEVICE T* take(i64 count) {
         const i64 size = (count * (i64)sizeof(T) + 15) / 16 * 16;
@@ -25,5 +26,5 @@ class Arena {
     }
 };
 
-// Why a row has no result, in place of its size.
+// These say why a row has no result, and stand in place of its size.
 enum { NEEDS_ROOM = -1, IN_DOUBT = -2 };

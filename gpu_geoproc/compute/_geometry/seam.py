@@ -5,23 +5,27 @@ from __future__ import annotations
 import numpy as np
 import shapely
 from shapely.affinity import translate
+from shapely.geometry.base import BaseGeometry
 
 from .._arrays import Array
 from ..geodesy import Frame
 from ..geodesy.curves import Curves
-from .polygons import curves_of, polygon_parts, repaired, simple_parts
+from .polygons import as_multipolygon, curves_of, repaired, simple_parts
 
 WORLD = shapely.box(-180, -90, 180, 90)
 # Data sets miss 180 and 90 by rounding. This share of the world's width is about 40 cm.
 _SLACK = 1e-8
-# Of the equator. A map that tapers to the poles is still wider than this at 85 degrees.
+# A polygon can reach both seams only if it is wider than this share of the equator. A map that
+# tapers to the poles is still wider than this at 85 degrees.
 _NARROWEST_WORLD = 0.05
-_ROUNDED_DEGREES = 1e-4  # What a projection and its inverse may lose, near a pole too.
+_ROUNDED_DEGREES = 1e-4  # A projection and its inverse may lose this much, near a pole too.
 
 
 def enclosed(rings: Curves, polygon: Array, is_large: Array) -> Array:
-    """Polygons in longitude and latitude, from rings that each have their own inside on the left.
-    A polygon's first ring is its shell.
+    """Return polygons in longitude and latitude, cut at the antimeridian and closed over the poles.
+
+    Each ring has its own inside on its left. `polygon` has each ring's polygon, whose first ring is
+    its shell.
     """
     lines = shapely.linearrings(rings.points, indices=rings.owners)
     edges = rings.edges
@@ -40,8 +44,11 @@ def enclosed(rings: Curves, polygon: Array, is_large: Array) -> Array:
     return repaired(polygons)
 
 
-def _left_of(ring: Array, is_large: bool) -> shapely.Geometry:
-    """A small ring's direction is not trusted, since drawing may turn a sliver over."""
+def _left_of(ring: Array, is_large: bool) -> BaseGeometry:
+    """Return the part of the world that lies on the left of a ring in longitude and latitude.
+
+    A small ring's direction is not trusted, since drawing may turn a sliver over.
+    """
     lon, lat = ring.T
     laps = -np.append(0, np.cumsum(np.rint(np.diff(lon) / 360)))
     if laps[-1] == 0:
@@ -59,28 +66,26 @@ def _left_of(ring: Array, is_large: bool) -> shapely.Geometry:
     start = int(np.argmax(lat[:-1] * pole))
     x, y = (values[start : len(values) - len(lat) + start + 2] for values in (x, y))
     closed = shapely.Polygon(np.column_stack([[*x, x[-1], x[0]], [*y, 2 * pole, 2 * pole]]))
-    return _polygonal(closed.buffer(0).intersection(WORLD))
+    return as_multipolygon(closed.buffer(0).intersection(WORLD))
 
 
-def fold(shape: shapely.Geometry, x_range: tuple[float, float]) -> shapely.Geometry:
-    """Moves what lies beyond either seam of a map to its other side."""
+def fold(shape: BaseGeometry, x_range: tuple[float, float]) -> BaseGeometry:
+    """Move what lies beyond either seam of a map to its other side."""
     west, east = x_range
     xmin, ymin, xmax, ymax = shape.bounds
     if shape.is_empty or (west <= xmin and xmax <= east):
         return shape
-    width, window = east - west, shapely.box(west, ymin - 1, east, ymax + 1)
+    width = east - west
+    window = shapely.box(west, ymin - 1, east, ymax + 1)
     laps = range(int((xmin - west) // width), int((xmax - west) // width) + 1)
-    parts = [_polygonal(translate(shape, -lap * width).intersection(window)) for lap in laps]
+    parts = [as_multipolygon(translate(shape, -lap * width).intersection(window)) for lap in laps]
     return shapely.union_all(parts)
 
 
-def _polygonal(shape: shapely.Geometry) -> shapely.Geometry:
-    return shapely.MultiPolygon(list(polygon_parts(np.array([shape]))[0]))
-
-
 def true_boundaries(areas: Array, frame: Frame | None) -> tuple[Array, Array]:
-    """The lines that bound multipolygons on the ground, and their rows. A polygon cut at the seam,
-    or closed along a pole, has edges there that bound nothing.
+    """Return the lines that bound multipolygons on the ground, and their rows.
+
+    A polygon that is cut at the seam, or closed along a pole, has edges there that bound nothing.
     """
     boundaries = shapely.boundary(areas)
     if frame and frame.x_range:
@@ -96,10 +101,12 @@ def true_boundaries(areas: Array, frame: Frame | None) -> tuple[Array, Array]:
     return simple_parts(boundaries)
 
 
-def _without_seam(boundary: shapely.Geometry, frame: Frame, width: float) -> shapely.Geometry:
+def _without_seam(boundary: BaseGeometry, frame: Frame, width: float) -> BaseGeometry:
+    """Drop the edges along the poles, and along both sides of an upright seam."""
     rings = curves_of(shapely.get_parts(boundary))
     edges = rings.points[rings.edges[:, None] + [0, 1]]
-    west, slack = boundary.bounds[0], 2 * _SLACK * width
+    west = boundary.bounds[0]
+    slack = 2 * _SLACK * width
     latitude = frame.to_lonlat(edges.reshape(-1, 2))[:, 1].reshape(-1, 2)
     dropped = (np.abs(latitude) >= 90 - 720 * _SLACK).all(axis=1)
     sides = []
@@ -113,11 +120,15 @@ def _without_seam(boundary: shapely.Geometry, frame: Frame, width: float) -> sha
     return shapely.line_merge(shapely.MultiLineString(lines))
 
 
-def _without_curved_seam(boundary: shapely.Geometry, frame: Frame) -> shapely.Geometry:
-    """As `_without_seam`, on a map such as Equal Earth, whose two seams match by latitude."""
+def _without_curved_seam(boundary: BaseGeometry, frame: Frame) -> BaseGeometry:
+    """Drop the edges along the poles and the seams of a map such as Equal Earth.
+
+    Its two seams are curved, and match by latitude.
+    """
     rings = curves_of(shapely.get_parts(boundary))
     ends = rings.edges[:, None] + [0, 1]
-    edges, (lon, lat) = rings.points[ends], frame.to_lonlat(rings.points).T
+    edges = rings.points[ends]
+    lon, lat = frame.to_lonlat(rings.points).T
     is_dropped = (np.abs(lat) >= 90 - _ROUNDED_DEGREES)[ends].all(axis=1)
     seam = np.flatnonzero((np.abs(lon) >= 180 - _ROUNDED_DEGREES)[ends].all(axis=1) & ~is_dropped)
     # The inverse projection may give either sign there, so the map is asked which side it is.

@@ -1,8 +1,8 @@
-// A quick proof that geometries are valid, with their boxes. One thread takes one.
+// Proves geometries valid quickly, and finds their boxes. One thread takes one geometry.
 #include "polygons.cuh"
 #include "windings.cuh"
 
-// Whether no rings touch, and each has the inside on one hand and the outside on the other.
+// Returns whether no rings touch, and each has the inside on one hand and the outside on the other.
 DEVICE bool is_plain_area(Drawing& drawing) {
     drawing.node(true);
     if (drawing.has_contact || !drawing.edge_count) return false;

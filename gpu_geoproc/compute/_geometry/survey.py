@@ -17,16 +17,20 @@ _PROGRAM = device.Program(__file__, "survey.cu")
 @dataclass(frozen=True)
 class Survey:
     kinds: Array
-    """`wkb.POINT`, `LINESTRING` or `POLYGON` for a row that is certainly valid, and has only such
-    parts, none of them empty. 0 for any other: rings that touch, for one, are left to GEOS."""
+    """Each row's kind of parts if it is certainly valid, and otherwise 0.
+
+    The kind is `wkb.POINT`, `LINESTRING` or `POLYGON`. A row has one only if all its parts are of
+    that kind, and none is empty. Others, such as those with rings that touch, are left to GEOS.
+    """
     boxes: Array
-    """West, east, south and north of each row that has a kind."""
+    """The west, east, south and north bounds of each row that has a kind."""
 
 
 def survey(geometries: Wkb, wanted: Array, memory: float) -> Survey:
-    """It runs on the current target."""
+    """Try to prove the wanted rows valid, with a kernel on the current target."""
     verdicts = np.where(wanted, NEEDS_ROOM, IN_DOUBT).astype(np.int64)
-    boxes, rows = np.zeros((len(geometries), 4)), wkb_rows(geometries)
+    boxes = np.zeros((len(geometries), 4))
+    rows = wkb_rows(geometries)
     for items, arguments in attempts(verdicts, geometries.sizes // 16, memory):
         found, sides = device.empty(len(items), np.int64), device.empty((len(items), 4))
         _PROGRAM.launch(

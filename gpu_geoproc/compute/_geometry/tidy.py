@@ -32,9 +32,11 @@ class DamagedWkbError(InputError):
 
 @dataclass(frozen=True)
 class _Part:
+    """One point, line or polygon of a geometry."""
+
     kind: int
     dimensions: int
-    """1 for Z, 2 for M and 3 for both, as in the thousands of an ISO type code."""
+    """The thousands of its ISO type code: 1 for Z, 2 for M and 3 for both."""
     paths: list[Array]
 
 
@@ -67,8 +69,10 @@ def stored_vertices(blob: bytes) -> Array:
 
 
 def untidy_rows(shapes: Array) -> Array:
-    """Return the rows of Shapely geometries that have an empty part, or holes and a ring without an
-    area. GEOS's test of validity misses the first.
+    """Return the rows of the Shapely geometries that need tidying.
+
+    They have an empty part, which GEOS's test of validity misses, or they have holes and a ring
+    without an area.
     """
     kinds = shapely.get_type_id(shapes)
     is_multi = kinds > shapely.GeometryType.POLYGON
@@ -80,7 +84,8 @@ def untidy_rows(shapes: Array) -> Array:
         (is_multi & (~is_plain | shapely.is_empty(shapes)))
         | (shapely.get_num_interior_rings(shapes) > 0)
     )
-    parts, found = shapes[rows], []
+    parts = shapes[rows]
+    found = []
     while (shapely.get_type_id(parts) > shapely.GeometryType.POLYGON).any():
         parts, owners = shapely.get_parts(parts, return_index=True)
         rows = rows[owners]
@@ -105,7 +110,7 @@ def readable(geometries: Wkb) -> Array:
 
 
 def tidy_shapes(shapes: Array) -> None:
-    """Replace the untidy ones in an array of Shapely geometries."""
+    """Tidy an array of Shapely geometries in place, as `tidied` does their bytes."""
     for row in untidy_rows(shapes):
         shapes[row] = shapely.from_wkb(tidied(shapely.to_wkb(shapes[row])))
 
@@ -137,7 +142,8 @@ def _padded(path: Array, least: int) -> Array:
 
 
 def _written(part: _Part) -> bytes:
-    code, bodies = part.kind + 1000 * part.dimensions, []
+    code = part.kind + 1000 * part.dimensions
+    bodies = []
     for path in part.paths:
         count = b"" if part.kind == POINT else struct.pack("<I", len(path))
         bodies.append(count + path.astype("<f8").tobytes())
@@ -147,11 +153,15 @@ def _written(part: _Part) -> bytes:
 
 class _Reader:
     def __init__(self, blob: bytes) -> None:
-        self._blob, self._at, self._order = blob, 0, "<"
+        self._blob = blob
+        self._at = 0
+        self._order = "<"
 
     def geometry(self) -> tuple[int, int, list[_Part]]:
         """Return the type, its dimensions, and the points, lines and polygons however nested."""
-        outermost, parts, left = None, [], 1
+        outermost = None
+        parts = []
+        left = 1
         while left:
             kind, dimensions = self._type()
             outermost = outermost or (kind, dimensions)

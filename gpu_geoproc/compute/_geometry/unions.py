@@ -15,9 +15,11 @@ _PROGRAM = device.Program(__file__, "unions.cpp")
 
 
 def unite(polygons: Wkb, order: Array, runs: Array, weights: Array, memory: float) -> Partial:
-    """The union of each run of valid polygons: those of `order` from one offset in `runs` to the
-    next. Each has a weight of 1, or of -1 to be taken away. With 0 its rings may cross, and it is
-    what they wind round anticlockwise.
+    """Return the union of each run of valid polygons that the kernel can prove.
+
+    A run holds the rows of `order` from one offset in `runs` to the next. Each has a weight of 1,
+    or of -1 to be taken away. With a weight of 0 its rings may cross, and it stands for what they
+    wind round anticlockwise.
     """
     launch = partial(
         _PROGRAM.launch,

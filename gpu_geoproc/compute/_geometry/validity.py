@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 import shapely
+from shapely.geometry.base import BaseGeometry
 
 from ...runtime.errors import InputError
 from ...runtime.progress import checkpoint
@@ -16,7 +17,7 @@ from .crossings import self_crossings
 from .overlaps import overlapping_edges
 from .polygons import curves_of, polygon_parts
 
-_MOST_PAIRS = 1e8  # GEOS takes about two seconds for these.
+_MOST_PAIRS = 1e8  # GEOS takes about two seconds for this many pairs of edges.
 _FEW_VERTICES = 100
 _FEW_CROSSINGS, _MOST_CROSSINGS = 500, 100_000
 
@@ -27,7 +28,8 @@ def faults_of(shapes: Array) -> dict[int, str]:
     A polygon that is too intricate for GEOS is invalid only if a sample of its edges cross.
     """
     worst_pairs = shapely.get_num_coordinates(shapes) ** 2.0 / 2
-    faults, is_affordable = {}, np.ones(len(shapes), bool)
+    faults = {}
+    is_affordable = np.ones(len(shapes), bool)
     for row in np.flatnonzero(worst_pairs > _MOST_PAIRS).tolist():
         checkpoint()
         rings = _rings_of(shapes[row])
@@ -44,7 +46,7 @@ def faults_of(shapes: Array) -> dict[int, str]:
     return faults
 
 
-def mended(polygon: shapely.Polygon, owner: str) -> shapely.Geometry:
+def mended(polygon: BaseGeometry, owner: str) -> BaseGeometry:
     """Return an invalid polygon as a valid geometry. `owner` names its layer in a refusal."""
     if shapely.get_num_coordinates(polygon) <= _FEW_VERTICES:
         return shapely.make_valid(polygon)
@@ -64,8 +66,11 @@ def mended(polygon: shapely.Polygon, owner: str) -> shapely.Geometry:
     return shapely.geometrycollections(faces[shapely.intersects_xy(polygon, *inner.T)])
 
 
-def _rings_of(shape: shapely.Geometry) -> Curves:
-    """Leave out repeated vertices, since an edge without length would seem to cross the next."""
+def _rings_of(shape: BaseGeometry) -> Curves:
+    """Return a shape's rings without repeated vertices.
+
+    An edge without length would seem to cross the next.
+    """
     rings = curves_of(shapely.get_rings(polygon_parts(np.array([shape]))[0]))
     is_new = np.diff(rings.owners, prepend=-1) != 0
     is_new[1:] |= np.diff(as_keys(rings.points)) != 0
@@ -73,7 +78,10 @@ def _rings_of(shape: shapely.Geometry) -> Curves:
 
 
 def _crossings(rings: Curves) -> float:
-    """Estimate them from about a thousand edges at most, since their boxes may all overlap."""
+    """Estimate how often the rings cross themselves and each other.
+
+    The sample has about a thousand edges at most, since their boxes may all overlap.
+    """
     limit = max(_FEW_CROSSINGS, len(rings.points) ** 2 / 25_000)
     rows = np.zeros(rings.owners[-1] + 1, np.int64)
     return float(self_crossings(rings, rows, np.array([limit]))[0])

@@ -1,12 +1,13 @@
 // The winding number beside every edge of a noded drawing.
 //
-// Edge e has the halves 2 e, which runs its way, and 2 e + 1. One ray gives the number at a vertex
-// of each connected part, and from there it spreads round the vertices and along the edges.
+// Edge e has the half-edges 2 e, which runs its way, and 2 e + 1. One ray gives the number at a
+// vertex of each connected part, and from there it spreads round the vertices and along the edges.
 #include "drawing.cuh"
 
 class Windings {
-    int *first_half, *later_half;  // Round each vertex, anticlockwise from just north of east.
-    int* on_right;                 // Of each edge.
+    // Linked lists of the half-edges round each vertex, anticlockwise from just north of east.
+    int *first_half, *later_half;
+    int* on_right;  // The winding number on the right of each edge.
 
     static constexpr int UNKNOWN = -0x7fffffff;
 
@@ -32,7 +33,8 @@ class Windings {
         }
     }
 
-    // Gives the easternmost vertex. Two halves follow each other in either order.
+    // Links the half-edges round each vertex, and returns the easternmost vertex. A vertex with
+    // only two needs no sorting.
     DEVICE int link_halves() {
         int easternmost = -1;
         double east = -INF;
@@ -109,8 +111,9 @@ class Windings {
         return zero_between(a, b, a.y - y, b.y - y).x;
     }
 
-    // The first half on the ray that `counts`, or -1 if there is none, or if another edge crosses
-    // at almost the same place. A whole ray from each of a city's holes would take far longer.
+    // Returns the first half-edge on the ray that `counts`. It returns -1 if there is none, or if
+    // another edge crosses at almost the same place. The ray grows in steps, since a whole one from
+    // each of a city's holes would take far longer.
     template <class Counts>
     DEVICE int first_on_ray(double2 point, Counts counts) {
         const double blur = 4 * drawing.tolerance;
@@ -131,7 +134,7 @@ class Windings {
         return rivals ? -1 : first;
     }
 
-    // Where a ray from the point starts.
+    // Returns the winding number just east of the point, where its ray starts.
     DEVICE int winding_at(double2 point) {
         const int known =
             first_on_ray(point, [&](int half) { return on_right[half / 2] != UNKNOWN; });

@@ -14,7 +14,8 @@ class WkbReader {
     const unsigned char *at, *end;
     i64 geometries_left = 1;
     int vertex_bytes = 16;
-    // Inside a multipoint, multiline or multipolygon: the kind of its parts, and how many are left.
+    // Inside a multipoint, multiline or multipolygon, these hold the kind of its parts and how many
+    // are left.
     int member_kind = 0;
     unsigned members_left = 0;
 
@@ -29,12 +30,13 @@ class WkbReader {
     bool is_sound = true;  // False after bad bytes, another type, or a number out of range.
     bool has_empty_collection = false;
     int kind = 0;
-    unsigned paths = 0;  // In the current part: its rings, or 1.
+    unsigned paths = 0;  // The current part's number of rings, or 1 for a point or a line.
 
     DEVICE WkbReader(const WkbRows& rows, i64 row)
         : at((const unsigned char*)rows.data + rows.starts[row]), end(at + rows.sizes[row]) {}
 
-    // The caller must have read all the paths of the part before.
+    // Moves to the next part, and returns whether there is one. The caller must have read all the
+    // paths of the part before.
     DEVICE bool next_part() {
         while (is_sound && geometries_left-- > 0) {
             is_sound = at < end && *at++ == 1;
@@ -57,14 +59,14 @@ class WkbReader {
         return false;
     }
 
-    // How many vertices the next path has. `read_path` or `skip_path` must follow.
+    // Returns how many vertices the next path has. `read_path` or `skip_path` must follow.
     DEVICE i64 path_length() {
         const i64 count = kind == WKB_POINT ? 1 : word();
         is_sound &= count * vertex_bytes <= end - at;
         return is_sound ? count : 0;
     }
 
-    // Leaves out repeated points, and gives how many are left.
+    // Reads a path without its repeated points, and returns how many are left.
     DEVICE int read_path(i64 count, double2* points) {
         int kept = 0;
         for (; count > 0; --count, at += vertex_bytes) {

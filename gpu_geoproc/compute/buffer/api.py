@@ -1,4 +1,4 @@
-"""The public functions."""
+"""The public functions for circles, buffers and dissolving."""
 
 from __future__ import annotations
 
@@ -70,7 +70,8 @@ def circles(
     >>> circles([[10, 20]], 2, segments=1).tolist()
     [[[12.0, 20.0], [10.0, 18.0], [8.0, 20.0], [10.0, 22.0], [12.0, 20.0]]]
     """
-    crs, points = Crs.of(crs, points).definition, as_coordinates(points, "points")
+    crs = Crs.of(crs, points).definition
+    points = as_coordinates(points, "points")
     rings = np.empty((len(points), 4 * Options(segments=segments).segments + 1, 2))
     for rows, block in iter_circles(points, radii, segments, ellipsoid=ellipsoid, crs=crs, job=job):
         rings[rows] = block
@@ -112,7 +113,8 @@ def iter_circles(
     system.check_distances(asked, job.monitor, radii=radii)
     metric = system.metric(asked)
     ellipsoid = None if metric.is_planar else metric.ellipsoid
-    points, radii = system.points(points, metric, "points"), nan_masked(radii)
+    points = system.points(points, metric, "points")
+    radii = nan_masked(radii)
     centres = metric.points(as_floats(points, 0), "points")
     everything = Centres(0, centres, as_values(as_floats(radii, 0), len(centres), "radii"))
     is_masked = masked_rows(len(centres), points, radii)
@@ -173,7 +175,8 @@ def buffer(
 
     from .._geometry import polygons
 
-    system, job = Crs.of(crs, geometries), job or Job()
+    system = Crs.of(crs, geometries)
+    job = job or Job()
     unit = 1.0
     if options.frame:
         options = replace(options, frame=system.frame(options.frame))
@@ -182,15 +185,17 @@ def buffer(
         if not system.metric(PLANAR).is_planar:
             # The solvers take metres on the ground, and the caller's are in the CRS's unit.
             unit = system.unit if system.is_projected else 1.0
-            tolerance = options.tolerance and options.tolerance * unit
+            tolerance = None if options.tolerance is None else options.tolerance * unit
             options = replace(options, frame=system.frame(), tolerance=tolerance)
-    given, distances = as_shapes(geometries, "geometries"), nan_masked(distances)
+    given = as_shapes(geometries, "geometries")
+    distances = nan_masked(distances)
     if is_single := geometries is None or isinstance(geometries, shapely.Geometry):
         given = given.repeat(distances.size)
     has_distance = ~masked_rows(len(given), distances)
-    given[
-        ~usable("feature", job.monitor, place=shapely.is_geometry(given), distance=has_distance)
-    ] = None
+    is_usable = usable(
+        "feature", job.monitor, place=shapely.is_geometry(given), distance=has_distance
+    )
+    given[~is_usable] = None
     lengths = unit * as_values(as_floats(distances, 0), len(given), "distances")
     if system.definition is None and not options.frame:
         _warn_if_degrees(given, lengths, job)
@@ -201,7 +206,10 @@ def buffer(
 
 
 def _warn_if_degrees(shapes: Array, distances: Array, job: Job) -> None:
-    """One geometry that is taken out of a GeoSeries leaves its CRS behind."""
+    """Warn if the coordinates look like degrees and the distance looks like metres.
+
+    This happens easily, since a geometry that is taken out of a GeoSeries leaves its CRS behind.
+    """
     import shapely
 
     if (longest := distances.max(initial=0)) > 180:
@@ -248,13 +256,12 @@ def iter_buffers(
     if first is None:
         job.choose_backend(0)
         return
-    geodesic, is_circle = options.frame is not None, options.makes_circles(first)
-    are_circles = bool((is_circle | (first.geometries.sizes == 0)).all())
+    are_circles = bool((options.makes_circles(first) | (first.geometries.sizes == 0)).all())
     if are_circles:
         _choose_for_circles(first, count, options, job)
     else:
         _choose_for_outlines(first, count, options, job)
-    are_quick = are_circles and first.inner is None and not geodesic
+    are_quick = are_circles and first.inner is None and options.frame is None
     threads = job.profile.useful_threads(job.threads, "tiny" if are_quick else None)
     piece_bytes = PIECE_BYTES
     if not are_circles and not job.profile.scratch_grows_with_work:
@@ -269,8 +276,8 @@ def iter_buffers(
         queue=4,
         most_threads=threads,
     )
-    sharers = 1 if are_circles else min(threads, job.useful_threads)
-    pieces = pieces_of(chain([first], stream), count, options, limit, sharers, job.profile)
+    busy_threads = 1 if are_circles else min(threads, job.useful_threads)
+    pieces = pieces_of(chain([first], stream), count, options, limit, busy_threads, job.profile)
     report = Report(options)
     for part, made in job.run(work, pieces, count):
         report.add(part, made)
@@ -301,7 +308,11 @@ def _choose_for_outlines(first: Shapes, count: int, options: Options, job: Job) 
 
 
 def _geodesics_cost(vertices: float) -> KernelCost:
-    """The CPU keeps to NumPy, whose circles are mirrored and shared between latitudes."""
+    """Return the GPU's cost of solving this many vertices of geodesic circles.
+
+    It has no compiled time: the CPU keeps to NumPy, whose circles are mirrored and shared between
+    latitudes.
+    """
     return KernelCost(None, 930 * vertices, float64_share=0.43)
 
 
@@ -341,10 +352,12 @@ def dissolve(
     from .dissolving import dissolved
     from .union import union_by_group
 
-    shapes, system = as_shapes(geometries, "geometries"), Crs.of(None, geometries)
+    shapes = as_shapes(geometries, "geometries")
+    system = Crs.of(None, geometries)
     numbers = np.zeros(len(shapes), np.int64) if groups is None else as_groups(groups, len(shapes))
     shapes[numbers < 0] = None
-    job, count = job or Job(), int(numbers.max(initial=0)) + 1
+    job = job or Job()
+    count = int(numbers.max(initial=0)) + 1
     if others := np.count_nonzero(
         np.isin(shapely.get_dimensions(shapes), (0, 1)) & ~shapely.is_empty(shapes)
     ):

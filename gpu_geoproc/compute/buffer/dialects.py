@@ -1,7 +1,8 @@
 """Finds how the installed GEOS draws offset curves, by trying shapes that show the differences.
 
-A GEOS that draws them in a way that is not known here is left to make every buffer. So is one that
-is newer than any that the kernel was compared with, since a few shapes cannot show every change.
+If it matches no known dialect, the kernel stands aside and GEOS makes every planar buffer. The same
+goes for a GEOS that is newer than any that the kernel was compared with, since a few shapes cannot
+show every change.
 """
 
 from __future__ import annotations
@@ -17,7 +18,7 @@ from .outlines import Dialect, Features, outlines
 from .overlays import Overlays
 from .pieces import CAPS, JOINS, Options
 
-_NEWEST_COMPARED = 3, 15  # By tests/compare_with_geos.py.
+_NEWEST_COMPARED = 3, 15  # The comparison is tests/compare_with_geos.py.
 _KNOWN = [
     *(Dialect(1e-3, step, skips) for step in (1e-4, 1e-6) for skips in (True, False)),
     Dialect(1e-3, 1e-4, skips_narrow_loops=True, caps_join_both_sides=True),
@@ -45,7 +46,10 @@ _MEMORY = 1 << 20
 
 @cache
 def of_this_geos() -> Dialect | None:
-    """It runs the kernel on the current target."""
+    """Return the dialect in which the kernel matches the installed GEOS, or None.
+
+    The probes are buffered on the current kernel target.
+    """
     if shapely.geos_version[:2] > _NEWEST_COMPARED:
         return None
     shapes = np.tile(shapely.from_wkt(_PROBES), 2)

@@ -1,4 +1,8 @@
-"""Dissolving by kernel, as a tree of merges along a Z curve. union.py is its twin in GEOS."""
+"""Dissolves polygons with the union kernel, as a tree of merges along a Z-order curve.
+
+The shapes stay in WKB from round to round, and a merge takes all of its run at once. That suits the
+kernel, but GEOS needs the different tree of `geos_dissolving.py`.
+"""
 
 from __future__ import annotations
 
@@ -22,10 +26,13 @@ _EMPTY = header(MULTIPOLYGON, 0)
 
 @dataclass(frozen=True)
 class Runs(Piece):
+    """Runs of consecutive multipolygons, each of which is to become one union."""
+
     polygons: Wkb
     offsets: Array
+    """Run i holds the polygons from offsets[i] up to offsets[i + 1]."""
     memory: float
-    """The bytes of scratch."""
+    """The bytes of scratch memory that the kernel may use."""
 
     @property
     def size(self) -> float:
@@ -41,7 +48,7 @@ class Merges:
 
 
 def dissolved(shapes: Wkb, groups: Array, count: int, job: Job) -> Wkb:
-    """The union of the valid multipolygons of each of `count` groups."""
+    """Return the union of the valid multipolygons of each of `count` groups."""
     if not job.has_kernels():
         from .union import union_by_group
 
@@ -60,8 +67,9 @@ def dissolved(shapes: Wkb, groups: Array, count: int, job: Job) -> Wkb:
     def merge(shapes: Wkb, runs: Array) -> Wkb:
         nonlocal done
         pieces = _pieces(shapes, runs, job)
-        # The first round does the most work.
-        with job.stage(done, done := done + 0.4 * (1 - done)):
+        start = done
+        done += 0.4 * (1 - done)  # The first round does the most work.
+        with job.stage(start, done):
             return Wkb.join([merged for _, merged in solver.run(pieces, len(shapes.data))])
 
     with job.resident(work) as solver:
@@ -76,7 +84,7 @@ def dissolved(shapes: Wkb, groups: Array, count: int, job: Job) -> Wkb:
 
 def _pieces(shapes: Wkb, runs: Array, job: Job) -> Iterator[Runs]:
     threads = min(job.threads, len(runs) - 1)
-    # Eight pieces even out a few threads. With many threads, further ones only queue for the GIL.
+    # Eight pieces even out a few threads. With many threads, more pieces only queue for the GIL.
     limit = min(_MOST_PIECE_BYTES, len(shapes.data) / max(threads, 8))
     for part in weighted_slices(np.diff(shapes.offsets[runs]), limit):
         offsets = runs[part.start : part.stop + 1]

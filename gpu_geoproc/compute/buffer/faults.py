@@ -1,8 +1,9 @@
-"""Finds the planar buffers that GEOS's way of drawing gets wrong, and puts them right.
+"""Finds the planar buffers that GEOS's rules get wrong, and draws them again.
 
-Its offset curve cuts inner corners, and each side of a line is thinned on its own. That can leave a
-hole near the feature, or ground near the edge of a shrunken polygon. It also loses the lobes of
-rings that cross themselves. The kernel draws the same curve, so its results are judged here too.
+GEOS's offset curve cuts inner corners, and it simplifies ("thins") each side of a line on its own.
+That can leave a hole near the feature, or ground near the edge of a shrunken polygon. It also loses
+the lobes of rings that cross themselves. The kernel draws the same curve, so its results are
+checked here too.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ import shapely
 from .._arrays import Array, as_keys
 from .._geometry.polygons import (
     are_hairlines,
+    as_multipolygon,
     curves_of,
     have_holes,
     polygon_parts,
@@ -26,9 +28,10 @@ from .overlays import Overlays
 from .pieces import Options
 from .tangles import THINNED_SHARE
 
-# What may be wrong: nothing; holes, or the ground that is left inward; or the outer edge too.
+# Where a buffer may be wrong: nowhere; inside (its holes, or the ground that an inward buffer
+# leaves); or on its outer edge too.
 _NO_RISK, _INSIDE, _ANYWHERE = range(3)
-# Of the distance. GEOS leaves out steps of half as much.
+# The smallest error that counts, as a share of the distance. GEOS leaves out steps of half as much.
 _LEAST_FAULT = 2e-4
 _COLLECTION = shapely.GeometryType.GEOMETRYCOLLECTION
 
@@ -36,8 +39,12 @@ _COLLECTION = shapely.GeometryType.GEOMETRYCOLLECTION
 def corrected(
     shapes: Array, distances: Array, is_invalid: Array, buffers: Array, options: Options
 ) -> Array:
-    """Return the buffers of both sides. Those that have no fault are the very same objects."""
-    has_holes, options = have_holes(buffers), replace(options, side="both")
+    """Return the two-sided buffers with their faults corrected.
+
+    A buffer that has no fault is returned as the very same object.
+    """
+    has_holes = have_holes(buffers)
+    options = replace(options, side="both")
     risks = _risks(shapes, distances, buffers, has_holes, options)
     is_invalid = is_invalid & (shapely.get_dimensions(shapes) == 2)
     risks[is_invalid] = np.where(distances[is_invalid] > 0, _ANYWHERE, _NO_RISK)
@@ -61,7 +68,10 @@ def corrected(
 
 
 def _of_mended(shapes: Array, distances: Array, options: Options) -> Array:
-    """Return the inward buffers of invalid polygons. The sweep takes scribbles, unmended."""
+    """Return the inward buffers of invalid polygons, which are mended first.
+
+    Scribbles would take too long to mend, so they are swept as they are.
+    """
     parts, rows = polygon_parts(shapes)
     is_scribble = scribbles.among(parts, rows, distances == 0)
     areas, _ = sweep.mended_areas(parts[~is_scribble], rows[~is_scribble], len(shapes))
@@ -73,15 +83,22 @@ def _of_mended(shapes: Array, distances: Array, options: Options) -> Array:
 
 
 def _true_buffers(shapes: Array, distances: Array, options: Options) -> Array:
-    """GEOS does the overlays on every back end, so that they all give the same vertices."""
+    """Return buffers that are drawn by the sweep, which has none of GEOS's faults.
+
+    GEOS does the overlays on every back end, so that they all give the same vertices.
+    """
     return sweep.on_plane(shapes, distances, options, Overlays())
 
 
 def _risks(
     shapes: Array, distances: Array, buffers: Array, has_holes: Array, options: Options
 ) -> Array:
-    """Tell which buffers could be wrong. Few can, and this costs far less than measuring them."""
-    dimensions, is_single = shapely.get_dimensions(shapes), shapely.get_num_geometries(shapes) == 1
+    """Return where each buffer could be wrong, as `_NO_RISK`, `_INSIDE` or `_ANYWHERE`.
+
+    Few are at risk, and this costs far less than measuring them all.
+    """
+    dimensions = shapely.get_dimensions(shapes)
+    is_single = shapely.get_num_geometries(shapes) == 1
     has_ground = (distances < 0) & ~shapely.is_empty(buffers)
     has_inside = np.where(distances > 0, has_holes, has_ground)
     may_loop = (dimensions == 1) & (shapely.is_closed(shapes) | ~is_single)
@@ -98,8 +115,9 @@ def _risks(
 
 
 def _are_roomy(polygons: Array, reach: Array, options: Options) -> Array:
-    """Mark most of the polygons in which `_path_risks` would find nothing, without copying out
-    their rings.
+    """Return a mask of most of the polygons in which `_path_risks` would find nothing.
+
+    It is quicker, since it does not copy out their rings.
     """
     points, owners = shapely.get_coordinates(polygons, return_index=True)
     steps, owners = np.abs(np.diff(as_keys(points))), owners[1:]
@@ -109,8 +127,10 @@ def _are_roomy(polygons: Array, reach: Array, options: Options) -> Array:
 
 
 def _short_edges(reach: Array, options: Options) -> Array:
-    """What a cut corner takes away is covered by the round parts nearby, unless thinning has moved
-    them. Without round parts, the strips of the corner's own edges must be long enough for that.
+    """Return the length below which an edge may cause a fault, for each buffer distance.
+
+    What a cut corner takes away is covered by the round parts nearby, unless thinning has moved
+    them. Without round parts, the strips of the corner's own edges must be long enough to cover it.
     """
     return reach if _has_cut_corners(options) else THINNED_SHARE * reach
 
@@ -118,19 +138,25 @@ def _short_edges(reach: Array, options: Options) -> Array:
 def _path_risks(
     shapes: Array, rows: Array, distances: Array, options: Options
 ) -> tuple[Array, Array]:
-    """Return the row and the risk of each line and ring of these rows. `risk_of` in outlines.cu is
-    the twin of this.
+    """Return the row and the risk of each line and ring of these rows.
+
+    `risk_of` in outlines.cu is its twin in the kernel.
     """
     paths, owners, polygon = simple_paths(shapes[rows])
-    rows, count, curves = rows[owners], len(paths), curves_of(paths)
-    reach, grows, lines = np.abs(distances[rows]), distances[rows] > 0, count - len(polygon)
+    rows = rows[owners]
+    count = len(paths)
+    curves = curves_of(paths)
+    reach = np.abs(distances[rows])
+    grows = distances[rows] > 0
+    line_count = count - len(polygon)
     points, edges = as_keys(curves.points), curves.edges
     edges = edges[points[edges] != points[edges + 1]]
     path = curves.owners[edges]
     counts = np.bincount(path, minlength=count)
     with np.errstate(invalid="ignore", over="ignore"):
         steps = points[edges + 1] - points[edges]
-        away, lengths = points[edges] - points[curves.offsets[path]], np.abs(steps)
+        away = points[edges] - points[curves.offsets[path]]
+        lengths = np.abs(steps)
         twice_areas = np.abs(np.bincount(path, (away.conj() * steps).imag, count))
         bands = reach * np.bincount(path, lengths, count)
 
@@ -144,24 +170,25 @@ def _path_risks(
     # An inward curve turns inside out round a place that is within the distance of every edge. The
     # triangles from there to the edges then cover the ring.
     goes_inward = np.zeros(count, bool)
-    goes_inward[lines:] = (np.diff(polygon, prepend=-1) > 0) != grows[lines:]
+    goes_inward[line_count:] = (np.diff(polygon, prepend=-1) > 0) != grows[line_count:]
     risks[goes_inward & (twice_areas <= bands)] = _INSIDE
-    # So does that of a closed line, where it cancels the outer curve. A narrow one may get only the
-    # outer, which is not enough if a lobe of it runs the other way.
-    is_loop = grows & shapely.is_closed(paths) & (counts > 2) & (np.arange(count) < lines)
+    # The inward curve of a closed line does the same, and then cancels the outer curve. A narrow
+    # loop may get only the outer curve, which is not enough if one of its lobes runs the other way.
+    is_loop = grows & shapely.is_closed(paths) & (counts > 2) & (np.arange(count) < line_count)
     risks[is_loop & (twice_areas <= 2 * bands)] = _ANYWHERE
     return rows, risks
 
 
 def _has_cut_corners(options: Options) -> bool:
-    """Whether the style itself leaves out some ground that is within the distance."""
+    """Return whether the style itself leaves out some ground that is within the distance."""
     is_blunt = options.join == "bevel" or (options.join == "mitre" and options.mitre_limit < 1)
     return is_blunt or options.cap == "flat"
 
 
 def _sure_shares(distances: Array, options: Options) -> Array:
-    """Return the share of each distance that a buffer reaches between its vertices. A corner's step
-    may be half as long again as a circle's.
+    """Return the share of each distance that a buffer surely reaches between its vertices.
+
+    GEOS's step round a corner may be 1.5 times its step round a circle.
     """
     segments = options.geos_segments(distances, np.ones(len(distances), bool))
     return np.cos(1.5 * np.pi / 4 / segments) - _LEAST_FAULT
@@ -170,7 +197,7 @@ def _sure_shares(distances: Array, options: Options) -> Array:
 def _inspected(
     shapes: Array, distances: Array, buffers: Array, risks: Array, options: Options
 ) -> tuple[Array, Array]:
-    """Fill the holes that are plainly false, and mark the buffers that are still in doubt."""
+    """Fill the holes that are plainly false, and return the buffers and a mask of the doubtful."""
     paths, path_rows, _ = simple_paths(shapes)
     order = np.argsort(path_rows, kind="stable")
     order = order[shapely.get_dimensions(paths[order]) == 1]
@@ -182,7 +209,8 @@ def _inspected(
 
     parts, owners = polygon_parts(buffers)
     rings, part = shapely.get_rings(parts, return_index=True)
-    rows, is_shell = owners[part], np.diff(part, prepend=-1) > 0
+    rows = owners[part]
+    is_shell = np.diff(part, prepend=-1) > 0
     grows, reach = distances[rows] > 0, np.abs(distances[rows])
     is_outer = is_shell & grows
     # Thinning dents the outer edge a little, as it does in QGIS.
@@ -212,15 +240,18 @@ def _inspected(
 
 
 def _are_wrong(shapes: Array, distances: Array, buffers: Array, options: Options) -> Array:
-    """Judge the buffers that come nearer to their features than the distance. That is a fault,
-    unless the style cuts corners or the polygons of a collection overlap.
+    """Return which of these buffers, that come too near to their features, are really wrong.
+
+    Coming nearer than the distance is a fault, unless the style cuts corners or the polygons of a
+    collection overlap. Those cases are compared with a swept buffer.
     """
     is_wrong = np.ones(len(shapes), bool)
     rows = np.flatnonzero(_has_cut_corners(options) | (shapely.get_type_id(shapes) == _COLLECTION))
     cores = _true_buffers(
         shapes[rows], (distances * _sure_shares(distances, options))[rows], options
     )
-    grows, buffers = distances[rows] > 0, _valid(buffers[rows])
+    grows = distances[rows] > 0
+    buffers = _valid(buffers[rows])
     beyond = shapely.difference(np.where(grows, cores, buffers), np.where(grows, buffers, cores))
     parts, owners = polygon_parts(beyond)
     is_wrong[rows] = np.isin(np.arange(len(rows)), owners[~are_hairlines(parts)])
@@ -228,8 +259,10 @@ def _are_wrong(shapes: Array, distances: Array, buffers: Array, options: Options
 
 
 def _valid(polygons: Array) -> Array:
-    """GEOS makes an invalid buffer now and then, on which an overlay would fail."""
+    """Make the polygons valid in place, and return them.
+
+    GEOS makes an invalid buffer now and then, on which an overlay would fail.
+    """
     for row in np.flatnonzero(~shapely.is_valid(polygons)):
-        parts, _ = polygon_parts(shapely.make_valid(polygons[row : row + 1]))
-        polygons[row] = shapely.MultiPolygon(list(parts))
+        polygons[row] = as_multipolygon(shapely.make_valid(polygons[row]))
     return polygons

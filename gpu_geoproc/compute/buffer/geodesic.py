@@ -1,4 +1,4 @@
-"""Sweeps on the ellipsoid. Each stretch is buffered on a local plane, and drawn back on the map."""
+"""The sweep on the ellipsoid."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ from .sweep import Sweep
 
 
 class GeodesicSweep(Sweep):
+    """Buffers each stretch on an azimuthal plane of its own, and draws it back on the map."""
+
     def __init__(
         self, options: Options, overlays: Overlays, frame: Frame, geodesics: GeodesicSolver
     ) -> None:
@@ -30,7 +32,8 @@ class GeodesicSweep(Sweep):
         return *stretches.short_edged(lines, distances, self._frame), radii
 
     def _around_dots(self, points: Array, distances: Array, cap: str) -> tuple[Array, Array]:
-        shapes, planes = dot_outlines(distances, cap, self.options), self._planes_at(points)
+        shapes = dot_outlines(distances, cap, self.options)
+        planes = self._planes_at(points)
         if cap == "square":
             return self._draw(shapes, planes, distances)
         return draw(shapes, planes, distances, self._frame, are_circles=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 import shapely
+from shapely.geometry.base import BaseGeometry
 
 from .._arrays import Array
 from .._geometry.polygons import repaired, short_calls, simple_parts, z_order
@@ -15,6 +16,7 @@ _MOST_PARTS, _PARTS_IN_GROUP = 2000, 100
 
 
 def buffers(geometries: Array, distances: Array, options: Options, overlays: Overlays) -> Array:
+    """Return GEOS's buffer of each geometry, without correcting its faults."""
     has_many = np.zeros(len(geometries), bool)
     rows = np.flatnonzero(shapely.get_num_coordinates(geometries) > _MOST_PARTS)
     parts, owners = simple_parts(geometries[rows])
@@ -29,10 +31,11 @@ def buffers(geometries: Array, distances: Array, options: Options, overlays: Ove
     return results
 
 
-def _in_groups(
-    parts: Array, distance: float, options: Options, overlays: Overlays
-) -> shapely.Geometry:
-    """The buffer of many simple parts. It has the same curves as that of the whole."""
+def _in_groups(parts: Array, distance: float, options: Options, overlays: Overlays) -> BaseGeometry:
+    """Buffer many simple parts group by group, and return the union.
+
+    The result has the same curves as the buffer of the whole.
+    """
     has_many = shapely.get_num_interior_rings(parts) > _PARTS_IN_GROUP
     groups = parts[~has_many]
     groups = groups[z_order(groups)]
@@ -50,6 +53,7 @@ def _in_groups(
 
 
 def _whole(geometries: Array, distances: Array, options: Options) -> Array:
+    """Hand each geometry to GEOS whole, in calls that are short enough to cancel between."""
     segments = options.geos_segments(distances, shapely.get_dimensions(geometries) > 0)
     results = np.full(len(geometries), None)
     for count in np.unique(segments).tolist():

@@ -1,8 +1,8 @@
 """Geodesic buffers that are very thin for the length of their edges.
 
-An edge that is straight on the map bends on a local plane, where it would take a vertex every few
-metres to be followed to a share of a centimetre. But the outline is almost straight on the map too.
-So it is drawn there, and each vertex is offset by the map's own scale at that place.
+An edge that is straight on the map bends on an azimuthal plane, where following it to a fraction of
+a centimetre would take a vertex every few metres. But the outline is almost straight on the map
+too. So it is drawn there, and each vertex is offset by the map's own scale at that place.
 """
 
 from __future__ import annotations
@@ -20,15 +20,16 @@ from .pieces import Options
 from .planes import INPUT_TOLERANCE
 from .stretches import not_a_corner, on_ground
 
-# A path is thin if a local plane would cut one of its edges into about so many.
+# A path is thin if an azimuthal plane would cut one of its edges into about this many parts.
 _MANY_CUTS = 10
 # Along an edge the scale may change by this share. The outline then strays by its square.
 _MOST_CHANGE = 0.005
 
 
 def among(paths: Paths, frame: Frame, options: Options) -> tuple[Paths, Array]:
-    """The thin paths, each point with the map's scale there, and their numbers."""
-    lonlat, edges = on_ground(frame, paths.points), paths.edges
+    """Return the thin paths, with the map's scale at each point, and their indices in `paths`."""
+    lonlat = on_ground(frame, paths.points)
+    edges = paths.edges
     sags = ground_gap(frame.ellipsoid, lonlat[edges], lonlat[edges + 1]) ** 2 / 8
     allowed = INPUT_TOLERANCE * paths.distances[paths.owners[edges]] * frame.ellipsoid.a
     thin = np.unique(paths.owners[edges[sags > _MANY_CUTS**2 * allowed]])
@@ -38,7 +39,7 @@ def among(paths: Paths, frame: Frame, options: Options) -> tuple[Paths, Array]:
     reach = options.farthest_corner * paths.distances
 
     def scales(points: Array, owners: Array) -> Array:
-        """The matrices to metres and back, or NaN where they do not hold across the buffer."""
+        """Return the matrices to metres and back, or NaN where they do not span the buffer."""
         boxes = points[:, [0, 0, 1, 1]]
         if frame.x_range:  # The scale depends on y alone, and the seam is cut afterwards.
             boxes[:, :2] = np.mean(frame.x_range)

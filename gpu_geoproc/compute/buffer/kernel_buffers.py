@@ -21,7 +21,7 @@ from .pieces import Shapes, Task
 if TYPE_CHECKING:
     from .overlays import Overlays
 
-# The kernel is quick over a smaller feature, whatever its shape.
+# The kernel is quick on a feature of fewer bytes of WKB than this, whatever its shape.
 _LONG_BYTES = 64_000
 
 
@@ -54,9 +54,8 @@ class KernelBuffers:
         options = self._options
         if options.is_one_sided or options.mitre_limit < 1 or not remaining.any():
             return
-        if options.frame and np.abs(shapes.distances[remaining]).min() > farthest_reach(
-            options.frame
-        ):
+        frame = options.frame
+        if frame and np.abs(shapes.distances[remaining]).min() > farthest_reach(frame):
             return
         shapes = replace(shapes, geometries=_in_z_order(shapes.geometries))
         yield self._on_this_target(shapes, remaining, is_invalid)
@@ -69,16 +68,19 @@ class KernelBuffers:
     def _on_this_target(
         self, shapes: Shapes, remaining: Array, is_invalid: Array
     ) -> tuple[Array, Wkb]:
+        """Run the outline kernel on the current target, and return its rows and their buffers."""
         from . import dialects
 
         options, geometries, distances = self._options, shapes.geometries, shapes.distances
-        wanted, planes = remaining & (distances != 0), None
+        wanted = remaining & (distances != 0)
+        planes = None
         if options.frame or options.side == "outside":
             # Invalid shapes are mended first, and circles must be truer than a plane makes them.
             found = survey(geometries, wanted, self._memory)
             wanted = found.kinds >= LINESTRING
         if options.frame:
-            rows, planes = np.flatnonzero(wanted), np.zeros((len(wanted), 10))
+            rows = np.flatnonzero(wanted)
+            planes = np.zeros((len(wanted), 10))
             reach = options.farthest_corner * np.abs(distances[rows])
             planes[rows], wanted[rows] = local_planes(found.boxes[rows], reach, options.frame)
         dialect = TRUE_CURVES if options.frame else dialects.of_this_geos()
@@ -99,14 +101,19 @@ class KernelBuffers:
         return made.rows, buffers
 
     def _corrected(self, made: Outlines, shapes: Shapes, is_invalid: Array) -> Wkb:
-        """Only the buffers that the kernel marks, and those of invalid features, need Shapely."""
+        """Return the kernel's planar buffers, with the faults of GEOS's rules corrected.
+
+        Only the buffers that the kernel marks as risky, and those of invalid features, need
+        Shapely.
+        """
         from .._geometry import polygons, tidy
         from . import faults
 
         asked = np.flatnonzero(made.is_risky | is_invalid[made.rows])
         if not len(asked):
             return made.polygons
-        rows, before = made.rows[asked], polygons.from_wkb(made.polygons[asked])
+        rows = made.rows[asked]
+        before = polygons.from_wkb(made.polygons[asked])
         features, distances = tidy.readable(shapes.geometries[rows]), shapes.distances[rows]
         with polygons.geos_failure_explained("The geometries cannot be buffered"):
             after = faults.corrected(features, distances, is_invalid[rows], before, self._options)
@@ -118,8 +125,10 @@ class KernelBuffers:
         return scatter(len(made.rows), [(kept, made.polygons[kept]), changed])
 
     def _are_tangled(self, features: Features, wanted: Array) -> Array:
-        """The kernel gives up on a tangle, but on a long one only after seconds that no cancel can
-        cut short.
+        """Return a mask of the long features whose offset curves cross too often for the kernel.
+
+        The kernel gives up on such a tangle by itself, but on a long one only after seconds that
+        cannot be cancelled.
         """
         import shapely
 
@@ -139,16 +148,21 @@ class KernelBuffers:
         return is_tangled
 
     def _outside(self, made: Partial, shapes: Shapes, has_area: Array) -> Wkb:
+        """Return the bands between polygons and their buffers. Other buffers stay whole."""
         areas, lines = np.flatnonzero(has_area), np.flatnonzero(~has_area)
         both = Wkb.join([made.polygons[areas], shapes.geometries[made.rows[areas]]])
-        grows, first = shapes.distances[made.rows[areas]] > 0, np.arange(len(areas))
-        larger, smaller = (both[first + len(areas) * way] for way in (~grows, grows))
+        grows = shapes.distances[made.rows[areas]] > 0
+        buffer_rows, input_rows = np.arange(2 * len(areas)).reshape(2, len(areas))
+        larger = both[np.where(grows, buffer_rows, input_rows)]
+        smaller = both[np.where(grows, input_rows, buffer_rows)]
         bands = self.overlays().differences(larger, smaller)
         return scatter(len(has_area), [(areas, bands), (lines, made.polygons[lines])])
 
 
 def _in_z_order(geometries: Wkb) -> Wkb:
-    """The kernel indexes edges in their given order. With thousands of parts or holes that lie
+    """Sort the parts and holes of each long geometry along a Z-order curve.
+
+    The kernel indexes edges in their given order. With thousands of parts or holes that lie
     scattered, it would compare nearly all pairs.
     """
     is_long = geometries.sizes > _LONG_BYTES

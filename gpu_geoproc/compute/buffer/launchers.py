@@ -1,4 +1,4 @@
-"""The buffer solvers by kernel. Overlays stay on the host."""
+"""The buffer solvers that launch kernels. Overlays stay on the CPU."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ _PROGRAM = device.Program(__file__)
 
 
 class Circles:
+    """Draws the rings of planar or geodesic circles, with a thread for each vertex."""
+
     def __init__(self, ring: Ring) -> None:
         self._ellipsoid = ring.ellipsoid
         self._directions = device.upload(np.column_stack(sincos_degrees(ring.azimuths)))

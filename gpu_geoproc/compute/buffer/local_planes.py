@@ -12,19 +12,24 @@ import numpy as np
 from .._arrays import Array
 from ..geodesy import Frame
 
-_MOST_DISTORTION = 5e-4  # Half of what a geodesic buffer may be off by.
-# Over more, the scale could change between the places where it is taken. In radians.
+_MOST_DISTORTION = 5e-4  # This is half of the error that a geodesic buffer may have.
+# The widest plane, in radians. On a wider one, the scale could change between the places where it
+# is sampled.
 _WIDEST = 0.02
 _CORNERS = np.array([[-1, -1], [1, 1], [-1, 1], [1, -1]])
 
 
 def farthest_reach(frame: Frame) -> float:
-    """No plane holds for so many metres round a feature."""
+    """Return the distance round a feature, in metres, beyond which no local plane holds."""
     return _WIDEST / 2 * frame.ellipsoid.a
 
 
 def local_planes(boxes: Array, reach: Array, frame: Frame) -> tuple[Array, Array]:
-    """Each box's `LocalPlane`, and whether it holds for `reach` metres round the box."""
+    """Return each box's plane, and whether it holds for `reach` metres round the box.
+
+    A box is (west, east, south, north). A plane is a row of the ten numbers of `LocalPlane` in
+    offset_curves.cuh: the origin, the matrix to metres, and its inverse.
+    """
     middles, halves = (boxes[:, ::2] + boxes[:, 1::2]) / 2, (boxes[:, 1::2] - boxes[:, ::2]) / 2
     with np.errstate(all="ignore"):
         a, b, c, d = to_metres = _scales(frame, middles)
@@ -47,7 +52,7 @@ def local_planes(boxes: Array, reach: Array, frame: Frame) -> tuple[Array, Array
 
 
 def _scales(frame: Frame, points: Array) -> Array:
-    """The four entries, by rows, of each matrix from map units to metres east and north."""
+    """Return the four entries, by rows, of the matrix from map units to metres east and north."""
     if not frame.is_lonlat:
         step = 1e-7 * (np.ptp(frame.x_range) if frame.x_range else frame.ellipsoid.a)
         return frame.metres_per_unit(points, step).reshape(-1, 4).T
@@ -57,7 +62,10 @@ def _scales(frame: Frame, points: Array) -> Array:
 
 
 def distortion(to_metres: Array, to_map: Array) -> Array:
-    """At least the share by which the plane misjudges a length, in the worst direction."""
+    """Return an upper bound on the share by which a plane misjudges a length in any direction.
+
+    `to_metres` is the true scale at some place, and `to_map` is the inverse of the plane's scale.
+    """
     (a, b, c, d), (p, q, r, s) = to_metres, to_map
     (xx, xy), (yx, yy) = (a * p + b * r, c * p + d * r), (a * q + b * s, c * q + d * s)
     stretch = np.maximum(np.abs(xx * xx + xy * xy - 1), np.abs(yx * yx + yy * yy - 1))

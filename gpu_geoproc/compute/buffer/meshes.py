@@ -1,8 +1,8 @@
 """Refuses overlays whose cost would grow with the square of their edges.
 
-Where the edges of two polygons cross and no other covers the place, the union has a vertex. And
-each two edges that are left are compared if their boxes overlap, as those of lines from a hub do.
-A sample of the edges gives both numbers beforehand.
+A union has a vertex wherever the edges of two polygons cross and no third covers the place. GEOS
+also compares each two remaining edges whose boxes overlap, as those of lines from a hub do. A
+sample of the edges gives both numbers beforehand.
 """
 
 from __future__ import annotations
@@ -18,21 +18,24 @@ from .._arrays import Array, slices
 from .._geometry.overlaps import overlapping_edges, roughly, sampled
 from .._geometry.polygons import curves_of, simple_paths
 
-# The last merge of so many takes about 3 GB, and cannot be cancelled.
+# The last merge of a union with this many vertices takes about 3 GB, and cannot be cancelled.
 _MOST_VERTICES = 10_000_000
 _SAMPLED_POLYGONS, _SAMPLED_EDGES, _SAMPLED_CROSSINGS = 200, 1500, 2000
 _FEWEST_FOUND = 30  # Fewer crossings in a sample may be a fluke.
 _FEWEST_POLYGONS = 50
-_ROUNDING = 1e-12  # Of the coordinates.
-# Pairs of edges whose boxes overlap. They take about two minutes, and the last call cannot be
-# cancelled.
+_ROUNDING = 1e-12  # The rounding error, as a share of the largest coordinate.
+# The most pairs of edges whose boxes overlap. They take about two minutes, and the last call cannot
+# be cancelled.
 _MOST_BESIDE = 1_000_000_000
 _FEWEST_BESIDE = 300
 _ADVICE = "Use a larger distance (DISTANCE), simplify the lines first, or do not dissolve them."
 
 
 def refuse_mesh(groups: Array, draw: Callable[[Array], Array]) -> None:
-    """Judge the group that has the most polygons. `draw` gives the polygons of any rows."""
+    """Raise an `InputError` if the union of the group with the most polygons would cost too much.
+
+    `groups` has each row's group, and `draw` returns the polygons of any rows.
+    """
     if len(groups) < _FEWEST_POLYGONS:
         return
     rows = np.flatnonzero(groups == np.bincount(groups).argmax())
@@ -45,7 +48,7 @@ def refuse_mesh(groups: Array, draw: Callable[[Array], Array]) -> None:
     margin = _ROUNDING * np.abs(edges).max(initial=0)
 
     def uncovered(points: Array, owners: Array, fewest: float) -> Array:
-        """Return which points lie in none but their own polygons, or none if those are too few."""
+        """Return the points that lie only in their own polygons, or none if they are too few."""
         kept = np.arange(len(points))
         for some in slices(len(rows), _SAMPLED_POLYGONS):
             if len(kept) < fewest:
@@ -78,7 +81,7 @@ def refuse_mesh(groups: Array, draw: Callable[[Array], Array]) -> None:
 
 
 def refuse_spikes(shapes: Array) -> None:
-    """Judge each line or polygon that is to go to GEOS whole."""
+    """Raise an `InputError` if a line or polygon is too spiky to go to GEOS whole."""
     for shape in shapes[shapely.get_num_coordinates(shapes) ** 2.0 / 2 > _MOST_BESIDE]:
         checkpoint()
         pairs = overlapping_edges(curves_of(simple_paths(np.array([shape]))[0]))
@@ -109,8 +112,9 @@ def _pairs_beside(edges: Array, owners: Array) -> int:
 
 
 def _sampled_crossings(edges: Array, owners: Array) -> tuple[Array, Array, float]:
-    """Return some points where two polygons' edges cross, those two polygons for each, and the
-    share of the crossings that they are.
+    """Sample the points where the edges of two polygons cross.
+
+    Return the points, the two polygons of each, and the share of all crossings that was sampled.
     """
     lines = np.asarray(shapely.linestrings(edges)) if len(edges) else np.zeros(0, object)
     pairs = shapely.STRtree(lines.copy()).query(lines, "intersects").T

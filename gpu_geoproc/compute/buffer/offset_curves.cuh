@@ -13,7 +13,7 @@ struct OutlineStyle {
     i64 cap, join;
     double mitre_limit;
     i64 follows_geos;
-    // The fields of a `Dialect`.
+    // The remaining fields are those of `Dialect` in outlines.py.
     double slight_turn, least_step;
     i64 skips_narrow_loops, caps_join_both_sides;
 };
@@ -46,8 +46,9 @@ class OffsetCurves {
     const LocalPlane* const plane;
     const double distance;
     const i64 segments;
-    int side = 1;           // 1 is left, and -1 right.
-    double known_step = 0;  // In half turns, with its cosine and sine.
+    int side = 1;  // 1 is left, and -1 right.
+    // The last arc's step in half turns. `rotation` has its cosine and sine.
+    double known_step = 0;
     double2 rotation, last_point;
     bool is_started = false;
 
@@ -69,7 +70,7 @@ class OffsetCurves {
         return {from, to, {-(reach * run.y / length), reach * run.x / length}, length};
     }
 
-    // The points between the ends of an arc that turns clockwise by so many half turns.
+    // Adds the points between the ends of an arc that turns clockwise by `half_turns`.
     DEVICE void arc(double2 centre, double2 radius, double half_turns, i64 steps) {
         if (steps < 2) return;
         if (half_turns / steps != known_step) {
@@ -82,7 +83,7 @@ class OffsetCurves {
         }
     }
 
-    // By quarters, so that a cap on an axis reaches exactly the distance.
+    // Draws an arc quarter by quarter, so that a cap on an axis reaches exactly the distance.
     DEVICE void quarter_circles(double2 centre, double2 radius, int quarters) {
         for (int i = 0; i < quarters; ++i, radius = {radius.y, -radius.x})
             add(centre + radius), arc(centre, radius, 0.5, segments);
@@ -211,8 +212,9 @@ class OffsetCurves {
         return in;
     }
 
-    // Copies the path. GEOS leaves out a vertex at an inner turn that is within a hundredth of the
-    // distance of the one before, every other one in a pass. `hand` is the side, as the path runs.
+    // Copies the path, simplified as GEOS does it, and returns its length. GEOS leaves out a vertex
+    // at an inner turn that is within a hundredth of the distance of the one before, every other
+    // one in a pass. `hand` is the side, as the path runs.
     DEVICE int thinned(const double2* path, int count, int hand, double2* kept) {
         for (int i = 0; i < count; ++i) kept[i] = path[i];
         for (int before = 0; style.follows_geos && count != before && count > 3;) {
@@ -241,7 +243,8 @@ class OffsetCurves {
         close(1);
     }
 
-    // There and back, with the curve on the left. `spare` has room for the path.
+    // Draws the curve round a line: there and back, with the curve on the left. `spare` has room
+    // for the path.
     DEVICE void round_line(const double2* path, int count, double2* spare) {
         side = 1;
         const Strip last = along(spare, thinned(path, count, 1, spare), 1);
@@ -255,7 +258,7 @@ class OffsetCurves {
         close(1);
     }
 
-    // The path's last point is its first.
+    // Draws the curve on one side of a ring, whose last point is its first.
     DEVICE void beside_ring(const double2* path, int count, int hand, int weight, double2* spare) {
         side = hand;
         const int kept = thinned(path, count, hand, spare), first = drawing.point_count;

@@ -1,8 +1,8 @@
-"""The offset outline of planar paths, for the buffers that are swept.
+"""Raw offset curves of planar paths in NumPy, for the buffers that are swept.
 
-GEOS's own buffer first smooths its input by up to 1% of the distance, ten times our tolerance. So
-the outline is drawn here, loops and all, and only what it winds around is kept. The winding
-number is the count of strips and corner pieces that cover a point (Chen and McMains, 2005).
+GEOS's own buffer first simplifies its input by up to 1% of the distance, ten times our tolerance.
+So the curve is drawn here, loops and all, and only what it winds around is kept. The winding number
+is the count of strips and corner pieces that cover a point (Chen and McMains, 2005).
 """
 
 from __future__ import annotations
@@ -20,29 +20,34 @@ from .pieces import Options
 # A corner this slight (half its turn, in radians) is mitred, which is 1e-5 too far at most.
 _SLIGHT = 0.004
 _TAPER = 1e-6
-_ROUNDING = 1e-14  # Of the coordinates.
+_ROUNDING = 1e-14  # The rounding error, as a share of the largest coordinate.
 # An outline crosses itself with the square of its vertices, so long ones are unioned from parts.
 MOST_EDGES = 48
 
 
 @dataclass(frozen=True)
 class Paths(Curves):
-    """Points, and for each whether it is a corner of the input and not only a point on an edge."""
+    """Polylines, each with the distance and the style in which it is to be buffered."""
 
     is_corner: Array
+    """Whether each point is a vertex of the input, and not one that was added along an edge."""
     distances: Array
     segments: Array
     caps: Array
-    """The style at each path's start and end."""
+    """The (n, 2) cap styles at each path's start and end."""
     left_shares: Array
-    """Of the distance, on each path's left. Where it is under 1, both caps must be flat."""
+    """The width on each path's left, as a share of its distance. Below 1, both caps must be flat.
+    """
     scales: Array | None = None
-    """If the points are not in the distances' units: for each, the entries by rows of the matrix
-    that takes a small step there into those units, and then of its inverse."""
+    """The scale at each point, if the points are not in the distances' units.
+
+    A row holds the four entries of the matrix that takes a small step into those units, and then
+    the four of its inverse.
+    """
 
     @property
     def marked(self) -> Curves:
-        """The points as (x, y, is a corner)."""
+        """The same polylines, with points of the form (x, y, is a corner)."""
         return Curves(np.column_stack([self.points, self.is_corner]), self.owners)
 
     def __getitem__(self, paths: Array) -> Paths:
@@ -50,7 +55,7 @@ class Paths(Curves):
         return self.parts(paths, offsets[paths], offsets[paths + 1] - offsets[paths])
 
     def parts(self, paths: Array, starts: Array, sizes: Array) -> Paths:
-        """Runs of points as new paths, each in the style of the path that it is taken from."""
+        """Return runs of points as new paths, each in the style of the path that it comes from."""
         points = ranges(starts, sizes)
         return Paths(
             self.points[points],
@@ -65,8 +70,9 @@ class Paths(Curves):
 
 
 def in_short_runs(paths: Paths, most_edges: int = MOST_EDGES) -> tuple[Paths, Array]:
-    """Cut the paths that have many corners, and give the path of each run. Two runs share an edge
-    and end flat on it, so that every strip and every join is in one of them.
+    """Cut the paths that have many corners into runs, and return the runs and the path of each.
+
+    Two runs share an edge and end flat on it, so that every strip and every join is in one of them.
     """
     corners = np.flatnonzero(paths.is_corner)
     owners, offsets = paths.owners[corners], paths.offsets
@@ -83,7 +89,7 @@ def in_short_runs(paths: Paths, most_edges: int = MOST_EDGES) -> tuple[Paths, Ar
 
 
 def dot_outlines(distances: Array, cap: str, options: Options) -> Array:
-    """The buffers of points at the origin."""
+    """Return the round or square buffer of a point at the origin, for each distance."""
     if cap == "square":
         return np.asarray(shapely.box(-distances, -distances, distances, distances))
     counts = 4 * options.segments_for(distances)
@@ -94,7 +100,11 @@ def dot_outlines(distances: Array, cap: str, options: Options) -> Array:
 
 
 def offset_curves(paths: Paths, options: Options) -> Array:
-    """Rings that wind round the buffers of the paths; with one side only, on their right."""
+    """Return a ring for each path that winds round its buffer.
+
+    A one-sided buffer lies on the path's right. Points and directions are complex numbers here, so
+    that a product is a rotation.
+    """
     # Each path is walked there and back, with the offset on the right hand.
     offsets = paths.offsets
     lengths = np.diff(offsets) - 1
@@ -120,7 +130,8 @@ def offset_curves(paths: Paths, options: Options) -> Array:
     # is guarded by `nearly_touch` instead.
     taper = np.where(all_round | options.is_planar_side, 0, _TAPER)
     distance = paths.distances[path] * (1 - taper * (here - offsets[path]) / last)
-    half, on_left = turn / 2, distance * paths.left_shares[path]
+    half = turn / 2
+    on_left = distance * paths.left_shares[path]
     width_in = np.where((step > 0) & (step <= last), distance, on_left)
     distance = width_out = np.where(step < last, distance, on_left)
     style = np.where(paths.is_corner[here], options.join, "round").astype("U6")
@@ -144,8 +155,9 @@ def offset_curves(paths: Paths, options: Options) -> Array:
     start = width_in * arriving * (overshoot - 1j)
     end = width_out * leaving * (-overshoot - 1j)
 
-    # The others have an arc between. An inner corner's arc runs backwards, through the vertex. On
-    # a path that is round all over it can stay just inside the chords instead, and cross far less.
+    # The other corners have an arc between those points. An inner corner's arc runs backwards,
+    # through the vertex. On a path that is round all over it can stay just inside the chords
+    # instead, and cross far less.
     widest_step = np.pi / 2 / paths.segments[path]
     inner, outer = ~trimmed & (half < 0), ~trimmed & (half > 0) & (style == "round")
     fit = np.abs(turn) / widest_step
@@ -175,11 +187,15 @@ def offset_curves(paths: Paths, options: Options) -> Array:
 
 
 def nearly_touch(paths: Paths, rings: Array) -> Array:
-    """Return the paths whose outline has a vertex within rounding of another edge, and that come
-    back on themselves. GEOS may take the wrong faces of those for the inside.
+    """Return the paths that turn back, and whose ring has a vertex within rounding of an edge.
+
+    GEOS may take the wrong faces of such a ring for its inside.
     """
-    points, edges, offsets = as_keys(paths.points), paths.edges, paths.offsets
-    path, chords = paths.owners[edges], points[offsets[1:] - 1] - points[offsets[:-1]]
+    points = as_keys(paths.points)
+    edges = paths.edges
+    offsets = paths.offsets
+    path = paths.owners[edges]
+    chords = points[offsets[1:] - 1] - points[offsets[:-1]]
     ahead = ((points[edges + 1] - points[edges]) * chords[path].conj()).real
     turning = np.unique(path[ahead <= 0])
     blur = _ROUNDING * np.abs(shapely.bounds(rings[turning])).max(axis=1)

@@ -7,12 +7,13 @@ struct Features {
     const double* distances;
     const i64* segments;
     const LocalPlane* planes;  // Null for planar buffers.
-    i64* is_risky;             // Set for each row whose buffer faults.py must look at.
+    i64* is_risky;             // This is set for each row whose buffer geos_faults.py must check.
 };
 
 enum { NO_RISK, RISK_INSIDE, RISK_ANYWHERE };
 
-// The twin of `_path_risks` in faults.py, which gives the reasons.
+// Returns where a path's buffer could be wrong. Its twin, `_path_risks` in geos_faults.py, gives
+// the reasons.
 DEVICE int risk_of(const double2* path, int count, bool is_loop, bool goes_inward, double distance,
                    const OutlineStyle& style) {
     const bool is_cut = style.cap == FLAT_CAP || style.join == BEVEL_JOIN;
@@ -28,8 +29,8 @@ DEVICE int risk_of(const double2* path, int count, bool is_loop, bool goes_inwar
     return shortest < short_edge * short_edge ? RISK_INSIDE : NO_RISK;
 }
 
-// Whether nothing inside a ring is as far as the distance from it, by GEOS's test: a triangle's
-// incircle, or any other ring's box. `length` counts its repeated points too.
+// Returns whether nothing inside a ring is as far as the distance from it, by GEOS's test: a
+// triangle's incircle, or any other ring's box. `length` counts its repeated points too.
 DEVICE bool is_too_narrow(Drawing& drawing, const double2* ring, int count, i64 length,
                           double distance) {
     Bounds box;

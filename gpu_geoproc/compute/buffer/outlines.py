@@ -1,4 +1,4 @@
-"""Launches the kernel that buffers whole features."""
+"""Launches the kernel in outlines.cu, which buffers whole features."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _PROGRAM = device.Program(__file__, "outlines.cu")
 
 @dataclass(frozen=True)
 class Dialect:
-    """The rules for offset curves that differ between versions of GEOS, and from ours."""
+    """The rules for offset curves that differ between versions of GEOS, and from the true curve."""
 
     slight_turn: float
     """An outer corner whose offset edges end closer than this many distances is one vertex."""
@@ -36,23 +36,25 @@ TRUE_CURVES = Dialect(0.008)
 
 @dataclass(frozen=True)
 class Features:
+    """The kernel's input: each geometry with its distance and its segments in a quarter circle."""
+
     geometries: Wkb
     distances: Array
     segments: Array
     planes: Array | None = None
-    """For geodesic buffers, each row's `LocalPlane`."""
+    """Each row's `LocalPlane` for geodesic buffers, or None for planar ones."""
 
 
 @dataclass(frozen=True)
 class Outlines(Partial):
     is_risky: Array
-    """Which planar ones may have a fault of GEOS's, even if their features are valid."""
+    """A mask of the planar buffers that may have a fault of GEOS's, even if the input is valid."""
 
 
 def outlines(
     features: Features, wanted: Array, options: Options, dialect: Dialect, memory: float
 ) -> Outlines:
-    """The buffers that the kernel can prove among the wanted rows."""
+    """Buffer the wanted rows, and return those whose result the kernel could prove valid."""
     is_risky = device.zeros(len(wanted), np.int64)
     style = device.Struct(
         cap=CAPS.index(options.cap),

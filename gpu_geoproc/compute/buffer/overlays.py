@@ -15,29 +15,33 @@ from .._geometry import polygons
 from .._geometry.unions import unite
 from ..wkb import Wkb
 
-# Outlines that all overlap cross with the square of their number.
+# The most shapes in one merge. Outlines that all overlap cross with the square of their number.
 _MOST_IN_RUN = 12
 _FIRST_RUN_BYTES, _GROWTH = 16_000, 12
 _GRID_IN_LAST_PLACES = 16
 
 
 class Overlays:
-    """By GEOS. All but `wound` take valid polygons, and they give multipolygons or polygons."""
+    """Overlays by GEOS.
+
+    All methods but `fill_rings` take valid polygons, and all return polygons or multipolygons.
+    """
 
     def wound(self, rings: Array) -> Array:
-        """What each anticlockwise ring winds round, however it crosses itself."""
+        """Return the area that each anticlockwise ring winds round, however it crosses itself."""
         shapes = np.asarray(shapely.polygons(rings))
         for some in polygons.short_calls(shapes):
             shapes[some] = shapely.buffer(shapes[some], 0)
         return shapes
 
     def unions(self, shapes: Array, rows: Array, count: int) -> Array:
-        """Of the shapes of each of `count` rows."""
+        """Return the union of the shapes of each of `count` rows. `rows` has each shape's row."""
         return polygons.union_rows(shapes, rows, count)
 
     def snapped_unions(self, shapes: Array, rows: Array, count: int) -> Array:
-        """As `unions`, for ascending rows of a few shapes whose edges nearly coincide. Without a
-        grid to snap to, GEOS loses a whole face of those now and then.
+        """Return `unions` snapped to a fine grid, for ascending rows of a few shapes each.
+
+        Where edges nearly coincide, GEOS loses a whole face now and then unless it has a grid.
         """
         unions = np.full(count, None)
         for row, some in enumerate(np.split(shapes, np.searchsorted(rows, np.arange(1, count)))):
@@ -53,22 +57,24 @@ class Overlays:
 
 
 class KernelOverlays(Overlays):
-    """GEOS takes what the kernel leaves."""
+    """Overlays by the union kernel on the CPU. GEOS takes the rows that the kernel cannot prove."""
 
     def __init__(self, host: device.Target, memory: float) -> None:
         self._host, self._memory = host, memory
 
     def wound(self, rings: Array) -> Array:
-        each, wound = np.arange(len(rings)), super().wound
+        each = np.arange(len(rings))
+        by_geos = super().wound
         given = polygons.to_wkb(shapely.polygons(rings))
         runs = np.arange(len(rings) + 1)
         found = self._united(
-            given, each, runs, np.zeros_like(each), lambda left: wound(rings[left])
+            given, each, runs, np.zeros_like(each), lambda left: by_geos(rings[left])
         )
         return polygons.from_wkb(found)
 
     def unions(self, shapes: Array, rows: Array, count: int) -> Array:
-        unions, is_alone = np.full(count, polygons.EMPTY), np.bincount(rows)[rows] == 1
+        unions = np.full(count, polygons.EMPTY)
+        is_alone = np.bincount(rows)[rows] == 1
         unions[rows[is_alone]] = shapes[is_alone]
         if is_alone.all():
             return unions
@@ -83,7 +89,7 @@ class KernelOverlays(Overlays):
     snapped_unions = unions  # The kernel always snaps.
 
     def merged(self, shapes: Wkb, runs: Array) -> Wkb:
-        """The union of each run of multipolygons. One that is alone in its run stays as it is."""
+        """Return the union of each run of multipolygons. One that is alone stays as it is."""
         counts = np.diff(runs)
         alone, shared = np.flatnonzero(counts == 1), np.flatnonzero(counts > 1)
         order = np.flatnonzero(np.repeat(counts > 1, counts))
@@ -99,10 +105,11 @@ class KernelOverlays(Overlays):
         return wkb.scatter(len(counts), [(shared, found), (alone, shapes[runs[alone]])])
 
     def differences(self, larger: Wkb, smaller: Wkb) -> Wkb:
-        count, differences = len(larger), super().differences
+        count = len(larger)
+        geos_differences = super().differences
 
         def by_geos(left: Array) -> Array:
-            return polygons.from_wkb(differences(larger[left], smaller[left]))
+            return polygons.from_wkb(geos_differences(larger[left], smaller[left]))
 
         order = np.arange(2 * count).reshape(2, -1).T.ravel()
         runs, weights = 2 * np.arange(count + 1), np.tile([1, -1], count)
@@ -116,6 +123,7 @@ class KernelOverlays(Overlays):
         weights: Array,
         by_geos: Callable[[Array], Array],
     ) -> Wkb:
+        """Run `unite`, and call `by_geos` with the numbers of the runs that it leaves."""
         with device.using(self._host):
             made = unite(shapes, order, runs, weights, self._memory)
         groups = [(made.rows, made.polygons)]
@@ -127,8 +135,9 @@ class KernelOverlays(Overlays):
 def merged_by_group(
     shapes: Wkb, groups: Array, merge: Callable[[Wkb, Array], Wkb]
 ) -> tuple[Wkb, Array]:
-    """One shape for each of the sorted groups, and its group. `merge` unites runs of shapes, which
-    grow from round to round.
+    """Merge the shapes of each group into one, and return those and their groups.
+
+    `groups` must be sorted. `merge` unites runs of shapes, which grow from round to round.
     """
     limit = float(_FIRST_RUN_BYTES)
     while not (np.diff(groups) > 0).all():
@@ -140,10 +149,13 @@ def merged_by_group(
 
 
 def _runs_of(shapes: Wkb, groups: Array, limit: float) -> Array:
-    """Offsets that cut the shapes into runs to be merged, each of one group. A large shape stands
-    alone until the others have grown as large, so that it is not walked in every round.
+    """Return the offsets that cut the shapes into runs to be merged, each within one group.
+
+    A shape of more than `limit` bytes stands alone until the others have grown as large, so that it
+    is not walked in every round.
     """
-    rows, is_large = np.arange(len(groups)), shapes.sizes > limit
+    rows = np.arange(len(groups))
+    is_large = shapes.sizes > limit
     starts = np.append(True, (np.diff(groups) != 0) | is_large[1:] | is_large[:-1])
     before = shapes.offsets[:-1] - shapes.offsets[np.maximum.accumulate(rows * starts)]
     starts[1:] |= np.diff(before // limit) != 0

@@ -82,10 +82,11 @@ class Options:
 
     @property
     def farthest_corner(self) -> float:
-        """How many distances from its vertex a mitre or a square cap can reach."""
+        """The farthest that a mitre or a square cap reaches from its vertex, in distances."""
         return float(np.hypot(1, self.mitre_limit if self.join == "mitre" else 1))
 
     def segments_for(self, distances: Array) -> Array:
+        """Return the edges in a quarter circle for each distance."""
         if self.tolerance is None:
             return np.full(len(distances), self.segments)
         # A chord over the angle a falls short by r (1 - cos(a / 2)) = 2 r sin^2(a / 4).
@@ -99,14 +100,17 @@ class Options:
         return segments.astype(np.int64)
 
     def geos_segments(self, distances: Array, has_corners: Array) -> Array:
-        """GEOS rounds a corner's steps to the nearest count, so one may be half as long again."""
+        """Return the segments to ask of GEOS, so that corners too keep within the tolerance.
+
+        GEOS rounds a corner's steps to the nearest count, so one may be 1.5 times as long.
+        """
         segments = self.segments_for(distances)
         if self.tolerance is None:
             return segments
         return np.where(has_corners, (3 * segments + 1) // 2, segments)
 
     def shortfall(self, distances: Array) -> float:
-        """The most by which a chord falls short of its arc, on the ground if there is a frame."""
+        """Return the largest gap between a chord and its arc, on the ground if there is a frame."""
         if "round" not in (self.cap, self.join):
             return 0.0
         radii = np.abs(distances)
@@ -118,22 +122,22 @@ class Options:
         return float(sags.max(initial=0))
 
     def makes_circles(self, shapes: Shapes) -> Array:
-        """The rows whose buffer is one circle."""
+        """Return a mask of the rows whose buffer is one circle."""
         is_point = np.isfinite(shapes.geometries.points()[0][:, :2]).all(axis=1)
         return is_point & (shapes.distances > 0) & (self.cap == "round" and not self.is_one_sided)
 
 
 @dataclass(frozen=True)
 class Shapes(Piece):
-    """Geometries to buffer: rows from `start` of some batch."""
+    """Geometries to buffer, with their distances. They are the rows of a batch from `start` on."""
 
     geometries: Wkb
     distances: Array
     inner: Array | None = None
-    """Where not NaN, the result is the band between this distance and the other."""
+    """A second distance for each row. Unless it is NaN, the result is the band between the two."""
     start: int = 0
     is_invalid: Array | None = None
-    """Which geometries are invalid. If that is not given, it is found out and counted."""
+    """A mask of the invalid geometries. If it is None, the solver finds and counts them."""
 
     @property
     def size(self) -> float:
@@ -155,35 +159,44 @@ class Shapes(Piece):
 
 @dataclass(frozen=True)
 class Task:
+    """The data that a buffer solver is built from."""
+
     options: Options
     memory: float
-    """The bytes of scratch for one piece."""
+    """The bytes of scratch memory for one piece."""
 
 
 @dataclass(frozen=True)
 class Buffered:
+    """The buffers of one piece, with the counts that the log reports."""
+
     polygons: Wkb
     by_kernel: int
     by_geos: int
-    """How many buffers each made, apart from plain circles."""
+    """With `by_kernel`, the number of buffers that took each route. Plain circles are in neither.
+    """
     invalid: int = 0
-    """How many geometries were found to be invalid, where the caller had not said."""
+    """The number of geometries that were found invalid. It is 0 if the caller had marked them."""
 
 
 @dataclass(frozen=True)
 class Ring:
+    """The form that all circles of a run share. Without an ellipsoid they are planar."""
+
     segments: int
     ellipsoid: Ellipsoid | None
 
     @property
     def azimuths(self) -> Array:
-        """In degrees, in the order in which GEOS draws a circle."""
+        """The azimuth of each vertex in degrees, in the order in which GEOS draws a circle."""
         steps = np.arange(4 * self.segments + 1) + self.segments
         return steps % (4 * self.segments) * 90 / self.segments
 
 
 @dataclass(frozen=True)
 class Centres(Piece):
+    """The centres and radii of circles. They are the rows of the input from `start` on."""
+
     start: int
     points: Array
     radii: Array

@@ -11,8 +11,9 @@ from .._arrays import Array, weighted_slices
 from .pieces import Options, Shapes
 
 PIECE_BYTES = 4 << 20
-"""Output in a piece: little enough for reading, buffering and writing to overlap."""
-# GEOS takes about as long over a byte of input as circles take over this many bytes of output.
+"""The output of one piece: little enough for reading, buffering and writing to overlap."""
+# GEOS and the kernel take about as long on a byte of input as circles take on this many bytes of
+# output.
 _GEOS_WEIGHT, _KERNEL_WEIGHT = 60, 5
 _SIDE_WEIGHT = 15  # A sweep has many steps for each piece, so its pieces are larger.
 _PLANE_METRES = 1000
@@ -26,7 +27,10 @@ def pieces_of(
     threads: int,
     profile: BackendProfile,
 ) -> Iterator[Shapes]:
-    """Pieces shrink towards the end, so that the threads finish together."""
+    """Cut the batches into pieces of about `limit` bytes of work.
+
+    The pieces shrink towards the end of the `count` rows, so that the threads finish together.
+    """
     by_kernel = not (profile.scratch_grows_with_work or options.is_one_sided)
     for batch in batches:
         weights = output_bytes(batch, options, by_kernel)
@@ -40,8 +44,10 @@ def pieces_of(
 def outline_plan(
     first: Shapes, options: Options, threads: int, profile: BackendProfile
 ) -> tuple[int, int]:
-    """The threads, and the bytes in a piece, for outlines by kernel. Measured on 16 cores: further
-    threads take the GIL from the one that reads and writes, and the whole gets slower.
+    """Return the number of threads and the bytes in a piece, for buffers made by kernel.
+
+    The limits were measured on 16 cores. More threads take the GIL from the one that reads and
+    writes, and the whole run gets slower.
     """
     if options.frame and np.abs(first.distances).max() >= _PLANE_METRES:
         return min(threads, 4), PIECE_BYTES
@@ -51,12 +57,12 @@ def outline_plan(
 
 
 def outline_vertices(shapes: Shapes, options: Options) -> Array:
-    """About how many each row's buffer has."""
+    """Estimate the number of vertices in each row's buffer."""
     return shapes.geometries.sizes / 8 + 4 * options.segments_for(shapes.distances)
 
 
 def output_bytes(shapes: Shapes, options: Options, by_kernel: bool = False) -> Array:
-    """Each row's work, as the bytes of circles that would take as long."""
+    """Estimate each row's work, as the bytes of circles that would take as long to make."""
     sizes, circle = shapes.geometries.sizes, 64 * options.segments_for(shapes.distances)
     is_outline = (sizes > 46) | (shapes.inner is not None)
     # A long geodesic distance is drawn in stretches, at about the pace of GEOS.

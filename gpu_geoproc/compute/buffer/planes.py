@@ -1,6 +1,7 @@
 """Azimuthal equidistant planes, and drawing their polygons on the map.
 
-A geodesic buffer may be off by 0.1% of its distance. The three shares below add up to less.
+A geodesic buffer may be off by 0.1% of its distance. That is shared between the plane's distortion,
+the densifying of the input and the densifying of the output, whose three constants add up to less.
 """
 
 from __future__ import annotations
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import shapely
+from shapely.geometry.base import BaseGeometry
 
 from ...runtime.errors import InputError
 from .._arrays import Array
@@ -24,23 +26,31 @@ OUTPUT_TOLERANCE = 5e-4
 
 
 def farthest_drawable(frame: Frame) -> float:
-    """Near pi b, geodesics from one point start to cross."""
+    """Return the longest distance that a plane can show, in metres.
+
+    Near pi times the polar radius, the geodesics from one point start to cross.
+    """
     return np.pi * frame.ellipsoid.b * 0.9998
 
 
 @dataclass(frozen=True)
 class Planes:
-    """Each has x east and y north, in metres, and true distances and directions from its centre."""
+    """Planes that keep the true distances and directions from their centres.
+
+    Each has x east and y north, in metres. The centres are longitudes and latitudes.
+    """
 
     geodesics: GeodesicSolver
     centres: Array
 
     def project(self, lonlat: Array, planes: Array) -> Array:
+        """Return x and y of each longitude and latitude, on the plane numbered in `planes`."""
         lon, lat = self.centres[planes].T
         azimuth, metres = self.geodesics.inverse(lon, lat, lonlat[:, 0], lonlat[:, 1])
         return np.column_stack(sincos_degrees(azimuth)) * metres[:, None]
 
     def locate(self, points: Array, planes: Array) -> Array:
+        """Return the longitude and latitude of each point of the plane numbered in `planes`."""
         (lon, lat), (x, y) = self.centres[planes].T, points.T
         azimuth = np.degrees(np.arctan2(x, y))
         return np.column_stack(self.geodesics.direct(lon, lat, azimuth, np.hypot(x, y)))
@@ -49,13 +59,13 @@ class Planes:
 def draw(
     shapes: Array, planes: Planes, distances: Array, frame: Frame, *, are_circles: bool = False
 ) -> tuple[Array, Array]:
-    """Puts shapes[i] from plane i on the map. Gives valid polygonal pieces and each one's i."""
+    """Draw shapes[i] from plane i on the map. Return valid polygonal pieces, and the i of each."""
     polygons, plane = polygon_parts(shapes)
     if not len(polygons):
         return polygons, plane
     rings, polygon = shapely.get_rings(polygons, return_index=True)
     rings = np.where(shapely.is_ccw(rings), rings, shapely.reverse(rings))
-    is_large = shapely.area(shapely.polygons(rings)) > (frame.ellipsoid.a / 10) ** 2
+    is_large = np.asarray(shapely.area(shapely.polygons(rings))) > (frame.ellipsoid.a / 10) ** 2
     radius = distances[plane[polygon]]
     tolerance = np.maximum(OUTPUT_TOLERANCE * distances[plane], 1e-7)
 
@@ -72,7 +82,7 @@ def draw(
         large = np.unique(polygon[is_large])
         inside = shapely.get_coordinates(shapely.point_on_surface(polygons[large]))
         x, y = frame.from_lonlat(planes.locate(inside, plane[large])).T
-        _require_drawable(shapely.intersects_xy(drawn[large], x, y).all())
+        _require_drawable(bool(shapely.intersects_xy(drawn[large], x, y).all()))
         return drawn, plane
 
     tolerance = tolerance if frame.is_lonlat else tolerance / 2
@@ -91,7 +101,8 @@ def draw(
     return _from_lonlat(enclosed(traced, polygon, is_large), frame, tolerance), plane
 
 
-def whole_world(frame: Frame) -> shapely.Geometry:
+def whole_world(frame: Frame) -> BaseGeometry:
+    """Return the whole Earth as a polygon on the map."""
     _require_drawable(frame.has_seam)
     return _from_lonlat(np.array([WORLD]), frame, np.array([1e-3 * frame.ellipsoid.a]))[0]
 
@@ -114,6 +125,7 @@ def _trace(
     tolerance: Array,
     snap: Locate | None = None,
 ) -> Array:
+    """Densify the rings until they are true on the map, and return them as valid polygons."""
     traced, failed = refine(rings, locate, frame, tolerance[polygon], snap=snap)
     _require_drawable(not failed.any())
     drawn = shapely.linearrings(frame.from_lonlat(traced.points), indices=traced.owners)

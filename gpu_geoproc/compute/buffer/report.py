@@ -10,6 +10,8 @@ _EMPTY_BYTES = 9
 
 
 class Report:
+    """Sums up the pieces of a run, and logs the totals at its end."""
+
     def __init__(self, options: Options) -> None:
         self._options = options
         self._given = self._emptied = self._invalid = self._by_kernel = self._by_geos = 0
@@ -45,7 +47,10 @@ class Report:
 
 
 def tell_of_mended(count: int, monitor: Monitor) -> None:
-    """A tool's input counts its own, as it is read."""
+    """Warn that `count` invalid features were mended, unless there were none.
+
+    A tool passes no count here, since its input counts invalid features as it is read.
+    """
     if count:
         monitor.warn(f"{count:,} feature(s) have invalid geometry and were mended first.")
 

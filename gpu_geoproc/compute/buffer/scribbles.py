@@ -1,27 +1,29 @@
-"""Polygons whose rings cross themselves thousands of times, such as a GPS track that was closed.
+"""Scribbles: polygons whose rings self-intersect thousands of times, such as a closed GPS track.
 
 Mending one would make a vertex of every crossing, and the buffer would then swallow nearly all of
-them. So its rings are swept as lines, and only the gaps in that band are asked whether they are
-inside.
+them. So its rings are swept as lines, and only the gaps in that band are tested for being inside.
 """
 
 from __future__ import annotations
 
 import numpy as np
 import shapely
+from shapely.geometry.base import BaseGeometry
 
 from ...runtime.errors import InputError
 from .._arrays import Array
 from .._geometry.crossings import self_crossings
 from .._geometry.polygons import curves_of, polygon_parts
 
-# GEOS mends so many crossings in two or three seconds.
+# GEOS mends this many crossings in two or three seconds.
 _MOST_MENDED = 5000
 
 
 def among(polygons: Array, rows: Array, needs_area: Array) -> Array:
-    """Mark the polygons of each row that has a scribble. A row that `needs_area`, because the
-    polygon's own edge is part of the result, is refused.
+    """Return a mask of the polygons whose row has a scribble.
+
+    Raise an `InputError` if such a row `needs_area`, that is, if the polygon's own edge is part of
+    the result.
     """
     rings, polygon = shapely.get_rings(polygons, return_index=True)
     crossings = self_crossings(curves_of(rings), polygon, np.full(len(polygons), _MOST_MENDED))
@@ -37,15 +39,18 @@ def among(polygons: Array, rows: Array, needs_area: Array) -> Array:
 
 
 def area_beyond(
-    band: shapely.Geometry, polygons: Array, x_range: tuple[float, float] | None
-) -> shapely.Geometry:
-    """The part of the polygons that the band round their rings leaves uncovered. A place is inside
-    a polygon if a ray from it crosses the rings an odd number of times, as after mending.
+    band: BaseGeometry, polygons: Array, x_range: tuple[float, float] | None
+) -> BaseGeometry:
+    """Return the part of the polygons that the band round their rings leaves uncovered.
+
+    A place is inside a polygon if a ray from it crosses the rings an odd number of times, as it
+    would be after mending.
     """
     gaps, _ = polygon_parts(np.array([shapely.envelope(band).difference(band)]))
     points = shapely.get_coordinates(shapely.point_on_surface(gaps))
     is_inside = np.zeros(len(gaps), bool)
-    for shift in np.ptp(x_range) * np.arange(-1, 2) if x_range else [0]:
-        tree = shapely.STRtree(shapely.points(points[:, 0] + shift, points[:, 1]))
+    shifts = np.ptp(x_range) * np.arange(-1, 2) if x_range else [0]
+    for shift in shifts:
+        tree = shapely.STRtree(np.asarray(shapely.points(points[:, 0] + shift, points[:, 1])))
         is_inside[tree.query(polygons, "intersects")[1]] = True
     return shapely.MultiPolygon(list(gaps[is_inside]))

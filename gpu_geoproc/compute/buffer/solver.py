@@ -1,5 +1,7 @@
-"""Sends each row the cheapest way that is right: circles straight into WKB, outlines by kernel, and
-the rest to GEOS.
+"""Sends each row by the cheapest route that gives the right buffer.
+
+Circles are written straight into WKB, other features go to the kernel if there is one, and the rest
+go to GEOS.
 """
 
 from __future__ import annotations
@@ -43,7 +45,8 @@ class BufferSolver:
         self._kernels = kernels
 
     def __call__(self, shapes: Shapes) -> Buffered:
-        is_invalid, found = shapes.is_invalid, 0
+        is_invalid = shapes.is_invalid
+        found = 0
         if is_invalid is None:
             shapes, is_invalid = self._screened(shapes)
             found = int(is_invalid.sum())
@@ -52,8 +55,9 @@ class BufferSolver:
         return replace(self._bands(shapes, shapes.inner, is_invalid), invalid=found)
 
     def _screened(self, shapes: Shapes) -> tuple[Shapes, Array]:
-        """Mark the invalid geometries, and take from them what GEOS cannot compute on."""
-        geometries, is_invalid = shapes.geometries, np.zeros(len(shapes.distances), bool)
+        """Return the shapes without what GEOS cannot compute on, and a mask of the invalid ones."""
+        geometries = shapes.geometries
+        is_invalid = np.zeros(len(shapes.distances), bool)
         _, may_be_invalid = geometries.points()
         if self._kernels and may_be_invalid.any():
             may_be_invalid = may_be_invalid & ~self._kernels.prove_valid(geometries, may_be_invalid)
@@ -92,6 +96,7 @@ class BufferSolver:
         return Buffered(wkb.scatter(len(remaining), groups), others - len(rows), len(rows))
 
     def _circles(self, shapes: Shapes) -> Iterator[tuple[Array, Wkb]]:
+        """Yield the rows whose buffer is a plain circle, with their WKB, for each segment count."""
         frame = self._options.frame
         if frame and not frame.x_range:
             return
@@ -115,7 +120,8 @@ class BufferSolver:
         from .._geometry import polygons, tidy
         from . import geodesic, sweep
 
-        shapes, options = tidy.readable(geometries), self._options
+        shapes = tidy.readable(geometries)
+        options = self._options
         tidy.tidy_shapes(shapes)  # `iter_buffers` takes a caller's own bytes.
         with polygons.geos_failure_explained("The geometries cannot be buffered"):
             if options.frame is None:
@@ -125,7 +131,11 @@ class BufferSolver:
             return polygons.to_multipolygon_wkb(sweep.buffers(shapes, distances, on_ground))
 
     def _on_plane(self, shapes: Array, distances: Array, is_invalid: Array) -> Array:
-        """The sweep takes single sides, tangles, and the features on which GEOS gives up."""
+        """Return planar buffers without the outline kernel.
+
+        GEOS makes most. The sweep takes single sides, tangles, and the features on which GEOS
+        fails.
+        """
         from shapely.errors import GEOSException
 
         from . import meshes, sweep, tangles
@@ -142,7 +152,7 @@ class BufferSolver:
                 buffers[rows] = self._planar_by_geos(
                     shapes[rows], distances[rows], is_invalid[rows]
                 )
-            except GEOSException:  # It does not say on which row.
+            except GEOSException:  # GEOS does not say which row failed.
                 if len(rows) > 1:
                     waiting += np.array_split(rows, min(len(rows), _RETRIED_PARTS))
                 else:
@@ -153,6 +163,7 @@ class BufferSolver:
         return buffers
 
     def _planar_by_geos(self, shapes: Array, distances: Array, is_invalid: Array) -> Array:
+        """Return GEOS's buffers with their faults corrected, less the polygon if that is asked."""
         import shapely
 
         from . import faults, geos_buffers
@@ -164,11 +175,12 @@ class BufferSolver:
         results = buffers(slice(None), distances, self._options)
         if self._options.side == "outside":
             rows = shapely.get_dimensions(shapes) == 2
-            pair, grows = (
-                (results[rows], buffers(rows, 0 * distances[rows], Options())),
-                distances[rows] > 0,
+            buffered = results[rows]
+            areas = buffers(rows, np.zeros_like(distances[rows]), Options())
+            grows = distances[rows] > 0
+            results[rows] = shapely.difference(
+                np.where(grows, buffered, areas), np.where(grows, areas, buffered)
             )
-            results[rows] = shapely.difference(np.where(grows, *pair), np.where(~grows, *pair))
         if self._kernels:
             # The kernel leaves mostly the shapes that were too close to call, and GEOS makes an
             # invalid polygon of those now and then.
@@ -177,7 +189,9 @@ class BufferSolver:
         return results
 
     def _bands(self, shapes: Shapes, inner: Array, is_invalid: Array) -> Buffered:
-        geometries, count = shapes.geometries, len(inner)
+        """Return the band between each row's two distances, or its buffer where `inner` is NaN."""
+        geometries = shapes.geometries
+        count = len(inner)
         # The next ring of one feature starts where the last ended, so that buffer is reused.
         blobs = np.array(geometries.to_bytes(), object)
         follows = np.append(False, (inner[1:] == shapes.distances[:-1]) & (blobs[1:] == blobs[:-1]))
@@ -193,17 +207,18 @@ class BufferSolver:
         others[fresh] = count + np.arange(len(fresh))
         hollow, whole = np.flatnonzero(is_hollow), np.flatnonzero(~is_hollow)
         grows = (shapes.distances > inner)[hollow]
-        larger, smaller = (np.where(way, hollow, others[hollow]) for way in (grows, ~grows))
+        larger = np.where(grows, hollow, others[hollow])
+        smaller = np.where(grows, others[hollow], hollow)
         bands = self._overlays().differences(made.polygons[larger], made.polygons[smaller])
         rings = wkb.scatter(count, [(hollow, bands), (whole, made.polygons[whole])])
         return replace(made, polygons=rings)
 
 
 def _draws_true(frame: Frame, centres: Array, radii: Array, segments: Array) -> Array:
-    """Whether a circle needs no cutting and no more vertices on a map with upright meridians.
+    """Return a mask of the geodesic circles that need neither cutting nor more vertices.
 
-    A line that is straight there bends on the ground by at most 1.1 tan(latitude) / R, and an edge
-    of length L with curvature k strays by k L^2 / 8.
+    The map must have upright meridians. A line that is straight there bends on the ground by at
+    most 1.1 tan(latitude) / R, and an edge of length L with curvature k strays by k L^2 / 8.
     """
     arc = radii / (frame.ellipsoid.a * (1 - frame.ellipsoid.e2))
     highest = np.minimum(np.radians(np.abs(centres[:, 1])) + arc, np.pi / 2)

@@ -15,13 +15,18 @@ from .offset_curves import MOST_EDGES, Paths
 from .pieces import Options
 from .planes import DISTORTION, INPUT_TOLERANCE, Planes, farthest_drawable
 
-LEAST_STEP = 1e-7  # Of the distance. A vertex nearer than this to the last is a repeat.
-_OVERLAP = 0.2  # Of a plane's radius; flat ends would leave slivers between stretches.
+# A vertex that is nearer to the last than this share of the distance is a repeat.
+LEAST_STEP = 1e-7
+# Stretches overlap by this share of a plane's radius, or flat ends would leave slivers between
+# them.
+_OVERLAP = 0.2
 
 
 def plane_radius(frame: Frame, distances: Array) -> Array:
-    """How far from a plane's centre a path may run. From a point at radius r, the plane misjudges a
-    distance d by up to r^2 (1 - t cot t) / 2 d, where t is d in radians.
+    """Return how far from a plane's centre a path may run, in metres, for each buffer distance.
+
+    From a point at radius r, the plane misjudges a distance d by up to r^2 (1 - t cot t) / 2 d,
+    where t is d in radians.
     """
     arc = np.maximum(distances / frame.ellipsoid.a, 1e-3)
     radius = frame.ellipsoid.a * arc * np.sqrt(2 * DISTORTION / (1 - arc / np.tan(arc)))
@@ -29,6 +34,7 @@ def plane_radius(frame: Frame, distances: Array) -> Array:
 
 
 def on_ground(frame: Frame, points: Array) -> Array:
+    """Return the longitude and latitude of map points, and refuse any that lie off the Earth."""
     lonlat = np.array(frame.to_lonlat(points[:, :2]))
     if not (np.abs(lonlat[:, 1]) <= 90.00001).all() or not np.isfinite(lonlat).all():
         raise InputError(
@@ -39,8 +45,10 @@ def on_ground(frame: Frame, points: Array) -> Array:
 
 
 def short_edged(lines: Curves, distances: Array, frame: Frame) -> tuple[Curves, Array]:
-    """The lines as (x, y, is a corner) with no long edge and no repeated point, and metres along
-    them to each point.
+    """Split the long edges of the lines, and drop repeated points.
+
+    Return the lines with points of the form (x, y, is a corner), and the metres along them to each
+    point.
     """
     longest = plane_radius(frame, distances) / 2
 
@@ -72,8 +80,11 @@ def short_edged(lines: Curves, distances: Array, frame: Frame) -> tuple[Curves, 
 def cut(
     lines: Curves, along: Array, closed: Array, caps: Array, radii: Array, options: Options
 ) -> tuple[Curves, Array, Array, Array]:
-    """Stretches of lines that have an edge, with each one's line, middle point and two cap
-    styles.
+    """Cut the lines that have an edge into stretches.
+
+    `along` is the length up to each point, and `radii` says how far from its middle a stretch of
+    each line may run. Return the stretches, and the line, the middle point and the two cap styles
+    of each.
     """
     offsets, edge = lines.offsets, lines.edges
     edge = edge[along[edge + 1] > along[edge]]
@@ -91,7 +102,7 @@ def cut(
     final = offsets[line + 1] - 1
     stop = np.minimum(np.append(start[1:], len(along)), final)
 
-    # Other styles run on into the next stretch, and round a closed line's start.
+    # A stretch that is not round all over runs on into the next, and round a closed line's start.
     wraps = closed[line] & (stop == final) & ~all_round[line]
     overlap = np.where(wraps & (start == first[line]), 0, _OVERLAP * radii[line])
     onward = np.where(wraps, first[line], stop)
@@ -109,7 +120,7 @@ def cut(
 
 
 def flatten(stretches: Paths, planes: Planes, frame: Frame) -> Paths:
-    """Each stretch on its plane, densified to follow its edges as the map draws them."""
+    """Project each stretch onto its plane, densified to follow its edges as the map draws them."""
     distances = stretches.distances
 
     def image(points: Array, owners: Array) -> Array:
@@ -134,5 +145,6 @@ def flatten(stretches: Paths, planes: Planes, frame: Frame) -> Paths:
 
 
 def not_a_corner(points: Array, owners: Array) -> Array:
+    """Mark the points that `subdivide` adds as not being corners of the input."""
     points[:, 2] = 0
     return points

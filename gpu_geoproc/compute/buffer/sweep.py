@@ -1,8 +1,9 @@
-"""Buffers that are put together from the outlines of short stretches.
+"""The sweep: buffers that are put together from the offset curves of short stretches.
 
-Points, lines and the boundaries of polygons are swept piece by piece, and the pieces are unioned on
-the map. A polygon then gains that band, or loses it. Geodesic buffers are made so, and the planar
-ones that are one-sided, too tangled for GEOS, or wrong as it draws them.
+Points, lines and the boundaries of polygons are buffered piece by piece, and the pieces are unioned
+on the map. A polygon then gains that band, or loses it. Geodesic buffers that are too large for the
+kernel are made this way. So are the planar ones that are one-sided, too tangled for GEOS, or wrong
+as GEOS draws them.
 """
 
 from __future__ import annotations
@@ -37,17 +38,20 @@ from .planes import farthest_drawable, whole_world
 # A long coast is drawn in blocks, which moves the progress bar and bounds the memory.
 _VERTICES_IN_BLOCK = 20_000
 _SHARE_OF_DRAWING = 0.85
-# Of the distance, on the side of a boundary that does not move. It covers the error of drawing.
+# The band's width on the side of a boundary that does not move, as a share of the distance. It
+# covers the error of drawing.
 _IDLE_SIDE = 0.004
 
 
 def on_plane(geometries: Array, distances: Array, options: Options, overlays: Overlays) -> Array:
+    """Return the swept planar buffer of each geometry."""
     if not len(geometries):
         return geometries
     return without_cracks(buffers(geometries, distances, PlanarSweep(options, overlays)))
 
 
 def buffers(geometries: Array, distances: Array, sweep: Sweep) -> Array:
+    """Return the buffer of each geometry, on the plane or the ellipsoid as `sweep` measures it."""
     options, frame = sweep.options, sweep.options.frame
     if options.is_one_sided:
         _require_lines(geometries)
@@ -76,14 +80,15 @@ def buffers(geometries: Array, distances: Array, sweep: Sweep) -> Array:
             (options.side == "left") == (distances[rows] > 0), shapely.reverse(parts), parts
         )
     caps = np.repeat([options.cap, "round"], [len(parts), len(boundaries)])
-    left_shares = np.full(len(caps), float(not options.is_one_sided))
+    left_shares = np.full(len(caps), 0.0 if options.is_one_sided else 1.0)
     if is_turned is not None:
         # A ring that is cut open at a seam may have lost its direction.
         is_sided = is_turned[ring_rows] & shapely.is_closed(rings)
         left_shares[len(parts) + np.flatnonzero(is_sided)] = _IDLE_SIDE
     parts, rows = np.append(parts, boundaries), np.append(rows, boundary_rows)
 
-    reach, farthest = np.abs(distances), farthest_drawable(frame) if frame else np.inf
+    reach = np.abs(distances)
+    farthest = farthest_drawable(frame) if frame else np.inf
     everywhere = reach > farthest * 1.001
     drawn = (reach[rows] > 0) & ~everywhere[rows]
     capped = np.minimum(reach, farthest)
@@ -120,8 +125,10 @@ def _require_lines(geometries: Array) -> None:
 
 
 def _turn_rings(areas: Array, distances: Array, frame: Frame | None) -> Array:
-    """In place, makes the side to which each area moves the right of its rings, and gives the rows
-    where it could. Without round joins, a band on the other side could show beyond a thin part.
+    """Orient each area in place so that it moves to the right of its rings.
+
+    Return a mask of the rows where that could be done. Without round joins, a band on the other
+    side could show beyond a thin part.
     """
     west, south, east, north = shapely.bounds(areas).T
     rows = np.flatnonzero(~shapely.is_empty(areas))
@@ -137,8 +144,9 @@ def _turn_rings(areas: Array, distances: Array, frame: Frame | None) -> Array:
 
 
 def mended_areas(polygons: Array, rows: Array, count: int) -> tuple[Array, Array]:
-    """Each row's polygons as one valid multipolygon; and the lines and points to which parts of
-    them have collapsed, which grow as a boundary does.
+    """Return each row's polygons as one valid multipolygon, and the parts that collapsed.
+
+    Those are lines and points, which a buffer grows as it does a boundary.
     """
     areas, spikes = shapely.force_2d(collect(polygons, rows, count)), np.full(count, None)
     for row in np.flatnonzero(~shapely.is_valid(areas)):
@@ -158,22 +166,24 @@ class Sweep(ABC):
 
     @abstractmethod
     def _measured(self, lines: Curves, distances: Array) -> tuple[Curves, Array, Array]:
-        """The lines without repeated points, the length along them to each point, and how far from
-        its middle a stretch of each line may run.
+        """Measure the lines for `stretches.cut`.
+
+        Return the lines without repeated points, the length along them to each point, and how far
+        from its middle a stretch of each line may run.
         """
 
     @abstractmethod
     def _around_dots(self, points: Array, distances: Array, cap: str) -> tuple[Array, Array]:
-        """Polygons on the map that cover the points' buffers, and the point of each."""
+        """Return polygons on the map that cover the points' buffers, and the point of each."""
 
     @abstractmethod
     def _around_stretches(self, paths: Paths, middles: Array) -> tuple[Array, Array]:
-        """Polygons on the map that cover the paths' buffers, and the path of each."""
+        """Return polygons on the map that cover the paths' buffers, and the path of each."""
 
     def around(
         self, parts: Array, distances: Array, caps: Array, left_shares: Array
     ) -> tuple[Array, Array]:
-        """Pieces on the map that cover the buffers of points and lines, and each one's part."""
+        """Return polygons that cover the buffers of points and lines, and the part of each."""
         results = [(np.full(0, None), np.zeros(0, np.int64))]
         if len(parts):
             lines, along, radii = self._measured(curves_of(parts), distances)
@@ -199,7 +209,8 @@ class Sweep(ABC):
                     pieces, stretch = self._around_stretches(paths[some], middles[some])
                     results.append((pieces, line[some][stretch]))
                 checkpoint(_SHARE_OF_DRAWING)
-            for cap in () if self.options.is_one_sided else ("round", "square"):
+            dot_caps = () if self.options.is_one_sided else ("round", "square")
+            for cap in dot_caps:
                 dots = np.flatnonzero(is_dot & (caps == cap))
                 for block in weighted_slices(np.full(len(dots), 4), _VERTICES_IN_BLOCK):
                     checkpoint()
@@ -211,20 +222,22 @@ class Sweep(ABC):
         return pieces, part
 
     def _covered(self, paths: Paths) -> Array:
-        """The buffer of each path, in the paths' own coordinates."""
+        """Return the buffer of each path, in the paths' own coordinates."""
         runs, path = in_short_runs(paths)
         rings = offset_curves(runs, self.options)
-        shapes = (
-            self._sides(runs, rings) if self.options.is_planar_side else self.overlays.wound(rings)
-        )
+        if self.options.is_planar_side:
+            shapes = self._sides(runs, rings)
+        else:
+            shapes = self.overlays.wound(rings)
         if len(path) == len(paths.distances):
             return shapes
         refuse_mesh(path, shapes.take)
         return self.overlays.unions(shapes, path, len(paths.distances))
 
     def _sides(self, runs: Paths, rings: Array) -> Array:
-        """What the outlines of single sides wind round. One that does not touch itself is its own
-        answer, as that of nearly every road is.
+        """Return the areas that the offset curves of one-sided buffers wind round.
+
+        A ring that does not touch itself is its own answer, as it is for nearly every road.
         """
         shapes = np.asarray(shapely.polygons(shapely.reverse(rings)))
         crossed = np.flatnonzero(~shapely.is_simple(rings))

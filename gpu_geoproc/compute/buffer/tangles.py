@@ -1,4 +1,4 @@
-"""Finds the features whose planar buffer would cost GEOS far more than their size.
+"""Finds tangles: features whose offset curves cross themselves far more than their size suggests.
 
 GEOS cuts a feature's whole offset curve at every crossing before it drops the inner ones. For a GPS
 track that stands still, or many parts on one spot, those grow with the square of the vertices.
@@ -15,12 +15,13 @@ from .._geometry.polygons import POLYGON, curves_of, simple_parts
 from ..geodesy.curves import Curves
 from .pieces import Options
 
-# Each takes about a second over so many crossings. Real coasts and roads stay well below.
+# GEOS and the kernel each take about a second on this many crossings. Real coasts and roads stay
+# well below.
 MOST_FOR_GEOS, MOST_FOR_KERNEL = 100_000, 500_000
-# A winding track has the first number of crossings for each edge, and a short feature that has far
-# more is given up sooner. The second are allowed besides, since they cost what the edge does.
+# Crossings for each edge. A winding track has the usual number, and a short feature with far more
+# is given up sooner. The free ones are allowed on top, since they cost no more than the edge does.
 _USUAL_FOR_EDGE, _FREE_FOR_EDGE = 20, 4
-# With fewer vertices, even a scribble stays under that.
+# With fewer vertices, even a scribble stays under the limits.
 _FEWEST_VERTICES = 100
 # GEOS leaves out a vertex at an inner turn that is this share of the distance from the last.
 THINNED_SHARE = 0.01
@@ -28,7 +29,7 @@ _MOST_THINNINGS = 40
 
 
 def are_tangled(geometries: Array, distances: Array, options: Options, most: int) -> Array:
-    """Mark the features whose offset curves cross themselves more than `most` times or so."""
+    """Return a mask of the features whose offset curves have over about `most` self-crossings."""
     is_tangled = np.zeros(len(geometries), bool)
     rows = np.flatnonzero(shapely.get_num_coordinates(geometries) >= _FEWEST_VERTICES)
     if not len(rows):
@@ -48,7 +49,7 @@ def are_tangled(geometries: Array, distances: Array, options: Options, most: int
 
 
 def _offset_paths(geometries: Array, distances: Array) -> tuple[Array, Array]:
-    """The paths that have an offset curve on their left, and their rows, ascending."""
+    """Return the paths that have an offset curve on their left, and their rows, ascending."""
     parts, rows = simple_parts(geometries)
     is_drawn = (shapely.get_type_id(parts) == POLYGON) | (distances[rows] > 0)
     parts, rows = parts[is_drawn], rows[is_drawn]
@@ -78,7 +79,7 @@ def _offset_paths(geometries: Array, distances: Array) -> tuple[Array, Array]:
 
 
 def _thinned(curves: Curves, shortest: Array) -> Curves:
-    """Leave out about the vertices that GEOS does, so that a densely drawn line is not feared."""
+    """Drop about the vertices that GEOS drops, so that a dense line is not taken for a tangle."""
     points, owners = curves.points, curves.owners
     for _ in range(_MOST_THINNINGS):
         steps, is_edge = np.diff(as_keys(points)), np.diff(owners) == 0
@@ -95,7 +96,7 @@ def _thinned(curves: Curves, shortest: Array) -> Curves:
 
 
 def _offset_edges(curves: Curves, edges: Array, distances: Array, options: Options) -> Array:
-    """A rough offset curve beside each edge and round the corner after it, as (n, 4, 2)."""
+    """Return a rough offset curve beside each edge and round its end corner, as (n, 4, 2)."""
     points, path = as_keys(curves.points), curves.owners[edges]
     after = np.minimum(edges + 2, len(points) - 1)
     is_last = (after == edges + 1) | (curves.owners[after] != path)

@@ -1,11 +1,13 @@
-"""Dissolving, as a tree of merges along a Z curve.
+"""Dissolves polygons with GEOS, as a tree of merges along a Z-order curve.
 
 Each merge unions only the polygons that touch, so the many that stand alone cost next to nothing.
+The tree of `dissolving.py` lacks that test, and GEOS takes four times as long in it on buildings.
 The merges of one round run on all threads.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,27 +21,32 @@ from .._arrays import Array
 from .._geometry.polygons import collect, geos_failure_explained, polygon_parts, union_rows, z_order
 from .meshes import refuse_mesh
 
-# A merge takes the GIL a hundred times whatever its size, so there should be few. But it cannot be
-# cancelled. Neither figure follows the threads, so that the result does not.
-_FIRST_MERGES, _FIRST_POLYGONS = 16, (128, 1280)
+# A merge takes the GIL a hundred times whatever its size, so the first round should have few. But a
+# merge cannot be cancelled, so its polygons are bounded too. Neither figure depends on the threads,
+# so that the result does not.
+_FIRST_MERGES = 16
+_FIRST_POLYGONS = (128, 1280)
 _BRANCHES = 4
 _FAILURE = "The polygons cannot be dissolved"
-_CROWDED = 12  # Overlapping boxes for each polygon, past which testing costs more than it saves.
+# With more overlapping boxes than this for each polygon, testing them costs more than it saves.
+_CROWDED = 12
 
 
 @dataclass(frozen=True)
 class Merge(Piece):
+    """Neighbouring polygons that are to be unioned, group by group."""
+
     polygons: Array
     groups: Array
     sources: Array
-    """Polygons from one source are known to be apart."""
+    """The earlier merge that each polygon came from. Polygons from one source are disjoint."""
 
     @property
     def size(self) -> float:
         return len(self.polygons)
 
     def union(self) -> tuple[Array, Array]:
-        """Each group's union as disjoint polygons, with the group of each."""
+        """Return each group's union as disjoint polygons, and the group of each."""
         clusters, labels = self._clusters()
         group_of = np.empty(clusters, np.int64)
         group_of[labels] = self.groups
@@ -48,9 +55,13 @@ class Merge(Piece):
         return parts, group_of[cluster]
 
     def _clusters(self) -> tuple[int, Array]:
-        """Polygons of one group that touch get one label. Where many overlap, near ones do too."""
+        """Label the polygons of one group that touch alike, and return the count and the labels.
+
+        Where many overlap, polygons that are only near each other share a label too.
+        """
         polygons, groups, count = self.polygons, self.groups, len(self.polygons)
-        tree, sample = shapely.STRtree(polygons), polygons[:: 1 + count // 16]
+        tree = shapely.STRtree(polygons)
+        sample = polygons[:: 1 + count // 16]
         if np.median(np.bincount(tree.query(sample)[0])) > 2 * _CROWDED:
             distinct, labels = np.unique(groups, return_inverse=True)
             return len(distinct), labels
@@ -69,15 +80,12 @@ class Merge(Piece):
         return connected_components(touching, directed=False)
 
 
-class Unions:
-    def __init__(self, shared: None) -> None:
-        pass
-
-    def __call__(self, merge: Merge) -> tuple[Array, Array]:
-        return merge.union()
+def merge_solver(_shared: None) -> Callable[[Merge], tuple[Array, Array]]:
+    return Merge.union
 
 
 def union_by_group(geometries: Array, groups: Array, count: int, job: Job) -> Array:
+    """Return the union of the valid polygons of each of `count` groups, as multipolygons."""
     polygons, rows = polygon_parts(geometries)
     with geos_failure_explained(_FAILURE):
         refuse_mesh(groups[rows], polygons.take)
@@ -85,18 +93,21 @@ def union_by_group(geometries: Array, groups: Array, count: int, job: Job) -> Ar
     order = order[np.argsort(groups[rows[order]], kind="stable")]
     polygons, groups = polygons[order], groups[rows[order]]
 
-    work: Work[Merge, tuple[Array, Array]] = Work(None, Unions, queue=4)
+    work: Work[Merge, tuple[Array, Array]] = Work(None, merge_solver, queue=4)
     width = int(np.clip(-(-len(polygons) // _FIRST_MERGES), *_FIRST_POLYGONS))
-    sources, done = np.arange(len(polygons)), 0.0
+    sources = np.arange(len(polygons))
+    done = 0.0
     finished = [(polygons[:0], groups[:0])]
     while len(polygons):
         numbers, starts = np.unique(sources // width, return_index=True)
         merges = map(Merge, *(np.split(a, starts[1:]) for a in (polygons, groups, sources)))
-        # The first round does most of the work.
-        with job.stage(done, done := done + 0.6 * (1 - done)):
+        start = done
+        done += 0.6 * (1 - done)  # The first round does most of the work.
+        with job.stage(start, done):
             results = [result for _, result in job.run(work, merges, len(polygons))]
         polygons, groups = (np.concatenate(column) for column in zip(*results, strict=True))
-        sources, width = np.repeat(numbers, [len(parts) for parts, _ in results]), _BRANCHES
+        sources = np.repeat(numbers, [len(parts) for parts, _ in results])
+        width = _BRANCHES
 
         last_source = np.empty(count, np.int64)
         last_source[groups] = sources

@@ -1,8 +1,9 @@
 """Buffers that do not overlap: a place belongs to the nearest geometry within a distance.
 
-`sites` lists the edges that can be nearest. `cells` cuts the map until each cell is proved to hold
-one zone or one nearly straight border, and `borders` joins the places where the cells' sides change
-zone. `blocks` does both in pieces of bounded size. `faces` turns the borders into polygons.
+`plan.py` runs the steps. `sites.py` lists the edges that can be nearest. `cells.py` subdivides the
+map until each cell is proved to hold one zone or one nearly straight border, and `borders.py` joins
+the places where the cells' sides change zone. `blocks.py` does both in pieces of bounded size.
+`faces.py` turns the borders into polygons.
 """
 
 from .api import zones

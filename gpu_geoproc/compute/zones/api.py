@@ -1,4 +1,4 @@
-"""The public function."""
+"""The public function for zones."""
 
 from __future__ import annotations
 
@@ -72,7 +72,8 @@ def zones(
     from .._geometry.polygons import from_wkb, to_multipolygon_wkb
     from .plan import ZoneBuilder, paths_of
 
-    given, job = as_geometries(geometries, "geometries"), job or Job()
+    given = as_geometries(geometries, "geometries")
+    job = job or Job()
     numbers = np.arange(len(given)) if groups is None else as_groups(groups, len(given))
     if not usable("feature", job.monitor, group=numbers >= 0).all():
         shapes = np.where(numbers < 0, np.array(None), from_wkb(given))

@@ -20,7 +20,10 @@ _GUESSES = 3
 
 @dataclass(frozen=True)
 class Borders:
-    """Line i has the next sizes[i] points, and the zones sides[i] on its two sides."""
+    """Border lines, laid end to end.
+
+    Line i has the next sizes[i] points, and the zones sides[i] on its two sides.
+    """
 
     points: Array
     sizes: Array
@@ -28,8 +31,9 @@ class Borders:
 
 
 class Lattice:
-    """The corners of some cells with their zones, and the steps between neighbouring corners on
-    which the zone changes. Both cells beside such a step see it, whatever their sizes.
+    """The corners of some cells with their zones, and the steps on which the zone changes.
+
+    A step joins two neighbouring corners. Both cells beside it see it, whatever their sizes.
     """
 
     zones: Array
@@ -39,14 +43,16 @@ class Lattice:
     def __init__(
         self, cells: Array, ground: Ground, sites: EdgeIndex, coarser: Lattice | None
     ) -> None:
-        """The corners of the coarser lattice are not searched from again."""
+        """Find each corner's zone. Those that the `coarser` lattice has are not searched again."""
         self._ground, self._sites = ground, sites
         keys, corners = np.unique(as_keys(corners_of(cells)).ravel(), return_inverse=True)
         self._points, self.corners = as_pairs(keys), corners.reshape(-1, 4)
         if coarser:
             known = as_keys(coarser._points)
             at = np.searchsorted(known, keys).clip(max=len(known) - 1)
-            self.zones, self._feet, is_new = coarser.zones[at], coarser._feet[at], known[at] != keys
+            self.zones = coarser.zones[at]
+            self._feet = coarser._feet[at]
+            is_new = known[at] != keys
             self.zones[is_new], self._feet[is_new] = self._look(self._points[is_new])
         else:
             self.zones, self._feet = self._look(self._points)
@@ -64,18 +70,21 @@ class Lattice:
                 steps.append(order[at] * len(keys) + order[at + 1])
                 cell.append(owners_of(stop - first))
                 side.append(np.full(len(at), number))
+        # `step`, `cell` and `side` have an entry for each time that a cell sees a change of zone.
         distinct, self.step = np.unique(np.concatenate(steps), return_inverse=True)
         self.cell, self.side = np.concatenate(cell), np.concatenate(side)
-        """With `step`, these have an entry for each time that a cell sees a change."""
         self._ends = np.column_stack(np.divmod(distinct, len(keys)))
         self.step_zones = self.zones[self._ends]
 
     def _look(self, points: Array, feet: Array | None = None) -> tuple[Array, Array]:
-        """The nearest zone and its foot. Two known feet for each point narrow the search, which
-        matters where many zones are within the distance.
+        """Return the nearest zone to each point, and its foot: the nearest place on its edges.
+
+        Two known `feet` for each point narrow the search, which matters where many zones are within
+        the distance.
         """
         ground = self._ground
-        places, limits = ground.places(points), np.full(len(points), ground.distance)
+        places = ground.places(points)
+        limits = np.full(len(points), ground.distance)
         if feet is not None:
             chords = np.sqrt(np.fmin(squares(feet[:, 0] - places), squares(feet[:, 1] - places)))
             known = surface_of(ground.metric).longest(chords)
@@ -90,7 +99,8 @@ class Lattice:
         nearest places, and later ones halve the step.
         """
         steps, repeats = np.unique(steps, return_inverse=True)
-        ground, zones = self._ground, self.step_zones[steps]
+        ground = self._ground
+        zones = self.step_zones[steps]
         ends, feet = self._points[self._ends[steps]], self._feet[self._ends[steps]]
         found, open_steps = np.empty((len(ends), 2)), np.arange(len(ends))
         for attempt in count():
@@ -124,8 +134,9 @@ class Lattice:
         return found[repeats]
 
     def _guesses(self, places: Array, feet: Array) -> Array:
-        """The share of each step at which its two feet are equally far. No zone has no foot, and
-        is always at the distance.
+        """Return the share of each step at which its two feet are equally far.
+
+        An end that is in no zone has no foot, and counts as being exactly at the distance.
         """
         ground = self._ground
         lengths = np.nan_to_num(
@@ -137,7 +148,10 @@ class Lattice:
 
 
 def segments_of(cells: Array, points: Array, sides: Array) -> tuple[Array, Array]:
-    """From the crossings on the sides of each cell. Two are joined, and more meet at their mean."""
+    """Join the crossings on each cell's sides, and return the segments and their two zones.
+
+    Two crossings are joined directly, and more than two meet at their mean.
+    """
     order = np.argsort(cells, kind="stable")
     cells, points, sides = cells[order], points[order], np.sort(sides[order], axis=1)
     counts = np.bincount(cells)
@@ -151,7 +165,7 @@ def segments_of(cells: Array, points: Array, sides: Array) -> tuple[Array, Array
 
 
 def merged(segments: Array, sides: Array, tolerance: float) -> Borders:
-    """As long lines with few vertices. The tolerance is in map units."""
+    """Merge the segments into long lines, and simplify those to a tolerance in map units."""
     if not len(segments):
         return Borders(np.zeros((0, 2)), np.zeros(0, np.int64), sides)
     codes = (sides[:, 0].astype(np.int64) - NO_ZONE) << 32 | (sides[:, 1] - NO_ZONE)

@@ -29,11 +29,15 @@ from .ground import CORNERS, NO_ZONE, Ground, Nearest, corners_of
 from .straights import Bands, solved
 
 CLEAR, SIMPLE, ANY, BANDED, UNKNOWN = range(5)
-"""A clear cell has one zone, and a simple one at most one border, which is nearly straight. In
-some cells any border will do, since they are tiny or covered by a polygon. A banded cell has
-been solved outright."""
+"""The verdicts on a cell.
 
-# Of the tolerance. The rest is left for locating and simplifying the borders.
+A clear cell has one zone, and a simple one at most one border, which is nearly straight. In a cell
+marked ANY, any border will do, since it is tiny or covered by a polygon. A banded cell has been
+solved outright, by `straight_borders.py`.
+"""
+
+# The share of the tolerance that a cell may use. The rest is left for locating and simplifying the
+# borders.
 _ERROR_SHARE = 0.7
 _RANKS = 3
 _LONGEST_ASPECT = 1.5
@@ -52,16 +56,17 @@ class OffMapError(InputError):
 
 
 def halved(cells: Array, axis: int, is_cut: Array) -> tuple[Array, Array]:
-    """Also the cell that each part is of."""
+    """Halve the cells marked `is_cut` along an axis. Return all cells, and the source of each."""
     source = np.repeat(np.arange(len(cells)), 1 + is_cut)
-    parts, seconds = cells[source], np.flatnonzero(np.diff(source) == 0) + 1
+    parts = cells[source]
+    seconds = np.flatnonzero(np.diff(source) == 0) + 1
     middles = (parts[seconds, axis] + parts[seconds, axis + 2]) / 2
     parts[seconds - 1, axis + 2] = parts[seconds, axis] = middles
     return parts, source
 
 
 def divided(cells: Array, ground: Ground) -> Array:
-    """In four, or in two if they are long on the ground, as they are towards a pole."""
+    """Cut each cell in four, or in two if it is long on the ground, as it is towards a pole."""
     sides = _Outline.of(cells, ground).sides
     is_cut = ~(_LONGEST_ASPECT * sides < sides[:, ::-1])
     cells, source = halved(cells, 0, is_cut[:, 0])
@@ -69,21 +74,23 @@ def divided(cells: Array, ground: Ground) -> Array:
 
 
 def greatest_scale(cells: Array, ground: Ground) -> float:
-    """The most ground that a map unit stands for."""
+    """Return the greatest length on the ground that a map unit stands for in these cells."""
     scales = _Outline.of(cells, ground).sides / (cells[:, 2:] - cells[:, :2])
     return float(np.nan_to_num(scales).max(initial=1e-30))
 
 
 def scale_at(points: Array, ground: Ground) -> float:
-    """The same, about some points."""
+    """Return the greatest length on the ground of a map unit, at a sample of the points."""
     some = thinned(points, 1000)
     return greatest_scale(np.hstack([some, some + 1e-9 * np.abs(some).max(initial=1)]), ground)
 
 
 @dataclass(frozen=True)
 class _Outline:
+    """Nine points of each cell, placed on the plane or the ellipsoid."""
+
     places: Array
-    """(n, 9, axes): the centre, the corners, and the middle of the side that each corner starts."""
+    """The (n, 9, axes) centres, corners, and middles of the sides that those corners start."""
 
     @classmethod
     def of(cls, cells: Array, ground: Ground) -> _Outline:
@@ -92,7 +99,7 @@ class _Outline:
 
     @property
     def sides(self) -> Array:
-        """The width and the height."""
+        """Each cell's width and height on the ground."""
         places = self.places
         halves = np.maximum(
             _norms(places[:, 1:5] - places[:, 5:]), _norms(places[:, [2, 3, 4, 1]] - places[:, 5:])
@@ -101,11 +108,12 @@ class _Outline:
 
     @property
     def spokes(self) -> Array:
+        """The chords from each cell's centre to its other eight points."""
         return _norms(self.places[:, 1:] - self.places[:, :1])
 
     @property
     def bend(self) -> Array:
-        """How far a line that is straight on the map strays from the straight one on the ground."""
+        """The most by which a straight line on the map strays from one on the ground, by cell."""
         places = self.places
         if places.shape[2] == 2:
             return np.zeros(len(places))
@@ -126,15 +134,19 @@ def _norms(a: Array) -> Array:
 def judged(
     cells: Array, ground: Ground, indexes: Sequence[EdgeIndex], least_side: float
 ) -> tuple[Array, Bands]:
-    """What is known of each cell, and the borders in the banded ones. The indexes are of the sites,
-    the polygons and any long edges. Along the edge of the map, cells are cut down to `least_side`.
+    """Return the verdict on each cell, and the borders in the banded ones.
+
+    The indexes are of the sites, the polygons and any long edges. Along the edge of the map, cells
+    are cut down to `least_side`.
     """
     sites, land, *long_edges = indexes
-    outline, distance = _Outline.of(cells, ground), ground.distance
+    outline = _Outline.of(cells, ground)
+    distance = ground.distance
     # The bound's margin for curved edges is left off, or no cell would ever count as tiny.
     longest = surface_of(ground.metric).longest
     radii = (longest(outline.spokes.max(axis=1)) - longest(np.zeros(1))) * (1 + 1e-3)
-    verdicts, is_torn = np.full(len(cells), UNKNOWN), np.isnan(radii)
+    verdicts = np.full(len(cells), UNKNOWN)
+    is_torn = np.isnan(radii)
     if is_torn.any():
         verdicts[is_torn] = _judged_on_map_edge(cells[is_torn], ground, sites, least_side)
 
@@ -175,7 +187,10 @@ def judged(
 
 
 def _are_worth_solving(places: Array, radii: Array, found: Nearest, ground: Ground) -> Array:
-    """Mark the cells that would take many smaller ones to trace, from what their centres see."""
+    """Return a mask of the cells that would take many smaller ones to trace.
+
+    It is judged from the zones that are nearest to their centres.
+    """
     first, second, third = found.distances.T
     is_large = radii > _WORTH_SOLVING * np.sqrt(ground.distance * ground.tolerance)
     is_crowded = third < first + radii / _WORTH_SOLVING
@@ -192,6 +207,7 @@ def _are_worth_solving(places: Array, radii: Array, found: Nearest, ground: Grou
 
 
 def _judged_on_map_edge(cells: Array, ground: Ground, sites: EdgeIndex, least_side: float) -> Array:
+    """Return the verdicts on cells that lie partly off the map. Refuse a zone that gets there."""
     outline = _Outline.of(cells, ground)
     is_small = (cells[:, 2:] - cells[:, :2]).max(axis=1) <= least_side
     places = outline.places[is_small]
@@ -205,7 +221,7 @@ def _judged_on_map_edge(cells: Array, ground: Ground, sites: EdgeIndex, least_si
 def _corners_found(
     cells: Array, places: Array, limits: Array, enough: Array, ground: Ground, sites: EdgeIndex
 ) -> Nearest:
-    """A corner that several cells share is searched from once."""
+    """Return the zones nearest to each cell's corners. A shared corner is searched from once."""
     _, firsts, corner = np.unique(
         as_keys(corners_of(cells)).ravel(), return_index=True, return_inverse=True
     )
@@ -218,7 +234,11 @@ def _corners_found(
 
 
 class _Zone:
-    """One zone of each cell, as the five samples see it. NaN where it is not among the nearest."""
+    """One zone of each cell, as the cell's five samples see it.
+
+    Values are NaN where the zone is not among a sample's nearest. `foot` is the zone's nearest
+    place to the first sample that sees it, and `to_foot` is the distance to that from each corner.
+    """
 
     def __init__(self, ground: Ground, places: Array, found: Nearest, numbers: Array) -> None:
         self.numbers = numbers
@@ -230,14 +250,13 @@ class _Zone:
         self.feet = np.where(is_seen[..., None], found.feet[at], np.nan)
         self.foot = self.feet[np.arange(len(numbers)), is_seen.argmax(axis=1)]
         self.to_foot = ground.lengths(places[:, 1:], self.foot[:, None])
-        """From each corner."""
         excesses = ground.squared_chords(self.to_foot) - ground.squared_chords(distances[:, 1:])
         self.excess = excesses.max(axis=1).clip(0)
 
 
 @dataclass(frozen=True)
 class _Samples:
-    """The centre and the corners of each cell."""
+    """The centre and the corners of each cell, with the zones that are nearest to them."""
 
     _ground: Ground
     _places: Array
@@ -245,8 +264,9 @@ class _Samples:
     _found: Nearest
 
     def errors(self) -> Array:
-        """How far a straight border between the cell's sides may lie from the true one. NaN or
-        infinity if that is not known.
+        """Return how far a straight border across each cell may lie from the true one.
+
+        It is NaN or infinity where that is not known.
         """
         ground, found = self._ground, self._found
         first = _Zone(ground, self._places, found, found.zones[:, 0, 0])
@@ -256,7 +276,10 @@ class _Samples:
         return errors
 
     def _rim_errors(self, zone: _Zone) -> Array:
-        """The rim lies in a strip outside the circle round the foot, whose chord falls short."""
+        """Bound the error of a zone's rim, which is its outer edge at the full distance.
+
+        The rim lies in a strip outside the circle round the foot, whose chord falls short.
+        """
         ground = self._ground
         slope = 2 * ground.distance
         if not ground.metric.is_planar:
@@ -264,6 +287,7 @@ class _Samples:
         return np.where(self._is_within([zone]), 0, (zone.excess + self._radii**2) / slope)
 
     def _border_errors(self) -> Array:
+        """Bound the error of the border between the centre's zone and its nearest rival."""
         ground, found = self._ground, self._found
         winners = found.zones[:, 1:, 0]
         is_rival = winners != found.zones[:, :1, 0]
@@ -276,9 +300,11 @@ class _Samples:
         return np.where(self._excludes_others([a, b]) & self._is_within([a, b]), errors, np.inf)
 
     def _narrow_errors(self, a: _Zone, b: _Zone) -> Array:
-        """The strip is wide where the feet are close together, as where neighbours meet. But a
-        border halves the angle between its feet, so it turns only as far as they move. There is
-        one border if the samples all have the same zone on the left.
+        """Bound the error of a border between two zones whose feet are close together.
+
+        The strip is wide there, as it is where neighbours meet. But a border halves the angle
+        between its feet, so it turns only as far as they move. There is one border if the samples
+        all have the same zone on the left.
         """
         centres, radii = self._places[:, 0], self._radii
         away = a.foot - centres
@@ -292,7 +318,7 @@ class _Samples:
         return np.where(is_single & is_narrow, radii * (moves + 2 * radii) / (3 * least), np.inf)
 
     def _is_within(self, zones: list[_Zone]) -> Array:
-        """Whether all of the cell is within the distance."""
+        """Return a mask of the cells that lie wholly within the distance."""
         distance = self._ground.distance
         is_within: Array = self._found.distances[:, 0, 0] + self._radii <= distance
         for zone in zones:
@@ -300,7 +326,9 @@ class _Samples:
         return is_within
 
     def _excludes_others(self, zones: list[_Zone]) -> Array:
-        found, tie = self._found, 4 * self._ground.metric.tie
+        """Return a mask of the cells in which no zone but these can have any area."""
+        found = self._found
+        tie = 4 * self._ground.metric.tie
         others = np.where(np.any([zone.is_at for zone in zones], axis=0), np.inf, found.distances)
         cell, sample = np.ogrid[: len(others), :5]
         at = cell, sample, others.argmin(axis=2)

@@ -1,4 +1,4 @@
-"""Polygons as a map draws them, and which of them holds a point."""
+"""Point-in-polygon tests, on polygons as a map draws them."""
 
 from __future__ import annotations
 
@@ -19,12 +19,14 @@ _POINTS_AT_ONCE = 20_000
 
 
 def in_all_laps(paths: Paths, x_range: tuple[float, float] | None) -> tuple[Paths, Array]:
-    """On a map that repeats sideways, a copy of each row for every lap in which it meets the
-    range. Also the row that each copy is of.
+    """Copy each row into every lap in which it meets the range of a map that repeats sideways.
+
+    Return the copies, and the original row of each.
     """
     if not x_range or not len(paths.sizes):
         return paths, np.arange(paths.count)
-    (west, east), starts = x_range, paths.offsets[:-1]
+    west, east = x_range
+    starts = paths.offsets[:-1]
     width = east - west
     firsts = np.floor((np.minimum.reduceat(paths.points[:, 0], starts) - west) / width)
     lasts = np.ceil((np.maximum.reduceat(paths.points[:, 0], starts) - east) / width)
@@ -39,17 +41,16 @@ def in_all_laps(paths: Paths, x_range: tuple[float, float] | None) -> tuple[Path
 
 
 def indexed(rings: Paths, winding_mask: int = NOT_ZERO) -> IndexedTargets:
+    """Index rings for point-in-polygon tests, by the non-zero or the even-odd winding rule."""
     return IndexedTargets.of(
         IndexedShapes.of_paths(rings, PLANAR, Placement(), winding_mask), PLANAR
     )
 
 
 def held_by(index: EdgeIndex, points: Array) -> Array:
-    """The lowest row that holds each point, or -1."""
-    seekers, rows = (
-        QueryRows.all_of(IndexedShapes.of_points(points, PLANAR, Placement()), 0),
-        np.full(len(points), -1),
-    )
+    """Return the lowest row whose polygon contains each point, or -1."""
+    seekers = QueryRows.all_of(IndexedShapes.of_points(points, PLANAR, Placement()), 0)
+    rows = np.full(len(points), -1)
     links, _ = index.nearest(seekers, 1, False)
     rows[seekers.rows[links.seekers]] = links.targets
     return rows
@@ -64,6 +65,7 @@ class _Holding(QueryBatch):
 
 
 def holders(areas: IndexedTargets, points: Array, job: Job) -> Array:
+    """Run `containing_rows` on the job's back end, in pieces."""
     if not len(areas.order) or not len(points):
         return np.full(len(points), -1)
     pieces = (_Holding(points[some]) for some in slices(len(points), _POINTS_AT_ONCE))

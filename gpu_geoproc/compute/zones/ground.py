@@ -19,8 +19,10 @@ _ROUND_TRIP_SHARE = 1e-6
 
 @dataclass(frozen=True)
 class Ruler(Metric):
-    """A metric with a finer tie. Where two neighbours share a corner, a tie of t moves their
-    border by sqrt(2 t d) at the distance d.
+    """A metric with a finer threshold for ties.
+
+    Where two neighbours share a corner, a tie of t moves their border by sqrt(2 t d) at the
+    distance d.
     """
 
     least_difference: float = 0.0
@@ -32,8 +34,10 @@ class Ruler(Metric):
 
 @dataclass(frozen=True)
 class Nearest:
-    """The last axis of `zones` and `distances` runs over ranks. Unfilled ranks have NO_ZONE,
-    infinity, and NaN feet.
+    """The nearest zones to some places, with their distances and feet.
+
+    A foot is the nearest place on a zone's edges. The last axis of `zones` and `distances` runs
+    over ranks. Unfilled ranks have NO_ZONE, infinity, and NaN feet.
     """
 
     zones: Array
@@ -46,6 +50,12 @@ class Nearest:
 
 @dataclass(frozen=True)
 class Ground:
+    """The map of a zoning, with its metric, and its distance and tolerance in the metric's units.
+
+    A "point" is on the map. A "place" is where it is measured: the same point on a plane, or x, y
+    and z on the ellipsoid.
+    """
+
     metric: Ruler
     frame: Frame
     distance: float
@@ -53,11 +63,11 @@ class Ground:
 
     @property
     def x_range(self) -> tuple[float, float] | None:
-        """Of the world, if the map repeats sideways."""
+        """The world's range of x if the map repeats sideways, or else None."""
         return None if self.metric.is_planar else self.frame.x_range
 
     def places(self, points: Array) -> Array:
-        """From (..., 2) map points. NaN where a point stands for no place."""
+        """Return the places of (..., 2) map points, with NaN where a point stands for none."""
         if self.metric.is_planar:
             return points
         flat = points.reshape(-1, 2)
@@ -69,7 +79,7 @@ class Ground:
             return surface_of(self.metric).embed(lonlat).reshape(*points.shape[:-1], 3)
 
     def lengths(self, first: Array, second: Array) -> Array:
-        """Over the surface, between broadcastable places. NaN where either is missing."""
+        """Return the surface distances between broadcastable places, NaN where one is missing."""
         steps = second - first
         chords = np.sqrt(np.einsum("...i,...i", steps, steps))
         if self.metric.is_planar:
@@ -80,13 +90,18 @@ class Ground:
         return chords
 
     def squared_chords(self, lengths: Array | float) -> Array:
-        """For two given points, the difference of these is linear in a third point's place."""
+        """Return the squared chords of these surface distances.
+
+        For two given places, the difference of their squared chords to a third is linear in the
+        third.
+        """
         if self.metric.is_planar:
             return np.square(lengths)
         diameter = 2 * self.metric.surface.a
         return np.square(diameter * np.sin(np.minimum(np.divide(lengths, diameter), np.pi / 2)))
 
     def nearest(self, index: EdgeIndex, places: Array, count: int, limit: Array | float) -> Nearest:
+        """Return the `count` nearest zones within `limit` of each place."""
         seekers = seekers_at(places, limit)
         links, _ = index.nearest(seekers, count, True)
         shape = len(places), count
@@ -104,6 +119,7 @@ class Ground:
 
 
 def seekers_at(places: Array, limit: Array | float) -> QueryRows:
+    """Return a query for each place that is not NaN, which searches as far as `limit`."""
     is_placed = np.isfinite(squares(places))
     return QueryRows.all_of(
         IndexedShapes(EdgeTrees(places), is_placed.view(np.int8), places, places), limit
@@ -111,9 +127,10 @@ def seekers_at(places: Array, limit: Array | float) -> QueryRows:
 
 
 def corners_of(cells: Array) -> Array:
-    """(n, 4, 2), anticlockwise from the south-west."""
+    """Return the (n, 4, 2) corners of the cells, anticlockwise from the south-west."""
     return cells[:, CORNERS]
 
 
 def as_pairs(keys: Array) -> Array:
+    """Turn the complex numbers of `as_keys` back into (n, 2) points."""
     return np.ascontiguousarray(keys).view(np.float64).reshape(-1, 2)

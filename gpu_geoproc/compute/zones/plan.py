@@ -1,4 +1,4 @@
-"""From geometries to their zones."""
+"""Runs the steps that lead from geometries to their zones."""
 
 from __future__ import annotations
 
@@ -11,13 +11,13 @@ import shapely
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from .._arguments.skipped import Naming
-from .._arrays import Array, bounds_of, thinned
+from .._arrays import Array, as_keys, bounds_of, paired, thinned
 from .._edge_search import bundles, plan
 from .._edge_search.paths import OPEN, Paths
 from .._edge_search.placement import Placement, straight_edges
 from .._edge_search.shapes import IndexedShapes, IndexedTargets
 from .._geometry.crossings import crossings_between
-from .._geometry.overlaps import roughly
+from .._geometry.overlaps import roughly, sampled
 from .._geometry.polygons import geos_failure_explained
 from ..geodesy import LONLAT, Frame, Metric
 from ..wkb import Wkb
@@ -27,7 +27,6 @@ from .covers import holders, in_all_laps, indexed
 from .faces import Cover, polygons_of, require_nodable
 from .ground import Ground, Ruler
 from .sites import outer_edges
-from .spacing import usual_spacing
 from .stacks import outermost, uppermost
 from .straights import long_edges
 
@@ -36,16 +35,17 @@ _SHARE_OF_SPACING = 0.02
 _SAME_SPOT_METRES = 0.2  # Features that are closer stand for one place, and set no tolerance.
 _FINEST_SHARE, _COARSEST_SHARE = 1e-6, 0.05
 _TIE_SHARE = 5e-14
-# Of the tolerance.
+# Edges that are within this share of the tolerance of each other count as one line.
 _SAME_LINE_SHARE = 0.01
 # Beyond a quarter of the way round, a circle on the globe is not convex.
 _FARTHEST_RADII = 1.4
 _FINEST_METRES = 0.01
 _LAST_MERCATOR_LATITUDE = 89.9
 _SEARCHES_PER_ZONE = 2000
-_MOST_CROSSINGS = 100_000  # These take about two minutes and 2 GB.
+_MOST_CROSSINGS = 100_000  # This many crossings take about two minutes and 2 GB.
 # Short NumPy steps lie between the searches, so more threads queue for the GIL and get slower.
 _MOST_THREADS = 4
+_SAMPLED_FEATURES = 500
 
 
 class ZoneBuilder:
@@ -116,6 +116,10 @@ class ZoneBuilder:
 def ground_of(
     metric: Metric, frame: Frame | None, distance: float, tolerance: float | None, paths: Paths
 ) -> Ground:
+    """Check the distance and the tolerance, and return the map with them.
+
+    Without a tolerance, one is chosen from the distance and the spacing of the paths.
+    """
     if not 0 < distance < np.inf:
         raise InputError(f"The distance of zones must be above 0, and it is {distance:g}.")
     farthest = np.inf if metric.is_planar else _FARTHEST_RADII * metric.surface.b
@@ -126,7 +130,7 @@ def ground_of(
         )
     finest = max(_FINEST_SHARE * distance, 0 if metric.is_planar else _FINEST_METRES)
     if tolerance is None:
-        spacing = usual_spacing(paths, metric, frame or LONLAT) if len(paths.sizes) else np.inf
+        spacing = _usual_spacing(paths, metric, frame or LONLAT) if len(paths.sizes) else np.inf
         tolerance = _default_tolerance(distance, spacing, finest, metric)
     if not tolerance >= finest * (1 - 1e-9):
         raise InputError(
@@ -149,7 +153,7 @@ def _default_tolerance(distance: float, spacing: float, finest: float, metric: M
 
 
 def paths_of(geometries: Wkb) -> Paths:
-    """Without those that have a coordinate which is no number."""
+    """Return the geometries' paths, without those that have a coordinate that is not finite."""
     paths = Paths.of(geometries)
     if np.isfinite(paths.points).all():
         return paths
@@ -159,7 +163,7 @@ def paths_of(geometries: Wkb) -> Paths:
 def covering(
     rings: Paths, x_range: tuple[float, float] | None, job: Job
 ) -> tuple[Cover, IndexedTargets]:
-    """The cover, whose labels are the rings' rows, and its index."""
+    """Return the rings as a cover whose labels are their rows, and the index that it searches."""
     shown, rows = in_all_laps(rings, x_range)
     areas = indexed(shown)
     lines = uppermost(shown, job)
@@ -169,7 +173,7 @@ def covering(
 def _zone_polygons(
     paths: Paths, zones: Array, count: int, ground: Ground, eraser: Cover | None, job: Job
 ) -> Array:
-    """A polygonal Shapely geometry for each of `count` zones. `zones` has each row's."""
+    """Return a polygonal Shapely geometry for each of `count` zones. `zones` has each row's."""
     metric, frame = ground.metric, ground.frame
     order = np.argsort(zones, kind="stable")  # The lowest row is then of the lowest zone.
     paths, zones = replace(paths, rows=np.argsort(order)[paths.rows]).in_order(), zones[order]
@@ -210,7 +214,10 @@ def _zone_polygons(
 
 
 def _require_few_parts(lines: Paths, ground: Ground) -> None:
-    """Each crossing of two zones' lines makes a part, unless a coarse tolerance swallows it."""
+    """Raise an `InputError` if the lines of different zones cross each other too often.
+
+    Each crossing makes a part of a zone, unless a coarse tolerance swallows it.
+    """
     if ground.tolerance > DEFAULT_SHARE * ground.distance * (1 + 1e-9):
         return
     edges, path = straight_edges(lines)
@@ -224,9 +231,15 @@ def _require_few_parts(lines: Paths, ground: Ground) -> None:
 
 
 def _boxes(points: Array, ground: Ground) -> Iterator[tuple[Array, Array]]:
-    """Ever larger boxes that should hold the zones, each with the sides that they may not reach."""
-    frame, margin = ground.frame, ground.distance + 2 * ground.tolerance
-    bounds, outwards = np.array(bounds_of(points)), np.array([-1, -1, 1, 1])
+    """Yield ever larger boxes that should hold the zones.
+
+    Each comes with a mask of its sides that no zone may reach, since the zone would be cut off
+    there.
+    """
+    frame = ground.frame
+    margin = ground.distance + 2 * ground.tolerance
+    bounds = np.array(bounds_of(points))
+    outwards = np.array([-1, -1, 1, 1])
     if ground.metric.is_planar:
         if ground.tolerance < 1e-12 * np.abs(bounds).max():
             raise InputError(
@@ -244,5 +257,28 @@ def _boxes(points: Array, ground: Ground) -> Iterator[tuple[Array, Array]]:
         some = thinned(points, 100)
         scales = frame.metres_per_unit(some, 1e-6 * max(np.abs(bounds).max(), 1))
         scales = np.linalg.svd(scales[np.isfinite(scales).all(axis=(1, 2))], compute_uv=False)
-        for growth in (1.5, 6, 24) if scales.size else ():
+        if not scales.size:
+            return
+        for growth in (1.5, 6, 24):
             yield bounds + growth * margin / scales.min() * outwards, np.ones(4, bool)
+
+
+def _usual_spacing(paths: Paths, metric: Metric, frame: Frame) -> float:
+    """Return the median distance from a feature to the next, or its own size if that is more.
+
+    The default tolerance must be small against it. It is in the metric's units, and infinite if
+    there are not two places.
+    """
+    from scipy.spatial import cKDTree
+
+    starts = paths.offsets[:-1][np.diff(paths.rows, prepend=-1) != 0]
+    low, high = (extreme.reduceat(paths.points, starts) for extreme in (np.minimum, np.maximum))
+    middles, firsts = np.unique(as_keys((low + high) / 2), return_index=True)
+    some = sampled(len(middles), _SAMPLED_FEATURES)
+    places = [paired(middles.real, middles.imag), low[firsts[some]], high[firsts[some]]]
+    if not metric.is_planar:
+        places = [metric.surface.a * metric.embed(*frame.to_lonlat(each).T) for each in places]
+    centres, corners, opposite = (np.nan_to_num(each) for each in places)
+    tree = cKDTree(centres, balanced_tree=False, compact_nodes=False)
+    steps = tree.query(centres[some], [2])[0][:, 0]
+    return float(np.median(np.maximum(steps, np.linalg.norm(opposite - corners, axis=1))))

@@ -1,4 +1,4 @@
-"""The edges that can be nearest to a place outside all the polygons.
+"""Finds the sites: the edges that can be nearest to a place outside all the polygons.
 
 A stretch that two zones have in common would tie over a whole area, where no cell can be proved to
 belong to one of them. So each is kept once, for the lowest zone, or not at all if there are
@@ -22,17 +22,19 @@ from .._edge_search.trees import point_boxes
 from .._geometry.overlaps import boxes_of_edges, roughly, sampled, touching
 
 _PAIRS_AT_ONCE = 200_000
-# In one search. The count follows the pairs that the last search found.
+# The bounds on the ends in one search. Between them, the count follows the pairs that the last
+# search found.
 _FEWEST_ENDS, _MOST_ENDS = 16, 1024
-# In gaps. Edges that run together for less than this only meet.
+# Edges that run together for fewer than this many gaps only meet.
 _LEAST_OVERLAP = 8
-_MOST_PAIRS = 2_000_000_000  # These take about a quarter of an hour.
+_MOST_PAIRS = 2_000_000_000  # This many pairs take about a quarter of an hour.
 _SAMPLED, _FEWEST_FOUND = 2000, 5
 
 
 def outer_edges(paths: Paths, gap: float, job: Job) -> Paths:
-    """The rows of the paths are zones, and the result has no rings. Edges that run within `gap`
-    map units of each other count as one.
+    """Return the sites of paths whose rows are zones, as open lines.
+
+    Edges that run within `gap` map units of each other count as one.
     """
     edges, path = straight_edges(paths)
     is_kept = _is_needed(edges, path, paths.roles[path] != OPEN)
@@ -42,8 +44,9 @@ def outer_edges(paths: Paths, gap: float, job: Job) -> Paths:
 
 
 def joined(edges: Array, path: Array, paths: Paths) -> Paths:
-    """Lines from some edges of the paths, given in order with the path of each. Those that are
-    cut from rings keep that role, and have the inside on their left.
+    """Join some edges of `paths` into lines. They are given in order, with the path of each.
+
+    Lines that are cut from rings keep that role, and have the inside on their left.
     """
     is_first = np.ones(len(edges), bool)
     is_first[1:] = (path[1:] != path[:-1]) | (edges[1:, 0] != edges[:-1, 1]).any(axis=1)
@@ -54,19 +57,20 @@ def joined(edges: Array, path: Array, paths: Paths) -> Paths:
 
 
 def _without_overlaps(edges: Array, gap: float, job: Job) -> tuple[Array, Array]:
-    """What is left of each edge beside the earlier ones, and the edge that each part is of."""
+    """Cut from each edge what runs along an earlier one. Return the parts and the edge of each."""
     found, held = [np.zeros((0, 3))], 0
     for later, earlier in _neighbours(edges, gap, job):
         found.append(_overlaps(edges, later, earlier, gap))
+        held += len(found[-1])
         # Lines that all run along one street overlap with the square of their number.
-        if (held := held + len(found[-1])) > len(found[0]) + _PAIRS_AT_ONCE:
+        if held > len(found[0]) + _PAIRS_AT_ONCE:
             found, held = [_merged(np.vstack(found))], 0
     overlaps = _merged(np.vstack(found))
 
     # An edge is left from its start and from the end of each overlap, up to what comes next.
     numbers, overlapped = np.arange(len(edges)), overlaps[:, 0].astype(np.int64)
     owners = np.concatenate([numbers, overlapped.repeat(2), numbers])
-    shares = np.concatenate([0 * numbers, overlaps[:, 1:].ravel(), 0 * numbers + 1])
+    shares = np.concatenate([np.zeros(len(edges)), overlaps[:, 1:].ravel(), np.ones(len(edges))])
     order = np.argsort(owners, kind="stable")
     source, shares = owners[order[::2]], shares[order].reshape(-1, 2, 1)
     a, b = edges[source, :1], edges[source, 1:]
@@ -77,7 +81,7 @@ def _without_overlaps(edges: Array, gap: float, job: Job) -> tuple[Array, Array]
 
 
 def _neighbours(edges: Array, gap: float, job: Job) -> Iterator[tuple[Array, Array]]:
-    """Batches of later and earlier edges, of which one ends within the gap of the other.
+    """Yield batches of later and earlier edges, of which one ends within the gap of the other.
 
     An end that both share does not count, or lines from one hub would all be compared. Edges that
     run together from there are found at the other end of their overlap.
@@ -88,12 +92,14 @@ def _neighbours(edges: Array, gap: float, job: Job) -> Iterator[tuple[Array, Arr
     ends, counts = np.unique(keys, return_counts=True)
     _require_few_neighbours(ends, edges, gap)
     edges_by_end, starts = np.argsort(keys.ravel(), kind="stable") // 2, offsets_of(counts)
-    tree, points = shapely.STRtree(shapely.linestrings(edges)), shapely.points(ends.real, ends.imag)
+    tree = shapely.STRtree(shapely.linestrings(edges))
+    points = shapely.points(ends.real, ends.imag)
     done, step = 0, _FEWEST_ENDS
     while done < len(ends):
         job.check_cancelled()
         end, other = tree.query(points[done : done + step], "dwithin", gap)
-        end, done = end + done, done + step
+        end = end + done
+        done = done + step
         step = int(np.clip(step * _PAIRS_AT_ONCE // (len(end) + 1), 1, min(2 * step, _MOST_ENDS)))
         is_foreign = (keys[other] != ends[end, None]).all(axis=1)
         end, other = end[is_foreign], other[is_foreign]
@@ -105,7 +111,10 @@ def _neighbours(edges: Array, gap: float, job: Job) -> Iterator[tuple[Array, Arr
 
 
 def _require_few_neighbours(ends: Array, edges: Array, gap: float) -> None:
-    """Each end is compared with every edge whose box holds it."""
+    """Raise an `InputError` if comparing each end with the edges near it would take too long.
+
+    An end is compared with every edge whose box holds it.
+    """
     if len(ends) * len(edges) <= _MOST_PAIRS:
         return
     some_ends, some = ends[sampled(len(ends), _SAMPLED)], edges[sampled(len(edges), _SAMPLED)]
@@ -122,7 +131,7 @@ def _require_few_neighbours(ends: Array, edges: Array, gap: float) -> None:
 
 
 def _merged(overlaps: Array) -> Array:
-    """The same rows as `_overlaps` gives, in order, with those of an edge that meet made one."""
+    """Sort rows like those of `_overlaps`, and merge the intervals of one edge that meet."""
     owners, shares = np.tile(overlaps[:, 0], 2), overlaps[:, 1:].T.ravel()
     order = np.lexsort((shares, owners))
     changes = np.where(order < len(overlaps), 1, -1)
@@ -132,7 +141,11 @@ def _merged(overlaps: Array) -> Array:
 
 
 def _overlaps(edges: Array, later: Array, earlier: Array, gap: float) -> Array:
-    """Rows of a later edge, and the shares of it between which the earlier one runs along it."""
+    """Find the pairs in which the earlier edge runs along the later one.
+
+    Return a row for each: the later edge, and the shares of it at which the overlap starts and
+    ends.
+    """
     keys = as_keys(edges)
     origins, steps = keys[later, :1], np.diff(keys[later])
     with np.errstate(invalid="ignore", divide="ignore"):
@@ -146,6 +159,7 @@ def _overlaps(edges: Array, later: Array, earlier: Array, gap: float) -> Array:
 
 
 def _is_needed(edges: Array, paths: Array, is_ring: Array) -> Array:
+    """Return a mask of the first of each set of equal edges, unless rings lie on both its sides."""
     keys = as_keys(edges)
     is_back = keys[:, 1] < keys[:, 0]
     low, high = np.where(is_back, keys[:, ::-1].T, keys.T)

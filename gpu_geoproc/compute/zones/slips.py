@@ -1,9 +1,9 @@
 """Bounds how far a border slips when it is drawn with the map's scale at its cell's centre.
 
-A form F gives a step s on the map the squared length s F s on the ground. Where it changes by a
-share c, a distance h is off by at most h c / 2. Between two edges that are nearly parallel, both
-distances are off alike. What is left comes from the angle between the edges, and from the change of
-scale between one side of the border and the other.
+A quadratic form F, the metric tensor, gives a step s on the map the squared length s F s on the
+ground. Where it changes by a share c, a distance h is off by at most h c / 2. Between two edges
+that are nearly parallel, both distances are off alike. What is left comes from the angle between
+the edges, and from the change of scale between one side of the border and the other.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ import numpy as np
 from .._arrays import Array
 from .ground import Ground
 
-_SLIP_SHARE = 0.35  # Of the tolerance.
+_SLIP_SHARE = 0.35  # A border may slip by this share of the tolerance.
 _MOST_CHANGE = 0.1  # Up to this, the form is taken to change evenly across a cell.
 
 
@@ -24,9 +24,9 @@ class Scales:
     """The map's scale about each of some cells."""
 
     forms: Array
-    """(n, 2, 2): the form at each cell's centre."""
+    """The (n, 2, 2) quadratic form at each cell's centre."""
     _changes: Array
-    """The greatest share by which that changes within reach of the cell."""
+    """The greatest share by which each form changes within reach of its cell."""
     _radii: Array
     _reach: Array
     _ground: Ground
@@ -41,24 +41,27 @@ class Scales:
 
     @property
     def are_steady(self) -> Array:
-        """Mark the cells in which no border of any kind slips too far."""
+        """A mask of the cells in which no border of any kind slips too far."""
         return np.asarray(self._reach * self._changes <= _SLIP_SHARE * self._ground.tolerance)
 
     @property
     def are_usable(self) -> Array:
-        """Mark the cells that are steady, or whose borders may be judged one by one."""
+        """A mask of the cells that are steady, or whose borders may be checked one by one."""
         return np.asarray(self.are_steady | (self._changes <= _MOST_CHANGE))
 
     def judged(
         self, cell: Array, offsets: Array, depths: Array, sines: Array
     ) -> tuple[Array, Array]:
-        """Mark the borders of the cells in which all lie true. Of the other cells, mark the borders
-        of those that hold at most one, which may have slipped but is still straight.
+        """Return two masks of the borders: those that are placed, and those that are simple.
 
-        Each border has its cell, its line's values at the corners, its greatest distance from its
-        edges, and the sine of the angle between those.
+        Borders are placed if all those of their cell lie true. Otherwise they are simple if the
+        cell holds at most one, which may have slipped but is still straight.
+
+        The arguments give each border's cell, its line's values at the corners, its greatest
+        distance from its edges, and the sine of the angle between those.
         """
-        is_steady, ground = self.are_steady[cell], self._ground
+        is_steady = self.are_steady[cell]
+        ground = self._ground
         if is_steady.all():
             return is_steady, ~is_steady
         allowed = _SLIP_SHARE * ground.tolerance

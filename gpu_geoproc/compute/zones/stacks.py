@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 import shapely
+from shapely.geometry.base import BaseGeometry
 
 from ...runtime.job import Job
 from .._arrays import Array, as_keys, slices, thinned
@@ -16,17 +17,18 @@ from .._edge_search.placement import straight_edges
 from .._geometry.polygons import EMPTY, union_of
 from .sites import joined
 
-# How many shells' boxes meet that of a shell in a stack. Neighbours on a map have about ten.
+# Polygons are stacked if a shell's box meets more than this many others on average. Neighbours on a
+# map meet about ten.
 _STACKED = 40
 _SAMPLE = 500
 _EDGES_AT_ONCE = 20_000
-_PIECES = 64  # Of an edge that is only partly buried.
-# Of the coordinates. An edge that is this near to the outline of a union may be part of it.
+_PIECES = 64  # An edge that is only partly buried is tested in this many pieces.
+# An edge may be part of a union's outline if it is within this share of the largest coordinate.
 _ROUNDING = 1e-12
 
 
 def outermost(paths: Paths, job: Job) -> Paths:
-    """The paths without the edges that are inside a stack of their polygons."""
+    """Return the paths without the edges that lie inside a stack of their polygons."""
     if not _are_stacked(paths):
         return paths
     edges, path = straight_edges(paths)
@@ -43,7 +45,7 @@ def outermost(paths: Paths, job: Job) -> Paths:
 
 
 def uppermost(rings: Paths, job: Job) -> Paths:
-    """The rings as lines, without the edges that a stack's lower rows cover or repeat."""
+    """Return the rings as lines, without the edges that a stack's lower rows cover or repeat."""
     if not _are_stacked(rings):
         return rings
     edges, path = straight_edges(rings)
@@ -52,11 +54,13 @@ def uppermost(rings: Paths, job: Job) -> Paths:
     numbers = np.searchsorted(rows, rings.rows[path])
     # In each round, every second run of rows is held against the union of the run before it.
     while len(areas) > 1:
-        starts, is_buried = np.searchsorted(numbers[kept], np.arange(len(areas) + 1)), []
+        starts = np.searchsorted(numbers[kept], np.arange(len(areas) + 1))
+        is_buried = []
         for run in range(len(areas)):
             above = areas[run - 1] if run % 2 else EMPTY
             is_buried.append(_are_inside(edges[kept[starts[run] : starts[run + 1]]], above, job))
-        kept, numbers = kept[~np.concatenate(is_buried)], numbers // 2
+        kept = kept[~np.concatenate(is_buried)]
+        numbers = numbers // 2
         areas = _merged_in_pairs(areas, job)
     return joined(edges[kept], path[kept], rings)
 
@@ -67,12 +71,13 @@ def _are_stacked(paths: Paths) -> bool:
         return False
     low, high = (f.reduceat(paths.points, paths.offsets[:-1]) for f in (np.minimum, np.maximum))
     boxes = shapely.box(*low[is_shell].T, *high[is_shell].T)
-    sample, tree = thinned(boxes, _SAMPLE), shapely.STRtree(boxes)
+    sample = thinned(boxes, _SAMPLE)
+    tree = shapely.STRtree(boxes)
     return bool(np.mean([len(tree.query(box)) for box in sample]) > _STACKED)
 
 
 def _areas(paths: Paths, job: Job) -> tuple[Array, Array]:
-    """The rows that have rings, and for each an area that it certainly covers."""
+    """Return the rows that have rings, and for each an area that it certainly covers."""
     rings = paths[paths.roles != OPEN]
     rows, starts = np.unique(rings.rows, return_index=True)
     filled = np.full(len(rings.sizes), shapely.Polygon())
@@ -98,8 +103,8 @@ def _merged_in_pairs(areas: Array, job: Job) -> Array:
     return np.array(merged)
 
 
-def _outside_parts(edges: Array, area: shapely.Geometry, job: Job) -> tuple[Array, Array]:
-    """The edges without most of what lies inside the area, and the edge that each part is of."""
+def _outside_parts(edges: Array, area: BaseGeometry, job: Job) -> tuple[Array, Array]:
+    """Cut from the edges most of what is inside the area. Return the parts and the edge of each."""
     points = np.linspace(edges[:, 0], edges[:, 1], _PIECES + 1, axis=1)
     pieces = np.stack([points[:, :-1], points[:, 1:]], axis=2).reshape(-1, 2, 2)
     is_kept = ~_are_inside(pieces, area, job).reshape(-1, _PIECES)
@@ -107,11 +112,13 @@ def _outside_parts(edges: Array, area: shapely.Geometry, job: Job) -> tuple[Arra
     return points[edge, point].reshape(-1, 2, 2), edge[::2]
 
 
-def _are_inside(edges: Array, area: shapely.Geometry, job: Job) -> Array:
+def _are_inside(edges: Array, area: BaseGeometry, job: Job) -> Array:
+    """Return a mask of the edges that lie inside the area, and clear of its outline."""
     is_inside = np.zeros(len(edges), bool)
     if area.is_empty:
         return is_inside
-    outline, margin = area.boundary, _ROUNDING * np.abs(area.bounds).max()
+    outline = area.boundary
+    margin = _ROUNDING * np.abs(area.bounds).max()
     shapely.prepare([area, outline])
     for some in slices(len(edges), _EDGES_AT_ONCE):
         job.check_cancelled()

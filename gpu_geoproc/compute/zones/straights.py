@@ -26,34 +26,41 @@ from .ground import NO_ZONE, Ground, corners_of, seekers_at
 from .sites import joined
 from .slips import Scales
 
-# In tolerances. A shorter edge is traced as quickly.
+# An edge is long from this many tolerances. A shorter one is traced as quickly as it is solved.
 _LONG_EDGE = 200
-_CLOSED_SHARE = 0.1  # Of the tolerance, for a gap that counts as closed.
-_LEAST_COSINE = 0.5  # Between edges that run side by side.
+_CLOSED_SHARE = 0.1  # A gap below this share of the tolerance counts as closed.
+_LEAST_COSINE = 0.5  # Edges run side by side if the cosine of their angle is at least this.
 _EDGES_AT_ONCE = 50_000
 _FEW_ENDS, _ENDS_IN_TOLERANCE = 32, 16
 
 
 @dataclass(frozen=True, kw_only=True)
 class LongEdges(IndexedTargets):
-    """Each long edge is a target of its own. Later targets have each zone's other edges."""
+    """An index in which each long edge is a target of its own.
+
+    The targets after those hold each zone's other edges.
+    """
 
     edges: Array
-    """(n, 2, 2) on the map."""
+    """The (n, 2, 2) long edges on the map."""
     zones: Array
 
 
 def long_edges(sites: Paths, ground: Ground, placement: Placement, scale: float) -> list[LongEdges]:
-    """Their index, unless there are none. `scale` is about the ground for a map unit."""
+    """Return the index of the long edges in a list, which is empty if there are none.
+
+    `scale` is about the length on the ground of a map unit.
+    """
     edges, path = straight_edges(sites)
     steps = edges[:, 1] - edges[:, 0]
     is_long = np.hypot(*steps.T) * scale >= _LONG_EDGE * ground.tolerance
-    is_long |= (steps == 0).all(axis=1)  # A point is all end.
+    is_long |= (steps == 0).all(axis=1)  # A point has a linear border too, like the end of an edge.
     if ground.x_range:  # An edge that laps the world passes some places twice.
         is_long &= np.abs(steps[:, 0]) <= np.ptp(ground.x_range)
     if not (count := int(is_long.sum())):
         return []
-    zones, short = sites.rows[path], joined(edges[~is_long], path[~is_long], sites)
+    zones = sites.rows[path]
+    short = joined(edges[~is_long], path[~is_long], sites)
     paths = Paths(
         np.vstack([edges[is_long].reshape(-1, 2), short.points]),
         np.append(np.full(count, 2), short.sizes),
@@ -69,15 +76,19 @@ def long_edges(sites: Paths, ground: Ground, placement: Placement, scale: float)
 
 @dataclass(frozen=True)
 class Bands:
-    """The borders of some cells, each cell's in order. One is where a x + b y + c is 0."""
+    """The straight borders that cut some cells into bands, in order within each cell.
+
+    A border is the line where a x + b y + c is 0.
+    """
 
     cells: Array
-    """(n, 4): the cell of each border."""
+    """The (n, 4) cell of each border."""
     lines: Array
-    """(n, 3): a, b and c."""
+    """The (n, 3) coefficients a, b and c."""
     sides: Array
-    """(n, 2): the zones where that is negative and positive."""
+    """The (n, 2) zones where a x + b y + c is negative and where it is positive."""
     is_first: Array
+    """Whether each border is the first of its cell."""
 
     @classmethod
     def join(cls, parts: list[Bands]) -> Bands:
@@ -86,8 +97,10 @@ class Bands:
         return cls(*map(np.concatenate, columns))
 
     def crossings(self) -> tuple[Array, Array, Array, Array]:
-        """Where the borders cross their cells' sides: the border, the side and the point. Last,
-        the zone at each corner of each cell.
+        """Find where the borders cross their cells' sides.
+
+        Return the border, the side and the point of each crossing, and then the zone at each corner
+        of each cell.
         """
         corners, starts = corners_of(self.cells), np.flatnonzero(self.is_first)
         cell = self.is_first.cumsum() - 1
@@ -112,10 +125,11 @@ class Bands:
 def solved(
     cells: Array, radii: Array, ground: Ground, index: EdgeIndex
 ) -> tuple[Array, Bands, Array]:
-    """Return the numbers of the cells that are cut into bands, their borders, and the numbers of
-    those that have one straight border which is yet to be located.
+    """Solve the cells whose borders are all straight.
 
-    The index is of `LongEdges`, and the radii are on the ground.
+    Return the numbers of the cells that are cut into bands, their borders, and the numbers of the
+    cells that have one straight border which is yet to be located. The index is of `LongEdges`, and
+    the radii are on the ground.
     """
     targets = cast(LongEdges, index.targets)
     places = ground.places((cells[:, :2] + cells[:, 2:]) / 2)
@@ -125,7 +139,8 @@ def solved(
     # No place in a cell is farther than this from the edge whose zone it is in.
     reach = np.minimum(ground.distance, nearest.distances[:, 0] + radii)
     scales = Scales.of(cells, at, radii, reach, ground)
-    at, forms = at[scales.are_usable[at]], scales.forms
+    at = at[scales.are_usable[at]]
+    forms = scales.forms
     may_face_ends = scales.are_steady & (reach < ground.distance)
     first = _Views.of(at, numbers[at], cells, forms, targets, ground)
     at = at[first.is_beside | (first.is_beyond & may_face_ends[at])]
@@ -134,7 +149,8 @@ def solved(
 
     seekers = seekers_at(places[at], reach[at] + radii[at])
     counts = index.totals(seekers).counts
-    # So many ends are a heap and no row, and listing them all for each cell would be in vain.
+    # More ends than this lie in a heap and not in a row, so listing them for each cell would be in
+    # vain.
     is_worth = counts <= _FEW_ENDS + _ENDS_IN_TOLERANCE * radii[at] / ground.tolerance
     is_worth |= np.isin(at, first.cell[first.is_beside])
     at, seekers, counts = at[is_worth], seekers[is_worth], counts[is_worth]
@@ -161,16 +177,16 @@ def solved(
 
 @dataclass(frozen=True)
 class _Views:
-    """Long edges, each as one cell sees it."""
+    """Pairs of a cell and a long edge near it, sorted by cell."""
 
     cell: Array
     corners: Array
     forms: Array
-    """(n, 2, 2): a step s on the map has the squared length s F s on the ground."""
+    """The (n, 2, 2) forms F, by which a step s on the map has the squared length s F s."""
     edges: Array
     zones: Array
     shares: Array
-    """(n, 4): how far along the edge's line the foot of each corner is."""
+    """The (n, 4) feet of the cell's corners on the edge's line, as shares of the edge."""
 
     @classmethod
     def of(
@@ -192,21 +208,25 @@ class _Views:
 
     @property
     def is_beside(self) -> Array:
+        """A mask of the pairs in which every corner's foot lies between the edge's ends."""
         return np.asarray(((self.shares > 0) & (self.shares < 1)).all(axis=1))
 
     @property
     def is_beyond(self) -> Array:
+        """A mask of the pairs in which the whole cell lies past one end of the edge."""
         return np.asarray((self.shares <= 0).all(axis=1) | (self.shares >= 1).all(axis=1))
 
     @property
     def firsts(self) -> Array:
-        """For each view, the first of its cell."""
+        """The index of the first pair that has the same cell, for each pair."""
         return np.searchsorted(self.cell, self.cell)
 
 
 def _between_edges(views: _Views, ground: Ground) -> tuple[Array, ...]:
-    """Return the cell, line and sides of each border, in the cells where the edges run side by
-    side. Then follow its greatest distance from its edges, and the sine of their angle.
+    """Find the borders in the cells where the edges run side by side.
+
+    Return each border's cell, line and sides, its greatest distance from its edges, and the sine of
+    their angle.
     """
     starts, steps = views.edges[:, 0], views.edges[:, 1] - views.edges[:, 0]
     steps = steps / np.sqrt(_dots(steps, _times(views.forms, steps)))[:, None]
@@ -246,8 +266,9 @@ def _between_edges(views: _Views, ground: Ground) -> tuple[Array, ...]:
 
 
 def _between_ends(views: _Views) -> tuple[Array, Array, Array]:
-    """Return the cell, line and sides of each border, in the cells that face a row of ends and lie
-    wholly within the distance.
+    """Find the borders in the cells that face a row of ends and lie wholly within the distance.
+
+    Return each border's cell, line and sides.
     """
     ends = np.where(views.shares[:, :1] <= 0, views.edges[:, 0], views.edges[:, 1])
     # The row runs about from any of its ends to the one that is farthest from that.
@@ -268,6 +289,7 @@ def _between_ends(views: _Views) -> tuple[Array, Array, Array]:
 
 
 def _values(lines: Array, corners: Array) -> Array:
+    """Return a x + b y + c of each line at the four corners of its cell."""
     return np.asarray(
         lines[:, :1] * corners[..., 0] + lines[:, 1:2] * corners[..., 1] + lines[:, 2:]
     )
