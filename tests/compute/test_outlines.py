@@ -17,7 +17,7 @@ from gpu_geoproc.compute.buffer import (
     buffer,
     dialects,
     dissolve,
-    faults,
+    geos_faults,
     iter_buffers,
 )
 from gpu_geoproc.compute.buffer.outlines import Dialect
@@ -70,7 +70,9 @@ def by_geos(shapes, distances, options=Options()):
 @pytest.mark.parametrize("kind", awkward_shapes.KINDS)
 def test_awkward_shapes_get_the_buffers_of_geos(by_kernel, kind, monkeypatch):
     """With its faults, whose correction has tests of its own."""
-    monkeypatch.setattr(faults, "corrected", lambda shapes, distances, invalid, found, _: found)
+    monkeypatch.setattr(
+        geos_faults, "corrected_buffers", lambda shapes, distances, invalid, found, _: found
+    )
     made = 0
     for seed, options in enumerate(STYLES):
         shapes, distances = awkward_shapes.cases(kind, 40, seed)
@@ -120,20 +122,20 @@ def test_an_unknown_geos_makes_every_buffer_itself(by_kernel, monkeypatch):
     monkeypatch.setattr(
         dialects, "_KNOWN", [replace(known, slight_turn=0.05) for known in dialects._KNOWN]
     )
-    monkeypatch.setattr(dialects, "of_this_geos", dialects.of_this_geos.__wrapped__)
+    monkeypatch.setattr(dialects, "installed_dialect", dialects.installed_dialect.__wrapped__)
     assert by_kernel([shapely.LineString([(0, 0), (1, 1)])], 1)[1] == 0
 
 
 def test_a_geos_newer_than_any_compared_makes_every_buffer_itself(by_kernel, monkeypatch):
     monkeypatch.setattr(dialects, "_NEWEST_COMPARED", (3, shapely.geos_version[1] - 1))
-    monkeypatch.setattr(dialects, "of_this_geos", dialects.of_this_geos.__wrapped__)
+    monkeypatch.setattr(dialects, "installed_dialect", dialects.installed_dialect.__wrapped__)
     assert by_kernel([shapely.LineString([(0, 0), (1, 1)])], 1)[1] == 0
 
 
 def test_the_probes_tell_the_known_dialects_apart(host, monkeypatch):
-    found = dialects.of_this_geos()
+    found = dialects.installed_dialect()
     monkeypatch.setattr(dialects, "_KNOWN", [other for other in dialects._KNOWN if other != found])
-    assert found and dialects.of_this_geos.__wrapped__() is None
+    assert found and dialects.installed_dialect.__wrapped__() is None
 
 
 @pytest.mark.parametrize("kind", ["walks", "stars", "holes"])
@@ -242,7 +244,7 @@ def test_these_are_not_proved_valid(host, wkt):
 
 def test_damaged_bytes_are_not_read_past_their_end(host):
     """Under the sanitizers, each row here is an allocation of its own."""
-    from gpu_geoproc.compute.buffer.outlines import Features, outlines
+    from gpu_geoproc.compute.buffer.outlines import OutlineInputs, launch_outlines
 
     random = np.random.default_rng(0)
     for shape in awkward_shapes.cases("collections", 150, 0)[0]:
@@ -250,8 +252,8 @@ def test_damaged_bytes_are_not_read_past_their_end(host):
         data[random.integers(0, len(data), 3)] = random.integers(0, 256, 3)
         row, wanted = Wkb(np.array([0, len(data)]), data), np.ones(1, bool)
         survey(row, wanted, 1e6)
-        made = outlines(
-            Features(row, np.ones(1), np.full(1, 3)), wanted, Options(), Dialect(1e-3), 1e6
+        made = launch_outlines(
+            OutlineInputs(row, np.ones(1), np.full(1, 3)), wanted, Options(), Dialect(1e-3), 1e6
         )
         assert shapely.is_valid(polygons.from_wkb(made.polygons)).all()
 

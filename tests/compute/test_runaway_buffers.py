@@ -11,15 +11,15 @@ import shapely
 from shapely import LineString, MultiPoint, Polygon
 
 from gpu_geoproc.compute import Job
-from gpu_geoproc.compute._geometry import rows
+from gpu_geoproc.compute._geometry import scratch
 from gpu_geoproc.compute.buffer import (
     Options,
+    azimuthal_planes,
     buffer,
     dissolve,
     kernel_buffers,
-    meshes,
+    overlay_limits,
     overlays,
-    planes,
 )
 from gpu_geoproc.compute.geodesy import LONLAT
 from gpu_geoproc.runtime.errors import CancelledError, InputError
@@ -166,7 +166,7 @@ def test_a_dissolve_with_a_huge_result_is_refused_with_its_size(allow, cpu_backe
 
 
 def test_crossings_that_are_covered_do_not_count_against_a_dissolve(monkeypatch):
-    monkeypatch.setattr(meshes, "_MOST_VERTICES", 1000)
+    monkeypatch.setattr(overlay_limits, "_MOST_VERTICES", 1000)
     strips, cover = grid_of_strips(40, 0.1), shapely.box(-2, -2, 50, 50)
     assert dissolve(np.append(strips, cover))[0].equals(cover)
     with pytest.raises(InputError, match="about 6,400 vertices"):
@@ -174,7 +174,7 @@ def test_crossings_that_are_covered_do_not_count_against_a_dissolve(monkeypatch)
 
 
 def test_thin_lines_from_a_hub_are_refused_with_their_pairs(monkeypatch):
-    monkeypatch.setattr(meshes, "_MOST_BESIDE", 100_000)
+    monkeypatch.setattr(overlay_limits, "_MOST_BESIDE", 100_000)
     spokes = shapely.buffer(hub(1000), 0.05, cap_style="flat")
     with pytest.raises(InputError, match="pairs of their edges") as refusal:
         dissolve(spokes)
@@ -188,8 +188,8 @@ def test_thin_lines_from_a_hub_are_refused_with_their_pairs(monkeypatch):
 
 @pytest.mark.parametrize("kind", ["on one spot", "along one line"])
 def test_coincident_buffers_are_not_taken_for_a_mesh(monkeypatch, kind):
-    monkeypatch.setattr(meshes, "_MOST_BESIDE", 1000)
-    monkeypatch.setattr(meshes, "_MOST_VERTICES", 1000)
+    monkeypatch.setattr(overlay_limits, "_MOST_BESIDE", 1000)
+    monkeypatch.setattr(overlay_limits, "_MOST_VERTICES", 1000)
     along = np.random.default_rng(0).uniform(0, 900, (600, 2, 1)) * (kind == "along one line")
     shapes = shapely.buffer(shapely.linestrings(ORIGIN + along * [0.8, 0.6]), 5)
     assert dissolve(shapes)[0].area == pytest.approx(shapely.union_all(shapes).area)
@@ -198,7 +198,7 @@ def test_coincident_buffers_are_not_taken_for_a_mesh(monkeypatch, kind):
 @pytest.mark.numpy
 @pytest.mark.parametrize("distance", [0.01, 50])
 def test_a_polygon_of_too_many_spikes_is_refused(monkeypatch, allow, distance):
-    monkeypatch.setattr(meshes, "_MOST_BESIDE", 1_000_000)
+    monkeypatch.setattr(overlay_limits, "_MOST_BESIDE", 1_000_000)
     star = shapely.Polygon(round_about(8000, [20, 900] * 4000))
     allow(shapely, "buffer", 0, longest)
     with pytest.raises(InputError, match=r"so spiky that about [\d,]+ pairs"):
@@ -210,7 +210,7 @@ def test_a_polygon_of_too_many_spikes_is_refused(monkeypatch, allow, distance):
 def test_a_hair_thin_buffer_of_a_track_that_stands_still_is_refused(
     allow, monkeypatch, side, millions
 ):
-    monkeypatch.setattr(meshes, "_MOST_VERTICES", 1_000_000)
+    monkeypatch.setattr(overlay_limits, "_MOST_VERTICES", 1_000_000)
     allow(overlays.Overlays, "unions", 0, lambda *_: 1)
     with pytest.raises(InputError, match=rf"about {millions},\d00,000 vertices"):
         buffer(LineString(noise(2600)), 0.001, Options(side=side), job=Job("numpy"))
@@ -220,7 +220,7 @@ def test_the_kernel_is_not_given_a_long_tangle(allow):
     def vertices(features, wanted, *_):
         return features.geometries.sizes[wanted].sum() / 16
 
-    allow(kernel_buffers, "outlines", 200, vertices)
+    allow(kernel_buffers, "launch_outlines", 200, vertices)
     line = LineString(noise(5000))
     assert_round_buffer(buffer(line, 50, job=Job("cpu")), line, 50)
 
@@ -230,7 +230,7 @@ def test_a_row_that_has_had_its_room_is_not_tried_again():
     from gpu_geoproc.runtime.native import library
 
     with device.using(library.load().host):
-        tries = rows.attempts(np.full(1, rows.NEEDS_ROOM), np.array([3000]), 2e9)
+        tries = scratch.attempts(np.full(1, scratch.NEEDS_ROOM), np.array([3000]), 2e9)
         rooms = [arguments["scratch"].fields["room"] for _, arguments in tries]
     assert rooms == sorted(set(rooms))
 
@@ -299,7 +299,13 @@ def test_a_thin_geodesic_buffer_of_long_edges_has_few_vertices(
     allow, job, code, points, distance, style
 ):
     line, to_map = LineString(points), map_of(code)
-    allow(planes.Planes, "project", 20_000, lambda _, lonlat, __: len(lonlat), in_all=True)
+    allow(
+        azimuthal_planes.AzimuthalPlanes,
+        "project",
+        20_000,
+        lambda _, lonlat, __: len(lonlat),
+        in_all=True,
+    )
     found = buffer(line, distance, Options(frame=LONLAT, **style), crs=code, job=job)
     assert found.is_valid and shapely.get_num_coordinates(found) < 5000
     for share in (0.999, 1.001, -0.999, -1.001):

@@ -41,7 +41,7 @@ def cells(some, *_):
     ids=["apart", "parting", "just touching"],
 )
 def test_thin_zones_of_long_edges_take_few_cells(allow, job, shapes):
-    allow(blocks, "judged", 20_000, cells, in_all=True)
+    allow(blocks, "classify_cells", 20_000, cells, in_all=True)
     shapes = shapely.transform(shapes, lambda xy: xy + ORIGIN)
     found = zones(shapes, 1, job=job)
     assert_true_on_plane(found, shapes, 1, 1e-3, count=500)
@@ -49,7 +49,7 @@ def test_thin_zones_of_long_edges_take_few_cells(allow, job, shapes):
 
 
 def test_banded_cells_join_across_blocks(allow, monkeypatch):
-    allow(blocks, "judged", 20_000, cells, in_all=True)
+    allow(blocks, "classify_cells", 20_000, cells, in_all=True)
     monkeypatch.setattr(blocks, "_MOST_CELLS", 2000)
     shapes = [LineString([(0, y), (4096, y)]) for y in (0, 1, 4)]
     found = zones(shapes, 1)
@@ -59,7 +59,7 @@ def test_banded_cells_join_across_blocks(allow, monkeypatch):
 
 def test_thin_zones_on_the_ellipsoid_take_few_cells(allow):
     """The lines are 0.8 m apart, and cross the antimeridian."""
-    allow(blocks, "judged", 20_000, cells, in_all=True)
+    allow(blocks, "classify_cells", 20_000, cells, in_all=True)
     south, north = (LineString([(179.5, 45 + up), (180.5, 45.5 + up)]) for up in (0, 9e-6))
     found = zones([south, north], 1, GEODESIC)
     assert shapely.is_valid(found).all() and shapely.get_num_coordinates(found).sum() < 1000
@@ -69,7 +69,7 @@ def test_thin_zones_on_the_ellipsoid_take_few_cells(allow):
 
 
 def test_cells_on_the_ellipsoid_stop_at_the_tolerance(allow):
-    allow(blocks, "judged", 5000, cells, in_all=True)
+    allow(blocks, "classify_cells", 5000, cells, in_all=True)
     found = zones([(15, 45), (15, 45 + 9e-6)], 1, GEODESIC)
     half = WGS84.inv(15, 45, 15, 45 + 9e-6)[2] / 2
     expected = np.pi - np.arccos(half) + half * np.sqrt(1 - half**2)
@@ -83,7 +83,7 @@ def test_cells_on_the_ellipsoid_stop_at_the_tolerance(allow):
     ids=["lines from a hub", "points in a row"],
 )
 def test_borders_side_by_side_take_a_few_hundred_cells_each(allow, shapes, distance):
-    allow(blocks, "judged", 500 * len(shapes), cells, in_all=True)
+    allow(blocks, "classify_cells", 500 * len(shapes), cells, in_all=True)
     allow(sites, "_overlaps", len(shapes), lambda _, later, *__: len(later), in_all=True)
     assert_true_on_plane(zones(shapes, distance), shapes, distance, distance / 1000, count=500)
 
@@ -97,23 +97,25 @@ def flows(count):
 
 def test_unequal_lines_from_a_hub_take_a_few_hundred_cells_each(allow):
     shapes = flows(300)
-    allow(blocks, "judged", 350 * len(shapes), cells, in_all=True)
+    allow(blocks, "classify_cells", 350 * len(shapes), cells, in_all=True)
     assert_true_on_plane(zones(shapes, 1000), shapes, 1000, 1, count=500)
 
 
 def assert_three_nearest(shapes, points):
-    ground = plan.ground_of(PLANAR, None, 1e5, 100, None)
+    zone_map = plan.zone_map_for(PLANAR, None, 1e5, 100, None)
     paths = plan.paths_of(as_geometries(shapes, "lines"))
     index = cpu.EdgeIndex(
         IndexedTargets.of(IndexedShapes.of_paths(paths, PLANAR, Placement()), PLANAR)
     )
     expected = np.sort(shapely.distance(shapely.points(points)[:, None], shapes))[:, :3]
-    np.testing.assert_allclose(ground.nearest(index, points, 3, 1e5).distances, expected, atol=1e-6)
+    np.testing.assert_allclose(
+        zone_map.nearest(index, points, 3, 1e5).distances, expected, atol=1e-6
+    )
 
 
 @pytest.mark.numpy
 def test_numpy_measures_few_of_the_lines_from_a_hub(allow):
-    allow(cpu, "_Pairs", 25 * 300, lambda _, asked, *__: len(asked), in_all=True)
+    allow(cpu, "_PairDistances", 25 * 300, lambda _, asked, *__: len(asked), in_all=True)
     assert_three_nearest(flows(3000), ORIGIN + noise(300, 3000))
 
 
@@ -143,7 +145,7 @@ def test_long_routes_on_the_ellipsoid_are_not_traced_in_small_cells(allow):
             shares += np.where(lengths(shares + 1e-7) < lengths(shares - 1e-7), step, -step)
         return true_zone(np.minimum(lengths(shares), lengths(0 * shares)), 1e5)
 
-    allow(blocks, "judged", 60_000, cells, in_all=True)
+    allow(blocks, "classify_cells", 60_000, cells, in_all=True)
     found = zones([LineString([hub_at, hub_at + step]) for step in steps], 1e5, GEODESIC)
     assert_true_on_ground(found, true_zones_at, 100, count=300)
 

@@ -13,8 +13,8 @@ from ...compute._edge_search.paths import Paths
 from ...compute._geometry.polygons import to_multipolygon_wkb
 from ...compute.wkb import Wkb
 from ...compute.zones.covers import in_all_laps
-from ...compute.zones.faces import Cover
-from ...compute.zones.plan import ZoneBuilder, covering, paths_of
+from ...compute.zones.faces import PolygonCover
+from ...compute.zones.plan import ZoneBuilder, cover_of, paths_of
 from ...layers.crs.coordinates import CoordinateSpace
 from ...layers.crs.measure import Measure
 from ...layers.crs.reprojection import paths_on
@@ -43,7 +43,7 @@ class LayerZoneBuilder:
         distance *= measure.factor
         tolerance = measure.scaled(tolerance)
         self._builder = ZoneBuilder(paths, measure.metric, measure.frame, distance, tolerance, job)
-        accuracy = self._builder.ground.tolerance / measure.factor
+        accuracy = self._builder.zone_map.tolerance / measure.factor
         job.monitor.info(f"Borders are true to {accuracy:g} {measure.unit_name}.")
 
     def erase(self, source: VectorInput) -> None:
@@ -52,15 +52,15 @@ class LayerZoneBuilder:
         own, space = source.space, self._measure.space
         geometries = Wkb.join([batch.geometries for batch in source.batches()])
 
-        def reproject(rings: Paths) -> Cover:
+        def reproject(rings: Paths) -> PolygonCover:
             if doubt := own.doubt_about(sample_of(geometries)):
                 self._job.monitor.warn(doubt)
             # Point-in-polygon tests run on the rings' own map, where no seam or pole tears them.
-            on_own_map, _ = covering(rings, _x_range(own), self._job)
-            metres = self._builder.ground.tolerance
+            on_own_map, _ = cover_of(rings, _x_range(own), self._job)
+            metres = self._builder.zone_map.tolerance
             if self._measure.metric.is_planar:
                 metres *= self._measure.metric.unit
-            return Cover(
+            return PolygonCover(
                 _reprojected(space, rings, own, metres / 4),
                 lambda points: on_own_map.labels(own.reproject(points, space)),
             )
@@ -90,7 +90,9 @@ def _x_range(space: CoordinateSpace) -> tuple[float, float] | None:
     return space.frame.x_range if space.world_width else None
 
 
-def _reprojected(space: CoordinateSpace, rings: Paths, own: CoordinateSpace, metres: float) -> Paths:
+def _reprojected(
+    space: CoordinateSpace, rings: Paths, own: CoordinateSpace, metres: float
+) -> Paths:
     """Reproject rings from `own` to `space`, true to `metres`, dropping vertices that fail."""
     curves = paths_on(space, rings.curves, own, metres)
     points: Array = curves.points

@@ -138,7 +138,7 @@ def with_parts_in_z_order(shape: BaseGeometry) -> BaseGeometry:
 
 
 def union_of(shapes: Array) -> BaseGeometry:
-    """Return the union of valid polygons. Many are merged by halves, so that it can be cancelled."""
+    """Return the union of valid polygons. Many are merged by halves, to allow a cancel."""
     if shapely.get_num_coordinates(shapes).sum() <= _VERTICES_IN_UNION:
         return shapely.union_all(shapes)
     parts = _disjoint_parts(shapes[z_order(shapes)])

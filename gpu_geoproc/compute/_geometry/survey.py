@@ -9,7 +9,7 @@ import numpy as np
 from ...runtime.kernels import device
 from .._arrays import Array
 from ..wkb import Wkb
-from .rows import IN_DOUBT, NEEDS_ROOM, attempts, wkb_rows
+from .scratch import IN_DOUBT, NEEDS_ROOM, attempts, wkb_rows
 
 _PROGRAM = device.Program(__file__, "survey.cu")
 

@@ -31,7 +31,7 @@ class DamagedWkbError(InputError):
 
 
 @dataclass(frozen=True)
-class _Part:
+class _WkbPart:
     """One point, line or polygon of a geometry."""
 
     kind: int
@@ -47,7 +47,7 @@ def tidied(blob: bytes) -> bytes:
     rings are closed, and a line or shell with too few vertices repeats one. A surface becomes
     a multipolygon of its faces. Curves must have been turned into segments.
     """
-    kind, dimensions, parts = _Reader(blob).geometry()
+    kind, dimensions, parts = _WkbReader(blob).geometry()
     if kind > COLLECTION or any(part.kind == _ARC for part in parts):
         raise DamagedWkbError
     parts = [tidy for tidy in map(_tidied_part, parts) if tidy.paths]
@@ -61,7 +61,7 @@ def tidied(blob: bytes) -> bytes:
 def stored_vertices(blob: bytes) -> Array:
     """Return x, y and z of each distinct vertex of any type of geometry, with NaN for no z."""
     spots: list[tuple[float | None, ...]] = []
-    for part in _Reader(blob).geometry()[2]:
+    for part in _WkbReader(blob).geometry()[2]:
         for path in part.paths:
             has_z = part.dimensions % 2 == 1
             spots += [(x, y, more[0] if has_z else None) for x, y, *more in path.tolist()]
@@ -115,7 +115,7 @@ def tidy_shapes(shapes: Array) -> None:
         shapes[row] = shapely.from_wkb(tidied(shapely.to_wkb(shapes[row])))
 
 
-def _tidied_part(part: _Part) -> _Part:
+def _tidied_part(part: _WkbPart) -> _WkbPart:
     paths = [path[np.isfinite(path[:, :2]).all(axis=1)] for path in part.paths]
     # QGIS makes nothing of a shell with under three vertices either.
     if not paths or len(paths[0]) < (3 if part.kind == POLYGON else 1):
@@ -125,7 +125,7 @@ def _tidied_part(part: _Part) -> _Part:
     elif part.kind == POLYGON:
         holes = filter(_has_three_corners, paths[1:]) if _has_three_corners(paths[0]) else ()
         paths = [_padded(_closed(ring), 4) for ring in (paths[0], *holes)]
-    return _Part(part.kind, part.dimensions, paths)
+    return _WkbPart(part.kind, part.dimensions, paths)
 
 
 def _has_three_corners(ring: Array) -> bool:
@@ -141,7 +141,7 @@ def _padded(path: Array, least: int) -> Array:
     return np.vstack([path, path[-1:].repeat(max(least - len(path), 0), axis=0)])
 
 
-def _written(part: _Part) -> bytes:
+def _written(part: _WkbPart) -> bytes:
     code = part.kind + 1000 * part.dimensions
     bodies = []
     for path in part.paths:
@@ -151,13 +151,13 @@ def _written(part: _Part) -> bytes:
     return b"".join([head, *bodies])
 
 
-class _Reader:
+class _WkbReader:
     def __init__(self, blob: bytes) -> None:
         self._blob = blob
         self._at = 0
         self._order = "<"
 
-    def geometry(self) -> tuple[int, int, list[_Part]]:
+    def geometry(self) -> tuple[int, int, list[_WkbPart]]:
         """Return the type, its dimensions, and the points, lines and polygons however nested."""
         outermost = None
         parts = []
@@ -174,7 +174,7 @@ class _Reader:
                 self._vertices(1 if kind == POINT else self._word(), width)
                 for _ in range(self._word() if kind == POLYGON else 1)
             ]
-            parts.append(_Part(kind, dimensions, paths))
+            parts.append(_WkbPart(kind, dimensions, paths))
         return *(outermost or (COLLECTION, 0)), parts
 
     def _type(self) -> tuple[int, int]:

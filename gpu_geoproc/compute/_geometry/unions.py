@@ -9,12 +9,14 @@ import numpy as np
 from ...runtime.kernels import device
 from .._arrays import Array, offsets_of
 from ..wkb import Wkb
-from .rows import Partial, polygons_by, scratch_for, wkb_rows
+from .scratch import PartialResults, launch_for_polygons, scratch_for, wkb_rows
 
 _PROGRAM = device.Program(__file__, "unions.cpp")
 
 
-def unite(polygons: Wkb, order: Array, runs: Array, weights: Array, memory: float) -> Partial:
+def unite(
+    polygons: Wkb, order: Array, runs: Array, weights: Array, memory: float
+) -> PartialResults:
     """Return the union of each run of valid polygons that the kernel can prove.
 
     A run holds the rows of `order` from one offset in `runs` to the next. Each has a weight of 1,
@@ -31,4 +33,4 @@ def unite(polygons: Wkb, order: Array, runs: Array, weights: Array, memory: floa
     edges = np.diff(offsets_of(polygons.sizes[order])[runs]) // 16
     # GEOS would need several times as much again, so the budget gives way to the input's size.
     memory = max(memory, scratch_for(2 * edges.max(initial=0)))
-    return polygons_by(launch, np.ones(len(edges), bool), edges, memory)
+    return launch_for_polygons(launch, np.ones(len(edges), bool), edges, memory)

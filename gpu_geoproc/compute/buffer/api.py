@@ -20,9 +20,9 @@ from ..geodesy import PLANAR, Ellipsoid, Metric
 from ..geodesy.crs import Crs, CrsLike
 from ..wkb import Wkb
 from . import compiled, cpu, launchers
-from .pieces import Buffered, Centres, Options, Ring, Shapes, Task
+from .pieces import BufferResult, BufferTask, Centres, Options, Ring, Shapes
 from .plan import PIECE_BYTES, outline_plan, outline_vertices, output_bytes, pieces_of
-from .report import Report, tell_of_mended
+from .report import BufferReport, warn_of_mended
 
 _GEODESIC_VERTEX_SECONDS = 2e-7
 _GEOS_VERTEX_SECONDS, _OUTLINE_VERTEX_SECONDS = 6e-7, 1.5e-7
@@ -39,7 +39,7 @@ def circles(
     crs: CrsLike = None,
     job: Job | None = None,
 ) -> Array:
-    """Rings round points, clockwise from the east.
+    """Draw a circle round each point, clockwise from the east.
 
     Nothing is cut at the antimeridian or densified; `buffer` does that. Longitudes stay within 180
     degrees of the centre's.
@@ -49,7 +49,7 @@ def circles(
     points : (n, 2) array_like
         x and y, or with an ellipsoid longitude and latitude in degrees.
     radii : float or (n,) array_like
-        In the points' units, or with an ellipsoid in metres.
+        The radii in the points' units, or with an ellipsoid in metres.
     segments : int, default 5
         Edges in a quarter circle.
     ellipsoid : Ellipsoid, optional
@@ -88,7 +88,7 @@ def iter_circles(
     crs: CrsLike = None,
     job: Job | None = None,
 ) -> Iterator[tuple[slice, Array]]:
-    """`circles` in blocks that fit the memory budget.
+    """Yield the result of `circles` in blocks that fit the memory budget.
 
     Parameters
     ----------
@@ -98,7 +98,7 @@ def iter_circles(
     Yields
     ------
     rows : slice
-        Of the points.
+        The rows of `points` that the block holds.
     rings : ndarray
         Their rings.
 
@@ -141,15 +141,15 @@ def buffer(
     crs: CrsLike = None,
     job: Job | None = None,
 ) -> Array:
-    """The area within a distance of each geometry.
+    """Return the area within a distance of each geometry.
 
     Parameters
     ----------
     geometries : geometry or (n,) array_like
         Shapely geometries or None, as in a GeoSeries.
     distances : float or (n,) array_like
-        In the geometries' units, or in metres with a geographic CRS or a frame. A negative one
-        shrinks a polygon.
+        The distances in the geometries' units, or in metres with a geographic CRS or a frame. A
+        negative one shrinks a polygon.
     options : Options, optional
         Segments, caps, joins and sides, and the frame of a geodesic buffer.
     crs : str, int or CRS, optional
@@ -225,7 +225,7 @@ def _warn_if_degrees(shapes: Array, distances: Array, job: Job) -> None:
 def iter_buffers(
     batches: Iterable[Shapes], count: int, options: Options = Options(), *, job: Job | None = None
 ) -> Iterator[tuple[Shapes, Wkb]]:
-    """Buffers a stream of well-known binary, in parts that fit the memory budget.
+    """Buffer a stream of well-known binary, in parts that fit the memory budget.
 
     Parameters
     ----------
@@ -267,8 +267,8 @@ def iter_buffers(
     if not are_circles and not job.profile.scratch_grows_with_work:
         threads, piece_bytes = outline_plan(first, options, threads, job.profile)
     limit = min(piece_bytes, job.memory // threads // 24)
-    work: Work[Shapes, Buffered] = Work(
-        Task(options, job.memory / 2 / threads),
+    work: Work[Shapes, BufferResult] = Work(
+        BufferTask(options, job.memory / 2 / threads),
         numpy=cpu.buffer_solver,
         gpu=launchers.buffer_solver,
         compiled=None if are_circles and first.inner is None else compiled.buffer_solver,
@@ -278,7 +278,7 @@ def iter_buffers(
     )
     busy_threads = 1 if are_circles else min(threads, job.useful_threads)
     pieces = pieces_of(chain([first], stream), count, options, limit, busy_threads, job.profile)
-    report = Report(options)
+    report = BufferReport(options)
     for part, made in job.run(work, pieces, count):
         report.add(part, made)
         yield part, made.polygons
@@ -320,7 +320,7 @@ def _geodesics_cost(vertices: float) -> KernelCost:
 def dissolve(
     geometries: ArrayLike, groups: ArrayLike | None = None, *, job: Job | None = None
 ) -> Array:
-    """The union of polygons.
+    """Return the union of polygons, as a whole or by group.
 
     Parameters
     ----------
@@ -350,7 +350,7 @@ def dissolve(
 
     from .._geometry import polygons, tidy, validity
     from .dissolving import dissolved
-    from .union import union_by_group
+    from .geos_dissolving import union_by_group
 
     shapes = as_shapes(geometries, "geometries")
     system = Crs.of(None, geometries)
@@ -364,7 +364,7 @@ def dissolve(
         job.monitor.warn(f"{others:,} point(s) or line(s) are left out. Buffer them first.")
     parts, rows = polygons.polygon_parts(shapes)
     if invalid := list(validity.faults_of(parts)):
-        tell_of_mended(len(np.unique(rows[invalid])), job.monitor)
+        warn_of_mended(len(np.unique(rows[invalid])), job.monitor)
         for part in invalid:
             parts[part] = validity.mended(
                 shapely.from_wkb(tidy.tidied(parts[part].wkb)), "The input"

@@ -10,7 +10,7 @@ from numpy.polynomial.chebyshev import chebpts2, chebvander
 from .._arrays import Array
 from ..geodesy import sincos_degrees
 from ..geodesy.cpu import Geodesics
-from .pieces import Centres, Ring, Task
+from .pieces import BufferTask, Centres, Ring
 from .solver import BufferSolver
 
 _BAND = 2.0  # The height of a band of latitude, in degrees.
@@ -53,7 +53,7 @@ class Circles:
         return rings
 
 
-def buffer_solver(task: Task) -> BufferSolver:
+def buffer_solver(task: BufferTask) -> BufferSolver:
     return BufferSolver(task.options, Circles, Geodesics)
 
 

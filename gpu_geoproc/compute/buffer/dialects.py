@@ -14,7 +14,7 @@ import shapely
 
 from .._geometry import polygons
 from . import geos_buffers
-from .outlines import Dialect, Features, outlines
+from .outlines import Dialect, OutlineInputs, launch_outlines
 from .overlays import Overlays
 from .pieces import CAPS, JOINS, Options
 
@@ -45,7 +45,7 @@ _MEMORY = 1 << 20
 
 
 @cache
-def of_this_geos() -> Dialect | None:
+def installed_dialect() -> Dialect | None:
     """Return the dialect in which the kernel matches the installed GEOS, or None.
 
     The probes are buffered on the current kernel target.
@@ -62,8 +62,10 @@ def of_this_geos() -> Dialect | None:
 
     def agrees(dialect: Dialect) -> bool:
         for options, buffers in zip(styles, expected, strict=True):
-            features = Features(polygons.to_wkb(shapes), distances, options.segments_for(distances))
-            made = outlines(features, np.ones(len(shapes), bool), options, dialect, _MEMORY)
+            features = OutlineInputs(
+                polygons.to_wkb(shapes), distances, options.segments_for(distances)
+            )
+            made = launch_outlines(features, np.ones(len(shapes), bool), options, dialect, _MEMORY)
             ours, theirs = polygons.from_wkb(made.polygons), buffers[made.rows]
             for measure in (shapely.area, shapely.length):
                 if not np.allclose(measure(ours), measure(theirs), rtol=1e-12, atol=0):

@@ -17,7 +17,7 @@ from ...runtime.work import Piece, Work
 from .._arrays import Array, morton_order, weighted_slices
 from .._geometry import polygons
 from ..wkb import MULTIPOLYGON, Wkb, header
-from .meshes import refuse_mesh
+from .overlay_limits import refuse_costly_union
 from .overlays import KernelOverlays, merged_by_group
 
 _MOST_PIECE_BYTES = 2 << 20
@@ -25,7 +25,7 @@ _EMPTY = header(MULTIPOLYGON, 0)
 
 
 @dataclass(frozen=True)
-class Runs(Piece):
+class MergeRuns(Piece):
     """Runs of consecutive multipolygons, each of which is to become one union."""
 
     polygons: Wkb
@@ -39,30 +39,30 @@ class Runs(Piece):
         return len(self.polygons.data)
 
 
-class Merges:
+class KernelMergeSolver:
     def __init__(self, _: None) -> None:
         self._host = device.current()
 
-    def __call__(self, runs: Runs) -> Wkb:
+    def __call__(self, runs: MergeRuns) -> Wkb:
         return KernelOverlays(self._host, runs.memory).merged(runs.polygons, runs.offsets)
 
 
 def dissolved(shapes: Wkb, groups: Array, count: int, job: Job) -> Wkb:
     """Return the union of the valid multipolygons of each of `count` groups."""
     if not job.has_kernels():
-        from .union import union_by_group
+        from .geos_dissolving import union_by_group
 
         unions = union_by_group(polygons.from_wkb(shapes), groups, count, job)
         return polygons.to_multipolygon_wkb(unions)
 
-    refuse_mesh(groups, lambda rows: polygons.from_wkb(shapes[rows]))
+    refuse_costly_union(groups, lambda rows: polygons.from_wkb(shapes[rows]))
     if (boxes := shapes.known_boxes) is None:
         boxes = polygons.boxes_of(polygons.from_wkb(shapes))
     rows = np.flatnonzero(~np.isnan(boxes[0]))
     rows = rows[morton_order((boxes[::2] + boxes[1::2]).T[rows])]
     rows = rows[np.argsort(groups[rows], kind="stable")]
     done = 0.0
-    work: Work[Runs, Wkb] = Work(None, Merges, compiled=Merges, queue=4)
+    work: Work[MergeRuns, Wkb] = Work(None, KernelMergeSolver, compiled=KernelMergeSolver, queue=4)
 
     def merge(shapes: Wkb, runs: Array) -> Wkb:
         nonlocal done
@@ -82,10 +82,12 @@ def dissolved(shapes: Wkb, groups: Array, count: int, job: Job) -> Wkb:
     return Wkb.join([shapes, empty])[places]
 
 
-def _pieces(shapes: Wkb, runs: Array, job: Job) -> Iterator[Runs]:
+def _pieces(shapes: Wkb, runs: Array, job: Job) -> Iterator[MergeRuns]:
     threads = min(job.threads, len(runs) - 1)
     # Eight pieces even out a few threads. With many threads, more pieces only queue for the GIL.
     limit = min(_MOST_PIECE_BYTES, len(shapes.data) / max(threads, 8))
     for part in weighted_slices(np.diff(shapes.offsets[runs]), limit):
         offsets = runs[part.start : part.stop + 1]
-        yield Runs(shapes[offsets[0] : offsets[-1]], offsets - offsets[0], job.memory / 2 / threads)
+        yield MergeRuns(
+            shapes[offsets[0] : offsets[-1]], offsets - offsets[0], job.memory / 2 / threads
+        )

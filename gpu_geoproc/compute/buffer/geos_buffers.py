@@ -24,14 +24,16 @@ def buffers(geometries: Array, distances: Array, options: Options, overlays: Ove
     has_many[rows] = counts > _MOST_PARTS
 
     results = np.full(len(geometries), None)
-    results[~has_many] = _whole(geometries[~has_many], distances[~has_many], options)
+    results[~has_many] = _buffer_whole(geometries[~has_many], distances[~has_many], options)
     for number in np.flatnonzero(counts > _MOST_PARTS):
         row = rows[number]
-        results[row] = _in_groups(parts[owners == number], distances[row], options, overlays)
+        results[row] = _buffer_in_groups(parts[owners == number], distances[row], options, overlays)
     return results
 
 
-def _in_groups(parts: Array, distance: float, options: Options, overlays: Overlays) -> BaseGeometry:
+def _buffer_in_groups(
+    parts: Array, distance: float, options: Options, overlays: Overlays
+) -> BaseGeometry:
     """Buffer many simple parts group by group, and return the union.
 
     The result has the same curves as the buffer of the whole.
@@ -43,16 +45,16 @@ def _in_groups(parts: Array, distance: float, options: Options, overlays: Overla
         sizes = 1 + shapely.get_num_interior_rings(groups)
         numbers = np.unique(sizes.cumsum() // _PARTS_IN_GROUP, return_inverse=True)[1]
         groups = shapely.geometrycollections(groups, indices=numbers)
-    pieces = list(_whole(groups, np.full(len(groups), distance), options))
+    pieces = list(_buffer_whole(groups, np.full(len(groups), distance), options))
     for polygon in parts[has_many]:
         filled = shapely.polygons(shapely.get_rings(polygon))
-        shell = _whole(filled[:1], np.array([distance]), options)[0]
-        pieces.append(shell.difference(_in_groups(filled[1:], -distance, options, overlays)))
+        shell = _buffer_whole(filled[:1], np.array([distance]), options)[0]
+        pieces.append(shell.difference(_buffer_in_groups(filled[1:], -distance, options, overlays)))
     valid = repaired(np.array(pieces))
     return overlays.unions(valid, np.zeros(len(valid), np.int64), 1)[0]
 
 
-def _whole(geometries: Array, distances: Array, options: Options) -> Array:
+def _buffer_whole(geometries: Array, distances: Array, options: Options) -> Array:
     """Hand each geometry to GEOS whole, in calls that are short enough to cancel between."""
     segments = options.geos_segments(distances, shapely.get_dimensions(geometries) > 0)
     results = np.full(len(geometries), None)

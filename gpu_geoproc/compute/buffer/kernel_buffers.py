@@ -11,12 +11,12 @@ import numpy as np
 from ...runtime.kernels import device
 from ...runtime.native import library
 from .._arrays import Array
-from .._geometry.rows import Partial
+from .._geometry.scratch import PartialResults
 from .._geometry.survey import survey
 from ..wkb import LINESTRING, MULTIPOINT, MULTIPOLYGON, POINT, POLYGON, Wkb, scatter
 from .local_planes import farthest_reach, local_planes
-from .outlines import TRUE_CURVES, Features, Outlines, outlines
-from .pieces import Shapes, Task
+from .outlines import TRUE_CURVES, OutlineInputs, OutlineResults, launch_outlines
+from .pieces import BufferTask, Shapes
 
 if TYPE_CHECKING:
     from .overlays import Overlays
@@ -28,7 +28,7 @@ _LONG_BYTES = 64_000
 class KernelBuffers:
     """The part of a `BufferSolver` that uses the outline, validity and overlay kernels."""
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: BufferTask) -> None:
         self._options = task.options
         self._memory = task.memory
 
@@ -83,7 +83,7 @@ class KernelBuffers:
             planes = np.zeros((len(wanted), 10))
             reach = options.farthest_corner * np.abs(distances[rows])
             planes[rows], wanted[rows] = local_planes(found.boxes[rows], reach, options.frame)
-        dialect = TRUE_CURVES if options.frame else dialects.of_this_geos()
+        dialect = TRUE_CURVES if options.frame else dialects.installed_dialect()
         if dialect is None:
             return np.zeros(0, np.int64), Wkb.join([])
         segments = options.segments_for(distances)
@@ -91,23 +91,23 @@ class KernelBuffers:
             kinds = geometries.types()
             segments = options.geos_segments(distances, ~np.isin(kinds, (POINT, MULTIPOINT)))
             wanted = wanted & (kinds <= MULTIPOLYGON)  # A collection may have corners or not.
-        features = Features(geometries, distances, segments, planes)
+        features = OutlineInputs(geometries, distances, segments, planes)
         wanted = wanted & ~self._are_tangled(features, wanted)
-        made = outlines(features, wanted, options, dialect, self._memory)
+        made = launch_outlines(features, wanted, options, dialect, self._memory)
         buffers = made.polygons if options.frame else self._corrected(made, shapes, is_invalid)
         if options.side == "outside":
             has_area = found.kinds[made.rows] == POLYGON
-            return made.rows, self._outside(Partial(made.rows, buffers), shapes, has_area)
+            return made.rows, self._outside(PartialResults(made.rows, buffers), shapes, has_area)
         return made.rows, buffers
 
-    def _corrected(self, made: Outlines, shapes: Shapes, is_invalid: Array) -> Wkb:
+    def _corrected(self, made: OutlineResults, shapes: Shapes, is_invalid: Array) -> Wkb:
         """Return the kernel's planar buffers, with the faults of GEOS's rules corrected.
 
         Only the buffers that the kernel marks as risky, and those of invalid features, need
         Shapely.
         """
         from .._geometry import polygons, tidy
-        from . import faults
+        from . import geos_faults
 
         asked = np.flatnonzero(made.is_risky | is_invalid[made.rows])
         if not len(asked):
@@ -116,7 +116,9 @@ class KernelBuffers:
         before = polygons.from_wkb(made.polygons[asked])
         features, distances = tidy.readable(shapes.geometries[rows]), shapes.distances[rows]
         with polygons.geos_failure_explained("The geometries cannot be buffered"):
-            after = faults.corrected(features, distances, is_invalid[rows], before, self._options)
+            after = geos_faults.corrected_buffers(
+                features, distances, is_invalid[rows], before, self._options
+            )
         is_new = np.array([new is not old for new, old in zip(after, before, strict=True)])
         if not is_new.any():
             return made.polygons
@@ -124,7 +126,7 @@ class KernelBuffers:
         changed = asked[is_new], polygons.to_multipolygon_wkb(after[is_new])
         return scatter(len(made.rows), [(kept, made.polygons[kept]), changed])
 
-    def _are_tangled(self, features: Features, wanted: Array) -> Array:
+    def _are_tangled(self, features: OutlineInputs, wanted: Array) -> Array:
         """Return a mask of the long features whose offset curves cross too often for the kernel.
 
         The kernel gives up on such a tangle by itself, but on a long one only after seconds that
@@ -147,7 +149,7 @@ class KernelBuffers:
             )
         return is_tangled
 
-    def _outside(self, made: Partial, shapes: Shapes, has_area: Array) -> Wkb:
+    def _outside(self, made: PartialResults, shapes: Shapes, has_area: Array) -> Wkb:
         """Return the bands between polygons and their buffers. Other buffers stay whole."""
         areas, lines = np.flatnonzero(has_area), np.flatnonzero(~has_area)
         both = Wkb.join([made.polygons[areas], shapes.geometries[made.rows[areas]]])

@@ -9,7 +9,7 @@ from .._arrays import Array
 from ..geodesy import sincos_degrees
 from ..geodesy.launchers import Geodesics, ellipsoid_struct
 from .kernel_buffers import KernelBuffers
-from .pieces import Centres, Ring, Task
+from .pieces import BufferTask, Centres, Ring
 from .solver import BufferSolver
 
 _PROGRAM = device.Program(__file__)
@@ -41,5 +41,5 @@ class Circles:
         return device.download(rings)
 
 
-def buffer_solver(task: Task) -> BufferSolver:
+def buffer_solver(task: BufferTask) -> BufferSolver:
     return BufferSolver(task.options, Circles, Geodesics, KernelBuffers(task))

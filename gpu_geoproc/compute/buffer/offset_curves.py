@@ -26,7 +26,7 @@ MOST_EDGES = 48
 
 
 @dataclass(frozen=True)
-class Paths(Curves):
+class StyledPaths(Curves):
     """Polylines, each with the distance and the style in which it is to be buffered."""
 
     is_corner: Array
@@ -36,8 +36,7 @@ class Paths(Curves):
     caps: Array
     """The (n, 2) cap styles at each path's start and end."""
     left_shares: Array
-    """The width on each path's left, as a share of its distance. Below 1, both caps must be flat.
-    """
+    """The share of the distance that lies on each path's left. Below 1, both caps must be flat."""
     scales: Array | None = None
     """The scale at each point, if the points are not in the distances' units.
 
@@ -50,14 +49,14 @@ class Paths(Curves):
         """The same polylines, with points of the form (x, y, is a corner)."""
         return Curves(np.column_stack([self.points, self.is_corner]), self.owners)
 
-    def __getitem__(self, paths: Array) -> Paths:
+    def __getitem__(self, paths: Array) -> StyledPaths:
         offsets = self.offsets
         return self.parts(paths, offsets[paths], offsets[paths + 1] - offsets[paths])
 
-    def parts(self, paths: Array, starts: Array, sizes: Array) -> Paths:
+    def parts(self, paths: Array, starts: Array, sizes: Array) -> StyledPaths:
         """Return runs of points as new paths, each in the style of the path that it comes from."""
         points = ranges(starts, sizes)
-        return Paths(
+        return StyledPaths(
             self.points[points],
             owners_of(sizes),
             self.is_corner[points],
@@ -69,7 +68,7 @@ class Paths(Curves):
         )
 
 
-def in_short_runs(paths: Paths, most_edges: int = MOST_EDGES) -> tuple[Paths, Array]:
+def in_short_runs(paths: StyledPaths, most_edges: int = MOST_EDGES) -> tuple[StyledPaths, Array]:
     """Cut the paths that have many corners into runs, and return the runs and the path of each.
 
     Two runs share an edge and end flat on it, so that every strip and every join is in one of them.
@@ -99,7 +98,7 @@ def dot_outlines(distances: Array, cap: str, options: Options) -> Array:
     return np.asarray(shapely.polygons(shapely.linearrings(ring, indices=dot)))
 
 
-def offset_curves(paths: Paths, options: Options) -> Array:
+def offset_curves(paths: StyledPaths, options: Options) -> Array:
     """Return a ring for each path that winds round its buffer.
 
     A one-sided buffer lies on the path's right. Points and directions are complex numbers here, so
@@ -186,7 +185,7 @@ def offset_curves(paths: Paths, options: Options) -> Array:
     return np.asarray(shapely.linearrings(ring.real, ring.imag, indices=owners))
 
 
-def nearly_touch(paths: Paths, rings: Array) -> Array:
+def nearly_touch(paths: StyledPaths, rings: Array) -> Array:
     """Return the paths that turn back, and whose ring has a vertex within rounding of an edge.
 
     GEOS may take the wrong faces of such a ring for its inside.

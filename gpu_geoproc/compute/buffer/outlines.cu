@@ -2,7 +2,7 @@
 #include "../_geometry/region.cuh"
 #include "offset_curves.cuh"
 
-struct Features {
+struct OutlineInputs {
     WkbRows rows;
     const double* distances;
     const i64* segments;
@@ -44,7 +44,7 @@ DEVICE bool is_too_narrow(Drawing& drawing, const double2* ring, int count, i64 
 }
 
 // Draws the curves of one feature, and gives the number of its parts.
-DEVICE int draw_feature(Drawing& drawing, const Features& features, i64 row,
+DEVICE int draw_feature(Drawing& drawing, const OutlineInputs& features, i64 row,
                         const OutlineStyle& style, int& risk) {
     const LocalPlane* const plane = features.planes ? features.planes + row : nullptr;
     const double distance = fabs(features.distances[row]);
@@ -103,8 +103,8 @@ DEVICE int draw_feature(Drawing& drawing, const Features& features, i64 row,
     return parts;
 }
 
-KERNEL buffer_features(i64 first, i64 last, const i64* items, Features features, OutlineStyle style,
-                       Scratch scratch, Polygons out) {
+KERNEL buffer_features(i64 first, i64 last, const i64* items, OutlineInputs features,
+                       OutlineStyle style, Scratch scratch, Polygons out) {
     const i64 i = first + thread_index();
     if (i >= last) return;
     const double distance = features.distances[items[i]];

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...runtime.kernels import device
 from .._arrays import Array
-from .._geometry.rows import Partial, polygons_by, wkb_rows
+from .._geometry.scratch import PartialResults, launch_for_polygons, wkb_rows
 from ..wkb import Wkb
 from .pieces import CAPS, JOINS, Options
 
@@ -35,7 +35,7 @@ TRUE_CURVES = Dialect(0.008)
 
 
 @dataclass(frozen=True)
-class Features:
+class OutlineInputs:
     """The kernel's input: each geometry with its distance and its segments in a quarter circle."""
 
     geometries: Wkb
@@ -46,14 +46,14 @@ class Features:
 
 
 @dataclass(frozen=True)
-class Outlines(Partial):
+class OutlineResults(PartialResults):
     is_risky: Array
     """A mask of the planar buffers that may have a fault of GEOS's, even if the input is valid."""
 
 
-def outlines(
-    features: Features, wanted: Array, options: Options, dialect: Dialect, memory: float
-) -> Outlines:
+def launch_outlines(
+    features: OutlineInputs, wanted: Array, options: Options, dialect: Dialect, memory: float
+) -> OutlineResults:
     """Buffer the wanted rows, and return those whose result the kernel could prove valid."""
     is_risky = device.zeros(len(wanted), np.int64)
     style = device.Struct(
@@ -72,5 +72,5 @@ def outlines(
     )
     launch = partial(_PROGRAM.launch, "buffer_features", features=given, style=style, block=32)
     edges = features.geometries.sizes // 8 + 4 * features.segments
-    made = polygons_by(launch, wanted, edges, memory)
-    return Outlines(made.rows, made.polygons, device.download(is_risky)[made.rows] > 0)
+    made = launch_for_polygons(launch, wanted, edges, memory)
+    return OutlineResults(made.rows, made.polygons, device.download(is_risky)[made.rows] > 0)

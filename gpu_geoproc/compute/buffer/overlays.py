@@ -27,7 +27,7 @@ class Overlays:
     All methods but `fill_rings` take valid polygons, and all return polygons or multipolygons.
     """
 
-    def wound(self, rings: Array) -> Array:
+    def fill_rings(self, rings: Array) -> Array:
         """Return the area that each anticlockwise ring winds round, however it crosses itself."""
         shapes = np.asarray(shapely.polygons(rings))
         for some in polygons.short_calls(shapes):
@@ -62,9 +62,9 @@ class KernelOverlays(Overlays):
     def __init__(self, host: device.Target, memory: float) -> None:
         self._host, self._memory = host, memory
 
-    def wound(self, rings: Array) -> Array:
+    def fill_rings(self, rings: Array) -> Array:
         each = np.arange(len(rings))
-        by_geos = super().wound
+        by_geos = super().fill_rings
         given = polygons.to_wkb(shapely.polygons(rings))
         runs = np.arange(len(rings) + 1)
         found = self._united(

@@ -158,7 +158,7 @@ class Shapes(Piece):
 
 
 @dataclass(frozen=True)
-class Task:
+class BufferTask:
     """The data that a buffer solver is built from."""
 
     options: Options
@@ -167,14 +167,14 @@ class Task:
 
 
 @dataclass(frozen=True)
-class Buffered:
+class BufferResult:
     """The buffers of one piece, with the counts that the log reports."""
 
     polygons: Wkb
     by_kernel: int
+    """The number of buffers that the outline kernel made. Plain circles do not count."""
     by_geos: int
-    """With `by_kernel`, the number of buffers that took each route. Plain circles are in neither.
-    """
+    """The number of buffers that GEOS or the sweep made."""
     invalid: int = 0
     """The number of geometries that were found invalid. It is 0 if the caller had marked them."""
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from ...runtime.progress import Monitor
-from .pieces import Buffered, Options, Shapes
+from .pieces import BufferResult, Options, Shapes
 
 _CHORD_METRES_WORTH_A_WARNING = 100
 _EMPTY_BYTES = 9
 
 
-class Report:
+class BufferReport:
     """Sums up the pieces of a run, and logs the totals at its end."""
 
     def __init__(self, options: Options) -> None:
@@ -17,7 +17,7 @@ class Report:
         self._given = self._emptied = self._invalid = self._by_kernel = self._by_geos = 0
         self._shortfall = 0.0
 
-    def add(self, part: Shapes, made: Buffered) -> None:
+    def add(self, part: Shapes, made: BufferResult) -> None:
         is_given = part.geometries.sizes > _EMPTY_BYTES
         self._given += int(is_given.sum())
         self._emptied += int((is_given & (made.polygons.sizes == _EMPTY_BYTES)).sum())
@@ -30,7 +30,7 @@ class Report:
             )
 
     def tell(self, monitor: Monitor) -> None:
-        tell_of_mended(self._invalid, monitor)
+        warn_of_mended(self._invalid, monitor)
         if self._emptied:
             tell = monitor.warn if self._emptied == self._given else monitor.info
             tell(
@@ -38,7 +38,7 @@ class Report:
                 "point has a flat cap. Lines and points need a distance above 0."
             )
         if self._shortfall:
-            _tell_of_chords(self._shortfall, monitor)
+            _report_chords(self._shortfall, monitor)
         if self._by_kernel or self._by_geos:
             is_swept = self._options.frame or self._options.is_one_sided
             others = "were drawn in stretches" if is_swept else "by GEOS"
@@ -46,7 +46,7 @@ class Report:
             monitor.info(f"{made}, and {self._by_geos:,} {others}.")
 
 
-def tell_of_mended(count: int, monitor: Monitor) -> None:
+def warn_of_mended(count: int, monitor: Monitor) -> None:
     """Warn that `count` invalid features were mended, unless there were none.
 
     A tool passes no count here, since its input counts invalid features as it is read.
@@ -55,7 +55,7 @@ def tell_of_mended(count: int, monitor: Monitor) -> None:
         monitor.warn(f"{count:,} feature(s) have invalid geometry and were mended first.")
 
 
-def _tell_of_chords(metres: float, monitor: Monitor) -> None:
+def _report_chords(metres: float, monitor: Monitor) -> None:
     figure = f"{metres:,.0f}" if metres >= 100 else f"{metres:.2g}"
     message = (
         f"Chords fall up to {figure} m short of their arcs. Apart from that, the outline is "

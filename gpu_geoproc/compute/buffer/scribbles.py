@@ -19,7 +19,7 @@ from .._geometry.polygons import curves_of, polygon_parts
 _MOST_MENDED = 5000
 
 
-def among(polygons: Array, rows: Array, needs_area: Array) -> Array:
+def find_scribbles(polygons: Array, rows: Array, needs_area: Array) -> Array:
     """Return a mask of the polygons whose row has a scribble.
 
     Raise an `InputError` if such a row `needs_area`, that is, if the polygon's own edge is part of

@@ -17,7 +17,7 @@ from .._arrays import Array
 from ..geodesy import Ellipsoid, Frame, wrap_longitude
 from ..geodesy.cpu import GeodesicSolver
 from ..wkb import Wkb
-from .pieces import Buffered, Centres, Options, Ring, Shapes
+from .pieces import BufferResult, Centres, Options, Ring, Shapes
 
 if TYPE_CHECKING:
     from .kernel_buffers import KernelBuffers
@@ -44,17 +44,17 @@ class BufferSolver:
         self._geodesic_solver = geodesic_solver
         self._kernels = kernels
 
-    def __call__(self, shapes: Shapes) -> Buffered:
+    def __call__(self, shapes: Shapes) -> BufferResult:
         is_invalid = shapes.is_invalid
         found = 0
         if is_invalid is None:
-            shapes, is_invalid = self._screened(shapes)
+            shapes, is_invalid = self._tidied_and_checked(shapes)
             found = int(is_invalid.sum())
         if shapes.inner is None:
             return replace(self._buffers(shapes, is_invalid), invalid=found)
         return replace(self._bands(shapes, shapes.inner, is_invalid), invalid=found)
 
-    def _screened(self, shapes: Shapes) -> tuple[Shapes, Array]:
+    def _tidied_and_checked(self, shapes: Shapes) -> tuple[Shapes, Array]:
         """Return the shapes without what GEOS cannot compute on, and a mask of the invalid ones."""
         geometries = shapes.geometries
         is_invalid = np.zeros(len(shapes.distances), bool)
@@ -80,7 +80,7 @@ class BufferSolver:
 
         return self._kernels.overlays() if self._kernels else Overlays()
 
-    def _buffers(self, shapes: Shapes, is_invalid: Array) -> Buffered:
+    def _buffers(self, shapes: Shapes, is_invalid: Array) -> BufferResult:
         groups = list(self._circles(shapes))
         remaining = shapes.geometries.sizes > 0
         for rows, _ in groups:
@@ -93,7 +93,7 @@ class BufferSolver:
         if len(rows := np.flatnonzero(remaining)):
             made = self._by_geos(shapes.geometries[rows], shapes.distances[rows], is_invalid[rows])
             groups.append((rows, made))
-        return Buffered(wkb.scatter(len(remaining), groups), others - len(rows), len(rows))
+        return BufferResult(wkb.scatter(len(remaining), groups), others - len(rows), len(rows))
 
     def _circles(self, shapes: Shapes) -> Iterator[tuple[Array, Wkb]]:
         """Yield the rows whose buffer is a plain circle, with their WKB, for each segment count."""
@@ -107,7 +107,7 @@ class BufferSolver:
         if frame:
             centres = np.array(frame.to_lonlat(centres))
             centres[:, 0] = wrap_longitude(centres[:, 0])
-            segments[~_draws_true(frame, centres, radii, segments)] = 0
+            segments[~_are_plain_circles(frame, centres, radii, segments)] = 0
         for count in np.unique(segments[segments > 0]).tolist():
             these = segments == count
             ring = Ring(count, frame.ellipsoid if frame else None)
@@ -118,7 +118,7 @@ class BufferSolver:
 
     def _by_geos(self, geometries: Wkb, distances: Array, is_invalid: Array) -> Wkb:
         from .._geometry import polygons, tidy
-        from . import geodesic, sweep
+        from . import geodesic_sweep, sweep
 
         shapes = tidy.readable(geometries)
         options = self._options
@@ -127,8 +127,10 @@ class BufferSolver:
             if options.frame is None:
                 return polygons.to_multipolygon_wkb(self._on_plane(shapes, distances, is_invalid))
             geodesics = self._geodesic_solver(options.frame.ellipsoid)
-            on_ground = geodesic.GeodesicSweep(options, self._overlays(), options.frame, geodesics)
-            return polygons.to_multipolygon_wkb(sweep.buffers(shapes, distances, on_ground))
+            on_ellipsoid = geodesic_sweep.GeodesicSweep(
+                options, self._overlays(), options.frame, geodesics
+            )
+            return polygons.to_multipolygon_wkb(sweep.buffers(shapes, distances, on_ellipsoid))
 
     def _on_plane(self, shapes: Array, distances: Array, is_invalid: Array) -> Array:
         """Return planar buffers without the outline kernel.
@@ -138,13 +140,13 @@ class BufferSolver:
         """
         from shapely.errors import GEOSException
 
-        from . import meshes, sweep, tangles
+        from . import overlay_limits, sweep, tangles
 
         if self._options.is_one_sided:
             return sweep.on_plane(shapes, distances, self._options, self._overlays())
         buffers = np.full(len(shapes), None)
         is_swept = tangles.are_tangled(shapes, distances, self._options, tangles.MOST_FOR_GEOS)
-        meshes.refuse_spikes(shapes[~is_swept])
+        overlay_limits.refuse_spikes(shapes[~is_swept])
         waiting = [np.flatnonzero(~is_swept)]
         while waiting:
             rows = waiting.pop()
@@ -166,11 +168,13 @@ class BufferSolver:
         """Return GEOS's buffers with their faults corrected, less the polygon if that is asked."""
         import shapely
 
-        from . import faults, geos_buffers
+        from . import geos_buffers, geos_faults
 
         def buffers(rows: Array | slice, reach: Array, options: Options) -> Array:
             drawn = geos_buffers.buffers(shapes[rows], reach, options, self._overlays())
-            return faults.corrected(shapes[rows], reach, is_invalid[rows], drawn, options)
+            return geos_faults.corrected_buffers(
+                shapes[rows], reach, is_invalid[rows], drawn, options
+            )
 
         results = buffers(slice(None), distances, self._options)
         if self._options.side == "outside":
@@ -188,7 +192,7 @@ class BufferSolver:
             results[invalid] = shapely.make_valid(results[invalid])
         return results
 
-    def _bands(self, shapes: Shapes, inner: Array, is_invalid: Array) -> Buffered:
+    def _bands(self, shapes: Shapes, inner: Array, is_invalid: Array) -> BufferResult:
         """Return the band between each row's two distances, or its buffer where `inner` is NaN."""
         geometries = shapes.geometries
         count = len(inner)
@@ -214,7 +218,7 @@ class BufferSolver:
         return replace(made, polygons=rings)
 
 
-def _draws_true(frame: Frame, centres: Array, radii: Array, segments: Array) -> Array:
+def _are_plain_circles(frame: Frame, centres: Array, radii: Array, segments: Array) -> Array:
     """Return a mask of the geodesic circles that need neither cutting nor more vertices.
 
     The map must have upright meridians. A line that is straight there bends on the ground by at

@@ -11,9 +11,9 @@ from ...runtime.errors import InputError
 from .._arrays import Array, owners_of, ranges
 from ..geodesy import Frame
 from ..geodesy.curves import PROBED_SHARE, PROBES, CurveEdges, Curves, ground_gap, subdivide
-from .offset_curves import MOST_EDGES, Paths
+from .azimuthal_planes import DISTORTION, INPUT_TOLERANCE, AzimuthalPlanes, farthest_drawable
+from .offset_curves import MOST_EDGES, StyledPaths
 from .pieces import Options
-from .planes import DISTORTION, INPUT_TOLERANCE, Planes, farthest_drawable
 
 # A vertex that is nearer to the last than this share of the distance is a repeat.
 LEAST_STEP = 1e-7
@@ -33,7 +33,7 @@ def plane_radius(frame: Frame, distances: Array) -> Array:
     return np.minimum(radius, 0.6 * (farthest_drawable(frame) * 1.0002 - distances))
 
 
-def on_ground(frame: Frame, points: Array) -> Array:
+def checked_lonlat(frame: Frame, points: Array) -> Array:
     """Return the longitude and latitude of map points, and refuse any that lie off the Earth."""
     lonlat = np.array(frame.to_lonlat(points[:, :2]))
     if not (np.abs(lonlat[:, 1]) <= 90.00001).all() or not np.isfinite(lonlat).all():
@@ -44,7 +44,7 @@ def on_ground(frame: Frame, points: Array) -> Array:
     return lonlat
 
 
-def short_edged(lines: Curves, distances: Array, frame: Frame) -> tuple[Curves, Array]:
+def with_short_edges(lines: Curves, distances: Array, frame: Frame) -> tuple[Curves, Array]:
     """Split the long edges of the lines, and drop repeated points.
 
     Return the lines with points of the form (x, y, is a corner), and the metres along them to each
@@ -56,14 +56,16 @@ def short_edged(lines: Curves, distances: Array, frame: Frame) -> tuple[Curves, 
         # An edge may go round the world and end where it began.
         stops = [
             edges.start_image,
-            *(on_ground(frame, edges.at(s)) for s in PROBES),
+            *(checked_lonlat(frame, edges.at(s)) for s in PROBES),
             edges.end_image,
         ]
         length = sum(ground_gap(frame.ellipsoid, *leg) for leg in pairwise(stops))
         return np.asarray(length > longest[edges.owners])
 
     marked = Curves(np.column_stack([lines.points, np.ones(len(lines.points))]), lines.owners)
-    traced = subdivide(marked, lambda points, _: on_ground(frame, points), is_long, not_a_corner)
+    traced = subdivide(
+        marked, lambda points, _: checked_lonlat(frame, points), is_long, clear_corner_flags
+    )
     gaps = np.append(0, ground_gap(frame.ellipsoid, traced.images[:-1], traced.images[1:]))
     firsts = traced.offsets[:-1]
     gaps[firsts] = 0
@@ -119,12 +121,12 @@ def cut(
     return stretches, line, lines.points[middle], styles
 
 
-def flatten(stretches: Paths, planes: Planes, frame: Frame) -> Paths:
+def flatten(stretches: StyledPaths, planes: AzimuthalPlanes, frame: Frame) -> StyledPaths:
     """Project each stretch onto its plane, densified to follow its edges as the map draws them."""
     distances = stretches.distances
 
     def image(points: Array, owners: Array) -> Array:
-        return planes.project(on_ground(frame, points), owners)
+        return planes.project(checked_lonlat(frame, points), owners)
 
     def strays(edges: CurveEdges) -> Array:
         chord = edges.end_image - edges.start_image
@@ -135,7 +137,7 @@ def flatten(stretches: Paths, planes: Planes, frame: Frame) -> Paths:
         allowed = np.maximum(PROBED_SHARE * INPUT_TOLERANCE * distances[edges.owners], 1e-7)
         return error > allowed * np.hypot(*chord.T)
 
-    traced = subdivide(stretches.marked, image, strays, not_a_corner)
+    traced = subdivide(stretches.marked, image, strays, clear_corner_flags)
     keep = np.append(True, np.hypot(*np.diff(traced.images, axis=0).T) > 5e-9)
     keep[traced.offsets[:-1]] = True
     is_corner = traced.points[keep, 2] > 0
@@ -144,7 +146,7 @@ def flatten(stretches: Paths, planes: Planes, frame: Frame) -> Paths:
     )
 
 
-def not_a_corner(points: Array, owners: Array) -> Array:
+def clear_corner_flags(points: Array, owners: Array) -> Array:
     """Mark the points that `subdivide` adds as not being corners of the input."""
     points[:, 2] = 0
     return points

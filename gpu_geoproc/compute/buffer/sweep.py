@@ -29,11 +29,11 @@ from .._geometry.polygons import (
 from ..geodesy import Frame
 from ..geodesy.curves import Curves
 from . import scribbles, stretches
-from .meshes import refuse_mesh, refuse_spikes
-from .offset_curves import Paths, dot_outlines, in_short_runs, nearly_touch, offset_curves
+from .azimuthal_planes import farthest_drawable, whole_world
+from .offset_curves import StyledPaths, dot_outlines, in_short_runs, nearly_touch, offset_curves
+from .overlay_limits import refuse_costly_union, refuse_spikes
 from .overlays import Overlays
 from .pieces import Options
-from .planes import farthest_drawable, whole_world
 
 # A long coast is drawn in blocks, which moves the progress bar and bounds the memory.
 _VERTICES_IN_BLOCK = 20_000
@@ -60,12 +60,12 @@ def buffers(geometries: Array, distances: Array, sweep: Sweep) -> Array:
     polygons, polygon_rows = parts[kinds == POLYGON], rows[kinds == POLYGON]
     needs_area = (distances == 0) | ((distances > 0) & (options.side == "outside"))
     refuse_spikes(polygons)
-    is_scribble = scribbles.among(polygons, polygon_rows, needs_area)
+    is_scribble = scribbles.find_scribbles(polygons, polygon_rows, needs_area)
     areas, spikes = mended_areas(
         polygons[~is_scribble], polygon_rows[~is_scribble], len(geometries)
     )
     spikes[distances <= 0] = None
-    is_turned = _turn_rings(areas, distances, frame) if options.join != "round" else None
+    is_oriented = _orient_rings(areas, distances, frame) if options.join != "round" else None
     rings, ring_rows = seam.true_boundaries(areas, frame)
     spikes, spike_rows = simple_parts(spikes)
     loops, scribble = shapely.get_rings(polygons[is_scribble], return_index=True)
@@ -81,9 +81,9 @@ def buffers(geometries: Array, distances: Array, sweep: Sweep) -> Array:
         )
     caps = np.repeat([options.cap, "round"], [len(parts), len(boundaries)])
     left_shares = np.full(len(caps), 0.0 if options.is_one_sided else 1.0)
-    if is_turned is not None:
+    if is_oriented is not None:
         # A ring that is cut open at a seam may have lost its direction.
-        is_sided = is_turned[ring_rows] & shapely.is_closed(rings)
+        is_sided = is_oriented[ring_rows] & shapely.is_closed(rings)
         left_shares[len(parts) + np.flatnonzero(is_sided)] = _IDLE_SIDE
     parts, rows = np.append(parts, boundaries), np.append(rows, boundary_rows)
 
@@ -93,7 +93,7 @@ def buffers(geometries: Array, distances: Array, sweep: Sweep) -> Array:
     drawn = (reach[rows] > 0) & ~everywhere[rows]
     capped = np.minimum(reach, farthest)
     pieces, part = sweep.around(parts[drawn], capped[rows[drawn]], caps[drawn], left_shares[drawn])
-    refuse_mesh(rows[drawn][part], pieces.take)
+    refuse_costly_union(rows[drawn][part], pieces.take)
     bands = sweep.overlays.unions(pieces, rows[drawn][part], len(geometries))
     if frame and everywhere[rows].any():
         bands[rows[everywhere[rows]]] = whole_world(frame)
@@ -124,7 +124,7 @@ def _require_lines(geometries: Array) -> None:
         )
 
 
-def _turn_rings(areas: Array, distances: Array, frame: Frame | None) -> Array:
+def _orient_rings(areas: Array, distances: Array, frame: Frame | None) -> Array:
     """Orient each area in place so that it moves to the right of its rings.
 
     Return a mask of the rows where that could be done. Without round joins, a band on the other
@@ -177,7 +177,7 @@ class Sweep(ABC):
         """Return polygons on the map that cover the points' buffers, and the point of each."""
 
     @abstractmethod
-    def _around_stretches(self, paths: Paths, middles: Array) -> tuple[Array, Array]:
+    def _around_stretches(self, paths: StyledPaths, middles: Array) -> tuple[Array, Array]:
         """Return polygons on the map that cover the paths' buffers, and the path of each."""
 
     def around(
@@ -194,7 +194,7 @@ class Sweep(ABC):
                 short, line, middles, styles = stretches.cut(
                     lines, along, closed, caps, radii, self.options
                 )
-                paths = Paths(
+                paths = StyledPaths(
                     short.points[:, :2],
                     short.owners,
                     short.points[:, 2] > 0,
@@ -221,20 +221,20 @@ class Sweep(ABC):
         pieces, part = (np.concatenate(column) for column in zip(*results, strict=True))
         return pieces, part
 
-    def _covered(self, paths: Paths) -> Array:
+    def _path_buffers(self, paths: StyledPaths) -> Array:
         """Return the buffer of each path, in the paths' own coordinates."""
         runs, path = in_short_runs(paths)
         rings = offset_curves(runs, self.options)
         if self.options.is_planar_side:
-            shapes = self._sides(runs, rings)
+            shapes = self._one_sided_buffers(runs, rings)
         else:
-            shapes = self.overlays.wound(rings)
+            shapes = self.overlays.fill_rings(rings)
         if len(path) == len(paths.distances):
             return shapes
-        refuse_mesh(path, shapes.take)
+        refuse_costly_union(path, shapes.take)
         return self.overlays.unions(shapes, path, len(paths.distances))
 
-    def _sides(self, runs: Paths, rings: Array) -> Array:
+    def _one_sided_buffers(self, runs: StyledPaths, rings: Array) -> Array:
         """Return the areas that the offset curves of one-sided buffers wind round.
 
         A ring that does not touch itself is its own answer, as it is for nearly every road.
@@ -246,10 +246,10 @@ class Sweep(ABC):
         if len(touching := crossed[nearly_touch(runs[crossed], rings[crossed])]):
             # A union is robust where finding what a ring winds round is not.
             corners, run = in_short_runs(runs[touching], most_edges=2)
-            pieces = self.overlays.wound(offset_curves(corners, self.options))
+            pieces = self.overlays.fill_rings(offset_curves(corners, self.options))
             shapes[touching] = self.overlays.snapped_unions(pieces, run, len(touching))
         others = np.setdiff1d(crossed, touching)
-        shapes[others] = self.overlays.wound(rings[others])
+        shapes[others] = self.overlays.fill_rings(rings[others])
         return shapes
 
 
@@ -268,5 +268,5 @@ class PlanarSweep(Sweep):
         moves = points.repeat(shapely.get_num_coordinates(shapes), axis=0)
         return shapely.transform(shapes, lambda xy: xy + moves), np.arange(len(points))
 
-    def _around_stretches(self, paths: Paths, middles: Array) -> tuple[Array, Array]:
-        return self._covered(paths), np.arange(len(middles))
+    def _around_stretches(self, paths: StyledPaths, middles: Array) -> tuple[Array, Array]:
+        return self._path_buffers(paths), np.arange(len(middles))

@@ -30,14 +30,14 @@ def zones(
     crs: CrsLike = None,
     job: Job | None = None,
 ) -> Array:
-    """The area that is within a distance of each geometry, and nearer to it than to any other.
+    """Return the area within a distance of each geometry that is nearer to it than to any other.
 
     Parameters
     ----------
     geometries : array_like
         Shapely geometries of any kind, or (n, 2) coordinates of points.
     distance : float
-        In the metric's units.
+        How far a zone reaches at most, in the metric's units.
     metric : Metric, default PLANAR
         Planar distances are in the geometries' units. Any other takes longitude and latitude in
         degrees, and gives metres.

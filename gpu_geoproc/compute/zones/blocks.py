@@ -19,10 +19,10 @@ from .._arrays import Array, ranges, slices
 from .._edge_search import plan
 from .._edge_search.queries import EdgeIndex, QueryBatch
 from .._edge_search.shapes import IndexedTargets
-from .borders import Borders, Lattice, merged, segments_of
-from .cells import BANDED, CLEAR, SIMPLE, UNKNOWN, divided, greatest_scale, halved, judged
-from .ground import NO_ZONE, Ground, corners_of
-from .straights import Bands
+from .borders import Borders, CornerLattice, merged_borders, segments_of
+from .cells import BANDED, CLEAR, SIMPLE, UNKNOWN, classify_cells, divided, greatest_scale, halved
+from .straight_borders import BandBorders
+from .zone_map import NO_ZONE, ZoneMap, corners_of
 
 _SIMPLIFIED_SHARE = 0.25
 # The borders depend on where blocks are cut, so this does not follow the memory budget.
@@ -32,17 +32,17 @@ _FIRST_HALVINGS, _MAP_EDGE_HALVINGS = 4, 11
 
 
 @dataclass(frozen=True)
-class _Traced:
+class _TracedBlock:
     borders: Borders
     stops: Array
     """The stops at which the zones' stretches of the block's outline start and end."""
 
 
 @dataclass(frozen=True)
-class _Block(QueryBatch):
+class _CellBlock(QueryBatch):
     """A rectangle of the map, with its remaining cells and what is known of each."""
 
-    ground: Ground
+    zone_map: ZoneMap
     box: Array
     cells: Array
     verdicts: Array
@@ -55,9 +55,9 @@ class _Block(QueryBatch):
     def size(self) -> float:
         return self.share
 
-    def answer(self, *indexes: EdgeIndex) -> _Traced | list[_Block]:
+    def answer(self, *indexes: EdgeIndex) -> _TracedBlock | list[_CellBlock]:
         """Return the block's borders, or smaller blocks if it has too many cells."""
-        ground = self.ground
+        zone_map = self.zone_map
         cells = self.cells
         verdicts = self.verdicts.copy()
         lattice = None
@@ -67,28 +67,28 @@ class _Block(QueryBatch):
             for some in slices(len(unknown), _CELLS_AT_ONCE):
                 checkpoint()
                 at = unknown[some]
-                verdicts[at], found = judged(cells[at], ground, indexes, self.least_side)
+                verdicts[at], found = classify_cells(cells[at], zone_map, indexes, self.least_side)
                 bands.append(found)
             cells, verdicts = cells[verdicts != CLEAR], verdicts[verdicts != CLEAR]
             if not (is_cut := verdicts == UNKNOWN).any():
-                lattice = Lattice(np.vstack([cells, self.box]), ground, indexes[0], lattice)
+                lattice = CornerLattice(np.vstack([cells, self.box]), zone_map, indexes[0], lattice)
                 # A border that runs along a side may cross it again and again.
                 crossings = np.bincount(lattice.cell, minlength=len(cells))[: len(cells)]
                 if not (is_cut := (verdicts == SIMPLE) & (crossings > 2)).any():
-                    return self._traced(cells, verdicts, lattice, Bands.join(bands))
-            parts = divided(cells[is_cut], ground)
+                    return self._traced(cells, verdicts, lattice, BandBorders.join(bands))
+            parts = divided(cells[is_cut], zone_map)
             cells = np.vstack([cells[~is_cut], parts])
             verdicts = np.append(verdicts[~is_cut], np.full(len(parts), UNKNOWN))
         verdicts[verdicts == BANDED] = UNKNOWN  # Their borders do not go with the smaller blocks.
         return replace(self, cells=cells, verdicts=verdicts)._parts()
 
-    def _parts(self) -> list[_Block]:
+    def _parts(self) -> list[_CellBlock]:
         """Divide the block until each part has room to subdivide its unknown cells."""
         unknown = np.count_nonzero(self.verdicts == UNKNOWN)
         if len(self.cells) + 8 * unknown <= _MOST_CELLS:
             return [self]
         parts = []
-        for box in divided(self.box[None], self.ground):
+        for box in divided(self.box[None], self.zone_map):
             cells = np.hstack(
                 [np.maximum(self.cells[:, :2], box[:2]), np.minimum(self.cells[:, 2:], box[2:])]
             )
@@ -99,10 +99,12 @@ class _Block(QueryBatch):
             )._parts()
         return parts
 
-    def _traced(self, cells: Array, verdicts: Array, lattice: Lattice, bands: Bands) -> _Traced:
+    def _traced(
+        self, cells: Array, verdicts: Array, lattice: CornerLattice, bands: BandBorders
+    ) -> _TracedBlock:
         # The block is closed along its outline, and so is the hole that each banded cell leaves.
         is_closed = np.append(verdicts == BANDED, True)
-        ground = self.ground
+        zone_map = self.zone_map
         # A change of zone that is closed from both its sides cancels, so it need not be located.
         is_needed = np.bincount(lattice.step, is_closed[lattice.cell])[lattice.step] != 2
         step, cell = lattice.step[is_needed], lattice.cell[is_needed]
@@ -128,12 +130,14 @@ class _Block(QueryBatch):
             _closing_segments(stops[~is_outer]),
         )
         segments, sides = (np.concatenate(column) for column in zip(*found, strict=True))
-        scale = greatest_scale(np.vstack([cells[np.unique(cell[is_inner])], banded]), ground)
-        borders = merged(segments, sides, _SIMPLIFIED_SHARE * ground.tolerance / scale)
-        return _Traced(borders, stops[is_outer])
+        scale = greatest_scale(np.vstack([cells[np.unique(cell[is_inner])], banded]), zone_map)
+        borders = merged_borders(segments, sides, _SIMPLIFIED_SHARE * zone_map.tolerance / scale)
+        return _TracedBlock(borders, stops[is_outer])
 
 
-def traced(ground: Ground, box: Array, targets: list[IndexedTargets], job: Job) -> Borders:
+def trace_borders(
+    zone_map: ZoneMap, box: Array, targets: list[IndexedTargets], job: Job
+) -> Borders:
     """Return the zones' borders within the box, with the stretches along it that close them.
 
     `targets` holds the sites, the polygons and any long edges, as `classify_cells` takes them.
@@ -142,8 +146,8 @@ def traced(ground: Ground, box: Array, targets: list[IndexedTargets], job: Job) 
     for axis in (0, 1) * _FIRST_HALVINGS:
         cells, _ = halved(cells, axis, np.ones(len(cells), bool))
     least_side = (box[2:] - box[:2]).max() / 2**_MAP_EDGE_HALVINGS
-    waiting = [_Block(ground, box, cells, np.full(len(cells), UNKNOWN), least_side)]
-    done: dict[tuple[float, ...], _Traced] = {}
+    waiting = [_CellBlock(zone_map, box, cells, np.full(len(cells), UNKNOWN), least_side)]
+    done: dict[tuple[float, ...], _TracedBlock] = {}
     share = 0.0
     with job.resident(replace(plan.work_on(job, *targets), host_bound=True)) as solver:
         while waiting:
@@ -154,7 +158,7 @@ def traced(ground: Ground, box: Array, targets: list[IndexedTargets], job: Job) 
             with job.stage(share, share + total / 2 if done else share):
                 answers = solver.run(wave, total)
             for block, found in answers:
-                if isinstance(found, _Traced):
+                if isinstance(found, _TracedBlock):
                     done[tuple(block.box)] = found
                     share = share + block.share
                 else:

@@ -12,7 +12,7 @@ from ...runtime.progress import checkpoint
 from .._arrays import Array, as_keys, owners_of, ranges
 from .._edge_search.queries import EdgeIndex
 from .._edge_search.surfaces import squares, surface_of
-from .ground import NO_ZONE, Ground, as_pairs, corners_of
+from .zone_map import NO_ZONE, ZoneMap, as_pairs, corners_of
 
 _LOCATED_SHARE = 1 / 32
 _GUESSES = 3
@@ -30,7 +30,7 @@ class Borders:
     sides: Array
 
 
-class Lattice:
+class CornerLattice:
     """The corners of some cells with their zones, and the steps on which the zone changes.
 
     A step joins two neighbouring corners. Both cells beside it see it, whatever their sizes.
@@ -41,10 +41,10 @@ class Lattice:
     _feet: Array
 
     def __init__(
-        self, cells: Array, ground: Ground, sites: EdgeIndex, coarser: Lattice | None
+        self, cells: Array, zone_map: ZoneMap, sites: EdgeIndex, coarser: CornerLattice | None
     ) -> None:
         """Find each corner's zone. Those that the `coarser` lattice has are not searched again."""
-        self._ground, self._sites = ground, sites
+        self._zone_map, self._sites = zone_map, sites
         keys, corners = np.unique(as_keys(corners_of(cells)).ravel(), return_inverse=True)
         self._points, self.corners = as_pairs(keys), corners.reshape(-1, 4)
         if coarser:
@@ -53,9 +53,9 @@ class Lattice:
             self.zones = coarser.zones[at]
             self._feet = coarser._feet[at]
             is_new = known[at] != keys
-            self.zones[is_new], self._feet[is_new] = self._look(self._points[is_new])
+            self.zones[is_new], self._feet[is_new] = self._nearest_zones(self._points[is_new])
         else:
-            self.zones, self._feet = self._look(self._points)
+            self.zones, self._feet = self._nearest_zones(self._points)
 
         by_y = np.argsort(self._points[:, 1], kind="stable")
         steps, cell, side = [], [], []
@@ -76,20 +76,20 @@ class Lattice:
         self._ends = np.column_stack(np.divmod(distinct, len(keys)))
         self.step_zones = self.zones[self._ends]
 
-    def _look(self, points: Array, feet: Array | None = None) -> tuple[Array, Array]:
+    def _nearest_zones(self, points: Array, feet: Array | None = None) -> tuple[Array, Array]:
         """Return the nearest zone to each point, and its foot: the nearest place on its edges.
 
         Two known `feet` for each point narrow the search, which matters where many zones are within
         the distance.
         """
-        ground = self._ground
-        places = ground.places(points)
-        limits = np.full(len(points), ground.distance)
+        zone_map = self._zone_map
+        places = zone_map.places(points)
+        limits = np.full(len(points), zone_map.distance)
         if feet is not None:
             chords = np.sqrt(np.fmin(squares(feet[:, 0] - places), squares(feet[:, 1] - places)))
-            known = surface_of(ground.metric).longest(chords)
-            limits = np.fmin(limits, known + ground.tolerance)
-        found = ground.nearest(self._sites, places, 1, limits)
+            known = surface_of(zone_map.metric).longest(chords)
+            limits = np.fmin(limits, known + zone_map.tolerance)
+        found = zone_map.nearest(self._sites, places, 1, limits)
         return found.zones[:, 0], found.feet[:, 0]
 
     def crossings(self, steps: Array) -> Array:
@@ -99,19 +99,19 @@ class Lattice:
         nearest places, and later ones halve the step.
         """
         steps, repeats = np.unique(steps, return_inverse=True)
-        ground = self._ground
+        zone_map = self._zone_map
         zones = self.step_zones[steps]
         ends, feet = self._points[self._ends[steps]], self._feet[self._ends[steps]]
         found, open_steps = np.empty((len(ends), 2)), np.arange(len(ends))
         for attempt in count():
             checkpoint()
-            places = ground.places(ends)
+            places = zone_map.places(ends)
             lengths = np.linalg.norm(places[:, 1] - places[:, 0], axis=1)
             shares = self._guesses(places, feet) if attempt < _GUESSES else np.full(len(ends), 0.5)
             step = ends[:, 1] - ends[:, 0]
             found[open_steps] = ends[:, 0] + shares[:, None] * step
-            is_open = lengths > _LOCATED_SHARE * ground.tolerance
-            margins = 0.45 * _LOCATED_SHARE * ground.tolerance / lengths[is_open, None]
+            is_open = lengths > _LOCATED_SHARE * zone_map.tolerance
+            margins = 0.45 * _LOCATED_SHARE * zone_map.tolerance / lengths[is_open, None]
             open_steps, ends, feet, zones = (a[is_open] for a in (open_steps, ends, feet, zones))
             if not len(open_steps):
                 break
@@ -119,7 +119,7 @@ class Lattice:
             probes = ends[:, :1] + shares[..., None] * step[is_open, None]
             seen, seen_feet = (
                 a.reshape(len(ends), 2, -1)
-                for a in self._look(probes.reshape(-1, 2), feet.repeat(2, axis=0))
+                for a in self._nearest_zones(probes.reshape(-1, 2), feet.repeat(2, axis=0))
             )
             is_before = seen[..., 0] == zones[:, :1]
             is_before[:, 1] &= is_before[:, 0]
@@ -138,9 +138,9 @@ class Lattice:
 
         An end that is in no zone has no foot, and counts as being exactly at the distance.
         """
-        ground = self._ground
+        zone_map = self._zone_map
         lengths = np.nan_to_num(
-            ground.lengths(places[:, :, None], feet[:, None]), nan=ground.distance
+            zone_map.lengths(places[:, :, None], feet[:, None]), nan=zone_map.distance
         )
         before, after = (lengths[..., 0] ** 2 - lengths[..., 1] ** 2).T
         with np.errstate(invalid="ignore", divide="ignore"):
@@ -164,7 +164,7 @@ def segments_of(cells: Array, points: Array, sides: Array) -> tuple[Array, Array
     return np.stack([points, ends], axis=1)[is_kept], sides[is_kept]
 
 
-def merged(segments: Array, sides: Array, tolerance: float) -> Borders:
+def merged_borders(segments: Array, sides: Array, tolerance: float) -> Borders:
     """Merge the segments into long lines, and simplify those to a tolerance in map units."""
     if not len(segments):
         return Borders(np.zeros((0, 2)), np.zeros(0, np.int64), sides)

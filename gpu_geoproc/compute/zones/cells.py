@@ -24,9 +24,9 @@ from ...runtime.errors import InputError
 from .._arrays import Array, as_keys, thinned
 from .._edge_search.queries import EdgeIndex
 from .._edge_search.surfaces import surface_of
-from .covers import held_by
-from .ground import CORNERS, NO_ZONE, Ground, Nearest, corners_of
-from .straights import Bands, solved
+from .covers import containing_rows
+from .straight_borders import BandBorders, solve_straight_borders
+from .zone_map import CORNERS, NO_ZONE, NearestZones, ZoneMap, corners_of
 
 CLEAR, SIMPLE, ANY, BANDED, UNKNOWN = range(5)
 """The verdicts on a cell.
@@ -65,37 +65,37 @@ def halved(cells: Array, axis: int, is_cut: Array) -> tuple[Array, Array]:
     return parts, source
 
 
-def divided(cells: Array, ground: Ground) -> Array:
+def divided(cells: Array, zone_map: ZoneMap) -> Array:
     """Cut each cell in four, or in two if it is long on the ground, as it is towards a pole."""
-    sides = _Outline.of(cells, ground).sides
+    sides = _CellOutline.of(cells, zone_map).sides
     is_cut = ~(_LONGEST_ASPECT * sides < sides[:, ::-1])
     cells, source = halved(cells, 0, is_cut[:, 0])
     return halved(cells, 1, is_cut[source, 1])[0]
 
 
-def greatest_scale(cells: Array, ground: Ground) -> float:
+def greatest_scale(cells: Array, zone_map: ZoneMap) -> float:
     """Return the greatest length on the ground that a map unit stands for in these cells."""
-    scales = _Outline.of(cells, ground).sides / (cells[:, 2:] - cells[:, :2])
+    scales = _CellOutline.of(cells, zone_map).sides / (cells[:, 2:] - cells[:, :2])
     return float(np.nan_to_num(scales).max(initial=1e-30))
 
 
-def scale_at(points: Array, ground: Ground) -> float:
+def scale_at(points: Array, zone_map: ZoneMap) -> float:
     """Return the greatest length on the ground of a map unit, at a sample of the points."""
     some = thinned(points, 1000)
-    return greatest_scale(np.hstack([some, some + 1e-9 * np.abs(some).max(initial=1)]), ground)
+    return greatest_scale(np.hstack([some, some + 1e-9 * np.abs(some).max(initial=1)]), zone_map)
 
 
 @dataclass(frozen=True)
-class _Outline:
+class _CellOutline:
     """Nine points of each cell, placed on the plane or the ellipsoid."""
 
     places: Array
     """The (n, 9, axes) centres, corners, and middles of the sides that those corners start."""
 
     @classmethod
-    def of(cls, cells: Array, ground: Ground) -> _Outline:
+    def of(cls, cells: Array, zone_map: ZoneMap) -> _CellOutline:
         stops = np.hstack([cells, (cells[:, :2] + cells[:, 2:]) / 2])
-        return cls(ground.places(stops[:, [[4, 5], *CORNERS, [4, 1], [2, 5], [4, 3], [0, 5]]]))
+        return cls(zone_map.places(stops[:, [[4, 5], *CORNERS, [4, 1], [2, 5], [4, 3], [0, 5]]]))
 
     @property
     def sides(self) -> Array:
@@ -131,116 +131,122 @@ def _norms(a: Array) -> Array:
     return np.sqrt(_dots(a, a))
 
 
-def judged(
-    cells: Array, ground: Ground, indexes: Sequence[EdgeIndex], least_side: float
-) -> tuple[Array, Bands]:
+def classify_cells(
+    cells: Array, zone_map: ZoneMap, indexes: Sequence[EdgeIndex], least_side: float
+) -> tuple[Array, BandBorders]:
     """Return the verdict on each cell, and the borders in the banded ones.
 
     The indexes are of the sites, the polygons and any long edges. Along the edge of the map, cells
     are cut down to `least_side`.
     """
     sites, land, *long_edges = indexes
-    outline = _Outline.of(cells, ground)
-    distance = ground.distance
+    outline = _CellOutline.of(cells, zone_map)
+    distance = zone_map.distance
     # The bound's margin for curved edges is left off, or no cell would ever count as tiny.
-    longest = surface_of(ground.metric).longest
+    longest = surface_of(zone_map.metric).longest
     radii = (longest(outline.spokes.max(axis=1)) - longest(np.zeros(1))) * (1 + 1e-3)
     verdicts = np.full(len(cells), UNKNOWN)
     is_torn = np.isnan(radii)
     if is_torn.any():
-        verdicts[is_torn] = _judged_on_map_edge(cells[is_torn], ground, sites, least_side)
+        verdicts[is_torn] = _classify_on_map_edge(cells[is_torn], zone_map, sites, least_side)
 
-    centres = ground.nearest(sites, outline.places[:, 0], _RANKS, np.nan_to_num(distance + radii))
+    centres = zone_map.nearest(sites, outline.places[:, 0], _RANKS, np.nan_to_num(distance + radii))
     first, second, third = centres.distances.T
     is_clear = (first == np.inf) | ((first + radii < distance) & (first + 2 * radii < second))
     verdicts[is_clear & ~is_torn] = CLEAR
-    verdicts[(verdicts == UNKNOWN) & (2 * radii <= _ERROR_SHARE * ground.tolerance)] = ANY
+    verdicts[(verdicts == UNKNOWN) & (2 * radii <= _ERROR_SHARE * zone_map.tolerance)] = ANY
     if len(land.targets.order):
         at = np.flatnonzero((verdicts == UNKNOWN) & (first > radii))
-        verdicts[at[held_by(land, (cells[at, :2] + cells[at, 2:]) / 2) >= 0]] = ANY
+        verdicts[at[containing_rows(land, (cells[at, :2] + cells[at, 2:]) / 2) >= 0]] = ANY
 
     at = np.flatnonzero((verdicts == UNKNOWN) & ~is_torn)
-    allowed = _ERROR_SHARE * ground.tolerance - 2 * _Outline(outline.places[at]).bend
+    allowed = _ERROR_SHARE * zone_map.tolerance - 2 * _CellOutline(outline.places[at]).bend
     at, allowed = at[allowed > 0], allowed[allowed > 0]
     if len(at):
         places = outline.places[at, :5]
         limits = distance + 2 * radii[at]
         # The centre's nearest zones are no farther than this from a corner.
-        enough = third[at] + radii[at] + ground.tolerance
-        corners = _corners_found(cells[at], places[:, 1:], limits, enough, ground, sites)
-        found = Nearest(
+        enough = third[at] + radii[at] + zone_map.tolerance
+        corners = _nearest_at_corners(cells[at], places[:, 1:], limits, enough, zone_map, sites)
+        found = NearestZones(
             np.hstack([centres.zones[at, None], corners.zones]),
             np.hstack([centres.distances[at, None], corners.distances]),
             np.hstack([centres.feet[at, None], corners.feet]),
         )
-        samples = _Samples(ground, places, radii[at], found)
+        samples = _CellSamples(zone_map, places, radii[at], found)
         verdicts[at[samples.errors() <= allowed]] = SIMPLE
 
     at = np.flatnonzero(verdicts == UNKNOWN)
-    at = at[_are_worth_solving(outline.places[at, 0], radii[at], centres[at], ground)]
+    at = at[_are_worth_solving(outline.places[at, 0], radii[at], centres[at], zone_map)]
     if not long_edges or not len(at):
-        return verdicts, Bands.join([])
-    banded, bands, simple = solved(cells[at], radii[at], ground, long_edges[0])
+        return verdicts, BandBorders.join([])
+    banded, bands, simple = solve_straight_borders(cells[at], radii[at], zone_map, long_edges[0])
     verdicts[at[banded]] = BANDED
     verdicts[at[simple]] = SIMPLE
     return verdicts, bands
 
 
-def _are_worth_solving(places: Array, radii: Array, found: Nearest, ground: Ground) -> Array:
+def _are_worth_solving(
+    places: Array, radii: Array, found: NearestZones, zone_map: ZoneMap
+) -> Array:
     """Return a mask of the cells that would take many smaller ones to trace.
 
     It is judged from the zones that are nearest to their centres.
     """
     first, second, third = found.distances.T
-    is_large = radii > _WORTH_SOLVING * np.sqrt(ground.distance * ground.tolerance)
+    is_large = radii > _WORTH_SOLVING * np.sqrt(zone_map.distance * zone_map.tolerance)
     is_crowded = third < first + radii / _WORTH_SOLVING
     # The border of close zones is traced in small cells. Solving it is likely to succeed if the
     # nearest places lie in a row with the centre, as they do where edges run side by side.
     away = found.feet - places[:, None]
     lengths = _norms(away)
     is_askew = np.abs(_dots(away, away[:, 1:2])) < _LEAST_COSINE * lengths * lengths[:, 1:2]
-    is_narrow = radii > _WORTH_SOLVING / 2 * np.sqrt(second * ground.tolerance)
+    is_narrow = radii > _WORTH_SOLVING / 2 * np.sqrt(second * zone_map.tolerance)
     is_narrow &= ~is_askew.any(axis=1)
     if np.count_nonzero(is_narrow) < _FEWEST_NARROW:
         return np.asarray(is_large | is_crowded)
     return np.asarray(is_large | is_crowded | is_narrow)
 
 
-def _judged_on_map_edge(cells: Array, ground: Ground, sites: EdgeIndex, least_side: float) -> Array:
+def _classify_on_map_edge(
+    cells: Array, zone_map: ZoneMap, sites: EdgeIndex, least_side: float
+) -> Array:
     """Return the verdicts on cells that lie partly off the map. Refuse a zone that gets there."""
-    outline = _Outline.of(cells, ground)
+    outline = _CellOutline.of(cells, zone_map)
     is_small = (cells[:, 2:] - cells[:, :2]).max(axis=1) <= least_side
     places = outline.places[is_small]
     spans = np.nan_to_num(_norms(places[:, None] - places[:, :, None])).max(axis=(1, 2), initial=0)
-    limits = (ground.distance + 2 * spans).repeat(places.shape[1])
-    if (ground.nearest(sites, places.reshape(-1, 3), 1, limits).zones != NO_ZONE).any():
+    limits = (zone_map.distance + 2 * spans).repeat(places.shape[1])
+    if (zone_map.nearest(sites, places.reshape(-1, 3), 1, limits).zones != NO_ZONE).any():
         raise OffMapError
     return np.where(is_small | np.isnan(outline.places).all(axis=(1, 2)), CLEAR, UNKNOWN)
 
 
-def _corners_found(
-    cells: Array, places: Array, limits: Array, enough: Array, ground: Ground, sites: EdgeIndex
-) -> Nearest:
+def _nearest_at_corners(
+    cells: Array, places: Array, limits: Array, enough: Array, zone_map: ZoneMap, sites: EdgeIndex
+) -> NearestZones:
     """Return the zones nearest to each cell's corners. A shared corner is searched from once."""
     _, firsts, corner = np.unique(
         as_keys(corners_of(cells)).ravel(), return_index=True, return_inverse=True
     )
     places = places.reshape(4 * len(cells), -1)[firsts]
     reach = np.minimum(limits.max(), enough[firsts // 4])
-    found = ground.nearest(sites, places, _RANKS, reach)[corner.reshape(-1, 4)]
+    found = zone_map.nearest(sites, places, _RANKS, reach)[corner.reshape(-1, 4)]
     is_far = found.distances > limits[:, None, None]
     found.zones[is_far], found.distances[is_far], found.feet[is_far] = NO_ZONE, np.inf, np.nan
     return found
 
 
-class _Zone:
+class _SampledZone:
     """One zone of each cell, as the cell's five samples see it.
 
     Values are NaN where the zone is not among a sample's nearest. `foot` is the zone's nearest
     place to the first sample that sees it, and `to_foot` is the distance to that from each corner.
     """
 
-    def __init__(self, ground: Ground, places: Array, found: Nearest, numbers: Array) -> None:
+    def __init__(
+        self, zone_map: ZoneMap, places: Array, found: NearestZones, numbers: Array
+    ) -> None:
         self.numbers = numbers
         self.is_at = found.zones == numbers[:, None, None]
         is_seen = self.is_at.any(axis=2) & (numbers != NO_ZONE)[:, None]
@@ -249,57 +255,66 @@ class _Zone:
         distances = np.where(is_seen, found.distances[at], np.nan)
         self.feet = np.where(is_seen[..., None], found.feet[at], np.nan)
         self.foot = self.feet[np.arange(len(numbers)), is_seen.argmax(axis=1)]
-        self.to_foot = ground.lengths(places[:, 1:], self.foot[:, None])
-        excesses = ground.squared_chords(self.to_foot) - ground.squared_chords(distances[:, 1:])
+        self.to_foot = zone_map.lengths(places[:, 1:], self.foot[:, None])
+        excesses = zone_map.squared_chords(self.to_foot) - zone_map.squared_chords(distances[:, 1:])
         self.excess = excesses.max(axis=1).clip(0)
 
 
 @dataclass(frozen=True)
-class _Samples:
+class _CellSamples:
     """The centre and the corners of each cell, with the zones that are nearest to them."""
 
-    _ground: Ground
+    _zone_map: ZoneMap
     _places: Array
     _radii: Array
-    _found: Nearest
+    _found: NearestZones
 
     def errors(self) -> Array:
         """Return how far a straight border across each cell may lie from the true one.
 
         It is NaN or infinity where that is not known.
         """
-        ground, found = self._ground, self._found
-        first = _Zone(ground, self._places, found, found.zones[:, 0, 0])
+        zone_map, found = self._zone_map, self._found
+        first = _SampledZone(zone_map, self._places, found, found.zones[:, 0, 0])
         errors = self._rim_errors(first)
         at = np.flatnonzero(~self._excludes_others([first]))
-        errors[at] = _Samples(ground, self._places[at], self._radii[at], found[at])._border_errors()
+        errors[at] = _CellSamples(
+            zone_map, self._places[at], self._radii[at], found[at]
+        )._border_errors()
         return errors
 
-    def _rim_errors(self, zone: _Zone) -> Array:
+    def _rim_errors(self, zone: _SampledZone) -> Array:
         """Bound the error of a zone's rim, which is its outer edge at the full distance.
 
         The rim lies in a strip outside the circle round the foot, whose chord falls short.
         """
-        ground = self._ground
-        slope = 2 * ground.distance
-        if not ground.metric.is_planar:
-            slope = ground.metric.surface.a * 2 * np.sin(ground.distance / ground.metric.surface.a)
+        zone_map = self._zone_map
+        slope = 2 * zone_map.distance
+        if not zone_map.metric.is_planar:
+            slope = (
+                zone_map.metric.surface.a
+                * 2
+                * np.sin(zone_map.distance / zone_map.metric.surface.a)
+            )
         return np.where(self._is_within([zone]), 0, (zone.excess + self._radii**2) / slope)
 
     def _border_errors(self) -> Array:
         """Bound the error of the border between the centre's zone and its nearest rival."""
-        ground, found = self._ground, self._found
+        zone_map, found = self._zone_map, self._found
         winners = found.zones[:, 1:, 0]
         is_rival = winners != found.zones[:, :1, 0]
         rivals = winners[np.arange(len(winners)), is_rival.argmax(axis=1)]
         rivals = np.where(is_rival.any(axis=1), rivals, found.zones[:, 0, 1])
-        a, b = (_Zone(ground, self._places, found, zone) for zone in (found.zones[:, 0, 0], rivals))
+        a, b = (
+            _SampledZone(zone_map, self._places, found, zone)
+            for zone in (found.zones[:, 0, 0], rivals)
+        )
         with np.errstate(invalid="ignore", divide="ignore"):
             errors = (a.excess + b.excess) / (2 * _norms(a.foot - b.foot))
             errors = np.fmin(errors, self._narrow_errors(a, b))
         return np.where(self._excludes_others([a, b]) & self._is_within([a, b]), errors, np.inf)
 
-    def _narrow_errors(self, a: _Zone, b: _Zone) -> Array:
+    def _narrow_errors(self, a: _SampledZone, b: _SampledZone) -> Array:
         """Bound the error of a border between two zones whose feet are close together.
 
         The strip is wide there, as it is where neighbours meet. But a border halves the angle
@@ -310,25 +325,25 @@ class _Samples:
         away = a.foot - centres
         across = away[:, ::-1] * [1, -1] if away.shape[1] == 2 else np.cross(centres, away)
         offsets = _dots(b.feet - a.feet, (across / _norms(across)[:, None])[:, None])
-        slack = self._ground.tolerance / 16
+        slack = self._zone_map.tolerance / 16
         is_single = (offsets.min(axis=1) >= -slack) | (offsets.max(axis=1) <= slack)
         moves = sum(2 * _norms(zone.feet - zone.foot[:, None]).max(axis=1) for zone in (a, b))
         least = self._found.distances[:, 0, 0] - radii
         is_narrow = (least > 3 * radii) & (2 * _norms(a.foot - b.foot) < least)
         return np.where(is_single & is_narrow, radii * (moves + 2 * radii) / (3 * least), np.inf)
 
-    def _is_within(self, zones: list[_Zone]) -> Array:
+    def _is_within(self, zones: list[_SampledZone]) -> Array:
         """Return a mask of the cells that lie wholly within the distance."""
-        distance = self._ground.distance
+        distance = self._zone_map.distance
         is_within: Array = self._found.distances[:, 0, 0] + self._radii <= distance
         for zone in zones:
             is_within |= zone.to_foot.max(axis=1) <= distance
         return is_within
 
-    def _excludes_others(self, zones: list[_Zone]) -> Array:
+    def _excludes_others(self, zones: list[_SampledZone]) -> Array:
         """Return a mask of the cells in which no zone but these can have any area."""
         found = self._found
-        tie = 4 * self._ground.metric.tie
+        tie = 4 * self._zone_map.metric.tie
         others = np.where(np.any([zone.is_at for zone in zones], axis=0), np.inf, found.distances)
         cell, sample = np.ogrid[: len(others), :5]
         at = cell, sample, others.argmin(axis=2)

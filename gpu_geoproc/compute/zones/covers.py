@@ -40,33 +40,33 @@ def in_all_laps(paths: Paths, x_range: tuple[float, float] | None) -> tuple[Path
     return Paths(moved.points, moved.sizes, rows, moved.roles, len(distinct)), distinct // len(laps)
 
 
-def indexed(rings: Paths, winding_mask: int = NOT_ZERO) -> IndexedTargets:
+def polygon_index(rings: Paths, winding_mask: int = NOT_ZERO) -> IndexedTargets:
     """Index rings for point-in-polygon tests, by the non-zero or the even-odd winding rule."""
     return IndexedTargets.of(
         IndexedShapes.of_paths(rings, PLANAR, Placement(), winding_mask), PLANAR
     )
 
 
-def held_by(index: EdgeIndex, points: Array) -> Array:
+def containing_rows(index: EdgeIndex, points: Array) -> Array:
     """Return the lowest row whose polygon contains each point, or -1."""
-    seekers = QueryRows.all_of(IndexedShapes.of_points(points, PLANAR, Placement()), 0)
+    queries = QueryRows.all_of(IndexedShapes.of_points(points, PLANAR, Placement()), 0)
     rows = np.full(len(points), -1)
-    links, _ = index.nearest(seekers, 1, False)
-    rows[seekers.rows[links.seekers]] = links.targets
+    links, _ = index.nearest(queries, 1, False)
+    rows[queries.rows[links.seekers]] = links.targets
     return rows
 
 
 @dataclass(frozen=True)
-class _Holding(QueryBatch):
+class _PointInPolygonBatch(QueryBatch):
     points: Array
 
     def answer(self, *indexes: EdgeIndex) -> Array:
-        return held_by(indexes[0], self.points)
+        return containing_rows(indexes[0], self.points)
 
 
-def holders(areas: IndexedTargets, points: Array, job: Job) -> Array:
+def find_containing_rows(areas: IndexedTargets, points: Array, job: Job) -> Array:
     """Run `containing_rows` on the job's back end, in pieces."""
     if not len(areas.order) or not len(points):
         return np.full(len(points), -1)
-    pieces = (_Holding(points[some]) for some in slices(len(points), _POINTS_AT_ONCE))
+    pieces = (_PointInPolygonBatch(points[some]) for some in slices(len(points), _POINTS_AT_ONCE))
     return np.concatenate([rows for _, rows in job.run(plan.work_on(job, areas), pieces)])

@@ -25,8 +25,8 @@ from .._geometry.overlaps import overlapping_pairs, roughly, sampled
 from .._geometry.polygons import EMPTY, curves_of
 from .borders import Borders
 from .cells import scale_at
-from .covers import holders, indexed
-from .ground import NO_ZONE, Ground
+from .covers import find_containing_rows, polygon_index
+from .zone_map import NO_ZONE, ZoneMap
 
 # This many crossings take about 2 GB. An edge that two neighbours share also counts as one.
 _MOST_CROSSINGS = 1_000_000
@@ -41,7 +41,7 @@ _LEAST_SHARE_OF_OUTLINE = 0.25
 
 
 @dataclass(frozen=True)
-class Cover:
+class PolygonCover:
     """Polygons on the zones' map."""
 
     rings: Paths
@@ -81,9 +81,9 @@ def require_nodable(rings: Paths) -> None:
 def polygons_of(
     borders: Borders,
     box: Array,
-    covers: tuple[Cover, Cover | None],
+    covers: tuple[PolygonCover, PolygonCover | None],
     count: int,
-    ground: Ground,
+    zone_map: ZoneMap,
     job: Job,
 ) -> Array:
     """Polygonize the borders, and return the area of each of `count` zones.
@@ -104,11 +104,13 @@ def polygons_of(
     with job.stage(0, 0):
         zones = land.labels(points)
         is_open = zones < 0
-        zones[is_open] = holders(_enclosed(borders, count), points[is_open], job)
+        zones[is_open] = find_containing_rows(_zone_index(borders, count), points[is_open], job)
         zones[((points < box[:2]) | (points > box[2:])).any(axis=1)] = ERASED
         if eraser:
             zones[eraser.labels(points) >= 0] = ERASED
-    zones = _without_slivers(faces, zones, ~is_open, ground.tolerance / scale_at(points, ground))
+    zones = _without_slivers(
+        faces, zones, ~is_open, zone_map.tolerance / scale_at(points, zone_map)
+    )
     job.progress(0.7)
     return _dissolved(faces[zones >= 0], zones[zones >= 0], count, job)
 
@@ -119,7 +121,7 @@ def _lines(points: Array, sizes: Array) -> Array:
     return np.asarray(shapely.linestrings(points, indices=owners_of(sizes)))
 
 
-def _enclosed(borders: Borders, count: int) -> IndexedTargets:
+def _zone_index(borders: Borders, count: int) -> IndexedTargets:
     """Index each zone's borders for point-in-polygon tests.
 
     A point is in a zone if a ray from it crosses that zone's borders an odd number of times.
@@ -128,7 +130,7 @@ def _enclosed(borders: Borders, count: int) -> IndexedTargets:
     shells = np.full(len(borders.sizes), SHELL)
     paths = Paths(borders.points, borders.sizes, shells, shells, count)[line]
     rows = borders.sides[line, side]
-    return indexed(Paths(paths.points, paths.sizes, rows, paths.roles, count).in_order(), ODD)
+    return polygon_index(Paths(paths.points, paths.sizes, rows, paths.roles, count).in_order(), ODD)
 
 
 def _dissolved(faces: Array, zones: Array, count: int, job: Job) -> Array:

@@ -21,14 +21,14 @@ from .._geometry.overlaps import roughly, sampled
 from .._geometry.polygons import geos_failure_explained
 from ..geodesy import LONLAT, Frame, Metric
 from ..wkb import Wkb
-from .blocks import traced
+from .blocks import trace_borders
+from .buried_edges import without_covered_edges, without_interior_edges
 from .cells import OffMapError, scale_at
-from .covers import holders, in_all_laps, indexed
-from .faces import Cover, polygons_of, require_nodable
-from .ground import Ground, Ruler
+from .covers import find_containing_rows, in_all_laps, polygon_index
+from .faces import PolygonCover, polygons_of, require_nodable
 from .sites import outer_edges
-from .stacks import outermost, uppermost
-from .straights import long_edges
+from .straight_borders import long_edges
+from .zone_map import ZoneMap, ZoneMetric
 
 DEFAULT_SHARE = 1e-3
 _SHARE_OF_SPACING = 0.02
@@ -64,12 +64,14 @@ class ZoneBuilder:
         tolerance: float | None,
         job: Job,
     ) -> None:
-        self.ground = ground_of(metric, frame, distance, tolerance, paths)
+        self.zone_map = zone_map_for(metric, frame, distance, tolerance, paths)
         self._paths = paths
         self._job = job
-        self._eraser: Cover | None = None
+        self._eraser: PolygonCover | None = None
 
-    def erase(self, geometries: Wkb, reproject: Callable[[Paths], Cover] | None = None) -> None:
+    def erase(
+        self, geometries: Wkb, reproject: Callable[[Paths], PolygonCover] | None = None
+    ) -> None:
         """Leave these polygons out of all zones. Points and lines among them are ignored.
 
         If they are in another CRS, `reproject` must turn their rings into a cover on the zones'
@@ -85,7 +87,7 @@ class ZoneBuilder:
         if reproject:
             self._eraser = reproject(rings)
         else:
-            self._eraser, _ = covering(rings, self.ground.x_range, self._job)
+            self._eraser, _ = cover_of(rings, self.zone_map.x_range, self._job)
 
     def build(self, zones: Array, named: Naming) -> tuple[Array, Array]:
         """Return each zone's polygon, and a mask of the zones that have a located feature.
@@ -96,7 +98,7 @@ class ZoneBuilder:
         paths, monitor = self._paths, self._job.monitor
         count = int(zones.max(initial=-1)) + 1
         numbers = zones.clip(0).astype(np.int64)
-        polygons = _zone_polygons(paths, numbers, count, self.ground, self._eraser, self._job)
+        polygons = _zone_polygons(paths, numbers, count, self.zone_map, self._eraser, self._job)
 
         is_located = np.isin(np.arange(len(zones)), paths.rows)
         if lost := np.count_nonzero(~is_located & (zones >= 0)):
@@ -113,9 +115,9 @@ class ZoneBuilder:
         return polygons, is_placed
 
 
-def ground_of(
+def zone_map_for(
     metric: Metric, frame: Frame | None, distance: float, tolerance: float | None, paths: Paths
-) -> Ground:
+) -> ZoneMap:
     """Check the distance and the tolerance, and return the map with them.
 
     Without a tolerance, one is chosen from the distance and the spacing of the paths.
@@ -137,8 +139,10 @@ def ground_of(
             "The tolerance must be at least a millionth of the distance, and on the ground at "
             "least 1 cm. Give a larger one, in the distance's units, or leave it unset."
         )
-    ruler = Ruler(metric.kind, metric.ellipsoid, metric.unit, _TIE_SHARE * distance)
-    return Ground(ruler, frame or LONLAT, distance, min(tolerance, _COARSEST_SHARE * distance))
+    zone_metric = ZoneMetric(metric.kind, metric.ellipsoid, metric.unit, _TIE_SHARE * distance)
+    return ZoneMap(
+        zone_metric, frame or LONLAT, distance, min(tolerance, _COARSEST_SHARE * distance)
+    )
 
 
 def _default_tolerance(distance: float, spacing: float, finest: float, metric: Metric) -> float:
@@ -160,21 +164,23 @@ def paths_of(geometries: Wkb) -> Paths:
     return paths[np.logical_and.reduceat(np.isfinite(paths.points).all(axis=1), paths.offsets[:-1])]
 
 
-def covering(
+def cover_of(
     rings: Paths, x_range: tuple[float, float] | None, job: Job
-) -> tuple[Cover, IndexedTargets]:
+) -> tuple[PolygonCover, IndexedTargets]:
     """Return the rings as a cover whose labels are their rows, and the index that it searches."""
     shown, rows = in_all_laps(rings, x_range)
-    areas = indexed(shown)
-    lines = uppermost(shown, job)
-    return Cover(lines, lambda points: np.append(rows, -1)[holders(areas, points, job)]), areas
+    areas = polygon_index(shown)
+    lines = without_covered_edges(shown, job)
+    return PolygonCover(
+        lines, lambda points: np.append(rows, -1)[find_containing_rows(areas, points, job)]
+    ), areas
 
 
 def _zone_polygons(
-    paths: Paths, zones: Array, count: int, ground: Ground, eraser: Cover | None, job: Job
+    paths: Paths, zones: Array, count: int, zone_map: ZoneMap, eraser: PolygonCover | None, job: Job
 ) -> Array:
     """Return a polygonal Shapely geometry for each of `count` zones. `zones` has each row's."""
-    metric, frame = ground.metric, ground.frame
+    metric, frame = zone_map.metric, zone_map.frame
     order = np.argsort(zones, kind="stable")  # The lowest row is then of the lowest zone.
     paths, zones = replace(paths, rows=np.argsort(order)[paths.rows]).in_order(), zones[order]
     if not len(paths.sizes):
@@ -182,43 +188,45 @@ def _zone_polygons(
     searches = _SEARCHES_PER_ZONE * count + len(paths.points)
     plan.choose_backend(job, metric, searches, most_threads=_MOST_THREADS)
 
-    features, land = covering(paths[paths.roles != OPEN], ground.x_range, job)
+    features, land = cover_of(paths[paths.roles != OPEN], zone_map.x_range, job)
     for cover in filter(None, (features, eraser)):
         require_nodable(cover.rings)
     is_plain = metric.is_planar or frame.is_lonlat
     placement = plan.plain_placement(metric) if is_plain else Placement.of_frame(frame)
-    scale = scale_at(paths.points, ground)
-    gap = _SAME_LINE_SHARE * ground.tolerance / scale
-    exposed = outermost(paths, job)
+    scale = scale_at(paths.points, zone_map)
+    gap = _SAME_LINE_SHARE * zone_map.tolerance / scale
+    exposed = without_interior_edges(paths, job)
     exposed = replace(exposed, rows=zones[exposed.rows], count=count).in_order()
     edges = outer_edges(exposed, gap, job)
     if not len(features.rings.sizes):
-        _require_few_parts(edges, ground)
+        _require_few_parts(edges, zone_map)
     shapes = IndexedShapes.of_paths(edges, metric, placement)
     if shapes.partly_lost:
         raise OffMapError
     sites = bundles.with_edge_tree(IndexedTargets.of(shapes, metric), searches)
-    targets = [sites, land, *long_edges(edges, ground, placement, scale)]
+    targets = [sites, land, *long_edges(edges, zone_map, placement, scale)]
     job.progress(0.05)
 
-    for box, is_open in _boxes(paths.points, ground):
+    for box, is_open in _boxes(paths.points, zone_map):
         with job.stage(0.05, 0.8):
-            borders = traced(ground, box, targets, job)
+            borders = trace_borders(zone_map, box, targets, job)
         if not (np.tile(borders.points, 2) == box)[:, is_open].any():
             break
     else:
         raise OffMapError
-    cover = Cover(features.rings, lambda points: np.append(zones, -1)[features.labels(points)])
+    cover = PolygonCover(
+        features.rings, lambda points: np.append(zones, -1)[features.labels(points)]
+    )
     with job.stage(0.8, 1), geos_failure_explained("The geometries cannot be given zones"):
-        return polygons_of(borders, box, (cover, eraser), count, ground, job)
+        return polygons_of(borders, box, (cover, eraser), count, zone_map, job)
 
 
-def _require_few_parts(lines: Paths, ground: Ground) -> None:
+def _require_few_parts(lines: Paths, zone_map: ZoneMap) -> None:
     """Raise an `InputError` if the lines of different zones cross each other too often.
 
     Each crossing makes a part of a zone, unless a coarse tolerance swallows it.
     """
-    if ground.tolerance > DEFAULT_SHARE * ground.distance * (1 + 1e-9):
+    if zone_map.tolerance > DEFAULT_SHARE * zone_map.distance * (1 + 1e-9):
         return
     edges, path = straight_edges(lines)
     most = _MOST_CROSSINGS + len(edges)
@@ -230,18 +238,18 @@ def _require_few_parts(lines: Paths, ground: Ground) -> None:
         )
 
 
-def _boxes(points: Array, ground: Ground) -> Iterator[tuple[Array, Array]]:
+def _boxes(points: Array, zone_map: ZoneMap) -> Iterator[tuple[Array, Array]]:
     """Yield ever larger boxes that should hold the zones.
 
     Each comes with a mask of its sides that no zone may reach, since the zone would be cut off
     there.
     """
-    frame = ground.frame
-    margin = ground.distance + 2 * ground.tolerance
+    frame = zone_map.frame
+    margin = zone_map.distance + 2 * zone_map.tolerance
     bounds = np.array(bounds_of(points))
     outwards = np.array([-1, -1, 1, 1])
-    if ground.metric.is_planar:
-        if ground.tolerance < 1e-12 * np.abs(bounds).max():
+    if zone_map.metric.is_planar:
+        if zone_map.tolerance < 1e-12 * np.abs(bounds).max():
             raise InputError(
                 "The tolerance is finer than these coordinates can hold. Give a larger distance "
                 "or tolerance."

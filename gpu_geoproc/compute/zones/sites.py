@@ -39,11 +39,11 @@ def outer_edges(paths: Paths, gap: float, job: Job) -> Paths:
     edges, path = straight_edges(paths)
     is_kept = _is_needed(edges, path, paths.roles[path] != OPEN)
     edges, source = _without_overlaps(edges[is_kept], gap, job)
-    lines = joined(edges, path[is_kept][source], paths)
+    lines = lines_from_edges(edges, path[is_kept][source], paths)
     return replace(lines, roles=np.full(len(lines.roles), OPEN))
 
 
-def joined(edges: Array, path: Array, paths: Paths) -> Paths:
+def lines_from_edges(edges: Array, path: Array, paths: Paths) -> Paths:
     """Join some edges of `paths` into lines. They are given in order, with the path of each.
 
     Lines that are cut from rings keep that role, and have the inside on their left.

@@ -34,7 +34,7 @@ def farthest_drawable(frame: Frame) -> float:
 
 
 @dataclass(frozen=True)
-class Planes:
+class AzimuthalPlanes:
     """Planes that keep the true distances and directions from their centres.
 
     Each has x east and y north, in metres. The centres are longitudes and latitudes.
@@ -57,7 +57,12 @@ class Planes:
 
 
 def draw(
-    shapes: Array, planes: Planes, distances: Array, frame: Frame, *, are_circles: bool = False
+    shapes: Array,
+    planes: AzimuthalPlanes,
+    distances: Array,
+    frame: Frame,
+    *,
+    are_circles: bool = False,
 ) -> tuple[Array, Array]:
     """Draw shapes[i] from plane i on the map. Return valid polygonal pieces, and the i of each."""
     polygons, plane = polygon_parts(shapes)

@@ -13,14 +13,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._arrays import Array
-from .ground import Ground
+from .zone_map import ZoneMap
 
 _SLIP_SHARE = 0.35  # A border may slip by this share of the tolerance.
 _MOST_CHANGE = 0.1  # Up to this, the form is taken to change evenly across a cell.
 
 
 @dataclass(frozen=True)
-class Scales:
+class CellScales:
     """The map's scale about each of some cells."""
 
     forms: Array
@@ -29,27 +29,29 @@ class Scales:
     """The greatest share by which each form changes within reach of its cell."""
     _radii: Array
     _reach: Array
-    _ground: Ground
+    _zone_map: ZoneMap
 
     @classmethod
-    def of(cls, cells: Array, at: Array, radii: Array, reach: Array, ground: Ground) -> Scales:
+    def of(
+        cls, cells: Array, at: Array, radii: Array, reach: Array, zone_map: ZoneMap
+    ) -> CellScales:
         """Measure the cells numbered `at`. The others must not be asked about."""
         forms, changes = np.tile(np.eye(2), (len(cells), 1, 1)), np.zeros(len(cells))
-        if not ground.metric.is_planar:
-            forms[at], changes[at] = _measured(cells[at], reach[at], ground)
-        return cls(forms, changes, radii, reach, ground)
+        if not zone_map.metric.is_planar:
+            forms[at], changes[at] = _measured(cells[at], reach[at], zone_map)
+        return cls(forms, changes, radii, reach, zone_map)
 
     @property
     def are_steady(self) -> Array:
         """A mask of the cells in which no border of any kind slips too far."""
-        return np.asarray(self._reach * self._changes <= _SLIP_SHARE * self._ground.tolerance)
+        return np.asarray(self._reach * self._changes <= _SLIP_SHARE * self._zone_map.tolerance)
 
     @property
     def are_usable(self) -> Array:
         """A mask of the cells that are steady, or whose borders may be checked one by one."""
         return np.asarray(self.are_steady | (self._changes <= _MOST_CHANGE))
 
-    def judged(
+    def check_borders(
         self, cell: Array, offsets: Array, depths: Array, sines: Array
     ) -> tuple[Array, Array]:
         """Return two masks of the borders: those that are placed, and those that are simple.
@@ -61,13 +63,13 @@ class Scales:
         distance from its edges, and the sine of the angle between those.
         """
         is_steady = self.are_steady[cell]
-        ground = self._ground
+        zone_map = self._zone_map
         if is_steady.all():
             return is_steady, ~is_steady
-        allowed = _SLIP_SHARE * ground.tolerance
+        allowed = _SLIP_SHARE * zone_map.tolerance
         changes, radii, reach = self._changes[cell], self._radii[cell], self._reach[cell]
         # Close to the distance, two zones that seem to meet may have a gap between them.
-        surely_meets = depths * (1 + changes) < ground.distance
+        surely_meets = depths * (1 + changes) < zone_map.distance
         shares = np.where(surely_meets, sines + changes + depths / (3 * reach), 1)
         slips = depths * changes * shares
         # A line's value grows up to twice as fast as the distance from it.
@@ -76,20 +78,20 @@ class Scales:
         is_placed = is_steady | ~np.isin(cell, cell[is_near & (slips > allowed)])
 
         # A slip that grows evenly along a border leaves it straight.
-        unevenness = changes**2 + ((radii + depths) / ground.metric.surface.b) ** 2
+        unevenness = changes**2 + ((radii + depths) / zone_map.metric.surface.b) ** 2
         bends = radii * changes * sines**2 + depths * unevenness
-        is_sound = (bends <= allowed) & (surely_meets | (depths == ground.distance))
+        is_sound = (bends <= allowed) & (surely_meets | (depths == zone_map.distance))
         is_single = np.bincount(cell, is_near)[cell] <= 1
         return is_placed, ~is_placed & is_single & ~np.isin(cell, cell[is_near & ~is_sound])
 
 
-def _measured(cells: Array, reach: Array, ground: Ground) -> tuple[Array, Array]:
+def _measured(cells: Array, reach: Array, zone_map: ZoneMap) -> tuple[Array, Array]:
     """Return each cell's form and its change, which are NaN off the map."""
     centres, halves = (cells[:, :2] + cells[:, 2:]) / 2, (cells[:, 2:] - cells[:, :2]) / 2
 
     def forms_at(points: Array) -> Array:
         steps = halves[:, None] * np.eye(2)
-        moves = ground.places(points[:, None] + steps) - ground.places(points[:, None] - steps)
+        moves = zone_map.places(points[:, None] + steps) - zone_map.places(points[:, None] - steps)
         moves /= 2 * halves[..., None]
         return np.asarray(moves @ moves.transpose(0, 2, 1))
 

@@ -10,11 +10,11 @@ from .._geometry import seam
 from ..geodesy import Frame
 from ..geodesy.cpu import GeodesicSolver
 from ..geodesy.curves import Curves
-from . import hairlines, stretches
-from .offset_curves import Paths, dot_outlines
+from . import stretches, thin_buffers
+from .azimuthal_planes import AzimuthalPlanes, draw, farthest_drawable
+from .offset_curves import StyledPaths, dot_outlines
 from .overlays import Overlays
 from .pieces import Options
-from .planes import Planes, draw, farthest_drawable
 from .sweep import Sweep
 
 
@@ -29,7 +29,7 @@ class GeodesicSweep(Sweep):
 
     def _measured(self, lines: Curves, distances: Array) -> tuple[Curves, Array, Array]:
         radii = stretches.plane_radius(self._frame, distances)
-        return *stretches.short_edged(lines, distances, self._frame), radii
+        return *stretches.with_short_edges(lines, distances, self._frame), radii
 
     def _around_dots(self, points: Array, distances: Array, cap: str) -> tuple[Array, Array]:
         shapes = dot_outlines(distances, cap, self.options)
@@ -38,29 +38,33 @@ class GeodesicSweep(Sweep):
             return self._draw(shapes, planes, distances)
         return draw(shapes, planes, distances, self._frame, are_circles=True)
 
-    def _around_stretches(self, paths: Paths, middles: Array) -> tuple[Array, Array]:
-        scaled, thin = hairlines.among(paths, self._frame, self.options)
+    def _around_stretches(self, paths: StyledPaths, middles: Array) -> tuple[Array, Array]:
+        scaled, thin = thin_buffers.find_thin_paths(paths, self._frame, self.options)
         others = np.delete(np.arange(len(middles)), thin)
         pieces, stretch = np.full(0, None), others
         if len(others):
             pieces, stretch = self._on_planes(paths[others], middles[others])
         if not len(thin):
             return pieces, stretch
-        shapes = self._covered(scaled)
+        shapes = self._path_buffers(scaled)
         if x_range := self._frame.x_range:
             shapes[:] = [seam.fold(shape, x_range) for shape in shapes]
         return np.append(pieces, shapes), np.append(others[stretch], thin)
 
-    def _on_planes(self, paths: Paths, middles: Array) -> tuple[Array, Array]:
+    def _on_planes(self, paths: StyledPaths, middles: Array) -> tuple[Array, Array]:
         planes = self._planes_at(middles)
         return self._draw(
-            self._covered(stretches.flatten(paths, planes, self._frame)), planes, paths.distances
+            self._path_buffers(stretches.flatten(paths, planes, self._frame)),
+            planes,
+            paths.distances,
         )
 
-    def _planes_at(self, points: Array) -> Planes:
-        return Planes(self._geodesics, stretches.on_ground(self._frame, points))
+    def _planes_at(self, points: Array) -> AzimuthalPlanes:
+        return AzimuthalPlanes(self._geodesics, stretches.checked_lonlat(self._frame, points))
 
-    def _draw(self, shapes: Array, planes: Planes, distances: Array) -> tuple[Array, Array]:
+    def _draw(
+        self, shapes: Array, planes: AzimuthalPlanes, distances: Array
+    ) -> tuple[Array, Array]:
         # Mitres and square caps reach farther than the distance, and may pass the antipode.
         limit = farthest_drawable(self._frame) * 1.0002
         far = np.hypot(*np.abs(shapely.bounds(shapes)).reshape(-1, 2, 2).max(axis=1).T) > limit

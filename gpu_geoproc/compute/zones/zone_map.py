@@ -18,7 +18,7 @@ _ROUND_TRIP_SHARE = 1e-6
 
 
 @dataclass(frozen=True)
-class Ruler(Metric):
+class ZoneMetric(Metric):
     """A metric with a finer threshold for ties.
 
     Where two neighbours share a corner, a tie of t moves their border by sqrt(2 t d) at the
@@ -33,7 +33,7 @@ class Ruler(Metric):
 
 
 @dataclass(frozen=True)
-class Nearest:
+class NearestZones:
     """The nearest zones to some places, with their distances and feet.
 
     A foot is the nearest place on a zone's edges. The last axis of `zones` and `distances` runs
@@ -44,19 +44,19 @@ class Nearest:
     distances: Array
     feet: Array
 
-    def __getitem__(self, some: Array) -> Nearest:
-        return Nearest(self.zones[some], self.distances[some], self.feet[some])
+    def __getitem__(self, some: Array) -> NearestZones:
+        return NearestZones(self.zones[some], self.distances[some], self.feet[some])
 
 
 @dataclass(frozen=True)
-class Ground:
+class ZoneMap:
     """The map of a zoning, with its metric, and its distance and tolerance in the metric's units.
 
     A "point" is on the map. A "place" is where it is measured: the same point on a plane, or x, y
     and z on the ellipsoid.
     """
 
-    metric: Ruler
+    metric: ZoneMetric
     frame: Frame
     distance: float
     tolerance: float
@@ -100,25 +100,27 @@ class Ground:
         diameter = 2 * self.metric.surface.a
         return np.square(diameter * np.sin(np.minimum(np.divide(lengths, diameter), np.pi / 2)))
 
-    def nearest(self, index: EdgeIndex, places: Array, count: int, limit: Array | float) -> Nearest:
+    def nearest(
+        self, index: EdgeIndex, places: Array, count: int, limit: Array | float
+    ) -> NearestZones:
         """Return the `count` nearest zones within `limit` of each place."""
-        seekers = seekers_at(places, limit)
-        links, _ = index.nearest(seekers, count, True)
+        queries = queries_at(places, limit)
+        links, _ = index.nearest(queries, count, True)
         shape = len(places), count
-        found = Nearest(
+        found = NearestZones(
             np.full(shape, NO_ZONE),
             np.full(shape, np.inf),
             np.full((*shape, places.shape[1]), np.nan),
         )
-        counts = np.bincount(links.seekers, minlength=len(seekers))
+        counts = np.bincount(links.seekers, minlength=len(queries))
         ranks = np.arange(len(links)) - (np.cumsum(counts) - counts)[links.seekers]
-        at = seekers.rows[links.seekers], ranks
+        at = queries.rows[links.seekers], ranks
         found.zones[at], found.distances[at] = links.targets, links.distances
         found.feet[at] = np.asarray(links.ends)[:, 1]
         return found
 
 
-def seekers_at(places: Array, limit: Array | float) -> QueryRows:
+def queries_at(places: Array, limit: Array | float) -> QueryRows:
     """Return a query for each place that is not NaN, which searches as far as `limit`."""
     is_placed = np.isfinite(squares(places))
     return QueryRows.all_of(

@@ -19,7 +19,7 @@ from ...runtime.job import Job
 from ...runtime.work import Piece, Work
 from .._arrays import Array
 from .._geometry.polygons import collect, geos_failure_explained, polygon_parts, union_rows, z_order
-from .meshes import refuse_mesh
+from .overlay_limits import refuse_costly_union
 
 # A merge takes the GIL a hundred times whatever its size, so the first round should have few. But a
 # merge cannot be cancelled, so its polygons are bounded too. Neither figure depends on the threads,
@@ -33,7 +33,7 @@ _CROWDED = 12
 
 
 @dataclass(frozen=True)
-class Merge(Piece):
+class GeosMerge(Piece):
     """Neighbouring polygons that are to be unioned, group by group."""
 
     polygons: Array
@@ -80,27 +80,27 @@ class Merge(Piece):
         return connected_components(touching, directed=False)
 
 
-def merge_solver(_shared: None) -> Callable[[Merge], tuple[Array, Array]]:
-    return Merge.union
+def merge_solver(_shared: None) -> Callable[[GeosMerge], tuple[Array, Array]]:
+    return GeosMerge.union
 
 
 def union_by_group(geometries: Array, groups: Array, count: int, job: Job) -> Array:
     """Return the union of the valid polygons of each of `count` groups, as multipolygons."""
     polygons, rows = polygon_parts(geometries)
     with geos_failure_explained(_FAILURE):
-        refuse_mesh(groups[rows], polygons.take)
+        refuse_costly_union(groups[rows], polygons.take)
     order = z_order(polygons)
     order = order[np.argsort(groups[rows[order]], kind="stable")]
     polygons, groups = polygons[order], groups[rows[order]]
 
-    work: Work[Merge, tuple[Array, Array]] = Work(None, merge_solver, queue=4)
+    work: Work[GeosMerge, tuple[Array, Array]] = Work(None, merge_solver, queue=4)
     width = int(np.clip(-(-len(polygons) // _FIRST_MERGES), *_FIRST_POLYGONS))
     sources = np.arange(len(polygons))
     done = 0.0
     finished = [(polygons[:0], groups[:0])]
     while len(polygons):
         numbers, starts = np.unique(sources // width, return_index=True)
-        merges = map(Merge, *(np.split(a, starts[1:]) for a in (polygons, groups, sources)))
+        merges = map(GeosMerge, *(np.split(a, starts[1:]) for a in (polygons, groups, sources)))
         start = done
         done += 0.6 * (1 - done)  # The first round does most of the work.
         with job.stage(start, done):

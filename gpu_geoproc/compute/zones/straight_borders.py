@@ -6,7 +6,8 @@ distance to it is linear. So are the differences of the squared distances to the
 only the one kind or the other is near a cell, each border is the zero of a linear function. Where
 these keep one order at all four corners, they keep it throughout, and the cell is cut into bands.
 
-On the ellipsoid this holds as far as the map's scale stays the same. `slips.py` bounds the error.
+On the ellipsoid this holds as far as the map's scale stays the same. `scale_errors.py` bounds the
+error.
 """
 
 from __future__ import annotations
@@ -22,9 +23,9 @@ from .._edge_search.paths import OPEN, Paths
 from .._edge_search.placement import Placement, straight_edges
 from .._edge_search.queries import EdgeIndex
 from .._edge_search.shapes import IndexedShapes, IndexedTargets
-from .ground import NO_ZONE, Ground, corners_of, seekers_at
-from .sites import joined
-from .slips import Scales
+from .scale_errors import CellScales
+from .sites import lines_from_edges
+from .zone_map import NO_ZONE, ZoneMap, corners_of, queries_at
 
 # An edge is long from this many tolerances. A shorter one is traced as quickly as it is solved.
 _LONG_EDGE = 200
@@ -46,21 +47,23 @@ class LongEdges(IndexedTargets):
     zones: Array
 
 
-def long_edges(sites: Paths, ground: Ground, placement: Placement, scale: float) -> list[LongEdges]:
+def long_edges(
+    sites: Paths, zone_map: ZoneMap, placement: Placement, scale: float
+) -> list[LongEdges]:
     """Return the index of the long edges in a list, which is empty if there are none.
 
     `scale` is about the length on the ground of a map unit.
     """
     edges, path = straight_edges(sites)
     steps = edges[:, 1] - edges[:, 0]
-    is_long = np.hypot(*steps.T) * scale >= _LONG_EDGE * ground.tolerance
+    is_long = np.hypot(*steps.T) * scale >= _LONG_EDGE * zone_map.tolerance
     is_long |= (steps == 0).all(axis=1)  # A point has a linear border too, like the end of an edge.
-    if ground.x_range:  # An edge that laps the world passes some places twice.
-        is_long &= np.abs(steps[:, 0]) <= np.ptp(ground.x_range)
+    if zone_map.x_range:  # An edge that laps the world passes some places twice.
+        is_long &= np.abs(steps[:, 0]) <= np.ptp(zone_map.x_range)
     if not (count := int(is_long.sum())):
         return []
     zones = sites.rows[path]
-    short = joined(edges[~is_long], path[~is_long], sites)
+    short = lines_from_edges(edges[~is_long], path[~is_long], sites)
     paths = Paths(
         np.vstack([edges[is_long].reshape(-1, 2), short.points]),
         np.append(np.full(count, 2), short.sizes),
@@ -69,13 +72,13 @@ def long_edges(sites: Paths, ground: Ground, placement: Placement, scale: float)
         count + sites.count,
     )
     targets = IndexedTargets.of(
-        IndexedShapes.of_paths(paths, ground.metric, placement), ground.metric
+        IndexedShapes.of_paths(paths, zone_map.metric, placement), zone_map.metric
     )
     return [LongEdges(**vars(targets), edges=edges[is_long], zones=zones[is_long])]
 
 
 @dataclass(frozen=True)
-class Bands:
+class BandBorders:
     """The straight borders that cut some cells into bands, in order within each cell.
 
     A border is the line where a x + b y + c is 0.
@@ -91,7 +94,7 @@ class Bands:
     """Whether each border is the first of its cell."""
 
     @classmethod
-    def join(cls, parts: list[Bands]) -> Bands:
+    def join(cls, parts: list[BandBorders]) -> BandBorders:
         none = cls(np.zeros((0, 4)), np.zeros((0, 3)), np.zeros((0, 2), int), np.zeros(0, bool))
         columns = zip(*(vars(part).values() for part in [none, *parts]), strict=True)
         return cls(*map(np.concatenate, columns))
@@ -105,7 +108,7 @@ class Bands:
         corners, starts = corners_of(self.cells), np.flatnonzero(self.is_first)
         cell = self.is_first.cumsum() - 1
         passed = np.zeros((len(starts), 4), np.int64)
-        np.add.at(passed, cell, _values(self.lines, corners) > 0)
+        np.add.at(passed, cell, _line_values(self.lines, corners) > 0)
         last_passed = (starts[:, None] + passed - 1).clip(0)
         zones = np.where(passed > 0, self.sides[last_passed, 1], self.sides[starts, :1])
 
@@ -122,9 +125,9 @@ class Bands:
         return border, side, points, zones
 
 
-def solved(
-    cells: Array, radii: Array, ground: Ground, index: EdgeIndex
-) -> tuple[Array, Bands, Array]:
+def solve_straight_borders(
+    cells: Array, radii: Array, zone_map: ZoneMap, index: EdgeIndex
+) -> tuple[Array, BandBorders, Array]:
     """Solve the cells whose borders are all straight.
 
     Return the numbers of the cells that are cut into bands, their borders, and the numbers of the
@@ -132,51 +135,53 @@ def solved(
     the radii are on the ground.
     """
     targets = cast(LongEdges, index.targets)
-    places = ground.places((cells[:, :2] + cells[:, 2:]) / 2)
-    nearest = ground.nearest(index, places, 1, ground.distance + radii)
+    places = zone_map.places((cells[:, :2] + cells[:, 2:]) / 2)
+    nearest = zone_map.nearest(index, places, 1, zone_map.distance + radii)
     numbers = nearest.zones[:, 0]
     at = np.flatnonzero((numbers != NO_ZONE) & (numbers < len(targets.edges)))
     # No place in a cell is farther than this from the edge whose zone it is in.
-    reach = np.minimum(ground.distance, nearest.distances[:, 0] + radii)
-    scales = Scales.of(cells, at, radii, reach, ground)
+    reach = np.minimum(zone_map.distance, nearest.distances[:, 0] + radii)
+    scales = CellScales.of(cells, at, radii, reach, zone_map)
     at = at[scales.are_usable[at]]
     forms = scales.forms
-    may_face_ends = scales.are_steady & (reach < ground.distance)
-    first = _Views.of(at, numbers[at], cells, forms, targets, ground)
+    may_face_ends = scales.are_steady & (reach < zone_map.distance)
+    first = _CellEdgePairs.of(at, numbers[at], cells, forms, targets, zone_map)
     at = at[first.is_beside | (first.is_beyond & may_face_ends[at])]
     if not len(at):
-        return at, Bands.join([]), at
+        return at, BandBorders.join([]), at
 
-    seekers = seekers_at(places[at], reach[at] + radii[at])
-    counts = index.totals(seekers).counts
+    queries = queries_at(places[at], reach[at] + radii[at])
+    counts = index.totals(queries).counts
     # More ends than this lie in a heap and not in a row, so listing them for each cell would be in
     # vain.
-    is_worth = counts <= _FEW_ENDS + _ENDS_IN_TOLERANCE * radii[at] / ground.tolerance
+    is_worth = counts <= _FEW_ENDS + _ENDS_IN_TOLERANCE * radii[at] / zone_map.tolerance
     is_worth |= np.isin(at, first.cell[first.is_beside])
-    at, seekers, counts = at[is_worth], seekers[is_worth], counts[is_worth]
+    at, queries, counts = at[is_worth], queries[is_worth], counts[is_worth]
     done, parts, simple = [at[:0]], [], [at[:0]]
     for some in weighted_slices(counts, _EDGES_AT_ONCE):
         checkpoint()
-        links = index.within(seekers[some], counts[some], False)
+        links = index.within(queries[some], counts[some], False)
         cell = at[some][links.seekers]
         is_long = ~np.isin(cell, cell[links.targets >= len(targets.edges)])
-        views = _Views.of(cell[is_long], links.targets[is_long], cells, forms, targets, ground)
-        beside = views[~np.isin(views.cell, views.cell[~views.is_beside])]
-        is_in_fan = views.is_beyond & may_face_ends[views.cell]
-        beyond = views[~np.isin(views.cell, views.cell[~is_in_fan])]
-        cell, lines, sides, depths, sines = _between_edges(beside, ground)
-        offsets = _values(lines, corners_of(cells[cell]))
-        is_placed, is_simple = scales.judged(cell, offsets, depths, sines)
+        near = _CellEdgePairs.of(
+            cell[is_long], links.targets[is_long], cells, forms, targets, zone_map
+        )
+        beside = near[~np.isin(near.cell, near.cell[~near.is_beside])]
+        is_in_fan = near.is_beyond & may_face_ends[near.cell]
+        beyond = near[~np.isin(near.cell, near.cell[~is_in_fan])]
+        cell, lines, sides, depths, sines = _between_edges(beside, zone_map)
+        offsets = _line_values(lines, corners_of(cells[cell]))
+        is_placed, is_simple = scales.check_borders(cell, offsets, depths, sines)
         simple.append(np.unique(cell[is_simple]))
         placed = cell[is_placed], lines[is_placed], sides[is_placed]
         for cell, lines, sides in (placed, _between_ends(beyond)):
             done.append(np.unique(cell))
-            parts.append(Bands(cells[cell], lines, sides, np.diff(cell, prepend=-1) != 0))
-    return np.concatenate(done), Bands.join(parts), np.concatenate(simple)
+            parts.append(BandBorders(cells[cell], lines, sides, np.diff(cell, prepend=-1) != 0))
+    return np.concatenate(done), BandBorders.join(parts), np.concatenate(simple)
 
 
 @dataclass(frozen=True)
-class _Views:
+class _CellEdgePairs:
     """Pairs of a cell and a long edge near it, sorted by cell."""
 
     cell: Array
@@ -190,11 +195,17 @@ class _Views:
 
     @classmethod
     def of(
-        cls, cell: Array, edge: Array, cells: Array, forms: Array, long: LongEdges, ground: Ground
-    ) -> _Views:
+        cls,
+        cell: Array,
+        edge: Array,
+        cells: Array,
+        forms: Array,
+        long: LongEdges,
+        zone_map: ZoneMap,
+    ) -> _CellEdgePairs:
         edges, corners, forms = long.edges[edge], corners_of(cells[cell]), forms[cell]
-        if ground.x_range:
-            width = np.ptp(ground.x_range)
+        if zone_map.x_range:
+            width = np.ptp(zone_map.x_range)
             laps = np.rint((edges[..., 0].mean(axis=1) - corners[:, 0, 0]) / width)
             edges[..., 0] -= width * laps[:, None]
         steps = edges[:, 1] - edges[:, 0]
@@ -203,8 +214,8 @@ class _Views:
         shares = along / _dots(steps, ahead).clip(1e-300)[:, None]
         return cls(cell, corners, forms, edges, long.zones[edge], shares)
 
-    def __getitem__(self, some: Array) -> _Views:
-        return _Views(*(column[some] for column in vars(self).values()))
+    def __getitem__(self, some: Array) -> _CellEdgePairs:
+        return _CellEdgePairs(*(column[some] for column in vars(self).values()))
 
     @property
     def is_beside(self) -> Array:
@@ -222,38 +233,38 @@ class _Views:
         return np.searchsorted(self.cell, self.cell)
 
 
-def _between_edges(views: _Views, ground: Ground) -> tuple[Array, ...]:
+def _between_edges(near: _CellEdgePairs, zone_map: ZoneMap) -> tuple[Array, ...]:
     """Find the borders in the cells where the edges run side by side.
 
     Return each border's cell, line and sides, its greatest distance from its edges, and the sine of
     their angle.
     """
-    starts, steps = views.edges[:, 0], views.edges[:, 1] - views.edges[:, 0]
-    steps = steps / np.sqrt(_dots(steps, _times(views.forms, steps)))[:, None]
-    cosines = _dots(steps, _times(views.forms, steps[views.firsts]))
-    scales = np.sign(cosines) * np.sqrt(np.linalg.det(views.forms))
+    starts, steps = near.edges[:, 0], near.edges[:, 1] - near.edges[:, 0]
+    steps = steps / np.sqrt(_dots(steps, _times(near.forms, steps)))[:, None]
+    cosines = _dots(steps, _times(near.forms, steps[near.firsts]))
+    scales = np.sign(cosines) * np.sqrt(np.linalg.det(near.forms))
     normals = steps[:, ::-1] * [-1, 1] * scales[:, None]
     lines = np.column_stack([normals, -_dots(normals, starts)])
-    offsets = _values(lines, views.corners)
-    order = np.lexsort((-offsets.sum(axis=1), views.cell))
-    cell, lines, offsets, zones = (a[order] for a in (views.cell, lines, offsets, views.zones))
-    angles = np.arctan2(_dots(normals, steps[views.firsts]), np.abs(cosines))[order]
+    offsets = _line_values(lines, near.corners)
+    order = np.lexsort((-offsets.sum(axis=1), near.cell))
+    cell, lines, offsets, zones = (a[order] for a in (near.cell, lines, offsets, near.zones))
+    angles = np.arctan2(_dots(normals, steps[near.firsts]), np.abs(cosines))[order]
 
     # Each edge has a border before it and one after it, unless it shares that with the next edge.
     gaps = offsets - np.roll(offsets, -1, axis=0)
     has_next = np.diff(cell, append=-1) == 0
-    widest = 2 * ground.distance + _CLOSED_SHARE * ground.tolerance
+    widest = 2 * zone_map.distance + _CLOSED_SHARE * zone_map.tolerance
     meets = has_next & ((gaps > 0) & (gaps <= widest)).all(axis=1)
-    is_apart = ~has_next | (gaps > 2 * ground.distance).all(axis=1)
-    failed = np.append(cell[~meets & ~is_apart], views.cell[np.abs(cosines) < _LEAST_COSINE])
+    is_apart = ~has_next | (gaps > 2 * zone_map.distance).all(axis=1)
+    failed = np.append(cell[~meets & ~is_apart], near.cell[np.abs(cosines) < _LEAST_COSINE])
 
-    rim = np.array([0, 0, ground.distance])
+    rim = np.array([0, 0, zone_map.distance])
     after = np.where(meets[:, None], lines + np.roll(lines, -1, axis=0), lines - rim)
     neighbours = np.where(meets, np.roll(zones, -1), NO_ZONE)
     sides = np.column_stack([np.full(len(cell), NO_ZONE), zones, zones, neighbours])
     is_kept = np.column_stack([~np.roll(meets, 1), np.ones(len(cell), bool)])
     is_kept[np.isin(cell, failed)] = False
-    depths, sines = np.full(is_kept.shape, ground.distance, float), np.zeros(is_kept.shape)
+    depths, sines = np.full(is_kept.shape, zone_map.distance, float), np.zeros(is_kept.shape)
     depths[meets, 1] = gaps[meets].max(axis=1) / 2
     sines[meets, 1] = np.abs(np.sin(angles - np.roll(angles, -1)))[meets]
     return (
@@ -265,30 +276,30 @@ def _between_edges(views: _Views, ground: Ground) -> tuple[Array, ...]:
     )
 
 
-def _between_ends(views: _Views) -> tuple[Array, Array, Array]:
+def _between_ends(near: _CellEdgePairs) -> tuple[Array, Array, Array]:
     """Find the borders in the cells that face a row of ends and lie wholly within the distance.
 
     Return each border's cell, line and sides.
     """
-    ends = np.where(views.shares[:, :1] <= 0, views.edges[:, 0], views.edges[:, 1])
+    ends = np.where(near.shares[:, :1] <= 0, near.edges[:, 0], near.edges[:, 1])
     # The row runs about from any of its ends to the one that is farthest from that.
-    away = ends - ends[views.firsts]
-    farthest = np.lexsort((-_dots(away, away), views.cell))[views.firsts]
-    order = np.lexsort((_dots(away, away[farthest]), views.cell))
-    views, ends = views[order], ends[order]
-    pairs = np.flatnonzero(np.diff(views.cell) == 0)
-    cell, steps = views.cell[pairs], ends[pairs + 1] - ends[pairs]
-    normals = _times(views.forms[pairs], steps)
+    away = ends - ends[near.firsts]
+    farthest = np.lexsort((-_dots(away, away), near.cell))[near.firsts]
+    order = np.lexsort((_dots(away, away[farthest]), near.cell))
+    near, ends = near[order], ends[order]
+    pairs = np.flatnonzero(np.diff(near.cell) == 0)
+    cell, steps = near.cell[pairs], ends[pairs + 1] - ends[pairs]
+    normals = _times(near.forms[pairs], steps)
     lengths = np.sqrt(_dots(steps, normals))
     normals /= lengths.clip(1e-300)[:, None]
     lines = np.column_stack([normals, -_dots(normals, (ends[pairs] + ends[pairs + 1]) / 2)])
-    offsets = _values(lines, views.corners[pairs])
+    offsets = _line_values(lines, near.corners[pairs])
     is_unordered = (np.diff(cell) == 0) & ~(np.diff(offsets, axis=0) < 0).all(axis=1)
     is_kept = ~np.isin(cell, np.append(cell[1:][is_unordered], cell[lengths == 0]))
-    return cell[is_kept], lines[is_kept], views.zones[pairs[is_kept, None] + [0, 1]]
+    return cell[is_kept], lines[is_kept], near.zones[pairs[is_kept, None] + [0, 1]]
 
 
-def _values(lines: Array, corners: Array) -> Array:
+def _line_values(lines: Array, corners: Array) -> Array:
     """Return a x + b y + c of each line at the four corners of its cell."""
     return np.asarray(
         lines[:, :1] * corners[..., 0] + lines[:, 1:2] * corners[..., 1] + lines[:, 2:]

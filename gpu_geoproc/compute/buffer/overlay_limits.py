@@ -31,7 +31,7 @@ _FEWEST_BESIDE = 300
 _ADVICE = "Use a larger distance (DISTANCE), simplify the lines first, or do not dissolve them."
 
 
-def refuse_mesh(groups: Array, draw: Callable[[Array], Array]) -> None:
+def refuse_costly_union(groups: Array, draw: Callable[[Array], Array]) -> None:
     """Raise an `InputError` if the union of the group with the most polygons would cost too much.
 
     `groups` has each row's group, and `draw` returns the polygons of any rows.

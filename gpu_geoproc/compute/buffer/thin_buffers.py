@@ -14,11 +14,11 @@ import numpy as np
 from .._arrays import Array
 from ..geodesy import Frame
 from ..geodesy.curves import CurveEdges, ground_gap, subdivide
+from .azimuthal_planes import INPUT_TOLERANCE
 from .local_planes import distortion, local_planes
-from .offset_curves import Paths
+from .offset_curves import StyledPaths
 from .pieces import Options
-from .planes import INPUT_TOLERANCE
-from .stretches import not_a_corner, on_ground
+from .stretches import checked_lonlat, clear_corner_flags
 
 # A path is thin if an azimuthal plane would cut one of its edges into about this many parts.
 _MANY_CUTS = 10
@@ -26,9 +26,11 @@ _MANY_CUTS = 10
 _MOST_CHANGE = 0.005
 
 
-def among(paths: Paths, frame: Frame, options: Options) -> tuple[Paths, Array]:
+def find_thin_paths(
+    paths: StyledPaths, frame: Frame, options: Options
+) -> tuple[StyledPaths, Array]:
     """Return the thin paths, with the map's scale at each point, and their indices in `paths`."""
-    lonlat = on_ground(frame, paths.points)
+    lonlat = checked_lonlat(frame, paths.points)
     edges = paths.edges
     sags = ground_gap(frame.ellipsoid, lonlat[edges], lonlat[edges + 1]) ** 2 / 8
     allowed = INPUT_TOLERANCE * paths.distances[paths.owners[edges]] * frame.ellipsoid.a
@@ -51,7 +53,7 @@ def among(paths: Paths, frame: Frame, options: Options) -> tuple[Paths, Array]:
     def changes(edges: CurveEdges) -> Array:
         return distortion(edges.start_image[:, :4].T, edges.end_image[:, 4:].T) > _MOST_CHANGE
 
-    traced = subdivide(paths.marked, scales, changes, not_a_corner)
+    traced = subdivide(paths.marked, scales, changes, clear_corner_flags)
     is_unusable = np.isnan(traced.images[:, 0])
     kept = np.setdiff1d(np.arange(len(thin)), traced.owners[is_unusable])
     scaled = replace(

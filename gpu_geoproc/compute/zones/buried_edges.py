@@ -15,7 +15,7 @@ from .._arrays import Array, as_keys, slices, thinned
 from .._edge_search.paths import OPEN, SHELL, Paths
 from .._edge_search.placement import straight_edges
 from .._geometry.polygons import EMPTY, union_of
-from .sites import joined
+from .sites import lines_from_edges
 
 # Polygons are stacked if a shell's box meets more than this many others on average. Neighbours on a
 # map meet about ten.
@@ -27,7 +27,7 @@ _PIECES = 64  # An edge that is only partly buried is tested in this many pieces
 _ROUNDING = 1e-12
 
 
-def outermost(paths: Paths, job: Job) -> Paths:
+def without_interior_edges(paths: Paths, job: Job) -> Paths:
     """Return the paths without the edges that lie inside a stack of their polygons."""
     if not _are_stacked(paths):
         return paths
@@ -41,10 +41,10 @@ def outermost(paths: Paths, job: Job) -> Paths:
         found, edge = _outside_parts(edges[exposed[some]], areas[0], job)
         parts.append(found)
         sources.append(exposed[some][edge])
-    return joined(np.concatenate(parts), path[np.concatenate(sources)], paths)
+    return lines_from_edges(np.concatenate(parts), path[np.concatenate(sources)], paths)
 
 
-def uppermost(rings: Paths, job: Job) -> Paths:
+def without_covered_edges(rings: Paths, job: Job) -> Paths:
     """Return the rings as lines, without the edges that a stack's lower rows cover or repeat."""
     if not _are_stacked(rings):
         return rings
@@ -62,7 +62,7 @@ def uppermost(rings: Paths, job: Job) -> Paths:
         kept = kept[~np.concatenate(is_buried)]
         numbers = numbers // 2
         areas = _merged_in_pairs(areas, job)
-    return joined(edges[kept], path[kept], rings)
+    return lines_from_edges(edges[kept], path[kept], rings)
 
 
 def _are_stacked(paths: Paths) -> bool:

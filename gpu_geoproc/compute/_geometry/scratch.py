@@ -32,7 +32,7 @@ Launch = Callable[..., None]
 
 
 @dataclass(frozen=True)
-class Partial:
+class PartialResults:
     """The polygons that a kernel made, and the rows of its input that they belong to."""
 
     rows: Array
@@ -85,7 +85,9 @@ def attempts(
             yield items, {"items": device.upload(items), "scratch": scratch, "cost": cost}
 
 
-def polygons_by(launch: Launch, wanted: Array, edges: Array, memory: float) -> Partial:
+def launch_for_polygons(
+    launch: Launch, wanted: Array, edges: Array, memory: float
+) -> PartialResults:
     """Launch a kernel on the `wanted` items, and return the polygons that it could prove valid.
 
     `edges` is a low guess at the number of edges that each item draws.
@@ -109,7 +111,7 @@ def polygons_by(launch: Launch, wanted: Array, edges: Array, memory: float) -> P
     rows = np.flatnonzero(sizes > 0)
     data = blocks[0] if len(blocks) == 1 else np.concatenate([np.zeros(0, np.uint8), *blocks])
     polygons = Wkb.gathered(data, starts[rows], sizes[rows])
-    return Partial(rows, replace(polygons, known_boxes=boxes[rows].T))
+    return PartialResults(rows, replace(polygons, known_boxes=boxes[rows].T))
 
 
 def _launched(

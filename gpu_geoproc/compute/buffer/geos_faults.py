@@ -36,7 +36,7 @@ _LEAST_FAULT = 2e-4
 _COLLECTION = shapely.GeometryType.GEOMETRYCOLLECTION
 
 
-def corrected(
+def corrected_buffers(
     shapes: Array, distances: Array, is_invalid: Array, buffers: Array, options: Options
 ) -> Array:
     """Return the two-sided buffers with their faults corrected.
@@ -50,39 +50,39 @@ def corrected(
     risks[is_invalid] = np.where(distances[is_invalid] > 0, _ANYWHERE, _NO_RISK)
     buffers = buffers.copy()
     if len(rows := np.flatnonzero(risks)):
-        buffers[rows], is_doubtful = _inspected(
+        buffers[rows], is_doubtful = _fill_false_holes(
             shapes[rows], distances[rows], buffers[rows], risks[rows], options
         )
         rows = rows[is_doubtful]
     if len(rows):
         rows = rows[_are_wrong(shapes[rows], distances[rows], buffers[rows], options)]
-        buffers[rows] = _true_buffers(shapes[rows], distances[rows], options)
+        buffers[rows] = _swept_buffers(shapes[rows], distances[rows], options)
     # Now and then GEOS leaves one hole inside another.
     rows = np.flatnonzero(has_holes & (distances > 0))
     rows = rows[~shapely.is_valid(buffers[rows])]
-    buffers[rows] = _true_buffers(shapes[rows], distances[rows], options)
+    buffers[rows] = _swept_buffers(shapes[rows], distances[rows], options)
     # No ring shows that a lobe is missing from a shrunken polygon, so those are all mended.
     if len(rows := np.flatnonzero(is_invalid & (distances <= 0))):
-        buffers[rows] = _of_mended(shapes[rows], distances[rows], options)
+        buffers[rows] = _buffers_of_mended(shapes[rows], distances[rows], options)
     return buffers
 
 
-def _of_mended(shapes: Array, distances: Array, options: Options) -> Array:
+def _buffers_of_mended(shapes: Array, distances: Array, options: Options) -> Array:
     """Return the inward buffers of invalid polygons, which are mended first.
 
     Scribbles would take too long to mend, so they are swept as they are.
     """
     parts, rows = polygon_parts(shapes)
-    is_scribble = scribbles.among(parts, rows, distances == 0)
+    is_scribble = scribbles.find_scribbles(parts, rows, distances == 0)
     areas, _ = sweep.mended_areas(parts[~is_scribble], rows[~is_scribble], len(shapes))
     buffers = geos_buffers.buffers(areas, distances, options, Overlays())
-    buffers = corrected(areas, distances, np.zeros(len(areas), bool), buffers, options)
+    buffers = corrected_buffers(areas, distances, np.zeros(len(areas), bool), buffers, options)
     rows = np.unique(rows[is_scribble])
-    buffers[rows] = _true_buffers(shapes[rows], distances[rows], options)
+    buffers[rows] = _swept_buffers(shapes[rows], distances[rows], options)
     return buffers
 
 
-def _true_buffers(shapes: Array, distances: Array, options: Options) -> Array:
+def _swept_buffers(shapes: Array, distances: Array, options: Options) -> Array:
     """Return buffers that are drawn by the sweep, which has none of GEOS's faults.
 
     GEOS does the overlays on every back end, so that they all give the same vertices.
@@ -105,7 +105,7 @@ def _risks(
     may_loop |= shapely.get_type_id(shapes) == _COLLECTION
 
     plain = np.flatnonzero(has_ground & is_single & ~may_loop & (options.join == "round"))
-    has_inside[plain] = ~_are_roomy(shapes[plain], -distances[plain], options)
+    has_inside[plain] = ~_are_risk_free(shapes[plain], -distances[plain], options)
 
     risks = np.full(len(shapes), _NO_RISK)
     rows = np.flatnonzero((dimensions > 0) & (has_inside | (may_loop & (distances > 0))))
@@ -114,7 +114,7 @@ def _risks(
     return risks
 
 
-def _are_roomy(polygons: Array, reach: Array, options: Options) -> Array:
+def _are_risk_free(polygons: Array, reach: Array, options: Options) -> Array:
     """Return a mask of most of the polygons in which `_path_risks` would find nothing.
 
     It is quicker, since it does not copy out their rings.
@@ -185,7 +185,7 @@ def _has_cut_corners(options: Options) -> bool:
     return is_blunt or options.cap == "flat"
 
 
-def _sure_shares(distances: Array, options: Options) -> Array:
+def _reached_shares(distances: Array, options: Options) -> Array:
     """Return the share of each distance that a buffer surely reaches between its vertices.
 
     GEOS's step round a corner may be 1.5 times its step round a circle.
@@ -194,7 +194,7 @@ def _sure_shares(distances: Array, options: Options) -> Array:
     return np.cos(1.5 * np.pi / 4 / segments) - _LEAST_FAULT
 
 
-def _inspected(
+def _fill_false_holes(
     shapes: Array, distances: Array, buffers: Array, risks: Array, options: Options
 ) -> tuple[Array, Array]:
     """Fill the holes that are plainly false, and return the buffers and a mask of the doubtful."""
@@ -214,7 +214,7 @@ def _inspected(
     grows, reach = distances[rows] > 0, np.abs(distances[rows])
     is_outer = is_shell & grows
     # Thinning dents the outer edge a little, as it does in QGIS.
-    shares = _sure_shares(distances, options)[rows] - np.where(is_outer, THINNED_SHARE, 0)
+    shares = _reached_shares(distances, options)[rows] - np.where(is_outer, THINNED_SHARE, 0)
     is_near = ~is_outer | (risks[rows] == _ANYWHERE)
     is_near[is_near] = shapely.dwithin(
         edges[rows[is_near]], rings[is_near], (shares * reach)[is_near]
@@ -227,7 +227,7 @@ def _inspected(
     if len(false) and not _has_cut_corners(options):
         is_near[false] = False
         filled = np.unique(rows[false])
-        pieces = _valid(np.append(buffers[filled], shapely.polygons(rings[false])))
+        pieces = _made_valid(np.append(buffers[filled], shapely.polygons(rings[false])))
         buffers[filled] = union_rows(pieces, np.append(filled, rows[false]), len(buffers))[filled]
 
     is_doubtful = np.zeros(len(shapes), bool)
@@ -247,18 +247,18 @@ def _are_wrong(shapes: Array, distances: Array, buffers: Array, options: Options
     """
     is_wrong = np.ones(len(shapes), bool)
     rows = np.flatnonzero(_has_cut_corners(options) | (shapely.get_type_id(shapes) == _COLLECTION))
-    cores = _true_buffers(
-        shapes[rows], (distances * _sure_shares(distances, options))[rows], options
+    cores = _swept_buffers(
+        shapes[rows], (distances * _reached_shares(distances, options))[rows], options
     )
     grows = distances[rows] > 0
-    buffers = _valid(buffers[rows])
+    buffers = _made_valid(buffers[rows])
     beyond = shapely.difference(np.where(grows, cores, buffers), np.where(grows, buffers, cores))
     parts, owners = polygon_parts(beyond)
     is_wrong[rows] = np.isin(np.arange(len(rows)), owners[~are_hairlines(parts)])
     return is_wrong
 
 
-def _valid(polygons: Array) -> Array:
+def _made_valid(polygons: Array) -> Array:
     """Make the polygons valid in place, and return them.
 
     GEOS makes an invalid buffer now and then, on which an overlay would fail.
