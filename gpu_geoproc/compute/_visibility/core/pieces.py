@@ -95,7 +95,7 @@ class ViewshedPiece(Piece):
         ]
 
 
-_PieceT = TypeVar("ViewsT", bound=ViewshedPiece)
+_PieceT = TypeVar("_PieceT", bound=ViewshedPiece)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import reduce
 
@@ -35,17 +35,6 @@ class SamplingCheck:
         window = area_on(terrain.grid, area).window
         cells = np.random.default_rng(0).integers(0, window.shape, (count, 2))
         self._rows, self._columns = cells[:, 0] + window.top, cells[:, 1] + window.left
-        self._samples: list[Array] = []
-
-    def watching(self, tiles: Iterable[tuple[Window, Array]]) -> Iterator[tuple[Window, Array]]:
-        """Pass the index's tiles on, and keep their samples for `measure`."""
-        for window, areas in tiles:
-            self._samples.append(self.samples_in(window, areas))
-            yield window, areas
-
-    def measure(self, job: Job) -> tuple[float, int]:
-        """Return `measure_error` for the tiles that were watched."""
-        return self.measure_error(self._samples, job)
 
     def samples_in(self, window: Window, values: Array) -> Array:
         """Return a tile's value at each of the chosen cells, or NaN for those outside it."""

@@ -240,14 +240,8 @@ class Receivers:
         given = as_columns("receivers' rows and columns", rows, columns)
         *cells, self.on_dem = terrain.grid.placed(given[0], given[1])
         self.cells = np.array(cells, np.int64)
-        self.servers = self.no_servers()
         self._by_row = np.flatnonzero(self.on_dem)[np.argsort(self.cells[0, self.on_dem])]
         self._rows = self.cells[0, self._by_row]
-
-    def note(self, tile: Reception) -> None:
-        """Fill `servers` from a tile."""
-        indexes, servers = self.servers_in(tile)
-        self.servers[indexes] = servers
 
     def no_servers(self) -> Array:
         """Return `NO_SERVER` for each receiver, to be filled from `servers_in`."""
@@ -350,14 +344,6 @@ class RadioNetwork(PlacedObservers):
         results = job.run(work, pieces, float(cells_in_range(self.masts, window).sum()))
         for region, parts in by_region(results):
             yield _merged(region, parts)
-
-    def serve(self, receivers: Receivers, chosen: Array, job: Job) -> None:
-        """Fill `receivers.servers` from `servers_at`."""
-        np.copyto(receivers.servers, self.servers_at(receivers, chosen, job), where=chosen)
-
-    def signals(self, receivers: Receivers, job: Job) -> Signals:
-        """Return `signals_at` for `receivers.servers`."""
-        return self.signals_at(receivers, receivers.servers, job)
 
     def servers_at(self, receivers: Receivers, chosen: Array, job: Job) -> Array:
         """Return the best server of each receiver in the mask `chosen`, and else `NO_SERVER`.

@@ -120,31 +120,11 @@ class Coverage(PlacedObservers):
         >>> [values.tolist() for _, values in coverage.tiles()]
         [[[1.0, 1.0, 0.0]]]
         """
-        return solved_tiles(self, output, job or Job(), only, with_areas=with_areas)
-
-    def measure_areas(self, job: Job) -> Array:
-        """Fill `areas` and return it, without keeping any tile."""
-        self.areas = visible_areas(self, job)
-        return self.areas
-
-
-def solved_tiles(
-    coverage: Coverage,
-    output: Output,
-    job: Job,
-    only: int | None = None,
-    *,
-    with_areas: bool = False,
-    takes_bytes: bool = False,
-) -> Iterator[tuple[Window, Array]]:
-    """Yield the windows and values of `viewshed_tiles`, and fill `coverage.areas`."""
-    if with_areas:
-        coverage.areas[coverage.chosen(only)["number"]] = 0
-    for tile in viewshed_tiles(
-        coverage, output, job, only, with_areas=with_areas, takes_bytes=takes_bytes
-    ):
-        np.add.at(coverage.areas, tile.observers, tile.areas)
-        yield tile.window, tile.values
+        if with_areas:
+            self.areas[self.chosen(only)["number"]] = 0
+        for tile in viewshed_tiles(self, output, job or Job(), only, with_areas=with_areas):
+            np.add.at(self.areas, tile.observers, tile.areas)
+            yield tile.window, tile.values
 
 
 @dataclass(frozen=True)
