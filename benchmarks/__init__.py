@@ -1,0 +1,1 @@
+"""Times the tools beside their peers. README.md has the method."""

@@ -1,13 +1,13 @@
 """Times the tools beside their peers: python -m benchmarks [CASE ...]."""
 
 import argparse
-import os
-import platform
 import tempfile
 from pathlib import Path
 
 from osgeo import gdal
 from qgis.core import Qgis, QgsApplication
+
+from . import records, report
 
 
 def main():
@@ -16,7 +16,10 @@ def main():
     parser.add_argument(
         "--backend", choices=["cpu", "numpy", "gpu"], help="default: the GPU if one works"
     )
-    parser.add_argument("--no-peers", action="store_true", help="time only this plugin")
+    parser.add_argument(
+        "--no-peers", action="store_true", help="time only this plugin, and record nothing"
+    )
+    parser.add_argument("--no-record", action="store_true", help="only print the rows")
     parser.add_argument("--data", type=Path, default=Path("bench-data"), help="keeps the inputs")
     arguments = parser.parse_args()
 
@@ -33,27 +36,34 @@ def run_cases(arguments):
     from gpu_geoproc.plugin import Plugin
     from gpu_geoproc.runtime.gpu.probe import probe_gpu
 
-    from .cases import CASES, TARGETS, USUAL
-    from .harness import HEADER, Bench
+    from .cases import CASES, USUAL
+    from .harness import Bench
 
     Processing.initialize()
     plugin = Plugin()
     plugin.initProcessing()
     backend = arguments.backend or ("gpu" if probe_gpu().usable else "cpu")
-    card = probe_gpu().description if backend == "gpu" else "no GPU used"
-    print(
-        f"QGIS {Qgis.version()}, GDAL {gdal.__version__}, {os.cpu_count()} {platform.machine()} "
-        f"cores, {card}\n"
-    )
-    print(HEADER, flush=True)
-    bench = Bench(arguments.data.resolve(), backend)
+    machine = f"{records.processor()}, QGIS {Qgis.version()}, GDAL {gdal.__version__}"
+    card = ""
+    if backend == "gpu":
+        import cupy
+
+        card = cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
+        machine = f"{probe_gpu().description}; {machine}"
+    table, commit = records.table_name(backend, card), records.commit()
+
+    bench, measured = Bench(arguments.data.resolve(), backend), []
     for name, case in CASES.items():
         groups = {name[0], "usual"} if name in USUAL else {"x10"}
         if {name, *groups} & set(arguments.cases or ["usual"]):
+            print(name, end=" ", flush=True)
             bench.with_peers = name in USUAL and not arguments.no_peers
-            targets = iter(TARGETS[backend].get(name, ()))
-            for row in case(bench):
-                print(row.line(name, next(targets, "")), flush=True)
+            measured += [row.record(name, commit, machine) for row in case(bench)]
+            # A long run that is cut short keeps what it has measured.
+            if not (arguments.no_peers or arguments.no_record):
+                records.store(table, measured)
+    print("\n\n" + report.full_table(table, measured))
+    report.write()
     plugin.unload()
 
 

@@ -54,7 +54,7 @@ def line_buffers(bench, count=20_000):
 
 
 def dissolved_buffers(bench, scale=1):
-    """The radius shrinks with the scale, so that the circles overlap as much."""
+    """Shrink the radius with the scale, so that the circles overlap as much."""
     count, radius = 20_000 * scale, 100 / scale**0.5
     given = {"INPUT": bench.inputs.points(count), "DISTANCE": radius, "DISSOLVE": True}
     ours = bench.tool("buffer", "buffers.gpkg", **given)

@@ -5,6 +5,7 @@ from functools import partial
 from . import (
     buffer,
     distance,
+    everyday,
     idw,
     overheads,
     proximity,
@@ -24,6 +25,9 @@ USUAL = {
     "R3": real_shapes.dissolved_roads,
     "R4": real_shapes.roads_in_degrees,
     "R5": real_shapes.maritime_zones,
+    "R6": real_shapes.rings,
+    "R7": everyday.with_a_date_time,
+    "R8": everyday.between_temporary_layers,
     "B1": buffer.point_buffers,
     "B1-memory": partial(buffer.point_buffers, output="memory:"),
     "B2": buffer.geodesic_buffers,
@@ -37,6 +41,8 @@ USUAL = {
     "I4-nearest": partial(idw.large_surfaces, neighbours=12),
     "I5": idw.geodesic_surfaces,
     "I6": surfaces.monthly,
+    "I7": idw.at_points,
+    "I8": idw.cross_validation,
     "G1": surfaces.kriging,
     "G2": surfaces.heat_maps,
     "G3": surfaces.kriged_points,
@@ -44,6 +50,7 @@ USUAL = {
     "V2": viewshed.many_viewsheds,
     "V3": viewshed.huge_viewshed,
     "V4": viewshed.visibility_index,
+    "V5": viewshed.sight_lines,
     "W1": studies.wind_farm,
     "W2": studies.probable_viewshed,
     "W3": studies.siting,
@@ -71,6 +78,7 @@ USUAL = {
     "S3": overheads.cluster,
     "S4": overheads.cold_jobs,
     "S5": writers.geopackages,
+    "S6": everyday.first_run,
 }
 TENFOLD = {
     "R1x10": real_shapes.tenfold_roads,
@@ -111,50 +119,3 @@ TENFOLD = {
     "K1x10": partial(distance.clusters, count=16_384_000),
 }
 CASES = USUAL | TENFOLD
-
-# For two cores with compiled kernels, and for an H100. A case's rows take its targets in turn.
-_TARGETS = {
-    "R1": (["4x"], ["6x"]),
-    "R2": (["5x", "5x"], ["10x", "10x"]),
-    "R3": (["4x", "1x"], ["12x", "1x"]),
-    "R4": (["0.667x"], ["0.667x"]),
-    "R5": (["5 s"], ["2 s"]),
-    "B1": (["4x"], ["4x"]),
-    "B1-memory": (["1x"], ["1x"]),
-    "B2": (["2.5x"], ["4x"]),
-    "B3": (["10x"], ["25x"]),
-    "B4": (["3x"], ["8x"]),
-    "B5": ([], ["0.4 s"]),
-    "I1": (["80x"], ["150x"]),
-    "I2": (["50x"], ["30x"]),
-    "I3": (["3x"], ["8x"]),
-    "I4-all": (["20 s"], ["1.5 s"]),
-    "I4-nearest": (["90 s"], ["1.5 s"]),
-    "I5": (["0.25x"], ["0.25x"]),
-    "V1": (["1x", "", "0.5x"], ["3x"]),
-    "V2": (["2x", "2x"], ["60x"]),
-    "V3": (["7 s", "512 MB"], ["1.5 s", "512 MB"]),
-    "V4": (["25 s"], ["2 s"]),
-    "G1": (["12 s", "12 s"], ["0.5 s", "0.5 s"]),
-    "G2": (["50x"], ["300x"]),
-    "W1": (["30 s"], ["1 s"]),
-    "W2": (["5 s"], ["0.5 s"]),
-    "W3": ([], ["8 s"]),
-    "P1": (["5x"], []),
-    "P2": ([], ["4 s"]),
-    "T2": (["5 s"], ["3 s"]),
-    "D1": (["300x"], ["300x"]),
-    "D2": (["3x", "1x"], ["5x", "1x"]),
-    "D3": (["3 s"], ["5 s"]),
-    "D4": (["0.8x"], ["10x"]),
-    "N1": (["10x"], ["15x"]),
-    "N2": (["20 s"], ["2 s"]),
-    "N3": (["1x"], ["8x"]),
-    "N4": (["60 s"], ["15 s"]),
-    "K1": (["3x"], ["20x"]),
-    "S1": (["0.05 s"], ["0.05 s"]),
-}
-TARGETS = {
-    backend: {name: both[side] for name, both in _TARGETS.items()}
-    for side, backend in enumerate(("cpu", "gpu"))
-} | {"numpy": {}}

@@ -19,12 +19,8 @@ from gpu_geoproc.compute import Job
 from gpu_geoproc.runtime.settings import BACKENDS
 
 from .inputs import Inputs
+from .records import Record
 
-HEADER = (
-    "| Case | Work | Seconds | Read / compute / write | Peak MB | Peer | Peer's seconds | "
-    "Speed-up | Target |\n"
-    "|---|---|---|---|---|---|---|---|---|"
-)
 LONG_RUN = 20  # Seconds from which a run is timed once.
 
 
@@ -45,46 +41,31 @@ class Row:
     peer_seconds: float | None = None
     clustered_seconds: float | None = None
 
-    def verdict(self, target):
-        """A target is a least speed-up such as "4x", or a most such as "90 s" or "4000 MB"."""
-        if not target or (target.endswith("x") and not self.peer_seconds):
-            return ""
-        figure, _, unit = target.rstrip("x").partition(" ")
-        if unit:
-            is_met = {"s": self.ours.seconds, "MB": self.ours.megabytes}[unit] <= float(figure)
-        else:
-            is_met = self.peer_seconds / self.ours.seconds >= float(figure)
-        is_met &= (self.clustered_seconds or 0) <= 2 * self.ours.seconds
-        return target if is_met else f"{target}, **missed**"
+    def record(self, case, commit, machine):
+        def rounded(seconds):
+            return seconds and float(f"{seconds:.4g}")
 
-    def line(self, name, target):
-        clustered = self.clustered_seconds and f" (clustered: {self.clustered_seconds:.3g})"
-        against = ["", "", ""]
-        if self.peer_seconds:
-            against = [
-                self.peer,
-                f"{self.peer_seconds:.3g}",
-                f"{self.peer_seconds / self.ours.seconds:.3g}x",
-            ]
-        cells = [
-            name,
+        return Record(
+            case,
             self.work,
-            f"{self.ours.seconds:.3g}{clustered or ''}",
+            rounded(self.ours.seconds),
+            commit,
+            machine,
+            rounded(self.clustered_seconds),
             self.ours.split,
-            f"{self.ours.megabytes:.0f}",
-            *against,
-            self.verdict(target),
-        ]
-        return f"| {' | '.join(cells)} |"
+            round(self.ours.megabytes, 0),
+            self.peer if self.peer_seconds else "",
+            rounded(self.peer_seconds),
+        )
 
 
 def resident_megabytes():
     statm = Path("/proc/self/statm")
-    return int(statm.read_text().split()[1]) / 256 if statm.exists() else float("nan")
+    return int(statm.read_text().split()[1]) / 256 if statm.exists() else 0
 
 
 def once(action, output=None):
-    """Peak memory is the resident size above that at the start, sampled every 10 ms."""
+    """Time one run. Peak memory is the growth of the resident size, sampled every 10 ms."""
     if output:
         Path(output).unlink(missing_ok=True)
     with suppress(OSError):
@@ -123,9 +104,7 @@ class Bench:
         self.folder, self._peers = folder, {}
 
     def tool(self, name, output, **parameters):
-        """One of our tools from file to file. On a GPU an untimed run first compiles the
-        kernels.
-        """
+        """Time one of our tools. On a GPU, an untimed run first compiles the kernels."""
         parameters = {"BACKEND": BACKENDS.index(self.backend)} | parameters
         parameters["OUTPUT"] = self.path(output)
 
@@ -147,7 +126,7 @@ class Bench:
         return median(lambda: action(Job(self.backend)), self.backend == "gpu")
 
     def peer(self, key, action, share=1, output=None):
-        """Seconds, scaled up if the action is a share of the work; None without peers."""
+        """Return a peer's seconds, scaled up if it does a share of the work; None without peers."""
         if self.with_peers and key not in self._peers:
             self._peers[key] = median(action, output=output).seconds / share
         return self._peers.get(key)

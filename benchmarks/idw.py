@@ -9,7 +9,7 @@ from pyproj import Geod
 from tests.support import answers
 
 from .harness import Row, with_clusters
-from .inputs import CRS, SIDE, SOUTH, WEST, as_lonlat, samples
+from .inputs import CRS, SIDE, SOUTH, WEST, as_lonlat, samples, table
 
 EXTENT = f"{WEST},{WEST + SIDE},{SOUTH},{SOUTH + SIDE} [{CRS}]"
 
@@ -80,7 +80,7 @@ def all_point_surfaces(bench):
 
 
 def geodesic_surfaces(bench, count=100_000, cells=2048):
-    """The samples of I2 in degrees. Square cells of the same number cover them."""
+    """Interpolate the samples of I2 in degrees, on as many square cells."""
     points, values = samples(count)
     places = as_lonlat(points)
     (west, south), (east, north) = as_lonlat(np.add([WEST, SOUTH], [[0], [SIDE]]))
@@ -121,6 +121,29 @@ def large_surfaces(bench, neighbours):
     return with_clusters(
         work, "", None, partial(surface, bench, 2_000_000, 4096, neighbours=neighbours)
     )
+
+
+def at_points(bench, count=100_000, wanted=500_000):
+    given = {"INPUT": bench.inputs.points(count), "TARGET": bench.inputs.points(wanted, seed=1)}
+    ours = bench.tool("idwpoints", "estimates.gpkg", FIELD="value", NEIGHBORS=12, **given)
+    rows, found = table(ours.result["OUTPUT"], "idw", most=8)
+    points, values = samples(count)
+    distances = answers.distances(samples(wanted, seed=1)[0][:8], points)
+    answers.assert_idw(found, *answers.idw(distances, values, 2, 12))
+    assert rows == wanted
+    yield Row(f"{count:,} samples at {wanted:,} points, 12 nearest", ours)
+
+
+def cross_validation(bench, count=100_000):
+    given = {"INPUT": bench.inputs.points(count), "POWERS": "2", "NEIGHBORS": "12"}
+    ours = bench.tool("idwcrossvalidation", "residuals.gpkg", FIELD="value", **given)
+    rows, found = table(ours.result["OUTPUT"], "predicted", most=8)
+    points, values = samples(count)
+    distances = answers.distances(points[:8], points)
+    np.fill_diagonal(distances, np.inf)
+    answers.assert_idw(found, *answers.idw(distances, values, 2, 12))
+    assert rows == count
+    yield Row(f"cross-validation of {count:,} samples, 12 nearest", ours)
 
 
 def tenfold(bench, count, cells, **neighbourhood):

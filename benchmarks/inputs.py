@@ -103,7 +103,7 @@ class Inputs:
 
 
 def table(path, *names, most=-1):
-    """The row count, and the first rows' values; `geom` gives Shapely geometries."""
+    """Return the row count and the first rows' values; `geom` gives Shapely geometries."""
     with gdal.OpenEx(path) as dataset:
         layer = dataset.GetLayer(0)
         with dataset.ExecuteSQL(

@@ -81,7 +81,7 @@ def loading(bench):
 
 
 def _sized(inputs, case, size):
-    """A tool, its output's name and its parameters. Rasters have 100 cells for each of `size`."""
+    """Return a tool, its output's name and its parameters. Rasters have 100 x `size` cells."""
     side = int((100 * size) ** 0.5)
     if case == "viewshed":
         centre = f"{WEST + 5 * side},{SOUTH + 5 * side}"
@@ -106,7 +106,7 @@ def _against_the_better(case, size, automatic, cpu, gpu):
 
 
 def small_jobs(bench):
-    """Automatic against the better back end, with the GPU already started."""
+    """Compare Automatic with the better back end, with the GPU already started."""
     for case in _COLD_SIZES if bench.backend == "gpu" else ():
         for size in (10, 100) if case == "geodesic lines" else (10, 100, 1000, 10_000):
             tool, output, given = _sized(bench.inputs, case, size)
@@ -115,7 +115,7 @@ def small_jobs(bench):
 
 
 def cold_jobs(bench):
-    """The same as the first job of a process, as under qgis_process. Each is run once."""
+    """Compare Automatic with the better back end on a process's first job, run once."""
 
     def first_job(tool, output, given, backend):
         Path(bench.path(output)).unlink(missing_ok=True)
@@ -136,7 +136,7 @@ def cold_jobs(bench):
 
 
 def cluster(bench):
-    """Two workers on this computer, given next to nothing to compute."""
+    """Time two Dask workers on this computer that have next to nothing to compute."""
     from tests.support.clusters import Cluster
 
     def rows_of(count, columns, address):

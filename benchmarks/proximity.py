@@ -111,7 +111,7 @@ def road_zones(bench, copies=1):
 
 
 def totals(bench, scale=1):
-    """The radius shrinks with the scale, so that it holds as many points."""
+    """Shrink the radius with the scale, so that it holds as many points."""
     count, radius = 100_000 * scale, round(2000 / scale**0.5)
     given = {"INPUT": bench.inputs.points(count), "TARGET": bench.inputs.points(10 * count)}
     ours = bench.tool("nearbysummary", "totals.gpkg", **given, DISTANCE=radius, FIELDS=["value"])

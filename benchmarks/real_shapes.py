@@ -36,8 +36,9 @@ with_helsinki = with_data(HELSINKI)
 
 
 def repeated(bench, name, side, crs="EPSG:3067"):
-    """The layer's valid features with all their fields, side by side as in a larger city. `side`
-    is the number of copies each way, or a pair for across and up.
+    """Return a file of a layer's valid features, repeated side by side as in a larger city.
+
+    `side` is the number of copies each way, or a pair for across and up.
     """
     across, up = np.broadcast_to(side, 2)
     path = Path(bench.path(f"{name}_{across}x{up}_{crs[5:]}.gpkg"))
@@ -129,6 +130,19 @@ def roads_in_degrees(bench):
     for found, road in zip(*both, strict=True):
         answers.assert_geodesic_buffer(found, road, 10, 5)
     yield Row("R1 in degrees, geodesic", ours, "our own R1", planar.seconds)
+
+
+@with_helsinki
+def rings(bench):
+    given = {"INPUT": repeated(bench, "roads", 2), "RINGS": 3, "DISTANCE": 10}
+    ours = bench.tool("multiringbuffer", "buffers.gpkg", **given)
+    count, lines = table(given["INPUT"], "geom", most=20)
+    rows, found = table(ours.result["OUTPUT"], "geom", most=60)
+    assert rows == 3 * count
+    areas = shapely.area(found).reshape(-1, 3).sum(axis=1)
+    np.testing.assert_allclose(areas, shapely.area(shapely.buffer(lines, 30, quad_segs=40)), 1e-6)
+    peer = bench.qgis("native:multiringconstantbuffer", "peer.gpkg", **given)
+    yield Row(f"{count:,} roads, 3 rings of 10 m", ours, "native:multiringconstantbuffer", peer)
 
 
 def world(bench):

@@ -28,8 +28,9 @@ def is_seen(bare, tops, start, height, end, lift):
 
 
 def wind_farm(bench, rows=3, columns=4):
-    """The turbines are 400 m apart round the highest cell near the middle. Woods 18 m tall cover a
-    tenth of the ground.
+    """Time a ZTV of turbines 400 m apart, round the highest cell near the middle.
+
+    Woods 18 m tall cover a tenth of the ground.
     """
     count, side, random = rows * columns, 4240 + 40 * columns, np.random.default_rng(0)
     dem = bench.inputs.dem(side, side)
@@ -88,8 +89,9 @@ def probable_viewshed(bench, runs=100):
 
 
 def siting(bench, scale=1):
-    """From the DEM alone, so the shortlist is timed too. The CPU's DEM has as many sites for each
-    cell as the GPU's.
+    """Choose sites from the DEM alone, so that the shortlist is timed too.
+
+    The CPU's DEM has as many sites for each cell as the GPU's.
     """
     side, count = (16_385, 15_000) if bench.backend == "gpu" else (2000, 224)
     side, count = round(side * scale**0.5), count * scale
@@ -111,7 +113,7 @@ def siting(bench, scale=1):
 
 
 def skylines(bench, count=1000):
-    """The observers stand on the map's central meridian, where grid north is true north."""
+    """Time observers on the map's central meridian, where grid north is true north."""
     dem, column = bench.inputs.dem(4996, 3088), 1499
     cells = np.column_stack([np.arange(count) % 1000 + 1044, np.full(count, column)])
     heights = 2 + np.arange(count) // 1000

@@ -58,7 +58,7 @@ def kriged_surface(bench, count, cells, given, clusters=0):
 
 
 def pykrige():
-    """It holds the matrix of all samples, so it is given 5,000, and a 64th of the cells."""
+    """Return PyKrige's job: 5,000 samples, since it holds their matrix, and a 64th of the cells."""
     from pykrige.ok import OrdinaryKriging
 
     (points, values), axis = samples(5000), np.linspace(0, SIDE, 256)

@@ -14,7 +14,7 @@ from tests.project.conftest import QgisProcess
 from tests.support import answers
 
 from .harness import Row, median, memory_budget
-from .inputs import SOUTH, WEST
+from .inputs import SOUTH, WEST, table
 
 
 def map_point(dem, row, column):
@@ -80,7 +80,7 @@ def tenfold(bench, columns, rows, kind):
 
 
 def cumulative(bench, count):
-    """The timing, the observers, and the parameters."""
+    """Return the timing of a cumulative viewshed, its observers and its parameters."""
     dem, cells = (
         bench.inputs.dem(4996, 3088),
         np.random.default_rng(0).integers(0, (3088, 4996), (count, 2)),
@@ -135,7 +135,7 @@ def many_viewsheds(bench, count=1000):
 
 
 def _from_the_zip(given):
-    """The time includes starting QGIS."""
+    """Time a whole `qgis_process`, which includes starting QGIS."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         shutil.unpack_archive(build_zip(folder, None), folder / "plugins")
@@ -157,6 +157,28 @@ def huge_viewshed(bench):
         parted = one_viewshed(bench, dem, 8960, 14080, 30)
     assert _digest(parted.result["OUTPUT"]) == expected
     yield Row("the same with a 512 MB budget", parted)
+
+
+def sight_lines(bench, count=500, side=2000):
+    dem, given = bench.inputs.dem(side, side), {"OBSERVER_HEIGHT": 30, "TARGET_HEIGHT": 30}
+    cells = np.random.default_rng(0).integers(0, side, (2, count, 2))
+    for name, ends in zip(("OBSERVERS", "TARGETS"), cells, strict=True):
+        points = np.array([WEST, SOUTH + 10 * side]) + (ends[:, ::-1] + 0.5) * [10, -10]
+        given[name] = bench.inputs.layer(
+            f"{name}_of_lines", wkb.from_points(points), np.zeros(count)
+        )
+    ours = bench.tool("intervisibility", "links.gpkg", INPUT=dem, **given)
+
+    rows, observers, targets, visible = table(
+        ours.result["OUTPUT"], "observer", "target", "visible", most=count
+    )
+    heights, eye = gdal.Open(dem).ReadAsArray(), cells[0, observers[0] - 1]
+    squared = answers.grid_distances(heights.shape, *eye, 10, 10) ** 2
+    relative = answers.lowered(heights, float(heights[tuple(eye)]) + 30, squared)
+    needed = answers.needed_heights(relative, *eye, tuple(cells[1, targets - 1].T))
+    np.testing.assert_array_equal(visible, needed <= 30)
+    assert rows == count**2
+    yield Row(f"{rows:,} sight lines on {side}² cells", ours)
 
 
 def visibility_index(bench, side=2000):

@@ -1,5 +1,6 @@
-"""create_env.py FILE PREFIX [win-64]: makes a conda environment with micromamba, mamba or conda,
-or else py-rattler. One for Windows is made from here, to run under Wine.
+"""Makes a conda environment: create_env.py FILE PREFIX [win-64].
+
+It uses micromamba, mamba or conda, or else py-rattler. One for Windows is made to run under Wine.
 """
 
 from __future__ import annotations

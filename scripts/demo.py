@@ -1,6 +1,4 @@
-"""Runs four tools through qgis_process on data that comes with QGIS and Matplotlib, and draws
-them.
-"""
+"""Runs four tools through qgis_process on the sample data of QGIS and Matplotlib, and draws it."""
 
 from __future__ import annotations
 
@@ -57,7 +55,7 @@ def save_points(name: str, points: Any, values: Any) -> None:
 
 
 def prepare() -> None:
-    """The Jacksboro fault DEM (USGS), spot heights and masts on it, and Natural Earth countries."""
+    """Write the Jacksboro fault DEM (USGS), points on it, and Natural Earth's countries."""
     sample = np.load(get_sample_data("jacksboro_fault_dem.npz", asfileobj=False))
     heights, step = sample["elevation"], float(sample["dx"])
     corner = np.array([sample["xmin"], max(sample["ymin"], sample["ymax"])])

@@ -1,4 +1,4 @@
-"""Tells mypy what the stubs of QGIS and Shapely cannot, so that the source needs no casts for it."""
+"""Tells mypy what the stubs of QGIS and Shapely cannot, so that the source needs no casts."""
 
 from __future__ import annotations
 

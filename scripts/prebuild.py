@@ -18,7 +18,7 @@ TARGETS = {"win-amd64": "x86_64-windows-gnu", "linux-x86_64": "x86_64-linux-gnu.
 
 
 def prebuild(folder: Path, platforms: list[str]) -> list[Path]:
-    """A library for each platform and set of instructions. Those that are up to date are kept."""
+    """Build a library for each platform and instruction set, unless it is up to date."""
     if not (zig := compilers.zig()):
         sys.exit(f'This needs Zig: pip install "{compilers.ZIG}"')
     # Zig builds Windows's C runtime once for each set of instructions, and keeps it here.

@@ -1,5 +1,6 @@
-"""Redraws the manual's pictures: python -m scripts.pictures [PAGE ...]. It needs the reference data
-that GPU_GEOPROC_DATA names.
+"""Redraws the manual's pictures: python -m scripts.pictures [PAGE ...].
+
+It needs the reference data that GPU_GEOPROC_DATA names.
 """
 
 from __future__ import annotations

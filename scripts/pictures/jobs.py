@@ -152,7 +152,7 @@ def heatmap(data: Path) -> list[Panel]:
 
 
 def radio(data: Path) -> list[Panel]:
-    """The recipe of radio.md."""
+    """Follow the recipe in radio.md."""
     dem = data / "dem/N44W072.hgt"
     link = {"INPUT": dem, "FREQUENCY_MHZ": 800, "POWER_DBM": 30, "THRESHOLD_DBM": -100}
     link["MAX_DISTANCE"] = 25_000

@@ -59,8 +59,8 @@ class Panel:
     """The second that the temporal controller shows."""
 
 
-def run(tool: str, *outputs: str, **given: Any) -> list[QgsMapLayer]:
-    """The outputs, named and styled as they load."""
+def run(tool: str, *outputs: str, **given: Any) -> list[Any]:
+    """Run a tool, and return its vector and raster layers, named and styled as they load."""
     context, feedback, project = (
         QgsProcessingContext(),
         QgsProcessingFeedback(),
@@ -71,6 +71,7 @@ def run(tool: str, *outputs: str, **given: Any) -> list[QgsMapLayer]:
     for name in outputs:
         given[name] = QgsProcessingOutputLayerDefinition("TEMPORARY_OUTPUT", project)
     algorithm = QgsApplication.processingRegistry().createAlgorithmById(f"gpu_geoproc:{tool}")
+    assert algorithm is not None
     results, is_done = algorithm.run(given, context, feedback)
     print(feedback.textLog())
     if not is_done:
@@ -78,12 +79,18 @@ def run(tool: str, *outputs: str, **given: Any) -> list[QgsMapLayer]:
     layers = []
     for name in outputs:
         layer = QgsProcessingUtils.mapLayerFromString(results[name], context)
+        assert layer is not None
         details = context.layerToLoadOnCompletionDetails(results[name])
         layer.setName(details.name or algorithm.parameterDefinition(name).description())
         layers.append(project.addMapLayer(context.takeResultLayer(layer.id())))
-        if details.postProcessor():
-            details.postProcessor().postProcessLayer(layer, context, feedback)
+        if styler := details.postProcessor():
+            styler.postProcessLayer(layer, context, feedback)
     return layers
+
+
+def _added(layer: QgsMapLayer) -> QgsMapLayer:
+    QgsProject.instance().addMapLayer(layer)
+    return layer
 
 
 def hillshade(path: Path) -> QgsMapLayer:
@@ -91,26 +98,26 @@ def hillshade(path: Path) -> QgsMapLayer:
     renderer = QgsHillshadeRenderer(layer.dataProvider(), 1, 315, 50)
     renderer.setZFactor(1.2e-5 if layer.crs().isGeographic() else 1)
     layer.setRenderer(renderer)
-    return QgsProject.instance().addMapLayer(layer)
+    return _added(layer)
 
 
 def markers(layer: QgsVectorLayer, shape: str = "triangle", size: float = 3) -> QgsMapLayer:
     symbol = QgsMarkerSymbol.createSimple({"name": shape, "color": "white", "size": str(size)})
     layer.renderer().setSymbol(symbol)
-    return QgsProject.instance().addMapLayer(layer)
+    return _added(layer)
 
 
 def plain_lines(source: str, colour: str = "#bbbbbb") -> QgsMapLayer:
     layer = QgsVectorLayer(source)
     layer.renderer().setSymbol(QgsLineSymbol.createSimple({"color": colour, "width": "0.2"}))
-    return QgsProject.instance().addMapLayer(layer)
+    return _added(layer)
 
 
 def plain_areas(source: str) -> QgsMapLayer:
     layer = QgsVectorLayer(source)
     look = {"color": "#e8e6e0", "outline_color": "#999999", "outline_width": "0.15"}
     layer.renderer().setSymbol(QgsFillSymbol.createSimple(look))
-    return QgsProject.instance().addMapLayer(layer)
+    return _added(layer)
 
 
 def save(path: Path, panels: list[Panel]) -> None:
@@ -152,6 +159,7 @@ def _add(layout: QgsPrintLayout, panel: Panel, left: float) -> None:
     legend.setAutoUpdateModel(False)
     legend.model().rootGroup().clear()
     node = QgsProject.instance().layerTreeRoot().findLayer(subject)
+    assert node is not None
     legend.model().rootGroup().addChildNode(node := node.clone())
     for number, entry in enumerate(legend.model().layerLegendNodes(node)):
         if isinstance(entry, QgsColorRampLegendNode):
