@@ -68,7 +68,7 @@ def spread(rows: Array, present: Array, missing: float = np.nan) -> Array:
     return whole
 
 
-def whole_raster(shape: tuple[int, ...], dtype: type = np.float64) -> Array:
+def allocate_result(shape: tuple[int, ...], dtype: type = np.float64) -> Array:
     """Allocate a result that is returned in one piece, or refuse it if it does not fit."""
     try:
         return np.empty(shape, dtype)
@@ -124,7 +124,7 @@ def paired(x: Array, y: Array) -> Array:
     return np.stack(np.broadcast_arrays(x, y), axis=-1).reshape(-1, 2)
 
 
-def as_keys(points: Array) -> Array:
+def as_sort_keys(points: Array) -> Array:
     """View (..., 2) points as complex numbers, which sort by x and then by y."""
     return np.ascontiguousarray(points).view(np.complex128)[..., 0]
 

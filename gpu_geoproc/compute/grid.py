@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..runtime.errors import InputError
-from ._arguments.inputs import as_coordinates, as_shapes, holds_geometries, unwrapped
+from ._arguments.inputs import as_coordinates, as_plain_array, as_shapes, holds_geometries
 from ._arguments.public import public
 from ._arrays import Array, as_floats
 from .geodesy.crs import Crs, CrsLike, metres_up, parsed
@@ -188,7 +188,7 @@ class Grid:
         (11, 10)
         """
         system = Crs.of(crs, bounds)
-        if holds_geometries(given := unwrapped(bounds, "bounds")):
+        if holds_geometries(given := as_plain_array(bounds, "bounds")):
             import shapely
 
             if not len(given):

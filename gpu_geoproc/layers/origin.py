@@ -115,7 +115,7 @@ def _file_identity(path: str) -> str:
 
 
 @dataclass(frozen=True)
-class Origin:
+class VectorOrigin:
     """The facts about a vector input that its feature source does not give."""
 
     name: str
@@ -151,7 +151,7 @@ class Origin:
             return layer is None or ogr.GT_Flatten(layer.GetGeomType()) != ogr.wkbUnknown
 
     @classmethod
-    def of(cls, layer: QgsVectorLayer, parameter: object) -> Origin:
+    def of(cls, layer: QgsVectorLayer, parameter: object) -> VectorOrigin:
         """Note the facts about a layer, given the value of its Processing `parameter`."""
         keys = layer.primaryKeyAttributes()
         provider = layer.dataProvider()

@@ -90,7 +90,7 @@ def is_same_table(first: QgsDataSourceUri, second: QgsDataSourceUri) -> bool:
     return False
 
 
-def unread_part(source: str) -> str:
+def describe_unread_part(source: str) -> str:
     """Describe the part of a PostGIS table that its layer does not show, or return "".
 
     That part would be lost if an output replaced the table.

@@ -230,7 +230,7 @@ class Job:
             self._log_numpy_fallback(status.description)
         return status.host is not None
 
-    def kernels_at_hand(self) -> Host | None:
+    def kernels_if_built(self) -> Host | None:
         """Return the CPU's kernels if they are already built, for work too small to compile for."""
         if self.backend == "numpy":
             return None
@@ -301,7 +301,7 @@ class Job:
             self._cluster = None
             self._chosen = False
 
-    def note(self, outcome: Outcome) -> None:
+    def record_outcome(self, outcome: Outcome) -> None:
         """Record where a piece was solved, and warn of the first GPU fault."""
         self._used |= outcome.backends
         self.compiled |= outcome.compiled

@@ -23,7 +23,7 @@ class RunListener(Protocol):
 
     def progress(self, fraction: float) -> None: ...
 
-    def note(self, outcome: Outcome) -> None: ...
+    def record_outcome(self, outcome: Outcome) -> None: ...
 
 
 class Runner(Generic[PieceT, ResultT]):
@@ -67,7 +67,7 @@ class Runner(Generic[PieceT, ResultT]):
         self._pending.popleft()
         self._done += piece.size
         self._report(0)
-        self._listener.note(outcome)
+        self._listener.record_outcome(outcome)
         for path, result in outcome.results:
             part = piece
             for number in path:

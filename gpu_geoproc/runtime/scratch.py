@@ -16,7 +16,7 @@ def require_scratch(size: int, what: str, advice: str, margin: float = 1) -> Non
 
     `what` names the data in the plural, and `advice` ends the message.
     """
-    with on_disk(what):
+    with explaining_disk_errors(what):
         if size / margin > (free := shutil.disk_usage(tempfile.gettempdir()).free):
             raise InputError(
                 f"{what} take about {size >> 20:,} MB, and the temporary folder has "
@@ -30,14 +30,14 @@ def scratch_file(size: int, what: str, advice: str) -> BufferedRandom:
     It is not a memory map, because a full disk would then end the process.
     """
     require_scratch(size, what, advice)
-    with on_disk(what):
+    with explaining_disk_errors(what):
         file = tempfile.TemporaryFile(prefix="gpu_geoproc-")  # noqa: SIM115
         file.truncate(size)
     return file
 
 
 @contextmanager
-def on_disk(what: str) -> Iterator[None]:
+def explaining_disk_errors(what: str) -> Iterator[None]:
     """Turn an OSError from a scratch file into advice. Wrap every use: the disk may fill later."""
     try:
         yield

@@ -7,7 +7,7 @@ import pytest
 from gpu_geoproc.compute import Job
 from gpu_geoproc.compute import _self_test as self_test
 from gpu_geoproc.runtime.gpu.advice import next_step
-from gpu_geoproc.runtime.gpu.driver import Card, Driver, read_driver
+from gpu_geoproc.runtime.gpu.driver import Card, NvidiaDriver, read_driver
 from gpu_geoproc.runtime.gpu.probe import GpuStatus, probe_gpu
 from gpu_geoproc.runtime.native import library
 from gpu_geoproc.runtime.packages.install import Python
@@ -17,7 +17,7 @@ NEW, OLD = (Python("managed", "/usr/bin/python3.12", numpy) for numpy in ("2.2.4
 
 
 def driver(cuda=(13, 0), capability=(8, 6)):
-    return Driver(cuda, [Card("A card", capability, 8192)])
+    return NvidiaDriver(cuda, [Card("A card", capability, 8192)])
 
 
 def test_the_report_tells_of_this_computer(cpu, tmp_path):
@@ -56,7 +56,7 @@ def test_a_self_test_can_fail():
 
 def test_missing_compiled_kernels_are_reported(cpu, tmp_path, monkeypatch):
     assert cpu.results("diagnostics", OUTPUT=tmp_path / "a.html")["COMPILED"]
-    monkeypatch.setattr(library, "_loaded", library.Status(None, "No compiler"))
+    monkeypatch.setattr(library, "_loaded", library.LibraryStatus(None, "No compiler"))
     results = cpu.results("diagnostics", OUTPUT=tmp_path / "a.html")
     assert results["SELF_TEST_PASSED"] and not results["COMPILED"]
     assert "No compiler" in results["ADVICE"]
@@ -77,7 +77,7 @@ def test_a_cluster_is_reported(cpu, cluster, tmp_path, monkeypatch):
     ("found", "python", "builds", "expected"),
     [
         (None, NEW, {}, "no NVIDIA driver"),
-        (Driver((13, 0), []), NEW, {}, "finds no card"),
+        (NvidiaDriver((13, 0), []), NEW, {}, "finds no card"),
         (driver(capability=(5, 2)), NEW, {}, "older than compute capability 6.0"),
         (driver((11, 8)), NEW, {}, "Update the NVIDIA driver"),
         (driver(), NEW, {}, '--break-system-packages "cupy-cuda12x[ctk]" "numpy==2.2.4"'),

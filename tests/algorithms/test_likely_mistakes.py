@@ -8,7 +8,7 @@ import shapely
 from qgis.core import QgsProcessingException, QgsProperty
 
 from gpu_geoproc.algorithms.base.number_lists import parse_numbers
-from gpu_geoproc.compute.geodesy.mixups import are_degrees
+from gpu_geoproc.compute.geodesy.unit_checks import are_degrees
 from gpu_geoproc.runtime.errors import InputError
 from tests.support.qgis_helpers import column, dem_file, points, read_raster, rows, shapes, vector
 

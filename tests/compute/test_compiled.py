@@ -22,7 +22,7 @@ from gpu_geoproc.compute import (
     viewshed,
 )
 from gpu_geoproc.compute._visibility.core.pieces import OUTPUTS
-from gpu_geoproc.compute._visibility.viewshed.api import solved_tiles
+from gpu_geoproc.compute._visibility.viewshed.api import viewshed_tiles
 from gpu_geoproc.compute.geodesy.arcs import short_below
 from gpu_geoproc.compute.geodesy.launchers import Geodesics
 from gpu_geoproc.compute.grid import Grid
@@ -167,7 +167,7 @@ def test_the_launchers_back_end_runs_every_gpu_kernel(backend):
         lambda job: buffer.circles(POINTS, 1, job=job),
         lambda job: buffer.circles(POINTS, 1, ellipsoid=geodesy.WGS84, job=job),
         lambda job: list(
-            solved_tiles(viewshed.Coverage(TERRAIN, OBSERVERS), "count", job, 0, takes_bytes=True)
+            viewshed_tiles(viewshed.Coverage(TERRAIN, OBSERVERS), "count", job, 0, takes_bytes=True)
         ),
         lambda job: viewshed.links(TERRAIN, OBSERVERS, viewshed.Targets(9, 9), job=job),
         lambda job: viewshed.skyline(TERRAIN, OBSERVERS, 90, job=job),

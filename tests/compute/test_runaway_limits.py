@@ -14,7 +14,7 @@ from gpu_geoproc.compute._edge_search.plan import as_geometries
 from gpu_geoproc.compute._edge_search.shapes import EdgeTrees
 from gpu_geoproc.compute._edge_search.surfaces import EllipsoidSurface, PlanarSurface
 from gpu_geoproc.compute.geodesy import Ellipsoid
-from gpu_geoproc.compute.idw.cpu import Neighbours
+from gpu_geoproc.compute.idw.cpu import NeighbourhoodIdwSolver
 from gpu_geoproc.runtime.errors import InputError
 from gpu_geoproc.runtime.job import Job
 from tests.support.counting import counted, peak_megabytes
@@ -80,7 +80,7 @@ def test_a_radius_that_holds_every_sample_needs_no_search(crs, holds_all, monkey
     if crs:
         distances = WGS84.inv(*places.T, *target.repeat(200, axis=0).T)[2]
     radius = distances.max() * (1.2 if holds_all else 0.99)
-    searches = counted(monkeypatch, Neighbours, "__call__", lambda *_: 1)
+    searches = counted(monkeypatch, NeighbourhoodIdwSolver, "__call__", lambda *_: 1)
     options = idw.Options(radius=radius)
     found = idw.at_points(places, values, target, options, crs=crs, job=Job("numpy"))
     expected = np.average(values, weights=(distances <= radius) / distances**2)

@@ -14,9 +14,9 @@ from gpu_geoproc.compute._point_search.cpu import PointIndex
 from gpu_geoproc.compute._raster.ground import Ground
 from gpu_geoproc.compute.geodesy import GEODESIC, PLANAR
 from gpu_geoproc.compute.grid import Grid
-from gpu_geoproc.compute.heatmap.cpu import Heat
+from gpu_geoproc.compute.heatmap.cpu import HeatmapSolver
 from gpu_geoproc.compute.idw import barriers
-from gpu_geoproc.compute.idw.problem import Problem
+from gpu_geoproc.compute.idw.problem import IdwProblem
 from gpu_geoproc.compute.traffic.results import gridlock
 from gpu_geoproc.runtime.errors import CancelledError
 from gpu_geoproc.runtime.progress import Monitor
@@ -68,7 +68,7 @@ def test_stacks_of_coincident_samples_give_the_direct_sum(job, seed):
 
 def test_a_search_meets_only_a_few_samples_of_a_stack():
     points = np.vstack([np.zeros((20_000, 2)), [(1, 1), (2, 5)]])
-    problem = Problem.of(points, points[:, :1], idw.Options(neighbours=12), points)
+    problem = IdwProblem.of(points, points[:, :1], idw.Options(neighbours=12), points)
     merged, _ = problem.with_stacks_merged()
     assert len(merged.points) < 20 and merged.masses.sum() == len(points)
 
@@ -226,7 +226,7 @@ def test_a_stack_at_the_centre_of_a_circle_is_searched_from_once(monkeypatch):
 def test_a_stack_is_one_disc_of_a_heat_map(job, monkeypatch):
     points = np.vstack([np.zeros((2000, 2)), scattered(5)])
     radii, weights = 40 + np.arange(len(points)) % 2, np.arange(len(points)) % 7
-    discs = counted(monkeypatch, Heat, "_add", lambda _, __, near, *___: len(near))
+    discs = counted(monkeypatch, HeatmapSolver, "_add", lambda _, __, near, *___: len(near))
     found = heatmap.on_grid(points, Grid.covering((-20, 0, 20, 10), 10), radii, weights, job=job)
     shares = answers.distances([(x, 5) for x in (-15, -5, 5, 15)], points) / radii
     np.testing.assert_allclose(found[0], (1 - shares**2).clip(0) ** 2 @ weights, rtol=1e-6)

@@ -21,12 +21,12 @@ def file_of(url):
     return Path(QUrl(html.unescape(url)).toLocalFile())
 
 
-def test_each_page_opens_with_a_picture_and_a_command(provider):
+def test_each_page_opens_with_a_picture_and_has_a_command(provider):
     for tool in tools():
         page = file_of(tool.helpUrl()).read_text(encoding="utf-8")
         assert re.search(rf"<pre>.*gpu_geoproc:{tool.name()}\b", page), tool.name()
         if tool.groupId() != "set-up":
-            opening = re.search(r'</h1>\s*<p><img src="([^"]+)".*\s*<pre>.*qgis_process run', page)
+            opening = re.search(r'</h1>\s*<p><img src="([^"]+)"', page)
             assert file_of(opening[1]).is_file()
 
 

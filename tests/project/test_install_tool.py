@@ -18,7 +18,7 @@ from qgis.core import (
 
 from gpu_geoproc.compute import Job
 from gpu_geoproc.runtime.errors import CancelledError, InputError
-from gpu_geoproc.runtime.gpu.driver import Card, Driver
+from gpu_geoproc.runtime.gpu.driver import Card, NvidiaDriver
 from gpu_geoproc.runtime.native import compilers
 from gpu_geoproc.runtime.packages import pip
 from gpu_geoproc.runtime.packages.own_packages import OwnPackages, site_packages
@@ -131,7 +131,7 @@ def test_a_wheel_does_not_take_its_symbols_from_the_proj_of_qgis(provider, own, 
 
 @pytest.mark.parametrize(("capability", "is_listed"), [((8, 6), True), ((5, 0), False)])
 def test_cupy_is_listed_for_a_card_that_can_run_it(cpu, monkeypatch, capability, is_listed):
-    driver = Driver((12, 4), [Card("GeForce", capability, 4096)])
+    driver = NvidiaDriver((12, 4), [Card("GeForce", capability, 4096)])
     monkeypatch.setattr("gpu_geoproc.algorithms.setup._missing.read_driver", lambda: driver)
     monkeypatch.setattr("gpu_geoproc.runtime.gpu.advice.cupy_builds", dict)
     assert ("cupy-cuda12x" in cpu.results("install")["PACKAGES"]) == is_listed

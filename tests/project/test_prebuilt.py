@@ -32,7 +32,7 @@ def libraries():
 @pytest.mark.parametrize("instructions", RUNNABLE)
 def test_each_agrees_with_numpy(libraries, instructions, monkeypatch):
     host = Host(libraries[instructions], instructions, "prebuilt")
-    monkeypatch.setattr(library, "_loaded", library.Status(host, ""))
+    monkeypatch.setattr(library, "_loaded", library.LibraryStatus(host, ""))
     for name, compute in JOBS.items():
         assert_same(name, compute(Job("cpu")), compute(Job("numpy")))
     for power, scale in ((1, 0.01), (3, 1), (2.5, 0.01), (7, 1)):

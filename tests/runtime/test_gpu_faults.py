@@ -15,7 +15,7 @@ import json, sys
 import numpy as np
 from gpu_geoproc.compute import Job, distance
 from gpu_geoproc.runtime.errors import BackendError
-from tests import answers
+from tests.support import answers
 from tests.runtime.jobs import JOBS, POINTS, Recorder, assert_same
 
 def started(backend="auto", **options):

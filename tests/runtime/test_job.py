@@ -114,7 +114,7 @@ def test_cancelling_stops_the_job_and_its_threads(backend):
 
 def test_few_pieces_are_in_flight_and_they_come_back_in_order():
     from gpu_geoproc.compute.buffer import cpu, launchers
-    from gpu_geoproc.compute.buffer.pieces import Centres, Ring
+    from gpu_geoproc.compute.buffer.pieces import Centres, CircleStyle
     from gpu_geoproc.runtime.work import Work
 
     made = []
@@ -122,7 +122,9 @@ def test_few_pieces_are_in_flight_and_they_come_back_in_order():
         made.append(n) or Centres(n, POINTS[: 3000 - 70 * n], np.ones(3000 - 70 * n))
         for n in range(40)
     )
-    results = Job("cpu", threads=3).run(Work(Ring(8, None), cpu.Circles, launchers.Circles), pieces)
+    results = Job("cpu", threads=3).run(
+        Work(CircleStyle(8, None), cpu.Circles, launchers.Circles), pieces
+    )
     for number, (piece, _) in enumerate(results):
         time.sleep(0.001)
         assert piece.start == number and len(made) <= number + 4

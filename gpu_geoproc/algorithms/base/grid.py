@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from qgis.core import (
@@ -21,12 +20,11 @@ if TYPE_CHECKING:
     from ...compute.grid import Grid
     from ...layers.crs.coordinates import CoordinateSpace
     from ...layers.crs.reprojection import Bounds
-    from ...layers.destinations.target import TargetFile
     from ...layers.raster.writer import RasterLayout
     from .outputs import RasterOutput
 
 
-def cells() -> list[p.Parameter]:
+def extent_and_pixel_size() -> list[p.Parameter]:
     """Declare the extent and the pixel size."""
     extent = QgsProcessingParameterExtent("EXTENT", "Extent", optional=True)
     size = p.number("PIXEL_SIZE", "Pixel size", "By default about 1,000 cells across.", least=0)
@@ -36,7 +34,7 @@ def cells() -> list[p.Parameter]:
     ]
 
 
-def rarely_set() -> list[p.Parameter]:
+def advanced_parameters() -> list[p.Parameter]:
     """Declare the advanced parameters: reference raster, mask, data type and CRS."""
     reference = QgsProcessingParameterRasterLayer("REFERENCE", "Reference raster", optional=True)
     parameters = [
@@ -65,7 +63,7 @@ class GridRequest:
 
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._cell = run.optional("PIXEL_SIZE")
+        self._cell = run.optional_number("PIXEL_SIZE")
         self.is_double = run.choice("DATA_TYPE") == 1
         self.is_default = not any(
             map(run.is_set, ("EXTENT", "PIXEL_SIZE", "REFERENCE", "TARGET_CRS"))
@@ -105,21 +103,11 @@ class GridRequest:
     def output(self, name: str, layout: RasterLayout) -> RasterOutput:
         """Return a raster output. If it would not fit on the disk, suggest a pixel size instead."""
         output, grid = self._run.raster_output(name), layout.grid
-        if problem := layers.raster.writer.room_problem(output.target, layout):
+        if problem := layers.raster.writer.disk_space_problem(output.target, layout):
             longest_side = max(grid.window.shape) * abs(grid.transform[1])
             sensible = compute.grid.round_size(longest_side / 5000)
             raise OutputError(f"{problem}. The pixel size is in the CRS's units: try {sensible:g}.")
         return output
-
-    def settled(self, target: TargetFile, layout: RasterLayout) -> RasterLayout:
-        """Add the run's metadata to a layout, and refuse a raster too large for the disk."""
-        grid = layout.grid
-        if problem := layers.raster.writer.room_problem(target, layout):
-            sensible = compute.grid.round_size(
-                max(grid.window.shape) * abs(grid.transform[1]) / 5000
-            )
-            raise OutputError(f"{problem}. The pixel size is in the CRS's units: try {sensible:g}.")
-        return replace(layout, metadata=self._run.record())
 
     def announce(self, grid: Grid) -> None:
         """Log the grid's size."""

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from qgis.PyQt.QtCore import QDate, QDateTime, Qt, QTime
 
-from ...compute._arguments.skipped import listed as listed
+from ...compute._arguments.skipped import listed
 from ...compute._arrays import Array
 
 _LONGEST_IN_FILE_NAME = 50

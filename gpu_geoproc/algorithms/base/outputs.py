@@ -26,8 +26,8 @@ from ...layers.destinations.stored import StoredData
 from ...layers.destinations.target import TargetFile
 from ...layers.destinations.write_errors import UnplacedError
 from ...layers.gdal_errors import writing
-from ...layers.postgres import unread_part
-from ...layers.raster.writer import RasterLayout, RasterWriter, open_raster, room_problem
+from ...layers.postgres import describe_unread_part
+from ...layers.raster.writer import RasterLayout, RasterWriter, disk_space_problem, open_raster
 from ...layers.vector.destination import Destination
 from ...runtime.errors import InputError, OutputError
 from ...runtime.job import Job
@@ -69,7 +69,7 @@ class RasterOutput:
 
     def require_room(self, layout: RasterLayout, advice: str) -> None:
         """Refuse a raster that may not fit on the disk, with advice on making it smaller."""
-        if problem := room_problem(self.target, layout):
+        if problem := disk_space_problem(self.target, layout):
             raise OutputError(f"{problem}. {advice}.")
 
     def open(self, layout: RasterLayout, **metadata: str) -> AbstractContextManager[RasterWriter]:
@@ -152,7 +152,9 @@ class Outputs:
         """Refuse an output that would replace unsaved edits, or an input that it does not hold."""
 
         def taken(layers: Iterable[StoredData]) -> StoredData | None:
-            return next((one for one in layers if any(place.takes(one) for place in places)), None)
+            return next(
+                (one for one in layers if any(place.would_replace(one) for place in places)), None
+            )
 
         if edited := taken(self._prepared.edited):
             raise OutputError(_unsaved_edits_message(edited))
@@ -186,7 +188,7 @@ class Outputs:
             )
         if given.stored.provider == "postgres":
             with writing(given.stored.title):
-                part = unread_part(str(given.stored.table))
+                part = describe_unread_part(str(given.stored.table))
             if part:
                 raise OutputError(f"{replacing}, and {part} would be lost. Give another name.")
 
@@ -208,7 +210,7 @@ class Outputs:
         if answer.cancel():
             return
         for edited in answer.result():
-            if any(place.takes(edited) for place in places):
+            if any(place.would_replace(edited) for place in places):
                 raise UnplacedError(_unsaved_edits_message(edited))
 
     def apply_commit(self) -> None:
@@ -270,7 +272,7 @@ class Outputs:
         paths = (str(self._folders[name] / file) for file in files)
         targets = [raster_target(path, self._job, self.commit) for path in paths]
         for other in self._places.values():
-            if any(other.takes(target.stored) for target in targets):
+            if any(other.would_replace(target.stored) for target in targets):
                 raise InputError(
                     f"{other.stored.title} is also written to the folder. Give another name."
                 )
@@ -279,9 +281,8 @@ class Outputs:
         self._written_files.add(name)
         return targets
 
-    def write_text(self, name: str, text: str) -> str:
+    def write_text(self, name: str, text: str) -> None:
         target = self._targets[name]
         with target.staged() as file, writing(target.result):
             file.write_text(text, encoding="utf-8")
         self._written_files.add(name)
-        return target.result

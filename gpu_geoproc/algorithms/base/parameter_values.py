@@ -21,7 +21,7 @@ from qgis.PyQt.QtCore import QDateTime, QVariant
 from ... import layers
 from ...runtime.errors import InputError
 from .number_lists import parse_numbers
-from .parameters import IN_UNITS, what_fits
+from .parameters import IN_UNITS, accepted_values
 from .translation import tr
 
 if TYPE_CHECKING:
@@ -93,7 +93,7 @@ class ParameterValues:
     def text(self, name: str) -> str:
         return str(self._get("String", name))
 
-    def names(self, name: str) -> list[str]:
+    def field_names(self, name: str) -> list[str]:
         """Return the field names that a parameter lists."""
         return [text for text in self._get("Strings", name) if text]
 
@@ -103,7 +103,7 @@ class ParameterValues:
         if isinstance(given, QgsProperty) and given.isActive():
             self._require_constant(name, given)
         if isinstance(given, str) and given and not _NUMBER.fullmatch(given.strip()):
-            fits = what_fits(self.algorithm.parameterDefinition(name))
+            fits = accepted_values(self.algorithm.parameterDefinition(name))
             raise InputError(f"'{self.title(name)}' is '{given}'. {fits}")
 
     def _require_constant(self, name: str, formula: QgsProperty) -> None:
@@ -129,7 +129,7 @@ class ParameterValues:
             raise InputError(f"'{self.title(name)}' is {value}. Give a finite number.")
         return value
 
-    def optional(self, name: str) -> float | None:
+    def optional_number(self, name: str) -> float | None:
         """Return a number, or None if it is unset."""
         return self.number(name) if self.is_set(name) else None
 
@@ -138,7 +138,7 @@ class ParameterValues:
 
     def distance(self, name: str, measure: Measure) -> float | None:
         """Return a distance in the units that the measure computes in, or None if it is unset."""
-        measure.check_units(self.title(name), given := self.optional(name))
+        measure.check_units(self.title(name), given := self.optional_number(name))
         return measure.scaled(given)
 
     def numbers(self, name: str, advice: str = "", *, is_no_decimal: bool = False) -> list[float]:
@@ -147,7 +147,7 @@ class ParameterValues:
         typed = " ".join(map(str, value)) if isinstance(value, list) else self.text(name)
         return parse_numbers(typed, self.title(name), advice, is_no_decimal=is_no_decimal)
 
-    def setting(self, name: str, unset: float = math.nan) -> DataDefinedNumber:
+    def data_defined(self, name: str, unset: float = math.nan) -> DataDefinedNumber:
         """Return a number that may vary by feature. `unset` stands in for a missing default."""
         value = self.parameters.get(name)
         default = self.algorithm.parameterDefinition(name).defaultValue()

@@ -69,7 +69,7 @@ def data_defined(parameter: Parameter, layer: str) -> Parameter:
     return parameter
 
 
-def what_fits(parameter: Parameter) -> str:
+def accepted_values(parameter: Parameter) -> str:
     """Say which values a number or a choice accepts, for an error message."""
     if isinstance(parameter, QgsProcessingParameterEnum):
         options = (f"{number} ({title})" for number, title in enumerate(parameter.options()))

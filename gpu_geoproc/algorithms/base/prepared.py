@@ -95,7 +95,7 @@ class PreparedInputs:
                 layers.crs.cache.repair(layer)
                 inputs[name] = StoredInput.of(layer, value)
                 if kind == "source" and isinstance(layer, QgsVectorLayer):
-                    origins[name] = layers.origin.Origin.of(layer, value)
+                    origins[name] = layers.origin.VectorOrigin.of(layer, value)
                     if feature := _iterated_feature(layer, value, context):
                         iterated[name] = feature
                 elif kind == "raster" and isinstance(layer, QgsRasterLayer):
@@ -150,4 +150,4 @@ def _cache_crs(
     if kind == "crs" or (kind in ("point", "extent") and "[" in text):
         getter = {"crs": "Crs", "point": "PointCrs", "extent": "ExtentCrs"}[kind]
         read = partial(getattr(tool, f"parameterAs{getter}"), {name: text}, name, context)
-        layers.crs.cache.made_afresh(read)
+        layers.crs.cache.unexpired_crs(read)

@@ -16,14 +16,14 @@ from ... import layers
 
 if TYPE_CHECKING:
     from ...layers.destinations.place import OutputPlace
-    from ...layers.styles.loading import Styler
+    from ...layers.styles.loading import StylePostProcessor
 
 
 class ReplacedLayers:
     def __init__(
         self,
         places: Sequence[OutputPlace],
-        stylers: Mapping[str, Styler],
+        stylers: Mapping[str, StylePostProcessor],
         context: QgsProcessingContext,
         feedback: QgsProcessingFeedback,
     ) -> None:

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from ...layers.crs.coordinates import CoordinateSpace
     from ...layers.crs.measure import Measure
     from ...layers.origin import RasterOrigin
-    from ...layers.styles.loading import Styler
+    from ...layers.styles.loading import StylePostProcessor
     from ...layers.vector.destination import Destination
     from ...layers.vector.source import VectorInput
     from .outputs import RasterOutput
@@ -102,7 +102,7 @@ class Run(ParameterValues):
         self.outputs = Outputs(
             algorithm, self.parameters, context, self.job, given, prepared, carries
         )
-        self._stylers: dict[str, Styler] = {}
+        self._stylers: dict[str, StylePostProcessor] = {}
         self._subjects: dict[str, str] = {}
         self._names = ResultNames(algorithm, given, context, prepared, named_by)
         self.shown = self.layer_name = self._names.shown
@@ -121,7 +121,7 @@ class Run(ParameterValues):
         return measure
 
     def _refuse_mislabelled_degrees(self, name: str) -> None:
-        from ...compute.geodesy.mixups import refuse_degrees
+        from ...compute.geodesy.unit_checks import refuse_degrees
 
         advice = "If they are not, set METHOD to planar."
         if self.algorithm.parameterDefinition(name).type() != "raster":
@@ -173,9 +173,9 @@ class Run(ParameterValues):
         layer.point_table = points
         layer.is_replaced = name in self.outputs.replaced_inputs
         if self.declares("BELOW_LIMIT"):
-            layer.below_limit = self.optional("BELOW_LIMIT")
+            layer.below_limit = self.optional_number("BELOW_LIMIT")
         if self.declares("MISSING_VALUE"):
-            layer.missing_value = self.optional("MISSING_VALUE")
+            layer.missing_value = self.optional_number("MISSING_VALUE")
             layer.takes_missing_value = True
         return layer
 
@@ -196,7 +196,7 @@ class Run(ParameterValues):
             "of the right kind, and opens in QGIS."
         )
 
-    def record(self) -> dict[str, str]:
+    def provenance(self) -> dict[str, str]:
         """Return the tool, its version and its settings, for an output's metadata.
 
         A layer is given by its name, since its source may hold a password.
@@ -216,7 +216,7 @@ class Run(ParameterValues):
             ):
                 settings[name] = formula.asExpression()
             elif isinstance(definition, QgsProcessingParameterField) and definition.allowMultiple():
-                settings[name] = self.names(name)
+                settings[name] = self.field_names(name)
             elif kind == "extent":
                 settings[name] = self._get("Extent", name).toString()
             elif kind == "datetime":
@@ -238,7 +238,7 @@ class Run(ParameterValues):
     def raster_output(self, name: str) -> RasterOutput:
         from .outputs import RasterOutput
 
-        return RasterOutput(self.outputs.raster(name), self.record(), self.job)
+        return RasterOutput(self.outputs.raster(name), self.provenance(), self.job)
 
     def output_folder(self, name: str) -> Path:
         return self.outputs.folder(name)
@@ -247,7 +247,7 @@ class Run(ParameterValues):
         """Return a raster output for each of these file names in a folder output."""
         from .outputs import RasterOutput
 
-        provenance = self.record()
+        provenance = self.provenance()
         targets = self.outputs.rasters_in(name, files)
         return [RasterOutput(target, provenance, self.job) for target in targets]
 
@@ -273,23 +273,12 @@ class Run(ParameterValues):
             self._subjects[name] = subject
         if style:
             words = [setting for setting in settings if isinstance(setting, str)]
-            self._stylers[name] = layers.styles.loading.Styler(
+            self._stylers[name] = layers.styles.loading.StylePostProcessor(
                 lambda layer: style(layer, *settings), caption, words
             )
 
-    def style(
-        self, result: str, style: Callable[..., None], *settings: object, caption: str = ""
-    ) -> None:
-        self.present(self._output_of(result), style, *settings, caption=caption)
-
-    def name(self, result: str, subject: str) -> None:
-        self.present(self._output_of(result), subject=subject)
-
-    def _output_of(self, result: str) -> str:
-        return next(name for name, own in self.outputs.results.items() if own == result)
-
     @property
-    def stylers(self) -> dict[str, Styler]:
+    def stylers(self) -> dict[str, StylePostProcessor]:
         """The styler of each output that was written, by its path or layer id."""
         results = self.outputs.results
         return {results[name]: styler for name, styler in self._stylers.items() if name in results}

@@ -156,7 +156,10 @@ class Tool(QgsProcessingAlgorithm):
             return True, message
         for definition in self.parameterDefinitions():
             if not definition.checkValueIsAcceptable(parameters.get(definition.name()), context):
-                return False, f"{(message or '').rstrip('.')}. {p.what_fits(definition)}".strip()
+                return (
+                    False,
+                    f"{(message or '').rstrip('.')}. {p.accepted_values(definition)}".strip(),
+                )
         return False, message
 
     def prepareAlgorithm(

@@ -53,7 +53,7 @@ class LayerZoneBuilder:
         geometries = Wkb.join([batch.geometries for batch in source.batches()])
 
         def reproject(rings: Paths) -> PolygonCover:
-            if doubt := own.doubt_about(sample_of(geometries)):
+            if doubt := own.degrees_warning(sample_of(geometries)):
                 self._job.monitor.warn(doubt)
             # Point-in-polygon tests run on the rings' own map, where no seam or pole tears them.
             on_own_map, _ = cover_of(rings, _x_range(own), self._job)

@@ -97,18 +97,21 @@ class Buffer(PolygonTool):
         styles = compute.buffer.pieces
         options = compute.buffer.Options(
             segments=run.integer("SEGMENTS"),
-            tolerance=measure.scaled(run.optional("TOLERANCE")),
+            tolerance=measure.scaled(run.optional_number("TOLERANCE")),
             cap=styles.CAPS[run.choice("END_CAP_STYLE")],
             join=styles.JOINS[run.choice("JOIN_STYLE")],
             mitre_limit=run.number("MITER_LIMIT"),
             side=styles.SIDES[run.choice("SIDE")],
             frame=stream.frame,
         )
-        keys = [source.fields.indexOf(source.field(n).name()) for n in run.names("DISSOLVE_FIELDS")]
+        keys = [
+            source.fields.indexOf(source.field(n).name())
+            for n in run.field_names("DISSOLVE_FIELDS")
+        ]
         dissolves = run.flag("DISSOLVE") or bool(keys)
         separates = run.flag("SEPARATE_DISJOINT")
 
-        batches = source.batches(source.fields.names(), {"distance": run.setting("DISTANCE")})
+        batches = source.batches(source.fields.names(), {"distance": run.data_defined("DISTANCE")})
         shapes = (stream.shapes(batch, batch.settings["distance"]) for batch in batches)
 
         self.likely_rows = 0 if dissolves else source.count
@@ -117,7 +120,7 @@ class Buffer(PolygonTool):
         if dissolves:
             results = dissolved(results, keys, share, run.job)
         if separates:
-            results = map(layers.vector.geometry.separated, results)
+            results = map(layers.vector.geometry.split_multipolygons, results)
 
         kind = Qgis.WkbType.MultiPolygon
         return source.schema_with(source.fields, kind, repeats_rows=separates), results

@@ -86,9 +86,14 @@ class MultiRingBuffer(PolygonTool):
             )
 
         settings = (
-            {} if listed else {"rings": run.setting("RINGS"), "step": run.setting("DISTANCE")}
+            {}
+            if listed
+            else {"rings": run.data_defined("RINGS"), "step": run.data_defined("DISTANCE")}
         )
-        keys = [source.fields.indexOf(source.field(n).name()) for n in run.names("DISSOLVE_FIELDS")]
+        keys = [
+            source.fields.indexOf(source.field(n).name())
+            for n in run.field_names("DISSOLVE_FIELDS")
+        ]
         rings = RingLayout(listed, run.flag("OUTSIDE_ONLY"), run.flag("DISSOLVE") or bool(keys))
         batches = source.batches(source.fields.names(), settings)
         shapes = (stream.shapes(*rows) for batch in batches for rows in rings.rows(batch))
@@ -96,7 +101,7 @@ class MultiRingBuffer(PolygonTool):
         count = source.count * (len(listed) or int(settings["rings"].value))
         options = compute.buffer.Options(
             segments=run.integer("SEGMENTS"),
-            tolerance=measure.scaled(run.optional("TOLERANCE")),
+            tolerance=measure.scaled(run.optional_number("TOLERANCE")),
             frame=stream.frame,
         )
         self.likely_rows = 0 if rings.will_dissolve else count
@@ -110,7 +115,7 @@ class MultiRingBuffer(PolygonTool):
         columns = layers.vector.columns
         added = (
             QgsField("ringId", columns.INTEGER, len=10),
-            columns.measured("distance", run.unit, len=20, prec=6),
+            columns.field_with_unit("distance", run.unit, len=20, prec=6),
         )
         fields = columns.unique_fields(*source.fields, *added)
         return source.schema_with(fields, Qgis.WkbType.MultiPolygon, repeats_rows=True), results

@@ -54,7 +54,9 @@ class Zones(Tool):
         measure.check_units(run.title("DISTANCE"), distance)
         with job.stage(0, 0.05):
             features = source.read(source.fields.names())
-            builder = LayerZoneBuilder(features, measure, distance, run.optional("TOLERANCE"), job)
+            builder = LayerZoneBuilder(
+                features, measure, distance, run.optional_number("TOLERANCE"), job
+            )
             if erase := run.optional_source("ERASE"):
                 builder.erase(erase)
 

@@ -54,7 +54,7 @@ class KMeans(Tool):
         from ._table import ClusterFields, FeatureTable
 
         columns = ClusterFields(
-            run.names("FIELDS"),
+            run.field_names("FIELDS"),
             run.text("WEIGHT_FIELD"),
             run.text("FIELD_NAME"),
             run.text("SIZE_FIELD_NAME"),

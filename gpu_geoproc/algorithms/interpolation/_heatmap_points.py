@@ -78,13 +78,13 @@ class HeatmapPoints:
     def refined(self, grid: Grid, options: Options) -> Grid:
         """Return the default grid, with finer cells if the narrowest kernel could miss them."""
         least = float(self.radii.min())
-        return layout.resolving(grid, least, options, lambda: self._suitable_radius)
+        return layout.refined_for_radius(grid, least, options, lambda: self._suitable_radius)
 
     def bounds(self, mask: Mask | None, options: Options) -> Bounds:
         """Return the bounds of the mask and of all that the widest kernel could reach."""
         radius = float(self.radii.max())
         is_geographic = self._measure.space.is_geographic
         box = np.array(
-            [layout.reach_of(self.points, radius, options, is_geographic, self._monitor)]
+            [layout.reached_bounds(self.points, radius, options, is_geographic, self._monitor)]
         )
         return bounds_with_mask(box[:, :2], box[:, 2:], mask, self._measure.world_width)

@@ -7,7 +7,7 @@ import numpy as np
 from ...compute import kriging
 from ...compute._arguments.missing_codes import NO_CODE
 from ...compute._arrays import Array
-from ...compute.kriging.doubts import check_swings
+from ...compute.kriging.diagnostics import warn_of_overshoot
 from ...compute.kriging.variogram import MODELS
 from ...runtime.job import Job
 from ._parameters import MODEL_TITLES, VARIOGRAM_VALUES, KrigingParameters
@@ -48,16 +48,16 @@ class KrigingModel:
         job.monitor.info(f"Variogram: {self.description}.")
 
     def track_range(self, estimates: Array) -> None:
-        """Note the least and greatest of these estimates, for `check_swings`."""
+        """Note the least and greatest of these estimates, for `warn_of_overshoot`."""
         self._low = np.fmin.reduce(estimates, None, initial=self._low)
         self._high = np.fmax.reduce(estimates, None, initial=self._high)
 
-    def check_swings(self) -> None:
+    def warn_of_overshoot(self) -> None:
         """Warn if the tracked estimates run far beyond the samples' values.
 
         Masked cells were blanked before they were tracked, so they do not count.
         """
-        check_swings(np.array([self._low, self._high]), self.samples.values, self._monitor)
+        warn_of_overshoot(np.array([self._low, self._high]), self.samples.values, self._monitor)
 
     def values(self) -> dict[str, object]:
         """Return the variogram as the tool's output values."""

@@ -52,10 +52,10 @@ class SampleParameters:
         return cls(
             run.source("INPUT"),
             run.text("FIELD"),
-            run.names("FIELDS") if run.declares("FIELDS") else [],
+            run.field_names("FIELDS") if run.declares("FIELDS") else [],
             run.choice("TRANSFORM") == 1,
             run.measure,
-            run.optional("RADIUS"),
+            run.optional_number("RADIUS"),
             run.title("RADIUS"),
             run.optional_source("MASK"),
         )
@@ -97,12 +97,12 @@ class KrigingParameters:
     def of(cls, run: Run) -> KrigingParameters:
         return cls(
             run.choice("MODEL"),
-            run.optional("NUGGET"),
-            run.optional("SILL"),
-            run.optional("RANGE"),
+            run.optional_number("NUGGET"),
+            run.optional_number("SILL"),
+            run.optional_number("RANGE"),
             run.number("ANGLE"),
             run.number("RATIO"),
-            run.optional("CUTOFF"),
+            run.optional_number("CUTOFF"),
             run.integer("NEIGHBORS"),
         )
 

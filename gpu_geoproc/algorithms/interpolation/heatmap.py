@@ -65,9 +65,9 @@ class Heatmap(Tool):
                 value_help,
                 ["Raw", "Scaled", "Density for each km²"],
             ),
-            *grids.cells(),
+            *grids.extent_and_pixel_size(),
             *map(p.advanced, rare),
-            *grids.rarely_set(),
+            *grids.advanced_parameters(),
             p.raster_output("OUTPUT", "Heatmap", "The sum of the kernels."),
         ]
 

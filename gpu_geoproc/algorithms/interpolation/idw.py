@@ -29,8 +29,8 @@ class Idw(Tool):
             shared.more_fields(),
             *shared.weights(),
             *shared.neighbourhood(),
-            *grids.cells(),
-            *grids.rarely_set(),
+            *grids.extent_and_pixel_size(),
+            *grids.advanced_parameters(),
             p.raster_output("OUTPUT", "Interpolated", "The surface, with a band for each field."),
         ]
 

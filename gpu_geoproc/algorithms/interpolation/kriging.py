@@ -33,9 +33,9 @@ class Kriging(Tool):
         return [
             *shared.samples(),
             *shared.variogram(),
-            *grids.cells(),
+            *grids.extent_and_pixel_size(),
             *shared.variogram_details(),
-            *grids.rarely_set(),
+            *grids.advanced_parameters(),
             p.raster_output("OUTPUT", "Kriged", "The surface."),
             p.raster_output("OUTPUT_VARIANCE", "Kriging variance", variance_help, optional=True),
             shared.variogram_report(),
@@ -91,7 +91,7 @@ class Kriging(Tool):
                     raster.write(window, values)
                 model.track_range(surfaces[0])
 
-        model.check_swings()
+        model.warn_of_overshoot()
         if not rasters[0].has_data:
             run.warn("No cell has an estimate. Check the radius, the extent and the mask.")
         styles = layers.styles.renderers

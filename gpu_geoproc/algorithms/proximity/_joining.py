@@ -15,7 +15,7 @@ from ...layers.vector.columns import (
     INTEGER,
     REAL,
     Batch,
-    measured,
+    field_with_unit,
     nullable,
     picked,
     renamed,
@@ -53,9 +53,9 @@ class JoinWriter:
             *inputs.fields,
             *(renamed(field, join.prefix + field.name()) for field in join.copied),
             QgsField("n", INTEGER),
-            measured("distance", measure.unit_symbol),
+            field_with_unit("distance", measure.unit_symbol),
             *(QgsField(name, REAL) for name in _ENDS),
-            *([measured("bearing", "°")] if join.has_bearing else []),
+            *([field_with_unit("bearing", "°")] if join.has_bearing else []),
         )
         self.distance_field = self._fields[len(inputs.fields) + len(join.copied) + 1].name()
         self.joined = self.unjoined = self.tied = self._links = 0

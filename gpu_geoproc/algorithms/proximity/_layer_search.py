@@ -13,7 +13,7 @@ from ...compute import distance, wkb
 from ...compute._arrays import Array
 from ...compute._edge_search.matches import InputBatch, Matches, ProximitySearch
 from ...layers.crs.measure import Measure
-from ...layers.crs.reprojection import nearest_lap
+from ...layers.crs.reprojection import wrapped_near
 from ...layers.vector import geometry, shapes
 from ...layers.vector.columns import Batch
 from ...layers.vector.source import VectorInput
@@ -106,7 +106,9 @@ class MapPositions:
         others = np.flatnonzero(np.isnan(points[:, 0]))
         found = self._measure.frame.from_lonlat(located.take(others, 0).round(_DEGREE_DECIMALS))
         if self._middles is not None:
-            found = nearest_lap(found, self._middles[rows[others]], self._measure.space.world_width)
+            found = wrapped_near(
+                found, self._middles[rows[others]], self._measure.space.world_width
+            )
         points[others] = found
         return points
 

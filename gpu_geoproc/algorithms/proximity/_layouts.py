@@ -13,7 +13,7 @@ from ...compute import wkb
 from ...compute._arrays import Array, owners_of, spread
 from ...compute._edge_search.matches import Matches
 from ...compute.distance.table import Blocks, DistanceTable, dense_blocks
-from ...layers.vector.columns import LONG, measured, nullable, picked, renamed, unique_fields
+from ...layers.vector.columns import LONG, field_with_unit, nullable, picked, renamed, unique_fields
 from ...layers.vector.destination import Destination, Schema
 from ._layer_search import LinkEnds, link_lines
 from ._matrix import MatrixLayers
@@ -49,7 +49,7 @@ class MatrixWriter:
         table[self._input_rows], all_counts[self._input_rows] = statistics, counts
         self._report_unmatched(int((counts == 0).sum()))
         self._sample_for_legend(table[:, 0] / self._layers.measure.factor, self._rows)
-        fields = [measured(name, self._unit) for name in ("MEAN", "STDDEV", "MIN", "MAX")]
+        fields = [field_with_unit(name, self._unit) for name in ("MEAN", "STDDEV", "MIN", "MAX")]
         blocks = [(slice(0, self._rows), [*self._columns(table), all_counts])]
         self._write_table("InputID", [*fields, QgsField("COUNT", LONG)], blocks, self._rows)
 
@@ -86,7 +86,7 @@ class MatrixWriter:
 
         labels = self._layers.targets.labels[self._target_rows[shown]].tolist()
         fields = [
-            measured(_column_name(label), self._unit if number < _COLUMNS_WITH_UNIT else "")
+            field_with_unit(_column_name(label), self._unit if number < _COLUMNS_WITH_UNIT else "")
             for number, label in enumerate(labels)
         ]
         self._write_table("ID", fields, tables())
@@ -107,8 +107,8 @@ class MatrixWriter:
         fields = unique_fields(
             renamed(inputs.label_field, "InputID"),
             renamed(targets.label_field, "TargetID"),
-            measured("Distance", self._unit),
-            *([measured("Bearing", "°")] if has_bearing else []),
+            field_with_unit("Distance", self._unit),
+            *([field_with_unit("Bearing", "°")] if has_bearing else []),
         )
         unmatched = 0
         with self._destination.open(Schema(fields, kind, inputs.source.space.crs), total) as write:

@@ -14,7 +14,7 @@ from ...compute._raster.resampling import NearestResampler
 from ...compute.grid import Grid, Window
 from ...layers.crs.coordinates import CoordinateSpace
 from ...layers.crs.measure import Measure
-from ...layers.crs.reprojection import Bounds, bounds_on, nearest_lap
+from ...layers.crs.reprojection import Bounds, bounds_on, wrapped_near
 from ...layers.raster.area import bounds_with_mask
 from ...layers.raster.source import RasterSource
 from ...layers.raster.study_area import cells_under
@@ -177,7 +177,7 @@ class CellSources(DistanceSources):
         if space.is_geographic and not self._is_on_own_map:
             points = np.where(np.abs(points[:, 1:]) > space.world_width / 4, np.nan, points)
         width = self.measure.world_width if self._is_on_own_map else self._space.world_width
-        return nearest_lap(self._space.reproject(points, space), (west + east) / 2, width)
+        return wrapped_near(self._space.reproject(points, space), (west + east) / 2, width)
 
     def boxes(self) -> Array:
         bounds = self._raster.grid.bounds

@@ -47,9 +47,9 @@ class DistanceRaster(Tool):
             p.text("VALUES", "Source values", "Such as 1, 5. Only cells with these are sources."),
             p.distance("MAX_DISTANCE", "Maximum distance", "Cells beyond it have no data."),
             *p.measure(),
-            *grids.cells(),
+            *grids.extent_and_pixel_size(),
             p.advanced(p.described(band, "Of the source raster.")),
-            *grids.rarely_set(),
+            *grids.advanced_parameters(),
             p.raster_output("OUTPUT", "Distance", "In the distance units."),
             p.raster_output(
                 "OUTPUT_ALLOCATION",
@@ -77,7 +77,7 @@ class DistanceRaster(Tool):
         grid = sources.own_grid(mask) if request.is_default else None
         grid = grid or request.grid(measure.space, lambda: sources.bounds(mask), sources.cell)
         request.announce(grid)
-        if mask and not run.is_set("EXTENT") and layers.raster.area.is_speck(mask, grid):
+        if mask and not run.is_set("EXTENT") and layers.raster.area.covers_little_of(mask, grid):
             run.warn(
                 "The mask covers under 1% of the grid, which also holds all the sources. For a "
                 "raster of the mask alone, give its layer as the extent too."

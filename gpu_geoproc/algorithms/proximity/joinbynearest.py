@@ -89,7 +89,7 @@ class JoinByNearest(Tool):
         measure = run.measure(inputs.space)
         limit = run.distance("MAX_DISTANCE", measure)
         join = JoinOptions(
-            list(map(others.field, run.names("FIELDS_TO_COPY"))) or list(others.fields),
+            list(map(others.field, run.field_names("FIELDS_TO_COPY"))) or list(others.fields),
             run.text("PREFIX"),
             run.integer("NEIGHBORS"),
             keeps_ties=run.choice("TIES") == 0,

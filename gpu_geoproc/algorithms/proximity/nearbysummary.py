@@ -45,9 +45,9 @@ class NearbySummary(Tool):
         from ._layer_search import LayerSearch
 
         job, inputs, others = run.job, run.source("INPUT"), run.source("TARGET")
-        names = list(dict.fromkeys(others.field(name).name() for name in run.names("FIELDS")))
+        names = list(dict.fromkeys(others.field(name).name() for name in run.field_names("FIELDS")))
         measure = run.measure(inputs.space)
-        distance = run.setting("DISTANCE")
+        distance = run.data_defined("DISTANCE")
         if distance.formula:  # A count within some other distance would pass for the row's own.
             distance = replace(distance, value=math.nan)
         with job.stage(0, 0.1):

@@ -105,7 +105,7 @@ class Diagnosis:
             self.findings[f"Self-test, {name}"] = (
                 f"FAILED: {problem}" if problem else f"passed {where}"
             )
-            self._job.note(
+            self._job.record_outcome(
                 Outcome(
                     backends={"cuda" if usable else "numpy"},
                     compiled=any(job.compiled for job in others.values()),

@@ -23,7 +23,7 @@ def missing_packages(job: Job) -> Iterator[tuple[str, str]]:
         yield compilers.ZIG, "a compiler for the CPU's kernels, about 400 MB on disk"
     driver = read_driver()
     python = Python.running()
-    if driver and not advice.obstacle(driver) and not advice.cupy_builds():
+    if driver and not advice.why_cupy_cannot_work(driver) and not advice.cupy_builds():
         rest = (
             "You must also install NVIDIA's CUDA Toolkit 12.8 or 12.9"
             if python.needs_cuda_toolkit

@@ -13,7 +13,7 @@ from ...compute._raster.counts import CellCount
 from ...compute._raster.resampling import MaximumResampler, NearestResampler
 from ...compute.diffusion import DiffusionOptions, Medium, PointSources, Simulation
 from ...compute.diffusion.medium import Coefficient
-from ...compute.geodesy.mixups import are_degrees
+from ...compute.geodesy.unit_checks import are_degrees
 from ...compute.grid import Grid, Window
 from ...layers.crs.coordinates import CoordinateSpace
 from ...layers.origin import RasterOrigin

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from qgis.core import Qgis
 
+from ...compute._arguments.skipped import listed
 from ...compute._arrays import Array
 from ...compute.traffic import BACKWARD, BOTH, FORWARD, Roads
 from ...compute.traffic.pieces import MOST_KMH, MOST_LANES
@@ -15,7 +16,7 @@ from ...layers.crs.measure import Measure
 from ...layers.vector.source import DataDefinedNumber, VectorInput
 from ...runtime.errors import InputError
 from ...runtime.job import Job
-from ..base.naming import as_texts, features_named, listed
+from ..base.naming import as_texts, features_named
 
 _AUTOMATIC, _METRES = 0, 1
 _DIRECTIONS = FORWARD, BACKWARD, BOTH  # In the order of the tool's choices.

@@ -19,7 +19,7 @@ from ...layers.vector.columns import (
     INTEGER,
     LONG,
     TEXT,
-    measured,
+    field_with_unit,
     nullable,
     objects,
     renamed,
@@ -52,7 +52,7 @@ def write_flows(
     source = roads.source
     batch = roads.batch[flows.roads]
     added = [QgsField("road_id", LONG), QgsField("direction", TEXT)]
-    added += [measured(name, unit) for name, unit in _MEASURES.items()]
+    added += [field_with_unit(name, unit) for name, unit in _MEASURES.items()]
     # A road layer often has a field `speed`. Styles and models need the results under their names.
     clashes = {field.name() for field in added} & {name.lower() for name in source.fields.names()}
     kept = [
@@ -102,7 +102,7 @@ def write_trips(
         renamed(table.fields[0], "origin"),
         renamed(table.fields[1], "destination"),
         QgsField("status", TEXT),
-        *(measured(name, "m" if name == "length" else "s") for name in measures),
+        *(field_with_unit(name, "m" if name == "length" else "s") for name in measures),
     )
     columns = [np.arange(len(took)) + 1, *(column[journeys.pairs] for column in table.columns)]
     columns += [objects(STATUSES)[journeys.statuses], *map(nullable, measures.values())]
@@ -150,8 +150,8 @@ def write_positions(
         QgsField("road_id", LONG),
         QgsField("direction", TEXT),
         QgsField("lane", INTEGER),
-        measured("speed", "km/h"),
-        measured("azimuth", "°"),
+        field_with_unit("speed", "km/h"),
+        field_with_unit("azimuth", "°"),
     )
     schema = Schema(fields, Qgis.WkbType.Point, roads.source.space.crs, has_utc_times=True)
     with destination.open(schema) as write:

@@ -8,6 +8,7 @@ from contextlib import suppress
 import numpy as np
 
 from ...compute._arguments.missing_codes import NO_CODE
+from ...compute._arguments.skipped import listed
 from ...compute._arrays import Array
 from ...compute.traffic import Trips
 from ...layers.vector import geometry
@@ -15,7 +16,7 @@ from ...layers.vector.columns import objects
 from ...layers.vector.source import VectorInput
 from ...runtime.errors import InputError
 from ...runtime.job import Job
-from ..base.naming import as_texts, features_named, listed
+from ..base.naming import as_texts, features_named
 from ._roads import RoadLayer
 
 

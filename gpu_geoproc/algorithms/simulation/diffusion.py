@@ -114,14 +114,14 @@ class Diffusion(Tool):
         job = run.job
         snapshots = run.integer("SNAPSHOTS")
         options = compute.diffusion.DiffusionOptions(
-            run.number("DURATION"), run.optional("TIME_STEP"), snapshots, NO_CODE
+            run.number("DURATION"), run.optional_number("TIME_STEP"), snapshots, NO_CODE
         )
         if not (run.is_set("CONDUCTIVITY") or run.is_set("CONDUCTIVITY_RASTER")):
             raise InputError("There is no conductivity. Set CONDUCTIVITY or CONDUCTIVITY_RASTER.")
         if run.is_set("SOURCE_POINTS") != bool(run.text("SOURCE_FIELD")):
             raise InputError("Point sources need both their layer and the field with their rates.")
         band = run.integer("BAND") if run.is_set("BAND") else None
-        grid = DiffusionGrid(*run.raster("INPUT"), band, run.optional("MISSING_VALUE"), job)
+        grid = DiffusionGrid(*run.raster("INPUT"), band, run.optional_number("MISSING_VALUE"), job)
         given = _coefficients(run, grid)
         fixed = None
         if run.is_set("FIXED_RASTER"):
@@ -167,7 +167,7 @@ def _coefficients(run: Run, grid: DiffusionGrid) -> dict[str, Coefficient]:
     def of(name: str, needed_by: Coefficient = 0.0) -> Coefficient:
         raster = run.raster(f"{name}_RASTER") if run.is_set(f"{name}_RASTER") else None
         default = _COEFFICIENTS[name][2]
-        number = run.optional(name) if default is None else run.number(name)
+        number = run.optional_number(name) if default is None else run.number(name)
         return grid.coefficient(name.lower(), number, raster, needed_by if number == default else 0)
 
     loss = of("LOSS")

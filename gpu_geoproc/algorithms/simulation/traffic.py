@@ -109,7 +109,7 @@ class TrafficTool(Tool):
         ]
 
     def execute(self, run: Run) -> dict[str, object]:
-        from ...compute.traffic.api import prepared
+        from ...compute.traffic.api import prepare_simulation
         from ...compute.traffic.report import TrafficReport
         from . import _traffic_outputs as outputs
         from ._roads import DirectionParameters, RoadLayer
@@ -122,7 +122,7 @@ class TrafficTool(Tool):
         ways = DirectionParameters(
             run.text("DIRECTION_FIELD"), values, run.choice("DEFAULT_DIRECTION")
         )
-        settings = {"lanes": run.setting("LANES"), "speed": run.setting("SPEED")}
+        settings = {"lanes": run.data_defined("LANES"), "speed": run.data_defined("SPEED")}
         with job.stage(0, 0.02):
             roads = RoadLayer(run.source("INPUT"), settings, ways, job)
         options = compute.traffic.TrafficOptions(
@@ -139,14 +139,16 @@ class TrafficTool(Tool):
         if run.is_set("DEMAND"):
             rows, zones = run.table("DEMAND"), run.source("ZONES")
             fields = {name.lower(): run.text(name) for name in _DEMAND_FIELDS}
-            period = run.optional("DEPARTURE_PERIOD")
+            period = run.optional_number("DEPARTURE_PERIOD")
             with job.stage(0.02, 0.03):
                 table = TripTable(rows, zones, roads, period, job, **fields)
             report = TrafficReport(job.monitor, roads.named, table.name_rows, table.name_zones)
         with job.stage(0.03, 0.9):
             demand = table.trips if table else run.number("DENSITY")
             unit = roads.source.space.unit
-            simulation = prepared(roads.roads, demand, options, report, job, unit, roads.located)
+            simulation = prepare_simulation(
+                roads.roads, demand, options, report, job, unit, roads.located
+            )
             if wants_positions:
                 positions = run.vector_output("OUTPUT_POSITIONS")
                 outputs.write_positions(positions, simulation, roads, shared.start_of(run))

@@ -60,7 +60,7 @@ def place_transmitters(
     monitor.info(f"They have {len(network.masts):,} combination(s) of place, height and frequency.")
     points.warn(
         monitor,
-        network.twins(),
+        network.duplicates(),
         "transmitter(s) send exactly as an earlier one in the same cell, and serve nothing",
         "For sectors, set AZIMUTH and BEAMWIDTH.",
     )
@@ -119,7 +119,7 @@ def checked_antennas(
     refuse(heights < 0, "height", "Give metres above the ground.")
     for key in antennas.LIMITS:
         if (is_wrong := antennas.out_of_limits(key, given[key])).any():
-            refuse(is_wrong, key, antennas.what_fits(key, given[key][is_wrong][0]))
+            refuse(is_wrong, key, antennas.limit_advice(key, given[key][is_wrong][0]))
 
     watts = 10 ** (dbm / 10 - 3)
     monitor.info(f"The {noun}s put out {_range_text(dbm)} dBm, which is {_range_text(watts)} W.")

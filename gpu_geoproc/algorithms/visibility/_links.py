@@ -13,7 +13,7 @@ from ...compute import wkb
 from ...compute._arrays import Array
 from ...compute._visibility.radio.model import is_modelled
 from ...compute.viewshed import Links, Network
-from ...layers.vector.columns import BOOLEAN, measured, nullable, renamed, unique_fields
+from ...layers.vector.columns import BOOLEAN, field_with_unit, nullable, renamed, unique_fields
 from ...layers.vector.destination import Destination, Schema
 from ...runtime.job import Job
 from ...runtime.progress import Monitor
@@ -165,13 +165,13 @@ def _fields(table: LinkTable) -> QgsFields:
         renamed(table.observer_field, "observer"),
         renamed(table.target_field, "target"),
         QgsField("visible", BOOLEAN),
-        *starmap(measured, _MEASURES.items()),
-        *([measured("fresnel", "share of the radius")] if is_radio else []),
+        *starmap(field_with_unit, _MEASURES.items()),
+        *([field_with_unit("fresnel", "share of the radius")] if is_radio else []),
         QgsField("over_void", BOOLEAN),
-        *starmap(measured, _DETAILS.items()),
+        *starmap(field_with_unit, _DETAILS.items()),
         QgsField("mutual", BOOLEAN),
-        measured("height_needed", "m"),
-        *([measured(name, "dB") for name in _LOSSES] if is_radio else []),
+        field_with_unit("height_needed", "m"),
+        *([field_with_unit(name, "dB") for name in _LOSSES] if is_radio else []),
     )
 
 

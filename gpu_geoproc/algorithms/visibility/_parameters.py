@@ -93,12 +93,12 @@ class SceneParameters:
             origin=origin,
             space=space,
             band=run.integer("BAND"),
-            z_factor=run.optional("Z_FACTOR"),
+            z_factor=run.optional_number("Z_FACTOR"),
             curvature=not run.declares("CURVATURE") or run.flag("CURVATURE"),
-            void_height=run.optional("VOID_HEIGHT"),
+            void_height=run.optional_number("VOID_HEIGHT"),
             surface=run.raster("SURFACE") if run.is_set("SURFACE") else None,
             obstacles=run.optional_source("OBSTACLES"),
-            obstacle_height=run.setting("OBSTACLE_HEIGHT"),
+            obstacle_height=run.data_defined("OBSTACLE_HEIGHT"),
             masks_screened=run.declares("MASK_OBSTACLES") and run.flag("MASK_OBSTACLES"),
             extent=run.extent("EXTENT", space),
             mask=run.optional_source("MASK"),
@@ -117,7 +117,7 @@ def _studied_bounds(run: Run, space: CoordinateSpace) -> Bounds | None:
         places.append(run.point("OBSERVER", space.crs))
     if not places or not all(math.isfinite(x + y) for x, y in places):
         return None
-    reach = run.setting("MAX_DISTANCE", _FARTHEST_SIGHT_METRES)
+    reach = run.data_defined("MAX_DISTANCE", _FARTHEST_SIGHT_METRES)
     margin = (_FARTHEST_SIGHT_METRES if reach.formula else reach.value) / space.unit
     x, y = zip(*places, strict=True)
     return min(x) - margin, min(y) - margin, max(x) + margin, max(y) + margin
@@ -125,14 +125,14 @@ def _studied_bounds(run: Run, space: CoordinateSpace) -> Bounds | None:
 
 def read_max_distance(run: Run) -> float:
     """Return the maximum distance in metres, which is infinite if it is unset."""
-    distance = run.optional("MAX_DISTANCE")
+    distance = run.optional_number("MAX_DISTANCE")
     return math.inf if distance is None else distance
 
 
 def read_observer_settings(run: Run) -> PointSettings:
     """Return the values of those parameters of `observer_settings` that the tool declares."""
     return {
-        field: run.setting(name, math.inf if field == "max_distance" else math.nan)
+        field: run.data_defined(name, math.inf if field == "max_distance" else math.nan)
         for field, name in OBSERVER_FIELDS.items()
         if run.declares(name)
     }
@@ -303,7 +303,7 @@ def read_antenna_settings(run: Run) -> PointSettings:
 
     A NULL in a setting that has no default is left for `checked_antennas` to judge.
     """
-    settings = {name.lower(): run.setting(name) for name in _ANTENNA_PARAMETERS}
+    settings = {name.lower(): run.data_defined(name) for name in _ANTENNA_PARAMETERS}
     return {
         key: replace(setting, is_named_later=math.isnan(setting.value))
         for key, setting in settings.items()

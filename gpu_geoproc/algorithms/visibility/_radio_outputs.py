@@ -149,7 +149,7 @@ def write_receivers(
         )
 
     def measure(name: str, unit: str, values: Array) -> tuple[QgsField, Array]:
-        return columns.measured(name, unit), columns.nullable(values)
+        return columns.field_with_unit(name, unit), columns.nullable(values)
 
     server_names = columns.picked(columns.objects(labels.names), signals.servers)
     over_void = columns.nullable(signals.over_void, signals.servers == NO_SERVER)

@@ -13,7 +13,7 @@ from ...compute._visibility.core.bitmaps import Bitmaps
 from ...compute._visibility.radio.plan import check_range
 from ...compute._visibility.siting import store
 from ...compute._visibility.siting.demand import PlacedDemand, require_room
-from ...compute._visibility.siting.shortlist import likely_eyes
+from ...compute._visibility.siting.shortlist import likely_viewpoints
 from ...compute._visibility.terrain.area import StudyArea, area_on
 from ...compute.grid import Window
 from ...compute.radio import Antennas
@@ -148,7 +148,7 @@ def shortlist_candidates(
     window = _demand_window(scene, demand, index.target_height, job)
     least = max(_LEAST_SHORTLISTED, _SHORTLISTED_FOR_EACH_SITE * (options.count or 0))
     area = _area_in_range(scene, demand, index.max_distance)
-    viewpoints, each = likely_eyes(scene.terrain, index.max_distance, least, area)
+    viewpoints, each = likely_viewpoints(scene.terrain, index.max_distance, least, area)
     if by_signal and len(viewpoints):
         check_range(viewpoints)
     words = each * Bitmaps.of_ranges(viewpoints, window).size

@@ -8,14 +8,14 @@ import numpy as np
 from qgis.core import QgsField
 
 from ...compute._arrays import Array
-from ...compute._visibility.core.observers import picked, range_of
+from ...compute._visibility.core.observers import range_of, select_observers
 from ...compute._visibility.core.pieces import cells_in_range
 from ...compute._visibility.radio.service import RadioService
 from ...compute._visibility.terrain.area import area_on
 from ...compute.grid import Window
 from ...compute.viewshed import Coverage, Search, Sites
 from ...layers.raster.writer import Band, CellType
-from ...layers.vector.columns import INTEGER, measured
+from ...layers.vector.columns import INTEGER, field_with_unit
 from ...layers.vector.destination import Destination
 from ...runtime.job import Job
 from ...runtime.progress import Monitor
@@ -93,18 +93,18 @@ def write_sites(
     """Write the chosen candidates in their order, and return the name of the field of ranks."""
     added: list[tuple[QgsField, Array]] = [
         (QgsField("rank", INTEGER), np.arange(1, len(sites.added) + 1)),
-        (measured("added", "" if search.points else "m²"), sites.added),
-        (measured("share", "0 to 1"), sites.shares),
+        (field_with_unit("added", "" if search.points else "m²"), sites.added),
+        (field_with_unit("share", "0 to 1"), sites.shares),
     ]
     chosen = candidates[sites.candidates]
     if not chosen.source:  # A shortlisted cell has no attributes of its own.
         heights = chosen.settings["height"]
         ground = search.placed.viewpoints["elevation"][sites.candidates] - heights
         added += [
-            (measured("x", ""), chosen.xy[:, 0]),
-            (measured("y", ""), chosen.xy[:, 1]),
-            (measured("elevation", "m"), ground.round(6)),
-            (measured("height", "m"), heights),
+            (field_with_unit("x", ""), chosen.xy[:, 0]),
+            (field_with_unit("y", ""), chosen.xy[:, 1]),
+            (field_with_unit("elevation", "m"), ground.round(6)),
+            (field_with_unit("height", "m"), heights),
         ]
     return write_points(destination, chosen, scene.space.crs, added)[0]
 
@@ -124,7 +124,7 @@ def write_coverage(
         window = area.window if scene.area else range_of(viewpoints[used])
         tiles = RadioService(terrain, search.observers, scene.area, search.signal).counts(used, job)
     elif len(used):
-        coverage = Coverage(terrain, picked(search.observers, used), scene.area)
+        coverage = Coverage(terrain, select_observers(search.observers, used), scene.area)
         window = coverage.window()
         tiles = coverage.tiles(job=job)
     band = Band("Sites that serve" if search.signal else "Sites in sight")

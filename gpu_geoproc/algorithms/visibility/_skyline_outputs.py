@@ -13,7 +13,7 @@ from qgis.core import Qgis, QgsField
 from ...compute import wkb
 from ...compute._arrays import Array
 from ...compute.viewshed import Skylines
-from ...layers.vector.columns import BOOLEAN, measured, nullable, renamed, unique_fields
+from ...layers.vector.columns import BOOLEAN, field_with_unit, nullable, renamed, unique_fields
 from ...layers.vector.destination import Destination, Schema
 from ..base.charts import COLOURS, Chart, page, ticks
 from ._points import ScenePoints, points_as_wkb
@@ -62,7 +62,7 @@ def write_skylines(
     id_field = renamed(id_field, "observer")
     fields = unique_fields(
         id_field,
-        *(measured(name, unit) for name, unit in _MEASURES.items()),
+        *(field_with_unit(name, unit) for name, unit in _MEASURES.items()),
         *(QgsField(name, BOOLEAN) for name in ("at_limit", "over_void")),
     )
     point_schema = Schema(fields, Qgis.WkbType.Point, scene.space.crs)

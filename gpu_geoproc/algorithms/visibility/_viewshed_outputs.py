@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 from qgis.core import QgsField
 
+from ...compute._arguments.skipped import listed
 from ...compute._arrays import Array
 from ...compute._visibility.core.pieces import NO_BYTE
 from ...compute._visibility.probable.api import probable_tiles
@@ -22,7 +23,7 @@ from ...layers.vector.columns import LONG, REAL, nullable
 from ...layers.vector.destination import Destination
 from ...runtime.job import Job
 from ...runtime.progress import Monitor
-from ..base.naming import file_stems, listed
+from ..base.naming import file_stems
 from ..base.outputs import RasterOutput
 from ._labels import ObserverLabels
 from ._points import ScenePoints, write_points

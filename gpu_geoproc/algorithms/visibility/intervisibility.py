@@ -80,12 +80,16 @@ class Intervisibility(Tool):
 
         job = run.job
         scene = read_scene(shared.SceneParameters.of(run), job)
-        settings = shared.read_observer_settings(run) | {"frequency": run.setting("FREQUENCY_MHZ")}
+        settings = shared.read_observer_settings(run) | {
+            "frequency": run.data_defined("FREQUENCY_MHZ")
+        }
         heights = {"height": settings.pop("target_height")}
-        spacing = run.optional("OBSERVER_SPACING")
+        spacing = run.optional_number("OBSERVER_SPACING")
         first, second = run.source("OBSERVERS"), run.source("TARGETS")
-        observers = read_points(scene, first, run.names("OBSERVER_ID"), settings, job, spacing)
-        targets = read_points(scene, second, run.names("TARGET_ID"), heights, job, spacing)
+        observers = read_points(
+            scene, first, run.field_names("OBSERVER_ID"), settings, job, spacing
+        )
+        targets = read_points(scene, second, run.field_names("TARGET_ID"), heights, job, spacing)
         ends = _links.SightLineEnds(observers, targets)
         _links.warn_of_radio_limits(ends, job.monitor)
         share = run.number("FRESNEL_SHARE")

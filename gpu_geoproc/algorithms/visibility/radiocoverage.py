@@ -97,7 +97,9 @@ class RadioCoverage(Tool):
         source = run.source("TRANSMITTERS")
         warn_of_short_range(scene, options.max_distance, job.monitor)
         scene = scene.with_mask_count(options.receiver_height)
-        settings = shared.read_antenna_settings(run) | {"height": run.setting("ANTENNA_HEIGHT")}
+        settings = shared.read_antenna_settings(run) | {
+            "height": run.data_defined("ANTENNA_HEIGHT")
+        }
         id_field = run.text("TRANSMITTER_ID")
         transmitters = _antennas.read_transmitters(scene, source, id_field, settings, job)
 
@@ -146,5 +148,5 @@ def _options(run: Run) -> compute.radio.RadioOptions:
         shared.read_max_distance(run),
         run.number_or_nan("REFRACTION"),
         shared.read_polarization(run),
-        run.optional("THRESHOLD_DBM"),
+        run.optional_number("THRESHOLD_DBM"),
     )

@@ -107,7 +107,7 @@ class Siting(Tool):
         if not (on_top := run.flag("TARGET_ON_TOP")):
             scene = scene.with_mask_count(settings["target_height"].value)
         count = run.integer("COUNT") if run.is_set("COUNT") else None
-        share = run.optional("SHARE")
+        share = run.optional_number("SHARE")
         demand = read_demand(scene, run.optional_source("DEMAND"), run.text("WEIGHT_FIELD"), job)
         existing, settings = _read_existing(run, scene, settings)
         options = compute.viewshed.SitingOptions(
@@ -154,7 +154,7 @@ def _read_settings(run: Run) -> shared.PointSettings:
     from ._antennas import warn_of_receiver_settings
 
     settings = shared.read_observer_settings(run)
-    if (threshold := run.optional("THRESHOLD_DBM")) is not None:
+    if (threshold := run.optional_number("THRESHOLD_DBM")) is not None:
         settings = _signal_settings(run, settings)
         warn_of_receiver_settings(settings["target_height"].value, threshold, run.job.monitor)
     elif run.is_set("FREQUENCY_MHZ") or run.is_set("POWER_DBM"):
@@ -177,8 +177,8 @@ def _read_existing(
     monitor = run.job.monitor
     own = dict(settings)
     if run.is_set("EXISTING_HEIGHT"):
-        own["height"] = run.setting("EXISTING_HEIGHT", settings["height"].value)
-    points = read_points(scene, source, [], own, run.job, run.optional("OBSERVER_SPACING"))
+        own["height"] = run.data_defined("EXISTING_HEIGHT", settings["height"].value)
+    points = read_points(scene, source, [], own, run.job, run.optional_number("OBSERVER_SPACING"))
     antennas = None
     if run.is_set("THRESHOLD_DBM"):
         antennas = checked_antennas(points, own, "existing transmitter", monitor)
@@ -201,7 +201,7 @@ def _read_candidates(
 
     job = run.job
     by_signal = run.is_set("THRESHOLD_DBM")
-    spacing = run.optional("OBSERVER_SPACING")
+    spacing = run.optional_number("OBSERVER_SPACING")
     if source := run.optional_source("CANDIDATES"):
         points = read_candidates(scene, source, settings, spacing, job)
     else:
@@ -217,7 +217,7 @@ def _signal_options(
 ) -> compute.radio.SignalOptions | None:
     from ._antennas import join_antennas
 
-    if (threshold := run.optional("THRESHOLD_DBM")) is None:
+    if (threshold := run.optional_number("THRESHOLD_DBM")) is None:
         return None
     antennas = [part.antennas for part in (candidates, existing) if part and part.antennas]
     gain = run.number("RECEIVER_GAIN")
@@ -256,7 +256,7 @@ def _signal_settings(run: Run, settings: shared.PointSettings) -> shared.PointSe
         if settings[key].value == default:
             settings[key] = replace(settings[key], value=shared.RADIO_DEFAULTS[key])
     if run.is_set("ANTENNA_HEIGHT"):
-        settings["height"] = run.setting("ANTENNA_HEIGHT", shared.RADIO_DEFAULTS["height"])
+        settings["height"] = run.data_defined("ANTENNA_HEIGHT", shared.RADIO_DEFAULTS["height"])
     if run.is_set("RECEIVER_HEIGHT"):
         height = run.number("RECEIVER_HEIGHT")
         settings["target_height"] = replace(settings["target_height"], value=height)

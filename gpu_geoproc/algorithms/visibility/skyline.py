@@ -51,9 +51,11 @@ class Skyline(Tool):
         job = run.job
         scene = read_scene(shared.SceneParameters.of(run), job)
         source = run.source("OBSERVERS")
-        spacing = run.optional("OBSERVER_SPACING")
+        spacing = run.optional_number("OBSERVER_SPACING")
         settings = shared.read_observer_settings(run)
-        observers = read_points(scene, source, run.names("OBSERVER_ID"), settings, job, spacing)
+        observers = read_points(
+            scene, source, run.field_names("OBSERVER_ID"), settings, job, spacing
+        )
         observers = within_study_area(scene, observers, job.monitor)
         warn_of_blind_observers(scene, observers, job.monitor)
 

@@ -139,13 +139,15 @@ def _read_observers(run: Run, scene: Scene) -> ScenePoints:
     from ._points import map_points, read_points
 
     settings = shared.read_observer_settings(run)
-    settings["relocation"] = run.setting("RELOCATE_DISTANCE", 0)
+    settings["relocation"] = run.data_defined("RELOCATE_DISTANCE", 0)
     if run.is_set("OBSERVER"):
         return map_points(np.array([run.point("OBSERVER", scene.space.crs)]), settings)
     source = run.source("OBSERVERS")
     fields = source.fields.names() if run.is_set("OUTPUT_OBSERVERS") else []
-    fields += run.names("OBSERVER_ID")
-    return read_points(scene, source, fields, settings, run.job, run.optional("OBSERVER_SPACING"))
+    fields += run.field_names("OBSERVER_ID")
+    return read_points(
+        scene, source, fields, settings, run.job, run.optional_number("OBSERVER_SPACING")
+    )
 
 
 def _subject(run: Run, shown: ViewshedMap) -> str | None:
@@ -176,7 +178,7 @@ def _error_parameters() -> list[p.Parameter]:
 
 def _output_type(run: Run) -> compute.viewshed.Output | compute.viewshed.ErrorOptions:
     """Return the kind of output, which for the probability is the DEM's error."""
-    deviation = run.optional("DEM_ERROR")
+    deviation = run.optional_number("DEM_ERROR")
     if (choice := run.choice("OUTPUT_TYPE")) < len(compute.viewshed.OUTPUTS):
         if deviation:
             run.warn("The DEM error is not used. For the probability, choose output type 5.")
@@ -188,7 +190,7 @@ def _output_type(run: Run) -> compute.viewshed.Output | compute.viewshed.ErrorOp
             "Without a range of the error, each cell errs on its own, and such rough terrain hides "
             "more than real error does. Set ERROR_RANGE, usually to several cells."
         )
-    error_range = run.optional("ERROR_RANGE") or 0
+    error_range = run.optional_number("ERROR_RANGE") or 0
     return compute.viewshed.ErrorOptions(
         deviation, error_range, run.integer("RUNS"), run.integer("SEED")
     )

@@ -130,10 +130,10 @@ def _read_structures(run: Run, scene: Scene) -> ScenePoints:
     source = run.source("STRUCTURES")
     source.require_points()
     settings = {
-        "tip_height": replace(run.setting("TIP_HEIGHT"), is_named_later=True),
-        "hub_height": run.setting("HUB_HEIGHT"),
+        "tip_height": replace(run.data_defined("TIP_HEIGHT"), is_named_later=True),
+        "hub_height": run.data_defined("HUB_HEIGHT"),
     }
-    points = read_points(scene, source, run.names("GROUP_FIELD"), settings, run.job)
+    points = read_points(scene, source, run.field_names("GROUP_FIELD"), settings, run.job)
     tips, hubs = points.settings["tip_height"], points.settings["hub_height"]
     if (is_unknown := ~(tips > 0)).any():
         raise InputError(

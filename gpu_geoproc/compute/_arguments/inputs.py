@@ -24,7 +24,7 @@ def nan_masked(values: ArrayLike) -> Array:
     return array
 
 
-def unwrapped(given: Any, what: str) -> Array:
+def as_plain_array(given: Any, what: str) -> Array:
     """Convert to an array of at least one dimension. A GeoDataFrame gives its geometries."""
     if hasattr(type(given), "geometry"):
         given = given.geometry
@@ -48,7 +48,7 @@ def as_shapes(given: Any, what: str) -> Array:
 
     from .._geometry.tidy import tidy_shapes
 
-    array = unwrapped(given, what)
+    array = as_plain_array(given, what)
     if not holds_geometries(array):
         points = as_coordinates(array, what)
         is_masked = masked_rows(len(points), points)
@@ -72,7 +72,7 @@ def as_shapes(given: Any, what: str) -> Array:
 
 def as_coordinates(given: Any, what: str) -> Array:
     """Convert one point or many to (n, 2) x and y, with the missing ones masked."""
-    array = unwrapped(given, what)
+    array = as_plain_array(given, what)
     if holds_geometries(array):
         array = _coordinates_of(as_shapes(array, what), what)
     elif array.shape in ((0,), (2,)):
@@ -107,7 +107,7 @@ def as_groups(groups: ArrayLike, count: int) -> Array:
     """
     # NumPy would turn a NaN in a list of names into the name "nan".
     is_list = isinstance(groups, list | tuple)
-    array = np.array(groups, object) if is_list else unwrapped(groups, "groups")
+    array = np.array(groups, object) if is_list else as_plain_array(groups, "groups")
     if array.shape != (count,):
         raise InputError(f"The groups have the shape {array.shape}. Give {count} numbers or names.")
     is_known = ~masked_rows(count, array)

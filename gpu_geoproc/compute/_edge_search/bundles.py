@@ -13,7 +13,7 @@ import numpy as np
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from .._arrays import Array, owners_of
-from .._geometry.overlaps import roughly, sampled, touching
+from .._geometry.overlaps import roughly, sample_indices, touching
 from . import capsules
 from .cpu import EdgeIndex
 from .queries import QueryRows
@@ -37,8 +37,8 @@ def with_edge_tree(targets: IndexedTargets, searches: float) -> IndexedTargets:
     if targets.by_edge or not has_only_lines or not _LEAST_DEPTH < len(targets.order) < len(edges):
         return targets
     rows = targets.order[~targets.is_copy[targets.order]]
-    some = rows[sampled(len(rows), _SAMPLED_BOXES)]
-    places = point_boxes(edges[sampled(len(edges), _SAMPLED_PLACES), 0])
+    some = rows[sample_indices(len(rows), _SAMPLED_BOXES)]
+    places = point_boxes(edges[sample_indices(len(edges), _SAMPLED_PLACES), 0])
     depth = touching(places, shapes.extent(some)).mean() * len(rows)
     if depth < _LEAST_DEPTH or searches * depth < _VISITS_FOR_AN_EDGE * len(edges):
         return targets
@@ -82,17 +82,17 @@ def require_few_pairs(
 ) -> None:
     """Refuse so many searches like the sample's, if each must measure very many targets."""
     rows = targets.order[~targets.is_copy[targets.order]]
-    some = rows[sampled(len(rows), _SAMPLED_TARGETS)]
+    some = rows[sample_indices(len(rows), _SAMPLED_TARGETS)]
     sizes = np.zeros_like(targets.shapes.sizes)
     sizes[some] = targets.shapes.sizes[some]
     index = EdgeIndex(IndexedTargets.of(replace(targets.shapes, sizes=sizes), targets.metric))
     links = index.within(sample, sample.rows, False)  # The NumPy index ignores the counts.
 
     # A target that lies wholly in range is counted with its neighbours, without being measured.
-    starts = point_boxes(sample.shapes.start(sample.rows[links.seekers]))
+    starts = point_boxes(sample.shapes.start(sample.rows[links.queries]))
     spans = np.maximum(*np.hsplit(starts - targets.shapes.extent(links.targets), 2))
-    is_measured = np.sqrt(squares(spans)) > sample.limits[links.seekers]
-    counts = np.bincount(links.seekers[is_measured], minlength=max(len(sample), 1))
+    is_measured = np.sqrt(squares(spans)) > sample.limits[links.queries]
+    counts = np.bincount(links.queries[is_measured], minlength=max(len(sample), 1))
     # The median is not swayed by one huge feature in the sample.
     each = np.median(counts) * len(rows) / len(some)
     most = _MOST_PAIRS if job.has_kernels() else _MOST_PAIRS_IN_NUMPY

@@ -225,7 +225,7 @@ class EdgeIndex:
             ranks = links.ranks
             spare = np.flatnonzero(ranks == count)
             spare = spare[links.distances[spare] <= links.distances[spare - 1] + tie]
-            is_tied[block.start + links.seekers[spare]] = True
+            is_tied[block.start + links.queries[spare]] = True
             kept.append(links[ranks < count].renumbered(np.arange(block.start, block.stop)))
         return ShortestLinks.join(kept), is_tied
 
@@ -269,7 +269,7 @@ class EdgeIndex:
             return is_in | is_stack
 
         for links in self._links(queries, False, settled):
-            add(links.seekers, leaves[links.targets], leaves[links.targets] + 1)
+            add(links.queries, leaves[links.targets], leaves[links.targets] + 1)
         return totals
 
     def on_grid(
@@ -305,7 +305,7 @@ class EdgeIndex:
                 asked, rows = (both[rows != queries.own[asked]] for both in (asked, rows))
             links = _PairDistances(queries, asked, self.targets, rows).links()
             yield (
-                links if with_ends else ShortestLinks(links.seekers, links.targets, links.distances)
+                links if with_ends else ShortestLinks(links.queries, links.targets, links.distances)
             )
 
     def _candidates(
@@ -359,10 +359,10 @@ class EdgeIndex:
             at = np.flatnonzero(np.bincount(asked)[asked] > _CROWDED_NODES)
             middles = self.targets.order[(low[at] + high[at]) // 2]
             links = _PairDistances(queries, asked[at], self.targets, middles).links().distinct()
-            links = links[np.lexsort((links.distances, links.seekers))]
+            links = links[np.lexsort((links.distances, links.queries))]
             links = links[links.ranks == wanted - 1]
             _minimum_at(
-                queries.limits, links.seekers, links.distances + 2 * self.targets.metric.tie
+                queries.limits, links.queries, links.distances + 2 * self.targets.metric.tie
             )
         return self.targets.is_stacked(low, high, wanted + 1)
 

@@ -198,7 +198,7 @@ class _TileSearch:
             points = self._centres(window.top + side * rows, window.left + side * columns)
             links, _ = self._index.nearest(self._queries(points, 0), 1, False)
             found = np.full(is_asked.shape, -1)
-            found[rows[links.seekers], columns[links.seekers]] = links.targets
+            found[rows[links.queries], columns[links.queries]] = links.targets
             spread = np.ix_(*(np.arange(size) // side for size in window.shape))
             holders = np.maximum(holders, found[spread])
             is_open &= ~is_asked[spread]

@@ -14,7 +14,7 @@ import numpy as np
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from .._arrays import Array, halves, offsets_of, owners_of, ranges, weighted_slices
-from .._geometry.overlaps import sampled
+from .._geometry.overlaps import sample_indices
 from .._point_search.stacks import distinct, has_stack
 from ..wkb import Wkb
 from . import bundles, plan
@@ -142,11 +142,11 @@ class _MatchQuery(_RowQuery):
         if self.nearest:
             links, is_tied = _nearest_by_stack(index, queries, self.nearest)
             is_tied = is_tied & self.keeps_ties
-            counts = np.bincount(links.seekers, minlength=len(queries))
+            counts = np.bincount(links.queries, minlength=len(queries))
             listed = listed[is_tied]
             lasts = links.distances[np.cumsum(counts)[listed] - 1]
             limits = np.minimum(limits[listed], lasts + metric.tie)
-            found.append(links[~is_tied[links.seekers]] if len(listed) else links)
+            found.append(links[~is_tied[links.queries]] if len(listed) else links)
         if len(listed) or not found:
             others = replace(queries[listed], limits=limits)
             counts[listed] = _totals_by_stack(index, others).counts
@@ -157,8 +157,8 @@ class _MatchQuery(_RowQuery):
             )
         links = ShortestLinks.join(found)
         if len(found) > 1:
-            links = links[np.argsort(links.seekers, kind="stable")]
-        counts = self.spread(np.bincount(links.seekers, minlength=len(queries)), 0)
+            links = links[np.argsort(links.queries, kind="stable")]
+        counts = self.spread(np.bincount(links.queries, minlength=len(queries)), 0)
         starts, ends = map(surface_of(metric).located, np.swapaxes(np.asarray(links.ends), 0, 1))
         return Matches(counts, links.targets, links.distances, starts, ends)
 
@@ -180,7 +180,7 @@ def _nearest_by_stack(
         return index.nearest(queries, count, True)
     firsts, numbers = stacks
     links, is_tied = index.nearest(queries[firsts], count, True)
-    counts = np.bincount(links.seekers, minlength=len(firsts))
+    counts = np.bincount(links.queries, minlength=len(firsts))
     links = links[ranges(offsets_of(counts)[numbers], counts[numbers])]
     links = ShortestLinks(owners_of(counts[numbers]), links.targets, links.distances, links.ends)
     return links, is_tied[numbers]
@@ -309,7 +309,7 @@ class ProximitySearch:
         """Pass the batches on, unless the first has too many targets within this reach."""
         for number, inputs in enumerate(batches):
             if number == 0 and bundles.may_be_too_many(self.targets, total):
-                rows = sampled(len(inputs.geometries), bundles.SAMPLED_QUERIES)
+                rows = sample_indices(len(inputs.geometries), bundles.SAMPLED_QUERIES)
                 sample = self._queries(inputs, rows)
                 sample = replace(sample, limits=np.minimum(sample.limits, reach))
                 bundles.require_few_pairs(self.targets, sample, total, self._job)

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from ...runtime.job import Job
 from ...runtime.work import Work
 from .. import wkb
-from .._arguments.inputs import as_coordinates, as_shapes, holds_geometries, unwrapped
+from .._arguments.inputs import as_coordinates, as_plain_array, as_shapes, holds_geometries
 from .._arrays import Array, as_floats, as_points, masked_rows
 from .._point_search import kernel_cost
 from ..geodesy import Metric
@@ -62,7 +62,7 @@ def as_geometries(given: ArrayLike | wkb.Wkb, what: str) -> wkb.Wkb:
     """Convert Shapely geometries or (n, 2) coordinates. A masked or NaN row has no geometry."""
     if isinstance(given, wkb.Wkb):
         return given
-    array = unwrapped(given, what)
+    array = as_plain_array(given, what)
     if not holds_geometries(array):
         points = as_coordinates(array, what)
         is_present = ~masked_rows(len(points), points)

@@ -52,7 +52,7 @@ class QueryRows:
 class ShortestLinks:
     """Pairs of a query and a target, with the shortest line between each."""
 
-    seekers: Array
+    queries: Array
     """The index of each link's query in its `QueryRows`."""
     targets: Array
     distances: Array
@@ -60,17 +60,17 @@ class ShortestLinks:
     """The place on the query and that on the target, as (n, 2, axes), if they were asked for."""
 
     def __len__(self) -> int:
-        return len(self.seekers)
+        return len(self.queries)
 
     def __getitem__(self, some: Array) -> ShortestLinks:
         ends = None if self.ends is None else self.ends[some]
-        return ShortestLinks(self.seekers[some], self.targets[some], self.distances[some], ends)
+        return ShortestLinks(self.queries[some], self.targets[some], self.distances[some], ends)
 
     @classmethod
     def join(cls, parts: Sequence[ShortestLinks]) -> ShortestLinks:
         ends = [part.ends for part in parts if part.ends is not None]
         return cls(
-            np.concatenate([part.seekers for part in parts]),
+            np.concatenate([part.queries for part in parts]),
             np.concatenate([part.targets for part in parts]),
             np.concatenate([part.distances for part in parts]),
             np.concatenate(ends) if ends else None,
@@ -79,24 +79,24 @@ class ShortestLinks:
     @property
     def ranks(self) -> Array:
         """Each link's position among those of its query, if the links are sorted by query."""
-        return np.arange(len(self)) - np.searchsorted(self.seekers, self.seekers)
+        return np.arange(len(self)) - np.searchsorted(self.queries, self.queries)
 
     def distinct(self) -> ShortestLinks:
         """Keep one link of each pair."""
-        return self[first_of_each_pair(self.seekers, self.targets)]
+        return self[first_of_each_pair(self.queries, self.targets)]
 
     def renumbered(self, numbers: Array) -> ShortestLinks:
         """Replace each query's index by its entry in `numbers`."""
-        return ShortestLinks(numbers[self.seekers], self.targets, self.distances, self.ends)
+        return ShortestLinks(numbers[self.queries], self.targets, self.distances, self.ends)
 
     def ranked(self, tie: float) -> ShortestLinks:
         """Sort by query and then nearest first. Within the `tie`, the lower target comes first."""
-        order = np.lexsort((self.distances, self.seekers))
-        return self[with_ties_broken(order, self.seekers[order], self.distances, self.targets, tie)]
+        order = np.lexsort((self.distances, self.queries))
+        return self[with_ties_broken(order, self.queries[order], self.distances, self.targets, tie)]
 
     def first(self, count: int, query_count: int) -> ShortestLinks:
         """Keep the first `count` links of each query. The links must be ranked."""
-        counts = np.bincount(self.seekers, minlength=query_count)
+        counts = np.bincount(self.queries, minlength=query_count)
         return self[ranges(offsets_of(counts)[:-1], np.minimum(counts, count))]
 
 

@@ -14,7 +14,7 @@ import shapely
 from ...runtime.progress import checkpoint
 from .._arrays import Array, offsets_of, owners_of, ranges, slices, weighted_slices
 from ..geodesy.curves import Curves
-from .overlaps import sampled
+from .overlaps import sample_indices
 
 # A sample is large enough to show this many crossings when its row is at the limit.
 _HITS_AT_LIMIT = 40
@@ -77,7 +77,7 @@ def crossings_between(edges: Array, owners: Array, limit: float) -> float:
 
     The estimate is good to about a fifth near the limit.
     """
-    some = sampled(len(edges), int(len(edges) * np.sqrt(_HITS_AT_LIMIT / limit)))
+    some = sample_indices(len(edges), int(len(edges) * np.sqrt(_HITS_AT_LIMIT / limit)))
     if len(some) < 2:
         return 0
     lines = np.asarray(shapely.linestrings(edges[some]))

@@ -15,7 +15,7 @@ from ..geodesy.curves import Curves
 _MOST_SAMPLED_EDGES = 4000
 
 
-def sampled(count: int, size: int) -> Array:
+def sample_indices(count: int, size: int) -> Array:
     """Return at most `size` random indices below `count`. They are the same in every run."""
     return np.random.default_rng(0).choice(count, min(count, size), replace=False)
 
@@ -51,7 +51,7 @@ def overlapping_edges(curves: Curves) -> float:
     size = min(math.isqrt(len(edges)), _MOST_SAMPLED_EDGES)
     if size < 2:
         return 0
-    some = curves.points[edges[sampled(len(edges), size), None] + [0, 1]]
+    some = curves.points[edges[sample_indices(len(edges), size), None] + [0, 1]]
     return overlapping_pairs(boxes_of_edges(some), len(edges))
 
 

@@ -11,7 +11,7 @@ from shapely.geometry.base import BaseGeometry
 
 from ...runtime.errors import InputError
 from ...runtime.progress import checkpoint
-from .._arrays import Array, as_keys, weighted_slices
+from .._arrays import Array, as_sort_keys, weighted_slices
 from ..geodesy.curves import Curves
 from .crossings import self_crossings
 from .overlaps import overlapping_edges
@@ -22,7 +22,7 @@ _FEW_VERTICES = 100
 _FEW_CROSSINGS, _MOST_CROSSINGS = 500, 100_000
 
 
-def faults_of(shapes: Array) -> dict[int, str]:
+def validity_faults(shapes: Array) -> dict[int, str]:
     """Return what is wrong with each invalid shape.
 
     A polygon that is too intricate for GEOS is invalid only if a sample of its edges cross.
@@ -73,7 +73,7 @@ def _rings_of(shape: BaseGeometry) -> Curves:
     """
     rings = curves_of(shapely.get_rings(polygon_parts(np.array([shape]))[0]))
     is_new = np.diff(rings.owners, prepend=-1) != 0
-    is_new[1:] |= np.diff(as_keys(rings.points)) != 0
+    is_new[1:] |= np.diff(as_sort_keys(rings.points)) != 0
     return Curves(rings.points[is_new], rings.owners[is_new])
 
 

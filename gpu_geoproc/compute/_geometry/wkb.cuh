@@ -59,7 +59,7 @@ class WkbReader {
         return false;
     }
 
-    // Returns how many vertices the next path has. `read_path` or `skip_path` must follow.
+    // Returns how many vertices the next path has. `read_path` must follow.
     DEVICE i64 path_length() {
         const i64 count = kind == WKB_POINT ? 1 : word();
         is_sound &= count * vertex_bytes <= end - at;
@@ -77,8 +77,6 @@ class WkbReader {
         }
         return is_sound ? kept : 0;
     }
-
-    DEVICE void skip_path(i64 count) { at += count * vertex_bytes; }
 };
 
 class WkbWriter {

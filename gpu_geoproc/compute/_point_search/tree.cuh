@@ -15,7 +15,7 @@ struct Tree {
     i64 count, leaves;
 };
 
-struct Search {
+struct Neighbourhood {
     i64 count;  // The number of neighbours, or 0 for all.
     double limit;
     double* heaps;  // A row of `count` for each query, where that exceeds LOCAL_HEAP.
@@ -94,8 +94,8 @@ struct Heap {
 
 // The distances of the search.count nearest points; fewer if the limit leaves fewer.
 template <class Usable>
-DEVICE Heap nearest(const Tree& tree, Metric metric, const Place& query, Search search, i64 row,
-                    double (&local)[LOCAL_HEAP], Usable usable) {
+DEVICE Heap nearest(const Tree& tree, Metric metric, const Place& query, Neighbourhood search,
+                    i64 row, double (&local)[LOCAL_HEAP], Usable usable) {
     Heap heap = {search.heaps ? search.heaps + row * search.count : local, 0};
     double limit = search.limit;
     for_each_within(tree, metric, query, limit, usable, [&](i64, double distance) {
@@ -111,7 +111,7 @@ DEVICE Heap nearest(const Tree& tree, Metric metric, const Place& query, Search 
 // How far the query's neighbourhood extends, ties with the last neighbour included.
 template <class Usable>
 DEVICE double neighbourhood_bound(const Tree& tree, Metric metric, const Place& query,
-                                  Search search, i64 row, Usable usable) {
+                                  Neighbourhood search, i64 row, Usable usable) {
     if (search.count == 0) return search.limit;
     double local[LOCAL_HEAP];
     const Heap heap = nearest(tree, metric, query, search, row, local, usable);

@@ -20,7 +20,7 @@ from ..geodesy import PLANAR, Ellipsoid, Metric
 from ..geodesy.crs import Crs, CrsLike
 from ..wkb import Wkb
 from . import compiled, cpu, launchers
-from .pieces import BufferResult, BufferTask, Centres, Options, Ring, Shapes
+from .pieces import BufferResult, BufferTask, Centres, CircleStyle, Options, Shapes
 from .plan import PIECE_BYTES, outline_plan, outline_vertices, output_bytes, pieces_of
 from .report import BufferReport, warn_of_mended
 
@@ -124,12 +124,12 @@ def iter_circles(
     piece_bytes = min(job.piece_memory // 2, job.profile.result_bytes)
     pieces = map(everything.part, slices(len(centres), piece_bytes / (16 * vertices)))
     work: Work[Centres, Array] = Work(
-        Ring(segments, ellipsoid), numpy=cpu.Circles, gpu=launchers.Circles
+        CircleStyle(segments, ellipsoid), numpy=cpu.Circles, gpu=launchers.Circles
     )
     for piece, rings in job.run(work, pieces, len(centres)):
         rows = slice(piece.start, piece.start + len(rings))
         rings[is_masked[rows]] = np.nan
-        yield rows, system.returned(rings, asked)
+        yield rows, system.back_on_map(rings, asked)
 
 
 @public
@@ -202,7 +202,7 @@ def buffer(
     shapes = Shapes(polygons.to_wkb(given), lengths)
     parts = [result for _, result in iter_buffers([shapes], len(given), options, job=job)]
     buffers = polygons.from_wkb(Wkb.join(parts))
-    return buffers[0] if is_single and not distances.ndim else system.remembered_by(buffers)
+    return buffers[0] if is_single and not distances.ndim else system.attached_to(buffers)
 
 
 def _warn_if_degrees(shapes: Array, distances: Array, job: Job) -> None:
@@ -363,7 +363,7 @@ def dissolve(
     ):
         job.monitor.warn(f"{others:,} point(s) or line(s) are left out. Buffer them first.")
     parts, rows = polygons.polygon_parts(shapes)
-    if invalid := list(validity.faults_of(parts)):
+    if invalid := list(validity.validity_faults(parts)):
         warn_of_mended(len(np.unique(rows[invalid])), job.monitor)
         for part in invalid:
             parts[part] = validity.mended(
@@ -372,6 +372,6 @@ def dissolve(
         parts, within = polygons.polygon_parts(parts)
         rows = rows[within]
     if not job.has_kernels() or shapely.has_z(parts).any():  # The kernel drops heights.
-        return system.remembered_by(union_by_group(parts, numbers[rows], count, job))
+        return system.attached_to(union_by_group(parts, numbers[rows], count, job))
     given = polygons.to_multipolygon_wkb(parts)
-    return system.remembered_by(polygons.from_wkb(dissolved(given, numbers[rows], count, job)))
+    return system.attached_to(polygons.from_wkb(dissolved(given, numbers[rows], count, job)))

@@ -10,7 +10,7 @@ from numpy.polynomial.chebyshev import chebpts2, chebvander
 from .._arrays import Array
 from ..geodesy import sincos_degrees
 from ..geodesy.cpu import Geodesics
-from .pieces import BufferTask, Centres, Ring
+from .pieces import BufferTask, Centres, CircleStyle
 from .solver import BufferSolver
 
 _BAND = 2.0  # The height of a band of latitude, in degrees.
@@ -23,7 +23,7 @@ _LAST_TERM = 5e-13
 class Circles:
     """Draws the rings of planar or geodesic circles."""
 
-    def __init__(self, ring: Ring) -> None:
+    def __init__(self, ring: CircleStyle) -> None:
         self._ring = ring
 
     def __call__(self, centres: Centres) -> Array:

@@ -13,7 +13,7 @@ from dataclasses import replace
 import numpy as np
 import shapely
 
-from .._arrays import Array, as_keys
+from .._arrays import Array, as_sort_keys
 from .._geometry.polygons import (
     are_hairlines,
     as_multipolygon,
@@ -120,7 +120,7 @@ def _are_risk_free(polygons: Array, reach: Array, options: Options) -> Array:
     It is quicker, since it does not copy out their rings.
     """
     points, owners = shapely.get_coordinates(polygons, return_index=True)
-    steps, owners = np.abs(np.diff(as_keys(points))), owners[1:]
+    steps, owners = np.abs(np.diff(as_sort_keys(points))), owners[1:]
     is_roomy = 2 * shapely.area(polygons) > reach * shapely.length(polygons)
     is_roomy[owners[steps < _short_edges(reach, options)[owners]]] = False
     return np.asarray(is_roomy)
@@ -149,7 +149,7 @@ def _path_risks(
     reach = np.abs(distances[rows])
     grows = distances[rows] > 0
     line_count = count - len(polygon)
-    points, edges = as_keys(curves.points), curves.edges
+    points, edges = as_sort_keys(curves.points), curves.edges
     edges = edges[points[edges] != points[edges + 1]]
     path = curves.owners[edges]
     counts = np.bincount(path, minlength=count)

@@ -9,7 +9,7 @@ from .._arrays import Array
 from ..geodesy import sincos_degrees
 from ..geodesy.launchers import Geodesics, ellipsoid_struct
 from .kernel_buffers import KernelBuffers
-from .pieces import BufferTask, Centres, Ring
+from .pieces import BufferTask, Centres, CircleStyle
 from .solver import BufferSolver
 
 _PROGRAM = device.Program(__file__)
@@ -18,7 +18,7 @@ _PROGRAM = device.Program(__file__)
 class Circles:
     """Draws the rings of planar or geodesic circles, with a thread for each vertex."""
 
-    def __init__(self, ring: Ring) -> None:
+    def __init__(self, ring: CircleStyle) -> None:
         self._ellipsoid = ring.ellipsoid
         self._directions = device.upload(np.column_stack(sincos_degrees(ring.azimuths)))
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import shapely
 
-from .._arrays import Array, as_keys, offsets_of, owners_of, ranges
+from .._arrays import Array, as_sort_keys, offsets_of, owners_of, ranges
 from ..geodesy import sincos_degrees
 from ..geodesy.curves import Curves, require_vertices
 from .pieces import Options
@@ -190,7 +190,7 @@ def nearly_touch(paths: StyledPaths, rings: Array) -> Array:
 
     GEOS may take the wrong faces of such a ring for its inside.
     """
-    points = as_keys(paths.points)
+    points = as_sort_keys(paths.points)
     edges = paths.edges
     offsets = paths.offsets
     path = paths.owners[edges]

@@ -15,7 +15,7 @@ import shapely
 from ...runtime.errors import InputError
 from ...runtime.progress import checkpoint
 from .._arrays import Array, slices
-from .._geometry.overlaps import overlapping_edges, roughly, sampled
+from .._geometry.overlaps import overlapping_edges, roughly, sample_indices
 from .._geometry.polygons import curves_of, simple_paths
 
 # The last merge of a union with this many vertices takes about 3 GB, and cannot be cancelled.
@@ -97,7 +97,7 @@ def _sampled_edges(polygons: Array) -> tuple[Array, Array, float]:
     """Return some edges, the polygon of each, and how many edges each stands for."""
     rings, rows, _ = simple_paths(polygons)
     curves = curves_of(rings)
-    some = curves.edges[sampled(len(curves.edges), _SAMPLED_EDGES)]
+    some = curves.edges[sample_indices(len(curves.edges), _SAMPLED_EDGES)]
     weight = max(len(curves.edges) / _SAMPLED_EDGES, 1)
     return curves.points[some[:, None] + [0, 1]], rows[curves.owners[some]], weight
 
@@ -119,7 +119,7 @@ def _sampled_crossings(edges: Array, owners: Array) -> tuple[Array, Array, float
     lines = np.asarray(shapely.linestrings(edges)) if len(edges) else np.zeros(0, object)
     pairs = shapely.STRtree(lines.copy()).query(lines, "intersects").T
     pairs = pairs[owners[pairs[:, 0]] < owners[pairs[:, 1]]]
-    kept = pairs[sampled(len(pairs), _SAMPLED_CROSSINGS)]
+    kept = pairs[sample_indices(len(pairs), _SAMPLED_CROSSINGS)]
     # Edges that only touch or run together, as those of equal buffers do, make no new vertex.
     crossing = kept[shapely.crosses(*lines[kept.T])]
     share = _SAMPLED_CROSSINGS / max(len(pairs), _SAMPLED_CROSSINGS)

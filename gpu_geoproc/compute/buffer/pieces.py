@@ -180,7 +180,7 @@ class BufferResult:
 
 
 @dataclass(frozen=True)
-class Ring:
+class CircleStyle:
     """The form that all circles of a run share. Without an ellipsoid they are planar."""
 
     segments: int

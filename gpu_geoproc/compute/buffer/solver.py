@@ -17,7 +17,7 @@ from .._arrays import Array
 from ..geodesy import Ellipsoid, Frame, wrap_longitude
 from ..geodesy.cpu import GeodesicSolver
 from ..wkb import Wkb
-from .pieces import BufferResult, Centres, Options, Ring, Shapes
+from .pieces import BufferResult, Centres, CircleStyle, Options, Shapes
 
 if TYPE_CHECKING:
     from .kernel_buffers import KernelBuffers
@@ -35,7 +35,7 @@ class BufferSolver:
     def __init__(
         self,
         options: Options,
-        circle_solver: Callable[[Ring], Callable[[Centres], Array]],
+        circle_solver: Callable[[CircleStyle], Callable[[Centres], Array]],
         geodesic_solver: Callable[[Ellipsoid], GeodesicSolver],
         kernels: KernelBuffers | None = None,
     ) -> None:
@@ -67,7 +67,7 @@ class BufferSolver:
 
         found = tidy.readable(geometries[rows])
         tidy.tidy_shapes(found)
-        is_invalid[rows[list(validity.faults_of(found))]] = True
+        is_invalid[rows[list(validity.validity_faults(found))]] = True
         if not is_invalid.any():
             return shapes, is_invalid
         blobs = geometries.to_bytes()
@@ -110,7 +110,7 @@ class BufferSolver:
             segments[~_are_plain_circles(frame, centres, radii, segments)] = 0
         for count in np.unique(segments[segments > 0]).tolist():
             these = segments == count
-            ring = Ring(count, frame.ellipsoid if frame else None)
+            ring = CircleStyle(count, frame.ellipsoid if frame else None)
             rings = self._circle_solver(ring)(Centres(0, centres[these], radii[these]))
             if frame:
                 rings = frame.from_lonlat(rings.reshape(-1, 2)).reshape(rings.shape)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 import shapely
 
-from .._arrays import Array, as_keys
+from .._arrays import Array, as_sort_keys
 from .._geometry.crossings import estimated_crossings
 from .._geometry.polygons import POLYGON, curves_of, simple_parts
 from ..geodesy.curves import Curves
@@ -82,7 +82,7 @@ def _thinned(curves: Curves, shortest: Array) -> Curves:
     """Drop about the vertices that GEOS drops, so that a dense line is not taken for a tangle."""
     points, owners = curves.points, curves.owners
     for _ in range(_MOST_THINNINGS):
-        steps, is_edge = np.diff(as_keys(points)), np.diff(owners) == 0
+        steps, is_edge = np.diff(as_sort_keys(points)), np.diff(owners) == 0
         short = np.flatnonzero(is_edge & (np.abs(steps) <= shortest[owners[1:]]))
         corner = short[np.append(is_edge[1:], False)[short]]
         corner = corner[(steps[corner].conj() * steps[corner + 1]).imag >= 0]
@@ -97,7 +97,7 @@ def _thinned(curves: Curves, shortest: Array) -> Curves:
 
 def _offset_edges(curves: Curves, edges: Array, distances: Array, options: Options) -> Array:
     """Return a rough offset curve beside each edge and round its end corner, as (n, 4, 2)."""
-    points, path = as_keys(curves.points), curves.owners[edges]
+    points, path = as_sort_keys(curves.points), curves.owners[edges]
     after = np.minimum(edges + 2, len(points) - 1)
     is_last = (after == edges + 1) | (curves.owners[after] != path)
     start, corner = points[edges], points[edges + 1]

@@ -21,7 +21,7 @@ from ...runtime.work import Work
 from .._arguments.missing_codes import without_codes
 from .._arguments.public import public
 from .._arguments.skipped import Naming, by_position
-from .._arrays import Array, whole_raster
+from .._arrays import Array, allocate_result
 from .._raster.ground import Ground
 from .._raster.placing import grid_and_ground
 from ..geodesy import Frame
@@ -152,7 +152,7 @@ def diffuse(
     grid, ground = grid_and_ground(start, cell, frame, crs, "starting raster")
     job = job or Job()
     with Simulation(start, medium, options, (grid, ground), job) as simulation:
-        states = whole_raster((options.snapshots, *grid.shape))
+        states = allocate_result((options.snapshots, *grid.shape))
         for number, window, values in simulation.run():
             states[number][window.within()] = values
         return states, simulation.budget

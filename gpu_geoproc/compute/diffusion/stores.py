@@ -8,7 +8,7 @@ from contextlib import ExitStack
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ...runtime.scratch import on_disk, scratch_file
+from ...runtime.scratch import explaining_disk_errors, scratch_file
 from .._arrays import Array
 from ..grid import Window
 
@@ -54,14 +54,14 @@ class FileTable:
 
     def read(self, window: Window) -> Array:
         values = np.empty(window.shape, self._dtype)
-        with on_disk(_WHAT):
+        with explaining_disk_errors(_WHAT):
             for row in self._rows(window, values):
                 self._file.readinto(row.data)
         return values
 
     def write(self, window: Window, values: Array) -> None:
         whole = np.ascontiguousarray(np.broadcast_to(values, window.shape), self._dtype)
-        with on_disk(_WHAT):
+        with explaining_disk_errors(_WHAT):
             for row in self._rows(window, whole):
                 self._file.write(row.data)
             self._file.flush()

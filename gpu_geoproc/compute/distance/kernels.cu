@@ -71,7 +71,7 @@ struct PointQuery {
     DEVICE bool operator()(i64 item) const { return own < 0 || target_order[item] != own; }
 };
 
-KERNEL ROOM_FOR(4) count_near(i64 first, i64 last, Tree tree, Metric metric, Search search,
+KERNEL ROOM_FOR(4) count_near(i64 first, i64 last, Tree tree, Metric metric, Neighbourhood search,
                               PointQueries queries, double* __restrict__ bounds,
                               i64* __restrict__ counts) {
     const i64 i = first + thread_index();
@@ -84,9 +84,10 @@ KERNEL ROOM_FOR(4) count_near(i64 first, i64 last, Tree tree, Metric metric, Sea
     counts[query.row] = count;
 }
 
-KERNEL list_near(i64 first, i64 last, Tree tree, Metric metric, Search search, PointQueries queries,
-                 const double* __restrict__ bounds, const i64* __restrict__ offsets,
-                 i64* __restrict__ targets, double* __restrict__ distances) {
+KERNEL list_near(i64 first, i64 last, Tree tree, Metric metric, Neighbourhood search,
+                 PointQueries queries, const double* __restrict__ bounds,
+                 const i64* __restrict__ offsets, i64* __restrict__ targets,
+                 double* __restrict__ distances) {
     const i64 i = first + thread_index();
     if (i >= last) return;
     const PointQuery query(queries, i, tree, metric);
@@ -99,7 +100,7 @@ KERNEL list_near(i64 first, i64 last, Tree tree, Metric metric, Search search, P
                     });
 }
 
-KERNEL summarise_near(i64 first, i64 last, Tree tree, Metric metric, Search search,
+KERNEL summarise_near(i64 first, i64 last, Tree tree, Metric metric, Neighbourhood search,
                       PointQueries queries, double* __restrict__ table) {
     const i64 i = first + thread_index();
     if (i >= last) return;

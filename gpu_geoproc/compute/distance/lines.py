@@ -60,7 +60,7 @@ def connecting_lines(
     first, last = (as_floats(as_coordinates(points, "lines' ends")) for points in (starts, ends))
     if len(first) != len(last):
         raise InputError(f"There are {len(first):,} starts and {len(last):,} ends. Give pairs.")
-    metric, on_map = system.measuring(metric, frame)
+    metric, on_map = system.metric_and_frame(metric, frame)
     if metric.is_planar or not len(first):
         return wkb.from_lines(np.stack([first, last], axis=1))
     return _geodesic_lines(first, last, metric, on_map or LONLAT)

@@ -12,15 +12,15 @@ import numpy as np
 
 from ...runtime.errors import InputError
 from ...runtime.progress import Monitor
-from .._arguments.inputs import as_coordinates, as_shapes, holds_geometries, unwrapped
+from .._arguments.inputs import as_coordinates, as_plain_array, as_shapes, holds_geometries
 from .._arrays import Array, as_floats
 from ..wkb import Wkb
 from .ellipsoid import WGS84, Ellipsoid
 from .frame import LONLAT, Frame
 from .metric import Metric
-from .mixups import check_metres, refuse_degrees
 from .projection import Projection, ProjTerms, PyprojTransform, geographic_frame, projected_frame
 from .scale import MOST_STRETCH, places_over, stretch_at
+from .unit_checks import check_metres, refuse_degrees
 
 CrsLike = Any
 """Anything that `pyproj.CRS` takes: "EPSG:4326", 4326, WKT, or a CRS of GeoPandas or rasterio."""
@@ -174,7 +174,7 @@ class Crs:
             return geographic_frame(self.ellipsoid, self._degrees)
         return _projected_frame(self.definition)
 
-    def measuring(self, metric: Metric, frame: Frame | None) -> tuple[Metric, Frame | None]:
+    def metric_and_frame(self, metric: Metric, frame: Frame | None) -> tuple[Metric, Frame | None]:
         """Return the metric and the frame to measure with, for those that the caller gave."""
         chosen = self.metric(metric)
         if chosen.is_planar:
@@ -190,7 +190,7 @@ class Crs:
         record: Any = options
         if not hasattr(record, "frame"):
             return replace(record, metric=self.metric(record.metric))
-        metric, frame = self.measuring(record.metric, record.frame)
+        metric, frame = self.metric_and_frame(record.metric, record.frame)
         return replace(record, metric=metric, frame=frame)
 
     def points(self, given: Any, metric: Metric, what: str) -> Array:
@@ -208,7 +208,7 @@ class Crs:
 
         return shapely.transform(as_shapes(given, what), self._to_degrees)
 
-    def returned(self, points: Array, metric: Metric) -> Array:
+    def back_on_map(self, points: Array, metric: Metric) -> Array:
         """Convert a result's points back to the map, if they were turned into degrees unasked.
 
         That is so when the caller's `metric` was planar and the map is stretched.
@@ -218,7 +218,7 @@ class Crs:
         back = Projection(*self._transform_pair, self._degrees, 0, 90).from_lonlat
         return back(points.reshape(-1, 2)).reshape(points.shape)
 
-    def remembered_by(self, geometries: Array) -> Array:
+    def attached_to(self, geometries: Array) -> Array:
         """Return a view of the geometries that carries this CRS to the next call."""
         if self.definition is None:
             return geometries
@@ -288,7 +288,7 @@ def _bounds_of(given: Any) -> tuple[float, ...] | None:
         from .._geometry.polygons import from_wkb
 
         given = from_wkb(given)
-    array = unwrapped(given, "inputs")
+    array = as_plain_array(given, "inputs")
     if holds_geometries(array):
         import shapely
 

@@ -12,7 +12,7 @@ from ...runtime.costs import KernelCost
 from ...runtime.job import Job
 from ...runtime.work import Work
 from .._arguments.public import public
-from .._arrays import Array, whole_raster
+from .._arrays import Array, allocate_result
 from .._interpolation.targets import (
     Tile,
     cell_length,
@@ -73,7 +73,7 @@ def on_grid(
     [[1.0, 0.5625, 0.0, nan]]
     """
     job = job or Job()
-    heat = whole_raster(grid.shape)
+    heat = allocate_result(grid.shape)
     for window, tile in iter_tiles(points, grid, radius, weights, options, crs=crs, job=job):
         heat[window.within()] = tile
     warn_if_grid_misses_points(heat, grid, points, job)
@@ -162,13 +162,13 @@ def default_grid(
     options = system.options(options)
     on_map, radii, _ = as_events(points, radius, 1.0, options, monitor)
     is_geographic = system.is_geographic or options.frame.is_lonlat
-    bounds = layout.reach_of(on_map, float(radii.max()), options, is_geographic, monitor)
+    bounds = layout.reached_bounds(on_map, float(radii.max()), options, is_geographic, monitor)
 
     def suitable() -> float:
         places = in_metric_coordinates(on_map, options.metric, options.frame, "points")
         return suitable_radius(places, options.metric)
 
-    grid = layout.resolving(Grid.covering(bounds), float(radii.min()), options, suitable)
+    grid = layout.refined_for_radius(Grid.covering(bounds), float(radii.min()), options, suitable)
     return replace(grid, crs=system.definition)
 
 

@@ -20,7 +20,7 @@ _MOST_DEFAULT_CELLS = 100_000_000
 _MOST_RADII_IN_CELL = 4  # A disc then holds a cell's centre one time in five.
 
 
-def reach_of(
+def reached_bounds(
     points: Array, radius: float, options: Options, is_geographic: bool, monitor: Monitor
 ) -> Bounds:
     """Return the bounds of all that kernels of this radius could reach from points of the map."""
@@ -57,7 +57,9 @@ def reach_of(
     return west, south, east, north
 
 
-def resolving(grid: Grid, radius: float, options: Options, suitable: Callable[[], float]) -> Grid:
+def refined_for_radius(
+    grid: Grid, radius: float, options: Options, suitable: Callable[[], float]
+) -> Grid:
     """Return the grid of the default size, with finer cells if a kernel could miss them.
 
     `suitable` gives the radius to advise, in the caller's units.

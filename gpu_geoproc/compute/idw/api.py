@@ -13,7 +13,7 @@ from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ...runtime.work import Work
 from .._arguments.public import public
-from .._arrays import Array, as_keys, morton_order, paired, spread, whole_raster
+from .._arrays import Array, allocate_result, as_sort_keys, morton_order, paired, spread
 from .._interpolation.samples import (
     ErrorStatistics,
     as_places,
@@ -78,7 +78,7 @@ def on_grid(
     """
     job = job or Job()
     places, table, options = _checked(points, values, grid, options, crs, job)
-    bands = whole_raster((table.shape[1], *grid.shape))
+    bands = allocate_result((table.shape[1], *grid.shape))
     for fields, window, tile in _bands(places, table, grid, options, job):
         bands[(fields, *window.within())] = tile
     warn_if_grid_misses_points(bands, grid, points, job)
@@ -405,7 +405,7 @@ def _by_spot(points: Array, table: Array, logarithm: bool) -> tuple[Array, Array
 
     Estimated from its own repeat, a sample would have no error, whatever the power.
     """
-    spots, own_spots = np.unique(as_keys(points), return_inverse=True)
+    spots, own_spots = np.unique(as_sort_keys(points), return_inverse=True)
     if len(spots) == len(points):
         return points, table, slice(None)
     is_known = ~np.isnan(table)

@@ -5,8 +5,8 @@
 // `samples_on_map` is null where there are no barriers, and `masses` where all are 1. `out` has
 // `size` targets for each field.
 KERNEL ROOM_FOR(4) estimate(i64 first, i64 last, Scatter scatter, Tree tree, Metric metric,
-                            Search search, Weighting weighting, const double* __restrict__ masses,
-                            i64 min_points, Tree segments,
+                            Neighbourhood search, Weighting weighting,
+                            const double* __restrict__ masses, i64 min_points, Tree segments,
                             const double2* __restrict__ samples_on_map, double period,
                             Lattice located, Lattice on_map, const i64* __restrict__ own,
                             i64 columns, i64 size, double* __restrict__ out) {

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...runtime.errors import InputError
-from .._arguments.inputs import as_shapes, holds_geometries, unwrapped
+from .._arguments.inputs import as_plain_array, as_shapes, holds_geometries
 from .._arguments.public import public
 from .._arrays import (
     Array,
@@ -240,7 +240,7 @@ def _barriers(options: Options, xmin: float, xmax: float) -> Array:
     On a map that wraps round the world, they are repeated in every turn that a line to a sample may
     enter.
     """
-    given = unwrapped([] if options.barriers is None else options.barriers, "barriers")
+    given = as_plain_array([] if options.barriers is None else options.barriers, "barriers")
     given = _segments_of(as_shapes(given, "barriers")) if holds_geometries(given) else given
     if given.size % 4:
         raise InputError("The barriers must be Shapely lines, or segments of the shape (k, 2, 2).")

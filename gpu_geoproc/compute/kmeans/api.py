@@ -11,7 +11,7 @@ from ...runtime.costs import KernelCost
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ...runtime.work import Work
-from .._arguments.inputs import holds_geometries, nan_masked, unwrapped
+from .._arguments.inputs import as_plain_array, holds_geometries, nan_masked
 from .._arguments.missing_codes import table_without_codes, without_codes
 from .._arguments.public import public
 from .._arrays import Array, as_floats, as_values, masked_rows, require_finite, spread
@@ -69,7 +69,7 @@ def cluster(
     """
     job = job or Job()
     system = Crs.of(crs, points)
-    points = unwrapped(points, "points")
+    points = as_plain_array(points, "points")
     asked = GREAT_CIRCLE if options.on_sphere else PLANAR
     if system.is_geographic or system.is_stretched:
         options = replace(options, on_sphere=True)
@@ -133,7 +133,7 @@ def cluster(
     centres = best.centres[by_first_row[: np.count_nonzero(first_rows < len(labels))]]
     centres = (centres * scale + origin) * spreads
     if options.on_sphere:
-        centres = system.returned(lonlat_of(centres), asked)
+        centres = system.back_on_map(lonlat_of(centres), asked)
         scale = GREAT_CIRCLE.surface.a
     inertia = best.inertia * scale**2 * float(mass.sum())
     labels = spread(np.argsort(by_first_row)[labels], is_whole, -1)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from .._arguments.public import public
-from .._arrays import Array, morton_order, spread, whole_raster
+from .._arrays import Array, allocate_result, morton_order, spread
 from .._interpolation.samples import as_places
 from .._interpolation.targets import (
     grid_tiles,
@@ -23,7 +23,7 @@ from .._interpolation.targets import (
 from .._point_search.stacks import unstacked
 from ..geodesy.crs import Crs, CrsLike
 from ..grid import Grid, Window
-from . import doubts, fitting, global_system, plan
+from . import diagnostics, fitting, global_system, plan
 from .fitting import Fit
 from .problem import KrigingProblem, KrigingSamples, Options
 from .variogram import MODELS, Model, Variogram
@@ -114,9 +114,9 @@ def _fit(
         shapes = [fitting.fit_model(lags, shape, *held) for shape in shapes]
     errors = {shape: lags.error(shape) for shape in shapes}
     best = fitting.best_model(errors, samples, options)
-    warnings = doubts.input_warnings(samples, best, options.metric)
+    warnings = diagnostics.input_warnings(samples, best, options.metric)
     if None in held:
-        warnings += doubts.fit_warnings(samples, best, lags)
+        warnings += diagnostics.fit_warnings(samples, best, lags)
     for warning in warnings:
         job.monitor.warn(warning)
     return Fit(best, errors, lags, samples.averaged, tuple(warnings))
@@ -166,11 +166,11 @@ def on_grid(
     [[10.0, 15.0, 20.0]]
     """
     job = job or Job()
-    surfaces = whole_raster((2, *grid.shape))
+    surfaces = allocate_result((2, *grid.shape))
     samples, problem = _problem(points, values, grid, variogram, options, crs, job)
     for window, *tiles in _tiles(problem, grid, True, job):
         surfaces[(slice(None), *window.within())] = tiles
-    doubts.check_swings(surfaces[0], samples.given, job.monitor)
+    diagnostics.warn_of_overshoot(surfaces[0], samples.given, job.monitor)
     warn_if_grid_misses_points(surfaces[0], grid, points, job)
     return surfaces[0], surfaces[1]
 
@@ -277,7 +277,7 @@ def at_points(
     estimates, variances = (spread(each, is_wanted) for each in problem.restore(*found))
     if targets is not None:
         warn_of_gaps(estimates, job)
-        doubts.check_swings(estimates, samples.given, job.monitor)
+        diagnostics.warn_of_overshoot(estimates, samples.given, job.monitor)
     return estimates, variances
 
 
@@ -308,7 +308,7 @@ def _problem(
     options = system.options(options)
     samples = KrigingSamples.of(points, values, options, job.monitor)
     if unfitted:
-        for warning in doubts.input_warnings(samples, unfitted, options.metric):
+        for warning in diagnostics.input_warnings(samples, unfitted, options.metric):
             job.monitor.warn(warning)
     if not variogram:
         shapes = [Variogram(model, 1, 1, 1, logarithm=options.logarithm) for model in MODELS]

@@ -13,7 +13,7 @@ from ...runtime.job import Job
 from .._arguments.missing_codes import table_without_codes, without_codes
 from .._arguments.public import public
 from .._arguments.skipped import usable
-from .._arrays import Array, as_floats, whole_raster
+from .._arrays import Array, allocate_result, as_floats
 from .._edge_search.matches import InputBatch, Matches, ProximitySearch, Summary
 from .._edge_search.placement import Placement
 from .._edge_search.plan import as_geometries, plain_placement
@@ -253,9 +253,9 @@ def distance_raster(
     job = job or Job()
     shape = grid.window.shape
     whole = DistanceTile(
-        whole_raster(shape),
-        whole_raster(shape, np.int64),
-        whole_raster(shape) if directions else None,
+        allocate_result(shape),
+        allocate_result(shape, np.int64),
+        allocate_result(shape) if directions else None,
     )
     for window, tile in iter_distance_tiles(
         geometries, grid, metric, limit=limit, directions=directions, frame=frame, crs=crs, job=job
@@ -303,7 +303,7 @@ def iter_distance_tiles(
     job = job or Job()
     system = Crs.of(crs, geometries, grid)
     system.check_distances(metric, job.monitor, limit=limit)
-    metric, frame = system.measuring(metric, frame)
+    metric, frame = system.metric_and_frame(metric, frame)
     if frame is None or frame.is_lonlat or metric.is_planar:
         placement = plain_placement(metric)
     else:

@@ -15,7 +15,7 @@ from .._edge_search.placement import Placement
 from .._edge_search.queries import EdgeIndex, NearestCells, QueryBatch, QueryRows
 from .._edge_search.shapes import IndexedShapes, IndexedTargets
 from .._edge_search.surfaces import surface_of
-from .._geometry.overlaps import sampled
+from .._geometry.overlaps import sample_indices
 from .._raster.tiling import tiles
 from ..geodesy import LONLAT, Frame, Metric
 from ..grid import Grid, Window
@@ -104,7 +104,7 @@ class _TileQuery(QueryBatch):
         shape, count = self.window.shape, self.window.cells
         queries = _queries([self], index.targets.metric, self.raster.limit)
         links, _ = index.nearest(queries, 1, self.raster.has_directions)
-        at = queries.rows[links.seekers]
+        at = queries.rows[links.queries]
         distances, targets = np.full(count, np.nan), np.full(count, -1)
         distances[at], targets[at] = links.distances, links.targets
         feet = None
@@ -150,7 +150,9 @@ def iter_tiles(
 
     targets = bundles.with_edge_tree(targets, area.cells * share)
     if targets.shapes.areas and bundles.may_be_too_many(targets, area.cells):
-        rows, columns = np.divmod(sampled(area.cells, bundles.SAMPLED_QUERIES), area.shape[1])
+        rows, columns = np.divmod(
+            sample_indices(area.cells, bundles.SAMPLED_QUERIES), area.shape[1]
+        )
         cells = [tile_at(Window(r, c, r + 1, c + 1)) for r, c in zip(rows, columns, strict=True)]
         bundles.require_few_pairs(targets, _queries(cells, metric, 0), area.cells, job)
 

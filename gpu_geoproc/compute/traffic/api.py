@@ -202,9 +202,9 @@ def simulate(
         demand = replace(demand, places=places)
     metric = options.metric
     unit = metric.unit if metric.is_planar else math.radians(metric.surface.a)
-    simulation = prepared(roads, demand, options, report, job, unit)
+    simulation = prepare_simulation(roads, demand, options, report, job, unit)
     positions = [simulation.positions(fleet) for fleet in simulation.run()]
-    positions = [replace(each, points=system.returned(each.points, asked)) for each in positions]
+    positions = [replace(each, points=system.back_on_map(each.points, asked)) for each in positions]
     flows, journeys, gridlock = simulation.flows(), simulation.journeys(), simulation.gridlock()
     report.ending(flows, journeys, *gridlock)
     return Traffic(flows, journeys, positions, gridlock[0])
@@ -215,7 +215,7 @@ def _setting(given: ArrayLike, what: str, job: Job) -> Array:
     return without_codes(values, what, None, job.monitor, may_ask=False) if values.ndim else values
 
 
-def prepared(
+def prepare_simulation(
     roads: Roads,
     demand: Trips | float,
     options: TrafficOptions,

@@ -51,7 +51,7 @@ class TrafficSolver(launchers.TrafficSolver):
         fleet = arguments["fleet"]
         shares = [arguments]
         for _ in range(1, count):
-            own = fleet.but(**{key: np.zeros_like(fleet.fields[key]) for key in sums})
+            own = fleet.replace(**{key: np.zeros_like(fleet.fields[key]) for key in sums})
             shares.append(arguments | {name: np.zeros_like(arguments[name]), "fleet": own})
         edges = np.linspace(skipped, due, count + 1).astype(int).tolist()
         calls = [partial(run, edges[k], edges[k + 1], shares[k]) for k in range(count)]

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ...runtime.progress import checkpoint
-from .._arrays import Array, as_keys, owners_of, slices
+from .._arrays import Array, as_sort_keys, owners_of, slices
 from .._edge_search.paths import Paths
 from .._point_search import kd_trees
 from .._point_search.stacks import distinct
@@ -28,7 +28,7 @@ class RoadVertices:
     def __init__(self, paths: Paths, located: Array, metric: Metric, tolerance: float) -> None:
         self._metric = metric
         owners = owners_of(paths.sizes)
-        places = as_keys(paths.points + 0.0)  # Adding 0.0 turns -0.0 into 0.0.
+        places = as_sort_keys(paths.points + 0.0)  # Adding 0.0 turns -0.0 into 0.0.
         _, firsts, numbers = np.unique(places, return_index=True, return_inverse=True)
         self._in_metres = self._embedded(located[firsts])
         self.joined = 0

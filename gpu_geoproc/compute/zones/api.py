@@ -80,9 +80,9 @@ def zones(
         given = as_geometries(shapes, "geometries")
     system = replace(Crs.of(crs, geometries, erase), inputs=(geometries,))
     system.check_distances(metric, job.monitor, distance=distance)
-    metric, frame = system.measuring(metric, frame)
+    metric, frame = system.metric_and_frame(metric, frame)
     builder = ZoneBuilder(paths_of(given), metric, frame, distance, tolerance, job)
     if erase is not None:
         builder.erase(as_geometries(erase, "polygons to erase"))
     polygons, _ = builder.build(numbers, by_position)
-    return system.remembered_by(from_wkb(to_multipolygon_wkb(polygons)))
+    return system.attached_to(from_wkb(to_multipolygon_wkb(polygons)))

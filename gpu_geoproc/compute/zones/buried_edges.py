@@ -11,7 +11,7 @@ import shapely
 from shapely.geometry.base import BaseGeometry
 
 from ...runtime.job import Job
-from .._arrays import Array, as_keys, slices, thinned
+from .._arrays import Array, as_sort_keys, slices, thinned
 from .._edge_search.paths import OPEN, SHELL, Paths
 from .._edge_search.placement import straight_edges
 from .._geometry.polygons import EMPTY, union_of
@@ -49,7 +49,9 @@ def without_covered_edges(rings: Paths, job: Job) -> Paths:
     if not _are_stacked(rings):
         return rings
     edges, path = straight_edges(rings)
-    kept = np.sort(np.unique(np.sort(as_keys(edges)).view(float), axis=0, return_index=True)[1])
+    kept = np.sort(
+        np.unique(np.sort(as_sort_keys(edges)).view(float), axis=0, return_index=True)[1]
+    )
     rows, areas = _areas(rings, job)
     numbers = np.searchsorted(rows, rings.rows[path])
     # In each round, every second run of rows is held against the union of the run before it.

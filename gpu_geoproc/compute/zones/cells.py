@@ -21,7 +21,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...runtime.errors import InputError
-from .._arrays import Array, as_keys, thinned
+from .._arrays import Array, as_sort_keys, thinned
 from .._edge_search.queries import EdgeIndex
 from .._edge_search.surfaces import surface_of
 from .covers import containing_rows
@@ -227,7 +227,7 @@ def _nearest_at_corners(
 ) -> NearestZones:
     """Return the zones nearest to each cell's corners. A shared corner is searched from once."""
     _, firsts, corner = np.unique(
-        as_keys(corners_of(cells)).ravel(), return_index=True, return_inverse=True
+        as_sort_keys(corners_of(cells)).ravel(), return_index=True, return_inverse=True
     )
     places = places.reshape(4 * len(cells), -1)[firsts]
     reach = np.minimum(limits.max(), enough[firsts // 4])

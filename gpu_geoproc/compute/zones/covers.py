@@ -52,7 +52,7 @@ def containing_rows(index: EdgeIndex, points: Array) -> Array:
     queries = QueryRows.all_of(IndexedShapes.of_points(points, PLANAR, Placement()), 0)
     rows = np.full(len(points), -1)
     links, _ = index.nearest(queries, 1, False)
-    rows[queries.rows[links.seekers]] = links.targets
+    rows[queries.rows[links.queries]] = links.targets
     return rows
 
 

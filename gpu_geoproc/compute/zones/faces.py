@@ -16,12 +16,12 @@ from scipy.sparse.csgraph import connected_components
 
 from ...runtime.errors import InputError
 from ...runtime.job import Job
-from .._arrays import Array, as_keys, owners_of
+from .._arrays import Array, as_sort_keys, owners_of
 from .._edge_search.paths import SHELL, Paths
 from .._edge_search.shapes import ODD, IndexedTargets
 from .._edge_search.trees import point_boxes
 from .._geometry.crossings import self_crossings
-from .._geometry.overlaps import overlapping_pairs, roughly, sampled
+from .._geometry.overlaps import overlapping_pairs, roughly, sample_indices
 from .._geometry.polygons import EMPTY, curves_of
 from .borders import Borders
 from .cells import scale_at
@@ -67,7 +67,7 @@ def require_nodable(rings: Paths) -> None:
     most = _MOST_PAIRS + _NEIGHBOURS * count
     if count**2 / 2 <= most:
         return
-    sample = rings[sampled(count, _SAMPLED)]
+    sample = rings[sample_indices(count, _SAMPLED)]
     boxes = np.minimum.reduceat(point_boxes(sample.points), sample.offsets[:-1])
     # One mainland in the sample would stand for hundreds round all its islands.
     if (pairs := overlapping_pairs(boxes, count, share=0.99)) > most:
@@ -188,7 +188,7 @@ def _shared_edges(faces: Array) -> tuple[Array, Array]:
     """Return the two faces beside each shared edge, and its length."""
     rings, face = shapely.get_rings(faces, return_index=True)
     curves = curves_of(rings)
-    starts, ends = (as_keys(curves.points[curves.edges + end]) for end in (0, 1))
+    starts, ends = (as_sort_keys(curves.points[curves.edges + end]) for end in (0, 1))
     order = np.argsort(starts + ends)
     firsts = np.flatnonzero(
         (starts[order[1:]] == ends[order[:-1]]) & (ends[order[1:]] == starts[order[:-1]])

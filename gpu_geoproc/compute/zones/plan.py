@@ -11,13 +11,13 @@ import shapely
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from .._arguments.skipped import Naming
-from .._arrays import Array, as_keys, bounds_of, paired, thinned
+from .._arrays import Array, as_sort_keys, bounds_of, paired, thinned
 from .._edge_search import bundles, plan
 from .._edge_search.paths import OPEN, Paths
 from .._edge_search.placement import Placement, straight_edges
 from .._edge_search.shapes import IndexedShapes, IndexedTargets
 from .._geometry.crossings import crossings_between
-from .._geometry.overlaps import roughly, sampled
+from .._geometry.overlaps import roughly, sample_indices
 from .._geometry.polygons import geos_failure_explained
 from ..geodesy import LONLAT, Frame, Metric
 from ..wkb import Wkb
@@ -281,8 +281,8 @@ def _usual_spacing(paths: Paths, metric: Metric, frame: Frame) -> float:
 
     starts = paths.offsets[:-1][np.diff(paths.rows, prepend=-1) != 0]
     low, high = (extreme.reduceat(paths.points, starts) for extreme in (np.minimum, np.maximum))
-    middles, firsts = np.unique(as_keys((low + high) / 2), return_index=True)
-    some = sampled(len(middles), _SAMPLED_FEATURES)
+    middles, firsts = np.unique(as_sort_keys((low + high) / 2), return_index=True)
+    some = sample_indices(len(middles), _SAMPLED_FEATURES)
     places = [paired(middles.real, middles.imag), low[firsts[some]], high[firsts[some]]]
     if not metric.is_planar:
         places = [metric.surface.a * metric.embed(*frame.to_lonlat(each).T) for each in places]

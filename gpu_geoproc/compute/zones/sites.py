@@ -15,11 +15,11 @@ import shapely
 
 from ...runtime.errors import InputError
 from ...runtime.job import Job
-from .._arrays import Array, as_keys, offsets_of, paired, ranges, weighted_slices
+from .._arrays import Array, as_sort_keys, offsets_of, paired, ranges, weighted_slices
 from .._edge_search.paths import OPEN, Paths
 from .._edge_search.placement import straight_edges
 from .._edge_search.trees import point_boxes
-from .._geometry.overlaps import boxes_of_edges, roughly, sampled, touching
+from .._geometry.overlaps import boxes_of_edges, roughly, sample_indices, touching
 
 _PAIRS_AT_ONCE = 200_000
 # The bounds on the ends in one search. Between them, the count follows the pairs that the last
@@ -86,9 +86,9 @@ def _neighbours(edges: Array, gap: float, job: Job) -> Iterator[tuple[Array, Arr
     An end that both share does not count, or lines from one hub would all be compared. Edges that
     run together from there are found at the other end of their overlap.
     """
-    long = np.flatnonzero(np.abs(np.diff(as_keys(edges))[:, 0]) > (_LEAST_OVERLAP - 2) * gap)
+    long = np.flatnonzero(np.abs(np.diff(as_sort_keys(edges))[:, 0]) > (_LEAST_OVERLAP - 2) * gap)
     edges = edges[long]
-    keys = as_keys(edges)
+    keys = as_sort_keys(edges)
     ends, counts = np.unique(keys, return_counts=True)
     _require_few_neighbours(ends, edges, gap)
     edges_by_end, starts = np.argsort(keys.ravel(), kind="stable") // 2, offsets_of(counts)
@@ -117,7 +117,10 @@ def _require_few_neighbours(ends: Array, edges: Array, gap: float) -> None:
     """
     if len(ends) * len(edges) <= _MOST_PAIRS:
         return
-    some_ends, some = ends[sampled(len(ends), _SAMPLED)], edges[sampled(len(edges), _SAMPLED)]
+    some_ends, some = (
+        ends[sample_indices(len(ends), _SAMPLED)],
+        edges[sample_indices(len(edges), _SAMPLED)],
+    )
     boxes = boxes_of_edges(some) - gap
     holds = touching(point_boxes(paired(some_ends.real, some_ends.imag)), boxes)
     # The median is not swayed by one edge in the sample that spans the map.
@@ -146,7 +149,7 @@ def _overlaps(edges: Array, later: Array, earlier: Array, gap: float) -> Array:
     Return a row for each: the later edge, and the shares of it at which the overlap starts and
     ends.
     """
-    keys = as_keys(edges)
+    keys = as_sort_keys(edges)
     origins, steps = keys[later, :1], np.diff(keys[later])
     with np.errstate(invalid="ignore", divide="ignore"):
         # Dividing by the step turns and scales the plane so that the later edge runs from 0 to 1.
@@ -160,7 +163,7 @@ def _overlaps(edges: Array, later: Array, earlier: Array, gap: float) -> Array:
 
 def _is_needed(edges: Array, paths: Array, is_ring: Array) -> Array:
     """Return a mask of the first of each set of equal edges, unless rings lie on both its sides."""
-    keys = as_keys(edges)
+    keys = as_sort_keys(edges)
     is_back = keys[:, 1] < keys[:, 0]
     low, high = np.where(is_back, keys[:, ::-1].T, keys.T)
     order = np.lexsort((high, low))

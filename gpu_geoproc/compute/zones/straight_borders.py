@@ -161,7 +161,7 @@ def solve_straight_borders(
     for some in weighted_slices(counts, _EDGES_AT_ONCE):
         checkpoint()
         links = index.within(queries[some], counts[some], False)
-        cell = at[some][links.seekers]
+        cell = at[some][links.queries]
         is_long = ~np.isin(cell, cell[links.targets >= len(targets.edges)])
         near = _CellEdgePairs.of(
             cell[is_long], links.targets[is_long], cells, forms, targets, zone_map

@@ -112,9 +112,9 @@ class ZoneMap:
             np.full(shape, np.inf),
             np.full((*shape, places.shape[1]), np.nan),
         )
-        counts = np.bincount(links.seekers, minlength=len(queries))
-        ranks = np.arange(len(links)) - (np.cumsum(counts) - counts)[links.seekers]
-        at = queries.rows[links.seekers], ranks
+        counts = np.bincount(links.queries, minlength=len(queries))
+        ranks = np.arange(len(links)) - (np.cumsum(counts) - counts)[links.queries]
+        at = queries.rows[links.queries], ranks
         found.zones[at], found.distances[at] = links.targets, links.distances
         found.feet[at] = np.asarray(links.ends)[:, 1]
         return found
@@ -134,5 +134,5 @@ def corners_of(cells: Array) -> Array:
 
 
 def as_pairs(keys: Array) -> Array:
-    """Turn the complex numbers of `as_keys` back into (n, 2) points."""
+    """Turn the complex numbers of `as_sort_keys` back into (n, 2) points."""
     return np.ascontiguousarray(keys).view(np.float64).reshape(-1, 2)

@@ -28,10 +28,10 @@ _Requests = SimpleQueue[Callable[[], None]]
 
 def lasting_crs(definition: str) -> QgsCoordinateReferenceSystem:
     """Make a CRS from a code or "WKT:...", on a thread that lives as long as QGIS does."""
-    return made_afresh(lambda: _made_on_lasting_thread(definition))
+    return unexpired_crs(lambda: _made_on_lasting_thread(definition))
 
 
-def made_afresh(make: Callable[[], QgsCoordinateReferenceSystem]) -> QgsCoordinateReferenceSystem:
+def unexpired_crs(make: Callable[[], QgsCoordinateReferenceSystem]) -> QgsCoordinateReferenceSystem:
     """Make a CRS, and make it again if the cache gave one that has expired."""
     if _has_expired(crs := make()):
         _clear_caches()

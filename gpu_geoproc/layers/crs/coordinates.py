@@ -253,7 +253,7 @@ class CoordinateSpace:
             )
         return points.clip([-np.inf, -round(pole, 9)], [np.inf, round(pole, 9)])
 
-    def doubt_about(self, points: Array) -> str | None:
+    def degrees_warning(self, points: Array) -> str | None:
         """Return a warning if projected coordinates look like degrees, or else None."""
         sample = np.abs(_finite_sample(points))
         fractions = (sample != np.floor(sample)).any()

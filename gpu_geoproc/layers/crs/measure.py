@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from ...compute._arrays import Array
 from ...compute.geodesy import LONLAT, Frame, Metric
 from ...compute.geodesy.metric import KINDS
-from ...compute.geodesy.mixups import check_metres
 from ...compute.geodesy.scale import MOST_STRETCH
+from ...compute.geodesy.unit_checks import check_metres
 from ...runtime.errors import InputError
 from ...runtime.progress import Monitor
 from .coordinates import CoordinateSpace
@@ -98,7 +98,7 @@ class Measure:
 
         Planar distances accept any degrees.
         """
-        if not self._has_warned_of_crs and (doubt := self.space.doubt_about(points)):
+        if not self._has_warned_of_crs and (doubt := self.space.degrees_warning(points)):
             self._has_warned_of_crs = True
             self._monitor.warn(doubt)
         if not self.metric.is_planar:

@@ -34,7 +34,7 @@ def paths_on(
     metres = np.maximum(metres, _FINEST_METRES)
 
     def step(start: Array, end: Array) -> Array:
-        return nearest_lap(end - start, 0, width)
+        return wrapped_near(end - start, 0, width)
 
     def strays(edges: CurveEdges) -> Array:
         chord = step(edges.start_image, edges.end_image)
@@ -56,7 +56,7 @@ def paths_on(
     return Curves(points, traced.owners)
 
 
-def nearest_lap(points: Array, x: Array | float, width: float) -> Array:
+def wrapped_near(points: Array, x: Array | float, width: float) -> Array:
     """Move points by whole world widths to lie nearest to `x`. A `width` of 0 moves none."""
     if not width:
         return points

@@ -36,7 +36,7 @@ def replaced_by(
     for layer in _layers(context):
         if isinstance(layer, QgsVectorLayer | QgsRasterLayer):
             stored = StoredData.of(layer)
-            yield from ((layer, place) for place in places if place.takes(stored))
+            yield from ((layer, place) for place in places if place.would_replace(stored))
 
 
 def reload(layer: QgsMapLayer) -> None:

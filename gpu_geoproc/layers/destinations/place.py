@@ -18,13 +18,13 @@ class OutputPlace:
     has_replaced = False
     """Whether the output's file or table existed before. This is known after `settle`."""
 
-    def takes(self, other: StoredData) -> bool:
+    def would_replace(self, other: StoredData) -> bool:
         """Return whether this output would replace that data."""
         return False
 
     def collides_with(self, other: OutputPlace) -> bool:
         """Return whether either of two outputs would replace the other."""
-        return self.takes(other.stored) or other.takes(self.stored)
+        return self.would_replace(other.stored) or other.would_replace(self.stored)
 
     def settle(self) -> None:
         """Note what became of the output, once the run's commit has been applied."""

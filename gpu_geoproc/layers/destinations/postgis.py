@@ -61,7 +61,7 @@ class PostgisTable(OutputPlace):
                 self._server, rehearsal, SECONDS_BEFORE_REFUSING, lambda: False
             ).rollback()
 
-    def takes(self, other: StoredData) -> bool:
+    def would_replace(self, other: StoredData) -> bool:
         if other.provider != "postgres":
             return False
         uri = QgsDataSourceUri(other.table)

@@ -30,7 +30,7 @@ class ProviderOutput(OutputPlace):
         self.title = QgsDataSourceUri.removePassword(text)
         self.stored = replace(replaced, title=self.title)
 
-    def takes(self, other: StoredData) -> bool:
+    def would_replace(self, other: StoredData) -> bool:
         own = self.stored
         if own.file and own.file == other.file:
             return str(own.layer).casefold() == str(other.layer_name()).casefold()

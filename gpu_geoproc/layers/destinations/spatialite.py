@@ -78,7 +78,7 @@ class SpatialiteTable(TargetFile):
     def layer(self) -> str:
         return _STAGED
 
-    def takes(self, other: StoredData) -> bool:
+    def would_replace(self, other: StoredData) -> bool:
         name = self._name.casefold()
         return self._has_file_of(other) and str(other.layer_name()).casefold() == name
 

@@ -71,7 +71,7 @@ class TargetFile(OutputPlace):
         """The name to give the layer inside the file."""
         return self._claim.layer if self._claim else self.path.stem
 
-    def takes(self, other: StoredData) -> bool:
+    def would_replace(self, other: StoredData) -> bool:
         """Return whether this output would replace that data.
 
         Names that differ only in case count as one, as they do on Windows and macOS, and in a

@@ -28,7 +28,7 @@ def read_mask(source: VectorInput | None, measure: Measure, job: Job) -> Mask | 
         return Mask(source, measure.space, not measure.metric.is_planar, job)
 
 
-def is_speck(mask: Mask, grid: Grid) -> bool:
+def covers_little_of(mask: Mask, grid: Grid) -> bool:
     """Return whether the boxes of the mask's polygons cover under 1% of the grid."""
     boxes = mask.boxes()
     west, south, east, north = grid.bounds

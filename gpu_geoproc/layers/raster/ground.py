@@ -9,11 +9,11 @@ import numpy as np
 from ...compute._arrays import Array, paired
 from ...compute._raster.ground import Ground
 from ...compute._raster.placing import geodetic_ground, planar_ground, projected_ground
-from ...compute.geodesy.mixups import refuse_degrees
+from ...compute.geodesy.unit_checks import refuse_degrees
 from ...compute.grid import Grid, Window
 from ...runtime.progress import Monitor
 from ..crs.coordinates import CoordinateSpace
-from ..crs.reprojection import nearest_lap
+from ..crs.reprojection import wrapped_near
 
 
 def ground_of(
@@ -35,7 +35,7 @@ def ground_of(
     corners = grid.centres(
         np.array([0, 0, grid.rows - 1]), np.array([0, grid.columns - 1, grid.columns // 2])
     )
-    if doubt := space.doubt_about(np.column_stack(corners)):
+    if doubt := space.degrees_warning(np.column_stack(corners)):
         monitor.warn(doubt)
     if not space.is_on_a_globe:
         return planar_ground(grid, space.unit, space.ellipsoid, noun)
@@ -52,11 +52,11 @@ def mapping_onto(
     middle = middle_of(grid)
     there = own.reproject(middle, space)
     # One of the rasters may count its longitudes from 0 to 360.
-    lapped = nearest_lap(there, middle_of(source)[0, 0], own.world_width)
+    lapped = wrapped_near(there, middle_of(source)[0, 0], own.world_width)
 
     def to_source(points: Array) -> Array:
         moved = own.reproject(points, space)
-        return nearest_lap(moved, np.nan_to_num(lapped[0, 0]), own.world_width)
+        return wrapped_near(moved, np.nan_to_num(lapped[0, 0]), own.world_width)
 
     return None if own.crs == space.crs and np.array_equal(lapped, middle) else to_source
 
@@ -66,7 +66,7 @@ def positions_on(grid: Grid, space: CoordinateSpace, points: Array) -> tuple[Arr
 
     The raster may count its longitudes from 0 to 360, or lie across the antimeridian.
     """
-    return grid.position(*nearest_lap(points, sum(grid.bounds[::2]) / 2, space.world_width).T)
+    return grid.position(*wrapped_near(points, sum(grid.bounds[::2]) / 2, space.world_width).T)
 
 
 def middle_of(grid: Grid) -> Array:

@@ -7,21 +7,22 @@ from collections.abc import Iterator
 import numpy as np
 import shapely
 from qgis.core import Qgis
+from shapely.geometry.base import BaseGeometry
 
 from ...compute._arrays import Array, paired, slices, weighted_slices
 from ...compute._edge_search.trees import hilbert_keys
 from ...compute._geometry.polygons import curves_of, polygon_parts
 from ...compute._geometry.seam import fold
-from ...compute._geometry.validity import faults_of, mended
+from ...compute._geometry.validity import mended, validity_faults
 from ...compute.grid import Grid, Window
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ...runtime.progress import checkpoint
 from ..crs.coordinates import CoordinateSpace
-from ..crs.reprojection import boxes_of, nearest_lap, paths_on
+from ..crs.reprojection import boxes_of, paths_on, wrapped_near
 from ..vector.columns import objects
 from ..vector.geometry import to_shapely
-from ..vector.normalise import with_proofs
+from ..vector.normalise import with_validity_masks
 from ..vector.source import VectorInput
 
 _BLOCK = 64
@@ -30,7 +31,7 @@ _LEAST_POINTS = 256
 _VERTICES_AT_ONCE = 40_000
 
 
-def _partial_unions(polygons: Array) -> Iterator[shapely.Geometry]:
+def _partial_unions(polygons: Array) -> Iterator[BaseGeometry]:
     """Yield unions of neighbours, since one union of them all could not be cancelled."""
     polygons = polygons[np.argsort(hilbert_keys(shapely.bounds(polygons)[:, :2]))]
     for part in weighted_slices(shapely.get_num_coordinates(polygons), _VERTICES_AT_ONCE):
@@ -49,7 +50,7 @@ class Mask:
     def __init__(self, source: VectorInput, space: CoordinateSpace, wraps: bool, job: Job) -> None:
         source.require_kind([Qgis.GeometryType.Polygon], "The mask must be polygons")
         source.fate_of_invalid = "mended"
-        [(batch, is_valid)] = with_proofs(iter([source.read()]), job)
+        [(batch, is_valid)] = with_validity_masks(iter([source.read()]), job)
         self._mask_space = own = source.space
         self._space = space
         self._is_reprojected = own.crs != space.crs
@@ -57,7 +58,7 @@ class Mask:
         # Mended together, parts that overlap would cancel, and a collapsed one would stop GEOS.
         shapes, rows = polygon_parts(to_shapely(batch.geometries))
         doubtful = np.flatnonzero(~is_valid[rows])
-        for part in doubtful[list(faults_of(shapes[doubtful]))]:
+        for part in doubtful[list(validity_faults(shapes[doubtful]))]:
             checkpoint()
             shapes[part] = mended(shapes[part], own.owner)
         self._polygons, _ = polygon_parts(shapes)
@@ -145,6 +146,6 @@ class Mask:
             # A grid that has grown to whole cells may pass a pole.
             pole = self._space.world_width / 4
             points = points.clip([-np.inf, -pole], [np.inf, pole])
-        return nearest_lap(
+        return wrapped_near(
             self._mask_space.reproject(points, self._space), self._middle, self._width
         )

@@ -15,7 +15,7 @@ from ...compute.grid import Grid
 from ...compute.wkb import Wkb
 from ...runtime.job import Job
 from ..crs.coordinates import CoordinateSpace
-from ..crs.reprojection import boxes_of, nearest_lap, paths_on
+from ..crs.reprojection import boxes_of, paths_on, wrapped_near
 from ..origin import RasterOrigin
 from . import height_units
 from .dem import HeightReader
@@ -44,7 +44,7 @@ def open_surface(
     middle = middle_of(terrain.grid)[0, 0]
 
     def to_dem(points: Array) -> Array:
-        return nearest_lap(space.reproject(points, own), middle, space.world_width)
+        return wrapped_near(space.reproject(points, own), middle, space.world_width)
 
     from_dem = mapping_onto(source.grid, own, terrain.grid, space)
     model = SurfaceModel(

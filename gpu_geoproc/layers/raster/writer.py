@@ -107,7 +107,7 @@ class RasterLayout:
     come."""
 
 
-def room_problem(target: TargetFile, layout: RasterLayout) -> str | None:
+def disk_space_problem(target: TargetFile, layout: RasterLayout) -> str | None:
     """Return why the raster may not fit on its disk if it does not compress, or else None."""
     grid = layout.grid
     room = free_bytes(target.file)
@@ -181,7 +181,7 @@ def open_raster(target: TargetFile, layout: RasterLayout, job: Job) -> Iterator[
 
     The file is finished, and converted to its format, when the block ends without an error.
     """
-    if problem := room_problem(target, layout):
+    if problem := disk_space_problem(target, layout):
         raise OutputError(f"{problem}. Choose another folder or a smaller area.")
     with target.staged() as path:
         is_converted = target.driver != "GTiff"

@@ -26,10 +26,10 @@ from .fingerprints import StyledLayer
 _HAS_TIMES, _GIVEN_NAME = "gpu_geoproc/times", "gpu_geoproc/name"
 
 # QGIS owns a post-processor's C++ half only, so the Python half is kept until it has run.
-_waiting: set[Styler] = set()
+_waiting: set[StylePostProcessor] = set()
 
 
-class Styler(QgsProcessingLayerPostProcessorInterface):
+class StylePostProcessor(QgsProcessingLayerPostProcessorInterface):
     """The post-processor that styles one result.
 
     The `caption` and other `words`, such as the unit, say what a raster holds.
@@ -109,7 +109,7 @@ class Styler(QgsProcessingLayerPostProcessorInterface):
 def refresh(
     context: QgsProcessingContext,
     targets: Sequence[OutputPlace],
-    stylers: Mapping[str, Styler],
+    stylers: Mapping[str, StylePostProcessor],
     warn: Callable[[str], None],
 ) -> None:
     """Make loaded layers show the results that replaced their data.
@@ -154,7 +154,7 @@ def refresh(
             )
 
 
-def _renew(layer: StyledLayer, styler: Styler) -> None:
+def _renew(layer: StyledLayer, styler: StylePostProcessor) -> None:
     """Give a layer the tool's style again, keeping the user's opacity and their old styles."""
     manager = layer.styleManager()
     chosen = fingerprints.given_name(layer) or manager.currentStyle()

@@ -194,7 +194,7 @@ def _ambiguous(text: str, what: str) -> InputError:
     )
 
 
-def measured(
+def field_with_unit(
     name: str, unit: str, kind: QMetaType.Type = REAL, *, len: int = 0, prec: int = 0
 ) -> QgsField:
     """Return a field whose alias, which heads its column in QGIS, also has its unit."""
@@ -205,7 +205,7 @@ def measured(
 
 
 def unit_of(given: QgsField) -> str:
-    """Return the unit that `measured` gave a field, or nothing."""
+    """Return the unit that `field_with_unit` gave a field, or nothing."""
     start = f"{given.name()} ("
     alias = given.alias()
     return alias[len(start) : -1] if alias.startswith(start) and alias.endswith(")") else ""
@@ -213,7 +213,7 @@ def unit_of(given: QgsField) -> str:
 
 def renamed(original: QgsField, name: str) -> QgsField:
     """Return a field of the same type and unit, without any other alias or constraints."""
-    made = measured(
+    made = field_with_unit(
         name, unit_of(original), original.type(), len=original.length(), prec=original.precision()
     )
     made.setTypeName(original.typeName())

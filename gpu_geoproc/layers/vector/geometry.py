@@ -206,7 +206,7 @@ def from_shapely(shapes: Array) -> Wkb:
     return to_multipolygon_wkb(shapes)
 
 
-def separated(batch: Batch) -> Batch:
+def split_multipolygons(batch: Batch) -> Batch:
     """Split multipolygons into a row for each part. A row without parts stays."""
     import shapely
 

@@ -40,7 +40,7 @@ class NormalisedGeometries:
     """The number of invalid rows that have nothing left that can be used."""
 
 
-def with_proofs(batches: Iterator[Batch], job: Job) -> Iterator[tuple[Batch, Array]]:
+def with_validity_masks(batches: Iterator[Batch], job: Job) -> Iterator[tuple[Batch, Array]]:
     """Yield each batch with a mask of the rows that a kernel proves valid.
 
     Another thread checks the next batch meanwhile.
@@ -81,13 +81,13 @@ def normalised(geometries: Wkb, is_proved: Array) -> NormalisedGeometries:
     import shapely
 
     from ...compute._geometry.tidy import DamagedWkbError, tidied, untidy_rows
-    from ...compute._geometry.validity import faults_of
+    from ...compute._geometry.validity import validity_faults
 
     shapes = np.full(len(geometries), None)
     shapes[is_other] = to_shapely(geometries[np.flatnonzero(is_other)])
     is_empty |= shapely.is_empty(shapes)
     others = np.flatnonzero(is_other)
-    reasons = {int(others[at]): reason for at, reason in faults_of(shapes[others]).items()}
+    reasons = {int(others[at]): reason for at, reason in validity_faults(shapes[others]).items()}
     is_doubtful = is_other & is_empty
     is_doubtful[list(reasons)] = True
     doubtful = np.union1d(untidy_rows(shapes), np.flatnonzero(is_doubtful))
@@ -124,7 +124,7 @@ def without_empty_parts(geometries: Wkb) -> Wkb:
 def _is_plainly_valid(geometries: Wkb, job: Job) -> Array:
     """Return a mask of the lines and polygons that the compiled kernel, if any, proves valid."""
     wanted = geometries.sizes > _LONGEST_POINT
-    host = job.kernels_at_hand() if wanted.any() else None
+    host = job.kernels_if_built() if wanted.any() else None
     if not host:
         return np.zeros(len(wanted), bool)
     with device.using(host):

@@ -9,7 +9,7 @@ from qgis.core import Qgis, QgsFeatureRequest, QgsProcessingFeatureSource
 
 from ...compute._arrays import Array
 from ...runtime.job import Job
-from ..origin import Origin
+from ..origin import VectorOrigin
 from .columns import INTEGER, LONG, Batch, join_columns, nulls
 
 _NO_ID = np.iinfo(np.int64).min
@@ -21,7 +21,7 @@ ReadFids = Callable[[], Iterator[Batch]]
 class RowKeys:
     """The keys of one vector input. It reads them only when they are needed."""
 
-    def __init__(self, source: QgsProcessingFeatureSource, origin: Origin, job: Job) -> None:
+    def __init__(self, source: QgsProcessingFeatureSource, origin: VectorOrigin, job: Job) -> None:
         self._source = source
         self._origin = origin
         self._job = job

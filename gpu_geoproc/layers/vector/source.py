@@ -25,17 +25,17 @@ from qgis.core import (
 
 from ...compute._arguments.missing_codes import NO_CODE, without_codes
 from ...compute._arrays import Array
-from ...compute.geodesy.mixups import refuse_degrees
+from ...compute.geodesy.unit_checks import refuse_degrees
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ..crs.coordinates import CoordinateSpace
 from ..gdal_errors import gdal_warnings, reading
-from ..origin import Origin
+from ..origin import VectorOrigin
 from .bulk.reader import read_columns
 from .columns import LONG, Batch, nulls, to_numbers_with_limits
 from .coordinate_table import PointTable
 from .feature_read import fields_as_read, read_features
-from .normalise import DamagedRowError, normalised, with_proofs
+from .normalise import DamagedRowError, normalised, with_validity_masks
 from .row_keys import RowKeys
 from .schema import Schema
 
@@ -63,7 +63,7 @@ class VectorInput:
     def __init__(
         self,
         source: QgsProcessingFeatureSource,
-        origin: Origin,
+        origin: VectorOrigin,
         space: CoordinateSpace,
         expressions: Callable[[], QgsExpressionContext],
         job: Job,
@@ -147,7 +147,7 @@ class VectorInput:
 
         Once they are on the other map, that no longer shows.
         """
-        if space.crs != self.space.crs and (doubt := self.space.doubt_about(points)):
+        if space.crs != self.space.crs and (doubt := self.space.degrees_warning(points)):
             self._job.monitor.warn(doubt)
 
     def points_on(self, space: CoordinateSpace, points: Array) -> Array:
@@ -273,7 +273,7 @@ class VectorInput:
         found = 0
         raw = self._guarded_batches(wanted, expressions)
         raw = self.keys.completed(raw, names, self._read_fids)
-        for batch, is_proved in with_proofs(raw, self._job):
+        for batch, is_proved in with_validity_masks(raw, self._job):
             with self._job.timing("reading"):
                 found += len(batch)
                 given = batch.settings | dict(

@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 
 from ..packages.install import Python
-from .driver import Driver
+from .driver import NvidiaDriver
 from .probe import GpuStatus
 
 _OLDEST_CARD, _OLDEST_CUDA = (6, 0), (12, 0)
@@ -24,7 +24,7 @@ def cupy_builds() -> dict[str, str]:
     return versions
 
 
-def obstacle(driver: Driver, install: str = "install CuPy") -> str:
+def why_cupy_cannot_work(driver: NvidiaDriver, install: str = "install CuPy") -> str:
     """Return why no CuPy would work with this driver and its cards, or "" if one would."""
     if not driver.cards:
         return "The driver finds no card. Check CUDA_VISIBLE_DEVICES, or restart the computer."
@@ -36,7 +36,7 @@ def obstacle(driver: Driver, install: str = "install CuPy") -> str:
 
 
 def next_step(
-    status: GpuStatus, driver: Driver | None, python: Python, builds: dict[str, str]
+    status: GpuStatus, driver: NvidiaDriver | None, python: Python, builds: dict[str, str]
 ) -> str:
     """Return what the user should do to get the GPU working, or "" if it works."""
     if status.usable:
@@ -49,7 +49,7 @@ def next_step(
             "There is no NVIDIA driver, so the tools use the CPU. If this computer has an NVIDIA "
             f"card, install its driver, then {install}."
         )
-    if problem := obstacle(driver, install):
+    if problem := why_cupy_cannot_work(driver, install):
         return problem
     suits_13 = driver.cuda >= (13, 0) and driver.cards[0].capability >= _OLDEST_CARD_FOR_CUDA_13
     unsuited = (

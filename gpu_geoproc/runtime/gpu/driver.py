@@ -17,7 +17,7 @@ class Card:
 
 
 @dataclass(frozen=True)
-class Driver:
+class NvidiaDriver:
     """The installed NVIDIA driver, and the cards that it finds."""
 
     cuda: tuple[int, int]
@@ -25,7 +25,7 @@ class Driver:
     cards: list[Card]
 
 
-def read_driver() -> Driver | None:
+def read_driver() -> NvidiaDriver | None:
     """Query the CUDA driver API, or return None if no NVIDIA driver is installed."""
     try:
         library = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
@@ -51,4 +51,4 @@ def read_driver() -> Driver | None:
         )
         cards.append(Card(name.value.decode(), (major, minor), size.value >> 20))
     major, rest = divmod(number("cuDriverGetVersion"), 1000)
-    return Driver((major, rest // 10), cards)
+    return NvidiaDriver((major, rest // 10), cards)

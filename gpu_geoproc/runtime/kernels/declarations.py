@@ -44,7 +44,7 @@ class Struct:
         self.packed: dict[str, Any] = {}
         """The packed form for each C++ type that the struct has been passed as."""
 
-    def but(self, **changed: object) -> Struct:
+    def replace(self, **changed: object) -> Struct:
         """Return a copy with some fields replaced."""
         return Struct(**self.fields | changed)
 

@@ -20,7 +20,7 @@ _FIX = f"For a compiler, run {INSTALL_TOOL}, or pip install ziglang"
 
 
 @dataclass(frozen=True)
-class Status:
+class LibraryStatus:
     """The loaded library as `host`, or None there if it cannot be had."""
 
     host: Host | None
@@ -29,16 +29,16 @@ class Status:
 
 
 _loading = threading.Lock()
-_loaded: Status | None = None
+_loaded: LibraryStatus | None = None
 # A failure holds until the compilers change, since trying again may take seconds.
-_failures: dict[tuple[compilers.Command, ...], Status] = {}
+_failures: dict[tuple[compilers.Command, ...], LibraryStatus] = {}
 
 
 def load(
     check: Callable[[], None] = checkpoint,
     log: Callable[[str], None] = lambda message: None,
     may_compile: bool = True,
-) -> Status:
+) -> LibraryStatus:
     """Return the process's library of compiled kernels, which is loaded or compiled on first use.
 
     `check` is called during any wait, and may raise to cancel. `log` receives messages for the
@@ -78,16 +78,16 @@ class _Loader:
         self._caches = list(store.caches())
         self._problems: list[str] = []
 
-    def run(self) -> Status:
+    def run(self) -> LibraryStatus:
         for path, origin in self._candidates():
             try:
                 host = Host(path, self._build.instructions, origin)
             except (OSError, AttributeError, RuntimeError) as error:
                 self._problems.append(f"{path} cannot be used ({error})")
             else:
-                return Status(host, host.description)
+                return LibraryStatus(host, host.description)
         fix = "Correct or unset GPU_GEOPROC_CXX" if compilers.named_by_user() else _FIX
-        return Status(None, f"{'. '.join(dict.fromkeys(self._problems))}. {fix}")
+        return LibraryStatus(None, f"{'. '.join(dict.fromkeys(self._problems))}. {fix}")
 
     def _candidates(self) -> Iterator[tuple[Path, str]]:
         """Yield the libraries to try, each with its origin: prebuilt, cached, then compiled."""

@@ -105,7 +105,7 @@ def joined(first: Observers, second: Observers) -> Observers:
     return Observers(**{n: np.append(own, others[n]) for n, own in settings_of(first).items()})
 
 
-def picked(observers: Observers, chosen: Array) -> Observers:
+def select_observers(observers: Observers, chosen: Array) -> Observers:
     """Select observers by a mask or by their indexes."""
     return Observers(**{name: values[chosen] for name, values in settings_of(observers).items()})
 

@@ -39,7 +39,7 @@ class MonteCarloSolver:
         given = self._viewshed_solver.on_device(patch).struct
         heights = device.zeros(len(patch.heights))
         bare = None if patch.bare is None else device.zeros(len(patch.heights))
-        made = given.but(heights=heights, bare=bare, is_double=True, is_bare_double=True)
+        made = given.replace(heights=heights, bare=bare, is_double=True, is_bare_double=True)
         parts = [_Strip(setup.field, strip, cells.start) for strip, cells in strips(patch)]
         layout = Bitmaps.repeated(piece.window, 1)
         origins, strides = layout.origins.repeat(count), layout.strides.repeat(count)
@@ -51,7 +51,7 @@ class MonteCarloSolver:
                 part.add_errors(setup.field.key(run), given, heights, bare)
             moved = replace(piece, viewpoints=setup.viewpoints_in(run, piece.viewpoints))
             self._viewshed_solver.add(
-                moved, DevicePatch(made), tally.struct.but(seen=seen.but(words=table))
+                moved, DevicePatch(made), tally.struct.replace(seen=seen.replace(words=table))
             )
         shape = len(piece.runs), piece.window.shape[0], -1
         return ~np.isnan(device.download(tally.values)), device.download(tables).reshape(shape)

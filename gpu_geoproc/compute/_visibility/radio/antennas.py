@@ -107,7 +107,7 @@ def _check(given: dict[str, Array], receiver_gain: float) -> None:
     for name in LIMITS:
         if (is_wrong := out_of_limits(name, given[name])).any():
             value = given[name][is_wrong][0]
-            raise InputError(f"An antenna's {name} is {value:g}. {what_fits(name, value)}")
+            raise InputError(f"An antenna's {name} is {value:g}. {limit_advice(name, value)}")
 
 
 def out_of_limits(name: str, values: Array) -> Array:
@@ -117,7 +117,7 @@ def out_of_limits(name: str, values: Array) -> Array:
     return is_wrong & ~np.isnan(values) if name in _MAY_BE_UNSET else is_wrong
 
 
-def what_fits(name: str, value: float) -> str:
+def limit_advice(name: str, value: float) -> str:
     """Return the advice that ends a refusal of this value for the setting `name`."""
     if name == "power_dbm" and MOST_DBM < value < np.inf:
         return f"That is over 3 MW. If it is watts, give {30 + 10 * np.log10(value):.3g} dBm."

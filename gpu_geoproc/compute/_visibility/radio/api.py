@@ -15,7 +15,7 @@ from ..._arguments.public import public
 from ..._arguments.records import or_default, warn_of_defaults
 from ..._arrays import Array, as_columns, slices
 from ...grid import Window
-from ..core.observers import Observers, picked, settings_of
+from ..core.observers import Observers, select_observers, settings_of
 from ..core.pieces import ViewshedPiece, cells_in_range
 from ..core.placed import PlacedObservers
 from ..core.plan import by_region
@@ -286,7 +286,7 @@ class RadioNetwork(PlacedObservers):
         # Several sectors may be given one place.
         count = max(values.size for values in transmitters.antennas.settings().values())
         if len(settings_of(observers)["row"]) == 1:
-            observers = picked(observers, np.zeros(count, np.int64))
+            observers = select_observers(observers, np.zeros(count, np.int64))
         super().__init__(terrain, observers, area)
         plan.check_range(self.viewpoints[self.usable])
         self._sectors, self._gigahertz = make_sectors(
@@ -310,7 +310,7 @@ class RadioNetwork(PlacedObservers):
             options.threshold_dbm,
         )
 
-    def twins(self) -> Array:
+    def duplicates(self) -> Array:
         """Return a mask of the transmitters that duplicate an earlier one, and so never serve."""
         sectors = self._sectors
         viewpoints = self.viewpoints

@@ -62,7 +62,7 @@ class SignalSolver:
         levels, servers = device.empty(window.shape, "f4"), device.empty(window.shape, "i4")
         levels.fill(np.nan)
         servers.fill(NO_SERVER)
-        reception = self._shared.but(
+        reception = self._shared.replace(
             patch=device_patch.struct,
             window=window_struct(window),
             inside=None if piece.inside is None else device.upload(piece.inside),

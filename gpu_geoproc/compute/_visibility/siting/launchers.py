@@ -31,7 +31,7 @@ class ViewshedBitmapSolver:
         words = device.zeros(layout.size, WORD)
         tally = DeviceTally(solver.setup, piece)
         seen = bitmaps_struct(words, layout.origins, layout.strides)
-        solver.add(piece, solver.on_device(piece.patch), tally.struct.but(seen=seen))
+        solver.add(piece, solver.on_device(piece.patch), tally.struct.replace(seen=seen))
         return device.download(words)
 
 

@@ -104,7 +104,7 @@ def shortlist(
     return rows, columns
 
 
-def likely_eyes(
+def likely_viewpoints(
     terrain: Terrain, max_distance: float, least: int, area: StudyArea
 ) -> tuple[Array, float]:
     """Return a few viewpoints like the shortlist's, and how many of its cells each stands for.

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ....runtime.scratch import on_disk, require_scratch, scratch_file
+from ....runtime.scratch import explaining_disk_errors, require_scratch, scratch_file
 from ..._arrays import Array, offsets_of, weighted_slices
 from ...grid import Window
 from ..core.bitmaps import WORD, Bitmaps, word_slices
@@ -67,7 +67,7 @@ class ViewshedStore:
         start = int(self.layout.offsets[number]) + rows.start * stride
         self._read(start, stored := np.empty((len(table), stride), WORD))
         stored[:, columns] |= table
-        with on_disk(_WHAT):
+        with explaining_disk_errors(_WHAT):
             self._file.seek(start * WORD.itemsize)
             self._file.write(stored.data)
             self._file.flush()
@@ -93,6 +93,6 @@ class ViewshedStore:
             yield run, words, offsets[:-1]
 
     def _read(self, start: int, words: Array) -> None:
-        with self._lock, on_disk(_WHAT):
+        with self._lock, explaining_disk_errors(_WHAT):
             self._file.seek(start * WORD.itemsize)
             self._file.readinto(words.view(np.uint8).reshape(-1).data)

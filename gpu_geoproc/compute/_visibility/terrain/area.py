@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ....runtime.errors import InputError
-from ..._arguments.inputs import holds_geometries, unwrapped
+from ..._arguments.inputs import as_plain_array, holds_geometries
 from ..._arguments.public import public
 from ..._arrays import Array, as_floats, paired
 from ..._edge_search.paths import OPEN, Paths
@@ -53,7 +53,7 @@ class StudyArea:
 
         NaN and masked cells are outside.
         """
-        given = unwrapped(mask, "study area's cells")
+        given = as_plain_array(mask, "study area's cells")
         if holds_geometries(given):
             raise InputError("For geometries, give StudyArea.of_polygons(polygons, terrain.grid).")
         is_true = given if given.dtype == bool else np.abs(as_floats(given)) > 0

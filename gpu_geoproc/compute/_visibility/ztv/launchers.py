@@ -39,13 +39,13 @@ class ZtvSolver:
         hubs = DeviceTally(setup.viewshed_setup, piece)
         tips_seen = bitmaps_struct(tip_words, layout.origins, layout.strides)
         self._viewshed_solver.add(
-            piece, device_patch, tips.struct.but(inside=inside, seen=tips_seen)
+            piece, device_patch, tips.struct.replace(inside=inside, seen=tips_seen)
         )
         from_hubs, chosen = setup.from_hubs(piece)
         if len(chosen):
             seen = bitmaps_struct(hub_words, layout.origins[chosen], layout.strides[chosen])
             self._viewshed_solver.add(
-                from_hubs, device_patch, hubs.struct.but(inside=inside, seen=seen)
+                from_hubs, device_patch, hubs.struct.replace(inside=inside, seen=seen)
             )
 
         angles, arcs = device.empty(window.shape, "f4"), device.empty(window.shape, "f4")
@@ -60,7 +60,7 @@ class ZtvSolver:
                 count=len(piece.viewpoints),
                 depths=self._depths,
                 tips=tips_seen,
-                hubs=tips_seen.but(words=hub_words),
+                hubs=tips_seen.replace(words=hub_words),
             ),
             window=window_struct(window),
             counts=tips.values,

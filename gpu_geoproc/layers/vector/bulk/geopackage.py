@@ -119,7 +119,7 @@ class GeoPackageWriter:
 
 
 def _loader_for(path: Path, job: Job) -> Loader:
-    if (host := job.kernels_at_hand()) and (sqlite := find_sqlite()):
+    if (host := job.kernels_if_built()) and (sqlite := find_sqlite()):
         return CompiledLoader(path, sqlite, host)
     return PythonLoader(path)
 

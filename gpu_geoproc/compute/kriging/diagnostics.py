@@ -46,7 +46,7 @@ def fit_warnings(samples: KrigingSamples, variogram: Variogram, lags: Lags) -> l
     return doubts
 
 
-def check_swings(estimates: Array, values: Array, monitor: Monitor) -> None:
+def warn_of_overshoot(estimates: Array, values: Array, monitor: Monitor) -> None:
     """Warn of estimates that overshoot the samples' values by far.
 
     Only the extremes of `estimates` matter, so a caller may pass just those.
