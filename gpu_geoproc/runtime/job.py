@@ -18,7 +18,7 @@ from .gpu.devices import STREAMS_IN_SLOT
 from .machine import Outcome
 from .native import library
 from .progress import Monitor
-from .runner import Resident, Runner
+from .runner import Resident
 from .settings import BACKENDS, Backend, Settings
 from .work import PieceT, ResultT, Work
 
@@ -256,8 +256,12 @@ class Job:
         `pieces` is read lazily on this thread, so reading, computing and writing overlap. `total`
         is the sum of their sizes, for the progress bar.
         """
-        runner: Runner[PieceT, ResultT] = Runner(self, lambda: closing(self.executor(work)), total)
-        results = runner.results(pieces)
+
+        def solve() -> Iterator[tuple[PieceT, ResultT]]:
+            with self.resident(work) as solver:
+                yield from solver.results(pieces, total)
+
+        results = solve()
         self._runs.add(results)
         return results
 

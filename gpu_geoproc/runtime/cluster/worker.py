@@ -15,7 +15,7 @@ from ..errors import BackendError
 from ..gpu.probe import probe_gpu
 from ..machine import Machine, Outcome
 from ..native import compilers, library
-from ..progress import PieceState, running_piece
+from ..progress import cancellable
 from ..settings import Backend, Settings
 from ..version import build
 from ..work import Work
@@ -101,8 +101,5 @@ def solve(expected: str, shared_run: Opaque, piece: Opaque, **shared: Opaque) ->
             "wheel on it."
         )
     whole = replace(piece.content, **{name: wrapped.content for name, wrapped in shared.items()})
-    token = running_piece.set(PieceState(shared_run.content.is_over))
-    try:
+    with cancellable(shared_run.content.is_over):
         return shared_run.content.machine().solve(whole)
-    finally:
-        running_piece.reset(token)
