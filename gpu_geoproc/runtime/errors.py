@@ -16,7 +16,7 @@ class OutputError(GeoprocError):
 
 
 class BackendError(GeoprocError):
-    """The GPU was asked for and cannot do the work."""
+    """The GPU or the cluster that was asked for cannot do the work."""
 
 
 class CancelledError(GeoprocError):

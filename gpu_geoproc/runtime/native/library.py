@@ -52,7 +52,7 @@ def load(
             return _loaded
         commands = tuple(compilers.find())
         allowed = commands if may_compile else ()
-        status = _failures.get(commands) or _Loader(allowed, check, log).run()
+        status = _failures.get(commands) or _first_usable(allowed, check, log)
         if status.host:
             _loaded = status
         elif allowed:
@@ -62,71 +62,61 @@ def load(
         _loading.release()
 
 
-class _Loader:
-    """One attempt to load a library, which gathers the problems that it meets for the user."""
+def _first_usable(
+    commands: tuple[compilers.Command, ...], check: Callable[[], None], log: Callable[[str], None]
+) -> LibraryStatus:
+    """Load the first library that passes its self-test, or else list every problem that was met."""
+    build = Build.for_this_computer(compilers.named_by_user())
+    caches = list(store.caches())
+    problems: list[str] = []
 
-    def __init__(
-        self,
-        commands: tuple[compilers.Command, ...],
-        check: Callable[[], None],
-        log: Callable[[str], None],
-    ) -> None:
-        self._commands = commands
-        self._check = check
-        self._log = log
-        self._build = Build.for_this_computer(compilers.named_by_user())
-        self._caches = list(store.caches())
-        self._problems: list[str] = []
-
-    def run(self) -> LibraryStatus:
-        for path, origin in self._candidates():
-            try:
-                host = Host(path, self._build.instructions, origin)
-            except (OSError, AttributeError, RuntimeError) as error:
-                self._problems.append(f"{path} cannot be used ({error})")
-            else:
-                return LibraryStatus(host, host.description)
-        fix = "Correct or unset GPU_GEOPROC_CXX" if compilers.named_by_user() else _FIX
-        return LibraryStatus(None, f"{'. '.join(dict.fromkeys(self._problems))}. {fix}")
-
-    def _candidates(self) -> Iterator[tuple[Path, str]]:
+    def candidates() -> Iterator[tuple[Path, str]]:
         """Yield the libraries to try, each with its origin: prebuilt, cached, then compiled."""
-        for path in store.find(store.PREBUILT, self._build):
-            yield self._unlocked(path), "prebuilt"
-        if (named := store.named_cache()) and named not in self._caches:
-            self._log(
+        for path in store.find(store.PREBUILT, build):
+            yield _unlocked(path, build, caches), "prebuilt"
+        if (named := store.named_cache()) and named not in caches:
+            log(
                 f"GPU_GEOPROC_CACHE is not used. {named} must be a folder that you, and nobody "
                 "else, can write to."
             )
-        for cache in self._caches:
-            for path in store.find(cache, self._build):
+        for cache in caches:
+            for path in store.find(cache, build):
                 yield path, f"kept in {cache}"
-        if not self._caches:
-            self._problems.append("No private folder can be written to; set GPU_GEOPROC_CACHE")
+        if not caches:
+            problems.append("No private folder can be written to; set GPU_GEOPROC_CACHE")
             return
-        if not self._commands:
-            self._problems.append("No C++ compiler was found")
-        for command in self._commands:
+        if not commands:
+            problems.append("No C++ compiler was found")
+        for command in commands:
             name = Path(command[0]).name
-            self._log(
-                f"Compiling the kernels for this CPU with {name}. They are kept for later runs."
-            )
+            log(f"Compiling the kernels for this CPU with {name}. They are kept for later runs.")
             try:
-                code = compilers.compile_library(command, self._build, self._caches[0], self._check)
+                code = compilers.compile_library(command, build, caches[0], check)
                 # The first cache may be on a disk from which no program is allowed to run.
-                for cache in self._caches:
-                    yield store.keep(cache, self._build, code), f"kept in {cache}"
+                for cache in caches:
+                    yield store.keep(cache, build, code), f"kept in {cache}"
             except OSError as error:
-                self._problems.append(f"The kernels could not be compiled ({error})")
+                problems.append(f"The kernels could not be compiled ({error})")
 
-    def _unlocked(self, prebuilt: Path) -> Path:
-        """Return the path from which to load a prebuilt library: on Windows, a cached copy.
+    for path, origin in candidates():
+        try:
+            host = Host(path, build.instructions, origin)
+        except (OSError, AttributeError, RuntimeError) as error:
+            problems.append(f"{path} cannot be used ({error})")
+        else:
+            return LibraryStatus(host, host.description)
+    fix = "Correct or unset GPU_GEOPROC_CXX" if compilers.named_by_user() else _FIX
+    return LibraryStatus(None, f"{'. '.join(dict.fromkeys(problems))}. {fix}")
 
-        Windows locks a loaded library, and QGIS could then not upgrade or remove the plugin.
-        """
-        for cache in self._caches if sys.platform == "win32" else ():
-            with suppress(OSError):
-                content = prebuilt.read_bytes()
-                copies = (p for p in store.find(cache, self._build) if p.name == prebuilt.name)
-                return next(copies, None) or store.keep(cache, self._build, content)
-        return prebuilt
+
+def _unlocked(prebuilt: Path, build: Build, caches: list[Path]) -> Path:
+    """Return the path from which to load a prebuilt library: on Windows, a cached copy.
+
+    Windows locks a loaded library, and QGIS could then not upgrade or remove the plugin.
+    """
+    for cache in caches if sys.platform == "win32" else ():
+        with suppress(OSError):
+            content = prebuilt.read_bytes()
+            copies = (path for path in store.find(cache, build) if path.name == prebuilt.name)
+            return next(copies, None) or store.keep(cache, build, content)
+    return prebuilt
