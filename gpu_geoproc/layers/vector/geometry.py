@@ -5,6 +5,8 @@ Plain points never need Shapely.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 from qgis.core import QgsGeometry
 
@@ -23,6 +25,25 @@ def to_qgis(blob: bytes | None) -> QgsGeometry:
     shape = QgsGeometry()
     shape.fromWkb(blob or b"")
     return shape
+
+
+def with_edited_rows(
+    geometries: Wkb, is_chosen: Array, edit: Callable[[bytes], bytes | None]
+) -> Wkb:
+    """Pass the WKB of the chosen rows through `edit`. With none, return the same object."""
+    if not is_chosen.any():
+        return geometries
+    blobs = geometries.to_bytes()
+    for row in np.flatnonzero(is_chosen):
+        blobs[row] = edit(blobs[row] or b"")
+    return Wkb.from_bytes(blobs)
+
+
+def tidied_wkb(blob: bytes) -> bytes:
+    """Return WKB without empty parts, and a surface as the multipolygon of its faces."""
+    from ...compute._geometry.tidy import tidied
+
+    return tidied(blob)
 
 
 def to_shapely(geometries: Wkb) -> Array:
@@ -193,7 +214,7 @@ def reversed_lines(geometries: Wkb) -> list[bytes | None]:
     """Return each row's WKB with its lines reversed, Z and M included. Other rows are unchanged."""
     blobs = geometries.to_bytes()
     for row in np.flatnonzero(np.isin(geometries.types(), (LINESTRING, MULTILINESTRING))):
-        shape = to_qgis(blobs[row])  # It owns what constGet gives.
+        shape = to_qgis(blobs[row])  # It must outlive the pointer that constGet gives.
         backwards = shape.constGet().reversed()  # A multiline comes back as a multicurve.
         blobs[row] = backwards.segmentize().asWkb().data()
     return blobs

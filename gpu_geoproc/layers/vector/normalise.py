@@ -17,7 +17,7 @@ from ...runtime.job import Job
 from ...runtime.kernels import device
 from . import surfaces
 from .columns import Batch
-from .geometry import to_qgis, to_shapely
+from .geometry import tidied_wkb, to_qgis, to_shapely, with_edited_rows
 
 _MOST_SCRATCH = 64 << 20
 _LONGEST_POINT = 37  # Bytes, with Z and M.
@@ -113,12 +113,8 @@ def normalised(geometries: Wkb, is_proved: Array) -> NormalisedGeometries:
 
 def without_empty_parts(geometries: Wkb) -> Wkb:
     """Return stored geometries without the empty parts on which QGIS's conversions crash."""
-    from ...compute._geometry.tidy import tidied
-
-    blobs = geometries.to_bytes()
-    for row in np.flatnonzero(np.isin(geometries.types(), range(LINESTRING, MULTIPOLYGON + 1))):
-        blobs[row] = tidied(blobs[row] or b"")
-    return Wkb.from_bytes(blobs)
+    has_parts = np.isin(geometries.types(), range(LINESTRING, MULTIPOLYGON + 1))
+    return with_edited_rows(geometries, has_parts, tidied_wkb)
 
 
 def _is_plainly_valid(geometries: Wkb, job: Job) -> Array:
@@ -133,14 +129,12 @@ def _is_plainly_valid(geometries: Wkb, job: Job) -> Array:
 
 def straightened(geometries: Wkb) -> Wkb:
     """Return the geometries with arcs as segments, and 3-D surfaces as their footprints."""
-    rows = np.flatnonzero(geometries.types() > MULTIPOLYGON)
-    if not len(rows):
-        return geometries
-    blobs = geometries.to_bytes()
-    for row in rows:
-        shape = to_qgis(blobs[row])  # It owns what constGet gives.
-        blobs[row] = None if shape.isNull() else _linear(shape.constGet())
-    return Wkb.from_bytes(blobs)
+
+    def straighten(blob: bytes) -> bytes | None:
+        shape = to_qgis(blob)  # It must outlive the pointer that constGet gives.
+        return None if shape.isNull() else _linear(shape.constGet())
+
+    return with_edited_rows(geometries, geometries.types() > MULTIPOLYGON, straighten)
 
 
 def _linear(shape: QgsAbstractGeometry) -> bytes:

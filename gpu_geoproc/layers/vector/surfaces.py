@@ -12,6 +12,7 @@ import numpy as np
 from osgeo import ogr
 
 from ...compute.wkb import MULTIPOLYGON, Wkb
+from .geometry import tidied_wkb, with_edited_rows
 
 TYPES = (ogr.wkbPolyhedralSurface, ogr.wkbTIN)
 
@@ -35,32 +36,20 @@ def is_made_of_faces(shape: Any) -> bool:
     return False
 
 
-def footprint(blob: bytes | None) -> bytes:
+def footprint(blob: bytes) -> bytes:
     """Return the WKB of the ground that a surface covers, seen from above."""
     import shapely
 
-    faces = shapely.get_parts(shapely.from_wkb(_as_multipolygon(blob)))
+    faces = shapely.get_parts(shapely.from_wkb(tidied_wkb(blob)))
     ground = shapely.union_all(shapely.make_valid(shapely.force_2d(faces)))
     return bytes(shapely.to_wkb(ground, byte_order=1))
 
 
 def as_multipolygons(geometries: Wkb) -> Wkb:
     """Turn surfaces into multipolygons of their faces, the only form that QGIS writes to files."""
-    rows = np.flatnonzero(np.isin(geometries.types(), TYPES))
-    if not len(rows):
-        return geometries
-    blobs = geometries.to_bytes()
-    for row in rows:
-        blobs[row] = _as_multipolygon(blobs[row])
-    return Wkb.from_bytes(blobs)
+    return with_edited_rows(geometries, np.isin(geometries.types(), TYPES), tidied_wkb)
 
 
 def stored_type(code: int) -> int:
     """Return the ISO type code of a layer once its rows have been through `as_multipolygons`."""
     return code - code % 1000 + MULTIPOLYGON if code % 1000 in TYPES else code
-
-
-def _as_multipolygon(blob: bytes | None) -> bytes:
-    from ...compute._geometry.tidy import tidied
-
-    return tidied(blob or b"")
