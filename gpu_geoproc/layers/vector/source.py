@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
@@ -31,6 +32,7 @@ from ...runtime.job import Job
 from ..crs.coordinates import CoordinateSpace
 from ..gdal_errors import gdal_warnings, reading
 from ..origin import VectorOrigin
+from .bulk.arrow import UnusualDataError
 from .bulk.reader import read_columns
 from .columns import LONG, Batch, nulls, to_numbers_with_limits
 from .coordinate_table import PointTable
@@ -315,7 +317,7 @@ class VectorInput:
                 )
 
     def _shapes_in_batch(self) -> int:
-        """Return the lines or polygons in a batch: more where the file shows them to be small."""
+        """Return how many lines or polygons to read at once: more if they seem to be small."""
         fewest, most = _SHAPES_IN_BATCH
         size = (self.origin.file and self.origin.file.size) or np.inf
         return int(np.clip(_SHAPE_BYTES_IN_BATCH * self.count / size, fewest, most))
@@ -344,12 +346,10 @@ class VectorInput:
         rows = max(64, min(rows, self._job.memory // (2000 * (len(fields) + 2))))
         done = 0
         if self.origin.file and not expressions:
-            for batch in read_columns(self.origin.file, fields, self.wkb_type, rows):
-                if batch is None:
-                    break
-                done += len(batch)
-                yield batch
-            else:
+            with suppress(UnusualDataError):
+                for batch in read_columns(self.origin.file, fields, self.wkb_type, rows):
+                    done += len(batch)
+                    yield batch
                 self._way_read = "from its file in bulk"
                 return
         self._way_read = "feature by feature"

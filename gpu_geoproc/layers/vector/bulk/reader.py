@@ -8,7 +8,6 @@ QGIS reads the rest.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 
 import numpy as np
 from osgeo import gdal, ogr
@@ -41,17 +40,8 @@ _POINT_SIZES = np.array([21, 29, 29, 37])
 
 def read_columns(
     file: PlainFile, fields: Sequence[QgsField], wkb_type: Qgis.WkbType, rows: int
-) -> Iterator[Batch | None]:
-    """Yield a layer's features in QGIS's order. A final None says that QGIS must read the rest."""
-    with suppress(arrow.UnusualDataError):
-        yield from _batches(file, fields, wkb_type, rows)
-        return
-    yield None
-
-
-def _batches(
-    file: PlainFile, fields: Sequence[QgsField], wkb_type: Qgis.WkbType, rows: int
 ) -> Iterator[Batch]:
+    """Yield a layer's features in QGIS's order. After `UnusualDataError`, QGIS reads the rest."""
     dataset = stream = batch = None
     names = [field.name() for field in fields]
     try:
@@ -77,15 +67,14 @@ def _batches(
             if batch is None:
                 return
             columns = arrow.read_batch(batch, kinds)
-            if (geometries := _as_qgis_gives(columns[geometry], wkb_type)) is None:
-                raise arrow.UnusualDataError
-            if file.format == "CSV" and _has_empty_points(geometries):
+            geometries = _as_qgis_gives(columns[geometry], wkb_type)
+            if geometries is None or (file.format == "CSV" and _has_empty_points(geometries)):
                 raise arrow.UnusualDataError
             ids = columns[key] if key else np.arange(start, start + len(geometries), dtype=np.int64)
             start += len(ids)
             yield Batch(ids, geometries, [columns[name] for name in names])
     finally:
-        # A traceback would keep the file open. The first two point into it, so they go first.
+        # A traceback would keep the file open. The dataset goes last, as the others point into it.
         del batch, stream, dataset
 
 
