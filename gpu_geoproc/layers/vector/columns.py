@@ -20,7 +20,8 @@ from ...runtime.errors import InputError
 
 REAL, INTEGER, LONG = QMetaType.Type.Double, QMetaType.Type.Int, QMetaType.Type.LongLong
 TEXT, BOOLEAN, DATE = QMetaType.Type.QString, QMetaType.Type.Bool, QMetaType.Type.QDate
-DATE_TIME = QMetaType.Type.QDateTime
+DATE_TIME, TIME, MAP = QMetaType.Type.QDateTime, QMetaType.Type.QTime, QMetaType.Type.QVariantMap
+NESTED = (MAP, QMetaType.Type.QVariantList, QMetaType.Type.QStringList)
 
 _NULL = np.array(None)
 _WITH_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
@@ -83,6 +84,11 @@ class Batch:
             },
             Wkb.join([part.as_stored for part in parts]) if has_changed else None,
         )
+
+
+def row_count(geometries: Wkb | None, columns: Sequence[Array]) -> int:
+    """Return the number of rows that are handed to a writer, with geometry or without."""
+    return len(columns[0] if geometries is None else geometries)
 
 
 def objects(values: Iterable[object]) -> Array:

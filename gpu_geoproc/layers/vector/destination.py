@@ -35,7 +35,7 @@ from ..destinations.target import TargetFile
 from ..gdal_errors import gdal_warnings, writing
 from . import row_types, surfaces
 from .capacity import Capacity
-from .columns import unique_fields
+from .columns import row_count, unique_fields
 from .file_write import FileWriter, drop_added_ending, encoding_for, file_writer, require_rows
 from .format_guards import FormulaGuard, LossGuard, TextFallback
 from .normalise import straightened
@@ -196,7 +196,7 @@ class Destination:
 
                 def write(geometries: Wkb | None, columns: Sequence[Array]) -> None:
                     nonlocal rows
-                    rows += len(columns[0] if geometries is None else geometries)
+                    rows += row_count(geometries, columns)
                     if geometries and schema.has_geometry:
                         geometries = surfaces.as_multipolygons(geometries)
                         if isinstance(target, SpatialiteTable):
@@ -300,7 +300,7 @@ class Destination:
 
         def write(geometries: Wkb | None, columns: Sequence[Array]) -> None:
             nonlocal rows
-            count = len(columns[0] if geometries is None else geometries)
+            count = row_count(geometries, columns)
             shapes = geometries if schema.has_geometry else None
             if shapes:
                 capacity.require_storable(shapes, schema)

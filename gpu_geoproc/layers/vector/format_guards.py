@@ -11,11 +11,11 @@ from dataclasses import replace
 
 import numpy as np
 from qgis.core import QgsField, QgsFields
-from qgis.PyQt.QtCore import QDate, QDateTime, QMetaType, Qt, QTime, QVariant
+from qgis.PyQt.QtCore import QDate, QDateTime, Qt, QTime, QVariant
 
 from ...compute._arrays import Array
 from ...runtime.errors import OutputError
-from .columns import DATE_TIME, REAL, TEXT, objects, to_numbers
+from .columns import DATE_TIME, MAP, NESTED, REAL, TEXT, TIME, objects, to_numbers
 from .schema import Schema
 
 MOST_TEXT_BYTES = 254
@@ -34,16 +34,14 @@ _FORMULAS = {
     "ODS": re.compile("of:="),
 }
 
-_TIME, _MAP = QMetaType.Type.QTime, QMetaType.Type.QVariantMap
-_NESTED = (_MAP, QMetaType.Type.QVariantList, QMetaType.Type.QStringList)
 # Left to QGIS, a map fails, a list loses its quotes, a time of day becomes NULL or a moment in
 # 1969, and a moment loses its time zone.
 _AS_TEXT = {
-    "ESRI Shapefile": (*_NESTED, DATE_TIME),
-    "FlatGeobuf": (*_NESTED, _TIME),
-    "OpenFileGDB": (*_NESTED, _TIME),
-    **dict.fromkeys(("MapInfo File", "MapInfo MIF", "LIBKML", "KML", "XLSX", "ODS"), _NESTED),
-    **dict.fromkeys(("GeoJSON", "GeoJSONSeq", "CSV", "GML", "SQLite", "Parquet"), (_MAP,)),
+    "ESRI Shapefile": (*NESTED, DATE_TIME),
+    "FlatGeobuf": (*NESTED, TIME),
+    "OpenFileGDB": (*NESTED, TIME),
+    **dict.fromkeys(("MapInfo File", "MapInfo MIF", "LIBKML", "KML", "XLSX", "ODS"), NESTED),
+    **dict.fromkeys(("GeoJSON", "GeoJSONSeq", "CSV", "GML", "SQLite", "Parquet"), (MAP,)),
 }
 
 

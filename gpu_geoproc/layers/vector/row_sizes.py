@@ -8,6 +8,7 @@ import numpy as np
 
 from ...compute._arrays import Array, slices, weighted_slices
 from ...compute.wkb import Wkb
+from .columns import row_count
 
 _BATCH_BYTES = 8 << 20
 # A text that repeats often enough to matter shows in a sample. A prime step misses few cycles.
@@ -18,7 +19,7 @@ _FEATURE_BYTES, _GEOMETRY_BYTES, _VALUE_BYTES, _OBJECT_BYTES = 200, 300, 16, 40
 
 def bytes_in_memory(geometries: Wkb | None, columns: Sequence[Array]) -> Array:
     """Estimate the bytes that each row takes in a temporary layer."""
-    count = len(columns[0] if geometries is None else geometries)
+    count = row_count(geometries, columns)
     values = sum(_VALUE_BYTES + (_OBJECT_BYTES if c.dtype == object else 0) for c in columns)
     sizes = _FEATURE_BYTES + values + 2 * _letters(columns, count)
     return sizes if geometries is None else sizes + _GEOMETRY_BYTES + geometries.sizes

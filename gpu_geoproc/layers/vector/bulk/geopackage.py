@@ -22,7 +22,7 @@ from ...sqlite import rtree, sql
 from ...sqlite.compiled_loader import CompiledLoader, find_sqlite
 from ...sqlite.loader import BlobColumn, Column, Loader, PythonLoader, TextColumn, connect
 from .. import geometry
-from ..columns import DATE, DATE_TIME, TEXT, objects
+from ..columns import DATE, DATE_TIME, TEXT, objects, row_count
 from ..schema import Schema
 from .writer import create_layer
 
@@ -66,7 +66,7 @@ class GeoPackageWriter:
 
     def write(self, geometries: Wkb | None, columns: Sequence[Array]) -> None:
         schema = self._schema
-        count = len(columns[0] if geometries is None else geometries)
+        count = row_count(geometries, columns)
         keys = numbers = np.arange(self._count + 1, self._count + count + 1)
         rows: dict[str, Column] = {}
         for field, column in zip(schema.fields, columns, strict=True):

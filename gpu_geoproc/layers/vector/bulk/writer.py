@@ -13,7 +13,7 @@ from ....compute._arrays import Array
 from ....compute.wkb import MULTIPOLYGON, POINT, Wkb
 from ...crs.coordinates import spatial_reference
 from ...gdal_errors import close_written
-from ..columns import BOOLEAN, DATE, DATE_TIME, INTEGER, LONG, REAL, TEXT
+from ..columns import BOOLEAN, DATE, DATE_TIME, INTEGER, LONG, NESTED, REAL, TEXT, TIME
 from ..format_guards import MOST_TEXT_BYTES
 from ..schema import Schema
 from . import arrow
@@ -28,8 +28,8 @@ _TYPES = {
     DATE: ("tdD", ogr.OFTDate),
     DATE_TIME: ("", ogr.OFTDateTime),
 }
-# These are not written in bulk. Lists and maps become text.
-_OTHER_TYPES = {QMetaType.Type.QTime: ogr.OFTTime, QMetaType.Type.QByteArray: ogr.OFTBinary}
+# Only `MixedWriter` creates fields of these types. Any other type, such as a list, becomes text.
+_OTHER_TYPES = {TIME: ogr.OFTTime, QMetaType.Type.QByteArray: ogr.OFTBinary}
 _WIDEST = {INTEGER: 10, LONG: 20, BOOLEAN: 1}
 
 
@@ -77,11 +77,7 @@ def _definition(field: QgsField, driver: str) -> ogr.FieldDefn:
     elif kind not in (DATE, DATE_TIME):
         definition.SetWidth(width + 1 if precision > 0 else width)  # GDAL counts the point.
         definition.SetPrecision(precision if kind == REAL else 0)
-    if kind in (
-        QMetaType.Type.QVariantMap,
-        QMetaType.Type.QVariantList,
-        QMetaType.Type.QStringList,
-    ):
+    if kind in NESTED:
         definition.SetSubType(ogr.OFSTJSON)
     if kind == BOOLEAN:
         definition.SetSubType(ogr.OFSTBoolean)
