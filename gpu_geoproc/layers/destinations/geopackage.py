@@ -9,13 +9,14 @@ from __future__ import annotations
 import sqlite3
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, count
 from pathlib import Path
 
 from ...runtime.errors import OutputError
 from . import geopackage_tables, swap
 from .commit import Cancelled
-from .sqlite_change import SqliteChange, alias, trial_transaction
+from .sqlite_change import SqliteChange, trial_transaction
 
 _VECTOR_TYPES = ("features", "attributes", "aspatial")
 _QGIS_TABLES = ("layer_styles", "qgis_projects")
@@ -136,7 +137,7 @@ class GeoPackageChange(SqliteChange):
 
     def add(self, finished: Path, claimed: LayerClaim) -> None:
         """Queue the layer of `finished`, a package that holds only the new layer."""
-        self.attach(finished)
+        self.attach(finished, partial(_replace_layer, package=self.file, claimed=claimed))
         self._claims.append(claimed)
 
     def prepare(self, cancelled: Cancelled, is_alone: bool) -> None:
@@ -156,8 +157,7 @@ class GeoPackageChange(SqliteChange):
             self.contents = GeoPackageContents([claimed.layer], [], [])
 
     def change(self, database: sqlite3.Connection) -> None:
-        for number, claimed in enumerate(self._claims):
-            _replace_layer(database, alias(number), self.file, claimed)
+        super().change(database)
         self.contents = GeoPackageContents.of(database)
 
     def undo(self) -> None:

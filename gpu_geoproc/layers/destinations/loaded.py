@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from qgis.core import (
-    QgsCoordinateReferenceSystem,
     QgsMapLayer,
     QgsProcessingContext,
     QgsProject,
@@ -52,7 +51,7 @@ def reload(layer: QgsMapLayer) -> None:
     elif file := StoredData.of(layer).file:
         _close_old_raster(layer, file.with_name(f"{file.name}.aux.xml"))
     if layer.isEditable():  # Its edit buffer points into the provider, which must stay.
-        layer.setCrs(_crs_in_file(layer))
+        layer.setCrs(QgsVectorLayer(layer.source(), "", layer.providerType()).crs())
     else:
         layer.setDataSource(layer.source(), layer.name(), layer.providerType())
         if layer.providerType() == "postgres":
@@ -72,10 +71,6 @@ def _close_old_raster(layer: QgsMapLayer, sidecar: Path) -> None:
         sidecar.unlink(missing_ok=True)
     elif not sidecar.exists() or sidecar.read_bytes() != own:
         sidecar.write_bytes(own)
-
-
-def _crs_in_file(layer: QgsMapLayer) -> QgsCoordinateReferenceSystem:
-    return QgsVectorLayer(layer.source(), "", layer.providerType()).crs()
 
 
 def _layers(context: QgsProcessingContext) -> Iterator[QgsMapLayer]:

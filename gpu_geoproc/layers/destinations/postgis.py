@@ -17,8 +17,7 @@ from qgis.core import QgsDataSourceUri, QgsTransaction
 
 from ...runtime.errors import CancelledError, OutputError
 from ..postgres import PostgresDatabase, is_same_table, literal
-from ..sqlite.sql import quoted, statement
-from .column_names import free_name
+from ..sqlite.sql import free_name, quoted, statement
 from .commit import (
     SECONDS_BEFORE_REFUSING,
     SECONDS_TO_WAIT_WITH_A_RESULT,

@@ -58,6 +58,15 @@ def existing_parts(main: Path) -> list[Path]:
     return found
 
 
+def main_as_written(path: Path) -> Path | None:
+    """Return the main file that GDAL wrote when it was given this path, or None if there is none.
+
+    GDAL writes A.SHP as A.shp, and a Shapefile without geometry as A.dbf.
+    """
+    names = path, path.with_suffix(path.suffix.lower()), path.with_suffix(".dbf")
+    return next(filter(Path.exists, names), None)
+
+
 def other_owner(part: Path, main: Path) -> Path | None:
     """Return another dataset that needs an existing file which `main` would take as its own.
 

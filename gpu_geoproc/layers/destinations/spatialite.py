@@ -17,11 +17,10 @@ from qgis.utils import spatialite_connect
 from ...runtime.errors import OutputError
 from ...runtime.job import Job
 from ..crs.cache import lasting_crs
-from ..sqlite.sql import quoted, statement
+from ..sqlite.sql import free_name, quoted, statement
 from . import disk
-from .column_names import free_name
 from .commit import Commit
-from .sqlite_change import SqliteChange, alias, trial_transaction
+from .sqlite_change import SqliteChange, trial_transaction
 from .stored import StoredData
 from .target import TargetFile
 
@@ -87,7 +86,7 @@ class SpatialiteTable(TargetFile):
         return f"{self.file.stem}.gpkg"
 
     def _add_to_commit(self, path: Path) -> None:
-        self._commit.add(self.file, _SpatialiteChange(self.file)).add(path, self)
+        self._commit.add(self.file, SqliteChange(self.file, _connect)).attach(path, self._replace)
 
     def settle(self) -> None:
         self.has_replaced = self._exists
@@ -107,7 +106,7 @@ class SpatialiteTable(TargetFile):
                 raise
         raise OutputError(f"The name '{self._name}' is reserved in {self.path}. Give another.")
 
-    def replace(self, database: sqlite3.Connection, new: str) -> None:
+    def _replace(self, database: sqlite3.Connection, new: str) -> None:
         """Put the layer of the attached GeoPackage `new` in the table's place."""
         self._drop(database)
         source, table = f"{new}.{_STAGED}", f"main.{quoted(self._name)}"
@@ -151,20 +150,6 @@ class SpatialiteTable(TargetFile):
         database.execute(statement("INSERT INTO", table, *copying))
         if geometry:
             _require(database, "CreateSpatialIndex(?, ?)", self._name, column)
-
-
-class _SpatialiteChange(SqliteChange):
-    def __init__(self, file: Path) -> None:
-        super().__init__(file, _connect)
-        self._tables: list[SpatialiteTable] = []
-
-    def add(self, finished: Path, table: SpatialiteTable) -> None:
-        self.attach(finished)
-        self._tables.append(table)
-
-    def change(self, database: sqlite3.Connection) -> None:
-        for number, table in enumerate(self._tables):
-            table.replace(database, alias(number))
 
 
 def _value(database: sqlite3.Connection, query: str, *values: object) -> object:

@@ -26,9 +26,11 @@ from .commit import (
 _STEPS_BETWEEN_CHECKS = 20_000
 
 Connect = Callable[..., sqlite3.Connection]
+Copy = Callable[[sqlite3.Connection, str], None]
+"""A function that copies a layer in, from the database that is attached under the given name."""
 
 
-def alias(number: int) -> str:
+def _alias(number: int) -> str:
     """Return the name under which the finished file of this number is attached."""
     return f"new_{number}"
 
@@ -44,16 +46,19 @@ class SqliteChange(Change):
         self.title = str(file)
         self._connect = connect
         self._finished: list[Path] = []
+        self._copies: list[Copy] = []
         self._lock = ExitStack()
         self._database: sqlite3.Connection | None = None
 
-    def attach(self, finished: Path) -> None:
-        """Have a finished GeoPackage attached to the transaction, under the next `alias`."""
+    def attach(self, finished: Path, copy: Copy) -> None:
+        """Have the transaction attach a finished GeoPackage, and `copy` its layer in."""
         self._finished.append(finished)
+        self._copies.append(copy)
 
     def change(self, database: sqlite3.Connection) -> None:
-        """Run the subclass's statements, inside the transaction."""
-        raise NotImplementedError
+        """Copy every layer in. This runs inside the transaction."""
+        for number, copy in enumerate(self._copies):
+            copy(database, _alias(number))
 
     def prepare(self, cancelled: Cancelled, is_alone: bool) -> None:
         disk.require_writable_file(self.file)
@@ -129,7 +134,7 @@ def _locked(
                 database = connect(str(file), timeout=0.1, isolation_level=None)
                 holding.callback(database.close)
                 for number, other in enumerate(attached):
-                    database.execute("ATTACH ? AS ?", [str(other), alias(number)])
+                    database.execute("ATTACH ? AS ?", [str(other), _alias(number)])
                 database.execute(f"BEGIN {lock}")
                 if attached:  # Only a write shows that the file was opened read-only.
                     (version,) = database.execute("PRAGMA main.user_version").fetchone()

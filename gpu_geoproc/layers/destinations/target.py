@@ -132,9 +132,7 @@ class TargetFile(OutputPlace):
             self._package.add(path, self._claim)
             return
         folder = path.parent
-        # GDAL writes A.SHP as A.shp, and a Shapefile without geometry as A.dbf.
-        names = [self.file.name, self.file.stem + self.file.suffix.lower(), self.file.stem + ".dbf"]
-        main = next((folder / name for name in names if (folder / name).exists()), None)
+        main = sidecars.main_as_written(folder / self.file.name)
         if main is None:
             raise OutputError(f"The format did not write {self.path}. Choose another.")
         self._main_name = main.name

@@ -1,9 +1,10 @@
-"""Builds SQL statements. Names are always quoted, and values always bound."""
+"""Builds SQL statements and names columns. Names are always quoted, and values always bound."""
 
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain, count
 from typing import Any
 
 _VALUES_IN_STATEMENT = 900
@@ -11,6 +12,13 @@ _VALUES_IN_STATEMENT = 900
 
 def quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
+
+
+def free_name(name: str, taken: Iterable[str]) -> str:
+    """Return the first of name, name_1, name_2 and so on that is not taken, ignoring case."""
+    known = {other.lower() for other in taken}
+    names = chain([name], (f"{name}_{number}" for number in count(1)))
+    return next(name for name in names if name.lower() not in known)
 
 
 def statement(*words: str) -> str:
@@ -41,8 +49,8 @@ def insert(
     verb: str = "INSERT",
 ) -> None:
     width = len(columns)
-    count = len(next(iter(columns.values())))
-    values: list[Any] = [None] * (width * count)
+    rows = len(next(iter(columns.values())))
+    values: list[Any] = [None] * (width * rows)
     for number, column in enumerate(columns.values()):
         values[number::width] = column
     step = rows_in_statement(width) * width

@@ -17,10 +17,11 @@ from ...compute._arrays import Array
 from ...compute.wkb import Wkb
 from ...runtime.errors import OutputError
 from ...runtime.job import Job
-from ..destinations.column_names import free_name
+from ..destinations.sidecars import main_as_written
 from ..destinations.target import TargetFile
 from ..gdal_errors import close_written, writing
 from ..sqlite import rtree
+from ..sqlite.sql import free_name
 from .bulk.geopackage import GeoPackageWriter
 from .bulk.writer import ArrowWriter, can_write, create_layer
 from .format_guards import as_text
@@ -199,9 +200,7 @@ def require_rows(path: Path, driver_name: str, rows: int, title: str) -> None:
     ):
         return
     with writing(title):
-        # GDAL writes A.SHP as A.shp, and a Shapefile without geometry as A.dbf.
-        names = path, path.with_suffix(path.suffix.lower()), path.with_suffix(".dbf")
-        file = next(filter(Path.exists, names), path)
+        file = main_as_written(path) or path
         with gdal.OpenEx(str(file), gdal.OF_VECTOR) as dataset:
             count = _streamed if driver_name == "FlatGeobuf" else ogr.Layer.GetFeatureCount
             found = sum(count(dataset.GetLayer(n)) for n in range(dataset.GetLayerCount()))

@@ -12,7 +12,7 @@ from qgis.core import (
     QgsWkbTypes,
 )
 
-from ..destinations.column_names import free_name
+from ..sqlite.sql import free_name
 
 SOURCE_FID = "source_fid"
 

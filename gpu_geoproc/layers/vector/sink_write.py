@@ -20,8 +20,8 @@ from qgis.PyQt import sip
 
 from ...compute._arrays import Array
 from ...compute.wkb import Wkb
-from ..destinations.column_names import free_name
 from ..destinations.resolve import split_provider
+from ..sqlite.sql import free_name
 from .normalise import without_empty_parts
 from .schema import SOURCE_FID, Schema
 
