@@ -8,9 +8,9 @@ from qgis.PyQt.QtGui import QColor
 
 from . import renderers
 
-_HEAT = ("#000004", "#57106e", "#bc3754", "#f98e09", "#fcffa4")
+_INFERNO = ("#000004", "#57106e", "#bc3754", "#f98e09", "#fcffa4")
 _MOST_SECONDS = 7000 * 31_557_600  # The controller's calendar ends with the year 9999.
-_SPEEDS = (("#b2182b", "Standing"), ("#f4a236", "27 km/h"), ("#1a9850", "54 km/h or more"))
+_SPEEDS = ((0, "#b2182b", "Standing"), (1, "#f4a236", "27 km/h"), (2, "#1a9850", "54 km/h or more"))
 
 
 def snapshots(
@@ -21,7 +21,7 @@ def snapshots(
     The last band is shown, and each holds from its own time until the next one's.
     """
     count = layer.bandCount()
-    renderers.ramp(layer, _HEAT, *limits, unit=f" {unit}".rstrip(), band=count)
+    renderers.ramp(layer, _INFERNO, *limits, unit=f" {unit}".rstrip(), band=count)
     if count == 1:
         return
     if not 1 <= seconds <= _MOST_SECONDS / (count + 1):
@@ -41,8 +41,7 @@ def vehicles(layer: QgsVectorLayer, seconds: int) -> None:
     """Animate vehicles by speed, each drawn to the right of its road, in its lane."""
     if not layer.isSpatial():
         return
-    kinds = [(n, QColor(colour), label) for n, (colour, label) in enumerate(_SPEEDS)]
-    renderers.categories(layer, 'to_int(min("speed" / 27, 2))', kinds, 0.7)
+    renderers.categories(layer, 'to_int(min("speed" / 27, 2))', _SPEEDS, 0.7)
     for number, kind in enumerate(layer.renderer().categories()):
         symbol = kind.symbol().clone()
         dot = symbol.symbolLayer(0)

@@ -9,7 +9,6 @@ import math
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
-import numpy as np
 from qgis.core import (
     Qgis,
     QgsColorRampLegendNodeSettings,
@@ -17,8 +16,6 @@ from qgis.core import (
     QgsExpression,
     QgsPalLayerSettings,
     QgsRasterLayer,
-    QgsRasterShader,
-    QgsSingleBandPseudoColorRenderer,
     QgsVectorLayer,
     QgsVectorLayerSimpleLabeling,
 )
@@ -35,10 +32,10 @@ _WEAK_DBM = -110
 _DB_IN_CLASS = 10
 _NO_LEVEL = -1e30
 _CONGESTION = (
-    ("#7f0000", "Under 25% of the speed limit"),
-    ("#e34a33", "25 to 50%"),
-    ("#f4a236", "50 to 75%"),
-    ("#1a9850", "75% or more"),
+    (0, "#7f0000", "Under 25% of the speed limit"),
+    (1, "#e34a33", "25 to 50%"),
+    (2, "#f4a236", "50 to 75%"),
+    (3, "#1a9850", "75% or more"),
 )
 _MOST_CLASSES = 8
 _HEIGHTS = (2, 10, 30, 100)
@@ -154,26 +151,26 @@ def congestion(layer: QgsVectorLayer) -> None:
     """Class roads by their share of the speed limit, with each direction drawn on its right."""
     if not layer.isSpatial():
         return
-    # A Shapefile shortens the name.
+    # A Shapefile shortens the name speed_share.
     share = next(name for name in layer.fields().names()[::-1] if name.startswith("speed_sh"))
-    kinds = [(n, QColor(colour), label) for n, (colour, label) in enumerate(_CONGESTION)]
-    renderers.categories(layer, f'to_int(min(floor(4 * "{share}"), 3))', kinds, 2, "No traffic")
+    quarter = f'to_int(min(floor(4 * "{share}"), 3))'
+    renderers.categories(layer, quarter, _CONGESTION, 2, "No traffic")
     for number, kind in enumerate(layer.renderer().categories()):
         symbol = kind.symbol().clone()
         symbol.setWidth((1.1, 0.8, 0.55, 0.35, 0.2)[number])
         symbol.symbolLayer(0).setOffset(symbol.width() / 2)
-        symbol.symbolLayer(0).setRenderingPass(len(kinds) - number)
+        symbol.symbolLayer(0).setRenderingPass(len(_CONGESTION) - number)
         layer.renderer().updateCategorySymbol(number, symbol)
     layer.renderer().setUsingSymbolLevels(True)
 
 
 def sight_lines(layer: QgsVectorLayer) -> None:
-    kinds = [(1, QColor(renderers.BLUE), "Visible"), (0, QColor(renderers.RED), "Blocked")]
+    kinds = [(1, renderers.BLUE, "Visible"), (0, renderers.RED, "Blocked")]
     renderers.categories(layer, 'to_int("visible")', kinds, 2)
 
 
 def skyline_points(layer: QgsVectorLayer) -> None:
-    kinds = [(0, QColor(renderers.BLUE), "Horizon"), (1, QColor(renderers.RED), "At the limit")]
+    kinds = [(0, renderers.BLUE, "Horizon"), (1, renderers.RED, "At the limit")]
     renderers.categories(layer, 'to_int("at_limit")', kinds, 0.7)
 
 
@@ -198,8 +195,7 @@ def _draw_warm_classes(
     layer: QgsRasterLayer, classes: Mapping[float, str], zero: str | None = "Hidden", band: int = 1
 ) -> None:
     """Draw `classes`, which map upper limits to labels, and a clear class labelled `zero`."""
-    ramp = renderers.gradient(_WARM)
-    colours = [ramp.color(place) for place in np.linspace(0, 1, len(classes)).tolist()]
+    colours = renderers.shades(_WARM, len(classes))
     hidden = [(0.0, _HIDDEN, zero)] if zero else []
     _draw_classes(layer, [*hidden, *zip(classes, colours, classes.values(), strict=True)], band)
 
@@ -222,11 +218,6 @@ def _draw_classes(
     low, high = min(0, *limits), max(limits)
     function = QgsColorRampShader(low, high, None, Qgis.ShaderInterpolationMethod.Discrete)
     function.setColorRampItemList(items)
-    shader = QgsRasterShader(low, high)
-    shader.setRasterShaderFunction(function)
-    renderer = QgsSingleBandPseudoColorRenderer(layer.dataProvider(), band, shader)
-    renderer.setClassificationMin(low)
-    renderer.setClassificationMax(high)
-    renderer.setNodataColor(_NOT_ANALYSED)
-    layer.setRenderer(renderer)
+    renderers.draw_pseudocolour(layer, function, band)
+    layer.renderer().setNodataColor(_NOT_ANALYSED)
     layer.setOpacity(renderers.OVERLAY_OPACITY)

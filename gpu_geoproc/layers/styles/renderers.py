@@ -186,7 +186,7 @@ def _draw_ranges(
     renderer = QgsGraduatedSymbolRenderer(values, spans)
     renderer.setSourceSymbol(symbol.clone())
     renderer.setClassificationMethod(QgsClassificationQuantile())
-    renderer.updateColorRamp(gradient(colours))
+    renderer.updateColorRamp(_gradient(colours))
     rules = QgsRuleBasedRenderer.convertFromRenderer(renderer) if missing else None
     if rules is None:
         layer.setRenderer(renderer)
@@ -229,10 +229,9 @@ def rings(layer: QgsVectorLayer, field: str, unit: str) -> None:
     values = layer.uniqueValues(layer.fields().lookupField(field), _MOST_RINGS + 1)
     found = sorted((x for x in values if isinstance(x, float)), key=lambda x: abs(x) or math.inf)
     if len(found) <= _MOST_RINGS and all(math.isclose(x, float(f"{x:.5g}")) for x in found):
-        colours = map(gradient(_VIRIDIS).color, np.linspace(0, 1, len(found)).tolist())
         kinds = [
             (x, colour, f"To {breaks.text(x)} {unit}" if x else _INSIDE_RINGS)
-            for x, colour in zip(found, colours, strict=True)
+            for x, colour in zip(found, shades(_VIRIDIS, len(found)), strict=True)
         ]
         categories(layer, field, kinds, 1)
     elif min(found) > 0:
@@ -276,10 +275,15 @@ def usual_range(layer: QgsRasterLayer) -> tuple[float, float]:
     return low, high
 
 
-def gradient(colours: tuple[str, ...]) -> QgsGradientColorRamp:
+def _gradient(colours: tuple[str, ...]) -> QgsGradientColorRamp:
     first, *inner, last = map(QColor, colours)
     stops = [QgsGradientStop(n / (len(colours) - 1), colour) for n, colour in enumerate(inner, 1)]
     return QgsGradientColorRamp(first, last, False, stops)
+
+
+def shades(colours: tuple[str, ...], count: int) -> list[QColor]:
+    """Return `count` evenly spaced colours of the gradient through `colours`."""
+    return list(map(_gradient(colours).color, np.linspace(0, 1, count).tolist()))
 
 
 def ramp(
@@ -304,14 +308,13 @@ def _ramp_through(
     band: int = 1,
 ) -> None:
     low, high = limits[0], limits[-1]
-    function = QgsColorRampShader(low, high, gradient(colours))
+    function = QgsColorRampShader(low, high, _gradient(colours))
     decimals = max(0, -math.floor(math.log10((limits[1] - low) * 1.01)))
     function.setLabelPrecision(decimals)
-    shades = map(gradient(colours).color, np.linspace(0, 1, len(limits)).tolist())
     function.setColorRampItemList(
         [
             QgsColorRampShader.ColorRampItem(limit, shade, f"{breaks.text(limit)}{unit}")
-            for limit, shade in zip(limits, shades, strict=True)
+            for limit, shade in zip(limits, shades(colours, len(limits)), strict=True)
         ]
     )
     numbers = QgsBasicNumericFormat()
@@ -320,6 +323,12 @@ def _ramp_through(
     legend.setNumericFormat(numbers)
     legend.setSuffix(unit)
     function.setLegendSettings(legend)
+    draw_pseudocolour(layer, function, band)
+
+
+def draw_pseudocolour(layer: QgsRasterLayer, function: QgsColorRampShader, band: int) -> None:
+    """Draw one band with a shader function, over that function's range of values."""
+    low, high = function.minimumValue(), function.maximumValue()
     shader = QgsRasterShader(low, high)
     shader.setRasterShaderFunction(function)
     renderer = QgsSingleBandPseudoColorRenderer(layer.dataProvider(), band, shader)
@@ -339,7 +348,7 @@ def distinct_colour(number: int) -> QColor:
 def categories(
     layer: QgsVectorLayer,
     expression: str,
-    kinds: Sequence[tuple[float, QColor, str]],
+    kinds: Sequence[tuple[float, QColor | str, str]],
     scale: float,
     others: str | None = None,
 ) -> None:
@@ -350,11 +359,11 @@ def categories(
     """
     if not layer.isSpatial():
         return
-    rest = [(None, QColor(_GREY), others)] if others else []
+    rest = [(None, _GREY, others)] if others else []
     listed = []
     for value, colour, label in [*kinds, *rest]:
         symbol = QgsSymbol.defaultSymbol(layer.geometryType())
-        symbol.setColor(colour)
+        symbol.setColor(QColor(colour))
         if layer.geometryType() == Qgis.GeometryType.Point:
             symbol.setSize(scale * symbol.size())
         elif layer.geometryType() == Qgis.GeometryType.Line:
