@@ -89,7 +89,8 @@ def discard_if_expired(transform: QgsCoordinateTransform) -> bool:
 
 
 def _has_expired(crs: QgsCoordinateReferenceSystem) -> bool:
-    # QGIS works both of these out anew for each call. The first is quick, but a local CRS has none.
+    # QGIS derives the celestial body's name and the WKT from the definition at each call, so an
+    # expired CRS has neither. The name is quicker to get, but a local CRS never has one.
     if not crs.isValid() or crs.celestialBodyName():
         return False
     return not crs.toWkt(Qgis.CrsWktVariant.Wkt2_2019Simplified)

@@ -273,10 +273,15 @@ class CoordinateSpace:
 
         A point that this map cannot show is NaN.
         """
-        places = places_over(bounds)
-        if own.is_geographic:  # A stored extent may be rounded past a pole.
-            places = places.clip([-np.inf, -own.world_width / 4], [np.inf, own.world_width / 4])
-        return self.reproject(places, own)
+        # A stored extent may be rounded past a pole.
+        return self.reproject(own.within_poles(places_over(bounds)), own)
+
+    def within_poles(self, points: Array) -> Array:
+        """Clip the latitudes of a geographic CRS to the poles. Other points stay as they are."""
+        if not self.is_geographic:
+            return points
+        pole = self.world_width / 4
+        return points.clip([-np.inf, -pole], [np.inf, pole])
 
     def is_stretched_over(self, extents: Iterable[tuple[Sequence[float], CoordinateSpace]]) -> bool:
         """Return whether this map's lengths differ from the ground's over any of these bounds.

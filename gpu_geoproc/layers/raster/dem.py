@@ -46,8 +46,7 @@ def open_terrain(
     source = RasterSource(origin, band, job)
     space.require_crs()
     grid = source.grid
-    factor = height_units.z_factor(z_factor, origin, source, space, job.monitor)
-    reader = HeightReader(source, factor, origin.z_offset, space, job.monitor)
+    reader = HeightReader(source, space, job.monitor, "DEM", given=z_factor)
     bounds = None if space.is_curved else focus()
     used = cells_under(bounds, grid, 0) & grid.window if bounds else grid.window
     ground = ground_of(grid, space, job.monitor, used=used if used.cells else None)
@@ -58,23 +57,25 @@ def open_terrain(
 class HeightReader:
     """Reads heights in metres, and blanks the nodata codes that the raster does not declare.
 
-    A height is the raster's value times `factor`, plus `offset`. A `factor` of None means that the
-    raster declares no unit, and metres are assumed.
+    A height is the raster's value times a Z factor, plus the layer's offset. `given` is the user's
+    own Z factor, and `assumed` is one for a raster that declares no unit. If nothing gives a
+    factor, the values are taken for metres. `noun` names the raster in messages.
     """
 
     def __init__(
         self,
         source: RasterSource,
-        factor: float | None,
-        offset: float,
         space: CoordinateSpace,
         monitor: Monitor,
-        noun: str = "DEM",
+        noun: str,
+        given: float | None = None,
+        assumed: float | None = None,
     ) -> None:
+        factor = height_units.z_factor(source, space, monitor, noun, given, assumed)
         self._source = source
         self._must_be_earthly = factor is None and space.ellipsoid.is_earth
         self._factor = factor = factor or 1.0
-        self._offset = offset
+        self._offset = offset = source.origin.z_offset
         self._monitor = monitor
         self._noun = noun
         self.dtype = source.dtype if (abs(factor), offset) == (1, 0) else np.dtype(np.float64)
@@ -113,9 +114,8 @@ class HeightReader:
                 self._void_codes += codes
                 self._found_codes.update(codes)
                 self._source.fill(parts, finish)
-        for code in sorted(self._found_codes - self._reported)[
-            : _MOST_WARNINGS - len(self._reported)
-        ]:
+        unreported = sorted(self._found_codes - self._reported)
+        for code in unreported[: _MOST_WARNINGS - len(self._reported)]:
             self._reported.add(code)
             self._monitor.warn(undeclared_void(self._noun, code))
 

@@ -11,7 +11,6 @@ from ...compute._visibility.terrain.heights import check_z_factor, unknown_unit
 from ...runtime.errors import InputError
 from ...runtime.progress import Monitor
 from ..crs.coordinates import CoordinateSpace, spatial_reference
-from ..origin import RasterOrigin
 from .source import RasterSource
 
 _METRES_IN = {
@@ -45,19 +44,19 @@ class _VerticalAxis:
 
 
 def z_factor(
-    given: float | None,
-    origin: RasterOrigin,
     raster: RasterSource,
     space: CoordinateSpace,
     monitor: Monitor,
-    noun: str = "DEM",
-    assumed: float | None = None,
+    noun: str,
+    given: float | None,
+    assumed: float | None,
 ) -> float | None:
     """Return the metres upward in one unit of the band, or None if nothing declares them.
 
     `given` is the user's own Z factor, and `assumed` is one for a raster that declares no unit.
     """
     check_z_factor(given)
+    origin = raster.origin
     in_file = _VerticalAxis.of(raster.crs_in_file)
     on_layer = _VerticalAxis.of(spatial_reference(origin.vertical_crs))
     axis = on_layer or in_file

@@ -142,10 +142,8 @@ class Mask:
         return self._points_in(areas, paired(x, y)).reshape(block.shape)
 
     def _to_mask_crs(self, points: Array) -> Array:
-        if self._is_reprojected and self._space.is_geographic:
-            # A grid that has grown to whole cells may pass a pole.
-            pole = self._space.world_width / 4
-            points = points.clip([-np.inf, -pole], [np.inf, pole])
+        if self._is_reprojected:  # A grid that has grown to whole cells may pass a pole.
+            points = self._space.within_poles(points)
         return wrapped_near(
             self._mask_space.reproject(points, self._space), self._middle, self._width
         )

@@ -17,12 +17,9 @@ from ...runtime.job import Job
 from ..crs.coordinates import CoordinateSpace
 from ..crs.reprojection import boxes_of, paths_on, wrapped_near
 from ..origin import RasterOrigin
-from . import height_units
 from .dem import HeightReader
 from .ground import mapping_onto, middle_of
 from .source import RasterSource
-
-_NOUN = "surface model"
 
 
 def open_surface(
@@ -39,8 +36,7 @@ def open_surface(
     declares no unit.
     """
     source = RasterSource(origin, 1, job)
-    factor = height_units.z_factor(None, origin, source, own, job.monitor, _NOUN, z_factor)
-    heights = HeightReader(source, factor, origin.z_offset, own, job.monitor, _NOUN)
+    heights = HeightReader(source, own, job.monitor, "surface model", assumed=z_factor)
     middle = middle_of(terrain.grid)[0, 0]
 
     def to_dem(points: Array) -> Array:

@@ -57,7 +57,7 @@ class RasterSource:
                 "first."
             )
         self.grid = grid_of(origin)
-        self._origin = origin
+        self.origin = origin
         self._path = origin.path
         self._band_number = band
         self._job = job
@@ -155,7 +155,7 @@ class RasterSource:
         def fill_chunk(parts: Parts) -> None:
             with reading(self._path):
                 if (thread := threading.get_ident()) not in opened:
-                    opened[thread] = self._origin.open()
+                    opened[thread] = self.origin.open()
                 for window, values in parts:
                     self._fill(opened[thread], window, values)
                     finish(values)
@@ -194,7 +194,7 @@ class RasterSource:
         if (values[:1, :1] == _UNREAD).any():
             raise InputError(
                 f"GDAL gives no values for row {window.top:,}, column {window.left:,} of the "
-                f"raster '{self._origin.name}'. Export it as a GeoTIFF first."
+                f"raster '{self.origin.name}'. Export it as a GeoTIFF first."
             )
         if self._nodata is not None:
             with np.errstate(over="ignore"):
