@@ -323,18 +323,20 @@ def _ramp_through(
     legend.setNumericFormat(numbers)
     legend.setSuffix(unit)
     function.setLegendSettings(legend)
-    draw_pseudocolour(layer, function, band)
+    layer.setRenderer(pseudocolour(layer, function, band))
 
 
-def draw_pseudocolour(layer: QgsRasterLayer, function: QgsColorRampShader, band: int) -> None:
-    """Draw one band with a shader function, over that function's range of values."""
+def pseudocolour(
+    layer: QgsRasterLayer, function: QgsColorRampShader, band: int
+) -> QgsSingleBandPseudoColorRenderer:
+    """Return a renderer that draws one band with a shader function, over that function's range."""
     low, high = function.minimumValue(), function.maximumValue()
     shader = QgsRasterShader(low, high)
     shader.setRasterShaderFunction(function)
     renderer = QgsSingleBandPseudoColorRenderer(layer.dataProvider(), band, shader)
     renderer.setClassificationMin(low)
     renderer.setClassificationMax(high)
-    layer.setRenderer(renderer)
+    return renderer
 
 
 def distinct_colour(number: int) -> QColor:
