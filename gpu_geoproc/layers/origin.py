@@ -157,7 +157,11 @@ class VectorOrigin:
         provider = layer.dataProvider()
         is_whole = not (layer.isEditable() or layer.subsetString() or is_narrowed(parameter))
         is_table = provider.capabilities() & Qgis.VectorProviderCapability.AddFeatures
-        file = _plain_file(layer) if is_whole and layer.providerType() == "ogr" else None
+        identity = SourceIdentity.of(layer)
+        driver = provider.storageType() if layer.providerType() == "ogr" else ""
+        file = None
+        if is_whole and driver in _COLUMNAR_FORMATS and _is_plain(layer):
+            file = PlainFile(identity.dataset, identity.layer, driver, provider.encoding())
         text_table = None
         if is_whole and layer.providerType() == "delimitedtext":
             text_table = re.sub(
@@ -166,7 +170,6 @@ class VectorOrigin:
             text_table += "&geomType=none"
         # Processing names a layer that it loads after its file, which may hold many.
         name = layer.name()
-        identity = SourceIdentity.of(layer)
         if isinstance(identity.layer, str) and name == Path(identity.dataset).stem:
             name = identity.layer
         return cls(
@@ -180,21 +183,17 @@ class VectorOrigin:
             text_table=text_table,
             has_own_check=_overrides_check(parameter),
             provider_crs=None if layer.isSpatial() or layer.crs().isValid() else provider.crs(),
-            format=provider.storageType() if layer.providerType() == "ogr" else "",
+            format=driver,
         )
 
 
-def _plain_file(layer: QgsVectorLayer) -> PlainFile | None:
-    provider, fields = layer.dataProvider(), layer.fields()
+def _is_plain(layer: QgsVectorLayer) -> bool:
+    """Return whether a GDAL layer has no options in its source, and no joined or virtual fields."""
     uri = QgsProviderRegistry.instance().decodeUri("ogr", layer.source())
-    is_plain = (
-        provider.storageType() in _COLUMNAR_FORMATS
-        and not any(uri[part] for part in uri.keys() - {"path", "layerName", "layerId"})
-        and all(fields.fieldOrigin(n) == Qgis.FieldOrigin.Provider for n in range(len(fields)))
-    )
-    name = uri.get("layerName") or uri.get("layerId") or 0
-    file = PlainFile(uri["path"], name, provider.storageType(), provider.encoding())
-    return file if is_plain else None
+    fields = layer.fields()
+    has_options = any(uri[part] for part in uri.keys() - {"path", "layerName", "layerId"})
+    origins = map(fields.fieldOrigin, range(len(fields)))
+    return not has_options and all(origin == Qgis.FieldOrigin.Provider for origin in origins)
 
 
 def _placeholders(layer: QgsVectorLayer) -> dict[str, str]:

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from ...runtime.errors import OutputError
 
 SCRATCH_PREFIX = ".writing-"
+_SCRATCH_FOLDER = re.compile(rf"{re.escape(SCRATCH_PREFIX)}\w+[/\\]+")
 _DISK_FAULT = re.compile(r"disk|space|permission|read-?only|i/o|file too large|writ|seek", re.I)
 _GEOMETRY_FAULT = re.compile(
     r"geometry not imp|writing geometry|translate feature|non-finite", re.I
@@ -31,7 +32,7 @@ def explained(path: object) -> Iterator[None]:
     try:
         yield
     except (RuntimeError, OSError, sqlite3.Error) as error:
-        cause = _without_scratch_folder(str(error)).strip().rstrip(".")
+        cause = _SCRATCH_FOLDER.sub("", str(error)).strip().rstrip(".")
         if "Could not store attribute" in cause:
             advice = (
                 "A temporary layer is strict about field sizes and types, so write to a GeoPackage"
@@ -56,7 +57,3 @@ def explained(path: object) -> Iterator[None]:
                 "such as GeoPackage or GeoTIFF"
             )
         raise OutputError(f"Cannot write {path}: {cause}. {advice}.") from error
-
-
-def _without_scratch_folder(message: str) -> str:
-    return re.sub(rf"{re.escape(SCRATCH_PREFIX)}\w+[/\\]+", "", message)
