@@ -109,7 +109,8 @@ def test_names_and_defaults_are_fixed(provider, tool):
 def test_every_tool_and_parameter_has_help(provider):
     for tool in QgsApplication.processingRegistry().providerById("gpu_geoproc").algorithms():
         assert tool.shortHelpString() and tool.outputDefinition("BACKEND_USED")
-        assert all(parameter.help() for parameter in tool.parameterDefinitions())
+        for parameter in tool.parameterDefinitions():
+            assert parameter.help().endswith("."), (tool.name(), parameter.name())
 
 
 def test_the_log_gives_method_back_end_and_times(cpu):

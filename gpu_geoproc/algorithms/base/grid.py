@@ -27,9 +27,17 @@ if TYPE_CHECKING:
 def extent_and_pixel_size() -> list[p.Parameter]:
     """Declare the extent and the pixel size."""
     extent = QgsProcessingParameterExtent("EXTENT", "Extent", optional=True)
-    size = p.number("PIXEL_SIZE", "Pixel size", "By default about 1,000 cells across.", least=0)
+    size = p.number(
+        "PIXEL_SIZE",
+        "Pixel size",
+        "If unset, the tool picks a size, which usually gives about 1,000 cells across.",
+        least=0,
+    )
     return [
-        p.described(extent, "By default the input's and the mask's. It grows to hold whole cells."),
+        p.described(
+            extent,
+            "If unset, the raster covers the input and the mask. It grows to hold whole cells.",
+        ),
         p.in_units(size, p.IN_CRS_UNITS),
     ]
 
@@ -38,12 +46,15 @@ def advanced_parameters() -> list[p.Parameter]:
     """Declare the advanced parameters: reference raster, mask, data type and CRS."""
     reference = QgsProcessingParameterRasterLayer("REFERENCE", "Reference raster", optional=True)
     parameters = [
-        p.described(reference, "Gives the CRS, the extent and the cells."),
+        p.described(reference, "The output takes its CRS, extent and cells from this raster."),
         p.source(
             "MASK", "Mask", "Cells outside these polygons have no data.", p.POLYGONS, optional=True
         ),
         p.choice("DATA_TYPE", "Output data type", p.DATA_TYPE_HELP, ["Float32", "Float64"]),
-        target_crs("Output CRS", "By default the input's. Planar distances are measured in it."),
+        target_crs(
+            "Output CRS",
+            "If unset, the input's CRS is used. Planar distances are measured in this CRS.",
+        ),
     ]
     return list(map(p.advanced, parameters))
 

@@ -182,21 +182,24 @@ def text(name: str, title: str, help_text: str, default: str | None = None) -> P
 
 def backend() -> Parameter:
     help_text = (
-        "Automatic takes a working GPU where that is faster, and falls back to the CPU. GPU fails "
-        "if it cannot be used. The CPU runs compiled kernels where it can have them; NumPy only is "
-        "slower, and needs none."
+        "This chooses what does the computing. Automatic uses the graphics card (GPU) where that "
+        "is faster, and otherwise the CPU. GPU fails if no card can be used. CPU runs compiled "
+        "code if it is available, while NumPy only needs none and is slower."
     )
     return advanced(choice("BACKEND", "Back end", help_text, BACKEND_TITLES))
 
 
 def below_limit() -> Parameter:
-    help_text = "A laboratory's <0.5 counts as this share of 0.5. One half is usual."
-    return number("BELOW_LIMIT", "Share of a detection limit", help_text, None, 0, 1)
+    help_text = "A laboratory result such as <10 counts as this share of 10. One half is usual."
+    return number(
+        "BELOW_LIMIT", "Share to use for values under a detection limit", help_text, None, 0, 1
+    )
 
 
 def missing_value() -> Parameter:
     help_text = (
-        "It counts as NULL. Unset, a code such as -9999 does so if it stands far from the values."
+        "This value is treated as NULL. If unset, a code such as -9999 is treated as NULL when it "
+        "lies far from the other values."
     )
     return number("MISSING_VALUE", "Value that means missing", help_text)
 
@@ -214,10 +217,11 @@ def measure(*, great_circle: bool = True) -> list[Parameter]:
         methods.append("Great circle")
         method_help += " Great circle measures on a sphere, within about 0.5% of geodesic."
     units_help = (
-        "Of distances given and reported. Automatic is the CRS's own unit. It is metres on a CRS "
-        "in degrees, and where you set the method to geodesic or great circle."
+        "Distances are typed and reported in these units. Automatic is the CRS's own unit, but "
+        "metres on a CRS in degrees, or if you set the distance method to geodesic or great "
+        "circle."
     )
     return [
         in_units(choice("UNITS", "Distance units", units_help, units), AUTOMATIC_UNITS),
-        advanced(choice("METHOD", "Method", method_help, methods)),
+        advanced(choice("METHOD", "Distance method", method_help, methods)),
     ]

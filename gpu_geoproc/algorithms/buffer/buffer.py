@@ -50,32 +50,49 @@ class Buffer(PolygonTool):
         )
         caps, joins = ["Round", "Flat", "Square"], ["Round", "Miter", "Bevel"]
         sides = ["Both", "Left", "Right", "Outside only"]
-        side_help = "Left and right are for lines. Outside only leaves out a polygon's own area."
-        tolerance_help = "The greatest gap between an edge and its arc. Overrides the segments."
+        side_help = "Left and right apply to lines. Outside only leaves out a polygon's own area."
+        tolerance_help = "An edge stays this close to the true arc. It overrides the segments."
         rare = [
             p.choice("END_CAP_STYLE", "End cap style", cap_help, caps),
             p.choice("JOIN_STYLE", "Join style", join_help, joins),
             p.number(
-                "MITER_LIMIT", "Miter limit", "How many distances a corner may reach.", 2.0, 1
+                "MITER_LIMIT",
+                "Miter limit",
+                "A sharp corner is cut off at this multiple of the distance.",
+                2.0,
+                1,
             ),
-            p.choice("SIDE", "Side", side_help, sides),
-            p.distance("TOLERANCE", "Tolerance", tolerance_help),
+            p.choice("SIDE", "Side to buffer", side_help, sides),
+            p.distance("TOLERANCE", "Arc tolerance", tolerance_help),
             p.field(
-                "DISSOLVE_FIELDS", "Dissolve by fields", "Merges rows alike in these.", many=True
+                "DISSOLVE_FIELDS",
+                "Dissolve by fields",
+                "Buffers with the same values in these fields are merged.",
+                many=True,
             ),
             p.flag(
-                "SEPARATE_DISJOINT", "Keep disjoint results separate", "A row for each polygon."
+                "SEPARATE_DISJOINT",
+                "Keep disjoint results separate",
+                "Each separate polygon becomes a feature of its own.",
             ),
         ]
-        distance = p.distance("DISTANCE", "Distance", "Below 0 it shrinks polygons.", 10.0, None)
+        distance = p.distance(
+            "DISTANCE", "Distance", "A negative distance shrinks polygons.", 10.0, None
+        )
         return [
-            p.source("INPUT", "Input layer", "Any geometry.", p.ANY),
+            p.source("INPUT", "Input layer", "It may hold points, lines or polygons.", p.ANY),
             p.data_defined(distance, "INPUT"),
             *p.measure(great_circle=False),
-            p.number("SEGMENTS", "Segments", "Edges in a quarter circle.", 5, 1),
-            p.flag("DISSOLVE", "Dissolve result", "Merges all, with the first row's attributes."),
+            p.number(
+                "SEGMENTS", "Segments", "A quarter circle is drawn with this many edges.", 5, 1
+            ),
+            p.flag(
+                "DISSOLVE",
+                "Dissolve result",
+                "All buffers are merged, and take the first feature's attributes.",
+            ),
             *map(p.advanced, rare),
-            p.sink("OUTPUT", "Buffered", "Multipolygons with the input's fields.", p.POLYGONS),
+            p.sink("OUTPUT", "Buffered", "The buffers keep the input's fields.", p.POLYGONS),
         ]
 
     def present(self, run: Run, schema: Schema) -> None:

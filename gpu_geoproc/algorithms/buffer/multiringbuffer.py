@@ -34,32 +34,50 @@ class MultiRingBuffer(PolygonTool):
     }
 
     def declare(self) -> list[p.Parameter]:
-        tolerance_help = "The greatest gap between an edge and its arc. Overrides the segments."
-        list_help = "Such as 100, 250, 1000. Overrides the two above."
+        tolerance_help = "An edge stays this close to the true arc. It overrides the segments."
+        list_help = "A list such as 100, 250, 1000 replaces the number and spacing of rings."
         rare = [
-            p.number("SEGMENTS", "Segments", "Edges in a quarter circle.", 40, 1),
-            p.distance("TOLERANCE", "Tolerance", tolerance_help),
+            p.number(
+                "SEGMENTS", "Segments", "A quarter circle is drawn with this many edges.", 40, 1
+            ),
+            p.distance("TOLERANCE", "Arc tolerance", tolerance_help),
             p.field(
-                "DISSOLVE_FIELDS", "Dissolve by fields", "Merges rings alike in these.", many=True
+                "DISSOLVE_FIELDS",
+                "Dissolve by fields",
+                "Rings with the same values in these fields are merged.",
+                many=True,
             ),
         ]
         return [
-            p.source("INPUT", "Input layer", "Any geometry.", p.ANY),
+            p.source("INPUT", "Input layer", "It may hold points, lines or polygons.", p.ANY),
             p.data_defined(
-                p.number("RINGS", "Number of rings", "For each feature.", 1, 0), "INPUT"
+                p.number("RINGS", "Number of rings", "Each feature gets this many rings.", 1, 0),
+                "INPUT",
             ),
             p.data_defined(
                 p.distance(
-                    "DISTANCE", "Distance between rings", "Below 0 they lie inside.", 1.0, None
+                    "DISTANCE",
+                    "Distance between rings",
+                    "If negative, the rings lie inside polygons.",
+                    1.0,
+                    None,
                 ),
                 "INPUT",
             ),
             p.in_units(p.text("DISTANCES", "List of distances", list_help)),
             *p.measure(great_circle=False),
-            p.flag("DISSOLVE", "Dissolve by ring", "One row for each ring, and no overlaps."),
-            p.flag("OUTSIDE_ONLY", "Outside only", "Leaves out a polygon's own area, or ring 0."),
+            p.flag(
+                "DISSOLVE",
+                "Dissolve by ring",
+                "Rings with the same number are merged, and do not overlap others.",
+            ),
+            p.flag(
+                "OUTSIDE_ONLY",
+                "Outside only",
+                "A polygon's own area, or the core of inward rings, is left out.",
+            ),
             *map(p.advanced, rare),
-            p.sink("OUTPUT", "Multi-ring buffer", "A row for each ring.", p.POLYGONS),
+            p.sink("OUTPUT", "Multi-ring buffer", "Each ring is a feature.", p.POLYGONS),
         ]
 
     def present(self, run: Run, schema: Schema) -> None:

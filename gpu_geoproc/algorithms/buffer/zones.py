@@ -27,19 +27,23 @@ class Zones(Tool):
 
     def declare(self) -> list[p.Parameter]:
         tolerance_help = (
-            "How far a border may lie from the true one. Unset: 0.1% of the distance, or 2% of the "
-            "features' spacing if that is less."
+            "A border stays this close to the true one. If unset, it is 0.1% of the distance, or "
+            "2% of the features' spacing if that is less."
         )
         return [
-            p.source("INPUT", "Input layer", "Any geometry.", p.ANY),
-            p.distance("DISTANCE", "Distance", "How far a zone reaches at most.", 1000.0),
+            p.source("INPUT", "Input layer", "It may hold points, lines or polygons.", p.ANY),
+            p.distance("DISTANCE", "Distance", "No zone reaches farther than this.", 1000.0),
             *p.measure(great_circle=False),
             p.field("FIELD", "Zone field", "Features that share a value make one zone."),
             p.source(
-                "ERASE", "Erase", "Left out of all zones, such as land.", p.POLYGONS, optional=True
+                "ERASE",
+                "Areas to erase",
+                "These polygons, such as the land, are cut out of all zones.",
+                p.POLYGONS,
+                optional=True,
             ),
-            p.advanced(p.distance("TOLERANCE", "Tolerance", tolerance_help)),
-            p.sink("OUTPUT", "Zones", "Each with its first feature's fields.", p.POLYGONS),
+            p.advanced(p.distance("TOLERANCE", "Border tolerance", tolerance_help)),
+            p.sink("OUTPUT", "Zones", "Each zone has its first feature's fields.", p.POLYGONS),
         ]
 
     def execute(self, run: Run) -> None:

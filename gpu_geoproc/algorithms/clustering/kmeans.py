@@ -25,27 +25,44 @@ class KMeans(Tool):
 
     def declare(self) -> list[p.Parameter]:
         start_help = (
-            "How the first centres are chosen. Farthest points takes the feature farthest from "
-            "those so far, which favours outliers. K-means++ draws distant features at random."
+            "Farthest points takes the feature farthest from the centres so far, which favours "
+            "outliers. K-means++ draws distant features at random."
         )
         starts = ["Farthest points", "K-means++"]
         rare = [
-            p.flag("STANDARDIZE", "Standardize fields", "Gives each field the same spread.", True),
+            p.flag(
+                "STANDARDIZE",
+                "Standardize fields",
+                "Each field is scaled to the same spread.",
+                True,
+            ),
             p.field("WEIGHT_FIELD", "Weight field", "Heavier features pull their centre more."),
-            p.choice("METHOD", "Method", start_help, starts, 1),
+            p.choice("METHOD", "Method for the first centres", start_help, starts, 1),
             p.number("SEED", "Random seed", "Another seed may give other groups.", 0, 0),
-            p.text("FIELD_NAME", "Output field name", "For the cluster's number.", "CLUSTER_ID"),
-            p.text("SIZE_FIELD_NAME", "Cluster size field name", "For its count.", "CLUSTER_SIZE"),
+            p.text(
+                "FIELD_NAME", "Output field name", "It holds the cluster's number.", "CLUSTER_ID"
+            ),
+            p.text(
+                "SIZE_FIELD_NAME",
+                "Cluster size field name",
+                "This field holds the number of features in the cluster.",
+                "CLUSTER_SIZE",
+            ),
             p.missing_value(),
             p.below_limit(),
         ]
-        centres_help = "At the mean location, with each field's mean."
+        centres_help = "Each cluster gets a point at its mean location, with each field's mean."
         return [
-            p.source("INPUT", "Input layer", "Any geometry.", p.ANY),
-            p.number("CLUSTERS", "Number of clusters", "Numbered from 0.", 5, 1),
-            p.field("FIELDS", "Fields to cluster on", "Leave it empty for location.", many=True),
+            p.source("INPUT", "Input layer", "It may hold points, lines or polygons.", p.ANY),
+            p.number("CLUSTERS", "Number of clusters", "Clusters are numbered from 0.", 5, 1),
+            p.field(
+                "FIELDS",
+                "Fields to cluster on",
+                "If empty, features are clustered by location.",
+                many=True,
+            ),
             *map(p.advanced, rare),
-            p.sink("OUTPUT", "Clusters", "The input with the two fields added."),
+            p.sink("OUTPUT", "Clusters", "Each feature gets its cluster's number and size."),
             p.sink("OUTPUT_CENTERS", "Cluster centres", centres_help, p.POINTS, optional=True),
         ]
 

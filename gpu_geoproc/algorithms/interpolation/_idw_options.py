@@ -20,7 +20,7 @@ def idw_options(
     samples: SampleLayer, given: IdwParameters, power: float = 2, neighbours: int = 0
 ) -> idw.Options:
     measure = samples.measure
-    measure.check_units("Smoothing", given.smoothing)
+    measure.check_units("Smoothing distance", given.smoothing)
     return idw.Options(
         power=power,
         neighbours=neighbours,

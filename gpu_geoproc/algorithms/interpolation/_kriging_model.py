@@ -28,7 +28,7 @@ class KrigingModel:
             samples.given.logarithm,
             NO_CODE,
         )
-        measure.check_units("Range", given.range)
+        measure.check_units("Variogram range", given.range)
         self.fit = kriging.fit(
             samples.points,
             samples.values,

@@ -110,47 +110,52 @@ class KrigingParameters:
 def samples() -> list[p.Parameter]:
     return [
         p.source(
-            "INPUT", "Samples", "Points, or lines and polygons, whose vertices are used.", p.ANY
+            "INPUT",
+            "Samples",
+            "Each point is a sample, and so is each vertex of a line or polygon.",
+            p.ANY,
         ),
-        p.field("FIELD", "Value field (empty uses Z)", "Numbers, or text that holds numbers."),
+        p.field("FIELD", "Value field (empty uses Z)", "It may hold numbers, or numbers as text."),
     ]
 
 
 def more_fields() -> p.Parameter:
-    help_text = "Such as one for each month. Each gets a band or a column, after the value field's."
+    help_text = "Each further field, such as one for each month, gets its own band or column."
     return p.advanced(p.field("FIELDS", "More value fields", help_text, many=True))
 
 
 def values() -> list[p.Parameter]:
     """Declare how sample values are read: missing value, detection limits and transform."""
     transform_help = (
-        "The logarithm suits skewed values above 0, such as concentrations. The result is raised "
-        "again, and so is in the values' units: a typical value, which is below the mean."
+        "The logarithm suits skewed values above 0, such as concentrations. The result is "
+        "transformed back into the values' units. It is a typical value, and is below the mean."
     )
     rare = [
         p.missing_value(),
         p.below_limit(),
-        p.choice("TRANSFORM", "Transform", transform_help, ["None", "Logarithm"]),
+        p.choice("TRANSFORM", "Transform of the values", transform_help, ["None", "Logarithm"]),
     ]
     return list(map(p.advanced, rare))
 
 
 def targets() -> p.Parameter:
-    return p.source("TARGET", "Points to estimate at", "In any CRS.", p.POINTS)
+    return p.source("TARGET", "Points to estimate at", "The layer may have any CRS.", p.POINTS)
 
 
 def observed() -> p.Parameter:
-    help_text = "Values measured at those points. The errors of the estimates are then reported."
-    return p.advanced(p.field("OBSERVED_FIELD", "Observed values", help_text, "TARGET"))
+    help_text = "If the points have measured values, the estimates' errors are reported."
+    return p.advanced(p.field("OBSERVED_FIELD", "Field of observed values", help_text, "TARGET"))
 
 
 def crs() -> p.Parameter:
-    help_text = "By default the samples'. Planar distances are measured in it."
+    help_text = "Planar distances are measured in this CRS, which by default is the samples'."
     return grids.target_crs("CRS to measure in", help_text)
 
 
 def radius() -> p.Parameter:
-    return p.distance("RADIUS", "Search radius", "Unset means no limit.")
+    return p.distance(
+        "RADIUS", "Search radius", "Farther samples are not used. If unset, there is no limit."
+    )
 
 
 def weights() -> list[p.Parameter]:
@@ -160,7 +165,7 @@ def weights() -> list[p.Parameter]:
         p.number(
             "NEIGHBORS",
             "Nearest samples (0 uses all)",
-            "Any tied with the last are used too.",
+            "Each estimate uses this many samples, and any that tie with the last.",
             0,
             0,
         ),
@@ -175,15 +180,20 @@ def neighbourhood() -> list[p.Parameter]:
         p.number(
             "MIN_POINTS",
             "Minimum number of samples",
-            "With fewer in reach there is no estimate.",
+            "A place with fewer samples in reach gets no estimate.",
             1,
             1,
         ),
-        p.distance("SMOOTHING", "Smoothing", "Added to every distance as a third dimension.", 0.0),
+        p.distance(
+            "SMOOTHING",
+            "Smoothing distance",
+            "The samples act as if they were this far above the map, which rounds off their peaks.",
+            0.0,
+        ),
         p.source(
             "BARRIERS",
             "Barriers",
-            "A sample is unused where a line crosses the way to it.",
+            "A sample is not used for places behind one of these lines or outlines.",
             p.LINES,
             p.POLYGONS,
             optional=True,
@@ -207,48 +217,69 @@ def mask() -> p.Parameter:
 def variogram() -> list[p.Parameter]:
     """Declare kriging's common parameters."""
     model_help = (
-        "How differences grow with distance. Spherical levels off at its range, exponential suits "
-        "rough surfaces, and Gaussian very smooth ones. Best fit tries all three."
+        "The model says how differences grow with distance. Spherical levels off at its range, "
+        "exponential suits rough surfaces, and Gaussian very smooth ones. Best fit tries all "
+        "three."
     )
     return [
         p.choice("MODEL", "Variogram model", model_help, MODEL_TITLES),
         p.number(
-            "NEIGHBORS", "Nearest samples (0 uses all)", "Up to 256; or all, of up to 5,000.", 16, 0
+            "NEIGHBORS",
+            "Nearest samples (0 uses all)",
+            "Each estimate uses this many, up to 256. All can be used if there are up to 5,000.",
+            16,
+            0,
         ),
     ]
 
 
 def variogram_details() -> list[p.Parameter]:
-    """Declare kriging's advanced parameters."""
+    """Declare the search radius, the units, and kriging's advanced parameters."""
     range_help = (
-        "As gstat has it: an exponential model reaches 95% of its sill at 3 "
-        "times this, and a Gaussian at 1.73 times. Unset, it is fitted."
+        "A spherical model levels off at this distance. As in gstat, an exponential one reaches "
+        "95% of its sill at 3 times this, and a Gaussian at 1.73 times. If unset, it is fitted."
     )
     rare = [
-        p.number("NUGGET", "Nugget", "The variance at no distance. Unset, it is fitted.", least=0),
+        p.number(
+            "NUGGET",
+            "Nugget",
+            "This is the variance at no distance. If unset, it is fitted.",
+            least=0,
+        ),
         p.number(
             "SILL",
             "Partial sill",
-            "What distance adds to the nugget. Unset, it is fitted.",
+            "Distance adds up to this much variance to the nugget. If unset, it is fitted.",
             least=0,
         ),
-        p.distance("RANGE", "Range", range_help),
-        p.number("ANGLE", "Direction of the longest range (degrees)", "Clockwise from north.", 0.0),
+        p.distance("RANGE", "Variogram range", range_help),
         p.number(
-            "RATIO", "Shortest range over longest", "1 is the same in all directions.", 1.0, 0, 1
+            "ANGLE",
+            "Direction of the longest range (degrees)",
+            "Values change most slowly in this direction, clockwise from north.",
+            0.0,
+        ),
+        p.number(
+            "RATIO",
+            "Anisotropy ratio (0 to 1)",
+            "This is the shortest range over the longest. At 1, all directions are alike.",
+            1.0,
+            0,
+            1,
         ),
         p.distance(
             "CUTOFF",
             "Longest lag to fit",
-            "By default a third of the survey's diagonal, or less among thousands of samples.",
+            "Samples farther apart are left out of the fit. If unset, it is a third of the "
+            "survey's diagonal, or less among thousands of samples.",
         ),
-        radius(),
-        *p.measure(),
     ]
-    return [*map(p.advanced, rare), *values()]
+    return [*map(p.advanced, rare), radius(), *p.measure(), *values()]
 
 
 def variogram_report() -> p.Parameter:
     return p.report(
-        "OUTPUT_HTML", "The variogram, its fit, and the leave-one-out errors.", "Kriging report"
+        "OUTPUT_HTML",
+        "It shows the variogram, its fit, and the leave-one-out errors.",
+        "Kriging report",
     )

@@ -32,21 +32,27 @@ class Heatmap(Tool):
 
     def declare(self) -> list[p.Parameter]:
         kernel_help = (
-            "How the weight falls towards the rim. Quartic and triweight are smooth, Epanechnikov "
-            "is flatter, triangular is pointed, and uniform counts the points within the radius."
+            "A point's weight falls towards its disc's rim in this shape. Quartic and triweight "
+            "are smooth, Epanechnikov is flatter, triangular is pointed, and uniform is level."
         )
         value_help = (
-            "Raw: each kernel peaks at its weight. Scaled: weight for each square distance unit. "
-            "The last is that density for each km²."
+            "With Raw, each point adds its whole weight at its own place. Scaled gives the weight "
+            "for each square distance unit, and Density that for each km²."
         )
         units, method = p.measure()
         rare = [
-            p.in_units(p.field("RADIUS_FIELD", "Radius from field", "For each point.")),
+            p.in_units(
+                p.field(
+                    "RADIUS_FIELD",
+                    "Radius from field",
+                    "Each point takes its own radius from this field.",
+                )
+            ),
             p.choice("KERNEL", "Kernel shape", kernel_help, _KERNELS),
             p.number(
                 "DECAY",
                 "Decay ratio (triangular kernels only)",
-                "The value at the rim, where the middle has 1.",
+                "The rim of a disc gets this share of its middle's value.",
                 0.0,
                 -100,
                 100,
@@ -56,9 +62,11 @@ class Heatmap(Tool):
         ]
         return [
             p.source("INPUT", "Point layer", "Each part of a multipoint counts.", p.POINTS),
-            p.distance("RADIUS", "Radius", "0 suits it to the points.", 100.0),
+            p.distance(
+                "RADIUS", "Radius", "Type 0 to have one chosen that suits the points.", 100.0
+            ),
             units,
-            p.field("WEIGHT_FIELD", "Weight from field", "By default each point counts 1."),
+            p.field("WEIGHT_FIELD", "Weight from field", "If unset, each point counts as 1."),
             p.choice(
                 "OUTPUT_VALUE",
                 "Output value",
@@ -68,7 +76,7 @@ class Heatmap(Tool):
             *grids.extent_and_pixel_size(),
             *map(p.advanced, rare),
             *grids.advanced_parameters(),
-            p.raster_output("OUTPUT", "Heatmap", "The sum of the kernels."),
+            p.raster_output("OUTPUT", "Heatmap", "Each cell holds the sum of the points' discs."),
         ]
 
     def execute(self, run: Run) -> None:

@@ -31,7 +31,7 @@ class Idw(Tool):
             *shared.neighbourhood(),
             *grids.extent_and_pixel_size(),
             *grids.advanced_parameters(),
-            p.raster_output("OUTPUT", "Interpolated", "The surface, with a band for each field."),
+            p.raster_output("OUTPUT", "Interpolated", "The surface has a band for each field."),
         ]
 
     def execute(self, run: Run) -> None:

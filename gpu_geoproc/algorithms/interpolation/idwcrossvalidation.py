@@ -33,11 +33,13 @@ class IdwCrossValidation(Tool):
         return [
             *shared.samples(),
             shared.more_fields(),
-            p.text("POWERS", "Powers to try", "A list such as 1, 2, 3.", "1, 1.5, 2, 2.5, 3, 4"),
+            p.text(
+                "POWERS", "Powers to try", "Give a list such as 1, 2, 3.", "1, 1.5, 2, 2.5, 3, 4"
+            ),
             p.text(
                 "NEIGHBORS",
                 "Numbers of nearest samples to try",
-                "A list; 0 means all.",
+                "Give a list, in which 0 means all samples.",
                 "0, 6, 12, 24",
             ),
             *shared.neighbourhood(),
@@ -45,18 +47,18 @@ class IdwCrossValidation(Tool):
             p.sink(
                 "OUTPUT",
                 "Residuals",
-                "Each sample with the best pair's estimate and residual, and its own fields.",
+                "Each sample gets its estimate and residual under the best settings.",
                 p.POINTS,
             ),
             p.sink(
                 "OUTPUT_TABLE",
                 "Errors",
-                "A row for each pair tried.",
+                "The table has a row for each power and number of samples tried.",
                 p.TABLE,
                 optional=True,
                 by_default=True,
             ),
-            p.report("OUTPUT_HTML", "The table, with plots.", "Cross-validation report"),
+            p.report("OUTPUT_HTML", "It shows and plots the errors.", "Cross-validation report"),
         ]
 
     def execute(self, run: Run) -> dict[str, object]:

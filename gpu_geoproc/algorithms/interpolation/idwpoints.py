@@ -35,7 +35,9 @@ class IdwPoints(Tool):
             shared.mask(),
             shared.observed(),
             shared.crs(),
-            p.sink("OUTPUT", "Estimated", "The target points with a field idw.", p.POINTS),
+            p.sink(
+                "OUTPUT", "Estimated", "The points get their estimates in the field idw.", p.POINTS
+            ),
         ]
 
     def execute(self, run: Run) -> dict[str, float]:

@@ -28,7 +28,7 @@ class Kriging(Tool):
 
     def declare(self) -> list[p.Parameter]:
         variance_help = (
-            "The expected squared error. With the logarithm, it is that of the logarithm."
+            "Each cell holds the expected squared error, of the logarithm if that is used."
         )
         return [
             *shared.samples(),
@@ -36,7 +36,7 @@ class Kriging(Tool):
             *grids.extent_and_pixel_size(),
             *shared.variogram_details(),
             *grids.advanced_parameters(),
-            p.raster_output("OUTPUT", "Kriged", "The surface."),
+            p.raster_output("OUTPUT", "Kriged", "Each cell holds the estimated value."),
             p.raster_output("OUTPUT_VARIANCE", "Kriging variance", variance_help, optional=True),
             shared.variogram_report(),
         ]

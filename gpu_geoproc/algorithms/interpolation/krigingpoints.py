@@ -33,7 +33,12 @@ class KrigingPoints(Tool):
             shared.mask(),
             shared.observed(),
             shared.crs(),
-            p.sink("OUTPUT", "Kriged points", "With the fields kriging and variance.", p.POINTS),
+            p.sink(
+                "OUTPUT",
+                "Kriged points",
+                "The points get the fields kriging and variance.",
+                p.POINTS,
+            ),
             shared.variogram_report(),
         ]
 

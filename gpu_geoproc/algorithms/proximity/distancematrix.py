@@ -63,27 +63,40 @@ class DistanceMatrix(Tool):
         )
         geometries = ["Points, as QGIS", "Connecting lines", "None"]
         return [
-            p.source("INPUT", "Input layer", "Points, lines or polygons.", p.ANY),
-            p.field("INPUT_FIELD", "Input unique ID field", "By default the feature id."),
-            p.source("TARGET", "Target layer", "In any CRS. It may be the input layer.", p.ANY),
+            p.source("INPUT", "Input layer", "It may hold points, lines or polygons.", p.ANY),
+            p.field("INPUT_FIELD", "Input unique ID field", "If unset, the feature id is used."),
+            p.source(
+                "TARGET", "Target layer", "It may have any CRS, or be the input layer.", p.ANY
+            ),
             p.field(
-                "TARGET_FIELD", "Target unique ID field", "By default the feature id.", "TARGET"
+                "TARGET_FIELD",
+                "Target unique ID field",
+                "If unset, the feature id is used.",
+                "TARGET",
             ),
             p.choice("MATRIX_TYPE", "Output matrix type", layout_help, _LAYOUTS),
-            p.number("NEAREST_POINTS", "Use only the nearest (k) targets", "0 uses all.", 0, 0),
+            p.number(
+                "NEAREST_POINTS",
+                "Use only the nearest (k) targets",
+                "With 0, all targets are used.",
+                0,
+                0,
+            ),
             p.distance(
                 "MAX_DISTANCE",
                 "Maximum distance",
-                "Unset means no limit; 0 finds features that meet.",
+                "If unset, there is no limit. 0 finds features that meet.",
             ),
             *p.measure(),
             p.advanced(
                 p.flag(
-                    "BEARING", "Add bearings", "Degrees clockwise from north, in a linear matrix."
+                    "BEARING",
+                    "Add bearings",
+                    "A linear matrix gets the degrees clockwise from north.",
                 )
             ),
             p.advanced(p.choice("OUTPUT_GEOMETRY", "Output geometry", geometry_help, geometries)),
-            p.sink("OUTPUT", "Distance matrix", "In the input's CRS."),
+            p.sink("OUTPUT", "Distance matrix", "The result is in the input's CRS."),
         ]
 
     def execute(self, run: Run) -> None:

@@ -34,33 +34,49 @@ class DistanceRaster(Tool):
     NAMED_BY: ClassVar = {"VALUES": "values {}", "MAX_DISTANCE": "within {} {unit}"}
 
     def declare(self) -> list[p.Parameter]:
-        raster = QgsProcessingParameterRasterLayer(
-            "INPUT_RASTER", "Or a source raster", optional=True
+        raster = QgsProcessingParameterRasterLayer("INPUT_RASTER", "Source raster", optional=True)
+        band = QgsProcessingParameterBand(
+            "BAND", "Band of the source raster", 1, "INPUT_RASTER", optional=True
         )
-        band = QgsProcessingParameterBand("BAND", "Band", 1, "INPUT_RASTER", optional=True)
         return [
             p.source(
-                "INPUT", "Source features", "Points, lines or polygons.", p.ANY, optional=True
+                "INPUT",
+                "Source features",
+                "Give either these features or a source raster.",
+                p.ANY,
+                optional=True,
             ),
-            p.field("FIELD", "Allocation field", "Numbers. By default the feature id."),
-            p.described(raster, "Its cells that are neither 0 nor no data are the sources."),
-            p.text("VALUES", "Source values", "Such as 1, 5. Only cells with these are sources."),
+            p.field(
+                "FIELD",
+                "Field for the allocation output",
+                "The output Allocation holds this field's numbers, or else feature ids.",
+            ),
+            p.described(
+                raster, "It replaces source features. Cells with data other than 0 are the sources."
+            ),
+            p.text(
+                "VALUES",
+                "Source values",
+                "Given a list such as 1, 5, only cells with those values are sources.",
+            ),
             p.distance("MAX_DISTANCE", "Maximum distance", "Cells beyond it have no data."),
             *p.measure(),
             *grids.extent_and_pixel_size(),
-            p.advanced(p.described(band, "Of the source raster.")),
+            p.advanced(p.described(band, "The sources are read from this band.")),
             *grids.advanced_parameters(),
-            p.raster_output("OUTPUT", "Distance", "In the distance units."),
+            p.raster_output(
+                "OUTPUT", "Distance", "Each cell holds its distance, in the distance units."
+            ),
             p.raster_output(
                 "OUTPUT_ALLOCATION",
                 "Allocation",
-                "The nearest source's field, id or cell value.",
+                "Each cell holds the nearest source's field, id or cell value.",
                 optional=True,
             ),
             p.raster_output(
                 "OUTPUT_DIRECTION",
                 "Direction",
-                "Towards the nearest source, in degrees clockwise from north.",
+                "Each cell holds the bearing to its nearest source, in degrees from north.",
                 optional=True,
             ),
         ]

@@ -42,37 +42,43 @@ class JoinByNearest(Tool):
         )
         ties = ["Keep all that tie, as QGIS", "Keep exactly as many as asked for"]
         return [
-            p.source("INPUT", "Input layer", "The features that are measured from.", p.ANY),
-            p.source("INPUT_2", "Input layer 2", "In any CRS. It may be the input layer.", p.ANY),
+            p.source("INPUT", "Input layer", "Distances are measured from these features.", p.ANY),
+            p.source(
+                "INPUT_2", "Input layer 2", "It may have any CRS, or be the input layer.", p.ANY
+            ),
             p.field(
-                "FIELDS_TO_COPY", "Layer 2 fields to copy", "By default all.", "INPUT_2", many=True
+                "FIELDS_TO_COPY",
+                "Layer 2 fields to copy",
+                "If none is chosen, all are copied.",
+                "INPUT_2",
+                many=True,
             ),
             p.flag(
                 "DISCARD_NONMATCHING",
                 "Discard records which could not be joined",
-                "Otherwise each keeps one row, with NULLs.",
+                "Otherwise each such feature keeps one row, with NULLs.",
             ),
-            p.text("PREFIX", "Joined field prefix", "Put before the names of the copied fields."),
-            p.number("NEIGHBORS", "Maximum nearest neighbours", "Each gets a row.", 1, 1),
+            p.text("PREFIX", "Joined field prefix", "It is put before the copied fields' names."),
+            p.number("NEIGHBORS", "Maximum nearest neighbours", "Each neighbour gets a row.", 1, 1),
             p.distance(
                 "MAX_DISTANCE",
                 "Maximum distance",
-                "Unset means no limit; 0 joins only features that meet.",
+                "If unset, there is no limit. 0 joins only features that meet.",
             ),
             p.advanced(p.choice("TIES", "Equally near features", ties_help, ties)),
             *p.measure(),
-            p.advanced(p.flag("BEARING", "Add bearings", "Degrees clockwise from north.")),
-            p.described(joined, "A row for each pair, with the input's geometry."),
+            p.advanced(p.flag("BEARING", "Add bearings", "They are degrees clockwise from north.")),
+            p.described(joined, "Each pair gets a row, with the input's geometry."),
             p.sink(
                 "NON_MATCHING",
                 "Unjoinable features from first layer",
-                "Those with no neighbour in range, or no location.",
+                "These have no neighbour in range, or no location.",
                 optional=True,
             ),
             p.sink(
                 "OUTPUT_LINES",
                 "Shortest lines",
-                "A line for each pair, with the joined layer's fields.",
+                "Each pair gets a line, with the joined layer's fields.",
                 p.LINES,
                 optional=True,
             ),

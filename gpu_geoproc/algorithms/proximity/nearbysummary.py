@@ -24,20 +24,28 @@ class NearbySummary(Tool):
 
     def declare(self) -> list[p.Parameter]:
         distance = p.distance(
-            "DISTANCE", "Distance", "A target at this very distance counts.", 1000.0
+            "DISTANCE", "Distance", "Targets up to and at this distance count.", 1000.0
         )
         return [
-            p.source("INPUT", "Input layer", "The features that are measured from.", p.ANY),
-            p.source("TARGET", "Target layer", "In any CRS. It may be the input layer.", p.ANY),
+            p.source("INPUT", "Input layer", "Distances are measured from these features.", p.ANY),
+            p.source(
+                "TARGET", "Target layer", "It may have any CRS, or be the input layer.", p.ANY
+            ),
             p.data_defined(distance, "INPUT"),
             p.field(
-                "FIELDS", "Fields to summarise", "With none, only the count.", "TARGET", many=True
+                "FIELDS",
+                "Fields to summarise",
+                "If none is chosen, the targets are only counted.",
+                "TARGET",
+                many=True,
             ),
             *p.measure(),
-            p.advanced(p.text("PREFIX", "Field prefix", "Put before the added fields' names.")),
+            p.advanced(
+                p.text("PREFIX", "Field prefix", "It is put before the added fields' names.")
+            ),
             p.advanced(p.missing_value()),
             p.advanced(p.below_limit()),
-            p.sink("OUTPUT", "Summary", "The input, with the count and the totals."),
+            p.sink("OUTPUT", "Summary", "Each input feature gets the count and the totals."),
         ]
 
     def execute(self, run: Run) -> None:

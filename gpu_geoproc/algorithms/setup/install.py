@@ -30,17 +30,26 @@ class Install(Tool):
 
     def declare(self) -> list[p.Parameter]:
         wheels = QgsProcessingParameterFile(
-            "WHEELS", "Folder of wheels", Qgis.ProcessingFileParameterBehavior.Folder, optional=True
+            "WHEELS",
+            "Folder of downloaded packages",
+            Qgis.ProcessingFileParameterBehavior.Folder,
+            optional=True,
         )
         return [
             p.choice("ACTION", "Action", "Only installing uses the network.", ACTIONS),
-            p.advanced(p.described(wheels, "Takes the .whl files from here, and not from PyPI.")),
+            p.advanced(
+                p.described(wheels, "The .whl files are taken from here, and not from PyPI.")
+            ),
         ]
 
     def initAlgorithm(self, config: dict[str, Any] | None = None) -> None:
         super().initAlgorithm(config)
         self.removeParameter("BACKEND")
-        self.addOutput(QgsProcessingOutputString("PACKAGES", tr("Missing, or just installed")))
+        self.addOutput(
+            QgsProcessingOutputString(
+                "PACKAGES", tr("Packages that are missing or were just installed")
+            )
+        )
         self.addOutput(QgsProcessingOutputString("FOLDER", tr("Where packages are kept")))
 
     def flags(self) -> Qgis.ProcessingAlgorithmFlags:

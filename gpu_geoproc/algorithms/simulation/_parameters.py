@@ -11,7 +11,7 @@ from ..base.run import Run
 
 def start() -> p.Parameter:
     parameter = QgsProcessingParameterDateTime("START", "Date and time of the start", optional=True)
-    help_text = "Only for the temporal controller. By default the year 2000 begins."
+    help_text = "It only dates the animation, which by default starts on 1 January 2000."
     return p.advanced(p.described(parameter, help_text))
 
 

@@ -20,18 +20,27 @@ if TYPE_CHECKING:
 # Each coefficient has its title, its help and its default.
 _COEFFICIENTS = {
     "CONDUCTIVITY": (
-        "Conductivity k (lengths in m)",
-        "W/m/K; for groundwater the transmissivity.",
+        "Conductivity or transmissivity k",
+        "Give W/m/K for heat. For groundwater give the transmissivity, such as in m²/day, and not "
+        "the hydraulic conductivity.",
         None,
     ),
-    "CAPACITY": ("Capacity c (lengths in m)", "J/m³/K; for groundwater the storativity.", 1.0),
-    "SOURCE": ("Source q (for each m²)", "Such as recharge.", 0.0),
-    "LOSS": (
-        "Loss h (for each m²)",
-        "Draws cells towards the ambient value, as leakage does.",
+    "CAPACITY": (
+        "Heat capacity or storativity c",
+        "Give J/m³/K for heat, or the storativity for groundwater.",
+        1.0,
+    ),
+    "SOURCE": (
+        "Source or recharge q (for each m²)",
+        "Each m² gains this much in a unit of time.",
         0.0,
     ),
-    "AMBIENT": ("Ambient value", "What the loss draws cells towards.", 0.0),
+    "LOSS": (
+        "Loss or leakance h (for each m²)",
+        "It draws cells towards the ambient value, as leakage does.",
+        0.0,
+    ),
+    "AMBIENT": ("Ambient value", "The loss draws cells towards this temperature or head.", 0.0),
 }
 _SECONDS_IN = {"Seconds": 1, "Minutes": 60, "Hours": 3600, "Days": 86_400, "Years": 31_557_600}
 # All other parameters are advanced.
@@ -42,8 +51,9 @@ class Diffusion(Tool):
     NAME, TITLE, GROUP = "diffusion", "Diffusion", "Simulation"
     PAGE = "diffusion"
     TAGS = "diffusion heat thermal conduction borehole groundwater drawdown aquifer well simulation"
-    HELP = """Spreads heat or groundwater over a raster, by c du/dt = div(k grad u) + q - h (u -
-    ambient). Each coefficient is a number, or a raster under the advanced parameters.
+    HELP = """Simulates how heat or groundwater spreads over a raster, such as the drawdown round
+    wells. It solves c du/dt = div(k grad u) + q - h (u - ambient), where u is the temperature or
+    the head. Each coefficient is a number, or a raster under the advanced parameters.
 
     Lengths are metres. The duration, k, q, h and the points' rates must share one unit of time.
     Edges and no data are insulated, and a raster of fixed values holds rivers or borders at a
@@ -54,7 +64,7 @@ class Diffusion(Tool):
         "STORED": "Change in what is stored",
         "ADDED": "Added by sources",
         "LOST": "Lost to the ambient and to fixed cells",
-        "LOST_TO_FIXED": "Of that, lost to fixed cells",
+        "LOST_TO_FIXED": "Lost to fixed cells alone",
         "STEPS": "Steps taken",
     }
     CARRIES: ClassVar = {"OUTPUT": "INPUT"}
@@ -64,47 +74,69 @@ class Diffusion(Tool):
             layer = QgsProcessingParameterRasterLayer(name, title, optional=name != "INPUT")
             return p.described(layer, help_text)
 
-        band = QgsProcessingParameterBand("BAND", "Band", None, "INPUT", optional=True)
+        band = QgsProcessingParameterBand(
+            "BAND", "Band of the starting values", None, "INPUT", optional=True
+        )
         parameters = [
-            raster("INPUT", "Starting values", "Temperatures or heads. It sets the grid."),
+            raster(
+                "INPUT",
+                "Starting values",
+                "The raster holds temperatures or heads, and sets the grid.",
+            ),
             p.required(
                 p.number(
                     "DURATION",
                     "Duration (in the unit of time)",
-                    "The coefficients have that unit too.",
+                    "The coefficients and rates must use the same unit of time.",
                 )
             ),
             p.choice(
                 "TIME_UNIT",
                 "Unit of time",
-                "It names the bands, and converts nothing.",
+                "It only names the bands and times the animation. No value is converted.",
                 [*_SECONDS_IN],
             ),
             *(p.number(name, *details) for name, details in _COEFFICIENTS.items()),
             p.source(
-                "SOURCE_POINTS", "Point sources", "Wells or boreholes.", p.POINTS, optional=True
+                "SOURCE_POINTS",
+                "Point sources",
+                "These are wells or boreholes.",
+                p.POINTS,
+                optional=True,
             ),
             p.field(
                 "SOURCE_FIELD",
                 "Rate field",
-                "What each adds in a unit of time. Pumping out is negative.",
+                "Each point adds this much in a unit of time. Pumping out is negative.",
                 "SOURCE_POINTS",
             ),
-            p.number("SNAPSHOTS", "Snapshots", "Bands at even times. The last is the end.", 1, 1),
-            raster("FIXED_RASTER", "Fixed values", "Its cells with data are held at their values."),
+            p.number(
+                "SNAPSHOTS",
+                "Number of snapshots",
+                "Each is a band. They are evenly spaced, and the last shows the end.",
+                1,
+                1,
+            ),
+            raster(
+                "FIXED_RASTER",
+                "Fixed values",
+                "Cells where this raster has data, such as a river's, are held at its values.",
+            ),
             *(
                 raster(f"{name}_RASTER", f"{title}, as a raster", "It overrides the number.")
                 for name, (title, *_) in _COEFFICIENTS.items()
             ),
-            p.number("TIME_STEP", "Time step (in the unit of time)", "By default a stable one."),
-            p.described(band, "Of the starting values. Needed if there are several."),
+            p.number(
+                "TIME_STEP", "Time step (in the unit of time)", "If unset, a stable step is chosen."
+            ),
+            p.described(band, "It must be chosen if the raster has several bands."),
             p.missing_value(),
             shared.start(),
-            p.choice("DATA_TYPE", "Data type", p.DATA_TYPE_HELP, ["Float32", "Float64"], 1),
+            p.choice("DATA_TYPE", "Output data type", p.DATA_TYPE_HELP, ["Float32", "Float64"], 1),
         ]
         return [
             *(one if one.name() in _COMMON.split() else p.advanced(one) for one in parameters),
-            p.raster_output("OUTPUT", "Diffusion", "A band for each snapshot."),
+            p.raster_output("OUTPUT", "Diffusion", "The raster has a band for each snapshot."),
         ]
 
     def execute(self, run: Run) -> dict[str, object]:

@@ -23,7 +23,7 @@ class TrafficTool(Tool):
     delay. Roads join where they share a vertex.
 
     Vehicles come from a table of trips between zones, each on its fastest free route. Or give a
-    density, and that share of the cells holds vehicles that turn at random.
+    density, and that share of the road space holds vehicles that turn at random.
 
     It is a cellular model, with cells of 7.5 m and steps of a second. It has no signals and no
     rerouting, and has not been calibrated to counts. Use it to compare scenarios."""
@@ -39,52 +39,100 @@ class TrafficTool(Tool):
 
     def declare(self) -> list[p.Parameter]:
         way_help = (
-            "For roads with no listed value in the direction field. Forward is the way that the "
-            "line was drawn."
+            "It applies to roads with no listed value. Forward is the way the line was drawn."
         )
-        lanes = p.number("LANES", "Lanes", "In each open direction. 0 closes a road.", 1.0, 0)
+        lanes = p.number("LANES", "Lanes", "Count those of one direction. 0 closes a road.", 1.0, 0)
         speed = p.number("SPEED", "Speed limit (km/h)", "Multiply mph by 1.609.", 50.0, 0)
         rare = [
-            p.field("DIRECTION_FIELD", "Direction field", "Such as OpenStreetMap's oneway."),
+            p.field(
+                "DIRECTION_FIELD",
+                "Direction field",
+                "It marks one-way roads, as OpenStreetMap's oneway does.",
+            ),
             *(
                 p.text(
-                    f"VALUE_{way.upper()}", f"Value for {way.lower()}", "In the direction field."
+                    f"VALUE_{way.upper()}",
+                    f"Value for {way.lower()}",
+                    "The direction field marks such roads with this value.",
                 )
                 for way in _WAYS
             ),
             p.choice("DEFAULT_DIRECTION", "Default direction", way_help, _WAYS, 2),
-            p.number("WARM_UP", "Warm-up (s)", "Runs before the duration, unmeasured.", 0, 0),
+            p.number(
+                "WARM_UP",
+                "Warm-up (s)",
+                "The roads fill for this long before measuring starts.",
+                0,
+                0,
+            ),
             p.number(
                 "DEPARTURE_PERIOD",
                 "Period of departures (s)",
-                "From the warm-up's start. By default the whole run.",
+                "Trips leave over this time from the warm-up's start, or else all through the run.",
                 least=0,
             ),
-            p.number("SLOWDOWN", "Chance of slowing", "In each second, by 27 km/h.", 0.2, 0, 1),
+            p.number(
+                "SLOWDOWN",
+                "Chance of slowing",
+                "Each second, a driver slows by 27 km/h with this chance.",
+                0.2,
+                0,
+                1,
+            ),
             p.number("SEED", "Random seed", "The same seed gives the same run.", 0, 0),
             p.number(
-                "TOLERANCE", "Tolerance (m)", "A line's end joins a vertex this near.", 0.0, 0, 100
+                "TOLERANCE",
+                "Snapping tolerance (m)",
+                "A road's end joins another's vertex within this distance.",
+                0.0,
+                0,
+                100,
             ),
-            p.number("INTERVAL", "Interval of positions (s)", "Between their frames.", 10, 1),
+            p.number(
+                "INTERVAL",
+                "Time between vehicle positions (s)",
+                "The output Vehicles records each vehicle this often.",
+                10,
+                1,
+            ),
             p.missing_value(),
             shared.start(),
         ]
         return [
-            p.source("INPUT", "Roads", "Lines that join at shared vertices.", p.LINES),
+            p.source("INPUT", "Roads", "Lines join where they share a vertex.", p.LINES),
             p.data_defined(lanes, "INPUT"),
             p.data_defined(speed, "INPUT"),
-            p.number("DURATION", "Duration (s)", "The time that is measured.", 3600, 1),
-            p.number("DENSITY", "Density (share of the cells)", "In place of trips. Try 0.1."),
+            p.number("DURATION", "Duration (s)", "Traffic is measured for this long.", 3600, 1),
+            p.number(
+                "DENSITY",
+                "Density of random traffic (0 to 1)",
+                "It replaces a table of trips. 1 is bumper to bumper, so try 0.1.",
+            ),
             p.source(
                 "DEMAND",
-                "Demand",
-                "A table of trips, with a row for each pair of zones.",
+                "Table of trips",
+                "It has a row for each pair of zones. Without it, set a density.",
                 p.TABLE,
                 optional=True,
             ),
-            p.field("ORIGIN_FIELD", "Origin field", "A zone's id.", "DEMAND"),
-            p.field("DESTINATION_FIELD", "Destination field", "A zone's id.", "DEMAND"),
-            p.field("TRIPS_FIELD", "Trips field", "By default 1 for each row.", "DEMAND"),
+            p.field(
+                "ORIGIN_FIELD",
+                "Origin field",
+                "It holds the id of the zone where the trips start.",
+                "DEMAND",
+            ),
+            p.field(
+                "DESTINATION_FIELD",
+                "Destination field",
+                "It holds the id of the zone where they end.",
+                "DEMAND",
+            ),
+            p.field(
+                "TRIPS_FIELD",
+                "Trips field",
+                "It holds the number of trips. If unset, each row is one trip.",
+                "DEMAND",
+            ),
             p.source(
                 "ZONES",
                 "Zones",
@@ -93,16 +141,20 @@ class TrafficTool(Tool):
                 p.POLYGONS,
                 optional=True,
             ),
-            p.field("ZONE_FIELD", "Zone id field", "By default the feature id.", "ZONES"),
+            p.field("ZONE_FIELD", "Zone id field", "If unset, the feature id is used.", "ZONES"),
             *map(p.advanced, rare),
-            p.sink("OUTPUT", "Traffic", "A row for each road and direction.", p.LINES),
+            p.sink("OUTPUT", "Traffic", "Each road gets a row for each open direction.", p.LINES),
             p.sink(
-                "OUTPUT_TRIPS", "Trips", "Each with its route and times.", p.LINES, optional=True
+                "OUTPUT_TRIPS",
+                "Trips",
+                "Each trip gets its route and times.",
+                p.LINES,
+                optional=True,
             ),
             p.sink(
                 "OUTPUT_POSITIONS",
                 "Vehicles",
-                "For the temporal controller.",
+                "These points play in the temporal controller.",
                 p.POINTS,
                 optional=True,
             ),

@@ -140,22 +140,26 @@ def read_observer_settings(run: Run) -> PointSettings:
 
 def dem(*, curvature: bool = True) -> list[p.Parameter]:
     earth_curvature = p.flag(
-        "CURVATURE", "Earth curvature", "Lowers far terrain as the Earth curves away.", True
+        "CURVATURE", "Earth curvature", "Far terrain is lowered as the Earth curves away.", True
     )
     return [
-        p.described(QgsProcessingParameterRasterLayer("INPUT", "Elevation model"), "In any CRS."),
+        p.described(
+            QgsProcessingParameterRasterLayer("INPUT", "Elevation model"),
+            "This raster of ground heights (DEM) may have any CRS.",
+        ),
         p.advanced(
             p.described(
-                QgsProcessingParameterBand("BAND", "Band", 1, "INPUT"),
-                "The band that holds the heights.",
+                QgsProcessingParameterBand("BAND", "Band of the elevation model", 1, "INPUT"),
+                "The heights are read from this band.",
             )
         ),
         p.advanced(
             p.number(
                 "Z_FACTOR",
                 "Z factor (metres in a unit of height)",
-                "By default from the DEM's declared unit, else 1. A DEM "
-                "on a CRS in feet needs one or the other.",
+                "Give 0.3048 for heights in feet. If unset, the unit that the DEM declares is "
+                "used, or else metres. A DEM on a CRS in feet must declare its unit or have a "
+                "factor.",
             )
         ),
         *([p.advanced(earth_curvature)] if curvature else []),
@@ -165,27 +169,31 @@ def dem(*, curvature: bool = True) -> list[p.Parameter]:
 def screens(*, masks: bool = True) -> list[p.Parameter]:
     """Declare the surface model, the obstacles and the height of voids."""
     surface = QgsProcessingParameterRasterLayer("SURFACE", "Surface model", optional=True)
-    height = p.number("OBSTACLE_HEIGHT", "Obstacle height (m)", "Above the ground.", least=0)
+    height = p.number(
+        "OBSTACLE_HEIGHT", "Obstacle height (m)", "It is measured from the ground.", least=0
+    )
     masking = p.flag(
         "MASK_OBSTACLES",
-        "Leave out what lies under screens",
-        "Where the surface or an obstacle rises above the target.",
+        "Leave out ground under obstacles or the surface model",
+        "A place gets no result where one of them rises above the target, as in a wood.",
         True,
     )
     void = p.number(
         "VOID_HEIGHT",
-        "Void height (m)",
-        "Analyses no data as ground, such as 0 for a sea. Unset, it only blocks, as sea.",
+        "Elevation of cells without data (m)",
+        "Cells without data are analysed as ground at this elevation, such as 0 for a sea. If "
+        "unset, they get no result, and block the view as the sea would.",
     )
     parameters = [
         p.described(
             surface,
-            "Elevations with trees and buildings, on any grid. It only blocks.",
+            "This raster of elevations with trees and buildings blocks the view, while observers "
+            "and targets stay on the ground. It may have any grid.",
         ),
         p.source(
             "OBSTACLES",
             "Obstacles",
-            "Woods, buildings or walls.",
+            "These woods, buildings or walls block the view.",
             p.POLYGONS,
             p.LINES,
             optional=True,
@@ -197,7 +205,7 @@ def screens(*, masks: bool = True) -> list[p.Parameter]:
     return list(map(p.advanced, parameters))
 
 
-def study_area(effect: str = "Results with the same one share a grid.") -> list[p.Parameter]:
+def study_area(effect: str = "Results with the same study area share a grid.") -> list[p.Parameter]:
     """Declare the extent and the mask. `effect` opens their help."""
     extent = QgsProcessingParameterExtent("EXTENT", "Extent of the study area", optional=True)
     help_text = f"{effect} Terrain outside it still blocks."
@@ -208,16 +216,23 @@ def study_area(effect: str = "Results with the same one share a grid.") -> list[
 
 
 def refraction() -> p.Parameter:
-    help_text = "By default 0.13 for light, 0.25 for radio (k = 4/3), and 0 off the Earth."
-    return p.advanced(p.number("REFRACTION", "Refraction", help_text))
+    help_text = (
+        "Air bends rays over the horizon. If unset, this is 0.13 for light, 0.25 for radio (k = "
+        "4/3), and 0 on other planets."
+    )
+    return p.advanced(p.number("REFRACTION", "Refraction coefficient", help_text))
 
 
 def heights_and_range() -> list[p.Parameter]:
     eye, target = SIGHT_DEFAULTS["height"], SIGHT_DEFAULTS["target_height"]
     return [
-        p.number("OBSERVER_HEIGHT", "Observer height (m)", "Above the ground.", eye, 0),
-        p.number("TARGET_HEIGHT", "Target height (m)", "Above the ground.", target, 0),
-        p.number("MAX_DISTANCE", "Maximum distance (m)", "Unset means no limit.", least=0),
+        p.number(
+            "OBSERVER_HEIGHT", "Observer height (m)", "It is measured from the ground.", eye, 0
+        ),
+        p.number(
+            "TARGET_HEIGHT", "Target height (m)", "It is measured from the ground.", target, 0
+        ),
+        p.number("MAX_DISTANCE", "Maximum distance (m)", "If unset, there is no limit.", least=0),
         refraction(),
     ]
 
@@ -231,7 +246,7 @@ def observer_settings(target_layer: str = "OBSERVERS") -> list[p.Parameter]:
         p.number(
             "OBSERVER_ELEVATION",
             "Observer elevation (m)",
-            "Of the eye, absolute. Overrides the observer height.",
+            "This is the eye's absolute elevation. It overrides the observer height.",
         ),
         p.number(
             "MIN_DISTANCE",
@@ -241,18 +256,37 @@ def observer_settings(target_layer: str = "OBSERVERS") -> list[p.Parameter]:
             0,
         ),
         p.number(
-            "AZIMUTH_START", "Azimuth from (degrees)", "Clockwise from true north.", 0.0, -360, 360
+            "AZIMUTH_START",
+            "Azimuth from (degrees)",
+            "The view starts at this bearing, clockwise from true north.",
+            0.0,
+            -360,
+            360,
         ),
         p.number(
             "AZIMUTH_END",
             "Azimuth to (degrees)",
-            "The sector runs clockwise, and may pass north.",
+            "The view runs clockwise to this bearing, and may pass north.",
             360.0,
             -360,
             720,
         ),
-        p.number("ANGLE_MIN", "Minimum vertical angle (degrees)", "0 is level.", -90.0, -90, 90),
-        p.number("ANGLE_MAX", "Maximum vertical angle (degrees)", "Up is positive.", 90.0, -90, 90),
+        p.number(
+            "ANGLE_MIN",
+            "Minimum vertical angle (degrees)",
+            "Nothing below this angle is seen. 0 is level.",
+            -90.0,
+            -90,
+            90,
+        ),
+        p.number(
+            "ANGLE_MAX",
+            "Maximum vertical angle (degrees)",
+            "Nothing above this angle is seen. Up is positive.",
+            90.0,
+            -90,
+            90,
+        ),
     ]
     return [
         p.data_defined(setting, target_layer if setting.name() == "TARGET_HEIGHT" else "OBSERVERS")
@@ -261,13 +295,20 @@ def observer_settings(target_layer: str = "OBSERVERS") -> list[p.Parameter]:
 
 
 def observers(*, optional: bool = False) -> p.Parameter:
-    help_text = "Points, or lines to place observers along."
+    help_text = "Give points, or lines to place observers along."
     return p.source("OBSERVERS", "Observers", help_text, p.POINTS, p.LINES, optional=optional)
 
 
 def spacing() -> p.Parameter:
     title = "Spacing along lines (m)"
-    return p.advanced(p.number("OBSERVER_SPACING", title, "By default one cell.", least=0))
+    return p.advanced(
+        p.number(
+            "OBSERVER_SPACING",
+            title,
+            "A line gets a point this often, or if unset at every cell.",
+            least=0,
+        )
+    )
 
 
 def observer_details(id_help: str) -> list[p.Parameter]:
@@ -284,16 +325,29 @@ def antennas(layer: str) -> list[p.Parameter]:
     since they can name the unit that was meant.
     """
     settings = [
-        p.number("FREQUENCY_MHZ", "Frequency (MHz)", "From 30 to 50,000."),
-        p.number("POWER_DBM", "Transmitter power (dBm)", "Not watts: 1 W is 30, and 20 W is 43."),
+        p.number("FREQUENCY_MHZ", "Frequency (MHz)", "The model holds from 30 to 50,000 MHz."),
+        p.number(
+            "POWER_DBM", "Transmitter power (dBm)", "Do not give watts: 1 W is 30, and 20 W is 43."
+        ),
         p.number("GAIN_DBI", "Antenna gain (dBi)", "Add 2.15 to a gain in dBd.", 0.0),
-        p.number("AZIMUTH", "Azimuth (degrees)", "Clockwise from true north. Unset is all round."),
-        p.number("BEAMWIDTH", "Beamwidth (degrees)", "Between -3 dB. 360 is all round.", 360.0),
+        p.number(
+            "AZIMUTH",
+            "Azimuth (degrees)",
+            "The antenna points this way from true north. If unset, it sends all round.",
+        ),
+        p.number(
+            "BEAMWIDTH",
+            "Beamwidth (degrees)",
+            "This is the angle between the -3 dB points. 360 is all round.",
+            360.0,
+        ),
         p.number("TILT", "Tilt (degrees)", "Down is positive. It needs a vertical beamwidth.", 0.0),
         p.number(
-            "VERTICAL_BEAMWIDTH", "Vertical beamwidth (degrees)", "Unset means no vertical pattern."
+            "VERTICAL_BEAMWIDTH",
+            "Vertical beamwidth (degrees)",
+            "If unset, the antenna has no vertical pattern.",
         ),
-        p.number("LOSSES_DB", "Losses (dB)", "In cables and combiners, or a fade margin.", 0.0),
+        p.number("LOSSES_DB", "Losses (dB)", "Add up cables, combiners and any fade margin.", 0.0),
     ]
     return [p.data_defined(setting, layer) for setting in settings]
 
@@ -311,12 +365,19 @@ def read_antenna_settings(run: Run) -> PointSettings:
 
 
 def threshold(effect: str) -> p.Parameter:
-    help_text = f"The least level that gives service, such as -95. {effect}"
+    help_text = f"Service needs at least this level, such as -95. {effect}"
     return p.number("THRESHOLD_DBM", "Threshold (dBm)", help_text)
 
 
 def receiver_gain() -> p.Parameter:
-    return p.number("RECEIVER_GAIN", "Receiver gain (dBi)", "Less its own losses.", 0.0, -100, 100)
+    return p.number(
+        "RECEIVER_GAIN",
+        "Receiver gain (dBi)",
+        "Subtract the receiver's cable losses from its antenna's gain.",
+        0.0,
+        -100,
+        100,
+    )
 
 
 def polarization() -> p.Parameter:

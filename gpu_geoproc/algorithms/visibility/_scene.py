@@ -157,7 +157,7 @@ def report_terrain(terrain: Terrain, monitor: Monitor) -> None:
     if (level := terrain.void_level.metres) is not None:
         monitor.info(
             f"Cells without data block as ground at {level:g} m, and get no result. To analyse "
-            "them, set VOID_HEIGHT."
+            "them, set VOID_HEIGHT ('Elevation of cells without data (m)')."
         )
     for count in terrain.screens:
         if isinstance(count, MaskCount) and (masked := count.masked.count):

@@ -26,7 +26,10 @@ class Intervisibility(Tool):
 
     def declare(self) -> list[p.Parameter]:
         frequency = p.number(
-            "FREQUENCY_MHZ", "Frequency (MHz)", "For the Fresnel clearance and the loss.", least=0
+            "FREQUENCY_MHZ",
+            "Frequency (MHz)",
+            "It adds the Fresnel clearance and the loss.",
+            least=0,
         )
         return [
             *shared.dem(),
@@ -34,7 +37,7 @@ class Intervisibility(Tool):
             p.source(
                 "TARGETS",
                 "Targets",
-                "May be the observers' layer; a point is not paired with itself.",
+                "This may be the observers' layer. A point is not paired with itself.",
                 p.POINTS,
             ),
             *shared.observer_settings("TARGETS"),
@@ -43,32 +46,37 @@ class Intervisibility(Tool):
                 p.flag(
                     "SNAP_TO_CELLS",
                     "Snap to cell centres",
-                    "Makes the result agree with Viewshed.",
+                    "This makes the result agree with Viewshed.",
                     True,
                 )
             ),
-            *shared.observer_details("By default the feature id."),
+            *shared.observer_details("If unset, the feature id is used."),
             p.advanced(
-                p.field("TARGET_ID", "Target id field", "By default the feature id.", "TARGETS")
+                p.field(
+                    "TARGET_ID", "Target id field", "If unset, the feature id is used.", "TARGETS"
+                )
             ),
             p.advanced(
                 p.number(
                     "FRESNEL_SHARE",
-                    "Share of the Fresnel zone",
-                    "What height_needed keeps clear, if there is a frequency.",
+                    "Share of the Fresnel zone to keep clear",
+                    "With a frequency, the field height_needed allows for this clearance.",
                     0.6,
                     0,
                     10,
                 )
             ),
-            p.advanced(
-                p.flag("VISIBLE_ONLY", "Visible lines only", "Leaves out the blocked ones.")
-            ),
+            p.advanced(p.flag("VISIBLE_ONLY", "Visible lines only", "Blocked lines are left out.")),
             p.advanced(shared.polarization()),
             *shared.screens(),
             *shared.study_area("Targets outside it are left out."),
-            p.sink("OUTPUT", "Sight lines", "In the DEM's CRS.", p.LINES),
-            p.report("OUTPUT_HTML", "Of the first 100 lines.", "Path profiles", by_default=False),
+            p.sink("OUTPUT", "Sight lines", "Each pair gets a line, in the DEM's CRS.", p.LINES),
+            p.report(
+                "OUTPUT_HTML",
+                "The report draws the terrain under the first 100 lines.",
+                "Path profiles",
+                by_default=False,
+            ),
         ]
 
     def execute(self, run: Run) -> None:

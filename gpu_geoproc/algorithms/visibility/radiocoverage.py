@@ -17,8 +17,8 @@ class RadioCoverage(Tool):
     PAGE = "radio"
     TAGS = """radio rf coverage signal level dbm best server path loss propagation diffraction
     antenna sector mast cell itu p.1812 p.526"""
-    HELP = """Maps the strongest signal level in dBm, and whose it is. Give a point for each sector.
-    Directional antennas and receiver points are under the advanced parameters.
+    HELP = """Maps the strongest signal level in dBm, and which transmitter sends it. Give a point
+    for each sector. Directional antennas and receivers are under the advanced parameters.
 
     The level is power and gains, less losses, the antenna's pattern, free-space loss, and the
     median diffraction of ITU-R P.1812 over each cell's own profile. Obstacles are its clutter.
@@ -27,7 +27,7 @@ class RadioCoverage(Tool):
     been checked against the ITU's test profiles, and not compared with field measurements."""
     VALUES: ClassVar = {
         "SERVED_KM2": "Square kilometres that reach the threshold",
-        "SHARE_SERVED": "Their share of the analysed area",
+        "SHARE_SERVED": "Share of the analysed area that reaches the threshold",
     }
     CARRIES: ClassVar = {"OUTPUT_RECEIVERS": "RECEIVERS"}
     NAMED_BY: ClassVar = {"ANTENNA_HEIGHT": "from {} m up", **shared.NAMED_BY}
@@ -35,20 +35,33 @@ class RadioCoverage(Tool):
     def declare(self) -> list[p.Parameter]:
         mast = shared.RADIO_DEFAULTS["height"]
         handset = shared.RADIO_DEFAULTS["target_height"]
-        height = p.number("ANTENNA_HEIGHT", "Antenna height (m)", "Above the ground.", mast, 0)
+        height = p.number(
+            "ANTENNA_HEIGHT", "Antenna height (m)", "It is measured from the ground.", mast, 0
+        )
         frequency, power, gain, *aim = shared.antennas("TRANSMITTERS")
         rare = [
             *aim,
             p.field(
                 "TRANSMITTER_ID",
                 "Transmitter id field",
-                "Names the servers. By default they are feature ids, labelled by a field 'name'.",
+                "It names the best servers. If unset, feature ids do, labelled by any field "
+                "'name'.",
                 "TRANSMITTERS",
             ),
             p.source(
-                "RECEIVERS", "Receivers", "Points to give levels to.", p.POINTS, optional=True
+                "RECEIVERS",
+                "Receivers",
+                "Each of these points gets its signal level.",
+                p.POINTS,
+                optional=True,
             ),
-            p.number("RECEIVER_HEIGHT", "Receiver height (m)", "Above the ground.", handset, 0),
+            p.number(
+                "RECEIVER_HEIGHT",
+                "Receiver height (m)",
+                "It is measured from the ground.",
+                handset,
+                0,
+            ),
             shared.receiver_gain(),
             shared.polarization(),
             shared.refraction(),
@@ -56,23 +69,32 @@ class RadioCoverage(Tool):
         dem, *dem_details = shared.dem(curvature=False)
         return [
             dem,
-            p.source("TRANSMITTERS", "Transmitters", "A point for each sector.", p.POINTS),
+            p.source("TRANSMITTERS", "Transmitters", "Give a point for each sector.", p.POINTS),
             p.data_defined(height, "TRANSMITTERS"),
             p.required(frequency),
             p.required(power),
             gain,
-            p.number("MAX_DISTANCE", "Maximum distance (m)", "Unset means no limit.", least=0),
+            p.number(
+                "MAX_DISTANCE", "Maximum distance (m)", "If unset, there is no limit.", least=0
+            ),
             shared.threshold("A cell under it keeps its level, and has no server."),
             *map(p.advanced, rare),
             *dem_details,
             *shared.screens(),
             *shared.study_area(),
-            p.raster_output("OUTPUT", "Signal level", "The strongest, in dBm."),
-            p.raster_output("OUTPUT_SERVER", "Best server", "Whose signal that is.", optional=True),
+            p.raster_output(
+                "OUTPUT", "Signal level", "Each cell holds its strongest signal, in dBm."
+            ),
+            p.raster_output(
+                "OUTPUT_SERVER",
+                "Best server",
+                "Each cell names its strongest transmitter.",
+                optional=True,
+            ),
             p.sink(
                 "OUTPUT_RECEIVERS",
                 "Receivers' levels",
-                "Adds the level, margin, server and losses.",
+                "Each receiver gets its level, margin, server and losses.",
                 p.POINTS,
                 optional=True,
             ),

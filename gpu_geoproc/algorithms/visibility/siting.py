@@ -1,4 +1,4 @@
-"""The tool Site observers, which chooses the few candidates that together cover the most."""
+"""The tool Choose observer sites, which picks the few candidates that together cover the most."""
 
 from __future__ import annotations
 
@@ -20,11 +20,11 @@ _RARELY_SET = "CURVATURE", "EXISTING", "SHARE", "TARGET_ON_TOP"
 
 
 class Siting(Tool):
-    NAME, TITLE, GROUP = "siting", "Site observers", "Visibility"
+    NAME, TITLE, GROUP = "siting", "Choose observer sites", "Visibility"
     PAGE = "studies"
     TAGS = "siting site selection tower mast camera lookout coverage greedy visibility radio"
     HELP = """Chooses the few of many candidates that together see the most ground, or the most of
-    some demand points. Without candidates it makes a shortlist of cells that see much.
+    the places that you give as the demand. Without candidates it shortlists cells that see much.
 
     Each step takes the candidate that adds the most demand in sight. That greedy choice is not
     always the optimum, but it adds at least 63% of what the best set of its size would.
@@ -40,37 +40,53 @@ class Siting(Tool):
         existing = p.number(
             "EXISTING_HEIGHT",
             "Height of existing observers (m)",
-            "Unset, the observer height.",
+            "If unset, the observer height is used.",
             least=0,
         )
         parameters = [
             *shared.dem(),
             p.source(
                 "CANDIDATES",
-                "Candidates",
-                "By default a shortlist of cells.",
+                "Candidate sites",
+                "If unset, cells that see much are shortlisted.",
                 *places,
                 optional=True,
             ),
             p.source(
                 "DEMAND",
-                "Demand",
-                "Points or polygons to be seen. By default all the ground.",
+                "Places to be seen (demand)",
+                "Give points or polygons. If unset, all the ground is to be seen.",
                 p.POINTS,
                 p.POLYGONS,
                 optional=True,
             ),
-            p.field("WEIGHT_FIELD", "Weight field", "Of demand points. By default 1.", "DEMAND"),
+            p.field(
+                "WEIGHT_FIELD",
+                "Weight field",
+                "If unset, each point to be seen counts as 1.",
+                "DEMAND",
+            ),
             p.source(
                 "EXISTING",
                 "Existing observers",
-                "What they see is covered.",
+                "What they see needs no new site.",
                 *places,
                 optional=True,
             ),
-            p.number("COUNT", "Number of sites", "Unset means no limit.", least=1, whole=True),
             p.number(
-                "SHARE", "Stop at this share (0 to 1)", "Of the demand: 0.9 for 90%.", None, 0, 1
+                "COUNT",
+                "Number of sites",
+                "If unset, sites are added while they see more.",
+                least=1,
+                whole=True,
+            ),
+            p.number(
+                "SHARE",
+                "Stop at this share of the demand (0 to 1)",
+                "With 0.9, no site is added once 90% is in sight.",
+                None,
+                0,
+                1,
             ),
             *(
                 setting
@@ -84,13 +100,21 @@ class Siting(Tool):
             *shared.screens(),
             p.flag(
                 "TARGET_ON_TOP",
-                "Targets stand on the screens",
-                "As for fires in a forest. Otherwise masked demand counts as unseen.",
+                "Targets stand on top of obstacles and the surface model",
+                "Use this for fires in a forest. Otherwise what lies under them counts as unseen.",
             ),
             *shared.study_area("Only demand inside it counts, and the shortlist keeps to it."),
-            p.sink("OUTPUT", "Sites", "Adds rank, added and share.", p.POINTS),
+            p.sink(
+                "OUTPUT",
+                "Sites",
+                "Each site gets its rank, the demand it adds, and the share so far.",
+                p.POINTS,
+            ),
             p.raster_output(
-                "OUTPUT_COVERAGE", "Coverage", "How many observers see each cell.", optional=True
+                "OUTPUT_COVERAGE",
+                "Coverage",
+                "Each cell counts the observers who see it.",
+                optional=True,
             ),
         ]
         return [p.advanced(one) if one.name() in _RARELY_SET else one for one in parameters]
@@ -229,17 +253,17 @@ def _signal_parameters() -> list[p.Parameter]:
     antenna = p.number(
         "ANTENNA_HEIGHT",
         "Antenna height (m)",
-        "With a threshold. Unset, the observer height if you have changed it, or else 30.",
+        "It needs a threshold. If unset, it is a changed observer height, or else 30.",
         least=0,
     )
     return [
-        shared.threshold("Set, it covers by signal level in place of sight."),
+        shared.threshold("If set, sites are chosen by signal level in place of sight."),
         p.data_defined(antenna, "CANDIDATES"),
         *shared.antennas("CANDIDATES"),
         p.number(
             "RECEIVER_HEIGHT",
             "Receiver height (m)",
-            "With a threshold. Unset, the target height if you have changed it, or else 1.5.",
+            "It needs a threshold. If unset, it is a changed target height, or else 1.5.",
             least=0,
         ),
         shared.receiver_gain(),

@@ -30,16 +30,31 @@ class Skyline(Tool):
             shared.observers(),
             *(setting for setting in shared.observer_settings() if setting.name() in _SETTINGS),
             p.number(
-                "STEP", "Step (degrees)", "Between azimuths, from true north.", 1.0, 0.001, 120
+                "STEP",
+                "Azimuth step (degrees)",
+                "The horizon is found this often, from true north.",
+                1.0,
+                0.001,
+                120,
             ),
-            *shared.observer_details("By default the feature id."),
+            *shared.observer_details("If unset, the feature id is used."),
             *shared.screens(masks=False),
             *shared.study_area("Observers outside it are left out."),
-            p.sink("OUTPUT", "Horizon points", "One for each observer and azimuth.", p.POINTS),
             p.sink(
-                "OUTPUT_LINES", "Horizon lines", "One for each observer.", p.LINES, optional=True
+                "OUTPUT", "Horizon points", "Each observer gets a point for each azimuth.", p.POINTS
             ),
-            p.report("OUTPUT_HTML", "Of the first 100 observers.", "Panoramas"),
+            p.sink(
+                "OUTPUT_LINES",
+                "Horizon lines",
+                "A line joins each observer's points.",
+                p.LINES,
+                optional=True,
+            ),
+            p.report(
+                "OUTPUT_HTML",
+                "The report draws the horizons of the first 100 observers.",
+                "Panoramas",
+            ),
         ]
 
     def execute(self, run: Run) -> None:

@@ -47,28 +47,29 @@ class Viewshed(Tool):
 
     def declare(self) -> list[p.Parameter]:
         type_help = (
-            "Number: 0 where the cell is hidden. Vertical angle: in degrees, with 0 for level. "
-            "Least height: the metres above the ground at which a target comes into sight. "
-            "Horizon: 1 on the visible crests that hide the ground behind. Nearest: that "
-            "observer's id. Probability: from 0 to 1, and it needs the DEM error, an advanced "
-            "parameter."
+            "The number is 0 where a cell is hidden. The vertical angle is in degrees above "
+            "level. The least height is in metres above the ground. The horizon is 1 on visible "
+            "crests that hide the ground behind. The nearest observer is given by its id. The "
+            "probability runs from 0 to 1, and needs the DEM error, an advanced parameter."
         )
-        point = QgsProcessingParameterPoint("OBSERVER", "Or one observer", optional=True)
+        point = QgsProcessingParameterPoint("OBSERVER", "Single observer", optional=True)
         folder = QgsProcessingParameterFolderDestination(
             "OUTPUT_FOLDER", "A raster for each observer", optional=True, createByDefault=False
         )
         relocation = p.number(
             "RELOCATE_DISTANCE",
-            "Move to the highest cell within (m)",
-            "For observers who are meant to stand on a summit.",
+            "Move observers to the highest cell within (m)",
+            "Use this for observers who are meant to stand on a summit.",
             least=0,
         )
         return [
             *shared.dem(),
             shared.observers(optional=True),
-            p.described(point, "A map point, in place of a layer."),
+            p.described(point, "Pick a point on the map in place of a layer of observers."),
             *shared.observer_settings(),
-            *shared.observer_details("Whole numbers or text. By default the feature id."),
+            *shared.observer_details(
+                "It holds whole numbers or text. If unset, feature ids are used."
+            ),
             p.advanced(p.data_defined(relocation, "OBSERVERS")),
             *shared.screens(),
             *shared.study_area(),
@@ -76,13 +77,14 @@ class Viewshed(Tool):
             *map(p.advanced, _error_parameters()),
             p.described(
                 QgsProcessingParameterRasterDestination("OUTPUT", "Viewshed"),
-                "On the DEM's grid, cropped to the range or the study area.",
+                "It has the DEM's grid, cropped to the range or study area.",
             ),
-            p.described(folder, "GeoTIFFs named viewshed_ID.tif."),
+            p.described(folder, "The folder gets GeoTIFFs named viewshed_ID.tif."),
             p.sink(
                 "OUTPUT_OBSERVERS",
                 "Observers with visible area",
-                "Adds visible_m2, and observer where a raster goes by feature ids.",
+                "The field visible_m2 holds each one's area in sight. If a raster names observers "
+                "by feature id, the field observer holds that id.",
                 p.POINTS,
                 optional=True,
             ),
@@ -163,15 +165,25 @@ def _subject(run: Run, shown: ViewshedMap) -> str | None:
 def _error_parameters() -> list[p.Parameter]:
     return [
         p.number(
-            "DEM_ERROR", "DEM error (m)", "For the probability: its standard deviation.", least=0
+            "DEM_ERROR",
+            "DEM error (m)",
+            "The probability needs the standard deviation (RMSE) of the DEM's heights.",
+            least=0,
         ),
         p.number(
             "ERROR_RANGE",
-            "Range of the error (m)",
-            "Errors this far apart have a correlation of 0.37. Unset, each cell errs on its own.",
+            "Correlation range of the DEM error (m)",
+            "Errors this far apart have a correlation of 0.37. If unset, they are independent.",
             least=0,
         ),
-        p.number("RUNS", "Runs", "The number of possible terrains.", 100, 1, 10_000),
+        p.number(
+            "RUNS",
+            "Number of simulated terrains",
+            "More make the probability more exact, and take longer.",
+            100,
+            1,
+            10_000,
+        ),
         p.number("SEED", "Random seed", "The same seed gives the same terrains.", 0, 0),
     ]
 
@@ -181,7 +193,7 @@ def _output_type(run: Run) -> compute.viewshed.Output | compute.viewshed.ErrorOp
     deviation = run.optional_number("DEM_ERROR")
     if (choice := run.choice("OUTPUT_TYPE")) < len(compute.viewshed.OUTPUTS):
         if deviation:
-            run.warn("The DEM error is not used. For the probability, choose output type 5.")
+            run.warn("The DEM error is not used. Choose the probability as the output type (5).")
         return compute.viewshed.OUTPUTS[choice]
     if deviation is None:
         raise InputError("The probability needs the DEM's error. Set DEM_ERROR to its RMSE.")

@@ -28,7 +28,7 @@ class VisibilityIndex(Tool):
             *shared.heights_and_range(),
             p.number(
                 "DIRECTIONS",
-                "Directions",
+                "Number of directions",
                 "More give a smaller error and take longer.",
                 64,
                 4,
@@ -36,14 +36,20 @@ class VisibilityIndex(Tool):
             ),
             p.choice(
                 "DIRECTION",
-                "Who stands on the cell",
+                "Treat each cell as observer or target",
                 "The two differ when the observer and the target differ in height.",
                 ["The observer: the area seen from it", "The target: the area that sees it"],
             ),
-            p.flag("AS_SHARE", "As a share", "From 0 to 1, of the area in range that has data."),
+            p.flag(
+                "AS_SHARE",
+                "Give the area as a share of the area in range",
+                "The share runs from 0 to 1, and counts only cells with data.",
+            ),
             *shared.screens(),
             *shared.study_area(),
-            p.raster_output("OUTPUT", "Visibility index", "Square metres, or shares."),
+            p.raster_output(
+                "OUTPUT", "Visibility index", "Each cell holds square metres or a share."
+            ),
         ]
 
     def execute(self, run: Run) -> None:

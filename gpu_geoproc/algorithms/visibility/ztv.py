@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class Ztv(Tool):
-    NAME, TITLE, GROUP = "ztv", "Zone of theoretical visibility", "Visibility"
+    NAME, TITLE, GROUP = "ztv", "Zone of theoretical visibility (ZTV)", "Visibility"
     PAGE = "studies"
     TAGS = "ztv zvi wind farm turbine blade tip hub cumulative landscape visual impact lvia"
     HELP = """Maps what a viewer on each cell sees of wind turbines or other tall structures. Its
@@ -30,32 +30,53 @@ class Ztv(Tool):
     NAMED_BY: ClassVar = {"TIP_HEIGHT": "tips at {} m", **shared.NAMED_BY}
 
     def declare(self) -> list[p.Parameter]:
-        tip = p.number("TIP_HEIGHT", "Tip height (m)", "Above the ground.", least=0)
-        hub = p.number("HUB_HEIGHT", "Hub height (m)", "Unset leaves its band empty.", least=0)
+        tip = p.number("TIP_HEIGHT", "Tip height (m)", "It is measured from the ground.", least=0)
+        hub = p.number(
+            "HUB_HEIGHT", "Hub height (m)", "If unset, the band of hubs is empty.", least=0
+        )
         return [
             *shared.dem(),
-            p.source("STRUCTURES", "Structures", "Such as turbines or masts.", p.POINTS),
+            p.source(
+                "STRUCTURES", "Structures", "Give a point for each turbine or mast.", p.POINTS
+            ),
             p.data_defined(p.required(tip), "STRUCTURES"),
             p.data_defined(hub, "STRUCTURES"),
-            p.number("VIEWER_HEIGHT", "Viewer height (m)", "Of the eye, above the ground.", 2.0, 0),
+            p.number(
+                "VIEWER_HEIGHT",
+                "Viewer height (m)",
+                "The eye is this far above the ground.",
+                2.0,
+                0,
+            ),
             p.number(
                 "MAX_DISTANCE",
                 "Radius of the study area (m)",
-                "Round every structure. Unset means the whole DEM.",
+                "Cells this near to any structure are analysed, or if unset the whole DEM.",
                 least=0,
             ),
-            p.field("GROUP_FIELD", "Group field", "Such as the wind farm's name.", "STRUCTURES"),
+            p.field(
+                "GROUP_FIELD", "Group field", "It may hold the wind farm's name.", "STRUCTURES"
+            ),
             shared.refraction(),
             *shared.screens(),
             *shared.study_area(),
             p.raster_output(
-                "OUTPUT", "Zone of theoretical visibility", "Tips, hubs, and the two angles."
+                "OUTPUT",
+                "Zone of theoretical visibility",
+                "Its bands hold the tips and hubs in sight, and the two angles.",
             ),
             p.raster_output(
-                "OUTPUT_GROUPS", "Groups in sight", "1 for A, 2 for B, 3 for both.", optional=True
+                "OUTPUT_GROUPS",
+                "Groups in sight",
+                "A cell holds 1 if it sees the first group, 2 for the second, and 3 for both.",
+                optional=True,
             ),
             p.sink(
-                "OUTPUT_TABLE", "Table of areas", "By count and by group.", p.TABLE, optional=True
+                "OUTPUT_TABLE",
+                "Table of areas",
+                "It gives the area that sees each count and each group.",
+                p.TABLE,
+                optional=True,
             ),
         ]
 
