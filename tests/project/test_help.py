@@ -30,6 +30,13 @@ def test_each_page_opens_with_a_picture_and_has_a_command(provider):
             assert file_of(opening[1]).is_file()
 
 
+def test_help_opens_at_the_tools_own_heading(provider):
+    for tool in tools():
+        page = file_of(tool.helpUrl()).read_text(encoding="utf-8")
+        anchor = QUrl(tool.helpUrl()).fragment()
+        assert f' id="{anchor}">{tool.displayName()}</h' in page, tool.name()
+
+
 def test_no_word_of_the_manual_is_lost(provider):
     folder = file_of(tools()[0].helpUrl()).parent
     for source in ROOT.glob("docs/*.md"):

@@ -27,15 +27,15 @@ td p { margin: 0; }
 """
 
 
-def url(page: str) -> str:
-    """Return the URL of a page, given the name of its file in the docs folder without ".md"."""
+def url(page: str, heading: str) -> str:
+    """Return the URL of a heading. `page` is its file in the docs folder, without ".md"."""
     target = Path(QgsProcessingUtils.tempFolder(), "gpu_geoproc_manual", f"{page}.html")
     try:
         if not target.exists():
             _write_pages(target.parent)
     except OSError:  # QGIS asks while it opens a dialog, which a full disk must not prevent.
-        target = SOURCES / f"{page}.md"
-    return _file_url(target)
+        return _file_url(SOURCES / f"{page}.md")
+    return f"{_file_url(target)}#{_anchor(heading)}"
 
 
 def _write_pages(folder: Path) -> None:
@@ -78,12 +78,16 @@ def _mark_code_blocks(document: QTextDocument) -> None:
         block = block.next()
 
 
+def _anchor(heading: str) -> str:
+    """Return the anchor that GitHub would give a heading."""
+    return re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
+
+
 def _anchored(heading: re.Match[str]) -> str:
-    """Give a heading the anchor that GitHub would. The manual's links use it, and Qt makes none."""
+    """Give a heading its anchor. The manual's links use it, and Qt makes none."""
     tag = heading[1]
     text = re.sub(r"<[^>]+>", "", heading[2])
-    anchor = re.sub(r"[^\w -]", "", html.unescape(text).lower()).replace(" ", "-")
-    return f'<{tag} id="{anchor}">{text}</{tag}>'
+    return f'<{tag} id="{_anchor(html.unescape(text))}">{text}</{tag}>'
 
 
 def _file_url(path: Path) -> str:

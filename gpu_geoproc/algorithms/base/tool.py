@@ -75,7 +75,7 @@ class Tool(QgsProcessingAlgorithm):
     TITLE: str
     GROUP: str
     PAGE: str
-    """The tool's page of the manual, which the Help button opens."""
+    """The tool's page of the manual, which the Help button opens at the heading `TITLE`."""
     TAGS: str
     HELP: str
     VALUES: ClassVar[dict[str, str]] = {}
@@ -118,7 +118,7 @@ class Tool(QgsProcessingAlgorithm):
         return "\n\n".join(tr(" ".join(part.split())) for part in self.HELP.split("\n\n"))
 
     def helpUrl(self) -> str:
-        return manual.url(self.PAGE)
+        return manual.url(self.PAGE, self.TITLE)
 
     def shortDescription(self) -> str:
         return self.shortHelpString().split(". ")[0].partition("\n")[0].rstrip(".") + "."
