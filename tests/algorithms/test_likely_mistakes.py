@@ -65,7 +65,8 @@ def test_a_code_for_no_data_is_left_out_or_asked_about(cpu):
     assert estimate(-9999.0, (-999.0, 6.0)) == 6
     assert estimate(-9999.0, (-9000.0, -7000.0)) == -9999 and "holds -9999" not in cpu.log
     for code, others in (9999.0, (4.0, 6.0)), (-99.0, (4.0, 6.0)), (-999.0, (-300.0, -100.0)):
-        with pytest.raises(QgsProcessingException, match=f"set MISSING_VALUE to {code:g}"):
+        advice = rf"set MISSING_VALUE \('Value that means missing'\) to {code:g}"
+        with pytest.raises(QgsProcessingException, match=advice):
             estimate(code, others)
         assert estimate(code, others, MISSING_VALUE=code) == np.mean(others)
         assert estimate(code, others, MISSING_VALUE=-1) == code
@@ -119,7 +120,8 @@ def test_a_data_defined_value_with_a_unit_is_refused_with_an_expression_that_rea
 def test_degrees_called_metres_are_refused_before_they_are_reprojected(cpu, tool):
     given = {"TARGET_CRS": "EPSG:32631", "PIXEL_SIZE": 500, "FIELD": "z", "RADIUS": 1000}
     places = np.array([(10.1, 50.2), (10.7, 50.9), (10.3, 50.5)])
-    with pytest.raises(QgsProcessingException, match=r"look like degrees.*METHOD to planar"):
+    words = r"look like degrees.*METHOD \('Distance method'\) to planar"
+    with pytest.raises(QgsProcessingException, match=words):
         cpu(tool, INPUT=points(places, crs="EPSG:3857", z=[1.0, 2.0, 3.0]), **given)
     cpu(tool, INPUT=points(places * 1000, crs="EPSG:3857", z=[1.0, 2.0, 3.0]), **given)
     assert "degrees" not in cpu.log

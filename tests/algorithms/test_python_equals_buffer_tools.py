@@ -11,7 +11,7 @@ from qgis.core import QgsProcessingException
 from gpu_geoproc.compute import buffer, zones
 from gpu_geoproc.compute.buffer import Options
 from gpu_geoproc.runtime.errors import InputError
-from tests.algorithms.test_python_equals_tools import MAPS, Case, gist
+from tests.algorithms.test_python_equals_tools import MAPS, Case, gist, without_labels
 from tests.support.qgis_helpers import shapes, vector
 
 # In kilometres. The second is twisted, and the fourth lies inside the first.
@@ -51,7 +51,7 @@ def assert_same_shapes(found, expected):
 def assert_warned_alike(case, *words):
     """A tool names its layer first."""
     ours, theirs = (
-        gist(re.sub(r"^The layer '\w+': ", "", text) for text in side.warnings)
+        gist(re.sub(r"^The layer '\w+': ", "", without_labels(text)) for text in side.warnings)
         for side in (case.listener, case.feedback)
     )
     assert ours == theirs

@@ -363,11 +363,17 @@ def both_ways(case, places, values, reach):
     }
 
 
+def without_labels(message):
+    """Only a tool has the dialog's labels to put after its ids."""
+    return re.sub(r"(?<=[A-Z]{3})(?: \('[^']*'\)|: '[^']*')", "", message)
+
+
 def assert_both_refuse(case, words, ways, spared=()):
     for name in ways.keys() - set(spared):
         given, function = ways[name]
-        with pytest.raises(QgsProcessingException, match=words):
+        with pytest.raises(QgsProcessingException) as raised:
             case.tool(name, **given)
+        assert re.search(words, without_labels(str(raised.value)))
         with pytest.raises(InputError, match=words):
             function()
 

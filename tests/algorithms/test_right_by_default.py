@@ -30,7 +30,7 @@ def test_a_dem_on_a_crs_in_feet_must_say_what_its_heights_are(cpu, tmp_path):
         name: points([(6.5e6 + x, 1.9e6 - 45)], "EPSG:2229")
         for name, x in (("OBSERVERS", 15), ("TARGETS", 195))
     }
-    with pytest.raises(QgsProcessingException, match=r"Set Z_FACTOR to 0\.3048"):
+    with pytest.raises(QgsProcessingException, match=r"Set Z_FACTOR \('Z factor .*'\) to 0\.3048"):
         cpu("intervisibility", INPUT=dem, **ends)
     found = cpu("intervisibility", INPUT=dem, **ends, Z_FACTOR=0.3048)
     assert column(found, "end_elev") == pytest.approx([30.48])

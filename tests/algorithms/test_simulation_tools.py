@@ -392,8 +392,8 @@ def test_what_is_odd_about_a_network_is_counted(cpu):
             "is 486 in feature 1, 3, 4. Give km/h",
         ),
         ({"DIRECTION_FIELD": None}, "need a DIRECTION_FIELD"),
-        ({"VALUE_FORWARD": "true"}, "VALUE_FORWARD is 'true', which no road has"),
-        ({"TRIPS_FIELD": None}, "TRIPS_FIELD is not set.*choose it: trips"),
+        ({"VALUE_FORWARD": "true"}, r"VALUE_FORWARD \('.*'\) is 'true', which no road has"),
+        ({"TRIPS_FIELD": None}, r"TRIPS_FIELD \('Trips field'\) is not set.*choose it: trips"),
         ({"ZONE_FIELD": "name"}, "no field 'name'"),
     ],
 )

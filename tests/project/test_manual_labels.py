@@ -9,15 +9,13 @@ from pathlib import Path
 import pytest
 from qgis.core import Qgis, QgsApplication
 
-from gpu_geoproc.algorithms.base import parameters
+from gpu_geoproc.algorithms.base.parameters import label_of
 
 PAGES = {
     page.stem: re.sub(r"```.*?```", "```", page.read_text(encoding="utf-8"), flags=re.DOTALL)
     for page in (Path(__file__).parents[2] / "docs").glob("*.md")
     if page.stem not in ("architecture", "performance")
 }
-# The dialog replaces these endings by the unit, so the manual leaves them out.
-UNIT_ENDINGS = parameters.IN_UNITS, parameters.IN_CRS_UNITS, parameters.AUTOMATIC_UNITS
 QGIS_CONTROLS = {
     "Advanced Parameters",
     "Edit Features In-Place",
@@ -35,13 +33,6 @@ QGIS_CONTROLS = {
 @pytest.fixture
 def tools(provider):
     return QgsApplication.processingRegistry().providerById("gpu_geoproc").algorithms()
-
-
-def label_of(parameter):
-    label = parameter.description()
-    for ending in UNIT_ENDINGS:
-        label = label.removesuffix(f" {ending}")
-    return label
 
 
 def path_of(tool):

@@ -21,8 +21,7 @@ from qgis.PyQt.QtCore import QDateTime, QVariant
 from ... import layers
 from ...runtime.errors import InputError
 from .number_lists import parse_numbers
-from .parameters import IN_UNITS, accepted_values
-from .translation import tr
+from .parameters import accepted_values, label_of
 
 if TYPE_CHECKING:
     from ...layers.crs.coordinates import CoordinateSpace
@@ -69,9 +68,8 @@ class ParameterValues:
         )
 
     def title(self, name: str) -> str:
-        """Return a parameter's title for a message, without the ending that speaks of units."""
-        title = str(self.algorithm.parameterDefinition(name).description())
-        return title.removesuffix(f" {tr(IN_UNITS)}")
+        """Return a parameter's label, for a message."""
+        return label_of(self.algorithm.parameterDefinition(name))
 
     def declares(self, name: str) -> bool:
         return self.algorithm.parameterDefinition(name) is not None

@@ -58,6 +58,14 @@ def in_units(parameter: Parameter, ending: str = IN_UNITS) -> Parameter:
     return parameter
 
 
+def label_of(parameter: Parameter) -> str:
+    """Return a parameter's label for a message, without the ending that `in_units` gave it."""
+    label = parameter.description()
+    for ending in (IN_UNITS, IN_CRS_UNITS, AUTOMATIC_UNITS):
+        label = label.removesuffix(f" {tr(ending)}")
+    return label
+
+
 def data_defined(parameter: Parameter, layer: str) -> Parameter:
     """Let a number vary by feature of the layer parameter that `layer` names."""
     template = QgsPropertyDefinition.StandardPropertyTemplate.Double

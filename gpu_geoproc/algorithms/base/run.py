@@ -24,6 +24,7 @@ from ...runtime.errors import InputError
 from ...runtime.progress import Monitor
 from ...runtime.settings import BACKENDS, Settings
 from ...runtime.version import release
+from .message_labels import MessageLabels
 from .parameter_values import ParameterValues
 from .prepared import PreparedInputs
 from .result_names import ResultNames
@@ -44,8 +45,9 @@ _MEASURED = ("INPUT", "INPUT_2", "INPUT_RASTER", "TARGET", "REFERENCE", "MASK")
 class FeedbackMonitor(Monitor):
     """QGIS's log, progress bar and Cancel button, as a job's monitor."""
 
-    def __init__(self, feedback: QgsProcessingFeedback) -> None:
+    def __init__(self, feedback: QgsProcessingFeedback, labels: MessageLabels) -> None:
         self._feedback = feedback
+        self._labels = labels
         self._is_on_console = QgsApplication.platform() == "qgis_process"
         self._warnings: set[str] = set()
 
@@ -55,7 +57,7 @@ class FeedbackMonitor(Monitor):
     def warn(self, message: str) -> None:
         if message not in self._warnings:  # One layer may be read as two inputs.
             self._warnings.add(message)
-            self._feedback.pushWarning(message)
+            self._feedback.pushWarning(self._labels.add_to(message))
 
     def progress(self, fraction: float) -> None:
         self._feedback.setProgress(100 * fraction)
@@ -78,14 +80,13 @@ class Run(ParameterValues):
         algorithm: QgsProcessingAlgorithm,
         parameters: dict[str, Any],
         context: QgsProcessingContext,
-        feedback: QgsProcessingFeedback,
+        monitor: Monitor,
         prepared: PreparedInputs,
         carries: Mapping[str, str],
         named_by: Mapping[str, str],
     ) -> None:
         from .outputs import Outputs
 
-        monitor = FeedbackMonitor(feedback)
         super().__init__(algorithm, parameters, context, monitor.warn)
         self.info = monitor.info
         self._origins = prepared.origins

@@ -28,9 +28,10 @@ from ...runtime.progress import cancellable
 from ...runtime.version import HOME
 from . import manual
 from . import parameters as p
+from .message_labels import MessageLabels
 from .prepared import PreparedInputs
 from .replaced import ReplacedLayers
-from .run import Run
+from .run import FeedbackMonitor, Run
 from .translation import tr
 
 
@@ -49,9 +50,11 @@ def _nothing_loaded_on_failure(context: QgsProcessingContext) -> Iterator[None]:
         raise
 
 
-def _error_message(error: Exception) -> str:
+def _error_message(error: Exception, labels: MessageLabels) -> str:
     """Return what the user is told. A fault of our own keeps its traceback, for a bug report."""
-    if isinstance(error, GeoprocError | QgsProcessingException):
+    if isinstance(error, GeoprocError):
+        return labels.add_to(str(error))
+    if isinstance(error, QgsProcessingException):
         return str(error)
     if isinstance(error, MemoryError):
         return (
@@ -154,12 +157,10 @@ class Tool(QgsProcessingAlgorithm):
         is_valid, message = super().checkParameterValues(parameters, context)
         if is_valid:
             return True, message
+        message = MessageLabels(self, parameters.values()).add_to(message or "")
         for definition in self.parameterDefinitions():
             if not definition.checkValueIsAcceptable(parameters.get(definition.name()), context):
-                return (
-                    False,
-                    f"{(message or '').rstrip('.')}. {p.accepted_values(definition)}".strip(),
-                )
+                return False, f"{message.rstrip('.')}. {p.accepted_values(definition)}".strip()
         return False, message
 
     def prepareAlgorithm(
@@ -170,6 +171,8 @@ class Tool(QgsProcessingAlgorithm):
     ) -> bool:
         """Note the layers and settings. This runs on the main thread, the only one that may."""
         self._prepared = PreparedInputs.of(self, parameters, context)
+        names = [origin.name for origin in self._prepared.origins.values()]
+        self._labels = MessageLabels(self, [*parameters.values(), *names])
         self._replaced: ReplacedLayers | None = None
         return True
 
@@ -190,7 +193,7 @@ class Tool(QgsProcessingAlgorithm):
         try:
             return self._process(parameters, context, feedback or QgsProcessingFeedback())
         except Exception as error:
-            message = _error_message(error)
+            message = _error_message(error, self._labels)
         # QGIS never frees the exception that it is given. So this one is raised away from the
         # first, whose traceback holds the run's arrays, and from a frame that holds no layers.
         del self, parameters, context, feedback
@@ -204,9 +207,10 @@ class Tool(QgsProcessingAlgorithm):
         feedback: QgsProcessingFeedback,
     ) -> dict[str, object]:
         started = time.perf_counter()
+        monitor = FeedbackMonitor(feedback, self._labels)
         with _nothing_loaded_on_failure(context):
             run = Run(
-                self, parameters, context, feedback, self._prepared, self.CARRIES, self.NAMED_BY
+                self, parameters, context, monitor, self._prepared, self.CARRIES, self.NAMED_BY
             )
             with run.outputs.commit:
                 # The inputs are closed first, since an output may replace one.
