@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING
 
 from qgis.core import (
     QgsProcessingParameterCrs,
-    QgsProcessingParameterExtent,
-    QgsProcessingParameterRasterLayer,
 )
 
 from ... import compute, layers
@@ -26,7 +24,6 @@ if TYPE_CHECKING:
 
 def extent_and_pixel_size() -> list[p.Parameter]:
     """Declare the extent and the pixel size."""
-    extent = QgsProcessingParameterExtent("EXTENT", "Extent", optional=True)
     size = p.number(
         "PIXEL_SIZE",
         "Pixel size",
@@ -34,8 +31,8 @@ def extent_and_pixel_size() -> list[p.Parameter]:
         least=0,
     )
     return [
-        p.described(
-            extent,
+        p.extent(
+            "Extent",
             "If unset, the raster covers the input and the mask. It grows to hold whole cells.",
         ),
         p.in_units(size, p.IN_CRS_UNITS),
@@ -44,13 +41,17 @@ def extent_and_pixel_size() -> list[p.Parameter]:
 
 def advanced_parameters() -> list[p.Parameter]:
     """Declare the advanced parameters: reference raster, mask, data type and CRS."""
-    reference = QgsProcessingParameterRasterLayer("REFERENCE", "Reference raster", optional=True)
     parameters = [
-        p.described(reference, "The output takes its CRS, extent and cells from this raster."),
+        p.raster(
+            "REFERENCE",
+            "Reference raster",
+            "The output takes its CRS, extent and cells from this raster.",
+            optional=True,
+        ),
         p.source(
             "MASK", "Mask", "Cells outside these polygons have no data.", p.POLYGONS, optional=True
         ),
-        p.choice("DATA_TYPE", "Output data type", p.DATA_TYPE_HELP, ["Float32", "Float64"]),
+        p.data_type(),
         target_crs(
             "Output CRS",
             "If unset, the input's CRS is used. Planar distances are measured in this CRS.",

@@ -6,15 +6,12 @@ destinations together at the end.
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import wait
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
-from typing import Any
-
-from qgis.core import QgsProcessingAlgorithm, QgsProcessingContext
 
 from ...layers import main_thread
 from ...layers.destinations import loaded
@@ -31,6 +28,8 @@ from ...layers.raster.writer import RasterLayout, RasterWriter, disk_space_probl
 from ...layers.vector.destination import Destination
 from ...runtime.errors import InputError, OutputError
 from ...runtime.job import Job
+from .parameter_values import ParameterValues
+from .parameters import label_of
 from .prepared import PreparedInputs, StoredInput
 
 _SECONDS_FOR_THE_MAIN_THREAD = 1
@@ -81,20 +80,20 @@ class RasterOutput:
 class Outputs:
     """The destinations of one run, by parameter, checked against each other and the inputs.
 
-    `given` names the parameters that are set, and `carries` is the tool's `CARRIES`.
+    `carries` is the tool's `CARRIES`.
     """
 
     def __init__(
         self,
-        algorithm: QgsProcessingAlgorithm,
-        parameters: dict[str, Any],
-        context: QgsProcessingContext,
+        values: ParameterValues,
         job: Job,
-        given: Container[str],
         prepared: PreparedInputs,
         carries: Mapping[str, str],
     ) -> None:
-        self._algorithm, self._parameters, self._context = algorithm, parameters, context
+        # Keeping `values`, which is the run, would make a cycle that keeps its layers open.
+        self._algorithm = values.algorithm
+        self._parameters = values.parameters
+        self._context = values.context
         self._job = job
         self._prepared = prepared
         self._carries = carries
@@ -106,8 +105,8 @@ class Outputs:
         self._written_files: set[str] = set()
         self.replaced_inputs: set[str] = set()
         """The input parameters whose data an output will replace."""
-        for definition in algorithm.destinationParameterDefinitions():
-            if (name := definition.name()) in given:
+        for definition in values.algorithm.destinationParameterDefinitions():
+            if values.is_set(name := definition.name()):
                 self._resolve(name, definition.type())
         self._require_distinct()
         for name, place in self._places.items():
@@ -119,7 +118,7 @@ class Outputs:
         return {**self._targets, **sinks}
 
     def _title(self, name: str) -> str:
-        return str(self._algorithm.parameterDefinition(name).description())
+        return label_of(self._algorithm.parameterDefinition(name))
 
     def _resolve(self, name: str, kind: str) -> None:
         algorithm = self._algorithm

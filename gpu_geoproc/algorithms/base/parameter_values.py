@@ -32,7 +32,7 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE | re.A
 
 
 def _plain(value: Any) -> Any:
-    """Return a parameter's value in the form that QGIS and `is_set` understand."""
+    """Return a parameter's value in the form that QGIS and `_is_blank` understand."""
     # QGIS would read a script's NumPy number as the default, or as 0.
     if type(value).__module__ == "numpy" and not value.ndim:
         return value.item()
@@ -45,6 +45,12 @@ def _plain(value: Any) -> Any:
         if is_static and not str(value.sink.staticValue() or "").strip():
             return None
     return value
+
+
+def _is_blank(value: object) -> bool:
+    if isinstance(value, QgsProperty):
+        return not value.isActive()
+    return value is None or isinstance(value, QVariant) or (isinstance(value, str) and not value)
 
 
 class ParameterValues:
@@ -61,6 +67,15 @@ class ParameterValues:
         self.parameters = {name: _plain(value) for name, value in parameters.items()}
         self.context = context
         self.warn = warn
+        names = [name for name, value in self.parameters.items() if not _is_blank(value)]
+        self.given = {name: self.parameters[name] for name in names if self.declares(name)}
+        """The values of the parameters that are set."""
+        # Processing ignores these without a word, and a ported script often has some.
+        if unknown := [name for name in names if name not in self.given]:
+            warn(
+                f"This tool has no parameter {', '.join(unknown)}, so that is ignored. Its help "
+                "lists the names."
+            )
 
     def _get(self, kind: str, name: str, *extra: object) -> Any:
         return getattr(self.algorithm, f"parameterAs{kind}")(
@@ -75,12 +90,8 @@ class ParameterValues:
         return self.algorithm.parameterDefinition(name) is not None
 
     def is_set(self, name: str) -> bool:
-        value = self.parameters.get(name)
-        if isinstance(value, QgsProperty) and not value.isActive():
-            return False
-        return not (
-            value is None or isinstance(value, QVariant) or (isinstance(value, str) and not value)
-        )
+        """Return whether this tool has the parameter, and the user gave it a value."""
+        return name in self.given
 
     def choice(self, name: str) -> int:
         return int(self._get("Enum", name))

@@ -7,15 +7,18 @@ from typing import TypeAlias
 
 from qgis.core import (
     Qgis,
+    QgsProcessingParameterBand,
     QgsProcessingParameterBoolean,
     QgsProcessingParameterDefinition,
     QgsProcessingParameterEnum,
+    QgsProcessingParameterExtent,
     QgsProcessingParameterFeatureSink,
     QgsProcessingParameterFeatureSource,
     QgsProcessingParameterField,
     QgsProcessingParameterFileDestination,
     QgsProcessingParameterNumber,
     QgsProcessingParameterRasterDestination,
+    QgsProcessingParameterRasterLayer,
     QgsProcessingParameterString,
     QgsPropertyDefinition,
 )
@@ -28,7 +31,6 @@ POINTS = Qgis.ProcessingSourceType.VectorPoint
 LINES = Qgis.ProcessingSourceType.VectorLine
 POLYGONS = Qgis.ProcessingSourceType.VectorPolygon
 TABLE = Qgis.ProcessingSourceType.Vector
-DATA_TYPE_HELP = "Float32 keeps 7 digits. Float64 keeps 15, in a file twice the size."
 BACKEND_TITLES = ["Automatic", "GPU", "CPU", "CPU, NumPy only"]
 IN_UNITS, IN_CRS_UNITS = "(in the distance units)", "(in the CRS's units)"
 AUTOMATIC_UNITS = "(Automatic: the CRS's own; metres on lon/lat, or if you choose Geodesic)"
@@ -97,6 +99,20 @@ def source(
     )
 
 
+def raster(name: str, title: str, help_text: str, *, optional: bool = False) -> Parameter:
+    return described(QgsProcessingParameterRasterLayer(name, title, optional=optional), help_text)
+
+
+def band(title: str, help_text: str, layer: str, default: int | None = 1) -> Parameter:
+    """Declare `BAND`, an optional band of the raster parameter that `layer` names."""
+    parameter = QgsProcessingParameterBand("BAND", title, default, layer, optional=True)
+    return described(parameter, help_text)
+
+
+def extent(title: str, help_text: str) -> Parameter:
+    return described(QgsProcessingParameterExtent("EXTENT", title, optional=True), help_text)
+
+
 def sink(
     name: str,
     title: str,
@@ -118,9 +134,7 @@ def raster_output(name: str, title: str, help_text: str, *, optional: bool = Fal
     return described(parameter, help_text)
 
 
-def report(
-    name: str, help_text: str, title: str = "Report", *, by_default: bool = True
-) -> Parameter:
+def report(name: str, title: str, help_text: str, *, by_default: bool = True) -> Parameter:
     parameter = QgsProcessingParameterFileDestination(
         name, title, "HTML files (*.html)", optional=True, createByDefault=by_default
     )
@@ -195,6 +209,13 @@ def backend() -> Parameter:
         "code if it is available, while NumPy only needs none and is slower."
     )
     return advanced(choice("BACKEND", "Back end", help_text, BACKEND_TITLES))
+
+
+def data_type(default: int = 0) -> Parameter:
+    help_text = "Float32 keeps 7 digits. Float64 keeps 15, in a file twice the size."
+    return advanced(
+        choice("DATA_TYPE", "Output data type", help_text, ["Float32", "Float64"], default)
+    )
 
 
 def below_limit() -> Parameter:

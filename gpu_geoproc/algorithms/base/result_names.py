@@ -8,12 +8,11 @@ from typing import Any
 
 from qgis.core import (
     Qgis,
-    QgsProcessingAlgorithm,
-    QgsProcessingContext,
     QgsProcessingParameterEnum,
     QgsProperty,
 )
 
+from .parameter_values import ParameterValues
 from .prepared import PreparedInputs
 
 _LONGEST_PART = 40
@@ -32,18 +31,15 @@ def shortened(text: str) -> str:
 class ResultNames:
     """Builds the names of a run's output layers from its inputs and settings.
 
-    `parameters` holds only those that are set, and `named_by` is the tool's `NAMED_BY`.
+    `named_by` is the tool's `NAMED_BY`.
     """
 
     def __init__(
-        self,
-        algorithm: QgsProcessingAlgorithm,
-        parameters: dict[str, Any],
-        context: QgsProcessingContext,
-        prepared: PreparedInputs,
-        named_by: Mapping[str, str],
+        self, values: ParameterValues, prepared: PreparedInputs, named_by: Mapping[str, str]
     ) -> None:
-        self._algorithm, self._parameters, self._context = algorithm, parameters, context
+        self._algorithm = values.algorithm
+        self._parameters = values.given
+        self._context = values.context
         self._prepared = prepared
         self._named_by = named_by
 
@@ -78,9 +74,9 @@ class ResultNames:
         """Return the words of the tool's `NAMED_BY` for the parameters that were changed."""
         words = []
         for name, wording in self._named_by.items():
-            definition = self._algorithm.parameterDefinition(name)
-            if definition is None or name not in self._parameters:
+            if name not in self._parameters:
                 continue
+            definition = self._algorithm.parameterDefinition(name)
             shown = self.shown(name)
             has_default = isinstance(definition.defaultValue(), int | float)
             if shown != (self._constant(name, {}) if has_default else ""):

@@ -91,21 +91,12 @@ class Run(ParameterValues):
         self.info = monitor.info
         self._origins = prepared.origins
         self._point_tables = prepared.point_tables
-        given = {name: value for name, value in self.parameters.items() if self.is_set(name)}
-        # Processing ignores these without a word, and a ported script often has some.
-        if unknown := [name for name in given if not self.declares(name)]:
-            self.warn(
-                f"This tool has no parameter {', '.join(unknown)}, so that is ignored. Its help "
-                "lists the names."
-            )
         backend = BACKENDS[self.choice("BACKEND") if self.declares("BACKEND") else 0]
         self.job = compute.Job(backend, monitor=monitor, settings=Settings.load(prepared.settings))
-        self.outputs = Outputs(
-            algorithm, self.parameters, context, self.job, given, prepared, carries
-        )
+        self.outputs = Outputs(self, self.job, prepared, carries)
         self._stylers: dict[str, StylePostProcessor] = {}
         self._subjects: dict[str, str] = {}
-        self._names = ResultNames(algorithm, given, context, prepared, named_by)
+        self._names = ResultNames(self, prepared, named_by)
         self.shown = self.layer_name = self._names.shown
         self.unit = ""
         """The symbol of the distances' unit, once `measure` has found it."""
@@ -142,7 +133,7 @@ class Run(ParameterValues):
                 yield origin.bounds, own
             else:
                 yield from self.table(name).extents()
-        if self.declares("EXTENT") and (bounds := self.extent("EXTENT", space)):
+        if bounds := self.extent("EXTENT", space):
             yield bounds, space
 
     def table(self, name: str) -> VectorInput:
@@ -173,16 +164,14 @@ class Run(ParameterValues):
         )
         layer.point_table = points
         layer.is_replaced = name in self.outputs.replaced_inputs
-        if self.declares("BELOW_LIMIT"):
-            layer.below_limit = self.optional_number("BELOW_LIMIT")
-        if self.declares("MISSING_VALUE"):
-            layer.missing_value = self.optional_number("MISSING_VALUE")
-            layer.takes_missing_value = True
+        layer.below_limit = self.optional_number("BELOW_LIMIT")
+        layer.missing_value = self.optional_number("MISSING_VALUE")
+        layer.takes_missing_value = self.declares("MISSING_VALUE")
         return layer
 
     def optional_source(self, name: str) -> VectorInput | None:
         """Open a vector input, or return None if it is unset or not a parameter of this tool."""
-        return self.source(name) if self.declares(name) and self.is_set(name) else None
+        return self.source(name) if self.is_set(name) else None
 
     def raster(self, name: str) -> tuple[RasterOrigin, CoordinateSpace]:
         if (origin := self._origins.get(name)) is None:

@@ -10,9 +10,15 @@ from ...compute._arrays import Array
 from ...compute.wkb import Wkb
 from ...layers.vector import geometry
 from ...layers.vector.columns import Batch
+from ...layers.vector.source import VectorInput
 from ...runtime.job import Job
 
 _MOST_HELD_BYTES = 100 << 20  # More would keep a cancel waiting while it is sorted.
+
+
+def key_columns(source: VectorInput, names: list[str]) -> list[int]:
+    """Return the positions of these fields in a batch that has all the source's fields."""
+    return [source.fields.indexOf(source.field(name).name()) for name in names]
 
 
 def dissolved(batches: Iterable[Batch], keys: list[int], share: float, job: Job) -> Iterator[Batch]:

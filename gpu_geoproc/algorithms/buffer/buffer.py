@@ -105,7 +105,7 @@ class Buffer(PolygonTool):
 
     def polygons(self, run: Run) -> tuple[Schema, Iterable[Batch]]:
         from ._buffering import BufferStream
-        from ._dissolving import dissolved
+        from ._dissolving import dissolved, key_columns
 
         source = run.source("INPUT")
         measure = run.measure(source.space)
@@ -121,10 +121,7 @@ class Buffer(PolygonTool):
             side=styles.SIDES[run.choice("SIDE")],
             frame=stream.frame,
         )
-        keys = [
-            source.fields.indexOf(source.field(n).name())
-            for n in run.field_names("DISSOLVE_FIELDS")
-        ]
+        keys = key_columns(source, run.field_names("DISSOLVE_FIELDS"))
         dissolves = run.flag("DISSOLVE") or bool(keys)
         separates = run.flag("SEPARATE_DISJOINT")
 

@@ -89,7 +89,7 @@ class MultiRingBuffer(PolygonTool):
 
     def polygons(self, run: Run) -> tuple[Schema, Iterable[Batch]]:
         from ._buffering import BufferStream
-        from ._dissolving import dissolved_rings
+        from ._dissolving import dissolved_rings, key_columns
         from ._rings import RingLayout
 
         source = run.source("INPUT")
@@ -108,10 +108,7 @@ class MultiRingBuffer(PolygonTool):
             if listed
             else {"rings": run.data_defined("RINGS"), "step": run.data_defined("DISTANCE")}
         )
-        keys = [
-            source.fields.indexOf(source.field(n).name())
-            for n in run.field_names("DISSOLVE_FIELDS")
-        ]
+        keys = key_columns(source, run.field_names("DISSOLVE_FIELDS"))
         rings = RingLayout(listed, run.flag("OUTSIDE_ONLY"), run.flag("DISSOLVE") or bool(keys))
         batches = source.batches(source.fields.names(), settings)
         shapes = (stream.shapes(*rows) for batch in batches for rows in rings.rows(batch))

@@ -47,13 +47,14 @@ class Zones(Tool):
         ]
 
     def execute(self, run: Run) -> None:
+        from ._dissolving import key_columns
         from ._zoning import LayerZoneBuilder
 
         job = run.job
         source = run.source("INPUT")
         measure = run.measure(source.space)
         field = run.text("FIELD")
-        keys = [source.fields.indexOf(source.field(field).name())] if field else []
+        keys = key_columns(source, [field] if field else [])
         distance = run.number("DISTANCE")
         measure.check_units(run.title("DISTANCE"), distance)
         with job.stage(0, 0.05):

@@ -280,6 +280,6 @@ def variogram_details() -> list[p.Parameter]:
 def variogram_report() -> p.Parameter:
     return p.report(
         "OUTPUT_HTML",
-        "It shows the variogram, its fit, and the leave-one-out errors.",
         "Kriging report",
+        "It shows the variogram, its fit, and the leave-one-out errors.",
     )

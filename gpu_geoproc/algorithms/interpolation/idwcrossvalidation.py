@@ -58,7 +58,7 @@ class IdwCrossValidation(Tool):
                 optional=True,
                 by_default=True,
             ),
-            p.report("OUTPUT_HTML", "It shows and plots the errors.", "Cross-validation report"),
+            p.report("OUTPUT_HTML", "Cross-validation report", "It shows and plots the errors."),
         ]
 
     def execute(self, run: Run) -> dict[str, object]:

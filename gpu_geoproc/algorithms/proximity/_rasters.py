@@ -77,11 +77,8 @@ class DistanceRasters:
             distances.write(window, found)
             if allocation:
                 nearest = labels[tile.nearest]
-                nearest = (
-                    nearest
-                    if labels_under is None
-                    else np.where(np.isnan(labels_under), nearest, labels_under)
-                )
+                if labels_under is not None:
+                    nearest = np.where(np.isnan(labels_under), nearest, labels_under)
                 allocation.write(window, np.where(np.isnan(found), np.nan, nearest))
             if directions and tile.directions is not None:
                 angles = np.where(tile.directions > _ALMOST_NORTH, 0, tile.directions)

@@ -32,6 +32,8 @@ _CELLS_READ_AT_ONCE = 1 << 22
 
 
 class DistanceSources:
+    """The base of the sources that a distance raster measures to."""
+
     measure: Measure
     labels: Array
     """The allocation's value for each target, and perhaps further values that it may hold."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import ClassVar
 
 from ... import layers
@@ -15,29 +14,6 @@ _LAYOUTS = [
     "Standard (N x T) distance matrix",
     "Summary distance matrix (mean, std. dev., min, max)",
 ]
-
-
-@dataclass(frozen=True)
-class _Choices:
-    layout: str
-    geometry: str
-    nearest: int
-    has_bearing: bool
-
-    @classmethod
-    def of(cls, run: Run) -> _Choices:
-        choices = cls(
-            ("linear", "standard", "summary")[run.choice("MATRIX_TYPE")],
-            ("points", "lines", "none")[run.choice("OUTPUT_GEOMETRY")],
-            run.integer("NEAREST_POINTS"),
-            run.flag("BEARING"),
-        )
-        if choices.layout != "linear" and (choices.has_bearing or choices.geometry == "lines"):
-            run.warn(
-                "Bearings and connecting lines need a row for each pair, so only a linear matrix "
-                "has them."
-            )
-        return choices
 
 
 class DistanceMatrix(Tool):
@@ -105,7 +81,15 @@ class DistanceMatrix(Tool):
         from ._matrix import MatrixLayer, MatrixLayers
 
         job = run.job
-        choices = _Choices.of(run)
+        layout = ("linear", "standard", "summary")[run.choice("MATRIX_TYPE")]
+        geometry = ("points", "lines", "none")[run.choice("OUTPUT_GEOMETRY")]
+        nearest = run.integer("NEAREST_POINTS")
+        has_bearing = run.flag("BEARING")
+        if layout != "linear" and (has_bearing or geometry == "lines"):
+            run.warn(
+                "Bearings and connecting lines need a row for each pair, so only a linear matrix "
+                "has them."
+            )
         with job.stage(0, 0.05):
             inputs = MatrixLayer.read(run.source("INPUT"), run.text("INPUT_FIELD"))
         with job.stage(0.05, 0.1):
@@ -113,21 +97,21 @@ class DistanceMatrix(Tool):
         measure = run.measure(inputs.source.space)
         limit = run.distance("MAX_DISTANCE", measure)
         both = MatrixLayers(inputs, targets, measure, job)
-        table = distance_table(both, measure.metric, choices.nearest, limit, job)
+        table = distance_table(both, measure.metric, nearest, limit, job)
 
-        writer = MatrixWriter(run.vector_output("OUTPUT"), both, table, choices.geometry)
-        if choices.layout == "summary":
+        writer = MatrixWriter(run.vector_output("OUTPUT"), both, table, geometry)
+        if layout == "summary":
             with job.stage(0.1, 0.8):
                 summary = table.summary()
             with job.stage(0.8, 1):
                 writer.write_summary(*summary)
-        elif choices.layout == "linear":
+        elif layout == "linear":
             with job.stage(0.1, 1):
                 blocks, total = table.iter_pairs()
             with job.stage(0.2, 1):
-                writer.write_linear(blocks, total, choices.has_bearing)
-        elif 0 < choices.nearest < len(table.target_rows):
-            writer.require_columns(choices.nearest)
+                writer.write_linear(blocks, total, has_bearing)
+        elif 0 < nearest < len(table.target_rows):
+            writer.require_columns(nearest)
             with job.stage(0.1, 0.4):
                 pairs = table.all_pairs()
             with job.stage(0.4, 1):
@@ -138,6 +122,6 @@ class DistanceMatrix(Tool):
                 writer.write_all_columns(table.iter_dense(), limit)
 
         layers.vector.shapes.warn_of_lost_parts(table.partly_lost, inputs.source.title, job.monitor)
-        if field := {"linear": "Distance", "summary": "MEAN"}.get(choices.layout):
+        if field := {"linear": "Distance", "summary": "MEAN"}.get(layout):
             run.present("OUTPUT", layers.styles.renderers.classed, field, *writer.legend())
         run.present("OUTPUT", subject=f"{run.layer_name('INPUT')} to {run.layer_name('TARGET')}")

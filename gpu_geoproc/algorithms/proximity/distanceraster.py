@@ -5,8 +5,6 @@ from __future__ import annotations
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, ClassVar
 
-from qgis.core import QgsProcessingParameterBand, QgsProcessingParameterRasterLayer
-
 from ... import layers
 from ...runtime.errors import InputError
 from ..base import grid as grids
@@ -34,10 +32,6 @@ class DistanceRaster(Tool):
     NAMED_BY: ClassVar = {"VALUES": "values {}", "MAX_DISTANCE": "within {} {unit}"}
 
     def declare(self) -> list[p.Parameter]:
-        raster = QgsProcessingParameterRasterLayer("INPUT_RASTER", "Source raster", optional=True)
-        band = QgsProcessingParameterBand(
-            "BAND", "Band of the source raster", 1, "INPUT_RASTER", optional=True
-        )
         return [
             p.source(
                 "INPUT",
@@ -51,8 +45,11 @@ class DistanceRaster(Tool):
                 "Field for the allocation output",
                 "The output Allocation holds this field's numbers, or else feature ids.",
             ),
-            p.described(
-                raster, "It replaces source features. Cells with data other than 0 are the sources."
+            p.raster(
+                "INPUT_RASTER",
+                "Source raster",
+                "It replaces source features. Cells with data other than 0 are the sources.",
+                optional=True,
             ),
             p.text(
                 "VALUES",
@@ -62,7 +59,13 @@ class DistanceRaster(Tool):
             p.distance("MAX_DISTANCE", "Maximum distance", "Cells beyond it have no data."),
             *p.measure(),
             *grids.extent_and_pixel_size(),
-            p.advanced(p.described(band, "The sources are read from this band.")),
+            p.advanced(
+                p.band(
+                    "Band of the source raster",
+                    "The sources are read from this band.",
+                    "INPUT_RASTER",
+                )
+            ),
             *grids.advanced_parameters(),
             p.raster_output(
                 "OUTPUT", "Distance", "Each cell holds its distance, in the distance units."

@@ -5,8 +5,6 @@ from __future__ import annotations
 from contextlib import ExitStack
 from typing import ClassVar
 
-from qgis.core import QgsProcessingParameterFeatureSink
-
 from ... import layers
 from ...runtime.errors import InputError
 from ..base import parameters as p
@@ -37,9 +35,6 @@ class JoinByNearest(Tool):
             "Keeping all can give a feature more rows than the number of neighbours. Otherwise "
             "the lowest ids stay."
         )
-        joined = QgsProcessingParameterFeatureSink(
-            "OUTPUT", "Joined layer", p.ANY, None, True, True
-        )
         ties = ["Keep all that tie, as QGIS", "Keep exactly as many as asked for"]
         return [
             p.source("INPUT", "Input layer", "Distances are measured from these features.", p.ANY),
@@ -68,7 +63,13 @@ class JoinByNearest(Tool):
             p.advanced(p.choice("TIES", "Equally near features", ties_help, ties)),
             *p.measure(),
             p.advanced(p.flag("BEARING", "Add bearings", "They are degrees clockwise from north.")),
-            p.described(joined, "Each pair gets a row, with the input's geometry."),
+            p.sink(
+                "OUTPUT",
+                "Joined layer",
+                "Each pair gets a row, with the input's geometry.",
+                optional=True,
+                by_default=True,
+            ),
             p.sink(
                 "NON_MATCHING",
                 "Unjoinable features from first layer",

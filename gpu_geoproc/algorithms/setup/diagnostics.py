@@ -22,7 +22,7 @@ class Diagnostics(Tool):
     It installs and changes nothing."""
 
     def declare(self) -> list[p.Parameter]:
-        return [p.report("OUTPUT", "It holds the same findings as the log.")]
+        return [p.report("OUTPUT", "Report", "It holds the same findings as the log.")]
 
     def initAlgorithm(self, config: dict[str, Any] | None = None) -> None:
         super().initAlgorithm(config)

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, ClassVar
 
-from qgis.core import QgsProcessingParameterBand, QgsProcessingParameterRasterLayer
-
 from ... import compute, layers
 from ...runtime.errors import InputError
 from ..base import parameters as p
@@ -70,15 +68,8 @@ class Diffusion(Tool):
     CARRIES: ClassVar = {"OUTPUT": "INPUT"}
 
     def declare(self) -> list[p.Parameter]:
-        def raster(name: str, title: str, help_text: str) -> p.Parameter:
-            layer = QgsProcessingParameterRasterLayer(name, title, optional=name != "INPUT")
-            return p.described(layer, help_text)
-
-        band = QgsProcessingParameterBand(
-            "BAND", "Band of the starting values", None, "INPUT", optional=True
-        )
         parameters = [
-            raster(
+            p.raster(
                 "INPUT",
                 "Starting values",
                 "The raster holds temperatures or heads, and sets the grid.",
@@ -117,22 +108,33 @@ class Diffusion(Tool):
                 1,
                 1,
             ),
-            raster(
+            p.raster(
                 "FIXED_RASTER",
                 "Fixed values",
                 "Cells where this raster has data, such as a river's, are held at its values.",
+                optional=True,
             ),
             *(
-                raster(f"{name}_RASTER", f"{title}, as a raster", "It overrides the number.")
+                p.raster(
+                    f"{name}_RASTER",
+                    f"{title}, as a raster",
+                    "It overrides the number.",
+                    optional=True,
+                )
                 for name, (title, *_) in _COEFFICIENTS.items()
             ),
             p.number(
                 "TIME_STEP", "Time step (in the unit of time)", "If unset, a stable step is chosen."
             ),
-            p.described(band, "It must be chosen if the raster has several bands."),
+            p.band(
+                "Band of the starting values",
+                "It must be chosen if the raster has several bands.",
+                "INPUT",
+                None,
+            ),
             p.missing_value(),
             shared.start(),
-            p.choice("DATA_TYPE", "Output data type", p.DATA_TYPE_HELP, ["Float32", "Float64"], 1),
+            p.data_type(1),
         ]
         return [
             *(one if one.name() in _COMMON.split() else p.advanced(one) for one in parameters),

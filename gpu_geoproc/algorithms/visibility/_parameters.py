@@ -8,12 +8,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from qgis.core import (
-    QgsProcessingParameterBand,
-    QgsProcessingParameterExtent,
-    QgsProcessingParameterRasterLayer,
-)
-
 from ..base import parameters as p
 from ..base.run import Run
 
@@ -66,7 +60,7 @@ _ANTENNA_PARAMETERS = (
 
 @dataclass(frozen=True)
 class SceneParameters:
-    """The values of the parameters that `dem`, `screens` and `study_area` declare."""
+    """The values of the parameters of `dem`, `curvature`, `screens` and `study_area`."""
 
     origin: RasterOrigin
     space: CoordinateSpace
@@ -113,7 +107,7 @@ def _studied_bounds(run: Run, space: CoordinateSpace) -> Bounds | None:
         for bounds, own in run.extents(space, _POINT_LAYERS)
         for place in space.places_over(bounds, own).tolist()
     ]
-    if run.declares("OBSERVER") and run.is_set("OBSERVER"):
+    if run.is_set("OBSERVER"):
         places.append(run.point("OBSERVER", space.crs))
     if not places or not all(math.isfinite(x + y) for x, y in places):
         return None
@@ -138,37 +132,28 @@ def read_observer_settings(run: Run) -> PointSettings:
     }
 
 
-def dem(*, curvature: bool = True) -> list[p.Parameter]:
-    earth_curvature = p.flag(
-        "CURVATURE", "Earth curvature", "Far terrain is lowered as the Earth curves away.", True
+def dem() -> list[p.Parameter]:
+    factor_help = (
+        "Give 0.3048 for heights in feet. If unset, the unit that the DEM declares is used, or "
+        "else metres. A DEM on a CRS in feet must declare its unit or have a factor."
     )
+    band = p.band("Band of the elevation model", "The heights are read from this band.", "INPUT")
     return [
-        p.described(
-            QgsProcessingParameterRasterLayer("INPUT", "Elevation model"),
-            "This raster of ground heights (DEM) may have any CRS.",
+        p.raster(
+            "INPUT", "Elevation model", "This raster of ground heights (DEM) may have any CRS."
         ),
-        p.advanced(
-            p.described(
-                QgsProcessingParameterBand("BAND", "Band of the elevation model", 1, "INPUT"),
-                "The heights are read from this band.",
-            )
-        ),
-        p.advanced(
-            p.number(
-                "Z_FACTOR",
-                "Z factor (metres in a unit of height)",
-                "Give 0.3048 for heights in feet. If unset, the unit that the DEM declares is "
-                "used, or else metres. A DEM on a CRS in feet must declare its unit or have a "
-                "factor.",
-            )
-        ),
-        *([p.advanced(earth_curvature)] if curvature else []),
+        p.advanced(p.required(band)),
+        p.advanced(p.number("Z_FACTOR", "Z factor (metres in a unit of height)", factor_help)),
     ]
+
+
+def curvature() -> p.Parameter:
+    help_text = "Far terrain is lowered as the Earth curves away."
+    return p.advanced(p.flag("CURVATURE", "Earth curvature", help_text, True))
 
 
 def screens(*, masks: bool = True) -> list[p.Parameter]:
     """Declare the surface model, the obstacles and the height of voids."""
-    surface = QgsProcessingParameterRasterLayer("SURFACE", "Surface model", optional=True)
     height = p.number(
         "OBSTACLE_HEIGHT", "Obstacle height (m)", "It is measured from the ground.", least=0
     )
@@ -185,10 +170,12 @@ def screens(*, masks: bool = True) -> list[p.Parameter]:
         "unset, they get no result, and block the view as the sea would.",
     )
     parameters = [
-        p.described(
-            surface,
+        p.raster(
+            "SURFACE",
+            "Surface model",
             "This raster of elevations with trees and buildings blocks the view, while observers "
             "and targets stay on the ground. It may have any grid.",
+            optional=True,
         ),
         p.source(
             "OBSTACLES",
@@ -207,10 +194,9 @@ def screens(*, masks: bool = True) -> list[p.Parameter]:
 
 def study_area(effect: str = "Results with the same study area share a grid.") -> list[p.Parameter]:
     """Declare the extent and the mask. `effect` opens their help."""
-    extent = QgsProcessingParameterExtent("EXTENT", "Extent of the study area", optional=True)
     help_text = f"{effect} Terrain outside it still blocks."
     return [
-        p.advanced(p.described(extent, help_text)),
+        p.advanced(p.extent("Extent of the study area", help_text)),
         p.advanced(p.source("MASK", "Study area", help_text, p.POLYGONS, optional=True)),
     ]
 

@@ -33,6 +33,7 @@ class Intervisibility(Tool):
         )
         return [
             *shared.dem(),
+            shared.curvature(),
             shared.observers(),
             p.source(
                 "TARGETS",
@@ -73,8 +74,8 @@ class Intervisibility(Tool):
             p.sink("OUTPUT", "Sight lines", "Each pair gets a line, in the DEM's CRS.", p.LINES),
             p.report(
                 "OUTPUT_HTML",
-                "The report draws the terrain under the first 100 lines.",
                 "Path profiles",
+                "The report draws the terrain under the first 100 lines.",
                 by_default=False,
             ),
         ]

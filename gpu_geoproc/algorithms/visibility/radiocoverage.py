@@ -66,7 +66,7 @@ class RadioCoverage(Tool):
             shared.polarization(),
             shared.refraction(),
         ]
-        dem, *dem_details = shared.dem(curvature=False)
+        dem, *dem_details = shared.dem()
         return [
             dem,
             p.source("TRANSMITTERS", "Transmitters", "Give a point for each sector.", p.POINTS),

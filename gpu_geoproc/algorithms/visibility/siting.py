@@ -45,6 +45,7 @@ class Siting(Tool):
         )
         parameters = [
             *shared.dem(),
+            shared.curvature(),
             p.source(
                 "CANDIDATES",
                 "Candidate sites",

@@ -27,6 +27,7 @@ class Skyline(Tool):
     def declare(self) -> list[p.Parameter]:
         return [
             *shared.dem(),
+            shared.curvature(),
             shared.observers(),
             *(setting for setting in shared.observer_settings() if setting.name() in _SETTINGS),
             p.number(
@@ -52,8 +53,8 @@ class Skyline(Tool):
             ),
             p.report(
                 "OUTPUT_HTML",
-                "The report draws the horizons of the first 100 observers.",
                 "Panoramas",
+                "The report draws the horizons of the first 100 observers.",
             ),
         ]
 

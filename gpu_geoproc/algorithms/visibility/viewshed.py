@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, ClassVar
 from qgis.core import (
     QgsProcessingParameterFolderDestination,
     QgsProcessingParameterPoint,
-    QgsProcessingParameterRasterDestination,
 )
 
 from ... import compute
@@ -64,6 +63,7 @@ class Viewshed(Tool):
         )
         return [
             *shared.dem(),
+            shared.curvature(),
             shared.observers(optional=True),
             p.described(point, "Pick a point on the map in place of a layer of observers."),
             *shared.observer_settings(),
@@ -75,9 +75,8 @@ class Viewshed(Tool):
             *shared.study_area(),
             p.choice("OUTPUT_TYPE", "Output type", type_help, _OUTPUT_TYPES),
             *map(p.advanced, _error_parameters()),
-            p.described(
-                QgsProcessingParameterRasterDestination("OUTPUT", "Viewshed"),
-                "It has the DEM's grid, cropped to the range or study area.",
+            p.raster_output(
+                "OUTPUT", "Viewshed", "It has the DEM's grid, cropped to the range or study area."
             ),
             p.described(folder, "The folder gets GeoTIFFs named viewshed_ID.tif."),
             p.sink(

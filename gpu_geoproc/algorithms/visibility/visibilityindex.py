@@ -25,6 +25,7 @@ class VisibilityIndex(Tool):
     def declare(self) -> list[p.Parameter]:
         return [
             *shared.dem(),
+            shared.curvature(),
             *shared.heights_and_range(),
             p.number(
                 "DIRECTIONS",

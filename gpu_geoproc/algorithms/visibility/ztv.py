@@ -36,6 +36,7 @@ class Ztv(Tool):
         )
         return [
             *shared.dem(),
+            shared.curvature(),
             p.source(
                 "STRUCTURES", "Structures", "Give a point for each turbine or mast.", p.POINTS
             ),
