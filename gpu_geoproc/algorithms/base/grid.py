@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from qgis.core import (
-    QgsProcessingParameterCrs,
-)
+from qgis.core import QgsProcessingParameterCrs
 
 from ... import compute, layers
 from ...runtime.errors import OutputError

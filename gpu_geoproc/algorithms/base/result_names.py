@@ -6,11 +6,7 @@ from collections.abc import Collection, Container, Mapping
 from itertools import count
 from typing import Any
 
-from qgis.core import (
-    Qgis,
-    QgsProcessingParameterEnum,
-    QgsProperty,
-)
+from qgis.core import Qgis, QgsProcessingParameterEnum, QgsProperty
 
 from .parameter_values import ParameterValues
 from .prepared import PreparedInputs

@@ -1,4 +1,4 @@
-"""The parameters that the interpolation tools share."""
+"""Declares and reads the interpolation tools' shared and advanced parameters."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from ... import compute
+from ...runtime.errors import InputError
 from ..base import grid as grids
 from ..base import parameters as p
 from ..base.run import Run
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
     from ...layers.crs.measure import Measure
     from ...layers.vector.source import VectorInput
 
+_RAW, _SCALED = 0, 1
 ERRORS = {"RMSE": "Root mean square error", "MAE": "Mean absolute error", "BIAS": "Mean error"}
 MODEL_TITLES = ["Best fit", "Spherical", "Exponential", "Gaussian"]
 VARIOGRAM_VALUES = {
@@ -283,3 +286,61 @@ def variogram_report() -> p.Parameter:
         "Kriging report",
         "It shows the variogram, its fit, and the leave-one-out errors.",
     )
+
+
+def kernel_details() -> list[p.Parameter]:
+    """Declare the heat map's radius field and the shape of its kernels."""
+    kernel_help = (
+        "A point's weight falls towards its disc's rim in this shape. Quartic and triweight "
+        "are smooth, Epanechnikov is flatter, triangular is pointed, and uniform is level."
+    )
+    kernels = ["Quartic", "Triangular", "Uniform", "Triweight", "Epanechnikov"]
+    rare = [
+        p.in_units(
+            p.field(
+                "RADIUS_FIELD",
+                "Radius from field",
+                "Each point takes its own radius from this field.",
+            )
+        ),
+        p.choice("KERNEL", "Kernel shape", kernel_help, kernels),
+        p.number(
+            "DECAY",
+            "Decay ratio (triangular kernels only)",
+            "The rim of a disc gets this share of its middle's value.",
+            0.0,
+            -100,
+            100,
+        ),
+    ]
+    return list(map(p.advanced, rare))
+
+
+def read_kernel_options(run: Run, measure: Measure) -> tuple[compute.heatmap.Options, str]:
+    """Return the heat map's options, and the unit of its values, which is empty if they are raw."""
+    from ...compute._arguments.missing_codes import NO_CODE
+    from ...compute.heatmap.problem import KERNELS
+
+    kernel, decay = KERNELS[run.choice("KERNEL")], run.number("DECAY")
+    scaling = run.choice("OUTPUT_VALUE")
+    if scaling == _SCALED and kernel == "triangular" and decay < 0:
+        run.warn("A kernel with a negative decay is no density. As in QGIS, it is left raw.")
+        scaling = _RAW
+    area, unit = _density(scaling, measure)
+    options = compute.heatmap.Options(kernel, decay, area, measure.metric, measure.frame, NO_CODE)
+    return options, unit
+
+
+def _density(scaling: int, measure: Measure) -> tuple[float | None, str]:
+    """Return the area that a density is per, in the metric's units squared, and the unit's name."""
+    if scaling == _RAW:
+        return None, ""
+    if scaling == _SCALED:
+        singular = measure.unit_name.replace("feet", "foot").removesuffix("s")
+        return measure.factor**2, f"per square {singular}"
+    measure.space.require_crs(", or choose raw or scaled values")
+    if not measure.metric.is_planar:
+        return 1e6, "per km²"
+    if measure.space.is_geographic:
+        raise InputError("Planar degrees have no area in km². Choose the geodesic method.")
+    return (1000 / measure.space.unit) ** 2, "per km²"

@@ -2,21 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from ... import compute, layers
-from ...runtime.errors import InputError
 from ..base import grid as grids
 from ..base import parameters as p
 from ..base.result_names import number_text
 from ..base.run import Run
 from ..base.tool import Tool
-
-if TYPE_CHECKING:
-    from ...layers.crs.measure import Measure
-
-_KERNELS = ["Quartic", "Triangular", "Uniform", "Triweight", "Epanechnikov"]
-_RAW, _SCALED = 0, 1
+from . import _parameters as shared
 
 
 class Heatmap(Tool):
@@ -31,35 +25,11 @@ class Heatmap(Tool):
     NAMED_BY: ClassVar = {"WEIGHT_FIELD": "by {}", "KERNEL": "{}"}
 
     def declare(self) -> list[p.Parameter]:
-        kernel_help = (
-            "A point's weight falls towards its disc's rim in this shape. Quartic and triweight "
-            "are smooth, Epanechnikov is flatter, triangular is pointed, and uniform is level."
-        )
         value_help = (
             "With Raw, each point adds its whole weight at its own place. Scaled gives the weight "
             "for each square distance unit, and Density that for each km²."
         )
         units, method = p.measure()
-        rare = [
-            p.in_units(
-                p.field(
-                    "RADIUS_FIELD",
-                    "Radius from field",
-                    "Each point takes its own radius from this field.",
-                )
-            ),
-            p.choice("KERNEL", "Kernel shape", kernel_help, _KERNELS),
-            p.number(
-                "DECAY",
-                "Decay ratio (triangular kernels only)",
-                "The rim of a disc gets this share of its middle's value.",
-                0.0,
-                -100,
-                100,
-            ),
-            method,
-            p.missing_value(),
-        ]
         return [
             p.source("INPUT", "Point layer", "Each part of a multipoint counts.", p.POINTS),
             p.distance(
@@ -74,14 +44,14 @@ class Heatmap(Tool):
                 ["Raw", "Scaled", "Density for each km²"],
             ),
             *grids.extent_and_pixel_size(),
-            *map(p.advanced, rare),
+            *shared.kernel_details(),
+            method,
+            p.advanced(p.missing_value()),
             *grids.advanced_parameters(),
             p.raster_output("OUTPUT", "Heatmap", "Each cell holds the sum of the points' discs."),
         ]
 
     def execute(self, run: Run) -> None:
-        from ...compute._arguments.missing_codes import NO_CODE
-        from ...compute.heatmap.problem import KERNELS
         from ._heatmap_points import HeatmapPoints
 
         job = run.job
@@ -90,15 +60,7 @@ class Heatmap(Tool):
         measure = run.measure(request.space or source.space)
         radius_field = run.text("RADIUS_FIELD")
         weight = run.text("WEIGHT_FIELD")
-        kernel, decay = KERNELS[run.choice("KERNEL")], run.number("DECAY")
-        scaling = run.choice("OUTPUT_VALUE")
-        if scaling == _SCALED and kernel == "triangular" and decay < 0:
-            run.warn("A kernel with a negative decay is no density. As in QGIS, it is left raw.")
-            scaling = _RAW
-        area, unit = _density(scaling, measure)
-        options = compute.heatmap.Options(
-            kernel, decay, area, measure.metric, measure.frame, NO_CODE
-        )
+        options, unit = shared.read_kernel_options(run, measure)
         with job.stage(0, 0.2):
             inputs = HeatmapPoints(
                 source, measure, radius_field or run.number("RADIUS"), weight, job
@@ -109,9 +71,10 @@ class Heatmap(Tool):
         grid = request.grid(measure.space, lambda: inputs.bounds(mask, options))
         if not (run.is_set("PIXEL_SIZE") or run.is_set("REFERENCE")):
             grid = inputs.refined(grid, options)
-        is_positive = inputs.weights.min() >= 0 and (kernel != "triangular" or decay >= 0)
+        dips_below_zero = options.kernel == "triangular" and options.decay < 0
+        is_positive = inputs.weights.min() >= 0 and not dips_below_zero
         cell_type = writer.CellType.real(request.is_double, (0, 0) if is_positive else None)
-        band = writer.Band(f"{'Density' if area else 'Heat'} of {weight or 'points'}", unit)
+        band = writer.Band(f"{'Density' if unit else 'Heat'} of {weight or 'points'}", unit)
         layout = writer.RasterLayout(grid, measure.space.horizontal_crs, cell_type, [band])
         output = request.output("OUTPUT", layout)
         request.announce(grid)
@@ -138,18 +101,3 @@ class Heatmap(Tool):
             subject=f"{run.layer_name('INPUT')}, radius {radius} {run.unit}",
             caption=band.name,
         )
-
-
-def _density(scaling: int, measure: Measure) -> tuple[float | None, str]:
-    """Return the area that a density is per, in the metric's units squared, and the unit's name."""
-    if scaling == _RAW:
-        return None, ""
-    if scaling == _SCALED:
-        singular = measure.unit_name.replace("feet", "foot").removesuffix("s")
-        return measure.factor**2, f"per square {singular}"
-    measure.space.require_crs(", or choose raw or scaled values")
-    if not measure.metric.is_planar:
-        return 1e6, "per km²"
-    if measure.space.is_geographic:
-        raise InputError("Planar degrees have no area in km². Choose the geodesic method.")
-    return (1000 / measure.space.unit) ** 2, "per km²"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 import numpy as np
@@ -26,6 +26,7 @@ from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ..base.naming import features_named
 from ..base.outputs import RasterOutput
+from ._parameters import CoefficientParameters
 
 Reader = Callable[[Window], Array]
 
@@ -110,21 +111,34 @@ class DiffusionGrid:
         places = np.column_stack(other.position(*(to_other(centres) if to_other else centres).T))
         return bool(np.linalg.norm(places[1:] - places[0], axis=1).max() > 1.01)
 
-    def coefficient(
-        self,
-        name: str,
-        number: float | None,
-        raster: tuple[RasterOrigin, CoordinateSpace] | None,
-        needed_by: Coefficient = 0.0,
+    def coefficients(self, given: Mapping[str, CoefficientParameters]) -> dict[str, Coefficient]:
+        """Return the medium's coefficients by name.
+
+        No default capacity or ambient value suits the gaps of a raster, so such gaps are refused.
+        """
+        loss = self._coefficient(given["loss"])
+        return {
+            "conductivity": self._coefficient(given["conductivity"]),
+            "capacity": self._coefficient(given["capacity"], needed_by=1.0),
+            "source": self._coefficient(given["source"]),
+            "loss": loss,
+            "ambient": self._coefficient(given["ambient"], needed_by=loss),
+        }
+
+    def _coefficient(
+        self, given: CoefficientParameters, needed_by: Coefficient = 0.0
     ) -> Coefficient:
         """Return a coefficient: the raster if there is one, with the number where it has no data.
 
         If the number is only a default, it may not fill a gap where `needed_by` is above 0, and
         such a gap is refused.
         """
-        if raster is None:
+        name, number = given.name, given.number
+        if not given.is_default:
+            needed_by = 0.0
+        if given.raster is None:
             return np.nan if number is None else number
-        read = self.resampled(*raster)
+        read = self.resampled(*given.raster)
         if number is None:
             return read
         gaps = CellCount()

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 from qgis.core import Qgis
 
@@ -17,6 +15,7 @@ from ...layers.vector.source import DataDefinedNumber, VectorInput
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ..base.naming import as_texts, features_named
+from ._parameters import DirectionParameters
 
 _AUTOMATIC, _METRES = 0, 1
 _DIRECTIONS = FORWARD, BACKWARD, BOTH  # In the order of the tool's choices.
@@ -29,18 +28,9 @@ _USUAL_VALUES = {
 }
 
 
-@dataclass(frozen=True)
-class DirectionParameters:
-    """The parameters that say which way each road may be driven."""
-
-    field: str
-    values: list[str]
-    """The field's values that mean forward, backward and both. All empty takes the usual ones."""
-    default: int
-    """The direction of a road with another value, as a position in the same order."""
-
-
 class RoadLayer:
+    """A layer of roads. `settings` holds their "lanes" and "speed"."""
+
     def __init__(
         self,
         source: VectorInput,

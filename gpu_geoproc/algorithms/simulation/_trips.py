@@ -17,30 +17,16 @@ from ...layers.vector.source import VectorInput
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ..base.naming import as_texts, features_named
+from ._parameters import TripParameters
 from ._roads import RoadLayer
 
 
 class TripTable:
-    """The trips of a demand table, with their zones matched by id.
+    """The trips of a demand table, with their zones matched by id."""
 
-    `trips_field` holds the number of trips. Without it each row is one trip, and without
-    `zone_field` the zones go by their feature ids.
-    """
-
-    def __init__(
-        self,
-        demand: VectorInput,
-        zones: VectorInput,
-        roads: RoadLayer,
-        period: float | None,
-        job: Job,
-        *,
-        origin_field: str,
-        destination_field: str,
-        trips_field: str,
-        zone_field: str,
-    ) -> None:
-        end_fields = [origin_field, destination_field]
+    def __init__(self, given: TripParameters, roads: RoadLayer, job: Job) -> None:
+        demand, zones = given.demand, given.zones
+        end_fields, trips_field = given.end_fields, given.trips_field
         self.fields = [demand.field(name) for name in end_fields]
         # A GeoPackage's own key is no number of trips.
         taken = {"fid", *(field.name().lower() for field in self.fields)}
@@ -61,13 +47,13 @@ class TripTable:
             counts = np.ones(len(batch))
             _check_single_trips(dict(zip(others, batch.columns[2:], strict=True)), ends, job)
         keys = [_key(text) for text in self._names.tolist()]
-        points = self._zone_points(zones, zone_field, keys, roads)
+        points = self._zone_points(zones, given.zone_field, keys, roads)
         if np.isnan(points[:, 0]).all():
             raise InputError(
                 f"No zone of the trips, such as '{self._names[0]}', is in {zones.title.lower()}. "
                 "Check ZONE_FIELD."
             )
-        self.trips = Trips(points, ends[0], ends[1], counts, period, NO_CODE)
+        self.trips = Trips(points, ends[0], ends[1], counts, given.period, NO_CODE)
 
     def name_rows(self, rows: Array) -> str:
         return features_named(self._ids[rows])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from ... import compute, layers
 from ...runtime.errors import InputError
@@ -11,38 +11,7 @@ from ..base.run import Run
 from ..base.tool import Tool
 from . import _parameters as shared
 
-if TYPE_CHECKING:
-    from ...compute.diffusion.medium import Coefficient
-    from ._diffusion_grid import DiffusionGrid
-
-# Each coefficient has its title, its help and its default.
-_COEFFICIENTS = {
-    "CONDUCTIVITY": (
-        "Conductivity or transmissivity k",
-        "Give W/m/K for heat. For groundwater give the transmissivity, such as in m²/day, and not "
-        "the hydraulic conductivity.",
-        None,
-    ),
-    "CAPACITY": (
-        "Heat capacity or storativity c",
-        "Give J/m³/K for heat, or the storativity for groundwater.",
-        1.0,
-    ),
-    "SOURCE": (
-        "Source or recharge q (for each m²)",
-        "Each m² gains this much in a unit of time.",
-        0.0,
-    ),
-    "LOSS": (
-        "Loss or leakance h (for each m²)",
-        "It draws cells towards the ambient value, as leakage does.",
-        0.0,
-    ),
-    "AMBIENT": ("Ambient value", "The loss draws cells towards this temperature or head.", 0.0),
-}
 _SECONDS_IN = {"Seconds": 1, "Minutes": 60, "Hours": 3600, "Days": 86_400, "Years": 31_557_600}
-# All other parameters are advanced.
-_COMMON = "INPUT DURATION TIME_UNIT CONDUCTIVITY CAPACITY SOURCE_POINTS SOURCE_FIELD SNAPSHOTS"
 
 
 class Diffusion(Tool):
@@ -68,7 +37,7 @@ class Diffusion(Tool):
     CARRIES: ClassVar = {"OUTPUT": "INPUT"}
 
     def declare(self) -> list[p.Parameter]:
-        parameters = [
+        return [
             p.raster(
                 "INPUT",
                 "Starting values",
@@ -87,7 +56,7 @@ class Diffusion(Tool):
                 "It only names the bands and times the animation. No value is converted.",
                 [*_SECONDS_IN],
             ),
-            *(p.number(name, *details) for name, details in _COEFFICIENTS.items()),
+            *shared.coefficients(),
             p.source(
                 "SOURCE_POINTS",
                 "Point sources",
@@ -108,36 +77,7 @@ class Diffusion(Tool):
                 1,
                 1,
             ),
-            p.raster(
-                "FIXED_RASTER",
-                "Fixed values",
-                "Cells where this raster has data, such as a river's, are held at its values.",
-                optional=True,
-            ),
-            *(
-                p.raster(
-                    f"{name}_RASTER",
-                    f"{title}, as a raster",
-                    "It overrides the number.",
-                    optional=True,
-                )
-                for name, (title, *_) in _COEFFICIENTS.items()
-            ),
-            p.number(
-                "TIME_STEP", "Time step (in the unit of time)", "If unset, a stable step is chosen."
-            ),
-            p.band(
-                "Band of the starting values",
-                "It must be chosen if the raster has several bands.",
-                "INPUT",
-                None,
-            ),
-            p.missing_value(),
-            shared.start(),
-            p.data_type(1),
-        ]
-        return [
-            *(one if one.name() in _COMMON.split() else p.advanced(one) for one in parameters),
+            *shared.diffusion_details(),
             p.raster_output("OUTPUT", "Diffusion", "The raster has a band for each snapshot."),
         ]
 
@@ -156,7 +96,7 @@ class Diffusion(Tool):
             raise InputError("Point sources need both their layer and the field with their rates.")
         band = run.integer("BAND") if run.is_set("BAND") else None
         grid = DiffusionGrid(*run.raster("INPUT"), band, run.optional_number("MISSING_VALUE"), job)
-        given = _coefficients(run, grid)
+        given = grid.coefficients(shared.read_coefficients(run))
         fixed = None
         if run.is_set("FIXED_RASTER"):
             fixed = grid.resampled(*run.raster("FIXED_RASTER"), keeps_narrow=True)
@@ -190,28 +130,6 @@ class Diffusion(Tool):
             "LOST_TO_FIXED": budget.to_fixed,
             "STEPS": simulation.steps,
         }
-
-
-def _coefficients(run: Run, grid: DiffusionGrid) -> dict[str, Coefficient]:
-    """Return the medium's coefficients by name.
-
-    No default capacity or ambient value suits the gaps of a raster, so such gaps are refused.
-    """
-
-    def of(name: str, needed_by: Coefficient = 0.0) -> Coefficient:
-        raster = run.raster(f"{name}_RASTER") if run.is_set(f"{name}_RASTER") else None
-        default = _COEFFICIENTS[name][2]
-        number = run.optional_number(name) if default is None else run.number(name)
-        return grid.coefficient(name.lower(), number, raster, needed_by if number == default else 0)
-
-    loss = of("LOSS")
-    return {
-        "conductivity": of("CONDUCTIVITY"),
-        "capacity": of("CAPACITY", needed_by=1.0),
-        "source": of("SOURCE"),
-        "loss": loss,
-        "ambient": of("AMBIENT", needed_by=loss),
-    }
 
 
 def _readable(time: float) -> str:

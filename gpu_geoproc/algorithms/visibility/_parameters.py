@@ -1,4 +1,4 @@
-"""Declares and reads the parameters that the visibility tools share."""
+"""Declares and reads the visibility tools' shared and advanced parameters."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+from ... import compute
+from ...runtime.errors import InputError
 from ..base import parameters as p
 from ..base.run import Run
 
@@ -46,6 +48,14 @@ NAMED_BY = {
 """The words with which each parameter tells results apart in their names. See `Tool.NAMED_BY`."""
 _POINT_LAYERS = ("OBSERVERS", "TARGETS", "STRUCTURES", "TRANSMITTERS", "CANDIDATES", "EXISTING")
 _FARTHEST_SIGHT_METRES = 300_000
+_OUTPUT_TYPES = [
+    "Number of observers who see the cell",
+    "Vertical angle",
+    "Least height at which the cell is seen",
+    "Horizon",
+    "Nearest observer who sees the cell",
+    "Probability that the cell is seen, given the DEM's error",
+]
 _ANTENNA_PARAMETERS = (
     "FREQUENCY_MHZ",
     "POWER_DBM",
@@ -98,6 +108,68 @@ class SceneParameters:
             mask=run.optional_source("MASK"),
             focus=partial(_studied_bounds, run, space),
         )
+
+
+@dataclass(frozen=True)
+class SitingParameters:
+    """The candidates and existing observers of a siting, and how they cover the demand."""
+
+    settings: PointSettings
+    """The settings of both, which are radio's if there is a threshold."""
+    candidates: VectorInput | None
+    existing: VectorInput | None
+    existing_height: DataDefinedNumber
+    spacing: float | None
+    threshold: float | None
+    """The least level in dBm that gives service, or None to cover by sight."""
+    receiver_gain: float
+    polarization: Polarization
+
+    @classmethod
+    def of(cls, run: Run) -> SitingParameters:
+        settings = read_observer_settings(run)
+        if (threshold := run.optional_number("THRESHOLD_DBM")) is not None:
+            settings = _signal_settings(run, settings)
+        elif run.is_set("FREQUENCY_MHZ") or run.is_set("POWER_DBM"):
+            raise InputError("To cover by signal level, set THRESHOLD_DBM too, such as to -95.")
+        run.number("TARGET_HEIGHT")  # This refuses a target height that varies by feature.
+        existing_height = settings["height"]
+        if run.is_set("EXISTING_HEIGHT"):
+            existing_height = run.data_defined("EXISTING_HEIGHT", existing_height.value)
+        return cls(
+            settings=settings,
+            candidates=run.optional_source("CANDIDATES"),
+            existing=run.optional_source("EXISTING"),
+            existing_height=existing_height,
+            spacing=run.optional_number("OBSERVER_SPACING"),
+            threshold=threshold,
+            receiver_gain=run.number("RECEIVER_GAIN"),
+            polarization=read_polarization(run),
+        )
+
+
+def _signal_settings(run: Run, settings: PointSettings) -> PointSettings:
+    """Return the settings with the antennas', and radio's defaults in place of those for sight."""
+    if not (run.is_set("FREQUENCY_MHZ") and run.is_set("POWER_DBM")):
+        raise InputError("To cover by signal level, set FREQUENCY_MHZ and POWER_DBM too.")
+    settings = settings | read_antenna_settings(run)
+    for key, default in SIGHT_DEFAULTS.items():
+        if settings[key].value == default:
+            settings[key] = replace(settings[key], value=RADIO_DEFAULTS[key])
+    if run.is_set("ANTENNA_HEIGHT"):
+        settings["height"] = run.data_defined("ANTENNA_HEIGHT", RADIO_DEFAULTS["height"])
+    if run.is_set("RECEIVER_HEIGHT"):
+        height = run.number("RECEIVER_HEIGHT")
+        settings["target_height"] = replace(settings["target_height"], value=height)
+    antenna, receiver = (
+        "data-defined" if settings[key].formula else f"{settings[key].value:g}"
+        for key in ("height", "target_height")
+    )
+    run.info(
+        f"Covering by signal level. The antenna height is {antenna}, and the receiver height "
+        f"{receiver}."
+    )
+    return settings
 
 
 def _studied_bounds(run: Run, space: CoordinateSpace) -> Bounds | None:
@@ -209,6 +281,10 @@ def refraction() -> p.Parameter:
     return p.advanced(p.number("REFRACTION", "Refraction coefficient", help_text))
 
 
+def max_distance() -> p.Parameter:
+    return p.number("MAX_DISTANCE", "Maximum distance (m)", "If unset, there is no limit.", least=0)
+
+
 def heights_and_range() -> list[p.Parameter]:
     eye, target = SIGHT_DEFAULTS["height"], SIGHT_DEFAULTS["target_height"]
     return [
@@ -218,7 +294,7 @@ def heights_and_range() -> list[p.Parameter]:
         p.number(
             "TARGET_HEIGHT", "Target height (m)", "It is measured from the ground.", target, 0
         ),
-        p.number("MAX_DISTANCE", "Maximum distance (m)", "If unset, there is no limit.", least=0),
+        max_distance(),
         refraction(),
     ]
 
@@ -373,3 +449,191 @@ def polarization() -> p.Parameter:
 
 def read_polarization(run: Run) -> Polarization:
     return "horizontal" if run.choice("POLARIZATION") else "vertical"
+
+
+def relocation() -> p.Parameter:
+    distance = p.number(
+        "RELOCATE_DISTANCE",
+        "Move observers to the highest cell within (m)",
+        "Use this for observers who are meant to stand on a summit.",
+        least=0,
+    )
+    return p.advanced(p.data_defined(distance, "OBSERVERS"))
+
+
+def output_type() -> list[p.Parameter]:
+    """Declare what a viewshed's cells hold, and the DEM's error for the probability."""
+    type_help = (
+        "The number is 0 where a cell is hidden. The vertical angle is in degrees above "
+        "level. The least height is in metres above the ground. The horizon is 1 on visible "
+        "crests that hide the ground behind. The nearest observer is given by its id. The "
+        "probability runs from 0 to 1, and needs the DEM error, an advanced parameter."
+    )
+    error = [
+        p.number(
+            "DEM_ERROR",
+            "DEM error (m)",
+            "The probability needs the standard deviation (RMSE) of the DEM's heights.",
+            least=0,
+        ),
+        p.number(
+            "ERROR_RANGE",
+            "Correlation range of the DEM error (m)",
+            "Errors this far apart have a correlation of 0.37. If unset, they are independent.",
+            least=0,
+        ),
+        p.number(
+            "RUNS",
+            "Number of simulated terrains",
+            "More make the probability more exact, and take longer.",
+            100,
+            1,
+            10_000,
+        ),
+        p.number("SEED", "Random seed", "The same seed gives the same terrains.", 0, 0),
+    ]
+    return [
+        p.choice("OUTPUT_TYPE", "Output type", type_help, _OUTPUT_TYPES),
+        *map(p.advanced, error),
+    ]
+
+
+def read_output_type(run: Run) -> compute.viewshed.Output | compute.viewshed.ErrorOptions:
+    """Return the kind of output, which for the probability is the DEM's error."""
+    deviation = run.optional_number("DEM_ERROR")
+    if (choice := run.choice("OUTPUT_TYPE")) < len(compute.viewshed.OUTPUTS):
+        if deviation:
+            run.warn("The DEM error is not used. Choose the probability as the output type (5).")
+        return compute.viewshed.OUTPUTS[choice]
+    if deviation is None:
+        raise InputError("The probability needs the DEM's error. Set DEM_ERROR to its RMSE.")
+    if deviation and not run.is_set("ERROR_RANGE"):
+        run.warn(
+            "Without a range of the error, each cell errs on its own, and such rough terrain hides "
+            "more than real error does. Set ERROR_RANGE, usually to several cells."
+        )
+    error_range = run.optional_number("ERROR_RANGE") or 0
+    return compute.viewshed.ErrorOptions(
+        deviation, error_range, run.integer("RUNS"), run.integer("SEED")
+    )
+
+
+def siting_goals() -> list[p.Parameter]:
+    """Declare a siting's demand, what already covers it, and when to stop adding sites."""
+    return [
+        p.source(
+            "DEMAND",
+            "Places to be seen (demand)",
+            "Give points or polygons. If unset, all the ground is to be seen.",
+            p.POINTS,
+            p.POLYGONS,
+            optional=True,
+        ),
+        p.field(
+            "WEIGHT_FIELD", "Weight field", "If unset, each point to be seen counts as 1.", "DEMAND"
+        ),
+        p.advanced(
+            p.source(
+                "EXISTING",
+                "Existing observers",
+                "What they see needs no new site.",
+                p.POINTS,
+                p.LINES,
+                optional=True,
+            )
+        ),
+        p.number(
+            "COUNT",
+            "Number of sites",
+            "If unset, sites are added while they see more.",
+            least=1,
+            whole=True,
+        ),
+        p.advanced(
+            p.number(
+                "SHARE",
+                "Stop at this share of the demand (0 to 1)",
+                "With 0.9, no site is added once 90% is in sight.",
+                None,
+                0,
+                1,
+            )
+        ),
+    ]
+
+
+def siting_heights() -> list[p.Parameter]:
+    """Declare the heights and range of a siting's candidates and existing observers."""
+    height, target_height, *others = heights_and_range()
+    existing = p.number(
+        "EXISTING_HEIGHT",
+        "Height of existing observers (m)",
+        "If unset, the observer height is used.",
+        least=0,
+    )
+    return [
+        p.data_defined(height, "CANDIDATES"),
+        target_height,
+        *(p.data_defined(setting, "CANDIDATES") for setting in others),
+        p.advanced(p.data_defined(existing, "EXISTING")),
+    ]
+
+
+def siting_by_signal() -> list[p.Parameter]:
+    """Declare the parameters that make a siting cover by signal level."""
+    antenna = p.number(
+        "ANTENNA_HEIGHT",
+        "Antenna height (m)",
+        "It needs a threshold. If unset, it is a changed observer height, or else 30.",
+        least=0,
+    )
+    return [
+        threshold("If set, sites are chosen by signal level in place of sight."),
+        p.data_defined(antenna, "CANDIDATES"),
+        *antennas("CANDIDATES"),
+        p.number(
+            "RECEIVER_HEIGHT",
+            "Receiver height (m)",
+            "It needs a threshold. If unset, it is a changed target height, or else 1.5.",
+            least=0,
+        ),
+        receiver_gain(),
+        polarization(),
+    ]
+
+
+def radio_details() -> list[p.Parameter]:
+    """Declare the transmitters' ids, the receivers and the propagation of Radio coverage."""
+    handset = RADIO_DEFAULTS["target_height"]
+    return [
+        p.field(
+            "TRANSMITTER_ID",
+            "Transmitter id field",
+            "It names the best servers. If unset, feature ids do, labelled by any field 'name'.",
+            "TRANSMITTERS",
+        ),
+        p.source(
+            "RECEIVERS",
+            "Receivers",
+            "Each of these points gets its signal level.",
+            p.POINTS,
+            optional=True,
+        ),
+        p.number(
+            "RECEIVER_HEIGHT", "Receiver height (m)", "It is measured from the ground.", handset, 0
+        ),
+        receiver_gain(),
+        polarization(),
+        refraction(),
+    ]
+
+
+def read_radio_options(run: Run) -> compute.radio.RadioOptions:
+    return compute.radio.RadioOptions(
+        run.number("RECEIVER_HEIGHT"),
+        run.number("RECEIVER_GAIN"),
+        read_max_distance(run),
+        run.number_or_nan("REFRACTION"),
+        read_polarization(run),
+        run.optional_number("THRESHOLD_DBM"),
+    )

@@ -18,7 +18,7 @@ from ...layers.vector import geometry
 from ...layers.vector.columns import Batch, unique_fields
 from ...layers.vector.destination import Destination, Schema
 from ...layers.vector.shapes import sample_of
-from ...layers.vector.source import VectorInput
+from ...layers.vector.source import DataDefinedNumber, VectorInput
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ...runtime.progress import Monitor
@@ -123,6 +123,32 @@ def read_points(
     # The geometries are dropped, since a line's would be copied for each of its points.
     features = batch.with_geometries(wkb.Wkb.from_bytes([None] * len(batch)))
     return ScenePoints(xy, features[rows], source)
+
+
+def read_structures(
+    scene: Scene,
+    source: VectorInput,
+    fields: list[str],
+    tip: DataDefinedNumber,
+    hub: DataDefinedNumber,
+    job: Job,
+) -> ScenePoints:
+    """Read a ZTV's structures, and refuse those without a tip height or with a hub above it."""
+    source.require_points()
+    settings = {"tip_height": replace(tip, is_named_later=True), "hub_height": hub}
+    points = read_points(scene, source, fields, settings, job)
+    tips, hubs = points.settings["tip_height"], points.settings["hub_height"]
+    if (is_unknown := ~(tips > 0)).any():
+        raise InputError(
+            f"{is_unknown.sum():,} structure(s) have no tip height above 0: "
+            f"{points.named(is_unknown)}. Give metres above the ground."
+        )
+    if (is_swapped := hubs > tips).any():
+        raise InputError(
+            f"{is_swapped.sum():,} structure(s) have a hub above their tip: "
+            f"{points.named(is_swapped)}. The tip height is from the ground, with the blade."
+        )
+    return points
 
 
 def require_constant(settings: PointSettings, advice: str) -> None:

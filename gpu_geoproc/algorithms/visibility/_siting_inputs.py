@@ -1,4 +1,4 @@
-"""Reads a siting's demand and candidates, or makes a shortlist of cells as the candidates."""
+"""Reads a siting's demand, existing observers and candidates, or shortlists cells as candidates."""
 
 from __future__ import annotations
 
@@ -16,17 +16,18 @@ from ...compute._visibility.siting.demand import PlacedDemand, require_room
 from ...compute._visibility.siting.shortlist import likely_viewpoints
 from ...compute._visibility.terrain.area import StudyArea, area_on
 from ...compute.grid import Window
-from ...compute.radio import Antennas
+from ...compute.radio import Antennas, SignalOptions
 from ...layers.raster.study_area import polygon_area
 from ...layers.vector.shapes import in_id_order
 from ...layers.vector.source import VectorInput
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ...runtime.progress import Monitor
-from ._parameters import PointSettings
+from ._antennas import checked_antennas, join_antennas
+from ._parameters import PointSettings, SitingParameters
 from ._points import ScenePoints, map_points, read_points, require_constant
 from ._scene import Scene
-from ._warnings import warn_of_short_range
+from ._warnings import warn_of_blind_observers, warn_of_short_range
 
 _SHORTLIST_DIRECTIONS = 16
 _LEAST_SHORTLISTED = 1024
@@ -90,7 +91,23 @@ def _read_demand_points(scene: Scene, source: VectorInput, field: str, job: Job)
     return SitingDemand(scene.area, points, read, is_weighted=bool(field))
 
 
-def fill_from_existing(
+def read_existing(
+    scene: Scene, given: SitingParameters, job: Job
+) -> tuple[Stations | None, SitingParameters]:
+    """Return any existing observers, and the parameters with the gaps that those fill."""
+    if not given.existing:
+        return None, given
+    own = given.settings | {"height": given.existing_height}
+    points = read_points(scene, given.existing, [], own, job, given.spacing)
+    antennas = None
+    if given.threshold is not None:
+        antennas = checked_antennas(points, own, "existing transmitter", job.monitor)
+    settings = _fill_from_existing(given.settings, points, given.candidates, job.monitor)
+    warn_of_blind_observers(scene, points, job.monitor)
+    return Stations(points, antennas), replace(given, settings=settings)
+
+
+def _fill_from_existing(
     settings: PointSettings, existing: ScenePoints, candidates: VectorInput | None, monitor: Monitor
 ) -> PointSettings:
     """Return the candidates' settings, with constants for the fields that they lack.
@@ -115,26 +132,52 @@ def fill_from_existing(
 
 
 def read_candidates(
-    scene: Scene, source: VectorInput, settings: PointSettings, spacing: float | None, job: Job
-) -> ScenePoints:
-    """Read the candidates with all their fields, in order of id, since the first wins a tie."""
-    points = read_points(scene, source, source.fields.names(), settings, job, spacing)
-    return points[in_id_order(points.features)]
-
-
-def shortlist_candidates(
     scene: Scene,
     demand: SitingDemand,
-    settings: PointSettings,
+    given: SitingParameters,
     options: viewshed.SitingOptions,
     job: Job,
-    *,
-    by_signal: bool,
+) -> Stations:
+    """Read and check the layer of candidates with all its fields, or else make a shortlist."""
+    if source := given.candidates:
+        points = read_points(
+            scene, source, source.fields.names(), given.settings, job, given.spacing
+        )
+        points = points[in_id_order(points.features)]  # The first wins a tie.
+    else:
+        points = _shortlist(scene, demand, given, options, job)
+    antennas = None
+    if given.threshold is not None:
+        antennas = checked_antennas(points, given.settings, "candidate", job.monitor)
+    if source:
+        warn_of_blind_observers(scene, points, job.monitor)
+    return Stations(points, antennas)
+
+
+def signal_options(
+    given: SitingParameters, candidates: Stations, existing: Stations | None
+) -> SignalOptions | None:
+    """Return the options for covering by signal level, or None to cover by sight."""
+    if given.threshold is None:
+        return None
+    antennas = [part.antennas for part in (candidates, existing) if part and part.antennas]
+    return SignalOptions(
+        given.threshold, join_antennas(antennas), given.receiver_gain, given.polarization
+    )
+
+
+def _shortlist(
+    scene: Scene,
+    demand: SitingDemand,
+    given: SitingParameters,
+    options: viewshed.SitingOptions,
+    job: Job,
 ) -> ScenePoints:
     """Return cells with a high visibility index, within range of the demand, as the candidates.
 
     This is slow, so whatever the search would refuse afterwards is refused first.
     """
+    settings = given.settings
     require_constant(settings, "Give candidates, or plain numbers")
     index = viewshed.IndexOptions(
         directions=_SHORTLIST_DIRECTIONS,
@@ -149,7 +192,7 @@ def shortlist_candidates(
     least = max(_LEAST_SHORTLISTED, _SHORTLISTED_FOR_EACH_SITE * (options.count or 0))
     area = _area_in_range(scene, demand, index.max_distance)
     viewpoints, each = likely_viewpoints(scene.terrain, index.max_distance, least, area)
-    if by_signal and len(viewpoints):
+    if given.threshold is not None and len(viewpoints):
         check_range(viewpoints)
     words = each * Bitmaps.of_ranges(viewpoints, window).size
     store.require_room(words, job.memory * store.SHARE_OF_BUDGET)

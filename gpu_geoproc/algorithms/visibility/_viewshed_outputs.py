@@ -69,6 +69,15 @@ class ViewshedMap:
             return "Chance of being seen"
         return _CAPTIONS[self.output]
 
+    def subject(self, layer_name: str | None) -> str | None:
+        """Return the words that tell this viewshed from others in its layer's name, if any."""
+        words = [] if layer_name is None else [layer_name]
+        if not (usable := self.coverage.usable).all():
+            words.append(f"{usable.sum():,} of {len(usable):,} observers")
+        if self.output != "count":
+            words.append(self.caption.lower())
+        return ", ".join(words) if words else None
+
     def cell_type(self, only: int | None) -> CellType:
         """Return the cell type for the raster of all observers, or of the `only` one."""
         numbers = self.labels.numbers

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import ClassVar
 
-from ... import compute, layers
+from ... import layers
 from ...runtime.errors import InputError
 from ..base import parameters as p
 from ..base.run import Run
@@ -34,38 +34,10 @@ class RadioCoverage(Tool):
 
     def declare(self) -> list[p.Parameter]:
         mast = shared.RADIO_DEFAULTS["height"]
-        handset = shared.RADIO_DEFAULTS["target_height"]
         height = p.number(
             "ANTENNA_HEIGHT", "Antenna height (m)", "It is measured from the ground.", mast, 0
         )
         frequency, power, gain, *aim = shared.antennas("TRANSMITTERS")
-        rare = [
-            *aim,
-            p.field(
-                "TRANSMITTER_ID",
-                "Transmitter id field",
-                "It names the best servers. If unset, feature ids do, labelled by any field "
-                "'name'.",
-                "TRANSMITTERS",
-            ),
-            p.source(
-                "RECEIVERS",
-                "Receivers",
-                "Each of these points gets its signal level.",
-                p.POINTS,
-                optional=True,
-            ),
-            p.number(
-                "RECEIVER_HEIGHT",
-                "Receiver height (m)",
-                "It is measured from the ground.",
-                handset,
-                0,
-            ),
-            shared.receiver_gain(),
-            shared.polarization(),
-            shared.refraction(),
-        ]
         dem, *dem_details = shared.dem()
         return [
             dem,
@@ -74,11 +46,9 @@ class RadioCoverage(Tool):
             p.required(frequency),
             p.required(power),
             gain,
-            p.number(
-                "MAX_DISTANCE", "Maximum distance (m)", "If unset, there is no limit.", least=0
-            ),
+            shared.max_distance(),
             shared.threshold("A cell under it keeps its level, and has no server."),
-            *map(p.advanced, rare),
+            *map(p.advanced, [*aim, *shared.radio_details()]),
             *dem_details,
             *shared.screens(),
             *shared.study_area(),
@@ -107,7 +77,7 @@ class RadioCoverage(Tool):
         from ._warnings import warn_of_short_range
 
         job = run.job
-        options = _options(run)
+        options = shared.read_radio_options(run)
         threshold = options.threshold_dbm
         wants_receivers = run.is_set("OUTPUT_RECEIVERS")
         if wants_receivers and not run.is_set("RECEIVERS"):
@@ -161,14 +131,3 @@ class RadioCoverage(Tool):
             subject = run.layer_name("RECEIVERS")
             run.present("OUTPUT_RECEIVERS", legends.receivers, field, threshold, subject=subject)
         return {"SERVED_KM2": served, "SHARE_SERVED": share}
-
-
-def _options(run: Run) -> compute.radio.RadioOptions:
-    return compute.radio.RadioOptions(
-        run.number("RECEIVER_HEIGHT"),
-        run.number("RECEIVER_GAIN"),
-        shared.read_max_distance(run),
-        run.number_or_nan("REFRACTION"),
-        shared.read_polarization(run),
-        run.optional_number("THRESHOLD_DBM"),
-    )

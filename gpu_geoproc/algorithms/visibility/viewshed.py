@@ -4,10 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, ClassVar
 
-from qgis.core import (
-    QgsProcessingParameterFolderDestination,
-    QgsProcessingParameterPoint,
-)
+from qgis.core import QgsProcessingParameterFolderDestination, QgsProcessingParameterPoint
 
 from ... import compute
 from ...runtime.errors import InputError
@@ -19,16 +16,6 @@ from . import _parameters as shared
 if TYPE_CHECKING:
     from ._points import ScenePoints
     from ._scene import Scene
-    from ._viewshed_outputs import ViewshedMap
-
-_OUTPUT_TYPES = [
-    "Number of observers who see the cell",
-    "Vertical angle",
-    "Least height at which the cell is seen",
-    "Horizon",
-    "Nearest observer who sees the cell",
-    "Probability that the cell is seen, given the DEM's error",
-]
 
 
 class Viewshed(Tool):
@@ -45,21 +32,9 @@ class Viewshed(Tool):
     NAMED_BY: ClassVar = shared.NAMED_BY
 
     def declare(self) -> list[p.Parameter]:
-        type_help = (
-            "The number is 0 where a cell is hidden. The vertical angle is in degrees above "
-            "level. The least height is in metres above the ground. The horizon is 1 on visible "
-            "crests that hide the ground behind. The nearest observer is given by its id. The "
-            "probability runs from 0 to 1, and needs the DEM error, an advanced parameter."
-        )
         point = QgsProcessingParameterPoint("OBSERVER", "Single observer", optional=True)
         folder = QgsProcessingParameterFolderDestination(
             "OUTPUT_FOLDER", "A raster for each observer", optional=True, createByDefault=False
-        )
-        relocation = p.number(
-            "RELOCATE_DISTANCE",
-            "Move observers to the highest cell within (m)",
-            "Use this for observers who are meant to stand on a summit.",
-            least=0,
         )
         return [
             *shared.dem(),
@@ -70,11 +45,10 @@ class Viewshed(Tool):
             *shared.observer_details(
                 "It holds whole numbers or text. If unset, feature ids are used."
             ),
-            p.advanced(p.data_defined(relocation, "OBSERVERS")),
+            shared.relocation(),
             *shared.screens(),
             *shared.study_area(),
-            p.choice("OUTPUT_TYPE", "Output type", type_help, _OUTPUT_TYPES),
-            *map(p.advanced, _error_parameters()),
+            *shared.output_type(),
             p.raster_output(
                 "OUTPUT", "Viewshed", "It has the DEM's grid, cropped to the range or study area."
             ),
@@ -99,7 +73,7 @@ class Viewshed(Tool):
         job = run.job
         if run.is_set("OBSERVERS") == run.is_set("OBSERVER"):
             raise InputError("Give either a layer of observers or one observer point.")
-        output = _output_type(run)
+        output = shared.read_output_type(run)
         scene = read_scene(shared.SceneParameters.of(run), job)
         observers = _read_observers(run, scene)
         observers = move_to_summits(scene, observers, observers.settings["relocation"], job)
@@ -131,7 +105,8 @@ class Viewshed(Tool):
             destination = run.vector_output("OUTPUT_OBSERVERS")
             by_feature_id = needs_ids and not id_field
             outputs.write_observers(destination, shown, areas, by_feature_id=by_feature_id)
-        run.present("OUTPUT", shown.style, subject=_subject(run, shown), caption=shown.caption)
+        subject = shown.subject(run.layer_name("OBSERVERS") if run.is_set("OBSERVERS") else None)
+        run.present("OUTPUT", shown.style, subject=subject, caption=shown.caption)
 
 
 def _read_observers(run: Run, scene: Scene) -> ScenePoints:
@@ -148,60 +123,4 @@ def _read_observers(run: Run, scene: Scene) -> ScenePoints:
     fields += run.field_names("OBSERVER_ID")
     return read_points(
         scene, source, fields, settings, run.job, run.optional_number("OBSERVER_SPACING")
-    )
-
-
-def _subject(run: Run, shown: ViewshedMap) -> str | None:
-    """Return the words that tell this viewshed from others in its layer's name, if any."""
-    words = [run.layer_name("OBSERVERS")] if run.is_set("OBSERVERS") else []
-    if not (usable := shown.coverage.usable).all():
-        words.append(f"{usable.sum():,} of {len(usable):,} observers")
-    if shown.output != "count":
-        words.append(shown.caption.lower())
-    return ", ".join(words) if words else None
-
-
-def _error_parameters() -> list[p.Parameter]:
-    return [
-        p.number(
-            "DEM_ERROR",
-            "DEM error (m)",
-            "The probability needs the standard deviation (RMSE) of the DEM's heights.",
-            least=0,
-        ),
-        p.number(
-            "ERROR_RANGE",
-            "Correlation range of the DEM error (m)",
-            "Errors this far apart have a correlation of 0.37. If unset, they are independent.",
-            least=0,
-        ),
-        p.number(
-            "RUNS",
-            "Number of simulated terrains",
-            "More make the probability more exact, and take longer.",
-            100,
-            1,
-            10_000,
-        ),
-        p.number("SEED", "Random seed", "The same seed gives the same terrains.", 0, 0),
-    ]
-
-
-def _output_type(run: Run) -> compute.viewshed.Output | compute.viewshed.ErrorOptions:
-    """Return the kind of output, which for the probability is the DEM's error."""
-    deviation = run.optional_number("DEM_ERROR")
-    if (choice := run.choice("OUTPUT_TYPE")) < len(compute.viewshed.OUTPUTS):
-        if deviation:
-            run.warn("The DEM error is not used. Choose the probability as the output type (5).")
-        return compute.viewshed.OUTPUTS[choice]
-    if deviation is None:
-        raise InputError("The probability needs the DEM's error. Set DEM_ERROR to its RMSE.")
-    if deviation and not run.is_set("ERROR_RANGE"):
-        run.warn(
-            "Without a range of the error, each cell errs on its own, and such rough terrain hides "
-            "more than real error does. Set ERROR_RANGE, usually to several cells."
-        )
-    error_range = run.optional_number("ERROR_RANGE") or 0
-    return compute.viewshed.ErrorOptions(
-        deviation, error_range, run.integer("RUNS"), run.integer("SEED")
     )

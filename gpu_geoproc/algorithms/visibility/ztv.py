@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from ... import compute, layers
 from ...runtime.errors import InputError
@@ -11,10 +10,6 @@ from ..base import parameters as p
 from ..base.run import Run
 from ..base.tool import Tool
 from . import _parameters as shared
-
-if TYPE_CHECKING:
-    from ._points import ScenePoints
-    from ._scene import Scene
 
 
 class Ztv(Tool):
@@ -83,6 +78,7 @@ class Ztv(Tool):
 
     def execute(self, run: Run) -> None:
         from . import _ztv_outputs as outputs
+        from ._points import read_structures
         from ._scene import read_scene, report_terrain
         from ._warnings import report_placement, warn_if_inside_screens, warn_of_short_range
 
@@ -90,7 +86,9 @@ class Ztv(Tool):
         given = shared.SceneParameters.of(run)
         field = _group_field(run)
         scene = read_scene(given, job)
-        points = _read_structures(run, scene)
+        source = run.source("STRUCTURES")
+        heights = run.data_defined("TIP_HEIGHT"), run.data_defined("HUB_HEIGHT")
+        points = read_structures(scene, source, run.field_names("GROUP_FIELD"), *heights, job)
         options = compute.viewshed.ZtvOptions(
             run.number("VIEWER_HEIGHT"),
             shared.read_max_distance(run),
@@ -143,28 +141,3 @@ def _group_field(run: Run) -> str:
     if field and not (run.is_set("OUTPUT_GROUPS") or run.is_set("OUTPUT_TABLE")):
         run.warn("The group field has no effect, since Groups in sight and the table are skipped.")
     return field
-
-
-def _read_structures(run: Run, scene: Scene) -> ScenePoints:
-    """Read the structures, and refuse those without a tip height or with a hub above it."""
-    from ._points import read_points
-
-    source = run.source("STRUCTURES")
-    source.require_points()
-    settings = {
-        "tip_height": replace(run.data_defined("TIP_HEIGHT"), is_named_later=True),
-        "hub_height": run.data_defined("HUB_HEIGHT"),
-    }
-    points = read_points(scene, source, run.field_names("GROUP_FIELD"), settings, run.job)
-    tips, hubs = points.settings["tip_height"], points.settings["hub_height"]
-    if (is_unknown := ~(tips > 0)).any():
-        raise InputError(
-            f"{is_unknown.sum():,} structure(s) have no tip height above 0: "
-            f"{points.named(is_unknown)}. Give metres above the ground."
-        )
-    if (is_swapped := hubs > tips).any():
-        raise InputError(
-            f"{is_swapped.sum():,} structure(s) have a hub above their tip: "
-            f"{points.named(is_swapped)}. The tip height is from the ground, with the blade."
-        )
-    return points
