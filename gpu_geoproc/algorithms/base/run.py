@@ -6,7 +6,6 @@ import json
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qgis.core import (
@@ -229,9 +228,6 @@ class Run(ParameterValues):
         from .outputs import RasterOutput
 
         return RasterOutput(self.outputs.raster(name), self.provenance(), self.job)
-
-    def output_folder(self, name: str) -> Path:
-        return self.outputs.folder(name)
 
     def raster_outputs_in(self, name: str, files: Sequence[str]) -> list[RasterOutput]:
         """Return a raster output for each of these file names in a folder output."""

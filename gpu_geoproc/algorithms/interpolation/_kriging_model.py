@@ -5,47 +5,27 @@ from __future__ import annotations
 import numpy as np
 
 from ...compute import kriging
-from ...compute._arguments.missing_codes import NO_CODE
 from ...compute._arrays import Array
 from ...compute.kriging.diagnostics import warn_of_overshoot
 from ...compute.kriging.variogram import MODELS
-from ...runtime.job import Job
-from ._parameters import MODEL_TITLES, VARIOGRAM_VALUES, KrigingParameters
+from ...runtime.progress import Monitor
+from ._parameters import MODEL_TITLES, VARIOGRAM_VALUES
 from ._samples import SampleLayer
 
 
 class KrigingModel:
-    """The samples, options and fitted variogram of one run. Making it fits the variogram."""
+    """The samples, options and fitted variogram of one run."""
 
-    def __init__(self, samples: SampleLayer, given: KrigingParameters, job: Job) -> None:
+    def __init__(
+        self, samples: SampleLayer, options: kriging.Options, fit: kriging.Fit, monitor: Monitor
+    ) -> None:
         self.samples = samples
-        measure = samples.measure
-        self.options = kriging.Options(
-            given.neighbours,
-            samples.radius,
-            measure.metric,
-            measure.frame,
-            samples.given.logarithm,
-            NO_CODE,
-        )
-        measure.check_units("Variogram range", given.range)
-        self.fit = kriging.fit(
-            samples.points,
-            samples.values,
-            self.options,
-            model=MODELS[given.model - 1] if given.model else None,
-            nugget=given.nugget,
-            sill=given.sill,
-            range=measure.scaled(given.range),
-            angle=given.angle,
-            ratio=given.ratio,
-            cutoff=measure.scaled(given.cutoff),
-            job=job,
-        )
-        self._monitor = job.monitor
+        self.options = options
+        self.fit = fit
+        self._monitor = monitor
         self._low = self._high = np.nan
-        self.variogram = self.fit.variogram
-        job.monitor.info(f"Variogram: {self.description}.")
+        self.variogram = fit.variogram
+        monitor.info(f"Variogram: {self.description}.")
 
     def track_range(self, estimates: Array) -> None:
         """Note the least and greatest of these estimates, for `warn_of_overshoot`."""

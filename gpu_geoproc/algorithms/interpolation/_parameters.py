@@ -13,6 +13,8 @@ from ..base import parameters as p
 from ..base.run import Run
 
 if TYPE_CHECKING:
+    from ...compute._arrays import Array
+    from ...compute.kriging import Fit
     from ...layers.crs.coordinates import CoordinateSpace
     from ...layers.crs.measure import Measure
     from ...layers.vector.source import VectorInput
@@ -38,7 +40,7 @@ NAMED_BY = {
 
 @dataclass(frozen=True)
 class SampleParameters:
-    """The parameters that IDW and kriging share. Distances are in the user's units."""
+    """The parameters that say which samples IDW and kriging read, and how."""
 
     source: VectorInput
     field: str
@@ -46,8 +48,6 @@ class SampleParameters:
     fields: list[str]
     logarithm: bool
     measure: Callable[[CoordinateSpace], Measure]
-    radius: float | None
-    radius_title: str
     mask: VectorInput | None
 
     @classmethod
@@ -56,58 +56,67 @@ class SampleParameters:
             run.source("INPUT"),
             run.text("FIELD"),
             run.field_names("FIELDS") if run.declares("FIELDS") else [],
-            run.choice("TRANSFORM") == 1,
+            _takes_logarithms(run),
             run.measure,
-            run.optional_number("RADIUS"),
-            run.title("RADIUS"),
             run.optional_source("MASK"),
         )
 
 
-@dataclass(frozen=True)
-class IdwParameters:
-    """The parameters that only IDW has."""
+def read_idw_options(
+    run: Run, measure: Measure, power: float = 2, neighbours: int = 0
+) -> compute.idw.Options:
+    from ...compute._arguments.missing_codes import NO_CODE
+    from ._barriers import read_barriers
 
-    min_points: int
-    smoothing: float
-    barriers: VectorInput | None
+    measure.check_units(run.title("SMOOTHING"), smoothing := run.number("SMOOTHING"))
+    barriers = run.optional_source("BARRIERS")
+    return compute.idw.Options(
+        power=power,
+        neighbours=neighbours,
+        radius=run.distance("RADIUS", measure),
+        min_points=run.integer("MIN_POINTS"),
+        smoothing=smoothing * measure.factor,
+        metric=measure.metric,
+        frame=measure.frame,
+        barriers=read_barriers(barriers, measure.space) if barriers else None,
+        logarithm=_takes_logarithms(run),
+        missing_value=NO_CODE,
+    )
 
-    @classmethod
-    def of(cls, run: Run) -> IdwParameters:
-        return cls(
-            run.integer("MIN_POINTS"), run.number("SMOOTHING"), run.optional_source("BARRIERS")
-        )
+
+def fit_variogram(
+    run: Run, points: Array, values: Array, measure: Measure
+) -> tuple[compute.kriging.Options, Fit]:
+    """Return kriging's options, and the variogram. Whatever is unset is fitted to the samples."""
+    from ...compute._arguments.missing_codes import NO_CODE
+    from ...compute.kriging.variogram import MODELS
+
+    options = compute.kriging.Options(
+        run.integer("NEIGHBORS"),
+        run.distance("RADIUS", measure),
+        measure.metric,
+        measure.frame,
+        _takes_logarithms(run),
+        NO_CODE,
+    )
+    model = run.choice("MODEL")
+    return options, compute.kriging.fit(
+        points,
+        values,
+        options,
+        model=MODELS[model - 1] if model else None,
+        nugget=run.optional_number("NUGGET"),
+        sill=run.optional_number("SILL"),
+        range=run.distance("RANGE", measure),
+        angle=run.number("ANGLE"),
+        ratio=run.number("RATIO"),
+        cutoff=measure.scaled(run.optional_number("CUTOFF")),
+        job=run.job,
+    )
 
 
-@dataclass(frozen=True)
-class KrigingParameters:
-    """The parameters that only kriging has.
-
-    A value of None is fitted, and distances are in the user's units.
-    """
-
-    model: int
-    """The position in `MODEL_TITLES`, where 0 is the best fit."""
-    nugget: float | None
-    sill: float | None
-    range: float | None
-    angle: float
-    ratio: float
-    cutoff: float | None
-    neighbours: int
-
-    @classmethod
-    def of(cls, run: Run) -> KrigingParameters:
-        return cls(
-            run.choice("MODEL"),
-            run.optional_number("NUGGET"),
-            run.optional_number("SILL"),
-            run.optional_number("RANGE"),
-            run.number("ANGLE"),
-            run.number("RATIO"),
-            run.optional_number("CUTOFF"),
-            run.integer("NEIGHBORS"),
-        )
+def _takes_logarithms(run: Run) -> bool:
+    return run.choice("TRANSFORM") == 1
 
 
 def samples() -> list[p.Parameter]:

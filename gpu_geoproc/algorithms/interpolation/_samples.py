@@ -89,12 +89,6 @@ class SampleLayer:
         if self.given.logarithm:
             logarithms(column, f"value(s) of '{name}'")
 
-    @property
-    def radius(self) -> float | None:
-        """The search radius in the metric's units, or None for no limit."""
-        self.measure.check_units(self.given.radius_title, self.given.radius)
-        return self.measure.scaled(self.given.radius)
-
     def _embedded(self, points: Array) -> Array:
         return self.measure.metric.embed(*self.measure.located(points).T)
 

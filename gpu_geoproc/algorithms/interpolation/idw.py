@@ -35,7 +35,6 @@ class Idw(Tool):
         ]
 
     def execute(self, run: Run) -> None:
-        from ._idw_options import idw_options
         from ._samples import SampleLayer
 
         request = grids.GridRequest(run)
@@ -46,9 +45,9 @@ class Idw(Tool):
         output = request.output("OUTPUT", layout)
         request.announce(grid)
 
-        options = idw_options(
-            samples,
-            shared.IdwParameters.of(run),
+        options = shared.read_idw_options(
+            run,
+            samples.measure,
             run.number("DISTANCE_COEFFICIENT"),
             run.integer("NEIGHBORS"),
         )

@@ -63,7 +63,6 @@ class IdwCrossValidation(Tool):
 
     def execute(self, run: Run) -> dict[str, object]:
         from ._cross_validation import report, write_residuals, write_trials
-        from ._idw_options import idw_options
         from ._samples import SampleLayer
 
         powers, counts = (run.numbers(n, is_no_decimal=True) for n in ("POWERS", "NEIGHBORS"))
@@ -79,7 +78,7 @@ class IdwCrossValidation(Tool):
                 samples.values,
                 powers,
                 list(map(int, counts)),
-                idw_options(samples, shared.IdwParameters.of(run)),
+                shared.read_idw_options(run, samples.measure),
                 job=run.job,
             )
         run.info(

@@ -41,7 +41,6 @@ class IdwPoints(Tool):
         ]
 
     def execute(self, run: Run) -> dict[str, float]:
-        from ._idw_options import idw_options
         from ._samples import SampleLayer
         from ._targets import TargetPoints
 
@@ -53,7 +52,7 @@ class IdwPoints(Tool):
             )
 
         weights = run.number("DISTANCE_COEFFICIENT"), run.integer("NEIGHBORS")
-        options = idw_options(samples, shared.IdwParameters.of(run), *weights)
+        options = shared.read_idw_options(run, samples.measure, *weights)
         with run.job.stage(0.2, 0.7):
             found = compute.idw.at_points(
                 samples.points, samples.values, targets.points, options, job=run.job

@@ -54,7 +54,8 @@ class Kriging(Tool):
         mask = samples.mask()
         grid = request.grid(samples.space, lambda: samples.bounds(mask))
         request.announce(grid)
-        model = KrigingModel(samples, shared.KrigingParameters.of(run), job)
+        options, fit = shared.fit_variogram(run, samples.points, samples.values, samples.measure)
+        model = KrigingModel(samples, options, fit, job.monitor)
 
         field = samples.names[0]
         variance_title = f"Variance of {f'ln({field})' if samples.given.logarithm else field}"

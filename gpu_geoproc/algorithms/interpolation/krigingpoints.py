@@ -53,7 +53,8 @@ class KrigingPoints(Tool):
         with job.stage(0.1, 0.2):
             targets = TargetPoints(run.source("TARGET"), run.text("OBSERVED_FIELD"), samples, job)
 
-        model = KrigingModel(samples, shared.KrigingParameters.of(run), job)
+        options, fit = shared.fit_variogram(run, samples.points, samples.values, samples.measure)
+        model = KrigingModel(samples, options, fit, job.monitor)
         with job.stage(0.2, 0.4):
             page = report(model, job) if run.is_set("OUTPUT_HTML") else None
         with job.stage(0.4, 0.8):

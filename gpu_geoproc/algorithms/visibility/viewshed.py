@@ -92,7 +92,7 @@ class Viewshed(Tool):
         target = run.raster_output("OUTPUT")
         each = {}
         if run.is_set("OUTPUT_FOLDER"):
-            files = outputs.file_names(shown, run.output_folder("OUTPUT_FOLDER"), job.monitor)
+            files = outputs.file_names(shown, run.outputs.folder("OUTPUT_FOLDER"), job.monitor)
             targets = run.raster_outputs_in("OUTPUT_FOLDER", [*files.values()])
             each = dict(zip(files, targets, strict=True))
         with_areas = run.is_set("OUTPUT_OBSERVERS")
