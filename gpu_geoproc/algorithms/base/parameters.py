@@ -204,9 +204,9 @@ def text(name: str, title: str, help_text: str, default: str | None = None) -> P
 
 def backend() -> Parameter:
     help_text = (
-        "This chooses what does the computing. Automatic uses the graphics card (GPU) where that "
-        "is faster, and otherwise the CPU. GPU fails if no card can be used. CPU runs compiled "
-        "code if it is available, while NumPy only needs none and is slower."
+        "Automatic computes on the graphics card (GPU) where that is faster, and otherwise on the "
+        "CPU. GPU fails if no card can be used. The CPU runs compiled code where it can. The "
+        "choice NumPy only does without that, and is slower."
     )
     return advanced(choice("BACKEND", "Back end", help_text, BACKEND_TITLES))
 

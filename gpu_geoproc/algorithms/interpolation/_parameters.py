@@ -300,8 +300,9 @@ def variogram_report() -> p.Parameter:
 def kernel_details() -> list[p.Parameter]:
     """Declare the heat map's radius field and the shape of its kernels."""
     kernel_help = (
-        "A point's weight falls towards its disc's rim in this shape. Quartic and triweight "
-        "are smooth, Epanechnikov is flatter, triangular is pointed, and uniform is level."
+        "A point's weight falls towards its disc's rim in this shape. Quartic and triweight are "
+        "smooth, Epanechnikov is flatter, triangular is pointed, and uniform counts the points "
+        "within the radius."
     )
     kernels = ["Quartic", "Triangular", "Uniform", "Triweight", "Epanechnikov"]
     rare = [

@@ -46,10 +46,7 @@ class Idw(Tool):
         request.announce(grid)
 
         options = shared.read_idw_options(
-            run,
-            samples.measure,
-            run.number("DISTANCE_COEFFICIENT"),
-            run.integer("NEIGHBORS"),
+            run, samples.measure, run.number("DISTANCE_COEFFICIENT"), run.integer("NEIGHBORS")
         )
         with run.job.stage(0.1, 1):
             tiles = compute.idw.iter_bands(

@@ -68,7 +68,7 @@ class DistanceMatrix(Tool):
                 p.flag(
                     "BEARING",
                     "Add bearings",
-                    "A linear matrix gets the degrees clockwise from north.",
+                    "A linear matrix gets bearings, in degrees clockwise from north.",
                 )
             ),
             p.advanced(p.choice("OUTPUT_GEOMETRY", "Output geometry", geometry_help, geometries)),

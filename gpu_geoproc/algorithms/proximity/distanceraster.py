@@ -79,7 +79,7 @@ class DistanceRaster(Tool):
             p.raster_output(
                 "OUTPUT_DIRECTION",
                 "Direction",
-                "Each cell holds the bearing to its nearest source, in degrees from north.",
+                "Each cell holds the degrees clockwise from north to its nearest source.",
                 optional=True,
             ),
         ]

@@ -62,7 +62,9 @@ class JoinByNearest(Tool):
             ),
             p.advanced(p.choice("TIES", "Equally near features", ties_help, ties)),
             *p.measure(),
-            p.advanced(p.flag("BEARING", "Add bearings", "They are degrees clockwise from north.")),
+            p.advanced(
+                p.flag("BEARING", "Add bearings", "Bearings are degrees clockwise from north.")
+            ),
             p.sink(
                 "OUTPUT",
                 "Joined layer",

@@ -367,7 +367,7 @@ def spacing() -> p.Parameter:
         p.number(
             "OBSERVER_SPACING",
             title,
-            "A line gets a point this often, or if unset at every cell.",
+            "Points on a line are this far apart, or if unset one cell.",
             least=0,
         )
     )
@@ -395,7 +395,7 @@ def antennas(layer: str) -> list[p.Parameter]:
         p.number(
             "AZIMUTH",
             "Azimuth (degrees)",
-            "The antenna points this way from true north. If unset, it sends all round.",
+            "The antenna points this way, clockwise from true north. If unset, it sends all round.",
         ),
         p.number(
             "BEAMWIDTH",
@@ -584,7 +584,8 @@ def siting_by_signal() -> list[p.Parameter]:
     antenna = p.number(
         "ANTENNA_HEIGHT",
         "Antenna height (m)",
-        "It needs a threshold. If unset, it is a changed observer height, or else 30.",
+        "It is used with a threshold. If unset, it is the observer height if you have changed "
+        "that, or else 30.",
         least=0,
     )
     return [
@@ -594,7 +595,8 @@ def siting_by_signal() -> list[p.Parameter]:
         p.number(
             "RECEIVER_HEIGHT",
             "Receiver height (m)",
-            "It needs a threshold. If unset, it is a changed target height, or else 1.5.",
+            "It is used with a threshold. If unset, it is the target height if you have changed "
+            "that, or else 1.5.",
             least=0,
         ),
         receiver_gain(),
@@ -609,7 +611,8 @@ def radio_details() -> list[p.Parameter]:
         p.field(
             "TRANSMITTER_ID",
             "Transmitter id field",
-            "It names the best servers. If unset, feature ids do, labelled by any field 'name'.",
+            "It names the transmitters in the outputs. If unset, their feature ids are used, with "
+            "labels from any field called 'name'.",
             "TRANSMITTERS",
         ),
         p.source(

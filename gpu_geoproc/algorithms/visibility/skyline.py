@@ -33,7 +33,7 @@ class Skyline(Tool):
             p.number(
                 "STEP",
                 "Azimuth step (degrees)",
-                "The horizon is found this often, from true north.",
+                "The directions are this far apart, starting from true north.",
                 1.0,
                 0.001,
                 120,

@@ -51,7 +51,10 @@ class Ztv(Tool):
                 least=0,
             ),
             p.field(
-                "GROUP_FIELD", "Group field", "It may hold the wind farm's name.", "STRUCTURES"
+                "GROUP_FIELD",
+                "Group field",
+                "Structures with one value, such as a wind farm's name, form a group.",
+                "STRUCTURES",
             ),
             shared.refraction(),
             *shared.screens(),
