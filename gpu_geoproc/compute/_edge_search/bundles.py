@@ -18,7 +18,7 @@ from . import capsules
 from .cpu import EdgeIndex
 from .queries import QueryRows
 from .shapes import EdgeTrees, IndexedShapes, IndexedTargets
-from .surfaces import squares, surface_of
+from .surfaces import norms, surface_of
 from .trees import point_boxes
 
 SAMPLED_QUERIES = 32
@@ -91,7 +91,7 @@ def require_few_pairs(
     # A target that lies wholly in range is counted with its neighbours, without being measured.
     starts = point_boxes(sample.shapes.start(sample.rows[links.queries]))
     spans = np.maximum(*np.hsplit(starts - targets.shapes.extent(links.targets), 2))
-    is_measured = np.sqrt(squares(spans)) > sample.limits[links.queries]
+    is_measured = norms(spans) > sample.limits[links.queries]
     counts = np.bincount(links.queries[is_measured], minlength=max(len(sample), 1))
     # The median is not swayed by one huge feature in the sample.
     each = np.median(counts) * len(rows) / len(some)

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...runtime.progress import checkpoint
 from .._arrays import Array, offsets_of, owners_of, slices
-from .surfaces import dots, squares
+from .surfaces import dots, norms, squares
 from .trees import nodes_over
 
 _EDGES_AT_ONCE = 1 << 16
@@ -47,7 +47,7 @@ def around_rows(edges: Array, sizes: Array) -> Array:
             *(_distances_to_segments(some[:, end], segments) for end in (0, 1))
         )
         if edges.shape[1] > 2:  # On the ellipsoid an edge bulges from its chord.
-            radii[block] += np.sqrt(squares(some[:, 2]))
+            radii[block] += norms(some[:, 2])
     capsules = np.zeros((len(sizes), ends.shape[1] + 1))
     capsules[rows, :-1] = ends
     capsules[rows, -1] = np.maximum.reduceat(radii, starts) + _ROUNDING * greatest
@@ -63,7 +63,7 @@ def directions_and_offsets(starts: Array, ends: Array) -> Array:
     angles = np.arctan2(steps[:, 1], steps[:, 0])
     away = starts - np.median(starts, axis=0)
     offsets = away[:, 1] * np.cos(angles) - away[:, 0] * np.sin(angles)
-    return np.column_stack([angles * np.sqrt(squares(steps)).mean(), offsets])
+    return np.column_stack([angles * norms(steps).mean(), offsets])
 
 
 def around_nodes(leaves: Array) -> Array | None:
@@ -74,7 +74,7 @@ def around_nodes(leaves: Array) -> Array | None:
     """
     nodes = nodes_over(leaves, np.array([0, len(leaves)]), _enclosing)
     inner = nodes[1:-1:2]
-    lengths = np.sqrt(squares(np.subtract(*np.hsplit(inner[:, :-1], 2))))
+    lengths = norms(np.subtract(*np.hsplit(inner[:, :-1], 2)))
     return nodes if np.mean(inner[:, -1] < _SLENDER * lengths) > 0.5 else None
 
 
@@ -84,7 +84,7 @@ def are_tighter(capsules: Array, boxes: Array) -> bool:
     A search then opens fewer of them. Scattered lines with one bearing fill their capsule too
     sparsely.
     """
-    lengths = np.sqrt(squares(np.subtract(*np.hsplit(capsules[:, :-1], 2))))
+    lengths = norms(np.subtract(*np.hsplit(capsules[:, :-1], 2)))
     widths = 2 * capsules[:, -1]
     sides = np.sort(-np.add(*np.hsplit(boxes, 2)))
     return bool(((lengths + widths) * widths).sum() < (sides[:, -1] * sides[:, -2]).sum())
@@ -93,7 +93,7 @@ def are_tighter(capsules: Array, boxes: Array) -> bool:
 def gaps(capsules: Array, boxes: Array) -> Array:
     """Return a lower bound of the distance between each capsule and its box."""
     low, negated_high = np.hsplit(boxes, 2)
-    half_diagonals = np.sqrt(squares(low + negated_high)) / 2
+    half_diagonals = norms(low + negated_high) / 2
     return (
         _distances_to_segments((low - negated_high) / 2, capsules)
         - capsules[:, -1]
@@ -105,7 +105,7 @@ def _distances_to_segments(points: Array, segments: Array) -> Array:
     axes = points.shape[1]
     step, away = segments[:, axes : 2 * axes] - segments[:, :axes], points - segments[:, :axes]
     shares = (dots(away, step) / np.maximum(squares(step), 1e-200)).clip(0, 1)
-    return np.sqrt(squares(away - shares[:, None] * step))
+    return norms(away - shares[:, None] * step)
 
 
 def _enclosing(left: Array, right: Array, out: Array) -> Array:

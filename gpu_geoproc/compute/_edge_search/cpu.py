@@ -28,7 +28,7 @@ from .queries import (
 )
 from .samples import MOST_WANTED, EdgeSamples
 from .shapes import AreaTrees, EdgeTrees, IndexedShapes, IndexedTargets
-from .surfaces import Surface, crosses, squares, surface_of
+from .surfaces import Surface, crosses, norms, surface_of
 from .trees import MOST_NODES, children, node_of, point_boxes, squared_gaps, walk
 
 _QUERIES_AT_ONCE = 4096
@@ -144,7 +144,7 @@ class _PairDistances:
         """Measure the pairs of leaves that are within reach, and return the others' children."""
         pairs, sides = nodes[0], range(2)
         starts = [self._trees(s).start(self._first(s, pairs, nodes[1 + 2 * s])) for s in sides]
-        self._lower_reaches(pairs, np.sqrt(squares(starts[0] - starts[1])))
+        self._lower_reaches(pairs, norms(starts[0] - starts[1]))
         boxes = [self._trees(s).box(*nodes[1 + 2 * s : 3 + 2 * s]) for s in sides]
         is_open = squared_gaps(*boxes) <= self._reaches[pairs] ** 2
         are_leaves = nodes[2::2] - nodes[1::2] == 1
@@ -221,7 +221,7 @@ class EdgeIndex:
             for more in tree._links(some, with_ends, partial(tree._prune, some, wanted)):
                 links = ShortestLinks.join([links, more])
                 links = (links if tree is self else links.distinct()).ranked(tie)
-                links = links.first(count + 1, len(some))  # The spare link shows a tie.
+                links = links[links.ranks <= count]  # The spare link shows a tie.
             ranks = links.ranks
             spare = np.flatnonzero(ranks == count)
             spare = spare[links.distances[spare] <= links.distances[spare - 1] + tie]
@@ -256,7 +256,7 @@ class EdgeIndex:
         def settled(nodes: Array, boxes: Array) -> Array:
             asked, low, high = nodes
             spans = starts.take(asked, 0) - boxes
-            farthest = np.sqrt(squares(np.maximum(spans[:, :axes], spans[:, axes:])))
+            farthest = norms(np.maximum(spans[:, :axes], spans[:, axes:]))
             is_in: Array = self._surface.longest(farthest) <= queries.limits[asked]
             lacks_own = (own[asked] < low) | (own[asked] >= high)
             is_in &= lacks_own

@@ -14,9 +14,7 @@ import numpy as np
 from ...runtime.progress import checkpoint
 from .._arrays import Array, offsets_of, owners_of, paired, ranges
 from ..grid import Grid, Window
-from .placement import Placement
-from .queries import EdgeIndex, NearestCells, QueryRows
-from .shapes import IndexedShapes
+from .queries import EdgeIndex, NearestCells, QueryRows, containing_rows
 from .surfaces import PlanarSurface
 from .trees import point_boxes, squared_gaps
 
@@ -67,21 +65,18 @@ class _TileSearch:
         w = self._window
         return self._centres(np.array([[w.top], [w.bottom - 1]]), np.array([[w.left, w.right - 1]]))
 
-    def _queries(self, points: Array, limit: float) -> QueryRows:
-        return QueryRows.all_of(
-            IndexedShapes.of_points(points, self._index.targets.metric, Placement()), limit
-        )
-
     def _gather_candidates(self) -> tuple[float, Array, Array]:
         """Return a distance that no cell's result exceeds, the edges in it, and their targets."""
         index, corners = self._index, self._corners()
         shapes, trees = index.targets.shapes, index.targets.shapes.trees
         middle = corners.mean(axis=0, keepdims=True)
         half = np.hypot(*(corners - middle).T).max() * 1.0001
-        nearest = index.nearest(self._queries(middle, self._limit + half), 1, False)[0].distances
+        nearest = index.nearest(QueryRows.at_places(middle, self._limit + half), 1, False)[
+            0
+        ].distances
         reach = min(nearest.min(initial=np.inf) + half, self._limit) + self._margin
         box = point_boxes(corners).min(axis=0, keepdims=True)
-        queries = self._queries(middle, reach + half)
+        queries = QueryRows.at_places(middle, reach + half)
         rows = np.sort(index.within(queries, index.totals(queries).counts, False).targets)
         rows = rows[~index.targets.is_copy[rows]]
         counts = shapes.sizes[rows].astype(np.int64)
@@ -196,9 +191,8 @@ class _TileSearch:
             is_asked = is_open[firsts] & ((clearances[firsts] > reach) | (side == 1))
             rows, columns = np.nonzero(is_asked)
             points = self._centres(window.top + side * rows, window.left + side * columns)
-            links, _ = self._index.nearest(self._queries(points, 0), 1, False)
             found = np.full(is_asked.shape, -1)
-            found[rows[links.queries], columns[links.queries]] = links.targets
+            found[rows, columns] = containing_rows(self._index, points)
             spread = np.ix_(*(np.arange(size) // side for size in window.shape))
             holders = np.maximum(holders, found[spread])
             is_open &= ~is_asked[spread]

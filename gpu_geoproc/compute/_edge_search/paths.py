@@ -49,12 +49,26 @@ class Paths:
     def curves(self) -> Curves:
         return Curves(self.points, owners_of(self.sizes))
 
-    @property
-    def edge_starts(self) -> Array:
-        """The indexes of the points at which an edge starts: all but the last of each path."""
-        has_next = np.ones(len(self.points), bool)
-        has_next[self.offsets[1:] - 1] = False
-        return np.flatnonzero(has_next)
+    def straight_edges(self) -> tuple[Array, Array]:
+        """Return the (n, 2, 2) edges on the paths' own map, and the path of each."""
+        curves = self.curves
+        return curves.edge_ends(curves.edges), owners_of(self.sizes - 1)
+
+    def bounds(self) -> tuple[Array, Array]:
+        """Return the low and the high corner of each path's bounding box."""
+        starts = self.offsets[:-1]
+        return np.minimum.reduceat(self.points, starts), np.maximum.reduceat(self.points, starts)
+
+    def rings(self) -> Paths:
+        """Return the shells and the holes, without the lines and points."""
+        return self[self.roles != OPEN]
+
+    def finite(self) -> Paths:
+        """Return the paths whose coordinates are all finite."""
+        if np.isfinite(self.points).all():
+            return self
+        is_finite = np.isfinite(self.points).all(axis=1)
+        return self[np.logical_and.reduceat(is_finite, self.offsets[:-1])]
 
     def __getitem__(self, paths: Array) -> Paths:
         sizes = self.sizes[paths]

@@ -8,11 +8,11 @@ import numpy as np
 
 from ...runtime.errors import InputError
 from ...runtime.progress import checkpoint
-from .._arrays import Array, owners_of, slices
+from .._arrays import Array, slices
 from ..geodesy.curves import MOST_VERTICES, PROBES, CurveEdges, Curves, TracedCurves, subdivide
 from ..geodesy.frame import Frame, Transform, unchanged
 from .paths import Paths
-from .surfaces import PlanarSurface, Surface, squares
+from .surfaces import PlanarSurface, Surface, crosses, norms, squares
 
 _FOLLOWED_METRES = 1e-3
 # On another map an edge is followed to these metres, or this share of its distance from the inputs.
@@ -41,8 +41,7 @@ class Placement:
 
     @classmethod
     def of_frame(cls, frame: Frame) -> Placement:
-        west, east = frame.x_range or (0, 0)
-        return cls(frame.to_lonlat, frame.from_lonlat, east - west)
+        return cls(frame.to_lonlat, frame.from_lonlat, frame.world_width)
 
     def places(self, points: Array, surface: Surface) -> Array:
         """Return the places on the surface of points on the layer's map."""
@@ -57,7 +56,7 @@ class Placement:
         """
         points = self.backward(surface.located(places))
         if self.backward is not unchanged:
-            miss = np.sqrt(squares(self.places(points, surface) - places)) * self.unit
+            miss = norms(self.places(points, surface) - places) * self.unit
             points[~(miss < _ROUND_TRIP_METRES)] = np.nan
         return points
 
@@ -67,9 +66,10 @@ class Placement:
         They are densified until they follow the straight edges of the layer's map.
         """
         if isinstance(surface, PlanarSurface) and self.forward is unchanged:
-            return straight_edges(paths)
-        self._require_room(paths, surface)
-        traced = self._traced(paths.curves, surface)
+            return paths.straight_edges()
+        curves = paths.curves
+        self._require_room(curves, surface)
+        traced = self._traced(curves, surface)
         starts = traced.edges
         edges = np.empty((len(starts), surface.axes, surface.axes))
         for block in slices(len(starts), _BLOCK):
@@ -81,7 +81,7 @@ class Placement:
             )
             edges[block] = np.stack([a, b, bulge][: surface.axes], axis=1)
             # An edge that still jumps has crossed a cut in the other map.
-            is_whole = np.sqrt(squares(bulge)) <= 0.3 * np.sqrt(squares(b - a)) + 0.02 / self.unit
+            is_whole = norms(bulge) <= 0.3 * norms(b - a) + 0.02 / self.unit
             edges[block][~is_whole] = np.nan
         return edges, traced.owners[starts]
 
@@ -92,13 +92,13 @@ class Placement:
             lambda edges: self._strays(edges, surface),
         )
 
-    def _require_room(self, paths: Paths, surface: Surface) -> None:
+    def _require_room(self, curves: Curves, surface: Surface) -> None:
         """Refuse at once, from a sample, edges that tracing would refuse after gigabytes."""
-        starts = paths.edge_starts
+        starts = curves.edges
         if len(starts) < 16 * _SAMPLED_EDGES:
             return
         some = np.random.default_rng(0).choice(starts, _SAMPLED_EDGES)
-        ends = paths.points[some[:, None] + [0, 1]].reshape(-1, 2)
+        ends = curves.edge_ends(some).reshape(-1, 2)
         traced = self._traced(Curves(ends, np.arange(len(ends)) // 2), surface)
         # The longest few may be flukes, and would count many times over.
         added = np.sort(np.bincount(traced.owners) - 2)[:-8].sum() * len(starts) / len(some)
@@ -117,10 +117,10 @@ class Placement:
         is_wrong: Array = is_lost.any(axis=0) & ~is_lost.all(axis=0)
         if isinstance(surface, PlanarSurface):
             step = b - a
-            allowed = self._allowed(a, b) * np.sqrt(squares(step))
+            allowed = self._allowed(a, b) * norms(step)
             for away in (places - a for places in (middle, *probes)):
-                is_wrong |= np.abs(away[:, 0] * step[:, 1] - away[:, 1] * step[:, 0]) > allowed
-                is_wrong |= np.sqrt(squares(away)) > 0.9 * np.sqrt(squares(step)) + 1e-3 / self.unit
+                is_wrong |= np.abs(crosses(away, step)) > allowed
+                is_wrong |= norms(away) > 0.9 * norms(step) + 1e-3 / self.unit
             return is_wrong
         bulge = middle - (a + b) / 2
         for t, places in zip(PROBES, probes, strict=True):
@@ -135,11 +135,4 @@ class Placement:
             return least
         low, high = np.reshape(self.inputs_bounds, (2, 2))
         gaps = np.maximum(np.maximum(low - np.maximum(a, b), np.minimum(a, b) - high), 0)
-        return np.maximum(least, _REPROJECTED_SHARE * np.sqrt(squares(gaps)))
-
-
-def straight_edges(paths: Paths) -> tuple[Array, Array]:
-    """Return the (n, 2, 2) edges on the paths' own map, and the path of each."""
-    starts = paths.edge_starts
-    edges = paths.points.take(np.column_stack([starts, starts + 1]), 0)
-    return edges, owners_of(paths.sizes - 1)
+        return np.maximum(least, _REPROJECTED_SHARE * norms(gaps))

@@ -13,7 +13,7 @@ from .. import wkb
 from .._arguments.inputs import as_coordinates, as_plain_array, as_shapes, holds_geometries
 from .._arrays import Array, as_floats, as_points, masked_rows
 from .._point_search import kernel_cost
-from ..geodesy import Metric
+from ..geodesy import Frame, Metric
 from . import compiled, cpu, launchers
 from .placement import Placement
 from .shapes import IndexedTargets
@@ -76,10 +76,12 @@ def as_geometries(given: ArrayLike | wkb.Wkb, what: str) -> wkb.Wkb:
     return to_wkb(shapes)
 
 
-def plain_placement(metric: Metric) -> Placement:
-    """Return the placement for coordinates that are already the metric's own."""
+def placement_for(metric: Metric, frame: Frame | None = None) -> Placement:
+    """Return the placement for the frame's map, or without one for the metric's own coordinates."""
     if metric.is_planar:
         return Placement(unit=metric.unit)
+    if frame and not frame.is_lonlat:
+        return Placement.of_frame(frame)
     return Placement(lambda points: _checked(points, metric), lap=360)
 
 

@@ -9,11 +9,11 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 
 from ...runtime.work import Piece
-from .._arrays import Array, offsets_of, ranges
+from .._arrays import Array
 from .._point_search.ties import with_ties_broken
 from ..grid import Grid, Window
 from .samples import MOST_WANTED
-from .shapes import IndexedShapes, IndexedTargets
+from .shapes import EdgeTrees, IndexedShapes, IndexedTargets
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,13 @@ class QueryRows:
         """Make a query of every row that has a place."""
         rows = np.flatnonzero(shapes.sizes)
         return cls(shapes, rows, np.broadcast_to(np.float64(limit), shapes.sizes.shape)[rows])
+
+    @classmethod
+    def at_places(cls, places: Array, limit: Array | float) -> QueryRows:
+        """Make a query of every place that is finite. On the plane, a place is a point."""
+        is_placed = np.isfinite(places[:, 0]) & np.isfinite(places[:, 1])
+        shapes = IndexedShapes(EdgeTrees(places), is_placed.view(np.int8), places, places)
+        return cls.all_of(shapes, limit)
 
 
 @dataclass(frozen=True)
@@ -93,11 +100,6 @@ class ShortestLinks:
         """Sort by query and then nearest first. Within the `tie`, the lower target comes first."""
         order = np.lexsort((self.distances, self.queries))
         return self[with_ties_broken(order, self.queries[order], self.distances, self.targets, tie)]
-
-    def first(self, count: int, query_count: int) -> ShortestLinks:
-        """Keep the first `count` links of each query. The links must be ranked."""
-        counts = np.bincount(self.queries, minlength=query_count)
-        return self[ranges(offsets_of(counts)[:-1], np.minimum(counts, count))]
 
 
 def first_of_each_pair(queries: Array, targets: Array) -> Array:
@@ -149,6 +151,15 @@ class EdgeIndex(Protocol):
 
         Return None if this back end has no faster way than `nearest` here.
         """
+
+
+def containing_rows(index: EdgeIndex, points: Array) -> Array:
+    """Return the lowest target that contains or touches each point of the plane, or -1."""
+    queries = QueryRows.at_places(points, 0)
+    rows = np.full(len(points), -1)
+    links, _ = index.nearest(queries, 1, False)
+    rows[queries.rows[links.queries]] = links.targets
+    return rows
 
 
 class QueryBatch(Piece):

@@ -13,7 +13,7 @@ import numpy as np
 from .._arrays import Array, owners_of
 from .._point_search import kd_trees
 from .shapes import IndexedTargets
-from .surfaces import squares, surface_of
+from .surfaces import norms, surface_of
 
 MOST_WANTED = 8
 _SAMPLES_PER_TARGET, _MOST_SAMPLES = 128, 500_000
@@ -27,7 +27,7 @@ class EdgeSamples:
         shapes, order = targets.shapes, targets.order
         self._surface = surface_of(targets.metric)
         edges = shapes.trees.edges
-        passed = np.append(0, np.sqrt(squares(edges[:, 1] - edges[:, 0])).cumsum())
+        passed = np.append(0, norms(edges[:, 1] - edges[:, 0]).cumsum())
         count = min(_SAMPLES_PER_TARGET * len(order), _MOST_SAMPLES)
         # Equal steps would put the samples of equal lines abreast, with wide gaps between them.
         shares = (np.arange(count) + np.random.default_rng(0).random(count)) / count

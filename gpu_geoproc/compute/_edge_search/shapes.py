@@ -12,8 +12,8 @@ from .._arrays import Array, offsets_of, owners_of, ranges, slices
 from ..geodesy import Metric
 from ..wkb import Wkb
 from . import capsules
-from .paths import HOLE, OPEN, Paths
-from .placement import Placement, straight_edges
+from .paths import HOLE, Paths
+from .placement import Placement
 from .surfaces import EllipsoidSurface, PlanarSurface, Surface, surface_of
 from .trees import hilbert_order, node_of, nodes_over, point_boxes
 
@@ -98,7 +98,7 @@ class AreaTrees:
 
     @classmethod
     def of(cls, rings: Paths, lap: float, winding_mask: int = NOT_ZERO) -> AreaTrees:
-        edges, path = straight_edges(rings)
+        edges, path = rings.straight_edges()
         trees = EdgeTrees.of(edges, rings.rows[path], rings.count, PlanarSurface())
         return cls(trees, path, lap, winding_mask)
 
@@ -149,9 +149,7 @@ class IndexedShapes:
         cls, paths: Paths, metric: Metric, placement: Placement, winding_mask: int = NOT_ZERO
     ) -> IndexedShapes:
         surface = surface_of(metric)
-        if not np.isfinite(paths.points).all():
-            is_sound = np.isfinite(paths.points).all(axis=1)
-            paths = paths[np.logical_and.reduceat(is_sound, paths.offsets[:-1])]
+        paths = paths.finite()
         edges, path = placement.edges(paths, surface)
         partly_lost = 0
         if not np.isfinite(edges).all():
@@ -166,7 +164,7 @@ class IndexedShapes:
 
         areas = None
         if paths.roles.any():
-            rings = paths if paths.roles.all() else paths[paths.roles != OPEN]
+            rings = paths if paths.roles.all() else paths.rings()
             areas = AreaTrees.of(rings, placement.lap, winding_mask)
             if isinstance(surface, EllipsoidSurface):
                 _cover_bulges(extents, areas, placement, surface)

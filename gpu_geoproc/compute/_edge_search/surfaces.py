@@ -13,6 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._arrays import Array
+from .._geometry.overlaps import boxes_of_edges
 from ..geodesy import Ellipsoid, Metric
 from ..geodesy.cpu import Geodesics
 
@@ -34,6 +35,10 @@ def dots(a: Array, b: Array) -> Array:
 
 def squares(a: Array) -> Array:
     return dots(a, a)
+
+
+def norms(a: Array) -> Array:
+    return np.sqrt(squares(a))
 
 
 def crosses(a: Array, b: Array) -> Array:
@@ -78,13 +83,7 @@ class PlanarSurface:
         return np.stack([points, points], axis=1)
 
     def boxes(self, edges: Array) -> Array:
-        # Column by column is several times faster than pair by pair.
-        boxes = np.empty((len(edges), 4))
-        for axis in (0, 1):
-            a, b = edges[:, 0, axis], edges[:, 1, axis]
-            np.minimum(a, b, out=boxes[:, axis])
-            np.negative(np.maximum(a, b), out=boxes[:, 2 + axis])
-        return boxes
+        return boxes_of_edges(edges)
 
     def reach(self, distances: Array) -> Array:
         """Return a separation in space which no pair within the distance exceeds."""
@@ -143,8 +142,7 @@ class EllipsoidSurface:
         self._stretch = 1 / (1 - ellipsoid.f) ** 2
 
     def embed(self, points: Array) -> Array:
-        shape = self.ellipsoid
-        return shape.unit_vectors(points[:, 0], points[:, 1]) * [shape.a, shape.a, shape.b]
+        return self.ellipsoid.geocentric(*points.T)
 
     def located(self, places: Array) -> Array:
         x, y, z = places.T
@@ -311,4 +309,4 @@ def _offsets(points: Array, edges: Array) -> Array:
     feet = _points_along(edges, t)
     side = np.cross(_tangents(edges, t), feet)
     with np.errstate(invalid="ignore"):
-        return dots(points - feet, side) / np.sqrt(squares(side))
+        return dots(points - feet, side) / norms(side)

@@ -56,9 +56,7 @@ def self_crossings(curves: Curves, rows: Array, limits: Array) -> Array:
     """Estimate the crossings among each row's edges. `rows` has each curve's row, ascending."""
     edges = curves.edges
     counts = np.bincount(rows[curves.owners[edges]], minlength=len(limits))
-    return estimated_crossings(
-        counts, limits, lambda some: curves.points[edges[some, None] + [0, 1]]
-    )
+    return estimated_crossings(counts, limits, lambda some: curves.edge_ends(edges[some]))
 
 
 def _side_by_side(polylines: Array, rows: Array) -> Array:
@@ -69,7 +67,7 @@ def _side_by_side(polylines: Array, rows: Array) -> Array:
     span = np.maximum.reduceat(polylines.max(axis=1), starts) - low
     scaled = (polylines - low[number, None]) / span.clip(1e-300)[number, None]
     scaled[..., 0] += 2 * number[:, None]
-    return np.asarray(scaled)
+    return scaled
 
 
 def crossings_between(edges: Array, owners: Array, limit: float) -> float:

@@ -42,7 +42,13 @@ def overlapping_pairs(sample: Array, count: int, share: float = 1) -> float:
 
 
 def boxes_of_edges(edges: Array) -> Array:
-    return np.hstack([edges.min(axis=1), -edges.max(axis=1)])
+    # Column by column is several times faster than pair by pair.
+    boxes = np.empty((len(edges), 4))
+    for axis in (0, 1):
+        a, b = edges[:, 0, axis], edges[:, 1, axis]
+        np.minimum(a, b, out=boxes[:, axis])
+        np.negative(np.maximum(a, b), out=boxes[:, 2 + axis])
+    return boxes
 
 
 def overlapping_edges(curves: Curves) -> float:
@@ -51,7 +57,7 @@ def overlapping_edges(curves: Curves) -> float:
     size = min(math.isqrt(len(edges)), _MOST_SAMPLED_EDGES)
     if size < 2:
         return 0
-    some = curves.points[edges[sample_indices(len(edges), size), None] + [0, 1]]
+    some = curves.edge_ends(edges[sample_indices(len(edges), size)])
     return overlapping_pairs(boxes_of_edges(some), len(edges))
 
 

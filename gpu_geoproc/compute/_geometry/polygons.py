@@ -97,9 +97,14 @@ def polygon_parts(geometries: Array) -> tuple[Array, Array]:
     return parts[is_polygon], rows[is_polygon]
 
 
+def polygons_in(shape: BaseGeometry) -> Array:
+    """Return the polygons of one geometry that are not empty, however nested."""
+    return polygon_parts(np.array([shape]))[0]
+
+
 def as_multipolygon(shape: BaseGeometry) -> shapely.MultiPolygon:
     """Return the polygons of any geometry, without its lines and points."""
-    return shapely.MultiPolygon(list(polygon_parts(np.array([shape]))[0]))
+    return shapely.MultiPolygon(list(polygons_in(shape)))
 
 
 def collect(parts: Array, rows: Array, count: int) -> Array:
@@ -151,7 +156,7 @@ def _disjoint_parts(shapes: Array) -> Array:
     if len(shapes) == 1:
         return polygon_parts(shapes)[0]
     if shapely.get_num_coordinates(shapes).sum() <= _VERTICES_IN_UNION:
-        return polygon_parts(np.array([shapely.union_all(shapes)]))[0]
+        return polygons_in(shapely.union_all(shapes))
     first, second = (_disjoint_parts(half) for half in np.array_split(shapes, 2))
     checkpoint()
     # Only parts that may meet the other half need an overlay.
@@ -159,7 +164,7 @@ def _disjoint_parts(shapes: Array) -> Array:
     merged = shapely.union(
         shapely.multipolygons(first[mine]), shapely.multipolygons(second[theirs])
     )
-    parts, _ = polygon_parts(np.array([merged]))
+    parts = polygons_in(merged)
     return np.concatenate([np.delete(first, mine), np.delete(second, theirs), parts])
 
 

@@ -89,7 +89,7 @@ def true_boundaries(areas: Array, frame: Frame | None) -> tuple[Array, Array]:
     """
     boundaries = shapely.boundary(areas)
     if frame and frame.x_range:
-        width = frame.x_range[1] - frame.x_range[0]
+        width = frame.world_width
         xmin, _, xmax, _ = shapely.bounds(areas).T
         for row in np.flatnonzero(np.abs(xmax - xmin - width) <= 2 * _SLACK * width):
             boundaries[row] = _without_seam(boundaries[row], frame, width)
@@ -104,7 +104,7 @@ def true_boundaries(areas: Array, frame: Frame | None) -> tuple[Array, Array]:
 def _without_seam(boundary: BaseGeometry, frame: Frame, width: float) -> BaseGeometry:
     """Drop the edges along the poles, and along both sides of an upright seam."""
     rings = curves_of(shapely.get_parts(boundary))
-    edges = rings.points[rings.edges[:, None] + [0, 1]]
+    edges = rings.edge_ends(rings.edges)
     west = boundary.bounds[0]
     slack = 2 * _SLACK * width
     latitude = frame.to_lonlat(edges.reshape(-1, 2))[:, 1].reshape(-1, 2)
@@ -126,13 +126,12 @@ def _without_curved_seam(boundary: BaseGeometry, frame: Frame) -> BaseGeometry:
     Its two seams are curved, and match by latitude.
     """
     rings = curves_of(shapely.get_parts(boundary))
-    ends = rings.edges[:, None] + [0, 1]
-    edges = rings.points[ends]
-    lon, lat = frame.to_lonlat(rings.points).T
-    is_dropped = (np.abs(lat) >= 90 - _ROUNDED_DEGREES)[ends].all(axis=1)
-    seam = np.flatnonzero((np.abs(lon) >= 180 - _ROUNDED_DEGREES)[ends].all(axis=1) & ~is_dropped)
+    edges = rings.edge_ends(rings.edges)
+    lon, lat = frame.to_lonlat(edges.reshape(-1, 2)).T.reshape(2, -1, 2)
+    is_dropped = (np.abs(lat) >= 90 - _ROUNDED_DEGREES).all(axis=1)
+    seam = np.flatnonzero((np.abs(lon) >= 180 - _ROUNDED_DEGREES).all(axis=1) & ~is_dropped)
     # The inverse projection may give either sign there, so the map is asked which side it is.
-    latitudes = lat[ends[seam]]
+    latitudes = lat[seam]
     west, east = (
         np.hypot(*(_on_seam(side, latitudes.ravel(), frame) - edges[seam].reshape(-1, 2)).T)
         for side in (-180, 180)

@@ -15,7 +15,7 @@ from .._arrays import Array, as_sort_keys, weighted_slices
 from ..geodesy.curves import Curves
 from .crossings import self_crossings
 from .overlaps import overlapping_edges
-from .polygons import curves_of, polygon_parts
+from .polygons import curves_of, polygons_in
 
 _MOST_PAIRS = 1e8  # GEOS takes about two seconds for this many pairs of edges.
 _FEW_VERTICES = 100
@@ -71,7 +71,7 @@ def _rings_of(shape: BaseGeometry) -> Curves:
 
     An edge without length would seem to cross the next.
     """
-    rings = curves_of(shapely.get_rings(polygon_parts(np.array([shape]))[0]))
+    rings = curves_of(shapely.get_rings(polygons_in(shape)))
     is_new = np.diff(rings.owners, prepend=-1) != 0
     is_new[1:] |= np.diff(as_sort_keys(rings.points)) != 0
     return Curves(rings.points[is_new], rings.owners[is_new])

@@ -116,5 +116,5 @@ def geodetic_ground(grid: Grid, frame: Frame, noun: str = "DEM") -> Ground:
             f"The {noun}'s CRS is in degrees, but its rows lie beyond latitude 90, so they are "
             "probably metres. Assign the right CRS."
         )
-    width = grid.transform[1] * 360 / (frame.x_range[1] - frame.x_range[0])
+    width = grid.transform[1] * 360 / frame.world_width
     return Ground(frame.ellipsoid, width, latitudes=latitudes.clip(-90, 90))

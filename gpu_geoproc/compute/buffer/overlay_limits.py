@@ -97,9 +97,10 @@ def _sampled_edges(polygons: Array) -> tuple[Array, Array, float]:
     """Return some edges, the polygon of each, and how many edges each stands for."""
     rings, rows, _ = simple_paths(polygons)
     curves = curves_of(rings)
-    some = curves.edges[sample_indices(len(curves.edges), _SAMPLED_EDGES)]
-    weight = max(len(curves.edges) / _SAMPLED_EDGES, 1)
-    return curves.points[some[:, None] + [0, 1]], rows[curves.owners[some]], weight
+    edges = curves.edges
+    some = edges[sample_indices(len(edges), _SAMPLED_EDGES)]
+    weight = max(len(edges) / _SAMPLED_EDGES, 1)
+    return curves.edge_ends(some), rows[curves.owners[some]], weight
 
 
 def _pairs_beside(edges: Array, owners: Array) -> int:

@@ -13,7 +13,7 @@ from shapely.geometry.base import BaseGeometry
 from ...runtime.errors import InputError
 from .._arrays import Array
 from .._geometry.crossings import self_crossings
-from .._geometry.polygons import curves_of, polygon_parts
+from .._geometry.polygons import curves_of, polygons_in
 
 # GEOS mends this many crossings in two or three seconds.
 _MOST_MENDED = 5000
@@ -46,7 +46,7 @@ def area_beyond(
     A place is inside a polygon if a ray from it crosses the rings an odd number of times, as it
     would be after mending.
     """
-    gaps, _ = polygon_parts(np.array([shapely.envelope(band).difference(band)]))
+    gaps = polygons_in(shapely.envelope(band).difference(band))
     points = shapely.get_coordinates(shapely.point_on_surface(gaps))
     is_inside = np.zeros(len(gaps), bool)
     shifts = np.ptp(x_range) * np.arange(-1, 2) if x_range else [0]

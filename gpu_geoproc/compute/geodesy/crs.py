@@ -215,7 +215,7 @@ class Crs:
         """
         if not (metric.is_planar and self.is_stretched and points.size):
             return points
-        back = Projection(*self._transform_pair, self._degrees, 0, 90).from_lonlat
+        back = self._projection.from_lonlat
         return back(points.reshape(-1, 2)).reshape(points.shape)
 
     def attached_to(self, geometries: Array) -> Array:
@@ -234,7 +234,12 @@ class Crs:
     def _to_degrees(self, points: Array) -> Array:
         if self.is_geographic:
             return points * self._degrees
-        return Projection(*self._transform_pair, self._degrees, 0, 90).to_lonlat(points)
+        return self._projection.to_lonlat(points)
+
+    @property
+    def _projection(self) -> Projection:
+        """The projection with longitudes from the prime meridian, and not from the central one."""
+        return Projection(*self._transform_pair, self._degrees, 0, 90)
 
     @property
     def _transform_pair(self) -> tuple[PyprojTransform, PyprojTransform]:

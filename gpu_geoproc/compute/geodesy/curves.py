@@ -42,6 +42,10 @@ class Curves:
         """The indexes of the points at which an edge starts."""
         return np.flatnonzero(self.owners[1:] == self.owners[:-1])
 
+    def edge_ends(self, edges: Array) -> Array:
+        """Return both ends of some of the `edges`, with the shape (n, 2, axes)."""
+        return self.points.take(np.column_stack([edges, edges + 1]), 0)
+
 
 @dataclass(frozen=True)
 class TracedCurves(Curves):

@@ -82,6 +82,10 @@ class Ellipsoid:
         east, north = sincos_degrees(longitude)
         return np.stack(np.broadcast_arrays(cos * north, cos * east, sin), axis=-1)
 
+    def geocentric(self, longitude: Array, latitude: Array) -> Array:
+        """Return x, y and z in metres from the centre, along a new last axis."""
+        return self.unit_vectors(longitude, latitude) * [self.a, self.a, self.b]
+
 
 WGS84 = Ellipsoid(6378137.0, 1 / 298.257223563)
 

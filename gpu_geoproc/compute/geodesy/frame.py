@@ -54,6 +54,11 @@ class Frame:
     def is_lonlat(self) -> bool:
         return self.to_lonlat is unchanged
 
+    @property
+    def world_width(self) -> float:
+        """The span of `x_range`, after which the map repeats sideways, or 0 if it does not."""
+        return self.x_range[1] - self.x_range[0] if self.x_range else 0.0
+
     def locate(self, x: Array, y: Array) -> tuple[Array, Array]:
         """Return the longitude and latitude of broadcastable map x and y.
 
@@ -78,8 +83,7 @@ class Frame:
         """
         around = points[:, None] + step * np.array([[0, 0], [1, 0], [0, 1], [-1, 0], [0, -1]])
         lonlat = self.to_lonlat(around.reshape(-1, 2)).reshape(-1, 5, 2)
-        space = self.ellipsoid.unit_vectors(lonlat[..., 0], lonlat[..., 1])
-        space *= [self.ellipsoid.a, self.ellipsoid.a, self.ellipsoid.b]
+        space = self.ellipsoid.geocentric(lonlat[..., 0], lonlat[..., 1])
         lon, lat = np.radians(lonlat[:, 0]).T
         east = np.column_stack([-np.sin(lon), np.cos(lon), np.zeros_like(lon)])
         north = np.column_stack(

@@ -25,7 +25,7 @@ def reached_bounds(
 ) -> Bounds:
     """Return the bounds of all that kernels of this radius could reach from points of the map."""
     metric, frame = options.metric, options.frame
-    width = frame.x_range[1] - frame.x_range[0] if frame.x_range and not metric.is_planar else 0
+    width = 0 if metric.is_planar else frame.world_width
     x, y = points.T
     west, south, east, north = joint_bounds(x, x, y, width)
     if metric.is_planar:

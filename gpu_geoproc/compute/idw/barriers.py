@@ -15,8 +15,8 @@ import shapely
 
 from ...runtime.progress import checkpoint
 from .._arrays import Array, slices
-from .._edge_search.surfaces import PlanarSurface
 from .._edge_search.trees import children, hilbert_order, node_of, nodes_over, walk
+from .._geometry.overlaps import boxes_of_edges
 from .problem import IdwProblem
 
 _BLOCK = 100_000
@@ -129,9 +129,7 @@ class _BoxTree:
         segments = segments[hilbert_order(segments.mean(axis=1))[0]]
         self._segments = segments.reshape(-1, 4)
         self._margin = 1e-12 * np.abs(segments).max()
-        self._boxes = nodes_over(
-            PlanarSurface().boxes(segments), np.array([0, len(segments)]), np.minimum
-        )
+        self._boxes = nodes_over(boxes_of_edges(segments), np.array([0, len(segments)]), np.minimum)
 
     def blocks(self, lines: Array) -> Array:
         """Return which lines are blocked. Each is a target's x and y, and then a sample's."""

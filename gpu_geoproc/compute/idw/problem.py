@@ -260,14 +260,11 @@ def _barriers(options: Options, xmin: float, xmax: float) -> Array:
 
 def _segments_of(shapes: Array) -> Array:
     """Return the segments of lines, and of the rings of polygons."""
-    import shapely
+    from .._geometry.polygons import curves_of, simple_paths
 
-    from .._geometry.polygons import simple_paths
-
-    points, line = shapely.get_coordinates(simple_paths(shapes)[0], return_index=True)
-    return np.stack([points[:-1], points[1:]], axis=1)[line[:-1] == line[1:]]
+    lines = curves_of(simple_paths(shapes)[0])
+    return lines.edge_ends(lines.edges)
 
 
 def _period(options: Options) -> float:
-    x_range = None if options.metric.is_planar else options.frame.x_range
-    return x_range[1] - x_range[0] if x_range else 0.0
+    return 0.0 if options.metric.is_planar else options.frame.world_width

@@ -16,7 +16,7 @@ from .._arguments.skipped import usable
 from .._arrays import Array, allocate_result, as_floats
 from .._edge_search.matches import InputBatch, Matches, ProximitySearch, Summary
 from .._edge_search.placement import Placement
-from .._edge_search.plan import as_geometries, plain_placement
+from .._edge_search.plan import as_geometries, placement_for
 from .._edge_search.shapes import IndexedShapes, IndexedTargets
 from .._point_search import Neighbourhood, own_targets
 from ..geodesy import PLANAR, Frame, Metric
@@ -304,10 +304,7 @@ def iter_distance_tiles(
     system = Crs.of(crs, geometries, grid)
     system.check_distances(metric, job.monitor, limit=limit)
     metric, frame = system.metric_and_frame(metric, frame)
-    if frame is None or frame.is_lonlat or metric.is_planar:
-        placement = plain_placement(metric)
-    else:
-        placement = Placement.of_frame(frame)
+    placement = placement_for(metric, frame)
     shapes = IndexedShapes.of(as_geometries(geometries, "geometries"), metric, placement)
     usable("target", job.monitor, place=shapes.sizes > 0)
     raster = DistanceGrid(grid, frame or Frame(), Neighbourhood.of(0, limit, 0).limit, directions)
@@ -332,7 +329,7 @@ def _inputs_and_search(
     if is_on_the_map:
         placement = Placement.of_frame(system.frame())
     else:
-        placement = plain_placement(metric)
+        placement = placement_for(metric)
         inputs = system.geometries(inputs, metric, "inputs")
         targets = system.geometries(targets, metric, "targets")
     given = as_geometries(inputs, "inputs")

@@ -57,7 +57,7 @@ class RoadVertices:
         metric = self._metric
         if metric.is_planar:
             return located * metric.unit
-        return metric.embed(*located.T) * [metric.surface.a, metric.surface.a, metric.surface.b]
+        return metric.surface.geocentric(*located.T)
 
     def _with_ends_joined(self, numbers: Array, owners: Array, tolerance: float) -> Array:
         """Renumber the vertices so that each end joins the nearest vertex within the tolerance.

@@ -12,8 +12,7 @@ from shapely.geometry.base import BaseGeometry
 
 from ...runtime.job import Job
 from .._arrays import Array, as_sort_keys, slices, thinned
-from .._edge_search.paths import OPEN, SHELL, Paths
-from .._edge_search.placement import straight_edges
+from .._edge_search.paths import SHELL, Paths
 from .._geometry.polygons import EMPTY, union_of
 from .sites import lines_from_edges
 
@@ -31,7 +30,7 @@ def without_interior_edges(paths: Paths, job: Job) -> Paths:
     """Return the paths without the edges that lie inside a stack of their polygons."""
     if not _are_stacked(paths):
         return paths
-    edges, path = straight_edges(paths)
+    edges, path = paths.straight_edges()
     areas = _areas(paths, job)[1]
     while len(areas) > 1:
         areas = _merged_in_pairs(areas, job)
@@ -48,7 +47,7 @@ def without_covered_edges(rings: Paths, job: Job) -> Paths:
     """Return the rings as lines, without the edges that a stack's lower rows cover or repeat."""
     if not _are_stacked(rings):
         return rings
-    edges, path = straight_edges(rings)
+    edges, path = rings.straight_edges()
     kept = np.sort(
         np.unique(np.sort(as_sort_keys(edges)).view(float), axis=0, return_index=True)[1]
     )
@@ -71,7 +70,7 @@ def _are_stacked(paths: Paths) -> bool:
     is_shell = paths.roles == SHELL
     if np.count_nonzero(is_shell) <= _STACKED:
         return False
-    low, high = (f.reduceat(paths.points, paths.offsets[:-1]) for f in (np.minimum, np.maximum))
+    low, high = paths.bounds()
     boxes = shapely.box(*low[is_shell].T, *high[is_shell].T)
     sample = thinned(boxes, _SAMPLE)
     tree = shapely.STRtree(boxes)
@@ -80,7 +79,7 @@ def _are_stacked(paths: Paths) -> bool:
 
 def _areas(paths: Paths, job: Job) -> tuple[Array, Array]:
     """Return the rows that have rings, and for each an area that it certainly covers."""
-    rings = paths[paths.roles != OPEN]
+    rings = paths.rings()
     rows, starts = np.unique(rings.rows, return_index=True)
     filled = np.full(len(rings.sizes), shapely.Polygon())
     whole = rings[rings.sizes >= 4].curves

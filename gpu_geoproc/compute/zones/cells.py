@@ -22,9 +22,8 @@ import numpy as np
 
 from ...runtime.errors import InputError
 from .._arrays import Array, as_sort_keys, thinned
-from .._edge_search.queries import EdgeIndex
+from .._edge_search.queries import EdgeIndex, containing_rows
 from .._edge_search.surfaces import surface_of
-from .covers import containing_rows
 from .straight_borders import BandBorders, solve_straight_borders
 from .zone_map import CORNERS, NO_ZONE, NearestZones, ZoneMap, corners_of
 

@@ -11,7 +11,7 @@ from .._arrays import Array, slices
 from .._edge_search import plan
 from .._edge_search.paths import Paths
 from .._edge_search.placement import Placement
-from .._edge_search.queries import EdgeIndex, QueryBatch, QueryRows
+from .._edge_search.queries import EdgeIndex, QueryBatch, containing_rows
 from .._edge_search.shapes import NOT_ZERO, IndexedShapes, IndexedTargets
 from ..geodesy import PLANAR
 
@@ -26,10 +26,10 @@ def in_all_laps(paths: Paths, x_range: tuple[float, float] | None) -> tuple[Path
     if not x_range or not len(paths.sizes):
         return paths, np.arange(paths.count)
     west, east = x_range
-    starts = paths.offsets[:-1]
+    low, high = paths.bounds()
     width = east - west
-    firsts = np.floor((np.minimum.reduceat(paths.points[:, 0], starts) - west) / width)
-    lasts = np.ceil((np.maximum.reduceat(paths.points[:, 0], starts) - east) / width)
+    firsts = np.floor((low[:, 0] - west) / width)
+    lasts = np.ceil((high[:, 0] - east) / width)
     laps = np.arange(firsts.min(), max(lasts.max(), firsts.max()) + 1)
     path, lap = np.nonzero((firsts[:, None] <= laps) & (laps <= lasts[:, None]))
     copies = paths.rows[path] * len(laps) + lap
@@ -45,15 +45,6 @@ def polygon_index(rings: Paths, winding_mask: int = NOT_ZERO) -> IndexedTargets:
     return IndexedTargets.of(
         IndexedShapes.of_paths(rings, PLANAR, Placement(), winding_mask), PLANAR
     )
-
-
-def containing_rows(index: EdgeIndex, points: Array) -> Array:
-    """Return the lowest row whose polygon contains each point, or -1."""
-    queries = QueryRows.all_of(IndexedShapes.of_points(points, PLANAR, Placement()), 0)
-    rows = np.full(len(points), -1)
-    links, _ = index.nearest(queries, 1, False)
-    rows[queries.rows[links.queries]] = links.targets
-    return rows
 
 
 @dataclass(frozen=True)

@@ -188,7 +188,7 @@ def _shared_edges(faces: Array) -> tuple[Array, Array]:
     """Return the two faces beside each shared edge, and its length."""
     rings, face = shapely.get_rings(faces, return_index=True)
     curves = curves_of(rings)
-    starts, ends = (as_sort_keys(curves.points[curves.edges + end]) for end in (0, 1))
+    starts, ends = as_sort_keys(curves.edge_ends(curves.edges)).T
     order = np.argsort(starts + ends)
     firsts = np.flatnonzero(
         (starts[order[1:]] == ends[order[:-1]]) & (ends[order[1:]] == starts[order[:-1]])

@@ -14,7 +14,6 @@ from .._arguments.skipped import Naming
 from .._arrays import Array, as_sort_keys, bounds_of, paired, thinned
 from .._edge_search import bundles, plan
 from .._edge_search.paths import OPEN, Paths
-from .._edge_search.placement import Placement, straight_edges
 from .._edge_search.shapes import IndexedShapes, IndexedTargets
 from .._geometry.crossings import crossings_between
 from .._geometry.overlaps import roughly, sample_indices
@@ -83,7 +82,7 @@ class ZoneBuilder:
             return
         if (paths.roles == OPEN).all():
             raise InputError("What is erased must be polygons. Buffer points or lines first.")
-        rings = paths[paths.roles != OPEN]
+        rings = paths.rings()
         if reproject:
             self._eraser = reproject(rings)
         else:
@@ -158,10 +157,7 @@ def _default_tolerance(distance: float, spacing: float, finest: float, metric: M
 
 def paths_of(geometries: Wkb) -> Paths:
     """Return the geometries' paths, without those that have a coordinate that is not finite."""
-    paths = Paths.of(geometries)
-    if np.isfinite(paths.points).all():
-        return paths
-    return paths[np.logical_and.reduceat(np.isfinite(paths.points).all(axis=1), paths.offsets[:-1])]
+    return Paths.of(geometries).finite()
 
 
 def cover_of(
@@ -180,7 +176,7 @@ def _zone_polygons(
     paths: Paths, zones: Array, count: int, zone_map: ZoneMap, eraser: PolygonCover | None, job: Job
 ) -> Array:
     """Return a polygonal Shapely geometry for each of `count` zones. `zones` has each row's."""
-    metric, frame = zone_map.metric, zone_map.frame
+    metric = zone_map.metric
     order = np.argsort(zones, kind="stable")  # The lowest row is then of the lowest zone.
     paths, zones = replace(paths, rows=np.argsort(order)[paths.rows]).in_order(), zones[order]
     if not len(paths.sizes):
@@ -188,11 +184,10 @@ def _zone_polygons(
     searches = _SEARCHES_PER_ZONE * count + len(paths.points)
     plan.choose_backend(job, metric, searches, most_threads=_MOST_THREADS)
 
-    features, land = cover_of(paths[paths.roles != OPEN], zone_map.x_range, job)
+    features, land = cover_of(paths.rings(), zone_map.x_range, job)
     for cover in filter(None, (features, eraser)):
         require_nodable(cover.rings)
-    is_plain = metric.is_planar or frame.is_lonlat
-    placement = plan.plain_placement(metric) if is_plain else Placement.of_frame(frame)
+    placement = plan.placement_for(metric, zone_map.frame)
     scale = scale_at(paths.points, zone_map)
     gap = _SAME_LINE_SHARE * zone_map.tolerance / scale
     exposed = without_interior_edges(paths, job)
@@ -228,7 +223,7 @@ def _require_few_parts(lines: Paths, zone_map: ZoneMap) -> None:
     """
     if zone_map.tolerance > DEFAULT_SHARE * zone_map.distance * (1 + 1e-9):
         return
-    edges, path = straight_edges(lines)
+    edges, path = lines.straight_edges()
     most = _MOST_CROSSINGS + len(edges)
     if (crossings := crossings_between(edges, lines.rows[path], most)) > most:
         raise InputError(

@@ -17,7 +17,6 @@ from ...runtime.errors import InputError
 from ...runtime.job import Job
 from .._arrays import Array, as_sort_keys, offsets_of, paired, ranges, weighted_slices
 from .._edge_search.paths import OPEN, Paths
-from .._edge_search.placement import straight_edges
 from .._edge_search.trees import point_boxes
 from .._geometry.overlaps import boxes_of_edges, roughly, sample_indices, touching
 
@@ -36,7 +35,7 @@ def outer_edges(paths: Paths, gap: float, job: Job) -> Paths:
 
     Edges that run within `gap` map units of each other count as one.
     """
-    edges, path = straight_edges(paths)
+    edges, path = paths.straight_edges()
     is_kept = _is_needed(edges, path, paths.roles[path] != OPEN)
     edges, source = _without_overlaps(edges[is_kept], gap, job)
     lines = lines_from_edges(edges, path[is_kept][source], paths)

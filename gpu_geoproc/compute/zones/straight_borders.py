@@ -20,12 +20,13 @@ import numpy as np
 from ...runtime.progress import checkpoint
 from .._arrays import Array, weighted_slices
 from .._edge_search.paths import OPEN, Paths
-from .._edge_search.placement import Placement, straight_edges
-from .._edge_search.queries import EdgeIndex
+from .._edge_search.placement import Placement
+from .._edge_search.queries import EdgeIndex, QueryRows
 from .._edge_search.shapes import IndexedShapes, IndexedTargets
+from .._edge_search.surfaces import dots
 from .scale_errors import CellScales
 from .sites import lines_from_edges
-from .zone_map import NO_ZONE, ZoneMap, corners_of, queries_at
+from .zone_map import NO_ZONE, ZoneMap, corners_of
 
 # An edge is long from this many tolerances. A shorter one is traced as quickly as it is solved.
 _LONG_EDGE = 200
@@ -54,7 +55,7 @@ def long_edges(
 
     `scale` is about the length on the ground of a map unit.
     """
-    edges, path = straight_edges(sites)
+    edges, path = sites.straight_edges()
     steps = edges[:, 1] - edges[:, 0]
     is_long = np.hypot(*steps.T) * scale >= _LONG_EDGE * zone_map.tolerance
     is_long |= (steps == 0).all(axis=1)  # A point has a linear border too, like the end of an edge.
@@ -150,7 +151,7 @@ def solve_straight_borders(
     if not len(at):
         return at, BandBorders.join([]), at
 
-    queries = queries_at(places[at], reach[at] + radii[at])
+    queries = QueryRows.at_places(places[at], reach[at] + radii[at])
     counts = index.totals(queries).counts
     # More ends than this lie in a heap and not in a row, so listing them for each cell would be in
     # vain.
@@ -211,7 +212,7 @@ class _CellEdgePairs:
         steps = edges[:, 1] - edges[:, 0]
         ahead = _times(forms, steps)
         along = np.einsum("nci,ni->nc", corners - edges[:, :1], ahead)
-        shares = along / _dots(steps, ahead).clip(1e-300)[:, None]
+        shares = along / dots(steps, ahead).clip(1e-300)[:, None]
         return cls(cell, corners, forms, edges, long.zones[edge], shares)
 
     def __getitem__(self, some: Array) -> _CellEdgePairs:
@@ -240,15 +241,15 @@ def _between_edges(near: _CellEdgePairs, zone_map: ZoneMap) -> tuple[Array, ...]
     their angle.
     """
     starts, steps = near.edges[:, 0], near.edges[:, 1] - near.edges[:, 0]
-    steps = steps / np.sqrt(_dots(steps, _times(near.forms, steps)))[:, None]
-    cosines = _dots(steps, _times(near.forms, steps[near.firsts]))
+    steps = steps / np.sqrt(dots(steps, _times(near.forms, steps)))[:, None]
+    cosines = dots(steps, _times(near.forms, steps[near.firsts]))
     scales = np.sign(cosines) * np.sqrt(np.linalg.det(near.forms))
     normals = steps[:, ::-1] * [-1, 1] * scales[:, None]
-    lines = np.column_stack([normals, -_dots(normals, starts)])
+    lines = np.column_stack([normals, -dots(normals, starts)])
     offsets = _line_values(lines, near.corners)
     order = np.lexsort((-offsets.sum(axis=1), near.cell))
     cell, lines, offsets, zones = (a[order] for a in (near.cell, lines, offsets, near.zones))
-    angles = np.arctan2(_dots(normals, steps[near.firsts]), np.abs(cosines))[order]
+    angles = np.arctan2(dots(normals, steps[near.firsts]), np.abs(cosines))[order]
 
     # Each edge has a border before it and one after it, unless it shares that with the next edge.
     gaps = offsets - np.roll(offsets, -1, axis=0)
@@ -284,15 +285,15 @@ def _between_ends(near: _CellEdgePairs) -> tuple[Array, Array, Array]:
     ends = np.where(near.shares[:, :1] <= 0, near.edges[:, 0], near.edges[:, 1])
     # The row runs about from any of its ends to the one that is farthest from that.
     away = ends - ends[near.firsts]
-    farthest = np.lexsort((-_dots(away, away), near.cell))[near.firsts]
-    order = np.lexsort((_dots(away, away[farthest]), near.cell))
+    farthest = np.lexsort((-dots(away, away), near.cell))[near.firsts]
+    order = np.lexsort((dots(away, away[farthest]), near.cell))
     near, ends = near[order], ends[order]
     pairs = np.flatnonzero(np.diff(near.cell) == 0)
     cell, steps = near.cell[pairs], ends[pairs + 1] - ends[pairs]
     normals = _times(near.forms[pairs], steps)
-    lengths = np.sqrt(_dots(steps, normals))
+    lengths = np.sqrt(dots(steps, normals))
     normals /= lengths.clip(1e-300)[:, None]
-    lines = np.column_stack([normals, -_dots(normals, (ends[pairs] + ends[pairs + 1]) / 2)])
+    lines = np.column_stack([normals, -dots(normals, (ends[pairs] + ends[pairs + 1]) / 2)])
     offsets = _line_values(lines, near.corners[pairs])
     is_unordered = (np.diff(cell) == 0) & ~(np.diff(offsets, axis=0) < 0).all(axis=1)
     is_kept = ~np.isin(cell, np.append(cell[1:][is_unordered], cell[lengths == 0]))
@@ -308,7 +309,3 @@ def _line_values(lines: Array, corners: Array) -> Array:
 
 def _times(forms: Array, steps: Array) -> Array:
     return np.asarray(forms[..., 0] * steps[:, :1] + forms[..., 1] * steps[:, 1:])
-
-
-def _dots(a: Array, b: Array) -> Array:
-    return np.asarray(a[:, 0] * b[:, 0] + a[:, 1] * b[:, 1])

@@ -8,8 +8,7 @@ import numpy as np
 
 from .._arrays import Array
 from .._edge_search.queries import EdgeIndex, QueryRows
-from .._edge_search.shapes import EdgeTrees, IndexedShapes
-from .._edge_search.surfaces import EllipsoidSurface, squares, surface_of
+from .._edge_search.surfaces import EllipsoidSurface, surface_of
 from ..geodesy import Frame, Metric
 
 NO_ZONE = -1
@@ -104,7 +103,7 @@ class ZoneMap:
         self, index: EdgeIndex, places: Array, count: int, limit: Array | float
     ) -> NearestZones:
         """Return the `count` nearest zones within `limit` of each place."""
-        queries = queries_at(places, limit)
+        queries = QueryRows.at_places(places, limit)
         links, _ = index.nearest(queries, count, True)
         shape = len(places), count
         found = NearestZones(
@@ -112,20 +111,10 @@ class ZoneMap:
             np.full(shape, np.inf),
             np.full((*shape, places.shape[1]), np.nan),
         )
-        counts = np.bincount(links.queries, minlength=len(queries))
-        ranks = np.arange(len(links)) - (np.cumsum(counts) - counts)[links.queries]
-        at = queries.rows[links.queries], ranks
+        at = queries.rows[links.queries], links.ranks
         found.zones[at], found.distances[at] = links.targets, links.distances
         found.feet[at] = np.asarray(links.ends)[:, 1]
         return found
-
-
-def queries_at(places: Array, limit: Array | float) -> QueryRows:
-    """Return a query for each place that is not NaN, which searches as far as `limit`."""
-    is_placed = np.isfinite(squares(places))
-    return QueryRows.all_of(
-        IndexedShapes(EdgeTrees(places), is_placed.view(np.int8), places, places), limit
-    )
 
 
 def corners_of(cells: Array) -> Array:

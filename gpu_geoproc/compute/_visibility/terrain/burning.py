@@ -35,11 +35,7 @@ class Footprints:
 
     def __init__(self, paths: Paths) -> None:
         self._paths = paths
-        starts = paths.offsets[:-1]
-        self._lows, self._highs = (
-            edge.reduceat(paths.points, starts) if len(starts) else np.zeros((0, 2))
-            for edge in (np.minimum, np.maximum)
-        )
+        self._lows, self._highs = paths.bounds()
 
     def areas(self) -> Array:
         """Return each feature's area in cells, which is 0 for a line."""
@@ -61,9 +57,8 @@ class Footprints:
         Where several features cover one cell, that with the greatest rank comes last.
         """
         paths = self._paths[np.flatnonzero(self.near(window))]
-        starts = paths.edge_starts
-        path = owners_of(paths.sizes)[starts]
-        edges = np.hstack([paths.points[starts], paths.points[starts + 1]])
+        edges, path = paths.straight_edges()
+        edges = edges.reshape(-1, 4)
         first, last = np.minimum(edges[:, 1], edges[:, 3]), np.maximum(edges[:, 1], edges[:, 3])
         is_line = paths.roles[path] == OPEN
         tops = np.where(is_line, np.floor(first + 0.5), np.ceil(first))
