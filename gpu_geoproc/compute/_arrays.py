@@ -1,14 +1,15 @@
-"""The array type, checks of numeric arguments, and helpers for ragged data.
+"""The array type, checks of numeric arguments, and helpers for ragged data and tables.
 
-Ragged data is a flat array that is divided into consecutive runs, by counts or by offsets.
+Ragged data is a flat array that is divided into consecutive runs: by counts, by offsets, or by a
+label for each element.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,6 +17,7 @@ from numpy.typing import ArrayLike, NDArray
 from ..runtime.errors import InputError
 
 Array = NDArray[Any]
+_Record = TypeVar("_Record")
 
 _BLOCK_BYTES = (1, 8, 32, 128, 1024, 1 << 62)
 _RUNS_WORTH_BLOCKS = 10_000
@@ -129,9 +131,19 @@ def as_sort_keys(points: Array) -> Array:
     return np.ascontiguousarray(points).view(np.complex128)[..., 0]
 
 
+def from_sort_keys(keys: Array) -> Array:
+    """Turn the complex numbers of `as_sort_keys` back into (n, 2) points."""
+    return np.ascontiguousarray(keys).view(np.float64).reshape(-1, 2)
+
+
 def thinned(rows: Array, most: int) -> Array:
     """Return an evenly spaced sample of at most `most` rows."""
     return rows[:: 1 + len(rows) // most]
+
+
+def sample_indices(count: int, size: int) -> Array:
+    """Return at most `size` random indices below `count`. They are the same in every run."""
+    return np.random.default_rng(0).choice(count, min(count, size), replace=False)
 
 
 def offsets_of(counts: ArrayLike) -> Array:
@@ -151,6 +163,49 @@ def ranges(starts: Array, counts: Array) -> Array:
     """Concatenate arange(start, start + count) for every run."""
     offsets = offsets_of(counts)
     return np.repeat(starts - offsets[:-1], counts) + np.arange(offsets[-1])
+
+
+def ranks_in_runs(counts: Array) -> Array:
+    """Return, for each element of consecutive runs, its position in its run."""
+    return ranges(np.zeros_like(counts), counts)
+
+
+def ranks_in_sorted(labels: Array) -> Array:
+    """Return each element's position among those with its label. The labels must ascend."""
+    return np.arange(len(labels)) - np.searchsorted(labels, labels)
+
+
+def is_run_start(labels: Array) -> Array:
+    """Return a mask of the elements that begin a run of equal labels, which are 0 or more."""
+    return np.diff(labels, prepend=-1) != 0
+
+
+def run_starts(labels: Array) -> Array:
+    """Return the index at which each run of equal labels begins. Labels are 0 or more."""
+    return np.flatnonzero(is_run_start(labels))
+
+
+def groups_of(labels: Array) -> list[Array]:
+    """Return the indexes that have each label, in ascending order of the labels."""
+    order = np.argsort(labels, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(labels[order])) + 1) if len(labels) else []
+
+
+def join_columns(parts: Iterable[Iterable[Array]]) -> list[Array]:
+    """Concatenate parts that each have the same columns, and return the whole columns."""
+    return [np.concatenate(column) for column in zip(*parts, strict=True)]
+
+
+def join_records(parts: Sequence[_Record]) -> _Record:
+    """Concatenate one or more dataclasses whose fields are all arrays, field by field."""
+    return type(parts[0])(*join_columns(vars(part).values() for part in parts))
+
+
+class Columns:
+    """A base for dataclasses whose fields are arrays of one length. Indexing selects rows."""
+
+    def __getitem__(self: _Record, rows: Array | slice) -> _Record:
+        return type(self)(*(column[rows] for column in vars(self).values()))
 
 
 def end_to_end(data: Array, starts: Array, offsets: Array) -> Array:
@@ -180,7 +235,7 @@ def end_to_end(data: Array, starts: Array, offsets: Array) -> Array:
         for part in weighted_slices(sizes[runs], _CACHED_BYTES):
             counts = -(-sizes[runs[part]] // block)
             run = runs[part].repeat(counts)
-            along = np.minimum(block * ranges(np.zeros_like(counts), counts), sizes[run] - block)
+            along = np.minimum(block * ranks_in_runs(counts), sizes[run] - block)
             target[offsets[run] + along] = source[starts[run] + along]
     return result
 
@@ -229,10 +284,10 @@ def morton_order(points: Array) -> Array:
         return np.arange(0)
     xmin, ymin, scale = morton_scale(points)
     codes = np.zeros(len(points), np.uint64)
+    table = _spread_bits()
     for axis, origin in enumerate((xmin, ymin)):
         whole = ((points[:, axis] - origin) * scale).astype(np.intp)
-        spread = _spread_bits()
-        codes |= (spread[whole & 0xFFFF] | spread[whole >> 16] << np.uint64(32)) << np.uint64(axis)
+        codes |= (table[whole & 0xFFFF] | table[whole >> 16] << np.uint64(32)) << np.uint64(axis)
     # Ties are broken by the row, as a stable sort would at three times the cost.
     row_bits = np.uint64((len(points) - 1).bit_length())
     keys = (codes << np.uint64(2)) >> row_bits << row_bits | np.arange(len(points), dtype=np.uint64)

@@ -12,8 +12,8 @@ import numpy as np
 
 from ...runtime.errors import InputError
 from ...runtime.job import Job
-from .._arrays import Array, owners_of
-from .._geometry.overlaps import roughly, sample_indices, touching
+from .._arrays import Array, owners_of, sample_indices
+from .._geometry.overlaps import roughly, touching
 from . import capsules
 from .cpu import EdgeIndex
 from .queries import QueryRows

@@ -13,7 +13,15 @@ from typing import Any
 import numpy as np
 
 from ...runtime.progress import checkpoint
-from .._arrays import Array, halves, offsets_of, owners_of, ranges, slices
+from .._arrays import (
+    Array,
+    halves,
+    owners_of,
+    ranges,
+    ranks_in_runs,
+    run_starts,
+    slices,
+)
 from .._point_search import kd_trees
 from ..grid import Grid, Window
 from . import capsules
@@ -40,7 +48,7 @@ _NodeFilter = Callable[[Array, Array], Array]
 def _minimum_at(bounds: Array, groups: Array, values: Array) -> None:
     """Do what np.minimum.at does, for ascending groups. That is slow before NumPy 1.25."""
     if len(groups):
-        starts = np.flatnonzero(np.diff(groups, prepend=-1))
+        starts = run_starts(groups)
         at = groups[starts]
         bounds[at] = np.minimum(bounds[at], np.minimum.reduceat(values, starts))
 
@@ -166,7 +174,7 @@ class _PairDistances:
         width = other_stop - other_first
         sizes = (stop - first) * width
         leaf = owners_of(sizes)
-        mine, theirs = np.divmod(np.arange(len(leaf)) - offsets_of(sizes)[leaf], width[leaf])
+        mine, theirs = np.divmod(ranks_in_runs(sizes), width[leaf])
         e = self._trees(0).edge(first[leaf] + mine, surface)
         f = self._trees(1).edge(other_first[leaf] + theirs, surface)
         pairs = pairs[leaf]
@@ -246,7 +254,7 @@ class EdgeIndex:
             own = np.append(leaves, -1)[queries.own]
 
         def add(asked: Array, low: Array, high: Array) -> None:
-            firsts, nodes = np.flatnonzero(np.diff(asked, prepend=-1)), node_of(low, high)
+            firsts, nodes = run_starts(asked), node_of(low, high)
             if len(at := asked[firsts]):
                 totals.counts[at] += np.add.reduceat(high - low, firsts)
                 totals.sums[at] += np.add.reduceat(sums.take(nodes, 0), firsts)

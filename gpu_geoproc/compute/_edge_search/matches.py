@@ -13,8 +13,16 @@ import numpy as np
 
 from ...runtime.errors import InputError
 from ...runtime.job import Job
-from .._arrays import Array, halves, offsets_of, owners_of, ranges, weighted_slices
-from .._geometry.overlaps import sample_indices
+from .._arrays import (
+    Array,
+    halves,
+    join_records,
+    offsets_of,
+    owners_of,
+    ranges,
+    sample_indices,
+    weighted_slices,
+)
 from .._point_search.stacks import distinct, has_stack
 from ..wkb import Wkb
 from . import bundles, plan
@@ -55,9 +63,7 @@ class Matches:
     @classmethod
     def join(cls, parts: Sequence[Matches]) -> Matches:
         whole, points = np.zeros(0, np.int64), np.zeros((0, 2))
-        columns = [(whole, whole, np.zeros(0), points, points)]
-        columns += [(p.counts, p.targets, p.distances, p.starts, p.ends) for p in parts]
-        return cls(*map(np.concatenate, zip(*columns, strict=True)))
+        return join_records([cls(whole, whole, np.zeros(0), points, points), *parts])
 
 
 @dataclass(frozen=True)
@@ -191,8 +197,7 @@ def _totals_by_stack(index: EdgeIndex, queries: QueryRows) -> RangeTotals:
     if (stacks := _stacks(queries)) is None:
         return index.totals(queries)
     firsts, numbers = stacks
-    found = index.totals(queries[firsts])
-    return RangeTotals(found.counts[numbers], found.sums[numbers], found.leasts[numbers])
+    return index.totals(queries[firsts])[numbers]
 
 
 def _stacks(queries: QueryRows) -> tuple[Array, Array] | None:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from .._arrays import Array, offsets_of, owners_of, ranges
+from .._arrays import Array, is_run_start, join_columns, offsets_of, owners_of, ranges
 from ..geodesy.curves import Curves
 from ..wkb import LINESTRING, POINT, POLYGON, Wkb
 from .trees import hilbert_keys
@@ -96,7 +97,7 @@ class Paths:
         return Paths(self.points.take(order, axis=0), self.sizes, self.rows, self.roles, self.count)
 
 
-def _parsed(geometries: Wkb) -> tuple[Array, Array, Array, Array]:
+def _parsed(geometries: Wkb) -> Sequence[Array]:
     """Return every path's points, size, row and role. Rows of one plain path need no Shapely."""
     rows, starts, sizes, roles = _single_paths(geometries)
     # The coordinates of all rows, without the bytes between them.
@@ -111,9 +112,7 @@ def _parsed(geometries: Wkb) -> tuple[Array, Array, Array, Array]:
         return plain
     others = np.flatnonzero(is_other)
     points, sizes, rows, roles = _by_shapely(geometries[others])
-    rest = points, sizes, others[rows], roles
-    points, sizes, rows, roles = map(np.concatenate, zip(plain, rest, strict=True))
-    return points, sizes, rows, roles
+    return join_columns([plain, (points, sizes, others[rows], roles)])
 
 
 def _single_paths(geometries: Wkb) -> tuple[Array, Array, Array, Array]:
@@ -145,7 +144,7 @@ def _by_shapely(geometries: Wkb) -> tuple[Array, Array, Array, Array]:
 
     with np.errstate(invalid="ignore"):
         paths, rows, polygon = simple_paths(readable(geometries))
-    ring_roles = np.where(np.diff(polygon, prepend=-1) > 0, SHELL, HOLE)
+    ring_roles = np.where(is_run_start(polygon), SHELL, HOLE)
     roles = np.append(np.full(len(paths) - len(polygon), OPEN), ring_roles)
     sizes = shapely.get_num_coordinates(paths).astype(np.int64)
     return shapely.get_coordinates(paths), sizes, rows, roles

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 
 from ...runtime.work import Piece
-from .._arrays import Array
+from .._arrays import Array, Columns, ranks_in_sorted
 from .._point_search.ties import with_ties_broken
 from ..grid import Grid, Window
 from .samples import MOST_WANTED
@@ -86,7 +86,7 @@ class ShortestLinks:
     @property
     def ranks(self) -> Array:
         """Each link's position among those of its query, if the links are sorted by query."""
-        return np.arange(len(self)) - np.searchsorted(self.queries, self.queries)
+        return ranks_in_sorted(self.queries)
 
     def distinct(self) -> ShortestLinks:
         """Keep one link of each pair."""
@@ -108,7 +108,7 @@ def first_of_each_pair(queries: Array, targets: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class RangeTotals:
+class RangeTotals(Columns):
     """The count of each query's targets in range, and totals as in `IndexedTargets.node_totals`."""
 
     counts: Array

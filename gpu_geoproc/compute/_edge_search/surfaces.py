@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._arrays import Array
+from .._arrays import Array, join_columns
 from .._geometry.overlaps import boxes_of_edges
 from ..geodesy import Ellipsoid, Metric
 from ..geodesy.cpu import Geodesics
@@ -63,7 +63,7 @@ class Probes:
         e_long, f_long = e[long], f[long]
         parts = [(every, e[:, 0], f, no), (long, e_long[:, 1], f_long, no[long])]
         parts += [(long, f_long[:, end], e_long, ~no[long]) for end in (0, 1)]
-        return cls(*map(np.concatenate, zip(*parts, *more, strict=True)))
+        return cls(*join_columns([*parts, *more]))
 
 
 class PlanarSurface:

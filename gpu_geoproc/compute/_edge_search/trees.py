@@ -13,7 +13,7 @@ from functools import cache
 import numpy as np
 
 from ...runtime.progress import checkpoint
-from .._arrays import Array, bounds_of, halves, offsets_of, owners_of, ranges
+from .._arrays import Array, bounds_of, halves, is_run_start, offsets_of, owners_of, ranges
 
 _BITS, _BITS_AT_ONCE = 28, 4
 _LEAST_CROWD = 8
@@ -90,7 +90,7 @@ def hilbert_order(points: Array) -> tuple[Array, Array, Array]:
     """
     keys = hilbert_keys(points)
     order = np.argsort(keys, kind="stable")
-    is_first = np.diff(keys[order], prepend=-1) != 0
+    is_first = is_run_start(keys[order])
     while True:
         starts = np.flatnonzero(is_first)
         sizes = np.diff(starts, append=len(order))

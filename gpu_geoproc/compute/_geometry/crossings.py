@@ -12,9 +12,16 @@ import numpy as np
 import shapely
 
 from ...runtime.progress import checkpoint
-from .._arrays import Array, offsets_of, owners_of, ranges, slices, weighted_slices
+from .._arrays import (
+    Array,
+    offsets_of,
+    owners_of,
+    ranks_in_runs,
+    sample_indices,
+    slices,
+    weighted_slices,
+)
 from ..geodesy.curves import Curves
-from .overlaps import sample_indices
 
 # A sample is large enough to show this many crossings when its row is at the limit.
 _HITS_AT_LIMIT = 40
@@ -33,7 +40,7 @@ def estimated_crossings(counts: Array, limits: Array, draw: Callable[[Array], Ar
     if not sizes.any():
         return np.zeros(len(counts))
     rows = owners_of(sizes)
-    places = np.random.default_rng(0).random(sizes.max())[ranges(np.zeros_like(sizes), sizes)]
+    places = np.random.default_rng(0).random(sizes.max())[ranks_in_runs(sizes)]
     pieces = offsets_of(counts)[rows] + (places * counts[rows]).astype(np.int64)
     pieces, firsts = np.unique(pieces, return_index=True)
     rows = rows[firsts]

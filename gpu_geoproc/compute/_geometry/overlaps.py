@@ -9,15 +9,10 @@ import math
 
 import numpy as np
 
-from .._arrays import Array
+from .._arrays import Array, sample_indices
 from ..geodesy.curves import Curves
 
 _MOST_SAMPLED_EDGES = 4000
-
-
-def sample_indices(count: int, size: int) -> Array:
-    """Return at most `size` random indices below `count`. They are the same in every run."""
-    return np.random.default_rng(0).choice(count, min(count, size), replace=False)
 
 
 def touching(first: Array, second: Array) -> Array:

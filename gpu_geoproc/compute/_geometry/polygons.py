@@ -13,7 +13,7 @@ from shapely.geometry.base import BaseGeometry
 
 from ...runtime.errors import InputError
 from ...runtime.progress import checkpoint
-from .._arrays import Array, morton_order, weighted_slices
+from .._arrays import Array, is_run_start, morton_order, weighted_slices
 from ..geodesy.curves import Curves
 from ..wkb import MULTIPOLYGON, Wkb, header
 
@@ -207,7 +207,7 @@ def without_cracks(shapes: Array) -> Array:
     if len(rows):
         parts, owners = polygon_parts(shapes[rows])
         rings, part = shapely.get_rings(parts, return_index=True)
-        is_kept = (np.diff(part, prepend=-1) > 0) | ~are_hairlines(shapely.polygons(rings))
+        is_kept = is_run_start(part) | ~are_hairlines(shapely.polygons(rings))
         parts = shapely.polygons(rings[is_kept], indices=part[is_kept])
         shapes[rows] = collect(parts, owners, len(rows))
     return shapes

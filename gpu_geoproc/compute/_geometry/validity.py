@@ -11,7 +11,7 @@ from shapely.geometry.base import BaseGeometry
 
 from ...runtime.errors import InputError
 from ...runtime.progress import checkpoint
-from .._arrays import Array, as_sort_keys, weighted_slices
+from .._arrays import Array, as_sort_keys, is_run_start, weighted_slices
 from ..geodesy.curves import Curves
 from .crossings import self_crossings
 from .overlaps import overlapping_edges
@@ -72,7 +72,7 @@ def _rings_of(shape: BaseGeometry) -> Curves:
     An edge without length would seem to cross the next.
     """
     rings = curves_of(shapely.get_rings(polygons_in(shape)))
-    is_new = np.diff(rings.owners, prepend=-1) != 0
+    is_new = is_run_start(rings.owners)
     is_new[1:] |= np.diff(as_sort_keys(rings.points)) != 0
     return Curves(rings.points[is_new], rings.owners[is_new])
 

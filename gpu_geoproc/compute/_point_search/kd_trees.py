@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...runtime.progress import checkpoint
-from .._arrays import Array, slices
+from .._arrays import Array, join_columns, slices
 from .stacks import has_stack, without_surplus
 
 _PAIRS_BETWEEN_CHECKS = 1e8
@@ -40,5 +40,5 @@ def query(
         found.append(tree.query(points[block], ranks, distance_upper_bound=limit))
     if len(found) == 1:
         return found[0]
-    distances, indexes = map(np.concatenate, zip(*found, strict=True))
+    distances, indexes = join_columns(found)
     return distances, indexes

@@ -17,7 +17,7 @@ from scipy.sparse.csgraph import connected_components
 
 from ...runtime.job import Job
 from ...runtime.work import Piece, Work
-from .._arrays import Array
+from .._arrays import Array, join_columns, thinned
 from .._geometry.polygons import collect, geos_failure_explained, polygon_parts, union_rows, z_order
 from .overlay_limits import refuse_costly_union
 
@@ -61,7 +61,7 @@ class GeosMerge(Piece):
         """
         polygons, groups, count = self.polygons, self.groups, len(self.polygons)
         tree = shapely.STRtree(polygons)
-        sample = polygons[:: 1 + count // 16]
+        sample = thinned(polygons, 16)
         if np.median(np.bincount(tree.query(sample)[0])) > 2 * _CROWDED:
             distinct, labels = np.unique(groups, return_inverse=True)
             return len(distinct), labels
@@ -105,7 +105,7 @@ def union_by_group(geometries: Array, groups: Array, count: int, job: Job) -> Ar
         done += 0.6 * (1 - done)  # The first round does most of the work.
         with job.stage(start, done):
             results = [result for _, result in job.run(work, merges, len(polygons))]
-        polygons, groups = (np.concatenate(column) for column in zip(*results, strict=True))
+        polygons, groups = join_columns(results)
         sources = np.repeat(numbers, [len(parts) for parts, _ in results])
         width = _BRANCHES
 
@@ -114,5 +114,5 @@ def union_by_group(geometries: Array, groups: Array, count: int, job: Job) -> Ar
         spread = np.isin(groups, groups[sources != last_source[groups]])
         finished.append((polygons[~spread], groups[~spread]))
         polygons, groups, sources = polygons[spread], groups[spread], sources[spread]
-    polygons, groups = (np.concatenate(column) for column in zip(*finished, strict=True))
+    polygons, groups = join_columns(finished)
     return collect(polygons, groups, count)

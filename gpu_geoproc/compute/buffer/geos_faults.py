@@ -13,7 +13,7 @@ from dataclasses import replace
 import numpy as np
 import shapely
 
-from .._arrays import Array, as_sort_keys
+from .._arrays import Array, as_sort_keys, is_run_start
 from .._geometry.polygons import (
     are_hairlines,
     as_multipolygon,
@@ -170,7 +170,7 @@ def _path_risks(
     # An inward curve turns inside out round a place that is within the distance of every edge. The
     # triangles from there to the edges then cover the ring.
     goes_inward = np.zeros(count, bool)
-    goes_inward[line_count:] = (np.diff(polygon, prepend=-1) > 0) != grows[line_count:]
+    goes_inward[line_count:] = is_run_start(polygon) != grows[line_count:]
     risks[goes_inward & (twice_areas <= bands)] = _INSIDE
     # The inward curve of a closed line does the same, and then cancels the outer curve. A narrow
     # loop may get only the outer curve, which is not enough if one of its lobes runs the other way.
@@ -210,7 +210,7 @@ def _fill_false_holes(
     parts, owners = polygon_parts(buffers)
     rings, part = shapely.get_rings(parts, return_index=True)
     rows = owners[part]
-    is_shell = np.diff(part, prepend=-1) > 0
+    is_shell = is_run_start(part)
     grows, reach = distances[rows] > 0, np.abs(distances[rows])
     is_outer = is_shell & grows
     # Thinning dents the outer edge a little, as it does in QGIS.

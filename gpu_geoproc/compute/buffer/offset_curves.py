@@ -12,7 +12,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 import shapely
 
-from .._arrays import Array, as_sort_keys, offsets_of, owners_of, ranges
+from .._arrays import (
+    Array,
+    as_sort_keys,
+    offsets_of,
+    owners_of,
+    ranges,
+    ranks_in_runs,
+    ranks_in_sorted,
+)
 from ..geodesy import sincos_degrees
 from ..geodesy.curves import Curves, require_vertices
 from .pieces import Options
@@ -75,7 +83,7 @@ def in_short_runs(paths: StyledPaths, most_edges: int = MOST_EDGES) -> tuple[Sty
     """
     corners = np.flatnonzero(paths.is_corner)
     owners, offsets = paths.owners[corners], paths.offsets
-    rank = np.arange(len(corners)) - np.searchsorted(owners, owners)
+    rank = ranks_in_sorted(owners)
     is_long = np.bincount(owners)[owners] > most_edges + 1
     is_cut = is_long & (rank > 0) & (rank % (most_edges // 2) == 0)
     cuts = corners[is_cut & (corners + 2 < offsets[owners + 1])]
@@ -93,7 +101,7 @@ def dot_outlines(distances: Array, cap: str, options: Options) -> Array:
         return np.asarray(shapely.box(-distances, -distances, distances, distances))
     counts = 4 * options.segments_for(distances)
     dot = owners_of(counts)
-    azimuth = 90 - (np.arange(len(dot)) - offsets_of(counts)[dot]) * 360 / counts[dot]
+    azimuth = 90 - ranks_in_runs(counts) * 360 / counts[dot]
     ring = np.column_stack(sincos_degrees(azimuth)) * distances[dot, None]
     return np.asarray(shapely.polygons(shapely.linearrings(ring, indices=dot)))
 
@@ -109,7 +117,7 @@ def offset_curves(paths: StyledPaths, options: Options) -> Array:
     lengths = np.diff(offsets) - 1
     path = owners_of(2 * lengths)
     last = lengths[path]
-    step = np.arange(len(path)) - offsets_of(2 * lengths)[path]
+    step = ranks_in_runs(2 * lengths)
     here, before, after = (
         offsets[path] + last - np.abs((step + shift) % (2 * last) - last) for shift in (0, -1, 1)
     )

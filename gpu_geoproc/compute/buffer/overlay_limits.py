@@ -14,8 +14,8 @@ import shapely
 
 from ...runtime.errors import InputError
 from ...runtime.progress import checkpoint
-from .._arrays import Array, slices
-from .._geometry.overlaps import overlapping_edges, roughly, sample_indices
+from .._arrays import Array, sample_indices, slices
+from .._geometry.overlaps import overlapping_edges, roughly
 from .._geometry.polygons import curves_of, simple_paths
 
 # The last merge of a union with this many vertices takes about 3 GB, and cannot be cancelled.

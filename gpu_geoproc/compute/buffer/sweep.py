@@ -15,7 +15,7 @@ import shapely
 
 from ...runtime.errors import InputError
 from ...runtime.progress import checkpoint
-from .._arrays import Array, weighted_slices
+from .._arrays import Array, join_columns, weighted_slices
 from .._geometry import seam
 from .._geometry.polygons import (
     EMPTY,
@@ -218,7 +218,7 @@ class Sweep(ABC):
                     points = lines.points[offsets[some], :2]
                     pieces, dot = self._around_dots(points, distances[some], cap)
                     results.append((pieces, some[dot]))
-        pieces, part = (np.concatenate(column) for column in zip(*results, strict=True))
+        pieces, part = join_columns(results)
         return pieces, part
 
     def _path_buffers(self, paths: StyledPaths) -> Array:

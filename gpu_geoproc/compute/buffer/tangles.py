@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 import shapely
 
-from .._arrays import Array, as_sort_keys
+from .._arrays import Array, as_sort_keys, is_run_start
 from .._geometry.crossings import estimated_crossings
 from .._geometry.polygons import POLYGON, curves_of, simple_parts
 from ..geodesy.curves import Curves
@@ -62,7 +62,7 @@ def _offset_paths(geometries: Array, distances: Array) -> tuple[Array, Array]:
     is_area = shapely.get_type_id(parts) == POLYGON
     rings, polygon = shapely.get_rings(parts[is_area], return_index=True)
     ring_rows = rows[is_area][polygon]
-    is_shell = np.diff(polygon, prepend=-1) > 0
+    is_shell = is_run_start(polygon)
     goes_inward = is_shell == (distances[ring_rows] < 0)
     is_backwards = shapely.is_ccw(rings) != goes_inward
     rings[is_backwards] = shapely.reverse(rings[is_backwards])

@@ -9,7 +9,7 @@ from ...runtime.errors import InputError
 from .. import wkb
 from .._arguments.inputs import as_coordinates
 from .._arguments.public import public
-from .._arrays import Array, as_floats, offsets_of, owners_of
+from .._arrays import Array, as_floats, offsets_of, owners_of, ranks_in_runs
 from ..geodesy import LONLAT, PLANAR, Frame, Metric
 from ..geodesy.cpu import Geodesics
 from ..geodesy.crs import Crs, CrsLike
@@ -80,7 +80,7 @@ def _geodesic_lines(starts: Array, ends: Array, metric: Metric, frame: Frame) ->
     # Each line is a curve in one parameter, the distance along it.
     steps = np.ceil(length / _LONGEST_STEP).clip(1).astype(np.int64)
     line = owners_of(steps + 1)
-    along = (np.arange(len(line)) - offsets_of(steps + 1)[line]) * (length / steps)[line]
+    along = ranks_in_runs(steps + 1) * (length / steps)[line]
     tolerance = np.maximum(length * _TOLERANCE, 1e-3)
     curves, _ = refine(Curves(along[:, None], line), lonlat_at, frame, tolerance, through_seam=True)
 

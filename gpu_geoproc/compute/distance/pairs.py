@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from ...runtime.work import Piece
 from .._arguments.public import public
-from .._arrays import Array, halves, offsets_of, owners_of, ranges
+from .._arrays import Array, halves, join_records, offsets_of, owners_of, ranges
 from .._point_search import Neighbourhood
 from .._point_search.ties import with_ties_broken
 from ..geodesy import PLANAR, Metric
@@ -95,11 +95,7 @@ class Pairs:
     @classmethod
     def join(cls, parts: Sequence[Pairs]) -> Pairs:
         none = np.zeros(0, np.int64)
-        return cls(
-            np.concatenate([none, *(part.counts for part in parts)]),
-            np.concatenate([none, *(part.targets for part in parts)]),
-            np.concatenate([np.zeros(0), *(part.distances for part in parts)]),
-        )
+        return join_records([cls(none, none, np.zeros(0)), *parts])
 
     @classmethod
     def of_matrix(cls, distances: Array, own: Array | None) -> Pairs:

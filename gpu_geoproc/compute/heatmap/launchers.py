@@ -41,7 +41,7 @@ class HeatmapSolver:
     def __init__(self, problem: HeatmapProblem) -> None:
         self._problem = problem
         self._parts = [
-            Discs(discs.points[rows], discs.heights[rows], discs.radii[rows])
+            discs[rows]
             for discs in problem.classes
             for rows in slices(len(discs.points), self._most_discs)
         ]

@@ -14,7 +14,7 @@ from ...runtime.progress import Monitor
 from .._arguments.missing_codes import without_codes
 from .._arguments.public import public
 from .._arguments.skipped import usable
-from .._arrays import Array, as_floats, as_values
+from .._arrays import Array, Columns, as_floats, as_values
 from .._interpolation.samples import as_places
 from .._interpolation.targets import TargetSites, Tile, in_metric_coordinates, require_north_up
 from .._point_search.stacks import distinct, has_stack
@@ -92,7 +92,7 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Discs:
+class Discs(Columns):
     """Points of similar radius, so that a search with the widest finds few that do not reach."""
 
     points: Array
@@ -132,8 +132,8 @@ class HeatmapProblem:
             return cls(options, grid, [Discs(places, heights, np.broadcast_to(radii, len(places)))])
         # Radii in one class are within a factor of two, but for the smallest class.
         sizes = np.minimum(np.log2(radii.max() / radii), 12).astype(np.int64)
-        rows = (sizes == size for size in np.flatnonzero(np.bincount(sizes)))
-        return cls(options, grid, [Discs(places[r], heights[r], radii[r]) for r in rows])
+        every = Discs(places, heights, radii)
+        return cls(options, grid, [every[sizes == n] for n in np.flatnonzero(np.bincount(sizes))])
 
     def sites(self, tile: Tile) -> TargetSites:
         return TargetSites.of(tile, self.grid, self.options.metric, self.options.frame)

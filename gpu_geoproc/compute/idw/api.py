@@ -13,7 +13,14 @@ from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ...runtime.work import Work
 from .._arguments.public import public
-from .._arrays import Array, allocate_result, as_sort_keys, morton_order, paired, spread
+from .._arrays import (
+    Array,
+    allocate_result,
+    as_sort_keys,
+    from_sort_keys,
+    morton_order,
+    spread,
+)
 from .._interpolation.samples import (
     ErrorStatistics,
     as_places,
@@ -415,7 +422,7 @@ def _by_spot(points: Array, table: Array, logarithm: bool) -> tuple[Array, Array
         for each in (terms, is_known)
     )
     means = sums / np.where(counts > 0, counts, np.nan)
-    return paired(spots.real, spots.imag), np.exp(means) if logarithm else means, own_spots
+    return from_sort_keys(spots), np.exp(means) if logarithm else means, own_spots
 
 
 def _listed(given: Any) -> list[Any]:

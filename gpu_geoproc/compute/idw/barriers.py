@@ -14,7 +14,7 @@ import numpy as np
 import shapely
 
 from ...runtime.progress import checkpoint
-from .._arrays import Array, slices
+from .._arrays import Array, run_starts, slices
 from .._edge_search.trees import children, hilbert_order, node_of, nodes_over, walk
 from .._geometry.overlaps import boxes_of_edges
 from .problem import IdwProblem
@@ -64,7 +64,7 @@ class Barriers:
             )
             boxes[is_crowded] = None
         groups, segments = self._tree.query(boxes)
-        starts = np.flatnonzero(np.diff(groups, prepend=-1))
+        starts = run_starts(groups)
         for group, nearby in zip(groups[starts], np.split(segments, starts[1:]), strict=False):
             for part in slices(len(nearby), _BLOCK / candidates.shape[1]):
                 checkpoint()
@@ -118,7 +118,7 @@ class Barriers:
             if self._period:
                 sx = sx + self._period * self._laps(tx, samples[which, None])
             blocked = _is_blocked((tx, ty, sx, sy), ends[pairs].reshape(-1, 4).T[..., None])
-            firsts = np.flatnonzero(np.diff(which, prepend=-1))
+            firsts = run_starts(which)
             hidden[which[firsts]] |= np.logical_or.reduceat(blocked, firsts)
 
 

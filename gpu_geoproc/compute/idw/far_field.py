@@ -23,7 +23,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._arrays import Array, offsets_of, owners_of
+from .._arrays import Array, owners_of, ranks_in_runs, run_starts
 from .._interpolation.targets import TargetSites
 from .problem import IdwProblem
 
@@ -87,7 +87,7 @@ class SampleLists:
         starts, stops = self.offsets[lists], self.offsets[lists + 1]
         counts = -(-(stops - starts) // length)
         tile = owners_of(counts)
-        start = starts[tile] + (np.arange(len(tile)) - offsets_of(counts)[tile]) * length
+        start = starts[tile] + ranks_in_runs(counts) * length
         return np.column_stack([tile, start, np.minimum(start + length, stops[tile])])
 
 
@@ -133,7 +133,7 @@ def build_tree(problem: IdwProblem, sites: TargetSites) -> TileTree:
     for parent in parents:
         levels.append(_level(problem, parent, low, high, order, separation))
         by_parent = np.argsort(parent, kind="stable")
-        starts = np.flatnonzero(np.diff(parent[by_parent], prepend=-1))
+        starts = run_starts(parent[by_parent])
         low = np.minimum.reduceat(low[by_parent], starts)
         high = np.maximum.reduceat(high[by_parent], starts)
     return TileTree(order, levels[::-1], rows, columns)

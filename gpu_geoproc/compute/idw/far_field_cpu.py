@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...runtime.progress import checkpoint
-from .._arrays import Array, offsets_of, paired, ranges, slices, weighted_slices
+from .._arrays import Array, offsets_of, paired, ranges, run_starts, slices, weighted_slices
 from .._interpolation.targets import PointBlock, Tile
 from ..geodesy.arcs import squared_embedded
 from .far_field import SampleLists, TileLevel, build_tree, lagrange
@@ -128,7 +128,7 @@ class FarFieldSolver:
                     weights[own[tile[part], ..., None] == samples[part, None, None]] = 0
                 # BLAS takes two vectors in half the time of one matrix of two columns.
                 added[part] = weights.reshape(-1, 1, size, length) @ factors[part, ..., None]
-            firsts = np.flatnonzero(np.diff(tile, prepend=-1))
+            firsts = run_starts(tile)
             if len(firsts) < len(tile):
                 added = np.stack([part.sum(axis=0) for part in np.split(added, firsts[1:])])
             sums[tile[firsts]] += added.reshape(-1, *sums.shape[1:])

@@ -69,7 +69,7 @@ def _far_field_cost(problem: IdwProblem, targets: int, runs: int) -> tuple[float
     # One pair takes these nanoseconds in NumPy and compiled, and these instructions on a GPU.
     if problem.options.metric.is_planar:
         numpy, kernel, instructions = 1.8, 0.2, 20 if power <= 3 else 150
-    elif np.ptp(problem.points[:: 1 + samples // 2000], axis=0).max() < _DEGREES_OF_SHORT_ARCS:
+    elif np.ptp(thinned(problem.points, 2000), axis=0).max() < _DEGREES_OF_SHORT_ARCS:
         numpy, kernel, instructions = 45, 0.4, 80
     else:
         numpy, kernel, instructions = 45, 10, 800

@@ -16,8 +16,8 @@ from .._arrays import (
     as_floats,
     bounds_of,
     masked_rows,
-    offsets_of,
     owners_of,
+    ranks_in_runs,
     require_finite,
 )
 from .._interpolation.samples import logarithms, require_samples
@@ -254,7 +254,7 @@ def _barriers(options: Options, xmin: float, xmax: float) -> Array:
     first = np.ceil((west - segments[..., 0].max(axis=1)) / period)
     counts = (np.floor((east - segments[..., 0].min(axis=1)) / period) - first + 1).astype(np.int64)
     segment = owners_of(counts)
-    laps = first[segment] + np.arange(len(segment)) - offsets_of(counts)[segment]
+    laps = first[segment] + ranks_in_runs(counts)
     return segments[segment] + laps[:, None, None] * [period, 0]
 
 

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
 from ...runtime.errors import InputError
 from ...runtime.job import Job
-from .._arrays import Array, slices
+from .._arrays import Array, sample_indices, slices
 from ..geodesy import Metric
 from .cpu import krige
 from .problem import KrigingProblem, KrigingSamples, Options
@@ -77,15 +78,16 @@ def empirical_variogram(
     """Compute the empirical variogram by Matheron's estimator, with the anisotropy of `shape`."""
     points, z = samples.points, samples.values
     usual = _survey_diagonal(points, metric) / 3
+    blocks: Iterable[tuple[Array, Array]]
     if len(z) <= _MOST_PAIRED:
         blocks = _all_pairs(np.arange(len(z)))
     else:
         near, within = _near_pairs(points, metric, job.threads)
         usual = min(usual, within)
-        blocks = iter([near])
+        blocks = [near]
         if cutoff and cutoff > within:
-            some = np.random.default_rng(0).choice(len(z), _SPREAD_OUT, replace=False)
-            blocks = (pairs for part in (blocks, _all_pairs(some)) for pairs in part)
+            some = sample_indices(len(z), _SPREAD_OUT)
+            blocks = chain(blocks, _all_pairs(some))
     cutoff = cutoff or usual
     sums = np.zeros((3, LAGS))
     for i, j in blocks:
@@ -151,7 +153,7 @@ def _near_pairs(points: Array, metric: Metric, threads: int) -> tuple[tuple[Arra
     from scipy.spatial import cKDTree
 
     space = metric.embed(*points.T)
-    anchors = np.random.default_rng(0).choice(len(points), _ANCHORS, replace=False)
+    anchors = sample_indices(len(points), _ANCHORS)
     tree = cKDTree(space, leafsize=64, balanced_tree=False, compact_nodes=False)
     separations, partners = tree.query(space[anchors], _PARTNERS, workers=threads)
     within = np.median(separations[:, -1]) * (1 if metric.is_planar else metric.surface.a)
@@ -231,7 +233,7 @@ def best_model(
         return ranked[0]
     count = len(samples.values)
     space = options.metric.embed(*samples.points.T)
-    some = np.random.default_rng(0).choice(count, min(count, _ANCHORS), replace=False)
+    some = sample_indices(count, _ANCHORS)
     tree = cKDTree(space, leafsize=64, balanced_tree=False, compact_nodes=False)
     others = tree.query(space[some], min(count, 17))[1][:, 1:]
 

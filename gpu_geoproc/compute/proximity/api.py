@@ -13,7 +13,7 @@ from ...runtime.job import Job
 from .._arguments.missing_codes import table_without_codes, without_codes
 from .._arguments.public import public
 from .._arguments.skipped import usable
-from .._arrays import Array, allocate_result, as_floats
+from .._arrays import Array, allocate_result, as_floats, join_records
 from .._edge_search.matches import InputBatch, Matches, ProximitySearch, Summary
 from .._edge_search.placement import Placement
 from .._edge_search.plan import as_geometries, placement_for
@@ -203,7 +203,7 @@ def totals(
     ]
     none = np.zeros((0, 0 if search.targets.values is None else search.targets.values.shape[1]))
     parts.append(Summary(np.zeros(0, np.int64), none, none, none, none))
-    return Summary(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(Summary)))
+    return join_records(parts)
 
 
 @public

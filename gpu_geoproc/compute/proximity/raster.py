@@ -9,13 +9,12 @@ import numpy as np
 
 from ...runtime.errors import InputError
 from ...runtime.job import Job
-from .._arrays import Array, paired
+from .._arrays import Array, paired, sample_indices
 from .._edge_search import bundles, plan
 from .._edge_search.placement import Placement
 from .._edge_search.queries import EdgeIndex, NearestCells, QueryBatch, QueryRows
 from .._edge_search.shapes import IndexedShapes, IndexedTargets
 from .._edge_search.surfaces import surface_of
-from .._geometry.overlaps import sample_indices
 from .._raster.tiling import tiles
 from ..geodesy import LONLAT, Frame, Metric
 from ..grid import Grid, Window

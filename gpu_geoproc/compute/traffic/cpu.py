@@ -18,7 +18,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...runtime.progress import checkpoint
-from .._arrays import Array
+from .._arrays import Array, Columns
 from .._random_bits import split_mix
 from .pieces import ARRIVED, TICKS, WAITING, WHOLE_SPEED, Fleet, Scenario, TrafficSteps
 
@@ -34,7 +34,7 @@ def _bit_field(bits: Array, start: int, count: int) -> Array:
 
 
 @dataclass
-class VehiclePlaces:
+class VehiclePlaces(Columns):
     """Where some vehicles are, or would be further on. The fields are those of `Fleet`."""
 
     vehicles: Array
@@ -47,9 +47,6 @@ class VehiclePlaces:
     def of(cls, fleet: Fleet, vehicles: Array) -> VehiclePlaces:
         own = (fleet.link, fleet.left, fleet.leg, fleet.lane)
         return cls(vehicles, *(values[vehicles].astype(np.int64) for values in own))
-
-    def __getitem__(self, chosen: Array) -> VehiclePlaces:
-        return VehiclePlaces(*(values[chosen] for values in vars(self).values()))
 
 
 class TrafficRules:

@@ -10,7 +10,17 @@ from numpy.typing import ArrayLike
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from .._arguments.public import public
-from .._arrays import Array, as_columns, as_floats, as_values, offsets_of, owners_of, ranges, slices
+from .._arrays import (
+    Array,
+    as_columns,
+    as_floats,
+    as_values,
+    offsets_of,
+    owners_of,
+    ranks_in_runs,
+    ranks_in_sorted,
+    slices,
+)
 from .network import Network
 from .pieces import ARRIVED, MOST_VEHICLES, WAITING, Fleet, Scenario
 
@@ -164,7 +174,7 @@ class RoutedTrips:
         links = self._network.links
         first = self.ways[self.offsets[self.routes[self.driven]]]
         order = np.argsort(first, kind="stable")
-        turn = np.arange(len(order)) - np.searchsorted(first[order], first[order])
+        turn = ranks_in_sorted(first[order])
         width = links["lanes"][first[order]]
         lanes, leaders = np.zeros_like(order), np.zeros_like(order)
         lanes[order] = turn % width
@@ -219,9 +229,7 @@ def _departures(trips: Trips, pairs: int, seconds: int, job: Job) -> tuple[Array
     owners = owners_of(whole)
     # Each pair starts at a phase of its own, so that single trips are spread evenly too.
     phases = (np.cumsum(whole > 0) - 1) * _GOLDEN % 1
-    times = (
-        (ranges(np.zeros_like(whole), whole) + phases[owners]) * period / whole[owners]
-    ).astype(np.int64)
+    times = ((ranks_in_runs(whole) + phases[owners]) * period / whole[owners]).astype(np.int64)
     order = np.argsort(times, kind="stable")
     return owners[order], times[order]
 

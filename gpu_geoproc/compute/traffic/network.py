@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from ...runtime.errors import InputError
 from .._arguments.inputs import nan_masked
-from .._arrays import Array, as_floats, as_values, offsets_of, owners_of, ranges
+from .._arrays import Array, as_floats, as_values, is_run_start, offsets_of, owners_of, ranges
 from .._edge_search.paths import OPEN, Paths
 from .._edge_search.plan import as_geometries
 from ..geodesy import Metric
@@ -179,7 +179,7 @@ class Network:
         tails, heads = ends.reshape(2, -1).astype(np.int64)
         seconds = self.metres / self.speeds[self.roads] * 3.6
         order = np.lexsort((seconds, heads, tails))
-        order = order[np.diff(tails[order] * len(nodes) + heads[order], prepend=-1) > 0]
+        order = order[is_run_start(tails[order] * len(nodes) + heads[order])]
         offsets = offsets_of(np.bincount(tails[order], minlength=len(nodes)))
         parts = seconds[order].clip(1e-9), heads[order].astype(np.int32), offsets.astype(np.int32)
         return csr_matrix(parts, (len(nodes), len(nodes))), order, nodes

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ...runtime.progress import checkpoint
-from .._arrays import Array, as_sort_keys, owners_of, slices
+from .._arrays import Array, as_sort_keys, is_run_start, owners_of, slices
 from .._edge_search.paths import Paths
 from .._point_search import kd_trees
 from .._point_search.stacks import distinct
@@ -36,13 +36,13 @@ class RoadVertices:
         if tolerance:
             numbers = self._with_ends_joined(numbers, owners, tolerance)
 
-        is_new = (np.diff(numbers, prepend=-1) != 0) | (np.diff(owners, prepend=-1) != 0)
+        is_new = is_run_start(numbers) | is_run_start(owners)
         is_new &= np.bincount(owners[is_new], minlength=len(paths.sizes))[owners] > 1
         self.numbers, self.paths = numbers[is_new], owners[is_new]
         self.points, self.located = paths.points[is_new], located[is_new]
         self.roads = paths.rows[self.paths]
 
-        is_first = np.diff(self.paths, prepend=-1) != 0
+        is_first = is_run_start(self.paths)
         steps = np.zeros(len(is_first))
         steps[1:] = metric.distance(*self.located[:-1].T, *self.located[1:].T)
         self.run = np.cumsum(steps * ~is_first * (metric.unit if metric.is_planar else 1))
@@ -68,7 +68,7 @@ class RoadVertices:
         from scipy.sparse.csgraph import connected_components
 
         count = len(self._in_metres)
-        is_first = np.diff(owners, prepend=-1) != 0
+        is_first = is_run_start(owners)
         is_end = is_first | np.roll(is_first, -1)
         ends, paths = numbers[is_end], owners[is_end]
         own = np.sort(owners * count + numbers)

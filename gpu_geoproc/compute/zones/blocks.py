@@ -15,7 +15,7 @@ import numpy as np
 
 from ...runtime.job import Job
 from ...runtime.progress import checkpoint
-from .._arrays import Array, ranges, slices
+from .._arrays import Array, join_columns, join_records, ranges, ranks_in_sorted, slices
 from .._edge_search import plan
 from .._edge_search.queries import EdgeIndex, QueryBatch
 from .._edge_search.shapes import IndexedTargets
@@ -129,7 +129,7 @@ class _CellBlock(QueryBatch):
             segments_of(border, ends, bands.sides[border]),
             _closing_segments(stops[~is_outer]),
         )
-        segments, sides = (np.concatenate(column) for column in zip(*found, strict=True))
+        segments, sides = join_columns(found)
         scale = greatest_scale(np.vstack([cells[np.unique(cell[is_inner])], banded]), zone_map)
         borders = merged_borders(segments, sides, _SIMPLIFIED_SHARE * zone_map.tolerance / scale)
         return _TracedBlock(borders, stops[is_outer])
@@ -168,11 +168,7 @@ def trace_borders(
     segments, sides = _closing_segments(np.vstack([part.stops for part in parts]))
     lines = [part.borders for part in parts]
     lines.append(Borders(segments.reshape(-1, 2), np.full(len(sides), 2), sides))
-    return Borders(
-        np.concatenate([part.points for part in lines]),
-        np.concatenate([part.sizes for part in lines]),
-        np.concatenate([part.sides for part in lines]),
-    )
+    return join_records(lines)
 
 
 def _stops_of(cells: Array, corner_zones: Array, points: Array, side: Array, zones: Array) -> Array:
@@ -207,7 +203,7 @@ def _closing_segments(stops: Array) -> tuple[Array, Array]:
     steps, zones = ranges(first, last - first), stops[::2, 1].astype(np.int64).repeat(last - first)
     order = np.lexsort((zones, steps))
     steps, zones = steps[order], zones[order]
-    is_second = (np.arange(len(steps)) - np.searchsorted(steps, steps)) % 2 == 1
+    is_second = ranks_in_sorted(steps) % 2 == 1
     sides = np.column_stack([np.full(len(steps), NO_ZONE), zones])
     sides[is_second, 0] = zones[np.flatnonzero(is_second) - 1]
     is_kept = ~np.roll(is_second, -1)

@@ -9,10 +9,10 @@ import numpy as np
 import shapely
 
 from ...runtime.progress import checkpoint
-from .._arrays import Array, as_sort_keys, owners_of, ranges
+from .._arrays import Array, as_sort_keys, from_sort_keys, owners_of, ranges
 from .._edge_search.queries import EdgeIndex
 from .._edge_search.surfaces import squares, surface_of
-from .zone_map import NO_ZONE, ZoneMap, as_pairs, corners_of
+from .zone_map import NO_ZONE, ZoneMap, corners_of
 
 _LOCATED_SHARE = 1 / 32
 _GUESSES = 3
@@ -46,7 +46,7 @@ class CornerLattice:
         """Find each corner's zone. Those that the `coarser` lattice has are not searched again."""
         self._zone_map, self._sites = zone_map, sites
         keys, corners = np.unique(as_sort_keys(corners_of(cells)).ravel(), return_inverse=True)
-        self._points, self.corners = as_pairs(keys), corners.reshape(-1, 4)
+        self._points, self.corners = from_sort_keys(keys), corners.reshape(-1, 4)
         if coarser:
             known = as_sort_keys(coarser._points)
             at = np.searchsorted(known, keys).clip(max=len(known) - 1)

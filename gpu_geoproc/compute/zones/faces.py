@@ -16,12 +16,12 @@ from scipy.sparse.csgraph import connected_components
 
 from ...runtime.errors import InputError
 from ...runtime.job import Job
-from .._arrays import Array, as_sort_keys, owners_of
+from .._arrays import Array, as_sort_keys, owners_of, sample_indices
 from .._edge_search.paths import SHELL, Paths
 from .._edge_search.shapes import ODD, IndexedTargets
 from .._edge_search.trees import point_boxes
 from .._geometry.crossings import self_crossings
-from .._geometry.overlaps import overlapping_pairs, roughly, sample_indices
+from .._geometry.overlaps import overlapping_pairs, roughly
 from .._geometry.polygons import EMPTY, curves_of
 from .borders import Borders
 from .cells import scale_at

@@ -11,12 +11,20 @@ import shapely
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from .._arguments.skipped import Naming
-from .._arrays import Array, as_sort_keys, bounds_of, paired, thinned
+from .._arrays import (
+    Array,
+    as_sort_keys,
+    bounds_of,
+    from_sort_keys,
+    is_run_start,
+    sample_indices,
+    thinned,
+)
 from .._edge_search import bundles, plan
 from .._edge_search.paths import OPEN, Paths
 from .._edge_search.shapes import IndexedShapes, IndexedTargets
 from .._geometry.crossings import crossings_between
-from .._geometry.overlaps import roughly, sample_indices
+from .._geometry.overlaps import roughly
 from .._geometry.polygons import geos_failure_explained
 from ..geodesy import LONLAT, Frame, Metric
 from ..wkb import Wkb
@@ -274,11 +282,11 @@ def _usual_spacing(paths: Paths, metric: Metric, frame: Frame) -> float:
     """
     from scipy.spatial import cKDTree
 
-    starts = paths.offsets[:-1][np.diff(paths.rows, prepend=-1) != 0]
+    starts = paths.offsets[:-1][is_run_start(paths.rows)]
     low, high = (extreme.reduceat(paths.points, starts) for extreme in (np.minimum, np.maximum))
     middles, firsts = np.unique(as_sort_keys((low + high) / 2), return_index=True)
     some = sample_indices(len(middles), _SAMPLED_FEATURES)
-    places = [paired(middles.real, middles.imag), low[firsts[some]], high[firsts[some]]]
+    places = [from_sort_keys(middles), low[firsts[some]], high[firsts[some]]]
     if not metric.is_planar:
         places = [metric.surface.a * metric.embed(*frame.to_lonlat(each).T) for each in places]
     centres, corners, opposite = (np.nan_to_num(each) for each in places)

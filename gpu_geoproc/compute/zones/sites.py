@@ -15,10 +15,18 @@ import shapely
 
 from ...runtime.errors import InputError
 from ...runtime.job import Job
-from .._arrays import Array, as_sort_keys, offsets_of, paired, ranges, weighted_slices
+from .._arrays import (
+    Array,
+    as_sort_keys,
+    from_sort_keys,
+    offsets_of,
+    ranges,
+    sample_indices,
+    weighted_slices,
+)
 from .._edge_search.paths import OPEN, Paths
 from .._edge_search.trees import point_boxes
-from .._geometry.overlaps import boxes_of_edges, roughly, sample_indices, touching
+from .._geometry.overlaps import boxes_of_edges, roughly, touching
 
 _PAIRS_AT_ONCE = 200_000
 # The bounds on the ends in one search. Between them, the count follows the pairs that the last
@@ -121,7 +129,7 @@ def _require_few_neighbours(ends: Array, edges: Array, gap: float) -> None:
         edges[sample_indices(len(edges), _SAMPLED)],
     )
     boxes = boxes_of_edges(some) - gap
-    holds = touching(point_boxes(paired(some_ends.real, some_ends.imag)), boxes)
+    holds = touching(point_boxes(from_sort_keys(some_ends)), boxes)
     # The median is not swayed by one edge in the sample that spans the map.
     each = np.median(holds.sum(axis=1))
     pairs = each * len(edges) / len(some) * len(ends)

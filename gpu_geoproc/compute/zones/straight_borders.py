@@ -18,7 +18,7 @@ from typing import cast
 import numpy as np
 
 from ...runtime.progress import checkpoint
-from .._arrays import Array, weighted_slices
+from .._arrays import Array, Columns, is_run_start, join_records, weighted_slices
 from .._edge_search.paths import OPEN, Paths
 from .._edge_search.placement import Placement
 from .._edge_search.queries import EdgeIndex, QueryRows
@@ -97,8 +97,7 @@ class BandBorders:
     @classmethod
     def join(cls, parts: list[BandBorders]) -> BandBorders:
         none = cls(np.zeros((0, 4)), np.zeros((0, 3)), np.zeros((0, 2), int), np.zeros(0, bool))
-        columns = zip(*(vars(part).values() for part in [none, *parts]), strict=True)
-        return cls(*map(np.concatenate, columns))
+        return join_records([none, *parts])
 
     def crossings(self) -> tuple[Array, Array, Array, Array]:
         """Find where the borders cross their cells' sides.
@@ -177,12 +176,12 @@ def solve_straight_borders(
         placed = cell[is_placed], lines[is_placed], sides[is_placed]
         for cell, lines, sides in (placed, _between_ends(beyond)):
             done.append(np.unique(cell))
-            parts.append(BandBorders(cells[cell], lines, sides, np.diff(cell, prepend=-1) != 0))
+            parts.append(BandBorders(cells[cell], lines, sides, is_run_start(cell)))
     return np.concatenate(done), BandBorders.join(parts), np.concatenate(simple)
 
 
 @dataclass(frozen=True)
-class _CellEdgePairs:
+class _CellEdgePairs(Columns):
     """Pairs of a cell and a long edge near it, sorted by cell."""
 
     cell: Array
@@ -214,9 +213,6 @@ class _CellEdgePairs:
         along = np.einsum("nci,ni->nc", corners - edges[:, :1], ahead)
         shares = along / dots(steps, ahead).clip(1e-300)[:, None]
         return cls(cell, corners, forms, edges, long.zones[edge], shares)
-
-    def __getitem__(self, some: Array) -> _CellEdgePairs:
-        return _CellEdgePairs(*(column[some] for column in vars(self).values()))
 
     @property
     def is_beside(self) -> Array:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._arrays import Array
+from .._arrays import Array, Columns
 from .._edge_search.queries import EdgeIndex, QueryRows
 from .._edge_search.surfaces import EllipsoidSurface, surface_of
 from ..geodesy import Frame, Metric
@@ -32,7 +32,7 @@ class ZoneMetric(Metric):
 
 
 @dataclass(frozen=True)
-class NearestZones:
+class NearestZones(Columns):
     """The nearest zones to some places, with their distances and feet.
 
     A foot is the nearest place on a zone's edges. The last axis of `zones` and `distances` runs
@@ -42,9 +42,6 @@ class NearestZones:
     zones: Array
     distances: Array
     feet: Array
-
-    def __getitem__(self, some: Array) -> NearestZones:
-        return NearestZones(self.zones[some], self.distances[some], self.feet[some])
 
 
 @dataclass(frozen=True)
@@ -120,8 +117,3 @@ class ZoneMap:
 def corners_of(cells: Array) -> Array:
     """Return the (n, 4, 2) corners of the cells, anticlockwise from the south-west."""
     return cells[:, CORNERS]
-
-
-def as_pairs(keys: Array) -> Array:
-    """Turn the complex numbers of `as_sort_keys` back into (n, 2) points."""
-    return np.ascontiguousarray(keys).view(np.float64).reshape(-1, 2)

@@ -12,7 +12,7 @@ import numpy as np
 
 from ....runtime.progress import checkpoint
 from ....runtime.work import Piece
-from ..._arrays import Array, halves, owners_of, ranges, weighted_slices
+from ..._arrays import Array, halves, owners_of, ranges, run_starts, weighted_slices
 from ..._raster.ground import GatheredViewpoints, Ground, lowered
 from ..terrain.patch import Patch
 
@@ -77,7 +77,7 @@ class Crossings:
 
         With `places`, also record there the first `t` at which the line has that minimum.
         """
-        heads = np.flatnonzero(np.diff(self.lines, prepend=-1))
+        heads = run_starts(self.lines)
         lines = self.lines[heads]
         found = np.fmin.reduceat(values, heads)
         if places is not None:

@@ -26,7 +26,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ....runtime.progress import checkpoint
-from ..._arrays import Array, offsets_of, owners_of, ranges, slices
+from ..._arrays import Array, join_columns, offsets_of, owners_of, ranges, run_starts, slices
 from ..._raster.ground import Ground
 from ...grid import Window
 from ..terrain.patch import ANY_HEIGHT, TOLERANCE, VOID, Patch
@@ -111,7 +111,7 @@ def _shortfalls(
             # A segment that starts at the group's last ring may owe its height to that ring.
             rings = first_ring[pairs] + np.arange(ceilings.rings + 1)[:, None]
             steepest = _steepest(octants, octant[these], x[these], y[these], rings)
-            firsts = np.flatnonzero(np.diff(these, prepend=-1))
+            firsts = run_starts(these)
             cells = these[firsts]
             horizon[cells] = np.maximum(horizon[cells], np.maximum.reduceat(steepest, firsts))
     return (horizon - slope) * x
@@ -186,7 +186,7 @@ class _Sweep:
                 active = self._active(ring, slab, origins)
                 for block in slices(len(active), len(active) / (1 + len(active) // _BINS) + 1):
                     doubts.append(self._step(ring, slab, origins, margins, active[block]))
-            self._settle(tuple(map(np.concatenate, zip(*doubts, strict=True))))
+            self._settle(tuple(join_columns(doubts)))
 
     def _load(self, inner: int) -> tuple[Array, Array, Array]:
         """Load the slopes from ring `inner` on, with the octants side by side.

@@ -20,7 +20,7 @@ from ....runtime.errors import InputError
 from ....runtime.job import Job
 from ....runtime.work import Work
 from ..._arguments.public import public
-from ..._arrays import Array, offsets_of, owners_of
+from ..._arrays import Array, offsets_of, owners_of, ranks_in_runs
 from ..._raster.tiling import tile_side
 from ...geodesy import sincos_degrees
 from ...grid import Window
@@ -283,7 +283,7 @@ def _rays(
     stride = 1 / np.abs(pace).max(axis=0)  # This is the metres from ring to ring.
     counts = np.minimum(options.max_distance / stride + 1e-9, most).astype(np.int64)
     ray, offsets = owners_of(counts), offsets_of(counts)
-    ring = np.arange(len(ray)) - offsets[ray] + 1
+    ring = ranks_in_runs(counts) + 1
     position = (ring * (pace * stride)[:, ray]).round(9)
     distance = ring * stride[ray]
 

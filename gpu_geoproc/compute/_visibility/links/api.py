@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -16,9 +16,11 @@ from ..._arguments.public import public
 from ..._arguments.records import or_default, warn_of_defaults
 from ..._arrays import (
     Array,
+    Columns,
     as_columns,
     as_floats,
     as_values,
+    join_records,
     owners_of,
     paired,
     ranges,
@@ -72,7 +74,7 @@ class Targets:
 
 
 @dataclass(frozen=True)
-class Links:
+class Links(Columns):
     """Sight lines, with an entry for each pair in range, by observer and then target.
 
     Attributes
@@ -132,9 +134,6 @@ class Links:
     heights_needed: Array
     free_space: Array
     diffraction: Array
-
-    def __getitem__(self, rows: Array | slice) -> Links:
-        return Links(*(column[rows] for column in vars(self).values()))
 
 
 @public
@@ -213,13 +212,7 @@ def links(
     job = job or Job()
     network = Network(terrain, observers, targets, options, area)
     warn_of_defaults(job, observers, targets)
-    parts = list(network.blocks(job=job))
-    return Links(
-        *(
-            np.concatenate([getattr(part, column.name) for part in parts])
-            for column in fields(Links)
-        )
-    )
+    return join_records(list(network.blocks(job=job)))
 
 
 class Network:

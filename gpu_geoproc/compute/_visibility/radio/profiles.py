@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from ....runtime.progress import checkpoint
-from ..._arrays import Array, slices
+from ..._arrays import Array, groups_of, slices
 from ..terrain.patch import Patch
 from .model import RadioLink, diffraction
 
@@ -30,9 +30,8 @@ def diffraction_along(
     losses, horizons = np.zeros((2, len(ends)))
     # Paths with the same number of points, along the same axis, make one table.
     kinds = np.where(metres > 0, 2 * counts + is_by_rows, -1)
-    order = np.argsort(kinds, kind="stable")
-    for alike in np.split(order, np.flatnonzero(np.diff(kinds[order])) + 1):
-        if not len(alike) or kinds[alike[0]] < 0:
+    for alike in groups_of(kinds):
+        if kinds[alike[0]] < 0:
             continue
         count, by_rows = divmod(int(kinds[alike[0]]), 2)
         for part in slices(len(alike), _POINTS_AT_ONCE / (count + 2)):

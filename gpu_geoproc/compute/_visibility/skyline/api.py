@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from ....runtime.job import Job
 from ....runtime.work import Work
 from ..._arguments.public import public
 from ..._arguments.records import warn_of_defaults
-from ..._arrays import Array, slices
+from ..._arrays import Array, join_records, slices
 from ...geodesy import sincos_degrees
 from ..core import cpu, launchers
 from ..core.crossings import LineBatch
@@ -94,8 +94,7 @@ def skyline(
     job = job or Job()
     panoramas = Panoramas(terrain, observers, step)
     warn_of_defaults(job, observers)
-    parts = list(panoramas.blocks(job))
-    return Skylines(*(np.concatenate([vars(p)[f.name] for p in parts]) for f in fields(Skylines)))
+    return join_records(list(panoramas.blocks(job)))
 
 
 class Panoramas:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from ....runtime.errors import InputError
 from ..._arguments.inputs import as_plain_array, holds_geometries
 from ..._arguments.public import public
-from ..._arrays import Array, as_floats, paired
+from ..._arrays import Array, as_floats, groups_of, paired
 from ..._edge_search.paths import OPEN, Paths
 from ..._edge_search.plan import as_geometries
 from ...geodesy.crs import Crs
@@ -146,6 +146,4 @@ def area_on(grid: Grid, area: StudyArea | None) -> StudyArea:
 
 def by_block(rows: Array, columns: Array, width: int = 256) -> list[Array]:
     """Group the cells' indexes by block of 256 rows and `width` columns, without empty groups."""
-    blocks = (rows.astype(np.int64) // 256 << 32) + columns // width
-    order = np.argsort(blocks, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(blocks[order])) + 1) if len(rows) else []
+    return groups_of((rows.astype(np.int64) // 256 << 32) + columns // width)

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ....runtime.progress import checkpoint
-from ..._arrays import Array, offsets_of, owners_of, ranges, weighted_slices
+from ..._arrays import Array, join_records, offsets_of, owners_of, ranges, weighted_slices
 from ..._edge_search.paths import OPEN, Paths
 from ...grid import Window
 
@@ -79,10 +79,7 @@ class Footprints:
                 _along_lines(edges[edge[line]], features[line], rows[line]),
                 _within_rings(edges[edge[~line]], features[~line], rows[~line]),
             )
-            spans = _Spans(
-                *map(np.concatenate, zip(*(vars(s).values() for s in both), strict=True))
-            )
-            yield from _filled(spans, window, ranks)
+            yield from _filled(join_records(both), window, ranks)
 
 
 def _column_at(edges: Array, y: Array) -> Array:

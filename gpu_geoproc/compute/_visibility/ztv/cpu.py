@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ....runtime.progress import checkpoint
-from ..._arrays import Array, paired, slices
+from ..._arrays import Array, paired, run_starts, slices
 from ..._raster.ground import Ground, Viewpoints, lowered
 from ...grid import Window
 from ..core import cpu
@@ -149,7 +149,7 @@ class _BlockMaxima:
         table = np.full(np.add(patch.window.shape, 4 * _STRETCH) // _STRETCH + 1, VOID)
         for band, run in patch.bands():
             rows, columns = (np.ravel(numbers) // _STRETCH for numbers in band.indexes())
-            down, across = (np.flatnonzero(np.diff(n, prepend=-1)) for n in (rows, columns))
+            down, across = (run_starts(n) for n in (rows, columns))
             heights = np.maximum.reduceat(patch.heights[run].reshape(band.shape), down)
             where = np.ix_(rows[down] - self._top + 1, columns[across] - self._left + 1)
             table[where] = np.maximum(table[where], np.maximum.reduceat(heights, across, axis=1))
