@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ...runtime.kernels import device
+from .._work import count_blocks
 from . import launchers
 
 _PROGRAM = device.Program(__file__, "grid.cpp")
@@ -13,10 +14,10 @@ _SCRATCH_WORDS = 5 * (7 * 4136 + 1)  # This is room for five of grid.cpp's `Cand
 
 
 class EdgeIndex(launchers.EdgeIndex):
-    def _fill(self, tile: device.Struct, rows: int, columns: int) -> None:
+    def _fill(self, tile: device.Struct, shape: tuple[int, int]) -> None:
         _PROGRAM.launch(
             "nearest_on_grid",
-            -(-rows // _BLOCK_CELLS) * -(-columns // _BLOCK_CELLS),
+            count_blocks(shape, _BLOCK_CELLS, _BLOCK_CELLS),
             index=self._finest,
             tile=tile,
             scratch=np.empty(_SCRATCH_WORDS),

@@ -9,6 +9,7 @@ import numpy as np
 
 from ...runtime.kernels import device
 from .._arrays import Array, morton_order, offsets_of, owners_of
+from .._work import threads_for, upload_optional
 from ..grid import Grid, Window
 from .queries import NearestCells, QueryRows, QuerySolver, RangeTotals, ShortestLinks
 from .shapes import EdgeTrees, IndexedShapes, IndexedTargets
@@ -19,31 +20,29 @@ _CELLS = device.Program(__file__, "cells.cu")
 _POINT_COST, _ANY_COST = 20_000, 1e6
 
 
-def _upload(array: Array | None) -> device.Array:
-    return None if array is None else device.upload(array)
-
-
 def _trees_struct(trees: EdgeTrees | None) -> device.Struct:
     names = ("edges", "boxes", "edge_starts", "leaf_starts")
-    return device.Struct(**{name: _upload(getattr(trees, name, None)) for name in names})
+    return device.Struct(**{name: upload_optional(getattr(trees, name, None)) for name in names})
 
 
 def _shapes_struct(shapes: IndexedShapes) -> device.Struct:
     areas, trees = shapes.areas, _trees_struct(shapes.trees)
     is_plain = shapes.anchor_places is shapes.trees.edges
-    places = trees.fields["edges"] if is_plain else _upload(shapes.anchor_places)
+    places = trees.fields["edges"] if is_plain else upload_optional(shapes.anchor_places)
     return device.Struct(
         trees=trees,
-        extents=_upload(shapes.extents),
-        capsules=_upload(shapes.capsules),
+        extents=upload_optional(shapes.extents),
+        capsules=upload_optional(shapes.capsules),
         areas=device.Struct(
             trees=_trees_struct(areas.trees if areas else None),
-            paths=_upload(areas.paths if areas else None),
+            paths=upload_optional(areas.paths if areas else None),
             lap=areas.lap if areas else 0,
             winding_mask=areas.winding_mask if areas else 0,
         ),
-        anchor_starts=_upload(shapes.anchor_starts),
-        anchors=places if shapes.anchors is shapes.anchor_places else _upload(shapes.anchors),
+        anchor_starts=upload_optional(shapes.anchor_starts),
+        anchors=places
+        if shapes.anchors is shapes.anchor_places
+        else upload_optional(shapes.anchors),
         anchor_places=places,
     )
 
@@ -53,9 +52,9 @@ def _index_struct(targets: IndexedTargets, shapes: device.Struct) -> device.Stru
         shapes=shapes,
         order=device.upload(targets.order),
         boxes=device.upload(targets.boxes),
-        capsules=_upload(targets.capsules),
-        stacks=_upload(targets.stacks),
-        leaf_edges=_upload(targets.leaf_edges),
+        capsules=upload_optional(targets.capsules),
+        stacks=upload_optional(targets.stacks),
+        leaf_edges=upload_optional(targets.leaf_edges),
         count=len(targets.order),
     )
 
@@ -121,13 +120,12 @@ class EdgeIndex:
             targets=targets,
             feet=feet,
         )
-        self._fill(tile, rows, columns)
+        self._fill(tile, window.shape)
         found = device.download(distances), device.download(targets)
         return NearestCells(*found, None if feet is None else device.download(feet))
 
-    def _fill(self, tile: device.Struct, rows: int, columns: int) -> None:
-        # A warp of 32 threads takes 4 rows of 8 cells.
-        cells = -(-rows // 4) * -(-columns // 8) * 32
+    def _fill(self, tile: device.Struct, shape: tuple[int, int]) -> None:
+        cells = threads_for(shape)
         _CELLS.launch("nearest_to_cells", cells, index=self._finest, tile=tile, cost=_POINT_COST)
 
     @cached_property
@@ -135,8 +133,8 @@ class EdgeIndex:
         sums, leasts, places = self.targets.node_totals()
         has_values = sums.shape[1] > 0
         return device.Struct(
-            sums=_upload(sums if has_values else None),
-            leasts=_upload(leasts if has_values else None),
+            sums=upload_optional(sums if has_values else None),
+            leasts=upload_optional(leasts if has_values else None),
             places=device.upload(places),
             width=sums.shape[1],
         )
@@ -149,7 +147,7 @@ class EdgeIndex:
             rows=device.upload(queries.rows),
             order=device.upload(morton_order(queries.shapes.start(queries.rows))),
             limits=device.upload(queries.limits),
-            own=_upload(queries.own),
+            own=upload_optional(queries.own),
             scatter=device.scatter(len(queries)),
         )
         defaults = {"ellipsoid": self._ellipsoid, "index": self._index, "queries": struct}

@@ -15,7 +15,6 @@ from ...runtime.errors import InputError
 from ...runtime.job import Job
 from .._arrays import (
     Array,
-    halves,
     join_records,
     offsets_of,
     owners_of,
@@ -24,6 +23,7 @@ from .._arrays import (
     weighted_slices,
 )
 from .._point_search.stacks import distinct, has_stack
+from .._work import RowPiece
 from ..wkb import Wkb
 from . import bundles, plan
 from .placement import Placement
@@ -103,7 +103,7 @@ class InputSlice:
 
 
 @dataclass(frozen=True)
-class _RowQuery(QueryBatch):
+class _RowQuery(QueryBatch, RowPiece):
     """The queries among rows `first` up to `stop` of their shapes. Its parts keep its `number`."""
 
     number: int
@@ -119,9 +119,6 @@ class _RowQuery(QueryBatch):
         first, stop = self.first + rows.start, self.first + rows.stop
         some = slice(*np.searchsorted(self.queries.rows, [first, stop]))
         return replace(self, first=first, stop=stop, queries=self.queries[some])
-
-    def split(self) -> list[_RowQuery]:
-        return [self.part(rows) for rows in halves(self.stop - self.first)]
 
     def spread(self, values: Array, missing: float) -> Array:
         """Expand values for the queries to all the rows, with `missing` in the others."""

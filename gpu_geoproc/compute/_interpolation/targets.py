@@ -11,8 +11,9 @@ from numpy.typing import ArrayLike
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ...runtime.work import Piece
-from .._arrays import Array, bounds_of, halves, slices
+from .._arrays import Array, bounds_of, slices
 from .._raster.tiling import tiles
+from .._work import RowPiece
 from ..geodesy import Frame, Metric
 from ..grid import Grid, Window
 from .samples import as_places
@@ -33,7 +34,7 @@ class Tile(Piece):
 
 
 @dataclass(frozen=True)
-class PointBlock(Piece):
+class PointBlock(RowPiece):
     """A piece of work whose targets are points on the map."""
 
     numbers: Array
@@ -44,10 +45,8 @@ class PointBlock(Piece):
     def size(self) -> float:
         return len(self.points)
 
-    def split(self) -> list[PointBlock]:
-        return [
-            PointBlock(self.numbers[rows], self.points[rows]) for rows in halves(len(self.points))
-        ]
+    def part(self, rows: slice) -> PointBlock:
+        return PointBlock(self.numbers[rows], self.points[rows])
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import numpy as np
 from ...runtime.kernels import device
 from .._arrays import Array
 from .._geometry.scratch import PartialResults, launch_for_polygons, wkb_rows
+from .._work import upload_optional
 from ..wkb import Wkb
 from .pieces import CAPS, JOINS, Options
 
@@ -67,7 +68,7 @@ def launch_outlines(
         rows=wkb_rows(features.geometries),
         distances=device.upload(features.distances, np.float64),
         segments=device.upload(features.segments),
-        planes=None if features.planes is None else device.upload(features.planes),
+        planes=upload_optional(features.planes),
         is_risky=is_risky,
     )
     launch = partial(_PROGRAM.launch, "buffer_features", features=given, style=style, block=32)

@@ -8,9 +8,9 @@ from typing import Literal
 import numpy as np
 
 from ...runtime.errors import InputError
-from ...runtime.work import Piece
 from .._arguments.public import public
-from .._arrays import Array, halves
+from .._arrays import Array
+from .._work import RowPiece
 from ..geodesy import Ellipsoid, Frame
 from ..wkb import Wkb
 
@@ -128,7 +128,7 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Shapes(Piece):
+class Shapes(RowPiece):
     """Geometries to buffer, with their distances. They are the rows of a batch from `start` on."""
 
     geometries: Wkb
@@ -152,9 +152,6 @@ class Shapes(Piece):
         start = self.start + rows.start
         is_invalid = None if self.is_invalid is None else self.is_invalid[rows]
         return Shapes(self.geometries[rows], self.distances[rows], inner, start, is_invalid)
-
-    def split(self) -> list[Shapes]:
-        return [self.part(rows) for rows in halves(len(self.distances))]
 
 
 @dataclass(frozen=True)
@@ -194,7 +191,7 @@ class CircleStyle:
 
 
 @dataclass(frozen=True)
-class Centres(Piece):
+class Centres(RowPiece):
     """The centres and radii of circles. They are the rows of the input from `start` on."""
 
     start: int
@@ -207,6 +204,3 @@ class Centres(Piece):
 
     def part(self, rows: slice) -> Centres:
         return Centres(self.start + rows.start, self.points[rows], self.radii[rows])
-
-    def split(self) -> list[Centres]:
-        return [self.part(rows) for rows in halves(len(self.radii))]

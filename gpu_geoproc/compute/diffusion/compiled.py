@@ -8,6 +8,7 @@ from ...runtime.kernels import device
 from ...runtime.progress import checkpoint
 from .._arrays import Array
 from .._raster.structs import window_struct
+from .._work import count_blocks
 from .launchers import domain_struct
 from .pieces import TimeSteps
 
@@ -38,7 +39,7 @@ class DiffusionSolver:
             result = piece.result if (rounds - number) % 2 else spare
             _PROGRAM.launch(
                 "step_wavefronts",
-                -(-region.shape[0] // _TALL) * -(-region.shape[1] // _COLUMNS),
+                count_blocks(region.shape, _TALL, _COLUMNS),
                 domain=domain,
                 state=state,
                 result=result,

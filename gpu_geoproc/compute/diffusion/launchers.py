@@ -11,6 +11,7 @@ from ...runtime.kernels import device
 from ...runtime.progress import checkpoint
 from .._arrays import Array, slices
 from .._raster.structs import window_struct
+from .._work import upload_optional
 from .pieces import Domain, TimeSteps
 
 _PROGRAM = device.Program(__file__)
@@ -27,7 +28,7 @@ def domain_struct(domain: Domain) -> device.Struct:
     return device.Struct(
         rows=domain.shape[0],
         columns=domain.shape[1],
-        kinds=None if domain.kinds is None else device.upload(domain.kinds),
+        kinds=upload_optional(domain.kinds),
         **{name: table(values) for name, values in domain.tables.items()},
     )
 

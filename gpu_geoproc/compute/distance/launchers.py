@@ -7,14 +7,11 @@ from typing import Any
 from ...runtime.kernels import device
 from .._arrays import Array, offsets_of
 from .._point_search.launchers import build_tree, device_morton_order, search_cost, search_struct
+from .._work import upload_optional
 from ..geodesy.launchers import metric_struct, pair_cost, upload_places
 from .pairs import InputRows, Pairs, PointTargets
 
 _PROGRAM = device.Program(__file__)
-
-
-def _upload_own(rows: InputRows) -> device.Array | None:
-    return None if rows.own is None else device.upload(rows.own)
 
 
 class _DenseSolver:
@@ -57,7 +54,7 @@ class AllSummarySolver(_DenseSolver):
             "summarise_all",
             len(table),
             **self._arguments(rows),
-            own=_upload_own(rows),
+            own=upload_optional(rows.own),
             table=table,
             cost=pair_cost(self._metric) * len(self._places),
             threads_per_item=device.warp(),
@@ -78,7 +75,7 @@ class _TreeSolver:
         queries = device.Struct(
             points=points,
             order=device_morton_order(rows.points, points),
-            own=_upload_own(rows),
+            own=upload_optional(rows.own),
             scatter=device.scatter(len(points)),
         )
         search = search_struct(self._targets.neighbourhood, len(points))

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...runtime.work import Piece
 from .._arguments.public import public
-from .._arrays import Array, halves, join_records, offsets_of, owners_of, ranges
+from .._arrays import Array, join_records, offsets_of, owners_of, ranges
 from .._point_search import Neighbourhood
 from .._point_search.ties import with_ties_broken
+from .._work import RowPiece
 from ..geodesy import PLANAR, Metric
 
 
@@ -56,7 +56,7 @@ class PointTargets:
 
 
 @dataclass(frozen=True)
-class InputRows(Piece):
+class InputRows(RowPiece):
     """A piece of consecutive inputs, the first of which has the index `start`."""
 
     start: int
@@ -70,9 +70,6 @@ class InputRows(Piece):
     def part(self, rows: slice) -> InputRows:
         own = None if self.own is None else self.own[rows]
         return InputRows(self.start + rows.start, self.points[rows], own)
-
-    def split(self) -> list[InputRows]:
-        return [self.part(rows) for rows in halves(len(self.points))]
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ...runtime.kernels import device
+from .._work import count_blocks
 from ..geodesy.arcs import short_below
 from . import launchers
 from .problem import TOLERANCE, Discs
@@ -27,7 +28,7 @@ class HeatmapSolver(launchers.HeatmapSolver):
             return
         _PROGRAM.launch(
             "add_discs_in_vectors",
-            -(-rows // _BLOCK_SIDE) * -(-columns // _BLOCK_SIDE),
+            count_blocks(sums.shape, _BLOCK_SIDE, _BLOCK_SIDE),
             discs=on_device,
             located=located,
             rows=rows,

@@ -9,6 +9,7 @@ from .._arrays import Array, slices
 from .._interpolation.targets import Tile
 from .._point_search.launchers import build_tree
 from .._raster.structs import lattice
+from .._work import count_blocks
 from ..geodesy.launchers import arcs_struct, metric_struct
 from .problem import KERNELS, TOLERANCE, Discs, HeatmapProblem, Options
 
@@ -60,7 +61,7 @@ class HeatmapSolver:
     ) -> None:
         rows, columns = sums.shape
         width = min(8, device.warp())
-        blocks = -(-rows // (device.warp() // width)) * -(-columns // width)
+        blocks = count_blocks(sums.shape, device.warp() // width, width)
         _PROGRAM.launch(
             "add_discs",
             blocks,

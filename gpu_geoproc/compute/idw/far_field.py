@@ -96,6 +96,12 @@ def chebyshev_nodes(order: int) -> Array:
     return np.cos(np.pi * (np.arange(order) + 0.5) / order)
 
 
+def barycentric_basis(order: int) -> Array:
+    """Return two rows: the Chebyshev nodes x_i, and their weights b_i in `lagrange`."""
+    nodes = chebyshev_nodes(order)
+    return np.stack([nodes, (-1) ** np.arange(order) * np.sqrt(1 - nodes**2)])
+
+
 def lagrange(order: int, coordinates: Array, centre: Array, half: Array) -> Array:
     """Evaluate each node's Lagrange polynomial, along a new last axis.
 
@@ -106,9 +112,9 @@ def lagrange(order: int, coordinates: Array, centre: Array, half: Array) -> Arra
     See Berrut and Trefethen, "Barycentric Lagrange interpolation", SIAM Review 46, 2004.
     """
     position = ((coordinates - centre) / np.maximum(half, 1e-300)).clip(-1, 1)
-    nodes = chebyshev_nodes(order)
+    nodes, weights = barycentric_basis(order)
     gaps = position[..., None] - nodes
-    terms = (-1) ** np.arange(order) * np.sqrt(1 - nodes**2) / np.where(gaps == 0, 1e-200, gaps)
+    terms = weights / np.where(gaps == 0, 1e-200, gaps)
     return terms / terms.sum(axis=-1, keepdims=True)
 
 

@@ -13,9 +13,10 @@ from .._interpolation.targets import PointBlock, Tile
 from .._point_search.launchers import build_tree as build_index
 from .._point_search.launchers import search_cost, search_struct
 from .._raster.structs import lattice
+from .._work import upload_optional
 from ..geodesy import PLANAR
 from ..geodesy.launchers import arcs_struct, metric_struct, upload_places
-from .far_field import SampleLists, TileLevel, build_tree, chebyshev_nodes
+from .far_field import SampleLists, TileLevel, barycentric_basis, build_tree
 from .problem import IdwProblem
 from .weights import tolerance
 
@@ -51,7 +52,7 @@ class NeighbourhoodIdwSolver:
     def __init__(self, problem: IdwProblem) -> None:
         self._problem = problem
         self._weighting = _weighting(problem)
-        self._masses = None if problem.masses is None else device.upload(problem.masses)
+        self._masses = upload_optional(problem.masses)
         self._index = build_index(problem.options.metric, problem.points[:, None])
         has_barriers = len(problem.barriers) > 0
         self._segments = build_index(
@@ -81,7 +82,7 @@ class NeighbourhoodIdwSolver:
             period=problem.period,
             located=lattice(sites.x, sites.y),
             on_map=lattice(sites.map_x, sites.map_y),
-            own=None if sites.own is None else device.upload(sites.own),
+            own=upload_optional(sites.own),
             columns=sites.shape[1],
             size=size,
             out=out,
@@ -111,10 +112,7 @@ class FarFieldSolver:
     def __call__(self, piece: Tile | PointBlock) -> Array:
         sites = self._problem.sites(piece)
         tree = build_tree(self._problem, sites)
-        nodes = chebyshev_nodes(tree.order)
-        basis = device.upload(
-            np.stack([nodes, (-1) ** np.arange(tree.order) * np.sqrt(1 - nodes**2)])
-        )
+        basis = device.upload(barycentric_basis(tree.order))
 
         def inherited(
             targets: device.Struct, on_map: device.Struct, parents: Array, size: int
@@ -153,7 +151,7 @@ class FarFieldSolver:
             width=tree.columns.shape[1],
             rows=device.upload(tree.rows),
             columns=device.upload(tree.columns),
-            own=None if sites.own is None else device.upload(sites.own),
+            own=upload_optional(sites.own),
         )
         size = tree.rows.shape[1] * tree.columns.shape[1]
         located = lattice(sites.x, sites.y)

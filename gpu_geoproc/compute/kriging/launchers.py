@@ -9,6 +9,7 @@ from .._arrays import Array
 from .._interpolation.targets import PointBlock, Tile
 from .._point_search.launchers import build_tree
 from .._raster.structs import lattice
+from .._work import upload_optional
 from ..geodesy.launchers import arcs_struct, metric_struct, upload_places
 from .problem import GlobalSystem, KrigingProblem
 from .variogram import LAG_TOLERANCE, MODELS
@@ -59,7 +60,7 @@ class LocalKrigingSolver:
             takes_all=not problem.neighbourhood.count,
             limit=problem.neighbourhood.limit,
             located=lattice(sites.x, sites.y),
-            own=None if sites.own is None else device.upload(sites.own),
+            own=upload_optional(sites.own),
             columns=sites.shape[1],
             workspaces=device.empty(max(each, size * stride)) if each else None,
             workspace_stride=stride,

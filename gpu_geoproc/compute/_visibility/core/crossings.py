@@ -11,9 +11,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ....runtime.progress import checkpoint
-from ....runtime.work import Piece
-from ..._arrays import Array, halves, owners_of, ranges, run_starts, weighted_slices
+from ..._arrays import Array, owners_of, ranges, run_starts, weighted_slices
 from ..._raster.ground import GatheredViewpoints, Ground, lowered
+from ..._work import RowPiece
 from ..terrain.patch import Patch
 
 _BLOCK = 60_000
@@ -41,7 +41,7 @@ class LineBatch:
 
 
 @dataclass(frozen=True)
-class LinesPiece(Piece):
+class LinesPiece(RowPiece):
     """Some of a job's lines, with the terrain under them. `rows` are their indexes in the job."""
 
     patch: Patch
@@ -54,9 +54,6 @@ class LinesPiece(Piece):
 
     def part(self, rows: slice) -> LinesPiece:
         return replace(self, rows=self.rows[rows], lines=self.lines[rows])
-
-    def split(self) -> list[LinesPiece]:
-        return [self.part(rows) for rows in halves(len(self.rows))]
 
 
 @dataclass(frozen=True)

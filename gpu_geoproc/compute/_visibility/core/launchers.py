@@ -14,7 +14,7 @@ from ....runtime.progress import checkpoint
 from ..._arrays import Array, slices
 from ..._raster.ground import Ground
 from ..._raster.structs import window_struct
-from ...grid import Window
+from ..._work import threads_for, upload_optional
 from ..terrain.patch import Patch
 from .crossings import LinesPiece
 from .observers import range_of
@@ -41,11 +41,6 @@ _BANDS = 32  # This must equal BANDS in shortcuts.cuh.
 Derivation = Callable[[Patch, device.Struct], device.Struct]
 
 
-def threads_for(window: Window) -> int:
-    """Return the threads that cover a window in the 4 x 8 blocks of `Window::place`."""
-    return -(-window.shape[0] // 4) * -(-window.shape[1] // 8) * 32
-
-
 def ground_struct(ground: Ground) -> device.Struct:
     meridian = None if ground.latitudes is None else device.upload(ground.meridian.T)
     return device.Struct(width=ground.width, height=ground.height, meridian=meridian)
@@ -54,8 +49,8 @@ def ground_struct(ground: Ground) -> device.Struct:
 def patch_struct(patch: Patch) -> device.Struct:
     return device.Struct(
         heights=device.upload(patch.heights),
-        bare=None if patch.bare is None else device.upload(patch.bare),
-        voids=None if patch.voids is None else device.upload(patch.voids),
+        bare=upload_optional(patch.bare),
+        voids=upload_optional(patch.voids),
         is_double=patch.heights.dtype == np.float64,
         is_bare_double=patch.ground.heights.dtype == np.float64,
         masks=patch.masks,
@@ -173,7 +168,7 @@ class DeviceTally:
             squared=self._squared,
             areas=self._areas if setup.wants_areas else None,
             cell_areas=device.upload(setup.ground.cell_areas(window)),
-            inside=None if piece.inside is None else device.upload(piece.inside),
+            inside=upload_optional(piece.inside),
             seen=device.Struct(words=None, origins=None, strides=None),
             top=window.top,
             left=window.left,
@@ -225,7 +220,7 @@ class ViewshedSolver:
             steps = 20 * max(part.shape) if self.setup.output == "height" else 300
             _VIEWSHED.launch(
                 "march_viewsheds",
-                threads_for(part),
+                threads_for(part.shape),
                 patch=device_patch.struct,
                 pyramid=pyramid,
                 crests=_crests(piece, batch, device_patch.struct, viewpoints),

@@ -6,18 +6,15 @@ import numpy as np
 
 from ....runtime.kernels import device
 from ..._arrays import Array
-from ..._raster.structs import window_struct
+from . import launchers
 from .cpu import RayTile
 
 _INDEX = device.Program(__file__, "kernels.cpp")
 _INDEX_RUN = 64  # This must equal INDEX_RUN in kernels.cpp.
 
 
-class VisibilityIndexSolver:
+class VisibilityIndexSolver(launchers.VisibilityIndexSolver):
     """Steps a run of cells at once, since a thread for each cell would be slower than NumPy."""
-
-    def __init__(self, eye_height: float) -> None:
-        self._eye_height = float(eye_height)
 
     def __call__(self, rays: RayTile) -> Array:
         rows, columns = rays.window.shape
@@ -29,13 +26,7 @@ class VisibilityIndexSolver:
             directions * runs * rows,
             heights=_padded(rays.heights),
             bare=None if rays.bare is None else _padded(rays.bare),
-            most_depth=rays.most_depth,
-            rows=rays.held.shape[0],
-            columns=rays.held.shape[1],
-            window=window_struct(rays.window.shifted(-rays.held.top, -rays.held.left)),
-            steps=device.upload_records(rays.steps),
-            offsets=device.upload(rays.offsets),
-            eye_height=self._eye_height,
+            **self._arguments(rays),
             totals=totals,
             cost=_INDEX_RUN * len(rays.steps) / directions,
             reports_progress=True,

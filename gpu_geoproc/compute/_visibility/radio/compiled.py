@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ....runtime.kernels import device
+from ..._work import count_blocks
 from ..core.launchers import DevicePatch, patch_struct
 from ..core.pieces import ViewshedPiece, farthest_ring
 from ..terrain.patch import Patch
@@ -34,7 +35,7 @@ class SignalSolver(launchers.SignalSolver):
         room = lines * (min(rows, side) + min(columns, side) + 4) + 2 * _WIDEST_VECTOR
         _COVERAGE.launch(
             "find_signal_levels_in_blocks",
-            len(piece.viewpoints) * -(-rows // side) * -(-columns // side),
+            len(piece.viewpoints) * count_blocks(piece.window.shape, side, side),
             reception=reception,
             viewpoints=device.upload_records(piece.viewpoints),
             count=len(piece.viewpoints),

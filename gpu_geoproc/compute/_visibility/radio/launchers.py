@@ -8,8 +8,9 @@ from ....runtime.kernels import device
 from ....runtime.progress import checkpoint
 from ..._arrays import Array, slices
 from ..._raster.structs import window_struct
+from ..._work import threads_for, upload_optional
 from ..core.crossings import LinesPiece
-from ..core.launchers import DevicePatch, PatchCache, ground_struct, patch_struct, threads_for
+from ..core.launchers import DevicePatch, PatchCache, ground_struct, patch_struct
 from ..core.observers import range_of
 from ..core.pieces import ViewshedPiece, farthest_ring
 from ..terrain.patch import Patch
@@ -65,7 +66,7 @@ class SignalSolver:
         reception = self._shared.replace(
             patch=device_patch.struct,
             window=window_struct(window),
-            inside=None if piece.inside is None else device.upload(piece.inside),
+            inside=upload_optional(piece.inside),
             levels=levels,
             servers=servers,
         )
@@ -86,7 +87,7 @@ class SignalSolver:
             if (part := piece.window & range_of(own)).cells:
                 _COVERAGE.launch(
                     "find_signal_levels",
-                    threads_for(part),
+                    threads_for(part.shape),
                     reception=reception,
                     layers=layers,
                     viewpoints=viewpoints,

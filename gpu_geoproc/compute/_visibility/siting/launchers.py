@@ -9,6 +9,7 @@ import numpy as np
 from ....runtime.kernels import device
 from ..._arrays import Array
 from ..._raster.structs import window_struct
+from ..._work import upload_optional
 from ..core.bitmaps import WORD, Bitmaps
 from ..core.launchers import DeviceTally, ViewshedSolver, bitmaps_struct
 from ..core.pieces import ViewshedPiece, ViewshedSetup
@@ -43,7 +44,7 @@ class GainSolver:
         self._viewsheds, self._demand = viewsheds, demand
         self._taken = 0
         self._lock = threading.Lock()
-        self._words = None if viewsheds.words is None else device.upload(viewsheds.words)
+        self._words = upload_optional(viewsheds.words)
         self._boxes = device.upload(viewsheds.layout.boxes)
         self._cost = 20 * int(np.diff(viewsheds.layout.offsets).max())
         self._covered = device.zeros(demand.table.shape, WORD)
@@ -53,7 +54,7 @@ class GainSolver:
             demand=device.upload(demand.table),
             covered=self._covered,
             weights=device.upload(demand.weights),
-            ranks=None if demand.ranks is None else device.upload(demand.ranks),
+            ranks=upload_optional(demand.ranks),
         )
 
     def __call__(self, piece: GainQuery) -> Array:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from ....runtime.kernels import device
 from ..._arrays import paired
 from ..._raster.structs import window_struct
+from ..._work import threads_for, upload_optional
 from ..core.bitmaps import WORD, Bitmaps
-from ..core.launchers import DeviceTally, PatchCache, ViewshedSolver, bitmaps_struct, threads_for
+from ..core.launchers import DeviceTally, PatchCache, ViewshedSolver, bitmaps_struct
 from ..core.pieces import ViewshedPiece, farthest_ring
 from .cpu import ZtvResult, ZtvSetup, axis_ratio_squared
 
@@ -51,7 +52,7 @@ class ZtvSolver:
         angles, arcs = device.empty(window.shape, "f4"), device.empty(window.shape, "f4")
         _STRUCTURES.launch(
             "measure_structures",
-            threads_for(window),
+            threads_for(window.shape),
             patch=device_patch.struct,
             pyramid=device_patch.pyramid(piece.patch),
             ground=self._viewshed_solver.ground,
@@ -85,7 +86,7 @@ class ZtvSolver:
             viewpoints=self._reaches,
             count=len(self._setup.reaches),
             window=window_struct(piece.window),
-            given=None if piece.inside is None else device.upload(piece.inside),
+            given=upload_optional(piece.inside),
             inside=inside,
             cost=20 * len(self._setup.reaches),
         )
