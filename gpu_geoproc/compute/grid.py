@@ -75,6 +75,24 @@ class Window:
         rows = np.arange(self.top, self.bottom, dtype=np.int64)
         return rows[:, None], np.arange(self.left, self.right, dtype=np.int64)[None]
 
+    def local(self, rows: Array, columns: Array) -> tuple[Array, Array]:
+        """Convert the grid's rows and columns to indexes into an array that holds this window."""
+        return rows - self.top, columns - self.left
+
+    def unravel(self, cells: Array) -> tuple[Array, Array]:
+        """Convert flat indexes into an array that holds this window to the grid's rows and columns."""
+        rows, columns = np.divmod(cells, self.shape[1])
+        return rows + self.top, columns + self.left
+
+    def corners(self) -> tuple[Array, Array]:
+        """Return the first and last row and column, to be broadcast as in `indexes`."""
+        return np.array([[self.top], [self.bottom - 1]]), np.array([[self.left, self.right - 1]])
+
+    def strips(self, cells: int) -> Iterator[Window]:
+        """Cut into strips of whole rows, each with at most so many cells, or with one row."""
+        width = self.shape[1]
+        return self.tiles(max(1, cells // width), width)
+
     def within(self, outer: Window | None = None) -> tuple[slice, slice]:
         """Return the slices of this window in an array that holds `outer`, or the whole grid."""
         top, left = (outer.top, outer.left) if outer else (0, 0)

@@ -55,19 +55,16 @@ class _TileSearch:
         self._tie = index.targets.metric.tie
         self._step = np.hypot(*np.abs(grid.transform).reshape(2, 3)[:, 1:].sum(axis=1))
         """The most that a step of a row and a column covers."""
-        self._margin = 2 * self._tie + 1e-13 * np.abs(self._corners()).max()
+        self._corners = self._centres(*window.corners())
+        self._margin = 2 * self._tie + 1e-13 * np.abs(self._corners).max()
         self._reach, self.edges, self._owners = self._gather_candidates()
 
     def _centres(self, rows: Array, columns: Array) -> Array:
         return paired(*self._grid.centres(rows, columns))
 
-    def _corners(self) -> Array:
-        w = self._window
-        return self._centres(np.array([[w.top], [w.bottom - 1]]), np.array([[w.left, w.right - 1]]))
-
     def _gather_candidates(self) -> tuple[float, Array, Array]:
         """Return a distance that no cell's result exceeds, the edges in it, and their targets."""
-        index, corners = self._index, self._corners()
+        index, corners = self._index, self._corners
         shapes, trees = index.targets.shapes, index.targets.shapes.trees
         middle = corners.mean(axis=0, keepdims=True)
         half = np.hypot(*(corners - middle).T).max() * 1.0001
@@ -164,7 +161,7 @@ class _TileSearch:
         firsts = np.minimum.reduceat(np.where(is_tied, owners, owners.max()), starts, axis=1)
         wins = is_tied & (owners == firsts.take(patch, 1))
         distances = np.sqrt(np.minimum.reduceat(np.where(wins, apart, np.inf), starts, axis=1))
-        at = rows - window.top, columns - window.left
+        at = window.local(rows, columns)
         is_found = distances <= self._limit
         cells.distances[at] = np.where(is_found, distances, np.nan)
         cells.targets[at] = np.where(is_found, firsts, -1)

@@ -34,9 +34,9 @@ def grid_and_ground(
             f"The {noun}'s transform seems to be in degrees. Give `crs=`, or the cell size in "
             "place of the transform if it is in metres."
         )
-    if isinstance(values, np.ndarray) and values.ndim == 2 and values.shape != grid.window.shape:
+    if isinstance(values, np.ndarray) and values.ndim == 2 and values.shape != grid.shape:
         raise InputError(
-            f"The shape of the {noun} is {values.shape}, and the grid's is {grid.window.shape}. "
+            f"The shape of the {noun} is {values.shape}, and the grid's is {grid.shape}. "
             "Give the grid or the transform of the part that was read."
         )
     if frame or system.is_geographic or system.is_world_mercator:
@@ -92,7 +92,7 @@ def _along_meridians(grid: Grid, frame: Frame) -> Ground | None:
 
     There the columns are evenly spaced meridians, and the rows are parallels.
     """
-    rows, columns = (np.linspace(-0.25, size - 0.75, 3) for size in grid.window.shape)
+    rows, columns = (np.linspace(-0.25, size - 0.75, 3) for size in grid.shape)
     places = paired(*grid.centres(rows[:, None], columns))
     longitudes, latitudes = frame.to_lonlat(places).T.reshape(2, 3, 3)
     left, right = np.diff(longitudes[0]) / np.diff(columns)

@@ -47,7 +47,7 @@ class NearestResampler:
             return values
         rows, columns = rows[is_there].astype(np.int64), columns[is_there].astype(np.int64)
         if (held := Window.around(rows, columns)).cells <= self.most_cells or window.cells == 1:
-            values.reshape(-1)[is_there] = self.read(held)[rows - held.top, columns - held.left]
+            values.reshape(-1)[is_there] = self.read(held)[held.local(rows, columns)]
         else:
             for part in window.quarters():
                 values[part.within(window)] = self(part)

@@ -206,7 +206,7 @@ class Simulation(ExitStack):
         return self._grid.window.cells * self._cell_bytes <= 0.85 * self._job.memory
 
     def _make_tables(self, files: ExitStack) -> None:
-        shape = self._grid.window.shape
+        shape = self._grid.shape
 
         def table(dtype: type = np.float64) -> Table:
             return MemoryTable(shape, dtype) if self._fits() else FileTable(shape, dtype, files)

@@ -208,16 +208,15 @@ class Assembler:
     def _require_sound(self, name: str, values: Array, is_void: Array, window: Window) -> None:
         edges = np.array([edge.reduce(values, None) for edge in (np.fmin, np.fmax)])
         if _is_wrong(name, edges).any() and (wrong := _is_wrong(name, values) & ~is_void).any():
-            row, column = np.unravel_index(wrong.argmax(), wrong.shape)
-            x, y = self._grid.centres(np.array(row + window.top), np.array(column + window.left))
-            raise _refusal(name, values[row, column], f" at {x:.9g}, {y:.9g}")
+            x, y = self._grid.centres(*window.unravel(np.array(wrong.argmax())))
+            raise _refusal(name, values[wrong][0], f" at {x:.9g}, {y:.9g}")
 
     def _add_points(self, gain: Array, kinds: Array, window: Window) -> float:
         near = np.flatnonzero(window.holds(*self._points))
-        cells = self._points[:, near] - [[window.top], [window.left]]
-        self.point_kinds[near] = kinds[tuple(cells)]
+        cells = window.local(*self._points[:, near])
+        self.point_kinds[near] = kinds[cells]
         rates = self._rates[near] * (self.point_kinds[near] == FREE)
-        np.add.at(gain, tuple(cells), rates)
+        np.add.at(gain, cells, rates)
         return float(rates.sum())
 
 
@@ -231,9 +230,9 @@ def _checked(
         if np.isnan(values) or _is_wrong(name, values):
             raise _refusal(name, values, "")
         return values
-    if values.shape != grid.window.shape:
+    if values.shape != grid.shape:
         raise InputError(
-            f"The {name} has the shape {values.shape}, and the grid {grid.window.shape}. Give one "
+            f"The {name} has the shape {values.shape}, and the grid {grid.shape}. Give one "
             "number, or one for each cell."
         )
     values = clean(values, f"`{name}`")

@@ -251,7 +251,7 @@ def distance_raster(
     ([[0.0, 1.0, 2.0]], [[nan, 270.0, 270.0]])
     """
     job = job or Job()
-    shape = grid.window.shape
+    shape = grid.shape
     whole = DistanceTile(
         allocate_result(shape),
         allocate_result(shape, np.int64),

@@ -69,6 +69,12 @@ def unpack_bits(table: Array, window: Window) -> Array:
     return cells[:, window.left % 32 :][:, : window.shape[1]].view(bool)
 
 
+def bits_at(tables: Array, window: Window, rows: Array, columns: Array) -> Array:
+    """Return whether each of these cells is set, in one table of the window's words or several."""
+    words = tables[..., rows - window.top, columns // 32 - window.left // 32]
+    return (words >> (columns % 32).astype(np.uint32) & 1).astype(bool)
+
+
 def word_slices(part: Window, whole: Window) -> tuple[slice, slice]:
     """Return the slices that pick a part's words from the table of a window that holds it."""
     first = whole.left // 32

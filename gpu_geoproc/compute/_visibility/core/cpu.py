@@ -65,7 +65,7 @@ class ViewshedSolver:
         area = 0.0
         window = swept & total.window
         patch = piece.patch
-        for strip in window.tiles(max(8, _BLOCK // window.shape[1]), window.shape[1]):
+        for strip in window.strips(max(_BLOCK, 8 * window.shape[1])):
             checkpoint()
             around = strip.grown(1, 1) & swept if output == "horizon" else strip
             found = result[around.within(swept)]

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ....runtime.progress import checkpoint
-from ..._arrays import Array, owners_of, ranges, run_starts, weighted_slices
+from ..._arrays import Array, owners_of, paired, ranges, run_starts, weighted_slices
 from ..._raster.ground import GatheredViewpoints, Ground, lowered
 from ..._work import RowPiece
 from ..terrain.patch import Patch
@@ -30,6 +30,12 @@ class LineBatch:
     """The row and column of each line's two ends, with the shape (lines, 2, 2)."""
     numbers: Array
     """A row of further inputs for each line, whose meaning the solver defines."""
+
+    @classmethod
+    def from_viewpoints(cls, viewpoints: Array, targets: Array, numbers: Array) -> LineBatch:
+        """Make a line from each viewpoint to its own row and column in `targets`."""
+        ends = np.stack([paired(viewpoints["row"], viewpoints["column"]), targets], axis=1)
+        return cls(viewpoints, np.arange(len(viewpoints)), ends, numbers)
 
     def __len__(self) -> int:
         return len(self.observers)

@@ -30,8 +30,8 @@ class ViewshedSetup:
     """What a viewshed solver is built from: the grid's geometry, and the output to compute."""
 
     ground: Ground
-    output: Output
-    wants_areas: bool
+    output: Output = "count"
+    wants_areas: bool = False
     allows_bytes: bool = False
     """Whether all values are whole and under `NO_BYTE`, so that a tally may come as bytes."""
 

@@ -140,13 +140,8 @@ class PlacedObservers:
         ground = self.terrain.ground
         window = self.window()
         limit = ground.straight_range(viewpoints["row"].astype(np.int64))
-        corners = (
-            np.array([[window.top], [window.bottom - 1]]),
-            np.array([window.left, window.right - 1]),
-        )
-        farthest = np.sqrt(ground.squared_distances(viewpoints[:, None, None], *corners)).max(
-            axis=(1, 2)
-        )
+        squared = ground.squared_distances(viewpoints[:, None, None], *window.corners())
+        farthest = np.sqrt(squared).max(axis=(1, 2))
         return limit if (np.minimum(farthest, viewpoints["max_distance"]) > limit).any() else None
 
     def chosen(self, only: int | None = None) -> Array:
@@ -171,7 +166,7 @@ class PlacedObservers:
 
         Cells that no tile covers are NaN.
         """
-        shape = self.terrain.grid.window.shape
+        shape = self.terrain.grid.shape
         values = np.full((bands, *shape) if bands else shape, np.nan, np.float32)
         for window, tile in tiles:
             values[(..., *window.within())] = tile

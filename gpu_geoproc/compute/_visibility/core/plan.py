@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby, pairwise, starmap
 from operator import itemgetter
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -28,6 +28,7 @@ _GPU_INSTRUCTIONS_PER_CELL = 2700
 _CELLS_WORTH_SKIPPING = 1 << 20
 
 Group = tuple[Array, list[Window]]
+_Piece = TypeVar("_Piece", bound=ViewshedPiece)
 _Found = TypeVar("_Found")
 
 
@@ -213,13 +214,14 @@ def split_for_workers(
 
 
 def by_region(
-    results: Iterable[tuple[ViewshedPiece, _Found]],
-) -> Iterator[tuple[Window, Iterator[_Found]]]:
-    """Yield each region with the results of its pieces.
+    results: Iterable[tuple[_Piece, _Found]],
+    keep: Callable[[_Piece, _Found], Any] = lambda _, found: found,
+) -> Iterator[tuple[Window, Iterator[Any]]]:
+    """Yield each region with the results of its pieces, or with what `keep` makes of both.
 
     The pieces themselves are let go first, since they hold terrain and `groupby` keeps an item
     ahead.
     """
-    pairs = starmap(lambda piece, found: (piece.region, found), results)
+    pairs = starmap(lambda piece, found: (piece.region, keep(piece, found)), results)
     for region, parts in groupby(pairs, itemgetter(0)):
         yield region, map(itemgetter(1), parts)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ....runtime.job import Job
 from ....runtime.work import Work
-from ..._arrays import Array, halves, morton_order, paired, weighted_slices
+from ..._arrays import Array, halves, morton_order, weighted_slices
 from ...grid import Window
 from ..terrain.dem import Terrain
 from ..terrain.patch import corridor
@@ -66,8 +66,7 @@ def crosses_voids(terrain: Terrain, viewpoints: Array, ends: Array, job: Job) ->
     """
     if terrain.void_level.metres is None:
         return np.zeros(len(viewpoints), bool)
-    both = np.stack([paired(viewpoints["row"], viewpoints["column"]), ends], axis=1)
-    lines = LineBatch(viewpoints, np.arange(len(viewpoints)), both, np.zeros((len(viewpoints), 2)))
+    lines = LineBatch.from_viewpoints(viewpoints, ends, np.zeros((len(viewpoints), 2)))
     bare = replace(terrain, screens=())
     *_, first_voids, _ = trace_lines(lines, bare, job).T
     return np.isfinite(first_voids)

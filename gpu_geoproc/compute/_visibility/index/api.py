@@ -134,7 +134,7 @@ def visibility_index(
     >>> round(float(visibility_index(flat, IndexOptions(max_distance=100))[20, 20]))
     31416
     """
-    areas = np.full(terrain.grid.window.shape, np.nan, np.float32)
+    areas = np.full(terrain.grid.shape, np.nan, np.float32)
     for window, tile in iter_visibility_index(terrain, options, area=area, job=job):
         areas[window.within()] = tile
     return areas
@@ -232,7 +232,7 @@ def iter_visibility_index(
     # Each piece holds all the heights within its rays' reach, which limits how many can be under
     # way.
     reach = np.array(_reach(rays_at(grid.window)[0]))
-    held_cells = math.prod(np.minimum(shape + 2 * reach, grid.window.shape).tolist())
+    held_cells = math.prod(np.minimum(shape + 2 * reach, grid.shape).tolist())
     # A solver adds a padded copy of those heights, and its sums.
     piece_bytes = (10 * held_cells + _BYTES_PER_CELL * math.prod(shape)) * tables
     room = max(job.memory // piece_bytes - 1, 1)

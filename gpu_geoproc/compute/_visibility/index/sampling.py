@@ -40,7 +40,7 @@ class SamplingCheck:
         """Return a tile's value at each of the chosen cells, or NaN for those outside it."""
         samples = np.full(len(self._rows), np.nan)
         inside = window.holds(self._rows, self._columns)
-        cells = self._rows[inside] - window.top, self._columns[inside] - window.left
+        cells = window.local(self._rows[inside], self._columns[inside])
         samples[inside] = values[cells]
         return samples
 

@@ -358,8 +358,7 @@ class Network:
         """
         squared = self._terrain.ground.squared_distances(viewpoint, *ends.T)
         rises = elevations - viewpoint["elevation"] - viewpoint["curvature"] * squared
-        both = np.stack([paired(viewpoint["row"], viewpoint["column"]), ends], axis=1)
-        lines = LineBatch(viewpoint, np.arange(len(viewpoint)), both, paired(rises, margins))
+        lines = LineBatch.from_viewpoints(viewpoint, ends, paired(rises, margins))
         found = trace_lines(lines, self._terrain, job).T
         angles = np.degrees(np.arctan2(rises, np.sqrt(squared)))
         is_clear = np.isinf(found[3])  # That measure is where the line is first blocked.

@@ -9,8 +9,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby, starmap
-from operator import itemgetter
 
 import numpy as np
 
@@ -155,20 +153,15 @@ def probable_tiles(
         for part in slices(runs, min(job.share_of(runs), 25))
     )
     results = job.run(work, pieces, runs * float(cells_in_range(viewpoints, window).sum()))
-    for region, parts in groupby(starmap(_without_patch, results), itemgetter(0)):
+    for region, parts in plan.by_region(
+        results, lambda piece, found: (piece.window, piece.runs, *found)
+    ):
         is_analysed = np.zeros(region.shape, bool)
         tables = np.zeros((runs, region.shape[0], words_per_row(region)), WORD)
-        for _, part, own_runs, covered, seen in parts:
+        for part, own_runs, covered, seen in parts:
             is_analysed[part.within(region)] |= covered
             tables[(slice(own_runs.start, own_runs.stop), *word_slices(part, region))] |= seen
         counts = np.zeros(region.shape, np.min_scalar_type(runs))
         for table in tables:
             counts += unpack_bits(table, region).view(np.uint8)
         yield region, np.where(is_analysed, counts / np.float32(runs), np.nan).astype(np.float32)
-
-
-def _without_patch(
-    piece: MonteCarloPiece, found: tuple[Array, Array]
-) -> tuple[Window, Window, range, Array, Array]:
-    """Keep only what merging needs of a piece, so that its terrain can be freed."""
-    return piece.region, piece.window, piece.runs, *found

@@ -24,10 +24,6 @@ class MonteCarloSetup:
     """Whether each viewpoint, by number, moves with the terrain. One with an absolute elevation
     does not."""
 
-    @property
-    def viewshed_setup(self) -> ViewshedSetup:
-        return ViewshedSetup(self.ground, "count", False)
-
     def viewpoints_in(self, run: int, viewpoints: Array) -> Array:
         """Return the viewpoints with their elevations moved by one run's errors."""
         moved = viewpoints.copy()
@@ -56,7 +52,7 @@ class MonteCarloSolver:
 
     def __init__(self, setup: MonteCarloSetup) -> None:
         self._setup = setup
-        self._viewshed_solver = cpu.ViewshedSolver(setup.viewshed_setup)
+        self._viewshed_solver = cpu.ViewshedSolver(ViewshedSetup(setup.ground))
 
     def __call__(self, piece: MonteCarloPiece) -> tuple[Array, Array]:
         patch = piece.patch

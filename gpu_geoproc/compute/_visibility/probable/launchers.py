@@ -12,6 +12,7 @@ from ..._raster.structs import window_struct
 from ...grid import Window
 from ..core.bitmaps import WORD, Bitmaps
 from ..core.launchers import DevicePatch, DeviceTally, ViewshedSolver, bitmaps_struct
+from ..core.pieces import ViewshedSetup
 from .cpu import MonteCarloPiece, MonteCarloSetup
 from .field import ErrorField, Taps, strips
 
@@ -30,7 +31,7 @@ class MonteCarloSolver:
         self, setup: MonteCarloSetup, viewshed_solver: type[ViewshedSolver] = ViewshedSolver
     ) -> None:
         self._setup = setup
-        self._viewshed_solver = viewshed_solver(setup.viewshed_setup)
+        self._viewshed_solver = viewshed_solver(ViewshedSetup(setup.ground))
 
     def __call__(self, piece: MonteCarloPiece) -> tuple[Array, Array]:
         setup = self._setup
@@ -45,7 +46,7 @@ class MonteCarloSolver:
         origins, strides = layout.origins.repeat(count), layout.strides.repeat(count)
         tables = device.zeros((len(piece.runs), layout.size), WORD)
         seen = bitmaps_struct(None, origins, strides)
-        tally = DeviceTally(setup.viewshed_setup, piece)
+        tally = DeviceTally(self._viewshed_solver.setup, piece)
         for run, table in zip(piece.runs, tables, strict=True):
             for part in parts:
                 part.add_errors(setup.field.key(run), given, heights, bare)

@@ -252,8 +252,7 @@ class Receivers:
         window = tile.window
         near = self._by_row[slice(*np.searchsorted(self._rows, [window.top, window.bottom]))]
         near = near[window.holds(*self.cells[:, near])]
-        rows, columns = self.cells[:, near]
-        return near, tile.servers[rows - window.top, columns - window.left]
+        return near, tile.servers[window.local(*self.cells[:, near])]
 
 
 class RadioNetwork(PlacedObservers):

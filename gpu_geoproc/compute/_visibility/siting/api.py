@@ -215,9 +215,8 @@ class Search:
         """Solve the viewshed of each viewpoint in `numbers`, and store it as a bitmap."""
         placed = self.placed
         viewpoints = self.placed.chosen()
-        setup = ViewshedSetup(placed.terrain.ground, "count", False)
         work: Work[ViewshedPiece, Array] = Work(
-            setup,
+            ViewshedSetup(placed.terrain.ground),
             numpy=cpu.ViewshedBitmapSolver,
             gpu=launchers.ViewshedBitmapSolver,
             compiled=partial(

@@ -14,7 +14,7 @@ from ....runtime.errors import InputError
 from ....runtime.job import Job
 from ..._arrays import Array, as_columns, as_floats, as_values, offsets_of, slices
 from ...grid import Window
-from ..core.bitmaps import WORD, pack_bits, unpack_bits, word_slices, words_per_row
+from ..core.bitmaps import WORD, bits_at, pack_bits, unpack_bits, word_slices, words_per_row
 from ..terrain.area import StudyArea
 from ..terrain.dem import Terrain
 from ..terrain.patch import ArrayPool
@@ -85,11 +85,6 @@ class Demand:
         """Return a mask of the window's cells that have demand."""
         return unpack_bits(self.table[word_slices(window, self.window)], window)
 
-    def is_set(self, table: Array, rows: Array, columns: Array) -> Array:
-        """Return whether each of these cells is set in a bitmap of the demand's window."""
-        words = table[rows - self.window.top, columns // 32 - self.window.left // 32]
-        return (words >> (columns % 32).astype(np.uint32) & 1).astype(bool)
-
 
 def require_room(window: Window, job: Job) -> None:
     """Refuse a demand whose window passes the memory budget."""
@@ -122,8 +117,7 @@ def ground_demand(terrain: Terrain, area: StudyArea, job: Job) -> Demand:
     window = area.window
     table = _empty_table(area.window, job)
     pool = ArrayPool()
-    rows = max(job.memory // 8 // terrain.cell_bytes // window.shape[1], 1)
-    for strip in window.tiles(min(rows, 2048), window.shape[1]):
+    for strip in window.strips(min(job.memory // 8 // terrain.cell_bytes, 2048 * window.shape[1])):
         job.progress((strip.top - window.top) / window.shape[0])
         if (inside := area.inside(strip)) is None or inside.any():
             cells = terrain.patch([strip], pool).with_data(strip, inside)
@@ -182,5 +176,5 @@ class PlacedDemand:
     def within(self, table: Array) -> Array:
         """Return a mask of the points whose cells are set in a bitmap of the demand's window."""
         found = self.usable.copy()
-        found[self.usable] = self.demand.is_set(table, *self._cells)
+        found[self.usable] = bits_at(table, self.demand.window, *self._cells)
         return found

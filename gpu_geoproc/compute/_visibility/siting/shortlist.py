@@ -159,8 +159,7 @@ def _sampled(terrain: Terrain, step: int, job: Job) -> Terrain:
 
     def read(window: Window, of_tops: bool = False) -> Array:
         heights = np.empty(window.shape, np.float32)
-        rows = job.memory // 16 // terrain.cell_bytes // (window.shape[1] * step**2)
-        for strip in window.tiles(max(rows, 1), window.shape[1]):
+        for strip in window.strips(job.memory // 16 // terrain.cell_bytes // step**2):
             fine = _fine_window(strip, step)
             patch = (terrain if of_tops else replace(terrain, screens=())).patch([fine])
             cells = heights[strip.within(window)]

@@ -183,7 +183,7 @@ class Panoramas:
         the DEM.
         """
         viewpoint = viewpoints[:, None, None]
-        limits = np.subtract(self._terrain.grid.window.shape, 1)
+        limits = np.subtract(self._terrain.grid.shape, 1)
         stops = self._leg * np.arange(self._legs + 1)
         distances = np.minimum(stops, np.minimum(viewpoint["max_distance"], self._reach))
         origins = np.stack([viewpoint["row"], viewpoint["column"]], axis=-1)

@@ -97,7 +97,7 @@ class StudyArea:
             near = slice(*np.searchsorted(rows, [window.top, window.bottom]))
             own = window.holds(rows[near], columns[near])
             cells = np.zeros(window.shape, bool)
-            cells[rows[near][own] - window.top, columns[near][own] - window.left] = True
+            cells[window.local(rows[near][own], columns[near][own])] = True
             return cells
 
         return cls(Window.around(rows, columns), holds) if len(rows) else None
@@ -123,7 +123,7 @@ class StudyArea:
             if len(group := group[found[group]]):
                 part = Window.around(rows[group], columns[group])
                 if (inside := self.inside(part)) is not None:
-                    found[group] = inside[rows[group] - part.top, columns[group] - part.left]
+                    found[group] = inside[part.local(rows[group], columns[group])]
         return found
 
 

@@ -231,7 +231,7 @@ class Terrain:
             parts = [(window, np.empty(window.shape, self.dtype)) for window in windows]
             self._fill(parts)
             for group, (window, held) in zip(groups[batch], parts, strict=True):
-                heights[group] = held[rows[group] - window.top, columns[group] - window.left]
+                heights[group] = held[window.local(rows[group], columns[group])]
         return np.where(np.abs(heights) < _BEYOND_ANY_HEIGHT, heights, np.nan)
 
     def surface_at(self, rows: Array, columns: Array) -> Array:
@@ -302,8 +302,7 @@ class Terrain:
             return self.fill(parts)
         has_voids = False
         for band, heights in parts:
-            width = band.shape[1]
-            for strip in band.tiles(max(1, _CELLS_READ_AT_ONCE // width), width):
+            for strip in band.strips(_CELLS_READ_AT_ONCE):
                 heights[strip.within(band)] = self.read(strip)
                 has_voids |= mark_voids(heights[strip.within(band)])
         return has_voids

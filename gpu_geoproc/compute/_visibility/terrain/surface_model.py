@@ -161,7 +161,7 @@ def _ground_at(terrain: Terrain, rows: Array, columns: Array) -> Array:
         shares.append((places - start).astype(terrain.dtype))
     held = Window.around(*starts).grown(1, 1) & terrain.grid.window
     heights = np.pad(terrain.read(held), (0, 1), "edge")
-    row, column = starts[0] - held.top, starts[1] - held.left
+    row, column = held.local(starts[0], starts[1])
 
     def between(first: Array, second: Array, axis: int) -> Array:
         return first + shares[axis] * (second - first)

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby, starmap
-from operator import itemgetter
 
 import numpy as np
 
@@ -188,10 +186,13 @@ def viewshed_tiles(
         part for piece in planner.pieces(viewpoints) for part in plan.split_for_workers(piece, job)
     )
     results = job.run(work, pieces, float(cells_in_range(viewpoints, window).sum()))
-    for region, parts in groupby(starmap(_without_patch, results), itemgetter(0)):
+    regions = plan.by_region(
+        results, lambda piece, found: (piece.viewpoints["number"].copy(), *found)
+    )
+    for region, parts in regions:
         total: Tally | None = None
         observers, areas = [], []
-        for _, numbers, tally, seen in parts:
+        for numbers, tally, seen in parts:
             observers.append(numbers)
             areas.append(seen)
             if total is None and tally.window == region:
@@ -201,10 +202,3 @@ def viewshed_tiles(
             total.add(tally.as_floats(), output)
         if total:
             yield ViewshedTile(region, total.values, np.hstack(observers), np.hstack(areas))
-
-
-def _without_patch(
-    piece: ViewshedPiece, found: tuple[Tally, Array]
-) -> tuple[Window, Array, Tally, Array]:
-    """Keep only what merging needs of a piece, so that its terrain can be freed."""
-    return piece.region, piece.viewpoints["number"].copy(), *found

@@ -61,7 +61,7 @@ def relocated(
             cell = np.where(heights == heights.max(), squared, np.inf).argmin()
             if (found := (heights.flat[cell], -squared.flat[cell])) > best:
                 best = found
-                place = np.divmod(cell, tile.shape[1]) + np.array([tile.top, tile.left])
+                place = tile.unravel(cell)
         if best[1] != 0:
             rows[viewpoint["number"]], columns[viewpoint["number"]] = place
     return replace(observers, row=rows, column=columns)

@@ -18,7 +18,7 @@ from ..._arrays import Array, paired, run_starts, slices
 from ..._raster.ground import Ground, Viewpoints, lowered
 from ...grid import Window
 from ..core import cpu
-from ..core.bitmaps import WORD, unpack_bits, words_per_row
+from ..core.bitmaps import WORD, bits_at, unpack_bits, words_per_row
 from ..core.crossings import LineBatch, crossings
 from ..core.observers import is_within_reach, range_of
 from ..core.pieces import ViewshedPiece, ViewshedSetup
@@ -44,10 +44,6 @@ class ZtvSetup:
     bases: Array
     """The ground's height above each tip, by viewpoint number. It is negative too."""
     wants_bitmaps: bool
-
-    @property
-    def viewshed_setup(self) -> ViewshedSetup:
-        return ViewshedSetup(self.ground, "count", False)
 
     def is_whole(self, piece: ViewshedPiece) -> bool:
         """Return whether a piece holds all the structures, so that its result needs no merging."""
@@ -84,7 +80,7 @@ class ZtvSolver:
 
     def __init__(self, setup: ZtvSetup) -> None:
         self._setup = setup
-        self._viewshed_solver = cpu.ViewshedSolver(setup.viewshed_setup)
+        self._viewshed_solver = cpu.ViewshedSolver(ViewshedSetup(setup.ground))
 
     def __call__(self, piece: ViewshedPiece) -> ZtvResult:
         setup = self._setup
@@ -180,8 +176,7 @@ class _StructureLines:
         self._patch = patch
         self._viewpoint = viewpoint
         self._lowest = lowest
-        down, across = np.divmod(cells, window.shape[1])
-        self._cells = down + window.top, across + window.left
+        self._cells = window.unravel(cells)
         squared = setup.ground.squared_distances(viewpoint, *self._cells)
         self._rises = lowered(patch.ground.at(*self._cells), setup.ground, viewpoint, *self._cells)
         self._rises += viewpoint["target_height"]
@@ -253,10 +248,8 @@ def least_arcs(
     cells = np.flatnonzero(tips > 1)
     for part in slices(len(cells), _AZIMUTHS_AT_ONCE / len(viewpoints)):
         checkpoint()
-        down, across = np.divmod(cells[part], window.shape[1])
-        rows, columns = down + window.top, across + window.left
-        words = bitmaps[:, down, columns // 32 - window.left // 32]
-        is_seen = (words >> (columns % 32).astype(np.uint32) & 1).astype(bool)
+        rows, columns = window.unravel(cells[part])
+        is_seen = bits_at(bitmaps, window, rows, columns)
         is_seen &= (viewpoints["row"][:, None] != rows) | (viewpoints["column"][:, None] != columns)
         azimuths = np.where(
             is_seen, _azimuths_to(ground, viewpoints[:, None], rows, columns), np.nan

@@ -8,7 +8,7 @@ from ..._raster.structs import window_struct
 from ..._work import threads_for, upload_optional
 from ..core.bitmaps import WORD, Bitmaps
 from ..core.launchers import DeviceTally, PatchCache, ViewshedSolver, bitmaps_struct
-from ..core.pieces import ViewshedPiece, farthest_ring
+from ..core.pieces import ViewshedPiece, ViewshedSetup, farthest_ring
 from .cpu import ZtvResult, ZtvSetup, axis_ratio_squared
 
 _STRUCTURES = device.Program(__file__, "structures.cu")
@@ -24,7 +24,7 @@ class ZtvSolver:
         self, setup: ZtvSetup, viewshed_solver: type[ViewshedSolver] = ViewshedSolver
     ) -> None:
         self._setup = setup
-        self._viewshed_solver = viewshed_solver(setup.viewshed_setup)
+        self._viewshed_solver = viewshed_solver(ViewshedSetup(setup.ground))
         self._patches = PatchCache()
         self._reaches = device.upload_records(setup.reaches)
         self._depths = device.upload(paired(setup.hubs, setup.bases))
@@ -36,8 +36,8 @@ class ZtvSolver:
         inside = self._in_study_area(piece)
         layout = Bitmaps.repeated(window, len(piece.viewpoints))
         tip_words, hub_words = device.zeros((2, layout.size), WORD)
-        tips = DeviceTally(setup.viewshed_setup, piece)
-        hubs = DeviceTally(setup.viewshed_setup, piece)
+        tips = DeviceTally(self._viewshed_solver.setup, piece)
+        hubs = DeviceTally(self._viewshed_solver.setup, piece)
         tips_seen = bitmaps_struct(tip_words, layout.origins, layout.strides)
         self._viewshed_solver.add(
             piece, device_patch, tips.struct.replace(inside=inside, seen=tips_seen)
