@@ -5,6 +5,7 @@ GeoPandas and pandas objects are recognised by their attributes, so neither is i
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -140,3 +141,8 @@ def as_groups(groups: ArrayLike, count: int) -> Array:
     except TypeError as error:
         raise InputError("The groups mix names and numbers. Convert them all to text.") from error
     return numbers
+
+
+def require_choice(what: str, value: str, choices: Sequence[str]) -> None:
+    if value not in choices:
+        raise InputError(f"The {what} is '{value}'. Choose one of {', '.join(choices)}.")

@@ -107,7 +107,10 @@ def without_codes(
     A code that nothing else can explain is left out, and one that may be a value is refused.
     `given` is the user's own code. If it is no usual one and does not occur, it says that every
     number is meant. `may_ask` is false where there is no MISSING_VALUE to settle a doubt with.
+    A single number, which serves all rows, is always meant.
     """
+    if not values.ndim:
+        return values
     if np.isinf(extremes := _extremes(values)).any():
         return without_codes(
             np.where(np.isinf(values), np.nan, values), what, given, monitor, may_ask=may_ask

@@ -123,8 +123,7 @@ class Assembler:
         places = as_columns("points' rows and columns", points.row, points.column)
         *placed, inside = self._grid.placed(places[0], places[1])
         self._points = cells = np.where(inside, placed, -1).astype(np.int64)
-        rates = as_floats(points.rate)
-        rates = clean(rates, "`rate`") if rates.ndim else rates
+        rates = clean(as_floats(points.rate), "`rate`")
         self._rates = as_values(or_default(rates, 0), cells.shape[1], "points' rates")
         self.has_rate = np.broadcast_to(~np.isnan(rates), self._rates.shape)
         self.point_kinds = np.full(len(self._rates), VOID)

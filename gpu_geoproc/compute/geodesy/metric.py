@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...runtime.errors import InputError
+from .._arguments.inputs import require_choice
 from .._arguments.public import public
 from .._arrays import Array, as_points
 from .cpu import Geodesics
@@ -48,8 +49,7 @@ class Metric:
     unit: float = 1.0
 
     def __post_init__(self) -> None:
-        if self.kind not in KINDS:
-            raise InputError(f"The metric is '{self.kind}'. Choose one of {', '.join(KINDS)}.")
+        require_choice("metric", self.kind, KINDS)
 
     @property
     def is_planar(self) -> bool:

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from ...runtime.errors import InputError
 from ...runtime.progress import Monitor
+from .._arguments.inputs import require_choice
 from .._arguments.missing_codes import without_codes
 from .._arguments.public import public
 from .._arguments.skipped import usable
@@ -69,8 +70,7 @@ class Options:
     missing_value: float | None = None
 
     def __post_init__(self) -> None:
-        if self.kernel not in KERNELS:
-            raise InputError(f"The kernel is '{self.kernel}'. Choose one of {', '.join(KERNELS)}.")
+        require_choice("kernel", self.kernel, KERNELS)
         if not math.isfinite(self.decay):
             raise InputError(f"The decay is {self.decay}. Give a finite number.")
         if self.density_area is None:
@@ -149,9 +149,7 @@ def as_events(
         radius = suitable_radius(places, options.metric)
 
     def numbers(given: ArrayLike, name: str, what: str) -> Array:
-        values = as_floats(given)
-        if values.ndim:
-            values = without_codes(values, f"`{name}`", options.missing_value, monitor)
+        values = without_codes(as_floats(given), f"`{name}`", options.missing_value, monitor)
         as_values(np.where(np.isnan(values), 0, values), len(on_map), what)
         return np.ascontiguousarray(np.broadcast_to(values, len(on_map)))
 

@@ -79,7 +79,7 @@ def cluster(
         points = table_without_codes(
             as_floats(points), "`points`", options.missing_value, job.monitor
         )
-    if weights is not None and np.ndim(weights):
+    if weights is not None:
         weights = without_codes(as_floats(weights), "`weights`", options.missing_value, job.monitor)
     points = nan_masked(points)
     weights = None if weights is None else nan_masked(weights)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...runtime.errors import InputError
+from .._arguments.inputs import require_choice
 from .._arrays import Array
 from ..geodesy import Metric
 from ..geodesy.arcs import squared_distances
@@ -56,8 +57,7 @@ class Variogram:
     logarithm: bool | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
-        if self.model not in MODELS:
-            raise InputError(f"The model is '{self.model}'. Choose one of {', '.join(MODELS)}.")
+        require_choice("model", self.model, MODELS)
         for name, value in (("nugget", self.nugget), ("sill", self.sill)):
             if not 0 <= value < math.inf:
                 raise InputError(f"The {name} is {value:g}. Give a number from 0 up.")

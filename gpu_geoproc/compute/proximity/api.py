@@ -185,9 +185,7 @@ def totals(
     ([2], [[40.0]], [[20.0]])
     """
     job = job or Job()
-    limits = as_floats(distances)
-    if limits.ndim:
-        limits = without_codes(limits, "`distances`", None, job.monitor, may_ask=False)
+    limits = without_codes(as_floats(distances), "`distances`", None, job.monitor, may_ask=False)
     table = None
     if values is not None:
         table = as_floats(values)

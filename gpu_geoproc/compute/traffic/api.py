@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from ...runtime.costs import LONGEST_RUN_SECONDS, KernelCost
 from ...runtime.errors import InputError
@@ -190,11 +190,12 @@ def simulate(
         options = replace(options, metric=GEODESIC)
     options = system.options(options)
     report = TrafficReport(job.monitor)
+    cleaned = partial(without_codes, given=None, monitor=job.monitor, may_ask=False)
     roads = replace(
         roads,
         lines=system.geometries(roads.lines, options.metric, "roads"),
-        lanes=_setting(roads.lanes, "`lanes`", job),
-        speed=_setting(roads.speed, "`speed`", job),
+        lanes=cleaned(as_floats(roads.lanes), "`lanes`"),
+        speed=cleaned(as_floats(roads.speed), "`speed`"),
     )
     warn_of_defaults(job, roads)
     if isinstance(demand, Trips):
@@ -208,11 +209,6 @@ def simulate(
     flows, journeys, gridlock = simulation.flows(), simulation.journeys(), simulation.gridlock()
     report.ending(flows, journeys, *gridlock)
     return Traffic(flows, journeys, positions, gridlock[0])
-
-
-def _setting(given: ArrayLike, what: str, job: Job) -> Array:
-    values = as_floats(given)
-    return without_codes(values, what, None, job.monitor, may_ask=False) if values.ndim else values
 
 
 def prepare_simulation(

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ....runtime.errors import InputError
 from ....runtime.job import Job
 from ....runtime.work import Work
+from ..._arguments.inputs import require_choice
 from ..._arguments.public import public
 from ..._arguments.records import warn_of_defaults
 from ..._arrays import Array
@@ -163,8 +163,7 @@ def viewshed_tiles(
 
     With `takes_bytes`, a tile's values may be bytes, with `NO_BYTE` in place of NaN.
     """
-    if output not in OUTPUTS:
-        raise InputError(f"The output is '{output}'. Choose one of {', '.join(OUTPUTS)}.")
+    require_choice("output", output, OUTPUTS)
     viewpoints = placed.chosen(only)
     window = placed.window(only)
     plan.choose_backend(job, viewpoints, window, measures_heights=output == "height")
