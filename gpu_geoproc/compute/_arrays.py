@@ -126,6 +126,28 @@ def paired(x: Array, y: Array) -> Array:
     return np.stack(np.broadcast_arrays(x, y), axis=-1).reshape(-1, 2)
 
 
+def dots(a: Array, b: Array) -> Array:
+    """Return the dot product of each pair of rows."""
+    total = a[:, 0] * b[:, 0]
+    for axis in range(1, a.shape[1]):
+        total += a[:, axis] * b[:, axis]
+    return total
+
+
+def squares(a: Array) -> Array:
+    """Return the squared length of each row."""
+    return dots(a, a)
+
+
+def norms(a: Array) -> Array:
+    return np.sqrt(squares(a))
+
+
+def crosses(a: Array, b: Array) -> Array:
+    """Return the cross product of each pair of rows of x and y."""
+    return a[:, 0] * b[:, 1] - a[:, 1] * b[:, 0]
+
+
 def as_sort_keys(points: Array) -> Array:
     """View (..., 2) points as complex numbers, which sort by x and then by y."""
     return np.ascontiguousarray(points).view(np.complex128)[..., 0]

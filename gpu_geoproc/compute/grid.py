@@ -79,8 +79,8 @@ class Window:
         """Convert the grid's rows and columns to indexes into an array that holds this window."""
         return rows - self.top, columns - self.left
 
-    def unravel(self, cells: Array) -> tuple[Array, Array]:
-        """Convert flat indexes into an array that holds this window to the grid's rows and columns."""
+    def unravel(self, cells: Array | np.intp) -> tuple[Array, Array]:
+        """Convert flat indexes among this window's cells to the grid's rows and columns."""
         rows, columns = np.divmod(cells, self.shape[1])
         return rows + self.top, columns + self.left
 

@@ -171,8 +171,7 @@ class Wkb:
             if size not in (21, 29, 37, 30, 38, 46):
                 continue
             rows = np.flatnonzero(sizes == size)
-            whole = len(rows) == len(self)
-            raw = self.data.reshape(-1, size) if whole else self._fixed(self.offsets[rows], size)
+            raw = self._table_of(rows, size)
             is_point = raw[:, 0] == _LITTLE_ENDIAN
             if size % 2 == 0:  # The point is inside a multipoint or a collection.
                 outer, count = raw[:, 1:9].view("<u4").T
@@ -185,7 +184,7 @@ class Wkb:
             if values.shape[1] == 3:
                 has_z = ((code & 0xFFFF) // 1000 % 2 == 1) | (code >= _OLD_Z_FLAG)
                 values = np.where(has_z[:, None] | (np.arange(3) < 2), values, np.nan)
-            if whole and is_point.all():
+            if len(rows) == len(self) and is_point.all():
                 xyz[:, : values.shape[1]] = values
             else:
                 xyz[rows[is_point], : values.shape[1]] = values[is_point]
@@ -228,8 +227,7 @@ class Wkb:
                 return boxes
             size = int(sizes[left[0]])
             rows = left[sizes[left] == size]
-            whole = len(rows) == len(self)
-            table = self.data.reshape(-1, size) if whole else self._fixed(self.offsets[rows], size)
+            table = self._table_of(rows, size)
             if (layout := _layout(table[0, :_LONGEST_LAYOUT].tobytes(), size)) is None:
                 break
             marks, runs = layout
@@ -247,6 +245,12 @@ class Wkb:
                 boxes[2 * axis, rows], boxes[2 * axis + 1, rows] = values.min(0), values.max(0)
             left = np.setdiff1d(left, rows, True) if len(rows) < len(left) else left[:0]
         return None if len(left) else boxes
+
+    def _table_of(self, rows: Array, size: int) -> Array:
+        """Return ascending rows of one size as a table of bytes. All the rows need no copy."""
+        if len(rows) == len(self):
+            return self.data.reshape(-1, size)
+        return self._fixed(self.offsets[rows], size)
 
     def _fixed(self, starts: Array, size: int) -> Array:
         """Copy `size` bytes from each start into the rows of a table."""

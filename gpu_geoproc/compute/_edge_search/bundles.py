@@ -12,13 +12,13 @@ import numpy as np
 
 from ...runtime.errors import InputError
 from ...runtime.job import Job
-from .._arrays import Array, owners_of, sample_indices
+from .._arrays import Array, norms, owners_of, sample_indices
 from .._geometry.overlaps import roughly, touching
 from . import capsules
 from .cpu import EdgeIndex
 from .queries import QueryRows
 from .shapes import EdgeTrees, IndexedShapes, IndexedTargets
-from .surfaces import norms, surface_of
+from .surfaces import surface_of
 from .trees import point_boxes
 
 SAMPLED_QUERIES = 32

@@ -9,8 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from ...runtime.progress import checkpoint
-from .._arrays import Array, offsets_of, owners_of, slices
-from .surfaces import dots, norms, squares
+from .._arrays import Array, dots, norms, offsets_of, owners_of, slices, squares
 from .trees import nodes_over
 
 _EDGES_AT_ONCE = 1 << 16
@@ -74,7 +73,7 @@ def around_nodes(leaves: Array) -> Array | None:
     """
     nodes = nodes_over(leaves, np.array([0, len(leaves)]), _enclosing)
     inner = nodes[1:-1:2]
-    lengths = norms(np.subtract(*np.hsplit(inner[:, :-1], 2)))
+    lengths = _lengths(inner)
     return nodes if np.mean(inner[:, -1] < _SLENDER * lengths) > 0.5 else None
 
 
@@ -84,7 +83,7 @@ def are_tighter(capsules: Array, boxes: Array) -> bool:
     A search then opens fewer of them. Scattered lines with one bearing fill their capsule too
     sparsely.
     """
-    lengths = norms(np.subtract(*np.hsplit(capsules[:, :-1], 2)))
+    lengths = _lengths(capsules)
     widths = 2 * capsules[:, -1]
     sides = np.sort(-np.add(*np.hsplit(boxes, 2)))
     return bool(((lengths + widths) * widths).sum() < (sides[:, -1] * sides[:, -2]).sum())
@@ -99,6 +98,10 @@ def gaps(capsules: Array, boxes: Array) -> Array:
         - capsules[:, -1]
         - half_diagonals
     )
+
+
+def _lengths(capsules: Array) -> Array:
+    return norms(np.subtract(*np.hsplit(capsules[:, :-1], 2)))
 
 
 def _distances_to_segments(points: Array, segments: Array) -> Array:

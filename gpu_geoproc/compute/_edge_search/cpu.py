@@ -15,7 +15,9 @@ import numpy as np
 from ...runtime.progress import checkpoint
 from .._arrays import (
     Array,
+    crosses,
     halves,
+    norms,
     owners_of,
     ranges,
     ranks_in_runs,
@@ -36,8 +38,8 @@ from .queries import (
 )
 from .samples import MOST_WANTED, EdgeSamples
 from .shapes import AreaTrees, EdgeTrees, IndexedShapes, IndexedTargets
-from .surfaces import Surface, crosses, norms, surface_of
-from .trees import MOST_NODES, children, node_of, point_boxes, squared_gaps, walk
+from .surfaces import Surface, surface_of
+from .trees import MOST_NODES, children, node_of, point_boxes, root_nodes, squared_gaps, walk
 
 _QUERIES_AT_ONCE = 4096
 _CROWDED_NODES = 32
@@ -83,7 +85,10 @@ def _windings(areas: AreaTrees, rows: Array, points: Array) -> Array:
 
 
 def _holds(areas: AreaTrees, rows: Array, points: Array) -> Array:
-    """Return whether each row's area holds its point, in any lap of the world. `points` changes."""
+    """Return whether each row's area holds its point, in any lap of the world.
+
+    The points are moved from lap to lap in place.
+    """
     box = areas.trees.box(*areas.trees.roots(rows))
     holds = np.zeros(len(rows), bool)
     if areas.lap:
@@ -323,9 +328,7 @@ class EdgeIndex:
         targets = self.targets
         extents = queries.shapes.extent(queries.rows)
         reaches = self._surface_for(queries).reach(queries.limits) ** 2
-        every = np.arange(len(queries))
-        root = np.stack([every, np.zeros_like(every), np.full_like(every, len(targets.order))])
-        waiting = [root] if len(targets.order) else []
+        waiting = [root_nodes(len(queries), len(targets.order))] if len(targets.order) else []
         while waiting:
             checkpoint()
             nodes = waiting.pop()

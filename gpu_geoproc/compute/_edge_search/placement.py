@@ -8,11 +8,11 @@ import numpy as np
 
 from ...runtime.errors import InputError
 from ...runtime.progress import checkpoint
-from .._arrays import Array, slices
+from .._arrays import Array, crosses, norms, slices, squares
 from ..geodesy.curves import MOST_VERTICES, PROBES, CurveEdges, Curves, TracedCurves, subdivide
 from ..geodesy.frame import Frame, Transform, unchanged
 from .paths import Paths
-from .surfaces import PlanarSurface, Surface, crosses, norms, squares
+from .surfaces import PlanarSurface, Surface
 
 _FOLLOWED_METRES = 1e-3
 # On another map an edge is followed to these metres, or this share of its distance from the inputs.

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, owners_of
+from .._arrays import Array, norms, owners_of
 from .._point_search import kd_trees
 from .shapes import IndexedTargets
-from .surfaces import norms, surface_of
+from .surfaces import surface_of
 
 MOST_WANTED = 8
 _SAMPLES_PER_TARGET, _MOST_SAMPLES = 128, 500_000

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._arrays import Array, join_columns
+from .._arrays import Array, crosses, dots, join_columns, norms, squares
 from .._geometry.overlaps import boxes_of_edges
 from ..geodesy import Ellipsoid, Metric
 from ..geodesy.cpu import Geodesics
@@ -24,25 +24,6 @@ _ROUNDING_METRES = 2.5e-7
 _SAME_POINT_METRES = 1e-8
 _NEAR_SHARE_OF_RADIUS = 0.08
 _ANY_REACH = 1e150
-
-
-def dots(a: Array, b: Array) -> Array:
-    total = a[:, 0] * b[:, 0]
-    for axis in range(1, a.shape[1]):
-        total += a[:, axis] * b[:, axis]
-    return total
-
-
-def squares(a: Array) -> Array:
-    return dots(a, a)
-
-
-def norms(a: Array) -> Array:
-    return np.sqrt(squares(a))
-
-
-def crosses(a: Array, b: Array) -> Array:
-    return a[:, 0] * b[:, 1] - a[:, 1] * b[:, 0]
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,12 @@ def nodes_over(leaves: Array, starts: Array, combine: Callable[..., Array]) -> A
     return nodes
 
 
+def root_nodes(count: int, leaves: int) -> Array:
+    """Return the root of one tree for each of `count` queries, as columns of (query, low, high)."""
+    every = np.arange(count)
+    return np.stack([every, np.zeros_like(every), np.full_like(every, leaves)])
+
+
 def walk(start: Array, step: Callable[[Array], Array]) -> None:
     """Traverse trees from the nodes in `start`, until `step` returns no more to follow them.
 

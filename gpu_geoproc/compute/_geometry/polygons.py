@@ -187,6 +187,11 @@ def union_rows(shapes: Array, rows: Array, count: int) -> Array:
     return unions
 
 
+def bands_between(buffers: Array, others: Array, grows: Array) -> Array:
+    """Return each buffer less the other shape where it `grows`, and elsewhere the reverse."""
+    return shapely.difference(np.where(grows, buffers, others), np.where(grows, others, buffers))
+
+
 def are_hairlines(polygons: Array) -> Array:
     """Return a mask of the polygons that are no wider than the rounding of their coordinates."""
     last_place = np.spacing(np.abs(shapely.bounds(polygons)).max(axis=1, initial=0))

@@ -19,13 +19,18 @@ def has_stack(points: Array, least: int = 8) -> bool:
     return bool((keys[least - 1 :] == keys[: 1 - least]).any())
 
 
+def sorted_into_stacks(rows: Array) -> tuple[Array, Array]:
+    """Return an order that puts equal rows together, and which places in it begin a new group."""
+    order = np.lexsort(rows.T)
+    return order, np.append(True, (rows[order[1:]] != rows[order[:-1]]).any(axis=1))
+
+
 def distinct(rows: Array) -> tuple[Array, Array]:
     """Group equal rows, and return each group's first row and each row's group.
 
     The first rows are in ascending order.
     """
-    order = np.lexsort(rows.T)
-    is_first = np.append(True, (rows[order[1:]] != rows[order[:-1]]).any(axis=1))
+    order, is_first = sorted_into_stacks(rows)
     leaders = np.empty(len(rows), np.int64)
     leaders[order] = order[is_first][np.cumsum(is_first) - 1]
     is_leader = leaders == np.arange(len(rows))

@@ -17,6 +17,7 @@ from .._arrays import Array, as_sort_keys, is_run_start
 from .._geometry.polygons import (
     are_hairlines,
     as_multipolygon,
+    bands_between,
     curves_of,
     have_holes,
     polygon_parts,
@@ -123,7 +124,7 @@ def _are_risk_free(polygons: Array, reach: Array, options: Options) -> Array:
     steps, owners = np.abs(np.diff(as_sort_keys(points))), owners[1:]
     is_roomy = 2 * shapely.area(polygons) > reach * shapely.length(polygons)
     is_roomy[owners[steps < _short_edges(reach, options)[owners]]] = False
-    return np.asarray(is_roomy)
+    return is_roomy
 
 
 def _short_edges(reach: Array, options: Options) -> Array:
@@ -250,9 +251,7 @@ def _are_wrong(shapes: Array, distances: Array, buffers: Array, options: Options
     cores = _swept_buffers(
         shapes[rows], (distances * _reached_shares(distances, options))[rows], options
     )
-    grows = distances[rows] > 0
-    buffers = _made_valid(buffers[rows])
-    beyond = shapely.difference(np.where(grows, cores, buffers), np.where(grows, buffers, cores))
+    beyond = bands_between(cores, _made_valid(buffers[rows]), distances[rows] > 0)
     parts, owners = polygon_parts(beyond)
     is_wrong[rows] = np.isin(np.arange(len(rows)), owners[~are_hairlines(parts)])
     return is_wrong

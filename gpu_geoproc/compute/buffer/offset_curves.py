@@ -206,10 +206,10 @@ def nearly_touch(paths: StyledPaths, rings: Array) -> Array:
     ahead = ((points[edges + 1] - points[edges]) * chords[path].conj()).real
     turning = np.unique(path[ahead <= 0])
     blur = _ROUNDING * np.abs(shapely.bounds(rings[turning])).max(axis=1)
-    return np.asarray(turning[shapely.minimum_clearance(rings[turning]) < blur])
+    return turning[shapely.minimum_clearance(rings[turning]) < blur]
 
 
 def _times(matrices: Array, steps: Array) -> Array:
     """Apply (n, 4) matrices to steps that are held as complex numbers."""
     a, b, c, d = matrices.T
-    return np.asarray((a + 1j * c) * steps.real + (b + 1j * d) * steps.imag)
+    return (a + 1j * c) * steps.real + (b + 1j * d) * steps.imag

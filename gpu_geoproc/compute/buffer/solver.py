@@ -168,6 +168,7 @@ class BufferSolver:
         """Return GEOS's buffers with their faults corrected, less the polygon if that is asked."""
         import shapely
 
+        from .._geometry.polygons import bands_between
         from . import geos_buffers, geos_faults
 
         def buffers(rows: Array | slice, reach: Array, options: Options) -> Array:
@@ -179,12 +180,9 @@ class BufferSolver:
         results = buffers(slice(None), distances, self._options)
         if self._options.side == "outside":
             rows = shapely.get_dimensions(shapes) == 2
-            buffered = results[rows]
+
             areas = buffers(rows, np.zeros_like(distances[rows]), Options())
-            grows = distances[rows] > 0
-            results[rows] = shapely.difference(
-                np.where(grows, buffered, areas), np.where(grows, areas, buffered)
-            )
+            results[rows] = bands_between(results[rows], areas, distances[rows] > 0)
         if self._kernels:
             # The kernel leaves mostly the shapes that were too close to call, and GEOS makes an
             # invalid polygon of those now and then.

@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from ...runtime.errors import InputError
-from .._arrays import Array, owners_of, ranges
+from .._arrays import Array, crosses, owners_of, ranges
 from ..geodesy import Frame
 from ..geodesy.curves import PROBED_SHARE, PROBES, CurveEdges, Curves, ground_gap, subdivide
 from .azimuthal_planes import DISTORTION, INPUT_TOLERANCE, AzimuthalPlanes, farthest_drawable
@@ -60,7 +60,7 @@ def with_short_edges(lines: Curves, distances: Array, frame: Frame) -> tuple[Cur
             edges.end_image,
         ]
         length = sum(ground_gap(frame.ellipsoid, *leg) for leg in pairwise(stops))
-        return np.asarray(length > longest[edges.owners])
+        return length > longest[edges.owners]
 
     marked = Curves(np.column_stack([lines.points, np.ones(len(lines.points))]), lines.owners)
     traced = subdivide(
@@ -133,7 +133,7 @@ def flatten(stretches: StyledPaths, planes: AzimuthalPlanes, frame: Frame) -> St
         error = np.zeros(len(chord))
         for share in PROBES:
             away = image(edges.at(share), edges.owners) - edges.start_image
-            error = np.maximum(error, np.abs(away[:, 0] * chord[:, 1] - away[:, 1] * chord[:, 0]))
+            error = np.maximum(error, np.abs(crosses(away, chord)))
         allowed = np.maximum(PROBED_SHARE * INPUT_TOLERANCE * distances[edges.owners], 1e-7)
         return error > allowed * np.hypot(*chord.T)
 

@@ -207,7 +207,7 @@ class Assembler:
     def _require_sound(self, name: str, values: Array, is_void: Array, window: Window) -> None:
         edges = np.array([edge.reduce(values, None) for edge in (np.fmin, np.fmax)])
         if _is_wrong(name, edges).any() and (wrong := _is_wrong(name, values) & ~is_void).any():
-            x, y = self._grid.centres(*window.unravel(np.array(wrong.argmax())))
+            x, y = self._grid.centres(*window.unravel(wrong.argmax()))
             raise _refusal(name, values[wrong][0], f" at {x:.9g}, {y:.9g}")
 
     def _add_points(self, gain: Array, kinds: Array, window: Window) -> float:

@@ -27,8 +27,8 @@ def _unbuffered_rows() -> Iterator[None]:
         np.setbufsize(before)
 
 
-class _DenseSolver:
-    """The base of the solvers that measure every pair."""
+class MatrixSolver:
+    """Measures every pair, and returns the matrix. Its subclasses reduce the same distances."""
 
     def __init__(self, targets: PointTargets) -> None:
         self._targets = targets
@@ -45,21 +45,16 @@ class _DenseSolver:
             yield block, parts[0] if len(parts) == 1 else np.hstack(parts)
 
     @_unbuffered_rows()
-    def _matrix(self, rows: InputRows) -> Array:
+    def __call__(self, rows: InputRows) -> Any:
         return np.vstack([distances for _, distances in self._blocks(rows)])
 
 
-class MatrixSolver(_DenseSolver):
-    def __call__(self, rows: InputRows) -> Array:
-        return self._matrix(rows)
-
-
-class AllPairsSolver(_DenseSolver):
+class AllPairsSolver(MatrixSolver):
     def __call__(self, rows: InputRows) -> Pairs:
-        return Pairs.of_matrix(self._matrix(rows), rows.own).ranked(self._targets)
+        return Pairs.of_matrix(super().__call__(rows), rows.own).ranked(self._targets)
 
 
-class AllSummarySolver(_DenseSolver):
+class AllSummarySolver(MatrixSolver):
     @_unbuffered_rows()
     def __call__(self, rows: InputRows) -> Array:
         table = np.empty((len(rows.points), 4))

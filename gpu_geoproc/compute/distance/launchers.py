@@ -14,8 +14,8 @@ from .pairs import InputRows, Pairs, PointTargets
 _PROGRAM = device.Program(__file__)
 
 
-class _DenseSolver:
-    """The base of the solvers that measure every pair."""
+class MatrixSolver:
+    """Measures every pair, and returns the matrix. Its subclasses reduce the same distances."""
 
     def __init__(self, targets: PointTargets) -> None:
         self._targets = targets
@@ -30,24 +30,19 @@ class _DenseSolver:
             "count": len(self._places),
         }
 
-    def _matrix(self, rows: InputRows) -> Array:
+    def __call__(self, rows: InputRows) -> Any:
         out = device.empty((len(rows.points), len(self._places)))
         cost = pair_cost(self._metric)
         _PROGRAM.launch("fill_matrix", out.size, **self._arguments(rows), out=out, cost=cost)
         return device.download(out)
 
 
-class MatrixSolver(_DenseSolver):
-    def __call__(self, rows: InputRows) -> Array:
-        return self._matrix(rows)
-
-
-class AllPairsSolver(_DenseSolver):
+class AllPairsSolver(MatrixSolver):
     def __call__(self, rows: InputRows) -> Pairs:
-        return Pairs.of_matrix(self._matrix(rows), rows.own).ranked(self._targets)
+        return Pairs.of_matrix(super().__call__(rows), rows.own).ranked(self._targets)
 
 
-class AllSummarySolver(_DenseSolver):
+class AllSummarySolver(MatrixSolver):
     def __call__(self, rows: InputRows) -> Array:
         table = device.empty((len(rows.points), 4))
         _PROGRAM.launch(

@@ -15,7 +15,7 @@ import shapely
 
 from ...runtime.progress import checkpoint
 from .._arrays import Array, run_starts, slices
-from .._edge_search.trees import children, hilbert_order, node_of, nodes_over, walk
+from .._edge_search.trees import children, hilbert_order, node_of, nodes_over, root_nodes, walk
 from .._geometry.overlaps import boxes_of_edges
 from .problem import IdwProblem
 
@@ -143,10 +143,7 @@ class _BoxTree:
             is_blocked[nodes[0, _is_blocked(lines.take(nodes[0], 0).T, tried.T)]] = True
             return children(nodes[:, (nodes[2] - nodes[1] > 1) & ~is_blocked[nodes[0]]], 1)
 
-        every = np.arange(len(lines))
-        walk(
-            np.stack([every, np.zeros_like(every), np.full_like(every, len(self._segments))]), step
-        )
+        walk(root_nodes(len(lines), len(self._segments)), step)
         return is_blocked
 
     def _may_meet(self, lines: Array, nodes: Array) -> Array:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._arrays import Array
-from .._point_search.stacks import has_stack
+from .._point_search.stacks import has_stack, sorted_into_stacks
 from ..geodesy import Metric
 
 _LEAST_WORTH_MERGING = 64
@@ -41,8 +41,7 @@ def merged(
     least = keep + _LEAST_WORTH_MERGING
     if not has_stack(on_map, 3):
         return None
-    order = np.lexsort(on_map.T)
-    is_first = np.append(True, (on_map[order[1:]] != on_map[order[:-1]]).any(axis=1))
+    order, is_first = sorted_into_stacks(on_map)
     starts = np.flatnonzero(is_first)
     spot = np.cumsum(is_first) - 1
     sizes = np.diff(starts, append=len(order))

@@ -117,7 +117,7 @@ class RoadVertices:
         firsts, spots = distinct(np.column_stack([self.points[loose], self.numbers[loose]]))
         ends, numbers = self.points[loose[firsts]], self.numbers[loose[firsts]]
         lines = shapely.linestrings(self.points, indices=indices)
-        boxes = shapely.box(*(ends - map_units).T, *(ends + map_units).T)
+        boxes = np.asarray(shapely.box(*(ends - map_units).T, *(ends + map_units).T))
         count = len(self.neighbours)
         tree = shapely.STRtree(lines)
         own = np.sort(indices.astype(np.int64) * count + self.numbers)

@@ -181,13 +181,13 @@ def _stops_of(cells: Array, corner_zones: Array, points: Array, side: Array, zon
     axes = np.append(side.repeat(2) % 2, np.tile([0, 1], 4 * len(cells)))
     x, y = points.T
     stops = np.column_stack([axes, zones, np.where(axes, x, y), np.where(axes, y, x)])
-    return np.asarray(stops[zones != NO_ZONE])
+    return stops[zones != NO_ZONE]
 
 
 def _are_on_outline(stops: Array, box: Array) -> Array:
     """Return a mask of the stops that lie on the box's outline."""
     axes = stops[:, 0].astype(np.int64)
-    return np.asarray((stops[:, 2] == box[1 - axes]) | (stops[:, 2] == box[3 - axes]))
+    return (stops[:, 2] == box[1 - axes]) | (stops[:, 2] == box[3 - axes])
 
 
 def _closing_segments(stops: Array) -> tuple[Array, Array]:

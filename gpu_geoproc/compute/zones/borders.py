@@ -9,9 +9,9 @@ import numpy as np
 import shapely
 
 from ...runtime.progress import checkpoint
-from .._arrays import Array, as_sort_keys, from_sort_keys, owners_of, ranges
+from .._arrays import Array, as_sort_keys, from_sort_keys, owners_of, ranges, squares
 from .._edge_search.queries import EdgeIndex
-from .._edge_search.surfaces import squares, surface_of
+from .._edge_search.surfaces import surface_of
 from .zone_map import NO_ZONE, ZoneMap, corners_of
 
 _LOCATED_SHARE = 1 / 32

@@ -25,7 +25,7 @@ from .._arrays import Array, as_sort_keys, thinned
 from .._edge_search.queries import EdgeIndex, containing_rows
 from .._edge_search.surfaces import surface_of
 from .straight_borders import BandBorders, solve_straight_borders
-from .zone_map import CORNERS, NO_ZONE, NearestZones, ZoneMap, corners_of
+from .zone_map import CORNERS, NO_ZONE, NearestZones, ZoneMap, centres_of, corners_of
 
 CLEAR, SIMPLE, ANY, BANDED, UNKNOWN = range(5)
 """The verdicts on a cell.
@@ -93,7 +93,7 @@ class _CellOutline:
 
     @classmethod
     def of(cls, cells: Array, zone_map: ZoneMap) -> _CellOutline:
-        stops = np.hstack([cells, (cells[:, :2] + cells[:, 2:]) / 2])
+        stops = np.hstack([cells, centres_of(cells)])
         return cls(zone_map.places(stops[:, [[4, 5], *CORNERS, [4, 1], [2, 5], [4, 3], [0, 5]]]))
 
     @property
@@ -119,11 +119,11 @@ class _CellOutline:
         starts, ends = places[:, [1, 2, 3, 4, 1, 2]], places[:, [2, 3, 4, 1, 3, 4]]
         normals = np.cross(starts, ends - starts)
         offsets = _dots(places[:, [5, 6, 7, 8, 0, 0]] - starts, normals)
-        return np.asarray((np.abs(offsets) / (_norms(normals) + 1e-3)).max(axis=1))
+        return (np.abs(offsets) / (_norms(normals) + 1e-3)).max(axis=1)
 
 
 def _dots(a: Array, b: Array) -> Array:
-    return np.asarray(np.einsum("...i,...i", a, b))
+    return np.einsum("...i,...i", a, b)
 
 
 def _norms(a: Array) -> Array:
@@ -156,7 +156,7 @@ def classify_cells(
     verdicts[(verdicts == UNKNOWN) & (2 * radii <= _ERROR_SHARE * zone_map.tolerance)] = ANY
     if len(land.targets.order):
         at = np.flatnonzero((verdicts == UNKNOWN) & (first > radii))
-        verdicts[at[containing_rows(land, (cells[at, :2] + cells[at, 2:]) / 2) >= 0]] = ANY
+        verdicts[at[containing_rows(land, centres_of(cells[at])) >= 0]] = ANY
 
     at = np.flatnonzero((verdicts == UNKNOWN) & ~is_torn)
     allowed = _ERROR_SHARE * zone_map.tolerance - 2 * _CellOutline(outline.places[at]).bend
@@ -203,8 +203,8 @@ def _are_worth_solving(
     is_narrow = radii > _WORTH_SOLVING / 2 * np.sqrt(second * zone_map.tolerance)
     is_narrow &= ~is_askew.any(axis=1)
     if np.count_nonzero(is_narrow) < _FEWEST_NARROW:
-        return np.asarray(is_large | is_crowded)
-    return np.asarray(is_large | is_crowded | is_narrow)
+        return is_large | is_crowded
+    return is_large | is_crowded | is_narrow
 
 
 def _classify_on_map_edge(

@@ -181,7 +181,7 @@ def _without_slivers(faces: Array, zones: Array, is_fixed: Array, tolerance: flo
     taker[part[joins]] = neighbour[joins]  # The longest border is written last.
     while (taker != taker[taker]).any():
         taker = taker[taker]
-    return np.asarray(part_zones[taker][parts])
+    return part_zones[taker][parts]
 
 
 def _shared_edges(faces: Array) -> tuple[Array, Array]:

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._arrays import Array
-from .zone_map import ZoneMap
+from .zone_map import ZoneMap, centres_of
 
 _SLIP_SHARE = 0.35  # A border may slip by this share of the tolerance.
 _MOST_CHANGE = 0.1  # Up to this, the form is taken to change evenly across a cell.
@@ -44,12 +44,12 @@ class CellScales:
     @property
     def are_steady(self) -> Array:
         """A mask of the cells in which no border of any kind slips too far."""
-        return np.asarray(self._reach * self._changes <= _SLIP_SHARE * self._zone_map.tolerance)
+        return self._reach * self._changes <= _SLIP_SHARE * self._zone_map.tolerance
 
     @property
     def are_usable(self) -> Array:
         """A mask of the cells that are steady, or whose borders may be checked one by one."""
-        return np.asarray(self.are_steady | (self._changes <= _MOST_CHANGE))
+        return self.are_steady | (self._changes <= _MOST_CHANGE)
 
     def check_borders(
         self, cell: Array, offsets: Array, depths: Array, sines: Array
@@ -87,13 +87,13 @@ class CellScales:
 
 def _measured(cells: Array, reach: Array, zone_map: ZoneMap) -> tuple[Array, Array]:
     """Return each cell's form and its change, which are NaN off the map."""
-    centres, halves = (cells[:, :2] + cells[:, 2:]) / 2, (cells[:, 2:] - cells[:, :2]) / 2
+    centres, halves = centres_of(cells), (cells[:, 2:] - cells[:, :2]) / 2
 
     def forms_at(points: Array) -> Array:
         steps = halves[:, None] * np.eye(2)
         moves = zone_map.places(points[:, None] + steps) - zone_map.places(points[:, None] - steps)
         moves /= 2 * halves[..., None]
-        return np.asarray(moves @ moves.transpose(0, 2, 1))
+        return moves @ moves.transpose(0, 2, 1)
 
     with np.errstate(all="ignore"):
         forms, changes = forms_at(centres), np.zeros(len(cells))

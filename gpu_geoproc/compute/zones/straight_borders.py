@@ -18,15 +18,14 @@ from typing import cast
 import numpy as np
 
 from ...runtime.progress import checkpoint
-from .._arrays import Array, Columns, is_run_start, join_records, weighted_slices
+from .._arrays import Array, Columns, dots, is_run_start, join_records, weighted_slices
 from .._edge_search.paths import OPEN, Paths
 from .._edge_search.placement import Placement
 from .._edge_search.queries import EdgeIndex, QueryRows
 from .._edge_search.shapes import IndexedShapes, IndexedTargets
-from .._edge_search.surfaces import dots
 from .scale_errors import CellScales
 from .sites import lines_from_edges
-from .zone_map import NO_ZONE, ZoneMap, corners_of
+from .zone_map import NO_ZONE, ZoneMap, centres_of, corners_of
 
 # An edge is long from this many tolerances. A shorter one is traced as quickly as it is solved.
 _LONG_EDGE = 200
@@ -135,7 +134,7 @@ def solve_straight_borders(
     the radii are on the ground.
     """
     targets = cast(LongEdges, index.targets)
-    places = zone_map.places((cells[:, :2] + cells[:, 2:]) / 2)
+    places = zone_map.places(centres_of(cells))
     nearest = zone_map.nearest(index, places, 1, zone_map.distance + radii)
     numbers = nearest.zones[:, 0]
     at = np.flatnonzero((numbers != NO_ZONE) & (numbers < len(targets.edges)))
@@ -217,12 +216,12 @@ class _CellEdgePairs(Columns):
     @property
     def is_beside(self) -> Array:
         """A mask of the pairs in which every corner's foot lies between the edge's ends."""
-        return np.asarray(((self.shares > 0) & (self.shares < 1)).all(axis=1))
+        return ((self.shares > 0) & (self.shares < 1)).all(axis=1)
 
     @property
     def is_beyond(self) -> Array:
         """A mask of the pairs in which the whole cell lies past one end of the edge."""
-        return np.asarray((self.shares <= 0).all(axis=1) | (self.shares >= 1).all(axis=1))
+        return (self.shares <= 0).all(axis=1) | (self.shares >= 1).all(axis=1)
 
     @property
     def firsts(self) -> Array:
@@ -298,10 +297,8 @@ def _between_ends(near: _CellEdgePairs) -> tuple[Array, Array, Array]:
 
 def _line_values(lines: Array, corners: Array) -> Array:
     """Return a x + b y + c of each line at the four corners of its cell."""
-    return np.asarray(
-        lines[:, :1] * corners[..., 0] + lines[:, 1:2] * corners[..., 1] + lines[:, 2:]
-    )
+    return lines[:, :1] * corners[..., 0] + lines[:, 1:2] * corners[..., 1] + lines[:, 2:]
 
 
 def _times(forms: Array, steps: Array) -> Array:
-    return np.asarray(forms[..., 0] * steps[:, :1] + forms[..., 1] * steps[:, 1:])
+    return forms[..., 0] * steps[:, :1] + forms[..., 1] * steps[:, 1:]

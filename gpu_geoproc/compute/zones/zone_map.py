@@ -117,3 +117,7 @@ class ZoneMap:
 def corners_of(cells: Array) -> Array:
     """Return the (n, 4, 2) corners of the cells, anticlockwise from the south-west."""
     return cells[:, CORNERS]
+
+
+def centres_of(cells: Array) -> Array:
+    return (cells[:, :2] + cells[:, 2:]) / 2
