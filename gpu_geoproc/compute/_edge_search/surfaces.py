@@ -19,7 +19,8 @@ from ..geodesy.cpu import Geodesics
 
 # An edge is followed to a millimetre, so what lies on it may seem to miss it by this much.
 TOUCHING_METRES = 2.5e-3
-# Between points that margin would only make all within a few millimetres rival each other.
+# Points alone need only a margin for rounding. With the wider one, a search would have to measure
+# every point within a few millimetres of the nearest.
 _ROUNDING_METRES = 2.5e-7
 _SAME_POINT_METRES = 1e-8
 _NEAR_SHARE_OF_RADIUS = 0.08

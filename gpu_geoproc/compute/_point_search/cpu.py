@@ -12,7 +12,7 @@ from .._arrays import Array, morton_order, slices
 from ..geodesy import Metric
 from . import Neighbourhood, kd_trees
 
-# A block of so many pairs hides NumPy's overhead, and still stays in the cache.
+# A block of this many pairs hides NumPy's overhead, and still stays in the cache.
 _BLOCK_PAIRS = 200_000
 
 Screen = Callable[[Array, Array], Array]

@@ -1,7 +1,8 @@
 """Dissolves polygons with the union kernel, as a tree of merges along a Z-order curve.
 
-The shapes stay in WKB from round to round, and a merge takes all of its run at once. That suits the
-kernel, but GEOS needs the different tree of `geos_dissolving.py`.
+There are two such trees, since the kernel and GEOS pay for different things. Here the shapes stay
+in WKB from round to round, and a merge takes all of its run at once, whether they touch or not.
+GEOS takes four times as long that way on buildings, so it has the tree of `geos_dissolving.py`.
 """
 
 from __future__ import annotations

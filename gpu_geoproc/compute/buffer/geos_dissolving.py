@@ -1,7 +1,9 @@
 """Dissolves polygons with GEOS, as a tree of merges along a Z-order curve.
 
 Each merge unions only the polygons that touch, so the many that stand alone cost next to nothing.
-The tree of `dissolving.py` lacks that test, and GEOS takes four times as long in it on buildings.
+That test needs Shapely geometries, so the kernel, which works on WKB, has a tree of its own in
+`dissolving.py`. GEOS takes four times as long in that one on buildings, which is why there are two.
+
 The merges of one round run on all threads.
 """
 

@@ -49,7 +49,7 @@ class BufferReport:
 def warn_of_mended(count: int, monitor: Monitor) -> None:
     """Warn that `count` invalid features were mended, unless there were none.
 
-    A tool passes no count here, since its input counts invalid features as it is read.
+    A tool's count is always 0, since its input has counted the invalid features as it was read.
     """
     if count:
         monitor.warn(f"{count:,} feature(s) have invalid geometry and were mended first.")

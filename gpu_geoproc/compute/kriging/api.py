@@ -28,7 +28,7 @@ from .fitting import Fit
 from .problem import KrigingProblem, KrigingSamples, Options
 from .variogram import MODELS, Model, Variogram
 
-# So many cells fill a GPU, and one tile is then written while the next is solved.
+# This many cells fill a GPU, and one tile is then written while the next is solved.
 _TILE_CELLS = 1024**2
 
 

@@ -40,8 +40,6 @@ class Octants:
         away = (corners - origins[:, None])[observer]
         ends = np.einsum("kac,kec->ake", steps, away)
         (x0, y0), (x1, y1) = ends.min(axis=2).clip(0), ends.max(axis=2)
-        """The first and last ring that hold cells of the window, and those cells' first and last y.
-        """
         x0, y1 = np.maximum(x0, y0).clip(1), np.minimum(y1, x1)
         used = (x0 <= x1) & (y0 <= y1)
         self.x0, self.x1, self.y0, self.y1 = x0[used], x1[used], y0[used], y1[used]

@@ -117,7 +117,7 @@ def likely_viewpoints(
     rows, columns = np.random.default_rng(0).integers(*corners, (_SAMPLED_VIEWPOINTS, 2)).T
     viewpoints, _ = make_viewpoints(Observers(rows, columns, max_distance=max_distance), terrain)
     is_usable = area.contains(rows, columns) & ~np.isnan(viewpoints["elevation"])
-    if is_usable.mean() < 0.25:  # So few would say little of how many there are.
+    if is_usable.mean() < 0.25:  # So small a sample would give a poor count of the cells.
         return viewpoints[is_usable], 0
     return viewpoints[is_usable], window.cells / (step * side) ** 2 / _SAMPLED_VIEWPOINTS
 

@@ -21,7 +21,7 @@ from ...grid import Grid, Window
 from .agreement import MARGIN, SurfaceAgreement, SurfaceComparison
 from .dem import Terrain
 
-_MOST_CELLS_READ = 1 << 18  # So few stay in the cache through all the steps.
+_MOST_CELLS_READ = 1 << 18  # This many cells stay in the cache through all the steps.
 _SAMPLED_BLOCKS = 6  # The agreement is fitted on this many blocks along each side.
 
 
