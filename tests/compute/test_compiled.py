@@ -188,7 +188,7 @@ LONG_JOBS = {
     "add_visible_area": lambda job: viewshed.visibility_index(
         TERRAIN, viewshed.IndexOptions(4000), job=job
     ),
-    "receive_in_blocks": lambda job: radio.coverage(
+    "find_signal_levels_in_blocks": lambda job: radio.coverage(
         TERRAIN, radio.Transmitters(*MANY[:, :3000], radio.Antennas(900, 43)), job=job
     ),
     "accumulate_in_vectors": lambda job: idw.at_points(
