@@ -14,6 +14,7 @@ from ...layers.crs.measure import Measure
 from ...layers.vector import geometry
 from ...layers.vector.columns import Batch
 from ...runtime.job import Job
+from ._dissolving import SHARE_BEFORE_DISSOLVING
 
 # Each write waits many times for the GIL, which the buffering threads share.
 _BYTES_WORTH_A_WRITE = 2 << 20
@@ -55,15 +56,16 @@ class BufferStream:
         )
 
     def buffered(
-        self, shapes: Iterable[buffer.Shapes], count: int, options: buffer.Options, share: float = 1
+        self,
+        shapes: Iterable[buffer.Shapes],
+        count: int,
+        options: buffer.Options,
+        will_dissolve: bool,
     ) -> Iterator[Batch]:
-        """Yield the features with their buffers as geometry.
-
-        There are about `count` shapes, and they take this `share` of the progress bar.
-        """
+        """Yield the features with their buffers as geometry. There are about `count` shapes."""
         job = self._job
         held: list[Wkb] = []
-        with job.stage(0, share):
+        with job.stage(0, SHARE_BEFORE_DISSOLVING if will_dissolve else 1):
             for part, buffers in buffer.iter_buffers(shapes, count, options, job=job):
                 held.append(buffers)
                 stop = part.rows.stop

@@ -13,6 +13,8 @@ from ...layers.vector.columns import Batch
 from ...layers.vector.source import VectorInput
 from ...runtime.job import Job
 
+SHARE_BEFORE_DISSOLVING = 0.3
+"""The share of the progress bar that buffering takes, if its result is then dissolved."""
 _MOST_HELD_BYTES = 100 << 20  # More would keep a cancel waiting while it is sorted.
 
 
@@ -21,11 +23,10 @@ def key_columns(source: VectorInput, names: list[str]) -> list[int]:
     return [source.fields.indexOf(source.field(name).name()) for name in names]
 
 
-def dissolved(batches: Iterable[Batch], keys: list[int], share: float, job: Job) -> Iterator[Batch]:
+def dissolved(batches: Iterable[Batch], keys: list[int], job: Job) -> Iterator[Batch]:
     """Yield the union of each group of rows that are alike in the key columns.
 
-    It has the attributes of the group's first feature. The batches take the first `share` of the
-    progress bar.
+    It has the attributes of the group's first feature.
     """
     from ...compute.buffer import dissolving
 
@@ -54,7 +55,7 @@ def dissolved(batches: Iterable[Batch], keys: list[int], share: float, job: Job)
             most_bytes = max(most_bytes, held[0][0].data.nbytes)
             held_bytes = 0
     if held:
-        with job.stage(share, 1):
+        with job.stage(SHARE_BEFORE_DISSOLVING, 1):
             unions = merge()
         yield Batch.join(firsts).with_geometries(unions)
 
@@ -67,9 +68,7 @@ def group_numbers(batch: Batch, keys: list[int], numbers: dict[tuple[str, ...], 
     return np.array([numbers.setdefault(row, len(numbers)) for row in rows])
 
 
-def dissolved_rings(
-    batches: Iterable[Batch], keys: list[int], share: float, job: Job
-) -> Iterator[Batch]:
+def dissolved_rings(batches: Iterable[Batch], keys: list[int], job: Job) -> Iterator[Batch]:
     """Dissolve rings that are alike in the keys, and remove their overlaps.
 
     A place belongs to the innermost ring that reaches it. The batches hold each ring with all that
@@ -78,7 +77,7 @@ def dissolved_rings(
     """
     import shapely
 
-    for batch in dissolved(batches, [*keys, -3, -1], share, job):
+    for batch in dissolved(batches, [*keys, -3, -1], job):
         ring, _, is_inward = batch.columns[-3:]
         sets = group_numbers(batch, [*keys, -1], {})
         depth = np.where(is_inward & (ring > 0), ring.max() + 1 - ring, ring)

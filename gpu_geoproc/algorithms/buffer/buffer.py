@@ -129,10 +129,9 @@ class Buffer(PolygonTool):
         shapes = (stream.shapes(batch, batch.settings["distance"]) for batch in batches)
 
         self.likely_rows = 0 if dissolves else source.count
-        share = 0.3 if dissolves else 1
-        results = stream.buffered(shapes, source.count, options, share)
+        results = stream.buffered(shapes, source.count, options, dissolves)
         if dissolves:
-            results = dissolved(results, keys, share, run.job)
+            results = dissolved(results, keys, run.job)
         if separates:
             results = map(layers.vector.geometry.split_multipolygons, results)
 

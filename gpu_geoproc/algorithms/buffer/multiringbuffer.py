@@ -120,10 +120,9 @@ class MultiRingBuffer(PolygonTool):
             frame=stream.frame,
         )
         self.likely_rows = 0 if rings.will_dissolve else count
-        share = 0.3 if rings.will_dissolve else 1
-        results = stream.buffered(shapes, count, options, share)
+        results = stream.buffered(shapes, count, options, rings.will_dissolve)
         if rings.will_dissolve:
-            results = dissolved_rings(results, keys, share, run.job)
+            results = dissolved_rings(results, keys, run.job)
             if rings.is_outside_only:  # Ring 0 was needed only to be cut out of the others.
                 results = (batch[batch.columns[-2].nonzero()[0]] for batch in results)
 

@@ -9,7 +9,7 @@ from ...compute._arrays import Array
 from ...compute.kriging.diagnostics import warn_of_overshoot
 from ...compute.kriging.variogram import MODELS
 from ...runtime.progress import Monitor
-from ._parameters import MODEL_TITLES, VARIOGRAM_VALUES
+from ._parameters import VARIOGRAM_VALUES
 from ._samples import SampleLayer
 
 
@@ -51,7 +51,7 @@ class KrigingModel:
         found = self.variogram
         measure = self.samples.measure
         text = (
-            f"{MODEL_TITLES[MODELS.index(found.model) + 1]}, nugget {found.nugget:.6g}, partial "
+            f"{found.model.title()}, nugget {found.nugget:.6g}, partial "
             f"sill {found.sill:.6g}, range {found.range / measure.factor:.6g} {measure.unit_name}"
         )
         if found.ratio < 1:

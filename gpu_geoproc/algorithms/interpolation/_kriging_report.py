@@ -12,7 +12,6 @@ from ...compute.kriging.variogram import MODELS
 from ...runtime.job import Job
 from ..base.charts import COLOURS, Chart, page, scatter_plot, ticks
 from ._kriging_model import KrigingModel
-from ._parameters import MODEL_TITLES
 
 # A warning is given if the squared errors and the kriging variance differ by this factor.
 _MOST_MISJUDGED = 4
@@ -54,12 +53,13 @@ def _variogram_section(model: KrigingModel) -> str:
     chart = Chart(ticks([0, lags.cutoff / measure.factor]), ticks([0, highest]), titles, (480, 300))
     models = ""
     for tried, error in fit.errors.items():
-        number = MODELS.index(tried.model)
+        title = tried.model.title()
+        colour = COLOURS[MODELS.index(tried.model)]
         is_used = tried is fit.variogram
-        chart.line(along / measure.factor, tried(along), COLOURS[number], dashed=not is_used)
-        chart.key(MODEL_TITLES[number + 1] + (" (used)" if is_used else ""), COLOURS[number])
+        chart.line(along / measure.factor, tried(along), colour, dashed=not is_used)
+        chart.key(title + (" (used)" if is_used else ""), colour)
         models += (
-            f"<tr class={'best' if is_used else 'other'}><td>{MODEL_TITLES[number + 1]}"
+            f"<tr class={'best' if is_used else 'other'}><td>{title}"
             f"<td>{tried.nugget:.6g}<td>{tried.sill:.6g}<td>{tried.range / measure.factor:.6g}"
             f"<td>{error:.4g}"
         )

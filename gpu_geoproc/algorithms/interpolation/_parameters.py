@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
 _RAW, _SCALED = 0, 1
 ERRORS = {"RMSE": "Root mean square error", "MAE": "Mean absolute error", "BIAS": "Mean error"}
-MODEL_TITLES = ["Best fit", "Spherical", "Exponential", "Gaussian"]
 VARIOGRAM_VALUES = {
     "MODEL_USED": "Variogram model: 1 spherical, 2 exponential, 3 Gaussian",
     "NUGGET_USED": "Nugget",
@@ -228,13 +227,14 @@ def mask() -> p.Parameter:
 
 def variogram() -> list[p.Parameter]:
     """Declare kriging's common parameters."""
+    models = ["Best fit", "Spherical", "Exponential", "Gaussian"]
     model_help = (
         "The model says how differences grow with distance. Spherical levels off at its range, "
         "exponential suits rough surfaces, and Gaussian very smooth ones. Best fit tries all "
         "three."
     )
     return [
-        p.choice("MODEL", "Variogram model", model_help, MODEL_TITLES),
+        p.choice("MODEL", "Variogram model", model_help, models),
         p.number(
             "NEIGHBORS",
             "Nearest samples (0 uses all)",

@@ -77,7 +77,8 @@ class Siting(Tool):
         scene = read_scene(shared.SceneParameters.of(run), job)
         given = shared.SitingParameters.of(run)
         target_height = given.settings["target_height"].value
-        if by_signal := given.threshold is not None:
+        by_signal = given.threshold is not None
+        if by_signal:
             warn_of_receiver_settings(target_height, given.threshold, job.monitor)
         if not (on_top := run.flag("TARGET_ON_TOP")):
             scene = scene.with_mask_count(target_height)
