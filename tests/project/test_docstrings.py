@@ -74,3 +74,14 @@ def test_the_members_that_the_manual_lists_exist():
     listed = [f"{kind}.{name}" for kind, row in rows for name in re.findall(r"`(\w+)`", row)]
     assert len(listed) > 40
     assert [name for name in listed if f"gpu_geoproc.compute.{name}" not in names] == []
+
+
+def test_the_files_and_folders_that_the_architecture_names_exist():
+    root = Path(__file__).parents[2]
+    folders = ("gpu_geoproc", "tests", "scripts", "benchmarks", "docs", "resources")
+    paths = [path for folder in folders for path in (root / folder, *(root / folder).rglob("*"))]
+    endings = [path.as_posix() + ("/" if path.is_dir() else "") for path in paths]
+    page = (root / "docs/architecture.md").read_text()
+    named = set(re.findall(r"`([\w/]+(?:/|\.(?:py|cu|cuh|cpp|h)))`", page))
+    assert len(named) > 100
+    assert {name for name in named if not any(e.endswith(f"/{name}") for e in endings)} == set()
