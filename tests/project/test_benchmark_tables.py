@@ -13,7 +13,9 @@ def test_no_figure_is_typed_by_hand():
 
 
 def test_every_tool_that_computes_has_a_row(provider):
-    names = {tool.name() for tool in provider.algorithms()}
+    from gpu_geoproc.provider import TOOLS
+
+    names = {tool.NAME for tool in TOOLS}
     assert report.TOOLS.keys() == names - {"diagnostics", "install"}
 
 
