@@ -93,7 +93,7 @@ def test_helpers_take_records_and_not_the_run():
     helpers = {
         module: names
         for module, names in imports_under("algorithms").items()
-        if "._" in module and not module.endswith(("._parameters", "__init__"))
+        if "._" in module and not module.endswith(("_parameters", "__init__"))
     }
     assert helpers and not [m for m, names in helpers.items() if "algorithms.base.run.Run" in names]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -14,7 +14,6 @@ from ..base import parameters as p
 from ..base.run import Run
 
 if TYPE_CHECKING:
-    from ...compute._visibility.radio.model import Polarization
     from ...layers.crs.coordinates import CoordinateSpace
     from ...layers.crs.reprojection import Bounds
     from ...layers.origin import RasterOrigin
@@ -56,16 +55,6 @@ _OUTPUT_TYPES = [
     "Nearest observer who sees the cell",
     "Probability that the cell is seen, given the DEM's error",
 ]
-_ANTENNA_PARAMETERS = (
-    "FREQUENCY_MHZ",
-    "POWER_DBM",
-    "GAIN_DBI",
-    "AZIMUTH",
-    "BEAMWIDTH",
-    "TILT",
-    "VERTICAL_BEAMWIDTH",
-    "LOSSES_DB",
-)
 
 
 @dataclass(frozen=True)
@@ -108,68 +97,6 @@ class SceneParameters:
             mask=run.optional_source("MASK"),
             focus=partial(_studied_bounds, run, space),
         )
-
-
-@dataclass(frozen=True)
-class SitingParameters:
-    """The candidates and existing observers of a siting, and how they cover the demand."""
-
-    settings: PointSettings
-    """The settings of both, which are radio's if there is a threshold."""
-    candidates: VectorInput | None
-    existing: VectorInput | None
-    existing_height: DataDefinedNumber
-    spacing: float | None
-    threshold: float | None
-    """The least level in dBm that gives service, or None to cover by sight."""
-    receiver_gain: float
-    polarization: Polarization
-
-    @classmethod
-    def of(cls, run: Run) -> SitingParameters:
-        settings = read_observer_settings(run)
-        if (threshold := run.optional_number("THRESHOLD_DBM")) is not None:
-            settings = _signal_settings(run, settings)
-        elif run.is_set("FREQUENCY_MHZ") or run.is_set("POWER_DBM"):
-            raise InputError("To cover by signal level, set THRESHOLD_DBM too, such as to -95.")
-        run.number("TARGET_HEIGHT")  # This refuses a target height that varies by feature.
-        existing_height = settings["height"]
-        if run.is_set("EXISTING_HEIGHT"):
-            existing_height = run.data_defined("EXISTING_HEIGHT", existing_height.value)
-        return cls(
-            settings=settings,
-            candidates=run.optional_source("CANDIDATES"),
-            existing=run.optional_source("EXISTING"),
-            existing_height=existing_height,
-            spacing=run.optional_number("OBSERVER_SPACING"),
-            threshold=threshold,
-            receiver_gain=run.number("RECEIVER_GAIN"),
-            polarization=read_polarization(run),
-        )
-
-
-def _signal_settings(run: Run, settings: PointSettings) -> PointSettings:
-    """Return the settings with the antennas', and radio's defaults in place of those for sight."""
-    if not (run.is_set("FREQUENCY_MHZ") and run.is_set("POWER_DBM")):
-        raise InputError("To cover by signal level, set FREQUENCY_MHZ and POWER_DBM too.")
-    settings = settings | read_antenna_settings(run)
-    for key, default in SIGHT_DEFAULTS.items():
-        if settings[key].value == default:
-            settings[key] = replace(settings[key], value=RADIO_DEFAULTS[key])
-    if run.is_set("ANTENNA_HEIGHT"):
-        settings["height"] = run.data_defined("ANTENNA_HEIGHT", RADIO_DEFAULTS["height"])
-    if run.is_set("RECEIVER_HEIGHT"):
-        height = run.number("RECEIVER_HEIGHT")
-        settings["target_height"] = replace(settings["target_height"], value=height)
-    antenna, receiver = (
-        "data-defined" if settings[key].formula else f"{settings[key].value:g}"
-        for key in ("height", "target_height")
-    )
-    run.info(
-        f"Covering by signal level. The antenna height is {antenna}, and the receiver height "
-        f"{receiver}."
-    )
-    return settings
 
 
 def _studied_bounds(run: Run, space: CoordinateSpace) -> Bounds | None:
@@ -380,77 +307,6 @@ def observer_details(id_help: str) -> list[p.Parameter]:
     ]
 
 
-def antennas(layer: str) -> list[p.Parameter]:
-    """Declare the antenna's settings, in the order of `_ANTENNA_PARAMETERS`.
-
-    The frequency and the power have no limits here. The tool's own messages refuse a wrong one,
-    since they can name the unit that was meant.
-    """
-    settings = [
-        p.number("FREQUENCY_MHZ", "Frequency (MHz)", "The model holds from 30 to 50,000 MHz."),
-        p.number(
-            "POWER_DBM", "Transmitter power (dBm)", "Do not give watts: 1 W is 30, and 20 W is 43."
-        ),
-        p.number("GAIN_DBI", "Antenna gain (dBi)", "Add 2.15 to a gain in dBd.", 0.0),
-        p.number(
-            "AZIMUTH",
-            "Azimuth (degrees)",
-            "The antenna points this way, clockwise from true north. If unset, it sends all round.",
-        ),
-        p.number(
-            "BEAMWIDTH",
-            "Beamwidth (degrees)",
-            "This is the angle between the -3 dB points. 360 is all round.",
-            360.0,
-        ),
-        p.number("TILT", "Tilt (degrees)", "Down is positive. It needs a vertical beamwidth.", 0.0),
-        p.number(
-            "VERTICAL_BEAMWIDTH",
-            "Vertical beamwidth (degrees)",
-            "If unset, the antenna has no vertical pattern.",
-        ),
-        p.number("LOSSES_DB", "Losses (dB)", "Add up cables, combiners and any fade margin.", 0.0),
-    ]
-    return [p.data_defined(setting, layer) for setting in settings]
-
-
-def read_antenna_settings(run: Run) -> PointSettings:
-    """Return the antenna's settings, by the fields of `compute.radio.Antennas`.
-
-    A NULL in a setting that has no default is left for `checked_antennas` to judge.
-    """
-    settings = {name.lower(): run.data_defined(name) for name in _ANTENNA_PARAMETERS}
-    return {
-        key: replace(setting, is_named_later=math.isnan(setting.value))
-        for key, setting in settings.items()
-    }
-
-
-def threshold(effect: str) -> p.Parameter:
-    help_text = f"Service needs at least this level, such as -95. {effect}"
-    return p.number("THRESHOLD_DBM", "Threshold (dBm)", help_text)
-
-
-def receiver_gain() -> p.Parameter:
-    return p.number(
-        "RECEIVER_GAIN",
-        "Receiver gain (dBi)",
-        "Subtract the receiver's cable losses from its antenna's gain.",
-        0.0,
-        -100,
-        100,
-    )
-
-
-def polarization() -> p.Parameter:
-    help_text = "It changes the diffraction near the ground, at low frequencies."
-    return p.choice("POLARIZATION", "Polarization", help_text, ["Vertical", "Horizontal"])
-
-
-def read_polarization(run: Run) -> Polarization:
-    return "horizontal" if run.choice("POLARIZATION") else "vertical"
-
-
 def relocation() -> p.Parameter:
     distance = p.number(
         "RELOCATE_DISTANCE",
@@ -515,128 +371,4 @@ def read_output_type(run: Run) -> compute.viewshed.Output | compute.viewshed.Err
     error_range = run.optional_number("ERROR_RANGE") or 0
     return compute.viewshed.ErrorOptions(
         deviation, error_range, run.integer("RUNS"), run.integer("SEED")
-    )
-
-
-def siting_goals() -> list[p.Parameter]:
-    """Declare a siting's demand, what already covers it, and when to stop adding sites."""
-    return [
-        p.source(
-            "DEMAND",
-            "Places to be seen (demand)",
-            "Give points or polygons. If unset, all the ground is to be seen.",
-            p.POINTS,
-            p.POLYGONS,
-            optional=True,
-        ),
-        p.field(
-            "WEIGHT_FIELD", "Weight field", "If unset, each point to be seen counts as 1.", "DEMAND"
-        ),
-        p.advanced(
-            p.source(
-                "EXISTING",
-                "Existing observers",
-                "What they see needs no new site.",
-                p.POINTS,
-                p.LINES,
-                optional=True,
-            )
-        ),
-        p.number(
-            "COUNT",
-            "Number of sites",
-            "If unset, sites are added while they see more.",
-            least=1,
-            whole=True,
-        ),
-        p.advanced(
-            p.number(
-                "SHARE",
-                "Stop at this share of the demand (0 to 1)",
-                "With 0.9, no site is added once 90% is in sight.",
-                None,
-                0,
-                1,
-            )
-        ),
-    ]
-
-
-def siting_heights() -> list[p.Parameter]:
-    """Declare the heights and range of a siting's candidates and existing observers."""
-    height, target_height, *others = heights_and_range()
-    existing = p.number(
-        "EXISTING_HEIGHT",
-        "Height of existing observers (m)",
-        "If unset, the observer height is used.",
-        least=0,
-    )
-    return [
-        p.data_defined(height, "CANDIDATES"),
-        target_height,
-        *(p.data_defined(setting, "CANDIDATES") for setting in others),
-        p.advanced(p.data_defined(existing, "EXISTING")),
-    ]
-
-
-def siting_by_signal() -> list[p.Parameter]:
-    """Declare the parameters that make a siting cover by signal level."""
-    antenna = p.number(
-        "ANTENNA_HEIGHT",
-        "Antenna height (m)",
-        "It is used with a threshold. If unset, it is the observer height if you have changed "
-        "that, or else 30.",
-        least=0,
-    )
-    return [
-        threshold("If set, sites are chosen by signal level in place of sight."),
-        p.data_defined(antenna, "CANDIDATES"),
-        *antennas("CANDIDATES"),
-        p.number(
-            "RECEIVER_HEIGHT",
-            "Receiver height (m)",
-            "It is used with a threshold. If unset, it is the target height if you have changed "
-            "that, or else 1.5.",
-            least=0,
-        ),
-        receiver_gain(),
-        polarization(),
-    ]
-
-
-def radio_details() -> list[p.Parameter]:
-    """Declare the transmitters' ids, the receivers and the propagation of Radio coverage."""
-    handset = RADIO_DEFAULTS["target_height"]
-    return [
-        p.field(
-            "TRANSMITTER_ID",
-            "Transmitter id field",
-            "It names the transmitters in the outputs. If unset, their feature ids are used, with "
-            "labels from any field called 'name'.",
-            "TRANSMITTERS",
-        ),
-        p.source(
-            "RECEIVERS",
-            "Receivers",
-            "Each of these points gets its signal level.",
-            p.POINTS,
-            optional=True,
-        ),
-        p.number(
-            "RECEIVER_HEIGHT", "Receiver height (m)", "It is measured from the ground.", handset, 0
-        ),
-        receiver_gain(),
-        polarization(),
-        refraction(),
-    ]
-
-
-def read_radio_options(run: Run) -> compute.radio.RadioOptions:
-    return compute.radio.RadioOptions(
-        run.number("RECEIVER_HEIGHT"),
-        run.number("RECEIVER_GAIN"),
-        read_max_distance(run),
-        run.number_or_nan("REFRACTION"),
-        read_polarization(run),
-        run.optional_number("THRESHOLD_DBM"),
     )

@@ -9,6 +9,7 @@ from ..base import parameters as p
 from ..base.run import Run
 from ..base.tool import Tool
 from . import _parameters as shared
+from . import _radio_parameters as radio_parameters
 
 
 class Intervisibility(Tool):
@@ -68,7 +69,7 @@ class Intervisibility(Tool):
                 )
             ),
             p.advanced(p.flag("VISIBLE_ONLY", "Visible lines only", "Blocked lines are left out.")),
-            p.advanced(shared.polarization()),
+            p.advanced(radio_parameters.polarization()),
             *shared.screens(),
             *shared.study_area("Targets outside it are left out."),
             p.sink("OUTPUT", "Sight lines", "Each pair gets a line, in the DEM's CRS.", p.LINES),
@@ -114,7 +115,7 @@ class Intervisibility(Tool):
                 snap=run.flag("SNAP_TO_CELLS"),
                 own=ends.own_targets() if is_one_layer else None,
                 fresnel_share=share,
-                polarization=shared.read_polarization(run),
+                polarization=radio_parameters.read_polarization(run),
             ),
             scene.area,
         )

@@ -10,6 +10,7 @@ from ..base import parameters as p
 from ..base.run import Run
 from ..base.tool import Tool
 from . import _parameters as shared
+from . import _radio_parameters as radio_parameters
 
 
 class RadioCoverage(Tool):
@@ -37,7 +38,7 @@ class RadioCoverage(Tool):
         height = p.number(
             "ANTENNA_HEIGHT", "Antenna height (m)", "It is measured from the ground.", mast, 0
         )
-        frequency, power, gain, *aim = shared.antennas("TRANSMITTERS")
+        frequency, power, gain, *aim = radio_parameters.antennas("TRANSMITTERS")
         dem, *dem_details = shared.dem()
         return [
             dem,
@@ -47,8 +48,8 @@ class RadioCoverage(Tool):
             p.required(power),
             gain,
             shared.max_distance(),
-            shared.threshold("A cell under it keeps its level, and has no server."),
-            *map(p.advanced, [*aim, *shared.radio_details()]),
+            radio_parameters.threshold("A cell under it keeps its level, and has no server."),
+            *map(p.advanced, [*aim, *radio_parameters.radio_details()]),
             *dem_details,
             *shared.screens(),
             *shared.study_area(),
@@ -77,7 +78,7 @@ class RadioCoverage(Tool):
         from ._warnings import warn_of_short_range
 
         job = run.job
-        options = shared.read_radio_options(run)
+        options = radio_parameters.read_radio_options(run)
         threshold = options.threshold_dbm
         wants_receivers = run.is_set("OUTPUT_RECEIVERS")
         if wants_receivers and not run.is_set("RECEIVERS"):
@@ -89,7 +90,7 @@ class RadioCoverage(Tool):
         source = run.source("TRANSMITTERS")
         warn_of_short_range(scene, options.max_distance, job.monitor)
         scene = scene.with_mask_count(options.receiver_height)
-        settings = shared.read_antenna_settings(run) | {
+        settings = radio_parameters.read_antenna_settings(run) | {
             "height": run.data_defined("ANTENNA_HEIGHT")
         }
         id_field = run.text("TRANSMITTER_ID")

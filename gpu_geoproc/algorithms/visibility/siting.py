@@ -10,6 +10,7 @@ from ..base import parameters as p
 from ..base.run import Run
 from ..base.tool import Tool
 from . import _parameters as shared
+from . import _siting_parameters as siting_parameters
 
 
 class Siting(Tool):
@@ -45,10 +46,10 @@ class Siting(Tool):
                 p.LINES,
                 optional=True,
             ),
-            *shared.siting_goals(),
-            *shared.siting_heights(),
+            *siting_parameters.siting_goals(),
+            *siting_parameters.siting_heights(),
             shared.spacing(),
-            *map(p.advanced, shared.siting_by_signal()),
+            *map(p.advanced, siting_parameters.siting_by_signal()),
             *shared.screens(),
             p.advanced(on_top),
             *shared.study_area("Only demand inside it counts, and the shortlist keeps to it."),
@@ -75,7 +76,7 @@ class Siting(Tool):
 
         job = run.job
         scene = read_scene(shared.SceneParameters.of(run), job)
-        given = shared.SitingParameters.of(run)
+        given = siting_parameters.SitingParameters.of(run)
         target_height = given.settings["target_height"].value
         by_signal = given.threshold is not None
         if by_signal:

@@ -62,6 +62,6 @@ def _report_chords(metres: float, monitor: Monitor) -> None:
         "true to 0.1% of the distance."
     )
     if metres > _CHORD_METRES_WORTH_A_WARNING:
-        monitor.warn(f"{message} For shorter chords, set a smaller Tolerance (TOLERANCE).")
+        monitor.warn(f"{message} For shorter chords, set a smaller TOLERANCE.")
     else:
         monitor.info(message)

@@ -166,7 +166,7 @@ def _paths_on(space: CoordinateSpace, paths: Array, source: CoordinateSpace) -> 
 def segments(geometries: Wkb, source: CoordinateSpace, space: CoordinateSpace) -> Array:
     """Return the edges of lines and polygons, reprojected from `source`, as (n, 2, 2)."""
     paths = _paths_on(space, _paths(to_shapely(geometries))[0], source)
-    return paths.points[paths.edges[:, None] + [0, 1]]
+    return paths.edge_ends(paths.edges)
 
 
 def spaced_points(

@@ -59,9 +59,9 @@ class PlacedObservers:
             if not self.on_void.any():
                 advice = "Check the positions and both CRSs."
             elif self.NOUN == "observer":
-                advice = "Over a void, set the void height, or give an observer elevation."
+                advice = "Over a void, set VOID_HEIGHT, or give an observer elevation."
             else:
-                advice = "Over a void, set the void height."
+                advice = "Over a void, set VOID_HEIGHT."
             raise InputError(
                 f"No {self.NOUN} stands on the DEM: {self.outside.sum()} outside it, "
                 f"{self.on_void.sum()} on cells without data. {advice}"
