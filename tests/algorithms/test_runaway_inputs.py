@@ -146,7 +146,7 @@ def test_siting_refuses_a_radio_range_before_the_shortlist(cpu, tmp_path):
 def test_only_visible_lines_count_against_the_disk(cpu, monkeypatch, tmp_path, wall):
     monkeypatch.setattr("gpu_geoproc.layers.vector.capacity.free_bytes", lambda _: 10**6)
     links = "gpu_geoproc.algorithms.visibility._links"
-    monkeypatch.setattr(f"{links}._LINES_WORTH_SAMPLING", 0, raising=False)
+    monkeypatch.setattr(f"{links}._LINES_WORTH_SAMPLING", 0)
     dem = dem_file(tmp_path / "dem.tif", np.array([[0, 0, 0, wall, 0, 0]], np.float32))
     first, second = (points(np.add(CORNER, [(x, 5)] * 100)) for x in (5, 55))
     given = {"INPUT": dem, "OBSERVERS": first, "TARGETS": second, "VISIBLE_ONLY": True}

@@ -76,7 +76,7 @@ def test_the_pairs_of_two_stacks_are_refused_with_their_number(
     cpu, flat, name, monkeypatch, tmp_path
 ):
     monkeypatch.setattr("gpu_geoproc.layers.vector.capacity.free_bytes", lambda _: 10**6)
-    monkeypatch.setattr(_joining, "_ROWS_WORTH_COUNTING", 0, raising=False)
+    monkeypatch.setattr(_joining, "_ROWS_WORTH_COUNTING", 0)
     first, second = (points(np.add(CORNER, [(x, 5)] * 200)) for x in (5, 55))
     given = {"INPUT": first, "INPUT_2": second}
     if name == "intervisibility":
@@ -101,7 +101,7 @@ def test_siting_refuses_a_large_demand_before_it_makes_a_shortlist(
 
 
 def test_a_large_mask_is_united_in_parts_between_which_a_cancel_stops(cpu, monkeypatch):
-    monkeypatch.setattr("gpu_geoproc.layers.raster.mask._VERTICES_AT_ONCE", 500, raising=False)
+    monkeypatch.setattr("gpu_geoproc.layers.raster.mask._VERTICES_AT_ONCE", 500)
     centres = CORNER + np.random.default_rng(0).uniform(0, 1000, (300, 2))
     discs = shapely.buffer(shapely.points(centres), 35, quad_segs=2)
     mask = vector("Polygon", shapely.to_wkt(discs, rounding_precision=-1))

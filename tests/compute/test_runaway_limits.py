@@ -29,9 +29,7 @@ def test_edges_that_pass_the_limit_of_vertices_are_refused_from_a_sample(monkeyp
         assert len(points) < 100_000 or len(placed) < 2
         return len(points)
 
-    monkeypatch.setattr(
-        "gpu_geoproc.compute._edge_search.placement._SAMPLED_EDGES", 16, raising=False
-    )
+    monkeypatch.setattr("gpu_geoproc.compute._edge_search.placement._SAMPLED_EDGES", 16)
     placed = counted(monkeypatch, EllipsoidSurface, "embed", few)
     with pytest.raises(InputError, match=r"about [\d,]{11} vertices"):
         Placement().edges(

@@ -24,9 +24,10 @@ from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ...runtime.progress import Monitor
 from ._antennas import checked_antennas, join_antennas
+from ._parameters import PointSettings
 from ._points import ScenePoints, map_points, read_points, require_constant
 from ._scene import Scene
-from ._siting_parameters import PointSettings, SitingParameters
+from ._siting_parameters import SitingParameters
 from ._warnings import warn_of_blind_observers, warn_of_short_range
 
 _SHORTLIST_DIRECTIONS = 16
