@@ -263,7 +263,7 @@ def end_to_end(data: Array, starts: Array, offsets: Array) -> Array:
 
 
 def slices(count: int, step: float) -> Iterator[slice]:
-    """Divide `count` rows into consecutive slices of `step` rows, and at least one."""
+    """Divide `count` rows into consecutive slices of `step` rows. A step under 1 counts as 1."""
     step = max(1, int(step))
     return (slice(start, min(start + step, count)) for start in range(0, count, step))
 

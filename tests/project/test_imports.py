@@ -141,7 +141,7 @@ print(compute.distance.matrix([[0, 0]], [[3, 4]]))
     assert python(code) == "[[5.]]"
 
 
-def test_loading_the_plugin_imports_no_numerical_library():
+def test_loading_the_plugin_imports_no_numerical_library(provider):
     code = """
 import sys
 from qgis.core import QgsApplication
@@ -156,4 +156,6 @@ for _ in range(2):
     plugin.unload()
     print(application.processingRegistry().providerById("gpu_geoproc"))
 """
-    assert python(code).split() == ["25", "None"] * 2
+    from gpu_geoproc.provider import TOOLS
+
+    assert python(code).split() == [str(len(TOOLS)), "None"] * 2

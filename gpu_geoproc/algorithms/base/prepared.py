@@ -59,7 +59,7 @@ class PreparedInputs:
     """What `prepareAlgorithm` has noted of a run's layers, of the project and of the settings."""
 
     origins: dict[str, Any]
-    """The `Origin` or `RasterOrigin` of each layer to read, by its parameter."""
+    """The `VectorOrigin` or `RasterOrigin` of each layer to read, by its parameter."""
     inputs: dict[str, StoredInput]
     """The layers to read, and those that only lend their extent or CRS, by parameter."""
     edited: list[StoredData]

@@ -198,7 +198,7 @@ class TileSearch {
             const double tied = min(sqrt(least[k]) + tile.tie, tile.limit);
             bound[k] = max(tied * tied, least[k]);
         }
-        // Of the targets that tie the first wins, and the distance becomes its own.
+        // Among targets that tie the first wins, and its own distance is the one reported.
         for (int i = 0; i < list.count; ++i) {
             const double target = list.target[i];
             for (int k = 0; k < CELLS; ++k) {

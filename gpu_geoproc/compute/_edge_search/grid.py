@@ -132,7 +132,7 @@ class _TileSearch:
         apart = self._squared_distances(blocks.edges, x.take(block, 1), y.take(block, 1))
         starts = offsets_of(blocks.counts)[:-1]
         is_best = apart[0] == np.minimum.reduceat(apart[0], starts)[block]
-        best = np.maximum.reduceat(blocks.edges * is_best, starts)
+        best = np.maximum.reduceat(np.where(is_best, blocks.edges, 0), starts)
         feet, _ = _PLANE.feet(paired(x[0], y[0]), self.edges[best])
         beaten = (
             np.hypot(x[1:] - feet[:, 0], y[1:] - feet[:, 1]) * (1 + 1e-12) + self._margin

@@ -55,7 +55,7 @@ DEVICE bool keep_nearest(const ShapeQuery<Surface>& query, double limit, i64 own
         bound = min(limit, out.distances[base + count - 1] + tie);
         reach = query.surface.reach(bound);
     };
-    // Of a stack, one more than `count` shows the tie, and another may be the input itself.
+    // Visit count + 2 targets of a stack: one more shows a tie, and one may be the input itself.
     query.for_each_target(reach, [](LeafSpan) { return false; }, visit, count + 2);
     for (i64 at = base + kept; at < base + count; ++at)
         out.targets[at] = -1, out.distances[at] = INF;

@@ -125,11 +125,11 @@ def _single_paths(geometries: Wkb) -> tuple[Array, Array, Array, Array]:
     words = np.ndarray(max(len(data) - 3, 0), "<u4", np.ascontiguousarray(data), 0, 1)
     is_wrapped = (words[starts + 1] > POLYGON) & (words[starts + 1] <= 2 * POLYGON)
     is_plain = (data[starts] == 1) & (~is_wrapped | (words[starts + 5] == 1))
-    starts = starts + 9 * is_wrapped  # Pass over the header of a multipart geometry.
+    starts = starts + np.where(is_wrapped, 9, 0)  # Pass over the header of a multipart geometry.
     kinds = words[starts + 1]
     is_plain &= (data[starts] == 1) & (kinds >= POINT) & (kinds <= POLYGON)
     is_plain &= (kinds != POLYGON) | (words[starts + 5] == 1)
-    starts = starts + 5 + 4 * (kinds >= LINESTRING) + 4 * (kinds == POLYGON)
+    starts = starts + 5 + np.where(kinds >= LINESTRING, 4, 0) + np.where(kinds == POLYGON, 4, 0)
     counts = np.where(kinds == POINT, 1, words[np.minimum(starts, ends) - 4].astype(np.int64))
     is_plain &= (counts > 0) & (ends - starts == 16 * counts)
     roles = np.where(kinds == POLYGON, SHELL, OPEN)

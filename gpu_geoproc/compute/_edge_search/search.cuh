@@ -259,7 +259,8 @@ class ShapeQuery {
             descend(root, gap, reach, [&](int leaf) { return visit(index.order[leaf]), true; });
     }
 
-    // The shortest link to a target, if it is within `limit`. It may stop at any within `enough`.
+    // Returns the shortest link to a target, if it is within `limit`. The search may stop at the
+    // first link that is within `enough`.
     __device__ __noinline__ ShortestLink<Point> link_to(i64 target, double limit,
                                                         double enough) const {
         ShortestLink<Point> link = {limit, surface.reach(limit)};

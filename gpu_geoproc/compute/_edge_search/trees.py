@@ -87,9 +87,7 @@ def squared_gaps(first: Array, second: Array) -> Array:
 
 
 def hilbert_order(points: Array) -> tuple[Array, Array, Array]:
-    """Return the order along a Hilbert curve, and the starts and sizes of its crowded runs.
-
-    Those are the runs of many equal points.
+    """Return the order along a Hilbert curve, and the starts and sizes of its large stacks.
 
     One far outlier puts all the other points in a few cells of the curve. So the points of each
     crowded cell are ordered again, along a curve over their own bounds.

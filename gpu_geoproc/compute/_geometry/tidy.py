@@ -76,7 +76,7 @@ def untidy_rows(shapes: Array) -> Array:
     """
     kinds = shapely.get_type_id(shapes)
     is_multi = kinds > shapely.GeometryType.POLYGON
-    # One point or line that is wrapped as a multi-part geometry has nothing to hide.
+    # A multipoint or multiline of one part has an empty part only if it is itself empty.
     is_plain = (kinds < shapely.GeometryType.MULTIPOLYGON) & (
         shapely.get_num_geometries(shapes) == 1
     )

@@ -75,7 +75,8 @@ class KernelBuffers:
         wanted = remaining & (distances != 0)
         planes = None
         if options.frame or options.side == "outside":
-            # Invalid shapes are mended first, and circles must be truer than a plane makes them.
+            # The kernel takes only lines and polygons that are proved valid. Other shapes may need
+            # mending, and a point's circle must be more exact than a local plane allows.
             found = survey(geometries, wanted, self._memory)
             wanted = found.kinds >= LINESTRING
         if options.frame:

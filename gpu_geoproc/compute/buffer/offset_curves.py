@@ -194,9 +194,10 @@ def offset_curves(paths: StyledPaths, options: Options) -> Array:
 
 
 def nearly_touch(paths: StyledPaths, rings: Array) -> Array:
-    """Return the paths that turn back, and whose ring has a vertex within rounding of an edge.
+    """Return the indexes of the paths whose ring has a vertex within rounding of an edge.
 
-    GEOS may take the wrong faces of such a ring for its inside.
+    GEOS may take the wrong faces of such a ring for its inside. A path is tested only if one of its
+    edges makes no headway along the chord from its start to its end.
     """
     points = as_sort_keys(paths.points)
     edges = paths.edges

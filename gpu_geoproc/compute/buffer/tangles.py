@@ -86,7 +86,7 @@ def _thinned(curves: Curves, shortest: Array) -> Curves:
         short = np.flatnonzero(is_edge & (np.abs(steps) <= shortest[owners[1:]]))
         corner = short[np.append(is_edge[1:], False)[short]]
         corner = corner[(steps[corner].conj() * steps[corner + 1]).imag >= 0]
-        # Of two neighbours only one goes in each round.
+        # Two neighbouring corners are never dropped in the same round.
         corner = corner[(corner % 2 == 0) | ~np.isin(corner, [corner - 1, corner + 1])]
         dropped = np.union1d(corner, short[steps[short] == 0]) + 1
         if not len(dropped):

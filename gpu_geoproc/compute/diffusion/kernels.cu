@@ -105,8 +105,8 @@ struct SweepLane {
         }
     }
 
-    // Steps a level's row, which then is the one `under` the next level's. `weight` is 1 if the row
-    // counts in the sums.
+    // Takes one time step of a row at this level, and leaves the result in `under` for the next
+    // level. `weight` is 1 if the row counts in the sums.
     template <bool HAS_KINDS>
     DEVICE void advance(const OwnFaces& faces, const OwnCells cells, int level, double west,
                         double weight, bool is_idle) {

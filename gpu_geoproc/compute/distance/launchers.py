@@ -82,7 +82,7 @@ class _TreeSolver:
         }
 
     def _count(self, queries: dict[str, Any], rows: int) -> tuple[Array, device.Array]:
-        """Return each input's count of neighbours with ties, and how far they extend."""
+        """Return each input's number of neighbours, ties included, and the bound of its search."""
         counts, bounds = device.empty(rows, "i8"), device.empty(rows)
         _PROGRAM.launch(
             "count_near", rows, **queries, bounds=bounds, counts=counts, cost=self._cost

@@ -21,8 +21,8 @@ from .problem import IdwProblem
 
 _BLOCK = 100_000
 _SAMPLE_STEP = 61
-# With more segments near a group of targets, it is quicker to take its lines down a tree one by
-# one.
+# A group of targets tests each nearby segment, up to _MOST_NEAR plus _MOST_NEAR_TARGET for each
+# target. With more segments, it is quicker to search their tree for each sight line.
 _MOST_NEAR, _MOST_NEAR_TARGET = 1500, 400
 
 
@@ -54,7 +54,7 @@ class Barriers:
             undecided = first != last
         spans = np.concatenate([targets, samples], axis=1)
         low, high = spans.min(axis=1), spans.max(axis=1)
-        high[:, 0] += undecided.any(axis=1) * self._period
+        high[:, 0] += np.where(undecided.any(axis=1), self._period, 0)
 
         boxes = shapely.box(*low.T, *high.T)
         is_crowded = self._are_crowded(boxes, targets.shape[1])

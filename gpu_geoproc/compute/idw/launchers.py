@@ -22,8 +22,9 @@ from .weights import tolerance
 
 _NEIGHBOURS = device.Program(__file__, "neighbours.cu")
 _FAR_FIELD = device.Program(__file__, "far_field.cu")
-_CHUNK = 1024  # Samples in one work item, so that a tile on a cluster is shared by many blocks.
-_BLOCK = 256  # BATCH in far_field.cu
+# A work item holds this many samples, so many blocks share a tile in which samples are dense.
+_CHUNK = 1024
+_BLOCK = 256  # This must equal BATCH in far_field.cu.
 _HIGHEST_FLOAT32_POWER = 3
 FEWEST_FLOAT32_SAMPLES = 250  # With fewer, float64's further digits cost next to nothing.
 

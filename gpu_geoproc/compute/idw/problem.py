@@ -200,7 +200,7 @@ class IdwProblem:
 
     @property
     def is_far_field(self) -> bool:
-        """Whether every sample counts at every target, so that no search is needed."""
+        """Whether to use the far field: enough samples, all counted, and a moderate power."""
         uses_all = self.neighbourhood.is_everything and not len(self.barriers)
         usable = len(self.points) - 1 if self.leave_one_out else len(self.points)
         enough = usable >= self.options.min_points

@@ -237,7 +237,7 @@ def _seed(problem: KMeansProblem, generator: np.random.Generator) -> Array:
         chosen.append(trials[best])
         nearest = outcomes[best]
         if problem.options.start == "farthest":
-            trials = np.array([(nearest * (weights > 0)).argmax()])
+            trials = np.array([np.where(weights > 0, nearest, 0).argmax()])
         else:
             trials = _draw(weights * nearest, 2 + int(math.log(problem.clusters)), generator)
     return points[chosen]

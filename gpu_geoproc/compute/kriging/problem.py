@@ -93,7 +93,7 @@ class KrigingSamples:
 
     @property
     def averaged(self) -> int:
-        """The number of rows that share their spot with another."""
+        """The number of rows that share their position with another."""
         counts = np.bincount(self.spots[self.spots >= 0])
         return int(counts[counts > 1].sum())
 

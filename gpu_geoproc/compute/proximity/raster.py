@@ -155,7 +155,7 @@ def iter_tiles(
         cells = [tile_at(Window(r, c, r + 1, c + 1)) for r, c in zip(rows, columns, strict=True)]
         bundles.require_few_pairs(targets, _queries(cells, metric, 0), area.cells, job)
 
-    # By kernel, the tile search is so quick that handing a usual tile over takes a fifth as long.
+    # A kernel searches a usual tile in only five times its hand-over time, so it gets larger tiles.
     is_quick = share < 1 and not job.profile.scratch_grows_with_work
     side = job.profile.tile_side * (2 if job.is_remote or is_quick else 1)
     most = min(side**2, job.share_of(area.cells))

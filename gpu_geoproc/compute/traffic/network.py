@@ -191,7 +191,7 @@ class Network:
         matrix, _, nodes = self.graph()
         parts = connected_components(matrix, connection="strong")[1]
         tails, heads = parts[np.searchsorted(nodes, [self.tails, self.heads])]
-        longest = np.bincount(tails, self.metres * (tails == heads)).argmax()
+        longest = np.bincount(tails, np.where(tails == heads, self.metres, 0)).argmax()
         return (tails != longest) | (heads != longest)
 
     def places(self, links: Array, cells: Array) -> tuple[Array, Array]:

@@ -30,7 +30,7 @@ from .zone_map import NO_ZONE, ZoneMap
 
 # This many crossings take about 2 GB. An edge that two neighbours share also counts as one.
 _MOST_CROSSINGS = 1_000_000
-# The most pairs of rings whose boxes overlap, and the further neighbours that each ring may have.
+# The pairs of rings whose boxes overlap may number _MOST_PAIRS, plus _NEIGHBOURS for each ring.
 _MOST_PAIRS, _NEIGHBOURS = 20_000_000, 50
 _SAMPLED = 2000
 ERASED = -2

@@ -44,7 +44,7 @@ def reload(layer: QgsMapLayer) -> None:
     Layers keep their old CRS, type, fields, counts and open handles until they are told.
     """
     if isinstance(layer, QgsVectorLayer):
-        # A server's layer has no file to let go of, and would ask it for the old columns.
+        # A PostGIS layer holds no file open, and a reload would ask the server for the old columns.
         if layer.isEditable() or layer.providerType() != "postgres":
             layer.reload()
             layer.updateExtents()

@@ -20,7 +20,8 @@ from .stored import StoredData
 from .target import TargetFile
 from .write_errors import explained
 
-_driver_for = cache(QgsVectorFileWriter.driverForExtension)  # It asks every driver.
+# The answers are cached, since QGIS asks every driver at each call.
+_driver_for = cache(QgsVectorFileWriter.driverForExtension)
 
 
 def split_provider(text: str) -> tuple[str, str]:

@@ -34,8 +34,8 @@ _FORMULAS = {
     "ODS": re.compile("of:="),
 }
 
-# Left to QGIS, a map fails, a list loses its quotes, a time of day becomes NULL or a moment in
-# 1969, and a moment loses its time zone.
+# Each format gets these field types as text. Left to QGIS, a key-value map fails, a list loses its
+# quotes, a time of day becomes NULL or a date in 1969, and a date-time loses its time zone.
 _AS_TEXT = {
     "ESRI Shapefile": (*NESTED, DATE_TIME),
     "FlatGeobuf": (*NESTED, TIME),

@@ -263,8 +263,8 @@ struct Sweep {
         }
     }
 
-    // Returns a bit for each cell of ring x from `first` to `last` that reaches the floor if
-    // lifted.
+    // Returns a bit for each cell of ring x from `first` to `last` that, raised by `lift`, reaches
+    // the horizon segment `floor`.
     DEVICE unsigned reaching(int x, int first, int last, const HorizonSegment& floor,
                              double lift) const {
         const Doubles start = floor.base * x - lift + floor.tilt * (lane_numbers() + (double)first);

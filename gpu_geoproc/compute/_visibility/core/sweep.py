@@ -61,7 +61,7 @@ def sweep(
     for viewpoint, window, start in zip(viewpoints, windows, octants.window_starts, strict=False):
         results.append(cells[start : start + window.cells].reshape(window.shape))
         own = window & Window.around(viewpoint["row"], viewpoint["column"])
-        results[-1][own.within(window)] = 0.0 if measure else True  # It sees its own cell.
+        results[-1][own.within(window)] = 0.0 if measure else True  # An eye sees its own cell.
     return results
 
 
@@ -78,7 +78,10 @@ class _SlopeBounds:
     rings: int
 
     def reaching(self, bins: Array, floors: Array, last_rings: Array) -> tuple[Array, Array]:
-        """Return pairs of a line, and the first ring of a group that may reach the line's floor."""
+        """Find the groups of rings in which a slope may reach each line's value in `floors`.
+
+        Return the line's index and the group's first ring for each such pair.
+        """
         steps, groups = self.groups.shape[1:]
         wanted = min(int(last_rings.max()) // (groups * self.rings) + 1, steps)
         found = np.flatnonzero(self.steps[bins, :wanted] >= floors[:, None])
@@ -200,8 +203,8 @@ class _Sweep:
         is_alive = last_rings > inner
         low = self._left[self._firsts] * inner >> DIRECTION_BITS
         reach = self._right * np.minimum(self._last_rings + _STEP, outer) >> DIRECTION_BITS
-        high = np.maximum.reduceat(reach * (self._last_rings > inner), self._firsts) + 2
-        starts = offsets_of((high - low) * is_alive)
+        high = np.maximum.reduceat(np.where(self._last_rings > inner, reach, 0), self._firsts) + 2
+        starts = offsets_of(np.where(is_alive, high - low, 0))
         slopes = np.empty((outer - inner + 1, starts[-1] + 1), np.float32)
         slopes[:, -1] = VOID
         margins = np.zeros(len(octants), np.float32)

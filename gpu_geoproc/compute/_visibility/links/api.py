@@ -417,10 +417,10 @@ class Network:
 
     @cached_property
     def _reverse_viewpoints(self) -> tuple[Array, Array, Array]:
-        """What is needed to look back from the targets to the observers.
+        """Return three arrays for looking back from the targets to the observers.
 
-        That is a viewpoint for each target, whether it is an observer's own, and the elevation of
-        each observer's ground, or over a void of its eye.
+        They are a viewpoint for each target, a mask of the targets that are also observers, and the
+        ground's elevation at each observer. Over a void, the eye's elevation stands in for that.
         """
         terrain = self._terrain
         snap = self._options.snap

@@ -41,7 +41,7 @@ class Taps:
 
     @classmethod
     def of(cls, numbers: Array, cells_in_range: float) -> Taps:
-        """Return the taps of these rows or columns, for a correlation length in cells."""
+        """Return the filter for these rows or columns, for a correlation length in cells."""
         if cells_in_range >= 2:
             places = numbers / (cells_in_range / 2)
             middles = np.rint(places).astype(np.int64)

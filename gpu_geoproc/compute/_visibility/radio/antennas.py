@@ -19,8 +19,8 @@ SECTOR_SLACK = 1e-9
 """A sector must be this many dB stronger to beat an earlier one, so that rounding breaks no tie."""
 
 # These fields must match `Sector` in reception.cuh, in name and order. `budget` is the power plus
-# gains less losses, in dBm. `across` and `upright` are the horizontal and the vertical pattern's 12
-# / beamwidth², or 0 without a pattern in that plane.
+# gains less losses, in dBm. `across` and `upright` are 12 / beamwidth² for the horizontal and the
+# vertical pattern, or 0 without a pattern in that plane.
 SECTOR = np.dtype(
     [(name, "f8") for name in ("budget", "azimuth", "tilt", "across", "upright")]
     + [("number", "i8")]
@@ -95,7 +95,7 @@ def make_sectors(antennas: Antennas, count: int, receiver_gain: float) -> tuple[
     sectors["budget"] = given["power_dbm"] + given["gain_dbi"] - given["losses_db"] + receiver_gain
     sectors["azimuth"], sectors["tilt"] = np.nan_to_num(given["azimuth"]), given["tilt"]
     is_aimed = ~np.isnan(given["azimuth"]) & (given["beamwidth"] < 360)
-    sectors["across"] = is_aimed * 12 / given["beamwidth"] ** 2
+    sectors["across"] = np.where(is_aimed, 12, 0) / given["beamwidth"] ** 2
     sectors["upright"] = np.nan_to_num(12 / given["vertical_beamwidth"] ** 2)
     sectors["number"] = np.arange(count)
     return sectors, given["frequency_mhz"] / 1000

@@ -321,7 +321,8 @@ class RadioNetwork(PlacedObservers):
             sectors["budget"],
         ]
         for angle, sharpness in (("azimuth", "across"), ("tilt", "upright")):
-            keys += [sectors[sharpness], sectors[angle] % 360 * (sectors[sharpness] > 0)]
+            aims = np.where(sectors[sharpness] > 0, sectors[angle] % 360, 0)
+            keys += [sectors[sharpness], aims]
         is_twin = self.usable.copy()
         is_twin[np.unique(np.column_stack(keys), return_index=True, axis=0)[1]] = False
         return is_twin

@@ -42,7 +42,7 @@ class Footprints:
         paths = self._paths
         path = owners_of(paths.sizes)
         x, y = (paths.points - paths.points[paths.offsets[:-1]][path]).T
-        twice = (x[:-1] * y[1:] - x[1:] * y[:-1]) * (paths.roles[path[1:]] != OPEN)
+        twice = np.where(paths.roles[path[1:]] == OPEN, 0, x[:-1] * y[1:] - x[1:] * y[:-1])
         return np.abs(np.bincount(paths.rows[path[1:]], twice, paths.count)) / 2
 
     def near(self, window: Window) -> Array:

@@ -70,7 +70,7 @@ class Terrain:
     masks: bool = False
     """Whether a target is left out where a screen rises above it."""
     targets_on_top: bool = False
-    """Whether a patch takes the screens for ground, so that only eyes stand under them."""
+    """Whether targets stand on top of the screens. Observers still stand on the bare ground."""
     void_level: VoidLevel = field(default_factory=VoidLevel, compare=False, repr=False)
 
     @classmethod

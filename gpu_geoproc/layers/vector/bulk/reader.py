@@ -20,7 +20,7 @@ from ...sqlite import sql
 from ..columns import BOOLEAN, DATE, INTEGER, LONG, REAL, TEXT, Batch
 from . import arrow
 
-# By GDAL's type and subtype: QGIS's type, and the formats that the stream may use for it. Short
+# This maps GDAL's type and subtype to QGIS's type and the formats that the stream may use. Short
 # integers and floats are left out, because the stream wraps or rounds values that QGIS keeps.
 _KNOWN_TYPES = {
     (ogr.OFTInteger, ogr.OFSTNone): (INTEGER, ("i",)),
