@@ -57,6 +57,11 @@ class Wkb:
         return cls(offsets_of(sizes), np.frombuffer(b"".join(blobs), np.uint8))
 
     @classmethod
+    def absent(cls, count: int) -> Wkb:
+        """Build rows that have no geometry."""
+        return cls(np.zeros(count + 1, np.int64), np.zeros(0, np.uint8))
+
+    @classmethod
     def uniform(cls, headers: Sequence[tuple[int, ...]], coordinates: Array) -> Wkb:
         """Build geometries that all have one layout.
 

@@ -25,7 +25,16 @@ from .destinations.stored import SERVERS
 from .gdal_errors import reading
 from .postgres import is_same_table
 
-_COLUMNAR_FORMATS = ("GPKG", "ESRI Shapefile", "FlatGeobuf", "CSV", "Parquet")
+_COLUMNAR_FORMATS = (
+    "GPKG",
+    "ESRI Shapefile",
+    "FlatGeobuf",
+    "CSV",
+    "Parquet",
+    "OpenFileGDB",
+    "GeoJSON",
+)
+_LARGE_SELECTION = 1000
 _DATABASES = (*SERVERS, "spatialite")
 # A layer of these formats has one geometry type, or says that it has none without being read.
 _TYPED_FORMATS = ("GPKG", "ESRI Shapefile", "FlatGeobuf", "Parquet", "OpenFileGDB", "SQLite")
@@ -44,10 +53,12 @@ class PlainFile:
 
     @property
     def size(self) -> int:
-        """The file's size in bytes, or 0 for a folder or a path that only GDAL understands."""
+        """The bytes of the file or of a geodatabase's files, or 0 if only GDAL can find them."""
         with suppress(OSError):
-            if (file := Path(self.path)).is_file():
-                return file.stat().st_size
+            path = Path(self.path)
+            return sum(
+                file.stat().st_size for file in (path.iterdir() if path.is_dir() else [path])
+            )
         return 0
 
 
@@ -100,7 +111,7 @@ class SourceIdentity:
         uri = QgsProviderRegistry.instance().decodeUri("ogr", source)
         # A filter keeps the ids, but a query makes its own.
         subset = layer.subsetString()
-        query = subset if re.match(r"(?i)\s*SELECT\s", subset) else ""
+        query = subset if _is_query(subset) else ""
         prefix, suffix = uri.get("vsiPrefix") or "", uri.get("vsiSuffix") or ""
         options = frozenset(uri.get("openOptions") or ())
         return cls(
@@ -108,6 +119,11 @@ class SourceIdentity:
             prefix + uri["path"] + suffix,
             uri.get("layerName") or uri.get("layerId") or 0,
         )
+
+
+def _is_query(subset: str) -> bool:
+    """Return whether a GDAL layer's filter is a whole query, which may start with a comment."""
+    return bool(re.match(r"(?is)(\s|--.*?\n|/\*.*?\*/)*(SELECT|WITH)\b", subset))
 
 
 def _file_identity(path: str) -> str:
@@ -129,7 +145,12 @@ class VectorOrigin:
     """The text, by field, that an unsaved feature holds in place of a value that saving will
     give."""
     file: PlainFile | None = None
-    """The file to read in bulk, if that gives just what the source gives."""
+    """The file to read in bulk, if it holds the source's rows just as the source gives them."""
+    is_narrowed: bool = False
+    """Whether a filter, a selection or a limit may leave some of the file's rows out."""
+    selection: list[int] | None = None
+    """The ids of a large selection in a file that nothing else narrows. The source is then opened
+    without it, since QGIS would fetch those features one by one to find their extent."""
     is_counted: bool = False
     """Whether the source's count of features is exact, so that a short read shows."""
     text_table: str | None = None
@@ -155,12 +176,13 @@ class VectorOrigin:
         """Note the facts about a layer, given the value of its Processing `parameter`."""
         keys = layer.primaryKeyAttributes()
         provider = layer.dataProvider()
-        is_whole = not (layer.isEditable() or layer.subsetString() or is_narrowed(parameter))
+        is_part = bool(layer.subsetString()) or is_narrowed(parameter)
+        is_whole = not (layer.isEditable() or is_part)
         is_table = provider.capabilities() & Qgis.VectorProviderCapability.AddFeatures
         identity = SourceIdentity.of(layer)
         driver = provider.storageType() if layer.providerType() == "ogr" else ""
         file = None
-        if is_whole and driver in _COLUMNAR_FORMATS and _is_plain(layer):
+        if driver in _COLUMNAR_FORMATS and _is_plain(layer):
             file = PlainFile(identity.dataset, identity.layer, driver, provider.encoding())
         text_table = None
         if is_whole and layer.providerType() == "delimitedtext":
@@ -179,7 +201,9 @@ class VectorOrigin:
             has_sound_keys=bool(is_table) and not layer.isEditable(),
             placeholders=_placeholders(layer) if layer.isEditable() else {},
             file=file,
-            is_counted=file is not None and file.format in ("FlatGeobuf", "Parquet"),
+            is_narrowed=is_part,
+            selection=_selection(layer, parameter) if file else None,
+            is_counted=is_whole and file is not None and file.format in ("FlatGeobuf", "Parquet"),
             text_table=text_table,
             has_own_check=_overrides_check(parameter),
             provider_crs=None if layer.isSpatial() or layer.crs().isValid() else provider.crs(),
@@ -188,12 +212,22 @@ class VectorOrigin:
 
 
 def _is_plain(layer: QgsVectorLayer) -> bool:
-    """Return whether a GDAL layer has no options in its source, and no joined or virtual fields."""
+    """Return whether a GDAL layer gives its file's rows, and at most leaves some of them out."""
     uri = QgsProviderRegistry.instance().decodeUri("ogr", layer.source())
     fields = layer.fields()
-    has_options = any(uri[part] for part in uri.keys() - {"path", "layerName", "layerId"})
+    has_options = any(uri[part] for part in uri.keys() - {"path", "layerName", "layerId", "subset"})
+    if layer.isEditable() or _is_query(layer.subsetString()):
+        return False
     origins = map(fields.fieldOrigin, range(len(fields)))
     return not has_options and all(origin == Qgis.FieldOrigin.Provider for origin in origins)
+
+
+def _selection(layer: QgsVectorLayer, parameter: object) -> list[int] | None:
+    if not isinstance(parameter, QgsProcessingFeatureSourceDefinition):
+        return None
+    has_more = layer.subsetString() or parameter.featureLimit >= 0 or parameter.filterExpression
+    is_large = parameter.selectedFeaturesOnly and layer.selectedFeatureCount() >= _LARGE_SELECTION
+    return layer.selectedFeatureIds() if is_large and not has_more else None
 
 
 def _placeholders(layer: QgsVectorLayer) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Seeded layers of every format, field type and geometry type read the same on both paths."""
 
+import json
 import sqlite3
 import struct
 from contextlib import closing
@@ -8,9 +9,11 @@ from itertools import product
 import numpy as np
 import pytest
 from osgeo import gdal, ogr, osr
-from qgis.core import QgsProcessingException
-from qgis.PyQt.QtCore import QDate
+from qgis.core import QgsProcessingException, QgsVectorFileWriter
+from qgis.PyQt.QtCore import QByteArray, QDate, QDateTime, Qt
+from shapely.geometry import Point, mapping
 
+from gpu_geoproc.layers.vector.carried import as_values
 from gpu_geoproc.layers.vector.source import VectorInput
 from gpu_geoproc.runtime.errors import InputError
 from tests.support.qgis_helpers import column, layer_of, not_filtering, points, rows, saved, shapes
@@ -21,10 +24,13 @@ DRIVERS = {
     "fgb": "FlatGeobuf",
     "csv": "CSV",
     "parquet": "Parquet",
+    "gdb": "OpenFileGDB",
+    "geojson": "GeoJSON",
 }
 OPTIONS = {
     "csv": ["GEOMETRY=AS_WKT", "CREATE_CSVT=YES"],
     "fgb": ["SPATIAL_INDEX=NO"],
+    "gdb": ["TARGET_ARCGIS_VERSION=ARCGIS_PRO_3_2_OR_LATER"],
     "shp": ["ENCODING=UTF-8", "AUTO_REPACK=NO"],
 }
 PLAIN_FIELDS = {
@@ -39,14 +45,27 @@ FIELDS = PLAIN_FIELDS | {
     "marked": (ogr.OFTString, ogr.OFSTNone, ["plain"] * 40 + ["\ufeffa"]),
     "odd_day": (ogr.OFTDate, ogr.OFSTNone, ["2020/01/01"] * 9 + ["2020/02/31"]),
     "short": (ogr.OFTInteger, ogr.OFSTInt16, [-32768, 7]),
-    "single": (ogr.OFTReal, ogr.OFSTFloat32, [0.1, 3e38]),
+    "single": (ogr.OFTReal, ogr.OFSTFloat32, [0.5, -(2.0**100)]),
+    "rounded": (ogr.OFTReal, ogr.OFSTFloat32, [0.1, 3e38]),
     "json": (ogr.OFTString, ogr.OFSTJSON, ['{"a": [1, 2]}', '{"b": null}']),
     "uuid": (ogr.OFTString, ogr.OFSTUUID, ["123e4567-e89b-12d3-a456-426614174000"]),
     "moment": (
         ogr.OFTDateTime,
         ogr.OFSTNone,
-        ["2020/01/02 03:04:05.678+02", "1900/01/01 00:00:00"],
+        ["2020/01/02 03:04:05.678+02", "1900/01/01 00:00:00", "2021/07/01 23:59:59.999-0930"],
     ),
+    "utc": (
+        ogr.OFTDateTime,
+        ogr.OFSTNone,
+        ["1969/12/31 23:59:59.001+00", "2020/02/29 12:00:00+00"],
+    ),
+    "odd_moment": (
+        ogr.OFTDateTime,
+        ogr.OFSTNone,
+        ["2020/01/01 00:00:00"] * 9 + ["2020/02/31 00:00:00"],
+    ),
+    "blob": (ogr.OFTBinary, ogr.OFSTNone, [b"\0\1\xff", b"z"]),
+    "list": (ogr.OFTIntegerList, ogr.OFSTNone, [[1, 2], [3]]),
     "clock": (ogr.OFTTime, ogr.OFSTNone, ["23:59:59"]),
 }
 GEOMETRIES = {
@@ -68,7 +87,11 @@ GEOMETRIES = {
     ogr.wkbGeometryCollection: ["GEOMETRYCOLLECTION (POINT (1 1), LINESTRING (0 0, 1 1))"],
     ogr.wkbUnknown: ["POINT (1 2)"] * 9 + ["MULTIPOINT (3 4)"],
 }
+WITHOUT_A_TYPE = {"shp": ("clock", "blob", "list"), "gdb": ("list",), "fgb": ("list",)}
+HAS_ZONES_IN_BULK = int(gdal.VersionInfo()) >= 3_11_00_00
 NOT_HELD = {
+    "gdb": (ogr.wkbTINZ, ogr.wkbGeometryCollection, ogr.wkbUnknown),
+    "geojson": (ogr.wkbCompoundCurve, ogr.wkbMultiSurface, ogr.wkbTINZ),
     "shp": (ogr.wkbCompoundCurve, ogr.wkbMultiSurface, ogr.wkbGeometryCollection, ogr.wkbUnknown),
     "parquet": (
         ogr.wkbCompoundCurve,
@@ -111,14 +134,23 @@ def random_layer(path, kind, names, random, is_tidy):
     return str(path)
 
 
+def spelt(value):
+    """Two date-times are equal if they are the same moment, so their zones need spelling out."""
+    if isinstance(value, QByteArray) and value.isNull():
+        return repr(None)
+    if isinstance(value, QDateTime):
+        return value.toString(Qt.DateFormat.ISODateWithMs), value.timeSpec()
+    return repr(value)
+
+
 @pytest.fixture
 def both_ways(cpu, monkeypatch):
     """Checks that both paths hand a tool the same batches, and says whether the bulk one served."""
     monkeypatch.setenv("GPU_GEOPROC_MEMORY_MB", "1")
     read, seen = VectorInput.read, []
 
-    def read_and_stop(*given):
-        seen.append(read(*given))
+    def read_and_stop(*given, **named):
+        seen.append(read(*given, **named))
         raise InputError("That is all")
 
     def contents(path):
@@ -129,7 +161,7 @@ def both_ways(cpu, monkeypatch):
             patch.setattr(VectorInput, "read", read_and_stop)
             cpu("kmeans", INPUT=path, FIELDS=["n"], context=not_filtering())
         batch = seen.pop()
-        cells = [list(map(repr, values.tolist())) for values in batch.columns]
+        cells = [map(spelt, values.tolist()) for values in batch.columns + as_values(batch.carried)]
         return list(zip(batch.ids.tolist(), batch.as_stored.to_bytes(), *cells, strict=True))
 
     def compare(path):
@@ -167,12 +199,18 @@ def test_every_geometry_type(both_ways, path):
 def test_every_field_type(both_ways, path):
     in_bulk = set()
     for seed, name in enumerate(FIELDS):
-        if (name, path.suffix) == ("clock", ".shp"):  # It has no such type.
+        if name in WITHOUT_A_TYPE.get(path.suffix[1:], ()):
             continue
         random = np.random.default_rng(seed)
         if both_ways(random_layer(path.with_stem(name), ogr.wkbPoint, [name], random, True)):
             in_bulk.add(name)
-    assert {"int", "long", "real", "text"} <= in_bulk and "marked" not in in_bulk
+    expected = {"int", "long", "real", "text", "short", "uuid"}
+    if path.suffix != ".csv":
+        expected.add("single")
+    if path.suffix in (".gpkg", ".gdb", ".geojson", ".fgb") and HAS_ZONES_IN_BULK:
+        expected |= {"moment", "utc"}
+    expected |= {".gpkg": {"day", "blob", "json"}, ".shp": {"day"}}.get(path.suffix, set())
+    assert expected <= in_bulk and "marked" not in in_bulk
 
 
 def altered(path, *statements):
@@ -210,6 +248,30 @@ def package(provider, tmp_path):
         ("DATE", "'2020-01-02T03:04:05Z'"),
         ("DATE", "2458850.5"),
         ("BLOB", "x'0001'"),
+        ("BLOB", "x''"),
+        ("BLOB", "'text'"),
+        ("FLOAT", "1e300"),
+        ("FLOAT", "'one'"),
+        *(
+            ("DATETIME", value)
+            for value in (
+                "''",
+                "'soon'",
+                "2458850.5",
+                "'2020-01-02'",
+                "'2020-01-02 03:04:05'",
+                "'2020-01-02T03:04Z'",
+                "'2020-01-02T03:04:05+00:00'",
+                "'2020-01-02T03:04:05-00:00'",
+                "'2020-01-02T03:04:05.5Z'",
+                "'2020-01-02T03:04:05.123456Z'",
+                "'2020-01-02T24:00:00Z'",
+                "'2020-02-31T03:04:05Z'",
+                "'2016-12-31T23:59:60Z'",
+                "'0000-01-01T00:00:00Z'",
+                "'2020/01/02 03:04:05'",
+            )
+        ),
     ],
 )
 def test_a_value_that_does_not_fit_its_column(both_ways, package, kind, value):
@@ -293,3 +355,33 @@ def test_our_own_empty_buffers_are_read_back_from_flatgeobuf(cpu, tmp_path):
     assert "3 feature(s) have no geometry" in cpu.log
     with pytest.raises(QgsProcessingException, match="no feature with a location"):
         cpu("kmeans", INPUT=gone)
+
+
+@pytest.mark.parametrize("encoding", ["ISO-8859-1", "windows-1252", "windows-1251", "Shift_JIS"])
+def test_text_and_names_in_another_encoding(both_ways, provider, tmp_path, encoding):
+    word = {"windows-1251": "Улица", "Shift_JIS": "通り", "windows-1252": "€œß"}.get(
+        encoding, "Åñé"
+    )
+    texts = [[f"{word} {row}", "plain", None, word * 9][row % 4] for row in range(200)]
+    layer = points([(n, 0) for n in range(200)], n=list(range(200)), **{word: texts})
+    path = str(tmp_path / "a.shp")
+    options = QgsVectorFileWriter.SaveVectorOptions()
+    options.driverName, options.fileEncoding = "ESRI Shapefile", encoding
+    QgsVectorFileWriter.writeAsVectorFormatV3(layer, path, layer.transformContext(), options)
+    assert word.encode(encoding) in (tmp_path / "a.dbf").read_bytes()
+    assert [row[-1] for row in rows(path)] == texts and layer_of(path).fields().names()[-1] == word
+    # Python and Qt disagree on a few letters of the encodings with several bytes.
+    assert both_ways(path) == (encoding != "Shift_JIS")
+
+
+@pytest.mark.parametrize("ids", [[7, 3, 900], [1, 1, 2], ["a", "b", "c"], [5, None, "x"]])
+def test_geojson_with_ids_of_its_own(both_ways, provider, tmp_path, ids):
+    features = [
+        {"type": "Feature", "properties": {"n": row}, "geometry": mapping(Point(row, 0))}
+        | ({} if own is None else {"id": own})
+        for row, own in enumerate(ids)
+    ]
+    (path := tmp_path / "a.geojson").write_text(
+        json.dumps({"type": "FeatureCollection", "features": features})
+    )
+    both_ways(str(path))

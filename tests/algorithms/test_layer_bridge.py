@@ -115,7 +115,7 @@ def test_attributes_come_through_as_in_qgis_own_buffer(cpu, tmp_path, source, ta
     assert sorted(found[1], key=repr) == sorted(expected[1], key=repr)
     assert found[1] == expected[1] or target == "fgb"  # There QGIS lets the index reorder rows.
     if "moment" not in columns:
-        is_known = source in BULK and source not in ("shp", "csv")  # These two have dates.
+        is_known = source not in (None, "csv")  # A CSV file's dates cannot be checked.
         assert ("read from its file in bulk" in cpu.log) == (cpu.is_bulk and is_known)
         assert ("row(s) in bulk" in cpu.log) == (cpu.is_bulk and target in BULK)
 
@@ -224,7 +224,9 @@ def test_what_the_file_does_not_hold_is_honoured(cpu, tmp_path, qgis_new_project
         processing.run("native:buffer", {"INPUT": given, "OUTPUT": "memory:"})["OUTPUT"]
     )
     assert describe(cpu("buffer", INPUT=given)) == expected
-    assert ("from its file in bulk" in cpu.log) == (cpu.is_bulk and change in ("none", "crs"))
+    assert ("from its file in bulk" in cpu.log) == (
+        cpu.is_bulk and change not in ("edit", "virtual", "join")
+    )
     layer.rollBack()
 
 

@@ -22,7 +22,7 @@ from .run import Run
 from .tool import Tool
 
 if TYPE_CHECKING:
-    from ...layers.vector.columns import Batch
+    from ...layers.vector.batch import Batch
     from ...layers.vector.schema import Schema
 
 _EMPTY_WKB_BYTES = 9
@@ -41,7 +41,10 @@ class PolygonTool(Tool):
     """The expected number of output rows. `polygons` sets it where it can tell."""
 
     def polygons(self, run: Run) -> tuple[Schema, Iterable[Batch]]:
-        """Return the output's schema and rows. Each row has the id of its input feature."""
+        """Return the output's schema and rows.
+
+        Each row has the id of its input feature, and carries the output's columns.
+        """
         raise NotImplementedError
 
     def present(self, run: Run, schema: Schema) -> None:
@@ -59,7 +62,7 @@ class PolygonTool(Tool):
         output.likely_rows = self.likely_rows
         with output.open(schema) as write:
             for batch in batches:
-                write(batch.geometries, batch.columns)
+                write(batch.geometries, batch.carried)
         self.present(run, schema)
 
     def initAlgorithm(self, config: dict[str, Any] | None = None) -> None:

@@ -13,6 +13,8 @@ from qgis.core import (
     QgsMapLayer,
     QgsProcessingAlgorithm,
     QgsProcessingContext,
+    QgsProcessingFeatureSource,
+    QgsProcessingFeatureSourceDefinition,
     QgsProcessingFeedback,
     QgsProcessingParameterField,
     QgsProperty,
@@ -94,6 +96,7 @@ class Run(ParameterValues):
         self.job = compute.Job(backend, monitor=monitor, settings=Settings.load(prepared.settings))
         self.outputs = Outputs(self, self.job, prepared, carries)
         self._stylers: dict[str, StylePostProcessor] = {}
+        self._sources: dict[str, QgsProcessingFeatureSource | None] = {}
         self._subjects: dict[str, str] = {}
         self._names = ResultNames(self, prepared, named_by)
         self.shown = self.layer_name = self._names.shown
@@ -141,9 +144,8 @@ class Run(ParameterValues):
 
     def source(self, name: str, needs_geometry: bool = True) -> VectorInput:
         origin = self._origins.get(name)
-        points = self._point_tables.get(name)
         try:
-            source = points.source(self.context) if points else self._get("Source", name)
+            source = self._opened(name)
         except Exception as error:
             if error.args != ("unknown",):  # This is all that QGIS 3.40 says of such a layer.
                 raise
@@ -161,12 +163,30 @@ class Run(ParameterValues):
         layer = layers.vector.source.VectorInput(
             source, origin, space, expressions, self.job, needs_geometry
         )
-        layer.point_table = points
+        layer.point_table = self._point_tables.get(name)
         layer.is_replaced = name in self.outputs.replaced_inputs
         layer.below_limit = self.optional_number("BELOW_LIMIT")
         layer.missing_value = self.optional_number("MISSING_VALUE")
         layer.takes_missing_value = self.declares("MISSING_VALUE")
         return layer
+
+    def _opened(self, name: str) -> QgsProcessingFeatureSource | None:
+        """Return an input's feature source, which is opened once, since that may read it all."""
+        if name in self._sources:
+            return self._sources[name]
+        origin, value = self._origins.get(name), self.parameters.get(name)
+        source: QgsProcessingFeatureSource | None
+        if points := self._point_tables.get(name):
+            source = points.source(self.context)
+        elif (
+            origin and origin.selection and isinstance(value, QgsProcessingFeatureSourceDefinition)
+        ):
+            whole = QgsProcessingFeatureSourceDefinition(value)
+            whole.selectedFeaturesOnly = False
+            source = self.algorithm.parameterAsSource({name: whole}, name, self.context)
+        else:
+            source = self._get("Source", name)
+        return self._sources.setdefault(name, source)
 
     def optional_source(self, name: str) -> VectorInput | None:
         """Open a vector input, or return None if it is unset or not a parameter of this tool."""

@@ -12,7 +12,7 @@ from ...compute._arrays import Array
 from ...compute.wkb import Wkb
 from ...layers.crs.measure import Measure
 from ...layers.vector import geometry
-from ...layers.vector.columns import Batch
+from ...layers.vector.batch import Batch
 from ...runtime.job import Job
 from ._dissolving import SHARE_BEFORE_DISSOLVING
 

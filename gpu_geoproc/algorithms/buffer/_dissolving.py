@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ...compute._arrays import Array
 from ...compute.wkb import Wkb
 from ...layers.vector import geometry
-from ...layers.vector.columns import Batch
-from ...layers.vector.source import VectorInput
+from ...layers.vector.batch import Batch
 from ...runtime.job import Job
 
 SHARE_BEFORE_DISSOLVING = 0.3
@@ -18,12 +18,7 @@ SHARE_BEFORE_DISSOLVING = 0.3
 _MOST_HELD_BYTES = 100 << 20  # More would keep a cancel waiting while it is sorted.
 
 
-def key_columns(source: VectorInput, names: list[str]) -> list[int]:
-    """Return the positions of these fields in a batch that has all the source's fields."""
-    return [source.fields.indexOf(source.field(name).name()) for name in names]
-
-
-def dissolved(batches: Iterable[Batch], keys: list[int], job: Job) -> Iterator[Batch]:
+def dissolved(batches: Iterable[Batch], keys: Sequence[int], job: Job) -> Iterator[Batch]:
     """Yield the union of each group of rows that are alike in the key columns.
 
     It has the attributes of the group's first feature.
@@ -60,7 +55,7 @@ def dissolved(batches: Iterable[Batch], keys: list[int], job: Job) -> Iterator[B
         yield Batch.join(firsts).with_geometries(unions)
 
 
-def group_numbers(batch: Batch, keys: list[int], numbers: dict[tuple[str, ...], int]) -> Array:
+def group_numbers(batch: Batch, keys: Sequence[int], numbers: dict[tuple[str, ...], int]) -> Array:
     """Return each row's group, by its values in the key columns. New groups join `numbers`."""
     if not keys:
         return np.full(len(batch), numbers.setdefault((), 0))
@@ -68,7 +63,7 @@ def group_numbers(batch: Batch, keys: list[int], numbers: dict[tuple[str, ...], 
     return np.array([numbers.setdefault(row, len(numbers)) for row in rows])
 
 
-def dissolved_rings(batches: Iterable[Batch], keys: list[int], job: Job) -> Iterator[Batch]:
+def dissolved_rings(batches: Iterable[Batch], keys: Sequence[int], job: Job) -> Iterator[Batch]:
     """Dissolve rings that are alike in the keys, and remove their overlaps.
 
     A place belongs to the innermost ring that reaches it. The batches hold each ring with all that
@@ -90,5 +85,5 @@ def dissolved_rings(batches: Iterable[Batch], keys: list[int], job: Job) -> Iter
             shapes[rows] = shapely.difference(whole, inside)
             if level < depth.max():
                 taken[sets[rows]] = shapely.union(whole, inside)
-        rings = Batch(batch.ids, geometry.from_shapely(shapes), batch.columns[:-1])
+        rings = replace(batch, geometries=geometry.from_shapely(shapes), columns=batch.columns[:-1])
         yield rings[np.lexsort([ring, ring == 0, sets])]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...compute._arrays import Array, offsets_of, owners_of, weighted_slices
-from ...layers.vector.columns import Batch
+from ...layers.vector.batch import Batch
 from ...runtime.errors import InputError
 
 _MOST_RINGS = 100_000

@@ -18,7 +18,7 @@ from ...compute.zones.plan import ZoneBuilder, cover_of, paths_of
 from ...layers.crs.coordinates import CoordinateSpace
 from ...layers.crs.measure import Measure
 from ...layers.crs.reprojection import paths_on
-from ...layers.vector.columns import Batch
+from ...layers.vector.batch import Batch
 from ...layers.vector.shapes import in_id_order, sample_of
 from ...layers.vector.source import VectorInput
 from ...runtime.errors import InputError
@@ -67,14 +67,15 @@ class LayerZoneBuilder:
 
         self._builder.erase(geometries, None if own.crs == space.crs else reproject)
 
-    def zones(self, keys: list[int], title: str) -> Batch:
-        """Return a row for each zone. Features that are equal in the key columns share one.
+    def zones(self, title: str) -> Batch:
+        """Return a row for each zone. Features that are equal in their columns share one.
 
         `title` names the input in an error.
         """
         if not self._has_geometry:
             raise InputError(f"{title} has no geometry. Check that its features have a location.")
         features = self._features
+        keys = range(len(features.columns))
         numbers = group_numbers(features, keys, {}) if keys else np.arange(len(features))
         polygons, is_placed = self._builder.build(
             numbers, lambda rows: f"feature {listed(features.ids[rows].tolist())}"

@@ -14,7 +14,7 @@ from ..base.polygon_tool import PolygonTool
 from ..base.run import Run
 
 if TYPE_CHECKING:
-    from ...layers.vector.columns import Batch
+    from ...layers.vector.batch import Batch
     from ...layers.vector.schema import Schema
 
 # How a layer name words each choice of SIDE.
@@ -105,7 +105,7 @@ class Buffer(PolygonTool):
 
     def polygons(self, run: Run) -> tuple[Schema, Iterable[Batch]]:
         from ._buffering import BufferStream
-        from ._dissolving import dissolved, key_columns
+        from ._dissolving import dissolved
 
         source = run.source("INPUT")
         measure = run.measure(source.space)
@@ -121,17 +121,18 @@ class Buffer(PolygonTool):
             side=styles.SIDES[run.choice("SIDE")],
             frame=stream.frame,
         )
-        keys = key_columns(source, run.field_names("DISSOLVE_FIELDS"))
+        keys = run.field_names("DISSOLVE_FIELDS")
         dissolves = run.flag("DISSOLVE") or bool(keys)
         separates = run.flag("SEPARATE_DISJOINT")
 
-        batches = source.batches(source.fields.names(), {"distance": run.data_defined("DISTANCE")})
+        settings = {"distance": run.data_defined("DISTANCE")}
+        batches = source.batches(keys, settings, carried=source.fields)
         shapes = (stream.shapes(batch, batch.settings["distance"]) for batch in batches)
 
         self.likely_rows = 0 if dissolves else source.count
         results = stream.buffered(shapes, source.count, options, dissolves)
         if dissolves:
-            results = dissolved(results, keys, run.job)
+            results = dissolved(results, range(len(keys)), run.job)
         if separates:
             results = map(layers.vector.geometry.split_multipolygons, results)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING, ClassVar
 
 from qgis.core import Qgis, QgsField
@@ -15,7 +16,7 @@ from ..base.result_names import number_text, shortened
 from ..base.run import Run
 
 if TYPE_CHECKING:
-    from ...layers.vector.columns import Batch
+    from ...layers.vector.batch import Batch
     from ...layers.vector.schema import Schema
 
 
@@ -89,7 +90,7 @@ class MultiRingBuffer(PolygonTool):
 
     def polygons(self, run: Run) -> tuple[Schema, Iterable[Batch]]:
         from ._buffering import BufferStream
-        from ._dissolving import dissolved_rings, key_columns
+        from ._dissolving import dissolved_rings
         from ._rings import RingLayout
 
         source = run.source("INPUT")
@@ -108,9 +109,9 @@ class MultiRingBuffer(PolygonTool):
             if listed
             else {"rings": run.data_defined("RINGS"), "step": run.data_defined("DISTANCE")}
         )
-        keys = key_columns(source, run.field_names("DISSOLVE_FIELDS"))
+        keys = run.field_names("DISSOLVE_FIELDS")
         rings = RingLayout(listed, run.flag("OUTSIDE_ONLY"), run.flag("DISSOLVE") or bool(keys))
-        batches = source.batches(source.fields.names(), settings)
+        batches = source.batches(keys, settings, carried=source.fields)
         shapes = (stream.shapes(*rows) for batch in batches for rows in rings.rows(batch))
 
         count = source.count * (len(listed) or int(settings["rings"].value))
@@ -122,9 +123,10 @@ class MultiRingBuffer(PolygonTool):
         self.likely_rows = 0 if rings.will_dissolve else count
         results = stream.buffered(shapes, count, options, rings.will_dissolve)
         if rings.will_dissolve:
-            results = dissolved_rings(results, keys, run.job)
+            results = dissolved_rings(results, range(len(keys)), run.job)
             if rings.is_outside_only:  # Ring 0 was needed only to be cut out of the others.
                 results = (batch[batch.columns[-2].nonzero()[0]] for batch in results)
+        results = (replace(b, carried=[*b.carried, *b.columns[-2:]]) for b in results)
 
         columns = layers.vector.columns
         added = (

@@ -47,18 +47,15 @@ class Zones(Tool):
         ]
 
     def execute(self, run: Run) -> None:
-        from ._dissolving import key_columns
         from ._zoning import LayerZoneBuilder
 
         job = run.job
         source = run.source("INPUT")
         measure = run.measure(source.space)
-        field = run.text("FIELD")
-        keys = key_columns(source, [field] if field else [])
         distance = run.number("DISTANCE")
         measure.check_units(run.title("DISTANCE"), distance)
         with job.stage(0, 0.05):
-            features = source.read(source.fields.names())
+            features = source.read(run.field_names("FIELD"), carried=source.fields)
             builder = LayerZoneBuilder(
                 features, measure, distance, run.optional_number("TOLERANCE"), job
             )
@@ -66,10 +63,10 @@ class Zones(Tool):
                 builder.erase(erase)
 
         with job.stage(0.05, 0.97):
-            zones = builder.zones(keys, source.title)
+            zones = builder.zones(source.title)
 
         schema = source.schema_with(source.fields, Qgis.WkbType.MultiPolygon)
         with run.vector_output("OUTPUT").open(schema) as write:
-            write(zones.geometries, zones.columns)
+            write(zones.geometries, zones.carried)
         subject = f"{run.shown('DISTANCE')} {run.unit} round {run.layer_name('INPUT')}"
         run.present("OUTPUT", layers.styles.renderers.patchwork, subject=subject)

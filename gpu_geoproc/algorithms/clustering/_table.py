@@ -39,12 +39,11 @@ class FeatureTable:
         self._names = [source.field(name).name() for name in columns.features]
         if not self._names:
             source.refuse_mislabelled_degrees()
-        self._batch = source.read(source.fields.names())
+        used = [*self._names, *filter(None, [columns.weight])]
+        self._batch = source.read(used, carried=source.fields)
 
         def numbers(name: str) -> Array:
-            return source.numbers(
-                self._batch.columns[source.fields.indexOf(source.field(name).name())], name
-            )
+            return source.numbers(self._batch.columns[used.index(name)], name)
 
         self._uses_lonlat = self._space.is_stretched_over(source.extents())
         width = self._space.world_width if self._uses_lonlat else 0

@@ -33,7 +33,7 @@ def write_residuals(destination: Destination, samples: SampleLayer, estimates: A
             values |= {f"{name}_predicted": predicted, f"{name}_residual": predicted - observed}
     ours = QgsField("feature_id", LONG), *(QgsField(name, REAL) for name in values)
     fields = unique_fields(*ours, *given.source.fields)
-    own = [column[samples.rows] for column in batch.columns]
+    own = [column[samples.rows] for column in batch.carried]
     with destination.open(Schema(fields, Qgis.WkbType.Point, samples.space.crs)) as write:
         columns = [batch.ids[samples.rows], *map(nullable, values.values()), *own]
         write(wkb.from_points(samples.points), columns)

@@ -53,13 +53,14 @@ class SampleLayer:
             raise InputError(
                 f"{source.title} has no Z coordinates. Choose the field that holds the values."
             )
-        wanted = source.fields.names() if keeps_all else fields
         with job.stage(0, 0.1):
-            self.batch = batch = source.read(wanted)
+            self.batch = batch = source.read(fields, carried=source.fields if keeps_all else ())
 
         xyz, rows = geometry.vertices(batch)
         if fields:
-            columns = [source.numbers(batch.columns[wanted.index(n)], n)[rows] for n in fields]
+            columns = [
+                source.numbers(*pair)[rows] for pair in zip(batch.columns, fields, strict=True)
+            ]
         else:
             columns = [source.without_codes(xyz[:, 2], "The Z coordinate")]
         values = np.column_stack(columns)

@@ -33,8 +33,7 @@ class TargetPoints:
         self._source = source
         self._monitor = job.monitor
         self._observed_name = observed
-        names = source.fields.names()
-        self._batch = batch = source.read(names)
+        self._batch = batch = source.read([observed] if observed else [], carried=source.fields)
         xyz = geometry.single_points(batch.geometries, batch.ids, source.title)
         points = source.points_on(samples.space, xyz)
         is_placed = np.isfinite(samples.measure.located(points)[:, 1])
@@ -45,8 +44,7 @@ class TargetPoints:
             job.monitor.info(f"{outside:,} point(s) lie outside the mask, and have no estimate.")
         self.points = points[self._is_wanted]
         if observed:
-            column = batch.columns[names.index(source.field(observed).name())]
-            numbers = source.numbers(column, observed)
+            numbers = source.numbers(batch.columns[0], observed)
             self._observed = numbers[self._is_wanted]
             if count := samples.count_on_samples(self.points[~np.isnan(self._observed)]):
                 job.monitor.warn(

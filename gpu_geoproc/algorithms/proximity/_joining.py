@@ -11,13 +11,13 @@ from qgis.core import Qgis, QgsField
 from ...compute._arrays import Array, offsets_of, owners_of, spread
 from ...compute.proximity import Matches
 from ...layers.crs.measure import Measure
+from ...layers.vector.batch import Batch
+from ...layers.vector.carried import Carried, by_field, picked
 from ...layers.vector.columns import (
     INTEGER,
     REAL,
-    Batch,
     field_with_unit,
     nullable,
-    picked,
     renamed,
     unique_fields,
 )
@@ -49,6 +49,7 @@ class JoinWriter:
         self._inputs = inputs
         self._layer_search = layer_search
         self._measure = measure
+        self._copied = by_field(layer_search.targets.batch.carried)
         self._fields = unique_fields(
             *inputs.fields,
             *(renamed(field, join.prefix + field.name()) for field in join.copied),
@@ -112,7 +113,7 @@ class JoinWriter:
             output.likely_rows = self._links * self._inputs.count // (self.joined + self.unjoined)
         if self._rest and len(unmatched):
             rest = batch[unmatched]
-            self._rest(rest.as_stored, rest.columns)
+            self._rest(rest.as_stored, rest.carried)
         if not (self._pairs or self._lines):
             return
         ends = self._layer_search.link_ends(batch.geometries, matches)
@@ -120,21 +121,21 @@ class JoinWriter:
             rows = owners_of(counts.clip(1) if self._join.keeps_unjoined else counts)
             added = self._added_columns(matches, ends, counts[rows] > 0)
             if (counts == 1).all():
-                self._pairs(batch.as_stored, batch.columns + added)
+                self._pairs(batch.as_stored, batch.carried + added)
             else:
                 for part in batches(batch.as_stored.sizes[rows]):
-                    own = [column[rows[part]] for column in batch.columns]
+                    own = [column[rows[part]] for column in batch.carried]
                     self._pairs(batch.as_stored[rows[part]], own + [c[part] for c in added])
         if self._lines:
             rows = matches.inputs
             added = self._added_columns(matches, ends, np.ones(len(rows), bool))
             lines = link_lines(ends, matches.distances, self._measure)
-            self._lines(lines, [column[rows] for column in batch.columns] + added)
+            self._lines(lines, [column[rows] for column in batch.carried] + added)
 
-    def _added_columns(self, matches: Matches, ends: LinkEnds, is_pair: Array) -> list[Array]:
+    def _added_columns(self, matches: Matches, ends: LinkEnds, is_pair: Array) -> list[Carried]:
         """Return the copied fields and the link's numbers, with NULL in rows that are no pair."""
         targets = spread(matches.targets, is_pair, -1)
-        copied = [picked(column, targets) for column in self._layer_search.targets.batch.columns]
+        copied = [picked(column, targets) for column in self._copied]
         ranks = np.arange(1, len(matches.targets) + 1) - offsets_of(matches.counts)[matches.inputs]
         values = [matches.distances / self._measure.factor, *ends.starts.T, *ends.ends.T]
         if self._join.has_bearing:

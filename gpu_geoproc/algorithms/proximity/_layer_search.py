@@ -15,7 +15,7 @@ from ...compute._edge_search.matches import InputBatch, Matches, ProximitySearch
 from ...layers.crs.measure import Measure
 from ...layers.crs.reprojection import wrapped_near
 from ...layers.vector import geometry, shapes
-from ...layers.vector.columns import Batch
+from ...layers.vector.batch import Batch
 from ...layers.vector.source import VectorInput
 from ...runtime.job import Job
 

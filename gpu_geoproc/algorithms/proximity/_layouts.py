@@ -13,7 +13,8 @@ from ...compute import wkb
 from ...compute._arrays import Array, owners_of, spread
 from ...compute._edge_search.matches import Matches
 from ...compute.distance.table import Blocks, DistanceTable, dense_blocks
-from ...layers.vector.columns import LONG, field_with_unit, nullable, picked, renamed, unique_fields
+from ...layers.vector.carried import picked
+from ...layers.vector.columns import LONG, field_with_unit, nullable, renamed, unique_fields
 from ...layers.vector.destination import Destination, Schema
 from ._layer_search import LinkEnds, link_lines
 from ._matrix import MatrixLayers

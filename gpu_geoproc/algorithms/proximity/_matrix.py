@@ -13,7 +13,7 @@ from ...compute._arrays import Array
 from ...compute._edge_search.matches import InputBatch, Matches, ProximitySearch
 from ...compute.distance.table import LocatedPoints
 from ...layers.crs.measure import Measure
-from ...layers.vector.columns import Batch
+from ...layers.vector.batch import Batch
 from ...layers.vector.shapes import TargetLayer, in_id_order, ranks_among
 from ...layers.vector.source import VectorInput
 from ...runtime.errors import InputError

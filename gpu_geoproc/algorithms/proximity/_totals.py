@@ -10,7 +10,8 @@ from qgis.core import QgsField, QgsFields
 from ...compute._arrays import Array
 from ...compute.proximity import Summary
 from ...layers.crs.measure import Measure
-from ...layers.vector.columns import LONG, REAL, Batch, nullable, unique_fields
+from ...layers.vector.batch import Batch
+from ...layers.vector.columns import LONG, REAL, nullable, unique_fields
 from ...layers.vector.shapes import TargetLayer
 from ...layers.vector.source import VectorInput
 from ...runtime.errors import InputError

@@ -108,11 +108,11 @@ class JoinByNearest(Tool):
         if join.nearest < 1:
             raise InputError(f"'{run.title('NEIGHBORS')}' is {join.nearest}. Give 1 or more.")
         with job.stage(0, 0.1):
-            batch = others.read([field.name() for field in join.copied])
+            batch = others.read(carried=join.copied)
         targets = layers.vector.shapes.TargetLayer(others, batch, measure, job.monitor)
         layer_search = LayerSearch(inputs, targets, measure, job)
 
-        input_batches = layer_search.input_batches(inputs.batches(inputs.fields.names()), limit)
+        input_batches = layer_search.input_batches(inputs.batches(carried=inputs.fields), limit)
         with job.stage(0.1, 1), ExitStack() as files:
             writer = JoinWriter(join, inputs, layer_search, measure)
             with job.stage(0, 0):

@@ -66,7 +66,7 @@ class NearbySummary(Tool):
             inputs, targets, measure, job, _totals.values_of(targets, names, job.monitor)
         )
 
-        batches = inputs.batches(inputs.fields.names(), {"distance": distance})
+        batches = inputs.batches([], {"distance": distance}, carried=inputs.fields)
         input_batches = (
             layer_search.input_batch(*pair)
             for pair in _totals.with_distances(batches, inputs.title, distance.title, measure)
@@ -78,7 +78,8 @@ class NearbySummary(Tool):
             for part, summary in layer_search.search.totals(input_batches, inputs.count):
                 batch = part.inputs.batch[part.rows]
                 write(
-                    batch.as_stored, batch.columns + _totals.columns_of(summary, part.is_searched)
+                    batch.as_stored,
+                    [*batch.carried, *_totals.columns_of(summary, part.is_searched)],
                 )
 
         layer_search.warn_of_lost_parts()

@@ -43,8 +43,8 @@ class RoadLayer:
         self._job = job
         source.space.require_crs()
         source.refuse_mislabelled_degrees()
-        source.field(ways.field)
-        self.batch = batch = source.read(source.fields.names(), settings)
+        used = [ways.field] if ways.field else []
+        self.batch = batch = source.read(used, settings, carried=source.fields)
         self._measure = Measure(source.space, _AUTOMATIC, _METRES, job.monitor, source.extents())
         self.metric = self._measure.metric
         for key, most, advice in (
@@ -77,8 +77,7 @@ class RoadLayer:
             if any(values):
                 raise InputError("The direction values need a DIRECTION_FIELD. Choose one.")
             return directions
-        column = self.batch.columns[self.source.fields.lookupField(ways.field)]
-        texts = np.array([text.casefold() for text in as_texts(column)])
+        texts = np.array([text.casefold() for text in as_texts(self.batch.columns[0])])
         named = {value: way for way, value in zip(_DIRECTIONS, values, strict=True) if value}
         meanings = named or _USUAL_VALUES
         for value, direction in meanings.items():

@@ -14,6 +14,7 @@ from ...compute.traffic import Flows, Journeys, Network, Simulation
 from ...compute.traffic.demand import STATUSES
 from ...compute.traffic.report import TrafficReport
 from ...layers.vector import geometry
+from ...layers.vector.carried import by_field
 from ...layers.vector.columns import (
     DATE_TIME,
     INTEGER,
@@ -73,11 +74,12 @@ def write_flows(
     kind = QgsWkbTypes.linearType(source.wkb_type)
     schema = source.schema_with(unique_fields(*kept, *added), kind, repeats_rows=True)
     schema = replace(schema, may_vary=source.may_vary)
-    columns = [*batch.columns, *columns]
+    own = list(batch.carried)
     if schema.keeps_keys is None:  # A temporary layer with repeated keys could not be saved.
-        columns[schema.fields.lookupField("fid")] = np.arange(1, len(batch) + 1)
+        own = [*by_field(own)]
+        own[schema.fields.lookupField("fid")] = np.arange(1, len(batch) + 1)
     with destination.open(schema, len(batch)) as write:
-        write(wkb.Wkb.from_bytes(shapes), columns)
+        write(wkb.Wkb.from_bytes(shapes), own + columns)
 
 
 def write_trips(
@@ -153,7 +155,7 @@ def write_positions(
         field_with_unit("speed", "km/h"),
         field_with_unit("azimuth", "°"),
     )
-    schema = Schema(fields, Qgis.WkbType.Point, roads.source.space.crs, has_utc_times=True)
+    schema = Schema(fields, Qgis.WkbType.Point, roads.source.space.crs)
     with destination.open(schema) as write:
         for frame in map(simulation.positions, simulation.run()):
             if count := len(frame.vehicles):

@@ -15,7 +15,8 @@ from ...compute._arrays import Array, paired
 from ...compute._visibility.core.placed import OffTerrainError
 from ...compute.viewshed import Observers, relocated
 from ...layers.vector import geometry
-from ...layers.vector.columns import Batch, unique_fields
+from ...layers.vector.batch import Batch
+from ...layers.vector.columns import unique_fields
 from ...layers.vector.destination import Destination, Schema
 from ...layers.vector.shapes import sample_of
 from ...layers.vector.source import DataDefinedNumber, VectorInput
@@ -97,6 +98,8 @@ def read_points(
     settings: PointSettings,
     job: Job,
     spacing: float | None = None,
+    *,
+    will_be_written: bool = False,
 ) -> ScenePoints:
     """Read a layer of points or lines onto the DEM's map, with these fields and settings.
 
@@ -107,7 +110,7 @@ def read_points(
         "Use Centroids or Polygons to lines first",
     )
     with job.stage(0, 0.05):
-        batch = source.read(fields, settings)
+        batch = source.read(fields, settings, carried=source.fields if will_be_written else ())
     if scene.space.crs != source.space.crs:
         source.check_crs_for(scene.space, sample_of(batch.geometries))
     spacing = spacing or min(scene.cell_sides)
@@ -121,8 +124,7 @@ def read_points(
     if source.kind == Qgis.GeometryType.Line:
         job.monitor.info(f"{source.title} gives {len(rows):,} points, {spacing:g} m apart.")
     # The geometries are dropped, since a line's would be copied for each of its points.
-    features = batch.with_geometries(wkb.Wkb.from_bytes([None] * len(batch)))
-    return ScenePoints(xy, features[rows], source)
+    return ScenePoints(xy, batch.without_geometries()[rows], source)
 
 
 def read_structures(
@@ -218,7 +220,7 @@ def write_points(
 ) -> list[str]:
     """Write points with their attributes and the `added` fields, and return those fields' names.
 
-    The points must have been read with all their layer's fields first.
+    The points must have been read with `will_be_written`.
     """
     source = points.source
     features = points.features
@@ -231,9 +233,7 @@ def write_points(
             source.schema_with(fields, Qgis.WkbType.Point, repeats_rows=repeats), crs=crs
         )
     with destination.open(schema) as write:
-        write(
-            points_as_wkb(points.xy), [*features.columns[:kept], *(column for _, column in added)]
-        )
+        write(points_as_wkb(points.xy), [*features.carried, *(column for _, column in added)])
     return list(fields.names()[kept:])
 
 

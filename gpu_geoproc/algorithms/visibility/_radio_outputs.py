@@ -14,6 +14,8 @@ from ...compute._visibility.radio.api import RadioNetwork, Receivers, Signals
 from ...compute._visibility.radio.pieces import NO_SERVER
 from ...layers.raster.writer import Band, CellType
 from ...layers.vector import columns, geometry
+from ...layers.vector.batch import Batch
+from ...layers.vector.carried import picked
 from ...layers.vector.destination import Destination
 from ...layers.vector.extended import write_extended
 from ...layers.vector.source import VectorInput
@@ -31,7 +33,7 @@ class ReceiverLayer:
     """A layer of receivers, whose features all keep their rows, geometries and CRS."""
 
     source: VectorInput
-    features: columns.Batch
+    features: Batch
     has_place: Array
     """Which features have a geometry."""
     points: Receivers
@@ -50,7 +52,7 @@ class RadioSummary:
 def read_receivers(source: VectorInput, scene: Scene, job: Job) -> ReceiverLayer:
     source.require_points()
     with job.stage(0, 0.05):
-        features = source.read(source.fields.names())
+        features = source.read(carried=source.fields)
     xyz = geometry.single_points(features.geometries, features.ids, source.title)
     points = Receivers(scene.terrain, *scene.positions(source.points_on(scene.space, xyz)))
     return ReceiverLayer(source, features, ~np.isnan(xyz[:, 0]), points)
@@ -151,12 +153,12 @@ def write_receivers(
     def measure(name: str, unit: str, values: Array) -> tuple[QgsField, Array]:
         return columns.field_with_unit(name, unit), columns.nullable(values)
 
-    server_names = columns.picked(columns.objects(labels.names), signals.servers)
+    server_names = picked(columns.objects(labels.names), signals.servers)
     over_void = columns.nullable(signals.over_void, signals.servers == NO_SERVER)
     added = [
         measure("level", "dBm", signals.levels),
         measure("margin", "dB", margins),
-        (QgsField("server", columns.LONG), columns.picked(labels.numbers, signals.servers)),
+        (QgsField("server", columns.LONG), picked(labels.numbers, signals.servers)),
         (QgsField("server_name", columns.TEXT), server_names),
         measure("distance", "m", signals.distances),
         measure("azimuth", "°", signals.azimuths),

@@ -142,7 +142,7 @@ def read_candidates(
     """Read and check the layer of candidates with all its fields, or else make a shortlist."""
     if source := given.candidates:
         points = read_points(
-            scene, source, source.fields.names(), given.settings, job, given.spacing
+            scene, source, [], given.settings, job, given.spacing, will_be_written=True
         )
         points = points[in_id_order(points.features)]  # The first wins a tie.
     else:

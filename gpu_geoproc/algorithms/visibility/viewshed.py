@@ -119,8 +119,8 @@ def _read_observers(run: Run, scene: Scene) -> ScenePoints:
     if run.is_set("OBSERVER"):
         return map_points(np.array([run.point("OBSERVER", scene.space.crs)]), settings)
     source = run.source("OBSERVERS")
-    fields = source.fields.names() if run.is_set("OUTPUT_OBSERVERS") else []
-    fields += run.field_names("OBSERVER_ID")
+    fields, spacing = run.field_names("OBSERVER_ID"), run.optional_number("OBSERVER_SPACING")
+    is_written = run.is_set("OUTPUT_OBSERVERS")
     return read_points(
-        scene, source, fields, settings, run.job, run.optional_number("OBSERVER_SPACING")
+        scene, source, fields, settings, run.job, spacing, will_be_written=is_written
     )

@@ -28,7 +28,7 @@ from ...compute.wkb import Wkb
 from ...runtime.kernels import device
 from ...runtime.kernels.device import host_address
 from . import sql
-from .loader import BEGIN_WITHOUT_JOURNAL, BlobColumn, Column, TextColumn
+from .loader import BEGIN_WITHOUT_JOURNAL, BlobColumn, BytesColumn, Column, TextColumn
 
 _PROGRAM = device.Program(__file__, "insert.cpp")
 _READ_WRITE, _NO_MUTEX = 0x2, 0x8000
@@ -211,6 +211,11 @@ class SqliteColumn:
 def _sqlite_column(column: Column) -> SqliteColumn:
     if isinstance(column, BlobColumn):
         return _of_blobs(column)
+    if isinstance(column, BytesColumn):
+        kinds = np.where(column.is_null, _NULL, _TEXT if column.is_text else _BLOB)
+        cells = _of_blobs(BlobColumn(column.cells))
+        # An empty value needs an address too, or it would be NULL.
+        return replace(cells, kinds=kinds, data=cells.data if len(column.cells.data) else kinds)
     if isinstance(column, TextColumn):
         values = column.values
         if values.dtype == object:

@@ -37,7 +37,28 @@ class BlobColumn:
     head_sizes: Array | None = None
 
 
-Column = Array | TextColumn | BlobColumn
+@dataclass(frozen=True)
+class BytesColumn:
+    """A column of BLOBs, or of text in UTF-8 without NUL characters."""
+
+    cells: Wkb
+    is_null: Array
+    is_text: bool
+
+    def tolist(self) -> list[Any]:
+        """Return each row as `str` or `bytes`, with None for NULL."""
+        cells = self.cells
+        if self.is_text:
+            joined = np.insert(cells.data, cells.offsets[1:-1], 0).tobytes().decode()
+            values: list[Any] = joined.split("\0")[: len(cells)]
+        else:
+            values = [blob or b"" for blob in cells.to_bytes()]
+        for row in np.flatnonzero(self.is_null).tolist():
+            values[row] = None
+        return values
+
+
+Column = Array | TextColumn | BytesColumn | BlobColumn
 """A bare array holds numbers, which may be masked, or Python's values with None for NULL."""
 
 

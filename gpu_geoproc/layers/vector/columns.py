@@ -8,19 +8,20 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from itertools import repeat
+from operator import is_
 
 import numpy as np
 from qgis.core import QgsField, QgsFields
 from qgis.PyQt.QtCore import QMetaType
 
 from ...compute._arrays import Array
-from ...compute.wkb import Wkb
 from ...runtime.errors import InputError
 
 REAL, INTEGER, LONG = QMetaType.Type.Double, QMetaType.Type.Int, QMetaType.Type.LongLong
 TEXT, BOOLEAN, DATE = QMetaType.Type.QString, QMetaType.Type.Bool, QMetaType.Type.QDate
 DATE_TIME, TIME, MAP = QMetaType.Type.QDateTime, QMetaType.Type.QTime, QMetaType.Type.QVariantMap
+BINARY = QMetaType.Type.QByteArray
 NESTED = (MAP, QMetaType.Type.QVariantList, QMetaType.Type.QStringList)
 
 _NULL = np.array(None)
@@ -31,64 +32,6 @@ _GROUPED = re.compile(r"[+-]?\d{1,3}([,. '\u00a0\u202f]\d{3})+([.,]\d+)?")
 # These match laboratory results below a detection limit, and those that give no usable number.
 _BELOW = re.compile(r"\s*(?:<=?|≤)\s*([\d.,].*)")
 _WITHOUT_A_VALUE = re.compile(r"[<>≤≥].*\w|n\.?d\.?|bdl|bql|lo[dq]|not? detect(ed)?", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Batch:
-    """Consecutive features of a layer, as arrays with one row for each."""
-
-    ids: Array
-    geometries: Wkb
-    """The features' WKB. A `VectorInput` gives it normalised, and ready to compute on."""
-    columns: list[Array]
-    settings: dict[str, Array] = field(default_factory=dict)
-    """The values of data-defined parameters."""
-    originals: Wkb | None = None
-    """The geometries as the layer has them, if normalising changed any."""
-    is_invalid: Array | None = None
-    """A mask of the invalid geometries. Joining batches or replacing geometries drops it."""
-
-    @property
-    def as_stored(self) -> Wkb:
-        """The geometries as the layer has them, arcs and all, for an output that repeats them."""
-        return self.geometries if self.originals is None else self.originals
-
-    def with_geometries(self, geometries: Wkb) -> Batch:
-        return Batch(self.ids, geometries, self.columns, self.settings)
-
-    def __len__(self) -> int:
-        return len(self.ids)
-
-    def __getitem__(self, rows: Array | slice) -> Batch:
-        settings = {name: values[rows] for name, values in self.settings.items()}
-        originals = None if self.originals is None else self.originals[rows]
-        columns = [column[rows] for column in self.columns]
-        is_invalid = None if self.is_invalid is None else self.is_invalid[rows]
-        return Batch(
-            self.ids[rows], self.geometries[rows], columns, settings, originals, is_invalid
-        )
-
-    @classmethod
-    def join(cls, parts: Sequence[Batch]) -> Batch:
-        has_changed = any(part.originals is not None for part in parts)
-        return cls(
-            join_columns([part.ids for part in parts]),
-            Wkb.join([part.geometries for part in parts]),
-            [
-                join_columns(column)
-                for column in zip(*(part.columns for part in parts), strict=True)
-            ],
-            {
-                name: join_columns([part.settings[name] for part in parts])
-                for name in parts[0].settings
-            },
-            Wkb.join([part.as_stored for part in parts]) if has_changed else None,
-        )
-
-
-def row_count(geometries: Wkb | None, columns: Sequence[Array]) -> int:
-    """Return the number of rows that are handed to a writer, with geometry or without."""
-    return len(columns[0] if geometries is None else geometries)
 
 
 def objects(values: Iterable[object]) -> Array:
@@ -118,13 +61,10 @@ def nullable(values: Array, is_null: Array | None = None) -> Array:
 
 def nulls(column: Array) -> Array:
     """Return a mask of the rows that are NULL."""
-    return np.equal(column, _NULL) if column.dtype == object else np.ma.getmaskarray(column)
-
-
-def picked(column: Array, rows: Array) -> Array:
-    """Return the values of these rows, with NULL for a row of -1."""
-    values = column[rows]
-    return values if rows.min(initial=0) >= 0 else nullable(values, nulls(values) | (rows < 0))
+    if column.dtype != object:
+        return np.ma.getmaskarray(column)
+    # Qt calls a binary value that starts with a zero byte equal to None.
+    return np.fromiter(map(is_, column.tolist(), repeat(None)), bool, len(column))
 
 
 def to_numbers(column: Array, what: str) -> tuple[Array, list[str]]:

@@ -20,7 +20,6 @@ from qgis.core import (
     QgsWkbTypes,
 )
 
-from ...compute._arrays import Array
 from ...compute.wkb import Wkb
 from ...runtime.errors import OutputError
 from ...runtime.job import Job
@@ -35,7 +34,8 @@ from ..destinations.target import TargetFile
 from ..gdal_errors import gdal_warnings, writing
 from . import row_types, surfaces
 from .capacity import Capacity
-from .columns import row_count, unique_fields
+from .carried import Carried, Write, row_count
+from .columns import unique_fields
 from .file_write import FileWriter, drop_added_ending, encoding_for, file_writer, require_rows
 from .format_guards import FormulaGuard, LossGuard, TextFallback
 from .normalise import straightened
@@ -47,11 +47,9 @@ from .sink_write import MemoryWriter, RemappingWriter, SinkWriter, layer_to_appe
 __all__ = ["Destination", "Schema", "Write"]
 
 _WITH_CASE_IN_NAMES = ("GeoJSON", "GeoJSONSeq")
-_Rows = list[tuple[Wkb | None, Sequence[Array]]]
+_Rows = list[tuple[Wkb | None, Sequence[Carried]]]
 
 _Writer = FileWriter | PostgisWriter
-Write = Callable[[Wkb | None, Sequence[Array]], None]
-"""A function that appends rows, given their geometries (or None) and their columns."""
 
 _MOST_WARNINGS = 10
 
@@ -116,6 +114,8 @@ class Destination:
         ends if their geometry type is not yet known, or if QGIS must write them.
         """
         self.is_written = True
+        if self.place or schema.may_vary:
+            schema = schema.with_checked_keys()
         if not (schema.may_vary or isinstance(self.place, ProviderOutput)):
             with self._open_place(schema, total) as write:
                 yield write
@@ -156,7 +156,7 @@ class Destination:
         try:
             with self._filling(partial(self._memory_writer, schema), schema, total) as fill:
 
-                def write(geometries: Wkb | None, columns: Sequence[Array]) -> None:
+                def write(geometries: Wkb | None, columns: Sequence[Carried]) -> None:
                     nonlocal rows, size
                     sizes = bytes_in_memory(geometries if schema.has_geometry else None, columns)
                     rows += len(sizes)
@@ -194,16 +194,14 @@ class Destination:
             )
             with self._filling(start, schema, total) as fill:
 
-                def write(geometries: Wkb | None, columns: Sequence[Array]) -> None:
+                def write(geometries: Wkb | None, columns: Sequence[Carried]) -> None:
                     nonlocal rows
                     rows += row_count(geometries, columns)
                     if geometries and schema.has_geometry:
                         geometries = surfaces.as_multipolygons(geometries)
                         if isinstance(target, SpatialiteTable):
                             geometries = straightened(geometries)
-                    columns = fallback.columns(columns)
-                    losses.check(columns)
-                    fill(geometries, formulas.columns(columns))
+                    fill(geometries, formulas.columns(losses.checked(fallback.columns(columns))))
 
                 yield write
             with self._job.timing("writing"), writing(self._capacity.title):
@@ -286,6 +284,7 @@ class Destination:
         job = self._job
         capacity = self._capacity
         rows = 0
+        width = len(schema.fields) + 2
         warned: set[str] = set()
 
         @contextmanager
@@ -298,14 +297,14 @@ class Destination:
                     warned.add(warning)
                     job.monitor.warn(f"Writing {capacity.format}: {warning}")
 
-        def write(geometries: Wkb | None, columns: Sequence[Array]) -> None:
+        def write(geometries: Wkb | None, columns: Sequence[Carried]) -> None:
             nonlocal rows
             count = row_count(geometries, columns)
             shapes = geometries if schema.has_geometry else None
             if shapes:
                 capacity.require_storable(shapes, schema)
             sizes = shapes.sizes if shapes else np.zeros(count)
-            for part in batches(sizes, columns, writer.values_between_checks / (len(columns) + 2)):
+            for part in batches(sizes, columns, writer.values_between_checks / width):
                 if total is not None:
                     job.progress((rows + part.start) / total if total else 0)
                 with checked():

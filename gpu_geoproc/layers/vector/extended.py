@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from qgis.core import QgsField
 
 from ...compute._arrays import Array
-from .columns import Batch, unique_fields
+from .batch import Batch
+from .columns import unique_fields
 from .destination import Destination
 from .source import VectorInput
 
@@ -20,9 +21,9 @@ def write_extended(
 ) -> list[str]:
     """Write a layer's features with added columns, and return the names that those took.
 
-    `batch` must have all the source's fields.
+    `batch` must carry the source's fields.
     """
     fields = unique_fields(*source.fields, *(field for field, _ in added))
     with destination.open(source.schema_with(fields), len(batch)) as write:
-        write(batch.as_stored, [*batch.columns, *(column for _, column in added)])
+        write(batch.as_stored, [*batch.carried, *(column for _, column in added)])
     return list(fields.names()[len(source.fields) :])

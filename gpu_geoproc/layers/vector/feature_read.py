@@ -2,30 +2,47 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import islice
 
 import numpy as np
 from qgis.core import (
     Qgis,
+    QgsExpression,
     QgsExpressionContext,
     QgsFeature,
     QgsFeatureRequest,
     QgsField,
     QgsFields,
+    QgsGeometry,
     QgsProcessingFeatureSource,
     QgsProperty,
 )
-from qgis.PyQt.QtCore import QDate, QVariant
+from qgis.PyQt.QtCore import QByteArray
 
 from ...compute._arrays import Array
 from ...compute.wkb import Wkb
-from ...runtime.errors import InputError
-from .columns import BOOLEAN, DATE, INTEGER, LONG, REAL, TEXT, Batch, objects
+from ..origin import VectorOrigin
+from .batch import Batch
+from .carried import Carried
+from .columns import TEXT, objects
+from .feature_rows import FeatureRows, column_of, plain
 
-_FEATURES_IN_BATCH = 8192
-_PYTHON_TYPES = {INTEGER: int, LONG: int, REAL: float, BOOLEAN: bool, TEXT: str, DATE: QDate}
+_FEATURES_IN_BATCH = 512, 8192  # At first, and at most.
+_BYTES_IN_BATCH = 3 << 20
+_MOST_WITH_EXPRESSIONS = 512  # An expression may be slow, and a cancel waits for the batch.
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What to read of each feature."""
+
+    used: Sequence[QgsField] = ()
+    carried: Sequence[QgsField] = ()
+    expressions: Mapping[str, QgsProperty] = field(default_factory=dict)
+    """The formulas whose values become the batches' `settings`."""
+    geometry: bool = True
 
 
 def fields_as_read(fields: QgsFields) -> QgsFields:
@@ -33,93 +50,104 @@ def fields_as_read(fields: QgsFields) -> QgsFields:
 
     Their values are read as plain text, which QGIS's writers would refuse for a JSON field.
     """
-    plain = QgsFields()
-    for field in fields:
-        if field.type() == TEXT and field.typeName().lower() == "json":
-            field.setTypeName("String")
-        plain.append(field)
-    return plain
+    retyped = QgsFields()
+    for own in fields:
+        if _is_json_text(own):
+            own.setTypeName("String")
+        retyped.append(own)
+    return retyped
 
 
-def read_features(
-    source: QgsProcessingFeatureSource,
-    fields: Sequence[QgsField],
-    expressions: Mapping[str, QgsProperty],
-    context: Callable[[], QgsExpressionContext],
-    placeholders: Mapping[str, str],
-    rows: int,
-    skip: int = 0,
-) -> Iterator[Batch]:
-    """Yield all but the first `skip` features, in batches of at most `rows`.
-
-    The expressions' values are the batches' `settings`.
-    """
-    indexes = [source.fields().names().index(field.name()) for field in fields]
-    request = QgsFeatureRequest()
-    if not expressions:
-        request.setSubsetOfAttributes(indexes)
-    unchecked = Qgis.ProcessingFeatureSourceFlag.SkipGeometryValidityChecks
-    stream = islice(source.getFeatures(request, unchecked), skip, None)
-    rows = min(rows, _FEATURES_IN_BATCH // (16 if expressions else 1))
-
-    def evaluate(formula: QgsProperty, feature: QgsFeature) -> object:
-        context().setFeature(feature)
-        return _plain(formula.value(context())[0])
-
-    while features := list(islice(stream, rows)):
-        table = [feature.attributes() for feature in features] if indexes else []
-        yield Batch(
-            np.array([feature.id() for feature in features], np.int64),
-            Wkb.from_bytes(feature.geometry().asWkb().data() for feature in features),
-            [
-                _column(field, [row[index] for row in table], placeholders.get(field.name()))
-                for field, index in zip(fields, indexes, strict=True)
-            ],
-            {
-                key: objects(evaluate(formula, feature) for feature in features)
-                for key, formula in expressions.items()
-            },
-        )
+def _is_json_text(own: QgsField) -> bool:
+    return own.type() == TEXT and own.typeName().lower() == "json"
 
 
-def _column(field: QgsField, values: list[object], placeholder: str | None) -> Array:
-    """Return a column whose values have the field's type, or are None.
+class FeatureReader:
+    """Reads a source's features."""
 
-    An edit buffer or a memory layer holds whatever it was given, such as the text "7" in an integer
-    field.
-    """
-    if placeholder:
-        values = [None if type(v) is str and v == placeholder else v for v in values]
-    expected = _PYTHON_TYPES.get(field.type())
-    if not set(map(type, values)) <= {expected}:
-        values = list(map(_plain, values))
-        if expected and not set(map(type, values)) <= {expected, type(None)}:
-            values = [
-                v if v is None or type(v) is expected else _converted(field, v) for v in values
-            ]
-    if expected is QDate:
-        return objects(day or None for day in values)  # An invalid date is false.
-    return objects(values)
+    def __init__(
+        self,
+        source: QgsProcessingFeatureSource,
+        context: Callable[[], QgsExpressionContext],
+        origin: VectorOrigin,
+    ) -> None:
+        self._source = source
+        self._context = context
+        self._placeholders = origin.placeholders
+        self._selection = origin.selection
+        self._fields = list(source.fields())
+        self._indexes = {own.name(): n for n, own in reversed(list(enumerate(self._fields)))}
+
+    def batches(self, wanted: Wanted, most_rows: int, skip: int = 0) -> Iterator[Batch]:
+        """Yield all but the first `skip` features, in batches of at most `most_rows`."""
+        unchecked = Qgis.ProcessingFeatureSourceFlag.SkipGeometryValidityChecks
+        stream = islice(self._source.getFeatures(self._request(wanted), unchecked), skip, None)
+        rows, most = _FEATURES_IN_BATCH
+        most = min(most_rows, _MOST_WITH_EXPRESSIONS if wanted.expressions else most)
+        while features := list(islice(stream, min(rows, most))):
+            geometries = _geometries(features) if wanted.geometry else Wkb.absent(len(features))
+            yield Batch(
+                np.fromiter(map(QgsFeature.id, features), np.int64, len(features)),
+                geometries,
+                [self._column(features, own) for own in wanted.used],
+                {key: self._evaluated(f, features) for key, f in wanted.expressions.items()},
+                self._carried(features, wanted.carried),
+            )
+            rows = max(64, _BYTES_IN_BATCH * len(features) // (geometries.data.nbytes + 1))
+
+    def _request(self, wanted: Wanted) -> QgsFeatureRequest:
+        names = {own.name() for own in (*wanted.used, *wanted.carried)}
+        needs_geometry = wanted.geometry
+        for formula in wanted.expressions.values():
+            expression = QgsExpression(formula.asExpression())
+            names |= expression.referencedColumns()
+            needs_geometry |= expression.needsGeometry()
+            # Through a variable such as @feature, or through eval, an expression reaches what it
+            # does not name.
+            if expression.referencedVariables() or "eval" in expression.referencedFunctions():
+                names.add(str(QgsFeatureRequest.ALL_ATTRIBUTES))
+                needs_geometry = True
+        request = QgsFeatureRequest()
+        if self._selection is not None:
+            request.setFilterFids(self._selection)
+        if not needs_geometry:
+            request.setFlags(Qgis.FeatureRequestFlag.NoGeometry)
+        if QgsFeatureRequest.ALL_ATTRIBUTES not in names:
+            lookup = self._source.fields().lookupField
+            request.setSubsetOfAttributes(sorted(self._indexes.get(n, lookup(n)) for n in names))
+        return request
+
+    def _column(self, features: Sequence[QgsFeature], own: QgsField) -> Array:
+        return column_of(features, self._indexes[own.name()], own, self._placeholders)
+
+    def _carried(self, features: Sequence[QgsFeature], fields: Sequence[QgsField]) -> list[Carried]:
+        """Keep the features whole, unless only some fields are wanted or values must change."""
+        is_whole = [self._indexes[own.name()] for own in fields] == list(range(len(self._fields)))
+        if (
+            fields
+            and is_whole
+            and not (self._placeholders or any(map(_is_json_text, self._fields)))
+        ):
+            return [FeatureRows(objects(features), fields)]
+        return [self._column(features, own) for own in fields]
+
+    def _evaluated(self, formula: QgsProperty, features: Sequence[QgsFeature]) -> Array:
+        """Return a formula's value for each feature, as numbers if all are."""
+        context = self._context()
+        set_feature, as_number = context.setFeature, formula.valueAsDouble
+        values: list[object] = []
+        are_numbers = True
+        for feature in features:
+            set_feature(feature)
+            number, is_number = as_number(context)
+            if is_number:
+                values.append(number)
+            else:
+                values.append(plain(formula.value(context)[0]))
+                are_numbers = False
+        return np.array(values, np.float64) if are_numbers else objects(values)
 
 
-def _converted(field: QgsField, value: object) -> object:
-    # QGIS parses a GeoJSON property of mixed types, though it calls the field text.
-    if field.type() == TEXT and isinstance(value, list | dict):
-        return json.dumps(value, ensure_ascii=False, default=lambda _: None)
-    try:
-        return _plain(QgsField(field.name(), field.type()).convertCompatible(value))
-    except ValueError:
-        raise InputError(
-            f"The field '{field.name()}' holds {value!r}, which does not fit its type. Correct "
-            "the value, or change the type with Refactor fields."
-        ) from None
-
-
-def _plain(value: object) -> object:
-    """Return a value as it is, or None for any of QGIS's forms of NULL.
-
-    NULL is a null QVariant with Qt 5 and None with Qt 6. From QGIS 3.42, a value that saving will
-    fill in has a type of its own.
-    """
-    is_null = isinstance(value, QVariant) or type(value).__name__ == "QgsUnsetAttributeValue"
-    return None if is_null else value
+def _geometries(features: Sequence[QgsFeature]) -> Wkb:
+    shapes = map(QgsFeature.geometry, features)
+    return Wkb.from_bytes(map(QByteArray.data, map(QgsGeometry.asWkb, shapes)))

@@ -13,7 +13,6 @@ from osgeo import gdal, ogr
 from qgis.core import Qgis, QgsFeatureSink, QgsProcessingContext, QgsVectorFileWriter
 from qgis.PyQt.QtCore import QByteArray
 
-from ...compute._arrays import Array
 from ...compute.wkb import Wkb
 from ...runtime.errors import OutputError
 from ...runtime.job import Job
@@ -24,6 +23,7 @@ from ..sqlite import rtree
 from ..sqlite.sql import free_name
 from .bulk.geopackage import GeoPackageWriter
 from .bulk.writer import ArrowWriter, can_write, create_layer
+from .carried import Carried, as_values
 from .format_guards import as_text
 from .schema import Schema
 from .sink_write import SinkWriter
@@ -57,7 +57,8 @@ class MixedWriter:
         if self._is_in_transaction:
             self._dataset.StartTransaction()
 
-    def write(self, geometries: Wkb | None, columns: Sequence[Array]) -> None:
+    def write(self, geometries: Wkb | None, carried: Sequence[Carried]) -> None:
+        columns = as_values(carried)
         blobs = geometries.to_bytes() if geometries else []
         for blob, *values in zip(blobs, *(column.tolist() for column in columns), strict=True):
             feature = ogr.Feature(self._layer.GetLayerDefn())

@@ -15,7 +15,9 @@ from qgis.PyQt.QtCore import QDate, QDateTime, Qt, QTime, QVariant
 
 from ...compute._arrays import Array
 from ...runtime.errors import OutputError
+from .carried import Carried, Column, as_values, by_field, values_of
 from .columns import DATE_TIME, MAP, NESTED, REAL, TEXT, TIME, objects, to_numbers
+from .encoded import EncodedColumn
 from .schema import Schema
 
 MOST_TEXT_BYTES = 254
@@ -61,17 +63,23 @@ class LossGuard:
             with suppress(LookupError):  # Qt knows a few encodings that Python does not.
                 self._encoding = codecs.lookup(encoding).name
 
-    def check(self, columns: Sequence[Array]) -> None:
+    def checked(self, carried: Sequence[Carried]) -> Sequence[Carried]:
         if self._encoding == "utf-8" and self._driver not in _FIXED_WIDTH_FORMATS:
-            return
-        for field, column in zip(self._fields, columns, strict=True):
+            return carried
+        columns = by_field(carried)
+        for field, given in zip(self._fields, columns, strict=True):
             self._require_text(field.name(), field)
+            is_short = isinstance(given, EncodedColumn) and np.all(given.sizes <= MOST_TEXT_BYTES)
+            if is_short and self._encoding == "utf-8":
+                continue
+            column = values_of(given)
             if field.type() == REAL and self._driver == _SHAPEFILE:
                 self._require_digits(to_numbers(column, field.name())[0], field)
             elif column.dtype.kind in "OU":
                 for value in column.tolist():
                     if isinstance(value, str):
                         self._require_text(value, field)
+        return columns
 
     def _require_text(self, text: str, field: QgsField) -> None:
         try:
@@ -127,10 +135,10 @@ class FormulaGuard:
             fields.append(field)
         return replace(schema, fields=fields)
 
-    def columns(self, columns: Sequence[Array]) -> Sequence[Array]:
+    def columns(self, carried: Sequence[Carried]) -> Sequence[Carried]:
         if self._formula is None:
-            return columns
-        return [self._column(column) if column.dtype.kind in "OU" else column for column in columns]
+            return carried
+        return [self._column(c) if c.dtype.kind in "OU" else c for c in as_values(carried)]
 
     def _column(self, column: Array) -> Array:
         values = column.tolist()
@@ -151,9 +159,11 @@ def as_text(value: object) -> object:
     """Return dates and times in ISO 8601, lists and maps as JSON, and anything else as it is."""
     if isinstance(value, QDate | QDateTime | QTime):
         return value.toString(Qt.DateFormat.ISODateWithMs) or None
-    if isinstance(value, list | dict):
-        return json.dumps(value, ensure_ascii=False, default=_member)
-    return value
+    return as_json(value) if isinstance(value, list | dict) else value
+
+
+def as_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, default=_member)
 
 
 def _member(value: object) -> object:
@@ -171,11 +181,19 @@ class TextFallback:
             fields.append(QgsField(field.name(), TEXT) if is_changed else field)
         self.schema = replace(schema, fields=fields) if any(self._is_changed) else schema
 
-    def columns(self, columns: Sequence[Array]) -> list[Array]:
+    def columns(self, carried: Sequence[Carried]) -> Sequence[Carried]:
+        if not any(self._is_changed):
+            return carried
         return [
-            objects(map(_cell, column.tolist())) if is_changed else column
-            for column, is_changed in zip(columns, self._is_changed, strict=True)
+            _as_texts(column) if is_changed else column
+            for column, is_changed in zip(by_field(carried), self._is_changed, strict=True)
         ]
+
+
+def _as_texts(column: Column) -> Column:
+    if isinstance(column, EncodedColumn) and column.kind == DATE_TIME:
+        return replace(column, kind=TEXT)
+    return objects(map(_cell, values_of(column).tolist()))
 
 
 def _cell(value: object) -> str | None:

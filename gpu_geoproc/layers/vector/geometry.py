@@ -5,7 +5,7 @@ Plain points never need Shapely.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 from qgis.core import QgsGeometry
@@ -18,7 +18,8 @@ from ...compute.wkb import LINESTRING, MULTILINESTRING, MULTIPOLYGON, Wkb
 from ...runtime.errors import InputError
 from ..crs.coordinates import CoordinateSpace
 from ..crs.reprojection import paths_on
-from .columns import Batch, nullable, nulls
+from .batch import Batch
+from .columns import nullable, nulls
 
 
 def to_qgis(blob: bytes | None) -> QgsGeometry:
@@ -73,6 +74,16 @@ def boxes(geometries: Wkb) -> Array:
             box = shape.boundingBox()
             found[:, row] = box.xMinimum(), box.xMaximum(), box.yMinimum(), box.yMaximum()
     return found
+
+
+def extent_of(columns: Iterable[Wkb]) -> tuple[float, float, float, float] | None:
+    """Return xmin, ymin, xmax and ymax of all these geometries, or None if all are empty."""
+    low, high = np.full(2, np.nan), np.full(2, np.nan)
+    for found in map(boxes, filter(len, columns)):
+        low = np.fmin(low, np.fmin.reduce(found[::2], axis=1))
+        high = np.fmax(high, np.fmax.reduce(found[1::2], axis=1))
+    xmin, ymin, xmax, ymax = np.append(low, high).tolist()
+    return None if np.isnan(xmin + ymin) else (xmin, ymin, xmax, ymax)
 
 
 def single_points(geometries: Wkb, ids: Array, title: str) -> Array:
@@ -236,4 +247,5 @@ def split_multipolygons(batch: Batch) -> Batch:
     rows = owners_of(np.maximum(counts, 1))
     parts = shapes[rows]
     parts[counts[rows] > 0] = shapely.get_parts(shapes[counts > 0])
-    return Batch(batch.ids[rows], from_shapely(parts), [column[rows] for column in batch.columns])
+    # The whole geometries would otherwise be copied for each of their parts.
+    return batch.without_geometries()[rows].with_geometries(from_shapely(parts))

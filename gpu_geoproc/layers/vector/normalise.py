@@ -16,7 +16,7 @@ from ...compute.wkb import LINESTRING, MULTIPOLYGON, Wkb
 from ...runtime.job import Job
 from ...runtime.kernels import device
 from . import surfaces
-from .columns import Batch
+from .batch import Batch
 from .geometry import tidied_wkb, to_qgis, to_shapely, with_edited_rows
 
 _MOST_SCRATCH = 64 << 20

@@ -13,10 +13,10 @@ from qgis.core import Qgis, QgsDataSourceUri, QgsVectorLayerExporter
 from qgis.PyQt import sip
 from qgis.PyQt.QtCore import QByteArray, QDate, QDateTime, Qt, QTime, QVariant
 
-from ...compute._arrays import Array
 from ...compute.wkb import Wkb
 from ..postgres import PostgresDatabase, literal, path_of
 from ..sqlite.sql import quoted, statement
+from .carried import Carried, as_values
 from .schema import Schema
 
 
@@ -61,7 +61,8 @@ class PostgisWriter:
     def _alter(self, name: str, kind: str) -> None:
         self._server.rows(f"ALTER TABLE {self._table} ALTER {quoted(name)} TYPE {kind}")
 
-    def write(self, geometries: Wkb | None, columns: Sequence[Array]) -> None:
+    def write(self, geometries: Wkb | None, carried: Sequence[Carried]) -> None:
+        columns = as_values(carried)
         # A column without a time zone would drop that of each value, without a word.
         for name, column in zip(self._columns, columns, strict=False):
             if name in self._without_zone and any(map(_has_zone, column.tolist())):

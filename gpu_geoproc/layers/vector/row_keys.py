@@ -10,7 +10,9 @@ from qgis.core import Qgis, QgsFeatureRequest, QgsProcessingFeatureSource
 from ...compute._arrays import Array
 from ...runtime.job import Job
 from ..origin import VectorOrigin
-from .columns import INTEGER, LONG, Batch, join_columns, nulls
+from .batch import Batch
+from .carried import as_values
+from .columns import INTEGER, LONG, join_columns, nulls
 
 _NO_ID = np.iinfo(np.int64).min
 
@@ -50,13 +52,16 @@ class RowKeys:
             number = feature.id()
             yield number, number if number < 0 else repr([feature[name] for name in names])
 
-    def are_kept(self, repeats_rows: bool, read: ReadFids) -> bool | None:
-        """Return the `Schema.keeps_keys` of an output that holds these rows."""
-        if (index := self._fields.lookupField("fid")) < 0:
+    def may_be_kept(self, repeats_rows: bool) -> bool | None:
+        """Return the `Schema.keeps_keys` of an output that holds these rows, if they `are_fit`."""
+        if self._fields.lookupField("fid") < 0 or not repeats_rows:
             return True
-        if repeats_rows:
-            return None if self._has_own_fid else False
-        if self._has_own_fid and self._origin.has_sound_keys:
+        return None if self._has_own_fid else False
+
+    def are_fit(self, read: ReadFids) -> bool:
+        """Return whether the values of the field `fid`, if there is one, can be keys."""
+        index = self._fields.lookupField("fid")
+        if index < 0 or (self._has_own_fid and self._origin.has_sound_keys):
             return True
         if self._fields[index].type() not in (INTEGER, LONG):
             return False
@@ -67,16 +72,20 @@ class RowKeys:
     def completed(
         self, batches: Iterator[Batch], names: Sequence[str], read: ReadFids
     ) -> Iterator[Batch]:
-        """Yield the batches with a `fid` for unsaved features, numbered after all the others."""
+        """Yield the batches with a `fid` for unsaved features, numbered after all the others.
+
+        `names` are those of the batches' columns, and then of what they carry.
+        """
         key = str(self._origin.key)
         if not (self._has_own_fid and key in self._origin.placeholders and key in names):
             yield from batches
             return
         last = int(self._fids(read)[0].max(initial=0))
         for batch in batches:
-            keys = batch.columns[names.index(key)]
-            unset = np.flatnonzero(nulls(keys))
-            keys[unset] = list(range(last + 1, last + 1 + len(unset)))
+            columns = zip(names, as_values([*batch.columns, *batch.carried]), strict=True)
+            for keys in (column for name, column in columns if name == key):
+                unset = np.flatnonzero(nulls(keys))
+                keys[unset] = list(range(last + 1, last + 1 + len(unset)))
             last += len(unset)
             yield batch
 

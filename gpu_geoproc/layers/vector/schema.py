@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from qgis.core import (
@@ -25,8 +26,9 @@ class Schema:
     keeps_keys: bool | None = False
     """What becomes of a field `fid` in a GeoPackage: True if it can be the key, None if it only
     numbers the rows and is renumbered, False if it is data that a key would lose."""
-    has_utc_times: bool = False
-    """Whether every date and time is in UTC. Only then can they be written in bulk."""
+    has_fit_keys: Callable[[], bool] | None = None
+    """What must confirm `keeps_keys`. It may read the whole input, which a temporary layer does
+    not need, so `with_checked_keys` calls it."""
     may_vary: bool = False
     """Whether `wkb_type` is only a guess, so that the rows must all be seen before it is fixed."""
     unique_field: str = ""
@@ -73,6 +75,10 @@ class Schema:
             f"GEOMETRY_NAME={self.geometry_column}",
             "SPATIAL_INDEX=YES",
         ]
+
+    def with_checked_keys(self) -> Schema:
+        is_unfit = self.keeps_keys and self.has_fit_keys and not self.has_fit_keys()
+        return replace(self, keeps_keys=False if is_unfit else self.keeps_keys, has_fit_keys=None)
 
     def without_unfit_fid(self) -> Schema:
         """Rename a field `fid` that cannot be a key, as a temporary layer does."""

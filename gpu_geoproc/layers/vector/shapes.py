@@ -14,7 +14,7 @@ from ...runtime.progress import Monitor
 from ..crs.coordinates import CoordinateSpace
 from ..crs.measure import Measure
 from ..crs.reprojection import Bounds, boxes_of, paths_on
-from .columns import Batch
+from .batch import Batch
 from .source import VectorInput
 
 _SAMPLED_ROWS = 50

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from qgis.core import (
     QgsDataSourceUri,
@@ -22,6 +22,8 @@ from ...compute._arrays import Array
 from ...compute.wkb import Wkb
 from ..destinations.resolve import split_provider
 from ..sqlite.sql import free_name
+from .carried import Carried, as_values, column_at, row_count
+from .feature_rows import FeatureRows
 from .normalise import without_empty_parts
 from .schema import SOURCE_FID, Schema
 
@@ -42,24 +44,29 @@ class SinkWriter:
             self.close()
             raise RuntimeError(problem)
 
-    def write(self, geometries: Wkb | None, columns: Sequence[Array]) -> None:
-        blobs = [None] * len(columns[0]) if geometries is None else geometries.to_bytes()
-        table = zip(*(c.tolist() for c in columns), strict=True) if columns else [()] * len(blobs)
-        feature = self._feature
+    def write(self, geometries: Wkb | None, columns: Sequence[Carried]) -> None:
+        count = row_count(geometries, columns)
+        blobs = [None] * count if geometries is None else geometries.to_bytes()
         shape = QgsGeometry()
         fast = QgsFeatureSink.Flag.FastInsert
         # Looking a method up on one of QGIS's objects costs a tenth of the loop.
-        parse, set_geometry = shape.fromWkb, feature.setGeometry
-        set_attributes, add = feature.setAttributes, self._sink.addFeature
-        for blob, values in zip(blobs, map(list, table), strict=True):
+        parse, set_geometry, add = shape.fromWkb, QgsFeature.setGeometry, self._sink.addFeature
+        for blob, feature in zip(blobs, self._features(columns, count), strict=True):
             if blob:
                 parse(blob)
-                set_geometry(shape)
+                set_geometry(feature, shape)
             else:
                 feature.clearGeometry()
-            set_attributes(values)
             if not add(feature, fast):
+                as_values(columns)  # This names any value that does not fit its field.
                 raise RuntimeError(self._sink.lastError() or "a row was refused")
+
+    def _features(self, columns: Sequence[Carried], count: int) -> Iterator[QgsFeature]:
+        """Yield a feature with the attributes of each row. It is valid until the next is taken."""
+        if columns and isinstance(kept := columns[0], FeatureRows):
+            added = as_values(columns[1:])
+            return _extended(kept, added) if added else iter(kept.features.tolist())
+        return _filled(self._feature, as_values(columns), count)
 
     def finish(self) -> None:
         if not self._sink.flushBuffer():
@@ -69,6 +76,28 @@ class SinkWriter:
 
     def close(self) -> None:
         sip.delete(self._sink)
+
+
+def _filled(feature: QgsFeature, columns: Sequence[Array], count: int) -> Iterator[QgsFeature]:
+    table = zip(*(column.tolist() for column in columns), strict=True) if columns else [()] * count
+    set_attributes = feature.setAttributes
+    for values in map(list, table):
+        set_attributes(values)
+        yield feature
+
+
+def _extended(kept: FeatureRows, added: Sequence[Array]) -> Iterator[QgsFeature]:
+    """Yield the input's own features, with the `added` values after their attributes."""
+    resize, put = QgsFeature.resizeAttributes, QgsFeature.__setitem__
+    own_width = len(kept.fields)
+    places = range(own_width, own_width + len(added))
+    table = zip(*(column.tolist() for column in added), strict=True)
+    for feature, values in zip(kept.features.tolist(), table, strict=True):
+        resize(feature, places.stop)
+        for place, value in zip(places, values, strict=True):
+            put(feature, place, value)
+        yield feature
+        resize(feature, own_width)  # Another output may take the same feature.
 
 
 class MemoryWriter(SinkWriter):
@@ -98,10 +127,10 @@ class MemoryWriter(SinkWriter):
         self._keys: set[object] = set()
         self._is_unfit = self._fid not in (None, 0) and schema.has_foreign_fid
 
-    def write(self, geometries: Wkb | None, columns: Sequence[Array]) -> None:
+    def write(self, geometries: Wkb | None, columns: Sequence[Carried]) -> None:
         super().write(geometries, columns)
         if self._fid is not None and not self._is_unfit:
-            keys = [key for key in columns[self._fid].tolist() if isinstance(key, int | float)]
+            keys = [k for k in column_at(columns, self._fid).tolist() if isinstance(k, int | float)]
             expected = len(self._keys) + len(keys)
             self._keys.update(keys)
             self._is_unfit = len(self._keys) < expected
@@ -147,8 +176,9 @@ class RemappingWriter(SinkWriter):
         sink.setTransformContext(context.transformContext())
         super().__init__(sink, schema)
 
-    def write(self, geometries: Wkb | None, columns: Sequence[Array]) -> None:
-        super().write(geometries and without_empty_parts(geometries), columns)
+    def write(self, geometries: Wkb | None, columns: Sequence[Carried]) -> None:
+        # The mapping looks values up by the output's names, which an input's own features lack.
+        super().write(geometries and without_empty_parts(geometries), as_values(columns))
 
     @property
     def features(self) -> list[QgsFeature]:

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 from qgis.core import (
@@ -30,22 +29,19 @@ from ...compute.geodesy.unit_checks import refuse_degrees
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ..crs.coordinates import CoordinateSpace
-from ..gdal_errors import gdal_warnings, reading
 from ..origin import VectorOrigin
-from .bulk.arrow import UnusualDataError
-from .bulk.reader import read_columns
-from .columns import LONG, Batch, nulls, to_numbers_with_limits
+from .batch import Batch
+from .columns import LONG, nulls, to_numbers_with_limits
 from .coordinate_table import PointTable
-from .feature_read import fields_as_read, read_features
+from .feature_read import Wanted, fields_as_read
+from .geometry import extent_of
 from .normalise import DamagedRowError, normalised, with_validity_masks
+from .raw_batches import RawReader
 from .row_keys import RowKeys
 from .schema import Schema
 
 # Text such as "30 mph", "10-20" or "~5" holds a value, which would be lost as NULL.
 _STARTS_AS_A_NUMBER = re.compile(r"(?:[~≈$€£±(]|ca?\.|approx\.?)? ?[+-]?[.,]?\d")
-_POINTS_IN_BATCH = 65_536
-_SHAPES_IN_BATCH = (1024, 16_384)  # The fewest and the most.
-_SHAPE_BYTES_IN_BATCH = 3 << 20
 
 
 @dataclass(frozen=True)
@@ -85,7 +81,7 @@ class VectorInput:
         self.title = space.owner
         self.fields = fields_as_read(source.fields())
         self.wkb_type = source.wkbType()
-        self.count = max(0, source.featureCount())
+        self.count = len(origin.selection or ()) or max(0, source.featureCount())
         """The number of features, which may be an estimate."""
         self._invalid_policy = source.invalidGeometryCheck()
         # Processing's default for all tools is to stop, but ours give a result for such geometry.
@@ -95,7 +91,7 @@ class VectorInput:
         self._source = source
         self._expressions = cache(expressions)
         self._job = job
-        self._way_read = ""
+        self._reader = RawReader(source, origin, self._expressions, self.title, job)
         self.fate_of_invalid = "used as they are"
         """The end of the warning that some features "have invalid geometry and were ..."."""
         self._notes: Counter[str] = Counter()
@@ -116,9 +112,11 @@ class VectorInput:
     def has_z(self) -> bool:
         return bool(QgsWkbTypes.hasZ(self.wkb_type))
 
-    @property
+    @cached_property
     def bounds(self) -> tuple[float, float, float, float] | None:
         """The layer's xmin, ymin, xmax and ymax, which may be an estimate, or None."""
+        if self.origin.selection:
+            return extent_of(batch.geometries for batch in self._reader.batches(Wanted()))
         box = self._source.sourceExtent()
         corners = box.xMinimum(), box.yMinimum(), box.xMaximum(), box.yMaximum()
         return None if box.isNull() else corners
@@ -221,11 +219,13 @@ class VectorInput:
                 )
         # Another layer's `fid` is data, and may repeat.
         has_foreign_fid = fields.lookupField("fid") >= len(self.fields)
+        keeps_keys = not has_foreign_fid and self.keys.may_be_kept(repeats_rows)
         return Schema(
             fields,
             self.wkb_type if wkb_type is None else wkb_type,
             self.space.crs,
-            keeps_keys=not has_foreign_fid and self.keys.are_kept(repeats_rows, self._read_fids),
+            keeps_keys=keeps_keys,
+            has_fit_keys=partial(self.keys.are_fit, self._read_fids),
             may_vary=wkb_type is None and self.may_vary,
             unique_field="" if repeats_rows else self.origin.key or "",
             has_foreign_fid=has_foreign_fid,
@@ -237,14 +237,18 @@ class VectorInput:
         return not self.origin.declares_type()
 
     def _read_fids(self) -> Iterator[Batch]:
-        return self._guarded_batches([self.field("fid")], {})
+        return self._reader.batches(Wanted([self.field("fid")], geometry=False))
 
     def read(
-        self, names: Sequence[str] = (), settings: Mapping[str, DataDefinedNumber] | None = None
+        self,
+        names: Sequence[str] = (),
+        settings: Mapping[str, DataDefinedNumber] | None = None,
+        *,
+        carried: Iterable[QgsField] = (),
     ) -> Batch:
         """Read every feature into one batch, and refuse a layer that has none."""
         batches = []
-        for batch in self.batches(names, settings):
+        for batch in self.batches(names, settings, carried=carried):
             batches.append(batch)
             self._job.progress(sum(map(len, batches)) / max(self.count, 1))
         if not sum(map(len, batches)):
@@ -256,11 +260,16 @@ class VectorInput:
             return Batch.join(batches)
 
     def batches(
-        self, names: Sequence[str] = (), settings: Mapping[str, DataDefinedNumber] | None = None
+        self,
+        names: Sequence[str] = (),
+        settings: Mapping[str, DataDefinedNumber] | None = None,
+        *,
+        carried: Iterable[QgsField] = (),
     ) -> Iterator[Batch]:
         """Yield the features with the named columns, the settings and normalised geometry.
 
-        Invalid geometry is kept, skipped or refused as the user chose.
+        The tool only passes the `carried` fields on to an output. Invalid geometry is kept,
+        skipped or refused as the user chose.
         """
         settings = settings or {}
         formulas = {key: setting.formula for key, setting in settings.items() if setting.formula}
@@ -271,10 +280,14 @@ class VectorInput:
         }
         expressions = {key: formula for key, formula in formulas.items() if key not in by_field}
         known = {field.name(): field for field in self.fields}
-        wanted = [known[n] if n in known else self.field(n) for n in (*names, *by_field.values())]
+        used = [known[n] if n in known else self.field(n) for n in (*names, *by_field.values())]
+        for formula in expressions.values():
+            self._prepare(formula)
         found = 0
-        raw = self._guarded_batches(wanted, expressions)
-        raw = self.keys.completed(raw, names, self._read_fids)
+        wanted = Wanted(used, list(carried), expressions)
+        raw = self._reader.batches(wanted)
+        every_name = [field.name() for field in (*used, *wanted.carried)]
+        raw = self.keys.completed(raw, every_name, self._read_fids)
         for batch, is_proved in with_validity_masks(raw, self._job):
             with self._job.timing("reading"):
                 found += len(batch)
@@ -289,7 +302,7 @@ class VectorInput:
                     replace(batch, columns=batch.columns[: len(names)], settings=values), is_proved
                 )
             yield screened
-        self._job.monitor.info(f"{self.title} was read {self._way_read}.")
+        self._job.monitor.info(f"{self.title} was read {self._reader.way_read}.")
         self._check_row_count(found)
         for note, count in self._notes.items():
             if count:
@@ -315,50 +328,6 @@ class VectorInput:
                     f"{self.title}: QGIS discarded {rows - found:,} of the file's {rows:,} rows, "
                     "whose coordinates it could not read. Check them, and the decimal mark."
                 )
-
-    def _shapes_in_batch(self) -> int:
-        """Return how many lines or polygons to read at once: more if they seem to be small."""
-        fewest, most = _SHAPES_IN_BATCH
-        size = (self.origin.file and self.origin.file.size) or np.inf
-        return int(np.clip(_SHAPE_BYTES_IN_BATCH * self.count / size, fewest, most))
-
-    def _guarded_batches(
-        self, fields: list[QgsField], expressions: dict[str, QgsProperty]
-    ) -> Iterator[Batch]:
-        """Yield the raw batches, checking for a cancel and turning GDAL's messages into errors."""
-        raw = self._raw_batches(fields, expressions)
-        check = "any filter on it is right, and that the file is whole"
-        while True:
-            self._job.check_cancelled()
-            # A damaged file gives empty features, or too few, with only a message from GDAL.
-            title = self.title[0].lower() + self.title[1:]
-            with self._job.timing("reading"), reading(title, check), gdal_warnings():
-                batch = next(raw, None)
-            if batch is None:
-                return
-            yield batch
-
-    def _raw_batches(
-        self, fields: list[QgsField], expressions: dict[str, QgsProperty]
-    ) -> Iterator[Batch]:
-        """Read in bulk for as long as that is safe, and then feature by feature."""
-        rows = _POINTS_IN_BATCH if self.kind == Qgis.GeometryType.Point else self._shapes_in_batch()
-        rows = max(64, min(rows, self._job.memory // (2000 * (len(fields) + 2))))
-        done = 0
-        if self.origin.file and not expressions:
-            with suppress(UnusualDataError):
-                for batch in read_columns(self.origin.file, fields, self.wkb_type, rows):
-                    done += len(batch)
-                    yield batch
-                self._way_read = "from its file in bulk"
-                return
-        self._way_read = "feature by feature"
-        for formula in expressions.values():
-            self._prepare(formula)
-        placeholders = self.origin.placeholders
-        yield from read_features(
-            self._source, fields, expressions, self._expressions, placeholders, rows, done
-        )
 
     def _prepare(self, formula: QgsProperty) -> None:
         expression = QgsExpression(formula.asExpression())

@@ -5,24 +5,24 @@ pyarrow would do this, but some QGIS installs lack it.
 
 from __future__ import annotations
 
-import codecs
 import ctypes
 from collections.abc import Sequence
 from ctypes import POINTER, c_char_p, c_int64, c_void_p
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from osgeo import ogr
-from qgis.PyQt.QtCore import QDate
 
 from ....compute._arrays import Array
 from ....compute.wkb import Wkb
 from ....runtime.kernels.device import host_address
-from ..columns import nullable, nulls, objects
+from ..carried import Column
+from ..columns import nulls, objects
+from ..encoded import JULIAN_DAY_OF_1970, EncodedColumn
 
-_NUMBERS = {"i": "<i4", "l": "<i8", "g": "<f8", "tdD": "<i4"}
-_JULIAN_DAY_OF_1970 = 2440588
-_DAYS_OF_YEARS_1_TO_9999 = (-719_162, 2_932_896)
+_NUMBERS = {"c": "i1", "s": "<i2", "i": "<i4", "l": "<i8", "C": "u1", "S": "<u2", "I": "<u4"}
+_NUMBERS |= {"f": "<f4", "g": "<f8", "tdD": "<i4"}
 _NULLABLE = 2
 
 
@@ -63,26 +63,32 @@ def _releaser(kind: type[_Schema | _Array]) -> Any:
 _RELEASE_SCHEMA, _RELEASE_ARRAY = _releaser(_Schema), _releaser(_Array)
 
 
-def formats(schema: ogr.ArrowSchema) -> dict[str, str]:
-    """Return the Arrow format of each column by name, or nothing if names repeat.
+@dataclass(frozen=True)
+class ArrowColumn:
+    """A copy of one column of a batch."""
 
-    A dictionary-encoded column has the format of its codes.
-    """
+    format: str
+    """Arrow's code for the type. A dictionary-encoded column has that of its codes."""
+    values: Any
+    """An array of numbers, or the bytes of text and binary values as a `Wkb`."""
+    is_null: Array
+
+
+def described(schema: ogr.ArrowSchema) -> tuple[list[bytes], list[str]]:
+    """Return the names and the formats of a stream's columns."""
     root = _Schema.from_address(schema._getPtr())
-    children = (root.children[i].contents for i in range(root.n_children))
-    found = {child.name.decode(errors="replace"): child.format.decode() for child in children}
-    return found if len(found) == root.n_children else {}
+    children = [root.children[i].contents for i in range(root.n_children)]
+    return [child.name for child in children], [child.format.decode() for child in children]
 
 
-def read_batch(batch: ogr.ArrowArray, kinds: dict[str, str]) -> dict[str, Any]:
-    """Return copies of a batch's columns, by name. Binary columns are taken for geometry."""
+def read_batch(batch: ogr.ArrowArray, formats: Sequence[str]) -> list[ArrowColumn]:
     root = _Array.from_address(batch._getPtr())
-    return {
-        name: _read(root.children[i].contents, kind) for i, (name, kind) in enumerate(kinds.items())
-    }
+    return [_read(root.children[i].contents, kind) for i, kind in enumerate(formats)]
 
 
-def _read(array: _Array, kind: str) -> Array | Wkb:
+def _read(array: _Array, kind: str) -> ArrowColumn:
+    if kind not in (*_NUMBERS, "b", "u", "U", "z", "Z"):
+        raise UnusualDataError
     start, stop = array.offset, array.offset + array.length
 
     def buffer(number: int, dtype: str, count: int) -> Array:
@@ -96,33 +102,16 @@ def _read(array: _Array, kind: str) -> Array | Wkb:
 
     is_null = ~bits(0) if array.null_count and array.buffers[0] else np.zeros(array.length, bool)
     if kind == "b":
-        return nullable(bits(1), is_null)
+        return ArrowColumn(kind, bits(1), is_null)
     if kind in _NUMBERS:
-        values = buffer(1, _NUMBERS[kind], stop)[start:].copy()
-        if kind == "tdD":
-            if (values.clip(*_DAYS_OF_YEARS_1_TO_9999) != values)[~is_null].any():
-                raise UnusualDataError
-            values = objects(
-                QDate.fromJulianDay(day + _JULIAN_DAY_OF_1970) for day in values.tolist()
-            )
-        return nullable(values, is_null)
+        return ArrowColumn(kind, buffer(1, _NUMBERS[kind], stop)[start:].copy(), is_null)
     offsets = buffer(1, "<i4" if kind.islower() else "<i8", stop + 1)[start:].astype(np.int64)
     blobs = Wkb(offsets - offsets[0], buffer(2, "u1", offsets[-1])[offsets[0] :].copy())
-    if kind in "zZ":
-        return blobs
-    # Qt ends a text at a NUL, drops a byte order mark, and mends bad UTF-8 in its own way.
-    text = blobs.data.tobytes()
-    if b"\0" in text or codecs.BOM_UTF8 in text:
-        raise UnusualDataError
-    try:
-        texts = np.insert(blobs.data, blobs.offsets[1:-1], 0).tobytes().decode().split("\0")
-    except UnicodeDecodeError:
-        raise UnusualDataError from None
-    return nullable(objects(texts[: array.length]), is_null)
+    return ArrowColumn(kind, blobs, is_null)
 
 
 def write_batch(
-    layer: ogr.Layer, columns: Sequence[tuple[str, str, Array | Wkb]], options: list[str]
+    layer: ogr.Layer, columns: Sequence[tuple[str, str, Column | Wkb]], options: list[str]
 ) -> None:
     """Append rows to a layer, given a (name, Arrow format, values) for each column."""
     count = len(columns)
@@ -170,11 +159,16 @@ def _ragged(values: Wkb) -> list[Array]:
     return [values.offsets.astype("<i4"), values.data]
 
 
-def _buffers(values: Array | Wkb, kind: str) -> tuple[int, list[Array]]:
+def _buffers(values: Column | Wkb, kind: str) -> tuple[int, list[Array]]:
     """Return a column's count of NULLs, and its Arrow buffers: validity bits, then data."""
+    if isinstance(values, EncodedColumn) and kind == "tdD":
+        return _buffers(values.days(), "i")
     if isinstance(values, Wkb):
         is_null = values.sizes == 0
         data = _ragged(values)
+    elif isinstance(values, EncodedColumn):
+        is_null = values.is_null
+        data = _ragged(values.packed())
     elif kind == "u":
         texts = Wkb.from_bytes(
             None if text is None else str(text).encode() for text in values.tolist()
@@ -183,7 +177,7 @@ def _buffers(values: Array | Wkb, kind: str) -> tuple[int, list[Array]]:
         data = _ragged(texts)
     else:
         if kind == "tdD":
-            days = (d.toJulianDay() - _JULIAN_DAY_OF_1970 if d else None for d in values.tolist())
+            days = (d.toJulianDay() - JULIAN_DAY_OF_1970 if d else None for d in values.tolist())
             values = objects(days)
         is_null = nulls(values)
         filled = (

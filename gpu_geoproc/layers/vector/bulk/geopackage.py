@@ -6,13 +6,14 @@ GDAL's Arrow writer, as `benchmarks/writers.py` shows.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from osgeo import gdal
-from qgis.PyQt.QtCore import Qt
+from qgis.PyQt.QtCore import QDateTime, QMetaType, Qt
 
 from ....compute._arrays import Array
 from ....compute.wkb import POINT, Wkb
@@ -20,9 +21,20 @@ from ....runtime.job import Job
 from ...gdal_errors import close_written
 from ...sqlite import rtree, sql
 from ...sqlite.compiled_loader import CompiledLoader, find_sqlite
-from ...sqlite.loader import BlobColumn, Column, Loader, PythonLoader, TextColumn, connect
+from ...sqlite.loader import (
+    BlobColumn,
+    BytesColumn,
+    Column,
+    Loader,
+    PythonLoader,
+    TextColumn,
+    connect,
+)
 from .. import geometry
-from ..columns import DATE, DATE_TIME, TEXT, objects, row_count
+from ..carried import Carried, by_field, row_count
+from ..columns import BINARY, DATE, DATE_TIME, MAP, TEXT, objects
+from ..encoded import EncodedColumn
+from ..format_guards import as_json, as_text
 from ..schema import Schema
 from .writer import create_layer
 
@@ -64,12 +76,12 @@ class GeoPackageWriter:
         most_held = job.memory // 4 // _BYTES_PER_BOX
         self._index = rtree.PackedRTree(self._loader, index, most_held, job.check_cancelled)
 
-    def write(self, geometries: Wkb | None, columns: Sequence[Array]) -> None:
+    def write(self, geometries: Wkb | None, columns: Sequence[Carried]) -> None:
         schema = self._schema
         count = row_count(geometries, columns)
         keys = numbers = np.arange(self._count + 1, self._count + count + 1)
         rows: dict[str, Column] = {}
-        for field, column in zip(schema.fields, columns, strict=True):
+        for field, column in zip(schema.fields, by_field(columns), strict=True):
             if field.name().lower() != schema.key_column.lower():
                 rows[field.name()] = _as_stored(column, field.type())
             elif schema.keeps_keys:
@@ -124,11 +136,26 @@ def _loader_for(path: Path, job: Job) -> Loader:
     return PythonLoader(path)
 
 
-def _as_stored(column: Array, kind: object) -> Column:
-    if kind == DATE:
-        return objects(d.toString(Qt.DateFormat.ISODate) if d else None for d in column.tolist())
-    if kind == DATE_TIME:  # Many rows share one object.
-        moments = {id(moment): moment for moment in column}
-        texts = {key: m.toString(Qt.DateFormat.ISODateWithMs) for key, m in moments.items()}
-        return TextColumn(objects(map(texts.get, map(id, column))))
+def _as_stored(column: Array | EncodedColumn, kind: QMetaType.Type) -> Column:
+    if isinstance(column, EncodedColumn):
+        return column.for_sqlite()
+    if kind == BINARY:
+        blobs = Wkb.from_bytes(None if blob is None else bytes(blob) for blob in column)
+        is_null = np.array([blob is None for blob in column], bool)
+        return BytesColumn(blobs, is_null, is_text=False)
+    if kind in (DATE, DATE_TIME, MAP):
+        # Many rows may share one object.
+        distinct = {id(value): value for value in column.tolist() if value is not None}
+        texts = dict(zip(distinct, _spelt(list(distinct.values()), kind), strict=True))
+        return TextColumn(objects(map(texts.get, map(id, column.tolist()))))
     return TextColumn(column) if kind == TEXT else column
+
+
+def _spelt(values: list[Any], kind: QMetaType.Type) -> Iterable[object]:
+    """Return maps as JSON, and dates and date-times in ISO 8601."""
+    are_moments = kind == DATE_TIME and set(map(type, values)) == {QDateTime}
+    # NumPy is many times as fast as Qt, but knows no time zones.
+    if are_moments and set(map(QDateTime.timeSpec, values)) == {Qt.TimeSpec.UTC}:
+        moments = np.array(list(map(QDateTime.toMSecsSinceEpoch, values)), "M8[ms]")
+        return list(np.datetime_as_string(moments, timezone="UTC").tolist())
+    return map(as_json if kind == MAP else as_text, values)

@@ -1,13 +1,12 @@
 """Reads a plain file column by column, about twenty times faster than feature by feature.
 
-It takes only what is known to come out as QGIS reads it. Before the first row it checks the layer
-and its field types, and in each batch the text and the geometry. At the first doubt it stops, and
-QGIS reads the rest.
+It gives only what is known to come out as QGIS reads it. Before the first row it checks the layer,
+and in each batch the values and the geometry. At the first doubt it stops, and QGIS reads the rest.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 
 import numpy as np
 from osgeo import gdal, ogr
@@ -16,63 +15,84 @@ from qgis.core import Qgis, QgsField, QgsWkbTypes
 from ....compute.wkb import MULTIPOINT, MULTIPOLYGON, POINT, Wkb
 from ...gdal_errors import reading
 from ...origin import PlainFile
-from ...sqlite import sql
-from ..columns import BOOLEAN, DATE, INTEGER, LONG, REAL, TEXT, Batch
-from . import arrow
+from ..batch import Batch
+from ..carried import values_of
+from ..columns import TEXT
+from ..feature_read import Wanted
+from . import arrow, doubts
+from .arrow import UnusualDataError
+from .cells import as_column, codec_of
 
-# This maps GDAL's type and subtype to QGIS's type and the formats that the stream may use. Short
-# integers and floats are left out, because the stream wraps or rounds values that QGIS keeps.
-_KNOWN_TYPES = {
-    (ogr.OFTInteger, ogr.OFSTNone): (INTEGER, ("i",)),
-    (ogr.OFTInteger, ogr.OFSTBoolean): (BOOLEAN, ("b",)),
-    (ogr.OFTInteger64, ogr.OFSTNone): (LONG, ("l",)),
-    (ogr.OFTReal, ogr.OFSTNone): (REAL, ("g",)),
-    (ogr.OFTString, ogr.OFSTNone): (TEXT, ("u", "U")),
-    (ogr.OFTDate, ogr.OFSTNone): (DATE, ("tdD",)),
-}
-# Elsewhere the stream turns 31 February into 2 March, and nothing shows that it has.
-_FORMATS_WITH_DATES = ("GPKG", "Parquet")
 # Before this version, the thread that reads a GeoPackage ahead could crash or repeat rows. See
 # https://github.com/OSGeo/gdal/pull/12935.
 _SAFE_READ_AHEAD = 3_11_04_00
 _POINT_SIZES = np.array([21, 29, 29, 37])
+# QGIS decodes a Shapefile's text itself, with the layer's encoding. GeoJSON's dates are checked as
+# text, since the stream would turn 31 February into 2 March.
+_OPEN_OPTIONS = {"ESRI Shapefile": ["ENCODING="], "GeoJSON": ["DATE_AS_STRING=YES"]}
+# Reading a row in bulk to drop it costs about this share of reading one through QGIS.
+_LEAST_SHARE = 0.05
 
 
 def read_columns(
-    file: PlainFile, fields: Sequence[QgsField], wkb_type: Qgis.WkbType, rows: int
-) -> Iterator[Batch]:
-    """Yield a layer's features in QGIS's order. After `UnusualDataError`, QGIS reads the rest."""
+    file: PlainFile, wanted: Wanted, wkb_type: Qgis.WkbType, rows: int, kept: int | None = None
+) -> Generator[Batch, None, None]:
+    """Yield all a file's features in its order. After `UnusualDataError`, QGIS reads the rest.
+
+    `kept` is the number of rows that the caller will keep, if that is not all.
+    """
     dataset = stream = batch = None
-    names = [field.name() for field in fields]
+    fields = {field.name(): field for field in (*wanted.used, *wanted.carried)}
+    codec = codec_of(file.encoding)
     try:
         with reading(file.path), gdal.config_options(_stream_options()):
-            # QGIS decodes a Shapefile's text itself, with the layer's encoding.
-            options = ["ENCODING="] if file.format == "ESRI Shapefile" else []
+            options = _OPEN_OPTIONS.get(file.format, [])
             dataset = gdal.OpenEx(file.path, gdal.OF_VECTOR, open_options=options)
             layer = dataset.GetLayer(file.layer)
-            if layer is None or not _is_known_layer(dataset, layer, file, names):
-                raise arrow.UnusualDataError
-            layer.SetIgnoredFields([f.name for f in layer.schema if f.name not in names])
-            stream = layer.GetArrowStream([f"MAX_FEATURES_IN_BATCH={rows}"])
-            kinds = arrow.formats(stream.GetSchema())
+            if layer is None or layer.GetLayerDefn().GetGeomFieldCount() != 1:
+                raise UnusualDataError
+            if kept is not None and kept < _LEAST_SHARE * layer.GetFeatureCount(force=0):
+                raise UnusualDataError
+            stored = _stored_fields(layer, fields, codec)
+            if doubts.may_misread(dataset, layer, file, list(stored.values())):
+                raise UnusualDataError
+            chosen = {_raw_name(field) for field in stored.values()}
+            layer.SetIgnoredFields([f.name for f in layer.schema if _raw_name(f) not in chosen])
+            # Without the second option, which came with GDAL 3.11, date-times lose their zones.
+            stream = layer.GetArrowStream(
+                [f"MAX_FEATURES_IN_BATCH={rows}", "DATETIME_AS_STRING=YES"]
+            )
+            names, formats = arrow.described(stream.GetSchema())
         # Parquet's ids are its row numbers, and not in the stream.
-        key = layer.GetFIDColumn() or ("" if file.format == "Parquet" else "OGC_FID")
-        if not _are_known_columns(file, layer, kinds, fields, key):
-            raise arrow.UnusualDataError
-        geometry = next(reversed(kinds))
+        has_ids = file.format != "Parquet" or bool(layer.GetFIDColumn())
+        first = 1 if has_ids else 0
+        is_expected = names[first:-1] == list(map(_raw_name, stored.values()))
+        if not is_expected or formats[-1] not in ("z", "Z") or (has_ids and formats[0] != "l"):
+            raise UnusualDataError
+        # A field that the layer's definition lacks is its key.
+        places = dict.fromkeys(fields, 0) | {name: n for n, name in enumerate(stored, first)}
         start = 0
         while True:
             with reading(file.path), gdal.config_options(_stream_options()):
                 batch = stream.GetNextRecordBatch()
             if batch is None:
                 return
-            columns = arrow.read_batch(batch, kinds)
-            geometries = _as_qgis_gives(columns[geometry], wkb_type)
+            read = arrow.read_batch(batch, formats)
+            geometries = _as_qgis_gives(read[-1].values, wkb_type)
             if geometries is None or (file.format == "CSV" and _has_empty_points(geometries)):
-                raise arrow.UnusualDataError
-            ids = columns[key] if key else np.arange(start, start + len(geometries), dtype=np.int64)
+                raise UnusualDataError
+            ids = read[0].values if has_ids else np.arange(len(geometries), dtype=np.int64) + start
             start += len(ids)
-            yield Batch(ids, geometries, [columns[name] for name in names])
+            columns = {
+                name: as_column(read[places[name]], field.type(), codec)
+                for name, field in fields.items()
+            }
+            yield Batch(
+                ids,
+                geometries,
+                [values_of(columns[field.name()]) for field in wanted.used],
+                carried=[columns[field.name()] for field in wanted.carried],
+            )
     finally:
         # A traceback would keep the file open. The dataset goes last, as the others point into it.
         del batch, stream, dataset
@@ -83,53 +103,27 @@ def _stream_options() -> dict[str, str]:
     return {} if is_safe else {"OGR_GPKG_STREAM_BASE_IMPL": "YES"}
 
 
-def _is_known_layer(
-    dataset: gdal.Dataset, layer: ogr.Layer, file: PlainFile, names: list[str]
-) -> bool:
-    """Return whether GDAL's Arrow stream gives this layer's rows and dates as QGIS would."""
-    if layer.GetLayerDefn().GetGeomFieldCount() != 1:
-        return False
-    dates = [f.name for f in layer.schema if f.name in names and f.type == ogr.OFTDate]
-    if file.format != "GPKG":
-        return not dates or file.format in _FORMATS_WITH_DATES
-    # The stream trusts a table's key and stored count, which a view need not honour, and a
-    # program that lacks GDAL's triggers leaves stale.
-    table = layer.GetName()
-    literal = "'" + table.replace("'", "''") + "'"
-    doubts = [f"sqlite_master WHERE type = 'view' AND name = {literal} COLLATE NOCASE"]
-    stored = layer.GetFeatureCount()
-    doubts.append(
-        sql.statement("(SELECT count(*) AS n FROM", sql.quoted(table), f") WHERE n <> {stored}")
-    )
-    for column in map(sql.quoted, dates):
-        is_odd = f"date({column}, '+0 days') IS NOT {column} OR {column} < '0001'"
-        doubts.append(f"{sql.quoted(table)} WHERE {is_odd}")
-    for doubt in doubts:
-        with dataset.ExecuteSQL(sql.statement("SELECT 1 FROM", doubt, "LIMIT 1")) as found:
-            if found.GetNextFeature() is not None:
-                return False
-    return bool(layer.GetFIDColumn())
+def _raw_name(field: ogr.FieldDefn) -> bytes:
+    """Return a field's name as the file has it. GDAL gives bytes for one that is not UTF-8."""
+    name: str | bytes = field.name
+    return name if isinstance(name, bytes) else name.encode(errors="surrogateescape")
 
 
-def _are_known_columns(
-    file: PlainFile, layer: ogr.Layer, kinds: dict[str, str], fields: Sequence[QgsField], key: str
-) -> bool:
-    """Return whether the stream holds the key, the fields in QGIS's types, and then geometry."""
-    *columns, geometry = kinds or [""]
-    if kinds.get(geometry) not in ("z", "Z") or (key and kinds.get(key) != "l"):
-        return False
-    if set(columns) - {key} != {field.name() for field in fields} - {key}:
-        return False
-    stored = {field.name: (field.type, field.GetSubType()) for field in layer.schema}
-    if key and key == layer.GetFIDColumn():
-        stored[key] = ogr.OFTInteger64, ogr.OFSTNone
-    for field in fields:
-        kind, formats = _KNOWN_TYPES.get(stored.get(field.name(), (None, None)), (None, ()))
-        if field.type() != kind or not field.name() or kinds[field.name()] not in formats:
-            return False
-        if kind == TEXT and file.encoding.upper() != "UTF-8":
-            return False
-    return True
+def _stored_fields(
+    layer: ogr.Layer, fields: dict[str, QgsField], codec: str
+) -> dict[str, ogr.FieldDefn]:
+    """Return GDAL's definitions of these fields but the key, by name and in the file's order."""
+    every: Sequence[ogr.FieldDefn] = layer.schema
+    names = [_raw_name(field).decode(codec, "replace") for field in every]
+    stored = {name: field for name, field in zip(names, every, strict=True) if name in fields}
+    # GDAL matches the names of fields to ignore in any case.
+    are_distinct = len({name.lower() for name in names}) == len(names) and "" not in names
+    if not are_distinct or not fields.keys() - stored.keys() <= {layer.GetFIDColumn()}:
+        raise UnusualDataError
+    # QGIS parses a JSON field that it calls text, and so spells it differently.
+    if any(f.GetSubType() == ogr.OFSTJSON and fields[n].type() == TEXT for n, f in stored.items()):
+        raise UnusualDataError
+    return stored
 
 
 def _has_empty_points(geometries: Wkb) -> bool:

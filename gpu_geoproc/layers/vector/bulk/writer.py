@@ -7,13 +7,12 @@ from pathlib import Path
 
 from osgeo import gdal, ogr
 from qgis.core import QgsField
-from qgis.PyQt.QtCore import QMetaType
 
-from ....compute._arrays import Array
 from ....compute.wkb import MULTIPOLYGON, POINT, Wkb
 from ...crs.coordinates import spatial_reference
 from ...gdal_errors import close_written
-from ..columns import BOOLEAN, DATE, DATE_TIME, INTEGER, LONG, NESTED, REAL, TEXT, TIME
+from ..carried import Carried, Column, by_field
+from ..columns import BINARY, BOOLEAN, DATE, DATE_TIME, INTEGER, LONG, MAP, NESTED, REAL, TEXT, TIME
 from ..format_guards import MOST_TEXT_BYTES
 from ..schema import Schema
 from . import arrow
@@ -26,10 +25,10 @@ _TYPES = {
     BOOLEAN: ("b", ogr.OFTInteger),
     TEXT: ("u", ogr.OFTString),
     DATE: ("tdD", ogr.OFTDate),
-    DATE_TIME: ("", ogr.OFTDateTime),
 }
-# Only `MixedWriter` creates fields of these types. Any other type, such as a list, becomes text.
-_OTHER_TYPES = {TIME: ogr.OFTTime, QMetaType.Type.QByteArray: ogr.OFTBinary}
+# `ArrowWriter` takes none of these types. Any other type, such as a list, becomes text.
+_OTHER_TYPES = {DATE_TIME: ogr.OFTDateTime, TIME: ogr.OFTTime, BINARY: ogr.OFTBinary}
+_GEOPACKAGE_TYPES = {*_TYPES, DATE_TIME, BINARY, MAP}
 _WIDEST = {INTEGER: 10, LONG: 20, BOOLEAN: 1}
 
 
@@ -41,14 +40,12 @@ def can_write(schema: Schema, driver: str) -> bool:
     if driver != "GPKG" and (not names or "geometry" in names):
         has_clear_names = False
     is_plain = POINT <= schema.type_code % 1000 <= MULTIPOLYGON or not schema.has_geometry
-    types = set(_TYPES)
-    if driver != "GPKG" or not schema.has_utc_times:
-        types.remove(DATE_TIME)
+    types = _GEOPACKAGE_TYPES if driver == "GPKG" else _TYPES
     return (
         driver in FORMATS
         and has_clear_names
         and is_plain
-        and all(f.type() in types and f.typeName().lower() != "json" for f in schema.fields)
+        and all(field.type() in types for field in schema.fields)
     )
 
 
@@ -103,9 +100,10 @@ class ArrowWriter:
         self._geometry = self._layer.GetGeometryColumn() or schema.geometry_column
         self._holds_geometry = self._layer.GetLayerDefn().GetGeomFieldCount() > 0
 
-    def write(self, geometries: Wkb | None, columns: Sequence[Array]) -> None:
-        batch: list[tuple[str, str, Array | Wkb]] = [
-            (*described, column) for described, column in zip(self._columns, columns, strict=True)
+    def write(self, geometries: Wkb | None, columns: Sequence[Carried]) -> None:
+        batch: list[tuple[str, str, Column | Wkb]] = [
+            (*described, column)
+            for described, column in zip(self._columns, by_field(columns), strict=True)
         ]
         if geometries is not None and self._holds_geometry:
             batch.append((self._geometry, "z", geometries))
@@ -116,7 +114,7 @@ class ArrowWriter:
         else:
             arrow.write_batch(self._layer, batch, options)
 
-    def _write_copy(self, batch: list[tuple[str, str, Array | Wkb]], options: list[str]) -> None:
+    def _write_copy(self, batch: list[tuple[str, str, Column | Wkb]], options: list[str]) -> None:
         """Write a batch by way of a memory layer, whose buffers are GDAL's own.
 
         Parquet's driver takes the buffers over, so it must not be given Python's.
