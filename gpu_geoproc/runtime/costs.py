@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 from .kernels.checks import Rates
 from .native import compilers, library
@@ -39,23 +39,38 @@ class KernelCost:
         slowness = max(1 / _CARD_EFFICIENCY / rates.float32, self.float64_share / rates.float64)
         return self.gpu_instructions * slowness
 
-    def on_cpu(self, threads: int, check: Callable[[], None]) -> float | None:
-        """Estimate the seconds with compiled kernels, or return None if they cannot be had.
+    def on_cpu(self, threads: int, in_numpy: float) -> float:
+        """Estimate the seconds on the CPU, given those that NumPy would take.
 
-        Nothing is compiled here, since the GPU may yet be chosen. `check` may raise to cancel.
+        They include any wait for a compiler. Nothing is compiled here, since the GPU may yet be
+        chosen.
         """
         if self.compiled_seconds is None:
-            return None
-        host = library.load(check, may_compile=False).host
-        if not host and not compilers.find():
-            return None
-        # Two threads often share one core, and gain less than two.
-        seconds = self.compiled_seconds / threads**0.85
-        if self.is_vectorised:
-            seconds *= _VECTOR_SLOWNESS[Build.for_this_computer().instructions]
-        if host and seconds > _SECONDS_WORTH_TIMING:
+            return in_numpy
+        seconds = self._with_kernels(self.compiled_seconds, threads)
+        if not (host := library.if_built()):
+            waiting = library.compiling_seconds()
+            is_worth_it = waiting + seconds < in_numpy and compilers.find()
+            return waiting + seconds if is_worth_it else in_numpy
+        if seconds > _SECONDS_WORTH_TIMING:
             seconds *= _REFERENCE_CORE / host.rates.float64
         return seconds
+
+    def compiled_share(self, threads: int, in_numpy: float) -> float:
+        """Estimate the time with compiled kernels as a share of NumPy's, up to 1."""
+        if self.compiled_seconds is None or not in_numpy:
+            return 1
+        return min(1, self._with_kernels(self.compiled_seconds, threads) / in_numpy)
+
+    def _with_kernels(self, one_core: float, threads: int) -> float:
+        slowness = _vector_slowness() if self.is_vectorised else 1
+        # Two threads often share one core, and gain less than two.
+        return float(one_core * slowness / threads**0.85)
+
+
+@cache
+def _vector_slowness() -> float:
+    return _VECTOR_SLOWNESS[Build.for_this_computer().instructions]
 
 
 def numpy_seconds(one_core: float, threads: int) -> float:

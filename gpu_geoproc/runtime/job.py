@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
@@ -82,6 +83,8 @@ class Job:
         self.seconds: defaultdict[str, float] = defaultdict(float)
         self.compiled = False
         """Whether compiled kernels have run on the CPU."""
+        self.share_kernels_would_save = 0.0
+        """The estimated share of the computing that compiled kernels would have spared."""
         self._plans_compiled = False
         self._logged_fallbacks: set[str] = set()
         self._chosen = False
@@ -167,17 +170,23 @@ class Job:
         if self._reported >= 1 and self._span == (0, 1) and not is_busy:
             self._reported = 0.0  # The last call is over, and this one reports from the start.
 
+        in_numpy = numpy_seconds(cpu_seconds, NUMPY.useful_threads(threads, calls))
         reason = None
         if not self._chosen or (self._may_choose_again and not is_busy):
             if self.scheduler and may_travel:
                 reason = self._join_cluster()
             else:
-                seconds = numpy_seconds(cpu_seconds, NUMPY.useful_threads(threads, calls))
+                seconds = in_numpy
                 if cost and self.backend == "auto":
-                    seconds = cost.on_cpu(threads, self.check_cancelled) or seconds
+                    seconds = cost.on_cpu(threads, in_numpy)
                 reason = self._choose_locally(seconds, writing_seconds, cost)
         has_cpu_kernels = cost is not None and cost.compiled_seconds is not None
-        self._plans_compiled = has_cpu_kernels and not self.on_gpu and self.has_kernels()
+        share = cost.compiled_share(threads, in_numpy) if cost else 1
+        # A job on a GPU has the CPU's kernels built too, since its reading and writing use them.
+        saved = 0 if self.on_gpu else in_numpy * (1 - share)
+        self._plans_compiled = has_cpu_kernels and self.has_kernels(saved) and not self.on_gpu
+        if has_cpu_kernels and not (self._plans_compiled or self.on_gpu):
+            self.share_kernels_would_save = 1 - share
         self.useful_threads = self.profile.useful_threads(threads, calls)
         if reason:
             if not (has_cpu_kernels or self.on_gpu or self._cluster or self.backend == "numpy"):
@@ -219,22 +228,29 @@ class Job:
             return f"{choice.reason}. This tool does not use the cluster"
         return choice.reason
 
-    def has_kernels(self) -> bool:
-        """Return whether the CPU can use compiled kernels for this job. It may compile them."""
+    def has_kernels(self, saved_seconds: float = 0) -> bool:
+        """Return whether the CPU can use compiled kernels for work on which they save this long.
+
+        If they are not built yet, the job waits only where that is the quicker way to its result.
+        Otherwise they are built in the background.
+        """
         if self.backend == "numpy":
             return False
         if self._cluster:
             return self._cluster.has_library
-        status = library.load(self.check_cancelled, self.monitor.info)
-        if not status.host:
+        if library.if_built():
+            return True
+        if saved_seconds > library.compiling_seconds():
+            status = library.load(self.check_cancelled, self.monitor.info)
+        else:
+            status = library.build_in_background()
+        if not (status.host or self.on_gpu):
             self._log_numpy_fallback(status.description)
         return status.host is not None
 
     def kernels_if_built(self) -> Host | None:
         """Return the CPU's kernels if they are already built, for work too small to compile for."""
-        if self.backend == "numpy":
-            return None
-        return library.load(self.check_cancelled, may_compile=False).host
+        return None if self.backend == "numpy" else library.if_built()
 
     def _log_numpy_fallback(self, why: str) -> None:
         if why not in self._logged_fallbacks:
@@ -279,6 +295,8 @@ class Job:
         """Start the executor for one run: on the cluster if possible, or else on local threads."""
         if self._cluster and not work.stays_here:
             return self._cluster.executor(work)
+        if work.compiled and not (self.on_gpu or self.has_kernels()):
+            work = replace(work, compiled=None)  # The machine would wait for a compiler.
         return LocalExecutor(
             work,
             self.devices if self.on_gpu and not self._cluster else (),

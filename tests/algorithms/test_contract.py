@@ -220,7 +220,9 @@ def test_a_bad_parameter_gets_a_plain_message(cpu, tool, given, message):
 
 
 def test_a_viewshed_needs_observers_and_a_crs(cpu, tmp_path):
-    with pytest.raises(QgsProcessingException, match="either a layer of observers or one"):
+    with pytest.raises(
+        QgsProcessingException, match=r"or one point as OBSERVER \('Single observer"
+    ):
         cpu("viewshed", INPUT=dem_file(tmp_path / "a.tif", np.zeros((3, 3))))
     with pytest.raises(QgsProcessingException, match="has no CRS"):
         cpu(

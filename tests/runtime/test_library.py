@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,9 @@ import pytest
 from gpu_geoproc.compute import Job
 from gpu_geoproc.runtime.errors import CancelledError
 from gpu_geoproc.runtime.native import compilers, library, store
+from gpu_geoproc.runtime.native.background import BuildNote
 from gpu_geoproc.runtime.native.builds import Build
+from gpu_geoproc.runtime.packages.install import Python
 from tests.runtime.jobs import JOBS, Recorder
 
 WORKING = library.load().host.path
@@ -35,8 +38,13 @@ class Computer:
         monkeypatch.setenv("GPU_GEOPROC_CACHE", str(self.cache))
         monkeypatch.setattr("tempfile.tempdir", str(folder / "temp"))
         monkeypatch.setattr(store, "PREBUILT", folder / "prebuilt")
+        self.set_compiling_seconds(-1)
         self.set_compiler()
         self.restart()
+
+    def set_compiling_seconds(self, seconds):
+        """A job waits for the compiler if that is expected to take less than it saves."""
+        self._patch.setattr(library, "compiling_seconds", lambda: seconds)
 
     def set_compiler(self, first=""):
         (script := self.folder / "c c.py").write_text(COMPILER.format(first=first), "utf-8")
@@ -49,6 +57,13 @@ class Computer:
     def restart(self):
         self._patch.setattr(library, "_loaded", None)
         self._patch.setattr(library, "_failures", {})
+        self._patch.setattr(library, "_missed", {})
+
+    def wait_for_the_builder(self):
+        deadline = time.monotonic() + 120
+        while any(BuildNote(path).is_under_way for path in self.cache.glob("*.building")):
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
 
     @property
     def compilations(self):
@@ -80,6 +95,80 @@ def test_it_is_compiled_once_and_then_kept(computer):
     compiled, log = computer.viewshed()
     assert compiled and "Compiling" not in log and computer.compilations == 1
     assert len(list(computer.cache.iterdir())) == 1
+
+
+HELD = "while not log.with_name('go').exists(): time.sleep(0.02)"
+
+
+@pytest.mark.parametrize("backend", ["auto", "cpu"])
+def test_a_short_job_runs_at_once_and_a_later_one_has_the_kernels(computer, backend):
+    computer.set_compiling_seconds(20)
+    computer.set_compiler(HELD)
+    for _ in range(2):
+        compiled, log = computer.viewshed(backend)
+        assert not compiled and log.count("compiled in the background") == 1
+        computer.restart()
+    (computer.folder / "go").touch()
+    computer.wait_for_the_builder()
+    assert computer.viewshed(backend)[0] and computer.compilations == 1
+    assert [file.read_bytes() for file in computer.cache.iterdir()] == [WORKING.read_bytes()]
+
+
+def test_the_build_outlives_a_program_whose_output_is_read_to_its_end(computer):
+    computer.set_compiler(HELD)
+    code = "from tests.runtime.jobs import *; from gpu_geoproc.compute import Job; "
+    code += "JOBS['counts'](job := Job('cpu')); print(job.compiled)"
+    variables = os.environ | {"TMPDIR": str(computer.folder / "temp")}
+    root = Path(__file__).parents[2]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    ended = subprocess.run(
+        [sys.executable, "-c", code], cwd=root, env=variables, timeout=60, **pipes
+    )
+    (computer.folder / "go").touch()
+    assert ended.stdout.strip() == b"False", ended.stderr
+    computer.wait_for_the_builder()
+    assert library.if_built() and computer.compilations == 1
+
+
+def test_a_long_job_waits_for_the_build_that_is_under_way(computer):
+    computer.set_compiling_seconds(20)
+    computer.set_compiler(HELD)
+    assert not computer.viewshed()[0]
+    computer.set_compiling_seconds(-1)
+    monitor = Recorder()
+    monitor.info = lambda text: "Waiting" in text and (computer.folder / "go").touch()
+    JOBS["counts"](job := Job("cpu", monitor=monitor))
+    assert job.compiled and computer.compilations == 1
+
+
+def test_a_build_that_fails_in_the_background_is_reported_and_not_repeated(computer):
+    computer.set_compiling_seconds(20)
+    computer.set_compiler("sys.exit('no such header')")
+    computer.viewshed()
+    computer.wait_for_the_builder()
+    computer.restart()
+    compiled, log = computer.viewshed()
+    assert not compiled and "no such header" in log and computer.compilations == 1
+
+
+def test_the_note_of_a_builder_that_was_killed_stops_nobody(computer):
+    computer.set_compiling_seconds(20)
+    note = library._note_for(tuple(compilers.find())).path
+    note.touch()
+    os.utime(note, (time.time() - 60,) * 2)
+    computer.viewshed()
+    computer.wait_for_the_builder()
+    computer.restart()
+    assert computer.viewshed()[0]
+
+
+def test_without_a_python_to_build_with_the_log_says_what_to_run(computer, monkeypatch):
+    computer.set_compiling_seconds(20)
+    missing = Python("system", str(computer.folder / "none"), None)
+    monkeypatch.setattr(Python, "running", lambda: missing)
+    compiled, log = computer.viewshed()
+    assert not compiled and "Check GPU and set-up" in log
+    assert library.load().host
 
 
 def test_numpy_only_needs_no_compiler(computer):

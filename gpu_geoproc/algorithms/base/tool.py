@@ -174,6 +174,7 @@ class Tool(QgsProcessingAlgorithm):
         names = [origin.name for origin in self._prepared.origins.values()]
         self._labels = MessageLabels(self, [*parameters.values(), *names])
         self._replaced: ReplacedLayers | None = None
+        self._seconds_lost = 0.0
         return True
 
     def postProcessAlgorithm(
@@ -182,6 +183,10 @@ class Tool(QgsProcessingAlgorithm):
         """Refresh replaced layers on the main thread. The empty result keeps the run's own."""
         if self._replaced:
             self._replaced.show(context)
+        if self._seconds_lost:
+            from .compiler_offer import offer_compiler
+
+            offer_compiler(self._seconds_lost)
         return {}
 
     def processAlgorithm(
@@ -222,6 +227,8 @@ class Tool(QgsProcessingAlgorithm):
 
         reading, writing = run.job.seconds["reading"], run.job.seconds["writing"]
         computing = time.perf_counter() - started - reading - writing
+        if run.job.backend != "numpy":
+            self._seconds_lost = computing * run.job.share_kernels_would_save
         if stepping := run.job.seconds["stepping"]:
             run.info(f"The steps took {stepping:.3g} s.")
         run.info(

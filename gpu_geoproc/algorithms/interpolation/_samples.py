@@ -51,7 +51,7 @@ class SampleLayer:
         self._is_z = not fields
         if not fields and not source.has_z and source.kind != Qgis.GeometryType.Unknown:
             raise InputError(
-                f"{source.title} has no Z coordinates. Choose the field that holds the values."
+                f"{source.title} has no Z coordinates. Choose the FIELD that holds the values."
             )
         with job.stage(0, 0.1):
             self.batch = batch = source.read(fields, carried=source.fields if keeps_all else ())

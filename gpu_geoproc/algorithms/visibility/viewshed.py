@@ -72,7 +72,9 @@ class Viewshed(Tool):
 
         job = run.job
         if run.is_set("OBSERVERS") == run.is_set("OBSERVER"):
-            raise InputError("Give either a layer of observers or one observer point.")
+            raise InputError(
+                "Give either a layer of observers as OBSERVERS, or one point as OBSERVER."
+            )
         output = shared.read_output_type(run)
         scene = read_scene(shared.SceneParameters.of(run), job)
         observers = _read_observers(run, scene)
@@ -117,7 +119,15 @@ def _read_observers(run: Run, scene: Scene) -> ScenePoints:
     settings = shared.read_observer_settings(run)
     settings["relocation"] = run.data_defined("RELOCATE_DISTANCE", 0)
     if run.is_set("OBSERVER"):
-        return map_points(np.array([run.point("OBSERVER", scene.space.crs)]), settings)
+        point = np.array([run.point("OBSERVER", scene.space.crs)])
+        if not scene.terrain.grid.placed(*scene.positions(point))[2].all():
+            x, y = point[0]
+            raise InputError(
+                f"No observer stands on the DEM, since OBSERVER is at {x:.8g}, {y:.8g} in the "
+                "DEM's CRS. Pick it on the map, or type it with its own CRS, as in "
+                "15.8, 46.4 [EPSG:4326]."
+            )
+        return map_points(point, settings)
     source = run.source("OBSERVERS")
     fields, spacing = run.field_names("OBSERVER_ID"), run.optional_number("OBSERVER_SPACING")
     is_written = run.is_set("OUTPUT_OBSERVERS")

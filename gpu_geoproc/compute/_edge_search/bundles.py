@@ -95,7 +95,9 @@ def require_few_pairs(
     counts = np.bincount(links.queries[is_measured], minlength=max(len(sample), 1))
     # The median is not swayed by one huge feature in the sample.
     each = np.median(counts) * len(rows) / len(some)
-    most = _MOST_PAIRS if job.has_kernels() else _MOST_PAIRS_IN_NUMPY
+    # Work that NumPy would refuse is worth any wait for a compiler.
+    is_too_slow = each * searches > _MOST_PAIRS_IN_NUMPY and not job.has_kernels(np.inf)
+    most = _MOST_PAIRS_IN_NUMPY if is_too_slow else _MOST_PAIRS
     if np.median(counts) >= _FEWEST_FOUND and each >= _FEWEST_EACH and each * searches > most:
         raise InputError(
             f"About {roughly(each)} features overlap each place that is searched from, "

@@ -349,7 +349,7 @@ def dissolve(
     import shapely
 
     from .._geometry import polygons, tidy, validity
-    from .dissolving import dissolved
+    from .dissolving import dissolved, has_kernels_for
     from .geos_dissolving import union_by_group
 
     shapes = as_shapes(geometries, "geometries")
@@ -371,7 +371,8 @@ def dissolve(
             )
         parts, within = polygons.polygon_parts(parts)
         rows = rows[within]
-    if not job.has_kernels() or shapely.has_z(parts).any():  # The kernel drops heights.
+    size = 16 * int(shapely.get_num_coordinates(parts).sum())
+    if shapely.has_z(parts).any() or not has_kernels_for(size, job):  # The kernel drops heights.
         return system.attached_to(union_by_group(parts, numbers[rows], count, job))
     given = polygons.to_multipolygon_wkb(parts)
     return system.attached_to(polygons.from_wkb(dissolved(given, numbers[rows], count, job)))

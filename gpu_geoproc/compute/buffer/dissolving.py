@@ -22,6 +22,7 @@ from .overlay_limits import refuse_costly_union
 from .overlays import KernelOverlays, merged_by_group
 
 _MOST_PIECE_BYTES = 2 << 20
+_SECONDS_SAVED_PER_BYTE = 1.5e-7
 _EMPTY = header(MULTIPOLYGON, 0)
 
 
@@ -48,9 +49,14 @@ class KernelMergeSolver:
         return KernelOverlays(self._host, runs.memory).merged(runs.polygons, runs.offsets)
 
 
+def has_kernels_for(size: int, job: Job) -> bool:
+    """Return whether the union kernel is there to dissolve polygons of so many bytes."""
+    return job.has_kernels(size * _SECONDS_SAVED_PER_BYTE / job.threads)
+
+
 def dissolved(shapes: Wkb, groups: Array, count: int, job: Job) -> Wkb:
     """Return the union of the valid multipolygons of each of `count` groups."""
-    if not job.has_kernels():
+    if not has_kernels_for(len(shapes.data), job):
         from .geos_dissolving import union_by_group
 
         unions = union_by_group(polygons.from_wkb(shapes), groups, count, job)

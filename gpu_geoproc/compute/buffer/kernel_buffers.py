@@ -36,7 +36,7 @@ class KernelBuffers:
         """Return the kernel's overlays if the CPU has the compiled library, or else GEOS's."""
         from .overlays import KernelOverlays, Overlays
 
-        host = library.load().host
+        host = library.if_built()
         return KernelOverlays(host, self._memory) if host else Overlays()
 
     def prove_valid(self, geometries: Wkb, wanted: Array) -> Array:
@@ -60,7 +60,7 @@ class KernelBuffers:
         shapes = replace(shapes, geometries=_in_z_order(shapes.geometries))
         yield self._on_this_target(shapes, remaining, is_invalid)
         # What is too long for one thread of a GPU is quick for a core.
-        if device.warp() > 1 and remaining.any() and (host := library.load().host):
+        if device.warp() > 1 and remaining.any() and (host := library.if_built()):
             with device.using(host):
                 made = self._on_this_target(shapes, remaining, is_invalid)
             yield made

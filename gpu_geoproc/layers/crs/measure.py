@@ -70,7 +70,7 @@ class Measure:
     def check_units(self, title: str, distance: float | None) -> None:
         """Check a distance that may have been meant in the layer's degrees."""
         if self._may_mean_degrees:
-            advice = "For degrees, set METHOD to planar. For metres, set UNITS to say so."
+            advice = "For degrees, set METHOD to planar. For metres, set UNITS to Metres."
             check_metres(f"'{title}'", distance, advice, self._monitor)
 
     def scaled(self, distance: float | None) -> float | None:

@@ -40,7 +40,7 @@ def can_have_library() -> bool:
     """
     if Settings.load().backend == "numpy":
         return False
-    return bool(compilers.find() or library.load(may_compile=False).host)
+    return bool(compilers.find() or library.if_built())
 
 
 class SharedRun:

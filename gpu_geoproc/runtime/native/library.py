@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,10 +13,13 @@ from pathlib import Path
 from ..packages.install import INSTALL_TOOL
 from ..progress import checkpoint
 from . import compilers, store
+from .background import BuildNote, yield_to_other_work
 from .builds import Build
 from .host import Host
 
 _POLL_SECONDS = 0.05
+_SECONDS_BETWEEN_LOOKS = 1
+_BEING_BUILT = "They are being compiled in the background, for later runs"
 _FIX = f"For a compiler, run {INSTALL_TOOL}, or pip install ziglang"
 
 
@@ -32,40 +36,110 @@ _loading = threading.Lock()
 _loaded: LibraryStatus | None = None
 # A failure holds until the compilers change, since trying again may take seconds.
 _failures: dict[tuple[compilers.Command, ...], LibraryStatus] = {}
+# Looking for a library takes longer than a small job, so a miss holds until the time given.
+_missed: dict[bool, tuple[float, LibraryStatus]] = {}
 
 
 def load(
-    check: Callable[[], None] = checkpoint,
-    log: Callable[[str], None] = lambda message: None,
-    may_compile: bool = True,
+    check: Callable[[], None] = checkpoint, log: Callable[[str], None] = lambda message: None
 ) -> LibraryStatus:
-    """Return the process's library of compiled kernels, which is loaded or compiled on first use.
+    """Return the process's library of compiled kernels, and wait for a compiler if there is none.
 
     `check` is called during any wait, and may raise to cancel. `log` receives messages for the
     user, such as that compiling has begun.
     """
-    global _loaded
     while not _loading.acquire(timeout=_POLL_SECONDS):
         check()
     try:
         if _loaded:
             return _loaded
+        if message := _unused_cache():
+            log(message)
         commands = tuple(compilers.find())
-        allowed = commands if may_compile else ()
-        status = _failures.get(commands) or _first_usable(allowed, check, log)
-        if status.host:
-            _loaded = status
-        elif allowed:
+        if commands not in _failures and (note := _note_for(commands)) and note.is_under_way:
+            log("Waiting for the kernels, which are being compiled for this CPU.")
+            while note.is_under_way:
+                check()
+                time.sleep(_POLL_SECONDS)
+        status = _failures.get(commands) or _first_usable(commands, check, log)
+        if commands and not status.host:
             _failures[commands] = status
-        return status
+        return _kept(status)
     finally:
         _loading.release()
 
 
+def if_built() -> Host | None:
+    """Return the library if it is loaded, prebuilt or cached, and never wait for a compiler."""
+    return _loaded.host if _loaded else _without_waiting(may_build=False).host
+
+
+def build_in_background() -> LibraryStatus:
+    """Return the library if it is built. Otherwise have it built for later jobs, and say so."""
+    return _loaded or _without_waiting(may_build=True)
+
+
+def _without_waiting(may_build: bool) -> LibraryStatus:
+    if (missed := _missed.get(may_build)) and time.monotonic() < missed[0]:
+        return missed[1]
+    commands = tuple(compilers.find())
+    status = _kept(_failures.get(commands) or _first_usable(commands, may_compile=False))
+    if not (status.host or status.description) and may_build and (note := _note_for(commands)):
+        note.start(__name__)
+        why = note.failure or _BEING_BUILT
+        status = LibraryStatus(None, f"{_unused_cache()} {why}".lstrip())
+    _missed[may_build] = time.monotonic() + _SECONDS_BETWEEN_LOOKS, status
+    return status
+
+
+def _kept(status: LibraryStatus) -> LibraryStatus:
+    global _loaded
+    if status.host:
+        _loaded = _loaded or status
+    return _loaded or status
+
+
+def _unused_cache() -> str:
+    """Return a message if the user has named a cache that cannot be used, or else nothing."""
+    if not (named := store.named_cache()) or named in store.caches():
+        return ""
+    return (
+        f"GPU_GEOPROC_CACHE is not used. {named} must be a folder that you, and nobody else, can "
+        "write to."
+    )
+
+
+def compiling_seconds() -> float:
+    """Estimate how long a compiler takes. On Windows, Zig first builds the C runtime."""
+    return 90 if sys.platform == "win32" else 20
+
+
+def build_for(path: str) -> None:
+    """Build the library, as the process that the `BuildNote` at this path has started."""
+    note = BuildNote(Path(path))
+    yield_to_other_work()
+    status = _first_usable(tuple(compilers.find()), note.touch)
+    note.end("" if status.host else status.description)
+
+
+def _note_for(commands: tuple[compilers.Command, ...]) -> BuildNote | None:
+    """Return the note of a build by these compilers, or None without a compiler or a cache."""
+    if not commands or not (cache := next(store.caches(), None)):
+        return None
+    return BuildNote.of(cache, Build.for_this_computer(compilers.named_by_user()), commands)
+
+
 def _first_usable(
-    commands: tuple[compilers.Command, ...], check: Callable[[], None], log: Callable[[str], None]
+    commands: tuple[compilers.Command, ...],
+    check: Callable[[], None] = checkpoint,
+    log: Callable[[str], None] = lambda message: None,
+    *,
+    may_compile: bool = True,
 ) -> LibraryStatus:
-    """Load the first library that passes its self-test, or else list every problem that was met."""
+    """Load the first library that passes its self-test, or else list every problem that was met.
+
+    The description is empty if all that is missing is the compiling.
+    """
     build = Build.for_this_computer(compilers.named_by_user())
     caches = list(store.caches())
     problems: list[str] = []
@@ -74,11 +148,6 @@ def _first_usable(
         """Yield the libraries to try, each with its origin: prebuilt, cached, then compiled."""
         for path in store.find(store.PREBUILT, build):
             yield _unlocked(path, build, caches), "prebuilt"
-        if (named := store.named_cache()) and named not in caches:
-            log(
-                f"GPU_GEOPROC_CACHE is not used. {named} must be a folder that you, and nobody "
-                "else, can write to."
-            )
         for cache in caches:
             for path in store.find(cache, build):
                 yield path, f"kept in {cache}"
@@ -87,7 +156,7 @@ def _first_usable(
             return
         if not commands:
             problems.append("No C++ compiler was found")
-        for command in commands:
+        for command in commands if may_compile else ():
             name = Path(command[0]).name
             log(f"Compiling the kernels for this CPU with {name}. They are kept for later runs.")
             try:
@@ -105,6 +174,8 @@ def _first_usable(
             problems.append(f"{path} cannot be used ({error})")
         else:
             return LibraryStatus(host, host.description)
+    if not problems:
+        return LibraryStatus(None, "")
     fix = "Correct or unset GPU_GEOPROC_CXX" if compilers.named_by_user() else _FIX
     return LibraryStatus(None, f"{'. '.join(dict.fromkeys(problems))}. {fix}")
 
