@@ -12,6 +12,8 @@ dependencies:
   - geographiclib
   - geopandas-base
   - rasterio
+  - xarray
+  - pyarrow-core
   - postgis
   - pytest
   - pip

@@ -1,8 +1,9 @@
 """Exact neighbour searches among points in any metric, for distances and interpolation.
 
-`cpu` has a k-d tree, and `launchers` a tree of boxes for kernels. Both search a Euclidean space
-(`Metric.embed`), in which `Metric.reach` bounds how far away a true neighbour can be. Candidates
-inside that bound are then measured in the real metric.
+`cpu` has SciPy's k-d tree, `compiled` one that a CPU walks with vectors, and `launchers` a tree of
+boxes for a GPU's kernels. All search a Euclidean space (`Metric.embed`), in which `Metric.reach`
+bounds how far away a true neighbour can be. Candidates inside that bound are then measured in the
+real metric.
 """
 
 from __future__ import annotations

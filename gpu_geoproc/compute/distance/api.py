@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike
 from ...runtime.job import Job
 from .._arguments.public import public
 from .._arrays import Array, weighted_slices
+from .._point_search.compiled import takes
 from ..geodesy import PLANAR, Metric
 from ..geodesy.crs import CrsLike
-from . import cpu, launchers
+from . import compiled, cpu, launchers
 from .pairs import Options, Pairs
 from .plan import Plan
 
@@ -130,8 +131,9 @@ def summary(
     if plan.targets.neighbourhood.is_everything:
         results = plan.run(cpu.AllSummarySolver, launchers.AllSummarySolver, plan.dense_blocks(0))
     else:
+        in_packets = compiled.NearSummarySolver if takes(plan.targets.neighbourhood) else None
         results = plan.run(
-            cpu.NearSummarySolver, launchers.NearSummarySolver, plan.search_blocks(8)
+            cpu.NearSummarySolver, launchers.NearSummarySolver, plan.search_blocks(8), in_packets
         )
     return plan.gather(results, 4)
 
@@ -246,9 +248,9 @@ def iter_neighbours(
             cpu.AllPairsSolver, launchers.AllPairsSolver, plan.dense_blocks(_BYTES_PER_PAIR)
         )
     elif neighbourhood.count:
-        found = plan.run(
-            cpu.NearPairsSolver, launchers.NearPairsSolver, plan.search_blocks(_BYTES_PER_PAIR)
-        )
+        in_packets = compiled.NearPairsSolver if takes(neighbourhood) else None
+        blocks = plan.search_blocks(_BYTES_PER_PAIR)
+        found = plan.run(cpu.NearPairsSolver, launchers.NearPairsSolver, blocks, in_packets)
     else:
         counts = plan.counts() if counts is None else counts
         blocks = weighted_slices(counts + 1, min(plan.job.piece_memory / _BYTES_PER_PAIR, 2**17))

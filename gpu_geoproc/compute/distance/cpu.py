@@ -62,19 +62,15 @@ class AllSummarySolver(MatrixSolver):
             if rows.own is not None:
                 own = rows.own[block]
                 distances[own >= 0, own[own >= 0]] = np.inf
-            table[block] = _summarise(distances)
+            table[block] = summarised(distances)
         return table
 
 
-class _TreeSolver:
-    """The base of the solvers that find neighbours in a k-d tree."""
-
-    def __init__(self, targets: PointTargets) -> None:
-        self._targets = targets
-        self._index = PointIndex(targets.metric, targets.points, targets.neighbourhood)
+class UnstackingSolver:
+    """The base of solvers that search once for each stack of inputs."""
 
     def __call__(self, rows: InputRows) -> Any:
-        """Search once for each stack of inputs, unless each leaves out a target of its own."""
+        # Inputs that each leave out a target of their own have different neighbours.
         if rows.own is not None or not has_stack(rows.points):
             return self._solve(rows)
         firsts, spots = distinct(rows.points)
@@ -82,6 +78,14 @@ class _TreeSolver:
 
     def _solve(self, rows: InputRows) -> Any:
         raise NotImplementedError
+
+
+class _TreeSolver(UnstackingSolver):
+    """The base of the solvers that find neighbours in a k-d tree."""
+
+    def __init__(self, targets: PointTargets) -> None:
+        self._targets = targets
+        self._index = PointIndex(targets.metric, targets.points, targets.neighbourhood)
 
     def _blocks(self, rows: InputRows) -> Iterator[tuple[Array, Array, Array]]:
         """Yield inputs, their candidates, and distances that are finite for neighbours."""
@@ -116,11 +120,11 @@ class NearSummarySolver(_TreeSolver):
         table = np.empty((len(rows.points), 4))
         for inputs, _, distances in self._blocks(rows):
             nearest = np.partition(distances, count - 1)[:, :count] if count else distances
-            table[inputs] = _summarise(nearest)
+            table[inputs] = summarised(nearest)
         return table
 
 
-def _summarise(distances: Array) -> Array:
+def summarised(distances: Array) -> Array:
     """Return the mean, standard deviation, minimum and maximum of each row's finite entries.
 
     The deviation takes a second pass, for stability. `distances` is overwritten.

@@ -15,9 +15,10 @@ from ...runtime.work import Solver, Work
 from .._arguments.skipped import usable
 from .._arrays import Array, as_floats, masked_rows, slices, spread
 from .._point_search import Neighbourhood, kernel_cost, own_targets
+from .._point_search.compiled import takes
 from .._point_search.stacks import without_surplus
 from ..geodesy.crs import Crs, CrsLike
-from . import cpu, launchers
+from . import compiled, cpu, launchers
 from .pairs import InputRows, Options, PointTargets
 
 _SECONDS_PER_SEARCH = 2e-6
@@ -80,11 +81,13 @@ class Plan:
             self._row_seconds = _SECONDS_PER_SEARCH + neighbours * each
             seconds = inputs * self._row_seconds + targets * _SECONDS_PER_INDEXED_TARGET
             calls = "long"
-        # SciPy finds the nearest targets faster than the kernels do on a CPU.
-        self._kernels_are_faster = not neighbourhood.count
-        compiled = None if neighbourhood.count else seconds / (1.5 if metric.is_planar else 4)
-        cost = kernel_cost(metric, searches, pairs, compiled)
+        # SciPy finds very many nearest targets faster than the kernels do on a CPU.
+        gain = 4 if takes(neighbourhood) or not metric.is_planar else 1.5
+        has_kernels = takes(neighbourhood) or not neighbourhood.count
+        cost = kernel_cost(metric, searches, pairs, seconds / gain if has_kernels else None)
         self.job.choose_backend(seconds, calls=calls, may_travel=True, cost=cost)
+        if not self.job.on_gpu and not self.job.profile.scratch_grows_with_work:
+            self._row_seconds /= gain
 
     def _targets_needed(self, points: Array, neighbourhood: Neighbourhood) -> Array | None:
         """Return the indexes of the targets that can be neighbours, or None if all can."""
@@ -120,11 +123,15 @@ class Plan:
         return slices(count, min(rows, seconds / self._row_seconds))
 
     def run(
-        self, numpy: Solver[InputRows, Any], kernel: Solver[InputRows, Any], blocks: Iterable[slice]
+        self,
+        numpy: Solver[InputRows, Any],
+        kernel: Solver[InputRows, Any],
+        blocks: Iterable[slice],
+        in_packets: Solver[InputRows, Any] | None = None,
     ) -> Iterator[tuple[slice, Any]]:
-        work = Work(
-            self.targets, numpy, gpu=kernel, compiled=kernel if self._kernels_are_faster else None
-        )
+        """Solve the blocks. `in_packets` is the CPU's own solver, if it can take this search."""
+        on_cpu = in_packets or (None if self.targets.neighbourhood.count else kernel)
+        work = Work(self.targets, numpy, gpu=kernel, compiled=on_cpu)
         everything = InputRows(0, self.inputs, self.own)
         for piece, result in self.job.run(work, map(everything.part, blocks), len(self.inputs)):
             yield slice(piece.start, piece.start + len(piece.points)), result
@@ -143,7 +150,7 @@ class Plan:
         counts = np.full(len(self.inputs), len(self.targets.points), np.int64)
         if neighbourhood.limit < np.inf:
             for rows, block in self.run(
-                cpu.CountSolver, launchers.CountSolver, self.search_blocks(8)
+                cpu.CountSolver, launchers.CountSolver, self.search_blocks(8), compiled.CountSolver
             ):
                 counts[rows] = block
         elif self.own is not None:

@@ -1,4 +1,4 @@
-"""The launchers of far_field.cpp: IDW over all samples, on a CPU with compiled kernels."""
+"""The launchers of far_field.cpp and nearest.cpp: IDW on a CPU with compiled kernels."""
 
 from __future__ import annotations
 
@@ -8,12 +8,50 @@ import numpy as np
 
 from ...runtime.kernels import device
 from .._arrays import Array
+from .._interpolation.targets import PointBlock, Tile
+from .._point_search.compiled import QUERIES_IN_ITEM, build_kd_tree, packet_cost, search_struct
+from .._raster.structs import lattice
+from .._work import upload_optional
 from . import launchers
 from .far_field import SampleLists
+from .problem import IdwProblem
 
 _PROGRAM = device.Program(__file__, "far_field.cpp")
+_NEAREST = device.Program(__file__, "nearest.cpp")
 _CHUNK = 2048  # CHUNK_SAMPLES in far_field.cpp
 _PAIRS_IN_ITEM = 1 << 22  # Cancelling waits for one item.
+
+
+class NearestIdwSolver:
+    """Estimates each target from its nearest few samples, where there are no barriers."""
+
+    def __init__(self, problem: IdwProblem) -> None:
+        self._problem = problem
+        self._weighting = launchers.weighting_struct(problem)
+        self._masses = upload_optional(problem.masses)
+        self._tree = build_kd_tree(problem.options.metric, problem.points)
+
+    def __call__(self, piece: Tile | PointBlock) -> Array:
+        problem = self._problem
+        sites = problem.sites(piece)
+        out = np.empty((problem.fields, *sites.shape))
+        size = int(piece.size)
+        _NEAREST.launch(
+            "estimate_from_nearest",
+            -(-size // QUERIES_IN_ITEM),
+            tree=self._tree,
+            search=search_struct(problem.neighbourhood),
+            weighting=self._weighting,
+            masses=self._masses,
+            min_points=problem.options.min_points,
+            located=lattice(sites.x, sites.y),
+            own=upload_optional(sites.own),
+            columns=sites.shape[1],
+            size=size,
+            out=out,
+            cost=packet_cost(problem.options.metric, len(problem.points)),
+        )
+        return out
 
 
 class FarFieldSolver(launchers.FarFieldSolver):

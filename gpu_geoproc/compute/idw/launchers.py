@@ -29,7 +29,7 @@ _HIGHEST_FLOAT32_POWER = 3
 FEWEST_FLOAT32_SAMPLES = 250  # With fewer, float64's further digits cost next to nothing.
 
 
-def _weighting(problem: IdwProblem) -> device.Struct:
+def weighting_struct(problem: IdwProblem) -> device.Struct:
     options = problem.options
     return device.Struct(
         values=device.upload(problem.values),
@@ -52,7 +52,7 @@ class NeighbourhoodIdwSolver:
 
     def __init__(self, problem: IdwProblem) -> None:
         self._problem = problem
-        self._weighting = _weighting(problem)
+        self._weighting = weighting_struct(problem)
         self._masses = upload_optional(problem.masses)
         self._index = build_index(problem.options.metric, problem.points[:, None])
         has_barriers = len(problem.barriers) > 0
@@ -101,7 +101,7 @@ class FarFieldSolver:
         self._problem = problem
         metric = problem.options.metric
         self._metric = metric_struct(metric)
-        self._weighting = _weighting(problem)
+        self._weighting = weighting_struct(problem)
         self._places = upload_places(metric, problem.points)
         count = len(problem.points)
         self._everything = SampleLists(

@@ -9,10 +9,11 @@ import numpy as np
 
 from ...runtime.costs import KernelCost
 from ...runtime.job import Job
-from ...runtime.work import Work
+from ...runtime.work import Solver, Work
 from .._arrays import Array, thinned
 from .._interpolation.targets import Tile, grid_tiles
 from .._point_search import kernel_cost
+from .._point_search.compiled import takes
 from .._raster.tiling import tiles
 from ..grid import Grid, Window
 from . import compiled, cpu, far_field_cpu, launchers
@@ -42,22 +43,25 @@ def work_of(problem: IdwProblem, job: Job) -> Work[Any, Array]:
             compiled=compiled.FarFieldSolver,
             queue=queue,
         )
-    on_cpu = launchers.NeighbourhoodIdwSolver if _kernels_are_faster(problem) else None
     return Work(
         problem,
         numpy=cpu.NeighbourhoodIdwSolver,
         gpu=launchers.NeighbourhoodIdwSolver,
-        compiled=on_cpu,
+        compiled=_compiled_solver(problem),
         queue=queue,
     )
 
 
-def _kernels_are_faster(problem: IdwProblem) -> bool:
-    """Return whether the kernels beat NumPy on a CPU.
+def _compiled_solver(problem: IdwProblem) -> Solver[Any, Array] | None:
+    """Return the solver of a neighbourhood on a CPU with kernels, or None if NumPy is faster.
 
-    SciPy finds the nearest samples, and GEOS the barriers, faster than the kernels do.
+    SciPy finds very many nearest samples, and GEOS the barriers, faster than the kernels do.
     """
-    return not (problem.neighbourhood.count or len(problem.barriers))
+    if len(problem.barriers):
+        return None
+    if takes(problem.neighbourhood):
+        return compiled.NearestIdwSolver
+    return None if problem.neighbourhood.count else launchers.NeighbourhoodIdwSolver
 
 
 def _far_field_cost(problem: IdwProblem, targets: int, runs: int) -> tuple[float, KernelCost]:
@@ -90,8 +94,8 @@ def _search_cost(problem: IdwProblem, targets: int, runs: int) -> tuple[float, K
     each = len(problem.points) if neighbourhood.is_everything else neighbourhood.count or 50
     pairs = targets * each
     seconds = 1e-6 * targets + pairs * (5e-8 + metric.seconds_per_pair)
-    speed_up = 1.5 if metric.is_planar else 5
-    by_kernel = seconds / speed_up if _kernels_are_faster(problem) else None
+    speed_up = 4 if takes(neighbourhood) else 1.5 if metric.is_planar else 5
+    by_kernel = seconds / speed_up if _compiled_solver(problem) else None
     return seconds, kernel_cost(metric, targets, pairs, by_kernel)
 
 
