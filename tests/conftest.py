@@ -1,12 +1,11 @@
 """Fixtures for the tests that run tools in QGIS. The others run without QGIS installed."""
 
 import gc
-import os
-import subprocess
-import tempfile
 from contextlib import closing
 
 import pytest
+
+from tests.support.postgis_server import postgis_server
 
 
 def delete_remaining_layers():
@@ -51,31 +50,8 @@ def cluster(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def postgis():
-    """A server of its own that listens only on a socket in a temporary folder."""
-    import psycopg2
-
-    with tempfile.TemporaryDirectory() as folder:
-        # PostgreSQL refuses to run as root, and needs only to believe that it does not.
-        as_user = (
-            ["unshare", "--user", "--map-user=1", "--map-group=1"] if os.geteuid() == 0 else []
-        )
-
-        def control(*arguments):
-            command = [*as_user, "pg_ctl", "--silent", "-D", f"{folder}/data", *arguments]
-            subprocess.run(command, check=True)
-
-        control(
-            "init", "-o", "--username=tester --auth=trust --encoding=UTF8 --no-locale --no-sync"
-        )
-        control("start", "-l", f"{folder}/log", "-o", f"-k {folder} -h '' -F")
-        try:
-            database = psycopg2.connect(host=folder, user="tester", dbname="postgres")
-            database.autocommit = True
-            (cursor := database.cursor()).execute("CREATE EXTENSION postgis")
-            yield cursor, f"dbname='postgres' host='{folder}' user='tester'"
-            database.close()
-        finally:
-            control("stop", "-m", "immediate")
+    with postgis_server() as server:
+        yield server
 
 
 @pytest.fixture(params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])

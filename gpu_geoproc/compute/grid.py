@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Iterator, Sized
 from dataclasses import dataclass, field
 from typing import Any
@@ -271,6 +272,67 @@ class Grid:
         from affine import Affine
 
         return Affine.from_gdal(*self.transform)
+
+    def save(self, values: Array, path: str | os.PathLike[str], **options: Any) -> None:
+        """Write a result to a GeoTIFF. This needs rasterio.
+
+        Parameters
+        ----------
+        values : (rows, columns) or (bands, rows, columns) ndarray
+            NaN and masked cells become nodata.
+        path : str or path
+            The file, which is replaced if it exists.
+        **options
+            More arguments for `rasterio.open`, such as `driver` or `nodata`.
+        """
+        import rasterio
+
+        bands = self._as_result(values).reshape(-1, *self.shape)
+        profile = {"driver": "GTiff", "compress": "deflate", "BIGTIFF": "IF_SAFER"}
+        profile = {} if "driver" in options else profile
+        place = {"height": self.rows, "width": self.columns, "transform": self.affine}
+        place |= {"crs": self.crs and self.crs.to_wkt(), "count": len(bands), "dtype": bands.dtype}
+        if bands.dtype.kind == "f":
+            place["nodata"] = options.get("nodata", np.nan)
+            if place["nodata"] is not None:
+                bands = np.where(np.isnan(bands), bands.dtype.type(place["nodata"]), bands)
+        with rasterio.open(path, "w", **(profile | place | options)) as dataset:
+            dataset.write(bands)
+
+    def to_xarray(self, values: Array, name: str | None = None) -> Any:
+        """Return a result as a `DataArray`, with its CRS where rioxarray looks for it.
+
+        Parameters
+        ----------
+        values : (rows, columns) or (bands, rows, columns) ndarray
+            Masked cells become NaN.
+        name : str, optional
+            The array's name.
+        """
+        import xarray
+
+        values = self._as_result(values)
+        x, y = self.centres(np.arange(self.rows)[:, None], np.arange(self.columns)[None])
+        described = {"GeoTransform": " ".join(map(str, self.transform))}
+        described |= self.crs.to_cf() if self.crs else {}
+        coordinates: dict[str, Any] = {"spatial_ref": ((), 0, described)}
+        if self.is_rotated:
+            coordinates |= {"xc": (("y", "x"), x), "yc": (("y", "x"), y)}
+        else:
+            coordinates |= {"x": x[0], "y": y[:, 0]}
+        array = xarray.DataArray(values, coordinates, ("band", "y", "x")[-values.ndim :], name)
+        array.encoding["grid_mapping"] = "spatial_ref"
+        return array
+
+    def _as_result(self, values: Array) -> Array:
+        """Check that an array lies on this grid, and give it a type that a file can hold."""
+        if np.ndim(values) not in (2, 3) or np.shape(values)[-2:] != self.shape:
+            raise InputError(
+                f"The values have the shape {np.shape(values)}, and the grid {self.shape}. Give a "
+                "result on this grid."
+            )
+        array = as_floats(values) if np.ma.is_masked(values) else np.asarray(values)
+        return array.astype(np.uint8) if array.dtype == bool else array
 
     @property
     def is_rotated(self) -> bool:

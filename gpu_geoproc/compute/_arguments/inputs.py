@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from ...runtime.errors import InputError
 from .._arrays import Array, as_floats, is_missing, masked_rows
+from .geoarrow import ArrowGeometries
 
 _MOST_GROUPS = 10**8
 
@@ -73,6 +74,9 @@ def as_shapes(given: Any, what: str) -> Array:
 
 def as_coordinates(given: Any, what: str) -> Array:
     """Convert one point or many to (n, 2) x and y, with the missing ones masked."""
+    if isinstance(given, ArrowGeometries):
+        xyz, is_other = given.wkb.points()
+        given = given if is_other.any() else xyz[:, :2]
     array = as_plain_array(given, what)
     if holds_geometries(array):
         array = _coordinates_of(as_shapes(array, what), what)

@@ -15,6 +15,7 @@ import numpy as np
 
 from ...runtime.errors import InputError
 from ...runtime.progress import cancellable
+from .geoarrow import as_arrow_geometries
 
 _Public = TypeVar("_Public", bound=Callable[..., Any])
 _AMERICAN = {"neighbour": "neighbor", "centre": "center", "metre": "meter", "mitre": "miter"}
@@ -33,8 +34,8 @@ _HOW_TO_MAKE = {
 def public(target: _Public) -> _Public:
     """Make a function or dataclass take American spellings, and check its arguments' types.
 
-    It then refuses the wrong kind of record or number. The checks follow from the names and
-    annotations, so a new argument needs nothing more.
+    It then reads Arrow's columns, and refuses the wrong kind of record or number. The checks
+    follow from the names and annotations, so a new argument needs nothing more.
     """
     if not isinstance(target, type):
         return cast(_Public, _checked(target))
@@ -76,7 +77,7 @@ def _checked(function: Callable[..., Any]) -> Callable[..., Any]:
             return _as_number(name, value, annotation)
         if (kinds := _records_of(function).get(name)) and not isinstance(value, kinds):
             raise InputError(_mistake(name, value, kinds[0]))
-        return value
+        return as_arrow_geometries(value, name)
 
     return call
 

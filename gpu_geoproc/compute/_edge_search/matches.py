@@ -13,6 +13,7 @@ import numpy as np
 
 from ...runtime.errors import InputError
 from ...runtime.job import Job
+from .._arguments.frames import pairs_frame
 from .._arrays import (
     Array,
     join_records,
@@ -59,6 +60,12 @@ class Matches:
     def inputs(self) -> Array:
         """The index of each pair's input."""
         return owners_of(self.counts)
+
+    def to_frame(self, inputs: Any = None, targets: Any = None) -> Any:
+        """Return a pandas DataFrame as `distance.Pairs.to_frame` does, with the links' ends too."""
+        names = "distance", "start_x", "start_y", "end_x", "end_y"
+        columns = dict(zip(names, (self.distances, *self.starts.T, *self.ends.T), strict=True))
+        return pairs_frame(self.counts, self.targets, columns, inputs, targets)
 
     @classmethod
     def join(cls, parts: Sequence[Matches]) -> Matches:

@@ -9,8 +9,9 @@ from functools import cached_property
 import numpy as np
 
 from .._arrays import Array, is_run_start, join_columns, offsets_of, owners_of, ranges
+from .._geometry.single_paths import single_paths
 from ..geodesy.curves import Curves
-from ..wkb import LINESTRING, POINT, POLYGON, Wkb
+from ..wkb import Wkb
 from .trees import hilbert_keys
 
 OPEN, SHELL, HOLE = range(3)
@@ -99,12 +100,8 @@ class Paths:
 
 def _parsed(geometries: Wkb) -> Sequence[Array]:
     """Return every path's points, size, row and role. Rows of one plain path need no Shapely."""
-    rows, starts, sizes, roles = _single_paths(geometries)
-    # The coordinates of all rows, without the bytes between them.
-    bounds = np.stack([starts, starts + 16 * sizes], axis=1).ravel()
-    lengths = np.diff(bounds, prepend=0, append=len(geometries.data))
-    is_coordinate = (np.arange(len(lengths)) % 2 == 1).repeat(lengths)
-    plain = geometries.data[is_coordinate].view("<f8").reshape(-1, 2), sizes, rows, roles
+    points, sizes, rows, is_ring = single_paths(geometries)
+    plain = points, sizes, rows, np.where(is_ring, SHELL, OPEN)
 
     is_other = geometries.sizes > 0
     is_other[rows] = False
@@ -113,27 +110,6 @@ def _parsed(geometries: Wkb) -> Sequence[Array]:
     others = np.flatnonzero(is_other)
     points, sizes, rows, roles = _by_shapely(geometries[others])
     return join_columns([plain, (points, sizes, others[rows], roles)])
-
-
-def _single_paths(geometries: Wkb) -> tuple[Array, Array, Array, Array]:
-    """Find the rows that are one two-dimensional point, line or ring, alone or as the only part.
-
-    Return them, and for each the byte of its first coordinate, its number of vertices and its role.
-    """
-    rows = np.flatnonzero(geometries.sizes >= 21)
-    data, starts, ends = geometries.data, geometries.offsets[rows], geometries.offsets[rows + 1]
-    words = np.ndarray(max(len(data) - 3, 0), "<u4", np.ascontiguousarray(data), 0, 1)
-    is_wrapped = (words[starts + 1] > POLYGON) & (words[starts + 1] <= 2 * POLYGON)
-    is_plain = (data[starts] == 1) & (~is_wrapped | (words[starts + 5] == 1))
-    starts = starts + np.where(is_wrapped, 9, 0)  # Pass over the header of a multipart geometry.
-    kinds = words[starts + 1]
-    is_plain &= (data[starts] == 1) & (kinds >= POINT) & (kinds <= POLYGON)
-    is_plain &= (kinds != POLYGON) | (words[starts + 5] == 1)
-    starts = starts + 5 + np.where(kinds >= LINESTRING, 4, 0) + np.where(kinds == POLYGON, 4, 0)
-    counts = np.where(kinds == POINT, 1, words[np.minimum(starts, ends) - 4].astype(np.int64))
-    is_plain &= (counts > 0) & (ends - starts == 16 * counts)
-    roles = np.where(kinds == POLYGON, SHELL, OPEN)
-    return rows[is_plain], starts[is_plain], (ends - starts)[is_plain] // 16, roles[is_plain]
 
 
 def _by_shapely(geometries: Wkb) -> tuple[Array, Array, Array, Array]:

@@ -10,8 +10,10 @@ from numpy.typing import ArrayLike
 from ...runtime.job import Job
 from ...runtime.work import Work
 from .. import wkb
+from .._arguments.geoarrow import ArrowGeometries
 from .._arguments.inputs import as_coordinates, as_plain_array, as_shapes, holds_geometries
 from .._arrays import Array, as_floats, as_points, masked_rows
+from .._geometry.single_paths import single_paths
 from .._point_search import kernel_cost
 from ..geodesy import Frame, Metric
 from . import compiled, cpu, launchers
@@ -62,6 +64,15 @@ def as_geometries(given: ArrayLike | wkb.Wkb, what: str) -> wkb.Wkb:
     """Convert Shapely geometries or (n, 2) coordinates. A masked or NaN row has no geometry."""
     if isinstance(given, wkb.Wkb):
         return given
+    if isinstance(given, ArrowGeometries):
+        # Rows of one plain path with sound coordinates need neither tidying nor Shapely.
+        points, _, rows, _ = single_paths(given.wkb)
+        if np.abs(points).max(initial=0) < 1e100:
+            others = np.delete(np.arange(len(given)), rows)
+            if not len(others):
+                return given.wkb
+            checked = as_geometries(np.asarray(ArrowGeometries(given.wkb[others])), what)
+            return wkb.scatter(len(given), [(rows, given.wkb[rows]), (others, checked)])
     array = as_plain_array(given, what)
     if not holds_geometries(array):
         points = as_coordinates(array, what)

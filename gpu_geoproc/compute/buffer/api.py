@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ...runtime.costs import KernelCost
 from ...runtime.job import Job
+from ...runtime.progress import Monitor
 from ...runtime.work import Work
+from .._arguments.geoarrow import ArrowGeometries
 from .._arguments.inputs import as_coordinates, as_groups, as_shapes, nan_masked
 from .._arguments.public import public
 from .._arguments.skipped import usable
@@ -24,6 +27,7 @@ from .pieces import BufferResult, BufferTask, Centres, CircleStyle, Options, Sha
 from .plan import PIECE_BYTES, outline_plan, outline_vertices, output_bytes, pieces_of
 from .report import BufferReport, warn_of_mended
 
+_ROWS_IN_BATCH = 16_384
 _GEODESIC_VERTEX_SECONDS = 2e-7
 _GEOS_VERTEX_SECONDS, _OUTLINE_VERTEX_SECONDS = 6e-7, 1.5e-7
 _WRITTEN_VERTEX_SECONDS, _WRITTEN_ROW_SECONDS = 4e-8, 3e-6
@@ -140,13 +144,13 @@ def buffer(
     *,
     crs: CrsLike = None,
     job: Job | None = None,
-) -> Array:
+) -> Any:
     """Return the area within a distance of each geometry.
 
     Parameters
     ----------
     geometries : geometry or (n,) array_like
-        Shapely geometries or None, as in a GeoSeries.
+        Shapely geometries or None, as in a GeoSeries; or an Arrow column or table of WKB.
     distances : float or (n,) array_like
         The distances in the geometries' units, or in metres with a geographic CRS or a frame. A
         negative one shrinks a polygon.
@@ -162,6 +166,7 @@ def buffer(
     -------
     MultiPolygon or (n,) ndarray
         Multipolygons, or just one for a single geometry and distance. None where either is missing.
+        For an Arrow input they are an Arrow column, and no Shapely geometry is made.
 
     Examples
     --------
@@ -174,48 +179,78 @@ def buffer(
     import shapely
 
     from .._geometry import polygons
+    from .single import quick_buffer
 
     system = Crs.of(crs, geometries)
-    job = job or Job()
+    monitor = job.monitor if job else Monitor()
     unit = 1.0
     if options.frame:
         options = replace(options, frame=system.frame(options.frame))
     else:
-        system.check_distances(PLANAR, job.monitor, distances=distances)
+        system.check_distances(PLANAR, monitor, distances=distances)
         if not system.metric(PLANAR).is_planar:
             # The solvers take metres on the ground, and the caller's are in the CRS's unit.
             unit = system.unit if system.is_projected else 1.0
             tolerance = None if options.tolerance is None else options.tolerance * unit
             options = replace(options, frame=system.frame(), tolerance=tolerance)
-    given = as_shapes(geometries, "geometries")
+    is_single = geometries is None or isinstance(geometries, shapely.Geometry)
+    may_be_degrees = system.definition is None and not options.frame
+    # A job that the caller gives has a back end to honour.
+    if job is None and (made := quick_buffer(geometries, distances, options)) is not None:
+        if may_be_degrees:
+            _warn_if_degrees(geometries, float(as_floats(distances)), monitor)
+        return made
+    job = job or Job()
     distances = nan_masked(distances)
-    if is_single := geometries is None or isinstance(geometries, shapely.Geometry):
-        given = given.repeat(distances.size)
+    given: Array | ArrowGeometries
+    if isinstance(geometries, ArrowGeometries):
+        given = geometries
+    else:
+        shapes = as_shapes(geometries, "geometries")
+        given = shapes.repeat(distances.size) if is_single else shapes
     has_distance = ~masked_rows(len(given), distances)
-    is_usable = usable(
-        "feature", job.monitor, place=shapely.is_geometry(given), distance=has_distance
-    )
-    given[~is_usable] = None
+    is_usable = usable("feature", monitor, place=_has_place(given), distance=has_distance)
     lengths = unit * as_values(as_floats(distances, 0), len(given), "distances")
-    if system.definition is None and not options.frame:
-        _warn_if_degrees(given, lengths, job)
-    shapes = Shapes(polygons.to_wkb(given), lengths)
-    parts = [result for _, result in iter_buffers([shapes], len(given), options, job=job)]
-    buffers = polygons.from_wkb(Wkb.join(parts))
+    if may_be_degrees:
+        _warn_if_degrees(given, lengths.max(initial=0), monitor)
+    # Each batch is converted, and each result too, while other threads buffer the ones between.
+    batches = (
+        Shapes(_usable_rows(given, rows, is_usable[rows]), lengths[rows])
+        for rows in slices(len(given), _ROWS_IN_BATCH)
+    )
+    results = (made for _, made in iter_buffers(batches, len(given), options, job=job))
+    if isinstance(given, ArrowGeometries):
+        return system.attached_to(Wkb.join(list(results)))
+    buffers = np.concatenate([np.full(0, None), *map(polygons.from_wkb, results)])
     return buffers[0] if is_single and not distances.ndim else system.attached_to(buffers)
 
 
-def _warn_if_degrees(shapes: Array, distances: Array, job: Job) -> None:
+def _has_place(given: Array | ArrowGeometries) -> Array:
+    import shapely
+
+    return given.wkb.sizes > 0 if isinstance(given, ArrowGeometries) else shapely.is_geometry(given)
+
+
+def _usable_rows(given: Array | ArrowGeometries, rows: slice, is_usable: Array) -> Wkb:
+    """Return these rows as WKB, without a geometry where they are not usable."""
+    from .._geometry.polygons import to_wkb
+
+    column = given.wkb[rows] if isinstance(given, ArrowGeometries) else to_wkb(given[rows])
+    return column if is_usable.all() else column[np.flatnonzero(is_usable)].spread(is_usable)
+
+
+def _warn_if_degrees(shapes: Any, longest: float, monitor: Monitor) -> None:
     """Warn if the coordinates look like degrees and the distance looks like metres.
 
     This happens easily, since a geometry that is taken out of a GeoSeries leaves its CRS behind.
     """
     import shapely
 
-    if (longest := distances.max(initial=0)) > 180:
-        reach = np.abs(shapely.total_bounds(shapes))
+    if longest > 180:
+        is_arrow = isinstance(shapes, ArrowGeometries)
+        reach = np.abs(shapes.total_bounds if is_arrow else shapely.total_bounds(shapes))
         if reach.any() and (reach <= [180, 90, 180, 90]).all():
-            job.monitor.warn(
+            monitor.warn(
                 f"The geometries have no CRS, so {longest:g} is in their own units, which look "
                 "like degrees. For metres, give `crs=`."
             )
@@ -349,15 +384,24 @@ def dissolve(
     import shapely
 
     from .._geometry import polygons, tidy, validity
-    from .dissolving import dissolved, has_kernels_for
+    from .dissolving import as_proved_multipolygons, dissolved, has_kernels_for
     from .geos_dissolving import union_by_group
 
-    shapes = as_shapes(geometries, "geometries")
+    given = (
+        geometries
+        if isinstance(geometries, ArrowGeometries)
+        else as_shapes(geometries, "geometries")
+    )
     system = Crs.of(None, geometries)
-    numbers = np.zeros(len(shapes), np.int64) if groups is None else as_groups(groups, len(shapes))
-    shapes[numbers < 0] = None
+    numbers = np.zeros(len(given), np.int64) if groups is None else as_groups(groups, len(given))
     job = job or Job()
     count = int(numbers.max(initial=0)) + 1
+    if isinstance(given, ArrowGeometries):
+        rows = np.flatnonzero((numbers >= 0) & (given.wkb.sizes > 0))
+        if (proved := as_proved_multipolygons(given.wkb[rows], job)) is not None:
+            return system.attached_to(dissolved(proved, numbers[rows], count, job))
+    shapes = as_shapes(given, "geometries") if isinstance(given, ArrowGeometries) else given
+    shapes[numbers < 0] = None
     if others := np.count_nonzero(
         np.isin(shapely.get_dimensions(shapes), (0, 1)) & ~shapely.is_empty(shapes)
     ):
@@ -374,5 +418,5 @@ def dissolve(
     size = 16 * int(shapely.get_num_coordinates(parts).sum())
     if shapely.has_z(parts).any() or not has_kernels_for(size, job):  # The kernel drops heights.
         return system.attached_to(union_by_group(parts, numbers[rows], count, job))
-    given = polygons.to_multipolygon_wkb(parts)
-    return system.attached_to(polygons.from_wkb(dissolved(given, numbers[rows], count, job)))
+    valid = polygons.to_multipolygon_wkb(parts)
+    return system.attached_to(dissolved(valid, numbers[rows], count, job))

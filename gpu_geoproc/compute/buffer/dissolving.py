@@ -8,7 +8,7 @@ GEOS takes four times as long that way on buildings, so it has the tree of `geos
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,7 +17,8 @@ from ...runtime.kernels import device
 from ...runtime.work import Piece, Work
 from .._arrays import Array, morton_order, weighted_slices
 from .._geometry import polygons
-from ..wkb import MULTIPOLYGON, Wkb, header
+from .._geometry.survey import survey
+from ..wkb import MULTIPOLYGON, POLYGON, Wkb, header
 from .overlay_limits import refuse_costly_union
 from .overlays import KernelOverlays, merged_by_group
 
@@ -52,6 +53,18 @@ class KernelMergeSolver:
 def has_kernels_for(size: int, job: Job) -> bool:
     """Return whether the union kernel is there to dissolve polygons of so many bytes."""
     return job.has_kernels(size * _SECONDS_SAVED_PER_BYTE / job.threads)
+
+
+def as_proved_multipolygons(shapes: Wkb, job: Job) -> Wkb | None:
+    """Return flat polygons as multipolygons with their boxes, if a kernel proves them all valid."""
+    codes, host = shapes.codes(), job.kernels_if_built()
+    if not (host and len(shapes) and np.isin(codes, (POLYGON, MULTIPOLYGON)).all()):
+        return None
+    with device.using(host):
+        found = survey(shapes, np.ones(len(shapes), bool), job.piece_memory)
+    if not found.kinds.all():
+        return None
+    return replace(shapes.as_multi(np.flatnonzero(codes == POLYGON)), known_boxes=found.boxes.T)
 
 
 def dissolved(shapes: Wkb, groups: Array, count: int, job: Job) -> Wkb:

@@ -17,6 +17,7 @@ from ..wkb import LINESTRING, MULTIPOINT, MULTIPOLYGON, POINT, POLYGON, Wkb, sca
 from .local_planes import farthest_reach, local_planes
 from .outlines import TRUE_CURVES, OutlineInputs, OutlineResults, launch_outlines
 from .pieces import BufferTask, Shapes
+from .sides import launch_sides
 
 if TYPE_CHECKING:
     from .overlays import Overlays
@@ -52,7 +53,13 @@ class KernelBuffers:
         for more.
         """
         options = self._options
-        if options.is_one_sided or options.mitre_limit < 1 or not remaining.any():
+        if options.mitre_limit < 1 or not remaining.any():
+            return
+        if options.is_one_sided:
+            if options.frame is None and (host := library.if_built()):
+                with device.using(host):
+                    made = self._sides(shapes, remaining & ~is_invalid)
+                yield made
             return
         frame = options.frame
         if frame and np.abs(shapes.distances[remaining]).min() > farthest_reach(frame):
@@ -64,6 +71,14 @@ class KernelBuffers:
             with device.using(host):
                 made = self._on_this_target(shapes, remaining, is_invalid)
             yield made
+
+    def _sides(self, shapes: Shapes, remaining: Array) -> tuple[Array, Wkb]:
+        """Run the CPU's kernel for one side of lines, and return its rows and their buffers."""
+        lines, distances = shapes.geometries, shapes.distances
+        wanted = remaining & (distances != 0)
+        wanted &= ~self._are_tangled(lines, np.abs(distances), None, wanted)
+        made = launch_sides(lines, distances, wanted, self._options, self._memory)
+        return made.rows, made.polygons
 
     def _on_this_target(
         self, shapes: Shapes, remaining: Array, is_invalid: Array
@@ -93,7 +108,7 @@ class KernelBuffers:
             segments = options.geos_segments(distances, ~np.isin(kinds, (POINT, MULTIPOINT)))
             wanted = wanted & (kinds <= MULTIPOLYGON)  # A collection may have corners or not.
         features = OutlineInputs(geometries, distances, segments, planes)
-        wanted = wanted & ~self._are_tangled(features, wanted)
+        wanted = wanted & ~self._are_tangled(geometries, distances, planes, wanted)
         made = launch_outlines(features, wanted, options, dialect, self._memory)
         buffers = made.polygons if options.frame else self._corrected(made, shapes, is_invalid)
         if options.side == "outside":
@@ -127,7 +142,9 @@ class KernelBuffers:
         changed = asked[is_new], polygons.to_multipolygon_wkb(after[is_new])
         return scatter(len(made.rows), [(kept, made.polygons[kept]), changed])
 
-    def _are_tangled(self, features: OutlineInputs, wanted: Array) -> Array:
+    def _are_tangled(
+        self, geometries: Wkb, distances: Array, planes: Array | None, wanted: Array
+    ) -> Array:
         """Return a mask of the long features whose offset curves cross too often for the kernel.
 
         The kernel gives up on such a tangle by itself, but on a long one only after seconds that
@@ -139,14 +156,14 @@ class KernelBuffers:
         from . import tangles
 
         is_tangled = np.zeros(len(wanted), bool)
-        for row in np.flatnonzero(wanted & (features.geometries.sizes > _LONG_BYTES)):
+        for row in np.flatnonzero(wanted & (geometries.sizes > _LONG_BYTES)):
             this = slice(row, row + 1)
-            shape = from_wkb(features.geometries[this])
-            if features.planes is not None:
-                to_metres = features.planes[row, 2:6].reshape(2, 2)
+            shape = from_wkb(geometries[this])
+            if planes is not None:
+                to_metres = planes[row, 2:6].reshape(2, 2)
                 shape = shapely.set_coordinates(shape, shapely.get_coordinates(shape) @ to_metres.T)
             is_tangled[this] = tangles.are_tangled(
-                shape, features.distances[this], self._options, tangles.MOST_FOR_KERNEL
+                shape, distances[this], self._options, tangles.MOST_FOR_KERNEL
             )
         return is_tangled
 

@@ -32,7 +32,7 @@ def pieces_of(
 
     The pieces shrink towards the end of the `count` rows, so that the threads finish together.
     """
-    by_kernel = not (profile.scratch_grows_with_work or options.is_one_sided)
+    by_kernel = not (profile.scratch_grows_with_work or (options.is_one_sided and options.frame))
     for batch in batches:
         weights = output_bytes(batch, options, by_kernel)
         left = (count - np.arange(len(weights))) * weights.mean()

@@ -22,7 +22,7 @@ MOST_FOR_GEOS, MOST_FOR_KERNEL = 100_000, 500_000
 # is given up sooner. The free ones are allowed on top, since they cost no more than the edge does.
 _USUAL_FOR_EDGE, _FREE_FOR_EDGE = 20, 4
 # With fewer vertices, even a scribble stays under the limits.
-_FEWEST_VERTICES = 100
+FEWEST_VERTICES = 100
 # GEOS leaves out a vertex at an inner turn that is this share of the distance from the last.
 THINNED_SHARE = 0.01
 _MOST_THINNINGS = 40
@@ -31,7 +31,7 @@ _MOST_THINNINGS = 40
 def are_tangled(geometries: Array, distances: Array, options: Options, most: int) -> Array:
     """Return a mask of the features whose offset curves have over about `most` self-crossings."""
     is_tangled = np.zeros(len(geometries), bool)
-    rows = np.flatnonzero(shapely.get_num_coordinates(geometries) >= _FEWEST_VERTICES)
+    rows = np.flatnonzero(shapely.get_num_coordinates(geometries) >= FEWEST_VERTICES)
     if not len(rows):
         return is_tangled
     paths, owners = _offset_paths(geometries[rows], distances[rows])

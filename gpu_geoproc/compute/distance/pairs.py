@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._arguments.frames import pairs_frame
 from .._arguments.public import public
 from .._arrays import Array, join_records, offsets_of, owners_of, ranges
 from .._point_search import Neighbourhood
@@ -84,6 +86,14 @@ class Pairs:
     def inputs(self) -> Array:
         """The index of each pair's input."""
         return owners_of(self.counts)
+
+    def to_frame(self, inputs: Any = None, targets: Any = None) -> Any:
+        """Return a pandas DataFrame with a row for each pair.
+
+        Its columns are `input`, `target`, `rank` and `distance`. The first two are positions,
+        or labels if the frames that were searched are given, or lists of names.
+        """
+        return pairs_frame(self.counts, self.targets, {"distance": self.distances}, inputs, targets)
 
     def __getitem__(self, inputs: Array) -> Pairs:
         entries = ranges(offsets_of(self.counts)[inputs], self.counts[inputs])

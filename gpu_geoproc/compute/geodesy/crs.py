@@ -12,6 +12,7 @@ import numpy as np
 
 from ...runtime.errors import InputError
 from ...runtime.progress import Monitor
+from .._arguments.geoarrow import ArrowGeometries
 from .._arguments.inputs import as_coordinates, as_plain_array, as_shapes, holds_geometries
 from .._arrays import Array, as_floats
 from ..wkb import Wkb
@@ -49,12 +50,20 @@ def _full_crs(crs: CrsLike) -> Any:
     import pyproj
 
     try:
-        return pyproj.CRS.from_user_input(crs)
+        # Parsing a code takes longer than a small call.
+        return (_named_crs if isinstance(crs, int | str) else pyproj.CRS.from_user_input)(crs)
     except pyproj.exceptions.CRSError as error:
         raise InputError(
             f"The CRS {crs!r:.80} is not known. Give a code such as 'EPSG:4326', WKT or a "
             "pyproj.CRS."
         ) from error
+
+
+@lru_cache(maxsize=16)
+def _named_crs(name: int | str) -> Any:
+    import pyproj
+
+    return pyproj.CRS.from_user_input(name)
 
 
 class GeometriesWithCrs(np.ndarray):
@@ -218,8 +227,21 @@ class Crs:
         back = self._projection.from_lonlat
         return back(points.reshape(-1, 2)).reshape(points.shape)
 
-    def attached_to(self, geometries: Array) -> Array:
-        """Return a view of the geometries that carries this CRS to the next call."""
+    def attached_to(self, geometries: Array | Wkb) -> Any:
+        """Return a result's geometries with this CRS, as Arrow if the first input was.
+
+        Otherwise they are Shapely's, in a view that carries the CRS to the next call.
+        """
+        if self.inputs and isinstance(self.inputs[0], ArrowGeometries):
+            if not isinstance(geometries, Wkb):
+                import shapely
+
+                geometries = Wkb.from_bytes(shapely.to_wkb(geometries, byte_order=1, flavor="iso"))
+            return ArrowGeometries(geometries, self.definition)
+        if isinstance(geometries, Wkb):
+            from .._geometry.polygons import from_wkb
+
+            geometries = from_wkb(geometries)
         if self.definition is None:
             return geometries
         result = geometries.view(GeometriesWithCrs)

@@ -85,4 +85,4 @@ def zones(
     if erase is not None:
         builder.erase(as_geometries(erase, "polygons to erase"))
     polygons, _ = builder.build(numbers, by_position)
-    return system.attached_to(from_wkb(to_multipolygon_wkb(polygons)))
+    return system.attached_to(to_multipolygon_wkb(polygons))
