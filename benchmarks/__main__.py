@@ -63,7 +63,8 @@ def run_cases(arguments):
             if not (arguments.no_peers or arguments.no_record):
                 records.store(table, measured)
     print("\n\n" + report.full_table(table, measured))
-    report.write()
+    if not (arguments.no_peers or arguments.no_record):
+        report.write()
     plugin.unload()
 
 

@@ -66,7 +66,7 @@ def resident_megabytes():
 
 def once(action, output=None):
     """Time one run. Peak memory is the growth of the resident size, sampled every 10 ms."""
-    if output:
+    if output and not output.startswith("postgres:"):
         Path(output).unlink(missing_ok=True)
     with suppress(OSError):
         ctypes.CDLL("libc.so.6").malloc_trim(0)
@@ -134,10 +134,13 @@ class Bench:
     def qgis(self, name, output, share=1, **parameters):
         parameters["OUTPUT"] = self.path(output)
         run = partial(processing.run, name, parameters, feedback=QgsProcessingFeedback())
-        return self.peer((name, str(parameters)), run, share, self.path(output))
+        # Two layers may look alike as text, so only what was asked by paths is timed just once.
+        is_plain = all(isinstance(v, str | int | float | list) for v in parameters.values())
+        key = (name, str(parameters)) if is_plain else object()
+        return self.peer(key, run, share, self.path(output))
 
     def path(self, name):
-        return name if name.startswith("memory:") else str(self.folder / name)
+        return name if name.startswith(("memory:", "postgres:")) else str(self.folder / name)
 
 
 @contextmanager

@@ -3,14 +3,19 @@
 import numpy as np
 import shapely
 from osgeo import gdal
+from pyproj import Transformer
+from qgis.core import Qgis
 from scipy.spatial import cKDTree
 
 from gpu_geoproc.compute import wkb
 from tests.support import answers, zone_checks
+from tests.support.qgis_helpers import read_raster
 
 from .harness import Row
 from .inputs import samples, table, worldwide
-from .real_shapes import repeated, with_helsinki, world
+from .real_shapes import DATA, repeated, with_data, with_helsinki, world
+
+PORTO = DATA / "osm/porto.npz"
 
 
 @with_helsinki
@@ -121,3 +126,28 @@ def totals(bench, scale=1):
     assert counts.tolist() == list(map(len, near))
     np.testing.assert_allclose(sums, [values[rows].sum() for rows in near], 1e-12)
     yield Row(f"totals within {radius:,} m, {count:,} x {10 * count:,} points", ours)
+
+
+@with_data(PORTO)
+def distances_in_degrees(bench, cells=3000):
+    """Time Porto's distance raster in degrees beside the same in UTM, with as many cells."""
+    stored = np.load(PORTO)
+    owners = np.repeat(np.arange(len(stored["counts"])), stored["counts"])
+    lonlat = stored["steps"].cumsum(1).T / 1e7
+    utm = np.column_stack(Transformer.from_crs(4326, 32629, always_xy=True).transform(*lonlat.T))
+    timings = []
+    for crs, points in (("EPSG:32629", utm), ("EPSG:4326", lonlat)):
+        lines = shapely.linestrings(points, indices=owners)
+        column = wkb.Wkb.from_bytes(shapely.to_wkb(lines))
+        kind = Qgis.WkbType.LineString
+        roads = bench.inputs.layer(f"porto_{crs[5:]}", column, np.zeros(len(lines)), crs, kind)
+        cell = np.sqrt(np.ptp(points, axis=0).prod()) / cells
+        timings.append(bench.tool("distanceraster", "distances.tif", INPUT=roads, PIXEL_SIZE=cell))
+    raster = read_raster(timings[1].result["OUTPUT"])
+    some = np.random.default_rng(0).integers(raster.values.size, size=2000)
+    in_utm = Transformer.from_crs(4326, 32629, always_xy=True).transform(*raster.centres()[some].T)
+    places, lines = shapely.points(*in_utm), shapely.linestrings(utm, indices=owners)
+    expected = shapely.distance(places, lines[shapely.STRtree(lines).nearest(places)])
+    np.testing.assert_allclose(raster.values.flat[some], expected, 5e-4, 0.1)  # UTM is not true.
+    work = f"distance raster of Porto's roads in degrees, {raster.values.size:,} cells"
+    yield Row(work, timings[1], "our own in UTM", timings[0].seconds)

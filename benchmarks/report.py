@@ -58,14 +58,16 @@ TOOLS = {
 }
 HEADLINES = (
     Line("Buffer 123,000 roads, between GeoPackages", "R1", "QGIS"),
+    Line("Buffer 90,000 roads that have 30 fields", "E1", "QGIS", 3),
     Line("Join 200,000 points to the nearest road", "N1", "QGIS"),
     Line("IDW of 2,000 samples", "I1", "QGIS"),
     Line("1,000 exact viewsheds", "V2", "GDAL, approximate"),
     Line("One exact viewshed", "V1", "GDAL, approximate"),
     Line("Exact distance raster", "N3", "GDAL, approximate"),
-    Line("Buffer the roads if they have a date-time field", "R7", "QGIS"),
-    Line("Buffer them between temporary layers, as in a model", "R8", "QGIS"),
-    Line("The first buffer on a computer, which compiles the kernels", "S6", "QGIS"),
+    Line("Buffer 90,000 roads to a temporary layer", "E5", "QGIS"),
+    Line("The same between temporary layers, as in a model", "E5", "QGIS", 1),
+    Line("From a temporary layer of 30 fields to a GeoPackage", "E5", "QGIS", 5),
+    Line("Buffer 2,500 roads with `qgis_process`, for the first time", "S6", "QGIS"),
 )
 
 
