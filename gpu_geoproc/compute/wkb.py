@@ -87,6 +87,15 @@ class Wkb:
         return cls(offsets_of(sizes), data, np.hstack(boxes) if are_known else None)
 
     @classmethod
+    def collected(cls, parts: Iterable[Wkb]) -> Wkb:
+        """Join parts as they come, so that each can be freed before the next is made."""
+        data, sizes = bytearray(), [np.zeros(0, np.int64)]
+        for part in parts:
+            data += np.ascontiguousarray(part.data).data
+            sizes.append(part.sizes)
+        return cls(offsets_of(np.concatenate(sizes)), np.frombuffer(data, np.uint8))
+
+    @classmethod
     def gathered(cls, data: Array, starts: Array, sizes: Array) -> Wkb:
         """Build a column from rows that lie anywhere in `data`.
 

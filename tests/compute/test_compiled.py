@@ -145,6 +145,7 @@ def test_the_cpu_uses_its_own_kernels():
         warm_a_plate,
         drive_a_street,
         lambda job: buffer.dissolve(BOXES, job=job),
+        lambda job: proximity.distance_raster(BOXES, Grid.covering(BOXES, 1, crs=4326), job=job),
         lambda job: buffer.buffer(BOXES[0].exterior, 1, buffer.Options(side="left"), job=job),
         lambda job: distance.count_neighbours([0, 0], [1, 1], distance.Options(limit=2), job=job),
     )

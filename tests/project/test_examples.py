@@ -104,7 +104,9 @@ def test_the_commands_of_the_manual(qgis_process, folder, commands):
 def test_the_python_of_the_manual(code, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert "assert " in code
-    for optional in re.findall(r"^(?:import|from) (geopandas|rasterio|pyarrow)\b", code, re.MULTILINE):
+    for optional in re.findall(
+        r"^(?:import|from) (geopandas|rasterio|pyarrow)\b", code, re.MULTILINE
+    ):
         pytest.importorskip(optional)
     exec(code, {})
 

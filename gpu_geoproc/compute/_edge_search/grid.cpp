@@ -1,6 +1,7 @@
 // The nearest edge to every cell of a tile, on the plane. Neighbouring cells share their
 // candidates, so the tree is searched once for a block, whose quarters then thin out that list.
 #include "cell_tile.cuh"
+#include "near_edges.h"
 
 #define BLOCK_CELLS 64
 #define PATCH_CELLS 8
@@ -49,37 +50,11 @@ class TileSearch {
                sqrt(max(squared(corner(block, 0) - middle), squared(corner(block, 1) - middle)));
     }
 
-    // Calls visit(leaf) for the leaves whose box is within `reach`, which it may lower.
-    template <class Visit>
-    DEVICE void near_leaves(double2 p, const double& reach, Visit visit) const {
-        const Extent<2> box = Extent<2>::of_point(&p.x);
-        const auto gap = [&](LeafSpan span) -> double {
-            // The first of a stack wins every tie with the others.
-            if (is_stacked(index, span, 1)) return INF;
-            const double apart = box.gap(Extent<2>::stored(index.boxes, span.node()));
-            return index.capsules ? max(apart, box.capsule_gap(index.capsules, span.node()))
-                                  : apart;
-        };
-        descend({0, (int)index.count}, gap, reach, visit);
-    }
-
     template <class Visit>
     DEVICE void near_edges(double2 p, const double& reach, Visit visit) const {
-        const Extent<2> box = Extent<2>::of_point(&p.x);
-        bool goes_on = true;
-        near_leaves(p, reach, [&](int found) {
-            const i64 target = index.order[found];
-            const EdgeTree<PlanarSurface> tree(index.shapes.trees, target);
-            if (index.leaf_edges) return visit(target, tree.edge(index.leaf_edges[found]));
-            descend(
-                tree.root, [&](LeafSpan span) { return box.gap(tree.box(span)); }, reach,
-                [&](int leaf) {
-                    for (i64 i = tree.first(leaf); goes_on && i < tree.first(leaf + 1); ++i)
-                        goes_on = visit(target, tree.edge(i));
-                    return goes_on;
-                });
-            return goes_on;
-        });
+        for_each_near_edge<PlanarSurface>(
+            index, Extent<2>::of_point(&p.x), reach,
+            [&](i64 target, const PlanarSurface::Edge& edge, i64) { return visit(target, edge); });
     }
 
     DEVICE ShortestLink<double2> open_link(double limit) const {
@@ -96,16 +71,7 @@ class TileSearch {
 
     // The first area that holds the point, or -1.
     DEVICE i64 holder_of(double2 p) const {
-        i64 holder = -1;
-        if (index.shapes.areas.paths)
-            near_leaves(p, 0, [&](int leaf) {
-                const i64 target = index.order[leaf];
-                if ((holder < 0 || target < holder) && has_area(index.shapes, target) &&
-                    area_holds(index.shapes.areas, target, p))
-                    holder = target;
-                return true;
-            });
-        return holder;
+        return first_holder(index, Extent<2>::of_point(&p.x), p, 0);
     }
 
     // Lists the edges that may be nearest to a cell of the block. Returns false if they do not fit.

@@ -34,8 +34,12 @@ def choose_backend(
     searches: float,
     writing_seconds: float = 0,
     most_threads: int | None = None,
+    compiled_share: float = 1,
 ) -> None:
-    """Choose the job's back end for work that equals so many searches from a point."""
+    """Choose the job's back end for work that equals so many searches from a point.
+
+    With compiled kernels on a CPU, it equals only the `compiled_share` of them.
+    """
     seconds = searches * search_seconds(metric)
     job.choose_backend(
         seconds,
@@ -43,7 +47,7 @@ def choose_backend(
         most_threads=most_threads,
         calls="short",
         may_travel=True,
-        cost=kernel_cost(metric, searches, 0, seconds / _COMPILED_GAIN),
+        cost=kernel_cost(metric, searches, 0, seconds * compiled_share / _COMPILED_GAIN),
     )
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from .._point_search.ties import with_ties_broken
 from ..grid import Grid, Window
 from .samples import MOST_WANTED
 from .shapes import EdgeTrees, IndexedShapes, IndexedTargets
+
+LEFT_OPEN = -2  # This must equal LEFT_OPEN in globe_grid.cpp.
 
 
 @dataclass(frozen=True)
@@ -150,6 +152,20 @@ class EdgeIndex(Protocol):
         """Find the nearest target to each cell, on a plane that is the grid's and the areas' map.
 
         Return None if this back end has no faster way than `nearest` here.
+        """
+
+
+@runtime_checkable
+class GlobeIndex(Protocol):
+    """An `EdgeIndex` that has a faster way than `nearest` for a grid on the ellipsoid."""
+
+    def on_globe(
+        self, places: Array, anchors: Array | None, limit: float, with_feet: bool
+    ) -> NearestCells:
+        """Find the nearest target to each of the (rows, columns, 3) places of a tile's cells.
+
+        `anchors` are the cells' centres on the areas' map. A cell whose target is `LEFT_OPEN` is
+        too far from all targets for this search, or has no place.
         """
 
 

@@ -220,7 +220,7 @@ def buffer(
     )
     results = (made for _, made in iter_buffers(batches, len(given), options, job=job))
     if isinstance(given, ArrowGeometries):
-        return system.attached_to(Wkb.join(list(results)))
+        return system.attached_to(Wkb.collected(results))
     buffers = np.concatenate([np.full(0, None), *map(polygons.from_wkb, results)])
     return buffers[0] if is_single and not distances.ndim else system.attached_to(buffers)
 

@@ -12,7 +12,14 @@ from ...runtime.job import Job
 from .._arrays import Array, paired, sample_indices
 from .._edge_search import bundles, plan
 from .._edge_search.placement import Placement
-from .._edge_search.queries import EdgeIndex, NearestCells, QueryBatch, QueryRows
+from .._edge_search.queries import (
+    LEFT_OPEN,
+    EdgeIndex,
+    GlobeIndex,
+    NearestCells,
+    QueryBatch,
+    QueryRows,
+)
 from .._edge_search.shapes import IndexedShapes, IndexedTargets
 from .._edge_search.surfaces import surface_of
 from .._raster.tiling import tiles
@@ -52,9 +59,13 @@ class DistanceGrid:
         points = paired(x, y)
         if metric.is_planar:
             return points, points
-        located = paired(*self.frame.locate(x, y))
+        return points, paired(*self.located(x, y))
+
+    def located(self, x: Array, y: Array) -> tuple[Array, Array]:
+        """Return the longitudes and latitudes of broadcastable points, with NaN for no latitude."""
+        longitude, latitude = self.frame.locate(x, y)
         # A grid that has grown to whole cells may pass a pole.
-        return points, np.where(np.abs(located[:, 1:]) <= 90 + 1e-9, located, np.nan)
+        return longitude, np.where(np.abs(latitude) <= 90 + 1e-9, latitude, np.nan)
 
 
 @dataclass(frozen=True)
@@ -86,7 +97,17 @@ class _TileQuery(QueryBatch):
         cells = None
         if metric.is_planar and self.anchors is None:
             cells = index.on_grid(raster.grid, self.window, raster.limit, raster.has_directions)
-        cells = cells or self._cell_by_cell(index)
+        if cells is None:
+            targets = index.targets
+            # Where some edges are lost, a block with none in it may still lie partly in an area.
+            is_sound = self.anchors is None and not (
+                targets.shapes.areas and targets.shapes.partly_lost
+            )
+            if isinstance(index, GlobeIndex) and is_sound and not metric.is_planar:
+                cells = self._on_globe(index, targets)
+            else:
+                cells = self._open_cells(metric)
+            self._search_open_cells(index, cells)
         if cells.feet is None:
             return DistanceTile(cells.distances, cells.targets, None)
         is_apart = cells.distances > 0
@@ -99,18 +120,32 @@ class _TileQuery(QueryBatch):
         directions[is_apart] = metric.bearing(*starts.T, *ends.T)
         return DistanceTile(cells.distances, cells.targets, directions)
 
-    def _cell_by_cell(self, index: EdgeIndex) -> NearestCells:
-        shape, count = self.window.shape, self.window.cells
+    def _on_globe(self, search: GlobeIndex, targets: IndexedTargets) -> NearestCells:
+        raster = self.raster
+        x, y = raster.grid.centres(*self.window.indexes())
+        anchors = paired(x, y) if targets.shapes.areas else None
+        with np.errstate(invalid="ignore"):
+            places = targets.metric.surface.geocentric(*raster.located(x, y))
+        return search.on_globe(places, anchors, raster.limit, raster.has_directions)
+
+    def _search_open_cells(self, index: EdgeIndex, cells: NearestCells) -> None:
+        """Search from each cell that is left open, and fill in what is found."""
+        if not (is_open := cells.targets == LEFT_OPEN).any():
+            return
+        cells.targets[is_open] = -1
         queries = _queries([self], index.targets.metric, self.raster.limit)
+        if not is_open.all():
+            queries = queries[np.flatnonzero(is_open.ravel()[queries.rows])]
         links, _ = index.nearest(queries, 1, self.raster.has_directions)
         at = queries.rows[links.queries]
-        distances, targets = np.full(count, np.nan), np.full(count, -1)
-        distances[at], targets[at] = links.distances, links.targets
-        feet = None
-        if links.ends is not None:
-            feet = np.zeros((*shape, links.ends.shape[2]))
-            feet.reshape(count, -1)[at] = links.ends[:, 1]
-        return NearestCells(distances.reshape(shape), targets.reshape(shape), feet)
+        cells.distances.ravel()[at], cells.targets.ravel()[at] = links.distances, links.targets
+        if cells.feet is not None and links.ends is not None:
+            cells.feet.reshape(self.window.cells, -1)[at] = links.ends[:, 1]
+
+    def _open_cells(self, metric: Metric) -> NearestCells:
+        shape = self.window.shape
+        feet = np.zeros((*shape, surface_of(metric).axes)) if self.raster.has_directions else None
+        return NearestCells(np.full(shape, np.nan), np.full(shape, LEFT_OPEN), feet)
 
 
 def _queries(parts: list[_TileQuery], metric: Metric, limit: float) -> QueryRows:
@@ -136,7 +171,11 @@ def iter_tiles(
     metric, area = targets.metric, raster.grid.window
     areas_map = targets_map if targets.shapes.areas else None
     share = _TILED_SHARE if metric.is_planar and not areas_map else 1
-    plan.choose_backend(job, metric, area.cells * share, area.cells * 3e-8)
+    # On the ellipsoid, only compiled kernels search a tile at once.
+    compiled_share = 1 if metric.is_planar or areas_map else _TILED_SHARE
+    plan.choose_backend(
+        job, metric, area.cells * share, area.cells * 3e-8, compiled_share=compiled_share
+    )
 
     def tile_at(window: Window) -> _TileQuery:
         if not areas_map:
@@ -156,7 +195,8 @@ def iter_tiles(
         bundles.require_few_pairs(targets, _queries(cells, metric, 0), area.cells, job)
 
     # A kernel searches a usual tile in only five times its hand-over time, so it gets larger tiles.
-    is_quick = share < 1 and not job.profile.scratch_grows_with_work
+    is_shared = share < 1 or (compiled_share < 1 and not job.on_gpu)
+    is_quick = is_shared and not job.profile.scratch_grows_with_work
     side = job.profile.tile_side * (2 if job.is_remote or is_quick else 1)
     most = min(side**2, job.share_of(area.cells))
     windows = tiles(area, job.piece_memory, _BYTES_PER_CELL, most_cells=most, least=64)
