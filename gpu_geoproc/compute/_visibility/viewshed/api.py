@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import starmap
 
 import numpy as np
 
@@ -150,6 +151,12 @@ def visible_areas(placed: PlacedObservers, job: Job) -> Array:
     return areas
 
 
+def _own_tile(piece: ViewshedPiece, found: tuple[Tally, Array]) -> ViewshedTile:
+    """Return a piece's result as a tile, which keeps none of the piece's terrain in memory."""
+    tally, seen = found
+    return ViewshedTile(tally.window, tally.values, piece.viewpoints["number"].copy(), seen)
+
+
 def viewshed_tiles(
     placed: PlacedObservers,
     output: Output,
@@ -185,6 +192,10 @@ def viewshed_tiles(
         part for piece in planner.pieces(viewpoints) for part in plan.split_for_workers(piece, job)
     )
     results = job.run(work, pieces, float(cells_in_range(viewpoints, window).sum()))
+    if len(viewpoints) == 1:
+        # Its pieces do not overlap, so each can be written while the others are computed.
+        yield from starmap(_own_tile, results)
+        return
     regions = plan.by_region(
         results, lambda piece, found: (piece.viewpoints["number"].copy(), *found)
     )
