@@ -328,6 +328,24 @@ def test_listed_geodesic_rings_keep_every_row(tools):
     np.testing.assert_allclose(areas, np.pi * 1e6 * np.diff(np.square([0, 1, 2.5, 5])), 1e-3)
 
 
+@pytest.mark.parametrize("crs", ["EPSG:32633", "EPSG:4326"])
+@pytest.mark.parametrize("fineness", [{"SEGMENTS": 2}, {"TOLERANCE": 0.5}], ids=str)
+def test_rings_round_points_are_what_their_circles_leave(tools, crs, fineness):
+    """Some of the circles nearly touch, and one in degrees crosses the antimeridian."""
+    places = [(179.995, 10), (12, 60)] if crs == "EPSG:4326" else [(5e5, 5e6), (6e5, 4e6)]
+    radii = [3, 100, 100.01, 101, 400, 900]
+    given = {"INPUT": points(places, crs), **fineness}
+    rings = shapes(tools("multiringbuffer", DISTANCES="; ".join(map(str, radii)), **given))
+    discs = np.array([shapes(tools("buffer", DISTANCE=radius, **given)) for radius in radii]).T
+    rings = np.reshape(rings, discs.shape)
+    expected = np.column_stack([discs[:, 0], shapely.difference(discs[:, 1:], discs[:, :-1])])
+    assert shapely.is_valid(rings).all()
+    differences = shapely.area(shapely.symmetric_difference(rings, expected))
+    assert (differences < 1e-6 * shapely.area(discs)).all()
+    for part in shapely.get_parts(rings.ravel()):
+        assert all(hole.is_ccw != part.exterior.is_ccw for hole in part.interiors)
+
+
 def test_a_field_that_had_to_be_renamed_is_warned_of(cpu):
     output = cpu("multiringbuffer", INPUT=points([(0, 0)], distance=[7.0]))
     assert rows(output, "distance", "distance_2") == [[7, 1]]

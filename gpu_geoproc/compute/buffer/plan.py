@@ -16,6 +16,7 @@ PIECE_BYTES = 4 << 20
 # output.
 _GEOS_WEIGHT, _KERNEL_WEIGHT = 60, 5
 _SIDE_WEIGHT = 15  # A sweep has many steps for each piece, so its pieces are larger.
+_RING_WEIGHT = 3  # Two circles are drawn for a ring, and then copied into it.
 _PLANE_METRES = 1000  # From about this distance on, a geodesic buffer is drawn in stretches.
 _LONGEST_POINT = 46  # These are the bytes of a multipoint of one point, with Z and M.
 
@@ -65,9 +66,9 @@ def outline_vertices(shapes: Shapes, options: Options) -> Array:
 def output_bytes(shapes: Shapes, options: Options, by_kernel: bool = False) -> Array:
     """Estimate each row's work, as the bytes of circles that would take as long to make."""
     sizes, circle = shapes.geometries.sizes, 64 * options.segments_for(shapes.distances)
-    is_outline = (sizes > _LONGEST_POINT) | (shapes.inner is not None)
     # A long geodesic distance is drawn in stretches, at about the pace of GEOS.
     is_quick = by_kernel & (np.abs(shapes.distances) < (_PLANE_METRES if options.frame else np.inf))
     slow_weight = _SIDE_WEIGHT if options.is_planar_side else _GEOS_WEIGHT
     outline = np.where(is_quick, _KERNEL_WEIGHT, slow_weight) * (sizes + circle / 4)
-    return np.where(is_outline, outline, circle + 100)
+    circles = 1 if shapes.inner is None else _RING_WEIGHT
+    return np.where(sizes > _LONGEST_POINT, outline, circles * circle + 100)

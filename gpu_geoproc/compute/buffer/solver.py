@@ -17,6 +17,7 @@ from .._arrays import Array
 from ..geodesy import Ellipsoid, Frame, wrap_longitude
 from ..geodesy.cpu import GeodesicSolver
 from ..wkb import Wkb
+from . import annuli
 from .pieces import BufferResult, Centres, CircleStyle, Options, Shapes
 
 if TYPE_CHECKING:
@@ -95,26 +96,33 @@ class BufferSolver:
             groups.append((rows, made))
         return BufferResult(wkb.scatter(len(remaining), groups), others - len(rows), len(rows))
 
+    def _circle_plan(self, shapes: Shapes) -> tuple[Array, Array]:
+        """Return each row's centre, and its segments if its buffer is a plain circle, or else 0."""
+        frame = self._options.frame
+        centres = shapes.geometries.points()[0][:, :2].copy()
+        segments = np.zeros(len(centres), np.int64)
+        if frame and not frame.x_range:
+            return centres, segments
+        rows = np.flatnonzero(self._options.makes_circles(shapes))
+        radii = shapes.distances[rows]
+        segments[rows] = self._options.segments_for(radii)
+        if frame and len(rows):
+            centres[rows] = frame.to_lonlat(centres[rows])
+            centres[rows, 0] = wrap_longitude(centres[rows, 0])
+            segments[rows] *= _are_plain_circles(frame, centres[rows], radii, segments[rows])
+        return centres, segments
+
     def _circles(self, shapes: Shapes) -> Iterator[tuple[Array, Wkb]]:
         """Yield the rows whose buffer is a plain circle, with their WKB, for each segment count."""
-        frame = self._options.frame
-        if frame and not frame.x_range:
-            return
-        if not len(rows := np.flatnonzero(self._options.makes_circles(shapes))):
-            return
-        centres, radii = shapes.geometries.points()[0][rows, :2], shapes.distances[rows]
-        segments = self._options.segments_for(radii)
-        if frame:
-            centres = np.array(frame.to_lonlat(centres))
-            centres[:, 0] = wrap_longitude(centres[:, 0])
-            segments[~_are_plain_circles(frame, centres, radii, segments)] = 0
+        frame, radii = self._options.frame, shapes.distances
+        centres, segments = self._circle_plan(shapes)
         for count in np.unique(segments[segments > 0]).tolist():
-            these = segments == count
+            these = np.flatnonzero(segments == count)
             ring = CircleStyle(count, frame.ellipsoid if frame else None)
             rings = self._circle_solver(ring)(Centres(0, centres[these], radii[these]))
             if frame:
                 rings = frame.from_lonlat(rings.reshape(-1, 2)).reshape(rings.shape)
-            yield rows[these], wkb.from_rings(rings)
+            yield these, wkb.from_rings(rings)
 
     def _by_geos(self, geometries: Wkb, distances: Array, is_invalid: Array) -> Wkb:
         from .._geometry import polygons, tidy
@@ -199,21 +207,35 @@ class BufferSolver:
         follows = np.append(False, (inner[1:] == shapes.distances[:-1]) & (blobs[1:] == blobs[:-1]))
         is_hollow = ~np.isnan(inner) & (geometries.sizes > 0)
         fresh = np.flatnonzero(is_hollow & ~follows)
-        made = self._buffers(
-            Shapes(
-                Wkb.join([geometries, geometries[fresh]]), np.append(shapes.distances, inner[fresh])
-            ),
-            np.append(is_invalid, is_invalid[fresh]),
+        edges = Shapes(
+            Wkb.join([geometries, geometries[fresh]]), np.append(shapes.distances, inner[fresh])
         )
+        made = self._buffers(edges, np.append(is_invalid, is_invalid[fresh]))
         others = np.arange(count) - 1
         others[fresh] = count + np.arange(len(fresh))
         hollow, whole = np.flatnonzero(is_hollow), np.flatnonzero(~is_hollow)
         grows = (shapes.distances > inner)[hollow]
         larger = np.where(grows, hollow, others[hollow])
         smaller = np.where(grows, others[hollow], hollow)
-        bands = self._overlays().differences(made.polygons[larger], made.polygons[smaller])
-        rings = wkb.scatter(count, [(hollow, bands), (whole, made.polygons[whole])])
-        return replace(made, polygons=rings)
+        is_annulus = self._are_annuli(edges, larger, smaller)
+        groups = [(whole, made.polygons[whole])]
+        if len(rows := np.flatnonzero(is_annulus)):
+            circles = made.polygons[larger[rows]], made.polygons[smaller[rows]]
+            groups.append((hollow[rows], annuli.with_holes(*circles)))
+        if len(rows := np.flatnonzero(~is_annulus)):
+            buffers = made.polygons[larger[rows]], made.polygons[smaller[rows]]
+            groups.append((hollow[rows], self._overlays().differences(*buffers)))
+        return replace(made, polygons=wkb.scatter(count, groups))
+
+    def _are_annuli(self, edges: Shapes, larger: Array, smaller: Array) -> Array:
+        """Return a mask of the pairs of rows whose buffers are circles, one within the other."""
+        frame, radii = self._options.frame, edges.distances
+        centres, segments = self._circle_plan(edges)
+        farthest = np.full(len(radii), frame.ellipsoid.a) if frame else np.abs(centres).max(axis=1)
+        are_circles = (segments[larger] > 0) & (segments[smaller] > 0)
+        return are_circles & annuli.are_nested(
+            radii[larger], radii[smaller], segments[larger].clip(1), farthest[larger]
+        )
 
 
 def _are_plain_circles(frame: Frame, centres: Array, radii: Array, segments: Array) -> Array:
