@@ -1,7 +1,7 @@
 """Fixtures for the tests that run tools in QGIS. The others run without QGIS installed."""
 
 import gc
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 
@@ -89,6 +89,15 @@ def jobs(provider, tmp_path):
     from tests.support.tool_jobs import parameters
 
     return parameters(tmp_path)
+
+
+@pytest.fixture
+def plain_arrow():
+    """Forget the type that GDAL's Parquet driver registers, with which GeoPandas reads no Arrow."""
+    with suppress(ImportError, KeyError):
+        import pyarrow
+
+        pyarrow.unregister_extension_type("geoarrow.wkb")
 
 
 @pytest.fixture

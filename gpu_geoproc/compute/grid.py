@@ -274,7 +274,7 @@ class Grid:
         return Affine.from_gdal(*self.transform)
 
     def save(self, values: Array, path: str | os.PathLike[str], **options: Any) -> None:
-        """Write a result to a GeoTIFF. This needs rasterio.
+        """Write a result in the format that the name says, such as `.tif`. This needs rasterio.
 
         Parameters
         ----------
@@ -288,8 +288,9 @@ class Grid:
         import rasterio
 
         bands = self._as_result(values).reshape(-1, *self.shape)
-        profile = {"driver": "GTiff", "compress": "deflate", "BIGTIFF": "IF_SAFER"}
-        profile = {} if "driver" in options else profile
+        driver = options.get("driver") or rasterio.drivers.driver_from_extension(path)
+        # Deflate aborts Python where conda-forge's pyarrow was imported before rasterio.
+        profile = {"compress": "lzw", "BIGTIFF": "IF_SAFER"} if driver == "GTiff" else {}
         place = {"height": self.rows, "width": self.columns, "transform": self.affine}
         place |= {"crs": self.crs and self.crs.to_wkt(), "count": len(bands), "dtype": bands.dtype}
         if bands.dtype.kind == "f":
@@ -328,8 +329,8 @@ class Grid:
         """Check that an array lies on this grid, and give it a type that a file can hold."""
         if np.ndim(values) not in (2, 3) or np.shape(values)[-2:] != self.shape:
             raise InputError(
-                f"The values have the shape {np.shape(values)}, and the grid {self.shape}. Give a "
-                "result on this grid."
+                f"The values have the shape {np.shape(values)}, and the grid {self.shape}. Give an "
+                "array on this grid, such as a distance raster's `.distances`."
             )
         array = as_floats(values) if np.ma.is_masked(values) else np.asarray(values)
         return array.astype(np.uint8) if array.dtype == bool else array

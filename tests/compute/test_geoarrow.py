@@ -1,6 +1,9 @@
 """Arrow columns in and out, results for rasterio, xarray and pandas, and calls on one geometry."""
 
 import json
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,6 +20,7 @@ geopandas = pytest.importorskip("geopandas")
 pa = pytest.importorskip("pyarrow")
 rasterio = pytest.importorskip("rasterio")
 pytest.importorskip("xarray")
+pytestmark = pytest.mark.usefixtures("plain_arrow")
 
 ORIGIN = np.array([500_000, 5_000_000])
 SHAPES = np.append(mixed_shapes(3, 60, ORIGIN, ORIGIN + 300, 12), [None, shapely.Point()])
@@ -153,6 +157,9 @@ def test_a_raster_goes_to_rasterio_and_xarray(tmp_path, transform):
     grid.save(np.stack([values > 2] * 3), tmp_path / "b.tif")
     with rasterio.open(tmp_path / "b.tif") as dataset:
         assert dataset.read().tolist() == [[[0, 0, 1], [1, 1, 1]]] * 3
+    grid.save(values, tmp_path / "c.img")
+    with rasterio.open(tmp_path / "c.img") as dataset:
+        assert dataset.driver == "HFA"
     cell = grid.to_xarray(values, "rain")[1, 2]
     found = (cell.xc, cell.yc) if grid.is_rotated else (cell.x, cell.y)
     assert (cell, *found) == (6, x, y) and "32633" in cell.spatial_ref.crs_wkt
@@ -170,3 +177,41 @@ def test_a_search_goes_to_a_data_frame():
     assert frame.iloc[1].tolist() == [2, "far", 1, 4, 9, 0, 5, 0]
     with pytest.raises(InputError, match="the search had 3"):
         pairs.to_frame(shops, homes)
+
+
+@pytest.mark.parametrize("form", WITH_CRS)
+def test_the_rows_of_arrow_data_are_labelled_by_position(form):
+    places = geopandas.GeoSeries.from_xy([5e5, 5e5 + 9], [5e6, 5e6], crs=32633)
+    homes, shops = WITH_CRS[form](places), WITH_CRS[form](places[::-1])
+    frame = proximity.nearest(homes, shops).to_frame(homes, shops)
+    assert frame[["input", "target"]].to_numpy().tolist() == [[0, 1], [1, 0]]
+
+
+def test_a_query_that_finds_nothing_has_no_buffers():
+    schema = pa.table(SERIES.to_frame("geometry").to_arrow()).schema
+    assert len(buffer.buffer(pa.RecordBatchReader.from_batches(schema, []), 10)) == 0
+
+
+def test_the_crs_is_kept_once_gdal_has_registered_its_own_type():
+    if not pytest.importorskip("osgeo.gdal").GetDriverByName("Parquet"):
+        pytest.skip("GDAL has no Parquet driver")
+    code = """
+from osgeo import gdal
+gdal.VectorTranslate("/vsimem/a.parquet", '{"type": "Point", "coordinates": [25, 60]}')
+gdal.OpenEx("/vsimem/a.parquet")
+import geopandas, pyarrow
+from gpu_geoproc.compute import buffer
+wells = geopandas.GeoSeries.from_xy([25], [60], crs=4326).to_frame("geometry")
+discs = buffer.buffer(pyarrow.table(wells.to_arrow()), 10)
+assert discs.crs == wells.crs and 25 < discs.total_bounds[2] < 25.001
+"""
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=Path(__file__).parents[2])
+
+
+def test_a_layer_of_gdal_in_degrees_is_measured_in_metres(tmp_path):
+    gdal = pytest.importorskip("osgeo.gdal")
+    (path := tmp_path / "a.geojson").write_text(shapely.to_geojson(shapely.Point(25, 60)))
+    dataset = gdal.OpenEx(str(path))
+    [disc] = np.asarray(buffer.buffer(dataset.GetLayer(0), 10))
+    x, y = shapely.get_coordinates(disc).T
+    assert_allclose(answers.WGS84.inv(x, y, np.full_like(x, 25), np.full_like(y, 60))[2], 10, 1e-6)

@@ -101,7 +101,7 @@ def test_the_commands_of_the_manual(qgis_process, folder, commands):
 
 
 @pytest.mark.parametrize("code", blocks_of(WITH_RELEASED, "python"), ids=len)
-def test_the_python_of_the_manual(code, tmp_path, monkeypatch):
+def test_the_python_of_the_manual(code, tmp_path, monkeypatch, plain_arrow):
     monkeypatch.chdir(tmp_path)
     assert "assert " in code
     for optional in re.findall(

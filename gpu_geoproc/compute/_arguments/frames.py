@@ -16,6 +16,7 @@ def pairs_frame(
     """Return a row for each pair, with the labels of `inputs` and `targets` if those are given."""
     import pandas as pd
 
+    inputs, targets = (given if _has_labels(given) else None for given in (inputs, targets))
     if inputs is not None and len(inputs) != len(counts):
         raise InputError(f"`inputs` has {len(inputs):,} rows, and the search had {len(counts):,}.")
     if targets is not None and len(targets) <= found.max(initial=-1):
@@ -27,6 +28,14 @@ def pairs_frame(
             "rank": ranks_in_runs(counts) + 1,
             **columns,
         }
+    )
+
+
+def _has_labels(given: Any) -> bool:
+    """Return whether the rows have an index or are names. An Arrow table's have only positions."""
+    kind = type(given)
+    return hasattr(kind, "reset_index") or (
+        hasattr(kind, "__len__") and not hasattr(kind, "columns")
     )
 
 

@@ -5,6 +5,7 @@ pyarrow is imported only once a caller gives such a column.
 
 from __future__ import annotations
 
+import ctypes
 import json
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,6 +21,9 @@ from ..wkb import COLLECTION, POINT, Wkb
 
 _NAME, _METADATA = b"ARROW:extension:name", b"ARROW:extension:metadata"
 _WKB_NAMES = ("geoarrow.wkb", "ogc.wkb")
+_capsule_address = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
 
 
 @dataclass(frozen=True)
@@ -41,10 +45,18 @@ class ArrowGeometries:
 
         return readable(self.wkb)
 
-    def __arrow_c_array__(self, requested_schema: object = None) -> tuple[object, object]:
+    def __arrow_c_schema__(self) -> object:
         import pyarrow as pa
 
         # Not every library takes 64-bit offsets.
+        kind = pa.large_binary() if len(self.wkb.data) >= 2**31 else pa.binary()
+        described = {"crs": self.crs.to_json_dict()} if self.crs else {}
+        metadata = {_NAME: _WKB_NAMES[0], _METADATA: json.dumps(described)}
+        return pa.field("geometry", kind, metadata=metadata).__arrow_c_schema__()
+
+    def __arrow_c_array__(self, requested_schema: object = None) -> tuple[object, object]:
+        import pyarrow as pa
+
         is_large = len(self.wkb.data) >= 2**31
         buffers = (
             np.packbits(self.wkb.sizes > 0, bitorder="little"),
@@ -53,10 +65,7 @@ class ArrowGeometries:
         )
         kind = pa.large_binary() if is_large else pa.binary()
         array = pa.Array.from_buffers(kind, len(self), list(map(pa.py_buffer, buffers)))
-        described = {"crs": self.crs.to_json_dict()} if self.crs else {}
-        metadata = {_NAME: _WKB_NAMES[0], _METADATA: json.dumps(described)}
-        field = pa.field("geometry", kind, metadata=metadata)
-        return field.__arrow_c_schema__(), array.__arrow_c_array__()[1]
+        return self.__arrow_c_schema__(), array.__arrow_c_array__()[1]
 
     @cached_property
     def total_bounds(self) -> tuple[float, ...]:
@@ -88,7 +97,7 @@ def as_arrow_geometries(given: Any, name: str) -> Any:
     field, column = _imported(given)
     described = _extension_of(field)
     if pa.types.is_struct(column.type) and described is None:
-        table = pa.Table.from_struct_array(column)
+        table = pa.Table.from_struct_array(column if len(column) else pa.array([], column.type))
         # GeoParquet describes its columns beside the fields, and leaves out the usual CRS.
         beside = getattr(getattr(given, "schema", None), "metadata", None) or field.metadata or {}
         geo = json.loads(beside.get(b"geo", "{}"))
@@ -114,6 +123,9 @@ def as_arrow_geometries(given: Any, name: str) -> Any:
             "`to_arrow(geometry_encoding='WKB')` of GeoPandas does."
         )
     described = described or {}
+    # The stream of one of GDAL's layers leaves its CRS behind.
+    if hasattr(kind, "GetSpatialRef") and (reference := given.GetSpatialRef()):
+        described["crs"] = reference.ExportToPROJJSON()
     if described.get("edges", "planar") != "planar":
         raise InputError(
             f"`{name}` has {described['edges']} edges, and here an edge is straight on the map. "
@@ -138,13 +150,29 @@ def _imported(given: Any) -> tuple[Any, Any]:
 
 def _extension_of(field: Any) -> dict[str, Any] | None:
     """Return GeoArrow's description of a field with the type's `name`, or None if it has none."""
-    metadata = field.metadata or {}
+    metadata = _exported_metadata(field)
     name, described = metadata.get(_NAME, b"").decode(), metadata.get(_METADATA)
-    if hasattr(field.type, "__arrow_ext_serialize__"):
-        name, described = field.type.extension_name, field.type.__arrow_ext_serialize__()
     if not name.startswith(("geoarrow.", *_WKB_NAMES)):
         return None
     return {**json.loads(described or "{}"), "name": name}
+
+
+def _exported_metadata(field: Any) -> dict[bytes, bytes]:
+    """Return a field's metadata as Arrow's C interface lays it out.
+
+    Only there is an extension type described alike, whoever has registered it. pyarrow hides the
+    description of one that GDAL's Parquet driver has.
+    """
+    capsule = field.__arrow_c_schema__()
+    # The schema starts with the addresses of its format, its name and its metadata.
+    address = (ctypes.c_void_p * 3).from_address(_capsule_address(capsule, b"arrow_schema"))[2]
+    if not address:
+        return {}
+    texts, at = [], address + 4
+    for _ in range(2 * ctypes.c_int32.from_address(address).value):
+        texts.append(ctypes.string_at(at + 4, ctypes.c_int32.from_address(at).value))
+        at += 4 + len(texts[-1])
+    return dict(zip(texts[::2], texts[1::2], strict=True))
 
 
 def _as_wkb(column: Any) -> Wkb:
