@@ -358,7 +358,7 @@ def test_our_own_empty_buffers_are_read_back_from_flatgeobuf(cpu, tmp_path):
 
 
 @pytest.mark.parametrize("encoding", ["ISO-8859-1", "windows-1252", "windows-1251", "Shift_JIS"])
-def test_text_and_names_in_another_encoding(both_ways, provider, tmp_path, encoding):
+def test_text_and_names_in_another_encoding(both_ways, cpu, tmp_path, encoding):
     word = {"windows-1251": "Улица", "Shift_JIS": "通り", "windows-1252": "€œß"}.get(
         encoding, "Åñé"
     )
@@ -372,6 +372,9 @@ def test_text_and_names_in_another_encoding(both_ways, provider, tmp_path, encod
     assert [row[-1] for row in rows(path)] == texts and layer_of(path).fields().names()[-1] == word
     # Python and Qt disagree on a few letters of the encodings with several bytes.
     assert both_ways(path) == (encoding != "Shift_JIS")
+    # A tool that has no use for the field must be able to pass it over.
+    joined = cpu("joinbynearest", INPUT=points([(7, 1)]), INPUT_2=path, FIELDS_TO_COPY=["n"])
+    assert rows(joined, "n", "distance") == [[7, 1]]
 
 
 @pytest.mark.parametrize("ids", [[7, 3, 900], [1, 1, 2], ["a", "b", "c"], [5, None, "x"]])

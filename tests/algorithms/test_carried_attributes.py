@@ -8,6 +8,7 @@ import pytest
 from osgeo import gdal, ogr
 from qgis.core import (
     QgsFeatureRequest,
+    QgsProcessingException,
     QgsProcessingFeatureSourceDefinition,
     QgsProject,
     QgsProperty,
@@ -96,6 +97,33 @@ def test_a_join_copies_every_type_and_leaves_the_rest_null(cpu, package, tmp_pat
     nulls = (spelt(None),) * (len(NAMES) + 1)
     assert by_number(found["OUTPUT"], "x_") == by_number(package) | {nulls}
     assert rows(found["NON_MATCHING"]) == [[count]]
+
+
+@pytest.mark.parametrize("source", ["file", "temporary"])
+@pytest.mark.parametrize("target", ["a.gpkg", "memory:"])
+@pytest.mark.parametrize("repeats", [[0, 1, 0], [0] * 50, [9] * 50], ids=["few", "none", "many"])
+def test_a_join_copies_targets_however_often_they_are_found(
+    cpu, package, tmp_path, source, target, repeats
+):
+    repeats = np.resize(np.pad(repeats, (0, 50)), len(rows(package)))
+    places = np.repeat([(shape.x, shape.y) for shape in shapes(package)], repeats, axis=0)
+    found = cpu(
+        "joinbynearest",
+        INPUT=points([*map(tuple, places), (0, 999)]),
+        INPUT_2=package if source == "file" else in_memory(package),
+        PREFIX="x_",
+        MAX_DISTANCE=1,
+        OUTPUT=target if target == "memory:" else tmp_path / f"out_{target}",
+    )
+    numbers = np.repeat(rows(package, "n"), repeats).tolist()
+    assert [n for [n] in rows(found, "x_n")] == [*numbers, None]
+    expected = {row for row in by_number(package) if row[0] in map(spelt, numbers)}
+    assert by_number(found, "x_") == expected | {(spelt(None),) * (len(NAMES) + 1)}
+
+
+def test_a_field_that_a_shapefile_cannot_hold_is_refused_with_the_fix(cpu, package, tmp_path):
+    with pytest.raises(QgsProcessingException, match="Write to a GeoPackage"):
+        cpu("buffer", INPUT=package, OUTPUT=tmp_path / "a.shp")
 
 
 @pytest.fixture(params=["gpkg", "shp"])

@@ -49,7 +49,9 @@ class JoinWriter:
         self._inputs = inputs
         self._layer_search = layer_search
         self._measure = measure
-        self._copied = by_field(layer_search.targets.batch.carried)
+        targets = layer_search.targets.batch
+        # A few inputs need the values of only a few targets, and those are taken as they are found.
+        self._copied = by_field(targets.carried) if inputs.count >= len(targets) else None
         self._fields = unique_fields(
             *inputs.fields,
             *(renamed(field, join.prefix + field.name()) for field in join.copied),
@@ -134,8 +136,14 @@ class JoinWriter:
 
     def _added_columns(self, matches: Matches, ends: LinkEnds, is_pair: Array) -> list[Carried]:
         """Return the copied fields and the link's numbers, with NULL in rows that are no pair."""
-        targets = spread(matches.targets, is_pair, -1)
-        copied = [picked(column, targets) for column in self._copied]
+        columns, rows = self._copied, matches.targets
+        if columns is None:
+            # The first target gives the columns a row, even if no input has a match.
+            found, rows = np.unique(np.append(rows, 0), return_inverse=True)
+            columns = by_field([part[found] for part in self._layer_search.targets.batch.carried])
+            rows = rows[:-1]
+        targets = spread(rows, is_pair, -1)
+        copied = [picked(column, targets) for column in columns]
         ranks = np.arange(1, len(matches.targets) + 1) - offsets_of(matches.counts)[matches.inputs]
         values = [matches.distances / self._measure.factor, *ends.starts.T, *ends.ends.T]
         if self._join.has_bearing:

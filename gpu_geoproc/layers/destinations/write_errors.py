@@ -37,6 +37,8 @@ def explained(path: object) -> Iterator[None]:
             advice = (
                 "A temporary layer is strict about field sizes and types, so write to a GeoPackage"
             )
+        elif "create fields of type" in cause:
+            advice = "Write to a GeoPackage, or first take that field out with Drop field(s)"
         elif "is locked" in cause:
             advice = "Save or discard the edits to its layers, in QGIS or in another program"
         elif _GEOMETRY_FAULT.search(cause):

@@ -213,9 +213,10 @@ def _sqlite_column(column: Column) -> SqliteColumn:
         return _of_blobs(column)
     if isinstance(column, BytesColumn):
         kinds = np.where(column.is_null, _NULL, _TEXT if column.is_text else _BLOB)
-        cells = _of_blobs(BlobColumn(column.cells))
+        starts, sizes = (np.ascontiguousarray(a, np.int64) for a in (column.starts, column.sizes))
         # An empty value needs an address too, or it would be NULL.
-        return replace(cells, kinds=kinds, data=cells.data if len(column.cells.data) else kinds)
+        data = np.ascontiguousarray(column.data) if len(column.data) else kinds
+        return SqliteColumn(kinds, None, starts, sizes, data)
     if isinstance(column, TextColumn):
         values = column.values
         if values.dtype == object:

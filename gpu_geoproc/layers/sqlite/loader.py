@@ -39,15 +39,26 @@ class BlobColumn:
 
 @dataclass(frozen=True)
 class BytesColumn:
-    """A column of BLOBs, or of text in UTF-8 without NUL characters."""
+    """A column of BLOBs, or of text in UTF-8 without NUL characters.
 
-    cells: Wkb
+    Row i is the `sizes[i]` bytes of `data` from `starts[i]`, so rows may share their bytes.
+    """
+
+    data: Array
+    starts: Array
+    sizes: Array
     is_null: Array
     is_text: bool
 
+    def packed(self) -> Wkb:
+        """Return the rows' bytes end to end."""
+        if not self.sizes.any():
+            return Wkb.absent(len(self.sizes))
+        return Wkb.gathered(self.data, self.starts, self.sizes)
+
     def tolist(self) -> list[Any]:
         """Return each row as `str` or `bytes`, with None for NULL."""
-        cells = self.cells
+        cells = self.packed()
         if self.is_text:
             joined = np.insert(cells.data, cells.offsets[1:-1], 0).tobytes().decode()
             values: list[Any] = joined.split("\0")[: len(cells)]

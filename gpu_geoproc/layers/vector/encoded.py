@@ -9,7 +9,7 @@ from itertools import repeat
 import numpy as np
 from qgis.PyQt.QtCore import QByteArray, QDate, QDateTime, QJsonDocument, QMetaType, Qt
 
-from ...compute._arrays import Array, offsets_of
+from ...compute._arrays import Array
 from ...compute.wkb import Wkb
 from ..sqlite.loader import BytesColumn
 from .columns import BINARY, DATE, MAP, TEXT, nullable, objects
@@ -74,12 +74,10 @@ class EncodedColumn:
 
     def packed(self) -> Wkb:
         """Return the rows' bytes end to end."""
-        if not self.sizes.any():
-            return Wkb(offsets_of(self.sizes), np.zeros(0, np.uint8))
-        return Wkb.gathered(self.data, self.starts, self.sizes)
+        return self.for_sqlite().packed()
 
     def for_sqlite(self) -> BytesColumn:
-        return BytesColumn(self.packed(), self.is_null, is_text=self.kind != BINARY)
+        return BytesColumn(self.data, self.starts, self.sizes, self.is_null, self.kind != BINARY)
 
     def values(self) -> Array:
         """Return the values that QGIS would have read, with None for NULL."""
@@ -87,6 +85,11 @@ class EncodedColumn:
             distinct, rows = np.unique(np.ma.filled(self.days(), 0), return_inverse=True)
             dates = map(QDate.fromJulianDay, (distinct + JULIAN_DAY_OF_1970).tolist())
             return nullable(objects(dates)[rows], self.is_null)
+        if self.sizes.sum() > 2 * len(self.data):
+            # A join repeats the rows of the other layer, and each is converted only once.
+            keys = np.where(self.sizes > 0, self.starts, -1 - self.is_null)
+            _, firsts, rows = np.unique(keys, return_index=True, return_inverse=True)
+            return self[firsts].values()[rows]
         if self.kind == TEXT:
             return objects(self.for_sqlite().tolist())
         values = np.full(len(self), None)
@@ -103,6 +106,6 @@ class EncodedColumn:
         if not (self.sizes == _UTC_BYTES).all():
             return map(QDateTime.fromString, cells.tolist(), repeat(_ISO))
         # Qt is slow to parse text.
-        moments = cells.cells.data.view(f"S{_UTC_BYTES}").astype(f"S{_UTC_BYTES - 1}")
+        moments = self.packed().data.view(f"S{_UTC_BYTES}").astype(f"S{_UTC_BYTES - 1}")
         since_1970 = moments.astype("M8[ms]").view(np.int64).tolist()
         return map(QDateTime.fromMSecsSinceEpoch, since_1970, repeat(_UTC))

@@ -27,6 +27,10 @@ from .feature_rows import FeatureRows
 from .normalise import without_empty_parts
 from .schema import SOURCE_FID, Schema
 
+# Adding a value to a feature takes longer than setting it along with all the others. With this many
+# added fields to each of the feature's own, it is quicker to take those out and set them again.
+_ADDED_PER_OWN = 4
+
 
 class SinkWriter:
     """Writes to any `QgsFeatureSink`.
@@ -63,7 +67,8 @@ class SinkWriter:
 
     def _features(self, columns: Sequence[Carried], count: int) -> Iterator[QgsFeature]:
         """Yield a feature with the attributes of each row. It is valid until the next is taken."""
-        if columns and isinstance(kept := columns[0], FeatureRows):
+        kept = columns[0] if columns else None
+        if isinstance(kept, FeatureRows) and len(columns) <= _ADDED_PER_OWN * len(kept.fields) + 1:
             added = as_values(columns[1:])
             return _extended(kept, added) if added else iter(kept.features.tolist())
         return _filled(self._feature, as_values(columns), count)

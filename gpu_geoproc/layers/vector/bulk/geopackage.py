@@ -142,7 +142,7 @@ def _as_stored(column: Array | EncodedColumn, kind: QMetaType.Type) -> Column:
     if kind == BINARY:
         blobs = Wkb.from_bytes(None if blob is None else bytes(blob) for blob in column)
         is_null = np.array([blob is None for blob in column], bool)
-        return BytesColumn(blobs, is_null, is_text=False)
+        return BytesColumn(blobs.data, blobs.offsets[:-1], blobs.sizes, is_null, is_text=False)
     if kind in (DATE, DATE_TIME, MAP):
         # Many rows may share one object.
         distinct = {id(value): value for value in column.tolist() if value is not None}

@@ -56,8 +56,7 @@ def read_columns(
             stored = _stored_fields(layer, fields, codec)
             if doubts.may_misread(dataset, layer, file, list(stored.values())):
                 raise UnusualDataError
-            chosen = {_raw_name(field) for field in stored.values()}
-            layer.SetIgnoredFields([f.name for f in layer.schema if _raw_name(f) not in chosen])
+            _ignore_all_but(layer, {_raw_name(field) for field in stored.values()})
             # Without the second option, which came with GDAL 3.11, date-times lose their zones.
             stream = layer.GetArrowStream(
                 [f"MAX_FEATURES_IN_BATCH={rows}", "DATETIME_AS_STRING=YES"]
@@ -107,6 +106,15 @@ def _raw_name(field: ogr.FieldDefn) -> bytes:
     """Return a field's name as the file has it. GDAL gives bytes for one that is not UTF-8."""
     name: str | bytes = field.name
     return name if isinstance(name, bytes) else name.encode(errors="surrogateescape")
+
+
+def _ignore_all_but(layer: ogr.Layer, chosen: set[bytes]) -> None:
+    ignored = [field for field in layer.schema if _raw_name(field) not in chosen]
+    # Some drivers must be told by name, but a name that is not UTF-8 cannot be handed back to GDAL.
+    names = [f.name for f in ignored if f.name == _raw_name(f).decode(errors="replace")]
+    layer.SetIgnoredFields(names)
+    for field in ignored:
+        field.SetIgnored(True)
 
 
 def _stored_fields(
