@@ -75,7 +75,10 @@ def temporary(path):
 
 def first_rows(layer):
     """Return the first rows' shapes and attributes, without a key that the format may add."""
-    features = list(layer.getFeatures(QgsFeatureRequest().setLimit(CHECKED_ROWS)))
+    request = QgsFeatureRequest().setLimit(CHECKED_ROWS)
+    if layer.providerType() == "postgres":  # A database's rows have no order of their own.
+        request.addOrderBy("fid")
+    features = list(layer.getFeatures(request))
     names = [name for name in layer.fields().names() if name not in ("fid", "id", "OBJECTID")]
     shapes = shapely.from_wkb([feature.geometry().asWkb().data() for feature in features])
     return shapes, [[feature[name] for name in names] for feature in features]
