@@ -3,7 +3,7 @@
 import json
 import sqlite3
 import struct
-from contextlib import closing
+from contextlib import closing, nullcontext
 from itertools import product
 
 import numpy as np
@@ -13,7 +13,11 @@ from qgis.core import QgsProcessingException, QgsVectorFileWriter
 from qgis.PyQt.QtCore import QByteArray, QDate, QDateTime, Qt
 from shapely.geometry import Point, mapping
 
+from gpu_geoproc.compute.wkb import Wkb
+from gpu_geoproc.layers.vector.bulk.arrow import ArrowColumn, UnusualDataError
+from gpu_geoproc.layers.vector.bulk.cells import as_column
 from gpu_geoproc.layers.vector.carried import as_values
+from gpu_geoproc.layers.vector.columns import DATE_TIME
 from gpu_geoproc.layers.vector.source import VectorInput
 from gpu_geoproc.runtime.errors import InputError
 from tests.support.qgis_helpers import column, layer_of, not_filtering, points, rows, saved, shapes
@@ -279,6 +283,30 @@ def test_a_value_that_does_not_fit_its_column(both_ways, package, kind, value):
     both_ways(
         altered(package, f"ALTER TABLE a ADD v {kind}", f"UPDATE a SET v = {value} WHERE fid = 150")
     )
+
+
+@pytest.mark.parametrize(
+    ("moment", "exists"),
+    [
+        ("2000-02-29T23:59:59Z", True),
+        ("9999-12-31T00:00:00Z", True),
+        ("1900-02-29T00:00:00Z", False),
+        ("2021-04-31T00:00:00Z", False),
+        ("2021-13-01T00:00:00Z", False),
+        ("2021-00-01T00:00:00Z", False),
+        ("2021-01-00T00:00:00Z", False),
+        ("0000-01-01T00:00:00Z", False),
+        ("2021-01-01T24:00:00Z", False),
+        ("2021-01-01T00:60:00Z", False),
+        ("2021-01-01T00:00:60Z", False),
+    ],
+)
+def test_one_moment_among_thousands_is_checked_against_the_calendar(moment, exists):
+    """NumPy's parser crashes on a bad date in a long array, and raises only in a short one."""
+    texts = Wkb.from_bytes([b"2020-01-02T03:04:05Z"] * 3000 + [moment.encode()])
+    read = ArrowColumn("u", texts, np.zeros(len(texts), bool))
+    with nullcontext() if exists else pytest.raises(UnusualDataError):
+        assert len(as_column(read, DATE_TIME, "utf-8")) == 3001
 
 
 def test_text_too_long_for_a_temporary_layer_is_named(cpu, package, tmp_path):

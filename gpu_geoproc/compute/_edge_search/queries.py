@@ -47,7 +47,8 @@ class QueryRows:
     def all_of(cls, shapes: IndexedShapes, limit: Array | float) -> QueryRows:
         """Make a query of every row that has a place."""
         rows = np.flatnonzero(shapes.sizes)
-        return cls(shapes, rows, np.broadcast_to(np.float64(limit), shapes.sizes.shape)[rows])
+        limits = np.broadcast_to(np.asarray(limit, np.float64), shapes.sizes.shape)
+        return cls(shapes, rows, limits[rows])
 
     @classmethod
     def at_places(cls, places: Array, limit: Array | float) -> QueryRows:

@@ -17,6 +17,8 @@ from .arrow import ArrowColumn, UnusualDataError
 
 _NUMBERS = {INTEGER: np.int32, LONG: np.int64, REAL: np.float64, BOOLEAN: np.bool_}
 _DAYS_OF_YEARS_1_TO_9999 = (-719_162, 2_932_896)
+# The first and the last stand for the months that do not exist.
+_DAYS_IN_MONTH = np.array([0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31, 0])
 # These are the forms of a date and of a date-time, with 0 for each digit.
 _DAY = b"0000-00-00"
 _SECOND = _DAY + b"T00:00:00"
@@ -92,17 +94,32 @@ def _in_iso_8601(cells: Wkb, is_null: Array, kind: QMetaType.Type) -> EncodedCol
     forms = np.frombuffer(table.tobytes().translate(_WITHOUT_DIGITS), f"S{_LONGEST}")
     if not {*forms[:1], *forms[1:][forms[1:] != forms[:-1]].tolist()} <= _FORMS[kind]:
         raise UnusualDataError
-    try:
-        moments = table[:, : len(_SECOND)].copy().view(f"S{len(_SECOND)}").astype("M8[s]")
-    except ValueError:
-        raise UnusualDataError from None
-    if (moments < np.datetime64("0001-01-01")).any():
+    if not _are_on_the_calendar(table, has_time=kind == DATE_TIME):
         raise UnusualDataError
     sizes = np.char.str_len(forms).astype(np.int64)  # GDAL pads some with zero bytes.
     if kind == DATE_TIME:
         sizes = _respelt(table, sizes)
     starts = spread(offsets_of(np.full(len(table), _LONGEST))[:-1], ~is_null, 0)
     return EncodedColumn(kind, table.ravel(), starts, spread(sizes, ~is_null, 0), is_null)
+
+
+def _are_on_the_calendar(table: Array, has_time: bool) -> bool:
+    """Return whether every row's date exists, and its time too. The rows have a known form.
+
+    NumPy's parser would say so too, but it crashes on a bad date in an array of over 500.
+    """
+
+    def two_digits(start: int) -> Array:
+        return 10 * (table[:, start] - ord("0")) + (table[:, start + 1] - ord("0"))
+
+    years = 100 * two_digits(0).astype(np.int64) + two_digits(2)
+    months, days = two_digits(5), two_digits(8)
+    is_leap = (years % 4 == 0) & ((years % 100 != 0) | (years % 400 == 0))
+    lengths = _DAYS_IN_MONTH.take(months, mode="clip") + (is_leap & (months == 2))
+    exists = (years > 0) & (days > 0) & (days <= lengths)
+    if has_time:
+        exists &= (two_digits(11) < 24) & (two_digits(14) < 60) & (two_digits(17) < 60)
+    return bool(exists.all())
 
 
 def _respelt(table: Array, sizes: Array) -> Array:
