@@ -34,6 +34,19 @@ def test_borders_are_true_where_distances_tie(kind, seed):
     assert_true_on_plane(found, shapes, distance, distance / 200)
 
 
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("kind", [*KINDS, "mixed"])
+def test_the_planar_kernels_draw_the_borders_that_numpy_does(kind, seed):
+    if kind == "mixed":
+        shapes = mixed_shapes(seed, 25, (4e5, 6e6), (4e5 + 60, 6e6 + 60))
+    else:
+        shapes = tying_shapes(kind, seed)
+    found, expected = (zones(shapes, 12, tolerance=0.3, job=Job(b)) for b in ("cpu", "numpy"))
+    # One cell that is judged otherwise moves a border by a fair share of the tolerance.
+    differences = shapely.area(shapely.symmetric_difference(found, expected))
+    assert differences.sum() < 0.001 * 0.3 * shapely.length(expected).sum()
+
+
 def test_blocks_join_without_a_seam(monkeypatch):
     shapes = mixed_shapes(2, 12, high=(50, 50))
     whole = zones(shapes, 10, tolerance=0.05)

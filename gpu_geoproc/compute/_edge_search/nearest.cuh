@@ -17,8 +17,8 @@ DEVICE void store_link(const ShortestLinks& out, i64 at, i64 target,
 }
 
 // Keeps `count` links in order, and says whether one that ties with the last was left out.
-template <class Surface>
-DEVICE bool keep_nearest(const ShapeQuery<Surface>& query, double limit, i64 own, double tie,
+template <class Surface, template <class> class Query>
+DEVICE bool keep_nearest(const Query<Surface>& query, double limit, i64 own, double tie,
                          const ShortestLinks& out, i64 base, i64 count) {
     i64 kept = 0;
     double reach = query.surface.reach(limit), bound = limit, left_out = INF;

@@ -20,7 +20,9 @@ from .._edge_search import plan
 from .._edge_search.queries import EdgeIndex, QueryBatch
 from .._edge_search.shapes import IndexedTargets
 from .borders import Borders, CornerLattice, merged_borders, segments_of
-from .cells import BANDED, CLEAR, SIMPLE, UNKNOWN, classify_cells, divided, greatest_scale, halved
+from .cells import classify_cells, divided, greatest_scale, halved
+from .compiled import ZoneSolver
+from .samples import BANDED, CLEAR, SIMPLE, UNKNOWN
 from .straight_borders import BandBorders
 from .zone_map import NO_ZONE, ZoneMap, corners_of
 
@@ -60,7 +62,7 @@ class _CellBlock(QueryBatch):
         zone_map = self.zone_map
         cells = self.cells
         verdicts = self.verdicts.copy()
-        lattice = None
+        known = None
         bands = []
         while len(cells) <= _MOST_CELLS:
             unknown = np.flatnonzero(verdicts == UNKNOWN)
@@ -71,11 +73,12 @@ class _CellBlock(QueryBatch):
                 bands.append(found)
             cells, verdicts = cells[verdicts != CLEAR], verdicts[verdicts != CLEAR]
             if not (is_cut := verdicts == UNKNOWN).any():
-                lattice = CornerLattice(np.vstack([cells, self.box]), zone_map, indexes[0], lattice)
+                lattice = CornerLattice(np.vstack([cells, self.box]), zone_map, indexes[0], known)
                 # A border that runs along a side may cross it again and again.
                 crossings = np.bincount(lattice.cell, minlength=len(cells))[: len(cells)]
                 if not (is_cut := (verdicts == SIMPLE) & (crossings > 2)).any():
                     return self._traced(cells, verdicts, lattice, BandBorders.join(bands))
+                known = lattice.known_corners(np.flatnonzero(~is_cut))
             parts = divided(cells[is_cut], zone_map)
             cells = np.vstack([cells[~is_cut], parts])
             verdicts = np.append(verdicts[~is_cut], np.full(len(parts), UNKNOWN))
@@ -149,7 +152,8 @@ def trace_borders(
     waiting = [_CellBlock(zone_map, box, cells, np.full(len(cells), UNKNOWN), least_side)]
     done: dict[tuple[float, ...], _TracedBlock] = {}
     share = 0.0
-    with job.resident(replace(plan.work_on(job, *targets), host_bound=True)) as solver:
+    work = replace(plan.work_on(job, *targets), compiled=ZoneSolver, host_bound=True)
+    with job.resident(work) as solver:
         while waiting:
             wave = [waiting.pop() for _ in range(min(len(waiting), 4 * job.workers))]
             # Some of these blocks are only divided, so the wave counts for half until it ends.

@@ -9,10 +9,11 @@ import numpy as np
 import shapely
 
 from ...runtime.progress import checkpoint
-from .._arrays import Array, as_sort_keys, from_sort_keys, owners_of, ranges, squares
+from .._arrays import Array, offsets_of, owners_of, ranges, squares
 from .._edge_search.queries import EdgeIndex
 from .._edge_search.surfaces import surface_of
-from .zone_map import NO_ZONE, ZoneMap, corners_of
+from .compiled import PlanarSites
+from .zone_map import NO_ZONE, ZoneMap
 
 _LOCATED_SHARE = 1 / 32
 _GUESSES = 3
@@ -30,6 +31,15 @@ class Borders:
     sides: Array
 
 
+@dataclass(frozen=True)
+class KnownCorners:
+    """The (n, 4) corners of a lattice's first cells, as indices into `zones` and `feet`."""
+
+    corners: Array
+    zones: Array
+    feet: Array
+
+
 class CornerLattice:
     """The corners of some cells with their zones, and the steps on which the zone changes.
 
@@ -41,31 +51,39 @@ class CornerLattice:
     _feet: Array
 
     def __init__(
-        self, cells: Array, zone_map: ZoneMap, sites: EdgeIndex, coarser: CornerLattice | None
+        self, cells: Array, zone_map: ZoneMap, sites: EdgeIndex, known: KnownCorners | None
     ) -> None:
-        """Find each corner's zone. Those that the `coarser` lattice has are not searched again."""
+        """Find each corner's zone. Those that are `known` are not searched again."""
         self._zone_map, self._sites = zone_map, sites
-        keys, corners = np.unique(as_sort_keys(corners_of(cells)).ravel(), return_inverse=True)
-        self._points, self.corners = from_sort_keys(keys), corners.reshape(-1, 4)
-        if coarser:
-            known = as_sort_keys(coarser._points)
-            at = np.searchsorted(known, keys).clip(max=len(known) - 1)
-            self.zones = coarser.zones[at]
-            self._feet = coarser._feet[at]
-            is_new = known[at] != keys
+        # Whole numbers sort several times as fast as pairs of coordinates.
+        xs, columns = np.unique(cells[:, ::2].ravel(), return_inverse=True)
+        ys, rows = np.unique(cells[:, 1::2].ravel(), return_inverse=True)
+        columns = columns.reshape(-1, 2)[:, [0, 1, 1, 0]].astype(np.int64)
+        rows = rows.reshape(-1, 2)[:, [0, 0, 1, 1]]
+        keys, corners = np.unique((columns * len(ys) + rows).ravel(), return_inverse=True)
+        columns, rows = np.divmod(keys, len(ys))
+        self._points = np.column_stack([xs[columns], ys[rows]])
+        self.corners = corners.reshape(-1, 4)
+        if known:
+            at = np.full(len(keys), -1)
+            at[self.corners[: len(known.corners)]] = known.corners
+            self.zones, self._feet = known.zones[at], known.feet[at]
+            is_new = at < 0
             self.zones[is_new], self._feet[is_new] = self._nearest_zones(self._points[is_new])
         else:
             self.zones, self._feet = self._nearest_zones(self._points)
 
-        by_y = np.argsort(self._points[:, 1], kind="stable")
+        by_y = np.argsort(rows * len(xs) + columns)
         steps, cell, side = [], [], []
         for order, sides in (
             (by_y, {0: (0, 1), 2: (3, 2)}),
             (np.arange(len(keys), dtype=np.int64), {3: (0, 3), 1: (1, 2)}),
         ):
-            ranks, changes = np.argsort(order), np.flatnonzero(np.diff(self.zones[order]))
+            is_change = np.diff(self.zones[order]) != 0
+            changes, changes_before = np.flatnonzero(is_change), np.empty_like(order)
+            changes_before[order] = offsets_of(is_change)
             for number, ends in sides.items():
-                first, stop = np.searchsorted(changes, ranks[self.corners[:, ends]]).T
+                first, stop = changes_before[self.corners[:, ends]].T
                 at = changes[ranges(first, stop - first)]
                 steps.append(order[at] * len(keys) + order[at + 1])
                 cell.append(owners_of(stop - first))
@@ -76,6 +94,10 @@ class CornerLattice:
         self._ends = np.column_stack(np.divmod(distinct, len(keys)))
         self.step_zones = self.zones[self._ends]
 
+    def known_corners(self, cells: Array) -> KnownCorners:
+        """Return the corners of these cells, for a finer lattice that starts with them."""
+        return KnownCorners(self.corners[cells], self.zones, self._feet)
+
     def _nearest_zones(self, points: Array, feet: Array | None = None) -> tuple[Array, Array]:
         """Return the nearest zone to each point, and its foot: the nearest place on its edges.
 
@@ -83,6 +105,9 @@ class CornerLattice:
         the distance.
         """
         zone_map = self._zone_map
+        if isinstance(self._sites, PlanarSites):
+            found = self._sites.nearest_zone(points, zone_map)
+            return found.zones[:, 0], found.feet[:, 0]
         places = zone_map.places(points)
         limits = np.full(len(points), zone_map.distance)
         if feet is not None:
@@ -102,6 +127,9 @@ class CornerLattice:
         zone_map = self._zone_map
         zones = self.step_zones[steps]
         ends, feet = self._points[self._ends[steps]], self._feet[self._ends[steps]]
+        precision = _LOCATED_SHARE * zone_map.tolerance
+        if isinstance(self._sites, PlanarSites):
+            return self._sites.crossings(ends, feet, zones[:, 0], precision, zone_map)[repeats]
         found, open_steps = np.empty((len(ends), 2)), np.arange(len(ends))
         for attempt in count():
             checkpoint()
@@ -110,8 +138,8 @@ class CornerLattice:
             shares = self._guesses(places, feet) if attempt < _GUESSES else np.full(len(ends), 0.5)
             step = ends[:, 1] - ends[:, 0]
             found[open_steps] = ends[:, 0] + shares[:, None] * step
-            is_open = lengths > _LOCATED_SHARE * zone_map.tolerance
-            margins = 0.45 * _LOCATED_SHARE * zone_map.tolerance / lengths[is_open, None]
+            is_open = lengths > precision
+            margins = 0.45 * precision / lengths[is_open, None]
             open_steps, ends, feet, zones = (a[is_open] for a in (open_steps, ends, feet, zones))
             if not len(open_steps):
                 break

@@ -30,7 +30,7 @@ from ..geodesy import LONLAT, Frame, Metric
 from ..wkb import Wkb
 from .blocks import trace_borders
 from .buried_edges import without_covered_edges, without_interior_edges
-from .cells import OffMapError, scale_at
+from .cells import OffMapError, fitted_to_cells, scale_at
 from .covers import find_containing_rows, in_all_laps, polygon_index
 from .faces import PolygonCover, polygons_of, require_nodable
 from .sites import outer_edges
@@ -49,6 +49,8 @@ _FARTHEST_RADII = 1.4
 _FINEST_METRES = 0.01
 _LAST_MERCATOR_LATITUDE = 89.9
 _SEARCHES_PER_ZONE = 2000
+_HOST_SECONDS = 1e-6  # The NumPy steps round a search take this long, which a GPU cannot save.
+_PLANAR_COMPILED_SHARE = 0.25
 _MOST_CROSSINGS = 100_000  # This many crossings take about two minutes and 2 GB.
 # Short NumPy steps lie between the searches, so more threads queue for the GIL and get slower.
 _MOST_THREADS = 4
@@ -190,7 +192,14 @@ def _zone_polygons(
     if not len(paths.sizes):
         raise InputError("There is nothing to make zones of. Give a geometry that is not empty.")
     searches = _SEARCHES_PER_ZONE * count + len(paths.points)
-    plan.choose_backend(job, metric, searches, most_threads=_MOST_THREADS)
+    plan.choose_backend(
+        job,
+        metric,
+        searches,
+        writing_seconds=_HOST_SECONDS * searches,
+        most_threads=_MOST_THREADS,
+        compiled_share=_PLANAR_COMPILED_SHARE if metric.is_planar else 1,
+    )
 
     features, land = cover_of(paths.rings(), zone_map.x_range, job)
     for cover in filter(None, (features, eraser)):
@@ -257,7 +266,7 @@ def _boxes(points: Array, zone_map: ZoneMap) -> Iterator[tuple[Array, Array]]:
                 "The tolerance is finer than these coordinates can hold. Give a larger distance "
                 "or tolerance."
             )
-        yield bounds + margin * outwards, np.zeros(4, bool)
+        yield fitted_to_cells(bounds + margin * outwards, zone_map), np.zeros(4, bool)
     elif frame.x_range:
         west, east = frame.x_range
         poles = frame.from_lonlat(np.array([[0, -90.0], [0, 90]]))[:, 1]

@@ -45,6 +45,8 @@ class LongEdges(IndexedTargets):
     edges: Array
     """The (n, 2, 2) long edges on the map."""
     zones: Array
+    has_long_edge: Array
+    """Whether each zone has one."""
 
 
 def long_edges(
@@ -74,7 +76,9 @@ def long_edges(
     targets = IndexedTargets.of(
         IndexedShapes.of_paths(paths, zone_map.metric, placement), zone_map.metric
     )
-    return [LongEdges(**vars(targets), edges=edges[is_long], zones=zones[is_long])]
+    edges, zones = edges[is_long], zones[is_long]
+    has_long_edge = np.bincount(zones, minlength=sites.count) > 0
+    return [LongEdges(**vars(targets), edges=edges, zones=zones, has_long_edge=has_long_edge)]
 
 
 @dataclass(frozen=True)
