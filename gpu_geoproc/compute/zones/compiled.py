@@ -75,8 +75,8 @@ class PlanarSites(compiled.EdgeIndex):
             tie=zone_map.metric.tie,
             allowed=ERROR_SHARE * zone_map.tolerance,
         )
-        shared = {"index": self._index, "zoning": zoning, "scratch": np.empty(_SCRATCH_WORDS)}
-        _PROGRAM.launch(kernel, -(-count // _RUN), cost=1e6, count=count, **(shared | arguments))
+        arguments |= {"index": self._index, "zoning": zoning, "scratch": np.empty(_SCRATCH_WORDS)}
+        _PROGRAM.launch(kernel, -(-count // _RUN), cost=1e6, count=count, **arguments)
 
 
 def _unfilled(count: int, ranks: int) -> NearestZones:
