@@ -56,13 +56,23 @@ def pytest_collection_modifyitems(config, items):
     ]
 )
 def backend(request, monkeypatch):
-    """`launchers` is the CPU with the GPU's plans, launchers and kernels."""
+    """`launchers` is the CPU with the GPU's plans, launchers, kernels and rules for arrays."""
     if request.param != "launchers":
         return request.param
     from gpu_geoproc.runtime import job, machine
+    from gpu_geoproc.runtime.kernels import device
+    from tests.support.pretend_card import PretendCard
+
+    def on_card(call):
+        def wrapped(given):
+            with device.using(PretendCard(device.current())):
+                return call(given)
+
+        return wrapped
 
     def launching(work, *others):
-        return machine.Machine(replace(work, compiled=work.gpu or work.compiled), *others)
+        solver = work.gpu and (lambda shared: on_card(on_card(work.gpu)(shared)))
+        return machine.Machine(replace(work, compiled=solver or work.compiled), *others)
 
     monkeypatch.setattr("gpu_geoproc.runtime.executor.Machine", launching)
     monkeypatch.setattr(job, "COMPILED", job.CUDA)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from .costs import KernelCost
 from .errors import BackendError
-from .gpu import probe
+from .gpu import machine_code, probe
 from .settings import Backend
 
 
@@ -46,10 +46,29 @@ def choose_gpu_or_cpu(
                 "Or set the back end to Automatic or CPU."
             )
         return BackendChoice(False, f"No usable GPU: {status.description}")
-    if backend == "auto" and cost and (seconds := _card_seconds(devices, cost)) > cpu_seconds:
-        slower = f"would take about {seconds:.2g} s for this job, and the CPU {cpu_seconds:.2g} s"
-        return BackendChoice(False, f"The {status.description} {slower}", depends_on_work=True)
+    if backend == "auto":
+        seconds = _card_seconds(devices, cost) if cost else 0
+        if seconds > cpu_seconds:
+            slower = f"about {seconds:.2g} s for this job, and the CPU {cpu_seconds:.2g} s"
+            reason = f"The {status.description} would take {slower}"
+            return BackendChoice(False, reason, depends_on_work=True)
+        saved = cpu_seconds - max(seconds, writing_seconds)
+        if _is_compiling_for(devices) and saved < machine_code.COMPILING_SECONDS:
+            reason = (
+                f"This job is too short to wait for the kernels of the {status.description}. They "
+                "are being compiled in the background, for later runs"
+            )
+            return BackendChoice(False, reason, depends_on_work=True)
     return BackendChoice(True, f"Running on {status.description}")
+
+
+def _is_compiling_for(devices: tuple[int, ...]) -> bool:
+    """Have the cards' missing kernels compiled, and return whether a job would wait for any."""
+    from .gpu import cuda
+
+    # The list starts the build for each kind of card, where a generator would stop at the first.
+    under_way = [machine_code.compile_in_background(cuda.capability(card)) for card in devices]
+    return any(under_way)
 
 
 def _card_seconds(devices: tuple[int, ...], cost: KernelCost) -> float:

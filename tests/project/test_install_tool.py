@@ -17,6 +17,7 @@ from qgis.core import (
 )
 
 from gpu_geoproc.compute import Job
+from gpu_geoproc.runtime import processes
 from gpu_geoproc.runtime.errors import CancelledError, InputError
 from gpu_geoproc.runtime.gpu.driver import Card, NvidiaDriver
 from gpu_geoproc.runtime.native import compilers
@@ -56,15 +57,22 @@ def own(tmp_path, monkeypatch):
     return OwnPackages(tmp_path / "profile é")
 
 
+@pytest.fixture
+def temporary(tmp_path, monkeypatch):
+    (folder := tmp_path / "Temp").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(folder))
+    return folder
+
+
 def installed(own):
     return sorted(path.name for path in own.folder.rglob("*.dist-info"))
 
 
-def test_it_takes_the_versions_that_suit_the_numpy_of_qgis(own, wheels):
+def test_it_takes_the_versions_that_suit_the_numpy_of_qgis(own, wheels, temporary):
     job = Job(monitor=Recorder())
     assert set(pip.fetch(["gg_solver"], own, wheels, job)) == {"gg_solver==1.0", "gg_helper==1.0"}
     assert installed(own) == ["gg_helper-1.0.dist-info", "gg_solver-1.0.dist-info"]
-    assert len(job.monitor.fractions) > 3 and not list(own.folder.rglob("tmp"))
+    assert len(job.monitor.fractions) > 3 and not any(temporary.iterdir())
     [batch] = own.batches()
     assert str(site_packages(batch)) in sys.path
     assert (
@@ -88,10 +96,27 @@ def test_a_failure_leaves_nothing(own, wheels, wanted, message):
     assert not own.folder.exists()
 
 
-def test_cancelling_leaves_nothing(own, wheels):
+def test_cancelling_leaves_nothing(own, wheels, temporary):
     with pytest.raises(CancelledError):
         pip.fetch(["gg_solver"], own, wheels, Job(monitor=Recorder(cancel_at=0.4)))
-    assert not own.folder.exists()
+    assert not own.folder.exists() and not any(temporary.iterdir())
+
+
+def test_cupys_paths_fit_windows_under_the_longest_user_name(own, wheels, temporary, monkeypatch):
+    """pip unpacks a wheel under TMPDIR and then moves it. CuPy's longest path has 116 letters."""
+    scratch, run = set(), processes.run
+
+    def noting(*given, **options):
+        scratch.add(options["env"]["TMPDIR"])
+        run(*given, **options)
+
+    monkeypatch.setattr(processes, "run", noting)
+    pip.fetch(["gg_helper"], own, wheels, Job())
+    home, [batch], [used] = f"C:/Users/{'n' * 20}/AppData", own.batches(), scratch
+    unpacked = f"Local/Temp/{Path(used).relative_to(temporary)}/pip-target-12345678/lib/python/"
+    profile = "Roaming/QGIS/QGIS3/profiles/default"
+    kept = f"{profile}/{batch.relative_to(own.folder.parent)}/Lib/site-packages/"
+    assert all(len(f"{home}/{folder}") + 116 <= 259 for folder in (unpacked, kept))
 
 
 def test_a_batch_that_was_cut_short_is_not_used(own):

@@ -107,12 +107,30 @@ def test_a_card_that_is_not_there(variables, fix):
 
 def test_a_compiler_that_refuses(tmp_path):
     code = """
-from gpu_geoproc.runtime.gpu import cuda
-cuda.CUDA_OPTIONS += ("--no-such-option",)
+from gpu_geoproc.runtime.gpu import machine_code
+machine_code.CUDA_OPTIONS += ("--no-such-option",)
 finish(started())
 """
-    found = run(code, CUPY_CACHE_DIR=str(tmp_path))
+    found = run(code, GPU_GEOPROC_CACHE=str(tmp_path))
     assert found["used"] == "numpy" and "no-such-option" in found["log"], found
+
+
+def test_cupy_compiles_nothing_of_its_own_for_any_job(tmp_path):
+    """Its kernels include headers, which NVRTC cannot open under some Windows users' names."""
+    (folder := tmp_path / "José 黄").mkdir(0o700)
+    found = run(
+        """
+from cupy.cuda import compiler
+def refuse(*given, **options):
+    raise AssertionError("CuPy compiled a kernel of its own.")
+compiler._compile_module_with_cache = refuse
+for compute in JOBS.values():
+    compute(Job("gpu"))
+finish(started())
+""",
+        TMPDIR=str(folder),
+    )
+    assert found["used"] == "cuda", found
 
 
 def test_a_hundred_runs_leave_no_device_memory():

@@ -93,6 +93,27 @@ def test_a_broken_cupy_is_explained_and_tried_again(monkeypatch, tmp_path):
     assert not probe._working
 
 
+@pytest.mark.parametrize(
+    "folder",
+    [
+        r"C:\Users\Ann Timeout\AppData\QGIS\gpu_geoproc_packages\py312-numpy2-001\Lib" + "\\",
+        "/home/memory/QGIS 3/gpu_geoproc_packages/py312-numpy2-001/lib/",
+    ],
+    ids=["Windows", "Linux"],
+)
+@pytest.mark.parametrize(
+    ("message", "fix"),
+    [
+        ("Could not find module '{}nvrtc64_120_0.dll'", "Install the CUDA compiler"),
+        ("{}libcudart.so.12: cannot open shared object file", "Reinstall the CuPy package"),
+        ("numpy.core.multiarray failed to import ({}cupy)", "suits this NumPy"),
+        ("Out of memory in {}cupy.so", "Close other programs"),
+    ],
+)
+def test_the_words_in_a_folders_name_are_not_taken_for_the_cause(folder, message, fix):
+    assert fix in probe.explain_failure(ImportError(message.format(folder)))
+
+
 def test_progress_rises_to_the_end(backend):
     job = Job(backend, memory_mb=4, monitor=Recorder())
     distance.matrix(POINTS[:500], POINTS, job=job)

@@ -197,6 +197,22 @@ def test_a_faulty_compiler_is_reported_and_not_run_for_every_job(computer, fault
     assert computer.compilations == 1
 
 
+def test_a_program_that_macos_forbids_to_load_it_compiles_once(computer, monkeypatch):
+    def refuse(path):
+        raise OSError(f"dlopen: code signature in '{path}' not valid for use in process")
+
+    command, *_ = compilers.find()
+    with monkeypatch.context() as macos:
+        macos.setattr(compilers, "find", lambda: [command, (*command, "-O2"), (*command, "-O1")])
+        macos.setattr("ctypes.CDLL", refuse)
+        for _ in range(2):
+            compiled, log = computer.viewshed()
+            assert not compiled and "macOS lets" in log and "For a compiler" not in log
+            assert not library.load().compiler_would_help
+            computer.restart()
+    assert computer.viewshed()[0] and computer.compilations == 1
+
+
 def test_a_library_that_computes_wrongly_is_not_used(computer, monkeypatch):
     monkeypatch.setattr("gpu_geoproc.runtime.native.host.Host.run", lambda *given: None)
     monkeypatch.setattr("gpu_geoproc.runtime.kernels.device.empty", np.zeros)

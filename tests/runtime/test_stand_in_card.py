@@ -26,18 +26,21 @@ def zeros(*given):
     return np.zeros(*given).view(OnDevice)
 
 cupy = sys.modules["cupy"] = sys.modules["cupyx"] = MagicMock(zeros=zeros, empty_pinned=np.empty)
-cupy.empty.side_effect, cupy.argsort = zeros, np.argsort
+cupy.empty.side_effect = zeros
+cupy.cuda.runtime.is_hip = False
 cupy.__spec__ = importlib.machinery.ModuleSpec("cupy", None)
 card = cupy.cuda.Device.return_value.__enter__.return_value
 card.mem_info = (4 << 30, 4 << 30)
 cupy.get_default_memory_pool().free_bytes.return_value = 0
 
 from gpu_geoproc.compute import Job, distance
-from gpu_geoproc.runtime.gpu import cuda
+from gpu_geoproc.runtime.gpu import cuda, machine_code
 from gpu_geoproc.runtime.errors import BackendError
 from tests.runtime.jobs import Recorder
 
 cuda.self_test = lambda device: "A stand-in"
+cuda.machine_code = lambda path, capability: b""
+machine_code.compile_in_background = lambda capability: False
 
 def attempt(backend):
     job = Job(backend, monitor=Recorder())
@@ -96,7 +99,7 @@ def get_function(name):
             sizes.append(int(arguments[1] - arguments[0]))
             raise Stop
     return kernel
-cupy.RawModule.return_value.get_function = get_function
+cupy.cuda.Module.return_value.get_function = get_function
 points = np.random.default_rng(0).uniform(0, 1, (200_000, 2))
 for compute in (
     lambda job: idw.at_points(points, points[:, 0], points, idw.Options(radius=0.9), job=job),
@@ -131,6 +134,30 @@ print(json.dumps([[job.on_gpu, job.monitor.messages[-1]] for job in jobs]))
 """)
     assert [chosen for chosen, _ in found] == on_gpu
     assert all(chosen or "A stand-in would take about" in reason for chosen, reason in found)
+
+
+def test_a_short_job_does_not_wait_for_the_cards_kernels():
+    found = run("""
+def choice(backend, seconds):
+    job = Job(backend, threads=1, monitor=Recorder())
+    job.choose_backend(seconds)
+    return job.on_gpu, job.monitor.messages[0]
+machine_code.compile_in_background = lambda capability: True
+found = [choice("auto", 5), choice("auto", 30), choice("gpu", 5)]
+machine_code.compile_in_background = lambda capability: False
+print(json.dumps([*found, choice("auto", 5)]))
+""")
+    assert [on_gpu for on_gpu, _ in found] == [False, True, True, True]
+    assert "compiled in the background" in found[0][1]
+
+
+def test_a_rocm_build_of_cupy_is_declined():
+    found = run("""
+cupy.cuda.runtime.is_hip = True
+print(json.dumps([attempt("auto"), attempt("gpu")]))
+""")
+    assert [used for used, _ in found] == ["numpy", "refused"]
+    assert all("ROCm" in message for _, message in found)
 
 
 def test_a_mac_bundle_is_given_its_own_launcher(tmp_path, monkeypatch):

@@ -18,15 +18,19 @@ def missing_packages(job: Job) -> Iterator[tuple[str, str]]:
             title, requirement = LIBRARIES[module]
             state = version if version.startswith("missing") else f"only {version}"
             yield requirement, f"{title} is {state}"
-    has_kernels = library.load(job.check_cancelled, job.monitor.info).host
-    if not (has_kernels or compilers.zig() or compilers.named_by_user()):
+    kernels = library.load(job.check_cancelled, job.monitor.info)
+    has_own_compiler = compilers.zig() or compilers.named_by_user()
+    if not kernels.host and kernels.compiler_would_help and not has_own_compiler:
         yield compilers.ZIG, "a compiler for the CPU's kernels, about 400 MB on disk"
     driver = read_driver()
     python = Python.running()
     if driver and not advice.why_cupy_cannot_work(driver) and not advice.cupy_builds():
+        cupy, *libraries = python.cupy
         rest = (
             "You must also install NVIDIA's CUDA Toolkit 12.8 or 12.9"
             if python.needs_cuda_toolkit
-            else "With NVIDIA's libraries it takes about 3 GB on disk"
+            else "With NVIDIA's libraries it takes about 0.6 GB on disk"
         )
-        yield python.cupy, f"CuPy for the {driver.cards[0].name}. {rest}"
+        yield cupy, f"CuPy for the {driver.cards[0].name}. {rest}"
+        for requirement in libraries:
+            yield requirement, "NVIDIA's runtime and compiler"

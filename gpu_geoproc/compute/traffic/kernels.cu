@@ -2,6 +2,12 @@
 // `skipped` vehicles have arrived.
 #include "rules.cuh"
 
+KERNEL copy_cells(i64 first, i64 last, const unsigned* __restrict__ taken,
+                  unsigned* __restrict__ before) {
+    const i64 i = first + thread_index();
+    if (i < last) before[i] = taken[i];
+}
+
 KERNEL change_lanes(i64 first, i64 last, Scenario scenario, Fleet fleet, i64 skipped, i64 side,
                     const unsigned* __restrict__ before, unsigned* __restrict__ taken) {
     const i64 i = first + thread_index();

@@ -67,7 +67,8 @@ class TrafficSolver:
     def _step(self, skipped: int, due: int, second: int) -> None:
         shared = {"scenario": self._struct, "fleet": self._fleet, "taken": self._taken}
         if self._has_lanes:
-            self._before[...] = self._taken
+            cells = {"taken": self._taken, "before": self._before}
+            _PROGRAM.launch("copy_cells", len(self._taken), cost=1, **cells)
             side = -1 if second % 2 else 1
             self.launch("change_lanes", skipped, due, side=side, before=self._before, **shared)
         for phase in ("choose_speeds", "move_vehicles"):

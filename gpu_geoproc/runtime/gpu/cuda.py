@@ -20,8 +20,8 @@ from numpy.typing import NDArray
 from ..kernels import checks
 from ..kernels.device import Array, Launch, Program
 from ..kernels.device import using as using_target
-from ..kernels.source import CUDA_OPTIONS
 from ..progress import checkpoint
+from .machine_code import machine_code
 
 # A display driver kills a launch after about 2 s, and cancelling is checked between launches.
 _SLICE_SECONDS = 0.1
@@ -37,8 +37,20 @@ _UPLOADERS = 4
 
 
 @cache
-def _module(program: Program) -> Any:
-    return cp.RawModule(code=program.source, options=CUDA_OPTIONS)
+def _module(program: Program, device: int) -> Any:
+    module = cp.cuda.Module()
+    module.load(machine_code(program.path, capability(device)))
+    return module
+
+
+@cache
+def _kernel(program: Program, name: str, device: int) -> Any:
+    """Return a kernel for the current device, which must be the one given."""
+    return _module(program, device).get_function(name)
+
+
+def capability(device: int) -> str:
+    return str(cp.cuda.Device(device).compute_capability)
 
 
 class _CudaTarget:
@@ -70,12 +82,19 @@ class _CudaTarget:
         array.get(out=host)
         return host
 
+    def argsort(self, keys: Array) -> Array:
+        """Sort with CuPy's prebuilt Thrust. `cp.argsort` would first compile a kernel to copy."""
+        order = cp.empty(keys.shape, np.int64)
+        if keys.size:
+            cp.cuda.thrust.argsort(keys.dtype, order.data.ptr, keys.data.ptr, 0, keys.shape)
+        return order
+
     def address(self, array: Array) -> int | None:
         return getattr(getattr(array, "data", None), "ptr", None)
 
     def run(self, program: Program, launch: Launch) -> None:
         """Launch a kernel in slices, each sized from the time that the one before it took."""
-        kernel = _module(program).get_function(launch.name)
+        kernel = _kernel(program, launch.name, cp.cuda.runtime.getDevice())
         in_block = max(1, launch.block // launch.threads_per_item)
         first = 0
         step = _FIRST_SLICE_OPERATIONS / max(launch.cost, 1)
@@ -145,6 +164,10 @@ def release_memory(device: int) -> None:
 
 def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, MemoryError) or "out of memory" in str(error).lower()
+
+
+def is_for_amd() -> bool:
+    return bool(cp.cuda.runtime.is_hip)
 
 
 def self_test(device: int) -> str:

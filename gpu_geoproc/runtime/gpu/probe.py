@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
+import re
 import traceback
 from dataclasses import dataclass
 
@@ -13,6 +14,12 @@ from ..packages.install import Python
 _COLD_START = 1.0
 _WARM_START = 0.004
 _RESTART = "Restart QGIS, or your Python program, to use the GPU again"
+_ROCM = (
+    "This CuPy is built for AMD's ROCm. The kernels need an NVIDIA card, since they rely on its "
+    "warps of 32 threads and on PTX"
+)
+# A path may have any word in it, such as the "numpy" in the name of the plugin's package folder.
+_FOLDERS = re.compile(r"""(?:[a-z]:\\|(?<![^\s'"(=])/)[^:'"]*[/\\]""")
 _FATAL_SIGNS = (
     "illegal",
     "misaligned",
@@ -56,6 +63,8 @@ def probe_gpu(devices: tuple[int, ...] = (0,)) -> GpuStatus:
                 )
             from . import cuda
 
+            if cuda.is_for_amd():
+                return GpuStatus(False, _ROCM)
             _working[device] = cuda.self_test(device)
         except CancelledError:
             raise
@@ -93,7 +102,7 @@ def explain_failure(error: BaseException) -> str:
     fixes = {
         **dict.fromkeys(_FATAL_SIGNS, _RESTART),
         "insufficientdriver": "Install or update the NVIDIA driver",
-        "libcuda": "Install or update the NVIDIA driver",
+        "libcuda.so": "Install or update the NVIDIA driver",
         "nodevice": "Check that the machine has an NVIDIA card and CUDA_VISIBLE_DEVICES shows it",
         "gpu-architecture": "This CUDA version does not support the card: use cupy-cuda12x",
         "no_binary_for_gpu": "This CUDA version does not support the card: use cupy-cuda12x",
@@ -102,8 +111,9 @@ def explain_failure(error: BaseException) -> str:
         "nvrtc": f"Install the CUDA compiler: {_cupy_advice()}",
         "memory": "Close other programs that use the card, or lower GPU_GEOPROC_MEMORY_MB",
     }
+    words = _FOLDERS.sub("", f"{type(error).__name__}: {error}".lower())
     fix = next(
-        (fix for sign, fix in fixes.items() if sign in cause.lower()),
+        (fix for sign, fix in fixes.items() if sign in words),
         "Reinstall the CuPy package that matches the driver's CUDA version",
     )
     return f"CUDA failed ({cause}). {fix}"

@@ -25,14 +25,16 @@ class Rates:
 
 
 def self_test() -> None:
-    """Run the test kernels, and raise RuntimeError if one gives a wrong answer."""
-    squares, found = device.empty(8), device.empty(3)
+    """Do each thing that launchers ask of a target. A wrong answer raises RuntimeError."""
+    squares, found = device.zeros(9), device.empty(3)
     x = 1 + 2**-30
     _PROGRAM.launch("squares", 8, out=squares)
     _PROGRAM.launch("check_arithmetic", 1, x=x, out=found)
-    is_right = np.array_equal(device.download(squares), np.arange(8) ** 2)
-    if not is_right or not np.allclose(
-        device.download(found), [2**-29, x + 1, math.pi + 1], 1e-14, 0
+    order = device.argsort(device.upload(np.array([2**63, 5, 2**40], np.uint64)))
+    if not (
+        device.download(squares).tolist() == [0, 1, 4, 9, 16, 25, 36, 49, 0]
+        and np.allclose(device.download(found), [2**-29, x + 1, math.pi + 1], 1e-14, 0)
+        and device.download(order).tolist() == [1, 2, 0]
     ):
         raise RuntimeError("a test kernel gave a wrong answer")
 

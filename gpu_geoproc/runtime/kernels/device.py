@@ -24,7 +24,12 @@ from .declarations import Struct as Struct
 from .source import kernel_source
 
 Array = Any
-"""An array in the target's memory: CuPy's on a GPU, and NumPy's on the CPU."""
+"""An array in the target's memory: CuPy's on a GPU, and NumPy's on the CPU.
+
+Launchers may reshape it and take consecutive rows, but only kernels read or write its values.
+CuPy's own operations include its headers, which NVRTC cannot open on Windows if their path is not
+ASCII.
+"""
 Shape = int | Sequence[int]
 
 _SCATTERED_RUN = 128
@@ -54,6 +59,8 @@ class Target(Protocol):
 
     def download(self, array: Array) -> NDArray[Any]: ...
 
+    def argsort(self, keys: Array) -> Array: ...
+
     def address(self, array: Array) -> int | None:
         """Return an array's address, or None if it is not in this target's memory."""
 
@@ -79,11 +86,11 @@ class Program:
     """The kernels of one file. A .cu file runs on both targets, and a .cpp file on the CPU."""
 
     def __init__(self, beside: str, name: str = "kernels.cu") -> None:
-        self._path = Path(beside).with_name(name)
+        self.path = Path(beside).with_name(name)
 
     @cached_property
     def source(self) -> str:
-        return kernel_source(self._path)
+        return kernel_source(self.path)
 
     @cached_property
     def _declarations(self) -> Declarations:
@@ -138,8 +145,9 @@ def zeros(shape: Shape, dtype: DTypeLike = np.float64) -> Array:
     return _current.get().arrays.zeros(shape, dtype)
 
 
-def argsort(array: Array) -> Array:
-    return _current.get().arrays.argsort(array)
+def argsort(keys: Array) -> Array:
+    """Return the int64 order of a one-dimensional array, whose own contents may be lost."""
+    return _current.get().argsort(keys)
 
 
 def upload(array: NDArray[Any], dtype: DTypeLike | None = None) -> Array:

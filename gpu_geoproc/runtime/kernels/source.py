@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-CUDA_OPTIONS = ("--std=c++17",)
+CUDA_OPTIONS = ("--std=c++17", "--ftz=true")
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 
 

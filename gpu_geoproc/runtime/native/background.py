@@ -1,4 +1,4 @@
-"""Builds the library in a process of its own, which goes on when QGIS or `qgis_process` has ended.
+"""Compiles kernels in a process of its own, which goes on when QGIS or `qgis_process` has ended.
 
 A note in the cache tells every process of the build. The builder touches the note as it works, and
 at the end removes it, or writes there why it failed.
@@ -7,6 +7,7 @@ at the end removes it, or writes there why it failed.
 from __future__ import annotations
 
 import os
+import site
 import subprocess  # nosec B404
 import sys
 import threading
@@ -26,7 +27,10 @@ _FAILURE_SECONDS = 24 * 3600
 _LOW_PRIORITY = 10
 _NOT_STARTED = "The kernels could not be compiled in the background"
 _FIX = "Run 'Check GPU and set-up', which compiles them"
-_CODE = "import importlib, sys; importlib.import_module(sys.argv[1]).build_for(sys.argv[2])"
+# CuPy looks for NVIDIA's libraries under `site.PREFIXES`, to which the plugin adds its packages.
+_CODE = """import importlib, site, sys
+site.PREFIXES[:] = sys.argv[3:]
+importlib.import_module(sys.argv[1]).build_for(sys.argv[2])"""
 
 
 class BuildNote:
@@ -62,7 +66,7 @@ class BuildNote:
         try:
             self.path.write_bytes(b"")
             process = subprocess.Popen(  # nosec B603
-                [Python.running().program, "-c", _CODE, module, str(self.path)],
+                [Python.running().program, "-c", _CODE, module, str(self.path), *site.PREFIXES],
                 # Whoever reads this program's output would otherwise wait for the builder too.
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,

@@ -44,6 +44,9 @@ class Host:
     def download(self, array: NDArray[Any]) -> NDArray[Any]:
         return array
 
+    def argsort(self, keys: NDArray[Any]) -> NDArray[Any]:
+        return np.argsort(keys).astype(np.int64, copy=False)
+
     def address(self, array: object) -> int | None:
         return device.host_address(array) if isinstance(array, np.ndarray) else None
 

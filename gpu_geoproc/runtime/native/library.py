@@ -21,6 +21,11 @@ _POLL_SECONDS = 0.05
 _SECONDS_BETWEEN_LOOKS = 1
 _BEING_BUILT = "They are being compiled in the background, for later runs"
 _FIX = f"For a compiler, run {INSTALL_TOOL}, or pip install ziglang"
+_UNSIGNED_SIGN = "not valid for use in process"
+_UNSIGNED = (
+    "macOS lets this program load only libraries that its makers have signed. The QGIS desktop can "
+    "use the compiled kernels"
+)
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,7 @@ class LibraryStatus:
     host: Host | None
     description: str
     """Where the library came from, or why there is none and what to do about it."""
+    compiler_would_help: bool = True
 
 
 _loading = threading.Lock()
@@ -171,6 +177,10 @@ def _first_usable(
         try:
             host = Host(path, build.instructions, origin)
         except (OSError, AttributeError, RuntimeError) as error:
+            # No other compiler would help. The file stays in the cache, where the desktop can load
+            # it, and where the next process meets this refusal before it thinks of compiling.
+            if _UNSIGNED_SIGN in str(error):
+                return LibraryStatus(None, _UNSIGNED, compiler_would_help=False)
             problems.append(f"{path} cannot be used ({error})")
         else:
             return LibraryStatus(host, host.description)

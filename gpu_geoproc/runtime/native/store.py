@@ -1,4 +1,4 @@
-"""Caches built libraries on disk.
+"""Caches compiled code on disk.
 
 A file's name ends in a digest of its bytes, because loading a damaged library would crash the
 process.
@@ -13,32 +13,45 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-
-from .builds import Build
+from typing import Protocol
 
 PREBUILT = Path(__file__).with_name("prebuilt")
 _MOST_KEPT = 12
 
 
-def name_of(build: Build, content: bytes) -> str:
+class Variant(Protocol):
+    """One build of some compiled code, for the CPU or for a card."""
+
+    @property
+    def platform(self) -> str:
+        """What the names of all its versions start with. Only the newest few are kept."""
+
+    @property
+    def stem(self) -> str: ...
+
+    @property
+    def suffix(self) -> str: ...
+
+
+def name_of(build: Variant, content: bytes) -> str:
     return f"{build.stem}-{hashlib.sha256(content).hexdigest()[:16]}{build.suffix}"
 
 
-def find(folder: Path, build: Build) -> Iterator[Path]:
+def find(folder: Path, build: Variant) -> Iterator[Path]:
     """Yield the undamaged libraries of this build in a folder."""
     for path in sorted(folder.glob(f"{build.stem}-*{build.suffix}")):
         if _is_intact(path, build):
             yield path
 
 
-def _is_intact(path: Path, build: Build) -> bool:
+def _is_intact(path: Path, build: Variant) -> bool:
     try:
         return path.name == name_of(build, path.read_bytes())
     except OSError:
         return False
 
 
-def keep(folder: Path, build: Build, content: bytes) -> Path:
+def keep(folder: Path, build: Variant, content: bytes) -> Path:
     """Save a library in a cache, delete the oldest ones there, and return its path.
 
     The file appears whole or not at all, so other processes may do the same at once.

@@ -80,15 +80,18 @@ class Python:
         return (self.numpy or "").startswith("1.")
 
     @property
-    def cupy(self) -> str:
-        """The pip requirement for the CuPy that suits this NumPy.
+    def cupy(self) -> tuple[str, ...]:
+        """The pip requirements for the CuPy that suits this NumPy.
 
         The build for CUDA 12 reaches more cards than that for 13, and also runs on newer drivers.
+        Of NVIDIA's libraries, the kernels need only the runtime and the compiler.
         """
-        return "cupy-cuda12x<14" if self.needs_cuda_toolkit else "cupy-cuda12x[ctk]"
+        if self.needs_cuda_toolkit:
+            return ("cupy-cuda12x==13.6.*",)
+        return "cupy-cuda12x==14.2.*", "cuda-toolkit[cudart,nvrtc]==12.9.*"
 
     def cupy_advice(self) -> str:
-        advice = f"run {INSTALL_TOOL}, or {self.command(self.cupy)}"
+        advice = f"run {INSTALL_TOOL}, or {self.command(*self.cupy)}"
         if self.needs_cuda_toolkit:
             return f"install NVIDIA's CUDA Toolkit 12.8 or 12.9, and {advice}"
         return advice

@@ -8,6 +8,7 @@ import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from .. import processes
 from ..errors import InputError, OutputError
@@ -21,7 +22,12 @@ _OPTIONS = """--only-binary=:all: --no-user --no-input --disable-pip-version-che
 _FIXES = {
     "no module named pip": "Add pip to QGIS's Python: it is python3-pip in OSGeo4W and on Linux",
     "no such option": "Update pip to version 22.2 or later",
-    "no space left": "Free some room on the disk that holds the QGIS profile",
+    "no space left": "Free some room on the disks of the QGIS profile and of temporary files",
+    **dict.fromkeys(
+        ("long path support", "winerror 206"),
+        "A path is too long for Windows. Turn on its long paths, or use a QGIS profile with a "
+        "shorter name",
+    ),
 }
 
 
@@ -37,22 +43,24 @@ def fetch(wanted: Sequence[str], own: OwnPackages, wheels: Path | None, job: Job
     except OSError as error:
         raise OutputError(f"{own.folder} cannot be written to ({error}).") from None
     try:
-        pip = _Pip(batch / "tmp", own, wheels, job)
-        if pins := pip.resolve(wanted):
-            job.monitor.info(f"Fetching {', '.join(pins)}.")
-            pip.install(pins, site_packages(batch))
-            job.check_cancelled()
-            own.accept(batch)
+        # Under the profile, the paths that pip unpacks CuPy to would pass Windows's 259 characters.
+        with TemporaryDirectory(prefix="", ignore_cleanup_errors=True) as scratch:
+            pip = _Pip(Path(scratch), own, wheels, job)
+            if pins := pip.resolve(wanted):
+                job.monitor.info(f"Fetching {', '.join(pins)}.")
+                pip.install(pins, site_packages(batch))
+                job.check_cancelled()
+                own.accept(batch)
         return pins
     finally:
-        shutil.rmtree(batch / "tmp" if batch in own.batches() else batch, ignore_errors=True)
+        if batch not in own.batches():
+            shutil.rmtree(batch, ignore_errors=True)
         with suppress(OSError):  # It stays if it holds anything.
             own.folder.rmdir()
 
 
 class _Pip:
     def __init__(self, scratch: Path, own: OwnPackages, wheels: Path | None, job: Job) -> None:
-        scratch.mkdir()
         self._scratch = scratch
         self._wheels = wheels
         self._job = job

@@ -1,6 +1,11 @@
 // Signal levels with a thread for each cell, and the losses of single paths.
 #include "reception.cuh"
 
+KERNEL clear_reception(i64 first, i64 last, Reception reception, i64 no_server) {
+    const i64 i = first + thread_index();
+    if (i < last) reception.levels[i] = (float)NOT_A_NUMBER, reception.servers[i] = (int)no_server;
+}
+
 KERNEL split_heights(i64 first, i64 last, Patch patch, float* __restrict__ base,
                      float* __restrict__ clutter, float* __restrict__ rest) {
     const i64 i = first + thread_index();

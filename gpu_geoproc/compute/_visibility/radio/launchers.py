@@ -61,14 +61,15 @@ class SignalSolver:
         window = piece.window
         device_patch = self.on_device(piece.patch)
         levels, servers = device.empty(window.shape, "f4"), device.empty(window.shape, "i4")
-        levels.fill(np.nan)
-        servers.fill(NO_SERVER)
         reception = self._shared.replace(
             patch=device_patch.struct,
             window=window_struct(window),
             inside=upload_optional(piece.inside),
             levels=levels,
             servers=servers,
+        )
+        _COVERAGE.launch(
+            "clear_reception", window.cells, reception=reception, no_server=NO_SERVER, cost=2
         )
         self.add(piece, device_patch, reception)
         return Reception(window, device.download(levels), device.download(servers))
