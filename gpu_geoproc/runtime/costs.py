@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import timeit
 from dataclasses import dataclass
 from functools import cache
+
+import numpy as np
 
 from .kernels.checks import Rates
 from .native import compilers, library
@@ -15,6 +18,7 @@ LONGEST_RUN_SECONDS = 24 * 3600
 _REFERENCE_CORE = 2.4e9
 _VECTOR_SLOWNESS = {"avx512": 1.0, "avx2": 1.5, "baseline": 3.0}
 _SECONDS_WORTH_TIMING = 0.2
+_TIMED_SIDE = 64  # BLAS does not start its threads for matrices this small.
 # The kernels reach about this share of a card's peak rate of instructions.
 _CARD_EFFICIENCY = 0.55
 
@@ -71,6 +75,16 @@ class KernelCost:
 @cache
 def _vector_slowness() -> float:
     return _VECTOR_SLOWNESS[Build.for_this_computer().instructions]
+
+
+@cache
+def blas_seconds_per_product() -> float:
+    """Time one multiply-add in NumPy's product of two matrices, which takes a few milliseconds.
+
+    Some builds, such as OSGeo4W's, have no BLAS and take over ten times as long as the others.
+    """
+    matrix = np.ones((_TIMED_SIDE, _TIMED_SIDE))
+    return min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=5)) / _TIMED_SIDE**3
 
 
 def numpy_seconds(one_core: float, threads: int) -> float:

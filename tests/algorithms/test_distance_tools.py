@@ -49,6 +49,18 @@ def test_the_nearest_is_in_metres_with_bearing_and_units(tools):
     ]
 
 
+def test_the_ellipsoid_flag_of_qgis_4_chooses_the_method(cpu):
+    given = {"INPUT": points([(0, 60)], "EPSG:4326"), "TARGET": points([(1.5, 60)], "EPSG:4326")}
+    assert column(cpu("distancematrix", **given, USE_ELLIPSOID=False), "Distance") == [1.5]
+    with pytest.raises(QgsProcessingException, match="Give only one"):
+        cpu("distancematrix", **given, USE_ELLIPSOID=True, METHOD=1)
+
+    # On its central meridian, UTM's scale is 0.9996.
+    given = {"INPUT": points([(500_000, 5_000_000)]), "TARGET": points([(500_000, 5_009_996)])}
+    found = [cpu("distancematrix", **given, **flag) for flag in ({}, {"USE_ELLIPSOID": True})]
+    assert [column(layer, "Distance")[0] for layer in found] == pytest.approx([9996, 10_000])
+
+
 def test_each_row_of_a_standard_matrix_has_its_own_neighbour(tools):
     targets = points([(1, 0), (500, 500), (902, 0)], name=["p", "q", "r"])
     found = tools(

@@ -148,6 +148,9 @@ def test_the_cpu_uses_its_own_kernels():
         lambda job: proximity.distance_raster(BOXES, Grid.covering(BOXES, 1, crs=4326), job=job),
         lambda job: buffer.buffer(BOXES[0].exterior, 1, buffer.Options(side="left"), job=job),
         lambda job: distance.count_neighbours([0, 0], [1, 1], distance.Options(limit=2), job=job),
+        lambda job: kriging.on_grid(
+            POINTS[:50], POINTS[:50, 0], GRID, None, kriging.Options(0), job=job
+        ),
     )
     assert launched_by(*JOBS.values(), *others) >= kernels_in(".cpp")
 

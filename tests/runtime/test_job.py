@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 
-from gpu_geoproc.compute import Job, distance
+from gpu_geoproc.compute import Job, distance, idw, kriging
 from gpu_geoproc.runtime.errors import BackendError, CancelledError, InputError
 from gpu_geoproc.runtime.gpu import probe
 from gpu_geoproc.runtime.gpu.devices import StreamPool
@@ -38,6 +38,25 @@ def test_a_mistyped_variable_is_named(monkeypatch, name):
     monkeypatch.setenv(name, "lots")
     with pytest.raises(InputError, match=f"{name} is 'lots'"):
         Job()
+
+
+@pytest.mark.parametrize("family", ["idw", "kriging"])
+def test_estimates_follow_the_measured_speed_of_numpys_products(family, monkeypatch):
+    """Without BLAS, a job is sooner worth a compiler or a card."""
+    estimates, values = [], POINTS[:300, 0]
+    for seconds in (5e-11, 1e-9):
+        measured = f"gpu_geoproc.compute.{family}.plan.blas_seconds_per_product"
+        monkeypatch.setattr(measured, lambda seconds=seconds: seconds)
+        job = Job("numpy")
+        job.choose_backend = lambda seconds, job=job, **rest: (
+            estimates.append(seconds) or Job.choose_backend(job, seconds, **rest)
+        )
+        if family == "idw":
+            idw.at_points(POINTS[:300], values, POINTS[300:400], job=job)
+        else:
+            model, options = kriging.Variogram("spherical", 0.1, 1, 9), kriging.Options(0)
+            kriging.at_points(POINTS[:300], values, POINTS[300:400], model, options, job=job)
+    assert estimates[-1] > 2 * estimates[0]
 
 
 def test_automatic_says_why_it_took_the_cpu(without_cupy):

@@ -202,6 +202,13 @@ def text(name: str, title: str, help_text: str, default: str | None = None) -> P
     )
 
 
+def use_ellipsoid() -> Parameter:
+    """Declare QGIS 4.2's name for the distance method, which the dialog does not show."""
+    parameter = QgsProcessingParameterBoolean("USE_ELLIPSOID", "Use the ellipsoid", None, True)
+    parameter.setFlags(parameter.flags() | Qgis.ProcessingParameterFlag.Hidden)
+    return described(parameter, "If set, it chooses the geodesic or the planar method.")
+
+
 def backend() -> Parameter:
     help_text = (
         "Automatic computes on the graphics card (GPU) where that is faster, and otherwise on the "

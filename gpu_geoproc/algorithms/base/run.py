@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from ...layers.vector.source import VectorInput
     from .outputs import RasterOutput
 
+_PLANAR, _GEODESIC = 1, 2  # These are values of METHOD.
 # The layers whose extents decide whether the Automatic method is planar or geodesic.
 _MEASURED = ("INPUT", "INPUT_2", "INPUT_RASTER", "TARGET", "REFERENCE", "MASK")
 
@@ -105,7 +106,7 @@ class Run(ParameterValues):
 
     def measure(self, space: CoordinateSpace) -> Measure:
         """Resolve `METHOD` and `UNITS` into the way that distances are measured in `space`."""
-        method, units = self.choice("METHOD"), self.choice("UNITS")
+        method, units = self._method(), self.choice("UNITS")
         if not method:
             for name in filter(self._origins.__contains__, _MEASURED):
                 self._refuse_mislabelled_degrees(name)
@@ -113,6 +114,16 @@ class Run(ParameterValues):
         measure = layers.crs.measure.Measure(space, method, units, self.job.monitor, extents)
         self.unit = measure.unit_symbol
         return measure
+
+    def _method(self) -> int:
+        """Return `METHOD`, or what `USE_ELLIPSOID` stands for in a tool that takes it from QGIS."""
+        method = self.choice("METHOD")
+        if not self.is_set("USE_ELLIPSOID"):
+            return method
+        meant = _GEODESIC if self.flag("USE_ELLIPSOID") else _PLANAR
+        if method and method != meant:
+            raise InputError("USE_ELLIPSOID and METHOD ask for different methods. Give only one.")
+        return meant
 
     def _refuse_mislabelled_degrees(self, name: str) -> None:
         from ...compute.geodesy.unit_checks import refuse_degrees

@@ -64,6 +64,7 @@ class DistanceMatrix(Tool):
                 "If unset, there is no limit. 0 finds features that meet.",
             ),
             *p.measure(),
+            p.use_ellipsoid(),
             p.advanced(
                 p.flag(
                     "BEARING",

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...runtime.costs import KernelCost
+from ...runtime.costs import KernelCost, blas_seconds_per_product
 from ...runtime.job import Job
 from ...runtime.work import Solver, Work
 from .._arrays import Array, thinned
@@ -22,6 +22,7 @@ from .problem import IdwProblem
 _BYTES_PER_TARGET = 120
 _BYTES_PER_FIELD = 50
 _DEGREES_OF_SHORT_ARCS = 10
+_PRODUCTS_PER_PAIR = 6  # NumPy's far field takes four for a squared distance, and two for the sums.
 
 
 def choose_backend(job: Job, problem: IdwProblem, targets: int, runs: int = 1) -> None:
@@ -79,6 +80,7 @@ def _far_field_cost(problem: IdwProblem, targets: int, runs: int) -> tuple[float
         numpy, kernel, instructions = 45, 10, 800
     if power != 2:
         numpy *= 6
+    numpy += 1e9 * _PRODUCTS_PER_PAIR * blas_seconds_per_product()
     if power not in (1, 2, 3):
         kernel += 1.2
     seconds = 2.5e-8 * targets + 1e-9 * kernel * pairs

@@ -11,16 +11,6 @@
 // The doubles of workspace that a target with `count` neighbours needs.
 #define WORKSPACE(count) ((count) * ((count) + 13) / 2)
 
-// The products of the whitened correlations to the target (c), ones (1) and values (z).
-struct WhitenedProducts {
-    double cc, c1, cz, ones, z1;
-
-    DEVICE void write(double* estimate, double* variance) const {
-        const double rest = (1 - c1) / ones;
-        *estimate = cz + rest * z1, *variance = fmax(1 - cc + rest * (1 - c1), 0.0);
-    }
-};
-
 // The nearest samples, in order. A key is the distance in whole multiples of the metric's tie, so
 // that equal distances stay equal whatever their rounding. The sample that comes first then wins.
 struct NearestSamples {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 from ...runtime.kernels import device
 from .._arrays import Array
@@ -86,8 +87,7 @@ class GlobalKrigingSolver:
         sites = problem.sites(piece)
         count = len(problem.points)
         out = device.empty((2, *sites.shape))
-        _PROGRAM.launch(
-            "krige_all",
+        self._launch(
             size,
             variogram=self._variogram,
             places=self._places,
@@ -98,10 +98,13 @@ class GlobalKrigingSolver:
             whitening=self._whitening,
             located=lattice(sites.x, sites.y),
             columns=sites.shape[1],
-            size=size,
-            correlations=device.empty((count, size)) if problem.has_variance else None,
             estimates=out[0],
             variances=out[1],
             cost=count * (300 + count if problem.has_variance else 300),
         )
         return device.download(out)
+
+    def _launch(self, size: int, cost: float, **arguments: Any) -> None:
+        problem = self._problem
+        scratch = device.empty((len(problem.points), size)) if problem.has_variance else None
+        _PROGRAM.launch("krige_all", size, cost=cost, size=size, correlations=scratch, **arguments)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...runtime.costs import KernelCost
+from ...runtime.costs import KernelCost, blas_seconds_per_product
 from ...runtime.job import Job
 from ...runtime.work import Work
 from .._arrays import Array
-from . import cpu, global_system, launchers
+from . import compiled, cpu, global_system, launchers
 from .problem import KrigingProblem
 
 _BYTES_PER_TARGET = 140
@@ -21,12 +21,16 @@ def prepare(problem: KrigingProblem, targets: int, job: Job) -> tuple[Work[Any, 
         system = global_system.factor(problem, job)
         count = len(problem.points)
         products = count**2 if problem.has_variance else 0
-        # BLAS multiplies faster than the kernel does on a CPU.
-        cost = KernelCost(None, targets * (80 * slowness * count + products), 0.5)
-        seconds = targets * (1.5e-8 * slowness**3 * count + 5e-11 * products)
+        pairs = targets * slowness**3 * count
+        compiled_seconds = 4e-9 * pairs + 4e-11 * targets * products
+        cost = KernelCost(compiled_seconds, targets * (80 * slowness * count + products), 0.5)
+        seconds = 1.5e-8 * pairs + targets * products * blas_seconds_per_product()
         job.choose_backend(seconds, calls="long", may_travel=True, cost=cost)
         work: Work[Any, Array] = Work(
-            (problem, system), numpy=cpu.GlobalKrigingSolver, gpu=launchers.GlobalKrigingSolver
+            (problem, system),
+            numpy=cpu.GlobalKrigingSolver,
+            gpu=launchers.GlobalKrigingSolver,
+            compiled=compiled.GlobalKrigingSolver,
         )
         scratch = count if problem.has_variance else 0
     else:

@@ -1,4 +1,5 @@
-// Variogram models, and their anisotropic lags. This is the twin of variogram.py.
+// Variogram models with their anisotropic lags, the twin of variogram.py, and the last step of
+// kriging, which all its kernels share.
 #include "../geodesy/arcs.cuh"
 
 enum { SPHERICAL, EXPONENTIAL, GAUSSIAN };
@@ -37,5 +38,15 @@ struct Variogram {
     DEVICE double to_target(const Place& target, const Place& sample) const {
         const double squared = squared_lag(target, sample);
         return squared <= metric.tie * metric.tie ? 1.0 : correlation(squared);
+    }
+};
+
+// The products of the whitened correlations to the target (c), ones (1) and values (z).
+struct WhitenedProducts {
+    double cc, c1, cz, ones, z1;
+
+    DEVICE void write(double* estimate, double* variance) const {
+        const double rest = (1 - c1) / ones;
+        *estimate = cz + rest * z1, *variance = fmax(1 - cc + rest * (1 - c1), 0.0);
     }
 };
