@@ -35,6 +35,7 @@ def _unfilled(shape, dtype):
 class PretendCard:
     """A `device.Target` that runs its kernels on `host`."""
 
+    is_card = True
     arrays = SimpleNamespace(empty=_unfilled, zeros=lambda *given: CardArray(np.zeros(*given)))
 
     def __init__(self, host):

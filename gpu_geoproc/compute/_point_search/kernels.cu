@@ -44,3 +44,17 @@ KERNEL join_boxes(i64 first, i64 last, Box* boxes, i64 level) {
     const i64 i = first + thread_index();
     if (i < last) boxes[level + i] = joined(boxes[2 * (level + i)], boxes[2 * (level + i) + 1]);
 }
+
+// Splits the coordinates of a finished tree of points. An item is a node, and the points that lie
+// under it if it is a leaf.
+KERNEL split_coordinates(i64 first, i64 last, Tree tree) {
+    const i64 node = first + thread_index() + 1;
+    if (node > last) return;
+    const Box box = tree.boxes[node];
+    tree.split_boxes[node] = tree.frame.split(box.low, box.high);
+    const i64 start = (node - tree.leaves) * LEAF_ITEMS;
+    for (i64 item = start; start >= 0 && item < min(start + LEAF_ITEMS, tree.count); ++item) {
+        const Place place = tree.places[item];
+        tree.split_places[item] = tree.frame.split(place.x, place.y, place.z);
+    }
+}

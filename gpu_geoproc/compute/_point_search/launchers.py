@@ -5,8 +5,10 @@ Items are sorted along a Z curve and halved by count, so it stays balanced howev
 
 from __future__ import annotations
 
+import math
+
 from ...runtime.kernels import device
-from .._arrays import Array, morton_scale
+from .._arrays import Array, bounds_of, morton_scale
 from ..geodesy import Metric
 from ..geodesy.launchers import metric_struct, pair_cost
 from . import Neighbourhood
@@ -43,7 +45,17 @@ def build_tree(metric: Metric, items: Array) -> device.Struct:
     order = device_morton_order(items[:, 0], on_device, vertices)
     leaves = 1 << max(0, (-(-count // _LEAF_ITEMS) - 1).bit_length())
     places, boxes = device.empty((count * vertices, 6)), device.empty((2 * leaves, 6))
-    tree = device.Struct(places=places, order=order, boxes=boxes, count=count, leaves=leaves)
+    is_split = vertices == 1 and device.is_card()
+    tree = device.Struct(
+        places=places,
+        order=order,
+        boxes=boxes,
+        count=count,
+        leaves=leaves,
+        split_places=device.empty((count, 6), "f4") if is_split else None,
+        split_boxes=device.empty((2 * leaves, 12), "f4") if is_split else None,
+        frame=_rough_frame(metric, items[:, 0]),
+    )
     _PROGRAM.launch(
         "fill_leaves",
         leaves,
@@ -56,7 +68,20 @@ def build_tree(metric: Metric, items: Array) -> device.Struct:
     while level:
         _PROGRAM.launch("join_boxes", level, boxes=boxes, level=level)
         level //= 2
+    if is_split:
+        _PROGRAM.launch("split_coordinates", 2 * leaves - 1, tree=tree)
     return tree
+
+
+def _rough_frame(metric: Metric, points: Array) -> device.Struct:
+    """Return the frame that brings the points' places within 1 of its origin."""
+    if not metric.is_planar:
+        return device.Struct(x=0, y=0, scale=1, is_planar=False)
+    xmin, ymin, xmax, ymax = bounds_of(points)
+    _, exponent = math.frexp(max(xmax - xmin, ymax - ymin, 1e-100))
+    return device.Struct(
+        x=(xmin + xmax) / 2, y=(ymin + ymax) / 2, scale=2.0**-exponent, is_planar=True
+    )
 
 
 def search_cost(metric: Metric, most_visited: int) -> float:
@@ -72,3 +97,9 @@ def search_struct(neighbourhood: Neighbourhood, queries: int) -> device.Struct:
         device.empty((queries, neighbourhood.count)) if neighbourhood.count > _LOCAL_HEAP else None
     )
     return device.Struct(count=neighbourhood.count, limit=neighbourhood.limit, heaps=heaps)
+
+
+def shortlists(neighbourhood: Neighbourhood, queries: int) -> device.Array | None:
+    """Return a row of items for each query's neighbours, if the kernels can find them in a list."""
+    count = neighbourhood.count
+    return device.empty((queries, count), "i4") if 0 < count <= _LOCAL_HEAP else None

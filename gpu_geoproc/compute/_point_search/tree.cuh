@@ -1,5 +1,5 @@
 // Walks the tree that launchers.py builds. Node 1 is the root, and n has children 2n and 2n + 1.
-#include "../geodesy/metric.cuh"
+#include "rough.cuh"
 
 #define LEAF_ITEMS 8
 #define LOCAL_HEAP 32
@@ -13,6 +13,18 @@ struct Tree {
     const i64* order;  // Each item's index as given.
     Box* boxes;
     i64 count, leaves;
+    SplitPlace* split_places;  // Only a card's tree of points has these two.
+    SplitBox* split_boxes;
+    RoughFrame frame;
+
+    // A CPU measures sooner in float64 than with split floats.
+    DEVICE bool is_split() const {
+#ifdef ON_CPU
+        return split_places;
+#else
+        return true;
+#endif
+    }
 };
 
 struct Neighbourhood {
@@ -27,18 +39,18 @@ DEVICE double squared_gap(const Box& box, const Place& place) {
                           place.z - min(max(place.z, box.low[2]), box.high[2]));
 }
 
-// Calls visit(item) in every leaf whose gap(box) is within `bound`, nearer boxes first.
+// Calls visit(item) in every leaf whose gap(node) is within `bound`, nearer nodes first.
 // The visitor may lower the bound.
-template <class Gap, class Visit>
-DEVICE void walk(const Tree& tree, Gap gap, const double& bound, Visit visit) {
+template <class Real, class Gap, class Visit>
+DEVICE void walk(const Tree& tree, Gap gap, const Real& bound, Visit visit) {
     unsigned waiting[32];
     int depth = 0;
     waiting[depth++] = 1;
     while (depth > 0) {
         unsigned node = waiting[--depth];
-        bool open = gap(tree.boxes[node]) <= bound;
+        bool open = gap(node) <= bound;
         while (open && node < tree.leaves) {
-            const double left = gap(tree.boxes[2 * node]), right = gap(tree.boxes[2 * node + 1]);
+            const Real left = gap(2 * node), right = gap(2 * node + 1);
             node = 2 * node + (right < left);
             if (max(left, right) <= bound) waiting[depth++] = node ^ 1;
             open = min(left, right) <= bound;
@@ -49,72 +61,27 @@ DEVICE void walk(const Tree& tree, Gap gap, const double& bound, Visit visit) {
     }
 }
 
-// Calls visit(item, distance) for the points within `limit` of the query that usable(item) allows.
-// The visitor may lower the limit.
-template <class Usable, class Visit>
-DEVICE void for_each_within(const Tree& tree, Metric metric, const Place& query,
-                            const double& limit, Usable usable, Visit visit) {
-    const auto squared_reach = [&] {
-        const double separation = reach(metric, limit);
-        return separation * separation;
+// Calls visit(item, square) for the points whose rough square is within `bound`, which it may
+// lower.
+template <class Visit>
+DEVICE void walk_roughly(const Tree& tree, const Place& place, const RoughQuery& query,
+                         const float& bound, Visit visit) {
+    const auto offer = [&](i64 item, float square) INLINED {
+        if (square <= bound) visit(item, square);
     };
-    const auto gap = [&](const Box& box) { return squared_gap(box, query); };
-    double bound = squared_reach();
-    walk(tree, gap, bound, [&](i64 item) {
-        if (squared_separation(query, tree.places[item]) > bound || !usable(item)) return;
-        const double distance = distance_between(metric, query, tree.places[item]);
-        const double before = limit;
-        if (distance <= limit) visit(item, distance);
-        if (limit < before) bound = squared_reach();
-    });
-}
-
-// A max-heap of the smallest distances so far.
-struct Heap {
-    double* values;
-    i64 size;
-
-    DEVICE void push(double value) {
-        i64 at = size++;
-        for (; at > 0 && values[(at - 1) / 2] < value; at = (at - 1) / 2)
-            values[at] = values[(at - 1) / 2];
-        values[at] = value;
+    if (tree.is_split()) {
+        const auto gap = [&](unsigned node) { return query.square_to(tree.split_boxes[node]); };
+        return walk(tree, gap, bound, [&](i64 item) INLINED {
+            offer(item, query.square_to(tree.split_places[item]));
+        });
     }
-
-    DEVICE void replace_top(double value) {
-        i64 at = 0;
-        for (i64 child = 1; child < size; at = child, child = 2 * at + 1) {
-            child += child + 1 < size && values[child + 1] > values[child];
-            if (values[child] <= value) break;
-            values[at] = values[child];
-        }
-        values[at] = value;
-    }
-};
-
-// The distances of the search.count nearest points; fewer if the limit leaves fewer.
-template <class Usable>
-DEVICE Heap nearest(const Tree& tree, Metric metric, const Place& query, Neighbourhood search,
-                    i64 row, double (&local)[LOCAL_HEAP], Usable usable) {
-    Heap heap = {search.heaps ? search.heaps + row * search.count : local, 0};
-    double limit = search.limit;
-    for_each_within(tree, metric, query, limit, usable, [&](i64, double distance) {
-        if (heap.size < search.count)
-            heap.push(distance);
-        else
-            heap.replace_top(distance);
-        if (heap.size == search.count) limit = heap.values[0];
+    const double to_square = tree.frame.scale * tree.frame.scale, from_square = 1 / to_square;
+    double reach = query.is_lost() ? INF : bound * from_square;
+    const auto gap = [&](unsigned node) { return squared_gap(tree.boxes[node], place); };
+    walk(tree, gap, reach, [&](i64 item) INLINED {
+        const double squared = squared_separation(place, tree.places[item]);
+        if (squared > reach) return;
+        offer(item, query.is_lost() ? 0.0f : (float)(squared * to_square));
+        if (!query.is_lost()) reach = bound * from_square;
     });
-    return heap;
-}
-
-// How far the query's neighbourhood extends, ties with the last neighbour included.
-template <class Usable>
-DEVICE double neighbourhood_bound(const Tree& tree, Metric metric, const Place& query,
-                                  Neighbourhood search, i64 row, Usable usable) {
-    if (search.count == 0) return search.limit;
-    double local[LOCAL_HEAP];
-    const Heap heap = nearest(tree, metric, query, search, row, local, usable);
-    return heap.size < search.count ? search.limit
-                                    : fmin(heap.values[0] + metric.tie, search.limit);
 }

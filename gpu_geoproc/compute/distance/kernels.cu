@@ -1,5 +1,5 @@
 // Distances between inputs and targets. Results are float64 throughout.
-#include "../_point_search/tree.cuh"
+#include "../_point_search/neighbours.cuh"
 
 // Sums are taken about one of the distances, so the variance does not cancel when they are all
 // large and alike.
@@ -71,33 +71,48 @@ struct PointQuery {
     DEVICE bool operator()(i64 item) const { return own < 0 || target_order[item] != own; }
 };
 
+// Counts each query's neighbours, and keeps what `list_near` needs to find them again: their items
+// in a row of `listed`, which may be null, with a bound of -1, or else the bound of their
+// distances.
 KERNEL ROOM_FOR(4) count_near(i64 first, i64 last, Tree tree, Metric metric, Neighbourhood search,
                               PointQueries queries, double* __restrict__ bounds,
-                              i64* __restrict__ counts) {
+                              int* __restrict__ listed, i64* __restrict__ counts) {
     const i64 i = first + thread_index();
     if (i >= last) return;
     const PointQuery query(queries, i, tree, metric);
-    const double bound = neighbourhood_bound(tree, metric, query.place, search, query.row, query);
+    PointSearch<PointQuery> near(tree, metric, query.place, query);
+    double bound;
     i64 count = 0;
-    for_each_within(tree, metric, query.place, bound, query, [&](i64, double) { ++count; });
+    if (!near.find(search, query.row, bound)) {
+        near.for_each_within(bound, [&](i64) { ++count; });
+    } else if ((count = near.count) <= search.count) {
+        bound = -1;
+        for (int k = 0; listed && k < count; ++k)
+            listed[query.row * search.count + k] = near.items[k];
+    }
     bounds[query.row] = bound;
     counts[query.row] = count;
 }
 
 KERNEL list_near(i64 first, i64 last, Tree tree, Metric metric, Neighbourhood search,
                  PointQueries queries, const double* __restrict__ bounds,
-                 const i64* __restrict__ offsets, i64* __restrict__ targets,
-                 double* __restrict__ distances) {
+                 const int* __restrict__ listed, const i64* __restrict__ offsets,
+                 i64* __restrict__ targets, double* __restrict__ distances) {
     const i64 i = first + thread_index();
     if (i >= last) return;
     const PointQuery query(queries, i, tree, metric);
-    i64 at = offsets[query.row];
-    for_each_within(tree, metric, query.place, bounds[query.row], query,
-                    [&](i64 item, double distance) {
-                        if (at == offsets[query.row + 1]) return;
-                        targets[at] = tree.order[item];
-                        distances[at++] = distance;
-                    });
+    const PointSearch<PointQuery> near(tree, metric, query.place, query);
+    const i64 start = offsets[query.row], stop = offsets[query.row + 1];
+    i64 at = start;
+    if (bounds[query.row] < 0)
+        for (; at < stop; ++at) targets[at] = listed[query.row * search.count + at - start];
+    else
+        near.for_each_within(bounds[query.row], [&](i64 item) {
+            if (at < stop) targets[at++] = item;
+        });
+    // Distances are measured after the walk, where the threads of a warp are in step.
+    for (i64 k = start; k < at; ++k)
+        distances[k] = near.distance_to(targets[k]), targets[k] = tree.order[targets[k]];
 }
 
 KERNEL summarise_near(i64 first, i64 last, Tree tree, Metric metric, Neighbourhood search,
@@ -105,17 +120,22 @@ KERNEL summarise_near(i64 first, i64 last, Tree tree, Metric metric, Neighbourho
     const i64 i = first + thread_index();
     if (i >= last) return;
     const PointQuery query(queries, i, tree, metric);
+    PointSearch<PointQuery> near(tree, metric, query.place, query);
     DistanceStatistics summary;
-    const auto add = [&](i64, double distance) {
+    const auto add = [&](double distance) {
         if (summary.count == 0) summary.shift = distance;
         summary.add(distance);
     };
     if (search.count == 0) {
-        for_each_within(tree, metric, query.place, search.limit, query, add);
+        near.for_each_candidate(search.limit, [&](i64 item) INLINED {
+            const double distance = near.distance_to(item);
+            if (distance <= search.limit) add(distance);
+        });
     } else {
         double local[LOCAL_HEAP];
-        const Heap heap = nearest(tree, metric, query.place, search, query.row, local, query);
-        for (i64 k = 0; k < heap.size; ++k) add(k, heap.values[k]);
+        const bool is_listed = near.make_shortlist(search.count, search.limit);
+        const Heap heap = near.nearest(search, query.row, local, is_listed);
+        for (i64 k = 0; k < heap.size; ++k) add(heap.values[k]);
     }
     summary.write(table + 4 * query.row);
 }

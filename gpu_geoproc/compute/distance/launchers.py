@@ -6,7 +6,13 @@ from typing import Any
 
 from ...runtime.kernels import device
 from .._arrays import Array, offsets_of
-from .._point_search.launchers import build_tree, device_morton_order, search_cost, search_struct
+from .._point_search.launchers import (
+    build_tree,
+    device_morton_order,
+    search_cost,
+    search_struct,
+    shortlists,
+)
 from .._work import upload_optional
 from ..geodesy.launchers import metric_struct, pair_cost, upload_places
 from .pairs import InputRows, Pairs, PointTargets
@@ -81,12 +87,13 @@ class _TreeSolver:
             "queries": queries,
         }
 
-    def _count(self, queries: dict[str, Any], rows: int) -> tuple[Array, device.Array]:
+    def _count(
+        self, queries: dict[str, Any], rows: int, listed: device.Array | None = None
+    ) -> tuple[Array, device.Array]:
         """Return each input's number of neighbours, ties included, and the bound of its search."""
         counts, bounds = device.empty(rows, "i8"), device.empty(rows)
-        _PROGRAM.launch(
-            "count_near", rows, **queries, bounds=bounds, counts=counts, cost=self._cost
-        )
+        found = {"bounds": bounds, "listed": listed, "counts": counts}
+        _PROGRAM.launch("count_near", rows, **queries, **found, cost=self._cost)
         return device.download(counts), bounds
 
 
@@ -98,7 +105,8 @@ class CountSolver(_TreeSolver):
 class NearPairsSolver(_TreeSolver):
     def __call__(self, rows: InputRows) -> Pairs:
         queries = self._queries(rows)
-        counts, bounds = self._count(queries, len(rows.points))
+        listed = shortlists(self._targets.neighbourhood, len(rows.points))
+        counts, bounds = self._count(queries, len(rows.points), listed)
         offsets = offsets_of(counts)
         targets = device.empty(int(offsets[-1]), "i8")
         distances = device.empty(int(offsets[-1]))
@@ -107,6 +115,7 @@ class NearPairsSolver(_TreeSolver):
             len(counts),
             **queries,
             bounds=bounds,
+            listed=listed,
             offsets=device.upload(offsets),
             targets=targets,
             distances=distances,

@@ -40,6 +40,14 @@ DEVICE double reach(Metric metric, double distance) {
     return distance * (1 + 1e-12);
 }
 
+// Returns a separation in x, y and z below which every pair is within `distance`. The ellipsoid
+// lies inside the sphere of its equator, and flattening shortens any path.
+DEVICE double sure_reach(Metric metric, double distance) {
+    if (metric.kind != PLANAR)
+        distance = 2 * sin(fmin(fmax(distance - metric.tie, 0.0) / metric.surface.a, PI) / 2);
+    return distance * (1 - 1e-12);
+}
+
 // This is never inlined, so that a pair gives the very same distance in every pass over it.
 __device__ __noinline__ double geodesic_distance(Ellipsoid e, Angle beta1, Angle beta2,
                                                  double east) {

@@ -16,6 +16,9 @@ struct Discs {
     Arcs arcs;
     i64 shape;
     double decay;
+    // `sizes` in the tree's rough frame and over the greatest height, or null for float64 alone.
+    const float2* rough_sizes;
+    double greatest_height;
 
     DEVICE bool may_reach(i64 item, const Box& cells) const {
         return squared_gap(cells, tree.places[item]) <= squared_reach;
@@ -24,7 +27,8 @@ struct Discs {
     // Calls visit(first) for each run of `RUN` discs that may reach into the box.
     template <int RUN, class Visit>
     DEVICE void over(const Box& cells, Visit visit) const {
-        const auto gap = [&](const Box& box) {
+        const auto gap = [&](unsigned node) {
+            const Box& box = tree.boxes[node];
             double squared = 0;
             for (int axis = 0; axis < 3; ++axis) {
                 const double beyond =
@@ -33,10 +37,15 @@ struct Discs {
             }
             return squared;
         };
-        // The upper levels of the tree are a tree of such runs.
+        in_runs<RUN>(gap, squared_reach, visit);
+    }
+
+    // The upper levels of the tree are a tree of such runs.
+    template <int RUN, class Real, class Gap, class Visit>
+    DEVICE void in_runs(Gap gap, Real bound, Visit visit) const {
         Tree runs = tree;
         runs.leaves = max(tree.leaves / RUN, 1LL), runs.count = (tree.count + RUN - 1) / RUN;
-        walk(runs, gap, squared_reach, [&](i64 run) { visit(run * RUN); });
+        walk(runs, gap, bound, [&](i64 run) { visit(run * RUN); });
     }
 
     // Returns 1 - (distance / radius)^2, from the exact geodesic.
@@ -45,6 +54,11 @@ struct Discs {
         return 1 - distance * distance * sizes[item].y;
     }
 };
+
+// Whether a warp should take a whole run of discs, given a bit for each that may reach its cells.
+DEVICE bool is_mostly_near(const Discs& discs, i64 start, unsigned near) {
+    return start + WARP <= discs.tree.count && 4 * __popc(near) >= WARP;
+}
 
 // Returns the kernel function at rest = 1 - (distance / radius)^2, for a number or a vector.
 template <class Value>

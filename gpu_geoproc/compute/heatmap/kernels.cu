@@ -1,8 +1,7 @@
 // The heat map on a GPU. Each cell gathers the discs that reach it, so no sum is atomic.
-#include "discs.cuh"
+#include "rough_heat.cuh"
 
-// Adds a whole run without a branch, so that its discs overlap in the pipeline. The few warps on a
-// cluster would otherwise wait for each disc in turn.
+// Adds a whole run without a branch, as `RoughHeat` does.
 template <int SHAPE>
 DEVICE double add_planar_run(const Discs& discs, i64 start, const Place& cell, double sum) {
 #pragma unroll 8
@@ -25,6 +24,47 @@ DEVICE double add_disc(const Discs& discs, i64 item, const Place& cell, double s
     return rest >= 0 ? sum + size.x * kernel_at(discs.shape, discs.decay, rest) : sum;
 }
 
+DEVICE double add_near(const Discs& discs, i64 start, unsigned near, const Place& cell,
+                       double sum) {
+    for (; near; near &= near - 1) sum = add_disc(discs, start + __ffs(near) - 1, cell, sum);
+    return sum;
+}
+
+DEVICE double add_exactly(const Discs& discs, const Box& cells, const Place& cell, double sum) {
+    discs.over<WARP>(cells, [&](i64 start) {
+        const i64 own = start + lane();
+        const unsigned near =
+            __ballot_sync(WHOLE_WARP, own < discs.tree.count && discs.may_reach(own, cells));
+        if (discs.metric.kind == PLANAR && is_mostly_near(discs, start, near))
+            sum = WITH_SHAPE(discs.shape, add_planar_run, discs, start, cell, sum);
+        else
+            sum = add_near(discs, start, near, cell, sum);
+    });
+    return sum;
+}
+
+// Adds the discs to `sum` in float32, and returns whether the result is accurate.
+DEVICE bool add_roughly(const Discs& discs, const Box& cells, const Place& cell, double& sum) {
+    const Tree& tree = discs.tree;
+    const SplitBox block = tree.frame.split(cells.low, cells.high);
+    const float reach =
+        (float)(sqrt(discs.squared_reach) * tree.frame.scale) * (1 + 2 * ROUGH_SHARE);
+    const auto gap = [&](unsigned node) {
+        return rough_square_between(block, tree.split_boxes[node]);
+    };
+    RoughHeat heat(discs, cell);
+    discs.in_runs<WARP>(gap, reach * reach, [&](i64 start) {
+        const i64 own = start + lane();
+        const SplitPlace point = tree.split_places[min(own, tree.count - 1)];
+        const bool may_reach = rough_square_between(block, {point, point}) <= reach * reach;
+        const unsigned near = __ballot_sync(WHOLE_WARP, own < tree.count && may_reach);
+        if (near && !WITH_SHAPE(discs.shape, heat.add, start, near))
+            sum = add_near(discs, start, near, cell, sum);
+    });
+    sum += heat.total();
+    return heat.is_accurate();
+}
+
 // Adds the discs, with a thread for each cell. A warp takes a block of cells `width` across and
 // walks the tree as one, so that its threads read the same points at the same time.
 KERNEL add_discs(i64 first, i64 last, Scatter scatter, Discs discs, Lattice located, i64 rows,
@@ -45,18 +85,14 @@ KERNEL add_discs(i64 first, i64 last, Scatter scatter, Discs discs, Lattice loca
         cells.high[axis] = warp_max(is_off_earth ? -INF : place[axis]);
     }
 
-    double sum = is_first ? UNREACHED : sums[r * columns + c];
-    discs.over<WARP>(cells, [&](i64 start) {
-        const i64 own = start + lane();
-        unsigned near =
-            __ballot_sync(WHOLE_WARP, own < discs.tree.count && discs.may_reach(own, cells));
-        if (discs.metric.kind != PLANAR || start + WARP > discs.tree.count ||
-            4 * __popc(near) < WARP)
-            for (; near; near &= near - 1)
-                sum = add_disc(discs, start + __ffs(near) - 1, cell, sum);
-        else
-            sum = WITH_SHAPE(discs.shape, add_planar_run, discs, start, cell, sum);
-    });
+    const double before = is_first ? UNREACHED : sums[r * columns + c];
+    double sum = before;
+    const bool is_done =
+        discs.rough_sizes && (add_roughly(discs, cells, cell, sum) || is_off_earth);
+    if (__ballot_sync(WHOLE_WARP, !is_done)) {
+        const double exact = add_exactly(discs, cells, cell, before);
+        if (!is_done) sum = exact;
+    }
     if (row < rows && column < columns)
         sums[row * columns + column] = is_off_earth ? UNREACHED : sum;
 }

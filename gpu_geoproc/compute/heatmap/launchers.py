@@ -10,21 +10,42 @@ from .._interpolation.targets import Tile
 from .._point_search.launchers import build_tree
 from .._raster.structs import lattice
 from .._work import count_blocks
+from ..geodesy.arcs import short_below
 from ..geodesy.launchers import arcs_struct, metric_struct
 from .problem import KERNELS, TOLERANCE, Discs, HeatmapProblem, Options
 
 _PROGRAM = device.Program(__file__)
+_ROUGH_RADII = 1e-6, 1e12  # These are in the tree's rough frame.
+_LEAST_ROUGH_HEIGHT = 1e-15  # Beside the greatest, a smaller one's values could underflow.
 
 
-def _upload(discs: Discs, options: Options) -> device.Struct:
+def _suits_float32(discs: Discs, options: Options, scale: float) -> bool:
+    """Return whether the bound in rough_heat.cuh holds, given the scale of the tree's frame."""
+    metric = options.metric
+    least, most = (scale * metric.reach(r) for r in (discs.radii.min(), discs.radii.max()))
+    if not metric.is_planar and most**2 > short_below(metric, TOLERANCE):
+        return False
+    heights = discs.heights[discs.heights > 0]
+    is_in_range = len(heights) > 0 and heights.min() > _LEAST_ROUGH_HEIGHT * heights.max()
+    return bool(is_in_range and least > _ROUGH_RADII[0] and most < _ROUGH_RADII[1])
+
+
+def _upload(discs: Discs, options: Options, may_be_rough: bool) -> device.Struct:
     metric = options.metric
     tree = build_tree(metric, discs.points[:, None])
     is_alike = not (np.ptp(discs.heights) or np.ptp(discs.radii))
     order = slice(1) if is_alike else device.download(tree.fields["order"])
     sizes = np.empty((len(discs.points), 2))
     sizes[:] = np.column_stack([discs.heights[order], 1 / discs.radii[order] ** 2])
+    scale = tree.fields["frame"].fields["scale"]
+    rough_sizes = None
+    if may_be_rough and _suits_float32(discs, options, scale):
+        unit = 1 / scale if metric.is_planar else metric.surface.a
+        rough_sizes = device.upload(sizes * [1 / discs.heights.max(), unit**2], np.float32)
     return device.Struct(
         tree=tree,
+        rough_sizes=rough_sizes,
+        greatest_height=discs.heights.max(),
         sizes=device.upload(sizes),
         squared_reach=float(metric.reach(discs.radii.max())) ** 2,
         metric=metric_struct(metric),
@@ -46,7 +67,11 @@ class HeatmapSolver:
             for discs in problem.classes
             for rows in slices(len(discs.points), self._most_discs)
         ]
-        self._on_device = [_upload(discs, problem.options) for discs in self._parts]
+        # Where values cancel, float32's error could be any share of the sum.
+        options = problem.options
+        may_cancel = options.decay < 0 or any(discs.heights.min() < 0 for discs in self._parts)
+        may_be_rough = device.is_card() and not may_cancel
+        self._on_device = [_upload(discs, options, may_be_rough) for discs in self._parts]
 
     def __call__(self, tile: Tile) -> Array:
         sites = self._problem.sites(tile)

@@ -11,7 +11,8 @@ DEVICE double side(double x1, double y1, double x2, double y2, double x, double 
 // segments' ends, in pairs.
 __device__ __noinline__ bool is_hidden(const Tree& segments, double tx, double ty, double sx,
                                        double sy) {
-    const auto gap = [&](const Box& box) {
+    const auto gap = [&](unsigned node) {
+        const Box& box = segments.boxes[node];
         if (fmax(tx, sx) < box.low[0] || fmin(tx, sx) > box.high[0] || fmax(ty, sy) < box.low[1] ||
             fmin(ty, sy) > box.high[1])
             return 1.0;

@@ -52,9 +52,9 @@ KERNEL inherit(i64 first, i64 last, TileTargets targets, Lattice on_map,
     const double2 target = targets.at(on_map, tile, i % targets.size());
     const double* box = boxes + 4 * parents[tile];
     double across[MOST_NODES], down[MOST_NODES];
-    const double across_total = lagrange(basis, order, target.x, box[0], box[2], across);
+    const double across_scale = 1 / lagrange(basis, order, target.x, box[0], box[2], across);
     const double down_scale = 1 / lagrange(basis, order, target.y, box[1], box[3], down);
-    for (int column = 0; column < order; ++column) across[column] /= across_total;
+    for (int column = 0; column < order; ++column) across[column] *= across_scale;
     for (i64 plane = 0; plane < planes.count; ++plane) {
         const double2* known = parent_sums + plane * above.stride + parents[tile] * order * order;
         double2 total = {0, 0};
@@ -68,6 +68,24 @@ KERNEL inherit(i64 first, i64 last, TileTargets targets, Lattice on_map,
     }
 }
 
+// Returns one target's sums over some samples, for one plane.
+__device__ __noinline__ double2 sum_in_float64(const Metric& metric, const Weighting& weighting,
+                                               const Place* places, const int* samples, int count,
+                                               const Place& target, i64 itself, i64 plane) {
+    const double scale = 1 / (weighting.length * weighting.length);
+    const double smoothing = weighting.smoothing * weighting.smoothing;
+    double2 sums = {0, 0};
+    for (int k = 0; k < count; ++k) {
+        const int sample = samples[k];
+        if (sample == itself) continue;
+        const double squared = squared_distance(metric, weighting.arcs, target, places[sample]);
+        const double weight = inverse_power((squared + smoothing) * scale, weighting.power);
+        const double2 values = SumPlanes::values(weighting, sample, plane);
+        sums.x += weight * values.x, sums.y += weight * values.y;
+    }
+    return sums;
+}
+
 // Adds a chunk of samples to its tile's sums, with a block for each chunk and a thread for each
 // target. `sums` is one plane.
 KERNEL accumulate_float64(i64 first, i64, Metric metric, Weighting weighting,
@@ -75,24 +93,14 @@ KERNEL accumulate_float64(i64 first, i64, Metric metric, Weighting weighting,
                           const Chunk* __restrict__ chunks, TileTargets targets, Lattice located,
                           i64 plane, double* sums) {
     const Chunk chunk = chunks[first + blockIdx.x];
-    const double scale = 1 / (weighting.length * weighting.length);
-    const double smoothing = weighting.smoothing * weighting.smoothing;
     for (int t = threadIdx.x; t < targets.size(); t += blockDim.x) {
         const double2 xy = targets.at(located, chunk.tile, t);
         if (isnan(xy.x + xy.y)) continue;
-        const Place target = make_place(metric, xy.x, xy.y);
-        const i64 itself = targets.itself(chunk.tile, t);
-        double sum = 0, total = 0;
-        for (i64 i = chunk.start; i < chunk.stop; ++i) {
-            const int sample = samples[i];
-            if (sample == itself) continue;
-            const double squared = squared_distance(metric, weighting.arcs, target, places[sample]);
-            const double weight = inverse_power((squared + smoothing) * scale, weighting.power);
-            const double2 values = SumPlanes::values(weighting, sample, plane);
-            sum += weight * values.x, total += weight * values.y;
-        }
-        atomicAdd(sums + 2 * (chunk.tile * targets.size() + t), sum);
-        atomicAdd(sums + 2 * (chunk.tile * targets.size() + t) + 1, total);
+        const double2 added = sum_in_float64(
+            metric, weighting, places, samples + chunk.start, (int)(chunk.stop - chunk.start),
+            make_place(metric, xy.x, xy.y), targets.itself(chunk.tile, t), plane);
+        atomicAdd(sums + 2 * (chunk.tile * targets.size() + t), added.x);
+        atomicAdd(sums + 2 * (chunk.tile * targets.size() + t) + 1, added.y);
     }
 }
 
@@ -103,62 +111,105 @@ DEVICE float4 split(double x, double y) {
     return {high_x, (float)(x - high_x), high_y, (float)(y - high_y)};
 }
 
-template <class Weight>
-DEVICE float2 sum_batch(const float4* positions, const float2* values, const int* numbers,
-                        int count, float4 target, int itself, float smoothing, Weight weigh) {
+// `squared_to(k)` gives the squared distance to sample k of a batch, with the smoothing.
+template <class Measure, class Weigh>
+DEVICE float2 sum_weighted(const float2* values, const int* numbers, int count, int itself,
+                           Measure squared_to, Weigh weigh) {
     float2 sums = {0, 0};
 #pragma unroll 4
     for (int k = 0; k < count; ++k) {
-        const float4 sample = positions[k];
-        const float dx = (sample.x - target.x) + (sample.y - target.y);
-        const float dy = (sample.z - target.z) + (sample.w - target.w);
-        const float weight =
-            itself >= 0 && numbers[k] == itself ? 0.f : weigh(dx * dx + (dy * dy + smoothing));
+        const float weight = itself >= 0 && numbers[k] == itself ? 0.f : weigh(squared_to(k));
         sums.x += weight * values[k].x, sums.y += weight * values[k].y;
     }
     return sums;
 }
 
-// The float32 form of `accumulate_float64`, for the plane at low powers, where it adds under 2e-6
-// to a weight's error.
+template <class Measure>
+DEVICE float2 sum_batch(const float2* values, const int* numbers, int count, int itself,
+                        float exponent, Measure squared_to) {
+    if (exponent == -1)
+        return sum_weighted(values, numbers, count, itself, squared_to,
+                            [](float squared) { return __fdividef(1, squared); });
+    return sum_weighted(values, numbers, count, itself, squared_to, [&](float squared) {
+        return squared > 0 ? powf(squared, exponent) : (float)INF;
+    });
+}
+
+// The float32 form of `accumulate_float64`, for low powers, where it adds under 2e-6 to a weight's
+// error. On the Earth it serves short arcs, and a batch with a longer one is summed in float64.
 KERNEL accumulate_float32(i64 first, i64, Metric metric, Weighting weighting,
                           const Place* __restrict__ places, const int* __restrict__ samples,
                           const Chunk* __restrict__ chunks, TileTargets targets, Lattice located,
                           i64 plane, double* sums) {
     __shared__ float4 positions[BATCH];
-    __shared__ float2 values[BATCH];
+    __shared__ float2 heights[BATCH], values[BATCH];
     __shared__ int numbers[BATCH];
     const Chunk chunk = chunks[first + blockIdx.x];
-    const double2 origin = targets.at(located, chunk.tile, 0);
-    const double scale = 1 / weighting.length;
-    const float smoothing = (float)(weighting.smoothing * scale * weighting.smoothing * scale);
+    if (chunk.start == chunk.stop) return;
+    const bool is_planar = metric.kind == PLANAR;
+    // A target may lie off the Earth, so there a sample is the origin.
+    const double2 corner = targets.at(located, chunk.tile, 0);
+    const Place origin = is_planar ? Place{corner.x, corner.y} : places[samples[chunk.start]];
+    const double scale = (is_planar ? 1 : metric.surface.a) / weighting.length;
+    const float root = (float)(weighting.smoothing / weighting.length), smoothing = root * root;
     const float exponent = (float)(-weighting.power / 2);
+    const auto across = [&](const Place& place) {
+        return split((place.x - origin.x) * scale, (place.y - origin.y) * scale);
+    };
+    const auto up = [&](const Place& place) -> float2 {
+        const float4 parts = split((place.z - origin.z) * scale, 0);
+        return {parts.x, parts.y};
+    };
 
     for (i64 start = chunk.start; start < chunk.stop; start += BATCH) {
         const int count = (int)min((i64)BATCH, chunk.stop - start);
         __syncthreads();
         for (int k = threadIdx.x; k < count; k += blockDim.x) {
             const int sample = numbers[k] = samples[start + k];
-            positions[k] =
-                split((places[sample].x - origin.x) * scale, (places[sample].y - origin.y) * scale);
+            positions[k] = across(places[sample]);
+            if (!is_planar) heights[k] = up(places[sample]);
             const double2 pair = SumPlanes::values(weighting, sample, plane);
             values[k] = {(float)pair.x, (float)pair.y};
         }
         __syncthreads();
         for (int t = threadIdx.x; t < targets.size(); t += blockDim.x) {
             const double2 xy = targets.at(located, chunk.tile, t);
-            const float4 target = split((xy.x - origin.x) * scale, (xy.y - origin.y) * scale);
+            if (isnan(xy.x + xy.y)) continue;
+            const Place place = make_place(metric, xy.x, xy.y);
+            const float4 target = across(place);
             const int itself = (int)targets.itself(chunk.tile, t);
-            const float2 batch =
-                exponent == -1
-                    ? sum_batch(positions, values, numbers, count, target, itself, smoothing,
-                                [](float squared) { return __fdividef(1, squared); })
-                    : sum_batch(positions, values, numbers, count, target, itself, smoothing,
-                                [&](float squared) {
-                                    return squared > 0 ? powf(squared, exponent) : (float)INF;
-                                });
-            atomicAdd(sums + 2 * (chunk.tile * targets.size() + t), (double)batch.x);
-            atomicAdd(sums + 2 * (chunk.tile * targets.size() + t) + 1, (double)batch.y);
+            const auto flat = [&](int k, float rest) {
+                const float4 sample = positions[k];
+                const float dx = (sample.x - target.x) + (sample.y - target.y);
+                const float dy = (sample.z - target.z) + (sample.w - target.w);
+                return dx * dx + (dy * dy + rest);
+            };
+            double2 added;
+            if (is_planar) {
+                const float2 batch = sum_batch(values, numbers, count, itself, exponent,
+                                               [&](int k) { return flat(k, smoothing); });
+                added = {batch.x, batch.y};
+            } else {
+                const float2 height = up(place);
+                const float f = (float)metric.surface.f, z = (float)place.z;
+                const float from_radii = (float)scale, to_radii = 1 / from_radii;
+                float longest = 0;
+                const float2 batch =
+                    sum_batch(values, numbers, count, itself, exponent, [&](int k) {
+                        const float dz = (heights[k].x - height.x) + (heights[k].y - height.y);
+                        const float chord = flat(k, dz * dz) * (to_radii * to_radii),
+                                    rise = dz * to_radii;
+                        longest = fmaxf(longest, chord);
+                        const float arc = squared_short_arc(chord, rise, z + rise / 2, f * (2 - f));
+                        return arc * (from_radii * from_radii) + smoothing;
+                    });
+                added = {batch.x, batch.y};
+                if (longest > (float)weighting.arcs.short_below)
+                    added = sum_in_float64(metric, weighting, places, samples + start, count, place,
+                                           itself, plane);
+            }
+            atomicAdd(sums + 2 * (chunk.tile * targets.size() + t), added.x);
+            atomicAdd(sums + 2 * (chunk.tile * targets.size() + t) + 1, added.y);
         }
     }
 }
@@ -186,7 +237,8 @@ KERNEL finish(i64 first, i64 last, Metric metric, Weighting weighting,
             sum = 0;
             for (i64 k = offsets[tile]; k < offsets[tile + 1]; ++k) {
                 if (near[k] == targets.itself(tile, t)) continue;
-                weights.add(distance_between(metric, target, places[near[k]]), 1.0, weighting);
+                const double distance = distance_between(metric, target, places[near[k]]);
+                weights.add(distance * distance, 1.0, weighting);
                 sum = weights.with(sum, weighting.value(near[k], field));
             }
             total = weights.total;

@@ -107,8 +107,8 @@ class FarFieldSolver:
         self._everything = SampleLists(
             device.upload(np.arange(count), np.int32), np.array([0, count])
         )
-        is_simple = metric.is_planar and problem.options.power <= _HIGHEST_FLOAT32_POWER
-        self._in_float32 = is_simple and count >= FEWEST_FLOAT32_SAMPLES
+        is_low = problem.options.power <= _HIGHEST_FLOAT32_POWER
+        self._in_float32 = is_low and count >= FEWEST_FLOAT32_SAMPLES
 
     def __call__(self, piece: Tile | PointBlock) -> Array:
         sites = self._problem.sites(piece)
@@ -227,6 +227,7 @@ class FarFieldSolver:
     ) -> None:
         chunks = lists.chunks(np.arange(sums.shape[1]), _CHUNK)
         size = sums.shape[2]
+        is_planar = self._problem.options.metric.is_planar
         block = min(_BLOCK, -(-size // device.warp()) * device.warp())
         launch = partial(
             _FAR_FIELD.launch,
@@ -239,7 +240,7 @@ class FarFieldSolver:
             chunks=device.upload(chunks),
             targets=targets,
             located=located,
-            cost=size * _CHUNK * (1 if self._in_float32 else 200),
+            cost=size * _CHUNK * (1 if self._in_float32 and is_planar else 200),
             threads_per_item=block,
             block=block,
         )

@@ -10,7 +10,7 @@ DEVICE void estimate_from(const KdTree& tree, const Packet& packet, int lane,
     double sum = 0;
     for (i64 field = 1; field < weighting.fields; ++field) out[field * size] = 0;
     const auto add = [&](i64 sample, double distance) {
-        weights.add(distance, masses ? masses[sample] : 1.0, weighting);
+        weights.add(distance * distance, masses ? masses[sample] : 1.0, weighting);
         sum = weights.with(sum, weighting.value(sample, 0));
         for (i64 field = 1; field < weighting.fields; ++field)
             out[field * size] = weights.with(out[field * size], weighting.value(sample, field));

@@ -1,4 +1,5 @@
 // IDW over a neighbourhood, one thread for each target.
+#include "../_point_search/neighbours.cuh"
 #include "barriers.cuh"
 #include "weights.cuh"
 
@@ -28,12 +29,13 @@ KERNEL ROOM_FOR(4) estimate(i64 first, i64 last, Scatter scatter, Tree tree, Met
         return !is_hidden(segments, map_x, map_y, sample.x + lap, sample.y);
     };
 
-    const double bound = neighbourhood_bound(tree, metric, target, search, i, usable);
+    PointSearch<decltype(usable)> near(tree, metric, target, usable);
     RelativeWeights weights;
     double sum = 0;  // The first field's, which is mostly the only one, stays in a register.
-    for_each_within(tree, metric, target, bound, usable, [&](i64 item, double distance) {
+    near.for_each_neighbour(search, i, [&](i64 item) INLINED {
         const i64 sample = tree.order[item];
-        weights.add(distance, masses ? masses[sample] : 1.0, weighting);
+        const double squared = squared_distance(metric, weighting.arcs, target, tree.places[item]);
+        weights.add(squared, masses ? masses[sample] : 1.0, weighting);
         sum = weights.with(sum, weighting.value(sample, 0));
         for (i64 field = 1, at = size + i; field < weighting.fields; ++field, at += size)
             out[at] = weights.with(out[at], weighting.value(sample, field));

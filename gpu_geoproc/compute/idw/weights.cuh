@@ -30,8 +30,8 @@ struct RelativeWeights {
     i64 count = 0;
     double kept, weight;  // The factor of the sums so far, and the last sample's weight.
 
-    DEVICE void add(double distance, double mass, const Weighting& weighting) {
-        const double squared = distance * distance + weighting.smoothing * weighting.smoothing;
+    DEVICE void add(double squared_distance, double mass, const Weighting& weighting) {
+        const double squared = squared_distance + weighting.smoothing * weighting.smoothing;
         const double smaller = fmin(squared, least), larger = fmax(squared, least);
         const double ratio = smaller == larger ? 1.0
                              : smaller == 0 || count == 0

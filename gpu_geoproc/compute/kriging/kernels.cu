@@ -1,5 +1,5 @@
 // Ordinary kriging. problem.py has the formulas, and the faults that a variance below 0 stands for.
-#include "../_point_search/tree.cuh"
+#include "../_point_search/neighbours.cuh"
 #include "../_raster/lattice.cuh"
 #include "variogram.cuh"
 
@@ -34,25 +34,26 @@ struct NearestSamples {
     DEVICE i64 find(const Tree& tree, const Variogram& variogram, const Place& target, double limit,
                     double within, bool takes_all, i64 own) {
         const Metric& metric = variogram.metric;
-        const double ties = 1 / metric.tie;
-        const auto squared_reach = [&](double distance) {
-            const double separation = reach(metric, distance * (1 + 1e-7) + 2 * metric.tie);
-            return separation * separation;
+        const auto usable = [&](i64 item) { return own < 0 || tree.order[item] != own; };
+        const auto widened = [&](double distance) {
+            return distance * (1 + 1e-7) + 2 * metric.tie;
         };
-        double bound = squared_reach(fmin(limit, within));
+        PointSearch<decltype(usable)> near(tree, metric, target, usable);
+        double bound = widened(fmin(limit, within));
+        const double ties = 1 / metric.tie;
         i64 offered = 0;
-        const auto gap = [&](const Box& box) { return squared_gap(box, target); };
-        walk(tree, gap, bound, [&](i64 item) {
-            if (squared_separation(target, tree.places[item]) > bound) return;
-            const double squared =
-                squared_distance(metric, variogram.arcs, target, tree.places[item]);
-            const double distance = sqrt(squared);
-            if (distance > limit || (own >= 0 && tree.order[item] == own)) return;
+        const auto offer = [&](i64 item) {
+            const double distance =
+                sqrt(squared_distance(metric, variogram.arcs, target, tree.places[item]));
+            if (distance > limit) return;
             insert(rint(distance * ties), item, tree);
             if (++offered > capacity && takes_all) bound = -1;
-            if (count == capacity && !takes_all)
-                bound = squared_reach(keys[capacity - 1] * metric.tie);
-        });
+            if (count == capacity && !takes_all) bound = widened(keys[capacity - 1] * metric.tie);
+        };
+        if (!takes_all && tree.is_split() && near.make_shortlist(capacity, bound))
+            for (int i = 0; i < near.count; ++i) offer(near.items[i]);
+        else
+            near.for_each_candidate(bound, offer);
         return offered;
     }
 };

@@ -58,6 +58,7 @@ class _CudaTarget:
 
     arrays = cp
     warp = 32
+    is_card = True
 
     def upload(self, array: NDArray[Any]) -> Array:
         """Copy an array to the device, and wait so that another stream may use the result.

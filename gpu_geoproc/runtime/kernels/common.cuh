@@ -11,6 +11,7 @@
 // the number by measuring.
 #define ROOM_FOR(blocks) __launch_bounds__(128, blocks)
 #define DEVICE __device__ __forceinline__
+#define INLINED
 #define WARP 32
 #endif
 

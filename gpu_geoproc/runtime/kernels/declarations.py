@@ -15,6 +15,7 @@ import numpy as np
 _ELEMENTS = {
     "double": "float64",
     "double2": "float64",
+    "float2": "float32",
     "float": "float32",
     "bool": "bool",
     "u8": "uint8",

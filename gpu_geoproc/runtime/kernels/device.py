@@ -53,6 +53,7 @@ class Target(Protocol):
 
     arrays: ModuleType
     warp: int
+    is_card: bool
 
     def upload(self, array: NDArray[Any]) -> Array:
         """Put a contiguous host array in this target's memory."""
@@ -135,6 +136,11 @@ def current() -> Target:
 def warp() -> int:
     """Return the number of threads that work on one item in step, which kernels call `WARP`."""
     return _current.get().warp
+
+
+def is_card() -> bool:
+    """Return whether the target is a GPU, whose float64 may be 64 times as slow as its float32."""
+    return _current.get().is_card
 
 
 def empty(shape: Shape, dtype: DTypeLike = np.float64) -> Array:

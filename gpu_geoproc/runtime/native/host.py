@@ -23,6 +23,7 @@ class Host:
 
     arrays: ModuleType = np
     warp = 1
+    is_card = False
 
     def __init__(self, path: Path, instructions: str, origin: str) -> None:
         self.path = path

@@ -8,6 +8,8 @@
 #define WARP 1
 #define KERNEL static inline void
 #define DEVICE inline __attribute__((always_inline))
+// This follows the parameters of a lambda that a CPU's compiler would otherwise leave as a call.
+#define INLINED __attribute__((always_inline))
 #define ROOM_FOR(blocks)
 #define __device__
 #define __shared__

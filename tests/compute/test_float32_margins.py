@@ -1,0 +1,125 @@
+"""A card rejects and sums in float32. These inputs sit on its margins, and must come out as in
+float64."""
+
+import numpy as np
+import pytest
+
+from gpu_geoproc.compute import Job, distance, heatmap, idw, kriging
+from gpu_geoproc.compute.geodesy import GEODESIC, PLANAR
+from gpu_geoproc.compute.grid import Grid
+from tests.support import answers
+
+pytestmark = pytest.mark.parametrize(
+    "backend", ["cpu", "launchers", pytest.param("gpu", marks=pytest.mark.gpu)], indirect=True
+)
+
+
+def near_ties(random):
+    """Rings of targets round each input, whose radii differ by less than float32 can tell."""
+    inputs = random.uniform(0, 1e6, (12, 2)) + np.array([5e5, 6e6])
+    radii = 5000 * (1 + random.permutation(12 * 30).reshape(12, 30, 1) * 1e-9)
+    angles = random.uniform(0, 2 * np.pi, (12, 30, 1))
+    rings = inputs[:, None] + radii * np.concatenate([np.cos(angles), np.sin(angles)], axis=2)
+    return inputs, rings.reshape(-1, 2), 5000 * (1 + 180.5e-9)
+
+
+def more_ties_than_a_shortlist_holds(random):
+    angles = random.uniform(0, 2 * np.pi, 100)
+    radii = 1e5 + random.permutation(100) * 1e-4
+    return np.zeros((1, 2)), (radii * [np.cos(angles), np.sin(angles)]).T, 1e5 + 45.5e-4
+
+
+def a_tight_cluster_and_a_stray_point(random):
+    points = random.uniform(0, 0.05, (400, 2)) + np.array([3e7, 6e7])
+    return points[:100], np.vstack([points[100:], [0, 0]]), 0.006
+
+
+def huge_coordinates(random):
+    return *np.split(random.uniform(1e40, 1.0001e40, (400, 2)), [100]), 1e35
+
+
+def inputs_far_from_tiny_targets(random):
+    inputs = random.normal(0, 1, (40, 2)) * 10.0 ** random.integers(-1, 7, (40, 1))
+    return inputs, random.uniform(0, 1, (300, 2)), 30
+
+
+SCENES = (
+    near_ties,
+    more_ties_than_a_shortlist_holds,
+    a_tight_cluster_and_a_stray_point,
+    huge_coordinates,
+    inputs_far_from_tiny_targets,
+)
+
+
+def assert_as_in_float64(inputs, targets, options, job):
+    found, expected = (
+        distance.neighbours(inputs, targets, options, job=each) for each in (job, Job("numpy"))
+    )
+    assert found.counts.tolist() == expected.counts.tolist() and expected.counts.any()
+    assert found.targets.tolist() == expected.targets.tolist()
+    np.testing.assert_allclose(found.distances, expected.distances, 1e-12, 1e-7)
+
+
+@pytest.mark.parametrize("scene", SCENES)
+@pytest.mark.parametrize(("nearest", "is_limited"), [(1, 0), (12, 0), (32, 1), (40, 0), (0, 1)])
+def test_neighbours_on_the_plane(job, scene, nearest, is_limited):
+    inputs, targets, limit = scene(np.random.default_rng(nearest))
+    options = distance.Options(PLANAR, nearest, limit if is_limited else None)
+    assert_as_in_float64(inputs, targets, options, job)
+
+
+def test_an_input_beyond_the_range_of_float32(job):
+    targets = np.random.default_rng(0).uniform(0, 1e-3, (50, 2))
+    found = distance.neighbours([[1e40, 0]], targets, distance.Options(PLANAR, 2), job=job)
+    assert found.targets.tolist() == [0, 1] and found.distances.tolist() == [1e40, 1e40]
+
+
+@pytest.mark.parametrize("metres", [0.5, 2e3, 3e6, 1.9e7])
+@pytest.mark.parametrize(("nearest", "is_limited"), [(1, 0), (12, 0), (12, 1), (0, 1)])
+def test_neighbours_that_a_sphere_would_rank_otherwise(job, metres, nearest, is_limited):
+    random = np.random.default_rng(nearest)
+    inputs = np.array([[179.9, 0], [-30, 45], [100, 89.99]])
+    lengths = metres + random.permutation(75) * max(1e-5, 1e-10 * metres)
+    lon, lat, _ = answers.WGS84.fwd(*inputs.repeat(25, 0).T, random.uniform(0, 360, 75), lengths)
+    limit = np.median(lengths) + 5e-6 if is_limited else None
+    options = distance.Options(GEODESIC, nearest, limit)
+    assert_as_in_float64(inputs, np.column_stack([lon, lat]), options, job)
+
+
+@pytest.mark.parametrize("scene", SCENES[:3])
+def test_idw_and_kriging_take_the_same_samples(job, scene):
+    random = np.random.default_rng(0)
+    places, samples, limit = scene(random)
+    values, model = random.random(len(samples)), kriging.Variogram("spherical", 0.3, 1, 3 * limit)
+    for compute in (
+        lambda job: idw.at_points(samples, values, places, idw.Options(neighbours=12), job=job),
+        lambda job: idw.at_points(samples, values, places, idw.Options(radius=limit), job=job),
+        lambda job: kriging.at_points(samples, values, places, model, job=job),
+    ):
+        np.testing.assert_allclose(compute(job), compute(Job("numpy")), 0, 1e-9)
+
+
+@pytest.mark.parametrize(
+    "kernel", ["quartic", "triangular", "uniform", "triweight", "epanechnikov"]
+)
+def test_a_heat_maps_rims_and_fringes(job, kernel):
+    """Many centres lie a hair inside or outside a rim, and some are reached only by a fringe."""
+    random, radius = np.random.default_rng(0), 700
+    grid = Grid.covering((6e5, 7e6, 6e5 + 4000, 7e6 + 4000), 100)
+    centres = (
+        np.stack(np.meshgrid(np.arange(40), np.arange(39, -1, -1)), -1) * 100 + 50 + [6e5, 7e6]
+    )
+    angles, hairs = random.uniform(0, 2 * np.pi, 300), random.normal(0, 2e-7, 300)
+    anchors = centres[10:20, 10:20].reshape(-1, 2)[random.integers(100, size=300)]
+    points = anchors + (radius * (1 + hairs) * [np.cos(angles), np.sin(angles)]).T
+    weights = 10.0 ** random.uniform(-3, 3, 300)
+
+    lengths = np.linalg.norm(centres[:, :, None] - points, axis=-1)
+    t = np.minimum(lengths / (radius + 1e-6), 1)
+    values = {"quartic": (1 - t**2) ** 2, "triangular": 1 - t, "uniform": 1.0 * (t < 1)}
+    values |= {"triweight": (1 - t**2) ** 3, "epanechnikov": 1 - t**2}
+    expected = np.where((t < 1).any(axis=-1), values[kernel] @ weights, np.nan)
+    options = heatmap.Options(kernel)
+    found = heatmap.on_grid(points, grid, radius, weights, options, job=job)
+    np.testing.assert_allclose(found, expected, 1e-5, 1e-9)
