@@ -34,6 +34,11 @@ def a_tight_cluster_and_a_stray_point(random):
     return points[:100], np.vstack([points[100:], [0, 0]]), 0.006
 
 
+def a_cluster_finer_than_two_floats(random):
+    points = random.uniform(0, 0.01, (400, 2))
+    return points[:100], np.vstack([points[100:], [1e11, 3e11]]), 0.001
+
+
 def huge_coordinates(random):
     return *np.split(random.uniform(1e40, 1.0001e40, (400, 2)), [100]), 1e35
 
@@ -47,6 +52,7 @@ SCENES = (
     near_ties,
     more_ties_than_a_shortlist_holds,
     a_tight_cluster_and_a_stray_point,
+    a_cluster_finer_than_two_floats,
     huge_coordinates,
     inputs_far_from_tiny_targets,
 )
