@@ -3,8 +3,9 @@ float64."""
 
 import numpy as np
 import pytest
+import shapely
 
-from gpu_geoproc.compute import Job, distance, heatmap, idw, kriging
+from gpu_geoproc.compute import Job, distance, heatmap, idw, kriging, proximity
 from gpu_geoproc.compute.geodesy import GEODESIC, PLANAR
 from gpu_geoproc.compute.grid import Grid
 from tests.support import answers
@@ -73,6 +74,26 @@ def test_neighbours_on_the_plane(job, scene, nearest, is_limited):
     inputs, targets, limit = scene(np.random.default_rng(nearest))
     options = distance.Options(PLANAR, nearest, limit if is_limited else None)
     assert_as_in_float64(inputs, targets, options, job)
+
+
+@pytest.mark.parametrize("limit", [None, 23.0])
+@pytest.mark.parametrize("away", [0, 3e3, 1e7], ids=["among", "near", "far"])
+@pytest.mark.parametrize("count", [30, 400], ids=["listed", "too many to list"])
+def test_a_distance_raster_of_lines_a_hair_apart(job, count, away, limit):
+    random = np.random.default_rng(count)
+    corner = np.array([4e5, 6.6e6])
+    ends = random.uniform(-20, 80, (count // 10, 2, 2)).repeat(10, axis=0)
+    ends[::3, 1] += 1e5 * (ends[::3, 1] - ends[::3, 0])
+    lines = shapely.linestrings(corner + away + ends + random.normal(0, 2e-5, ends.shape))
+    shapes = np.append(lines, shapely.Point(corner + away + 30).buffer(17))
+    grid = Grid.covering((*corner, *corner + 61), 1)
+    found, expected = (
+        proximity.distance_raster(shapes, grid, limit=limit, job=each)
+        for each in (job, Job("numpy"))
+    )
+    np.testing.assert_allclose(found.distances, expected.distances, 1e-12, 1.1e-6)
+    # Three targets within two ties of each other have no one right order.
+    assert np.mean(found.nearest != expected.nearest) < 0.002
 
 
 def test_an_input_beyond_the_range_of_float32(job):

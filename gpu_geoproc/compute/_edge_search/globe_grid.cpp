@@ -1,7 +1,7 @@
 // The nearest edge to every cell of a tile, on the ellipsoid. As in grid.cpp, a block of cells
 // shares one search of the tree. Its candidates are thinned out by their chords in space, and only
 // the one or two that are left for a cell are measured on the surface.
-#include "near_edges.h"
+#include "near_edges.cuh"
 
 #define GLOBE_BLOCK 64
 #define GLOBE_PATCH 8

@@ -1,7 +1,6 @@
 // The nearest edge to every cell of a tile, on the plane. Neighbouring cells share their
 // candidates, so the tree is searched once for a block, whose quarters then thin out that list.
 #include "cell_tile.cuh"
-#include "near_edges.h"
 
 #define BLOCK_CELLS 64
 #define PATCH_CELLS 8
@@ -50,38 +49,15 @@ class TileSearch {
                sqrt(max(squared(corner(block, 0) - middle), squared(corner(block, 1) - middle)));
     }
 
-    template <class Visit>
-    DEVICE void near_edges(double2 p, const double& reach, Visit visit) const {
-        for_each_near_edge<PlanarSurface>(
-            index, Extent<2>::of_point(&p.x), reach,
-            [&](i64 target, const PlanarSurface::Edge& edge, i64) { return visit(target, edge); });
-    }
-
-    DEVICE ShortestLink<double2> open_link(double limit) const {
-        return {limit, plane.reach(limit)};
-    }
-
-    DEVICE ShortestLink<double2> nearest_edge(double2 p, double limit) const {
-        ShortestLink<double2> link = open_link(limit);
-        near_edges(p, link.reach, [&](i64, const PlanarSurface::Edge& edge) {
-            return plane.offer(link, p, edge, false), true;
-        });
-        return link;
-    }
-
-    // The first area that holds the point, or -1.
-    DEVICE i64 holder_of(double2 p) const {
-        return first_holder(index, Extent<2>::of_point(&p.x), p, 0);
-    }
-
     // Lists the edges that may be nearest to a cell of the block. Returns false if they do not fit.
     DEVICE bool gather(Block block, Candidates& list) const {
         const double2 middle = centre(block);
+        const TreeEdges near = {index, middle};
         const double half = radius(block),
-                     nearest = nearest_edge(middle, tile.limit + half).distance;
+                     nearest = nearest_edge(near, middle, tile.limit + half).distance;
         const double reach = plane.reach(min(nearest + half, tile.limit) + half + 2 * tile.tie);
         list.count = 0;
-        near_edges(middle, reach, [&](i64 target, const PlanarSurface::Edge& edge) {
+        near(reach, [&](i64 target, const PlanarSurface::Edge& edge, i64) {
             const int i = list.count++;
             const double whole = squared(edge.b - edge.a);
             list.ax[i] = edge.a.x, list.ay[i] = edge.a.y, list.bx[i] = edge.b.x,
@@ -134,14 +110,6 @@ class TileSearch {
         return link.distance <= half + 2 * tile.tie;
     }
 
-    DEVICE void write(i64 row, i64 column, double distance, i64 target, i64 holder) const {
-        if (holder >= 0 && !(distance <= min(tile.tie, tile.limit) && target < holder))
-            distance = 0, target = holder;
-        const bool is_found = distance <= tile.limit && distance < INF;
-        tile.distances[row * tile.columns + column] = is_found ? distance : NOT_A_NUMBER;
-        tile.targets[row * tile.columns + column] = is_found ? target : -1;
-    }
-
     template <class Visit>
     DEVICE void for_each_cell(Block block, Visit visit) const {
         for (i64 row = block.row; row < min(block.row + block.side, tile.rows); ++row)
@@ -192,8 +160,8 @@ class TileSearch {
         if (!may_be_held && !tile.feet) return;
         for_each_cell(block, [&](i64 row, i64 column) {
             const int k = (row - block.row) * PATCH_CELLS + column - block.column;
-            const i64 holder = may_be_held ? holder_of({x[k], y[k]}) : -1;
-            write(row, column, least[k], list.count ? (i64)first[k] : -1, holder);
+            const i64 holder = may_be_held ? holder_of(index, {x[k], y[k]}) : -1;
+            tile.write(row, column, least[k], list.count ? (i64)first[k] : -1, holder);
             if (!tile.feet) return;
             ShortestLink<double2> link = open_link(INF);
             for (int i = 0; i < list.count; ++i)
@@ -201,24 +169,6 @@ class TileSearch {
                     plane.offer(link, {x[k], y[k]}, list.edge(i), false);
             if (link.is_found) tile.feet[row * tile.columns + column] = link.to;
         });
-    }
-
-    DEVICE void solve_cell(i64 row, i64 column) const {
-        const double2 p = at(row, column);
-        const ShortestLink<double2> nearest = nearest_edge(p, tile.limit);
-        const double bound = min(nearest.distance + tile.tie, tile.limit);
-        i64 first = -1;
-        ShortestLink<double2> chosen = nearest;
-        if (nearest.is_found)
-            near_edges(p, plane.reach(bound), [&](i64 target, const PlanarSurface::Edge& edge) {
-                if (first >= 0 && target > first) return true;
-                ShortestLink<double2> link = target == first ? chosen : open_link(bound);
-                plane.offer(link, p, edge, false);
-                if (link.is_found) first = target, chosen = link;
-                return true;
-            });
-        if (tile.feet && first >= 0) tile.feet[row * tile.columns + column] = chosen.to;
-        write(row, column, nearest.is_found ? chosen.distance : INF, first, holder_of(p));
     }
 
    public:
@@ -230,16 +180,19 @@ class TileSearch {
         if (block.row >= tile.rows || block.column >= tile.columns) return;
         is_listed = is_listed || gather(block, lists[0]);
         if (is_listed && !thin_out(block, lists[0], lists[1]) && may_be_held) {
-            const i64 holder = holder_of(centre(block));
+            const i64 holder = holder_of(index, centre(block));
             if (holder >= 0)
                 return for_each_cell(
-                    block, [&](i64 row, i64 column) { write(row, column, INF, -1, holder); });
+                    block, [&](i64 row, i64 column) { tile.write(row, column, INF, -1, holder); });
             may_be_held = false;
         }
         if (block.side == PATCH_CELLS && is_listed)
             return solve_patch(block, lists[1], may_be_held);
         if (block.side == PATCH_CELLS)
-            return for_each_cell(block, [&](i64 row, i64 column) { solve_cell(row, column); });
+            return for_each_cell(block, [&](i64 row, i64 column) {
+                const double2 p = at(row, column);
+                solve_cell(tile, row, column, TreeEdges{index, p}, holder_of(index, p));
+            });
         const i64 half = block.side / 2;
         for (int k = 0; k < 4; ++k)
             solve({block.row + k / 2 * half, block.column + k % 2 * half, half}, lists + 1,

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...runtime.kernels import device
 from .._arrays import Array, morton_order, offsets_of, owners_of
-from .._work import threads_for, upload_optional
+from .._work import count_blocks, threads_for, upload_optional
 from ..grid import Grid, Window
 from .queries import NearestCells, QueryRows, QuerySolver, RangeTotals, ShortestLinks
 from .shapes import EdgeTrees, IndexedShapes, IndexedTargets
@@ -18,6 +18,8 @@ from .surfaces import surface_of
 _PROGRAM = device.Program(__file__)
 _CELLS = device.Program(__file__, "cells.cu")
 _POINT_COST, _ANY_COST = 20_000, 1e6
+# These must equal the constants in cells.cu, and the sizes of its `CellPatch` and `PatchEdge`.
+_PATCH_SIDE, _PATCH_EDGES, _PATCH_WORDS, _EDGE_WORDS = 8, 128, 6, 4
 
 
 def _trees_struct(trees: EdgeTrees | None) -> device.Struct:
@@ -125,8 +127,15 @@ class EdgeIndex:
         return NearestCells(*found, None if feet is None else device.download(feet))
 
     def _fill(self, tile: device.Struct, shape: tuple[int, int]) -> None:
-        cells = threads_for(shape)
-        _CELLS.launch("nearest_to_cells", cells, index=self._finest, tile=tile, cost=_POINT_COST)
+        count = count_blocks(shape, _PATCH_SIDE, _PATCH_SIDE)
+        shared: dict[str, Any] = {
+            "index": self._finest,
+            "tile": tile,
+            "patches": device.empty((count, _PATCH_WORDS)),
+            "edges": device.empty((count, _PATCH_EDGES, _EDGE_WORDS)),
+        }
+        _CELLS.launch("list_patch_edges", count, cost=5 * _POINT_COST, **shared)
+        _CELLS.launch("nearest_to_cells", threads_for(shape), cost=_POINT_COST, **shared)
 
     @cached_property
     def _node_totals(self) -> device.Struct:

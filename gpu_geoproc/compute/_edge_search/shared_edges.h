@@ -1,6 +1,6 @@
 // Searches from many close points on the plane. The tree is walked once for a run of them, and the
 // halves of the run then thin out that list of edges.
-#include "near_edges.h"
+#include "near_edges.cuh"
 #include "nearest.cuh"
 
 #define SHARING_RUN 256

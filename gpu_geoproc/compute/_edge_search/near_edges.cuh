@@ -1,4 +1,4 @@
-// Finds the edges and the areas near one place, for the CPU's searches of whole tiles.
+// Finds the edges and the areas near one place, for the searches of whole tiles.
 #include "search.cuh"
 
 // Calls visit(leaf) for the targets' leaves whose box is within `reach`, which it may lower.
