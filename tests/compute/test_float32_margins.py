@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import shapely
 
-from gpu_geoproc.compute import Job, distance, heatmap, idw, kriging, proximity
+from gpu_geoproc.compute import Job, distance, heatmap, idw, kriging, proximity, viewshed
 from gpu_geoproc.compute.geodesy import GEODESIC, PLANAR
 from gpu_geoproc.compute.grid import Grid
 from tests.support import answers
@@ -94,6 +94,25 @@ def test_a_distance_raster_of_lines_a_hair_apart(job, count, away, limit):
     np.testing.assert_allclose(found.distances, expected.distances, 1e-12, 1.1e-6)
     # Three targets within two ties of each other have no one right order.
     assert np.mean(found.nearest != expected.nearest) < 0.002
+
+
+@pytest.mark.parametrize("cell", [1, 90, 5000])
+@pytest.mark.parametrize("elevation", [0, 8000])
+def test_sight_lines_that_graze_the_ground(job, cell, elevation):
+    """The ground rises as fast as the Earth curves away, and is rough by a few float32 steps."""
+    rows, columns = np.mgrid[-60:61, -60:61] * float(cell)
+    bowl = elevation + 0.87 * (rows**2 + columns**2) / (2 * 6_371_000)
+    roughness = np.random.default_rng(0).normal(
+        0, 3e-7 * bowl.max() + 1e-8 * cell**2 + 1e-6, bowl.shape
+    )
+    terrain = viewshed.Terrain.from_array(bowl + roughness, cell)
+    height = 20 * roughness.std()
+    found, expected = (
+        viewshed.viewshed(terrain, viewshed.Observers(60, 60, height, 0), job=each)
+        for each in (job, Job("numpy"))
+    )
+    assert 0.02 < expected.mean() < 0.98
+    np.testing.assert_array_equal(found, expected)
 
 
 def test_an_input_beyond_the_range_of_float32(job):

@@ -1,8 +1,8 @@
 // The march along one sight line.
 //
 // float32 is used only to prove, with a margin over its rounding, that a crossing or a whole
-// stretch of them lies under the line. Every other crossing is evaluated in float64, by the
-// definition.
+// stretch of them lies under the line, or that a crossing blocks it. Every other crossing is
+// evaluated in float64, by the definition.
 #include "shortcuts.cuh"
 #include "sight.cuh"
 
@@ -18,6 +18,7 @@ struct SightLine {
     // `rise` is the moving end's height above the eye's elevation, and `fixed` the other end's.
     double rise, fixed, give_up;
     float per_n, base, climb, bulge;  // Terrain under base + t (climb + t bulge) cannot block.
+    float doubt = (float)INF;  // Terrain that is this much higher than that blocks for certain.
 
     DEVICE SightLine(const Patch& patch, const MaxPyramid& pyramid, const Ground& ground,
                      const Viewpoint& viewpoint, int row, int column, double rise, double give_up,
@@ -50,6 +51,16 @@ struct SightLine {
         base = start - 2e-6f * (fabsf(start) + fabsf(climb) + bulge);
     }
 
+    // Lets the march end, with an infinite rise, at terrain that clearly blocks. On a plane `bulge`
+    // is exact, and two cells are lowered on average by at most a quarter of their step's drop more
+    // than a point between them.
+    DEVICE void ask_only_if_blocked() {
+        if (ground.meridian) return;
+        const float step = fmaxf((float)viewpoint.least_width, (float)viewpoint.least_height);
+        doubt = 6e-6f * (fabsf(base) + fabsf(climb) + bulge) + 2 * (float)TOLERANCE +
+                (float)viewpoint.curvature * step * step / 3;
+    }
+
     DEVICE int row(int x, int y) const { return eye_row + x * row_per_x + y * row_per_y; }
     DEVICE int column(int x, int y) const {
         return eye_column + x * column_per_x + y * column_per_y;
@@ -72,8 +83,10 @@ struct SightLine {
         const float near = patch.at<float>(row(x, y), column(x, y));
         const float far = patch.at<float>(row(x2, y2), column(x2, y2));
         const float terrain = near + __fdividef(part, whole) * (far - near);
-        if (terrain + 2e-6f * (fabsf(near) + fabsf(far)) < safe_height(__fdividef(along, total)))
-            return true;
+        const float error = 2e-6f * (fabsf(near) + fabsf(far));
+        const float safe = safe_height(__fdividef(along, total));
+        if (terrain + error < safe) return true;
+        if (terrain - error > safe + doubt) return rise = INF, false;
 
         const double a = lowered(patch, ground, viewpoint, row(x, y), column(x, y));
         const double b = lowered(patch, ground, viewpoint, row(x2, y2), column(x2, y2));

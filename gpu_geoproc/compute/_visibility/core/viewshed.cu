@@ -37,6 +37,7 @@ DEVICE View view_of(const Patch& patch, const MaxPyramid& pyramid, const Crests&
     SightLine<false> line(patch, pyramid, ground, viewpoint, row, column,
                           output == HEIGHT ? foot : head,
                           output == HEIGHT ? fmax(head, foot + give_up) : head);
+    if (output != HEIGHT) line.ask_only_if_blocked();
     const int crest = line.crest(crests, viewpoint_in_batch);
     if (crest == 0 || line.march<-1>(crest - 1, crest)) line.march<LEVELS - 1>(0, line.n - 1);
     view.visible &= line.rise <= head;
