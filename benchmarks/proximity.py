@@ -13,9 +13,8 @@ from tests.support.qgis_helpers import read_raster
 
 from .harness import Row
 from .inputs import samples, table, worldwide
-from .real_shapes import DATA, repeated, with_data, with_helsinki, world
-
-PORTO = DATA / "osm/porto.npz"
+from .real_data import PORTO
+from .real_shapes import repeated, with_data, with_helsinki, world
 
 
 @with_helsinki

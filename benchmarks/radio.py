@@ -17,10 +17,10 @@ from tests.support.sight_answers import Land
 
 from .harness import Row
 from .inputs import CRS
-from .real_shapes import DATA, with_data
+from .real_data import SRTM
+from .real_shapes import with_data
 from .studies import centres
 
-SRTM = DATA / "dem/N44W072.hgt"
 # Permittivity, conductivity, refractivity, MHz, climate, polarization, two medians, and watts.
 _SPLAT_SETTINGS = "22\n0.003\n301\n900\n5\n1\n0.5\n0.5\n20\n"
 

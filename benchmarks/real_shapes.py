@@ -1,6 +1,5 @@
 """Buffers of real roads, buildings and coasts. Each checks its result."""
 
-import os
 from itertools import product
 from pathlib import Path
 
@@ -13,9 +12,8 @@ from tests.support import answers
 
 from .harness import Row
 from .inputs import table
+from .real_data import HELSINKI
 
-DATA = Path(os.environ.get("GPU_GEOPROC_DATA", Path(__file__).parents[2] / "shared/data"))
-HELSINKI = DATA / "osm/helsinki.gpkg"
 TENFOLD = 14, 35  # Ten times the roads' usual 7 x 7 copies.
 
 

@@ -11,7 +11,8 @@ from tests.support.lima import lima
 
 from . import inputs
 from .harness import Row, memory_budget
-from .real_shapes import DATA, with_data
+from .real_data import DATA
+from .real_shapes import with_data
 
 
 def stepping_seconds(timing):

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from benchmarks import records, report, targets
+from benchmarks import geforce, records, report, targets
 
 ROW = records.Record("B1", "points", 2.0, "abc1234", "a laptop", peer="QGIS", peer_seconds=6.0)
 
@@ -34,3 +34,14 @@ def test_a_missed_target_is_marked():
         "1 s, **missed**",
     ]
     assert "missed" in targets.verdict(replace(ROW, clustered_seconds=4.1), "3x")
+
+
+def test_each_launch_on_a_geforce_takes_the_time_of_its_scarcest_resource():
+    """The first launch is limited by float64, and the second by its bytes."""
+    launches = [(2.112e9, 0.33e9, 1e6, 2e6), (1e6, 0, 5.12e9, 3e6)]
+    metrics = geforce.INSTRUCTIONS, geforce.FLOAT64, geforce.BYTES, geforce.NANOSECONDS
+    lines = ["==PROF== Connected", '"ID","Kernel Name","Metric Name","Metric Value"']
+    for number, counts in enumerate(launches):
+        lines += [f'"{number}","k","{m}","{c:,.0f}"' for m, c in zip(metrics, counts, strict=True)]
+    row = geforce.row_of("a job", 0.085, 0.6, geforce.kernel_times("\n".join(lines)))
+    assert row[1:8] == ("0.085", "0.005", "0.120", "0.030", "0.200", "0.600", "3.0x")
