@@ -115,6 +115,20 @@ def test_sight_lines_that_graze_the_ground(job, cell, elevation):
     np.testing.assert_array_equal(found, expected)
 
 
+def scattered(random):
+    return *np.split(random.uniform(4e5, 4.3e5, (3000, 2)), [60]), None
+
+
+@pytest.mark.parametrize("scene", [*SCENES, scattered])
+def test_a_planar_summary_of_all_pairs(job, scene):
+    inputs, targets, _ = scene(np.random.default_rng(0))
+    inputs = np.vstack([inputs, targets[:3]])
+    table = np.hypot(*(inputs[:, None] - targets).T).T
+    expected = [each(table, axis=1) for each in (np.mean, np.std, np.min, np.max)]
+    found = distance.summary(inputs, targets, job=job)
+    np.testing.assert_allclose(found, np.transpose(expected), 1e-9, 1e-10)
+
+
 def test_an_input_beyond_the_range_of_float32(job):
     targets = np.random.default_rng(0).uniform(0, 1e-3, (50, 2))
     found = distance.neighbours([[1e40, 0]], targets, distance.Options(PLANAR, 2), job=job)

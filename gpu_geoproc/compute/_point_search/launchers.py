@@ -54,7 +54,7 @@ def build_tree(metric: Metric, items: Array) -> device.Struct:
         leaves=leaves,
         split_places=device.empty((count, 6), "f4") if is_split else None,
         split_boxes=device.empty((2 * leaves, 12), "f4") if is_split else None,
-        frame=_rough_frame(metric, items[:, 0]),
+        frame=rough_frame(metric, items[:, 0]),
     )
     _PROGRAM.launch(
         "fill_leaves",
@@ -73,7 +73,7 @@ def build_tree(metric: Metric, items: Array) -> device.Struct:
     return tree
 
 
-def _rough_frame(metric: Metric, points: Array) -> device.Struct:
+def rough_frame(metric: Metric, points: Array) -> device.Struct:
     """Return the frame that brings the points' places within 1 of its origin."""
     if not metric.is_planar:
         return device.Struct(x=0, y=0, scale=1, is_planar=False)

@@ -1,5 +1,6 @@
-// Distances between inputs and targets. Results are float64 throughout.
+// Distances between inputs and targets.
 #include "../_point_search/neighbours.cuh"
+#include "split_distances.cuh"
 
 // Sums are taken about one of the distances, so the variance does not cancel when they are all
 // large and alike.
@@ -27,15 +28,46 @@ KERNEL fill_matrix(i64 first, i64 last, Metric metric, const Place* __restrict__
     if (i < last) out[i] = distance_between(metric, inputs[i / count], targets[i % count]);
 }
 
-// A warp takes each input, and its lanes share the targets.
+KERNEL split_targets(i64 first, i64 last, RoughFrame frame, const Place* __restrict__ targets,
+                     SplitPlace* __restrict__ split) {
+    const i64 i = first + thread_index();
+    if (i < last) split[i] = frame.split(targets[i].x, targets[i].y, 0);
+}
+
+// Summarises an input's planar distances with pairs of floats. It writes nothing and returns false
+// unless they vary enough for each statistic to be within 1e-9 of itself.
+DEVICE bool summarise_split(const RoughFrame& frame, const Place& input, const Place* targets,
+                            const SplitPlace* split, i64 count, i64 itself, double* row) {
+    const RoughQuery query(frame, input);
+    if (query.is_lost()) return false;
+    const SplitSummary own(query.at, split, count, itself);
+    if (__ballot_sync(WHOLE_WARP, own.has_rival)) return false;
+    const double measured = count - (itself >= 0), mean = warp_sum(own.sum) / measured;
+    const double mean_square = warp_sum(own.squares) / measured,
+                 variance = mean_square - mean * mean;
+    if (!(variance > 1e-3 * (mean_square + mean))) return false;
+    const auto exact = [&](i64 target) { return sqrt(squared_separation(input, targets[target])); };
+    const double least = -warp_max(own.nearest < 0 ? -INF : -exact(own.nearest));
+    const double greatest = warp_max(own.farthest < 0 ? 0.0 : exact(own.farthest));
+    if (lane() == 0) {
+        row[0] = mean / frame.scale, row[1] = sqrt(variance) / frame.scale;
+        row[2] = least, row[3] = greatest;
+    }
+    return true;
+}
+
+// A warp takes each input, and its lanes share the targets. `split` may be null.
 KERNEL ROOM_FOR(4) summarise_all(i64 first, i64 last, Metric metric,
                                  const Place* __restrict__ inputs,
-                                 const Place* __restrict__ targets, i64 count,
-                                 const i64* __restrict__ own, double* __restrict__ table) {
+                                 const Place* __restrict__ targets, i64 count, RoughFrame frame,
+                                 const SplitPlace* __restrict__ split, const i64* __restrict__ own,
+                                 double* __restrict__ table) {
     const i64 row = first + thread_index() / WARP;
     if (row >= last) return;
     const Place input = inputs[row];
     const i64 itself = own ? own[row] : -1;
+    if (split && summarise_split(frame, input, targets, split, count, itself, table + 4 * row))
+        return;
     DistanceStatistics summary;
     summary.shift = distance_between(metric, input, targets[itself == 0 ? count - 1 : 0]);
     for (i64 target = lane(); target < count; target += WARP)

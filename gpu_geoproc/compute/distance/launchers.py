@@ -9,6 +9,7 @@ from .._arrays import Array, offsets_of
 from .._point_search.launchers import (
     build_tree,
     device_morton_order,
+    rough_frame,
     search_cost,
     search_struct,
     shortlists,
@@ -49,12 +50,23 @@ class AllPairsSolver(MatrixSolver):
 
 
 class AllSummarySolver(MatrixSolver):
+    def __init__(self, targets: PointTargets) -> None:
+        super().__init__(targets)
+        self._frame = rough_frame(targets.metric, targets.points)
+        self._split = None
+        if device.is_card() and targets.metric.is_planar:
+            self._split = device.empty((len(targets.points), 6), "f4")
+            arguments = {"frame": self._frame, "targets": self._places, "split": self._split}
+            _PROGRAM.launch("split_targets", len(targets.points), **arguments)
+
     def __call__(self, rows: InputRows) -> Array:
         table = device.empty((len(rows.points), 4))
         _PROGRAM.launch(
             "summarise_all",
             len(table),
             **self._arguments(rows),
+            frame=self._frame,
+            split=self._split,
             own=upload_optional(rows.own),
             table=table,
             cost=pair_cost(self._metric) * len(self._places),

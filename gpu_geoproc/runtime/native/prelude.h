@@ -74,6 +74,8 @@ DEVICE long long llrint(double x) { return (long long)rint(x); }
 DEVICE double sqrt(double x) { return __builtin_sqrt(x); }
 DEVICE float sqrt(float x) { return __builtin_sqrtf(x); }
 DEVICE double rsqrt(double x) { return 1 / sqrt(x); }
+DEVICE float rsqrtf(float x) { return 1 / sqrt(x); }
+DEVICE float fmaf(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 DEVICE double exp(double x) { return __builtin_exp(x); }
 DEVICE double log(double x) { return __builtin_log(x); }
 DEVICE double exp2(double x) { return __builtin_exp2(x); }
