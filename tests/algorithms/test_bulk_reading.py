@@ -20,7 +20,16 @@ from gpu_geoproc.layers.vector.carried import as_values
 from gpu_geoproc.layers.vector.columns import DATE_TIME
 from gpu_geoproc.layers.vector.source import VectorInput
 from gpu_geoproc.runtime.errors import InputError
-from tests.support.qgis_helpers import column, layer_of, not_filtering, points, rows, saved, shapes
+from tests.support.qgis_helpers import (
+    column,
+    layer_of,
+    not_filtering,
+    points,
+    require_driver,
+    rows,
+    saved,
+    shapes,
+)
 
 DRIVERS = {
     "gpkg": "GPKG",
@@ -184,8 +193,7 @@ def both_ways(cpu, monkeypatch):
 
 @pytest.fixture(params=DRIVERS)
 def path(request, tmp_path):
-    if not gdal.GetDriverByName(DRIVERS[request.param]):
-        pytest.skip("this GDAL lacks the format")
+    require_driver(DRIVERS[request.param])
     return tmp_path / f"a.{request.param}"
 
 

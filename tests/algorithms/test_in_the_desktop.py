@@ -30,7 +30,7 @@ def test_every_tool_has_an_icon_and_few_basic_parameters(provider):
         basic = [
             p
             for p in tool.parameterDefinitions()
-            if not (p.flags() & p.Flag.FlagAdvanced or p.isDestination())
+            if not (p.flags() & (p.Flag.FlagAdvanced | p.Flag.FlagHidden) or p.isDestination())
         ]
         # A table of trips takes four fields and a layer of zones.
         assert len(basic) <= (11 if tool.name() == "traffic" else 8), tool.name()

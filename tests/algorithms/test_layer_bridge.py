@@ -22,7 +22,17 @@ from qgis.core import (
 )
 from qgis.PyQt.QtCore import QByteArray, QDate, QDateTime, QMetaType, Qt, QTime
 
-from tests.support.qgis_helpers import UTM, column, layer_of, points, rows, saved, shapes, vector
+from tests.support.qgis_helpers import (
+    UTM,
+    column,
+    layer_of,
+    points,
+    require_driver,
+    rows,
+    saved,
+    shapes,
+    vector,
+)
 
 T = QMetaType.Type
 PLAIN = {
@@ -273,6 +283,8 @@ def test_a_named_layer_leaves_the_packages_others_alone(cpu, tmp_path):
 @pytest.mark.parametrize("name", ["OGC_FID", "wkb_geometry", "geometry", "geom", "Z", ""])
 @pytest.mark.parametrize("ending", ["fgb", "parquet"])
 def test_awkward_field_names_keep_their_values(cpu, tmp_path, name, ending):
+    if ending == "parquet":
+        require_driver("Parquet")
     feature = {"type": "Feature", "geometry": {"type": "Point", "coordinates": [1, 2]}}
     feature["properties"] = {name: 7, "z": 0.5, "w": "x"}
     (source := tmp_path / "in.geojson").write_text(json.dumps(feature))

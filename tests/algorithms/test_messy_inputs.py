@@ -23,7 +23,15 @@ from qgis.core import (
 
 from tests.support import answers
 from tests.support.desktop import as_a_task
-from tests.support.qgis_helpers import column, dem_file, points, saved, shapes, vector
+from tests.support.qgis_helpers import (
+    column,
+    dem_file,
+    points,
+    require_driver,
+    saved,
+    shapes,
+    vector,
+)
 
 PLACES = np.array([(-179.98, 45.01), (-179.91, 45.02), (-179.95, 45.08), (-179.93, 45.05)])
 RAIN, NAMES = [1.5, 20.25, -3.0, 7.125], ["Plzeň", "Žďár", "a;b", "O'Neil"]
@@ -112,6 +120,8 @@ def assert_as_clean(cpu, tmp_path, source):
 
 @pytest.mark.parametrize("kind", SOURCES)
 def test_every_source_gives_the_clean_result(cpu, tmp_path, qgis_new_project, kind):
+    if kind == "kml":
+        require_driver("LIBKML")  # The other driver reads no fields.
     cpu.context = QgsProcessingContext()
     cpu.context.setProject(QgsProject.instance())
     assert_as_clean(cpu, tmp_path, SOURCES[kind](tmp_path))

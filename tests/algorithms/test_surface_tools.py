@@ -63,7 +63,8 @@ def test_points_are_measured_in_the_target_crs(tools):
     lonlat = [(14, 60), (16, 60), (15, 61.5)]
     samples, target = points(lonlat, "EPSG:4326", z=[1, 2, 9]), points([(15, 60.5)], "EPSG:4326")
     given = {"INPUT": samples, "FIELD": "z", "TARGET": target, "METHOD": 1}
-    found = tools("idwpoints", **given, TARGET_CRS="EPSG:4087")
+    # This map is a multiple of longitude and latitude, which EPSG:4087 is not in every PROJ.
+    found = tools("idwpoints", **given, TARGET_CRS="PROJ4:+proj=eqc +R=6378137")
     expected, _ = answers.idw(answers.distances([(15, 60.5)], lonlat), [1, 2, 9])
     assert (
         column(found, "idw") == pytest.approx(expected, 1e-5)

@@ -127,6 +127,20 @@ def test_any_bytes_are_buffered_or_refused(job, seed, distance):
     assert outcomes == {"refused", "compared"}
 
 
+@pytest.mark.parametrize(
+    "member",
+    [
+        "MULTIPOINT (0 0, 0 20)",
+        "MULTILINESTRING ((0 0, 9 0), (0 20, 5 20))",
+        "GEOMETRYCOLLECTION (MULTIPOLYGON (((0 0, 9 0, 0 5, 0 0)), ((0 20, 5 20, 0 25, 0 20))))",
+    ],
+)
+def test_a_collection_of_one_member_keeps_all_that_members_parts(job, member):
+    shape = shapely.from_wkt(f"GEOMETRYCOLLECTION ({member})")
+    for (found,) in (buffer.buffer([shape], 3, job=job), buffer.buffer([shape], 3)):
+        assert len(found.geoms) == 2 and found.contains(shapely.MultiPoint([(0, 0), (0, 20)]))
+
+
 def test_python_takes_empty_rings_and_parts(job):
     holed, with_empty_part = shapely.from_wkt(
         ["POLYGON ((3 3, 40 3, 40 40, 3 3), EMPTY)", "MULTIPOLYGON (EMPTY, ((3 3, 4 3, 4 4, 3 3)))"]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pytest
 import shapely
 from osgeo import gdal, gdal_array, osr
 from qgis.core import (
@@ -26,6 +27,11 @@ TYPES = {
     str: QMetaType.Type.QString,
     QDate: QMetaType.Type.QDate,
 }
+
+
+def require_driver(name):
+    if not gdal.GetDriverByName(name):
+        pytest.skip(f"this GDAL has no {name} driver")
 
 
 def crs_of(text):

@@ -54,8 +54,22 @@ def _buffer_in_groups(
     return overlays.unions(valid, np.zeros(len(valid), np.int64), 1)[0]
 
 
+def _unwrapped(geometries: Array) -> Array:
+    """Replace each collection of one member by that member.
+
+    GEOS 3.15 takes such a collection for one part, and keeps only its buffer's largest polygon.
+    """
+    is_collection = shapely.get_type_id(geometries) == shapely.GeometryType.GEOMETRYCOLLECTION
+    rows = np.flatnonzero(is_collection & (shapely.get_num_geometries(geometries) == 1))
+    if len(rows):
+        geometries = geometries.copy()
+        geometries[rows] = _unwrapped(shapely.get_geometry(geometries[rows], 0))
+    return geometries
+
+
 def _buffer_whole(geometries: Array, distances: Array, options: Options) -> Array:
     """Hand each geometry to GEOS whole, in calls that are short enough to cancel between."""
+    geometries = _unwrapped(geometries)
     segments = options.geos_segments(distances, shapely.get_dimensions(geometries) > 0)
     results = np.full(len(geometries), None)
     for count in np.unique(segments).tolist():
