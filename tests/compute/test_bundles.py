@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from gpu_geoproc.compute import Job, proximity
 from gpu_geoproc.compute._edge_search import bundles, cpu
+from gpu_geoproc.compute._edge_search.queries import first_of_each_pair
 from gpu_geoproc.compute.geodesy import GEODESIC
 from gpu_geoproc.compute.grid import Grid
 from gpu_geoproc.compute.zones import zones
@@ -110,6 +111,11 @@ def test_the_zones_of_a_bundle(job):
 
 
 @pytest.mark.numpy
+def test_pairs_stay_apart_with_the_32_bit_integers_of_windows():
+    queries, targets = np.array([[0, 1, 1, 2], [5, 5, 5, 5]], np.int32)
+    assert first_of_each_pair(queries, targets).tolist() == [0, 1, 3]
+
+
 def test_a_place_is_measured_to_few_tracks_of_thousands(allow):
     allow(cpu, "_PairDistances", 100 * 2000, lambda _, asked, *__: len(asked), in_all=True)
     assert len(proximity.nearest(places(2000), tracks(3000), job=Job("numpy")).targets) == 2000

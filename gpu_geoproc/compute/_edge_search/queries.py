@@ -107,7 +107,8 @@ class ShortestLinks:
 
 def first_of_each_pair(queries: Array, targets: Array) -> Array:
     """Return the index of each pair's first occurrence, in the order of the queries."""
-    return np.unique(queries << 32 | targets, return_index=True)[1]
+    # NumPy 1 counts in 32 bits on Windows, where the shift would leave only the targets.
+    return np.unique(queries.astype(np.int64) << 32 | targets, return_index=True)[1]
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,9 @@ def are_nested(outer: Array, inner: Array, segments: Array, farthest: Array) -> 
 
 def with_holes(circles: Wkb, holes: Wkb) -> Wkb:
     """Return each circle with the other as its hole. Both come from `wkb.from_rings`."""
-    pairs, kinds = np.unique(circles.sizes << 32 | holes.sizes, return_inverse=True)
+    pairs, kinds = np.unique(
+        circles.sizes.astype(np.int64) << 32 | holes.sizes, return_inverse=True
+    )
     groups = []
     for kind in range(len(pairs)):
         rows = np.flatnonzero(kinds == kind)
