@@ -116,6 +116,7 @@ def test_pairs_stay_apart_with_the_32_bit_integers_of_windows():
     assert first_of_each_pair(queries, targets).tolist() == [0, 1, 3]
 
 
+@pytest.mark.numpy
 def test_a_place_is_measured_to_few_tracks_of_thousands(allow):
     allow(cpu, "_PairDistances", 100 * 2000, lambda _, asked, *__: len(asked), in_all=True)
     assert len(proximity.nearest(places(2000), tracks(3000), job=Job("numpy")).targets) == 2000
