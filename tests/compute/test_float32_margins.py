@@ -129,6 +129,14 @@ def test_a_planar_summary_of_all_pairs(job, scene):
     np.testing.assert_allclose(found, np.transpose(expected), 1e-9, 1e-10)
 
 
+def test_points_on_the_centres_of_cells_are_at_the_distance_zero(job):
+    """A card would fuse the products that give a centre, and round it otherwise."""
+    grid, numbers = Grid(40, 40, (0, 0.1, 0, 4, 0, -0.1)), np.arange(40)
+    points = np.column_stack(grid.centres(numbers, numbers))
+    found = proximity.distance_raster(points, grid, limit=0, job=job)
+    assert found.nearest.diagonal().tolist() == numbers.tolist()
+
+
 def test_an_input_beyond_the_range_of_float32(job):
     targets = np.random.default_rng(0).uniform(0, 1e-3, (50, 2))
     found = distance.neighbours([[1e40, 0]], targets, distance.Options(PLANAR, 2), job=job)

@@ -96,6 +96,14 @@ def test_a_weight_of_nought_reaches_and_a_missing_one_does_not(job):
     np.testing.assert_array_equal(heat, [[0, np.nan, np.nan, np.nan, -2]])
 
 
+def test_a_weight_of_zero_reaches_its_cells_under_a_negative_decay(job):
+    grid, options = Grid.covering((0, 0, 10, 10), 1), heatmap.Options("triangular", -1)
+    zero, one = (
+        heatmap.on_grid([[2, 2], [7, 7]], grid, 3, [w, 1], options, job=job) for w in (0, 1)
+    )
+    np.testing.assert_array_equal(np.isnan(zero), np.isnan(one))
+
+
 def test_more_points_than_one_launch_takes(job):
     points = np.random.default_rng(0).normal(3, 1, (270_000, 2))
     check(points, Grid.covering((0, 2, 18, 4), 2), 2.5, 1, Options(), job)

@@ -11,8 +11,9 @@ struct CellTile {
 
     DEVICE double2 centre(double row, double column) const {
         const double across = left + column + 0.5, down = top + row + 0.5;
-        return {x0 + across * x_by_column + down * x_by_row,
-                y0 + down * y_by_row + across * y_by_column};
+        // Rounded as NumPy rounds, so that a point on a cell's centre is at the distance 0.
+        return {x0 + __dmul_rn(across, x_by_column) + __dmul_rn(down, x_by_row),
+                y0 + __dmul_rn(down, y_by_row) + __dmul_rn(across, y_by_column)};
     }
 
     // Stores a cell's nearest target, unless the area that holds the cell comes before that.

@@ -5,6 +5,8 @@
 
 #define RIM 1e-6
 #define UNREACHED (-0.0)
+// Adding this keeps a product such as 0 times -1 from passing for UNREACHED.
+#define NOT_UNREACHED 0.0
 
 enum { QUARTIC, TRIANGULAR, UNIFORM, TRIWEIGHT, EPANECHNIKOV };
 

@@ -71,7 +71,8 @@ struct CellBlock {
     template <int SHAPE, bool MAY_ADD_ZERO = false>
     DEVICE static void add(Doubles& total, Doubles rest, double height, double decay) {
         const Doubles value = kernel_at(SHAPE, decay, MAY_ADD_ZERO ? at_least_zero(rest) : rest);
-        const Doubles sum = fused(value, splat(height), total);
+        Doubles sum = fused(value, splat(height), total);
+        if (SHAPE == TRIANGULAR) sum += NOT_UNREACHED;  // Only this kernel can be negative.
         total = MAY_ADD_ZERO ? sum : rest >= 0.0 ? sum : total;
     }
 

@@ -10,7 +10,7 @@ DEVICE double add_planar_run(const Discs& discs, i64 start, const Place& cell, d
         const double2 size = discs.sizes[start + k];
         const double dx = cell.x - point.x, dy = cell.y - point.y;
         const double rest = 1 - (dx * dx + dy * dy) * size.y;
-        const double value = size.x * kernel_at(SHAPE, discs.decay, rest);
+        const double value = size.x * kernel_at(SHAPE, discs.decay, rest) + NOT_UNREACHED;
         sum += rest >= 0 ? value : UNREACHED;
     }
     return sum;
@@ -21,7 +21,8 @@ DEVICE double add_disc(const Discs& discs, i64 item, const Place& cell, double s
     double rest =
         1 - squared_distance(discs.metric, discs.arcs, cell, discs.tree.places[item]) * size.y;
     if (discs.metric.kind == GEODESIC && fabs(rest) < RIM) rest = discs.exact_rest(cell, item);
-    return rest >= 0 ? sum + size.x * kernel_at(discs.shape, discs.decay, rest) : sum;
+    return rest >= 0 ? sum + (size.x * kernel_at(discs.shape, discs.decay, rest) + NOT_UNREACHED)
+                     : sum;
 }
 
 DEVICE double add_near(const Discs& discs, i64 start, unsigned near, const Place& cell,

@@ -153,11 +153,12 @@ KERNEL accumulate_float32(i64 first, i64, Metric metric, Weighting weighting,
     const double scale = (is_planar ? 1 : metric.surface.a) / weighting.length;
     const float root = (float)(weighting.smoothing / weighting.length), smoothing = root * root;
     const float exponent = (float)(-weighting.power / 2);
+    // No product is fused, so that a target on a sample is split into the very same floats.
     const auto across = [&](const Place& place) {
-        return split((place.x - origin.x) * scale, (place.y - origin.y) * scale);
+        return split(__dmul_rn(place.x - origin.x, scale), __dmul_rn(place.y - origin.y, scale));
     };
     const auto up = [&](const Place& place) -> float2 {
-        const float4 parts = split((place.z - origin.z) * scale, 0);
+        const float4 parts = split(__dmul_rn(place.z - origin.z, scale), 0);
         return {parts.x, parts.y};
     };
 
