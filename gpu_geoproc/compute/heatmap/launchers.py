@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any, cast
+
 import numpy as np
 
 from ...runtime.kernels import device
@@ -37,7 +39,7 @@ def _upload(discs: Discs, options: Options, may_be_rough: bool) -> device.Struct
     order = slice(1) if is_alike else device.download(tree.fields["order"])
     sizes = np.empty((len(discs.points), 2))
     sizes[:] = np.column_stack([discs.heights[order], 1 / discs.radii[order] ** 2])
-    scale = tree.fields["frame"].fields["scale"]
+    scale = cast(Any, tree.fields["frame"]).fields["scale"]
     rough_sizes = None
     if may_be_rough and _suits_float32(discs, options, scale):
         unit = 1 / scale if metric.is_planar else metric.surface.a
