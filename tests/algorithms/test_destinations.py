@@ -26,6 +26,7 @@ from tests.support.qgis_helpers import (
     layer_of,
     points,
     read_raster,
+    require_driver,
     rows,
     saved,
     shapes,
@@ -319,8 +320,7 @@ def test_a_count_is_stored_without_loss_or_refused(cpu, tmp_path, ending):
             cpu("viewshed", **given, OUTPUT=tmp_path / "a.jpg")
         assert all(file.name.startswith("dem.tif") for file in tmp_path.iterdir())
         return
-    if not gdal.GetDriverByName({"jp2": "JP2OpenJPEG", "nc": "netCDF"}.get(ending, "GTiff")):
-        pytest.skip("this GDAL lacks the format")
+    require_driver({"jp2": "JP2OpenJPEG", "nc": "netCDF"}.get(ending, "GTiff"))
     for _ in range(2):
         found = cpu.raster("viewshed", **given, OUTPUT=tmp_path / f"a.{ending}")
         np.testing.assert_array_equal(found.values, expected)

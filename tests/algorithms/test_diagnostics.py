@@ -80,7 +80,13 @@ def test_a_cluster_is_reported(cpu, cluster, tmp_path, monkeypatch):
         (NvidiaDriver((13, 0), []), NEW, {}, "finds no card"),
         (driver(capability=(5, 2)), NEW, {}, "older than compute capability 6.0"),
         (driver((11, 8)), NEW, {}, "Update the NVIDIA driver"),
-        (driver(), NEW, {}, '--break-system-packages "cupy-cuda12x==14.2.*" "cuda-toolkit[cudart,'),
+        (
+            driver(),
+            NEW,
+            {},
+            '--break-system-packages "cupy-cuda12x==14.2.*" '
+            '"cuda-toolkit[cudart,nvrtc]==12.9.*" "numpy==2.2.4"',
+        ),
         (driver(), OLD, {}, '"cupy-cuda12x==13.6.*" "numpy==1.26.4"'),
         (driver(), OLD, {"cupy-cuda12x": "14.1.0"}, "Remove cupy-cuda12x"),
         (driver((12, 6)), NEW, {"cupy-cuda13x": "14.1.0"}, "Remove cupy-cuda13x"),

@@ -17,6 +17,7 @@ from tests.support.qgis_helpers import (
     layer_of,
     points,
     read_raster,
+    require_driver,
     rows,
     saved,
     shapes,
@@ -173,8 +174,7 @@ def test_a_long_diffusion_hints_at_the_capacity(cpu, aquifer, monkeypatch):
 
 @pytest.mark.parametrize(("ending", "driver"), [("asc", "AAIGrid"), ("nc", "netCDF")])
 def test_a_format_of_one_band_refuses_snapshots(cpu, aquifer, tmp_path, ending, driver):
-    if not gdal.GetDriverByName(driver):
-        pytest.skip("this GDAL lacks the format")
+    require_driver(driver)
     with pytest.raises(
         QgsProcessingException, match=r"only one band.*has 3\. Name the output .tif"
     ):

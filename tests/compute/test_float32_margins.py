@@ -92,8 +92,7 @@ def test_a_distance_raster_of_lines_a_hair_apart(job, count, away, limit):
         for each in (job, Job("numpy"))
     )
     np.testing.assert_allclose(found.distances, expected.distances, 1e-12, 1.1e-6)
-    # Three targets within two ties of each other have no one right order.
-    assert np.mean(found.nearest != expected.nearest) < 0.002
+    np.testing.assert_array_equal(found.nearest, expected.nearest)
 
 
 @pytest.mark.parametrize("cell", [1, 90, 5000])

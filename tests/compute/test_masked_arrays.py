@@ -29,11 +29,10 @@ def test_idw_leaves_samples_out(job, samples, options):
     assert_array_equal(*(idw.on_grid(*given, grid, options, job=job) for given in (samples, whole)))
     left_out = idw.at_points(*samples, None, options, job=job)
     assert_array_equal(np.isnan(left_out), GONE)
-    # These are float32 sums over different targets, which each BLAS rounds in its own way.
-    assert_allclose(left_out[~GONE], idw.at_points(*whole, None, options, job=job), 1e-6)
+    assert_allclose(left_out[~GONE], idw.at_points(*whole, None, options, job=job))
     assert_array_equal(np.isnan(idw.at_points(*whole, masked(POINTS), options, job=job)), GONE)
     _, best, estimates = idw.cross_validate(*samples, [2], [options.neighbours], job=job)
-    assert_allclose(estimates, left_out, 1e-6)
+    assert_allclose(estimates, left_out)
     assert best.count == (~GONE).sum()
 
 

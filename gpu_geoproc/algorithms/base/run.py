@@ -21,6 +21,7 @@ from qgis.core import (
 )
 
 from ... import compute, layers
+from ...layers.crs.units import GEODESIC, PLANAR
 from ...runtime.errors import InputError
 from ...runtime.progress import Monitor
 from ...runtime.settings import BACKENDS, Settings
@@ -39,7 +40,6 @@ if TYPE_CHECKING:
     from ...layers.vector.source import VectorInput
     from .outputs import RasterOutput
 
-_PLANAR, _GEODESIC = 1, 2  # These are values of METHOD.
 # The layers whose extents decide whether the Automatic method is planar or geodesic.
 _MEASURED = ("INPUT", "INPUT_2", "INPUT_RASTER", "TARGET", "REFERENCE", "MASK")
 
@@ -120,7 +120,7 @@ class Run(ParameterValues):
         method = self.choice("METHOD")
         if not self.is_set("USE_ELLIPSOID"):
             return method
-        meant = _GEODESIC if self.flag("USE_ELLIPSOID") else _PLANAR
+        meant = GEODESIC if self.flag("USE_ELLIPSOID") else PLANAR
         if method and method != meant:
             raise InputError("USE_ELLIPSOID and METHOD ask for different methods. Give only one.")
         return meant

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,6 @@ from ...runtime.kernels import device
 from .._arrays import Array, morton_order
 from .._point_search.compiled import QUERIES_IN_ITEM, build_kd_tree, packet_cost, search_struct
 from .._work import upload_optional
-from ..geodesy import Metric
 from .cpu import UnstackingSolver, summarised
 from .pairs import InputRows, Pairs, PointTargets
 
@@ -70,15 +68,5 @@ class CountSolver(_TreeSolver):
     def _solve(self, rows: InputRows) -> Array:
         counts = np.empty(len(rows.points), np.int64)
         limit = self._targets.neighbourhood.limit
-        surely = _separation_within(self._targets.metric, limit) ** 2
-        self._launch("count_within", rows, limit=limit, surely=surely, counts=counts)
+        self._launch("count_within", rows, limit=limit, counts=counts)
         return counts
-
-
-def _separation_within(metric: Metric, distance: float) -> float:
-    """Return a separation in the space of `Metric.embed` whose pairs are within `distance`."""
-    if not metric.is_planar:
-        # The ellipsoid lies inside the sphere of its equator, and flattening shortens any path.
-        angle = min(max(distance - metric.tie, 0) / metric.surface.a, math.pi)
-        distance = 2 * math.sin(angle / 2)
-    return min(distance * (1 - 1e-12), 1e150)

@@ -69,8 +69,10 @@ KERNEL list_nearest(i64 first, i64 last, KdTree tree, Neighbourhood search, Orde
 // A target whose squared separation is under `surely` is within the limit without being measured,
 // and so are all of a box that is. That holds for an input's own target too, which is taken off at
 // the end.
-KERNEL count_within(i64 first, i64 last, KdTree tree, double limit, double surely,
-                    OrderedInputs inputs, i64* counts) {
+KERNEL count_within(i64 first, i64 last, KdTree tree, double limit, OrderedInputs inputs,
+                    i64* counts) {
+    // The cap keeps the square finite where there is no limit.
+    const double reach = fmin(sure_reach(tree.metric, limit), 1e150), surely = reach * reach;
     inputs.in_packets(first, tree.metric, [&](Packet& packet, const i64* rows) {
         const Doubles bounds = splat(tree.squared_reach(limit)), own = packet.own;
         packet.own = splat(-1.0);

@@ -214,7 +214,7 @@ struct ChunkSums {
         const Real e2 = (Real)(metric.surface.f * (2 - metric.surface.f));
         const Real to_radii = (Real)(1 / scale), origin_z = (Real)origin.z;
         const V smoothed = splat((Real)(smoothing * smoothing));
-        const auto squared_to = [&](const Sample& sample) __attribute__((always_inline)) {
+        const auto squared_to = [&](const Sample& sample) INLINED {
             V squared = AXES == 2 ? smoothed : V{}, gap;
             for (int axis = 0; axis < AXES; ++axis) {
                 gap = load(highs[axis]) - sample.high[axis];
@@ -229,7 +229,7 @@ struct ChunkSums {
             return fused(arcs, splat((Real)(scale * scale)), smoothed);
         };
         with_weights<Real>(weighting.power, [&](auto weigh) {
-            const auto weight_of = [&](int k) __attribute__((always_inline)) {
+            const auto weight_of = [&](int k) INLINED {
                 const V weight = weigh(squared_to(samples[k]));
                 return leaves_out ? (own == numbers[k] ? V{} : weight) : weight;
             };

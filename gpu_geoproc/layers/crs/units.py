@@ -13,8 +13,8 @@ LENGTHS = (
 )
 """The name and the metres of each choice of UNITS after Automatic."""
 _SYMBOLS = {"metres": "m", "kilometres": "km", "feet": "ft", "miles": "mi", "nautical miles": "NM"}
-# These are the values of METHOD's first two choices. UNITS starts with Automatic too.
-AUTOMATIC, PLANAR = 0, 1
+# These are the values of METHOD's first three choices. UNITS starts with Automatic too.
+AUTOMATIC, PLANAR, GEODESIC = 0, 1, 2
 
 
 def length(crs: QgsCoordinateReferenceSystem, method: int, units: int) -> tuple[str, float] | None:
