@@ -95,6 +95,26 @@ def test_a_distance_raster_of_lines_a_hair_apart(job, count, away, limit):
     np.testing.assert_array_equal(found.nearest, expected.nearest)
 
 
+@pytest.mark.parametrize("length", [1, 1e5, 1e9, 1e20, 1e45])
+def test_a_wide_distance_raster_of_lines_of_any_length(job, length):
+    """Far from the grid's middle, or from a line's ends, float32 misplaces the line."""
+    random = np.random.default_rng(0)
+    starts = np.column_stack([random.uniform(0, 3e4, 300), random.uniform(-9, 12, 300)])
+    steps = random.normal(0, length, starts.shape)
+    shapes = shapely.linestrings(np.stack([starts, starts + steps], axis=1))
+    grid = Grid.covering((0, 0, 3e4, 3), 1)
+    for targets in (shapes[:40], np.append(shapely.points(starts), shapes[:5]), starts):
+        found, expected = (
+            proximity.distance_raster(targets, grid, job=each) for each in (job, Job("cpu"))
+        )
+        np.testing.assert_allclose(found.distances, expected.distances, 1e-12, 1.1e-6)
+        cells = shapely.points(np.arange(0.5, 3e4, 97), 2.5)[:, None]
+        others = shapely.points(targets) if targets is starts else targets
+        np.testing.assert_allclose(
+            found.distances[0, ::97], shapely.distance(cells, others).min(axis=1), 1e-9, 1e-6
+        )
+
+
 @pytest.mark.parametrize("cell", [1, 90, 5000])
 @pytest.mark.parametrize("elevation", [0, 8000])
 def test_sight_lines_that_graze_the_ground(job, cell, elevation):

@@ -10,6 +10,7 @@ from shapely import LineString, Point, box
 
 from gpu_geoproc.compute import Job, proximity
 from gpu_geoproc.compute._edge_search.matches import InputBatch
+from gpu_geoproc.compute._geometry.polygons import to_wkb
 from gpu_geoproc.compute.geodesy import GEODESIC, GREAT_CIRCLE
 from gpu_geoproc.compute.grid import Grid
 from gpu_geoproc.compute.proximity import Options
@@ -287,3 +288,17 @@ def test_shapes_on_the_far_side_of_the_world(job):
 def test_arguments_of_the_wrong_kind_are_named(compute, message):
     with pytest.raises(InputError, match=message):
         compute()
+
+
+def test_shapely_targets_give_what_their_wkb_gives():
+    ring = shapely.LinearRing([(0, 0), (0, 9), (9, 9)])
+    odd = [None, Point(), shapely.Polygon(), shapely.MultiLineString(), ring, Point(50, 50, 7)]
+    targets = np.insert(mixed_shapes(3, 80), 5, np.array(odd, object))
+    inputs = np.random.default_rng(3).uniform(0, 100, (2000, 2))
+    found, expected = (
+        proximity.nearest(inputs, each, Options(nearest=3), job=Job("cpu"))
+        for each in (targets, to_wkb(targets))
+    )
+    assert {9, 10} <= set(found.targets) and not set(found.targets) & {5, 6, 7, 8}
+    for name in ("targets", "distances", "ends"):
+        np.testing.assert_array_equal(getattr(found, name), getattr(expected, name))

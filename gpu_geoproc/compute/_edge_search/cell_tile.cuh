@@ -48,8 +48,7 @@ DEVICE ShortestLink<double2> open_link(double limit) {
     return {limit, PlanarSurface().reach(limit)};
 }
 
-template <class Edges>
-DEVICE ShortestLink<double2> nearest_edge(const Edges& near, double2 p, double limit) {
+DEVICE ShortestLink<double2> nearest_edge(const TreeEdges& near, double2 p, double limit) {
     ShortestLink<double2> link = open_link(limit);
     near(link.reach, [&](i64, const PlanarSurface::Edge& edge, i64) {
         return PlanarSurface().offer(link, p, edge, false), true;

@@ -1,6 +1,7 @@
 // The nearest edge to every cell of a planar tile, on a GPU. The tree is searched once for a patch
 // of cells. Each cell then rules out most of its patch's edges in float32, and measures the others.
 #include "cell_tile.cuh"
+#include "rough_edges.cuh"
 
 #define PATCH_SIDE 8
 #define PATCH_EDGES 128
@@ -53,8 +54,8 @@ DEVICE PatchEdge seen_from(const CellPatch& patch, const PlanarSurface::Edge& ed
 }
 
 // Lists the edges that may be nearest to a cell of each patch. `edges` has a row for each.
-KERNEL list_patch_edges(i64 first, i64 last, IndexedTargets index, CellTile tile, void* patches,
-                        void* edges) {
+KERNEL list_patch_edges(i64 first, i64 last, IndexedTargets index, RoughTargets rough,
+                        CellTile tile, void* patches, void* edges) {
     const i64 i = first + thread_index(), across = (tile.columns + PATCH_SIDE - 1) / PATCH_SIDE;
     if (i >= last) return;
     const double row = i / across * PATCH_SIDE, column = i % across * PATCH_SIDE,
@@ -63,27 +64,41 @@ KERNEL list_patch_edges(i64 first, i64 last, IndexedTargets index, CellTile tile
     const double radius = 1.0001 * sqrt(max(squared(tile.centre(row, column) - centre),
                                             squared(tile.centre(row, column + side) - centre)));
     const PlanarSurface plane = {};
-    const TreeEdges near = {index, centre};
-    const double nearest = nearest_edge(near, centre, tile.limit + radius).distance;
+    const RoughEdges near(index, rough, centre);
+    const double farthest = FARTHEST_RADII * radius;
+    float most = (float)(min(tile.limit + radius, farthest) * rough.scale), least = most;
+    near(most, [&](i64, i64, RoughDistance distance) {
+        return least = min(least, distance.least), most = min(most, distance.most);
+    });
+    const double nearest = most / rough.scale;
     const double reach = plane.reach(min(nearest + radius, tile.limit) + radius + 2 * tile.tie);
 
     CellPatch patch = {centre, 1 / radius, 0, 0, -1};
-    if (index.shapes.areas.paths)
-        patch.holder = nearest > radius + 2 * tile.tie ? holder_of(index, centre) : EACH_CELL_ASKS;
-    double largest = fabs(centre.x) + fabs(centre.y);
-    if (!(reach < FARTHEST_RADII * radius))
-        patch.count = NOT_LISTED;
-    else if (patch.holder < 0)
-        near(reach, [&](i64 target, const PlanarSurface::Edge& edge, i64 number) {
-            ShortestLink<double2> link = {reach, plane.reach(reach)};
-            plane.offer(link, centre, edge, false);
-            if (!link.is_found) return true;
-            if (patch.count == PATCH_EDGES) return patch.count = NOT_LISTED, false;
-            ((PatchEdge*)edges)[i * PATCH_EDGES + patch.count++] =
-                seen_from(patch, edge, link.to, target, number);
-            largest = max(largest, fabs(edge.a.x) + fabs(edge.a.y));
-            return true;
+    if (index.shapes.areas.paths) {
+        const bool is_clear = least > (radius + 2 * tile.tie) * rough.scale;
+        patch.holder = is_clear ? holder_of(index, centre) : EACH_CELL_ASKS;
+    }
+    PatchEdge* const listed = (PatchEdge*)edges + i * PATCH_EDGES;
+    const float rough_reach = (float)(reach * rough.scale);
+    int found = reach < farthest ? 0 : NOT_LISTED;
+    if (found == 0 && patch.holder < 0)
+        near(rough_reach, [&](i64 target, i64 number, RoughDistance) {
+            if (found == PATCH_EDGES) return found = NOT_LISTED, -1.f;
+            listed[found].target = (int)target, listed[found++].number = (int)number;
+            return rough_reach;
         });
+    // Edges are measured after the walk, where the threads of a warp are in step.
+    double largest = fabs(centre.x) + fabs(centre.y);
+    for (int k = 0; k < found; ++k) {
+        const int target = listed[k].target, number = listed[k].number;
+        const auto edge = EdgeTree<PlanarSurface>(index.shapes.trees, target).edge(number);
+        ShortestLink<double2> link = {reach, plane.reach(reach)};
+        plane.offer(link, centre, edge, false);
+        if (!link.is_found) continue;
+        listed[patch.count++] = seen_from(patch, edge, link.to, target, number);
+        largest = max(largest, fabs(edge.a.x) + fabs(edge.a.y));
+    }
+    if (found == NOT_LISTED) patch.count = NOT_LISTED;
     // The last term covers the float64 rounding of the cells' centres, and of the exact distances.
     patch.margin = 2e-6 + (2e-6 * reach + 2 * tile.tie + 1e-14 * largest) * patch.per_radius;
     ((CellPatch*)patches)[i] = patch;

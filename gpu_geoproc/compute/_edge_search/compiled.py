@@ -7,6 +7,7 @@ import numpy as np
 from ...runtime.kernels import device
 from .._arrays import Array
 from .._work import count_blocks, upload_optional
+from ..grid import Grid
 from . import launchers
 from .queries import NearestCells
 
@@ -47,7 +48,7 @@ class EdgeIndex(launchers.EdgeIndex):
         )
         return found
 
-    def _fill(self, tile: device.Struct, shape: tuple[int, int]) -> None:
+    def _fill(self, tile: device.Struct, grid: Grid, shape: tuple[int, int]) -> None:
         _PROGRAM.launch(
             "nearest_on_grid",
             count_blocks(shape, _BLOCK_CELLS, _BLOCK_CELLS),

@@ -61,6 +61,15 @@ def _index_struct(targets: IndexedTargets, shapes: device.Struct) -> device.Stru
     )
 
 
+def _rounded(pairs: device.Array | None, **arguments: Any) -> device.Array | None:
+    """Return a float32 copy of some edges or boxes. `round_pairs` takes the arguments."""
+    if pairs is None:
+        return None
+    rounded = device.empty(pairs.shape, "f4")
+    _CELLS.launch("round_pairs", pairs.size // 2, pairs=pairs, rounded=rounded, **arguments)
+    return rounded
+
+
 class EdgeIndex:
     """The kernels' form of `queries.EdgeIndex`, which describes the searches."""
 
@@ -70,6 +79,8 @@ class EdgeIndex:
         shape = targets.metric.surface
         self._ellipsoid = device.Struct(a=0 if targets.metric.is_planar else shape.a, f=shape.f)
         shapes = _shapes_struct(targets.shapes)
+        self._trees: Any = shapes.fields["trees"]
+        self._rough_by_grid: dict[tuple[float, ...], device.Struct] = {}
         self._index = _index_struct(targets, shapes)
         self._finest = _index_struct(targets.by_edge, shapes) if targets.by_edge else self._index
 
@@ -122,11 +133,11 @@ class EdgeIndex:
             targets=targets,
             feet=feet,
         )
-        self._fill(tile, window.shape)
+        self._fill(tile, grid, window.shape)
         found = device.download(distances), device.download(targets)
         return NearestCells(*found, None if feet is None else device.download(feet))
 
-    def _fill(self, tile: device.Struct, shape: tuple[int, int]) -> None:
+    def _fill(self, tile: device.Struct, grid: Grid, shape: tuple[int, int]) -> None:
         count = count_blocks(shape, _PATCH_SIDE, _PATCH_SIDE)
         shared: dict[str, Any] = {
             "index": self._finest,
@@ -134,8 +145,25 @@ class EdgeIndex:
             "patches": device.empty((count, _PATCH_WORDS)),
             "edges": device.empty((count, _PATCH_EDGES, _EDGE_WORDS)),
         }
-        _CELLS.launch("list_patch_edges", count, cost=5 * _POINT_COST, **shared)
+        _CELLS.launch(
+            "list_patch_edges", count, cost=5 * _POINT_COST, rough=self._rough(grid), **shared
+        )
         _CELLS.launch("nearest_to_cells", threads_for(shape), cost=_POINT_COST, **shared)
+
+    def _rough(self, grid: Grid) -> device.Struct:
+        """Return the `RoughTargets` for a grid, which the first of its tiles makes."""
+        if grid.transform not in self._rough_by_grid:
+            west, south, east, north = grid.bounds
+            cell = np.abs(grid.transform)[[1, 2, 4, 5]].max()
+            frame = {"x": (west + east) / 2, "y": (south + north) / 2, "scale": 1 / cell}
+            trees = self._trees.fields
+            self._rough_by_grid[grid.transform] = device.Struct(
+                **frame,
+                boxes=_rounded(self._finest.fields["boxes"], are_boxes=True, **frame),
+                edge_boxes=_rounded(trees["boxes"], are_boxes=True, **frame),
+                edges=_rounded(trees["edges"], are_boxes=False, **frame),
+            )
+        return self._rough_by_grid[grid.transform]
 
     @cached_property
     def _node_totals(self) -> device.Struct:

@@ -15,6 +15,7 @@ from ..wkb import Wkb
 from .trees import hilbert_keys
 
 OPEN, SHELL, HOLE = range(3)
+_LAST_SINGLE_KIND = 3  # This is a polygon, among Shapely's kinds of geometry.
 
 
 @dataclass(frozen=True)
@@ -37,11 +38,29 @@ class Paths:
     @classmethod
     def of(cls, geometries: Wkb) -> Paths:
         """Read WKB, and turn shells anticlockwise and holes clockwise."""
-        points, sizes, rows, roles = _parsed(geometries)
+        return cls._arranged(*_parsed(geometries), len(geometries))
+
+    @classmethod
+    def of_shapes(cls, shapes: Array, coordinates: Array) -> Paths:
+        """Do what `of` does for tidy Shapely geometries, given their `get_coordinates`."""
+        import shapely
+
+        sizes = shapely.get_num_coordinates(shapes).astype(np.int64)
+        kinds = shapely.get_type_id(shapes)
+        is_other = (kinds > _LAST_SINGLE_KIND) | (shapely.get_num_interior_rings(shapes) > 0)
+        rows, others = np.flatnonzero(~is_other & (sizes > 0)), np.flatnonzero(is_other)
+        roles = np.where(kinds[rows] == _LAST_SINGLE_KIND, SHELL, OPEN)
+        if not len(others):
+            return cls._arranged(coordinates, sizes[rows], rows, roles, len(shapes))
+        plain = coordinates[~is_other.repeat(sizes)], sizes[rows], rows, roles
+        return cls._arranged(*_with_others(plain, shapes[others], others), len(shapes))
+
+    @classmethod
+    def _arranged(cls, points: Array, sizes: Array, rows: Array, roles: Array, count: int) -> Paths:
         if (sizes < 2).any():
             points = points.repeat(1 + (sizes == 1).repeat(sizes), axis=0)
             rows, roles, sizes = rows[sizes > 0], roles[sizes > 0], sizes[sizes > 0].clip(2)
-        return cls(points, sizes, rows, roles, len(geometries)).in_order()._oriented()
+        return cls(points, sizes, rows, roles, count).in_order()._oriented()
 
     @cached_property
     def offsets(self) -> Array:
@@ -107,20 +126,21 @@ def _parsed(geometries: Wkb) -> Sequence[Array]:
     is_other[rows] = False
     if not is_other.any():
         return plain
+    from .._geometry.tidy import readable
+
     others = np.flatnonzero(is_other)
-    points, sizes, rows, roles = _by_shapely(geometries[others])
-    return join_columns([plain, (points, sizes, others[rows], roles)])
+    return _with_others(plain, readable(geometries[others]), others)
 
 
-def _by_shapely(geometries: Wkb) -> tuple[Array, Array, Array, Array]:
+def _with_others(plain: Sequence[Array], shapes: Array, others: Array) -> Sequence[Array]:
+    """Add to the `plain` columns the paths of some Shapely geometries, whose rows are `others`."""
     import shapely
 
     from .._geometry.polygons import simple_paths
-    from .._geometry.tidy import readable
 
     with np.errstate(invalid="ignore"):
-        paths, rows, polygon = simple_paths(readable(geometries))
+        paths, rows, polygon = simple_paths(shapes)
     ring_roles = np.where(is_run_start(polygon), SHELL, HOLE)
     roles = np.append(np.full(len(paths) - len(polygon), OPEN), ring_roles)
     sizes = shapely.get_num_coordinates(paths).astype(np.int64)
-    return shapely.get_coordinates(paths), sizes, rows, roles
+    return join_columns([plain, (shapely.get_coordinates(paths), sizes, others[rows], roles)])

@@ -17,8 +17,9 @@ from .._geometry.single_paths import single_paths
 from .._point_search import kernel_cost
 from ..geodesy import Frame, Metric
 from . import compiled, cpu, launchers
+from .paths import Paths
 from .placement import Placement
-from .shapes import IndexedTargets
+from .shapes import IndexedShapes, IndexedTargets
 
 _COMPILED_GAIN = 12
 
@@ -82,13 +83,33 @@ def as_geometries(given: ArrayLike | wkb.Wkb, what: str) -> wkb.Wkb:
         points = as_coordinates(array, what)
         is_present = ~masked_rows(len(points), points)
         return wkb.from_points(as_points(as_floats(points, 0), what)[is_present]).spread(is_present)
+    from .._geometry.polygons import to_wkb
+
+    return to_wkb(_shapes_and_coordinates(array, what)[0])
+
+
+def as_indexed(given: ArrayLike, what: str, metric: Metric, placement: Placement) -> IndexedShapes:
+    """Index what `as_geometries` takes. Shapely's lines and polygons skip the slow way by WKB."""
+    if isinstance(given, wkb.Wkb | ArrowGeometries):
+        return IndexedShapes.of(as_geometries(given, what), metric, placement)
+    if not holds_geometries(array := as_plain_array(given, what)):
+        return IndexedShapes.of(as_geometries(array, what), metric, placement)
     import shapely
 
     from .._geometry.polygons import to_wkb
 
+    shapes, coordinates = _shapes_and_coordinates(array, what)
+    if (shapely.get_dimensions(shapes) > 0).any():
+        return IndexedShapes.of_paths(Paths.of_shapes(shapes, coordinates), metric, placement)
+    return IndexedShapes.of(to_wkb(shapes), metric, placement)
+
+
+def _shapes_and_coordinates(array: Array, what: str) -> tuple[Array, Array]:
+    """Check and tidy Shapely geometries, and return them with all their coordinates."""
+    import shapely
+
     shapes = as_shapes(array, what)
-    as_points(shapely.get_coordinates(shapes), what)
-    return to_wkb(shapes)
+    return shapes, as_points(shapely.get_coordinates(shapes), what)
 
 
 def placement_for(metric: Metric, frame: Frame | None = None) -> Placement:

@@ -105,14 +105,14 @@ class Extent {
 
 // Calls visit(leaf) for each leaf whose squared gap(span) is within `reach`, nearer ones first.
 // The visitor may lower the reach, and gives false to stop.
-template <class Gap, class Visit>
-DEVICE void descend(LeafSpan span, Gap gap, const double& reach, Visit visit) {
+template <class Gap, class Real, class Visit>
+DEVICE void descend(LeafSpan span, Gap gap, const Real& reach, Visit visit) {
     LeafSpan waiting[MOST_DEPTH];
-    double gaps[MOST_DEPTH], apart = 0;
+    Real gaps[MOST_DEPTH], apart = 0;
     for (int depth = 0;;) {
         if (apart <= reach * reach) {
             if (!span.is_leaf()) {
-                const double left = gap(span.left()), right = gap(span.right());
+                const Real left = gap(span.left()), right = gap(span.right());
                 waiting[depth] = right < left ? span.left() : span.right();
                 gaps[depth] = max(left, right);
                 depth += gaps[depth] <= reach * reach;

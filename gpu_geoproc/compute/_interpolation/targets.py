@@ -122,7 +122,7 @@ def warn_if_grid_misses_points(surface: Array, grid: Grid, points: ArrayLike, jo
         )
         return
     places, is_placed = as_places(points, "points")
-    low, high = np.reshape(bounds_of(places[is_placed]), (2, 2))
+    low, high = np.reshape(bounds_of(places if is_placed.all() else places[is_placed]), (2, 2))
     start, stop = np.reshape(grid.bounds, (2, 2))
     gap = np.max([start - high, low - stop])
     size = np.max([high - low, stop - start])

@@ -1,4 +1,4 @@
-// Circles, one thread for each vertex. Coordinates are float64 because the output is.
+// The rings of circles. Coordinates are float64 because the output is.
 #include "../geodesy/geodesic.cuh"
 
 struct Circles {
@@ -9,6 +9,7 @@ struct Circles {
     double2* rings;
 };
 
+// One thread takes one vertex.
 KERNEL planar_circles(i64 first, i64 last, Circles circles) {
     const i64 i = first + thread_index(), circle = i / circles.vertices;
     if (i >= last) return;
@@ -20,13 +21,20 @@ KERNEL planar_circles(i64 first, i64 last, Circles circles) {
                         centre.y + __dmul_rn(radius, azimuth.c)};
 }
 
+// One thread takes a vertex of the eastern half, from north to south, and its mirror in the west.
+// A ring starts and ends in the east, and runs clockwise.
 KERNEL geodesic_circles(i64 first, i64 last, Circles circles, Ellipsoid ellipsoid) {
-    const i64 i = first + thread_index(), circle = i / circles.vertices;
+    const i64 quarter = circles.vertices / 4, lap = 4 * quarter;
+    const i64 i = first + thread_index(), circle = i / (2 * quarter + 1);
     if (i >= last) return;
+    const i64 from_north = i % (2 * quarter + 1);
+    const i64 eastern = (3 * quarter + from_north) % lap, western = 3 * quarter - from_north;
     const double2 centre = circles.centres[circle];
     double east, latitude;
-    geodesic_direct(ellipsoid, reduced_latitude(ellipsoid, centre.y),
-                    circles.directions[i % circles.vertices], circles.radii[circle], east,
-                    latitude);
-    circles.rings[i] = {centre.x + east, latitude};
+    geodesic_direct(ellipsoid, reduced_latitude(ellipsoid, centre.y), circles.directions[eastern],
+                    circles.radii[circle], east, latitude);
+    double2* const ring = circles.rings + circle * circles.vertices;
+    ring[western] = {centre.x - east, latitude};
+    ring[eastern] = {centre.x + east, latitude};
+    if (eastern == 0) ring[lap] = ring[0];
 }

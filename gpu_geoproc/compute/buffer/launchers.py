@@ -16,7 +16,7 @@ _PROGRAM = device.Program(__file__)
 
 
 class Circles:
-    """Draws the rings of planar or geodesic circles, with a thread for each vertex."""
+    """Draws the rings of planar or geodesic circles."""
 
     def __init__(self, ring: CircleStyle) -> None:
         self._ellipsoid = ring.ellipsoid
@@ -35,8 +35,9 @@ class Circles:
             _PROGRAM.launch("planar_circles", rings.size // 2, circles=circles, cost=10)
         else:
             ellipsoid = ellipsoid_struct(self._ellipsoid)
+            eastern = len(rings) * (len(self._directions) // 2 + 1)
             _PROGRAM.launch(
-                "geodesic_circles", rings.size // 2, circles=circles, ellipsoid=ellipsoid, cost=800
+                "geodesic_circles", eastern, circles=circles, ellipsoid=ellipsoid, cost=800
             )
         return device.download(rings)
 

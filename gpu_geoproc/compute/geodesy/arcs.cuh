@@ -35,9 +35,10 @@ struct Arcs {
 };
 
 DEVICE double squared_distance(Metric metric, Arcs arcs, const Place& p, const Place& q) {
-    const double squared_chord = squared_separation(p, q), a = metric.surface.a,
+    const double dx = p.x - q.x, dy = p.y - q.y;
+    if (metric.kind == PLANAR) return __dmul_rn(dx, dx) + __dmul_rn(dy, dy);
+    const double squared_chord = squared_length(dx, dy, p.z - q.z), a = metric.surface.a,
                  f = metric.surface.f;
-    if (metric.kind == PLANAR) return squared_chord;
     if (squared_chord <= arcs.short_below)
         return a * a * squared_short_arc(squared_chord, p.z - q.z, (p.z + q.z) / 2, f * (2 - f));
     const double haversine = fmin(squared_chord / 4, 1.0);

@@ -1,7 +1,7 @@
 // The direct and inverse geodesic problems, by the method of C. F. F. Karney, "Algorithms for
 // geodesics", J. Geodesy 87 (2013), and with its names: beta is the reduced latitude, alpha an
 // azimuth, sigma and omega the arc and the longitude on the auxiliary sphere, lambda the longitude.
-// The series stop at the fifth power of the flattening. All of this needs float64.
+// The series stop at the fifth power of the flattening.
 #include "../../runtime/kernels/common.cuh"
 
 struct Ellipsoid {
@@ -121,6 +121,33 @@ DEVICE void geodesic_direct(Ellipsoid e, Angle beta1, Angle alpha1, double metre
     latitude = atan2(cos_alpha0 * sigma2.s, (1 - e.f) * cos_beta2) * (180 / PI);
 }
 
+// Estimates omega12 - lambda12 of the geodesic between two points, by two steps of Vincenty's
+// (1975) iteration and Aitken's extrapolation. The lag is at most f pi, so float32 gives omega12 to
+// about 1e-9, and then one step in float64 is usually enough. Nearly antipodal points get a poor
+// guess.
+DEVICE float rough_lag(Ellipsoid e, Angle beta1, Angle beta2, Angle half_lambda) {
+    const float f = (float)e.f, s1 = (float)beta1.s, c1 = (float)beta1.c, c2 = (float)beta2.c;
+    const float sines = s1 * (float)beta2.s, rise = (float)minus(beta2, beta1).s;
+    const float s = (float)half_lambda.s, c = (float)half_lambda.c;
+    // On a short line, omega12 is lambda12 over the root of 1 - e^2 cos^2(beta).
+    const float x = f * (2 - f) * c1 * c2;
+    if (s + fabsf(rise) < 0.005f) return s * x * (1 + x * (0.75f + 0.625f * x));
+    const auto next = [&](float lag) INLINED {
+        const float shrink = 1 - lag * lag / 8;
+        const float half_s = s * shrink + c * lag / 2, half_c = c * shrink - s * lag / 2;
+        const float versine = 2 * half_s * half_s;
+        const float east = 2 * c2 * half_s * half_c, north = rise + s1 * c2 * versine;
+        const float sin_sigma = sqrt(east * east + north * north + 1e-30f);
+        const float cos_sigma = sines + c1 * c2 * (1 - versine);
+        const float sin_alpha0 = c1 * east / sin_sigma, cos2 = 1 - sin_alpha0 * sin_alpha0;
+        const float factor = f / 16 * (4 + f * (4 - 3 * cos2));  // This is his C over cos2.
+        return (1 - factor * cos2) * f * sin_alpha0 *
+               (atan2f(sin_sigma, cos_sigma) + factor * sin_sigma * (cos2 * cos_sigma - 2 * sines));
+    };
+    const float lag = next(0), rest = 2 * lag - next(lag);
+    return rest > lag / 2 ? lag * (lag / rest) : lag;
+}
+
 // Solves the inverse problem: the metres between two points whose longitudes differ by `east`
 // degrees. With AZIMUTH, the search goes on until the azimuth at the first point has converged too.
 template <bool AZIMUTH>
@@ -150,9 +177,9 @@ __device__ double geodesic_inverse(Ellipsoid e, Angle beta1, Angle beta2, double
 
     Angle alpha1 = lambda;
     if (!meridian) {  // Start from the great circle on the auxiliary sphere.
-        const double mean_cos = (beta1.c + beta2.c) / 2;
-        const double stretch = east < 150 ? rsqrt(1 - e.f * (2 - e.f) * mean_cos * mean_cos) : 1.0;
-        const Angle half = from_degrees(east * stretch / 2);
+        Angle half = from_degrees(east / 2);
+        const double turn = 0.5f * rough_lag(e, beta1, beta2, half);
+        half = plus(half, {turn * (1 - turn * turn * (1. / 6)), 1 - 0.5 * turn * turn});
         alpha1 = unit(2 * beta2.c * half.s * half.c,
                       minus(beta2, beta1).s + 2 * beta1.s * beta2.c * half.s * half.s);
         if (!(alpha1.s > 0)) alpha1 = {1, 0};

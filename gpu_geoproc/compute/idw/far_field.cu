@@ -30,41 +30,52 @@ KERNEL separate(i64 first, i64 last, const Place* __restrict__ places,
     if (!far && lane() == 0) list_offsets[item] = far_count;
 }
 
-// Sets the barycentric terms of the nodes in `basis` at a coordinate, and returns their sum.
-DEVICE double lagrange(const double* basis, int order, double coordinate, double centre,
-                       double half, double (&terms)[MOST_NODES]) {
-    const double position = fmin(fmax((coordinate - centre) / fmax(half, 1e-300), -1.0), 1.0);
-    double total = 0;
-    for (int node = 0; node < order; ++node) {
-        const double gap = position - basis[node];
-        total += terms[node] = basis[order + node] / (gap == 0 ? 1e-100 : gap);
-    }
+// Sets terms that are proportional to the nodes' Lagrange polynomials at a position in -1..1, and
+// returns their sum. Each is its node's weight times the gaps to all the other nodes, which is the
+// barycentric formula without its divisions.
+DEVICE double lagrange(const double* basis, int order, double position,
+                       double (&terms)[MOST_NODES]) {
+    position = fmin(fmax(position, -1.0), 1.0);
+    double before = 1, after = 1, total = 0;
+    for (int node = 0; node < order; before *= position - basis[node++])
+        terms[node] = basis[order + node] * before;
+    for (int node = order - 1; node >= 0; after *= position - basis[node--])
+        total += terms[node] *= after;
     return total;
 }
 
-// Evaluates each parent's polynomials at its child's targets.
+// Evaluates each parent's polynomials at its child's targets. One thread takes a column of them,
+// which share their x, and so reduces the polynomials to one variable once.
 KERNEL inherit(i64 first, i64 last, TileTargets targets, Lattice on_map,
                const i64* __restrict__ parents, const double* __restrict__ boxes,
                const double2* __restrict__ parent_sums, const double* __restrict__ basis, i64 order,
                SumPlanes above, SumPlanes planes, double2* __restrict__ sums) {
-    const i64 i = first + thread_index(), tile = i / targets.size();
+    const i64 i = first + thread_index(), tile = i / targets.width;
     if (i >= last) return;
-    const double2 target = targets.at(on_map, tile, i % targets.size());
+    const int top = i % targets.width;
     const double* box = boxes + 4 * parents[tile];
+    const double x = (targets.at(on_map, tile, top).x - box[0]) / fmax(box[2], 1e-300);
+    const double per_y = 1 / fmax(box[3], 1e-300);
     double across[MOST_NODES], down[MOST_NODES];
-    const double across_scale = 1 / lagrange(basis, order, target.x, box[0], box[2], across);
-    const double down_scale = 1 / lagrange(basis, order, target.y, box[1], box[3], down);
-    for (int column = 0; column < order; ++column) across[column] *= across_scale;
+    const double across_total = lagrange(basis, order, x, across);
     for (i64 plane = 0; plane < planes.count; ++plane) {
         const double2* known = parent_sums + plane * above.stride + parents[tile] * order * order;
-        double2 total = {0, 0};
+        double2 lines[MOST_NODES];
         for (int row = 0; row < order; ++row) {
             double2 line = {0, 0};
             for (int column = 0; column < order; ++column, ++known)
                 line.x += across[column] * known->x, line.y += across[column] * known->y;
-            total.x += down[row] * down_scale * line.x, total.y += down[row] * down_scale * line.y;
+            lines[row] = line;
         }
-        sums[plane * planes.stride + i] = total;
+        for (int t = top; t < targets.size(); t += targets.width) {
+            const double y = (targets.at(on_map, tile, t).y - box[1]) * per_y;
+            const double scale = 1 / (across_total * lagrange(basis, order, y, down));
+            double2 total = {0, 0};
+            for (int row = 0; row < order; ++row)
+                total.x += down[row] * lines[row].x, total.y += down[row] * lines[row].y;
+            sums[plane * planes.stride + tile * targets.size() + t] = {total.x * scale,
+                                                                       total.y * scale};
+        }
     }
 }
 

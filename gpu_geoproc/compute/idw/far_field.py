@@ -204,13 +204,12 @@ def _band_on_sphere(nodes: Array, centres: Array, separation: float, flattening:
     that the map bends too much for a polynomial has no far samples at all.
     """
     order = nodes.shape[1]
-    radius = np.linalg.norm(nodes - centres[:, None, None], axis=-1).max(axis=(1, 2))
+    away = nodes - centres[:, None, None]
+    radius = np.sqrt(np.einsum("tijk,tijk->tij", away, away).max(axis=(1, 2)))
     # The Chebyshev coefficients of the map over the tile: c_m = 2 / order sum_i T_m(x_i) f(x_i).
     # Those from degree 2 measure how it bends, and the last ones what a polynomial leaves out.
     basis = np.cos(np.arange(order)[:, None] * np.arccos(chebyshev_nodes(order))) * 2 / order
-    spectrum = np.abs(basis @ (nodes - centres[:, None, None]).transpose(0, 3, 1, 2) @ basis.T).max(
-        axis=1
-    )
+    spectrum = np.abs(basis @ away.transpose(3, 0, 1, 2) @ basis.T).max(axis=0)
     degree = np.maximum.outer(np.arange(order), np.arange(order))
     is_plain = spectrum[:, degree >= 2].sum(axis=1) <= 0.15 * radius + 1e-13
     is_plain &= spectrum[:, degree == order - 1].max(axis=1) <= 1e-7 * radius + 1e-14

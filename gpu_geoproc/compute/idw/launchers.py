@@ -181,9 +181,9 @@ class FarFieldSolver:
         return device.download(out)
 
     def _inherit(self, sums: device.Array, **arguments: Any) -> None:
-        _FAR_FIELD.launch(
-            "inherit", sums[0].size // 2, sums=sums, cost=2000 * len(sums), **arguments
-        )
+        shape = arguments["targets"].fields
+        columns, cost = sums.shape[1] * shape["width"], len(sums) * (2000 + 300 * shape["height"])
+        _FAR_FIELD.launch("inherit", columns, sums=sums, cost=cost, **arguments)
 
     def _separate(
         self, level: TileLevel, inherited: SampleLists

@@ -24,8 +24,10 @@ KERNEL assign(i64 first, i64 last, KMeansState state, const double* __restrict__
             const double away = point[axis] - centres[cluster * dimensions + axis];
             squared += __dmul_rn(away, away);
         }
-        second = fmin(second, fmax(best, squared));
-        if (squared < best) best = squared, label = cluster;
+        if (squared < best)
+            second = best, best = squared, label = cluster;
+        else if (squared < second)
+            second = squared;
     }
     state.safe_until[i] = drift + sqrt(second) - sqrt(best);
 

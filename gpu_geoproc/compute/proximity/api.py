@@ -16,8 +16,8 @@ from .._arguments.skipped import usable
 from .._arrays import Array, allocate_result, as_floats, join_records
 from .._edge_search.matches import InputBatch, Matches, ProximitySearch, Summary
 from .._edge_search.placement import Placement
-from .._edge_search.plan import as_geometries, placement_for
-from .._edge_search.shapes import IndexedShapes, IndexedTargets
+from .._edge_search.plan import as_geometries, as_indexed, placement_for
+from .._edge_search.shapes import IndexedTargets
 from .._point_search import Neighbourhood, own_targets
 from ..geodesy import PLANAR, Frame, Metric
 from ..geodesy.crs import Crs, CrsLike
@@ -303,7 +303,7 @@ def iter_distance_tiles(
     system.check_distances(metric, job.monitor, limit=limit)
     metric, frame = system.metric_and_frame(metric, frame)
     placement = placement_for(metric, frame)
-    shapes = IndexedShapes.of(as_geometries(geometries, "geometries"), metric, placement)
+    shapes = as_indexed(geometries, "geometries", metric, placement)
     usable("target", job.monitor, place=shapes.sizes > 0)
     raster = DistanceGrid(grid, frame or Frame(), Neighbourhood.of(0, limit, 0).limit, directions)
     return iter_tiles(IndexedTargets.of(shapes, metric), raster, job)
@@ -333,7 +333,7 @@ def _inputs_and_search(
     given = as_geometries(inputs, "inputs")
     xyz, is_other = given.points()
     usable("input", job.monitor, place=is_other | ~np.isnan(xyz[:, 0]))
-    shapes = IndexedShapes.of(as_geometries(targets, "targets"), metric, placement)
+    shapes = as_indexed(targets, "targets", metric, placement)
     usable("target", job.monitor, place=shapes.sizes > 0)
     if table is not None and len(table) != len(shapes.sizes):
         raise InputError(f"The values must have a row for each of {len(shapes.sizes)} targets.")

@@ -86,6 +86,7 @@ DEVICE float powf(float x, float y) { return __builtin_powf(x, y); }
 DEVICE double sin(double x) { return __builtin_sin(x); }
 DEVICE double asin(double x) { return __builtin_asin(x); }
 DEVICE double atan2(double y, double x) { return __builtin_atan2(y, x); }
+DEVICE float atan2f(float y, float x) { return __builtin_atan2f(y, x); }
 
 DEVICE void sincos(double x, double* sine, double* cosine) {
     *sine = __builtin_sin(x), *cosine = __builtin_cos(x);

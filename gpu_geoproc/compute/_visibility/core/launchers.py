@@ -112,6 +112,16 @@ def _crests(
     return crests
 
 
+def _are_limited(viewpoints: Array) -> bool:
+    """Return whether any has a least distance, a sector or vertical limits.
+
+    Testing those for each cell would be a fifth of the kernel's float64.
+    """
+    is_all_round = (viewpoints["min_distance"] == 0) & (viewpoints["azimuth_span"] >= 360)
+    is_all_round &= (viewpoints["angle_min"] <= -90) & (viewpoints["angle_max"] >= 90)
+    return not is_all_round.all()
+
+
 class DevicePatch:
     """A patch on the device, with a cache of the tables that are derived from it."""
 
@@ -228,6 +238,7 @@ class ViewshedSolver:
                 viewpoints=viewpoints,
                 first_viewpoint=batch.start,
                 last_viewpoint=batch.stop,
+                is_limited=_are_limited(piece.viewpoints[batch]),
                 window=window_struct(part),
                 tally=tally,
                 cost=depth * steps + batch.stop - batch.start,

@@ -7,18 +7,20 @@ struct View {
 };
 
 // Tests one cell from one viewpoint. The march stops once more than `give_up` metres above ground
-// would be needed. Without `limits_angles`, only terrain hides the cell.
+// would be needed. Without `limits_angles`, only terrain hides the cell. `is_limited` says whether
+// the viewpoint may have a least distance, a sector or vertical limits.
 DEVICE View view_of(const Patch& patch, const MaxPyramid& pyramid, const Crests& crests,
                     const Ground& ground, const Viewpoint& viewpoint, i64 viewpoint_in_batch,
                     int row, int column, int output, double give_up, double farthest,
-                    bool limits_angles) {
+                    bool is_limited, bool limits_angles) {
     View view = {};
     if (!viewpoint.range.holds(row, column)) return view;
     view.squared = ground.squared_distance(viewpoint, row, column);
-    if (view.squared > farthest || is_too_far(viewpoint, view.squared) ||
-        is_too_near(viewpoint, view.squared))
+    if (is_too_far(viewpoint, view.squared)) return view;
+    if (output == NEAREST && view.squared > farthest) return view;
+    if (is_limited &&
+        (is_too_near(viewpoint, view.squared) || !is_in_sector(ground, viewpoint, row, column)))
         return view;
-    if (!is_in_sector(ground, viewpoint, row, column)) return view;
     const bool is_own = row == (int)viewpoint.row && column == (int)viewpoint.column;
     // The horizon asks only whether terrain hides the next cell, masked or not.
     if (limits_angles ? !patch.has_target(row, column, viewpoint.target_height)
@@ -29,7 +31,7 @@ DEVICE View view_of(const Patch& patch, const MaxPyramid& pyramid, const Crests&
     const double foot = patch.ground_at(row, column) - viewpoint.elevation -
                         viewpoint.curvature * view.squared,
                  head = foot + viewpoint.target_height;
-    if (limits_angles && (output == ANGLE || has_angle_limits(viewpoint))) {
+    if (limits_angles && (output == ANGLE || (is_limited && has_angle_limits(viewpoint)))) {
         view.angle = vertical_angle(head, view.squared);
         view.visible = is_own || is_within_angles(viewpoint, view.angle);
     }
@@ -49,7 +51,7 @@ DEVICE View view_of(const Patch& patch, const MaxPyramid& pyramid, const Crests&
 KERNEL ROOM_FOR(6) march_viewsheds(i64 first, i64 last, Patch patch, MaxPyramid pyramid,
                                    Crests crests, Ground ground,
                                    const Viewpoint* __restrict__ viewpoints, i64 first_viewpoint,
-                                   i64 last_viewpoint, Window window, Tally tally) {
+                                   i64 last_viewpoint, i64 is_limited, Window window, Tally tally) {
     const i64 i = first + thread_index();
     int row, column;
     if (i >= last || !window.place(i, row, column)) return;
@@ -65,7 +67,7 @@ KERNEL ROOM_FOR(6) march_viewsheds(i64 first, i64 last, Patch patch, MaxPyramid 
         for (int round = 0, r = row, c = column; round < 2; ++round) {
             const View view = view_of(
                 patch, pyramid, crests, ground, viewpoint, number - first_viewpoint, r, c, output,
-                isnan(value) ? INF : value, tally.areas ? INF : nearest, round == 0);
+                isnan(value) ? INF : value, tally.areas ? INF : nearest, is_limited, round == 0);
             if (round == 1) value = fmaxf(value, view.covered && !view.visible);
             if (round == 1 || !view.covered) break;
             if (view.visible && tally.areas)
