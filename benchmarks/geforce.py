@@ -10,13 +10,16 @@ import sys
 import tempfile
 import timeit
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from unittest import mock
 
 from gpu_geoproc.compute import Job
+from gpu_geoproc.runtime.kernels.checks import Rates
 
-from . import records
+from . import records, report
 from .geforce_jobs import JOBS
+from .records import THREADS, CardRecord
 
 # An RTX 4060 Laptop has 24 multiprocessors at 2.2 GHz. Each starts four instructions of a warp in
 # a cycle, but one in float64 only every 16 cycles.
@@ -25,27 +28,15 @@ FLOAT64_PER_SECOND = 24 * 2.2e9 / 16
 BYTES_PER_SECOND = 256e9
 INSTRUCTIONS, FLOAT64 = "smsp__inst_executed.sum", "smsp__inst_executed_pipe_fp64.sum"
 BYTES, NANOSECONDS = "dram__bytes.sum", "gpu__time_duration.sum"
-THREADS = 8
-COLUMNS = (
-    "Job",
-    "This card",
-    "Its kernels",
-    "GeForce's kernels",
-    "Without float64",
-    "GeForce",
-    f"{THREADS} threads",
-    "GeForce's speed-up",
-    "Thread instructions",
-    "Float64 share",
-)
+RATES = Rates(32 * INSTRUCTIONS_PER_SECOND, 32 * FLOAT64_PER_SECOND)
 
 
 @dataclass
 class KernelTimes:
     """The sums over a job's launches, in seconds and in instructions of a warp."""
 
-    measured: float = 0
-    on_geforce: float = 0
+    kernels: float = 0
+    geforce_kernels: float = 0
     without_float64: float = 0
     instructions: float = 0
     float64: float = 0
@@ -61,32 +52,22 @@ def kernel_times(log):
     times = KernelTimes()
     for counts in launches.values():
         rest = max(counts[INSTRUCTIONS] / INSTRUCTIONS_PER_SECOND, counts[BYTES] / BYTES_PER_SECOND)
-        times.measured += counts[NANOSECONDS] / 1e9
-        times.on_geforce += max(rest, counts[FLOAT64] / FLOAT64_PER_SECOND)
+        times.kernels += counts[NANOSECONDS] / 1e9
+        times.geforce_kernels += max(rest, counts[FLOAT64] / FLOAT64_PER_SECOND)
         times.without_float64 += rest
         times.instructions += counts[INSTRUCTIONS]
         times.float64 += counts[FLOAT64]
     return times
 
 
-def row_of(name, on_card, on_cpu, kernels):
-    """Return a job's cells. The host's share of the time is taken to be the same with a GeForce."""
-    on_geforce = on_card + max(kernels.on_geforce - kernels.measured, 0)
-    seconds = (
-        on_card,
-        kernels.measured,
-        kernels.on_geforce,
-        kernels.without_float64,
-        on_geforce,
-        on_cpu,
-    )
-    return (
-        name,
-        *(f"{each:.3f}" for each in seconds),
-        f"{on_cpu / on_geforce:.1f}x",
-        f"{32 * kernels.instructions:.2g}",
-        f"{kernels.float64 / kernels.instructions:.1%}",
-    )
+def estimated_seconds(call):
+    """Return what Automatic expects a job's kernels to take on the GeForce."""
+    with mock.patch.object(
+        Job, "choose_backend", autospec=True, side_effect=Job.choose_backend
+    ) as spy:
+        call(job=Job("gpu"))
+    costs = [each.kwargs.get("cost") for each in spy.call_args_list]
+    return sum(cost.on_card(RATES) for cost in costs if cost)
 
 
 def counted(name):
@@ -126,13 +107,25 @@ def main():
 
     from gpu_geoproc.runtime.gpu.probe import probe_gpu
 
-    print(f"{probe_gpu().description}; {records.processor()}; commit {records.commit()}\n")
-    for cells in (COLUMNS, ["---"] * len(COLUMNS)):
-        print("|", " | ".join(cells), "|")
+    machine = f"{probe_gpu().description}; {records.processor()}"
+    rows = []
     for name in arguments.jobs or JOBS:
+        print(name, end="; ", flush=True)
         call = JOBS[name]()
-        on_card, on_cpu = best_seconds(call, "gpu"), best_seconds(call, "cpu", threads=THREADS)
-        print("|", " | ".join(row_of(name, on_card, on_cpu, counted(name))), "|", flush=True)
+        rows.append(
+            CardRecord(
+                name,
+                records.commit(),
+                machine,
+                on_card=best_seconds(call, "gpu"),
+                on_cpu=best_seconds(call, "cpu", threads=THREADS),
+                estimate=estimated_seconds(call),
+                **asdict(counted(name)),
+            )
+        )
+        records.store_card(rows[-1])
+    print("\n\n" + report.geforce_table(rows))
+    report.write()
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ import shapely
 
 from gpu_geoproc.compute import (
     buffer,
+    diffusion,
     distance,
     heatmap,
     idw,
@@ -17,7 +18,9 @@ from gpu_geoproc.compute import (
     kriging,
     proximity,
     radio,
+    traffic,
     viewshed,
+    zones,
 )
 from gpu_geoproc.compute.geodesy import WGS84
 from gpu_geoproc.compute.grid import Grid
@@ -25,6 +28,7 @@ from gpu_geoproc.compute.grid import Grid
 from .real_data import HELSINKI, SRTM
 
 SQUARE = Grid.covering((0, 0, 30_000, 30_000), 15)
+MODEL = kriging.Variogram("spherical", 0.1, 1, 2000)
 _ENVELOPE_BYTES = 0, 32, 48, 48, 64
 
 
@@ -61,6 +65,13 @@ def sites(count):
     return np.random.default_rng(2).integers(500, 3100, (2, count))
 
 
+def blocks(side):
+    """Return the streets round a square of blocks, which are 500 m long."""
+    corners = np.indices((side + 1, side)).reshape(2, -1).T
+    ends = np.stack([corners, corners + np.array([0, 1])], axis=1)
+    return shapely.linestrings(500.0 * np.vstack([ends, ends[..., ::-1]]))
+
+
 JOBS = {
     "buffer roads": lambda: partial(buffer.buffer, roads(), 10),
     "geodesic circles": lambda: partial(
@@ -95,13 +106,7 @@ JOBS = {
     "IDW of the 12 nearest": lambda: partial(
         idw.on_grid, scattered(200_000), values(200_000), SQUARE, idw.Options(neighbours=12)
     ),
-    "kriging": lambda: partial(
-        kriging.on_grid,
-        scattered(100_000),
-        values(100_000),
-        SQUARE,
-        kriging.Variogram("spherical", 0.1, 1, 2000),
-    ),
+    "kriging": lambda: partial(kriging.on_grid, scattered(100_000), values(100_000), SQUARE, MODEL),
     "heat map": lambda: partial(heatmap.on_grid, scattered(10**6), SQUARE, 750),
     "one viewshed": lambda: partial(
         viewshed.viewshed, mountains(), viewshed.Observers(1800, 1800, 30)
@@ -125,4 +130,38 @@ JOBS = {
         radio.RadioOptions(max_distance=90_000),
     ),
     "k-means": lambda: partial(kmeans.cluster, scattered(300_000), 20),
+    "zones": lambda: partial(zones.zones, roads()[: len(roads()) // 49], 50),
+    "totals in a radius": lambda: partial(
+        proximity.totals, scattered(100_000), scattered(10**6, seed=1), 500, values(10**6)
+    ),
+    "IDW at points": lambda: partial(
+        idw.at_points, scattered(100_000), values(100_000), scattered(500_000, seed=1)
+    ),
+    "kriging at points": lambda: partial(
+        kriging.at_points, scattered(100_000), values(100_000), scattered(500_000, seed=1), MODEL
+    ),
+    "sight lines": lambda: partial(
+        viewshed.links,
+        mountains(),
+        viewshed.Observers(*sites(300), 10),
+        viewshed.Targets(*sites(300)[::-1]),
+    ),
+    "skylines": lambda: partial(
+        viewshed.skyline, mountains(), viewshed.Observers(*sites(300), max_distance=45_000)
+    ),
+    "siting": lambda: partial(
+        viewshed.siting,
+        mountains(),
+        viewshed.Observers(*sites(1000), 10, max_distance=20_000),
+        viewshed.SitingOptions(count=50),
+    ),
+    "diffusion": lambda: partial(
+        diffusion.diffuse,
+        values(2048**2).reshape(2048, 2048),
+        diffusion.Medium(1),
+        diffusion.DiffusionOptions(100),
+    ),
+    "traffic": lambda: partial(
+        traffic.simulate, traffic.Roads(blocks(60), lanes=4), 0.2, traffic.TrafficOptions(300)
+    ),
 }

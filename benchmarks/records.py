@@ -5,11 +5,13 @@ import os
 import platform
 import re
 import subprocess
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 RESULTS = ROOT / "benchmarks/results"
+GEFORCE = RESULTS / "worked-out/geforce.json"
+THREADS = 8  # A GeForce is compared with this many CPU threads.
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,32 @@ class Record:
     @property
     def speed_up(self):
         return self.peer_seconds and self.peer_seconds / self.seconds
+
+
+@dataclass(frozen=True)
+class CardRecord:
+    """One job of geforce.py. All are seconds, but for the counts of a warp's instructions."""
+
+    job: str
+    commit: str
+    machine: str
+    on_card: float
+    on_cpu: float
+    estimate: float
+    kernels: float
+    geforce_kernels: float
+    without_float64: float
+    instructions: float
+    float64: float
+
+    @property
+    def on_geforce(self):
+        """The host's share of the time is taken to be the same with a GeForce."""
+        return self.on_card + max(self.geforce_kernels - self.kernels, 0)
+
+    @property
+    def speed_up(self):
+        return self.on_cpu / self.on_geforce
 
 
 def table_name(backend, card):
@@ -74,9 +102,24 @@ def store(name, records, folder=RESULTS):
         by_case.setdefault(record.case, []).append(record)
     for case in dict.fromkeys(record.case for record in records):
         by_case[case] = [record for record in records if record.case == case]
+    _write(folder / f"{name}.json", (record for rows in by_case.values() for record in rows))
+
+
+def load_card():
+    """Return the GeForce's records by their job."""
+    rows = json.loads(GEFORCE.read_text(encoding="utf-8"))
+    return {row["job"]: CardRecord(**row) for row in rows}
+
+
+def store_card(record):
+    rounded = {k: float(f"{v:.4g}") for k, v in asdict(record).items() if isinstance(v, float)}
+    _write(GEFORCE, (load_card() | {record.job: replace(record, **rounded)}).values(), keeps=True)
+
+
+def _write(path, records, keeps=False):
+    """Write a line for each record. Empty fields are left out, unless it `keeps` them."""
     lines = [
-        json.dumps({k: v for k, v in asdict(record).items() if v}, ensure_ascii=False)
-        for rows in by_case.values()
-        for record in rows
+        json.dumps({k: v for k, v in asdict(record).items() if v or keeps}, ensure_ascii=False)
+        for record in records
     ]
-    (folder / f"{name}.json").write_text("[\n" + ",\n".join(lines) + "\n]\n", encoding="utf-8")
+    path.write_text("[\n" + ",\n".join(lines) + "\n]\n", encoding="utf-8")

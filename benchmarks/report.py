@@ -6,6 +6,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import starmap
 
 from . import records
 from .targets import TARGETS, verdict
@@ -13,6 +14,7 @@ from .targets import TARGETS, verdict
 CPU, GPU = "2-cores-cpu", "nvidia-h100-80gb-hbm3-gpu"
 # The H100's machine has eight times the cores, which alone could explain a gain up to that.
 _SOME_GAIN, _GAIN_OF_CORES = 2, 8
+_LEAST_GAIN = 1.25  # Less is within the noise of the machine.
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,30 @@ HEADLINES = (
     Line("From a temporary layer of 30 fields to a GeoPackage", "E5", "QGIS", 5),
     Line("Buffer 2,500 roads with `qgis_process`, for the first time", "S6", "QGIS"),
 )
+# The jobs of geforce.py that stand for each tool.
+ON_GEFORCE = {
+    ("buffer", "multiringbuffer"): ("buffer roads", "geodesic circles"),
+    ("zones",): ("zones",),
+    ("joinbynearest",): ("nearest road",),
+    ("nearbysummary",): ("totals in a radius",),
+    ("distanceraster",): ("distance raster",),
+    ("distancematrix",): ("planar summary", "geodesic summary", "geodesic nearest"),
+    ("idw",): ("IDW of all samples", "IDW of all samples, in degrees", "IDW of the 12 nearest"),
+    ("idwpoints", "idwcrossvalidation"): ("IDW at points",),
+    ("kriging",): ("kriging",),
+    ("krigingpoints",): ("kriging at points",),
+    ("heatmap",): ("heat map",),
+    ("viewshed",): ("one viewshed", "500 viewsheds"),
+    ("intervisibility",): ("sight lines",),
+    ("visibilityindex",): ("visibility index",),
+    ("ztv",): ("ZTV",),
+    ("skyline",): ("skylines",),
+    ("siting",): ("siting",),
+    ("radiocoverage",): ("radio",),
+    ("kmeans",): ("k-means",),
+    ("diffusion",): ("diffusion",),
+    ("traffic",): ("traffic",),
+}
 
 
 def table(header, rows):
@@ -112,6 +138,42 @@ def full_table(name, rows):
     return f"## {name}\n\n{listed}\n{table(header, map(cells, in_order))}"
 
 
+def geforce_table(rows):
+    """Return a section with what geforce.py has counted and worked out."""
+
+    def cells(row):
+        seconds = (
+            *(row.on_card, row.kernels, row.geforce_kernels, row.without_float64),
+            *(row.estimate, row.on_geforce, row.on_cpu),
+        )
+        counts = f"{32 * row.instructions:.2g}", f"{row.float64 / row.instructions:.1%}"
+        return [
+            row.job,
+            *(f"{s:.3f}" for s in seconds),
+            f"{row.speed_up:.1f}x",
+            *counts,
+            row.commit,
+        ]
+
+    header = ["Job", "Measured card", "Its kernels", "GeForce's kernels", "Without float64"]
+    header += ["Automatic's estimate", "GeForce", f"{records.THREADS} threads", "GeForce's gain"]
+    header += ["Thread instructions", "Float64 share", "Commit"]
+    machines = "; ".join(dict.fromkeys(row.machine for row in rows))
+    return (
+        f"## Worked out for an RTX 4060 Laptop\n\n{machines}\n\n{table(header, map(cells, rows))}"
+    )
+
+
+def _geforce_gains(tools, by_job):
+    def gain(job):
+        speed_up = by_job[job].speed_up
+        return f"{figure(speed_up, 2)}x" if speed_up >= _LEAST_GAIN else "none"
+
+    jobs = [job for job in ON_GEFORCE[tools] if job in by_job]
+    gains = (gain(job) + (f" ({job})" if len(jobs) > 1 else "") for job in jobs)
+    return [", ".join(f"`{tool}`" for tool in tools), "; ".join(gains)]
+
+
 def _speed_up(record):
     if not record.speed_up:
         return ""
@@ -136,7 +198,8 @@ def _cells(line, tables):
 
 def pages(tables):
     """Return the text that each page should have, by its path."""
-    sections = (full_table(name, rows) for name, rows in tables.items())
+    by_job = records.load_card()
+    sections = [*starmap(full_table, tables.items()), geforce_table(by_job.values())]
     opening = "# Results\n\n`make bench` writes this page. [README.md](README.md) has the method.\n"
     found = {records.ROOT / "benchmarks/RESULTS.md": "\n".join([opening, *sections])}
     header = ["Job", "Seconds", "Compared with", "Speed-up"]
@@ -147,6 +210,7 @@ def pages(tables):
     summaries = {
         "README.md": table(header, (_cells(line, tables) for line in HEADLINES)),
         "docs/performance.md": table(["Tool", *header, "A GPU helps"], by_tool),
+        "docs/gpu.md": table(["Tool", "Speed-up"], (_geforce_gains(t, by_job) for t in ON_GEFORCE)),
     }
     for name, summary in summaries.items():
         # The table to replace is the one with a column of speed-ups.

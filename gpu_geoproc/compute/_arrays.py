@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike, NDArray
 from ..runtime.errors import InputError
 
 Array = NDArray[Any]
+Bounds = tuple[float, float, float, float]
 _Record = TypeVar("_Record")
 
 _BLOCK_BYTES = (1, 8, 32, 128, 1024, 1 << 62)
@@ -284,7 +285,7 @@ def weighted_slices(weights: Array, limit: float) -> Iterator[slice]:
         start = stop
 
 
-def bounds_of(points: Array) -> tuple[float, float, float, float]:
+def bounds_of(points: Array) -> Bounds:
     """Return xmin, ymin, xmax and ymax of (n, 2) points."""
     if points.nbytes > 4 * _CACHED_BYTES:  # Each part is then read from memory once.
         parts = slices(len(points), _CACHED_BYTES / points[0].nbytes)
@@ -294,9 +295,9 @@ def bounds_of(points: Array) -> tuple[float, float, float, float]:
     return float(x.min()), float(y.min()), float(x.max()), float(y.max())
 
 
-def morton_scale(points: Array) -> tuple[float, float, float]:
-    """Return the x and y origin and the factor that bring the points into 31 bits an axis."""
-    xmin, ymin, xmax, ymax = bounds_of(points)
+def morton_scale(bounds: Bounds) -> tuple[float, float, float]:
+    """Return the x and y origin and the factor that bring the bounds into 31 bits an axis."""
+    xmin, ymin, xmax, ymax = bounds
     return xmin, ymin, (2**31 - 1) / (max(xmax - xmin, ymax - ymin) or 1.0)
 
 
@@ -304,7 +305,7 @@ def morton_order(points: Array) -> Array:
     """Return the order of the points along a Morton (Z) curve, which keeps near ones together."""
     if len(points) == 0:
         return np.arange(0)
-    xmin, ymin, scale = morton_scale(points)
+    xmin, ymin, scale = morton_scale(bounds_of(points))
     codes = np.zeros(len(points), np.uint64)
     table = _spread_bits()
     for axis, origin in enumerate((xmin, ymin)):

@@ -1,8 +1,10 @@
 """The tables of speeds are those that the stored measurements give."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
+from itertools import chain
 
 from benchmarks import geforce, records, report, targets
+from benchmarks.geforce_jobs import JOBS
 
 ROW = records.Record("B1", "points", 2.0, "abc1234", "a laptop", peer="QGIS", peer_seconds=6.0)
 
@@ -17,6 +19,8 @@ def test_every_tool_that_computes_has_a_row(provider):
 
     names = {tool.NAME for tool in TOOLS}
     assert report.TOOLS.keys() == names - {"diagnostics", "install"}
+    assert set(chain(*report.ON_GEFORCE)) == report.TOOLS.keys()
+    assert set(chain(*report.ON_GEFORCE.values())) == records.load_card().keys() == JOBS.keys()
 
 
 def test_a_case_that_is_run_again_replaces_only_its_own_rows(tmp_path):
@@ -43,5 +47,9 @@ def test_each_launch_on_a_geforce_takes_the_time_of_its_scarcest_resource():
     lines = ["==PROF== Connected", '"ID","Kernel Name","Metric Name","Metric Value"']
     for number, counts in enumerate(launches):
         lines += [f'"{number}","k","{m}","{c:,.0f}"' for m, c in zip(metrics, counts, strict=True)]
-    row = geforce.row_of("a job", 0.085, 0.6, geforce.kernel_times("\n".join(lines)))
-    assert row[1:8] == ("0.085", "0.005", "0.120", "0.030", "0.200", "0.600", "3.0x")
+    times = asdict(geforce.kernel_times("\n".join(lines)))
+    row = records.CardRecord("a job", "abc1234", "a card", 0.085, 0.6, 0.1, **times)
+    assert (
+        "| 0.085 | 0.005 | 0.120 | 0.030 | 0.100 | 0.200 | 0.600 | 3.0x |"
+        in report.geforce_table([row])
+    )

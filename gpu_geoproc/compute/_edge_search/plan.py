@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ...runtime.costs import KernelCost
 from ...runtime.job import Job
 from ...runtime.work import Work
 from .. import wkb
@@ -14,7 +15,6 @@ from .._arguments.geoarrow import ArrowGeometries
 from .._arguments.inputs import as_coordinates, as_plain_array, as_shapes, holds_geometries
 from .._arrays import Array, as_floats, as_points, masked_rows
 from .._geometry.single_paths import single_paths
-from .._point_search import kernel_cost
 from ..geodesy import Frame, Metric
 from . import compiled, cpu, launchers
 from .paths import Paths
@@ -36,19 +36,23 @@ def choose_backend(
     writing_seconds: float = 0,
     most_threads: int | None = None,
     compiled_share: float = 1,
+    float64_share: float | None = None,
 ) -> None:
     """Choose the job's back end for work that equals so many searches from a point.
 
-    With compiled kernels on a CPU, it equals only the `compiled_share` of them.
+    With compiled kernels on a CPU, it equals only the `compiled_share` of them. `float64_share` is
+    for a GPU's kernel that needs less of it than a search from a point does.
     """
     seconds = searches * search_seconds(metric)
+    instructions, share = (7e4, 0.2) if metric.is_planar else (4e5, 0.45)
+    compiled_seconds = seconds * compiled_share / _COMPILED_GAIN
     job.choose_backend(
         seconds,
         writing_seconds=writing_seconds,
         most_threads=most_threads,
         calls="short",
         may_travel=True,
-        cost=kernel_cost(metric, searches, 0, seconds * compiled_share / _COMPILED_GAIN),
+        cost=KernelCost(compiled_seconds, instructions * searches, float64_share or share),
     )
 
 

@@ -61,6 +61,8 @@ def kernel_cost(
 
     `compiled` is their seconds on a CPU with compiled kernels, or None if it would use NumPy.
     """
-    each_search, each_pair = (6e4, 100) if metric.is_planar else (4e5, 2300)
-    share = 0.2 if metric.is_planar else 0.45
-    return KernelCost(compiled, each_search * searches + each_pair * pairs, share)
+    each_pair, in_float64 = (100, 1) if metric.is_planar else (1450, 580)
+    if searches:
+        each_pair += 5000  # Each neighbour lengthens the search.
+    instructions = max(7e4 * searches + each_pair * pairs, 1)
+    return KernelCost(compiled, instructions, (400 * searches + in_float64 * pairs) / instructions)

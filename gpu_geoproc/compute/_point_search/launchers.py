@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 
 from ...runtime.kernels import device
-from .._arrays import Array, bounds_of, morton_scale
+from .._arrays import Array, Bounds, bounds_of, morton_scale
 from ..geodesy import Metric
 from ..geodesy.launchers import metric_struct, pair_cost
 from . import Neighbourhood
@@ -18,17 +18,17 @@ _LEAF_ITEMS = 8  # This must equal LEAF_ITEMS in tree.cuh.
 _LOCAL_HEAP = 32  # This must equal LOCAL_HEAP in tree.cuh.
 
 
-def device_morton_order(points: Array, on_device: device.Array, stride: int = 1) -> device.Array:
-    """Return the order of `points` along a Z curve, as `_arrays.morton_order` does.
+def device_morton_order(points: device.Array, bounds: Bounds, stride: int = 1) -> device.Array:
+    """Return the order of each row's first point along a Z curve, as `_arrays.morton_order` does.
 
-    The kernel reads them as every `stride`-th point of `on_device`.
+    A row has `stride` points.
     """
     codes = device.empty(len(points), "u8")
-    xmin, ymin, scale = morton_scale(points)
+    xmin, ymin, scale = morton_scale(bounds)
     _PROGRAM.launch(
         "morton_codes",
         len(points),
-        points=on_device,
+        points=points,
         stride=stride,
         xmin=xmin,
         ymin=ymin,
@@ -42,7 +42,8 @@ def build_tree(metric: Metric, items: Array) -> device.Struct:
     """Index (n, v, 2) items of v vertices each: points, or the ends of segments."""
     count, vertices = items.shape[:2]
     on_device = device.upload(items)
-    order = device_morton_order(items[:, 0], on_device, vertices)
+    bounds = bounds_of(items[:, 0])
+    order = device_morton_order(on_device, bounds, vertices)
     leaves = 1 << max(0, (-(-count // _LEAF_ITEMS) - 1).bit_length())
     places, boxes = device.empty((count * vertices, 6)), device.empty((2 * leaves, 6))
     is_split = vertices == 1 and device.is_card()
@@ -54,7 +55,7 @@ def build_tree(metric: Metric, items: Array) -> device.Struct:
         leaves=leaves,
         split_places=device.empty((count, 6), "f4") if is_split else None,
         split_boxes=device.empty((2 * leaves, 12), "f4") if is_split else None,
-        frame=rough_frame(metric, items[:, 0]),
+        frame=rough_frame(metric, bounds),
     )
     _PROGRAM.launch(
         "fill_leaves",
@@ -73,11 +74,11 @@ def build_tree(metric: Metric, items: Array) -> device.Struct:
     return tree
 
 
-def rough_frame(metric: Metric, points: Array) -> device.Struct:
-    """Return the frame that brings the points' places within 1 of its origin."""
+def rough_frame(metric: Metric, bounds: Bounds) -> device.Struct:
+    """Return the frame that brings places in these bounds within 1 of its origin."""
     if not metric.is_planar:
         return device.Struct(x=0, y=0, scale=1, is_planar=False)
-    xmin, ymin, xmax, ymax = bounds_of(points)
+    xmin, ymin, xmax, ymax = bounds
     _, exponent = math.frexp(max(xmax - xmin, ymax - ymin, 1e-100))
     return device.Struct(
         x=(xmin + xmax) / 2, y=(ymin + ymax) / 2, scale=2.0**-exponent, is_planar=True

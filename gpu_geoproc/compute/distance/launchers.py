@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ...runtime.kernels import device
-from .._arrays import Array, offsets_of
+from .._arrays import Array, bounds_of, offsets_of
 from .._point_search.launchers import (
     build_tree,
     device_morton_order,
@@ -52,7 +52,7 @@ class AllPairsSolver(MatrixSolver):
 class AllSummarySolver(MatrixSolver):
     def __init__(self, targets: PointTargets) -> None:
         super().__init__(targets)
-        self._frame = rough_frame(targets.metric, targets.points)
+        self._frame = rough_frame(targets.metric, bounds_of(targets.points))
         self._split = None
         if device.is_card() and targets.metric.is_planar:
             self._split = device.empty((len(targets.points), 6), "f4")
@@ -87,7 +87,7 @@ class _TreeSolver:
         points = device.upload(rows.points)
         queries = device.Struct(
             points=points,
-            order=device_morton_order(rows.points, points),
+            order=device_morton_order(points, bounds_of(rows.points)),
             own=upload_optional(rows.own),
             scatter=device.scatter(len(points)),
         )

@@ -35,20 +35,22 @@ def _suits_float32(discs: Discs, options: Options, scale: float) -> bool:
 def _upload(discs: Discs, options: Options, may_be_rough: bool) -> device.Struct:
     metric = options.metric
     tree = build_tree(metric, discs.points[:, None])
-    is_alike = not (np.ptp(discs.heights) or np.ptp(discs.radii))
-    order = slice(1) if is_alike else device.download(tree.fields["order"])
-    sizes = np.empty((len(discs.points), 2))
-    sizes[:] = np.column_stack([discs.heights[order], 1 / discs.radii[order] ** 2])
+    if np.ptp(discs.heights) or np.ptp(discs.radii):
+        order = device.download(tree.fields["order"])
+    else:
+        order, discs = np.zeros(len(discs.points), np.intp), discs[:1]
+    sizes = np.column_stack([discs.heights, 1 / discs.radii**2])
     scale = cast(Any, tree.fields["frame"]).fields["scale"]
     rough_sizes = None
     if may_be_rough and _suits_float32(discs, options, scale):
         unit = 1 / scale if metric.is_planar else metric.surface.a
-        rough_sizes = device.upload(sizes * [1 / discs.heights.max(), unit**2], np.float32)
+        rough = (sizes * [1 / discs.heights.max(), unit**2]).astype(np.float32)
+        rough_sizes = device.upload(rough.take(order, 0))
     return device.Struct(
         tree=tree,
         rough_sizes=rough_sizes,
         greatest_height=discs.heights.max(),
-        sizes=device.upload(sizes),
+        sizes=device.upload(sizes.take(order, 0)),
         squared_reach=float(metric.reach(discs.radii.max())) ** 2,
         metric=metric_struct(metric),
         arcs=arcs_struct(metric, TOLERANCE),
@@ -69,10 +71,7 @@ class HeatmapSolver:
             for discs in problem.classes
             for rows in slices(len(discs.points), self._most_discs)
         ]
-        # Where values cancel, float32's error could be any share of the sum.
-        options = problem.options
-        may_cancel = options.decay < 0 or any(discs.heights.min() < 0 for discs in self._parts)
-        may_be_rough = device.is_card() and not may_cancel
+        options, may_be_rough = problem.options, device.is_card() and not problem.may_cancel
         self._on_device = [_upload(discs, options, may_be_rough) for discs in self._parts]
 
     def __call__(self, tile: Tile) -> Array:

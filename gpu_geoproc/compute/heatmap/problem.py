@@ -135,6 +135,11 @@ class HeatmapProblem:
         every = Discs(places, heights, radii)
         return cls(options, grid, [every[sizes == n] for n in np.flatnonzero(np.bincount(sizes))])
 
+    @property
+    def may_cancel(self) -> bool:
+        """Whether values differ in sign, so that float32's error could be any share of a sum."""
+        return self.options.decay < 0 or any(discs.heights.min() < 0 for discs in self.classes)
+
     def sites(self, tile: Tile) -> TargetSites:
         return TargetSites.of(tile, self.grid, self.options.metric, self.options.frame)
 

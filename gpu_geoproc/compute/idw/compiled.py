@@ -13,7 +13,7 @@ from .._point_search.compiled import QUERIES_IN_ITEM, build_kd_tree, packet_cost
 from .._raster.structs import lattice
 from .._work import upload_optional
 from . import launchers
-from .far_field import SampleLists
+from .far_field import SampleLists, may_sum_in_float32
 from .problem import IdwProblem
 
 _PROGRAM = device.Program(__file__, "far_field.cpp")
@@ -93,7 +93,6 @@ class FarFieldSolver(launchers.FarFieldSolver):
         size = sums.shape[2]
         length = min(_CHUNK, _PAIRS_IN_ITEM // size)
         chunks = lists.chunks(np.arange(sums.shape[1]), length)
-        is_many = len(problem.points) >= launchers.FEWEST_FLOAT32_SAMPLES
         _PROGRAM.launch(
             "accumulate_in_vectors",
             len(chunks),
@@ -104,7 +103,7 @@ class FarFieldSolver(launchers.FarFieldSolver):
             chunks=device.upload(chunks),
             targets=targets,
             located=located,
-            in_float32=is_many and problem.options.power in (1, 2, 3),
+            in_float32=may_sum_in_float32(problem) and problem.options.power in (1, 2, 3),
             planes=launchers.planes_of(sums),
             sums=sums,
             cost=size * length * len(sums),

@@ -42,6 +42,7 @@ SCHEMES = {
     30: (5.0, 23),
 }
 _POINTS_IN_LEAF = 256
+_FEWEST_FLOAT32_SAMPLES = 250
 _DIRECT_UP_TO_SAMPLES = 24
 
 
@@ -89,6 +90,11 @@ class SampleLists:
         tile = owners_of(counts)
         start = starts[tile] + ranks_in_runs(counts) * length
         return np.column_stack([tile, start, np.minimum(start + length, stops[tile])])
+
+
+def may_sum_in_float32(problem: IdwProblem) -> bool:
+    """Return whether float32 pays. With few samples, float64's digits cost next to nothing."""
+    return len(problem.points) >= _FEWEST_FLOAT32_SAMPLES
 
 
 def chebyshev_nodes(order: int) -> Array:

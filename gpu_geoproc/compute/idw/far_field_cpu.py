@@ -12,7 +12,7 @@ from ...runtime.progress import checkpoint
 from .._arrays import Array, offsets_of, paired, ranges, run_starts, slices, weighted_slices
 from .._interpolation.targets import PointBlock, Tile
 from ..geodesy.arcs import squared_embedded
-from .far_field import SampleLists, TileLevel, build_tree, lagrange
+from .far_field import SampleLists, TileLevel, build_tree, lagrange, may_sum_in_float32
 from .problem import IdwProblem
 from .weights import inverse_power, tolerance, weighted_means
 
@@ -35,7 +35,7 @@ class FarFieldSolver:
         self._metric = problem.options.metric
         self._space = np.ascontiguousarray(self._metric.embed(*problem.points.T).T)
         is_simple = self._metric.is_planar and problem.options.power in (1, 2, 3)
-        self._real = np.float32 if is_simple else np.float64
+        self._real = np.float32 if is_simple and may_sum_in_float32(problem) else np.float64
         self._smoothing = (problem.options.smoothing / problem.length) ** 2
 
     def __call__(self, piece: Tile | PointBlock) -> Array:

@@ -16,7 +16,7 @@ from .._raster.structs import lattice
 from .._work import upload_optional
 from ..geodesy import PLANAR
 from ..geodesy.launchers import arcs_struct, metric_struct, upload_places
-from .far_field import SampleLists, TileLevel, barycentric_basis, build_tree
+from .far_field import SampleLists, TileLevel, barycentric_basis, build_tree, may_sum_in_float32
 from .problem import IdwProblem
 from .weights import tolerance
 
@@ -26,7 +26,6 @@ _FAR_FIELD = device.Program(__file__, "far_field.cu")
 _CHUNK = 1024
 _BLOCK = 256  # This must equal BATCH in far_field.cu.
 _HIGHEST_FLOAT32_POWER = 3
-FEWEST_FLOAT32_SAMPLES = 250  # With fewer, float64's further digits cost next to nothing.
 
 
 def weighting_struct(problem: IdwProblem) -> device.Struct:
@@ -108,7 +107,7 @@ class FarFieldSolver:
             device.upload(np.arange(count), np.int32), np.array([0, count])
         )
         is_low = problem.options.power <= _HIGHEST_FLOAT32_POWER
-        self._in_float32 = is_low and count >= FEWEST_FLOAT32_SAMPLES
+        self._in_float32 = is_low and may_sum_in_float32(problem)
 
     def __call__(self, piece: Tile | PointBlock) -> Array:
         sites = self._problem.sites(piece)

@@ -75,7 +75,7 @@ def _far_field_cost(problem: IdwProblem, targets: int, runs: int) -> tuple[float
     if problem.options.metric.is_planar:
         numpy, kernel, instructions = 1.8, 0.2, 20 if power <= 3 else 150
     elif np.ptp(thinned(problem.points, 2000), axis=0).max() < _DEGREES_OF_SHORT_ARCS:
-        numpy, kernel, instructions = 45, 0.4, 80
+        numpy, kernel, instructions = 45, 0.4, 46 if power <= 3 else 200
     else:
         numpy, kernel, instructions = 45, 10, 800
     if power != 2:
@@ -84,7 +84,7 @@ def _far_field_cost(problem: IdwProblem, targets: int, runs: int) -> tuple[float
     if power not in (1, 2, 3):
         kernel += 1.2
     seconds = 2.5e-8 * targets + 1e-9 * kernel * pairs
-    share = 0.05 if instructions == 20 else 0.46
+    share = 0.025 if instructions < 100 else 0.46
     cost = KernelCost(seconds, instructions * pairs + 2000 * targets, share, is_vectorised=True)
     return 5e-8 * targets + 1e-9 * numpy * pairs, cost
 

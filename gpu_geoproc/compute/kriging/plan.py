@@ -36,7 +36,9 @@ def prepare(problem: KrigingProblem, targets: int, job: Job) -> tuple[Work[Any, 
     else:
         count = problem.neighbourhood.count or min(problem.capacity, 50)
         seconds = targets * slowness * (1e-6 + 6e-9 * count**2 + 2e-10 * count**3)
-        cost = KernelCost(seconds, targets * slowness * (4e4 + 100 * count**2 + count**3), 0.3)
+        in_float64 = slowness**2 * (700 + 12 * count**2 + count**3 / 6)
+        instructions = 7e4 + 5000 * count + 3 * in_float64
+        cost = KernelCost(seconds, targets * instructions, in_float64 / instructions)
         job.choose_backend(3 * slowness**2 * seconds, calls="long", may_travel=True, cost=cost)
         work = Work(
             problem,

@@ -174,7 +174,12 @@ def iter_tiles(
     # On the ellipsoid, only compiled kernels search a tile at once.
     compiled_share = 1 if metric.is_planar or areas_map else _TILED_SHARE
     plan.choose_backend(
-        job, metric, area.cells * share, area.cells * 3e-8, compiled_share=compiled_share
+        job,
+        metric,
+        area.cells * share,
+        area.cells * 3e-8,
+        compiled_share=compiled_share,
+        float64_share=0.04 if share < 1 else None,
     )
 
     def tile_at(window: Window) -> _TileQuery:
