@@ -38,7 +38,7 @@ class Paths:
     @classmethod
     def of(cls, geometries: Wkb) -> Paths:
         """Read WKB, and turn shells anticlockwise and holes clockwise."""
-        return cls._arranged(*_parsed(geometries), len(geometries))
+        return cls._arranged(_parsed(geometries), len(geometries))
 
     @classmethod
     def of_shapes(cls, shapes: Array, coordinates: Array) -> Paths:
@@ -51,12 +51,13 @@ class Paths:
         rows, others = np.flatnonzero(~is_other & (sizes > 0)), np.flatnonzero(is_other)
         roles = np.where(kinds[rows] == _LAST_SINGLE_KIND, SHELL, OPEN)
         if not len(others):
-            return cls._arranged(coordinates, sizes[rows], rows, roles, len(shapes))
+            return cls._arranged((coordinates, sizes[rows], rows, roles), len(shapes))
         plain = coordinates[~is_other.repeat(sizes)], sizes[rows], rows, roles
-        return cls._arranged(*_with_others(plain, shapes[others], others), len(shapes))
+        return cls._arranged(_with_others(plain, shapes[others], others), len(shapes))
 
     @classmethod
-    def _arranged(cls, points: Array, sizes: Array, rows: Array, roles: Array, count: int) -> Paths:
+    def _arranged(cls, columns: Sequence[Array], count: int) -> Paths:
+        points, sizes, rows, roles = columns
         if (sizes < 2).any():
             points = points.repeat(1 + (sizes == 1).repeat(sizes), axis=0)
             rows, roles, sizes = rows[sizes > 0], roles[sizes > 0], sizes[sizes > 0].clip(2)
