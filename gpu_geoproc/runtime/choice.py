@@ -20,6 +20,14 @@ class BackendChoice:
     """Whether the size of the work decided, so that another call might get another answer."""
 
 
+_STILL_COMPILING = BackendChoice(
+    False,
+    "This job is too short to wait for the GPU's kernels. They are being compiled in the "
+    "background, for later runs",
+    depends_on_work=True,
+)
+
+
 def choose_gpu_or_cpu(
     backend: Backend,
     devices: tuple[int, ...],
@@ -36,8 +44,13 @@ def choose_gpu_or_cpu(
         name = "The CPU" if backend == "cpu" else "NumPy"
         return BackendChoice(False, f"{name} was asked for")
     if backend == "auto" and cpu_seconds - writing_seconds < probe.start_up_seconds():
-        reason = "This job is too short to look for a GPU and start it"
-        return BackendChoice(False, reason, depends_on_work=True)
+        return BackendChoice(
+            False, "This job is too short to gain from a GPU", depends_on_work=True
+        )
+    folders = cost.folders if cost else ()
+    is_short = cpu_seconds - writing_seconds < machine_code.COMPILING_SECONDS
+    if backend == "auto" and is_short and machine_code.is_awaited(folders):
+        return _STILL_COMPILING
     status = probe.probe_gpu(devices)
     if not status.usable:
         if backend == "gpu":
@@ -53,21 +66,19 @@ def choose_gpu_or_cpu(
             reason = f"The {status.description} would take {slower}"
             return BackendChoice(False, reason, depends_on_work=True)
         saved = cpu_seconds - max(seconds, writing_seconds)
-        if _is_compiling_for(devices) and saved < machine_code.COMPILING_SECONDS:
-            reason = (
-                f"This job is too short to wait for the kernels of the {status.description}. They "
-                "are being compiled in the background, for later runs"
-            )
-            return BackendChoice(False, reason, depends_on_work=True)
+        if _is_compiling_for(devices, folders) and saved < machine_code.COMPILING_SECONDS:
+            return _STILL_COMPILING
     return BackendChoice(True, f"Running on {status.description}")
 
 
-def _is_compiling_for(devices: tuple[int, ...]) -> bool:
-    """Have the cards' missing kernels compiled, and return whether a job would wait for any."""
+def _is_compiling_for(devices: tuple[int, ...], folders: tuple[str, ...]) -> bool:
+    """Have the cards' missing kernels compiled, and return whether a job would wait for its own."""
     from .gpu import cuda
 
     # The list starts the build for each kind of card, where a generator would stop at the first.
-    under_way = [machine_code.compile_in_background(cuda.capability(card)) for card in devices]
+    under_way = [
+        machine_code.compile_in_background(cuda.capability(card), folders) for card in devices
+    ]
     return any(under_way)
 
 

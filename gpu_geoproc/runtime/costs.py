@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import timeit
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 
 import numpy as np
@@ -34,6 +34,8 @@ class KernelCost:
     """The share of the GPU's instructions that work on float64, from 0 to 1."""
     is_vectorised: bool = False
     """Whether the CPU's time follows the width of its vectors."""
+    folders: tuple[str, ...] = field(kw_only=True)
+    """The names of the folders whose .cu files a GPU runs for this call."""
 
     def on_card(self, rates: Rates) -> float:
         """Estimate the seconds on a GPU with these measured rates.

@@ -78,6 +78,21 @@ def test_all_kernels_are_compiled_once_in_the_background(cupy, tmp_path):
     assert compilations(cupy) == len(FILES) > 10
 
 
+def test_a_job_waits_only_for_its_own_kernels_and_those_come_first(cupy, tmp_path):
+    for file in machine_code._cuda_files(["kmeans"]):
+        machine_code.machine_code(file, "89")
+    (cupy / "held").touch()
+    assert not machine_code.is_awaited(["traffic"])
+    assert machine_code.compile_in_background("89", ["traffic"])
+    assert not machine_code.compile_in_background("89", ["kmeans"])
+    assert machine_code.is_awaited(["traffic"]) and not machine_code.is_awaited(["kmeans"])
+    order = machine_code._in_order_of_need(tmp_path / "cache é")
+    assert {next(order).parent.name, next(order).parent.name} == {"kmeans", "traffic"}
+    (cupy / "held").unlink()
+    wait_for_the_builder(tmp_path)
+    assert not machine_code.is_awaited(["traffic"]) and not list(tmp_path.rglob("*.wanted"))
+
+
 def test_after_a_failure_in_the_background_jobs_compile_for_themselves(cupy, tmp_path):
     (cupy / "broken").touch()
     machine_code.compile_in_background("89")

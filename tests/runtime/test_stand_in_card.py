@@ -40,7 +40,7 @@ from tests.runtime.jobs import Recorder
 
 cuda.self_test = lambda device: "A stand-in"
 cuda.machine_code = lambda path, capability: b""
-machine_code.compile_in_background = lambda capability: False
+machine_code.compile_in_background = lambda *given: False
 
 def attempt(backend):
     job = Job(backend, monitor=Recorder())
@@ -142,9 +142,9 @@ def choice(backend, seconds):
     job = Job(backend, threads=1, monitor=Recorder())
     job.choose_backend(seconds)
     return job.on_gpu, job.monitor.messages[0]
-machine_code.compile_in_background = lambda capability: True
+machine_code.compile_in_background = lambda *given: True
 found = [choice("auto", 5), choice("auto", 30), choice("gpu", 5)]
-machine_code.compile_in_background = lambda capability: False
+machine_code.compile_in_background = lambda *given: False
 print(json.dumps([*found, choice("auto", 5)]))
 """)
     assert [on_gpu for on_gpu, _ in found] == [False, True, True, True]

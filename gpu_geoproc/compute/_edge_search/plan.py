@@ -52,7 +52,12 @@ def choose_backend(
         most_threads=most_threads,
         calls="short",
         may_travel=True,
-        cost=KernelCost(compiled_seconds, instructions * searches, float64_share or share),
+        cost=KernelCost(
+            compiled_seconds,
+            instructions * searches,
+            float64_share or share,
+            folders=("_edge_search",),
+        ),
     )
 
 

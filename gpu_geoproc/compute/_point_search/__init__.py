@@ -55,14 +55,20 @@ def own_targets(own: ArrayLike, inputs: int, targets: int) -> Array:
 
 
 def kernel_cost(
-    metric: Metric, searches: float, pairs: float, compiled: float | None
+    family: str, metric: Metric, searches: float, pairs: float, compiled: float | None
 ) -> KernelCost:
     """Estimate the cost of tree searches that measure so many pairs in all.
 
-    `compiled` is their seconds on a CPU with compiled kernels, or None if it would use NumPy.
+    `family` names the folder of the kernels that search. `compiled` is their seconds on a CPU with
+    compiled kernels, or None if it would use NumPy.
     """
     each_pair, in_float64 = (100, 1) if metric.is_planar else (1450, 580)
     if searches:
         each_pair += 5000  # Each neighbour lengthens the search.
     instructions = max(7e4 * searches + each_pair * pairs, 1)
-    return KernelCost(compiled, instructions, (400 * searches + in_float64 * pairs) / instructions)
+    return KernelCost(
+        compiled,
+        instructions,
+        (400 * searches + in_float64 * pairs) / instructions,
+        folders=(family, "_point_search", "geodesy"),
+    )

@@ -338,7 +338,12 @@ def _choose_for_outlines(first: Shapes, count: int, options: Options, job: Job) 
         vertices * _GEOS_VERTEX_SECONDS * (4 if options.frame else 1),
         writing_seconds=vertices * _WRITTEN_VERTEX_SECONDS + count * _WRITTEN_ROW_SECONDS,
         calls="long" if options.frame else None,
-        cost=KernelCost(vertices * _OUTLINE_VERTEX_SECONDS, 5000 * vertices, float64_share=0.11),
+        cost=KernelCost(
+            vertices * _OUTLINE_VERTEX_SECONDS,
+            5000 * vertices,
+            float64_share=0.11,
+            folders=("buffer", "geodesy"),
+        ),
     )
 
 
@@ -348,7 +353,7 @@ def _geodesics_cost(vertices: float) -> KernelCost:
     It has no compiled time: the CPU keeps to NumPy, whose circles are mirrored and shared between
     latitudes.
     """
-    return KernelCost(None, 570 * vertices, float64_share=0.4)
+    return KernelCost(None, 570 * vertices, float64_share=0.4, folders=("buffer", "geodesy"))
 
 
 @public

@@ -54,7 +54,13 @@ def choose_backend(job: Job, cells: int, steps: int, advice: str) -> float:
     """Choose the back end, and return the seconds that the steps may take."""
     work = float(cells) * steps
     numpy, compiled = (work * _SECONDS[name][0] for name in ("numpy", "compiled"))
-    cost = KernelCost(compiled, work * _GPU_INSTRUCTIONS + steps * 1e8, 0.6, is_vectorised=True)
+    cost = KernelCost(
+        compiled,
+        work * _GPU_INSTRUCTIONS + steps * 1e8,
+        0.6,
+        is_vectorised=True,
+        folders=("diffusion",),
+    )
     job.choose_backend(numpy, calls="short", cost=cost)
     for_cell, for_step = _SECONDS[job.profile.name]
     threads = 1 if job.on_gpu or not is_worth_threads(cells) else job.workers**0.7

@@ -84,7 +84,9 @@ class Plan:
         # SciPy finds very many nearest targets faster than the kernels do on a CPU.
         gain = 4 if takes(neighbourhood) or not metric.is_planar else 1.5
         has_kernels = takes(neighbourhood) or not neighbourhood.count
-        cost = kernel_cost(metric, searches, pairs, seconds / gain if has_kernels else None)
+        cost = kernel_cost(
+            "distance", metric, searches, pairs, seconds / gain if has_kernels else None
+        )
         self.job.choose_backend(seconds, calls=calls, may_travel=True, cost=cost)
         if not self.job.on_gpu and not self.job.profile.scratch_grows_with_work:
             self._row_seconds /= gain

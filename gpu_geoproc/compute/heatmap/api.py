@@ -191,7 +191,9 @@ def _choose_backend(problem: HeatmapProblem, job: Job) -> None:
     seconds = 1.2e-10 * slowness * pairs + 1e-8 * slowness * cells
     share = 0.5 if problem.may_cancel else 0.004 * slowness
     instructions = 40 * slowness * pairs + 1000 * cells
-    cost = KernelCost(seconds, instructions, share, is_vectorised=True)
+    cost = KernelCost(
+        seconds, instructions, share, is_vectorised=True, folders=("heatmap", "_point_search")
+    )
     job.choose_backend(
         4e-9 * slowness**2 * pairs + 2e-7 * cells, calls="short", may_travel=True, cost=cost
     )

@@ -85,7 +85,13 @@ def _far_field_cost(problem: IdwProblem, targets: int, runs: int) -> tuple[float
         kernel += 1.2
     seconds = 2.5e-8 * targets + 1e-9 * kernel * pairs
     share = 0.025 if instructions < 100 else 0.46
-    cost = KernelCost(seconds, instructions * pairs + 2000 * targets, share, is_vectorised=True)
+    cost = KernelCost(
+        seconds,
+        instructions * pairs + 2000 * targets,
+        share,
+        is_vectorised=True,
+        folders=("idw", "geodesy"),
+    )
     return 5e-8 * targets + 1e-9 * numpy * pairs, cost
 
 
@@ -98,7 +104,7 @@ def _search_cost(problem: IdwProblem, targets: int, runs: int) -> tuple[float, K
     seconds = 1e-6 * targets + pairs * (5e-8 + metric.seconds_per_pair)
     speed_up = 4 if takes(neighbourhood) else 1.5 if metric.is_planar else 5
     by_kernel = seconds / speed_up if _compiled_solver(problem) else None
-    return seconds, kernel_cost(metric, targets, pairs, by_kernel)
+    return seconds, kernel_cost("idw", metric, targets, pairs, by_kernel)
 
 
 def bytes_per_target(problem: IdwProblem, job: Job) -> int:

@@ -153,7 +153,7 @@ def _best_of(problem: KMeansProblem, starts: int, job: Job) -> Clustering:
     kernels_are_faster = terms <= _MOST_COMPILED_TERMS
     points = starts * len(problem.points)
     compiled = points * terms * 4e-8 if kernels_are_faster else None
-    cost = KernelCost(compiled, 750 * points * terms, float64_share=0.16)
+    cost = KernelCost(compiled, 750 * points * terms, float64_share=0.16, folders=("kmeans",))
     job.choose_backend(points * 1e-5, calls="short", cost=cost)
     work: Work[LloydStep, LloydStep | Clustering] = Work(
         problem,

@@ -13,6 +13,8 @@ from .problem import KrigingProblem
 
 _BYTES_PER_TARGET = 140
 
+_FOLDERS = "kriging", "_point_search", "geodesy"
+
 
 def prepare(problem: KrigingProblem, targets: int, job: Job) -> tuple[Work[Any, Array], float]:
     """Choose the back end, and return the work and the bytes that each target of a piece takes."""
@@ -23,7 +25,9 @@ def prepare(problem: KrigingProblem, targets: int, job: Job) -> tuple[Work[Any, 
         products = count**2 if problem.has_variance else 0
         pairs = targets * slowness**3 * count
         compiled_seconds = 4e-9 * pairs + 4e-11 * targets * products
-        cost = KernelCost(compiled_seconds, targets * (80 * slowness * count + products), 0.5)
+        cost = KernelCost(
+            compiled_seconds, targets * (80 * slowness * count + products), 0.5, folders=_FOLDERS
+        )
         seconds = 1.5e-8 * pairs + targets * products * blas_seconds_per_product()
         job.choose_backend(seconds, calls="long", may_travel=True, cost=cost)
         work: Work[Any, Array] = Work(
@@ -38,7 +42,9 @@ def prepare(problem: KrigingProblem, targets: int, job: Job) -> tuple[Work[Any, 
         seconds = targets * slowness * (1e-6 + 6e-9 * count**2 + 2e-10 * count**3)
         in_float64 = slowness**2 * (700 + 12 * count**2 + count**3 / 6)
         instructions = 7e4 + 5000 * count + 3 * in_float64
-        cost = KernelCost(seconds, targets * instructions, in_float64 / instructions)
+        cost = KernelCost(
+            seconds, targets * instructions, in_float64 / instructions, folders=_FOLDERS
+        )
         job.choose_backend(3 * slowness**2 * seconds, calls="long", may_travel=True, cost=cost)
         work = Work(
             problem,

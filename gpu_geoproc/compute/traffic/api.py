@@ -309,7 +309,9 @@ class Simulation:
         updates = len(self.fleet.link) * (min(steps, 900) if self.routed else steps)
         seconds = {name: updates * each + steps * step for name, (each, step) in _SECONDS.items()}
         # A card's launches take their time whatever its speed.
-        cost = KernelCost(seconds["compiled"], 2000 * updates + 2e9 * steps, 0)
+        cost = KernelCost(
+            seconds["compiled"], 2000 * updates + 2e9 * steps, 0, folders=("traffic",)
+        )
         threads = min(len(self.fleet.link) // 50_000, _MOST_THREADS)
         job.choose_backend(seconds["numpy"], most_threads=max(threads, 1), cost=cost)
         seconds["compiled"] /= job.useful_threads**0.7

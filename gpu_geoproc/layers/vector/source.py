@@ -414,6 +414,7 @@ class VectorInput:
                 )
             self._notes["have invalid geometry and were skipped"] += len(found.faults)
             return batch[np.delete(np.arange(len(batch)), list(found.faults))]
-        self._notes[f"have invalid geometry and were {self.fate_of_invalid}"] += len(found.faults)
+        usable = len(found.faults) - found.collapsed
+        self._notes[f"have invalid geometry and were {self.fate_of_invalid}"] += usable
         self._notes["are invalid with too few points to use, and count as empty"] += found.collapsed
         return batch

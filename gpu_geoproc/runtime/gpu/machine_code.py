@@ -7,6 +7,7 @@ NVRTC a path in the user's temporary folder, which fails on Windows if that path
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from ..native.background import BuildNote, yield_to_other_work
 COMPILING_SECONDS = 10
 """About the longest that one job waits for its kernels."""
 _SECONDS_BETWEEN_TOUCHES = 1
+_WANTED = ".wanted"
 
 
 @dataclass(frozen=True)
@@ -60,26 +62,62 @@ def machine_code(path: Path, capability: str) -> bytes:
     return code
 
 
-def _cuda_files() -> list[Path]:
-    return [path for path in bundle.kernel_files() if path.suffix == ".cu"]
+def _cuda_files(folders: Collection[str] = ()) -> list[Path]:
+    """Return the .cu files in the folders of these names, or without any, all."""
+    files = (path for path in bundle.kernel_files() if path.suffix == ".cu")
+    return [path for path in files if not folders or path.parent.name in folders]
 
 
 _complete: set[str] = set()
 
 
-def compile_in_background(capability: str) -> bool:
-    """Have any missing kernels compiled for later jobs, and return whether that is under way.
+def compile_in_background(capability: str, folders: Collection[str] = ()) -> bool:
+    """Have any missing kernels compiled, and return whether those of `folders` are still awaited.
 
-    It is not if there is no cache, or if it has lately failed. Each job must then compile its own.
+    They are not if there is no cache, or if it has lately failed. Each job must then compile its
+    own.
     """
     if capability in _complete or not (caches := list(store.caches())):
         return False
-    if all(_kept(_build_of(path, capability), caches) for path in _cuda_files()):
+    missing = {path for path in _cuda_files() if not _kept(_build_of(path, capability), caches)}
+    if not missing:
         _complete.add(capability)
         return False
+    _ask_first_for(folders, caches[0])
     note = BuildNote(caches[0] / f"sm{capability}-{bundle.digest()}.building")
     note.start(__name__)
-    return note.is_under_way
+    return note.is_under_way and not missing.isdisjoint(_cuda_files(folders))
+
+
+def is_awaited(folders: Collection[str]) -> bool:
+    """Return whether a builder has yet to reach these folders' kernels, for any card.
+
+    It goes by the cache's names alone, which spares a job the second that starting a card takes.
+    """
+    folder = next(store.caches(), None)
+    if not folder or not any(BuildNote(note).is_under_way for note in folder.glob("sm*.building")):
+        return False
+    _ask_first_for(folders, folder)
+    patterns = (f"sm*-{path.parent.name}-{path.stem}-*.cubin" for path in _cuda_files(folders))
+    return not all(any(folder.glob(pattern)) for pattern in patterns)
+
+
+def _ask_first_for(folders: Collection[str], cache_folder: Path) -> None:
+    with suppress(OSError):
+        for name in folders:
+            (cache_folder / f"{name}{_WANTED}").touch()
+
+
+def _in_order_of_need(cache_folder: Path) -> Iterator[Path]:
+    """Yield every .cu file, and first those that a job has asked for meanwhile."""
+    left = _cuda_files()
+    while left:
+        wanted = {marker.stem for marker in cache_folder.glob(f"*{_WANTED}")}
+        left.remove(file := max(left, key=lambda path: path.parent.name in wanted))
+        yield file
+    with suppress(OSError):
+        for marker in cache_folder.glob(f"*{_WANTED}"):
+            marker.unlink()
 
 
 def build_for(path: str) -> None:
@@ -88,7 +126,7 @@ def build_for(path: str) -> None:
     capability = note.path.name.removeprefix("sm").partition("-")[0]
     yield_to_other_work()
     with ThreadPoolExecutor(1) as pool:
-        for file in _cuda_files():
+        for file in _in_order_of_need(note.path.parent):
             compiling = pool.submit(machine_code, file, capability)
             while not wait([compiling], _SECONDS_BETWEEN_TOUCHES).done:
                 note.touch()

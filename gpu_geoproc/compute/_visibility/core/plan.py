@@ -45,7 +45,12 @@ def choose_backend(
     seconds = cells * _SECONDS_PER_CELL * slowness
     seconds += min(max(range_of(viewpoints[:1]).shape), _SHORT_RINGS) * _SECONDS_PER_RING * passes
     compiled = cells * _COMPILED_SECONDS_PER_CELL * (3 if measures_heights else 1)
-    cost = KernelCost(compiled, cells * _GPU_INSTRUCTIONS_PER_CELL * slowness, float64_share=0.03)
+    cost = KernelCost(
+        compiled,
+        cells * _GPU_INSTRUCTIONS_PER_CELL * slowness,
+        float64_share=0.03,
+        folders=("core",),
+    )
     # An observer's quadrants are solved side by side. But threads share the budget, and where a
     # quadrant is then cut into tiles, each tile reads the terrain back to the observer again.
     whole_quadrants = job.memory // (4 * int(each.max()) + 1) - 2

@@ -224,7 +224,9 @@ def iter_visibility_index(
     tables = 2 if has_ground else 1
     held_bytes = 24 if has_ground else 8
     steps = study_area.window.cells * tables * len(rays_at(grid.window)[0])
-    cost = KernelCost(steps * _COMPILED_SECONDS_PER_STEP, 47.0 * steps, 0, is_vectorised=True)
+    cost = KernelCost(
+        steps * _COMPILED_SECONDS_PER_STEP, 47.0 * steps, 0, is_vectorised=True, folders=("index",)
+    )
     job.choose_backend(steps * _SECONDS_PER_STEP, calls="short", may_travel=True, cost=cost)
     most_cells = min(job.profile.tile_side**2, 2 * job.share_of(study_area.window.cells))
     side = tile_side(job.piece_memory, _BYTES_PER_CELL, most_cells=most_cells, least=64)

@@ -326,7 +326,9 @@ class Network:
     def _choose_backend(self, job: Job) -> None:
         grid = self._terrain.grid
         crossings = float(self._near.counts.sum()) * (grid.rows + grid.columns) / 3
-        cost = KernelCost(crossings * _COMPILED_SECONDS_PER_CROSSING, 200 * crossings, 0.36)
+        cost = KernelCost(
+            crossings * _COMPILED_SECONDS_PER_CROSSING, 200 * crossings, 0.36, folders=("core",)
+        )
         job.choose_backend(crossings * SECONDS_PER_CROSSING, calls="short", cost=cost)
 
     def _pairs_in_range(self, viewpoints: Array) -> tuple[Array, Array, Array]:

@@ -49,7 +49,9 @@ def choose_backend(job: Job, viewpoints: Array, window: Window) -> None:
     seconds, compiled, instructions = (
         float(np.dot(work, each)) for each in (_SECONDS, _COMPILED_SECONDS, _GPU_INSTRUCTIONS)
     )
-    cost = KernelCost(compiled, instructions, 250 * work[1] / instructions, is_vectorised=True)
+    cost = KernelCost(
+        compiled, instructions, 250 * work[1] / instructions, is_vectorised=True, folders=("radio",)
+    )
     job.choose_backend(seconds, calls="short", may_travel=True, cost=cost)
 
 

@@ -130,7 +130,7 @@ class Panoramas:
         viewpoints = self.viewpoints[self.usable]
         legs = len(self.azimuths) * self._legs
         count = len(viewpoints) * legs * self._leg / self._cell
-        cost = KernelCost(count * SECONDS_PER_CROSSING / 10, 200 * count, 0.36)
+        cost = KernelCost(count * SECONDS_PER_CROSSING / 10, 200 * count, 0.36, folders=("core",))
         job.choose_backend(count * SECONDS_PER_CROSSING, calls="short", cost=cost)
         most_rays = job.memory / 2 / _BYTES_PER_LEG / self._legs
         for rows in slices(len(viewpoints), most_rays / len(self.azimuths)):
