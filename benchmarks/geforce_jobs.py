@@ -10,12 +10,14 @@ import shapely
 
 from gpu_geoproc.compute import (
     buffer,
+    cost,
     diffusion,
     distance,
     heatmap,
     idw,
     kmeans,
     kriging,
+    network,
     proximity,
     radio,
     traffic,
@@ -25,7 +27,7 @@ from gpu_geoproc.compute import (
 from gpu_geoproc.compute.geodesy import WGS84
 from gpu_geoproc.compute.grid import Grid
 
-from .real_data import HELSINKI, SRTM
+from .real_data import HELSINKI, SRTM, porto, slopes
 
 SQUARE = Grid.covering((0, 0, 30_000, 30_000), 15)
 MODEL = kriging.Variogram("spherical", 0.1, 1, 2000)
@@ -154,6 +156,18 @@ JOBS = {
         mountains(),
         viewshed.Observers(*sites(1000), 10, max_distance=20_000),
         viewshed.SitingOptions(count=50),
+    ),
+    "summary along roads": lambda: partial(
+        network.summary,
+        network.Roads(porto()[0], direction=porto()[1]),
+        *np.random.default_rng(0).choice(shapely.get_coordinates(porto()[0]), (2, 20_000)),
+        crs=4326,
+    ),
+    "cost distance": lambda: partial(
+        cost.cost_distance,
+        scattered(50, (0, 0, 2400, 2400)),
+        slopes(2400),
+        Grid.covering((0, 0, 2400, 2400), 1),
     ),
     "diffusion": lambda: partial(
         diffusion.diffuse,

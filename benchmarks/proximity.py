@@ -13,7 +13,7 @@ from tests.support.qgis_helpers import read_raster
 
 from .harness import Row
 from .inputs import samples, table, worldwide
-from .real_data import PORTO
+from .real_data import PORTO, porto
 from .real_shapes import repeated, with_data, with_helsinki, world
 
 
@@ -130,9 +130,7 @@ def totals(bench, scale=1):
 @with_data(PORTO)
 def distances_in_degrees(bench, cells=3000):
     """Time Porto's distance raster in degrees beside the same in UTM, with as many cells."""
-    stored = np.load(PORTO)
-    owners = np.repeat(np.arange(len(stored["counts"])), stored["counts"])
-    lonlat = stored["steps"].cumsum(1).T / 1e7
+    lonlat, owners = shapely.get_coordinates(porto()[0], return_index=True)
     utm = np.column_stack(Transformer.from_crs(4326, 32629, always_xy=True).transform(*lonlat.T))
     timings = []
     for crs, points in (("EPSG:32629", utm), ("EPSG:4326", lonlat)):

@@ -54,6 +54,10 @@ TOOLS = {
     "skyline": Line("1,000 observers, 10 km", "W4"),
     "siting": Line("224 sites on 4 million cells", "W3", gpu_scale=(16_385 / 2000) ** 2),
     "radiocoverage": Line("One transmitter, 30 km", "P1", "SPLAT!, another model"),
+    "networkmatrix": Line("2,000 x 2,000 on 106,000 roads", "A1", "SciPy, in memory"),
+    "networknearest": Line("100,000 points to 200", "A3"),
+    "serviceareas": Line("20 areas of 3 km", "A4", "QGIS, lines only"),
+    "costdistance": Line("6 million cells, 50 sources", "A5", "scikit-fmm, in memory"),
     "kmeans": Line("1.6 million points, 100 clusters", "K1", "QGIS"),
     "diffusion": Line("4 million cells, 1,000 steps", "H1", gpu_scale=16),
     "traffic": Line("2.5 million vehicles, 10 minutes", "T1", gpu_scale=6),
@@ -91,6 +95,9 @@ ON_GEFORCE = {
     ("skyline",): ("skylines",),
     ("siting",): ("siting",),
     ("radiocoverage",): ("radio",),
+    ("networkmatrix",): ("summary along roads",),
+    ("networknearest", "serviceareas"): (),
+    ("costdistance",): ("cost distance",),
     ("kmeans",): ("k-means",),
     ("diffusion",): ("diffusion",),
     ("traffic",): ("traffic",),
@@ -171,7 +178,7 @@ def _geforce_gains(tools, by_job):
 
     jobs = [job for job in ON_GEFORCE[tools] if job in by_job]
     gains = (gain(job) + (f" ({job})" if len(jobs) > 1 else "") for job in jobs)
-    return [", ".join(f"`{tool}`" for tool in tools), "; ".join(gains)]
+    return [", ".join(f"`{tool}`" for tool in tools), "; ".join(gains) or "none"]
 
 
 def _speed_up(record):

@@ -16,10 +16,14 @@ from .algorithms.interpolation.idwcrossvalidation import IdwCrossValidation
 from .algorithms.interpolation.idwpoints import IdwPoints
 from .algorithms.interpolation.kriging import Kriging
 from .algorithms.interpolation.krigingpoints import KrigingPoints
+from .algorithms.proximity.costdistance import CostDistance
 from .algorithms.proximity.distancematrix import DistanceMatrix
 from .algorithms.proximity.distanceraster import DistanceRaster
 from .algorithms.proximity.joinbynearest import JoinByNearest
 from .algorithms.proximity.nearbysummary import NearbySummary
+from .algorithms.proximity.networkmatrix import NetworkMatrix
+from .algorithms.proximity.networknearest import NetworkNearest
+from .algorithms.proximity.serviceareas import ServiceAreas
 from .algorithms.setup.diagnostics import Diagnostics
 from .algorithms.setup.install import Install
 from .algorithms.simulation.diffusion import Diffusion
@@ -55,6 +59,10 @@ TOOLS = (
     NearbySummary,
     DistanceRaster,
     KMeans,
+    NetworkMatrix,
+    NetworkNearest,
+    ServiceAreas,
+    CostDistance,
     Diffusion,
     TrafficTool,
     Diagnostics,

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from ..runtime.job import Job
     from . import (
         buffer,
+        cost,
         diffusion,
         distance,
         geodesy,
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
         idw,
         kmeans,
         kriging,
+        network,
         proximity,
         radio,
         traffic,
@@ -31,6 +33,7 @@ __all__ = [
     "Job",
     "Monitor",
     "buffer",
+    "cost",
     "diffusion",
     "distance",
     "geodesy",
@@ -39,6 +42,7 @@ __all__ = [
     "idw",
     "kmeans",
     "kriging",
+    "network",
     "proximity",
     "radio",
     "traffic",

@@ -11,8 +11,9 @@ import shapely
 from qgis.core import QgsMapLayer, QgsProperty, QgsRectangle, QgsVectorLayer
 from qgis.PyQt.QtGui import QColor
 
+from benchmarks.real_data import porto
 from tests.support.lima import lima
-from tests.support.qgis_helpers import dem_file, points, shapes, vector
+from tests.support.qgis_helpers import dem_file, points, read_raster, saved, shapes, vector
 
 from .maps import Panel, hillshade, markers, plain_areas, plain_lines, run
 
@@ -121,6 +122,79 @@ def distances(data: Path) -> list[Panel]:
     return [
         Panel("From each town to its nearest airport", links, [links, _land(data)], extent=africa),
         Panel("Distance to a major river", far, [plain_lines(rivers.source(), "#7fd4ff"), far]),
+    ]
+
+
+def roads(data: Path) -> list[Panel]:
+    helsinki = f"{data}/osm/helsinki.gpkg|layername="
+    homes = QgsVectorLayer(f"{helsinki}buildings", "buildings")
+    spots = shapely.get_coordinates(shapely.centroid(shapes(homes)[5::60]))[:8]
+    clinics = _named(points(spots, "EPSG:3067"), "clinics")
+    given = {"NETWORK": f"{helsinki}roads", "SPEED": 5, "STRATEGY": 1}
+    [walks] = run("networknearest", "OUTPUT", INPUT=homes, INPUT_2=clinics, **given)
+
+    lines, ways, speeds = porto()
+    columns = {"oneway": ways.tolist(), "maxspeed": np.nan_to_num(speeds, nan=30).tolist()}
+    streets = vector("LineString", shapely.to_wkt(lines).tolist(), "EPSG:4326", **columns)
+    stations = _named(
+        points([(-8.64, 41.16), (-8.59, 41.175), (-8.61, 41.12)], "EPSG:4326"), "stations"
+    )
+    given = {"NETWORK": streets, "STRATEGY": 1, "SPEED": QgsProperty.fromField("maxspeed")}
+    [areas] = run(
+        "serviceareas",
+        "OUTPUT",
+        INPUT=stations,
+        COSTS="2, 4, 6",
+        MERGE=1,
+        DIRECTION_FIELD="oneway",
+        **given,
+    )
+    grey = plain_lines(saved(streets, "porto.gpkg"))
+    return [
+        Panel(
+            "Minutes on foot, in Helsinki",
+            walks,
+            [markers(clinics), walks, plain_lines(f"{helsinki}roads")],
+        ),
+        Panel("Minutes by road, in Porto", areas, [markers(stations), areas, grey], "EPSG:32629"),
+    ]
+
+
+def cost(data: Path) -> list[Panel]:
+    dem = data / "dem/N44W072.hgt"
+    heights = read_raster(dem)
+    slopes = np.hypot(*np.gradient(heights.values, 92.6, 66.3))
+    costs = dem_file("minutes.tif", 0.012 * np.exp(3.5 * slopes), heights.transform, "EPSG:4326")
+    starts = _named(
+        points([(-71.7, 44.3), (-71.15, 44.45), (-71.3, 44.08)], "EPSG:4326"), "villages"
+    )
+    ends = points(
+        np.random.default_rng(1).uniform((-71.8, 44.05), (-71.05, 44.55), (25, 2)), "EPSG:4326"
+    )
+    given = {
+        "INPUT": starts,
+        "COST": costs,
+        "TARGET": ends,
+        "EXTENT": QgsRectangle(-71.85, 44, -71, 44.6),
+    }
+    minutes, paths, cheapest = run(
+        "costdistance", "OUTPUT", "OUTPUT_LINES", "OUTPUT_ALLOCATION", **given
+    )
+    white = plain_lines(saved(paths, "paths.gpkg"), "white")
+    cheapest.setOpacity(0.5)
+    return [
+        Panel(
+            "Minutes on foot from three villages",
+            minutes,
+            [markers(starts), white, minutes],
+            "EPSG:32619",
+        ),
+        Panel(
+            "The village that is quickest",
+            cheapest,
+            [starts, white, cheapest, hillshade(dem)],
+            "EPSG:32619",
+        ),
     ]
 
 
@@ -246,6 +320,8 @@ PICTURES: dict[str, Callable[[Path], list[Panel]]] = {
         studies,
         radio,
         distances,
+        roads,
+        cost,
         kmeans,
         diffusion,
         traffic,

@@ -32,8 +32,8 @@ def test_every_tool_has_an_icon_and_few_basic_parameters(provider):
             for p in tool.parameterDefinitions()
             if not (p.flags() & (p.Flag.FlagAdvanced | p.Flag.FlagHidden) or p.isDestination())
         ]
-        # A table of trips takes four fields and a layer of zones.
-        assert len(basic) <= (11 if tool.name() == "traffic" else 8), tool.name()
+        # A table of trips takes four fields and a layer of zones. Roads take four as well.
+        assert len(basic) <= (11 if tool.name() in ("traffic", "networkmatrix") else 8), tool.name()
 
 
 @pytest.mark.parametrize("name", TOOLS)

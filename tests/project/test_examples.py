@@ -202,6 +202,21 @@ def test_rainfall_surface_in_a_catchment(qgis_process, folder, tmp_path):
     assert surface.transform[1] == 50 and (np.isfinite(surface.values).ravel() == inside).all()
 
 
+def test_clinic_access(provider, qgis_process, tmp_path):
+    layers = {
+        "roads": vector("LineString", ["LINESTRING (500000 5000000, 503000 5000000)"]),
+        "homes": points([(500_500, 5_000_020), (502_000, 5_000_000)]),
+        "clinics": points([(500_000, 5_000_000), (503_000, 5_000_000)], name=["west", "east"]),
+    }
+    given = {name: saved(layer, tmp_path / f"{name}.gpkg") for name, layer in layers.items()}
+    access, areas = tmp_path / "a.gpkg", tmp_path / "b.gpkg"
+    model = qgis_process.plugin / "resources/models/clinic_access.model3"
+    qgis_process.run(model, **given, access=access, areas=areas)
+    assert rows(access, "clinic_name", "minutes") == [["west", 6], ["east", 12]]
+    holders = [shapely.contains(shapes(areas), home).argmax() for home in shapes(access)]
+    assert [rows(areas, "name", "cost")[row] for row in holders] == [["west", 10], ["east", 15]]
+
+
 def test_nearest_facility(provider, qgis_process, tmp_path):
     homes = [(1.5, 60), (0, 62.5), (30, 0)]
     layers = {

@@ -30,6 +30,7 @@ SHARED_BY_FAMILIES = {
         "_interpolation",
         "_point_search",
         "_raster",
+        "_roads",
         "geodesy",
     },
 }

@@ -65,6 +65,23 @@ def slots(folder):
             POINTS,
             terrain | {"DURATION": 9, "CONDUCTIVITY": 1, "SOURCE_FIELD": "z"},
         ),
+        ("networkmatrix", "INPUT", ANY, {"NETWORK": road, "TARGET": sites, "OUTPUT_GEOMETRY": 1}),
+        (
+            "networknearest",
+            "NETWORK",
+            LINES,
+            {"INPUT": sites, "INPUT_2": sites, "OUTPUT_LINES": "memory:"},
+        ),
+        ("networknearest", "INPUT_2", ANY, {"NETWORK": road, "INPUT": sites}),
+        (
+            "serviceareas",
+            "NETWORK",
+            LINES,
+            {"INPUT": sites, "COSTS": "90", "OUTPUT_ISLANDS": "memory:"},
+        ),
+        ("costdistance", "INPUT", ANY, grid),
+        ("costdistance", "BARRIERS", ANY, grid | {"INPUT": sites}),
+        ("costdistance", "TARGET", ANY, grid | {"INPUT": sites, "OUTPUT_LINES": "memory:"}),
         ("traffic", "INPUT", LINES, {"DENSITY": 0.3, "DURATION": 3}),
         ("traffic", "ZONES", ANY, demand | {"INPUT": road, "DURATION": 3}),
     ]

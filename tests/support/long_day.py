@@ -89,6 +89,22 @@ def jobs_on(data):
         "skyline": ("OBSERVERS", "OBSERVER_HEIGHT", terrain | {"OBSERVERS": sites, "STEP": 60}),
         "siting": ("CANDIDATES", "OBSERVER_HEIGHT", terrain | {"CANDIDATES": sites, "COUNT": 1}),
         "radiocoverage": ("TRANSMITTERS", "ANTENNA_HEIGHT", terrain | radio),
+        "networkmatrix": (
+            "INPUT",
+            None,
+            {"NETWORK": data["streets"], "INPUT": sites, "TARGET": data["targets"]},
+        ),
+        "networknearest": (
+            "INPUT",
+            None,
+            {"NETWORK": data["streets"], "INPUT": sites, "INPUT_2": data["targets"]},
+        ),
+        "serviceareas": (
+            "NETWORK",
+            "SPEED",
+            {"NETWORK": data["streets"], "INPUT": sites, "COSTS": "1", "STRATEGY": 1},
+        ),
+        "costdistance": ("INPUT", None, grid | {"INPUT": sites}),
         "diffusion": ("SOURCE_POINTS", None, terrain | heat),
         "traffic": ("INPUT", "SPEED", {"INPUT": data["streets"], "DENSITY": 0.3, "DURATION": 9}),
     }

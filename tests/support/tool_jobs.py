@@ -24,6 +24,10 @@ TOOLS = [
     "radiocoverage",
     "distancematrix",
     "kmeans",
+    "networkmatrix",
+    "networknearest",
+    "serviceareas",
+    "costdistance",
     "diffusion",
     "traffic",
 ]
@@ -52,6 +56,16 @@ def parameters(folder):
         "radiocoverage": {"INPUT": dem, "TRANSMITTERS": few, "FREQUENCY_MHZ": 900, "POWER_DBM": 0},
         "distancematrix": {"INPUT": many, "TARGET": few, "NEAREST_POINTS": 2},
         "kmeans": {"INPUT": many},
+        "networkmatrix": {
+            "NETWORK": street,
+            "INPUT": many,
+            "TARGET": few,
+            "OUTPUT_GEOMETRY": 1,
+            "NEAREST_POINTS": 1,
+        },
+        "networknearest": {"NETWORK": street, "INPUT": many, "INPUT_2": few},
+        "serviceareas": {"NETWORK": street, "INPUT": few, "COSTS": "100, 200"},
+        "costdistance": {"INPUT": few, "BARRIERS": street, "PIXEL_SIZE": 5},
         "diffusion": {"INPUT": dem, "DURATION": 900, "CONDUCTIVITY": 1, "SNAPSHOTS": 3},
         "traffic": {"INPUT": street, "DENSITY": 0.4, "DURATION": 30, "WARM_UP": 10},
     }

@@ -41,7 +41,7 @@ if TYPE_CHECKING:
     from .outputs import RasterOutput
 
 # The layers whose extents decide whether the Automatic method is planar or geodesic.
-_MEASURED = ("INPUT", "INPUT_2", "INPUT_RASTER", "TARGET", "REFERENCE", "MASK")
+_MEASURED = ("INPUT", "INPUT_2", "INPUT_RASTER", "TARGET", "REFERENCE", "MASK", "NETWORK", "COST")
 
 
 class FeedbackMonitor(Monitor):

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...compute._arrays import paired
+from ...compute._arrays import Array, paired
 from ...compute.grid import Grid
 from ...compute.proximity.raster import DistanceGrid, iter_tiles
 from ...layers.raster.writer import Band, CellType, RasterLayout, RasterWriter
@@ -19,6 +20,17 @@ if TYPE_CHECKING:
 
 # Float32 would round a direction above this to 360.
 _ALMOST_NORTH = 360 - 2e-5
+
+
+def allocation_layout(like: RasterLayout, labels: Array, name: str) -> RasterLayout:
+    """Return the layout for these labels, with the smallest type that holds them."""
+    labels = labels[~np.isnan(labels)]
+    low, high = labels.min(initial=0), labels.max(initial=0)
+    is_whole = (labels == np.floor(labels)).all()
+    cell_type = (
+        CellType.whole(int(low), int(high)) if is_whole else CellType.real(True, (low, high))
+    )
+    return replace(like, cell_type=cell_type, bands=[Band(name)])
 
 
 class DistanceRasters:
@@ -44,14 +56,8 @@ class DistanceRasters:
         return self._layout(CellType.real(is_double, (0, 360)), Band("direction", "degrees"))
 
     def allocation_layout(self) -> RasterLayout:
-        labels = self._sources.labels
-        labels = labels[~np.isnan(labels)]
-        low, high = labels.min(initial=0), labels.max(initial=0)
-        is_whole = (labels == np.floor(labels)).all()
-        cell_type = (
-            CellType.whole(int(low), int(high)) if is_whole else CellType.real(True, (low, high))
-        )
-        return self._layout(cell_type, Band(self._sources.label_name))
+        sources = self._sources
+        return allocation_layout(self.distance_layout(False), sources.labels, sources.label_name)
 
     def write(
         self,

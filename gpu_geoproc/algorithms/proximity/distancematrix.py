@@ -16,6 +16,33 @@ _LAYOUTS = [
 ]
 
 
+def layers_and_layout(input_help: str) -> list[p.Parameter]:
+    """Declare the two layers of a matrix, and its layout."""
+    layout_help = (
+        "Linear has a row for each pair. Standard has a row for each input and a column for "
+        "each target. Summary has a row of statistics for each input."
+    )
+    return [
+        p.source("INPUT", "Input layer", input_help, p.ANY),
+        p.field("INPUT_FIELD", "Input unique ID field", "If unset, the feature id is used."),
+        p.source("TARGET", "Target layer", "It may have any CRS, or be the input layer.", p.ANY),
+        p.field(
+            "TARGET_FIELD",
+            "Target unique ID field",
+            "If unset, the feature id is used.",
+            "TARGET",
+        ),
+        p.choice("MATRIX_TYPE", "Output matrix type", layout_help, _LAYOUTS),
+        p.number(
+            "NEAREST_POINTS",
+            "Use only the nearest (k) targets",
+            "With 0, all targets are used.",
+            0,
+            0,
+        ),
+    ]
+
+
 class DistanceMatrix(Tool):
     NAME, TITLE, GROUP = "distancematrix", "Distance matrix", "Distances and clusters"
     PAGE = "distances"
@@ -29,35 +56,13 @@ class DistanceMatrix(Tool):
     NAMED_BY: ClassVar = {"NEAREST_POINTS": "nearest {}", "MAX_DISTANCE": "within {} {unit}"}
 
     def declare(self) -> list[p.Parameter]:
-        layout_help = (
-            "Linear has a row for each pair. Standard has a row for each input and a column for "
-            "each target. Summary has a row of statistics for each input."
-        )
         geometry_help = (
             "Points are what QGIS's tool gives. Connecting lines are the shortest between each "
             "pair of a linear matrix. None makes a plain table."
         )
         geometries = ["Points, as QGIS", "Connecting lines", "None"]
         return [
-            p.source("INPUT", "Input layer", "It may hold points, lines or polygons.", p.ANY),
-            p.field("INPUT_FIELD", "Input unique ID field", "If unset, the feature id is used."),
-            p.source(
-                "TARGET", "Target layer", "It may have any CRS, or be the input layer.", p.ANY
-            ),
-            p.field(
-                "TARGET_FIELD",
-                "Target unique ID field",
-                "If unset, the feature id is used.",
-                "TARGET",
-            ),
-            p.choice("MATRIX_TYPE", "Output matrix type", layout_help, _LAYOUTS),
-            p.number(
-                "NEAREST_POINTS",
-                "Use only the nearest (k) targets",
-                "With 0, all targets are used.",
-                0,
-                0,
-            ),
+            *layers_and_layout("It may hold points, lines or polygons."),
             p.distance(
                 "MAX_DISTANCE",
                 "Maximum distance",
@@ -78,7 +83,7 @@ class DistanceMatrix(Tool):
 
     def execute(self, run: Run) -> None:
         from ...compute.distance.table import distance_table
-        from ._layouts import MatrixWriter
+        from ._link_writers import LinkMatrixWriter
         from ._matrix import MatrixLayer, MatrixLayers
 
         job = run.job
@@ -100,7 +105,7 @@ class DistanceMatrix(Tool):
         both = MatrixLayers(inputs, targets, measure, job)
         table = distance_table(both, measure.metric, nearest, limit, job)
 
-        writer = MatrixWriter(run.vector_output("OUTPUT"), both, table, geometry)
+        writer = LinkMatrixWriter(run.vector_output("OUTPUT"), both, table, geometry, has_bearing)
         if layout == "summary":
             with job.stage(0.1, 0.8):
                 summary = table.summary()
@@ -110,13 +115,13 @@ class DistanceMatrix(Tool):
             with job.stage(0.1, 1):
                 blocks, total = table.iter_pairs()
             with job.stage(0.2, 1):
-                writer.write_linear(blocks, total, has_bearing)
+                writer.write_linear(blocks, total)
         elif 0 < nearest < len(table.target_rows):
             writer.require_columns(nearest)
             with job.stage(0.1, 0.4):
                 pairs = table.all_pairs()
             with job.stage(0.4, 1):
-                writer.write_nearest_columns(pairs)
+                writer.write_nearest_columns(pairs.counts, pairs.targets, pairs.distances)
         else:
             writer.require_columns(len(table.target_rows))
             with job.stage(0.1, 1):

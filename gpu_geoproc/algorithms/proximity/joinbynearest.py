@@ -88,8 +88,9 @@ class JoinByNearest(Tool):
         ]
 
     def execute(self, run: Run) -> dict[str, object]:
-        from ._joining import JoinOptions, JoinWriter
+        from ._joining import JoinOptions
         from ._layer_search import LayerSearch
+        from ._link_writers import LinkJoinWriter
 
         job, inputs, others = run.job, run.source("INPUT"), run.source("INPUT_2")
         outputs = {name: run.vector_output(name) for name in _OUTPUTS if run.is_set(name)}
@@ -103,7 +104,6 @@ class JoinByNearest(Tool):
             run.integer("NEIGHBORS"),
             keeps_ties=run.choice("TIES") == 0,
             keeps_unjoined=not run.flag("DISCARD_NONMATCHING"),
-            has_bearing=run.flag("BEARING"),
         )
         if join.nearest < 1:
             raise InputError(f"'{run.title('NEIGHBORS')}' is {join.nearest}. Give 1 or more.")
@@ -114,7 +114,7 @@ class JoinByNearest(Tool):
 
         input_batches = layer_search.input_batches(inputs.batches(carried=inputs.fields), limit)
         with job.stage(0.1, 1), ExitStack() as files:
-            writer = JoinWriter(join, inputs, layer_search, measure)
+            writer = LinkJoinWriter(join, inputs, layer_search, measure, run.flag("BEARING"))
             with job.stage(0, 0):
                 writer.open(files, *map(outputs.get, _OUTPUTS), limit=limit)
             for part, matches in layer_search.search.matches(
@@ -129,7 +129,7 @@ class JoinByNearest(Tool):
                 f"{writer.tied:,} feature(s) have further rows for neighbours that are equally "
                 f"near. '{run.title('TIES')}' (TIES) can leave those out."
             )
-        legend = writer.distance_field, "Not joined", measure.unit_symbol
+        legend = writer.added_field(0), "Not joined", measure.unit_symbol
         subject = f"{run.layer_name('INPUT')} to {run.layer_name('INPUT_2')}"
         for name in ("OUTPUT", "OUTPUT_LINES"):
             run.present(name, layers.styles.renderers.graduated, *legend, subject=subject)

@@ -10,6 +10,7 @@ from qgis.PyQt.QtCore import QDateTime, Qt
 
 from ...runtime.errors import InputError
 from ..base import parameters as p
+from ..base import road_parameters as roads
 from ..base.run import Run
 
 if TYPE_CHECKING:
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
     from ...layers.origin import RasterOrigin
     from ...layers.vector.source import VectorInput
 
-_WAYS = "Forward", "Backward", "Both"
 # Each coefficient has its title, its help and its default.
 _COEFFICIENTS = {
     "CONDUCTIVITY": (
@@ -61,22 +61,6 @@ class CoefficientParameters:
         default = _COEFFICIENTS[name][2]
         number = run.optional_number(name) if default is None else run.number(name)
         return cls(name.lower(), number, number == default, raster)
-
-
-@dataclass(frozen=True)
-class DirectionParameters:
-    """The parameters that say which way each road may be driven."""
-
-    field: str
-    values: list[str]
-    """The field's values that mean forward, backward and both. All empty takes the usual ones."""
-    default: int
-    """The direction of a road with another value, as a position in the same order."""
-
-    @classmethod
-    def of(cls, run: Run) -> DirectionParameters:
-        values = [run.text(f"VALUE_{way.upper()}") for way in _WAYS]
-        return cls(run.text("DIRECTION_FIELD"), values, run.choice("DEFAULT_DIRECTION"))
 
 
 @dataclass(frozen=True)
@@ -205,22 +189,9 @@ def trips() -> list[p.Parameter]:
 
 def traffic_details() -> list[p.Parameter]:
     """Declare traffic's advanced parameters."""
-    way_help = "It applies to roads with no listed value. Forward is the way the line was drawn."
     rare = [
-        p.field(
-            "DIRECTION_FIELD",
-            "Direction field",
-            "It marks one-way roads, as OpenStreetMap's oneway does.",
-        ),
-        *(
-            p.text(
-                f"VALUE_{way.upper()}",
-                f"Value for {way.lower()}",
-                "The direction field marks such roads with this value.",
-            )
-            for way in _WAYS
-        ),
-        p.choice("DEFAULT_DIRECTION", "Default direction", way_help, _WAYS, 2),
+        roads.direction_field("INPUT"),
+        *roads.direction_values(),
         p.number(
             "WARM_UP", "Warm-up (s)", "The roads fill for this long before measuring starts.", 0, 0
         ),
@@ -239,14 +210,7 @@ def traffic_details() -> list[p.Parameter]:
             1,
         ),
         p.number("SEED", "Random seed", "The same seed gives the same run.", 0, 0),
-        p.number(
-            "TOLERANCE",
-            "Snapping tolerance (m)",
-            "A road's end joins another's vertex within this distance.",
-            0.0,
-            0,
-            100,
-        ),
+        roads.tolerance(),
         p.number(
             "INTERVAL",
             "Time between vehicle positions (s)",

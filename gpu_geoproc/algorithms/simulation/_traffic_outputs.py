@@ -29,7 +29,7 @@ from ...layers.vector.columns import (
 from ...layers.vector.destination import Destination, Schema
 from ...layers.vector.row_sizes import batches
 from ...runtime.job import Job
-from ._roads import RoadLayer
+from ..base.road_layer import RoadLayer
 from ._trips import TripTable
 
 _MEASURES = {

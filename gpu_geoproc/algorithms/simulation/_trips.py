@@ -17,8 +17,8 @@ from ...layers.vector.source import VectorInput
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ..base.naming import as_texts, features_named
+from ..base.road_layer import RoadLayer
 from ._parameters import TripParameters
-from ._roads import RoadLayer
 
 
 class TripTable:

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from ... import compute, layers
 from ..base import parameters as p
+from ..base import road_parameters
 from ..base.run import Run
 from ..base.tool import Tool
 from . import _parameters as shared
@@ -35,11 +36,10 @@ class TrafficTool(Tool):
 
     def declare(self) -> list[p.Parameter]:
         lanes = p.number("LANES", "Lanes", "Count those of one direction. 0 closes a road.", 1.0, 0)
-        speed = p.number("SPEED", "Speed limit (km/h)", "Multiply mph by 1.609.", 50.0, 0)
         return [
             p.source("INPUT", "Roads", "Lines join where they share a vertex.", p.LINES),
             p.data_defined(lanes, "INPUT"),
-            p.data_defined(speed, "INPUT"),
+            road_parameters.speed("Speed limit (km/h)", "INPUT"),
             p.number("DURATION", "Duration (s)", "Traffic is measured for this long.", 3600, 1),
             p.number(
                 "DENSITY",
@@ -66,19 +66,22 @@ class TrafficTool(Tool):
         ]
 
     def execute(self, run: Run) -> dict[str, object]:
+        from ...compute.traffic import Network
         from ...compute.traffic.api import prepare_simulation
         from ...compute.traffic.report import TrafficReport
+        from ..base.road_layer import RoadLayer
         from . import _traffic_outputs as outputs
-        from ._roads import RoadLayer
         from ._trips import TripTable
 
         shared.require_one_demand(run)
         job = run.job
         wants_positions = run.is_set("OUTPUT_POSITIONS")
-        ways = shared.DirectionParameters.of(run)
+        ways = road_parameters.DirectionParameters.of(run)
         settings = {"lanes": run.data_defined("LANES"), "speed": run.data_defined("SPEED")}
         with job.stage(0, 0.02):
-            roads = RoadLayer(run.source("INPUT"), settings, ways, job)
+            roads = RoadLayer(
+                run.source("INPUT"), settings, ways, job, most=Network.MOST, carries=True
+            )
         options = compute.traffic.TrafficOptions(
             run.integer("DURATION"),
             run.integer("WARM_UP"),

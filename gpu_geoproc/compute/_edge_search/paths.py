@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from .. import wkb
 from .._arrays import Array, is_run_start, join_columns, offsets_of, owners_of, ranges
 from .._geometry.single_paths import single_paths
 from ..geodesy.curves import Curves
@@ -116,6 +117,26 @@ class Paths:
         order = np.arange(len(path))
         order = np.where(is_backwards[path], (2 * starts + self.sizes - 1)[path] - order, order)
         return Paths(self.points.take(order, axis=0), self.sizes, self.rows, self.roles, self.count)
+
+
+def as_multilines(paths: Paths) -> Wkb:
+    """Return a multilinestring for each row of the paths, which is empty for a row with none."""
+    parts = np.bincount(paths.rows, minlength=paths.count)
+    header = len(wkb.header(wkb.LINESTRING, 0))
+    before = offsets_of(header + 16 * paths.sizes)
+    row_starts = before[offsets_of(parts)] + header * np.arange(paths.count + 1)
+    data = np.empty(row_starts[-1], np.uint8)
+    is_point = np.ones(len(data), bool)
+    for starts, kind, counts in (
+        (row_starts[:-1], wkb.MULTILINESTRING, parts),
+        (before[:-1] + header * (paths.rows + 1), wkb.LINESTRING, paths.sizes),
+    ):
+        words = np.empty(len(starts), "u1,<u4,<u4")
+        words["f0"], words["f1"], words["f2"] = 1, kind, counts
+        at = (starts[:, None] + np.arange(header)).ravel()
+        data[at], is_point[at] = words.view(np.uint8), False
+    data[is_point] = np.ascontiguousarray(paths.points, "<f8").view(np.uint8).ravel()
+    return Wkb(row_starts, data)
 
 
 def _parsed(geometries: Wkb) -> Sequence[Array]:

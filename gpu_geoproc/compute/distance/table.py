@@ -178,7 +178,9 @@ class _ShapeTable:
 
     def iter_dense(self) -> Blocks[Array]:
         for rows, matches in self._matches(replace(self._inputs, own=None), 0):
-            blocks = dense_blocks(matches, matches.targets, len(self.target_rows), self._job)
+            blocks = dense_blocks(
+                matches.counts, matches.targets, matches.distances, len(self.target_rows), self._job
+            )
             for some, block in blocks:
                 yield slice(rows.start + some.start, rows.start + some.stop), block
 
@@ -190,15 +192,15 @@ class _ShapeTable:
 
 
 def dense_blocks(
-    matches: Matches, columns: Array, width: int, job: Job
+    counts: Array, columns: Array, distances: Array, width: int, job: Job
 ) -> Iterator[tuple[slice, Array]]:
     """Yield tables with a row for each input, and each pair's distance in its one of `columns`.
 
     The other cells are NaN. Few pairs may stand for many cells, so blocks fit the memory budget.
     """
-    offsets = offsets_of(matches.counts)
-    for rows in slices(len(matches.counts), job.piece_memory / 100 / max(width, 1)):
+    offsets = offsets_of(counts)
+    for rows in slices(len(counts), job.piece_memory / 100 / max(width, 1)):
         block = np.full((rows.stop - rows.start, width), np.nan)
         pairs = slice(offsets[rows.start], offsets[rows.stop])
-        block[owners_of(matches.counts[rows]), columns[pairs]] = matches.distances[pairs]
+        block[owners_of(counts[rows]), columns[pairs]] = distances[pairs]
         yield rows, block

@@ -4,9 +4,10 @@ It is the cellular model of Nagel and Schreckenberg, with lane changes and junct
 signals and no rerouting, and has not been calibrated to counts. cpu.py has the rules.
 """
 
+from .._roads.graph import BACKWARD, BOTH, FORWARD, Roads
 from .api import Positions, Simulation, Traffic, TrafficOptions, simulate
 from .demand import Journeys, Trips
-from .network import BACKWARD, BOTH, FORWARD, Network, Roads
+from .network import Network
 from .results import Flows
 
 __all__ = [

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -16,13 +15,13 @@ from ...runtime.progress import readable_time
 from ...runtime.work import Work
 from .._arguments.missing_codes import without_codes
 from .._arguments.public import public
-from .._arguments.records import warn_of_defaults
 from .._arrays import Array, as_floats, as_values
+from .._roads.graph import Roads, without_missing_codes
 from ..geodesy import GEODESIC, PLANAR, Metric
 from ..geodesy.crs import Crs, CrsLike
 from . import compiled, cpu, launchers
 from .demand import Journeys, RoutedTrips, Trips, require_cells, scattered
-from .network import Network, Roads
+from .network import Network
 from .pieces import CELL_KMH, MOST_STEPS, Fleet, Scenario, TrafficSteps
 from .report import TrafficReport
 from .results import Flows, flows_between, gridlock
@@ -190,14 +189,8 @@ def simulate(
         options = replace(options, metric=GEODESIC)
     options = system.options(options)
     report = TrafficReport(job.monitor)
-    cleaned = partial(without_codes, given=None, monitor=job.monitor, may_ask=False)
-    roads = replace(
-        roads,
-        lines=system.geometries(roads.lines, options.metric, "roads"),
-        lanes=cleaned(as_floats(roads.lanes), "`lanes`"),
-        speed=cleaned(as_floats(roads.speed), "`speed`"),
-    )
-    warn_of_defaults(job, roads)
+    lines = system.geometries(roads.lines, options.metric, "roads")
+    roads = without_missing_codes(replace(roads, lines=lines), job)
     if isinstance(demand, Trips):
         places = as_floats(system.points(demand.places, options.metric, "places"))
         demand = replace(demand, places=places)

@@ -1,70 +1,31 @@
-"""The road graph: where lines join, and the links, cells and turns between those places."""
+"""The links, cells and turns of the road graph."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from ...runtime.errors import InputError
-from .._arguments.inputs import nan_masked
-from .._arrays import Array, as_floats, as_values, is_run_start, offsets_of, owners_of, ranges
-from .._edge_search.paths import OPEN, Paths
-from .._edge_search.plan import as_geometries
+from .._arrays import Array, is_run_start, offsets_of, owners_of, ranges
+from .._roads.graph import BACKWARD, FORWARD, RoadGraph, Roads
 from ..geodesy import Metric
 from .pieces import CELL_KMH, CELL_METRES, LINK, MOST_KMH, MOST_LANES, WHOLE_SPEED
-from .vertices import RoadVertices
 
-# The directions have the values of OpenStreetMap's `oneway` and GMNS's `dir_flag`.
-FORWARD, BACKWARD, BOTH = 1, -1, 0
 _MOST_CELLS = 2**31 - 256
 _MOST_LISTED_TURNS = 16
 
 
-@dataclass(frozen=True)
-class Roads:
-    """Lines that join where they share a vertex. Each setting is one value, or one for each line.
-
-    A setting that is missing, or a code such as -9999, takes its default.
-
-    Parameters
-    ----------
-    lines : sequence of Shapely geometries
-        The roads, in the coordinates of the options' metric.
-    lanes : array_like, default 1
-        The lanes in each direction that is open. 0 closes the road.
-    speed : array_like, default 50
-        The limit in km/h, up to 270. 0 closes the road.
-    direction : array_like, default BOTH
-        `FORWARD` (1 or true), `BACKWARD` (-1) or `BOTH` (0 or false), along
-        the order of the vertices.
-
-    Examples
-    --------
-    >>> import shapely
-    >>> Roads([shapely.LineString([(0, 0), (750, 0)])], lanes=2, direction=FORWARD).speed
-    50.0
-    """
-
-    lines: Any
-    lanes: ArrayLike = 1.0
-    speed: ArrayLike = 50.0
-    direction: ArrayLike = BOTH
-
-
-class Network:
+class Network(RoadGraph):
     """The roads as a directed graph, whose links are divided into lanes and cells.
 
-    A piece is the part of a line between two nodes, and a link is one direction of a piece. Links
-    are in the order of their roads.
-
-    `locate` takes the lines' points to the metric's coordinates. The vertices nearest to the
-    `stops`, which are in those coordinates too, become nodes. An end within `tolerance` metres of a
-    vertex joins it.
+    A link is one direction of a piece. Links are in the order of their roads. The arguments are
+    those of `RoadGraph`.
     """
+
+    MOST: ClassVar = {"lanes": MOST_LANES, "speed": MOST_KMH}
 
     def __init__(
         self,
@@ -74,48 +35,12 @@ class Network:
         stops: Array | None = None,
         locate: Callable[[Array], Array] | None = None,
     ) -> None:
-        paths = Paths.of(as_geometries(roads.lines, "roads"))
-        if (paths.roles != OPEN).any():
-            raise InputError("The roads must be lines. Take the boundaries of polygons first.")
-        self.road_count = paths.count
-        self._read_settings(roads)
-        located = metric.points(locate(paths.points) if locate else paths.points, "roads")
-        self.vertices = vertices = RoadVertices(paths, located, metric, tolerance)
-        is_open = ((self.lanes > 0) & (self.speeds > 0))[vertices.roads]
-        if not is_open.any():
-            raise InputError("No road has a length, a lane and a speed. Check the lines' settings.")
-        self.stops, self.stop_distances = vertices.nearest(
-            np.zeros((0, 2)) if stops is None else stops, is_open
-        )
-        """Each stop's node, and its distance from that in metres."""
-        self._cut(is_open)
+        super().__init__(roads, metric, tolerance, stops, locate)
+        self._make_links()
         self._connect()
 
-    def _read_settings(self, roads: Roads) -> None:
-        count = self.road_count
-        lanes = as_values(as_floats(nan_masked(roads.lanes), 1), count, "lanes")
-        self.speeds = as_values(as_floats(nan_masked(roads.speed), 50), count, "speeds")
-        self.directions = as_values(
-            as_floats(nan_masked(roads.direction), BOTH), count, "directions"
-        )
-        if not np.isin(self.directions, (FORWARD, BACKWARD, BOTH)).all():
-            raise InputError(
-                "A road's direction must be traffic.FORWARD, BACKWARD or BOTH: 1, -1 or 0."
-            )
-        for what, values, most in (("lanes", lanes, MOST_LANES), ("speed", self.speeds, MOST_KMH)):
-            if len(wrong := values[(values < 0) | (values > most)]):
-                raise InputError(f"A road's {what} is {wrong[0]:g}. Give from 0 to {most}.")
-        # Half of an odd number of lanes is still a lane.
-        self.lanes = np.ceil(lanes).astype(np.int64)
-
-    def _cut(self, is_open: Array) -> None:
-        """Cut the open lines into pieces at their nodes, and make a link for each direction."""
-        vertices = self.vertices
-        is_node = vertices.is_junction.copy()
-        is_node[self.stops] = True
-        nodes = np.flatnonzero(is_node[vertices.numbers])
-        is_piece = (np.diff(vertices.paths[nodes]) == 0) & is_open[nodes[:-1]]
-        starts, stops = nodes[:-1][is_piece], nodes[1:][is_piece]
+    def _make_links(self) -> None:
+        vertices, (starts, stops) = self.vertices, self.pieces
         along = vertices.along
         roads = vertices.roads[starts]
         # Rounding along the whole line keeps its length, however often it is cut.

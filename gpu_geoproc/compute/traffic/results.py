@@ -8,8 +8,9 @@ import numpy as np
 
 from .._arrays import Array, owners_of, ranges
 from .._point_search.stacks import distinct
+from .._roads.graph import BACKWARD, FORWARD
 from .cpu import TrafficRules, VehiclePlaces
-from .network import BACKWARD, FORWARD, Network
+from .network import Network
 from .pieces import CELL_KMH, CELL_METRES, TICKS, WHOLE_SPEED, Fleet, Scenario
 
 _MOST_TURNS_IN_NODE = 16

@@ -1,4 +1,4 @@
-"""Legends for visibility, radio and traffic results, in classes that a report can print.
+"""Legends for visibility, radio, traffic and travel results, in classes that a report can print.
 
 Hidden cells are clear, so that the map shows through, and those that were not analysed are grey.
 """
@@ -16,6 +16,7 @@ from qgis.core import (
     QgsExpression,
     QgsPalLayerSettings,
     QgsRasterLayer,
+    QgsRenderContext,
     QgsVectorLayer,
     QgsVectorLayerSimpleLabeling,
 )
@@ -162,6 +163,30 @@ def congestion(layer: QgsVectorLayer) -> None:
         symbol.symbolLayer(0).setRenderingPass(len(_CONGESTION) - number)
         layer.renderer().updateCategorySymbol(number, symbol)
     layer.renderer().setUsingSymbolLevels(True)
+
+
+def bands(layer: QgsVectorLayer, field: str, costs: Sequence[float], unit: str) -> None:
+    """Draw service areas, or their roads, with a class for each band from light to dark."""
+    colours = renderers.shades(_WARM, len(costs))
+    kinds = [
+        (high, colour, f"{breaks.text(low)} to {breaks.text(high)} {unit}")
+        for (low, high), colour in zip(pairwise([0, *costs]), colours, strict=True)
+    ]
+    renderers.categories(layer, QgsExpression.quotedColumnRef(field), kinds, 1.5)
+    if layer.geometryType() == Qgis.GeometryType.Polygon:
+        # An outline would draw each thin cut along a road that is out of reach.
+        for symbol in layer.renderer().symbols(QgsRenderContext()):
+            symbol.symbolLayer(0).setStrokeColor(_HIDDEN)
+        layer.setOpacity(0.6)
+
+
+def network_parts(layer: QgsVectorLayer) -> None:
+    kinds = [
+        (0, "#8c96a0", "Main network"),
+        (1, renderers.BLUE, "Island"),
+        (2, renderers.RED, "Scrap"),
+    ]
+    renderers.categories(layer, "array_find(array('main', 'island', 'scrap'), \"kind\")", kinds, 2)
 
 
 def sight_lines(layer: QgsVectorLayer) -> None:

@@ -31,7 +31,7 @@ from ...runtime.job import Job
 from ..crs.coordinates import CoordinateSpace
 from ..origin import VectorOrigin
 from .batch import Batch
-from .columns import LONG, nulls, to_numbers_with_limits
+from .columns import LONG, nulls, objects, to_numbers_with_limits
 from .coordinate_table import PointTable
 from .feature_read import Wanted, fields_as_read
 from .geometry import extent_of
@@ -53,6 +53,8 @@ class DataDefinedNumber:
     formula: QgsProperty | None = None
     is_named_later: bool = False
     """Whether the caller reports the features with NULL, so that the input need not warn."""
+    rewrite: Callable[[str], str] | None = None
+    """Turns a text that has its own notation, such as a unit, into a plain number's."""
 
 
 class VectorInput:
@@ -347,6 +349,9 @@ class VectorInput:
         field = setting.formula.field()
         expression = setting.formula.asExpression()
         what = f"The field '{field}'" if field else f"The expression for '{setting.title}'"
+        if setting.rewrite and column.dtype == object:
+            rewrite, cells = cache(setting.rewrite), column.tolist()
+            column = objects(rewrite(cell) if isinstance(cell, str) else cell for cell in cells)
         values = self._parsed(
             column,
             what,

@@ -15,9 +15,9 @@ from ..._arguments.public import public
 from ..._arrays import Array, as_floats, groups_of, paired
 from ..._edge_search.paths import OPEN, Paths
 from ..._edge_search.plan import as_geometries
+from ..._raster.burning import Footprints
 from ...geodesy.crs import Crs
 from ...grid import Grid, Window
-from .burning import Footprints
 
 
 @public

@@ -15,11 +15,11 @@ from ..._arguments.public import public
 from ..._arrays import Array, as_floats, as_values, paired, require_finite
 from ..._edge_search.paths import Paths
 from ..._edge_search.plan import as_geometries
+from ..._raster.burning import Footprints
 from ..._raster.counts import BLOCK, CellCount
 from ...geodesy.crs import Crs
 from ...grid import Grid, Window
 from .agreement import ROUNDING_METRES
-from .burning import Footprints
 from .dem import LEAST_SCREEN, Screen, Terrain
 from .patch import TOLERANCE
 from .surface_model import RegriddedSurface, SurfaceModel

@@ -2,25 +2,31 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
 import numpy as np
 from qgis.core import Qgis
 
 from ...compute._arguments.skipped import listed
 from ...compute._arrays import Array
-from ...compute.traffic import BACKWARD, BOTH, FORWARD, Roads
-from ...compute.traffic.pieces import MOST_KMH, MOST_LANES
+from ...compute._roads.graph import BACKWARD, BOTH, FORWARD, RoadGraph, Roads
 from ...layers.crs.coordinates import CoordinateSpace
 from ...layers.crs.measure import Measure
 from ...layers.vector.source import DataDefinedNumber, VectorInput
 from ...runtime.errors import InputError
 from ...runtime.job import Job
-from ..base.naming import as_texts, features_named
-from ._parameters import DirectionParameters
+from .naming import as_texts, features_named
+from .road_parameters import DirectionParameters
 
 _AUTOMATIC, _METRES = 0, 1
 _DIRECTIONS = FORWARD, BACKWARD, BOTH  # In the order of the tool's choices.
 _VALUE_NAMES = "VALUE_FORWARD", "VALUE_BACKWARD", "VALUE_BOTH"
-# These are the values of OpenStreetMap's `oneway`, GMNS's `dir_flag` and `compute.traffic.Roads`.
+_KMH_IN = {"km/h": 1, "kmh": 1, "kph": 1, "mph": 1.609344, "knots": 1.852}
+_SPEED = re.compile(rf"(\d+(?:\.\d+)?) ?({'|'.join(_KMH_IN)})?")
+_ADVICE = {"lanes": "Give those of one direction", "speed": "Give km/h"}
+# These are the values of OpenStreetMap's `oneway`, GMNS's `dir_flag` and `Roads`.
 _USUAL_VALUES = {
     **dict.fromkeys(("yes", "true", "1"), FORWARD),
     **dict.fromkeys(("-1", "reverse"), BACKWARD),
@@ -28,8 +34,19 @@ _USUAL_VALUES = {
 }
 
 
+def _in_kmh(text: str) -> str:
+    """Read a speed as OpenStreetMap's `maxspeed` has it. Of several, the lowest counts."""
+    found = [_SPEED.fullmatch(part.strip()) for part in re.split("[;|]", text.casefold())]
+    speeds = [float(each[1]) * _KMH_IN[each[2] or "km/h"] for each in found if each]
+    return repr(min(speeds)) if len(speeds) == len(found) else text
+
+
 class RoadLayer:
-    """A layer of roads. `settings` holds their "lanes" and "speed"."""
+    """A layer of roads. `settings` holds their "speed", and perhaps their "lanes".
+
+    Without a `measure`, the method is automatic. `most` has the greatest settings, and `carries`
+    says that the tool passes the roads' fields on.
+    """
 
     def __init__(
         self,
@@ -37,26 +54,30 @@ class RoadLayer:
         settings: dict[str, DataDefinedNumber],
         ways: DirectionParameters,
         job: Job,
+        measure: Measure | None = None,
+        *,
+        most: Mapping[str, int] = RoadGraph.MOST,
+        carries: bool = False,
     ) -> None:
         source.require_kind([Qgis.GeometryType.Line], "Roads are lines")
         self.source = source
         self._job = job
         source.space.require_crs()
-        source.refuse_mislabelled_degrees()
+        if measure is None:
+            source.refuse_mislabelled_degrees()
         used = [ways.field] if ways.field else []
-        self.batch = batch = source.read(used, settings, carried=source.fields)
-        self._measure = Measure(source.space, _AUTOMATIC, _METRES, job.monitor, source.extents())
+        settings = settings | {"speed": replace(settings["speed"], rewrite=_in_kmh)}
+        self.batch = batch = source.read(used, settings, carried=source.fields if carries else ())
+        self._measure = measure or Measure(
+            source.space, _AUTOMATIC, _METRES, job.monitor, source.extents()
+        )
         self.metric = self._measure.metric
-        for key, most, advice in (
-            ("lanes", MOST_LANES, "Give those of one direction"),
-            ("speed", MOST_KMH, "Give km/h"),
-        ):
-            values = batch.settings[key]
-            if (is_wrong := (values < 0) | (values > most)).any():
+        for key, values in batch.settings.items():
+            if (is_wrong := (values < 0) | (values > most[key])).any():
                 where = f" in {self.named(is_wrong)}" if settings[key].formula else ""
                 raise InputError(
-                    f"'{settings[key].title}' is {values[is_wrong][0]:g}{where}. {advice}, from 0 "
-                    f"to {most}."
+                    f"'{settings[key].title}' is {values[is_wrong][0]:g}{where}. {_ADVICE[key]}, "
+                    f"from 0 to {most[key]:,}."
                 )
         self.roads = Roads(batch.geometries, **batch.settings, direction=self._directions(ways))
 

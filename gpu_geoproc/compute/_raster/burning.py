@@ -12,10 +12,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ....runtime.progress import checkpoint
-from ..._arrays import Array, join_records, offsets_of, owners_of, ranges, weighted_slices
-from ..._edge_search.paths import OPEN, Paths
-from ...grid import Window
+from ...runtime.progress import checkpoint
+from .._arrays import Array, join_records, offsets_of, owners_of, ranges, weighted_slices
+from .._edge_search.paths import OPEN, Paths
+from ..grid import Window
 
 _AT_ONCE = 1 << 18  # This many crossings of rows, or covered cells, are handled at once.
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ...runtime.progress import checkpoint
-from .._arrays import Array, as_sort_keys, is_run_start, owners_of, slices
+from .._arrays import Array, as_sort_keys, is_run_start, norms, owners_of, slices
 from .._edge_search.paths import Paths
 from .._point_search import kd_trees
 from .._point_search.stacks import distinct
@@ -15,6 +15,7 @@ from ..geodesy import Metric
 
 _PAIRS_AT_ONCE = 200_000
 _ENDS_AT_ONCE = 256
+_CHORD_METRES = 300  # Up to this length, a chord is within 1e-10 of its geodesic.
 
 
 class RoadVertices:
@@ -28,13 +29,16 @@ class RoadVertices:
     def __init__(self, paths: Paths, located: Array, metric: Metric, tolerance: float) -> None:
         self._metric = metric
         owners = owners_of(paths.sizes)
-        places = as_sort_keys(paths.points + 0.0)  # Adding 0.0 turns -0.0 into 0.0.
-        _, firsts, numbers = np.unique(places, return_index=True, return_inverse=True)
-        self._in_metres = self._embedded(located[firsts])
-        self.joined = 0
-        """The number of ends that the tolerance has joined to a vertex."""
+        places = paths.points + 0.0  # Adding 0.0 turns -0.0 into 0.0.
+        if not metric.is_planar:  # A road that is cut at the antimeridian goes on beyond it.
+            places[np.abs(located[:, 0]) == 180, 0] = np.inf
+        _, firsts, numbers = np.unique(as_sort_keys(places), return_index=True, return_inverse=True)
+        self._in_metres = self.embedded(located[firsts])
+        self._unjoined = numbers, owners
         if tolerance:
             numbers = self._with_ends_joined(numbers, owners, tolerance)
+        self.joined = len(firsts) - np.count_nonzero(np.bincount(numbers))
+        """The number of ends that the tolerance has joined to a vertex."""
 
         is_new = is_run_start(numbers) | is_run_start(owners)
         is_new &= np.bincount(owners[is_new], minlength=len(paths.sizes))[owners] > 1
@@ -44,15 +48,20 @@ class RoadVertices:
 
         is_first = is_run_start(self.paths)
         steps = np.zeros(len(is_first))
-        steps[1:] = metric.distance(*self.located[:-1].T, *self.located[1:].T)
-        self.run = np.cumsum(steps * ~is_first * (metric.unit if metric.is_planar else 1))
+        self.in_metres = self._in_metres.take(self._unjoined[0][is_new], 0)
+        """The points in Cartesian coordinates, in which short distances are metres."""
+        steps[1:] = np.where(is_first[1:], 0, norms(np.diff(self.in_metres, axis=0)))
+        if not metric.is_planar:
+            long = np.flatnonzero(steps > _CHORD_METRES)
+            steps[long] = metric.distance(*self.located[long - 1].T, *self.located[long].T)
+        self.run = np.cumsum(steps)
         self.along = self.run - self.run[is_first][np.cumsum(is_first) - 1]
         self.neighbours = _neighbours(self.numbers, self.paths, len(firsts))
         # Two lines that run together, as the halves of a street may, do not meet at every bend.
         self.is_junction = self.neighbours > 2
         self.is_junction[self.numbers[is_first | np.roll(is_first, -1)]] = True
 
-    def _embedded(self, located: Array) -> Array:
+    def embedded(self, located: Array) -> Array:
         """Return Cartesian coordinates in which short distances are metres."""
         metric = self._metric
         if metric.is_planar:
@@ -84,8 +93,14 @@ class RoadVertices:
         graph = coo_matrix((np.ones(len(joins[0])), joins), (count, count))
         groups = connected_components(graph, directed=False)[1]
         leaders = np.unique(groups, return_index=True)[1]
-        self.joined = count - len(leaders)
         return leaders[groups][numbers]
+
+    def numbers_with(self, tolerance: float) -> Array:
+        """Return what each vertex's number would become with a greater tolerance."""
+        numbers, owners = self._unjoined
+        table = np.arange(len(self._in_metres))
+        table[numbers] = self._with_ends_joined(numbers, owners, tolerance)
+        return table
 
     def nearest(self, located: Array, among: Array) -> tuple[Array, Array]:
         """Return the vertex nearest to each place, and the metres to it.
@@ -97,7 +112,7 @@ class RoadVertices:
         from scipy.spatial import KDTree
 
         numbers = np.unique(self.numbers[among])
-        metres, rows = kd_trees.query(KDTree(self._in_metres[numbers]), self._embedded(located), 1)
+        metres, rows = kd_trees.query(KDTree(self._in_metres[numbers]), self.embedded(located), 1)
         return numbers[rows], metres
 
     def near_misses(self, metres: float, map_units: float) -> Array:
@@ -189,5 +204,6 @@ def _nearest_allowed(
 def _neighbours(numbers: Array, paths: Array, count: int) -> Array:
     """Count, for each vertex, the others that an edge joins it to."""
     pairs = np.sort([numbers[:-1], numbers[1:]], axis=0)[:, np.diff(paths) == 0].astype(np.int64)
-    edges = np.unique(pairs[0] * count + pairs[1])
+    edges = np.sort(pairs[0] * count + pairs[1])
+    edges = edges[is_run_start(edges)]
     return np.bincount(np.concatenate(np.divmod(edges, max(count, 1))), minlength=count)

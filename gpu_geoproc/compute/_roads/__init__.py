@@ -1,0 +1,1 @@
+"""The road graph, which traffic and the tools that measure along roads share."""

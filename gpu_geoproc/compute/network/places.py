@@ -1,0 +1,157 @@
+"""Joins places to the nearest point of the nearest road."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ...runtime.errors import InputError
+from ...runtime.job import Job
+from .. import wkb
+from .._arrays import Array, dots, offsets_of, owners_of, ranges, squares, weighted_slices
+from .._edge_search.matches import InputBatch, Matches, ProximitySearch
+from .._edge_search.paths import OPEN, Paths
+from .._edge_search.placement import Placement
+from .._edge_search.shapes import IndexedShapes, IndexedTargets
+from ..geodesy import PLANAR
+from .local_plane import LocalPlane
+from .parts import NetworkParts
+from .streets import Streets
+
+NO_LOCATION, TOO_FAR = -1, -2
+_FAR_METRES = 1000
+_ELSEWHERE_METRES = 50_000
+# A far place joins a small part that is this many times nearer, which is then a real island.
+_ISLAND_RATIO = 4
+_MOST_EDGES_IN_TARGET = 32
+_EDGES_AT_ONCE = 1 << 18
+
+
+@dataclass(frozen=True)
+class Places:
+    """Where some places join the roads."""
+
+    pieces: Array
+    """The streets' piece for each, or `NO_LOCATION` or `TOO_FAR`."""
+    positions: Array
+    """How far along all the roads each joins, as in `RoadVertices.run`."""
+    snaps: Array
+    """The metres from each place to its road, or NaN without a location."""
+
+    def __len__(self) -> int:
+        return len(self.pieces)
+
+
+class RoadSnapper:
+    """Finds where places join the streets. None joins from beyond `most` metres."""
+
+    def __init__(self, streets: Streets, parts: NetworkParts, most: float | None, job: Job) -> None:
+        self._streets, self._parts = streets, parts
+        self._most = most
+        self._job = job
+        self._main = _PieceSearch(streets, np.flatnonzero(~parts.is_scrap), job)
+
+    @cached_property
+    def _small(self) -> _PieceSearch:
+        return _PieceSearch(self._streets, np.flatnonzero(self._parts.is_in_small_part), self._job)
+
+    def join(self, located: Array, noun: str) -> Places:
+        """Join points in the metric's coordinates, and report those that are missing or far."""
+        count = len(located)
+        found = Places(np.full(count, NO_LOCATION), np.zeros(count), np.full(count, np.nan))
+        columns = found.pieces, found.positions, found.snaps
+        rows = np.flatnonzero(np.isfinite(located).all(axis=1))
+        if not len(rows):
+            raise InputError(f"No {noun} has a place in the roads' CRS. Check both CRSs.")
+        for column, values in zip(columns, self._main.nearest(located[rows]), strict=True):
+            column[rows] = values
+        far = np.flatnonzero(found.snaps > _FAR_METRES)
+        if len(far) and self._parts.is_in_small_part.any():
+            others = self._small.nearest(located[far])
+            is_islander = _ISLAND_RATIO * others[2] < found.snaps[far]
+            for column, values in zip(columns, others, strict=True):
+                column[far[is_islander]] = values[is_islander]
+        if self._most is not None:
+            found.pieces[found.snaps > self._most + 1e-6] = TOO_FAR
+        self._report(found, noun)
+        return found
+
+    def _report(self, found: Places, noun: str) -> None:
+        monitor, snaps = self._job.monitor, found.snaps
+        if self._most is None and (least := np.nanmin(snaps)) > _ELSEWHERE_METRES:
+            raise InputError(
+                f"Every {noun} is {least / 1000:,.0f} km or more from the roads. Check both CRSs. "
+                "If they are right, set MAX_SNAP."
+            )
+        monitor.info(
+            f"Half of the {noun}(s) lie within {np.nanmedian(snaps):,.0f} m of a road, and all "
+            f"within {np.nanmax(snaps):,.0f} m."
+        )
+        for count, what in (
+            ((found.pieces == NO_LOCATION).sum(), "have no location, and get no route."),
+            ((found.pieces == TOO_FAR).sum(), "are beyond MAX_SNAP of a road, and get no route."),
+            (
+                (snaps[found.pieces >= 0] > _FAR_METRES).sum(),
+                f"are over {_FAR_METRES:,} m from the road that they join. That distance is "
+                "reported, and not added. MAX_SNAP leaves them out.",
+            ),
+        ):
+            if count:
+                monitor.warn(f"{count:,} {noun}(s) {what}")
+
+
+class _PieceSearch:
+    """Finds the nearest point on some of a streets' pieces."""
+
+    def __init__(self, streets: Streets, pieces: Array, job: Job) -> None:
+        self._vertices = vertices = streets.vertices
+        # Long pieces are searched in stretches, whose edges are few enough to measure them all.
+        firsts, lasts = streets.pieces[:, pieces]
+        counts = -(-(lasts - firsts) // _MOST_EDGES_IN_TARGET)
+        owners = owners_of(counts)
+        self._pieces = pieces[owners]
+        self._firsts = firsts[owners] + _MOST_EDGES_IN_TARGET * ranges(0 * counts, counts)
+        self._edges = np.minimum(lasts[owners] - self._firsts, _MOST_EDGES_IN_TARGET)
+
+        self._plane = LocalPlane.under(streets)
+        metric = PLANAR if self._plane else streets.metric
+        points = self._plane.of(vertices.in_metres) if self._plane else vertices.located
+        rows = np.arange(len(owners))
+        points = points.take(ranges(self._firsts, self._edges + 1), 0)
+        paths = Paths(points, self._edges + 1, rows, np.full(len(rows), OPEN), len(rows))
+        placement = Placement(lap=0 if metric.is_planar else 360, unit=metric.unit)
+        targets = IndexedTargets.of(IndexedShapes.of_paths(paths, metric, placement), metric)
+        self._search = ProximitySearch(targets, job, placement)
+        self._metric = streets.metric
+
+    def nearest(self, located: Array) -> tuple[Array, Array, Array]:
+        """Return each point's piece, its position along the roads, and its metres from there."""
+        places = self._vertices.embedded(located)
+        batch = InputBatch(wkb.from_points(self._plane.of(places) if self._plane else located))
+        found = Matches.join([part for _, part in self._search.matches([batch], len(located), 1)])
+        # Where the search is true on the ground, its own foot says best which edge is meant.
+        feet = places if self._plane else self._vertices.embedded(found.ends)
+        positions, snaps = np.empty((2, len(located)))
+        for rows in weighted_slices(self._edges[found.targets], _EDGES_AT_ONCE):
+            positions[rows], snaps[rows] = self._projected(feet[rows], found.targets[rows])
+        if not self._plane:
+            snaps = found.distances * (self._metric.unit if self._metric.is_planar else 1)
+        return self._pieces[found.targets], positions, snaps
+
+    def _projected(self, points: Array, stretches: Array) -> tuple[Array, Array]:
+        """Return the position on each stretch that is nearest to its point, and the distance."""
+        vertices, counts = self._vertices, self._edges[stretches]
+        edges = ranges(self._firsts[stretches], counts)
+        starts = vertices.in_metres.take(edges, 0)
+        steps = vertices.in_metres.take(edges + 1, 0) - starts
+        away = points.repeat(counts, axis=0) - starts
+        shares = (dots(away, steps) / np.maximum(squares(steps), 1e-300)).clip(0, 1)
+        apart = squares(away - shares[:, None] * steps)
+        offsets = offsets_of(counts)[:-1]
+        least = np.minimum.reduceat(apart, offsets)
+        ties = np.flatnonzero(apart == least.repeat(counts))
+        best = ties[np.searchsorted(ties, offsets)]
+        low, high, share = vertices.run[edges[best]], vertices.run[edges[best] + 1], shares[best]
+        return np.where(share == 1, high, low + share * (high - low)), np.sqrt(least)
