@@ -7,7 +7,7 @@ import numpy as np
 import shapely
 from osgeo import gdal
 from pyproj import Geod
-from qgis.core import Qgis, QgsFeatureRequest, QgsProcessingContext
+from qgis.core import Qgis, QgsFeatureRequest
 from scipy.sparse import csr_matrix
 from scipy.sparse.csgraph import connected_components, dijkstra
 
@@ -121,12 +121,13 @@ def service_areas(bench):
 
 def _qgis_service_areas(bench, roads, clinics):
     import processing
+    from processing.tools.dataobjects import createContext
 
     given = {"INPUT": roads["NETWORK"], "START_POINTS": clinics, "TRAVEL_COST2": 3000}
     ways = {"DIRECTION_FIELD": "value", "VALUE_FORWARD": "1", "VALUE_BACKWARD": "-1"}
     given |= ways | {"OUTPUT_LINES": bench.path("theirs.gpkg")}
     # QGIS would stop at the first road that has no length.
-    context = QgsProcessingContext()
+    context = createContext()
     context.setInvalidGeometryCheck(QgsFeatureRequest.InvalidGeometryCheck.GeometryNoCheck)
     processing.run("native:serviceareafromlayer", given, context=context)
 

@@ -40,6 +40,12 @@ def test_even_cost_gives_the_straight_distance(job, source):
     assert_allclose(found[straight >= 3000], straight[straight >= 3000], 0.002)
 
 
+def test_a_source_may_have_many_more_edges_than_the_grid_has_cells(job):
+    grid, lake = Grid.covering((0, 0, 100, 100), 10), Point(50, 50).buffer(20, quad_segs=500)
+    found = cost_distance([lake], np.ones(grid.shape), grid, job=job).costs
+    assert_allclose(found, shapely.distance(lake, shapely.points(*centres(grid))), 1e-5)
+
+
 def test_a_path_bends_round_the_end_of_a_wall(job):
     wall, source, target = LineString([(1005, -50), (1005, 1195)]), (305, 305), (1805, 205)
     found = cost_distance([source], EVEN, GRID, barriers=[wall], targets=[target], job=job)

@@ -204,3 +204,11 @@ def nearest_on_grid(
     tile = _TileSearch(index, grid, window, limit)
     is_worth_it = len(tile.edges) <= _MOST_EDGES_PER_CELL * window.cells
     return tile.solve(with_feet) if is_worth_it else None
+
+
+def nearest_cells(
+    index: EdgeIndex, grid: Grid, window: Window, limit: float, with_feet: bool
+) -> NearestCells:
+    """Search a tile on any back end, however many edges lie near it."""
+    found = index.on_grid(grid, window, limit, with_feet)
+    return found or _TileSearch(index, grid, window, limit).solve(with_feet)

@@ -14,6 +14,7 @@ import numpy as np
 from ...runtime.job import Job
 from .._arrays import Array, Columns, join_records, run_starts
 from .._edge_search import plan
+from .._edge_search.grid import nearest_cells
 from .._edge_search.paths import Paths
 from .._edge_search.placement import Placement
 from .._edge_search.queries import EdgeIndex, QueryBatch
@@ -86,16 +87,16 @@ class _StartQuery(QueryBatch):
     stretch: float
 
     def answer(self, *indexes: EdgeIndex) -> Starts:
-        stretch, shape = self.stretch, self.grid.costs.shape
-        plane = Grid(*shape, (-stretch / 2, stretch, 0, -0.5, 0, 1))
-        found = indexes[0].on_grid(plane, self.window, _radius(stretch), True)
+        stretch, (height, width) = self.stretch, self.grid.costs.shape
+        plane = Grid(height, width, (-stretch / 2, stretch, 0, -0.5, 0, 1))
+        found = nearest_cells(indexes[0], plane, self.window, _radius(stretch), True)
         is_near = (found.targets >= 0) & (self.grid.costs[self.window.within()] < np.inf)
         rows, columns = self.window.unravel(np.flatnonzero(is_near))
         centres = np.column_stack([columns, rows]).astype(np.float64)
         feet = np.asarray(found.feet)[is_near] / [stretch, 1]
         feet = np.where(found.distances[is_near, None] > 0, feet, centres)
         totals = line_costs(self.grid, centres, feet).astype(np.float32)
-        cells = rows.astype(np.int64) * shape[1] + columns
+        cells = rows.astype(np.int64) * width + columns
         sources = found.targets[is_near].astype(np.int32)
         return Starts(cells, totals, sources, feet)[totals < np.inf]
 

@@ -75,8 +75,10 @@ class CostField:
         self._unit = usual * metres
         span = grid.columns * abs(grid.transform[1])
         wraps = bool(lap) and abs(span - lap) < 0.01 * abs(grid.transform[1])
-        sizes = ((each / metres).clip(1e-6).astype(np.float32) for each in (widths, heights))
-        self._costs = CostGrid(costs, *sizes, wraps)
+        widths, heights = (
+            (each / metres).clip(1e-6).astype(np.float32) for each in (widths, heights)
+        )
+        self._costs = CostGrid(costs, widths, heights, wraps)
 
     def _on_grid(self, paths: Paths) -> Paths:
         """Return the paths in columns and rows, repeated in each lap of the world."""

@@ -63,7 +63,7 @@ class Ways:
                 )
             side, corner = around[tuple(ahead)], around[tuple(ahead + aside)]
             with np.errstate(invalid="ignore", divide="ignore"):
-                offers = [
+                offers: list[tuple[Array, Array | float]] = [
                     (step_offer(cost, *side, h), 0.0),
                     between_offer(cost, side, corner, h, s),
                 ]

@@ -100,17 +100,17 @@ class _Call:
         locate = partial(system.points, metric=metric, what="roads")
         self.network = RoadNetwork(roads, metric, options.tolerance, most_snap, job, locate)
 
-    def join(self, given: ArrayLike, noun: str) -> Places:
-        points = inner_points(as_geometries(given, f"{noun}s"))
+    def join(self, given: ArrayLike, noun: str, name: str) -> Places:
+        points = inner_points(as_geometries(given, name))
         is_placed = ~np.isnan(points).any(axis=1)
-        located = self.system.points(points[is_placed], self.metric, f"{noun}s")
-        points[is_placed] = self.metric.points(located, f"{noun}s")
+        located = self.system.points(points[is_placed], self.metric, name)
+        points[is_placed] = self.metric.points(located, name)
         return self.network.join(points, noun)
 
     def table(
         self, inputs: ArrayLike, targets: ArrayLike, query: RouteQuery, has_both: bool = False
     ) -> RouteTable:
-        starts, ends = self.join(inputs, "input"), self.join(targets, "target")
+        starts, ends = self.join(inputs, "input", "inputs"), self.join(targets, "target", "targets")
         limit = self._options.limit
         own = None if query.own is None else own_targets(query.own, len(starts), len(ends))
         query = replace(query, limit=None if limit is None else limit * self.cost_unit, own=own)
@@ -309,7 +309,7 @@ def service_areas(
     require_choice("merge", merge, MERGES)
     costs = checked_costs(as_floats(costs).ravel(), width)
     call = _Call(roads, (facilities,), options, crs, job)
-    places = call.join(facilities, "facility")
+    places = call.join(facilities, "facility", "facilities")
     builder = ServiceAreaBuilder(
         call.network.streets, places, costs * call.cost_unit, call.is_fastest, not from_facilities
     )

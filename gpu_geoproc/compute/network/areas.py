@@ -85,6 +85,7 @@ class ServiceAreaBuilder:
         if width and len(nearest.lows):
             with job.stage(0, 0.3):
                 ground = _Ground(self._streets, nearest, width, self._narrowest_band, job)
+        groups: Iterator[tuple[Reach, Array]]
         if merge == "each":
             groups = ((reach, np.array([n])) for n, reach in enumerate(self._search.of_each()))
         else:

@@ -140,7 +140,7 @@ class RoutingGraph:
         found = np.empty(len(order), np.int64)
         found[order] = nodes[np.cumsum(is_new) - 1]
         sizes = [np.count_nonzero(each.pieces >= 0) for each in places]
-        self.nodes = []
+        self.nodes: list[Array] = []
         for each, own in zip(
             places, np.split(found[junctions.size :], np.cumsum(sizes)), strict=False
         ):

@@ -8,6 +8,7 @@ from ...runtime.errors import InputError
 from ...runtime.job import Job
 from .._arrays import Array, dots, join_columns, owners_of, paired, ranges, squares
 from .._edge_search import plan
+from .._edge_search.grid import nearest_cells
 from .._edge_search.paths import OPEN, Paths
 from .._edge_search.placement import Placement
 from .._edge_search.queries import EdgeIndex, QueryBatch
@@ -33,7 +34,7 @@ class _BlockQuery(QueryBatch):
         self.grid, self.window, self.limit = grid, window, limit
 
     def answer(self, *indexes: EdgeIndex) -> Array:
-        return indexes[0].on_grid(self.grid, self.window, self.limit, False).targets
+        return nearest_cells(indexes[0], self.grid, self.window, self.limit, False).targets
 
 
 def _blocks_under(points: Array, side: float, margin: float) -> Array:
@@ -119,7 +120,8 @@ class RoadLattice:
         targets = IndexedTargets.of(IndexedShapes.of_paths(paths, PLANAR, Placement()), PLANAR)
         low, high = self._blocks.min(axis=0) * _BLOCK, (self._blocks.max(axis=0) + 1) * _BLOCK
         south, west = (low - 0.5) * self.step
-        grid = Grid(*(high - low).tolist(), (west, self.step, 0, south, 0, self.step))
+        height, width = (high - low).tolist()
+        grid = Grid(height, width, (west, self.step, 0, south, 0, self.step))
 
         is_start = np.ones(len(self._blocks), bool)
         is_start[1:] = (np.diff(self._blocks, axis=0) != [0, 1]).any(axis=1)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 import numpy as np
 from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
@@ -17,7 +19,7 @@ _WHOLE_SHARE = 0.8  # A network has fallen into pieces if its longest part has l
 _TRIED_METRES = 0.001, 0.01, 0.1, 0.5, 1, 2, 5, 10
 
 
-def _components(tails: Array, heads: Array, connection: str) -> Array:
+def _components(tails: Array, heads: Array, connection: Literal["weak", "strong"]) -> Array:
     count = int(max(tails.max(), heads.max())) + 1
     graph = coo_matrix((np.ones(len(tails), bool), (tails, heads)), (count, count))
     return connected_components(graph, connection=connection)[1]
@@ -61,7 +63,7 @@ class NetworkParts:
         islands = len(np.unique(self.numbers[~self.is_scrap])) - 1
         monitor.info(
             f"The network has {total / 1000:,.1f} km of road in {count:,} part(s), and the longest "
-            f"has {share:.1%} of that. {islands:,} other(s) are islands. Places do not join the "
+            f"has {share:.1%} of that. It has {islands:,} island(s). Places do not join the "
             f"{self._metres[self.is_scrap].sum() / 1000:,.1f} km of scraps."
         )
         if share >= _WHOLE_SHARE:

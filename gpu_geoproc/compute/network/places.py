@@ -86,8 +86,8 @@ class RoadSnapper:
                 "If they are right, set MAX_SNAP."
             )
         monitor.info(
-            f"Half of the {noun}(s) lie within {np.nanmedian(snaps):,.0f} m of a road, and all "
-            f"within {np.nanmax(snaps):,.0f} m."
+            f"The median {noun} lies {np.nanmedian(snaps):,.0f} m from a road, and the farthest "
+            f"{np.nanmax(snaps):,.0f} m."
         )
         for count, what in (
             ((found.pieces == NO_LOCATION).sum(), "have no location, and get no route."),
@@ -99,7 +99,7 @@ class RoadSnapper:
             ),
         ):
             if count:
-                monitor.warn(f"{count:,} {noun}(s) {what}")
+                monitor.warn(f"{count:,} {noun} feature(s) {what}")
 
 
 class _PieceSearch:

@@ -113,7 +113,9 @@ class DenseRoutes:
         self, arcs: Arcs, hierarchy: Hierarchy | None, every: pieces.SourceRows, targets: Array
     ) -> Iterator[tuple[slice, Array]]:
         job, count = self._job, len(every.sources)
-        schedule = hierarchy and hierarchy.schedule(every.sources, targets, self._planes > 1)
+        schedule = (
+            hierarchy.schedule(every.sources, targets, self._planes > 1) if hierarchy else None
+        )
         problem = pieces.MatrixProblem(arcs, targets, self._limit, schedule)
         solver = launchers.MatrixSolver if schedule else None
         work: Work[pieces.SourceRows, Array] = Work(

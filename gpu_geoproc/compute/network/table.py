@@ -125,7 +125,8 @@ class RouteTable:
         return arcs.reversed if is_from_inputs == self.query.is_inbound else arcs
 
     def _dense(self, limit: float) -> DenseRoutes:
-        return DenseRoutes(self._arcs_from(True), *self.graph.nodes, limit, self._job)
+        inputs, targets = self.graph.nodes
+        return DenseRoutes(self._arcs_from(True), inputs, targets, limit, self._job)
 
     def iter_dense(self) -> Iterator[tuple[slice, Array]]:
         """Yield the costs to every target, an input itself included, with NaN for no route."""
@@ -196,10 +197,8 @@ class RouteTable:
                     has_route[pairs]
                 )
             snaps = self.inputs.snaps[own], self.targets.snaps[targets[pairs]]
-            yield (
-                own,
-                Routes(counts[rows], targets[pairs], *both[:, pairs], *snaps, reasons[rows], lines),
-            )
+            costs = both[0, pairs], both[1, pairs]
+            yield own, Routes(counts[rows], targets[pairs], *costs, *snaps, reasons[rows], lines)
 
     def _candidates(self) -> Iterator[_Candidates]:
         query, count = self.query, len(self.targets)
