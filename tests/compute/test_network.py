@@ -243,7 +243,7 @@ def test_a_small_budget_changes_nothing(backend):
 def test_a_matrix_can_be_cancelled(backend):
     class Impatient(Recorder):
         def cancelled(self):
-            return sum("lie within" in message for message in self.messages) == 2
+            return sum("from a road" in message for message in self.messages) == 2
 
     roads, starts, ends, *_ = solved(0, "fastest")
     with pytest.raises(CancelledError):
