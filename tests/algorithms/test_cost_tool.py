@@ -24,7 +24,7 @@ def test_costs_allocation_and_paths_from_layers_in_other_crss(tools, tmp_path):
         FIELD="code",
         COST=dem_file(tmp_path / "cost.tif", cost, nodata=-9999),
         BARRIERS=vector("LineString", [wall.wkt], "EPSG:4326"),
-        TARGET=points([(X + 305, Y + 105), (X + 955, Y + 105), None], name=["a", "b", "c"]),
+        TARGET=points([*((X + x, Y + 105) for x in (305, 955, 205, -50)), None], name=[*"abcde"]),
         OUTPUT_ALLOCATION="TEMPORARY_OUTPUT",
         OUTPUT_LINES="memory:",
     )
@@ -37,7 +37,9 @@ def test_costs_allocation_and_paths_from_layers_in_other_crss(tools, tmp_path):
     assert rows(found["OUTPUT_LINES"]) == [
         ["a", 9, pytest.approx(1000, 1e-3), pytest.approx(500, 1e-3), None],
         ["b", None, None, None, "no path reaches its cell"],
-        ["c", None, None, None, "target has no location"],
+        ["c", None, None, None, "target is on a barrier or a cell without data"],
+        ["d", None, None, None, "target is off the grid"],
+        ["e", None, None, None, "target has no location"],
     ]
     assert_allclose(
         shapes(found["OUTPUT_LINES"])[0].bounds, (X + 305, Y + 105, X + 805, Y + 105), 0, 0.5

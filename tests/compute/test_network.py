@@ -169,6 +169,28 @@ def test_scraps_are_passed_over_and_islands_are_joined():
     assert found.reasons.tolist() == [None, None, apart, apart, lost, far]
 
 
+def test_a_facility_far_from_the_roads_is_not_the_nearest():
+    roads, homes, job = Roads(grid()), [[0, 0]], Job("cpu")
+    found = network.nearest(roads, homes, [[-6e6, 0], [2000, 0]], job=job)
+    assert (found.targets.tolist(), found.distances.tolist()) == ([1], [2000])
+    next_town = [[-8000, 0], [2000, 0]]
+    with pytest.raises(InputError, match=r"1 of the 2 .* 8,000 m .* MAX_SNAP"):
+        network.nearest(roads, homes, next_town, job=job)
+    with pytest.raises(InputError, match="MAX_SNAP"):
+        network.service_areas(roads, next_town, [500], job=job)
+    for most, nearest in ((500, 1), (9000, 0)):
+        found = network.nearest(roads, homes, next_town, Options(max_snap=most), job=job)
+        assert found.targets.tolist() == [nearest]
+
+
+def test_a_multipoint_must_be_in_one_place_and_a_collapsed_polygon_is():
+    places = [shapely.MultiPoint([(500, 0)] * 2), shapely.Polygon([(700, 0)] * 4)]
+    found = network.nearest(Roads(grid()), places, [[0, 0]], job=Job("cpu"))
+    assert found.distances.tolist() == [500, 700]
+    with pytest.raises(InputError, match="Multipart to singleparts"):
+        network.nearest(Roads(grid()), places, [shapely.MultiPoint([(0, 0), (500, 0)])])
+
+
 def test_a_river_has_no_scraps_and_no_route_upstream():
     river = Roads([LineString([(0, 0), (900, 0)]), LineString([(900, 0), (900, 50)])], direction=1)
     found = network.nearest(river, [[100, 1], [901, 40]], [[900, 10]], job=Job("cpu"))
@@ -309,6 +331,12 @@ def test_a_road_that_passes_over_is_cut_out_of_an_area():
     [area] = network.service_areas(roads, [[1000, 990]], [900], job=Job("cpu")).polygons
     assert not area.intersects(bridge) and not area.intersects(closed)
     assert area.contains(shapely.MultiPoint([(1400, 960), (1030, 1300)]))
+
+
+def test_a_home_beside_a_scrap_is_in_the_area_of_the_road_that_it_joins():
+    yard = LineString([(200, 60), (260, 60)])
+    [area] = network.service_areas(Roads([*grid(), yard]), [[0, 0]], [400], job=Job("cpu")).polygons
+    assert area.contains(shapely.Point(230, 55)) and not area.intersects(yard)
 
 
 @pytest.mark.parametrize("lon", [20, 179.998], ids=["east", "antimeridian"])

@@ -211,6 +211,9 @@ def test_clinic_access(provider, qgis_process, tmp_path):
     given = {name: saved(layer, tmp_path / f"{name}.gpkg") for name, layer in layers.items()}
     access, areas = tmp_path / "a.gpkg", tmp_path / "b.gpkg"
     model = qgis_process.plugin / "resources/models/clinic_access.model3"
+    qgis_process.run(model, **given, speed=10, minutes=20, access=access, areas=areas)
+    assert rows(access, "minutes") == [[3], [6]] and rows(areas, "cost") == [[20], [20]]
+    # QGIS passes no default of a model's own to its steps, so the model states them there too.
     qgis_process.run(model, **given, access=access, areas=areas)
     assert rows(access, "clinic_name", "minutes") == [["west", 6], ["east", 12]]
     holders = [shapely.contains(shapes(areas), home).argmax() for home in shapes(access)]

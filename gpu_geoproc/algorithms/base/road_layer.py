@@ -24,6 +24,7 @@ _AUTOMATIC, _METRES = 0, 1
 _DIRECTIONS = FORWARD, BACKWARD, BOTH  # In the order of the tool's choices.
 _VALUE_NAMES = "VALUE_FORWARD", "VALUE_BACKWARD", "VALUE_BOTH"
 _KMH_IN = {"km/h": 1, "kmh": 1, "kph": 1, "mph": 1.609344, "knots": 1.852}
+_WALKING_KMH = "5"
 _SPEED = re.compile(rf"(\d+(?:\.\d+)?) ?({'|'.join(_KMH_IN)})?")
 _ADVICE = {"lanes": "Give those of one direction", "speed": "Give km/h"}
 # These are the values of OpenStreetMap's `oneway`, GMNS's `dir_flag` and `Roads`.
@@ -36,7 +37,8 @@ _USUAL_VALUES = {
 
 def _in_kmh(text: str) -> str:
     """Read a speed as OpenStreetMap's `maxspeed` has it. Of several, the lowest counts."""
-    found = [_SPEED.fullmatch(part.strip()) for part in re.split("[;|]", text.casefold())]
+    parts = re.split("[;|]", text.casefold().replace("walk", _WALKING_KMH))
+    found = [_SPEED.fullmatch(part.strip()) for part in parts]
     speeds = [float(each[1]) * _KMH_IN[each[2] or "km/h"] for each in found if each]
     return repr(min(speeds)) if len(speeds) == len(found) else text
 

@@ -19,7 +19,7 @@ from ...layers.vector.columns import TEXT, field_with_unit, nullable, unique_fie
 from ...layers.vector.destination import Destination, Write
 from ...layers.vector.schema import Schema
 from ...layers.vector.source import VectorInput
-from ._network import NetworkRun
+from ._network import Network
 
 _REASONS = {NO_LOCATION: "facility has no location", TOO_FAR: "facility is too far from a road"}
 
@@ -31,7 +31,7 @@ class BandWriter:
         self,
         facilities: tuple[VectorInput, Batch, Places] | None,
         costs: Array,
-        network: NetworkRun,
+        network: Network,
     ) -> None:
         self._facilities, self._network = facilities, network
         self._limits = np.append(0, costs)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from qgis.core import Qgis, QgsField
@@ -18,6 +18,7 @@ from ...compute.grid import Grid, Window
 from ...layers.crs.coordinates import CoordinateSpace
 from ...layers.crs.measure import Measure
 from ...layers.crs.reprojection import Bounds, bounds_on, paths_on
+from ...layers.origin import RasterOrigin
 from ...layers.raster.area import bounds_with_mask, read_mask
 from ...layers.raster.ground import mapping_onto
 from ...layers.raster.source import RasterSource
@@ -28,7 +29,7 @@ from ...layers.vector.destination import Destination
 from ...layers.vector.shapes import in_id_order, sample_of
 from ...layers.vector.source import VectorInput
 from ...runtime.errors import InputError
-from ..base.run import Run
+from ...runtime.job import Job
 
 _AUTOMATIC, _METRES = 0, 1
 _MARGIN = 0.2  # Without a cost raster, paths get this share of room round all the layers.
@@ -36,27 +37,37 @@ _CELLS_AT_ONCE = 1 << 20
 _BYTES_PER_STEP = 200
 
 
+@dataclass(frozen=True)
+class CostInputs:
+    """The opened layers of a cost distance. `field` labels the sources."""
+
+    sources: VectorInput
+    field: str
+    raster: tuple[RasterOrigin, CoordinateSpace] | None
+    band: int
+    barriers: VectorInput | None
+    targets: VectorInput | None
+    mask: VectorInput | None
+
+
 class CostLayers:
     """The layers of a run, on the map `space`: by default the cost raster's, or the sources'."""
 
-    def __init__(self, run: Run, space: CoordinateSpace | None) -> None:
-        self._job = job = run.job
-        source = run.source("INPUT")
+    def __init__(self, given: CostInputs, space: CoordinateSpace | None, job: Job) -> None:
+        self._job, source, field = job, given.sources, given.field
         self._raster: tuple[RasterSource, CoordinateSpace] | None = None
         self.own_grid: Grid | None = None
         self.cell: float | None = None
-        if run.is_set("COST"):
-            origin, own = run.raster("COST")
-            band = run.integer("BAND") if run.is_set("BAND") else 1
-            self._raster = RasterSource(origin, band, job), own
+        if given.raster:
+            origin, own = given.raster
+            self._raster = RasterSource(origin, given.band, job), own
             self.own_grid, space = self._raster[0].grid, space or own
             if space.crs == own.crs:
                 self.cell = float(np.hypot(*self.own_grid.transform[1::3]))
         self.space = space or source.space
         measure = Measure(self.space, _AUTOMATIC, _METRES, job.monitor, ())
-        self._mask = read_mask(run.optional_source("MASK"), measure, job)
+        self._mask = read_mask(given.mask, measure, job)
 
-        field = run.text("FIELD")
         batch = source.read([field] if field else [])
         batch = batch[in_id_order(batch)]
         self.sources = self._paths(source, batch)
@@ -66,12 +77,12 @@ class CostLayers:
         """Each source's number in the allocation, and then NaN for the source -1."""
         self.label_name = field or "feature id"
         self.barriers: Paths | None = None
-        if barriers := run.optional_source("BARRIERS"):
+        if barriers := given.barriers:
             batches = list(barriers.batches())
             if sum(map(len, batches)):
                 self.barriers = self._paths(barriers, Batch.join(batches))
         self._targets: tuple[VectorInput, Batch, Array] | None = None
-        if targets := run.optional_source("TARGET"):
+        if targets := given.targets:
             batch = targets.read(carried=targets.fields)
             points = targets.points_on(self.space, inner_points(batch.geometries))
             self._targets = targets, batch, points
@@ -152,16 +163,7 @@ class CostLayers:
             at_once = self._job.memory / 4 / _BYTES_PER_STEP / sum(grid.shape)
             for rows in slices(len(batch), at_once):
                 paths, sources, costs, metres = field.paths(points[rows])
-                reasons = np.where(
-                    np.isnan(points[rows, 0]), "target has no location", "no path reaches its cell"
-                )
+                reasons = nullable(field.reasons(points[rows]), sources >= 0)
                 numbers = map(nullable, (self.labels[sources], costs, metres))
                 lines = as_multilines(paths)[np.flatnonzero(sources >= 0)].spread(sources >= 0)
-                write(
-                    lines,
-                    [
-                        *batch[rows].carried,
-                        *numbers,
-                        nullable(reasons.astype(object), sources >= 0),
-                    ],
-                )
+                write(lines, [*batch[rows].carried, *numbers, reasons])

@@ -16,16 +16,16 @@ from ...runtime.job import Job
 from ._joining import JoinOptions, JoinWriter
 from ._layouts import MatrixWriter
 from ._matrix import MatrixLayer
-from ._network import NetworkRun
+from ._network import Network
 
 
-def _measure_fields(network: NetworkRun, names: tuple[str, ...]) -> list[QgsField]:
+def _measure_fields(network: Network, names: tuple[str, ...]) -> list[QgsField]:
     """Return fields for a route's length, minutes, both snaps and reason, with these names."""
     unit = network.measure.unit_symbol
     return [*map(field_with_unit, names, (unit, "", unit, unit)), QgsField(names[-1], TEXT)]
 
 
-def _measures(network: NetworkRun, routes: Routes, rows: Array, is_pair: Array) -> list[Array]:
+def _measures(network: Network, routes: Routes, rows: Array, is_pair: Array) -> list[Array]:
     """Return the numbers of `_measure_fields` for output rows, given each one's input."""
     columns = [
         spread(routes.distances / network.metres, is_pair),
@@ -48,7 +48,7 @@ class RouteMatrixWriter(MatrixWriter[Routes]):
         destination: Destination,
         layers: tuple[MatrixLayer, MatrixLayer],
         target_rows: Array,
-        network: NetworkRun,
+        network: Network,
         table: RouteTable,
         job: Job,
     ) -> None:
@@ -101,7 +101,7 @@ class RouteMatrixWriter(MatrixWriter[Routes]):
 
 class RouteJoinWriter(JoinWriter[Routes]):
     def __init__(
-        self, join: JoinOptions, inputs: VectorInput, targets: Batch, network: NetworkRun
+        self, join: JoinOptions, inputs: VectorInput, targets: Batch, network: Network
     ) -> None:
         names = "distance", "minutes", "snap", "facility_snap", "reason"
         super().__init__(join, inputs, targets, _measure_fields(network, names))

@@ -65,7 +65,7 @@ class CostDistance(Tool):
 
     def execute(self, run: Run) -> None:
         from ...compute.cost.surface import CostField, require_room
-        from ._cost_layers import CostLayers
+        from ._cost_layers import CostInputs, CostLayers
         from ._rasters import allocation_layout
 
         job, request = run.job, grids.GridRequest(run)
@@ -75,7 +75,16 @@ class CostDistance(Tool):
             run.warn("The targets get paths only in OUTPUT_LINES, which is skipped.")
         limit = run.optional_number("MAX_COST")
         with job.stage(0, 0.05):
-            given = CostLayers(run, request.space)
+            inputs = CostInputs(
+                run.source("INPUT"),
+                run.text("FIELD"),
+                run.raster("COST") if run.is_set("COST") else None,
+                run.integer("BAND") if run.is_set("BAND") else 1,
+                run.optional_source("BARRIERS"),
+                run.optional_source("TARGET"),
+                run.optional_source("MASK"),
+            )
+            given = CostLayers(inputs, request.space, job)
         grid = given.own_grid if request.is_default else None
         grid = grid or request.grid(given.space, lambda: given.bounds(limit), given.cell)
         require_room(grid, job)

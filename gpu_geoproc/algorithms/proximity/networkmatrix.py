@@ -41,7 +41,6 @@ class NetworkMatrix(Tool):
 
     def execute(self, run: Run) -> dict[str, object]:
         from ._matrix import MatrixLayer
-        from ._network import NetworkRun
         from ._route_writers import RouteMatrixWriter
 
         job = run.job
@@ -55,12 +54,13 @@ class NetworkMatrix(Tool):
         by_id = layers.vector.shapes.in_id_order(targets.batch)
         nearest = nearest if layout == "linear" or nearest < len(by_id) else 0
         with job.stage(0.05, 0.15):
-            network = NetworkRun(run)
+            network = shared.read_network(run)
         with job.stage(0.15, 0.2):
             table = network.table(
                 (inputs.source, inputs.batch),
                 (targets.source, targets.batch[by_id]),
                 nearest,
+                shared.read_max_cost(run, network),
                 has_pairs=layout == "linear" or (layout == "standard" and nearest > 0),
                 has_lines=has_lines and layout == "linear",
             )

@@ -69,7 +69,6 @@ class NetworkNearest(Tool):
 
     def execute(self, run: Run) -> dict[str, object]:
         from ._joining import JoinOptions
-        from ._network import NetworkRun
         from ._route_writers import RouteJoinWriter
 
         job, inputs, others = run.job, run.source("INPUT"), run.source("INPUT_2")
@@ -82,12 +81,13 @@ class NetworkNearest(Tool):
             batch, facilities = inputs.read(carried=inputs.fields), others.read(carried=copied)
         facilities = facilities[layers.vector.shapes.in_id_order(facilities)]
         with job.stage(0.1, 0.3):
-            network = NetworkRun(run)
+            network = shared.read_network(run)
         with job.stage(0.3, 0.5):
             table = network.table(
                 (inputs, batch),
                 (others, facilities),
                 join.nearest,
+                shared.read_max_cost(run, network),
                 has_lines=lines is not None,
                 is_inbound=run.flag("FROM_FACILITY"),
             )

@@ -65,7 +65,6 @@ class ServiceAreas(Tool):
 
         from ...compute.network.areas import MERGES, ServiceAreaBuilder, checked_costs
         from ._band_writer import BandWriter
-        from ._network import NetworkRun
 
         job, source = run.job, run.source("INPUT")
         outputs = {n: run.vector_output(n) for n in ("OUTPUT", "OUTPUT_LINES") if run.is_set(n)}
@@ -77,13 +76,13 @@ class ServiceAreas(Tool):
             batch = source.read(carried=() if merge == "merged" else source.fields)
         batch = batch[layers.vector.shapes.in_id_order(batch)]
         with job.stage(0.02, 0.2):
-            network = NetworkRun(run)
+            network = shared.read_network(run)
         if not network.is_fastest:
             network.measure.check_units(run.title("COSTS"), float(costs[-1]))
         with job.stage(0.2, 0.25):
             places = network.join(source, batch, "facility")
         builder = ServiceAreaBuilder(
-            network.roads.streets,
+            network.roads,
             places,
             costs * network.cost_factor,
             network.is_fastest,

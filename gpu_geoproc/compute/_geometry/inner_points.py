@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from ...runtime.errors import InputError
 from .. import wkb
 from .._arrays import Array
 
@@ -17,7 +18,15 @@ def inner_points(geometries: wkb.Wkb) -> Array:
 
         from .tidy import readable
 
-        inside = shapely.point_on_surface(readable(geometries[np.flatnonzero(is_other)]))
+        shapes = readable(geometries[np.flatnonzero(is_other)])
+        multipoints = shapes[shapely.get_type_id(shapes) == shapely.GeometryType.MULTIPOINT]
+        boxes = shapely.bounds(multipoints)
+        if count := int((boxes[:, 2:] > boxes[:, :2]).any(axis=1).sum()):
+            raise InputError(
+                f"{count:,} feature(s) are multipoints in several places, and a route ends at one. "
+                "Run 'Multipart to singleparts' or 'Point on surface' on them first."
+            )
+        inside = shapely.point_on_surface(shapes)
         found, rows = shapely.get_coordinates(inside, return_index=True)
         points[np.flatnonzero(is_other)[rows]] = found
     return points

@@ -114,6 +114,7 @@ class CostField:
                 "No source lies on a cell that can be crossed. Check the CRSs, the extent, the "
                 "barriers and the cost raster's nodata."
             )
+        self._has_limit = limit is not None
         scaled = np.inf if limit is None else limit / self._unit * (1 + 1e-6)
         work: Work[Seeds, Array] = Work(
             self._costs,
@@ -143,16 +144,33 @@ class CostField:
     def allocation(self) -> Array:
         return self._ways.allocation()
 
+    def _position(self, points: Array) -> tuple[Array, Array]:
+        x, y = points.T
+        if self._lap:
+            x = x - self._lap * np.rint((x - sum(self._grid.bounds[::2]) / 2) / self._lap)
+        return self._grid.position(x, y)
+
+    def reasons(self, targets: Array) -> Array:
+        """Return what to say of each target if it has no path."""
+        cells = np.rint(np.nan_to_num(self._position(targets), nan=-1)).T
+        is_on_grid = ((cells >= 0) & (cells < self._grid.shape)).all(axis=1)
+        is_closed = np.zeros(len(targets), bool)
+        is_closed[is_on_grid] = self._costs.costs[tuple(cells[is_on_grid].astype(int).T)] == np.inf
+        causes = {
+            "target has no location": np.isnan(targets[:, 0]),
+            "target is off the grid": ~is_on_grid,
+            "target is on a barrier or a cell without data": is_closed,
+        }
+        rest = "no path within the maximum cost" if self._has_limit else "no path reaches its cell"
+        return np.select(list(causes.values()), list(causes), rest).astype(object)
+
     def paths(self, targets: Array) -> tuple[Paths, Array, Array, Array]:
         """Return the path from a source to each target, with that source, its cost and its metres.
 
         A target without one has the source -1, and NaN.
         """
         grid = self._grid
-        x, y = targets.T
-        if self._lap:
-            x = x - self._lap * np.rint((x - sum(grid.bounds[::2]) / 2) / self._lap)
-        rows, columns = grid.position(x, y)
+        rows, columns = self._position(targets)
         paths, sources = self._ways.paths(paired(columns, rows))
         is_reached = sources >= 0
         cells = np.rint([rows[is_reached], columns[is_reached]]).astype(np.int64)

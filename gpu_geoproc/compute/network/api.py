@@ -311,7 +311,7 @@ def service_areas(
     call = _Call(roads, (facilities,), options, crs, job)
     places = call.join(facilities, "facility", "facilities")
     builder = ServiceAreaBuilder(
-        call.network.streets, places, costs * call.cost_unit, call.is_fastest, not from_facilities
+        call.network, places, costs * call.cost_unit, call.is_fastest, not from_facilities
     )
     rows = list(builder.rows(merge, width, True, call.job))
     polygons = np.concatenate([np.asarray(each.polygons) for each in rows])

@@ -30,6 +30,7 @@ from .local_plane import LocalPlane
 from .outlines import trace
 from .places import Places
 from .reach import SLIVER_METRES, Reach, ReachSearch
+from .roads import RoadNetwork
 from .streets import Streets
 
 Merge = Literal["each", "merged", "nearest"]
@@ -67,9 +68,16 @@ class ServiceAreaBuilder:
     """Finds the bands round some facilities. `costs` are in metres or minutes, and ascend."""
 
     def __init__(
-        self, streets: Streets, facilities: Places, costs: Array, is_fastest: bool, is_inbound: bool
+        self,
+        roads: RoadNetwork,
+        facilities: Places,
+        costs: Array,
+        is_fastest: bool,
+        is_inbound: bool,
     ) -> None:
-        self._streets, self._facilities = streets, facilities
+        facilities.require_inside()
+        self._roads, self._facilities = roads, facilities
+        self._streets = streets = roads.streets
         self._bands = len(costs)
         graph = RoutingGraph(streets, [facilities], is_fastest, has_both=False)
         self._search = ReachSearch(graph, costs, is_inbound)
@@ -84,7 +92,7 @@ class ServiceAreaBuilder:
         ground = None
         if width and len(nearest.lows):
             with job.stage(0, 0.3):
-                ground = _Ground(self._streets, nearest, width, self._narrowest_band, job)
+                ground = _Ground(self._roads, nearest, width, self._narrowest_band, job)
         groups: Iterator[tuple[Reach, Array]]
         if merge == "each":
             groups = ((reach, np.array([n])) for n, reach in enumerate(self._search.of_each()))
@@ -136,9 +144,10 @@ class _Ground:
     """Turns stretches of road into polygons. `widest` has all that any facility reaches."""
 
     def __init__(
-        self, streets: Streets, widest: Reach, width: float, band: float, job: Job
+        self, roads: RoadNetwork, widest: Reach, width: float, band: float, job: Job
     ) -> None:
-        self._streets, self._width, self._job = streets, width, job
+        self._streets = streets = roads.streets
+        self._width, self._job = width, job
         vertices, metric = streets.vertices, streets.metric
         reached = _paths_between(streets, widest.lows, widest.highs, vertices.in_metres)
         self._plane = plane = None if metric.is_planar else LocalPlane.near(reached.points, metric)
@@ -154,7 +163,10 @@ class _Ground:
                 )
         self._metres_in_unit = metric.unit if metric.is_planar else np.radians(metric.surface.a)
 
-        firsts, lasts = streets.every_piece
+        # Places pass over scraps and closed roads, so the ground beside those does too.
+        in_reach = streets.every_piece[0, _pieces_at(streets, widest.lows, widest.highs)]
+        is_serving = ~roads.parts.is_scrap | np.isin(streets.pieces[0], in_reach)
+        firsts, lasts = streets.pieces[:, is_serving]
         starts = ranges(firsts, lasts - firsts)
         edges = np.stack([points.take(starts, 0), points.take(starts + 1, 0)], axis=1)
         step = min(width / _STEPS_IN_WIDTH, band / _STEPS_IN_BAND)
@@ -165,6 +177,8 @@ class _Ground:
             self._distances /= plane.scales(lattice.points)
         self._labels = np.full(len(lattice.points) + 1, -1, np.int64)
         self._stretch_of = np.full(len(lattice.points) + 1, -1, np.int64)
+        firsts, lasts = streets.every_piece
+        starts = ranges(firsts, lasts - firsts)
         a, b = self._located.take(starts, 0), self._located.take(starts + 1, 0)
         offsets = np.cumsum(lasts - firsts) - (lasts - firsts)
         self._lows = np.minimum.reduceat(np.minimum(a, b), offsets).T.copy()

@@ -39,13 +39,25 @@ class Places:
     """How far along all the roads each joins, as in `RoadVertices.run`."""
     snaps: Array
     """The metres from each place to its road, or NaN without a location."""
+    is_outside: Array
+    """Which places join from far beyond the roads' extent, with no `MAX_SNAP` to allow that."""
 
     def __len__(self) -> int:
         return len(self.pieces)
 
+    def require_inside(self) -> None:
+        """Refuse places that would be taken for the nearest to all along the network's edge."""
+        if count := int(self.is_outside.sum()):
+            raise InputError(
+                f"{count:,} of the {len(self):,} facilities or targets lie beyond the roads' "
+                f"extent, up to {self.snaps[self.is_outside].max():,.0f} m from a road, and would "
+                "count as standing on it. Set MAX_SNAP: a short one leaves them out, and a long "
+                "one joins them."
+            )
+
 
 class RoadSnapper:
-    """Finds where places join the streets. None joins from beyond `most` metres."""
+    """Finds where places join the streets. None joins from beyond `most` metres, or else 50 km."""
 
     def __init__(self, streets: Streets, parts: NetworkParts, most: float | None, job: Job) -> None:
         self._streets, self._parts = streets, parts
@@ -60,11 +72,13 @@ class RoadSnapper:
     def join(self, located: Array, noun: str) -> Places:
         """Join points in the metric's coordinates, and report those that are missing or far."""
         count = len(located)
-        found = Places(np.full(count, NO_LOCATION), np.zeros(count), np.full(count, np.nan))
-        columns = found.pieces, found.positions, found.snaps
+        columns = np.full(count, NO_LOCATION), np.zeros(count), np.full(count, np.nan)
+        found = Places(*columns, np.zeros(count, bool))
         rows = np.flatnonzero(np.isfinite(located).all(axis=1))
         if not len(rows):
-            raise InputError(f"No {noun} has a place in the roads' CRS. Check both CRSs.")
+            raise InputError(
+                f"No {noun} has a location in the roads' CRS. Check their geometries and both CRSs."
+            )
         for column, values in zip(columns, self._main.nearest(located[rows]), strict=True):
             column[rows] = values
         far = np.flatnonzero(found.snaps > _FAR_METRES)
@@ -73,8 +87,13 @@ class RoadSnapper:
             is_islander = _ISLAND_RATIO * others[2] < found.snaps[far]
             for column, values in zip(columns, others, strict=True):
                 column[far[is_islander]] = values[is_islander]
-        if self._most is not None:
-            found.pieces[found.snaps > self._most + 1e-6] = TOO_FAR
+        most = _ELSEWHERE_METRES if self._most is None else self._most
+        found.pieces[found.snaps > most + 1e-6] = TOO_FAR
+        if self._most is None and len(far):
+            vertices = self._streets.vertices.located
+            is_off = (located < vertices.min(axis=0)) | (located > vertices.max(axis=0))
+            is_far = (found.snaps > _FAR_METRES) & (found.pieces >= 0)
+            found.is_outside[:] = is_far & is_off.any(axis=1)
         self._report(found, noun)
         return found
 
@@ -91,7 +110,7 @@ class RoadSnapper:
         )
         for count, what in (
             ((found.pieces == NO_LOCATION).sum(), "have no location, and get no route."),
-            ((found.pieces == TOO_FAR).sum(), "are beyond MAX_SNAP of a road, and get no route."),
+            ((found.pieces == TOO_FAR).sum(), "are too far from a road, and get no route."),
             (
                 (snaps[found.pieces >= 0] > _FAR_METRES).sum(),
                 f"are over {_FAR_METRES:,} m from the road that they join. That distance is "

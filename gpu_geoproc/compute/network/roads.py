@@ -73,6 +73,8 @@ class RoadNetwork:
             raise InputError(
                 "The maximum cost or the number of nearest is below 0. Give 0 or more."
             )
+        if query.nearest:
+            targets.require_inside()
         graph = RoutingGraph(self.streets, (inputs, targets), is_fastest, has_both)
         return RouteTable(graph, self.parts, inputs, targets, query, self._job)
 
