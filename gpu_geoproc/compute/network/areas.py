@@ -261,9 +261,12 @@ class _Ground:
         polygons = polygons.copy()
         for row in np.unique(found):
             self._job.check_cancelled()
-            roads = shapely.multilinestrings(lines[crossing[found == row]])
-            cuts = shapely.buffer(roads, half, cap_style="square", join_style="bevel")
-            polygons[row] = shapely.difference(polygons[row], cuts)
+            # GEOS buffers many lines faster one at a time than as one geometry.
+            roads = shapely.line_merge(shapely.multilinestrings(lines[crossing[found == row]]))
+            cuts = shapely.buffer(
+                shapely.get_parts(roads), half, cap_style="square", join_style="bevel"
+            )
+            polygons[row] = shapely.difference(polygons[row], shapely.union_all(cuts))
         return polygons
 
     def _pieces_near(self, polygons: Array) -> Array:
