@@ -6,7 +6,7 @@ import shapely
 from osgeo import gdal
 from qgis.core import QgsProcessingException, QgsProcessingFeedback
 
-from gpu_geoproc.algorithms.proximity import _joining
+from gpu_geoproc.algorithms.proximity import _link_writers
 from gpu_geoproc.compute import viewshed
 from tests.support.counting import counted, peak_megabytes
 from tests.support.qgis_helpers import UTM, column, dem_file, layer_of, points, read_raster, vector
@@ -76,7 +76,7 @@ def test_the_pairs_of_two_stacks_are_refused_with_their_number(
     cpu, flat, name, monkeypatch, tmp_path
 ):
     monkeypatch.setattr("gpu_geoproc.layers.vector.capacity.free_bytes", lambda _: 10**6)
-    monkeypatch.setattr(_joining, "_ROWS_WORTH_COUNTING", 0)
+    monkeypatch.setattr(_link_writers, "_ROWS_WORTH_COUNTING", 0)
     first, second = (points(np.add(CORNER, [(x, 5)] * 200)) for x in (5, 55))
     given = {"INPUT": first, "INPUT_2": second}
     if name == "intervisibility":

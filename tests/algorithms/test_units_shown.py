@@ -132,6 +132,8 @@ def test_every_length_has_its_unit_in_its_title(provider):
         for one in filter(lambda one: length.search(one.name()), tool.parameterDefinitions()):
             unit = "(m)" if units is None else "(in the distance units)"
             unit = "(in the CRS's units)" if one.name() == "PIXEL_SIZE" else unit
+            if one.name() == "TOLERANCE" and tool.parameterDefinition("NETWORK"):
+                unit = "(m)"  # The roads' settings mean the same as in traffic.
             assert one.description().endswith(unit), (tool.name(), one.name())
             if "distance units" in unit and not one.flags() & one.Flag.FlagAdvanced:
                 assert not units.flags() & units.Flag.FlagAdvanced, tool.name()

@@ -10,12 +10,14 @@ from geographiclib.geodesic import Geodesic
 from gpu_geoproc.compute import (
     Job,
     buffer,
+    cost,
     diffusion,
     distance,
     geodesy,
     idw,
     kmeans,
     kriging,
+    network,
     proximity,
     radio,
     traffic,
@@ -140,8 +142,17 @@ def kernels_in(suffix):
     return set(Declarations(kernel_source(*files)).kernels)
 
 
+def route_along_a_street(job):
+    """The places are so many that a hierarchy pays."""
+    roads = network.Roads([shapely.LineString([(0, 0), (500, 0)])])
+    places = np.column_stack([np.arange(200), np.zeros(200)])
+    network.matrix(roads, places, places, job=job)
+    network.summary(roads, places, places, job=job)
+
+
 def test_the_cpu_uses_its_own_kernels():
     others = (
+        route_along_a_street,
         warm_a_plate,
         drive_a_street,
         lambda job: buffer.dissolve(BOXES, job=job),
@@ -164,7 +175,8 @@ def test_the_launchers_back_end_runs_every_gpu_kernel(backend):
                 solve(*POINTS.T, *POINTS.T)
 
     wooded = viewshed.screened(TERRAIN, viewshed.ScreenOptions(TERRAIN.read(TERRAIN.grid.window)))
-    assert kernels_in(".cu") == launched_by(
+    # The host builds a hierarchy and starts a cost distance, whichever back end goes on.
+    assert kernels_in(".cu") | {"contract_nodes", "nearest_on_grid"} == launched_by(
         directly,
         *JOBS.values(),
         lambda job: buffer.buffer(BOXES, 1, buffer.Options(frame=geodesy.LONLAT), job=job),
@@ -185,6 +197,8 @@ def test_the_launchers_back_end_runs_every_gpu_kernel(backend):
         lambda job: radio.at_points(wooded, MASTS, 70, 70, job=job),
         warm_a_plate,
         drive_a_street,
+        route_along_a_street,
+        lambda job: cost.cost_distance(POINTS[:1], np.ones(GRID.shape), GRID, job=job),
         lambda job: kmeans.cluster(POINTS, 3, job=job),
         lambda job: proximity.matrix(POINTS[:9], BOXES, job=job),
     )

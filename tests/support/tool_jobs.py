@@ -65,7 +65,7 @@ def parameters(folder):
         },
         "networknearest": {"NETWORK": street, "INPUT": many, "INPUT_2": few},
         "serviceareas": {"NETWORK": street, "INPUT": few, "COSTS": "100, 200"},
-        "costdistance": {"INPUT": few, "BARRIERS": street, "PIXEL_SIZE": 5},
+        "costdistance": {"INPUT": few, "BARRIERS": street, "PIXEL_SIZE": 10},
         "diffusion": {"INPUT": dem, "DURATION": 900, "CONDUCTIVITY": 1, "SNAPSHOTS": 3},
         "traffic": {"INPUT": street, "DENSITY": 0.4, "DURATION": 30, "WARM_UP": 10},
     }
