@@ -13,9 +13,9 @@ from . import parameters as p
 from .run import Run
 
 if TYPE_CHECKING:
+    from ...compute._arrays import Bounds
     from ...compute.grid import Grid
     from ...layers.crs.coordinates import CoordinateSpace
-    from ...layers.crs.reprojection import Bounds
     from ...layers.raster.writer import RasterLayout
     from .outputs import RasterOutput
 

@@ -14,13 +14,13 @@ from ...compute._arrays import Array
 from ...compute._roads.graph import BACKWARD, BOTH, FORWARD, RoadGraph, Roads
 from ...layers.crs.coordinates import CoordinateSpace
 from ...layers.crs.measure import Measure
+from ...layers.crs.units import AUTOMATIC, METRES
 from ...layers.vector.source import DataDefinedNumber, VectorInput
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from .naming import as_texts, features_named
 from .road_parameters import DirectionParameters
 
-_AUTOMATIC, _METRES = 0, 1
 _DIRECTIONS = FORWARD, BACKWARD, BOTH  # In the order of the tool's choices.
 _VALUE_NAMES = "VALUE_FORWARD", "VALUE_BACKWARD", "VALUE_BOTH"
 _KMH_IN = {"km/h": 1, "kmh": 1, "kph": 1, "mph": 1.609344, "knots": 1.852}
@@ -71,7 +71,7 @@ class RoadLayer:
         settings = settings | {"speed": replace(settings["speed"], rewrite=_in_kmh)}
         self.batch = batch = source.read(used, settings, carried=source.fields if carries else ())
         self._measure = measure or Measure(
-            source.space, _AUTOMATIC, _METRES, job.monitor, source.extents()
+            source.space, AUTOMATIC, METRES, job.monitor, source.extents()
         )
         self.metric = self._measure.metric
         for key, values in batch.settings.items():

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ...compute._arrays import Bounds
 from ...compute.grid import Grid
 from ...compute.heatmap import Options, layout
 from ...compute.heatmap.problem import usable_events
 from ...compute.heatmap.radius import suitable_radius
 from ...layers.crs.measure import Measure
-from ...layers.crs.reprojection import Bounds
 from ...layers.raster.area import bounds_with_mask
 from ...layers.vector import geometry
 from ...layers.vector.source import VectorInput

@@ -8,12 +8,11 @@ import numpy as np
 from qgis.core import Qgis
 
 from ...compute._arguments.skipped import usable
-from ...compute._arrays import Array
+from ...compute._arrays import Array, Bounds
 from ...compute._interpolation.samples import logarithms
 from ...compute._point_search import kd_trees
 from ...compute.grid import Grid
 from ...layers.crs.coordinates import CoordinateSpace
-from ...layers.crs.reprojection import Bounds
 from ...layers.raster.area import bounds_with_mask, read_mask
 from ...layers.raster.writer import Band, CellType, RasterLayout
 from ...layers.vector import geometry

@@ -9,7 +9,7 @@ import numpy as np
 from qgis.core import Qgis, QgsField
 
 from ...compute._arguments.missing_codes import NO_CODE
-from ...compute._arrays import Array, slices
+from ...compute._arrays import Array, Bounds, slices
 from ...compute._edge_search.paths import Paths, as_multilines
 from ...compute._geometry.inner_points import inner_points
 from ...compute._raster.resampling import NearestResampler
@@ -17,7 +17,8 @@ from ...compute.cost.surface import CostField
 from ...compute.grid import Grid, Window
 from ...layers.crs.coordinates import CoordinateSpace
 from ...layers.crs.measure import Measure
-from ...layers.crs.reprojection import Bounds, bounds_on, paths_on
+from ...layers.crs.reprojection import bounds_on, paths_on
+from ...layers.crs.units import AUTOMATIC, METRES
 from ...layers.origin import RasterOrigin
 from ...layers.raster.area import bounds_with_mask, read_mask
 from ...layers.raster.ground import mapping_onto
@@ -31,7 +32,6 @@ from ...layers.vector.source import VectorInput
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 
-_AUTOMATIC, _METRES = 0, 1
 _MARGIN = 0.2  # Without a cost raster, paths get this share of room round all the layers.
 _CELLS_AT_ONCE = 1 << 20
 _BYTES_PER_STEP = 200
@@ -65,7 +65,7 @@ class CostLayers:
             if space.crs == own.crs:
                 self.cell = float(np.hypot(*self.own_grid.transform[1::3]))
         self.space = space or source.space
-        measure = Measure(self.space, _AUTOMATIC, _METRES, job.monitor, ())
+        measure = Measure(self.space, AUTOMATIC, METRES, job.monitor, ())
         self._mask = read_mask(given.mask, measure, job)
 
         batch = source.read([field] if field else [])

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...compute._arguments.missing_codes import NO_CODE
-from ...compute._arrays import Array, paired, thinned
+from ...compute._arrays import Array, Bounds, paired, thinned
 from ...compute._edge_search.placement import Placement
 from ...compute._edge_search.shapes import IndexedShapes, IndexedTargets
 from ...compute._raster.resampling import NearestResampler
 from ...compute.grid import Grid, Window
 from ...layers.crs.coordinates import CoordinateSpace
 from ...layers.crs.measure import Measure
-from ...layers.crs.reprojection import Bounds, bounds_on, wrapped_near
+from ...layers.crs.reprojection import bounds_on, wrapped_near
 from ...layers.raster.area import bounds_with_mask
 from ...layers.raster.source import RasterSource
 from ...layers.raster.study_area import cells_under

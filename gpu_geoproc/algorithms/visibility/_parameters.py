@@ -14,8 +14,8 @@ from ..base import parameters as p
 from ..base.run import Run
 
 if TYPE_CHECKING:
+    from ...compute._arrays import Bounds
     from ...layers.crs.coordinates import CoordinateSpace
-    from ...layers.crs.reprojection import Bounds
     from ...layers.origin import RasterOrigin
     from ...layers.vector.source import DataDefinedNumber, VectorInput
 

@@ -16,7 +16,6 @@ from ..wkb import Wkb
 from .trees import hilbert_keys
 
 OPEN, SHELL, HOLE = range(3)
-_LAST_SINGLE_KIND = 3  # This is a polygon, among Shapely's kinds of geometry.
 
 
 @dataclass(frozen=True)
@@ -47,10 +46,11 @@ class Paths:
         import shapely
 
         sizes = shapely.get_num_coordinates(shapes).astype(np.int64)
-        kinds = shapely.get_type_id(shapes)
-        is_other = (kinds > _LAST_SINGLE_KIND) | (shapely.get_num_interior_rings(shapes) > 0)
+        # Shapely numbers the kinds with several parts after the polygon.
+        kinds, polygon = shapely.get_type_id(shapes), shapely.GeometryType.POLYGON
+        is_other = (kinds > polygon) | (shapely.get_num_interior_rings(shapes) > 0)
         rows, others = np.flatnonzero(~is_other & (sizes > 0)), np.flatnonzero(is_other)
-        roles = np.where(kinds[rows] == _LAST_SINGLE_KIND, SHELL, OPEN)
+        roles = np.where(kinds[rows] == polygon, SHELL, OPEN)
         if not len(others):
             return cls._arranged((coordinates, sizes[rows], rows, roles), len(shapes))
         plain = coordinates[~is_other.repeat(sizes)], sizes[rows], rows, roles

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._arrays import Array
-
-Bounds = tuple[float, float, float, float]
+from .._arrays import Array, Bounds
 
 # Worldwide data keep the usual map: its widest gap saves less than this share of the world.
 _SAVING_WORTH_CROSSING = 0.1

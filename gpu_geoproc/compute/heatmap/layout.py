@@ -8,9 +8,9 @@ import numpy as np
 
 from ...runtime.errors import InputError
 from ...runtime.progress import Monitor
-from .._arrays import Array, bounds_of, paired
+from .._arrays import Array, Bounds, bounds_of, paired
 from .._interpolation.targets import cell_length
-from .._raster.extents import Bounds, joint_bounds
+from .._raster.extents import joint_bounds
 from ..geodesy.cpu import Geodesics
 from ..grid import Grid, round_size
 from .problem import Options

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...compute._arrays import Array
+from ...compute._arrays import Array, Bounds
 from ...compute.geodesy.curves import PROBED_SHARE, PROBES, CurveEdges, Curves, subdivide
 from ...runtime.errors import InputError
 from .coordinates import CoordinateSpace
-
-Bounds = tuple[float, float, float, float]
 
 # An edge is followed to this share of its path's size, but no closer than these metres.
 _SHARE_OF_PATH = 1e-5

@@ -15,6 +15,7 @@ LENGTHS = (
 _SYMBOLS = {"metres": "m", "kilometres": "km", "feet": "ft", "miles": "mi", "nautical miles": "NM"}
 # These are the values of METHOD's first three choices. UNITS starts with Automatic too.
 AUTOMATIC, PLANAR, GEODESIC = 0, 1, 2
+METRES = 1  # This is the choice of UNITS after Automatic.
 
 
 def length(crs: QgsCoordinateReferenceSystem, method: int, units: int) -> tuple[str, float] | None:

@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...compute._arrays import Array
+from ...compute._arrays import Array, Bounds
 from ...compute._raster.extents import joint_bounds
 from ...compute.grid import Grid
 from ...runtime.job import Job
 from ..crs.measure import Measure
-from ..crs.reprojection import Bounds
 from ..vector.source import VectorInput
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from ...compute._arguments.missing_codes import (
     undeclared_void,
     usual_codes,
 )
-from ...compute._arrays import Array
+from ...compute._arrays import Array, Bounds
 from ...compute._raster.tiling import sample_windows
 from ...compute._visibility.terrain.dem import Terrain, mark_voids
 from ...compute._visibility.terrain.heights import require_earthly
@@ -20,7 +20,6 @@ from ...compute.grid import Window
 from ...runtime.job import Job
 from ...runtime.progress import Monitor
 from ..crs.coordinates import CoordinateSpace
-from ..crs.reprojection import Bounds
 from ..origin import RasterOrigin
 from . import height_units
 from .ground import ground_of

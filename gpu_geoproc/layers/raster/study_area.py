@@ -6,13 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from ...compute._arrays import Array
+from ...compute._arrays import Array, Bounds
 from ...compute._visibility.terrain.area import StudyArea
 from ...compute.grid import Grid, Window
 from ...runtime.errors import InputError
 from ...runtime.job import Job
 from ..crs.coordinates import CoordinateSpace
-from ..crs.reprojection import Bounds
 from ..vector.source import VectorInput
 
 _ROUNDING = 1e-3  # This share of a cell allows for the digits that a copied extent has lost.

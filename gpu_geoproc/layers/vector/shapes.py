@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...compute._arrays import Array
+from ...compute._arrays import Array, Bounds
 from ...compute._edge_search.paths import Paths
 from ...compute._edge_search.placement import Placement
 from ...compute._edge_search.shapes import IndexedShapes, IndexedTargets
@@ -13,7 +13,7 @@ from ...runtime.errors import InputError
 from ...runtime.progress import Monitor
 from ..crs.coordinates import CoordinateSpace
 from ..crs.measure import Measure
-from ..crs.reprojection import Bounds, boxes_of, paths_on
+from ..crs.reprojection import boxes_of, paths_on
 from .batch import Batch
 from .source import VectorInput
 
